@@ -1,0 +1,44 @@
+#include "base/clock.h"
+
+#include <errno.h>
+#include <string.h>
+
+int64_t clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * SEC + now.tv_nsec;
+}
+
+static const struct {
+	const char *write, *read, *zone;
+} formats[] = {
+	[DATE_HTTP] = { "%a, %d %b %Y %H:%M:%S GMT", "%a, %d %b %Y %H:%M:%S", " GMT" },
+	[DATE_ISO] = { "%Y-%m-%dT%H:%M:%S.000Z", "%Y-%m-%dT%H:%M:%S", "Z" },
+	[DATE_AMZ] = { "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S", "Z" },
+};
+
+void date_format(enum date_format format, time_t time, char out[DATE_SIZE])
+{
+	struct tm tm = { 0 };
+
+	gmtime_r(&time, &tm);
+	if (!strftime(out, DATE_SIZE, formats[format].write, &tm))
+		out[0] = '\0';
+}
+
+int date_parse(enum date_format format, const char *text, time_t *out)
+{
+	struct tm tm = { 0 };
+	const char *rest = strptime(text, formats[format].read, &tm);
+
+	if (!rest)
+		return -EINVAL;
+	if (format == DATE_ISO && *rest == '.')
+		rest += 1 + strspn(rest + 1, "0123456789");
+	if (strcmp(rest, formats[format].zone) != 0)
+		return -EINVAL;
+	*out = timegm(&tm);
+	return 0;
+}

@@ -1,0 +1,29 @@
+/* clock.h: monotonic time in nanoseconds, and the dates of HTTP and S3. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MSEC INT64_C(1000000)
+#define SEC INT64_C(1000000000)
+#define FOREVER INT64_MAX
+
+int64_t clock_now(void);
+
+/* @time + @span, saturating at FOREVER. Neither may be negative. */
+static inline int64_t clock_add(int64_t time, int64_t span)
+{
+	return span > FOREVER - time ? FOREVER : time + span;
+}
+
+enum date_format {
+	DATE_HTTP, /* Fri, 24 May 2013 00:00:00 GMT */
+	DATE_ISO,  /* 2013-05-24T00:00:00.000Z; the fraction is optional, and dropped */
+	DATE_AMZ,  /* 20130524T000000Z */
+};
+
+#define DATE_SIZE 40
+
+/* Both rely on the "C" locale, which neither program leaves. */
+void date_format(enum date_format format, time_t time, char out[DATE_SIZE]);
+int date_parse(enum date_format format, const char *text, time_t *out); /* 0 or -EINVAL */

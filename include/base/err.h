@@ -1,0 +1,31 @@
+/* err.h: the words that go with a negative errno, gaining context on their way up. */
+#pragma once
+
+#include <errno.h>
+
+#include "base/util.h"
+
+struct err {
+	char msg[512];
+};
+
+void err_format(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
+void err_prefix(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
+int err_from_errno(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
+/* Set the message. Evaluates to @code. */
+#define err_set(err, code, ...) (err_format(err, __VA_ARGS__), (code))
+
+/* Put "context: " in front of the message. Evaluates to @code. */
+#define err_wrap(err, code, ...) (err_prefix(err, __VA_ARGS__), (code))
+
+/* Set the message to "context: strerror(errno)". Evaluates to -errno, and never to 0. */
+#define err_sys(err, ...) err_negative(err_from_errno(err, __VA_ARGS__))
+
+#define err_nomem(err) err_set(err, -ENOMEM, "out of memory")
+
+/* Spelt out here so that the compiler and the analyser know that err_sys() is a failure. */
+static inline int err_negative(int code)
+{
+	return code < 0 ? code : -EIO;
+}

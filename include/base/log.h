@@ -1,0 +1,28 @@
+/*
+ * log.h: one line for each event, to stderr or syslog.
+ *
+ * Control characters in a message are escaped, so a file name cannot forge a line.
+ * Never pass a secret or an RDMA token.
+ *
+ * Threading: any thread.
+ */
+#pragma once
+
+#include "base/util.h"
+
+enum log_level {
+	LOG_LEVEL_ERROR,
+	LOG_LEVEL_WARN,
+	LOG_LEVEL_INFO,
+	LOG_LEVEL_DEBUG
+};
+
+/* Call before any thread starts. @program is borrowed for good. */
+void log_init(const char *program, enum log_level level);
+void log_use_syslog(void);
+void log_write(enum log_level level, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
+#define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
+#define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)

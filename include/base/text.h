@@ -1,0 +1,33 @@
+/* text.h: the encodings that keep bytes and names as text in URLs, headers and XML. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/strbuf.h"
+
+#define HEX_SIZE(bytes) ((bytes)*2 + 1)
+#define BASE64_SIZE(bytes) (((bytes) + 2) / 3 * 4 + 1)
+
+/* The encoders write a NUL-terminated string. Hex is lower case. */
+void hex_encode(const void *data, size_t len, char *out);
+void base64_encode(const void *data, size_t len, char *out);
+
+/* Return: the number of bytes, or -EINVAL if @text is not padded base64 or exceeds @room. */
+ssize_t base64_decode(const char *text, size_t len, void *out, size_t room);
+
+/* Percent-encode all but the unreserved characters, as SigV4 does. A path keeps its slashes. */
+void uri_encode(struct strbuf *sb, const char *text);
+void uri_encode_path(struct strbuf *sb, const char *text);
+
+/* Decode in place. Return: 0, -EINVAL for a broken escape, or -EILSEQ for an encoded NUL. */
+int uri_decode(char *text, bool plus_is_space);
+
+void xml_escape(struct strbuf *sb, const char *text);
+bool utf8_valid(const char *text);
+
+/* What follows @prefix in @text, or NULL if @text does not start with it. */
+const char *skip_prefix(const char *text, const char *prefix);
+
+/* Fill @out from the kernel's generator. */
+void random_bytes(void *out, size_t len);

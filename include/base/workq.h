@@ -1,0 +1,18 @@
+/*
+ * workq.h: run jobs, in order of arrival, on threads that start as they are needed.
+ *
+ * Threading: any thread. The queue's lock is a leaf; no job runs under it.
+ */
+#pragma once
+
+struct workq;
+
+struct work { /* the caller's memory; the queue is done with it once run() is called */
+	void (*run)(struct work *work);
+	struct work *prev, *next; /* private to the queue */
+};
+
+/* @name is borrowed. One thread starts at once, so that queueing cannot fail. */
+int workq_create(const char *name, unsigned max_threads, struct workq **out);
+void workq_destroy(struct workq *queue); /* runs what is queued first */
+void workq_add(struct workq *queue, struct work *work);

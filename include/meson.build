@@ -1,0 +1,2 @@
+configure_file(output: 'config.h', configuration: config)
+inc = include_directories('.')

@@ -1,0 +1,50 @@
+/*
+ * token.h: the headers that name a client's memory, and the replies to them.
+ * docs/wire-formats.md has the text forms.
+ *
+ * A token is a bearer credential: never log one.
+ * The parsers return 0 or -EINVAL.
+ */
+#pragma once
+
+#include "base/net.h"
+#include "base/strbuf.h"
+
+#define RC_TOKEN_HEADER "x-amz-rc-rdma-token"
+#define RC_REPLY_HEADER "x-amz-rc-rdma-reply"
+#define UCX_TOKEN_HEADER "x-amz-ucx-rdma-token"
+#define UCX_REPLY_HEADER "x-amz-ucx-rdma-reply"
+
+struct rc_token {
+	union net_addr listener;
+	uint32_t rkey;
+	uint64_t addr, len;
+};
+
+void rc_token_format(struct strbuf *sb, const struct rc_token *token);
+int rc_token_parse(const char *text, struct rc_token *out);
+
+#define UCX_RKEY_MAX 512
+#define UCX_WORKER_MAX 4096
+
+struct ucx_token {
+	uint64_t region; /* a worker never gives two registrations the same number */
+	uint64_t addr, len;
+	size_t rkey_len, worker_len;
+	uint8_t rkey[UCX_RKEY_MAX];
+	uint8_t worker[UCX_WORKER_MAX];
+};
+
+void ucx_token_format(struct strbuf *sb, const struct ucx_token *token);
+int ucx_token_parse(const char *text, struct ucx_token *out);
+
+/* Both fabrics reply with a status and the number of bytes moved. */
+struct token_reply {
+	unsigned status;
+	uint64_t bytes;
+};
+
+#define TOKEN_REPLY_SIZE 21
+
+void token_reply_format(const struct token_reply *reply, char out[TOKEN_REPLY_SIZE]);
+int token_reply_parse(const char *text, struct token_reply *out);

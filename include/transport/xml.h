@@ -1,0 +1,20 @@
+/* xml.h: the flat XML of S3, as one call for each element. */
+#pragma once
+
+#include <stddef.h>
+
+#define XML_MAX_DEPTH 16
+
+/*
+ * Called as each element closes, so children come before their parent. @path is like
+ * "ListBucketResult/Contents/Key". @text is that of a leaf, and is the callback's to alter
+ * until it returns. Anything but 0 ends the parse.
+ */
+typedef int (*xml_element_fn)(void *ctx, const char *path, char *text);
+
+/*
+ * Blanks before the document are skipped, as stores send them to keep a connection alive.
+ * Return: 0; the callback's error; -ENOMEM; or -EBADMSG if the document is cut short, malformed,
+ * nested too deeply or has a DOCTYPE.
+ */
+int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx);

@@ -1,0 +1,42 @@
+project('s3rdmafs', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64',
+  '-Wno-unused-parameter', '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
+  language: 'c',
+)
+
+threads = dependency('threads')
+crypto = dependency('libcrypto')
+isal = dependency('libisal')
+expat = dependency('expat')
+jansson = dependency('jansson')
+cc.has_header('uthash.h', required: true)
+
+verbs = dependency('libibverbs', required: get_option('rc'))
+rdmacm = dependency('librdmacm', required: get_option('rc'))
+ucx = dependency('ucx', version: '>= 1.12', required: get_option('ucx'))
+have_rc = verbs.found() and rdmacm.found()
+have_ucx = ucx.found()
+
+config = configuration_data()
+config.set_quoted('S3RDMAFS_VERSION', meson.project_version())
+config.set10('HAVE_RC', have_rc)
+config.set10('HAVE_UCX', have_ucx)
+config.set10('HAVE_ISAL_CRC64NVME', cc.has_function('crc64_rocksoft_refl', dependencies: isal))
+subdir('include')
+
+# Each layer is a static library that links only the layers below it.
+subdir('base')
+subdir('transport')
+subdir('contrib/gateway')
+subdir('contrib/bench')
+subdir('tests/unit')
+
+summary({'rc': have_rc, 'ucx': have_ucx}, section: 'Fabrics', bool_yn: true)

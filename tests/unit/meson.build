@@ -1,0 +1,1 @@
+cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
