@@ -9,7 +9,8 @@ static void format_with_cause(struct err *err, const char *cause, const char *fm
 	int len = vsnprintf(err->msg, sizeof(err->msg), fmt, args);
 
 	if (cause && len >= 0 && (size_t)len < sizeof(err->msg))
-		snprintf(err->msg + len, sizeof(err->msg) - len, ": %s", cause);
+		snprintf(err->msg + len, sizeof(err->msg) - len, ": %.*s",
+			 (int)sizeof(err->msg) - len - 3, cause);
 }
 
 void err_format(struct err *err, const char *fmt, ...)
