@@ -1,0 +1,171 @@
+"""The fixtures of the end-to-end tests. docs/testing.md shows how to use them."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import signal
+import time
+
+import pytest
+
+from harness import Gateway, Minio, Mount, Proxy, find_tool, isolate
+
+LEFT_OUT = pytest.StashKey[int]()
+
+
+def pytest_configure():
+    isolate()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that need MinIO if there is none, except in CI."""
+    for item in items:
+        if {"minio", "minio_tls"} & set(item.fixturenames):
+            item.add_marker("minio")
+    left_out = [item for item in items if item.get_closest_marker("minio")]
+    if not left_out or find_tool("minio"):
+        return
+    if os.environ.get("CI") == "true":
+        raise pytest.UsageError("CI must run the MinIO tests, and there is no minio")
+    config.stash[LEFT_OUT] = len(left_out)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if count := config.stash.get(LEFT_OUT, 0):
+        terminalreporter.write_line(
+            f"The {count} MinIO tests DID NOT RUN. Put minio or micromamba on PATH, and run "
+            "scripts/test again.", yellow=True, bold=True)
+
+
+def forbid_skip(report):
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"A skipped or expected failure shows nothing: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    forbid_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    forbid_skip((yield).get_result())
+
+
+@contextlib.contextmanager
+def serving(server):
+    try:
+        server.start()
+        yield server
+        server.stop()
+    finally:
+        server.kill()
+        shutil.rmtree(server.root)
+
+
+@pytest.fixture(scope="session")
+def shared_servers():
+    return []
+
+
+def shared_server(name, kind, **arguments):
+    @pytest.fixture(scope="session", name=name)
+    def fixture(tmp_path_factory, shared_servers):
+        with serving(kind(tmp_path_factory.mktemp(name), **arguments)) as server:
+            shared_servers.append(server)
+            yield server
+    return fixture
+
+
+gateway = shared_server("gateway", Gateway)
+minio = shared_server("minio", Minio)
+minio_tls = shared_server("minio_tls", Minio, tls=True)
+
+
+@pytest.fixture(autouse=True)
+def cleanup(shared_servers):
+    """Undoes a test's mounts, proxies, buckets and servers, newest first, whatever fails.
+
+    Then a shared server's death or sanitizer report is laid on the test that caused it, and the
+    next test finds the server running.
+    """
+    def check(server):
+        try:
+            server.check()
+        finally:
+            if not server.running:
+                server.start()
+
+    with contextlib.ExitStack() as checks:
+        with contextlib.ExitStack() as stack:
+            yield stack
+            for server in shared_servers:
+                checks.callback(check, server)
+
+
+@pytest.fixture
+def new_gateway(tmp_path_factory, cleanup):
+    """new_gateway(host="::1", release=True, env=...): a running gateway for this test alone."""
+    return lambda **arguments: cleanup.enter_context(
+        serving(Gateway(tmp_path_factory.mktemp("gateway"), **arguments)))
+
+
+@pytest.fixture
+def new_bucket(cleanup):
+    """new_bucket(server): an empty bucket for this test alone."""
+    def remove(bucket):
+        if bucket.server.running:
+            bucket.remove()
+
+    def make(server, name=None):
+        cleanup.callback(remove, bucket := server.make_bucket(name))
+        return bucket
+    return make
+
+
+@pytest.fixture
+def gateway_bucket(gateway, new_bucket):
+    return new_bucket(gateway)
+
+
+@pytest.fixture
+def minio_bucket(minio, new_bucket):
+    return new_bucket(minio)
+
+
+@pytest.fixture(params=[pytest.param("gateway", id="ucx-gateway"),
+                        pytest.param("minio", id="http-minio", marks=pytest.mark.minio)])
+def bucket(request, new_bucket):
+    """Runs the test on each store. bucket.server.transport says what should carry the bytes."""
+    return new_bucket(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def proxy(cleanup):
+    """proxy(server): a Proxy in front of it. Mount with endpoint=that.endpoint."""
+    return lambda server: cleanup.enter_context(contextlib.closing(Proxy(server)))
+
+
+@pytest.fixture
+def mount(tmp_path, cleanup):
+    """mount(bucket, prefix="", release=False, env=None, **options): a running Mount.
+
+    With start=False it is only prepared, for attempt(). A daemon is killed shortly before the
+    test's time-out, which frees a test that is blocked on the mount.
+    """
+    time_left, _ = signal.getitimer(signal.ITIMER_REAL)  # pytest-timeout's alarm
+    deadline = time.monotonic() + 0.95 * time_left if time_left else None
+    paths = (tmp_path / f"mnt{number}" for number in itertools.count())
+
+    def make(bucket, start=True, **arguments):
+        mounted = Mount(next(paths), bucket, deadline=deadline, **arguments)
+        cleanup.callback(mounted.unmount)
+        if start:
+            mounted.start()
+        return mounted
+    return make

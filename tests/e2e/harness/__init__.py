@@ -1,0 +1,15 @@
+"""Real servers and real mounts on loopback, for the end-to-end tests and the benchmark."""
+
+from .bucket import Bucket
+from .daemon import Daemon, DaemonError, run, wait_until
+from .data import GiB, KiB, MiB, digest, random_file
+from .environment import ACCESS_KEY, REGION, REPO, SECRET_KEY, find_tool, isolate, program
+from .mount import FuseMount, Mount, is_mounted
+from .proxy import Proxy
+from .servers import Gateway, Minio, Server, free_port
+
+__all__ = [
+    "ACCESS_KEY", "Bucket", "Daemon", "DaemonError", "FuseMount", "Gateway", "GiB", "KiB", "MiB",
+    "Minio", "Mount", "Proxy", "REGION", "REPO", "SECRET_KEY", "Server", "digest", "find_tool",
+    "free_port", "is_mounted", "isolate", "program", "random_file", "run", "wait_until",
+]

@@ -1,0 +1,52 @@
+"""Where the programs are, and the environment that they run in."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[3]
+ACCESS_KEY = "s3rdmafs-test"
+SECRET_KEY = secrets.token_hex(20)
+REGION = "us-east-1"
+
+_PROGRAMS = {
+    "s3rdmafs": "fs",
+    "s3rdma-gateway": "contrib/gateway",
+    "fuse-ceiling": "contrib/bench",
+}
+_USER_SETTINGS = ("AWS", "BOTO", "MINIO_", "RCLONE_", "S3FS_", "UCX_")
+
+
+def program(name: str, release: bool = False) -> Path:
+    """One of our programs, from the sanitized build or the optimised one."""
+    variable = "S3RDMAFS_RELEASE_BUILD" if release else "S3RDMAFS_BUILD"
+    default = REPO / ("build-release" if release else "build-sanitized")
+    path = Path(os.environ.get(variable, default)).resolve() / _PROGRAMS[name] / name
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing: run `scripts/test build`, or set {variable}")
+    return path
+
+
+def find_tool(name: str) -> str | None:
+    """A third-party program, from the scripts' own installation or else from PATH."""
+    return shutil.which(name, path=REPO / ".tools" / name / "bin") or shutil.which(name)
+
+
+def isolate() -> None:
+    """Cut this process and its children off from the user's keys, settings and proxies."""
+    for name in list(os.environ):
+        if name.startswith(_USER_SETTINGS) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    os.environ.update(
+        AWS_ACCESS_KEY_ID=ACCESS_KEY,
+        AWS_SECRET_ACCESS_KEY=SECRET_KEY,
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AWS_EC2_METADATA_DISABLED="true",
+        BOTO_CONFIG=os.devnull,
+        RCLONE_CONFIG=os.devnull,
+        UCX_NET_DEVICES="lo",
+        LC_ALL="C.UTF-8",
+    )
+    os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")

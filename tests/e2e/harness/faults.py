@@ -1,0 +1,40 @@
+"""Ways for a store to fail, for Proxy.inject."""
+
+from .proxy import Exchange, Fault, Response
+
+
+def error(status: int, code: str) -> Fault:
+    """Answer with an S3 error. The store never sees the request."""
+    body = ('<?xml version="1.0" encoding="UTF-8"?>\n'
+            f"<Error><Code>{code}</Code><Message>{code}</Message></Error>").encode()
+    return lambda exchange: exchange.reply(
+        Response(status, {"content-type": "application/xml"}, body))
+
+
+def delay(seconds: float) -> Fault:
+    def fault(exchange: Exchange) -> None:
+        exchange.proxy.closed.wait(seconds)
+        exchange.relay()
+    return fault
+
+
+def reset(exchange: Exchange) -> None:
+    """Reset the connection. The store never sees the request."""
+    exchange.reset()
+
+
+def stall(exchange: Exchange) -> None:
+    """Never answer. The store never sees the request."""
+    exchange.proxy.closed.wait()
+    exchange.reset()
+
+
+def short_body(exchange: Exchange) -> None:
+    """Close the connection half way through the reply."""
+    exchange.reply(exchange.forward(), cut=True)
+
+
+def lose_reply(exchange: Exchange) -> None:
+    """Let the store do the work, then reset the connection."""
+    exchange.forward()
+    exchange.reset()

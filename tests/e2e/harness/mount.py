@@ -1,0 +1,90 @@
+"""FUSE daemons, ours among them."""
+
+import json
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .bucket import Bucket
+from .daemon import Daemon, Environment, run
+from .environment import program
+
+
+def is_mounted(path: Path) -> bool:
+    """Asks the kernel's table, so that a dead or stuck daemon cannot block the answer."""
+    escaped = re.sub(r"[ \t\n\\]", lambda match: f"\\{ord(match[0]):03o}", str(path))
+    with open("/proc/self/mounts", errors="surrogateescape") as table:
+        return any(line.split(" ")[1] == escaped for line in table)
+
+
+class FuseMount(Daemon):
+    """Any FUSE daemon that stays in front. Killing it frees whoever is blocked on the mount."""
+
+    def __init__(self, path: Path, command: Sequence[object], env: Environment | None = None,
+                 deadline: float | None = None) -> None:
+        path.mkdir(exist_ok=True)
+        self.path, self._command = path.resolve(), command
+        super().__init__(path.with_name(f"{path.name}.log"), env, deadline)
+
+    def command(self) -> Sequence[object]:
+        return self._command
+
+    def ready(self) -> bool:
+        return is_mounted(self.path)
+
+    def unmount(self) -> None:
+        """Unmount, and raise unless the daemon then exits cleanly. Safe to repeat."""
+        self.stop()
+        self._detach()
+
+    def remount(self) -> None:
+        """Start a new daemon on the same path, so that nothing is cached."""
+        self.restart()
+
+    def _ask_to_stop(self) -> None:
+        if self.running and run("fusermount3", "-u", self.path, check=False).returncode:
+            super()._ask_to_stop()  # a file is still open
+
+    def _reap(self) -> int:
+        status = super()._reap()
+        self._detach()
+        return status
+
+    def _detach(self) -> None:
+        if is_mounted(self.path):
+            run("fusermount3", "-u", "-z", self.path)
+
+
+class Mount(FuseMount):
+    """s3rdmafs on a bucket.
+
+    Further keywords are -o options: True gives a bare flag and None leaves one out. `endpoint`
+    defaults to the bucket's server, and `rdma` to its fabric if it has one.
+    """
+
+    def __init__(self, path: Path, bucket: Bucket, prefix: str = "", release: bool = False,
+                 env: Environment | None = None, deadline: float | None = None,
+                 **options: object) -> None:
+        server = bucket.server
+        options.setdefault("endpoint", server.endpoint)
+        options.setdefault("rdma", None if server.transport == "http" else server.transport)
+        words = [name if value is True else f"{name}={value}"
+                 for name, value in options.items() if value is not None]
+        url = f"s3://{bucket.name}/{prefix}" if prefix else f"s3://{bucket.name}"
+        trust = {"AWS_CA_BUNDLE": str(server.ca_bundle)} if server.ca_bundle else {}
+        self.bucket, self.program = bucket, program("s3rdmafs", release)
+        self._background = [self.program, url, path, "-o", ",".join(words)]
+        super().__init__(path, [*self._background, "-f"], {**trust, **(env or {})}, deadline)
+
+    def status(self) -> Any:
+        """What `s3rdmafs status --json` says. See run() on files that are open meanwhile."""
+        return json.loads(run(self.program, "status", "--json", self.path).stdout)
+
+    def attempt(self) -> subprocess.CompletedProcess[str]:
+        """Run the command as a user would, without -f, and return its status and output.
+
+        If it did mount, unmount() undoes that.
+        """
+        return run(*self._background, env=self.env, check=False)

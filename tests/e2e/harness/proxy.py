@@ -1,0 +1,220 @@
+"""An HTTP proxy on loopback that records a client's S3 requests and injects faults into them."""
+
+import contextlib
+import http.client
+import http.server
+import math
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote
+
+from .servers import Server, free_port
+
+
+@dataclass
+class Response:
+    status: int
+    headers: dict[str, str]  # names in lower case
+    body: bytes = b""
+
+
+@dataclass
+class Request:
+    """What the proxy saw of one request."""
+
+    op: str  # get, head, put, copy, delete, list, create, part, complete, abort or other
+    method: str
+    key: str
+    query: dict[str, str]
+    headers: dict[str, str]  # names in lower case
+    size: int  # of the body on the wire
+    faulted: bool = False
+    status: int | None = None  # of the reply to the client, once there is one
+
+    @property
+    def has_token(self) -> bool:
+        return any(name.endswith("rdma-token") for name in self.headers)
+
+
+def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, str]) -> str:
+    if not key:
+        return "list" if method == "GET" and "list-type" in query else "other"
+    if "x-amz-copy-source" in headers:
+        return "copy"
+    if "uploadId" in query:
+        return {"PUT": "part", "POST": "complete", "DELETE": "abort"}.get(method, "other")
+    return "create" if method == "POST" else method.lower()
+
+
+class Exchange(http.server.BaseHTTPRequestHandler):
+    """A client's connection and its current request. A fault takes one, and answers it or not."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def __init__(self, connection: socket.socket, proxy: "Proxy") -> None:
+        self.proxy = proxy
+        super().__init__(connection, ("", 0), None)  # type: ignore[arg-type]
+
+    def _serve(self) -> None:
+        path, _, raw_query = self.path.partition("?")
+        key = unquote(path[1:].partition("/")[2])
+        query = dict(parse_qsl(raw_query, keep_blank_values=True))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.body = self._read_body()
+        self.seen = Request(_operation(self.command, key, query, headers), self.command, key,
+                            query, headers, len(self.body))
+        self.proxy.admit(self.seen)(self)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
+
+    def _read(self, size: int) -> bytes:
+        if len(data := self.rfile.read(size)) < size:
+            raise ConnectionResetError
+        return data
+
+    def _read_line(self) -> bytes:
+        if not (data := self.rfile.readline()).endswith(b"\n"):
+            raise ConnectionResetError
+        return data
+
+    def _read_body(self) -> bytes:
+        if "Transfer-Encoding" not in self.headers:
+            return self._read(int(self.headers.get("Content-Length", 0)))
+        chunks = [self._read_line()]  # kept in their framing, since the header is forwarded too
+        while size := int(chunks[-1].split(b";")[0], 16):
+            chunks += [self._read(size + 2), self._read_line()]
+        return b"".join([*chunks, *iter(self._read_line, b"\r\n"), b"\r\n"])
+
+    def forward(self) -> Response:
+        """Pass the request on unchanged, Host included, so that its signature holds."""
+        store = self.proxy.store
+        with contextlib.closing(http.client.HTTPConnection(store.host, store.port)) as upstream:
+            upstream.putrequest(self.command, self.path, skip_host=True, skip_accept_encoding=True)
+            for name, value in self.headers.items():
+                upstream.putheader(name, value)
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                upstream.endheaders(self.body)  # the store may refuse a body early
+            reply = upstream.getresponse()
+            headers = {name.lower(): value for name, value in reply.getheaders()}
+            return Response(reply.status, headers, reply.read())
+
+    def reply(self, response: Response, cut: bool = False) -> None:
+        """Send a response, or with cut only half of it."""
+        self.seen.status = response.status
+        self.close_connection |= cut
+        if cut and not response.body:  # as for a token: cut the head instead
+            self.wfile.write(b"HTTP/1.1 2")
+            return
+        headers = {name: value for name, value in response.headers.items()
+                   if name not in ("connection", "transfer-encoding")}
+        if self.command != "HEAD":
+            headers["content-length"] = str(len(response.body))
+        self.send_response_only(response.status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(response.body[:len(response.body) // 2] if cut else response.body)
+
+    def relay(self) -> None:
+        self.reply(self.forward())
+
+    def reset(self) -> None:
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close_connection = True
+
+
+Fault = Callable[[Exchange], None]
+
+
+@dataclass
+class Rule:
+    fault: Fault
+    ops: tuple[str, ...]
+    when: Callable[[Request], object]
+    times: float
+    fired: int = 0
+
+    def matches(self, request: Request) -> bool:
+        wanted = not self.ops or request.op in self.ops
+        return wanted and self.fired < self.times and bool(self.when(request))
+
+
+class Proxy:
+    """Stands at `endpoint`, in front of a store that speaks plain HTTP."""
+
+    def __init__(self, store: Server) -> None:
+        self.store = store
+        self.requests: list[Request] = []
+        self.closed = threading.Event()
+        self._rules: list[Rule] = []
+        self._lock = threading.Lock()
+        self._down = False
+        self._trouble: Exception | None = None
+        port = free_port()  # a port that was asked for by number is kept through an outage
+        self._listener = socket.create_server(("127.0.0.1", port))
+        self.endpoint = f"http://127.0.0.1:{port}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def inject(self, fault: Fault, *ops: str, times: float = math.inf,
+               when: Callable[[Request], object] = lambda request: True) -> Rule:
+        """Apply a fault to requests of these kinds, or to all. The first matching rule wins."""
+        self._rules.append(rule := Rule(fault, ops, when, times))
+        return rule
+
+    def go_down(self) -> None:
+        """Refuse new connections, and reset old ones when they are used, until heal()."""
+        self._down = True
+        self._listener.shutdown(socket.SHUT_RDWR)
+
+    def heal(self) -> None:
+        """Drop every rule, and end an outage."""
+        self._rules, self._down = [], False
+        self._listener.listen()
+
+    def seen(self, *ops: str) -> list[Request]:
+        return [request for request in self.requests if request.op in ops]
+
+    def close(self) -> None:
+        """Stop, and raise if the proxy itself or a fault has failed."""
+        self.closed.set()
+        if not self._down:
+            self.go_down()
+        if self._trouble:
+            raise self._trouble
+
+    def admit(self, request: Request) -> Fault:
+        """Record a request, and choose what becomes of it."""
+        with self._lock:
+            self.requests.append(request)
+            if self._down:
+                request.faulted = True
+                return Exchange.reset
+            for rule in self._rules:
+                if rule.matches(request):
+                    rule.fired += 1
+                    request.faulted = True
+                    return rule.fault
+        return Exchange.relay
+
+    def _accept(self) -> None:
+        with self._listener:
+            while not self.closed.is_set():
+                try:
+                    connection, _ = self._listener.accept()
+                except OSError:  # not listening just now
+                    self.closed.wait(0.02)
+                else:
+                    threading.Thread(target=self._serve, args=[connection], daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        try:
+            # The client or the store may vanish at any point; the other end then sees that.
+            with connection, contextlib.suppress(ConnectionError, http.client.IncompleteRead):
+                Exchange(connection, self)
+        except Exception as problem:
+            self._trouble = self._trouble or problem

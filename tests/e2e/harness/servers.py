@@ -1,0 +1,138 @@
+"""The S3 stores, each on a free loopback port with a directory of its own."""
+
+import secrets
+import shutil
+import socket
+import ssl
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import boto3
+from botocore.config import Config
+
+from .bucket import Bucket
+from .daemon import Daemon, Environment, run
+from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program
+
+
+def free_port(host: str = "127.0.0.1") -> int:
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        probe.bind((host, 0))
+        return int(probe.getsockname()[1])
+
+
+class Server(Daemon):
+    """A store. It keeps its port and its data over a restart."""
+
+    transport = "http"  # what carries a mount's bytes to it, unless a test says otherwise
+
+    def __init__(self, directory: Path, host: str = "127.0.0.1", ca_bundle: Path | None = None,
+                 env: Environment | None = None) -> None:
+        super().__init__(directory / "server.log", env)
+        self.root = directory / "root"
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.host, self.port, self.ca_bundle = host, free_port(host), ca_bundle
+        self.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+        self.endpoint = f"{'https' if ca_bundle else 'http'}://{self.address}"
+        self.s3 = self.client()
+
+    def client(self, **arguments: Any) -> Any:
+        """A new boto3 client that never retries. The arguments override boto3.client's."""
+        return boto3.client("s3", **{
+            "endpoint_url": self.endpoint,
+            "region_name": REGION,
+            "aws_access_key_id": ACCESS_KEY,
+            "aws_secret_access_key": SECRET_KEY,
+            "verify": str(self.ca_bundle) if self.ca_bundle else None,
+            "config": Config(signature_version="s3v4", s3={"addressing_style": "path"},
+                             retries={"total_max_attempts": 1}),
+            **arguments,
+        })
+
+    def ready(self) -> bool:
+        try:
+            self._probe()
+        except OSError:
+            return False
+        return True
+
+    def make_bucket(self, name: str | None = None) -> Bucket:
+        bucket = Bucket(self, name or f"bucket-{secrets.token_hex(4)}")
+        self.s3.create_bucket(Bucket=bucket.name)
+        return bucket
+
+    def remove_bucket(self, bucket: Bucket) -> None:
+        for key in bucket.keys():
+            bucket.delete(key)
+        self.s3.delete_bucket(Bucket=bucket.name)
+
+    def holds_upload(self, bucket: Bucket, upload: Any) -> bool:
+        """Whether an entry in the bucket's list of uploads is to be believed."""
+        return True
+
+    def _probe(self) -> None:
+        socket.create_connection((self.host, self.port), timeout=5).close()
+
+
+class Gateway(Server):
+    """Our s3rdma-gateway. A bucket's objects are the files under root / bucket.name."""
+
+    transport = "ucx"
+
+    def __init__(self, directory: Path, host: str = "127.0.0.1", release: bool = False,
+                 env: Environment | None = None) -> None:
+        super().__init__(directory, host, env=env)
+        self.program = program("s3rdma-gateway", release)
+
+    def command(self) -> Sequence[object]:
+        return [self.program, "--listen", self.address, "--root", self.root]
+
+    def remove_bucket(self, bucket: Bucket) -> None:
+        shutil.rmtree(self.root / bucket.name)  # with anything put there that is not an object
+
+
+class Minio(Server):
+    """MinIO, which knows nothing of tokens. With tls, clients must trust ca_bundle."""
+
+    def __init__(self, directory: Path, tls: bool = False) -> None:
+        self._certificates = directory / "certificates"
+        self._certificates.mkdir(parents=True)
+        super().__init__(directory, ca_bundle=self._certify() if tls else None, env={
+            "MINIO_ROOT_USER": ACCESS_KEY,
+            "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+        })
+
+    def command(self) -> Sequence[object]:
+        return [find_tool("minio") or "minio", "server", "--quiet", "--address", self.address,
+                "--certs-dir", self._certificates, self.root]
+
+    def holds_upload(self, bucket: Bucket, upload: Any) -> bool:
+        """MinIO lists the uploads of every bucket."""
+        try:
+            self.s3.list_parts(Bucket=bucket.name, Key=upload["Key"], UploadId=upload["UploadId"])
+        except self.s3.exceptions.NoSuchUpload:
+            return False
+        return True
+
+    def _probe(self) -> None:
+        """MinIO listens some time before it can serve."""
+        context = ssl.create_default_context(cafile=self.ca_bundle) if self.ca_bundle else None
+        urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=5,
+                               context=context).close()
+
+    def _certify(self) -> Path:
+        """Make a throw-away authority, and from it a certificate for 127.0.0.1 alone."""
+        ca, ca_key = self._certificates / "ca.pem", self._certificates / "ca.key"
+        request = ("openssl req -x509 -nodes -days 2 -newkey ec "
+                   "-pkeyopt ec_paramgen_curve:prime256v1").split()
+        run(*request, "-subj", "/CN=test authority", "-out", ca, "-keyout", ca_key,
+            "-addext", "keyUsage=critical,keyCertSign")
+        run(*request, "-subj", "/CN=test store", "-CA", ca, "-CAkey", ca_key,
+            "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE",
+            "-out", self._certificates / "public.crt",
+            "-keyout", self._certificates / "private.key")
+        return ca
