@@ -9,13 +9,14 @@ import time
 
 import pytest
 
-from harness import Gateway, Minio, Mount, Proxy, find_tool, isolate
+from harness import Gateway, Minio, Mount, Proxy, find_tool, guest, isolate
 
 LEFT_OUT = pytest.StashKey[int]()
 
 
-def pytest_configure():
+def pytest_configure(config):
     isolate()
+    guest.register(config)
 
 
 def pytest_collection_modifyitems(config, items):

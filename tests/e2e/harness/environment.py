@@ -18,13 +18,17 @@ _PROGRAMS = {
 _USER_SETTINGS = ("AWS", "BOTO", "MINIO_", "RCLONE_", "S3FS_", "UCX_")
 
 
-def program(name: str, release: bool = False) -> Path:
-    """One of our programs, from the sanitized build or the optimised one."""
+def build_directory(release: bool) -> Path:
+    """The optimised build or the sanitized one; by default, those that scripts/test makes."""
     variable = "S3RDMAFS_RELEASE_BUILD" if release else "S3RDMAFS_BUILD"
     default = REPO / ("build-release" if release else "build-sanitized")
-    path = Path(os.environ.get(variable, default)).resolve() / _PROGRAMS[name] / name
+    return Path(os.environ.get(variable, default)).resolve()
+
+
+def program(name: str, release: bool = False) -> Path:
+    path = build_directory(release) / _PROGRAMS[name] / name
     if not path.exists():
-        raise FileNotFoundError(f"{path} is missing: run `scripts/test build`, or set {variable}")
+        raise FileNotFoundError(f"{path} is missing: `scripts/test build` makes the default builds")
     return path
 
 

@@ -1,0 +1,70 @@
+"""A pytest plugin that runs the tests marked `guest` in the Soft-RoCE guest, in one boot.
+
+There a second pytest runs them with the usual fixtures and prints its reports, which the first
+replays as its own.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from .environment import REPO, build_directory
+
+_INSIDE = "S3RDMAFS_IN_GUEST"
+_MARK = "guest report: "
+
+
+class _Inside:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
+        print(f"\n{_MARK}{json.dumps(data)}", flush=True)
+
+
+class _Outside:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Iterator[None]:
+        items = [item for item in session.items if item.get_closest_marker("guest")]
+        session.items = [item for item in session.items if item not in items]
+        outcome: Any = yield
+        if items and not outcome.excinfo and not session.config.option.collectonly:
+            _run_in_guest(session.config, items)
+
+
+def _run_in_guest(config: pytest.Config, items: list[pytest.Item]) -> None:
+    build = build_directory(release=True)  # emulation is slow enough without sanitizers
+    result = subprocess.run(
+        [str(REPO / "tests/guest/run"), "env", f"{_INSIDE}=1", f"S3RDMAFS_BUILD={build}",
+         f"S3RDMAFS_RELEASE_BUILD={build}", sys.executable, "-m", "pytest", "-q", "--tb=short",
+         "--basetemp=/run/disk/pytest", *(item.nodeid for item in items)],
+        cwd=config.rootpath, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT, text=True, errors="replace")
+
+    reports, output = [], []
+    for line in result.stdout.splitlines():
+        if line.startswith(_MARK):
+            data = json.loads(line.removeprefix(_MARK))
+            reports.append(config.hook.pytest_report_from_serializable(config=config, data=data))
+        elif line:
+            output.append(line)
+
+    for item in items:
+        own = [report for report in reports if report.nodeid == item.nodeid]
+        if not own or own[-1].when != "teardown":
+            problem = "\n".join([f"The guest ended with status {result.returncode}:", *output])
+            own.append(pytest.TestReport(item.nodeid, item.location, {}, "failed", problem, "call"))
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        for report in own:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def register(config: pytest.Config) -> None:
+    config.pluginmanager.register(_Inside(config) if _INSIDE in os.environ else _Outside())

@@ -1,0 +1,137 @@
+"""Real verbs. These tests run in the Soft-RoCE guest, on the optimised build."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import pytest
+
+from harness import MiB, digest, random_file, run, wait_until
+
+pytestmark = pytest.mark.guest
+
+IPV4, IPV6 = "192.0.2.1", "2001:db8::1"
+PACKET = 4096  # the most payload that one RoCE packet carries
+MESSAGE = 8 * MiB  # the port's largest message
+UCX_ON_VERBS = {"UCX_NET_DEVICES": "rxe0:1", "UCX_TLS": "rc"}
+
+
+def rdma(*words):
+    return json.loads(run("rdma", "--json", *words).stdout)
+
+
+def traffic():
+    """The kernel's counts of RoCE packets, and of bytes on the path that HTTP takes."""
+    return (rdma("statistic", "show", "link", "rxe0/1")[0]["rcvd_pkts"],
+            int(Path("/sys/class/net/lo/statistics/rx_bytes").read_text()))
+
+
+def queue_pairs(daemon):
+    return {pair["lqpn"] for pair in rdma("resource", "show", "qp")
+            if pair["type"] == "RC" and pair.get("pid") == daemon.pid}
+
+
+@contextlib.contextmanager
+def by_rdma(mounted, direction, size):
+    """The mount and the kernel must agree that the body moves this many bytes by RDMA."""
+    counter = f"rdma_{direction}_bytes"
+    before, (packets, http_bytes) = mounted.status()[counter], traffic()
+    yield
+    packets_after, http_bytes_after = traffic()
+    assert mounted.status()[counter] - before >= 0.95 * size
+    assert (packets_after - packets) * PACKET >= 0.95 * size
+    assert http_bytes_after - http_bytes <= 0.05 * size
+
+
+@pytest.fixture
+def connect(new_gateway, new_bucket, mount):
+    """A mount on a gateway of its own. Teardown holds both to a clean exit."""
+    def make(host=IPV4, env=None, **options):
+        bucket = new_bucket(new_gateway(host=host, env=env))
+        return mount(bucket, env=env, mem="128M", **options)
+    return make
+
+
+@pytest.fixture
+def round_trip(tmp_path):
+    source, copy = tmp_path / "source", tmp_path / "copy"
+
+    def carry(mounted, size):
+        random_file(source, size)
+        with by_rdma(mounted, "put", size):
+            run("cp", source, mounted.path / "file")
+        run("cmp", source, mounted.bucket.server.root / mounted.bucket.name / "file")
+        mounted.remount()
+        with by_rdma(mounted, "get", size):
+            run("cp", mounted.path / "file", copy)
+        run("cmp", source, copy)
+
+    yield carry
+    source.unlink(missing_ok=True)
+    copy.unlink(missing_ok=True)
+
+
+def test_rc_carries_a_large_file(connect, round_trip):
+    mounted = connect(rdma="rc")
+    round_trip(mounted, 40 * MiB)
+    assert mounted.status()["transport"] == "rc"
+
+
+def test_rc_over_ipv6(connect, round_trip):
+    mounted = connect(host=IPV6, rdma="rc")
+    round_trip(mounted, 9 * MiB)
+    assert mounted.status()["transport"] == "rc"
+
+
+def test_auto_picks_rc(connect, round_trip):
+    mounted = connect(rdma="auto")
+    round_trip(mounted, 2 * MiB)
+    assert mounted.status()["transport"] == "rc"
+
+
+def test_ucx_over_verbs(connect, round_trip):
+    mounted = connect(rdma="ucx", env=UCX_ON_VERBS)
+    round_trip(mounted, 9 * MiB)
+    assert mounted.status()["transport"] == "ucx"
+
+
+def test_rc_splits_a_part_larger_than_a_message(connect, round_trip):
+    mounted = connect(rdma="rc", part_size="16M")
+    round_trip(mounted, 4 * MESSAGE + 1)
+    assert mounted.status()["http_get_bytes"] == 0
+
+
+def test_rc_carries_small_and_odd_sizes(connect, tmp_path):
+    sizes = [0, 1, PACKET - 1, PACKET, PACKET + 1, 65537, MiB + 3, MESSAGE - 1, MESSAGE + 1]
+    sources = [random_file(tmp_path / str(size), size, seed=size) for size in sizes]
+    mounted = connect(rdma="rc")
+    with by_rdma(mounted, "put", sum(sizes)):
+        run("cp", *sources, mounted.path)
+    mounted.remount()
+    with by_rdma(mounted, "get", sum(sizes)):
+        for source in sources:
+            assert digest(mounted.path / source.name) == digest(source), source.name
+
+
+def test_gateway_keeps_its_connections(connect):
+    mounted = connect(rdma="rc")
+    gateway = mounted.bucket.server
+    (mounted.path / "first").write_bytes(bytes(MiB))
+    first = queue_pairs(gateway)
+    assert first
+    with by_rdma(mounted, "put", 8 * MiB):
+        for number in range(8):
+            (mounted.path / str(number)).write_bytes(bytes(MiB))
+    assert queue_pairs(gateway) == first
+
+
+@pytest.mark.parametrize("leaver", ["mount", "gateway"])
+def test_either_end_exits_cleanly_while_connected(connect, leaver):
+    mounted = connect(rdma="rc")
+    ends = [mounted, mounted.bucket.server]
+    first, second = ends if leaver == "mount" else reversed(ends)
+    (mounted.path / "file").write_bytes(bytes(MiB))
+    assert queue_pairs(first) and queue_pairs(second)
+    first.stop()
+    wait_until(lambda: not queue_pairs(second), "the other end to let go of the connection")
+    second.stop()
