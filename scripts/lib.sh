@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# What scripts/demo, scripts/test and contrib/bench/run share: packages, tools and builds.
+
+repo=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+release_build=${S3RDMAFS_RELEASE_BUILD:-$repo/build-release}
+release_options=(--buildtype=release -Drc=enabled -Ducx=enabled -Dtests=disabled)
+
+say() {
+	printf '\n== %s\n' "$*"
+}
+
+die() {
+	printf '%s: %s\n' "$0" "$*" >&2
+	exit 1
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		sudo "$@"
+	fi
+}
+
+# install_packages GROUP...: installs what is missing of these groups of scripts/packages.txt.
+install_packages() {
+	local wanted missing
+	command -v apt-get >/dev/null ||
+		die "needs Debian or Ubuntu; elsewhere, install the likes of scripts/packages.txt by hand"
+	wanted=$(awk -v groups=" $* " 'index(groups, " " $1 " ") { while (NF > 1) { print $NF; NF-- } }' \
+		"$repo/scripts/packages.txt" | sort -u)
+	mapfile -t missing < <(comm -23 - <(installed_packages | sort -u) <<<"$wanted")
+	((${#missing[@]})) || return 0
+
+	say "Installing ${missing[*]}"
+	apt_get update
+	apt_get install --no-install-recommends "${missing[@]}"
+}
+
+installed_packages() {
+	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | awk '$1 == "installed" { print $2 }'
+}
+
+apt_get() {
+	local log
+	log=$(as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qy -o DPkg::Lock::Timeout=300 "$@" 2>&1) || die "apt-get $1 failed: $log"
+}
+
+# install_tool PROGRAM PACKAGE: unless PROGRAM is at hand, installs a conda-forge package under
+# .tools/PROGRAM. Without micromamba it does nothing, and whoever wants the program says so.
+install_tool() {
+	if [[ -x $repo/.tools/$1/bin/$1 ]] || command -v "$1" >/dev/null ||
+		! command -v micromamba >/dev/null; then
+		return 0
+	fi
+	say "Installing $2 from conda-forge"
+	rm -rf "$repo/.tools/$1"
+	micromamba create --quiet --yes --root-prefix "$repo/.tools/mamba" --prefix "$repo/.tools/$1" \
+		--override-channels --channel conda-forge "$2"
+}
+
+# configure DIRECTORY [MESON_OPTION...]
+configure() {
+	local log again=()
+	[[ ! -f $1/build.ninja ]] || again=(--reconfigure)
+	log=$(meson setup "${again[@]}" "${@:2}" "$1" "$repo" 2>&1) || die "meson failed: $log"
+}
+
+# build DIRECTORY [MESON_OPTION...]
+build() {
+	say "Building ${1#"$repo"/}"
+	configure "$@"
+	# Ninja's progress lines are dropped; the compiler's messages are not.
+	NINJA_STATUS='progress: ' ninja -C "$1" | sed -E '/^(progress|ninja: (Entering|no work))/d'
+}
+
+build_release() {
+	build "$release_build" "${release_options[@]}"
+}
+
+need_fuse() {
+	[[ -r /dev/fuse && -w /dev/fuse ]] ||
+		die "cannot open /dev/fuse: load the fuse module, or give this user or container the device"
+}
