@@ -4,3 +4,23 @@ wire_lib = static_library('wire',
   dependencies: [base, crypto, expat],
 )
 wire = declare_dependency(link_with: wire_lib, dependencies: base)
+
+transport_sources = files(
+  'store.c',
+  'http/engine.c', 'http/transfer.c',
+  'rdma/fabrics.c',
+  's3/call.c', 's3/client.c', 's3/errors.c', 's3/listing.c', 's3/probe.c', 's3/reply.c',
+  's3/request.c', 's3/tokens.c',
+)
+curl = dependency('libcurl', version: '>= 7.68')
+transport_deps = [wire, curl]
+if have_rc
+  transport_sources += files('rdma/rc.c')
+  transport_deps += [verbs, rdmacm]
+endif
+if have_ucx
+  transport_sources += files('rdma/ucx.c')
+  transport_deps += ucx
+endif
+transport_lib = static_library('transport', transport_sources, dependencies: transport_deps)
+transport = declare_dependency(link_with: transport_lib, dependencies: wire)

@@ -1,0 +1,58 @@
+/*
+ * s3.h: the store that speaks S3, by token where the server has proved that it can.
+ *
+ * Threading: open, negotiate, drop and close from one thread, with no request under way.
+ *            The rest from any thread.
+ */
+#pragma once
+
+#include "transport/store.h"
+
+struct s3;
+
+/* Every string is borrowed until s3_close(). */
+struct s3_config {
+	const char *endpoint; /* http(s)://HOST[:PORT] */
+	const char *region;
+	const char *bucket;
+	const char *prefix; /* empty, or ending in '/' */
+	const char *access_key, *secret_key;
+	const char *session_token; /* or NULL */
+	const char *ca_bundle;	   /* or NULL for the system's */
+	enum checksum_kind checksum;
+	int64_t timeout;
+};
+
+struct s3_rdma_config {
+	const struct fabric_ops *fabric; /* NULL: the best that works, else HTTP */
+	const union net_addr *rdma_addr; /* or NULL */
+	bool read_only;			 /* probe without writing */
+};
+
+struct s3_status {
+	const char *transport;
+	struct err reason; /* why the transport is HTTP, if it is */
+	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
+	uint64_t requests[STORE_OPS]; /* every attempt counts */
+	uint64_t retries, token_failures;
+};
+
+/* Succeeds only once the store has listed the bucket for these credentials. Starts on HTTP. */
+int s3_open(const struct s3_config *config, struct s3 **out, struct err *err);
+void s3_close(struct s3 *s3);
+
+struct store *s3_store(struct s3 *s3);
+
+/* Find a fabric by probing. It fails only if the fabric that @config names cannot be had. */
+int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err);
+
+/* The fabric whose blocks can travel by token. It lasts until it is dropped, or s3_close(). */
+struct fabric *s3_fabric(struct s3 *s3);
+
+/* Close the fabric, whose blocks must all be withdrawn, and stay on HTTP for this reason. */
+void s3_drop_fabric(struct s3 *s3, const char *reason);
+
+/* End all requests, present and future, with -ECANCELED. */
+void s3_cancel_all(struct s3 *s3);
+
+void s3_status(struct s3 *s3, struct s3_status *out);

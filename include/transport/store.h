@@ -1,0 +1,142 @@
+/*
+ * store.h: an object store, as the layers above see it. s3.h makes the real one.
+ *
+ * Keys are relative to the mount's prefix. A store retries by itself, and ends every request
+ * by a deadline.
+ *
+ * Ownership: a request and all that it points to are the caller's, and stay put until done().
+ * Threading: submit from any thread. done() runs exactly once, on a thread of the store or
+ *            inside submit, so hold no lock that it takes. It must not sleep.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "base/checksum.h"
+#include "transport/fabric.h"
+
+#define STORE_KEY_MAX 1024
+#define STORE_ETAG_SIZE 128
+
+enum store_op {
+	STORE_GET,
+	STORE_HEAD,
+	STORE_LIST,
+	STORE_PUT,
+	STORE_DELETE,
+	STORE_UPLOAD_START,
+	STORE_UPLOAD_PART,
+	STORE_UPLOAD_FINISH,
+	STORE_UPLOAD_ABORT,
+	STORE_OPS,
+};
+
+enum store_route {
+	STORE_ROUTE_BEST,
+	STORE_ROUTE_HTTP,
+	STORE_ROUTE_PROBE, /* one attempt by token, proved or not: never for a user's key in a PUT
+			    */
+};
+
+/* One version of an object. */
+struct store_object {
+	uint64_t size;
+	time_t mtime;
+	char etag[STORE_ETAG_SIZE]; /* opaque, without its quotes */
+};
+
+/* The store's receipt for one part. */
+struct store_part {
+	char etag[STORE_ETAG_SIZE];
+	char checksum[CHECKSUM_TEXT_SIZE];
+};
+
+struct store_entry {
+	char *name;	/* the key, less the prefix that was listed */
+	bool is_prefix; /* then the name ends in '/', and there is no object */
+	struct store_object object;
+};
+
+/* Entries are in byte order. A page may be short, even empty, and still have a next. */
+struct store_page {
+	struct store_entry *entries;
+	size_t count;
+	char *next; /* the cursor of the next page, or NULL after the last */
+};
+
+struct store_req {
+	enum store_op op;
+	const char *key; /* LIST: the prefix */
+	int64_t timeout; /* 0 for the store's own */
+	void (*done)(struct store_req *req);
+
+	/* GET, PUT, UPLOAD_PART */
+	struct fabric_window data;
+	enum store_route route;
+	uint64_t offset; /* GET: of the range, which must lie inside the object */
+	uint64_t size;	 /* GET, UPLOAD_FINISH: of the whole object */
+
+	/* GET (if_match only), PUT, UPLOAD_FINISH */
+	const char *if_match;
+	bool if_absent;
+
+	/* PUT, UPLOAD_START: user metadata, without "x-amz-meta-"; may be NULL */
+	const struct fields *meta;
+
+	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
+	const char *upload_id;
+	unsigned part_index; /* from 0 */
+	const struct store_part *parts;
+	unsigned part_count;
+
+	/* LIST */
+	const char *cursor;
+	unsigned max_keys; /* 0 for as many as the store gives */
+	bool recursive;
+
+	/* Filled in by the store, and freed by store_req_fini(). */
+	struct store_reply {
+		/*
+		 * 0, or a negative errno fit for a program, explained in @err. Notably:
+		 * -ENOENT: no such key or upload. -ESTALE: a condition failed.
+		 * -EAGAIN: a GET left its window exposed; ask again, with other memory.
+		 */
+		int result;
+		struct err err;
+
+		/* A transfer may yet reach the window: do not reuse it before a fence. */
+		bool exposed;
+
+		struct store_object object; /* HEAD; PUT and UPLOAD_FINISH give the ETag */
+		struct fields meta;	    /* HEAD */
+		struct store_part part;	    /* UPLOAD_PART */
+		char *upload_id;	    /* UPLOAD_START */
+		struct store_page page;	    /* LIST */
+	} reply;
+
+	struct store_batch *batch; /* private to store_call_all() */
+};
+
+struct store {
+	/* Takes the checksum of data to be sent, so this may use the CPU for a while. */
+	void (*submit)(struct store *store, struct store_req *req);
+
+	size_t key_max; /* what the prefix leaves of STORE_KEY_MAX */
+};
+
+/* Submit and wait. Return: the reply's result. */
+int store_call(struct store *store, struct store_req *req);
+
+/* Submit all at once and wait for all. */
+void store_call_all(struct store *store, struct store_req *reqs, size_t count);
+
+/* Replace the page in the LIST request @req with the next one, which must exist. */
+int store_next_page(struct store *store, struct store_req *req);
+
+/* Free the reply. The request can then be submitted again. */
+void store_req_fini(struct store_req *req);
+
+const char *store_op_name(enum store_op op);
+
+/* Log a failed request in one line. Return: its result. */
+int store_report(const struct store_req *req);

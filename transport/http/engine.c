@@ -1,0 +1,208 @@
+/* The I/O threads: they start calls when due, drive them, and end those that take too long. */
+#include <limits.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/thread.h"
+#include "transfer.h"
+
+enum {
+	MIN_THREADS = 2,
+	MAX_THREADS = 16,
+	KEPT_CONNECTIONS = 64
+};
+
+struct io_thread {
+	struct http_engine *engine;
+	pthread_t thread;
+	CURLM *multi;
+	struct http_call *calls; /* the thread's own: waiting their turn, or under way */
+	atomic_uint load;
+
+	pthread_mutex_t lock; /* guards @inbox */
+	struct http_call *inbox;
+};
+
+struct http_engine {
+	const char *ca_bundle;
+	atomic_bool cancelled, closing;
+	unsigned count;
+	struct io_thread threads[MAX_THREADS];
+};
+
+static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
+{
+	if (call->transfer.easy)
+		curl_multi_remove_handle(io->multi, call->transfer.easy);
+	DL_DELETE(io->calls, call);
+	http_transfer_end(call, code);
+	io->load--;
+	call->done(call);
+}
+
+static int start(struct io_thread *io, struct http_call *call)
+{
+	int ret = http_transfer_begin(call, io->engine->ca_bundle);
+
+	if (!ret && curl_multi_add_handle(io->multi, call->transfer.easy) != CURLM_OK)
+		ret = http_transfer_fail(call, -ENOMEM, true, "out of memory");
+	return ret;
+}
+
+/* When the call next needs us, if the network stays quiet. */
+static int64_t due_at(const struct http_call *call)
+{
+	if (!call->transfer.easy)
+		return call->not_before;
+	return MIN(call->deadline, clock_add(call->transfer.last_moved, call->patience));
+}
+
+/* Return: the time at which to come back. */
+static int64_t tend_calls(struct io_thread *io)
+{
+	int64_t now = clock_now(), wake = FOREVER;
+	struct http_call *call, *following;
+
+	pthread_mutex_lock(&io->lock);
+	DL_CONCAT(io->calls, io->inbox);
+	io->inbox = NULL;
+	pthread_mutex_unlock(&io->lock);
+
+	DL_FOREACH_SAFE(io->calls, call, following) {
+		int ret = 0;
+
+		if (io->engine->cancelled)
+			ret = http_transfer_fail(call, -ECANCELED, true, "shutting down");
+		else if (due_at(call) <= now && call->transfer.easy)
+			ret = http_transfer_fail(call, -ETIMEDOUT, false, "timed out");
+		else if (due_at(call) <= now)
+			ret = start(io, call);
+		if (ret)
+			finish(io, call, CURLE_OK);
+		else
+			wake = MIN(wake, due_at(call));
+	}
+	return wake;
+}
+
+static void reap_calls(struct io_thread *io)
+{
+	CURLMsg *msg;
+	int left;
+
+	while ((msg = curl_multi_info_read(io->multi, &left))) {
+		char *call;
+
+		if (msg->msg != CURLMSG_DONE)
+			continue;
+		curl_easy_getinfo(msg->easy_handle, CURLINFO_PRIVATE, &call);
+		finish(io, (struct http_call *)call, msg->data.result);
+	}
+}
+
+static void *io_loop(void *arg)
+{
+	struct io_thread *io = arg;
+
+	while (!io->engine->closing) {
+		int64_t wake = tend_calls(io), wait_ms;
+		int running;
+
+		curl_multi_perform(io->multi, &running);
+		reap_calls(io);
+		wait_ms = MAX(wake - clock_now(), 0) / MSEC + 1;
+		curl_multi_poll(io->multi, NULL, 0, MIN(wait_ms, INT_MAX), NULL);
+	}
+	return NULL;
+}
+
+static int io_start(struct http_engine *engine, struct io_thread *io)
+{
+	int ret;
+
+	io->engine = engine;
+	io->multi = curl_multi_init();
+	if (!io->multi)
+		return -ENOMEM;
+	curl_multi_setopt(io->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
+	pthread_mutex_init(&io->lock, NULL);
+	ret = thread_start(&io->thread, "http", io_loop, io);
+	if (ret)
+		curl_multi_cleanup(io->multi);
+	return ret;
+}
+
+static unsigned thread_count(void)
+{
+	cpu_set_t cpus;
+
+	if (sched_getaffinity(0, sizeof(cpus), &cpus))
+		return MAX_THREADS; /* more CPUs than a cpu_set_t holds */
+	return MIN(MAX(CPU_COUNT(&cpus) / 2, MIN_THREADS), MAX_THREADS);
+}
+
+int http_engine_create(const char *ca_bundle, struct http_engine **out)
+{
+	struct http_engine *engine = calloc(1, sizeof(*engine));
+
+	if (!engine || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+		free(engine);
+		return -ENOMEM;
+	}
+	engine->ca_bundle = ca_bundle;
+	for (unsigned wanted = thread_count(); engine->count < wanted; engine->count++) {
+		int ret = io_start(engine, &engine->threads[engine->count]);
+
+		if (ret) {
+			http_engine_destroy(engine);
+			return ret;
+		}
+	}
+	*out = engine;
+	return 0;
+}
+
+static void wake_all(struct http_engine *engine)
+{
+	for (unsigned i = 0; i < engine->count; i++)
+		curl_multi_wakeup(engine->threads[i].multi);
+}
+
+void http_engine_destroy(struct http_engine *engine)
+{
+	engine->closing = true;
+	wake_all(engine);
+	/* Join all before freeing any: one may still be waking another. */
+	for (unsigned i = 0; i < engine->count; i++)
+		pthread_join(engine->threads[i].thread, NULL);
+	for (unsigned i = 0; i < engine->count; i++) {
+		curl_multi_cleanup(engine->threads[i].multi);
+		pthread_mutex_destroy(&engine->threads[i].lock);
+	}
+	free(engine);
+	curl_global_cleanup();
+}
+
+void http_engine_cancel(struct http_engine *engine)
+{
+	engine->cancelled = true;
+	wake_all(engine);
+}
+
+void http_submit(struct http_engine *engine, struct http_call *call)
+{
+	struct io_thread *io = engine->threads;
+
+	/* A tie goes to the first thread, whose connections are the likeliest to be open. */
+	for (unsigned i = 1; i < engine->count; i++)
+		if (engine->threads[i].load < io->load)
+			io = &engine->threads[i];
+	io->load++;
+	pthread_mutex_lock(&io->lock);
+	DL_APPEND(io->inbox, call);
+	pthread_mutex_unlock(&io->lock);
+	curl_multi_wakeup(io->multi);
+}

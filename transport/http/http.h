@@ -1,0 +1,73 @@
+/*
+ * http.h: HTTP requests on a few I/O threads, each of which owns a curl multi handle.
+ *
+ * One call is sent at most once: retrying is the caller's business.
+ *
+ * Ownership: a call and all that it points to are the caller's, and stay put until done().
+ * Threading: submit from any thread. done() runs on an I/O thread and must not sleep.
+ */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "base/err.h"
+#include "base/fields.h"
+#include "base/net.h"
+#include "base/strbuf.h"
+
+#define HTTP_HEADERS_MAX (128 * KIB)
+#define HTTP_REPLY_MAX (16 * MIB) /* for a body that does not go to the sink */
+
+struct http_engine;
+
+struct http_call {
+	const char *method, *url;
+	const struct fields *headers;
+	const void *body;
+	size_t body_len;
+	void *sink; /* if set, takes the body of a 2xx reply */
+	size_t sink_len;
+	int64_t not_before, deadline;
+	int64_t patience; /* the longest wait for the next byte to move */
+	void (*done)(struct http_call *call);
+
+	/* Filled in by the engine, and freed by http_call_reset(). */
+	struct http_reply {
+		int error; /* 0 if a whole reply came, whatever its status */
+		struct err err;
+		bool hopeless; /* another try would end the same way */
+		bool sent;     /* the server may have seen the request */
+		long status;
+		struct fields headers;
+		struct strbuf body;
+		size_t sunk;
+		union net_addr local, peer;
+	} reply;
+
+	/* Private to the engine. */
+	struct http_transfer {
+		CURL *easy;
+		struct curl_slist *header_lines;
+		size_t body_sent, header_bytes;
+		int64_t last_moved;
+		char detail[CURL_ERROR_SIZE];
+	} transfer;
+	struct http_call *prev, *next;
+};
+
+/* @ca_bundle may be NULL, and is borrowed. */
+int http_engine_create(const char *ca_bundle, struct http_engine **out);
+void http_engine_destroy(struct http_engine *engine); /* every call must be done */
+
+/* End all calls, present and future, with -ECANCELED. */
+void http_engine_cancel(struct http_engine *engine);
+
+void http_submit(struct http_engine *engine, struct http_call *call);
+
+/* Free the reply. The call can then be submitted again. */
+void http_call_reset(struct http_call *call);
+
+static inline bool http_succeeded(const struct http_reply *reply)
+{
+	return !reply->error && reply->status / 100 == 2;
+}

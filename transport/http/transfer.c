@@ -1,0 +1,231 @@
+#include "transfer.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "config.h"
+
+/* Large enough to spare system calls, and small enough to stay in the CPU's cache. */
+#define BULK_BUFFER_SIZE (256L * 1024)
+
+int http_transfer_fail(struct http_call *call, int error, bool hopeless, const char *why)
+{
+	if (!call->reply.error) {
+		call->reply.error = err_set(&call->reply.err, error, "%s", why);
+		call->reply.hopeless = hopeless;
+	}
+	return call->reply.error;
+}
+
+static size_t on_header(char *line, size_t size, size_t len, void *arg)
+{
+	struct http_call *call = arg;
+	const char *colon = memchr(line, ':', len), *value, *end = line + len;
+
+	call->transfer.last_moved = clock_now();
+	call->transfer.header_bytes += len;
+	if (call->transfer.header_bytes > HTTP_HEADERS_MAX) {
+		http_transfer_fail(call, -EIO, true, "the reply's headers are too long");
+		return 0;
+	}
+	if (len >= 5 && memcmp(line, "HTTP/", 5) == 0) {
+		fields_free(&call->reply.headers); /* those of a 1xx, or of a proxy's tunnel */
+		return len;
+	}
+	if (!colon)
+		return len;
+	for (value = colon + 1; value < end && isspace((unsigned char)*value);)
+		value++;
+	while (end > value && isspace((unsigned char)end[-1]))
+		end--;
+	fields_addn(&call->reply.headers, line, colon - line, value, end - value);
+	return len;
+}
+
+static size_t on_body(char *data, size_t size, size_t len, void *arg)
+{
+	struct http_call *call = arg;
+	struct http_reply *reply = &call->reply;
+	bool to_sink;
+
+	call->transfer.last_moved = clock_now();
+	curl_easy_getinfo(call->transfer.easy, CURLINFO_RESPONSE_CODE, &reply->status);
+	to_sink = call->sink && http_succeeded(reply);
+	if (len > (to_sink ? call->sink_len - reply->sunk : HTTP_REPLY_MAX - reply->body.len)) {
+		http_transfer_fail(call, -EIO, true, "the reply is longer than expected");
+		return 0;
+	}
+	if (to_sink) {
+		memcpy((char *)call->sink + reply->sunk, data, len);
+		reply->sunk += len;
+	} else {
+		strbuf_add(&reply->body, data, len);
+	}
+	return len;
+}
+
+static size_t on_send(char *out, size_t size, size_t count, void *arg)
+{
+	struct http_call *call = arg;
+	size_t len = MIN(size * count, call->body_len - call->transfer.body_sent);
+
+	call->transfer.last_moved = clock_now();
+	if (len)
+		memcpy(out, (const char *)call->body + call->transfer.body_sent, len);
+	call->transfer.body_sent += len;
+	return len;
+}
+
+/*
+ * When a reused connection dies, libcurl sends the request again by itself and reports
+ * success, though the first copy may still be on its way. Our callers have to know.
+ */
+#if CURL_AT_LEAST_VERSION(7, 80, 0)
+static int on_request(void *arg, char *peer_ip, char *local_ip, int peer_port, int local_port)
+{
+	struct http_call *call = arg;
+
+	if (call->reply.sent) {
+		http_transfer_fail(call, -EIO, false, "the connection was lost before the reply");
+		return CURL_PREREQFUNC_ABORT;
+	}
+	call->reply.sent = true;
+	return CURL_PREREQFUNC_OK;
+}
+
+static void forbid_resend(struct http_call *call)
+{
+	curl_easy_setopt(call->transfer.easy, CURLOPT_PREREQFUNCTION, on_request);
+	curl_easy_setopt(call->transfer.easy, CURLOPT_PREREQDATA, call);
+}
+#else
+static void forbid_resend(struct http_call *call)
+{
+	curl_easy_setopt(call->transfer.easy, CURLOPT_FRESH_CONNECT, 1L);
+	call->reply.sent = true;
+}
+#endif
+
+static int add_header_line(struct http_call *call, const char *name, const char *value)
+{
+	struct strbuf line = { 0 };
+	struct curl_slist *lines = NULL;
+
+	if (value && (strpbrk(name, "\r\n:") || strpbrk(value, "\r\n")))
+		return http_transfer_fail(call, -EINVAL, true, "a header would hold a line break");
+	/* To libcurl, "name:" removes a header of its own, and "name;" sends an empty one. */
+	if (value && *value)
+		strbuf_printf(&line, "%s: %s", name, value);
+	else
+		strbuf_printf(&line, "%s%c", name, value ? ';' : ':');
+	if (!strbuf_error(&line))
+		lines = curl_slist_append(call->transfer.header_lines, line.data);
+	strbuf_free(&line);
+	if (!lines)
+		return http_transfer_fail(call, -ENOMEM, true, "out of memory");
+	call->transfer.header_lines = lines;
+	return 0;
+}
+
+static int set_headers(struct http_call *call)
+{
+	const struct fields *headers = call->headers;
+	int ret = add_header_line(call, "Expect", NULL);
+
+	for (size_t i = 0; i < headers->count && !ret; i++)
+		ret = add_header_line(call, headers->items[i].name, headers->items[i].value);
+	curl_easy_setopt(call->transfer.easy, CURLOPT_HTTPHEADER, call->transfer.header_lines);
+	return ret;
+}
+
+static CURLcode set_method(struct http_call *call)
+{
+	CURL *easy = call->transfer.easy;
+
+	if (strcmp(call->method, "HEAD") == 0)
+		curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+	if (strcmp(call->method, "PUT") == 0 || strcmp(call->method, "POST") == 0) {
+		curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+		curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)call->body_len);
+		curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
+		curl_easy_setopt(easy, CURLOPT_READDATA, call);
+	}
+	if (call->body_len > BULK_BUFFER_SIZE)
+		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BULK_BUFFER_SIZE);
+	if (call->sink_len > CURL_MAX_WRITE_SIZE)
+		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BULK_BUFFER_SIZE);
+	return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
+}
+
+int http_transfer_begin(struct http_call *call, const char *ca_bundle)
+{
+	CURL *easy = curl_easy_init();
+
+	call->transfer = (struct http_transfer){ .easy = easy, .last_moved = clock_now() };
+	if (!easy || set_method(call) || curl_easy_setopt(easy, CURLOPT_URL, call->url) ||
+	    curl_easy_setopt(easy, CURLOPT_USERAGENT, "s3rdmafs/" S3RDMAFS_VERSION) ||
+	    (ca_bundle && curl_easy_setopt(easy, CURLOPT_CAINFO, ca_bundle)))
+		return http_transfer_fail(call, -ENOMEM, true, "out of memory");
+	curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
+	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->transfer.detail);
+	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+	curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+	/* HTTP/2 would squeeze parallel transfers into one TCP connection. */
+	curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+	curl_easy_setopt(easy, CURLOPT_HEADERDATA, call);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, call);
+	forbid_resend(call);
+	return set_headers(call);
+}
+
+static bool is_hopeless(CURLcode code)
+{
+	switch (code) {
+	case CURLE_UNSUPPORTED_PROTOCOL:
+	case CURLE_URL_MALFORMAT:
+	case CURLE_PEER_FAILED_VERIFICATION:
+	case CURLE_SSL_CACERT_BADFILE:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void get_address(CURL *easy, CURLINFO which, union net_addr *out)
+{
+	char *text = NULL;
+
+	if (curl_easy_getinfo(easy, which, &text) == CURLE_OK && text)
+		net_addr_parse(text, 0, out);
+}
+
+void http_transfer_end(struct http_call *call, CURLcode code)
+{
+	struct http_transfer *transfer = &call->transfer;
+	struct http_reply *reply = &call->reply;
+
+	if (code != CURLE_OK)
+		http_transfer_fail(call, -EIO, is_hopeless(code),
+				   *transfer->detail ? transfer->detail : curl_easy_strerror(code));
+	if (fields_error(&reply->headers) || strbuf_error(&reply->body))
+		http_transfer_fail(call, -ENOMEM, false, "out of memory");
+	if (transfer->easy) {
+		curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &reply->status);
+		get_address(transfer->easy, CURLINFO_LOCAL_IP, &reply->local);
+		get_address(transfer->easy, CURLINFO_PRIMARY_IP, &reply->peer);
+		curl_easy_cleanup(transfer->easy);
+	}
+	curl_slist_free_all(transfer->header_lines);
+	*transfer = (struct http_transfer){ 0 };
+}
+
+void http_call_reset(struct http_call *call)
+{
+	fields_free(&call->reply.headers);
+	strbuf_free(&call->reply.body);
+	call->reply = (struct http_reply){ 0 };
+}

@@ -1,0 +1,13 @@
+/* transfer.h: one call as a curl easy handle. Only the call's I/O thread uses these. */
+#pragma once
+
+#include "http.h"
+
+/* Make @call->transfer.easy. Whatever the result, http_transfer_end() follows. */
+int http_transfer_begin(struct http_call *call, const char *ca_bundle);
+
+/* Record why the call fails, unless an earlier reason stands. Return: the error. */
+int http_transfer_fail(struct http_call *call, int error, bool hopeless, const char *why);
+
+/* Complete the reply and free the easy handle, which must be off its multi handle. */
+void http_transfer_end(struct http_call *call, CURLcode code);

@@ -1,0 +1,247 @@
+/*
+ * The ucx fabric: one passive worker, whose address goes in every token.
+ *
+ * UCX allocates the blocks, since only then can a server on this host map them and write
+ * without our help. Transports that do need our help get it from a thread that sleeps on the
+ * worker's wake-up descriptor.
+ */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucp/api/ucp.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "fabrics.h"
+
+struct ucx {
+	struct fabric fabric;
+	ucp_address_t *address;
+	size_t address_len;
+	struct fabric_watcher watcher;
+	atomic_bool deaf; /* a fence failed, so the worker must never run again */
+
+	pthread_mutex_t lock; /* guards the rest, and every call into UCX */
+	ucp_context_h context;
+	ucp_worker_h worker;
+	uint64_t regions;
+};
+
+struct ucx_block {
+	struct fabric_block block;
+	ucp_mem_h memory;
+	uint64_t region;
+	void *rkey;
+	size_t rkey_len;
+};
+
+static int failed(struct err *err, const char *what, ucs_status_t status)
+{
+	return err_set(err, status == UCS_ERR_NO_MEMORY ? -ENOMEM : -ENODEV, "%s: %s", what,
+		       ucs_status_string(status));
+}
+
+/* Return: whether the worker is armed, or will never need us again. */
+static bool progress_once(struct ucx *ucx)
+{
+	LOCK_GUARD(&ucx->lock);
+
+	if (ucx->deaf) {
+		ucx->watcher.fd = -1;
+		return true;
+	}
+	return !ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) != UCS_ERR_BUSY;
+}
+
+static void serve_worker(struct fabric_watcher *watcher)
+{
+	while (!progress_once(container_of(watcher, struct ucx, watcher)))
+		;
+}
+
+static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
+{
+	ucp_params_t params = {
+		.field_mask = UCP_PARAM_FIELD_FEATURES,
+		.features = UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+	};
+	ucp_config_t *config;
+	ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+
+	if (status != UCS_OK)
+		return failed(err, "cannot read the UCX settings", status);
+	if (fast_only) /* emulated over TCP, it is slower than HTTP */
+		status = ucp_config_modify(config, "TLS", "^tcp");
+	if (status == UCS_OK)
+		status = ucp_init(&params, config, &ucx->context);
+	ucp_config_release(config);
+	return status == UCS_OK ? 0 : failed(err, "cannot start UCX", status);
+}
+
+static int start_worker(struct ucx *ucx, struct err *err)
+{
+	ucp_worker_params_t params = {
+		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
+	};
+	ucs_status_t status = ucp_worker_create(ucx->context, &params, &ucx->worker);
+
+	if (status == UCS_OK)
+		status = ucp_worker_get_address(ucx->worker, &ucx->address, &ucx->address_len);
+	if (status == UCS_OK)
+		status = ucp_worker_get_efd(ucx->worker, &ucx->watcher.fd);
+	if (status != UCS_OK)
+		return failed(err, "cannot start a UCX worker", status);
+	if (ucx->address_len > UCX_WORKER_MAX)
+		return err_set(err, -E2BIG, "too many devices for a token; set UCX_NET_DEVICES");
+	ucx->watcher.serve = serve_worker;
+	return fabric_watcher_start(&ucx->watcher, "ucx-progress", err);
+}
+
+static void release(struct ucx *ucx)
+{
+	if (ucx->address)
+		ucp_worker_release_address(ucx->worker, ucx->address);
+	if (ucx->worker)
+		ucp_worker_destroy(ucx->worker);
+	if (ucx->context)
+		ucp_cleanup(ucx->context);
+	pthread_mutex_destroy(&ucx->lock);
+	free(ucx);
+}
+
+static int ucx_open(const struct fabric_config *config, struct fabric **out, struct err *err)
+{
+	bool same_host = net_addr_is_loopback(&config->peer) ||
+			 net_addr_same_ip(&config->peer, &config->local);
+	struct ucx *ucx;
+	int ret;
+
+	if (config->fast_only && !same_host && !fabric_host_has_rdma())
+		return err_set(err, -ENODEV, "no RDMA device, and the store is on another host");
+	ucx = calloc(1, sizeof(*ucx));
+	if (!ucx)
+		return err_nomem(err);
+	ucx->fabric.ops = &ucx_fabric_ops;
+	pthread_mutex_init(&ucx->lock, NULL);
+	ret = create_context(ucx, config->fast_only, err);
+	if (!ret)
+		ret = start_worker(ucx, err);
+	if (ret) {
+		release(ucx);
+		return ret;
+	}
+	*out = &ucx->fabric;
+	return 0;
+}
+
+static void ucx_close(struct fabric *fabric)
+{
+	struct ucx *ucx = container_of(fabric, struct ucx, fabric);
+
+	fabric_watcher_stop(&ucx->watcher);
+	release(ucx);
+}
+
+static void free_block_locked(struct ucx *ucx, struct ucx_block *block)
+{
+	if (block->rkey)
+		ucp_rkey_buffer_release(block->rkey);
+	if (block->memory)
+		ucp_mem_unmap(ucx->context, block->memory);
+	free(block);
+}
+
+static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **out,
+		       struct err *err)
+{
+	struct ucx *ucx = container_of(fabric, struct ucx, fabric);
+	ucp_mem_map_params_t params = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+		.length = len,
+		.flags = UCP_MEM_MAP_ALLOCATE,
+	};
+	ucp_mem_attr_t attr = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS };
+	struct ucx_block *block = calloc(1, sizeof(*block));
+	LOCK_GUARD(&ucx->lock);
+	ucs_status_t status;
+
+	if (!block)
+		return err_nomem(err);
+	status = ucp_mem_map(ucx->context, &params, &block->memory);
+	if (status == UCS_OK)
+		status = ucp_mem_query(block->memory, &attr);
+	if (status == UCS_OK)
+		status = ucp_rkey_pack(ucx->context, block->memory, &block->rkey, &block->rkey_len);
+	if (status == UCS_OK && block->rkey_len > UCX_RKEY_MAX)
+		status = UCS_ERR_EXCEEDS_LIMIT;
+	if (status != UCS_OK) {
+		free_block_locked(ucx, block);
+		return failed(err,
+			      "cannot get memory from UCX (raise \"ulimit -l\", or lower mem=)",
+			      status);
+	}
+	block->block = (struct fabric_block){ .fabric = fabric, .base = attr.address, .len = len };
+	block->region = ++ucx->regions;
+	*out = &block->block;
+	return 0;
+}
+
+/*
+ * A NIC checks the key, and a peer on this host keeps a mapping that nobody else has any more.
+ * But where UCX emulates RDMA, our own worker writes to whatever address it is told, unchecked.
+ * So scratch memory takes the block's place for good, before the worker runs again.
+ */
+static void ucx_withdraw(struct fabric_block *base)
+{
+	struct ucx *ucx = container_of(base->fabric, struct ucx, fabric);
+	uintptr_t start = align_down((uintptr_t)base->base, getpagesize());
+	size_t len = (uintptr_t)base->base + base->len - start;
+	LOCK_GUARD(&ucx->lock);
+
+	free_block_locked(ucx, container_of(base, struct ucx_block, block));
+	if (mmap((void *)start, len, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+		 0) != (void *)start &&
+	    !atomic_exchange(&ucx->deaf, true))
+		log_warn("ucx: cannot reserve a withdrawn block's addresses; using HTTP from now "
+			 "on");
+}
+
+static int ucx_make_token(const struct fabric_window *window, struct strbuf *out)
+{
+	const struct ucx_block *block = container_of(window->block, struct ucx_block, block);
+	struct ucx *ucx = container_of(window->block->fabric, struct ucx, fabric);
+	struct ucx_token token = {
+		.region = block->region,
+		.addr = (uintptr_t)window->addr,
+		.len = window->len,
+		.rkey_len = block->rkey_len,
+		.worker_len = ucx->address_len,
+	};
+
+	if (ucx->deaf)
+		return -ENODEV;
+	memcpy(token.rkey, block->rkey, token.rkey_len);
+	memcpy(token.worker, ucx->address, token.worker_len);
+	ucx_token_format(out, &token);
+	return strbuf_error(out);
+}
+
+static int ucx_reply(const struct fields *headers, struct token_reply *out)
+{
+	return fabric_read_reply(headers, UCX_REPLY_HEADER, out);
+}
+
+const struct fabric_ops ucx_fabric_ops = {
+	.name = "ucx",
+	.token_header = UCX_TOKEN_HEADER,
+	.open = ucx_open,
+	.close = ucx_close,
+	.provide = ucx_provide,
+	.withdraw = ucx_withdraw,
+	.token = ucx_make_token,
+	.reply = ucx_reply,
+};

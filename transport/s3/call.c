@@ -1,0 +1,224 @@
+/* The life of a request: attempts, the waits between them, and its deadline. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "client.h"
+
+#define BACKOFF_FIRST (25 * MSEC)
+#define BACKOFF_MAX (2 * SEC)
+
+/* A transfer that keeps up this many bytes a second is never cut off by the deadline. */
+#define SLOWEST_LINK (32 * KIB)
+
+/* Likewise for a store that joins the parts of an upload, of which we see nothing. */
+#define SLOWEST_JOIN (32 * MIB)
+
+enum {
+	STALLS_PER_TIMEOUT = 3, /* so that a stalled attempt leaves time for another */
+	FIRST_CONTACT_ATTEMPTS = 4,
+};
+
+static void attempt(struct s3_call *call, int64_t start);
+
+static void forget_attempt(struct s3_call *call)
+{
+	http_call_reset(&call->http);
+	fields_free(&call->headers);
+	strbuf_free(&call->xml);
+	strbuf_free(&call->url);
+}
+
+static void count_payload(struct s3_call *call)
+{
+	const struct store_req *req = call->req;
+	struct s3 *s3 = call->s3;
+
+	if (req->op == STORE_GET)
+		*(call->moved_by_token ? &s3->rdma_get_bytes : &s3->http_get_bytes) +=
+			req->data.len;
+	else if (s3_sends_data(req))
+		*(call->moved_by_token ? &s3->rdma_put_bytes : &s3->http_put_bytes) +=
+			req->data.len;
+}
+
+static void finish(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+
+	if (!req->reply.result)
+		count_payload(call);
+	forget_attempt(call);
+	free(call);
+	req->done(req);
+}
+
+/* Exponential, and jittered over its upper half. */
+static int64_t backoff(unsigned attempts)
+{
+	int64_t half = MIN(BACKOFF_FIRST << MIN(attempts - 1, 16), BACKOFF_MAX) / 2;
+	uint32_t jitter;
+
+	random_bytes(&jitter, sizeof(jitter));
+	return half + jitter % half;
+}
+
+static void retry(struct s3_call *call, int64_t start)
+{
+	struct store_req *req = call->req;
+	bool exposed = req->reply.exposed;
+
+	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
+		  req->reply.err.msg);
+	call->s3->retries++;
+	store_req_fini(req);
+	req->reply.exposed = exposed;
+	forget_attempt(call);
+	attempt(call, start);
+}
+
+static void settle(struct s3_call *call, enum s3_verdict verdict)
+{
+	int64_t start;
+
+	if (verdict == S3_FINAL || call->req->route == STORE_ROUTE_PROBE ||
+	    (!call->s3->connected && call->attempts == FIRST_CONTACT_ATTEMPTS)) {
+		finish(call);
+		return;
+	}
+	start = clock_now() + backoff(call->attempts);
+	if (start < call->deadline)
+		retry(call, start);
+	else
+		finish(call);
+}
+
+/* A spoilt token costs one attempt, even at the deadline: RDMA must never cost data. */
+static void fall_back(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+	int64_t now = clock_now();
+
+	if (req->route == STORE_ROUTE_PROBE) {
+		req->reply.result = -EIO;
+		finish(call);
+	} else if (req->op == STORE_GET && req->reply.exposed) {
+		req->reply.result = -EAGAIN;
+		finish(call);
+	} else {
+		call->may_use_token = false;
+		call->deadline = MAX(call->deadline, now + call->timeout / STALLS_PER_TIMEOUT);
+		retry(call, now);
+	}
+}
+
+static void verify(struct work *work)
+{
+	struct s3_call *call = container_of(work, struct s3_call, verify);
+
+	settle(call, s3_verify_reply(call));
+}
+
+static void attempt_done(struct http_call *http)
+{
+	struct s3_call *call = container_of(http, struct s3_call, http);
+	struct s3 *s3 = call->s3;
+	enum s3_verdict verdict;
+
+	if (!s3->connected) {
+		s3->local = http->reply.local;
+		s3->peer = http->reply.peer;
+	}
+	if (call->with_token && s3_tokens_judge(call)) {
+		fall_back(call);
+		return;
+	}
+	verdict = s3_read_reply(call);
+	if (!call->req->reply.result && s3_reply_checksum(call))
+		workq_add(s3->verifiers, &call->verify);
+	else
+		settle(call, verdict);
+}
+
+static void set_deadlines(struct s3_call *call, int64_t start)
+{
+	const struct store_req *req = call->req;
+	struct http_call *http = &call->http;
+	int64_t left = call->deadline - start;
+
+	http->not_before = start;
+	http->deadline = call->deadline + (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
+	http->patience = MIN(left, call->timeout / STALLS_PER_TIMEOUT);
+	if (req->route == STORE_ROUTE_PROBE || req->op == STORE_UPLOAD_FINISH ||
+	    !call->s3->connected)
+		http->patience = left;
+}
+
+static void attempt(struct s3_call *call, int64_t start)
+{
+	struct store_req *req = call->req;
+	struct s3 *s3 = call->s3;
+	int ret;
+
+	call->attempts++;
+	call->moved_by_token = false;
+	call->with_token = call->may_use_token && s3_tokens_usable(&s3->tokens, req);
+	ret = s3_build_request(call);
+	if (ret) {
+		req->reply.result = err_set(&req->reply.err, ret, "cannot build the request");
+		finish(call);
+		return;
+	}
+	set_deadlines(call, start);
+	s3->requests[req->op]++;
+	http_submit(s3->http, &call->http);
+}
+
+/*
+ * The checksum is also what makes a server that ignores a token refuse the empty body.
+ * It cannot do that if it is the checksum of nothing.
+ */
+static int take_checksum(struct s3_call *call)
+{
+	enum checksum_kind kind = call->s3->config.checksum;
+	const struct fabric_window *data = &call->req->data;
+	char of_nothing[CHECKSUM_TEXT_SIZE];
+	int ret;
+
+	if (kind == CHECKSUM_NONE)
+		return 0;
+	ret = checksum_text(kind, data->addr, data->len, call->checksum);
+	if (!ret)
+		ret = checksum_text(kind, "", 0, of_nothing);
+	if (!ret && strcmp(call->checksum, of_nothing) == 0)
+		call->may_use_token = false;
+	return ret;
+}
+
+void s3_submit(struct store *store, struct store_req *req)
+{
+	struct s3 *s3 = container_of(store, struct s3, store);
+	struct s3_call *call = calloc(1, sizeof(*call));
+	int64_t now;
+
+	if (call) {
+		call->s3 = s3;
+		call->req = req;
+		call->may_use_token = req->route != STORE_ROUTE_HTTP;
+		call->http.done = attempt_done;
+		call->verify.run = verify;
+	}
+	if (!call || (s3_sends_data(req) && take_checksum(call))) {
+		free(call);
+		req->reply.result = err_nomem(&req->reply.err);
+		req->done(req);
+		return;
+	}
+	now = clock_now();
+	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
+	call->deadline = now + call->timeout;
+	if (req->op == STORE_UPLOAD_FINISH)
+		call->deadline += (int64_t)(req->size / SLOWEST_JOIN) * SEC;
+	attempt(call, now);
+}

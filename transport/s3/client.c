@@ -1,0 +1,149 @@
+/* Opening and closing the client. */
+#include "client.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+#define CONNECT_TIMEOUT (6 * SEC)
+
+enum {
+	VERIFIER_THREADS = 4
+};
+
+static bool url_has(CURLU *url, CURLUPart which, const char *harmless)
+{
+	char *part = NULL;
+	bool found = !curl_url_get(url, which, &part, 0) && strcmp(part, harmless) != 0;
+
+	curl_free(part);
+	return found;
+}
+
+/* The Host header is signed, so it must be as curl would send it: without a default port. */
+static int parse_endpoint(struct s3 *s3, struct err *err)
+{
+	char *scheme = NULL, *host = NULL, *port = NULL;
+	struct strbuf origin = { 0 };
+	CURLU *url = curl_url();
+	int ret;
+
+	if (!url)
+		return err_nomem(err);
+	if (curl_url_set(url, CURLUPART_URL, s3->config.endpoint, 0) ||
+	    curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) ||
+	    curl_url_get(url, CURLUPART_HOST, &host, 0) ||
+	    (strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) ||
+	    url_has(url, CURLUPART_PATH, "/") || url_has(url, CURLUPART_QUERY, "") ||
+	    url_has(url, CURLUPART_USER, "")) {
+		/* Not quoted: it may hold a password. */
+		ret = err_set(err, -EINVAL,
+			      "the endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
+		goto out;
+	}
+	strbuf_printf(&origin, "%s://%s", scheme, host);
+	if (!curl_url_get(url, CURLUPART_PORT, &port, CURLU_NO_DEFAULT_PORT))
+		strbuf_printf(&origin, ":%s", port);
+	s3->origin = origin.data;
+	ret = strbuf_error(&origin) ? err_nomem(err) : 0;
+	if (!ret)
+		s3->host = s3->origin + strlen(scheme) + strlen("://");
+out:
+	curl_free(port);
+	curl_free(host);
+	curl_free(scheme);
+	curl_url_cleanup(url);
+	return ret;
+}
+
+static int start_threads(struct s3 *s3, struct err *err)
+{
+	int ret = http_engine_create(s3->config.ca_bundle, &s3->http);
+
+	if (!ret)
+		ret = workq_create("verify", VERIFIER_THREADS, &s3->verifiers);
+	if (ret)
+		return err_set(err, ret, "cannot start the HTTP client: %s", strerror(-ret));
+	return 0;
+}
+
+/* A listing, as its errors have a body, and credentials that are limited to the prefix allow it. */
+static int check_bucket(struct s3 *s3, struct err *err)
+{
+	struct store_req req = { .op = STORE_LIST,
+				 .key = "",
+				 .max_keys = 1,
+				 .timeout = MIN(s3->config.timeout, CONNECT_TIMEOUT) };
+	int ret = store_call(&s3->store, &req);
+
+	if (ret)
+		err_format(err, "cannot list bucket \"%s\" at %s: %s", s3->config.bucket,
+			   s3->origin, req.reply.err.msg);
+	store_req_fini(&req);
+	s3->connected = !ret;
+	return ret;
+}
+
+int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
+{
+	struct s3 *s3;
+	int ret;
+
+	if (strlen(config->prefix) >= STORE_KEY_MAX)
+		return err_set(err, -ENAMETOOLONG, "the prefix leaves no room for names");
+	s3 = calloc(1, sizeof(*s3));
+	if (!s3)
+		return err_nomem(err);
+	s3->store.submit = s3_submit;
+	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
+	s3->config = *config;
+	s3_tokens_init(&s3->tokens);
+	ret = parse_endpoint(s3, err);
+	if (!ret)
+		ret = start_threads(s3, err);
+	if (!ret)
+		ret = check_bucket(s3, err);
+	if (ret) {
+		s3_close(s3);
+		return ret;
+	}
+	*out = s3;
+	return 0;
+}
+
+void s3_close(struct s3 *s3)
+{
+	if (s3->verifiers)
+		workq_destroy(s3->verifiers);
+	if (s3->http)
+		http_engine_destroy(s3->http);
+	s3_tokens_fini(&s3->tokens);
+	free(s3->origin);
+	free(s3);
+}
+
+struct store *s3_store(struct s3 *s3)
+{
+	return &s3->store;
+}
+
+void s3_cancel_all(struct s3 *s3)
+{
+	http_engine_cancel(s3->http);
+}
+
+void s3_status(struct s3 *s3, struct s3_status *out)
+{
+	*out = (struct s3_status){
+		.rdma_get_bytes = s3->rdma_get_bytes,
+		.rdma_put_bytes = s3->rdma_put_bytes,
+		.http_get_bytes = s3->http_get_bytes,
+		.http_put_bytes = s3->http_put_bytes,
+		.retries = s3->retries,
+		.token_failures = s3->token_failures,
+	};
+	for (enum store_op op = 0; op < STORE_OPS; op++)
+		out->requests[op] = s3->requests[op];
+	s3_tokens_status(&s3->tokens, out);
+}

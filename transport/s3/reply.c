@@ -1,0 +1,208 @@
+/* A successful answer is believed only as far as it matches the question. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "client.h"
+#include "transport/xml.h"
+
+static const char *header(const struct s3_call *call, const char *name)
+{
+	const char *value = fields_get(&call->http.reply.headers, name);
+
+	return value ? value : "";
+}
+
+/* The readers return 0, -EBADMSG for a fault that another attempt may not have, or an errno. */
+static int garbled(struct s3_call *call, const char *what)
+{
+	return err_set(&call->req->reply.err, -EBADMSG, "the store's reply %s", what);
+}
+
+int s3_copy_etag(const char *text, char out[STORE_ETAG_SIZE])
+{
+	size_t len = strlen(text);
+
+	if (len >= 2 && text[0] == '"' && text[len - 1] == '"') {
+		text++;
+		len -= 2;
+	}
+	if (!len || len >= STORE_ETAG_SIZE)
+		return -EBADMSG;
+	for (size_t i = 0; i < len; i++)
+		if (text[i] < ' ' || text[i] > '~' || text[i] == '"')
+			return -EBADMSG;
+	memcpy(out, text, len);
+	out[len] = '\0';
+	return 0;
+}
+
+static int read_etag(struct s3_call *call, char out[STORE_ETAG_SIZE])
+{
+	return s3_copy_etag(header(call, "etag"), out) ? garbled(call, "has no usable ETag") : 0;
+}
+
+static int read_get(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+	char range[80];
+	int ret = read_etag(call, req->reply.object.etag);
+
+	if (ret)
+		return ret;
+	if (req->if_match && strcmp(req->reply.object.etag, req->if_match) != 0)
+		return err_set(&req->reply.err, -ESTALE, "the object has been replaced");
+	snprintf(range, sizeof(range), "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, req->offset,
+		 req->offset + req->data.len - 1, req->size);
+	if (!s3_gets_whole(req) && strcmp(header(call, "content-range"), range) != 0)
+		return garbled(call, "is for another range");
+	if (call->http.reply.sunk != (call->moved_by_token ? 0 : req->data.len))
+		return garbled(call, "has the wrong length");
+	return 0;
+}
+
+static int read_head(struct s3_call *call)
+{
+	const struct fields *headers = &call->http.reply.headers;
+	struct store_reply *reply = &call->req->reply;
+
+	if (parse_u64(header(call, "content-length"), &reply->object.size) ||
+	    reply->object.size > INT64_MAX)
+		return garbled(call, "has no usable length");
+	date_parse(DATE_HTTP, header(call, "last-modified"), &reply->object.mtime);
+	for (size_t i = 0; i < headers->count; i++)
+		if (strncasecmp(headers->items[i].name, S3_META_PREFIX, strlen(S3_META_PREFIX)) ==
+		    0)
+			fields_add(&reply->meta, headers->items[i].name + strlen(S3_META_PREFIX),
+				   headers->items[i].value);
+	if (fields_error(&reply->meta))
+		return err_nomem(&reply->err);
+	return read_etag(call, reply->object.etag);
+}
+
+static int read_list(struct s3_call *call)
+{
+	const struct strbuf *body = &call->http.reply.body;
+	struct store_req *req = call->req;
+	struct store_page *page = &req->reply.page;
+	struct strbuf prefix = { 0 };
+	int ret;
+
+	strbuf_printf(&prefix, "%s%s", call->s3->config.prefix, req->key);
+	ret = strbuf_error(&prefix);
+	if (!ret)
+		ret = s3_parse_listing(strbuf_str(body), body->len, prefix.data, page);
+	strbuf_free(&prefix);
+	if (ret == -ENOMEM)
+		return err_nomem(&req->reply.err);
+	if (ret)
+		return garbled(call, "is not an S3 listing");
+	if (page->next && req->cursor && strcmp(page->next, req->cursor) == 0)
+		return garbled(call, "repeats its continuation token");
+	return 0;
+}
+
+static int read_put(struct s3_call *call)
+{
+	return read_etag(call, call->req->reply.object.etag);
+}
+
+static int read_upload_part(struct s3_call *call)
+{
+	struct store_part *part = &call->req->reply.part;
+
+	memcpy(part->checksum, call->checksum, sizeof(part->checksum));
+	return read_etag(call, part->etag);
+}
+
+static int on_result_element(void *ctx, const char *path, char *text)
+{
+	struct store_reply *reply = ctx;
+
+	if (strcmp(path, "CompleteMultipartUploadResult/ETag") == 0)
+		return s3_copy_etag(text, reply->object.etag);
+	if (strcmp(path, "InitiateMultipartUploadResult/UploadId") == 0 && *text &&
+	    !reply->upload_id) {
+		reply->upload_id = strdup(text);
+		return reply->upload_id ? 0 : -ENOMEM;
+	}
+	return strcmp(path, "Error") == 0 ? -EREMOTEIO : 0;
+}
+
+/* These can be answered 200, and still end in an <Error> or break off. */
+static int read_upload_result(struct s3_call *call)
+{
+	const struct strbuf *body = &call->http.reply.body;
+	struct store_req *req = call->req;
+	int ret = xml_parse(strbuf_str(body), body->len, on_result_element, &req->reply);
+
+	if (ret == -EREMOTEIO)
+		return ret;
+	if (ret ||
+	    (req->op == STORE_UPLOAD_START ? !req->reply.upload_id : !*req->reply.object.etag))
+		return garbled(call, "is incomplete");
+	return 0;
+}
+
+static int (*const readers[STORE_OPS])(struct s3_call *call) = {
+	[STORE_GET] = read_get,
+	[STORE_HEAD] = read_head,
+	[STORE_LIST] = read_list,
+	[STORE_PUT] = read_put,
+	[STORE_UPLOAD_START] = read_upload_result,
+	[STORE_UPLOAD_PART] = read_upload_part,
+	[STORE_UPLOAD_FINISH] = read_upload_result,
+};
+
+static enum s3_verdict conclude(struct s3_call *call, int ret)
+{
+	call->req->reply.result = ret == -EBADMSG ? -EIO : ret;
+	if (ret != -EBADMSG)
+		return S3_FINAL;
+	if (call->with_token)
+		call->may_use_token = false;
+	return S3_RETRY;
+}
+
+enum s3_verdict s3_read_reply(struct s3_call *call)
+{
+	int (*reader)(struct s3_call * call) = readers[call->req->op];
+	int ret;
+
+	if (!http_succeeded(&call->http.reply))
+		return s3_read_error(call);
+	ret = reader ? reader(call) : 0;
+	return ret == -EREMOTEIO ? s3_read_error(call) : conclude(call, ret);
+}
+
+enum checksum_kind s3_reply_checksum(const struct s3_call *call)
+{
+	static const enum checksum_kind fast[] = { CHECKSUM_CRC32C, CHECKSUM_CRC32,
+						   CHECKSUM_CRC64NVME };
+
+	if (!s3_gets_whole(call->req) || call->s3->config.checksum == CHECKSUM_NONE ||
+	    strcmp(header(call, "x-amz-checksum-type"), "COMPOSITE") == 0)
+		return CHECKSUM_NONE;
+	for (size_t i = 0; i < ARRAY_SIZE(fast); i++) {
+		const char *value = header(call, checksum_info(fast[i])->header);
+
+		if (*value && !strchr(value, '-')) /* "-N" ends a checksum of N parts' checksums */
+			return fast[i];
+	}
+	return CHECKSUM_NONE;
+}
+
+enum s3_verdict s3_verify_reply(struct s3_call *call)
+{
+	const struct fabric_window *data = &call->req->data;
+	enum checksum_kind kind = s3_reply_checksum(call);
+	char actual[CHECKSUM_TEXT_SIZE];
+
+	if (checksum_text(kind, data->addr, data->len, actual) ||
+	    strcmp(actual, header(call, checksum_info(kind)->header)) != 0)
+		return conclude(call, garbled(call, "does not match its checksum"));
+	return S3_FINAL;
+}

@@ -1,0 +1,242 @@
+/* From a store request to a signed HTTP request. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "client.h"
+#include "transport/sigv4.h"
+
+/* What a request needs only until it is signed. */
+struct draft {
+	struct s3_call *call;
+	struct strbuf path;
+	struct fields query;
+};
+
+static void add_joined(struct fields *list, const char *name_start, const char *name_end,
+		       const char *value)
+{
+	struct strbuf name = { 0 };
+
+	strbuf_printf(&name, "%s%s", name_start, name_end);
+	fields_add(list, strbuf_str(&name), value);
+	list->failed |= name.failed;
+	strbuf_free(&name);
+}
+
+static void add_conditions(struct s3_call *call)
+{
+	if (call->req->if_match)
+		fields_addf(&call->headers, "if-match", "\"%s\"", call->req->if_match);
+	else if (call->req->if_absent)
+		fields_add(&call->headers, "if-none-match", "*");
+}
+
+static void add_metadata(struct s3_call *call)
+{
+	const struct fields *meta = call->req->meta;
+
+	fields_add(&call->headers, "content-type", "application/octet-stream");
+	for (size_t i = 0; meta && i < meta->count; i++)
+		add_joined(&call->headers, S3_META_PREFIX, meta->items[i].name,
+			   meta->items[i].value);
+}
+
+static void add_data(struct s3_call *call)
+{
+	if (*call->checksum)
+		fields_add(&call->headers, checksum_info(call->s3->config.checksum)->header,
+			   call->checksum);
+	if (!call->with_token) {
+		call->http.body = call->req->data.addr;
+		call->http.body_len = call->req->data.len;
+	}
+}
+
+static void build_get(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+	const struct store_req *req = call->req;
+
+	add_conditions(call);
+	if (!s3_gets_whole(req))
+		fields_addf(&call->headers, "range", "bytes=%" PRIu64 "-%" PRIu64, req->offset,
+			    req->offset + req->data.len - 1);
+	else if (call->s3->config.checksum != CHECKSUM_NONE)
+		fields_add(&call->headers, "x-amz-checksum-mode", "ENABLED");
+	/* Even with a token, which the server is free to decline. */
+	call->http.sink = req->data.addr;
+	call->http.sink_len = req->data.len;
+}
+
+static void build_list(struct draft *draft)
+{
+	const struct store_req *req = draft->call->req;
+
+	fields_add(&draft->query, "list-type", "2");
+	fields_add(&draft->query, "encoding-type", "url");
+	fields_addf(&draft->query, "prefix", "%s%s", draft->call->s3->config.prefix, req->key);
+	if (!req->recursive)
+		fields_add(&draft->query, "delimiter", "/");
+	if (req->max_keys)
+		fields_addf(&draft->query, "max-keys", "%u", req->max_keys);
+	if (req->cursor)
+		fields_add(&draft->query, "continuation-token", req->cursor);
+}
+
+static void build_put(struct draft *draft)
+{
+	add_conditions(draft->call);
+	add_metadata(draft->call);
+	add_data(draft->call);
+}
+
+static void build_upload_start(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+	enum checksum_kind kind = call->s3->config.checksum;
+
+	fields_add(&draft->query, "uploads", "");
+	add_metadata(call);
+	if (kind != CHECKSUM_NONE)
+		fields_add(&call->headers, "x-amz-checksum-algorithm", checksum_info(kind)->name);
+	if (kind ==
+	    CHECKSUM_CRC64NVME) /* the only type that it has, but some stores want it said */
+		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
+}
+
+static void build_upload_part(struct draft *draft)
+{
+	fields_addf(&draft->query, "partNumber", "%u", draft->call->req->part_index + 1);
+	add_data(draft->call);
+}
+
+static void build_upload_finish(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+	enum checksum_kind kind = call->s3->config.checksum;
+	struct strbuf *xml = &call->xml;
+
+	add_conditions(call);
+	fields_add(&call->headers, "content-type", "application/xml");
+	if (kind == CHECKSUM_CRC64NVME)
+		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
+	strbuf_puts(xml,
+		    "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
+	for (unsigned i = 0; i < call->req->part_count; i++) {
+		const struct store_part *part = &call->req->parts[i];
+
+		strbuf_printf(xml, "<Part><PartNumber>%u</PartNumber><ETag>\"", i + 1);
+		xml_escape(xml, part->etag);
+		strbuf_puts(xml, "\"</ETag>");
+		if (kind != CHECKSUM_NONE)
+			strbuf_printf(xml, "<Checksum%s>%s</Checksum%s>", checksum_info(kind)->name,
+				      part->checksum, checksum_info(kind)->name);
+		strbuf_puts(xml, "</Part>");
+	}
+	strbuf_puts(xml, "</CompleteMultipartUpload>");
+	call->http.body = xml->data;
+	call->http.body_len = xml->len;
+}
+
+static const struct {
+	const char *method;
+	void (*build)(struct draft *draft);
+} operations[STORE_OPS] = {
+	[STORE_GET] = { "GET", build_get },
+	[STORE_HEAD] = { "HEAD", NULL },
+	[STORE_LIST] = { "GET", build_list },
+	[STORE_PUT] = { "PUT", build_put },
+	[STORE_DELETE] = { "DELETE", NULL },
+	[STORE_UPLOAD_START] = { "POST", build_upload_start },
+	[STORE_UPLOAD_PART] = { "PUT", build_upload_part },
+	[STORE_UPLOAD_FINISH] = { "POST", build_upload_finish },
+	[STORE_UPLOAD_ABORT] = { "DELETE", NULL },
+};
+
+/* If the fabric will not make one, the request goes without. */
+static void add_token(struct s3_call *call)
+{
+	const struct fabric_window *window = &call->req->data;
+	const struct fabric_ops *ops = window->block->fabric->ops;
+	struct strbuf token = { 0 };
+
+	call->with_token = ops->token(window, &token) == 0;
+	if (call->with_token)
+		fields_add(&call->headers, ops->token_header, token.data);
+	strbuf_free(&token);
+}
+
+static void set_target(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+	const struct s3_config *config = &call->s3->config;
+
+	strbuf_puts(&draft->path, "/");
+	uri_encode(&draft->path, config->bucket);
+	if (call->req->op != STORE_LIST) {
+		strbuf_puts(&draft->path, "/");
+		uri_encode_path(&draft->path, config->prefix);
+		uri_encode_path(&draft->path, call->req->key);
+	}
+	if (call->req->upload_id)
+		fields_add(&draft->query, "uploadId", call->req->upload_id);
+	strbuf_printf(&call->url, "%s%s%s", call->s3->origin, strbuf_str(&draft->path),
+		      draft->query.count ? "?" : "");
+	sigv4_query(&call->url, &draft->query);
+	call->http.url = call->url.data;
+}
+
+/* File data is guarded by its checksum, as SHA-256 would cost more than sending it. */
+static int sign(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+	const struct s3_config *config = &call->s3->config;
+	char date[DATE_SIZE], hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
+	struct sigv4_request request = {
+		.scope = { .time = date, .region = config->region, .service = "s3" },
+		.method = call->http.method,
+		.path = strbuf_str(&draft->path),
+		.query = &draft->query,
+		.headers = &call->headers,
+		.payload_hash = hash,
+	};
+	struct strbuf authorization = { 0 };
+	int ret = 0;
+
+	if (!call->with_token && !s3_sends_data(call->req))
+		ret = sigv4_hash(strbuf_str(&call->xml), call->xml.len, hash);
+	date_format(DATE_AMZ, time(NULL), date);
+	fields_add(&call->headers, "host", call->s3->host);
+	fields_add(&call->headers, "x-amz-date", date);
+	fields_add(&call->headers, "x-amz-content-sha256", hash);
+	if (config->session_token)
+		fields_add(&call->headers, "x-amz-security-token", config->session_token);
+	if (!ret)
+		ret = sigv4_authorization(&authorization, &request, config->access_key,
+					  config->secret_key);
+	fields_add(&call->headers, "authorization", strbuf_str(&authorization));
+	strbuf_free(&authorization);
+	return ret;
+}
+
+int s3_build_request(struct s3_call *call)
+{
+	struct draft draft = { .call = call };
+	int ret;
+
+	call->http.method = operations[call->req->op].method;
+	call->http.headers = &call->headers;
+	call->http.body_len = 0;
+	if (call->with_token)
+		add_token(call);
+	if (operations[call->req->op].build)
+		operations[call->req->op].build(&draft);
+	set_target(&draft);
+	ret = sign(&draft);
+	if (draft.path.failed || call->url.failed || call->xml.failed || call->headers.failed)
+		ret = -ENOMEM;
+	fields_free(&draft.query);
+	strbuf_free(&draft.path);
+	return ret;
+}

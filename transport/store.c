@@ -1,0 +1,98 @@
+#include "transport/store.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+
+struct store_batch {
+	pthread_mutex_t lock;
+	pthread_cond_t finished;
+	size_t pending;
+};
+
+static void batch_member_done(struct store_req *req)
+{
+	struct store_batch *batch = req->batch;
+	LOCK_GUARD(&batch->lock);
+
+	if (--batch->pending == 0)
+		pthread_cond_signal(&batch->finished);
+}
+
+void store_call_all(struct store *store, struct store_req *reqs, size_t count)
+{
+	struct store_batch batch = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, count };
+
+	for (size_t i = 0; i < count; i++) {
+		reqs[i].done = batch_member_done;
+		reqs[i].batch = &batch;
+		store->submit(store, &reqs[i]);
+	}
+	pthread_mutex_lock(&batch.lock);
+	while (batch.pending)
+		pthread_cond_wait(&batch.finished, &batch.lock);
+	pthread_mutex_unlock(&batch.lock);
+	for (size_t i = 0; i < count; i++)
+		reqs[i].batch = NULL;
+	pthread_cond_destroy(&batch.finished);
+	pthread_mutex_destroy(&batch.lock);
+}
+
+int store_call(struct store *store, struct store_req *req)
+{
+	store_call_all(store, req, 1);
+	return req->reply.result;
+}
+
+int store_next_page(struct store *store, struct store_req *req)
+{
+	char *cursor = req->reply.page.next;
+
+	req->reply.page.next = NULL;
+	store_req_fini(req);
+	req->cursor = cursor;
+	if (store_call(store, req))
+		req->reply.page.next = cursor; /* so that the caller can try again */
+	else
+		free(cursor);
+	req->cursor = NULL;
+	return req->reply.result;
+}
+
+void store_req_fini(struct store_req *req)
+{
+	struct store_reply *reply = &req->reply;
+
+	for (size_t i = 0; i < reply->page.count; i++)
+		free(reply->page.entries[i].name);
+	free(reply->page.entries);
+	free(reply->page.next);
+	free(reply->upload_id);
+	fields_free(&reply->meta);
+	*reply = (struct store_reply){ 0 };
+}
+
+const char *store_op_name(enum store_op op)
+{
+	static const char *const names[STORE_OPS] = {
+		[STORE_GET] = "get",
+		[STORE_HEAD] = "head",
+		[STORE_LIST] = "list",
+		[STORE_PUT] = "put",
+		[STORE_DELETE] = "delete",
+		[STORE_UPLOAD_START] = "create_upload",
+		[STORE_UPLOAD_PART] = "upload_part",
+		[STORE_UPLOAD_FINISH] = "complete_upload",
+		[STORE_UPLOAD_ABORT] = "abort_upload",
+	};
+
+	return names[op];
+}
+
+int store_report(const struct store_req *req)
+{
+	if (req->reply.result)
+		log_error("%s \"%s\": %s", store_op_name(req->op), req->key, req->reply.err.msg);
+	return req->reply.result;
+}
