@@ -35,6 +35,8 @@ subdir('include')
 # Each layer is a static library that links only the layers below it.
 subdir('base')
 subdir('transport')
+subdir('cache')
+subdir('fs')
 subdir('contrib/gateway')
 subdir('contrib/bench')
 subdir('tests/unit')

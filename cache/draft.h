@@ -1,0 +1,59 @@
+/*
+ * draft.h: a file's unsaved changes, and the one path by which they reach the store.
+ *
+ * The content is the first @base_len bytes of @base, then zeros, under the dirty ranges. Dirty
+ * bytes are in their part's extent, or else in a part that has been sent. The pool may drop a
+ * sent part, and the store cannot give it back before the commit. A call that needs one returns
+ * DRAFT_DROPPED and changes nothing: commit, and repeat it on the new version.
+ *
+ * Threading: one thread at a time.
+ * Blocking:  all but create and destroy may wait for memory or the store.
+ */
+#pragma once
+
+#include "upload.h"
+
+#define DRAFT_DROPPED (-ENODATA)
+
+struct draft {
+	struct cache *cache;
+	struct version *base; /* NULL for a new file */
+	uint64_t size, base_len;
+	struct ranges dirty;
+	struct part **parts; /* by index; any may be NULL */
+	unsigned slots;
+	struct upload upload;
+	struct reader filler; /* reads the base for the gaps in parts */
+	bool detached;	      /* it will never be committed, so nothing is sent */
+};
+
+int draft_create(struct cache *cache, const char *key, struct version *base, struct draft **out);
+void draft_destroy(struct draft *draft); /* committed, detached, or never written to */
+
+/* @range lies inside the file. */
+int draft_read(struct draft *draft, struct reader *reader, struct range range, char *out);
+
+/* Return: the bytes taken, which end with the part that @off is in; or an error. */
+ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t len);
+int draft_truncate(struct draft *draft, uint64_t size);
+
+/* Whatever the result, the draft is spent. On success *@out is a reference to what was stored. */
+int draft_commit(struct draft *draft, struct version **out);
+
+/* Give up storing it. What memory holds can still be read and changed. */
+void draft_detach(struct draft *draft);
+
+/* parts.c: the memory of the parts. */
+
+enum part_purpose {
+	PART_FOR_WRITE,
+	PART_FOR_COMMIT
+};
+
+/* Return in *@out the open part @index, with an extent of at least @len bytes. */
+int draft_open_part(struct draft *draft, unsigned index, size_t len, enum part_purpose purpose,
+		    struct part **out);
+
+/* The part @index if there is one, once it is not being sent. */
+struct part *draft_settled_part(struct draft *draft, unsigned index);
+void draft_free_parts(struct draft *draft, unsigned from_index);

@@ -1,0 +1,176 @@
+/* The extents that hold a draft's parts: getting them, growing them, and taking them back. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "draft.h"
+
+/* How long a writer waits for room while no upload is running, and nobody frees any. */
+#define IDLE_WAIT_MAX (5 * SEC)
+
+struct part *draft_settled_part(struct draft *draft, unsigned index)
+{
+	struct part *part = index < draft->slots ? draft->parts[index] : NULL;
+
+	if (part)
+		upload_settle(&draft->upload, part);
+	return part;
+}
+
+static struct part *add_part(struct draft *draft, unsigned index)
+{
+	if (index >= draft->slots) {
+		unsigned slots = MAX(index + 1, 2 * draft->slots);
+		struct part **parts = reallocarray(draft->parts, slots, sizeof(struct part *));
+
+		if (!parts)
+			return NULL;
+		memset(parts + draft->slots, 0, (slots - draft->slots) * sizeof(struct part *));
+		draft->parts = parts;
+		draft->slots = slots;
+	}
+	draft->parts[index] = calloc(1, sizeof(struct part));
+	if (draft->parts[index])
+		draft->parts[index]->index = index;
+	return draft->parts[index];
+}
+
+static void free_extent(struct draft *draft, struct part *part)
+{
+	if (part->buf) {
+		size_t len = part->buf->len;
+
+		buf_put(part->buf);
+		part->buf = NULL;
+		memory_release_dirty(draft->cache, len);
+	}
+}
+
+void draft_free_parts(struct draft *draft, unsigned from_index)
+{
+	for (unsigned i = from_index; i < draft->slots; i++) {
+		struct part *part = draft_settled_part(draft, i);
+
+		if (!part)
+			continue;
+		free_extent(draft, part);
+		free(part);
+		draft->parts[i] = NULL;
+	}
+}
+
+/* Full parts stay open if they are the first, or were rewritten. Send one, but never @spared. */
+static int send_idle_part(struct draft *draft, const struct part *spared)
+{
+	for (unsigned i = draft->slots; i-- > 0 && !draft->detached;) {
+		struct part *part = draft_settled_part(draft, i);
+		struct range range;
+
+		if (!part || part == spared || part->state != PART_OPEN)
+			continue;
+		range = grid_part(draft->cache->grid, i);
+		if (ranges_cover(&draft->dirty, range))
+			return upload_send(&draft->upload, part, range);
+	}
+	return 0;
+}
+
+static int reserve_for_write(struct draft *draft, const struct part *part, size_t len)
+{
+	struct cache *cache = draft->cache;
+	int64_t deadline = 0;
+	uint64_t releases = 0;
+
+	for (;;) {
+		uint64_t seen = event_count(&cache->changed);
+		int ret = upload_error(&draft->upload);
+
+		if (ret || memory_reserve_dirty(cache, len, false))
+			return ret;
+		ret = cache->draining ? 0 : send_idle_part(draft, part);
+		if (ret)
+			return ret;
+		if (!deadline || cache->draining || cache->dirty_releases != releases)
+			deadline = clock_now() + MIN(cache->timeout, IDLE_WAIT_MAX);
+		else if (clock_now() >= deadline)
+			break;
+		releases = cache->dirty_releases;
+		event_wait(&cache->changed, seen, deadline);
+	}
+	log_error(
+		"\"%s\": the pool is full of unsaved data that cannot be uploaded yet; raise mem=",
+		draft->upload.next->key);
+	return -ENOSPC;
+}
+
+/* A commit frees memory, so it waits for no other file's. It overdraws by one part at most. */
+static void reserve_for_commit(struct draft *draft, size_t len)
+{
+	bool overdraw = false;
+
+	while (!memory_reserve_dirty(draft->cache, len, overdraw))
+		overdraw = !upload_wait_one(&draft->upload);
+}
+
+static int take_extent(struct draft *draft, const struct part *part, size_t len,
+		       enum part_purpose purpose, struct buf **out)
+{
+	int ret = 0;
+
+	if (purpose == PART_FOR_COMMIT)
+		reserve_for_commit(draft, len);
+	else
+		ret = reserve_for_write(draft, part, len);
+	if (ret)
+		return ret;
+	ret = memory_take(draft->cache, len, out);
+	if (ret)
+		memory_release_dirty(draft->cache, len);
+	return ret;
+}
+
+static int grow(struct draft *draft, struct part *part, size_t len, enum part_purpose purpose)
+{
+	struct buf *buf;
+	int ret = take_extent(draft, part, len, purpose, &buf);
+
+	if (ret)
+		return ret;
+	if (part->buf)
+		memcpy(buf->data, part->buf->data, part->buf->len);
+	free_extent(draft, part);
+	part->buf = buf;
+	return 0;
+}
+
+/* Into a new extent, as a late token may still be reading the one that was sent. */
+static int reopen(struct draft *draft, struct part *part, enum part_purpose purpose)
+{
+	struct range range = grid_part(draft->cache->grid, part->index);
+	struct buf *sent = version_peek(draft->upload.next, range);
+	int ret = sent ? grow(draft, part, range_len(range), purpose) : DRAFT_DROPPED;
+
+	if (!ret) {
+		memcpy(part->buf->data, sent->data, range_len(range));
+		version_forget(draft->upload.next, range);
+		part->state = PART_OPEN;
+	}
+	buf_put(sent);
+	return ret;
+}
+
+int draft_open_part(struct draft *draft, unsigned index, size_t len, enum part_purpose purpose,
+		    struct part **out)
+{
+	struct part *part = draft_settled_part(draft, index);
+
+	if (!part)
+		part = add_part(draft, index);
+	if (!part)
+		return -ENOMEM;
+	*out = part;
+	if (part->state == PART_SENT)
+		return reopen(draft, part, purpose);
+	return part->buf && part->buf->len >= len ? 0 : grow(draft, part, len, purpose);
+}

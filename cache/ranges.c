@@ -1,0 +1,95 @@
+#include "ranges.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+/* The index of the first range that ends at @off or later. */
+static size_t first_reaching(const struct ranges *set, uint64_t off)
+{
+	size_t low = 0, high = set->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (set->items[middle].end < off)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+int ranges_add(struct ranges *set, struct range range)
+{
+	size_t first = first_reaching(set, range.start), last = first;
+
+	if (set->count == set->room) {
+		size_t room = MAX(2 * set->room, 2);
+		struct range *items = reallocarray(set->items, room, sizeof(*items));
+
+		if (!items)
+			return -ENOMEM;
+		set->items = items;
+		set->room = room;
+	}
+	for (; last < set->count && set->items[last].start <= range.end; last++) {
+		range.start = MIN(range.start, set->items[last].start);
+		range.end = MAX(range.end, set->items[last].end);
+		set->total -= range_len(set->items[last]);
+	}
+	memmove(&set->items[first + 1], &set->items[last], (set->count - last) * sizeof(range));
+	set->count = set->count + 1 - (last - first);
+	set->items[first] = range;
+	set->total += range_len(range);
+	return 0;
+}
+
+void ranges_clip(struct ranges *set, uint64_t end)
+{
+	while (set->count && set->items[set->count - 1].end > end) {
+		struct range *last = &set->items[set->count - 1];
+		uint64_t cut = MAX(last->start, end);
+
+		set->total -= last->end - cut;
+		last->end = cut;
+		if (!range_len(*last))
+			set->count--;
+	}
+}
+
+void ranges_free(struct ranges *set)
+{
+	free(set->items);
+	*set = (struct ranges){ 0 };
+}
+
+bool ranges_run(const struct ranges *set, struct range within, uint64_t *run_end)
+{
+	size_t index = first_reaching(set, within.start + 1);
+	bool inside;
+
+	if (index == set->count) {
+		*run_end = within.end;
+		return false;
+	}
+	inside = set->items[index].start <= within.start;
+	*run_end = MIN(within.end, inside ? set->items[index].end : set->items[index].start);
+	return inside;
+}
+
+bool ranges_cover(const struct ranges *set, struct range range)
+{
+	uint64_t run_end;
+
+	return ranges_run(set, range, &run_end) && run_end == range.end;
+}
+
+bool ranges_meet(const struct ranges *set, struct range range)
+{
+	uint64_t run_end;
+
+	return ranges_run(set, range, &run_end) || run_end < range.end;
+}

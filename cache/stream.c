@@ -1,0 +1,57 @@
+#include "stream.h"
+
+#define WHOLE_OBJECT_MAX (4 * MIB)
+#define FIRST_REQUEST MIB
+#define REQUEST_MAX (8 * MIB) /* fits the token limit of every known server */
+#define RUN_MIN (256 * KIB)
+#define WINDOW_PER_RUN 8
+
+/* The kernel's reads reach us out of order, and page faults skip about. */
+#define REORDER_SLACK (2 * MIB)
+
+void stream_advance(struct stream *stream, struct range range, uint64_t window_max)
+{
+	if (range.end + REORDER_SLACK < stream->next ||
+	    range.start > stream->next + REORDER_SLACK) {
+		/* The first read of a run does not count: it may be a large random one. */
+		*stream = (struct stream){ .next = range.end,
+					   .behind = range.start,
+					   .counted = stream->counted };
+		return;
+	}
+	stream->run += range_len(range);
+	stream->next = MAX(stream->next, range.end);
+	stream->window = stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
+}
+
+static uint64_t request_size(const struct stream *stream)
+{
+	return (uint64_t)1 << log2_floor(MIN(MAX(stream->window / 2, STREAM_GRAIN), REQUEST_MAX));
+}
+
+struct range stream_demand(const struct stream *stream, struct range wanted, uint64_t size)
+{
+	uint64_t unit = MAX(request_size(stream), wanted.start ? 0 : FIRST_REQUEST);
+
+	if (size <= WHOLE_OBJECT_MAX)
+		return (struct range){ 0, size };
+	wanted.start = align_down(wanted.start, STREAM_GRAIN);
+	wanted.end = MIN(align_up(wanted.end, unit), wanted.start + REQUEST_MAX);
+	wanted.end = MIN(wanted.end, size);
+	return wanted;
+}
+
+struct range stream_next_ahead(const struct stream *stream, uint64_t size)
+{
+	uint64_t start = MAX(stream->ahead, align_up(stream->next, STREAM_GRAIN));
+	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);
+
+	if (size <= WHOLE_OBJECT_MAX || start >= size || end > stream->next + stream->window)
+		return (struct range){ 0, 0 };
+	return (struct range){ start, end };
+}
+
+uint64_t stream_passed(const struct stream *stream)
+{
+	return stream->window && stream->next > REORDER_SLACK ? stream->next - REORDER_SLACK : 0;
+}

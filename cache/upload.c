@@ -1,0 +1,305 @@
+#include "upload.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/thread.h"
+
+/* The store may be dead, and a program is waiting to hear that its file failed. */
+#define ABORT_TIMEOUT (5 * SEC)
+
+enum {
+	PARTS_IN_FLIGHT = 16,
+	WRITE_ID_SIZE = 16,
+	COMMIT_ATTEMPTS = 3
+};
+
+int upload_init(struct upload *upload, struct cache *cache, const char *key)
+{
+	uint8_t id[WRITE_ID_SIZE];
+	char hex[HEX_SIZE(WRITE_ID_SIZE)];
+
+	*upload = (struct upload){ .cache = cache, .next = version_create(cache, key) };
+	pthread_mutex_init(&upload->lock, NULL);
+	pthread_cond_init(&upload->part_done, NULL);
+	random_bytes(id, sizeof(id));
+	hex_encode(id, sizeof(id), hex);
+	fields_addf(&upload->meta, WRITE_ID_META, "1:%s", hex);
+	if (upload->next && !fields_error(&upload->meta))
+		return 0;
+	upload_fini(upload);
+	return -ENOMEM;
+}
+
+void upload_fini(struct upload *upload)
+{
+	version_put(upload->next);
+	fields_free(&upload->meta);
+	pthread_cond_destroy(&upload->part_done);
+	pthread_mutex_destroy(&upload->lock);
+}
+
+int upload_error(struct upload *upload)
+{
+	LOCK_GUARD(&upload->lock);
+
+	return upload->error;
+}
+
+static void fail_locked(struct upload *upload, int error)
+{
+	if (!upload->error) /* -ENOENT would tell a program that its open file does not exist */
+		upload->error = error == -ENOENT ? -EIO : error;
+}
+
+static struct store_req request(const struct upload *upload, enum store_op op)
+{
+	return (struct store_req){ .op = op, .key = upload->next->key, .upload_id = upload->id };
+}
+
+/* The store has the part's bytes, so its extent turns clean. */
+static void hand_over(struct upload *upload, struct part *part, struct range range)
+{
+	size_t len = part->buf->len;
+
+	version_adopt(upload->next, range, part->buf);
+	part->buf = NULL;
+	memory_release_dirty(upload->cache, len);
+}
+
+/* A long write would else touch the whole pool. Its recent past stays, for a seek back. */
+static void drop_behind(struct upload *upload, const struct part *part)
+{
+	uint64_t first_end = upload->cache->grid.first_size, kept = upload->cache->mem / 4;
+
+	if (!upload->keep_sent && part->range.start > first_end + kept)
+		version_forget(upload->next, (struct range){ first_end, part->range.start - kept });
+}
+
+static int send_data(struct upload *upload, struct store_req *req, struct buf *buf)
+{
+	int ret = store_call(upload->cache->store, req);
+
+	if (req->reply.exposed)
+		buf_quarantine(buf);
+	return ret;
+}
+
+static void send_part(struct work *work)
+{
+	struct part *part = container_of(work, struct part, work);
+	struct upload *upload = part->upload;
+	struct cache *cache = upload->cache;
+	struct store_req req = request(upload, STORE_UPLOAD_PART);
+	int ret = upload_error(upload);
+
+	req.part_index = part->index;
+	req.data = buf_window(part->buf, range_len(part->range));
+	if (!ret)
+		ret = send_data(upload, &req, part->buf);
+	if (!ret) {
+		part->receipt = req.reply.part;
+		drop_behind(upload, part);
+		hand_over(upload, part, part->range);
+	}
+
+	pthread_mutex_lock(&upload->lock);
+	if (ret && !upload->error)
+		store_report(&req);
+	if (ret)
+		fail_locked(upload, ret);
+	part->state = ret ? PART_OPEN : PART_SENT;
+	upload->sending--;
+	pthread_cond_signal(&upload->part_done);
+	pthread_mutex_unlock(&upload->lock); /* the upload may be gone after this */
+
+	store_req_fini(&req);
+	cache->draining--;
+	event_signal(&cache->changed);
+}
+
+static void begin(struct upload *upload)
+{
+	struct store_req req = request(upload, STORE_UPLOAD_START);
+
+	req.meta = &upload->meta;
+	if (store_call(upload->cache->store, &req)) {
+		LOCK_GUARD(&upload->lock);
+		fail_locked(upload, store_report(&req));
+	} else {
+		upload->id = req.reply.upload_id;
+		req.reply.upload_id = NULL;
+	}
+	store_req_fini(&req);
+}
+
+int upload_send(struct upload *upload, struct part *part, struct range range)
+{
+	if (!upload->id && !upload_error(upload))
+		begin(upload);
+
+	LOCK_GUARD(&upload->lock);
+	while (upload->sending == PARTS_IN_FLIGHT)
+		pthread_cond_wait(&upload->part_done, &upload->lock);
+	if (upload->error)
+		return upload->error;
+	part->state = PART_SENDING;
+	part->upload = upload;
+	part->range = range;
+	part->work.run = send_part;
+	upload->sending++;
+	upload->cache->draining++;
+	workq_add(upload->cache->uploaders, &part->work);
+	return 0;
+}
+
+void upload_settle(struct upload *upload, struct part *part)
+{
+	LOCK_GUARD(&upload->lock);
+
+	while (part->state == PART_SENDING)
+		pthread_cond_wait(&upload->part_done, &upload->lock);
+}
+
+bool upload_is_open(struct upload *upload, const struct part *part)
+{
+	LOCK_GUARD(&upload->lock);
+
+	return part->state == PART_OPEN;
+}
+
+bool upload_wait_one(struct upload *upload)
+{
+	LOCK_GUARD(&upload->lock);
+
+	if (!upload->sending)
+		return false;
+	pthread_cond_wait(&upload->part_done, &upload->lock);
+	return true;
+}
+
+int upload_drain(struct upload *upload)
+{
+	while (upload_wait_one(upload))
+		;
+	return upload_error(upload);
+}
+
+/*
+ * A refused commit may yet be our own doing. If a reply was lost, the retry finds the first
+ * attempt's object; if a token was ignored, it finds an empty one with our metadata.
+ *
+ * Return: 0 if the store holds our data after all; -EAGAIN, with a new condition in @req that
+ * may point into @found; or the error.
+ */
+static int review_refusal(struct upload *upload, struct store_req *req, struct store_object *found)
+{
+	struct store_req head = { .op = STORE_HEAD, .key = req->key };
+	int ret = store_call(upload->cache->store, &head);
+	const char *write_id = fields_get(&head.reply.meta, WRITE_ID_META);
+	bool ours =
+		!ret && write_id && strcmp(write_id, fields_get(&upload->meta, WRITE_ID_META)) == 0;
+	bool as_expected = req->if_match
+				   ? !ret && strcmp(head.reply.object.etag, req->if_match) == 0
+				   : ret == -ENOENT;
+
+	*found = head.reply.object;
+	if (ours && found->size == req->size) {
+		req->reply.object = *found;
+		ret = 0;
+	} else if (as_expected) {
+		store_report(req);
+		ret = -EIO;
+	} else if (ours || ret == -ENOENT) {
+		req->if_match = ours ? found->etag : NULL;
+		req->if_absent = !ours;
+		ret = -EAGAIN;
+	} else if (ret) {
+		store_report(&head);
+	} else {
+		log_error("\"%s\" was written by someone else after we opened it", req->key);
+		ret = -ESTALE;
+	}
+	store_req_fini(&head);
+	return ret;
+}
+
+static int commit(struct upload *upload, struct store_req *req, const struct version *base,
+		  struct buf *buf)
+{
+	struct store_object found;
+	int ret = -EAGAIN;
+
+	req->if_match = base ? base->object.etag : NULL;
+	req->if_absent = !base;
+	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
+		store_req_fini(req);
+		ret = send_data(upload, req, buf);
+		if (ret == -ESTALE || ret == -ENOENT)
+			ret = review_refusal(upload, req, &found);
+		else
+			store_report(req);
+	}
+	if (!ret) {
+		upload->next->object = req->reply.object;
+		upload->next->object.size = req->size;
+	}
+	store_req_fini(req);
+	req->if_match = NULL;
+	return ret == -EAGAIN ? -ESTALE : ret;
+}
+
+int upload_put(struct upload *upload, const struct version *base, struct part *part, uint64_t size)
+{
+	struct store_req req = request(upload, STORE_PUT);
+	int ret;
+
+	req.meta = &upload->meta;
+	req.size = size;
+	if (part)
+		req.data = buf_window(part->buf, size);
+	ret = commit(upload, &req, base, part ? part->buf : NULL);
+	if (!ret && part)
+		hand_over(upload, part, (struct range){ 0, size });
+	return ret;
+}
+
+int upload_finish(struct upload *upload, const struct version *base, struct part *const *parts,
+		  unsigned count, uint64_t size)
+{
+	struct store_req req = request(upload, STORE_UPLOAD_FINISH);
+	struct store_part *receipts = calloc(count, sizeof(*receipts));
+	int ret;
+
+	if (!receipts)
+		return -ENOMEM;
+	for (unsigned i = 0; i < count; i++)
+		receipts[i] = parts[i]->receipt;
+	req.parts = receipts;
+	req.part_count = count;
+	req.size = size;
+	ret = commit(upload, &req, base, NULL);
+	free(receipts);
+	if (!ret) {
+		free(upload->id);
+		upload->id = NULL;
+	}
+	return ret;
+}
+
+void upload_abort(struct upload *upload)
+{
+	struct store_req req = request(upload, STORE_UPLOAD_ABORT);
+
+	upload_drain(upload);
+	if (!upload->id)
+		return;
+	req.timeout = MIN(upload->cache->timeout, ABORT_TIMEOUT);
+	if (store_call(upload->cache->store, &req) != -ENOENT)
+		store_report(&req);
+	store_req_fini(&req);
+	free(upload->id);
+	upload->id = NULL;
+}

@@ -1,0 +1,74 @@
+/*
+ * upload.h: the requests that make one new version of an object.
+ *
+ * Threading: one owner calls these, one at a time. Parts go up on the cache's upload threads,
+ *            and a part is theirs from upload_send() until upload_settle() has returned.
+ * Blocking:  all may wait for the store, except init, fini, error and is_open.
+ */
+#pragma once
+
+#include "version.h"
+
+/* Every commit stores "1:" and 32 random hex digits under this name. The 1 is the format. */
+#define WRITE_ID_META "s3rdmafs-write"
+
+enum part_state {
+	PART_OPEN,    /* its changes are in @buf, which mirrors the part from its start */
+	PART_SENDING, /* @buf holds all of it */
+	PART_SENT,    /* it has a receipt, and @buf has gone to the new version */
+};
+
+struct part {
+	unsigned index;
+	enum part_state state;
+	struct buf *buf; /* counted as unsaved data; may be NULL */
+	struct store_part receipt;
+
+	/* Private to the upload. */
+	struct upload *upload;
+	struct range range;
+	struct work work;
+};
+
+struct upload {
+	struct cache *cache;
+	struct version *next; /* what is being made */
+	struct fields meta;
+	char *id;	       /* of the multipart upload, once it has begun */
+	atomic_bool keep_sent; /* somebody may read the parts back */
+
+	pthread_mutex_t lock; /* guards the rest, and a part's state while it is being sent */
+	pthread_cond_t part_done;
+	unsigned sending;
+	int error; /* the first; a failed upload stays failed */
+};
+
+int upload_init(struct upload *upload, struct cache *cache, const char *key);
+void upload_fini(struct upload *upload); /* after an abort or a commit, if it had begun */
+
+int upload_error(struct upload *upload);
+
+/* Start sending @part, whose extent holds all of @range. Waits if many are on their way. */
+int upload_send(struct upload *upload, struct part *part, struct range range);
+
+/* Wait until @part is not being sent. */
+void upload_settle(struct upload *upload, struct part *part);
+bool upload_is_open(struct upload *upload, const struct part *part);
+
+/* Wait for one part to end. Return: false, at once, if none is on its way. */
+bool upload_wait_one(struct upload *upload);
+
+/* Wait for all parts to end. Return: the upload's error. */
+int upload_drain(struct upload *upload);
+
+/*
+ * Commit, if the store still holds @base (or nothing, if it is NULL or was deleted): either the
+ * one open @part of a small file, which is NULL for an empty one, or @count parts that were sent.
+ * On success @upload->next is the stored version. -ESTALE: someone else wrote first.
+ */
+int upload_put(struct upload *upload, const struct version *base, struct part *part, uint64_t size);
+int upload_finish(struct upload *upload, const struct version *base, struct part *const *parts,
+		  unsigned count, uint64_t size);
+
+/* Drain, and have the store discard the parts. Another multipart upload can then begin. */
+void upload_abort(struct upload *upload);

@@ -1,0 +1,64 @@
+/*
+ * version.h: one unchanging version of an object, and the clean pages that we hold of it.
+ *
+ * A version that is still being uploaded has no ETag yet. It holds the parts that have gone
+ * up, and what it has lost of them cannot be fetched.
+ *
+ * Ownership: reference counted.
+ * Threading: any thread. Only version_read() and version_copy() sleep.
+ */
+#pragma once
+
+#include "cache/file.h"
+#include "memory.h"
+#include "stream.h"
+
+struct version {
+	struct cache *cache;
+	struct store_object object; /* set before anybody reads through it */
+	atomic_bool gone;	    /* the store has told us that it holds another, or none */
+
+	/* Under the cache's lock. */
+	unsigned refs;
+	void *spans; /* a tsearch(3) tree */
+	pthread_cond_t settled;
+
+	char key[];
+};
+
+/* Who reads, and what becomes of the pages afterwards. */
+struct reader {
+	struct stream stream; /* under the cache's lock */
+	atomic_bool alone;    /* nobody else reads this file */
+};
+
+struct version *version_create(struct cache *cache, const char *key); /* NULL without memory */
+struct version *version_get(struct version *version);
+void version_put(struct version *version); /* takes NULL */
+void version_put_locked(struct version *version);
+
+/* Keep @buf, whose reference this takes over, as the bytes of @range. None may be held yet. */
+void version_adopt(struct version *version, struct range range, struct buf *buf);
+
+/* Return: a reference to the extent that was adopted for @range, or NULL if it was evicted. */
+struct buf *version_peek(struct version *version, struct range range);
+
+/* Drop the extents that meet @range. Nobody may be reading through the version. */
+void version_forget(struct version *version, struct range range);
+
+/*
+ * read.c: both want a range inside the object, and give -ESTALE if they need the store and it
+ * no longer has this version. A view is of at most FILE_READ_MAX bytes. Copying never waits for
+ * memory, so its caller may hold some.
+ */
+int version_read(struct version *version, struct reader *reader, struct range range,
+		 struct file_view *view);
+int version_copy(struct version *version, struct reader *reader, struct range range, char *out);
+void reader_fini(struct cache *cache, struct reader *reader);
+
+/* Add @len bytes at @skip in @buf, taking over a reference. */
+static inline void view_add(struct file_view *view, struct buf *buf, size_t skip, size_t len)
+{
+	view->bufs[view->count] = buf;
+	view->pieces[view->count++] = (struct iovec){ buf->data + skip, len };
+}

@@ -1,0 +1,60 @@
+#include "daemon.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+static int wait_for_child(pid_t child, int ready_fd)
+{
+	int status;
+	char byte;
+
+	if (TEMP_FAILURE_RETRY(read(ready_fd, &byte, 1)) == 1)
+		return EXIT_SUCCESS;
+	if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFSIGNALED(status))
+		log_error("the daemon died: %s", strsignal(WTERMSIG(status)));
+	return EXIT_FAILURE;
+}
+
+int daemon_fork(int *ready_fd, struct err *err)
+{
+	int ends[2], ret;
+	pid_t child;
+
+	if (pipe2(ends, O_CLOEXEC))
+		return err_sys(err, "pipe");
+	child = fork();
+	if (child > 0) {
+		close(ends[1]);
+		_exit(wait_for_child(child, ends[0]));
+	}
+	ret = child < 0 ? err_sys(err, "fork") : 0;
+	close(ends[0]);
+	if (ret)
+		close(ends[1]);
+	else
+		*ready_fd = ends[1];
+	return ret;
+}
+
+/* Until now we were in the command's process group, so that Ctrl-C ended the attempt. */
+void daemon_ready(int ready_fd)
+{
+	int null = open("/dev/null", O_RDWR);
+
+	setsid();
+	if (chdir("/"))
+		log_warn("cannot leave the working directory: %s", strerror(errno));
+	log_use_syslog();
+	for (int fd = STDIN_FILENO; null >= 0 && fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	if (null > STDERR_FILENO)
+		close(null);
+	if (write(ready_fd, "", 1) != 1)
+		log_warn("the command that started the mount has gone");
+	close(ready_fd);
+}

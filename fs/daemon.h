@@ -1,0 +1,13 @@
+/* daemon.h: going into the background, while the command waits to hear how the mount went. */
+#pragma once
+
+#include "base/err.h"
+
+/*
+ * Call before any thread starts. It returns only in the child, which keeps the terminal for its
+ * errors. The parent exits with 0 at daemon_ready(), or else as the child does.
+ */
+int daemon_fork(int *ready_fd, struct err *err);
+
+/* Let the parent go, along with the terminal and the working directory. Logs go to syslog. */
+void daemon_ready(int ready_fd);

@@ -1,0 +1,63 @@
+/* s3rdmafs: choose the command, and report how it went. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "config.h"
+#include "status.h"
+
+static const char usage[] =
+	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
+	"       s3rdmafs status [--json] MOUNTPOINT\n"
+	"\n"
+	"Mount an S3 bucket. Data moves by RDMA where the server can, and else by HTTP.\n"
+	"Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
+	"Unmount with \"fusermount3 -u MOUNTPOINT\".\n"
+	"\n"
+	"  -f                   stay in the foreground, and log to standard error\n"
+	"\n"
+	"Options:\n"
+	"  endpoint=URL         the store (default: AWS_ENDPOINT_URL, or else AWS)\n"
+	"  region=NAME          (default: AWS_REGION, or else us-east-1)\n"
+	"  rdma=FABRIC          auto (default), off, rc or ucx\n"
+	"  rdma_addr=ADDRESS    the NIC address on which rc listens\n"
+	"  mem=SIZE             the buffer pool (default: 1G, less on a small host)\n"
+	"  part_size=SIZE       of the first 1,000 parts of a file (default: 8M)\n"
+	"  checksum=KIND        crc32c (default), crc64nvme or off\n"
+	"  ttl=SECONDS|inf      how long names are trusted (default: 1)\n"
+	"  timeout=SECONDS      for a request and its retries (default: 60)\n"
+	"  attrs=on|off         off: chmod and the like succeed, and are not stored\n"
+	"  uid=N, gid=N, umask=MASK, ro, allow_other, debug\n";
+
+static int mount_command(int argc, char *const *argv, struct err *err)
+{
+	struct options options;
+	int ret = options_parse(argc, argv, &options, err);
+
+	if (!ret) {
+		log_init("s3rdmafs", options.debug ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
+		ret = mount_run(&options, err);
+	}
+	options_free(&options);
+	return ret;
+}
+
+int main(int argc, char **argv)
+{
+	const char *command = argc > 1 ? argv[1] : "";
+	struct err err;
+	int ret = 0;
+
+	if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)
+		fputs(usage, stdout);
+	else if (strcmp(command, "--version") == 0)
+		puts("s3rdmafs " S3RDMAFS_VERSION);
+	else if (strcmp(command, "status") == 0)
+		ret = status_command(argc - 2, argv + 2, &err);
+	else
+		ret = mount_command(argc - 1, argv + 1, &err);
+	if (ret)
+		log_error("%s", err.msg);
+	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
+}

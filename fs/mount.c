@@ -1,0 +1,121 @@
+#include "mount.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "daemon.h"
+
+static int create_cache(struct mount *mount, struct err *err)
+{
+	const struct options *options = mount->options;
+	struct cache_config config = {
+		.store = s3_store(mount->s3),
+		.fabric = s3_fabric(mount->s3),
+		.mem = options->mem,
+		.part_size = options->part_size,
+		.timeout = options->s3.timeout,
+	};
+	int ret = cache_create(&config, &mount->cache, err);
+
+	if (!ret || config.fabric == fabric_http())
+		return ret;
+	if (options->fabric)
+		return err_wrap(err, ret, "cannot use rdma=%s", options->fabric->name);
+	err_prefix(err, "%s", config.fabric->ops->name);
+	s3_drop_fabric(mount->s3, err->msg);
+	config.fabric = fabric_http();
+	return cache_create(&config, &mount->cache, err);
+}
+
+static int create_namespace(struct mount *mount, struct err *err)
+{
+	const struct options *options = mount->options;
+	struct ns_config config = {
+		.store = s3_store(mount->s3),
+		.cache = mount->cache,
+		.ttl = options->ttl,
+		.uid = options->uid,
+		.gid = options->gid,
+		.umask = options->umask,
+	};
+
+	return ns_create(&config, &mount->ns) ? err_nomem(err) : 0;
+}
+
+static int negotiate(struct mount *mount, struct err *err)
+{
+	const struct options *options = mount->options;
+	struct s3_rdma_config config = {
+		.fabric = options->fabric,
+		.rdma_addr = options->rdma_addr.sa.sa_family ? &options->rdma_addr : NULL,
+		.read_only = options->read_only,
+	};
+
+	return options->rdma_off ? 0 : s3_negotiate(mount->s3, &config, err);
+}
+
+static int serve(struct mount *mount, struct err *err)
+{
+	int ret = s3_open(&mount->options->s3, &mount->s3, err), unsaved;
+
+	if (ret)
+		return ret;
+	ret = negotiate(mount, err);
+	if (!ret)
+		ret = create_cache(mount, err);
+	if (ret)
+		goto out_s3;
+	ret = create_namespace(mount, err);
+	if (ret)
+		goto out_cache;
+
+	ret = session_run(mount, err);
+	unsaved = ns_close_all(mount->ns);
+	if (!ret && unsaved)
+		ret = err_set(err, unsaved, "not every open file was stored: %s",
+			      strerror(-unsaved));
+	ns_destroy(mount->ns);
+out_cache:
+	s3_cancel_all(mount->s3); /* only read-ahead can be left */
+	cache_destroy(mount->cache);
+out_s3:
+	s3_close(mount->s3);
+	return ret;
+}
+
+/* The daemon leaves its working directory, so it must not keep a path that is relative to it. */
+static int resolve(const char *what, const char *path, mode_t type, char **out, struct err *err)
+{
+	struct stat st;
+
+	*out = realpath(path, NULL);
+	if (!*out || stat(*out, &st))
+		return err_sys(err, "%s \"%s\"", what, path);
+	if ((st.st_mode & S_IFMT) != type)
+		return err_set(err, -EINVAL, "%s \"%s\" is not a %s", what, path,
+			       type == S_IFDIR ? "directory" : "file");
+	return 0;
+}
+
+int mount_run(const struct options *given, struct err *err)
+{
+	struct options options = *given;
+	struct mount mount = { .options = &options, .ready_fd = -1 };
+	char *mountpoint, *ca_bundle = NULL;
+	int ret = resolve("mount point", options.mountpoint, S_IFDIR, &mountpoint, err);
+
+	if (!ret && options.s3.ca_bundle)
+		ret = resolve("AWS_CA_BUNDLE", options.s3.ca_bundle, S_IFREG, &ca_bundle, err);
+	options.mountpoint = mountpoint;
+	options.s3.ca_bundle = ca_bundle;
+	signal(SIGPIPE, SIG_IGN);
+	if (!ret && !options.foreground)
+		ret = daemon_fork(&mount.ready_fd, err);
+	if (!ret)
+		ret = serve(&mount, err);
+	free(ca_bundle);
+	free(mountpoint);
+	return ret;
+}

@@ -1,0 +1,19 @@
+/* mount.h: one mount: the layers put together, and served through FUSE. */
+#pragma once
+
+#include "ns.h"
+#include "options.h"
+
+struct mount {
+	const struct options *options; /* with absolute paths */
+	struct s3 *s3;
+	struct cache *cache;
+	struct ns *ns;
+	int ready_fd; /* for daemon_ready(), or -1 in the foreground */
+};
+
+/* Mount, serve until unmounted or told to stop, and commit what is left. */
+int mount_run(const struct options *given, struct err *err);
+
+/* session.c: the FUSE part of that, up to and including the unmount. */
+int session_run(struct mount *mount, struct err *err);

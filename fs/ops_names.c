@@ -1,0 +1,242 @@
+/* The operations on names and directories. */
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "ops.h"
+#include "status.h"
+
+/* A bucket has no size, but programs that check for room must find some. */
+#define CLAIMED_CAPACITY (1024 * TIB)
+#define CLAIMED_BLOCK_SIZE (4 * KIB)
+
+#define LONGEST_TIMEOUT (INT32_MAX * SEC)
+
+/* The attributes of a saved file change only through the kernel, which then drops its copy. */
+struct fuse_entry_param entry_param(const struct ns_entry *entry)
+{
+	return (struct fuse_entry_param){
+		.ino = (uintptr_t)entry->inode,
+		.attr = entry->attr,
+		.attr_timeout = entry->attr_stable ? (double)LONGEST_TIMEOUT / SEC : 0,
+		.entry_timeout = (double)MIN(entry->name_ttl, LONGEST_TIMEOUT) / SEC,
+	};
+}
+
+static void reply_entry(fuse_req_t req, int result, const struct ns_entry *entry)
+{
+	struct ns *ns = ns_of(req);
+	struct fuse_entry_param param;
+
+	if (result) {
+		fuse_reply_err(req, -result);
+		return;
+	}
+	param = entry_param(entry);
+	if (fuse_reply_entry(req, &param) && entry->inode)
+		ns_forget(ns, entry->inode, 1);
+}
+
+void reply_attr(fuse_req_t req, struct inode *inode)
+{
+	struct ns_entry entry;
+	int ret = ns_getattr(ns_of(req), inode, &entry);
+
+	if (ret)
+		fuse_reply_err(req, -ret);
+	else
+		fuse_reply_attr(req, &entry.attr, entry_param(&entry).attr_timeout);
+}
+
+static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+	struct ns_entry entry = { 0 };
+	int ret = ns_lookup(ns_of(req), inode_of(req, parent), name, &entry);
+
+	/* An entry without an inode lets the kernel remember the absence. */
+	reply_entry(req, ret == -ENOENT ? 0 : ret, &entry);
+}
+
+static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)
+{
+	ns_forget(ns_of(req), inode_of(req, node), lookups);
+	fuse_reply_none(req);
+}
+
+static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
+{
+	reply_attr(req, inode_of(req, node));
+}
+
+static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
+{
+	struct ns_entry entry;
+
+	reply_entry(req, ns_mkdir(ns_of(req), inode_of(req, parent), name, &entry), &entry);
+}
+
+static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+	fuse_reply_err(req, -ns_unlink(ns_of(req), inode_of(req, parent), name));
+}
+
+static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+	fuse_reply_err(req, -ns_rmdir(ns_of(req), inode_of(req, parent), name));
+}
+
+static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
+{
+	fuse_reply_err(req, EPERM);
+}
+
+static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char *name)
+{
+	fuse_reply_err(req, EPERM);
+}
+
+static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
+{
+	fuse_reply_err(req, EOPNOTSUPP);
+}
+
+static void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
+		      const char *new_name, unsigned flags)
+{
+	fuse_reply_err(req, EOPNOTSUPP);
+}
+
+static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
+{
+	struct ns *ns = ns_of(req);
+	struct ns_dir *handle;
+	int ret = ns_opendir(ns, inode_of(req, node), &handle);
+
+	if (ret) {
+		fuse_reply_err(req, -ret);
+		return;
+	}
+	fi->fh = (uintptr_t)handle;
+	if (fuse_reply_open(req, fi))
+		ns_closedir(ns, handle);
+}
+
+static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
+{
+	ns_closedir(ns_of(req), (struct ns_dir *)(uintptr_t)fi->fh);
+	fuse_reply_err(req, 0);
+}
+
+/* Return: the size of the entry, which has been written only if that is within @room. */
+static size_t add_dirent(fuse_req_t req, char *out, size_t room, const struct ns_dirent *dirent,
+			 off_t next, bool plus)
+{
+	struct fuse_entry_param param = entry_param(&dirent->entry);
+
+	return plus ? fuse_add_direntry_plus(req, out, room, dirent->name, &param, next)
+		    : fuse_add_direntry(req, out, room, dirent->name, &param.attr, next);
+}
+
+/* Names that are at hand go out at once, so an error never comes after an entry was looked up. */
+static void read_directory(fuse_req_t req, size_t size, off_t off, struct fuse_file_info *fi,
+			   bool plus)
+{
+	struct ns_dir *handle = (struct ns_dir *)(uintptr_t)fi->fh;
+	char *out = malloc(size);
+	int ret = out ? 0 : -ENOMEM;
+	size_t used = 0;
+
+	while (!ret) {
+		struct ns_dirent dirent;
+		size_t len;
+
+		/* "." and ".." alone would use up the kernel's first request, which is the plus
+		 * one. */
+		ret = ns_readdir(ns_of(req), handle, off, plus, !used || off == NS_DOT_ENTRIES,
+				 &dirent);
+		if (ret)
+			break;
+		len = add_dirent(req, out + used, size - used, &dirent, ++off, plus);
+		if (len > size - used) {
+			if (dirent.entry.inode)
+				ns_forget(ns_of(req), dirent.entry.inode, 1);
+			break;
+		}
+		used += len;
+	}
+	if (ret && ret != -ENOENT && ret != -EAGAIN)
+		fuse_reply_err(req, -ret);
+	else
+		fuse_reply_buf(req, out, used);
+	free(out);
+}
+
+static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
+		       struct fuse_file_info *fi)
+{
+	read_directory(req, size, off, fi, false);
+}
+
+static void op_readdirplus(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
+			   struct fuse_file_info *fi)
+{
+	read_directory(req, size, off, fi, true);
+}
+
+/* Names are stored as they change, so there is nothing to wait for. */
+static void op_fsyncdir(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
+{
+	fuse_reply_err(req, 0);
+}
+
+static void op_statfs(fuse_req_t req, fuse_ino_t node)
+{
+	uint64_t blocks = CLAIMED_CAPACITY / CLAIMED_BLOCK_SIZE;
+	struct statvfs st = {
+		.f_bsize = CLAIMED_BLOCK_SIZE,
+		.f_frsize = CLAIMED_BLOCK_SIZE,
+		.f_blocks = blocks,
+		.f_bfree = blocks,
+		.f_bavail = blocks,
+		.f_files = blocks,
+		.f_ffree = blocks,
+		.f_namemax = NAME_MAX,
+	};
+
+	fuse_reply_statfs(req, &st);
+}
+
+static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
+		     struct fuse_file_info *fi, unsigned flags, const void *in, size_t in_size,
+		     size_t out_size)
+{
+	struct status_text text;
+	int ret = cmd == STATUS_IOCTL ? status_collect(mount_of(req), &text) : -ENOTTY;
+
+	if (ret)
+		fuse_reply_err(req, -ret);
+	else
+		fuse_reply_ioctl(req, 0, &text, sizeof(text));
+}
+
+void ops_add_names(struct fuse_lowlevel_ops *ops)
+{
+	ops->lookup = op_lookup;
+	ops->forget = op_forget;
+	ops->getattr = op_getattr;
+	ops->mkdir = op_mkdir;
+	ops->unlink = op_unlink;
+	ops->rmdir = op_rmdir;
+	ops->mknod = op_mknod;
+	ops->link = op_link;
+	ops->symlink = op_symlink;
+	ops->rename = op_rename;
+	ops->opendir = op_opendir;
+	ops->releasedir = op_releasedir;
+	ops->readdir = op_readdir;
+	ops->readdirplus = op_readdirplus;
+	ops->fsyncdir = op_fsyncdir;
+	ops->statfs = op_statfs;
+	ops->ioctl = op_ioctl;
+}

@@ -1,0 +1,312 @@
+#include "options.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "cache/cache.h"
+#include "hostmem.h"
+
+#define DEFAULT_MEM GIB
+#define DEFAULT_PART_SIZE (8 * MIB)
+#define DEFAULT_TTL SEC
+#define DEFAULT_TIMEOUT (60 * SEC)
+#define TIMEOUT_MAX (86400 * SEC)
+
+/* Return: a copy that lasts as long as @options, or NULL. */
+static char *keep(struct options *options, const char *text, size_t len)
+{
+	fields_addn(&options->strings, "", 0, text, len);
+	if (fields_error(&options->strings))
+		return NULL;
+	return options->strings.items[options->strings.count - 1].value;
+}
+
+/* The setters return whether the value is a good one. */
+static bool set_endpoint(struct options *options, const char *value)
+{
+	options->s3.endpoint = value;
+	return *value;
+}
+
+static bool set_region(struct options *options, const char *value)
+{
+	options->s3.region = value;
+	return *value;
+}
+
+static bool set_rdma(struct options *options, const char *value)
+{
+	options->rdma_off = strcmp(value, "off") == 0;
+	options->fabric = fabric_by_name(value);
+	return options->rdma_off || options->fabric || strcmp(value, "auto") == 0;
+}
+
+static bool set_rdma_addr(struct options *options, const char *value)
+{
+	return net_addr_parse(value, 0, &options->rdma_addr) == 0;
+}
+
+static bool set_mem(struct options *options, const char *value)
+{
+	return parse_size(value, &options->mem) == 0 && options->mem && options->mem <= 64 * TIB;
+}
+
+static bool set_part_size(struct options *options, const char *value)
+{
+	return parse_size(value, &options->part_size) == 0 &&
+	       options->part_size >= CACHE_PART_MIN && options->part_size <= CACHE_PART_MAX &&
+	       options->part_size % CACHE_PART_UNIT == 0;
+}
+
+static bool set_checksum(struct options *options, const char *value)
+{
+	options->s3.checksum = checksum_by_name(value);
+	return options->s3.checksum == CHECKSUM_CRC32C ||
+	       options->s3.checksum == CHECKSUM_CRC64NVME || strcmp(value, "off") == 0;
+}
+
+static bool set_ttl(struct options *options, const char *value)
+{
+	return parse_seconds(value, &options->ttl) == 0;
+}
+
+static bool set_timeout(struct options *options, const char *value)
+{
+	return parse_seconds(value, &options->s3.timeout) == 0 && options->s3.timeout >= SEC &&
+	       options->s3.timeout <= TIMEOUT_MAX;
+}
+
+static bool parse_u32(const char *value, unsigned base, uint32_t max, uint32_t *out)
+{
+	uint64_t number;
+
+	if (parse_digits(value, strlen(value), base, &number) || number > max)
+		return false;
+	*out = number;
+	return true;
+}
+
+static bool set_uid(struct options *options, const char *value)
+{
+	return parse_u32(value, 10, UINT32_MAX - 1, &options->uid);
+}
+
+static bool set_gid(struct options *options, const char *value)
+{
+	return parse_u32(value, 10, UINT32_MAX - 1, &options->gid);
+}
+
+static bool set_umask(struct options *options, const char *value)
+{
+	return parse_u32(value, 8, 0777, &options->umask);
+}
+
+static bool set_attrs(struct options *options, const char *value)
+{
+	options->attrs = strcmp(value, "on") == 0;
+	return options->attrs || strcmp(value, "off") == 0;
+}
+
+static const struct setting {
+	const char *name;
+	bool (*set)(struct options *options, const char *value);
+	const char *wanted;
+} settings[] = {
+	{ "endpoint", set_endpoint, "a URL" },
+	{ "region", set_region, "a region's name" },
+	{ "rdma", set_rdma, "auto, off, rc or ucx" },
+	{ "rdma_addr", set_rdma_addr, "an IPv4 or IPv6 address" },
+	{ "mem", set_mem, "a size, such as 512M" },
+	{ "part_size", set_part_size, "a whole number of MiB from 5M to 1G" },
+	{ "checksum", set_checksum, "crc32c, crc64nvme or off" },
+	{ "ttl", set_ttl, "seconds, or inf" },
+	{ "timeout", set_timeout, "seconds, from 1 to 86400" },
+	{ "uid", set_uid, "a user's number" },
+	{ "gid", set_gid, "a group's number" },
+	{ "umask", set_umask, "an octal mask, such as 022" },
+	{ "attrs", set_attrs, "on or off" },
+};
+
+static bool set_flag(struct options *options, const char *name)
+{
+	if (strcmp(name, "ro") == 0 || strcmp(name, "rw") == 0)
+		options->read_only = strcmp(name, "ro") == 0;
+	else if (strcmp(name, "allow_other") == 0)
+		options->allow_other = true;
+	else if (strcmp(name, "debug") == 0)
+		options->debug = true;
+	else
+		return false;
+	return true;
+}
+
+static int set_option(struct options *options, char *value, struct err *err)
+{
+	const char *name = strsep(&value, "=");
+
+	for (const struct setting *s = settings; s < settings + ARRAY_SIZE(settings); s++) {
+		if (strcmp(s->name, name) != 0)
+			continue;
+		if (!value)
+			return err_set(err, -EINVAL, "option %s needs a value: %s", name,
+				       s->wanted);
+		if (!s->set(options, value))
+			return err_set(err, -EINVAL, "%s=%s: expected %s", name, value, s->wanted);
+		return 0;
+	}
+	if (!set_flag(options, name))
+		return err_set(err, -EINVAL, "unknown option \"%s\"; see s3rdmafs --help", name);
+	return value ? err_set(err, -EINVAL, "option %s takes no value", name) : 0;
+}
+
+static int set_options(struct options *options, const char *list, struct err *err)
+{
+	char *rest;
+	int ret = 0;
+
+	if (!list)
+		return err_set(err, -EINVAL, "-o needs a list of options");
+	rest = keep(options, list, strlen(list));
+	if (!rest)
+		return err_nomem(err);
+	while (rest && !ret) {
+		char *option = strsep(&rest, ",");
+
+		ret = *option ? set_option(options, option, err) : 0;
+	}
+	return ret;
+}
+
+static int parse_arguments(int argc, char *const *argv, struct options *options, struct err *err)
+{
+	int ret = 0;
+
+	for (int i = 0; i < argc && !ret; i++) {
+		const char *arg = argv[i];
+
+		if (strcmp(arg, "-f") == 0)
+			options->foreground = true;
+		else if (strcmp(arg, "-o") == 0)
+			ret = set_options(options, ++i < argc ? argv[i] : NULL, err);
+		else if (skip_prefix(arg, "-o"))
+			ret = set_options(options, arg + 2, err);
+		else if (*arg == '-' || options->mountpoint)
+			ret = err_set(err, -EINVAL, "unexpected \"%s\"; see s3rdmafs --help", arg);
+		else
+			*(options->source ? &options->mountpoint : &options->source) = arg;
+	}
+	if (!ret && !options->mountpoint)
+		ret = err_set(err, -EINVAL,
+			      "expected s3://BUCKET and a mount point; see s3rdmafs --help");
+	return ret;
+}
+
+static bool is_plain_name(const char *name)
+{
+	if (!isalnum((unsigned char)*name))
+		return false;
+	while (isalnum((unsigned char)*name) || (*name && strchr("-._", *name)))
+		name++;
+	return !*name;
+}
+
+static int parse_source(struct options *options, struct err *err)
+{
+	const char *bucket = skip_prefix(options->source, "s3://"), *prefix;
+	char *copy;
+	size_t len;
+
+	if (!bucket)
+		return err_set(err, -EINVAL, "\"%s\": expected s3://BUCKET[/PREFIX]",
+			       options->source);
+	prefix = strchrnul(bucket, '/');
+	options->s3.bucket = keep(options, bucket, prefix - bucket);
+	prefix += strspn(prefix, "/");
+	for (len = strlen(prefix); len && prefix[len - 1] == '/';)
+		len--;
+	copy = keep(options, prefix, len + 1);
+	if (!copy)
+		return err_nomem(err);
+	copy[len] = len ? '/' : '\0';
+	options->s3.prefix = copy;
+	if (!is_plain_name(options->s3.bucket))
+		return err_set(err, -EINVAL, "\"%s\" is not a bucket's name", options->s3.bucket);
+	return utf8_valid(copy) ? 0 : err_set(err, -EINVAL, "the prefix is not valid UTF-8");
+}
+
+/* @chosen if there is one, or else the variable @name, which counts as unset if it is empty. */
+static const char *or_env(const char *chosen, const char *name)
+{
+	const char *value = chosen ? chosen : getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static int read_environment(struct options *options, struct err *err)
+{
+	struct s3_config *s3 = &options->s3;
+
+	s3->access_key = or_env(NULL, "AWS_ACCESS_KEY_ID");
+	s3->secret_key = or_env(NULL, "AWS_SECRET_ACCESS_KEY");
+	s3->session_token = or_env(NULL, "AWS_SESSION_TOKEN");
+	s3->ca_bundle = or_env(NULL, "AWS_CA_BUNDLE");
+	s3->endpoint = or_env(or_env(s3->endpoint, "AWS_ENDPOINT_URL_S3"), "AWS_ENDPOINT_URL");
+	s3->region = or_env(or_env(s3->region, "AWS_REGION"), "AWS_DEFAULT_REGION");
+	if (!s3->region)
+		s3->region = "us-east-1";
+	if (!is_plain_name(s3->region))
+		return err_set(err, -EINVAL, "\"%s\" is not a region's name", s3->region);
+	if (!s3->access_key || !s3->secret_key)
+		return err_set(err, -EINVAL,
+			       "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+	if (!s3->endpoint) {
+		fields_addf(&options->strings, "endpoint", "https://s3.%s.amazonaws.com",
+			    s3->region);
+		s3->endpoint = fields_get(&options->strings, "endpoint");
+	}
+	return s3->endpoint ? 0 : err_nomem(err);
+}
+
+static int size_pool(struct options *options, struct err *err)
+{
+	uint64_t least = cache_min_mem(options->part_size);
+
+	if (!options->mem)
+		options->mem = MAX(align_down(MIN(DEFAULT_MEM, host_memory() / 4), MIB), least);
+	if (options->mem < least)
+		return err_set(err, -EINVAL,
+			       "mem must be at least %" PRIu64 "M for parts of %" PRIu64 "M",
+			       least / MIB, options->part_size / MIB);
+	return 0;
+}
+
+int options_parse(int argc, char *const *argv, struct options *out, struct err *err)
+{
+	int ret;
+
+	*out = (struct options){
+		.s3 = { .checksum = CHECKSUM_CRC32C, .timeout = DEFAULT_TIMEOUT },
+		.part_size = DEFAULT_PART_SIZE,
+		.ttl = DEFAULT_TTL,
+		.uid = getuid(),
+		.gid = getgid(),
+		.umask = 022,
+		.attrs = true,
+	};
+	ret = parse_arguments(argc, argv, out, err);
+	if (!ret)
+		ret = parse_source(out, err);
+	if (!ret)
+		ret = size_pool(out, err);
+	return ret ? ret : read_environment(out, err);
+}
+
+void options_free(struct options *options)
+{
+	fields_free(&options->strings);
+}

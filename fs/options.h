@@ -1,0 +1,29 @@
+/* options.h: what the command line and the environment ask of a mount. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "transport/s3.h"
+
+struct options {
+	const char *source, *mountpoint;
+	bool foreground, debug;
+
+	struct s3_config s3;
+	bool rdma_off;
+	const struct fabric_ops *fabric; /* NULL for rdma=auto */
+	union net_addr rdma_addr;	 /* AF_UNSPEC if not given */
+
+	uint64_t mem, part_size;
+	int64_t ttl;
+	uid_t uid;
+	gid_t gid;
+	mode_t umask;
+	bool attrs, read_only, allow_other;
+
+	struct fields strings; /* owns those above that are not from @argv or the environment */
+};
+
+/* Parse the arguments after the program's name. Call options_free() whatever the result. */
+int options_parse(int argc, char *const *argv, struct options *out, struct err *err);
+void options_free(struct options *options);

@@ -1,0 +1,125 @@
+/* The FUSE session: mounting, the threads that serve it, and unmounting. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "daemon.h"
+#include "ops.h"
+
+/* A request keeps its thread while it waits for the store, so there have to be many. */
+enum {
+	MAX_THREADS = 256,
+	MAX_IDLE_THREADS = 32,
+	MAX_BACKGROUND = 64
+};
+
+static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
+{
+	char message[512];
+
+	vsnprintf(message, sizeof(message), fmt, args);
+	message[strcspn(message, "\n")] = '\0';
+	log_write(level <= FUSE_LOG_WARNING ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s", message);
+}
+
+static void op_init(void *data, struct fuse_conn_info *conn)
+{
+	struct mount *mount = data;
+	struct s3_status status;
+
+	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
+	/* A read is as large as a write may be. */
+	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
+	if (mount->ready_fd >= 0)
+		daemon_ready(mount->ready_fd);
+	s3_status(mount->s3, &status);
+	log_info("mounted %s on %s, by %s%s%s", mount->options->source, mount->options->mountpoint,
+		 status.transport, *status.reason.msg ? ": " : "", status.reason.msg);
+}
+
+#if FUSE_USE_VERSION >= 312
+static int run_threads(struct fuse_session *session)
+{
+	struct fuse_loop_config *config = fuse_loop_cfg_create();
+	int ret;
+
+	if (!config)
+		return -ENOMEM;
+	fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
+	fuse_loop_cfg_set_idle_threads(config, MAX_IDLE_THREADS);
+	ret = fuse_session_loop_mt(session, config);
+	fuse_loop_cfg_destroy(config);
+	return ret;
+}
+#else
+static int run_threads(struct fuse_session *session)
+{
+	struct fuse_loop_config config = { .max_idle_threads = MAX_IDLE_THREADS };
+
+	return fuse_session_loop_mt(session, &config);
+}
+#endif
+
+static struct fuse_session *create_session(struct mount *mount)
+{
+	const struct options *options = mount->options;
+	struct fuse_lowlevel_ops ops = { .init = op_init };
+	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	struct fuse_session *session = NULL;
+	struct strbuf name = { 0 };
+	char *list = NULL;
+
+	ops_add_names(&ops);
+	ops_add_files(&ops);
+	strbuf_printf(&name, "fsname=%s", options->source);
+	if (!strbuf_error(&name) && !fuse_opt_add_opt_escaped(&list, name.data) &&
+	    !fuse_opt_add_opt(&list, "subtype=s3rdmafs,noatime") &&
+	    !fuse_opt_add_opt(&list, options->read_only ? "ro" : "rw") &&
+	    !(options->allow_other && fuse_opt_add_opt(&list, "allow_other,default_permissions")) &&
+	    !fuse_opt_add_arg(&args, "s3rdmafs") && !fuse_opt_add_arg(&args, "-o") &&
+	    !fuse_opt_add_arg(&args, list))
+		session = fuse_session_new(&args, &ops, sizeof(ops), mount);
+	fuse_opt_free_args(&args);
+	free(list);
+	strbuf_free(&name);
+	return session;
+}
+
+/* libfuse takes only the signals that nobody has, and UCX takes SIGHUP for its debugging. */
+static int handle_signals(struct fuse_session *session)
+{
+	if (signal(SIGHUP, SIG_DFL) == SIG_IGN)
+		signal(SIGHUP, SIG_IGN); /* nohup */
+	return fuse_set_signal_handlers(session);
+}
+
+int session_run(struct mount *mount, struct err *err)
+{
+	const char *mountpoint = mount->options->mountpoint;
+	struct fuse_session *session;
+	int ret;
+
+	fuse_set_log_func(on_fuse_log);
+	session = create_session(mount);
+	if (!session)
+		return err_set(err, -EIO, "cannot start a FUSE session");
+	if (handle_signals(session)) {
+		ret = err_set(err, -EIO, "cannot set the signal handlers");
+		goto out_session;
+	}
+	if (fuse_session_mount(session, mountpoint)) {
+		ret = err_set(err, -EIO, "cannot mount on \"%s\"", mountpoint);
+		goto out_signals;
+	}
+	ret = run_threads(session); /* positive for the signal that ended it */
+	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;
+	fuse_session_unmount(session);
+out_signals:
+	fuse_remove_signal_handlers(session);
+	signal(SIGPIPE, SIG_IGN); /* there are commits still to come */
+out_session:
+	fuse_session_destroy(session);
+	return ret;
+}

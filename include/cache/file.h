@@ -1,0 +1,85 @@
+/*
+ * file.h: the bytes of one file: a version of an object, and the changes not yet committed.
+ *
+ * A file follows its own commits and no others. If someone else replaces the object, the file
+ * is outdated, and the caller makes a new one.
+ *
+ * Once an upload has failed, the changes are gone and every later call fails the same way.
+ *
+ * Threading: any thread. Changes to one file take turns.
+ * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait
+ *            for memory or the store, each time with a deadline.
+ */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "cache/cache.h"
+
+#define FILE_READ_MAX (4 * MIB)
+#define FILE_VIEW_PIECES 32
+
+struct file;
+struct file_handle;
+
+enum file_access {
+	FILE_READ = 1,
+	FILE_WRITE = 2
+};
+
+struct file_state {
+	uint64_t size;
+	struct timespec mtime;
+	bool unsaved;
+	bool broken;		    /* an upload failed, or a read found the object replaced */
+	int error;		    /* of the upload that failed */
+	int64_t stored_at;	    /* when our last commit ended, by clock_now(); or 0 */
+	char etag[STORE_ETAG_SIZE]; /* empty if the store has never held the file */
+};
+
+/* The pool's own pages, held until file_view_release(). */
+struct file_view {
+	unsigned count;
+	struct iovec pieces[FILE_VIEW_PIECES];
+	struct buf *bufs[FILE_VIEW_PIECES];
+};
+
+/* Quick. With no @object the file is new, empty and unsaved. */
+int file_create(struct cache *cache, const char *key, const struct store_object *object,
+		struct file **out);
+
+/* Quick. No handle may be left. */
+void file_destroy(struct file *file);
+
+void file_state(struct file *file, struct file_state *out); /* quick */
+
+/* Quick. @access is a mask of enum file_access. */
+int file_open(struct file *file, unsigned access, struct file_handle **out);
+
+/* Frees the handle. The last writer's close commits whatever is unsaved, and returns the result. */
+int file_close(struct file_handle *handle);
+
+/* Gives all @len bytes, or all up to the end of the file, or an error. */
+int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view);
+void file_view_release(struct file_view *view);
+
+/*
+ * Return: the bytes taken, which are fewer than @len only if the rest would fail.
+ * -EFBIG: past what the part grid or the pool can hold.
+ * -ENOSPC: the pool is full of changes that cannot be uploaded yet.
+ */
+ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
+int file_truncate(struct file_handle *handle, uint64_t size);
+
+/* Make the time now. -EOPNOTSUPP if that would take uploading unchanged data. */
+int file_touch(struct file_handle *handle);
+
+/*
+ * What close(2) needs: commit, unless the handle is read-only, or all that has happened is a
+ * truncation to nothing. Shells and dd close a duplicate between that and their first write.
+ */
+int file_flush(struct file_handle *handle);
+int file_sync(struct file_handle *handle);
+
+/* Delete the object. Open handles go on with what memory holds, and nothing more is stored. */
+int file_remove(struct file *file);
