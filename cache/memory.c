@@ -5,18 +5,18 @@
 #include "base/thread.h"
 #include "span.h"
 
-static struct buf *take_or_evict_locked(struct cache *cache, size_t len)
+static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned flags)
 {
 	struct buf *buf;
 
-	while (!(buf = pool_take(cache->pool, len, false)) && cache->lru)
+	while (!(buf = pool_take(cache->pool, len, flags)) && cache->lru)
 		span_drop_locked(cache->lru);
-	return buf ? buf : pool_take(cache->pool, len, true);
+	return buf ? buf : pool_take(cache->pool, len, flags | POOL_LAST_RESORT);
 }
 
 struct buf *memory_try_locked(struct cache *cache, size_t len)
 {
-	return cache->waiters ? NULL : take_or_evict_locked(cache, len);
+	return cache->waiters ? NULL : take_or_evict_locked(cache, len, 0);
 }
 
 int memory_take(struct cache *cache, size_t len, struct buf **out)
@@ -30,7 +30,7 @@ int memory_take(struct cache *cache, size_t len, struct buf **out)
 	for (;;) {
 		uint64_t seen = event_count(&cache->changed);
 
-		buf = take_or_evict_locked(cache, len);
+		buf = take_or_evict_locked(cache, len, 0);
 		if (buf || clock_now() >= deadline)
 			break;
 		pthread_mutex_unlock(&cache->lock);
@@ -47,20 +47,31 @@ int memory_take(struct cache *cache, size_t len, struct buf **out)
 	return 0;
 }
 
-bool memory_reserve_dirty(struct cache *cache, size_t len, bool overdraw)
+int memory_try_dirty(struct cache *cache, size_t len, struct buf **out)
 {
-	uint64_t held = cache->dirty_held, size = pool_extent_size(len);
+	LOCK_GUARD(&cache->lock);
 
-	do {
-		if (!overdraw && held + size > cache->mem / 4 * 3)
-			return false;
-	} while (!atomic_compare_exchange_weak(&cache->dirty_held, &held, held + size));
-	return true;
+	if (cache->dirty_held + pool_extent_size(len) > cache->mem / 4 * 3)
+		return -EDQUOT;
+	*out = take_or_evict_locked(cache, len, POOL_LASTING);
+	if (!*out)
+		return -ENOSPC;
+	cache->dirty_held += (*out)->len;
+	return 0;
+}
+
+int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out)
+{
+	int ret = memory_take(cache, len, out);
+
+	if (!ret)
+		cache->dirty_held += (*out)->len;
+	return ret;
 }
 
 void memory_release_dirty(struct cache *cache, size_t len)
 {
-	cache->dirty_held -= pool_extent_size(len);
+	cache->dirty_held -= len;
 	cache->dirty_releases++;
 	event_signal(&cache->changed);
 }

@@ -28,9 +28,11 @@ struct cache {
 	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents */
 	atomic_uint draining; /* uploads under way, which will release some */
 
+	atomic_uint fetches; /* under way; changes under the lock */
+
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */
 	struct span *lru;     /* clean and idle, the oldest first */
-	unsigned waiters, fetches, streams;
+	unsigned waiters, streams;
 };
 
 /* Return: an extent, or NULL if that would take waiting or somebody else waits. */
@@ -40,8 +42,13 @@ struct buf *memory_try_locked(struct cache *cache, size_t len);
 int memory_take(struct cache *cache, size_t len, struct buf **out);
 
 /*
- * Count an extent for @len bytes as unsaved data. If that would pass their share, fail, unless
- * it is for a commit that has no other way to go on.
+ * Take an extent for unsaved data, without waiting. Return: 0; -EDQUOT if such data has its whole
+ * share; or -ENOSPC if the room is there, but is in use or in pieces.
  */
-bool memory_reserve_dirty(struct cache *cache, size_t len, bool overdraw);
+int memory_try_dirty(struct cache *cache, size_t len, struct buf **out);
+
+/* The same for a commit, which soon gives it back, and so may pass the share and wait. */
+int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out);
+
+/* An extent of @len bytes from either has been freed, or has turned clean. */
 void memory_release_dirty(struct cache *cache, size_t len);

@@ -76,27 +76,53 @@ static int send_idle_part(struct draft *draft, const struct part *spared)
 	return 0;
 }
 
-static int reserve_for_write(struct draft *draft, const struct part *part, size_t len)
+static uint64_t held_by(struct draft *draft)
+{
+	uint64_t held = 0;
+
+	for (unsigned i = 0; i < draft->slots; i++) {
+		const struct part *part = draft_settled_part(draft, i);
+
+		held += part && part->buf ? part->buf->len : 0;
+	}
+	return held;
+}
+
+/* How long it is worth waiting, after the last sign of progress, given why there was no room. */
+static int64_t patience(struct draft *draft, int shortage)
 {
 	struct cache *cache = draft->cache;
-	int64_t deadline = 0;
-	uint64_t releases = 0;
+
+	if (cache->draining || (shortage == -ENOSPC && cache->fetches))
+		return cache->timeout;
+	if (shortage == -EDQUOT && held_by(draft) == cache->dirty_held)
+		return 0;
+	return MIN(cache->timeout, IDLE_WAIT_MAX);
+}
+
+static int take_for_write(struct draft *draft, const struct part *part, size_t len,
+			  struct buf **out)
+{
+	struct cache *cache = draft->cache;
+	uint64_t releases = cache->dirty_releases;
+	int64_t idle_since = clock_now(), wait;
 
 	for (;;) {
 		uint64_t seen = event_count(&cache->changed);
-		int ret = upload_error(&draft->upload);
+		int shortage = memory_try_dirty(cache, len, out), ret;
 
-		if (ret || memory_reserve_dirty(cache, len, false))
-			return ret;
-		ret = cache->draining ? 0 : send_idle_part(draft, part);
+		if (!shortage)
+			return 0;
+		ret = cache->draining ? upload_error(&draft->upload) : send_idle_part(draft, part);
 		if (ret)
 			return ret;
-		if (!deadline || cache->draining || cache->dirty_releases != releases)
-			deadline = clock_now() + MIN(cache->timeout, IDLE_WAIT_MAX);
-		else if (clock_now() >= deadline)
+		wait = patience(draft, shortage);
+		if (cache->draining || cache->dirty_releases != releases)
+			idle_since = clock_now();
+		else if (clock_now() >= idle_since + wait)
 			break;
 		releases = cache->dirty_releases;
-		event_wait(&cache->changed, seen, deadline);
+		event_wait(&cache->changed, seen, idle_since + wait);
 	}
 	log_error(
 		"\"%s\": the pool is full of unsaved data that cannot be uploaded yet; raise mem=",
@@ -105,35 +131,19 @@ static int reserve_for_write(struct draft *draft, const struct part *part, size_
 }
 
 /* A commit frees memory, so it waits for no other file's. It overdraws by one part at most. */
-static void reserve_for_commit(struct draft *draft, size_t len)
+static int take_for_commit(struct draft *draft, size_t len, struct buf **out)
 {
-	bool overdraw = false;
-
-	while (!memory_reserve_dirty(draft->cache, len, overdraw))
-		overdraw = !upload_wait_one(&draft->upload);
-}
-
-static int take_extent(struct draft *draft, const struct part *part, size_t len,
-		       enum part_purpose purpose, struct buf **out)
-{
-	int ret = 0;
-
-	if (purpose == PART_FOR_COMMIT)
-		reserve_for_commit(draft, len);
-	else
-		ret = reserve_for_write(draft, part, len);
-	if (ret)
-		return ret;
-	ret = memory_take(draft->cache, len, out);
-	if (ret)
-		memory_release_dirty(draft->cache, len);
-	return ret;
+	while (memory_try_dirty(draft->cache, len, out))
+		if (!upload_wait_one(&draft->upload))
+			return memory_take_for_commit(draft->cache, len, out);
+	return 0;
 }
 
 static int grow(struct draft *draft, struct part *part, size_t len, enum part_purpose purpose)
 {
 	struct buf *buf;
-	int ret = take_extent(draft, part, len, purpose, &buf);
+	int ret = purpose == PART_FOR_COMMIT ? take_for_commit(draft, len, &buf)
+					     : take_for_write(draft, part, len, &buf);
 
 	if (ret)
 		return ret;

@@ -130,7 +130,7 @@ static unsigned order_of(const struct buf *buf)
 	return log2_floor(buf->len / POOL_UNIT);
 }
 
-static bool place(struct pool *pool, struct buf *buf, bool last_resort)
+static bool place(struct pool *pool, struct buf *buf, unsigned flags)
 {
 	LOCK_GUARD(&pool->lock);
 
@@ -139,7 +139,8 @@ static bool place(struct pool *pool, struct buf *buf, bool last_resort)
 			&pool->blocks[buf->len > SMALL_EXTENT_MAX ? i : pool->count - 1 - i];
 		size_t first;
 
-		if (!block->memory || (block->tainted && !last_resort) ||
+		if (!block->memory || (block->tainted && !(flags & POOL_LAST_RESORT)) ||
+		    (block == pool->blocks && (flags & POOL_LASTING)) ||
 		    !buddy_take(&block->buddy, order_of(buf), &first))
 			continue;
 		block->used += buf->len;
@@ -150,14 +151,14 @@ static bool place(struct pool *pool, struct buf *buf, bool last_resort)
 	return false;
 }
 
-struct buf *pool_take(struct pool *pool, size_t len, bool last_resort)
+struct buf *pool_take(struct pool *pool, size_t len, unsigned flags)
 {
 	struct buf *buf = malloc(sizeof(*buf));
 
 	if (!buf)
 		return NULL;
 	*buf = (struct buf){ .len = pool_extent_size(len), .refs = 1 };
-	if (place(pool, buf, last_resort))
+	if (place(pool, buf, flags))
 		return buf;
 	free(buf);
 	return NULL;

@@ -47,11 +47,17 @@ static inline size_t pool_extent_size(size_t len)
 	return (size_t)1 << log2_ceil(MAX(len, POOL_UNIT));
 }
 
-/*
- * Return: an extent with one reference, whose contents are stale and not zero; or NULL.
- * Only a @last_resort is cut from a block that awaits its fence.
- */
-struct buf *pool_take(struct pool *pool, size_t len, bool last_resort);
+enum pool_flags {
+	/*
+	 * It may be held for any length of time, so keep it out of the first block. Whoever can
+	 * wait is then sure to find room there in the end, even for the largest extent.
+	 */
+	POOL_LASTING = 1,
+	POOL_LAST_RESORT = 2, /* it may come from a block that awaits its fence */
+};
+
+/* Return: an extent with one reference, whose contents are stale and not zero; or NULL. */
+struct buf *pool_take(struct pool *pool, size_t len, unsigned flags);
 
 struct buf *buf_get(struct buf *buf);
 void buf_put(struct buf *buf); /* takes NULL */

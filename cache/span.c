@@ -67,8 +67,7 @@ void span_release_locked(struct span *span)
 		return;
 	}
 	DL_APPEND(cache->lru, span);
-	if (cache->waiters)
-		event_signal(&cache->changed);
+	event_signal(&cache->changed);
 }
 
 void span_drop_locked(struct span *span)

@@ -1,1 +1,17 @@
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
+
+# A test may include the private headers of the layer that it tests.
+private = include_directories('../../cache', '../../fs', '../../transport')
+
+foreach name, extra : {
+  'base': [], 'file': ['memstore.c'], 'listing': [], 'options': [], 'plan': [], 'pool': [],
+  'sigv4': [], 'token': [],
+}
+  test(name,
+    executable('test_' + name, 'test_@0@.c'.format(name), extra,
+      include_directories: private,
+      dependencies: [cmocka, fs, curl],
+    ),
+    timeout: 300,
+  )
+endforeach

@@ -1,0 +1,33 @@
+/*
+ * memstore.h: a store of one object, in memory, that holds S3's rules for parts and conditions
+ * and can fail the Nth request. It answers inside submit, on any thread.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "transport/store.h"
+
+enum {
+	MEMSTORE_PARTS = 64
+};
+
+struct memstore {
+	struct store store;
+	pthread_mutex_t lock;
+
+	struct strbuf data;
+	unsigned generation; /* the ETag; 0 while there is no object */
+	bool uploading;
+	struct strbuf parts[MEMSTORE_PARTS];
+
+	unsigned requests, by_op[STORE_OPS];
+	unsigned fail_at; /* that request, counting from 1, gets -EIO */
+};
+
+void memstore_init(struct memstore *mem);
+void memstore_fini(struct memstore *mem);
+
+/* Replace the object, as another client would. */
+void memstore_put(struct memstore *mem, const void *data, size_t len);
+struct store_object memstore_object(const struct memstore *mem);

@@ -1,0 +1,172 @@
+#include "unit.h"
+
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/err.h"
+#include "base/net.h"
+#include "base/parse.h"
+
+static void sizes_take_any_spelling(void **state)
+{
+	static const struct {
+		const char *text;
+		uint64_t value;
+	} good[] = { { "0", 0 },	{ "4096", 4096 },	{ "7B", 7 },
+		     { "8k", 8 * KIB }, { "128mb", 128 * MIB }, { "1GiB", GIB },
+		     { "2T", 2 * TIB } };
+	static const char *const bad[] = {
+		"", "M", "-1", "1.5G", "1 M", "1X", "1Mx", "1ib", "0x10"
+	};
+	uint64_t value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		assert_int_equal(parse_size(good[i].text, &value), 0);
+		assert_int_equal(value, good[i].value);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(parse_size(bad[i], &value), -EINVAL);
+	assert_int_equal(parse_size("16777216T", &value), -ERANGE);
+	assert_int_equal(parse_u64("18446744073709551616", &value), -ERANGE);
+}
+
+static void seconds_take_fractions_and_inf(void **state)
+{
+	static const char *const bad[] = { "", ".5", "1.", "1s", "-1", "1.5.2", "nan" };
+	int64_t value;
+
+	assert_int_equal(parse_seconds("1.25", &value), 0);
+	assert_int_equal(value, 1250 * MSEC);
+	assert_int_equal(parse_seconds("inf", &value), 0);
+	assert_int_equal(clock_add(clock_now(), value), FOREVER);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(parse_seconds(bad[i], &value), -EINVAL);
+	assert_int_equal(parse_seconds("99999999999", &value), -ERANGE);
+}
+
+static void dates_agree_in_all_formats(void **state)
+{
+	static const char *const texts[] = { [DATE_HTTP] = "Fri, 24 May 2013 00:00:07 GMT",
+					     [DATE_ISO] = "2013-05-24T00:00:07.000Z",
+					     [DATE_AMZ] = "20130524T000007Z" };
+	char text[DATE_SIZE];
+	time_t time;
+
+	for (enum date_format format = 0; format < ARRAY_SIZE(texts); format++) {
+		assert_int_equal(date_parse(format, texts[format], &time), 0);
+		assert_int_equal(time, 1369353607);
+		date_format(format, time, text);
+		assert_string_equal(text, texts[format]);
+	}
+	assert_int_equal(date_parse(DATE_ISO, "2013-05-24T00:00:07.999999Z", &time), 0);
+	assert_int_equal(time, 1369353607);
+	assert_int_equal(date_parse(DATE_ISO, "2013-05-24T00:00:07+02:00", &time), -EINVAL);
+}
+
+static void checksums_match_their_check_values(void **state)
+{
+	static const char *const expected[CHECKSUM_KINDS] = {
+		[CHECKSUM_CRC32] = "y/Q5Jg==",
+		[CHECKSUM_CRC32C] = "4waSgw==",
+		[CHECKSUM_CRC64NVME] = "rosUhgp5mIg=",
+		[CHECKSUM_SHA1] = "98O8HYCOBHMq32eZZczDTKeuNEE=",
+		[CHECKSUM_SHA256] = "FeKw08M4keuw8e9gnsQZQgwg4yDOlMZfvIwzEkSOsiU=",
+		[CHECKSUM_MD5] = "JfnnlDI7RTiF9RgfG2JNCw==",
+	};
+	char text[CHECKSUM_TEXT_SIZE];
+	uint8_t value[CHECKSUM_MAX];
+	struct checksum sum;
+
+	for (enum checksum_kind kind = CHECKSUM_NONE + 1; kind < CHECKSUM_KINDS; kind++) {
+		assert_int_equal(checksum_text(kind, "123456789", 9, text), 0);
+		assert_string_equal(text, expected[kind]);
+
+		assert_int_equal(checksum_start(&sum, kind), 0);
+		checksum_update(&sum, "1234", 4);
+		checksum_update(&sum, "56789", 5);
+		base64_encode(value, checksum_finish(&sum, value), text);
+		assert_string_equal(text, expected[kind]);
+	}
+}
+
+static void base64_is_strict(void **state)
+{
+	static const char *const bad[] = { "YQ", "Y===", "YQ==YQ==", "Y*==", "=Q==", "YW=j" };
+	char out[3];
+
+	assert_int_equal(base64_decode("YWI=", 4, out, 2), 2);
+	assert_memory_equal(out, "ab", 2);
+	assert_int_equal(base64_decode("YWJj", 4, out, 2), -EINVAL);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(base64_decode(bad[i], strlen(bad[i]), out, sizeof(out)), -EINVAL);
+}
+
+static void names_stay_text(void **state)
+{
+	char encoded[] = "a+b%2Bc%c3%A9", nul[] = "a%00", cut[] = "a%4";
+	struct strbuf sb = { 0 };
+
+	uri_encode(&sb, "a b/+~\n");
+	xml_escape(&sb, "<a&\"\r>");
+	assert_string_equal(sb.data, "a%20b%2F%2B~%0A&#60;a&#38;&#34;&#13;&#62;");
+	strbuf_free(&sb);
+
+	assert_int_equal(uri_decode(encoded, true), 0);
+	assert_string_equal(encoded, "a b+c\xc3\xa9");
+	assert_int_equal(uri_decode(nul, true), -EILSEQ);
+	assert_int_equal(uri_decode(cut, true), -EINVAL);
+}
+
+static void utf8_refuses_what_s3_would(void **state)
+{
+	static const char *const bad[] = {
+		"\x80", "\xc3", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xff"
+	};
+
+	assert_true(utf8_valid("caf\xc3\xa9 \xe6\xa8\xa1 \xf0\x9f\x9a\x80"));
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_false(utf8_valid(bad[i]));
+}
+
+static void mapped_ipv4_is_ipv4(void **state)
+{
+	union net_addr plain, mapped;
+
+	assert_int_equal(net_addr_parse("127.0.0.9", 80, &plain), 0);
+	assert_int_equal(net_addr_parse("::ffff:127.0.0.9", 81, &mapped), 0);
+	assert_int_equal(mapped.sa.sa_family, AF_INET);
+	assert_true(net_addr_same_ip(&plain, &mapped));
+	assert_true(net_addr_is_loopback(&plain));
+	assert_int_equal(net_addr_parse("2001:db8::1", 0, &plain), 0);
+	assert_false(net_addr_is_loopback(&plain));
+	assert_int_equal(net_addr_parse("localhost", 0, &plain), -EINVAL);
+}
+
+static void errors_gain_context(void **state)
+{
+	struct err err;
+
+	errno = ENOENT;
+	assert_int_equal(err_sys(&err, "open %s", "f"), -ENOENT);
+	assert_int_equal(err_wrap(&err, -EIO, "mount"), -EIO);
+	assert_string_equal(err.msg, "mount: open f: No such file or directory");
+	for (int i = 0; i < 100; i++)
+		err_prefix(&err, "ten bytes!");
+	assert_in_range(strlen(err.msg), sizeof(err.msg) - 2, sizeof(err.msg) - 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(sizes_take_any_spelling),
+		cmocka_unit_test(seconds_take_fractions_and_inf),
+		cmocka_unit_test(dates_agree_in_all_formats),
+		cmocka_unit_test(checksums_match_their_check_values),
+		cmocka_unit_test(base64_is_strict),
+		cmocka_unit_test(names_stay_text),
+		cmocka_unit_test(utf8_refuses_what_s3_would),
+		cmocka_unit_test(mapped_ipv4_is_ipv4),
+		cmocka_unit_test(errors_gain_context),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

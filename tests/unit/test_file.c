@@ -1,0 +1,257 @@
+/* A file against a plain array, with the smallest pool and a store in memory. */
+#include "unit.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cache/file.h"
+#include "memstore.h"
+
+#define PART (5 * MIB)
+#define MAX_SIZE (12 * PART)
+
+static struct memstore mem;
+static struct cache *cache;
+static struct file *file;
+static struct file_handle *handle;
+static char *noise, *model;
+static uint64_t model_size;
+
+static void open_file(unsigned access)
+{
+	struct store_object object = memstore_object(&mem);
+
+	assert_int_equal(file_create(cache, "key", mem.generation ? &object : NULL, &file), 0);
+	assert_int_equal(file_open(file, access, &handle), 0);
+}
+
+static int close_file(void)
+{
+	int ret = file_close(handle);
+	struct cache_status status;
+
+	file_destroy(file);
+	cache_status(cache, &status);
+	assert_int_equal(status.dirty_bytes, 0);
+	assert_int_equal(status.pool_used_bytes, 0);
+	assert_false(mem.uploading);
+	return ret;
+}
+
+static void seed_store(size_t size)
+{
+	memstore_put(&mem, noise + 7, size);
+	memcpy(model, noise + 7, size);
+	model_size = size;
+}
+
+static void resize_model(uint64_t size)
+{
+	if (size > model_size)
+		memset(model + model_size, 0, size - model_size);
+	model_size = size;
+}
+
+/* Return: 0, or the error that stopped it. The model takes what the file took. */
+static int write_both(uint64_t off, size_t len)
+{
+	static size_t shift;
+
+	shift = (shift + 4099) % MIB;
+	for (uint64_t end = off + len; off < end;) {
+		ssize_t done = file_write(handle, off, noise + off + shift, MIN(end - off, MIB));
+
+		if (done < 0)
+			return done;
+		resize_model(MAX(model_size, off + done));
+		memcpy(model + off, noise + off + shift, done);
+		off += done;
+	}
+	return 0;
+}
+
+static int read_and_compare(uint64_t off, size_t len)
+{
+	uint64_t end = MAX(MIN(off + len, model_size), off);
+	struct file_view view;
+	int ret = file_read(handle, off, len, &view);
+
+	for (unsigned i = 0; i < view.count; off += view.pieces[i++].iov_len)
+		assert_true(memcmp(view.pieces[i].iov_base, model + off, view.pieces[i].iov_len) ==
+			    0);
+	assert_true(ret || off == end);
+	file_view_release(&view);
+	return ret;
+}
+
+static void expect_stored(void)
+{
+	assert_int_equal(mem.data.len, model_size);
+	assert_true(memcmp(strbuf_str(&mem.data), model, model_size) == 0);
+}
+
+static void random_step(uint64_t *seed)
+{
+	uint64_t off = pick(seed, 3) ? pick(seed, MAX_SIZE) : pick(seed, 12) * PART;
+	uint64_t len = 1 + pick(seed, pick(seed, 2) ? 4 * PART : 9000);
+	int ret;
+
+	switch (pick(seed, 12)) {
+	case 0:
+		ret = file_truncate(handle, off);
+		if (!ret)
+			resize_model(off);
+		break;
+	case 1:
+		ret = file_sync(handle);
+		expect_stored();
+		break;
+	case 2:
+		ret = close_file();
+		expect_stored();
+		open_file(FILE_READ | FILE_WRITE);
+		break;
+	case 3 ... 6:
+		ret = read_and_compare(off, MIN(len, MIB));
+		break;
+	default:
+		off = pick(seed, 2) ? off : model_size;
+		ret = write_both(off, MIN(len, MAX_SIZE - off));
+	}
+	/* Scattered changes can fill the pool. That refuses the call, and spoils nothing. */
+	assert_int_equal(ret == -ENOSPC ? file_sync(handle) : ret, 0);
+}
+
+static void any_sequence_matches_the_model(void **state)
+{
+	uint64_t seed = 0x5eed;
+
+	open_file(FILE_READ | FILE_WRITE);
+	for (int step = 0; step < 500; step++)
+		random_step(&seed);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
+static void a_stream_larger_than_the_pool_is_sent_once(void **state)
+{
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(0, MAX_SIZE - 1), 0);
+	assert_int_equal(write_both(100, 44), 0); /* a header, patched at the end */
+	assert_int_equal(mem.generation, 0);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+	assert_int_equal(mem.by_op[STORE_UPLOAD_PART], 12);
+	assert_int_equal(mem.by_op[STORE_GET], 0);
+}
+
+static void needing_a_dropped_part_commits_early(void **state)
+{
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(0, MAX_SIZE), 0);
+	assert_int_equal(write_both(PART + 1, 10), 0);
+	assert_int_equal(mem.generation, 1);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
+static void very_many_small_writes_keep_the_rest(void **state)
+{
+	seed_store(2 * PART);
+	open_file(FILE_READ | FILE_WRITE);
+	for (uint64_t off = 0; off < 2 * PART + 5000; off += 997)
+		assert_int_equal(write_both(off, 1), 0);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
+static void a_failure_is_reported_and_leaves_the_old_object(void **state)
+{
+	bool fired = true;
+
+	for (unsigned nth = 1; fired; nth++) {
+		unsigned before;
+		int ret;
+
+		seed_store(PART + MIB);
+		before = mem.generation;
+		mem.fail_at = mem.requests + nth;
+		open_file(FILE_WRITE);
+		ret = write_both(PART + 5, 2 * PART);
+		if (!ret)
+			ret = file_flush(handle);
+		if (ret) {
+			assert_int_equal(ret, -EIO);
+			assert_int_equal(file_write(handle, 0, "x", 1), -EIO);
+			assert_int_equal(file_sync(handle), -EIO);
+			assert_int_equal(mem.generation, before);
+		} else {
+			expect_stored();
+		}
+		assert_int_equal(close_file(), ret);
+		fired = mem.requests >= mem.fail_at;
+	}
+}
+
+static void a_replaced_object_is_never_mixed_in(void **state)
+{
+	seed_store(4 * PART);
+	open_file(FILE_READ | FILE_WRITE);
+	assert_int_equal(read_and_compare(0, 4096), 0);
+	memstore_put(&mem, noise, 4 * PART);
+	assert_int_equal(read_and_compare(3 * PART, 4096), -ESTALE);
+	assert_int_equal(read_and_compare(0, 4096), 0);
+	assert_int_equal(write_both(0, 1), 0);
+	assert_int_equal(close_file(), -ESTALE);
+	assert_int_equal(mem.generation, 2);
+}
+
+static void a_write_past_the_grid_is_refused_at_once(void **state)
+{
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(0, 10), 0);
+	assert_int_equal(file_write(handle, 1000 * PART, "x", 1), -EFBIG);
+	assert_int_equal(file_truncate(handle, 2 * TIB), -EFBIG);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
+static int set_up(void **state)
+{
+	struct cache_config config = { &mem.store, fabric_http(), cache_min_mem(PART), PART, SEC };
+	struct err err;
+
+	memstore_init(&mem);
+	model_size = 0;
+	return cache_create(&config, &cache, &err);
+}
+
+static int tear_down(void **state)
+{
+	cache_destroy(cache);
+	memstore_fini(&mem);
+	return 0;
+}
+
+int main(void)
+{
+#define FILE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		FILE_TEST(any_sequence_matches_the_model),
+		FILE_TEST(a_stream_larger_than_the_pool_is_sent_once),
+		FILE_TEST(needing_a_dropped_part_commits_early),
+		FILE_TEST(very_many_small_writes_keep_the_rest),
+		FILE_TEST(a_failure_is_reported_and_leaves_the_old_object),
+		FILE_TEST(a_replaced_object_is_never_mixed_in),
+		FILE_TEST(a_write_past_the_grid_is_refused_at_once),
+	};
+	static uint64_t noise_words[(MAX_SIZE + MIB) / sizeof(uint64_t)];
+	static char model_bytes[MAX_SIZE];
+	uint64_t seed = 1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(noise_words); i++)
+		noise_words[i] = pick(&seed, UINT64_MAX);
+	noise = (char *)noise_words;
+	model = model_bytes;
+	log_init("test", LOG_LEVEL_ERROR);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,113 @@
+#include "unit.h"
+
+#include "s3/client.h"
+#include "transport/xml.h"
+
+#define LISTING(body)                                                                              \
+	"<?xml version=\"1.0\"?><ListBucketResult xmlns=\"x\">" body "</ListBucketResult>"
+#define LAST "<IsTruncated>false</IsTruncated>"
+#define ENCODED "<EncodingType>url</EncodingType>"
+#define OBJECT(key) "<Contents><Key>" key "</Key><Size>3</Size><ETag>&quot;e&#34;</ETag></Contents>"
+
+static struct store_req req;
+static struct store_page *const page = &req.reply.page;
+
+static int parse(const char *xml)
+{
+	store_req_fini(&req);
+	return s3_parse_listing(xml, strlen(xml), "d/", page);
+}
+
+static void objects_and_prefixes_are_merged_in_order(void **state)
+{
+	assert_int_equal(parse(LISTING(LAST OBJECT("d/") OBJECT("d/a.txt") OBJECT(
+				 "d/a0") "<CommonPrefixes><Prefix>d/a/</Prefix></CommonPrefixes>")),
+			 0);
+	assert_int_equal(page->count, 4);
+	assert_string_equal(page->entries[0].name, "");
+	assert_string_equal(page->entries[1].object.etag, "e");
+	assert_int_equal(page->entries[1].object.size, 3);
+	assert_string_equal(page->entries[2].name, "a/");
+	assert_true(page->entries[2].is_prefix);
+	assert_null(page->next);
+}
+
+static void keys_are_decoded_only_if_the_reply_says_so(void **state)
+{
+	assert_int_equal(parse(LISTING(LAST OBJECT("d/a+b%2B"))), 0);
+	assert_string_equal(page->entries[0].name, "a+b%2B");
+	assert_int_equal(parse(LISTING(LAST OBJECT("d/a+b%2B") OBJECT("d/nul%00") ENCODED)), 0);
+	assert_int_equal(page->count, 1);
+	assert_string_equal(page->entries[0].name, "a b+");
+}
+
+static void an_empty_page_can_have_a_next(void **state)
+{
+	assert_int_equal(
+		parse(LISTING(ENCODED "<IsTruncated>true</IsTruncated>"
+				      "<NextContinuationToken>a+%20</NextContinuationToken>")),
+		0);
+	assert_int_equal(page->count, 0);
+	assert_string_equal(page->next, "a+%20");
+}
+
+static void anything_else_is_no_listing(void **state)
+{
+	static const char *const bad[] = {
+		"",
+		"<html>It works!</html>",
+		"<ListBucketResult>" LAST OBJECT("d/a"),
+		LISTING(OBJECT("d/a")),
+		LISTING("<IsTruncated>true</IsTruncated>"),
+		LISTING(LAST OBJECT("elsewhere/a")),
+		LISTING(LAST "<Contents><Key>d/a</Key></Contents>"),
+		LISTING(LAST "<Contents><Key>d/a</Key><Size>-1</Size></Contents>"),
+		LISTING(LAST ENCODED OBJECT("d/%zz")),
+		"<!DOCTYPE a [<!ENTITY e \"x\">]><ListBucketResult>" LAST "</ListBucketResult>",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(parse(bad[i]), -EBADMSG);
+}
+
+static void nesting_is_limited(void **state)
+{
+	struct strbuf xml = { 0 };
+
+	strbuf_puts(&xml, "<ListBucketResult>" LAST);
+	for (int i = 0; i < 2 * XML_MAX_DEPTH; i++)
+		strbuf_puts(&xml, i < XML_MAX_DEPTH ? "<a>" : "</a>");
+	strbuf_puts(&xml, "</ListBucketResult>");
+	assert_int_equal(parse(xml.data), -EBADMSG);
+	strbuf_free(&xml);
+}
+
+static void an_etag_cannot_break_a_header(void **state)
+{
+	char etag[STORE_ETAG_SIZE];
+
+	assert_int_equal(s3_copy_etag("abc-2", etag), 0);
+	assert_string_equal(etag, "abc-2");
+	assert_int_equal(s3_copy_etag("\"\"", etag), -EBADMSG);
+	assert_int_equal(s3_copy_etag("a\r\nx-amz-acl: public", etag), -EBADMSG);
+}
+
+static int free_page(void **state)
+{
+	store_req_fini(&req);
+	return 0;
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(objects_and_prefixes_are_merged_in_order),
+		cmocka_unit_test(keys_are_decoded_only_if_the_reply_says_so),
+		cmocka_unit_test(an_empty_page_can_have_a_next),
+		cmocka_unit_test(anything_else_is_no_listing),
+		cmocka_unit_test(nesting_is_limited),
+		cmocka_unit_test(an_etag_cannot_break_a_header),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, free_page);
+}

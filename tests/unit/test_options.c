@@ -1,0 +1,149 @@
+#include "unit.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "hostmem.h"
+#include "options.h"
+
+static struct options options;
+static struct err err;
+
+static int parse_list(const char *const *argv)
+{
+	int argc = 0;
+
+	while (argv[argc])
+		argc++;
+	options_free(&options);
+	return options_parse(argc, (char *const *)argv, &options, &err);
+}
+
+#define parse(...) parse_list((const char *const[]){ __VA_ARGS__, NULL })
+
+static int set_up(void **state)
+{
+	clearenv();
+	setenv("AWS_ACCESS_KEY_ID", "id", 1);
+	return setenv("AWS_SECRET_ACCESS_KEY", "secret", 1);
+}
+
+static void options_come_in_any_order(void **state)
+{
+	assert_int_equal(parse("-oro,mem=128mb", "s3://b", "-f", "/mnt", "-o", "ttl=inf,,rdma=rc",
+			       "-o", "umask=027,checksum=crc64nvme,part_size=16M"),
+			 0);
+	assert_true(options.foreground && options.read_only);
+	assert_string_equal(options.mountpoint, "/mnt");
+	assert_int_equal(options.mem, 128 * MIB);
+	assert_int_equal(options.part_size, 16 * MIB);
+	assert_int_equal(options.ttl, FOREVER);
+	assert_int_equal(options.umask, 027);
+	assert_int_equal(options.s3.checksum, CHECKSUM_CRC64NVME);
+	assert_string_equal(options.fabric->name, "rc");
+}
+
+static void a_prefix_ends_in_one_slash(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "s3://b", "" },
+		{ "s3://b/", "" },
+		{ "s3://b/p", "p/" },
+		{ "s3://b/p//", "p/" },
+		{ "s3://b/p/q r", "p/q r/" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(parse(cases[i][0], "/mnt"), 0);
+		assert_string_equal(options.s3.bucket, "b");
+		assert_string_equal(options.s3.prefix, cases[i][1]);
+	}
+}
+
+static void a_bad_option_is_named(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "colour=red", "\"colour\"" }, { "mem", "mem needs a value" },
+		{ "mem=lots", "mem=lots" },	{ "mem=16M", "at least 32M" },
+		{ "part_size=4M", "5M to 1G" }, { "part_size=64M,mem=128M", "at least 256M" },
+		{ "rdma=tcp", "auto, off" },	{ "checksum=md5", "checksum=md5" },
+		{ "timeout=0", "timeout=0" },	{ "ro=1", "takes no value" },
+		{ "umask=888", "umask=888" },	{ "rdma_addr=eth0", "rdma_addr=eth0" },
+		{ "region=a/b", "\"a/b\"" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(parse("s3://b", "/mnt", "-o", cases[i][0]), -EINVAL);
+		assert_contains(err.msg, cases[i][1]);
+	}
+}
+
+static void bad_arguments_are_refused(void **state)
+{
+	assert_int_equal(parse("s3://b"), -EINVAL);
+	assert_int_equal(parse("s3://", "/mnt"), -EINVAL);
+	assert_int_equal(parse("s3://../x", "/mnt"), -EINVAL);
+	assert_int_equal(parse("s3://b", "/mnt", "extra"), -EINVAL);
+	assert_int_equal(parse("s3://b", "/mnt", "-o"), -EINVAL);
+	setenv("AWS_SECRET_ACCESS_KEY", "", 1);
+	assert_int_equal(parse("s3://b", "/mnt"), -EINVAL);
+	assert_contains(err.msg, "AWS_SECRET_ACCESS_KEY");
+}
+
+static void options_win_over_the_environment(void **state)
+{
+	setenv("AWS_REGION", "", 1);
+	setenv("AWS_DEFAULT_REGION", "eu-west-1", 1);
+	assert_int_equal(parse("s3://b", "/mnt"), 0);
+	assert_string_equal(options.s3.endpoint, "https://s3.eu-west-1.amazonaws.com");
+	setenv("AWS_ENDPOINT_URL", "http://any", 1);
+	setenv("AWS_ENDPOINT_URL_S3", "http://s3", 1);
+	assert_int_equal(parse("s3://b", "/mnt"), 0);
+	assert_string_equal(options.s3.endpoint, "http://s3");
+	assert_int_equal(parse("s3://b", "/mnt", "-o", "endpoint=http://mine,region=here"), 0);
+	assert_string_equal(options.s3.endpoint, "http://mine");
+	assert_string_equal(options.s3.region, "here");
+}
+
+static void write_file(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "we");
+
+	assert_non_null(file);
+	fputs(text, file);
+	fclose(file);
+}
+
+static void a_parent_cgroup_limits_too(void **state)
+{
+	static const char *const made[] = { "job/step/memory.max", "job/memory.max", "job/step",
+					    "job", "membership" };
+	char root[] = "/tmp/s3rdmafs-cgroup-XXXXXX";
+
+	assert_non_null(mkdtemp(root));
+	assert_int_equal(chdir(root) | mkdir("job", 0700) | mkdir("job/step", 0700), 0);
+	write_file("membership", "0::/job/step\n");
+	write_file("job/step/memory.max", "max\n");
+	assert_int_equal(cgroup_memory_limit("membership", root), UINT64_MAX);
+	write_file("job/memory.max", "536870912\n");
+	assert_int_equal(cgroup_memory_limit("membership", root), 512 * MIB);
+	for (size_t i = 0; i < ARRAY_SIZE(made); i++)
+		assert_int_equal(remove(made[i]), 0);
+	assert_int_equal(chdir("/") | rmdir(root), 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(options_come_in_any_order, set_up),
+		cmocka_unit_test_setup(a_prefix_ends_in_one_slash, set_up),
+		cmocka_unit_test_setup(a_bad_option_is_named, set_up),
+		cmocka_unit_test_setup(bad_arguments_are_refused, set_up),
+		cmocka_unit_test_setup(options_win_over_the_environment, set_up),
+		cmocka_unit_test(a_parent_cgroup_limits_too),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

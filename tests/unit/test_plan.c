@@ -1,0 +1,178 @@
+/* The pure parts of the cache: the grid, the planner, range sets and read-ahead. */
+#include "unit.h"
+
+#include "plan.h"
+#include "stream.h"
+
+static const struct grid usual = { 8 * MIB };
+
+static void every_grid_is_gapless_and_legal(void **state)
+{
+	static const uint64_t first_sizes[] = { 5 * MIB, 8 * MIB, 100 * MIB, GIB };
+
+	for (size_t i = 0; i < ARRAY_SIZE(first_sizes); i++) {
+		struct grid grid = { first_sizes[i] };
+		uint64_t end = 0;
+
+		for (unsigned index = 0; index < GRID_PARTS; index++) {
+			struct range part = grid_part(grid, index);
+
+			assert_int_equal(part.start, end);
+			assert_in_range(range_len(part), 5 * MIB, 5 * GIB);
+			assert_int_equal(grid_index(grid, part.start), index);
+			assert_int_equal(grid_index(grid, part.end - 1), index);
+			end = part.end;
+		}
+		assert_int_equal(grid_limit(grid, UINT64_MAX), end);
+	}
+}
+
+static void the_usual_grid_reaches_a_tebibyte(void **state)
+{
+	assert_true(grid_limit(usual, 128 * MIB) >= TIB);
+	assert_int_equal(grid_limit(usual, 64 * MIB), 40000 * MIB);
+	assert_int_equal(grid_limit(usual, 8 * MIB), 8000 * MIB);
+}
+
+static void one_part_is_one_put(void **state)
+{
+	struct ranges dirty = { 0 };
+	struct plan_input input = { .grid = usual, .size = 8 * MIB, .dirty = &dirty };
+
+	assert_int_equal(plan_parts(&input), 0);
+	assert_int_equal(plan_step(&input, 0).range.end, 8 * MIB);
+	input.size++;
+	assert_int_equal(plan_parts(&input), 2);
+	assert_int_equal(range_len(plan_step(&input, 1).range), 1);
+	input.size--;
+	input.upload_begun = true;
+	assert_int_equal(plan_parts(&input), 1);
+}
+
+static void only_untouched_parts_of_the_base_are_unchanged(void **state)
+{
+	static const bool expected[] = { true, false, true, false, false };
+	struct ranges dirty = { 0 };
+	struct plan_input input = { usual, .size = 33 * MIB, .base_len = 25 * MIB,
+				    .dirty = &dirty };
+
+	assert_int_equal(ranges_add(&dirty, (struct range){ 16 * MIB - 1, 16 * MIB }), 0);
+	assert_int_equal(plan_parts(&input), ARRAY_SIZE(expected));
+	for (unsigned i = 0; i < ARRAY_SIZE(expected); i++)
+		assert_int_equal(plan_step(&input, i).unchanged, expected[i]);
+	ranges_free(&dirty);
+}
+
+enum {
+	SPACE = 200
+};
+
+static void expect_same_set(const struct ranges *set, const bool *model)
+{
+	uint64_t total = 0, runs = 0;
+
+	for (uint64_t off = 0; off < SPACE; off++) {
+		uint64_t end = off, run_end;
+
+		while (end < SPACE && model[end] == model[off])
+			end++;
+		assert_int_equal(ranges_run(set, (struct range){ off, SPACE }, &run_end),
+				 model[off]);
+		assert_int_equal(run_end, end);
+		total += model[off];
+		runs += model[off] && end == off + 1;
+	}
+	assert_int_equal(set->total, total);
+	assert_int_equal(set->count, runs);
+}
+
+static void ranges_match_a_bitmap(void **state)
+{
+	bool model[SPACE] = { false };
+	struct ranges set = { 0 };
+	uint64_t seed = 1;
+
+	for (int step = 0; step < 3000; step++) {
+		uint64_t start = pick(&seed, SPACE - 12), len = 1 + pick(&seed, 12);
+
+		if (pick(&seed, 20)) {
+			assert_int_equal(ranges_add(&set, (struct range){ start, start + len }), 0);
+			memset(model + start, true, len);
+		} else {
+			ranges_clip(&set, start);
+			memset(model + start, false, SPACE - start);
+		}
+		expect_same_set(&set, model);
+	}
+	ranges_free(&set);
+}
+
+/* Return: the size of the last request that the window allowed, or 0. */
+static uint64_t read_at(struct stream *stream, uint64_t off, uint64_t len)
+{
+	uint64_t last = 0;
+
+	stream_advance(stream, (struct range){ off, off + len }, 64 * MIB);
+	for (struct range next; range_len(next = stream_next_ahead(stream, TIB));) {
+		assert_int_equal(next.start % STREAM_GRAIN, 0);
+		stream->ahead = next.end;
+		last = range_len(next);
+	}
+	return last;
+}
+
+static void the_window_grows_despite_reordering(void **state)
+{
+	struct stream stream = { 0 };
+	uint64_t largest = 0;
+
+	for (uint64_t i = 0; i < 512; i++) {
+		uint64_t request = read_at(&stream, (i ^ 3) * 128 * KIB, 128 * KIB);
+
+		largest = MAX(largest, request);
+		assert_true(stream.ahead <= stream.next + 8 * stream.run);
+	}
+	assert_int_equal(largest, 8 * MIB);
+	assert_int_equal(stream.window, 64 * MIB);
+	assert_int_equal(read_at(&stream, 10 * GIB, MIB), 0);
+	assert_int_equal(stream.window, 0);
+}
+
+static void random_reads_fetch_little(void **state)
+{
+	struct stream stream = { 0 };
+	uint64_t seed = 1;
+
+	for (int i = 0; i < 1000; i++) {
+		uint64_t off = (1 + pick(&seed, GIB / 4 - 1)) * 4 * KIB;
+		struct range wanted = { off, off + 4 * KIB };
+
+		assert_int_equal(read_at(&stream, off, 4 * KIB), 0);
+		assert_int_equal(range_len(stream_demand(&stream, wanted, TIB)), STREAM_GRAIN);
+	}
+}
+
+static void a_small_object_comes_whole(void **state)
+{
+	struct range range =
+		stream_demand(&(struct stream){ 0 }, (struct range){ MIB, MIB + 1 }, 3 * MIB);
+
+	assert_int_equal(range.start, 0);
+	assert_int_equal(range.end, 3 * MIB);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_grid_is_gapless_and_legal),
+		cmocka_unit_test(the_usual_grid_reaches_a_tebibyte),
+		cmocka_unit_test(one_part_is_one_put),
+		cmocka_unit_test(only_untouched_parts_of_the_base_are_unchanged),
+		cmocka_unit_test(ranges_match_a_bitmap),
+		cmocka_unit_test(the_window_grows_despite_reordering),
+		cmocka_unit_test(random_reads_fetch_little),
+		cmocka_unit_test(a_small_object_comes_whole),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

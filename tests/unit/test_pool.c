@@ -1,0 +1,132 @@
+#include "unit.h"
+
+#include "base/clock.h"
+#include "pool.h"
+
+#define BLOCK (2 * MIB)
+#define POOL (2 * BLOCK + 768 * KIB)
+
+static struct event freed;
+static struct pool *pool;
+
+static int create_pool(void **state)
+{
+	struct err err;
+
+	event_init(&freed);
+	return pool_create(fabric_http(), POOL, BLOCK, &freed, &pool, &err);
+}
+
+static int destroy_pool(void **state)
+{
+	struct pool_usage usage;
+
+	pool_usage(pool, &usage);
+	pool_destroy(pool);
+	event_fini(&freed);
+	return usage.used != 0;
+}
+
+static struct buf *take(size_t len)
+{
+	struct buf *buf = pool_take(pool, len, 0);
+
+	assert_non_null(buf);
+	return buf;
+}
+
+static const struct fabric_block *block_of(const struct buf *buf)
+{
+	return buf_window(buf, 1).block;
+}
+
+static void every_page_can_be_had_and_no_more(void **state)
+{
+	static struct buf *bufs[POOL / POOL_UNIT];
+
+	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
+		bufs[i] = take(1);
+	assert_null(pool_take(pool, 1, POOL_LAST_RESORT));
+	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
+		buf_put(bufs[i]);
+	assert_null(pool_take(pool, BLOCK + 1, POOL_LAST_RESORT));
+	buf_put(take(BLOCK));
+}
+
+static void small_extents_are_small_and_apart(void **state)
+{
+	struct buf *small = take(20000), *large = take(MIB);
+
+	assert_int_equal(small->len, 32 * KIB);
+	assert_ptr_not_equal(block_of(small), block_of(large));
+	buf_put(small);
+	buf_put(large);
+}
+
+static void lasting_extents_leave_a_whole_block(void **state)
+{
+	struct buf *lasting = pool_take(pool, BLOCK, POOL_LASTING);
+
+	assert_non_null(lasting);
+	assert_null(pool_take(pool, MIB, POOL_LASTING));
+	buf_put(take(BLOCK));
+	buf_put(lasting);
+}
+
+static void extents_never_overlap(void **state)
+{
+	struct buf *held[64] = { NULL };
+	uint64_t seed = 1;
+
+	for (int step = 0; step < 20000; step++) {
+		size_t slot = pick(&seed, ARRAY_SIZE(held));
+		struct buf *buf;
+
+		buf_put(held[slot]);
+		held[slot] = NULL;
+		buf = pool_take(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0);
+		if (!buf)
+			continue;
+		assert_true(buf->data + buf->len <= block_of(buf)->base + block_of(buf)->len);
+		for (size_t i = 0; i < ARRAY_SIZE(held); i++)
+			assert_true(!held[i] || held[i]->data >= buf->data + buf->len ||
+				    buf->data >= held[i]->data + held[i]->len);
+		held[slot] = buf;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
+		buf_put(held[i]);
+}
+
+static void quarantine_lasts_until_the_block_is_replaced(void **state)
+{
+	struct buf *exposed = take(MIB), *neighbour = take(MIB), *other = take(BLOCK);
+	struct pool_usage usage;
+
+	buf_quarantine(exposed);
+	buf_put(exposed);
+	assert_null(pool_take(pool, MIB, POOL_LAST_RESORT));
+	pool_usage(pool, &usage);
+	assert_int_equal(usage.quarantined, MIB);
+	assert_int_equal(usage.fences, 0);
+
+	buf_put(neighbour);
+	for (uint64_t seen; seen = event_count(&freed), pool_usage(pool, &usage), !usage.fences;)
+		assert_int_equal(event_wait(&freed, seen, clock_now() + 60 * SEC), 0);
+	assert_int_equal(usage.quarantined, 0);
+	buf_put(take(BLOCK));
+	buf_put(other);
+}
+
+int main(void)
+{
+#define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, create_pool, destroy_pool)
+	const struct CMUnitTest tests[] = {
+		POOL_TEST(every_page_can_be_had_and_no_more),
+		POOL_TEST(small_extents_are_small_and_apart),
+		POOL_TEST(lasting_extents_leave_a_whole_block),
+		POOL_TEST(extents_never_overlap),
+		POOL_TEST(quarantine_lasts_until_the_block_is_replaced),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
