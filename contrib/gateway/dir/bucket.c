@@ -1,0 +1,96 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "dir/path.h"
+#include "dir/shortlist.h"
+#include "dir/upload.h"
+
+struct bucket_scan {
+	const struct listing *listing;
+	struct shortlist names;
+};
+
+static int no_such_bucket(const char *bucket, struct fault *fault)
+{
+	return fault_set(fault, FAULT_NO_SUCH_BUCKET, "there is no bucket %s", bucket);
+}
+
+int bucket_open(struct root *root, const char *bucket, struct fault *fault)
+{
+	int fd = fs_open_dir(root->fd, bucket);
+
+	if (fs_absent(fd))
+		return no_such_bucket(bucket, fault);
+	return fd < 0 ? fault_errno(fault, fd, "cannot open the bucket") : fd;
+}
+
+static int consider(void *ctx, int dir, const char *name, unsigned type)
+{
+	struct bucket_scan *scan = ctx;
+
+	if (type != DT_DIR || !bucket_name_valid(name) ||
+	    !skip_prefix(name, scan->listing->prefix) || strcmp(name, scan->listing->after) <= 0)
+		return 0;
+	return shortlist_add(&scan->names, name, "");
+}
+
+int dir_list_buckets(struct backend *be, struct listing *listing, struct fault *fault)
+{
+	struct bucket_scan scan = { listing, { .limit = listing->room + 1 } };
+	struct root *root = root_of(be);
+	int ret = fs_scan(root->fd, consider, &scan);
+
+	shortlist_sort(&scan.names);
+	for (size_t i = 0; i < scan.names.count && !ret; i++) {
+		struct list_entry entry = { .name = scan.names.items[i].name };
+		struct statx st;
+
+		if (statx(root->fd, entry.name, AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_MTIME,
+			  &st) == 0)
+			entry.info.mtime =
+				(st.stx_mask & STATX_BTIME ? st.stx_btime : st.stx_mtime).tv_sec;
+		listing_offer(listing, &entry);
+	}
+	shortlist_free(&scan.names);
+	return ret ? fault_errno(fault, ret, "cannot list the root") : 0;
+}
+
+int dir_head_bucket(struct backend *be, const char *bucket, struct fault *fault)
+{
+	SCOPED_FD fd = bucket_open(root_of(be), bucket, fault);
+
+	return MIN(fd, 0);
+}
+
+int dir_create_bucket(struct backend *be, const char *bucket, struct fault *fault)
+{
+	struct root *root = root_of(be);
+
+	if (mkdirat(root->fd, bucket, 0777) == 0)
+		return fsync(root->fd) ? fault_sys(fault, "cannot sync the root") : 0;
+	if (errno != EEXIST)
+		return fault_sys(fault, "cannot create the bucket");
+	if (dir_head_bucket(be, bucket, fault) == -ENXIO)
+		return fault_set(fault, FAULT_KEY_CONFLICT, "a file or a link has the name %s",
+				 bucket);
+	return fault_set(fault, FAULT_BUCKET_EXISTS, "the bucket %s exists", bucket);
+}
+
+int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *fault)
+{
+	struct root *root = root_of(be);
+	int ret;
+
+	pthread_mutex_lock(&root->names);
+	ret = path_remove_hollow(root->fd, bucket);
+	pthread_mutex_unlock(&root->names);
+	if (fs_absent(ret))
+		return no_such_bucket(bucket, fault);
+	if (ret == -ENOTEMPTY)
+		return fault_set(fault, FAULT_BUCKET_NOT_EMPTY,
+				 "the bucket's directory is not empty");
+	if (!ret)
+		ret = fsync(root->fd) ? -errno : uploads_abort_all(root, bucket);
+	return ret ? fault_errno(fault, ret, "cannot delete the bucket") : 0;
+}

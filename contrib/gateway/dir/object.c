@@ -1,0 +1,203 @@
+#include "dir/object.h"
+
+#include <fcntl.h>
+
+#include "base/thread.h"
+#include "dir/path.h"
+#include "dir/record.h"
+
+/* A change of one key. Its descriptors outlive the lock, to be synced and closed without it. */
+struct change {
+	struct root *root;
+	const char *key;
+	const struct conditions *conditions;
+	int bucket;
+	int old;     /* keeps the blocks of what is replaced from being freed under the lock */
+	int touched; /* the directory to sync */
+};
+
+/* Return: a descriptor, or a negative errno. It reads no record of a file. */
+static int find(int bucket, const char *key, struct stat *st, struct object_info *info,
+		struct fields *marker_headers)
+{
+	SCOPED_FD dir = path_objection(key) ? -ENOENT : path_open(bucket, key);
+	const char *leaf = path_leaf(key);
+	int ret;
+
+	if (dir < 0)
+		return dir;
+	if (!*leaf)
+		return record_load_marker(dir, info, marker_headers) ?: fd_take(&dir);
+	ret = fs_open_file(dir, leaf, st);
+	if (ret >= 0)
+		record_describe_file(st, info);
+	return ret;
+}
+
+static int cannot_read(int error, struct fault *fault)
+{
+	if (fs_absent(error))
+		return fault_set(fault, FAULT_NO_SUCH_KEY, "there is no such key");
+	if (error == -EBADMSG)
+		return fault_set(fault, FAULT_INTERNAL,
+				 "the attribute " RECORD_XATTR " is damaged or of another version");
+	return fault_errno(fault, error, "cannot open the object");
+}
+
+int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
+		struct fields *headers, struct fault *fault)
+{
+	SCOPED_FD fd = find(bucket, key, st, info, headers);
+	int ret = MIN(fd, 0);
+
+	if (!ret && *path_leaf(key))
+		ret = record_load_file(fd, st, info, headers);
+	return ret ? cannot_read(ret, fault) : fd_take(&fd);
+}
+
+static struct change change_of(struct root *root, const struct object_name *name,
+			       const struct conditions *conditions)
+{
+	return (struct change){
+		root, name->key, conditions, .bucket = -1, .old = -1, .touched = -1
+	};
+}
+
+static int change_check(struct change *change, const char *bucket, struct fault *fault)
+{
+	struct object_info current;
+	struct stat st;
+
+	change->bucket = bucket_open(change->root, bucket, fault);
+	if (change->bucket < 0)
+		return change->bucket;
+	change->old = find(change->bucket, change->key, &st, &current, NULL);
+	if (change->old < 0 && !fs_absent(change->old))
+		return cannot_read(change->old, fault);
+	return conditions_check_write(change->conditions, change->old < 0 ? NULL : &current, fault);
+}
+
+/* Return: @ret, or the failure to make the change durable. */
+static int change_end(struct change *change, int ret, struct fault *fault)
+{
+	if (!ret && change->touched >= 0 && fsync(change->touched))
+		ret = fault_sys(fault, "cannot sync the directory");
+	fd_close(&change->touched);
+	fd_close(&change->old);
+	fd_close(&change->bucket);
+	return ret;
+}
+
+int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
+		    const struct conditions *conditions, struct fault *fault)
+{
+	struct change change = change_of(root, name, conditions);
+	const char *objection = path_objection(name->key);
+
+	if (objection)
+		return fault_set(fault, FAULT_INVALID_ARGUMENT, "the key cannot be a path: %s",
+				 objection);
+	if (!record_fits(headers))
+		return fault_set(fault, FAULT_METADATA_TOO_LARGE,
+				 "the headers to store are too long for an extended attribute");
+	return change_end(&change, change_check(&change, name->bucket, fault), fault);
+}
+
+static int place_marker(int dir, const struct new_object *object, struct object_info *out)
+{
+	return record_set_marker(dir, object->headers, object->sum)
+		       ?: record_load_marker(dir, out, NULL);
+}
+
+static int place_file(int dir, const char *leaf, const struct new_object *object,
+		      struct object_info *out)
+{
+	int ret = path_vacate(dir, leaf) ?: temp_move(object->file, dir, leaf, 0);
+	struct stat st;
+
+	if (ret)
+		return ret;
+	if (fstat(object->file->fd, &st)) /* only now, since the move changed the ETag */
+		return -errno;
+	record_describe_file(&st, out);
+	out->sum = *object->sum;
+	return 0;
+}
+
+static int place(struct change *change, const struct new_object *object, struct object_info *out,
+		 struct fault *fault)
+{
+	int dir = change->touched = path_make(change->root, change->bucket, change->key);
+	int ret = dir;
+
+	if (dir >= 0 && object->file)
+		ret = place_file(dir, path_leaf(change->key), object, out);
+	else if (dir >= 0)
+		ret = place_marker(dir, object, out);
+	if (!ret)
+		return 0;
+	path_prune(change->bucket, change->key);
+	switch (-ret) {
+	case ENOTDIR:
+		return fault_set(fault, FAULT_KEY_CONFLICT,
+				 "the key needs a directory where there is a file or a link");
+	case EEXIST:
+		return fault_set(fault, FAULT_KEY_CONFLICT,
+				 "a directory, a link or a special file has the key's name");
+	case EXDEV:
+		return fault_set(fault, FAULT_ACCESS_DENIED,
+				 "the key is on another filesystem than the gateway's root");
+	default:
+		return fault_errno(fault, ret, "cannot store the object");
+	}
+}
+
+int object_publish(struct root *root, const struct object_name *name,
+		   const struct conditions *conditions, const struct new_object *object,
+		   struct object_info *out, struct fault *fault)
+{
+	struct change change = change_of(root, name, conditions);
+	int ret;
+
+	if (object->file) {
+		ret = record_seal_file(object->file->fd, object->headers, object->sum);
+		if (ret)
+			return fault_errno(fault, ret, "cannot store the metadata");
+		if (fsync(object->file->fd))
+			return fault_sys(fault, "cannot sync the object");
+	}
+	pthread_mutex_lock(&root->names);
+	ret = change_check(&change, name->bucket, fault) ?: place(&change, object, out, fault);
+	pthread_mutex_unlock(&root->names);
+	return change_end(&change, ret, fault);
+}
+
+static int unplace(struct change *change, struct fault *fault)
+{
+	const char *leaf = path_leaf(change->key);
+	int dir = change->touched = path_open(change->bucket, change->key);
+	int ret = dir;
+
+	if (dir >= 0 && *leaf)
+		ret = unlinkat(dir, leaf, 0) ? -errno : 0;
+	else if (dir >= 0)
+		ret = record_set_implied(dir);
+	if (ret && !fs_absent(ret))
+		return fault_errno(fault, ret, "cannot remove the object");
+	path_prune(change->bucket, change->key);
+	return 0;
+}
+
+int dir_remove(struct backend *be, const struct object_name *name,
+	       const struct conditions *conditions, struct fault *fault)
+{
+	struct change change = change_of(root_of(be), name, conditions);
+	int ret;
+
+	pthread_mutex_lock(&change.root->names);
+	ret = change_check(&change, name->bucket, fault);
+	if (!ret && change.old >= 0)
+		ret = unplace(&change, fault);
+	pthread_mutex_unlock(&change.root->names);
+	return change_end(&change, ret, fault);
+}

@@ -1,0 +1,29 @@
+/*
+ * object.h: finding objects, and changing what a key names. A change is atomic with the test of
+ * its conditions, and durable on return.
+ */
+#pragma once
+
+#include "dir/root.h"
+
+/*
+ * Return: the file, or the directory of a marker, opened; or -ENOENT, with FAULT_NO_SUCH_KEY.
+ * @st is set for a file only. @headers may be NULL.
+ */
+int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
+		struct fields *headers, struct fault *fault);
+
+/* Refuse, before any work is done, a write that could not be published as things stand. */
+int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
+		    const struct conditions *conditions, struct fault *fault);
+
+struct new_object {
+	struct temp *file; /* written in full; NULL for a marker */
+	const struct fields *headers;
+	const struct sum *sum;
+};
+
+/* Make @object the one that @name names. */
+int object_publish(struct root *root, const struct object_name *name,
+		   const struct conditions *conditions, const struct new_object *object,
+		   struct object_info *out, struct fault *fault);

@@ -1,0 +1,32 @@
+/*
+ * path.h: keys as paths below a bucket.
+ *
+ * A key is a directory part, up to and including its last slash, and a leaf. The leaf of a
+ * directory marker is empty. Paths are walked a name at a time and through no symbolic link,
+ * which is what keeps every key inside the root.
+ */
+#pragma once
+
+#include "dir/root.h"
+
+const char *path_leaf(const char *key);
+
+/* Why no file can have this key, or NULL if one can. */
+const char *path_objection(const char *key);
+
+/* Return: the directory part of @key, opened, or a negative errno for fs_absent() to judge. */
+int path_open(int bucket, const char *key);
+
+/* The rest need the lock on names. */
+
+/* As path_open(), durably making what is missing. -ENOTDIR if something else is in the way. */
+int path_make(struct root *root, int bucket, const char *key);
+
+/* Remove the directories of @key, from the deepest up, while they are implied and empty. */
+void path_prune(int bucket, const char *key);
+
+/* Remove @name if only implied directories are below it. Return: 0, -ENOTEMPTY or another errno. */
+int path_remove_hollow(int dir, const char *name);
+
+/* Let a file take @name. -EEXIST if that would displace a marker, keys, a link or the like. */
+int path_vacate(int dir, const char *name);

@@ -1,0 +1,223 @@
+#include "dir/record.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "base/parse.h"
+
+#define FIRST_LINE "s3rdma 1\n"
+
+enum {
+	STAMP_SIZE = 64,
+	OWN_FIELDS_MAX = 200, /* the first line, a stamp and a checksum */
+};
+
+void record_format(const struct fields *record, struct strbuf *out)
+{
+	strbuf_puts(out, FIRST_LINE);
+	for (size_t i = 0; i < record->count; i++)
+		strbuf_printf(out, "%s:%s\n", record->items[i].name, record->items[i].value);
+	out->failed |= record->failed;
+}
+
+int record_parse(const char *text, size_t len, struct fields *out)
+{
+	const char *end = text + len;
+
+	if (len < strlen(FIRST_LINE) || memcmp(text, FIRST_LINE, strlen(FIRST_LINE)) != 0)
+		return -EBADMSG;
+	for (text += strlen(FIRST_LINE); text < end;) {
+		const char *newline = memchr(text, '\n', end - text);
+		const char *colon = newline ? memchr(text, ':', newline - text) : NULL;
+
+		if (!colon)
+			return -EBADMSG;
+		fields_addn(out, text, colon - text, colon + 1, newline - colon - 1);
+		text = newline + 1;
+	}
+	return fields_error(out);
+}
+
+bool record_fits(const struct fields *headers)
+{
+	size_t len = OWN_FIELDS_MAX;
+
+	for (size_t i = 0; i < headers->count; i++)
+		len += strlen(headers->items[i].name) + strlen(headers->items[i].value) + 2;
+	return len <= RECORD_MAX;
+}
+
+void record_copy_headers(struct fields *to, const struct fields *from)
+{
+	for (size_t i = 0; to && from && i < from->count; i++)
+		if (from->items[i].name[0] != '@')
+			fields_add(to, from->items[i].name, from->items[i].value);
+}
+
+/* A file without a record gives an empty one. */
+static int load(int fd, struct fields *record)
+{
+	char text[RECORD_MAX];
+	ssize_t len = fgetxattr(fd, RECORD_XATTR, text, sizeof(text));
+
+	if (len >= 0)
+		return record_parse(text, len, record);
+	if (errno == ENODATA || errno == EOPNOTSUPP)
+		return 0;
+	return errno == ERANGE ? -EBADMSG : -errno;
+}
+
+static int store(int fd, const char *name, const char *value, const struct fields *headers,
+		 const struct sum *sum)
+{
+	struct fields record = { 0 };
+	struct strbuf text = { 0 };
+	int ret;
+
+	fields_add(&record, name, value);
+	if (sum && sum->kind) {
+		char sum_text[SUM_TEXT_SIZE];
+
+		sum_format(sum, sum_text);
+		fields_add(&record, "@algorithm", checksum_info(sum->kind)->name);
+		fields_add(&record, "@checksum", sum_text);
+	}
+	record_copy_headers(&record, headers);
+	record_format(&record, &text);
+	ret = text.len > RECORD_MAX ? -E2BIG : strbuf_error(&text);
+	if (!ret && fsetxattr(fd, RECORD_XATTR, text.data, text.len, 0))
+		ret = -errno;
+	strbuf_free(&text);
+	fields_free(&record);
+	return ret;
+}
+
+static int unpack(const struct fields *record, struct object_info *info, struct fields *headers)
+{
+	const char *algorithm = fields_get(record, "@algorithm");
+	const char *text = fields_get(record, "@checksum");
+
+	if (algorithm && text) {
+		enum checksum_kind kind = checksum_by_name(algorithm);
+
+		if (!kind || sum_parse(kind, text, &info->sum))
+			return -EBADMSG;
+	}
+	record_copy_headers(headers, record);
+	return headers ? fields_error(headers) : 0;
+}
+
+static void format_stamp(const struct stat *st, char out[STAMP_SIZE])
+{
+	snprintf(out, STAMP_SIZE, "%jd %jd.%09ld", (intmax_t)st->st_size,
+		 (intmax_t)st->st_mtim.tv_sec, st->st_mtim.tv_nsec);
+}
+
+int record_seal_file(int fd, const struct fields *headers, const struct sum *sum)
+{
+	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT } };
+	char stamp[STAMP_SIZE];
+	struct stat st;
+
+	/* The kernel would stamp the file with its tick, which the next edit could share. */
+	clock_gettime(CLOCK_REALTIME, &times[1]);
+	if (futimens(fd, times) || fstat(fd, &st))
+		return -errno;
+	format_stamp(&st, stamp);
+	return store(fd, "@stamp", stamp, headers, sum);
+}
+
+int record_load_file(int fd, const struct stat *st, struct object_info *info,
+		     struct fields *headers)
+{
+	struct fields record = { 0 };
+	int ret = load(fd, &record);
+	const char *sealed = fields_get(&record, "@stamp");
+	char stamp[STAMP_SIZE];
+
+	format_stamp(st, stamp);
+	if (!ret && sealed && strcmp(sealed, stamp) == 0)
+		ret = unpack(&record, info, headers);
+	fields_free(&record);
+	return ret;
+}
+
+/* The suffix is that of a multipart object, which tells clients that this is no MD5. */
+void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE])
+{
+	static const enum checksum_kind kinds[] = { CHECKSUM_CRC64NVME, CHECKSUM_CRC32C,
+						    CHECKSUM_CRC32 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		uint8_t value[CHECKSUM_MAX];
+		struct checksum crc;
+
+		checksum_start(&crc, kinds[i]); /* a CRC cannot fail */
+		checksum_update(&crc, identity, len);
+		hex_encode(value, checksum_finish(&crc, value), etag);
+		etag += strlen(etag);
+	}
+	memcpy(etag, "-1", sizeof("-1"));
+}
+
+/* The change time is in the ETag since, unlike the modification time, nobody can set it back. */
+void record_describe_file(const struct stat *st, struct object_info *info)
+{
+	const uint64_t identity[] = {
+		st->st_ino,	     st->st_size,	 st->st_mtim.tv_sec,
+		st->st_mtim.tv_nsec, st->st_ctim.tv_sec, st->st_ctim.tv_nsec
+	};
+
+	*info = (struct object_info){ .size = st->st_size, .mtime = st->st_mtim.tv_sec };
+	record_etag(identity, sizeof(identity), info->etag);
+}
+
+int record_set_implied(int dir)
+{
+	return store(dir, "@implied", "", NULL, NULL);
+}
+
+int record_set_marker(int dir, const struct fields *headers, const struct sum *sum)
+{
+	char written[STAMP_SIZE];
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	snprintf(written, sizeof(written), "%jd.%09ld", (intmax_t)now.tv_sec, now.tv_nsec);
+	return store(dir, "@marker", written, headers, sum);
+}
+
+/* The directory's own times move with its entries, so they stay out of the ETag. */
+static int describe_marker(int dir, const char *written, struct object_info *info)
+{
+	char identity[2 * STAMP_SIZE];
+	uint64_t seconds;
+	struct stat st;
+
+	if (fstat(dir, &st))
+		return -errno;
+	seconds = st.st_mtim.tv_sec;
+	if (written && parse_digits(written, strcspn(written, "."), 10, &seconds))
+		return -EBADMSG;
+	*info = (struct object_info){ .mtime = seconds };
+	snprintf(identity, sizeof(identity), "%ju %s", (uintmax_t)st.st_ino, written ?: "");
+	record_etag(identity, strlen(identity), info->etag);
+	return 0;
+}
+
+int record_load_marker(int dir, struct object_info *info, struct fields *headers)
+{
+	struct fields record = { 0 };
+	int ret = load(dir, &record);
+
+	if (!ret && fields_get(&record, "@implied"))
+		ret = -ENOENT;
+	if (!ret)
+		ret = describe_marker(dir, fields_get(&record, "@marker"), info);
+	if (!ret)
+		ret = unpack(&record, info, headers);
+	fields_free(&record);
+	return ret;
+}

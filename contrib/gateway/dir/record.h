@@ -1,0 +1,50 @@
+/*
+ * record.h: what a file or directory cannot say for itself, kept in one extended attribute.
+ *
+ * A record is a list of fields. Ours have names that start with '@'; the rest are the object's
+ * headers. The functions return 0 or a negative errno: -EBADMSG for a record that is damaged or of
+ * another version, and -E2BIG for one that is too long.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "backend.h"
+
+#define RECORD_XATTR "user.s3rdma"
+#define RECORD_MAX 3900 /* ext4 has one 4 KiB block for all the attributes of a file */
+
+void record_format(const struct fields *record, struct strbuf *out);
+int record_parse(const char *text, size_t len, struct fields *out);
+
+/* Whether the record of an object with these headers is sure to fit. */
+bool record_fits(const struct fields *headers);
+
+/* Append to @to the fields of @from that are headers. Does nothing if either is NULL. */
+void record_copy_headers(struct fields *to, const struct fields *from);
+
+/*
+ * Give the finished file @fd a modification time that nothing else will have, and a record that
+ * holds for as long as the file keeps that time and its size.
+ */
+int record_seal_file(int fd, const struct fields *headers, const struct sum *sum);
+
+/* Add to @info and @headers (if not NULL) what the record says, unless it is stale or absent. */
+int record_load_file(int fd, const struct stat *st, struct object_info *info,
+		     struct fields *headers);
+
+/* All that a listing needs, from @st alone. */
+void record_describe_file(const struct stat *st, struct object_info *info);
+
+/* An ETag that stands for these bytes. */
+void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE]);
+
+/*
+ * A directory is an object, its marker, unless its record says that it is implied: that it is there
+ * only for the sake of the keys below it. So one that was made by hand is a marker.
+ */
+int record_set_implied(int dir);
+int record_set_marker(int dir, const struct fields *headers, const struct sum *sum);
+
+/* Return: -ENOENT if @dir is implied. @headers may be NULL. */
+int record_load_marker(int dir, struct object_info *info, struct fields *headers);

@@ -1,0 +1,33 @@
+/*
+ * upload.h: multipart uploads. Each is a directory of the private area, with a file for each part
+ * and one for its record. It exists for as long as the record does.
+ *
+ * Threading: flock(2) on the directory. Parts arrive under a shared lock; completing and aborting
+ *            take it exclusively, and before the lock on names.
+ */
+#pragma once
+
+#include "dir/root.h"
+
+struct upload {
+	struct root *root;
+	const char *id; /* borrowed */
+	int dir;
+	struct fields record;
+	struct sum_plan plan;
+};
+
+/* @lock is LOCK_SH, LOCK_EX or 0. Call upload_close() whatever the result. */
+int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
+		struct upload *upload, struct fault *fault);
+void upload_close(struct upload *upload);
+
+/* These three return 0 or a negative errno. */
+int upload_remove(struct upload *upload); /* needs LOCK_EX */
+int uploads_abort_all(struct root *root, const char *bucket);
+int uploads_reclaim(struct root *root); /* finish the removals that a crash cut short */
+
+/* parts.c */
+int part_precheck(struct root *root, const struct put_request *put, struct fault *fault);
+int part_publish(struct root *root, const struct put_request *put, struct temp *file,
+		 const struct sum *sum, struct object_info *out, struct fault *fault);

@@ -1,0 +1,59 @@
+/*
+ * initiator.h: the active side of one fabric. It reaches the window that a token names.
+ *
+ * Threading: any thread, many at once; a window belongs to one.
+ * Blocking:  everything may sleep, but waits for a peer only until the deadline it was given.
+ * Errors:    a negative errno, with @err set. No message holds any part of a token's keys.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/err.h"
+#include "rdma/stage.h"
+
+struct initiator {
+	const struct initiator_ops *ops;
+};
+
+struct window {
+	struct initiator *initiator;
+	uint64_t len;
+	size_t step_max; /* the most that one step can move */
+	char *mapped;	 /* the window itself, where it is in our address space; else NULL */
+};
+
+/* One piece of a transfer, between the start of a stage and a place in a window. */
+struct step {
+	const struct stage *stage;
+	uint64_t offset;
+	size_t len;
+	bool to_peer;
+	bool last;
+	int64_t deadline;
+};
+
+struct initiator_ops {
+	const char *name;
+	const char *token_header, *reply_header;
+
+	int (*open)(struct initiator **out, struct err *err);
+	void (*close)(struct initiator *initiator); /* all windows must be detached */
+
+	/* Return: -EINVAL if @token is malformed. Other errors mean that we cannot use it. */
+	int (*attach)(struct initiator *initiator, const char *token, int64_t deadline,
+		      struct window **out, struct err *err);
+	void (*detach)(struct window *window);
+
+	/*
+	 * For a window that is not mapped. When the last step to a peer returns 0, all have landed.
+	 * Whatever the result, the fabric no longer touches the stage.
+	 */
+	int (*move)(struct window *window, const struct step *step, struct err *err);
+
+	/* Let go of what has been idle for long. Return: whether anything is still kept. */
+	bool (*sweep)(struct initiator *initiator, int64_t now);
+};
+
+extern const struct initiator_ops rc_initiator_ops;
+extern const struct initiator_ops ucx_initiator_ops;

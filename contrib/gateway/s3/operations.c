@@ -1,0 +1,133 @@
+#include "s3/operations.h"
+
+#include <string.h>
+
+#define LIST_PARAMETERS "prefix delimiter encoding-type max-keys"
+
+static const struct operation operations[] = {
+	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .run = op_get_object },
+	{ "HeadObject", "HEAD", ON_OBJECT, .run = op_head_object },
+	{ "PutObject", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .prepare = op_prepare_object,
+	  .run = op_commit },
+	{ "DeleteObject", "DELETE", ON_OBJECT, .run = op_delete_object },
+	{ "DeleteObjects", "POST", ON_BUCKET, .selector = "delete", .run = op_delete_objects },
+
+	{ "CreateMultipartUpload", "POST", ON_OBJECT, .selector = "uploads",
+	  .run = op_create_upload },
+	{ "UploadPart", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .selector = "uploadId",
+	  .parameters = "partNumber", .prepare = op_prepare_part, .run = op_commit },
+	{ "CompleteMultipartUpload", "POST", ON_OBJECT, OP_SUM_IS_OF_OBJECT, .selector = "uploadId",
+	  .run = op_complete_upload },
+	{ "AbortMultipartUpload", "DELETE", ON_OBJECT, .selector = "uploadId",
+	  .run = op_abort_upload },
+
+	{ "ListObjectsV2", "GET", ON_BUCKET, .selector = "list-type",
+	  .parameters = LIST_PARAMETERS " continuation-token start-after fetch-owner",
+	  .run = op_list_objects_v2 },
+	{ "ListObjects", "GET", ON_BUCKET, .parameters = LIST_PARAMETERS " marker",
+	  .run = op_list_objects },
+	{ "ListMultipartUploads", "GET", ON_BUCKET, .selector = "uploads",
+	  .parameters = "prefix encoding-type max-uploads key-marker upload-id-marker",
+	  .run = op_list_uploads },
+	{ "ListParts", "GET", ON_OBJECT, .selector = "uploadId",
+	  .parameters = "max-parts part-number-marker", .run = op_list_parts },
+	{ "ListBuckets", "GET", ON_SERVICE, .parameters = "prefix max-buckets continuation-token",
+	  .run = op_list_buckets },
+
+	{ "HeadBucket", "HEAD", ON_BUCKET, .run = op_head_bucket },
+	{ "GetBucketLocation", "GET", ON_BUCKET, .selector = "location",
+	  .run = op_get_bucket_location },
+	{ "CreateBucket", "PUT", ON_BUCKET, .run = op_create_bucket },
+	{ "DeleteBucket", "DELETE", ON_BUCKET, .run = op_delete_bucket },
+};
+
+/* Headers, by their first letters, that make a request mean something that we do not do. */
+static const struct {
+	const char *prefix;
+	const char *harmless; /* the values that ask for nothing, between spaces */
+} unsupported_headers[] = {
+	{ "if-range", NULL },
+	{ "x-amz-acl", "private bucket-owner-full-control" },
+	{ "x-amz-bucket-object-lock-enabled", "false False" },
+	{ "x-amz-copy-source", NULL },
+	{ "x-amz-grant-", NULL },
+	{ "x-amz-if-match-", NULL },
+	{ "x-amz-object-lock-", NULL },
+	{ "x-amz-rename-source", NULL },
+	{ "x-amz-server-side-encryption", NULL },
+	{ "x-amz-tagging", NULL },
+	{ "x-amz-website-redirect-location", NULL },
+	{ "x-amz-write-offset-bytes", NULL },
+};
+
+static bool is_among(const char *word, const char *words)
+{
+	while (words && *words) {
+		size_t len = strcspn(words, " ");
+
+		if (len == strlen(word) && memcmp(words, word, len) == 0)
+			return true;
+		words += len + (words[len] == ' ');
+	}
+	return false;
+}
+
+static bool matches(const struct operation *op, const struct request *req)
+{
+	enum operation_scope scope = req->name.key	? ON_OBJECT
+				     : req->name.bucket ? ON_BUCKET
+							: ON_SERVICE;
+	bool selected = !op->selector;
+
+	if (op->scope != scope || strcmp(op->method, req->method) != 0)
+		return false;
+	for (size_t i = 0; i < req->query.count; i++) {
+		const char *name = req->query.items[i].name;
+
+		if (is_among(name, op->selector))
+			selected = true;
+		else if (!is_among(name, op->parameters) && strcmp(name, "x-id") != 0)
+			return false; /* x-id is a label that some SDKs add */
+	}
+	return selected;
+}
+
+static int check_header(const struct field *header, struct fault *fault)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(unsupported_headers); i++)
+		if (skip_prefix(header->name, unsupported_headers[i].prefix) &&
+		    !is_among(header->value, unsupported_headers[i].harmless))
+			return fault_set(fault, FAULT_NOT_IMPLEMENTED,
+					 "the header %s is not supported", header->name);
+	return 0;
+}
+
+static int refuse(struct request *req)
+{
+	struct strbuf names = { 0 };
+	int ret;
+
+	for (size_t i = 0; i < req->query.count; i++)
+		strbuf_printf(&names, "%s%s", i ? "&" : " with ?", req->query.items[i].name);
+	ret = fault_set(&req->fault, FAULT_NOT_IMPLEMENTED, "%s%s is not supported here",
+			req->method, strbuf_str(&names));
+	strbuf_free(&names);
+	return ret;
+}
+
+int operation_find(struct request *req, const struct operation **out)
+{
+	for (size_t i = 0; i < req->headers.count; i++) {
+		int ret = check_header(&req->headers.items[i], &req->fault);
+
+		if (ret)
+			return ret;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+		if (matches(&operations[i], req)) {
+			*out = &operations[i];
+			return 0;
+		}
+	}
+	return refuse(req);
+}

@@ -1,0 +1,61 @@
+/* operations.h: the S3 operations, and their handlers. A handler that fails sets the fault. */
+#pragma once
+
+#include "s3/request.h"
+
+enum operation_scope {
+	ON_SERVICE,
+	ON_BUCKET,
+	ON_OBJECT,
+};
+
+enum {
+	OP_TAKES_TOKEN = 1 << 0,
+	OP_SUM_IS_OF_OBJECT = 1 << 1, /* x-amz-checksum-* does not cover the body */
+};
+
+struct operation {
+	const char *name;
+	const char *method;
+	enum operation_scope scope;
+	unsigned flags;
+	const char *selector;	/* a query parameter that must be there, or NULL */
+	const char *parameters; /* the others that may be, between spaces */
+
+	int (*prepare)(struct request *req); /* optional; before the payload arrives */
+	int (*run)(struct request *req);     /* once the payload has been verified */
+};
+
+/* Whatever is not understood in full gets 501, so it is never taken for something simpler. */
+int operation_find(struct request *req, const struct operation **out);
+
+/* buckets.c */
+int op_head_bucket(struct request *req);
+int op_get_bucket_location(struct request *req);
+int op_create_bucket(struct request *req);
+int op_delete_bucket(struct request *req);
+
+/* listings.c */
+int op_list_buckets(struct request *req);
+int op_list_objects(struct request *req);
+int op_list_objects_v2(struct request *req);
+int op_list_uploads(struct request *req);
+int op_list_parts(struct request *req);
+
+/* get.c */
+int op_head_object(struct request *req);
+int op_get_object(struct request *req);
+
+/* put.c */
+int op_prepare_object(struct request *req);
+int op_prepare_part(struct request *req);
+int op_commit(struct request *req);
+
+/* delete.c */
+int op_delete_object(struct request *req);
+int op_delete_objects(struct request *req);
+
+/* multipart.c */
+int op_create_upload(struct request *req);
+int op_complete_upload(struct request *req);
+int op_abort_upload(struct request *req);

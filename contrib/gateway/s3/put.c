@@ -1,0 +1,60 @@
+#include "base/parse.h"
+#include "s3/operations.h"
+#include "s3/reply.h"
+
+static int start_writer(struct request *req, struct put_request *put)
+{
+	if (req->token) {
+		int ret =
+			window_attach(req->service->fabrics, req->token, &req->window, &req->fault);
+
+		if (ret)
+			return ret;
+		req->payload.size = req->window->len;
+	} else if (req->payload.size == SIZE_UNKNOWN) {
+		return fault_set(&req->fault, FAULT_MISSING_LENGTH,
+				 "the data's length is not given");
+	}
+	if (req->payload.size > PUT_SIZE_MAX)
+		return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE,
+				 "one PUT takes at most 5 GiB");
+	put->name = req->name;
+	put->size = req->payload.size;
+	put->sum_kind = payload_sum(&req->payload)->kind;
+	return req->backend->ops->put(req->backend, put, &req->writer, &req->fault);
+}
+
+int op_prepare_object(struct request *req)
+{
+	struct put_request put = { .headers = &req->stored, .conditions = request_conditions(req) };
+
+	return request_gather_stored(req) ?: start_writer(req, &put);
+}
+
+int op_prepare_part(struct request *req)
+{
+	struct put_request put = { .upload_id = request_param(req, "uploadId") };
+	uint64_t number;
+
+	if (parse_u64(request_param(req, "partNumber"), &number) || !number ||
+	    number > PART_NUMBER_MAX)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 "partNumber must be from 1 to %d", PART_NUMBER_MAX);
+	put.part = number;
+	return start_writer(req, &put);
+}
+
+int op_commit(struct request *req)
+{
+	const struct sum *sum = payload_sum(&req->payload);
+	struct object_info info;
+	int ret = req->backend->ops->commit(req->writer, sum, &info, &req->fault);
+
+	if (ret)
+		return ret;
+	reply_etag(req, info.etag);
+	reply_sum(req, sum);
+	if (req->window)
+		reply_transferred(req, req->window, req->window->len);
+	return 0;
+}

@@ -1,0 +1,145 @@
+#include "s3/reply.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "transport/token.h"
+#include "transport/xml.h"
+
+#define XML_DECLARATION "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+#define XML_NAMESPACE "http://s3.amazonaws.com/doc/2006-03-01/"
+
+void reply_clear(struct request *req)
+{
+	if (req->reply.content)
+		req->backend->ops->end_read(req->reply.content);
+	req->reply.content = NULL;
+	fields_free(&req->reply.headers);
+	strbuf_free(&req->reply.document);
+}
+
+void reply_fault(struct request *req)
+{
+	struct strbuf *xml = &req->reply.document;
+
+	reply_clear(req);
+	req->reply.status = req->fault.status;
+	if (req->fault.status < 400)
+		return;
+	fields_add(&req->reply.headers, "Content-Type", "application/xml");
+	strbuf_puts(xml, XML_DECLARATION);
+	xml_open(xml, "Error");
+	xml_fault(xml, &req->fault);
+	xml_close(xml, "Error");
+}
+
+void reply_etag(struct request *req, const char *etag)
+{
+	fields_addf(&req->reply.headers, "ETag", "\"%s\"", etag);
+}
+
+void reply_sum(struct request *req, const struct sum *sum)
+{
+	char text[SUM_TEXT_SIZE];
+
+	if (!sum->kind)
+		return;
+	sum_format(sum, text);
+	fields_add(&req->reply.headers, checksum_info(sum->kind)->header, text);
+	fields_add(&req->reply.headers, SUM_TYPE_HEADER, sum_type_name(sum->parts));
+}
+
+void reply_transferred(struct request *req, const struct window *window, uint64_t bytes)
+{
+	char text[TOKEN_REPLY_SIZE];
+
+	token_reply_format(&(struct token_reply){ req->reply.status, bytes }, text);
+	fields_add(&req->reply.headers, window->initiator->ops->reply_header, text);
+}
+
+struct strbuf *reply_document(struct request *req, const char *root)
+{
+	fields_add(&req->reply.headers, "Content-Type", "application/xml");
+	strbuf_printf(&req->reply.document, XML_DECLARATION "<%s xmlns=\"" XML_NAMESPACE "\">",
+		      root);
+	return &req->reply.document;
+}
+
+void xml_open(struct strbuf *xml, const char *name)
+{
+	strbuf_printf(xml, "<%s>", name);
+}
+
+void xml_close(struct strbuf *xml, const char *name)
+{
+	strbuf_printf(xml, "</%s>", name);
+}
+
+void xml_text(struct strbuf *xml, const char *name, const char *text)
+{
+	xml_open(xml, name);
+	xml_escape(xml, text);
+	xml_close(xml, name);
+}
+
+void xml_number(struct strbuf *xml, const char *name, uint64_t number)
+{
+	strbuf_printf(xml, "<%s>%" PRIu64 "</%s>", name, number, name);
+}
+
+void xml_bool(struct strbuf *xml, const char *name, bool value)
+{
+	xml_text(xml, name, value ? "true" : "false");
+}
+
+void xml_date(struct strbuf *xml, const char *name, time_t time)
+{
+	char text[DATE_SIZE];
+
+	date_format(DATE_ISO, time, text);
+	xml_text(xml, name, text);
+}
+
+void xml_etag(struct strbuf *xml, const char *etag)
+{
+	strbuf_puts(xml, "<ETag>&quot;");
+	xml_escape(xml, etag);
+	strbuf_puts(xml, "&quot;</ETag>");
+}
+
+void xml_sum(struct strbuf *xml, const struct sum *sum)
+{
+	char text[SUM_TEXT_SIZE];
+	const char *name;
+
+	if (!sum->kind)
+		return;
+	name = checksum_info(sum->kind)->name;
+	sum_format(sum, text);
+	strbuf_printf(xml, "<Checksum%s>%s</Checksum%s>", name, text, name);
+}
+
+/* A message may quote any bytes of the request, or be cut in mid-character. It must still parse. */
+void xml_fault(struct strbuf *xml, const struct fault *fault)
+{
+	struct err message = fault->err;
+	bool is_utf8 = utf8_valid(message.msg);
+
+	for (unsigned char *p = (unsigned char *)message.msg; *p; p++)
+		if (*p < ' ' || (*p > '~' && !is_utf8))
+			*p = '?';
+	xml_text(xml, "Code", fault->code);
+	xml_text(xml, "Message", message.msg);
+}
+
+int request_parse_document(struct request *req, int (*element)(void *, const char *, char *),
+			   void *ctx)
+{
+	int ret = xml_parse(strbuf_str(&req->document), req->document.len, element, ctx);
+
+	if (!ret || req->fault.status)
+		return ret;
+	if (ret == -ENOMEM)
+		return fault_nomem(&req->fault);
+	return fault_set(&req->fault, FAULT_MALFORMED_XML, "the body is not well-formed XML");
+}

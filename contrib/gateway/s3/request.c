@@ -1,0 +1,290 @@
+#include "s3/request.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "s3/operations.h"
+#include "s3/reply.h"
+
+#define DOCUMENT_MAX (4 * MIB) /* enough for 10,000 parts or 1,000 keys */
+#define METADATA_PREFIX "x-amz-meta-"
+#define METADATA_MAX (2 * KIB)
+
+static bool decode(char *text, bool plus_is_space)
+{
+	return uri_decode(text, plus_is_space) == 0 && utf8_valid(text);
+}
+
+static int parse_query(struct request *req, char *query)
+{
+	while (query) {
+		char *value = strsep(&query, "&");
+		char *name = strsep(&value, "=");
+
+		if (!decode(name, true) || (value && !decode(value, true)))
+			return fault_set(&req->fault, FAULT_INVALID_URI,
+					 "the query is not percent-encoded UTF-8 without NUL");
+		if (*name)
+			fields_add(&req->query, name, value ?: "");
+	}
+	return 0;
+}
+
+static int parse_path(struct request *req)
+{
+	char *key = req->decoded_path + 1, *bucket;
+
+	if (req->path[0] != '/' || !decode(key, false))
+		return fault_set(&req->fault, FAULT_INVALID_URI,
+				 "the path is not percent-encoded UTF-8 without NUL");
+	if (!*key)
+		return 0;
+	bucket = strsep(&key, "/");
+	req->name = (struct object_name){ bucket, key && *key ? key : NULL };
+	return 0;
+}
+
+int request_init(struct request *req, const struct service *service, const char *target)
+{
+	char *query = strdup(target);
+
+	*req = (struct request){ .service = service, .backend = service->backend };
+	req->path = strsep(&query, "?");
+	req->decoded_path = req->path ? strdup(req->path) : NULL;
+	if (!req->decoded_path) {
+		free(req->path);
+		return -ENOMEM;
+	}
+	if (!parse_path(req))
+		parse_query(req, query);
+	return 0;
+}
+
+/* Before the reply goes out, so that a client who has it finds nothing of its request left. */
+static void release_input(struct request *req)
+{
+	if (req->window)
+		window_detach(req->window);
+	if (req->writer)
+		req->backend->ops->end_write(req->writer);
+	req->window = NULL;
+	req->writer = NULL;
+	payload_free(&req->payload);
+	strbuf_free(&req->document);
+}
+
+void request_fini(struct request *req)
+{
+	release_input(req);
+	reply_clear(req);
+	fields_free(&req->stored);
+	fields_free(&req->headers);
+	fields_free(&req->query);
+	free(req->decoded_path);
+	free(req->path);
+}
+
+void request_add_header(struct request *req, const char *name, const char *value)
+{
+	size_t len = strlen(value);
+
+	while (len && isblank((unsigned char)value[len - 1]))
+		len--;
+	fields_addn(&req->headers, name, strlen(name), value, len);
+	if (req->headers.failed)
+		return;
+	for (char *p = req->headers.items[req->headers.count - 1].name; *p; p++)
+		*p = tolower((unsigned char)*p);
+}
+
+static int check_name(struct request *req)
+{
+	if (req->name.bucket && !bucket_name_valid(req->name.bucket))
+		return fault_set(
+			&req->fault, FAULT_INVALID_BUCKET_NAME,
+			"a bucket's name is a letter or digit, and up to 62 more of those, "
+			"dots, hyphens and underscores");
+	if (req->name.key && strlen(req->name.key) > KEY_MAX)
+		return fault_set(&req->fault, FAULT_KEY_TOO_LONG, "a key has at most %d bytes",
+				 KEY_MAX);
+	return 0;
+}
+
+static int find_token(struct request *req)
+{
+	const char *length = request_header(req, "content-length");
+
+	for (size_t i = 0; i < req->headers.count; i++) {
+		if (!is_token_header(req->headers.items[i].name))
+			continue;
+		if (req->token)
+			return fault_set(&req->fault, FAULT_INVALID_TOKEN, "there are two tokens");
+		req->token = &req->headers.items[i];
+	}
+	if (!req->token)
+		return 0;
+	if (!(req->operation->flags & OP_TAKES_TOKEN))
+		return fault_set(&req->fault, FAULT_INVALID_TOKEN, "%s takes no token",
+				 req->operation->name);
+	if ((length && strcmp(length, "0") != 0) || request_header(req, "transfer-encoding") ||
+	    strcmp(request_header(req, PAYLOAD_HASH_HEADER), SIGV4_UNSIGNED_PAYLOAD) != 0)
+		return fault_set(&req->fault, FAULT_INVALID_TOKEN,
+				 "a token goes with no body, and with " SIGV4_UNSIGNED_PAYLOAD);
+	return 0;
+}
+
+static int take_payload(void *ctx, const void *data, size_t len)
+{
+	struct request *req = ctx;
+
+	if (req->writer)
+		return req->backend->ops->write(req->writer, data, len, &req->fault);
+	if (len > DOCUMENT_MAX - req->document.len)
+		return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE,
+				 "the body of %s is over 4 MiB", req->operation->name);
+	strbuf_add(&req->document, data, len);
+	return req->document.failed ? fault_nomem(&req->fault) : 0;
+}
+
+static int begin(struct request *req)
+{
+	const struct auth_request signable = { req->method, req->path, &req->query, &req->headers };
+	int ret;
+
+	if (req->headers.failed || req->query.failed)
+		return fault_nomem(&req->fault);
+	req->payload = (struct payload){ .sink = take_payload, .ctx = req, .fault = &req->fault };
+	ret = auth_verify(&signable, &req->service->keys, time(NULL), &req->signature, &req->fault);
+	if (!ret)
+		ret = check_name(req);
+	if (!ret)
+		ret = operation_find(req, &req->operation);
+	if (!ret)
+		ret = find_token(req);
+	if (!ret)
+		ret = payload_start(&req->payload, &req->headers, &req->signature,
+				    !(req->operation->flags & OP_SUM_IS_OF_OBJECT));
+	if (!ret && req->operation->prepare)
+		ret = req->operation->prepare(req);
+	return ret;
+}
+
+void request_begin(struct request *req, const char *method)
+{
+	req->method = method;
+	if (!req->fault.status && begin(req))
+		release_input(req);
+}
+
+void request_feed(struct request *req, const void *data, size_t len)
+{
+	if (!req->fault.status && payload_feed(&req->payload, data, len))
+		release_input(req);
+}
+
+static int feed_from_window(void *payload, const void *data, size_t len)
+{
+	return payload_feed(payload, data, len);
+}
+
+static int finish(struct request *req)
+{
+	int ret = 0;
+
+	if (req->window)
+		ret = window_read(req->service->fabrics, req->window, feed_from_window,
+				  &req->payload, &req->fault);
+	if (!ret)
+		ret = payload_finish(&req->payload);
+	if (!ret)
+		ret = req->operation->run(req);
+	if (!ret && (req->reply.headers.failed || req->reply.document.failed))
+		ret = fault_nomem(&req->fault);
+	return ret;
+}
+
+void request_finish(struct request *req)
+{
+	req->reply.status = 200;
+	if (req->fault.status || finish(req))
+		reply_fault(req);
+	release_input(req);
+}
+
+struct conditions request_conditions(const struct request *req)
+{
+	return (struct conditions){
+		.match = request_header(req, "if-match"),
+		.none_match = request_header(req, "if-none-match"),
+		.modified_since = request_header(req, "if-modified-since"),
+		.unmodified_since = request_header(req, "if-unmodified-since"),
+	};
+}
+
+static bool is_stored(const char *name)
+{
+	static const char *const names[] = { "cache-control",	 "content-disposition",
+					     "content-encoding", "content-language",
+					     "content-type",	 "expires" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	return skip_prefix(name, METADATA_PREFIX);
+}
+
+/* aws-chunked is how the body travelled, and no property of the object. */
+static void store_encoding(struct fields *stored, const char *list)
+{
+	struct strbuf kept = { 0 };
+
+	while (*list) {
+		size_t len = strcspn(list, ", \t");
+
+		if (len &&
+		    (len != strlen("aws-chunked") || strncasecmp(list, "aws-chunked", len) != 0))
+			strbuf_printf(&kept, "%s%.*s", kept.len ? ", " : "", (int)len, list);
+		list += len + strspn(list + len, ", \t");
+	}
+	if (kept.len)
+		fields_add(stored, "content-encoding", kept.data);
+	stored->failed |= kept.failed;
+	strbuf_free(&kept);
+}
+
+/* Whether the header could be sent back as it came. */
+static bool is_repeatable(const struct field *header)
+{
+	for (const char *p = header->name; *p; p++)
+		if (!isgraph((unsigned char)*p))
+			return false;
+	return !strpbrk(header->value, "\r\n");
+}
+
+int request_gather_stored(struct request *req)
+{
+	size_t metadata = 0;
+
+	for (size_t i = 0; i < req->headers.count; i++) {
+		const struct field *header = &req->headers.items[i];
+		const char *own_name = skip_prefix(header->name, METADATA_PREFIX);
+
+		if (!is_stored(header->name))
+			continue;
+		if (!is_repeatable(header))
+			return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+					 "the header %s has a character that HTTP forbids",
+					 header->name);
+		if (own_name)
+			metadata += strlen(own_name) + strlen(header->value);
+		if (strcmp(header->name, "content-encoding") == 0)
+			store_encoding(&req->stored, header->value);
+		else
+			fields_add(&req->stored, header->name, header->value);
+	}
+	if (metadata > METADATA_MAX)
+		return fault_set(&req->fault, FAULT_METADATA_TOO_LARGE,
+				 "the metadata is over 2 KiB");
+	return req->stored.failed ? fault_nomem(&req->fault) : 0;
+}
