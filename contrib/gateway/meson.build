@@ -28,3 +28,5 @@ gateway = executable('s3rdma-gateway', 'main.c', 'server.c',
   dependencies: [gateway_core, microhttpd],
   install: true,
 )
+
+subdir('tests')

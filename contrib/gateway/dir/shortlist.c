@@ -36,10 +36,10 @@ int shortlist_add(struct shortlist *list, const char *name, const char *detail)
 
 	if (!list->items)
 		list->items = calloc(2 * list->limit, sizeof(*list->items));
+	else if (list->overflowed && compare(&item, &list->items[list->limit - 1]) > 0)
+		return 0;
 	if (!list->items)
 		return -ENOMEM;
-	if (list->overflowed && compare(&item, &list->items[list->limit - 1]) > 0)
-		return 0;
 	item.name = malloc(name_size + detail_size);
 	if (!item.name)
 		return -ENOMEM;

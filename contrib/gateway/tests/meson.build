@@ -1,0 +1,13 @@
+gateway_cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
+
+foreach name : ['chunked', 'keeper', 'rules', 'shortlist', 'sum']
+  test(name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [gateway_core, gateway_cmocka]),
+    suite: 'gateway',
+  )
+endforeach
+
+# A client's memory, for the end-to-end tests.
+if have_ucx and not get_option('tests').disabled()
+  executable('ucx-window', 'ucx_window.c', dependencies: [wire, ucx])
+endif

@@ -1,0 +1,169 @@
+"""The gateway's ucx initiator, against a passive peer that the test controls."""
+
+import os
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import MiB, wait_until
+from harness.environment import build_directory
+from test_gateway_client import b64, call, crc32, directory, private
+
+TOKEN, REPLY = "x-amz-ucx-rdma-token", "x-amz-ucx-rdma-reply"
+SIZE = 8 * MiB
+DATA = os.urandom(SIZE)
+SHARED_MEMORY, TCP = "sm", "tcp"  # the gateway maps the one, and puts and gets on the other
+on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
+
+
+class Window:
+    def __init__(self, file, transport):
+        self.file = file
+        self.process = subprocess.Popen(
+            [build_directory(False) / "contrib/gateway/tests/ucx-window", str(SIZE), file],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+            env={**os.environ, "UCX_TLS": transport, "UCX_LOG_FILE": "stderr"})
+        self.fields = self.process.stdout.readline().decode().strip().split(":")
+
+    def token(self, length=SIZE, offset=0):
+        version, region, address, _, *keys = self.fields
+        return {TOKEN: ":".join([version, region, f"{int(address, 16) + offset:016x}",
+                                 f"{length:016x}", *keys])}
+
+    def command(self, letter):
+        self.process.stdin.write(letter)
+        assert self.process.stdout.read(1) == letter
+
+    def load(self, data):
+        self.file.write_bytes(data)
+        self.command(b"l")
+
+    def content(self):
+        self.command(b"s")
+        return self.file.read_bytes()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture
+def new_window(tmp_path, cleanup):
+    def make(transport=SHARED_MEMORY):
+        window = Window(tmp_path / "window", transport)
+        cleanup.enter_context(window.process)
+        cleanup.callback(window.kill)
+        return window
+    return make
+
+
+@pytest.fixture
+def bucket(gateway_bucket):
+    gateway_bucket.put("k", DATA)
+    return gateway_bucket
+
+
+@on_each_path
+def test_a_range_lands_in_its_window_and_nowhere_else(bucket, new_window, transport):
+    window, length = new_window(transport), 3 * MiB + 1
+    reply = call(bucket, "GET", "k", {**window.token(4 * MiB, 7), "Range": f"bytes=5-{length + 4}"})
+    assert (reply.status, reply.body, reply.headers[REPLY]) == (206, b"", f"206:{length:016x}")
+    assert reply.headers["Content-Range"] == f"bytes 5-{length + 4}/{SIZE}"
+    assert window.content() == (bytes(7) + DATA[5:length + 5]).ljust(SIZE, b"\0")
+
+
+@on_each_path
+def test_parallel_transfers_share_a_peer(bucket, new_window, transport):
+    window = new_window(transport)
+
+    def copy(number):
+        token = window.token(MiB, number * MiB)
+        span = {"Range": f"bytes={number * MiB}-{(number + 1) * MiB - 1}"}
+        return (call(bucket, "GET", "k", {**token, **span}).headers[REPLY],
+                call(bucket, "PUT", str(number), token).headers[REPLY])
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(copy, range(8))) == {(f"206:{MiB:016x}", f"200:{MiB:016x}")}
+    assert b"".join(bucket.get(str(number)) for number in range(8)) == DATA
+
+
+@on_each_path
+def test_a_put_is_held_to_its_checksum(bucket, new_window, transport):
+    window = new_window(transport)
+    window.load(DATA)
+    checksum = {"x-amz-checksum-crc32": b64(crc32(DATA[1:]))}
+    reply = call(bucket, "PUT", "new", {**window.token(SIZE - 1, 1), **checksum})
+    assert (reply.status, reply.headers[REPLY]) == (200, f"200:{SIZE - 1:016x}")
+    reply = call(bucket, "PUT", "new", {**window.token(SIZE - 1, 0), **checksum})
+    assert reply.error == (400, "BadDigest") and REPLY not in reply.headers
+    assert bucket.get("new") == DATA[1:]
+
+
+def test_the_checksum_covers_what_is_stored_while_the_window_changes(bucket, new_window):
+    window, zeros = new_window(), bytes(4096)
+    window.command(b"c")
+    headers = {**window.token(len(zeros)), "x-amz-checksum-crc32": b64(crc32(zeros))}
+    seen = []
+
+    def put():
+        seen.append(call(bucket, "PUT", "new", headers).status)
+        assert seen[-1] == 400 or (directory(bucket) / "new").read_bytes() == zeros
+        return len(seen) > 100 and set(seen) == {200, 400}
+
+    wait_until(put, "both outcomes")
+
+
+def test_bad_tokens(bucket, new_window):
+    window, invalid = new_window(), (400, "InvalidRdmaToken")
+    good = window.token()[TOKEN]
+    beyond = [window.token(1, 1 << 40), window.token(SIZE, SIZE), window.token(2, -(1 << 30))]
+    for token in [*beyond, {TOKEN: "2" + good[1:]}, {TOKEN: good[:40]}, window.token(0), *beyond]:
+        assert call(bucket, "GET", "k", {**token, "Range": "bytes=0-0"}).error == invalid
+        assert call(bucket, "PUT", "k", token).error == invalid
+        assert REPLY in call(bucket, "GET", "k", window.token()).headers
+    assert call(bucket, "GET", "k", window.token(SIZE - 1)).error == (400, "InvalidRequest")
+    assert call(bucket, "PUT", "k", window.token(), b"and a body").error == invalid
+    assert call(bucket, "DELETE", "k", window.token()).error == invalid
+    assert bucket.get("k") == DATA
+
+
+def test_a_peer_out_of_reach_is_declined(new_gateway, new_bucket, new_window):
+    bucket, window = new_bucket(new_gateway(env={"UCX_TLS": SHARED_MEMORY})), new_window(TCP)
+    bucket.put("k", b"data")
+    assert call(bucket, "PUT", "k", window.token()).error == (501, "NotImplemented")
+    reply = call(bucket, "GET", "k", window.token())
+    assert (reply.status, reply.body) == (200, b"data") and REPLY not in reply.headers
+    assert window.fields[-1] not in bucket.server.log()
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])
+def test_a_lost_peer_fails_alone(new_gateway, new_bucket, new_window, fate):
+    bucket, lost, other = new_bucket(new_gateway()), new_window(TCP), new_window(TCP)
+    bucket.put("k", DATA)
+    assert REPLY in call(bucket, "GET", "k", lost.token()).headers
+    lost.process.send_signal(fate)
+    os.waitid(os.P_PID, lost.process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+    with ThreadPoolExecutor(2) as pool:
+        puts = [pool.submit(call, bucket, "PUT", "new", lost.token()) for _ in range(2)]
+        assert REPLY in call(bucket, "GET", "k", other.token()).headers
+        errors = {put.result().error for put in puts}
+    failed, declined = (502, "RdmaTransferFailed"), (501, "NotImplemented")
+    assert errors in ({failed}, {failed, declined})
+    assert bucket.keys() == ["k"] and private(bucket.server, "tmp") == []
+    assert other.content() == DATA
+
+
+def test_the_memory_of_a_dead_peer_is_let_go(new_gateway, new_bucket, new_window):
+    def has_it_mapped():
+        lines = Path(f"/proc/{bucket.server.pid}/maps").read_text().splitlines()
+        spans = [line.split()[0].split("-") for line in lines if " rw-s " in line]
+        return any(0 <= int(end, 16) - int(start, 16) - SIZE <= 4096 for start, end in spans)
+
+    bucket, window = new_bucket(new_gateway()), new_window()
+    assert call(bucket, "PUT", "k", window.token()).status == 200
+    assert has_it_mapped()
+    window.kill()
+    wait_until(lambda: not has_it_mapped(), "the gateway to unmap the window")
