@@ -16,7 +16,7 @@ uint64_t cache_min_mem(uint64_t part_size)
 }
 
 /* Large enough for the grid's largest part, if the pool can have several blocks of that size. */
-static size_t block_size(const struct cache *cache)
+static size_t choose_block_size(const struct cache *cache)
 {
 	size_t useful = pool_extent_size(MIN(grid_largest_part(cache->grid), CACHE_PART_MAX));
 
@@ -34,14 +34,15 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->grid.first_size = config->part_size;
 	cache->mem = config->mem;
 	cache->timeout = config->timeout;
-	cache->file_size_max = grid_limit(cache->grid, block_size(cache));
+	cache->block_size = choose_block_size(cache);
+	cache->file_size_max = grid_limit(cache->grid, cache->block_size);
 	event_init(&cache->changed);
 	pthread_mutex_init(&cache->lock, NULL);
 	ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
 	if (ret)
 		err_format(err, "cannot start a thread");
 	else
-		ret = pool_create(config->fabric, cache->mem, block_size(cache), &cache->changed,
+		ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
 				  &cache->pool, err);
 	if (ret) {
 		cache_destroy(cache);

@@ -239,10 +239,10 @@ int draft_commit(struct draft *draft, struct version **out)
 	unsigned count = plan_parts(&input);
 	int ret = upload_error(&draft->upload);
 
-	draft->cache->draining++;
+	memory_drain_begin(draft->cache);
 	if (!ret)
 		ret = count ? commit_parts(draft, &input, count) : commit_whole(draft, &input);
-	draft->cache->draining--;
+	memory_drain_end(draft->cache);
 	if (!ret)
 		*out = version_get(draft->upload.next);
 	return ret;

@@ -5,13 +5,13 @@
 #include "base/thread.h"
 #include "span.h"
 
-static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned flags)
+static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned skip)
 {
 	struct buf *buf;
 
-	while (!(buf = pool_take(cache->pool, len, flags)) && cache->lru)
+	while (!(buf = pool_take(cache->pool, len, skip, false)) && cache->lru)
 		span_drop_locked(cache->lru);
-	return buf ? buf : pool_take(cache->pool, len, flags | POOL_LAST_RESORT);
+	return buf ? buf : pool_take(cache->pool, len, skip, true);
 }
 
 struct buf *memory_try_locked(struct cache *cache, size_t len)
@@ -47,13 +47,14 @@ int memory_take(struct cache *cache, size_t len, struct buf **out)
 	return 0;
 }
 
-int memory_try_dirty(struct cache *cache, size_t len, struct buf **out)
+int memory_try_dirty(struct cache *cache, size_t len, bool whole_part, struct buf **out)
 {
+	uint64_t share = cache->mem / 4 * 3 - (whole_part ? 0 : cache->block_size);
 	LOCK_GUARD(&cache->lock);
 
-	if (cache->dirty_held + pool_extent_size(len) > cache->mem / 4 * 3)
+	if (cache->dirty_held + pool_extent_size(len) > share)
 		return -EDQUOT;
-	*out = take_or_evict_locked(cache, len, POOL_LASTING);
+	*out = take_or_evict_locked(cache, len, whole_part ? 1 : 2);
 	if (!*out)
 		return -ENOSPC;
 	cache->dirty_held += (*out)->len;
@@ -73,5 +74,16 @@ void memory_release_dirty(struct cache *cache, size_t len)
 {
 	cache->dirty_held -= len;
 	cache->dirty_releases++;
+	event_signal(&cache->changed);
+}
+
+void memory_drain_begin(struct cache *cache)
+{
+	cache->draining++;
+}
+
+void memory_drain_end(struct cache *cache)
+{
+	cache->draining--;
 	event_signal(&cache->changed);
 }

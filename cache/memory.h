@@ -1,8 +1,13 @@
 /*
  * memory.h: who gets the pool.
  *
- * Clean pages give way to anyone. Unsaved data may hold three quarters, which leaves room for
- * reads and for commits. Read-ahead takes what is free or clean, and never waits.
+ * Clean pages give way to anyone. Read-ahead takes what is free or clean, and never waits.
+ * Unsaved data can stay for any length of time, so it is confined, lest everybody wait for it:
+ *
+ * - It has at most three quarters of the pool, and none of the first block. A read or a commit
+ *   is thus sure to find room in the end, even for the largest extent.
+ * - Only whole parts get the second block. Writers that each hold a piece of a part and want
+ *   more would else be stuck. This way one of them can always fill a part, and send it.
  *
  * Lock order: a file's or an upload's lock, then the cache's, then the pool's.
  */
@@ -18,7 +23,7 @@ struct cache {
 	struct pool *pool;
 	struct workq *uploaders;
 	struct grid grid;
-	uint64_t mem, file_size_max;
+	uint64_t mem, block_size, file_size_max;
 	int64_t timeout;
 
 	/* Signalled when memory is freed or turns clean, and when a fetch or an upload ends. */
@@ -45,10 +50,14 @@ int memory_take(struct cache *cache, size_t len, struct buf **out);
  * Take an extent for unsaved data, without waiting. Return: 0; -EDQUOT if such data has its whole
  * share; or -ENOSPC if the room is there, but is in use or in pieces.
  */
-int memory_try_dirty(struct cache *cache, size_t len, struct buf **out);
+int memory_try_dirty(struct cache *cache, size_t len, bool whole_part, struct buf **out);
 
 /* The same for a commit, which soon gives it back, and so may pass the share and wait. */
 int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out);
+
+/* Bracket an upload or a commit. Writers that are short of room wait for these to end. */
+void memory_drain_begin(struct cache *cache);
+void memory_drain_end(struct cache *cache);
 
 /* An extent of @len bytes from either has been freed, or has turned clean. */
 void memory_release_dirty(struct cache *cache, size_t len);

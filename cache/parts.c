@@ -76,6 +76,16 @@ static int send_idle_part(struct draft *draft, const struct part *spared)
 	return 0;
 }
 
+/* Just @len bytes if it can, or else the whole part. */
+static int try_extent(struct draft *draft, const struct part *part, size_t len, struct buf **out)
+{
+	size_t whole = range_len(grid_part(draft->cache->grid, part->index));
+
+	if (pool_extent_size(len) < whole && memory_try_dirty(draft->cache, len, false, out) == 0)
+		return 0;
+	return memory_try_dirty(draft->cache, whole, true, out);
+}
+
 static uint64_t held_by(struct draft *draft)
 {
 	uint64_t held = 0;
@@ -109,7 +119,7 @@ static int take_for_write(struct draft *draft, const struct part *part, size_t l
 
 	for (;;) {
 		uint64_t seen = event_count(&cache->changed);
-		int shortage = memory_try_dirty(cache, len, out), ret;
+		int shortage = try_extent(draft, part, len, out), ret;
 
 		if (!shortage)
 			return 0;
@@ -131,9 +141,10 @@ static int take_for_write(struct draft *draft, const struct part *part, size_t l
 }
 
 /* A commit frees memory, so it waits for no other file's. It overdraws by one part at most. */
-static int take_for_commit(struct draft *draft, size_t len, struct buf **out)
+static int take_for_commit(struct draft *draft, const struct part *part, size_t len,
+			   struct buf **out)
 {
-	while (memory_try_dirty(draft->cache, len, out))
+	while (try_extent(draft, part, len, out))
 		if (!upload_wait_one(&draft->upload))
 			return memory_take_for_commit(draft->cache, len, out);
 	return 0;
@@ -142,7 +153,7 @@ static int take_for_commit(struct draft *draft, size_t len, struct buf **out)
 static int grow(struct draft *draft, struct part *part, size_t len, enum part_purpose purpose)
 {
 	struct buf *buf;
-	int ret = purpose == PART_FOR_COMMIT ? take_for_commit(draft, len, &buf)
+	int ret = purpose == PART_FOR_COMMIT ? take_for_commit(draft, part, len, &buf)
 					     : take_for_write(draft, part, len, &buf);
 
 	if (ret)

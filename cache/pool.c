@@ -130,17 +130,16 @@ static unsigned order_of(const struct buf *buf)
 	return log2_floor(buf->len / POOL_UNIT);
 }
 
-static bool place(struct pool *pool, struct buf *buf, unsigned flags)
+static bool place(struct pool *pool, struct buf *buf, unsigned skip, bool last_resort)
 {
 	LOCK_GUARD(&pool->lock);
 
-	for (size_t i = 0; i < pool->count; i++) {
+	for (size_t i = skip; i < pool->count; i++) {
 		struct pool_block *block =
-			&pool->blocks[buf->len > SMALL_EXTENT_MAX ? i : pool->count - 1 - i];
+			&pool->blocks[buf->len > SMALL_EXTENT_MAX ? i : pool->count - 1 - i + skip];
 		size_t first;
 
-		if (!block->memory || (block->tainted && !(flags & POOL_LAST_RESORT)) ||
-		    (block == pool->blocks && (flags & POOL_LASTING)) ||
+		if (!block->memory || (block->tainted && !last_resort) ||
 		    !buddy_take(&block->buddy, order_of(buf), &first))
 			continue;
 		block->used += buf->len;
@@ -151,14 +150,14 @@ static bool place(struct pool *pool, struct buf *buf, unsigned flags)
 	return false;
 }
 
-struct buf *pool_take(struct pool *pool, size_t len, unsigned flags)
+struct buf *pool_take(struct pool *pool, size_t len, unsigned skip, bool last_resort)
 {
 	struct buf *buf = malloc(sizeof(*buf));
 
 	if (!buf)
 		return NULL;
 	*buf = (struct buf){ .len = pool_extent_size(len), .refs = 1 };
-	if (place(pool, buf, flags))
+	if (place(pool, buf, skip, last_resort))
 		return buf;
 	free(buf);
 	return NULL;

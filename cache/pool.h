@@ -47,17 +47,11 @@ static inline size_t pool_extent_size(size_t len)
 	return (size_t)1 << log2_ceil(MAX(len, POOL_UNIT));
 }
 
-enum pool_flags {
-	/*
-	 * It may be held for any length of time, so keep it out of the first block. Whoever can
-	 * wait is then sure to find room there in the end, even for the largest extent.
-	 */
-	POOL_LASTING = 1,
-	POOL_LAST_RESORT = 2, /* it may come from a block that awaits its fence */
-};
-
-/* Return: an extent with one reference, whose contents are stale and not zero; or NULL. */
-struct buf *pool_take(struct pool *pool, size_t len, unsigned flags);
+/*
+ * Return: an extent with one reference, whose contents are stale and not zero; or NULL.
+ * It is not from the first @skip blocks, and only as a @last_resort from one that awaits its fence.
+ */
+struct buf *pool_take(struct pool *pool, size_t len, unsigned skip, bool last_resort);
 
 struct buf *buf_get(struct buf *buf);
 void buf_put(struct buf *buf); /* takes NULL */

@@ -116,8 +116,7 @@ static void send_part(struct work *work)
 	pthread_mutex_unlock(&upload->lock); /* the upload may be gone after this */
 
 	store_req_fini(&req);
-	cache->draining--;
-	event_signal(&cache->changed);
+	memory_drain_end(cache);
 }
 
 static void begin(struct upload *upload)
@@ -150,7 +149,7 @@ int upload_send(struct upload *upload, struct part *part, struct range range)
 	part->range = range;
 	part->work.run = send_part;
 	upload->sending++;
-	upload->cache->draining++;
+	memory_drain_begin(upload->cache);
 	workq_add(upload->cache->uploaders, &part->work);
 	return 0;
 }

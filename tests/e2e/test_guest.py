@@ -104,6 +104,16 @@ def test_ucx_over_verbs(connect, round_trip):
     assert mounted.status()["transport"] == "ucx"
 
 
+def test_ucx_over_tcp_on_ipv6(connect):
+    tcp_only = {"UCX_NET_DEVICES": "dummy0", "UCX_TLS": "tcp", "UCX_TCP_AF_PRIO": "inet6"}
+    mounted, data = connect(host=IPV6, rdma="ucx", env=tcp_only), b"over IPv6" * 100_000
+    (mounted.path / "file").write_bytes(data)
+    assert mounted.status()["rdma_put_bytes"] == len(data)
+    mounted.remount()
+    assert (mounted.path / "file").read_bytes() == data
+    assert mounted.status()["rdma_get_bytes"] == len(data)
+
+
 def test_rc_splits_a_part_larger_than_a_message(connect, round_trip):
     mounted = connect(rdma="rc", part_size="16M")
     round_trip(mounted, 4 * MESSAGE + 1)

@@ -29,7 +29,7 @@ static int destroy_pool(void **state)
 
 static struct buf *take(size_t len)
 {
-	struct buf *buf = pool_take(pool, len, 0);
+	struct buf *buf = pool_take(pool, len, 0, false);
 
 	assert_non_null(buf);
 	return buf;
@@ -46,10 +46,10 @@ static void every_page_can_be_had_and_no_more(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
 		bufs[i] = take(1);
-	assert_null(pool_take(pool, 1, POOL_LAST_RESORT));
+	assert_null(pool_take(pool, 1, 0, true));
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
 		buf_put(bufs[i]);
-	assert_null(pool_take(pool, BLOCK + 1, POOL_LAST_RESORT));
+	assert_null(pool_take(pool, BLOCK + 1, 0, true));
 	buf_put(take(BLOCK));
 }
 
@@ -63,14 +63,14 @@ static void small_extents_are_small_and_apart(void **state)
 	buf_put(large);
 }
 
-static void lasting_extents_leave_a_whole_block(void **state)
+static void a_skipped_block_stays_whole(void **state)
 {
-	struct buf *lasting = pool_take(pool, BLOCK, POOL_LASTING);
+	struct buf *first = pool_take(pool, BLOCK, 1, false);
 
-	assert_non_null(lasting);
-	assert_null(pool_take(pool, MIB, POOL_LASTING));
+	assert_non_null(first);
+	assert_null(pool_take(pool, MIB, 1, false));
 	buf_put(take(BLOCK));
-	buf_put(lasting);
+	buf_put(first);
 }
 
 static void extents_never_overlap(void **state)
@@ -84,7 +84,7 @@ static void extents_never_overlap(void **state)
 
 		buf_put(held[slot]);
 		held[slot] = NULL;
-		buf = pool_take(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0);
+		buf = pool_take(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0, false);
 		if (!buf)
 			continue;
 		assert_true(buf->data + buf->len <= block_of(buf)->base + block_of(buf)->len);
@@ -104,7 +104,7 @@ static void quarantine_lasts_until_the_block_is_replaced(void **state)
 
 	buf_quarantine(exposed);
 	buf_put(exposed);
-	assert_null(pool_take(pool, MIB, POOL_LAST_RESORT));
+	assert_null(pool_take(pool, MIB, 0, true));
 	pool_usage(pool, &usage);
 	assert_int_equal(usage.quarantined, MIB);
 	assert_int_equal(usage.fences, 0);
@@ -123,7 +123,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		POOL_TEST(every_page_can_be_had_and_no_more),
 		POOL_TEST(small_extents_are_small_and_apart),
-		POOL_TEST(lasting_extents_leave_a_whole_block),
+		POOL_TEST(a_skipped_block_stays_whole),
 		POOL_TEST(extents_never_overlap),
 		POOL_TEST(quarantine_lasts_until_the_block_is_replaced),
 	};

@@ -72,7 +72,9 @@ static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
 
 	if (status != UCS_OK)
 		return failed(err, "cannot read the UCX settings", status);
-	if (fast_only) /* emulated over TCP, it is slower than HTTP */
+	/* Never from the heap, whose addresses ucx_withdraw() could not keep. */
+	status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,md:posix,mmap");
+	if (status == UCS_OK && fast_only) /* emulated over TCP, it is slower than HTTP */
 		status = ucp_config_modify(config, "TLS", "^tcp");
 	if (status == UCS_OK)
 		status = ucp_init(&params, config, &ucx->context);

@@ -128,9 +128,11 @@ static int prove_get(struct probe *probe)
 	store_req_fini(&list);
 	if (ret != -ENODATA)
 		return ret;
-	if (probe->read_only || write_scratch(probe, STORE_ROUTE_HTTP, &scratch))
-		return err_set(probe->err, ret,
-			       "found no object to probe with, and cannot write one");
+	if (probe->read_only)
+		return err_set(probe->err, ret, "a read-only mount needs an object to probe with");
+	if (write_scratch(probe, STORE_ROUTE_HTTP, &scratch))
+		return err_wrap(probe->err, ret,
+				"found no object to probe with, and cannot write one");
 	return prove_get_with(probe, probe->scratch, &scratch);
 }
 

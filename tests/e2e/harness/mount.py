@@ -1,6 +1,8 @@
 """FUSE daemons, ours among them."""
 
+import fcntl
 import json
+import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -10,6 +12,9 @@ from typing import Any
 from .bucket import Bucket
 from .daemon import Daemon, Environment, run
 from .environment import program
+
+_STATUS_SIZE = 8192  # both as in fs/status.h
+_STATUS_IOCTL = 2 << 30 | _STATUS_SIZE << 16 | 0xD3 << 8 | 1
 
 
 def is_mounted(path: Path) -> bool:
@@ -79,8 +84,14 @@ class Mount(FuseMount):
         super().__init__(path, [*self._background, "-f"], {**trust, **(env or {})}, deadline)
 
     def status(self) -> Any:
-        """What `s3rdmafs status --json` says. See run() on files that are open meanwhile."""
-        return json.loads(run(self.program, "status", "--json", self.path).stdout)
+        """What `s3rdmafs status --json` says, but without a child to flush our open files."""
+        text = bytearray(_STATUS_SIZE)
+        directory = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.ioctl(directory, _STATUS_IOCTL, text)
+        finally:
+            os.close(directory)
+        return json.loads(text.rstrip(b"\0"))
 
     def attempt(self) -> subprocess.CompletedProcess[str]:
         """Run the command as a user would, without -f, and return its status and output.

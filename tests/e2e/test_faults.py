@@ -1,0 +1,121 @@
+"""A store that fails costs time or gives an error. It never gives wrong bytes or false success."""
+
+import errno
+import os
+
+import pytest
+
+from harness import faults
+from support import PART, fails_with, noise, on_key
+
+SMALL, LARGE = 1000, 2 * PART + 1
+UPLOADS = [("put", SMALL), ("create", LARGE), ("part", LARGE), ("complete", LARGE)]
+
+
+@pytest.fixture
+def front(bucket, proxy):
+    return proxy(bucket.server)
+
+
+@pytest.fixture
+def mounted(bucket, mount, front):
+    return mount(bucket, endpoint=front.endpoint, ttl="inf")
+
+
+@pytest.mark.parametrize("op, size", UPLOADS)
+def test_a_failed_upload_fails_close(bucket, front, mounted, op, size):
+    bucket.put("f", b"old")
+    front.inject(faults.error(403, "AccessDenied"), op, when=lambda request: (
+        request.query.get("partNumber", "1") == "1"))
+    descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_TRUNC)
+    os.write(descriptor, noise(size)[:PART + 1])  # no part goes up before the close
+    with fails_with(errno.EACCES):
+        os.close(descriptor)
+    assert bucket.get("f") == b"old"
+    assert (mounted.path / "f").read_bytes() == b"old"
+    assert bucket.uploads() == []
+    assert '"f": HTTP 403 AccessDenied' in mounted.log()
+
+
+def test_a_failed_file_keeps_failing_until_it_is_opened_again(bucket, front, mounted):
+    front.inject(faults.error(403, "AccessDenied"), "part", times=1)
+    descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)
+    with fails_with(errno.EACCES):
+        os.write(descriptor, noise(LARGE))
+        os.fsync(descriptor)
+    for call, *arguments in (os.write, b"x"), (os.fsync,), (os.close,):
+        with fails_with(errno.EACCES):
+            call(descriptor, *arguments)
+    assert not (mounted.path / "f").exists()
+    (mounted.path / "f").write_bytes(b"again")
+    assert bucket.get("f") == b"again"
+
+
+@pytest.mark.parametrize("op, size", UPLOADS)
+@pytest.mark.parametrize("fault", [faults.error(503, "SlowDown"), faults.reset, faults.lose_reply],
+                         ids=["503", "reset", "lost"])
+def test_an_upload_outlasts_a_passing_fault(bucket, front, mounted, op, size, fault):
+    rule = front.inject(fault, op, times=2 if op == "part" else 1)
+    (mounted.path / "f").write_bytes(noise(size))
+    assert rule.fired
+    assert bucket.get("f") == noise(size)
+
+
+def test_an_error_inside_a_200_is_no_success(bucket, front, mounted):
+    front.inject(faults.error(200, "InternalError"), "complete", times=1)
+    (mounted.path / "f").write_bytes(noise(LARGE))
+    assert len(front.seen("complete")) == 2
+    assert bucket.get("f") == noise(LARGE)
+
+
+def other_range(exchange):
+    response = exchange.forward()
+    response.headers["content-range"] = f"bytes 1-2/{LARGE}"
+    response.body = bytes(len(response.body))
+    exchange.reply(response)
+
+
+@pytest.mark.parametrize("fault", [faults.error(500, "InternalError"), faults.short_body,
+                                   other_range], ids=["500", "short", "range"])
+def test_a_read_outlasts_a_passing_fault(bucket, front, mounted, fault):
+    bucket.put("f", noise(LARGE))
+    rule = front.inject(fault, "get", times=3)
+    assert (mounted.path / "f").read_bytes() == noise(LARGE)
+    assert rule.fired == 3
+
+
+def test_a_corrupted_object_is_fetched_again(bucket, front, mount):
+    def corrupt(exchange):
+        response = exchange.forward()
+        response.body = response.body[::-1]
+        exchange.reply(response)
+
+    mounted = mount(bucket, endpoint=front.endpoint, rdma="off")
+    (mounted.path / "f").write_bytes(noise(SMALL))
+    mounted.remount()
+    front.inject(corrupt, "get", times=1)
+    assert (mounted.path / "f").read_bytes() == noise(SMALL)
+    assert len(front.seen("get")) == 2
+
+
+def test_a_stalled_store_is_given_up_on(bucket, front, mount):
+    bucket.put("f", b"data")
+    mounted = mount(bucket, endpoint=front.endpoint, timeout=2)
+    front.inject(faults.stall, "get", "put", when=on_key("f"))
+    with fails_with(errno.ETIMEDOUT):
+        (mounted.path / "f").read_bytes()
+    with fails_with(errno.ETIMEDOUT):
+        (mounted.path / "f").write_bytes(b"new")
+
+
+@pytest.mark.parametrize("op", ["head", "list"])
+def test_a_failed_lookup_is_not_an_absence(front, mounted, op):
+    front.inject(faults.error(403, "AccessDenied"), op)
+    with fails_with(errno.EACCES):
+        os.stat(mounted.path / "f")
+
+
+def test_a_failed_listing_is_not_an_empty_directory(front, mounted):
+    front.inject(faults.error(404, "NotFound"), "list")
+    with fails_with(errno.EIO):
+        os.listdir(mounted.path)

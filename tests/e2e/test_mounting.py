@@ -1,0 +1,127 @@
+"""Starting and stopping a mount, and what it says when it cannot start."""
+
+import errno
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import SECRET_KEY, Bucket, free_port, is_mounted, program, run, wait_until
+from harness.faults import stall
+from support import PART, fails_with, noise, token_share
+
+
+def expect_refusal(mounted, cause):
+    result = mounted.attempt()
+    assert result.returncode == 1
+    assert not is_mounted(mounted.path)
+    assert re.fullmatch(f"s3rdmafs: error: .*{cause}.*\n", result.stderr)
+    assert SECRET_KEY not in result.stderr
+
+
+def test_the_command_returns_once_the_mount_works(bucket, mount):
+    bucket.put("f", b"data")
+    mounted = mount(bucket, start=False)
+    result = mounted.attempt()  # which also waits for the daemon to let go of our pipes
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert (mounted.path / "f").read_bytes() == b"data"
+
+    process = Path(f"/proc/{mounted.status()['pid']}")
+    assert os.readlink(process / "cwd") == "/"
+    mounted.unmount()
+    wait_until(lambda: not (process / "cwd").exists(), "the daemon to exit")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_unmounts(gateway_bucket, mount, number):
+    mounted = mount(gateway_bucket)
+    mounted.status()
+    os.kill(mounted.pid, number)
+    wait_until(lambda: not is_mounted(mounted.path), "the unmount")
+    mounted.expect_exit(0)
+
+
+@pytest.mark.parametrize("variable, cause", [("AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch"),
+                                             ("AWS_ACCESS_KEY_ID", "InvalidAccessKeyId")])
+def test_a_wrong_key_is_named(bucket, mount, variable, cause):
+    expect_refusal(mount(bucket, start=False, env={variable: "wrong"}), f"{cause}.*{variable}")
+
+
+def test_missing_keys_are_named(gateway_bucket, mount):
+    expect_refusal(mount(gateway_bucket, start=False, env={"AWS_ACCESS_KEY_ID": None}),
+                   "no credentials")
+
+
+def test_a_wrong_bucket_is_named(bucket, mount):
+    expect_refusal(mount(Bucket(bucket.server, "absent"), start=False), '"absent".*NoSuchBucket')
+
+
+def test_a_wrong_endpoint_is_named(gateway_bucket, mount):
+    dead = f"http://127.0.0.1:{free_port()}"
+    expect_refusal(mount(gateway_bucket, start=False, endpoint=dead), f"{dead}.*connect")
+    expect_refusal(mount(gateway_bucket, start=False, endpoint="ftp://127.0.0.1"), "must be http")
+
+
+def test_a_silent_endpoint_is_given_up_on(gateway_bucket, mount, proxy):
+    front = proxy(gateway_bucket.server)
+    front.inject(stall)
+    expect_refusal(mount(gateway_bucket, start=False, endpoint=front.endpoint, timeout=1),
+                   "timed out")
+
+
+def test_a_missing_mount_point_is_named(gateway_bucket, mount):
+    mounted = mount(gateway_bucket, start=False)
+    mounted.path.rmdir()
+    expect_refusal(mounted, "mount point.*No such file")
+
+
+def test_https_is_verified(minio_tls, new_bucket, mount):
+    bucket, data = new_bucket(minio_tls), noise(2 * PART + 1)
+    expect_refusal(mount(bucket, start=False, env={"AWS_CA_BUNDLE": None}), "certificate")
+    expect_refusal(mount(bucket, start=False, endpoint=f"https://localhost:{minio_tls.port}"),
+                   "localhost.*name")
+    mounted = mount(bucket)
+    (mounted.path / "f").write_bytes(data)
+    mounted.remount()
+    assert (mounted.path / "f").read_bytes() == data
+
+
+def test_a_read_only_mount_writes_nothing(gateway_bucket, mount, proxy):
+    gateway_bucket.put("f", b"data")
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, ro=True)
+    with fails_with(errno.EROFS):
+        (mounted.path / "f").write_bytes(b"")
+    assert (mounted.path / "f").read_bytes() == b"data"
+    assert token_share(mounted.status(), "get") == 1
+    assert {request.method for request in front.requests} == {"GET", "HEAD"}
+
+
+def test_status_for_people(gateway_bucket, mount):
+    mounted = mount(gateway_bucket, mem="64M")
+    (mounted.path / "f").write_bytes(noise(3 << 19))
+    lines = run(program("s3rdmafs"), "status", mounted.path).stdout.splitlines()
+    assert "transport  ucx" in lines
+    assert "written    1.5 MiB by RDMA, 0 B by HTTP" in lines
+    assert "memory     2.0 MiB of 64.0 MiB" in lines
+
+
+def test_status_as_json(gateway_bucket, mount):
+    mounted = mount(gateway_bucket)
+    (mounted.path / "f").write_bytes(b"12345")
+    status = json.loads(run(program("s3rdmafs"), "status", "--json", mounted.path).stdout)
+    assert status == mounted.status()
+    assert status.items() >= {
+        "transport": "ucx", "rdma_get_bytes": 0, "rdma_put_bytes": 5, "http_get_bytes": 0,
+        "http_put_bytes": 0, "dirty_bytes": 0, "spill_write_bytes": 0, "spill_read_bytes": 0,
+    }.items()
+    assert status["requests"].keys() >= {"get", "put", "head", "list"}
+
+
+def test_status_of_something_else(tmp_path):
+    result = run(program("s3rdmafs"), "status", tmp_path, check=False)
+    assert result.returncode == 1
+    assert "is not an s3rdmafs mount" in result.stderr

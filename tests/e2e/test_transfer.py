@@ -1,0 +1,158 @@
+"""Real files go in and out whole, by the transport that was asked for."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import GiB, KiB, MiB, digest, random_file, run, wait_until
+from support import PART, noise, token_share
+
+
+def largest_library():
+    libraries = [path for pattern in ("*.so*", "*/*.so*") for path in Path("/usr/lib").glob(pattern)
+                 if path.is_file() and not path.is_symlink()]
+    return max(libraries, key=lambda path: path.stat().st_size)
+
+
+def expect_transport(mounted, direction):
+    status, transport = mounted.status(), mounted.bucket.server.transport
+    assert status["transport"] == transport
+    share = token_share(status, direction)
+    assert share == 0 if transport == "http" else share >= 0.95
+
+
+def cp(source, target):
+    run("cp", source, target, timeout=240)
+
+
+def dd(source, target):
+    run("dd", f"if={source}", f"of={target}", "bs=1M", timeout=240)
+
+
+def carry(mounted, sources, copy, out):
+    expected = {source.name: digest(source) for source in sources}
+    for source in sources:
+        copy(source, mounted.path / source.name)
+    expect_transport(mounted, "put")
+    mounted.remount()
+    for name, wanted in expected.items():
+        copy(mounted.path / name, out)
+        assert digest(out) == wanted, name
+        assert mounted.bucket.digest(name) == wanted, name
+    out.unlink()
+    expect_transport(mounted, "get")
+    assert sorted(mounted.bucket.keys()) == sorted(expected)
+    assert mounted.bucket.uploads() == []
+
+
+@pytest.mark.parametrize("copy", [cp, dd])
+def test_real_files_survive_a_remount(bucket, mount, tmp_path, copy):
+    sizes = 0, 1, PART - 1, PART, PART + 1
+    sources = [random_file(tmp_path / f"size-{size}", size, seed=size) for size in sizes]
+    carry(mount(bucket), [*sources, largest_library()], copy, tmp_path / "out")
+
+
+@pytest.fixture(scope="module")
+def gibibyte(tmp_path_factory):
+    path = random_file(tmp_path_factory.mktemp("large") / "large", GiB)
+    yield path
+    path.unlink()
+
+
+@pytest.mark.parametrize("copy", [cp, dd])
+def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
+    carry(mount(bucket), [gibibyte], copy, tmp_path / "out")
+
+
+def test_memory_stays_within_mem(bucket, mount, gibibyte):
+    mounted = mount(bucket, release=True, mem="256M")
+    four_times = f"cat {gibibyte} {gibibyte} {gibibyte} {gibibyte}"
+    run("sh", "-c", f"{four_times} | dd of={mounted.path}/f bs=1M iflag=fullblock", timeout=240)
+    run("sh", "-c", f"{four_times} | cmp - {mounted.path}/f", timeout=240)
+    status = mounted.status()
+    assert status["rdma_put_bytes"] + status["http_put_bytes"] == 4 * GiB
+    assert status["rdma_get_bytes"] + status["http_get_bytes"] >= 4 * GiB - 256 * MiB
+    assert mounted.peak_rss() < 320 * MiB
+
+
+def test_a_small_file_moves_in_one_request(bucket, mount):
+    mounted, data = mount(bucket), noise(3 * MiB)
+    before = mounted.status()["requests"]
+    (mounted.path / "f").write_bytes(data)
+    after = mounted.status()["requests"]
+    assert (after["put"], after["upload_part"]) == (before["put"] + 1, before["upload_part"])
+
+    mounted.remount()
+    before = mounted.status()["requests"]
+    assert (mounted.path / "f").read_bytes() == data
+    assert mounted.status()["requests"]["get"] == before["get"] + 1
+
+
+def test_a_small_file_takes_little_of_the_pool(gateway_bucket, mount):
+    gateway_bucket.put("f", noise(20_000))
+    mounted = mount(gateway_bucket)
+    (mounted.path / "f").read_bytes()
+    assert mounted.status()["pool_used_bytes"] == 32 * KiB
+
+
+def test_parts_go_up_while_the_program_writes(bucket, mount):
+    mounted, data = mount(bucket), noise(4 * PART + 5)
+
+    def sent():
+        status = mounted.status()
+        return status["rdma_put_bytes"] + status["http_put_bytes"]
+
+    with open(mounted.path / "f", "wb", buffering=0) as file:
+        file.write(data)
+        wait_until(lambda: sent() == 3 * PART, "the full parts after the first")
+        assert mounted.status()["dirty_bytes"] == len(data)
+        assert bucket.head("f") is None
+    assert mounted.status()["dirty_bytes"] == 0
+    assert bucket.get("f") == data
+
+
+def test_a_sequential_reader_is_read_ahead_of(bucket, mount):
+    bucket.put("f", noise(64 * MiB))
+    mounted = mount(bucket)
+
+    def fetched():
+        status = mounted.status()
+        return status["rdma_get_bytes"] + status["http_get_bytes"]
+
+    with open(mounted.path / "f", "rb", buffering=0) as file:
+        file.read(16 * MiB)
+        wait_until(lambda: fetched() == 64 * MiB, "the rest of the file, once")
+
+
+def test_a_random_reader_is_not(bucket, mount):
+    data = noise(64 * MiB)
+    bucket.put("f", data)
+    mounted = mount(bucket)
+    with open(mounted.path / "f", "rb", buffering=0) as file:
+        for offset in 50 * MiB + 1, 9 * MiB, 33 * MiB - 7, len(data) - 10:
+            assert os.pread(file.fileno(), 100, offset) == data[offset:offset + 100]
+    status = mounted.status()
+    assert status["rdma_get_bytes"] + status["http_get_bytes"] <= MiB
+
+
+def test_many_streams_share_the_smallest_pool(bucket, mount):
+    mounted = mount(bucket, mem="32M")
+    files = {f"f{i}": noise(20 * MiB + i, seed=i) for i in range(8)}
+    with ThreadPoolExecutor(len(files)) as threads:
+        list(threads.map(lambda name: (mounted.path / name).write_bytes(files[name]), files))
+        mounted.remount()
+        copies = threads.map(lambda name: (mounted.path / name).read_bytes(), [*files, *files])
+        assert [copy == data for copy, data in zip(copies, [*files.values()] * 2)] == [True] * 16
+
+
+@pytest.mark.parametrize("checksum", ["crc32c", "crc64nvme", "off"])
+def test_each_checksum_is_accepted(bucket, mount, checksum):
+    mounted = mount(bucket, checksum=checksum, part_size="5M")
+    files = {"small": noise(1000), "large": noise(11 * MiB)}
+    for name, data in files.items():
+        (mounted.path / name).write_bytes(data)
+    mounted.remount()
+    for name, data in files.items():
+        assert (mounted.path / name).read_bytes() == data
