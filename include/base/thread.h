@@ -23,5 +23,5 @@ static inline void lock_guard_leave(pthread_mutex_t **lock)
 
 /* Hold @lock to the end of the scope. Keep it out of functions that use goto. */
 #define LOCK_GUARD(lock)                                                                           \
-	pthread_mutex_t *lock_guard __attribute__((cleanup(lock_guard_leave), unused)) =           \
+	__attribute__((cleanup(lock_guard_leave), unused)) pthread_mutex_t *lock_guard =           \
 		lock_guard_enter(lock)

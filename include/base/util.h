@@ -14,9 +14,10 @@
 #define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 #define PRINTF_LIKE(fmt, args) __attribute__((format(printf, fmt, args)))
 
+/* @unit is a power of two. */
 static inline uint64_t align_down(uint64_t value, uint64_t unit)
 {
-	return value - value % unit;
+	return value & ~(unit - 1);
 }
 
 static inline uint64_t align_up(uint64_t value, uint64_t unit)

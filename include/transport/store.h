@@ -65,34 +65,34 @@ struct store_page {
 };
 
 struct store_req {
-	enum store_op op;
 	const char *key; /* LIST: the prefix */
 	int64_t timeout; /* 0 for the store's own */
 	void (*done)(struct store_req *req);
+	enum store_op op;
 
 	/* GET, PUT, UPLOAD_PART */
-	struct fabric_window data;
 	enum store_route route;
+	struct fabric_window data;
 	uint64_t offset; /* GET: of the range, which must lie inside the object */
-	uint64_t size;	 /* GET, UPLOAD_FINISH: of the whole object */
-
-	/* GET (if_match only), PUT, UPLOAD_FINISH */
-	const char *if_match;
-	bool if_absent;
+	uint64_t size;	 /* GET, PUT, UPLOAD_FINISH: of the whole object */
 
 	/* PUT, UPLOAD_START: user metadata, without "x-amz-meta-"; may be NULL */
 	const struct fields *meta;
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
-	unsigned part_index; /* from 0 */
 	const struct store_part *parts;
 	unsigned part_count;
+	unsigned part_index; /* from 0 */
 
 	/* LIST */
 	const char *cursor;
 	unsigned max_keys; /* 0 for as many as the store gives */
 	bool recursive;
+
+	/* PUT, UPLOAD_FINISH; GET takes if_match only */
+	bool if_absent;
+	const char *if_match;
 
 	/* Filled in by the store, and freed by store_req_fini(). */
 	struct store_reply {
