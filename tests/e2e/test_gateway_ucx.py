@@ -120,7 +120,11 @@ def test_bad_tokens(bucket, new_window):
     window, invalid = new_window(), (400, "InvalidRdmaToken")
     good = window.token()[TOKEN]
     beyond = [window.token(1, 1 << 40), window.token(SIZE, SIZE), window.token(2, -(1 << 30))]
-    for token in [*beyond, {TOKEN: "2" + good[1:]}, {TOKEN: good[:40]}, window.token(0), *beyond]:
+    *head, key, worker = good.split(":")
+    malformed = [{TOKEN: text} for text in (
+        "2" + good[1:], good[:40], ":".join([*head, key[:16], worker]),
+        ":".join([*head, key, b64(b"not an address")]))]
+    for token in [*beyond, *malformed, window.token(0), *beyond]:  # with the key new, then kept
         assert call(bucket, "GET", "k", {**token, "Range": "bytes=0-0"}).error == invalid
         assert call(bucket, "PUT", "k", token).error == invalid
         assert REPLY in call(bucket, "GET", "k", window.token()).headers
@@ -137,6 +141,14 @@ def test_a_peer_out_of_reach_is_declined(new_gateway, new_bucket, new_window):
     reply = call(bucket, "GET", "k", window.token())
     assert (reply.status, reply.body) == (200, b"data") and REPLY not in reply.headers
     assert window.fields[-1] not in bucket.server.log()
+
+
+def test_a_token_that_comes_after_its_memory_was_freed_is_declined(bucket, new_window):
+    window = new_window()
+    window.command(b"f")
+    reply = call(bucket, "PUT", "k", window.token())
+    assert reply.error == (501, "NotImplemented") and "is gone" in reply.text("Message")
+    assert call(bucket, "GET", "k", window.token()).body == DATA
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])

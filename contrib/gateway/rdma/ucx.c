@@ -1,10 +1,12 @@
 /* The ucx initiator: it keeps peers and their regions, and maps a region where UCX can. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <ucs/debug/log_def.h>
+#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/log.h"
+#include "rdma/ucx_guard.h"
 #include "rdma/ucx_peer.h"
 
 struct ucx_initiator {
@@ -180,6 +182,9 @@ static int ucx_attach(struct initiator *initiator, const char *text, int64_t dea
 
 	if (ucx_token_parse(text, &token))
 		return err_set(err, -EINVAL, "malformed, or of an unknown version");
+	ret = ucx_guard_check(&token, err);
+	if (ret)
+		return ret;
 	window = malloc(sizeof(*window));
 	if (!window)
 		return err_nomem(err);
@@ -219,6 +224,20 @@ static bool ucx_sweep(struct initiator *initiator, int64_t now)
 	return keeper_sweep(&ucx->peers, now) || regions_left;
 }
 
+/* Left to itself, UCX complains on stdout. What it was asked to trace still goes its own way. */
+static ucs_log_func_rc_t relay_log(const char *file, unsigned line, const char *function,
+				   ucs_log_level_t level, const ucs_log_component_config_t *config,
+				   const char *fmt, va_list args)
+{
+	char message[512];
+
+	if (level != UCS_LOG_LEVEL_ERROR && level != UCS_LOG_LEVEL_WARN)
+		return UCS_LOG_FUNC_RC_CONTINUE;
+	vsnprintf(message, sizeof(message), fmt, args);
+	log_warn("UCX: %s", message);
+	return UCS_LOG_FUNC_RC_STOP;
+}
+
 static int ucx_open(struct initiator **out, struct err *err)
 {
 	const ucp_params_t params = {
@@ -231,6 +250,7 @@ static int ucx_open(struct initiator **out, struct err *err)
 
 	if (!ucx)
 		return err_nomem(err);
+	ucs_log_push_handler(relay_log);
 	status = ucp_init(&params, NULL, &ucx->context);
 	if (status != UCS_OK) {
 		free(ucx);

@@ -1,6 +1,7 @@
 #include "rdma/ucx_peer.h"
 
 #include "base/thread.h"
+#include "rdma/ucx_guard.h"
 #include "rdma/wait.h"
 
 /* Without this handler, UCX aborts the process when a transport fails. */
@@ -64,24 +65,21 @@ int ucx_peer_add_key(struct ucx_peer *peer, ucp_context_h context, const struct 
 		     struct ucx_key *key, struct err *err)
 {
 	LOCK_GUARD(&peer->kept.lock);
-	ucs_status_t status;
+	int ret;
 
 	if (!peer->worker && !peer->failure) {
-		status = connect_to(peer, context, token->worker);
+		ucs_status_t status = connect_to(peer, context, token->worker);
+
 		if (status != UCS_OK)
 			fail(peer, status);
 	}
 	if (peer->failure)
 		return err_set(err, -EHOSTUNREACH, "cannot reach the worker: %s",
 			       ucs_status_string(peer->failure));
-	status = ucp_ep_rkey_unpack(peer->ep, token->rkey, &key->rkey);
-	if (status != UCS_OK) {
-		key->rkey = NULL;
-		return err_set(err, -EKEYREJECTED, "cannot unpack the key: %s",
-			       ucs_status_string(status));
-	}
-	DL_APPEND(peer->keys, key);
-	return 0;
+	ret = ucx_guard_unpack(peer->ep, token, &key->rkey, err);
+	if (!ret)
+		DL_APPEND(peer->keys, key);
+	return ret;
 }
 
 void ucx_peer_drop_key(struct ucx_peer *peer, struct ucx_key *key)

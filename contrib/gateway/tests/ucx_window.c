@@ -2,7 +2,7 @@
  * ucx-window SIZE FILE: a passive UCX peer, which prints the token for a window of its memory.
  *
  * Each byte on stdin is a command, which is echoed when done: 'l' loads the window from FILE,
- * 's' saves it there, and 'c' starts changing it without end.
+ * 's' saves it there, 'c' starts changing it without end, and 'f' frees it.
  */
 #include <err.h>
 #include <poll.h>
@@ -83,6 +83,13 @@ static void copy(struct peer *peer, const char *path, bool save)
 	fclose(file);
 }
 
+static void free_window(struct peer *peer)
+{
+	if (peer->memory)
+		MUST(ucp_mem_unmap(peer->context, peer->memory));
+	peer->memory = NULL;
+}
+
 static void serve(struct peer *peer, const char *path)
 {
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN, 0 }, { peer->wakeup_fd, POLLIN, 0 } };
@@ -98,7 +105,9 @@ static void serve(struct peer *peer, const char *path)
 			continue;
 		if (read(STDIN_FILENO, &command, 1) != 1)
 			return;
-		if (command != 'c')
+		if (command == 'f')
+			free_window(peer);
+		else if (command != 'c')
 			copy(peer, path, command == 's');
 		dprintf(STDOUT_FILENO, "%c", command);
 	}
@@ -113,7 +122,7 @@ int main(int argc, char **argv)
 	start(&peer);
 	print_token(&peer);
 	serve(&peer, argv[2]);
-	ucp_mem_unmap(peer.context, peer.memory);
+	free_window(&peer);
 	ucp_worker_destroy(peer.worker);
 	ucp_cleanup(peer.context);
 	return 0;

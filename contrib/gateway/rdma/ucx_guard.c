@@ -1,0 +1,85 @@
+#include "rdma/ucx_guard.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/shm.h>
+
+enum {
+	ADDRESS_VERSION_MASK = 0x0f, /* of the first byte */
+	ADDRESS_VERSION_MAX = 1,
+	SYSV_PIECE_SIZE = 12, /* a segment's id and its owner's address; no other domain packs 12 */
+	NO_SEGMENT = -1,
+};
+
+/*
+ * A key is a 64-bit map of memory domains, a byte for the type of memory, and then a counted piece
+ * for each domain. Return: whether it holds all of that.
+ */
+static bool scan_key(const struct ucx_token *token, int *segment)
+{
+	size_t at = sizeof(uint64_t) + 1;
+	uint64_t domains;
+
+	*segment = NO_SEGMENT;
+	if (token->rkey_len < at)
+		return false;
+	memcpy(&domains, token->rkey, sizeof(domains));
+	for (; domains; domains &= domains - 1) {
+		if (at == token->rkey_len || token->rkey[at] >= token->rkey_len - at)
+			return false;
+		if (token->rkey[at] == SYSV_PIECE_SIZE)
+			memcpy(segment, token->rkey + at + 1, sizeof(*segment));
+		at += 1 + token->rkey[at];
+	}
+	return true;
+}
+
+int ucx_guard_check(const struct ucx_token *token, struct err *err)
+{
+	int segment;
+
+	if ((token->worker[0] & ADDRESS_VERSION_MASK) > ADDRESS_VERSION_MAX)
+		return err_set(err, -EINVAL, "the worker's address is of an unknown version");
+	return scan_key(token, &segment) ? 0 : err_set(err, -EINVAL, "the key is cut short");
+}
+
+/* Only then does UCX look for a key's segment here. It tells no other way in all versions. */
+static bool shares_memory(ucp_ep_h ep)
+{
+	char *text = NULL;
+	size_t len;
+	FILE *stream = open_memstream(&text, &len);
+	bool shares;
+
+	if (!stream)
+		return true;
+	ucp_ep_print_info(ep, stream);
+	shares = fclose(stream) || strstr(text, "sysv/") || strstr(text, "posix/");
+	free(text);
+	return shares;
+}
+
+int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out, struct err *err)
+{
+	void *pin = NULL; /* keeps the segment in being until UCX has attached it */
+	ucs_status_t status;
+	ucp_rkey_h rkey;
+	int segment;
+
+	scan_key(token, &segment);
+	if (segment != NO_SEGMENT && shares_memory(ep)) {
+		pin = shmat(segment, NULL, 0);
+		if (pin == (void *)-1)
+			return err_set(err, -EKEYREJECTED, "its shared memory is %s",
+				       errno == EACCES ? "another user's" : "gone");
+	}
+	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
+	if (pin)
+		shmdt(pin);
+	if (status != UCS_OK)
+		return err_set(err, -EKEYREJECTED, "cannot unpack the key: %s",
+			       ucs_status_string(status));
+	*out = rkey;
+	return 0;
+}
