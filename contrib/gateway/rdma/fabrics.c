@@ -141,7 +141,6 @@ static int transfer(struct fabrics *fabrics, struct window *window, uint64_t len
 			return fault_set(fault, FAULT_SLOW_DOWN, "all transfer buffers are in use");
 		step.stage = stage;
 		step.len = MIN(len - step.offset, step_max);
-		step.last = step.offset + step.len == len;
 		if (fill)
 			ret = fill(ctx, stage->data, step.len);
 		if (!ret)

@@ -29,7 +29,6 @@ struct step {
 	uint64_t offset;
 	size_t len;
 	bool to_peer;
-	bool last;
 	int64_t deadline;
 };
 
@@ -46,7 +45,8 @@ struct initiator_ops {
 	void (*detach)(struct window *window);
 
 	/*
-	 * For a window that is not mapped. When the last step to a peer returns 0, all have landed.
+	 * For a window that is not mapped. When it returns 0 the bytes have landed, so a transfer
+	 * that is given up between steps leaves nothing on its way.
 	 * Whatever the result, the fabric no longer touches the stage.
 	 */
 	int (*move)(struct window *window, const struct step *step, struct err *err);

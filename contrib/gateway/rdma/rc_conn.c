@@ -87,14 +87,13 @@ static int progress(struct rc_conn *conn, int64_t deadline)
 static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint64_t addr,
 		 uint32_t rkey, const struct step *step)
 {
-	bool probe = step->to_peer && step->last;
 	struct ibv_send_wr *refused;
 
 	slot->done = false;
 	slot->data_sge = (struct ibv_sge){ (uintptr_t)step->stage->data, step->len, lkey };
 	slot->data.opcode = step->to_peer ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
-	slot->data.send_flags = probe ? 0 : IBV_SEND_SIGNALED;
-	slot->data.next = probe ? &slot->probe : NULL;
+	slot->data.send_flags = step->to_peer ? 0 : IBV_SEND_SIGNALED;
+	slot->data.next = step->to_peer ? &slot->probe : NULL;
 	slot->data.wr.rdma.remote_addr = addr;
 	slot->probe.wr.rdma.remote_addr = addr + step->len - 1;
 	slot->data.wr.rdma.rkey = slot->probe.wr.rdma.rkey = rkey;

@@ -19,7 +19,7 @@
 
 struct rc_slot {
 	struct ibv_send_wr data;
-	struct ibv_send_wr probe; /* reads a byte back, which proves that earlier writes landed */
+	struct ibv_send_wr probe; /* reads a byte back, which proves that the write landed */
 	struct ibv_sge data_sge, probe_sge;
 	bool done;
 	struct rc_slot *next;

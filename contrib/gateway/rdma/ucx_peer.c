@@ -140,7 +140,7 @@ static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
 	status = await(peer, ucp_put_nbx(peer->ep, data, step->len, addr, rkey, &plain),
 		       step->deadline);
 	/* A put is complete when the stage is free. Only a flush says that it has landed. */
-	if (status == UCS_OK && step->last)
+	if (status == UCS_OK)
 		status = await(peer, ucp_ep_flush_nbx(peer->ep, &plain), step->deadline);
 	return status;
 }
