@@ -186,7 +186,6 @@ int draft_truncate(struct draft *draft, uint64_t size)
 	return 0;
 }
 
-/* Unchanged parts take the same way as the rest: through the pool. */
 static int assemble(struct draft *draft, unsigned index, struct plan_step step, struct part **out)
 {
 	int ret = draft_open_part(draft, index, range_len(step.range), PART_FOR_COMMIT, out);
@@ -206,13 +205,14 @@ static int commit_parts(struct draft *draft, const struct plan_input *input, uns
 {
 	int ret = 0;
 
-	/* Parts that hold memory go first, which frees it for those that have none yet. */
-	for (int pass = 0; pass < 2; pass++) {
+	/* Changed parts go first, which frees their memory for the others to pass through. */
+	for (int unchanged = false; unchanged <= true; unchanged++) {
 		for (unsigned i = 0; i < count && !ret; i++) {
 			struct part *part = i < draft->slots ? draft->parts[i] : NULL;
 			struct plan_step step = plan_step(input, i);
 
-			if (part ? !upload_is_open(&draft->upload, part) : pass == 0)
+			if (step.unchanged != unchanged ||
+			    (part && !upload_is_open(&draft->upload, part)))
 				continue;
 			ret = upload_error(&draft->upload);
 			if (!ret)

@@ -9,6 +9,12 @@
 #include "base/thread.h"
 #include "draft.h"
 
+enum urgency {
+	UNCHANGED,
+	DUE_AT_LAST_CLOSE,
+	DUE_AT_FLUSH
+};
+
 /*
  * Whoever has the turn owns the draft, and may wait for the network with it. The lock is held
  * only briefly. Fields marked "both" change under the two together, and are read under either.
@@ -28,7 +34,7 @@ struct file {
 	int64_t stored_at;
 	int error;
 
-	bool due_at_flush; /* the turn's, as is the next */
+	enum urgency urgency; /* the turn's, as is the next */
 	bool removed;
 
 	char key[];
@@ -82,7 +88,7 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 		file->size = object->size;
 		file->mtime.tv_sec = object->mtime;
 	} else {
-		file->due_at_flush = true;
+		file->urgency = DUE_AT_FLUSH;
 		clock_gettime(CLOCK_REALTIME, &file->mtime);
 	}
 	*out = file;
@@ -115,16 +121,16 @@ void file_state(struct file *file, struct file_state *out)
 		memcpy(out->etag, file->base->object.etag, sizeof(out->etag));
 }
 
-/* With the turn: end the draft, as the version @stored or with @error. Return: @error. */
+/* With the turn: end the draft, if any, as the version @stored or with @error. Return: @error. */
 static int end_draft(struct file *file, struct version *stored, int error)
 {
 	struct draft *draft = file->draft;
 	struct version *old = NULL;
 
-	if (error) {
+	if (error)
 		log_error("\"%s\" was not stored: %s", file->key, strerror(-error));
+	if (draft && !stored)
 		draft_detach(draft);
-	}
 	pthread_mutex_lock(&file->lock);
 	file->draft = NULL;
 	file->error = error;
@@ -134,8 +140,9 @@ static int end_draft(struct file *file, struct version *stored, int error)
 		file->base = stored;
 	}
 	pthread_mutex_unlock(&file->lock);
-	file->due_at_flush = false;
-	draft_destroy(draft);
+	file->urgency = UNCHANGED;
+	if (draft)
+		draft_destroy(draft);
 	version_put(old);
 	return error;
 }
@@ -144,11 +151,12 @@ static int end_draft(struct file *file, struct version *stored, int error)
 static int commit(struct file *file)
 {
 	struct version *stored = NULL;
-	int ret;
+	int ret = 0;
 
 	if (!file->draft || file->removed)
 		return file->error;
-	ret = draft_commit(file->draft, &stored);
+	if (file->urgency != UNCHANGED) /* a draft is made before its first write can fail */
+		ret = draft_commit(file->draft, &stored);
 	return end_draft(file, stored, ret);
 }
 
@@ -197,13 +205,13 @@ static int begin_change(struct file *file, uint64_t size)
 }
 
 /* With the turn. */
-static void note_change(struct file *file, bool due_at_flush)
+static void note_change(struct file *file, enum urgency urgency)
 {
 	LOCK_GUARD(&file->lock);
 
 	file->size = file->draft->size;
 	clock_gettime(CLOCK_REALTIME, &file->mtime);
-	file->due_at_flush |= due_at_flush;
+	file->urgency = MAX(file->urgency, urgency);
 }
 
 int file_open(struct file *file, unsigned access, struct file_handle **out)
@@ -323,29 +331,49 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 	return ret;
 }
 
+/* With the turn. *@done counts what was taken, whatever the result. */
+static int write_draft(struct file *file, uint64_t off, const char *data, size_t len, size_t *done)
+{
+	ssize_t ret = 0;
+
+	while (*done < len && ret >= 0) {
+		ret = begin_change(file, MAX(off + len, file->size));
+		if (!ret)
+			ret = draft_write(file->draft, off + *done, data + *done, len - *done);
+		if (ret == DRAFT_DROPPED) {
+			ret = commit_early(file);
+		} else if (ret > 0) {
+			*done += ret;
+			note_change(file, DUE_AT_FLUSH);
+		}
+	}
+	return check_upload(file) ? file->error : MIN(ret, 0);
+}
+
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len)
 {
 	struct file *file = handle->file;
 	size_t done = 0;
-	ssize_t ret = 0;
+	ssize_t ret;
 
 	take_turn(file);
-	while (done < len && ret >= 0) {
-		ret = begin_change(file, MAX(off + len, file->size));
-		if (!ret)
-			ret = draft_write(file->draft, off + done, (const char *)data + done,
-					  len - done);
-		if (ret == DRAFT_DROPPED) {
-			ret = commit_early(file);
-		} else if (ret > 0) {
-			done += ret;
-			note_change(file, true);
-		}
-	}
-	if (check_upload(file))
-		ret = file->error;
-	else if (done)
+	ret = write_draft(file, off, data, len, &done);
+	if (done && !file->error)
 		ret = done;
+	end_turn(file);
+	return ret;
+}
+
+int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len)
+{
+	struct file *file = handle->file;
+	size_t done = 0;
+	int ret;
+
+	take_turn(file);
+	ret = write_draft(file, off, data, len, &done);
+	if (ret && !file->error)
+		end_draft(file, NULL, ret);
 	end_turn(file);
 	return ret;
 }
@@ -357,7 +385,7 @@ static int truncate_draft(struct file *file, uint64_t size)
 	if (!ret)
 		ret = draft_truncate(file->draft, size);
 	if (!ret)
-		note_change(file, size > 0);
+		note_change(file, size ? DUE_AT_FLUSH : DUE_AT_LAST_CLOSE);
 	return ret;
 }
 
@@ -386,7 +414,7 @@ int file_touch(struct file_handle *handle)
 	take_turn(file);
 	ret = file->draft || !file->size ? begin_change(file, file->size) : -EOPNOTSUPP;
 	if (!ret)
-		note_change(file, true);
+		note_change(file, DUE_AT_FLUSH);
 	end_turn(file);
 	return ret;
 }
@@ -399,7 +427,7 @@ int file_flush(struct file_handle *handle)
 	if (!(handle->access & FILE_WRITE))
 		return 0;
 	take_turn(file);
-	ret = file->due_at_flush ? commit(file) : file->error;
+	ret = file->urgency == DUE_AT_FLUSH ? commit(file) : file->error;
 	end_turn(file);
 	return ret;
 }
@@ -414,13 +442,25 @@ int file_sync(struct file_handle *handle)
 	return ret;
 }
 
+void file_abandon_rewrite(struct file_handle *handle)
+{
+	struct file *file = handle->file;
+
+	take_turn(file);
+	if (file->draft && !file->removed && file->base &&
+	    file->draft->base_len < file->base->object.size)
+		end_draft(file, NULL, -ECANCELED);
+	end_turn(file);
+}
+
 int file_remove(struct file *file)
 {
 	struct store_req req = { .op = STORE_DELETE, .key = file->key };
 	int ret = 0;
 
 	take_turn(file);
-	if (file->base && store_call(file->cache->store, &req) != -ENOENT)
+	/* A commit that failed may have reached the store all the same. */
+	if ((file->base || file->error) && store_call(file->cache->store, &req) != -ENOENT)
 		ret = store_report(&req);
 	store_req_fini(&req);
 	if (!ret) {

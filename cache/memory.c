@@ -7,10 +7,15 @@
 
 static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned skip)
 {
-	struct buf *buf;
+	struct buf *buf = pool_take(cache->pool, len, skip, false);
 
-	while (!(buf = pool_take(cache->pool, len, skip, false)) && cache->lru)
-		span_drop_locked(cache->lru);
+	for (struct span *span = cache->lru, *following; span && !buf; span = following) {
+		following = span->next;
+		if (buf_block_index(span->buf) < skip)
+			continue;
+		span_drop_locked(span);
+		buf = pool_take(cache->pool, len, skip, false);
+	}
 	return buf ? buf : pool_take(cache->pool, len, skip, true);
 }
 
@@ -21,20 +26,21 @@ struct buf *memory_try_locked(struct cache *cache, size_t len)
 
 int memory_take(struct cache *cache, size_t len, struct buf **out)
 {
-	/* Whoever holds memory has it back within one request's time. */
-	int64_t deadline = clock_now() + 2 * cache->timeout;
-	struct buf *buf;
+	struct buf *buf = NULL;
+	int ret = 0;
 
 	pthread_mutex_lock(&cache->lock);
 	cache->waiters++;
-	for (;;) {
+	while (!ret) {
 		uint64_t seen = event_count(&cache->changed);
 
 		buf = take_or_evict_locked(cache, len, 0);
-		if (buf || clock_now() >= deadline)
+		if (buf)
 			break;
 		pthread_mutex_unlock(&cache->lock);
-		event_wait(&cache->changed, seen, deadline);
+		/* Requests end by their deadlines, so only a pool in which nothing moves is
+		 * hopeless. */
+		ret = event_wait(&cache->changed, seen, clock_now() + 2 * cache->timeout);
 		pthread_mutex_lock(&cache->lock);
 	}
 	cache->waiters--;

@@ -1,7 +1,8 @@
 /*
  * memory.h: who gets the pool.
  *
- * Clean pages give way to anyone. Read-ahead takes what is free or clean, and never waits.
+ * Clean pages give way to anyone, even parts that were sent and cannot be fetched back.
+ * Read-ahead takes what is free or clean, and never waits.
  * Unsaved data can stay for any length of time, so it is confined, lest everybody wait for it:
  *
  * - It has at most three quarters of the pool, and none of the first block. A read or a commit

@@ -123,7 +123,9 @@ static int take_for_write(struct draft *draft, const struct part *part, size_t l
 
 		if (!shortage)
 			return 0;
-		ret = cache->draining ? upload_error(&draft->upload) : send_idle_part(draft, part);
+		ret = upload_error(&draft->upload);
+		if (!ret && !upload_is_busy(&draft->upload))
+			ret = send_idle_part(draft, part);
 		if (ret)
 			return ret;
 		wait = patience(draft, shortage);

@@ -201,6 +201,11 @@ void buf_put(struct buf *buf)
 	event_signal(pool->freed);
 }
 
+unsigned buf_block_index(const struct buf *buf)
+{
+	return buf->block - buf->block->pool->blocks;
+}
+
 void buf_quarantine(struct buf *buf)
 {
 	LOCK_GUARD(&buf->block->pool->lock);

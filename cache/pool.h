@@ -55,6 +55,7 @@ struct buf *pool_take(struct pool *pool, size_t len, unsigned skip, bool last_re
 
 struct buf *buf_get(struct buf *buf);
 void buf_put(struct buf *buf); /* takes NULL */
+unsigned buf_block_index(const struct buf *buf);
 void buf_quarantine(struct buf *buf);
 
 /* The first @len bytes, as a store request wants them. */

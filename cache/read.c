@@ -40,6 +40,13 @@ static int get_result(struct version *version, const struct store_req *req)
 	return -ESTALE;
 }
 
+static bool is_awaited(struct span *span)
+{
+	LOCK_GUARD(&span->version->cache->lock);
+
+	return span->users > 1;
+}
+
 static void fetch_done(struct store_req *req)
 {
 	struct fetch *fetch = container_of(req, struct fetch, req);
@@ -47,14 +54,15 @@ static void fetch_done(struct store_req *req)
 	struct version *version = span->version;
 	struct cache *cache = version->cache;
 	int ret = get_result(version, req);
-	LOCK_GUARD(&cache->lock);
 
 	if (req->reply.exposed)
 		buf_quarantine(span->buf);
-	if (span->users > 1 && ret != -EAGAIN) /* read-ahead may fail in silence */
+	if (ret && ret != -EAGAIN && is_awaited(span)) /* read-ahead may fail in silence */
 		store_report(req);
 	store_req_fini(req);
 	free(fetch);
+
+	LOCK_GUARD(&cache->lock);
 	span_settle_locked(span, ret);
 	span_release_locked(span);
 	version_put_locked(version);

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 
 /* The store may be dead, and a program is waiting to hear that its file failed. */
-#define ABORT_TIMEOUT (5 * SEC)
+#define AFTERMATH_TIMEOUT (5 * SEC)
 
 enum {
 	PARTS_IN_FLIGHT = 16,
@@ -169,6 +169,13 @@ bool upload_is_open(struct upload *upload, const struct part *part)
 	return part->state == PART_OPEN;
 }
 
+bool upload_is_busy(struct upload *upload)
+{
+	LOCK_GUARD(&upload->lock);
+
+	return upload->sending > 0;
+}
+
 bool upload_wait_one(struct upload *upload)
 {
 	LOCK_GUARD(&upload->lock);
@@ -186,37 +193,52 @@ int upload_drain(struct upload *upload)
 	return upload_error(upload);
 }
 
-/*
- * A refused commit may yet be our own doing. If a reply was lost, the retry finds the first
- * attempt's object; if a token was ignored, it finds an empty one with our metadata.
- *
- * Return: 0 if the store holds our data after all; -EAGAIN, with a new condition in @req that
- * may point into @found; or the error.
- */
-static int review_refusal(struct upload *upload, struct store_req *req, struct store_object *found)
+static bool is_ours(const struct upload *upload, const struct store_req *head)
 {
-	struct store_req head = { .op = STORE_HEAD, .key = req->key };
-	int ret = store_call(upload->cache->store, &head);
-	const char *write_id = fields_get(&head.reply.meta, WRITE_ID_META);
-	bool ours =
-		!ret && write_id && strcmp(write_id, fields_get(&upload->meta, WRITE_ID_META)) == 0;
-	bool as_expected = req->if_match
-				   ? !ret && strcmp(head.reply.object.etag, req->if_match) == 0
-				   : ret == -ENOENT;
+	const char *write_id = fields_get(&head->reply.meta, WRITE_ID_META);
 
+	return !head->reply.result && write_id &&
+	       strcmp(write_id, fields_get(&upload->meta, WRITE_ID_META)) == 0;
+}
+
+static bool condition_holds(const struct store_req *req, const struct store_req *head)
+{
+	if (!req->if_match)
+		return head->reply.result == -ENOENT;
+	return !head->reply.result && strcmp(head->reply.object.etag, req->if_match) == 0;
+}
+
+/*
+ * A commit that failed may have happened all the same. If a reply was lost, the store holds our
+ * object, and refuses the retry. If a token was mishandled, it holds anything at all under our
+ * metadata.
+ *
+ * Return: 0 if the store has our data; -EAGAIN, with a new condition in @req that may point into
+ * @found; or the error.
+ */
+static int review_failure(struct upload *upload, struct store_req *req, struct store_object *found)
+{
+	bool refused = req->reply.result == -ESTALE || req->reply.result == -ENOENT;
+	struct store_req head = { .op = STORE_HEAD, .key = req->key };
+	bool ours, deleted;
+	int ret;
+
+	head.timeout = refused ? 0 : MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
+	deleted = store_call(upload->cache->store, &head) == -ENOENT;
+	ours = is_ours(upload, &head);
 	*found = head.reply.object;
-	if (ours && found->size == req->size) {
+	if (ours && found->size == req->size && !req->reply.exposed) {
 		req->reply.object = *found;
 		ret = 0;
-	} else if (as_expected) {
+	} else if (!ours && (!refused || condition_holds(req, &head))) {
 		store_report(req);
-		ret = -EIO;
-	} else if (ours || ret == -ENOENT) {
+		ret = refused ? -EIO : req->reply.result;
+	} else if (ours || deleted) {
 		req->if_match = ours ? found->etag : NULL;
 		req->if_absent = !ours;
 		ret = -EAGAIN;
-	} else if (ret) {
-		store_report(&head);
+	} else if (head.reply.result) {
+		ret = store_report(&head);
 	} else {
 		log_error("\"%s\" was written by someone else after we opened it", req->key);
 		ret = -ESTALE;
@@ -235,11 +257,8 @@ static int commit(struct upload *upload, struct store_req *req, const struct ver
 	req->if_absent = !base;
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
-		ret = send_data(upload, req, buf);
-		if (ret == -ESTALE || ret == -ENOENT)
-			ret = review_refusal(upload, req, &found);
-		else
-			store_report(req);
+		ret = send_data(upload, req, buf) ? review_failure(upload, req, &found) : 0;
+		req->route = STORE_ROUTE_HTTP;
 	}
 	if (!ret) {
 		upload->next->object = req->reply.object;
@@ -295,7 +314,7 @@ void upload_abort(struct upload *upload)
 	upload_drain(upload);
 	if (!upload->id)
 		return;
-	req.timeout = MIN(upload->cache->timeout, ABORT_TIMEOUT);
+	req.timeout = MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
 	if (store_call(upload->cache->store, &req) != -ENOENT)
 		store_report(&req);
 	store_req_fini(&req);

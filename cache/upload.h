@@ -3,7 +3,7 @@
  *
  * Threading: one owner calls these, one at a time. Parts go up on the cache's upload threads,
  *            and a part is theirs from upload_send() until upload_settle() has returned.
- * Blocking:  all may wait for the store, except init, fini, error and is_open.
+ * Blocking:  all may wait for the store, except init, fini, error and the two tests.
  */
 #pragma once
 
@@ -54,6 +54,8 @@ int upload_send(struct upload *upload, struct part *part, struct range range);
 /* Wait until @part is not being sent. */
 void upload_settle(struct upload *upload, struct part *part);
 bool upload_is_open(struct upload *upload, const struct part *part);
+
+bool upload_is_busy(struct upload *upload);
 
 /* Wait for one part to end. Return: false, at once, if none is on its way. */
 bool upload_wait_one(struct upload *upload);

@@ -3,10 +3,27 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/log.h"
+
+void daemon_prepare_descriptors(void)
+{
+	struct rlimit limit;
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
 
 static int wait_for_child(pid_t child, int ready_fd)
 {
@@ -52,7 +69,7 @@ void daemon_ready(int ready_fd)
 	log_use_syslog();
 	for (int fd = STDIN_FILENO; null >= 0 && fd <= STDERR_FILENO; fd++)
 		dup2(null, fd);
-	if (null > STDERR_FILENO)
+	if (null >= 0)
 		close(null);
 	if (write(ready_fd, "", 1) != 1)
 		log_warn("the command that started the mount has gone");

@@ -3,6 +3,9 @@
 
 #include "base/err.h"
 
+/* See that descriptors 0 to 2 are taken, and allow as many others as we may. */
+void daemon_prepare_descriptors(void);
+
 /*
  * Call before any thread starts. It returns only in the child, which keeps the terminal for its
  * errors. The parent exits with 0 at daemon_ready(), or else as the child does.

@@ -35,15 +35,12 @@ struct inode *inode_child_locked(struct inode *dir, const char *name)
 	return child;
 }
 
-/* FNV-1a, so that a key has the same number on every mount; the next one up if that is taken. */
+/* A key has the same number on every mount; or the next one up, if that is taken. */
 uint64_t inode_number_locked(struct ns *ns, const char *key)
 {
-	uint64_t number = UINT64_C(0xcbf29ce484222325);
 	struct inode *holder;
 
-	for (; *key; key++)
-		number = (number ^ (unsigned char)*key) * UINT64_C(0x100000001b3);
-	for (number = MAX(number >> 1, ROOT_NUMBER + 1);; number++) {
+	for (uint64_t number = MAX(hash_text(key) >> 1, ROOT_NUMBER + 1);; number++) {
 		HASH_FIND(by_number, ns->numbers, &number, sizeof(number), holder);
 		if (!holder)
 			return number;
@@ -134,8 +131,7 @@ void inode_detach_locked(struct ns *ns, struct inode *inode)
 
 		HASH_DELETE(by_name, dir->children, inode);
 		inode->attached = false;
-		dir->horizon =
-			MAX(dir->horizon, MAX(MAX(inode->seen_at, inode->horizon), stored_at));
+		dir->horizon = MAX(dir->horizon, MAX(inode->horizon, stored_at));
 	}
 	release_number_locked(ns, inode);
 }

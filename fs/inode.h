@@ -30,8 +30,11 @@ struct inode {
 	bool cache_bypassed; /* and one has, since that was last emptied */
 
 	struct inode *children;
-	int64_t horizon; /* older news may miss a change to a child that we no longer have */
+	int64_t horizon; /* older news may miss a change of ours to a child that we no longer have
+			  */
 	bool has_marker;
+	uint64_t last_miss; /* the hash of the name that was last found absent, and when */
+	int64_t last_miss_at;
 
 	UT_hash_handle by_name, by_number;
 	struct inode *prev, *next;
@@ -103,8 +106,8 @@ uint64_t inode_number_locked(struct ns *ns, const char *key);
 /* What is left of the time for which news asked for at @asked_at may be trusted. */
 int64_t ns_trust_left(const struct ns *ns, int64_t asked_at);
 
-/* lookup.c: ask the store what is under @name. Needs no lock. */
-int ns_ask(struct ns *ns, struct inode *dir, const char *name, struct news *out);
+/* lookup.c: ask the store, unless that has just been done. Needs no lock. Return: 0 or -EEXIST. */
+int ns_confirm_absent(struct ns *ns, struct inode *dir, const char *name);
 
 /* readdir.c */
 void ns_close_dirs(struct ns *ns);

@@ -3,10 +3,13 @@
 #include "base/thread.h"
 #include "inode.h"
 
-/* News loses only to a change in the same directory, so a few tries are all but sure to do. */
+/* News can lose to a change of ours in the same directory. */
 enum {
-	LOOKUP_ATTEMPTS = 8
+	LOOKUP_ATTEMPTS = 4
 };
+
+/* Enough for the kernel to turn round, between the lookup and the creation of one open(2). */
+#define JUST_NOW (100 * MSEC)
 
 static int read_answers(struct ns *ns, struct store_req *head, struct store_req *list,
 			struct news *out)
@@ -29,7 +32,7 @@ static int read_answers(struct ns *ns, struct store_req *head, struct store_req 
 	return store_report(head);
 }
 
-int ns_ask(struct ns *ns, struct inode *dir, const char *name, struct news *out)
+static int ask_store(struct ns *ns, struct inode *dir, const char *name, struct news *out)
 {
 	struct key file_key, dir_key;
 	struct store_req reqs[] = {
@@ -69,6 +72,10 @@ static int lookup_learn(struct ns *ns, struct inode *dir, const char *name, cons
 	struct inode *inode;
 	int ret = inode_learn_locked(ns, dir, name, news, &inode);
 
+	if (ret == -ENOENT) {
+		dir->last_miss = hash_text(name);
+		dir->last_miss_at = clock_now();
+	}
 	if (ret)
 		*out = (struct ns_entry){ .name_ttl = ns_trust_left(ns, news->asked_at) };
 	else
@@ -80,17 +87,31 @@ int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entr
 {
 	int ret = -EAGAIN;
 
-	for (int attempt = 1; ret == -EAGAIN; attempt++) {
+	for (int attempt = 0; attempt < LOOKUP_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		struct news news;
 
 		if (lookup_cached(ns, dir, name, out))
 			return 0;
-		ret = ns_ask(ns, dir, name, &news);
-		if (ret)
-			return ret;
-		if (attempt >= LOOKUP_ATTEMPTS)
-			news.asked_at = clock_now();
-		ret = lookup_learn(ns, dir, name, &news, out);
+		ret = ask_store(ns, dir, name, &news);
+		if (!ret)
+			ret = lookup_learn(ns, dir, name, &news, out);
 	}
-	return ret;
+	/* The kernel then asks again, with the directory locked against changes. */
+	return ret == -EAGAIN ? -ESTALE : ret;
+}
+
+int ns_confirm_absent(struct ns *ns, struct inode *dir, const char *name)
+{
+	struct news news;
+	bool just_missed;
+	int ret;
+
+	pthread_mutex_lock(&ns->lock);
+	just_missed =
+		dir->last_miss == hash_text(name) && clock_now() - dir->last_miss_at < JUST_NOW;
+	pthread_mutex_unlock(&ns->lock);
+	if (just_missed)
+		return 0;
+	ret = ask_store(ns, dir, name, &news);
+	return !ret && news.kind != NEWS_ABSENT ? -EEXIST : ret;
 }

@@ -72,7 +72,7 @@ static int serve(struct mount *mount, struct err *err)
 		goto out_cache;
 
 	ret = session_run(mount, err);
-	unsaved = ns_close_all(mount->ns);
+	unsaved = ns_close_all(mount->ns, mount->cut_off);
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
@@ -111,6 +111,7 @@ int mount_run(const struct options *given, struct err *err)
 	options.mountpoint = mountpoint;
 	options.s3.ca_bundle = ca_bundle;
 	signal(SIGPIPE, SIG_IGN);
+	daemon_prepare_descriptors();
 	if (!ret && !options.foreground)
 		ret = daemon_fork(&mount.ready_fd, err);
 	if (!ret)

@@ -10,6 +10,7 @@ struct mount {
 	struct cache *cache;
 	struct ns *ns;
 	int ready_fd; /* for daemon_ready(), or -1 in the foreground */
+	bool cut_off; /* the session ended by other means than an unmount */
 };
 
 /* Mount, serve until unmounted or told to stop, and commit what is left. */

@@ -3,12 +3,14 @@
 #include "base/thread.h"
 #include "inode.h"
 
+/* @op is PUT, for a marker, or DELETE. Both succeed if they find the work done already. */
 static int call_on_key(struct ns *ns, enum store_op op, const char *key)
 {
-	struct store_req req = { .op = op, .key = key };
+	/* Another tool's marker may hold its directory's attributes. */
+	struct store_req req = { .op = op, .key = key, .if_absent = op == STORE_PUT };
 	int ret = store_call(ns->config.store, &req);
 
-	ret = op == STORE_DELETE && ret == -ENOENT ? 0 : store_report(&req);
+	ret = ret == (op == STORE_PUT ? -ESTALE : -ENOENT) ? 0 : store_report(&req);
 	store_req_fini(&req);
 	return ret;
 }
@@ -26,7 +28,7 @@ int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, struct ns_entry
 		return ret;
 
 	LOCK_GUARD(&ns->lock);
-	news.asked_at = clock_now();
+	news.asked_at = dir->horizon = clock_now();
 	ret = inode_learn_locked(ns, dir, name, &news, &inode);
 	if (!ret)
 		inode_describe_locked(ns, inode, out);

@@ -48,8 +48,11 @@ struct ns_file {
 
 int ns_create(const struct ns_config *config, struct ns **out);
 
-/* Close all that is still open, which commits it. Return: the first commit's failure. */
-int ns_close_all(struct ns *ns);
+/*
+ * Close all that is still open, which commits it. @cut_off: programs may still have been using it.
+ * Return: the first error of a file that was unsaved.
+ */
+int ns_close_all(struct ns *ns, bool cut_off);
 void ns_destroy(struct ns *ns); /* after ns_close_all() */
 
 struct inode *ns_root(struct ns *ns);

@@ -138,9 +138,11 @@ static int add_and_open(struct ns *ns, struct inode *dir, const char *name, int 
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		struct ns_entry *entry, struct ns_file **out)
 {
-	int ret = add_and_open(ns, dir, name, flags, entry, out);
+	int ret = ns_confirm_absent(ns, dir, name);
 
-	/* A listing has shown the name since the kernel learnt that it was free. */
+	if (!ret)
+		ret = add_and_open(ns, dir, name, flags, entry, out);
+	/* The name has been taken since the kernel learnt that it was free. */
 	return ret == -EEXIST && !(flags & O_EXCL) ? -ESTALE : ret;
 }
 
@@ -159,15 +161,19 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	return ret;
 }
 
-int ns_close_all(struct ns *ns)
+int ns_close_all(struct ns *ns, bool cut_off)
 {
 	struct ns_file *open, *following;
 	int first_error = 0;
 
 	DL_FOREACH_SAFE(ns->files, open, following) {
 		bool unsaved = inode_unsaved_locked(open->inode); /* no other thread is left */
-		int ret = ns_close(ns, open);
+		int ret;
 
+		if (cut_off)
+			file_abandon_rewrite(open->handle);
+		ret = file_sync(open->handle);
+		ns_close(ns, open);
 		if (unsaved && !first_error)
 			first_error = ret;
 	}

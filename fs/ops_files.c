@@ -69,12 +69,14 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t size, off_t off,
 		     struct fuse_file_info *fi)
 {
-	ssize_t ret = file_write(open_of(fi)->handle, off, data, size);
+	struct file_handle *handle = open_of(fi)->handle;
+	ssize_t ret = fi->writepage ? file_write_back(handle, off, data, size)
+				    : file_write(handle, off, data, size);
 
 	if (ret < 0)
 		fuse_reply_err(req, -ret);
 	else
-		fuse_reply_write(req, ret);
+		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }
 
 static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)

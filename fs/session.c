@@ -114,6 +114,7 @@ int session_run(struct mount *mount, struct err *err)
 		goto out_signals;
 	}
 	ret = run_threads(session); /* positive for the signal that ended it */
+	mount->cut_off = ret != 0;
 	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;
 	fuse_session_unmount(session);
 out_signals:

@@ -52,10 +52,12 @@ int store_next_page(struct store *store, struct store_req *req)
 	req->reply.page.next = NULL;
 	store_req_fini(req);
 	req->cursor = cursor;
-	if (store_call(store, req))
+	if (store_call(store, req)) {
+		free(req->reply.page.next);
 		req->reply.page.next = cursor; /* so that the caller can try again */
-	else
+	} else {
 		free(cursor);
+	}
 	req->cursor = NULL;
 	return req->reply.result;
 }

@@ -69,6 +69,11 @@ void file_view_release(struct file_view *view);
  * -ENOSPC: the pool is full of changes that cannot be uploaded yet.
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
+
+/* For a mapping's pages, whose owner cannot be told and will not try again: all, or the file fails.
+ */
+int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len);
+
 int file_truncate(struct file_handle *handle, uint64_t size);
 
 /* Make the time now. -EOPNOTSUPP if that would take uploading unchanged data. */
@@ -80,6 +85,12 @@ int file_touch(struct file_handle *handle);
  */
 int file_flush(struct file_handle *handle);
 int file_sync(struct file_handle *handle);
+
+/*
+ * The writer is being cut off. If it had truncated the object to rewrite it, fail the file, since
+ * a commit would put the start of the new one in the place of all of the old.
+ */
+void file_abandon_rewrite(struct file_handle *handle);
 
 /* Delete the object. Open handles go on with what memory holds, and nothing more is stored. */
 int file_remove(struct file *file);

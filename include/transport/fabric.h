@@ -51,7 +51,10 @@ struct fabric_ops {
 	 */
 	void (*withdraw)(struct fabric_block *block);
 
-	/* These never sleep. reply() returns -ENOENT if the server gave none. */
+	/*
+	 * These never sleep. token() returns -ENODEV if the fabric has failed for good, and reply()
+	 * -ENOENT if the server gave none.
+	 */
 	int (*token)(const struct fabric_window *window, struct strbuf *out);
 	int (*reply)(const struct fields *headers, struct token_reply *out);
 };

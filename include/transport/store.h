@@ -52,9 +52,9 @@ struct store_part {
 };
 
 struct store_entry {
-	char *name;	/* the key, less the prefix that was listed */
-	bool is_prefix; /* then the name ends in '/', and there is no object */
-	struct store_object object;
+	char *name; /* the key, less the prefix that was listed; or a common prefix, ending in '/'
+		     */
+	struct store_object object; /* zero for a common prefix */
 };
 
 /* Entries are in byte order. A page may be short, even empty, and still have a next. */

@@ -68,6 +68,32 @@ def test_an_error_inside_a_200_is_no_success(bucket, front, mounted):
     assert bucket.get("f") == noise(LARGE)
 
 
+def withhold_reply(exchange):
+    exchange.forward()
+    faults.stall(exchange)
+
+
+def test_a_commit_that_is_never_answered_is_looked_up(bucket, front, mount):
+    mounted = mount(bucket, endpoint=front.endpoint, timeout=5)
+    front.inject(withhold_reply, "complete")
+    (mounted.path / "f").write_bytes(noise(LARGE))
+    assert bucket.get("f") == noise(LARGE)
+
+
+def test_unlink_removes_what_a_failed_commit_left(bucket, front, mounted):
+    def store_and_deny(exchange):
+        exchange.forward()
+        front.inject(faults.error(403, "AccessDenied"), "head", times=1)
+        faults.error(403, "AccessDenied")(exchange)
+
+    front.inject(store_and_deny, "put")
+    with fails_with(errno.EACCES):
+        (mounted.path / "f").write_bytes(b"data")
+    assert bucket.keys() == ["f"]
+    (mounted.path / "f").unlink()
+    assert bucket.keys() == []
+
+
 def other_range(exchange):
     response = exchange.forward()
     response.headers["content-range"] = f"bytes 1-2/{LARGE}"

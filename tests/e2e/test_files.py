@@ -125,6 +125,15 @@ def test_opening_to_write_starts_from_the_current_version(bucket, mount):
     assert bucket.get("f") == b"replaced and appended"
 
 
+def test_opening_to_write_finds_a_file_that_was_absent(bucket, mount):
+    root = mount(bucket, ttl="inf").path
+    assert not (root / "f").exists() and not (root / "g").exists()
+    bucket.put("f", b"theirs ")
+    with open(root / "f", "ab") as file:
+        file.write(b"and ours")
+    assert bucket.get("f") == b"theirs and ours"
+
+
 @pytest.mark.parametrize("size", [10, 2 * PART + 1])
 @pytest.mark.parametrize("existed", [False, True])
 def test_the_second_of_two_writers_is_refused(bucket, mount, size, existed):
@@ -162,17 +171,41 @@ def test_an_unlinked_file_is_usable_and_never_stored(bucket, mount):
     assert bucket.uploads() == []
 
 
+def fill_the_smallest_pool(descriptor):
+    """Leave three parts unfinished, and return what that makes of the file."""
+    for part in 1, 2, 3:
+        os.pwrite(descriptor, b"x", part * PART - MiB)
+    return bytes(7 * MiB) + b"x" + (bytes(PART - 1) + b"x") * 2
+
+
 def test_changes_that_outgrow_the_pool_are_refused(gateway_bucket, mount):
+    etag = gateway_bucket.put("other", b"data")["ETag"]
     mounted = mount(gateway_bucket, mem="32M", timeout=2)
     with open(mounted.path / "f", "wb", buffering=0) as file:
-        for part in 1, 2, 3:
-            os.pwrite(file.fileno(), b"x", part * PART - 1)
+        expected = fill_the_smallest_pool(file.fileno())
         with fails_with(errno.ENOSPC):
-            os.pwrite(file.fileno(), b"x", 4 * PART - 1)
+            os.pwrite(file.fileno(), b"x", 3 * PART)
         with fails_with(errno.EFBIG):
             os.pwrite(file.fileno(), b"x", 1000 * PART)
-    assert gateway_bucket.get("f") == (bytes(PART - 1) + b"x") * 3
+        with open(mounted.path / "other", "ab", buffering=0) as other, fails_with(errno.ENOSPC):
+            other.write(b"more")
+    mounted.unmount()
+    assert gateway_bucket.get("f") == expected
+    assert gateway_bucket.head("other")["ETag"] == etag
     assert "raise mem=" in mounted.log()
+
+
+def test_a_mapping_that_outgrows_the_pool_fails_its_file(gateway_bucket, mount):
+    descriptor = os.open(mount(gateway_bucket, mem="32M").path / "f", os.O_RDWR | os.O_CREAT)
+    os.ftruncate(descriptor, 4 * PART)
+    with mmap.mmap(descriptor, 0) as view:
+        fill_the_smallest_pool(descriptor)
+        view[3 * PART - 4096:3 * PART + 4096] = b"m" * 8192
+        with fails_with(errno.ENOSPC):
+            view.flush()
+    with fails_with(errno.ENOSPC):
+        os.close(descriptor)
+    assert gateway_bucket.keys() == []
 
 
 def test_sigterm_commits_what_is_still_open(bucket, mount):
@@ -185,6 +218,19 @@ def test_sigterm_commits_what_is_still_open(bucket, mount):
     with fails_with(errno.ENOTCONN):
         os.close(descriptor)
     assert bucket.get("f") == b"so far"
+
+
+def test_sigterm_does_not_commit_half_a_rewrite(bucket, mount):
+    bucket.put("f", b"precious")
+    mounted = mount(bucket)
+    descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_TRUNC)
+    os.write(descriptor, b"ha")
+    os.kill(mounted.pid, signal.SIGTERM)
+    mounted.expect_exit(1)
+    with fails_with(errno.ENOTCONN):
+        os.close(descriptor)
+    assert bucket.get("f") == b"precious"
+    assert '"f" was not stored' in mounted.log()
 
 
 def test_what_cannot_be_stored_is_refused(gateway_bucket, mount):

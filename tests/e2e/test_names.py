@@ -34,6 +34,15 @@ def test_a_tree_without_markers_can_be_removed(bucket, mount):
     assert bucket.keys() == ["t.txt"]
 
 
+def test_another_tools_marker_is_left_alone(bucket, mount):
+    bucket.put("d/", Metadata={"mode": "16872"})
+    bucket.put("d/f")
+    root = mount(bucket, ttl="inf").path
+    assert os.listdir(root) == ["d"]
+    (root / "d/f").unlink()
+    assert bucket.head("d/")["Metadata"] == {"mode": "16872"}
+
+
 def test_an_unsaved_file_is_listed_and_keeps_its_directory(bucket, mount):
     directory = mount(bucket, ttl=0).path / "d"
     directory.mkdir()

@@ -91,13 +91,16 @@ def test_each_kind_of_upload_is_proved_apart(gateway_bucket, mount, front, op, s
     assert not any(by_token(request) for request in front.seen(op))
 
 
-def test_a_put_whose_token_is_ignored_is_repaired(gateway_bucket, mount, front):
-    def store_nothing(exchange):
+@pytest.mark.parametrize("stored, reply", [(b"", {}), (b"fi\0\0\0", {REPLY: f"200:{2:016x}"})],
+                         ids=["ignored", "short"])
+def test_a_put_whose_token_is_mishandled_is_repaired(gateway_bucket, mount, front, stored, reply):
+    def mishandle(exchange):
         meta = {"s3rdmafs-write": exchange.seen.headers["x-amz-meta-s3rdmafs-write"]}
-        exchange.reply(Response(200, {"etag": gateway_bucket.put("f", Metadata=meta)["ETag"]}))
+        etag = gateway_bucket.put("f", stored, Metadata=meta)["ETag"]
+        exchange.reply(Response(200, {"etag": etag, **reply}))
 
     mounted = mount(gateway_bucket, endpoint=front.endpoint)
-    rule = front.inject(store_nothing, "put", when=by_token)
+    rule = front.inject(mishandle, "put", when=by_token)
     for data in b"first", b"second":
         (mounted.path / "f").write_bytes(data)
         assert gateway_bucket.get("f") == data

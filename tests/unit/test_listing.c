@@ -28,7 +28,6 @@ static void objects_and_prefixes_are_merged_in_order(void **state)
 	assert_string_equal(page->entries[1].object.etag, "e");
 	assert_int_equal(page->entries[1].object.size, 3);
 	assert_string_equal(page->entries[2].name, "a/");
-	assert_true(page->entries[2].is_prefix);
 	assert_null(page->next);
 }
 

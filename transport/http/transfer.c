@@ -103,6 +103,7 @@ static void forbid_resend(struct http_call *call)
 static void forbid_resend(struct http_call *call)
 {
 	curl_easy_setopt(call->transfer.easy, CURLOPT_FRESH_CONNECT, 1L);
+	curl_easy_setopt(call->transfer.easy, CURLOPT_FORBID_REUSE, 1L);
 	call->reply.sent = true;
 }
 #endif
@@ -172,6 +173,9 @@ int http_transfer_begin(struct http_call *call, const char *ca_bundle)
 	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
 	curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* never wait for a stuck name lookup */
+#endif
 	/* HTTP/2 would squeeze parallel transfers into one TCP connection. */
 	curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
@@ -214,6 +218,7 @@ void http_transfer_end(struct http_call *call, CURLcode code)
 	if (fields_error(&reply->headers) || strbuf_error(&reply->body))
 		http_transfer_fail(call, -ENOMEM, false, "out of memory");
 	if (transfer->easy) {
+		reply->moving_for = transfer->last_moved - call->not_before;
 		curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &reply->status);
 		get_address(transfer->easy, CURLINFO_LOCAL_IP, &reply->local);
 		get_address(transfer->easy, CURLINFO_PRIMARY_IP, &reply->peer);

@@ -208,8 +208,7 @@ static void ucx_withdraw(struct fabric_block *base)
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
 		 0) != (void *)start &&
 	    !atomic_exchange(&ucx->deaf, true))
-		log_warn("ucx: cannot reserve a withdrawn block's addresses; using HTTP from now "
-			 "on");
+		log_warn("ucx: cannot reserve a withdrawn block's addresses");
 }
 
 static int ucx_make_token(const struct fabric_window *window, struct strbuf *out)

@@ -124,8 +124,11 @@ static void attempt_done(struct http_call *http)
 {
 	struct s3_call *call = container_of(http, struct s3_call, http);
 	struct s3 *s3 = call->s3;
+	int64_t credit = MIN(http->reply.moving_for, call->allowance);
 	enum s3_verdict verdict;
 
+	call->deadline += credit;
+	call->allowance -= credit;
 	if (!s3->connected) {
 		s3->local = http->reply.local;
 		s3->peer = http->reply.peer;
@@ -141,18 +144,24 @@ static void attempt_done(struct http_call *http)
 		settle(call, verdict);
 }
 
-static void set_deadlines(struct s3_call *call, int64_t start)
+/* Whether a silent attempt is better waited for than repeated. */
+static bool must_be_patient(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;
-	struct http_call *http = &call->http;
+
+	/* A DELETE that was overtaken by its repeat could land on the file's successor. */
+	return req->op == STORE_DELETE || req->op == STORE_UPLOAD_FINISH ||
+	       req->route == STORE_ROUTE_PROBE || !call->s3->connected;
+}
+
+static void set_deadlines(struct s3_call *call, int64_t start)
+{
 	int64_t left = call->deadline - start;
 
-	http->not_before = start;
-	http->deadline = call->deadline + (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
-	http->patience = MIN(left, call->timeout / STALLS_PER_TIMEOUT);
-	if (req->route == STORE_ROUTE_PROBE || req->op == STORE_UPLOAD_FINISH ||
-	    !call->s3->connected)
-		http->patience = left;
+	call->http.not_before = start;
+	call->http.deadline = call->deadline + call->allowance;
+	call->http.patience =
+		must_be_patient(call) ? left : MIN(left, call->timeout / STALLS_PER_TIMEOUT);
 }
 
 static void attempt(struct s3_call *call, int64_t start)
@@ -218,6 +227,7 @@ void s3_submit(struct store *store, struct store_req *req)
 	now = clock_now();
 	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
 	call->deadline = now + call->timeout;
+	call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
 	if (req->op == STORE_UPLOAD_FINISH)
 		call->deadline += (int64_t)(req->size / SLOWEST_JOIN) * SEC;
 	attempt(call, now);

@@ -42,6 +42,7 @@ struct s3_call {
 	struct s3 *s3;
 	struct store_req *req;
 	int64_t timeout, deadline;
+	int64_t allowance; /* how much time spent moving data may yet be added to the deadline */
 	unsigned attempts;
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	bool may_use_token;
@@ -95,6 +96,7 @@ int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct sto
 void s3_tokens_init(struct s3_tokens *tokens);
 void s3_tokens_fini(struct s3_tokens *tokens);
 bool s3_tokens_usable(struct s3_tokens *tokens, const struct store_req *req);
+void s3_tokens_give_up(struct s3_tokens *tokens, const char *why);
 void s3_tokens_status(struct s3_tokens *tokens, struct s3_status *out);
 
 /* Return: whether the token spoilt this attempt, in which case the reply's message says how. */

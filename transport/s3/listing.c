@@ -37,7 +37,6 @@ static int add_entry(struct listing *listing, bool is_prefix)
 		page->entries = entries;
 		listing->room = room;
 	}
-	listing->entry.is_prefix = is_prefix;
 	page->entries[page->count++] = listing->entry;
 	listing->entry = (struct store_entry){ 0 };
 	listing->has_size = false;

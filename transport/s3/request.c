@@ -160,10 +160,14 @@ static void add_token(struct s3_call *call)
 	const struct fabric_window *window = &call->req->data;
 	const struct fabric_ops *ops = window->block->fabric->ops;
 	struct strbuf token = { 0 };
+	int ret;
 
-	call->with_token = ops->token(window, &token) == 0;
-	if (call->with_token)
+	ret = ops->token(window, &token);
+	call->with_token = !ret;
+	if (!ret)
 		fields_add(&call->headers, ops->token_header, token.data);
+	else if (ret == -ENODEV)
+		s3_tokens_give_up(&call->s3->tokens, "the fabric has shut itself off");
 	strbuf_free(&token);
 }
 

@@ -72,22 +72,31 @@ static void note_success(struct s3_tokens *tokens)
 	tokens->failures = 0;
 }
 
+void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	if (tokens->rest_until != FOREVER) {
+		tokens->rest_until = FOREVER;
+		err_format(&tokens->reason, "%s", why);
+		log_warn("using HTTP from now on: %s", why);
+	}
+}
+
 /* @for_good: the server took a token PUT for something else, so its proofs are worthless. */
 static void note_failure(struct s3_call *call, bool for_good)
 {
 	struct s3_tokens *tokens = &call->s3->tokens;
 	const char *why = call->req->reply.err.msg;
-	LOCK_GUARD(&tokens->lock);
 
 	if (call->req->route == STORE_ROUTE_PROBE || call->http.reply.error == -ECANCELED)
 		return;
 	call->s3->token_failures++;
-	if (for_good && tokens->rest_until != FOREVER) {
-		tokens->rest_until = FOREVER;
-		err_format(&tokens->reason, "%s", why);
-		log_warn("using HTTP from now on: %s", why);
-	} else if (tokens->rest_until <= clock_now() &&
-		   ++tokens->failures >= FAILURES_BEFORE_REST) {
+	if (for_good)
+		s3_tokens_give_up(tokens, why);
+
+	LOCK_GUARD(&tokens->lock);
+	if (tokens->rest_until <= clock_now() && ++tokens->failures >= FAILURES_BEFORE_REST) {
 		tokens->rest_until = clock_now() + REST_SECONDS * SEC;
 		err_format(&tokens->reason, "%s tokens keep failing: %s", tokens->fabric->ops->name,
 			   why);
