@@ -16,12 +16,12 @@ static inline pthread_mutex_t *lock_guard_enter(pthread_mutex_t *lock)
 	return lock;
 }
 
-static inline void lock_guard_leave(pthread_mutex_t **lock)
+static inline void lock_guard_leave(pthread_mutex_t *const *lock)
 {
 	pthread_mutex_unlock(*lock);
 }
 
 /* Hold @lock to the end of the scope. Keep it out of functions that use goto. */
 #define LOCK_GUARD(lock)                                                                           \
-	__attribute__((cleanup(lock_guard_leave), unused)) pthread_mutex_t *lock_guard =           \
+	__attribute__((cleanup(lock_guard_leave), unused)) pthread_mutex_t *const lock_guard =     \
 		lock_guard_enter(lock)
