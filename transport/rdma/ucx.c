@@ -72,8 +72,11 @@ static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
 
 	if (status != UCS_OK)
 		return failed(err, "cannot read the UCX settings", status);
-	/* Never from the heap, whose addresses ucx_withdraw() could not keep. */
-	status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,md:posix,mmap");
+	/*
+	 * Not from the heap, whose addresses ucx_withdraw() could not keep. Nor POSIX shared
+	 * memory, whose key is a descriptor's number, and so could come to name another block.
+	 */
+	status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,mmap");
 	if (status == UCS_OK && fast_only) /* emulated over TCP, it is slower than HTTP */
 		status = ucp_config_modify(config, "TLS", "^tcp");
 	if (status == UCS_OK)
