@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import itertools
+import mmap
 import os
 import platform
 import sys
@@ -52,11 +53,20 @@ def check_transport(mount: Mount, size: int) -> None:
         raise AssertionError(f"{transport} did not carry the bytes: {status}")
 
 
+def warm_free_memory(size: int) -> None:
+    """A virtual machine may hand idle memory back to its host, and is slow to get it again.
+
+    Whoever ran next would pay for that, so touch as much as a workload may need, and free it.
+    """
+    mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
+
+
 def measure(contender: Contender, workload: Workload, bucket: Bucket, source: Path) -> float:
     mount = contender.mount(source.with_name("mnt"), bucket)
     trial = Trial(mount.path, source, bucket if contender.keeps_data else None)
     try:
         mount.start()
+        warm_free_memory(3 * trial.size)
         figure = workload.measure(trial)
         if isinstance(mount, Mount):
             check_transport(mount, trial.size)
