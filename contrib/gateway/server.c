@@ -119,6 +119,11 @@ static void log_fault(const struct request *req)
 			 fault->err.msg);
 }
 
+static int socket_of(struct MHD_Connection *conn)
+{
+	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 static enum MHD_Result respond(struct server *server, struct exchange *exchange,
 			       struct MHD_Connection *conn)
 {
@@ -141,8 +146,7 @@ static enum MHD_Result respond(struct server *server, struct exchange *exchange,
 	if (ok && reply->content) {
 		LOCK_GUARD(&server->lock);
 
-		exchange->sending = MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CONNECTION_FD)
-					    ->connect_fd;
+		exchange->sending = socket_of(conn);
 	}
 	if (ok)
 		ok = MHD_queue_response(conn, reply->status, response);
@@ -162,9 +166,8 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 	if (!exchange->begun) {
 		enlist(cls, exchange);
 		MHD_get_connection_values(conn, MHD_HEADER_KIND, on_header, &exchange->req);
-		request_begin(&exchange->req, method);
-		/* A client that does not wait to be asked for its body hears only once it is sent.
-		 */
+		request_begin(&exchange->req, method, socket_of(conn));
+		/* A client that sends its body unasked hears only once it has. */
 		if (exchange->req.fault.status && request_header(&exchange->req, "expect"))
 			return respond(cls, exchange, conn);
 		return MHD_YES;
@@ -248,7 +251,6 @@ static int start_daemon(struct server *server, union net_addr *addr, struct err 
 		MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
 		MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_SECONDS,
-		MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
 		MHD_OPTION_END);
 	/* clang-format on */
 	return server->daemon ? 0 : err_sys(err, "cannot start libmicrohttpd");

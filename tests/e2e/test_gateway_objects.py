@@ -36,6 +36,13 @@ def test_names_stay_text(bucket, key):
     assert bucket.get(key) == b"data"
 
 
+def test_a_private_file_stays_private(bucket):
+    path = directory(bucket) / "k"
+    path.touch(0o600)
+    bucket.put("k", b"new")
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
 def test_ranges(bucket):
     bucket.put("k", b"0123456789")
     reply = call(bucket, "GET", "k", {"Range": "bytes=7-100"})

@@ -64,6 +64,20 @@ def test_sigterm_refuses_new_work_and_finishes_the_old(new_gateway, new_bucket):
     assert (directory(bucket) / "k").read_bytes() == b"data"
 
 
+def test_sighup_stops_it_too(new_gateway):
+    server = new_gateway()
+    os.kill(server.pid, signal.SIGHUP)
+    server.expect_exit()
+
+
+def test_a_damaged_upload_hides_no_other(new_gateway, new_bucket):
+    bucket = new_bucket(new_gateway())
+    bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="damaged")
+    (private(bucket.server, "uploads")[0] / "upload").write_text("junk")
+    bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="sound")
+    assert [upload["Key"] for upload in bucket.uploads()] == ["sound"]
+
+
 def test_a_restart_clears_what_a_crash_left(new_gateway, new_bucket):
     bucket = new_bucket(new_gateway())
     bucket.put("k", b"old")

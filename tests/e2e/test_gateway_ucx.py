@@ -10,7 +10,7 @@ import pytest
 
 from harness import MiB, wait_until
 from harness.environment import build_directory
-from test_gateway_client import b64, call, crc32, directory, private
+from test_gateway_client import b64, call, connect, crc32, directory, private, sign
 
 TOKEN, REPLY = "x-amz-ucx-rdma-token", "x-amz-ucx-rdma-reply"
 SIZE = 8 * MiB
@@ -131,6 +131,27 @@ def test_bad_tokens(bucket, new_window):
     assert call(bucket, "GET", "k", window.token(SIZE - 1)).error == (400, "InvalidRequest")
     assert call(bucket, "PUT", "k", window.token(), b"and a body").error == invalid
     assert call(bucket, "DELETE", "k", window.token()).error == invalid
+    assert bucket.get("k") == DATA
+
+
+def test_a_wrong_address_never_reaches_another_client(bucket, new_window):
+    first, second = new_window(), new_window()
+    assert REPLY in call(bucket, "PUT", "zeros", first.token()).headers
+    for offset in [*range(SIZE + MiB, 8 * SIZE, 3 * MiB), *range(-8 * SIZE, -MiB, 3 * MiB)]:
+        reply = call(bucket, "GET", "k", {**second.token(1, offset), "Range": "bytes=0-0"})
+        assert reply.error == (400, "InvalidRdmaToken")
+    assert first.content() == bytes(SIZE)
+
+
+def test_a_put_whose_client_has_hung_up_stores_nothing(bucket, new_window):
+    window, target = new_window(TCP), f"/{bucket.name}/k"
+    assert REPLY in call(bucket, "PUT", "zeros", window.token()).headers
+    window.process.send_signal(signal.SIGSTOP)
+    with connect(bucket.server) as connection:
+        connection.request("PUT", target, None, sign(bucket.server, "PUT", target, window.token()))
+        wait_until(lambda: private(bucket.server, "tmp"), "the gateway to start writing")
+    window.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: not private(bucket.server, "tmp"), "the request to end")
     assert bucket.get("k") == DATA
 
 

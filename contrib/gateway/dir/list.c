@@ -143,6 +143,7 @@ static int consider(void *ctx, int dir, const char *name, unsigned type)
 	struct pass *pass = ctx;
 	struct walk *walk = pass->walk;
 	char *own = walk->key + pass->base;
+	size_t common;
 
 	if (!key_length(pass->base, name, type))
 		return 0;
@@ -151,6 +152,9 @@ static int consider(void *ctx, int dir, const char *name, unsigned type)
 		return 0;
 	if (strcmp(walk->key, walk->last) <= 0 &&
 	    !(type == DT_DIR && skip_prefix(walk->last, walk->key)))
+		return 0;
+	common = common_length(walk);
+	if (common && strncmp(walk->key, walk->last, common) <= 0)
 		return 0;
 	return shortlist_add(&pass->names, own, "");
 }

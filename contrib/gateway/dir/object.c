@@ -1,6 +1,7 @@
 #include "dir/object.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/thread.h"
 #include "dir/path.h"
@@ -109,10 +110,14 @@ static int place_marker(int dir, const struct new_object *object, struct object_
 		       ?: record_load_marker(dir, out, NULL);
 }
 
-static int place_file(int dir, const char *leaf, const struct new_object *object,
+static int place_file(const struct change *change, const struct new_object *object,
 		      struct object_info *out)
 {
-	int ret = path_vacate(dir, leaf) ?: temp_move(object->file, dir, leaf, 0);
+	const char *leaf = path_leaf(change->key);
+	/* Our lock does not hold back somebody who puts a file there by hand. */
+	unsigned flags = change->old < 0 ? RENAME_NOREPLACE : 0;
+	int ret = path_vacate(change->touched, leaf)
+			  ?: temp_move(object->file, change->touched, leaf, flags);
 	struct stat st;
 
 	if (ret)
@@ -131,12 +136,12 @@ static int place(struct change *change, const struct new_object *object, struct 
 	int ret = dir;
 
 	if (dir >= 0 && object->file)
-		ret = place_file(dir, path_leaf(change->key), object, out);
+		ret = place_file(change, object, out);
 	else if (dir >= 0)
 		ret = place_marker(dir, object, out);
 	if (!ret)
 		return 0;
-	path_prune(change->bucket, change->key);
+	path_prune(change->bucket, change->key, &change->touched);
 	switch (-ret) {
 	case ENOTDIR:
 		return fault_set(fault, FAULT_KEY_CONFLICT,
@@ -152,6 +157,21 @@ static int place(struct change *change, const struct new_object *object, struct 
 	}
 }
 
+/* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
+static int inherit_access(struct root *root, const struct object_name *name, int fd)
+{
+	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
+	struct object_info info;
+	struct stat st = { 0 };
+	SCOPED_FD old = bucket < 0 ? -ENOENT : find(bucket, name->key, &st, &info, NULL);
+
+	if (old < 0)
+		return 0; /* if that is an error, the check under the lock meets it too */
+	if (fchown(fd, st.st_uid, st.st_gid) && fchown(fd, -1, st.st_gid))
+		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
+	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
+}
+
 int object_publish(struct root *root, const struct object_name *name,
 		   const struct conditions *conditions, const struct new_object *object,
 		   struct object_info *out, struct fault *fault)
@@ -160,7 +180,8 @@ int object_publish(struct root *root, const struct object_name *name,
 	int ret;
 
 	if (object->file) {
-		ret = record_seal_file(object->file->fd, object->headers, object->sum);
+		ret = record_seal_file(object->file->fd, object->headers, object->sum)
+			      ?: inherit_access(root, name, object->file->fd);
 		if (ret)
 			return fault_errno(fault, ret, "cannot store the metadata");
 		if (fsync(object->file->fd))
@@ -184,7 +205,7 @@ static int unplace(struct change *change, struct fault *fault)
 		ret = record_set_implied(dir);
 	if (ret && !fs_absent(ret))
 		return fault_errno(fault, ret, "cannot remove the object");
-	path_prune(change->bucket, change->key);
+	path_prune(change->bucket, change->key, &change->touched);
 	return 0;
 }
 

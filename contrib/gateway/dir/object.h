@@ -13,7 +13,7 @@
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers, struct fault *fault);
 
-/* Refuse, before any work is done, a write that could not be published as things stand. */
+/* Refuse, before any work is done, a write whose key, headers or conditions rule it out. */
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
 		    const struct conditions *conditions, struct fault *fault);
 

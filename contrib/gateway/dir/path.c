@@ -46,8 +46,8 @@ static int make_implied(struct root *root, int parent, const char *name)
 	if (!ret)
 		ret = record_set_implied(temp.fd);
 	if (!ret)
-		ret = temp_move(&temp, parent, name, RENAME_NOREPLACE);
-	if (!ret && (fsync(temp.fd) || fsync(parent)))
+		ret = fsync(temp.fd) ? -errno : temp_move(&temp, parent, name, RENAME_NOREPLACE);
+	if (!ret && fsync(parent))
 		ret = -errno;
 	temp_discard(&temp);
 	return ret && ret != -EEXIST ? ret : fs_open_dir(parent, name);
@@ -92,8 +92,8 @@ static bool is_implied(int parent, const char *name)
 	return dir >= 0 && record_load_marker(dir, &info, NULL) == -ENOENT;
 }
 
-/* This need be neither durable nor sure, as listings pass over what it leaves. */
-void path_prune(int bucket, const char *key)
+/* This need not be sure, as listings pass over what it leaves. */
+void path_prune(int bucket, const char *key, int *touched)
 {
 	char path[KEY_MAX + 1];
 
@@ -106,6 +106,8 @@ void path_prune(int bucket, const char *key)
 		if (parent < 0 || !is_implied(parent, path_leaf(path)) ||
 		    unlinkat(parent, path_leaf(path), AT_REMOVEDIR))
 			return;
+		fd_close(touched);
+		*touched = fd_take(&parent);
 	}
 }
 

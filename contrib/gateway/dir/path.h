@@ -22,8 +22,11 @@ int path_open(int bucket, const char *key);
 /* As path_open(), durably making what is missing. -ENOTDIR if something else is in the way. */
 int path_make(struct root *root, int bucket, const char *key);
 
-/* Remove the directories of @key, from the deepest up, while they are implied and empty. */
-void path_prune(int bucket, const char *key);
+/*
+ * Remove the directories of @key, from the deepest up, while they are implied and empty. If any
+ * goes, the descriptor *@touched gives way to the directory that now has to be synced.
+ */
+void path_prune(int bucket, const char *key, int *touched);
 
 /* Remove @name if only implied directories are below it. Return: 0, -ENOTEMPTY or another errno. */
 int path_remove_hollow(int dir, const char *name);

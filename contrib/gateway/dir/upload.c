@@ -7,6 +7,7 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/parse.h"
 #include "dir/object.h"
 #include "dir/path.h"
@@ -217,6 +218,14 @@ int dir_abort_upload(struct backend *be, const struct object_name *name, const c
 	return ret;
 }
 
+/* An upload that has gone, or whose record is damaged, must not hold up the others. */
+static int scan_result(const char *id, int ret)
+{
+	if (ret == -EBADMSG)
+		log_warn("passing over the upload %s, whose record is damaged", id);
+	return fs_absent(ret) || ret == -EBADMSG ? 0 : ret;
+}
+
 static int abort_one(void *ctx, int dir, const char *id, unsigned type)
 {
 	struct upload_scan *scan = ctx;
@@ -226,7 +235,7 @@ static int abort_one(void *ctx, int dir, const char *id, unsigned type)
 	if (!ret && record_says(&upload, "@bucket", scan->bucket))
 		ret = flock(upload.dir, LOCK_EX) ? -errno : upload_remove(&upload);
 	upload_close(&upload);
-	return fs_absent(ret) ? 0 : ret;
+	return scan_result(id, ret);
 }
 
 int uploads_abort_all(struct root *root, const char *bucket)
@@ -254,7 +263,7 @@ static int consider(void *ctx, int dir, const char *id, unsigned type)
 	    is_wanted(scan->listing, key, id))
 		ret = shortlist_add(&scan->found, key, id);
 	upload_close(&upload);
-	return fs_absent(ret) ? 0 : ret;
+	return scan_result(id, ret);
 }
 
 int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,

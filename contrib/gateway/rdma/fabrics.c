@@ -135,7 +135,8 @@ static int transfer(struct fabrics *fabrics, struct window *window, uint64_t len
 	int ret = 0;
 
 	for (; step.offset < len && !ret; step.offset += step.len) {
-		struct stage *stage = stage_take(&fabrics->stages, clock_now() + 2 * STEP_TIMEOUT);
+		struct stage *stage =
+			stage_take(&fabrics->stages, window->share, clock_now() + 2 * STEP_TIMEOUT);
 
 		if (!stage)
 			return fault_set(fault, FAULT_SLOW_DOWN, "all transfer buffers are in use");
@@ -147,7 +148,7 @@ static int transfer(struct fabrics *fabrics, struct window *window, uint64_t len
 			ret = move(window, &step, fault);
 		if (!ret && drain)
 			ret = drain(ctx, stage->data, step.len);
-		stage_return(&fabrics->stages, stage);
+		stage_return(&fabrics->stages, window->share, stage);
 	}
 	return ret;
 }

@@ -21,6 +21,7 @@ struct window {
 	uint64_t len;
 	size_t step_max; /* the most that one step can move */
 	char *mapped;	 /* the window itself, where it is in our address space; else NULL */
+	struct stage_share *share; /* its peer's */
 };
 
 /* One piece of a transfer, between the start of a stage and a place in a window. */

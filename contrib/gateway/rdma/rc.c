@@ -69,7 +69,10 @@ static int rc_attach(struct initiator *initiator, const char *text, int64_t dead
 		return err_nomem(err);
 	}
 	*window = (struct rc_window){
-		.base = { .initiator = initiator, .len = token.len, .step_max = conn->message_max },
+		.base = { .initiator = initiator,
+			  .len = token.len,
+			  .step_max = conn->message_max,
+			  .share = &conn->share },
 		.conn = conn,
 		.addr = token.addr,
 		.rkey = token.rkey,

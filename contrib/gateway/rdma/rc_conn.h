@@ -27,6 +27,7 @@ struct rc_slot {
 
 struct rc_conn {
 	struct kept kept;
+	struct stage_share share;
 	struct rdma_event_channel *events;
 	struct rdma_cm_id *id;
 	struct rc_device *device;

@@ -15,6 +15,7 @@ int stage_pool_init(struct stage_pool *pool, unsigned count)
 		return -ENOMEM;
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->returned, NULL);
+	pool->share_max = MAX(count / 4, 1);
 	pool->free = NULL;
 	for (unsigned i = 0; i < count; i++) {
 		pool->stages[i] = (struct stage){ .data = memory + i * STAGE_SIZE, .index = i };
@@ -30,23 +31,25 @@ void stage_pool_fini(struct stage_pool *pool)
 	pthread_mutex_destroy(&pool->lock);
 }
 
-struct stage *stage_take(struct stage_pool *pool, int64_t deadline)
+struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline)
 {
 	LOCK_GUARD(&pool->lock);
 	struct stage *stage;
 
-	while (!pool->free)
+	while (!pool->free || share->held == pool->share_max)
 		if (cond_wait_until(&pool->returned, &pool->lock, deadline))
 			return NULL;
 	stage = pool->free;
 	pool->free = stage->next;
+	share->held++;
 	return stage;
 }
 
-void stage_return(struct stage_pool *pool, struct stage *stage)
+void stage_return(struct stage_pool *pool, struct stage_share *share, struct stage *stage)
 {
 	LOCK_GUARD(&pool->lock);
 
 	LL_PREPEND(pool->free, stage);
-	pthread_cond_signal(&pool->returned);
+	share->held--;
+	pthread_cond_broadcast(&pool->returned);
 }

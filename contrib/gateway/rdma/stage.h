@@ -19,9 +19,15 @@ struct stage {
 	struct stage *next;
 };
 
+/* What one peer holds, so that a silent one cannot keep all the stages. Zeroed, it is ready. */
+struct stage_share {
+	unsigned held; /* under the pool's lock */
+};
+
 struct stage_pool {
 	pthread_mutex_t lock;
 	pthread_cond_t returned;
+	unsigned share_max;
 	struct stage *free; /* a stack, so that a light load touches and pins only a few */
 	struct stage stages[STAGES_MAX];
 };
@@ -31,5 +37,5 @@ int stage_pool_init(struct stage_pool *pool, unsigned count);
 void stage_pool_fini(struct stage_pool *pool);
 
 /* Return: a stage, or NULL if none came free by @deadline. */
-struct stage *stage_take(struct stage_pool *pool, int64_t deadline);
-void stage_return(struct stage_pool *pool, struct stage *stage);
+struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline);
+void stage_return(struct stage_pool *pool, struct stage_share *share, struct stage *stage);

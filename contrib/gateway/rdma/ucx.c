@@ -22,9 +22,7 @@ struct region {
 	struct ucx_peer *peer; /* a reference; NULL until the region is set up */
 	struct ucx_key key;
 
-	/* If it is shared memory: where we have it, and where the peer does. */
-	char *mapped;
-	uint64_t remote, len;
+	char *mapped; /* where we have the key's segment, if it has one; else NULL */
 };
 
 struct ucx_window {
@@ -54,44 +52,14 @@ static const struct keeper_policy region_policy = { sizeof(struct region), 4096,
 static const struct keeper_policy peer_policy = { sizeof(struct ucx_peer), 256, 60 * SEC,
 						  ucx_peer_destroy };
 
-/* UCX turns any address into a pointer, and does not tell the size of what it mapped. */
-static bool find_shared_mapping(uintptr_t inside, uintptr_t *start, uintptr_t *end)
+/* UCX turns any address into a pointer, so only a segment whose bounds we know is used as one. */
+static void region_map(struct region *region)
 {
-	FILE *maps = fopen("/proc/self/maps", "re");
-	bool found = false;
-	char *line = NULL, *rest;
-	size_t room = 0;
-
-	if (!maps)
-		return false;
-	while (!found && getline(&line, &room, maps) > 0) {
-		*start = strtoull(line, &rest, 16);
-		*end = strtoull(rest + 1, &rest, 16);
-		found = *start <= inside && inside < *end && strncmp(rest, " rw-s", 5) == 0;
-	}
-	free(line);
-	fclose(maps);
-	return found;
-}
-
-static int outside_region(struct err *err)
-{
-	return err_set(err, -EINVAL, "the window is outside the memory that its key opens");
-}
-
-static int region_map(struct region *region, uint64_t addr, struct err *err)
-{
-	uintptr_t start, end;
+	const struct ucx_key *key = &region->key;
 	void *local;
 
-	if (ucp_rkey_ptr(region->key.rkey, addr, &local) != UCS_OK)
-		return 0;
-	if (!find_shared_mapping((uintptr_t)local, &start, &end))
-		return outside_region(err);
-	region->mapped = (char *)start;
-	region->remote = addr - ((uintptr_t)local - start);
-	region->len = end - start;
-	return 0;
+	if (key->segment.len && ucp_rkey_ptr(key->rkey, key->segment.addr, &local) == UCS_OK)
+		region->mapped = local;
 }
 
 static int region_set_up(struct ucx_initiator *ucx, struct region *region,
@@ -105,14 +73,13 @@ static int region_set_up(struct ucx_initiator *ucx, struct region *region,
 		return err_set(err, ret, "no room for another peer");
 	peer = container_of(kept, struct ucx_peer, kept);
 	ret = ucx_peer_add_key(peer, ucx->context, token, &region->key, err);
-	if (!ret && ucx_peer_hold(peer)) {
-		ret = region_map(region, token->addr, err);
-		ucx_peer_release(peer);
-	}
 	if (ret) {
-		ucx_peer_drop_key(peer, &region->key);
 		keeper_put(kept);
 		return ret;
+	}
+	if (ucx_peer_hold(peer)) {
+		region_map(region);
+		ucx_peer_release(peer);
 	}
 	region->peer = peer;
 	return 0;
@@ -150,10 +117,11 @@ static int region_get(struct ucx_initiator *ucx, const struct ucx_token *token, 
 static int window_map(struct ucx_window *window, struct err *err)
 {
 	const struct region *region = window->region;
-	uint64_t offset = window->addr - region->remote;
+	const struct ucx_segment *segment = &region->key.segment;
+	uint64_t offset = window->addr - segment->addr;
 
-	if (offset > region->len || window->base.len > region->len - offset)
-		return outside_region(err);
+	if (offset > segment->len || window->base.len > segment->len - offset)
+		return err_set(err, -EINVAL, "the window is outside the memory that its key opens");
 	window->base.mapped = region->mapped + offset;
 #ifdef MADV_POPULATE_READ
 	/* One call instead of a fault for each page. Shared memory comes out writable too. */
@@ -188,8 +156,8 @@ static int ucx_attach(struct initiator *initiator, const char *text, int64_t dea
 	window = malloc(sizeof(*window));
 	if (!window)
 		return err_nomem(err);
-	*window =
-		(struct ucx_window){ { initiator, token.len, SIZE_MAX, NULL }, .addr = token.addr };
+	*window = (struct ucx_window){ { initiator, token.len, .step_max = SIZE_MAX },
+				       .addr = token.addr };
 	ret = region_get(ucx_of(initiator), &token, &window->region, err);
 	if (ret == -ESTALE)
 		ret = region_get(ucx_of(initiator), &token, &window->region, err);
@@ -197,6 +165,7 @@ static int ucx_attach(struct initiator *initiator, const char *text, int64_t dea
 		free(window);
 		return ret;
 	}
+	window->base.share = &window->region->peer->share;
 	if (window->region->mapped)
 		ret = window_map(window, err);
 	else
@@ -251,6 +220,8 @@ static int ucx_open(struct initiator **out, struct err *err)
 	if (!ucx)
 		return err_nomem(err);
 	ucs_log_push_handler(relay_log);
+	setenv("UCX_TCP_CONN_NB", "y",
+	       0); /* or a peer that never answers would outlast any deadline */
 	status = ucp_init(&params, NULL, &ucx->context);
 	if (status != UCS_OK) {
 		free(ucx);

@@ -8,28 +8,33 @@
 enum {
 	ADDRESS_VERSION_MASK = 0x0f, /* of the first byte */
 	ADDRESS_VERSION_MAX = 1,
-	SYSV_PIECE_SIZE = 12, /* a segment's id and its owner's address; no other domain packs 12 */
 	NO_SEGMENT = -1,
+};
+
+/* No other domain packs a piece of this size. */
+struct __attribute__((packed)) sysv_piece {
+	int32_t id;
+	uint64_t owner_addr;
 };
 
 /*
  * A key is a 64-bit map of memory domains, a byte for the type of memory, and then a counted piece
  * for each domain. Return: whether it holds all of that.
  */
-static bool scan_key(const struct ucx_token *token, int *segment)
+static bool scan_key(const struct ucx_token *token, struct sysv_piece *piece)
 {
 	size_t at = sizeof(uint64_t) + 1;
 	uint64_t domains;
 
-	*segment = NO_SEGMENT;
+	piece->id = NO_SEGMENT;
 	if (token->rkey_len < at)
 		return false;
 	memcpy(&domains, token->rkey, sizeof(domains));
 	for (; domains; domains &= domains - 1) {
 		if (at == token->rkey_len || token->rkey[at] >= token->rkey_len - at)
 			return false;
-		if (token->rkey[at] == SYSV_PIECE_SIZE)
-			memcpy(segment, token->rkey + at + 1, sizeof(*segment));
+		if (token->rkey[at] == sizeof(*piece))
+			memcpy(piece, token->rkey + at + 1, sizeof(*piece));
 		at += 1 + token->rkey[at];
 	}
 	return true;
@@ -37,11 +42,11 @@ static bool scan_key(const struct ucx_token *token, int *segment)
 
 int ucx_guard_check(const struct ucx_token *token, struct err *err)
 {
-	int segment;
+	struct sysv_piece piece;
 
 	if ((token->worker[0] & ADDRESS_VERSION_MASK) > ADDRESS_VERSION_MAX)
 		return err_set(err, -EINVAL, "the worker's address is of an unknown version");
-	return scan_key(token, &segment) ? 0 : err_set(err, -EINVAL, "the key is cut short");
+	return scan_key(token, &piece) ? 0 : err_set(err, -EINVAL, "the key is cut short");
 }
 
 /* Only then does UCX look for a key's segment here. It tells no other way in all versions. */
@@ -60,19 +65,23 @@ static bool shares_memory(ucp_ep_h ep)
 	return shares;
 }
 
-int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out, struct err *err)
+int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
+		     struct ucx_segment *segment, struct err *err)
 {
 	void *pin = NULL; /* keeps the segment in being until UCX has attached it */
+	struct sysv_piece piece;
+	struct shmid_ds info;
 	ucs_status_t status;
 	ucp_rkey_h rkey;
-	int segment;
 
-	scan_key(token, &segment);
-	if (segment != NO_SEGMENT && shares_memory(ep)) {
-		pin = shmat(segment, NULL, 0);
+	*segment = (struct ucx_segment){ 0 };
+	scan_key(token, &piece);
+	if (piece.id != NO_SEGMENT && shares_memory(ep)) {
+		pin = shmctl(piece.id, IPC_STAT, &info) ? (void *)-1 : shmat(piece.id, NULL, 0);
 		if (pin == (void *)-1)
 			return err_set(err, -EKEYREJECTED, "its shared memory is %s",
 				       errno == EACCES ? "another user's" : "gone");
+		*segment = (struct ucx_segment){ piece.owner_addr, info.shm_segsz };
 	}
 	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
 	if (pin)

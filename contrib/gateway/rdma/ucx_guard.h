@@ -15,5 +15,11 @@
 /* Return: 0, or -EINVAL if the address or the key is not of a shape that UCX packs. */
 int ucx_guard_check(const struct ucx_token *token, struct err *err);
 
+/* The System V segment that a key opens on this host, at its owner's addresses; or all zero. */
+struct ucx_segment {
+	uint64_t addr, len;
+};
+
 /* ucp_ep_rkey_unpack() for a token that has passed the check. *@out is set only on success. */
-int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out, struct err *err);
+int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
+		     struct ucx_segment *segment, struct err *err);

@@ -1,7 +1,6 @@
 #include "rdma/ucx_peer.h"
 
 #include "base/thread.h"
-#include "rdma/ucx_guard.h"
 #include "rdma/wait.h"
 
 /* Without this handler, UCX aborts the process when a transport fails. */
@@ -76,7 +75,7 @@ int ucx_peer_add_key(struct ucx_peer *peer, ucp_context_h context, const struct 
 	if (peer->failure)
 		return err_set(err, -EHOSTUNREACH, "cannot reach the worker: %s",
 			       ucs_status_string(peer->failure));
-	ret = ucx_guard_unpack(peer->ep, token, &key->rkey, err);
+	ret = ucx_guard_unpack(peer->ep, token, &key->rkey, &key->segment, err);
 	if (!ret)
 		DL_APPEND(peer->keys, key);
 	return ret;

@@ -12,15 +12,17 @@
 
 #include "rdma/initiator.h"
 #include "rdma/keeper.h"
-#include "transport/token.h"
+#include "rdma/ucx_guard.h"
 
 struct ucx_key {
 	ucp_rkey_h rkey; /* NULL once its peer has failed */
+	struct ucx_segment segment;
 	struct ucx_key *prev, *next;
 };
 
 struct ucx_peer {
 	struct kept kept;
+	struct stage_share share;
 	ucp_worker_h worker;
 	ucp_ep_h ep;
 	int wakeup_fd;

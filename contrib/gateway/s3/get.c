@@ -53,7 +53,8 @@ static int fill_window(void *ctx, void *buf, size_t len)
 {
 	struct request *req = ctx;
 
-	return req->backend->ops->read(req->reply.content, buf, len, &req->fault);
+	return request_check_client(req)
+		       ?: req->backend->ops->read(req->reply.content, buf, len, &req->fault);
 }
 
 static int send_by_token(struct request *req)

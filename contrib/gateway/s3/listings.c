@@ -289,8 +289,7 @@ int op_list_parts(struct request *req)
 						    &req->fault);
 	if (ret)
 		return ret;
-	xml_text(page.xml, "Bucket", req->name.bucket);
-	xml_text(page.xml, "Key", req->name.key);
+	xml_object_name(page.xml, &req->name);
 	xml_text(page.xml, "UploadId", id);
 	xml_number(page.xml, "PartNumberMarker", page.listing.after_part);
 	xml_number(page.xml, "MaxParts", page.limit);

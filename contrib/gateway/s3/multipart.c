@@ -40,14 +40,8 @@ static int read_plan(struct request *req, struct sum_plan *plan)
 static struct strbuf *start_result(struct request *req, const char *root)
 {
 	struct strbuf *xml = reply_document(req, root);
-	bool fits_xml = true;
 
-	/* XML cannot carry most control characters, and the client knows its key. */
-	for (const char *p = req->name.key; *p; p++)
-		fits_xml &= (unsigned char)*p >= ' ' || strchr("\t\n\r", *p);
-	xml_text(xml, "Bucket", req->name.bucket);
-	if (fits_xml)
-		xml_text(xml, "Key", req->name.key);
+	xml_object_name(xml, &req->name);
 	return xml;
 }
 

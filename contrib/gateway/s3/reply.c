@@ -1,6 +1,7 @@
 #include "s3/reply.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "transport/token.h"
@@ -98,6 +99,18 @@ void xml_date(struct strbuf *xml, const char *name, time_t time)
 
 	date_format(DATE_ISO, time, text);
 	xml_text(xml, name, text);
+}
+
+void xml_object_name(struct strbuf *xml, const struct object_name *name)
+{
+	bool fits_xml = true;
+
+	/* XML cannot carry most control characters, and the client knows its key. */
+	for (const char *p = name->key; *p; p++)
+		fits_xml &= (unsigned char)*p >= ' ' || strchr("\t\n\r", *p);
+	xml_text(xml, "Bucket", name->bucket);
+	if (fits_xml)
+		xml_text(xml, "Key", name->key);
 }
 
 void xml_etag(struct strbuf *xml, const char *etag)

@@ -24,6 +24,7 @@ void xml_text(struct strbuf *xml, const char *name, const char *text);
 void xml_number(struct strbuf *xml, const char *name, uint64_t number);
 void xml_bool(struct strbuf *xml, const char *name, bool value);
 void xml_date(struct strbuf *xml, const char *name, time_t time);
+void xml_object_name(struct strbuf *xml, const struct object_name *name);
 void xml_etag(struct strbuf *xml, const char *etag);
 void xml_sum(struct strbuf *xml, const struct sum *sum); /* nothing if there is none */
 

@@ -1,6 +1,7 @@
 #include "s3/request.h"
 
 #include <ctype.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -170,9 +171,10 @@ static int begin(struct request *req)
 	return ret;
 }
 
-void request_begin(struct request *req, const char *method)
+void request_begin(struct request *req, const char *method, int socket)
 {
 	req->method = method;
+	req->socket = socket;
 	if (!req->fault.status && begin(req))
 		release_input(req);
 }
@@ -183,9 +185,21 @@ void request_feed(struct request *req, const void *data, size_t len)
 		release_input(req);
 }
 
-static int feed_from_window(void *payload, const void *data, size_t len)
+int request_check_client(struct request *req)
 {
-	return payload_feed(payload, data, len);
+	struct pollfd client = { .fd = req->socket, .events = POLLRDHUP };
+
+	if (poll(&client, 1, 0) > 0)
+		return fault_set(&req->fault, FAULT_INCOMPLETE_BODY, "the client has hung up");
+	return 0;
+}
+
+/* After the piece was read: only a client that is still there has left it as it was. */
+static int feed_from_window(void *ctx, const void *data, size_t len)
+{
+	struct request *req = ctx;
+
+	return request_check_client(req) ?: payload_feed(&req->payload, data, len);
 }
 
 static int finish(struct request *req)
@@ -193,8 +207,8 @@ static int finish(struct request *req)
 	int ret = 0;
 
 	if (req->window)
-		ret = window_read(req->service->fabrics, req->window, feed_from_window,
-				  &req->payload, &req->fault);
+		ret = window_read(req->service->fabrics, req->window, feed_from_window, req,
+				  &req->fault);
 	if (!ret)
 		ret = payload_finish(&req->payload);
 	if (!ret)

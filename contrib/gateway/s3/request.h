@@ -49,6 +49,7 @@ struct request {
 	const struct operation *operation;
 	struct signature signature;
 	char *decoded_path;
+	int socket;
 };
 
 /* @target is the path and query, still encoded. A bad one sets the fault. Return: 0 or -ENOMEM. */
@@ -57,8 +58,8 @@ void request_fini(struct request *req);
 
 void request_add_header(struct request *req, const char *name, const char *value);
 
-/* @method is borrowed until request_fini(). */
-void request_begin(struct request *req, const char *method);
+/* @method and the client's @socket are borrowed until request_fini(). */
+void request_begin(struct request *req, const char *method, int socket);
 void request_feed(struct request *req, const void *data, size_t len);
 void request_finish(struct request *req);
 
@@ -72,6 +73,9 @@ static inline const char *request_param(const struct request *req, const char *n
 {
 	return fields_get(&req->query, name) ?: "";
 }
+
+/* Fails if the client has hung up, after which its window may be put to other use. */
+int request_check_client(struct request *req);
 
 struct conditions request_conditions(const struct request *req);
 

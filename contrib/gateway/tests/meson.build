@@ -1,8 +1,11 @@
 gateway_cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 
-foreach name : ['chunked', 'keeper', 'rules', 'shortlist', 'sum']
+foreach name : ['chunked', 'keeper', 'rules', 'shortlist', 'stage', 'sum']
   test(name,
-    executable('test_' + name, 'test_' + name + '.c', dependencies: [gateway_core, gateway_cmocka]),
+    executable('test_' + name, 'test_' + name + '.c',
+      include_directories: '../../../tests/unit',
+      dependencies: [gateway_core, gateway_cmocka],
+    ),
     suite: 'gateway',
   )
 endforeach
