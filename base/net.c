@@ -17,6 +17,15 @@ int net_addr_parse(const char *text, uint16_t port, union net_addr *out)
 	return 0;
 }
 
+bool net_addr_from(const struct sockaddr *sa, union net_addr *out)
+{
+	if (!sa || (sa->sa_family != AF_INET && sa->sa_family != AF_INET6))
+		return false;
+	memset(out, 0, sizeof(*out));
+	memcpy(out, sa, sa->sa_family == AF_INET ? sizeof(out->in) : sizeof(out->in6));
+	return true;
+}
+
 void net_addr_format(const union net_addr *addr, char out[INET6_ADDRSTRLEN])
 {
 	if (addr->sa.sa_family == AF_INET)

@@ -12,6 +12,10 @@ union net_addr {
 
 /* A numeric address, without brackets. Return: 0 or -EINVAL. */
 int net_addr_parse(const char *text, uint16_t port, union net_addr *out);
+
+/* Return: whether @sa, which may be NULL, is an IP address. */
+bool net_addr_from(const struct sockaddr *sa, union net_addr *out);
+
 void net_addr_format(const union net_addr *addr, char out[INET6_ADDRSTRLEN]); /* no port */
 uint16_t net_addr_port(const union net_addr *addr);
 

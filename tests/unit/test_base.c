@@ -5,6 +5,7 @@
 #include "base/err.h"
 #include "base/net.h"
 #include "base/parse.h"
+#include "base/subnet.h"
 
 static void sizes_take_any_spelling(void **state)
 {
@@ -141,6 +142,40 @@ static void mapped_ipv4_is_ipv4(void **state)
 	assert_int_equal(net_addr_parse("localhost", 0, &plain), -EINVAL);
 }
 
+static bool holds(const struct subnets *set, const char *text)
+{
+	union net_addr addr;
+
+	assert_int_equal(net_addr_parse(text, 0, &addr), 0);
+	return subnets_contain(set, &addr);
+}
+
+static void subnets_hold_their_addresses_only(void **state)
+{
+	static const char *const bad[] = {
+		"", ",", "host", "10.0.0.0/", "10.0.0.0/33", "::/129", "10.0.0.0/8/8", "/8"
+	};
+	struct subnets set = { 0 };
+	union net_addr local;
+
+	assert_int_equal(subnets_parse(&set, "192.0.2.64/26+2001:db8::/33, 198.51.100.7"), 0);
+	assert_true(holds(&set, "192.0.2.127") && holds(&set, "::ffff:192.0.2.64"));
+	assert_false(holds(&set, "192.0.2.128") || holds(&set, "192.0.2.63"));
+	assert_true(holds(&set, "2001:db8:7fff::1") && holds(&set, "198.51.100.7"));
+	assert_false(holds(&set, "2001:db8:8000::1") || holds(&set, "198.51.100.6"));
+
+	net_addr_parse("127.0.0.1", 0, &local);
+	assert_int_equal(subnets_add_local(&set, &local), 0);
+	assert_true(holds(&set, "127.255.0.1"));
+	assert_false(holds(&set, "126.0.0.1"));
+
+	assert_int_equal(subnets_parse(&set, "0.0.0.0/0"), 0);
+	assert_true(holds(&set, "126.0.0.1"));
+	assert_false(holds(&set, "::1"));
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(subnets_parse(&set, bad[i]), -EINVAL);
+}
+
 static void errors_gain_context(void **state)
 {
 	struct err err;
@@ -165,6 +200,7 @@ int main(void)
 		cmocka_unit_test(names_stay_text),
 		cmocka_unit_test(utf8_refuses_what_s3_would),
 		cmocka_unit_test(mapped_ipv4_is_ipv4),
+		cmocka_unit_test(subnets_hold_their_addresses_only),
 		cmocka_unit_test(errors_gain_context),
 	};
 
