@@ -73,6 +73,13 @@ bool net_addr_is_loopback(const union net_addr *addr)
 	return memcmp(ip, &in6addr_loopback, sizeof(ip)) == 0;
 }
 
+bool net_addr_is_link_local(const union net_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return ntohl(addr->in.sin_addr.s_addr) >> 16 == (169 << 8 | 254);
+	return IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr);
+}
+
 bool net_addr_same_ip(const union net_addr *a, const union net_addr *b)
 {
 	uint8_t ip_a[16], ip_b[16];

@@ -21,23 +21,19 @@ static void set_node(struct buddy *buddy, size_t node, unsigned order, uint8_t l
 		merge_children(buddy, node / 2, order++);
 }
 
-void buddy_reset(struct buddy *buddy, size_t units)
+int buddy_init(struct buddy *buddy, size_t units)
 {
-	size_t leaves = (size_t)1 << buddy->order;
+	size_t leaves;
 
+	buddy->order = log2_ceil(units);
+	leaves = (size_t)1 << buddy->order;
+	buddy->largest = calloc(2, leaves);
+	if (!buddy->largest)
+		return -ENOMEM;
 	for (size_t i = 0; i < leaves; i++)
 		buddy->largest[leaves + i] = i < units;
 	for (size_t node = leaves - 1; node; node--)
 		merge_children(buddy, node, buddy->order - log2_floor(node) - 1);
-}
-
-int buddy_init(struct buddy *buddy, size_t units)
-{
-	buddy->order = log2_ceil(units);
-	buddy->largest = calloc(2, (size_t)1 << buddy->order);
-	if (!buddy->largest)
-		return -ENOMEM;
-	buddy_reset(buddy, units);
 	return 0;
 }
 

@@ -10,13 +10,13 @@
 
 struct buddy {
 	unsigned order; /* the root spans 1 << order units */
-	uint8_t *
-		largest; /* a heap from index 1: one more than the largest free order below, or 0 */
+
+	/* A heap from index 1: one more than the largest free order below, or 0. */
+	uint8_t *largest;
 };
 
 int buddy_init(struct buddy *buddy, size_t units); /* any number of units but 0 */
 void buddy_fini(struct buddy *buddy);
-void buddy_reset(struct buddy *buddy, size_t units); /* all free again; as many units as before */
 
 bool buddy_take(struct buddy *buddy, unsigned order, size_t *first);
 void buddy_give(struct buddy *buddy, unsigned order, size_t first);

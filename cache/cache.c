@@ -79,6 +79,7 @@ void cache_status(struct cache *cache, struct cache_status *out)
 	pool_usage(cache->pool, &usage);
 	*out = (struct cache_status){
 		.pool_bytes = usage.size,
+		.registered_bytes = usage.registered,
 		.pool_used_bytes = usage.used,
 		.quarantined_bytes = usage.quarantined,
 		.fences = usage.fences,

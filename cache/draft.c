@@ -68,12 +68,12 @@ static int read_changed(struct draft *draft, struct range range, char *out)
 	struct range whole = grid_part(draft->cache->grid, index);
 	struct part *part = draft_settled_part(draft, index);
 	struct buf *buf = part->state == PART_SENT ? version_peek(draft->upload.next, whole)
-						   : buf_get(part->buf);
+						   : buf_pin(part->buf);
 
 	if (!buf)
 		return DRAFT_DROPPED;
 	memcpy(out, buf->data + (range.start - whole.start), range_len(range));
-	buf_put(buf);
+	buf_unpin(buf);
 	return 0;
 }
 
@@ -104,12 +104,59 @@ int draft_read(struct draft *draft, struct reader *reader, struct range range, c
 /* Make the extent of @part hold all of @range, which starts where the part does. */
 static int fill_gaps(struct draft *draft, struct part *part, struct range range)
 {
+	char *data = buf_pin(part->buf)->data;
 	int ret = 0;
 
 	for (struct range run = range; run.start < range.end && !ret; run.start = run.end)
 		if (!ranges_run(&draft->dirty, (struct range){ run.start, range.end }, &run.end))
 			ret = read_unchanged(draft, &draft->filler, run,
-					     part->buf->data + (run.start - range.start));
+					     data + (run.start - range.start));
+	buf_unpin(part->buf);
+	return ret;
+}
+
+/* Where the store takes no part by token, the largest file that it would take as a whole; or 0. */
+static uint64_t single_max(const struct draft *draft)
+{
+	struct cache *cache = draft->cache;
+	struct store *store = cache->store;
+
+	if (store->token_limit(store, STORE_UPLOAD_PART) >= cache->grid.first_size)
+		return 0;
+	return MIN(store->token_limit(store, STORE_PUT), cache->block_size);
+}
+
+/* Nobody else can send the parts that we keep back, so they must leave room for others' writes. */
+static bool should_hold(const struct draft *draft)
+{
+	return !draft->upload.id && draft->size <= single_max(draft) &&
+	       draft->cache->dirty_held <= draft->cache->mem / 4;
+}
+
+static int send_if_full(struct draft *draft, unsigned index)
+{
+	struct range whole = grid_part(draft->cache->grid, index);
+	struct part *part = draft->parts[index];
+
+	if (!ranges_cover(&draft->dirty, whole) || !upload_is_open(&draft->upload, part))
+		return 0;
+	return upload_send(&draft->upload, part, whole);
+}
+
+/* The part @index has just been filled. The first waits, as programs come back to patch a header.
+ */
+static int send_filled(struct draft *draft, unsigned index)
+{
+	bool held = draft->holding;
+	int ret = 0;
+
+	if (!index)
+		return 0;
+	draft->holding = should_hold(draft);
+	if (draft->holding)
+		return 0;
+	for (unsigned i = held ? 1 : index; i < (held ? draft->slots : index + 1) && !ret; i++)
+		ret = send_if_full(draft, i);
 	return ret;
 }
 
@@ -141,14 +188,13 @@ ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t 
 		ret = mark_dirty(draft, marked);
 	if (ret)
 		return ret;
-	memcpy(part->buf->data + (off - whole.start), data, range_len(range));
+	memcpy(buf_pin(part->buf)->data + (off - whole.start), data, range_len(range));
+	buf_unpin(part->buf);
 	draft->size = MAX(draft->size, range.end);
 
-	/* The first part waits, as programs come back to patch a header. So does one they rewrite.
-	 */
-	if (index && !was_full && !scattered && !draft->detached &&
-	    ranges_cover(&draft->dirty, whole))
-		ret = upload_send(&draft->upload, part, whole);
+	/* A part that is being rewritten stays, as it may well be again. */
+	if (!was_full && !scattered && !draft->detached && ranges_cover(&draft->dirty, whole))
+		ret = send_filled(draft, index);
 	return ret ? ret : (ssize_t)range_len(range);
 }
 
@@ -235,10 +281,14 @@ int draft_commit(struct draft *draft, struct version **out)
 		.base_len = draft->base_len,
 		.dirty = &draft->dirty,
 		.upload_begun = draft->upload.id != NULL,
+		.single_max = single_max(draft),
 	};
-	unsigned count = plan_parts(&input);
+	unsigned count;
 	int ret = upload_error(&draft->upload);
 
+	if (!plan_parts(&input) && input.size > input.grid.first_size && draft_merge_parts(draft))
+		input.single_max = 0;
+	count = plan_parts(&input);
 	memory_drain_begin(draft->cache);
 	if (!ret)
 		ret = count ? commit_parts(draft, &input, count) : commit_whole(draft, &input);

@@ -24,6 +24,7 @@ struct draft {
 	unsigned slots;
 	struct upload upload;
 	struct reader filler; /* reads the base for the gaps in parts */
+	bool holding;	      /* full parts have been kept back, in the hope of a single PUT */
 	bool detached;	      /* it will never be committed, so nothing is sent */
 };
 
@@ -53,6 +54,9 @@ enum part_purpose {
 /* Return in *@out the open part @index, with an extent of at least @len bytes. */
 int draft_open_part(struct draft *draft, unsigned index, size_t len, enum part_purpose purpose,
 		    struct part **out);
+
+/* For a commit before any part is sent: move all into one extent, as part 0. Or change nothing. */
+int draft_merge_parts(struct draft *draft);
 
 /* The part @index if there is one, once it is not being sent. */
 struct part *draft_settled_part(struct draft *draft, unsigned index);

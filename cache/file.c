@@ -268,18 +268,15 @@ static int read_draft(struct file_handle *handle, uint64_t off, size_t len, stru
 {
 	struct file *file = handle->file;
 	struct range range = clip(off, len, file->size);
-	struct buf *buf;
 	int ret;
 
 	if (!file->draft)
 		return -EAGAIN;
 	if (!range_len(range))
 		return 0;
-	ret = memory_take(file->cache, range_len(range), &buf);
-	if (ret)
-		return ret;
-	view_add(view, buf, 0, range_len(range));
-	ret = draft_read(file->draft, &handle->reader, range, buf->data);
+	ret = view_alloc(file->cache, range_len(range), view);
+	if (!ret)
+		ret = draft_read(file->draft, &handle->reader, range, view->pieces[0].iov_base);
 	if (ret)
 		file_view_release(view);
 	if (ret != DRAFT_DROPPED)

@@ -7,16 +7,16 @@
 
 static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned skip)
 {
-	struct buf *buf = pool_take(cache->pool, len, skip, false);
+	struct buf *buf = pool_take(cache->pool, len, skip);
 
 	for (struct span *span = cache->lru, *following; span && !buf; span = following) {
 		following = span->next;
 		if (buf_block_index(span->buf) < skip)
 			continue;
 		span_drop_locked(span);
-		buf = pool_take(cache->pool, len, skip, false);
+		buf = pool_take(cache->pool, len, skip);
 	}
-	return buf ? buf : pool_take(cache->pool, len, skip, true);
+	return buf;
 }
 
 struct buf *memory_try_locked(struct cache *cache, size_t len)
@@ -38,8 +38,7 @@ int memory_take(struct cache *cache, size_t len, struct buf **out)
 		if (buf)
 			break;
 		pthread_mutex_unlock(&cache->lock);
-		/* Requests end by their deadlines, so only a pool in which nothing moves is
-		 * hopeless. */
+		/* Requests end by their deadlines, so only a pool at a standstill is hopeless. */
 		ret = event_wait(&cache->changed, seen, clock_now() + 2 * cache->timeout);
 		pthread_mutex_lock(&cache->lock);
 	}
@@ -74,6 +73,17 @@ int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out)
 	if (!ret)
 		cache->dirty_held += (*out)->len;
 	return ret;
+}
+
+int memory_try_for_commit(struct cache *cache, size_t len, struct buf **out)
+{
+	LOCK_GUARD(&cache->lock);
+
+	*out = memory_try_locked(cache, len);
+	if (!*out)
+		return -ENOMEM;
+	cache->dirty_held += (*out)->len;
+	return 0;
 }
 
 void memory_release_dirty(struct cache *cache, size_t len)

@@ -55,6 +55,7 @@ int memory_try_dirty(struct cache *cache, size_t len, bool whole_part, struct bu
 
 /* The same for a commit, which soon gives it back, and so may pass the share and wait. */
 int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out);
+int memory_try_for_commit(struct cache *cache, size_t len, struct buf **out); /* without waiting */
 
 /* Bracket an upload or a commit. Writers that are short of room wait for these to end. */
 void memory_drain_begin(struct cache *cache);

@@ -1,5 +1,5 @@
 cache_lib = static_library('cache',
-  'buddy.c', 'cache.c', 'draft.c', 'file.c', 'memory.c', 'parts.c', 'plan.c', 'pool.c', 'ranges.c',
+  'buddy.c', 'cache.c', 'draft.c', 'fence.c', 'file.c', 'memory.c', 'parts.c', 'plan.c', 'pool.c', 'ranges.c',
   'read.c', 'span.c', 'stream.c', 'upload.c', 'version.c',
   dependencies: transport,
 )

@@ -60,7 +60,7 @@ void draft_free_parts(struct draft *draft, unsigned from_index)
 	}
 }
 
-/* Full parts stay open if they are the first, or were rewritten. Send one, but never @spared. */
+/* A full part may have stayed open, for the reasons in draft.c. Send one, but never @spared. */
 static int send_idle_part(struct draft *draft, const struct part *spared)
 {
 	for (unsigned i = draft->slots; i-- > 0 && !draft->detached;) {
@@ -152,6 +152,13 @@ static int take_for_commit(struct draft *draft, const struct part *part, size_t 
 	return 0;
 }
 
+static void copy_extent(struct buf *to, size_t offset, struct buf *from, size_t len)
+{
+	memcpy(buf_pin(to)->data + offset, buf_pin(from)->data, len);
+	buf_unpin(from);
+	buf_unpin(to);
+}
+
 static int grow(struct draft *draft, struct part *part, size_t len, enum part_purpose purpose)
 {
 	struct buf *buf;
@@ -161,7 +168,7 @@ static int grow(struct draft *draft, struct part *part, size_t len, enum part_pu
 	if (ret)
 		return ret;
 	if (part->buf)
-		memcpy(buf->data, part->buf->data, part->buf->len);
+		copy_extent(buf, 0, part->buf, part->buf->len);
 	free_extent(draft, part);
 	part->buf = buf;
 	return 0;
@@ -175,11 +182,11 @@ static int reopen(struct draft *draft, struct part *part, enum part_purpose purp
 	int ret = sent ? grow(draft, part, range_len(range), purpose) : DRAFT_DROPPED;
 
 	if (!ret) {
-		memcpy(part->buf->data, sent->data, range_len(range));
+		copy_extent(part->buf, 0, sent, range_len(range));
 		version_forget(draft->upload.next, range);
 		part->state = PART_OPEN;
 	}
-	buf_put(sent);
+	buf_unpin(sent);
 	return ret;
 }
 
@@ -196,4 +203,29 @@ int draft_open_part(struct draft *draft, unsigned index, size_t len, enum part_p
 	if (part->state == PART_SENT)
 		return reopen(draft, part, purpose);
 	return part->buf && part->buf->len >= len ? 0 : grow(draft, part, len, purpose);
+}
+
+int draft_merge_parts(struct draft *draft)
+{
+	struct part *first = draft_settled_part(draft, 0);
+	struct buf *buf;
+
+	if (!first)
+		first = add_part(draft, 0);
+	if (!first || memory_try_for_commit(draft->cache, draft->size, &buf))
+		return -ENOMEM;
+	for (unsigned i = 0; i < draft->slots; i++) {
+		struct part *part = draft->parts[i];
+		struct range range = grid_part(draft->cache->grid, i);
+
+		if (!part || !part->buf)
+			continue;
+		range.end = MIN(range.end, draft->size);
+		if (range.start < range.end)
+			copy_extent(buf, range.start, part->buf,
+				    MIN(part->buf->len, range_len(range)));
+		free_extent(draft, part);
+	}
+	first->buf = buf;
+	return 0;
 }

@@ -62,7 +62,8 @@ uint64_t grid_limit(struct grid grid, uint64_t part_max)
 
 unsigned plan_parts(const struct plan_input *input)
 {
-	if (!input->size || (input->size <= input->grid.first_size && !input->upload_begun))
+	if (!input->size ||
+	    (input->size <= MAX(input->grid.first_size, input->single_max) && !input->upload_begun))
 		return 0;
 	return grid_index(input->grid, input->size - 1) + 1;
 }
@@ -71,7 +72,7 @@ struct plan_step plan_step(const struct plan_input *input, unsigned index)
 {
 	struct range range = grid_part(input->grid, index);
 
-	range.end = MIN(range.end, input->size);
+	range.end = plan_parts(input) ? MIN(range.end, input->size) : input->size;
 	return (struct plan_step){
 		.range = range,
 		.unchanged = range_len(range) && range.end <= input->base_len &&

@@ -28,6 +28,7 @@ struct plan_input {
 	uint64_t size, base_len;
 	const struct ranges *dirty;
 	bool upload_begun;
+	uint64_t single_max; /* the largest single PUT, if that is to be more than the first part */
 };
 
 struct plan_step {

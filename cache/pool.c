@@ -1,77 +1,60 @@
-#include "pool.h"
-
+/* Handing out extents, and taking them back. */
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "base/workq.h"
-#include "buddy.h"
+#include "block.h"
 
 /* Small extents fill the blocks from the last, large ones from the first. */
 #define SMALL_EXTENT_MAX (512 * KIB)
 
-struct pool_block {
-	struct pool *pool;
-	size_t len;
-	struct fabric_block *memory; /* NULL while it is being replaced */
-	struct buddy buddy;
-	size_t used, quarantined; /* in bytes */
-	bool tainted;		  /* it has a quarantined extent, whether still in use or not */
-	struct fabric_block *retired;
-	struct work fence;
-};
-
-struct pool {
-	struct fabric *fabric;
-	struct event *freed;
-	struct workq *fencer;
-
-	pthread_mutex_t lock; /* guards the rest, and all in the blocks that changes */
-	uint64_t fences;
-	size_t count;
-	struct pool_block blocks[];
-};
-
-static void fence_block(struct work *work)
-{
-	struct pool_block *block = container_of(work, struct pool_block, fence);
-	struct fabric *fabric = block->pool->fabric, *plain = fabric_http();
-	struct fabric_block *fresh = NULL;
-	struct pool *pool = block->pool;
-	struct err err;
-
-	block->retired->fabric->ops->withdraw(block->retired);
-	if (fabric->ops->provide(fabric, block->len, &fresh, &err)) {
-		log_warn("part of the pool now travels by HTTP: %s", err.msg);
-		if (plain->ops->provide(plain, block->len, &fresh, &err))
-			log_error("the pool has shrunk: %s", err.msg);
-	}
-
-	pthread_mutex_lock(&pool->lock);
-	buddy_reset(&block->buddy, block->len / POOL_UNIT);
-	block->memory = fresh;
-	block->quarantined = 0;
-	block->tainted = false;
-	pool->fences++;
-	pthread_mutex_unlock(&pool->lock);
-	event_signal(pool->freed);
-}
-
-static int add_block(struct pool *pool, size_t len, struct err *err)
+static int add_block(struct pool *pool, struct fabric *fabric, size_t len, struct err *err)
 {
 	struct pool_block *block = &pool->blocks[pool->count];
 	int ret;
 
-	*block = (struct pool_block){ .pool = pool, .len = len, .fence.run = fence_block };
+	*block = (struct pool_block){ .pool = pool, .len = len };
 	if (buddy_init(&block->buddy, len / POOL_UNIT))
 		return err_nomem(err);
-	ret = pool->fabric->ops->provide(pool->fabric, len, &block->memory, err);
+	ret = fabric->ops->provide(fabric, len, &block->memory, err);
 	if (ret) {
 		buddy_fini(&block->buddy);
 		return ret;
 	}
 	pool->count++;
 	return 0;
+}
+
+/* Add blocks until the pool has @size bytes. */
+static int fill(struct pool *pool, struct fabric *fabric, uint64_t size, size_t block_size,
+		struct err *err)
+{
+	int ret = 0;
+
+	while (!ret && pool->count * block_size < size)
+		ret = add_block(pool, fabric, MIN(size - pool->count * block_size, block_size),
+				err);
+	return ret;
+}
+
+static int start(struct pool *pool, uint64_t size, size_t block_size, struct err *err)
+{
+	int ret = fill(pool, pool->fabric, size, block_size, err);
+
+	pool->entitled = pool->count;
+	if (ret && pool->count && pool->fabric != fabric_http()) {
+		log_warn("%s: only %" PRIu64 " of %" PRIu64 " MiB can travel by RDMA: %s",
+			 pool->fabric->ops->name, pool->count * block_size / MIB, size / MIB,
+			 err->msg);
+		ret = fill(pool, fabric_http(), size, block_size, err);
+	}
+	if (ret)
+		return ret;
+	ret = thread_start(&pool->fencer, "fence", pool_run_fencer, pool);
+	pool->has_fencer = !ret;
+	return ret ? err_set(err, ret, "cannot start a thread") : 0;
 }
 
 int pool_create(struct fabric *fabric, uint64_t size, size_t block_size, struct event *freed,
@@ -85,13 +68,10 @@ int pool_create(struct fabric *fabric, uint64_t size, size_t block_size, struct 
 		return err_nomem(err);
 	pool->fabric = fabric;
 	pool->freed = freed;
+	event_init(&pool->fence_due);
+	pthread_mutex_init(&pool->move_lock, NULL);
 	pthread_mutex_init(&pool->lock, NULL);
-	ret = workq_create("fence", 1, &pool->fencer);
-	if (ret)
-		err_format(err, "cannot start a thread");
-	for (uint64_t left = align_down(size, POOL_UNIT); left && !ret;
-	     left -= MIN(left, block_size))
-		ret = add_block(pool, MIN(left, block_size), err);
+	ret = start(pool, align_down(size, POOL_UNIT), block_size, err);
 	if (ret) {
 		pool_destroy(pool);
 		return ret;
@@ -102,14 +82,21 @@ int pool_create(struct fabric *fabric, uint64_t size, size_t block_size, struct 
 
 void pool_destroy(struct pool *pool)
 {
-	if (pool->fencer)
-		workq_destroy(pool->fencer);
+	pool->closing = true;
+	event_signal(&pool->fence_due);
+	if (pool->has_fencer)
+		pthread_join(pool->fencer, NULL);
 	for (struct pool_block *block = pool->blocks; block < pool->blocks + pool->count; block++) {
-		if (block->memory)
-			block->memory->fabric->ops->withdraw(block->memory);
+		struct buf *buf, *following;
+
+		block->memory->fabric->ops->withdraw(block->memory);
+		DL_FOREACH_SAFE(block->dead, buf, following)
+			free(buf);
 		buddy_fini(&block->buddy);
 	}
 	pthread_mutex_destroy(&pool->lock);
+	pthread_mutex_destroy(&pool->move_lock);
+	event_fini(&pool->fence_due);
 	free(pool);
 }
 
@@ -118,10 +105,11 @@ void pool_usage(struct pool *pool, struct pool_usage *out)
 	LOCK_GUARD(&pool->lock);
 
 	*out = (struct pool_usage){ .fences = pool->fences };
-	for (size_t i = 0; i < pool->count; i++) {
-		out->size += pool->blocks[i].len;
-		out->used += pool->blocks[i].used;
-		out->quarantined += pool->blocks[i].quarantined;
+	for (struct pool_block *block = pool->blocks; block < pool->blocks + pool->count; block++) {
+		out->size += block->len;
+		out->registered += block->memory->fabric == fabric_http() ? 0 : block->len;
+		out->used += block->used;
+		out->quarantined += block->quarantined;
 	}
 }
 
@@ -130,62 +118,66 @@ static unsigned order_of(const struct buf *buf)
 	return log2_floor(buf->len / POOL_UNIT);
 }
 
-static bool place(struct pool *pool, struct buf *buf, unsigned skip, bool last_resort)
+static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool tainted)
 {
-	LOCK_GUARD(&pool->lock);
-
 	for (size_t i = skip; i < pool->count; i++) {
 		struct pool_block *block =
 			&pool->blocks[buf->len > SMALL_EXTENT_MAX ? i : pool->count - 1 - i + skip];
 		size_t first;
 
-		if (!block->memory || (block->tainted && !last_resort) ||
-		    !buddy_take(&block->buddy, order_of(buf), &first))
+		if (block->tainted != tainted || !buddy_take(&block->buddy, order_of(buf), &first))
 			continue;
-		block->used += buf->len;
 		buf->block = block;
-		buf->data = block->memory->base + first * POOL_UNIT;
+		buf->memory = block->memory;
+		buf->offset = first * POOL_UNIT;
+		buf->data = buf->memory->base + buf->offset;
+		block->used += buf->len;
+		DL_APPEND(block->live, buf);
 		return true;
 	}
 	return false;
 }
 
-struct buf *pool_take(struct pool *pool, size_t len, unsigned skip, bool last_resort)
+/* A block that awaits its fence is as safe as any, but its extents travel by HTTP meanwhile. */
+struct buf *pool_take(struct pool *pool, size_t len, unsigned skip)
 {
 	struct buf *buf = malloc(sizeof(*buf));
+	LOCK_GUARD(&pool->lock);
 
 	if (!buf)
 		return NULL;
 	*buf = (struct buf){ .len = pool_extent_size(len), .refs = 1 };
-	if (place(pool, buf, skip, last_resort))
+	if (place_locked(pool, buf, skip, false) || place_locked(pool, buf, skip, true))
 		return buf;
 	free(buf);
 	return NULL;
 }
 
-struct buf *buf_get(struct buf *buf)
+void buf_recycle_locked(struct buf *buf)
 {
-	buf->refs++;
-	return buf;
+	buddy_give(&buf->block->buddy, order_of(buf), buf->offset / POOL_UNIT);
+	free(buf);
 }
 
-/* Return: whether the block is now to be fenced. */
-static bool give_back(struct buf *buf)
+static void give_back(struct buf *buf)
 {
 	struct pool_block *block = buf->block;
 	LOCK_GUARD(&block->pool->lock);
 
+	DL_DELETE(block->live, buf);
 	block->used -= buf->len;
-	if (buf->quarantined)
+	if (buf->quarantined) {
+		DL_APPEND(block->dead, buf);
 		block->quarantined += buf->len;
-	else
-		buddy_give(&block->buddy, order_of(buf),
-			   (buf->data - block->memory->base) / POOL_UNIT);
-	if (!block->tainted || block->used)
-		return false;
-	block->retired = block->memory;
-	block->memory = NULL;
-	return true;
+	} else {
+		buf_recycle_locked(buf);
+	}
+}
+
+static void tell_fencer(struct pool *pool)
+{
+	if (pool->evacuating)
+		event_signal(&pool->fence_due);
 }
 
 void buf_put(struct buf *buf)
@@ -195,9 +187,8 @@ void buf_put(struct buf *buf)
 	if (!buf || --buf->refs)
 		return;
 	pool = buf->block->pool;
-	if (give_back(buf))
-		workq_add(pool->fencer, &buf->block->fence);
-	free(buf);
+	give_back(buf);
+	tell_fencer(pool);
 	event_signal(pool->freed);
 }
 
@@ -206,15 +197,53 @@ unsigned buf_block_index(const struct buf *buf)
 	return buf->block - buf->block->pool->blocks;
 }
 
-void buf_quarantine(struct buf *buf)
+struct buf *buf_pin(struct buf *buf)
 {
-	LOCK_GUARD(&buf->block->pool->lock);
-
-	buf->quarantined = true;
-	buf->block->tainted = true;
+	buf->refs++;
+	if (buf->pins++ & BUF_MOVING) {
+		LOCK_GUARD(&buf->block->pool->move_lock); /* the move ends before we get it */
+	}
+	return buf;
 }
 
-struct fabric_window buf_window(const struct buf *buf, size_t len)
+void buf_unpin(struct buf *buf)
 {
-	return (struct fabric_window){ .block = buf->block->memory, .addr = buf->data, .len = len };
+	if (!buf)
+		return;
+	buf->pins--;
+	tell_fencer(buf->block->pool);
+	buf_put(buf);
+}
+
+struct fabric_window buf_lend(struct buf *buf, size_t len)
+{
+	struct fabric_window window = { .addr = buf_pin(buf)->data, .len = len };
+	struct pool_block *block = buf->block;
+	LOCK_GUARD(&block->pool->lock);
+
+	if (!block->tainted && buf->memory == block->memory) {
+		window.block = block->memory;
+		block->loans++;
+	}
+	return window;
+}
+
+/* Memory that is being replaced needs no other fence. */
+static void end_loan(struct buf *buf, bool exposed)
+{
+	struct pool_block *block = buf->block;
+	LOCK_GUARD(&block->pool->lock);
+
+	block->loans--;
+	if (exposed && buf->memory == block->memory)
+		buf->quarantined = block->tainted = true;
+	if (block->tainted)
+		event_signal(&block->pool->fence_due);
+}
+
+void buf_return(struct buf *buf, const struct fabric_window *window, bool exposed)
+{
+	if (window->block)
+		end_loan(buf, exposed);
+	buf_unpin(buf);
 }

@@ -1,12 +1,13 @@
 /*
  * pool.h: contiguous extents, cut from blocks that are registered once.
  *
- * An extent that a late transfer might still reach is quarantined: it is never handed out
- * again. Its block is avoided from then on, and is replaced as soon as nobody uses it.
+ * An extent that a late transfer might still reach is quarantined: its memory is not handed out
+ * again until its block has been fenced. That happens soon, on a thread of the pool's own, and
+ * other extents keep their bytes. But they may be moved, unless they are pinned.
  *
- * Ownership: extents are reference counted.
- * Threading: any thread. The pool's lock is a leaf.
- * Blocking:  only create and destroy sleep.
+ * Ownership: an extent has one owner, and lasts until that has put it and all pins are gone.
+ * Threading: any thread. The pool's locks are leaves.
+ * Blocking:  only create and destroy sleep. A pin may have to wait for one copy in memory.
  */
 #pragma once
 
@@ -20,22 +21,26 @@
 struct pool;
 
 struct buf {
-	char *data;
+	char *data; /* only for those who have a pin */
 	size_t len; /* pool_extent_size() of what was asked for */
 
 	/* Private to the pool. */
 	struct pool_block *block;
-	atomic_uint refs;
+	struct fabric_block *memory; /* the block's, or the one that is being replaced */
+	size_t offset;
+	atomic_uint refs, pins;
 	bool quarantined;
+	struct buf *prev, *next;
 };
 
 struct pool_usage {
-	uint64_t size, used, quarantined, fences;
+	uint64_t size, registered, used, quarantined, fences;
 };
 
 /*
  * @block_size is a power of two, and the largest extent. @freed is signalled whenever memory
  * comes back. It and @fabric are borrowed, and must outlive the pool.
+ * If the fabric provides some blocks but not all, the rest travel by HTTP, and the log says why.
  */
 int pool_create(struct fabric *fabric, uint64_t size, size_t block_size, struct event *freed,
 		struct pool **out, struct err *err);
@@ -47,16 +52,18 @@ static inline size_t pool_extent_size(size_t len)
 	return (size_t)1 << log2_ceil(MAX(len, POOL_UNIT));
 }
 
-/*
- * Return: an extent with one reference, whose contents are stale and not zero; or NULL.
- * It is not from the first @skip blocks, and only as a @last_resort from one that awaits its fence.
- */
-struct buf *pool_take(struct pool *pool, size_t len, unsigned skip, bool last_resort);
-
-struct buf *buf_get(struct buf *buf);
+/* Return: an extent, not from the first @skip blocks, whose contents are stale; or NULL. */
+struct buf *pool_take(struct pool *pool, size_t len, unsigned skip);
 void buf_put(struct buf *buf); /* takes NULL */
 unsigned buf_block_index(const struct buf *buf);
-void buf_quarantine(struct buf *buf);
 
-/* The first @len bytes, as a store request wants them. */
-struct fabric_window buf_window(const struct buf *buf, size_t len);
+/* Return: @buf. A fence waits for pins, so hold none for longer than a request takes. */
+struct buf *buf_pin(struct buf *buf);
+void buf_unpin(struct buf *buf); /* takes NULL */
+
+/*
+ * Pin the extent for a store request, and give its first @len bytes as a window. When the request
+ * has ended, hand the window back, and say whether a transfer may yet reach it.
+ */
+struct fabric_window buf_lend(struct buf *buf, size_t len);
+void buf_return(struct buf *buf, const struct fabric_window *window, bool exposed);

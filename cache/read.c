@@ -2,8 +2,8 @@
  * Reading a version.
  *
  * The shared path finds or starts spans, and lends out their pages. It never waits for memory,
- * since a reader may already hold some. Where it cannot go on, for want of memory or because a
- * token went wrong, the reader lets go of everything and fetches just its own bytes by HTTP.
+ * since a reader may already hold some. Where it cannot go on for want of memory, the reader lets
+ * go of everything and fetches just its own bytes by HTTP.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +47,31 @@ static bool is_awaited(struct span *span)
 	return span->users > 1;
 }
 
+static bool change_extent(struct span *span)
+{
+	struct cache *cache = span->version->cache;
+	LOCK_GUARD(&cache->lock);
+
+	buf_put(span->buf);
+	span->buf = memory_try_locked(cache, range_len(span->range));
+	return span->buf;
+}
+
+/* After a token has failed: once more, by HTTP, into memory that the token does not name. */
+static bool fetch_again(struct fetch *fetch)
+{
+	struct store *store = fetch->span->version->cache->store;
+	struct store_req *req = &fetch->req;
+
+	if (!change_extent(fetch->span))
+		return false;
+	store_req_fini(req);
+	req->route = STORE_ROUTE_HTTP;
+	req->data = buf_lend(fetch->span->buf, req->data.len);
+	store->submit(store, req);
+	return true;
+}
+
 static void fetch_done(struct store_req *req)
 {
 	struct fetch *fetch = container_of(req, struct fetch, req);
@@ -55,8 +80,9 @@ static void fetch_done(struct store_req *req)
 	struct cache *cache = version->cache;
 	int ret = get_result(version, req);
 
-	if (req->reply.exposed)
-		buf_quarantine(span->buf);
+	buf_return(span->buf, &req->data, req->reply.exposed);
+	if (ret == -EAGAIN && fetch_again(fetch))
+		return;
 	if (ret && ret != -EAGAIN && is_awaited(span)) /* read-ahead may fail in silence */
 		store_report(req);
 	store_req_fini(req);
@@ -88,7 +114,7 @@ static struct span *prepare_fetch_locked(struct version *version, struct range r
 		free(fetch);
 		return NULL;
 	}
-	fetch->req = get_request(version, range, buf_window(buf, range_len(range)));
+	fetch->req = get_request(version, range, buf_lend(buf, range_len(range)));
 	fetch->req.done = fetch_done;
 	fetch->span = span;
 	LL_APPEND(*queue, fetch);
@@ -165,6 +191,7 @@ static void advance_locked(struct version *version, struct reader *reader, struc
 	uint64_t share = cache->mem / 2 / (cache->streams + !stream->counted);
 
 	stream_advance(stream, range, MIN(share, STREAM_WINDOW_MAX));
+	stream->token_limit = cache->store->token_limit(cache->store, STORE_GET);
 	count_stream_locked(cache, stream, stream->window && stream->next < version->object.size);
 	if (reader->alone && version->object.size > cache->mem / 2)
 		drop_behind_locked(version, stream);
@@ -203,8 +230,7 @@ static int view_piece_locked(struct version *version, struct stream *stream, str
 	if (!ret) {
 		uint64_t end = MIN(range->end, span->range.end);
 
-		view_add(view, buf_get(span->buf), range->start - span->range.start,
-			 end - range->start);
+		view_add(view, span->buf, range->start - span->range.start, end - range->start);
 		range->start = end;
 	}
 	span_release_locked(span);
@@ -243,19 +269,28 @@ static int fetch_own(struct version *version, struct range range, char *out)
 	return ret;
 }
 
+int view_alloc(struct cache *cache, size_t len, struct file_view *view)
+{
+	struct buf *buf;
+	int ret = memory_take(cache, len, &buf);
+
+	if (ret)
+		return ret;
+	view_add(view, buf, 0, len);
+	buf_put(buf);
+	return 0;
+}
+
 int version_read(struct version *version, struct reader *reader, struct range range,
 		 struct file_view *view)
 {
 	int ret = view_shared(version, reader, range, view);
-	struct buf *buf;
 
 	if (ret != -EAGAIN)
 		return ret;
-	ret = memory_take(version->cache, range_len(range), &buf);
-	if (ret)
-		return ret;
-	view_add(view, buf, 0, range_len(range));
-	ret = fetch_own(version, range, buf->data);
+	ret = view_alloc(version->cache, range_len(range), view);
+	if (!ret)
+		ret = fetch_own(version, range, view->pieces[0].iov_base);
 	if (ret)
 		file_view_release(view);
 	return ret;
@@ -281,5 +316,5 @@ int version_copy(struct version *version, struct reader *reader, struct range ra
 void file_view_release(struct file_view *view)
 {
 	while (view->count)
-		buf_put(view->bufs[--view->count]);
+		buf_unpin(view->bufs[--view->count]);
 }

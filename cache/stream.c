@@ -2,7 +2,7 @@
 
 #define WHOLE_OBJECT_MAX (4 * MIB)
 #define FIRST_REQUEST MIB
-#define REQUEST_MAX (8 * MIB) /* fits the token limit of every known server */
+#define REQUEST_MAX (8 * MIB) /* fits the token limit that any known server starts with */
 #define RUN_MIN (256 * KIB)
 #define WINDOW_PER_RUN 8
 
@@ -24,9 +24,17 @@ void stream_advance(struct stream *stream, struct range range, uint64_t window_m
 	stream->window = stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
 }
 
+static uint64_t request_max(const struct stream *stream)
+{
+	if (!stream->token_limit)
+		return REQUEST_MAX;
+	return align_down(MIN(MAX(stream->token_limit, FIRST_REQUEST), REQUEST_MAX), STREAM_GRAIN);
+}
+
 static uint64_t request_size(const struct stream *stream)
 {
-	return (uint64_t)1 << log2_floor(MIN(MAX(stream->window / 2, STREAM_GRAIN), REQUEST_MAX));
+	return (uint64_t)1 << log2_floor(
+		       MIN(MAX(stream->window / 2, STREAM_GRAIN), request_max(stream)));
 }
 
 struct range stream_demand(const struct stream *stream, struct range wanted, uint64_t size)
@@ -36,7 +44,7 @@ struct range stream_demand(const struct stream *stream, struct range wanted, uin
 	if (size <= WHOLE_OBJECT_MAX)
 		return (struct range){ 0, size };
 	wanted.start = align_down(wanted.start, STREAM_GRAIN);
-	wanted.end = MIN(align_up(wanted.end, unit), wanted.start + REQUEST_MAX);
+	wanted.end = MIN(align_up(wanted.end, unit), wanted.start + request_max(stream));
 	wanted.end = MIN(wanted.end, size);
 	return wanted;
 }

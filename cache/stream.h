@@ -13,13 +13,14 @@
 #define STREAM_GRAIN (64 * KIB)
 #define STREAM_WINDOW_MAX (128 * MIB)
 
-struct stream {		 /* zeroed, it expects a reader at the start of the file */
-	uint64_t next;	 /* the end of the furthest read in this run */
-	uint64_t run;	 /* the bytes read in it */
-	uint64_t window; /* 0 while the reader does not seem sequential */
-	uint64_t ahead;	 /* read-ahead has been started up to here */
-	uint64_t behind; /* pages before here have been let go */
-	bool counted;	 /* among those that share the memory for read-ahead */
+struct stream {		      /* zeroed, it expects a reader at the start of the file */
+	uint64_t next;	      /* the end of the furthest read in this run */
+	uint64_t run;	      /* the bytes read in it */
+	uint64_t window;      /* 0 while the reader does not seem sequential */
+	uint64_t ahead;	      /* read-ahead has been started up to here */
+	uint64_t behind;      /* pages before here have been let go */
+	uint64_t token_limit; /* the largest request that can go by token; 0 if none can */
+	bool counted;	      /* among those that share the memory for read-ahead */
 };
 
 /* Note a read of @range. The window will not exceed @window_max. */

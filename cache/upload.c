@@ -78,13 +78,15 @@ static void drop_behind(struct upload *upload, const struct part *part)
 		version_forget(upload->next, (struct range){ first_end, part->range.start - kept });
 }
 
-static int send_data(struct upload *upload, struct store_req *req, struct buf *buf)
+/* With the first @len bytes of @buf as its data, unless that is NULL. */
+static int send_data(struct upload *upload, struct store_req *req, struct buf *buf, size_t len)
 {
-	int ret = store_call(upload->cache->store, req);
-
-	if (req->reply.exposed)
-		buf_quarantine(buf);
-	return ret;
+	if (buf)
+		req->data = buf_lend(buf, len);
+	store_call(upload->cache->store, req);
+	if (buf)
+		buf_return(buf, &req->data, req->reply.exposed);
+	return req->reply.result;
 }
 
 static void send_part(struct work *work)
@@ -96,9 +98,8 @@ static void send_part(struct work *work)
 	int ret = upload_error(upload);
 
 	req.part_index = part->index;
-	req.data = buf_window(part->buf, range_len(part->range));
 	if (!ret)
-		ret = send_data(upload, &req, part->buf);
+		ret = send_data(upload, &req, part->buf, range_len(part->range));
 	if (!ret) {
 		part->receipt = req.reply.part;
 		drop_behind(upload, part);
@@ -257,7 +258,8 @@ static int commit(struct upload *upload, struct store_req *req, const struct ver
 	req->if_absent = !base;
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
-		ret = send_data(upload, req, buf) ? review_failure(upload, req, &found) : 0;
+		ret = send_data(upload, req, buf, req->size) ? review_failure(upload, req, &found)
+							     : 0;
 		req->route = STORE_ROUTE_HTTP;
 	}
 	if (!ret) {
@@ -276,8 +278,6 @@ int upload_put(struct upload *upload, const struct version *base, struct part *p
 
 	req.meta = &upload->meta;
 	req.size = size;
-	if (part)
-		req.data = buf_window(part->buf, size);
 	ret = commit(upload, &req, base, part ? part->buf : NULL);
 	if (!ret && part)
 		hand_over(upload, part, (struct range){ 0, size });

@@ -67,7 +67,7 @@ struct buf *version_peek(struct version *version, struct range range)
 	LOCK_GUARD(&version->cache->lock);
 	struct span *span = span_find_locked(version, range);
 
-	return span ? buf_get(span->buf) : NULL;
+	return span ? buf_pin(span->buf) : NULL;
 }
 
 void version_forget(struct version *version, struct range range)

@@ -37,10 +37,10 @@ struct version *version_get(struct version *version);
 void version_put(struct version *version); /* takes NULL */
 void version_put_locked(struct version *version);
 
-/* Keep @buf, whose reference this takes over, as the bytes of @range. None may be held yet. */
+/* Keep @buf, and become its owner, as the bytes of @range. None may be held yet. */
 void version_adopt(struct version *version, struct range range, struct buf *buf);
 
-/* Return: a reference to the extent that was adopted for @range, or NULL if it was evicted. */
+/* Return: the extent that was adopted for @range, pinned; or NULL if it was evicted. */
 struct buf *version_peek(struct version *version, struct range range);
 
 /* Drop the extents that meet @range. Nobody may be reading through the version. */
@@ -56,9 +56,12 @@ int version_read(struct version *version, struct reader *reader, struct range ra
 int version_copy(struct version *version, struct reader *reader, struct range range, char *out);
 void reader_fini(struct cache *cache, struct reader *reader);
 
-/* Add @len bytes at @skip in @buf, taking over a reference. */
+/* Pin @buf, and add its @len bytes at @skip. */
 static inline void view_add(struct file_view *view, struct buf *buf, size_t skip, size_t len)
 {
-	view->bufs[view->count] = buf;
+	view->bufs[view->count] = buf_pin(buf);
 	view->pieces[view->count++] = (struct iovec){ buf->data + skip, len };
 }
+
+/* Wait for @len bytes of the pool, and make them the view's one piece. */
+int view_alloc(struct cache *cache, size_t len, struct file_view *view);

@@ -49,8 +49,9 @@ static int negotiate(struct mount *mount, struct err *err)
 	const struct options *options = mount->options;
 	struct s3_rdma_config config = {
 		.fabric = options->fabric,
-		.rdma_addr = options->rdma_addr.sa.sa_family ? &options->rdma_addr : NULL,
+		.settings = &options->rdma,
 		.read_only = options->read_only,
+		.keep_checksum = options->checksum_given,
 	};
 
 	return options->rdma_off ? 0 : s3_negotiate(mount->s3, &config, err);

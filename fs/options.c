@@ -26,6 +26,15 @@ static char *keep(struct options *options, const char *text, size_t len)
 	return options->strings.items[options->strings.count - 1].value;
 }
 
+static bool is_plain_name(const char *name)
+{
+	if (!isalnum((unsigned char)*name))
+		return false;
+	while (isalnum((unsigned char)*name) || (*name && strchr("-._", *name)))
+		name++;
+	return !*name;
+}
+
 /* The setters return whether the value is a good one. */
 static bool set_endpoint(struct options *options, const char *value)
 {
@@ -46,9 +55,74 @@ static bool set_rdma(struct options *options, const char *value)
 	return options->rdma_off || options->fabric || strcmp(value, "auto") == 0;
 }
 
+static bool parse_u32(const char *value, unsigned base, uint32_t max, uint32_t *out)
+{
+	uint64_t number;
+
+	if (parse_digits(value, strlen(value), base, &number) || number > max)
+		return false;
+	*out = number;
+	return true;
+}
+
+static bool parse_decimal_or_hex(const char *value, uint64_t max, uint64_t *out)
+{
+	bool hex = strncasecmp(value, "0x", 2) == 0;
+
+	value += hex ? 2 : 0;
+	return parse_digits(value, strlen(value), hex ? 16 : 10, out) == 0 && *out <= max;
+}
+
 static bool set_rdma_addr(struct options *options, const char *value)
 {
-	return net_addr_parse(value, 0, &options->rdma_addr) == 0;
+	return net_addr_parse(value, 0, &options->rdma.addr) == 0;
+}
+
+static bool set_rdma_dev(struct options *options, const char *value)
+{
+	options->rdma.device = value;
+	return *value;
+}
+
+static bool set_rdma_port(struct options *options, const char *value)
+{
+	uint64_t port = 0;
+	bool valid = parse_decimal_or_hex(value, UINT8_MAX, &port) && port;
+
+	options->rdma.port = port;
+	return valid;
+}
+
+static bool set_gid_index(struct options *options, const char *value)
+{
+	uint64_t index = 0;
+	bool valid = parse_decimal_or_hex(value, UINT8_MAX, &index);
+
+	options->rdma.gid_index = index;
+	return valid;
+}
+
+static bool set_dc_key(struct options *options, const char *value)
+{
+	return parse_decimal_or_hex(value, UINT64_MAX, &options->rdma.dc_key);
+}
+
+/* With "rdma" in its name, it is none of those that mean something else to S3. */
+static bool set_rdma_header(struct options *options, const char *value)
+{
+	options->rdma.token_header = value;
+	return is_plain_name(value) && strcasestr(value, "rdma");
+}
+
+static bool set_rdma_allow(struct options *options, const char *value)
+{
+	return subnets_parse(&options->rdma.allowed, value) == 0;
+}
+
+static bool set_rdma_connections(struct options *options, const char *value)
+{
+	return parse_u32(value, 10, UINT16_MAX, &options->rdma.connections) &&
+	       options->rdma.connections;
 }
 
 static bool set_mem(struct options *options, const char *value)
@@ -66,6 +140,7 @@ static bool set_part_size(struct options *options, const char *value)
 static bool set_checksum(struct options *options, const char *value)
 {
 	options->s3.checksum = checksum_by_name(value);
+	options->checksum_given = true;
 	return options->s3.checksum == CHECKSUM_CRC32C ||
 	       options->s3.checksum == CHECKSUM_CRC64NVME || strcmp(value, "off") == 0;
 }
@@ -79,16 +154,6 @@ static bool set_timeout(struct options *options, const char *value)
 {
 	return parse_seconds(value, &options->s3.timeout) == 0 && options->s3.timeout >= SEC &&
 	       options->s3.timeout <= TIMEOUT_MAX;
-}
-
-static bool parse_u32(const char *value, unsigned base, uint32_t max, uint32_t *out)
-{
-	uint64_t number;
-
-	if (parse_digits(value, strlen(value), base, &number) || number > max)
-		return false;
-	*out = number;
-	return true;
 }
 
 static bool set_uid(struct options *options, const char *value)
@@ -119,7 +184,15 @@ static const struct setting {
 } settings[] = {
 	{ "endpoint", set_endpoint, "a URL" },
 	{ "region", set_region, "a region's name" },
-	{ "rdma", set_rdma, "auto, off, rc or ucx" },
+	{ "rdma", set_rdma, "auto, off, dc, rc or ucx" },
+	{ "rdma_dev", set_rdma_dev, "a device's name, such as mlx5_0" },
+	{ "rdma_port", set_rdma_port, "a port's number, from 1 to 255" },
+	{ "gid_index", set_gid_index, "a number from 0 to 255" },
+	{ "dc_key", set_dc_key, "a number of up to 64 bits, in decimal or as 0x and hex" },
+	{ "rdma_header", set_rdma_header,
+	  "a header's name with \"rdma\" in it, such as x-rdma-info" },
+	{ "rdma_allow", set_rdma_allow, "addresses or subnets, such as 192.0.2.0/24+2001:db8::1" },
+	{ "rdma_connections", set_rdma_connections, "a number from 1 to 65535" },
 	{ "rdma_addr", set_rdma_addr, "an IPv4 or IPv6 address" },
 	{ "mem", set_mem, "a size, such as 512M" },
 	{ "part_size", set_part_size, "a whole number of MiB from 5M to 1G" },
@@ -145,20 +218,34 @@ static bool set_flag(struct options *options, const char *name)
 	return true;
 }
 
+static const struct setting *find_setting(const char *name)
+{
+	for (const struct setting *s = settings; s < settings + ARRAY_SIZE(settings); s++)
+		if (strcmp(s->name, name) == 0)
+			return s;
+	return NULL;
+}
+
+/* @name is the option's or the variable's. */
+static int apply(struct options *options, const struct setting *setting, const char *name,
+		 const char *value, struct err *err)
+{
+	if (setting->set(options, value))
+		return 0;
+	/* A key that is mistyped is still most of a secret. */
+	return err_set(err, -EINVAL, "%s=%s: expected %s", name,
+		       setting->set == set_dc_key ? "..." : value, setting->wanted);
+}
+
 static int set_option(struct options *options, char *value, struct err *err)
 {
 	const char *name = strsep(&value, "=");
+	const struct setting *setting = find_setting(name);
 
-	for (const struct setting *s = settings; s < settings + ARRAY_SIZE(settings); s++) {
-		if (strcmp(s->name, name) != 0)
-			continue;
-		if (!value)
-			return err_set(err, -EINVAL, "option %s needs a value: %s", name,
-				       s->wanted);
-		if (!s->set(options, value))
-			return err_set(err, -EINVAL, "%s=%s: expected %s", name, value, s->wanted);
-		return 0;
-	}
+	if (setting && !value)
+		return err_set(err, -EINVAL, "option %s needs a value: %s", name, setting->wanted);
+	if (setting)
+		return apply(options, setting, name, value, err);
 	if (!set_flag(options, name))
 		return err_set(err, -EINVAL, "unknown option \"%s\"; see s3rdmafs --help", name);
 	return value ? err_set(err, -EINVAL, "option %s takes no value", name) : 0;
@@ -206,15 +293,6 @@ static int parse_arguments(int argc, char *const *argv, struct options *options,
 	return ret;
 }
 
-static bool is_plain_name(const char *name)
-{
-	if (!isalnum((unsigned char)*name))
-		return false;
-	while (isalnum((unsigned char)*name) || (*name && strchr("-._", *name)))
-		name++;
-	return !*name;
-}
-
 static int parse_source(struct options *options, struct err *err)
 {
 	const char *bucket = skip_prefix(options->source, "s3://"), *prefix;
@@ -245,6 +323,28 @@ static const char *or_env(const char *chosen, const char *name)
 	const char *value = chosen ? chosen : getenv(name);
 
 	return value && *value ? value : NULL;
+}
+
+/* versitygw's users have these set already. They come first, so that options beat them. */
+static int read_rdma_variables(struct options *options, struct err *err)
+{
+	static const struct {
+		const char *name, *option;
+	} variables[] = {
+		{ "VGWRDMA_RDMA_DEV", "rdma_dev" },
+		{ "VGWRDMA_RDMA_PORT", "rdma_port" },
+		{ "VGWRDMA_GID_INDEX", "gid_index" },
+		{ "VGWRDMA_DC_KEY", "dc_key" },
+	};
+	int ret = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(variables) && !ret; i++) {
+		const char *name = variables[i].name, *value = or_env(NULL, name);
+
+		if (value)
+			ret = apply(options, find_setting(variables[i].option), name, value, err);
+	}
+	return ret;
 }
 
 static int read_environment(struct options *options, struct err *err)
@@ -291,6 +391,7 @@ int options_parse(int argc, char *const *argv, struct options *out, struct err *
 
 	*out = (struct options){
 		.s3 = { .checksum = CHECKSUM_CRC32C, .timeout = DEFAULT_TIMEOUT },
+		.rdma = FABRIC_SETTINGS_DEFAULT,
 		.part_size = DEFAULT_PART_SIZE,
 		.ttl = DEFAULT_TTL,
 		.uid = getuid(),
@@ -298,7 +399,9 @@ int options_parse(int argc, char *const *argv, struct options *out, struct err *
 		.umask = 022,
 		.attrs = true,
 	};
-	ret = parse_arguments(argc, argv, out, err);
+	ret = read_rdma_variables(out, err);
+	if (!ret)
+		ret = parse_arguments(argc, argv, out, err);
 	if (!ret)
 		ret = parse_source(out, err);
 	if (!ret)

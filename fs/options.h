@@ -12,7 +12,8 @@ struct options {
 	struct s3_config s3;
 	bool rdma_off;
 	const struct fabric_ops *fabric; /* NULL for rdma=auto */
-	union net_addr rdma_addr;	 /* AF_UNSPEC if not given */
+	struct fabric_settings rdma;
+	bool checksum_given;
 
 	uint64_t mem, part_size;
 	int64_t ttl;

@@ -44,18 +44,22 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "spill_read_bytes", 0 },
 		{ "pool_bytes", cache->pool_bytes },
 		{ "pool_used_bytes", cache->pool_used_bytes },
+		{ "registered_bytes", cache->registered_bytes },
 		{ "quarantined_bytes", cache->quarantined_bytes },
 		{ "fences", cache->fences },
 		{ "retries", s3->retries },
 		{ "token_failures", s3->token_failures },
 	};
-	json_t *requests = json_object();
+	json_t *requests = json_object(), *limits = json_object();
 	int ret = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		ret |= set_number(report, numbers[i].name, numbers[i].value);
 	for (enum store_op op = 0; op < STORE_OPS; op++)
 		ret |= set_number(requests, store_op_name(op), s3->requests[op]);
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
+		ret |= set_number(limits, store_op_name(*op), s3->token_limits[*op]);
+	ret |= json_object_set_new(report, "token_limits", limits);
 	return ret | json_object_set_new(report, "requests", requests);
 }
 

@@ -3,7 +3,7 @@
 
 repo=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 release_build=${S3RDMAFS_RELEASE_BUILD:-$repo/build-release}
-release_options=(--buildtype=release -Drc=enabled -Ducx=enabled -Dtests=disabled)
+release_options=(--buildtype=release -Ddc=enabled -Drc=enabled -Ducx=enabled -Dtests=disabled)
 
 say() {
 	printf '\n== %s\n' "$*"

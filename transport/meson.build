@@ -6,17 +6,25 @@ wire_lib = static_library('wire',
 wire = declare_dependency(link_with: wire_lib, dependencies: base)
 
 transport_sources = files(
-  'store.c',
+  'scratch.c', 'store.c',
   'http/engine.c', 'http/transfer.c',
   'rdma/fabrics.c',
-  's3/call.c', 's3/client.c', 's3/errors.c', 's3/listing.c', 's3/probe.c', 's3/reply.c',
-  's3/request.c', 's3/tokens.c',
+  's3/call.c', 's3/client.c', 's3/errors.c', 's3/health.c', 's3/judge.c', 's3/listing.c',
+  's3/negotiate.c', 's3/probe.c', 's3/reply.c', 's3/request.c', 's3/tokens.c',
 )
 curl = dependency('libcurl', version: '>= 7.68')
 transport_deps = [wire, curl]
+if have_dc or have_rc
+  transport_sources += files('rdma/ports.c', 'rdma/verbs.c')
+  transport_deps += verbs
+endif
+if have_dc
+  transport_sources += files('rdma/dc.c')
+  transport_deps += mlx5
+endif
 if have_rc
   transport_sources += files('rdma/rc.c')
-  transport_deps += [verbs, rdmacm]
+  transport_deps += rdmacm
 endif
 if have_ucx
   transport_sources += files('rdma/ucx.c')

@@ -71,6 +71,7 @@ void store_req_fini(struct store_req *req)
 	free(reply->page.entries);
 	free(reply->page.next);
 	free(reply->upload_id);
+	free(reply->version);
 	fields_free(&reply->meta);
 	*reply = (struct store_reply){ 0 };
 }

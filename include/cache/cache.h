@@ -9,7 +9,7 @@
 #include "transport/store.h"
 
 #define CACHE_PART_MIN (5 * MIB) /* what S3 asks of all parts but the last */
-#define CACHE_PART_MAX GIB	 /* what servers take in one token */
+#define CACHE_PART_MAX STORE_TOKEN_MAX
 #define CACHE_PART_UNIT MIB
 
 struct cache;
@@ -23,7 +23,7 @@ struct cache_config {
 };
 
 struct cache_status {
-	uint64_t pool_bytes, pool_used_bytes, quarantined_bytes, fences;
+	uint64_t pool_bytes, registered_bytes, pool_used_bytes, quarantined_bytes, fences;
 	uint64_t dirty_bytes; /* written, and not yet committed */
 };
 

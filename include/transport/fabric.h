@@ -8,12 +8,20 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/checksum.h"
 #include "base/err.h"
 #include "base/fields.h"
+#include "base/subnet.h"
 #include "transport/token.h"
+
+#define FABRIC_DC_KEY 0xffeeddcc /* what every known server has unless told otherwise */
+#define FABRIC_CONNECTIONS 1024
 
 struct fabric {
 	const struct fabric_ops *ops;
+	_Atomic(const char *) outage; /* why no token could work just now, or NULL */
 };
 
 /* Memory that is registered as a whole, under one key. */
@@ -24,20 +32,42 @@ struct fabric_block {
 };
 
 struct fabric_window {
-	const struct fabric_block *block; /* NULL for memory that no fabric provided */
+	const struct fabric_block *block; /* NULL for memory that no token may name */
 	void *addr;
 	size_t len;
 };
 
+/* The user's choices. Start from FABRIC_SETTINGS_DEFAULT, which leaves all to us. */
+struct fabric_settings {
+	const char *device; /* dc and rc, as are the next two */
+	uint32_t port;
+	union net_addr addr;
+
+	int gid_index; /* dc, as are the next two */
+	uint64_t dc_key;
+	const char *token_header;
+
+	struct subnets allowed; /* rc, as is the next */
+	uint32_t connections;
+};
+
+#define FABRIC_SETTINGS_DEFAULT                                                                    \
+	{                                                                                          \
+		.gid_index = -1, .dc_key = FABRIC_DC_KEY, .connections = FABRIC_CONNECTIONS        \
+	}
+
 struct fabric_config {
-	union net_addr local, peer;	 /* the two ends of an HTTP connection to the store */
-	const union net_addr *rdma_addr; /* the user's choice of NIC address, or NULL */
-	bool fast_only;			 /* refuse to emulate RDMA over TCP */
+	const struct fabric_settings *settings; /* borrowed until close() */
+	const char *store_name;			/* the endpoint's host, without a port */
+	union net_addr local, peer;		/* the ends of an HTTP connection to the store */
+	bool fast_only;				/* refuse to emulate RDMA over TCP */
 };
 
 struct fabric_ops {
 	const char *name;
-	const char *token_header; /* NULL if there are no tokens */
+	const char *token_header;    /* NULL if there are no tokens */
+	enum checksum_kind checksum; /* the one that its servers expect, if they are particular */
+	bool header_varies;	     /* the settings' token_header applies */
 
 	/* These may sleep. All blocks are withdrawn before close(). */
 	int (*open)(const struct fabric_config *config, struct fabric **out, struct err *err);
@@ -46,14 +76,17 @@ struct fabric_ops {
 		       struct err *err);
 
 	/*
-	 * Free a block. This is the fence: once it returns, no token that named the block can
-	 * reach memory that is in use, however late it arrives.
+	 * The fences, which may sleep too. After either, no token that named the block can reach
+	 * memory that is in use, however late it arrives. withdraw() frees the block. rekey(),
+	 * which a fabric may lack, keeps its bytes where they are; if that fails, the block is fit
+	 * only to be copied and withdrawn.
 	 */
 	void (*withdraw)(struct fabric_block *block);
+	int (*rekey)(struct fabric_block *block, struct err *err);
 
 	/*
-	 * These never sleep. token() returns -ENODEV if the fabric has failed for good, and reply()
-	 * -ENOENT if the server gave none.
+	 * These never sleep. reply() gives -ENOENT if the server gave none, and leaves the count
+	 * in *@out as it is if the server left that out.
 	 */
 	int (*token)(const struct fabric_window *window, struct strbuf *out);
 	int (*reply)(const struct fields *headers, struct token_reply *out);
@@ -66,3 +99,6 @@ const struct fabric_ops *fabric_by_name(const char *name);
 
 /* Always there, and needs neither opening nor closing. Its memory is not pinned. */
 struct fabric *fabric_http(void);
+
+/* Raise the memory lock limit as far as we may. Return: the limit, or UINT64_MAX for none. */
+uint64_t fabric_raise_lock_limit(void);

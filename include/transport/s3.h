@@ -24,18 +24,31 @@ struct s3_config {
 };
 
 struct s3_rdma_config {
-	const struct fabric_ops *fabric; /* NULL: the best that works, else HTTP */
-	const union net_addr *rdma_addr; /* or NULL */
-	bool read_only;			 /* probe without writing */
+	const struct fabric_ops *fabric;	/* NULL: the best that works, else HTTP */
+	const struct fabric_settings *settings; /* borrowed until s3_close() */
+	bool read_only;				/* probe without writing */
+	bool keep_checksum;			/* even if the fabric's servers expect another */
+
+	/*
+	 * If set, hears of each fabric that is tried: first with STORE_OPS of its opening, and then
+	 * of each operation. -ENODATA means that the bucket gave no means of trying.
+	 */
+	void (*report)(void *context, const struct fabric_ops *fabric, enum store_op op, int result,
+		       const char *why_not);
+	void *context;
 };
 
 struct s3_status {
 	const char *transport;
-	struct err reason; /* why the transport is HTTP, if it is */
+	struct err reason; /* why anything goes by HTTP */
+	size_t token_limits[STORE_OPS];
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
 	uint64_t retries, token_failures;
 };
+
+/* The operations that can have a token, up to STORE_OPS. */
+extern const enum store_op s3_token_ops[];
 
 /* Succeeds only once the store has listed the bucket for these credentials. Starts on HTTP. */
 int s3_open(const struct s3_config *config, struct s3 **out, struct err *err);

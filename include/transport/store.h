@@ -17,6 +17,7 @@
 
 #define STORE_KEY_MAX 1024
 #define STORE_ETAG_SIZE 128
+#define STORE_TOKEN_MAX GIB /* the most that any server moves for one token */
 
 enum store_op {
 	STORE_GET,
@@ -34,8 +35,7 @@ enum store_op {
 enum store_route {
 	STORE_ROUTE_BEST,
 	STORE_ROUTE_HTTP,
-	STORE_ROUTE_PROBE, /* one attempt by token, proved or not: never for a user's key in a PUT
-			    */
+	STORE_ROUTE_PROBE, /* one attempt by token, proved or not: never to write a user's key */
 };
 
 /* One version of an object. */
@@ -85,6 +85,9 @@ struct store_req {
 	unsigned part_count;
 	unsigned part_index; /* from 0 */
 
+	/* DELETE: that version alone, if set */
+	const char *version;
+
 	/* LIST */
 	const char *cursor;
 	unsigned max_keys; /* 0 for as many as the store gives */
@@ -112,6 +115,7 @@ struct store_req {
 		struct store_part part;	    /* UPLOAD_PART */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */
+		char *version; /* the one that a write made, if the bucket keeps versions */
 	} reply;
 
 	struct store_batch *batch; /* private to store_call_all() */
@@ -120,6 +124,9 @@ struct store_req {
 struct store {
 	/* Takes the checksum of data to be sent, so this may use the CPU for a while. */
 	void (*submit)(struct store *store, struct store_req *req);
+
+	/* The largest transfer of this kind that would go by token just now, or 0. Never sleeps. */
+	size_t (*token_limit)(struct store *store, enum store_op op);
 
 	size_t key_max; /* what the prefix leaves of STORE_KEY_MAX */
 };

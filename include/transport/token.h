@@ -7,13 +7,25 @@
  */
 #pragma once
 
+#include "base/fields.h"
 #include "base/net.h"
 #include "base/strbuf.h"
 
+#define DC_TOKEN_HEADER "x-amz-rdma-token"
 #define RC_TOKEN_HEADER "x-amz-rc-rdma-token"
 #define RC_REPLY_HEADER "x-amz-rc-rdma-reply"
 #define UCX_TOKEN_HEADER "x-amz-ucx-rdma-token"
 #define UCX_REPLY_HEADER "x-amz-ucx-rdma-reply"
+
+struct dc_token {
+	uint64_t addr;
+	uint32_t len, rkey;
+	uint32_t target; /* 24 bits */
+	uint16_t lid;
+	uint8_t gid[16];
+};
+
+void dc_token_format(struct strbuf *sb, const struct dc_token *token);
 
 struct rc_token {
 	union net_addr listener;
@@ -38,12 +50,16 @@ struct ucx_token {
 void ucx_token_format(struct strbuf *sb, const struct ucx_token *token);
 int ucx_token_parse(const char *text, struct ucx_token *out);
 
-/* Both fabrics reply with a status and the number of bytes moved. */
+/* A server replies with a status and the number of bytes moved. */
 struct token_reply {
 	unsigned status;
 	uint64_t bytes;
 };
 
+/* dc has a header for each, and may leave out the count. Return: -ENOENT if there is no status. */
+int dc_reply_parse(const struct fields *headers, struct token_reply *out);
+
+/* rc and ucx have both in one. */
 #define TOKEN_REPLY_SIZE 21
 
 void token_reply_format(const struct token_reply *reply, char out[TOKEN_REPLY_SIZE]);

@@ -86,7 +86,7 @@ def test_a_named_fabric_that_cannot_be_had_fails_the_mount(minio_bucket, mount):
 @pytest.mark.parametrize("op, size", [("put", 1000), ("part", LARGE)])
 def test_each_kind_of_upload_is_proved_apart(gateway_bucket, mount, front, op, size):
     front.inject(faults.error(501, "NotImplemented"), op, when=lambda request: request.has_token)
-    written, read = round_trip(mount(gateway_bucket, endpoint=front.endpoint), size)
+    written, read = round_trip(mount(gateway_bucket, endpoint=front.endpoint, mem="64M"), size)
     assert (token_share(written, "put"), token_share(read, "get")) == (0, 1)
     assert not any(by_token(request) for request in front.seen(op))
 
@@ -193,7 +193,7 @@ def test_an_idle_mount_never_wakes(gateway_bucket, mount):
 
 def test_no_token_is_logged(gateway_bucket, mount, front):
     def quote_it(exchange):
-        token = exchange.seen.headers["x-amz-ucx-rdma-token"]
+        token = exchange.seen.headers.get("x-amz-ucx-rdma-token")
         body = f"<Error><Code>AccessDenied</Code><Message>{token}</Message></Error>"
         exchange.reply(Response(403, {}, body.encode()))
 
@@ -202,4 +202,4 @@ def test_no_token_is_logged(gateway_bucket, mount, front):
     with fails_with(errno.EACCES):
         (mounted.path / "f").write_bytes(b"data")
     assert "AccessDenied" in mounted.log()
-    assert front.seen("put")[-1].headers["x-amz-ucx-rdma-token"][:40] not in mounted.log()
+    assert front.seen("put")[-2].headers["x-amz-ucx-rdma-token"][:40] not in mounted.log()

@@ -106,9 +106,16 @@ static void submit(struct store *store, struct store_req *req)
 	req->done(req);
 }
 
+static size_t token_limit(struct store *store, enum store_op op)
+{
+	return container_of(store, struct memstore, store)->token_limits[op];
+}
+
 void memstore_init(struct memstore *mem)
 {
-	*mem = (struct memstore){ .store = { .submit = submit, .key_max = STORE_KEY_MAX } };
+	*mem = (struct memstore){
+		.store = { .submit = submit, .token_limit = token_limit, .key_max = STORE_KEY_MAX }
+	};
 	pthread_mutex_init(&mem->lock, NULL);
 }
 

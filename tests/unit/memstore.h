@@ -21,6 +21,7 @@ struct memstore {
 	bool uploading;
 	struct strbuf parts[MEMSTORE_PARTS];
 
+	size_t token_limits[STORE_OPS]; /* only reported */
 	unsigned requests, by_op[STORE_OPS];
 	unsigned fail_at; /* that request, counting from 1, gets -EIO */
 };

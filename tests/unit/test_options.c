@@ -65,13 +65,27 @@ static void a_prefix_ends_in_one_slash(void **state)
 static void a_bad_option_is_named(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "colour=red", "\"colour\"" }, { "mem", "mem needs a value" },
-		{ "mem=lots", "mem=lots" },	{ "mem=16M", "at least 32M" },
-		{ "part_size=4M", "5M to 1G" }, { "part_size=64M,mem=128M", "at least 256M" },
-		{ "rdma=tcp", "auto, off" },	{ "checksum=md5", "checksum=md5" },
-		{ "timeout=0", "timeout=0" },	{ "ro=1", "takes no value" },
-		{ "umask=888", "umask=888" },	{ "rdma_addr=eth0", "rdma_addr=eth0" },
+		{ "colour=red", "\"colour\"" },
+		{ "mem", "mem needs a value" },
+		{ "mem=lots", "mem=lots" },
+		{ "mem=16M", "at least 32M" },
+		{ "part_size=4M", "5M to 1G" },
+		{ "part_size=64M,mem=128M", "at least 256M" },
+		{ "rdma=tcp", "auto, off" },
+		{ "checksum=md5", "checksum=md5" },
+		{ "timeout=0", "timeout=0" },
+		{ "ro=1", "takes no value" },
+		{ "umask=888", "umask=888" },
+		{ "rdma_addr=eth0", "rdma_addr=eth0" },
 		{ "region=a/b", "\"a/b\"" },
+		{ "rdma_port=0", "rdma_port=0" },
+		{ "gid_index=-1", "gid_index=-1" },
+		{ "dc_key=0x", "dc_key" },
+		{ "dc_key=ffeeddcc", "dc_key" },
+		{ "rdma_header=x-amz-date", "rdma_header" },
+		{ "rdma_header=rdma:", "rdma_header" },
+		{ "rdma_allow=10/8", "rdma_allow=10/8" },
+		{ "rdma_connections=0", "rdma_connections=0" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -105,6 +119,22 @@ static void options_win_over_the_environment(void **state)
 	assert_int_equal(parse("s3://b", "/mnt", "-o", "endpoint=http://mine,region=here"), 0);
 	assert_string_equal(options.s3.endpoint, "http://mine");
 	assert_string_equal(options.s3.region, "here");
+}
+
+static void versitygws_variables_count(void **state)
+{
+	setenv("VGWRDMA_RDMA_DEV", "mlx5_1", 1);
+	setenv("VGWRDMA_RDMA_PORT", "2", 1);
+	setenv("VGWRDMA_GID_INDEX", "010", 1);
+	setenv("VGWRDMA_DC_KEY", "0XFFFFFFFFFFFFFFFF", 1);
+	assert_int_equal(parse("s3://b", "/mnt", "-o", "rdma_port=0x1"), 0);
+	assert_string_equal(options.rdma.device, "mlx5_1");
+	assert_int_equal(options.rdma.port, 1);
+	assert_int_equal(options.rdma.gid_index, 10);
+	assert_int_equal(options.rdma.dc_key, UINT64_MAX);
+	setenv("VGWRDMA_DC_KEY", "18446744073709551616", 1);
+	assert_int_equal(parse("s3://b", "/mnt"), -EINVAL);
+	assert_contains(err.msg, "VGWRDMA_DC_KEY");
 }
 
 static void write_file(const char *path, const char *text)
@@ -142,6 +172,7 @@ int main(void)
 		cmocka_unit_test_setup(a_bad_option_is_named, set_up),
 		cmocka_unit_test_setup(bad_arguments_are_refused, set_up),
 		cmocka_unit_test_setup(options_win_over_the_environment, set_up),
+		cmocka_unit_test_setup(versitygws_variables_count, set_up),
 		cmocka_unit_test(a_parent_cgroup_limits_too),
 	};
 

@@ -1,6 +1,5 @@
 #include "unit.h"
 
-#include "base/clock.h"
 #include "pool.h"
 
 #define BLOCK (2 * MIB)
@@ -29,7 +28,7 @@ static int destroy_pool(void **state)
 
 static struct buf *take(size_t len)
 {
-	struct buf *buf = pool_take(pool, len, 0, false);
+	struct buf *buf = pool_take(pool, len, 0);
 
 	assert_non_null(buf);
 	return buf;
@@ -37,7 +36,7 @@ static struct buf *take(size_t len)
 
 static const struct fabric_block *block_of(const struct buf *buf)
 {
-	return buf_window(buf, 1).block;
+	return buf->memory;
 }
 
 static void every_page_can_be_had_and_no_more(void **state)
@@ -46,10 +45,10 @@ static void every_page_can_be_had_and_no_more(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
 		bufs[i] = take(1);
-	assert_null(pool_take(pool, 1, 0, true));
+	assert_null(pool_take(pool, 1, 0));
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
 		buf_put(bufs[i]);
-	assert_null(pool_take(pool, BLOCK + 1, 0, true));
+	assert_null(pool_take(pool, BLOCK + 1, 0));
 	buf_put(take(BLOCK));
 }
 
@@ -65,10 +64,10 @@ static void small_extents_are_small_and_apart(void **state)
 
 static void a_skipped_block_stays_whole(void **state)
 {
-	struct buf *first = pool_take(pool, BLOCK, 1, false);
+	struct buf *first = pool_take(pool, BLOCK, 1);
 
 	assert_non_null(first);
-	assert_null(pool_take(pool, MIB, 1, false));
+	assert_null(pool_take(pool, MIB, 1));
 	buf_put(take(BLOCK));
 	buf_put(first);
 }
@@ -84,7 +83,7 @@ static void extents_never_overlap(void **state)
 
 		buf_put(held[slot]);
 		held[slot] = NULL;
-		buf = pool_take(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0, false);
+		buf = pool_take(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0);
 		if (!buf)
 			continue;
 		assert_true(buf->data + buf->len <= block_of(buf)->base + block_of(buf)->len);
@@ -97,26 +96,6 @@ static void extents_never_overlap(void **state)
 		buf_put(held[i]);
 }
 
-static void quarantine_lasts_until_the_block_is_replaced(void **state)
-{
-	struct buf *exposed = take(MIB), *neighbour = take(MIB), *other = take(BLOCK);
-	struct pool_usage usage;
-
-	buf_quarantine(exposed);
-	buf_put(exposed);
-	assert_null(pool_take(pool, MIB, 0, true));
-	pool_usage(pool, &usage);
-	assert_int_equal(usage.quarantined, MIB);
-	assert_int_equal(usage.fences, 0);
-
-	buf_put(neighbour);
-	for (uint64_t seen; seen = event_count(&freed), pool_usage(pool, &usage), !usage.fences;)
-		assert_int_equal(event_wait(&freed, seen, clock_now() + 60 * SEC), 0);
-	assert_int_equal(usage.quarantined, 0);
-	buf_put(take(BLOCK));
-	buf_put(other);
-}
-
 int main(void)
 {
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, create_pool, destroy_pool)
@@ -125,7 +104,6 @@ int main(void)
 		POOL_TEST(small_extents_are_small_and_apart),
 		POOL_TEST(a_skipped_block_stays_whole),
 		POOL_TEST(extents_never_overlap),
-		POOL_TEST(quarantine_lasts_until_the_block_is_replaced),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,49 @@
 #define WINDOW "00007f0000001000:0000000000100000"
 #define UCX_START "1:0000000000000007:" WINDOW
 
+static void a_dc_token_has_81_characters(void **state)
+{
+	struct dc_token token = { .addr = 0x7f0000001000,
+				  .len = MIB,
+				  .rkey = 0x1234,
+				  .target = 0xabc,
+				  .gid = { [10] = 0xff, 0xff, 192, 0, 2, 1 } };
+	struct strbuf sb = { 0 };
+
+	dc_token_format(&sb, &token);
+	assert_string_equal(sb.data, "00007f0000001000:00100000:00001234:0000:000abc:1:" RC_IP);
+	assert_int_equal(sb.len, 81);
+	strbuf_free(&sb);
+}
+
+static void a_dc_reply_may_lack_its_count(void **state)
+{
+	static const struct {
+		const char *status, *count;
+		int result;
+		uint64_t bytes;
+	} cases[] = {
+		{ "206", "4096", 0, 4096 },    { "206", NULL, 0, 7 },
+		{ NULL, NULL, -ENOENT, 7 },    { NULL, "5", -ENOENT, 5 },
+		{ "2060", NULL, -EINVAL, 7 },  { "ok", NULL, -EINVAL, 7 },
+		{ "206", "0x10", -EINVAL, 7 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct token_reply reply = { .bytes = 7 };
+		struct fields headers = { 0 };
+
+		if (cases[i].status)
+			fields_add(&headers, "X-Amz-Rdma-Reply", cases[i].status);
+		if (cases[i].count)
+			fields_add(&headers, "x-amz-rdma-bytes-transferred", cases[i].count);
+		assert_int_equal(dc_reply_parse(&headers, &reply), cases[i].result);
+		assert_int_equal(reply.bytes, cases[i].bytes);
+		assert_true(cases[i].result || reply.status == 206);
+		fields_free(&headers);
+	}
+}
+
 static void rc_token_round_trips(void **state)
 {
 	static const char text[] = RC_IP ":4705:00001234:" WINDOW;
@@ -100,6 +143,8 @@ static void replies_round_trip(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_dc_token_has_81_characters),
+		cmocka_unit_test(a_dc_reply_may_lack_its_count),
 		cmocka_unit_test(rc_token_round_trips),
 		cmocka_unit_test(bad_rc_tokens_are_refused),
 		cmocka_unit_test(ucx_token_round_trips),

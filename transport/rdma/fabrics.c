@@ -2,21 +2,37 @@
 #include "fabrics.h"
 
 #include <glob.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/thread.h"
 #include "config.h"
+#include "transport/ports.h"
 
-#if !HAVE_RC || !HAVE_UCX
+#define WATCHER_RETRY_MS 1000
+
+#if !HAVE_DC || !HAVE_RC || !HAVE_UCX
 static int open_missing(const struct fabric_config *config, struct fabric **out, struct err *err)
 {
 	return err_set(err, -ENODEV, "this build leaves it out");
 }
+#endif
+#if !HAVE_DC && !HAVE_RC
+int fabric_list_ports(const struct fabric_config *config, struct fabric_port **out, size_t *count,
+		      struct err *err)
+{
+	return err_set(err, -ENODEV, "this build leaves out libibverbs");
+}
+#endif
+#if !HAVE_DC
+const struct fabric_ops dc_fabric_ops = { .name = "dc", .open = open_missing };
 #endif
 #if !HAVE_RC
 const struct fabric_ops rc_fabric_ops = { .name = "rc", .open = open_missing };
@@ -25,7 +41,8 @@ const struct fabric_ops rc_fabric_ops = { .name = "rc", .open = open_missing };
 const struct fabric_ops ucx_fabric_ops = { .name = "ucx", .open = open_missing };
 #endif
 
-const struct fabric_ops *const fabric_table[] = { &rc_fabric_ops, &ucx_fabric_ops, NULL };
+const struct fabric_ops *const fabric_table[] = { &dc_fabric_ops, &rc_fabric_ops, &ucx_fabric_ops,
+						  NULL };
 
 const struct fabric_ops *fabric_by_name(const char *name)
 {
@@ -48,6 +65,39 @@ int fabric_block_map(struct fabric *fabric, size_t len, struct fabric_block *blo
 	return 0;
 }
 
+uint64_t fabric_raise_lock_limit(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max }) == 0)
+		limit.rlim_cur = limit.rlim_max;
+	return limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
+}
+
+int fabric_blame_lock_limit(struct err *err, int error)
+{
+	uint64_t limit = fabric_raise_lock_limit();
+	struct err cause = *err;
+
+	if (limit != UINT64_MAX)
+		err_format(err,
+			   "%s (RLIMIT_MEMLOCK is %" PRIu64
+			   " KiB: raise \"ulimit -l\", or lower mem=)",
+			   cause.msg, limit / KIB);
+	return error;
+}
+
+void fabric_set_outage(struct fabric *fabric, const char *why)
+{
+	if (atomic_exchange(&fabric->outage, why) == why)
+		return;
+	if (why)
+		log_warn("%s: using HTTP: %s", fabric->ops->name, why);
+	else
+		log_info("%s: the fabric is back", fabric->ops->name);
+}
+
 int fabric_read_reply(const struct fields *headers, const char *name, struct token_reply *out)
 {
 	const char *text = fields_get(headers, name);
@@ -68,12 +118,15 @@ static void *watch(void *arg)
 {
 	struct fabric_watcher *watcher = arg;
 	struct pollfd fds[] = { { .fd = watcher->stop_fd, .events = POLLIN },
-				{ .fd = watcher->fd, .events = POLLIN } };
+				{ .events = POLLIN },
+				{ .events = POLLIN } };
 
 	while (!fds[0].revents) {
-		watcher->serve(watcher);
-		fds[1].fd = watcher->fd;
-		poll(fds, ARRAY_SIZE(fds), -1);
+		bool again = watcher->serve(watcher);
+
+		fds[1].fd = watcher->fds[0];
+		fds[2].fd = watcher->fds[1];
+		poll(fds, ARRAY_SIZE(fds), again ? WATCHER_RETRY_MS : -1);
 	}
 	return NULL;
 }
@@ -132,7 +185,7 @@ struct fabric *fabric_http(void)
 		.provide = http_provide,
 		.withdraw = http_withdraw,
 	};
-	static struct fabric fabric = { &ops };
+	static struct fabric fabric = { .ops = &ops };
 
 	return &fabric;
 }

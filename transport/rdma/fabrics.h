@@ -5,11 +5,17 @@
 
 #include "transport/fabric.h"
 
-extern const struct fabric_ops rc_fabric_ops, ucx_fabric_ops;
+extern const struct fabric_ops dc_fabric_ops, rc_fabric_ops, ucx_fabric_ops;
 
 /* Fill in @block with fresh anonymous memory, in huge pages where the kernel has them. */
 int fabric_block_map(struct fabric *fabric, size_t len, struct fabric_block *block,
 		     struct err *err);
+
+/* Add the likeliest cause to a message that memory could not be registered. Return: @error. */
+int fabric_blame_lock_limit(struct err *err, int error);
+
+/* @why lasts for good, or is NULL once the fabric works again. Each change is logged. */
+void fabric_set_outage(struct fabric *fabric, const char *why);
 
 /* Read the STATUS:BYTES reply in the header @name. */
 int fabric_read_reply(const struct fields *headers, const char *name, struct token_reply *out);
@@ -18,9 +24,13 @@ bool fabric_host_has_rdma(void);
 
 /* A thread that sleeps until a descriptor is readable. */
 struct fabric_watcher {
+	int fds[2]; /* -1 for none; serve() may change them */
+
+	/* It also runs once at the start. Return: whether to run again soon in any case. */
+	bool (*serve)(struct fabric_watcher *watcher);
+
 	pthread_t thread;
-	int fd, stop_fd;
-	void (*serve)(struct fabric_watcher *watcher); /* also runs once at the start */
+	int stop_fd;
 };
 
 int fabric_watcher_start(struct fabric_watcher *watcher, const char *name, struct err *err);

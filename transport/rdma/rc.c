@@ -1,20 +1,22 @@
 /*
  * The rc fabric: we listen by RDMA CM, and the server dials the address in the token.
  * We post no work, so the queue pairs exist only to be the far end of the server's.
+ *
+ * The watcher alone has the connections. However many events tell of one failure, the first takes
+ * the connection away, and the kernel drops the rest with it.
  */
 #include <fcntl.h>
 #include <ifaddrs.h>
+#include <netdb.h>
 #include <rdma/rdma_cma.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "fabrics.h"
+#include "verbs.h"
 
 enum {
-	MAX_CONNECTIONS = 1024,
 	BACKLOG = 128,
 	READS_IN_FLIGHT = 16,
 	RNR_RETRY_FOREVER = 7
@@ -26,24 +28,20 @@ struct rc_conn {
 };
 
 struct rc {
-	struct fabric fabric;
+	struct verbs verbs;
+	const struct fabric_settings *settings;
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *listener;
 	union net_addr addr;
-	struct ibv_device_attr limits;
-	struct ibv_pd *pd;
-	struct ibv_cq *cq; /* never polled */
+	struct subnets allowed;
+	int reads_max;
 
-	struct fabric_watcher watcher;
-	struct rc_conn *conns; /* the watcher's own */
+	struct rc_conn *conns; /* the oldest first */
 	unsigned conn_count;
+	uint64_t refusals;
 };
 
-struct rc_block {
-	struct fabric_block block;
-	struct ibv_mr *mr;
-};
-
+/* Disconnecting puts the queue pair in the error state. It has no work to flush. */
 static void drop_conn(struct rc *rc, struct rc_conn *conn)
 {
 	DL_DELETE(rc->conns, conn);
@@ -54,31 +52,30 @@ static void drop_conn(struct rc *rc, struct rc_conn *conn)
 	free(conn);
 }
 
-static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_conn_param *asked)
+static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_conn_param *asked,
+		       struct err *err)
 {
+	struct rc_conn *conn = calloc(1, sizeof(*conn));
 	struct ibv_qp_init_attr attr = {
+		.qp_context = conn,
 		.qp_type = IBV_QPT_RC,
-		.send_cq = rc->cq,
-		.recv_cq = rc->cq,
+		.send_cq = rc->verbs.cq,
+		.recv_cq = rc->verbs.cq,
 		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
 	};
 	struct rdma_conn_param granted = {
-		.responder_resources = MIN(MIN(READS_IN_FLIGHT, rc->limits.max_qp_rd_atom),
-					   asked->responder_resources),
+		.responder_resources = MIN(rc->reads_max, asked->responder_resources),
 		.rnr_retry_count = RNR_RETRY_FOREVER,
 	};
-	struct rc_conn *conn;
 	int ret;
 
-	if (id->verbs != rc->listener->verbs)
-		return -ENODEV;
-	if (rc->conn_count == MAX_CONNECTIONS)
-		return -EMFILE;
-	conn = calloc(1, sizeof(*conn));
 	if (!conn)
-		return -ENOMEM;
-	if (rdma_create_qp(id, rc->pd, &attr) || rdma_accept(id, &granted)) {
-		ret = err_negative(-errno);
+		return err_nomem(err);
+	/* A passive end never learns that its peer has died. One that lives will dial again. */
+	if (rc->conns && rc->conn_count >= rc->settings->connections)
+		drop_conn(rc, rc->conns);
+	if (rdma_create_qp(id, rc->verbs.pd, &attr) || rdma_accept(id, &granted)) {
+		ret = err_sys(err, "cannot accept it");
 		if (id->qp)
 			rdma_destroy_qp(id);
 		free(conn);
@@ -91,69 +88,96 @@ static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_c
 	return 0;
 }
 
-static void handle_event(struct rc *rc, const struct rdma_cm_event *event)
+static void answer_request(struct rc *rc, const struct rdma_cm_event *event)
 {
-	int ret;
+	char text[INET6_ADDRSTRLEN];
+	union net_addr peer = { 0 };
+	struct err err;
 
-	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
-		ret = accept_conn(rc, event->id, &event->param.conn);
-		if (ret) {
-			log_warn("rc: refused a connection: %s", strerror(-ret));
-			rdma_reject(event->id, NULL, 0);
-			rdma_destroy_id(event->id);
-		}
-	} else if (event->id == rc->listener) {
-		log_warn("rc: the listener got %s", rdma_event_str(event->event));
-	} else if (event->event != RDMA_CM_EVENT_ESTABLISHED) {
-		drop_conn(rc, event->id->context);
-	}
+	if (!net_addr_from(rdma_get_peer_addr(event->id), &peer) ||
+	    !subnets_contain(&rc->allowed, &peer))
+		err_format(&err, "rdma_allow= does not have that address");
+	else if (event->id->verbs != rc->listener->verbs)
+		err_format(&err, "it came by another device");
+	else if (accept_conn(rc, event->id, &event->param.conn, &err) == 0)
+		return;
+	rdma_reject(event->id, NULL, 0);
+	rdma_destroy_id(event->id);
+	net_addr_format(&peer, text);
+	rc->refusals++;
+	if (!(rc->refusals & (rc->refusals - 1))) /* ever more rarely */
+		log_warn("rc: refused a connection from %s: %s", text, err.msg);
 }
 
-static void serve_events(struct fabric_watcher *watcher)
+static void handle_event(struct rc *rc, const struct rdma_cm_event *event)
 {
-	struct rc *rc = container_of(watcher, struct rc, watcher);
-	struct rdma_cm_event *event;
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		answer_request(rc, event);
+	else if (event->id == rc->listener)
+		rc->verbs.dead |= event->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+	else if (event->event != RDMA_CM_EVENT_ESTABLISHED)
+		drop_conn(rc, event->id->context);
+}
 
+static bool serve_events(struct fabric_watcher *watcher)
+{
+	struct rc *rc = container_of(watcher, struct rc, verbs.watcher);
+	struct rdma_cm_event *event;
+	enum verbs_news news;
+	struct ibv_qp *qp;
+
+	while ((news = verbs_next_event(&rc->verbs, &qp)))
+		if (news == VERBS_QP_FAILED)
+			drop_conn(rc, qp->qp_context);
 	while (rdma_get_cm_event(rc->channel, &event) == 0) {
 		struct rdma_cm_event copy = *event;
 
 		rdma_ack_cm_event(event); /* first, or destroying its id would wait for ever */
 		handle_event(rc, &copy);
 	}
+	if (verbs_port_is_up(&rc->verbs))
+		fabric_set_outage(&rc->verbs.fabric, NULL);
+	return false;
+}
+
+static bool is_fit(const struct rdma_cm_id *id, const struct fabric_settings *settings)
+{
+	struct ibv_port_attr attr;
+
+	return id->verbs && (!settings->port || settings->port == id->port_num) &&
+	       (!settings->device ||
+		strcmp(settings->device, ibv_get_device_name(id->verbs->device)) == 0) &&
+	       ibv_query_port(id->verbs, id->port_num, &attr) == 0 && attr.state == IBV_PORT_ACTIVE;
 }
 
 /* Any free port will do, so that many mounts can share a host. */
 static bool bind_to(struct rc *rc, const struct sockaddr *sa)
 {
-	union net_addr addr = { 0 };
+	union net_addr addr;
 
-	if (!sa || (sa->sa_family != AF_INET && sa->sa_family != AF_INET6))
-		return false;
-	memcpy(&addr, sa, sa->sa_family == AF_INET ? sizeof(addr.in) : sizeof(addr.in6));
 	/* A token has no room for the scope that a link-local address needs. */
-	if (net_addr_is_loopback(&addr) ||
-	    (sa->sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&addr.in6.sin6_addr)))
+	if (!net_addr_from(sa, &addr) || net_addr_is_loopback(&addr) ||
+	    net_addr_is_link_local(&addr) ||
+	    rdma_create_id(rc->channel, &rc->listener, NULL, RDMA_PS_TCP))
 		return false;
-	if (rdma_create_id(rc->channel, &rc->listener, NULL, RDMA_PS_TCP))
-		return false;
-	if (rdma_bind_addr(rc->listener, &addr.sa) || !rc->listener->verbs) {
+	if (rdma_bind_addr(rc->listener, &addr.sa) || !is_fit(rc->listener, rc->settings)) {
 		rdma_destroy_id(rc->listener);
 		rc->listener = NULL;
 		return false;
 	}
-	memcpy(&rc->addr, rdma_get_local_addr(rc->listener), sizeof(rc->addr));
-	return true;
+	return net_addr_from(rdma_get_local_addr(rc->listener), &rc->addr);
 }
 
 /* The address that reaches the store by HTTP is the best guess; then any that has a device. */
 static int bind_listener(struct rc *rc, const struct fabric_config *config, struct err *err)
 {
+	const struct fabric_settings *settings = config->settings;
 	struct ifaddrs *interfaces;
 
-	if (config->rdma_addr) {
-		if (!bind_to(rc, &config->rdma_addr->sa))
+	if (settings->addr.sa.sa_family) {
+		if (!bind_to(rc, &settings->addr.sa))
 			return err_set(err, -ENODEV,
-				       "rdma_addr is not the address of an RDMA device");
+				       "rdma_addr is not the address of an active RDMA port");
 		return 0;
 	}
 	if (bind_to(rc, &config->local.sa))
@@ -163,11 +187,35 @@ static int bind_listener(struct rc *rc, const struct fabric_config *config, stru
 	for (struct ifaddrs *each = interfaces; each && !bind_to(rc, each->ifa_addr);)
 		each = each->ifa_next;
 	freeifaddrs(interfaces);
-	return rc->listener ? 0 : err_set(err, -ENODEV, "no RDMA device has an IP address");
+	if (rc->listener)
+		return 0;
+	return err_set(err, -ENODEV, "no active RDMA port%s has an IP address",
+		       settings->device || settings->port ? " that fits rdma_dev and rdma_port"
+							  : "");
+}
+
+/* Unless the user has a list: the store's addresses, and our own subnet. */
+static void allow_peers(struct rc *rc, const struct fabric_config *config)
+{
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
+	union net_addr addr;
+
+	rc->allowed = config->settings->allowed;
+	if (rc->allowed.count)
+		return;
+	subnets_add(&rc->allowed, &config->peer, NULL);
+	subnets_add_local(&rc->allowed, &rc->addr);
+	if (getaddrinfo(config->store_name, NULL, &hints, &found))
+		return;
+	for (const struct addrinfo *each = found; each; each = each->ai_next)
+		if (net_addr_from(each->ai_addr, &addr))
+			subnets_add(&rc->allowed, &addr, NULL);
+	freeaddrinfo(found);
 }
 
 static int listen_on_device(struct rc *rc, const struct fabric_config *config, struct err *err)
 {
+	struct ibv_device_attr limits;
 	struct ibv_context *device;
 	int ret;
 
@@ -178,19 +226,19 @@ static int listen_on_device(struct rc *rc, const struct fabric_config *config, s
 	if (ret)
 		return ret;
 	device = rc->listener->verbs; /* connections arrive on this context, and on no other */
-	ret = ibv_query_device(device, &rc->limits);
+	ret = ibv_query_device(device, &limits);
 	if (ret)
 		return err_set(err, -ret, "ibv_query_device: %s", strerror(ret));
-	rc->pd = ibv_alloc_pd(device);
-	if (!rc->pd)
-		return err_sys(err, "ibv_alloc_pd");
-	rc->cq = ibv_create_cq(device, 1, NULL, NULL, 0);
-	if (!rc->cq)
-		return err_sys(err, "ibv_create_cq");
+	rc->reads_max = MIN(READS_IN_FLIGHT, limits.max_qp_rd_atom);
+	ret = verbs_init(&rc->verbs, device, rc->listener->port_num, err);
+	if (ret)
+		return ret;
+	allow_peers(rc, config);
 	if (rdma_listen(rc->listener, BACKLOG))
 		return err_sys(err, "rdma_listen");
-	rc->watcher = (struct fabric_watcher){ .fd = rc->channel->fd, .serve = serve_events };
-	return fabric_watcher_start(&rc->watcher, "rc-listener", err);
+	rc->verbs.watcher = (struct fabric_watcher){ .fds = { device->async_fd, rc->channel->fd },
+						     .serve = serve_events };
+	return fabric_watcher_start(&rc->verbs.watcher, "rc-listener", err);
 }
 
 static void release(struct rc *rc)
@@ -199,10 +247,7 @@ static void release(struct rc *rc)
 
 	DL_FOREACH_SAFE(rc->conns, conn, following)
 		drop_conn(rc, conn);
-	if (rc->cq)
-		ibv_destroy_cq(rc->cq);
-	if (rc->pd)
-		ibv_dealloc_pd(rc->pd);
+	verbs_fini(&rc->verbs);
 	if (rc->listener)
 		rdma_destroy_id(rc->listener);
 	if (rc->channel)
@@ -220,67 +265,31 @@ static int rc_open(const struct fabric_config *config, struct fabric **out, stru
 	rc = calloc(1, sizeof(*rc));
 	if (!rc)
 		return err_nomem(err);
-	rc->fabric.ops = &rc_fabric_ops;
+	rc->verbs.fabric.ops = &rc_fabric_ops;
+	rc->settings = config->settings;
 	ret = listen_on_device(rc, config, err);
 	if (ret) {
 		release(rc);
 		return ret;
 	}
-	*out = &rc->fabric;
+	*out = &rc->verbs.fabric;
 	return 0;
 }
 
 static void rc_close(struct fabric *fabric)
 {
-	struct rc *rc = container_of(fabric, struct rc, fabric);
+	struct rc *rc = container_of(fabric, struct rc, verbs.fabric);
 
-	fabric_watcher_stop(&rc->watcher);
+	fabric_watcher_stop(&rc->verbs.watcher);
 	release(rc);
-}
-
-static int rc_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err)
-{
-	struct rc *rc = container_of(fabric, struct rc, fabric);
-	struct rc_block *block = malloc(sizeof(*block));
-	int ret = block ? fabric_block_map(fabric, len, &block->block, err) : err_nomem(err);
-
-	if (ret)
-		goto err_free;
-	block->mr = ibv_reg_mr(rc->pd, block->block.base, len,
-			       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-				       IBV_ACCESS_REMOTE_READ);
-	if (!block->mr) {
-		ret = err_sys(err, "cannot register memory (raise \"ulimit -l\", or lower mem=)");
-		goto err_unmap;
-	}
-	*out = &block->block;
-	return 0;
-
-err_unmap:
-	munmap(block->block.base, len);
-err_free:
-	free(block);
-	return ret;
-}
-
-/* Keys recur, as few of their bits vary. So the addresses stay reserved, and never do. */
-static void rc_withdraw(struct fabric_block *base)
-{
-	struct rc_block *block = container_of(base, struct rc_block, block);
-
-	ibv_dereg_mr(block->mr);
-	if (mmap(base->base, base->len, PROT_NONE,
-		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
-		madvise(base->base, base->len, MADV_DONTNEED);
-	free(block);
 }
 
 static int rc_make_token(const struct fabric_window *window, struct strbuf *out)
 {
 	struct rc_token token = {
-		.listener = container_of(window->block->fabric, struct rc, fabric)->addr,
-		.rkey = container_of(window->block, struct rc_block, block)->mr->rkey,
-		.addr = (uintptr_t)window->addr,
+		.listener = container_of(window->block->fabric, struct rc, verbs.fabric)->addr,
+		.rkey = verbs_key(window),
+		.addr = verbs_address(window),
 		.len = window->len,
 	};
 
@@ -298,8 +307,9 @@ const struct fabric_ops rc_fabric_ops = {
 	.token_header = RC_TOKEN_HEADER,
 	.open = rc_open,
 	.close = rc_close,
-	.provide = rc_provide,
-	.withdraw = rc_withdraw,
+	.provide = verbs_provide,
+	.withdraw = verbs_withdraw,
+	.rekey = verbs_rekey,
 	.token = rc_make_token,
 	.reply = rc_reply,
 };

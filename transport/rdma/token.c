@@ -56,6 +56,30 @@ static bool window_valid(uint64_t addr, uint64_t len)
 	return len && addr <= UINT64_MAX - len;
 }
 
+void dc_token_format(struct strbuf *sb, const struct dc_token *token)
+{
+	char gid[HEX_SIZE(sizeof(token->gid))];
+
+	hex_encode(token->gid, sizeof(token->gid), gid);
+	strbuf_printf(sb, "%016" PRIx64 ":%08" PRIx32 ":%08" PRIx32 ":%04x:%06" PRIx32 ":1:%s",
+		      token->addr, token->len, token->rkey, token->lid, token->target, gid);
+}
+
+int dc_reply_parse(const struct fields *headers, struct token_reply *out)
+{
+	const char *status = fields_get(headers, "x-amz-rdma-reply");
+	const char *count = fields_get(headers, "x-amz-rdma-bytes-transferred");
+
+	if (!count)
+		count = fields_get(headers, "x-amz-rdma-bytes"); /* an older name */
+	if (count && parse_u64(count, &out->bytes))
+		return -EINVAL;
+	if (!status)
+		return -ENOENT;
+	out->status = take_number(&status, 3, 10);
+	return at_end(status) ? 0 : -EINVAL;
+}
+
 void rc_token_format(struct strbuf *sb, const struct rc_token *token)
 {
 	uint8_t ip[16];

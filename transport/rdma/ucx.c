@@ -5,14 +5,12 @@
  * without our help. Transports that do need our help get it from a thread that sleeps on the
  * worker's wake-up descriptor.
  */
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "base/thread.h"
 #include "fabrics.h"
 
@@ -21,7 +19,6 @@ struct ucx {
 	ucp_address_t *address;
 	size_t address_len;
 	struct fabric_watcher watcher;
-	atomic_bool deaf; /* a fence failed, so the worker must never run again */
 
 	pthread_mutex_t lock; /* guards the rest, and every call into UCX */
 	ucp_context_h context;
@@ -48,17 +45,18 @@ static bool progress_once(struct ucx *ucx)
 {
 	LOCK_GUARD(&ucx->lock);
 
-	if (ucx->deaf) {
-		ucx->watcher.fd = -1;
+	if (ucx->fabric.outage) { /* a fence has failed, so the worker must never run again */
+		ucx->watcher.fds[0] = -1;
 		return true;
 	}
 	return !ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) != UCS_ERR_BUSY;
 }
 
-static void serve_worker(struct fabric_watcher *watcher)
+static bool serve_worker(struct fabric_watcher *watcher)
 {
 	while (!progress_once(container_of(watcher, struct ucx, watcher)))
 		;
+	return false;
 }
 
 static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
@@ -96,11 +94,12 @@ static int start_worker(struct ucx *ucx, struct err *err)
 	if (status == UCS_OK)
 		status = ucp_worker_get_address(ucx->worker, &ucx->address, &ucx->address_len);
 	if (status == UCS_OK)
-		status = ucp_worker_get_efd(ucx->worker, &ucx->watcher.fd);
+		status = ucp_worker_get_efd(ucx->worker, &ucx->watcher.fds[0]);
 	if (status != UCS_OK)
 		return failed(err, "cannot start a UCX worker", status);
 	if (ucx->address_len > UCX_WORKER_MAX)
 		return err_set(err, -E2BIG, "too many devices for a token; set UCX_NET_DEVICES");
+	ucx->watcher.fds[1] = -1;
 	ucx->watcher.serve = serve_worker;
 	return fabric_watcher_start(&ucx->watcher, "ucx-progress", err);
 }
@@ -184,9 +183,8 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 		status = UCS_ERR_EXCEEDS_LIMIT;
 	if (status != UCS_OK) {
 		free_block_locked(ucx, block);
-		return failed(err,
-			      "cannot get memory from UCX (raise \"ulimit -l\", or lower mem=)",
-			      status);
+		return fabric_blame_lock_limit(err,
+					       failed(err, "cannot get memory from UCX", status));
 	}
 	block->block = (struct fabric_block){ .fabric = fabric, .base = attr.address, .len = len };
 	block->region = ++ucx->regions;
@@ -209,9 +207,8 @@ static void ucx_withdraw(struct fabric_block *base)
 	free_block_locked(ucx, container_of(base, struct ucx_block, block));
 	if (mmap((void *)start, len, PROT_READ | PROT_WRITE,
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
-		 0) != (void *)start &&
-	    !atomic_exchange(&ucx->deaf, true))
-		log_warn("ucx: cannot reserve a withdrawn block's addresses");
+		 0) != (void *)start)
+		fabric_set_outage(&ucx->fabric, "cannot reserve the addresses of a fenced block");
 }
 
 static int ucx_make_token(const struct fabric_window *window, struct strbuf *out)
@@ -226,8 +223,6 @@ static int ucx_make_token(const struct fabric_window *window, struct strbuf *out
 		.worker_len = ucx->address_len,
 	};
 
-	if (ucx->deaf)
-		return -ENODEV;
 	memcpy(token.rkey, block->rkey, token.rkey_len);
 	memcpy(token.worker, ucx->address, token.worker_len);
 	ucx_token_format(out, &token);

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "client.h"
 
@@ -46,9 +45,13 @@ static void count_payload(struct s3_call *call)
 static void finish(struct s3_call *call)
 {
 	struct store_req *req = call->req;
+	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
 
 	if (!req->reply.result)
 		count_payload(call);
+	if (version &&
+	    (req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH || req->op == STORE_DELETE))
+		req->reply.version = strdup(version);
 	forget_attempt(call);
 	free(call);
 	req->done(req);
@@ -101,7 +104,6 @@ static void fall_back(struct s3_call *call)
 	int64_t now = clock_now();
 
 	if (req->route == STORE_ROUTE_PROBE) {
-		req->reply.result = -EIO;
 		finish(call);
 	} else if (req->op == STORE_GET && req->reply.exposed) {
 		req->reply.result = -EAGAIN;
@@ -120,12 +122,45 @@ static void verify(struct work *work)
 	settle(call, s3_verify_reply(call));
 }
 
+static void conclude(struct s3_call *call, enum s3_token_fate fate)
+{
+	enum s3_verdict verdict;
+
+	if (fate == S3_TOKEN_SPOILT) {
+		fall_back(call);
+		return;
+	}
+	verdict = s3_read_reply(call);
+	if (!call->req->reply.result && s3_reply_checksum(call))
+		workq_add(call->s3->verifiers, &call->verify);
+	else
+		settle(call, verdict);
+}
+
+static void confirmation_done(struct store_req *head)
+{
+	struct s3_call *call = container_of(head, struct s3_call, confirmation);
+	enum s3_token_fate fate = s3_judge_confirmation(call, &head->reply);
+
+	store_req_fini(head);
+	conclude(call, fate);
+}
+
+static void confirm(struct s3_call *call)
+{
+	call->confirmation = (struct store_req){ .op = STORE_HEAD,
+						 .key = call->req->key,
+						 .timeout = call->timeout / STALLS_PER_TIMEOUT,
+						 .done = confirmation_done };
+	s3_submit(&call->s3->store, &call->confirmation);
+}
+
 static void attempt_done(struct http_call *http)
 {
 	struct s3_call *call = container_of(http, struct s3_call, http);
 	struct s3 *s3 = call->s3;
 	int64_t credit = MIN(http->reply.moving_for, call->allowance);
-	enum s3_verdict verdict;
+	enum s3_token_fate fate = call->with_token ? s3_judge_token(call) : S3_TOKEN_DONE;
 
 	call->deadline += credit;
 	call->allowance -= credit;
@@ -133,15 +168,10 @@ static void attempt_done(struct http_call *http)
 		s3->local = http->reply.local;
 		s3->peer = http->reply.peer;
 	}
-	if (call->with_token && s3_tokens_judge(call)) {
-		fall_back(call);
-		return;
-	}
-	verdict = s3_read_reply(call);
-	if (!call->req->reply.result && s3_reply_checksum(call))
-		workq_add(s3->verifiers, &call->verify);
+	if (fate == S3_TOKEN_UNCONFIRMED)
+		confirm(call);
 	else
-		settle(call, verdict);
+		conclude(call, fate);
 }
 
 /* Whether a silent attempt is better waited for than repeated. */
@@ -171,8 +201,8 @@ static void attempt(struct s3_call *call, int64_t start)
 	int ret;
 
 	call->attempts++;
-	call->moved_by_token = false;
-	call->with_token = call->may_use_token && s3_tokens_usable(&s3->tokens, req);
+	call->moved_by_token = call->moved_range = false;
+	call->with_token = call->may_use_token && s3_tokens_admit(&s3->tokens, req);
 	ret = s3_build_request(call);
 	if (ret) {
 		req->reply.result = err_set(&req->reply.err, ret, "cannot build the request");
@@ -190,7 +220,7 @@ static void attempt(struct s3_call *call, int64_t start)
  */
 static int take_checksum(struct s3_call *call)
 {
-	enum checksum_kind kind = call->s3->config.checksum;
+	enum checksum_kind kind = s3_checksum(call->s3);
 	const struct fabric_window *data = &call->req->data;
 	char of_nothing[CHECKSUM_TEXT_SIZE];
 	int ret;

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-
 #define CONNECT_TIMEOUT (6 * SEC)
 
 enum {
@@ -46,7 +44,8 @@ static int parse_endpoint(struct s3 *s3, struct err *err)
 	if (!curl_url_get(url, CURLUPART_PORT, &port, CURLU_NO_DEFAULT_PORT))
 		strbuf_printf(&origin, ":%s", port);
 	s3->origin = origin.data;
-	ret = strbuf_error(&origin) ? err_nomem(err) : 0;
+	s3->host_name = *host == '[' ? strndup(host + 1, strlen(host) - 2) : strdup(host);
+	ret = strbuf_error(&origin) || !s3->host_name ? err_nomem(err) : 0;
 	if (!ret)
 		s3->host = s3->origin + strlen(scheme) + strlen("://");
 out:
@@ -85,6 +84,11 @@ static int check_bucket(struct s3 *s3, struct err *err)
 	return ret;
 }
 
+static size_t token_limit(struct store *store, enum store_op op)
+{
+	return s3_tokens_limit(&container_of(store, struct s3, store)->tokens, op);
+}
+
 int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 {
 	struct s3 *s3;
@@ -96,9 +100,10 @@ int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 	if (!s3)
 		return err_nomem(err);
 	s3->store.submit = s3_submit;
+	s3->store.token_limit = token_limit;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
-	s3_tokens_init(&s3->tokens);
+	s3_tokens_init(&s3->tokens, config->checksum);
 	ret = parse_endpoint(s3, err);
 	if (!ret)
 		ret = start_threads(s3, err);
@@ -119,6 +124,7 @@ void s3_close(struct s3 *s3)
 	if (s3->http)
 		http_engine_destroy(s3->http);
 	s3_tokens_fini(&s3->tokens);
+	free(s3->host_name);
 	free(s3->origin);
 	free(s3);
 }

@@ -6,26 +6,16 @@
 
 #include "base/workq.h"
 #include "http/http.h"
-#include "transport/s3.h"
+#include "tokens.h"
 
 #define S3_META_PREFIX "x-amz-meta-"
-
-/* Whether, and for what, this endpoint gets tokens. */
-struct s3_tokens {
-	struct fabric *fabric; /* changes only while no request is under way */
-
-	pthread_mutex_t lock; /* a leaf; guards the rest */
-	bool proved[STORE_OPS];
-	unsigned failures; /* in a row */
-	int64_t rest_until;
-	struct err reason;
-};
 
 struct s3 {
 	struct store store;
 	struct s3_config config;
 	char *origin; /* scheme://host */
 	const char *host;
+	char *host_name; /* without a port or brackets */
 	struct http_engine *http;
 	struct workq *verifiers; /* keeps checksums off the I/O threads */
 	struct s3_tokens tokens;
@@ -50,10 +40,12 @@ struct s3_call {
 	/* The present attempt. */
 	bool with_token;     /* it carries a token */
 	bool moved_by_token; /* and the server says that it used it */
+	bool moved_range;    /* and that it kept to the range */
 	struct strbuf url, xml;
 	struct fields headers;
 	struct http_call http;
 	struct work verify;
+	struct store_req confirmation;
 };
 
 /* What an attempt comes to. The reply's result and message are set either way. */
@@ -67,9 +59,17 @@ static inline bool s3_sends_data(const struct store_req *req)
 	return req->op == STORE_PUT || req->op == STORE_UPLOAD_PART;
 }
 
-static inline bool s3_gets_whole(const struct store_req *req)
+/* Of a server with a header of its own, we know only that it takes tokens with a range. */
+static inline bool s3_gets_whole(const struct s3_call *call)
 {
-	return req->op == STORE_GET && req->data.len == req->size;
+	return call->req->op == STORE_GET && call->req->data.len == call->req->size &&
+	       !(call->with_token && call->s3->tokens.proof.foreign);
+}
+
+/* Of every upload. It stays the same once the fabric is chosen. */
+static inline enum checksum_kind s3_checksum(const struct s3 *s3)
+{
+	return s3->tokens.proof.checksum;
 }
 
 /* call.c: the attempts of a request. */
@@ -92,12 +92,12 @@ enum s3_verdict s3_read_error(struct s3_call *call);
 /* listing.c: return -EBADMSG for anything but a whole and sensible page under @prefix. */
 int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct store_page *page);
 
-/* tokens.c */
-void s3_tokens_init(struct s3_tokens *tokens);
-void s3_tokens_fini(struct s3_tokens *tokens);
-bool s3_tokens_usable(struct s3_tokens *tokens, const struct store_req *req);
-void s3_tokens_give_up(struct s3_tokens *tokens, const char *why);
-void s3_tokens_status(struct s3_tokens *tokens, struct s3_status *out);
+/* judge.c: what became of the attempt's token. */
+enum s3_token_fate {
+	S3_TOKEN_DONE,	      /* read the answer like any other */
+	S3_TOKEN_SPOILT,      /* the reply's result and message say how */
+	S3_TOKEN_UNCONFIRMED, /* only a HEAD can tell whether the PUT used it */
+};
 
-/* Return: whether the token spoilt this attempt, in which case the reply's message says how. */
-bool s3_tokens_judge(struct s3_call *call);
+enum s3_token_fate s3_judge_token(struct s3_call *call);
+enum s3_token_fate s3_judge_confirmation(struct s3_call *call, const struct store_reply *head);

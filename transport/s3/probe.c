@@ -1,252 +1,235 @@
-/*
- * Finding a fabric that both ends have.
- *
- * A token PUT has no body, so a server that ignores the token stores an empty object and says
- * 200. Each operation therefore has to be proved, on a scratch key, before a user's key gets a
- * token. A token GET is harmless and comes first, so most stores that know nothing of tokens
- * are found out without a write.
- */
-#include <stdio.h>
-#include <stdlib.h>
+#include "probe.h"
+
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "client.h"
-
-#define SCRATCH_PREFIX ".s3rdmafs-probe-"
 #define PROBE_TIMEOUT (10 * SEC)
 
 enum {
 	PROBE_SIZE = 4096,
-	SAMPLE_KEYS = 16,
-	SCRATCH_ID_SIZE = 12
+	WINDOWS = 8,
+	SAMPLES = 2, /* existing objects to try; they may be unreadable, or change under us */
+	SAMPLE_KEYS = 100,
 };
 
-/* Each transfer has its own window, as one that fails may still be reached later. */
-enum window {
-	WINDOW_PATTERN,
-	WINDOW_BY_HTTP,
-	WINDOW_BY_TOKEN,
-	WINDOWS
-};
-
-struct probe {
-	struct s3 *s3;
-	struct fabric_block *block;
-	bool read_only;
-	char scratch[sizeof(SCRATCH_PREFIX) + 2 * SCRATCH_ID_SIZE];
-	bool wrote_scratch;
-	struct err *err;
-};
-
-static char *window_addr(const struct probe *probe, enum window window)
+void probe_init(struct probe *probe, struct s3 *s3, bool read_only)
 {
-	return probe->block->base + window * PROBE_SIZE;
+	*probe = (struct probe){ .s3 = s3, .read_only = read_only };
+	scratch_init(&probe->scratch, &s3->store, MIN(s3->config.timeout, PROBE_TIMEOUT));
 }
 
-static struct store_req transfer(const struct probe *probe, enum store_op op, const char *key,
-				 enum window window, enum store_route route)
+void probe_fini(struct probe *probe)
 {
-	return (struct store_req){
-		.op = op,
-		.key = key,
-		.route = route,
-		.data = { probe->block, window_addr(probe, window), PROBE_SIZE },
-	};
+	scratch_fini(&probe->scratch);
 }
 
-/* The caller frees the reply, if it can have anything to free. */
-static int call(struct probe *probe, struct store_req *req)
+int probe_begin(struct probe *probe, struct err *err)
 {
-	req->timeout = MIN(probe->s3->config.timeout, PROBE_TIMEOUT);
-	if (store_call(&probe->s3->store, req))
-		*probe->err = req->reply.err;
+	struct fabric *fabric = s3_fabric(probe->s3);
+
+	probe->windows = 0;
+	return fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe->block, err);
+}
+
+void probe_end(struct probe *probe)
+{
+	probe->block->fabric->ops->withdraw(probe->block);
+}
+
+/* Each token has a window of its own, as one that fails may still be reached later. */
+static struct store_req token_request(struct probe *probe, enum store_op op, const char *bytes,
+				      size_t len)
+{
+	char *window = probe->block->base + probe->windows++ % WINDOWS * PROBE_SIZE;
+
+	memcpy(window, bytes, len);
+	return (struct store_req){ .op = op,
+				   .route = STORE_ROUTE_PROBE,
+				   .data = { probe->block, window, len } };
+}
+
+/* Without a key, it is for the scratch key. The caller frees the reply. */
+static int call(struct probe *probe, struct store_req *req, struct err *err)
+{
+	req->timeout = probe->scratch.timeout;
+	if (req->key ? store_call(&probe->s3->store, req) : scratch_call(&probe->scratch, req))
+		*err = req->reply.err;
 	return req->reply.result;
 }
 
-static int read_start(struct probe *probe, const char *key, const struct store_object *object,
-		      enum window window)
+/* The same, keeping nothing of the reply but the object that it made, if @made is set. */
+static int call_once(struct probe *probe, struct store_req *req, struct store_object *made,
+		     struct err *err)
 {
-	struct store_req req =
-		transfer(probe, STORE_GET, key, window,
-			 window == WINDOW_BY_TOKEN ? STORE_ROUTE_PROBE : STORE_ROUTE_HTTP);
+	int ret = call(probe, req, err);
 
-	req.data.len = MIN(object->size, PROBE_SIZE);
+	if (made) {
+		*made = req->reply.object;
+		made->size = PROBE_SIZE;
+	}
+	store_req_fini(req);
+	return ret;
+}
+
+static int read_start(struct probe *probe, struct store_req req, const char *key,
+		      const struct store_object *object, struct err *err)
+{
+	req.key = key;
 	req.size = object->size;
 	req.if_match = object->etag;
-	return call(probe, &req);
+	return call_once(probe, &req, NULL, err);
 }
 
-/* Return: 0 if proved; -ENODATA if this object could not settle it; else the failure. */
-static int prove_get_with(struct probe *probe, const char *key, const struct store_object *object)
+static int read_by_http(struct probe *probe, const char *key, const struct store_object *object,
+			char *out, struct err *err)
 {
-	const char *expected = window_addr(probe, WINDOW_BY_HTTP);
-	char *got = window_addr(probe, WINDOW_BY_TOKEN);
+	struct store_req req = { .op = STORE_GET,
+				 .data = { .addr = out, .len = MIN(object->size, PROBE_SIZE) } };
+
+	return read_start(probe, req, key, object, err);
+}
+
+static int prove_get_with(struct probe *probe, const char *key, const struct store_object *object,
+			  struct err *err)
+{
 	size_t len = MIN(object->size, PROBE_SIZE);
+	char expected[PROBE_SIZE], opposite[PROBE_SIZE];
+	struct store_req req;
 	int ret;
 
-	if (read_start(probe, key, object, WINDOW_BY_HTTP))
-		return -ENODATA;
+	if (read_by_http(probe, key, object, expected, err))
+		return PROBE_UNTRIED;
 	for (size_t i = 0; i < len; i++)
-		got[i] = ~expected[i];
-	ret = read_start(probe, key, object, WINDOW_BY_TOKEN);
+		opposite[i] = ~expected[i];
+	req = token_request(probe, STORE_GET, opposite, len);
+	ret = read_start(probe, req, key, object, err);
 	if (ret == -ENOENT || ret == -ESTALE)
-		return -ENODATA;
-	if (!ret && memcmp(got, expected, len) != 0)
-		return err_set(probe->err, -EIO, "a token GET brought the wrong bytes");
+		return PROBE_UNTRIED;
+	if (!ret && memcmp(req.data.addr, expected, len) != 0)
+		return err_set(err, -EIO, "a token GET brought the wrong bytes");
 	return ret;
 }
 
-static int write_scratch(struct probe *probe, enum store_route route, struct store_object *out)
-{
-	struct store_req req = transfer(probe, STORE_PUT, probe->scratch, WINDOW_PATTERN, route);
-	int ret;
-
-	random_bytes(req.data.addr, req.data.len);
-	ret = call(probe, &req);
-	probe->wrote_scratch |= ret != -EACCES;
-	*out = req.reply.object;
-	out->size = req.data.len;
-	return ret;
-}
-
-static int prove_get(struct probe *probe)
+static int prove_get_with_sample(struct probe *probe, struct err *err)
 {
 	struct store_req list = {
 		.op = STORE_LIST, .key = "", .recursive = true, .max_keys = SAMPLE_KEYS
 	};
 	const struct store_page *page = &list.reply.page;
-	struct store_object scratch;
-	int ret = -ENODATA;
+	int ret = PROBE_UNTRIED, tries = call(probe, &list, err) ? 0 : SAMPLES;
 
-	if (call(probe, &list) == 0)
-		for (size_t i = 0; i < page->count && ret == -ENODATA; i++)
-			if (page->entries[i].object.size)
-				ret = prove_get_with(probe, page->entries[i].name,
-						     &page->entries[i].object);
+	for (size_t i = 0; tries && i < page->count && ret == PROBE_UNTRIED; i++) {
+		const struct store_entry *entry = &page->entries[i];
+
+		if (entry->object.size && !skip_prefix(entry->name, SCRATCH_PREFIX)) {
+			ret = prove_get_with(probe, entry->name, &entry->object, err);
+			tries--;
+		}
+	}
 	store_req_fini(&list);
-	if (ret != -ENODATA)
-		return ret;
-	if (probe->read_only)
-		return err_set(probe->err, ret, "a read-only mount needs an object to probe with");
-	if (write_scratch(probe, STORE_ROUTE_HTTP, &scratch))
-		return err_wrap(probe->err, ret,
-				"found no object to probe with, and cannot write one");
-	return prove_get_with(probe, probe->scratch, &scratch);
-}
-
-static int prove_put(struct probe *probe)
-{
-	struct store_object object;
-	int ret = write_scratch(probe, STORE_ROUTE_PROBE, &object);
-
-	if (!ret)
-		ret = read_start(probe, probe->scratch, &object, WINDOW_BY_HTTP);
-	if (!ret && memcmp(window_addr(probe, WINDOW_BY_HTTP), window_addr(probe, WINDOW_PATTERN),
-			   PROBE_SIZE) != 0)
-		return err_set(probe->err, -EIO, "a token PUT stored the wrong bytes");
 	return ret;
 }
 
-static int prove_part(struct probe *probe)
+static int may_write(struct probe *probe, int (*ask)(struct scratch *scratch, struct err *err),
+		     struct err *err)
 {
-	struct store_req start = { .op = STORE_UPLOAD_START, .key = probe->scratch };
-	struct store_req part = transfer(probe, STORE_UPLOAD_PART, probe->scratch, WINDOW_PATTERN,
-					 STORE_ROUTE_PROBE);
-	struct store_req abort = { .op = STORE_UPLOAD_ABORT, .key = probe->scratch };
-	int ret = call(probe, &start);
+	if (probe->read_only)
+		return err_set(err, PROBE_UNTRIED, "the mount is read-only");
+	return ask(&probe->scratch, err) ? PROBE_UNTRIED : 0;
+}
 
-	if (!ret) {
-		part.upload_id = abort.upload_id = start.reply.upload_id;
-		ret = call(probe, &part);
-		if (call(probe, &abort))
-			store_report(&abort);
+int probe_get(struct probe *probe, struct err *err)
+{
+	char bytes[PROBE_SIZE];
+	struct store_req put = { .op = STORE_PUT, .data = { .addr = bytes, .len = PROBE_SIZE } };
+	struct store_object object;
+	int ret = prove_get_with_sample(probe, err);
+
+	if (ret != PROBE_UNTRIED)
+		return ret;
+	random_bytes(bytes, sizeof(bytes));
+	if (may_write(probe, scratch_may_write, err) || call_once(probe, &put, &object, err))
+		return err_wrap(err, ret, "found no object to probe with, and cannot write one");
+	return prove_get_with(probe, NULL, &object, err);
+}
+
+static int expect_stored(struct probe *probe, const struct store_object *object,
+			 const char *expected, struct err *err)
+{
+	char stored[PROBE_SIZE];
+
+	if (read_by_http(probe, NULL, object, stored, err))
+		return err_wrap(err, -EIO, "cannot read back what a token stored");
+	if (memcmp(stored, expected, PROBE_SIZE) != 0)
+		return err_set(err, -EIO, "a token upload stored the wrong bytes");
+	return 0;
+}
+
+int probe_put(struct probe *probe, struct err *err)
+{
+	struct store_object object;
+	char bytes[PROBE_SIZE];
+	struct store_req put;
+	int ret = may_write(probe, scratch_may_write, err);
+
+	if (ret)
+		return ret;
+	random_bytes(bytes, sizeof(bytes));
+	put = token_request(probe, STORE_PUT, bytes, sizeof(bytes));
+	ret = call_once(probe, &put, &object, err);
+	return ret ? ret : expect_stored(probe, &object, bytes, err);
+}
+
+/* Where the object could not be deleted, the upload is not completed, and its receipt must do. */
+static int prove_part_of(struct probe *probe, const char *upload_id, enum store_route route,
+			 bool *completed, struct err *err)
+{
+	struct store_req part, finish = { .op = STORE_UPLOAD_FINISH,
+					  .upload_id = upload_id,
+					  .parts = &part.reply.part,
+					  .part_count = 1 };
+	struct store_object object;
+	char bytes[PROBE_SIZE];
+	int ret;
+
+	random_bytes(bytes, sizeof(bytes));
+	part = token_request(probe, STORE_UPLOAD_PART, bytes, sizeof(bytes));
+	part.route = route;
+	part.upload_id = upload_id;
+	ret = call(probe, &part, err);
+	if (!ret && scratch_may_write(&probe->scratch, err) == 0) {
+		ret = call_once(probe, &finish, &object, err);
+		*completed = !ret;
 	}
+	store_req_fini(&part);
+	return *completed ? expect_stored(probe, &object, bytes, err) : ret;
+}
+
+static int try_upload(struct probe *probe, enum store_route route, struct err *err)
+{
+	struct store_req start = { .op = STORE_UPLOAD_START }, abort = { .op = STORE_UPLOAD_ABORT };
+	bool completed = false;
+	int ret = may_write(probe, scratch_may_upload, err);
+
+	if (!ret)
+		ret = call(probe, &start, err);
+	if (!ret)
+		ret = prove_part_of(probe, start.reply.upload_id, route, &completed, err);
+	abort.upload_id = start.reply.upload_id;
+	if (abort.upload_id && !completed && scratch_call(&probe->scratch, &abort) != -ENOENT)
+		store_report(&abort);
+	store_req_fini(&abort);
 	store_req_fini(&start);
 	return ret;
 }
 
-static void prove_write(struct probe *probe, enum store_op op, int (*prove)(struct probe *probe))
+int probe_part(struct probe *probe, struct err *err)
 {
-	probe->s3->tokens.proved[op] = prove(probe) == 0;
-	if (!probe->s3->tokens.proved[op])
-		log_info("%s goes by HTTP: %s", store_op_name(op), probe->err->msg);
+	return try_upload(probe, STORE_ROUTE_PROBE, err);
 }
 
-static void remove_scratch(struct probe *probe)
+bool probe_takes_checksum(struct probe *probe)
 {
-	struct store_req req = { .op = STORE_DELETE,
-				 .key = probe->scratch,
-				 .timeout = PROBE_TIMEOUT };
+	struct err err;
 
-	if (probe->wrote_scratch && store_call(&probe->s3->store, &req) &&
-	    req.reply.result != -ENOENT)
-		store_report(&req);
-}
-
-static int prove_fabric(struct s3 *s3, bool read_only, struct err *err)
-{
-	struct probe probe = {
-		.s3 = s3, .read_only = read_only, .scratch = SCRATCH_PREFIX, .err = err
-	};
-	struct fabric *fabric = s3->tokens.fabric;
-	uint8_t id[SCRATCH_ID_SIZE];
-	int ret = fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe.block, err);
-
-	if (ret)
-		return ret;
-	random_bytes(id, sizeof(id));
-	hex_encode(id, sizeof(id), probe.scratch + strlen(SCRATCH_PREFIX));
-	ret = prove_get(&probe);
-	s3->tokens.proved[STORE_GET] = !ret;
-	if (!ret && !read_only) {
-		prove_write(&probe, STORE_UPLOAD_PART, prove_part);
-		prove_write(&probe, STORE_PUT, prove_put);
-	}
-	fabric->ops->withdraw(probe.block);
-	remove_scratch(&probe);
-	return ret;
-}
-
-static int try_fabric(struct s3 *s3, const struct fabric_ops *ops,
-		      const struct s3_rdma_config *config, struct err *err)
-{
-	struct fabric_config fabric_config = {
-		.local = s3->local,
-		.peer = s3->peer,
-		.rdma_addr = config->rdma_addr,
-		.fast_only = !config->fabric,
-	};
-	int ret = ops->open(&fabric_config, &s3->tokens.fabric, err);
-
-	if (!ret)
-		ret = prove_fabric(s3, config->read_only, err);
-	if (ret)
-		s3_drop_fabric(s3, err->msg);
-	return ret;
-}
-
-int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err)
-{
-	struct strbuf reasons = { 0 };
-	int ret = 0;
-
-	if (config->fabric) {
-		ret = try_fabric(s3, config->fabric, config, err);
-		if (ret)
-			err_prefix(err, "cannot use rdma=%s", config->fabric->name);
-	} else {
-		const struct fabric_ops *const *ops = fabric_table;
-
-		for (; *ops && try_fabric(s3, *ops, config, err); ops++)
-			strbuf_printf(&reasons, "%s%s: %s", reasons.len ? "; " : "", (*ops)->name,
-				      err->msg);
-		if (!*ops)
-			s3_drop_fabric(s3, strbuf_str(&reasons));
-	}
-	strbuf_free(&reasons);
-	/* The payload counters are for users' data. */
-	s3->rdma_get_bytes = s3->rdma_put_bytes = s3->http_get_bytes = s3->http_put_bytes = 0;
-	return ret;
+	return try_upload(probe, STORE_ROUTE_HTTP, &err) == 0;
 }

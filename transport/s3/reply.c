@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/parse.h"
 #include "client.h"
 #include "transport/xml.h"
@@ -45,21 +44,31 @@ static int read_etag(struct s3_call *call, char out[STORE_ETAG_SIZE])
 	return s3_copy_etag(header(call, "etag"), out) ? garbled(call, "has no usable ETag") : 0;
 }
 
+static bool is_for_our_range(const struct s3_call *call)
+{
+	const struct store_req *req = call->req;
+	const char *given = header(call, "content-range");
+	char range[80];
+
+	if (!*given)
+		return req->data.len == req->size || call->moved_range;
+	snprintf(range, sizeof(range), "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, req->offset,
+		 req->offset + req->data.len - 1, req->size);
+	return strcmp(given, range) == 0;
+}
+
 static int read_get(struct s3_call *call)
 {
 	struct store_req *req = call->req;
-	char range[80];
 	int ret = read_etag(call, req->reply.object.etag);
 
 	if (ret)
 		return ret;
 	if (req->if_match && strcmp(req->reply.object.etag, req->if_match) != 0)
 		return err_set(&req->reply.err, -ESTALE, "the object has been replaced");
-	snprintf(range, sizeof(range), "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, req->offset,
-		 req->offset + req->data.len - 1, req->size);
-	if (!s3_gets_whole(req) && strcmp(header(call, "content-range"), range) != 0)
+	if (!is_for_our_range(call))
 		return garbled(call, "is for another range");
-	if (call->http.reply.sunk != (call->moved_by_token ? 0 : req->data.len))
+	if (!call->moved_by_token && call->http.reply.sunk != req->data.len)
 		return garbled(call, "has the wrong length");
 	return 0;
 }
@@ -183,7 +192,7 @@ enum checksum_kind s3_reply_checksum(const struct s3_call *call)
 	static const enum checksum_kind fast[] = { CHECKSUM_CRC32C, CHECKSUM_CRC32,
 						   CHECKSUM_CRC64NVME };
 
-	if (!s3_gets_whole(call->req) || call->s3->config.checksum == CHECKSUM_NONE ||
+	if (!s3_gets_whole(call) || s3_checksum(call->s3) == CHECKSUM_NONE ||
 	    strcmp(header(call, "x-amz-checksum-type"), "COMPOSITE") == 0)
 		return CHECKSUM_NONE;
 	for (size_t i = 0; i < ARRAY_SIZE(fast); i++) {

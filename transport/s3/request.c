@@ -45,7 +45,7 @@ static void add_metadata(struct s3_call *call)
 static void add_data(struct s3_call *call)
 {
 	if (*call->checksum)
-		fields_add(&call->headers, checksum_info(call->s3->config.checksum)->header,
+		fields_add(&call->headers, checksum_info(s3_checksum(call->s3))->header,
 			   call->checksum);
 	if (!call->with_token) {
 		call->http.body = call->req->data.addr;
@@ -59,10 +59,10 @@ static void build_get(struct draft *draft)
 	const struct store_req *req = call->req;
 
 	add_conditions(call);
-	if (!s3_gets_whole(req))
+	if (!s3_gets_whole(call))
 		fields_addf(&call->headers, "range", "bytes=%" PRIu64 "-%" PRIu64, req->offset,
 			    req->offset + req->data.len - 1);
-	else if (call->s3->config.checksum != CHECKSUM_NONE)
+	else if (s3_checksum(call->s3) != CHECKSUM_NONE)
 		fields_add(&call->headers, "x-amz-checksum-mode", "ENABLED");
 	/* Even with a token, which the server is free to decline. */
 	call->http.sink = req->data.addr;
@@ -94,14 +94,14 @@ static void build_put(struct draft *draft)
 static void build_upload_start(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	enum checksum_kind kind = call->s3->config.checksum;
+	enum checksum_kind kind = s3_checksum(call->s3);
 
 	fields_add(&draft->query, "uploads", "");
 	add_metadata(call);
 	if (kind != CHECKSUM_NONE)
 		fields_add(&call->headers, "x-amz-checksum-algorithm", checksum_info(kind)->name);
-	if (kind ==
-	    CHECKSUM_CRC64NVME) /* the only type that it has, but some stores want it said */
+	/* It is the only type that this one has, but some stores want it said. */
+	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
 }
 
@@ -114,7 +114,7 @@ static void build_upload_part(struct draft *draft)
 static void build_upload_finish(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	enum checksum_kind kind = call->s3->config.checksum;
+	enum checksum_kind kind = s3_checksum(call->s3);
 	struct strbuf *xml = &call->xml;
 
 	add_conditions(call);
@@ -158,16 +158,11 @@ static const struct {
 static void add_token(struct s3_call *call)
 {
 	const struct fabric_window *window = &call->req->data;
-	const struct fabric_ops *ops = window->block->fabric->ops;
 	struct strbuf token = { 0 };
-	int ret;
 
-	ret = ops->token(window, &token);
-	call->with_token = !ret;
-	if (!ret)
-		fields_add(&call->headers, ops->token_header, token.data);
-	else if (ret == -ENODEV)
-		s3_tokens_give_up(&call->s3->tokens, "the fabric has shut itself off");
+	call->with_token = window->block->fabric->ops->token(window, &token) == 0;
+	if (call->with_token)
+		fields_add(&call->headers, call->s3->tokens.proof.header, token.data);
 	strbuf_free(&token);
 }
 
@@ -185,6 +180,8 @@ static void set_target(struct draft *draft)
 	}
 	if (call->req->upload_id)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
+	if (call->req->version)
+		fields_add(&draft->query, "versionId", call->req->version);
 	strbuf_printf(&call->url, "%s%s%s", call->s3->origin, strbuf_str(&draft->path),
 		      draft->query.count ? "?" : "");
 	sigv4_query(&call->url, &draft->query);

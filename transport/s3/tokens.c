@@ -1,147 +1,142 @@
-/* Which requests get a token, and what the server's answer to one is worth. */
+#include "tokens.h"
+
+#include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "client.h"
 
-enum {
-	FAILURES_BEFORE_REST = 3,
-	REST_SECONDS = 30
-};
+const enum store_op s3_token_ops[] = { STORE_GET, STORE_PUT, STORE_UPLOAD_PART, STORE_OPS };
 
-void s3_tokens_init(struct s3_tokens *tokens)
+void s3_tokens_init(struct s3_tokens *tokens, enum checksum_kind checksum)
 {
-	*tokens = (struct s3_tokens){ .fabric = fabric_http() };
+	*tokens = (struct s3_tokens){ .proof = { .fabric = fabric_http(), .checksum = checksum },
+				      .off = true };
 	pthread_mutex_init(&tokens->lock, NULL);
-	err_format(&tokens->reason, "RDMA is switched off");
+	err_format(&tokens->cause, "RDMA is switched off");
 }
 
 void s3_tokens_fini(struct s3_tokens *tokens)
 {
-	tokens->fabric->ops->close(tokens->fabric);
+	tokens->proof.fabric->ops->close(tokens->proof.fabric);
 	pthread_mutex_destroy(&tokens->lock);
 }
 
-struct fabric *s3_fabric(struct s3 *s3)
+void s3_tokens_adopt(struct s3_tokens *tokens, const struct s3_proof *proof)
 {
-	return s3->tokens.fabric;
+	tokens->proof = *proof;
+	tokens->off = !proof->header;
 }
 
-void s3_drop_fabric(struct s3 *s3, const char *reason)
+static bool is_open_locked(const struct s3_tokens *tokens)
 {
-	s3_tokens_fini(&s3->tokens);
-	s3_tokens_init(&s3->tokens);
-	err_format(&s3->tokens.reason, "%s", reason);
+	return !tokens->off && !tokens->proof.fabric->outage;
 }
 
-static bool allowed_locked(const struct s3_tokens *tokens, enum store_op op)
-{
-	return tokens->proved[op] && tokens->rest_until <= clock_now();
-}
-
-bool s3_tokens_usable(struct s3_tokens *tokens, const struct store_req *req)
+bool s3_tokens_admit(struct s3_tokens *tokens, const struct store_req *req)
 {
 	const struct fabric_block *block = req->data.block;
 
-	if (!req->data.len || !block || block->fabric != tokens->fabric ||
-	    !block->fabric->ops->token_header)
+	if (!req->data.len || req->data.len > STORE_TOKEN_MAX || !block ||
+	    block->fabric != tokens->proof.fabric)
 		return false;
+	if (req->route == STORE_ROUTE_PROBE)
+		return true;
 
 	LOCK_GUARD(&tokens->lock);
-	return req->route == STORE_ROUTE_PROBE || allowed_locked(tokens, req->op);
+	return is_open_locked(tokens) && tokens->proof.proved[req->op] &&
+	       health_admit(&tokens->health[req->op], req->data.len, clock_now());
+}
+
+static size_t limit_locked(const struct s3_tokens *tokens, enum store_op op, int64_t now)
+{
+	if (!is_open_locked(tokens) || !tokens->proof.proved[op])
+		return 0;
+	return MIN(health_limit(&tokens->health[op], now), STORE_TOKEN_MAX);
+}
+
+size_t s3_tokens_limit(struct s3_tokens *tokens, enum store_op op)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	return limit_locked(tokens, op, clock_now());
+}
+
+/* Say what of @op goes by HTTP, and why. Return: whether any of it does. */
+static bool explain_locked(const struct s3_tokens *tokens, enum store_op op, struct err *out)
+{
+	const struct health *health = &tokens->health[op];
+	const char *name = store_op_name(op), *failure = tokens->last_failure[op].msg;
+
+	if (!tokens->proof.proved[op])
+		err_format(out, "%s goes by HTTP: %s", name, tokens->proof.why_not[op].msg);
+	else if (health->resting && health->limit)
+		err_format(out, "%s goes by HTTP above %" PRIu64 " KiB: %s", name,
+			   health->limit / KIB, failure);
+	else if (health->resting)
+		err_format(out, "%s goes by HTTP for now, as %s tokens keep failing: %s", name,
+			   tokens->proof.fabric->ops->name, failure);
+	else
+		return false;
+	return true;
 }
 
 void s3_tokens_status(struct s3_tokens *tokens, struct s3_status *out)
 {
+	const char *name = tokens->proof.fabric->ops->name, *outage = tokens->proof.fabric->outage;
 	LOCK_GUARD(&tokens->lock);
 
-	if (allowed_locked(tokens, STORE_GET)) {
-		out->transport = tokens->fabric->ops->name;
-	} else {
-		out->transport = fabric_http()->ops->name;
-		out->reason = tokens->reason;
+	out->transport = tokens->off || outage || tokens->idle ? fabric_http()->ops->name : name;
+	if (tokens->off) {
+		out->reason = tokens->cause;
+		return;
+	}
+	if (outage) {
+		err_format(&out->reason, "%s: %s", name, outage);
+		return;
+	}
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		struct err so_far = out->reason, more;
+
+		out->token_limits[*op] = limit_locked(tokens, *op, 0); /* as between trials */
+		if (explain_locked(tokens, *op, &more))
+			err_format(&out->reason, "%s%s%s", so_far.msg, *so_far.msg ? "; " : "",
+				   more.msg);
 	}
 }
 
-static void note_success(struct s3_tokens *tokens)
+void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req)
 {
 	LOCK_GUARD(&tokens->lock);
 
-	tokens->failures = 0;
+	tokens->idle = false;
+	if (health_succeed(&tokens->health[req->op], req->data.len))
+		log_info("%s goes by %s again", store_op_name(req->op),
+			 tokens->proof.fabric->ops->name);
+}
+
+void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool refused)
+{
+	struct health *health = &tokens->health[req->op];
+	LOCK_GUARD(&tokens->lock);
+	struct err text;
+
+	/* Where the cause is known already, the stragglers add nothing. */
+	if (!is_open_locked(tokens) || !health_fail(health, req->data.len, refused, clock_now()))
+		return;
+	tokens->idle |= !health->limit;
+	tokens->last_failure[req->op] = req->reply.err;
+	explain_locked(tokens, req->op, &text);
+	log_warn("%s", text.msg);
 }
 
 void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
 {
 	LOCK_GUARD(&tokens->lock);
 
-	if (tokens->rest_until != FOREVER) {
-		tokens->rest_until = FOREVER;
-		err_format(&tokens->reason, "%s", why);
+	if (!tokens->off) {
+		tokens->off = true;
+		err_format(&tokens->cause, "%s", why);
 		log_warn("using HTTP from now on: %s", why);
 	}
-}
-
-/* @for_good: the server took a token PUT for something else, so its proofs are worthless. */
-static void note_failure(struct s3_call *call, bool for_good)
-{
-	struct s3_tokens *tokens = &call->s3->tokens;
-	const char *why = call->req->reply.err.msg;
-
-	if (call->req->route == STORE_ROUTE_PROBE || call->http.reply.error == -ECANCELED)
-		return;
-	call->s3->token_failures++;
-	if (for_good)
-		s3_tokens_give_up(tokens, why);
-
-	LOCK_GUARD(&tokens->lock);
-	if (tokens->rest_until <= clock_now() && ++tokens->failures >= FAILURES_BEFORE_REST) {
-		tokens->rest_until = clock_now() + REST_SECONDS * SEC;
-		err_format(&tokens->reason, "%s tokens keep failing: %s", tokens->fabric->ops->name,
-			   why);
-		log_warn("using HTTP for %d s: %s", REST_SECONDS, tokens->reason.msg);
-	}
-}
-
-static bool judge_success(struct s3_call *call)
-{
-	struct store_req *req = call->req;
-	struct token_reply reply;
-	int ret = call->s3->tokens.fabric->ops->reply(&call->http.reply.headers, &reply);
-	bool ignored = ret == -ENOENT, declined = !ret && reply.status == 501;
-
-	if (!ret && (reply.status == 200 || reply.status == 204 || reply.status == 206) &&
-	    reply.bytes == req->data.len) {
-		call->moved_by_token = true;
-		note_success(&call->s3->tokens);
-		return false;
-	}
-	err_format(&req->reply.err, "the server %s the token of a %s",
-		   ignored    ? "ignored"
-		   : declined ? "declined"
-			      : "botched",
-		   store_op_name(req->op));
-	note_failure(call, s3_sends_data(req) && !declined);
-	if (req->op == STORE_GET && (ignored || declined) && call->http.reply.sunk == req->data.len)
-		return req->route == STORE_ROUTE_PROBE; /* the data came in the body */
-	req->reply.exposed |= !declined;
-	return true;
-}
-
-bool s3_tokens_judge(struct s3_call *call)
-{
-	const struct http_reply *http = &call->http.reply;
-	bool refused = !http->error && (http->status == 400 || http->status == 501);
-
-	if (http_succeeded(http))
-		return judge_success(call);
-	if (!http->sent || (!http->error && http->status < 500 && !refused))
-		return false; /* it would have gone the same way without a token */
-
-	/* A 5xx may come from a proxy, while the server behind it is still at work. */
-	s3_read_error(call);
-	call->req->reply.exposed |= !refused;
-	note_failure(call, false);
-	return true;
 }

@@ -1,0 +1,42 @@
+/* block.h: the inside of the pool, for pool.c, which hands extents out, and for fence.c. */
+#pragma once
+
+#include "buddy.h"
+#include "pool.h"
+
+#define BUF_MOVING (1u << 31) /* in a buf's pins */
+
+struct pool_block {
+	struct pool *pool;
+	size_t len;
+	struct fabric_block *memory; /* only the fencer changes it */
+	struct buddy buddy;
+	struct buf *live;
+	struct buf *dead;	  /* quarantined, and wanted by nobody */
+	size_t used, quarantined; /* the bytes in those two lists */
+	unsigned loans;		  /* windows that a token may name */
+	bool tainted;		  /* a late transfer may reach @memory, so there are no new loans */
+};
+
+struct pool {
+	struct fabric *fabric;
+	struct event *freed;
+	size_t entitled; /* the blocks before this one are to be the fabric's */
+
+	pthread_t fencer;
+	struct event fence_due;
+	atomic_bool has_fencer, closing;
+	atomic_bool evacuating;	   /* the fencer wants to hear of pins that go */
+	pthread_mutex_t move_lock; /* held while an extent is BUF_MOVING */
+
+	pthread_mutex_t lock; /* guards the rest, and all in the blocks that changes */
+	uint64_t fences;
+	size_t count;
+	struct pool_block blocks[];
+};
+
+/* Free an extent that is in no list, and make its room available. */
+void buf_recycle_locked(struct buf *buf);
+
+/* fence.c: the fencer's thread. It ends once @closing is set and @fence_due signalled. */
+void *pool_run_fencer(void *pool);

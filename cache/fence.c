@@ -1,0 +1,189 @@
+/*
+ * Fencing: shutting late transfers out of a block, so that its quarantined extents can be reused.
+ *
+ * Where the fabric can give a block a new key, the bytes stay put. That waits until the block's
+ * other transfers have ended, which the loss of the old key would fail.
+ *
+ * Otherwise fresh memory takes the block's place at once, and each extent moves to the same offset
+ * in it when it is not pinned. Blocks take turns, so there is at most one too many.
+ */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "block.h"
+
+#define RETRY_PAUSE (5 * SEC)
+
+/* From here on the block's memory is @memory, which no old token can reach. */
+static void lift_quarantine(struct pool_block *block, struct fabric_block *memory)
+{
+	LOCK_GUARD(&block->pool->lock);
+	struct buf *buf, *following;
+
+	DL_FOREACH_SAFE(block->dead, buf, following)
+		buf_recycle_locked(buf);
+	DL_FOREACH(block->live, buf)
+		buf->quarantined = false;
+	block->dead = NULL;
+	block->quarantined = 0;
+	block->memory = memory;
+	block->tainted = false;
+	event_signal(block->pool->freed);
+}
+
+static bool hold_unless_dying(struct buf *buf)
+{
+	unsigned refs = buf->refs;
+
+	while (refs && !atomic_compare_exchange_weak(&buf->refs, &refs, refs + 1))
+		;
+	return refs;
+}
+
+/*
+ * Return: a reference to an extent in @old that seems free to move, or NULL; and then in
+ * *@pinned whether any is left. Those that have moved go to the end of the list.
+ */
+static struct buf *next_to_move(struct pool_block *block, const struct fabric_block *old,
+				bool *pinned)
+{
+	LOCK_GUARD(&block->pool->lock);
+	struct buf *buf;
+
+	*pinned = false;
+	DL_FOREACH(block->live, buf) {
+		if (buf->memory != old)
+			break;
+		if (!buf->pins && hold_unless_dying(buf))
+			return buf;
+		*pinned = true;
+	}
+	return NULL;
+}
+
+static void note_moved(struct buf *buf)
+{
+	struct pool_block *block = buf->block;
+	LOCK_GUARD(&block->pool->lock);
+
+	buf->memory = block->memory;
+	buf->data = block->memory->base + buf->offset;
+	DL_DELETE(block->live, buf);
+	DL_APPEND(block->live, buf);
+}
+
+static void move_unless_pinned(struct buf *buf)
+{
+	LOCK_GUARD(&buf->block->pool->move_lock);
+	unsigned none = 0;
+
+	if (!atomic_compare_exchange_strong(&buf->pins, &none, BUF_MOVING))
+		return;
+	memcpy(buf->block->memory->base + buf->offset, buf->data, buf->len);
+	note_moved(buf);
+	buf->pins &= ~BUF_MOVING;
+}
+
+static void evacuate(struct pool_block *block, const struct fabric_block *old)
+{
+	struct pool *pool = block->pool;
+
+	pool->evacuating = true;
+	for (bool pinned = true; pinned;) {
+		uint64_t seen = event_count(&pool->fence_due);
+		struct buf *buf;
+
+		while ((buf = next_to_move(block, old, &pinned))) {
+			move_unless_pinned(buf);
+			buf_put(buf);
+		}
+		if (pinned)
+			event_wait(&pool->fence_due, seen, FOREVER);
+	}
+	pool->evacuating = false;
+}
+
+static int replace(struct pool_block *block, struct fabric *fabric, struct err *err)
+{
+	struct fabric_block *old = block->memory, *fresh;
+	int ret = fabric->ops->provide(fabric, block->len, &fresh, err);
+
+	if (ret)
+		return ret;
+	lift_quarantine(block, fresh);
+	evacuate(block, old);
+	old->fabric->ops->withdraw(old);
+	return 0;
+}
+
+static int rekey(struct pool_block *block, struct err *err)
+{
+	int ret = block->memory->fabric->ops->rekey(block->memory, err);
+
+	if (!ret)
+		lift_quarantine(block, block->memory);
+	return ret;
+}
+
+static bool is_due(struct pool_block *block)
+{
+	LOCK_GUARD(&block->pool->lock);
+
+	return block->tainted && !(block->memory->fabric->ops->rekey && block->loans);
+}
+
+static void count_fence(struct pool *pool)
+{
+	LOCK_GUARD(&pool->lock);
+
+	pool->fences++;
+}
+
+/* The lock limit may not cover the old and the new at once, so plain memory can stand between. */
+static int fence(struct pool_block *block, struct err *err)
+{
+	struct fabric *fabric = block->pool->fabric;
+	int ret = fabric->ops->rekey ? rekey(block, err) : replace(block, fabric, err);
+
+	if (ret)
+		ret = replace(block, fabric_http(), err);
+	if (!ret)
+		count_fence(block->pool);
+	return ret;
+}
+
+static int tend(struct pool_block *block, struct err *err)
+{
+	struct pool *pool = block->pool;
+	int ret = is_due(block) ? fence(block, err) : 0;
+
+	if (!ret && block->memory->fabric != pool->fabric)
+		ret = replace(block, pool->fabric, err);
+	return ret;
+}
+
+void *pool_run_fencer(void *arg)
+{
+	struct pool *pool = arg;
+	bool was_failing = false;
+
+	for (uint64_t seen; seen = event_count(&pool->fence_due), !pool->closing;) {
+		bool failing = false;
+		struct err err, cause;
+
+		for (size_t i = 0; i < pool->entitled; i++) {
+			if (tend(&pool->blocks[i], &err)) {
+				failing = true;
+				cause = err;
+			}
+		}
+		if (failing && !was_failing)
+			log_warn("part of the pool travels by HTTP for now: %s", cause.msg);
+		was_failing = failing;
+		event_wait(&pool->fence_due, seen, failing ? clock_now() + RETRY_PAUSE : FOREVER);
+	}
+	return NULL;
+}

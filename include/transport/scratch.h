@@ -1,0 +1,36 @@
+/*
+ * scratch.h: a key of our own to try things on, of which nothing is left afterwards: no object,
+ * and in a versioned bucket no version and no delete marker.
+ *
+ * Threading: one thread at a time. Everything waits for the store.
+ */
+#pragma once
+
+#include "transport/store.h"
+
+#define SCRATCH_PREFIX ".s3rdmafs-probe-"
+#define SCRATCH_ID_SIZE 12
+
+struct scratch {
+	struct store *store;
+	int64_t timeout; /* of each request */
+	char key[sizeof(SCRATCH_PREFIX) + 2 * SCRATCH_ID_SIZE];
+
+	/* Private. */
+	bool asked, written;
+	int refusal;
+	struct err why;
+	struct fields versions;
+};
+
+void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout);
+void scratch_fini(struct scratch *scratch); /* logs what it cannot remove */
+
+/* Return: 0 if an object may be written, because we could delete it again. */
+int scratch_may_write(struct scratch *scratch, struct err *err);
+
+/* The same for an upload that will not be completed. */
+int scratch_may_upload(struct scratch *scratch, struct err *err);
+
+/* store_call(), with the key and the time-out filled in. */
+int scratch_call(struct scratch *scratch, struct store_req *req);

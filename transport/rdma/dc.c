@@ -1,0 +1,286 @@
+/*
+ * The dc fabric: cuObject's dialect. One DC target serves all blocks and all servers, which need
+ * no connection to it. We post no work, and see no completion.
+ */
+#include <infiniband/mlx5dv.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "verbs.h"
+
+enum {
+	MIN_RNR_TIMER = 12,
+	HOP_LIMIT = 64
+};
+
+struct dc {
+	struct verbs verbs;
+	struct fabric_config config;
+	struct ibv_context *context;
+	struct ibv_srq *srq;
+
+	/* The watcher's own, once it runs. */
+	struct ibv_qp *target;
+	struct fabric_port port; /* as it was when the target was made */
+	bool target_failed;
+
+	pthread_mutex_t lock;	 /* a leaf; guards @address */
+	struct dc_token address; /* the fields of a token that name the target */
+};
+
+static int ready_target(struct ibv_qp *target, const struct fabric_port *port)
+{
+	struct ibv_qp_attr init = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = port->number,
+		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+	};
+	struct ibv_qp_attr rtr = {
+		.qp_state = IBV_QPS_RTR,
+		.path_mtu = port->mtu,
+		.min_rnr_timer = MIN_RNR_TIMER,
+		.ah_attr = { .is_global = 1,
+			     .port_num = port->number,
+			     .grh = { .sgid_index = port->gid_index, .hop_limit = HOP_LIMIT } },
+	};
+	int ret =
+		ibv_modify_qp(target, &init,
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+
+	if (!ret)
+		ret = ibv_modify_qp(target, &rtr,
+				    IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER | IBV_QP_AV |
+					    IBV_QP_PATH_MTU);
+	return -ret;
+}
+
+static int create_target(struct dc *dc, const struct fabric_port *port, struct ibv_qp **out,
+			 struct err *err)
+{
+	struct ibv_qp_init_attr_ex attr = {
+		.qp_type = IBV_QPT_DRIVER,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = dc->verbs.pd,
+		.srq = dc->srq,
+		.send_cq = dc->verbs.cq,
+		.recv_cq = dc->verbs.cq,
+	};
+	struct mlx5dv_qp_init_attr dc_attr = {
+		.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC,
+		.dc_init_attr = { .dc_type = MLX5DV_DCTYPE_DCT,
+				  .dct_access_key = dc->config.settings->dc_key },
+	};
+	struct ibv_qp *target = mlx5dv_create_qp(dc->context, &attr, &dc_attr);
+	int ret;
+
+	if (!target)
+		return err_sys(err, "%s cannot make a DC target", port->device);
+	ret = ready_target(target, port);
+	if (ret) {
+		ibv_destroy_qp(target);
+		return err_set(err, ret, "%s cannot start a DC target: %s", port->device,
+			       strerror(-ret));
+	}
+	*out = target;
+	return 0;
+}
+
+/* A target has its number only once it is ready. */
+static void publish(struct dc *dc)
+{
+	LOCK_GUARD(&dc->lock);
+
+	dc->address.lid = dc->port.lid;
+	dc->address.target = dc->target->qp_num;
+	memcpy(dc->address.gid, dc->port.gid, sizeof(dc->address.gid));
+}
+
+/*
+ * New tokens name the new target before the old one goes. A target has no error state that we could
+ * ask for: destroying it is what drains it.
+ */
+static int replace_target(struct dc *dc, const struct fabric_port *port, struct err *err)
+{
+	struct ibv_qp *old = dc->target;
+	int ret = create_target(dc, port, &dc->target, err);
+
+	if (ret)
+		return ret;
+	dc->port = *port;
+	dc->target_failed = false;
+	publish(dc);
+	if (old)
+		ibv_destroy_qp(old);
+	return 0;
+}
+
+static bool same_address(const struct fabric_port *a, const struct fabric_port *b)
+{
+	return a->gid_index == b->gid_index && a->lid == b->lid && a->mtu == b->mtu &&
+	       memcmp(a->gid, b->gid, sizeof(a->gid)) == 0;
+}
+
+/* Return: why there is no working target, or NULL. */
+static const char *mend(struct dc *dc)
+{
+	struct fabric_port port;
+	struct err err;
+
+	if (verbs_query_port(dc->context, dc->port.number, &dc->config, &port) ||
+	    port.gid_index < 0)
+		return "the port has lost its GID";
+	if (!dc->target_failed && same_address(&port, &dc->port))
+		return NULL;
+	if (replace_target(dc, &port, &err) == 0)
+		return NULL;
+	log_debug("dc: %s", err.msg);
+	return "cannot make a new DC target";
+}
+
+static bool serve_events(struct fabric_watcher *watcher)
+{
+	struct dc *dc = container_of(watcher, struct dc, verbs.watcher);
+	enum verbs_news news;
+	const char *outage;
+	struct ibv_qp *qp;
+
+	while ((news = verbs_next_event(&dc->verbs, &qp)))
+		dc->target_failed |= news == VERBS_QP_FAILED && qp == dc->target;
+	if (!verbs_port_is_up(&dc->verbs))
+		return false;
+	outage = mend(dc);
+	fabric_set_outage(&dc->verbs.fabric, outage);
+	return outage;
+}
+
+/* Return: how many of the tests in choose_port() @port passes, and then how good its GID is. */
+static unsigned rank(const struct fabric_port *port)
+{
+	if (!port->has_dc)
+		return 0;
+	return port->active ? 2 + port->gid_merit : 1;
+}
+
+static int choose_port(const struct fabric_config *config, struct fabric_port *out, struct err *err)
+{
+	const struct fabric_settings *settings = config->settings;
+	struct fabric_port *ports;
+	size_t count;
+	int ret = fabric_list_ports(config, &ports, &count, err);
+
+	if (ret)
+		return ret;
+	*out = ports[0];
+	for (size_t i = 1; i < count; i++)
+		if (rank(&ports[i]) > rank(out))
+			*out = ports[i];
+	free(ports);
+
+	if (!out->has_dc)
+		return err_set(err, -ENODEV, "%s has no DC transport, which takes a ConnectX NIC",
+			       out->device);
+	if (!out->active)
+		return err_set(err, -ENETDOWN, "port %u of %s is %s", out->number, out->device,
+			       out->state);
+	if (out->gid_index >= 0)
+		return 0;
+	if (settings->gid_index >= 0)
+		return err_set(err, -ENODEV, "port %u of %s has no GID at index %d", out->number,
+			       out->device, settings->gid_index);
+	return err_set(err, -ENODEV, "port %u of %s has no RoCE v2 GID %s", out->number,
+		       out->device,
+		       settings->addr.sa.sa_family ? "for rdma_addr" : "with a routable address");
+}
+
+static int start(struct dc *dc, const struct fabric_port *port, struct err *err)
+{
+	struct ibv_srq_init_attr srq_attr = { .attr = { .max_wr = 1, .max_sge = 1 } };
+	int ret = verbs_open_device(port->device, &dc->context, err);
+
+	if (!ret)
+		ret = verbs_init(&dc->verbs, dc->context, port->number, err);
+	if (ret)
+		return ret;
+	dc->srq = ibv_create_srq(dc->verbs.pd, &srq_attr);
+	if (!dc->srq)
+		return err_sys(err, "ibv_create_srq");
+	ret = replace_target(dc, port, err);
+	if (ret)
+		return ret;
+	dc->verbs.watcher = (struct fabric_watcher){ .fds = { dc->context->async_fd, -1 },
+						     .serve = serve_events };
+	return fabric_watcher_start(&dc->verbs.watcher, "dc-events", err);
+}
+
+static void release(struct dc *dc)
+{
+	if (dc->target)
+		ibv_destroy_qp(dc->target);
+	if (dc->srq)
+		ibv_destroy_srq(dc->srq);
+	verbs_fini(&dc->verbs);
+	if (dc->context)
+		ibv_close_device(dc->context);
+	pthread_mutex_destroy(&dc->lock);
+	free(dc);
+}
+
+static int dc_open(const struct fabric_config *config, struct fabric **out, struct err *err)
+{
+	struct fabric_port port;
+	struct dc *dc;
+	int ret = choose_port(config, &port, err);
+
+	if (ret)
+		return ret;
+	dc = calloc(1, sizeof(*dc));
+	if (!dc)
+		return err_nomem(err);
+	dc->verbs.fabric.ops = &dc_fabric_ops;
+	dc->config = *config;
+	pthread_mutex_init(&dc->lock, NULL);
+	ret = start(dc, &port, err);
+	if (ret) {
+		release(dc);
+		return ret;
+	}
+	*out = &dc->verbs.fabric;
+	return 0;
+}
+
+static void dc_close(struct fabric *fabric)
+{
+	struct dc *dc = container_of(fabric, struct dc, verbs.fabric);
+
+	fabric_watcher_stop(&dc->verbs.watcher);
+	release(dc);
+}
+
+static int dc_make_token(const struct fabric_window *window, struct strbuf *out)
+{
+	struct dc *dc = container_of(window->block->fabric, struct dc, verbs.fabric);
+	LOCK_GUARD(&dc->lock);
+	struct dc_token token = dc->address;
+
+	token.addr = verbs_address(window);
+	token.len = window->len;
+	token.rkey = verbs_key(window);
+	dc_token_format(out, &token);
+	return strbuf_error(out);
+}
+
+const struct fabric_ops dc_fabric_ops = {
+	.name = "dc",
+	.token_header = DC_TOKEN_HEADER,
+	.checksum = CHECKSUM_CRC64NVME,
+	.header_varies = true,
+	.open = dc_open,
+	.close = dc_close,
+	.provide = verbs_provide,
+	.withdraw = verbs_withdraw,
+	.rekey = verbs_rekey,
+	.token = dc_make_token,
+	.reply = dc_reply_parse,
+};

@@ -1,0 +1,82 @@
+#include "transport/scratch.h"
+
+#include <string.h>
+
+#include "base/log.h"
+
+void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout)
+{
+	uint8_t id[SCRATCH_ID_SIZE];
+
+	*scratch = (struct scratch){ .store = store, .timeout = timeout, .key = SCRATCH_PREFIX };
+	random_bytes(id, sizeof(id));
+	hex_encode(id, sizeof(id), scratch->key + strlen(SCRATCH_PREFIX));
+}
+
+int scratch_call(struct scratch *scratch, struct store_req *req)
+{
+	req->key = scratch->key;
+	req->timeout = scratch->timeout;
+	store_call(scratch->store, req);
+	if (req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH)
+		scratch->written |= req->reply.result != -EACCES;
+	if (req->reply.version && !req->version)
+		fields_add(&scratch->versions, "", req->reply.version);
+	return req->reply.result;
+}
+
+/* With a NULL @version, the key as such. */
+static int delete_one(struct scratch *scratch, const char *version, struct err *err)
+{
+	struct store_req req = { .op = STORE_DELETE, .version = version };
+	int ret = scratch_call(scratch, &req);
+
+	*err = req.reply.err;
+	store_req_fini(&req);
+	return ret == -ENOENT ? 0 : ret;
+}
+
+static int delete_all(struct scratch *scratch, struct err *err)
+{
+	int ret = delete_one(scratch, NULL, err);
+
+	for (size_t i = 0; i < scratch->versions.count && !ret; i++)
+		ret = delete_one(scratch, scratch->versions.items[i].value, err);
+	fields_free(&scratch->versions);
+	return ret;
+}
+
+void scratch_fini(struct scratch *scratch)
+{
+	struct err err;
+
+	if (scratch->written && delete_all(scratch, &err))
+		log_warn("cannot remove the probe \"%s\": %s", scratch->key, err.msg);
+	fields_free(&scratch->versions);
+}
+
+int scratch_may_write(struct scratch *scratch, struct err *err)
+{
+	if (!scratch->asked && strlen(scratch->key) > scratch->store->key_max) {
+		scratch->refusal = err_set(&scratch->why, -ENAMETOOLONG,
+					   "the prefix leaves no room for a probe's name");
+	} else if (!scratch->asked) {
+		scratch->refusal = delete_all(scratch, &scratch->why);
+		err_prefix(&scratch->why, "a probe could not be deleted");
+	}
+	scratch->asked = true;
+	if (scratch->refusal)
+		*err = scratch->why;
+	return scratch->refusal;
+}
+
+int scratch_may_upload(struct scratch *scratch, struct err *err)
+{
+	struct store_req req = { .op = STORE_UPLOAD_ABORT, .upload_id = "none" };
+	int ret = scratch_may_write(scratch, err);
+
+	if (ret == -EACCES && scratch_call(scratch, &req) != -EACCES)
+		ret = 0;
+	store_req_fini(&req);
+	return ret;
+}
