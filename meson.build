@@ -43,5 +43,6 @@ subdir('fs')
 subdir('contrib/gateway')
 subdir('contrib/bench')
 subdir('tests/unit')
+subdir('tests/fake-mlx5')
 
 summary({'dc': have_dc, 'rc': have_rc, 'ucx': have_ucx}, section: 'Fabrics', bool_yn: true)
