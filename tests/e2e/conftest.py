@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import Gateway, Minio, Mount, Proxy, find_tool, guest, isolate
+from harness import FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate
 
 LEFT_OUT = pytest.StashKey[int]()
 
@@ -150,6 +150,37 @@ def bucket(request, new_bucket):
 def proxy(cleanup):
     """proxy(server): a Proxy in front of it. Mount with endpoint=that.endpoint."""
     return lambda server: cleanup.enter_context(contextlib.closing(Proxy(server)))
+
+
+@pytest.fixture
+def new_nic(tmp_path_factory, cleanup):
+    """new_nic(Port(...), ..., memlock=None): fake devices. Mount with env=that.env."""
+    def make(*ports, **arguments):
+        nic = FakeNic(tmp_path_factory.mktemp("nic"), *ports, **arguments)
+        cleanup.callback(nic.check)
+        return nic
+    return make
+
+
+@pytest.fixture
+def vendor(gateway, cleanup):
+    """vendor(personality, nic): a cuObject server for the gateway's buckets, at that.endpoint."""
+    return lambda personality, nic, **arguments: cleanup.enter_context(
+        contextlib.closing(Vendor(gateway, personality, nic, **arguments)))
+
+
+@pytest.fixture
+def dc_mount(gateway_bucket, new_nic, vendor, mount):
+    """dc_mount(personality, nic=None, ...): a Mount with rdma=dc, and the Vendor that it is on.
+
+    host and dc_key_of_server are the vendor's. The other arguments are those of mount.
+    """
+    def make(personality, nic=None, host="127.0.0.1", dc_key_of_server=None, env=(), **options):
+        nic = nic or new_nic()
+        server = vendor(personality, nic, host=host, dc_key=dc_key_of_server)
+        options = {"endpoint": server.endpoint, "rdma": "dc", "mem": "64M", **options}
+        return mount(gateway_bucket, env={**nic.env, **dict(env)}, **options), server
+    return make
 
 
 @pytest.fixture

@@ -5,11 +5,14 @@ from .daemon import Daemon, DaemonError, run, wait_until
 from .data import GiB, KiB, MiB, digest, random_file
 from .environment import ACCESS_KEY, REGION, REPO, SECRET_KEY, find_tool, isolate, program
 from .mount import FuseMount, Mount, is_mounted
+from .nic import FakeNic, Port, Token, WireError
 from .proxy import Proxy
 from .servers import Gateway, Minio, Server, free_port
+from .vendor import Vendor
 
 __all__ = [
-    "ACCESS_KEY", "Bucket", "Daemon", "DaemonError", "FuseMount", "Gateway", "GiB", "KiB", "MiB",
-    "Minio", "Mount", "Proxy", "REGION", "REPO", "SECRET_KEY", "Server", "digest", "find_tool",
-    "free_port", "is_mounted", "isolate", "program", "random_file", "run", "wait_until",
+    "ACCESS_KEY", "Bucket", "Daemon", "DaemonError", "FakeNic", "FuseMount", "Gateway", "GiB",
+    "KiB", "MiB", "Minio", "Mount", "Port", "Proxy", "REGION", "REPO", "SECRET_KEY", "Server",
+    "Token", "Vendor", "WireError", "digest", "find_tool", "free_port", "is_mounted", "isolate",
+    "program", "random_file", "run", "wait_until",
 ]

@@ -13,6 +13,8 @@ from urllib.parse import parse_qsl, unquote
 
 from .servers import Server, free_port
 
+TOKEN_HEADERS = ("rdma-token", "x-rdma-info")  # how their names end
+
 
 @dataclass
 class Response:
@@ -36,7 +38,7 @@ class Request:
 
     @property
     def has_token(self) -> bool:
-        return any(name.endswith("rdma-token") for name in self.headers)
+        return any(name.endswith(TOKEN_HEADERS) for name in self.headers)
 
 
 def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, str]) -> str:
@@ -147,7 +149,7 @@ class Rule:
 class Proxy:
     """Stands at `endpoint`, in front of a store that speaks plain HTTP."""
 
-    def __init__(self, store: Server) -> None:
+    def __init__(self, store: Server, host: str = "127.0.0.1") -> None:
         self.store = store
         self.requests: list[Request] = []
         self.closed = threading.Event()
@@ -155,9 +157,10 @@ class Proxy:
         self._lock = threading.Lock()
         self._down = False
         self._trouble: Exception | None = None
-        port = free_port()  # a port that was asked for by number is kept through an outage
-        self._listener = socket.create_server(("127.0.0.1", port))
-        self.endpoint = f"http://127.0.0.1:{port}"
+        port = free_port(host)  # a port that was asked for by number is kept through an outage
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._listener = socket.create_server((host, port), family=family)
+        self.endpoint = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def inject(self, fault: Fault, *ops: str, times: float = math.inf,
@@ -199,7 +202,11 @@ class Proxy:
                     rule.fired += 1
                     request.faulted = True
                     return rule.fault
-        return Exchange.relay
+        return self.answer
+
+    def answer(self, exchange: Exchange) -> None:
+        """What becomes of a request that no rule takes."""
+        exchange.relay()
 
     def _accept(self) -> None:
         with self._listener:
