@@ -121,7 +121,7 @@ static uint64_t single_max(const struct draft *draft)
 	struct cache *cache = draft->cache;
 	struct store *store = cache->store;
 
-	if (store->token_limit(store, STORE_UPLOAD_PART) >= cache->grid.first_size)
+	if (store->token_limit(store, STORE_UPLOAD_PART))
 		return 0;
 	return MIN(store->token_limit(store, STORE_PUT), cache->block_size);
 }

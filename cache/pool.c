@@ -7,7 +7,6 @@
 #include "base/thread.h"
 #include "block.h"
 
-/* Small extents fill the blocks from the last, large ones from the first. */
 #define SMALL_EXTENT_MAX (512 * KIB)
 
 static int add_block(struct pool *pool, struct fabric *fabric, size_t len, struct err *err)
@@ -118,11 +117,19 @@ static unsigned order_of(const struct buf *buf)
 	return log2_floor(buf->len / POOL_UNIT);
 }
 
+/* Large extents fill the fabric's blocks from the first, small ones from the last. Others follow.
+ */
+static struct pool_block *nth_choice(struct pool *pool, size_t len, unsigned skip, size_t n)
+{
+	if (len > SMALL_EXTENT_MAX || skip + n >= pool->entitled)
+		return &pool->blocks[skip + n];
+	return &pool->blocks[pool->entitled - 1 - n];
+}
+
 static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool tainted)
 {
-	for (size_t i = skip; i < pool->count; i++) {
-		struct pool_block *block =
-			&pool->blocks[buf->len > SMALL_EXTENT_MAX ? i : pool->count - 1 - i + skip];
+	for (size_t n = 0; skip + n < pool->count; n++) {
+		struct pool_block *block = nth_choice(pool, buf->len, skip, n);
 		size_t first;
 
 		if (block->tainted != tainted || !buddy_take(&block->buddy, order_of(buf), &first))

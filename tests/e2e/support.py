@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import random
 
 import pytest
@@ -31,3 +32,10 @@ def token_share(status, direction):
 def on_key(key):
     """For Proxy.inject: leaves the probes alone."""
     return lambda request: request.key == key
+
+
+def read_from_the_pool(path):
+    """Read past the kernel's cache."""
+    with open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return file.read()

@@ -1,8 +1,7 @@
 """Tokens are sent only where they are proved, and cost no data however they are treated."""
 
 import errno
-import http.client
-import os
+import itertools
 import time
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pytest
 
 from harness import MiB, faults, wait_until
 from harness.proxy import Response
-from support import PART, fails_with, noise, on_key, token_share
+from support import PART, fails_with, noise, token_share
 
 REPLY = "x-amz-ucx-rdma-reply"
 LARGE = 3 * PART + 1
@@ -91,6 +90,34 @@ def test_each_kind_of_upload_is_proved_apart(gateway_bucket, mount, front, op, s
     assert not any(by_token(request) for request in front.seen(op))
 
 
+@pytest.mark.parametrize("size, puts, parts", [(4 * PART, 1, 0), (6 * PART, 0, 6)])
+def test_without_token_parts_what_fits_an_extent_goes_whole(gateway_bucket, mount, front, size,
+                                                            puts, parts):
+    front.inject(faults.error(501, "NotImplemented"), "part",
+                 when=lambda request: request.has_token)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, mem=16 * PART)
+    front.requests.clear()
+    (mounted.path / "f").write_bytes(noise(size))
+    assert gateway_bucket.get("f") == noise(size)
+    assert (len(front.seen("put")), len(front.seen("part"))) == (puts, parts)
+    assert token_share(mounted.status(), "put") == puts
+
+
+def test_reads_shrink_to_a_servers_limit(gateway_bucket, mount, front):
+    def too_large(request):
+        first, _, last = request.headers.get("range", "bytes=0-0")[6:].partition("-")
+        return request.has_token and int(last) - int(first) >= 2 * MiB
+
+    front.inject(faults.error(503, "SlowDown"), "get", when=too_large)
+    gateway_bucket.put("f", noise(20 * PART))
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, mem="32M")
+    assert (mounted.path / "f").read_bytes() == noise(20 * PART)
+    status = mounted.status()
+    assert (status["transport"], status["token_limits"]["get"]) == ("ucx", 2 * MiB)
+    assert "get goes by HTTP above 2048 KiB: HTTP 503" in status["transport_reason"]
+    assert token_share(status, "get") > 0.5
+
+
 @pytest.mark.parametrize("stored, reply", [(b"", {}), (b"fi\0\0\0", {REPLY: f"200:{2:016x}"})],
                          ids=["ignored", "short"])
 def test_a_put_whose_token_is_mishandled_is_repaired(gateway_bucket, mount, front, stored, reply):
@@ -125,44 +152,24 @@ def test_a_transfer_is_not_believed_without_the_right_reply(gateway_bucket, moun
     assert rule.fired
 
 
-@pytest.mark.parametrize("transports", ["sm", "tcp"])
-def test_a_late_write_reaches_no_other_file(new_gateway, new_bucket, mount, proxy, transports):
-    env, held = {"UCX_TLS": transports}, []
-    bucket = new_bucket(new_gateway(env=env))
-    front = proxy(bucket.server)
-    mounted = mount(bucket, endpoint=front.endpoint, mem="32M", env=env)
-    files = {name: noise(2 * MiB, seed=name) for name in ("warm", "late", "a", "b", "c", "d")}
-    for name, data in files.items():
-        bucket.put(name, data)
+def test_repeated_failures_rest_the_fabric_for_a_while(gateway_bucket, mount, front):
+    mounted = mount(gateway_bucket, endpoint=front.endpoint)
+    names = (str(number) for number in itertools.count())
 
-    def hold_back(exchange):
-        held.append((exchange.path, dict(exchange.headers)))
-        exchange.reset()
+    def write():
+        (mounted.path / next(names)).write_bytes(b"data")
+        return mounted.status()
 
-    def deliver():
-        connection = http.client.HTTPConnection(bucket.server.host, bucket.server.port, timeout=60)
-        connection.request("GET", held[0][0], headers=held[0][1])
-        connection.getresponse().read()
-        connection.close()
-
-    def read_from_the_pool(name):
-        with open(mounted.path / name, "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            return file.read()
-
-    front.inject(hold_back, "get", when=on_key("late"), times=1)
-    for _ in "before", "after":
-        assert [name for name, data in files.items() if read_from_the_pool(name) != data] == []
-        deliver()
-
-    bucket.put("flood", noise(64 * MiB))
-    with open(mounted.path / "flood", "rb"):  # a second reader, so that it is cached and evicts
-        assert (mounted.path / "flood").read_bytes() == noise(64 * MiB)
-    wait_until(lambda: mounted.status()["fences"] == 1, "the block to be replaced")
-    assert mounted.status()["quarantined_bytes"] == 0
-    for _ in "before", "after":
-        assert [name for name, data in files.items() if read_from_the_pool(name) != data] == []
-        deliver()
+    front.inject(faults.error(502, "RdmaTransferFailed"), when=by_token)
+    puts = len(front.seen("put"))
+    status = [write() for _ in range(3)][-1]
+    assert [request.has_token for request in front.seen("put")[puts:]] == [True, False] * 3
+    assert (status["transport"], status["token_limits"]["put"]) == ("http", 0)
+    assert "keep failing: HTTP 502 RdmaTransferFailed" in status["transport_reason"]
+    wait_until(lambda: write()["token_failures"] == 4, "a trial")
+    front.heal()
+    wait_until(lambda: write()["transport"] == "ucx", "the rest to end")
+    assert mounted.log().count("keep failing") == 1
 
 
 def test_a_mount_outlives_a_gateway_restart(new_gateway, new_bucket, mount):

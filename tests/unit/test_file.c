@@ -144,6 +144,22 @@ static void a_stream_larger_than_the_pool_is_sent_once(void **state)
 	assert_int_equal(mem.by_op[STORE_GET], 0);
 }
 
+static void without_token_parts_a_file_that_fits_an_extent_goes_whole(void **state)
+{
+	mem.token_limits[STORE_PUT] = STORE_TOKEN_MAX;
+	seed_store(7 * MIB);
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(PART - 9, 99) | write_both(8 * MIB - 1, 1) | file_sync(handle),
+			 0);
+	expect_stored();
+	assert_int_equal(mem.by_op[STORE_PUT], 1);
+	assert_int_equal(mem.by_op[STORE_UPLOAD_START], 0);
+
+	assert_int_equal(write_both(0, 8 * MIB + 1) | close_file(), 0);
+	expect_stored();
+	assert_int_equal(mem.by_op[STORE_UPLOAD_PART], 2);
+}
+
 static void needing_a_dropped_part_commits_early(void **state)
 {
 	open_file(FILE_WRITE);
@@ -238,6 +254,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		FILE_TEST(any_sequence_matches_the_model),
 		FILE_TEST(a_stream_larger_than_the_pool_is_sent_once),
+		FILE_TEST(without_token_parts_a_file_that_fits_an_extent_goes_whole),
 		FILE_TEST(needing_a_dropped_part_commits_early),
 		FILE_TEST(very_many_small_writes_keep_the_rest),
 		FILE_TEST(a_failure_is_reported_and_leaves_the_old_object),

@@ -31,12 +31,13 @@ static enum merit rate_gid(const struct ibv_gid_entry *entry, const struct fabri
 		return UNUSABLE;
 	if (settings->gid_index >= 0)
 		return entry->gid_index == (unsigned)settings->gid_index ? ROUTABLE : UNUSABLE;
+	if (settings->addr.sa.sa_family && !net_addr_same_ip(&addr, &settings->addr))
+		return UNUSABLE;
 	if (entry->gid_type == IBV_GID_TYPE_IB)
 		return entry->gid_index == 0 ? SAME_FAMILY : UNUSABLE;
-	if (entry->gid_type != IBV_GID_TYPE_ROCE_V2 || net_addr_is_link_local(&addr) ||
-	    (settings->addr.sa.sa_family && !net_addr_same_ip(&addr, &settings->addr)))
+	if (entry->gid_type != IBV_GID_TYPE_ROCE_V2 || net_addr_is_link_local(&addr))
 		return UNUSABLE;
-	if (net_addr_same_ip(&addr, &config->local) || settings->addr.sa.sa_family)
+	if (net_addr_same_ip(&addr, &config->local))
 		return SAME_ADDRESS;
 	if (addr.sa.sa_family == config->peer.sa.sa_family)
 		return SAME_FAMILY;

@@ -16,14 +16,17 @@
 
 struct ucx {
 	struct fabric fabric;
-	ucp_address_t *address;
-	size_t address_len;
 	struct fabric_watcher watcher;
 
-	pthread_mutex_t lock; /* guards the rest, and every call into UCX */
+	pthread_mutex_t lock; /* guards the next four, and every call into UCX */
 	ucp_context_h context;
 	ucp_worker_h worker;
+	bool worker_unsafe; /* it must never run again */
 	uint64_t regions;
+
+	pthread_mutex_t address_lock; /* a leaf, for those who cannot wait for UCX */
+	size_t address_len;
+	uint8_t address[UCX_WORKER_MAX];
 };
 
 struct ucx_block {
@@ -40,23 +43,82 @@ static int failed(struct err *err, const char *what, ucs_status_t status)
 		       ucs_status_string(status));
 }
 
-/* Return: whether the worker is armed, or will never need us again. */
-static bool progress_once(struct ucx *ucx)
+static int publish_address(struct ucx *ucx, const void *address, size_t len, struct err *err)
+{
+	LOCK_GUARD(&ucx->address_lock);
+
+	if (len > UCX_WORKER_MAX)
+		return err_set(err, -E2BIG, "too many devices for a token; set UCX_NET_DEVICES");
+	memcpy(ucx->address, address, len);
+	ucx->address_len = len;
+	return 0;
+}
+
+static int create_worker(struct ucx *ucx, struct err *err)
+{
+	ucp_worker_params_t params = {
+		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
+	};
+	ucs_status_t status = ucp_worker_create(ucx->context, &params, &ucx->worker);
+	ucp_address_t *address;
+	size_t len;
+	int ret;
+
+	if (status == UCS_OK)
+		status = ucp_worker_get_efd(ucx->worker, &ucx->watcher.fds[0]);
+	if (status == UCS_OK)
+		status = ucp_worker_get_address(ucx->worker, &address, &len);
+	if (status != UCS_OK)
+		return failed(err, "cannot start a UCX worker", status);
+	ret = publish_address(ucx, address, len, err);
+	ucp_worker_release_address(ucx->worker, address);
+	return ret;
+}
+
+static void destroy_worker(struct ucx *ucx)
+{
+	if (ucx->worker)
+		ucp_worker_destroy(ucx->worker);
+	ucx->worker = NULL;
+	ucx->watcher.fds[0] = -1;
+}
+
+/* Return: whether there is a worker that may run. */
+static bool ensure_worker_locked(struct ucx *ucx)
+{
+	struct err err;
+
+	if (!ucx->worker_unsafe)
+		return true;
+	destroy_worker(ucx);
+	ucx->worker_unsafe = create_worker(ucx, &err) != 0;
+	if (ucx->worker_unsafe)
+		destroy_worker(ucx);
+	fabric_set_outage(&ucx->fabric, ucx->worker_unsafe ? "cannot start a new worker" : NULL);
+	return !ucx->worker_unsafe;
+}
+
+/* Return: 0 once the worker is armed; -EAGAIN if it has more to do; or -ENODEV. */
+static int progress_once(struct ucx *ucx)
 {
 	LOCK_GUARD(&ucx->lock);
 
-	if (ucx->fabric.outage) { /* a fence has failed, so the worker must never run again */
-		ucx->watcher.fds[0] = -1;
-		return true;
-	}
-	return !ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) != UCS_ERR_BUSY;
+	if (!ensure_worker_locked(ucx))
+		return -ENODEV;
+	if (ucp_worker_progress(ucx->worker) || ucp_worker_arm(ucx->worker) == UCS_ERR_BUSY)
+		return -EAGAIN;
+	return 0;
 }
 
 static bool serve_worker(struct fabric_watcher *watcher)
 {
-	while (!progress_once(container_of(watcher, struct ucx, watcher)))
-		;
-	return false;
+	int ret;
+
+	do
+		ret = progress_once(container_of(watcher, struct ucx, watcher));
+	while (ret == -EAGAIN);
+	return ret;
 }
 
 static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
@@ -83,35 +145,12 @@ static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
 	return status == UCS_OK ? 0 : failed(err, "cannot start UCX", status);
 }
 
-static int start_worker(struct ucx *ucx, struct err *err)
-{
-	ucp_worker_params_t params = {
-		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
-	};
-	ucs_status_t status = ucp_worker_create(ucx->context, &params, &ucx->worker);
-
-	if (status == UCS_OK)
-		status = ucp_worker_get_address(ucx->worker, &ucx->address, &ucx->address_len);
-	if (status == UCS_OK)
-		status = ucp_worker_get_efd(ucx->worker, &ucx->watcher.fds[0]);
-	if (status != UCS_OK)
-		return failed(err, "cannot start a UCX worker", status);
-	if (ucx->address_len > UCX_WORKER_MAX)
-		return err_set(err, -E2BIG, "too many devices for a token; set UCX_NET_DEVICES");
-	ucx->watcher.fds[1] = -1;
-	ucx->watcher.serve = serve_worker;
-	return fabric_watcher_start(&ucx->watcher, "ucx-progress", err);
-}
-
 static void release(struct ucx *ucx)
 {
-	if (ucx->address)
-		ucp_worker_release_address(ucx->worker, ucx->address);
-	if (ucx->worker)
-		ucp_worker_destroy(ucx->worker);
+	destroy_worker(ucx);
 	if (ucx->context)
 		ucp_cleanup(ucx->context);
+	pthread_mutex_destroy(&ucx->address_lock);
 	pthread_mutex_destroy(&ucx->lock);
 	free(ucx);
 }
@@ -129,10 +168,14 @@ static int ucx_open(const struct fabric_config *config, struct fabric **out, str
 	if (!ucx)
 		return err_nomem(err);
 	ucx->fabric.ops = &ucx_fabric_ops;
+	ucx->watcher = (struct fabric_watcher){ .fds = { -1, -1 }, .serve = serve_worker };
 	pthread_mutex_init(&ucx->lock, NULL);
+	pthread_mutex_init(&ucx->address_lock, NULL);
 	ret = create_context(ucx, config->fast_only, err);
 	if (!ret)
-		ret = start_worker(ucx, err);
+		ret = create_worker(ucx, err);
+	if (!ret)
+		ret = fabric_watcher_start(&ucx->watcher, "ucx-progress", err);
 	if (ret) {
 		release(ucx);
 		return ret;
@@ -195,7 +238,8 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 /*
  * A NIC checks the key, and a peer on this host keeps a mapping that nobody else has any more.
  * But where UCX emulates RDMA, our own worker writes to whatever address it is told, unchecked.
- * So scratch memory takes the block's place for good, before the worker runs again.
+ * So scratch memory takes the block's place for good, before the worker runs again. If another
+ * thread has got there first, the worker is replaced instead, which fails its other transfers.
  */
 static void ucx_withdraw(struct fabric_block *base)
 {
@@ -207,8 +251,11 @@ static void ucx_withdraw(struct fabric_block *base)
 	free_block_locked(ucx, container_of(base, struct ucx_block, block));
 	if (mmap((void *)start, len, PROT_READ | PROT_WRITE,
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
-		 0) != (void *)start)
-		fabric_set_outage(&ucx->fabric, "cannot reserve the addresses of a fenced block");
+		 0) == (void *)start)
+		return;
+	ucx->worker_unsafe = true;
+	if (ucx->worker)
+		ucp_worker_signal(ucx->worker);
 }
 
 static int ucx_make_token(const struct fabric_window *window, struct strbuf *out)
@@ -220,9 +267,10 @@ static int ucx_make_token(const struct fabric_window *window, struct strbuf *out
 		.addr = (uintptr_t)window->addr,
 		.len = window->len,
 		.rkey_len = block->rkey_len,
-		.worker_len = ucx->address_len,
 	};
+	LOCK_GUARD(&ucx->address_lock);
 
+	token.worker_len = ucx->address_len;
 	memcpy(token.rkey, block->rkey, token.rkey_len);
 	memcpy(token.worker, ucx->address, token.worker_len);
 	ucx_token_format(out, &token);

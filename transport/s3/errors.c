@@ -72,6 +72,15 @@ static const struct meaning *meaning_of(const char *code, long status)
 	return &unknown;
 }
 
+/* A server's message may quote the request, and with it either kind of token. */
+static bool may_quote_secret(const struct s3_call *call)
+{
+	const char *session_token = call->s3->config.session_token;
+
+	return call->with_token ||
+	       (session_token && strstr(strbuf_str(&call->http.reply.body), session_token));
+}
+
 enum s3_verdict s3_read_error(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
@@ -91,8 +100,7 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 	strbuf_printf(&text, "HTTP %ld", http->status);
 	if (*complaint.code)
 		strbuf_printf(&text, " %s", complaint.code);
-	/* A server may quote the request, and with it the token. */
-	if (*complaint.message && !call->with_token)
+	if (*complaint.message && !may_quote_secret(call))
 		strbuf_printf(&text, ": %s", complaint.message);
 	if (meaning->advice)
 		strbuf_printf(&text, " (%s)", meaning->advice);

@@ -38,8 +38,7 @@ static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
 
 static void describe(struct s3_call *call, const char *treatment)
 {
-	err_format(&call->req->reply.err, "the server %s the token of a %s", treatment,
-		   store_op_name(call->req->op));
+	err_format(&call->req->reply.err, "the server %s the token", treatment);
 }
 
 /* An upload that it took for something else has been stored, so the proofs are worthless. */

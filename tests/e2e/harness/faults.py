@@ -18,6 +18,10 @@ def delay(seconds: float) -> Fault:
     return fault
 
 
+def none(exchange: Exchange) -> None:
+    exchange.relay()
+
+
 def reset(exchange: Exchange) -> None:
     """Reset the connection. The store never sees the request."""
     exchange.reset()

@@ -66,12 +66,13 @@ class Mount(FuseMount):
     """s3rdmafs on a bucket.
 
     Further keywords are -o options: True gives a bare flag and None leaves one out. `endpoint`
-    defaults to the bucket's server, and `rdma` to its fabric if it has one.
+    defaults to the bucket's server, and `rdma` to its fabric if it has one. A `wrapper` is a
+    command that executes ours.
     """
 
     def __init__(self, path: Path, bucket: Bucket, prefix: str = "", release: bool = False,
                  env: Environment | None = None, deadline: float | None = None,
-                 **options: object) -> None:
+                 wrapper: Sequence[object] = (), **options: object) -> None:
         server = bucket.server
         options.setdefault("endpoint", server.endpoint)
         options.setdefault("rdma", None if server.transport == "http" else server.transport)
@@ -80,7 +81,7 @@ class Mount(FuseMount):
         url = f"s3://{bucket.name}/{prefix}" if prefix else f"s3://{bucket.name}"
         trust = {"AWS_CA_BUNDLE": str(server.ca_bundle)} if server.ca_bundle else {}
         self.bucket, self.program = bucket, program("s3rdmafs", release)
-        self._background = [self.program, url, path, "-o", ",".join(words)]
+        self._background = [*wrapper, self.program, url, path, "-o", ",".join(words)]
         super().__init__(path, [*self._background, "-f"], {**trust, **(env or {})}, deadline)
 
     def status(self) -> Any:

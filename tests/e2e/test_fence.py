@@ -1,0 +1,162 @@
+"""A transfer that has been given up on may still happen. It must harm nothing, and cost nothing."""
+
+import errno
+import http.client
+import itertools
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import KiB, MiB, faults, run, wait_until
+from support import fails_with, noise, on_key, read_from_the_pool
+
+POOL, FILE = 32 * MiB, 2 * MiB
+RC = pytest.param("rc", marks=pytest.mark.guest)
+
+
+@pytest.fixture
+def connect(fabric, new_gateway, new_bucket, proxy, mount):
+    """connect(**options): a mount with the smallest pool, and the proxy that it goes through."""
+    def make(**options):
+        rdma, _, transports = fabric.partition("-")
+        env = {"UCX_TLS": transports or None}
+        bucket = new_bucket(new_gateway(env=env))
+        front = proxy(bucket.server)
+        return mount(bucket, endpoint=front.endpoint, rdma=rdma, mem=POOL, ttl="inf", env=env,
+                     **options), front
+    return make
+
+
+class Straggler:
+    """A fault that cuts a request off, and keeps it to deliver later."""
+
+    def __call__(self, exchange):
+        self.store = exchange.proxy.store
+        self.request = exchange.command, exchange.path, None, dict(exchange.headers)
+        exchange.reset()
+
+    def deliver(self):
+        connection = http.client.HTTPConnection(self.store.host, self.store.port, timeout=60)
+        connection.request(*self.request)
+        connection.getresponse().read()
+        connection.close()
+
+
+def await_fences(mounted):
+    wait_until(lambda: not mounted.status()["quarantined_bytes"], "the quarantine to end")
+
+
+@pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])
+def test_a_late_get_changes_no_byte(connect):
+    (mounted, front), straggler = connect(), Straggler()
+    others = {str(number): noise(FILE, seed=number) for number in range(POOL // FILE)}
+    for name, data in {"first": b"1" * FILE, "late": b"2" * FILE, **others}.items():
+        (mounted.bucket.server.root / mounted.bucket.name / name).write_bytes(data)
+
+    (mounted.path / "first").read_bytes()  # so that the gateway knows the block's key
+    front.inject(straggler, "get", when=on_key("late"), times=1)
+    assert (mounted.path / "late").read_bytes() == b"2" * FILE
+    await_fences(mounted)
+    for name in others:
+        (mounted.path / name).read_bytes()
+    assert mounted.status()["pool_used_bytes"] == POOL  # so one of them has the window
+
+    straggler.deliver()
+    gets = len(front.seen("get"))
+    assert [name for name, data in others.items()
+            if read_from_the_pool(mounted.path / name) != data] == []
+    assert len(front.seen("get")) == gets
+
+
+@pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])
+def test_a_late_put_stores_no_other_files_bytes(connect):
+    (mounted, front), straggler = connect(checksum="off"), Straggler()  # or that would stop it
+    (mounted.path / "first").write_bytes(b"1" * FILE)
+    front.inject(straggler, "put", when=on_key("late"), times=1)
+    front.inject(faults.error(403, "AccessDenied"), "put", when=on_key("late"))
+    with fails_with(errno.EACCES):
+        (mounted.path / "late").write_bytes(b"2" * FILE)
+    await_fences(mounted)
+    for number in range(2):
+        (mounted.path / str(number)).write_bytes(b"3" * FILE)
+
+    straggler.deliver()
+    assert not mounted.bucket.head("late") or set(mounted.bucket.get("late")) <= set(b"2\0")
+
+
+@pytest.mark.parametrize("fabric", ["ucx-sm", RC])
+def test_a_fence_disturbs_neither_cached_nor_unsaved_pages(connect):
+    mounted, front = connect()
+    cached = {str(number): noise(20 * KiB, seed=number) for number in range(20)}
+    for name, data in {**cached, "spoilt": b"spoilt"}.items():
+        mounted.bucket.put(name, data)
+    with open(mounted.path / "unsaved", "wb", buffering=0) as unsaved:
+        unsaved.write(b"unsaved")
+        for name in cached:
+            (mounted.path / name).read_bytes()
+        gets = len(front.seen("get"))
+
+        front.inject(faults.reset, "get", times=1)
+        assert (mounted.path / "spoilt").read_bytes() == b"spoilt"
+        wait_until(lambda: mounted.status()["fences"] == 1, "the fence")
+        assert {name: read_from_the_pool(mounted.path / name) for name in cached} == cached
+        assert [request.has_token for request in front.seen("get")[gets:]] == [True, False]
+    assert mounted.bucket.get("unsaved") == b"unsaved"
+    assert mounted.status()["http_put_bytes"] == 0
+
+
+def holdings(mounted, fabric):
+    """All that a failure could leak, in the mount and in the gateway."""
+    status, pids = mounted.status(), (mounted.pid, mounted.bucket.server.pid)
+    held = {name: status[name] for name in ("pool_bytes", "registered_bytes", "quarantined_bytes")}
+    held["descriptors"] = [len(os.listdir(f"/proc/{pid}/fd")) for pid in pids]
+    held["segments"] = Path(f"/proc/{mounted.pid}/maps").read_text().count("/SYSV")
+    if fabric == "rc":
+        held["queue pairs"] = json.loads(run("rdma", "--json", "resource").stdout)[0]["qp"]
+    return held
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("fabric", ["ucx-sm", RC])
+def test_a_thousand_failures_leave_nothing_behind(connect, fabric):
+    (mounted, front), straggler = connect(), Straggler()
+    step, steps = 64 * KiB, 1500
+    with open(mounted.bucket.server.root / mounted.bucket.name / "large", "wb") as file:
+        for number in range(steps):
+            file.seek(number * step)
+            file.write(b"%8d" % number)
+        file.truncate(steps * step)
+
+    # Every third token works, or the fabric would rest.
+    kinds = itertools.cycle([straggler, faults.error(502, "RdmaTransferFailed"), faults.none,
+                             faults.error(500, "InternalError"), faults.lose_reply, faults.none])
+    large = os.open(mounted.path / "large", os.O_RDONLY)
+    os.posix_fadvise(large, 0, 0, os.POSIX_FADV_RANDOM)
+    scattered = itertools.cycle(number * 691 % steps for number in range(steps))
+
+    def read_next():
+        number = next(scattered)
+        assert os.pread(large, 8, number * step) == b"%8d" % number
+
+    read_next()
+    before = holdings(mounted, fabric)
+    front.inject(lambda exchange: next(kinds)(exchange), when=lambda request: request.has_token)
+    while (status := mounted.status())["token_failures"] < 1000:
+        assert status["requests"]["get"] < 10_000, status["transport_reason"]
+        for _ in range(120):
+            read_next()
+        for number in range(6):
+            (mounted.path / "small").write_bytes(b"%d" % number)
+            assert mounted.bucket.get("small") == b"%d" % number
+        straggler.deliver()  # its key is dead, so on rc this breaks a queue pair
+    front.heal()
+
+    def is_as_before():
+        read_next()
+        return holdings(mounted, fabric) == before
+
+    wait_until(is_as_before, f"{before}")
+    os.close(large)
+    assert mounted.status()["transport"] == fabric.partition("-")[0]

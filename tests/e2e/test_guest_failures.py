@@ -1,0 +1,113 @@
+"""The mount's rc fabric when things break. These tests run in the Soft-RoCE guest."""
+
+import contextlib
+import json
+import os
+
+import pytest
+
+from harness import MiB, run, wait_until
+from support import PART, noise
+
+pytestmark = pytest.mark.guest
+
+
+@pytest.fixture
+def bucket(new_gateway, new_bucket):
+    return new_bucket(new_gateway())
+
+
+def set_link(state):
+    run("ip", "link", "set", "dummy0", state)
+
+
+@contextlib.contextmanager
+def link_down(mounted):
+    set_link("down")
+    try:
+        wait_until(lambda: "the port is down" in mounted.status()["transport_reason"], "the news")
+        yield
+    finally:
+        set_link("up")
+
+
+def test_a_copy_survives_a_restart_and_a_lost_link(bucket, mount):
+    """Read-ahead and parts are under way at each blow. Nothing here may fork: that would flush."""
+    mounted, data = mount(bucket, rdma="rc", mem="64M", part_size="5M"), noise(100 * MiB)
+    (bucket.server.root / bucket.name / "source").write_bytes(data)
+
+    def by_token():
+        status = mounted.status()
+        return status["rdma_get_bytes"], status["rdma_put_bytes"]
+
+    def copy_until_back_on_rdma():
+        before = by_token()
+        while not all(now > then for now, then in zip(by_token(), before)):
+            assert copy.write(source.read(MiB)), "it never returned to RDMA"
+
+    with open(mounted.path / "source", "rb") as source, open(mounted.path / "copy", "wb") as copy:
+        copy_until_back_on_rdma()
+        bucket.server.kill()
+        bucket.server.start()
+        copy_until_back_on_rdma()
+        with link_down(mounted):
+            copy.write(source.read(PART))
+            assert mounted.status()["transport"] == "http"
+        copy_until_back_on_rdma()
+        copy.write(source.read())
+    assert (bucket.server.root / bucket.name / "copy").read_bytes() == data
+    assert mounted.status()["transport"] == "rc"
+    assert mounted.log().count("the port is down") == 1
+
+
+def test_the_listener_takes_only_whom_it_is_told(bucket, mount):
+    refused = mount(bucket, rdma="auto", rdma_allow="198.51.100.0/24", rdma_addr="192.0.2.1")
+    assert "refused a connection from 192.0.2.1: rdma_allow=" in refused.log()
+    assert refused.status()["transport"] != "rc"
+    assert mount(bucket, rdma="rc", rdma_allow="198.51.100.0/24+192.0.2.1").running
+
+
+def test_the_listener_caps_its_connections(bucket, new_gateway, new_bucket, proxy, mount):
+    twin = new_bucket(new_gateway(), bucket.name)
+    front = proxy(bucket.server)
+    mounted = mount(bucket, endpoint=front.endpoint, rdma="rc", rdma_connections=1)
+    for number, store in enumerate([twin, bucket, twin]):
+        front.store = store.server
+        (mounted.path / str(number)).write_bytes(b"data")
+        pairs = json.loads(run("rdma", "--json", "resource", "show", "qp").stdout)
+        assert [pair.get("pid") for pair in pairs].count(mounted.pid) == 1
+    assert mounted.status()["rdma_put_bytes"] == 12
+
+
+def test_a_device_or_port_that_is_not_there_is_named(bucket, mount):
+    assert mount(bucket, rdma="rc", rdma_dev="rxe0", rdma_port=1).running
+    for options in {"rdma": "rc", "rdma_dev": "rxe1"}, {"rdma": "rc", "rdma_port": 2}:
+        assert "rdma_dev and rdma_port" in mount(bucket, start=False, **options).attempt().stderr
+    assert "rxe0 has no DC transport" in mount(bucket, start=False, rdma="dc").attempt().stderr
+
+
+@pytest.mark.parametrize("limit, transport, registered", [(40, "rc", 32), (8, "http", 0)])
+def test_a_small_lock_limit_costs_only_speed(bucket, mount, limit, transport, registered):
+    mounted = mount(bucket, start=False, rdma="auto", mem="64M", wrapper=[
+        "prlimit", f"--memlock={limit * MiB}", "setpriv", "--bounding-set=-ipc_lock"])
+    mounted.start()
+    (mounted.path / "f").write_bytes(noise(PART + 1))
+    assert bucket.get("f") == noise(PART + 1)
+    status = mounted.status()
+    assert (status["transport"], status["registered_bytes"]) == (transport, registered * MiB)
+    assert f'RLIMIT_MEMLOCK is {limit * 1024} KiB: raise "ulimit -l"' in mounted.log()
+
+
+def test_a_host_without_a_fabric_makes_no_probe(new_gateway, new_bucket, mount, cleanup):
+    """The mount has a network of its own, and sees no device, so its store is on another host."""
+    for command in ("netns add far", "link add near type veth peer name far netns far",
+                    "address add 198.51.100.1/24 dev near", "link set near up",
+                    "-n far address add 198.51.100.2/24 dev far", "-n far link set far up"):
+        run("ip", *command.split())
+    cleanup.callback(run, "ip", "netns", "delete", "far")
+    os.rename("/dev/infiniband", "/dev/hidden")
+    cleanup.callback(os.rename, "/dev/hidden", "/dev/infiniband")
+    bucket = new_bucket(new_gateway(host="198.51.100.1"))
+    status = mount(bucket, rdma="auto", wrapper=["nsenter", "--net=/run/netns/far"]).status()
+    assert status["transport"] == "http"
+    assert {op for op, count in status["requests"].items() if count} == {"list"}
