@@ -86,6 +86,7 @@ const char *store_op_name(enum store_op op)
 		[STORE_DELETE] = "delete",
 		[STORE_UPLOAD_START] = "create_upload",
 		[STORE_UPLOAD_PART] = "upload_part",
+		[STORE_UPLOAD_COPY] = "copy_part",
 		[STORE_UPLOAD_FINISH] = "complete_upload",
 		[STORE_UPLOAD_ABORT] = "abort_upload",
 	};

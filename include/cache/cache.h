@@ -14,17 +14,36 @@
 
 struct cache;
 
+struct disk_config {
+	const char *dir;    /* absolute; or NULL, and then only unsaved data goes to disk */
+	uint64_t size;	    /* the most that all of it may take; 0 for half of what is free */
+	const char *origin; /* the endpoint, bucket and prefix that keys are relative to */
+	bool no_uring;
+};
+
+struct disk_status {
+	uint64_t size, used; /* the budget, and what clean and unsaved data take of it */
+	uint64_t spill_write_bytes, spill_read_bytes; /* of unsaved data */
+	uint64_t cache_write_bytes, cache_read_bytes; /* of clean data */
+	uint64_t damaged_blocks, evicted_blocks;
+	uint64_t registered_bytes; /* of the pool, with io_uring */
+	bool uring, direct;
+	struct err reason; /* why not io_uring */
+};
+
 struct cache_config {
 	struct store *store; /* borrowed, as is the fabric */
 	struct fabric *fabric;
-	uint64_t mem;	    /* at least cache_min_mem() */
-	uint64_t part_size; /* within the limits above, and a multiple of the unit */
-	int64_t timeout;    /* the longest wait for memory */
+	uint64_t mem;		 /* at least cache_min_mem() */
+	uint64_t part_size;	 /* within the limits above, and a multiple of the unit */
+	int64_t timeout;	 /* the longest wait for memory */
+	struct disk_config disk; /* its strings are borrowed */
 };
 
 struct cache_status {
 	uint64_t pool_bytes, registered_bytes, pool_used_bytes, quarantined_bytes, fences;
 	uint64_t dirty_bytes; /* written, and not yet committed */
+	struct disk_status disk;
 };
 
 uint64_t cache_min_mem(uint64_t part_size);
@@ -33,5 +52,8 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 
 /* Every file must be gone. Waits for read-ahead that is still under way. */
 void cache_destroy(struct cache *cache);
+
+int cache_sync_disk(
+	struct cache *cache); /* sleeps until the disk cache would outlast a power cut */
 
 void cache_status(struct cache *cache, struct cache_status *out);

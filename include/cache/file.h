@@ -76,6 +76,25 @@ int file_write_back(struct file_handle *handle, uint64_t off, const void *data, 
 
 int file_truncate(struct file_handle *handle, uint64_t size);
 
+/* Make the file at least @size bytes long. No room is set aside. */
+int file_extend(struct file_handle *handle, uint64_t size);
+
+/* Zero @len bytes at @off, as far as the file goes. */
+int file_zero(struct file_handle *handle, uint64_t off, uint64_t len);
+
+#define FILE_WARM_STEP (8 * MIB)
+
+enum file_warmth {
+	FILE_WARM_FETCH, /* get what the disk cache lacks, or has damaged */
+	FILE_WARM_CHECK, /* only look: -ENOENT if it lacks any */
+};
+
+/*
+ * Have the stored bytes at @off, a multiple of FILE_WARM_STEP, in the disk cache: one step of them,
+ * or all up to the end. -ENOSPC: there is no room. -EOPNOTSUPP: there is no cache_dir.
+ */
+int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth);
+
 /* Make the time now. -EOPNOTSUPP if that would take uploading unchanged data. */
 int file_touch(struct file_handle *handle);
 

@@ -27,6 +27,7 @@ enum store_op {
 	STORE_DELETE,
 	STORE_UPLOAD_START,
 	STORE_UPLOAD_PART,
+	STORE_UPLOAD_COPY,
 	STORE_UPLOAD_FINISH,
 	STORE_UPLOAD_ABORT,
 	STORE_OPS,
@@ -75,6 +76,16 @@ struct store_req {
 	struct fabric_window data;
 	uint64_t offset; /* GET: of the range, which must lie inside the object */
 	uint64_t size;	 /* GET, PUT, UPLOAD_FINISH: of the whole object */
+
+	/* UPLOAD_PART, if @data has a length but no address: its bytes are at @offset in this file
+	 */
+	int fd;
+
+	/*
+	 * UPLOAD_COPY makes a part of the @data.len bytes at @offset in the key's own object, if
+	 * that is @if_match. -EOPNOTSUPP, perhaps without a request: the store cannot, so send the
+	 * bytes.
+	 */
 
 	/* PUT, UPLOAD_START: user metadata, without "x-amz-meta-"; may be NULL */
 	const struct fields *meta;

@@ -1,0 +1,30 @@
+/*
+ * spill.h: a nameless, sparse file for the unsaved bytes of one draft, at their own offsets.
+ * It goes with the daemon, however that ends.
+ *
+ * Threading: many threads at once, if their ranges do not overlap.
+ */
+#pragma once
+
+#include "disk.h"
+
+struct spill;
+
+int spill_create(struct disk *disk, struct spill **out);
+void spill_destroy(struct spill *spill); /* takes NULL */
+
+/*
+ * Write all the pieces, in one batch, evicting clean data if room is short. They need no alignment.
+ * Return: 0; -ENOSPC if the budget or the disk is full all the same; or -EIO, which is logged.
+ * After a failure each byte of the pieces is either the old one or the new.
+ */
+int spill_write(struct spill *spill, const struct disk_piece *pieces, size_t count);
+
+/* Bytes that were never written read as zeros, past the end of the file too. */
+int spill_read(struct spill *spill, const struct disk_piece *pieces, size_t count);
+
+/* Give the room back. The bytes of @range, which may end at UINT64_MAX, are then undefined. */
+void spill_discard(struct spill *spill, struct range range);
+
+/* Quick. A descriptor that takes any pread(2), for as long as the spill lasts. */
+int spill_fd(const struct spill *spill);
