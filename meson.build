@@ -8,6 +8,7 @@ project('s3rdmafs', 'c',
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64',
+  '-fvisibility=hidden', # or a name of ours would replace a library's own
   '-Wno-unused-parameter', '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
   language: 'c',
 )

@@ -15,7 +15,7 @@ transport_sources = files(
 curl = dependency('libcurl', version: '>= 7.68')
 transport_deps = [wire, curl]
 if have_dc or have_rc
-  transport_sources += files('rdma/ports.c', 'rdma/verbs.c')
+  transport_sources += files('rdma/nic.c', 'rdma/ports.c')
   transport_deps += verbs
 endif
 if have_dc

@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "verbs.h"
+#include "nic.h"
 
 enum {
 	MIN_RNR_TIMER = 12,
@@ -16,7 +16,7 @@ enum {
 };
 
 struct dc {
-	struct verbs verbs;
+	struct nic nic;
 	struct fabric_config config;
 	struct ibv_context *context;
 	struct ibv_srq *srq;
@@ -62,10 +62,10 @@ static int create_target(struct dc *dc, const struct fabric_port *port, struct i
 	struct ibv_qp_init_attr_ex attr = {
 		.qp_type = IBV_QPT_DRIVER,
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = dc->verbs.pd,
+		.pd = dc->nic.pd,
 		.srq = dc->srq,
-		.send_cq = dc->verbs.cq,
-		.recv_cq = dc->verbs.cq,
+		.send_cq = dc->nic.cq,
+		.recv_cq = dc->nic.cq,
 	};
 	struct mlx5dv_qp_init_attr dc_attr = {
 		.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC,
@@ -128,8 +128,7 @@ static const char *mend(struct dc *dc)
 	struct fabric_port port;
 	struct err err;
 
-	if (verbs_query_port(dc->context, dc->port.number, &dc->config, &port) ||
-	    port.gid_index < 0)
+	if (nic_query_port(dc->context, dc->port.number, &dc->config, &port) || port.gid_index < 0)
 		return "the port has lost its GID";
 	if (!dc->target_failed && same_address(&port, &dc->port))
 		return NULL;
@@ -141,17 +140,17 @@ static const char *mend(struct dc *dc)
 
 static bool serve_events(struct fabric_watcher *watcher)
 {
-	struct dc *dc = container_of(watcher, struct dc, verbs.watcher);
-	enum verbs_news news;
+	struct dc *dc = container_of(watcher, struct dc, nic.watcher);
+	enum nic_news news;
 	const char *outage;
 	struct ibv_qp *qp;
 
-	while ((news = verbs_next_event(&dc->verbs, &qp)))
-		dc->target_failed |= news == VERBS_QP_FAILED && qp == dc->target;
-	if (!verbs_port_is_up(&dc->verbs))
+	while ((news = nic_next_event(&dc->nic, &qp)))
+		dc->target_failed |= news == NIC_QP_FAILED && qp == dc->target;
+	if (!nic_port_is_up(&dc->nic))
 		return false;
 	outage = mend(dc);
-	fabric_set_outage(&dc->verbs.fabric, outage);
+	fabric_set_outage(&dc->nic.fabric, outage);
 	return outage;
 }
 
@@ -197,21 +196,21 @@ static int choose_port(const struct fabric_config *config, struct fabric_port *o
 static int start(struct dc *dc, const struct fabric_port *port, struct err *err)
 {
 	struct ibv_srq_init_attr srq_attr = { .attr = { .max_wr = 1, .max_sge = 1 } };
-	int ret = verbs_open_device(port->device, &dc->context, err);
+	int ret = nic_open_device(port->device, &dc->context, err);
 
 	if (!ret)
-		ret = verbs_init(&dc->verbs, dc->context, port->number, err);
+		ret = nic_init(&dc->nic, dc->context, port->number, err);
 	if (ret)
 		return ret;
-	dc->srq = ibv_create_srq(dc->verbs.pd, &srq_attr);
+	dc->srq = ibv_create_srq(dc->nic.pd, &srq_attr);
 	if (!dc->srq)
 		return err_sys(err, "ibv_create_srq");
 	ret = replace_target(dc, port, err);
 	if (ret)
 		return ret;
-	dc->verbs.watcher = (struct fabric_watcher){ .fds = { dc->context->async_fd, -1 },
-						     .serve = serve_events };
-	return fabric_watcher_start(&dc->verbs.watcher, "dc-events", err);
+	dc->nic.watcher = (struct fabric_watcher){ .fds = { dc->context->async_fd, -1 },
+						   .serve = serve_events };
+	return fabric_watcher_start(&dc->nic.watcher, "dc-events", err);
 }
 
 static void release(struct dc *dc)
@@ -220,7 +219,7 @@ static void release(struct dc *dc)
 		ibv_destroy_qp(dc->target);
 	if (dc->srq)
 		ibv_destroy_srq(dc->srq);
-	verbs_fini(&dc->verbs);
+	nic_fini(&dc->nic);
 	if (dc->context)
 		ibv_close_device(dc->context);
 	pthread_mutex_destroy(&dc->lock);
@@ -238,7 +237,7 @@ static int dc_open(const struct fabric_config *config, struct fabric **out, stru
 	dc = calloc(1, sizeof(*dc));
 	if (!dc)
 		return err_nomem(err);
-	dc->verbs.fabric.ops = &dc_fabric_ops;
+	dc->nic.fabric.ops = &dc_fabric_ops;
 	dc->config = *config;
 	pthread_mutex_init(&dc->lock, NULL);
 	ret = start(dc, &port, err);
@@ -246,27 +245,27 @@ static int dc_open(const struct fabric_config *config, struct fabric **out, stru
 		release(dc);
 		return ret;
 	}
-	*out = &dc->verbs.fabric;
+	*out = &dc->nic.fabric;
 	return 0;
 }
 
 static void dc_close(struct fabric *fabric)
 {
-	struct dc *dc = container_of(fabric, struct dc, verbs.fabric);
+	struct dc *dc = container_of(fabric, struct dc, nic.fabric);
 
-	fabric_watcher_stop(&dc->verbs.watcher);
+	fabric_watcher_stop(&dc->nic.watcher);
 	release(dc);
 }
 
 static int dc_make_token(const struct fabric_window *window, struct strbuf *out)
 {
-	struct dc *dc = container_of(window->block->fabric, struct dc, verbs.fabric);
+	struct dc *dc = container_of(window->block->fabric, struct dc, nic.fabric);
 	LOCK_GUARD(&dc->lock);
 	struct dc_token token = dc->address;
 
-	token.addr = verbs_address(window);
+	token.addr = nic_address(window);
 	token.len = window->len;
-	token.rkey = verbs_key(window);
+	token.rkey = nic_key(window);
 	dc_token_format(out, &token);
 	return strbuf_error(out);
 }
@@ -278,9 +277,9 @@ const struct fabric_ops dc_fabric_ops = {
 	.header_varies = true,
 	.open = dc_open,
 	.close = dc_close,
-	.provide = verbs_provide,
-	.withdraw = verbs_withdraw,
-	.rekey = verbs_rekey,
+	.provide = nic_provide,
+	.withdraw = nic_withdraw,
+	.rekey = nic_rekey,
 	.token = dc_make_token,
 	.reply = dc_reply_parse,
 };

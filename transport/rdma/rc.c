@@ -14,7 +14,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "verbs.h"
+#include "nic.h"
 
 enum {
 	BACKLOG = 128,
@@ -28,7 +28,7 @@ struct rc_conn {
 };
 
 struct rc {
-	struct verbs verbs;
+	struct nic nic;
 	const struct fabric_settings *settings;
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *listener;
@@ -59,8 +59,8 @@ static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_c
 	struct ibv_qp_init_attr attr = {
 		.qp_context = conn,
 		.qp_type = IBV_QPT_RC,
-		.send_cq = rc->verbs.cq,
-		.recv_cq = rc->verbs.cq,
+		.send_cq = rc->nic.cq,
+		.recv_cq = rc->nic.cq,
 		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
 	};
 	struct rdma_conn_param granted = {
@@ -74,7 +74,7 @@ static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_c
 	/* A passive end never learns that its peer has died. One that lives will dial again. */
 	if (rc->conns && rc->conn_count >= rc->settings->connections)
 		drop_conn(rc, rc->conns);
-	if (rdma_create_qp(id, rc->verbs.pd, &attr) || rdma_accept(id, &granted)) {
+	if (rdma_create_qp(id, rc->nic.pd, &attr) || rdma_accept(id, &granted)) {
 		ret = err_sys(err, "cannot accept it");
 		if (id->qp)
 			rdma_destroy_qp(id);
@@ -114,20 +114,20 @@ static void handle_event(struct rc *rc, const struct rdma_cm_event *event)
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		answer_request(rc, event);
 	else if (event->id == rc->listener)
-		rc->verbs.dead |= event->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+		rc->nic.dead |= event->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
 	else if (event->event != RDMA_CM_EVENT_ESTABLISHED)
 		drop_conn(rc, event->id->context);
 }
 
 static bool serve_events(struct fabric_watcher *watcher)
 {
-	struct rc *rc = container_of(watcher, struct rc, verbs.watcher);
+	struct rc *rc = container_of(watcher, struct rc, nic.watcher);
 	struct rdma_cm_event *event;
-	enum verbs_news news;
+	enum nic_news news;
 	struct ibv_qp *qp;
 
-	while ((news = verbs_next_event(&rc->verbs, &qp)))
-		if (news == VERBS_QP_FAILED)
+	while ((news = nic_next_event(&rc->nic, &qp)))
+		if (news == NIC_QP_FAILED)
 			drop_conn(rc, qp->qp_context);
 	while (rdma_get_cm_event(rc->channel, &event) == 0) {
 		struct rdma_cm_event copy = *event;
@@ -135,8 +135,8 @@ static bool serve_events(struct fabric_watcher *watcher)
 		rdma_ack_cm_event(event); /* first, or destroying its id would wait for ever */
 		handle_event(rc, &copy);
 	}
-	if (verbs_port_is_up(&rc->verbs))
-		fabric_set_outage(&rc->verbs.fabric, NULL);
+	if (nic_port_is_up(&rc->nic))
+		fabric_set_outage(&rc->nic.fabric, NULL);
 	return false;
 }
 
@@ -230,15 +230,15 @@ static int listen_on_device(struct rc *rc, const struct fabric_config *config, s
 	if (ret)
 		return err_set(err, -ret, "ibv_query_device: %s", strerror(ret));
 	rc->reads_max = MIN(READS_IN_FLIGHT, limits.max_qp_rd_atom);
-	ret = verbs_init(&rc->verbs, device, rc->listener->port_num, err);
+	ret = nic_init(&rc->nic, device, rc->listener->port_num, err);
 	if (ret)
 		return ret;
 	allow_peers(rc, config);
 	if (rdma_listen(rc->listener, BACKLOG))
 		return err_sys(err, "rdma_listen");
-	rc->verbs.watcher = (struct fabric_watcher){ .fds = { device->async_fd, rc->channel->fd },
-						     .serve = serve_events };
-	return fabric_watcher_start(&rc->verbs.watcher, "rc-listener", err);
+	rc->nic.watcher = (struct fabric_watcher){ .fds = { device->async_fd, rc->channel->fd },
+						   .serve = serve_events };
+	return fabric_watcher_start(&rc->nic.watcher, "rc-listener", err);
 }
 
 static void release(struct rc *rc)
@@ -247,7 +247,7 @@ static void release(struct rc *rc)
 
 	DL_FOREACH_SAFE(rc->conns, conn, following)
 		drop_conn(rc, conn);
-	verbs_fini(&rc->verbs);
+	nic_fini(&rc->nic);
 	if (rc->listener)
 		rdma_destroy_id(rc->listener);
 	if (rc->channel)
@@ -265,31 +265,31 @@ static int rc_open(const struct fabric_config *config, struct fabric **out, stru
 	rc = calloc(1, sizeof(*rc));
 	if (!rc)
 		return err_nomem(err);
-	rc->verbs.fabric.ops = &rc_fabric_ops;
+	rc->nic.fabric.ops = &rc_fabric_ops;
 	rc->settings = config->settings;
 	ret = listen_on_device(rc, config, err);
 	if (ret) {
 		release(rc);
 		return ret;
 	}
-	*out = &rc->verbs.fabric;
+	*out = &rc->nic.fabric;
 	return 0;
 }
 
 static void rc_close(struct fabric *fabric)
 {
-	struct rc *rc = container_of(fabric, struct rc, verbs.fabric);
+	struct rc *rc = container_of(fabric, struct rc, nic.fabric);
 
-	fabric_watcher_stop(&rc->verbs.watcher);
+	fabric_watcher_stop(&rc->nic.watcher);
 	release(rc);
 }
 
 static int rc_make_token(const struct fabric_window *window, struct strbuf *out)
 {
 	struct rc_token token = {
-		.listener = container_of(window->block->fabric, struct rc, verbs.fabric)->addr,
-		.rkey = verbs_key(window),
-		.addr = verbs_address(window),
+		.listener = container_of(window->block->fabric, struct rc, nic.fabric)->addr,
+		.rkey = nic_key(window),
+		.addr = nic_address(window),
 		.len = window->len,
 	};
 
@@ -307,9 +307,9 @@ const struct fabric_ops rc_fabric_ops = {
 	.token_header = RC_TOKEN_HEADER,
 	.open = rc_open,
 	.close = rc_close,
-	.provide = verbs_provide,
-	.withdraw = verbs_withdraw,
-	.rekey = verbs_rekey,
+	.provide = nic_provide,
+	.withdraw = nic_withdraw,
+	.rekey = nic_rekey,
 	.token = rc_make_token,
 	.reply = rc_reply,
 };

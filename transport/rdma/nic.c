@@ -1,4 +1,4 @@
-#include "verbs.h"
+#include "nic.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -17,56 +17,56 @@
 #define MADE_UP_START (UINT64_C(1) << 48)
 #define HUGE_PAGE (2 * MIB)
 
-struct verbs_block {
+struct nic_block {
 	struct fabric_block block;
 	struct ibv_mr *mr; /* NULL after a re-keying has failed */
 	uint64_t iova;
 };
 
-static struct verbs *verbs_of(struct fabric *fabric)
+static struct nic *nic_of(struct fabric *fabric)
 {
-	return container_of(fabric, struct verbs, fabric);
+	return container_of(fabric, struct nic, fabric);
 }
 
-static struct verbs_block *block_of(const struct fabric_block *block)
+static struct nic_block *block_of(const struct fabric_block *block)
 {
-	return container_of(block, struct verbs_block, block);
+	return container_of(block, struct nic_block, block);
 }
 
-int verbs_init(struct verbs *verbs, struct ibv_context *context, unsigned port, struct err *err)
+int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct err *err)
 {
-	verbs->context = context;
-	verbs->port = port;
+	nic->context = context;
+	nic->port = port;
 	if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot watch the device");
-	verbs->pd = ibv_alloc_pd(context);
-	if (!verbs->pd)
+	nic->pd = ibv_alloc_pd(context);
+	if (!nic->pd)
 		return err_sys(err, "ibv_alloc_pd");
-	verbs->cq = ibv_create_cq(context, 1, NULL, NULL, 0);
-	return verbs->cq ? 0 : fabric_blame_lock_limit(err, err_sys(err, "ibv_create_cq"));
+	nic->cq = ibv_create_cq(context, 1, NULL, NULL, 0);
+	return nic->cq ? 0 : fabric_blame_lock_limit(err, err_sys(err, "ibv_create_cq"));
 }
 
-void verbs_fini(struct verbs *verbs)
+void nic_fini(struct nic *nic)
 {
-	if (verbs->cq)
-		ibv_destroy_cq(verbs->cq);
-	if (verbs->pd)
-		ibv_dealloc_pd(verbs->pd);
+	if (nic->cq)
+		ibv_destroy_cq(nic->cq);
+	if (nic->pd)
+		ibv_dealloc_pd(nic->pd);
 }
 
-static int enrol(struct verbs_block *block, uint64_t iova, struct err *err)
+static int enrol(struct nic_block *block, uint64_t iova, struct err *err)
 {
 	const struct fabric_block *memory = &block->block;
 
 	block->iova = iova;
-	block->mr = ibv_reg_mr_iova2(verbs_of(memory->fabric)->pd, memory->base, memory->len, iova,
+	block->mr = ibv_reg_mr_iova2(nic_of(memory->fabric)->pd, memory->base, memory->len, iova,
 				     ACCESS);
 	return block->mr ? 0 : fabric_blame_lock_limit(err, err_sys(err, "cannot register memory"));
 }
 
-int verbs_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err)
+int nic_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err)
 {
-	struct verbs_block *block = malloc(sizeof(*block));
+	struct nic_block *block = malloc(sizeof(*block));
 	int ret = block ? fabric_block_map(fabric, len, &block->block, err) : err_nomem(err);
 
 	if (ret)
@@ -85,9 +85,9 @@ err_free:
 }
 
 /* If the key cannot be revoked, it keeps the old pages, which are then no longer ours. */
-void verbs_withdraw(struct fabric_block *base)
+void nic_withdraw(struct fabric_block *base)
 {
-	struct verbs_block *block = block_of(base);
+	struct nic_block *block = block_of(base);
 
 	if (block->mr)
 		ibv_dereg_mr(block->mr);
@@ -98,12 +98,11 @@ void verbs_withdraw(struct fabric_block *base)
 }
 
 /* The old key goes first, or the memory lock limit would have to cover both. */
-int verbs_rekey(struct fabric_block *base, struct err *err)
+int nic_rekey(struct fabric_block *base, struct err *err)
 {
-	struct verbs_block *block = block_of(base);
+	struct nic_block *block = block_of(base);
 	uint64_t span = align_up(base->len, HUGE_PAGE) + HUGE_PAGE;
-	uint64_t start =
-		MADE_UP_START + atomic_fetch_add(&verbs_of(base->fabric)->iovas_used, span);
+	uint64_t start = MADE_UP_START + atomic_fetch_add(&nic_of(base->fabric)->iovas_used, span);
 	int ret = block->mr ? ibv_dereg_mr(block->mr) : 0;
 
 	if (ret)
@@ -111,70 +110,70 @@ int verbs_rekey(struct fabric_block *base, struct err *err)
 	return enrol(block, start + (uintptr_t)base->base % HUGE_PAGE, err);
 }
 
-uint64_t verbs_address(const struct fabric_window *window)
+uint64_t nic_address(const struct fabric_window *window)
 {
 	return block_of(window->block)->iova + ((char *)window->addr - window->block->base);
 }
 
-uint32_t verbs_key(const struct fabric_window *window)
+uint32_t nic_key(const struct fabric_window *window)
 {
 	return block_of(window->block)->mr->rkey;
 }
 
-static enum verbs_news interpret(struct verbs *verbs, const struct ibv_async_event *event,
-				 struct ibv_qp **qp)
+static enum nic_news interpret(struct nic *nic, const struct ibv_async_event *event,
+			       struct ibv_qp **qp)
 {
 	switch (event->event_type) {
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
 		*qp = event->element.qp;
-		return VERBS_QP_FAILED;
+		return NIC_QP_FAILED;
 	case IBV_EVENT_DEVICE_FATAL:
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:
-		verbs->dead = true;
-		return VERBS_PORT_CHANGED;
+		nic->dead = true;
+		return NIC_PORT_CHANGED;
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_LID_CHANGE:
 	case IBV_EVENT_GID_CHANGE:
 	case IBV_EVENT_CLIENT_REREGISTER:
-		return (unsigned)event->element.port_num == verbs->port ? VERBS_PORT_CHANGED
-									: VERBS_NO_NEWS;
+		return (unsigned)event->element.port_num == nic->port ? NIC_PORT_CHANGED
+								      : NIC_NO_NEWS;
 	default:
-		return VERBS_NO_NEWS;
+		return NIC_NO_NEWS;
 	}
 }
 
-enum verbs_news verbs_next_event(struct verbs *verbs, struct ibv_qp **qp)
+enum nic_news nic_next_event(struct nic *nic, struct ibv_qp **qp)
 {
-	enum verbs_news news = VERBS_NO_NEWS;
+	enum nic_news news = NIC_NO_NEWS;
 	struct ibv_async_event event;
 
-	while (!news && !verbs->dead) {
-		if (ibv_get_async_event(verbs->context, &event)) {
-			verbs->dead = errno != EAGAIN && errno != EINTR;
-			return verbs->dead ? VERBS_PORT_CHANGED : VERBS_NO_NEWS;
+	while (!news && !nic->dead) {
+		if (ibv_get_async_event(nic->context, &event)) {
+			nic->dead = errno != EAGAIN && errno != EINTR;
+			return nic->dead ? NIC_PORT_CHANGED : NIC_NO_NEWS;
 		}
-		log_debug("%s: %s", verbs->fabric.ops->name, ibv_event_type_str(event.event_type));
-		news = interpret(verbs, &event, qp);
+		log_debug("%s: %s", nic->fabric.ops->name, ibv_event_type_str(event.event_type));
+		news = interpret(nic, &event, qp);
 		ibv_ack_async_event(&event); /* or destroying its queue pair would wait for ever */
 	}
 	return news;
 }
 
-bool verbs_port_is_up(struct verbs *verbs)
+bool nic_port_is_up(struct nic *nic)
 {
 	struct ibv_port_attr attr;
 
-	if (verbs->dead) {
-		verbs->watcher.fds[0] = verbs->watcher.fds[1] = -1;
-		fabric_set_outage(&verbs->fabric, "the device has failed; mount again to use it");
+	if (nic->dead) {
+		nic->watcher.fds[0] = nic->watcher.fds[1] = -1;
+		fabric_set_outage(&nic->fabric, "the device has failed; mount again to use it");
 		return false;
 	}
-	if (ibv_query_port(verbs->context, verbs->port, &attr) || attr.state != IBV_PORT_ACTIVE) {
-		fabric_set_outage(&verbs->fabric, "the port is down");
+	if (ibv_query_port(nic->context, nic->port, &attr) || attr.state != IBV_PORT_ACTIVE) {
+		fabric_set_outage(&nic->fabric, "the port is down");
 		return false;
 	}
 	return true;
