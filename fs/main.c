@@ -5,15 +5,18 @@
 
 #include "base/log.h"
 #include "config.h"
+#include "doctor/command.h"
 #include "status.h"
 
 static const char usage[] =
 	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
 	"       s3rdmafs status [--json] MOUNTPOINT\n"
+	"       s3rdmafs doctor s3://BUCKET[/PREFIX] [-o OPTION,...]\n"
 	"\n"
 	"Mount an S3 bucket. Data moves by RDMA where the server can, and else by HTTP.\n"
 	"Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
 	"Unmount with \"fusermount3 -u MOUNTPOINT\".\n"
+	"doctor tries all that a mount needs, and exits with 0 if one would work.\n"
 	"\n"
 	"  -f                   stay in the foreground, and log to standard error\n"
 	"\n"
@@ -54,6 +57,8 @@ int main(int argc, char **argv)
 	struct err err;
 	int ret = 0;
 
+	if (strcmp(command, "doctor") == 0)
+		return doctor_command(argc - 2, argv + 2);
 	if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)
 		fputs(usage, stdout);
 	else if (strcmp(command, "--version") == 0)

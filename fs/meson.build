@@ -10,6 +10,8 @@ fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
   'daemon.c', 'main.c', 'mount.c', 'ops_files.c', 'ops_names.c', 'session.c', 'status.c',
+  'doctor/bucket.c', 'doctor/command.c', 'doctor/host.c', 'doctor/rdma.c', 'doctor/report.c',
+  'doctor/specimen.c', 'doctor/trip.c', 'doctor/writes.c',
   c_args: '-DFUSE_USE_VERSION=@0@'.format(fuse_api),
   dependencies: [fs, fuse, jansson],
   install: true,

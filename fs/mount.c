@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "daemon.h"
 
-static int create_cache(struct mount *mount, struct err *err)
+int mount_create_cache(struct mount *mount, struct err *err)
 {
 	const struct options *options = mount->options;
 	struct cache_config config = {
@@ -44,17 +44,21 @@ static int create_namespace(struct mount *mount, struct err *err)
 	return ns_create(&config, &mount->ns) ? err_nomem(err) : 0;
 }
 
-static int negotiate(struct mount *mount, struct err *err)
+struct s3_rdma_config mount_rdma_config(const struct options *options)
 {
-	const struct options *options = mount->options;
-	struct s3_rdma_config config = {
+	return (struct s3_rdma_config){
 		.fabric = options->fabric,
 		.settings = &options->rdma,
 		.read_only = options->read_only,
 		.keep_checksum = options->checksum_given,
 	};
+}
 
-	return options->rdma_off ? 0 : s3_negotiate(mount->s3, &config, err);
+static int negotiate(struct mount *mount, struct err *err)
+{
+	struct s3_rdma_config config = mount_rdma_config(mount->options);
+
+	return mount->options->rdma_off ? 0 : s3_negotiate(mount->s3, &config, err);
 }
 
 static int serve(struct mount *mount, struct err *err)
@@ -65,7 +69,7 @@ static int serve(struct mount *mount, struct err *err)
 		return ret;
 	ret = negotiate(mount, err);
 	if (!ret)
-		ret = create_cache(mount, err);
+		ret = mount_create_cache(mount, err);
 	if (ret)
 		goto out_s3;
 	ret = create_namespace(mount, err);
@@ -100,6 +104,14 @@ static int resolve(const char *what, const char *path, mode_t type, char **out, 
 	return 0;
 }
 
+int mount_find_ca_bundle(const struct options *options, char **out, struct err *err)
+{
+	const char *path = options->s3.ca_bundle;
+
+	*out = NULL;
+	return path ? resolve("AWS_CA_BUNDLE", path, S_IFREG, out, err) : 0;
+}
+
 int mount_run(const struct options *given, struct err *err)
 {
 	struct options options = *given;
@@ -107,8 +119,8 @@ int mount_run(const struct options *given, struct err *err)
 	char *mountpoint, *ca_bundle = NULL;
 	int ret = resolve("mount point", options.mountpoint, S_IFDIR, &mountpoint, err);
 
-	if (!ret && options.s3.ca_bundle)
-		ret = resolve("AWS_CA_BUNDLE", options.s3.ca_bundle, S_IFREG, &ca_bundle, err);
+	if (!ret)
+		ret = mount_find_ca_bundle(given, &ca_bundle, err);
 	options.mountpoint = mountpoint;
 	options.s3.ca_bundle = ca_bundle;
 	signal(SIGPIPE, SIG_IGN);

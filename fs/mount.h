@@ -16,5 +16,12 @@ struct mount {
 /* Mount, serve until unmounted or told to stop, and commit what is left. */
 int mount_run(const struct options *given, struct err *err);
 
-/* session.c: the FUSE part of that, up to and including the unmount. */
+/* The steps of that which doctor rehearses. The caller frees *@out, which is NULL for no bundle. */
+int mount_find_ca_bundle(const struct options *options, char **out, struct err *err);
+struct s3_rdma_config mount_rdma_config(const struct options *options);
+
+/* Unless the fabric was named, it is dropped if it can register none of the pool. */
+int mount_create_cache(struct mount *mount, struct err *err);
+
+/* session.c: the FUSE part of mount_run(), up to and including the unmount. */
 int session_run(struct mount *mount, struct err *err);

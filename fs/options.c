@@ -269,7 +269,8 @@ static int set_options(struct options *options, const char *list, struct err *er
 	return ret;
 }
 
-static int parse_arguments(int argc, char *const *argv, struct options *options, struct err *err)
+static int parse_arguments(int argc, char *const *argv, bool mounting, struct options *options,
+			   struct err *err)
 {
 	int ret = 0;
 
@@ -287,9 +288,10 @@ static int parse_arguments(int argc, char *const *argv, struct options *options,
 		else
 			*(options->source ? &options->mountpoint : &options->source) = arg;
 	}
-	if (!ret && !options->mountpoint)
+	if (!ret && (!options->source || mounting != !!options->mountpoint))
 		ret = err_set(err, -EINVAL,
-			      "expected s3://BUCKET and a mount point; see s3rdmafs --help");
+			      "expected s3://BUCKET and %s mount point; see s3rdmafs --help",
+			      mounting ? "a" : "no");
 	return ret;
 }
 
@@ -361,9 +363,6 @@ static int read_environment(struct options *options, struct err *err)
 		s3->region = "us-east-1";
 	if (!is_plain_name(s3->region))
 		return err_set(err, -EINVAL, "\"%s\" is not a region's name", s3->region);
-	if (!s3->access_key || !s3->secret_key)
-		return err_set(err, -EINVAL,
-			       "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
 	if (!s3->endpoint) {
 		fields_addf(&options->strings, "endpoint", "https://s3.%s.amazonaws.com",
 			    s3->region);
@@ -385,7 +384,7 @@ static int size_pool(struct options *options, struct err *err)
 	return 0;
 }
 
-int options_parse(int argc, char *const *argv, struct options *out, struct err *err)
+static int parse(int argc, char *const *argv, bool mounting, struct options *out, struct err *err)
 {
 	int ret;
 
@@ -401,12 +400,32 @@ int options_parse(int argc, char *const *argv, struct options *out, struct err *
 	};
 	ret = read_rdma_variables(out, err);
 	if (!ret)
-		ret = parse_arguments(argc, argv, out, err);
+		ret = parse_arguments(argc, argv, mounting, out, err);
 	if (!ret)
 		ret = parse_source(out, err);
 	if (!ret)
 		ret = size_pool(out, err);
 	return ret ? ret : read_environment(out, err);
+}
+
+int options_parse(int argc, char *const *argv, struct options *out, struct err *err)
+{
+	int ret = parse(argc, argv, true, out, err);
+
+	return ret ? ret : options_check_credentials(out, err);
+}
+
+int options_parse_for_doctor(int argc, char *const *argv, struct options *out, struct err *err)
+{
+	return parse(argc, argv, false, out, err);
+}
+
+int options_check_credentials(const struct options *options, struct err *err)
+{
+	if (options->s3.access_key && options->s3.secret_key)
+		return 0;
+	return err_set(err, -EINVAL,
+		       "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
 }
 
 void options_free(struct options *options)

@@ -27,4 +27,9 @@ struct options {
 
 /* Parse the arguments after the program's name. Call options_free() whatever the result. */
 int options_parse(int argc, char *const *argv, struct options *out, struct err *err);
+
+/* The same without a mount point, and leaving options_check_credentials() to the caller. */
+int options_parse_for_doctor(int argc, char *const *argv, struct options *out, struct err *err);
+int options_check_credentials(const struct options *options, struct err *err);
+
 void options_free(struct options *options);

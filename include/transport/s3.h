@@ -50,6 +50,16 @@ struct s3_status {
 /* The operations that can have a token, up to STORE_OPS. */
 extern const enum store_op s3_token_ops[];
 
+/* What an endpoint gives away without credentials. */
+struct s3_greeting {
+	union net_addr local, peer; /* the ends of the connection */
+	bool dated;		    /* the reply had a Date, */
+	int64_t skew;		    /* which was this many seconds ahead of our clock */
+};
+
+/* Send an unsigned HEAD for the bucket. Any answer is a success, a refusal too. */
+int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err);
+
 /* Succeeds only once the store has listed the bucket for these credentials. Starts on HTTP. */
 int s3_open(const struct s3_config *config, struct s3 **out, struct err *err);
 void s3_close(struct s3 *s3);

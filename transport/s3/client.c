@@ -1,13 +1,18 @@
-/* Opening and closing the client. */
+/* Opening and closing the client, and its first contact with an endpoint. */
 #include "client.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/event.h"
+
 #define CONNECT_TIMEOUT (6 * SEC)
+#define GREETING_PAUSE (50 * MSEC)
 
 enum {
-	VERIFIER_THREADS = 4
+	VERIFIER_THREADS = 4,
+	GREETING_ATTEMPTS = 4,
 };
 
 static bool url_has(CURLU *url, CURLUPart which, const char *harmless)
@@ -89,7 +94,7 @@ static size_t token_limit(struct store *store, enum store_op op)
 	return s3_tokens_limit(&container_of(store, struct s3, store)->tokens, op);
 }
 
-int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
+static int create(const struct s3_config *config, struct s3 **out, struct err *err)
 {
 	struct s3 *s3;
 	int ret;
@@ -107,14 +112,100 @@ int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 	ret = parse_endpoint(s3, err);
 	if (!ret)
 		ret = start_threads(s3, err);
-	if (!ret)
-		ret = check_bucket(s3, err);
 	if (ret) {
 		s3_close(s3);
 		return ret;
 	}
 	*out = s3;
 	return 0;
+}
+
+int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
+{
+	struct s3 *s3;
+	int ret = create(config, &s3, err);
+
+	if (ret)
+		return ret;
+	ret = check_bucket(s3, err);
+	if (ret)
+		s3_close(s3);
+	else
+		*out = s3;
+	return ret;
+}
+
+struct greeter {
+	struct http_call http;
+	struct event answered;
+};
+
+static void greeter_done(struct http_call *http)
+{
+	event_signal(&container_of(http, struct greeter, http)->answered);
+}
+
+static void knock(struct s3 *s3, struct greeter *greeter)
+{
+	struct http_call *http = &greeter->http;
+
+	for (int i = 0; i < GREETING_ATTEMPTS; i++) {
+		uint64_t seen = event_count(&greeter->answered);
+
+		http_call_reset(http);
+		http->not_before = clock_now() + i * GREETING_PAUSE;
+		http_submit(s3->http, http);
+		event_wait(&greeter->answered, seen, FOREVER);
+		if (!http->reply.error || http->reply.hopeless || clock_now() >= http->deadline)
+			break;
+	}
+}
+
+static int read_greeting(const struct s3 *s3, const struct http_reply *reply,
+			 struct s3_greeting *out, struct err *err)
+{
+	const char *text = fields_get(&reply->headers, "date");
+	time_t date;
+
+	if (reply->error)
+		return err_set(err, reply->error, "cannot reach %s: %s", s3->origin,
+			       reply->err.msg);
+	*out = (struct s3_greeting){ .local = reply->local, .peer = reply->peer };
+	out->dated = text && date_parse(DATE_HTTP, text, &date) == 0;
+	if (out->dated)
+		out->skew = date - time(NULL);
+	return 0;
+}
+
+int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err)
+{
+	int64_t timeout = MIN(config->timeout, CONNECT_TIMEOUT);
+	struct fields headers = { 0 };
+	struct strbuf url = { 0 };
+	struct greeter greeter = { .http = { .method = "HEAD",
+					     .headers = &headers,
+					     .deadline = clock_now() + timeout,
+					     .patience = timeout,
+					     .done = greeter_done } };
+	struct s3 *s3;
+	int ret = create(config, &s3, err);
+
+	if (ret)
+		return ret;
+	event_init(&greeter.answered);
+	strbuf_printf(&url, "%s/%s", s3->origin, config->bucket);
+	greeter.http.url = url.data;
+	if (strbuf_error(&url)) {
+		ret = err_nomem(err);
+	} else {
+		knock(s3, &greeter);
+		ret = read_greeting(s3, &greeter.http.reply, out, err);
+	}
+	http_call_reset(&greeter.http);
+	s3_close(s3); /* first, as its thread may still be signalling */
+	event_fini(&greeter.answered);
+	strbuf_free(&url);
+	return ret;
 }
 
 void s3_close(struct s3 *s3)

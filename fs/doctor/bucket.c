@@ -1,0 +1,81 @@
+/* The way to the bucket: keys, an endpoint that answers, and a clock that it accepts. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "checks.h"
+
+enum {
+	SKEW_NOTICED = 60,	/* seconds */
+	SKEW_REFUSED = 15 * 60, /* by SigV4 */
+};
+
+bool check_credentials(struct doctor *doctor)
+{
+	struct err err;
+
+	if (options_check_credentials(doctor->options, &err)) {
+		report_line(&doctor->report, GRADE_FAIL, "%s", err.msg);
+		return false;
+	}
+	report_line(&doctor->report, GRADE_OK, "a key pair%s, from the environment",
+		    doctor->options->s3.session_token ? " and a session token" : "");
+	return true;
+}
+
+bool check_endpoint(struct doctor *doctor)
+{
+	const struct s3_config *config = &doctor->options->s3;
+	struct report *report = &doctor->report;
+	char *ca_bundle, peer[INET6_ADDRSTRLEN];
+	struct err err;
+	int ret = mount_find_ca_bundle(doctor->options, &ca_bundle, &err);
+
+	free(ca_bundle);
+	if (!ret)
+		ret = s3_greet(config, &doctor->greeting, &err);
+	if (ret) {
+		report_line(report, GRADE_FAIL, "%s", err.msg);
+		report_advice("check endpoint=, that the store is up, and for HTTPS AWS_CA_BUNDLE");
+		return false;
+	}
+	net_addr_format(&doctor->greeting.peer, peer);
+	report_line(report, GRADE_OK, "%s answers, from %s", config->endpoint, peer);
+	return true;
+}
+
+bool check_list(struct doctor *doctor)
+{
+	struct report *report = &doctor->report;
+	struct err err;
+	int ret = s3_open(&doctor->options->s3, &doctor->mount.s3, &err);
+
+	if (!ret) {
+		report_line(report, GRADE_OK, "%s can be listed", doctor->options->source);
+		return true;
+	}
+	report_line(report, GRADE_FAIL, "%s", err.msg);
+	if (ret == -EACCES)
+		report_advice("use keys that the store knows, and that have s3:ListBucket here");
+	return false;
+}
+
+/* The Date may be a proxy's, so a store that has let us in has the last word. */
+bool check_clock(struct doctor *doctor)
+{
+	int64_t skew = doctor->greeting.skew, gap = imaxabs(skew);
+	struct report *report = &doctor->report;
+
+	if (!doctor->greeting.dated) {
+		report_line(report, GRADE_SKIP, "the store does not tell its time");
+	} else if (gap < SKEW_NOTICED) {
+		report_line(report, GRADE_OK, "within %" PRId64 " s of the store's", gap + 1);
+	} else {
+		report_line(report,
+			    gap > SKEW_REFUSED && !doctor->mount.s3 ? GRADE_FAIL : GRADE_WARN,
+			    "%" PRId64 " min %s the store's", (gap + 30) / 60,
+			    skew > 0 ? "behind" : "ahead of");
+		report_advice("set both clocks by NTP; stores refuse requests beyond %d min",
+			      SKEW_REFUSED / 60);
+	}
+	return true;
+}

@@ -1,0 +1,207 @@
+/* The ports, the fabrics that work over them, and how much of the pool those can reach. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../hostmem.h"
+#include "checks.h"
+#include "transport/ports.h"
+
+static void report_port(struct report *report, const struct fabric_port *port)
+{
+	char gid[INET6_ADDRSTRLEN + 32] = "no usable GID", address[INET6_ADDRSTRLEN];
+	union net_addr addr;
+
+	if (port->gid_index >= 0) {
+		net_addr_unpack(port->gid, 0, &addr);
+		net_addr_format(&addr, address);
+		snprintf(gid, sizeof(gid), "GID %d (%s)", port->gid_index, address);
+	}
+	report_line(report, port->active && port->gid_index >= 0 ? GRADE_OK : GRADE_WARN,
+		    "%s port %u: %s, %s, MTU %u, %s, %s", port->device, port->number, port->state,
+		    port->ethernet ? "RoCE" : "InfiniBand", 128u << port->mtu, gid,
+		    port->has_dc ? "has DC" : "no DC");
+	if (!port->active)
+		report_advice("to use it, check its cable and %s",
+			      port->ethernet ? "that its interface is up" : "the subnet manager");
+	else if (port->gid_index < 0)
+		report_advice("give its interface an IP address; check gid_index= and rdma_addr=");
+}
+
+/* Nothing here is a failure: whether a port was needed shows when the fabrics are tried. */
+bool check_ports(struct doctor *doctor)
+{
+	const struct fabric_settings *settings = &doctor->options->rdma;
+	struct fabric_config config = { .settings = settings,
+					.local = doctor->greeting.local,
+					.peer = doctor->greeting.peer };
+	struct report *report = &doctor->report;
+	bool chosen = settings->device || settings->port;
+	struct fabric_port *ports;
+	struct err err;
+	size_t count;
+
+	if (doctor->options->rdma_off) {
+		report_line(report, GRADE_SKIP, "rdma=off");
+	} else if (fabric_list_ports(&config, &ports, &count, &err)) {
+		report_line(report, chosen ? GRADE_WARN : GRADE_SKIP, "%s", err.msg);
+		if (chosen)
+			report_advice("compare rdma_dev= and rdma_port= with \"rdma link\"");
+	} else {
+		for (size_t i = 0; i < count; i++)
+			report_port(report, &ports[i]);
+		free(ports);
+	}
+	return true;
+}
+
+struct hearing {
+	struct doctor *doctor;
+	const struct fabric_ops *last; /* to have been tried */
+	bool get_stopped_it;	       /* its other operations then fail without being tried */
+};
+
+static void hear_of_operation(struct hearing *hearing, enum store_op op, int result,
+			      const char *why_not)
+{
+	struct report *report = &hearing->doctor->report;
+
+	if (op == STORE_GET)
+		hearing->get_stopped_it = result && result != -EOPNOTSUPP && result != -ENODATA;
+	if (!result) {
+		report_line(report, GRADE_OK, "a token moved the right bytes");
+	} else if (result == -ENODATA) {
+		report_line(report, GRADE_SKIP, "%s", why_not);
+	} else if (op != STORE_GET && hearing->get_stopped_it) {
+		report_line(report, GRADE_SKIP, "the get check failed");
+	} else {
+		report_line(report, GRADE_WARN, "%s", why_not);
+		report_advice(
+			result == -EOPNOTSUPP || result == -EPROTO
+				? "if the store is meant to take such tokens, check its settings"
+				: "check that the store's NIC can reach ours, and for dc, "
+				  "gid_index= and dc_key=");
+	}
+}
+
+static void hear(void *context, const struct fabric_ops *fabric, enum store_op op, int result,
+		 const char *why_not)
+{
+	struct hearing *hearing = context;
+	struct report *report = &hearing->doctor->report;
+	const char *topic = report->topic;
+	char label[32];
+
+	hearing->last = fabric;
+	snprintf(label, sizeof(label), "%s %s", fabric->name,
+		 op < STORE_OPS ? store_op_name(op) : "");
+	report->topic = label;
+	if (op < STORE_OPS)
+		hear_of_operation(hearing, op, result, why_not);
+	else if (result) /* most hosts lack most fabrics */
+		report_line(report,
+			    result == -ENODEV && !hearing->doctor->options->fabric ? GRADE_SKIP
+										   : GRADE_WARN,
+			    "%s", why_not);
+	report->topic = topic;
+}
+
+static void report_untried(struct report *report, const struct fabric_ops *last)
+{
+	const char *topic = report->topic;
+	bool past = false;
+
+	for (const struct fabric_ops *const *ops = fabric_table; *ops; ops++) {
+		report->topic = (*ops)->name;
+		if (past)
+			report_line(report, GRADE_SKIP, "not needed");
+		past |= *ops == last;
+	}
+	report->topic = topic;
+}
+
+bool check_transport(struct doctor *doctor)
+{
+	struct s3_rdma_config config = mount_rdma_config(doctor->options);
+	struct hearing hearing = { .doctor = doctor };
+	struct report *report = &doctor->report;
+	struct err err;
+
+	if (doctor->options->rdma_off) {
+		report_line(report, GRADE_OK, "http, as rdma=off");
+		return true;
+	}
+	config.report = hear;
+	config.context = &hearing;
+	if (s3_negotiate(doctor->mount.s3, &config, &err)) {
+		report_line(report, GRADE_FAIL, "%s", err.msg);
+		report_advice("check that both ends have this fabric; rdma=auto takes what works");
+		return false;
+	}
+	if (!config.fabric)
+		report_untried(report, hearing.last);
+	if (s3_fabric(doctor->mount.s3) != fabric_http()) {
+		report_line(report, GRADE_OK, "%s, for each operation that is ok above",
+			    s3_fabric(doctor->mount.s3)->ops->name);
+	} else {
+		report_line(report, GRADE_WARN, "http, as no fabric passed");
+		report_advice("that costs only speed; rdma=off saves the search");
+	}
+	return true;
+}
+
+static void report_pool(struct doctor *doctor, const char *fabric)
+{
+	uint64_t limit = fabric_raise_lock_limit();
+	struct report *report = &doctor->report;
+	struct cache_status pool;
+	bool whole;
+
+	cache_status(doctor->mount.cache, &pool);
+	whole = pool.registered_bytes == pool.pool_bytes;
+	report_line(report, whole ? GRADE_OK : GRADE_WARN,
+		    "%s registered %s of the pool's %s; the lock limit is %s", fabric,
+		    size_text(pool.registered_bytes).text, size_text(pool.pool_bytes).text,
+		    limit == UINT64_MAX ? "off" : size_text(limit).text);
+	if (!whole)
+		report_advice("the rest goes by HTTP: raise \"ulimit -l\" (LimitMEMLOCK= "
+			      "in systemd), or lower mem=");
+}
+
+/* The cache fills its pool sooner or later, and to try one that is too large could take the host
+ * down. */
+static bool pool_fits(struct doctor *doctor)
+{
+	uint64_t mem = doctor->options->mem, most = host_memory();
+
+	if (mem <= most)
+		return true;
+	report_line(&doctor->report, GRADE_FAIL, "mem is %s, and this host or cgroup has %s",
+		    size_text(mem).text, size_text(most).text);
+	report_advice("lower mem=, or the daemon is killed when its cache fills");
+	return false;
+}
+
+/* The limit alone says little: root may pass it, and shared memory is not locked. */
+bool check_memory(struct doctor *doctor)
+{
+	const struct fabric_ops *ops = s3_fabric(doctor->mount.s3)->ops;
+	struct err err;
+
+	if (!pool_fits(doctor))
+		return false;
+	if (mount_create_cache(&doctor->mount, &err)) {
+		report_line(&doctor->report, GRADE_FAIL, "%s", err.msg);
+		report_advice("make room for mem=, which is %s, or lower it",
+			      size_text(doctor->options->mem).text);
+		return false;
+	}
+	if (ops == fabric_http()->ops)
+		report_line(&doctor->report, GRADE_OK, "a pool of %s; HTTP locks none of it",
+			    size_text(doctor->options->mem).text);
+	else
+		report_pool(doctor, ops->name);
+	cache_destroy(doctor->mount.cache); /* the round trip needs some of what it has locked */
+	doctor->mount.cache = NULL;
+	return true;
+}
