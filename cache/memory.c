@@ -5,16 +5,35 @@
 #include "base/thread.h"
 #include "span.h"
 
+/* The oldest span's block gives way first, or a large extent would cost pages all over the pool. */
+static struct buf *evict_from_one_block_locked(struct cache *cache, struct span *oldest, size_t len,
+					       unsigned skip)
+{
+	unsigned block = buf_block_index(oldest->buf);
+	struct buf *buf = NULL;
+
+	for (struct span *span = oldest, *following; span && !buf; span = following) {
+		following = span->next;
+		if (buf_block_index(span->buf) != block)
+			continue;
+		span_drop_locked(span);
+		buf = pool_take(cache->pool, len, skip);
+	}
+	return buf;
+}
+
 static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned skip)
 {
 	struct buf *buf = pool_take(cache->pool, len, skip);
 
-	for (struct span *span = cache->lru, *following; span && !buf; span = following) {
-		following = span->next;
-		if (buf_block_index(span->buf) < skip)
-			continue;
-		span_drop_locked(span);
-		buf = pool_take(cache->pool, len, skip);
+	while (!buf) {
+		struct span *oldest = cache->lru;
+
+		while (oldest && buf_block_index(oldest->buf) < skip)
+			oldest = oldest->next;
+		if (!oldest)
+			break;
+		buf = evict_from_one_block_locked(cache, oldest, len, skip);
 	}
 	return buf;
 }

@@ -6,7 +6,7 @@
  * other extents keep their bytes. But they may be moved, unless they are pinned.
  *
  * Ownership: an extent has one owner, and lasts until that has put it and all pins are gone.
- * Threading: any thread. The pool's locks are leaves.
+ * Threading: any thread. The pool takes no lock but its own.
  * Blocking:  only create and destroy sleep. A pin may have to wait for one copy in memory.
  */
 #pragma once

@@ -212,12 +212,13 @@ static bool condition_holds(const struct store_req *req, const struct store_req 
 /*
  * A commit that failed may have happened all the same. If a reply was lost, the store holds our
  * object, and refuses the retry. If a token was mishandled, it holds anything at all under our
- * metadata.
+ * metadata, so once there is @doubt, only a commit that is seen to succeed counts.
  *
- * Return: 0 if the store has our data; -EAGAIN, with a new condition in @req that may point into
- * @found; or the error.
+ * Return: 0 if the store has our data; -EAGAIN, with a new condition in @req that may point to
+ * @etag; or the error.
  */
-static int review_failure(struct upload *upload, struct store_req *req, struct store_object *found)
+static int review_failure(struct upload *upload, struct store_req *req, bool doubt,
+			  char etag[STORE_ETAG_SIZE])
 {
 	bool refused = req->reply.result == -ESTALE || req->reply.result == -ENOENT;
 	struct store_req head = { .op = STORE_HEAD, .key = req->key };
@@ -227,15 +228,15 @@ static int review_failure(struct upload *upload, struct store_req *req, struct s
 	head.timeout = refused ? 0 : MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
 	deleted = store_call(upload->cache->store, &head) == -ENOENT;
 	ours = is_ours(upload, &head);
-	*found = head.reply.object;
-	if (ours && found->size == req->size && !req->reply.exposed) {
-		req->reply.object = *found;
+	if (ours && head.reply.object.size == req->size && !doubt) {
+		req->reply.object = head.reply.object;
 		ret = 0;
-	} else if (!ours && (!refused || condition_holds(req, &head))) {
+	} else if (refused ? !ours && condition_holds(req, &head)
+			   : !ours || req->if_match == etag) {
 		store_report(req);
 		ret = refused ? -EIO : req->reply.result;
 	} else if (ours || deleted) {
-		req->if_match = ours ? found->etag : NULL;
+		req->if_match = ours ? memcpy(etag, head.reply.object.etag, STORE_ETAG_SIZE) : NULL;
 		req->if_absent = !ours;
 		ret = -EAGAIN;
 	} else if (head.reply.result) {
@@ -251,15 +252,18 @@ static int review_failure(struct upload *upload, struct store_req *req, struct s
 static int commit(struct upload *upload, struct store_req *req, const struct version *base,
 		  struct buf *buf)
 {
-	struct store_object found;
+	char etag[STORE_ETAG_SIZE];
+	bool doubt = false;
 	int ret = -EAGAIN;
 
 	req->if_match = base ? base->object.etag : NULL;
 	req->if_absent = !base;
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
-		ret = send_data(upload, req, buf, req->size) ? review_failure(upload, req, &found)
-							     : 0;
+		ret = send_data(upload, req, buf, req->size);
+		doubt |= req->reply.exposed;
+		if (ret)
+			ret = review_failure(upload, req, doubt, etag);
 		req->route = STORE_ROUTE_HTTP;
 	}
 	if (!ret) {

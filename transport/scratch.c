@@ -15,12 +15,13 @@ void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout)
 
 int scratch_call(struct scratch *scratch, struct store_req *req)
 {
+	bool writes = req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH;
+
 	req->key = scratch->key;
 	req->timeout = scratch->timeout;
 	store_call(scratch->store, req);
-	if (req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH)
-		scratch->written |= req->reply.result != -EACCES;
-	if (req->reply.version && !req->version)
+	scratch->written |= writes && req->reply.result != -EACCES;
+	if (req->reply.version && (writes || (req->op == STORE_DELETE && !req->version)))
 		fields_add(&scratch->versions, "", req->reply.version);
 	return req->reply.result;
 }
@@ -42,6 +43,8 @@ static int delete_all(struct scratch *scratch, struct err *err)
 
 	for (size_t i = 0; i < scratch->versions.count && !ret; i++)
 		ret = delete_one(scratch, scratch->versions.items[i].value, err);
+	if (ret && (scratch->written || scratch->versions.count))
+		log_warn("cannot remove the probe \"%s\": %s", scratch->key, err->msg);
 	fields_free(&scratch->versions);
 	return ret;
 }
@@ -50,20 +53,28 @@ void scratch_fini(struct scratch *scratch)
 {
 	struct err err;
 
-	if (scratch->written && delete_all(scratch, &err))
-		log_warn("cannot remove the probe \"%s\": %s", scratch->key, err.msg);
+	if (scratch->written)
+		delete_all(scratch, &err);
 	fields_free(&scratch->versions);
+}
+
+/* Where versions are kept, a plain DELETE leaves a marker, and removing that is another right. */
+static int try_deleting(struct scratch *scratch, struct err *err)
+{
+	int ret;
+
+	if (strlen(scratch->key) > scratch->store->key_max)
+		return err_set(err, -ENAMETOOLONG, "the prefix leaves no room for a probe's name");
+	ret = scratch->versioned ? delete_one(scratch, "null", err) : 0;
+	if (!ret)
+		ret = delete_all(scratch, err);
+	return ret ? err_wrap(err, ret, "a probe could not be deleted") : 0;
 }
 
 int scratch_may_write(struct scratch *scratch, struct err *err)
 {
-	if (!scratch->asked && strlen(scratch->key) > scratch->store->key_max) {
-		scratch->refusal = err_set(&scratch->why, -ENAMETOOLONG,
-					   "the prefix leaves no room for a probe's name");
-	} else if (!scratch->asked) {
-		scratch->refusal = delete_all(scratch, &scratch->why);
-		err_prefix(&scratch->why, "a probe could not be deleted");
-	}
+	if (!scratch->asked)
+		scratch->refusal = try_deleting(scratch, &scratch->why);
 	scratch->asked = true;
 	if (scratch->refusal)
 		*err = scratch->why;

@@ -60,6 +60,7 @@ struct fabric_config {
 	const struct fabric_settings *settings; /* borrowed until close() */
 	const char *store_name;			/* the endpoint's host, without a port */
 	union net_addr local, peer;		/* the ends of an HTTP connection to the store */
+	unsigned choice;			/* of port, in order of promise, from 0 */
 	bool fast_only;				/* refuse to emulate RDMA over TCP */
 };
 
@@ -67,6 +68,7 @@ struct fabric_ops {
 	const char *name;
 	const char *token_header;    /* NULL if there are no tokens */
 	enum checksum_kind checksum; /* the one that its servers expect, if they are particular */
+	bool has_ports;		     /* the config's choice applies */
 	bool header_varies;	     /* the settings' token_header applies */
 
 	/* These may sleep. All blocks are withdrawn before close(). */

@@ -15,6 +15,7 @@ struct scratch {
 	struct store *store;
 	int64_t timeout; /* of each request */
 	char key[sizeof(SCRATCH_PREFIX) + 2 * SCRATCH_ID_SIZE];
+	bool versioned; /* set it if the bucket is known to keep versions */
 
 	/* Private. */
 	bool asked, written;

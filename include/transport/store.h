@@ -35,7 +35,7 @@ enum store_op {
 enum store_route {
 	STORE_ROUTE_BEST,
 	STORE_ROUTE_HTTP,
-	STORE_ROUTE_PROBE, /* one attempt by token, proved or not: never to write a user's key */
+	STORE_ROUTE_PROBE, /* only by token, proved or not: never to write a user's key */
 };
 
 /* One version of an object. */
@@ -115,7 +115,7 @@ struct store_req {
 		struct store_part part;	    /* UPLOAD_PART */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */
-		char *version; /* the one that a write made, if the bucket keeps versions */
+		char *version; /* that was read or made, if the bucket keeps versions */
 	} reply;
 
 	struct store_batch *batch; /* private to store_call_all() */

@@ -30,12 +30,15 @@ def connect(fabric, new_gateway, new_bucket, proxy, mount):
 
 
 class Straggler:
-    """A fault that cuts a request off, and keeps it to deliver later."""
+    """A fault that ends a request in some way, and keeps it to deliver later."""
+
+    def __init__(self, ending=faults.reset):
+        self.ending = ending
 
     def __call__(self, exchange):
         self.store = exchange.proxy.store
         self.request = exchange.command, exchange.path, None, dict(exchange.headers)
-        exchange.reset()
+        self.ending(exchange)
 
     def deliver(self):
         connection = http.client.HTTPConnection(self.store.host, self.store.port, timeout=60)
@@ -48,9 +51,11 @@ def await_fences(mounted):
     wait_until(lambda: not mounted.status()["quarantined_bytes"], "the quarantine to end")
 
 
-@pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])
-def test_a_late_get_changes_no_byte(connect):
-    (mounted, front), straggler = connect(), Straggler()
+@pytest.mark.parametrize("fabric, ending", [
+    ("ucx-sm", faults.reset), ("ucx-sm", faults.error(408, "RequestTimeout")),
+    ("ucx-tcp", faults.reset), pytest.param("rc", faults.reset, marks=pytest.mark.guest)])
+def test_a_late_get_changes_no_byte(connect, ending):
+    (mounted, front), straggler = connect(), Straggler(ending)
     others = {str(number): noise(FILE, seed=number) for number in range(POOL // FILE)}
     for name, data in {"first": b"1" * FILE, "late": b"2" * FILE, **others}.items():
         (mounted.bucket.server.root / mounted.bucket.name / name).write_bytes(data)

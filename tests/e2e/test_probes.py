@@ -62,6 +62,13 @@ def test_uploads_are_proved_where_a_get_is_declined(gateway_bucket, mount, front
     assert "get goes by HTTP: HTTP 501 NotImplemented" in mounted.status()["transport_reason"]
 
 
+def test_a_busy_server_is_asked_again(gateway_bucket, mount, front):
+    for op in "get", "put", "part":
+        front.inject(faults.error(503, "SlowDown"), op, times=2,
+                     when=lambda request: request.has_token)
+    assert by_token(mount(gateway_bucket, endpoint=front.endpoint)) == {"get", "put", "upload_part"}
+
+
 def test_no_version_of_a_probe_stays(minio_bucket, mount):
     minio_bucket.s3.put_bucket_versioning(Bucket=minio_bucket.name,
                                           VersioningConfiguration={"Status": "Enabled"})

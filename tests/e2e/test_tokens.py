@@ -13,6 +13,7 @@ from support import PART, fails_with, noise, token_share
 
 REPLY = "x-amz-ucx-rdma-reply"
 LARGE = 3 * PART + 1
+SHORT = b"fi\0\0\0", {REPLY: f"200:{2:016x}"}  # what is stored of five bytes, and the reply
 
 
 @pytest.fixture
@@ -118,16 +119,41 @@ def test_reads_shrink_to_a_servers_limit(gateway_bucket, mount, front):
     assert token_share(status, "get") > 0.5
 
 
-@pytest.mark.parametrize("stored, reply", [(b"", {}), (b"fi\0\0\0", {REPLY: f"200:{2:016x}"})],
-                         ids=["ignored", "short"])
-def test_a_put_whose_token_is_mishandled_is_repaired(gateway_bucket, mount, front, stored, reply):
-    def mishandle(exchange):
+def mishandle(bucket, stored, reply):
+    def fault(exchange):
         meta = {"s3rdmafs-write": exchange.seen.headers["x-amz-meta-s3rdmafs-write"]}
-        etag = gateway_bucket.put("f", stored, Metadata=meta)["ETag"]
+        etag = bucket.put("f", stored, Metadata=meta)["ETag"]
         exchange.reply(Response(200, {"etag": etag, **reply}))
+    return fault
+
+
+def test_a_repair_that_fails_fails_close(gateway_bucket, mount, front):
+    mounted = mount(gateway_bucket, endpoint=front.endpoint)
+    front.inject(mishandle(gateway_bucket, *SHORT), "put", when=by_token)
+    front.inject(faults.error(507, "InsufficientStorage"), "put",
+                 when=lambda request: "if-match" in request.headers)
+    with fails_with(errno.ENOSPC):
+        (mounted.path / "f").write_bytes(b"first")
+
+
+def test_a_server_that_claims_a_transfer_it_did_not_make_gets_no_more(gateway_bucket, mount, front):
+    def pretend(exchange):
+        exchange.reply(Response(200, {"etag": exchange.seen.headers["if-match"],
+                                      REPLY: f"200:{4:016x}", "x-amz-checksum-crc32c": "AAAAAQ=="}))
 
     mounted = mount(gateway_bucket, endpoint=front.endpoint)
-    rule = front.inject(mishandle, "put", when=by_token)
+    rule = front.inject(pretend, "get", when=by_token)
+    for name in "ab":
+        gateway_bucket.put(name, b"data")
+        assert (mounted.path / name).read_bytes() == b"data"
+    assert rule.fired == 1
+    assert "does not match its checksum" in mounted.status()["transport_reason"]
+
+
+@pytest.mark.parametrize("stored, reply", [(b"", {}), SHORT], ids=["ignored", "short"])
+def test_a_put_whose_token_is_mishandled_is_repaired(gateway_bucket, mount, front, stored, reply):
+    mounted = mount(gateway_bucket, endpoint=front.endpoint)
+    rule = front.inject(mishandle(gateway_bucket, stored, reply), "put", when=by_token)
     for data in b"first", b"second":
         (mounted.path / "f").write_bytes(data)
         assert gateway_bucket.get("f") == data
@@ -152,7 +178,8 @@ def test_a_transfer_is_not_believed_without_the_right_reply(gateway_bucket, moun
     assert rule.fired
 
 
-def test_repeated_failures_rest_the_fabric_for_a_while(gateway_bucket, mount, front):
+@pytest.mark.parametrize("status, code", [(502, "RdmaTransferFailed"), (403, "AccessDenied")])
+def test_repeated_failures_rest_the_fabric_for_a_while(gateway_bucket, mount, front, status, code):
     mounted = mount(gateway_bucket, endpoint=front.endpoint)
     names = (str(number) for number in itertools.count())
 
@@ -160,12 +187,12 @@ def test_repeated_failures_rest_the_fabric_for_a_while(gateway_bucket, mount, fr
         (mounted.path / next(names)).write_bytes(b"data")
         return mounted.status()
 
-    front.inject(faults.error(502, "RdmaTransferFailed"), when=by_token)
+    front.inject(faults.error(status, code), when=by_token)
     puts = len(front.seen("put"))
-    status = [write() for _ in range(3)][-1]
+    rested = [write() for _ in range(3)][-1]
     assert [request.has_token for request in front.seen("put")[puts:]] == [True, False] * 3
-    assert (status["transport"], status["token_limits"]["put"]) == ("http", 0)
-    assert "keep failing: HTTP 502 RdmaTransferFailed" in status["transport_reason"]
+    assert (rested["transport"], rested["token_limits"]["put"]) == ("http", 0)
+    assert f"keep failing: HTTP {status} {code}" in rested["transport_reason"]
     wait_until(lambda: write()["token_failures"] == 4, "a trial")
     front.heal()
     wait_until(lambda: write()["transport"] == "ucx", "the rest to end")

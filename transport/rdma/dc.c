@@ -162,6 +162,16 @@ static unsigned rank(const struct fabric_port *port)
 	return port->active ? 2 + port->gid_merit : 1;
 }
 
+static size_t best_of(const struct fabric_port *ports, size_t count)
+{
+	size_t best = 0;
+
+	for (size_t i = 1; i < count; i++)
+		if (rank(&ports[i]) > rank(&ports[best]))
+			best = i;
+	return best;
+}
+
 static int choose_port(const struct fabric_config *config, struct fabric_port *out, struct err *err)
 {
 	const struct fabric_settings *settings = config->settings;
@@ -171,10 +181,9 @@ static int choose_port(const struct fabric_config *config, struct fabric_port *o
 
 	if (ret)
 		return ret;
-	*out = ports[0];
-	for (size_t i = 1; i < count; i++)
-		if (rank(&ports[i]) > rank(out))
-			*out = ports[i];
+	for (unsigned i = 0; i < config->choice; i++)
+		ports[best_of(ports, count)].has_dc = false;
+	*out = ports[best_of(ports, count)];
 	free(ports);
 
 	if (!out->has_dc)
@@ -274,6 +283,7 @@ const struct fabric_ops dc_fabric_ops = {
 	.name = "dc",
 	.token_header = DC_TOKEN_HEADER,
 	.checksum = CHECKSUM_CRC64NVME,
+	.has_ports = true,
 	.header_varies = true,
 	.open = dc_open,
 	.close = dc_close,

@@ -35,6 +35,10 @@ static struct nic_block *block_of(const struct fabric_block *block)
 
 int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct err *err)
 {
+	uint32_t luck;
+
+	random_bytes(&luck, sizeof(luck));
+	nic->iovas_used = luck * HUGE_PAGE; /* far from those of the mount before */
 	nic->context = context;
 	nic->port = port;
 	if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK))

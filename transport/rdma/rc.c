@@ -150,42 +150,43 @@ static bool is_fit(const struct rdma_cm_id *id, const struct fabric_settings *se
 	       ibv_query_port(id->verbs, id->port_num, &attr) == 0 && attr.state == IBV_PORT_ACTIVE;
 }
 
-/* Any free port will do, so that many mounts can share a host. */
-static bool bind_to(struct rc *rc, const struct sockaddr *sa)
+/* Any free port will do, so that many mounts can share a host. Skips *@passes that would work. */
+static bool bind_to(struct rc *rc, union net_addr addr, unsigned *passes)
 {
-	union net_addr addr;
-
 	/* A token has no room for the scope that a link-local address needs. */
-	if (!net_addr_from(sa, &addr) || net_addr_is_loopback(&addr) ||
-	    net_addr_is_link_local(&addr) ||
+	if (!addr.sa.sa_family || net_addr_is_loopback(&addr) || net_addr_is_link_local(&addr) ||
 	    rdma_create_id(rc->channel, &rc->listener, NULL, RDMA_PS_TCP))
 		return false;
-	if (rdma_bind_addr(rc->listener, &addr.sa) || !is_fit(rc->listener, rc->settings)) {
-		rdma_destroy_id(rc->listener);
-		rc->listener = NULL;
-		return false;
-	}
-	return net_addr_from(rdma_get_local_addr(rc->listener), &rc->addr);
+	if (rdma_bind_addr(rc->listener, &addr.sa) == 0 && is_fit(rc->listener, rc->settings) &&
+	    (*passes)-- == 0)
+		return net_addr_from(rdma_get_local_addr(rc->listener), &rc->addr);
+	rdma_destroy_id(rc->listener);
+	rc->listener = NULL;
+	return false;
 }
 
 /* The address that reaches the store by HTTP is the best guess; then any that has a device. */
 static int bind_listener(struct rc *rc, const struct fabric_config *config, struct err *err)
 {
 	const struct fabric_settings *settings = config->settings;
+	unsigned passes = config->choice;
 	struct ifaddrs *interfaces;
+	union net_addr addr;
 
 	if (settings->addr.sa.sa_family) {
-		if (!bind_to(rc, &settings->addr.sa))
+		if (!bind_to(rc, settings->addr, &passes))
 			return err_set(err, -ENODEV,
 				       "rdma_addr is not the address of an active RDMA port");
 		return 0;
 	}
-	if (bind_to(rc, &config->local.sa))
+	if (bind_to(rc, config->local, &passes))
 		return 0;
 	if (getifaddrs(&interfaces))
 		return err_sys(err, "cannot list this host's addresses");
-	for (struct ifaddrs *each = interfaces; each && !bind_to(rc, each->ifa_addr);)
-		each = each->ifa_next;
+	for (struct ifaddrs *each = interfaces; each && !rc->listener; each = each->ifa_next)
+		if (net_addr_from(each->ifa_addr, &addr) &&
+		    !net_addr_same_ip(&addr, &config->local))
+			bind_to(rc, addr, &passes);
 	freeifaddrs(interfaces);
 	if (rc->listener)
 		return 0;
@@ -305,6 +306,7 @@ static int rc_reply(const struct fields *headers, struct token_reply *out)
 const struct fabric_ops rc_fabric_ops = {
 	.name = "rc",
 	.token_header = RC_TOKEN_HEADER,
+	.has_ports = true,
 	.open = rc_open,
 	.close = rc_close,
 	.provide = nic_provide,

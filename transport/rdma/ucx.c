@@ -8,21 +8,27 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
 #include "base/thread.h"
 #include "fabrics.h"
 
+enum {
+	GRAVES = 64
+};
+
 struct ucx {
 	struct fabric fabric;
 	struct fabric_watcher watcher;
 
-	pthread_mutex_t lock; /* guards the next four, and every call into UCX */
+	pthread_mutex_t lock; /* guards the next six, and every call into UCX */
 	ucp_context_h context;
 	ucp_worker_h worker;
 	bool worker_unsafe; /* it must never run again */
-	uint64_t regions;
+	uint64_t regions, burials;
+	struct iovec graves[GRAVES]; /* the scratch memory of the latest fences */
 
 	pthread_mutex_t address_lock; /* a leaf, for those who cannot wait for UCX */
 	size_t address_len;
@@ -235,6 +241,19 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 	return 0;
 }
 
+/* What late transfers have written to scratch memory is freed by the fences that follow. */
+static bool bury_locked(struct ucx *ucx, void *start, size_t len)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+
+	if (mmap(start, len, PROT_READ | PROT_WRITE, flags, -1, 0) != start)
+		return false;
+	for (size_t i = 0; i < MIN(ucx->burials, GRAVES); i++)
+		madvise(ucx->graves[i].iov_base, ucx->graves[i].iov_len, MADV_DONTNEED);
+	ucx->graves[ucx->burials++ % GRAVES] = (struct iovec){ start, len };
+	return true;
+}
+
 /*
  * A NIC checks the key, and a peer on this host keeps a mapping that nobody else has any more.
  * But where UCX emulates RDMA, our own worker writes to whatever address it is told, unchecked.
@@ -249,9 +268,7 @@ static void ucx_withdraw(struct fabric_block *base)
 	LOCK_GUARD(&ucx->lock);
 
 	free_block_locked(ucx, container_of(base, struct ucx_block, block));
-	if (mmap((void *)start, len, PROT_READ | PROT_WRITE,
-		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
-		 0) == (void *)start)
+	if (bury_locked(ucx, (void *)start, len))
 		return;
 	ucx->worker_unsafe = true;
 	if (ucx->worker)

@@ -16,7 +16,7 @@
 
 enum {
 	STALLS_PER_TIMEOUT = 3, /* so that a stalled attempt leaves time for another */
-	FIRST_CONTACT_ATTEMPTS = 4,
+	FEW_ATTEMPTS = 4,	/* while somebody waits for the mount */
 };
 
 static void attempt(struct s3_call *call, int64_t start);
@@ -49,8 +49,7 @@ static void finish(struct s3_call *call)
 
 	if (!req->reply.result)
 		count_payload(call);
-	if (version &&
-	    (req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH || req->op == STORE_DELETE))
+	if (version)
 		req->reply.version = strdup(version);
 	forget_attempt(call);
 	free(call);
@@ -81,17 +80,12 @@ static void retry(struct s3_call *call, int64_t start)
 	attempt(call, start);
 }
 
-static void settle(struct s3_call *call, enum s3_verdict verdict)
+static void try_later(struct s3_call *call)
 {
-	int64_t start;
+	int64_t start = clock_now() + backoff(call->attempts);
+	bool hurried = call->req->route == STORE_ROUTE_PROBE || !call->s3->connected;
 
-	if (verdict == S3_FINAL || call->req->route == STORE_ROUTE_PROBE ||
-	    (!call->s3->connected && call->attempts == FIRST_CONTACT_ATTEMPTS)) {
-		finish(call);
-		return;
-	}
-	start = clock_now() + backoff(call->attempts);
-	if (start < call->deadline)
+	if (start < call->deadline && !(hurried && call->attempts == FEW_ATTEMPTS))
 		retry(call, start);
 	else
 		finish(call);
@@ -103,9 +97,11 @@ static void fall_back(struct s3_call *call)
 	struct store_req *req = call->req;
 	int64_t now = clock_now();
 
-	if (req->route == STORE_ROUTE_PROBE) {
+	if (req->route == STORE_ROUTE_PROBE && req->reply.result == -EIO) {
+		try_later(call); /* the server may just be busy */
+	} else if (req->route == STORE_ROUTE_PROBE) {
 		finish(call);
-	} else if (req->op == STORE_GET && req->reply.exposed) {
+	} else if (req->op == STORE_GET) {
 		req->reply.result = -EAGAIN;
 		finish(call);
 	} else {
@@ -115,6 +111,16 @@ static void fall_back(struct s3_call *call)
 	}
 }
 
+static void settle(struct s3_call *call, enum s3_verdict verdict)
+{
+	if (call->moved_by_token && s3_judge_outcome(call, verdict) == S3_TOKEN_SPOILT)
+		fall_back(call);
+	else if (verdict == S3_RETRY)
+		try_later(call);
+	else
+		finish(call);
+}
+
 static void verify(struct work *work)
 {
 	struct s3_call *call = container_of(work, struct s3_call, verify);
@@ -122,7 +128,7 @@ static void verify(struct work *work)
 	settle(call, s3_verify_reply(call));
 }
 
-static void conclude(struct s3_call *call, enum s3_token_fate fate)
+static void read_answer(struct s3_call *call, enum s3_token_fate fate)
 {
 	enum s3_verdict verdict;
 
@@ -143,7 +149,7 @@ static void confirmation_done(struct store_req *head)
 	enum s3_token_fate fate = s3_judge_confirmation(call, &head->reply);
 
 	store_req_fini(head);
-	conclude(call, fate);
+	read_answer(call, fate);
 }
 
 static void confirm(struct s3_call *call)
@@ -171,7 +177,7 @@ static void attempt_done(struct http_call *http)
 	if (fate == S3_TOKEN_UNCONFIRMED)
 		confirm(call);
 	else
-		conclude(call, fate);
+		read_answer(call, fate);
 }
 
 /* Whether a silent attempt is better waited for than repeated. */
@@ -201,7 +207,7 @@ static void attempt(struct s3_call *call, int64_t start)
 	int ret;
 
 	call->attempts++;
-	call->moved_by_token = call->moved_range = false;
+	call->moved_by_token = call->moved_range = call->bad_checksum = false;
 	call->with_token = call->may_use_token && s3_tokens_admit(&s3->tokens, req);
 	ret = s3_build_request(call);
 	if (ret) {

@@ -41,6 +41,7 @@ struct s3_call {
 	bool with_token;     /* it carries a token */
 	bool moved_by_token; /* and the server says that it used it */
 	bool moved_range;    /* and that it kept to the range */
+	bool bad_checksum;
 	struct strbuf url, xml;
 	struct fields headers;
 	struct http_call http;
@@ -101,3 +102,6 @@ enum s3_token_fate {
 
 enum s3_token_fate s3_judge_token(struct s3_call *call);
 enum s3_token_fate s3_judge_confirmation(struct s3_call *call, const struct store_reply *head);
+
+/* For an attempt that was moved by token, once its answer has been read and verified. */
+enum s3_token_fate s3_judge_outcome(struct s3_call *call, enum s3_verdict verdict);

@@ -1,8 +1,9 @@
 /*
  * What the answer to a token is worth. docs/rdma.md lists how the servers differ.
  *
- * Only two answers show that nothing more will touch the window: that the transfer is done, and
- * that the server would not begin it. After any other the window is exposed.
+ * Only a finished transfer shows that nothing more will touch the window. An error may come from
+ * a proxy while the server is still at work, and a server may fall back after it has begun. So
+ * every other ending leaves the window exposed.
  */
 #include <string.h>
 
@@ -17,11 +18,9 @@ static bool is_probe(const struct s3_call *call)
 	return call->req->route == STORE_ROUTE_PROBE;
 }
 
-static enum s3_token_fate succeed(struct s3_call *call)
+static enum s3_token_fate moved(struct s3_call *call)
 {
 	call->moved_by_token = true;
-	if (!is_probe(call))
-		s3_tokens_succeed(&call->s3->tokens, call->req);
 	return S3_TOKEN_DONE;
 }
 
@@ -29,6 +28,7 @@ static enum s3_token_fate succeed(struct s3_call *call)
 static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
 {
 	call->req->reply.result = result;
+	call->req->reply.exposed = true;
 	if (!is_probe(call) && call->http.reply.error != -ECANCELED) {
 		call->s3->token_failures++;
 		s3_tokens_fail(&call->s3->tokens, call->req, refused);
@@ -41,23 +41,26 @@ static void describe(struct s3_call *call, const char *treatment)
 	err_format(&call->req->reply.err, "the server %s the token", treatment);
 }
 
+static void distrust(struct s3_call *call)
+{
+	if (!is_probe(call))
+		s3_tokens_give_up(&call->s3->tokens, call->req->reply.err.msg);
+}
+
 /* An upload that it took for something else has been stored, so the proofs are worthless. */
 static enum s3_token_fate mishandled(struct s3_call *call, const char *treatment)
 {
 	describe(call, treatment);
-	call->req->reply.exposed = true;
-	if (s3_sends_data(call->req) && !is_probe(call))
-		s3_tokens_give_up(&call->s3->tokens, call->req->reply.err.msg);
+	if (s3_sends_data(call->req))
+		distrust(call);
 	return fail(call, -EPROTO, false);
 }
 
-/* It may have begun by RDMA all the same, and have fallen back when that failed. */
-static enum s3_token_fate answered_in_body(struct s3_call *call, bool declined)
+static enum s3_token_fate not_used(struct s3_call *call, bool declined, bool came_in_body)
 {
 	describe(call, declined ? "declined" : "ignored");
-	call->req->reply.exposed = true;
 	fail(call, declined ? -EOPNOTSUPP : -EPROTO, true);
-	return is_probe(call) ? S3_TOKEN_SPOILT : S3_TOKEN_DONE;
+	return came_in_body && !is_probe(call) ? S3_TOKEN_DONE : S3_TOKEN_SPOILT;
 }
 
 static bool is_success(unsigned status)
@@ -70,22 +73,18 @@ static enum s3_token_fate judge_success(struct s3_call *call, int parsed,
 {
 	const struct store_req *req = call->req;
 	bool silent = parsed == -ENOENT, declined = !parsed && reply->status == NOT_IMPLEMENTED;
+	bool came_in_body = call->http.reply.sunk == req->data.len;
 
-	if (req->op == STORE_GET && (silent || declined) && call->http.reply.sunk == req->data.len)
-		return answered_in_body(call, declined);
-	if (declined) {
-		describe(call, "declined");
-		call->req->reply.exposed |= req->op == STORE_GET;
-		return fail(call, -EOPNOTSUPP, true);
-	}
+	if (declined || (silent && came_in_body))
+		return not_used(call, declined, came_in_body);
 	if (reply->bytes != req->data.len || call->http.reply.sunk)
 		return mishandled(call, "botched");
 	if (!parsed && is_success(reply->status)) {
 		call->moved_range = reply->status == 206;
-		return succeed(call);
+		return moved(call);
 	}
 	if (silent && call->s3->tokens.proof.foreign && req->op != STORE_UPLOAD_PART)
-		return req->op == STORE_GET ? succeed(call) : S3_TOKEN_UNCONFIRMED;
+		return req->op == STORE_GET ? moved(call) : S3_TOKEN_UNCONFIRMED;
 	return mishandled(call, silent ? "ignored" : "botched");
 }
 
@@ -98,17 +97,12 @@ static bool is_about_object(long status)
 static enum s3_token_fate judge_failure(struct s3_call *call, bool declined)
 {
 	const struct http_reply *http = &call->http.reply;
-	bool never_began = !http->error && (http->status < 500 || http->status == NOT_IMPLEMENTED);
 	bool by_server = !http->error && http->status != 502 && http->status != 504;
 
+	call->req->reply.exposed |= http->sent;
 	if (!http->sent || (!http->error && !declined && is_about_object(http->status)))
 		return S3_TOKEN_DONE;
-	s3_read_error(call);
-	/* A 5xx may come from a proxy, while the server behind it is still at work. */
-	call->req->reply.exposed |= !never_began;
-	if (call->req->reply.result == -EACCES && !declined)
-		return S3_TOKEN_SPOILT; /* hardly the token's fault, but one more try will tell */
-	return fail(call, never_began ? -EOPNOTSUPP : -EIO, by_server);
+	return fail(call, s3_read_error(call) == S3_RETRY ? -EIO : -EOPNOTSUPP, by_server);
 }
 
 enum s3_token_fate s3_judge_token(struct s3_call *call)
@@ -129,9 +123,21 @@ enum s3_token_fate s3_judge_confirmation(struct s3_call *call, const struct stor
 	if (head->result || !header || s3_copy_etag(header, etag) ||
 	    strcmp(etag, head->object.etag) != 0) {
 		describe(call, "did not confirm");
-		call->req->reply.exposed = true;
 		return fail(call, -EIO, false);
 	}
-	return head->object.size == call->req->data.len ? succeed(call)
-							: mishandled(call, "ignored");
+	return head->object.size == call->req->data.len ? moved(call) : mishandled(call, "ignored");
+}
+
+/* A range has no checksum. So if whole objects come wrong, there is no telling what else does. */
+enum s3_token_fate s3_judge_outcome(struct s3_call *call, enum s3_verdict verdict)
+{
+	if (verdict == S3_RETRY) {
+		err_prefix(&call->req->reply.err, "by token");
+		if (call->bad_checksum)
+			distrust(call);
+		return fail(call, -EPROTO, false);
+	}
+	if (!call->req->reply.result && !is_probe(call))
+		s3_tokens_succeed(&call->s3->tokens, call->req);
+	return S3_TOKEN_DONE;
 }

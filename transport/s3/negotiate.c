@@ -3,6 +3,11 @@
 
 #include "probe.h"
 
+/* One that cannot reach the store may cost a time-out, and some hosts have a dozen. */
+enum {
+	PORTS_TO_TRY = 3
+};
+
 struct negotiation {
 	struct s3 *s3;
 	const struct s3_rdma_config *config;
@@ -25,23 +30,29 @@ static void report(const struct negotiation *talks, const struct fabric_ops *ops
 		talks->config->report(talks->config->context, ops, op, result, why->msg);
 }
 
-/* An upload of any kind takes the proof's checksum from now on, so parts have to work with it. */
+/* Return: how many of the two work. */
+static unsigned probe_writes(struct probe *probe, struct err *why_not, int *results)
+{
+	results[STORE_UPLOAD_PART] = probe_part(probe, &why_not[STORE_UPLOAD_PART]);
+	results[STORE_PUT] = probe_put(probe, &why_not[STORE_PUT]);
+	return !results[STORE_UPLOAD_PART] + !results[STORE_PUT];
+}
+
+/* Every upload takes the proof's checksum, by HTTP too, so all kinds have to work with it. */
 static void prove_writes(struct negotiation *talks, struct s3_proof *proof, int *results)
 {
 	enum checksum_kind usual = proof->checksum, expected = proof->fabric->ops->checksum;
-	struct err *why_not = proof->why_not;
 
-	if (expected && !talks->config->keep_checksum)
+	if (expected && expected != usual && !talks->config->keep_checksum) {
+		unsigned proved;
+
 		proof->checksum = expected;
-	results[STORE_UPLOAD_PART] = probe_part(&talks->probe, &why_not[STORE_UPLOAD_PART]);
-	if (results[STORE_UPLOAD_PART] && proof->checksum != usual &&
-	    !probe_takes_checksum(&talks->probe)) {
+		proved = probe_writes(&talks->probe, proof->why_not, results);
+		if (proved == 2 || (proved && probe_takes_checksum(&talks->probe)))
+			return;
 		proof->checksum = usual;
-		results[STORE_UPLOAD_PART] = probe_part(&talks->probe, &why_not[STORE_UPLOAD_PART]);
 	}
-	results[STORE_PUT] = probe_put(&talks->probe, &why_not[STORE_PUT]);
-	if (results[STORE_PUT] && results[STORE_UPLOAD_PART])
-		proof->checksum = usual;
+	probe_writes(&talks->probe, proof->why_not, results);
 }
 
 /*
@@ -68,7 +79,8 @@ static unsigned prove_all(struct negotiation *talks, struct s3_proof *proof)
 	return count;
 }
 
-static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, struct err *err)
+static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
+		       struct err *err)
 {
 	const struct fabric_settings *settings = talks->config->settings;
 	struct s3 *s3 = talks->s3;
@@ -78,6 +90,7 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 		.store_name = s3->host_name,
 		.local = s3->local,
 		.peer = s3->peer,
+		.choice = choice,
 		.fast_only = !talks->config->fabric,
 	};
 	int ret = ops->open(&config, &proof.fabric, err);
@@ -90,20 +103,23 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 	proof.foreign = strcasecmp(proof.header, ops->token_header) != 0;
 	s3_tokens_adopt(&s3->tokens, &proof);
 	ret = probe_begin(&talks->probe, err);
-	if (ret)
+	if (ret) {
+		s3_tokens_adopt(&s3->tokens, &talks->best);
 		ops->close(proof.fabric);
+	}
 	return ret;
 }
 
-/* The client is left with a proof that it must not use, until it adopts another. */
-static int try_fabric(struct negotiation *talks, const struct fabric_ops *ops, struct err *err)
+static int try_port(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
+		    struct err *err)
 {
 	struct s3_proof *proof = &talks->s3->tokens.proof;
 	struct fabric *loser;
 	unsigned count;
-	int ret = open_fabric(talks, ops, err);
+	int ret = open_fabric(talks, ops, choice, err);
 
-	report(talks, ops, STORE_OPS, ret, err);
+	if (!ret || !choice)
+		report(talks, ops, STORE_OPS, ret, err);
 	if (ret)
 		return ret;
 	count = prove_all(talks, proof);
@@ -115,8 +131,22 @@ static int try_fabric(struct negotiation *talks, const struct fabric_ops *ops, s
 		talks->best = *proof;
 		talks->best_count = count;
 	}
+	s3_tokens_adopt(&talks->s3->tokens, &talks->best);
 	loser->ops->close(loser);
 	return count ? 0 : -EOPNOTSUPP;
+}
+
+/* The likeliest port may be on a network that the store is not. Its failure is the one to tell. */
+static int try_fabric(struct negotiation *talks, const struct fabric_ops *ops, struct err *err)
+{
+	int ret = try_port(talks, ops, 0, err);
+	struct err later;
+
+	for (unsigned choice = 1; ret && ops->has_ports && choice < PORTS_TO_TRY && !talks->settled;
+	     choice++)
+		if (try_port(talks, ops, choice, &later) == 0)
+			return 0;
+	return ret;
 }
 
 static void try_all(struct negotiation *talks, struct err *reasons)
@@ -142,7 +172,6 @@ int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err 
 		ret = try_fabric(&talks, config->fabric, err);
 	else
 		try_all(&talks, err);
-	s3_tokens_adopt(&s3->tokens, &talks.best);
 	if (!talks.best_count)
 		s3->tokens.cause = *err;
 	probe_fini(&talks.probe);

@@ -6,8 +6,8 @@
 
 enum {
 	PROBE_SIZE = 4096,
-	WINDOWS = 8,
-	SAMPLES = 2, /* existing objects to try; they may be unreadable, or change under us */
+	WINDOWS = 16, /* more than one fabric's probes can use */
+	SAMPLES = 2,  /* existing objects to try; they may be unreadable, or change under us */
 	SAMPLE_KEYS = 100,
 };
 
@@ -53,6 +53,7 @@ static int call(struct probe *probe, struct store_req *req, struct err *err)
 	req->timeout = probe->scratch.timeout;
 	if (req->key ? store_call(&probe->s3->store, req) : scratch_call(&probe->scratch, req))
 		*err = req->reply.err;
+	probe->scratch.versioned |= req->reply.version != NULL;
 	return req->reply.result;
 }
 
@@ -164,7 +165,7 @@ static int expect_stored(struct probe *probe, const struct store_object *object,
 	return 0;
 }
 
-int probe_put(struct probe *probe, struct err *err)
+static int try_put(struct probe *probe, enum store_route route, struct err *err)
 {
 	struct store_object object;
 	char bytes[PROBE_SIZE];
@@ -175,8 +176,14 @@ int probe_put(struct probe *probe, struct err *err)
 		return ret;
 	random_bytes(bytes, sizeof(bytes));
 	put = token_request(probe, STORE_PUT, bytes, sizeof(bytes));
+	put.route = route;
 	ret = call_once(probe, &put, &object, err);
 	return ret ? ret : expect_stored(probe, &object, bytes, err);
+}
+
+int probe_put(struct probe *probe, struct err *err)
+{
+	return try_put(probe, STORE_ROUTE_PROBE, err);
 }
 
 /* Where the object could not be deleted, the upload is not completed, and its receipt must do. */
@@ -231,5 +238,6 @@ bool probe_takes_checksum(struct probe *probe)
 {
 	struct err err;
 
-	return try_upload(probe, STORE_ROUTE_HTTP, &err) == 0;
+	return !try_put(probe, STORE_ROUTE_HTTP, &err) &&
+	       !try_upload(probe, STORE_ROUTE_HTTP, &err);
 }

@@ -36,5 +36,6 @@ int probe_get(struct probe *probe, struct err *err);
 int probe_put(struct probe *probe, struct err *err);
 int probe_part(struct probe *probe, struct err *err);
 
-/* Whether an upload by HTTP works with the checksum that the client has adopted. */
+/* Whether both kinds of upload are seen to work, by HTTP, with the checksum that the client has
+ * adopted. */
 bool probe_takes_checksum(struct probe *probe);

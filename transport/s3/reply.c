@@ -169,11 +169,7 @@ static int (*const readers[STORE_OPS])(struct s3_call *call) = {
 static enum s3_verdict conclude(struct s3_call *call, int ret)
 {
 	call->req->reply.result = ret == -EBADMSG ? -EIO : ret;
-	if (ret != -EBADMSG)
-		return S3_FINAL;
-	if (call->with_token)
-		call->may_use_token = false;
-	return S3_RETRY;
+	return ret == -EBADMSG ? S3_RETRY : S3_FINAL;
 }
 
 enum s3_verdict s3_read_reply(struct s3_call *call)
@@ -210,8 +206,8 @@ enum s3_verdict s3_verify_reply(struct s3_call *call)
 	enum checksum_kind kind = s3_reply_checksum(call);
 	char actual[CHECKSUM_TEXT_SIZE];
 
-	if (checksum_text(kind, data->addr, data->len, actual) ||
-	    strcmp(actual, header(call, checksum_info(kind)->header)) != 0)
-		return conclude(call, garbled(call, "does not match its checksum"));
-	return S3_FINAL;
+	call->bad_checksum = checksum_text(kind, data->addr, data->len, actual) ||
+			     strcmp(actual, header(call, checksum_info(kind)->header)) != 0;
+	return conclude(call,
+			call->bad_checksum ? garbled(call, "does not match its checksum") : 0);
 }
