@@ -21,7 +21,7 @@ struct pool_block {
 struct pool {
 	struct fabric *fabric;
 	struct event *freed;
-	size_t entitled; /* the blocks before this one are to be the fabric's */
+	size_t plain; /* so many blocks at the start are never the fabric's */
 
 	pthread_t fencer;
 	struct event fence_due;

@@ -174,7 +174,7 @@ void *pool_run_fencer(void *arg)
 		bool failing = false;
 		struct err err, cause;
 
-		for (size_t i = 0; i < pool->entitled; i++) {
+		for (size_t i = pool->plain; i < pool->count; i++) {
 			if (tend(&pool->blocks[i], &err)) {
 				failing = true;
 				cause = err;

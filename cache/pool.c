@@ -9,45 +9,47 @@
 
 #define SMALL_EXTENT_MAX (512 * KIB)
 
-static int add_block(struct pool *pool, struct fabric *fabric, size_t len, struct err *err)
+/* Give memory to the blocks that lack it, from the last, while @fabric has any. */
+static int fill(struct pool *pool, struct fabric *fabric, size_t *lacking, struct err *err)
 {
-	struct pool_block *block = &pool->blocks[pool->count];
-	int ret;
+	for (; *lacking; --*lacking) {
+		struct pool_block *block = &pool->blocks[*lacking - 1];
+		int ret = fabric->ops->provide(fabric, block->len, &block->memory, err);
 
-	*block = (struct pool_block){ .pool = pool, .len = len };
-	if (buddy_init(&block->buddy, len / POOL_UNIT))
-		return err_nomem(err);
-	ret = fabric->ops->provide(fabric, len, &block->memory, err);
-	if (ret) {
-		buddy_fini(&block->buddy);
-		return ret;
+		if (ret)
+			return ret;
 	}
-	pool->count++;
 	return 0;
 }
 
-/* Add blocks until the pool has @size bytes. */
-static int fill(struct pool *pool, struct fabric *fabric, uint64_t size, size_t block_size,
-		struct err *err)
+static int lay_out(struct pool *pool, uint64_t size, size_t block_size)
 {
-	int ret = 0;
+	for (uint64_t start = 0; start < size; start += block_size) {
+		struct pool_block *block = &pool->blocks[pool->count++];
 
-	while (!ret && pool->count * block_size < size)
-		ret = add_block(pool, fabric, MIN(size - pool->count * block_size, block_size),
-				err);
-	return ret;
+		*block = (struct pool_block){ .pool = pool, .len = MIN(size - start, block_size) };
+		if (buddy_init(&block->buddy, block->len / POOL_UNIT))
+			return -ENOMEM;
+	}
+	return 0;
 }
 
+/* The first blocks are the ones to go without, as callers skip those. */
 static int start(struct pool *pool, uint64_t size, size_t block_size, struct err *err)
 {
-	int ret = fill(pool, pool->fabric, size, block_size, err);
+	size_t lacking;
+	int ret;
 
-	pool->entitled = pool->count;
-	if (ret && pool->count && pool->fabric != fabric_http()) {
+	if (lay_out(pool, size, block_size))
+		return err_nomem(err);
+	lacking = pool->count;
+	ret = fill(pool, pool->fabric, &lacking, err);
+	pool->plain = lacking;
+	if (ret && lacking < pool->count && pool->fabric != fabric_http()) {
 		log_warn("%s: only %" PRIu64 " of %" PRIu64 " MiB can travel by RDMA: %s",
-			 pool->fabric->ops->name, pool->count * block_size / MIB, size / MIB,
+			 pool->fabric->ops->name, (size - lacking * block_size) / MIB, size / MIB,
 			 err->msg);
-		ret = fill(pool, fabric_http(), size, block_size, err);
+		ret = fill(pool, fabric_http(), &lacking, err);
 	}
 	if (ret)
 		return ret;
@@ -88,7 +90,8 @@ void pool_destroy(struct pool *pool)
 	for (struct pool_block *block = pool->blocks; block < pool->blocks + pool->count; block++) {
 		struct buf *buf, *following;
 
-		block->memory->fabric->ops->withdraw(block->memory);
+		if (block->memory)
+			block->memory->fabric->ops->withdraw(block->memory);
 		DL_FOREACH_SAFE(block->dead, buf, following)
 			free(buf);
 		buddy_fini(&block->buddy);
@@ -117,13 +120,14 @@ static unsigned order_of(const struct buf *buf)
 	return log2_floor(buf->len / POOL_UNIT);
 }
 
-/* Large extents fill the fabric's blocks from the first, small ones from the last. Others follow.
- */
+/* Small extents fill the blocks from the last, large ones from the first that is the fabric's. */
 static struct pool_block *nth_choice(struct pool *pool, size_t len, unsigned skip, size_t n)
 {
-	if (len > SMALL_EXTENT_MAX || skip + n >= pool->entitled)
-		return &pool->blocks[skip + n];
-	return &pool->blocks[pool->entitled - 1 - n];
+	size_t index = MAX(pool->plain, skip) + n;
+
+	if (len <= SMALL_EXTENT_MAX || index >= pool->count)
+		index = pool->count - 1 - n;
+	return &pool->blocks[index];
 }
 
 static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool tainted)
