@@ -96,6 +96,23 @@ int conditions_check_write(const struct conditions *conditions, const struct obj
 	return check_match(conditions, current, fault);
 }
 
+int copy_resolve(const struct copy_request *copy, const struct object_info *source,
+		 struct byte_range *out, struct fault *fault)
+{
+	/* What is a 304 to a read is a 412 here. */
+	if (conditions_check_read(&copy->conditions, source, fault))
+		return fault_set(fault, FAULT_PRECONDITION,
+				 "a condition on the source does not hold");
+	*out = copy->range.partial ? copy->range : (struct byte_range){ .len = source->size };
+	if (out->first > source->size || out->len > source->size - out->first)
+		return fault_set(fault, FAULT_INVALID_ARGUMENT,
+				 "the range is not inside the source's %" PRIu64 " bytes",
+				 source->size);
+	if (out->len > PUT_SIZE_MAX)
+		return fault_set(fault, FAULT_INVALID_REQUEST, "one copy takes at most 5 GiB");
+	return 0;
+}
+
 /* "bytes=FIRST-LAST", "bytes=FIRST-" or "bytes=-COUNT", as the interval [@first, @end). */
 static bool range_parse(const char *header, uint64_t size, uint64_t *first, uint64_t *end)
 {

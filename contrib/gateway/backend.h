@@ -79,6 +79,17 @@ struct writer {
 	struct put_request put;
 };
 
+/* A part that is made of bytes already stored. */
+struct copy_request {
+	struct object_name name;
+	const char *upload_id;
+	unsigned part;
+
+	struct object_name source;
+	struct conditions conditions; /* on the source */
+	struct byte_range range;      /* all of the source, unless it is partial */
+};
+
 struct part_choice {
 	unsigned number;
 	char etag[ETAG_SIZE];
@@ -152,6 +163,9 @@ struct backend_ops {
 	int (*create_upload)(struct backend *be, const struct object_name *name,
 			     const struct fields *headers, const struct sum_plan *plan,
 			     char id[UPLOAD_ID_SIZE], struct fault *fault);
+	/* Of one version of the source. @out has the checksum that the upload was created for. */
+	int (*copy_part)(struct backend *be, const struct copy_request *copy,
+			 struct object_info *out, struct fault *fault);
 	/* After a failure the upload is as it was. */
 	int (*complete_upload)(struct backend *be, const struct complete_request *complete,
 			       struct object_info *out, struct fault *fault);
@@ -176,6 +190,10 @@ int conditions_check_read(const struct conditions *conditions, const struct obje
 /* @current is NULL if there is no such object. */
 int conditions_check_write(const struct conditions *conditions, const struct object_info *current,
 			   struct fault *fault);
+
+/* Test the conditions of @copy, and find which bytes of its @source it takes. */
+int copy_resolve(const struct copy_request *copy, const struct object_info *source,
+		 struct byte_range *out, struct fault *fault);
 
 /* As HTTP allows, a @header that is not one well-formed range of bytes means the whole object. */
 int range_resolve(const char *header, uint64_t size, struct byte_range *out, struct fault *fault);

@@ -1,9 +1,12 @@
 """The gateway's multipart uploads."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
+from botocore.exceptions import ClientError
 
 from harness import MiB, digest, random_file
 from test_gateway_client import b64, call, crc32, private, sha256
@@ -22,6 +25,16 @@ class Upload:
         reply = call(self.bucket, "PUT", f"{self.target}&partNumber={number}", headers, data)
         if reply.status == 200:
             self.etags[number] = reply.headers["ETag"]
+        return reply
+
+    def copy(self, number, source, **headers):
+        """The keywords are what follows x-amz-copy-source- in a header's name."""
+        headers = {f"x-amz-copy-source-{name.replace('_', '-')}": value
+                   for name, value in headers.items()}
+        reply = call(self.bucket, "PUT", f"{self.target}&partNumber={number}",
+                     {"x-amz-copy-source": source, **headers})
+        if reply.status == 200:
+            self.etags[number] = reply.text("ETag")
         return reply
 
     def complete(self, numbers=None, headers=None, extra=""):
@@ -141,3 +154,127 @@ def test_uploads_and_parts_are_listed_in_pages(bucket, new_bucket):
     assert [(each["PartNumber"], each["Size"], each["ETag"])
             for each in paged("list_parts", "Parts", Key="b", UploadId=late.id)
             ] == [(7, 1, late.etags[7]), (10000, 2, late.etags[10000])]
+
+
+def boto3_copy(upload, number, source, key, **arguments):
+    result = upload.bucket.s3.upload_part_copy(
+        Bucket=upload.bucket.name, Key="d/k", UploadId=upload.id, PartNumber=number,
+        CopySource={"Bucket": source.name, "Key": key}, **arguments)["CopyPartResult"]
+    upload.etags[number] = result["ETag"]
+    return result
+
+
+def test_parts_are_copied_from_any_key_and_bucket(bucket, new_bucket):
+    other, odd = new_bucket(bucket.server), "a b+c/%41?versionId=1&é#\t"
+    other.put(odd, WHOLE)
+    bucket.put("d/k", PARTS[2])
+    upload = Upload(bucket)
+    boto3_copy(upload, 1, other, odd, CopySourceRange=f"bytes=3-{len(WHOLE) - 1}")
+    boto3_copy(upload, 2, bucket, "d/k")
+    upload.send(3, PARTS[1])
+    boto3_copy(upload, 4, other, odd, CopySourceRange="bytes=7-7")
+    assert upload.complete().status == 200
+    assert bucket.get("d/k") == WHOLE[3:] + PARTS[2] + PARTS[1] + WHOLE[7:8]
+    assert private(bucket.server, "tmp") == []
+
+
+@pytest.mark.parametrize("name, function", [("CRC32", crc32), ("SHA256", sha256)])
+def test_a_copied_part_has_the_checksum_of_its_upload(bucket, name, function):
+    bucket.put("source", WHOLE)
+    upload = Upload(bucket, headers={"x-amz-checksum-algorithm": name})
+    result = boto3_copy(upload, 1, bucket, "source", CopySourceRange=f"bytes=1-{MiB}")
+    part = function(WHOLE[1:MiB + 1])
+    assert result[f"Checksum{name}"] == b64(part)
+    assert upload.complete().text(f"Checksum{name}") == b64(function(part)) + "-1"
+    assert bucket.get("d/k") == WHOLE[1:MiB + 1]
+
+
+def test_conditions_on_the_source(bucket):
+    def holds(**conditions):
+        try:
+            return bool(boto3_copy(upload, 1, bucket, "source", **{
+                f"CopySourceIf{name}": value for name, value in conditions.items()}))
+        except ClientError as problem:
+            assert problem.response["Error"]["Code"] == "PreconditionFailed"
+            return False
+
+    upload, etag = Upload(bucket), bucket.put("source", b"data")["ETag"]
+    written = bucket.head("source")["LastModified"]
+    before = written - timedelta(seconds=1)
+    assert holds(Match=etag) and not holds(Match='"other"')
+    assert holds(NoneMatch='"other"') and not holds(NoneMatch=etag)
+    assert holds(ModifiedSince=before) and not holds(ModifiedSince=written)
+    assert holds(UnmodifiedSince=written) and not holds(UnmodifiedSince=before)
+    assert holds(Match=etag, UnmodifiedSince=before)
+    assert not holds(NoneMatch=etag, ModifiedSince=before)
+
+
+def test_a_refused_copy_leaves_the_part_as_it_was(bucket):
+    bucket.put("k", b"data")
+    upload, source, invalid = Upload(bucket), f"/{bucket.name}/k", (400, "InvalidArgument")
+    assert upload.copy(1, f"{source}?versionId=null").status == 200
+    for bad in ("bytes=0-4", "bytes=4-4", "bytes=2-1", "bytes=1-", "bytes=-1", "0-1",
+                "bytes=0-1,2-3", f"bytes=0-{2**64 - 1}"):
+        assert upload.copy(1, source, range=bad).error == invalid
+    for bad in "/", bucket.name, f"/{bucket.name}/", f"{source}%00", f"{source}%ff", f"{source}%":
+        assert upload.copy(1, bad).error == invalid
+    assert upload.copy(0, source).error == invalid
+    assert upload.copy(1, f"{source}2").error == (404, "NoSuchKey")
+    assert upload.copy(1, "/absent/k").error == (404, "NoSuchBucket")
+    assert upload.copy(1, source + "k" * 1024).error == (400, "KeyTooLongError")
+    assert upload.copy(1, f"{source}?versionId=1").status == 501
+    assert upload.copy(1, source, server_side_encryption_customer_key="a").status == 501
+    assert upload.send(1, b"", {"x-amz-copy-source-range": "bytes=0-1"}).status == 501
+    assert upload.send(1, b"body", {"x-amz-copy-source": source}).error == (400, "InvalidRequest")
+    with open(bucket.server.root / bucket.name / "huge", "wb") as file:
+        file.truncate(5 * 1024 * MiB + 1)
+    assert upload.copy(1, f"/{bucket.name}/huge").error == (400, "InvalidRequest")
+    assert upload.complete().status == 200
+    assert bucket.get("d/k") == b"data"
+    assert upload.copy(1, source).error == (404, "NoSuchUpload")
+
+
+def test_a_copy_finds_no_way_out_of_its_bucket(bucket, tmp_path):
+    (tmp_path / "secret").write_bytes(b"secret")
+    (bucket.server.root / bucket.name / "link").symlink_to(tmp_path / "secret")
+    (bucket.server.root / bucket.name / "door").symlink_to(tmp_path)
+    upload = Upload(bucket)
+    record = f".s3rdma/v1/uploads/{upload.id}/upload"
+    for key in "link", "door/secret", f"../{record}", f"%2E%2E%2F{record}", f"{tmp_path}/secret":
+        assert upload.copy(1, f"/{bucket.name}/{key}").error == (404, "NoSuchKey")
+    for source in record, f"../{tmp_path.name}/secret", f"/{tmp_path}/secret":
+        assert upload.copy(1, source).error == (400, "InvalidBucketName")
+
+
+def test_a_repeated_copy_keeps_its_etag(bucket):
+    upload, source = Upload(bucket), f"{bucket.name}/k"
+    bucket.put("k", b"data")
+    etags = [upload.copy(1, source, range=f"bytes={span}").text("ETag")
+             for span in ("0-1", "0-1", "1-2")]
+    bucket.put("k", b"else")
+    etags.append(upload.copy(1, source, range="bytes=1-2").text("ETag"))
+    assert etags[0] == etags[1] != etags[2] != etags[3]
+
+
+@pytest.mark.parametrize("headers", [{}, {"x-amz-checksum-algorithm": "SHA256"}], ids=len)
+def test_a_copy_is_of_one_version(bucket, headers):
+    def keep_replacing():
+        while not enough.is_set():
+            for version in versions:
+                (directory / "new").write_bytes(version)
+                (directory / "new").rename(directory / "source")
+
+    versions, enough = (PARTS[1], PARTS[2]), threading.Event()
+    directory = bucket.server.root / bucket.name
+    bucket.put("source", versions[0])
+    with ThreadPoolExecutor(1) as pool:
+        replacing = pool.submit(keep_replacing)
+        try:
+            for _ in range(8):
+                upload = Upload(bucket, headers=headers)
+                assert upload.copy(1, f"{bucket.name}/source").status == 200
+                assert upload.complete().status == 200
+                assert bucket.get("d/k") in versions
+        finally:
+            enough.set()
+    replacing.result()

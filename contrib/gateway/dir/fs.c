@@ -49,10 +49,10 @@ int fs_write(int fd, const void *data, size_t len)
 	return 0;
 }
 
-int fs_append(int to, int from, size_t len)
+int fs_append(int to, int from, off_t offset, size_t len)
 {
-	for (off_t offset = 0; (size_t)offset < len;) {
-		ssize_t done = copy_file_range(from, &offset, to, NULL, len - offset, 0);
+	for (off_t end = offset + len; offset < end;) {
+		ssize_t done = copy_file_range(from, &offset, to, NULL, end - offset, 0);
 
 		if (done <= 0)
 			return done ? -errno : -ENODATA;

@@ -37,8 +37,8 @@ bool fs_absent(int error);
 
 int fs_write(int fd, const void *data, size_t len);
 
-/* Append the first @len bytes of @from to @to. -ENODATA if it has fewer. */
-int fs_append(int to, int from, size_t len);
+/* Append to @to the @len bytes at @offset in @from. -ENODATA if it has fewer. */
+int fs_append(int to, int from, off_t offset, size_t len);
 
 /* Called for each name but "." and "..", with its DT_ type. Anything but 0 ends the scan. */
 typedef int (*fs_visit_fn)(void *ctx, int dir, const char *name, unsigned type);

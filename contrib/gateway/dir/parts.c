@@ -20,21 +20,33 @@ static const char *part_name(unsigned number, char name[PART_NAME_SIZE])
 }
 
 /*
- * Where there is a checksum, the ETag comes from it. Then a first attempt that arrives after its
- * own retry does not spoil the ETag that the client holds.
+ * Where there is a checksum or an origin, the ETag comes from it. Then a first attempt that arrives
+ * after its own retry does not spoil the ETag that the client holds.
  */
-static int part_describe(int fd, const struct stat *st, struct object_info *info)
+static void steady_etag(struct object_info *info, const char *origin)
 {
 	uint8_t identity[sizeof(info->size) + CHECKSUM_MAX];
+
+	if (info->sum.kind) {
+		memcpy(mempcpy(identity, &info->size, sizeof(info->size)), info->sum.value,
+		       CHECKSUM_MAX);
+		record_etag(identity, sizeof(identity), info->etag);
+	} else if (origin) {
+		record_etag(origin, strlen(origin), info->etag);
+	}
+}
+
+static int part_describe(int fd, const struct stat *st, struct object_info *info)
+{
+	struct fields headers = { 0 };
 	int ret;
 
 	record_describe_file(st, info);
-	ret = record_load_file(fd, st, info, NULL);
-	if (ret || !info->sum.kind)
-		return ret;
-	memcpy(mempcpy(identity, &info->size, sizeof(info->size)), info->sum.value, CHECKSUM_MAX);
-	record_etag(identity, sizeof(identity), info->etag);
-	return 0;
+	ret = record_load_file(fd, st, info, &headers);
+	if (!ret)
+		steady_etag(info, fields_get(&headers, PART_ORIGIN));
+	fields_free(&headers);
+	return ret;
 }
 
 /* Return: a descriptor or a negative errno. */
@@ -78,7 +90,7 @@ static int part_place(const struct upload *upload, unsigned number, struct temp 
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
 		 const struct sum *sum, struct object_info *out, struct fault *fault)
 {
-	int ret = record_seal_file(file->fd, NULL, sum);
+	int ret = record_seal_file(file->fd, put->headers, sum);
 	struct upload upload;
 
 	if (ret)
@@ -180,7 +192,7 @@ static int append_part(const struct upload *upload, unsigned number, int to)
 	struct object_info info = { 0 };
 	SCOPED_FD fd = part_open(upload, number, &info);
 
-	return fd < 0 ? fd : fs_append(to, fd, info.size);
+	return fd < 0 ? fd : fs_append(to, fd, 0, info.size);
 }
 
 static int join(const struct upload *upload, const struct complete_request *complete,

@@ -43,6 +43,12 @@ int dir_get(struct backend *be, const struct get_request *get, struct reader **o
 	return 0;
 }
 
+void dir_narrow(struct reader *reader, const struct byte_range *range)
+{
+	reader->range = *range;
+	file_of(reader)->offset = range->first;
+}
+
 static int changed(struct fault *fault)
 {
 	return fault_set(fault, FAULT_SLOW_DOWN, "the file was changed while it was being read");

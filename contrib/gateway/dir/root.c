@@ -132,6 +132,7 @@ static const struct backend_ops dir_ops = {
 	.end_write = dir_end_write,
 	.remove = dir_remove,
 	.create_upload = dir_create_upload,
+	.copy_part = dir_copy_part,
 	.complete_upload = dir_complete_upload,
 	.abort_upload = dir_abort_upload,
 	.list_uploads = dir_list_uploads,

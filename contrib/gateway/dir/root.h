@@ -54,6 +54,7 @@ int dir_list_objects(struct backend *be, const char *bucket, struct listing *lis
 /* read.c */
 int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
 	    struct fault *fault);
+void dir_narrow(struct reader *reader, const struct byte_range *range); /* before any read */
 int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault);
 int dir_verify(struct reader *reader, struct fault *fault);
 void dir_end_read(struct reader *reader);
@@ -78,6 +79,10 @@ int dir_abort_upload(struct backend *be, const struct object_name *name, const c
 		     struct fault *fault);
 int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
 		     struct fault *fault);
+
+/* copy.c */
+int dir_copy_part(struct backend *be, const struct copy_request *copy, struct object_info *out,
+		  struct fault *fault);
 
 /* parts.c */
 int dir_complete_upload(struct backend *be, const struct complete_request *complete,

@@ -27,7 +27,10 @@ int upload_remove(struct upload *upload); /* needs LOCK_EX */
 int uploads_abort_all(struct root *root, const char *bucket);
 int uploads_reclaim(struct root *root); /* finish the removals that a crash cut short */
 
-/* parts.c */
+/* In a copied part's record: the version and the range that it was made of. */
+#define PART_ORIGIN "copied-from"
+
+/* parts.c. The headers of @put, if there are any, go into the part's record. */
 int part_precheck(struct root *root, const struct put_request *put, struct fault *fault);
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
 		 const struct sum *sum, struct object_info *out, struct fault *fault);

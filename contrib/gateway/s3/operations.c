@@ -3,7 +3,12 @@
 #include <string.h>
 
 #define LIST_PARAMETERS "prefix delimiter encoding-type max-keys"
+#define COPY_HEADERS                                                                               \
+	"x-amz-copy-source x-amz-copy-source-range x-amz-copy-source-if-match "                    \
+	"x-amz-copy-source-if-none-match x-amz-copy-source-if-modified-since "                     \
+	"x-amz-copy-source-if-unmodified-since"
 
+/* The first that matches is taken. */
 static const struct operation operations[] = {
 	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .run = op_get_object },
 	{ "HeadObject", "HEAD", ON_OBJECT, .run = op_head_object },
@@ -14,6 +19,8 @@ static const struct operation operations[] = {
 
 	{ "CreateMultipartUpload", "POST", ON_OBJECT, .selector = "uploads",
 	  .run = op_create_upload },
+	{ "UploadPartCopy", "PUT", ON_OBJECT, .selector = "uploadId", .parameters = "partNumber",
+	  .header = COPY_SOURCE, .headers = COPY_HEADERS, .run = op_copy_part },
 	{ "UploadPart", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .selector = "uploadId",
 	  .parameters = "partNumber", .prepare = op_prepare_part, .run = op_commit },
 	{ "CompleteMultipartUpload", "POST", ON_OBJECT, OP_SUM_IS_OF_OBJECT, .selector = "uploadId",
@@ -79,7 +86,8 @@ static bool matches(const struct operation *op, const struct request *req)
 							: ON_SERVICE;
 	bool selected = !op->selector;
 
-	if (op->scope != scope || strcmp(op->method, req->method) != 0)
+	if (op->scope != scope || strcmp(op->method, req->method) != 0 ||
+	    (op->header && !request_header(req, op->header)))
 		return false;
 	for (size_t i = 0; i < req->query.count; i++) {
 		const char *name = req->query.items[i].name;
@@ -115,18 +123,22 @@ static int refuse(struct request *req)
 	return ret;
 }
 
+static int check_headers(const struct operation *op, struct request *req)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < req->headers.count && !ret; i++)
+		if (!is_among(req->headers.items[i].name, op->headers))
+			ret = check_header(&req->headers.items[i], &req->fault);
+	return ret;
+}
+
 int operation_find(struct request *req, const struct operation **out)
 {
-	for (size_t i = 0; i < req->headers.count; i++) {
-		int ret = check_header(&req->headers.items[i], &req->fault);
-
-		if (ret)
-			return ret;
-	}
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
 		if (matches(&operations[i], req)) {
 			*out = &operations[i];
-			return 0;
+			return check_headers(*out, req);
 		}
 	}
 	return refuse(req);

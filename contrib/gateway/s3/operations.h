@@ -3,6 +3,8 @@
 
 #include "s3/request.h"
 
+#define COPY_SOURCE "x-amz-copy-source"
+
 enum operation_scope {
 	ON_SERVICE,
 	ON_BUCKET,
@@ -21,6 +23,8 @@ struct operation {
 	unsigned flags;
 	const char *selector;	/* a query parameter that must be there, or NULL */
 	const char *parameters; /* the others that may be, between spaces */
+	const char *header;	/* a header that must be there, or NULL */
+	const char *headers;	/* those that only this operation understands, between spaces */
 
 	int (*prepare)(struct request *req); /* optional; before the payload arrives */
 	int (*run)(struct request *req);     /* once the payload has been verified */
@@ -50,6 +54,9 @@ int op_get_object(struct request *req);
 int op_prepare_object(struct request *req);
 int op_prepare_part(struct request *req);
 int op_commit(struct request *req);
+
+/* copy.c */
+int op_copy_part(struct request *req);
 
 /* delete.c */
 int op_delete_object(struct request *req);

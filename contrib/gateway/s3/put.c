@@ -1,4 +1,3 @@
-#include "base/parse.h"
 #include "s3/operations.h"
 #include "s3/reply.h"
 
@@ -34,14 +33,8 @@ int op_prepare_object(struct request *req)
 int op_prepare_part(struct request *req)
 {
 	struct put_request put = { .upload_id = request_param(req, "uploadId") };
-	uint64_t number;
 
-	if (parse_u64(request_param(req, "partNumber"), &number) || !number ||
-	    number > PART_NUMBER_MAX)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 "partNumber must be from 1 to %d", PART_NUMBER_MAX);
-	put.part = number;
-	return start_writer(req, &put);
+	return request_part_number(req, &put.part) ?: start_writer(req, &put);
 }
 
 int op_commit(struct request *req)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/parse.h"
 #include "s3/operations.h"
 #include "s3/reply.h"
 
@@ -99,14 +100,14 @@ void request_add_header(struct request *req, const char *name, const char *value
 		*p = tolower((unsigned char)*p);
 }
 
-static int check_name(struct request *req)
+int request_check_name(struct request *req, const struct object_name *name)
 {
-	if (req->name.bucket && !bucket_name_valid(req->name.bucket))
+	if (name->bucket && !bucket_name_valid(name->bucket))
 		return fault_set(
 			&req->fault, FAULT_INVALID_BUCKET_NAME,
 			"a bucket's name is a letter or digit, and up to 62 more of those, "
 			"dots, hyphens and underscores");
-	if (req->name.key && strlen(req->name.key) > KEY_MAX)
+	if (name->key && strlen(name->key) > KEY_MAX)
 		return fault_set(&req->fault, FAULT_KEY_TOO_LONG, "a key has at most %d bytes",
 				 KEY_MAX);
 	return 0;
@@ -158,7 +159,7 @@ static int begin(struct request *req)
 	req->payload = (struct payload){ .sink = take_payload, .ctx = req, .fault = &req->fault };
 	ret = auth_verify(&signable, &req->service->keys, time(NULL), &req->signature, &req->fault);
 	if (!ret)
-		ret = check_name(req);
+		ret = request_check_name(req, &req->name);
 	if (!ret)
 		ret = operation_find(req, &req->operation);
 	if (!ret)
@@ -224,6 +225,18 @@ void request_finish(struct request *req)
 	if (req->fault.status || finish(req))
 		reply_fault(req);
 	release_input(req);
+}
+
+int request_part_number(struct request *req, unsigned *out)
+{
+	uint64_t number;
+
+	if (parse_u64(request_param(req, "partNumber"), &number) || !number ||
+	    number > PART_NUMBER_MAX)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 "partNumber must be from 1 to %d", PART_NUMBER_MAX);
+	*out = number;
+	return 0;
 }
 
 struct conditions request_conditions(const struct request *req)

@@ -77,6 +77,10 @@ static inline const char *request_param(const struct request *req, const char *n
 /* Fails if the client has hung up, after which its window may be put to other use. */
 int request_check_client(struct request *req);
 
+/* Fails if a member of @name that is set breaks the rules for buckets or keys. */
+int request_check_name(struct request *req, const struct object_name *name);
+
+int request_part_number(struct request *req, unsigned *out);
 struct conditions request_conditions(const struct request *req);
 
 /* Fill @req->stored. */
