@@ -77,15 +77,21 @@ struct store_req {
 	uint64_t offset; /* GET: of the range, which must lie inside the object */
 	uint64_t size;	 /* GET, PUT, UPLOAD_FINISH: of the whole object */
 
-	/* UPLOAD_PART, if @data has a length but no address: its bytes are at @offset in this file
+	/*
+	 * UPLOAD_PART, if @data has a length but no address: its bytes are at @offset in this file,
+	 * which is not open for O_DIRECT. They go by HTTP. -EIO if they cannot all be read.
 	 */
 	int fd;
 
 	/*
 	 * UPLOAD_COPY makes a part of the @data.len bytes at @offset in the key's own object, if
-	 * that is @if_match. -EOPNOTSUPP, perhaps without a request: the store cannot, so send the
-	 * bytes.
+	 * that is @if_match, and else gives -ESTALE. -EOPNOTSUPP, perhaps without a request: the
+	 * store cannot, so send the bytes as that part.
+	 *
+	 * Only an upload whose UPLOAD_START and UPLOAD_FINISH both say so may have such parts. It
+	 * need not have any. Its parts are checksummed as ever, but the object as a whole is not.
 	 */
+	bool will_copy;
 
 	/* PUT, UPLOAD_START: user metadata, without "x-amz-meta-"; may be NULL */
 	const struct fields *meta;
@@ -123,7 +129,7 @@ struct store_req {
 
 		struct store_object object; /* HEAD; PUT and UPLOAD_FINISH give the ETag */
 		struct fields meta;	    /* HEAD */
-		struct store_part part;	    /* UPLOAD_PART */
+		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */
 		char *version; /* that was read or made, if the bucket keeps versions */
@@ -133,7 +139,7 @@ struct store_req {
 };
 
 struct store {
-	/* Takes the checksum of data to be sent, so this may use the CPU for a while. */
+	/* Takes the checksum of data to be sent, so this may use the CPU, or the disk, a while. */
 	void (*submit)(struct store *store, struct store_req *req);
 
 	/* The largest transfer of this kind that would go by token just now, or 0. Never sleeps. */

@@ -5,7 +5,7 @@ private = include_directories('../../cache', '../../fs', '../../transport')
 
 foreach name, extra : {
   'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'options': [],
-  'plan': [], 'pool': [], 'sigv4': [], 'token': [],
+  'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [], 'token': [],
 }
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name), extra,

@@ -29,8 +29,10 @@ struct io_thread {
 struct http_engine {
 	const char *ca_bundle;
 	atomic_bool cancelled, closing;
-	unsigned count;
-	struct io_thread threads[MAX_THREADS];
+	unsigned ordinary;	  /* so many threads never touch a disk; the next one sends files */
+	atomic_uint count;	  /* of those that have started */
+	pthread_mutex_t starting; /* held to start the one for files */
+	struct io_thread threads[MAX_THREADS + 1];
 };
 
 static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
@@ -45,7 +47,7 @@ static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
 
 static int start(struct io_thread *io, struct http_call *call)
 {
-	int ret = http_transfer_begin(call, io->engine->ca_bundle);
+	int ret = call->reply.error ?: http_transfer_begin(call, io->engine->ca_bundle);
 
 	if (!ret && curl_multi_add_handle(io->multi, call->transfer.easy) != CURLM_OK)
 		ret = http_transfer_fail(call, -ENOMEM, true, "out of memory");
@@ -153,7 +155,8 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out)
 		return -ENOMEM;
 	}
 	engine->ca_bundle = ca_bundle;
-	for (unsigned wanted = thread_count(); engine->count < wanted; engine->count++) {
+	pthread_mutex_init(&engine->starting, NULL);
+	for (engine->ordinary = thread_count(); engine->count < engine->ordinary; engine->count++) {
 		int ret = io_start(engine, &engine->threads[engine->count]);
 
 		if (ret) {
@@ -182,6 +185,7 @@ void http_engine_destroy(struct http_engine *engine)
 		curl_multi_cleanup(engine->threads[i].multi);
 		pthread_mutex_destroy(&engine->threads[i].lock);
 	}
+	pthread_mutex_destroy(&engine->starting);
 	free(engine);
 	curl_global_cleanup();
 }
@@ -192,14 +196,38 @@ void http_engine_cancel(struct http_engine *engine)
 	wake_all(engine);
 }
 
-void http_submit(struct http_engine *engine, struct http_call *call)
+static struct io_thread *least_loaded(struct http_engine *engine)
 {
 	struct io_thread *io = engine->threads;
 
 	/* A tie goes to the first thread, whose connections are the likeliest to be open. */
-	for (unsigned i = 1; i < engine->count; i++)
+	for (unsigned i = 1; i < engine->ordinary; i++)
 		if (engine->threads[i].load < io->load)
 			io = &engine->threads[i];
+	return io;
+}
+
+/* Most mounts never need it. If it will not start, an ordinary thread reports the failure. */
+static struct io_thread *file_thread(struct http_engine *engine, struct http_call *call)
+{
+	struct io_thread *io = &engine->threads[engine->ordinary];
+	LOCK_GUARD(&engine->starting);
+
+	if (engine->count > engine->ordinary)
+		return io;
+	if (io_start(engine, io)) {
+		http_transfer_fail(call, -ENOMEM, false, "cannot start a thread to send files");
+		return least_loaded(engine);
+	}
+	engine->count++;
+	return io;
+}
+
+void http_submit(struct http_engine *engine, struct http_call *call)
+{
+	struct io_thread *io =
+		http_sends_file(call) ? file_thread(engine, call) : least_loaded(engine);
+
 	io->load++;
 	pthread_mutex_lock(&io->lock);
 	DL_APPEND(io->inbox, call);

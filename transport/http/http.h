@@ -1,7 +1,8 @@
 /*
  * http.h: HTTP requests on a few I/O threads, each of which owns a curl multi handle.
  *
- * One call is sent at most once: retrying is the caller's business.
+ * One call is sent at most once: retrying is the caller's business. Calls whose body is in a file
+ * share a thread of their own, so that a slow disk holds up no others.
  *
  * Ownership: a call and all that it points to are the caller's, and stay put until done().
  * Threading: submit from any thread. done() runs on an I/O thread and must not sleep.
@@ -25,6 +26,8 @@ struct http_call {
 	const struct fields *headers;
 	const void *body;
 	size_t body_len;
+	int body_fd; /* a body with a length but no address is at @body_offset in this file */
+	uint64_t body_offset;
 	void *sink; /* if set, takes the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
@@ -67,6 +70,9 @@ void http_submit(struct http_engine *engine, struct http_call *call);
 
 /* Free the reply. The call can then be submitted again. */
 void http_call_reset(struct http_call *call);
+
+/* Read exactly @len bytes of a body that is in a file. Sleeps. Return: 0 or -EIO. */
+int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *err);
 
 static inline bool http_succeeded(const struct http_reply *reply)
 {

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "config.h"
@@ -77,6 +78,41 @@ static size_t on_send(char *out, size_t size, size_t count, void *arg)
 	return len;
 }
 
+int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *err)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t got = pread(fd, (char *)buf + done, len - done, offset + done);
+
+		if (got > 0)
+			done += got;
+		else if (!got)
+			return err_set(err, -EIO,
+				       "the local file that holds the data is too short");
+		else if (errno != EINTR)
+			return err_set(err, -EIO,
+				       "cannot read the local file that holds the data: %s",
+				       strerror(errno));
+	}
+	return 0;
+}
+
+static size_t on_send_file(char *out, size_t size, size_t count, void *arg)
+{
+	struct http_call *call = arg;
+	struct http_transfer *transfer = &call->transfer;
+	size_t len = MIN(size * count, call->body_len - transfer->body_sent);
+	struct err err;
+
+	if (http_read_file(call->body_fd, out, len, call->body_offset + transfer->body_sent,
+			   &err)) {
+		http_transfer_fail(call, -EIO, true, err.msg);
+		return CURL_READFUNC_ABORT;
+	}
+	transfer->last_moved = clock_now();
+	transfer->body_sent += len;
+	return len;
+}
+
 /*
  * When a reused connection dies, libcurl sends the request again by itself and reports
  * success, though the first copy may still be on its way. Our callers have to know.
@@ -149,7 +185,8 @@ static CURLcode set_method(struct http_call *call)
 	if (strcmp(call->method, "PUT") == 0 || strcmp(call->method, "POST") == 0) {
 		curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
 		curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)call->body_len);
-		curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
+		curl_easy_setopt(easy, CURLOPT_READFUNCTION,
+				 http_sends_file(call) ? on_send_file : on_send);
 		curl_easy_setopt(easy, CURLOPT_READDATA, call);
 	}
 	if (call->body_len > BULK_BUFFER_SIZE)

@@ -3,6 +3,11 @@
 
 #include "http.h"
 
+static inline bool http_sends_file(const struct http_call *call)
+{
+	return call->body_len && !call->body;
+}
+
 /* Make @call->transfer.easy. Whatever the result, http_transfer_end() follows. */
 int http_transfer_begin(struct http_call *call, const char *ca_bundle);
 

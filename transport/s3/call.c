@@ -14,6 +14,9 @@
 /* Likewise for a store that joins the parts of an upload, of which we see nothing. */
 #define SLOWEST_JOIN (32 * MIB)
 
+/* And for one that copies a part, with many others at once. */
+#define SLOWEST_COPY (4 * MIB)
+
 enum {
 	STALLS_PER_TIMEOUT = 3, /* so that a stalled attempt leaves time for another */
 	FEW_ATTEMPTS = 4,	/* while somebody waits for the mount */
@@ -190,14 +193,22 @@ static bool must_be_patient(const struct s3_call *call)
 	       req->route == STORE_ROUTE_PROBE || !call->s3->connected;
 }
 
+/* How long the store may need for work in which no byte comes our way. */
+static int64_t unseen_work(const struct store_req *req)
+{
+	if (req->op == STORE_UPLOAD_COPY)
+		return (int64_t)(req->data.len / SLOWEST_COPY) * SEC;
+	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
+}
+
 static void set_deadlines(struct s3_call *call, int64_t start)
 {
 	int64_t left = call->deadline - start;
+	int64_t stall = call->timeout / STALLS_PER_TIMEOUT + unseen_work(call->req);
 
 	call->http.not_before = start;
 	call->http.deadline = call->deadline + call->allowance;
-	call->http.patience =
-		must_be_patient(call) ? left : MIN(left, call->timeout / STALLS_PER_TIMEOUT);
+	call->http.patience = must_be_patient(call) ? left : MIN(left, stall);
 }
 
 static void attempt(struct s3_call *call, int64_t start)
@@ -233,12 +244,24 @@ static int take_checksum(struct s3_call *call)
 
 	if (kind == CHECKSUM_NONE)
 		return 0;
+	if (s3_sends_file(call->req))
+		return s3_checksum_file(kind, call->req, call->checksum);
 	ret = checksum_text(kind, data->addr, data->len, call->checksum);
 	if (!ret)
 		ret = checksum_text(kind, "", 0, of_nothing);
 	if (!ret && strcmp(call->checksum, of_nothing) == 0)
 		call->may_use_token = false;
-	return ret;
+	return ret ? err_nomem(&call->req->reply.err) : 0;
+}
+
+/* What comes before the first attempt. A failure is explained in the reply. */
+static int prepare(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+
+	if (req->op == STORE_UPLOAD_COPY && call->s3->cannot_copy)
+		return err_set(&req->reply.err, -EOPNOTSUPP, "the store does not copy parts");
+	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 
 void s3_submit(struct store *store, struct store_req *req)
@@ -250,21 +273,20 @@ void s3_submit(struct store *store, struct store_req *req)
 	if (call) {
 		call->s3 = s3;
 		call->req = req;
-		call->may_use_token = req->route != STORE_ROUTE_HTTP;
+		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
 		call->http.done = attempt_done;
 		call->verify.run = verify;
 	}
-	if (!call || (s3_sends_data(req) && take_checksum(call))) {
+	req->reply.result = call ? prepare(call) : err_nomem(&req->reply.err);
+	if (req->reply.result) {
 		free(call);
-		req->reply.result = err_nomem(&req->reply.err);
 		req->done(req);
 		return;
 	}
 	now = clock_now();
 	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
-	call->deadline = now + call->timeout;
-	call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
-	if (req->op == STORE_UPLOAD_FINISH)
-		call->deadline += (int64_t)(req->size / SLOWEST_JOIN) * SEC;
+	call->deadline = now + call->timeout + unseen_work(req);
+	if (req->op != STORE_UPLOAD_COPY)
+		call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
 	attempt(call, now);
 }

@@ -20,6 +20,8 @@ struct s3 {
 	struct workq *verifiers; /* keeps checksums off the I/O threads */
 	struct s3_tokens tokens;
 
+	atomic_bool cannot_copy; /* the store has shown that it lacks UploadPartCopy */
+
 	bool connected; /* the first request has been answered, and gave us these: */
 	union net_addr local, peer;
 
@@ -60,6 +62,11 @@ static inline bool s3_sends_data(const struct store_req *req)
 	return req->op == STORE_PUT || req->op == STORE_UPLOAD_PART;
 }
 
+static inline bool s3_sends_file(const struct store_req *req)
+{
+	return req->op == STORE_UPLOAD_PART && req->data.len && !req->data.addr;
+}
+
 /* Of a server with a header of its own, we know only that it takes tokens with a range. */
 static inline bool s3_gets_whole(const struct s3_call *call)
 {
@@ -89,6 +96,15 @@ enum s3_verdict s3_verify_reply(struct s3_call *call);
 
 /* errors.c: the same for an answer that is no success, or that holds an <Error>. */
 enum s3_verdict s3_read_error(struct s3_call *call);
+
+/* copy.c: the answers to UPLOAD_COPY. The first is a reader, as in reply.c. */
+int s3_read_copy(struct s3_call *call);
+
+/* What the final @error, with the store's @code, means for a copy. The reply has its message. */
+int s3_copy_error(struct s3_call *call, const char *code, int error);
+
+/* filesum.c: checksum_text() for a part that is in a file. A failure is explained in the reply. */
+int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE]);
 
 /* listing.c: return -EBADMSG for anything but a whole and sensible page under @prefix. */
 int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct store_page *page);

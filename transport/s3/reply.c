@@ -163,6 +163,7 @@ static int (*const readers[STORE_OPS])(struct s3_call *call) = {
 	[STORE_PUT] = read_put,
 	[STORE_UPLOAD_START] = read_upload_result,
 	[STORE_UPLOAD_PART] = read_upload_part,
+	[STORE_UPLOAD_COPY] = s3_read_copy,
 	[STORE_UPLOAD_FINISH] = read_upload_result,
 };
 

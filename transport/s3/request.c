@@ -50,6 +50,8 @@ static void add_data(struct s3_call *call)
 	if (!call->with_token) {
 		call->http.body = call->req->data.addr;
 		call->http.body_len = call->req->data.len;
+		call->http.body_fd = call->req->fd;
+		call->http.body_offset = call->req->offset;
 	}
 }
 
@@ -91,10 +93,30 @@ static void build_put(struct draft *draft)
 	add_data(draft->call);
 }
 
+static void add_path(struct strbuf *path, const struct s3_call *call)
+{
+	strbuf_puts(path, "/");
+	uri_encode(path, call->s3->config.bucket);
+	if (call->req->op != STORE_LIST) {
+		strbuf_puts(path, "/");
+		uri_encode_path(path, call->s3->config.prefix);
+		uri_encode_path(path, call->req->key);
+	}
+}
+
+/*
+ * MinIO refuses to copy a part into an upload that has declared a checksum. The parts that we
+ * send carry theirs all the same, and are checked against it.
+ */
+static enum checksum_kind declared_checksum(const struct s3_call *call)
+{
+	return call->req->will_copy ? CHECKSUM_NONE : s3_checksum(call->s3);
+}
+
 static void build_upload_start(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	enum checksum_kind kind = s3_checksum(call->s3);
+	enum checksum_kind kind = declared_checksum(call);
 
 	fields_add(&draft->query, "uploads", "");
 	add_metadata(call);
@@ -111,16 +133,35 @@ static void build_upload_part(struct draft *draft)
 	add_data(draft->call);
 }
 
+static void build_upload_copy(struct draft *draft)
+{
+	const struct store_req *req = draft->call->req;
+	struct fields *headers = &draft->call->headers;
+	struct strbuf source = { 0 };
+
+	fields_addf(&draft->query, "partNumber", "%u", req->part_index + 1);
+	add_path(&source, draft->call);
+	fields_add(headers, "x-amz-copy-source", strbuf_str(&source));
+	fields_addf(headers, "x-amz-copy-source-if-match", "\"%s\"", req->if_match);
+	fields_addf(headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64, req->offset,
+		    req->offset + req->data.len - 1);
+	headers->failed |= source.failed;
+	strbuf_free(&source);
+}
+
 static void build_upload_finish(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	enum checksum_kind kind = s3_checksum(call->s3);
+	enum checksum_kind kind = declared_checksum(call);
 	struct strbuf *xml = &call->xml;
 
 	add_conditions(call);
 	fields_add(&call->headers, "content-type", "application/xml");
 	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
+	/* The receipt for a copy does not say how much was copied. */
+	if (call->req->will_copy)
+		fields_addf(&call->headers, "x-amz-mp-object-size", "%" PRIu64, call->req->size);
 	strbuf_puts(xml,
 		    "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
 	for (unsigned i = 0; i < call->req->part_count; i++) {
@@ -150,6 +191,7 @@ static const struct {
 	[STORE_DELETE] = { "DELETE", NULL },
 	[STORE_UPLOAD_START] = { "POST", build_upload_start },
 	[STORE_UPLOAD_PART] = { "PUT", build_upload_part },
+	[STORE_UPLOAD_COPY] = { "PUT", build_upload_copy },
 	[STORE_UPLOAD_FINISH] = { "POST", build_upload_finish },
 	[STORE_UPLOAD_ABORT] = { "DELETE", NULL },
 };
@@ -169,15 +211,8 @@ static void add_token(struct s3_call *call)
 static void set_target(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	const struct s3_config *config = &call->s3->config;
 
-	strbuf_puts(&draft->path, "/");
-	uri_encode(&draft->path, config->bucket);
-	if (call->req->op != STORE_LIST) {
-		strbuf_puts(&draft->path, "/");
-		uri_encode_path(&draft->path, config->prefix);
-		uri_encode_path(&draft->path, call->req->key);
-	}
+	add_path(&draft->path, call);
 	if (call->req->upload_id)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
 	if (call->req->version)

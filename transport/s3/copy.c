@@ -1,0 +1,89 @@
+/*
+ * The answers to UploadPartCopy. Sending the bytes is always right, and only slower, so whatever
+ * looks like a store without the operation is taken for one.
+ */
+#include <string.h>
+
+#include "base/log.h"
+#include "client.h"
+#include "transport/xml.h"
+
+#define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
+
+/* The reply's message says how it showed. */
+static int give_up_copying(struct s3_call *call)
+{
+	if (!atomic_exchange(&call->s3->cannot_copy, true))
+		log_warn("the store does not copy parts, so unchanged data will be sent again: %s",
+			 call->req->reply.err.msg);
+	return -EOPNOTSUPP;
+}
+
+static int take_checksum(struct s3_call *call, const char *algorithm, const char *text)
+{
+	enum checksum_kind kind = checksum_by_name(algorithm);
+	uint8_t value[CHECKSUM_MAX];
+	ssize_t size;
+
+	if (!kind || kind != s3_checksum(call->s3) || !*text)
+		return 0;
+	size = base64_decode(text, strlen(text), value, sizeof(value));
+	if (size != (ssize_t)checksum_info(kind)->size)
+		return -EBADMSG;
+	base64_encode(value, size, call->req->reply.part.checksum);
+	return 0;
+}
+
+static int on_element(void *ctx, const char *path, char *text)
+{
+	const char *algorithm = skip_prefix(path, "CopyPartResult/Checksum");
+	struct s3_call *call = ctx;
+
+	if (algorithm)
+		return take_checksum(call, algorithm, text);
+	if (strcmp(path, "CopyPartResult/ETag") == 0)
+		return s3_copy_etag(text, call->req->reply.part.etag);
+	return strcmp(path, "Error") == 0 ? -EREMOTEIO : 0;
+}
+
+/* As opposed to a result that broke off before its first byte, which only the framing tells. */
+static bool has_no_body(const struct http_reply *http)
+{
+	return !http->body.len &&
+	       (fields_get(&http->headers, "etag") || fields_get(&http->headers, "content-length"));
+}
+
+int s3_read_copy(struct s3_call *call)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct store_reply *reply = &call->req->reply;
+	int ret = 0;
+
+	if (!has_no_body(http))
+		ret = xml_parse(strbuf_str(&http->body), http->body.len, on_element, call);
+	if (!ret && *reply->part.etag && strcmp(reply->part.etag, MD5_OF_NOTHING) != 0)
+		return 0;
+	reply->part = (struct store_part){ 0 };
+	if (ret == -EREMOTEIO)
+		return ret;
+	if (ret)
+		return err_set(&reply->err, -EBADMSG, "the store's reply is incomplete");
+	err_format(&reply->err, "it ignored x-amz-copy-source");
+	return give_up_copying(call);
+}
+
+/* A policy can forbid the copy alone. If it forbids more, sending the part will say so. */
+static bool is_refusal(long status, const char *code, int error)
+{
+	if (error == -EACCES)
+		return !*code || strcmp(code, "AccessDenied") == 0;
+	return error == -EIO && (status == 400 || status == 405 || status == 411 || status == 501 ||
+				 strcmp(code, "NotImplemented") == 0);
+}
+
+int s3_copy_error(struct s3_call *call, const char *code, int error)
+{
+	if (error == -ENOENT && strcmp(code, "NoSuchUpload") != 0)
+		return -ESTALE; /* it is the source that has gone */
+	return is_refusal(call->http.reply.status, code, error) ? give_up_copying(call) : error;
+}

@@ -1,0 +1,36 @@
+/* The checksum of a part that is in a file. It goes in a header, so it takes a pass of its own. */
+#include <stdlib.h>
+
+#include "client.h"
+
+#define PIECE_SIZE (256 * KIB)
+
+static int feed(struct checksum *sum, struct store_req *req, void *piece)
+{
+	for (uint64_t done = 0; done < req->data.len; done += PIECE_SIZE) {
+		size_t len = MIN(PIECE_SIZE, req->data.len - done);
+		int ret = http_read_file(req->fd, piece, len, req->offset + done, &req->reply.err);
+
+		if (ret)
+			return ret;
+		checksum_update(sum, piece, len);
+	}
+	return 0;
+}
+
+int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE])
+{
+	void *piece = malloc(PIECE_SIZE);
+	uint8_t value[CHECKSUM_MAX];
+	struct checksum sum;
+	int ret;
+
+	if (!piece || checksum_start(&sum, kind)) {
+		free(piece);
+		return err_nomem(&req->reply.err);
+	}
+	ret = feed(&sum, req, piece);
+	base64_encode(value, checksum_finish(&sum, value), out);
+	free(piece);
+	return ret;
+}
