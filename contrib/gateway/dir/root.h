@@ -81,7 +81,7 @@ int dir_list_uploads(struct backend *be, const char *bucket, struct listing *lis
 		     struct fault *fault);
 
 /* copy.c */
-int dir_copy_part(struct backend *be, const struct copy_request *copy, struct object_info *out,
+int dir_copy_part(struct backend *be, const struct copy_request *request, struct object_info *out,
 		  struct fault *fault);
 
 /* parts.c */
