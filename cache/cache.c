@@ -3,11 +3,14 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "disk/shelf.h"
 #include "memory.h"
 
 enum {
 	MIN_BLOCKS = 4,
-	UPLOAD_THREADS = 64
+	UPLOAD_THREADS = 64,
+	DISK_READERS = 16,
+	SHELVERS = 4
 };
 
 uint64_t cache_min_mem(uint64_t part_size)
@@ -23,6 +26,21 @@ static size_t choose_block_size(const struct cache *cache)
 	return MIN(useful, (size_t)1 << log2_floor(cache->mem / MIN_BLOCKS));
 }
 
+static int start(struct cache *cache, const struct cache_config *config, struct err *err)
+{
+	int ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
+
+	if (!ret && config->disk.dir)
+		ret = workq_create("disk-read", DISK_READERS, &cache->disk_readers);
+	if (!ret && config->disk.dir)
+		ret = workq_create("disk-write", SHELVERS, &cache->shelvers);
+	if (ret)
+		return err_set(err, ret, "cannot start a thread");
+	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
+			  &cache->pool, err);
+	return ret ? ret : disk_open(&config->disk, cache->pool, &cache->disk, err);
+}
+
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err)
 {
 	struct cache *cache = calloc(1, sizeof(*cache));
@@ -35,15 +53,10 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->mem = config->mem;
 	cache->timeout = config->timeout;
 	cache->block_size = choose_block_size(cache);
-	cache->file_size_max = grid_limit(cache->grid, cache->block_size);
+	cache->file_size_max = grid_limit(cache->grid);
 	event_init(&cache->changed);
 	pthread_mutex_init(&cache->lock, NULL);
-	ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
-	if (ret)
-		err_format(err, "cannot start a thread");
-	else
-		ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
-				  &cache->pool, err);
+	ret = start(cache, config, err);
 	if (ret) {
 		cache_destroy(cache);
 		return ret;
@@ -65,11 +78,22 @@ void cache_destroy(struct cache *cache)
 		event_wait(&cache->changed, seen, FOREVER);
 	if (cache->uploaders)
 		workq_destroy(cache->uploaders);
+	if (cache->disk_readers)
+		workq_destroy(cache->disk_readers);
+	if (cache->shelvers)
+		workq_destroy(cache->shelvers);
+	if (cache->disk)
+		disk_close(cache->disk);
 	if (cache->pool)
 		pool_destroy(cache->pool);
 	pthread_mutex_destroy(&cache->lock);
 	event_fini(&cache->changed);
 	free(cache);
+}
+
+int cache_sync_disk(struct cache *cache)
+{
+	return shelf_exists(cache->disk) ? shelf_sync(cache->disk) : -EOPNOTSUPP;
 }
 
 void cache_status(struct cache *cache, struct cache_status *out)
@@ -85,4 +109,5 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.fences = usage.fences,
 		.dirty_bytes = cache->dirty_bytes,
 	};
+	disk_status(cache->disk, &out->disk);
 }

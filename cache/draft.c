@@ -1,12 +1,19 @@
-#include "draft.h"
-
+/* Reading and changing a draft. */
 #include <stdlib.h>
 #include <string.h>
 
-/* Past this, a write fills in its whole part, which keeps scattered writes from using memory. */
+#include "parts.h"
+
+/*
+ * Past either of these, a write is joined to the nearest dirty range in its part. That keeps
+ * scattered writes from using memory, and from slowing down.
+ */
 enum {
-	DIRTY_RANGES_MAX = 4096
+	DRAFT_RANGES_MAX = 1 << 16,
+	CACHE_RANGES_MAX = 1 << 18
 };
+
+#define FILL_STEP MIB
 
 int draft_create(struct cache *cache, const char *key, struct version *base, struct draft **out)
 {
@@ -26,12 +33,21 @@ int draft_create(struct cache *cache, const char *key, struct version *base, str
 	return 0;
 }
 
+/* Add the change in the dirty set since it was @before to the cache's totals. */
+static void account(struct draft *draft, const struct ranges *before)
+{
+	draft->cache->dirty_bytes += draft->dirty.total - before->total;
+	draft->cache->dirty_ranges += draft->dirty.count - before->count;
+}
+
 void draft_destroy(struct draft *draft)
 {
-	draft_free_parts(draft, 0);
+	struct ranges before = draft->dirty;
+
+	parts_free(draft, 0);
 	free(draft->parts);
-	draft->cache->dirty_bytes -= draft->dirty.total;
 	ranges_free(&draft->dirty);
+	account(draft, &before);
 	reader_fini(draft->cache, &draft->filler);
 	upload_fini(&draft->upload);
 	version_put(draft->base);
@@ -46,10 +62,10 @@ void draft_detach(struct draft *draft)
 
 static int mark_dirty(struct draft *draft, struct range range)
 {
-	uint64_t before = draft->dirty.total;
+	struct ranges before = draft->dirty;
 	int ret = ranges_add(&draft->dirty, range);
 
-	draft->cache->dirty_bytes += draft->dirty.total - before;
+	account(draft, &before);
 	return ret;
 }
 
@@ -61,27 +77,6 @@ static int read_unchanged(struct draft *draft, struct reader *reader, struct ran
 	return range_len(stored) ? version_copy(draft->base, reader, stored, out) : 0;
 }
 
-/* @range is dirty, and lies in one part. */
-static int read_changed(struct draft *draft, struct range range, char *out)
-{
-	unsigned index = grid_index(draft->cache->grid, range.start);
-	struct range whole = grid_part(draft->cache->grid, index);
-	struct part *part = draft_settled_part(draft, index);
-	struct buf *buf = part->state == PART_SENT ? version_peek(draft->upload.next, whole)
-						   : buf_pin(part->buf);
-
-	if (!buf)
-		return DRAFT_DROPPED;
-	memcpy(out, buf->data + (range.start - whole.start), range_len(range));
-	buf_unpin(buf);
-	return 0;
-}
-
-static struct range part_around(const struct draft *draft, uint64_t off)
-{
-	return grid_part(draft->cache->grid, grid_index(draft->cache->grid, off));
-}
-
 int draft_read(struct draft *draft, struct reader *reader, struct range range, char *out)
 {
 	int ret = 0;
@@ -90,8 +85,11 @@ int draft_read(struct draft *draft, struct reader *reader, struct range range, c
 		struct range run = range;
 
 		if (ranges_run(&draft->dirty, range, &run.end)) {
-			run.end = MIN(run.end, part_around(draft, run.start).end);
-			ret = read_changed(draft, run, out);
+			struct part *part =
+				part_find(draft, grid_index(draft->cache->grid, run.start));
+
+			run.end = MIN(run.end, part_range(draft, part).end);
+			ret = part_read(draft, part, run, out);
 		} else {
 			ret = read_unchanged(draft, reader, run, out);
 		}
@@ -101,117 +99,88 @@ int draft_read(struct draft *draft, struct reader *reader, struct range range, c
 	return ret;
 }
 
-/* Make the extent of @part hold all of @range, which starts where the part does. */
-static int fill_gaps(struct draft *draft, struct part *part, struct range range)
+/* One read serves all the gaps of @step, however many. */
+static int fill_step(struct draft *draft, struct part *part, struct range step, char *bytes)
 {
-	char *data = buf_pin(part->buf)->data;
-	int ret = 0;
+	int ret = read_unchanged(draft, &draft->filler, step, bytes);
 
-	for (struct range run = range; run.start < range.end && !ret; run.start = run.end)
-		if (!ranges_run(&draft->dirty, (struct range){ run.start, range.end }, &run.end))
-			ret = read_unchanged(draft, &draft->filler, run,
-					     data + (run.start - range.start));
-	buf_unpin(part->buf);
+	for (struct range run = step; run.start < step.end && !ret; run.start = run.end) {
+		if (ranges_run(&draft->dirty, (struct range){ run.start, step.end }, &run.end))
+			continue;
+		ret = part_store(draft, part, run, bytes + (run.start - step.start));
+		if (!ret)
+			ret = mark_dirty(draft, run);
+	}
 	return ret;
 }
 
-/* Where the store takes no part by token, the largest file that it would take as a whole; or 0. */
-static uint64_t single_max(const struct draft *draft)
+int part_fill_gaps(struct draft *draft, struct part *part, struct range range)
 {
-	struct cache *cache = draft->cache;
-	struct store *store = cache->store;
+	struct range step = ranges_hull(&draft->dirty, range, false);
+	char *bytes = range_len(step) ? malloc(MIN(range_len(step), FILL_STEP)) : NULL;
+	int ret = range_len(step) && !bytes ? -ENOMEM : 0;
 
-	if (store->token_limit(store, STORE_UPLOAD_PART))
-		return 0;
-	return MIN(store->token_limit(store, STORE_PUT), cache->block_size);
-}
-
-/* Nobody else can send the parts that we keep back, so they must leave room for others' writes. */
-static bool should_hold(const struct draft *draft)
-{
-	return !draft->upload.id && draft->size <= single_max(draft) &&
-	       draft->cache->dirty_held <= draft->cache->mem / 4;
-}
-
-static int send_if_full(struct draft *draft, unsigned index)
-{
-	struct range whole = grid_part(draft->cache->grid, index);
-	struct part *part = draft->parts[index];
-
-	if (!ranges_cover(&draft->dirty, whole) || !upload_is_open(&draft->upload, part))
-		return 0;
-	return upload_send(&draft->upload, part, whole);
-}
-
-/* The part @index has just been filled. The first waits, as programs come back to patch a header.
- */
-static int send_filled(struct draft *draft, unsigned index)
-{
-	bool held = draft->holding;
-	int ret = 0;
-
-	if (!index)
-		return 0;
-	draft->holding = should_hold(draft);
-	if (draft->holding)
-		return 0;
-	for (unsigned i = held ? 1 : index; i < (held ? draft->slots : index + 1) && !ret; i++)
-		ret = send_if_full(draft, i);
+	for (; range_len(step) && !ret; step = ranges_hull(&draft->dirty, range, false)) {
+		step.end = MIN(step.end, step.start + FILL_STEP);
+		ret = fill_step(draft, part, step, bytes);
+	}
+	free(bytes);
 	return ret;
 }
 
-/* A small file starts small and grows. A file that has filled a part will likely fill the next. */
-static size_t room_for(const struct draft *draft, struct range whole, uint64_t end)
+static bool is_scattered(const struct draft *draft)
 {
-	if (whole.start && ranges_cover(&draft->dirty, part_around(draft, whole.start - 1)))
-		return range_len(whole);
-	return end - whole.start;
+	return draft->dirty.count >= DRAFT_RANGES_MAX ||
+	       draft->cache->dirty_ranges >= CACHE_RANGES_MAX;
 }
 
 ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t len)
 {
-	unsigned index = grid_index(draft->cache->grid, off);
-	struct range whole = grid_part(draft->cache->grid, index);
-	struct range range = { off, MIN(off + len, whole.end) }, marked = range;
-	bool was_full = ranges_cover(&draft->dirty, whole);
-	bool scattered = draft->dirty.count >= DIRTY_RANGES_MAX;
-	struct part *part;
-	int ret;
+	struct part *part = part_get(draft, grid_index(draft->cache->grid, off));
+	struct range whole, range;
+	bool was_full;
+	int ret = 0;
 
-	if (scattered)
-		marked = (struct range){ whole.start, MAX(range.end, MIN(whole.end, draft->size)) };
-	ret = draft_open_part(draft, index, room_for(draft, whole, marked.end), PART_FOR_WRITE,
-			      &part);
-	if (!ret && scattered)
-		ret = fill_gaps(draft, part, marked);
+	if (!part)
+		return -ENOMEM;
+	whole = part_range(draft, part);
+	range = (struct range){ off, MIN(off + len, whole.end) };
+	was_full = ranges_cover(&draft->dirty, whole);
+	if (is_scattered(draft))
+		ret = part_fill_gaps(draft, part, ranges_bridge(&draft->dirty, range, whole));
 	if (!ret)
-		ret = mark_dirty(draft, marked);
-	if (ret)
+		ret = part_store(draft, part, range, data);
+	if (!ret)
+		ret = mark_dirty(draft, range);
+	if (ret) {
+		draft_truncate(draft, draft->size); /* a bridge may have led past the end */
 		return ret;
-	memcpy(buf_pin(part->buf)->data + (off - whole.start), data, range_len(range));
-	buf_unpin(part->buf);
+	}
 	draft->size = MAX(draft->size, range.end);
 
 	/* A part that is being rewritten stays, as it may well be again. */
-	if (!was_full && !scattered && !draft->detached && ranges_cover(&draft->dirty, whole))
-		ret = send_filled(draft, index);
-	return ret ? ret : (ssize_t)range_len(range);
+	if (!was_full && !draft->detached && ranges_cover(&draft->dirty, whole))
+		part_filled(draft, part);
+	return range_len(range);
 }
 
 /* A sent part that the new end cuts through has to be sent again, shorter. */
 static int cut_parts(struct draft *draft, uint64_t size)
 {
 	unsigned index = grid_index(draft->cache->grid, size);
-	struct part *part = draft_settled_part(draft, index);
+	struct part *part = part_find(draft, index);
 	bool cut_through = size > grid_part(draft->cache->grid, index).start;
 
 	if (cut_through && part && part->state == PART_SENT) {
-		int ret = draft_open_part(draft, index, 0, PART_FOR_WRITE, &part);
+		int ret = part_reopen(draft, part);
 
 		if (ret)
 			return ret;
 	}
-	draft_free_parts(draft, index + cut_through);
+	if (cut_through && part && part->on_disk)
+		spill_discard(draft->upload.spill,
+			      (struct range){ size, part_range(draft, part).end });
+	parts_free(draft, index + cut_through);
 	version_forget(draft->upload.next, (struct range){ size, UINT64_MAX });
 	if (!size)
 		upload_abort(&draft->upload);
@@ -220,80 +189,14 @@ static int cut_parts(struct draft *draft, uint64_t size)
 
 int draft_truncate(struct draft *draft, uint64_t size)
 {
-	uint64_t before = draft->dirty.total;
 	int ret = size < draft->size ? cut_parts(draft, size) : 0;
+	struct ranges before = draft->dirty;
 
 	if (ret)
 		return ret;
 	ranges_clip(&draft->dirty, size);
-	draft->cache->dirty_bytes -= before - draft->dirty.total;
+	account(draft, &before);
 	draft->base_len = MIN(draft->base_len, size);
 	draft->size = size;
 	return 0;
-}
-
-static int assemble(struct draft *draft, unsigned index, struct plan_step step, struct part **out)
-{
-	int ret = draft_open_part(draft, index, range_len(step.range), PART_FOR_COMMIT, out);
-
-	return ret ? ret : fill_gaps(draft, *out, step.range);
-}
-
-static int commit_whole(struct draft *draft, const struct plan_input *input)
-{
-	struct part *part = NULL;
-	int ret = draft->size ? assemble(draft, 0, plan_step(input, 0), &part) : 0;
-
-	return ret ? ret : upload_put(&draft->upload, draft->base, part, draft->size);
-}
-
-static int commit_parts(struct draft *draft, const struct plan_input *input, unsigned count)
-{
-	int ret = 0;
-
-	/* Changed parts go first, which frees their memory for the others to pass through. */
-	for (int unchanged = false; unchanged <= true; unchanged++) {
-		for (unsigned i = 0; i < count && !ret; i++) {
-			struct part *part = i < draft->slots ? draft->parts[i] : NULL;
-			struct plan_step step = plan_step(input, i);
-
-			if (step.unchanged != unchanged ||
-			    (part && !upload_is_open(&draft->upload, part)))
-				continue;
-			ret = upload_error(&draft->upload);
-			if (!ret)
-				ret = assemble(draft, i, step, &part);
-			if (!ret)
-				ret = upload_send(&draft->upload, part, step.range);
-		}
-	}
-	if (!ret)
-		ret = upload_drain(&draft->upload);
-	return ret ? ret
-		   : upload_finish(&draft->upload, draft->base, draft->parts, count, draft->size);
-}
-
-int draft_commit(struct draft *draft, struct version **out)
-{
-	struct plan_input input = {
-		.grid = draft->cache->grid,
-		.size = draft->size,
-		.base_len = draft->base_len,
-		.dirty = &draft->dirty,
-		.upload_begun = draft->upload.id != NULL,
-		.single_max = single_max(draft),
-	};
-	unsigned count;
-	int ret = upload_error(&draft->upload);
-
-	if (!plan_parts(&input) && input.size > input.grid.first_size && draft_merge_parts(draft))
-		input.single_max = 0;
-	count = plan_parts(&input);
-	memory_drain_begin(draft->cache);
-	if (!ret)
-		ret = count ? commit_parts(draft, &input, count) : commit_whole(draft, &input);
-	memory_drain_end(draft->cache);
-	if (!ret)
-		*out = version_get(draft->upload.next);
-	return ret;
 }

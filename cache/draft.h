@@ -2,12 +2,12 @@
  * draft.h: a file's unsaved changes, and the one path by which they reach the store.
  *
  * The content is the first @base_len bytes of @base, then zeros, under the dirty ranges. Dirty
- * bytes are in their part's extent, or else in a part that has been sent. The pool may drop a
- * sent part, and the store cannot give it back before the commit. A call that needs one returns
- * DRAFT_DROPPED and changes nothing: commit, and repeat it on the new version.
+ * bytes are with their part: in its extent, in the spill file, or sent. A sent part may be dropped,
+ * and the store cannot give it back before the commit. A call that needs one returns DRAFT_DROPPED
+ * and changes nothing: commit, and repeat it on the new version.
  *
  * Threading: one thread at a time.
- * Blocking:  all but create and destroy may wait for memory or the store.
+ * Blocking:  all but create may wait for memory, the disk or the store.
  */
 #pragma once
 
@@ -41,23 +41,5 @@ int draft_truncate(struct draft *draft, uint64_t size);
 /* Whatever the result, the draft is spent. On success *@out is a reference to what was stored. */
 int draft_commit(struct draft *draft, struct version **out);
 
-/* Give up storing it. What memory holds can still be read and changed. */
+/* Give up storing it. What has not been dropped can still be read and changed. */
 void draft_detach(struct draft *draft);
-
-/* parts.c: the memory of the parts. */
-
-enum part_purpose {
-	PART_FOR_WRITE,
-	PART_FOR_COMMIT
-};
-
-/* Return in *@out the open part @index, with an extent of at least @len bytes. */
-int draft_open_part(struct draft *draft, unsigned index, size_t len, enum part_purpose purpose,
-		    struct part **out);
-
-/* For a commit before any part is sent: move all into one extent, as part 0. Or change nothing. */
-int draft_merge_parts(struct draft *draft);
-
-/* The part @index if there is one, once it is not being sent. */
-struct part *draft_settled_part(struct draft *draft, unsigned index);
-void draft_free_parts(struct draft *draft, unsigned from_index);

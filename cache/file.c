@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "disk/shelf.h"
 #include "draft.h"
 
 enum urgency {
@@ -172,7 +173,7 @@ static int check_upload(struct file *file)
 static int commit_early(struct file *file)
 {
 	if (file->removed) {
-		log_error("\"%s\" was deleted, and memory no longer holds all of it", file->key);
+		log_error("\"%s\" was deleted, and the mount no longer holds all of it", file->key);
 		return -ESTALE;
 	}
 	log_info("\"%s\": committing early, to get at data that has been uploaded", file->key);
@@ -186,8 +187,7 @@ static int begin_change(struct file *file, uint64_t size)
 	int ret = check_upload(file);
 
 	if (!ret && size > file->cache->file_size_max) {
-		log_error("\"%s\": files can be written up to %" PRIu64
-			  " GiB; raise mem= or part_size=",
+		log_error("\"%s\": files can be written up to %" PRIu64 " GiB; raise part_size=",
 			  file->key, file->cache->file_size_max / GIB);
 		ret = -EFBIG;
 	}
@@ -268,15 +268,19 @@ static int read_draft(struct file_handle *handle, uint64_t off, size_t len, stru
 {
 	struct file *file = handle->file;
 	struct range range = clip(off, len, file->size);
+	struct buf *buf;
 	int ret;
 
 	if (!file->draft)
 		return -EAGAIN;
 	if (!range_len(range))
 		return 0;
-	ret = view_alloc(file->cache, range_len(range), view);
-	if (!ret)
-		ret = draft_read(file->draft, &handle->reader, range, view->pieces[0].iov_base);
+	ret = memory_take_pinned(file->cache, range_len(range), &buf);
+	if (ret)
+		return ret;
+	view_add(view, buf, 0, range_len(range));
+	buf_unpin(buf);
+	ret = draft_read(file->draft, &handle->reader, range, buf->data);
 	if (ret)
 		file_view_release(view);
 	if (ret != DRAFT_DROPPED)
@@ -325,6 +329,25 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 		ret = read_draft(handle, off, len, view);
 		end_turn(handle->file);
 	}
+	return ret;
+}
+
+int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)
+{
+	struct file *file = handle->file;
+	struct version *base;
+	int ret = 0;
+
+	if (!shelf_exists(file->cache->disk))
+		return -EOPNOTSUPP;
+	if (off % FILE_WARM_STEP)
+		return -EINVAL;
+	pthread_mutex_lock(&file->lock);
+	base = file->base ? version_get(file->base) : NULL;
+	pthread_mutex_unlock(&file->lock);
+	if (base && off < base->object.size)
+		ret = version_warm(base, clip(off, FILE_WARM_STEP, base->object.size), warmth);
+	version_put(base);
 	return ret;
 }
 
@@ -398,6 +421,37 @@ int file_truncate(struct file_handle *handle, uint64_t size)
 		ret = commit_early(file);
 		if (!ret)
 			ret = truncate_draft(file, size);
+	}
+	end_turn(file);
+	return ret;
+}
+
+int file_extend(struct file_handle *handle, uint64_t size)
+{
+	struct file *file = handle->file;
+	int ret;
+
+	take_turn(file);
+	ret = size > file->size ? truncate_draft(file, size) : file->error;
+	end_turn(file);
+	return ret;
+}
+
+int file_zero(struct file_handle *handle, uint64_t off, uint64_t len)
+{
+	static char zeros[MIB]; /* not const, or it would be part of the program */
+	struct file *file = handle->file;
+	struct range range;
+	int ret;
+
+	take_turn(file);
+	range = clip(off, len, file->size);
+	for (ret = file->error; range_len(range) && !ret;) {
+		size_t done = 0;
+
+		ret = write_draft(file, range.start, zeros, MIN(range_len(range), sizeof(zeros)),
+				  &done);
+		range.start += done;
 	}
 	end_turn(file);
 	return ret;

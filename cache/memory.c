@@ -43,7 +43,7 @@ struct buf *memory_try_locked(struct cache *cache, size_t len)
 	return cache->waiters ? NULL : take_or_evict_locked(cache, len, 0);
 }
 
-int memory_take(struct cache *cache, size_t len, struct buf **out)
+static int memory_take(struct cache *cache, size_t len, struct buf **out)
 {
 	struct buf *buf = NULL;
 	int ret = 0;
@@ -71,16 +71,25 @@ int memory_take(struct cache *cache, size_t len, struct buf **out)
 	return 0;
 }
 
-int memory_try_dirty(struct cache *cache, size_t len, bool whole_part, struct buf **out)
+int memory_take_pinned(struct cache *cache, size_t len, struct buf **out)
 {
-	uint64_t share = cache->mem / 4 * 3 - (whole_part ? 0 : cache->block_size);
+	int ret = memory_take(cache, len, out);
+
+	if (!ret)
+		buf_put(buf_pin(*out));
+	return ret;
+}
+
+int memory_try_dirty(struct cache *cache, size_t len, bool soon_sent, struct buf **out)
+{
+	uint64_t share = cache->mem / 4 * 3 - (soon_sent ? 0 : cache->block_size);
 	LOCK_GUARD(&cache->lock);
 
 	if (cache->dirty_held + pool_extent_size(len) > share)
-		return -EDQUOT;
-	*out = take_or_evict_locked(cache, len, whole_part ? 1 : 2);
+		return -ENOMEM;
+	*out = take_or_evict_locked(cache, len, soon_sent ? 1 : 2);
 	if (!*out)
-		return -ENOSPC;
+		return -ENOMEM;
 	cache->dirty_held += (*out)->len;
 	return 0;
 }
@@ -110,6 +119,16 @@ void memory_release_dirty(struct cache *cache, size_t len)
 	cache->dirty_held -= len;
 	cache->dirty_releases++;
 	event_signal(&cache->changed);
+}
+
+void memory_free_dirty(struct cache *cache, struct buf *buf)
+{
+	if (buf) {
+		size_t len = buf->len;
+
+		buf_put(buf);
+		memory_release_dirty(cache, len);
+	}
 }
 
 void memory_drain_begin(struct cache *cache)

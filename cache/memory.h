@@ -3,12 +3,11 @@
  *
  * Clean pages give way to anyone, even parts that were sent and cannot be fetched back.
  * Read-ahead takes what is free or clean, and never waits.
- * Unsaved data can stay for any length of time, so it is confined, lest everybody wait for it:
+ * Unsaved data can stay for any length of time, so it is confined, and the rest goes to disk:
  *
  * - It has at most three quarters of the pool, and none of the first block. A read or a commit
  *   is thus sure to find room in the end, even for the largest extent.
- * - Only whole parts get the second block. Writers that each hold a piece of a part and want
- *   more would else be stuck. This way one of them can always fill a part, and send it.
+ * - Only parts that will soon be sent get the second block, so a stream can always go on.
  *
  * Lock order: a file's or an upload's lock, then the cache's, then the pool's.
  */
@@ -16,13 +15,14 @@
 
 #include "base/workq.h"
 #include "cache/cache.h"
+#include "disk/disk.h"
 #include "plan.h"
-#include "pool.h"
 
 struct cache {
 	struct store *store;
 	struct pool *pool;
-	struct workq *uploaders;
+	struct disk *disk;
+	struct workq *uploaders, *disk_readers, *shelvers;
 	struct grid grid;
 	uint64_t mem, block_size, file_size_max;
 	int64_t timeout;
@@ -30,8 +30,10 @@ struct cache {
 	/* Signalled when memory is freed or turns clean, and when a fetch or an upload ends. */
 	struct event changed;
 
-	_Atomic uint64_t dirty_bytes;
-	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents */
+	_Atomic uint64_t dirty_bytes, dirty_ranges;
+	_Atomic uint64_t copies_on_disk; /* the bytes of sent parts that are kept for readers */
+	_Atomic uint64_t unshelved; /* the pinned bytes that are on their way to the disk cache */
+	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents; releases of disk too */
 	atomic_uint draining; /* uploads under way, which will release some */
 
 	atomic_uint fetches; /* under way; changes under the lock */
@@ -44,14 +46,11 @@ struct cache {
 /* Return: an extent, or NULL if that would take waiting or somebody else waits. */
 struct buf *memory_try_locked(struct cache *cache, size_t len);
 
-/* Wait for an extent. Hold none that others may be waiting for. Return: 0 or -ENOMEM. */
-int memory_take(struct cache *cache, size_t len, struct buf **out);
+/* Wait for an extent that lasts until it is unpinned. Hold none that others may be waiting for. */
+int memory_take_pinned(struct cache *cache, size_t len, struct buf **out);
 
-/*
- * Take an extent for unsaved data, without waiting. Return: 0; -EDQUOT if such data has its whole
- * share; or -ENOSPC if the room is there, but is in use or in pieces.
- */
-int memory_try_dirty(struct cache *cache, size_t len, bool whole_part, struct buf **out);
+/* Take an extent for unsaved data, without waiting. Return: 0 or -ENOMEM. */
+int memory_try_dirty(struct cache *cache, size_t len, bool soon_sent, struct buf **out);
 
 /* The same for a commit, which soon gives it back, and so may pass the share and wait. */
 int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out);
@@ -61,5 +60,8 @@ int memory_try_for_commit(struct cache *cache, size_t len, struct buf **out); /*
 void memory_drain_begin(struct cache *cache);
 void memory_drain_end(struct cache *cache);
 
-/* An extent of @len bytes from either has been freed, or has turned clean. */
+/* Free such an extent, if @buf is not NULL. */
+void memory_free_dirty(struct cache *cache, struct buf *buf);
+
+/* One of @len bytes has turned clean; or, with 0, unsaved data has left the disk. */
 void memory_release_dirty(struct cache *cache, size_t len);

@@ -1,15 +1,14 @@
-/* The extents that hold a draft's parts: getting them, growing them, and taking them back. */
+/* The parts of a draft, and moving their bytes between extents and the spill file. */
+#include "parts.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "draft.h"
+enum {
+	BATCH = 64
+};
 
-/* How long a writer waits for room while no upload is running, and nobody frees any. */
-#define IDLE_WAIT_MAX (5 * SEC)
-
-struct part *draft_settled_part(struct draft *draft, unsigned index)
+struct part *part_find(struct draft *draft, unsigned index)
 {
 	struct part *part = index < draft->slots ? draft->parts[index] : NULL;
 
@@ -18,7 +17,7 @@ struct part *draft_settled_part(struct draft *draft, unsigned index)
 	return part;
 }
 
-static struct part *add_part(struct draft *draft, unsigned index)
+struct part *part_get(struct draft *draft, unsigned index)
 {
 	if (index >= draft->slots) {
 		unsigned slots = MAX(index + 1, 2 * draft->slots);
@@ -30,202 +29,135 @@ static struct part *add_part(struct draft *draft, unsigned index)
 		draft->parts = parts;
 		draft->slots = slots;
 	}
-	draft->parts[index] = calloc(1, sizeof(struct part));
-	if (draft->parts[index])
-		draft->parts[index]->index = index;
-	return draft->parts[index];
-}
-
-static void free_extent(struct draft *draft, struct part *part)
-{
-	if (part->buf) {
-		size_t len = part->buf->len;
-
-		buf_put(part->buf);
-		part->buf = NULL;
-		memory_release_dirty(draft->cache, len);
+	if (!draft->parts[index]) {
+		draft->parts[index] = calloc(1, sizeof(struct part));
+		if (draft->parts[index])
+			draft->parts[index]->index = index;
 	}
+	return part_find(draft, index);
 }
 
-void draft_free_parts(struct draft *draft, unsigned from_index)
+void parts_free(struct draft *draft, unsigned from_index)
 {
 	for (unsigned i = from_index; i < draft->slots; i++) {
-		struct part *part = draft_settled_part(draft, i);
+		struct part *part = part_find(draft, i);
 
 		if (!part)
 			continue;
-		free_extent(draft, part);
+		memory_free_dirty(draft->cache, part->buf);
+		upload_leave_disk(&draft->upload, part);
 		free(part);
 		draft->parts[i] = NULL;
 	}
 }
 
-/* A full part may have stayed open, for the reasons in draft.c. Send one, but never @spared. */
-static int send_idle_part(struct draft *draft, const struct part *spared)
+/* Return: the extent that has the part's bytes, pinned; or NULL. */
+static struct buf *pin_extent(struct draft *draft, struct part *part)
 {
-	for (unsigned i = draft->slots; i-- > 0 && !draft->detached;) {
-		struct part *part = draft_settled_part(draft, i);
-		struct range range;
+	if (part->state == PART_SENT)
+		return version_peek(draft->upload.next, part_range(draft, part));
+	return part->buf ? buf_pin(part->buf) : NULL;
+}
 
-		if (!part || part == spared || part->state != PART_OPEN)
-			continue;
-		range = grid_part(draft->cache->grid, i);
-		if (ranges_cover(&draft->dirty, range))
-			return upload_send(&draft->upload, part, range);
-	}
+/* @buf is pinned, and mirrors @part. */
+static struct disk_piece piece_of(struct draft *draft, struct part *part, struct buf *buf,
+				  struct range range)
+{
+	return (struct disk_piece){ range,
+				    buf->data + (range.start - part_range(draft, part).start),
+				    buf };
+}
+
+int part_read(struct draft *draft, struct part *part, struct range range, char *out)
+{
+	struct buf *buf = pin_extent(draft, part);
+
+	if (!buf && !part->on_disk)
+		return DRAFT_DROPPED;
+	if (!buf)
+		return spill_read(draft->upload.spill, &(struct disk_piece){ range, out, NULL }, 1);
+	memcpy(out, piece_of(draft, part, buf, range).data, range_len(range));
+	buf_unpin(buf);
 	return 0;
 }
 
-/* Just @len bytes if it can, or else the whole part. */
-static int try_extent(struct draft *draft, const struct part *part, size_t len, struct buf **out)
+int part_write(struct draft *draft, struct part *part, struct range range, const char *data)
 {
-	size_t whole = range_len(grid_part(draft->cache->grid, part->index));
-
-	if (pool_extent_size(len) < whole && memory_try_dirty(draft->cache, len, false, out) == 0)
-		return 0;
-	return memory_try_dirty(draft->cache, whole, true, out);
-}
-
-static uint64_t held_by(struct draft *draft)
-{
-	uint64_t held = 0;
-
-	for (unsigned i = 0; i < draft->slots; i++) {
-		const struct part *part = draft_settled_part(draft, i);
-
-		held += part && part->buf ? part->buf->len : 0;
-	}
-	return held;
-}
-
-/* How long it is worth waiting, after the last sign of progress, given why there was no room. */
-static int64_t patience(struct draft *draft, int shortage)
-{
-	struct cache *cache = draft->cache;
-
-	if (cache->draining || (shortage == -ENOSPC && cache->fetches))
-		return cache->timeout;
-	if (shortage == -EDQUOT && held_by(draft) == cache->dirty_held)
-		return 0;
-	return MIN(cache->timeout, IDLE_WAIT_MAX);
-}
-
-static int take_for_write(struct draft *draft, const struct part *part, size_t len,
-			  struct buf **out)
-{
-	struct cache *cache = draft->cache;
-	uint64_t releases = cache->dirty_releases;
-	int64_t idle_since = clock_now(), wait;
-
-	for (;;) {
-		uint64_t seen = event_count(&cache->changed);
-		int shortage = try_extent(draft, part, len, out), ret;
-
-		if (!shortage)
-			return 0;
-		ret = upload_error(&draft->upload);
-		if (!ret && !upload_is_busy(&draft->upload))
-			ret = send_idle_part(draft, part);
-		if (ret)
-			return ret;
-		wait = patience(draft, shortage);
-		if (cache->draining || cache->dirty_releases != releases)
-			idle_since = clock_now();
-		else if (clock_now() >= idle_since + wait)
-			break;
-		releases = cache->dirty_releases;
-		event_wait(&cache->changed, seen, idle_since + wait);
-	}
-	log_error(
-		"\"%s\": the pool is full of unsaved data that cannot be uploaded yet; raise mem=",
-		draft->upload.next->key);
-	return -ENOSPC;
-}
-
-/* A commit frees memory, so it waits for no other file's. It overdraws by one part at most. */
-static int take_for_commit(struct draft *draft, const struct part *part, size_t len,
-			   struct buf **out)
-{
-	while (try_extent(draft, part, len, out))
-		if (!upload_wait_one(&draft->upload))
-			return memory_take_for_commit(draft->cache, len, out);
+	if (part->on_disk)
+		return spill_write(draft->upload.spill,
+				   &(struct disk_piece){ range, (char *)data, NULL }, 1);
+	memcpy(piece_of(draft, part, buf_pin(part->buf), range).data, data, range_len(range));
+	buf_unpin(part->buf);
 	return 0;
 }
 
-static void copy_extent(struct buf *to, size_t offset, struct buf *from, size_t len)
+/* The bytes are elsewhere now. A late token may still be reading the extent that was sent. */
+static void leave_memory(struct draft *draft, struct part *part)
 {
-	memcpy(buf_pin(to)->data + offset, buf_pin(from)->data, len);
-	buf_unpin(from);
-	buf_unpin(to);
+	if (part->state == PART_SENT)
+		version_forget(draft->upload.next, part_range(draft, part));
+	memory_free_dirty(draft->cache, part->buf);
+	part->buf = NULL;
+	part->state = PART_OPEN;
 }
 
-static int grow(struct draft *draft, struct part *part, size_t len, enum part_purpose purpose)
+int part_move_to_extent(struct draft *draft, struct part *part, struct buf *buf)
 {
-	struct buf *buf;
-	int ret = purpose == PART_FOR_COMMIT ? take_for_commit(draft, part, len, &buf)
-					     : take_for_write(draft, part, len, &buf);
+	struct range used = ranges_hull(&draft->dirty, part_range(draft, part), true);
+	struct disk_piece piece = piece_of(draft, part, buf_pin(buf), used);
+	int ret = 0;
 
-	if (ret)
+	if (range_len(used) && part->on_disk)
+		ret = spill_read(draft->upload.spill, &piece, 1);
+	else if (range_len(used))
+		ret = part_read(draft, part, used, piece.data);
+	buf_unpin(buf);
+	if (ret) {
+		memory_free_dirty(draft->cache, buf);
 		return ret;
-	if (part->buf)
-		copy_extent(buf, 0, part->buf, part->buf->len);
-	free_extent(draft, part);
+	}
+	upload_leave_disk(&draft->upload, part);
+	leave_memory(draft, part);
 	part->buf = buf;
 	return 0;
 }
 
-/* Into a new extent, as a late token may still be reading the one that was sent. */
-static int reopen(struct draft *draft, struct part *part, enum part_purpose purpose)
+/* Only what is dirty: the rest of an extent may be another file's. */
+static int write_out(struct draft *draft, struct part *part, struct buf *buf)
 {
-	struct range range = grid_part(draft->cache->grid, part->index);
-	struct buf *sent = version_peek(draft->upload.next, range);
-	int ret = sent ? grow(draft, part, range_len(range), purpose) : DRAFT_DROPPED;
+	struct range whole = part_range(draft, part);
+	struct disk_piece pieces[BATCH];
+	size_t count = 0;
+	int ret = 0;
 
-	if (!ret) {
-		copy_extent(part->buf, 0, sent, range_len(range));
-		version_forget(draft->upload.next, range);
-		part->state = PART_OPEN;
+	for (struct range run = whole; run.start < whole.end && !ret; run.start = run.end) {
+		if (ranges_run(&draft->dirty, (struct range){ run.start, whole.end }, &run.end))
+			pieces[count++] = piece_of(draft, part, buf, run);
+		if (count && (count == BATCH || run.end == whole.end)) {
+			ret = spill_write(draft->upload.spill, pieces, count);
+			count = 0;
+		}
 	}
-	buf_unpin(sent);
 	return ret;
 }
 
-int draft_open_part(struct draft *draft, unsigned index, size_t len, enum part_purpose purpose,
-		    struct part **out)
+int part_move_to_disk(struct draft *draft, struct part *part)
 {
-	struct part *part = draft_settled_part(draft, index);
+	int ret = upload_need_spill(&draft->upload);
 
-	if (!part)
-		part = add_part(draft, index);
-	if (!part)
-		return -ENOMEM;
-	*out = part;
-	if (part->state == PART_SENT)
-		return reopen(draft, part, purpose);
-	return part->buf && part->buf->len >= len ? 0 : grow(draft, part, len, purpose);
-}
+	if (!ret && !part->on_disk) {
+		struct buf *buf = pin_extent(draft, part);
 
-int draft_merge_parts(struct draft *draft)
-{
-	struct part *first = draft_settled_part(draft, 0);
-	struct buf *buf;
-
-	if (!first)
-		first = add_part(draft, 0);
-	if (!first || memory_try_for_commit(draft->cache, draft->size, &buf))
-		return -ENOMEM;
-	for (unsigned i = 0; i < draft->slots; i++) {
-		struct part *part = draft->parts[i];
-		struct range range = grid_part(draft->cache->grid, i);
-
-		if (!part || !part->buf)
-			continue;
-		range.end = MIN(range.end, draft->size);
-		if (range.start < range.end)
-			copy_extent(buf, range.start, part->buf,
-				    MIN(part->buf->len, range_len(range)));
-		free_extent(draft, part);
+		if (!buf && part->state == PART_SENT)
+			return DRAFT_DROPPED;
+		ret = buf ? write_out(draft, part, buf) : 0;
+		buf_unpin(buf);
+		if (ret)
+			spill_discard(draft->upload.spill, part_range(draft, part));
 	}
-	first->buf = buf;
+	if (ret)
+		return ret;
+	upload_claim_disk(&draft->upload, part);
+	leave_memory(draft, part);
 	return 0;
 }

@@ -50,14 +50,9 @@ uint64_t grid_largest_part(struct grid grid)
 	return part_size(grid, last_tier);
 }
 
-uint64_t grid_limit(struct grid grid, uint64_t part_max)
+uint64_t grid_limit(struct grid grid)
 {
-	uint64_t limit = 0;
-
-	for (const struct tier *tier = tiers; tier <= last_tier; tier++)
-		if (part_size(grid, tier) <= part_max)
-			limit += tier_size(grid, tier);
-	return limit;
+	return grid_part(grid, GRID_PARTS - 1).end;
 }
 
 unsigned plan_parts(const struct plan_input *input)

@@ -19,8 +19,7 @@ struct range grid_part(struct grid grid, unsigned index);
 unsigned grid_index(struct grid grid, uint64_t off);
 uint64_t grid_largest_part(struct grid grid);
 
-/* The size of the largest file that needs no part above @part_max bytes. */
-uint64_t grid_limit(struct grid grid, uint64_t part_max);
+uint64_t grid_limit(struct grid grid); /* the size of the largest file */
 
 /* A file is the first @base_len bytes of its base, then zeros, under the @dirty ranges. */
 struct plan_input {

@@ -93,3 +93,36 @@ bool ranges_meet(const struct ranges *set, struct range range)
 
 	return ranges_run(set, range, &run_end) || run_end < range.end;
 }
+
+struct range ranges_hull(const struct ranges *set, struct range within, bool inside)
+{
+	struct range hull = within;
+	uint64_t run_end;
+	size_t last;
+
+	if (!range_len(within))
+		return within;
+	if (ranges_run(set, within, &run_end) != inside)
+		hull.start = run_end;
+	if (!range_len(hull))
+		return (struct range){ within.start, within.start };
+	last = first_reaching(set, within.end);
+	if (last < set->count && set->items[last].start < within.end)
+		hull.end = inside ? within.end : set->items[last].start;
+	else if (inside)
+		hull.end = set->items[last - 1].end;
+	return hull;
+}
+
+struct range ranges_bridge(const struct ranges *set, struct range range, struct range within)
+{
+	struct range below = ranges_hull(set, (struct range){ within.start, range.start }, true);
+	struct range above = ranges_hull(set, (struct range){ range.end, within.end }, true);
+	struct range down = { below.end, range.start }, up = { range.end, above.start };
+
+	if (ranges_meet(set, range) || (!range_len(below) && !range_len(above)))
+		return (struct range){ range.start, range.start };
+	if (!range_len(below) || !range_len(above))
+		return range_len(below) ? down : up;
+	return range_len(down) <= range_len(up) ? down : up;
+}

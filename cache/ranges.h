@@ -32,3 +32,9 @@ bool ranges_run(const struct ranges *set, struct range within, uint64_t *run_end
 
 bool ranges_cover(const struct ranges *set, struct range range);
 bool ranges_meet(const struct ranges *set, struct range range);
+
+/* The smallest range with all of @within that is @inside the set, or outside it. May be empty. */
+struct range ranges_hull(const struct ranges *set, struct range within, bool inside);
+
+/* The shorter gap in @within that parts @range from the set; empty if they touch, or none does. */
+struct range ranges_bridge(const struct ranges *set, struct range range, struct range within);

@@ -24,17 +24,22 @@ void stream_advance(struct stream *stream, struct range range, uint64_t window_m
 	stream->window = stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
 }
 
+static uint64_t grain(const struct stream *stream)
+{
+	return MAX(stream->grain, STREAM_GRAIN);
+}
+
 static uint64_t request_max(const struct stream *stream)
 {
 	if (!stream->token_limit)
 		return REQUEST_MAX;
-	return align_down(MIN(MAX(stream->token_limit, FIRST_REQUEST), REQUEST_MAX), STREAM_GRAIN);
+	return align_down(MIN(MAX(stream->token_limit, FIRST_REQUEST), REQUEST_MAX), grain(stream));
 }
 
 static uint64_t request_size(const struct stream *stream)
 {
 	return (uint64_t)1 << log2_floor(
-		       MIN(MAX(stream->window / 2, STREAM_GRAIN), request_max(stream)));
+		       MIN(MAX(stream->window / 2, grain(stream)), request_max(stream)));
 }
 
 struct range stream_demand(const struct stream *stream, struct range wanted, uint64_t size)
@@ -43,7 +48,7 @@ struct range stream_demand(const struct stream *stream, struct range wanted, uin
 
 	if (size <= WHOLE_OBJECT_MAX)
 		return (struct range){ 0, size };
-	wanted.start = align_down(wanted.start, STREAM_GRAIN);
+	wanted.start = align_down(wanted.start, grain(stream));
 	wanted.end = MIN(align_up(wanted.end, unit), wanted.start + request_max(stream));
 	wanted.end = MIN(wanted.end, size);
 	return wanted;
@@ -51,7 +56,7 @@ struct range stream_demand(const struct stream *stream, struct range wanted, uin
 
 struct range stream_next_ahead(const struct stream *stream, uint64_t size)
 {
-	uint64_t start = MAX(stream->ahead, align_up(stream->next, STREAM_GRAIN));
+	uint64_t start = MAX(stream->ahead, align_up(stream->next, grain(stream)));
 	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);
 
 	if (size <= WHOLE_OBJECT_MAX || start >= size || end > stream->next + stream->window)

@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "ranges.h"
 
-/* Everything that is fetched starts at a multiple of this. */
+/* Everything that is fetched starts at a multiple of this, or of the stream's own grain. */
 #define STREAM_GRAIN (64 * KIB)
 #define STREAM_WINDOW_MAX (128 * MIB)
 
@@ -19,6 +19,7 @@ struct stream {		      /* zeroed, it expects a reader at the start of the file *
 	uint64_t window;      /* 0 while the reader does not seem sequential */
 	uint64_t ahead;	      /* read-ahead has been started up to here */
 	uint64_t behind;      /* pages before here have been let go */
+	uint64_t grain;	      /* a power of two up to 1 MiB, or 0 */
 	uint64_t token_limit; /* the largest request that can go by token; 0 if none can */
 	bool counted;	      /* among those that share the memory for read-ahead */
 };

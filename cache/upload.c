@@ -35,6 +35,7 @@ int upload_init(struct upload *upload, struct cache *cache, const char *key)
 
 void upload_fini(struct upload *upload)
 {
+	spill_destroy(upload->spill);
 	version_put(upload->next);
 	fields_free(&upload->meta);
 	pthread_cond_destroy(&upload->part_done);
@@ -78,6 +79,71 @@ static void drop_behind(struct upload *upload, const struct part *part)
 		version_forget(upload->next, (struct range){ first_end, part->range.start - kept });
 }
 
+int upload_need_spill(struct upload *upload)
+{
+	struct spill *spill, *none = NULL;
+	int ret;
+
+	if (upload->spill)
+		return 0;
+	ret = spill_create(upload->cache->disk, &spill);
+	if (!ret && !atomic_compare_exchange_strong(&upload->spill, &none, spill))
+		spill_destroy(spill);
+	return ret;
+}
+
+void upload_claim_disk(struct upload *upload, struct part *part)
+{
+	if (part->spare)
+		upload->cache->copies_on_disk -= range_len(part->range);
+	part->spare = false;
+	part->on_disk = true;
+}
+
+void upload_leave_disk(struct upload *upload, struct part *part)
+{
+	if (!part->on_disk)
+		return;
+	upload_claim_disk(upload, part);
+	spill_discard(upload->spill, grid_part(upload->cache->grid, part->index));
+	part->on_disk = false;
+	memory_release_dirty(upload->cache, 0);
+}
+
+/* Other files cannot take the room back, so copies get only half of it. */
+static bool wants_copy(struct upload *upload, const struct part *part)
+{
+	struct disk_status disk;
+
+	if (!upload->keep_sent || upload->committing || upload_need_spill(upload))
+		return false;
+	disk_status(upload->cache->disk, &disk);
+	return upload->cache->copies_on_disk + range_len(part->range) <= disk.size / 2;
+}
+
+/* The store cannot give a part back before the commit, so readers need a copy on disk. */
+static void keep_or_drop(struct upload *upload, struct part *part)
+{
+	bool keep = wants_copy(upload, part);
+
+	if (keep && !part->on_disk) {
+		struct disk_piece piece = { part->range, buf_pin(part->buf)->data, part->buf };
+
+		part->on_disk = true;
+		keep = spill_write(upload->spill, &piece, 1) == 0;
+		buf_unpin(part->buf);
+	}
+	if (keep) {
+		part->spare = true;
+		upload->cache->copies_on_disk += range_len(part->range);
+	} else {
+		upload_leave_disk(upload, part);
+	}
+	drop_behind(upload, part);
+	if (part->buf)
+		hand_over(upload, part, part->range);
+}
+
 /* With the first @len bytes of @buf as its data, unless that is NULL. */
 static int send_data(struct upload *upload, struct store_req *req, struct buf *buf, size_t len)
 {
@@ -89,21 +155,40 @@ static int send_data(struct upload *upload, struct store_req *req, struct buf *b
 	return req->reply.result;
 }
 
+static struct store_req part_request(const struct upload *upload, const struct part *part)
+{
+	struct store_req req =
+		request(upload, part->source ? STORE_UPLOAD_COPY : STORE_UPLOAD_PART);
+
+	req.part_index = part->index;
+	req.data.len = range_len(part->range);
+	req.offset = part->range.start;
+	if (part->source)
+		req.if_match = part->source->object.etag;
+	else if (part->on_disk)
+		req.fd = spill_fd(upload->spill);
+	return req;
+}
+
 static void send_part(struct work *work)
 {
 	struct part *part = container_of(work, struct part, work);
 	struct upload *upload = part->upload;
 	struct cache *cache = upload->cache;
-	struct store_req req = request(upload, STORE_UPLOAD_PART);
+	struct store_req req = part_request(upload, part);
 	int ret = upload_error(upload);
+	bool sent;
 
-	req.part_index = part->index;
 	if (!ret)
-		ret = send_data(upload, &req, part->buf, range_len(part->range));
-	if (!ret) {
+		ret = send_data(upload, &req, part->source ? NULL : part->buf, req.data.len);
+	sent = !ret;
+	if (sent)
 		part->receipt = req.reply.part;
-		drop_behind(upload, part);
-		hand_over(upload, part, part->range);
+	if (sent && !part->source)
+		keep_or_drop(upload, part);
+	if (part->source && ret == -EOPNOTSUPP) {
+		upload->cannot_copy = true;
+		ret = 0;
 	}
 
 	pthread_mutex_lock(&upload->lock);
@@ -111,7 +196,7 @@ static void send_part(struct work *work)
 		store_report(&req);
 	if (ret)
 		fail_locked(upload, ret);
-	part->state = ret ? PART_OPEN : PART_SENT;
+	part->state = sent ? PART_SENT : PART_OPEN;
 	upload->sending--;
 	pthread_cond_signal(&upload->part_done);
 	pthread_mutex_unlock(&upload->lock); /* the upload may be gone after this */
@@ -120,11 +205,14 @@ static void send_part(struct work *work)
 	memory_drain_end(cache);
 }
 
-static void begin(struct upload *upload)
+int upload_begin(struct upload *upload, bool will_copy)
 {
 	struct store_req req = request(upload, STORE_UPLOAD_START);
 
+	if (upload->id || upload_error(upload))
+		return upload_error(upload);
 	req.meta = &upload->meta;
+	req.will_copy = upload->will_copy = will_copy;
 	if (store_call(upload->cache->store, &req)) {
 		LOCK_GUARD(&upload->lock);
 		fail_locked(upload, store_report(&req));
@@ -133,14 +221,14 @@ static void begin(struct upload *upload)
 		req.reply.upload_id = NULL;
 	}
 	store_req_fini(&req);
+	return upload_error(upload);
 }
 
-int upload_send(struct upload *upload, struct part *part, struct range range)
+int upload_send(struct upload *upload, struct part *part, struct range range,
+		const struct version *source)
 {
-	if (!upload->id && !upload_error(upload))
-		begin(upload);
-
 	LOCK_GUARD(&upload->lock);
+
 	while (upload->sending == PARTS_IN_FLIGHT)
 		pthread_cond_wait(&upload->part_done, &upload->lock);
 	if (upload->error)
@@ -148,6 +236,7 @@ int upload_send(struct upload *upload, struct part *part, struct range range)
 	part->state = PART_SENDING;
 	part->upload = upload;
 	part->range = range;
+	part->source = source;
 	part->work.run = send_part;
 	upload->sending++;
 	memory_drain_begin(upload->cache);
@@ -301,6 +390,7 @@ int upload_finish(struct upload *upload, const struct version *base, struct part
 		receipts[i] = parts[i]->receipt;
 	req.parts = receipts;
 	req.part_count = count;
+	req.will_copy = upload->will_copy;
 	req.size = size;
 	ret = commit(upload, &req, base, NULL);
 	free(receipts);

@@ -7,26 +7,31 @@
  */
 #pragma once
 
+#include "disk/spill.h"
 #include "version.h"
 
 /* Every commit stores "1:" and 32 random hex digits under this name. The 1 is the format. */
 #define WRITE_ID_META "s3rdmafs-write"
 
 enum part_state {
-	PART_OPEN,    /* its changes are in @buf, which mirrors the part from its start */
-	PART_SENDING, /* @buf holds all of it */
-	PART_SENT,    /* it has a receipt, and @buf has gone to the new version */
+	PART_OPEN, /* its changes are on disk, or else in @buf, which mirrors it from its start */
+	PART_SENDING, /* the same, and that is all of it; or the store is copying it */
+	PART_SENT, /* it has a receipt. @buf has gone to the new version; the disk may have a copy
+		    */
 };
 
 struct part {
 	unsigned index;
 	enum part_state state;
 	struct buf *buf; /* counted as unsaved data; may be NULL */
+	bool on_disk;
 	struct store_part receipt;
 
 	/* Private to the upload. */
 	struct upload *upload;
 	struct range range;
+	const struct version *source; /* of a copy */
+	bool spare;		      /* what is on disk is only a copy, and is counted as one */
 	struct work work;
 };
 
@@ -34,8 +39,12 @@ struct upload {
 	struct cache *cache;
 	struct version *next; /* what is being made */
 	struct fields meta;
-	char *id;	       /* of the multipart upload, once it has begun */
-	atomic_bool keep_sent; /* somebody may read the parts back */
+	char *id;		/* of the multipart upload, once it has begun */
+	bool will_copy;		/* what it was begun with */
+	atomic_bool keep_sent;	/* somebody may read the parts back */
+	atomic_bool committing; /* so they will soon be able to anyway */
+	atomic_bool cannot_copy;
+	_Atomic(struct spill *) spill; /* set once, by upload_need_spill() */
 
 	pthread_mutex_t lock; /* guards the rest, and a part's state while it is being sent */
 	pthread_cond_t part_done;
@@ -48,8 +57,22 @@ void upload_fini(struct upload *upload); /* after an abort or a commit, if it ha
 
 int upload_error(struct upload *upload);
 
-/* Start sending @part, whose extent holds all of @range. Waits if many are on their way. */
-int upload_send(struct upload *upload, struct part *part, struct range range);
+/* Start the multipart upload, unless that has been done. Return: the upload's error. */
+int upload_begin(struct upload *upload, bool will_copy);
+
+/*
+ * Start sending @part, which has all of @range; or have the store copy that from @source. If the
+ * store will not, the part is open again afterwards. Waits if many are on their way.
+ */
+int upload_send(struct upload *upload, struct part *part, struct range range,
+		const struct version *source);
+
+int upload_need_spill(struct upload *upload);
+
+/* For a part that is not being sent: the spill file has the only copy of it, or has none any more.
+ */
+void upload_claim_disk(struct upload *upload, struct part *part);
+void upload_leave_disk(struct upload *upload, struct part *part);
 
 /* Wait until @part is not being sent. */
 void upload_settle(struct upload *upload, struct part *part);

@@ -5,7 +5,7 @@
  * up, and what it has lost of them cannot be fetched.
  *
  * Ownership: reference counted.
- * Threading: any thread. Only version_read() and version_copy() sleep.
+ * Threading: any thread. Only the three in read.c sleep.
  */
 #pragma once
 
@@ -47,13 +47,14 @@ struct buf *version_peek(struct version *version, struct range range);
 void version_forget(struct version *version, struct range range);
 
 /*
- * read.c: both want a range inside the object, and give -ESTALE if they need the store and it
+ * read.c: all want a range inside the object, and give -ESTALE if they need the store and it
  * no longer has this version. A view is of at most FILE_READ_MAX bytes. Copying never waits for
  * memory, so its caller may hold some.
  */
 int version_read(struct version *version, struct reader *reader, struct range range,
 		 struct file_view *view);
 int version_copy(struct version *version, struct reader *reader, struct range range, char *out);
+int version_warm(struct version *version, struct range range, enum file_warmth warmth);
 void reader_fini(struct cache *cache, struct reader *reader);
 
 /* Pin @buf, and add its @len bytes at @skip. */
@@ -62,6 +63,3 @@ static inline void view_add(struct file_view *view, struct buf *buf, size_t skip
 	view->bufs[view->count] = buf_pin(buf);
 	view->pieces[view->count++] = (struct iovec){ buf->data + skip, len };
 }
-
-/* Wait for @len bytes of the pool, and make them the view's one piece. */
-int view_alloc(struct cache *cache, size_t len, struct file_view *view);

@@ -8,7 +8,7 @@
  *
  * Threading: any thread. Changes to one file take turns.
  * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait
- *            for memory or the store, each time with a deadline.
+ *            for memory, the disk or the store, each time with a deadline.
  */
 #pragma once
 
@@ -65,8 +65,8 @@ void file_view_release(struct file_view *view);
 
 /*
  * Return: the bytes taken, which are fewer than @len only if the rest would fail.
- * -EFBIG: past what the part grid or the pool can hold.
- * -ENOSPC: the pool is full of changes that cannot be uploaded yet.
+ * -EFBIG: past what the part grid can hold.
+ * -ENOSPC: the pool and the disk are full of changes that cannot be uploaded yet.
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
 
@@ -111,5 +111,5 @@ int file_sync(struct file_handle *handle);
  */
 void file_abandon_rewrite(struct file_handle *handle);
 
-/* Delete the object. Open handles go on with what memory holds, and nothing more is stored. */
+/* Delete the object. Open handles go on with what the mount holds, and nothing more is stored. */
 int file_remove(struct file *file);

@@ -1,7 +1,9 @@
 #include "memstore.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/thread.h"
 
@@ -56,6 +58,28 @@ static int join_parts(struct memstore *mem, const struct store_req *req)
 	return 0;
 }
 
+static int take_part(struct memstore *mem, const struct store_req *req)
+{
+	char *bytes = req->data.addr ? NULL : malloc(req->data.len);
+	ssize_t len =
+		bytes ? pread(req->fd, bytes, req->data.len, req->offset) : (ssize_t)req->data.len;
+
+	mem->parts_from_files += bytes != NULL;
+	set_bytes(&mem->parts[req->part_index], bytes ? bytes : req->data.addr, req->data.len);
+	free(bytes);
+	return (size_t)len == req->data.len ? 0 : -EIO;
+}
+
+static int copy_part(struct memstore *mem, const struct store_req *req)
+{
+	if (mem->cannot_copy)
+		return -EOPNOTSUPP;
+	if (!mem->will_copy || !req->if_match || req->offset + req->data.len > mem->data.len)
+		return -EINVAL;
+	set_bytes(&mem->parts[req->part_index], mem->data.data + req->offset, req->data.len);
+	return 0;
+}
+
 static int serve(struct memstore *mem, struct store_req *req)
 {
 	int ret = check_conditions(mem, req);
@@ -79,11 +103,13 @@ static int serve(struct memstore *mem, struct store_req *req)
 		return 0;
 	case STORE_UPLOAD_START:
 		mem->uploading = true;
+		mem->will_copy = req->will_copy;
 		req->reply.upload_id = strdup("upload");
 		return 0;
 	case STORE_UPLOAD_PART:
-		set_bytes(&mem->parts[req->part_index], req->data.addr, req->data.len);
-		return 0;
+		return take_part(mem, req);
+	case STORE_UPLOAD_COPY:
+		return copy_part(mem, req);
 	case STORE_UPLOAD_FINISH:
 		return join_parts(mem, req);
 	case STORE_UPLOAD_ABORT:

@@ -18,11 +18,11 @@ struct memstore {
 
 	struct strbuf data;
 	unsigned generation; /* the ETag; 0 while there is no object */
-	bool uploading;
+	bool uploading, will_copy, cannot_copy;
 	struct strbuf parts[MEMSTORE_PARTS];
 
 	size_t token_limits[STORE_OPS]; /* only reported */
-	unsigned requests, by_op[STORE_OPS];
+	unsigned requests, by_op[STORE_OPS], parts_from_files;
 	unsigned fail_at; /* that request, counting from 1, gets -EIO */
 };
 

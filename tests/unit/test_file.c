@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/file.h"
+#include "memory.h"
 #include "memstore.h"
 
 #define PART (5 * MIB)
@@ -15,6 +16,27 @@ static struct file *file;
 static struct file_handle *handle;
 static char *noise, *model;
 static uint64_t model_size;
+
+static struct disk_status disk_now(void)
+{
+	struct cache_status status;
+
+	cache_status(cache, &status);
+	return status.disk;
+}
+
+static int create_cache(uint64_t disk_size)
+{
+	struct cache_config config = {
+		&mem.store, fabric_http(), cache_min_mem(PART),
+		PART,	    SEC,	   { .size = disk_size, .origin = "" }
+	};
+	struct err err;
+
+	if (cache)
+		cache_destroy(cache);
+	return cache_create(&config, &cache, &err);
+}
 
 static void open_file(unsigned access)
 {
@@ -33,6 +55,8 @@ static int close_file(void)
 	cache_status(cache, &status);
 	assert_int_equal(status.dirty_bytes, 0);
 	assert_int_equal(status.pool_used_bytes, 0);
+	assert_int_equal(status.disk.used, 0);
+	assert_int_equal(cache->dirty_held + cache->dirty_ranges + cache->copies_on_disk, 0);
 	assert_false(mem.uploading);
 	return ret;
 }
@@ -89,7 +113,7 @@ static void expect_stored(void)
 	assert_true(memcmp(strbuf_str(&mem.data), model, model_size) == 0);
 }
 
-static void random_step(uint64_t *seed)
+static int random_step(uint64_t *seed)
 {
 	uint64_t off = pick(seed, 3) ? pick(seed, MAX_SIZE) : pick(seed, 12) * PART;
 	uint64_t len = 1 + pick(seed, pick(seed, 2) ? 4 * PART : 9000);
@@ -110,15 +134,19 @@ static void random_step(uint64_t *seed)
 		expect_stored();
 		open_file(FILE_READ | FILE_WRITE);
 		break;
-	case 3 ... 6:
+	case 3:
+		ret = file_zero(handle, off, len = MIN(len, 9000));
+		if (!ret && off < model_size)
+			memset(model + off, 0, MIN(len, model_size - off));
+		break;
+	case 4 ... 6:
 		ret = read_and_compare(off, MIN(len, MIB));
 		break;
 	default:
 		off = pick(seed, 2) ? off : model_size;
 		ret = write_both(off, MIN(len, MAX_SIZE - off));
 	}
-	/* Scattered changes can fill the pool. That refuses the call, and spoils nothing. */
-	assert_int_equal(ret == -ENOSPC ? file_sync(handle) : ret, 0);
+	return ret;
 }
 
 static void any_sequence_matches_the_model(void **state)
@@ -126,8 +154,62 @@ static void any_sequence_matches_the_model(void **state)
 	uint64_t seed = 0x5eed;
 
 	open_file(FILE_READ | FILE_WRITE);
-	for (int step = 0; step < 500; step++)
-		random_step(&seed);
+	for (int step = 0; step < 400; step++) {
+		mem.cannot_copy = step >= 300;
+		assert_int_equal(random_step(&seed), 0);
+	}
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+	assert_true(disk_now().spill_read_bytes && mem.by_op[STORE_UPLOAD_COPY]);
+}
+
+static void a_full_disk_refuses_a_write_and_spoils_nothing(void **state)
+{
+	int ret = 0;
+
+	assert_int_equal(create_cache(4 * MIB), 0);
+	open_file(FILE_READ | FILE_WRITE);
+	for (uint64_t off = 1; off < MAX_SIZE && !ret; off += PART)
+		ret = write_both(off, PART - 1);
+	assert_int_equal(ret, -ENOSPC);
+	for (uint64_t off = 0; off < model_size; off += MIB)
+		assert_int_equal(read_and_compare(off, MIB), 0);
+	assert_int_equal(file_sync(handle), 0);
+	expect_stored();
+
+	assert_int_equal(write_both(0, MAX_SIZE) | close_file(), 0); /* a stream needs no room */
+	expect_stored();
+}
+
+static void a_part_too_large_for_the_pool_goes_by_way_of_the_disk(void **state)
+{
+	cache->block_size = 4 * MIB; /* as if the grid had reached its larger parts */
+	mem.cannot_copy = true;
+	seed_store(2 * PART);
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(PART + 9, 9) | write_both(3 * PART - 1, 2 * PART + 2), 0);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+	assert_int_equal(mem.parts_from_files, 5);
+}
+
+static void the_store_copies_what_has_not_changed(void **state)
+{
+	seed_store(10 * PART + 1);
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(4 * PART + 9, 9) | write_both(model_size, 9) | close_file(), 0);
+	expect_stored();
+	assert_int_equal(mem.by_op[STORE_UPLOAD_COPY], 9);
+	assert_int_equal(mem.by_op[STORE_UPLOAD_PART], 2);
+}
+
+static void a_reader_finds_sent_parts_on_disk(void **state)
+{
+	open_file(FILE_READ | FILE_WRITE);
+	assert_int_equal(write_both(0, MAX_SIZE) | write_both(PART + 1, 10), 0);
+	for (uint64_t off = 0; off < MAX_SIZE; off += MIB)
+		assert_int_equal(read_and_compare(off, MIB), 0);
+	assert_int_equal(mem.generation, 0);
 	assert_int_equal(close_file(), 0);
 	expect_stored();
 }
@@ -141,13 +223,13 @@ static void a_stream_larger_than_the_pool_is_sent_once(void **state)
 	assert_int_equal(close_file(), 0);
 	expect_stored();
 	assert_int_equal(mem.by_op[STORE_UPLOAD_PART], 12);
-	assert_int_equal(mem.by_op[STORE_GET], 0);
+	assert_int_equal(mem.by_op[STORE_GET] + disk_now().spill_write_bytes, 0);
 }
 
 static void without_token_parts_a_file_that_fits_an_extent_goes_whole(void **state)
 {
 	mem.token_limits[STORE_PUT] = STORE_TOKEN_MAX;
-	seed_store(7 * MIB);
+	seed_store(4 * MIB);
 	open_file(FILE_WRITE);
 	assert_int_equal(write_both(PART - 9, 99) | write_both(8 * MIB - 1, 1) | file_sync(handle),
 			 0);
@@ -174,8 +256,9 @@ static void very_many_small_writes_keep_the_rest(void **state)
 {
 	seed_store(2 * PART);
 	open_file(FILE_READ | FILE_WRITE);
-	for (uint64_t off = 0; off < 2 * PART + 5000; off += 997)
+	for (uint64_t off = 0; off < 2 * PART + 5000; off += 97)
 		assert_int_equal(write_both(off, 1), 0);
+	assert_in_range(cache->dirty_ranges, 1, (1 << 16) + 2);
 	assert_int_equal(close_file(), 0);
 	expect_stored();
 }
@@ -225,7 +308,7 @@ static void a_write_past_the_grid_is_refused_at_once(void **state)
 {
 	open_file(FILE_WRITE);
 	assert_int_equal(write_both(0, 10), 0);
-	assert_int_equal(file_write(handle, 1000 * PART, "x", 1), -EFBIG);
+	assert_int_equal(file_write(handle, grid_limit(cache->grid), "x", 1), -EFBIG);
 	assert_int_equal(file_truncate(handle, 2 * TIB), -EFBIG);
 	assert_int_equal(close_file(), 0);
 	expect_stored();
@@ -233,12 +316,10 @@ static void a_write_past_the_grid_is_refused_at_once(void **state)
 
 static int set_up(void **state)
 {
-	struct cache_config config = { &mem.store, fabric_http(), cache_min_mem(PART), PART, SEC };
-	struct err err;
-
 	memstore_init(&mem);
 	model_size = 0;
-	return cache_create(&config, &cache, &err);
+	cache = NULL;
+	return create_cache(GIB);
 }
 
 static int tear_down(void **state)
@@ -253,6 +334,10 @@ int main(void)
 #define FILE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		FILE_TEST(any_sequence_matches_the_model),
+		FILE_TEST(a_full_disk_refuses_a_write_and_spoils_nothing),
+		FILE_TEST(a_part_too_large_for_the_pool_goes_by_way_of_the_disk),
+		FILE_TEST(the_store_copies_what_has_not_changed),
+		FILE_TEST(a_reader_finds_sent_parts_on_disk),
 		FILE_TEST(a_stream_larger_than_the_pool_is_sent_once),
 		FILE_TEST(without_token_parts_a_file_that_fits_an_extent_goes_whole),
 		FILE_TEST(needing_a_dropped_part_commits_early),

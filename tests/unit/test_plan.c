@@ -23,15 +23,13 @@ static void every_grid_is_gapless_and_legal(void **state)
 			assert_int_equal(grid_index(grid, part.end - 1), index);
 			end = part.end;
 		}
-		assert_int_equal(grid_limit(grid, UINT64_MAX), end);
+		assert_int_equal(grid_limit(grid), end);
 	}
 }
 
 static void the_usual_grid_reaches_a_tebibyte(void **state)
 {
-	assert_true(grid_limit(usual, 128 * MIB) >= TIB);
-	assert_int_equal(grid_limit(usual, 64 * MIB), 40000 * MIB);
-	assert_int_equal(grid_limit(usual, 8 * MIB), 8000 * MIB);
+	assert_true(grid_limit(usual) >= TIB);
 }
 
 static void one_part_is_one_put(void **state)
@@ -63,6 +61,71 @@ static void only_untouched_parts_of_the_base_are_unchanged(void **state)
 	ranges_free(&dirty);
 }
 
+/* Often at the edge of a part or of a tier, where the mistakes would be. */
+static uint64_t pick_offset(uint64_t *seed, struct grid grid, uint64_t limit)
+{
+	uint64_t off = pick(seed, (limit >> pick(seed, 24)) + 1);
+
+	if (pick(seed, 2))
+		off = grid_part(grid, pick(seed, 2) ? pick(seed, 4) : pick(seed, 4) * 1000).end +
+		      pick(seed, 3) - 1;
+	return MIN(off, limit);
+}
+
+static void expect_sound_plan(const struct plan_input *input)
+{
+	unsigned count = plan_parts(input);
+	uint64_t end = 0;
+
+	assert_true(count <= GRID_PARTS);
+	assert_true(count || !input->size || (!input->upload_begun && input->size <= 5 * GIB));
+	for (unsigned i = 0; i < MAX(count, 1); i++) {
+		struct plan_step step = plan_step(input, i);
+		bool same = range_len(step.range) && step.range.end <= input->base_len;
+
+		assert_int_equal(step.range.start, end);
+		end = step.range.end;
+		if (count) {
+			assert_in_range(range_len(step.range), i + 1 < count ? 5 * MIB : 1,
+					5 * GIB);
+			assert_true(i + 1 == count || end == grid_part(input->grid, i).end);
+		}
+		for (size_t k = 0; k < input->dirty->count; k++)
+			same &= input->dirty->items[k].end <= step.range.start ||
+				input->dirty->items[k].start >= end;
+		assert_int_equal(step.unchanged, same);
+	}
+	assert_int_equal(end, input->size);
+}
+
+static void every_plan_is_legal_and_has_each_byte_once(void **state)
+{
+	uint64_t seed = 1;
+
+	for (int round = 0; round < 2000; round++) {
+		struct ranges dirty = { 0 };
+		struct plan_input input = { .grid = { (5 + pick(&seed, 1020 >> pick(&seed, 9))) *
+						      MIB },
+					    .dirty = &dirty,
+					    .upload_begun = pick(&seed, 4) == 0,
+					    .single_max = pick(&seed, 2) * pick(&seed, GIB) };
+
+		input.size = pick_offset(&seed, input.grid, grid_limit(input.grid));
+		input.base_len = pick_offset(&seed, input.grid, input.size);
+		for (uint64_t left = pick(&seed, 6); left; left--) {
+			uint64_t a = pick_offset(&seed, input.grid, input.size);
+			uint64_t b = pick_offset(&seed, input.grid, input.size);
+
+			if (a != b)
+				assert_int_equal(
+					ranges_add(&dirty, (struct range){ MIN(a, b), MAX(a, b) }),
+					0);
+		}
+		expect_sound_plan(&input);
+		ranges_free(&dirty);
+	}
+}
+
 enum {
 	SPACE = 200
 };
@@ -86,6 +149,29 @@ static void expect_same_set(const struct ranges *set, const bool *model)
 	assert_int_equal(set->count, runs);
 }
 
+static void expect_same_hull(const struct ranges *set, const bool *model, struct range within,
+			     bool inside)
+{
+	struct range hull = ranges_hull(set, within, inside);
+
+	while (range_len(within) && model[within.start] != inside)
+		within.start++;
+	while (range_len(within) && model[within.end - 1] != inside)
+		within.end--;
+	assert_int_equal(range_len(hull), range_len(within));
+	assert_true(!range_len(hull) || hull.start == within.start);
+}
+
+/* With the bridge, the range adds nothing to the count. */
+static void expect_bridge(const struct ranges *set, struct range range)
+{
+	struct range bridge = ranges_bridge(set, range, (struct range){ 0, SPACE });
+	uint64_t start = MIN(range.start, bridge.start), end = MAX(range.end, bridge.end);
+
+	assert_true(!range_len(bridge) || !ranges_meet(set, bridge));
+	assert_true(!set->count || ranges_meet(set, (struct range){ start - !!start, end + 1 }));
+}
+
 static void ranges_match_a_bitmap(void **state)
 {
 	bool model[SPACE] = { false };
@@ -95,6 +181,8 @@ static void ranges_match_a_bitmap(void **state)
 	for (int step = 0; step < 3000; step++) {
 		uint64_t start = pick(&seed, SPACE - 12), len = 1 + pick(&seed, 12);
 
+		expect_same_hull(&set, model, (struct range){ start, start + len }, step % 2);
+		expect_bridge(&set, (struct range){ start, start + len });
 		if (pick(&seed, 20)) {
 			assert_int_equal(ranges_add(&set, (struct range){ start, start + len }), 0);
 			memset(model + start, true, len);
@@ -168,6 +256,7 @@ int main(void)
 		cmocka_unit_test(the_usual_grid_reaches_a_tebibyte),
 		cmocka_unit_test(one_part_is_one_put),
 		cmocka_unit_test(only_untouched_parts_of_the_base_are_unchanged),
+		cmocka_unit_test(every_plan_is_legal_and_has_each_byte_once),
 		cmocka_unit_test(ranges_match_a_bitmap),
 		cmocka_unit_test(the_window_grows_despite_reordering),
 		cmocka_unit_test(random_reads_fetch_little),
