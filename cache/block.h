@@ -28,6 +28,8 @@ struct pool {
 	atomic_bool has_fencer, closing;
 	atomic_bool evacuating;	   /* the fencer wants to hear of pins that go */
 	pthread_mutex_t move_lock; /* held while an extent is BUF_MOVING */
+	pool_watcher *watcher;	   /* changed and called under @move_lock */
+	void *watcher_arg;
 
 	pthread_mutex_t lock; /* guards the rest, and all in the blocks that changes */
 	uint64_t fences;

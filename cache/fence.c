@@ -106,6 +106,15 @@ static void evacuate(struct pool_block *block, const struct fabric_block *old)
 	pool->evacuating = false;
 }
 
+static void tell_watcher(struct pool_block *block, const struct fabric_block *old)
+{
+	struct pool *pool = block->pool;
+	LOCK_GUARD(&pool->move_lock);
+
+	if (pool->watcher)
+		pool->watcher(pool->watcher_arg, block - pool->blocks, old);
+}
+
 static int replace(struct pool_block *block, struct fabric *fabric, struct err *err)
 {
 	struct fabric_block *old = block->memory, *fresh;
@@ -115,6 +124,7 @@ static int replace(struct pool_block *block, struct fabric *fabric, struct err *
 		return ret;
 	lift_quarantine(block, fresh);
 	evacuate(block, old);
+	tell_watcher(block, old);
 	old->fabric->ops->withdraw(old);
 	return 0;
 }

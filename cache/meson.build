@@ -1,7 +1,9 @@
+subdir('disk')
 cache_lib = static_library('cache',
   'buddy.c', 'cache.c', 'commit.c', 'draft.c', 'fence.c', 'fetch.c', 'file.c', 'memory.c',
   'parts.c', 'plan.c', 'pool.c', 'ranges.c', 'read.c', 'room.c', 'span.c', 'stream.c', 'upload.c',
-  'uring.c', 'version.c',
+  'version.c',
+  disk_sources,
   dependencies: [transport, dependency('liburing')],
 )
 cache = declare_dependency(link_with: cache_lib, dependencies: transport)

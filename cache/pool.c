@@ -115,6 +115,27 @@ void pool_usage(struct pool *pool, struct pool_usage *out)
 	}
 }
 
+void pool_watch(struct pool *pool, pool_watcher *watcher, void *arg)
+{
+	LOCK_GUARD(&pool->move_lock);
+
+	pool->watcher = watcher;
+	pool->watcher_arg = arg;
+}
+
+unsigned pool_block_count(const struct pool *pool)
+{
+	return pool->count;
+}
+
+/* A fence has one block too many. */
+uint64_t pool_fabric_share(const struct pool *pool)
+{
+	size_t blocks = pool->count - pool->plain + 1;
+
+	return pool->fabric == fabric_http() ? 0 : blocks * pool->blocks->len;
+}
+
 static unsigned order_of(const struct buf *buf)
 {
 	return log2_floor(buf->len / POOL_UNIT);
@@ -206,6 +227,11 @@ void buf_put(struct buf *buf)
 unsigned buf_block_index(const struct buf *buf)
 {
 	return buf->block - buf->block->pool->blocks;
+}
+
+const struct fabric_block *buf_memory(const struct buf *buf)
+{
+	return buf->memory;
 }
 
 struct buf *buf_pin(struct buf *buf)

@@ -6,7 +6,7 @@
  * other extents keep their bytes. But they may be moved, unless they are pinned.
  *
  * Ownership: an extent has one owner, and lasts until that has put it and all pins are gone.
- * Threading: any thread. The pool takes no lock but its own.
+ * Threading: any thread. The pool takes no lock but its own, and its watcher's.
  * Blocking:  only create and destroy sleep. A pin may have to wait for one copy in memory.
  */
 #pragma once
@@ -47,6 +47,15 @@ int pool_create(struct fabric *fabric, uint64_t size, size_t block_size, struct 
 void pool_destroy(struct pool *pool); /* all extents must be back */
 void pool_usage(struct pool *pool, struct pool_usage *out);
 
+/*
+ * For one other party that registers the blocks. @watcher, or NULL for none, is called on the
+ * fencer's thread before a block's old memory is withdrawn, once no extent is left in it.
+ */
+typedef void pool_watcher(void *arg, unsigned block_index, const struct fabric_block *memory);
+void pool_watch(struct pool *pool, pool_watcher *watcher, void *arg);
+unsigned pool_block_count(const struct pool *pool);
+uint64_t pool_fabric_share(const struct pool *pool); /* the most that the fabric locks at once */
+
 static inline size_t pool_extent_size(size_t len)
 {
 	return (size_t)1 << log2_ceil(MAX(len, POOL_UNIT));
@@ -56,6 +65,7 @@ static inline size_t pool_extent_size(size_t len)
 struct buf *pool_take(struct pool *pool, size_t len, unsigned skip);
 void buf_put(struct buf *buf); /* takes NULL */
 unsigned buf_block_index(const struct buf *buf);
+const struct fabric_block *buf_memory(const struct buf *buf); /* only with a pin */
 
 /* Return: @buf. A fence waits for pins, so hold none for longer than a request takes. */
 struct buf *buf_pin(struct buf *buf);

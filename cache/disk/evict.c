@@ -1,0 +1,134 @@
+/*
+ * The coldest blocks go first, so a scan, whose blocks are never hit, only replaces its own.
+ *
+ * Among them the choice is random. Taking the oldest would leave a loop over more than fits with
+ * no hit at all. The youngest are spared, though, so that what has just been fetched is there.
+ *
+ * Blocks cool only while too few are cold. A new working set then has the room to earn its hits,
+ * and each of those pushes an old favourite towards the door; a scan of any length pushes none.
+ */
+#include "evict.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+#define HEAT_MAX 3 /* a mask, too */
+#define SAMPLE 32
+#define VICTIMS_MAX (SAMPLE / 8)
+
+static unsigned heat_of(const struct stat *st)
+{
+	return st->st_mtime & HEAT_MAX;
+}
+
+static time_t mtime_for(unsigned heat)
+{
+	return ((time(NULL) - HEAT_MAX) & ~(time_t)HEAT_MAX) | heat;
+}
+
+static int set_heat(int fd, unsigned heat)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
+					  { .tv_sec = mtime_for(heat) } };
+
+	return futimens(fd, times) ? -errno : 0;
+}
+
+int evict_note_new(int fd)
+{
+	return set_heat(fd, 0);
+}
+
+void evict_note_hit(int fd, const struct stat *st)
+{
+	if (heat_of(st) < HEAT_MAX)
+		set_heat(fd, heat_of(st) + 1);
+}
+
+static size_t random_below(struct disk *disk, size_t limit)
+{
+	disk->seed = disk->seed * UINT64_C(6364136223846793005) + 1;
+	return (disk->seed >> 32) * limit >> 32;
+}
+
+static size_t take_sample(struct disk *disk, struct shard_entry *sample)
+{
+	unsigned first = random_below(disk, LEDGER_SHARDS);
+	size_t count = 0;
+
+	for (unsigned i = 0; i < LEDGER_SHARDS && count < SAMPLE; i++) {
+		unsigned index = (first + i) % LEDGER_SHARDS;
+
+		if (disk->ledger.book.tallies[index].bytes)
+			count += shard_sample(disk, index, sample + count, SAMPLE - count);
+	}
+	return count;
+}
+
+static int64_t changed_at(const struct stat *st)
+{
+	return st->st_ctim.tv_sec * SEC + st->st_ctim.tv_nsec;
+}
+
+static int by_heat_then_age(const void *left, const void *right)
+{
+	const struct stat *a = &((const struct shard_entry *)left)->st;
+	const struct stat *b = &((const struct shard_entry *)right)->st;
+
+	if (heat_of(a) != heat_of(b))
+		return heat_of(a) < heat_of(b) ? -1 : 1;
+	return (changed_at(a) > changed_at(b)) - (changed_at(a) < changed_at(b));
+}
+
+/* How many at the start of a sorted sample have at most this heat. */
+static size_t count_up_to(const struct shard_entry *sample, size_t count, unsigned heat)
+{
+	while (count && heat_of(&sample[count - 1].st) > heat)
+		count--;
+	return count;
+}
+
+static void cool_one(struct disk *disk, const struct shard_entry *warm, size_t count)
+{
+	const struct shard_entry *entry = &warm[random_below(disk, count)];
+
+	shard_set_mtime(disk, &entry->name, mtime_for(heat_of(&entry->st) - 1));
+}
+
+static uint64_t thin_out(struct disk *disk, struct shard_entry *sample, size_t count,
+			 uint64_t wanted)
+{
+	size_t cold = count_up_to(sample, count, 0);
+	size_t coldest = count_up_to(sample, count, heat_of(&sample->st));
+	size_t eligible = coldest - coldest / 3;
+	uint64_t freed = 0;
+
+	for (unsigned victims = 0; eligible && victims < VICTIMS_MAX && freed < wanted;) {
+		struct shard_entry *victim = &sample[random_below(disk, eligible)];
+		uint64_t bytes = shard_remove(disk, victim);
+
+		*victim = sample[--eligible];
+		if (!bytes)
+			continue;
+		freed += bytes;
+		victims++;
+		disk->evicted_blocks++;
+		if (3 * cold < count)
+			cool_one(disk, sample + cold, count - cold);
+	}
+	return freed;
+}
+
+uint64_t evict_some(struct disk *disk, uint64_t wanted)
+{
+	struct shard_entry sample[SAMPLE];
+	size_t count = take_sample(disk, sample);
+
+	if (!count) /* the cursors may all have been at the end */
+		count = take_sample(disk, sample);
+	if (!count)
+		return 0;
+	qsort(sample, count, sizeof(*sample), by_heat_then_age);
+	return thin_out(disk, sample, count, wanted);
+}

@@ -1,0 +1,161 @@
+#include "home.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DIGEST_DIGITS ((size_t)2 * HOME_DIGEST_SIZE)
+
+uint32_t home_crc(const void *data, size_t len)
+{
+	uint8_t value[CHECKSUM_MAX];
+	struct checksum sum;
+
+	checksum_start(&sum, CHECKSUM_CRC32C); /* cannot fail for a CRC */
+	checksum_update(&sum, data, len);
+	checksum_finish(&sum, value);
+	return (uint32_t)value[0] << 24 | value[1] << 16 | value[2] << 8 | value[3];
+}
+
+static void seal(struct home_name *name)
+{
+	snprintf(name->text + DIGEST_DIGITS, sizeof(name->text) - DIGEST_DIGITS, "%08x",
+		 home_crc(name->text, DIGEST_DIGITS));
+}
+
+struct home_name home_name_of(const uint8_t digest[HOME_DIGEST_SIZE])
+{
+	struct home_name name;
+
+	hex_encode(digest, HOME_DIGEST_SIZE, name.text);
+	seal(&name);
+	return name;
+}
+
+bool home_name_is_ours(const char *text)
+{
+	struct home_name name;
+
+	if (strlen(text) != sizeof(name.text) - 1)
+		return false;
+	memcpy(name.text, text, DIGEST_DIGITS);
+	seal(&name);
+	return strcmp(name.text, text) == 0;
+}
+
+static int make_path(const char *dir, struct err *err)
+{
+	char path[PATH_MAX];
+	size_t len = strlen(dir);
+
+	if (len >= sizeof(path))
+		return err_set(err, -ENAMETOOLONG, "the path is too long");
+	for (size_t end = 1; end <= len; end++) {
+		if (dir[end] && dir[end] != '/')
+			continue;
+		memcpy(path, dir, end);
+		path[end] = '\0';
+		if (access(path, F_OK) && mkdir(path, 0700) && errno != EEXIST)
+			return err_sys(err, "cannot create %s", path);
+	}
+	return 0;
+}
+
+static int check_private(int fd, const char *name, struct err *err)
+{
+	struct stat st;
+
+	if (fstat(fd, &st))
+		return err_sys(err, "cannot examine %s", name);
+	if (st.st_uid != geteuid())
+		return err_set(err, -EPERM, "%s belongs to another user", name);
+	if (st.st_mode & (S_IWGRP | S_IWOTH))
+		return err_set(err, -EPERM, "other users can write to %s", name);
+	if ((st.st_mode & ACCESSPERMS) != S_IRWXU && fchmod(fd, S_IRWXU))
+		return err_sys(err, "cannot make %s private", name);
+	return 0;
+}
+
+static int open_private(int parent, struct err *err)
+{
+	char name[48];
+	int fd, ret;
+
+	snprintf(name, sizeof(name), "s3rdmafs-v%d-%u", HOME_FORMAT, geteuid());
+	if (mkdirat(parent, name, 0700) && errno != EEXIST)
+		return err_sys(err, "cannot create %s", name);
+	fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return err_sys(err, "cannot open %s", name);
+	ret = check_private(fd, name, err);
+	if (ret)
+		close(fd);
+	return ret ?: fd;
+}
+
+int home_open(const char *cache_dir, struct err *err)
+{
+	int parent, ret = make_path(cache_dir, err);
+
+	if (ret)
+		return ret;
+	parent = open(cache_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (parent < 0)
+		return err_sys(err, "cannot open it");
+	ret = open_private(parent, err);
+	close(parent);
+	return ret;
+}
+
+void home_sweep(int home)
+{
+	struct dirent **entries;
+	int count = scandirat(home, ".", &entries, NULL, NULL);
+
+	for (int i = 0; i < count; i++) {
+		if (home_name_is_ours(entries[i]->d_name))
+			unlinkat(home, entries[i]->d_name, 0);
+		free(entries[i]);
+	}
+	if (count >= 0)
+		free(entries);
+}
+
+int temp_create(int dir, struct temp *out)
+{
+	uint8_t digest[HOME_DIGEST_SIZE];
+	struct temp temp = { .file = IO_NO_FILE };
+
+	temp.file.fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (temp.file.fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
+		random_bytes(digest, sizeof(digest));
+		temp.name = home_name_of(digest);
+		temp.file.fd =
+			openat(dir, temp.name.text, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+	}
+	if (temp.file.fd < 0)
+		return err_negative(-errno);
+	*out = temp;
+	return 0;
+}
+
+int temp_link(int dir, const struct temp *temp, int to_dir, const char *to_name)
+{
+	struct io_path path = io_path_of(temp->file.fd);
+
+	if (*temp->name.text)
+		return linkat(dir, temp->name.text, to_dir, to_name, 0) ? -errno : 0;
+	return linkat(AT_FDCWD, path.text, to_dir, to_name, AT_SYMLINK_FOLLOW) ? -errno : 0;
+}
+
+void temp_unname(int dir, struct temp *temp)
+{
+	if (*temp->name.text)
+		unlinkat(dir, temp->name.text, 0);
+	*temp->name.text = '\0';
+}

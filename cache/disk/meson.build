@@ -1,0 +1,4 @@
+disk_sources = files(
+  'budget.c', 'disk.c', 'evict.c', 'fixed.c', 'home.c', 'io.c', 'ledger.c', 'ring.c', 'shard.c',
+  'shelf.c', 'spill.c',
+)

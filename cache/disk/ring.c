@@ -1,0 +1,229 @@
+/*
+ * Callers take turns to submit. One of those that wait sleeps in the kernel and reaps for all.
+ *
+ * Each caller submits its own requests and outlasts them, as the kernel may fail the requests of
+ * a thread that has exited.
+ */
+#include "ring.h"
+
+#include <liburing.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "cache/uring.h"
+#include "fixed.h"
+
+#define RING_DEPTH 128
+#define RING_BATCH 32 /* of one caller's requests at a time */
+
+struct ring {
+	struct io_uring uring;
+	struct fixed *fixed;
+	atomic_int failure; /* once set, nothing more is submitted */
+
+	pthread_mutex_t submit_lock; /* guards the submission queue */
+
+	pthread_mutex_t lock; /* guards the rest, and the callers' counts of pending requests */
+	pthread_cond_t reaped;
+	unsigned in_flight; /* at most RING_DEPTH, so that completions cannot overflow */
+	bool has_reaper;
+};
+
+static int run_nop(struct io_uring *uring)
+{
+	struct io_uring_cqe *cqe;
+	int ret;
+
+	io_uring_prep_nop(io_uring_get_sqe(uring));
+	ret = io_uring_submit(uring);
+	if (ret >= 0)
+		ret = io_uring_wait_cqe(uring, &cqe);
+	if (ret)
+		return ret;
+	ret = cqe->res;
+	io_uring_cqe_seen(uring, cqe);
+	return ret;
+}
+
+/* A filter may allow a ring to be set up, and still forbid its use. */
+static int start(struct io_uring *uring, struct err *err)
+{
+	int ret = io_uring_queue_init(RING_DEPTH, uring, 0);
+
+	if (ret)
+		return err_set(err, ret, "cannot set up a ring: %s", strerror(-ret));
+	ret = run_nop(uring);
+	if (ret)
+		err_format(err, "cannot run a request: %s", strerror(-ret));
+	else if (!(uring->features & IORING_FEAT_RW_CUR_POS)) /* came with IORING_OP_READ */
+		ret = err_set(err, -ENOSYS, "it needs Linux 5.6 or later");
+	if (ret)
+		io_uring_queue_exit(uring);
+	return ret;
+}
+
+int uring_probe(struct err *err)
+{
+	struct io_uring uring;
+	int ret = start(&uring, err);
+
+	if (!ret)
+		io_uring_queue_exit(&uring);
+	return ret;
+}
+
+int ring_open(struct pool *pool, struct ring **out, struct err *err)
+{
+	struct ring *ring = calloc(1, sizeof(*ring));
+	int ret = ring ? start(&ring->uring, err) : err_nomem(err);
+
+	if (ret) {
+		free(ring);
+		return ret;
+	}
+	ring->fixed = fixed_create(&ring->uring, pool);
+	pthread_mutex_init(&ring->submit_lock, NULL);
+	pthread_mutex_init(&ring->lock, NULL);
+	pthread_cond_init(&ring->reaped, NULL);
+	*out = ring;
+	return 0;
+}
+
+void ring_close(struct ring *ring)
+{
+	if (!ring)
+		return;
+	fixed_destroy(ring->fixed);
+	io_uring_queue_exit(&ring->uring);
+	pthread_cond_destroy(&ring->reaped);
+	pthread_mutex_destroy(&ring->lock);
+	pthread_mutex_destroy(&ring->submit_lock);
+	free(ring);
+}
+
+void ring_status(struct ring *ring, struct disk_status *out)
+{
+	int failure = ring->failure;
+
+	out->uring = !failure;
+	out->registered_bytes = fixed_bytes(ring->fixed);
+	if (failure)
+		err_format(&out->reason, "cannot submit: %s", strerror(-failure));
+}
+
+static void prepare(struct io_uring_sqe *sqe, enum io_direction direction, struct io_op *op,
+		    int index)
+{
+	unsigned len = MIN(range_len(op->piece.range), GIB);
+	uint64_t offset = op->piece.range.start;
+	int fd = io_op_fd(op);
+
+	if (direction == IO_WRITE && index >= 0)
+		io_uring_prep_write_fixed(sqe, fd, op->piece.data, len, offset, index);
+	else if (direction == IO_WRITE)
+		io_uring_prep_write(sqe, fd, op->piece.data, len, offset);
+	else if (index >= 0)
+		io_uring_prep_read_fixed(sqe, fd, op->piece.data, len, offset, index);
+	else
+		io_uring_prep_read(sqe, fd, op->piece.data, len, offset);
+	io_uring_sqe_set_data(sqe, op);
+}
+
+/* Requests cannot be taken back from the queue, so one that will not drain ends the ring's use. */
+static unsigned flush_locked(struct ring *ring, unsigned count)
+{
+	unsigned sent = 0;
+
+	while (sent < count && !ring->failure) {
+		int ret = io_uring_submit(&ring->uring);
+
+		if (ret > 0) {
+			sent += ret;
+		} else if (!ret || ret == -EINTR || ret == -EAGAIN || ret == -EBUSY) {
+			usleep(1000);
+		} else {
+			log_warn("io_uring failed (%s); plain reads and writes take over",
+				 strerror(-ret));
+			ring->failure = ret;
+		}
+	}
+	return sent;
+}
+
+/* Return: how many of @ops the kernel took. */
+static unsigned submit(struct ring *ring, enum io_direction direction, struct io_op *ops,
+		       unsigned count)
+{
+	int indexes[RING_BATCH];
+
+	for (unsigned i = 0; i < count; i++)
+		indexes[i] = fixed_index(ring->fixed, &ops[i].piece);
+
+	LOCK_GUARD(&ring->submit_lock);
+	for (unsigned i = 0; i < count && !ring->failure; i++)
+		prepare(io_uring_get_sqe(&ring->uring), direction, &ops[i], indexes[i]);
+	return flush_locked(ring, count);
+}
+
+static void reap_locked(struct ring *ring)
+{
+	struct io_uring_cqe *cqe;
+	int ret;
+
+	ring->has_reaper = true;
+	pthread_mutex_unlock(&ring->lock);
+	ret = io_uring_wait_cqe(&ring->uring, &cqe);
+	if (ret && ret != -EINTR)
+		usleep(1000); /* the kernel still has our memory, so all we can do is poll */
+	pthread_mutex_lock(&ring->lock);
+	while (io_uring_peek_cqe(&ring->uring, &cqe) == 0) {
+		struct io_op *op = io_uring_cqe_get_data(cqe);
+
+		op->done = MAX(cqe->res, 0);
+		--*op->pending;
+		ring->in_flight--;
+		io_uring_cqe_seen(&ring->uring, cqe);
+	}
+	ring->has_reaper = false;
+	pthread_cond_broadcast(&ring->reaped);
+}
+
+static void admit(struct ring *ring, struct io_op *ops, unsigned *pending)
+{
+	LOCK_GUARD(&ring->lock);
+
+	while (ring->in_flight + *pending > RING_DEPTH)
+		pthread_cond_wait(&ring->reaped, &ring->lock);
+	ring->in_flight += *pending;
+	for (unsigned i = 0; i < *pending; i++)
+		ops[i].pending = pending;
+}
+
+static void await(struct ring *ring, unsigned *pending, unsigned unsent)
+{
+	LOCK_GUARD(&ring->lock);
+
+	*pending -= unsent;
+	ring->in_flight -= unsent;
+	if (unsent)
+		pthread_cond_broadcast(&ring->reaped);
+	while (*pending) {
+		if (ring->has_reaper)
+			pthread_cond_wait(&ring->reaped, &ring->lock);
+		else
+			reap_locked(ring);
+	}
+}
+
+void ring_attempt(struct ring *ring, enum io_direction direction, struct io_op *ops, size_t count)
+{
+	for (size_t first = 0; first < count && !ring->failure; first += RING_BATCH) {
+		unsigned batch = MIN(count - first, RING_BATCH), pending = batch;
+
+		admit(ring, ops + first, &pending);
+		await(ring, &pending, batch - submit(ring, direction, ops + first, batch));
+	}
+}

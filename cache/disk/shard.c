@@ -1,0 +1,256 @@
+#include "shard.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define RECOUNT_STEP 4096
+
+struct shard {
+	char name[3];
+	struct tally *tally;
+	int fd;
+	uint64_t own_bytes; /* what the directory itself took when we entered it */
+};
+
+static unsigned index_of(const struct home_name *name)
+{
+	char digits[] = { name->text[0], name->text[1], '\0' };
+
+	return strtoul(digits, NULL, 16);
+}
+
+static struct shard shard_at(struct disk *disk, unsigned index)
+{
+	struct shard shard = { .tally = &disk->ledger.book.tallies[index], .fd = -1 };
+
+	snprintf(shard.name, sizeof(shard.name), "%02x", (uint8_t)index);
+	return shard;
+}
+
+static int open_dir(struct disk *disk, unsigned index)
+{
+	struct shard shard = shard_at(disk, index);
+	int fd = openat(disk->ledger.home, shard.name,
+			O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	return fd < 0 ? err_negative(-errno) : fd;
+}
+
+static int stat_block(int dir, struct shard_entry *entry)
+{
+	if (fstatat(dir, entry->name.text, &entry->st, AT_SYMLINK_NOFOLLOW))
+		return err_negative(-errno);
+	return S_ISREG(entry->st.st_mode) ? 0 : -ENOENT;
+}
+
+int shard_stat(struct disk *disk, struct shard_entry *entry)
+{
+	int ret, dir = open_dir(disk, index_of(&entry->name));
+
+	if (dir < 0)
+		return dir;
+	ret = stat_block(dir, entry);
+	close(dir);
+	return ret;
+}
+
+int shard_open(struct disk *disk, struct shard_entry *entry)
+{
+	int ret, dir = open_dir(disk, index_of(&entry->name));
+
+	if (dir < 0)
+		return dir;
+	ret = stat_block(dir, entry);
+	if (!ret) {
+		ret = openat(dir, entry->name.text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+		ret = ret < 0 ? -errno : ret;
+	}
+	close(dir);
+	return ret;
+}
+
+int shard_set_mtime(struct disk *disk, const struct home_name *name, time_t mtime)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = mtime } };
+	int ret, dir = open_dir(disk, index_of(name));
+
+	if (dir < 0)
+		return dir;
+	ret = utimensat(dir, name->text, times, AT_SYMLINK_NOFOLLOW) ? -errno : 0;
+	close(dir);
+	return ret;
+}
+
+/* Not st_blocks, which some filesystems change long after the write. */
+static uint64_t cost_of(const struct disk *disk, const struct stat *st)
+{
+	return align_up(st->st_size, disk->unit);
+}
+
+/* The directory as it is now, without its blocks. */
+static struct tally observe(struct disk *disk, const struct shard *shard)
+{
+	struct stat st;
+
+	if (fstatat(disk->ledger.home, shard->name, &st, AT_SYMLINK_NOFOLLOW) ||
+	    !S_ISDIR(st.st_mode))
+		return (struct tally){ 0 };
+	return (struct tally){ st.st_blocks * 512, st.st_ctim.tv_sec * SEC + st.st_ctim.tv_nsec };
+}
+
+void shards_audit(struct disk *disk)
+{
+	for (unsigned index = 0; index < LEDGER_SHARDS; index++) {
+		struct shard shard = shard_at(disk, index);
+
+		if (shard.tally->stamp != observe(disk, &shard).stamp)
+			shard.tally->stamp = TALLY_STALE;
+	}
+}
+
+/* Begin a change. Whoever has been at one shard has probably been at others. */
+static int enter(struct disk *disk, unsigned index, bool create, struct shard *shard)
+{
+	struct tally now;
+
+	*shard = shard_at(disk, index);
+	now = observe(disk, shard);
+	if (shard->tally->stamp != TALLY_STALE && shard->tally->stamp != now.stamp)
+		shards_audit(disk);
+	shard->own_bytes = now.bytes;
+	if (create && !now.stamp && mkdirat(disk->ledger.home, shard->name, 0700))
+		return err_negative(-errno);
+	shard->fd = open_dir(disk, index);
+	return MIN(shard->fd, 0);
+}
+
+/* End a change, in which blocks of @change bytes came or went. */
+static void leave(struct disk *disk, struct shard *shard, int64_t change)
+{
+	int64_t blocks = (int64_t)(shard->tally->bytes - shard->own_bytes) + change;
+	struct tally now;
+
+	close(shard->fd);
+	if (change < 0 && blocks <= 0)
+		unlinkat(disk->ledger.home, shard->name, AT_REMOVEDIR); /* only if it is empty */
+	now = observe(disk, shard);
+	shard->tally->bytes = now.bytes + MAX(blocks, 0);
+	if (shard->tally->stamp != TALLY_STALE)
+		shard->tally->stamp = blocks < 0 ? TALLY_STALE : now.stamp;
+}
+
+int shard_add(struct disk *disk, const struct temp *temp, const struct home_name *name)
+{
+	struct shard_entry entry = { .name = *name };
+	struct shard shard;
+	int linked, ret = enter(disk, index_of(name), true, &shard);
+
+	if (ret)
+		return ret;
+	linked = temp_link(disk->ledger.home, temp, shard.fd, name->text);
+	ret = stat_block(shard.fd, &entry);
+	leave(disk, &shard, linked || ret ? 0 : cost_of(disk, &entry.st));
+	return ret ? linked ?: ret : 0;
+}
+
+uint64_t shard_remove(struct disk *disk, const struct shard_entry *entry)
+{
+	struct shard_entry now = { .name = entry->name };
+	struct shard shard;
+	uint64_t freed = 0;
+
+	if (enter(disk, index_of(&entry->name), false, &shard))
+		return 0;
+	if (!stat_block(shard.fd, &now) && now.st.st_ino == entry->st.st_ino &&
+	    !unlinkat(shard.fd, now.name.text, 0))
+		freed = MAX(cost_of(disk, &now.st), disk->unit); /* an empty one is progress too */
+	leave(disk, &shard, -freed);
+	return freed;
+}
+
+void shard_remove_damaged(struct disk *disk, const struct shard_entry *entry)
+{
+	if (shard_remove(disk, entry))
+		shard_at(disk, index_of(&entry->name)).tally->stamp = TALLY_STALE;
+}
+
+static DIR *open_listing(struct disk *disk, unsigned index)
+{
+	struct shard shard;
+	DIR *dir;
+
+	if (enter(disk, index, false, &shard))
+		return NULL;
+	dir = fdopendir(shard.fd);
+	if (!dir)
+		close(shard.fd);
+	return dir;
+}
+
+static bool next_block(DIR *dir, unsigned index, struct shard_entry *out)
+{
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		if (!home_name_is_ours(entry->d_name))
+			continue;
+		memcpy(out->name.text, entry->d_name, sizeof(out->name.text));
+		if (index_of(&out->name) == index && !stat_block(dirfd(dir), out))
+			return true;
+	}
+	return false;
+}
+
+size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, size_t room)
+{
+	DIR *dir = open_listing(disk, index);
+	long *cursor = &disk->cursors[index];
+	size_t count = 0;
+
+	if (!dir)
+		return 0;
+	if (*cursor)
+		seekdir(dir, *cursor);
+	while (count < room && next_block(dir, index, &out[count]))
+		count++;
+	*cursor = count == room ? telldir(dir) : 0;
+	closedir(dir);
+	return count;
+}
+
+/* Return: the number of blocks. */
+static size_t recount(struct disk *disk, unsigned index)
+{
+	struct shard shard = shard_at(disk, index);
+	struct tally tally = observe(disk, &shard);
+	DIR *dir = tally.stamp ? open_listing(disk, index) : NULL;
+	struct shard_entry entry;
+	size_t count = 0;
+
+	if (tally.stamp && !dir)
+		return 0; /* out of descriptors, perhaps: it stays stale */
+	for (; dir && next_block(dir, index, &entry); count++)
+		tally.bytes += cost_of(disk, &entry.st);
+	if (dir)
+		closedir(dir);
+	*shard.tally = tally;
+	return count;
+}
+
+bool shards_recount(struct disk *disk)
+{
+	size_t counted = 0;
+
+	for (unsigned index = 0; index < LEDGER_SHARDS; index++) {
+		if (disk->ledger.book.tallies[index].stamp != TALLY_STALE)
+			continue;
+		if (counted >= RECOUNT_STEP)
+			return false;
+		counted += recount(disk, index);
+	}
+	return true;
+}

@@ -1,0 +1,39 @@
+/* tier.h: the inside of the disk tier. */
+#pragma once
+
+#include "ledger.h"
+
+struct disk {
+	struct disk_config config;
+	struct ring *ring; /* or NULL, for this reason: */
+	struct err no_ring;
+	struct ledger ledger;
+
+	/* Of the filesystem. Without a cache_dir, they are known from the first spill. */
+	_Atomic uint64_t size; /* the budget */
+	_Atomic uint64_t unit; /* files take a multiple of it */
+	atomic_bool direct;
+
+	/* Under the ledger's lock. */
+	uint64_t seed;		     /* for eviction */
+	long cursors[LEDGER_SHARDS]; /* where the last sample of each shard ended */
+
+	atomic_uint starved; /* spills that have found the filesystem full */
+	_Atomic int64_t spills_quiet_until, shelf_quiet_until;
+
+	pthread_t tidier;
+	bool has_tidier;
+	atomic_bool closing;
+
+	_Atomic uint64_t spill_write_bytes, spill_read_bytes, cache_write_bytes, cache_read_bytes;
+	_Atomic uint64_t damaged_blocks, evicted_blocks;
+};
+
+/* Where files are made: the cache_dir, or else the temporary directory. */
+const char *disk_place(const struct disk *disk);
+
+/* Make a file there that has no name. */
+int disk_create_file(struct disk *disk, struct io_file *out);
+
+/* Whether a complaint may be logged now. Trouble with a disk tends to repeat itself. */
+bool disk_may_complain(_Atomic int64_t *quiet_until);
