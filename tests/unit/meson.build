@@ -15,3 +15,23 @@ foreach name, extra : {
     timeout: 300,
   )
 endforeach
+
+# These calls pass through diskbed.c, which can make them misbehave.
+disk_wraps = []
+foreach call : [
+  'fabric_raise_lock_limit', 'io_uring_queue_init', 'io_uring_submit', 'openat64', 'pread64',
+  'pwrite64',
+]
+  disk_wraps += '-Wl,--wrap=' + call
+endforeach
+
+foreach name : ['disk_dir', 'disk_evict', 'disk_io', 'disk_shelf', 'disk_spill']
+  test(name,
+    executable('test_' + name, 'test_@0@.c'.format(name), 'diskbed.c',
+      include_directories: private,
+      dependencies: [cmocka, cache, dependency('liburing')],
+      link_args: disk_wraps,
+    ),
+    timeout: 300,
+  )
+endforeach

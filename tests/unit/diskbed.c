@@ -1,0 +1,352 @@
+#include "diskbed.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <liburing.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+#define SHORT_TRANSFER 70001
+
+struct bed bed;
+struct bed_faults faults;
+atomic_uint plain_transfers, fixed_transfers, submissions;
+
+static struct event freed;
+static struct fabric fabric; /* plain memory, which a fence replaces */
+static bool may_mount;
+static char scratch_base[200];
+
+#define WRAP(type, name, ...)                                                                      \
+	type __real_##name(__VA_ARGS__);                                                           \
+	type __wrap_##name(__VA_ARGS__);                                                           \
+	type __wrap_##name(__VA_ARGS__)
+
+static int fail_with(int error)
+{
+	errno = error;
+	return -1;
+}
+
+/* Return: an errno, or 0 after perhaps shortening *@len. The ledger is smaller, and left alone. */
+static int disturb(size_t *len, bool writing)
+{
+	unsigned turn;
+
+	if (*len < 8 * KIB)
+		return 0;
+	turn = plain_transfers++;
+	if (writing && faults.die_writing)
+		raise(SIGKILL);
+	if (writing && faults.write_error)
+		return faults.write_error;
+	if (!faults.short_transfers)
+		return 0;
+	*len = MIN(*len, SHORT_TRANSFER);
+	return turn % 5 == 1 ? EINTR : turn % 5 == 3 ? EAGAIN : 0;
+}
+
+WRAP(ssize_t, pread64, int fd, void *data, size_t len, off_t offset)
+{
+	int error = disturb(&len, false);
+
+	return error ? fail_with(error) : __real_pread64(fd, data, len, offset);
+}
+
+WRAP(ssize_t, pwrite64, int fd, const void *data, size_t len, off_t offset)
+{
+	int error = disturb(&len, true);
+
+	return error ? fail_with(error) : __real_pwrite64(fd, data, len, offset);
+}
+
+WRAP(int, openat64, int dir, const char *path, int flags, mode_t mode)
+{
+	if (faults.no_tmpfile && (flags & O_TMPFILE) == O_TMPFILE)
+		return fail_with(EOPNOTSUPP);
+	return __real_openat64(dir, path, flags, mode);
+}
+
+WRAP(int, io_uring_queue_init, unsigned entries, struct io_uring *ring, unsigned flags)
+{
+	return -faults.setup_error ?: __real_io_uring_queue_init(entries, ring, flags);
+}
+
+WRAP(uint64_t, fabric_raise_lock_limit, void)
+{
+	return faults.lock_limit ?: UINT64_MAX;
+}
+
+/* A write that is to fail is cut short here, and meets its fault in the plain call after. */
+WRAP(int, io_uring_submit, struct io_uring *ring)
+{
+	if (faults.submit_error)
+		return -faults.submit_error;
+	if (submissions++ % 2 && faults.short_transfers)
+		return -EAGAIN;
+	for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
+		struct io_uring_sqe *sqe = &ring->sq.sqes[i & *ring->sq.kring_mask];
+
+		if (sqe->opcode == IORING_OP_READ_FIXED || sqe->opcode == IORING_OP_WRITE_FIXED)
+			fixed_transfers++;
+		if (faults.short_transfers || faults.write_error || faults.die_writing)
+			sqe->len = MIN(sqe->len, 8 * KIB);
+	}
+	return __real_io_uring_submit(ring);
+}
+
+const char *bed_path(const char *dir, const char *name)
+{
+	static char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	return path;
+}
+
+static int remove_one(const char *path, const struct stat *st, int type, struct FTW *ftw)
+{
+	return remove(path);
+}
+
+void bed_remove(const char *path)
+{
+	assert_int_equal(nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+int bed_setup(void **state)
+{
+	struct err err;
+
+	snprintf(bed.root, sizeof(bed.root), "%s/s3rdmafs-disk.XXXXXX", scratch_base);
+	assert_non_null(mkdtemp(bed.root));
+	setenv("TMPDIR", bed.root, 1);
+	snprintf(bed.cache_dir, sizeof(bed.cache_dir), "%s/some/cache", bed.root);
+	snprintf(bed.home, sizeof(bed.home), "%s/s3rdmafs-v1-%u", bed.cache_dir, geteuid());
+	plain_transfers = fixed_transfers = submissions = 0;
+	return pool_create(&fabric, BED_POOL_BLOCKS * BED_POOL_BLOCK, BED_POOL_BLOCK, &freed,
+			   &bed.pool, &err);
+}
+
+int bed_teardown(void **state)
+{
+	faults = (struct bed_faults){ 0 };
+	if (bed.disk)
+		disk_close(bed.disk);
+	bed.disk = NULL;
+	pool_destroy(bed.pool);
+	umount2(bed.root, MNT_DETACH);
+	bed_remove(bed.root);
+	return 0;
+}
+
+static void write_text(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY);
+
+	if (fd < 0 || write(fd, text, strlen(text)) < 0)
+		perror(path);
+	if (fd >= 0)
+		close(fd);
+}
+
+/* Mounts of our own, which go with the process. */
+static bool unshare_mounts(void)
+{
+	char uid_map[32], gid_map[32];
+
+	snprintf(uid_map, sizeof(uid_map), "%u %u 1", geteuid(), geteuid());
+	snprintf(gid_map, sizeof(gid_map), "%u %u 1", getegid(), getegid());
+	if (unshare(CLONE_NEWNS)) {
+		if (unshare(CLONE_NEWUSER | CLONE_NEWNS))
+			return false;
+		write_text("/proc/self/setgroups", "deny");
+		write_text("/proc/self/uid_map", uid_map);
+		write_text("/proc/self/gid_map", gid_map);
+	}
+	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+bool bed_shrink(uint64_t size)
+{
+	char options[48];
+
+	snprintf(options, sizeof(options), "size=%llu,mode=700", (unsigned long long)size);
+	return may_mount && mount("tmpfs", bed.root, "tmpfs", 0, options) == 0;
+}
+
+int bed_run(const struct CMUnitTest *tests, size_t count)
+{
+	static struct fabric_ops ops;
+	int failed;
+
+	log_init("test", LOG_LEVEL_WARN);
+	snprintf(scratch_base, sizeof(scratch_base), "%s", getenv("TMPDIR") ?: "/var/tmp");
+	may_mount = unshare_mounts();
+	event_init(&freed);
+	ops = *fabric_http()->ops;
+	ops.rekey = NULL;
+	fabric.ops = &ops;
+	failed = _cmocka_run_group_tests("io_uring", tests, count, NULL, NULL);
+	bed.no_uring = true;
+	return failed + _cmocka_run_group_tests("plain", tests, count, NULL, NULL);
+}
+
+struct disk_config bed_config(uint64_t size)
+{
+	return (struct disk_config){ .dir = bed.cache_dir,
+				     .size = size,
+				     .origin = "store/bucket",
+				     .no_uring = bed.no_uring };
+}
+
+struct disk *bed_open_with(struct disk_config config)
+{
+	struct disk *disk = NULL;
+	struct err err;
+
+	if (disk_open(&config, bed.pool, &disk, &err))
+		fail_msg("%s", err.msg);
+	return disk;
+}
+
+void bed_open(uint64_t size)
+{
+	if (bed.disk)
+		disk_close(bed.disk);
+	bed.disk = NULL;
+	bed.disk = bed_open_with(bed_config(size));
+}
+
+struct disk_status bed_status(void)
+{
+	struct disk_status status;
+
+	disk_status(bed.disk, &status);
+	return status;
+}
+
+/* A pattern with a prime period, so that no shift by whole pages maps it to itself. */
+char *bed_bytes(uint64_t seed, struct range range)
+{
+	size_t len = range_len(range), period = MIN(len, 1021);
+	char *data = aligned_alloc(64 * KIB, align_up(len + 1, 64 * KIB));
+
+	for (size_t i = 0; i < period; i++)
+		data[i] = (seed * 1021 + (range.start + i) % 1021) * UINT64_C(0x9e3779b97f4a7c15) >>
+			  56;
+	for (size_t done = period; done < len; done *= 2)
+		memcpy(data + done, data, MIN(done, len - done));
+	return data;
+}
+
+struct object {
+	char key[16];
+	struct store_object object;
+	struct disk_piece piece;
+};
+
+static struct shelf_name describe(struct object *out, unsigned number, uint64_t size)
+{
+	*out = (struct object){ .object = { .size = size, .etag = "v1" }, .piece.range.end = size };
+	snprintf(out->key, sizeof(out->key), "%u", number);
+	out->piece.data = bed_bytes(number, out->piece.range);
+	return (struct shelf_name){ .key = out->key, .object = &out->object };
+}
+
+int bed_put(struct disk *disk, unsigned number, uint64_t size)
+{
+	struct object object;
+	int ret = shelf_write(disk, describe(&object, number, size), &object.piece);
+
+	free(object.piece.data);
+	return ret;
+}
+
+bool bed_get(struct disk *disk, unsigned number, uint64_t size)
+{
+	struct object object;
+	struct shelf_name name = describe(&object, number, size);
+	struct disk_piece piece = { { 0, size }, bed_bytes(~number, object.piece.range), NULL };
+	bool found = !range_len(shelf_read(disk, name, &piece));
+
+	if (found && memcmp(piece.data, object.piece.data, size) != 0)
+		abort(); /* not an assertion, as threads and children come here */
+	free(piece.data);
+	free(object.piece.data);
+	return found;
+}
+
+int bed_spill(struct spill *spill, uint64_t seed, struct range range)
+{
+	struct disk_piece piece = { range, bed_bytes(seed, range), NULL };
+	int ret = spill_write(spill, &piece, 1);
+
+	free(piece.data);
+	return ret;
+}
+
+bool bed_spill_holds(struct spill *spill, uint64_t seed, struct range range)
+{
+	struct disk_piece piece = { range, bed_bytes(~seed, range), NULL };
+	char *wanted = bed_bytes(seed, range);
+	bool same = !spill_read(spill, &piece, 1) && !memcmp(piece.data, wanted, range_len(range));
+
+	free(wanted);
+	free(piece.data);
+	return same;
+}
+
+static struct bed_survey survey;
+
+static int survey_one(const char *path, const struct stat *st, int type, struct FTW *ftw)
+{
+	if (skip_prefix(path, bed.home))
+		survey.bytes += st->st_blocks * 512;
+	survey.exposed += !!(st->st_mode & 077);
+	survey.files += type == FTW_F;
+	if (type == FTW_F && strlen(path) == strlen(bed.home) + strlen("/00/") + 64) {
+		survey.blocks++;
+		snprintf(survey.a_block, sizeof(survey.a_block), "%s", path);
+	}
+	return 0;
+}
+
+struct bed_survey bed_survey(void)
+{
+	survey = (struct bed_survey){ 0 };
+	assert_int_equal(nftw(bed.root, survey_one, 8, FTW_PHYS), 0);
+	return survey;
+}
+
+/* The sanitizers' allocator is not safe across a fork while another thread may be in it. */
+pid_t bed_fork(bool (*body)(void))
+{
+	struct err err;
+	pid_t child;
+
+	assert_null(bed.disk);
+	pool_destroy(bed.pool);
+	child = fork();
+	assert_true(child >= 0);
+	assert_int_equal(
+		pool_create(fabric_http(), BED_POOL_BLOCK, BED_POOL_BLOCK, &freed, &bed.pool, &err),
+		0);
+	if (child)
+		return child;
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	_exit(!body());
+}
+
+int bed_wait(pid_t child)
+{
+	int status;
+
+	assert_int_equal(waitpid(child, &status, WUNTRACED), child);
+	return status;
+}

@@ -1,0 +1,74 @@
+/* The eviction policy, by its hits. It is random, so the bounds leave it much room. */
+#include "diskbed.h"
+
+#define CAPACITY 100 /* objects, roughly */
+#define OBJECT_SIZE (60 * KIB)
+
+/* Read objects as a mount would. Return: the hits. */
+static unsigned pass(unsigned first, unsigned count)
+{
+	unsigned hits = 0;
+
+	for (unsigned i = first; i < first + count; i++) {
+		if (bed_get(bed.disk, i, OBJECT_SIZE))
+			hits++;
+		else
+			assert_int_equal(bed_put(bed.disk, i, OBJECT_SIZE), 0);
+	}
+	print_message("%u of %u\n", hits, count);
+	return hits;
+}
+
+static void open_cache(void)
+{
+	bed_shrink(16 * MIB); /* only for speed */
+	bed_open(CAPACITY * (OBJECT_SIZE + 4 * KIB) + 64 * KIB);
+}
+
+static void a_scan_spares_what_is_read_often(void **state)
+{
+	open_cache();
+	for (unsigned i = 0; i < 3; i++)
+		pass(0, 40);
+	assert_int_equal(pass(1000, 8 * CAPACITY), 0);
+	assert_in_range(pass(0, 40), 36, 40);
+}
+
+static void a_loop_that_does_not_fit_hits_on_every_pass(void **state)
+{
+	open_cache();
+	pass(0, 125);
+	for (unsigned i = 0; i < 8; i++)
+		assert_in_range(pass(0, 125), 35, CAPACITY);
+}
+
+static void old_favourites_age_out(void **state)
+{
+	unsigned passes = 0;
+
+	open_cache();
+	for (unsigned i = 0; i < 6; i++)
+		pass(0, 90);
+	while (pass(1000, 70) < 63)
+		assert_in_range(++passes, 1, 20);
+}
+
+static void what_was_just_fetched_is_there(void **state)
+{
+	open_cache();
+	pass(1000, 2 * CAPACITY);
+	pass(0, 25);
+	assert_in_range(pass(0, 25), 20, 25);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		bed_test(a_scan_spares_what_is_read_often),
+		bed_test(a_loop_that_does_not_fit_hits_on_every_pass),
+		bed_test(old_favourites_age_out),
+		bed_test(what_was_just_fetched_is_there),
+	};
+
+	return bed_run(tests, ARRAY_SIZE(tests));
+}

@@ -1,0 +1,208 @@
+/* Unsaved data: its bytes, what it is charged, and how clean data gives way to it. */
+#include "diskbed.h"
+
+#include <unistd.h>
+
+#include "base/thread.h"
+
+static struct spill *create(void)
+{
+	struct spill *spill = NULL;
+
+	assert_int_equal(spill_create(bed.disk, &spill), 0);
+	return spill;
+}
+
+static void open_without_dir(uint64_t size)
+{
+	struct disk_config config = bed_config(size);
+
+	config.dir = NULL;
+	bed.disk = bed_open_with(config);
+}
+
+static struct range pick_range(uint64_t *seed, uint64_t size)
+{
+	uint64_t unit = pick(seed, 2) ? 64 * KIB : 1, start = pick(seed, size);
+	uint64_t len = pick(seed, pick(seed, 2) ? 400 * KIB : 9000);
+
+	return (struct range){ align_down(start, unit), align_up(MIN(start + len, size), unit) };
+}
+
+static void any_writes_match_a_model(void **state)
+{
+	const struct range all = { 0, 4 * MIB };
+	char *model = calloc(1, all.end), *scratch = bed_bytes(0, all);
+	struct spill *spill;
+	uint64_t seed = 7;
+
+	open_without_dir(all.end);
+	spill = create();
+	for (unsigned turn = 1; turn < 200; turn++) {
+		struct range range = pick_range(&seed, all.end);
+		struct disk_piece piece = { range, bed_bytes(turn, range), NULL };
+
+		if (turn % 10 == 0)
+			spill_discard(spill, range);
+		assert_int_equal(spill_write(spill, &piece, 1), 0);
+		memcpy(model + range.start, piece.data, range_len(range));
+		free(piece.data);
+		piece = (struct disk_piece){ pick_range(&seed, all.end), scratch, NULL };
+		assert_int_equal(spill_read(spill, &piece, 1), 0);
+		assert_int_equal(memcmp(scratch, model + piece.range.start, range_len(piece.range)),
+				 0);
+	}
+	assert_true(pread(spill_fd(spill), scratch + 1, MIB, 3) == MIB);
+	assert_int_equal(memcmp(scratch + 1, model + 3, MIB), 0);
+	assert_int_equal(bed_survey().files, 0);
+	spill_destroy(spill);
+	free(model);
+	free(scratch);
+}
+
+static uint64_t occupied(const struct spill *spill)
+{
+	struct stat st;
+
+	assert_int_equal(fstat(spill_fd(spill), &st), 0);
+	return st.st_blocks * 512;
+}
+
+static void a_spill_is_charged_for_what_it_occupies(void **state)
+{
+	struct spill *spill;
+
+	open_without_dir(2 * MIB);
+	spill = create();
+	assert_int_equal(bed_spill(spill, 1, (struct range){ 10 * GIB + 1, 10 * GIB + 2 }), 0);
+	assert_int_equal(bed_status().used, occupied(spill));
+	spill_discard(spill, (struct range){ GIB, UINT64_MAX });
+	assert_int_equal(bed_status().used, 0);
+
+	assert_int_equal(bed_spill(spill, 1, (struct range){ 0, 2 * MIB }), 0);
+	assert_int_equal(bed_spill(spill, 1, (struct range){ 2 * MIB, 2 * MIB + 1 }), -ENOSPC);
+	assert_int_equal(bed_spill(spill, 2, (struct range){ 5, 2 * MIB }), 0);
+	spill_discard(spill, (struct range){ MIB / 2, MIB + 7 });
+	assert_int_equal(bed_status().used, 3 * MIB / 2);
+	assert_in_range(occupied(spill), 3 * MIB / 2, 3 * MIB / 2 + 64 * KIB);
+	assert_true(bed_spill_holds(spill, 2, (struct range){ 5, MIB / 2 }));
+	assert_true(bed_spill_holds(spill, 2, (struct range){ MIB + 7, 2 * MIB }));
+	spill_destroy(spill);
+	assert_int_equal(bed_status().used, 0);
+}
+
+static void a_bad_temporary_directory_fails_only_spills(void **state)
+{
+	const char *tmpdir = bed_path(bed.root, "later");
+	struct spill *spill;
+
+	setenv("TMPDIR", tmpdir, 1);
+	open_without_dir(0);
+	assert_false(shelf_exists(bed.disk));
+	assert_false(bed_get(bed.disk, 1, 100));
+	assert_int_equal(spill_create(bed.disk, &spill), -EIO);
+	assert_int_equal(mkdir(tmpdir, 0700), 0);
+	spill = create();
+	assert_int_equal(bed_spill(spill, 1, (struct range){ 0, MIB }), 0);
+	spill_destroy(spill);
+}
+
+static void a_failed_write_costs_nothing(void **state)
+{
+	const struct range old = { 0, MIB }, new = { MIB, 2 * MIB };
+	struct spill *spill;
+
+	bed_open(8 * MIB);
+	spill = create();
+	assert_int_equal(bed_spill(spill, 1, old), 0);
+	faults.write_error = EROFS;
+	assert_int_equal(bed_spill(spill, 1, new), -EIO);
+	assert_int_equal(bed_put(bed.disk, 1, MIB), -EROFS);
+	assert_int_equal(bed_status().used, MIB);
+	assert_int_equal(bed_survey().blocks, 0);
+	assert_true(bed_spill_holds(spill, 1, old));
+	spill_destroy(spill);
+}
+
+static atomic_bool stop;
+
+static void *keep_shelving(void *arg)
+{
+	for (unsigned i = 100; !stop; i++)
+		bed_put(bed.disk, i, 256 * KIB);
+	return NULL;
+}
+
+/* There is room for 7.5 MiB but not for 9, and a reader competes for it all the while. */
+static void expect_clean_data_to_yield(void)
+{
+	const struct range all = { 0, 15 * MIB / 2 };
+	struct spill *spill = create();
+	pthread_t reader;
+	int ret = 0;
+
+	for (unsigned i = 0; i < 40; i++)
+		assert_int_equal(bed_put(bed.disk, i, 256 * KIB), 0);
+	stop = false;
+	assert_int_equal(thread_start(&reader, "reader", keep_shelving, NULL), 0);
+	for (uint64_t start = 0; !ret && start < all.end; start += MIB / 2)
+		ret = bed_spill(spill, 1, (struct range){ start, start + MIB / 2 });
+	stop = true;
+	pthread_join(reader, NULL);
+	assert_int_equal(ret, 0);
+	assert_true(bed_survey().bytes + all.end <= 8 * MIB);
+
+	assert_int_equal(bed_spill(spill, 1, (struct range){ all.end, 9 * MIB }), -ENOSPC);
+	assert_int_equal(bed_put(bed.disk, 1, MIB), -ENOSPC);
+	assert_int_equal(bed_spill(spill, 2, all), 0);
+	assert_true(bed_spill_holds(spill, 2, all));
+	spill_destroy(spill);
+	assert_int_equal(bed_put(bed.disk, 1, MIB), 0);
+}
+
+static void clean_data_yields_at_the_end_of_the_budget(void **state)
+{
+	bed_open(8 * MIB);
+	expect_clean_data_to_yield();
+}
+
+static void clean_data_yields_to_a_quota(void **state)
+{
+	struct spill *spill;
+
+	bed_open(GIB);
+	spill = create();
+	for (unsigned i = 0; i < 4; i++)
+		assert_int_equal(bed_put(bed.disk, i, MIB), 0);
+	faults.write_error = EDQUOT;
+	assert_int_equal(bed_spill(spill, 1, (struct range){ 0, MIB }), -ENOSPC);
+	assert_int_equal(bed_status().evicted_blocks, 4);
+	assert_int_equal(bed_put(bed.disk, 1, MIB), -ENOSPC);
+	assert_int_equal(bed_status().used, 0);
+	spill_destroy(spill);
+}
+
+static void clean_data_yields_on_a_full_disk(void **state)
+{
+	if (!bed_shrink(8 * MIB)) {
+		clean_data_yields_to_a_quota(state);
+		return;
+	}
+	bed_open(GIB);
+	expect_clean_data_to_yield();
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		bed_test(any_writes_match_a_model),
+		bed_test(a_spill_is_charged_for_what_it_occupies),
+		bed_test(a_bad_temporary_directory_fails_only_spills),
+		bed_test(a_failed_write_costs_nothing),
+		bed_test(clean_data_yields_at_the_end_of_the_budget),
+		bed_test(clean_data_yields_to_a_quota),
+		bed_test(clean_data_yields_on_a_full_disk),
+	};
+
+	return bed_run(tests, ARRAY_SIZE(tests));
+}
