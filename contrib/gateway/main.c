@@ -16,13 +16,16 @@
 #define EXIT_USAGE 2
 
 static const char help[] =
-	"Usage: " PROGRAM " --listen ADDRESS:PORT --root DIR\n"
+	"Usage: " PROGRAM " --listen ADDRESS:PORT --root DIR [OPTION...]\n"
 	"\n"
 	"Serve a directory by S3, with object data going by RDMA where the client asks.\n"
 	"Its subdirectories are the buckets, and the files below them the objects.\n"
 	"\n"
 	"  --listen ADDRESS:PORT  a numeric address, as in 0.0.0.0:9000 or [::1]:9000\n"
 	"  --root DIR             the directory to serve\n"
+	"  --rdma-allow LIST      dial only these addresses, as in 10.1.0.0/16,fd12::/64\n"
+	"                         (default: the HTTP peer, and this host's RDMA subnets)\n"
+	"  --busy-poll            spin while waiting for a transfer, instead of sleeping\n"
 	"  --help                 print this and exit\n"
 	"  --version              print the version and the fabrics built in, and exit\n"
 	"\n"
@@ -33,6 +36,7 @@ struct options {
 	const char *listen, *root;
 	union net_addr addr;
 	struct key_pair keys;
+	struct initiator_config rdma;
 	bool help, version;
 };
 
@@ -57,6 +61,18 @@ static int parse_listen(const char *text, union net_addr *out, struct err *err)
 	return 0;
 }
 
+static int parse_allowed(const char *text, struct subnets *set, struct err *err)
+{
+	int ret = subnets_parse(set, text);
+
+	if (ret == -E2BIG)
+		return err_set(err, ret, ALLOW_FLAG " takes at most %d subnets", SUBNETS_MAX);
+	if (ret)
+		return err_set(err, ret, ALLOW_FLAG " %s: it must be a list of ADDRESS[/BITS]",
+			       text);
+	return 0;
+}
+
 static int read_variable(const char *name, const char **out, struct err *err)
 {
 	*out = getenv(name);
@@ -68,29 +84,35 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
 	static const struct option known[] = {
 		{ "listen", required_argument, NULL, 'l' },
 		{ "root", required_argument, NULL, 'r' },
+		{ "rdma-allow", required_argument, NULL, 'a' },
+		{ "busy-poll", no_argument, NULL, 'b' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
-	int option;
+	int option, ret = 0;
 
-	for (int at = optind; (option = getopt_long(argc, argv, "+:hV", known, NULL)) != -1;
+	for (int at = optind; !ret && (option = getopt_long(argc, argv, "+:hV", known, NULL)) != -1;
 	     at = optind) {
 		if (option == 'l')
 			options->listen = optarg;
 		else if (option == 'r')
 			options->root = optarg;
+		else if (option == 'a')
+			ret = parse_allowed(optarg, &options->rdma.allowed, err);
+		else if (option == 'b')
+			options->rdma.busy_poll = true;
 		else if (option == 'h')
 			options->help = true;
 		else if (option == 'V')
 			options->version = true;
 		else if (option == ':')
-			return err_set(err, -EINVAL, "%s needs a value", argv[at]);
+			ret = err_set(err, -EINVAL, "%s needs a value", argv[at]);
 		else
-			return err_set(err, -EINVAL, "unknown option %s", argv[at]);
+			ret = err_set(err, -EINVAL, "unknown option %s", argv[at]);
 	}
-	if (options->help || options->version)
-		return 0;
+	if (ret || options->help || options->version)
+		return ret;
 	if (optind < argc)
 		return err_set(err, -EINVAL, "unexpected argument %s", argv[optind]);
 	if (!options->listen || !options->root)
@@ -152,7 +174,7 @@ static int run(struct options *options, struct err *err)
 	ret = dir_backend_open(options->root, &service.backend, err);
 	if (ret)
 		return ret;
-	ret = fabrics_open(&service.fabrics, err);
+	ret = fabrics_open(&options->rdma, &service.fabrics, err);
 	if (!ret) {
 		ret = serve(options, &service, &stop, err);
 		fabrics_close(service.fabrics);

@@ -5,13 +5,16 @@ gateway_sources = files(
   'dir/bucket.c', 'dir/fs.c', 'dir/list.c', 'dir/object.c', 'dir/parts.c', 'dir/path.c',
   'dir/read.c', 'dir/record.c', 'dir/root.c', 'dir/shortlist.c', 'dir/temp.c', 'dir/upload.c',
   'dir/write.c',
-  'rdma/fabrics.c', 'rdma/keeper.c', 'rdma/stage.c',
+  'rdma/fabrics.c', 'rdma/keeper.c', 'rdma/reaper.c', 'rdma/stage.c', 'rdma/transfer.c',
   's3/auth.c', 's3/buckets.c', 's3/chunked.c', 's3/delete.c', 's3/get.c', 's3/listings.c',
   's3/multipart.c', 's3/operations.c', 's3/payload.c', 's3/put.c', 's3/reply.c', 's3/request.c',
 )
 gateway_deps = [wire, crypto]
 if have_rc
-  gateway_sources += files('rdma/rc.c', 'rdma/rc_conn.c', 'rdma/rc_device.c', 'rdma/rc_dial.c')
+  gateway_sources += files(
+    'rdma/rc.c', 'rdma/rc_conn.c', 'rdma/rc_device.c', 'rdma/rc_dial.c', 'rdma/rc_events.c',
+    'rdma/rc_route.c',
+  )
   gateway_deps += [verbs, rdmacm]
 endif
 if have_ucx

@@ -196,23 +196,19 @@ static void cut_off_stale_replies(struct server *server)
 	}
 }
 
-/* Makes a round each second while there is anything to look after, and otherwise sleeps. */
+/* Makes a round each second while requests keep coming, and otherwise sleeps. */
 static void *janitor_run(void *arg)
 {
 	struct server *server = arg;
-	bool peers_left = false;
 
 	pthread_mutex_lock(&server->lock);
 	while (!server->stopped) {
-		server->janitor_asleep = !peers_left && !server->exchanges && !server->had_request;
+		server->janitor_asleep = !server->exchanges && !server->had_request;
 		server->had_request = false;
 		cond_wait_until(&server->janitor_wanted, &server->lock,
 				server->janitor_asleep ? FOREVER : clock_now() + SEC);
 		server->janitor_asleep = false;
 		cut_off_stale_replies(server);
-		pthread_mutex_unlock(&server->lock);
-		peers_left = fabrics_sweep(server->service->fabrics);
-		pthread_mutex_lock(&server->lock);
 	}
 	pthread_mutex_unlock(&server->lock);
 	return NULL;

@@ -27,6 +27,8 @@ def test_help_and_version():
     ("--listen 127.0.0.1:65536", "must end in :PORT"),
     ("--listen localhost:0", "must be numeric"),
     ("--listen ::1:0", "IPv6 in brackets"),
+    ("--listen 127.0.0.1:0 --rdma-allow 127.0.0.0/33", "must be a list of ADDRESS[/BITS]"),
+    ("--listen 127.0.0.1:0 --rdma-allow=", "must be a list of ADDRESS[/BITS]"),
 ])
 def test_bad_arguments(tmp_path, arguments, cause):
     result = attempt("--root", tmp_path, *arguments.split())

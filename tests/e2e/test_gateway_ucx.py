@@ -2,15 +2,14 @@
 
 import os
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness import MiB, wait_until
-from harness.environment import build_directory
 from test_gateway_client import b64, call, connect, crc32, directory, private, sign
+from test_gateway_peers import (DECLINED, FAILED, Peer, expect_holdings, expect_sleep,
+                                expect_spinning, holdings, kill_in_mid_transfer)
 
 TOKEN, REPLY = "x-amz-ucx-rdma-token", "x-amz-ucx-rdma-reply"
 SIZE = 8 * MiB
@@ -19,45 +18,25 @@ SHARED_MEMORY, TCP = "sm", "tcp"  # the gateway maps the one, and puts and gets 
 on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
 
 
-class Window:
+class Window(Peer):
     def __init__(self, file, transport):
-        self.file = file
-        self.process = subprocess.Popen(
-            [build_directory(False) / "contrib/gateway/tests/ucx-window", str(SIZE), file],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
-            env={**os.environ, "UCX_TLS": transport, "UCX_LOG_FILE": "stderr"})
-        self.fields = self.process.stdout.readline().decode().strip().split(":")
+        super().__init__("ucx-window", SIZE, file,
+                         env={"UCX_TLS": transport, "UCX_LOG_FILE": "stderr"})
 
     def token(self, length=SIZE, offset=0):
         version, region, address, _, *keys = self.fields
         return {TOKEN: ":".join([version, region, f"{int(address, 16) + offset:016x}",
                                  f"{length:016x}", *keys])}
 
-    def command(self, letter):
-        self.process.stdin.write(letter)
-        assert self.process.stdout.read(1) == letter
-
-    def load(self, data):
-        self.file.write_bytes(data)
-        self.command(b"l")
-
-    def content(self):
-        self.command(b"s")
-        return self.file.read_bytes()
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+    def stop(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)
 
 
 @pytest.fixture
 def new_window(tmp_path, cleanup):
-    def make(transport=SHARED_MEMORY):
-        window = Window(tmp_path / "window", transport)
-        cleanup.enter_context(window.process)
-        cleanup.callback(window.kill)
-        return window
-    return make
+    return lambda transport=SHARED_MEMORY: cleanup.enter_context(
+        Window(tmp_path / "window", transport))
 
 
 @pytest.fixture
@@ -183,20 +162,97 @@ def test_a_lost_peer_fails_alone(new_gateway, new_bucket, new_window, fate):
         puts = [pool.submit(call, bucket, "PUT", "new", lost.token()) for _ in range(2)]
         assert REPLY in call(bucket, "GET", "k", other.token()).headers
         errors = {put.result().error for put in puts}
-    failed, declined = (502, "RdmaTransferFailed"), (501, "NotImplemented")
-    assert errors in ({failed}, {failed, declined})
+    assert errors <= {FAILED, DECLINED}
     assert bucket.keys() == ["k"] and private(bucket.server, "tmp") == []
     assert other.content() == DATA
 
 
-def test_the_memory_of_a_dead_peer_is_let_go(new_gateway, new_bucket, new_window):
-    def has_it_mapped():
-        lines = Path(f"/proc/{bucket.server.pid}/maps").read_text().splitlines()
-        spans = [line.split()[0].split("-") for line in lines if " rw-s " in line]
-        return any(0 <= int(end, 16) - int(start, 16) - SIZE <= 4096 for start, end in spans)
+@pytest.fixture
+def own_bucket(new_gateway, new_bucket):
+    def make(*arguments):
+        bucket = new_bucket(new_gateway(arguments=arguments))
+        bucket.put("k", DATA)
+        bucket.s3.close()
+        return bucket
+    return make
 
-    bucket, window = new_bucket(new_gateway()), new_window()
-    assert call(bucket, "PUT", "k", window.token()).status == 200
-    assert has_it_mapped()
+
+@on_each_path
+def test_an_idle_peer_costs_no_wakeup_and_is_let_go_when_it_dies(own_bucket, new_window, transport):
+    bucket, window = own_bucket(), new_window(transport)
+    before = holdings(bucket.server)
+    assert REPLY in call(bucket, "GET", "k", window.token()).headers
+    expect_sleep(bucket.server)
+    assert holdings(bucket.server)["descriptors"] > before["descriptors"]
     window.kill()
-    wait_until(lambda: not has_it_mapped(), "the gateway to unmap the window")
+    expect_holdings(bucket.server, before)
+    assert bucket.server.log().count("dropping a peer") == 1
+
+
+@pytest.mark.parametrize("busy", [False, True], ids=["by-event", "busy-poll"])
+def test_waiting_for_a_completion(own_bucket, new_window, busy):
+    bucket, window = own_bucket(*["--busy-poll"] * busy), new_window(TCP)
+    assert REPLY in call(bucket, "GET", "k", window.token()).headers
+    window.stop()
+    with ThreadPoolExecutor(1) as pool:
+        put = pool.submit(call, bucket, "PUT", "copy", window.token())
+        wait_until(lambda: private(bucket.server, "tmp"), "the gateway to start writing")
+        expect_spinning(bucket.server, busy)
+        window.process.send_signal(signal.SIGCONT)
+        assert REPLY in put.result().headers
+    expect_spinning(bucket.server, False)
+    assert bucket.get("copy") == DATA
+
+
+def test_a_peer_dies_under_many_transfers(own_bucket, new_window):
+    bucket, window = own_bucket(), new_window(TCP)
+    before = holdings(bucket.server)
+    assert REPLY in call(bucket, "GET", "k", window.token()).headers
+    window.stop()
+    with ThreadPoolExecutor(8) as pool:
+        puts = [pool.submit(call, bucket, "PUT", "new", window.token()) for _ in range(8)]
+        wait_until(lambda: len(private(bucket.server, "tmp")) == 8, "all to be under way")
+        window.kill()
+        assert {put.result().error for put in puts} == {FAILED}
+    expect_holdings(bucket.server, before)
+    assert bucket.keys() == ["k"]
+
+
+def test_a_peer_that_saw_no_step_is_not_kept(own_bucket, new_window):
+    bucket, window = own_bucket(), new_window(TCP)
+    before = holdings(bucket.server)
+    assert call(bucket, "GET", "k", window.token(1)).error == (400, "InvalidRequest")
+    expect_holdings(bucket.server, before)
+
+
+def test_a_thousand_failures_leave_nothing(own_bucket, new_window):
+    bucket, dead, freed = own_bucket(), new_window(TCP), new_window()
+    before = holdings(bucket.server)
+    dead.kill()
+    freed.command(b"f")
+    requests = [("GET", dead), ("PUT", dead)] * 500 + [("PUT", freed)] * 50
+    with ThreadPoolExecutor(4) as pool:
+        replies = pool.map(lambda each: call(bucket, each[0], "k", each[1].token()), requests)
+        assert [reply.error for reply in replies] == [FAILED] * 1000 + [DECLINED] * 50
+    expect_holdings(bucket.server, before)
+    window = new_window(TCP)  # there are far fewer stages than failures
+    assert REPLY in call(bucket, "GET", "k", window.token()).headers
+    assert window.content() == DATA
+
+
+@on_each_path
+@pytest.mark.parametrize("direction", ["get", "put"])
+def test_it_outlives_a_killed_mount(own_bucket, mount, transport, direction):
+    kill_in_mid_transfer(own_bucket(), mount, direction, rdma="ucx", env={"UCX_TLS": transport})
+
+
+def test_with_a_list_the_http_peer_must_be_in_it(own_bucket, new_window):
+    bucket, window = own_bucket("--rdma-allow", "127.0.0.2,::1"), new_window(TCP)
+    before = holdings(bucket.server)
+    for _ in range(3):
+        assert call(bucket, "PUT", "k", window.token()).error == DECLINED
+    assert call(bucket, "GET", "k", window.token()).body == DATA
+    expect_holdings(bucket.server, before)
+    assert bucket.server.log().count("127.0.0.1 is not in --rdma-allow") == 1
+    bucket = own_bucket("--rdma-allow", "127.0.0.0/8", "--rdma-allow", "::1")
+    assert REPLY in call(bucket, "GET", "k", window.token()).headers

@@ -10,10 +10,19 @@
 #include <stdbool.h>
 
 #include "base/err.h"
+#include "base/subnet.h"
 #include "rdma/stage.h"
+
+#define ALLOW_FLAG "--rdma-allow"
+
+struct initiator_config {
+	bool busy_poll;
+	struct subnets allowed; /* if there are any, they replace each fabric's own rule */
+};
 
 struct initiator {
 	const struct initiator_ops *ops;
+	const struct initiator_config *config;
 };
 
 struct window {
@@ -37,23 +46,31 @@ struct initiator_ops {
 	const char *name;
 	const char *token_header, *reply_header;
 
-	int (*open)(struct initiator **out, struct err *err);
+	/* @config is borrowed until close(). */
+	int (*open)(const struct initiator_config *config, struct initiator **out, struct err *err);
 	void (*close)(struct initiator *initiator); /* all windows must be detached */
 
-	/* Return: -EINVAL if @token is malformed. Other errors mean that we cannot use it. */
-	int (*attach)(struct initiator *initiator, const char *token, int64_t deadline,
-		      struct window **out, struct err *err);
+	/*
+	 * @client is the HTTP peer that sent @token.
+	 * Return: 0, or
+	 *   -EINVAL    the token is malformed;
+	 *   -EPERM     it is not allowed, and nothing was sent;
+	 *   -ENETDOWN  the port is down, which has been logged;
+	 *   -ESTALE    a kept connection had just failed, and the next call makes a new one;
+	 * or another reason why we cannot use it.
+	 */
+	int (*attach)(struct initiator *initiator, const char *token, const union net_addr *client,
+		      int64_t deadline, struct window **out, struct err *err);
 	void (*detach)(struct window *window);
 
 	/*
 	 * For a window that is not mapped. When it returns 0 the bytes have landed, so a transfer
 	 * that is given up between steps leaves nothing on its way.
 	 * Whatever the result, the fabric no longer touches the stage.
+	 * Return: -ESTALE if the connection failed through no known fault of this step, which may
+	 * then be repeated in a window that is attached anew.
 	 */
 	int (*move)(struct window *window, const struct step *step, struct err *err);
-
-	/* Let go of what has been idle for long. Return: whether anything is still kept. */
-	bool (*sweep)(struct initiator *initiator, int64_t now);
 };
 
 extern const struct initiator_ops rc_initiator_ops;

@@ -1,13 +1,14 @@
 #include "rdma/keeper.h"
 
 #include <errno.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 
-void keeper_init(struct keeper *keeper, const struct keeper_policy *policy)
+void keeper_init(struct keeper *keeper, const struct keeper_policy *policy, int bell)
 {
-	*keeper = (struct keeper){ .policy = policy };
+	*keeper = (struct keeper){ .policy = policy, .bell = bell, .next_sweep = FOREVER };
 	pthread_mutex_init(&keeper->lock, NULL);
 }
 
@@ -17,24 +18,46 @@ void keeper_fini(struct keeper *keeper)
 	pthread_mutex_destroy(&keeper->lock);
 }
 
-static void destroy(struct kept *entry)
+static void sweep_by(struct keeper *keeper, int64_t time)
 {
-	entry->keeper->policy->destroy(entry);
-	pthread_cond_destroy(&entry->changed);
-	pthread_mutex_destroy(&entry->lock);
-	free(entry);
+	if (time >= keeper->next_sweep)
+		return;
+	keeper->next_sweep = time;
+	eventfd_write(keeper->bell, 1);
 }
 
-/* Take out the entry that has been idle the longest, for the caller to destroy. */
-static struct kept *evict(struct keeper *keeper)
+static int64_t expiry(const struct kept *entry)
 {
-	struct kept *entry = keeper->idle;
+	return clock_add(entry->idle_since, entry->keeper->policy->idle_time);
+}
 
-	if (!entry || !keeper->table)
-		return NULL;
-	DL_DELETE(keeper->idle, entry);
+static void make_due(struct keeper *keeper, struct kept *entry)
+{
+	DL_APPEND(keeper->due, entry);
+	sweep_by(keeper, 0);
+}
+
+/* The reference that this takes is put once the entry has been halted. */
+static void retire(struct keeper *keeper, struct kept *entry)
+{
+	if (entry->retired || !keeper->table)
+		return;
+	entry->retired = true;
 	HASH_DEL(keeper->table, entry);
-	return entry;
+	if (!entry->users++)
+		DL_DELETE(keeper->idle, entry);
+	make_due(keeper, entry);
+}
+
+static bool make_room(struct keeper *keeper)
+{
+	unsigned limit = keeper->policy->limit;
+
+	if (keeper->count == 2 * limit)
+		return false;
+	if (HASH_COUNT(keeper->table) == limit && keeper->idle)
+		retire(keeper, keeper->idle);
+	return HASH_COUNT(keeper->table) < limit;
 }
 
 static int insert(struct keeper *keeper, const void *key, size_t len, struct kept **out)
@@ -54,73 +77,104 @@ static int insert(struct keeper *keeper, const void *key, size_t len, struct kep
 	pthread_cond_init(&entry->changed, NULL);
 	entry->keeper = keeper;
 	entry->users = 1;
+	DL_PREPEND2(keeper->all, entry, newer, older);
+	keeper->count++;
 	*out = entry;
 	return 0;
 }
 
 int keeper_get(struct keeper *keeper, const void *key, size_t len, struct kept **out)
 {
-	struct kept *entry, *evicted = NULL;
-	int ret = 0;
+	LOCK_GUARD(&keeper->lock);
+	struct kept *entry;
 
-	pthread_mutex_lock(&keeper->lock);
 	HASH_FIND(hh, keeper->table, key, len, entry);
-	if (entry) {
-		if (!entry->users++)
-			DL_DELETE(keeper->idle, entry);
-		*out = entry;
-	} else if (HASH_COUNT(keeper->table) < keeper->policy->limit) {
-		ret = insert(keeper, key, len, out);
-	} else {
-		evicted = evict(keeper);
-		ret = evicted ? insert(keeper, key, len, out) : -EBUSY;
-	}
-	pthread_mutex_unlock(&keeper->lock);
-	if (evicted)
-		destroy(evicted);
-	return ret;
+	if (!entry)
+		return make_room(keeper) ? insert(keeper, key, len, out) : -EBUSY;
+	if (!entry->users++)
+		DL_DELETE(keeper->idle, entry);
+	*out = entry;
+	return 0;
 }
 
 void keeper_put(struct kept *entry)
 {
 	struct keeper *keeper = entry->keeper;
-	bool gone;
-
-	pthread_mutex_lock(&keeper->lock);
-	entry->users--;
-	gone = !entry->users && entry->forgotten;
-	if (!entry->users && !gone) {
-		entry->idle_since = clock_now();
-		DL_APPEND(keeper->idle, entry);
-	}
-	pthread_mutex_unlock(&keeper->lock);
-	if (gone)
-		destroy(entry);
-}
-
-void keeper_forget(struct kept *entry)
-{
-	struct keeper *keeper = entry->keeper;
 	LOCK_GUARD(&keeper->lock);
 
-	if (!entry->forgotten)
-		HASH_DEL(keeper->table, entry);
-	entry->forgotten = true;
+	if (--entry->users)
+		return;
+	if (entry->retired) {
+		make_due(keeper, entry);
+	} else {
+		entry->idle_since = clock_now();
+		DL_APPEND(keeper->idle, entry);
+		sweep_by(keeper, expiry(entry));
+	}
 }
 
-bool keeper_sweep(struct keeper *keeper, int64_t now)
+void keeper_retire(struct kept *entry)
 {
-	for (;;) {
-		struct kept *entry = NULL;
-		bool any_left;
+	LOCK_GUARD(&entry->keeper->lock);
 
-		pthread_mutex_lock(&keeper->lock);
-		if (keeper->idle && now - keeper->idle->idle_since >= keeper->policy->idle_time)
-			entry = evict(keeper);
-		any_left = keeper->table;
-		pthread_mutex_unlock(&keeper->lock);
-		if (!entry)
-			return any_left;
-		destroy(entry);
+	retire(entry->keeper, entry);
+}
+
+/* Return: an entry to halt or to destroy; or NULL, with the time of the next sweep in *@next. */
+static struct kept *take_due(struct keeper *keeper, int64_t now, int64_t *next)
+{
+	LOCK_GUARD(&keeper->lock);
+	struct kept *entry;
+
+	keeper->next_sweep = 0; /* this is the sweep, so nobody need ring */
+	if (keeper->idle && expiry(keeper->idle) <= now)
+		retire(keeper, keeper->idle);
+	entry = keeper->due;
+	if (!entry) {
+		*next = keeper->next_sweep = keeper->idle ? expiry(keeper->idle) : FOREVER;
+		return NULL;
 	}
+	DL_DELETE(keeper->due, entry);
+	if (entry->halted) {
+		DL_DELETE2(keeper->all, entry, newer, older);
+		keeper->count--;
+	}
+	return entry;
+}
+
+static void halt(struct kept *entry)
+{
+	if (entry->keeper->policy->halt)
+		entry->keeper->policy->halt(entry);
+	entry->halted = true;
+	keeper_put(entry);
+}
+
+static void destroy(struct kept *entry)
+{
+	entry->keeper->policy->destroy(entry);
+	pthread_cond_destroy(&entry->changed);
+	pthread_mutex_destroy(&entry->lock);
+	free(entry);
+}
+
+int64_t keeper_sweep(struct keeper *keeper, int64_t now)
+{
+	int64_t next = FOREVER;
+	struct kept *entry;
+
+	while ((entry = take_due(keeper, now, &next))) {
+		if (entry->halted)
+			destroy(entry);
+		else
+			halt(entry);
+	}
+	return next;
+}
+
+struct kept *keeper_newest(struct keeper *keeper)
+{
+	LOCK_GUARD(&keeper->lock);
+
+	return keeper->all;
 }

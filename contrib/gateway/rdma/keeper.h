@@ -1,9 +1,12 @@
 /*
  * keeper.h: a bounded cache of things that are dear to set up, such as connections and keys.
  *
- * Ownership: entries are reference counted. One that nobody uses goes when it has been idle for
- *            long, when its room is needed, or at once if it was forgotten.
- * Threading: any thread. The keeper's lock is a leaf; destroy() never runs under it.
+ * An entry is retired when it fails, when it has been idle for long, or when its room is needed.
+ * From then on its key gets a new entry. Taking the old one down is slow, and so is left to the one
+ * thread that sweeps: it halts the entry at once, and destroys it when its last user has gone.
+ *
+ * Ownership: entries are reference counted. The thread that sweeps needs no reference.
+ * Threading: any thread. The keeper's lock is a leaf; no callback runs under it.
  */
 #pragma once
 
@@ -17,31 +20,41 @@
 struct kept {
 	pthread_mutex_t lock; /* the user's, for setting the entry up and whatever else it likes */
 	pthread_cond_t changed;
+	struct kept *older; /* see keeper_newest() */
 
 	/* Private to the keeper. */
 	struct keeper *keeper;
 	UT_hash_handle hh;
-	struct kept *prev, *next;
+	struct kept *newer;
+	struct kept *prev, *next; /* among the idle, or the due */
 	unsigned users;
-	bool forgotten;
+	bool retired, halted;
 	int64_t idle_since;
 };
 
+/* Each callback runs once for an entry, even for one that was never set up. */
 struct keeper_policy {
 	size_t entry_size;
-	unsigned limit;
+	unsigned limit; /* on live entries; as many again may be waiting to be destroyed */
 	int64_t idle_time;
-	void (*destroy)(struct kept *entry); /* undo the set-up, if any; not the entry's memory */
+	void (*halt)(struct kept *entry);    /* make its users leave; may be NULL */
+	void (*destroy)(struct kept *entry); /* undo the set-up; not the entry's memory */
 };
 
 struct keeper {
 	const struct keeper_policy *policy;
+	int bell;
 	pthread_mutex_t lock;
 	struct kept *table;
+	struct kept *all;  /* retired ones too */
 	struct kept *idle; /* the longest idle first */
+	struct kept *due;  /* to be halted or destroyed */
+	unsigned count;	   /* of all */
+	int64_t next_sweep;
 };
 
-void keeper_init(struct keeper *keeper, const struct keeper_policy *policy);
+/* @bell is a borrowed eventfd. It is rung when a sweep is due sooner than the last one said. */
+void keeper_init(struct keeper *keeper, const struct keeper_policy *policy, int bell);
 void keeper_fini(struct keeper *keeper); /* no entry may be in use */
 
 /*
@@ -51,8 +64,11 @@ void keeper_fini(struct keeper *keeper); /* no entry may be in use */
 int keeper_get(struct keeper *keeper, const void *key, size_t len, struct kept **out);
 void keeper_put(struct kept *entry);
 
-/* From now on its key gets a new entry. The caller holds a reference, and keeps it. */
-void keeper_forget(struct kept *entry);
+/* May be repeated. References stay good. */
+void keeper_retire(struct kept *entry);
 
-/* Destroy what has been idle for long at @now. Return: whether any entry is left. */
-bool keeper_sweep(struct keeper *keeper, int64_t now);
+/* Halt and destroy what is due at @now. Return: when to sweep again, or FOREVER. */
+int64_t keeper_sweep(struct keeper *keeper, int64_t now);
+
+/* The thread that sweeps, and no other, may follow ->older from here through all entries. */
+struct kept *keeper_newest(struct keeper *keeper);

@@ -1,13 +1,9 @@
 /* The rc initiator: it dials the listener that a token names, and keeps the connection. */
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "rdma/rc_conn.h"
 #include "transport/token.h"
-
-struct rc_initiator {
-	struct initiator base;
-	struct rc_devices devices;
-	struct keeper conns; /* by the listener's address */
-};
 
 struct rc_window {
 	struct window base;
@@ -16,12 +12,43 @@ struct rc_window {
 	uint32_t rkey;
 };
 
-static const struct keeper_policy conn_policy = { sizeof(struct rc_conn), 1024, 60 * SEC,
-						  rc_conn_destroy };
+static const struct keeper_policy conn_policy = {
+	.entry_size = sizeof(struct rc_conn),
+	.limit = 1024,
+	.idle_time = 60 * SEC, /* a host that has died sends no disconnect */
+	.halt = rc_conn_halt,
+	.destroy = rc_conn_destroy,
+};
+
+static const struct keeper_policy device_policy = {
+	.entry_size = sizeof(struct rc_device),
+	.limit = 1024,
+	.idle_time = FOREVER,
+	.destroy = rc_device_destroy,
+};
 
 static struct rc_initiator *rc_of(struct initiator *initiator)
 {
 	return container_of(initiator, struct rc_initiator, base);
+}
+
+/* For every token and not only for a dial, since another client may have made the connection. */
+static int check_allowed(struct rc_initiator *rc, const union net_addr *listener,
+			 const union net_addr *client, struct err *err)
+{
+	const struct subnets *allowed = &rc->base.config->allowed;
+	char ip[INET6_ADDRSTRLEN];
+
+	if (allowed->count ? subnets_contain(allowed, listener)
+			   : net_addr_same_ip(listener, client) ||
+				     rc_subnets_contain(&rc->subnets, listener))
+		return 0;
+	net_addr_format(listener, ip);
+	if (allowed->count)
+		return err_set(err, -EPERM, "%s is not in " ALLOW_FLAG, ip);
+	return err_set(err, -EPERM,
+		       "%s is neither the HTTP peer nor on an RDMA subnet (see " ALLOW_FLAG ")",
+		       ip);
 }
 
 static int conn_get(struct rc_initiator *rc, const union net_addr *listener, int64_t deadline,
@@ -40,7 +67,7 @@ static int conn_get(struct rc_initiator *rc, const union net_addr *listener, int
 	if (ret)
 		return err_set(err, ret, "no room for another connection");
 	*out = container_of(kept, struct rc_conn, kept);
-	ret = rc_conn_ensure(*out, &rc->devices, listener, deadline, err);
+	ret = rc_conn_ensure(*out, rc, listener, deadline, err);
 	if (!ret)
 		return 0;
 	keeper_put(kept);
@@ -48,8 +75,8 @@ static int conn_get(struct rc_initiator *rc, const union net_addr *listener, int
 	return err_wrap(err, ret, "cannot reach %s", ip);
 }
 
-static int rc_attach(struct initiator *initiator, const char *text, int64_t deadline,
-		     struct window **out, struct err *err)
+static int rc_attach(struct initiator *initiator, const char *text, const union net_addr *client,
+		     int64_t deadline, struct window **out, struct err *err)
 {
 	struct rc_window *window;
 	struct rc_token token;
@@ -58,8 +85,8 @@ static int rc_attach(struct initiator *initiator, const char *text, int64_t dead
 
 	if (rc_token_parse(text, &token))
 		return err_set(err, -EINVAL, "malformed");
-	ret = conn_get(rc_of(initiator), &token.listener, deadline, &conn, err);
-	if (ret == -ESTALE) /* another client may be listening there by now */
+	ret = check_allowed(rc_of(initiator), &token.listener, client, err);
+	if (!ret)
 		ret = conn_get(rc_of(initiator), &token.listener, deadline, &conn, err);
 	if (ret)
 		return ret;
@@ -96,36 +123,54 @@ static int rc_move(struct window *base, const struct step *step, struct err *err
 	return rc_conn_move(window->conn, window->addr + step->offset, window->rkey, step, err);
 }
 
-static bool rc_sweep(struct initiator *initiator, int64_t now)
+static int start(struct rc_initiator *rc, struct err *err)
 {
-	return keeper_sweep(&rc_of(initiator)->conns, now);
+	const struct reaper_charge charges[] = { { &rc->conns, &conn_policy },
+						 { &rc->devices, &device_policy } };
+	int ret;
+
+	rc->channel = rdma_create_event_channel();
+	if (!rc->channel || fcntl(rc->channel->fd, F_SETFL, O_NONBLOCK))
+		return err_sys(err, "no RDMA device with a connection manager");
+	ret = reaper_start(&rc->reaper, "rc-reaper", charges, err);
+	if (ret)
+		return ret;
+	rc->channel_watch = (struct watch){ rc->channel->fd, rc_on_cm_events };
+	ret = reaper_watch(&rc->reaper, &rc->channel_watch, err);
+	if (ret)
+		reaper_stop(&rc->reaper);
+	return ret;
 }
 
-static int rc_open(struct initiator **out, struct err *err)
+static void release(struct rc_initiator *rc)
 {
-	struct rdma_event_channel *trial = rdma_create_event_channel();
-	struct rc_initiator *rc;
+	if (rc->channel)
+		rdma_destroy_event_channel(rc->channel);
+	rc_subnets_fini(&rc->subnets);
+	free(rc);
+}
 
-	if (!trial)
-		return err_sys(err, "no RDMA device with a connection manager");
-	rdma_destroy_event_channel(trial);
-	rc = calloc(1, sizeof(*rc));
+static int rc_open(const struct initiator_config *config, struct initiator **out, struct err *err)
+{
+	struct rc_initiator *rc = calloc(1, sizeof(*rc));
+	int ret;
+
 	if (!rc)
 		return err_nomem(err);
-	rc->base.ops = &rc_initiator_ops;
-	rc_devices_init(&rc->devices);
-	keeper_init(&rc->conns, &conn_policy);
-	*out = &rc->base;
-	return 0;
+	rc->base = (struct initiator){ &rc_initiator_ops, config };
+	rc_subnets_init(&rc->subnets);
+	ret = start(rc, err);
+	if (ret)
+		release(rc);
+	else
+		*out = &rc->base;
+	return ret;
 }
 
 static void rc_close(struct initiator *initiator)
 {
-	struct rc_initiator *rc = rc_of(initiator);
-
-	keeper_fini(&rc->conns);
-	rc_devices_fini(&rc->devices);
-	free(rc);
+	reaper_stop(&rc_of(initiator)->reaper);
+	release(rc_of(initiator));
 }
 
 const struct initiator_ops rc_initiator_ops = {
@@ -137,5 +182,4 @@ const struct initiator_ops rc_initiator_ops = {
 	.attach = rc_attach,
 	.detach = rc_detach,
 	.move = rc_move,
-	.sweep = rc_sweep,
 };

@@ -1,32 +1,43 @@
 /* Work on a connection. All that is static here runs under its lock. */
 #include "rdma/rc_conn.h"
 
+#include <sys/eventfd.h>
+
+#include "base/log.h"
 #include "base/thread.h"
 #include "rdma/wait.h"
 
-/* The first failure stands. Disconnecting flushes the queue, which wakes the thread that polls. */
-static void fail(struct rc_conn *conn, int error, const char *why)
+#define FLUSH_TIME (2 * SEC) /* only a dead device or completion queue takes so long */
+
+/* A work request's id is its slot, with this bit set if a probe follows it. */
+#define MORE_FOLLOWS ((uintptr_t)1)
+
+void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 {
+	char ip[INET6_ADDRSTRLEN];
+
 	if (conn->error)
 		return;
 	conn->error = err_set(&conn->why, error, "%s", why);
-	keeper_forget(&conn->kept);
-	if (conn->connected)
-		rdma_disconnect(conn->id);
+	keeper_retire(&conn->kept);
+	if (conn->polling)
+		eventfd_write(conn->alarm, 1);
 	pthread_cond_broadcast(&conn->kept.changed);
+	if (conn->established && error != -ENETDOWN) {
+		net_addr_format(&conn->listener, ip);
+		log_info("rc: dropping a connection to %s: %s", ip, why);
+	}
 }
 
-/* Once a connection is up, the connection manager has only bad news. */
-static void check_events(struct rc_conn *conn)
+static void complete(struct rc_conn *conn, const struct ibv_wc *wc)
 {
-	struct rdma_cm_event *event;
+	struct rc_slot *slot = (struct rc_slot *)(uintptr_t)(wc->wr_id & ~MORE_FOLLOWS);
 
-	while (rdma_get_cm_event(conn->events, &event) == 0) {
-		enum rdma_cm_event_type type = event->event;
-
-		rdma_ack_cm_event(event);
-		fail(conn, -ECONNRESET, rdma_event_str(type));
-	}
+	slot->done = !(wc->wr_id & MORE_FOLLOWS);
+	if (slot->status == IBV_WC_SUCCESS)
+		slot->status = wc->status;
+	if (wc->status != IBV_WC_SUCCESS)
+		rc_conn_fail_locked(conn, -ECOMM, ibv_wc_status_str(wc->status));
 }
 
 /* Return: whether there was any completion. */
@@ -36,50 +47,44 @@ static bool reap(struct rc_conn *conn)
 	int count = ibv_poll_cq(conn->cq, ARRAY_SIZE(wcs), wcs);
 
 	if (count < 0)
-		fail(conn, -EIO, "cannot poll the completion queue");
-	for (int i = 0; i < count; i++) {
-		if (wcs[i].status == IBV_WC_SUCCESS)
-			((struct rc_slot *)(uintptr_t)wcs[i].wr_id)->done = true;
-		else
-			fail(conn, -ECOMM, ibv_wc_status_str(wcs[i].status));
-	}
-	return count;
+		rc_conn_fail_locked(conn, -EIO, "cannot poll the completion queue");
+	for (int i = 0; i < count; i++)
+		complete(conn, &wcs[i]);
+	return count > 0;
 }
 
-static int sleep_on_channels(struct rc_conn *conn, int64_t deadline)
+static int sleep_on_channel(struct rc_conn *conn, int64_t deadline)
 {
 	struct pollfd fds[] = {
 		{ .fd = conn->completions->fd, .events = POLLIN },
-		{ .fd = conn->events->fd, .events = POLLIN },
+		{ .fd = conn->error ? -1 : conn->alarm, .events = POLLIN },
 	};
 	struct ibv_cq *cq;
 	void *context;
 	int ret;
 
 	conn->polling = true;
-	pthread_mutex_unlock(&conn->kept.lock);
-	ret = poll_until(fds, ARRAY_SIZE(fds), deadline);
+	ret = wait_asleep(&conn->kept.lock, fds, ARRAY_SIZE(fds), deadline);
+	conn->polling = false;
 	if (fds[0].revents && ibv_get_cq_event(conn->completions, &cq, &context) == 0)
 		ibv_ack_cq_events(cq, 1);
-	pthread_mutex_lock(&conn->kept.lock);
-	conn->polling = false;
 	reap(conn);
-	if (fds[1].revents)
-		check_events(conn);
 	return ret;
 }
 
 /* Wait for something to change, as the thread that polls if there is none yet. */
 static int progress(struct rc_conn *conn, int64_t deadline)
 {
-	int ret = 0;
+	int error = conn->error, ret = 0;
 
+	if (conn->rc->base.config->busy_poll)
+		return reap(conn) ? 0 : wait_busy(&conn->kept.lock, deadline);
 	if (conn->polling)
 		return cond_wait_until(&conn->kept.changed, &conn->kept.lock, deadline);
 	if (ibv_req_notify_cq(conn->cq, 0))
-		fail(conn, -EIO, "cannot arm the completion queue");
-	else if (!reap(conn))
-		ret = sleep_on_channels(conn, deadline);
+		rc_conn_fail_locked(conn, -EIO, "cannot arm the completion queue");
+	if (!reap(conn) && conn->error == error)
+		ret = sleep_on_channel(conn, deadline);
 	pthread_cond_broadcast(&conn->kept.changed);
 	return ret;
 }
@@ -87,39 +92,66 @@ static int progress(struct rc_conn *conn, int64_t deadline)
 static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint64_t addr,
 		 uint32_t rkey, const struct step *step)
 {
-	struct ibv_send_wr *refused;
+	struct ibv_send_wr *refused = NULL;
 
 	slot->done = false;
+	slot->status = IBV_WC_SUCCESS;
 	slot->data_sge = (struct ibv_sge){ (uintptr_t)step->stage->data, step->len, lkey };
+	slot->data.wr_id = (uintptr_t)slot | (step->to_peer ? MORE_FOLLOWS : 0);
 	slot->data.opcode = step->to_peer ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 	slot->data.send_flags = step->to_peer ? 0 : IBV_SEND_SIGNALED;
 	slot->data.next = step->to_peer ? &slot->probe : NULL;
 	slot->data.wr.rdma.remote_addr = addr;
 	slot->probe.wr.rdma.remote_addr = addr + step->len - 1;
 	slot->data.wr.rdma.rkey = slot->probe.wr.rdma.rkey = rkey;
-	if (ibv_post_send(conn->id->qp, &slot->data, &refused))
-		fail(conn, -EIO, "cannot post to the send queue");
+	if (!ibv_post_send(conn->id->qp, &slot->data, &refused))
+		return;
+	rc_conn_fail_locked(conn, -EIO, "cannot post to the send queue");
+	slot->status = IBV_WC_WR_FLUSH_ERR;
+	slot->done = refused == &slot->data;
+}
+
+/* Afterwards the device cannot touch the stage. */
+static void await(struct rc_conn *conn, struct rc_slot *slot, const struct step *step)
+{
+	int64_t flush_by;
+
+	while (!slot->done && !conn->error)
+		if (progress(conn, step->deadline) && !slot->done)
+			rc_conn_fail_locked(conn, -ETIMEDOUT, "the peer did not answer in time");
+	flush_by = clock_now() + FLUSH_TIME;
+	while (!slot->done && progress(conn, flush_by) == 0)
+		;
+	if (slot->done)
+		return;
+	log_warn("rc: work has not flushed; revoking the key to its buffer");
+	rc_device_revoke(conn->device, step->stage);
+}
+
+/* For a step that was not itself refused. A silent peer would be as silent on a new connection. */
+static int report_lost(const struct rc_conn *conn, struct err *err)
+{
+	return err_set(err, conn->error == -ETIMEDOUT ? -ETIMEDOUT : -ESTALE, "%s", conn->why.msg);
 }
 
 static int run(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey,
 	       const struct step *step, struct err *err)
 {
-	LOCK_GUARD(&conn->kept.lock);
 	struct rc_slot *slot;
 
 	while (!conn->error && !conn->free)
 		if (cond_wait_until(&conn->kept.changed, &conn->kept.lock, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the send queue stayed full");
 	if (conn->error)
-		return err_set(err, conn->error, "%s", conn->why.msg);
+		return report_lost(conn, err);
 	slot = conn->free;
 	conn->free = slot->next;
 	post(conn, slot, lkey, addr, rkey, step);
-	while (!conn->error && !slot->done)
-		if (progress(conn, step->deadline) && !slot->done)
-			fail(conn, -ETIMEDOUT, "the peer did not answer in time");
-	if (!slot->done)
-		return err_set(err, conn->error, "%s", conn->why.msg);
+	await(conn, slot, step);
+	if (!slot->done || slot->status == IBV_WC_WR_FLUSH_ERR)
+		return report_lost(conn, err);
+	if (slot->status != IBV_WC_SUCCESS)
+		return err_set(err, -ECOMM, "%s", ibv_wc_status_str(slot->status));
 	LL_PREPEND(conn->free, slot);
 	pthread_cond_broadcast(&conn->kept.changed);
 	return 0;
@@ -133,25 +165,8 @@ int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey, const struc
 
 	if (ret)
 		return ret;
+	pthread_mutex_lock(&conn->kept.lock);
 	ret = run(conn, lkey, addr, rkey, step, err);
-	if (ret)
-		rc_device_revoke(conn->device, step->stage); /* the work may not have flushed yet */
+	pthread_mutex_unlock(&conn->kept.lock);
 	return ret;
-}
-
-int rc_conn_ensure(struct rc_conn *conn, struct rc_devices *devices, const union net_addr *listener,
-		   int64_t deadline, struct err *err)
-{
-	LOCK_GUARD(&conn->kept.lock);
-
-	if (conn->connected) {
-		check_events(conn);
-	} else if (!conn->error) {
-		conn->connected = rc_conn_dial(conn, devices, listener, deadline, err) == 0;
-		if (!conn->connected)
-			fail(conn, -EHOSTUNREACH, err->msg);
-	}
-	if (conn->error)
-		return err_set(err, conn->connected ? -ESTALE : conn->error, "%s", conn->why.msg);
-	return 0;
 }

@@ -4,15 +4,14 @@
  * A step borrows one of a few slots, whose work requests are prepared once; that also bounds the
  * send queue. Of the threads that wait, one sleeps on the completion channel for all.
  *
- * Threading: any thread. The functions take the connection's lock.
+ * Whoever first sees a failure marks the connection and retires it, so the next step dials anew.
+ * The reaper then puts the queue pair in the error state. Each step stays, with its stage and its
+ * reference, until its work has flushed; and when the last has left, the reaper destroys it all.
+ *
+ * Threading: any thread. The functions take the connection's lock, and wait without it.
  */
 #pragma once
 
-#include <rdma/rdma_cma.h>
-
-#include "base/net.h"
-#include "rdma/initiator.h"
-#include "rdma/keeper.h"
 #include "rdma/rc_device.h"
 
 #define RC_SLOTS 8
@@ -21,40 +20,48 @@ struct rc_slot {
 	struct ibv_send_wr data;
 	struct ibv_send_wr probe; /* reads a byte back, which proves that the write landed */
 	struct ibv_sge data_sge, probe_sge;
-	bool done;
+	bool done;		   /* the device has finished with both */
+	enum ibv_wc_status status; /* of the first that failed */
 	struct rc_slot *next;
 };
 
 struct rc_conn {
 	struct kept kept;
+	struct rc_initiator *rc; /* NULL until its first use */
+	union net_addr listener;
 	struct stage_share share;
-	struct rdma_event_channel *events;
 	struct rdma_cm_id *id;
-	struct rc_device *device;
+	struct rc_device *device; /* a reference */
 	struct ibv_comp_channel *completions;
 	struct ibv_cq *cq;
 	struct ibv_mr *probe_mr;
 	uint8_t probed;
 	size_t message_max;
+	int alarm; /* an eventfd that tells the sleeper of a failure, as a dead device would not */
 
-	bool connected;
+	bool established; /* it has been up, whether or not it still is */
 	bool polling;
-	int error; /* final; the keeper has forgotten the connection */
+	int error; /* final; the connection has been retired */
 	struct err why;
 
 	struct rc_slot *free;
 	struct rc_slot slots[RC_SLOTS];
 };
 
-/* Dial, unless that has been done. Return: -ESTALE if the connection was up, and is no more. */
-int rc_conn_ensure(struct rc_conn *conn, struct rc_devices *devices, const union net_addr *listener,
-		   int64_t deadline, struct err *err);
-
-/* Carry out @step at the peer's address @addr. A failure on the wire ends the connection. */
+/* As move() in initiator.h, at the peer's address @addr. */
 int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey, const struct step *step,
 		 struct err *err);
 
-/* rc_dial.c. After a failed dial, as after a good one, rc_conn_destroy() frees what there is. */
-int rc_conn_dial(struct rc_conn *conn, struct rc_devices *devices, const union net_addr *listener,
-		 int64_t deadline, struct err *err);
+/* The caller holds the lock. The first failure stands. -ENETDOWN is not logged here. */
+void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why);
+
+/* The rest is in rc_dial.c. */
+
+/* Dial, unless that has been done. Return: -ESTALE if the connection was up, and is no more. */
+int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
+		   int64_t deadline, struct err *err);
+
+/* For the reaper. */
+void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event);
+void rc_conn_halt(struct kept *kept);
 void rc_conn_destroy(struct kept *kept);

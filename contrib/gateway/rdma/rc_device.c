@@ -1,63 +1,115 @@
 #include "rdma/rc_device.h"
 
-#include "base/hash.h"
+#include <fcntl.h>
+
+#include "base/log.h"
 #include "base/thread.h"
 
-void rc_devices_init(struct rc_devices *devices)
+static const char *name_of(const struct rc_device *device)
 {
-	devices->list = NULL;
-	pthread_mutex_init(&devices->lock, NULL);
+	return ibv_get_device_name(device->anchor->verbs->device);
 }
 
-void rc_devices_fini(struct rc_devices *devices)
+static int set_up(struct rc_device *device, const union net_addr *local, struct err *err)
 {
-	struct rc_device *device, *next;
-
-	LL_FOREACH_SAFE(devices->list, device, next) {
-		for (unsigned i = 0; i < STAGES_MAX; i++)
-			if (device->stages[i])
-				ibv_dereg_mr(device->stages[i]);
-		ibv_dealloc_pd(device->pd);
-		free(device);
-	}
-	pthread_mutex_destroy(&devices->lock);
-}
-
-static int device_create(struct ibv_context *verbs, struct rc_device **out, struct err *err)
-{
+	int ret = rc_route_bind(device->rc->channel, local, NULL, &device->anchor, err);
 	struct ibv_device_attr attr;
-	struct rc_device *device;
-	int ret = -ibv_query_device(verbs, &attr);
+	struct ibv_context *verbs;
 
 	if (ret)
-		return err_set(err, ret, "cannot query the device: %s", strerror(-ret));
-	device = calloc(1, sizeof(*device));
-	if (!device)
-		return err_nomem(err);
+		return ret;
+	verbs = device->anchor->verbs;
+	errno = ibv_query_device(verbs, &attr);
+	if (errno)
+		return err_sys(err, "cannot query the device");
 	device->reads_max = attr.max_qp_init_rd_atom;
 	device->pd = ibv_alloc_pd(verbs);
-	if (!device->pd) {
-		ret = err_sys(err, "cannot allocate a protection domain");
-		free(device);
-		return ret;
+	if (!device->pd)
+		return err_sys(err, "cannot allocate a protection domain");
+	if (fcntl(verbs->async_fd, F_SETFL, O_NONBLOCK))
+		return err_sys(err, "cannot read the device's events");
+	device->events = (struct watch){ verbs->async_fd, rc_on_device_events };
+	return reaper_watch(&device->rc->reaper, &device->events, err);
+}
+
+static int ensure(struct rc_device *device, struct rc_initiator *rc, const union net_addr *local,
+		  struct err *err)
+{
+	LOCK_GUARD(&device->kept.lock);
+	int ret;
+
+	if (device->rc)
+		return device->lost ? err_set(err, -ENODEV, "the RDMA device has failed") : 0;
+	device->rc = rc;
+	ret = set_up(device, local, err);
+	if (ret) {
+		device->lost = true;
+		keeper_retire(&device->kept);
 	}
-	*out = device;
+	return ret;
+}
+
+int rc_device_get(struct rc_initiator *rc, struct ibv_context *verbs, const union net_addr *local,
+		  struct rc_device **out, struct err *err)
+{
+	uintptr_t name = (uintptr_t)verbs;
+	struct rc_device *device;
+	struct kept *kept;
+	int ret = keeper_get(&rc->devices, &name, sizeof(name), &kept);
+
+	if (ret)
+		return err_set(err, ret, "no room for another device");
+	device = container_of(kept, struct rc_device, kept);
+	ret = ensure(device, rc, local, err);
+	if (ret)
+		keeper_put(kept);
+	else
+		*out = device;
+	return ret;
+}
+
+void rc_device_destroy(struct kept *kept)
+{
+	struct rc_device *device = container_of(kept, struct rc_device, kept);
+
+	for (unsigned i = 0; i < STAGES_MAX; i++)
+		if (device->stages[i])
+			ibv_dereg_mr(device->stages[i]);
+	if (device->pd)
+		ibv_dealloc_pd(device->pd);
+	if (device->anchor)
+		rdma_destroy_id(device->anchor);
+}
+
+int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message_max,
+			 struct err *err)
+{
+	LOCK_GUARD(&device->kept.lock);
+	struct ibv_port_attr attr;
+	bool down = device->lost || ibv_query_port(device->anchor->verbs, port, &attr) ||
+		    attr.state < IBV_PORT_ACTIVE;
+
+	if (down && !device->port_down[port])
+		log_warn("rc: port %u of %s is down", port, name_of(device));
+	else if (!down && device->port_down[port])
+		log_info("rc: port %u of %s is up", port, name_of(device));
+	device->port_down[port] = down;
+	if (down)
+		return err_set(err, -ENETDOWN, "port %u of %s is down", port, name_of(device));
+	*message_max = attr.max_msg_sz ?: STAGE_SIZE;
 	return 0;
 }
 
-int rc_device_get(struct rc_devices *devices, struct ibv_context *verbs, struct rc_device **out,
-		  struct err *err)
+void rc_device_lose(struct rc_device *device, const char *why)
 {
-	LOCK_GUARD(&devices->lock);
-	int ret;
+	LOCK_GUARD(&device->kept.lock);
 
-	LL_FOREACH(devices->list, *out)
-		if ((*out)->pd->context == verbs)
-			return 0;
-	ret = device_create(verbs, out, err);
-	if (!ret)
-		LL_PREPEND(devices->list, *out);
-	return ret;
+	if (device->lost)
+		return;
+	device->lost = true;
+	log_warn("rc: %s is lost: %s", name_of(device), why);
+	reaper_unwatch(&device->rc->reaper, &device->events);
+	keeper_retire(&device->kept);
 }
 
 int rc_device_key(struct rc_device *device, const struct stage *stage, uint32_t *lkey,

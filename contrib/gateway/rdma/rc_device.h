@@ -1,34 +1,41 @@
 /*
- * rc_device.h: what all connections through one RDMA device share: a protection domain, and the
- * registrations of the stages.
+ * rc_device.h: what all connections through one RDMA device share: a protection domain, the
+ * registrations of the stages, and the state of the ports. A device is kept until it is lost.
  *
  * Threading: any thread. A stage's registration belongs to whoever holds the stage.
  */
 #pragma once
 
-#include <infiniband/verbs.h>
-
-#include "base/err.h"
-#include "rdma/stage.h"
+#include "rdma/rc.h"
 
 struct rc_device {
+	struct kept kept;
+	struct rc_initiator *rc;   /* NULL until its first use */
+	struct rdma_cm_id *anchor; /* or librdmacm could close the context of a removed device */
 	struct ibv_pd *pd;
 	unsigned reads_max; /* in flight on one queue pair */
+	struct watch events;
 	struct ibv_mr *stages[STAGES_MAX];
-	struct rc_device *next;
+
+	/* Under the lock. */
+	bool lost; /* final; the device has been retired */
+	bool port_down[UINT8_MAX + 1];
 };
 
-struct rc_devices {
-	pthread_mutex_t lock; /* a leaf */
-	struct rc_device *list;
-};
+/* Take a reference to the device @verbs, which has the address @local. */
+int rc_device_get(struct rc_initiator *rc, struct ibv_context *verbs, const union net_addr *local,
+		  struct rc_device **out, struct err *err);
+void rc_device_destroy(struct kept *kept);
 
-void rc_devices_init(struct rc_devices *devices);
-void rc_devices_fini(struct rc_devices *devices); /* after all connections are gone */
+/*
+ * Ask the device about a port, and log if that has gone down or come up.
+ * Return: 0, with the size of its largest message in *@message_max; or -ENETDOWN.
+ */
+int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message_max,
+			 struct err *err);
 
-/* The device lives as long as @devices. */
-int rc_device_get(struct rc_devices *devices, struct ibv_context *verbs, struct rc_device **out,
-		  struct err *err);
+/* For the reaper. Retires the device; may be repeated. */
+void rc_device_lose(struct rc_device *device, const char *why);
 
 /* Give the local key of @stage, registering it on first use. */
 int rc_device_key(struct rc_device *device, const struct stage *stage, uint32_t *lkey,

@@ -1,59 +1,42 @@
-/* Setting up a connection by RDMA CM, and taking it down. */
+/*
+ * Setting up a connection by RDMA CM, and taking it down. The first request starts the dial, and
+ * the reaper takes each later step as its event comes. All that is static runs under the lock.
+ */
 #include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
+#include "base/thread.h"
 #include "rdma/rc_conn.h"
-#include "rdma/wait.h"
 
 enum {
 	QUEUE_DEPTH = 2 * RC_SLOTS,
 	RETRIES = 7,
+	RESOLVE_MS = 4000, /* twice this is within the time that a request waits */
 };
 
-static int set_nonblocking(int fd)
+/* Binding names the port before a packet is sent, so a dead one costs no time-out. */
+static int start(struct rc_conn *conn, struct err *err)
 {
-	return fcntl(fd, F_SETFL, O_NONBLOCK);
-}
+	union net_addr local;
+	int ret = rc_route_source(&conn->listener, &local, err);
 
-static int expect(struct rc_conn *conn, enum rdma_cm_event_type wanted, int64_t deadline,
-		  struct err *err)
-{
-	struct pollfd ready = { .fd = conn->events->fd, .events = POLLIN };
-	enum rdma_cm_event_type type;
-	struct rdma_cm_event *event;
-
-	while (rdma_get_cm_event(conn->events, &event)) {
-		if (errno != EAGAIN)
-			return err_sys(err, "cannot read a connection event");
-		if (poll_until(&ready, 1, deadline))
-			return err_set(err, -ETIMEDOUT, "no %s in time", rdma_event_str(wanted));
-	}
-	type = event->event;
-	rdma_ack_cm_event(event);
-	return type == wanted ? 0 : err_set(err, -ECONNREFUSED, "%s", rdma_event_str(type));
-}
-
-static int resolve(struct rc_conn *conn, union net_addr listener, int64_t deadline, struct err *err)
-{
-	int timeout_ms = MAX(1, (deadline - clock_now()) / MSEC / 2);
-	int ret;
-
-	conn->events = rdma_create_event_channel();
-	if (!conn->events || set_nonblocking(conn->events->fd) ||
-	    rdma_create_id(conn->events, &conn->id, NULL, RDMA_PS_TCP))
-		return err_sys(err, "cannot use the connection manager");
-	if (rdma_resolve_addr(conn->id, NULL, &listener.sa, timeout_ms))
-		return err_sys(err, "cannot resolve the address");
-	ret = expect(conn, RDMA_CM_EVENT_ADDR_RESOLVED, deadline, err);
-	if (ret)
-		return ret;
-	if (rdma_resolve_route(conn->id, timeout_ms))
-		return err_sys(err, "cannot resolve the route");
-	return expect(conn, RDMA_CM_EVENT_ROUTE_RESOLVED, deadline, err);
+	if (!ret)
+		ret = rc_route_bind(conn->rc->channel, &local, conn, &conn->id, err);
+	if (!ret)
+		ret = rc_device_get(conn->rc, conn->id->verbs, &local, &conn->device, err);
+	if (!ret)
+		ret = rc_device_check_port(conn->device, conn->id->port_num, &conn->message_max,
+					   err);
+	if (!ret && rdma_resolve_addr(conn->id, NULL, &conn->listener.sa, RESOLVE_MS))
+		ret = err_sys(err, "cannot resolve the address");
+	return ret;
 }
 
 static int create_queues(struct rc_conn *conn, struct err *err)
 {
 	struct ibv_qp_init_attr qp = {
+		.qp_context = conn,
 		.qp_type = IBV_QPT_RC,
 		.cap = { .max_send_wr = QUEUE_DEPTH,
 			 .max_send_sge = 1,
@@ -61,16 +44,14 @@ static int create_queues(struct rc_conn *conn, struct err *err)
 			 .max_recv_sge = 1 },
 	};
 	struct ibv_context *verbs = conn->id->verbs;
-	struct ibv_port_attr port;
 
-	errno = ibv_query_port(verbs, conn->id->port_num, &port);
-	if (errno)
-		return err_sys(err, "cannot query the port");
-	conn->message_max = port.max_msg_sz ?: STAGE_SIZE;
+	conn->alarm = eventfd(0, EFD_CLOEXEC);
+	if (conn->alarm < 0)
+		return err_sys(err, "cannot create an eventfd");
 	conn->completions = ibv_create_comp_channel(verbs);
-	if (!conn->completions || set_nonblocking(conn->completions->fd))
+	if (!conn->completions || fcntl(conn->completions->fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot create a completion channel");
-	conn->cq = ibv_create_cq(verbs, QUEUE_DEPTH, NULL, conn->completions, 0);
+	conn->cq = ibv_create_cq(verbs, QUEUE_DEPTH, conn, conn->completions, 0);
 	if (!conn->cq)
 		return err_sys(err, "cannot create a completion queue");
 	qp.send_cq = qp.recv_cq = conn->cq;
@@ -84,7 +65,6 @@ static void prepare_slots(struct rc_conn *conn)
 {
 	for (struct rc_slot *slot = conn->slots; slot < conn->slots + RC_SLOTS; slot++) {
 		slot->data = (struct ibv_send_wr){
-			.wr_id = (uintptr_t)slot,
 			.sg_list = &slot->data_sge,
 			.num_sge = 1,
 		};
@@ -101,31 +81,88 @@ static void prepare_slots(struct rc_conn *conn)
 	}
 }
 
-int rc_conn_dial(struct rc_conn *conn, struct rc_devices *devices, const union net_addr *listener,
-		 int64_t deadline, struct err *err)
+static int request_connection(struct rc_conn *conn, struct err *err)
 {
-	struct rdma_conn_param param = { .retry_count = RETRIES, .rnr_retry_count = RETRIES };
-	int ret = resolve(conn, *listener, deadline, err);
+	struct rdma_conn_param param = {
+		.initiator_depth = MIN(conn->device->reads_max, RC_SLOTS),
+		.retry_count = RETRIES,
+		.rnr_retry_count = RETRIES,
+	};
+	int ret = create_queues(conn, err);
 
-	if (!ret)
-		ret = rc_device_get(devices, conn->id->verbs, &conn->device, err);
-	if (!ret)
-		ret = create_queues(conn, err);
 	if (ret)
 		return ret;
 	prepare_slots(conn);
-	param.initiator_depth = MIN(conn->device->reads_max, RC_SLOTS);
-	if (rdma_connect(conn->id, &param))
-		return err_sys(err, "cannot connect");
-	return expect(conn, RDMA_CM_EVENT_ESTABLISHED, deadline, err);
+	return rdma_connect(conn->id, &param) ? err_sys(err, "cannot connect") : 0;
 }
 
+static int advance(struct rc_conn *conn, enum rdma_cm_event_type event, struct err *err)
+{
+	switch (event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		if (rdma_resolve_route(conn->id, RESOLVE_MS))
+			return err_sys(err, "cannot resolve the route");
+		return 0;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return request_connection(conn, err);
+	case RDMA_CM_EVENT_ESTABLISHED:
+		conn->established = true;
+		pthread_cond_broadcast(&conn->kept.changed);
+		return 0;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		return err_set(err, -ECONNRESET, "the peer has disconnected");
+	default:
+		return err_set(err, -ECONNABORTED, "%s", rdma_event_str(event));
+	}
+}
+
+void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event)
+{
+	LOCK_GUARD(&conn->kept.lock);
+	struct err why;
+	int ret = conn->error ? 0 : advance(conn, event, &why);
+
+	if (ret)
+		rc_conn_fail_locked(conn, -ECONNABORTED, why.msg);
+}
+
+int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
+		   int64_t deadline, struct err *err)
+{
+	LOCK_GUARD(&conn->kept.lock);
+
+	if (!conn->rc) {
+		int ret;
+
+		conn->rc = rc;
+		conn->listener = *listener;
+		conn->alarm = -1;
+		ret = start(conn, err);
+		if (ret) /* the token is well formed, whatever the kernel makes of its address */
+			rc_conn_fail_locked(conn, ret == -ENETDOWN ? ret : -EHOSTUNREACH, err->msg);
+	}
+	while (!conn->established && !conn->error)
+		if (cond_wait_until(&conn->kept.changed, &conn->kept.lock, deadline))
+			rc_conn_fail_locked(conn, -ETIMEDOUT, "the peer did not answer in time");
+	if (conn->error)
+		return err_set(err, conn->established ? -ESTALE : conn->error, "%s", conn->why.msg);
+	return 0;
+}
+
+/* Disconnecting puts the queue pair in the error state, which flushes its work. */
+void rc_conn_halt(struct kept *kept)
+{
+	struct rc_conn *conn = container_of(kept, struct rc_conn, kept);
+
+	if (conn->cq && conn->id->qp)
+		rdma_disconnect(conn->id);
+}
+
+/* No work is left by now: each step holds a reference until its own has flushed. */
 void rc_conn_destroy(struct kept *kept)
 {
 	struct rc_conn *conn = container_of(kept, struct rc_conn, kept);
 
-	if (conn->connected && !conn->error)
-		rdma_disconnect(conn->id);
 	if (conn->id && conn->id->qp)
 		rdma_destroy_qp(conn->id);
 	if (conn->probe_mr)
@@ -134,8 +171,10 @@ void rc_conn_destroy(struct kept *kept)
 		ibv_destroy_cq(conn->cq);
 	if (conn->completions)
 		ibv_destroy_comp_channel(conn->completions);
+	if (conn->rc && conn->alarm >= 0)
+		close(conn->alarm);
 	if (conn->id)
 		rdma_destroy_id(conn->id);
-	if (conn->events)
-		rdma_destroy_event_channel(conn->events);
+	if (conn->device)
+		keeper_put(&conn->device->kept);
 }

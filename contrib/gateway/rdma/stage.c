@@ -36,7 +36,7 @@ struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int
 	LOCK_GUARD(&pool->lock);
 	struct stage *stage;
 
-	while (!pool->free || share->held == pool->share_max)
+	while (!pool->free || share->held >= pool->share_max)
 		if (cond_wait_until(&pool->returned, &pool->lock, deadline))
 			return NULL;
 	stage = pool->free;
@@ -51,5 +51,14 @@ void stage_return(struct stage_pool *pool, struct stage_share *share, struct sta
 
 	LL_PREPEND(pool->free, stage);
 	share->held--;
+	pthread_cond_broadcast(&pool->returned);
+}
+
+void stage_recharge(struct stage_pool *pool, struct stage_share *from, struct stage_share *to)
+{
+	LOCK_GUARD(&pool->lock);
+
+	from->held--;
+	to->held++;
 	pthread_cond_broadcast(&pool->returned);
 }

@@ -39,3 +39,6 @@ void stage_pool_fini(struct stage_pool *pool);
 /* Return: a stage, or NULL if none came free by @deadline. */
 struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline);
 void stage_return(struct stage_pool *pool, struct stage_share *share, struct stage *stage);
+
+/* Count one stage that is held against another share, even if that is full. */
+void stage_recharge(struct stage_pool *pool, struct stage_share *from, struct stage_share *to);

@@ -26,7 +26,7 @@ static bool scan_key(const struct ucx_token *token, struct sysv_piece *piece)
 	size_t at = sizeof(uint64_t) + 1;
 	uint64_t domains;
 
-	piece->id = NO_SEGMENT;
+	*piece = (struct sysv_piece){ .id = NO_SEGMENT };
 	if (token->rkey_len < at)
 		return false;
 	memcpy(&domains, token->rkey, sizeof(domains));
@@ -65,27 +65,36 @@ static bool shares_memory(ucp_ep_h ep)
 	return shares;
 }
 
+static int map_segment(const struct sysv_piece *piece, struct ucx_segment *out, struct err *err)
+{
+	struct shmid_ds info;
+	void *mapped = shmctl(piece->id, IPC_STAT, &info) ? (void *)-1 : shmat(piece->id, NULL, 0);
+
+	if (mapped == (void *)-1)
+		return err_set(err, -EKEYREJECTED, "its shared memory is %s",
+			       errno == EACCES ? "another user's" : "gone");
+	*out = (struct ucx_segment){ piece->owner_addr, info.shm_segsz, mapped, info.shm_cpid };
+	return 0;
+}
+
 int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
 		     struct ucx_segment *segment, struct err *err)
 {
-	void *pin = NULL; /* keeps the segment in being until UCX has attached it */
+	struct ucx_segment found = { 0 };
 	struct sysv_piece piece;
-	struct shmid_ds info;
 	ucs_status_t status;
 	ucp_rkey_h rkey;
+	void *local;
 
-	*segment = (struct ucx_segment){ 0 };
+	/* First, so that the segment stays in being until UCX has attached it. */
 	scan_key(token, &piece);
-	if (piece.id != NO_SEGMENT && shares_memory(ep)) {
-		pin = shmctl(piece.id, IPC_STAT, &info) ? (void *)-1 : shmat(piece.id, NULL, 0);
-		if (pin == (void *)-1)
-			return err_set(err, -EKEYREJECTED, "its shared memory is %s",
-				       errno == EACCES ? "another user's" : "gone");
-		*segment = (struct ucx_segment){ piece.owner_addr, info.shm_segsz };
-	}
+	if (piece.id != NO_SEGMENT && shares_memory(ep) && map_segment(&piece, &found, err))
+		return -EKEYREJECTED;
 	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
-	if (pin)
-		shmdt(pin);
+	if (found.mapped && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)
+		*segment = found;
+	else if (found.mapped)
+		shmdt(found.mapped);
 	if (status != UCS_OK)
 		return err_set(err, -EKEYREJECTED, "cannot unpack the key: %s",
 			       ucs_status_string(status));

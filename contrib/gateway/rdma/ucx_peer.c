@@ -1,17 +1,80 @@
 #include "rdma/ucx_peer.h"
 
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/log.h"
 #include "base/thread.h"
 #include "rdma/wait.h"
 
-/* Without this handler, UCX aborts the process when a transport fails. */
-static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
-{
-	struct ucx_peer *peer = arg;
+#define SETTLE_ROUNDS 16
 
+/* The first failure stands. It only marks the peer, and wakes those who wait for it. */
+static void fail(struct ucx_peer *peer, ucs_status_t status)
+{
+	if (peer->failure)
+		return;
 	peer->failure = status;
+	if (peer->regions && status != UCS_ERR_CANCELED)
+		log_info("ucx: dropping a peer: %s", ucs_status_string(status));
+	keeper_retire(&peer->kept);
+	if (peer->moving)
+		ucp_worker_signal(peer->worker);
+	pthread_cond_broadcast(&peer->kept.changed);
 }
 
-static ucs_status_t connect_to(struct ucx_peer *peer, ucp_context_h context, const void *address)
+static int report(const struct ucx_peer *peer, int error, struct err *err)
+{
+	return err_set(err, error, "%s", ucs_status_string(peer->failure));
+}
+
+/* Called from the worker's progress, and so under the lock. Without it, UCX would abort. */
+static void on_failure(void *peer, ucp_ep_h ep, ucs_status_t status)
+{
+	fail(peer, status);
+}
+
+/* Leave the worker so that its descriptor is readable when it next needs progress. */
+static void settle(struct ucx_peer *peer)
+{
+	for (int round = 0; round < SETTLE_ROUNDS; round++)
+		if (peer->failure || (!ucp_worker_progress(peer->worker) &&
+				      ucp_worker_arm(peer->worker) != UCS_ERR_BUSY))
+			return;
+	ucp_worker_signal(peer->worker); /* the rest is the reaper's, in its turn */
+}
+
+static void on_wakeup(struct watch *watch)
+{
+	struct ucx_peer *peer = container_of(watch, struct ucx_peer, wakeup);
+	LOCK_GUARD(&peer->kept.lock);
+
+	if (!peer->moving)
+		settle(peer);
+}
+
+static void on_process_exit(struct watch *watch)
+{
+	struct ucx_peer *peer = container_of(watch, struct ucx_peer, process);
+	LOCK_GUARD(&peer->kept.lock);
+
+	fail(peer, UCS_ERR_CONNECTION_RESET);
+}
+
+/* Shared memory has no connection to break. Where this cannot be had, the idle times serve. */
+static void watch_process(struct ucx_peer *peer, pid_t pid)
+{
+	int fd = syscall(SYS_pidfd_open, pid, 0);
+	struct err ignored;
+
+	if (fd < 0)
+		return;
+	peer->process = (struct watch){ fd, on_process_exit };
+	reaper_watch(&peer->ucx->reaper, &peer->process, &ignored);
+}
+
+static ucs_status_t connect_to(struct ucx_peer *peer, const void *address)
 {
 	const ucp_worker_params_t worker = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -22,108 +85,85 @@ static ucs_status_t connect_to(struct ucx_peer *peer, ucp_context_h context, con
 		.address = address,
 		.err_handler = { on_failure, peer },
 	};
-	ucs_status_t status = ucp_worker_create(context, &worker, &peer->worker);
+	ucs_status_t status = ucp_worker_create(peer->ucx->context, &worker, &peer->worker);
 
 	if (status == UCS_OK)
-		status = ucp_worker_get_efd(peer->worker, &peer->wakeup_fd);
+		status = ucp_worker_get_efd(peer->worker, &peer->wakeup.fd);
 	if (status == UCS_OK)
 		status = ucp_ep_create(peer->worker, &ep, &peer->ep);
 	return status;
 }
 
-static void destroy_key(struct ucx_peer *peer, struct ucx_key *key)
+static void drop_key(struct ucx_region *region)
 {
-	ucp_rkey_destroy(key->rkey);
-	key->rkey = NULL;
-	DL_DELETE(peer->keys, key);
+	if (region->rkey)
+		ucp_rkey_destroy(region->rkey);
+	region->rkey = NULL;
 }
 
-/* When this returns, no operation of the peer's is left to touch our memory. */
-static void fail(struct ucx_peer *peer, ucs_status_t status)
+int ucx_peer_check(struct ucx_peer *peer, struct err *err)
 {
-	peer->failure = status;
-	keeper_forget(&peer->kept);
-	while (peer->holds)
-		pthread_cond_wait(&peer->kept.changed, &peer->kept.lock);
-	while (peer->keys)
-		destroy_key(peer, peer->keys);
-	ucx_peer_destroy(&peer->kept);
+	LOCK_GUARD(&peer->kept.lock);
+
+	return peer->failure ? report(peer, -ESTALE, err) : 0;
 }
 
-void ucx_peer_destroy(struct kept *kept)
-{
-	struct ucx_peer *peer = container_of(kept, struct ucx_peer, kept);
-
-	if (peer->worker)
-		ucp_worker_destroy(
-			peer->worker); /* and its endpoint, without waiting for anybody */
-	peer->worker = NULL;
-}
-
-int ucx_peer_add_key(struct ucx_peer *peer, ucp_context_h context, const struct ucx_token *token,
-		     struct ucx_key *key, struct err *err)
+int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struct ucx_token *token,
+		   struct ucx_region *region, struct err *err)
 {
 	LOCK_GUARD(&peer->kept.lock);
 	int ret;
 
-	if (!peer->worker && !peer->failure) {
-		ucs_status_t status = connect_to(peer, context, token->worker);
+	if (!peer->ucx) {
+		ucs_status_t status;
 
+		peer->ucx = ucx;
+		status = connect_to(peer, token->worker);
 		if (status != UCS_OK)
 			fail(peer, status);
 	}
 	if (peer->failure)
-		return err_set(err, -EHOSTUNREACH, "cannot reach the worker: %s",
-			       ucs_status_string(peer->failure));
-	ret = ucx_guard_unpack(peer->ep, token, &key->rkey, &key->segment, err);
-	if (!ret)
-		DL_APPEND(peer->keys, key);
-	return ret;
+		return err_set(err, peer->ep ? -ESTALE : -EHOSTUNREACH,
+			       "cannot reach the worker: %s", ucs_status_string(peer->failure));
+	ret = ucx_guard_unpack(peer->ep, token, &region->rkey, &region->segment, err);
+	if (ret) {
+		if (!peer->regions) /* most likely a late token of a client that has gone */
+			fail(peer, UCS_ERR_CANCELED);
+		return ret;
+	}
+	if (region->segment.mapped)
+		drop_key(region);
+	if (region->segment.creator && !peer->process.ready)
+		watch_process(peer, region->segment.creator);
+	region->peer = peer;
+	DL_APPEND(peer->regions, region);
+	return 0;
 }
 
-void ucx_peer_drop_key(struct ucx_peer *peer, struct ucx_key *key)
+/* Return: 0, or -ETIMEDOUT once @deadline has passed. */
+static int progress(struct ucx_peer *peer, int64_t deadline)
 {
-	LOCK_GUARD(&peer->kept.lock);
+	struct pollfd wakeup = { .fd = peer->wakeup.fd, .events = POLLIN };
 
-	if (key->rkey)
-		destroy_key(peer, key);
-}
-
-bool ucx_peer_hold(struct ucx_peer *peer)
-{
-	LOCK_GUARD(&peer->kept.lock);
-
-	if (peer->failure)
-		return false;
-	peer->holds++;
-	return true;
-}
-
-void ucx_peer_release(struct ucx_peer *peer)
-{
-	LOCK_GUARD(&peer->kept.lock);
-
-	if (!--peer->holds)
-		pthread_cond_broadcast(&peer->kept.changed);
+	if (ucp_worker_progress(peer->worker) || peer->failure)
+		return clock_now() < deadline ? 0 : -ETIMEDOUT;
+	if (peer->ucx->base.config->busy_poll || ucp_worker_arm(peer->worker) != UCS_OK)
+		return wait_busy(&peer->kept.lock, deadline);
+	return wait_asleep(&peer->kept.lock, &wakeup, 1, deadline);
 }
 
 static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64_t deadline)
 {
-	struct pollfd wakeup = { .fd = peer->wakeup_fd, .events = POLLIN };
 	ucs_status_t status;
+	int late = 0;
 
 	if (!UCS_PTR_IS_PTR(request))
-		return UCS_PTR_STATUS(request);
-	while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
-		if (peer->failure || clock_now() >= deadline) {
-			status = peer->failure ?: UCS_ERR_TIMED_OUT;
-			break;
-		}
-		if (!ucp_worker_progress(peer->worker) && ucp_worker_arm(peer->worker) == UCS_OK)
-			poll_until(&wakeup, 1, deadline);
-	}
+		return UCS_PTR_STATUS(request) ?: peer->failure;
+	while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS && !peer->failure &&
+	       !late)
+		late = progress(peer, deadline);
 	ucp_request_free(request);
-	return status;
+	return peer->failure ?: status == UCS_INPROGRESS ? UCS_ERR_TIMED_OUT : status;
 }
 
 static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
@@ -144,17 +184,105 @@ static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
 	return status;
 }
 
-int ucx_peer_move(struct ucx_peer *peer, const struct ucx_key *key, uint64_t addr,
-		  const struct step *step, struct err *err)
+static void take_worker(struct ucx_peer *peer)
+{
+	peer->moving = true;
+	if (peer->wakeup.ready)
+		reaper_mute(&peer->ucx->reaper, &peer->wakeup, true);
+}
+
+/*
+ * The reaper gets the worker only after a first step. If it found a new peer dead before that, the
+ * step would take the failure for another's, and connect again and again.
+ */
+static void leave_worker(struct ucx_peer *peer)
+{
+	struct err ignored; /* the idle times serve */
+
+	settle(peer);
+	peer->moving = false;
+	pthread_cond_broadcast(&peer->kept.changed);
+	if (peer->wakeup.ready) {
+		reaper_mute(&peer->ucx->reaper, &peer->wakeup, false);
+	} else {
+		peer->wakeup.ready = on_wakeup;
+		reaper_watch(&peer->ucx->reaper, &peer->wakeup, &ignored);
+	}
+}
+
+int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct step *step,
+		    struct err *err)
+{
+	struct ucx_peer *peer = region->peer;
+	LOCK_GUARD(&peer->kept.lock);
+	ucs_status_t status;
+
+	while (peer->moving && !peer->failure)
+		if (cond_wait_until(&peer->kept.changed, &peer->kept.lock, step->deadline))
+			return err_set(err, -ETIMEDOUT, "the peer stayed busy with other steps");
+	if (peer->failure) /* a silent peer would be as silent on a new connection */
+		return report(peer, peer->failure == UCS_ERR_TIMED_OUT ? -ETIMEDOUT : -ESTALE, err);
+	take_worker(peer);
+	status = move(peer, region->rkey, addr, step);
+	if (status != UCS_OK)
+		fail(peer, status);
+	leave_worker(peer);
+	if (status == UCS_OK)
+		return 0;
+	while (peer->worker) /* until it is gone, it may touch the stage */
+		pthread_cond_wait(&peer->kept.changed, &peer->kept.lock);
+	return report(peer, -ECOMM, err);
+}
+
+void ucx_peer_drop_if_untried(struct ucx_peer *peer)
 {
 	LOCK_GUARD(&peer->kept.lock);
 
-	if (!peer->failure) {
-		ucs_status_t status = move(peer, key->rkey, addr, step) ?: peer->failure;
+	if (!peer->wakeup.ready && !peer->moving)
+		fail(peer, UCS_ERR_CANCELED);
+}
 
-		if (status == UCS_OK)
-			return 0;
-		fail(peer, status);
+void ucx_peer_halt(struct kept *kept)
+{
+	struct ucx_peer *peer = container_of(kept, struct ucx_peer, kept);
+	LOCK_GUARD(&kept->lock);
+	struct ucx_region *region;
+
+	if (!peer->worker)
+		return;
+	while (peer->moving) /* not for long, since the failure has woken it */
+		pthread_cond_wait(&kept->changed, &kept->lock);
+	reaper_unwatch(&peer->ucx->reaper, &peer->wakeup);
+	reaper_unwatch(&peer->ucx->reaper, &peer->process);
+	DL_FOREACH(peer->regions, region) {
+		drop_key(region);
+		keeper_retire(&region->kept);
 	}
-	return err_set(err, -ECOMM, "%s", ucs_status_string(peer->failure));
+	ucp_worker_destroy(peer->worker); /* and its endpoint, without waiting for anybody */
+	peer->worker = NULL;
+	pthread_cond_broadcast(&kept->changed);
+}
+
+void ucx_peer_destroy(struct kept *kept)
+{
+	struct ucx_peer *peer = container_of(kept, struct ucx_peer, kept);
+
+	if (peer->process.ready)
+		close(peer->process.fd);
+}
+
+void ucx_region_destroy(struct kept *kept)
+{
+	struct ucx_region *region = container_of(kept, struct ucx_region, kept);
+	struct ucx_peer *peer = region->peer;
+
+	if (!peer)
+		return;
+	pthread_mutex_lock(&peer->kept.lock);
+	drop_key(region);
+	DL_DELETE(peer->regions, region);
+	pthread_mutex_unlock(&peer->kept.lock);
+	if (region->segment.mapped)
+		shmdt(region->segment.mapped);
+	keeper_put(&peer->kept);
 }

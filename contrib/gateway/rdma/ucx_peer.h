@@ -2,46 +2,70 @@
  * ucx_peer.h: the way to one client's UCX worker, and the keys to its memory.
  *
  * Shared memory is fast only in UCX's default error mode, where nothing but destroying a worker
- * calls off an operation. So each peer has a worker of its own, and fails alone.
+ * calls off an operation. So each peer has a worker of its own, and fails alone. One step at a time
+ * drives that worker; between steps the reaper does, and so hears when the peer goes.
  *
- * Threading: any thread. The functions take the peer's lock, and hold it while they wait.
+ * Threading: any thread. The functions take the peer's lock, which comes after a region's, and
+ *            let go of it while they wait.
  */
 #pragma once
 
 #include <ucp/api/ucp.h>
 
 #include "rdma/initiator.h"
-#include "rdma/keeper.h"
+#include "rdma/reaper.h"
 #include "rdma/ucx_guard.h"
 
-struct ucx_key {
-	ucp_rkey_h rkey; /* NULL once its peer has failed */
+struct ucx_initiator {
+	struct initiator base;
+	ucp_context_h context;
+	struct reaper reaper;
+	struct keeper peers;   /* by worker address */
+	struct keeper regions; /* by worker address and region number */
+};
+
+/* One registration of a peer's. */
+struct ucx_region {
+	struct kept kept;
+	struct ucx_peer *peer; /* a reference; NULL until it is adopted */
 	struct ucx_segment segment;
-	struct ucx_key *prev, *next;
+
+	/* Under the peer's lock. */
+	ucp_rkey_h rkey; /* NULL if the segment is mapped, or the peer has been halted */
+	struct ucx_region *prev, *next;
 };
 
 struct ucx_peer {
 	struct kept kept;
+	struct ucx_initiator *ucx; /* NULL until its first use */
 	struct stage_share share;
-	ucp_worker_h worker;
+	ucp_worker_h worker; /* NULL once halted */
 	ucp_ep_h ep;
-	int wakeup_fd;
-	ucs_status_t failure; /* final; the keeper has forgotten the peer */
-	struct ucx_key *keys;
-	unsigned holds;
+	struct watch wakeup;  /* the worker's; watched from the end of the first step */
+	struct watch process; /* a pidfd, for a peer on this host; else zeroed */
+	struct ucx_region *regions;
+	bool moving;
+	ucs_status_t failure; /* final; the peer has been retired */
 };
 
-/* Connect, unless that has been done, and unpack the token's key. */
-int ucx_peer_add_key(struct ucx_peer *peer, ucp_context_h context, const struct ucx_token *token,
-		     struct ucx_key *key, struct err *err);
-void ucx_peer_drop_key(struct ucx_peer *peer, struct ucx_key *key);
+/* Return: 0, or -ESTALE if the peer has failed. */
+int ucx_peer_check(struct ucx_peer *peer, struct err *err);
 
-/* Keep the keys, and so the memory that they map, until the release. False if the peer failed. */
-bool ucx_peer_hold(struct ucx_peer *peer);
-void ucx_peer_release(struct ucx_peer *peer);
+/*
+ * Connect, unless that has been done, and unpack the token's key into @region.
+ * On success @region takes over the caller's reference to @peer. -ESTALE is as above.
+ */
+int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struct ucx_token *token,
+		   struct ucx_region *region, struct err *err);
 
-/* Carry out @step at the peer's address @addr. Any failure is the end of the peer. */
-int ucx_peer_move(struct ucx_peer *peer, const struct ucx_key *key, uint64_t addr,
-		  const struct step *step, struct err *err);
+/* As move() in initiator.h, at the peer's address @addr. A failure is the end of the peer. */
+int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct step *step,
+		    struct err *err);
 
+/* When a window goes without a step. Until a first step, nobody would hear of the peer's death. */
+void ucx_peer_drop_if_untried(struct ucx_peer *peer);
+
+/* For the keepers. Halting a peer retires its regions. */
+void ucx_peer_halt(struct kept *kept);
 void ucx_peer_destroy(struct kept *kept);
+void ucx_region_destroy(struct kept *kept);

@@ -53,8 +53,7 @@ static int fill_window(void *ctx, void *buf, size_t len)
 {
 	struct request *req = ctx;
 
-	return request_check_client(req)
-		       ?: req->backend->ops->read(req->reply.content, buf, len, &req->fault);
+	return req->backend->ops->read(req->reply.content, buf, len, &req->fault);
 }
 
 static int send_by_token(struct request *req)
@@ -63,16 +62,16 @@ static int send_by_token(struct request *req)
 	uint64_t len = reader->range.len;
 	int ret;
 
-	if (len > req->window->len)
+	if (len > req->transfer.window->len)
 		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
 				 "%" PRIu64 " bytes do not fit the token's window of %" PRIu64, len,
-				 req->window->len);
-	ret = window_write(req->service->fabrics, req->window, len, fill_window, req, &req->fault);
+				 req->transfer.window->len);
+	ret = transfer_write(&req->transfer, len, fill_window, req);
 	if (!ret)
 		ret = req->backend->ops->verify(reader, &req->fault);
 	if (ret)
 		return ret;
-	reply_transferred(req, req->window, len);
+	reply_transferred(req, req->transfer.window, len);
 	req->backend->ops->end_read(reader);
 	req->reply.content = NULL;
 	return 0;
@@ -84,7 +83,7 @@ int op_get_object(struct request *req)
 
 	if (ret || !req->token)
 		return ret;
-	ret = window_attach(req->service->fabrics, req->token, &req->window, &req->fault);
+	ret = request_begin_transfer(req);
 	if (ret == -EOPNOTSUPP) {
 		fault_clear(&req->fault); /* the data goes in the body */
 		return 0;

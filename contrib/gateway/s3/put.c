@@ -5,12 +5,11 @@
 static int start_writer(struct request *req, struct put_request *put)
 {
 	if (req->token) {
-		int ret =
-			window_attach(req->service->fabrics, req->token, &req->window, &req->fault);
+		int ret = request_begin_transfer(req);
 
 		if (ret)
 			return ret;
-		req->payload.size = req->window->len;
+		req->payload.size = req->transfer.window->len;
 	} else if (req->payload.size == SIZE_UNKNOWN) {
 		return fault_set(&req->fault, FAULT_MISSING_LENGTH,
 				 "the data's length is not given");
@@ -54,7 +53,7 @@ int op_commit(struct request *req)
 		return ret;
 	reply_etag(req, info.etag);
 	reply_sum(req, sum);
-	if (req->window)
-		reply_transferred(req, req->window, req->window->len);
+	if (req->transfer.window)
+		reply_transferred(req, req->transfer.window, req->transfer.window->len);
 	return 0;
 }

@@ -1,7 +1,6 @@
 #include "s3/request.h"
 
 #include <ctype.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -65,11 +64,9 @@ int request_init(struct request *req, const struct service *service, const char 
 /* Before the reply goes out, so that a client who has it finds nothing of its request left. */
 static void release_input(struct request *req)
 {
-	if (req->window)
-		window_detach(req->window);
+	transfer_end(&req->transfer);
 	if (req->writer)
 		req->backend->ops->end_write(req->writer);
-	req->window = NULL;
 	req->writer = NULL;
 	payload_free(&req->payload);
 	strbuf_free(&req->document);
@@ -185,30 +182,23 @@ void request_feed(struct request *req, const void *data, size_t len)
 		release_input(req);
 }
 
-int request_check_client(struct request *req)
+int request_begin_transfer(struct request *req)
 {
-	struct pollfd client = { .fd = req->socket, .events = POLLRDHUP };
-
-	if (poll(&client, 1, 0) > 0)
-		return fault_set(&req->fault, FAULT_INCOMPLETE_BODY, "the client has hung up");
-	return 0;
+	return transfer_begin(&req->transfer, req->service->fabrics, req->token, req->socket,
+			      &req->fault);
 }
 
-/* After the piece was read: only a client that is still there has left it as it was. */
-static int feed_from_window(void *ctx, const void *data, size_t len)
+static int feed_from_window(void *payload, const void *data, size_t len)
 {
-	struct request *req = ctx;
-
-	return request_check_client(req) ?: payload_feed(&req->payload, data, len);
+	return payload_feed(payload, data, len);
 }
 
 static int finish(struct request *req)
 {
 	int ret = 0;
 
-	if (req->window)
-		ret = window_read(req->service->fabrics, req->window, feed_from_window, req,
-				  &req->fault);
+	if (req->transfer.window)
+		ret = transfer_read(&req->transfer, feed_from_window, &req->payload);
 	if (!ret)
 		ret = payload_finish(&req->payload);
 	if (!ret)

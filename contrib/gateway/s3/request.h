@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "rdma/fabrics.h"
+#include "rdma/transfer.h"
 #include "s3/payload.h"
 
 /* What all requests share. */
@@ -43,7 +43,7 @@ struct request {
 	struct strbuf document; /* the payload, unless there is a writer */
 	struct fields stored;	/* the headers to keep with an object */
 	struct writer *writer;
-	struct window *window;
+	struct transfer transfer;
 
 	/* Private. */
 	const struct operation *operation;
@@ -74,8 +74,8 @@ static inline const char *request_param(const struct request *req, const char *n
 	return fields_get(&req->query, name) ?: "";
 }
 
-/* Fails if the client has hung up, after which its window may be put to other use. */
-int request_check_client(struct request *req);
+/* Begin @req->transfer with @req->token. Return: as transfer_begin(). */
+int request_begin_transfer(struct request *req);
 
 struct conditions request_conditions(const struct request *req);
 

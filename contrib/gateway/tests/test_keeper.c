@@ -1,4 +1,6 @@
 #include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "rdma/keeper.h"
@@ -7,7 +9,13 @@
 #define HOUR (3600 * SEC)
 
 static struct keeper keeper;
-static unsigned destroyed;
+static unsigned halted, destroyed;
+static int bell;
+
+static void count_halted(struct kept *entry)
+{
+	halted++;
+}
 
 static void count_destroyed(struct kept *entry)
 {
@@ -16,18 +24,32 @@ static void count_destroyed(struct kept *entry)
 
 static int set_up(void **state)
 {
-	static const struct keeper_policy policy = { sizeof(struct kept), 2, HOUR,
+	static const struct keeper_policy policy = { sizeof(struct kept), 2, HOUR, count_halted,
 						     count_destroyed };
 
-	destroyed = 0;
-	keeper_init(&keeper, &policy);
+	halted = destroyed = 0;
+	bell = eventfd(0, EFD_NONBLOCK);
+	keeper_init(&keeper, &policy, bell);
 	return 0;
 }
 
 static int tear_down(void **state)
 {
 	keeper_fini(&keeper);
-	return 0;
+	close(bell);
+	return halted != destroyed;
+}
+
+static bool rang(void)
+{
+	eventfd_t rings;
+
+	return eventfd_read(bell, &rings) == 0;
+}
+
+static int64_t sweep(void)
+{
+	return keeper_sweep(&keeper, clock_now());
 }
 
 static struct kept *get(char key)
@@ -46,39 +68,74 @@ static void room_is_made_only_from_idle_entries_oldest_first(void **state)
 	keeper_put(b);
 	keeper_put(a);
 	keeper_put(get('c'));
+	assert_int_equal(destroyed, 0);
+	sweep();
 	assert_int_equal(destroyed, 1);
 	assert_ptr_equal(get('a'), a);
-	assert_int_equal(destroyed, 1);
 	keeper_put(a);
 }
 
 static void a_sweep_takes_only_what_has_been_idle_for_long(void **state)
 {
 	struct kept *busy = get('a');
+	int64_t next;
 
 	keeper_put(get('b'));
-	assert_true(keeper_sweep(&keeper, clock_now()));
+	next = sweep();
+	assert_int_equal(keeper_sweep(&keeper, next - 1), next);
 	assert_int_equal(destroyed, 0);
-	assert_true(keeper_sweep(&keeper, clock_now() + HOUR));
+	assert_int_equal(keeper_sweep(&keeper, next), FOREVER);
 	assert_int_equal(destroyed, 1);
 	keeper_put(busy);
-	assert_false(keeper_sweep(&keeper, clock_now() + HOUR));
-	assert_int_equal(destroyed, 2);
 }
 
-static void a_forgotten_entry_is_replaced_at_once_and_goes_with_its_last_user(void **state)
+static void steady_use_rings_once(void **state)
+{
+	keeper_put(get('a'));
+	assert_true(rang());
+	sweep();
+	keeper_put(get('a'));
+	keeper_put(get('b'));
+	assert_false(rang());
+}
+
+static void a_retired_entry_is_replaced_at_once_halted_once_and_outlasts_its_users(void **state)
 {
 	struct kept *first = get('a'), *second = get('a'), *fresh;
 
-	keeper_forget(first);
-	keeper_forget(second);
+	keeper_retire(first);
+	keeper_retire(second);
 	fresh = get('a');
 	assert_ptr_not_equal(fresh, first);
+	assert_ptr_equal(keeper_newest(&keeper)->older, first);
+	assert_true(rang());
+	assert_int_equal(halted, 0);
+	sweep();
+	assert_int_equal(halted, 1);
+	keeper_retire(first);
 	keeper_put(first);
-	assert_int_equal(destroyed, 0);
+	sweep();
 	keeper_put(second);
+	assert_true(rang());
+	assert_int_equal(destroyed, 0);
+	sweep();
+	assert_int_equal(halted, 1);
 	assert_int_equal(destroyed, 1);
 	keeper_put(fresh);
+}
+
+static void entries_that_wait_for_a_sweep_are_bounded(void **state)
+{
+	struct kept *entry;
+
+	for (int i = 0; i < 4; i++) {
+		entry = get('a');
+		keeper_retire(entry);
+		keeper_put(entry);
+	}
+	assert_int_equal(keeper_get(&keeper, "a", 1, &entry), -EBUSY);
+	sweep();
+	keeper_put(get('a'));
 }
 
 #define KEEPER_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -88,7 +145,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		KEEPER_TEST(room_is_made_only_from_idle_entries_oldest_first),
 		KEEPER_TEST(a_sweep_takes_only_what_has_been_idle_for_long),
-		KEEPER_TEST(a_forgotten_entry_is_replaced_at_once_and_goes_with_its_last_user),
+		KEEPER_TEST(steady_use_rings_once),
+		KEEPER_TEST(a_retired_entry_is_replaced_at_once_halted_once_and_outlasts_its_users),
+		KEEPER_TEST(entries_that_wait_for_a_sweep_are_bounded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,6 +13,7 @@
 
 #include "base/parse.h"
 #include "transport/token.h"
+#include "window_file.h"
 
 struct peer {
 	ucp_context_h context;
@@ -70,19 +71,6 @@ static void print_token(const struct peer *peer)
 	ucp_rkey_buffer_release(rkey);
 }
 
-static void copy(struct peer *peer, const char *path, bool save)
-{
-	FILE *file = fopen(path, save ? "w" : "r");
-
-	if (!file)
-		err(1, "%s", path);
-	if (save)
-		fwrite(peer->window, 1, peer->size, file);
-	else if (!fread(peer->window, 1, peer->size, file))
-		errx(1, "%s is empty", path);
-	fclose(file);
-}
-
 static void free_window(struct peer *peer)
 {
 	if (peer->memory)
@@ -108,7 +96,7 @@ static void serve(struct peer *peer, const char *path)
 		if (command == 'f')
 			free_window(peer);
 		else if (command != 'c')
-			copy(peer, path, command == 's');
+			window_file_copy(peer->window, peer->size, path, command == 's');
 		dprintf(STDOUT_FILENO, "%c", command);
 	}
 }

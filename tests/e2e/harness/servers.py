@@ -82,12 +82,12 @@ class Gateway(Server):
     transport = "ucx"
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", release: bool = False,
-                 env: Environment | None = None) -> None:
+                 env: Environment | None = None, arguments: Sequence[object] = ()) -> None:
         super().__init__(directory, host, env=env)
-        self.program = program("s3rdma-gateway", release)
+        self.program, self.arguments = program("s3rdma-gateway", release), arguments
 
     def command(self) -> Sequence[object]:
-        return [self.program, "--listen", self.address, "--root", self.root]
+        return [self.program, "--listen", self.address, "--root", self.root, *self.arguments]
 
     def remove_bucket(self, bucket: Bucket) -> None:
         shutil.rmtree(self.root / bucket.name)  # with anything put there that is not an object

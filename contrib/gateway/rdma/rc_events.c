@@ -1,0 +1,115 @@
+/* What the reaper does with the events of the connection manager and of the devices. */
+#include "base/thread.h"
+#include "rdma/rc_conn.h"
+
+#define ANY_PORT 0 /* ports count from 1 */
+
+static void fail_conn(struct rc_conn *conn, const char *why)
+{
+	LOCK_GUARD(&conn->kept.lock);
+
+	rc_conn_fail_locked(conn, -EIO, why);
+}
+
+static void fail_conns_on(struct rc_device *device, uint8_t port, const char *why)
+{
+	for (struct kept *each = keeper_newest(&device->rc->conns); each; each = each->older) {
+		struct rc_conn *conn = container_of(each, struct rc_conn, kept);
+		LOCK_GUARD(&each->lock);
+
+		if (conn->device == device && (port == ANY_PORT || port == conn->id->port_num))
+			rc_conn_fail_locked(conn, -ENETDOWN, why);
+	}
+}
+
+static void lose_device(struct rc_device *device, const char *why)
+{
+	rc_device_lose(device, why);
+	fail_conns_on(device, ANY_PORT, "the RDMA device is lost");
+}
+
+/* The event may be old by now, so the port has the last word. */
+static void review_port(struct rc_device *device, uint8_t port)
+{
+	size_t message_max;
+	struct err why;
+
+	if (rc_device_check_port(device, port, &message_max, &why))
+		fail_conns_on(device, port, why.msg);
+}
+
+static void handle_device_event(struct rc_device *device, const struct ibv_async_event *event)
+{
+	const char *what = ibv_event_type_str(event->event_type);
+
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		fail_conn(event->element.qp->qp_context, what);
+		break;
+	case IBV_EVENT_CQ_ERR:
+		fail_conn(event->element.cq->cq_context, what);
+		break;
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_PORT_ACTIVE:
+		review_port(device, event->element.port_num);
+		break;
+	case IBV_EVENT_DEVICE_FATAL:
+		lose_device(device, what);
+		break;
+	default:
+		break;
+	}
+}
+
+void rc_on_device_events(struct watch *watch)
+{
+	struct rc_device *device = container_of(watch, struct rc_device, events);
+	struct ibv_async_event event;
+
+	if (ibv_get_async_event(device->anchor->verbs, &event) == 0) {
+		handle_device_event(device, &event);
+		ibv_ack_async_event(&event);
+	} else if (errno != EAGAIN) {
+		lose_device(device, strerror(errno));
+	}
+}
+
+static bool is_anchored_by(struct rc_device *device, const struct rdma_cm_id *id)
+{
+	LOCK_GUARD(&device->kept.lock);
+
+	return device->anchor == id;
+}
+
+static void handle_removal(struct rc_initiator *rc, const struct rdma_cm_id *anchor)
+{
+	for (struct kept *each = keeper_newest(&rc->devices); each; each = each->older) {
+		struct rc_device *device = container_of(each, struct rc_device, kept);
+
+		if (is_anchored_by(device, anchor))
+			lose_device(device, "it is being removed");
+	}
+}
+
+void rc_on_cm_events(struct watch *watch)
+{
+	struct rc_initiator *rc = container_of(watch, struct rc_initiator, channel_watch);
+	enum rdma_cm_event_type type;
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+	struct rc_conn *conn;
+
+	if (rdma_get_cm_event(rc->channel, &event))
+		return;
+	type = event->event;
+	id = event->id;
+	conn = id->context;
+	/* First, since a dial that fails to bind destroys its id under the connection's lock. */
+	rdma_ack_cm_event(event);
+	if (conn)
+		rc_conn_on_event(conn, type);
+	else if (type == RDMA_CM_EVENT_DEVICE_REMOVAL)
+		handle_removal(rc, id);
+}

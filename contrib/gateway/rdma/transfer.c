@@ -1,0 +1,196 @@
+#include "rdma/transfer.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define STEP_TIMEOUT (10 * SEC)
+#define MAPPED_STEP (256 * KIB) /* stays in the CPU's cache from the copy to the write */
+#define QUIET_TIME (10 * SEC)
+
+/* Each stale key can cost the others one repeat, and a mount may have many on their way. */
+#define REPEATS_MAX 16
+
+#define HUNG_UP "the client has hung up"
+
+static bool has_hung_up(const struct transfer *transfer)
+{
+	struct pollfd client = { .fd = transfer->socket, .events = POLLRDHUP };
+
+	return poll(&client, 1, 0) > 0;
+}
+
+static int check_client(struct transfer *transfer)
+{
+	if (has_hung_up(transfer))
+		return fault_set(transfer->fault, FAULT_INCOMPLETE_BODY, HUNG_UP);
+	return 0;
+}
+
+static bool may_repeat(struct transfer *transfer, int error)
+{
+	return error == -ESTALE && transfer->repeats++ < REPEATS_MAX;
+}
+
+static int attach(struct transfer *transfer, struct window **out, struct err *err)
+{
+	struct initiator *initiator = transfer->initiator;
+	int64_t deadline = clock_now() + STEP_TIMEOUT;
+	union net_addr client;
+	socklen_t len = sizeof(client);
+	int ret;
+
+	do {
+		if (has_hung_up(transfer) || getpeername(transfer->socket, &client.sa, &len))
+			return err_set(err, -ENOTCONN, HUNG_UP);
+		ret = initiator->ops->attach(initiator, transfer->token, &client, deadline, out,
+					     err);
+	} while (may_repeat(transfer, ret));
+	return ret;
+}
+
+/* A client that is declined once will be again, and at its own pace. */
+static void log_decline(struct transfer *transfer, int error, const char *why)
+{
+	struct fabrics *fabrics = transfer->fabrics;
+	_Atomic int64_t *quiet =
+		error == -EPERM ? &fabrics->forbidden_quiet : &fabrics->unusable_quiet;
+	int64_t until = *quiet, now = clock_now();
+
+	if (error != -ENETDOWN && now >= until &&
+	    atomic_compare_exchange_strong(quiet, &until, now + QUIET_TIME))
+		log_warn("declining a token for %s: %s", transfer->initiator->ops->name, why);
+}
+
+int transfer_begin(struct transfer *transfer, struct fabrics *fabrics, const struct field *token,
+		   int socket, struct fault *fault)
+{
+	struct err why;
+	int ret;
+
+	*transfer = (struct transfer){
+		.fabrics = fabrics,
+		.initiator = fabrics_find(fabrics, token->name),
+		.token = token->value,
+		.socket = socket,
+		.fault = fault,
+	};
+	if (!transfer->initiator)
+		return fault_set(fault, FAULT_NOT_IMPLEMENTED, "this gateway has no fabric for %s",
+				 token->name);
+	ret = attach(transfer, &transfer->window, &why);
+	if (!ret)
+		return 0;
+	if (has_hung_up(transfer))
+		return check_client(transfer);
+	if (ret == -EINVAL)
+		return fault_set(fault, FAULT_INVALID_TOKEN, "%s: %s", token->name, why.msg);
+	log_decline(transfer, ret, why.msg);
+	return fault_set(fault, FAULT_NOT_IMPLEMENTED, "%s: %s", token->name, why.msg);
+}
+
+void transfer_end(struct transfer *transfer)
+{
+	if (transfer->window)
+		transfer->initiator->ops->detach(transfer->window);
+	transfer->window = NULL;
+}
+
+static int fail(struct transfer *transfer, const struct err *why)
+{
+	return fault_set(transfer->fault, FAULT_TRANSFER_FAILED, "%s: %s",
+			 transfer->initiator->ops->name, why->msg);
+}
+
+/* The caller holds a stage, which from now on counts against the new connection. */
+static int reattach(struct transfer *transfer)
+{
+	struct window *fresh;
+	struct err why;
+
+	if (attach(transfer, &fresh, &why))
+		return check_client(transfer) ?: fail(transfer, &why);
+	stage_recharge(&transfer->fabrics->stages, transfer->window->share, fresh->share);
+	transfer_end(transfer);
+	transfer->window = fresh;
+	return 0;
+}
+
+static int try_step(struct window *window, struct step *step, struct err *err)
+{
+	if (!window->mapped) {
+		step->deadline = clock_now() + STEP_TIMEOUT;
+		return window->initiator->ops->move(window, step, err);
+	}
+	if (step->to_peer)
+		memcpy(window->mapped + step->offset, step->stage->data, step->len);
+	else
+		memcpy(step->stage->data, window->mapped + step->offset, step->len);
+	return 0;
+}
+
+static int run_step(struct transfer *transfer, struct step *step)
+{
+	int64_t last_start = clock_now() + STEP_TIMEOUT;
+
+	for (transfer->repeats = 0;;) {
+		int ret = check_client(transfer);
+		struct err why;
+
+		if (ret)
+			return ret;
+		ret = try_step(transfer->window, step, &why);
+		if (!ret)
+			return 0;
+		if (!may_repeat(transfer, ret) || clock_now() > last_start)
+			return fail(transfer, &why);
+		ret = reattach(transfer);
+		if (ret)
+			return ret;
+	}
+}
+
+/* A stage is held for a step and no longer, so a large transfer keeps no other waiting. */
+static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
+	       transfer_drain_fn drain, void *ctx)
+{
+	const struct window *first = transfer->window;
+	size_t step_max = first->mapped ? MAPPED_STEP : MIN(first->step_max, STAGE_SIZE);
+	struct stage_pool *stages = &transfer->fabrics->stages;
+	struct step step = { .to_peer = fill };
+	int ret = 0;
+
+	for (; step.offset < len && !ret; step.offset += step.len) {
+		struct stage *stage =
+			stage_take(stages, transfer->window->share, clock_now() + 2 * STEP_TIMEOUT);
+
+		if (!stage)
+			return fault_set(transfer->fault, FAULT_SLOW_DOWN,
+					 "all transfer buffers are in use");
+		step.stage = stage;
+		step.len = MIN(len - step.offset, step_max);
+		if (fill)
+			ret = fill(ctx, stage->data, step.len);
+		if (!ret)
+			ret = run_step(transfer, &step);
+		/* Only a client that is still there has left the piece as it was. */
+		if (!ret && drain)
+			ret = check_client(transfer) ?: drain(ctx, stage->data, step.len);
+		stage_return(stages, transfer->window->share, stage);
+	}
+	return ret;
+}
+
+int transfer_write(struct transfer *transfer, uint64_t len, transfer_fill_fn fill, void *ctx)
+{
+	if (transfer->window->mapped)
+		return check_client(transfer) ?: fill(ctx, transfer->window->mapped, len);
+	return run(transfer, len, fill, NULL, ctx);
+}
+
+int transfer_read(struct transfer *transfer, transfer_drain_fn drain, void *ctx)
+{
+	return run(transfer, transfer->window->len, NULL, drain, ctx);
+}
