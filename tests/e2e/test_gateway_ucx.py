@@ -187,6 +187,9 @@ def test_an_idle_peer_costs_no_wakeup_and_is_let_go_when_it_dies(own_bucket, new
     window.kill()
     expect_holdings(bucket.server, before)
     assert bucket.server.log().count("dropping a peer") == 1
+    late = call(bucket, "PUT", "k", window.token())
+    assert late.error == (FAILED if transport == TCP else DECLINED)
+    assert "shmat" not in bucket.server.log()
 
 
 @pytest.mark.parametrize("busy", [False, True], ids=["by-event", "busy-poll"])

@@ -59,7 +59,26 @@ static void on_process_exit(struct watch *watch)
 	struct ucx_peer *peer = container_of(watch, struct ucx_peer, process);
 	LOCK_GUARD(&peer->kept.lock);
 
+	peer->ucx->exited[peer->ucx->exits++ % UCX_EXITS_KEPT] = peer->fingerprint;
 	fail(peer, UCS_ERR_CONNECTION_RESET);
+}
+
+static bool has_exited(const struct ucx_peer *peer)
+{
+	for (size_t i = 0; i < UCX_EXITS_KEPT; i++)
+		if (peer->ucx->exited[i] == peer->fingerprint)
+			return true;
+	return false;
+}
+
+/* FNV-1a. */
+static uint64_t fingerprint_of(const struct ucx_token *token)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (size_t i = 0; i < token->worker_len; i++)
+		hash = (hash ^ token->worker[i]) * UINT64_C(0x100000001b3);
+	return hash;
 }
 
 /* Shared memory has no connection to break. Where this cannot be had, the idle times serve. */
@@ -118,7 +137,9 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 		ucs_status_t status;
 
 		peer->ucx = ucx;
-		status = connect_to(peer, token->worker);
+		peer->fingerprint = fingerprint_of(token);
+		status = has_exited(peer) ? UCS_ERR_CONNECTION_RESET
+					  : connect_to(peer, token->worker);
 		if (status != UCS_OK)
 			fail(peer, status);
 	}

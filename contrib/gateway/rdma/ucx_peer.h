@@ -16,12 +16,18 @@
 #include "rdma/reaper.h"
 #include "rdma/ucx_guard.h"
 
+#define UCX_EXITS_KEPT 256
+
 struct ucx_initiator {
 	struct initiator base;
 	ucp_context_h context;
 	struct reaper reaper;
 	struct keeper peers;   /* by worker address */
 	struct keeper regions; /* by worker address and region number */
+
+	/* The last workers whose process ended. UCX leaks when it tries to connect to one. */
+	_Atomic uint64_t exited[UCX_EXITS_KEPT]; /* a ring of fingerprints */
+	unsigned exits;				 /* the reaper's own */
 };
 
 /* One registration of a peer's. */
@@ -38,6 +44,7 @@ struct ucx_region {
 struct ucx_peer {
 	struct kept kept;
 	struct ucx_initiator *ucx; /* NULL until its first use */
+	uint64_t fingerprint;	   /* of its address */
 	struct stage_share share;
 	ucp_worker_h worker; /* NULL once halted */
 	ucp_ep_h ep;
