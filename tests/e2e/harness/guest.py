@@ -1,15 +1,16 @@
 """A pytest plugin that runs the tests marked `guest` in the Soft-RoCE guest, in one boot.
 
 There a second pytest runs them with the usual fixtures and prints its reports, which the first
-replays as its own.
+replays as its own. The guest runs while the host's tests do, since both spend much time waiting.
 """
 
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import pytest
 
@@ -33,22 +34,31 @@ class _Outside:
     def pytest_runtestloop(self, session: pytest.Session) -> Iterator[None]:
         items = [item for item in session.items if item.get_closest_marker("guest")]
         session.items = [item for item in session.items if item not in items]
-        outcome: Any = yield
-        if items and not outcome.excinfo and not session.config.option.collectonly:
-            _run_in_guest(session.config, items)
+        if not items or session.config.option.collectonly:
+            yield
+            return
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            with _boot(session.config, items, log) as guest:
+                outcome: Any = yield
+                if outcome.excinfo:
+                    guest.terminate()
+            if not outcome.excinfo:
+                log.seek(0)
+                _replay(session.config, items, log.read(), guest.returncode)
 
 
-def _run_in_guest(config: pytest.Config, items: list[pytest.Item]) -> None:
+def _boot(config: pytest.Config, items: list[pytest.Item], log: IO[str]) -> subprocess.Popen[bytes]:
     build = build_directory(release=True)  # emulation is slow enough without sanitizers
-    result = subprocess.run(
+    return subprocess.Popen(
         [str(REPO / "tests/guest/run"), "env", f"{_INSIDE}=1", f"S3RDMAFS_BUILD={build}",
          f"S3RDMAFS_RELEASE_BUILD={build}", sys.executable, "-m", "pytest", "-q", "--tb=short",
          "--basetemp=/run/disk/pytest", *(item.nodeid for item in items)],
-        cwd=config.rootpath, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT, text=True, errors="replace")
+        cwd=config.rootpath, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
 
+
+def _replay(config: pytest.Config, items: list[pytest.Item], log: str, status: int) -> None:
     reports, output = [], []
-    for line in result.stdout.splitlines():
+    for line in log.splitlines():
         if line.startswith(_MARK):
             data = json.loads(line.removeprefix(_MARK))
             reports.append(config.hook.pytest_report_from_serializable(config=config, data=data))
@@ -58,7 +68,7 @@ def _run_in_guest(config: pytest.Config, items: list[pytest.Item]) -> None:
     for item in items:
         own = [report for report in reports if report.nodeid == item.nodeid]
         if not own or own[-1].when != "teardown":
-            problem = "\n".join([f"The guest ended with status {result.returncode}:", *output])
+            problem = "\n".join([f"The guest ended with status {status}:", *output])
             own.append(pytest.TestReport(item.nodeid, item.location, {}, "failed", problem, "call"))
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for report in own:
