@@ -88,6 +88,7 @@ static int commit_gathered(struct draft *draft)
 
 	if (memory_try_for_commit(draft->cache, draft->size, &all.buf))
 		return -EAGAIN;
+	draft->filler.limit = 0;
 	ret = draft_read(draft, &draft->filler, range, buf_pin(all.buf)->data);
 	buf_unpin(all.buf);
 	parts_free(draft, 0);

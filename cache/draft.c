@@ -120,6 +120,8 @@ int part_fill_gaps(struct draft *draft, struct part *part, struct range range)
 	char *bytes = range_len(step) ? malloc(MIN(range_len(step), FILL_STEP)) : NULL;
 	int ret = range_len(step) && !bytes ? -ENOMEM : 0;
 
+	/* The next part may well be one that the store copies. */
+	draft->filler.limit = draft->upload.cannot_copy ? 0 : part_range(draft, part).end;
 	for (; range_len(step) && !ret; step = ranges_hull(&draft->dirty, range, false)) {
 		step.end = MIN(step.end, step.start + FILL_STEP);
 		ret = fill_step(draft, part, step, bytes);

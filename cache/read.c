@@ -26,10 +26,17 @@ static struct span *span_at_locked(struct version *version, uint64_t off)
 	return span_find_locked(version, (struct range){ off, off + 1 });
 }
 
-static void read_ahead_locked(struct version *version, struct stream *stream, struct fetch **queue)
+static uint64_t horizon(const struct version *version, const struct reader *reader)
 {
+	return reader->limit ? MIN(reader->limit, version->object.size) : version->object.size;
+}
+
+static void read_ahead_locked(struct version *version, struct reader *reader, struct fetch **queue)
+{
+	struct stream *stream = &reader->stream;
+
 	while (!version->gone && !fetch_is_backed_up(version->cache)) {
-		struct range range = stream_next_ahead(stream, version->object.size);
+		struct range range = stream_next_ahead(stream, horizon(version, reader));
 		struct span *span;
 
 		if (!range_len(range))
@@ -91,10 +98,11 @@ void reader_fini(struct cache *cache, struct reader *reader)
 }
 
 /* Add the first piece of @range to @view, and move its start past it. */
-static int view_piece_locked(struct version *version, struct stream *stream, struct range *range,
+static int view_piece_locked(struct version *version, struct reader *reader, struct range *range,
 			     struct file_view *view)
 {
 	struct span *span = span_at_locked(version, range->start);
+	struct stream *stream = &reader->stream;
 	struct fetch *queue = NULL;
 	int ret;
 
@@ -102,13 +110,13 @@ static int view_piece_locked(struct version *version, struct stream *stream, str
 		return -ESTALE;
 	if (!span) {
 		span = fetch_prepare_locked(
-			version, stream_demand(stream, *range, version->object.size), &queue);
+			version, stream_demand(stream, *range, horizon(version, reader)), &queue);
 		stream->ahead = 0; /* what was read ahead may have been lost as well */
 	}
 	if (!span)
 		return -EAGAIN;
 	span_hold_locked(span);
-	read_ahead_locked(version, stream, &queue);
+	read_ahead_locked(version, reader, &queue);
 	submit_locked(version->cache, queue);
 	while (span->state == -EINPROGRESS)
 		pthread_cond_wait(&version->settled, &version->cache->lock);
@@ -134,7 +142,7 @@ static int view_shared(struct version *version, struct reader *reader, struct ra
 	advance_locked(version, reader, range);
 	while (range_len(range) && !ret)
 		ret = view->count < FILE_VIEW_PIECES
-			      ? view_piece_locked(version, &reader->stream, &range, view)
+			      ? view_piece_locked(version, reader, &range, view)
 			      : -EAGAIN;
 	if (ret)
 		file_view_release(view);

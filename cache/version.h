@@ -29,6 +29,7 @@ struct version {
 /* Who reads, and what becomes of the pages afterwards. */
 struct reader {
 	struct stream stream; /* under the cache's lock */
+	uint64_t limit;	      /* if set, the end of a part, past which nothing is fetched */
 	atomic_bool alone;    /* nobody else reads this file */
 };
 
