@@ -74,7 +74,10 @@ int budget_shelve(struct disk *disk, const struct temp *temp, const struct home_
 	bool welcome = could_fit(disk, CLAIM_INCOMING, 0) && !disk->starved;
 
 	ledger_claim(&disk->ledger, CLAIM_INCOMING, -claimed);
-	return welcome ? shard_add(disk, temp, name) : BUDGET_REFUSED;
+	if (!welcome)
+		return BUDGET_REFUSED;
+	evict_note_added(disk, name);
+	return shard_add(disk, temp, name);
 }
 
 bool budget_evict(struct disk *disk, uint64_t bytes)

@@ -4,18 +4,18 @@
  * Among them the choice is random. Taking the oldest would leave a loop over more than fits with
  * no hit at all. The youngest are spared, though, so that what has just been fetched is there.
  *
- * Blocks cool only while too few are cold. A new working set then has the room to earn its hits,
- * and each of those pushes an old favourite towards the door; a scan of any length pushes none.
+ * Old favourites leave in two ways, neither of which a scan can bring about. They make way for
+ * blocks that keep coming back (ghosts.h). And while hits leave too few blocks cold, others cool.
  */
 #include "evict.h"
 
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "shelf.h"
 
 #define HEAT_MAX 3 /* a mask, too */
 #define SAMPLE 32
-#define VICTIMS_MAX (SAMPLE / 8)
+#define VICTIMS_MAX (SAMPLE / 2)
 
 static unsigned heat_of(const struct stat *st)
 {
@@ -27,23 +27,34 @@ static time_t mtime_for(unsigned heat)
 	return ((time(NULL) - HEAT_MAX) & ~(time_t)HEAT_MAX) | heat;
 }
 
-static int set_heat(int fd, unsigned heat)
+static int note_use(int fd, unsigned heat)
 {
-	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
-					  { .tv_sec = mtime_for(heat) } };
+	const struct timespec times[] = { { .tv_nsec = UTIME_NOW }, { .tv_sec = mtime_for(heat) } };
 
 	return futimens(fd, times) ? -errno : 0;
 }
 
 int evict_note_new(int fd)
 {
-	return set_heat(fd, 0);
+	return note_use(fd, 0);
 }
 
 void evict_note_hit(int fd, const struct stat *st)
 {
-	if (heat_of(st) < HEAT_MAX)
-		set_heat(fd, heat_of(st) + 1);
+	note_use(fd, MIN(heat_of(st) + 1, HEAT_MAX));
+}
+
+static uint64_t capacity_of(const struct disk *disk)
+{
+	return disk->size / SHELF_BLOCK;
+}
+
+void evict_note_added(struct disk *disk, const struct home_name *name)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	ghosts_note_added(&disk->ghosts, capacity_of(disk), name, shard_time(now));
 }
 
 static size_t random_below(struct disk *disk, size_t limit)
@@ -66,19 +77,15 @@ static size_t take_sample(struct disk *disk, struct shard_entry *sample)
 	return count;
 }
 
-static int64_t changed_at(const struct stat *st)
-{
-	return st->st_ctim.tv_sec * SEC + st->st_ctim.tv_nsec;
-}
-
 static int by_heat_then_age(const void *left, const void *right)
 {
 	const struct stat *a = &((const struct shard_entry *)left)->st;
 	const struct stat *b = &((const struct shard_entry *)right)->st;
+	int64_t later = shard_time(a->st_ctim) - shard_time(b->st_ctim);
 
 	if (heat_of(a) != heat_of(b))
 		return heat_of(a) < heat_of(b) ? -1 : 1;
-	return (changed_at(a) > changed_at(b)) - (changed_at(a) < changed_at(b));
+	return (later > 0) - (later < 0);
 }
 
 /* How many at the start of a sorted sample have at most this heat. */
@@ -96,8 +103,28 @@ static void cool_one(struct disk *disk, const struct shard_entry *warm, size_t c
 	shard_set_mtime(disk, &entry->name, mtime_for(heat_of(&entry->st) - 1));
 }
 
-static uint64_t thin_out(struct disk *disk, struct shard_entry *sample, size_t count,
-			 uint64_t wanted)
+static uint64_t evict(struct disk *disk, const struct shard_entry *victim)
+{
+	uint64_t bytes = shard_remove(disk, victim);
+
+	if (bytes) {
+		disk->evicted_blocks++;
+		ghosts_note_evicted(&disk->ghosts, capacity_of(disk), &victim->name,
+				    shard_time(victim->st.st_atim));
+	}
+	return bytes;
+}
+
+static uint64_t evict_idle(struct disk *disk, const struct shard_entry *sample, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (ghosts_condemn(&disk->ghosts, shard_time(sample[i].st.st_atim)))
+			return evict(disk, &sample[i]);
+	return 0;
+}
+
+static uint64_t evict_coldest(struct disk *disk, struct shard_entry *sample, size_t count,
+			      uint64_t wanted)
 {
 	size_t cold = count_up_to(sample, count, 0);
 	size_t coldest = count_up_to(sample, count, heat_of(&sample->st));
@@ -106,14 +133,13 @@ static uint64_t thin_out(struct disk *disk, struct shard_entry *sample, size_t c
 
 	for (unsigned victims = 0; eligible && victims < VICTIMS_MAX && freed < wanted;) {
 		struct shard_entry *victim = &sample[random_below(disk, eligible)];
-		uint64_t bytes = shard_remove(disk, victim);
+		uint64_t bytes = evict(disk, victim);
 
 		*victim = sample[--eligible];
 		if (!bytes)
 			continue;
 		freed += bytes;
 		victims++;
-		disk->evicted_blocks++;
 		if (3 * cold < count)
 			cool_one(disk, sample + cold, count - cold);
 	}
@@ -130,5 +156,5 @@ uint64_t evict_some(struct disk *disk, uint64_t wanted)
 	if (!count)
 		return 0;
 	qsort(sample, count, sizeof(*sample), by_heat_then_age);
-	return thin_out(disk, sample, count, wanted);
+	return evict_idle(disk, sample, count) ?: evict_coldest(disk, sample, count, wanted);
 }

@@ -73,6 +73,7 @@ static int open_book(struct ledger *ledger, int home, struct err *err)
 		close(ledger->fd);
 	ledger->fd = fd;
 	ledger->seat = seat;
+	ledger->unsaved = false;
 	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)
 		publish_claim(ledger, kind);
 	return 0;
@@ -130,7 +131,7 @@ static void read_book(int fd, struct book *book)
 		book->tallies[i] = (struct tally){ .stamp = TALLY_STALE };
 }
 
-/* If this fails, the next reader finds damage or old stamps, and counts again. */
+/* If this fails, other mounts find damage or old stamps, and count again. */
 static bool write_book(int fd, struct book *book)
 {
 	uint32_t crc = crc_of(book);
@@ -139,7 +140,10 @@ static bool write_book(int fd, struct book *book)
 		return true;
 	book->magic = LEDGER_MAGIC;
 	book->crc = crc;
-	return pwrite(fd, book, sizeof(*book), 0) == sizeof(*book);
+	if (pwrite(fd, book, sizeof(*book), 0) == sizeof(*book))
+		return true;
+	book->magic = 0;
+	return false;
 }
 
 struct ledger *ledger_lock(struct ledger *ledger)
@@ -153,7 +157,8 @@ struct ledger *ledger_lock(struct ledger *ledger)
 	if (fstat(ledger->fd, &st) || !st.st_nlink)
 		attach(ledger, &err); /* failing that, the deleted file serves */
 	set_lock(ledger->fd, F_OFD_SETLKW, F_WRLCK, 0, 1);
-	read_book(ledger->fd, &ledger->book);
+	if (!ledger->unsaved)
+		read_book(ledger->fd, &ledger->book);
 	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)
 		ledger->theirs[kind] =
 			sum_claims(ledger->fd, seat_start(kind, 0), seat_start(kind, SEATS));
@@ -166,7 +171,7 @@ void ledger_unlock(struct ledger *const *guard)
 
 	ledger->last_used = ledger_used(ledger);
 	if (ledger->cache_dir) {
-		write_book(ledger->fd, &ledger->book);
+		ledger->unsaved = !write_book(ledger->fd, &ledger->book);
 		set_lock(ledger->fd, F_OFD_SETLK, F_UNLCK, 0, 1);
 	}
 	pthread_mutex_unlock(&ledger->lock);

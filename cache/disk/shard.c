@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-
 #define RECOUNT_STEP 4096
 
 struct shard {
@@ -101,7 +99,7 @@ static struct tally observe(struct disk *disk, const struct shard *shard)
 	if (fstatat(disk->ledger.home, shard->name, &st, AT_SYMLINK_NOFOLLOW) ||
 	    !S_ISDIR(st.st_mode))
 		return (struct tally){ 0 };
-	return (struct tally){ st.st_blocks * 512, st.st_ctim.tv_sec * SEC + st.st_ctim.tv_nsec };
+	return (struct tally){ st.st_blocks * 512, shard_time(st.st_ctim) };
 }
 
 void shards_audit(struct disk *disk)
@@ -205,6 +203,14 @@ static bool next_block(DIR *dir, unsigned index, struct shard_entry *out)
 	return false;
 }
 
+/* A shard without blocks is still charged for any that were truncated behind our back. */
+static void forgive_drift(struct disk *disk, unsigned index)
+{
+	struct shard shard = shard_at(disk, index);
+
+	*shard.tally = observe(disk, &shard);
+}
+
 size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, size_t room)
 {
 	DIR *dir = open_listing(disk, index);
@@ -217,6 +223,8 @@ size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, 
 		seekdir(dir, *cursor);
 	while (count < room && next_block(dir, index, &out[count]))
 		count++;
+	if (!count && !*cursor)
+		forgive_drift(disk, index);
 	*cursor = count == room ? telldir(dir) : 0;
 	closedir(dir);
 	return count;

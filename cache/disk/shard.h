@@ -10,12 +10,18 @@
 
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "tier.h"
 
 struct shard_entry {
 	struct home_name name;
 	struct stat st;
 };
+
+static inline int64_t shard_time(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * SEC + time.tv_nsec;
+}
 
 /* These need no lock. Only a regular file is a block; anything else gives -ENOENT. */
 int shard_stat(struct disk *disk, struct shard_entry *entry);

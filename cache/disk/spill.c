@@ -38,7 +38,7 @@ static int complain(struct disk *disk, const char *action, int error)
 		log_error("cannot %s unsaved data in %s: %s%s", action, disk_place(disk),
 			  strerror(-error),
 			  disk->config.dir ? "" : " (cache_dir or TMPDIR names another place)");
-	return io_is_full(error) ? -ENOSPC : -EIO;
+	return io_is_full(error) || error == -EFBIG ? -ENOSPC : -EIO;
 }
 
 static int create_file(void *arg)

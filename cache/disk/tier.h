@@ -1,6 +1,7 @@
 /* tier.h: the inside of the disk tier. */
 #pragma once
 
+#include "ghosts.h"
 #include "ledger.h"
 
 struct disk {
@@ -17,6 +18,7 @@ struct disk {
 	/* Under the ledger's lock. */
 	uint64_t seed;		     /* for eviction */
 	long cursors[LEDGER_SHARDS]; /* where the last sample of each shard ended */
+	struct ghosts ghosts;
 
 	atomic_uint starved; /* spills that have found the filesystem full */
 	_Atomic int64_t spills_quiet_until, shelf_quiet_until;
