@@ -26,7 +26,7 @@ struct bed_faults {
 	atomic_bool short_transfers; /* and now and then EINTR or EAGAIN */
 	atomic_bool no_tmpfile;
 	atomic_int setup_error, submit_error; /* of io_uring */
-	atomic_int write_error;
+	atomic_int write_error, ledger_error;
 	atomic_bool die_writing;
 	uint64_t lock_limit; /* as the tier is told it; 0 for none */
 };

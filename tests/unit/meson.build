@@ -16,7 +16,7 @@ foreach name, extra : {
   )
 endforeach
 
-# These calls pass through diskbed.c, which can make them misbehave.
+# These calls pass through diskfaults.c, which can make them misbehave.
 disk_wraps = []
 foreach call : [
   'fabric_raise_lock_limit', 'io_uring_queue_init', 'io_uring_submit', 'openat64', 'pread64',
@@ -27,7 +27,7 @@ endforeach
 
 foreach name : ['disk_dir', 'disk_evict', 'disk_io', 'disk_shelf', 'disk_spill']
   test(name,
-    executable('test_' + name, 'test_@0@.c'.format(name), 'diskbed.c',
+    executable('test_' + name, 'test_@0@.c'.format(name), 'diskbed.c', 'diskfaults.c',
       include_directories: private,
       dependencies: [cmocka, cache, dependency('liburing')],
       link_args: disk_wraps,

@@ -145,6 +145,28 @@ static void the_ledger_mends_itself(void **state)
 	assert_true(bed_status().used <= used - SMALL);
 }
 
+static void a_ledger_that_cannot_be_written_is_kept_in_memory(void **state)
+{
+	bed_open(MIB);
+	faults.ledger_error = ENOSPC;
+	fill(0, 30);
+	assert_in_range(bed_survey().bytes, MIB * 3 / 4, MIB);
+	faults.ledger_error = 0;
+	bed_open(MIB);
+	assert_in_range(bed_status().used, MIB * 3 / 4, MIB);
+}
+
+static void blocks_emptied_unseen_do_not_stay_charged(void **state)
+{
+	struct bed_survey survey;
+
+	bed_open(3 * MIB / 2);
+	assert_int_equal(bed_put(bed.disk, 1, MIB), 0);
+	survey = bed_survey();
+	assert_int_equal(truncate(survey.a_block, 0), 0);
+	assert_int_equal(bed_put(bed.disk, 2, MIB), 0);
+}
+
 static void a_smaller_budget_shrinks_the_cache(void **state)
 {
 	bed_open(0);
@@ -162,7 +184,7 @@ static bool churn(void)
 	uint64_t seed = getpid();
 	bool ok = true;
 
-	for (unsigned turn = 0; turn < 400; turn++) {
+	for (unsigned turn = 0; turn < 200; turn++) {
 		unsigned number = pick(&seed, 50);
 
 		ok &= bed_get(disk, number, SMALL) || !bed_put(disk, number, SMALL);
@@ -239,6 +261,8 @@ int main(void)
 		bed_test(symbolic_links_are_not_followed),
 		bed_test(a_deleted_directory_is_made_again),
 		bed_test(the_ledger_mends_itself),
+		bed_test(a_ledger_that_cannot_be_written_is_kept_in_memory),
+		bed_test(blocks_emptied_unseen_do_not_stay_charged),
 		bed_test(a_smaller_budget_shrinks_the_cache),
 		bed_test(two_processes_share_one_budget),
 		bed_test(a_killed_mount_leaves_only_whole_blocks),

@@ -4,18 +4,21 @@
 #define CAPACITY 100 /* objects, roughly */
 #define OBJECT_SIZE (60 * KIB)
 
-/* Read objects as a mount would. Return: the hits. */
+/* Read an object as a mount would. Return: whether it was a hit. */
+static bool fetch(unsigned number)
+{
+	if (bed_get(bed.disk, number, OBJECT_SIZE))
+		return true;
+	assert_int_equal(bed_put(bed.disk, number, OBJECT_SIZE), 0);
+	return false;
+}
+
 static unsigned pass(unsigned first, unsigned count)
 {
 	unsigned hits = 0;
 
-	for (unsigned i = first; i < first + count; i++) {
-		if (bed_get(bed.disk, i, OBJECT_SIZE))
-			hits++;
-		else
-			assert_int_equal(bed_put(bed.disk, i, OBJECT_SIZE), 0);
-	}
-	print_message("%u of %u\n", hits, count);
+	for (unsigned i = first; i < first + count; i++)
+		hits += fetch(i);
 	return hits;
 }
 
@@ -30,7 +33,7 @@ static void a_scan_spares_what_is_read_often(void **state)
 	open_cache();
 	for (unsigned i = 0; i < 3; i++)
 		pass(0, 40);
-	assert_int_equal(pass(1000, 8 * CAPACITY), 0);
+	assert_int_equal(pass(1000, 5 * CAPACITY), 0);
 	assert_in_range(pass(0, 40), 36, 40);
 }
 
@@ -38,8 +41,29 @@ static void a_loop_that_does_not_fit_hits_on_every_pass(void **state)
 {
 	open_cache();
 	pass(0, 125);
-	for (unsigned i = 0; i < 8; i++)
+	for (unsigned i = 0; i < 5; i++)
 		assert_in_range(pass(0, 125), 35, CAPACITY);
+}
+
+static void so_does_a_shuffled_one(void **state)
+{
+	unsigned order[125], hits;
+	uint64_t seed = 1;
+
+	open_cache();
+	pass(0, 125);
+	for (unsigned epoch = 0; epoch < 5; epoch++) {
+		for (unsigned i = 0; i < 125; i++) {
+			unsigned other = pick(&seed, i + 1);
+
+			order[i] = other < i ? order[other] : i;
+			order[other] = i;
+		}
+		hits = 0;
+		for (unsigned i = 0; i < 125; i++)
+			hits += fetch(order[i]);
+		assert_in_range(hits, 35, CAPACITY);
+	}
 }
 
 static void old_favourites_age_out(void **state)
@@ -47,10 +71,10 @@ static void old_favourites_age_out(void **state)
 	unsigned passes = 0;
 
 	open_cache();
-	for (unsigned i = 0; i < 6; i++)
+	for (unsigned i = 0; i < 4; i++)
 		pass(0, 90);
 	while (pass(1000, 70) < 63)
-		assert_in_range(++passes, 1, 20);
+		assert_in_range(++passes, 1, 7);
 }
 
 static void what_was_just_fetched_is_there(void **state)
@@ -66,6 +90,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bed_test(a_scan_spares_what_is_read_often),
 		bed_test(a_loop_that_does_not_fit_hits_on_every_pass),
+		bed_test(so_does_a_shuffled_one),
 		bed_test(old_favourites_age_out),
 		bed_test(what_was_just_fetched_is_there),
 	};

@@ -1,0 +1,89 @@
+/* The calls that the linker routes through here, to be counted or to misbehave. */
+#include "diskbed.h"
+
+#include <fcntl.h>
+#include <liburing.h>
+#include <signal.h>
+
+#define SHORT_TRANSFER 70001
+
+struct bed_faults faults;
+atomic_uint plain_transfers, fixed_transfers, submissions;
+
+#define WRAP(type, name, ...)                                                                      \
+	type __real_##name(__VA_ARGS__);                                                           \
+	type __wrap_##name(__VA_ARGS__);                                                           \
+	type __wrap_##name(__VA_ARGS__)
+
+static int fail_with(int error)
+{
+	errno = error;
+	return -1;
+}
+
+/* Return: an errno, or 0 after perhaps shortening *@len. The ledger is just over 4 KiB. */
+static int disturb(size_t *len, bool writing)
+{
+	unsigned turn;
+
+	if (*len < 8 * KIB)
+		return writing && *len > 4 * KIB ? faults.ledger_error : 0;
+	turn = plain_transfers++;
+	if (writing && faults.die_writing)
+		raise(SIGKILL);
+	if (writing && faults.write_error)
+		return faults.write_error;
+	if (!faults.short_transfers)
+		return 0;
+	*len = MIN(*len, SHORT_TRANSFER);
+	return turn % 5 == 1 ? EINTR : turn % 5 == 3 ? EAGAIN : 0;
+}
+
+WRAP(ssize_t, pread64, int fd, void *data, size_t len, off_t offset)
+{
+	int error = disturb(&len, false);
+
+	return error ? fail_with(error) : __real_pread64(fd, data, len, offset);
+}
+
+WRAP(ssize_t, pwrite64, int fd, const void *data, size_t len, off_t offset)
+{
+	int error = disturb(&len, true);
+
+	return error ? fail_with(error) : __real_pwrite64(fd, data, len, offset);
+}
+
+WRAP(int, openat64, int dir, const char *path, int flags, mode_t mode)
+{
+	if (faults.no_tmpfile && (flags & O_TMPFILE) == O_TMPFILE)
+		return fail_with(EOPNOTSUPP);
+	return __real_openat64(dir, path, flags, mode);
+}
+
+WRAP(int, io_uring_queue_init, unsigned entries, struct io_uring *ring, unsigned flags)
+{
+	return -faults.setup_error ?: __real_io_uring_queue_init(entries, ring, flags);
+}
+
+WRAP(uint64_t, fabric_raise_lock_limit, void)
+{
+	return faults.lock_limit ?: UINT64_MAX;
+}
+
+/* A write that is to fail is cut short here, and meets its fault in the plain call after. */
+WRAP(int, io_uring_submit, struct io_uring *ring)
+{
+	if (faults.submit_error)
+		return -faults.submit_error;
+	if (submissions++ % 2 && faults.short_transfers)
+		return -EAGAIN;
+	for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
+		struct io_uring_sqe *sqe = &ring->sq.sqes[i & *ring->sq.kring_mask];
+
+		if (sqe->opcode == IORING_OP_READ_FIXED || sqe->opcode == IORING_OP_WRITE_FIXED)
+			fixed_transfers++;
+		if (faults.short_transfers || faults.write_error || faults.die_writing)
+			sqe->len = MIN(sqe->len, 8 * KIB);
+	}
+	return __real_io_uring_submit(ring);
+}
