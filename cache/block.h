@@ -41,4 +41,4 @@ struct pool {
 void buf_recycle_locked(struct buf *buf);
 
 /* fence.c: the fencer's thread. It ends once @closing is set and @fence_due signalled. */
-void *pool_run_fencer(void *pool);
+void *pool_run_fencer(void *arg); /* the pool */
