@@ -19,7 +19,7 @@
 
 enum {
 	PART_SIZE = 1000003,
-	PART_OFFSET = 4099
+	PART_OFFSET = 5004099
 };
 
 static struct {
@@ -140,7 +140,7 @@ static void test_a_copy_is_repeated_until_its_result_is_whole(void **state)
 	assert_contains(rig.head, "PUT /bucket/a%20b/k%2B%3F?partNumber=3&uploadId=u ");
 	assert_contains(rig.head, "x-amz-copy-source: /bucket/a%20b/k%2B%3F\r");
 	assert_contains(rig.head, "x-amz-copy-source-if-match: \"old\"\r");
-	assert_contains(rig.head, "x-amz-copy-source-range: bytes=4099-1004101\r");
+	assert_contains(rig.head, "x-amz-copy-source-range: bytes=5004099-6004101\r");
 	assert_int_equal(status().http_put_bytes, 0);
 	close_rig();
 }
@@ -155,6 +155,10 @@ static void test_other_failures_do_not_end_copying(void **state)
 	assert_int_equal(call(&req, SCRIPT(ERROR("404", "NoSuchUpload"))), -ENOENT);
 	assert_int_equal(call(&req, SCRIPT(ERROR("400", "ExpiredToken"))), -EACCES);
 	assert_int_equal(call(&req, SCRIPT(ERROR("400", "RequestTimeout"), COPIED)), 0);
+	req.offset = 0; /* the source may then be too small for AWS */
+	assert_int_equal(call(&req, SCRIPT(NULL)), -EOPNOTSUPP);
+	req.offset = PART_OFFSET;
+	assert_int_equal(call(&req, SCRIPT(COPIED)), 0);
 	close_rig();
 }
 

@@ -259,8 +259,8 @@ static int prepare(struct s3_call *call)
 {
 	struct store_req *req = call->req;
 
-	if (req->op == STORE_UPLOAD_COPY && call->s3->cannot_copy)
-		return err_set(&req->reply.err, -EOPNOTSUPP, "the store does not copy parts");
+	if (req->op == STORE_UPLOAD_COPY)
+		return s3_admit_copy(call);
 	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 

@@ -97,8 +97,9 @@ enum s3_verdict s3_verify_reply(struct s3_call *call);
 /* errors.c: the same for an answer that is no success, or that holds an <Error>. */
 enum s3_verdict s3_read_error(struct s3_call *call);
 
-/* copy.c: the answers to UPLOAD_COPY. The first is a reader, as in reply.c. */
-int s3_read_copy(struct s3_call *call);
+/* copy.c: UPLOAD_COPY. Return: 0 if it is worth a request, or -EOPNOTSUPP. */
+int s3_admit_copy(struct s3_call *call);
+int s3_read_copy(struct s3_call *call); /* a reader, as in reply.c */
 
 /* What the final @error, with the store's @code, means for a copy. The reply has its message. */
 int s3_copy_error(struct s3_call *call, const char *code, int error);

@@ -10,6 +10,20 @@
 
 #define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
 
+/* AWS copies no range of a smaller object, and its refusal would look like a lack of all copies. */
+#define SMALLEST_SOURCE (5 * MIB)
+
+int s3_admit_copy(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+
+	if (call->s3->cannot_copy)
+		return err_set(&req->reply.err, -EOPNOTSUPP, "the store does not copy parts");
+	if (req->offset + req->data.len < SMALLEST_SOURCE)
+		return err_set(&req->reply.err, -EOPNOTSUPP, "the object may be too small to copy");
+	return 0;
+}
+
 /* The reply's message says how it showed. */
 static int give_up_copying(struct s3_call *call)
 {
