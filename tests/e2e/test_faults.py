@@ -38,7 +38,7 @@ def test_a_failed_upload_fails_close(bucket, front, mounted, op, size):
 
 
 def test_a_failed_file_keeps_failing_until_it_is_opened_again(bucket, front, mounted):
-    front.inject(faults.error(403, "AccessDenied"), "part", times=1)
+    front.inject(faults.error(403, "AccessDenied"), "part")
     descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)
     with fails_with(errno.EACCES):
         os.write(descriptor, noise(LARGE))
@@ -62,6 +62,7 @@ def test_an_upload_outlasts_a_passing_fault(bucket, front, mounted, op, size, fa
 
 
 def test_an_error_inside_a_200_is_no_success(bucket, front, mounted):
+    front.requests.clear()  # of the probes
     front.inject(faults.error(200, "InternalError"), "complete", times=1)
     (mounted.path / "f").write_bytes(noise(LARGE))
     assert len(front.seen("complete")) == 2

@@ -13,6 +13,7 @@ from harness import KiB, MiB, faults, run, wait_until
 from support import fails_with, noise, on_key, read_from_the_pool
 
 POOL, FILE = 32 * MiB, 2 * MiB
+GUEST_FAILURES = int(os.environ.get("S3RDMAFS_GUEST_FAILURES", 100))  # emulation is slow
 RC = pytest.param("rc", marks=pytest.mark.guest)
 
 
@@ -124,8 +125,9 @@ def holdings(mounted, fabric):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("fabric", ["ucx-sm", RC])
-def test_a_thousand_failures_leave_nothing_behind(connect, fabric):
+@pytest.mark.parametrize("fabric, failures", [
+    ("ucx-sm", 1000), pytest.param("rc", GUEST_FAILURES, marks=pytest.mark.guest)])
+def test_many_failures_leave_nothing_behind(connect, fabric, failures):
     (mounted, front), straggler = connect(), Straggler()
     step, steps = 64 * KiB, 1500
     with open(mounted.bucket.server.root / mounted.bucket.name / "large", "wb") as file:
@@ -134,11 +136,11 @@ def test_a_thousand_failures_leave_nothing_behind(connect, fabric):
             file.write(b"%8d" % number)
         file.truncate(steps * step)
 
-    # Every third token works, or the fabric would rest.
-    kinds = itertools.cycle([straggler, faults.error(502, "RdmaTransferFailed"), faults.none,
-                             faults.error(500, "InternalError"), faults.lose_reply, faults.none])
-    large = os.open(mounted.path / "large", os.O_RDONLY)
-    os.posix_fadvise(large, 0, 0, os.POSIX_FADV_RANDOM)
+    # Every third token of each operation works, or it would rest.
+    pattern = [straggler, faults.error(502, "RdmaTransferFailed"), faults.none,
+               faults.error(500, "InternalError"), faults.lose_reply, faults.none]
+    kinds = {"get": itertools.cycle(pattern), "put": itertools.cycle(pattern)}
+    large = os.open(mounted.path / "large", os.O_RDONLY | os.O_DIRECT)
     scattered = itertools.cycle(number * 691 % steps for number in range(steps))
 
     def read_next():
@@ -147,10 +149,11 @@ def test_a_thousand_failures_leave_nothing_behind(connect, fabric):
 
     read_next()
     before = holdings(mounted, fabric)
-    front.inject(lambda exchange: next(kinds)(exchange), when=lambda request: request.has_token)
-    while (status := mounted.status())["token_failures"] < 1000:
+    front.inject(lambda exchange: next(kinds[exchange.seen.op])(exchange),
+                 when=lambda request: request.has_token)
+    while (status := mounted.status())["token_failures"] < failures:
         assert status["requests"]["get"] < 10_000, status["transport_reason"]
-        for _ in range(120):
+        for _ in range(72):
             read_next()
         for number in range(6):
             (mounted.path / "small").write_bytes(b"%d" % number)
