@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <syslog.h>
 
+#include "base/text.h"
+
 enum {
 	MESSAGE_MAX = 2048
 };
@@ -36,21 +38,9 @@ void log_use_syslog(void)
 	log_to_syslog = 1;
 }
 
-/* @out has room for four times the length of @text. */
-static void escape_controls(const char *text, char *out)
-{
-	for (const unsigned char *p = (const unsigned char *)text; *p; p++) {
-		if (*p < ' ' || *p == 0x7f)
-			out += sprintf(out, "\\x%02x", *p);
-		else
-			*out++ = *p;
-	}
-	*out = '\0';
-}
-
 void log_write(enum log_level level, const char *fmt, ...)
 {
-	char message[MESSAGE_MAX], line[4 * MESSAGE_MAX];
+	char message[MESSAGE_MAX], line[ESCAPED_SIZE(MESSAGE_MAX)];
 	int saved_errno = errno;
 	va_list args;
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -125,6 +126,42 @@ bool utf8_valid(const char *text)
 			return false;
 	}
 	return true;
+}
+
+/* Terminals obey U+0080 to U+009F too, and may take stray bytes for those. */
+static bool is_control(const unsigned char *p, bool utf8)
+{
+	if (*p < 0x80)
+		return *p < ' ' || *p == 0x7f;
+	if (!utf8)
+		return true;
+	return *p == 0xc2 ? p[1] < 0xa0 : *p < 0xa0 && p[-1] == 0xc2;
+}
+
+void escape_controls(const char *text, char *out)
+{
+	bool utf8 = utf8_valid(text);
+
+	for (const unsigned char *p = (const unsigned char *)text; *p; p++) {
+		if (is_control(p, utf8))
+			out += sprintf(out, "\\x%02x", *p);
+		else
+			*out++ = *p;
+	}
+	*out = '\0';
+}
+
+struct size_text size_text(uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB" };
+	struct size_text out;
+	double size = bytes;
+	size_t unit = 0;
+
+	for (; size >= KIB && unit < ARRAY_SIZE(units) - 1; unit++)
+		size /= KIB;
+	snprintf(out.text, sizeof(out.text), "%.*f %s", unit ? 1 : 0, size, units[unit]);
+	return out;
 }
 
 const char *skip_prefix(const char *text, const char *prefix)

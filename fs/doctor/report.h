@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/strbuf.h"
+#include "base/text.h"
 
 enum grade {
 	GRADE_OK,
@@ -25,10 +25,3 @@ void report_line(struct report *report, enum grade grade, const char *fmt, ...) 
 
 /* What to do about the line before. */
 void report_advice(const char *fmt, ...) PRINTF_LIKE(1, 2);
-
-struct size_text {
-	char text[32];
-};
-
-/* As in "8.0 MiB". Use size_text(n).text as an argument: it lasts to the end of the statement. */
-struct size_text size_text(uint64_t bytes);

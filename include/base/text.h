@@ -1,4 +1,4 @@
-/* text.h: the encodings that keep bytes and names as text in URLs, headers and XML. */
+/* text.h: the encodings that keep bytes and names as text in URLs, headers, XML and logs. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +8,7 @@
 
 #define HEX_SIZE(bytes) ((bytes)*2 + 1)
 #define BASE64_SIZE(bytes) (((bytes) + 2) / 3 * 4 + 1)
+#define ESCAPED_SIZE(bytes) ((bytes)*4 + 1)
 
 /* The encoders write a NUL-terminated string. Hex is lower case. */
 void hex_encode(const void *data, size_t len, char *out);
@@ -25,6 +26,16 @@ int uri_decode(char *text, bool plus_is_space);
 
 void xml_escape(struct strbuf *sb, const char *text);
 bool utf8_valid(const char *text);
+
+/* Spell as \xNN each byte that could forge a line or drive a terminal. */
+void escape_controls(const char *text, char *out);
+
+struct size_text {
+	char text[32];
+};
+
+/* As in "8.0 MiB". Use size_text(n).text as an argument: it lasts to the end of the statement. */
+struct size_text size_text(uint64_t bytes);
 
 /* What follows @prefix in @text, or NULL if @text does not start with it. */
 const char *skip_prefix(const char *text, const char *prefix);

@@ -128,6 +128,22 @@ static void utf8_refuses_what_s3_would(void **state)
 		assert_false(utf8_valid(bad[i]));
 }
 
+static void controls_are_spelt_out(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "\xc3\xa9\xc2\xa0\xe2\x80\x9c", "\xc3\xa9\xc2\xa0\xe2\x80\x9c" },
+		{ "a\n\x1b[2J\x7f", "a\\x0a\\x1b[2J\\x7f" },
+		{ "\xc2\x9b\xc3\xa9", "\\xc2\\x9b\xc3\xa9" },
+		{ "\x9b\xc3\xa9", "\\x9b\\xc3\\xa9" },
+	};
+	char out[ESCAPED_SIZE(8)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		escape_controls(cases[i][0], out);
+		assert_string_equal(out, cases[i][1]);
+	}
+}
+
 static void mapped_ipv4_is_ipv4(void **state)
 {
 	union net_addr plain, mapped;
@@ -199,6 +215,7 @@ int main(void)
 		cmocka_unit_test(base64_is_strict),
 		cmocka_unit_test(names_stay_text),
 		cmocka_unit_test(utf8_refuses_what_s3_would),
+		cmocka_unit_test(controls_are_spelt_out),
 		cmocka_unit_test(mapped_ipv4_is_ipv4),
 		cmocka_unit_test(subnets_hold_their_addresses_only),
 		cmocka_unit_test(errors_gain_context),
