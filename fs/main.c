@@ -7,16 +7,19 @@
 #include "config.h"
 #include "doctor/command.h"
 #include "status.h"
+#include "warm/command.h"
 
 static const char usage[] =
 	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
 	"       s3rdmafs status [--json] MOUNTPOINT\n"
 	"       s3rdmafs doctor s3://BUCKET[/PREFIX] [-o OPTION,...]\n"
+	"       s3rdmafs warm PATH...\n"
 	"\n"
 	"Mount an S3 bucket. Data moves by RDMA where the server can, and else by HTTP.\n"
 	"Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
 	"Unmount with \"fusermount3 -u MOUNTPOINT\".\n"
 	"doctor tries all that a mount needs, and exits with 0 if one would work.\n"
+	"warm fetches files and trees of a mount into its cache_dir.\n"
 	"\n"
 	"  -f                   stay in the foreground, and log to standard error\n"
 	"\n"
@@ -32,6 +35,9 @@ static const char usage[] =
 	"                       who may connect to rc, and how many (default: 1024)\n"
 	"  mem=SIZE             the buffer pool (default: 1G, less on a small host)\n"
 	"  part_size=SIZE       of the first 1,000 parts of a file (default: 8M)\n"
+	"  cache_dir=DIR        keep what is read on disk, across mounts (default: none)\n"
+	"  cache_size=SIZE      the most to take of the disk (default: half of what is free)\n"
+	"  io_uring=on|off      off: plain reads and writes for the disk\n"
 	"  checksum=KIND        crc32c, crc64nvme or off (default: crc32c; crc64nvme on dc)\n"
 	"  ttl=SECONDS|inf      how long names are trusted (default: 1)\n"
 	"  timeout=SECONDS      for a request and its retries (default: 60)\n"
@@ -59,6 +65,8 @@ int main(int argc, char **argv)
 
 	if (strcmp(command, "doctor") == 0)
 		return doctor_command(argc - 2, argv + 2);
+	if (strcmp(command, "warm") == 0)
+		return warm_command(argc - 2, argv + 2);
 	if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)
 		fputs(usage, stdout);
 	else if (strcmp(command, "--version") == 0)

@@ -6,6 +6,28 @@
 
 #include "base/log.h"
 #include "daemon.h"
+#include "place.h"
+
+/* The fabric is to blame for the failure in @err only if all goes well without it. */
+static int create_cache_without_fabric(struct mount *mount, struct cache_config *config,
+				       int failure, struct err *err)
+{
+	const char *name = config->fabric->ops->name;
+	struct err cause = *err;
+	int ret;
+
+	config->fabric = fabric_http();
+	ret = cache_create(config, &mount->cache, err);
+	if (ret)
+		return ret;
+	if (mount->options->fabric) {
+		cache_destroy(mount->cache);
+		return err_set(err, failure, "cannot use rdma=%s: %s", name, cause.msg);
+	}
+	err_prefix(&cause, "%s", name);
+	s3_drop_fabric(mount->s3, cause.msg);
+	return 0;
+}
 
 int mount_create_cache(struct mount *mount, struct err *err)
 {
@@ -16,17 +38,13 @@ int mount_create_cache(struct mount *mount, struct err *err)
 		.mem = options->mem,
 		.part_size = options->part_size,
 		.timeout = options->s3.timeout,
+		.disk = options->disk,
 	};
 	int ret = cache_create(&config, &mount->cache, err);
 
 	if (!ret || config.fabric == fabric_http())
 		return ret;
-	if (options->fabric)
-		return err_wrap(err, ret, "cannot use rdma=%s", options->fabric->name);
-	err_prefix(err, "%s", config.fabric->ops->name);
-	s3_drop_fabric(mount->s3, err->msg);
-	config.fabric = fabric_http();
-	return cache_create(&config, &mount->cache, err);
+	return create_cache_without_fabric(mount, &config, ret, err);
 }
 
 static int create_namespace(struct mount *mount, struct err *err)
@@ -117,12 +135,15 @@ int mount_run(const struct options *given, struct err *err)
 	struct options options = *given;
 	struct mount mount = { .options = &options, .ready_fd = -1 };
 	char *mountpoint, *ca_bundle = NULL;
+	struct place place;
 	int ret = resolve("mount point", options.mountpoint, S_IFDIR, &mountpoint, err);
 
 	if (!ret)
 		ret = mount_find_ca_bundle(given, &ca_bundle, err);
 	options.mountpoint = mountpoint;
 	options.s3.ca_bundle = ca_bundle;
+	if (!ret)
+		ret = place_settle(&options, &place, err);
 	signal(SIGPIPE, SIG_IGN);
 	daemon_prepare_descriptors();
 	if (!ret && !options.foreground)

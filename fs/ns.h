@@ -37,12 +37,12 @@ struct ns_entry {
 
 struct ns_file {
 	struct file_handle *handle;
+	unsigned access;	/* a mask of enum file_access */
 	bool bypass_page_cache; /* a lone writer of an empty file gains nothing from it */
 	bool page_cache_valid;
 
 	/* Private to the namespace. */
 	struct inode *inode;
-	unsigned access;
 	struct ns_file *prev, *next;
 };
 

@@ -24,11 +24,12 @@ static void count_writer_locked(struct inode *inode, int change)
 /*
  * Older kernels leave cached pages alone when a write goes around them. A reader that was already
  * there would notice by the file's time, but a mapping would not. So the next open empties the
- * cache.
+ * cache. Nor does the kernel follow such a write with the fsync that O_DSYNC asks for.
  */
-static void choose_caching_locked(struct inode *inode, struct ns_file *open, bool empty)
+static void choose_caching_locked(struct inode *inode, struct ns_file *open, int flags, bool empty)
 {
-	open->bypass_page_cache = open->access == FILE_WRITE && empty && !inode->opens;
+	open->bypass_page_cache =
+		open->access == FILE_WRITE && empty && !inode->opens && !(flags & O_DSYNC);
 	open->page_cache_valid = !inode->cache_bypassed;
 	inode->bypassers += open->bypass_page_cache;
 	inode->cache_bypassed = inode->bypassers > 0;
@@ -53,7 +54,7 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 	}
 	open->inode = inode;
 	open->access = access_of(flags);
-	choose_caching_locked(inode, open, !state.size || (flags & O_TRUNC));
+	choose_caching_locked(inode, open, flags, !state.size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)
 		count_writer_locked(inode, 1);
 	inode->opens++;

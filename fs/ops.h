@@ -8,6 +8,7 @@
 /* Each file fills in its own operations. */
 void ops_add_names(struct fuse_lowlevel_ops *ops);
 void ops_add_files(struct fuse_lowlevel_ops *ops);
+void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
 
 static inline struct mount *mount_of(fuse_req_t req)
 {
@@ -23,6 +24,11 @@ static inline struct ns *ns_of(fuse_req_t req)
 static inline struct inode *inode_of(fuse_req_t req, fuse_ino_t node)
 {
 	return node == FUSE_ROOT_ID ? ns_root(ns_of(req)) : (struct inode *)(uintptr_t)node;
+}
+
+static inline struct ns_file *open_of(const struct fuse_file_info *fi)
+{
+	return (struct ns_file *)(uintptr_t)fi->fh;
 }
 
 struct fuse_entry_param entry_param(const struct ns_entry *entry);

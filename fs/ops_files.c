@@ -3,11 +3,6 @@
 
 #include "ops.h"
 
-static struct ns_file *open_of(const struct fuse_file_info *fi)
-{
-	return (struct ns_file *)(uintptr_t)fi->fh;
-}
-
 static void describe_open(struct fuse_file_info *fi, struct ns_file *open)
 {
 	fi->fh = (uintptr_t)open;
@@ -79,6 +74,31 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
 		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }
 
+/* A bucket sets no room aside, so only the size and the bytes can change. */
+static int allocate(struct file_handle *handle, int mode, uint64_t off, uint64_t len,
+		    uint64_t old_size)
+{
+	int action = mode & ~FALLOC_FL_KEEP_SIZE, ret;
+
+	if (action && action != FALLOC_FL_PUNCH_HOLE && action != FALLOC_FL_ZERO_RANGE)
+		return -EOPNOTSUPP;
+	/* This comes first so that -EFBIG leaves the file as it was. What it adds is zero. */
+	ret = file_extend(handle, mode & FALLOC_FL_KEEP_SIZE ? 0 : off + len);
+	if (ret || !action || off >= old_size)
+		return ret;
+	return file_zero(handle, off, MIN(len, old_size - off));
+}
+
+static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, off_t len,
+			 struct fuse_file_info *fi)
+{
+	struct ns_entry now;
+
+	/* Its only error is that of a failed upload, which the handle knows by its true name. */
+	ns_getattr(ns_of(req), inode_of(req, node), &now);
+	fuse_reply_err(req, -allocate(open_of(fi)->handle, mode, off, len, now.attr.st_size));
+}
+
 static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
 	fuse_reply_err(req, -file_flush(open_of(fi)->handle));
@@ -106,7 +126,15 @@ static bool needs_stored_attrs(const struct stat *now, const struct stat *wanted
 	       (sets_time && (!(which & FUSE_SET_ATTR_MTIME_NOW) || S_ISDIR(now->st_mode)));
 }
 
-/* Truncate to *@size, or touch if it is NULL. If nobody else is writing, that is committed. */
+/* Our close may not be the last: the kernel tells of an earlier one in its own time. */
+static int truncate_and_store(struct file_handle *handle, off_t size)
+{
+	int ret = file_truncate(handle, size);
+
+	return ret ? ret : file_sync(handle);
+}
+
+/* Truncate to *@size, or touch if it is NULL. A touch is committed if nobody else is writing. */
 static int change_by_path(struct ns *ns, struct inode *inode, const off_t *size)
 {
 	struct ns_file *open;
@@ -114,7 +142,7 @@ static int change_by_path(struct ns *ns, struct inode *inode, const off_t *size)
 
 	if (ret)
 		return ret;
-	ret = size ? file_truncate(open->handle, *size) : file_touch(open->handle);
+	ret = size ? truncate_and_store(open->handle, *size) : file_touch(open->handle);
 	closed = ns_close(ns, open);
 	return ret ? ret : closed;
 }
@@ -157,6 +185,7 @@ void ops_add_files(struct fuse_lowlevel_ops *ops)
 	ops->create = op_create;
 	ops->read = op_read;
 	ops->write = op_write;
+	ops->fallocate = op_fallocate;
 	ops->flush = op_flush;
 	ops->fsync = op_fsync;
 	ops->release = op_release;

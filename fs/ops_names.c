@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "ops.h"
-#include "status.h"
 
 /* A bucket has no size, but programs that check for room must find some. */
 #define CLAIMED_CAPACITY (1024 * TIB)
@@ -207,19 +206,6 @@ static void op_statfs(fuse_req_t req, fuse_ino_t node)
 	fuse_reply_statfs(req, &st);
 }
 
-static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
-		     struct fuse_file_info *fi, unsigned flags, const void *in, size_t in_size,
-		     size_t out_size)
-{
-	struct status_text text;
-	int ret = cmd == STATUS_IOCTL ? status_collect(mount_of(req), &text) : -ENOTTY;
-
-	if (ret)
-		fuse_reply_err(req, -ret);
-	else
-		fuse_reply_ioctl(req, 0, &text, sizeof(text));
-}
-
 void ops_add_names(struct fuse_lowlevel_ops *ops)
 {
 	ops->lookup = op_lookup;
@@ -238,5 +224,4 @@ void ops_add_names(struct fuse_lowlevel_ops *ops)
 	ops->readdirplus = op_readdirplus;
 	ops->fsyncdir = op_fsyncdir;
 	ops->statfs = op_statfs;
-	ops->ioctl = op_ioctl;
 }

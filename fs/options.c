@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "cache/cache.h"
 #include "hostmem.h"
 
 #define DEFAULT_MEM GIB
@@ -137,6 +136,24 @@ static bool set_part_size(struct options *options, const char *value)
 	       options->part_size % CACHE_PART_UNIT == 0;
 }
 
+static bool set_cache_dir(struct options *options, const char *value)
+{
+	options->disk.dir = value;
+	return *value;
+}
+
+static bool set_cache_size(struct options *options, const char *value)
+{
+	return parse_size(value, &options->disk.size) == 0 &&
+	       options->disk.size >= CACHE_SIZE_MIN && options->disk.size <= CACHE_SIZE_MAX;
+}
+
+static bool set_io_uring(struct options *options, const char *value)
+{
+	options->disk.no_uring = strcmp(value, "off") == 0;
+	return options->disk.no_uring || strcmp(value, "on") == 0;
+}
+
 static bool set_checksum(struct options *options, const char *value)
 {
 	options->s3.checksum = checksum_by_name(value);
@@ -196,6 +213,9 @@ static const struct setting {
 	{ "rdma_addr", set_rdma_addr, "an IPv4 or IPv6 address" },
 	{ "mem", set_mem, "a size, such as 512M" },
 	{ "part_size", set_part_size, "a whole number of MiB from 5M to 1G" },
+	{ "cache_dir", set_cache_dir, "a directory" },
+	{ "cache_size", set_cache_size, "a size from 16M to 512T" },
+	{ "io_uring", set_io_uring, "on or off" },
 	{ "checksum", set_checksum, "crc32c, crc64nvme or off" },
 	{ "ttl", set_ttl, "seconds, or inf" },
 	{ "timeout", set_timeout, "seconds, from 1 to 86400" },
@@ -371,6 +391,20 @@ static int read_environment(struct options *options, struct err *err)
 	return s3->endpoint ? 0 : err_nomem(err);
 }
 
+/* A bucket's name has no slash, and the length tells where the endpoint ends. */
+static int name_origin(struct options *options, struct err *err)
+{
+	const struct s3_config *s3 = &options->s3;
+	int len = strlen(s3->endpoint);
+
+	while (len && s3->endpoint[len - 1] == '/')
+		len--;
+	fields_addf(&options->strings, "origin", "%d:%.*s/%s/%s", len, len, s3->endpoint,
+		    s3->bucket, s3->prefix);
+	options->disk.origin = fields_get(&options->strings, "origin");
+	return options->disk.origin ? 0 : err_nomem(err);
+}
+
 static int size_pool(struct options *options, struct err *err)
 {
 	uint64_t least = cache_min_mem(options->part_size);
@@ -405,7 +439,9 @@ static int parse(int argc, char *const *argv, bool mounting, struct options *out
 		ret = parse_source(out, err);
 	if (!ret)
 		ret = size_pool(out, err);
-	return ret ? ret : read_environment(out, err);
+	if (!ret)
+		ret = read_environment(out, err);
+	return ret ? ret : name_origin(out, err);
 }
 
 int options_parse(int argc, char *const *argv, struct options *out, struct err *err)

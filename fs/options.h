@@ -3,7 +3,11 @@
 
 #include <sys/types.h>
 
+#include "cache/cache.h"
 #include "transport/s3.h"
+
+#define CACHE_SIZE_MIN (16 * MIB)
+#define CACHE_SIZE_MAX (512 * TIB)
 
 struct options {
 	const char *source, *mountpoint;
@@ -16,6 +20,7 @@ struct options {
 	bool checksum_given;
 
 	uint64_t mem, part_size;
+	struct disk_config disk; /* its directory is as it was typed */
 	int64_t ttl;
 	uid_t uid;
 	gid_t gid;

@@ -73,6 +73,7 @@ static struct fuse_session *create_session(struct mount *mount)
 
 	ops_add_names(&ops);
 	ops_add_files(&ops);
+	ops_add_ioctls(&ops);
 	strbuf_printf(&name, "fsname=%s", options->source);
 	if (!strbuf_error(&name) && !fuse_opt_add_opt_escaped(&list, name.data) &&
 	    !fuse_opt_add_opt(&list, "subtype=s3rdmafs,noatime") &&

@@ -1,12 +1,16 @@
 #include "status.h"
 
 #include <fcntl.h>
-#include <jansson.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "config.h"
+
+#define FUSE_SUPER_MAGIC 0x65735546 /* in <linux/magic.h> only from Linux 5.17 */
 
 /* A store's message may be cut short, or not UTF-8 at all. */
 static json_t *json_text(const char *text)
@@ -40,8 +44,15 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "http_get_bytes", s3->http_get_bytes },
 		{ "http_put_bytes", s3->http_put_bytes },
 		{ "dirty_bytes", cache->dirty_bytes },
-		{ "spill_write_bytes", 0 }, /* there is no disk tier */
-		{ "spill_read_bytes", 0 },
+		{ "spill_write_bytes", cache->disk.spill_write_bytes },
+		{ "spill_read_bytes", cache->disk.spill_read_bytes },
+		{ "cache_write_bytes", cache->disk.cache_write_bytes },
+		{ "cache_read_bytes", cache->disk.cache_read_bytes },
+		{ "disk_bytes", cache->disk.size },
+		{ "disk_used_bytes", cache->disk.used },
+		{ "damaged_blocks", cache->disk.damaged_blocks },
+		{ "evicted_blocks", cache->disk.evicted_blocks },
+		{ "io_uring_registered_bytes", cache->disk.registered_bytes },
 		{ "pool_bytes", cache->pool_bytes },
 		{ "pool_used_bytes", cache->pool_used_bytes },
 		{ "registered_bytes", cache->registered_bytes },
@@ -63,6 +74,14 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 	return ret | json_object_set_new(report, "requests", requests);
 }
 
+static int add_disk(json_t *report, const char *dir, const struct disk_status *disk)
+{
+	return json_object_set_new(report, "cache_dir", dir ? json_text(dir) : json_null()) |
+	       json_object_set_new(report, "direct_io", json_boolean(disk->direct)) |
+	       json_object_set_new(report, "io_uring", json_boolean(disk->uring)) |
+	       json_object_set_new(report, "io_uring_reason", json_text(disk->reason.msg));
+}
+
 int status_collect(const struct mount *mount, struct status_text *out)
 {
 	struct cache_status cache;
@@ -77,7 +96,8 @@ int status_collect(const struct mount *mount, struct status_text *out)
 			   json_text(mount->options->s3.endpoint), "transport", s3.transport,
 			   "transport_reason", json_text(s3.reason.msg));
 	memset(out, 0, sizeof(*out));
-	if (add_numbers(report, &s3, &cache) == 0)
+	if (add_disk(report, mount->options->disk.dir, &cache.disk) == 0 &&
+	    add_numbers(report, &s3, &cache) == 0)
 		len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
 	json_decref(report);
 	if (!len)
@@ -85,21 +105,34 @@ int status_collect(const struct mount *mount, struct status_text *out)
 	return len < sizeof(out->json) ? 0 : -EOVERFLOW;
 }
 
-static int fetch(const char *path, json_t **out, struct err *err)
+/* To another filesystem or to a device, the number of our ioctl could mean anything. */
+int status_fetch(int fd, const char *path, json_t **out, struct err *err)
 {
 	struct status_text text = { 0 };
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ret;
+	struct statfs fs;
+	int ret = -ENOTTY;
 
-	if (fd < 0)
+	if (fstatfs(fd, &fs))
 		return err_sys(err, "\"%s\"", path);
-	ret = ioctl(fd, STATUS_IOCTL, &text) ? err_sys(err, "\"%s\"", path) : 0;
-	close(fd);
+	if (fs.f_type == FUSE_SUPER_MAGIC)
+		ret = ioctl(fd, STATUS_IOCTL, &text) ? err_sys(err, "\"%s\"", path) : 0;
 	if (ret == -ENOTTY || ret == -ENOSYS || ret == -EINVAL)
-		return err_set(err, ret, "\"%s\" is not an s3rdmafs mount", path);
+		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount", path);
 	if (ret)
 		return ret;
 	*out = json_loadb(text.json, strnlen(text.json, sizeof(text.json)), 0, NULL);
 	return *out ? 0 : err_set(err, -EBADMSG, "\"%s\" gave no readable status", path);
+}
+
+static int fetch(const char *path, json_t **out, struct err *err)
+{
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ret;
+
+	if (fd < 0)
+		return err_sys(err, "\"%s\"", path);
+	ret = status_fetch(fd, path, out, err);
+	close(fd);
+	return ret;
 }
 
 static const char *text_of(const json_t *report, const char *name)
@@ -109,42 +142,81 @@ static const char *text_of(const json_t *report, const char *name)
 	return text ? text : "";
 }
 
-static void print_size(const json_t *report, const char *name, const char *after)
+static long long number_of(const json_t *report, const char *name)
 {
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB" };
-	double size = json_number_value(json_object_get(report, name));
-	size_t unit = 0;
-
-	for (; size >= KIB && unit < ARRAY_SIZE(units) - 1; unit++)
-		size /= KIB;
-	printf("%.*f %s%s", unit ? 1 : 0, size, units[unit], after);
+	return json_integer_value(json_object_get(report, name));
 }
 
-static void print_for_people(json_t *report)
+static struct size_text size_of(const json_t *report, const char *name)
+{
+	return size_text(number_of(report, name));
+}
+
+/* Some of the words are a store's. */
+static PRINTF_LIKE(2, 3) void print_row(const char *label, const char *fmt, ...)
+{
+	char text[sizeof(struct status_text)], line[ESCAPED_SIZE(sizeof(text))];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	escape_controls(text, line);
+	printf("%-11s%s\n", label, line);
+}
+
+static void print_choice(const char *label, const char *choice, const char *reason)
+{
+	print_row(label, *reason ? "%s (%s)" : "%s%s", choice, reason);
+}
+
+static void print_disk(const json_t *report)
+{
+	const char *dir = text_of(report, "cache_dir");
+
+	print_row("disk", "%s of %s, %s%s", size_of(report, "disk_used_bytes").text,
+		  size_of(report, "disk_bytes").text, *dir ? "in " : "for unsaved data only", dir);
+	print_row("spilled", "%s written, %s read", size_of(report, "spill_write_bytes").text,
+		  size_of(report, "spill_read_bytes").text);
+	if (*dir)
+		print_row("cached", "%s written, %s read; %lld blocks evicted, %lld damaged",
+			  size_of(report, "cache_write_bytes").text,
+			  size_of(report, "cache_read_bytes").text,
+			  number_of(report, "evicted_blocks"), number_of(report, "damaged_blocks"));
+	print_choice("io_uring", json_is_true(json_object_get(report, "io_uring")) ? "on" : "off",
+		     text_of(report, "io_uring_reason"));
+}
+
+static void print_requests(const json_t *report)
 {
 	json_t *requests = json_object_get(report, "requests");
-	const char *reason = text_of(report, "transport_reason");
+	struct strbuf list = { 0 };
 
-	printf("source     %s at %s\n", text_of(report, "source"), text_of(report, "endpoint"));
-	printf("transport  %s", text_of(report, "transport"));
-	printf(*reason ? " (%s)\n" : "%s\n", reason);
-	printf("read       ");
-	print_size(report, "rdma_get_bytes", " by RDMA, ");
-	print_size(report, "http_get_bytes", " by HTTP\nwritten    ");
-	print_size(report, "rdma_put_bytes", " by RDMA, ");
-	print_size(report, "http_put_bytes", " by HTTP\nunsaved    ");
-	print_size(report, "dirty_bytes", "\nmemory     ");
-	print_size(report, "pool_used_bytes", " of ");
-	print_size(report, "pool_bytes", "\nrequests   ");
 	for (void *each = json_object_iter(requests); each;
 	     each = json_object_iter_next(requests, each)) {
-		json_int_t count = json_integer_value(json_object_iter_value(each));
+		const char *op = json_object_iter_key(each);
 
-		if (count)
-			printf("%" JSON_INTEGER_FORMAT " %s, ", count, json_object_iter_key(each));
+		if (number_of(requests, op))
+			strbuf_printf(&list, "%lld %s, ", number_of(requests, op), op);
 	}
-	printf("%" JSON_INTEGER_FORMAT " retried\n",
-	       json_integer_value(json_object_get(report, "retries")));
+	print_row("requests", "%s%lld retried", strbuf_str(&list), number_of(report, "retries"));
+	strbuf_free(&list);
+}
+
+static void print_for_people(const json_t *report)
+{
+	print_row("source", "%s at %s", text_of(report, "source"), text_of(report, "endpoint"));
+	print_choice("transport", text_of(report, "transport"),
+		     text_of(report, "transport_reason"));
+	print_row("read", "%s by RDMA, %s by HTTP", size_of(report, "rdma_get_bytes").text,
+		  size_of(report, "http_get_bytes").text);
+	print_row("written", "%s by RDMA, %s by HTTP", size_of(report, "rdma_put_bytes").text,
+		  size_of(report, "http_put_bytes").text);
+	print_row("unsaved", "%s", size_of(report, "dirty_bytes").text);
+	print_row("memory", "%s of %s", size_of(report, "pool_used_bytes").text,
+		  size_of(report, "pool_bytes").text);
+	print_disk(report);
+	print_requests(report);
 }
 
 int status_command(int argc, char *const *argv, struct err *err)

@@ -18,7 +18,10 @@ struct doctor {
 
 /* host.c */
 bool check_fuse(struct doctor *doctor); /* may fork, so it comes before any thread */
+
+/* disk.c */
 bool check_uring(struct doctor *doctor);
+bool check_disk(struct doctor *doctor);
 
 /* bucket.c */
 bool check_credentials(struct doctor *doctor);

@@ -16,6 +16,7 @@
 enum step {
 	FUSE,
 	URING,
+	DISK,
 	CREDENTIALS,
 	ENDPOINT,
 	LIST,
@@ -37,6 +38,7 @@ static const struct {
 } steps[STEPS] = {
 	[FUSE] = { "FUSE", check_fuse, 0 },
 	[URING] = { "io_uring", check_uring, 0 },
+	[DISK] = { "disk", check_disk, 0 },
 	[CREDENTIALS] = { "credentials", check_credentials, 0 },
 	[ENDPOINT] = { "endpoint", check_endpoint, 0 },
 	[LIST] = { "list", check_list, NEEDS(CREDENTIALS) | NEEDS(ENDPOINT) },
@@ -110,9 +112,11 @@ static int conclude(const struct doctor *doctor)
 
 static int examine(const struct options *options)
 {
-	struct doctor doctor = { .options = options, .mount = { .options = options } };
+	struct options rehearsed = *options;
+	struct doctor doctor = { .options = options, .mount = { .options = &rehearsed } };
 	int status;
 
+	rehearsed.disk.dir = NULL; /* it has a check of its own, which evicts nothing */
 	log_init("s3rdmafs", options->debug ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN);
 	daemon_prepare_descriptors();
 	signal(SIGPIPE, SIG_IGN);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "cache/uring.h"
 #include "checks.h"
 
 #define FUSE_DEVICE "/dev/fuse"
@@ -143,16 +142,4 @@ bool check_fuse(struct doctor *doctor)
 	if (advice)
 		report_advice("%s", advice);
 	return !ret;
-}
-
-bool check_uring(struct doctor *doctor)
-{
-	struct err err;
-
-	if (uring_probe(&err))
-		report_line(&doctor->report, GRADE_OK, "not available (%s), and not needed",
-			    err.msg);
-	else
-		report_line(&doctor->report, GRADE_OK, "available; this version does not use it");
-	return true;
 }

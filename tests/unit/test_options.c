@@ -62,6 +62,14 @@ static void a_prefix_ends_in_one_slash(void **state)
 	}
 }
 
+static void an_origin_has_one_spelling(void **state)
+{
+	assert_int_equal(parse("s3://b/p", "/mnt", "-oendpoint=http://127.0.0.1:1"), 0);
+	assert_string_equal(options.disk.origin, "18:http://127.0.0.1:1/b/p/");
+	assert_int_equal(parse("s3://b//p/", "/mnt", "-oendpoint=http://127.0.0.1:1/"), 0);
+	assert_string_equal(options.disk.origin, "18:http://127.0.0.1:1/b/p/");
+}
+
 static void a_bad_option_is_named(void **state)
 {
 	static const char *const cases[][2] = {
@@ -71,6 +79,10 @@ static void a_bad_option_is_named(void **state)
 		{ "mem=16M", "at least 32M" },
 		{ "part_size=4M", "5M to 1G" },
 		{ "part_size=64M,mem=128M", "at least 256M" },
+		{ "cache_dir=", "a directory" },
+		{ "cache_size=0", "from 16M" },
+		{ "cache_size=15M", "from 16M" },
+		{ "io_uring=yes", "on or off" },
 		{ "rdma=tcp", "auto, off" },
 		{ "checksum=md5", "checksum=md5" },
 		{ "timeout=0", "timeout=0" },
@@ -169,6 +181,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(options_come_in_any_order, set_up),
 		cmocka_unit_test_setup(a_prefix_ends_in_one_slash, set_up),
+		cmocka_unit_test_setup(an_origin_has_one_spelling, set_up),
 		cmocka_unit_test_setup(a_bad_option_is_named, set_up),
 		cmocka_unit_test_setup(bad_arguments_are_refused, set_up),
 		cmocka_unit_test_setup(options_win_over_the_environment, set_up),
