@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate
+from harness import FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate, run
 
 LEFT_OUT = pytest.StashKey[int]()
 
@@ -180,6 +180,26 @@ def dc_mount(gateway_bucket, new_nic, vendor, mount):
         server = vendor(personality, nic, host=host, dc_key=dc_key_of_server)
         options = {"endpoint": server.endpoint, "rdma": "dc", "mem": "64M", **options}
         return mount(gateway_bucket, env={**nic.env, **dict(env)}, **options), server
+    return make
+
+
+@pytest.fixture
+def cache_dir(tmp_path, cleanup):
+    """A path that does not exist yet. Ask for it before mounting, as it is removed afterwards."""
+    cleanup.callback(shutil.rmtree, tmp_path / "cache", ignore_errors=True)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def small_disk(cleanup):
+    """small_disk(path, size): a tmpfs. Mounting it takes root, or sudo."""
+    as_root = ["sudo", "-n"] if os.geteuid() else []
+
+    def make(path, size):
+        path.mkdir(exist_ok=True)
+        run(*as_root, "mount", "-t", "tmpfs", "-o", f"size={size},uid={os.geteuid()}", "test", path)
+        cleanup.callback(run, *as_root, "umount", "--lazy", path)
+        return path
     return make
 
 

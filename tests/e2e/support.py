@@ -1,15 +1,20 @@
 """What the tests of the mount share."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import random
+import re
 
 import pytest
 
-from harness import MiB
+from harness import SECRET_KEY, MiB, is_mounted
 
 PART = 8 * MiB
+KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
+
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def noise(size, seed=0):
@@ -21,6 +26,31 @@ def fails_with(code):
     with pytest.raises(OSError) as caught:
         yield
     assert errno.errorcode[caught.value.errno] == errno.errorcode[code]
+
+
+def expect_refusal(mounted, cause):
+    result = mounted.attempt()
+    assert result.returncode == 1
+    assert not is_mounted(mounted.path)
+    assert re.fullmatch(f"s3rdmafs: error: .*{cause}.*\n", result.stderr)
+    assert SECRET_KEY not in result.stderr
+
+
+def fallocate(descriptor, mode, offset, length):
+    """The system call itself. os.posix_fallocate has no modes, and hides a refusal."""
+    if libc.fallocate64(descriptor, mode, ctypes.c_int64(offset), ctypes.c_int64(length)):
+        raise OSError(ctypes.get_errno(), "fallocate")
+
+
+def moved(mounted, direction):
+    """The payload that has moved by any transport. The direction is get or put."""
+    status = mounted.status()
+    return status[f"rdma_{direction}_bytes"] + status[f"http_{direction}_bytes"]
+
+
+def blocks_in(cache_dir):
+    """The files that hold cached data."""
+    return sorted(path for path in cache_dir.glob("s3rdmafs-*/*/*") if len(path.name) == 64)
 
 
 def token_share(status, direction):

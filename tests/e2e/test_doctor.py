@@ -16,7 +16,8 @@ import pytest
 from harness import SECRET_KEY, Bucket, MiB, faults, free_port, personalities, program, run
 from harness.nic import Port
 from harness.proxy import Response
-from support import noise
+from harness.uring import WITHOUT_URING
+from support import blocks_in, noise
 
 LINE = re.compile(r"(ok  |warn|FAIL|skip)  (\S.{15}) (\S.*)| {23}-> (\S.*)")
 WRITES = ("put", "create", "part", "complete")
@@ -90,6 +91,30 @@ def test_all_is_well_on_the_gateway(gateway_bucket, tmp_path):
     assert found["round trip"] == ("ok: wrote 15.1 MiB (15.1 MiB by token), "
                                    "read and compared 15.1 MiB (15.1 MiB by token)")
     assert not os.listdir(tmp_path)
+
+
+def test_a_cache_dir_is_tried_and_nothing_in_it_is_evicted(gateway_bucket, mount, cache_dir):
+    gateway_bucket.put("f", noise(20 * MiB))
+    mounted = mount(gateway_bucket, cache_dir=cache_dir)
+    run(mounted.program, "warm", mounted.path)
+    found = doctor(gateway_bucket, cache_dir=cache_dir, cache_size="16M", io_uring="off")
+    assert re.match(f"ok: {cache_dir} holds 20\\.. MiB, has .* free", found["disk"])
+    assert found["io_uring"] == "ok: plain reads and writes, as io_uring=off"
+    assert len(blocks_in(cache_dir)) == 20
+
+
+def test_a_bad_cache_dir_fails_alone(gateway_bucket, tmp_path):
+    (tmp_path / "file").touch()
+    found = doctor(gateway_bucket, rdma="ucx", cache_dir=tmp_path / "file" / "cache")
+    assert found.graded("FAIL") == ["disk"] and "Not a directory" in found["disk"]
+    assert found["round trip"].startswith("ok")
+
+
+def test_a_small_disk_and_a_blocked_io_uring_are_warnings(gateway_bucket, small_disk, tmp_path):
+    disk = small_disk(tmp_path / "disk", "20M")
+    found = Findings(run(*WITHOUT_URING, *command(gateway_bucket, cache_dir=disk, cache_size="1G")))
+    assert found.graded("warn")[:2] == ["io_uring", "disk"]
+    assert "Operation not permitted" in found["io_uring"]
 
 
 def test_http_alone_is_a_warning_and_no_version_is_left(minio_bucket):

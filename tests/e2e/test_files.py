@@ -171,43 +171,6 @@ def test_an_unlinked_file_is_usable_and_never_stored(bucket, mount):
     assert bucket.uploads() == []
 
 
-def fill_the_smallest_pool(descriptor):
-    """Leave three parts unfinished, and return what that makes of the file."""
-    for part in 1, 2, 3:
-        os.pwrite(descriptor, b"x", part * PART - MiB)
-    return bytes(7 * MiB) + b"x" + (bytes(PART - 1) + b"x") * 2
-
-
-def test_changes_that_outgrow_the_pool_are_refused(gateway_bucket, mount):
-    etag = gateway_bucket.put("other", b"data")["ETag"]
-    mounted = mount(gateway_bucket, mem="32M", timeout=2)
-    with open(mounted.path / "f", "wb", buffering=0) as file:
-        expected = fill_the_smallest_pool(file.fileno())
-        with fails_with(errno.ENOSPC):
-            os.pwrite(file.fileno(), b"x", 3 * PART)
-        with fails_with(errno.EFBIG):
-            os.pwrite(file.fileno(), b"x", 1000 * PART)
-        with open(mounted.path / "other", "ab", buffering=0) as other, fails_with(errno.ENOSPC):
-            other.write(b"more")
-    mounted.unmount()
-    assert gateway_bucket.get("f") == expected
-    assert gateway_bucket.head("other")["ETag"] == etag
-    assert "raise mem=" in mounted.log()
-
-
-def test_a_mapping_that_outgrows_the_pool_fails_its_file(gateway_bucket, mount):
-    descriptor = os.open(mount(gateway_bucket, mem="32M").path / "f", os.O_RDWR | os.O_CREAT)
-    os.ftruncate(descriptor, 4 * PART)
-    with mmap.mmap(descriptor, 0) as view:
-        fill_the_smallest_pool(descriptor)
-        view[3 * PART - 4096:3 * PART + 4096] = b"m" * 8192
-        with fails_with(errno.ENOSPC):
-            view.flush()
-    with fails_with(errno.ENOSPC):
-        os.close(descriptor)
-    assert gateway_bucket.keys() == []
-
-
 def test_sigterm_commits_what_is_still_open(bucket, mount):
     mounted = mount(bucket)
     descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)

@@ -3,23 +3,14 @@
 import errno
 import json
 import os
-import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import SECRET_KEY, Bucket, free_port, is_mounted, program, run, wait_until
+from harness import Bucket, free_port, is_mounted, program, run, wait_until
 from harness.faults import stall
-from support import PART, fails_with, noise, token_share
-
-
-def expect_refusal(mounted, cause):
-    result = mounted.attempt()
-    assert result.returncode == 1
-    assert not is_mounted(mounted.path)
-    assert re.fullmatch(f"s3rdmafs: error: .*{cause}.*\n", result.stderr)
-    assert SECRET_KEY not in result.stderr
+from support import PART, expect_refusal, fails_with, noise, token_share
 
 
 def test_the_command_returns_once_the_mount_works(bucket, mount):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import GiB, KiB, MiB, digest, random_file, run, wait_until
-from support import PART, noise, token_share
+from support import PART, blocks_in, moved, noise, token_share
 
 
 def largest_library():
@@ -66,15 +66,18 @@ def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
     carry(mount(bucket), [gibibyte], copy, tmp_path / "out")
 
 
-def test_memory_stays_within_mem(bucket, mount, gibibyte):
-    mounted = mount(bucket, release=True, mem="256M")
-    four_times = f"cat {gibibyte} {gibibyte} {gibibyte} {gibibyte}"
-    run("sh", "-c", f"{four_times} | dd of={mounted.path}/f bs=1M iflag=fullblock", timeout=240)
-    run("sh", "-c", f"{four_times} | cmp - {mounted.path}/f", timeout=240)
-    status = mounted.status()
-    assert status["rdma_put_bytes"] + status["http_put_bytes"] == 4 * GiB
-    assert status["rdma_get_bytes"] + status["http_get_bytes"] >= 4 * GiB - 256 * MiB
-    assert mounted.peak_rss() < 320 * MiB
+def test_memory_stays_within_mem(bucket, mount, gibibyte, cache_dir):
+    """A gibibyte is ten times mem and cache_size together. S3RDMAFS_TEST_GIB asks for more."""
+    count = int(os.environ.get("S3RDMAFS_TEST_GIB", 1))
+    mounted = mount(bucket, release=True, mem="64M", cache_dir=cache_dir, cache_size="38M")
+    source = "cat" + f" {gibibyte}" * count
+    run("sh", "-c", f"{source} | dd of={mounted.path}/f bs=1M iflag=fullblock", timeout=240 * count)
+    run("sh", "-c", f"{source} | cmp - {mounted.path}/f", timeout=240 * count)
+    print(f"{count} GiB: a peak of {mounted.peak_rss() / MiB:.1f} MiB")
+    assert moved(mounted, "put") == count * GiB
+    assert moved(mounted, "get") >= count * GiB - 64 * MiB
+    assert mounted.peak_rss() < 128 * MiB
+    assert sum(path.stat().st_blocks * 512 for path in blocks_in(cache_dir)) <= 38 * MiB
 
 
 def test_a_small_file_moves_in_one_request(bucket, mount):
@@ -99,14 +102,9 @@ def test_a_small_file_takes_little_of_the_pool(gateway_bucket, mount):
 
 def test_parts_go_up_while_the_program_writes(bucket, mount):
     mounted, data = mount(bucket), noise(4 * PART + 5)
-
-    def sent():
-        status = mounted.status()
-        return status["rdma_put_bytes"] + status["http_put_bytes"]
-
     with open(mounted.path / "f", "wb", buffering=0) as file:
         file.write(data)
-        wait_until(lambda: sent() == 3 * PART, "the full parts after the first")
+        wait_until(lambda: moved(mounted, "put") == 3 * PART, "the full parts after the first")
         assert mounted.status()["dirty_bytes"] == len(data)
         assert bucket.head("f") is None
     assert mounted.status()["dirty_bytes"] == 0
@@ -116,14 +114,9 @@ def test_parts_go_up_while_the_program_writes(bucket, mount):
 def test_a_sequential_reader_is_read_ahead_of(bucket, mount):
     bucket.put("f", noise(64 * MiB))
     mounted = mount(bucket)
-
-    def fetched():
-        status = mounted.status()
-        return status["rdma_get_bytes"] + status["http_get_bytes"]
-
     with open(mounted.path / "f", "rb", buffering=0) as file:
         file.read(16 * MiB)
-        wait_until(lambda: fetched() == 64 * MiB, "the rest of the file, once")
+        wait_until(lambda: moved(mounted, "get") == 64 * MiB, "the rest of the file, once")
 
 
 def test_a_random_reader_is_not(bucket, mount):

@@ -1,0 +1,149 @@
+"""Unsaved data that outgrows the pool, and then the disk."""
+
+import contextlib
+import errno
+import mmap
+import os
+import resource
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import KiB, MiB, run
+from harness.uring import WITHOUT_URING
+from support import PART, blocks_in, expect_refusal, fails_with, noise
+
+NEARLY_A_PART = noise(PART - 4096)
+
+
+def scatter(file, parts):
+    """Leave each part unfinished, so that none can be sent."""
+    for part in range(parts):
+        assert os.pwrite(file.fileno(), NEARLY_A_PART, part * PART) == len(NEARLY_A_PART)
+    return bytes(4096).join([NEARLY_A_PART] * parts)
+
+
+def scatter_until_full(file):
+    """Return what the calls that succeeded have made of the file."""
+    expected = bytearray()
+    with fails_with(errno.ENOSPC):
+        for offset in range(0, 40 * PART, MiB):
+            count = os.pwrite(file.fileno(), NEARLY_A_PART[:MiB - 4096], offset)
+            expected += bytes(offset - len(expected)) + NEARLY_A_PART[:count]
+    return bytes(expected)
+
+
+def open_files(mounted, directory):
+    links = []
+    for link in Path(f"/proc/{mounted.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            links += [link] if os.readlink(link).startswith(f"{directory}/") else []
+    return links
+
+
+@pytest.mark.parametrize("how, reason", [({"io_uring": "off"}, "io_uring=off"),
+                                         ({"wrapper": WITHOUT_URING}, "Operation not permitted")])
+def test_plain_io_takes_over_from_io_uring(gateway_bucket, mount, cache_dir, how, reason):
+    mounted = mount(gateway_bucket, mem="32M", cache_dir=cache_dir, **how)
+    with open(mounted.path / "f", "w+b", buffering=0) as file:
+        expected = scatter(file, 6)
+    status = mounted.status()
+    assert status["spill_write_bytes"] and status["spill_read_bytes"]
+    assert not status["io_uring"] and reason in status["io_uring_reason"]
+    lines = run(mounted.program, "status", mounted.path).stdout.splitlines()
+    assert f"io_uring   off ({status['io_uring_reason']})" in lines
+    for _ in "from the store", "from the disk":
+        mounted.remount()
+        assert hash((mounted.path / "f").read_bytes()) == hash(expected)
+    assert mounted.status()["cache_read_bytes"]
+
+
+def test_a_stream_needs_no_disk(gateway_bucket, mount):
+    mounted = mount(gateway_bucket, mem="32M")
+    (mounted.path / "f").write_bytes(NEARLY_A_PART * 10)
+    assert mounted.status()["spill_write_bytes"] == 0
+
+
+def test_spills_are_private_and_leave_nothing_behind(gateway_bucket, mount, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    mounted = mount(gateway_bucket, mem="32M", env={"TMPDIR": str(scratch)})
+    with fails_with(errno.ENOTCONN), open(mounted.path / "f", "w+b", buffering=0) as file:
+        scatter(file, 6)
+        assert {link.stat().st_mode & 0o777 for link in open_files(mounted, scratch)} == {0o600}
+        mounted.kill()
+    assert os.listdir(scratch) == gateway_bucket.keys() == []
+
+
+def test_a_tmpdir_under_the_mount_point_is_refused(gateway_bucket, mount, tmp_path, cache_dir):
+    (tmp_path / "link").symlink_to("mnt0/tmp")
+    expect_refusal(mount(gateway_bucket, start=False, env={"TMPDIR": str(tmp_path / "link")}),
+                   "TMPDIR.*under the mount point")
+    mount(gateway_bucket, env={"TMPDIR": str(tmp_path / "mnt1")}, cache_dir=cache_dir)
+
+
+def test_cache_size_bounds_spills_without_a_cache_dir(gateway_bucket, mount):
+    etag = gateway_bucket.put("other", b"data")["ETag"]
+    mounted = mount(gateway_bucket, mem="32M", cache_size="16M", timeout=2)
+    with open(mounted.path / "f", "wb", buffering=0) as file:
+        expected = scatter_until_full(file)
+        assert 8 * MiB < mounted.status()["disk_used_bytes"] <= 16 * MiB
+        with open(mounted.path / "other", "r+b", buffering=0) as other, fails_with(errno.ENOSPC):
+            os.pwrite(other.fileno(), NEARLY_A_PART[:MiB], 6 * MiB)
+    assert hash(gateway_bucket.get("f")) == hash(expected)
+    assert gateway_bucket.head("other")["ETag"] == etag
+    assert mounted.status()["disk_used_bytes"] == 0
+    assert "raise cache_size=" in mounted.log()
+
+
+def test_a_full_disk_evicts_and_only_then_refuses(gateway_bucket, mount, small_disk, tmp_path):
+    clean, unread = noise(12 * MiB, seed=1), noise(30 * MiB, seed=2)
+    gateway_bucket.put("clean", clean)
+    gateway_bucket.put("unread", unread)
+    disk = small_disk(tmp_path / "disk", "24M")
+    mounted = mount(gateway_bucket, mem="32M", cache_dir=disk, cache_size="1G", timeout=2)
+    run(mounted.program, "warm", mounted.path / "clean")
+    with open(mounted.path / "f", "w+b", buffering=0) as file:
+        expected = scatter_until_full(file)
+        assert blocks_in(disk) == []
+        assert mounted.status()["spill_write_bytes"] > 20 * MiB
+        assert hash((mounted.path / "clean").read_bytes()) == hash(clean)
+        assert hash((mounted.path / "unread").read_bytes()) == hash(unread)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        assert hash(file.read()) == hash(expected)
+    assert hash(gateway_bucket.get("f")) == hash(expected)
+    run(mounted.program, "warm", mounted.path / "clean")
+
+
+def test_a_mapping_that_finds_no_room_fails_its_file(gateway_bucket, mount):
+    mounted = mount(gateway_bucket, mem="32M", cache_size="16M", timeout=2)
+    descriptor = os.open(mounted.path / "f", os.O_RDWR | os.O_CREAT)
+    os.ftruncate(descriptor, 50 * PART)
+    with mmap.mmap(descriptor, 0) as view:
+        with open(descriptor, closefd=False) as file:
+            scatter_until_full(file)
+        view[45 * PART:45 * PART + 2 * MiB] = NEARLY_A_PART[:2 * MiB]
+        with fails_with(errno.ENOSPC):
+            view.flush()
+    with fails_with(errno.ENOSPC):
+        os.close(descriptor)
+    assert gateway_bucket.keys() == []
+
+
+def test_a_thousand_open_files_stay_within_mem(new_gateway, new_bucket, mount, cleanup):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    bucket, piece = new_bucket(new_gateway(release=True)), 100 * KiB
+    mounted = mount(bucket, release=True, mem="64M")
+    files = [open(mounted.path / f"f{number}", "wb", buffering=0) for number in range(1000)]
+    for start in 0, piece:
+        for number, file in enumerate(files):
+            file.write(NEARLY_A_PART[number + start:number + start + piece])
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda file: file.close(), files))
+    print(f"a peak of {mounted.peak_rss() / MiB:.1f} MiB")
+    assert mounted.peak_rss() < 128 * MiB
+    for number in range(1000):
+        stored = (bucket.server.root / bucket.name / f"f{number}").read_bytes()
+        assert stored == NEARLY_A_PART[number:number + 2 * piece], number
