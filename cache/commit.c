@@ -1,10 +1,10 @@
 /* Sending a draft: its parts as they fill, and the rest of the plan at the commit. */
 #include "parts.h"
 
-/* The base has a part's worth of bytes, which the store may yet be asked to copy. */
+/* The base has over a part's worth of bytes, which the store may yet be asked to copy. */
 static bool may_copy(const struct draft *draft)
 {
-	return draft->base_len >= draft->cache->grid.first_size;
+	return draft->base_len > draft->cache->grid.first_size;
 }
 
 /* Where the store takes no part by token, the largest file that it would take as a whole; or 0. */
@@ -29,8 +29,8 @@ static int assemble(struct draft *draft, struct part *part, struct range range)
 }
 
 /* The store is to copy the part from @source, if that is set. */
-static int send_part(struct draft *draft, struct part *part, struct range range,
-		     const struct version *source)
+static int dispatch(struct draft *draft, struct part *part, struct range range,
+		    const struct version *source)
 {
 	int ret = upload_begin(&draft->upload, may_copy(draft));
 
@@ -50,7 +50,7 @@ int parts_send_full(struct draft *draft, unsigned from_index, const struct part 
 		if (!part || part == spared || !upload_is_open(&draft->upload, part) ||
 		    !ranges_cover(&draft->dirty, part_range(draft, part)))
 			continue;
-		ret = send_part(draft, part, part_range(draft, part), NULL);
+		ret = dispatch(draft, part, part_range(draft, part), NULL);
 		if (ret)
 			return ret;
 		sent++;
@@ -76,7 +76,7 @@ void part_filled(struct draft *draft, struct part *part)
 	if (held && !draft->holding)
 		parts_send_full(draft, 1, NULL);
 	else if (!draft->holding)
-		send_part(draft, part, part_range(draft, part), NULL);
+		dispatch(draft, part, part_range(draft, part), NULL);
 }
 
 /* A single PUT of more than the first part. Return: -EAGAIN if there is no room just now. */
@@ -134,8 +134,8 @@ static int run_pass(struct draft *draft, const struct plan_input *input, enum pa
 		part = part_get(draft, i);
 		if (!part)
 			return -ENOMEM;
-		ret = send_part(draft, part, step.range,
-				pass == COPY_UNCHANGED ? draft->base : NULL);
+		ret = dispatch(draft, part, step.range,
+			       pass == COPY_UNCHANGED ? draft->base : NULL);
 	}
 	return ret;
 }

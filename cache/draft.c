@@ -40,14 +40,20 @@ static void account(struct draft *draft, const struct ranges *before)
 	draft->cache->dirty_ranges += draft->dirty.count - before->count;
 }
 
-void draft_destroy(struct draft *draft)
+static void clip_dirty(struct draft *draft, uint64_t end)
 {
 	struct ranges before = draft->dirty;
 
+	ranges_clip(&draft->dirty, end);
+	account(draft, &before);
+}
+
+void draft_destroy(struct draft *draft)
+{
 	parts_free(draft, 0);
 	free(draft->parts);
+	clip_dirty(draft, 0);
 	ranges_free(&draft->dirty);
-	account(draft, &before);
 	reader_fini(draft->cache, &draft->filler);
 	upload_fini(&draft->upload);
 	version_put(draft->base);
@@ -58,6 +64,14 @@ void draft_detach(struct draft *draft)
 {
 	draft->detached = true;
 	upload_abort(&draft->upload);
+}
+
+void draft_orphan(struct draft *draft)
+{
+	draft_detach(draft);
+	for (unsigned i = 0; i < draft->slots && draft->upload.keep_sent; i++)
+		if (draft->parts[i] && draft->parts[i]->state == PART_SENT)
+			part_move_to_disk(draft, draft->parts[i]); /* if it is still there */
 }
 
 static int mark_dirty(struct draft *draft, struct range range)
@@ -155,7 +169,7 @@ ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t 
 	if (!ret)
 		ret = mark_dirty(draft, range);
 	if (ret) {
-		draft_truncate(draft, draft->size); /* a bridge may have led past the end */
+		clip_dirty(draft, draft->size); /* a bridge may have led past the end */
 		return ret;
 	}
 	draft->size = MAX(draft->size, range.end);
@@ -192,12 +206,10 @@ static int cut_parts(struct draft *draft, uint64_t size)
 int draft_truncate(struct draft *draft, uint64_t size)
 {
 	int ret = size < draft->size ? cut_parts(draft, size) : 0;
-	struct ranges before = draft->dirty;
 
 	if (ret)
 		return ret;
-	ranges_clip(&draft->dirty, size);
-	account(draft, &before);
+	clip_dirty(draft, size);
 	draft->base_len = MIN(draft->base_len, size);
 	draft->size = size;
 	return 0;

@@ -41,5 +41,8 @@ int draft_truncate(struct draft *draft, uint64_t size);
 /* Whatever the result, the draft is spent. On success *@out is a reference to what was stored. */
 int draft_commit(struct draft *draft, struct version **out);
 
-/* Give up storing it. What has not been dropped can still be read and changed. */
+/* Give up storing it. */
 void draft_detach(struct draft *draft);
+
+/* The same, for one that stays in use: what has not been dropped yet never will be. */
+void draft_orphan(struct draft *draft);

@@ -392,6 +392,12 @@ int file_write_back(struct file_handle *handle, uint64_t off, const void *data, 
 
 	take_turn(file);
 	ret = write_draft(file, off, data, len, &done);
+	if (ret == -ENOSPC && !file->error && !file->removed) {
+		log_info("\"%s\": committing early, to make room for a mapping's pages", file->key);
+		ret = commit(file);
+		if (!ret)
+			ret = write_draft(file, off, data, len, &done);
+	}
 	if (ret && !file->error)
 		end_draft(file, NULL, ret);
 	end_turn(file);
@@ -517,7 +523,7 @@ int file_remove(struct file *file)
 	if (!ret) {
 		file->removed = true;
 		if (file->draft)
-			draft_detach(file->draft);
+			draft_orphan(file->draft);
 	}
 	end_turn(file);
 	return ret;

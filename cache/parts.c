@@ -55,7 +55,8 @@ void parts_free(struct draft *draft, unsigned from_index)
 static struct buf *pin_extent(struct draft *draft, struct part *part)
 {
 	if (part->state == PART_SENT)
-		return version_peek(draft->upload.next, part_range(draft, part));
+		return part->sent ? buf_pin(part->sent)
+				  : version_peek(draft->upload.next, part_range(draft, part));
 	return part->buf ? buf_pin(part->buf) : NULL;
 }
 
@@ -68,17 +69,20 @@ static struct disk_piece piece_of(struct draft *draft, struct part *part, struct
 				    buf };
 }
 
-int part_read(struct draft *draft, struct part *part, struct range range, char *out)
+static int read_piece(struct draft *draft, struct part *part, const struct disk_piece *piece)
 {
 	struct buf *buf = pin_extent(draft, part);
 
-	if (!buf && !part->on_disk)
-		return DRAFT_DROPPED;
 	if (!buf)
-		return spill_read(draft->upload.spill, &(struct disk_piece){ range, out, NULL }, 1);
-	memcpy(out, piece_of(draft, part, buf, range).data, range_len(range));
+		return part->on_disk ? spill_read(draft->upload.spill, piece, 1) : DRAFT_DROPPED;
+	memcpy(piece->data, piece_of(draft, part, buf, piece->range).data, range_len(piece->range));
 	buf_unpin(buf);
 	return 0;
+}
+
+int part_read(struct draft *draft, struct part *part, struct range range, char *out)
+{
+	return read_piece(draft, part, &(struct disk_piece){ range, out, NULL });
 }
 
 int part_write(struct draft *draft, struct part *part, struct range range, const char *data)
@@ -105,12 +109,8 @@ int part_move_to_extent(struct draft *draft, struct part *part, struct buf *buf)
 {
 	struct range used = ranges_hull(&draft->dirty, part_range(draft, part), true);
 	struct disk_piece piece = piece_of(draft, part, buf_pin(buf), used);
-	int ret = 0;
+	int ret = range_len(used) ? read_piece(draft, part, &piece) : 0;
 
-	if (range_len(used) && part->on_disk)
-		ret = spill_read(draft->upload.spill, &piece, 1);
-	else if (range_len(used))
-		ret = part_read(draft, part, used, piece.data);
 	buf_unpin(buf);
 	if (ret) {
 		memory_free_dirty(draft->cache, buf);

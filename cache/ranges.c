@@ -22,11 +22,11 @@ static size_t first_reaching(const struct ranges *set, uint64_t off)
 	return low;
 }
 
-int ranges_add(struct ranges *set, struct range range)
+/* Put the @count ranges @with in the place of those from @first to before @last. */
+static int replace(struct ranges *set, size_t first, size_t last, const struct range *with,
+		   size_t count)
 {
-	size_t first = first_reaching(set, range.start), last = first;
-
-	if (set->count == set->room) {
+	if (set->count + count - (last - first) > set->room) {
 		size_t room = MAX(2 * set->room, 2);
 		struct range *items = reallocarray(set->items, room, sizeof(*items));
 
@@ -35,29 +35,50 @@ int ranges_add(struct ranges *set, struct range range)
 		set->items = items;
 		set->room = room;
 	}
+	for (size_t i = first; i < last; i++)
+		set->total -= range_len(set->items[i]);
+	if (first + count != last)
+		memmove(&set->items[first + count], &set->items[last],
+			(set->count - last) * sizeof(*with));
+	set->count += count - (last - first);
+	for (size_t i = 0; i < count; i++) {
+		set->items[first + i] = with[i];
+		set->total += range_len(with[i]);
+	}
+	return 0;
+}
+
+int ranges_add(struct ranges *set, struct range range)
+{
+	size_t first = first_reaching(set, range.start), last = first;
+
 	for (; last < set->count && set->items[last].start <= range.end; last++) {
 		range.start = MIN(range.start, set->items[last].start);
 		range.end = MAX(range.end, set->items[last].end);
-		set->total -= range_len(set->items[last]);
 	}
-	memmove(&set->items[first + 1], &set->items[last], (set->count - last) * sizeof(range));
-	set->count = set->count + 1 - (last - first);
-	set->items[first] = range;
-	set->total += range_len(range);
-	return 0;
+	return replace(set, first, last, &range, 1);
+}
+
+int ranges_remove(struct ranges *set, struct range range)
+{
+	size_t first = first_reaching(set, range.start + 1), last = first, count = 0;
+	struct range rest[2];
+
+	while (last < set->count && set->items[last].start < range.end)
+		last++;
+	if (first == last || !range_len(range))
+		return 0;
+	if (set->items[first].start < range.start)
+		rest[count++] = (struct range){ set->items[first].start, range.start };
+	if (set->items[last - 1].end > range.end)
+		rest[count++] = (struct range){ range.end, set->items[last - 1].end };
+	return replace(set, first, last, rest, count);
 }
 
 void ranges_clip(struct ranges *set, uint64_t end)
 {
-	while (set->count && set->items[set->count - 1].end > end) {
-		struct range *last = &set->items[set->count - 1];
-		uint64_t cut = MAX(last->start, end);
-
-		set->total -= last->end - cut;
-		last->end = cut;
-		if (!range_len(*last))
-			set->count--;
-	}
+	ranges_remove(set,
+		      (struct range){ end, UINT64_MAX }); /* it splits none, so it cannot fail */
 }
 
 void ranges_free(struct ranges *set)

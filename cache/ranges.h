@@ -20,7 +20,8 @@ static inline uint64_t range_len(struct range range)
 	return range.end - range.start;
 }
 
-int ranges_add(struct ranges *set, struct range range); /* -ENOMEM changes nothing */
+int ranges_add(struct ranges *set, struct range range);	   /* -ENOMEM changes nothing */
+int ranges_remove(struct ranges *set, struct range range); /* likewise */
 void ranges_clip(struct ranges *set, uint64_t end);
 void ranges_free(struct ranges *set);
 

@@ -93,6 +93,8 @@ static int free_own_room(const struct request *req)
 	bool freed = upload_is_busy(&draft->upload);
 	int ret;
 
+	if (draft->detached) /* the store has none of it */
+		return false;
 	for (unsigned i = 0; i < draft->slots; i++) {
 		struct part *part = part_find(draft, i);
 
@@ -101,26 +103,32 @@ static int free_own_room(const struct request *req)
 			freed = true;
 		}
 	}
-	if (freed || draft->detached)
+	if (freed)
 		return freed;
 	ret = parts_send_full(draft, 1, req->part);
 	return ret ? ret : parts_send_full(draft, 0, req->part);
 }
 
-/* The disk is full of unsaved data. Go on for as long as anybody is making room. */
+static int try_anywhere(const struct request *req)
+{
+	int ret = try_memory(req, false);
+
+	if (ret == -EAGAIN)
+		ret = try_memory(req, true);
+	return ret == -EAGAIN ? try_disk(req) : ret;
+}
+
+/* The disk is full of unsaved data. Go on while others make room, if not for ever. */
 static int struggle(const struct request *req)
 {
 	struct cache *cache = req->draft->cache;
-	int64_t idle_since = clock_now(), wait = MIN(cache->timeout, IDLE_WAIT_MAX);
+	int64_t wait = MIN(cache->timeout, IDLE_WAIT_MAX), idle_since = clock_now();
+	int64_t deadline = idle_since + cache->timeout;
 
 	for (uint64_t releases = cache->dirty_releases;;) {
 		uint64_t seen = event_count(&cache->changed);
-		int ret = try_memory(req, false);
+		int ret = try_anywhere(req);
 
-		if (ret == -EAGAIN)
-			ret = try_memory(req, true);
-		if (ret == -EAGAIN)
-			ret = try_disk(req);
 		if (ret != -ENOSPC)
 			return ret;
 		ret = upload_error(&req->draft->upload);
@@ -128,13 +136,15 @@ static int struggle(const struct request *req)
 			ret = free_own_room(req);
 		if (ret < 0)
 			return ret;
-		if (ret || cache->draining || cache->dirty_releases != releases)
+		if (ret)
+			continue;
+		if (cache->draining > req->draft->upload.committing ||
+		    cache->dirty_releases != releases)
 			idle_since = clock_now();
-		else if (clock_now() >= idle_since + wait)
-			break;
 		releases = cache->dirty_releases;
-		if (!ret)
-			event_wait(&cache->changed, seen, idle_since + wait);
+		if (clock_now() >= MIN(idle_since + wait, deadline))
+			break;
+		event_wait(&cache->changed, seen, MIN(idle_since + wait, deadline));
 	}
 	log_error("\"%s\": memory and disk are full of data that cannot be uploaded yet; "
 		  "raise cache_size=, or give a cache_dir= with more room",
@@ -165,12 +175,22 @@ int part_store(struct draft *draft, struct part *part, struct range range, const
 
 	if (part->buf && range.end <= part_range(draft, part).start + part->buf->len)
 		return put_data(&req);
+	/* Or taking a new extent could evict the very one that has its bytes. */
+	if (part->state == PART_SENT && !part->on_disk) {
+		part->sent = version_peek(draft->upload.next, part_range(draft, part));
+		if (!part->sent)
+			return DRAFT_DROPPED;
+	}
 	size_request(&req);
 	if (!part->on_disk)
 		ret = req.stream ? try_memory_as_stream(&req) : try_memory(&req, false);
 	if (ret == -EAGAIN)
 		ret = try_disk(&req);
-	return ret == -ENOSPC ? struggle(&req) : ret;
+	if (ret == -ENOSPC)
+		ret = struggle(&req);
+	buf_unpin(part->sent);
+	part->sent = NULL;
+	return ret;
 }
 
 int part_reopen(struct draft *draft, struct part *part)

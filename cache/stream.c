@@ -56,7 +56,8 @@ struct range stream_demand(const struct stream *stream, struct range wanted, uin
 
 struct range stream_next_ahead(const struct stream *stream, uint64_t size)
 {
-	uint64_t start = MAX(stream->ahead, align_up(stream->next, grain(stream)));
+	/* @ahead may be the end of the object, as it was before a commit. */
+	uint64_t start = align_up(MAX(stream->ahead, stream->next), grain(stream));
 	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);
 
 	if (size <= WHOLE_OBJECT_MAX || start >= size || end > stream->next + stream->window)

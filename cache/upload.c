@@ -92,21 +92,25 @@ int upload_need_spill(struct upload *upload)
 	return ret;
 }
 
-void upload_claim_disk(struct upload *upload, struct part *part)
+static void set_on_disk(struct upload *upload, struct part *part, bool on_disk)
 {
 	if (part->spare)
 		upload->cache->copies_on_disk -= range_len(part->range);
 	part->spare = false;
-	part->on_disk = true;
+	part->on_disk = on_disk;
+}
+
+void upload_claim_disk(struct upload *upload, struct part *part)
+{
+	set_on_disk(upload, part, true);
 }
 
 void upload_leave_disk(struct upload *upload, struct part *part)
 {
 	if (!part->on_disk)
 		return;
-	upload_claim_disk(upload, part);
+	set_on_disk(upload, part, false);
 	spill_discard(upload->spill, grid_part(upload->cache->grid, part->index));
-	part->on_disk = false;
 	memory_release_dirty(upload->cache, 0);
 }
 
@@ -181,6 +185,8 @@ static void send_part(struct work *work)
 
 	if (!ret)
 		ret = send_data(upload, &req, part->source ? NULL : part->buf, req.data.len);
+	if (!ret && part->on_disk)
+		ret = spill_check(upload->spill);
 	sent = !ret;
 	if (sent)
 		part->receipt = req.reply.part;

@@ -23,7 +23,8 @@ enum part_state {
 struct part {
 	unsigned index;
 	enum part_state state;
-	struct buf *buf; /* counted as unsaved data; may be NULL */
+	struct buf *buf;  /* counted as unsaved data; may be NULL */
+	struct buf *sent; /* the new version's extent, pinned, while the part is being reopened */
 	bool on_disk;
 	struct store_part receipt;
 

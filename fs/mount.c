@@ -145,6 +145,7 @@ int mount_run(const struct options *given, struct err *err)
 	if (!ret)
 		ret = place_settle(&options, &place, err);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN); /* to a spill, the limit on a file's size is a full disk */
 	daemon_prepare_descriptors();
 	if (!ret && !options.foreground)
 		ret = daemon_fork(&mount.ready_fd, err);

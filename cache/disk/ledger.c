@@ -10,6 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
+#define LOCK_PATIENCE (2 * SEC)
 #define LEDGER_NAME "ledger"
 #define LEDGER_MAGIC 0x4c523353 /* "S3RL", where the low byte comes first */
 #define SEATS 1024
@@ -146,6 +149,24 @@ static bool write_book(int fd, struct book *book)
 	return false;
 }
 
+/*
+ * A mount that has been stopped may hold the lock for ever, so in the end we go without. Blocks
+ * come and go atomically all the same. Only the tallies may suffer, and they are counted again.
+ */
+static void lock_others_out(struct ledger *ledger)
+{
+	int64_t deadline = clock_now() + (ledger->locked_out ? 0 : LOCK_PATIENCE);
+
+	for (useconds_t pause = 20;; pause = MIN(2 * pause, 5000)) {
+		int ret = set_lock(ledger->fd, F_OFD_SETLK, F_WRLCK, 0, 1);
+
+		ledger->locked_out = ret == -EAGAIN || ret == -EACCES;
+		if (!ledger->locked_out || clock_now() >= deadline)
+			return;
+		usleep(pause);
+	}
+}
+
 struct ledger *ledger_lock(struct ledger *ledger)
 {
 	struct stat st;
@@ -156,7 +177,7 @@ struct ledger *ledger_lock(struct ledger *ledger)
 		return ledger;
 	if (fstat(ledger->fd, &st) || !st.st_nlink)
 		attach(ledger, &err); /* failing that, the deleted file serves */
-	set_lock(ledger->fd, F_OFD_SETLKW, F_WRLCK, 0, 1);
+	lock_others_out(ledger);
 	if (!ledger->unsaved)
 		read_book(ledger->fd, &ledger->book);
 	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)

@@ -41,7 +41,8 @@ struct ledger {
 	unsigned seat; /* where in the file our claims lie */
 	uint64_t ours[CLAIM_KINDS], theirs[CLAIM_KINDS];
 	struct book book;
-	bool unsaved; /* @book could not be written, so it is better than the file */
+	bool locked_out; /* the last time, another mount would not let go */
+	bool unsaved;	 /* @book could not be written, so it is better than the file */
 };
 
 /* @cache_dir is borrowed, and may be NULL. */

@@ -14,6 +14,8 @@ struct spill {
 	struct disk *disk;
 	struct io_file file;
 	uint64_t unit;
+	pthread_mutex_t check_lock; /* the kernel tells of a loss once, and to one thread */
+	int lost;
 
 	/*
 	 * Changes take turns. The kernel keeps direct and buffered transfers coherent only if no
@@ -62,6 +64,7 @@ int spill_create(struct disk *disk, struct spill **out)
 		return complain(disk, "keep", ret);
 	}
 	spill->unit = disk->unit;
+	pthread_mutex_init(&spill->check_lock, NULL);
 	pthread_mutex_init(&spill->lock, NULL);
 	*out = spill;
 	return 0;
@@ -75,6 +78,7 @@ void spill_destroy(struct spill *spill)
 	budget_release(spill->disk, CLAIM_SPILL, spill->claimed);
 	ranges_free(&spill->held);
 	pthread_mutex_destroy(&spill->lock);
+	pthread_mutex_destroy(&spill->check_lock);
 	free(spill);
 }
 
@@ -110,6 +114,19 @@ static uint64_t total_len(const struct batch *batch)
 	return total;
 }
 
+/* A page whose write-back has failed is dropped, and then reads as whatever the disk has. */
+int spill_check(struct spill *spill)
+{
+	LOCK_GUARD(&spill->check_lock);
+
+	if (!spill->lost && sync_file_range(spill->file.fd, 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) &&
+	    (errno == EIO || io_is_full(-errno))) {
+		spill->lost = -EIO;
+		complain(spill->disk, "keep", -errno);
+	}
+	return spill->lost;
+}
+
 int spill_read(struct spill *spill, const struct disk_piece *pieces, size_t count)
 {
 	struct batch batch = { spill, pieces, count, IO_READ };
@@ -118,7 +135,7 @@ int spill_read(struct spill *spill, const struct disk_piece *pieces, size_t coun
 	if (ret)
 		return complain(spill->disk, "read", ret);
 	spill->disk->spill_read_bytes += total_len(&batch);
-	return 0;
+	return spill_check(spill);
 }
 
 /* Add to @fresh the units of @range that the file does not have yet. */
@@ -134,27 +151,6 @@ static int find_fresh(const struct spill *spill, struct range range, struct rang
 	return ret;
 }
 
-/* If memory runs out, the units merely stay charged. */
-static void forget_locked(struct spill *spill, struct range gone)
-{
-	struct ranges kept = { 0 };
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < spill->held.count; i++) {
-		struct range item = spill->held.items[i];
-
-		if (item.start < gone.start)
-			ret = ranges_add(&kept,
-					 (struct range){ item.start, MIN(item.end, gone.start) });
-		if (!ret && item.end > gone.end)
-			ret = ranges_add(&kept,
-					 (struct range){ MAX(item.start, gone.end), item.end });
-	}
-	ranges_free(ret ? &kept : &spill->held);
-	if (!ret)
-		spill->held = kept;
-}
-
 /* @range is of whole units. Where there are no holes, only the end of a file can be given back. */
 static void punch_locked(struct spill *spill, struct range range)
 {
@@ -167,7 +163,7 @@ static void punch_locked(struct spill *spill, struct range range)
 			     : fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 					 range.start, range_len(range)))
 		return;
-	forget_locked(spill, range);
+	ranges_remove(&spill->held, range); /* if memory runs out, the units merely stay charged */
 }
 
 /* Give back what is claimed beyond what the file has. */

@@ -70,7 +70,9 @@ void file_view_release(struct file_view *view);
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
 
-/* For a mapping's pages, whose owner cannot be told and will not try again: all, or the file fails.
+/*
+ * For a mapping's pages, whose owner cannot be told and will not try again: all, or the file fails.
+ * If there is no room, it makes some by an early commit.
  */
 int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len);
 

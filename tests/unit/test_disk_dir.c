@@ -156,6 +156,20 @@ static void a_ledger_that_cannot_be_written_is_kept_in_memory(void **state)
 	assert_in_range(bed_status().used, MIB * 3 / 4, MIB);
 }
 
+static void a_stopped_mount_does_not_stop_the_others(void **state)
+{
+	struct flock first_byte = { .l_type = F_WRLCK, .l_len = 1 };
+	int stopped;
+
+	bed_open(MIB);
+	stopped = open(bed_path(bed.home, "ledger"), O_RDWR | O_CLOEXEC);
+	assert_int_equal(fcntl(stopped, F_OFD_SETLKW, &first_byte), 0);
+	fill(0, 40);
+	assert_true(bed_get(bed.disk, 39, SMALL));
+	assert_true(bed_survey().bytes <= MIB);
+	close(stopped);
+}
+
 static void blocks_emptied_unseen_do_not_stay_charged(void **state)
 {
 	struct bed_survey survey;
@@ -262,6 +276,7 @@ int main(void)
 		bed_test(a_deleted_directory_is_made_again),
 		bed_test(the_ledger_mends_itself),
 		bed_test(a_ledger_that_cannot_be_written_is_kept_in_memory),
+		bed_test(a_stopped_mount_does_not_stop_the_others),
 		bed_test(blocks_emptied_unseen_do_not_stay_charged),
 		bed_test(a_smaller_budget_shrinks_the_cache),
 		bed_test(two_processes_share_one_budget),

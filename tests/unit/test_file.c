@@ -193,6 +193,52 @@ static void a_part_too_large_for_the_pool_goes_by_way_of_the_disk(void **state)
 	assert_int_equal(mem.parts_from_files, 5);
 }
 
+static void a_commit_that_has_no_room_ends(void **state)
+{
+	assert_int_equal(create_cache(4 * MIB), 0);
+	cache->block_size = 4 * MIB;
+	seed_store(2 * PART);
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(PART + 9, 9), 0);
+	assert_int_equal(close_file(), -ENOSPC);
+	assert_int_equal(mem.generation, 1);
+}
+
+static void a_mapping_that_fills_the_disk_loses_nothing(void **state)
+{
+	assert_int_equal(create_cache(4 * MIB), 0);
+	seed_store(MAX_SIZE);
+	open_file(FILE_READ | FILE_WRITE);
+	for (uint64_t off = 1; off < 5 * PART; off += PART) {
+		assert_int_equal(file_write_back(handle, off, noise, PART - 1), 0);
+		memcpy(model + off, noise, PART - 1);
+	}
+	assert_true(mem.generation > 1);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
+static void a_deleted_file_keeps_what_it_had_sent(void **state)
+{
+	assert_int_equal(create_cache(4 * PART), 0);
+	open_file(FILE_READ | FILE_WRITE);
+	assert_int_equal(write_both(0, 3 * PART) | file_remove(file), 0);
+	assert_int_equal(write_both(3 * PART, 9 * PART), -ENOSPC);
+	for (uint64_t off = 0; off < model_size; off += MIB)
+		assert_int_equal(read_and_compare(off, MIB), 0);
+	assert_int_equal(close_file(), 0);
+}
+
+static void a_sent_part_that_is_still_here_needs_no_early_commit(void **state)
+{
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(0, 2 * PART + 10), 0);
+	assert_int_equal(write_both(PART + 1, 1), 0);
+	assert_int_equal(mem.generation, 0);
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
 static void the_store_copies_what_has_not_changed(void **state)
 {
 	seed_store(10 * PART + 1);
@@ -336,6 +382,10 @@ int main(void)
 		FILE_TEST(any_sequence_matches_the_model),
 		FILE_TEST(a_full_disk_refuses_a_write_and_spoils_nothing),
 		FILE_TEST(a_part_too_large_for_the_pool_goes_by_way_of_the_disk),
+		FILE_TEST(a_commit_that_has_no_room_ends),
+		FILE_TEST(a_mapping_that_fills_the_disk_loses_nothing),
+		FILE_TEST(a_deleted_file_keeps_what_it_had_sent),
+		FILE_TEST(a_sent_part_that_is_still_here_needs_no_early_commit),
 		FILE_TEST(the_store_copies_what_has_not_changed),
 		FILE_TEST(a_reader_finds_sent_parts_on_disk),
 		FILE_TEST(a_stream_larger_than_the_pool_is_sent_once),

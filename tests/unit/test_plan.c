@@ -183,7 +183,11 @@ static void ranges_match_a_bitmap(void **state)
 
 		expect_same_hull(&set, model, (struct range){ start, start + len }, step % 2);
 		expect_bridge(&set, (struct range){ start, start + len });
-		if (pick(&seed, 20)) {
+		if (pick(&seed, 4) == 0) {
+			assert_int_equal(ranges_remove(&set, (struct range){ start, start + len }),
+					 0);
+			memset(model + start, false, len);
+		} else if (pick(&seed, 20)) {
 			assert_int_equal(ranges_add(&set, (struct range){ start, start + len }), 0);
 			memset(model + start, true, len);
 		} else {
@@ -240,6 +244,13 @@ static void random_reads_fetch_little(void **state)
 	}
 }
 
+static void read_ahead_keeps_to_the_grain_when_an_object_has_grown(void **state)
+{
+	struct stream stream = { .next = 2 * MIB, .window = 16 * MIB, .ahead = 7 * MIB + 1234 };
+
+	assert_int_equal(stream_next_ahead(&stream, GIB).start, 7 * MIB + STREAM_GRAIN);
+}
+
 static void a_small_object_comes_whole(void **state)
 {
 	struct range range =
@@ -260,6 +271,7 @@ int main(void)
 		cmocka_unit_test(ranges_match_a_bitmap),
 		cmocka_unit_test(the_window_grows_despite_reordering),
 		cmocka_unit_test(random_reads_fetch_little),
+		cmocka_unit_test(read_ahead_keeps_to_the_grain_when_an_object_has_grown),
 		cmocka_unit_test(a_small_object_comes_whole),
 	};
 

@@ -89,29 +89,29 @@ err_free:
 }
 
 /* If the key cannot be revoked, it keeps the old pages, which are then no longer ours. */
-void nic_withdraw(struct fabric_block *base)
+void nic_withdraw(struct fabric_block *block)
 {
-	struct nic_block *block = block_of(base);
+	struct nic_block *own = block_of(block);
 
-	if (block->mr)
-		ibv_dereg_mr(block->mr);
-	if (mmap(base->base, base->len, PROT_NONE,
+	if (own->mr)
+		ibv_dereg_mr(own->mr);
+	if (mmap(block->base, block->len, PROT_NONE,
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
-		madvise(base->base, base->len, MADV_DONTNEED);
-	free(block);
+		madvise(block->base, block->len, MADV_DONTNEED);
+	free(own);
 }
 
 /* The old key goes first, or the memory lock limit would have to cover both. */
-int nic_rekey(struct fabric_block *base, struct err *err)
+int nic_rekey(struct fabric_block *block, struct err *err)
 {
-	struct nic_block *block = block_of(base);
-	uint64_t span = align_up(base->len, HUGE_PAGE) + HUGE_PAGE;
-	uint64_t start = MADE_UP_START + atomic_fetch_add(&nic_of(base->fabric)->iovas_used, span);
-	int ret = block->mr ? ibv_dereg_mr(block->mr) : 0;
+	struct nic_block *own = block_of(block);
+	uint64_t span = align_up(block->len, HUGE_PAGE) + HUGE_PAGE;
+	uint64_t start = MADE_UP_START + atomic_fetch_add(&nic_of(block->fabric)->iovas_used, span);
+	int ret = own->mr ? ibv_dereg_mr(own->mr) : 0;
 
 	if (ret)
 		return err_set(err, -ret, "cannot revoke a key: %s", strerror(ret));
-	return enrol(block, start + (uintptr_t)base->base % HUGE_PAGE, err);
+	return enrol(own, start + (uintptr_t)block->base % HUGE_PAGE, err);
 }
 
 uint64_t nic_address(const struct fabric_window *window)
