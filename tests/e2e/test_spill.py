@@ -115,19 +115,16 @@ def test_a_full_disk_evicts_and_only_then_refuses(gateway_bucket, mount, small_d
     run(mounted.program, "warm", mounted.path / "clean")
 
 
-def test_a_mapping_that_finds_no_room_fails_its_file(gateway_bucket, mount):
-    mounted = mount(gateway_bucket, mem="32M", cache_size="16M", timeout=2)
-    descriptor = os.open(mounted.path / "f", os.O_RDWR | os.O_CREAT)
-    os.ftruncate(descriptor, 50 * PART)
-    with mmap.mmap(descriptor, 0) as view:
-        with open(descriptor, closefd=False) as file:
-            scatter_until_full(file)
-        view[45 * PART:45 * PART + 2 * MiB] = NEARLY_A_PART[:2 * MiB]
-        with fails_with(errno.ENOSPC):
+def test_a_mapping_that_finds_no_room_commits_early(gateway_bucket, mount):
+    mounted, stored = mount(gateway_bucket, mem="32M", cache_size="16M", timeout=2), noise(2 * MiB)
+    with open(mounted.path / "f", "w+b", buffering=0) as file:
+        expected = scatter_until_full(file).ljust(10 * PART - len(stored), b"\0") + stored
+        file.truncate(len(expected))
+        with mmap.mmap(file.fileno(), 0) as view:
+            view[-len(stored):] = stored
             view.flush()
-    with fails_with(errno.ENOSPC):
-        os.close(descriptor)
-    assert gateway_bucket.keys() == []
+    assert hash(gateway_bucket.get("f")) == hash(expected)
+    assert "committing early, to make room" in mounted.log()
 
 
 def test_a_thousand_open_files_stay_within_mem(new_gateway, new_bucket, mount, cleanup):
