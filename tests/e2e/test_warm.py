@@ -121,8 +121,8 @@ def test_what_cannot_be_warmed_is_named(gateway_bucket, mount, tmp_path):
 def test_other_filesystems_are_left_alone(gateway_bucket, mount, small_disk, cache_dir):
     gateway_bucket.put("f", b"data")
     gateway_bucket.put("covered/f", b"hidden")
-    as_root = {"allow_other": True} if os.geteuid() else {}  # who mounts the disk
-    mounted = mount(gateway_bucket, cache_dir=cache_dir, ttl="inf", **as_root)
+    mounted = mount(gateway_bucket, cache_dir=cache_dir, ttl="inf",
+                    allow_other=True)  # or root could not mount there for another user
     (small_disk(mounted.path / "covered", "1M") / "foreign").write_bytes(b"not ours")
     assert warm(mounted.path) == (0, "")
     assert moved(mounted, "get") == 4

@@ -6,10 +6,14 @@ import os
 import struct
 import sys
 
-WITHOUT_URING = [sys.executable, "-I", __file__]  # a wrapper for Mount
+# A wrapper for Mount. Only root can set a filter that leaves fusermount3 its setuid bit.
+WITHOUT_URING = [sys.executable, "-I", __file__]
+if os.geteuid():
+    WITHOUT_URING = ["sudo", "-n", "-E", *WITHOUT_URING, "setpriv", f"--reuid={os.getuid()}",
+                     f"--regid={os.getgid()}", "--init-groups"]
 
 _IO_URING_SETUP = 425  # on every architecture that we build for
-_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
+_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -30,8 +34,6 @@ def _forbid() -> None:
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    if os.geteuid():  # the price of a filter is that fusermount3 loses its setuid bit
-        _libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     if _libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), program):
         raise OSError(ctypes.get_errno(), "cannot install a seccomp filter")
 
