@@ -182,9 +182,9 @@ def test_a_port_goes_down_and_up(own_bucket, window, cleanup):
     assert [reply.error for reply in replies] == [FAILED, FAILED, DECLINED]
     assert all("port 1 of rxe0 is down" in reply.text("Message") for reply in replies)
     assert call(bucket, "GET", "k", window.token()).body == DATA
-    expect_nothing_left(server, before)
     link("on")
     wait_until(lambda: "is up" in server.log(), "the news", BEFORE_EXPIRY)
+    expect_nothing_left(server, before)
     assert copies(bucket, window)
     assert [server.log().count(f"rc: port 1 of rxe0 is {way}") for way in ("down", "up")] == [1, 1]
 

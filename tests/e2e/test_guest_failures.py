@@ -19,18 +19,18 @@ def bucket(new_gateway, new_bucket):
     return new_bucket(new_gateway())
 
 
-def set_link(state):
-    run("ip", "link", "set", "dummy0", state)
+def set_carrier(state):
+    run("ip", "link", "set", "dummy0", "carrier", state)
 
 
 @contextlib.contextmanager
 def link_down(mounted):
-    set_link("down")
+    set_carrier("off")
     try:
         wait_until(lambda: "the port is down" in mounted.status()["transport_reason"], "the news")
         yield
     finally:
-        set_link("up")
+        set_carrier("on")
 
 
 def test_a_copy_survives_a_restart_and_a_lost_link(bucket, mount, cleanup):

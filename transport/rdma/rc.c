@@ -126,8 +126,9 @@ static bool serve_events(struct fabric_watcher *watcher)
 	enum nic_news news;
 	struct ibv_qp *qp;
 
+	/* A dead port would lose our goodbye. The peer sends its own, once it can. */
 	while ((news = nic_next_event(&rc->nic, &qp)))
-		if (news == NIC_QP_FAILED)
+		if (news == NIC_QP_FAILED && nic_port_is_up(&rc->nic))
 			drop_conn(rc, qp->qp_context);
 	while (rdma_get_cm_event(rc->channel, &event) == 0) {
 		struct rdma_cm_event copy = *event;

@@ -213,7 +213,7 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 	struct ucx *ucx = container_of(fabric, struct ucx, fabric);
 	ucp_mem_map_params_t params = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
-		.length = len,
+		.length = align_up(len, getpagesize()) + getpagesize(), /* see ucx_withdraw() */
 		.flags = UCP_MEM_MAP_ALLOCATE,
 	};
 	ucp_mem_attr_t attr = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS };
@@ -241,35 +241,44 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 	return 0;
 }
 
-/* What late transfers have written to scratch memory is freed by the fences that follow. */
-static bool bury_locked(struct ucx *ucx, void *start, size_t len)
+static bool map_scratch(void *start, size_t len, int how)
 {
-	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+	return mmap(start, len, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | how, -1, 0) == start;
+}
 
-	if (mmap(start, len, PROT_READ | PROT_WRITE, flags, -1, 0) != start)
-		return false;
+/* What late transfers have written to scratch memory is freed by the fences that follow. */
+static void note_grave_locked(struct ucx *ucx, void *start, size_t len)
+{
 	for (size_t i = 0; i < MIN(ucx->burials, GRAVES); i++)
 		madvise(ucx->graves[i].iov_base, ucx->graves[i].iov_len, MADV_DONTNEED);
 	ucx->graves[ucx->burials++ % GRAVES] = (struct iovec){ start, len };
-	return true;
 }
 
 /*
  * A NIC checks the key, and a peer on this host keeps a mapping that nobody else has any more.
  * But where UCX emulates RDMA, our own worker writes to whatever address it is told, unchecked.
- * So scratch memory takes the block's place for good, before the worker runs again. If another
- * thread has got there first, the worker is replaced instead, which fails its other transfers.
+ * So scratch memory takes the block's place for good, before the worker runs again.
+ *
+ * A shared segment is covered at once, all but a spare page, which UCX then detaches. Other memory
+ * UCX unmaps, and if some thread takes the gap before we do, the worker has to be replaced.
  */
 static void ucx_withdraw(struct fabric_block *base)
 {
 	struct ucx *ucx = container_of(base->fabric, struct ucx, fabric);
-	uintptr_t start = align_down((uintptr_t)base->base, getpagesize());
-	size_t len = (uintptr_t)base->base + base->len - start;
+	size_t page = getpagesize();
+	char *start = base->base - (uintptr_t)base->base % page;
+	size_t len = align_up(base->base + base->len - start, page);
+	bool shared = madvise(start + len, page, MADV_REMOVE) == 0; /* only that takes it */
 	LOCK_GUARD(&ucx->lock);
+	bool covered = shared && map_scratch(start, len, MAP_FIXED);
 
 	free_block_locked(ucx, container_of(base, struct ucx_block, block));
-	if (bury_locked(ucx, (void *)start, len))
+	map_scratch(start + len, page, MAP_FIXED_NOREPLACE); /* so that neighbours merge */
+	if (covered || map_scratch(start, len, MAP_FIXED_NOREPLACE)) {
+		note_grave_locked(ucx, start, len);
 		return;
+	}
 	ucx->worker_unsafe = true;
 	if (ucx->worker)
 		ucp_worker_signal(ucx->worker);

@@ -120,6 +120,25 @@ void keeper_retire(struct kept *entry)
 	retire(entry->keeper, entry);
 }
 
+static struct kept *first_due(struct keeper *keeper, bool closing)
+{
+	struct kept *entry;
+
+	while ((entry = keeper->due) && !closing && entry->not_yet && *entry->not_yet) {
+		DL_DELETE(keeper->due, entry);
+		DL_APPEND(keeper->parked, entry);
+	}
+	return entry;
+}
+
+static void unpark(struct keeper *keeper)
+{
+	LOCK_GUARD(&keeper->lock);
+
+	DL_CONCAT(keeper->due, keeper->parked);
+	keeper->parked = NULL;
+}
+
 /* Return: an entry to halt or to destroy; or NULL, with the time of the next sweep in *@next. */
 static struct kept *take_due(struct keeper *keeper, int64_t now, int64_t *next)
 {
@@ -129,7 +148,7 @@ static struct kept *take_due(struct keeper *keeper, int64_t now, int64_t *next)
 	keeper->next_sweep = 0; /* this is the sweep, so nobody need ring */
 	if (keeper->idle && expiry(keeper->idle) <= now)
 		retire(keeper, keeper->idle);
-	entry = keeper->due;
+	entry = first_due(keeper, now == FOREVER);
 	if (!entry) {
 		*next = keeper->next_sweep = keeper->idle ? expiry(keeper->idle) : FOREVER;
 		return NULL;
@@ -163,6 +182,7 @@ int64_t keeper_sweep(struct keeper *keeper, int64_t now)
 	int64_t next = FOREVER;
 	struct kept *entry;
 
+	unpark(keeper);
 	while ((entry = take_due(keeper, now, &next))) {
 		if (entry->halted)
 			destroy(entry);

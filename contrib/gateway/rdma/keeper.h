@@ -11,6 +11,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,13 +21,14 @@
 struct kept {
 	pthread_mutex_t lock; /* the user's, for setting the entry up and whatever else it likes */
 	pthread_cond_t changed;
-	struct kept *older; /* see keeper_newest() */
+	struct kept *older;	    /* see keeper_newest() */
+	const atomic_bool *not_yet; /* halt() may set it: while true, only keeper_fini() destroys */
 
 	/* Private to the keeper. */
 	struct keeper *keeper;
 	UT_hash_handle hh;
 	struct kept *newer;
-	struct kept *prev, *next; /* among the idle, or the due */
+	struct kept *prev, *next; /* among the idle, the due or the parked */
 	unsigned users;
 	bool retired, halted;
 	int64_t idle_since;
@@ -46,10 +48,11 @@ struct keeper {
 	int bell;
 	pthread_mutex_t lock;
 	struct kept *table;
-	struct kept *all;  /* retired ones too */
-	struct kept *idle; /* the longest idle first */
-	struct kept *due;  /* to be halted or destroyed */
-	unsigned count;	   /* of all */
+	struct kept *all;    /* retired ones too */
+	struct kept *idle;   /* the longest idle first */
+	struct kept *due;    /* to be halted or destroyed */
+	struct kept *parked; /* due but for their not_yet; each sweep looks again */
+	unsigned count;	     /* of all */
 	int64_t next_sweep;
 };
 

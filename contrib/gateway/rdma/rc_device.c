@@ -86,9 +86,11 @@ int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message
 {
 	LOCK_GUARD(&device->kept.lock);
 	struct ibv_port_attr attr;
-	bool down = device->lost || ibv_query_port(device->anchor->verbs, port, &attr) ||
-		    attr.state < IBV_PORT_ACTIVE;
+	bool down;
 
+	if (device->lost)
+		return err_set(err, -ENETDOWN, "%s is lost", name_of(device));
+	down = ibv_query_port(device->anchor->verbs, port, &attr) || attr.state < IBV_PORT_ACTIVE;
 	if (down && !device->port_down[port])
 		log_warn("rc: port %u of %s is down", port, name_of(device));
 	else if (!down && device->port_down[port])
@@ -107,6 +109,8 @@ void rc_device_lose(struct rc_device *device, const char *why)
 	if (device->lost)
 		return;
 	device->lost = true;
+	for (size_t i = 0; i < ARRAY_SIZE(device->port_down); i++)
+		device->port_down[i] = false; /* none will come up, so let nothing wait for that */
 	log_warn("rc: %s is lost: %s", name_of(device), why);
 	reaper_unwatch(&device->rc->reaper, &device->events);
 	keeper_retire(&device->kept);

@@ -19,7 +19,7 @@ struct rc_device {
 
 	/* Under the lock. */
 	bool lost; /* final; the device has been retired */
-	bool port_down[UINT8_MAX + 1];
+	atomic_bool port_down[UINT8_MAX + 1];
 };
 
 /* Take a reference to the device @verbs, which has the address @local. */

@@ -149,13 +149,25 @@ int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union ne
 	return 0;
 }
 
-/* Disconnecting puts the queue pair in the error state, which flushes its work. */
+/*
+ * The error state flushes the queue pair's work. While the port is down, the goodbye to the peer
+ * has to wait: it would be lost, and on Soft-RoCE would break the connection manager for good.
+ */
 void rc_conn_halt(struct kept *kept)
 {
 	struct rc_conn *conn = container_of(kept, struct rc_conn, kept);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	size_t message_max;
+	struct err err;
 
-	if (conn->cq && conn->id->qp)
+	if (!conn->cq || !conn->id->qp)
+		return;
+	if (rc_device_check_port(conn->device, conn->id->port_num, &message_max, &err) == 0) {
 		rdma_disconnect(conn->id);
+		return;
+	}
+	ibv_modify_qp(conn->id->qp, &attr, IBV_QP_STATE);
+	kept->not_yet = &conn->device->port_down[conn->id->port_num];
 }
 
 /* No work is left by now: each step holds a reference until its own has flushed. */
