@@ -186,7 +186,7 @@ static void send_part(struct work *work)
 	if (!ret)
 		ret = send_data(upload, &req, part->source ? NULL : part->buf, req.data.len);
 	if (!ret && part->on_disk)
-		ret = spill_check(upload->spill);
+		ret = spill_confirm_read(upload->spill, req.data.len);
 	sent = !ret;
 	if (sent)
 		part->receipt = req.reply.part;

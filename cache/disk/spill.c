@@ -115,10 +115,11 @@ static uint64_t total_len(const struct batch *batch)
 }
 
 /* A page whose write-back has failed is dropped, and then reads as whatever the disk has. */
-int spill_check(struct spill *spill)
+int spill_confirm_read(struct spill *spill, uint64_t len)
 {
 	LOCK_GUARD(&spill->check_lock);
 
+	spill->disk->spill_read_bytes += len;
 	if (!spill->lost && sync_file_range(spill->file.fd, 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) &&
 	    (errno == EIO || io_is_full(-errno))) {
 		spill->lost = -EIO;
@@ -134,8 +135,7 @@ int spill_read(struct spill *spill, const struct disk_piece *pieces, size_t coun
 
 	if (ret)
 		return complain(spill->disk, "read", ret);
-	spill->disk->spill_read_bytes += total_len(&batch);
-	return spill_check(spill);
+	return spill_confirm_read(spill, total_len(&batch));
 }
 
 /* Add to @fresh the units of @range that the file does not have yet. */

@@ -29,5 +29,5 @@ void spill_discard(struct spill *spill, struct range range);
 /* Quick. A descriptor that takes any pread(2), for as long as the spill lasts. */
 int spill_fd(const struct spill *spill);
 
-/* Call it after reading that way. -EIO: the disk has lost a write, so the bytes may be wrong. */
-int spill_check(struct spill *spill);
+/* After reading @len bytes that way. -EIO: the disk has lost a write, so they may be wrong. */
+int spill_confirm_read(struct spill *spill, uint64_t len);

@@ -138,6 +138,25 @@ static void entries_that_wait_for_a_sweep_are_bounded(void **state)
 	keeper_put(get('a'));
 }
 
+static void an_entry_can_put_off_its_end(void **state)
+{
+	static atomic_bool not_yet[] = { true, true };
+
+	for (size_t i = 0; i < ARRAY_SIZE(not_yet); i++) {
+		struct kept *entry = get('a');
+
+		entry->not_yet = &not_yet[i];
+		keeper_retire(entry);
+		keeper_put(entry);
+	}
+	assert_int_equal(sweep(), FOREVER);
+	assert_int_equal(halted, 2);
+	assert_int_equal(destroyed, 0);
+	not_yet[0] = false;
+	sweep();
+	assert_int_equal(destroyed, 1); /* and the other with the keeper */
+}
+
 #define KEEPER_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -147,6 +166,7 @@ int main(void)
 		KEEPER_TEST(a_sweep_takes_only_what_has_been_idle_for_long),
 		KEEPER_TEST(steady_use_rings_once),
 		KEEPER_TEST(a_retired_entry_is_replaced_at_once_halted_once_and_outlasts_its_users),
+		KEEPER_TEST(an_entry_can_put_off_its_end),
 		KEEPER_TEST(entries_that_wait_for_a_sweep_are_bounded),
 	};
 
