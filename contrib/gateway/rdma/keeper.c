@@ -120,11 +120,16 @@ void keeper_retire(struct kept *entry)
 	retire(entry->keeper, entry);
 }
 
+static bool end_is_put_off(const struct kept *entry)
+{
+	return entry->halted && entry->not_yet && *entry->not_yet;
+}
+
 static struct kept *first_due(struct keeper *keeper, bool closing)
 {
 	struct kept *entry;
 
-	while ((entry = keeper->due) && !closing && entry->not_yet && *entry->not_yet) {
+	while ((entry = keeper->due) && !closing && end_is_put_off(entry)) {
 		DL_DELETE(keeper->due, entry);
 		DL_APPEND(keeper->parked, entry);
 	}
