@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/signals.h"
 #include "config.h"
 #include "doctor/command.h"
 #include "status.h"
@@ -63,6 +64,7 @@ int main(int argc, char **argv)
 	struct err err;
 	int ret = 0;
 
+	signals_init();
 	if (strcmp(command, "doctor") == 0)
 		return doctor_command(argc - 2, argv + 2);
 	if (strcmp(command, "warm") == 0)

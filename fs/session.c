@@ -88,14 +88,6 @@ static struct fuse_session *create_session(struct mount *mount)
 	return session;
 }
 
-/* libfuse takes only the signals that nobody has, and UCX takes SIGHUP for its debugging. */
-static int handle_signals(struct fuse_session *session)
-{
-	if (signal(SIGHUP, SIG_DFL) == SIG_IGN)
-		signal(SIGHUP, SIG_IGN); /* nohup */
-	return fuse_set_signal_handlers(session);
-}
-
 int session_run(struct mount *mount, struct err *err)
 {
 	const char *mountpoint = mount->options->mountpoint;
@@ -106,7 +98,7 @@ int session_run(struct mount *mount, struct err *err)
 	session = create_session(mount);
 	if (!session)
 		return err_set(err, -EIO, "cannot start a FUSE session");
-	if (handle_signals(session)) {
+	if (fuse_set_signal_handlers(session)) {
 		ret = err_set(err, -EIO, "cannot set the signal handlers");
 		goto out_session;
 	}

@@ -1,6 +1,5 @@
 /* s3rdma-gateway: an S3 server that moves object data by RDMA token. */
 #include <getopt.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/parse.h"
+#include "base/signals.h"
 #include "config.h"
 #include "dir/dir.h"
 #include "server.h"
@@ -161,10 +161,7 @@ static int run(struct options *options, struct err *err)
 	int ret;
 
 	/* Before any library starts a thread, so that all inherit the mask. */
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGTERM);
-	sigaddset(&stop, SIGINT);
-	sigaddset(&stop, SIGHUP); /* or UCX would take it as a call for debug output */
+	signals_that_stop(&stop);
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -188,6 +185,7 @@ int main(int argc, char **argv)
 	struct options options = { 0 };
 	struct err err;
 
+	signals_init();
 	log_init(PROGRAM, LOG_LEVEL_INFO);
 	if (parse_options(argc, argv, &options, &err)) {
 		log_error("%s (see --help)", err.msg);

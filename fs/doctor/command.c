@@ -1,12 +1,12 @@
 /* The order of the checks, what each needs, and the verdict. */
 #include "command.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "../daemon.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "checks.h"
 
 #define EXIT_USAGE 2
@@ -60,13 +60,16 @@ static void on_signal(int number)
 }
 
 /* The check at hand gets to tidy up after itself, unless the signal comes again. */
-static void defer_signal(int number)
+static void defer_signals(void)
 {
 	struct sigaction action = { .sa_handler = on_signal,
 				    .sa_flags = SA_RESETHAND | SA_RESTART };
+	sigset_t stop;
 
-	if (signal(number, SIG_IGN) != SIG_IGN)
-		sigaction(number, &action, NULL);
+	signals_that_stop(&stop);
+	for (int number = 1; number < NSIG; number++)
+		if (sigismember(&stop, number) == 1)
+			sigaction(number, &action, NULL);
 }
 
 static void run_steps(struct doctor *doctor)
@@ -120,8 +123,7 @@ static int examine(const struct options *options)
 	log_init("s3rdmafs", options->debug ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN);
 	daemon_prepare_descriptors();
 	signal(SIGPIPE, SIG_IGN);
-	defer_signal(SIGINT);
-	defer_signal(SIGTERM);
+	defer_signals();
 	run_steps(&doctor);
 	status = interruption ? EXIT_FAILURE : conclude(&doctor);
 	if (doctor.mount.s3)

@@ -6,6 +6,7 @@ import errno
 import os
 import random
 import re
+import signal
 
 import pytest
 
@@ -19,6 +20,23 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 def noise(size, seed=0):
     return random.Random(seed).randbytes(size)
+
+
+@contextlib.contextmanager
+def ignoring(number):
+    """Programs that start in here inherit the signal as ignored, as under nohup."""
+    handler = signal.signal(number, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(number, handler)
+
+
+def discards(pid, number):
+    """Whether the kernel drops this signal, rather than deliver it or keep it pending."""
+    with open(f"/proc/{pid}/status") as status:
+        masks = dict(re.findall(r"Sig(Ign|Blk):\s*(\w+)", status.read()))
+    return bool((int(masks["Ign"], 16) & ~int(masks["Blk"], 16)) >> (number - 1) & 1)
 
 
 @contextlib.contextmanager

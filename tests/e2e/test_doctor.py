@@ -226,7 +226,8 @@ def test_the_store_can_neither_drive_the_terminal_nor_show_a_token(gateway_bucke
     assert shown in found["list"] and "the-session-token" not in found.output
 
 
-def test_an_interruption_leaves_no_litter(gateway_bucket, front):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_an_interruption_leaves_no_litter(gateway_bucket, front, number):
     reached, signalled = threading.Event(), threading.Event()
 
     def hold(exchange):
@@ -237,9 +238,9 @@ def test_an_interruption_leaves_no_litter(gateway_bucket, front):
     front.inject(hold, "part", times=1)
     with subprocess.Popen(command(gateway_bucket, endpoint=front.endpoint, rdma="off")) as child:
         assert reached.wait(60)
-        child.terminate()
+        child.send_signal(number)
         signalled.set()
-    assert child.returncode == -signal.SIGTERM
+    assert child.returncode == -number
     assert gateway_bucket.keys() == gateway_bucket.uploads() == []
 
 

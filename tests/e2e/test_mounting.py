@@ -10,7 +10,7 @@ import pytest
 
 from harness import Bucket, free_port, is_mounted, program, run, wait_until
 from harness.faults import stall
-from support import PART, expect_refusal, fails_with, noise, token_share
+from support import PART, discards, expect_refusal, fails_with, ignoring, noise, token_share
 
 
 def test_the_command_returns_once_the_mount_works(bucket, mount):
@@ -33,6 +33,19 @@ def test_a_signal_unmounts(gateway_bucket, mount, number):
     os.kill(mounted.pid, number)
     wait_until(lambda: not is_mounted(mounted.path), "the unmount")
     mounted.expect_exit(0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_an_ignored_signal_stays_ignored(new_gateway, new_bucket, mount, number):
+    with ignoring(number):
+        gateway = new_gateway()
+        mounted = mount(new_bucket(gateway))
+    mounted.status()
+    for daemon in (mounted, gateway):
+        assert discards(daemon.pid, number)
+        os.kill(daemon.pid, number)
+    (mounted.path / "f").write_bytes(b"data")
+    assert mounted.running and gateway.running
 
 
 @pytest.mark.parametrize("variable, cause", [("AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch"),

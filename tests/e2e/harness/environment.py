@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[3]
@@ -54,3 +55,6 @@ def isolate() -> None:
         LC_ALL="C.UTF-8",
     )
     os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:  # under nohup, or in the background
+            signal.signal(number, lambda *_: None)  # unlike SIG_IGN, children do not inherit this

@@ -1,0 +1,31 @@
+#include "base/signals.h"
+
+#include <stddef.h>
+
+#include "base/util.h"
+
+static struct sigaction inherited_hangup;
+
+static void note_hangup(void)
+{
+	sigaction(SIGHUP, NULL, &inherited_hangup);
+}
+
+/* Only this section runs before the constructors of shared libraries. */
+static void (*preinit)(void) __attribute__((section(".preinit_array"), used)) = note_hangup;
+
+void signals_init(void)
+{
+	sigaction(SIGHUP, &inherited_hangup, NULL);
+}
+
+void signals_that_stop(sigset_t *set)
+{
+	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
+	struct sigaction action;
+
+	sigemptyset(set);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (!sigaction(numbers[i], NULL, &action) && action.sa_handler != SIG_IGN)
+			sigaddset(set, numbers[i]);
+}
