@@ -93,7 +93,7 @@ void cache_destroy(struct cache *cache)
 
 int cache_sync_disk(struct cache *cache)
 {
-	return shelf_exists(cache->disk) ? shelf_sync(cache->disk) : -EOPNOTSUPP;
+	return shelf_sync(cache->disk);
 }
 
 void cache_status(struct cache *cache, struct cache_status *out)

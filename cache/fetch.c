@@ -31,6 +31,11 @@ static struct shelf_name name_of(const struct version *version)
 	return (struct shelf_name){ version->key, &version->object };
 }
 
+bool fetch_is_shelved(struct version *version, struct range range)
+{
+	return shelf_has(version->cache->disk, name_of(version), range);
+}
+
 /* @buf is pinned, and is for @range. Return: the piece of it that the disk could not fill. */
 static struct disk_piece read_shelf(struct version *version, struct range range, struct buf *buf)
 {

@@ -20,6 +20,9 @@ struct span *fetch_prepare_locked(struct version *version, struct range range,
 				  struct fetch **queue);
 void fetch_start(struct fetch *queue); /* without the lock */
 
+/* Whether the disk cache has all of @range, going by the names of its blocks alone. */
+bool fetch_is_shelved(struct version *version, struct range range);
+
 /* Whether the disk is too far behind for more to be read ahead. */
 bool fetch_is_backed_up(const struct cache *cache);
 

@@ -170,14 +170,11 @@ int version_read(struct version *version, struct reader *reader, struct range ra
 
 int version_warm(struct version *version, struct range range, enum file_warmth warmth)
 {
-	struct disk *disk = version->cache->disk;
 	struct buf *buf;
 	int ret;
 
 	if (warmth == FILE_WARM_CHECK)
-		return shelf_has(disk, (struct shelf_name){ version->key, &version->object }, range)
-			       ? 0
-			       : -ENOENT;
+		return fetch_is_shelved(version, range) ? 0 : -ENOENT;
 	ret = fetch_alone(version, range, true, &buf);
 	if (!ret)
 		buf_unpin(buf);

@@ -6,8 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often memory */
-#define LINKS_MAX 40		  /* as in the kernel */
+#define LINKS_MAX 40 /* as in the kernel */
 
 /* @path is absolute. The root is "" here. */
 static void go_up(char *path)
@@ -77,11 +76,9 @@ static int resolve(const char *given, char path[PATH_MAX])
 
 int place_find(const struct options *options, struct place *out, struct err *err)
 {
-	const char *given = options->disk.dir ?: getenv("TMPDIR");
+	const char *given = disk_place(&options->disk);
 	int ret;
 
-	if (!given || !*given)
-		given = DEFAULT_TMPDIR;
 	out->what = options->disk.dir ? "cache_dir" : "TMPDIR";
 	ret = resolve(given, out->path);
 	return ret ? err_set(err, ret, "%s \"%s\": %s", out->what, given, strerror(-ret)) : 0;

@@ -11,17 +11,18 @@
 #include "ring.h"
 #include "shard.h"
 
+#define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often memory */
 #define UNIT_MIN (4 * KIB)
 #define UNIT_MAX (64 * KIB) /* network filesystems give their transfer size instead */
 #define TIDY_WAIT_SECONDS 1
 #define TIDY_PAUSE_US 100
 #define QUIET_TIME (60 * SEC)
 
-const char *disk_place(const struct disk *disk)
+const char *disk_place(const struct disk_config *config)
 {
 	const char *tmpdir = getenv("TMPDIR");
 
-	return disk->config.dir ?: tmpdir && *tmpdir ? tmpdir : "/var/tmp";
+	return config->dir ?: tmpdir && *tmpdir ? tmpdir : DEFAULT_TMPDIR;
 }
 
 bool disk_may_complain(_Atomic int64_t *quiet_until)
@@ -37,7 +38,7 @@ static void measure(struct disk *disk)
 {
 	struct statvfs fs;
 
-	if (statvfs(disk_place(disk), &fs))
+	if (statvfs(disk_place(&disk->config), &fs))
 		return;
 	disk->unit = (uint64_t)1 << log2_ceil(MIN(MAX(fs.f_frsize, UNIT_MIN), UNIT_MAX));
 	if (!disk->config.size)
@@ -67,7 +68,7 @@ int disk_create_file(struct disk *disk, struct io_file *out)
 
 		return create_in(disk, disk->ledger.home, out);
 	}
-	dir = open(disk_place(disk), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	dir = open(disk_place(&disk->config), O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return -errno;
 	if (!disk->ledger.last_used)

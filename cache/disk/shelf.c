@@ -308,5 +308,7 @@ int shelf_write(struct disk *disk, struct shelf_name name, const struct disk_pie
 
 int shelf_sync(struct disk *disk)
 {
-	return shelf_exists(disk) && syncfs(disk->ledger.home) ? -errno : 0;
+	if (!shelf_exists(disk))
+		return -EOPNOTSUPP;
+	return syncfs(disk->ledger.home) ? -errno : 0;
 }

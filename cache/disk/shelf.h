@@ -33,5 +33,5 @@ int shelf_write(struct disk *disk, struct shelf_name name, const struct disk_pie
 /* Whether every block of @range is there, going by its name alone. */
 bool shelf_has(struct disk *disk, struct shelf_name name, struct range range);
 
-/* Flush what has been kept to the disk itself. */
+/* Flush what has been kept to the disk itself. -EOPNOTSUPP: there is no cache_dir. */
 int shelf_sync(struct disk *disk);

@@ -37,7 +37,7 @@ struct batch {
 static int complain(struct disk *disk, const char *action, int error)
 {
 	if (disk_may_complain(&disk->spills_quiet_until))
-		log_error("cannot %s unsaved data in %s: %s%s", action, disk_place(disk),
+		log_error("cannot %s unsaved data in %s: %s%s", action, disk_place(&disk->config),
 			  strerror(-error),
 			  disk->config.dir ? "" : " (cache_dir or TMPDIR names another place)");
 	return io_is_full(error) || error == -EFBIG ? -ENOSPC : -EIO;

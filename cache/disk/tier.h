@@ -31,10 +31,7 @@ struct disk {
 	_Atomic uint64_t damaged_blocks, evicted_blocks;
 };
 
-/* Where files are made: the cache_dir, or else the temporary directory. */
-const char *disk_place(const struct disk *disk);
-
-/* Make a file there that has no name. */
+/* Make a file that has no name, at disk_place(). */
 int disk_create_file(struct disk *disk, struct io_file *out);
 
 /* Whether a complaint may be logged now. Trouble with a disk tends to repeat itself. */

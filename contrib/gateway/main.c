@@ -13,7 +13,6 @@
 #include "server.h"
 
 #define PROGRAM "s3rdma-gateway"
-#define EXIT_USAGE 2
 
 static const char help[] =
 	"Usage: " PROGRAM " --listen ADDRESS:PORT --root DIR [OPTION...]\n"

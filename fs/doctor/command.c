@@ -9,7 +9,6 @@
 #include "base/signals.h"
 #include "checks.h"
 
-#define EXIT_USAGE 2
 #define NEEDS(step) (1u << (step))
 
 /* A fabric may change the checksum of every upload, so nothing is written before it is chosen. */

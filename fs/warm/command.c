@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "pass.h"
 
-#define EXIT_USAGE 2
 #define ROUNDS_MAX 8
 
 struct target {

@@ -21,6 +21,9 @@ struct disk_config {
 	bool no_uring;
 };
 
+/* Where files are made: the cache_dir, or else the temporary directory. */
+const char *disk_place(const struct disk_config *config);
+
 struct disk_status {
 	uint64_t size, used; /* the budget, and what clean and unsaved data take of it */
 	uint64_t spill_write_bytes, spill_read_bytes; /* of unsaved data */
@@ -53,7 +56,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 /* Every file must be gone. Waits for read-ahead that is still under way. */
 void cache_destroy(struct cache *cache);
 
-int cache_sync_disk(
-	struct cache *cache); /* sleeps until the disk cache would outlast a power cut */
+/* Sleeps until the disk cache would outlast a power cut. */
+int cache_sync_disk(struct cache *cache);
 
 void cache_status(struct cache *cache, struct cache_status *out);

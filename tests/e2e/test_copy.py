@@ -7,7 +7,7 @@ import pytest
 
 from harness import GiB, KiB, MiB, faults
 from harness.proxy import Response
-from support import PART, fails_with, noise, on_key
+from support import PART, fails_with, moved, noise, on_key
 
 OLD = noise(3 * PART + 5 * KiB)
 PATCH = noise(KiB, seed=1)
@@ -15,9 +15,8 @@ MIDDLE = PART + 12345
 GIVING_UP = "the store does not copy parts"
 
 
-def moved(mounted):
-    status = mounted.status()
-    return sum(status[f"{way}_{op}_bytes"] for way in ("rdma", "http") for op in ("get", "put"))
+def traffic(mounted):
+    return moved(mounted, "get") + moved(mounted, "put")
 
 
 def append(path):
@@ -58,9 +57,9 @@ def test_a_small_change_to_a_gibibyte_moves_little(bucket, mount):
         file.writelines(gibibyte())
     for change in append, lambda path: patch(path, GiB // 2 + 100):
         mounted.remount()
-        before = moved(mounted)
+        before = traffic(mounted)
         change(mounted.path / "f")
-        assert moved(mounted) - before <= 3 * PART
+        assert traffic(mounted) - before <= 3 * PART
     stored = bucket.s3.get_object(Bucket=bucket.name, Key="f")["Body"]
     for index, block in enumerate(gibibyte()):
         same = stored.read(MiB) == (patched(block, 100) if index * MiB == GiB // 2 else block)
@@ -136,20 +135,20 @@ def test_a_source_deleted_during_the_commit_is_stale(bucket, front, mounted):
 def test_truncating_down_and_up(bucket, front, mounted):
     expected = OLD
     for size in 2 * PART + 7, 2 * PART, 3 * PART + 1, PART + 1:
-        copies, before = len(front.seen("copy")), moved(mounted)
+        copies, before = len(front.seen("copy")), traffic(mounted)
         os.truncate(mounted.path / "f", size)
         zeros, expected = max(size - len(expected), 0), expected[:size].ljust(size, b"\0")
         assert bucket.get("f") == expected
         assert len(front.seen("copy")) > copies
-        assert moved(mounted) - before < zeros + PART
+        assert traffic(mounted) - before < zeros + PART
 
 
 def check_patch_is_copied(bucket, mounted, key, name):
     bucket.put(key, OLD)
-    before = moved(mounted)
+    before = traffic(mounted)
     patch(mounted.path / name)
     assert bucket.get(key) == patched(OLD)
-    assert moved(mounted) - before <= 2 * PART  # the one part, down and up
+    assert traffic(mounted) - before <= 2 * PART  # the one part, down and up
     assert mounted.status()["requests"]["copy_part"]
 
 

@@ -126,8 +126,7 @@ def test_a_random_reader_is_not(bucket, mount):
     with open(mounted.path / "f", "rb", buffering=0) as file:
         for offset in 50 * MiB + 1, 9 * MiB, 33 * MiB - 7, len(data) - 10:
             assert os.pread(file.fileno(), 100, offset) == data[offset:offset + 100]
-    status = mounted.status()
-    assert status["rdma_get_bytes"] + status["http_get_bytes"] <= MiB
+    assert moved(mounted, "get") <= MiB
 
 
 def test_many_streams_share_the_smallest_pool(bucket, mount):

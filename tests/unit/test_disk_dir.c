@@ -187,8 +187,7 @@ static void a_smaller_budget_shrinks_the_cache(void **state)
 	fill(0, 60);
 	assert_int_equal(bed_survey().blocks, 60);
 	bed_open(MIB);
-	for (unsigned tries = 0; bed_status().used > MIB; usleep(10000))
-		assert_in_range(++tries, 1, 6000);
+	wait_until(bed_status().used <= MIB);
 	assert_in_range(bed_survey().bytes, MIB / 2, MIB);
 }
 
@@ -251,8 +250,7 @@ static void a_killed_mount_leaves_only_whole_blocks(void **state)
 	kill(child, SIGCONT);
 	assert_int_equal(WTERMSIG(bed_wait(child)), SIGKILL);
 	assert_int_equal(refusal, -ENOSPC);
-	for (unsigned tries = 0; bed_spill(spill, 1, range); usleep(10000))
-		assert_in_range(++tries, 1, 6000);
+	wait_until(bed_spill(spill, 1, range) == 0);
 	assert_true(bed_get(bed.disk, 1, SMALL));
 	spill_destroy(spill);
 

@@ -1,8 +1,6 @@
 /* The ways to the disk: the ring, its registered buffers, and the plain calls behind it. */
 #include "diskbed.h"
 
-#include <unistd.h>
-
 #include "base/thread.h"
 #include "cache/uring.h"
 
@@ -156,10 +154,6 @@ static struct pool_usage usage(void)
 	pool_usage(bed.pool, &now);
 	return now;
 }
-
-#define wait_until(condition)                                                                      \
-	for (unsigned tries = 0; !(condition); usleep(1000))                                       \
-	assert_in_range(++tries, 1, 60000)
 
 static void a_fence_drops_the_registration(void **state)
 {

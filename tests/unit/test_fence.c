@@ -62,12 +62,6 @@ static struct pool_usage usage(void)
 	return now;
 }
 
-#define wait_until(condition)                                                                      \
-	for (int64_t deadline = clock_now() + 60 * SEC; !(condition);) {                           \
-		assert_true(clock_now() < deadline);                                               \
-		event_wait(&freed, event_count(&freed), clock_now() + MSEC);                       \
-	}
-
 /* Whatever has happened, the pool is as it began. */
 static void expect_whole_and_destroy(void)
 {

@@ -66,18 +66,6 @@ static size_t on_body(char *data, size_t size, size_t len, void *arg)
 	return len;
 }
 
-static size_t on_send(char *out, size_t size, size_t count, void *arg)
-{
-	struct http_call *call = arg;
-	size_t len = MIN(size * count, call->body_len - call->transfer.body_sent);
-
-	call->transfer.last_moved = clock_now();
-	if (len)
-		memcpy(out, (const char *)call->body + call->transfer.body_sent, len);
-	call->transfer.body_sent += len;
-	return len;
-}
-
 int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *err)
 {
 	for (size_t done = 0; done < len;) {
@@ -96,15 +84,17 @@ int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *e
 	return 0;
 }
 
-static size_t on_send_file(char *out, size_t size, size_t count, void *arg)
+static size_t on_send(char *out, size_t size, size_t count, void *arg)
 {
 	struct http_call *call = arg;
 	struct http_transfer *transfer = &call->transfer;
 	size_t len = MIN(size * count, call->body_len - transfer->body_sent);
 	struct err err;
 
-	if (http_read_file(call->body_fd, out, len, call->body_offset + transfer->body_sent,
-			   &err)) {
+	if (call->body) {
+		memcpy(out, (const char *)call->body + transfer->body_sent, len);
+	} else if (http_read_file(call->body_fd, out, len, call->body_offset + transfer->body_sent,
+				  &err)) {
 		http_transfer_fail(call, -EIO, true, err.msg);
 		return CURL_READFUNC_ABORT;
 	}
@@ -185,8 +175,7 @@ static CURLcode set_method(struct http_call *call)
 	if (strcmp(call->method, "PUT") == 0 || strcmp(call->method, "POST") == 0) {
 		curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
 		curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)call->body_len);
-		curl_easy_setopt(easy, CURLOPT_READFUNCTION,
-				 http_sends_file(call) ? on_send_file : on_send);
+		curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
 		curl_easy_setopt(easy, CURLOPT_READDATA, call);
 	}
 	if (call->body_len > BULK_BUFFER_SIZE)
