@@ -3,10 +3,12 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import MiB, wait_until
+from harness.servers import free_port
 from test_gateway_client import b64, call, connect, crc32, directory, private, sign
 from test_gateway_peers import (DECLINED, FAILED, Peer, expect_holdings, expect_sleep,
                                 expect_spinning, holdings, kill_in_mid_transfer)
@@ -19,9 +21,9 @@ on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
 
 
 class Window(Peer):
-    def __init__(self, file, transport):
+    def __init__(self, file, transport, env):
         super().__init__("ucx-window", SIZE, file,
-                         env={"UCX_TLS": transport, "UCX_LOG_FILE": "stderr"})
+                         env={"UCX_TLS": transport, "UCX_LOG_FILE": "stderr", **env})
 
     def token(self, length=SIZE, offset=0):
         version, region, address, _, *keys = self.fields
@@ -35,8 +37,8 @@ class Window(Peer):
 
 @pytest.fixture
 def new_window(tmp_path, cleanup):
-    return lambda transport=SHARED_MEMORY: cleanup.enter_context(
-        Window(tmp_path / "window", transport))
+    return lambda transport=SHARED_MEMORY, **env: cleanup.enter_context(
+        Window(tmp_path / "window", transport, env))
 
 
 @pytest.fixture
@@ -169,8 +171,8 @@ def test_a_lost_peer_fails_alone(new_gateway, new_bucket, new_window, fate):
 
 @pytest.fixture
 def own_bucket(new_gateway, new_bucket):
-    def make(*arguments):
-        bucket = new_bucket(new_gateway(arguments=arguments))
+    def make(*arguments, **env):
+        bucket = new_bucket(new_gateway(arguments=arguments, env=env))
         bucket.put("k", DATA)
         bucket.s3.close()
         return bucket
@@ -226,6 +228,51 @@ def test_a_peer_that_saw_no_step_is_not_kept(own_bucket, new_window):
     before = holdings(bucket.server)
     assert call(bucket, "GET", "k", window.token(1)).error == (400, "InvalidRequest")
     expect_holdings(bucket.server, before)
+
+
+@pytest.fixture
+def dead_worker(new_window):
+    """A window that has died, and the setting under which the next worker takes its TCP port."""
+    same_port = {"UCX_TCP_PORT_RANGE": str(free_port())}
+    dead = new_window(TCP, **same_port)
+    dead.kill()
+    return dead, same_port
+
+
+def expect_another_worker(bucket, method, window):
+    reply = call(bucket, method, "k", window.token())
+    assert reply.error == FAILED and "another worker" in reply.text("Message")
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT"])
+def test_a_dead_peers_port_leads_to_another_client(bucket, new_window, dead_worker, method):
+    dead, same_port = dead_worker
+    heir = new_window(TCP, **same_port)
+    dead.fields[2] = heir.fields[2]  # as if the two had their memory at one address
+    expect_another_worker(bucket, method, dead)
+    assert heir.content() == bytes(SIZE) and bucket.get("k") == DATA
+    assert REPLY in call(bucket, "GET", "k", heir.token()).headers
+    assert heir.content() == DATA
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT"])
+def test_a_dead_peers_port_leads_back_to_the_gateway(own_bucket, dead_worker, method):
+    dead, same_port = dead_worker
+    bucket = own_bucket(**same_port)
+    expect_another_worker(bucket, method, dead)
+    assert call(bucket, "GET", "k").body == DATA
+
+
+def test_its_workers_keep_off_the_ports_that_mounts_are_given(own_bucket, new_window):
+    bucket, window = own_bucket(), new_window(TCP)
+    assert REPLY in call(bucket, "GET", "k", window.token()).headers
+    holdings(bucket.server)  # so that no descriptor is about to go
+    process = Path(f"/proc/{bucket.server.pid}")
+    own = {os.readlink(fd) for fd in (process / "fd").iterdir()}
+    sockets = [line.split() for line in (process / "net/tcp").read_text().splitlines()]
+    listening = {int(each[1][-4:], 16) for each in sockets
+                 if each[3] == "0A" and f"socket:[{each[9]}]" in own}
+    assert min(listening - {bucket.server.port}) >= 61000
 
 
 def test_a_thousand_failures_leave_nothing(own_bucket, new_window):

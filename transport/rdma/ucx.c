@@ -14,6 +14,7 @@
 
 #include "base/thread.h"
 #include "fabrics.h"
+#include "transport/ucx_identity.h"
 
 enum {
 	GRAVES = 64
@@ -23,9 +24,10 @@ struct ucx {
 	struct fabric fabric;
 	struct fabric_watcher watcher;
 
-	pthread_mutex_t lock; /* guards the next six, and every call into UCX */
+	pthread_mutex_t lock; /* guards the next seven, and every call into UCX */
 	ucp_context_h context;
 	ucp_worker_h worker;
+	struct ucx_identity identity;
 	bool worker_unsafe; /* it must never run again */
 	uint64_t regions, burials;
 	struct iovec graves[GRAVES]; /* the scratch memory of the latest fences */
@@ -77,7 +79,9 @@ static int create_worker(struct ucx *ucx, struct err *err)
 		status = ucp_worker_get_address(ucx->worker, &address, &len);
 	if (status != UCS_OK)
 		return failed(err, "cannot start a UCX worker", status);
-	ret = publish_address(ucx, address, len, err);
+	status = ucx_identity_serve(&ucx->identity, ucx->worker, address, len);
+	ret = status == UCS_OK ? publish_address(ucx, address, len, err)
+			       : failed(err, "cannot start a UCX worker", status);
 	ucp_worker_release_address(ucx->worker, address);
 	return ret;
 }
@@ -131,7 +135,7 @@ static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
 {
 	ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
-		.features = UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+		.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
 	};
 	ucp_config_t *config;
 	ucs_status_t status = ucp_config_read(NULL, NULL, &config);
@@ -143,6 +147,9 @@ static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
 	 * memory, whose key is a descriptor's number, and so could come to name another block.
 	 */
 	status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,mmap");
+	/* Or UCX aborts if a dead mount's port is called while it is making our worker there. */
+	if (status == UCS_OK)
+		status = ucp_config_modify(config, "ADAPTIVE_PROGRESS", "n");
 	if (status == UCS_OK && fast_only) /* emulated over TCP, it is slower than HTTP */
 		status = ucp_config_modify(config, "TLS", "^tcp");
 	if (status == UCS_OK)

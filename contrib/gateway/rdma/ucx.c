@@ -172,7 +172,7 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 {
 	const ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-		.features = UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+		.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
 		.mt_workers_shared = 1,
 	};
 	const struct reaper_charge charges[] = { { &ucx->regions, &region_policy },
@@ -183,6 +183,13 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	ucs_log_push_handler(relay_log);
 	/* Or a peer that never answers would outlast any deadline. */
 	setenv("UCX_TCP_CONN_NB", "y", 0);
+	/*
+	 * Above the ports that Linux hands to mounts, so that a late token never has one of our
+	 * workers call another. UCX can abort if it destroys a worker that is answering one.
+	 */
+	setenv("UCX_TCP_PORT_RANGE", "61000-65535", 0);
+	/* Or UCX aborts if a dead peer's port is called while it is making a worker there. */
+	setenv("UCX_ADAPTIVE_PROGRESS", "n", 0);
 	status = ucp_init(&params, NULL, &ucx->context);
 	if (status != UCS_OK)
 		return err_set(err, -ENODEV, "cannot start UCX: %s", ucs_status_string(status));

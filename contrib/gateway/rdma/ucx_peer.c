@@ -9,6 +9,14 @@
 #include "rdma/wait.h"
 
 #define SETTLE_ROUNDS 16
+#define WRONG_WORKER UCS_ERR_FIRST_ENDPOINT_FAILURE /* a status that UCX itself never gives */
+
+static const char *explain(ucs_status_t status)
+{
+	if (status == WRONG_WORKER)
+		return "the token's address now leads to another worker";
+	return ucs_status_string(status);
+}
 
 /* The first failure stands. It only marks the peer, and wakes those who wait for it. */
 static void fail(struct ucx_peer *peer, ucs_status_t status)
@@ -17,7 +25,7 @@ static void fail(struct ucx_peer *peer, ucs_status_t status)
 		return;
 	peer->failure = status;
 	if (peer->regions && status != UCS_ERR_CANCELED)
-		log_info("ucx: dropping a peer: %s", ucs_status_string(status));
+		log_info("ucx: dropping a peer: %s", explain(status));
 	keeper_retire(&peer->kept);
 	if (peer->moving)
 		ucp_worker_signal(peer->worker);
@@ -26,13 +34,26 @@ static void fail(struct ucx_peer *peer, ucs_status_t status)
 
 static int report(const struct ucx_peer *peer, int error, struct err *err)
 {
-	return err_set(err, error, "%s", ucs_status_string(peer->failure));
+	return err_set(err, error, "%s", explain(peer->failure));
 }
 
 /* Called from the worker's progress, and so under the lock. Without it, UCX would abort. */
 static void on_failure(void *peer, ucp_ep_h ep, ucs_status_t status)
 {
 	fail(peer, status);
+}
+
+/* Likewise. */
+static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, void *data,
+			      size_t len, const ucp_am_recv_param_t *from)
+{
+	struct ucx_peer *peer = arg;
+
+	if (ucx_identity_matches(header, header_len, peer->fingerprint))
+		peer->identified = true;
+	else if (!peer->identified)
+		fail(peer, WRONG_WORKER);
+	return UCS_OK;
 }
 
 /* Leave the worker so that its descriptor is readable when it next needs progress. */
@@ -71,16 +92,6 @@ static bool has_exited(const struct ucx_peer *peer)
 	return false;
 }
 
-/* FNV-1a. */
-static uint64_t fingerprint_of(const struct ucx_token *token)
-{
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-
-	for (size_t i = 0; i < token->worker_len; i++)
-		hash = (hash ^ token->worker[i]) * UINT64_C(0x100000001b3);
-	return hash;
-}
-
 /* Shared memory has no connection to break. Where this cannot be had, the idle times serve. */
 static void watch_process(struct ucx_peer *peer, pid_t pid)
 {
@@ -108,6 +119,10 @@ static ucs_status_t connect_to(struct ucx_peer *peer, const void *address)
 
 	if (status == UCS_OK)
 		status = ucp_worker_get_efd(peer->worker, &peer->wakeup.fd);
+	if (status == UCS_OK) /* it may have been given a dead peer's port */
+		status = ucx_identity_serve(&peer->own, peer->worker, NULL, 0);
+	if (status == UCS_OK)
+		status = ucx_am_listen(peer->worker, UCX_AM_ANSWER, on_answer, peer);
 	if (status == UCS_OK)
 		status = ucp_ep_create(peer->worker, &ep, &peer->ep);
 	return status;
@@ -137,7 +152,7 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 		ucs_status_t status;
 
 		peer->ucx = ucx;
-		peer->fingerprint = fingerprint_of(token);
+		peer->fingerprint = ucx_fingerprint(token->worker, token->worker_len);
 		status = has_exited(peer) ? UCS_ERR_CONNECTION_RESET
 					  : connect_to(peer, token->worker);
 		if (status != UCS_OK)
@@ -145,7 +160,7 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 	}
 	if (peer->failure)
 		return err_set(err, peer->ep ? -ESTALE : -EHOSTUNREACH,
-			       "cannot reach the worker: %s", ucs_status_string(peer->failure));
+			       "cannot reach the worker: %s", explain(peer->failure));
 	ret = ucx_guard_unpack(peer->ep, token, &region->rkey, &region->segment, err);
 	if (ret) {
 		if (!peer->regions) /* most likely a late token of a client that has gone */
@@ -185,6 +200,18 @@ static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64
 		late = progress(peer, deadline);
 	ucp_request_free(request);
 	return peer->failure ?: status == UCS_INPROGRESS ? UCS_ERR_TIMED_OUT : status;
+}
+
+static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline)
+{
+	ucs_status_t status = await(peer, ucx_identity_ask(peer->ep), deadline);
+	int late = 0;
+
+	if (status != UCS_OK)
+		return status;
+	while (!peer->identified && !peer->failure && !late)
+		late = progress(peer, deadline);
+	return peer->failure ?: peer->identified ? UCS_OK : UCS_ERR_TIMED_OUT;
 }
 
 static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
@@ -244,7 +271,9 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct step 
 	if (peer->failure) /* a silent peer would be as silent on a new connection */
 		return report(peer, peer->failure == UCS_ERR_TIMED_OUT ? -ETIMEDOUT : -ESTALE, err);
 	take_worker(peer);
-	status = move(peer, region->rkey, addr, step);
+	status = peer->identified ? UCS_OK : identify(peer, step->deadline);
+	if (status == UCS_OK)
+		status = move(peer, region->rkey, addr, step);
 	if (status != UCS_OK)
 		fail(peer, status);
 	leave_worker(peer);

@@ -15,6 +15,7 @@
 #include "rdma/initiator.h"
 #include "rdma/reaper.h"
 #include "rdma/ucx_guard.h"
+#include "transport/ucx_identity.h"
 
 #define UCX_EXITS_KEPT 256
 
@@ -46,8 +47,10 @@ struct ucx_peer {
 	struct ucx_initiator *ucx; /* NULL until its first use */
 	uint64_t fingerprint;	   /* of its address */
 	struct stage_share share;
-	ucp_worker_h worker; /* NULL once halted */
+	ucp_worker_h worker;	 /* NULL once halted */
+	struct ucx_identity own; /* of our worker, which no token names */
 	ucp_ep_h ep;
+	bool identified;      /* the worker at its other end has answered with the fingerprint */
 	struct watch wakeup;  /* the worker's; watched from the end of the first step */
 	struct watch process; /* a pidfd, for a peer on this host; else zeroed */
 	struct ucx_region *regions;

@@ -13,11 +13,13 @@
 
 #include "base/parse.h"
 #include "transport/token.h"
+#include "transport/ucx_identity.h"
 #include "window_file.h"
 
 struct peer {
 	ucp_context_h context;
 	ucp_worker_h worker;
+	struct ucx_identity identity;
 	ucp_mem_h memory;
 	int wakeup_fd;
 	char *window;
@@ -35,7 +37,8 @@ static void must(ucs_status_t status, const char *call)
 static void start(struct peer *peer)
 {
 	const ucp_params_t params = { .field_mask = UCP_PARAM_FIELD_FEATURES,
-				      .features = UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP };
+				      .features = UCP_FEATURE_RMA | UCP_FEATURE_AM |
+						  UCP_FEATURE_WAKEUP };
 	const ucp_mem_map_params_t map = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
 		.length = peer->size,
@@ -51,7 +54,7 @@ static void start(struct peer *peer)
 	peer->window = memset(attr.address, 0, peer->size);
 }
 
-static void print_token(const struct peer *peer)
+static void print_token(struct peer *peer)
 {
 	struct ucx_token token = { .region = 1,
 				   .addr = (uintptr_t)peer->window,
@@ -62,6 +65,7 @@ static void print_token(const struct peer *peer)
 
 	MUST(ucp_rkey_pack(peer->context, peer->memory, &rkey, &token.rkey_len));
 	MUST(ucp_worker_get_address(peer->worker, &address, &token.worker_len));
+	MUST(ucx_identity_serve(&peer->identity, peer->worker, address, token.worker_len));
 	memcpy(token.rkey, rkey, token.rkey_len);
 	memcpy(token.worker, address, token.worker_len);
 	ucx_token_format(&text, &token);

@@ -1,0 +1,94 @@
+/*
+ * ucx_identity.h: how a UCX worker shows that it is the one that a token names.
+ *
+ * An address leads to whoever holds its TCP port now, and where UCX emulates RDMA it checks neither
+ * the key nor the worker. So before its first get or put on an endpoint a server asks who is there,
+ * and the worker answers with the fingerprint of its own address. docs/wire-formats.md has both.
+ *
+ * Threading: as for any call on the worker, whose context needs UCP_FEATURE_AM.
+ */
+#pragma once
+
+#include <endian.h>
+#include <stdbool.h>
+#include <string.h>
+#include <ucp/api/ucp.h>
+
+enum {
+	UCX_AM_QUESTION = 1,
+	UCX_AM_ANSWER = 2,
+};
+
+/* The caller's memory; must outlive the worker. */
+struct ucx_identity {
+	uint64_t answer; /* as it goes on the wire */
+};
+
+/* FNV-1a. An address holds its worker's random 64-bit id. */
+static inline uint64_t ucx_fingerprint(const void *address, size_t len)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (size_t i = 0; i < len; i++)
+		hash = (hash ^ ((const uint8_t *)address)[i]) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+static inline ucs_status_t ucx_am_listen(ucp_worker_h worker, unsigned id,
+					 ucp_am_recv_callback_t callback, void *arg)
+{
+	const ucp_am_handler_param_t handler = {
+		.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
+			      UCP_AM_HANDLER_PARAM_FIELD_ARG,
+		.id = id,
+		.cb = callback,
+		.arg = arg,
+	};
+
+	return ucp_worker_set_am_recv_handler(worker, &handler);
+}
+
+/* An answer that cannot be sent leaves the server to its time-out. */
+static inline ucs_status_t ucx_identity_on_question(void *arg, const void *header,
+						    size_t header_len, void *data, size_t len,
+						    const ucp_am_recv_param_t *from)
+{
+	const struct ucx_identity *identity = arg;
+	const ucp_request_param_t plain = { 0 };
+	ucs_status_ptr_t request;
+
+	if (!(from->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP))
+		return UCS_OK;
+	request = ucp_am_send_nbx(from->reply_ep, UCX_AM_ANSWER, &identity->answer,
+				  sizeof(identity->answer), NULL, 0, &plain);
+	if (UCS_PTR_IS_PTR(request))
+		ucp_request_free(request); /* it is sent all the same */
+	return UCS_OK;
+}
+
+/* Have @worker answer from now on. @address is the one in its tokens, or empty if it has none. */
+static inline ucs_status_t ucx_identity_serve(struct ucx_identity *identity, ucp_worker_h worker,
+					      const void *address, size_t len)
+{
+	identity->answer = htobe64(ucx_fingerprint(address, len));
+	return ucx_am_listen(worker, UCX_AM_QUESTION, ucx_identity_on_question, identity);
+}
+
+/* Return: as ucp_am_send_nbx(). The answer comes to the handler of UCX_AM_ANSWER. */
+static inline ucs_status_ptr_t ucx_identity_ask(ucp_ep_h ep)
+{
+	const ucp_request_param_t with_reply = {
+		.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+		.flags = UCP_AM_SEND_FLAG_REPLY,
+	};
+
+	return ucp_am_send_nbx(ep, UCX_AM_QUESTION, NULL, 0, NULL, 0, &with_reply);
+}
+
+/* Whether an answer with this @header is from the worker with this @fingerprint. */
+static inline bool ucx_identity_matches(const void *header, size_t len, uint64_t fingerprint)
+{
+	uint64_t expected = htobe64(fingerprint);
+
+	return len == sizeof(expected) && memcmp(header, &expected, len) == 0;
+}
