@@ -113,6 +113,26 @@ int copy_resolve(const struct copy_request *copy, const struct object_info *sour
 	return 0;
 }
 
+bool copy_is_onto_itself(const struct copy_request *copy)
+{
+	return !copy->put.upload_id && strcmp(copy->put.name.bucket, copy->source.bucket) == 0 &&
+	       strcmp(copy->put.name.key, copy->source.key) == 0;
+}
+
+/* A storage class is never inherited. */
+void copy_choose_headers(const struct copy_request *copy, const struct fields *inherited,
+			 struct fields *out)
+{
+	const struct fields *from = copy->keep_headers ? inherited : copy->put.headers;
+	const char *storage_class = fields_get(copy->put.headers, STORAGE_CLASS_HEADER);
+
+	for (size_t i = 0; i < from->count; i++)
+		if (strcmp(from->items[i].name, STORAGE_CLASS_HEADER) != 0)
+			fields_add(out, from->items[i].name, from->items[i].value);
+	if (storage_class)
+		fields_add(out, STORAGE_CLASS_HEADER, storage_class);
+}
+
 /* "bytes=FIRST-LAST", "bytes=FIRST-" or "bytes=-COUNT", as the interval [@first, @end). */
 static bool range_parse(const char *header, uint64_t size, uint64_t *first, uint64_t *end)
 {

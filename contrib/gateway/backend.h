@@ -24,6 +24,11 @@
 #define UPLOAD_ID_SIZE 256
 #define SIZE_UNKNOWN UINT64_MAX
 
+/* Among an object's headers, unless it has the default class. */
+#define STORAGE_CLASS_HEADER "x-amz-storage-class"
+#define STORAGE_CLASS_DEFAULT "STANDARD"
+#define STORAGE_CLASS_SIZE 32
+
 struct object_name {
 	const char *bucket; /* passes bucket_name_valid() */
 	const char *key;    /* UTF-8, of 1 to KEY_MAX bytes */
@@ -32,7 +37,8 @@ struct object_name {
 struct object_info {
 	uint64_t size;
 	time_t mtime;
-	char etag[ETAG_SIZE]; /* without quotes */
+	char etag[ETAG_SIZE];			/* without quotes */
+	char storage_class[STORAGE_CLASS_SIZE]; /* empty for the default */
 	struct sum sum;
 };
 
@@ -79,11 +85,11 @@ struct writer {
 	struct put_request put;
 };
 
-/* A part that is made of bytes already stored. */
+/* An object or a part that is made of bytes already stored. */
 struct copy_request {
-	struct object_name name;
-	const char *upload_id;
-	unsigned part;
+	/* Its size is not given. An object's sum_kind may be none, for whatever the source has. */
+	struct put_request put;
+	bool keep_headers; /* the source's, with only the storage class from put.headers */
 
 	struct object_name source;
 	struct conditions conditions; /* on the source */
@@ -156,6 +162,13 @@ struct backend_ops {
 		      struct fault *fault);
 	void (*end_write)(struct writer *writer); /* discards what was not committed */
 
+	/*
+	 * Of one version of the source. An object keeps the source's ETag. For a part, @out has the
+	 * checksum that the upload was created for.
+	 */
+	int (*copy)(struct backend *be, const struct copy_request *copy, struct object_info *out,
+		    struct fault *fault);
+
 	/* Removing what is not there succeeds, unless there is a condition. */
 	int (*remove)(struct backend *be, const struct object_name *name,
 		      const struct conditions *conditions, struct fault *fault);
@@ -163,9 +176,6 @@ struct backend_ops {
 	int (*create_upload)(struct backend *be, const struct object_name *name,
 			     const struct fields *headers, const struct sum_plan *plan,
 			     char id[UPLOAD_ID_SIZE], struct fault *fault);
-	/* Of one version of the source. @out has the checksum that the upload was created for. */
-	int (*copy_part)(struct backend *be, const struct copy_request *copy,
-			 struct object_info *out, struct fault *fault);
 	/* After a failure the upload is as it was. */
 	int (*complete_upload)(struct backend *be, const struct complete_request *complete,
 			       struct object_info *out, struct fault *fault);
@@ -194,6 +204,13 @@ int conditions_check_write(const struct conditions *conditions, const struct obj
 /* Test the conditions of @copy, and find which bytes of its @source it takes. */
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,
 		 struct byte_range *out, struct fault *fault);
+
+/* Whether @copy makes an object under its source's own name. */
+bool copy_is_onto_itself(const struct copy_request *copy);
+
+/* Append to @out the headers of the object that @copy makes, from a source with @inherited. */
+void copy_choose_headers(const struct copy_request *copy, const struct fields *inherited,
+			 struct fields *out);
 
 /* As HTTP allows, a @header that is not one well-formed range of bytes means the whole object. */
 int range_resolve(const char *header, uint64_t size, struct byte_range *out, struct fault *fault);

@@ -26,6 +26,7 @@ static const struct {
 	[FAULT_INVALID_PART_ORDER] = { 400, EINVAL, "InvalidPartOrder" },
 	[FAULT_INVALID_RANGE] = { 416, ERANGE, "InvalidRange" },
 	[FAULT_INVALID_REQUEST] = { 400, EINVAL, "InvalidRequest" },
+	[FAULT_INVALID_STORAGE_CLASS] = { 400, EINVAL, "InvalidStorageClass" },
 	[FAULT_INVALID_TOKEN] = { 400, EINVAL, "InvalidRdmaToken" },
 	[FAULT_INVALID_URI] = { 400, EINVAL, "InvalidURI" },
 	[FAULT_KEY_CONFLICT] = { 409, EEXIST, "KeyConflict" },

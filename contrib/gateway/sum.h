@@ -4,6 +4,7 @@
 #include "base/checksum.h"
 
 #define SUM_HEADER_PREFIX "x-amz-checksum-"
+#define SUM_ALGORITHM_HEADER "x-amz-checksum-algorithm"
 #define SUM_TYPE_HEADER "x-amz-checksum-type"
 #define SUM_TEXT_SIZE (CHECKSUM_TEXT_SIZE + sizeof("-10000"))
 

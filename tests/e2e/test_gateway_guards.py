@@ -57,7 +57,7 @@ def test_a_stale_signature(bucket):
     ("PUT", "k?acl", {}),
     ("PUT", "k?tagging", {}),
     ("PUT", "k?partNumber=1", {}),
-    ("PUT", "k", {"x-amz-copy-source": "/bucket/other"}),
+    ("PUT", "k", {"x-amz-copy-source": "/bucket/other", "x-amz-copy-source-range": "bytes=0-1"}),
     ("PUT", "k", {"x-amz-write-offset-bytes": "4"}),
     ("PUT", "k", {"x-amz-server-side-encryption": "AES256"}),
     ("PUT", "k", {"x-amz-acl": "public-read"}),

@@ -2,6 +2,7 @@
 
 import hashlib
 import http.client
+import itertools
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import pytest
 from harness import MiB, wait_until
 from test_gateway_client import (b64, call, connect, crc32, directory, half_sent, private, sha256,
                                  sign)
+from test_gateway_multipart import Upload
 
 
 @pytest.fixture
@@ -29,10 +31,26 @@ def test_an_object_is_a_plain_file(bucket, size):
 
 
 @pytest.mark.parametrize("key", ["a b+c%20", "<&>\"'", "é/日本", "line\nfeed\r\x01", "?#=;",
-                                 ".s3rdma", "/".join(["x" * 204] * 5)], ids=range(7))
+                                 ".s3rdma", "/".join(["x" * 204] * 5), "x" * 255 + "/" + "é" * 127,
+                                 "\t\x1f\x7f/ %2F ", "k?versionId=null"], ids=range(10))
 def test_names_stay_text(bucket, key):
+    name = {"Bucket": bucket.name, "Key": key}
     bucket.put(key, b"data")
-    assert bucket.keys() == [key]
+    assert bucket.keys() == bucket.keys(key) == [key]
+    assert bucket.get(key) == b"data"
+
+    upload = {**name, "UploadId": bucket.s3.create_multipart_upload(**name)["UploadId"]}
+    assert len(bucket.s3.list_multipart_uploads(Bucket=bucket.name, Prefix=key,
+                                                EncodingType="url")["Uploads"]) == 1
+    bucket.s3.upload_part_copy(**upload, PartNumber=1, CopySource=name)
+    etag = bucket.s3.list_parts(**upload)["Parts"][0]["ETag"]
+    bucket.s3.complete_multipart_upload(
+        **upload, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": etag}]})
+
+    bucket.s3.copy_object(Bucket=bucket.name, Key="plain", CopySource=name)
+    bucket.delete(key)
+    assert bucket.head(key) is None and bucket.keys() == ["plain"]
+    bucket.s3.copy_object(**name, CopySource=f"{bucket.name}/plain")
     assert bucket.get(key) == b"data"
 
 
@@ -65,8 +83,43 @@ def test_metadata_and_etags_survive_a_restart(new_gateway, new_bucket):
 def test_metadata_is_limited_to_2_kib(bucket):
     bucket.put("k", Metadata={"a": "v" * 2047})
     assert bucket.head("k")["Metadata"] == {"a": "v" * 2047}
+    copy = {"x-amz-copy-source": f"{bucket.name}/k", "x-amz-metadata-directive": "REPLACE"}
     for headers in {"x-amz-meta-a": "v" * 2048}, {"Content-Type": "v" * 4000}:
-        assert call(bucket, "PUT", "k", headers).error == (400, "MetadataTooLarge")
+        for method, rest, more in ("PUT", "k", {}), ("POST", "k?uploads", {}), ("PUT", "k", copy):
+            assert call(bucket, method, rest, headers | more).error == (400, "MetadataTooLarge")
+
+
+def test_each_way_to_write_keeps_the_headers(bucket):
+    headers = {"Content-Type": "text/x-test", "Cache-Control": "no-cache, max-age=1",
+               "Content-Disposition": 'attachment; filename="a b"', "Content-Encoding": "gzip",
+               "Content-Language": "cy", "Expires": "Thu, 01 Dec 2044 16:00:00 GMT",
+               "x-amz-storage-class": "STANDARD_IA", "x-amz-meta-mode": "0100644"}
+    copy = {"x-amz-copy-source": f"{bucket.name}/plain", "x-amz-metadata-directive": "REPLACE"}
+    bucket.put("plain", StorageClass="STANDARD")
+    for key, more in ("put", {}), ("put-marker/", {}), ("copy", copy), ("copy-marker/", copy):
+        assert call(bucket, "PUT", key, headers | more).status == 200
+    upload = Upload(bucket, "upload", headers)
+    upload.send(1, b"data")
+    assert upload.complete().status == 200
+
+    entries = bucket.s3.list_objects_v2(Bucket=bucket.name)["Contents"]
+    classes = {entry["Key"]: entry["StorageClass"] for entry in entries}
+    assert classes.pop("plain") == "STANDARD" and "StorageClass" not in bucket.head("plain")
+    assert list(classes.values()) == ["STANDARD_IA"] * 5
+    for key, method in itertools.product(classes, ["HEAD", "GET"]):
+        reply = call(bucket, method, key)
+        assert {name: reply.headers[name] for name in headers} == headers, key
+    for bad in "", "cold", "X" * 32:
+        assert call(bucket, "PUT", "k", {"x-amz-storage-class": bad}).error == (
+            400, "InvalidStorageClass")
+
+
+def test_a_file_with_a_damaged_record_can_be_listed_and_replaced(bucket):
+    bucket.put("k", b"old")
+    os.setxattr(directory(bucket) / "k", "user.s3rdma", b"damaged")
+    assert call(bucket, "GET", "k").status == 500 and bucket.keys() == ["k"]
+    bucket.put("k", b"new")
+    assert bucket.get("k") == b"new"
 
 
 def test_an_edit_by_hand_changes_the_etag_and_voids_the_metadata(bucket):

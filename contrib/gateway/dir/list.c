@@ -95,19 +95,32 @@ static int offer(struct walk *walk, size_t len, const struct object_info *info)
 	return listing_offer(walk->listing, &entry) ? 0 : PAGE_FULL;
 }
 
+static int describe_file(int dir, const char *name, struct object_info *info)
+{
+	struct stat st;
+	SCOPED_FD fd = fs_open_file(dir, name, &st);
+
+	if (fd >= 0)
+		return record_peek_file(fd, &st, info);
+	if (fd != -EACCES && fd != -EAGAIN) /* not ours to read, or under somebody's lease */
+		return fd;
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
+		return -errno;
+	record_describe_file(&st, info);
+	return 0;
+}
+
 static int visit_file(struct walk *walk, int dir, const char *name)
 {
 	size_t common = common_length(walk);
 	struct object_info info;
-	struct stat st;
+	int ret;
 
 	if (common)
 		return offer(walk, common, NULL);
-	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
-		return errno == ENOENT ? 0 : -errno;
-	if (!S_ISREG(st.st_mode))
-		return 0;
-	record_describe_file(&st, &info);
+	ret = describe_file(dir, name, &info);
+	if (ret)
+		return ret == -ENOENT ? 0 : ret;
 	return offer(walk, strlen(walk->key), &info);
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/thread.h"
 #include "dir/path.h"
-#include "dir/record.h"
 
 /* A change of one key. Its descriptors outlive the lock, to be synced and closed without it. */
 struct change {
@@ -17,22 +16,24 @@ struct change {
 	int touched; /* the directory to sync */
 };
 
-/* Return: a descriptor, or a negative errno. It reads no record of a file. */
+/* Return: a descriptor, or a negative errno. Without @headers, a file's record may be damaged. */
 static int find(int bucket, const char *key, struct stat *st, struct object_info *info,
-		struct fields *marker_headers)
+		struct fields *headers)
 {
 	SCOPED_FD dir = path_objection(key) ? -ENOENT : path_open(bucket, key);
 	const char *leaf = path_leaf(key);
+	SCOPED_FD fd = -1;
 	int ret;
 
 	if (dir < 0)
 		return dir;
 	if (!*leaf)
-		return record_load_marker(dir, info, marker_headers) ?: fd_take(&dir);
-	ret = fs_open_file(dir, leaf, st);
-	if (ret >= 0)
-		record_describe_file(st, info);
-	return ret;
+		return record_load_marker(dir, info, headers) ?: fd_take(&dir);
+	fd = fs_open_file(dir, leaf, st);
+	if (fd < 0)
+		return fd;
+	ret = headers ? record_load_file(fd, st, info, headers) : record_peek_file(fd, st, info);
+	return ret ?: fd_take(&fd);
 }
 
 static int cannot_read(int error, struct fault *fault)
@@ -48,12 +49,9 @@ static int cannot_read(int error, struct fault *fault)
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers, struct fault *fault)
 {
-	SCOPED_FD fd = find(bucket, key, st, info, headers);
-	int ret = MIN(fd, 0);
+	int fd = find(bucket, key, st, info, headers);
 
-	if (!ret && *path_leaf(key))
-		ret = record_load_file(fd, st, info, headers);
-	return ret ? cannot_read(ret, fault) : fd_take(&fd);
+	return fd < 0 ? cannot_read(fd, fault) : fd;
 }
 
 static struct change change_of(struct root *root, const struct object_name *name,
@@ -106,8 +104,7 @@ int object_precheck(struct root *root, const struct object_name *name, const str
 
 static int place_marker(int dir, const struct new_object *object, struct object_info *out)
 {
-	return record_set_marker(dir, object->headers, object->sum)
-		       ?: record_load_marker(dir, out, NULL);
+	return record_set_marker(dir, &object->content) ?: record_load_marker(dir, out, NULL);
 }
 
 static int place_file(const struct change *change, const struct new_object *object,
@@ -124,9 +121,7 @@ static int place_file(const struct change *change, const struct new_object *obje
 		return ret;
 	if (fstat(object->file->fd, &st)) /* only now, since the move changed the ETag */
 		return -errno;
-	record_describe_file(&st, out);
-	out->sum = *object->sum;
-	return 0;
+	return record_load_file(object->file->fd, &st, out, NULL);
 }
 
 static int place(struct change *change, const struct new_object *object, struct object_info *out,
@@ -180,7 +175,7 @@ int object_publish(struct root *root, const struct object_name *name,
 	int ret;
 
 	if (object->file) {
-		ret = record_seal_file(object->file->fd, object->headers, object->sum)
+		ret = record_seal_file(object->file->fd, &object->content)
 			      ?: inherit_access(root, name, object->file->fd);
 		if (ret)
 			return fault_errno(fault, ret, "cannot store the metadata");

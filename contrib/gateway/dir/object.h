@@ -4,11 +4,12 @@
  */
 #pragma once
 
+#include "dir/record.h"
 #include "dir/root.h"
 
 /*
  * Return: the file, or the directory of a marker, opened; or -ENOENT, with FAULT_NO_SUCH_KEY.
- * @st is set for a file only. @headers may be NULL.
+ * @st is set for a file only.
  */
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers, struct fault *fault);
@@ -19,8 +20,7 @@ int object_precheck(struct root *root, const struct object_name *name, const str
 
 struct new_object {
 	struct temp *file; /* written in full; NULL for a marker */
-	const struct fields *headers;
-	const struct sum *sum;
+	struct record_content content;
 };
 
 /* Make @object the one that @name names. */

@@ -39,10 +39,8 @@ static void steady_etag(struct object_info *info, const char *origin)
 static int part_describe(int fd, const struct stat *st, struct object_info *info)
 {
 	struct fields headers = { 0 };
-	int ret;
+	int ret = record_load_file(fd, st, info, &headers);
 
-	record_describe_file(st, info);
-	ret = record_load_file(fd, st, info, &headers);
 	if (!ret)
 		steady_etag(info, fields_get(&headers, PART_ORIGIN));
 	fields_free(&headers);
@@ -90,7 +88,8 @@ static int part_place(const struct upload *upload, unsigned number, struct temp 
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
 		 const struct sum *sum, struct object_info *out, struct fault *fault)
 {
-	int ret = record_seal_file(file->fd, put->headers, sum);
+	const struct record_content content = { .headers = put->headers, .sum = sum };
+	int ret = record_seal_file(file->fd, &content);
 	struct upload upload;
 
 	if (ret)
@@ -199,7 +198,7 @@ static int join(const struct upload *upload, const struct complete_request *comp
 		const struct sum *sum, struct object_info *out, struct fault *fault)
 {
 	struct temp temp;
-	const struct new_object object = { &temp, &upload->record, sum };
+	const struct new_object object = { &temp, { .headers = &upload->record, .sum = sum } };
 	int ret = temp_create_file(upload->root, &temp);
 
 	for (size_t i = 0; i < complete->count && !ret; i++)

@@ -11,7 +11,7 @@
 
 enum {
 	STAMP_SIZE = 64,
-	OWN_FIELDS_MAX = 200, /* the first line, a stamp and a checksum */
+	OWN_FIELDS_MAX = 200, /* the first line, a stamp, a checksum and an ETag */
 };
 
 void record_format(const struct fields *record, struct strbuf *out)
@@ -69,9 +69,9 @@ static int load(int fd, struct fields *record)
 	return errno == ERANGE ? -EBADMSG : -errno;
 }
 
-static int store(int fd, const char *name, const char *value, const struct fields *headers,
-		 const struct sum *sum)
+static int store(int fd, const char *name, const char *value, const struct record_content *content)
 {
+	const struct sum *sum = content->sum;
 	struct fields record = { 0 };
 	struct strbuf text = { 0 };
 	int ret;
@@ -84,7 +84,9 @@ static int store(int fd, const char *name, const char *value, const struct field
 		fields_add(&record, "@algorithm", checksum_info(sum->kind)->name);
 		fields_add(&record, "@checksum", sum_text);
 	}
-	record_copy_headers(&record, headers);
+	if (content->etag)
+		fields_add(&record, "@etag", content->etag);
+	record_copy_headers(&record, content->headers);
 	record_format(&record, &text);
 	ret = text.len > RECORD_MAX ? -E2BIG : strbuf_error(&text);
 	if (!ret && fsetxattr(fd, RECORD_XATTR, text.data, text.len, 0))
@@ -98,7 +100,12 @@ static int unpack(const struct fields *record, struct object_info *info, struct 
 {
 	const char *algorithm = fields_get(record, "@algorithm");
 	const char *text = fields_get(record, "@checksum");
+	const char *etag = fields_get(record, "@etag");
 
+	if (etag)
+		snprintf(info->etag, sizeof(info->etag), "%s", etag);
+	snprintf(info->storage_class, sizeof(info->storage_class), "%s",
+		 fields_get(record, STORAGE_CLASS_HEADER) ?: "");
 	if (algorithm && text) {
 		enum checksum_kind kind = checksum_by_name(algorithm);
 
@@ -115,7 +122,7 @@ static void format_stamp(const struct stat *st, char out[STAMP_SIZE])
 		 (intmax_t)st->st_mtim.tv_sec, st->st_mtim.tv_nsec);
 }
 
-int record_seal_file(int fd, const struct fields *headers, const struct sum *sum)
+int record_seal_file(int fd, const struct record_content *content)
 {
 	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT } };
 	char stamp[STAMP_SIZE];
@@ -126,7 +133,7 @@ int record_seal_file(int fd, const struct fields *headers, const struct sum *sum
 	if (futimens(fd, times) || fstat(fd, &st))
 		return -errno;
 	format_stamp(&st, stamp);
-	return store(fd, "@stamp", stamp, headers, sum);
+	return store(fd, "@stamp", stamp, content);
 }
 
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
@@ -137,11 +144,19 @@ int record_load_file(int fd, const struct stat *st, struct object_info *info,
 	const char *sealed = fields_get(&record, "@stamp");
 	char stamp[STAMP_SIZE];
 
+	record_describe_file(st, info);
 	format_stamp(st, stamp);
 	if (!ret && sealed && strcmp(sealed, stamp) == 0)
 		ret = unpack(&record, info, headers);
 	fields_free(&record);
 	return ret;
+}
+
+int record_peek_file(int fd, const struct stat *st, struct object_info *info)
+{
+	int ret = record_load_file(fd, st, info, NULL);
+
+	return ret == -EBADMSG ? 0 : ret;
 }
 
 /* The suffix is that of a multipart object, which tells clients that this is no MD5. */
@@ -176,17 +191,17 @@ void record_describe_file(const struct stat *st, struct object_info *info)
 
 int record_set_implied(int dir)
 {
-	return store(dir, "@implied", "", NULL, NULL);
+	return store(dir, "@implied", "", &(struct record_content){ 0 });
 }
 
-int record_set_marker(int dir, const struct fields *headers, const struct sum *sum)
+int record_set_marker(int dir, const struct record_content *content)
 {
 	char written[STAMP_SIZE];
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	snprintf(written, sizeof(written), "%jd.%09ld", (intmax_t)now.tv_sec, now.tv_nsec);
-	return store(dir, "@marker", written, headers, sum);
+	return store(dir, "@marker", written, content);
 }
 
 /* The directory's own times move with its entries, so they stay out of the ETag. */

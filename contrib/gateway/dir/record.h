@@ -23,17 +23,27 @@ bool record_fits(const struct fields *headers);
 /* Append to @to the fields of @from that are headers. Does nothing if either is NULL. */
 void record_copy_headers(struct fields *to, const struct fields *from);
 
+/* What a record says of an object or a part. */
+struct record_content {
+	const struct fields *headers; /* may be NULL */
+	const struct sum *sum;
+	const char *etag; /* a copy's; NULL for one that comes from the file or directory */
+};
+
 /*
  * Give the finished file @fd a modification time that nothing else will have, and a record that
  * holds for as long as the file keeps that time and its size.
  */
-int record_seal_file(int fd, const struct fields *headers, const struct sum *sum);
+int record_seal_file(int fd, const struct record_content *content);
 
-/* Add to @info and @headers (if not NULL) what the record says, unless it is stale or absent. */
+/* Describe the file, with what its record says unless that is stale or absent. */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
 
-/* All that a listing needs, from @st alone. */
+/* The same without headers, passing over a damaged record: such a file can be listed or removed. */
+int record_peek_file(int fd, const struct stat *st, struct object_info *info);
+
+/* What can be said from @st alone. */
 void record_describe_file(const struct stat *st, struct object_info *info);
 
 /* An ETag that stands for these bytes. */
@@ -44,7 +54,7 @@ void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE]);
  * only for the sake of the keys below it. So one that was made by hand is a marker.
  */
 int record_set_implied(int dir);
-int record_set_marker(int dir, const struct fields *headers, const struct sum *sum);
+int record_set_marker(int dir, const struct record_content *content);
 
 /* Return: -ENOENT if @dir is implied. @headers may be NULL. */
 int record_load_marker(int dir, struct object_info *info, struct fields *headers);

@@ -60,6 +60,7 @@ int dir_verify(struct reader *reader, struct fault *fault);
 void dir_end_read(struct reader *reader);
 
 /* write.c */
+int put_precheck(struct root *root, const struct put_request *put, struct fault *fault);
 int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
 	    struct fault *fault);
 int dir_write(struct writer *writer, const void *data, size_t len, struct fault *fault);
@@ -81,8 +82,8 @@ int dir_list_uploads(struct backend *be, const char *bucket, struct listing *lis
 		     struct fault *fault);
 
 /* copy.c */
-int dir_copy_part(struct backend *be, const struct copy_request *request, struct object_info *out,
-		  struct fault *fault);
+int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
+	     struct fault *fault);
 
 /* parts.c */
 int dir_complete_upload(struct backend *be, const struct complete_request *complete,

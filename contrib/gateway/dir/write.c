@@ -20,7 +20,7 @@ static bool is_marker(const struct put_request *put)
 	return !*path_leaf(put->name.key);
 }
 
-static int precheck(struct root *root, const struct put_request *put, struct fault *fault)
+int put_precheck(struct root *root, const struct put_request *put, struct fault *fault)
 {
 	if (put->upload_id)
 		return part_precheck(root, put, fault);
@@ -34,7 +34,7 @@ int dir_put(struct backend *be, const struct put_request *put, struct writer **o
 	    struct fault *fault)
 {
 	struct file_writer *file;
-	int ret = precheck(root_of(be), put, fault);
+	int ret = put_precheck(root_of(be), put, fault);
 
 	if (ret)
 		return ret;
@@ -64,7 +64,8 @@ int dir_commit(struct writer *writer, const struct sum *sum, struct object_info 
 {
 	struct file_writer *file = file_of(writer);
 	const struct put_request *put = &writer->put;
-	const struct new_object object = { is_marker(put) ? NULL : &file->temp, put->headers, sum };
+	const struct new_object object = { is_marker(put) ? NULL : &file->temp,
+					   { .headers = put->headers, .sum = sum } };
 
 	if (put->upload_id)
 		return part_publish(file->root, put, &file->temp, sum, out, fault);

@@ -44,28 +44,45 @@ static int parse_range(struct request *req, struct byte_range *out)
 	return 0;
 }
 
-static int copy_part(struct request *req, char *source, struct object_info *out)
+static int read_part(struct request *req, struct copy_request *copy)
+{
+	copy->put.upload_id = request_param(req, "uploadId");
+	return request_part_number(req, &copy->put.part) ?: parse_range(req, &copy->range);
+}
+
+static int read_object(struct request *req, struct copy_request *copy)
+{
+	const char *directive = request_header(req, "x-amz-metadata-directive") ?: "COPY";
+	int ret = request_sum_kind(req, &copy->put.sum_kind) ?: request_gather_stored(req);
+
+	if (ret)
+		return ret;
+	copy->put.headers = &req->stored;
+	copy->put.conditions = request_conditions(req);
+	copy->keep_headers = strcmp(directive, "COPY") == 0;
+	if (!copy->keep_headers && strcmp(directive, "REPLACE") != 0)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 "x-amz-metadata-directive must be COPY or REPLACE");
+	if (copy_is_onto_itself(copy) && copy->keep_headers && !copy->put.sum_kind &&
+	    !request_header(req, STORAGE_CLASS_HEADER))
+		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
+				 "a copy of an object onto itself must replace its metadata, "
+				 "or give a storage class or a checksum algorithm");
+	return 0;
+}
+
+/* @read_rest fills in what the two kinds of copy do not share. @result names the reply. */
+static int run_copy(struct request *req, int (*read_rest)(struct request *, struct copy_request *),
+		    const char *result)
 {
 	struct copy_request copy = {
-		.name = req->name,
-		.upload_id = request_param(req, "uploadId"),
+		.put.name = req->name,
 		.conditions.match = request_header(req, COPY_SOURCE "-if-match"),
 		.conditions.none_match = request_header(req, COPY_SOURCE "-if-none-match"),
 		.conditions.modified_since = request_header(req, COPY_SOURCE "-if-modified-since"),
 		.conditions.unmodified_since =
 			request_header(req, COPY_SOURCE "-if-unmodified-since"),
 	};
-	int ret = request_part_number(req, &copy.part);
-
-	if (!ret)
-		ret = parse_source(req, source, &copy.source);
-	if (!ret)
-		ret = parse_range(req, &copy.range);
-	return ret ?: req->backend->ops->copy_part(req->backend, &copy, out, &req->fault);
-}
-
-int op_copy_part(struct request *req)
-{
 	struct object_info info;
 	struct strbuf *xml;
 	char *source;
@@ -74,14 +91,28 @@ int op_copy_part(struct request *req)
 	if (req->document.len)
 		return fault_set(&req->fault, FAULT_INVALID_REQUEST, "a copy has no body");
 	source = strdup(request_header(req, COPY_SOURCE));
-	ret = source ? copy_part(req, source, &info) : fault_nomem(&req->fault);
+	if (!source)
+		return fault_nomem(&req->fault);
+	ret = parse_source(req, source, &copy.source) ?: read_rest(req, &copy);
+	if (!ret)
+		ret = req->backend->ops->copy(req->backend, &copy, &info, &req->fault);
 	free(source);
 	if (ret)
 		return ret;
-	xml = reply_document(req, "CopyPartResult");
+	xml = reply_document(req, result);
 	xml_date(xml, "LastModified", info.mtime);
 	xml_etag(xml, info.etag);
 	xml_sum(xml, &info.sum);
-	xml_close(xml, "CopyPartResult");
+	xml_close(xml, result);
 	return 0;
+}
+
+int op_copy_object(struct request *req)
+{
+	return run_copy(req, read_object, "CopyObjectResult");
+}
+
+int op_copy_part(struct request *req)
+{
+	return run_copy(req, read_part, "CopyPartResult");
 }

@@ -152,7 +152,8 @@ static void add_object(struct listing *listing, const struct list_entry *entry)
 	xml_open(page->xml, "Contents");
 	add_key(page, page->xml, "Key", entry->name);
 	add_content(page->xml, &entry->info);
-	xml_text(page->xml, "StorageClass", "STANDARD");
+	xml_text(page->xml, "StorageClass",
+		 *entry->info.storage_class ? entry->info.storage_class : STORAGE_CLASS_DEFAULT);
 	xml_close(page->xml, "Contents");
 }
 

@@ -6,8 +6,6 @@
 #include "s3/operations.h"
 #include "s3/reply.h"
 
-#define ALGORITHM_HEADER SUM_HEADER_PREFIX "algorithm"
-
 struct choices {
 	struct fault *fault;
 	struct part_choice *parts; /* room for PART_NUMBER_MAX */
@@ -17,23 +15,21 @@ struct choices {
 
 static int read_plan(struct request *req, struct sum_plan *plan)
 {
-	const char *algorithm = request_header(req, ALGORITHM_HEADER);
 	const char *type = request_header(req, SUM_TYPE_HEADER);
+	int ret;
 
 	*plan = (struct sum_plan){ 0 };
-	if (!algorithm)
-		return 0;
-	plan->kind = checksum_by_name(algorithm);
-	if (!plan->kind || plan->kind == CHECKSUM_MD5)
-		return fault_set(&req->fault, FAULT_NOT_IMPLEMENTED,
-				 "the checksum algorithm %s is not supported", algorithm);
+	ret = request_sum_kind(req, &plan->kind);
+	if (ret || !plan->kind)
+		return ret;
 	plan->composite = plan->kind != CHECKSUM_CRC64NVME;
 	if (!type || strcasecmp(type, sum_type_name(plan->composite)) == 0)
 		return 0;
 	plan->composite = false;
 	if (!sum_is_crc(plan->kind) || strcasecmp(type, sum_type_name(false)) != 0)
 		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
-				 "there is no %s checksum of type %s", algorithm, type);
+				 "there is no %s checksum of type %s",
+				 checksum_info(plan->kind)->name, type);
 	return 0;
 }
 
@@ -58,7 +54,8 @@ int op_create_upload(struct request *req)
 	if (ret)
 		return ret;
 	if (plan.kind) {
-		fields_add(&req->reply.headers, ALGORITHM_HEADER, checksum_info(plan.kind)->name);
+		fields_add(&req->reply.headers, SUM_ALGORITHM_HEADER,
+			   checksum_info(plan.kind)->name);
 		fields_add(&req->reply.headers, SUM_TYPE_HEADER, sum_type_name(plan.composite));
 	}
 	xml = start_result(req, "InitiateMultipartUploadResult");

@@ -4,7 +4,7 @@
 
 #define LIST_PARAMETERS "prefix delimiter encoding-type max-keys"
 #define COPY_HEADERS                                                                               \
-	"x-amz-copy-source x-amz-copy-source-range x-amz-copy-source-if-match "                    \
+	"x-amz-copy-source x-amz-copy-source-if-match "                                            \
 	"x-amz-copy-source-if-none-match x-amz-copy-source-if-modified-since "                     \
 	"x-amz-copy-source-if-unmodified-since"
 
@@ -12,6 +12,8 @@
 static const struct operation operations[] = {
 	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .run = op_get_object },
 	{ "HeadObject", "HEAD", ON_OBJECT, .run = op_head_object },
+	{ "CopyObject", "PUT", ON_OBJECT, .header = COPY_SOURCE,
+	  .headers = COPY_HEADERS " x-amz-tagging-directive", .run = op_copy_object },
 	{ "PutObject", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .prepare = op_prepare_object,
 	  .run = op_commit },
 	{ "DeleteObject", "DELETE", ON_OBJECT, .run = op_delete_object },
@@ -20,7 +22,8 @@ static const struct operation operations[] = {
 	{ "CreateMultipartUpload", "POST", ON_OBJECT, .selector = "uploads",
 	  .run = op_create_upload },
 	{ "UploadPartCopy", "PUT", ON_OBJECT, .selector = "uploadId", .parameters = "partNumber",
-	  .header = COPY_SOURCE, .headers = COPY_HEADERS, .run = op_copy_part },
+	  .header = COPY_SOURCE, .headers = COPY_HEADERS " x-amz-copy-source-range",
+	  .run = op_copy_part },
 	{ "UploadPart", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .selector = "uploadId",
 	  .parameters = "partNumber", .prepare = op_prepare_part, .run = op_commit },
 	{ "CompleteMultipartUpload", "POST", ON_OBJECT, OP_SUM_IS_OF_OBJECT, .selector = "uploadId",

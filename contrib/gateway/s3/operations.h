@@ -56,6 +56,7 @@ int op_prepare_part(struct request *req);
 int op_commit(struct request *req);
 
 /* copy.c */
+int op_copy_object(struct request *req);
 int op_copy_part(struct request *req);
 
 /* delete.c */

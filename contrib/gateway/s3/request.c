@@ -229,6 +229,17 @@ int request_part_number(struct request *req, unsigned *out)
 	return 0;
 }
 
+int request_sum_kind(struct request *req, enum checksum_kind *out)
+{
+	const char *algorithm = request_header(req, SUM_ALGORITHM_HEADER);
+
+	*out = algorithm ? checksum_by_name(algorithm) : CHECKSUM_NONE;
+	if (algorithm && (!*out || *out == CHECKSUM_MD5))
+		return fault_set(&req->fault, FAULT_NOT_IMPLEMENTED,
+				 "the checksum algorithm %s is not supported", algorithm);
+	return 0;
+}
+
 struct conditions request_conditions(const struct request *req)
 {
 	return (struct conditions){
@@ -279,6 +290,22 @@ static bool is_repeatable(const struct field *header)
 	return !strpbrk(header->value, "\r\n");
 }
 
+/* It is only a label here, so any name of the usual form will do. */
+static int store_class(struct request *req)
+{
+	const char *name = request_header(req, STORAGE_CLASS_HEADER);
+
+	if (!name || strcmp(name, STORAGE_CLASS_DEFAULT) == 0)
+		return 0;
+	if (!*name || strlen(name) >= STORAGE_CLASS_SIZE ||
+	    name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+		return fault_set(&req->fault, FAULT_INVALID_STORAGE_CLASS,
+				 "a storage class is up to %d capitals, digits and underscores",
+				 STORAGE_CLASS_SIZE - 1);
+	fields_add(&req->stored, STORAGE_CLASS_HEADER, name);
+	return 0;
+}
+
 int request_gather_stored(struct request *req)
 {
 	size_t metadata = 0;
@@ -303,5 +330,5 @@ int request_gather_stored(struct request *req)
 	if (metadata > METADATA_MAX)
 		return fault_set(&req->fault, FAULT_METADATA_TOO_LARGE,
 				 "the metadata is over 2 KiB");
-	return req->stored.failed ? fault_nomem(&req->fault) : 0;
+	return store_class(req) ?: req->stored.failed ? fault_nomem(&req->fault) : 0;
 }

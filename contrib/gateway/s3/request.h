@@ -83,5 +83,8 @@ int request_check_name(struct request *req, const struct object_name *name);
 int request_part_number(struct request *req, unsigned *out);
 struct conditions request_conditions(const struct request *req);
 
+/* The kind that x-amz-checksum-algorithm asks for, or CHECKSUM_NONE. */
+int request_sum_kind(struct request *req, enum checksum_kind *out);
+
 /* Fill @req->stored. */
 int request_gather_stored(struct request *req);
