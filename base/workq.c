@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/thread.h"
+#include "base/util.h"
 
 struct workq {
 	const char *name;
@@ -97,4 +98,66 @@ void workq_add(struct workq *queue, struct work *work)
 	if (queue->queued > queue->idle && queue->started < queue->max_threads && !queue->closing)
 		grow_locked(queue);
 	pthread_cond_signal(&queue->wake);
+}
+
+struct batch {
+	struct workq *queue;
+	void (*job)(void *item);
+	char *next, *end;
+	size_t size;
+	unsigned hands; /* this, and @next, under the queue's lock */
+	pthread_cond_t finished;
+};
+
+struct hand {
+	struct work work;
+	struct batch *batch;
+};
+
+/* Lets go of the lock meanwhile. */
+static void take_items_locked(struct batch *batch)
+{
+	while (batch->next < batch->end) {
+		void *item = batch->next;
+
+		batch->next += batch->size;
+		pthread_mutex_unlock(&batch->queue->lock);
+		batch->job(item);
+		pthread_mutex_lock(&batch->queue->lock);
+	}
+}
+
+static void lend_hand(struct work *work)
+{
+	struct batch *batch = container_of(work, struct hand, work)->batch;
+	LOCK_GUARD(&batch->queue->lock);
+
+	take_items_locked(batch);
+	if (--batch->hands == 0)
+		pthread_cond_signal(&batch->finished);
+}
+
+/* The caller works too, so a lone item needs no thread, and a lack of memory only costs time. */
+void workq_run_each(struct workq *queue, void (*job)(void *item), void *items, size_t count,
+		    size_t size)
+{
+	unsigned wanted = count ? MIN(count - 1, queue->max_threads) : 0;
+	struct hand *hands = wanted ? calloc(wanted, sizeof(*hands)) : NULL;
+	struct batch batch = {
+		queue, job, items, items, size, hands ? wanted : 0, PTHREAD_COND_INITIALIZER
+	};
+
+	if (count)
+		batch.end += count * size;
+	for (unsigned i = 0; hands && i < wanted; i++) {
+		hands[i] = (struct hand){ .work.run = lend_hand, .batch = &batch };
+		workq_add(queue, &hands[i].work);
+	}
+	pthread_mutex_lock(&queue->lock);
+	take_items_locked(&batch);
+	while (batch.hands)
+		pthread_cond_wait(&batch.finished, &queue->lock);
+	pthread_mutex_unlock(&queue->lock);
+	pthread_cond_destroy(&batch.finished);
+	free(hands);
 }

@@ -52,6 +52,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->grid.first_size = config->part_size;
 	cache->mem = config->mem;
 	cache->timeout = config->timeout;
+	cache->store_times = config->store_times;
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
 	event_init(&cache->changed);

@@ -93,7 +93,7 @@ static int commit_gathered(struct draft *draft)
 	buf_unpin(all.buf);
 	parts_free(draft, 0);
 	if (!ret)
-		ret = upload_put(&draft->upload, draft->base, &all, draft->size);
+		ret = upload_put(&draft->upload, &all, draft->size);
 	memory_free_dirty(draft->cache, all.buf);
 	return ret;
 }
@@ -107,7 +107,7 @@ static int commit_whole(struct draft *draft)
 		part = part_get(draft, 0);
 		ret = part ? assemble(draft, part, (struct range){ 0, draft->size }) : -ENOMEM;
 	}
-	return ret ? ret : upload_put(&draft->upload, draft->base, part, draft->size);
+	return ret ? ret : upload_put(&draft->upload, part, draft->size);
 }
 
 enum pass {
@@ -149,12 +149,17 @@ static int commit_parts(struct draft *draft, const struct plan_input *input)
 	if (!ret)
 		ret = upload_drain(&draft->upload);
 	return ret ? ret
-		   : upload_finish(&draft->upload, draft->base, draft->parts, plan_parts(input),
-				   draft->size);
+		   : upload_finish(&draft->upload, draft->parts, plan_parts(input), draft->size);
 }
 
 static int carry_out(struct draft *draft, struct plan_input *input)
 {
+	if (plan_is_copy(input)) {
+		int ret = upload_copy(&draft->upload, draft->base);
+
+		if (ret != -EOPNOTSUPP)
+			return ret;
+	}
 	if (!plan_parts(input) && input->size > input->grid.first_size) {
 		int ret = commit_gathered(draft);
 
@@ -174,6 +179,8 @@ int draft_commit(struct draft *draft, struct version **out)
 		.dirty = &draft->dirty,
 		.upload_begun = draft->upload.id != NULL,
 		.single_max = single_max(draft),
+		.base_size = draft->base ? draft->base->object.size : 0,
+		.copy_max = draft->cache->store->copy_max,
 	};
 	int ret = upload_error(&draft->upload);
 

@@ -15,11 +15,12 @@ enum {
 
 #define FILL_STEP MIB
 
-int draft_create(struct cache *cache, const char *key, struct version *base, struct draft **out)
+int draft_create(struct cache *cache, const struct target *target, struct version *base,
+		 struct draft **out)
 {
 	struct draft *draft = calloc(1, sizeof(*draft));
 
-	if (!draft || upload_init(&draft->upload, cache, key)) {
+	if (!draft || upload_init(&draft->upload, cache, target)) {
 		free(draft);
 		return -ENOMEM;
 	}
@@ -58,6 +59,14 @@ void draft_destroy(struct draft *draft)
 	upload_fini(&draft->upload);
 	version_put(draft->base);
 	free(draft);
+}
+
+void draft_rebase(struct draft *draft, struct version *base, struct version *next)
+{
+	version_put(draft->base);
+	draft->base = base ? version_get(base) : NULL;
+	version_put(draft->upload.next);
+	draft->upload.next = next;
 }
 
 void draft_detach(struct draft *draft)
@@ -135,13 +144,25 @@ int part_fill_gaps(struct draft *draft, struct part *part, struct range range)
 	int ret = range_len(step) && !bytes ? -ENOMEM : 0;
 
 	/* The next part may well be one that the store copies. */
-	draft->filler.limit = draft->upload.cannot_copy ? 0 : part_range(draft, part).end;
+	draft->filler.limit =
+		draft->upload.cannot_copy || draft->detached ? 0 : part_range(draft, part).end;
 	for (; range_len(step) && !ret; step = ranges_hull(&draft->dirty, range, false)) {
 		step.end = MIN(step.end, step.start + FILL_STEP);
 		ret = fill_step(draft, part, step, bytes);
 	}
 	free(bytes);
 	return ret;
+}
+
+int draft_absorb(struct draft *draft, uint64_t *off)
+{
+	struct part *part = part_get(draft, grid_index(draft->cache->grid, *off));
+	struct range range = { .start = *off };
+
+	if (!part)
+		return -ENOMEM;
+	*off = range.end = MIN(part_range(draft, part).end, draft->base_len);
+	return part_fill_gaps(draft, part, range);
 }
 
 static bool is_scattered(const struct draft *draft)

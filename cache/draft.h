@@ -28,7 +28,9 @@ struct draft {
 	bool detached;	      /* it will never be committed, so nothing is sent */
 };
 
-int draft_create(struct cache *cache, const char *key, struct version *base, struct draft **out);
+/* @target is borrowed. @base may be under another key than it. */
+int draft_create(struct cache *cache, const struct target *target, struct version *base,
+		 struct draft **out);
 void draft_destroy(struct draft *draft); /* committed, detached, or never written to */
 
 /* @range lies inside the file. */
@@ -40,6 +42,15 @@ int draft_truncate(struct draft *draft, uint64_t size);
 
 /* Whatever the result, the draft is spent. On success *@out is a reference to what was stored. */
 int draft_commit(struct draft *draft, struct version **out);
+
+/*
+ * The target has a new key, before any upload began. @base has the same bytes as the old one, and
+ * @next is a new version under that key, whose reference the draft takes.
+ */
+void draft_rebase(struct draft *draft, struct version *base, struct version *next);
+
+/* Take in what the file still has from the first part of its base at @off, and move @off on. */
+int draft_absorb(struct draft *draft, uint64_t *off);
 
 /* Give up storing it. */
 void draft_detach(struct draft *draft);

@@ -78,6 +78,11 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 		buf_return(piece->buf, &req->data, req->reply.exposed);
 	if (awaited && ret != -EAGAIN) /* read-ahead may fail in silence */
 		store_report(req);
+	if (!ret && req->data.len == req->size) {
+		LOCK_GUARD(&version->cache->lock);
+		fields_move(&version->meta, &req->reply.meta);
+		version->has_meta = true;
+	}
 	store_req_fini(req);
 	if (ret != -ESTALE && ret != -ENOENT)
 		return ret;

@@ -26,6 +26,7 @@ struct cache {
 	struct grid grid;
 	uint64_t mem, block_size, file_size_max;
 	int64_t timeout;
+	bool store_times;
 
 	/* Signalled when memory is freed or turns clean, and when a fetch or an upload ends. */
 	struct event changed;

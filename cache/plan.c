@@ -55,6 +55,13 @@ uint64_t grid_limit(struct grid grid)
 	return grid_part(grid, GRID_PARTS - 1).end;
 }
 
+bool plan_is_copy(const struct plan_input *input)
+{
+	return input->size && input->size <= input->copy_max && !input->upload_begun &&
+	       !input->dirty->total && input->size == input->base_len &&
+	       input->size == input->base_size;
+}
+
 unsigned plan_parts(const struct plan_input *input)
 {
 	if (!input->size ||

@@ -28,12 +28,16 @@ struct plan_input {
 	const struct ranges *dirty;
 	bool upload_begun;
 	uint64_t single_max; /* the largest single PUT, if that is to be more than the first part */
+	uint64_t base_size, copy_max;
 };
 
 struct plan_step {
 	struct range range;
 	bool unchanged; /* these very bytes are in the base, at the same offsets */
 };
+
+/* Whether one request can copy all of the base instead. If the store will not, the plan holds. */
+bool plan_is_copy(const struct plan_input *input);
 
 /* Return: the number of parts in the upload; or 0 for a single PUT, which is step 0. */
 unsigned plan_parts(const struct plan_input *input);

@@ -21,6 +21,15 @@ struct span *span_find_locked(struct version *version, struct range range)
 	return found ? container_of(*found, struct span, range) : NULL;
 }
 
+struct span *span_first_locked(struct version *version, struct range range)
+{
+	struct span *first = NULL, *span;
+
+	for (; range_len(range) && (span = span_find_locked(version, range)); first = span)
+		range.end = MAX(span->range.start, range.start);
+	return first;
+}
+
 struct span *span_add_locked(struct version *version, struct range range, struct buf *buf)
 {
 	struct span *span = malloc(sizeof(*span));
@@ -68,6 +77,16 @@ void span_release_locked(struct span *span)
 	}
 	DL_APPEND(cache->lru, span);
 	event_signal(&cache->changed);
+}
+
+void span_bequeath_locked(struct span *span, struct version *heir)
+{
+	if (!tsearch(&span->range, &heir->spans, by_position)) {
+		span_drop_locked(span);
+		return;
+	}
+	tdelete(&span->range, &span->version->spans, by_position);
+	span->version = heir;
 }
 
 void span_drop_locked(struct span *span)

@@ -23,6 +23,7 @@ struct span {
 
 /* Any span that has a byte of @range, or NULL. */
 struct span *span_find_locked(struct version *version, struct range range);
+struct span *span_first_locked(struct version *version, struct range range); /* the lowest */
 
 /* Return: a span in progress, with one user, that has taken over @buf; or NULL, and @buf is put. */
 struct span *span_add_locked(struct version *version, struct range range, struct buf *buf);
@@ -32,6 +33,9 @@ void span_settle_locked(struct span *span, int result);
 
 void span_hold_locked(struct span *span);
 void span_release_locked(struct span *span);
+
+/* Give a span that has no user to @heir, which has none of its range; or else drop it. */
+void span_bequeath_locked(struct span *span, struct version *heir);
 
 /* Free a span that has no user. Its extent lives on in any view that has it. */
 void span_drop_locked(struct span *span);

@@ -12,25 +12,19 @@
 
 enum {
 	PARTS_IN_FLIGHT = 16,
-	WRITE_ID_SIZE = 16,
 	COMMIT_ATTEMPTS = 3
 };
 
-int upload_init(struct upload *upload, struct cache *cache, const char *key)
+int upload_init(struct upload *upload, struct cache *cache, const struct target *target)
 {
-	uint8_t id[WRITE_ID_SIZE];
-	char hex[HEX_SIZE(WRITE_ID_SIZE)];
-
-	*upload = (struct upload){ .cache = cache, .next = version_create(cache, key) };
+	*upload = (struct upload){ .cache = cache,
+				   .target = target,
+				   .next = version_create(cache, target->key) };
+	if (!upload->next)
+		return -ENOMEM;
 	pthread_mutex_init(&upload->lock, NULL);
 	pthread_cond_init(&upload->part_done, NULL);
-	random_bytes(id, sizeof(id));
-	hex_encode(id, sizeof(id), hex);
-	fields_addf(&upload->meta, WRITE_ID_META, "1:%s", hex);
-	if (upload->next && !fields_error(&upload->meta))
-		return 0;
-	upload_fini(upload);
-	return -ENOMEM;
+	return 0;
 }
 
 void upload_fini(struct upload *upload)
@@ -58,6 +52,19 @@ static void fail_locked(struct upload *upload, int error)
 static struct store_req request(const struct upload *upload, enum store_op op)
 {
 	return (struct store_req){ .op = op, .key = upload->next->key, .upload_id = upload->id };
+}
+
+/* For the request that fixes the object's metadata. */
+static int add_meta(struct upload *upload, struct store_req *req)
+{
+	if (fields_copy(&upload->meta, &upload->target->meta))
+		return -ENOMEM;
+	if (upload->cache->store_times)
+		meta_pin_time(&upload->meta, upload->target->mtime);
+	meta_sign(&upload->meta);
+	upload->meta_outdated = false;
+	req->meta = &upload->meta;
+	return fields_error(&upload->meta);
 }
 
 /* The store has the part's bytes, so its extent turns clean. */
@@ -167,10 +174,12 @@ static struct store_req part_request(const struct upload *upload, const struct p
 	req.part_index = part->index;
 	req.data.len = range_len(part->range);
 	req.offset = part->range.start;
-	if (part->source)
-		req.if_match = part->source->object.etag;
-	else if (part->on_disk)
+	if (part->source) {
+		req.source = part->source->key;
+		req.source_etag = part->source->object.etag;
+	} else if (part->on_disk) {
 		req.fd = spill_fd(upload->spill);
+	}
 	return req;
 }
 
@@ -217,7 +226,8 @@ int upload_begin(struct upload *upload, bool will_copy)
 
 	if (upload->id || upload_error(upload))
 		return upload_error(upload);
-	req.meta = &upload->meta;
+	if (add_meta(upload, &req))
+		return -ENOMEM;
 	req.will_copy = upload->will_copy = will_copy;
 	if (store_call(upload->cache->store, &req)) {
 		LOCK_GUARD(&upload->lock);
@@ -289,18 +299,10 @@ int upload_drain(struct upload *upload)
 	return upload_error(upload);
 }
 
-static bool is_ours(const struct upload *upload, const struct store_req *head)
-{
-	const char *write_id = fields_get(&head->reply.meta, WRITE_ID_META);
-
-	return !head->reply.result && write_id &&
-	       strcmp(write_id, fields_get(&upload->meta, WRITE_ID_META)) == 0;
-}
-
 static bool condition_holds(const struct store_req *req, const struct store_req *head)
 {
 	if (!req->if_match)
-		return head->reply.result == -ENOENT;
+		return !req->if_absent || head->reply.result == -ENOENT;
 	return !head->reply.result && strcmp(head->reply.object.etag, req->if_match) == 0;
 }
 
@@ -322,10 +324,12 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 
 	head.timeout = refused ? 0 : MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
 	deleted = store_call(upload->cache->store, &head) == -ENOENT;
-	ours = is_ours(upload, &head);
+	ours = !head.reply.result && meta_same_write(&head.reply.meta, &upload->meta);
 	if (ours && head.reply.object.size == req->size && !doubt) {
 		req->reply.object = head.reply.object;
 		ret = 0;
+	} else if (refused && req->source && condition_holds(req, &head)) {
+		ret = -ESTALE; /* it is the source that has changed */
 	} else if (refused ? !ours && condition_holds(req, &head)
 			   : !ours || req->if_match == etag) {
 		store_report(req);
@@ -344,20 +348,20 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 	return ret;
 }
 
-static int commit(struct upload *upload, struct store_req *req, const struct version *base,
-		  struct buf *buf)
+static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
 {
+	const struct target *target = upload->target;
 	char etag[STORE_ETAG_SIZE];
 	bool doubt = false;
 	int ret = -EAGAIN;
 
-	req->if_match = base ? base->object.etag : NULL;
-	req->if_absent = !base;
+	req->if_match = *target->replaces ? target->replaces : NULL;
+	req->if_absent = !req->if_match && !target->replaces_any;
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
 		ret = send_data(upload, req, buf, req->size);
 		doubt |= req->reply.exposed;
-		if (ret)
+		if (ret && !(req->source && ret == -EOPNOTSUPP))
 			ret = review_failure(upload, req, doubt, etag);
 		req->route = STORE_ROUTE_HTTP;
 	}
@@ -370,21 +374,19 @@ static int commit(struct upload *upload, struct store_req *req, const struct ver
 	return ret == -EAGAIN ? -ESTALE : ret;
 }
 
-int upload_put(struct upload *upload, const struct version *base, struct part *part, uint64_t size)
+int upload_put(struct upload *upload, struct part *part, uint64_t size)
 {
 	struct store_req req = request(upload, STORE_PUT);
 	int ret;
 
-	req.meta = &upload->meta;
 	req.size = size;
-	ret = commit(upload, &req, base, part ? part->buf : NULL);
+	ret = add_meta(upload, &req) ?: commit(upload, &req, part ? part->buf : NULL);
 	if (!ret && part)
 		hand_over(upload, part, (struct range){ 0, size });
 	return ret;
 }
 
-int upload_finish(struct upload *upload, const struct version *base, struct part *const *parts,
-		  unsigned count, uint64_t size)
+int upload_finish(struct upload *upload, struct part *const *parts, unsigned count, uint64_t size)
 {
 	struct store_req req = request(upload, STORE_UPLOAD_FINISH);
 	struct store_part *receipts = calloc(count, sizeof(*receipts));
@@ -398,12 +400,26 @@ int upload_finish(struct upload *upload, const struct version *base, struct part
 	req.part_count = count;
 	req.will_copy = upload->will_copy;
 	req.size = size;
-	ret = commit(upload, &req, base, NULL);
+	ret = commit(upload, &req, NULL);
 	free(receipts);
 	if (!ret) {
 		free(upload->id);
 		upload->id = NULL;
 	}
+	return ret;
+}
+
+int upload_copy(struct upload *upload, struct version *source)
+{
+	struct store_req req = request(upload, STORE_COPY);
+	int ret;
+
+	req.source = source->key;
+	req.source_etag = source->object.etag;
+	req.size = source->object.size;
+	ret = add_meta(upload, &req) ?: commit(upload, &req, NULL);
+	if (!ret)
+		version_inherit(upload->next, source);
 	return ret;
 }
 

@@ -10,8 +10,14 @@
 #include "disk/spill.h"
 #include "version.h"
 
-/* Every commit stores "1:" and 32 random hex digits under this name. The 1 is the format. */
-#define WRITE_ID_META "s3rdmafs-write"
+/* What a commit stores besides the bytes, and in the place of what. */
+struct target {
+	char *key;
+	struct fields meta;
+	struct timespec mtime;		/* unless @meta has one */
+	char replaces[STORE_ETAG_SIZE]; /* the version under @key; empty for none */
+	bool replaces_any;
+};
 
 enum part_state {
 	PART_OPEN, /* its changes are on disk, or else in @buf, which mirrors it from its start */
@@ -38,12 +44,14 @@ struct part {
 
 struct upload {
 	struct cache *cache;
-	struct version *next; /* what is being made */
-	struct fields meta;
-	char *id;		/* of the multipart upload, once it has begun */
-	bool will_copy;		/* what it was begun with */
-	atomic_bool keep_sent;	/* somebody may read the parts back */
-	atomic_bool committing; /* so they will soon be able to anyway */
+	const struct target *target; /* the owner's, who may change it between calls */
+	struct version *next;	     /* what is being made */
+	struct fields meta;	     /* the target's, as it went to the store */
+	bool meta_outdated;	     /* for the owner to set; cleared when @meta is taken anew */
+	char *id;		     /* of the multipart upload, once it has begun */
+	bool will_copy;		     /* what it was begun with */
+	atomic_bool keep_sent;	     /* somebody may read the parts back */
+	atomic_bool committing;	     /* so they will soon be able to anyway */
 	atomic_bool cannot_copy;
 	_Atomic(struct spill *) spill; /* set once, by upload_need_spill() */
 
@@ -53,7 +61,7 @@ struct upload {
 	int error; /* the first; a failed upload stays failed */
 };
 
-int upload_init(struct upload *upload, struct cache *cache, const char *key);
+int upload_init(struct upload *upload, struct cache *cache, const struct target *target);
 void upload_fini(struct upload *upload); /* after an abort or a commit, if it had begun */
 
 int upload_error(struct upload *upload);
@@ -88,13 +96,14 @@ bool upload_wait_one(struct upload *upload);
 int upload_drain(struct upload *upload);
 
 /*
- * Commit, if the store still holds @base (or nothing, if it is NULL or was deleted): either the
- * one open @part of a small file, which is NULL for an empty one, or @count parts that were sent.
+ * Commit, if the store still holds what the target replaces, or nothing: the one open @part of a
+ * small file, which is NULL for an empty one; or @count parts that were sent; or all of @source,
+ * which gives -EOPNOTSUPP if the store will not copy it.
  * On success @upload->next is the stored version. -ESTALE: someone else wrote first.
  */
-int upload_put(struct upload *upload, const struct version *base, struct part *part, uint64_t size);
-int upload_finish(struct upload *upload, const struct version *base, struct part *const *parts,
-		  unsigned count, uint64_t size);
+int upload_put(struct upload *upload, struct part *part, uint64_t size);
+int upload_finish(struct upload *upload, struct part *const *parts, unsigned count, uint64_t size);
+int upload_copy(struct upload *upload, struct version *source);
 
 /* Drain, and have the store discard the parts. Another multipart upload can then begin. */
 void upload_abort(struct upload *upload);

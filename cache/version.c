@@ -39,6 +39,7 @@ void version_put_locked(struct version *version)
 	if (--version->refs)
 		return;
 	forget_locked(version, (struct range){ 0, UINT64_MAX });
+	fields_free(&version->meta);
 	pthread_cond_destroy(&version->settled);
 	free(version);
 }
@@ -68,6 +69,28 @@ struct buf *version_peek(struct version *version, struct range range)
 	struct span *span = span_find_locked(version, range);
 
 	return span ? buf_pin(span->buf) : NULL;
+}
+
+void version_inherit(struct version *heir, struct version *version)
+{
+	LOCK_GUARD(&version->cache->lock);
+	struct range rest = { 0, UINT64_MAX };
+
+	for (struct span *span; (span = span_first_locked(version, rest));) {
+		rest.start = span->range.end;
+		if (!span->users)
+			span_bequeath_locked(span, heir);
+	}
+}
+
+bool version_take_meta(struct version *version, struct fields *out)
+{
+	LOCK_GUARD(&version->cache->lock);
+	bool had_meta = version->has_meta;
+
+	fields_move(out, &version->meta);
+	version->has_meta = false;
+	return had_meta;
 }
 
 void version_forget(struct version *version, struct range range)

@@ -22,6 +22,8 @@ struct version {
 	unsigned refs;
 	void *spans; /* a tsearch(3) tree */
 	pthread_cond_t settled;
+	struct fields meta; /* that came with a GET of all of it, until somebody takes it */
+	bool has_meta;
 
 	char key[];
 };
@@ -43,6 +45,12 @@ void version_adopt(struct version *version, struct range range, struct buf *buf)
 
 /* Return: the extent that was adopted for @range, pinned; or NULL if it was evicted. */
 struct buf *version_peek(struct version *version, struct range range);
+
+/* @heir is new, and has the same bytes as @version. It gets the extents that are not in use. */
+void version_inherit(struct version *heir, struct version *version);
+
+/* Return: whether there was any metadata to move to @out. */
+bool version_take_meta(struct version *version, struct fields *out);
 
 /* Drop the extents that meet @range. Nobody may be reading through the version. */
 void version_forget(struct version *version, struct range range);

@@ -3,18 +3,24 @@ fuse_api = fuse.version().version_compare('>= 3.12') ? 312 : 35
 
 # All that needs no FUSE, so that it can be tested without a mount.
 fs_lib = static_library('fs',
-  'hostmem.c', 'inode.c', 'lookup.c', 'names.c', 'open.c', 'options.c', 'place.c', 'readdir.c',
-  dependencies: cache,
+  'hostmem.c', 'options.c', 'place.c',
+  'ns/ahead.c', 'ns/attrs.c', 'ns/drop.c', 'ns/inode.c', 'ns/listing.c', 'ns/lookup.c',
+  'ns/marker.c', 'ns/mime.c', 'ns/names.c', 'ns/news.c', 'ns/open.c', 'ns/readdir.c',
+  'ns/rename.c', 'ns/tree.c', 'ns/visit.c', 'ns/xattr.c',
+  dependencies: [cache, jansson],
 )
 fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
-  'daemon.c', 'main.c', 'mount.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'session.c',
-  'status.c',
+  'daemon.c', 'kernel_flags.c', 'main.c', 'mount.c', 'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c',
+  'ops_names.c', 'session.c', 'status.c',
   'doctor/bucket.c', 'doctor/command.c', 'doctor/disk.c', 'doctor/host.c', 'doctor/rdma.c',
   'doctor/report.c', 'doctor/specimen.c', 'doctor/trip.c', 'doctor/writes.c',
   'warm/bar.c', 'warm/command.c', 'warm/pass.c', 'warm/roots.c',
-  c_args: '-DFUSE_USE_VERSION=@0@'.format(fuse_api),
+  c_args: [
+    '-DFUSE_USE_VERSION=@0@'.format(fuse_api),
+    '-DHAVE_FUSE_CUSTOM_IO=@0@'.format(fuse.version().version_compare('>= 3.14').to_int()),
+  ],
   dependencies: [fs, fuse, jansson],
   install: true,
 )

@@ -8,6 +8,10 @@
 #include "daemon.h"
 #include "place.h"
 
+/* An inode takes about a tenth of this. */
+#define MEM_PER_FILE (16 * KIB)
+#define FILES_MIN 8192
+
 /* The fabric is to blame for the failure in @err only if all goes well without it. */
 static int create_cache_without_fabric(struct mount *mount, struct cache_config *config,
 				       int failure, struct err *err)
@@ -39,6 +43,7 @@ int mount_create_cache(struct mount *mount, struct err *err)
 		.part_size = options->part_size,
 		.timeout = options->s3.timeout,
 		.disk = options->disk,
+		.store_times = options->attrs,
 	};
 	int ret = cache_create(&config, &mount->cache, err);
 
@@ -54,9 +59,10 @@ static int create_namespace(struct mount *mount, struct err *err)
 		.store = s3_store(mount->s3),
 		.cache = mount->cache,
 		.ttl = options->ttl,
-		.uid = options->uid,
-		.gid = options->gid,
-		.umask = options->umask,
+		.owner = options->owner,
+		.attrs = options->attrs,
+		.enforced = options->allow_other,
+		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
 	};
 
 	return ns_create(&config, &mount->ns) ? err_nomem(err) : 0;
@@ -99,9 +105,9 @@ static int serve(struct mount *mount, struct err *err)
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
+	s3_cancel_all(mount->s3); /* only what was sent ahead can be left */
 	ns_destroy(mount->ns);
 out_cache:
-	s3_cancel_all(mount->s3); /* only read-ahead can be left */
 	cache_destroy(mount->cache);
 out_s3:
 	s3_close(mount->s3);

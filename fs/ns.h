@@ -1,17 +1,22 @@
 /*
- * ns.h: the namespace: names, inodes and open files, with no word of FUSE.
+ * ns.h: the namespace: names, inodes, attributes and open files, with no word of FUSE.
  *
  * An inode follows its own commits and no others. When the store shows another version under
  * its name, a new inode takes the name, and handles on the old one keep the old one. So the
  * kernel's page cache, which belongs to the inode, never holds two versions.
  *
+ * -ESTALE from a call on a name or an inode means that the name has to be looked up again, which
+ * the kernel does by itself.
+ *
  * Ownership: each ns_entry that is returned counts as one lookup, which ns_forget() undoes.
- * Threading: any thread; one at a time for each directory handle.
- * Blocking:  all but root, forget, getattr, opendir and closedir may wait for the store.
+ * Threading: any thread; one at a time for each directory handle. The caller keeps apart changes
+ *            to one directory or to one inode's attributes, and renames between directories, as
+ *            the kernel does.
+ * Blocking:  all but root, forget, peek, opendir and closedir may wait for the store.
  */
 #pragma once
 
-#include <sys/stat.h>
+#include <limits.h>
 
 #include "cache/file.h"
 
@@ -19,20 +24,36 @@ struct ns;
 struct inode;
 struct ns_dir;
 
+/* How objects are shown. */
+struct ns_owner {
+	uid_t uid; /* the three stand in for what an object does not say */
+	gid_t gid;
+	mode_t umask;
+	unsigned forced; /* a mask of enum attr: these apply even to what it does say */
+};
+
 struct ns_config {
 	struct store *store; /* borrowed, as is the cache */
 	struct cache *cache;
 	int64_t ttl;
-	uid_t uid;
-	gid_t gid;
-	mode_t umask;
+	struct ns_owner owner;
+	bool attrs;	  /* they are read from objects, and stored */
+	bool enforced;	  /* access is decided by them, so a lookup may never guess */
+	size_t files_max; /* past so many inodes of files, the least used are given up */
 };
 
 struct ns_entry {
 	struct inode *inode;
 	struct stat attr;
-	int64_t name_ttl; /* how much longer the name may be trusted */
-	bool attr_stable; /* only calls on this inode can change @attr */
+	int64_t name_ttl, attr_ttl; /* how much longer each may be trusted */
+	bool guessed;		    /* only the type, number and size are sure */
+};
+
+/* Who makes a new inode, and with what permissions. */
+struct ns_maker {
+	uid_t uid;
+	gid_t gid;
+	mode_t mode;
 };
 
 struct ns_file {
@@ -53,42 +74,68 @@ int ns_create(const struct ns_config *config, struct ns **out);
  * Return: the first error of a file that was unsaved.
  */
 int ns_close_all(struct ns *ns, bool cut_off);
-void ns_destroy(struct ns *ns); /* after ns_close_all() */
+void ns_destroy(struct ns *ns); /* after ns_close_all(). Waits for HEADs that were sent ahead. */
+
+/*
+ * Have @drop called, on a thread of the namespace and under no lock, for each name that the caller
+ * should forget. NULL ends that. Return: whether a call of the previous one is still under way.
+ */
+bool ns_set_dropper(struct ns *ns, void (*drop)(void *context, struct inode *dir, const char *name),
+		    void *context);
+
+struct ns_status {
+	uint64_t inodes, listing_bytes;
+};
+
+void ns_status(struct ns *ns, struct ns_status *out);
 
 struct inode *ns_root(struct ns *ns);
 void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups);
 
-/* Takes no lookup. -ESTALE: its upload failed, so the name has to be looked up again. */
-int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out);
-
 /* On -ENOENT, @out->name_ttl says how long the absence may be trusted. */
 int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
-int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
+int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_maker *maker,
+	     struct ns_entry *out);
+
+/* Store a symbolic link to @target; or, if that is NULL, an empty file. */
+int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *target,
+	    const struct ns_maker *maker, struct ns_entry *out);
+int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX]);
 int ns_unlink(struct ns *ns, struct inode *dir, const char *name);
 int ns_rmdir(struct ns *ns, struct inode *dir, const char *name);
+int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *new_dir,
+	      const char *new_name, bool replace);
 
-/* @flags are those of open(2). -ESTALE: the name has to be looked up again. */
+/* These take no lookup. A peek shows what is known without asking the store. */
+int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out);
+int ns_peek(struct ns *ns, struct inode *inode, struct ns_entry *out);
+int ns_setattr(struct ns *ns, struct inode *inode, const struct attrs *wanted);
+
+/* Values and lists are added to @out. A NULL @value removes. @flags are those of setxattr(2). */
+int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out);
+int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out);
+int ns_setxattr(struct ns *ns, struct inode *inode, const char *name, const void *value, size_t len,
+		int flags);
+
+/* @flags are those of open(2). */
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out);
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
-		struct ns_entry *entry, struct ns_file **out);
+		const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out);
 int ns_close(struct ns *ns, struct ns_file *open);
 
-#define NS_DOT_ENTRIES 2
-
 struct ns_dirent {
-	const char *name; /* lasts until the next call on the handle */
-	/* With no inode, only the type and number in @attr mean anything. */
-	struct ns_entry entry;
+	char name[NAME_MAX + 1];
+	uint64_t number;
+	mode_t type; /* 0 if it takes a lookup to tell */
 };
 
 int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out);
 void ns_closedir(struct ns *ns, struct ns_dir *handle);
 
 /*
- * Get the entry at @position, counting from 0; "." and ".." come first. A position keeps its
- * entry until 0 is read again, which starts afresh. If @lookup, the entry is looked up where the
- * listing allows. Return: 0; -ENOENT past the end; -EAGAIN if it takes a request and @may_wait
- * is false; or the store's error.
+ * Get the entry at *@position, and move that on to the next. A position keeps its entry until 0 is
+ * read again, which starts afresh. Return: 0; -ENOENT past the end; -EAGAIN if it takes a request
+ * and @may_wait is false; -EINVAL for a position that was never given; or the store's error.
  */
-int ns_readdir(struct ns *ns, struct ns_dir *handle, size_t position, bool lookup, bool may_wait,
+int ns_readdir(struct ns *ns, struct ns_dir *handle, uint64_t *position, bool may_wait,
 	       struct ns_dirent *out);

@@ -7,6 +7,7 @@
 
 /* Each file fills in its own operations. */
 void ops_add_names(struct fuse_lowlevel_ops *ops);
+void ops_add_attrs(struct fuse_lowlevel_ops *ops);
 void ops_add_files(struct fuse_lowlevel_ops *ops);
 void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
 
@@ -31,5 +32,10 @@ static inline struct ns_file *open_of(const struct fuse_file_info *fi)
 	return (struct ns_file *)(uintptr_t)fi->fh;
 }
 
+/* The kernel has applied the umask. */
+static inline struct ns_maker maker_of(fuse_req_t req, mode_t mode)
+{
+	return (struct ns_maker){ fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid, mode };
+}
+
 struct fuse_entry_param entry_param(const struct ns_entry *entry);
-void reply_attr(fuse_req_t req, struct inode *inode);

@@ -1,5 +1,6 @@
 /* The operations on names and directories. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
@@ -12,13 +13,12 @@
 
 #define LONGEST_TIMEOUT (INT32_MAX * SEC)
 
-/* The attributes of a saved file change only through the kernel, which then drops its copy. */
 struct fuse_entry_param entry_param(const struct ns_entry *entry)
 {
 	return (struct fuse_entry_param){
 		.ino = (uintptr_t)entry->inode,
 		.attr = entry->attr,
-		.attr_timeout = entry->attr_stable ? (double)LONGEST_TIMEOUT / SEC : 0,
+		.attr_timeout = (double)MIN(entry->attr_ttl, LONGEST_TIMEOUT) / SEC,
 		.entry_timeout = (double)MIN(entry->name_ttl, LONGEST_TIMEOUT) / SEC,
 	};
 }
@@ -37,17 +37,6 @@ static void reply_entry(fuse_req_t req, int result, const struct ns_entry *entry
 		ns_forget(ns, entry->inode, 1);
 }
 
-void reply_attr(fuse_req_t req, struct inode *inode)
-{
-	struct ns_entry entry;
-	int ret = ns_getattr(ns_of(req), inode, &entry);
-
-	if (ret)
-		fuse_reply_err(req, -ret);
-	else
-		fuse_reply_attr(req, &entry.attr, entry_param(&entry).attr_timeout);
-}
-
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
 	struct ns_entry entry = { 0 };
@@ -63,16 +52,12 @@ static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)
 	fuse_reply_none(req);
 }
 
-static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
-{
-	reply_attr(req, inode_of(req, node));
-}
-
 static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
+	struct ns_maker maker = maker_of(req, mode);
 	struct ns_entry entry;
 
-	reply_entry(req, ns_mkdir(ns_of(req), inode_of(req, parent), name, &entry), &entry);
+	reply_entry(req, ns_mkdir(ns_of(req), inode_of(req, parent), name, &maker, &entry), &entry);
 }
 
 static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
@@ -85,9 +70,22 @@ static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 	fuse_reply_err(req, -ns_rmdir(ns_of(req), inode_of(req, parent), name));
 }
 
+static void make(fuse_req_t req, fuse_ino_t parent, const char *name, const char *target,
+		 mode_t mode)
+{
+	struct ns_maker maker = maker_of(req, mode);
+	struct ns_entry entry;
+
+	reply_entry(req, ns_make(ns_of(req), inode_of(req, parent), name, target, &maker, &entry),
+		    &entry);
+}
+
 static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
 {
-	fuse_reply_err(req, EPERM);
+	if (S_ISREG(mode))
+		make(req, parent, name, NULL, mode);
+	else
+		fuse_reply_err(req, EPERM);
 }
 
 static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char *name)
@@ -97,13 +95,29 @@ static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const ch
 
 static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(req, EOPNOTSUPP);
+	make(req, parent, name, target, ACCESSPERMS);
+}
+
+static void op_readlink(fuse_req_t req, fuse_ino_t node)
+{
+	char target[PATH_MAX];
+	int ret = ns_readlink(ns_of(req), inode_of(req, node), target);
+
+	if (ret)
+		fuse_reply_err(req, -ret);
+	else
+		fuse_reply_readlink(req, target);
 }
 
 static void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
 		      const char *new_name, unsigned flags)
 {
-	fuse_reply_err(req, EOPNOTSUPP);
+	int ret = -EINVAL;
+
+	if (!(flags & ~RENAME_NOREPLACE))
+		ret = ns_rename(ns_of(req), inode_of(req, parent), name, inode_of(req, new_parent),
+				new_name, !flags);
+	fuse_reply_err(req, -ret);
 }
 
 static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
@@ -127,60 +141,39 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info
 	fuse_reply_err(req, 0);
 }
 
-/* Return: the size of the entry, which has been written only if that is within @room. */
-static size_t add_dirent(fuse_req_t req, char *out, size_t room, const struct ns_dirent *dirent,
-			 off_t next, bool plus)
-{
-	struct fuse_entry_param param = entry_param(&dirent->entry);
-
-	return plus ? fuse_add_direntry_plus(req, out, room, dirent->name, &param, next)
-		    : fuse_add_direntry(req, out, room, dirent->name, &param.attr, next);
-}
-
-/* Names that are at hand go out at once, so an error never comes after an entry was looked up. */
-static void read_directory(fuse_req_t req, size_t size, off_t off, struct fuse_file_info *fi,
-			   bool plus)
+/*
+ * Names that are at hand go out at once. There is no READDIRPLUS: a listing has no attributes to
+ * give, and the kernel would keep an inode for every name.
+ */
+static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
+		       struct fuse_file_info *fi)
 {
 	struct ns_dir *handle = (struct ns_dir *)(uintptr_t)fi->fh;
 	char *out = malloc(size);
 	int ret = out ? 0 : -ENOMEM;
+	uint64_t position = off;
 	size_t used = 0;
 
 	while (!ret) {
 		struct ns_dirent dirent;
 		size_t len;
 
-		/* "." and ".." alone would use up the kernel's first request, which is the plus
-		 * one. */
-		ret = ns_readdir(ns_of(req), handle, off, plus, !used || off == NS_DOT_ENTRIES,
-				 &dirent);
+		ret = ns_readdir(ns_of(req), handle, &position, !used, &dirent);
 		if (ret)
 			break;
-		len = add_dirent(req, out + used, size - used, &dirent, ++off, plus);
-		if (len > size - used) {
-			if (dirent.entry.inode)
-				ns_forget(ns_of(req), dirent.entry.inode, 1);
+		len = fuse_add_direntry(
+			req, out + used, size - used, dirent.name,
+			&(struct stat){ .st_ino = dirent.number, .st_mode = dirent.type },
+			position);
+		if (len > size - used)
 			break;
-		}
 		used += len;
 	}
-	if (ret && ret != -ENOENT && ret != -EAGAIN)
+	if (!used && ret && ret != -ENOENT)
 		fuse_reply_err(req, -ret);
 	else
 		fuse_reply_buf(req, out, used);
 	free(out);
-}
-
-static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
-		       struct fuse_file_info *fi)
-{
-	read_directory(req, size, off, fi, false);
-}
-
-static void op_readdirplus(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
-			   struct fuse_file_info *fi)
-{
-	read_directory(req, size, off, fi, true);
 }
 
 /* Names are stored as they change, so there is nothing to wait for. */
@@ -210,18 +203,17 @@ void ops_add_names(struct fuse_lowlevel_ops *ops)
 {
 	ops->lookup = op_lookup;
 	ops->forget = op_forget;
-	ops->getattr = op_getattr;
 	ops->mkdir = op_mkdir;
 	ops->unlink = op_unlink;
 	ops->rmdir = op_rmdir;
 	ops->mknod = op_mknod;
 	ops->link = op_link;
 	ops->symlink = op_symlink;
+	ops->readlink = op_readlink;
 	ops->rename = op_rename;
 	ops->opendir = op_opendir;
 	ops->releasedir = op_releasedir;
 	ops->readdir = op_readdir;
-	ops->readdirplus = op_readdirplus;
 	ops->fsyncdir = op_fsyncdir;
 	ops->statfs = op_statfs;
 }

@@ -175,17 +175,20 @@ static bool set_timeout(struct options *options, const char *value)
 
 static bool set_uid(struct options *options, const char *value)
 {
-	return parse_u32(value, 10, UINT32_MAX - 1, &options->uid);
+	options->owner.forced |= ATTR_UID;
+	return parse_u32(value, 10, UINT32_MAX - 1, &options->owner.uid);
 }
 
 static bool set_gid(struct options *options, const char *value)
 {
-	return parse_u32(value, 10, UINT32_MAX - 1, &options->gid);
+	options->owner.forced |= ATTR_GID;
+	return parse_u32(value, 10, UINT32_MAX - 1, &options->owner.gid);
 }
 
 static bool set_umask(struct options *options, const char *value)
 {
-	return parse_u32(value, 8, 0777, &options->umask);
+	options->owner.forced |= ATTR_MODE;
+	return parse_u32(value, 8, 0777, &options->owner.umask);
 }
 
 static bool set_attrs(struct options *options, const char *value)
@@ -427,9 +430,7 @@ static int parse(int argc, char *const *argv, bool mounting, struct options *out
 		.rdma = FABRIC_SETTINGS_DEFAULT,
 		.part_size = DEFAULT_PART_SIZE,
 		.ttl = DEFAULT_TTL,
-		.uid = getuid(),
-		.gid = getgid(),
-		.umask = 022,
+		.owner = { .uid = getuid(), .gid = getgid(), .umask = 022 },
 		.attrs = true,
 	};
 	ret = read_rdma_variables(out, err);

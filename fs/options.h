@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "cache/cache.h"
+#include "ns.h"
 #include "transport/s3.h"
 
 #define CACHE_SIZE_MIN (16 * MIB)
@@ -22,9 +22,7 @@ struct options {
 	uint64_t mem, part_size;
 	struct disk_config disk; /* its directory is as it was typed */
 	int64_t ttl;
-	uid_t uid;
-	gid_t gid;
-	mode_t umask;
+	struct ns_owner owner;
 	bool attrs, read_only, allow_other;
 
 	struct fields strings; /* owns those above that are not from @argv or the environment */

@@ -1,4 +1,5 @@
 /* The FUSE session: mounting, the threads that serve it, and unmounting. */
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,13 +7,14 @@
 
 #include "base/log.h"
 #include "daemon.h"
-#include "ops.h"
+#include "kernel_flags.h"
 
 /* A request keeps its thread while it waits for the store, so there have to be many. */
 enum {
 	MAX_THREADS = 256,
 	MAX_IDLE_THREADS = 32,
-	MAX_BACKGROUND = 64
+	MAX_BACKGROUND = 64,
+	DRAIN_POLL_MSEC = 10
 };
 
 static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
@@ -32,6 +34,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
 	/* A read is as large as a write may be. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
+	kernel_flags_request(conn);
 	if (mount->ready_fd >= 0)
 		daemon_ready(mount->ready_fd);
 	s3_status(mount->s3, &status);
@@ -62,6 +65,49 @@ static int run_threads(struct fuse_session *session)
 }
 #endif
 
+struct dropper {
+	struct fuse_session *session;
+	struct inode *root;
+};
+
+static void drop_name(void *context, struct inode *dir, const char *name)
+{
+	const struct dropper *dropper = context;
+
+	fuse_lowlevel_notify_inval_entry(dropper->session,
+					 dir == dropper->root ? FUSE_ROOT_ID : (uintptr_t)dir, name,
+					 strlen(name));
+}
+
+/* A drop waits in the kernel for its directory's lock, whose holder may be waiting for us. */
+static void end_drops(struct mount *mount, struct fuse_session *session)
+{
+	struct pollfd requests = { .fd = fuse_session_fd(session), .events = POLLIN };
+	struct fuse_buf buf = { 0 };
+
+	while (ns_set_dropper(mount->ns, NULL, NULL)) {
+		fuse_session_reset(session);
+		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&
+		    fuse_session_receive_buf(session, &buf) > 0)
+			fuse_session_process_buf(session, &buf);
+	}
+	free(buf.mem);
+}
+
+/* Return: positive for the signal that ended it. */
+static int serve(struct mount *mount, struct fuse_session *session)
+{
+	struct dropper dropper = { session, ns_root(mount->ns) };
+	int ret = kernel_flags_prepare(session);
+
+	if (ret)
+		return ret;
+	ns_set_dropper(mount->ns, drop_name, &dropper);
+	ret = run_threads(session);
+	end_drops(mount, session);
+	return ret;
+}
+
 static struct fuse_session *create_session(struct mount *mount)
 {
 	const struct options *options = mount->options;
@@ -72,6 +118,7 @@ static struct fuse_session *create_session(struct mount *mount)
 	char *list = NULL;
 
 	ops_add_names(&ops);
+	ops_add_attrs(&ops);
 	ops_add_files(&ops);
 	ops_add_ioctls(&ops);
 	strbuf_printf(&name, "fsname=%s", options->source);
@@ -106,7 +153,7 @@ int session_run(struct mount *mount, struct err *err)
 		ret = err_set(err, -EIO, "cannot mount on \"%s\"", mountpoint);
 		goto out_signals;
 	}
-	ret = run_threads(session); /* positive for the signal that ended it */
+	ret = serve(mount, session);
 	mount->cut_off = ret != 0;
 	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;
 	fuse_session_unmount(session);

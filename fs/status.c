@@ -32,7 +32,8 @@ static int set_number(json_t *object, const char *name, uint64_t number)
 	return json_object_set_new(object, name, json_integer(number));
 }
 
-static int add_numbers(json_t *report, const struct s3_status *s3, const struct cache_status *cache)
+static int add_numbers(json_t *report, const struct s3_status *s3, const struct cache_status *cache,
+		       const struct ns_status *ns)
 {
 	const struct {
 		const char *name;
@@ -58,6 +59,8 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "registered_bytes", cache->registered_bytes },
 		{ "quarantined_bytes", cache->quarantined_bytes },
 		{ "fences", cache->fences },
+		{ "inodes", ns->inodes },
+		{ "listing_bytes", ns->listing_bytes },
 		{ "retries", s3->retries },
 		{ "token_failures", s3->token_failures },
 	};
@@ -86,18 +89,20 @@ int status_collect(const struct mount *mount, struct status_text *out)
 {
 	struct cache_status cache;
 	struct s3_status s3;
+	struct ns_status ns;
 	json_t *report;
 	size_t len = 0;
 
 	s3_status(mount->s3, &s3);
 	cache_status(mount->cache, &cache);
+	ns_status(mount->ns, &ns);
 	report = json_pack("{ss so so ss so}", "version", S3RDMAFS_VERSION, "source",
 			   json_text(mount->options->source), "endpoint",
 			   json_text(mount->options->s3.endpoint), "transport", s3.transport,
 			   "transport_reason", json_text(s3.reason.msg));
 	memset(out, 0, sizeof(*out));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) == 0 &&
-	    add_numbers(report, &s3, &cache) == 0)
+	    add_numbers(report, &s3, &cache, &ns) == 0)
 		len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
 	json_decref(report);
 	if (!len)

@@ -1,6 +1,7 @@
 #include "transport/store.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/thread.h"
@@ -43,6 +44,27 @@ int store_call(struct store *store, struct store_req *req)
 {
 	store_call_all(store, req, 1);
 	return req->reply.result;
+}
+
+int store_delete(struct store *store, const char *key)
+{
+	struct store_req req = { .op = STORE_DELETE, .key = key };
+	int ret = store_call(store, &req) == -ENOENT ? 0 : store_report(&req);
+
+	store_req_fini(&req);
+	return ret;
+}
+
+static int by_name(const void *name, const void *entry)
+{
+	return strcmp(name, ((const struct store_entry *)entry)->name);
+}
+
+const struct store_entry *store_page_find(const struct store_page *page, const char *name)
+{
+	if (!page->count)
+		return NULL;
+	return bsearch(name, page->entries, page->count, sizeof(*page->entries), by_name);
 }
 
 int store_next_page(struct store *store, struct store_req *req)
@@ -89,6 +111,7 @@ const char *store_op_name(enum store_op op)
 		[STORE_UPLOAD_COPY] = "copy_part",
 		[STORE_UPLOAD_FINISH] = "complete_upload",
 		[STORE_UPLOAD_ABORT] = "abort_upload",
+		[STORE_COPY] = "copy",
 	};
 
 	return names[op];

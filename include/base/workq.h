@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 struct workq;
 
 struct work { /* the caller's memory; the queue is done with it once run() is called */
@@ -16,3 +18,7 @@ struct work { /* the caller's memory; the queue is done with it once run() is ca
 int workq_create(const char *name, unsigned max_threads, struct workq **out);
 void workq_destroy(struct workq *queue); /* runs what is queued first */
 void workq_add(struct workq *queue, struct work *work);
+
+/* Run @job on each of @count items of @size bytes, as many at once as the queue may, and wait. */
+void workq_run_each(struct workq *queue, void (*job)(void *item), void *items, size_t count,
+		    size_t size);

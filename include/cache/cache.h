@@ -41,6 +41,7 @@ struct cache_config {
 	uint64_t part_size;	 /* within the limits above, and a multiple of the unit */
 	int64_t timeout;	 /* the longest wait for memory */
 	struct disk_config disk; /* its strings are borrowed */
+	bool store_times;	 /* in the metadata of every commit */
 };
 
 struct cache_status {

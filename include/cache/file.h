@@ -15,6 +15,7 @@
 #include <sys/uio.h>
 
 #include "cache/cache.h"
+#include "cache/meta.h"
 
 #define FILE_READ_MAX (4 * MIB)
 #define FILE_VIEW_PIECES 32
@@ -29,11 +30,13 @@ enum file_access {
 
 struct file_state {
 	uint64_t size;
-	struct timespec mtime;
-	bool unsaved;
-	bool broken;		    /* an upload failed, or a read found the object replaced */
-	int error;		    /* of the upload that failed */
-	int64_t stored_at;	    /* when our last commit ended, by clock_now(); or 0 */
+	struct timespec
+		mtime; /* of the object or the last write; one in the metadata overrides it */
+	bool has_meta;
+	bool unsaved;	   /* or being copied: either way, the store may not show what we have */
+	bool broken;	   /* an upload failed, or a read found the object replaced */
+	int error;	   /* of the upload that failed */
+	int64_t stored_at; /* when our last commit ended, by clock_now(); or 0 */
 	char etag[STORE_ETAG_SIZE]; /* empty if the store has never held the file */
 };
 
@@ -97,8 +100,25 @@ enum file_warmth {
  */
 int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth);
 
-/* Make the time now. -EOPNOTSUPP if that would take uploading unchanged data. */
-int file_touch(struct file_handle *handle);
+/*
+ * Quick. Move @meta into the file, if it came with the file's own @object and the file has nothing
+ * newer. With no @object, it is taken only if the file has none. A file that was made from an
+ * object needs its metadata before it is changed, or a commit would drop that.
+ */
+void file_learn_meta(struct file *file, const struct store_object *object, struct fields *meta,
+		     int64_t asked_at);
+
+/* If the file is small and open for reading, fetch it now. Return: whether that brought @out. */
+bool file_fetch_meta(struct file *file, struct fields *out);
+
+int file_get_meta(struct file *file, struct fields *out); /* quick, as is the next */
+void file_attrs(struct file *file, struct attrs *out);
+
+/*
+ * If the file is being written, the change goes up with its data. Otherwise it is stored now, by a
+ * copy in the store, and a failure leaves the file as it was.
+ */
+int file_edit_meta(struct file *file, struct meta_edit edit);
 
 /*
  * What close(2) needs: commit, unless the handle is read-only, or all that has happened is a
@@ -113,5 +133,11 @@ int file_sync(struct file_handle *handle);
  */
 void file_abandon_rewrite(struct file_handle *handle);
 
-/* Delete the object. Open handles go on with what the mount holds, and nothing more is stored. */
-int file_remove(struct file *file);
+/*
+ * Bracket whatever takes the object away, during which the file cannot change. If it is open for
+ * reading, the first fetches what is missing, room permitting. Once the object is @gone, handles go
+ * on with what the mount holds, and nothing more is stored.
+ */
+void file_retire_begin(struct file *file);
+void file_retire_end(struct file *file, bool gone);
+int file_remove(struct file *file); /* the same around a DELETE */

@@ -19,6 +19,13 @@
 #define STORE_ETAG_SIZE 128
 #define STORE_TOKEN_MAX GIB /* the most that any server moves for one token */
 
+/*
+ * An object's metadata is the headers that describe it, in lower case: its content type, storage
+ * class, encryption and the like, and the user metadata, whose names start with this.
+ */
+#define STORE_USER_META "x-amz-meta-"
+#define STORE_USER_META_MAX 2048 /* of all its names and values together */
+
 enum store_op {
 	STORE_GET,
 	STORE_HEAD,
@@ -30,6 +37,7 @@ enum store_op {
 	STORE_UPLOAD_COPY,
 	STORE_UPLOAD_FINISH,
 	STORE_UPLOAD_ABORT,
+	STORE_COPY,
 	STORE_OPS,
 };
 
@@ -75,7 +83,7 @@ struct store_req {
 	enum store_route route;
 	struct fabric_window data;
 	uint64_t offset; /* GET: of the range, which must lie inside the object */
-	uint64_t size;	 /* GET, PUT, UPLOAD_FINISH: of the whole object */
+	uint64_t size;	 /* GET, PUT, COPY, UPLOAD_FINISH: of the whole object */
 
 	/*
 	 * UPLOAD_PART, if @data has a length but no address: its bytes are at @offset in this file,
@@ -84,16 +92,19 @@ struct store_req {
 	int fd;
 
 	/*
-	 * UPLOAD_COPY makes a part of the @data.len bytes at @offset in the key's own object, if
-	 * that is @if_match, and else gives -ESTALE. -EOPNOTSUPP, perhaps without a request: the
-	 * store cannot, so send the bytes as that part.
-	 *
-	 * Only an upload whose UPLOAD_START and UPLOAD_FINISH both say so may have such parts. It
+	 * COPY makes an object of all of @source, and UPLOAD_COPY a part of its @data.len bytes at
+	 * @offset. -ESTALE: it is not @source_etag. -EOPNOTSUPP, perhaps without a request: the
+	 * store cannot, so send the bytes.
+	 */
+	const char *source, *source_etag;
+
+	/*
+	 * Only an upload whose UPLOAD_START and UPLOAD_FINISH both say so may have copied parts. It
 	 * need not have any. Its parts are checksummed as ever, but the object as a whole is not.
 	 */
 	bool will_copy;
 
-	/* PUT, UPLOAD_START: user metadata, without "x-amz-meta-"; may be NULL */
+	/* PUT, COPY, UPLOAD_START; may be NULL */
 	const struct fields *meta;
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
@@ -107,10 +118,14 @@ struct store_req {
 
 	/* LIST */
 	const char *cursor;
-	unsigned max_keys; /* 0 for as many as the store gives */
+	const char *start_after; /* a key; a cursor overrides it */
+	unsigned max_keys;	 /* 0 for as many as the store gives */
 	bool recursive;
 
-	/* PUT, UPLOAD_FINISH; GET takes if_match only */
+	/*
+	 * PUT, COPY, UPLOAD_FINISH. GET and DELETE take if_match only; a store may ignore it on a
+	 * DELETE, or refuse it with -EOPNOTSUPP.
+	 */
 	bool if_absent;
 	const char *if_match;
 
@@ -127,8 +142,8 @@ struct store_req {
 		/* A transfer may yet reach the window: do not reuse it before a fence. */
 		bool exposed;
 
-		struct store_object object; /* HEAD; PUT and UPLOAD_FINISH give the ETag */
-		struct fields meta;	    /* HEAD */
+		struct store_object object; /* HEAD; whatever makes an object gives the ETag */
+		struct fields meta;	    /* HEAD, and a GET of a whole object */
 		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */
@@ -145,7 +160,8 @@ struct store {
 	/* The largest transfer of this kind that would go by token just now, or 0. Never sleeps. */
 	size_t (*token_limit)(struct store *store, enum store_op op);
 
-	size_t key_max; /* what the prefix leaves of STORE_KEY_MAX */
+	uint64_t copy_max; /* the largest object for COPY */
+	size_t key_max;	   /* what the prefix leaves of STORE_KEY_MAX */
 };
 
 /* Submit and wait. Return: the reply's result. */
@@ -153,6 +169,11 @@ int store_call(struct store *store, struct store_req *req);
 
 /* Submit all at once and wait for all. */
 void store_call_all(struct store *store, struct store_req *reqs, size_t count);
+
+/* Delete whatever @key holds, and log a failure. That it holds nothing is none. */
+int store_delete(struct store *store, const char *key);
+
+const struct store_entry *store_page_find(const struct store_page *page, const char *name);
 
 /* Replace the page in the LIST request @req with the next one, which must exist. */
 int store_next_page(struct store *store, struct store_req *req);

@@ -28,8 +28,13 @@ static struct disk_status disk_now(void)
 static int create_cache(uint64_t disk_size)
 {
 	struct cache_config config = {
-		&mem.store, fabric_http(), cache_min_mem(PART),
-		PART,	    SEC,	   { .size = disk_size, .origin = "" }
+		.store = &mem.store,
+		.fabric = fabric_http(),
+		.mem = cache_min_mem(PART),
+		.part_size = PART,
+		.timeout = SEC,
+		.disk = { .size = disk_size, .origin = "" },
+		.store_times = true,
 	};
 	struct err err;
 

@@ -40,7 +40,7 @@ static void options_come_in_any_order(void **state)
 	assert_int_equal(options.mem, 128 * MIB);
 	assert_int_equal(options.part_size, 16 * MIB);
 	assert_int_equal(options.ttl, FOREVER);
-	assert_int_equal(options.umask, 027);
+	assert_int_equal(options.owner.umask, 027);
 	assert_int_equal(options.s3.checksum, CHECKSUM_CRC64NVME);
 	assert_string_equal(options.fabric->name, "rc");
 }

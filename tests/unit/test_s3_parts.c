@@ -122,7 +122,8 @@ static struct store_req part(enum store_op op, int fd)
 				   .upload_id = "u",
 				   .part_index = 2,
 				   .fd = fd,
-				   .if_match = "old",
+				   .source = "k+?",
+				   .source_etag = "old",
 				   .offset = PART_OFFSET,
 				   .data.len = PART_SIZE };
 }

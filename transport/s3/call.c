@@ -14,7 +14,7 @@
 /* Likewise for a store that joins the parts of an upload, of which we see nothing. */
 #define SLOWEST_JOIN (32 * MIB)
 
-/* And for one that copies a part, with many others at once. */
+/* And for one that copies, with many others at once. */
 #define SLOWEST_COPY (4 * MIB)
 
 enum {
@@ -188,16 +188,18 @@ static bool must_be_patient(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
-	/* A DELETE that was overtaken by its repeat could land on the file's successor. */
-	return req->op == STORE_DELETE || req->op == STORE_UPLOAD_FINISH ||
+	/* One that was overtaken by its repeat could land on the file's successor. */
+	return req->op == STORE_DELETE || req->op == STORE_COPY || req->op == STORE_UPLOAD_FINISH ||
 	       req->route == STORE_ROUTE_PROBE || !call->s3->connected;
 }
 
 /* How long the store may need for work in which no byte comes our way. */
 static int64_t unseen_work(const struct store_req *req)
 {
-	if (req->op == STORE_UPLOAD_COPY)
-		return (int64_t)(req->data.len / SLOWEST_COPY) * SEC;
+	if (s3_copies(req))
+		return (int64_t)((req->op == STORE_COPY ? req->size : req->data.len) /
+				 SLOWEST_COPY) *
+		       SEC;
 	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
 }
 

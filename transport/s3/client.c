@@ -8,6 +8,7 @@
 #include "base/event.h"
 
 #define CONNECT_TIMEOUT (6 * SEC)
+#define COPY_MAX (5 * GIB)
 #define GREETING_PAUSE (50 * MSEC)
 
 enum {
@@ -106,6 +107,7 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 		return err_nomem(err);
 	s3->store.submit = s3_submit;
 	s3->store.token_limit = token_limit;
+	s3->store.copy_max = COPY_MAX;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
 	s3_tokens_init(&s3->tokens, config->checksum);

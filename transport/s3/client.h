@@ -8,8 +8,6 @@
 #include "http/http.h"
 #include "tokens.h"
 
-#define S3_META_PREFIX "x-amz-meta-"
-
 struct s3 {
 	struct store store;
 	struct s3_config config;
@@ -62,6 +60,11 @@ static inline bool s3_sends_data(const struct store_req *req)
 	return req->op == STORE_PUT || req->op == STORE_UPLOAD_PART;
 }
 
+static inline bool s3_copies(const struct store_req *req)
+{
+	return req->op == STORE_COPY || req->op == STORE_UPLOAD_COPY;
+}
+
 static inline bool s3_sends_file(const struct store_req *req)
 {
 	return req->op == STORE_UPLOAD_PART && req->data.len && !req->data.addr;
@@ -97,12 +100,15 @@ enum s3_verdict s3_verify_reply(struct s3_call *call);
 /* errors.c: the same for an answer that is no success, or that holds an <Error>. */
 enum s3_verdict s3_read_error(struct s3_call *call);
 
-/* copy.c: UPLOAD_COPY. Return: 0 if it is worth a request, or -EOPNOTSUPP. */
+/* copy.c. Return: 0 if an UPLOAD_COPY is worth a request, or -EOPNOTSUPP. */
 int s3_admit_copy(struct s3_call *call);
 int s3_read_copy(struct s3_call *call); /* a reader, as in reply.c */
 
 /* What the final @error, with the store's @code, means for a copy. The reply has its message. */
 int s3_copy_error(struct s3_call *call, const char *code, int error);
+
+/* meta.c: pick an object's metadata out of a reply's headers. */
+int s3_read_meta(const struct fields *headers, struct fields *meta);
 
 /* filesum.c: checksum_text() for a part that is in a file. A failure is explained in the reply. */
 int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE]);

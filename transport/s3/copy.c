@@ -1,5 +1,5 @@
 /*
- * The answers to UploadPartCopy. Sending the bytes is always right, and only slower, so whatever
+ * The answers to copies. Sending the bytes is always right, and only slower, so whatever
  * looks like a store without the operation is taken for one.
  */
 #include <string.h>
@@ -99,5 +99,8 @@ int s3_copy_error(struct s3_call *call, const char *code, int error)
 {
 	if (error == -ENOENT && strcmp(code, "NoSuchUpload") != 0)
 		return -ESTALE; /* it is the source that has gone */
-	return is_refusal(call->http.reply.status, code, error) ? give_up_copying(call) : error;
+	if (!is_refusal(call->http.reply.status, code, error))
+		return error;
+	/* The refusal of a whole object may be about that one alone, and costs a single request. */
+	return call->req->op == STORE_COPY ? -EOPNOTSUPP : give_up_copying(call);
 }

@@ -26,6 +26,7 @@ static const struct meaning meanings[] = {
 	{ "PreconditionFailed", 0, -ESTALE, S3_FINAL, NULL },
 	{ "EntityTooLarge", 0, -EFBIG, S3_FINAL, NULL },
 	{ "KeyTooLongError", 0, -ENAMETOOLONG, S3_FINAL, NULL },
+	{ "MetadataTooLarge", 0, -ENOSPC, S3_FINAL, NULL },
 	{ "QuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
 	{ "NotImplemented", 0, -EIO, S3_FINAL, NULL }, /* even inside a 200 */
 	{ "AccessDenied", 0, -EACCES, S3_FINAL, NULL },
@@ -109,8 +110,10 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 	reply->result = err_set(&reply->err, meaning->error, "%s", strbuf_str(&text));
 	if (call->req->op == STORE_LIST && reply->result == -ENOENT)
 		reply->result = -EIO; /* an empty prefix is a success, so this is no answer */
-	if (call->req->op == STORE_UPLOAD_COPY && meaning->verdict == S3_FINAL)
+	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
 		reply->result = s3_copy_error(call, complaint.code, reply->result);
+	if (call->req->op == STORE_DELETE && call->req->if_match && http->status == 501)
+		reply->result = -EOPNOTSUPP;
 	strbuf_free(&text);
 	return meaning->verdict;
 }

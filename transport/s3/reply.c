@@ -44,6 +44,13 @@ static int read_etag(struct s3_call *call, char out[STORE_ETAG_SIZE])
 	return s3_copy_etag(header(call, "etag"), out) ? garbled(call, "has no usable ETag") : 0;
 }
 
+static int read_meta(struct s3_call *call)
+{
+	struct store_reply *reply = &call->req->reply;
+
+	return s3_read_meta(&call->http.reply.headers, &reply->meta) ? err_nomem(&reply->err) : 0;
+}
+
 static bool is_for_our_range(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;
@@ -70,26 +77,18 @@ static int read_get(struct s3_call *call)
 		return garbled(call, "is for another range");
 	if (!call->moved_by_token && call->http.reply.sunk != req->data.len)
 		return garbled(call, "has the wrong length");
-	return 0;
+	return req->data.len == req->size ? read_meta(call) : 0;
 }
 
 static int read_head(struct s3_call *call)
 {
-	const struct fields *headers = &call->http.reply.headers;
 	struct store_reply *reply = &call->req->reply;
 
 	if (parse_u64(header(call, "content-length"), &reply->object.size) ||
 	    reply->object.size > INT64_MAX)
 		return garbled(call, "has no usable length");
 	date_parse(DATE_HTTP, header(call, "last-modified"), &reply->object.mtime);
-	for (size_t i = 0; i < headers->count; i++)
-		if (strncasecmp(headers->items[i].name, S3_META_PREFIX, strlen(S3_META_PREFIX)) ==
-		    0)
-			fields_add(&reply->meta, headers->items[i].name + strlen(S3_META_PREFIX),
-				   headers->items[i].value);
-	if (fields_error(&reply->meta))
-		return err_nomem(&reply->err);
-	return read_etag(call, reply->object.etag);
+	return read_etag(call, reply->object.etag) ?: read_meta(call);
 }
 
 static int read_list(struct s3_call *call)
@@ -131,7 +130,8 @@ static int on_result_element(void *ctx, const char *path, char *text)
 {
 	struct store_reply *reply = ctx;
 
-	if (strcmp(path, "CompleteMultipartUploadResult/ETag") == 0)
+	if (strcmp(path, "CompleteMultipartUploadResult/ETag") == 0 ||
+	    strcmp(path, "CopyObjectResult/ETag") == 0)
 		return s3_copy_etag(text, reply->object.etag);
 	if (strcmp(path, "InitiateMultipartUploadResult/UploadId") == 0 && *text &&
 	    !reply->upload_id) {
@@ -142,7 +142,7 @@ static int on_result_element(void *ctx, const char *path, char *text)
 }
 
 /* These can be answered 200, and still end in an <Error> or break off. */
-static int read_upload_result(struct s3_call *call)
+static int read_result(struct s3_call *call)
 {
 	const struct strbuf *body = &call->http.reply.body;
 	struct store_req *req = call->req;
@@ -161,10 +161,11 @@ static int (*const readers[STORE_OPS])(struct s3_call *call) = {
 	[STORE_HEAD] = read_head,
 	[STORE_LIST] = read_list,
 	[STORE_PUT] = read_put,
-	[STORE_UPLOAD_START] = read_upload_result,
+	[STORE_UPLOAD_START] = read_result,
 	[STORE_UPLOAD_PART] = read_upload_part,
 	[STORE_UPLOAD_COPY] = s3_read_copy,
-	[STORE_UPLOAD_FINISH] = read_upload_result,
+	[STORE_UPLOAD_FINISH] = read_result,
+	[STORE_COPY] = read_result,
 };
 
 static enum s3_verdict conclude(struct s3_call *call, int ret)

@@ -13,17 +13,6 @@ struct draft {
 	struct fields query;
 };
 
-static void add_joined(struct fields *list, const char *name_start, const char *name_end,
-		       const char *value)
-{
-	struct strbuf name = { 0 };
-
-	strbuf_printf(&name, "%s%s", name_start, name_end);
-	fields_add(list, strbuf_str(&name), value);
-	list->failed |= name.failed;
-	strbuf_free(&name);
-}
-
 static void add_conditions(struct s3_call *call)
 {
 	if (call->req->if_match)
@@ -36,10 +25,10 @@ static void add_metadata(struct s3_call *call)
 {
 	const struct fields *meta = call->req->meta;
 
-	fields_add(&call->headers, "content-type", "application/octet-stream");
+	if (!meta || !fields_get(meta, "content-type"))
+		fields_add(&call->headers, "content-type", "application/octet-stream");
 	for (size_t i = 0; meta && i < meta->count; i++)
-		add_joined(&call->headers, S3_META_PREFIX, meta->items[i].name,
-			   meta->items[i].value);
+		fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
 }
 
 static void add_data(struct s3_call *call)
@@ -84,6 +73,9 @@ static void build_list(struct draft *draft)
 		fields_addf(&draft->query, "max-keys", "%u", req->max_keys);
 	if (req->cursor)
 		fields_add(&draft->query, "continuation-token", req->cursor);
+	else if (req->start_after)
+		fields_addf(&draft->query, "start-after", "%s%s", draft->call->s3->config.prefix,
+			    req->start_after);
 }
 
 static void build_put(struct draft *draft)
@@ -93,15 +85,43 @@ static void build_put(struct draft *draft)
 	add_data(draft->call);
 }
 
-static void add_path(struct strbuf *path, const struct s3_call *call)
+static void add_path(struct strbuf *path, const struct s3_call *call, const char *key)
 {
 	strbuf_puts(path, "/");
 	uri_encode(path, call->s3->config.bucket);
 	if (call->req->op != STORE_LIST) {
 		strbuf_puts(path, "/");
 		uri_encode_path(path, call->s3->config.prefix);
-		uri_encode_path(path, call->req->key);
+		uri_encode_path(path, key);
 	}
+}
+
+static void add_source(struct s3_call *call)
+{
+	struct strbuf source = { 0 };
+
+	add_path(&source, call, call->req->source);
+	fields_add(&call->headers, "x-amz-copy-source", strbuf_str(&source));
+	fields_addf(&call->headers, "x-amz-copy-source-if-match", "\"%s\"", call->req->source_etag);
+	call->headers.failed |= source.failed;
+	strbuf_free(&source);
+}
+
+static void build_copy(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+
+	/* More stores know a condition on the source, which for a copy in place says it all. */
+	if (strcmp(call->req->source, call->req->key) != 0)
+		add_conditions(call);
+	add_source(call);
+	add_metadata(call);
+	fields_add(&call->headers, "x-amz-metadata-directive", "REPLACE");
+}
+
+static void build_delete(struct draft *draft)
+{
+	add_conditions(draft->call);
 }
 
 /*
@@ -136,17 +156,11 @@ static void build_upload_part(struct draft *draft)
 static void build_upload_copy(struct draft *draft)
 {
 	const struct store_req *req = draft->call->req;
-	struct fields *headers = &draft->call->headers;
-	struct strbuf source = { 0 };
 
 	fields_addf(&draft->query, "partNumber", "%u", req->part_index + 1);
-	add_path(&source, draft->call);
-	fields_add(headers, "x-amz-copy-source", strbuf_str(&source));
-	fields_addf(headers, "x-amz-copy-source-if-match", "\"%s\"", req->if_match);
-	fields_addf(headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64, req->offset,
-		    req->offset + req->data.len - 1);
-	headers->failed |= source.failed;
-	strbuf_free(&source);
+	add_source(draft->call);
+	fields_addf(&draft->call->headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64,
+		    req->offset, req->offset + req->data.len - 1);
 }
 
 static void build_upload_finish(struct draft *draft)
@@ -188,12 +202,13 @@ static const struct {
 	[STORE_HEAD] = { "HEAD", NULL },
 	[STORE_LIST] = { "GET", build_list },
 	[STORE_PUT] = { "PUT", build_put },
-	[STORE_DELETE] = { "DELETE", NULL },
+	[STORE_DELETE] = { "DELETE", build_delete },
 	[STORE_UPLOAD_START] = { "POST", build_upload_start },
 	[STORE_UPLOAD_PART] = { "PUT", build_upload_part },
 	[STORE_UPLOAD_COPY] = { "PUT", build_upload_copy },
 	[STORE_UPLOAD_FINISH] = { "POST", build_upload_finish },
 	[STORE_UPLOAD_ABORT] = { "DELETE", NULL },
+	[STORE_COPY] = { "PUT", build_copy },
 };
 
 /* If the fabric will not make one, the request goes without. */
@@ -212,7 +227,7 @@ static void set_target(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
 
-	add_path(&draft->path, call);
+	add_path(&draft->path, call, call->req->key);
 	if (call->req->upload_id)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
 	if (call->req->version)

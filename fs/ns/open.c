@@ -1,10 +1,12 @@
-/* Opening and closing files. */
+/* Opening, making and closing files and symbolic links. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "attrs.h"
 #include "base/clock.h"
 #include "base/thread.h"
-#include "inode.h"
+#include "news.h"
 
 static unsigned access_of(int flags)
 {
@@ -65,43 +67,28 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 }
 
 /* A writer that starts from an old version would only learn so at its commit. */
-static int revalidate(struct ns *ns, struct inode *inode)
+static int open_to_write(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
-	struct store_req head = { .op = STORE_HEAD, .key = inode->key };
-	struct news news = { .asked_at = clock_now() };
-	bool needless;
-	int ret;
+	VISIT(visit, ns, inode);
+	int ret = lookup_before_change(&visit);
+	LOCK_GUARD(&ns->lock);
 
-	pthread_mutex_lock(&ns->lock);
-	needless = !inode->attached || inode_unsaved_locked(inode);
-	pthread_mutex_unlock(&ns->lock);
-	if (needless)
-		return 0;
-
-	ret = store_call(ns->config.store, &head);
-	news.kind = ret ? NEWS_ABSENT : NEWS_FILE;
-	news.object = head.reply.object;
-	ret = ret == -ENOENT ? 0 : store_report(&head);
-	store_req_fini(&head);
-	if (!ret) {
-		LOCK_GUARD(&ns->lock);
-		inode_revalidate_locked(ns, inode, &news);
-	}
-	return ret;
+	return ret ?: open_locked(ns, inode, flags, out);
 }
 
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	struct ns_file *open;
-	int ret = inode->file ? 0 : -EISDIR;
+	int ret;
 
-	if (!ret && (access_of(flags) & FILE_WRITE))
-		ret = revalidate(ns, inode);
-	if (ret)
-		return ret;
-	pthread_mutex_lock(&ns->lock);
-	ret = open_locked(ns, inode, flags, &open);
-	pthread_mutex_unlock(&ns->lock);
+	if (!inode->file)
+		return -EISDIR;
+	if (access_of(flags) & FILE_WRITE) {
+		ret = open_to_write(ns, inode, flags, &open);
+	} else {
+		LOCK_GUARD(&ns->lock);
+		ret = open_locked(ns, inode, flags, &open);
+	}
 	if (ret)
 		return ret;
 	ret = flags & O_TRUNC ? file_truncate(open->handle, 0) : 0;
@@ -113,38 +100,105 @@ int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 }
 
 /* A new file is opened for writing whatever @flags say, so that closing it stores it. */
-static int add_and_open(struct ns *ns, struct inode *dir, const char *name, int flags,
-			struct ns_entry *entry, struct ns_file **out)
+static int add_and_open(const struct visit *dir, const char *name, mode_t type, int flags,
+			struct fields *meta, struct ns_entry *entry, struct ns_file **out)
 {
+	struct ns *ns = dir->ns;
 	LOCK_GUARD(&ns->lock);
-	struct inode *inode = inode_child_locked(dir, name);
+	struct inode *inode = inode_child_locked(dir->inode, name);
 	int ret;
 
-	if (inode && !inode_broken_locked(inode))
-		return -EEXIST;
+	if (inode && !inode_state(inode).broken) /* since the kernel learnt that it was free */
+		return -ESTALE;
 	if (inode)
 		inode_detach_locked(ns, inode);
-	ret = inode_add_locked(ns, dir, name, false, NULL, &inode);
+	ret = inode_add_locked(ns, dir->inode, name, type, NULL, &inode);
 	if (ret)
 		return ret;
+	file_learn_meta(inode->file, NULL, meta, 0);
+	news_changed_locked(ns, dir->inode, name, false);
 	inode->seen_at = clock_now();
 	ret = open_locked(ns, inode, flags | O_TRUNC, out);
 	if (ret)
 		inode_put_locked(ns, inode, 1);
 	else
-		inode_describe_locked(ns, inode, entry);
+		attrs_describe_locked(ns, inode, entry);
+	return ret;
+}
+
+static int create(struct ns *ns, struct inode *dir, const char *name, const char *target, int flags,
+		  const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out)
+{
+	mode_t type = target ? S_IFLNK : S_IFREG;
+	struct fields meta = { 0 };
+	VISIT(visit, ns, dir);
+	int ret = lookup_confirm_absent(&visit, name)
+			  ?: attrs_for_new(&visit, name, type, maker, &meta);
+
+	if (!ret && target)
+		meta_set_target(&meta, target);
+	if (!ret)
+		ret = fields_error(&meta)
+			      ?: add_and_open(&visit, name, type, flags, &meta, entry, out);
+	fields_free(&meta);
 	return ret;
 }
 
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
-		struct ns_entry *entry, struct ns_file **out)
+		const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out)
 {
-	int ret = ns_confirm_absent(ns, dir, name);
+	return create(ns, dir, name, NULL, flags, maker, entry, out);
+}
 
-	if (!ret)
-		ret = add_and_open(ns, dir, name, flags, entry, out);
-	/* The name has been taken since the kernel learnt that it was free. */
-	return ret == -EEXIST && !(flags & O_EXCL) ? -ESTALE : ret;
+int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *target,
+	    const struct ns_maker *maker, struct ns_entry *out)
+{
+	struct ns_file *open;
+	struct inode *inode;
+	int ret;
+
+	if (target && !ns->config.attrs)
+		return -EPERM; /* it could not be told from a file */
+	ret = create(ns, dir, name, target, O_WRONLY, maker, out, &open);
+	if (ret)
+		return ret;
+	inode = out->inode;
+	if (target)
+		ret = file_write_back(open->handle, 0, target, strlen(target));
+	ret = ret ?: file_sync(open->handle);
+	ns_close(ns, open);
+	ret = ret ?: ns_peek(ns, inode, out);
+	if (ret)
+		ns_forget(ns, inode, 1);
+	return ret;
+}
+
+static int read_target(struct ns *ns, struct inode *inode, char out[PATH_MAX])
+{
+	struct file_view view;
+	struct ns_file *open;
+	int ret = ns_open(ns, inode, O_RDONLY, &open);
+
+	if (ret)
+		return ret;
+	ret = file_read(open->handle, 0, PATH_MAX - 1, &view);
+	for (unsigned i = 0; i < view.count; i++)
+		out = mempcpy(out, view.pieces[i].iov_base, view.pieces[i].iov_len);
+	*out = '\0';
+	file_view_release(&view);
+	ns_close(ns, open);
+	return ret;
+}
+
+int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX])
+{
+	struct fields meta = { 0 };
+	int ret = inode->type == S_IFLNK ? file_get_meta(inode->file, &meta) : -EINVAL;
+
+	if (!ret && !meta_get_target(&meta, out, PATH_MAX))
+		ret = read_target(ns, inode, out);
+	fields_free(&meta);
+	return ret;
 }
 
 int ns_close(struct ns *ns, struct ns_file *open)

@@ -1,0 +1,300 @@
+#include "cache/meta.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+
+#define USER(name) STORE_USER_META name
+
+#define WRITE_ID USER("s3rdmafs-write")	     /* "1:" and random hex digits. The 1 is the format. */
+#define LINK_TARGET USER("--symlink-target") /* GeeseFS's */
+#define RCLONE_CHECKSUM USER("md5chksum")
+
+enum {
+	WRITE_ID_SIZE = 16,
+	ENCODED_TARGET_MAX = 1024,
+	ATTRS_ROOM = 256, /* what the write id and all the attributes can take */
+	NANO_DIGITS = 9,
+};
+
+/* The names of each attribute. The first is the one that we write, and has precedence. */
+static const struct spelling {
+	const char *name;
+	enum attr attr;
+	bool octal;
+} spellings[] = {
+	{ USER("mode"), ATTR_MODE, false },
+	{ USER("uid"), ATTR_UID, false },
+	{ USER("gid"), ATTR_GID, false },
+	{ USER("mtime"), ATTR_MTIME, false },
+	{ USER("ctime"), ATTR_CTIME, false },
+	/* DataSync and FSx */
+	{ USER("file-permissions"), ATTR_MODE, true },
+	{ USER("file-owner"), ATTR_UID, false },
+	{ USER("file-group"), ATTR_GID, false },
+	{ USER("file-mtime"), ATTR_MTIME, false },
+	/* gsutil */
+	{ USER("goog-reserved-posix-mode"), ATTR_MODE, true },
+	{ USER("goog-reserved-posix-uid"), ATTR_UID, false },
+	{ USER("goog-reserved-posix-gid"), ATTR_GID, false },
+	{ USER("goog-reserved-file-mtime"), ATTR_MTIME, false },
+	/* s3sync */
+	{ USER("permissions"), ATTR_MODE, false },
+	{ USER("owner"), ATTR_UID, false },
+	{ USER("group"), ATTR_GID, false },
+};
+
+#define FOR_EACH_SPELLING(s)                                                                       \
+	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+
+/* s3fs and GeeseFS write it in decimal, and rclone in octal with no leading zero. */
+static bool parse_mode(const char *text, bool octal, struct attrs *attrs)
+{
+	size_t len = strlen(text);
+	uint64_t mode;
+
+	octal |= *text == '0' || len == 6 || (attrs->type == S_IFDIR && len == 5 && *text == '4');
+	if (parse_digits(text, len, octal ? 8 : 10, &mode) || mode > (S_IFMT | ALLPERMS))
+		return false;
+	if (attrs->type == S_IFREG && (S_ISLNK(mode) || S_ISDIR(mode)))
+		attrs->type = mode & S_IFMT;
+	attrs->mode = mode & ALLPERMS;
+	return true;
+}
+
+static bool parse_id(const char *text, uint32_t *out)
+{
+	uint64_t id;
+
+	if (parse_u64(text, &id) || id >= UINT32_MAX)
+		return false;
+	*out = id;
+	return true;
+}
+
+/* "SECONDS", "SECONDS.FRACTION" or "NANOSECONDSns". As in a timespec, a fraction counts forward. */
+static bool parse_time(const char *text, struct timespec *out)
+{
+	bool negative = *text == '-';
+	size_t len = strspn(text + negative, "0123456789");
+	const char *rest = text + negative + len;
+	uint64_t whole, nanos = 0;
+
+	if (parse_digits(text + negative, len, 10, &whole) || whole > INT64_MAX)
+		return false;
+	if (strcmp(rest, "ns") == 0 && !negative) {
+		nanos = whole % SEC;
+		whole /= SEC;
+	} else if (*rest == '.') {
+		len = MIN(strlen(rest + 1), NANO_DIGITS);
+		if (parse_digits(rest + 1, len, 10, &nanos))
+			return false;
+		for (; len < NANO_DIGITS; len++)
+			nanos *= 10;
+	} else if (*rest) {
+		return false;
+	}
+	*out = (struct timespec){ negative ? -(time_t)whole : (time_t)whole, nanos };
+	return true;
+}
+
+static bool parse(const struct spelling *spelling, const char *text, struct attrs *attrs)
+{
+	if (!text)
+		return false;
+	if (spelling->attr == ATTR_MODE)
+		return parse_mode(text, spelling->octal, attrs);
+	if (spelling->attr & (ATTR_UID | ATTR_GID))
+		return parse_id(text, spelling->attr == ATTR_UID ? &attrs->uid : &attrs->gid);
+	return parse_time(text, spelling->attr == ATTR_MTIME ? &attrs->mtime : &attrs->ctime);
+}
+
+void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
+{
+	const char *type = fields_get(meta, META_TYPE) ?: "";
+
+	is_marker |=
+		skip_prefix(type, META_DIRECTORY_TYPE) || skip_prefix(type, "httpd/unix-directory");
+	*out = (struct attrs){ .type = is_marker ? S_IFDIR : S_IFREG };
+	FOR_EACH_SPELLING(s)
+	if (!(out->known & s->attr) && parse(s, fields_get(meta, s->name), out))
+		out->known |= s->attr;
+	out->target_len = is_marker ? 0 : meta_get_target(meta, NULL, 0);
+	if (out->target_len)
+		out->type = S_IFLNK;
+}
+
+/* A field such as "owner: alice" is somebody's own, and not an attribute. */
+static void forget(struct fields *meta, unsigned attrs)
+{
+	FOR_EACH_SPELLING(s)
+	if ((s->attr & attrs) && parse(s, fields_get(meta, s->name), &(struct attrs){ 0 }))
+		fields_remove(meta, s->name);
+}
+
+static PRINTF_LIKE(3, 4) void set(struct fields *meta, const char *name, const char *fmt, ...)
+{
+	char text[48];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	fields_set(meta, name, text);
+}
+
+/* s3fs takes the digits after the point as a count of nanoseconds, so there must be nine. */
+static void set_time(struct fields *meta, const char *name, struct timespec time)
+{
+	set(meta, name, "%" PRId64 ".%09ld", (int64_t)time.tv_sec, time.tv_nsec);
+}
+
+void meta_write(struct fields *meta, const struct attrs *attrs)
+{
+	forget(meta, attrs->known);
+	if (attrs->known & ATTR_MODE) /* the leading zero makes every tool read it as octal */
+		set(meta, USER("mode"), "0%o", attrs->type | attrs->mode);
+	if (attrs->known & ATTR_UID)
+		set(meta, USER("uid"), "%u", attrs->uid);
+	if (attrs->known & ATTR_GID)
+		set(meta, USER("gid"), "%u", attrs->gid);
+	if (attrs->known & ATTR_MTIME)
+		set_time(meta, USER("mtime"), attrs->mtime);
+	if (attrs->known & ATTR_CTIME)
+		set_time(meta, USER("ctime"), attrs->ctime);
+}
+
+size_t meta_get_target(const struct fields *meta, char *out, size_t room)
+{
+	const char *encoded = fields_get(meta, LINK_TARGET);
+	char target[PATH_MAX];
+	size_t len;
+
+	if (!encoded || (size_t)snprintf(target, sizeof(target), "%s", encoded) >= sizeof(target) ||
+	    uri_decode(target, false))
+		return 0;
+	len = strlen(target);
+	if (len < room)
+		memcpy(out, target, len + 1);
+	return len;
+}
+
+void meta_set_target(struct fields *meta, const char *target)
+{
+	struct strbuf encoded = { 0 };
+
+	uri_encode_path(&encoded, target);
+	if (!strbuf_error(&encoded) && encoded.len <= ENCODED_TARGET_MAX)
+		fields_set(meta, LINK_TARGET, strbuf_str(&encoded));
+	strbuf_free(&encoded);
+}
+
+static bool is_attribute(const struct field *field)
+{
+	FOR_EACH_SPELLING(s)
+	if (strcmp(s->name, field->name) == 0)
+		return parse(s, field->value, &(struct attrs){ 0 });
+	return strcmp(field->name, WRITE_ID) == 0;
+}
+
+bool meta_is_ours(const struct field *field)
+{
+	return is_attribute(field) || strcmp(field->name, LINK_TARGET) == 0 ||
+	       strcmp(field->name, RCLONE_CHECKSUM) == 0;
+}
+
+/* MinIO counts the prefix of each name, though AWS does not. */
+static size_t user_size(const struct fields *meta, bool with_attributes)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < meta->count; i++) {
+		const struct field *field = &meta->items[i];
+
+		if (skip_prefix(field->name, STORE_USER_META) &&
+		    (with_attributes || !is_attribute(field)))
+			size += strlen(field->name) + strlen(field->value);
+	}
+	return size;
+}
+
+bool meta_leaves_room(const struct fields *meta)
+{
+	return user_size(meta, false) + ATTRS_ROOM <= STORE_USER_META_MAX;
+}
+
+void meta_drop_set_id(struct fields *meta)
+{
+	struct attrs attrs;
+	mode_t set_id;
+
+	meta_read(meta, false, &attrs);
+	set_id = attrs.mode & (attrs.mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
+	attrs.mode &= ~set_id;
+	attrs.known = set_id ? ATTR_MODE : 0;
+	meta_write(meta, &attrs);
+}
+
+void meta_note_write(struct fields *meta)
+{
+	forget(meta, ATTR_MTIME | ATTR_CTIME);
+	fields_remove(meta, RCLONE_CHECKSUM);
+	meta_drop_set_id(meta);
+}
+
+void meta_pin_time(struct fields *meta, struct timespec mtime)
+{
+	struct attrs attrs;
+
+	meta_read(meta, false, &attrs);
+	if (!(attrs.known & ATTR_MTIME))
+		set_time(meta, USER("mtime"), mtime);
+}
+
+void meta_sign(struct fields *meta)
+{
+	static const char *const spare[] = { USER("ctime"), USER("mtime"), WRITE_ID };
+	uint8_t id[WRITE_ID_SIZE];
+	char hex[HEX_SIZE(WRITE_ID_SIZE)];
+
+	random_bytes(id, sizeof(id));
+	hex_encode(id, sizeof(id), hex);
+	set(meta, WRITE_ID, "1:%s", hex);
+	if (user_size(meta, false) > STORE_USER_META_MAX)
+		return; /* it came from a store with a higher limit */
+	for (size_t i = 0; i < ARRAY_SIZE(spare) && user_size(meta, true) > STORE_USER_META_MAX;
+	     i++)
+		fields_remove(meta, spare[i]);
+}
+
+bool meta_same_write(const struct fields *a, const struct fields *b)
+{
+	const char *left = fields_get(a, WRITE_ID), *right = fields_get(b, WRITE_ID);
+
+	return left && right && strcmp(left, right) == 0;
+}
+
+int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec mtime,
+	       struct fields *out)
+{
+	struct attrs now = { .known = ATTR_CTIME };
+	int ret = fields_copy(out, meta) ?: edit.apply(out, edit.arg);
+
+	if (!ret && !fields_error(out) && fields_equal(out, meta))
+		ret = -EALREADY;
+	if (!ret) {
+		clock_gettime(CLOCK_REALTIME, &now.ctime);
+		meta_write(out, &now);
+		meta_pin_time(out, mtime);
+		ret = fields_error(out);
+	}
+	if (ret)
+		fields_free(out);
+	return ret;
+}

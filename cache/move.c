@@ -1,0 +1,203 @@
+#include "cache/move.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "turn.h"
+
+/* All that a file needs under its new key, made ready so that move_end() cannot fail. */
+struct move_hold {
+	struct target target;
+	struct version *base, *next;
+};
+
+/* Return: 0, or -ENOENT without a word in the log. The caller ends @head. */
+static int look_at(struct cache *cache, const char *key, struct store_req *head)
+{
+	*head = (struct store_req){ .op = STORE_HEAD, .key = key };
+	return store_call(cache->store, head) == -ENOENT ? -ENOENT : store_report(head);
+}
+
+static int retype(const struct move *move, struct fields *meta)
+{
+	const char *type = fields_get(meta, META_TYPE);
+
+	if (move->old_type && type && strcmp(type, move->old_type) == 0)
+		fields_set(meta, META_TYPE, move->new_type);
+	return fields_error(meta);
+}
+
+/* The metadata is read afresh, as another client can change it and leave the ETag. */
+static int copy_object(struct move *move, struct version *source, struct move_hold *hold)
+{
+	struct store_req head;
+	int ret = look_at(move->cache, move->from, &head);
+
+	if (!ret && !move->file)
+		source->object = head.reply.object;
+	if (ret == -ENOENT || (!ret && strcmp(head.reply.object.etag, source->object.etag) != 0)) {
+		source->gone = move->source_gone = true;
+		ret = -ESTALE;
+	}
+	hold->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
+	hold->target.replaces_any = move->replace;
+	fields_move(&hold->target.meta, &head.reply.meta);
+	store_req_fini(&head);
+	if (!ret)
+		ret = retype(move, &hold->target.meta)
+			      ?: store_as(source, &hold->target, &hold->base);
+	if (!ret) {
+		memcpy(move->original, source->object.etag, sizeof(move->original));
+		memcpy(move->copy, hold->base->object.etag, sizeof(move->copy));
+	}
+	return ret;
+}
+
+static int copy_without_file(struct move *move, struct move_hold *hold)
+{
+	struct version *source = version_create(move->cache, move->from);
+	int ret = source ? copy_object(move, source, hold) : -ENOMEM;
+
+	version_put(source);
+	return ret;
+}
+
+/* Such a file may be waiting to replace an object already, which goes with the old name. */
+static int aim_unstored(struct move *move, struct move_hold *hold)
+{
+	struct store_req head;
+	int ret = look_at(move->cache, move->to, &head);
+
+	if (!ret)
+		memcpy(hold->target.replaces, head.reply.object.etag, STORE_ETAG_SIZE);
+	store_req_fini(&head);
+	memcpy(move->original, move->file->target.replaces, sizeof(move->original));
+	if (!ret && !move->replace)
+		return -ESTALE;
+	return ret == -ENOENT ? 0 : ret;
+}
+
+/* With the turn. */
+static int copy_file(struct move *move, struct move_hold *hold)
+{
+	struct file *file = move->file;
+	int ret;
+
+	move->source_gone = file->error || file->removed;
+	ret = move->source_gone ? -ESTALE : turn_check(file);
+	if (!ret && file->draft && file->draft->upload.id) {
+		log_info("\"%s\": committing early, to rename it", move->from);
+		ret = turn_commit(file);
+	}
+	if (ret)
+		return ret;
+	turn_expect_copy(file);
+	ret = file->base ? copy_object(move, file->base, hold) : aim_unstored(move, hold);
+	if (ret || !file->draft)
+		return ret;
+	hold->next = version_create(move->cache, move->to);
+	if (!hold->next)
+		return -ENOMEM;
+	return fields_copy(&hold->target.meta, &file->target.meta)
+		       ?: retype(move, &hold->target.meta);
+}
+
+static void hold_free(struct move_hold *hold)
+{
+	version_put(hold->next);
+	version_put(hold->base);
+	fields_free(&hold->target.meta);
+	free(hold->target.key);
+	free(hold);
+}
+
+int move_copy(struct move *move)
+{
+	struct move_hold *hold = calloc(1, sizeof(*hold));
+	int ret;
+
+	if (hold)
+		hold->target.key = strdup(move->to);
+	if (!hold || !hold->target.key) {
+		free(hold);
+		return -ENOMEM;
+	}
+	if (move->file)
+		turn_take(move->file);
+	ret = move->file ? copy_file(move, hold) : copy_without_file(move, hold);
+	if (move->file && !ret) {
+		move->hold = hold;
+		return 0;
+	}
+	if (move->file)
+		turn_end(move->file);
+	hold_free(hold);
+	return ret;
+}
+
+/* Many stores ignore a condition on a DELETE, and nothing in the reply says so. Hence the HEAD. */
+static int delete_version(struct cache *cache, const char *key, const char *etag)
+{
+	struct store_req req;
+	int ret;
+
+	if (!*etag)
+		return 0;
+	ret = look_at(cache, key, &req);
+	if (!ret && strcmp(req.reply.object.etag, etag) != 0)
+		ret = -ESTALE;
+	store_req_fini(&req);
+	if (!ret) {
+		req = (struct store_req){ .op = STORE_DELETE, .key = key, .if_match = etag };
+		if (store_call(cache->store, &req) == -EOPNOTSUPP) {
+			store_req_fini(&req);
+			req.if_match = NULL;
+			store_call(cache->store, &req);
+		}
+		ret = req.reply.result;
+		if (ret != -ESTALE && ret != -ENOENT)
+			store_report(&req);
+		store_req_fini(&req);
+	}
+	if (ret == -ESTALE)
+		log_warn("\"%s\" was written by someone else during a rename, and stays", key);
+	return ret == -ESTALE || ret == -ENOENT ? 0 : ret;
+}
+
+int move_delete_original(const struct move *move)
+{
+	return delete_version(move->cache, move->from, move->original);
+}
+
+int move_delete_copy(const struct move *move)
+{
+	return delete_version(move->cache, move->to, move->copy);
+}
+
+static void take_new_key(struct file *file, struct move_hold *hold)
+{
+	char *old_key = file->target.key;
+
+	pthread_mutex_lock(&file->lock);
+	file->target.key = hold->target.key;
+	memcpy(file->target.replaces, hold->target.replaces, sizeof(file->target.replaces));
+	pthread_mutex_unlock(&file->lock);
+	hold->target.key = old_key;
+	turn_adopt(file, hold->base, &hold->target.meta);
+	if (file->draft)
+		draft_rebase(file->draft, hold->base, hold->next);
+	hold->base = hold->next = NULL;
+}
+
+void move_end(struct move *move, bool moved)
+{
+	if (!move->hold)
+		return;
+	if (moved)
+		take_new_key(move->file, move->hold);
+	turn_end(move->file);
+	hold_free(move->hold);
+	move->hold = NULL;
+}

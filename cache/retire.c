@@ -1,0 +1,72 @@
+/* Deleting a file's object, or letting another replace it, under the feet of its readers. */
+#include "base/log.h"
+#include "base/thread.h"
+#include "turn.h"
+
+static bool has_readers(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	return file->readers > 0;
+}
+
+static bool would_fit(const struct file *file, uint64_t len)
+{
+	struct cache *cache = file->cache;
+	uint64_t own = file->draft ? file->draft->dirty.total : 0;
+	struct disk_status disk;
+
+	disk_status(cache->disk, &disk);
+	return len + cache->dirty_bytes - own <= cache->mem / 2 + disk.size &&
+	       len <= cache->file_size_max;
+}
+
+/* A reader whose close we have yet to hear of must not cost more than the first part. */
+static int keep_contents(struct file *file)
+{
+	uint64_t len = file->draft ? file->draft->base_len : file->size;
+	int ret;
+
+	if (!len || !has_readers(file))
+		return 0;
+	if (!would_fit(file, len))
+		return -ENOSPC;
+	ret = turn_begin_change(file, file->size);
+	if (!ret)
+		file->draft->detached = true;
+	for (uint64_t off = 0; !ret && off < len && has_readers(file);)
+		ret = draft_absorb(file->draft, &off);
+	return ret;
+}
+
+void file_retire_begin(struct file *file)
+{
+	turn_take(file);
+	if (!file->removed && !turn_check(file) && keep_contents(file))
+		log_warn("\"%s\" is being removed while it is open, and cannot all be kept",
+			 file->target.key);
+}
+
+void file_retire_end(struct file *file, bool gone)
+{
+	file->removed |= gone;
+	if (file->draft && file->removed)
+		draft_orphan(file->draft);
+	else if (file->draft && file->urgency == UNCHANGED)
+		turn_end_draft(file, 0);
+	else if (file->draft)
+		file->draft->detached = false;
+	turn_end(file);
+}
+
+int file_remove(struct file *file)
+{
+	int ret = 0;
+
+	file_retire_begin(file);
+	/* A commit that failed may have reached the store all the same. */
+	if (*file->target.replaces || file->error)
+		ret = store_delete(file->cache->store, file->target.key);
+	file_retire_end(file, !ret);
+	return ret;
+}

@@ -1,0 +1,325 @@
+#include "inode.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "news.h"
+
+enum {
+	ROOT_NUMBER = 1,
+	MOVERS = 32
+};
+
+void inode_key_locked(const struct inode *inode, struct key *out)
+{
+	size_t end = 0, room = sizeof(out->text) - 1;
+
+	for (const struct inode *each = inode; each->parent; each = each->parent)
+		end += strlen(each->name) + !each->file;
+	out->text[MIN(end, room)] = '\0';
+	for (; inode->parent; inode = inode->parent) {
+		size_t len = strlen(inode->name);
+
+		if (!inode->file && --end < room)
+			out->text[end] = '/';
+		end -= len;
+		if (end < room)
+			memcpy(out->text + end, inode->name, MIN(len, room - end));
+	}
+}
+
+int key_join(const struct ns *ns, const struct key *dir, const char *name, const char *suffix,
+	     struct key *out)
+{
+	size_t len = snprintf(out->text, sizeof(out->text), "%s%s%s", dir->text, name, suffix);
+
+	if (strlen(name) > NAME_MAX || len > ns->config.store->key_max)
+		return -ENAMETOOLONG;
+	return utf8_valid(name) ? 0 : -EILSEQ;
+}
+
+struct inode *inode_child_locked(struct inode *dir, const char *name)
+{
+	struct inode *child;
+
+	HASH_FIND(by_name, dir->children, name, strlen(name), child);
+	return child;
+}
+
+struct inode *inode_hold_child(struct ns *ns, struct inode *dir, const char *name)
+{
+	LOCK_GUARD(&ns->lock);
+	struct inode *inode = inode_child_locked(dir, name);
+
+	if (inode)
+		inode->refs++;
+	return inode;
+}
+
+struct inode *inode_walk_locked(struct inode *top, struct inode *inode)
+{
+	if (inode->children)
+		return inode->children;
+	while (inode != top && !inode->by_name.next)
+		inode = inode->parent;
+	return inode == top ? NULL : inode->by_name.next;
+}
+
+/* A key has the same number on every mount; or the next one up, if that is taken. */
+uint64_t inode_number_locked(struct ns *ns, const char *key)
+{
+	struct inode *holder;
+
+	for (uint64_t number = key_number(key);; number++) {
+		HASH_FIND(by_number, ns->numbers, &number, sizeof(number), holder);
+		if (!holder)
+			return number;
+	}
+}
+
+static struct inode *inode_alloc(struct ns *ns, const char *name, mode_t type)
+{
+	struct inode *inode = calloc(1, sizeof(*inode));
+
+	if (inode)
+		inode->name = strdup(name);
+	if (!inode || !inode->name) {
+		free(inode);
+		return NULL;
+	}
+	inode->type = type;
+	inode->refs = 1;
+	DL_APPEND(ns->all, inode);
+	ns->count++;
+	ns->file_count += type != S_IFDIR;
+	return inode;
+}
+
+static void inode_free(struct ns *ns, struct inode *inode)
+{
+	DL_DELETE(ns->all, inode);
+	ns->count--;
+	ns->file_count -= inode->type != S_IFDIR;
+	if (inode->file)
+		file_destroy(inode->file);
+	else
+		listing_clear(&ns->listings, &inode->listing);
+	fields_free(&inode->meta);
+	free(inode->name);
+	free(inode);
+}
+
+static bool attach_locked(struct inode *inode)
+{
+	HASH_ADD_KEYPTR(by_name, inode->parent->children, inode->name, strlen(inode->name), inode);
+	inode->attached = HASH_ADDED(inode->by_name);
+	return inode->attached;
+}
+
+static bool number_locked(struct ns *ns, struct inode *inode, const char *key)
+{
+	inode->number = inode_number_locked(ns, key);
+	HASH_ADD(by_number, ns->numbers, number, sizeof(inode->number), inode);
+	inode->numbered = HASH_ADDED(inode->by_number);
+	return inode->numbered;
+}
+
+int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
+		     const struct store_object *object, struct inode **out)
+{
+	struct key dir_key, key;
+	struct inode *inode;
+	int ret;
+
+	inode_key_locked(dir, &dir_key);
+	ret = key_join(ns, &dir_key, name, type == S_IFDIR ? "/" : "", &key);
+	if (ret)
+		return ret;
+	inode = inode_alloc(ns, name, type);
+	if (!inode)
+		return -ENOMEM;
+	inode->parent = dir;
+	dir->refs++;
+	if ((type != S_IFDIR && file_create(ns->config.cache, key.text, object, &inode->file)) ||
+	    !number_locked(ns, inode, key.text) || !attach_locked(inode)) {
+		inode_put_locked(ns, inode, 1);
+		return -ENOMEM;
+	}
+	if (inode->file)
+		drop_excess_locked(ns);
+	*out = inode;
+	return 0;
+}
+
+struct file_state inode_state(const struct inode *inode)
+{
+	struct file_state state = { 0 };
+
+	if (inode->file)
+		file_state(inode->file, &state);
+	return state;
+}
+
+bool inode_unsaved_locked(const struct inode *inode)
+{
+	return inode->file ? inode_state(inode).unsaved : inode->writers > 0;
+}
+
+/* Its successor can have the number, once no program can see this one any more. */
+static void release_number_locked(struct ns *ns, struct inode *inode)
+{
+	if (inode->numbered && !inode->attached && !inode->opens) {
+		HASH_DELETE(by_number, ns->numbers, inode);
+		inode->numbered = false;
+	}
+}
+
+/* What it knew must outlast it, or older news could take its place. */
+static void unname_locked(struct ns *ns, struct inode *inode)
+{
+	if (inode->attached) {
+		struct file_state state = inode_state(inode);
+
+		news_outdate_locked(ns, inode->parent, inode->name,
+				    state.broken ? clock_now()
+						 : MAX(state.stored_at, inode->seen_at));
+		HASH_DELETE(by_name, inode->parent->children, inode);
+		inode->attached = false;
+	}
+	release_number_locked(ns, inode);
+}
+
+void inode_keep_locked(struct inode *inode)
+{
+	if (inode->attached && !inode->kept) {
+		inode->kept = true;
+		inode->refs++;
+	}
+}
+
+void inode_let_go_locked(struct ns *ns, struct inode *inode)
+{
+	if (inode->kept) {
+		inode->kept = false;
+		inode_put_locked(ns, inode, 1);
+	}
+}
+
+void inode_detach_locked(struct ns *ns, struct inode *inode)
+{
+	unname_locked(ns, inode);
+	inode_let_go_locked(ns, inode);
+}
+
+void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
+{
+	struct inode *old_dir = inode->parent;
+
+	if (inode->attached)
+		HASH_DELETE(by_name, old_dir->children, inode);
+	for (struct inode *each = old_dir; each; each = each->parent)
+		each->writers -= inode->writers;
+	for (struct inode *each = dir; each; each = each->parent)
+		each->writers += inode->writers;
+	free(inode->name);
+	inode->name = name;
+	inode->parent = dir;
+	dir->refs++;
+	inode_put_locked(ns, old_dir, 1);
+	attach_locked(inode); /* without memory, a lookup makes another */
+}
+
+void inode_use_locked(struct ns *ns, struct inode *inode)
+{
+	inode->refs++;
+	DL_DELETE(ns->all, inode);
+	DL_APPEND(ns->all, inode);
+}
+
+void inode_closed_locked(struct ns *ns, struct inode *inode)
+{
+	inode->opens--;
+	release_number_locked(ns, inode);
+	inode_put_locked(ns, inode, 1);
+}
+
+void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs)
+{
+	while (inode->parent && (inode->refs -= refs) == 0) {
+		struct inode *parent = inode->parent;
+
+		unname_locked(ns, inode);
+		inode_free(ns, inode);
+		inode = parent;
+		refs = 1;
+	}
+}
+
+void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups)
+{
+	LOCK_GUARD(&ns->lock);
+
+	inode_put_locked(ns, inode, lookups);
+}
+
+struct inode *ns_root(struct ns *ns)
+{
+	return ns->root;
+}
+
+void ns_status(struct ns *ns, struct ns_status *out)
+{
+	LOCK_GUARD(&ns->lock);
+
+	*out = (struct ns_status){ ns->count, listings_size(&ns->listings) };
+}
+
+int ns_create(const struct ns_config *config, struct ns **out)
+{
+	struct ns *ns = calloc(1, sizeof(*ns));
+
+	if (!ns)
+		return -ENOMEM;
+	ns->config = *config;
+	clock_gettime(CLOCK_REALTIME, &ns->started);
+	pthread_mutex_init(&ns->lock, NULL);
+	pthread_cond_init(&ns->visits_changed, NULL);
+	listings_init(&ns->listings, config->store);
+	ns->root = inode_alloc(ns, "", S_IFDIR);
+	ns->changes = news_changes_create();
+	if (!ns->root || !ns->changes || mime_load(MIME_TYPES_PATH, &ns->mime) ||
+	    workq_create("rename", MOVERS, &ns->movers) || workq_create("drop", 1, &ns->dropper)) {
+		ns_destroy(ns);
+		return -ENOMEM;
+	}
+	ns->root->number = ROOT_NUMBER;
+	ns->root->attached = ns->root->has_marker = true; /* it exists without one */
+	*out = ns;
+	return 0;
+}
+
+/* The kernel need not forget anything before it unmounts. */
+void ns_destroy(struct ns *ns)
+{
+	struct inode *inode, *following;
+
+	if (ns->dropper)
+		workq_destroy(ns->dropper);
+	if (ns->movers)
+		workq_destroy(ns->movers);
+	ns_close_dirs(ns);
+	HASH_CLEAR(by_number, ns->numbers);
+	DL_FOREACH(ns->all, inode)
+		HASH_CLEAR(by_name, inode->children);
+	DL_FOREACH_SAFE(ns->all, inode, following)
+		inode_free(ns, inode);
+	listings_fini(&ns->listings);
+	mime_free(ns->mime);
+	free(ns->changes);
+	pthread_cond_destroy(&ns->visits_changed);
+	pthread_mutex_destroy(&ns->lock);
+	free(ns);
+}

@@ -1,0 +1,132 @@
+/*
+ * inode.h: the tree of inodes.
+ *
+ * Threading: the namespace's lock guards all here. It comes before the locks of the listings and
+ *            the cache, and is never held across the network.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "base/workq.h"
+#include "listing.h"
+#include "mime.h"
+#include "ns.h"
+
+struct inode {
+	struct inode *parent; /* holds a reference; NULL for the root */
+	char *name;
+	mode_t type;
+	struct file *file; /* NULL for a directory */
+	uint64_t number;
+	uint64_t refs;		  /* lookups, handles and children */
+	unsigned opens;		  /* handles */
+	unsigned writers, visits; /* of it, and anywhere below it */
+	int64_t seen_at;	  /* when the store was last asked about it */
+	bool attached;		  /* its name leads to it */
+	bool numbered;		  /* it is in the table of numbers */
+	bool unlinked;		  /* by us */
+	bool frozen;		  /* it is being renamed */
+	bool kept; /* by a reference of its own, since a rename left it another key's number */
+
+	/* A file's. */
+	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
+			      */
+	unsigned bypassers;  /* handles that write so */
+
+	/* A directory's. */
+	struct inode *children;
+	struct listing listing;
+	bool has_marker;	 /* false if unknown */
+	struct fields meta;	 /* the marker's */
+	time_t marker_time;	 /* of the marker, or 0 */
+	int64_t meta_at;	 /* when those two were true; 0 while they are unknown */
+	struct timespec touched; /* when we last changed a name in it, or 0 */
+	uint64_t last_miss;	 /* the hash of the name that was last found absent, and when */
+	int64_t last_miss_at;
+
+	UT_hash_handle by_name, by_number;
+	struct inode *prev, *next;
+};
+
+struct ns {
+	struct ns_config config;
+	struct timespec started;
+	struct mime *mime;
+	struct listings listings;
+	struct workq *movers, *dropper;
+	atomic_bool warned_of_keys, has_folder_markers;
+
+	pthread_mutex_t lock;
+	pthread_cond_t visits_changed;
+	struct inode *root, *numbers;
+	struct inode *all; /* the least recently used first */
+	size_t count, file_count;
+	struct change *changes;
+	struct ns_file *files;
+	struct ns_dir *dirs;
+
+	/* drop.c */
+	void (*drop)(void *context, struct inode *dir, const char *name);
+	void *drop_context;
+	bool dropping, sweep_due;
+	size_t files_since_sweep;
+	struct work sweep;
+};
+
+/* It ends in '/' for a directory, and is empty for the root. One that is too long stays so. */
+struct key {
+	char text[STORE_KEY_MAX + 2];
+};
+
+void inode_key_locked(const struct inode *inode, struct key *out);
+
+/* The key of @name and @suffix in @dir. Needs no lock. Return: 0, -ENAMETOOLONG or -EILSEQ. */
+int key_join(const struct ns *ns, const struct key *dir, const char *name, const char *suffix,
+	     struct key *out);
+
+/* The number that an inode made for @key now would get. */
+uint64_t inode_number_locked(struct ns *ns, const char *key);
+
+struct inode *inode_child_locked(struct inode *dir, const char *name);
+
+/* The same with a reference. Takes the lock. */
+struct inode *inode_hold_child(struct ns *ns, struct inode *dir, const char *name);
+
+/* The one after @inode in a walk of all that is attached below @top, which starts with @top. */
+struct inode *inode_walk_locked(struct inode *top, struct inode *inode);
+
+/*
+ * Attach a new inode, with one reference, under a name that is free. For a file, @object is as
+ * for file_create().
+ */
+int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
+		     const struct store_object *object, struct inode **out);
+void inode_use_locked(struct ns *ns, struct inode *inode); /* a reference, for a lookup */
+void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs);
+void inode_closed_locked(struct ns *ns, struct inode *inode);
+
+/* So that it has its number for as long as it has its name, or until inodes are too many. */
+void inode_keep_locked(struct inode *inode);
+
+/* Both may free it, unless the caller has a reference. */
+void inode_detach_locked(struct ns *ns, struct inode *inode);
+void inode_let_go_locked(struct ns *ns, struct inode *inode); /* if it is kept */
+
+/* Give it the name @name, which is free and which it takes over, in @dir. It has no visits. */
+void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name);
+
+/* A directory has the state of an empty file that is saved. */
+struct file_state inode_state(const struct inode *inode);
+
+/* Whether it has changes, in it or below it, that news from the store cannot know of. */
+bool inode_unsaved_locked(const struct inode *inode);
+
+/* drop.c: have the caller of the namespace forget a name; or the least used, if they are many. */
+void drop_name_locked(struct ns *ns, struct inode *dir, const char *name);
+void drop_excess_locked(struct ns *ns);
+
+/* readdir.c */
+void ns_close_dirs(struct ns *ns);

@@ -1,0 +1,216 @@
+/* Renaming: what has to be true of the two names, and what becomes of their inodes. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "cache/move.h"
+#include "marker.h"
+#include "news.h"
+#include "tree.h"
+
+struct end {
+	const struct visit *dir;
+	const char *name;
+	struct key key;
+	struct inode *inode; /* a reference, or NULL */
+};
+
+struct rename {
+	struct ns *ns;
+	struct end from, to;
+	bool replace;
+	bool replaced; /* whatever had the new name is gone, even if the rest failed */
+};
+
+static void keep_old_directory(const struct rename *rename)
+{
+	if (rename->from.dir->inode != rename->to.dir->inode)
+		marker_keep(rename->from.dir);
+}
+
+/* Stores that ignore a condition on a copy are many, so it is asked first. */
+static int check_free(const struct end *to)
+{
+	struct news news;
+	int ret = lookup_in_store(to->dir, to->name, &news);
+
+	fields_free(&news.meta);
+	return !ret && news.kind != NEWS_ABSENT ? -ESTALE : ret;
+}
+
+static int rename_file(struct rename *rename)
+{
+	struct file *replaced = rename->to.inode ? rename->to.inode->file : NULL;
+	struct move move = {
+		.cache = rename->ns->config.cache,
+		.from = rename->from.key.text,
+		.to = rename->to.key.text,
+		.file = rename->from.inode->file,
+		.replace = rename->replace,
+	};
+	int ret = rename->replace ? 0 : check_free(&rename->to);
+	bool copied;
+
+	if (ret)
+		return ret;
+	if (rename->from.inode->type == S_IFREG) { /* so a temporary name does not decide it */
+		move.old_type = mime_type_of(rename->ns->mime, rename->from.name);
+		move.new_type = mime_type_of(rename->ns->mime, rename->to.name);
+	}
+	keep_old_directory(rename);
+	if (replaced)
+		file_retire_begin(replaced);
+	ret = move_copy(&move);
+	copied = !ret && *move.copy;
+	if (!ret)
+		ret = move_delete_original(&move);
+	move_end(&move, !ret);
+	rename->replaced = copied || !ret;
+	if (replaced)
+		file_retire_end(replaced, rename->replaced);
+	return ret;
+}
+
+static int survey_both(const struct rename *rename, struct survey *from, struct survey *to)
+{
+	int ret = marker_survey(rename->to.dir, rename->to.name, to);
+
+	if (ret)
+		return ret;
+	if (!rename->replace &&
+	    (to->is_file || to->has_marker || to->has_entries || to->old_markers))
+		return -ESTALE;
+	if (to->has_entries)
+		return -ENOTEMPTY;
+	if (to->is_file && !to->has_marker && !to->old_markers)
+		return -ENOTDIR;
+	return marker_survey(rename->from.dir, rename->from.name, from);
+}
+
+static int rename_directory(struct rename *rename)
+{
+	struct visit source = { rename->ns, rename->from.inode, rename->from.key };
+	struct survey from, to;
+	int ret = survey_both(rename, &from, &to);
+
+	if (ret)
+		return ret;
+	keep_old_directory(rename);
+	if (from.old_markers) { /* they lie outside it, so it gets one that moves along */
+		struct fields meta = { 0 };
+
+		ret = from.has_marker ? 0 : marker_store(&source, &meta, true);
+		fields_free(&meta);
+		ret = ret ?: marker_remove(rename->from.dir, rename->from.name, from.old_markers);
+	}
+	ret = ret
+		      ?: tree_move(rename->ns, source.inode, &source.key, &rename->to.key,
+				   to.has_marker);
+	rename->replaced = !ret;
+	return ret;
+}
+
+/* The listings were of other keys, and a copy may have another ETag. */
+static void update_directories_locked(struct ns *ns, struct inode *top, bool moved)
+{
+	for (struct inode *inode = top; inode; inode = inode_walk_locked(top, inode)) {
+		if (inode->file)
+			continue;
+		listing_clear(&ns->listings, &inode->listing);
+		inode->seen_at = moved ? clock_now() : 0;
+		if (moved)
+			inode_keep_locked(inode);
+	}
+}
+
+/* Takes over @new_name if @result is 0. */
+static void conclude(struct rename *rename, char *new_name, int result)
+{
+	struct inode *inode = rename->from.inode, *new_dir = rename->to.dir->inode;
+	struct ns *ns = rename->ns;
+	LOCK_GUARD(&ns->lock);
+	struct inode *displaced = inode_child_locked(new_dir, new_name);
+
+	if (rename->replaced && displaced)
+		inode_detach_locked(ns, displaced);
+	if (rename->replaced && rename->to.inode)
+		rename->to.inode->unlinked = true;
+	update_directories_locked(ns, inode, !result);
+	if (!result) {
+		news_changed_locked(ns, inode->parent, inode->name, true);
+		news_changed_locked(ns, new_dir, new_name, false);
+		inode_move_locked(ns, inode, new_dir, new_name);
+		inode->seen_at = clock_now();
+		inode_keep_locked(inode);
+	} else if (result != -ESTALE && result != -ENOTEMPTY) { /* it may exist now all the same */
+		drop_name_locked(ns, new_dir, new_name);
+	}
+	visit_thaw_locked(ns, inode);
+}
+
+/* The kernel has made the same checks, but on inodes that may have been superseded since. */
+static int check(struct rename *rename)
+{
+	struct end *from = &rename->from, *to = &rename->to;
+	const char *suffix, *rest;
+	int ret;
+
+	if (!from->inode ||
+	    (to->inode && (!rename->replace || !to->inode->file != !from->inode->file)))
+		return -ESTALE;
+	suffix = from->inode->file ? "" : "/";
+	ret = key_join(rename->ns, &from->dir->key, from->name, suffix, &from->key);
+	if (!ret)
+		ret = key_join(rename->ns, &to->dir->key, to->name, suffix, &to->key);
+	if (ret)
+		return ret;
+	rest = skip_prefix(to->key.text, from->key.text);
+	return rest && (!*rest || *suffix) ? -EINVAL : 0; /* onto itself, or into itself */
+}
+
+static int carry_out(struct rename *rename)
+{
+	char *new_name;
+	int ret = check(rename);
+
+	if (ret)
+		return ret;
+	new_name = strdup(rename->to.name);
+	if (!new_name)
+		return -ENOMEM;
+	visit_freeze(rename->ns, rename->from.inode);
+	ret = rename->from.inode->file ? rename_file(rename) : rename_directory(rename);
+	conclude(rename, new_name, ret);
+	if (ret)
+		free(new_name);
+	return ret;
+}
+
+static void end_fini(struct end *end, struct visit *visit, int result)
+{
+	if (result)
+		news_distrust(visit->ns, visit->inode, end->name);
+	if (end->inode)
+		ns_forget(visit->ns, end->inode, 1);
+	visit_end(visit);
+}
+
+int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *new_dir,
+	      const char *new_name, bool replace)
+{
+	struct visit visits[2];
+	struct rename rename = { .ns = ns,
+				 .from = { .dir = &visits[0], .name = name },
+				 .to = { .dir = &visits[1], .name = new_name },
+				 .replace = replace };
+	int ret;
+
+	visit_begin_both(ns, dir, new_dir, visits);
+	rename.from.inode = inode_hold_child(ns, dir, name);
+	rename.to.inode = inode_hold_child(ns, new_dir, new_name);
+	ret = carry_out(&rename);
+	end_fini(&rename.from, &visits[0], ret);
+	end_fini(&rename.to, &visits[1], ret);
+	return ret;
+}

@@ -1,0 +1,43 @@
+/*
+ * move.h: giving an object another key, by a copy and a delete in the store.
+ *
+ * The steps are apart so that all the copies of a directory can come before its first delete.
+ * A move of a file holds up all changes to it from a successful move_copy() to move_end().
+ *
+ * Threading: one thread at a time for each move, though not always the same.
+ * Blocking:  all but move_end() wait for the store.
+ */
+#pragma once
+
+#include "cache/file.h"
+
+struct move {
+	struct cache *cache;
+	const char *from, *to;
+	struct file *file; /* that has the key @from, if any */
+	bool replace;	   /* whatever @to holds; otherwise that gives -ESTALE */
+
+	/* If set, and the content type is still @old_type, it becomes @new_type. */
+	const char *old_type, *new_type;
+
+	/* Set by move_copy(): the version that is to be deleted, and its copy. Empty for none. */
+	char original[STORE_ETAG_SIZE], copy[STORE_ETAG_SIZE];
+
+	bool source_gone; /* why it gave -ESTALE: there is no such object, or it is not the file's
+			   */
+
+	struct move_hold *hold; /* private */
+};
+
+/*
+ * A file that has never been stored needs no copy, and will replace @to when it is committed. One
+ * whose upload has begun is committed first.
+ */
+int move_copy(struct move *move);
+
+/* Each of these leaves alone a version that somebody else has written since. */
+int move_delete_original(const struct move *move);
+int move_delete_copy(const struct move *move);
+
+/* The file, if any, goes on under the new key if it has @moved, and else as it was. */
+void move_end(struct move *move, bool moved);
