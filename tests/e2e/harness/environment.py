@@ -16,7 +16,7 @@ _PROGRAMS = {
     "s3rdma-gateway": "contrib/gateway",
     "fuse-ceiling": "contrib/bench",
 }
-_USER_SETTINGS = ("AWS", "BOTO", "MINIO_", "RCLONE_", "S3FS_", "UCX_")
+_USER_SETTINGS = ("AWS", "BOTO", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")
 
 
 def build_directory(release: bool) -> Path:
@@ -50,6 +50,11 @@ def isolate() -> None:
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         AWS_EC2_METADATA_DISABLED="true",
         BOTO_CONFIG=os.devnull,
+        EMAIL="test@example.invalid",
+        GIT_AUTHOR_NAME="test",
+        GIT_COMMITTER_NAME="test",
+        GIT_CONFIG_GLOBAL=os.devnull,
+        GIT_CONFIG_NOSYSTEM="1",
         RCLONE_CONFIG=os.devnull,
         UCX_NET_DEVICES="lo",
         LC_ALL="C.UTF-8",
