@@ -68,6 +68,7 @@ void file_state(struct file *file, struct file_state *out)
 		.unsaved = file->draft || file->copying,
 		.broken = file->error || (!file->draft && !file->copying && file->base->gone),
 		.has_meta = file->has_meta,
+		.lost = file->lost,
 		.error = file->error,
 		.stored_at = file->stored_at,
 	};

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/parse.h"
 
 #define USER(name) STORE_USER_META name
@@ -203,10 +204,15 @@ static bool is_attribute(const struct field *field)
 	return strcmp(field->name, WRITE_ID) == 0;
 }
 
-bool meta_is_ours(const struct field *field)
+bool meta_is_bookkeeping(const struct field *field)
 {
-	return is_attribute(field) || strcmp(field->name, LINK_TARGET) == 0 ||
-	       strcmp(field->name, RCLONE_CHECKSUM) == 0;
+	static const char *const others[] = { LINK_TARGET,   RCLONE_CHECKSUM,	 USER("atime"),
+					      USER("btime"), USER("file-atime"), USER("rdev") };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		if (strcmp(field->name, others[i]) == 0)
+			return true;
+	return is_attribute(field);
 }
 
 /* MinIO counts the prefix of each name, though AWS does not. */
@@ -278,6 +284,16 @@ bool meta_same_write(const struct fields *a, const struct fields *b)
 	const char *left = fields_get(a, WRITE_ID), *right = fields_get(b, WRITE_ID);
 
 	return left && right && strcmp(left, right) == 0;
+}
+
+uint64_t meta_hash(const struct fields *meta)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < meta->count; i++)
+		if (skip_prefix(meta->items[i].name, STORE_USER_META))
+			hash += hash_text(meta->items[i].name) * hash_text(meta->items[i].value);
+	return hash ?: 1;
 }
 
 int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec mtime,

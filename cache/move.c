@@ -29,28 +29,38 @@ static int retype(const struct move *move, struct fields *meta)
 	return fields_error(meta);
 }
 
+/* A @source with no ETag yet becomes what is there. The caller ends @head. */
+static int look_at_source(struct move *move, struct version *source, struct store_req *head)
+{
+	int ret = look_at(move->cache, move->from, head);
+
+	if (!ret && !*source->object.etag)
+		source->object = head->reply.object;
+	if (ret ? ret != -ENOENT : strcmp(head->reply.object.etag, source->object.etag) == 0)
+		return ret;
+	source->gone = move->source_gone = true;
+	return -ESTALE;
+}
+
 /* The metadata is read afresh, as another client can change it and leave the ETag. */
 static int copy_object(struct move *move, struct version *source, struct move_hold *hold)
 {
 	struct store_req head;
-	int ret = look_at(move->cache, move->from, &head);
+	int ret = look_at_source(move, source, &head);
 
-	if (!ret && !move->file)
-		source->object = head.reply.object;
-	if (ret == -ENOENT || (!ret && strcmp(head.reply.object.etag, source->object.etag) != 0)) {
-		source->gone = move->source_gone = true;
-		ret = -ESTALE;
-	}
+	memcpy(move->original.etag, source->object.etag, sizeof(move->original.etag));
+	move->original.meta_hash = meta_hash(&head.reply.meta);
 	hold->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
 	hold->target.replaces_any = move->replace;
 	fields_move(&hold->target.meta, &head.reply.meta);
 	store_req_fini(&head);
-	if (!ret)
-		ret = retype(move, &hold->target.meta)
-			      ?: store_as(source, &hold->target, &hold->base);
-	if (!ret) {
-		memcpy(move->original, source->object.etag, sizeof(move->original));
-		memcpy(move->copy, hold->base->object.etag, sizeof(move->copy));
+	if (ret)
+		return ret;
+	ret = retype(move, &hold->target.meta) ?: store_as(source, &hold->target, &hold->base);
+	move->copied = !ret;
+	if (ret == -ESTALE) { /* either end may have changed */
+		look_at_source(move, source, &head);
+		store_req_fini(&head);
 	}
 	return ret;
 }
@@ -73,7 +83,7 @@ static int aim_unstored(struct move *move, struct move_hold *hold)
 	if (!ret)
 		memcpy(hold->target.replaces, head.reply.object.etag, STORE_ETAG_SIZE);
 	store_req_fini(&head);
-	memcpy(move->original, move->file->target.replaces, sizeof(move->original));
+	memcpy(move->original.etag, move->file->target.replaces, sizeof(move->original.etag));
 	if (!ret && !move->replace)
 		return -ESTALE;
 	return ret == -ENOENT ? 0 : ret;
@@ -87,7 +97,7 @@ static int copy_file(struct move *move, struct move_hold *hold)
 
 	move->source_gone = file->error || file->removed;
 	ret = move->source_gone ? -ESTALE : turn_check(file);
-	if (!ret && file->draft && file->draft->upload.id) {
+	if (!ret && file->draft && (file->draft->upload.id || (move->commit_first && file->base))) {
 		log_info("\"%s\": committing early, to rename it", move->from);
 		ret = turn_commit(file);
 	}
@@ -137,43 +147,40 @@ int move_copy(struct move *move)
 	return ret;
 }
 
-/* Many stores ignore a condition on a DELETE, and nothing in the reply says so. Hence the HEAD. */
-static int delete_version(struct cache *cache, const char *key, const char *etag)
+/* Many stores ignore a condition on a DELETE, and none knows of metadata. Hence the HEAD. */
+static int try_delete(const struct move *move, bool conditional)
 {
+	const struct move_original *original = &move->original;
 	struct store_req req;
-	int ret;
+	int ret = look_at(move->cache, move->from, &req);
+	bool same = !ret && strcmp(req.reply.object.etag, original->etag) == 0 &&
+		    (!original->meta_hash || original->meta_hash == meta_hash(&req.reply.meta));
 
-	if (!*etag)
-		return 0;
-	ret = look_at(cache, key, &req);
-	if (!ret && strcmp(req.reply.object.etag, etag) != 0)
-		ret = -ESTALE;
 	store_req_fini(&req);
-	if (!ret) {
-		req = (struct store_req){ .op = STORE_DELETE, .key = key, .if_match = etag };
-		if (store_call(cache->store, &req) == -EOPNOTSUPP) {
-			store_req_fini(&req);
-			req.if_match = NULL;
-			store_call(cache->store, &req);
-		}
-		ret = req.reply.result;
-		if (ret != -ESTALE && ret != -ENOENT)
-			store_report(&req);
-		store_req_fini(&req);
-	}
-	if (ret == -ESTALE)
-		log_warn("\"%s\" was written by someone else during a rename, and stays", key);
-	return ret == -ESTALE || ret == -ENOENT ? 0 : ret;
+	if (!ret && !same)
+		log_warn("\"%s\" was written by someone else during a rename, and stays",
+			 move->from);
+	if (!same)
+		return ret;
+	req = (struct store_req){ .op = STORE_DELETE,
+				  .key = move->from,
+				  .if_match = conditional ? original->etag : NULL };
+	ret = store_call(move->cache->store, &req);
+	if (conditional && (ret == -ESTALE || ret == -EOPNOTSUPP))
+		ret = -EAGAIN; /* some stores refuse a true condition, or any */
+	else if (ret != -ENOENT)
+		store_report(&req);
+	store_req_fini(&req);
+	return ret;
 }
 
-int move_delete_original(const struct move *move)
+int move_delete(const struct move *move)
 {
-	return delete_version(move->cache, move->from, move->original);
-}
+	int ret = *move->original.etag ? try_delete(move, true) : 0;
 
-int move_delete_copy(const struct move *move)
-{
-	return delete_version(move->cache, move->to, move->copy);
+	if (ret == -EAGAIN)
+		ret = try_delete(move, false);
+	return ret == -ENOENT ? 0 : ret;
 }
 
 static void take_new_key(struct file *file, struct move_hold *hold)

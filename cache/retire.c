@@ -24,18 +24,17 @@ static bool would_fit(const struct file *file, uint64_t len)
 /* A reader whose close we have yet to hear of must not cost more than the first part. */
 static int keep_contents(struct file *file)
 {
-	uint64_t len = file->draft ? file->draft->base_len : file->size;
-	int ret;
+	uint64_t len = file->draft ? file->draft->base_len : file->size, off = 0;
+	int ret = 0;
 
-	if (!len || !has_readers(file))
-		return 0;
-	if (!would_fit(file, len))
-		return -ENOSPC;
-	ret = turn_begin_change(file, file->size);
-	if (!ret)
-		file->draft->detached = true;
-	for (uint64_t off = 0; !ret && off < len && has_readers(file);)
+	if (len && has_readers(file)) {
+		ret = would_fit(file, len) ? turn_begin_change(file, file->size) : -ENOSPC;
+		if (!ret)
+			file->draft->detached = true;
+	}
+	while (!ret && off < len && file->draft && file->draft->detached && has_readers(file))
 		ret = draft_absorb(file->draft, &off);
+	file->kept = !ret && off == len;
 	return ret;
 }
 
@@ -50,6 +49,9 @@ void file_retire_begin(struct file *file)
 void file_retire_end(struct file *file, bool gone)
 {
 	file->removed |= gone;
+	pthread_mutex_lock(&file->lock);
+	file->lost = file->removed && !file->kept;
+	pthread_mutex_unlock(&file->lock);
 	if (file->draft && file->removed)
 		draft_orphan(file->draft);
 	else if (file->draft && file->urgency == UNCHANGED)

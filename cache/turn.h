@@ -27,16 +27,18 @@ struct file {
 	struct version *base; /* both; NULL until the store has held the file */
 	struct draft *draft;  /* both; NULL if nothing is unsaved */
 	struct target
-		target; /* both, as are the next six; or the lock's while nobody has the turn */
+		target; /* both, as are the next seven; or the lock's while nobody has the turn */
 	bool has_meta;
 	bool written; /* meta_note_write() has been applied since the metadata last changed */
 	bool copying; /* if the base is gone from the store, it may be our own doing */
+	bool lost;
 	uint64_t size;
 	int64_t stored_at;
 	int error;
 
-	enum urgency urgency; /* the turn's, as is the next */
+	enum urgency urgency; /* the turn's, as are the next two */
 	bool removed;
+	bool kept; /* by file_retire_begin(), so it needs nothing of the store */
 };
 
 void turn_take(struct file *file);

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from contenders import CONTENDERS, STORES, Contender
 from harness import Bucket, MiB, Mount, isolate, random_file
+from listing import listing_table
 from report import Figures, table
 from workloads import SOURCE_KEY, WORKLOADS, Trial, Workload
 
@@ -32,6 +33,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="of each measurement (default %(default)s)")
     parser.add_argument("--scratch", type=Path, default="/dev/shm", metavar="DIR",
                         help="for the stores; needs user xattrs (default %(default)s)")
+    parser.add_argument("--listing", action="store_true",
+                        help="instead, list very large directories of a synthetic store")
     return parser.parse_args()
 
 
@@ -99,6 +102,10 @@ def measure_all(contenders: Sequence[Contender], scratch: Path, size: int, runs:
 def main() -> None:
     arguments = parse_arguments()
     isolate()
+    if arguments.listing:
+        with tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.") as scratch:
+            print(listing_table(Path(scratch), arguments.runs))
+        return
     check_scratch(arguments.scratch)
     contenders = [contender for contender in CONTENDERS if not contender.missing()]
     with tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.", dir=arguments.scratch) as scratch:

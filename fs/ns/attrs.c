@@ -9,6 +9,7 @@
 
 /* Programs size their buffers by it, and each request costs far more than its bytes do. */
 #define PREFERRED_IO_SIZE MIB
+#define DIRECTORY_IO_SIZE (32 * KIB)
 
 /* The root has no marker, so its attributes last as long as the mount. */
 static bool has_stored_attrs(const struct ns *ns, const struct inode *inode)
@@ -93,7 +94,7 @@ void attrs_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *
 			.st_uid = attrs.uid,
 			.st_gid = attrs.gid,
 			.st_size = state.size,
-			.st_blksize = PREFERRED_IO_SIZE,
+			.st_blksize = inode->file ? PREFERRED_IO_SIZE : DIRECTORY_IO_SIZE,
 			.st_blocks = align_up(state.size, SECTOR_SIZE) / SECTOR_SIZE,
 			.st_atim = attrs.mtime,
 			.st_mtim = attrs.mtime,

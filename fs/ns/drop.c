@@ -69,11 +69,12 @@ void drop_name_locked(struct ns *ns, struct inode *dir, const char *name)
 	workq_add(ns->dropper, &dropping->work);
 }
 
-/* Return: whether it was a file that can go. */
+/* Return: whether it can go. */
 static bool drop_oldest_locked(struct ns *ns)
 {
 	struct inode *inode = ns->all, *dir = inode->parent;
 	bool idle = inode->file && inode->attached && !inode->opens && !inode->frozen;
+	bool kept_dir = !inode->file && inode->kept;
 	char name[NAME_MAX + 1];
 
 	inode_use_locked(ns, inode);
@@ -85,7 +86,7 @@ static bool drop_oldest_locked(struct ns *ns)
 		inode_put_locked(ns, dir, 1);
 	}
 	inode_put_locked(ns, inode, 1);
-	return idle;
+	return idle || kept_dir;
 }
 
 /* The kernel forgets in its own time, so what has been dropped is counted as gone. */
@@ -94,11 +95,11 @@ static void sweep(struct work *work)
 	struct ns *ns = container_of(work, struct ns, sweep);
 	size_t goal = ns->config.files_max - ns->config.files_max / SWEEP_SHARE;
 	LOCK_GUARD(&ns->lock);
-	size_t excess = ns->file_count - MIN(ns->file_count, goal);
+	size_t excess = ns->droppable - MIN(ns->droppable, goal);
 
 	ns->sweep_due = false;
-	ns->files_since_sweep = 0;
-	for (size_t left = ns->count; left && excess && ns->file_count > goal && ns->drop; left--)
+	ns->added_since_sweep = 0;
+	for (size_t left = ns->count; left && excess && ns->droppable > goal && ns->drop; left--)
 		excess -= drop_oldest_locked(ns);
 }
 
@@ -106,8 +107,8 @@ static void sweep(struct work *work)
  */
 void drop_excess_locked(struct ns *ns)
 {
-	if (++ns->files_since_sweep < ns->config.files_max / SWEEP_SHARE ||
-	    ns->file_count <= ns->config.files_max || ns->sweep_due)
+	if (++ns->added_since_sweep < ns->config.files_max / SWEEP_SHARE ||
+	    ns->droppable <= ns->config.files_max || ns->sweep_due)
 		return;
 	ns->sweep_due = true;
 	ns->sweep.run = sweep;

@@ -68,16 +68,29 @@ struct inode *inode_walk_locked(struct inode *top, struct inode *inode)
 	return inode == top ? NULL : inode->by_name.next;
 }
 
-/* A key has the same number on every mount; or the next one up, if that is taken. */
-uint64_t inode_number_locked(struct ns *ns, const char *key)
+static struct inode *holder_of_locked(struct ns *ns, uint64_t number)
 {
 	struct inode *holder;
 
-	for (uint64_t number = key_number(key);; number++) {
-		HASH_FIND(by_number, ns->numbers, &number, sizeof(number), holder);
-		if (!holder)
-			return number;
-	}
+	HASH_FIND(by_number, ns->numbers, &number, sizeof(number), holder);
+	return holder;
+}
+
+/*
+ * A key has the same number on every mount; or a higher one, if that is taken. Files that are all
+ * renamed from one temporary name make a long run of those.
+ */
+uint64_t inode_number_locked(struct ns *ns, const char *key)
+{
+	uint64_t own = key_number(key), number = own;
+	struct inode *first = holder_of_locked(ns, own);
+
+	if (!first)
+		return own;
+	for (number += first->chain; holder_of_locked(ns, number);)
+		number++;
+	first->chain = number - own;
+	return number;
 }
 
 static struct inode *inode_alloc(struct ns *ns, const char *name, mode_t type)
@@ -94,7 +107,7 @@ static struct inode *inode_alloc(struct ns *ns, const char *name, mode_t type)
 	inode->refs = 1;
 	DL_APPEND(ns->all, inode);
 	ns->count++;
-	ns->file_count += type != S_IFDIR;
+	ns->droppable += type != S_IFDIR;
 	return inode;
 }
 
@@ -102,7 +115,7 @@ static void inode_free(struct ns *ns, struct inode *inode)
 {
 	DL_DELETE(ns->all, inode);
 	ns->count--;
-	ns->file_count -= inode->type != S_IFDIR;
+	ns->droppable -= inode->type != S_IFDIR;
 	if (inode->file)
 		file_destroy(inode->file);
 	else
@@ -183,20 +196,25 @@ static void unname_locked(struct ns *ns, struct inode *inode)
 	if (inode->attached) {
 		struct file_state state = inode_state(inode);
 
-		news_outdate_locked(ns, inode->parent, inode->name,
-				    state.broken ? clock_now()
-						 : MAX(state.stored_at, inode->seen_at));
+		news_outdate_locked(
+			ns, inode->parent, inode->name,
+			state.broken ? clock_now()
+				     : MAX(MAX(state.stored_at, inode->meta_at), inode->seen_at));
 		HASH_DELETE(by_name, inode->parent->children, inode);
 		inode->attached = false;
 	}
 	release_number_locked(ns, inode);
 }
 
-void inode_keep_locked(struct inode *inode)
+void inode_keep_locked(struct ns *ns, struct inode *inode)
 {
 	if (inode->attached && !inode->kept) {
 		inode->kept = true;
 		inode->refs++;
+		if (!inode->file) {
+			ns->droppable++;
+			drop_excess_locked(ns);
+		}
 	}
 }
 
@@ -204,6 +222,7 @@ void inode_let_go_locked(struct ns *ns, struct inode *inode)
 {
 	if (inode->kept) {
 		inode->kept = false;
+		ns->droppable -= !inode->file;
 		inode_put_locked(ns, inode, 1);
 	}
 }

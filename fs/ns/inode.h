@@ -21,14 +21,15 @@ struct inode {
 	mode_t type;
 	struct file *file; /* NULL for a directory */
 	uint64_t number;
-	uint64_t refs;		  /* lookups, handles and children */
-	unsigned opens;		  /* handles */
+	uint64_t chain; /* how far above its number the last search that met it first has ended */
+	uint64_t refs;	/* lookups, handles and children */
+	unsigned opens; /* handles */
 	unsigned writers, visits; /* of it, and anywhere below it */
 	int64_t seen_at;	  /* when the store was last asked about it */
 	bool attached;		  /* its name leads to it */
 	bool numbered;		  /* it is in the table of numbers */
 	bool unlinked;		  /* by us */
-	bool frozen;		  /* it is being renamed */
+	bool frozen;		  /* it is being renamed or removed */
 	bool kept; /* by a reference of its own, since a rename left it another key's number */
 
 	/* A file's. */
@@ -39,10 +40,12 @@ struct inode {
 	/* A directory's. */
 	struct inode *children;
 	struct listing listing;
-	bool has_marker;	 /* false if unknown */
-	struct fields meta;	 /* the marker's */
-	time_t marker_time;	 /* of the marker, or 0 */
-	int64_t meta_at;	 /* when those two were true; 0 while they are unknown */
+	bool has_marker;    /* false if unknown */
+	bool has_bare_key;  /* an empty object without the slash may be its marker, in the old style
+			     */
+	struct fields meta; /* the marker's */
+	time_t marker_time; /* of the marker, or 0 */
+	int64_t meta_at;    /* when those two were true; 0 while they are unknown */
 	struct timespec touched; /* when we last changed a name in it, or 0 */
 	uint64_t last_miss;	 /* the hash of the name that was last found absent, and when */
 	int64_t last_miss_at;
@@ -62,8 +65,8 @@ struct ns {
 	pthread_mutex_t lock;
 	pthread_cond_t visits_changed;
 	struct inode *root, *numbers;
-	struct inode *all; /* the least recently used first */
-	size_t count, file_count;
+	struct inode *all;	 /* the least recently used first */
+	size_t count, droppable; /* all; and the files and kept directories */
 	struct change *changes;
 	struct ns_file *files;
 	struct ns_dir *dirs;
@@ -72,7 +75,7 @@ struct ns {
 	void (*drop)(void *context, struct inode *dir, const char *name);
 	void *drop_context;
 	bool dropping, sweep_due;
-	size_t files_since_sweep;
+	size_t added_since_sweep;
 	struct work sweep;
 };
 
@@ -109,7 +112,7 @@ void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs);
 void inode_closed_locked(struct ns *ns, struct inode *inode);
 
 /* So that it has its number for as long as it has its name, or until inodes are too many. */
-void inode_keep_locked(struct inode *inode);
+void inode_keep_locked(struct ns *ns, struct inode *inode);
 
 /* Both may free it, unless the caller has a reference. */
 void inode_detach_locked(struct ns *ns, struct inode *inode);

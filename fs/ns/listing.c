@@ -180,23 +180,27 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 	LOCK_GUARD(&all->lock);
 
 	*out = (struct listed){ .kind = LISTED_ABSENT, .asked_at = INT64_MAX };
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !out->kind; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
 		char entry[NAME_MAX + sizeof(FOLDER_SUFFIX)];
 		struct spot spot;
-		bool found;
+		bool found, empty;
 
 		snprintf(entry, sizeof(entry), "%s%s", name, suffixes[i]);
 		spot = page_find_locked(all, listing, entry, &found);
+		empty = found && !spot.page->entries[spot.index].object.size;
+		if (out->kind) {
+			out->has_bare_key = empty && !*suffixes[i];
+			continue;
+		}
 		if (!spot.page)
 			return false;
 		out->asked_at = MIN(out->asked_at, spot.page->asked_at);
-		if (!found)
-			continue;
-		out->object = spot.page->entries[spot.index].object;
-		if (!*suffixes[i])
+		if (found && !*suffixes[i]) {
 			out->kind = LISTED_FILE;
-		else if (!out->object.size)
+			out->object = spot.page->entries[spot.index].object;
+		} else if (empty) {
 			out->kind = LISTED_DIR;
+		}
 	}
 	return true;
 }

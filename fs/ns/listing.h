@@ -73,6 +73,7 @@ struct listed {
 	} kind;
 	int64_t asked_at;
 	struct store_object object; /* of a file */
+	bool has_bare_key;	    /* an empty object has the directory's name */
 };
 
 /* Return: whether the pages tell what @name is. */

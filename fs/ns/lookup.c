@@ -42,7 +42,9 @@ static int read_answers(struct ns *ns, struct store_req *reqs, size_t count, str
 	if (page->count || (folder && !folder->reply.result && !folder->reply.object.size)) {
 		out->kind = NEWS_DIR;
 		out->has_marker = page->count && !*page->entries[0].name;
-		out->has_meta = !out->has_marker;
+		out->has_bare_key =
+			!reqs[ASK_FILE].reply.result && !reqs[ASK_FILE].reply.object.size;
+		out->has_meta = !out->has_marker && !out->has_bare_key;
 		return 0;
 	}
 	ret = failure_of(&reqs[ASK_FILE]) ?: folder ? failure_of(folder) : 0;
@@ -137,7 +139,8 @@ static int find_news(const struct visit *dir, const char *name, bool want_meta, 
 					      : listed.kind ? NEWS_FILE
 							    : NEWS_ABSENT,
 				      .asked_at = listed.asked_at,
-				      .object = listed.object };
+				      .object = listed.object,
+				      .has_bare_key = listed.has_bare_key };
 		return 0;
 	}
 	/* That a key is absent says nothing of the others that the name could have. */
@@ -255,11 +258,34 @@ static void take_in(const struct visit *visit, struct news *news)
 	fields_free(&news->meta);
 }
 
+static bool has_bare_key(const struct visit *visit)
+{
+	LOCK_GUARD(&visit->ns->lock);
+
+	return visit->inode->has_bare_key;
+}
+
+static int ask_old_marker(const struct visit *dir, struct news *out)
+{
+	struct key key = dir->key;
+	int ret;
+
+	key.text[strlen(key.text) - 1] = '\0';
+	ret = ask_head(dir->ns, key.text, false, out);
+	if (out->kind == NEWS_FILE) {
+		fields_free(&out->meta);
+		*out = (struct news){ .asked_at = out->asked_at, .has_meta = true };
+	}
+	return ret;
+}
+
 static int lookup_again(const struct visit *visit)
 {
 	struct news news;
 	int ret = ask_head(visit->ns, visit->key.text, !visit->inode->file, &news);
 
+	if (!ret && !news.kind && has_bare_key(visit))
+		ret = ask_old_marker(visit, &news);
 	if (!ret)
 		take_in(visit, &news);
 	return ret;
@@ -277,8 +303,9 @@ int lookup_before_change(const struct visit *visit)
 	ret = needless ? 0 : lookup_again(visit);
 
 	LOCK_GUARD(&visit->ns->lock);
-	/* An unlinked file can still be changed, through a handle or /proc. */
-	return ret ?: inode->attached || inode->unlinked ? 0 : -ESTALE;
+	if (ret || inode->unlinked) /* it can still be changed, through a handle or /proc */
+		return ret;
+	return inode->attached && (!inode->file || inode_state(inode).has_meta) ? 0 : -ESTALE;
 }
 
 int lookup_attrs(const struct visit *visit)
@@ -292,7 +319,8 @@ int lookup_attrs(const struct visit *visit)
 		fields_free(&meta);
 		return 0;
 	}
-	if (!take_head(visit->ns, inode->parent, inode->name, !inode->file, &news))
+	if (has_bare_key(visit) ||
+	    !take_head(visit->ns, inode->parent, inode->name, !inode->file, &news))
 		return lookup_again(visit);
 	take_in(visit, &news);
 	return 0;

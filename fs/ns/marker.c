@@ -59,21 +59,31 @@ static bool needs_marker(const struct visit *dir)
 }
 
 /* It looks first, as a store that ignores the condition would lose another tool's attributes. */
-void marker_keep(const struct visit *dir)
+int marker_ensure(const struct visit *dir)
 {
 	struct fields meta = { 0 };
 	struct timespec now;
+	int ret = lookup_before_change(dir);
 
-	if (!needs_marker(dir) || lookup_before_change(dir) || !needs_marker(dir))
-		return;
+	if (ret || !needs_marker(dir))
+		return ret;
+	pthread_mutex_lock(&dir->ns->lock);
+	ret = fields_copy(&meta, &dir->inode->meta); /* of one in the old style */
+	pthread_mutex_unlock(&dir->ns->lock);
 	clock_gettime(CLOCK_REALTIME, &now);
 	if (dir->ns->config.attrs)
 		meta_pin_time(&meta, now);
-	marker_store(dir, &meta, true);
+	ret = ret ?: marker_store(dir, &meta, true);
 	fields_free(&meta);
+	return ret;
+}
 
-	LOCK_GUARD(&dir->ns->lock);
-	dir->inode->has_marker = true; /* or every removal would try again */
+void marker_keep(const struct visit *dir)
+{
+	if (needs_marker(dir) && marker_ensure(dir)) {
+		LOCK_GUARD(&dir->ns->lock);
+		dir->inode->has_marker = true; /* or every removal would try again */
+	}
 }
 
 static int survey_entries(struct ns *ns, struct store_req *list, struct survey *out)

@@ -16,7 +16,9 @@ int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_abse
 /* The same for a directory that has an inode, which then takes @meta. */
 int marker_store(const struct visit *dir, struct fields *meta, bool if_absent);
 
-/* Give @dir a marker if it has none, so that it outlives its last entry. A failure is logged. */
+int marker_ensure(const struct visit *dir); /* give it one if it has none */
+
+/* The same, so that it outlives its last entry, unless it is known to have one. It may fail. */
 void marker_keep(const struct visit *dir);
 
 enum marker_style {

@@ -57,8 +57,10 @@ static int end_removal(struct ns *ns, struct inode *dir, const char *name, struc
 			held->unlinked = true;
 		news_changed_locked(ns, dir, name, true);
 	}
-	if (held)
+	if (held) {
+		visit_thaw_locked(ns, held);
 		inode_put_locked(ns, held, 1);
+	}
 	return result;
 }
 
@@ -73,10 +75,12 @@ int ns_unlink(struct ns *ns, struct inode *dir, const char *name)
 		return ret;
 	marker_keep(&visit);
 	inode = inode_hold_child(ns, dir, name);
-	if (inode)
-		ret = inode->file ? file_remove(inode->file) : -EISDIR;
-	else
-		ret = store_delete(ns->config.store, key.text);
+	if (inode && inode->file) {
+		visit_freeze(ns, inode);
+		ret = file_remove(inode->file);
+	} else {
+		ret = inode ? -EISDIR : store_delete(ns->config.store, key.text);
+	}
 	return end_removal(ns, dir, name, inode, ret);
 }
 

@@ -100,8 +100,8 @@ void news_from_head(const struct ns *ns, struct head *head, bool of_marker, stru
 	out->object = head->object;
 	fields_move(&out->meta, &head->meta);
 	if (!of_marker && type_of(ns, out) == S_IFDIR) {
-		fields_free(&out->meta);
-		*out = (struct news){ .kind = NEWS_DIR, .asked_at = head->asked_at };
+		out->kind = NEWS_DIR;
+		out->has_bare_key = true;
 	}
 }
 
@@ -134,6 +134,7 @@ static void confirm_locked(struct ns *ns, struct inode *inode, struct news *news
 		inode->seen_at = news->asked_at;
 	if (!inode->file) {
 		inode->has_marker |= news->has_marker;
+		inode->has_bare_key |= news->has_bare_key;
 		news_of_marker_locked(inode, news);
 	} else if (news->has_meta) {
 		file_learn_meta(inode->file, &news->object, &news->meta, news->asked_at);
@@ -155,9 +156,9 @@ void news_revalidate_locked(struct ns *ns, struct inode *inode, struct news *new
 	bool same = is_same(ns, inode, &state, news);
 	bool older = news->asked_at < MAX(inode->seen_at, state.stored_at);
 
-	if (inode->frozen || !inode->attached)
+	if (!inode->attached)
 		return;
-	if (state.broken || (!same && !older && !inode_unsaved_locked(inode))) {
+	if (!inode->frozen && (state.broken || (!same && !older && !inode_unsaved_locked(inode)))) {
 		news_outdate_locked(ns, inode->parent, inode->name, news->asked_at);
 		inode_detach_locked(ns, inode);
 	} else if (same && (!older || (inode->file && news->has_meta && !state.has_meta))) {

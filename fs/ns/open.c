@@ -47,7 +47,7 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 	if (state.broken)
 		inode_detach_locked(ns, inode);
 	/* An unlinked file can still be opened, through /proc. */
-	if (state.broken || (!inode->attached && !inode->unlinked))
+	if (state.broken || (!inode->attached && (!inode->unlinked || state.lost)))
 		return -ESTALE;
 	open = calloc(1, sizeof(*open));
 	if (!open || file_open(inode->file, access_of(flags), &open->handle)) {
@@ -66,11 +66,12 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 	return 0;
 }
 
-/* A writer that starts from an old version would only learn so at its commit. */
-static int open_to_write(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+/* The visit waits for a removal that is under way, which has counted the readers already. */
+static int open_existing(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	VISIT(visit, ns, inode);
-	int ret = lookup_before_change(&visit);
+	/* A writer that starts from an old version would only learn so at its commit. */
+	int ret = access_of(flags) & FILE_WRITE ? lookup_before_change(&visit) : 0;
 	LOCK_GUARD(&ns->lock);
 
 	return ret ?: open_locked(ns, inode, flags, out);
@@ -79,16 +80,8 @@ static int open_to_write(struct ns *ns, struct inode *inode, int flags, struct n
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	struct ns_file *open;
-	int ret;
+	int ret = inode->file ? open_existing(ns, inode, flags, &open) : -EISDIR;
 
-	if (!inode->file)
-		return -EISDIR;
-	if (access_of(flags) & FILE_WRITE) {
-		ret = open_to_write(ns, inode, flags, &open);
-	} else {
-		LOCK_GUARD(&ns->lock);
-		ret = open_locked(ns, inode, flags, &open);
-	}
 	if (ret)
 		return ret;
 	ret = flags & O_TRUNC ? file_truncate(open->handle, 0) : 0;

@@ -48,9 +48,9 @@ static int rename_file(struct rename *rename)
 		.to = rename->to.key.text,
 		.file = rename->from.inode->file,
 		.replace = rename->replace,
+		.commit_first = replaced != NULL,
 	};
 	int ret = rename->replace ? 0 : check_free(&rename->to);
-	bool copied;
 
 	if (ret)
 		return ret;
@@ -59,14 +59,13 @@ static int rename_file(struct rename *rename)
 		move.new_type = mime_type_of(rename->ns->mime, rename->to.name);
 	}
 	keep_old_directory(rename);
-	if (replaced)
+	if (replaced) {
+		visit_freeze(rename->ns, rename->to.inode);
 		file_retire_begin(replaced);
-	ret = move_copy(&move);
-	copied = !ret && *move.copy;
-	if (!ret)
-		ret = move_delete_original(&move);
+	}
+	ret = move_copy(&move) ?: move_delete(&move);
 	move_end(&move, !ret);
-	rename->replaced = copied || !ret;
+	rename->replaced = move.copied || !ret;
 	if (replaced)
 		file_retire_end(replaced, rename->replaced);
 	return ret;
@@ -97,16 +96,11 @@ static int rename_directory(struct rename *rename)
 	if (ret)
 		return ret;
 	keep_old_directory(rename);
-	if (from.old_markers) { /* they lie outside it, so it gets one that moves along */
-		struct fields meta = { 0 };
-
-		ret = from.has_marker ? 0 : marker_store(&source, &meta, true);
-		fields_free(&meta);
-		ret = ret ?: marker_remove(rename->from.dir, rename->from.name, from.old_markers);
-	}
-	ret = ret
-		      ?: tree_move(rename->ns, source.inode, &source.key, &rename->to.key,
-				   to.has_marker);
+	if (from.old_markers) /* they lie outside it, so it gets one that moves along */
+		ret = marker_ensure(&source)
+			      ?: marker_remove(rename->from.dir, rename->from.name,
+					       from.old_markers);
+	ret = ret ?: tree_move(rename->ns, source.inode, &source.key, &rename->to.key);
 	rename->replaced = !ret;
 	return ret;
 }
@@ -118,9 +112,10 @@ static void update_directories_locked(struct ns *ns, struct inode *top, bool mov
 		if (inode->file)
 			continue;
 		listing_clear(&ns->listings, &inode->listing);
-		inode->seen_at = moved ? clock_now() : 0;
 		if (moved)
-			inode_keep_locked(inode);
+			inode_keep_locked(ns, inode);
+		else
+			inode->seen_at = 0;
 	}
 }
 
@@ -134,15 +129,18 @@ static void conclude(struct rename *rename, char *new_name, int result)
 
 	if (rename->replaced && displaced)
 		inode_detach_locked(ns, displaced);
-	if (rename->replaced && rename->to.inode)
-		rename->to.inode->unlinked = true;
+	if (rename->to.inode) {
+		rename->to.inode->unlinked |= !result;
+		update_directories_locked(ns, rename->to.inode, false);
+		visit_thaw_locked(ns, rename->to.inode);
+	}
 	update_directories_locked(ns, inode, !result);
 	if (!result) {
 		news_changed_locked(ns, inode->parent, inode->name, true);
 		news_changed_locked(ns, new_dir, new_name, false);
 		inode_move_locked(ns, inode, new_dir, new_name);
 		inode->seen_at = clock_now();
-		inode_keep_locked(inode);
+		inode_keep_locked(ns, inode);
 	} else if (result != -ESTALE && result != -ENOTEMPTY) { /* it may exist now all the same */
 		drop_name_locked(ns, new_dir, new_name);
 	}

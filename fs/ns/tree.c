@@ -1,9 +1,10 @@
 /*
  * Files that have inodes are held from their copy to the end, so that none commits in between. The
- * other objects go a page at a time, and leave their receipts on a tape.
+ * other objects go in batches, from one tape to the next.
  */
 #include "tree.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,13 +22,11 @@ struct tree {
 	struct ns *ns;
 	struct inode *dir;
 	const struct key *from, *to;
-	bool to_marker;
 	atomic_int error; /* the first */
-	bool undoing;
-	atomic_bool undo_failed;
 	struct job *held;
 	size_t held_count;
-	struct tape receipts; /* for each object, its name and the two ETags */
+	struct tape listed; /* names, relative to the directory */
+	struct tape copied; /* the same, each after the hash and the ETag of its original */
 };
 
 struct job {
@@ -35,7 +34,7 @@ struct job {
 	struct inode *inode; /* a reference, or NULL */
 	struct move move;
 	char *keys;
-	bool copied, moved;
+	bool ready, moved; /* for the delete; and past it */
 };
 
 static int fail(struct tree *tree, int error)
@@ -46,14 +45,17 @@ static int fail(struct tree *tree, int error)
 	return tree->error;
 }
 
-/* @name is relative to the directory. On failure the job is left out of all that follows. */
+static void check_length(struct tree *tree, const char *name)
+{
+	if (strlen(tree->to->text) + strlen(name) > tree->ns->config.store->key_max)
+		fail(tree, -ENAMETOOLONG);
+}
+
 static void job_init(struct job *job, struct tree *tree, const char *name)
 {
 	*job = (struct job){ .tree = tree, .move.cache = tree->ns->config.cache };
-	if (strlen(tree->to->text) + strlen(name) > tree->ns->config.store->key_max) {
-		fail(tree, -ENAMETOOLONG);
-	} else if (asprintf(&job->keys, "%s%s%c%s%s", tree->from->text, name, '\0', tree->to->text,
-			    name) < 0) {
+	if (asprintf(&job->keys, "%s%s%c%s%s", tree->from->text, name, '\0', tree->to->text, name) <
+	    0) {
 		job->keys = NULL;
 		fail(tree, -ENOMEM);
 	} else {
@@ -88,28 +90,20 @@ static void copy_one(void *item)
 	if (job->tree->error)
 		return;
 	ret = move_copy(&job->move);
-	job->copied = !ret;
+	job->ready = !ret;
 	if (ret && !(job->move.source_gone && (!job->inode || give_up_inode(job))))
 		fail(job->tree, ret);
 }
 
-static void finish_one(void *item)
+static void delete_one(void *item)
 {
 	struct job *job = item;
-	struct tree *tree = job->tree;
 
-	if (!job->copied)
-		return;
-	if (tree->undoing) {
-		/* One failure ends it, or a dead store would cost a time-out for each object. */
-		if (!tree->undo_failed && (*name_of(job) || !tree->to_marker) &&
-		    move_delete_copy(&job->move))
-			tree->undo_failed = true;
-	} else if (!tree->error) {
-		int ret = move_delete_original(&job->move);
+	if (job->ready && !job->tree->error) {
+		int ret = move_delete(&job->move);
 
 		job->moved = !ret;
-		fail(tree, ret);
+		fail(job->tree, ret);
 	}
 }
 
@@ -145,6 +139,7 @@ static void hold_inodes(struct tree *tree)
 			continue;
 		inode_key_locked(inode, &key);
 		job_init(job, tree, key.text + strlen(tree->from->text));
+		check_length(tree, key.text + strlen(tree->from->text));
 		job->inode = inode;
 		job->move.file = inode->file;
 		inode->refs++;
@@ -165,77 +160,80 @@ static bool is_held(struct tree *tree, const char *name)
 	return inode && inode->file;
 }
 
-static void keep_receipts(struct tree *tree, const struct job *jobs, size_t count)
-{
-	int ret = 0;
-
-	for (size_t i = 0; i < count && !ret; i++)
-		if (jobs[i].copied)
-			ret = tape_add(&tree->receipts, name_of(&jobs[i]))
-				      ?: tape_add(&tree->receipts, jobs[i].move.original)
-				      ?: tape_add(&tree->receipts, jobs[i].move.copy);
-	fail(tree, ret ?: tape_stow(&tree->receipts, false));
-}
-
-static void copy_page(struct tree *tree, const struct store_page *page)
-{
-	struct job *jobs = calloc(page->count + 1, sizeof(*jobs));
-	size_t count = 0;
-
-	if (!jobs) {
-		fail(tree, -ENOMEM);
-		return;
-	}
-	for (size_t i = 0; i < page->count; i++)
-		if (!is_held(tree, page->entries[i].name))
-			job_init(&jobs[count++], tree, page->entries[i].name);
-	run(tree, copy_one, jobs, count);
-	keep_receipts(tree, jobs, count);
-	free_jobs(jobs, count);
-}
-
-static void copy_listed(struct tree *tree)
+static void list_all(struct tree *tree)
 {
 	struct store_req list = { .op = STORE_LIST, .key = tree->from->text, .recursive = true };
+	const struct store_page *page = &list.reply.page;
 	struct store *store = tree->ns->config.store;
 
-	for (store_call(store, &list); !fail(tree, store_report(&list));
-	     store_next_page(store, &list)) {
-		copy_page(tree, &list.reply.page);
-		if (tree->error || !list.reply.page.next)
+	store_call(store, &list);
+	while (!fail(tree, store_report(&list))) {
+		for (size_t i = 0; i < page->count && !tree->error; i++) {
+			check_length(tree, page->entries[i].name);
+			if (!tree->error)
+				fail(tree, tape_add(&tree->listed, page->entries[i].name));
+		}
+		if (fail(tree, tape_stow(&tree->listed, false)) || !page->next)
 			break;
+		store_next_page(store, &list);
 	}
 	store_req_fini(&list);
 }
 
-static int read_receipt(struct tree *tree, uint64_t *at, struct job *job)
+/* Each of these two makes a job of a string from a tape, or returns false. */
+static bool job_to_copy(struct tree *tree, char *name, struct job *job)
 {
-	char name[TAPE_STRING_MAX], original[TAPE_STRING_MAX], copy[TAPE_STRING_MAX];
-	int ret = tape_read(&tree->receipts, at, name)
-			  ?: tape_read(&tree->receipts, at, original) ?: tape_read(&tree->receipts, at, copy);
-
-	if (ret)
-		return ret;
+	if (is_held(tree, name))
+		return false;
 	job_init(job, tree, name);
-	stpcpy(job->move.original, original);
-	stpcpy(job->move.copy, copy);
-	job->copied = job->keys;
-	return 0;
+	return true;
 }
 
-static void finish_listed(struct tree *tree)
+static bool job_to_delete(struct tree *tree, char *text, struct job *job)
 {
-	uint64_t at = 0;
+	const char *hash = strsep(&text, "\""), *etag = strsep(&text, "\"");
 
-	for (int ret = 0; !ret;) {
+	job_init(job, tree, text);
+	job->move.original.meta_hash = strtoull(hash, NULL, 16);
+	stpcpy(job->move.original.etag, etag);
+	job->ready = true;
+	return true;
+}
+
+/* An ETag has no quotes in it. */
+static void note_copies(struct tree *tree, const struct job *jobs, size_t count)
+{
+	char text[TAPE_STRING_MAX];
+
+	for (const struct job *job = jobs; job < jobs + count; job++) {
+		if (!job->ready)
+			continue;
+		snprintf(text, sizeof(text), "%" PRIx64 "\"%s\"%s", job->move.original.meta_hash,
+			 job->move.original.etag, name_of(job));
+		fail(tree, tape_add(&tree->copied, text));
+	}
+	fail(tree, tape_stow(&tree->copied, false));
+}
+
+static void run_tape(struct tree *tree, struct tape *tape, bool copying)
+{
+	char text[TAPE_STRING_MAX];
+
+	for (uint64_t at = 0; at < tape_len(tape) && !tree->error;) {
 		struct job *jobs = calloc(BATCH, sizeof(*jobs));
 		size_t count = 0;
 
-		for (ret = jobs ? 0 : -ENOMEM; !ret && count < BATCH; count += !ret)
-			ret = read_receipt(tree, &at, &jobs[count]);
-		run(tree, finish_one, jobs, count);
+		if (!jobs) {
+			fail(tree, -ENOMEM);
+			return;
+		}
+		while (count < BATCH && at < tape_len(tape) &&
+		       !fail(tree, tape_read(tape, &at, text)))
+			count += (copying ? job_to_copy : job_to_delete)(tree, text, &jobs[count]);
+		run(tree, copying ? copy_one : delete_one, jobs, count);
+		if (copying)
+			note_copies(tree, jobs, count);
 		free_jobs(jobs, count);
-		fail(tree, ret == -ENOENT ? 0 : ret);
 	}
 }
 
@@ -252,33 +250,43 @@ static void release_inodes(struct tree *tree)
 			drop_name_locked(ns, job->inode->parent, job->inode->name);
 			inode_detach_locked(ns, job->inode);
 		} else if (job->moved) {
-			inode_keep_locked(job->inode);
+			inode_keep_locked(ns, job->inode);
 		}
 		inode_put_locked(ns, job->inode, 1);
 	}
 	free_jobs(tree->held, tree->held_count);
 }
 
-int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const struct key *to,
-	      bool to_marker)
+int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const struct key *to)
 {
-	struct tree tree = { ns, dir, from, to, to_marker, .receipts.cache = ns->config.cache };
+	struct tree tree = { ns,
+			     dir,
+			     from,
+			     to,
+			     .listed.cache = ns->config.cache,
+			     .copied.cache = ns->config.cache };
+	const char *whole = from->text;
 
-	hold_inodes(&tree);
-	run(&tree, copy_one, tree.held, tree.held_count);
-	if (!tree.error)
-		copy_listed(&tree);
-	if (!tree.error && !tree.held_count && !tape_len(&tree.receipts))
+	hold_inodes(
+		&tree); /* first, as one that is committed and forgotten must be in the listing */
+	list_all(&tree);
+	if (!tree.held_count && !tape_len(&tree.listed))
 		fail(&tree, -ESTALE); /* somebody has removed it all */
-	tree.undoing = tree.error;
-	finish_listed(&tree);
-	run(&tree, finish_one, tree.held, tree.held_count);
-	if (tree.undoing ? tree.undo_failed : tree.error)
-		log_error("renaming \"%s\" was cut short; each object is there, under \"%s\", or "
-			  "both",
-			  from->text, to->text);
+	if (tree.error)
+		whole = NULL;
+	run(&tree, copy_one, tree.held, tree.held_count);
+	run_tape(&tree, &tree.listed, true);
+	if (!tree.error)
+		whole = to->text;
+	run_tape(&tree, &tree.copied, false);
+	run(&tree, delete_one, tree.held, tree.held_count);
+	if (tree.error && whole)
+		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it, and the "
+			  "other may have some",
+			  from->text, to->text, whole);
 	if (tree.held)
 		release_inodes(&tree);
-	tape_clear(&tree.receipts);
+	tape_clear(&tree.copied);
+	tape_clear(&tree.listed);
 	return tree.error;
 }

@@ -1,8 +1,8 @@
 /*
  * visit.h: holding an inode's key still while it is used in requests.
  *
- * A rename freezes its source, and waits for the visits to that and to all below it. New ones wait
- * for the rename. So never begin a visit during another.
+ * A rename or a removal freezes its inode, and waits for the visits to that and to all below it.
+ * New ones wait for the thaw. So never begin a visit during another.
  */
 #pragma once
 

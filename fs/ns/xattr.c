@@ -60,7 +60,7 @@ static int pack(struct fields *meta, const json_t *packed)
 /* Return: what follows "user." in the name under which @field is shown, or NULL if it is not. */
 static const char *shown_name(const struct field *field)
 {
-	if (strcmp(field->name, XATTR_FIELD) == 0 || meta_is_ours(field))
+	if (strcmp(field->name, XATTR_FIELD) == 0 || meta_is_bookkeeping(field))
 		return NULL;
 	return skip_prefix(field->name, STORE_USER_META);
 }
@@ -170,7 +170,8 @@ int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct str
 
 int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out)
 {
-	return ns->config.attrs ? read_xattrs(ns, inode, NULL, out) : 0;
+	/* The kernel lets nobody get a symbolic link's. */
+	return ns->config.attrs && inode->type != S_IFLNK ? read_xattrs(ns, inode, NULL, out) : 0;
 }
 
 static int change_packed(struct fields *meta, json_t *packed, const struct xattr_change *change)

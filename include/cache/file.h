@@ -35,6 +35,7 @@ struct file_state {
 	bool has_meta;
 	bool unsaved;	   /* or being copied: either way, the store may not show what we have */
 	bool broken;	   /* an upload failed, or a read found the object replaced */
+	bool lost;	   /* it has been removed, and what it held was not kept */
 	int error;	   /* of the upload that failed */
 	int64_t stored_at; /* when our last commit ended, by clock_now(); or 0 */
 	char etag[STORE_ETAG_SIZE]; /* empty if the store has never held the file */

@@ -39,8 +39,8 @@ void meta_write(struct fields *meta, const struct attrs *attrs); /* those that a
 size_t meta_get_target(const struct fields *meta, char *out, size_t room);
 void meta_set_target(struct fields *meta, const char *target); /* unless it is long */
 
-/* Whether this field of the user metadata is one that the functions here look after. */
-bool meta_is_ours(const struct field *field);
+/* Whether this field of the user metadata is ours or another filesystem's, and not a user's. */
+bool meta_is_bookkeeping(const struct field *field);
 
 /* Whether the user metadata is within the store's limit, with room for any attributes. */
 bool meta_leaves_room(const struct fields *meta);
@@ -59,6 +59,9 @@ void meta_pin_time(struct fields *meta, struct timespec mtime);
  */
 void meta_sign(struct fields *meta);
 bool meta_same_write(const struct fields *a, const struct fields *b);
+
+/* Of the user metadata, in any order. It is never 0. */
+uint64_t meta_hash(const struct fields *meta);
 
 /*
  * A change to metadata. It may be made more than once, each time to a fresh copy.

@@ -2,7 +2,9 @@
  * move.h: giving an object another key, by a copy and a delete in the store.
  *
  * The steps are apart so that all the copies of a directory can come before its first delete.
- * A move of a file holds up all changes to it from a successful move_copy() to move_end().
+ * A copy is never taken back: another client that makes the same move may have deleted the
+ * original. A move of a file holds up all changes to it from a successful move_copy() to
+ * move_end().
  *
  * Threading: one thread at a time for each move, though not always the same.
  * Blocking:  all but move_end() wait for the store.
@@ -16,15 +18,19 @@ struct move {
 	const char *from, *to;
 	struct file *file; /* that has the key @from, if any */
 	bool replace;	   /* whatever @to holds; otherwise that gives -ESTALE */
+	bool commit_first; /* @to has something, which an outdated copy must not replace */
 
 	/* If set, and the content type is still @old_type, it becomes @new_type. */
 	const char *old_type, *new_type;
 
-	/* Set by move_copy(): the version that is to be deleted, and its copy. Empty for none. */
-	char original[STORE_ETAG_SIZE], copy[STORE_ETAG_SIZE];
-
+	/* Set by move_copy(). */
+	bool copied;	  /* @to has been written */
 	bool source_gone; /* why it gave -ESTALE: there is no such object, or it is not the file's
 			   */
+	struct move_original {
+		char etag[STORE_ETAG_SIZE]; /* empty if there is nothing to delete */
+		uint64_t meta_hash;	    /* or 0 */
+	} original;
 
 	struct move_hold *hold; /* private */
 };
@@ -35,9 +41,8 @@ struct move {
  */
 int move_copy(struct move *move);
 
-/* Each of these leaves alone a version that somebody else has written since. */
-int move_delete_original(const struct move *move);
-int move_delete_copy(const struct move *move);
+/* It leaves alone a version that somebody else has written since. */
+int move_delete(const struct move *move);
 
 /* The file, if any, goes on under the new key if it has @moved, and else as it was. */
 void move_end(struct move *move, bool moved);

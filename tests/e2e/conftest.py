@@ -184,6 +184,16 @@ def dc_mount(gateway_bucket, new_nic, vendor, mount):
 
 
 @pytest.fixture
+def synthetic(gateway_bucket, proxy, mount):
+    """synthetic(store, **options): a Mount on a Synthetic store, and the Proxy that serves it."""
+    def make(store, **options):
+        front = proxy(gateway_bucket.server)
+        front.answer = store
+        return mount(gateway_bucket, endpoint=front.endpoint, rdma="off", **options), front
+    return make
+
+
+@pytest.fixture
 def cache_dir(tmp_path, cleanup):
     """A path that does not exist yet. Ask for it before mounting, as it is removed afterwards."""
     cleanup.callback(shutil.rmtree, tmp_path / "cache", ignore_errors=True)

@@ -7,6 +7,8 @@ import os
 import random
 import re
 import signal
+import threading
+from collections import Counter
 
 import pytest
 
@@ -14,6 +16,7 @@ from harness import SECRET_KEY, MiB, is_mounted
 
 PART = 8 * MiB
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
+AT_FDCWD, RENAME_NOREPLACE, RENAME_EXCHANGE = -100, 1, 2
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -87,3 +90,42 @@ def read_from_the_pool(path):
     with open(path, "rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return file.read()
+
+
+def renameat2(old, new, flags):
+    if libc.renameat2(AT_FDCWD, bytes(old), AT_FDCWD, bytes(new), flags):
+        raise OSError(ctypes.get_errno(), "renameat2")
+
+
+@contextlib.contextmanager
+def counting(mounted):
+    """Gives a Counter that afterwards holds the requests made in between, by operation."""
+    before, made = Counter(mounted.status()["requests"]), Counter()
+    yield made
+    made.update(Counter(mounted.status()["requests"]) - before)
+
+
+class Hold:
+    """A fault that lets the store do the work, and keeps the reply back until release()."""
+
+    def __init__(self):
+        self.done, self._released = threading.Event(), threading.Event()
+
+    def __call__(self, exchange):
+        response = exchange.forward()
+        self.done.set()
+        self._released.wait(60)
+        exchange.reply(response)
+
+    def release(self):
+        self._released.set()
+
+
+def together(count):
+    """A fault that lets requests pass only once so many are under way at the same moment."""
+    barrier = threading.Barrier(count)
+
+    def fault(exchange):
+        barrier.wait(60)
+        exchange.proxy.answer(exchange)
+    return fault

@@ -194,34 +194,3 @@ def test_sigterm_does_not_commit_half_a_rewrite(bucket, mount):
         os.close(descriptor)
     assert bucket.get("f") == b"precious"
     assert '"f" was not stored' in mounted.log()
-
-
-def test_what_cannot_be_stored_is_refused(gateway_bucket, mount):
-    gateway_bucket.put("f", b"data")
-    root = mount(gateway_bucket).path
-    path, other = root / "f", root / "g"
-    for code, call, *arguments in [
-        (errno.EOPNOTSUPP, os.rename, path, other),
-        (errno.EOPNOTSUPP, os.symlink, "f", other),
-        (errno.EOPNOTSUPP, os.chmod, path, 0o600),
-        (errno.EOPNOTSUPP, os.utime, path, (1, 1)),
-        (errno.EOPNOTSUPP, os.utime, path),
-        (errno.EOPNOTSUPP, os.setxattr, path, "user.a", b"b"),
-        (errno.EPERM, os.link, path, other),
-        (errno.EPERM, os.mkfifo, other),
-    ]:
-        with fails_with(code):
-            call(*arguments)
-    os.chmod(path, 0o644)
-    run("touch", root / "new")
-    assert gateway_bucket.keys() == ["f", "new"]
-
-
-def test_with_attrs_off_attributes_are_ignored(gateway_bucket, mount):
-    gateway_bucket.put("f", b"data")
-    path = mount(gateway_bucket, attrs="off", umask="027", uid=1234, gid=5678).path / "f"
-    os.chmod(path, 0o777)
-    os.utime(path, (1, 1))
-    info = path.stat()
-    assert (info.st_mode & 0o777, info.st_uid, info.st_gid) == (0o640, 1234, 5678)
-    assert int(info.st_mtime) == int(gateway_bucket.head("f")["LastModified"].timestamp())

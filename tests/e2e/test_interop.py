@@ -50,10 +50,30 @@ def rclone(minio_bucket):
         env={"RCLONE_S3_ACCESS_KEY_ID": ACCESS_KEY, "RCLONE_S3_SECRET_ACCESS_KEY": SECRET_KEY})
 
 
+def test_we_read_what_s3fs_wrote(tree, ours, s3fs):
+    run("rsync", "-aX", tree, s3fs.path)  # cp -a sets modes by an ACL, which s3fs only stores
+    s3fs.unmount()
+    ours.remount()
+    assert describe(ours.path / "tree") == describe(tree)
+
+
 def test_s3fs_reads_what_we_wrote(tree, ours, s3fs):
     run("cp", "-a", tree, ours.path)
     s3fs.remount()
     assert describe(s3fs.path / "tree") == describe(tree)
+
+
+def test_we_read_what_rclone_wrote(tree, minio_bucket, ours, rclone):
+    os.removexattr(tree / "program", "user.binary")  # rclone would put it in a header as it is
+    rclone("copy", "--metadata", "--links", tree, f":s3:{minio_bucket.name}/tree")
+    ours.remount()
+
+    expected = without("d", describe(tree))  # rclone stores no directories
+    for entry in expected.values():
+        entry["xattrs"] = {key.lower(): value for key, value in entry["xattrs"].items()}
+    assert without("d", describe(ours.path / "tree")) == {
+        f"{name}.rclonelink" if (tree / name).is_symlink() else name: entry
+        for name, entry in expected.items()}
 
 
 def test_rclone_reads_what_we_wrote(tree, minio_bucket, ours, rclone, tmp_path):

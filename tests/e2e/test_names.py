@@ -2,12 +2,15 @@
 
 import errno
 import os
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import run
+import pytest
+
+from harness import faults, run
 from harness.proxy import Response
-from support import fails_with
+from harness.synthetic import Stored, Synthetic
+from support import Hold, fails_with
 
 
 def test_directories_persist_until_removed(bucket, mount):
@@ -66,13 +69,16 @@ def test_a_listing_of_many_pages_is_whole(bucket, mount):
 
 def test_any_legal_name_round_trips(bucket, mount):
     names = ["a b", "a+b", "a%20b", "100%", "a#b", "a?b=c", "a&amp;b", "<a>", '"q"', " padded ",
-             "line\nbreak", "\U0001F680.pt", "caf\u00e9", "x" * 255]
+             "line\nbreak", "\x01\r\t\x7f", "it's", "back\\slash", "\u6a21\u578b", "cafe\u0301",
+             "\U0001F680.pt", "caf\u00e9", "x" * 255]
     mounted = mount(bucket)
     for name in names:
-        (mounted.path / name).write_text(name)
+        (mounted.path / name).write_bytes(name.encode())
+        (mounted.path / name).rename(mounted.path / "aside")
+        (mounted.path / "aside").rename(mounted.path / name)
     mounted.remount()
     assert sorted(os.listdir(mounted.path)) == sorted(names) == sorted(bucket.keys())
-    assert [(mounted.path / name).read_text() for name in names] == names
+    assert [(mounted.path / name).read_bytes().decode() for name in names] == names
 
 
 def test_a_name_that_no_key_can_have_is_refused(gateway_bucket, mount):
@@ -82,6 +88,10 @@ def test_a_name_that_no_key_can_have_is_refused(gateway_bucket, mount):
     with fails_with(errno.ENAMETOOLONG):
         (mounted.path / ("x" * 25)).write_bytes(b"")
     (mounted.path / ("x" * 24)).write_bytes(b"")
+    with fails_with(errno.EILSEQ):
+        os.rename(mounted.path / ("x" * 24), bytes(mounted.path) + b"/\xff")
+    with fails_with(errno.ENAMETOOLONG):
+        os.rename(mounted.path / ("x" * 24), mounted.path / ("x" * 25))
     assert [len(key) for key in gateway_bucket.keys()] == [1024]
 
 
@@ -92,7 +102,9 @@ def test_a_prefix_is_all_that_the_mount_sees(bucket, mount):
     assert os.listdir(root) == ["f"]
     assert (root / "f").read_bytes() == b"in/f"
     (root / "g").write_bytes(b"")
-    assert bucket.keys() == ["in/f", "in/g", "inside", "out/f"]
+    (root / "f").rename(root / "h")
+    root.chmod(0o700)
+    assert bucket.keys() == ["in/g", "in/h", "inside", "out/f"]
 
 
 def test_inode_numbers_are_distinct_and_survive_a_remount(gateway_bucket, mount):
@@ -116,48 +128,100 @@ def test_statfs_shows_room(gateway_bucket, mount):
     assert info.f_namemax == 255
 
 
-def serve_pages(*pages):
-    """A fault that lists these keys, page by page. Neither of our stores can hold such keys."""
-    def fault(exchange):
-        index = int(exchange.seen.query.get("continuation-token", 0))
-        entries = "".join(
-            f"<CommonPrefixes><Prefix>{key}</Prefix></CommonPrefixes>" if key.endswith("/") else
-            f"<Contents><Key>{key}</Key><Size>1</Size><ETag>e</ETag></Contents>"
-            for key in pages[index])
-        more = str(index + 1 < len(pages)).lower()
-        exchange.reply(Response(200, {}, (
-            f"<ListBucketResult>{entries}<IsTruncated>{more}</IsTruncated><NextContinuationToken>"
-            f"{index + 1}</NextContinuationToken></ListBucketResult>").encode()))
-    return fault
+def test_what_no_object_can_be_is_refused(gateway_bucket, mount):
+    gateway_bucket.put("f", b"data")
+    root = mount(gateway_bucket).path
+    with fails_with(errno.EPERM):
+        os.link(root / "f", root / "g")
+    with fails_with(errno.EPERM):
+        os.mkfifo(root / "g")
+    os.mknod(root / "plain")
+    assert gateway_bucket.keys() == ["f", "plain"]
 
 
-def test_odd_listings_give_each_valid_name_once(gateway_bucket, mount, proxy):
-    front = proxy(gateway_bucket.server)
-    mounted = mount(gateway_bucket, endpoint=front.endpoint)
-    front.inject(serve_pages([], [".", "../", "/", "a", "a-b"], [], ["a.txt"], ["a/", "b"]), "list",
-                 when=lambda request: not request.query["prefix"])
-    seen = [(entry.name, entry.is_dir()) for entry in os.scandir(mounted.path)]
-    assert seen == [("a", True), ("a-b", False), ("a.txt", False), ("b", False)]
+def test_a_directory_outlives_its_last_file(bucket, mount):
+    for key in "d/f", "e/f":
+        bucket.put(key, b"x")
+    root = mount(bucket, ttl=0.05).path
+    (root / "d/f").unlink()
+    (root / "e/f").rename(root / "f")
+    time.sleep(0.1)
+    assert os.listdir(root) == ["d", "e", "f"]
+    (root / "d").rmdir()
+    (root / "e").rmdir()
+    assert bucket.keys() == ["f"]
+
+
+def test_of_two_nodes_one_makes_a_directory(bucket, mount, proxy):
+    front = proxy(bucket.server)
+    root = mount(bucket, endpoint=front.endpoint, ttl="inf").path
+    front.inject(lambda exchange: (bucket.put("d/"), exchange.relay()), "put", times=1)
+    with fails_with(errno.EEXIST):
+        (root / "d").mkdir()
+    assert (root / "d").is_dir()
+    front.inject(faults.lose_reply, "put", times=1)
+    (root / "e").mkdir()
+    assert bucket.keys() == ["d/", "e/"]
+
+
+def test_exclusive_creation_sees_past_a_listing(bucket, mount):
+    root = mount(bucket, ttl="inf").path
+    assert os.listdir(root) == []
+    bucket.put("f", b"theirs")
+    with fails_with(errno.EEXIST):
+        os.open(root / "f", os.O_CREAT | os.O_EXCL | os.O_WRONLY)
+    assert (root / "f").read_bytes() == b"theirs"
+
+
+@pytest.mark.parametrize("page", [1, 2, 1000])
+def test_odd_keys_give_each_valid_name_once(synthetic, page):
+    hidden = [".", "../x", "/x", "./x", "y" * 256]
+    store = Synthetic([*hidden, "a", "a-b", "a.txt", "a/b", "a//c", "a0", "b"], page)
+    mounted, _ = synthetic(store)
+    seen = sorted((entry.name, entry.is_dir()) for entry in os.scandir(mounted.path))
+    assert seen == [("a", True), ("a-b", False), ("a.txt", False), ("a0", False), ("b", False)]
+    assert os.listdir(mounted.path / "a") == ["b"]
     assert mounted.log().count("hiding keys") == 1
+    (mounted.path / "a").rename(mounted.path / "z")
+    assert (mounted.path / "a").is_file()
+    assert store.keys == sorted([*hidden, "a", "a-b", "a.txt", "a0", "b", "z//c", "z/b"])
+
+
+@pytest.mark.parametrize("page", [1, 1000])
+def test_markers_in_the_old_styles_are_directories(synthetic, page):
+    typed, empty = Stored(0, headers={"content-type": "application/x-directory"}), Stored(0)
+    store = Synthetic({"a": typed, "b": typed, "b/f": empty, "c_$folder$": empty,
+                       "d/f": empty, "d0": empty, "d_$folder$": empty}, page)
+    root = synthetic(store, ttl=0)[0].path
+    assert sorted(os.listdir(root)) == ["a", "b", "c", "d", "d0"]
+    assert [(root / name).is_dir() for name in "abcd"] == [True] * 4
+    run("rm", "-r", root / "a", root / "d", root / "d0")
+    (root / "b").rename(root / "x")
+    (root / "c").rename(root / "y")
+    assert store.keys == ["x/", "x/f", "y/"]
+
+
+def test_an_empty_page_is_not_the_end(synthetic):
+    mounted, front = synthetic(Synthetic(["d/f"]))
+    nothing_yet = Response(200, {}, b"<ListBucketResult><IsTruncated>true</IsTruncated><NextContinu"
+                                    b"ationToken>00</NextContinuationToken></ListBucketResult>")
+    front.inject(lambda exchange: exchange.reply(nothing_yet), "list",
+                 when=lambda request: "continuation-token" not in request.query)
+    assert os.listdir(mounted.path / "d") == ["f"]
+    with fails_with(errno.ENOTEMPTY):
+        (mounted.path / "d").rmdir()
 
 
 def test_a_late_listing_does_not_bring_back_an_old_version(gateway_bucket, mount, proxy):
     gateway_bucket.put("f", b"old")
-    front, listed, release = proxy(gateway_bucket.server), threading.Event(), threading.Event()
+    front, hold = proxy(gateway_bucket.server), Hold()
     root = mount(gateway_bucket, endpoint=front.endpoint, ttl="inf").path
-
-    def hold(exchange):
-        response = exchange.forward()
-        listed.set()
-        release.wait(60)
-        exchange.reply(response)
-
     with ThreadPoolExecutor(1) as thread:
         with open(root / "f", "wb") as file:
             front.inject(hold, "list", times=1)
             listing = thread.submit(os.listdir, root)
-            assert listed.wait(60)
+            assert hold.done.wait(60)
             file.write(b"the new one")
-        release.set()
+        hold.release()
         assert listing.result() == ["f"]
     assert (root / "f").read_bytes() == b"the new one"

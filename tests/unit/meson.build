@@ -4,8 +4,8 @@ cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 private = include_directories('../../cache', '../../fs', '../../transport')
 
 foreach name, extra : {
-  'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'options': [],
-  'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [], 'token': [],
+  'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'meta': [],
+  'options': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [], 'token': [],
 }
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name), extra,

@@ -111,9 +111,7 @@ static void build_copy(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
 
-	/* More stores know a condition on the source, which for a copy in place says it all. */
-	if (strcmp(call->req->source, call->req->key) != 0)
-		add_conditions(call);
+	add_conditions(call);
 	add_source(call);
 	add_metadata(call);
 	fields_add(&call->headers, "x-amz-metadata-directive", "REPLACE");

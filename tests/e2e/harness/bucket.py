@@ -20,7 +20,9 @@ class Bucket:
         if isinstance(body, Path):
             with body.open("rb") as file:
                 return self.s3.put_object(Bucket=self.name, Key=key, Body=file, **arguments)
-        return self.s3.put_object(Bucket=self.name, Key=key, Body=body, **arguments)
+        if body:  # an empty one goes with "Expect", and MinIO's answer then confuses boto3
+            arguments["Body"] = body
+        return self.s3.put_object(Bucket=self.name, Key=key, **arguments)
 
     def get(self, key: str, **arguments: Any) -> bytes:
         return bytes(self.s3.get_object(Bucket=self.name, Key=key, **arguments)["Body"].read())

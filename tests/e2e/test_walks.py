@@ -1,0 +1,176 @@
+"""Walking directories: what it costs, and what it keeps in memory."""
+
+import ctypes
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import KiB, MiB, run, wait_until
+from harness.synthetic import Stored, Synthetic
+from support import counting, libc, noise, together
+
+LISTINGS_MAX = 32 * MiB
+FILES_MAX = 8192  # at mem=128M or less
+
+
+def numbered(count, prefix=""):
+    return [f"{prefix}{number:07}" for number in range(count)]
+
+
+def test_find_makes_no_head_for_a_file(gateway_bucket, mount, proxy):
+    keys = [*numbered(2500, "a/"), *numbered(2500, "b/c/")]
+    for key in keys:
+        path = gateway_bucket.server.root / gateway_bucket.name / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(bytes(4 * KiB))
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off")
+    found = run("find", mounted.path, "-type", "f", "-printf", "%P\n").stdout.split()
+    assert sorted(found) == keys
+    assert {request.key.rstrip("/") for request in front.seen("head")} <= {"a", "b", "b/c"}
+    assert len([request for request in front.seen("list") if "max-keys" not in request.query]) == 8
+
+
+def test_find_looks_only_at_what_could_be_a_link(synthetic):
+    small = set(numbered(600)[::3])
+    store = Synthetic({key: Stored(10 if key in small else 4096) for key in numbered(600)})
+    mounted, front = synthetic(store, ttl="inf")
+    front.inject(together(8), "head", times=8, when=lambda request: request.key > "0000030")
+    assert len(run("find", mounted.path, "-type", "f").stdout.split()) == 600
+    assert sorted(request.key for request in front.seen("head")) == sorted(small)
+
+
+@pytest.mark.parametrize("by_number", [False, True], ids=["as listed", "by inode number"])
+def test_a_walk_sends_each_head_once_and_many_at_a_time(synthetic, by_number):
+    mounted, front = synthetic(Synthetic(numbered(1200), page=500), ttl="inf")
+    entries = list(os.scandir(mounted.path))
+    if by_number:
+        entries.sort(key=os.DirEntry.inode)
+    later = {entry.name for entry in entries[1100:1132]}
+    front.inject(together(16), "head", times=16, when=lambda request: request.key in later)
+    with counting(mounted) as made:
+        assert {entry.stat().st_mtime for entry in entries} == {1_500_000_000}
+    assert made == {"head": 1200}
+
+
+def test_a_lone_stat_sends_nothing_ahead(synthetic):
+    mounted, _ = synthetic(Synthetic(numbered(100)), ttl="inf")
+    os.listdir(mounted.path)
+    with counting(mounted) as made:
+        os.stat(mounted.path / "0000050")
+    assert made == {"head": 1}
+
+
+def test_a_get_brings_the_attributes_of_a_small_file(bucket, mount):
+    bucket.put("f", data := noise(64 * KiB), Metadata={"mode": "0100600"})
+    mounted = mount(bucket, ttl="inf")
+    os.listdir(mounted.path)
+    with counting(mounted) as made, open(mounted.path / "f", "rb") as file:
+        assert (os.fstat(file.fileno()).st_mode, file.read()) == (0o100600, data)
+    assert made == {"get": 1}
+
+
+def test_a_fresh_listing_answers_misses(synthetic):
+    store = Synthetic(["b", "d/x", "f", "h"], page=2)
+    mounted, _ = synthetic(store, ttl="inf")
+    assert os.listdir(mounted.path) == ["b", "d", "f", "h"]
+    with counting(mounted) as made:
+        assert not any((mounted.path / name).exists() for name in ("a", "c", "e", "f.py", "z"))
+    assert made == {}
+
+
+def test_lookups_in_one_directory_overlap(synthetic):
+    mounted, front = synthetic(Synthetic(names := numbered(4)))
+    front.inject(together(4), "head", times=4)
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(lambda name: (mounted.path / name).is_file(), names))
+
+
+def test_changes_by_others_show_after_ttl(bucket, mount):
+    for name in "changed", "deleted", "same size":
+        bucket.put(name, bytes(5000))
+    root = mount(bucket, ttl=0.2).path
+    assert [(root / name).read_bytes() for name in os.listdir(root)] == [bytes(5000)] * 3
+    assert not (root / "new").exists()
+    now = {"changed": b"shorter", "new": b"new", "same size": noise(5000)}
+    for name, body in now.items():
+        bucket.put(name, body)
+    bucket.delete("deleted")
+    time.sleep(0.25)
+    assert {name: (root / name).read_bytes() for name in now} == now
+    assert not (root / "deleted").exists()
+
+
+def test_a_version_that_a_listing_named_gives_way_to_the_next(bucket, mount):
+    bucket.put("f", bytes(5000))
+    root = mount(bucket, ttl="inf").path
+    os.listdir(root)
+    bucket.put("f", data := noise(6000))
+    assert (os.stat(root / "f").st_size, (root / "f").read_bytes()) == (6000, data)
+
+
+class Directory:
+    """readdir(3), with telldir and seekdir."""
+
+    libc.opendir.restype = libc.readdir.restype = ctypes.c_void_p
+    libc.telldir.restype = ctypes.c_long
+    NAME_OFFSET = 19
+
+    def __init__(self, path):
+        self.stream = ctypes.c_void_p(libc.opendir(bytes(path)))
+
+    def __iter__(self):
+        while entry := libc.readdir(self.stream):
+            yield ctypes.string_at(entry + self.NAME_OFFSET).decode()
+
+    def take(self, count):
+        return [name for _, name in zip(range(count), self)]
+
+    def tell(self):
+        return libc.telldir(self.stream)
+
+    def seek(self, position):
+        libc.seekdir(self.stream, ctypes.c_long(position))
+
+    def close(self):
+        libc.closedir(self.stream)
+
+
+def test_names_stream_and_keep_their_places(synthetic, cleanup):
+    names = numbered(6000, "x" * 100)  # more than a handle keeps in memory
+    mounted, front = synthetic(Synthetic(f"d/{name}" for name in names))
+    cleanup.callback((directory := Directory(mounted.path / "d")).close)
+    assert directory.take(12) == [".", "..", *names[:10]]
+    assert len([request for request in front.seen("list") if "max-keys" not in request.query]) == 1
+    place = directory.tell()
+    for name in names[5], names[500], names[3000]:
+        (mounted.path / "d" / name).unlink()
+    (mounted.path / "d/a").touch()
+    assert directory.take(1500) == [*names[10:500], *names[501:1511]]
+    (mounted.path / "d").rename(mounted.path / "e")
+    assert list(directory) == [*names[1511:3000], *names[3001:]]
+    directory.seek(place)
+    assert list(directory) == [name for name in names[10:] if name not in (names[500], names[3000])]
+    directory.seek(0)
+    assert directory.take(3) == [".", "..", "a"]
+
+
+def test_a_million_names_stay_within_the_bound(synthetic):
+    mounted, _ = synthetic(Synthetic(numbered(1_000_000)), release=True, mem="64M")
+    before = mounted.peak_rss()
+    with counting(mounted) as made, os.scandir(mounted.path) as entries:
+        assert sum(entry.is_file() for entry in entries) == 1_000_000
+    assert made == {"list": 1000} and mounted.status()["listing_bytes"] <= LISTINGS_MAX
+    assert mounted.peak_rss() - before <= LISTINGS_MAX + 8 * MiB
+
+
+def test_the_kernel_is_made_to_forget_the_files_least_used(synthetic):
+    names = numbered(3 * FILES_MAX)
+    mounted, _ = synthetic(Synthetic(names), mem="64M", attrs="off", ttl="inf")
+    with open(mounted.path / names[0], "rb") as held:
+        assert sum(entry.stat().st_size for entry in os.scandir(mounted.path)) == 4096 * len(names)
+        wait_until(lambda: mounted.status()["inodes"] <= FILES_MAX * 17 / 16, "inodes to go")
+        assert os.readlink(f"/proc/self/fd/{held.fileno()}") == str(mounted.path / names[0])
+    assert (mounted.path / names[1]).read_bytes() == bytes(4096)

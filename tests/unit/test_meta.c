@@ -1,0 +1,131 @@
+/* Attributes in metadata, as we and other tools spell them. */
+#include "unit.h"
+
+#include "cache/meta.h"
+
+static struct attrs read_one(const char *name, const char *value, bool is_marker)
+{
+	struct fields meta = { 0 };
+	struct attrs attrs;
+
+	fields_add(&meta, name, value);
+	meta_read(&meta, is_marker, &attrs);
+	fields_free(&meta);
+	return attrs;
+}
+
+static void each_tools_mode_is_read(void **state)
+{
+	static const struct {
+		const char *text;
+		bool is_marker;
+		mode_t mode;
+	} cases[] = {
+		{ "33188", false, S_IFREG | 0644 },    { "100644", false, S_IFREG | 0644 },
+		{ "0104755", false, S_IFREG | 04755 }, { "41471", false, S_IFLNK | 0777 },
+		{ "120777", false, S_IFLNK | 0777 },   { "493", true, S_IFDIR | 0755 },
+		{ "16877", true, S_IFDIR | 0755 },     { "41777", true, S_IFDIR | 01777 },
+		{ "4516", false, S_IFREG | 0644 }, /* a FIFO */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct attrs attrs =
+			read_one(STORE_USER_META "mode", cases[i].text, cases[i].is_marker);
+
+		assert_int_equal(attrs.known, ATTR_MODE);
+		assert_int_equal(attrs.type | attrs.mode, cases[i].mode);
+	}
+}
+
+static void each_tools_time_is_read(void **state)
+{
+	static const struct {
+		const char *text;
+		struct timespec time;
+	} cases[] = {
+		{ "7", { 7, 0 } },
+		{ "7.5", { 7, 500000000 } },
+		{ "7.000000005", { 7, 5 } },
+		{ "7.1234567899", { 7, 123456789 } },
+		{ "7000000005ns", { 7, 5 } },
+		{ "-7.000000005", { -7, 5 } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct attrs attrs = read_one(STORE_USER_META "mtime", cases[i].text, false);
+
+		assert_int_equal(attrs.known, ATTR_MTIME);
+		assert_memory_equal(&attrs.mtime, &cases[i].time, sizeof(attrs.mtime));
+	}
+}
+
+static void nonsense_is_not_an_attribute(void **state)
+{
+	static const char *const names[] = { STORE_USER_META "mode", STORE_USER_META "uid",
+					     STORE_USER_META "mtime" };
+	static const char *const values[] = { "",   "train", "1x", " 1",  "+1",
+					      "1.", ".5",    "-",  "1e9", "99999999999999999999" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(values); j++)
+			assert_int_equal(read_one(names[i], values[j], false).known, 0);
+	assert_int_equal(read_one(names[0], "65536", false).known, 0);
+	assert_int_equal(read_one(names[1], "4294967295", false).known, 0);
+	assert_int_equal(read_one(STORE_USER_META "--symlink-target", "a%00", false).type, S_IFREG);
+}
+
+/* These spellings are a stored format. */
+static void a_change_replaces_other_spellings_and_nothing_else(void **state)
+{
+	const struct attrs attrs = { ATTR_MODE | ATTR_UID | ATTR_MTIME, S_IFREG, 0640, 12,
+				     .mtime = { 7, 5 } };
+	struct fields meta = { 0 }, expected = { 0 };
+
+	fields_add(&meta, STORE_USER_META "file-permissions", "0100600");
+	fields_add(&meta, STORE_USER_META "file-group", "34");
+	fields_add(&meta, STORE_USER_META "owner", "alice");
+	meta_write(&meta, &attrs);
+	fields_add(&expected, STORE_USER_META "file-group", "34");
+	fields_add(&expected, STORE_USER_META "owner", "alice");
+	fields_add(&expected, STORE_USER_META "mtime", "7.000000005");
+	fields_add(&expected, STORE_USER_META "uid", "12");
+	fields_add(&expected, STORE_USER_META "mode", "0100640");
+	assert_true(fields_equal(&meta, &expected));
+	assert_int_equal(meta_hash(&meta), meta_hash(&expected));
+	meta_sign(&meta);
+	assert_int_not_equal(meta_hash(&meta), meta_hash(&expected));
+	fields_free(&expected);
+	fields_free(&meta);
+}
+
+static void the_room_that_is_left_takes_any_attributes(void **state)
+{
+	const struct timespec longest = { -INT64_MAX, 999999999 };
+	const struct attrs attrs = { ~0u,     S_IFREG, ALLPERMS, UINT32_MAX - 1, UINT32_MAX - 1,
+				     longest, longest, 0 };
+	char value[STORE_USER_META_MAX] = { 0 };
+	struct fields meta = { 0 };
+
+	memset(value, 'x', sizeof(value) - 1);
+	for (size_t len = sizeof(value) - 1; !meta.count || !meta_leaves_room(&meta); len--) {
+		value[len] = '\0';
+		fields_set(&meta, STORE_USER_META "a", value);
+	}
+	meta_write(&meta, &attrs);
+	meta_sign(&meta);
+	assert_int_equal(meta.count, 7);
+	fields_free(&meta);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_tools_mode_is_read),
+		cmocka_unit_test(each_tools_time_is_read),
+		cmocka_unit_test(nonsense_is_not_an_attribute),
+		cmocka_unit_test(a_change_replaces_other_spellings_and_nothing_else),
+		cmocka_unit_test(the_room_that_is_left_takes_any_attributes),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
