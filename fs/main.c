@@ -40,7 +40,7 @@ static const char usage[] =
 	"  cache_size=SIZE      the most to take of the disk (default: half of what is free)\n"
 	"  io_uring=on|off      off: plain reads and writes for the disk\n"
 	"  checksum=KIND        crc32c, crc64nvme or off (default: crc32c; crc64nvme on dc)\n"
-	"  ttl=SECONDS|inf      how long names are trusted (default: 1)\n"
+	"  ttl=SECONDS|inf      how long names and attributes are trusted (default: 1)\n"
 	"  timeout=SECONDS      for a request and its retries (default: 60)\n"
 	"  attrs=on|off         off: chmod and the like succeed, and are not stored\n"
 	"  uid=N, gid=N, umask=MASK, ro, allow_other, debug\n";

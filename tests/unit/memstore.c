@@ -74,7 +74,9 @@ static int copy_part(struct memstore *mem, const struct store_req *req)
 {
 	if (mem->cannot_copy)
 		return -EOPNOTSUPP;
-	if (!mem->will_copy || !req->if_match || req->offset + req->data.len > mem->data.len)
+	if (strcmp(req->source_etag, memstore_object(mem).etag) != 0)
+		return -ESTALE;
+	if (!mem->will_copy || req->offset + req->data.len > mem->data.len)
 		return -EINVAL;
 	set_bytes(&mem->parts[req->part_index], mem->data.data + req->offset, req->data.len);
 	return 0;

@@ -1,6 +1,8 @@
 /* A file against a plain array, with the smallest pool and a store in memory. */
 #include "unit.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/file.h"
