@@ -51,9 +51,6 @@ static const struct spelling {
 	{ USER("group"), ATTR_GID, false },
 };
 
-#define FOR_EACH_SPELLING(s)                                                                       \
-	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
-
 /* s3fs and GeeseFS write it in decimal, and rclone in octal with no leading zero. */
 static bool parse_mode(const char *text, bool octal, struct attrs *attrs)
 {
@@ -123,9 +120,9 @@ void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
 	is_marker |=
 		skip_prefix(type, META_DIRECTORY_TYPE) || skip_prefix(type, "httpd/unix-directory");
 	*out = (struct attrs){ .type = is_marker ? S_IFDIR : S_IFREG };
-	FOR_EACH_SPELLING(s)
-	if (!(out->known & s->attr) && parse(s, fields_get(meta, s->name), out))
-		out->known |= s->attr;
+	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+		if (!(out->known & s->attr) && parse(s, fields_get(meta, s->name), out))
+			out->known |= s->attr;
 	out->target_len = is_marker ? 0 : meta_get_target(meta, NULL, 0);
 	if (out->target_len)
 		out->type = S_IFLNK;
@@ -134,9 +131,9 @@ void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
 /* A field such as "owner: alice" is somebody's own, and not an attribute. */
 static void forget(struct fields *meta, unsigned attrs)
 {
-	FOR_EACH_SPELLING(s)
-	if ((s->attr & attrs) && parse(s, fields_get(meta, s->name), &(struct attrs){ 0 }))
-		fields_remove(meta, s->name);
+	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+		if ((s->attr & attrs) && parse(s, fields_get(meta, s->name), &(struct attrs){ 0 }))
+			fields_remove(meta, s->name);
 }
 
 static PRINTF_LIKE(3, 4) void set(struct fields *meta, const char *name, const char *fmt, ...)
@@ -198,9 +195,9 @@ void meta_set_target(struct fields *meta, const char *target)
 
 static bool is_attribute(const struct field *field)
 {
-	FOR_EACH_SPELLING(s)
-	if (strcmp(s->name, field->name) == 0)
-		return parse(s, field->value, &(struct attrs){ 0 });
+	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+		if (strcmp(s->name, field->name) == 0)
+			return parse(s, field->value, &(struct attrs){ 0 });
 	return strcmp(field->name, WRITE_ID) == 0;
 }
 

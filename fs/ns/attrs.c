@@ -17,12 +17,9 @@ static bool has_stored_attrs(const struct ns *ns, const struct inode *inode)
 	return ns->config.attrs && inode->parent;
 }
 
-/* The time to show if the metadata has none. */
-static struct timespec own_time_locked(const struct ns *ns, const struct inode *inode,
-				       const struct file_state *state)
+/* The time to show for a directory whose metadata has none. */
+static struct timespec marker_time_locked(const struct ns *ns, const struct inode *inode)
 {
-	if (inode->file)
-		return state->mtime;
 	return inode->marker_time && ns->config.attrs ? (struct timespec){ inode->marker_time, 0 }
 						      : ns->started;
 }
@@ -50,7 +47,7 @@ static void read_attrs_locked(const struct ns *ns, const struct inode *inode,
 	if (!(shown & ATTR_GID))
 		out->gid = owner->gid;
 	if (!(shown & ATTR_MTIME))
-		out->mtime = own_time_locked(ns, inode, state);
+		out->mtime = inode->file ? state->mtime : marker_time_locked(ns, inode);
 	if (!(shown & ATTR_CTIME))
 		out->ctime = out->mtime;
 	if (inode->touched.tv_sec)
@@ -163,7 +160,7 @@ static int edit_directory(const struct visit *visit, struct meta_edit edit)
 	int ret;
 
 	pthread_mutex_lock(&ns->lock);
-	ret = meta_apply(&dir->meta, edit, own_time_locked(ns, dir, NULL), &meta);
+	ret = meta_apply(&dir->meta, edit, marker_time_locked(ns, dir), &meta);
 	stored = dir->parent && dir->attached;
 	if (!ret && !stored)
 		fields_move(&dir->meta, &meta);

@@ -237,6 +237,7 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 {
 	struct inode *old_dir = inode->parent;
 
+	dir->refs++;
 	if (inode->attached)
 		HASH_DELETE(by_name, old_dir->children, inode);
 	for (struct inode *each = old_dir; each; each = each->parent)
@@ -246,7 +247,6 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 	free(inode->name);
 	inode->name = name;
 	inode->parent = dir;
-	dir->refs++;
 	inode_put_locked(ns, old_dir, 1);
 	attach_locked(inode); /* without memory, a lookup makes another */
 }

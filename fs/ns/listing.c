@@ -49,9 +49,9 @@ void page_put_locked(struct page *page)
 	free(page);
 }
 
-static void drop_locked(struct listings *all, struct page *page)
+static void drop_locked(struct listings *all, struct listing *listing, struct page *page)
 {
-	DL_DELETE(page->listing->pages, page);
+	DL_DELETE(listing->pages, page);
 	DL_DELETE2(all->lru, page, lru_prev, lru_next);
 	all->size -= page->size;
 	page->listing = NULL;
@@ -70,7 +70,7 @@ void page_charge_locked(struct listings *all, struct page *page, ssize_t change)
 	{
 		if (all->size <= LISTINGS_SIZE_MAX)
 			break;
-		drop_locked(all, oldest);
+		drop_locked(all, oldest->listing, oldest);
 	}
 }
 
@@ -80,7 +80,7 @@ void listing_clear(struct listings *all, struct listing *listing)
 	struct page *page, *following;
 
 	DL_FOREACH_SAFE(listing->pages, page, following)
-		drop_locked(all, page);
+		drop_locked(all, listing, page);
 }
 
 /* Return: the bytes that it takes. */
@@ -105,11 +105,15 @@ static size_t take_entries(struct page *page, struct store_page *from)
 	return size;
 }
 
+static int by_start(const struct page *a, const struct page *b)
+{
+	return strcmp(a->after, b->after);
+}
+
 void listing_add(struct listings *all, struct listing *listing, const char *dir_key,
 		 const char *after, struct store_page *page, int64_t asked_at)
 {
-	struct page *new = page->count || !page->next ? malloc(sizeof(*new)) : NULL, *old,
-		    *following;
+	struct page *new = page->count || !page->next ? malloc(sizeof(*new)) : NULL, *old;
 	size_t size;
 
 	if (!new)
@@ -128,9 +132,9 @@ void listing_add(struct listings *all, struct listing *listing, const char *dir_
 	size = take_entries(new, page);
 
 	LOCK_GUARD(&all->lock);
-	DL_FOREACH_SAFE(listing->pages, old, following)
-		if (strcmp(old->after, new->after) == 0)
-			drop_locked(all, old);
+	DL_SEARCH(listing->pages, old, new, by_start);
+	if (old)
+		drop_locked(all, listing, old);
 	DL_PREPEND(listing->pages, new);
 	DL_APPEND2(all->lru, new, lru_prev, lru_next);
 	page_charge_locked(all, new, size);

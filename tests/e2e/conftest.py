@@ -153,6 +153,12 @@ def proxy(cleanup):
 
 
 @pytest.fixture
+def front(bucket, proxy):
+    """A Proxy in front of the store of `bucket`."""
+    return proxy(bucket.server)
+
+
+@pytest.fixture
 def new_nic(tmp_path_factory, cleanup):
     """new_nic(Port(...), ..., memlock=None): fake devices. Mount with env=that.env."""
     def make(*ports, **arguments):

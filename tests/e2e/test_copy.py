@@ -35,11 +35,6 @@ def patched(data, offset=MIDDLE):
 
 
 @pytest.fixture
-def front(bucket, proxy):
-    return proxy(bucket.server)
-
-
-@pytest.fixture
 def mounted(bucket, front, mount):
     """A mount behind the proxy, with the file f."""
     bucket.put("f", OLD)

@@ -13,11 +13,6 @@ UPLOADS = [("put", SMALL), ("create", LARGE), ("part", LARGE), ("complete", LARG
 
 
 @pytest.fixture
-def front(bucket, proxy):
-    return proxy(bucket.server)
-
-
-@pytest.fixture
 def mounted(bucket, mount, front):
     return mount(bucket, endpoint=front.endpoint, ttl="inf")
 

@@ -35,11 +35,6 @@ def renamed(objects):
 
 
 @pytest.fixture
-def front(bucket, proxy):
-    return proxy(bucket.server)
-
-
-@pytest.fixture
 def mounted(bucket, front, mount):
     return mount(bucket, endpoint=front.endpoint, ttl="inf")
 
