@@ -1,5 +1,4 @@
 /* The FUSE session: mounting, the threads that serve it, and unmounting. */
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,14 +6,14 @@
 
 #include "base/log.h"
 #include "daemon.h"
+#include "dropper.h"
 #include "kernel_flags.h"
 
 /* A request keeps its thread while it waits for the store, so there have to be many. */
 enum {
 	MAX_THREADS = 256,
 	MAX_IDLE_THREADS = 32,
-	MAX_BACKGROUND = 64,
-	DRAIN_POLL_MSEC = 10
+	MAX_BACKGROUND = 64
 };
 
 static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
@@ -65,46 +64,16 @@ static int run_threads(struct fuse_session *session)
 }
 #endif
 
-struct dropper {
-	struct fuse_session *session;
-	struct inode *root;
-};
-
-static void drop_name(void *context, struct inode *dir, const char *name)
-{
-	const struct dropper *dropper = context;
-
-	fuse_lowlevel_notify_inval_entry(dropper->session,
-					 dir == dropper->root ? FUSE_ROOT_ID : (uintptr_t)dir, name,
-					 strlen(name));
-}
-
-/* A drop waits in the kernel for its directory's lock, whose holder may be waiting for us. */
-static void end_drops(struct mount *mount, struct fuse_session *session)
-{
-	struct pollfd requests = { .fd = fuse_session_fd(session), .events = POLLIN };
-	struct fuse_buf buf = { 0 };
-
-	while (ns_set_dropper(mount->ns, NULL, NULL)) {
-		fuse_session_reset(session);
-		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&
-		    fuse_session_receive_buf(session, &buf) > 0)
-			fuse_session_process_buf(session, &buf);
-	}
-	free(buf.mem);
-}
-
 /* Return: positive for the signal that ended it. */
 static int serve(struct mount *mount, struct fuse_session *session)
 {
-	struct dropper dropper = { session, ns_root(mount->ns) };
-	int ret = kernel_flags_prepare(session);
+	struct dropper *dropper;
+	int ret = kernel_flags_prepare(session) ?: dropper_start(mount->ns, session, &dropper);
 
 	if (ret)
 		return ret;
-	ns_set_dropper(mount->ns, drop_name, &dropper);
 	ret = run_threads(session);
-	end_drops(mount, session);
+	dropper_stop(dropper);
 	return ret;
 }
 

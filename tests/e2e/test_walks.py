@@ -2,14 +2,16 @@
 
 import ctypes
 import os
+import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import KiB, MiB, run, wait_until
+from harness import KiB, MiB, faults, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support import counting, libc, noise, together
+from support import counting, libc, noise, on_key, together
 
 LISTINGS_MAX = 32 * MiB
 FILES_MAX = 8192  # at mem=128M or less
@@ -174,3 +176,17 @@ def test_the_kernel_is_made_to_forget_the_files_least_used(synthetic):
         wait_until(lambda: mounted.status()["inodes"] <= FILES_MAX * 17 / 16, "inodes to go")
         assert os.readlink(f"/proc/self/fd/{held.fileno()}") == str(mounted.path / names[0])
     assert (mounted.path / names[1]).read_bytes() == bytes(4096)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "told to stop"])
+def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
+    store = Synthetic([*numbered(FILES_MAX // 2, "a/"), *numbered(FILES_MAX, "b/")])
+    mounted, front = synthetic(store, mem="64M", attrs="off", ttl="inf", timeout=3)
+    run("ls", "-l", mounted.path / "a")
+    rule = front.inject(faults.stall, "head", when=on_key("a/slow"))
+    with subprocess.Popen(["touch", mounted.path / "a/slow"]) as holder:  # of the directory's lock
+        wait_until(lambda: rule.fired, "the lookup")
+        run("ls", "-l", mounted.path / "b")
+        os.kill(mounted.pid, number)
+        assert holder.wait(60) == 1
+    mounted.expect_exit(-number if number == signal.SIGKILL else 0)
