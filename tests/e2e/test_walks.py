@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -178,6 +179,10 @@ def test_the_kernel_is_made_to_forget_the_files_least_used(synthetic):
     assert (mounted.path / names[1]).read_bytes() == bytes(4096)
 
 
+def thread_states(pid):
+    return "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "told to stop"])
 def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
     store = Synthetic([*numbered(FILES_MAX // 2, "a/"), *numbered(FILES_MAX, "b/")])
@@ -187,6 +192,7 @@ def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
     with subprocess.Popen(["touch", mounted.path / "a/slow"]) as holder:  # of the directory's lock
         wait_until(lambda: rule.fired, "the lookup")
         run("ls", "-l", mounted.path / "b")
+        wait_until(lambda: "(notify) D" in thread_states(mounted.pid), "the drop to block")
         os.kill(mounted.pid, number)
         assert holder.wait(60) == 1
     mounted.expect_exit(-number if number == signal.SIGKILL else 0)
