@@ -258,7 +258,8 @@ struct span *fetch_prepare_locked(struct version *version, struct range range, s
 	struct span *span;
 	struct buf *buf;
 
-	while ((span = span_find_locked(version, range)))
+	span = span_first_locked(version, range);
+	if (span)
 		range.end = span->range.start;
 	fetch = malloc(sizeof(*fetch));
 	buf = fetch ? memory_try_locked(cache, range_len(range)) : NULL;

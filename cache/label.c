@@ -44,8 +44,9 @@ void file_attrs(struct file *file, struct attrs *out)
 	meta_read(&file->target.meta, false, out);
 }
 
-bool file_fetch_meta(struct file *file, struct fields *out)
+bool file_fetch_meta(struct file *file)
 {
+	struct fields meta = { 0 };
 	struct reader reader = { 0 };
 	struct version *base = NULL;
 	struct file_view view;
@@ -61,7 +62,10 @@ bool file_fetch_meta(struct file *file, struct fields *out)
 	if (version_read(base, &reader, (struct range){ 0, 1 }, &view) == 0)
 		file_view_release(&view);
 	reader_fini(file->cache, &reader);
-	found = version_take_meta(base, out);
+	found = version_take_meta(base, &meta);
+	if (found)
+		file_learn_meta(file, NULL, &meta, 0);
+	fields_free(&meta);
 	version_put(base);
 	return found;
 }

@@ -168,8 +168,8 @@ static int try_delete(const struct move *move, bool conditional)
 	ret = store_call(move->cache->store, &req);
 	if (conditional && (ret == -ESTALE || ret == -EOPNOTSUPP))
 		ret = -EAGAIN; /* some stores refuse a true condition, or any */
-	else if (ret != -ENOENT)
-		store_report(&req);
+	else
+		store_report_unless_absent(&req);
 	store_req_fini(&req);
 	return ret;
 }

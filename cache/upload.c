@@ -431,8 +431,8 @@ void upload_abort(struct upload *upload)
 	if (!upload->id)
 		return;
 	req.timeout = MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
-	if (store_call(upload->cache->store, &req) != -ENOENT)
-		store_report(&req);
+	store_call(upload->cache->store, &req);
+	store_report_unless_absent(&req);
 	store_req_fini(&req);
 	free(upload->id);
 	upload->id = NULL;

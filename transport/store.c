@@ -49,8 +49,10 @@ int store_call(struct store *store, struct store_req *req)
 int store_delete(struct store *store, const char *key)
 {
 	struct store_req req = { .op = STORE_DELETE, .key = key };
-	int ret = store_call(store, &req) == -ENOENT ? 0 : store_report(&req);
+	int ret;
 
+	store_call(store, &req);
+	ret = store_report_unless_absent(&req);
 	store_req_fini(&req);
 	return ret;
 }
@@ -122,4 +124,9 @@ int store_report(const struct store_req *req)
 	if (req->reply.result)
 		log_error("%s \"%s\": %s", store_op_name(req->op), req->key, req->reply.err.msg);
 	return req->reply.result;
+}
+
+int store_report_unless_absent(const struct store_req *req)
+{
+	return req->reply.result == -ENOENT ? 0 : store_report(req);
 }

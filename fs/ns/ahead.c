@@ -105,22 +105,25 @@ static bool is_candidate(const struct window *window, struct spot spot)
 	       entry->name[strspn(entry->name, "./")];
 }
 
+static void fill_from(struct spot spot, struct window *window)
+{
+	for (; spot.index < spot.page->count && window->count < WINDOW; spot.index++)
+		if (is_candidate(window, spot))
+			window->spots[window->count++] = spot;
+}
+
 static void choose_by_position(struct listing *listing, struct spot spot, struct window *window)
 {
 	struct page *page = spot.page, *following;
 
-	for (spot.index++; spot.index < page->count && window->count < WINDOW; spot.index++)
-		if (is_candidate(window, spot))
-			window->spots[window->count++] = spot;
+	fill_from((struct spot){ page, spot.index + 1 }, window);
 	if (window->count == WINDOW)
 		return;
 	DL_FOREACH(listing->pages, following)
 		if (strcmp(following->after, page->entries[page->count - 1].name) == 0)
 			break;
-	for (spot = (struct spot){ following, 0 };
-	     following && spot.index < following->count && window->count < WINDOW; spot.index++)
-		if (is_candidate(window, spot))
-			window->spots[window->count++] = spot;
+	if (following)
+		fill_from((struct spot){ following, 0 }, window);
 }
 
 /* The window is kept in rising order. */
@@ -147,14 +150,16 @@ static void choose_by_number(struct listing *listing, uint64_t after, struct win
 	}
 }
 
-static void note_wanted(struct listing *listing, uint64_t number)
+/* Return: whether it follows soon upon another. */
+static bool note_wanted(struct listing *listing, uint64_t number)
 {
 	int64_t now = clock_now();
+	bool soon = now - listing->wanted_at < WALK_PAUSE_MAX;
 
-	listing->streak = now - listing->wanted_at < WALK_PAUSE_MAX ? listing->streak + 1 : 0;
 	listing->rising = number > listing->wanted_number ? listing->rising + 1 : 0;
 	listing->wanted_at = now;
 	listing->wanted_number = number;
+	return soon;
 }
 
 /* Return: the requests to submit. */
@@ -165,13 +170,12 @@ static struct ahead *plan_locked(struct listings *all, struct listing *listing, 
 	struct ahead *queue = NULL;
 	unsigned earned = EARNED;
 
-	note_wanted(listing, slot_at(wanted)->number);
-	if (!listing->streak)
+	if (!note_wanted(listing, slot_at(wanted)->number))
 		return NULL;
 	if (listing->rising < RISING_RUN) {
 		choose_by_position(listing, wanted, &window);
-	} else if (listing->rising % EARNED ==
-		   RISING_RUN) { /* it takes a pass over all the pages */
+	} else if (listing->rising % EARNED == RISING_RUN) {
+		/* Only now and then, as it takes a pass over all the pages. */
 		choose_by_number(listing, listing->wanted_number, &window);
 		earned *= EARNED;
 	}

@@ -146,11 +146,9 @@ void listing_add(struct listings *all, struct listing *listing, const char *dir_
  */
 static bool spans(const struct page *page, const char *name)
 {
-	const char *end = page->last ? "" : page->entries[page->count - 1].name;
+	const char *end = page->entries[page->count - 1].name;
 	size_t len = strlen(end);
 
-	if (page->last)
-		return true;
 	return len && end[len - 1] == '/' ? strncmp(name, end, len - 1) < 0 : strcmp(name, end) < 0;
 }
 
@@ -167,7 +165,7 @@ struct spot page_find_locked(struct listings *all, struct listing *listing, cons
 			continue;
 		entry = store_page_find(&(struct store_page){ page->entries, page->count, NULL },
 					name);
-		if (!entry && !spans(page, name))
+		if (!entry && !page->last && !spans(page, name))
 			continue;
 		DL_DELETE2(all->lru, page, lru_prev, lru_next);
 		DL_APPEND2(all->lru, page, lru_prev, lru_next);
@@ -183,7 +181,7 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 	static const char *const suffixes[] = { "/", FOLDER_SUFFIX, "" }; /* by precedence */
 	LOCK_GUARD(&all->lock);
 
-	*out = (struct listed){ .kind = LISTED_ABSENT, .asked_at = INT64_MAX };
+	*out = (struct listed){ .kind = NEWS_ABSENT, .asked_at = INT64_MAX };
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
 		char entry[NAME_MAX + sizeof(FOLDER_SUFFIX)];
 		struct spot spot;
@@ -200,21 +198,19 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 			return false;
 		out->asked_at = MIN(out->asked_at, spot.page->asked_at);
 		if (found && !*suffixes[i]) {
-			out->kind = LISTED_FILE;
+			out->kind = NEWS_FILE;
 			out->object = spot.page->entries[spot.index].object;
 		} else if (empty) {
-			out->kind = LISTED_DIR;
+			out->kind = NEWS_DIR;
 		}
 	}
 	return true;
 }
 
-size_t folder_name_len(const char *name, const struct store_object *object)
+bool is_folder_marker(const struct store_entry *entry)
 {
-	size_t len = strlen(name), suffix_len = strlen(FOLDER_SUFFIX);
+	size_t len = strlen(entry->name), suffix_len = strlen(FOLDER_SUFFIX);
 
-	if (object->size || len <= suffix_len ||
-	    strcmp(name + len - suffix_len, FOLDER_SUFFIX) != 0)
-		return 0;
-	return len - suffix_len;
+	return !entry->object.size && len > suffix_len &&
+	       strcmp(entry->name + len - suffix_len, FOLDER_SUFFIX) == 0;
 }

@@ -36,7 +36,7 @@ struct listing {
 	/* The entries whose attributes were last wanted. */
 	int64_t wanted_at;
 	uint64_t wanted_number;
-	unsigned streak, rising; /* how many came in quick succession; and by rising number */
+	unsigned rising; /* how many came by rising number */
 };
 
 /* What a HEAD found. */
@@ -65,12 +65,14 @@ void listing_add(struct listings *all, struct listing *listing, const char *dir_
 		 const char *after, struct store_page *page, int64_t asked_at);
 void listing_clear(struct listings *all, struct listing *listing);
 
+enum news_kind {
+	NEWS_ABSENT,
+	NEWS_FILE,
+	NEWS_DIR
+};
+
 struct listed {
-	enum {
-		LISTED_ABSENT,
-		LISTED_FILE,
-		LISTED_DIR
-	} kind;
+	enum news_kind kind;
 	int64_t asked_at;
 	struct store_object object; /* of a file */
 	bool has_bare_key;	    /* an empty object has the directory's name */
@@ -88,8 +90,7 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 bool listing_take_head(struct listings *all, struct listing *listing, const char *name, bool is_dir,
 		       struct head *out);
 
-/* If this entry is a marker with FOLDER_SUFFIX, the length of its directory's name; else 0. */
-size_t folder_name_len(const char *name, const struct store_object *object);
+bool is_folder_marker(const struct store_entry *entry); /* one with FOLDER_SUFFIX */
 
 /* Move the reply to @req, which was sent at @asked_at, to @out. */
 void head_from_reply(struct store_req *req, int64_t asked_at, struct head *out);

@@ -21,11 +21,6 @@ enum question {
 	QUESTIONS
 };
 
-static int failure_of(const struct store_req *head)
-{
-	return head->reply.result == -ENOENT ? 0 : store_report(head);
-}
-
 static int read_answers(struct ns *ns, struct store_req *reqs, size_t count, struct news *out)
 {
 	struct store_req *list = &reqs[ASK_DIR],
@@ -47,7 +42,9 @@ static int read_answers(struct ns *ns, struct store_req *reqs, size_t count, str
 		out->has_meta = !out->has_marker && !out->has_bare_key;
 		return 0;
 	}
-	ret = failure_of(&reqs[ASK_FILE]) ?: folder ? failure_of(folder) : 0;
+	ret = store_report_unless_absent(&reqs[ASK_FILE]);
+	if (!ret && folder)
+		ret = store_report_unless_absent(folder);
 	if (ret)
 		return ret;
 	head_from_reply(&reqs[ASK_FILE], out->asked_at, &head);
@@ -55,7 +52,8 @@ static int read_answers(struct ns *ns, struct store_req *reqs, size_t count, str
 	return 0;
 }
 
-int lookup_in_store(const struct visit *dir, const char *name, struct news *out)
+/* Free the metadata of *@out afterwards. */
+static int lookup_in_store(const struct visit *dir, const char *name, struct news *out)
 {
 	struct ns *ns = dir->ns;
 	struct key keys[QUESTIONS];
@@ -89,7 +87,7 @@ static int ask_head(struct ns *ns, const char *key, bool of_marker, struct news 
 	int ret;
 
 	store_call(ns->config.store, &req);
-	ret = failure_of(&req);
+	ret = store_report_unless_absent(&req);
 	head_from_reply(&req, asked_at, &head);
 	news_from_head(ns, &head, of_marker, out);
 	fields_free(&head.meta);
@@ -131,13 +129,11 @@ static int find_news(const struct visit *dir, const char *name, bool want_meta, 
 	    !listing_find(&ns->listings, &dir->inode->listing, name, &listed))
 		return lookup_in_store(dir, name, out);
 	current = is_current(ns, dir->inode, name, listed.asked_at);
-	is_dir = listed.kind == LISTED_DIR;
-	if (listed.kind == LISTED_FILE) /* without its ETag it could not be read */
+	is_dir = listed.kind == NEWS_DIR;
+	if (listed.kind == NEWS_FILE) /* without its ETag it could not be read */
 		want_meta |= news_type_is_open(ns, listed.object.size) || !*listed.object.etag;
-	if (current && (listed.kind != LISTED_FILE || !want_meta)) {
-		*out = (struct news){ .kind = is_dir	    ? NEWS_DIR
-					      : listed.kind ? NEWS_FILE
-							    : NEWS_ABSENT,
+	if (current && (listed.kind != NEWS_FILE || !want_meta)) {
+		*out = (struct news){ .kind = listed.kind,
 				      .asked_at = listed.asked_at,
 				      .object = listed.object,
 				      .has_bare_key = listed.has_bare_key };
@@ -230,21 +226,24 @@ int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entr
 	return ret;
 }
 
-int lookup_confirm_absent(const struct visit *dir, const char *name)
+int lookup_check_free(const struct visit *dir, const char *name)
 {
 	struct news news;
+	int ret = lookup_in_store(dir, name, &news);
+
+	fields_free(&news.meta);
+	return !ret && news.kind != NEWS_ABSENT ? news_distrust(dir->ns, dir->inode, name) : ret;
+}
+
+int lookup_confirm_absent(const struct visit *dir, const char *name)
+{
 	bool just_missed;
-	int ret;
 
 	pthread_mutex_lock(&dir->ns->lock);
 	just_missed = dir->inode->last_miss == hash_text(name) &&
 		      clock_now() - dir->inode->last_miss_at < JUST_NOW;
 	pthread_mutex_unlock(&dir->ns->lock);
-	if (just_missed)
-		return 0;
-	ret = lookup_in_store(dir, name, &news);
-	fields_free(&news.meta);
-	return !ret && news.kind != NEWS_ABSENT ? news_distrust(dir->ns, dir->inode, name) : ret;
+	return just_missed ? 0 : lookup_check_free(dir, name);
 }
 
 static void take_in(const struct visit *visit, struct news *news)
@@ -311,14 +310,10 @@ int lookup_before_change(const struct visit *visit)
 int lookup_attrs(const struct visit *visit)
 {
 	struct inode *inode = visit->inode;
-	struct fields meta = { 0 };
 	struct news news;
 
-	if (inode->file && file_fetch_meta(inode->file, &meta)) {
-		file_learn_meta(inode->file, NULL, &meta, 0);
-		fields_free(&meta);
+	if (inode->file && file_fetch_meta(inode->file))
 		return 0;
-	}
 	if (has_bare_key(visit) ||
 	    !take_head(visit->ns, inode->parent, inode->name, !inode->file, &news))
 		return lookup_again(visit);

@@ -107,7 +107,7 @@ static int survey_head(struct ns *ns, struct store_req *req, enum marker_style s
 	struct head head;
 
 	if (req->reply.result)
-		return req->reply.result == -ENOENT ? 0 : store_report(req);
+		return store_report_unless_absent(req);
 	head_from_reply(req, 0, &head);
 	news_from_head(ns, &head, false, &news);
 	if (style == MARKER_TYPED ? news.kind == NEWS_DIR : !head.object.size)

@@ -115,10 +115,12 @@ static struct timespec stored_time(const struct fields *meta)
 
 void news_of_marker_locked(struct inode *dir, struct news *news)
 {
-	struct timespec old = stored_time(&dir->meta), new = stored_time(&news->meta);
+	struct timespec old, new;
 
 	if (!news->has_meta || news->asked_at < dir->meta_at)
 		return;
+	old = stored_time(&dir->meta);
+	new = stored_time(&news->meta);
 	if (dir->meta_at && (old.tv_sec != new.tv_sec || old.tv_nsec != new.tv_nsec))
 		dir->touched = (struct timespec){ 0 }; /* somebody has set the time since */
 	fields_move(&dir->meta, &news->meta);

@@ -9,11 +9,7 @@
 #include "visit.h"
 
 struct news {
-	enum {
-		NEWS_ABSENT,
-		NEWS_FILE,
-		NEWS_DIR
-	} kind;
+	enum news_kind kind;
 	int64_t asked_at;
 	struct store_object object; /* of the file, or of a marker whose metadata is here */
 	bool has_marker;	    /* false if unknown */
@@ -69,8 +65,8 @@ int lookup_before_change(const struct visit *visit);
 /* The same for its attributes, which a HEAD that was sent ahead, or a GET, may bring instead. */
 int lookup_attrs(const struct visit *visit);
 
-/* Free the metadata of *@out afterwards. */
-int lookup_in_store(const struct visit *dir, const char *name, struct news *out);
+/* Return: 0, or -ESTALE if the name is taken. */
+int lookup_check_free(const struct visit *dir, const char *name);
 
-/* Unless that has just been done. Return: 0, or -ESTALE if the name is taken. */
+/* The same, unless a lookup has only just found it free. */
 int lookup_confirm_absent(const struct visit *dir, const char *name);

@@ -176,7 +176,7 @@ static enum letter letter_of(struct ns *ns, const struct store_entry *entry)
 {
 	if (entry->name[strlen(entry->name) - 1] == '/')
 		return LETTER_DIR;
-	if (folder_name_len(entry->name, &entry->object)) {
+	if (is_folder_marker(entry)) {
 		ns->has_folder_markers = true;
 		return LETTER_DIR;
 	}

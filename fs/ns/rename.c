@@ -29,16 +29,6 @@ static void keep_old_directory(const struct rename *rename)
 		marker_keep(rename->from.dir);
 }
 
-/* Stores that ignore a condition on a copy are many, so it is asked first. */
-static int check_free(const struct end *to)
-{
-	struct news news;
-	int ret = lookup_in_store(to->dir, to->name, &news);
-
-	fields_free(&news.meta);
-	return !ret && news.kind != NEWS_ABSENT ? -ESTALE : ret;
-}
-
 static int rename_file(struct rename *rename)
 {
 	struct file *replaced = rename->to.inode ? rename->to.inode->file : NULL;
@@ -50,7 +40,8 @@ static int rename_file(struct rename *rename)
 		.replace = rename->replace,
 		.commit_first = replaced != NULL,
 	};
-	int ret = rename->replace ? 0 : check_free(&rename->to);
+	/* Many stores ignore a condition on a copy, so it is asked first. */
+	int ret = rename->replace ? 0 : lookup_check_free(rename->to.dir, rename->to.name);
 
 	if (ret)
 		return ret;

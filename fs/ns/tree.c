@@ -267,8 +267,8 @@ int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const st
 			     .copied.cache = ns->config.cache };
 	const char *whole = from->text;
 
-	hold_inodes(
-		&tree); /* first, as one that is committed and forgotten must be in the listing */
+	/* First, as one that is committed and forgotten must be in the listing. */
+	hold_inodes(&tree);
 	list_all(&tree);
 	if (!tree.held_count && !tape_len(&tree.listed))
 		fail(&tree, -ESTALE); /* somebody has removed it all */

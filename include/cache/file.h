@@ -30,8 +30,7 @@ enum file_access {
 
 struct file_state {
 	uint64_t size;
-	struct timespec
-		mtime; /* of the object or the last write; one in the metadata overrides it */
+	struct timespec mtime; /* of the object or the last write, if the metadata has none */
 	bool has_meta;
 	bool unsaved;	   /* or being copied: either way, the store may not show what we have */
 	bool broken;	   /* an upload failed, or a read found the object replaced */
@@ -109,8 +108,9 @@ int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)
 void file_learn_meta(struct file *file, const struct store_object *object, struct fields *meta,
 		     int64_t asked_at);
 
-/* If the file is small and open for reading, fetch it now. Return: whether that brought @out. */
-bool file_fetch_meta(struct file *file, struct fields *out);
+/* If the file is small and open for reading, fetch it now. Return: whether that brought metadata.
+ */
+bool file_fetch_meta(struct file *file);
 
 int file_get_meta(struct file *file, struct fields *out); /* quick, as is the next */
 void file_attrs(struct file *file, struct attrs *out);

@@ -63,10 +63,7 @@ bool meta_same_write(const struct fields *a, const struct fields *b);
 /* Of the user metadata, in any order. It is never 0. */
 uint64_t meta_hash(const struct fields *meta);
 
-/*
- * A change to metadata. It may be made more than once, each time to a fresh copy.
- * Return: 0 or a negative errno.
- */
+/* A change, which is made to a copy of the metadata. Return: 0 or a negative errno. */
 struct meta_edit {
 	int (*apply)(struct fields *meta, const void *arg);
 	const void *arg;

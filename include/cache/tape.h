@@ -1,5 +1,5 @@
 /*
- * tape.h: a list of strings of any length, in bounded memory. All but its end is on disk, within
+ * tape.h: any number of strings, in bounded memory. All but its end is on disk, within
  * cache_size. A string's position stays valid until the tape is cleared.
  *
  * Threading: one thread at a time. Blocking: all may wait for the disk.

@@ -185,3 +185,4 @@ const char *store_op_name(enum store_op op);
 
 /* Log a failed request in one line. Return: its result. */
 int store_report(const struct store_req *req);
+int store_report_unless_absent(const struct store_req *req); /* -ENOENT counts as 0 */

@@ -14,6 +14,8 @@
 #include <string.h>
 #include <ucp/api/ucp.h>
 
+#include "base/hash.h"
+
 enum {
 	UCX_AM_QUESTION = 1,
 	UCX_AM_ANSWER = 2,
@@ -24,14 +26,10 @@ struct ucx_identity {
 	uint64_t answer; /* as it goes on the wire */
 };
 
-/* FNV-1a. An address holds its worker's random 64-bit id. */
+/* An address holds its worker's random 64-bit id. */
 static inline uint64_t ucx_fingerprint(const void *address, size_t len)
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-
-	for (size_t i = 0; i < len; i++)
-		hash = (hash ^ ((const uint8_t *)address)[i]) * UINT64_C(0x100000001b3);
-	return hash;
+	return hash_bytes(address, len);
 }
 
 static inline ucs_status_t ucx_am_listen(ucp_worker_h worker, unsigned id,
