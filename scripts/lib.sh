@@ -22,19 +22,34 @@ as_root() {
 	fi
 }
 
-# install_packages GROUP...: installs what is missing of these groups of scripts/packages.txt.
+# packages_of GROUP...: the packages in these groups of scripts/packages.txt.
+packages_of() {
+	awk -v groups=" $* " 'index(groups, " " $1 " ") { while (NF > 1) { print $NF; NF-- } }' \
+		"$repo/scripts/packages.txt"
+}
+
+# install_packages GROUP...: installs what is missing of these groups.
 install_packages() {
-	local wanted missing
 	command -v apt-get >/dev/null ||
 		die "needs Debian or Ubuntu; elsewhere, install the likes of scripts/packages.txt by hand"
-	wanted=$(awk -v groups=" $* " 'index(groups, " " $1 " ") { while (NF > 1) { print $NF; NF-- } }' \
-		"$repo/scripts/packages.txt" | sort -u)
-	mapfile -t missing < <(comm -23 - <(installed_packages | sort -u) <<<"$wanted")
+	install_missing "$(packages_of "$@")"
+}
+
+# install_missing PACKAGES: they are given one on each line.
+install_missing() {
+	local missing
+	mapfile -t missing < <(comm -23 <(sort -u <<<"$1") <(installed_packages | sort -u))
 	((${#missing[@]})) || return 0
 
 	say "Installing ${missing[*]}"
-	apt_get update
+	update_apt
 	apt_get install --no-install-recommends "${missing[@]}"
+}
+
+# Apt's lists may be old or absent.
+update_apt() {
+	[[ ${apt_updated-} ]] || apt_get update
+	apt_updated=true
 }
 
 installed_packages() {
@@ -58,6 +73,29 @@ install_tool() {
 	rm -rf "$repo/.tools/$1"
 	micromamba create --quiet --yes --root-prefix "$repo/.tools/mamba" --prefix "$repo/.tools/$1" \
 		--override-channels --channel conda-forge "$2"
+}
+
+# Unpacks Ceph under .tools/ceph, and installs only the libraries that it needs. Installing its
+# packages would add a user and enable services: its own, LVM's and a disk monitor.
+unpack_ceph() {
+	local home=$repo/.tools/ceph packages version package
+	mapfile -t packages < <(packages_of ceph)
+	[[ -f $home/version ]] || update_apt
+	install_missing "$(apt-cache depends --important "${packages[@]}" |
+		sed -nE 's/^ *Depends: (lib.*)/\1/p')"
+	version=$(dpkg-query -W -f '${Version}' librados2) # the programs fit no other
+	[[ ! -f $home/version || $(<"$home/version") != "$version" ]] || return 0
+
+	say "Unpacking Ceph $version"
+	rm -rf "$home"
+	mkdir -p "$home"
+	(cd "$home" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${packages[@]/%/=$version}") ||
+		die "cannot download Ceph $version; upgrade librados2 if that version is gone"
+	for package in "$home"/*.deb; do
+		dpkg-deb -x "$package" "$home"
+		rm "$package"
+	done
+	echo "$version" >"$home/version"
 }
 
 # configure DIRECTORY [MESON_OPTION...]

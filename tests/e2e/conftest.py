@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from harness import FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate, run
+from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate,
+                     run)
 
 LEFT_OUT = pytest.StashKey[int]()
 
@@ -65,7 +66,7 @@ def serving(server):
         yield server
         server.stop()
     finally:
-        server.kill()
+        server.close()
         shutil.rmtree(server.root)
 
 
@@ -86,6 +87,7 @@ def shared_server(name, kind, **arguments):
 gateway = shared_server("gateway", Gateway)
 minio = shared_server("minio", Minio)
 minio_tls = shared_server("minio_tls", Minio, tls=True)
+ceph = shared_server("ceph", Ceph)
 
 
 @pytest.fixture(autouse=True)
@@ -137,6 +139,11 @@ def gateway_bucket(gateway, new_bucket):
 @pytest.fixture
 def minio_bucket(minio, new_bucket):
     return new_bucket(minio)
+
+
+@pytest.fixture
+def ceph_bucket(ceph, new_bucket):
+    return new_bucket(ceph)
 
 
 @pytest.fixture(params=[pytest.param("gateway", id="ucx-gateway"),

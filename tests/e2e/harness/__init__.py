@@ -1,6 +1,7 @@
 """Real servers and real mounts on loopback, for the end-to-end tests and the benchmark."""
 
 from .bucket import Bucket
+from .ceph import Ceph
 from .daemon import Daemon, DaemonError, run, wait_until
 from .data import GiB, KiB, MiB, digest, random_file
 from .environment import ACCESS_KEY, REGION, REPO, SECRET_KEY, find_tool, isolate, program
@@ -11,8 +12,8 @@ from .servers import Gateway, Minio, Server, free_port
 from .vendor import Vendor
 
 __all__ = [
-    "ACCESS_KEY", "Bucket", "Daemon", "DaemonError", "FakeNic", "FuseMount", "Gateway", "GiB",
-    "KiB", "MiB", "Minio", "Mount", "Port", "Proxy", "REGION", "REPO", "SECRET_KEY", "Server",
-    "Token", "Vendor", "WireError", "digest", "find_tool", "free_port", "is_mounted", "isolate",
-    "program", "random_file", "run", "wait_until",
+    "ACCESS_KEY", "Bucket", "Ceph", "Daemon", "DaemonError", "FakeNic", "FuseMount", "Gateway",
+    "GiB", "KiB", "MiB", "Minio", "Mount", "Port", "Proxy", "REGION", "REPO", "SECRET_KEY",
+    "Server", "Token", "Vendor", "WireError", "digest", "find_tool", "free_port", "is_mounted",
+    "isolate", "program", "random_file", "run", "wait_until",
 ]

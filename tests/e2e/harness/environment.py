@@ -16,7 +16,7 @@ _PROGRAMS = {
     "s3rdma-gateway": "contrib/gateway",
     "fuse-ceiling": "contrib/bench",
 }
-_USER_SETTINGS = ("AWS", "BOTO", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")
+_USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")
 
 
 def build_directory(release: bool) -> Path:

@@ -58,6 +58,10 @@ class Server(Daemon):
             return False
         return True
 
+    def close(self) -> None:
+        """End all its processes, for good."""
+        self.kill()
+
     def make_bucket(self, name: str | None = None) -> Bucket:
         bucket = Bucket(self, name or f"bucket-{secrets.token_hex(4)}")
         self.s3.create_bucket(Bucket=bucket.name)
