@@ -5,15 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hash.h"
+#include "base/text.h"
 #include "base/thread.h"
-
-struct store_object memstore_object(const struct memstore *mem)
-{
-	struct store_object object = { .size = mem->data.len };
-
-	snprintf(object.etag, sizeof(object.etag), "%u", mem->generation);
-	return object;
-}
 
 static void set_bytes(struct strbuf *bytes, const void *data, size_t len)
 {
@@ -21,115 +15,297 @@ static void set_bytes(struct strbuf *bytes, const void *data, size_t len)
 	strbuf_add(bytes, len ? data : "", len);
 }
 
-void memstore_put(struct memstore *mem, const void *data, size_t len)
+static struct memstore_object *find(struct memstore *mem, const char *key)
 {
-	set_bytes(&mem->data, data, len);
-	mem->generation++;
+	struct memstore_object *each;
+
+	DL_FOREACH(mem->objects, each)
+		if (strcmp(each->key, key) == 0)
+			break;
+	return each;
 }
 
-static int check_conditions(const struct memstore *mem, const struct store_req *req)
+static void drop(struct memstore *mem, struct memstore_object *object)
 {
-	struct store_object object = memstore_object(mem);
+	if (!object)
+		return;
+	DL_DELETE(mem->objects, object);
+	fields_free(&object->meta);
+	strbuf_free(&object->data);
+	free(object->key);
+	free(object);
+}
 
-	if (req->if_match && !mem->generation)
+static int by_key(const struct memstore_object *a, const struct memstore_object *b)
+{
+	return strcmp(a->key, b->key);
+}
+
+/* It takes over @data. */
+static struct memstore_object *make(struct memstore *mem, const char *key, struct strbuf data,
+				    const struct fields *meta, unsigned parts)
+{
+	struct memstore_object *new = calloc(1, sizeof(*new));
+	char text[CHECKSUM_TEXT_SIZE];
+	uint8_t crc[CHECKSUM_MAX];
+	struct checksum sum;
+
+	new->key = strdup(key);
+	new->data = data;
+	if (meta)
+		fields_copy(&new->meta, meta);
+	new->object = (struct store_object){ .size = data.len, .mtime = time(NULL) };
+	checksum_start(&sum, CHECKSUM_CRC32C);
+	checksum_update(&sum, strbuf_str(&data), data.len);
+	checksum_finish(&sum, crc);
+	hex_encode(crc, sizeof(uint32_t), text);
+	snprintf(new->object.etag, sizeof(new->object.etag), "%s-%u", text, parts);
+	drop(mem, find(mem, key));
+	DL_INSERT_INORDER(mem->objects, new, by_key);
+	mem->generation++;
+	return new;
+}
+
+static struct memstore_object *put(struct memstore *mem, const char *key, const void *data,
+				   size_t len, const struct fields *meta)
+{
+	struct strbuf bytes = { 0 };
+
+	set_bytes(&bytes, data, len);
+	return make(mem, key, bytes, meta, 0);
+}
+
+static int check_conditions(const struct memstore_object *object, const struct store_req *req)
+{
+	if (!req->if_match)
+		return req->if_absent && object ? -ESTALE : 0;
+	return !object ? -ENOENT : strcmp(req->if_match, object->object.etag) != 0 ? -ESTALE : 0;
+}
+
+static int look(const struct memstore_object *object, struct store_req *req)
+{
+	if (!object)
 		return -ENOENT;
-	if (req->if_match ? strcmp(req->if_match, object.etag) != 0
-			  : req->if_absent && mem->generation)
-		return -ESTALE;
+	if (req->op == STORE_GET) {
+		if (req->offset + req->data.len > object->data.len)
+			return -EINVAL;
+		memcpy(req->data.addr, object->data.data + req->offset, req->data.len);
+	}
+	req->reply.object = object->object;
+	if (req->op == STORE_HEAD || req->data.len == object->data.len)
+		fields_copy(&req->reply.meta, &object->meta);
 	return 0;
 }
 
-static void end_upload(struct memstore *mem)
+/* The cursor is the last key that has been accounted for. */
+static int list(struct memstore *mem, struct store_req *req)
+{
+	size_t room = MIN(req->max_keys ?: SIZE_MAX, mem->page_size);
+	const char *after = req->cursor ?: req->start_after ?: "";
+	struct store_page *page = &req->reply.page;
+	struct memstore_object *each;
+
+	page->entries = calloc(room, sizeof(*page->entries));
+	DL_FOREACH(mem->objects, each) {
+		const char *name = skip_prefix(each->key, req->key);
+		const char *slash = name && !req->recursive ? strchr(name, '/') : NULL;
+		size_t len;
+
+		if (!name || strcmp(each->key, after) <= 0)
+			continue;
+		len = slash ? (size_t)(slash + 1 - name) : strlen(name);
+		if (!slash || !page->count ||
+		    strncmp(page->entries[page->count - 1].name, name, len) != 0) {
+			if (page->count == room) {
+				page->next = strdup(after);
+				break;
+			}
+			page->entries[page->count++] =
+				(struct store_entry){ strndup(name, len),
+						      slash ? (struct store_object){ 0 }
+							    : each->object };
+		}
+		after = each->key;
+	}
+	return 0;
+}
+
+static int find_source(struct memstore *mem, const struct store_req *req, struct strbuf **out)
+{
+	struct memstore_object *source = find(mem, req->source);
+
+	if (mem->cannot_copy)
+		return -EOPNOTSUPP;
+	if (!source || strcmp(req->source_etag, source->object.etag) != 0)
+		return -ESTALE;
+	*out = &source->data;
+	return 0;
+}
+
+static int copy(struct memstore *mem, struct store_req *req)
+{
+	struct strbuf *source;
+	int ret = find_source(mem, req, &source);
+
+	if (!ret)
+		req->reply.object =
+			put(mem, req->key, source->data, source->len, req->meta)->object;
+	return ret;
+}
+
+static int start_upload(struct memstore *mem, struct store_req *req)
+{
+	struct memstore_upload *upload = calloc(1, sizeof(*upload));
+	static unsigned serial;
+
+	snprintf(upload->id, sizeof(upload->id), "%u", ++serial);
+	upload->key = strdup(req->key);
+	upload->will_copy = req->will_copy;
+	if (req->meta)
+		fields_copy(&upload->meta, req->meta);
+	DL_APPEND(mem->uploads, upload);
+	req->reply.upload_id = strdup(upload->id);
+	return 0;
+}
+
+static struct memstore_upload *find_upload(struct memstore *mem, const char *key, const char *id)
+{
+	struct memstore_upload *each;
+
+	DL_FOREACH(mem->uploads, each)
+		if (id && strcmp(each->id, id) == 0 && strcmp(each->key, key) == 0)
+			break;
+	return each;
+}
+
+static int end_upload(struct memstore *mem, struct memstore_upload *upload)
 {
 	for (size_t i = 0; i < MEMSTORE_PARTS; i++)
-		strbuf_free(&mem->parts[i]);
-	mem->uploading = false;
-}
-
-static int join_parts(struct memstore *mem, const struct store_req *req)
-{
-	for (unsigned i = 0; i < req->part_count; i++)
-		if (mem->parts[i].len < (i + 1 < req->part_count ? 5 * MIB : 1))
-			return -EINVAL;
-	memstore_put(mem, "", 0);
-	for (unsigned i = 0; i < req->part_count; i++)
-		strbuf_add(&mem->data, mem->parts[i].data, mem->parts[i].len);
-	end_upload(mem);
+		strbuf_free(&upload->parts[i]);
+	DL_DELETE(mem->uploads, upload);
+	fields_free(&upload->meta);
+	free(upload->key);
+	free(upload);
 	return 0;
 }
 
-static int take_part(struct memstore *mem, const struct store_req *req)
+static int take_part(struct memstore *mem, struct strbuf *part, const struct store_req *req)
 {
 	char *bytes = req->data.addr ? NULL : malloc(req->data.len);
 	ssize_t len =
 		bytes ? pread(req->fd, bytes, req->data.len, req->offset) : (ssize_t)req->data.len;
 
 	mem->parts_from_files += bytes != NULL;
-	set_bytes(&mem->parts[req->part_index], bytes ? bytes : req->data.addr, req->data.len);
+	set_bytes(part, bytes ? bytes : req->data.addr, req->data.len);
 	free(bytes);
 	return (size_t)len == req->data.len ? 0 : -EIO;
 }
 
-static int copy_part(struct memstore *mem, const struct store_req *req)
+static int copy_part(struct memstore *mem, struct memstore_upload *upload,
+		     const struct store_req *req)
 {
-	if (mem->cannot_copy)
-		return -EOPNOTSUPP;
-	if (strcmp(req->source_etag, memstore_object(mem).etag) != 0)
-		return -ESTALE;
-	if (!mem->will_copy || req->offset + req->data.len > mem->data.len)
+	struct strbuf *source;
+	int ret = find_source(mem, req, &source);
+
+	if (ret)
+		return ret;
+	if (!upload->will_copy || req->offset + req->data.len > source->len)
 		return -EINVAL;
-	set_bytes(&mem->parts[req->part_index], mem->data.data + req->offset, req->data.len);
+	set_bytes(&upload->parts[req->part_index], source->data + req->offset, req->data.len);
 	return 0;
+}
+
+static int join_parts(struct memstore *mem, struct memstore_upload *upload, struct store_req *req)
+{
+	struct strbuf data = { 0 };
+
+	for (unsigned i = 0; i < req->part_count; i++)
+		if (upload->parts[i].len < (i + 1 < req->part_count ? mem->part_min : 1))
+			return -EINVAL;
+	for (unsigned i = 0; i < req->part_count; i++)
+		strbuf_add(&data, upload->parts[i].data, upload->parts[i].len);
+	req->reply.object = make(mem, req->key, data, &upload->meta, req->part_count)->object;
+	return end_upload(mem, upload);
 }
 
 static int serve(struct memstore *mem, struct store_req *req)
 {
-	int ret = check_conditions(mem, req);
+	struct memstore_upload *upload = find_upload(mem, req->key, req->upload_id);
+	struct memstore_object *object = find(mem, req->key);
+	int ret = check_conditions(object, req);
 
-	if (ret || (req->upload_id && !mem->uploading))
+	if (ret || (req->upload_id && !upload))
 		return ret ? ret : -ENOENT;
+	if (req->part_index >= MEMSTORE_PARTS)
+		return -EINVAL;
 	switch (req->op) {
 	case STORE_GET:
-		if (req->offset + req->data.len > mem->data.len)
-			return -EINVAL;
-		memcpy(req->data.addr, mem->data.data + req->offset, req->data.len);
-		return 0;
 	case STORE_HEAD:
-		return mem->generation ? 0 : -ENOENT;
+		return look(object, req);
+	case STORE_LIST:
+		return list(mem, req);
 	case STORE_PUT:
-		memstore_put(mem, req->data.addr, req->data.len);
+		req->reply.object =
+			put(mem, req->key, req->data.addr, req->data.len, req->meta)->object;
 		return 0;
+	case STORE_COPY:
+		return copy(mem, req);
 	case STORE_DELETE:
-		strbuf_free(&mem->data);
-		mem->generation = 0;
+		drop(mem, object);
 		return 0;
 	case STORE_UPLOAD_START:
-		mem->uploading = true;
-		mem->will_copy = req->will_copy;
-		req->reply.upload_id = strdup("upload");
-		return 0;
+		return start_upload(mem, req);
 	case STORE_UPLOAD_PART:
-		return take_part(mem, req);
+		return upload ? take_part(mem, &upload->parts[req->part_index], req) : -EINVAL;
 	case STORE_UPLOAD_COPY:
-		return copy_part(mem, req);
+		return upload ? copy_part(mem, upload, req) : -EINVAL;
 	case STORE_UPLOAD_FINISH:
-		return join_parts(mem, req);
+		return upload ? join_parts(mem, upload, req) : -EINVAL;
 	case STORE_UPLOAD_ABORT:
-		end_upload(mem);
-		return 0;
+		return upload ? end_upload(mem, upload) : -EINVAL;
 	default:
 		return -EOPNOTSUPP;
 	}
 }
 
+static void excuse(struct memstore *mem, const char *key, const char *id)
+{
+	struct memstore_upload *upload = find_upload(mem, key, id);
+
+	if (upload)
+		upload->excused = true;
+}
+
+static int serve_with(struct memstore *mem, struct store_req *req, enum memstore_mishap mishap)
+{
+	if (mishap == MEMSTORE_LOSE_REPLY || mishap == MEMSTORE_REPEAT) {
+		serve(mem, req);
+		excuse(mem, req->key, req->reply.upload_id);
+		store_req_fini(req);
+	}
+	if (mishap == MEMSTORE_NO_MISHAP || mishap == MEMSTORE_REPEAT)
+		return serve(mem, req);
+	if (req->op == STORE_UPLOAD_ABORT)
+		excuse(mem, req->key, req->upload_id);
+	if (req->op == STORE_GET)
+		memset(req->data.addr, '!', req->data.len);
+	return -EIO;
+}
+
 static void submit(struct store *store, struct store_req *req)
 {
 	struct memstore *mem = container_of(store, struct memstore, store);
+	enum memstore_mishap mishap = mem->mishap ? mem->mishap() : MEMSTORE_NO_MISHAP;
 
 	pthread_mutex_lock(&mem->lock);
+	if (mem->serving)
+		mem->serving(true);
 	mem->by_op[req->op]++;
-	req->reply.result = ++mem->requests == mem->fail_at ? -EIO : serve(mem, req);
-	req->reply.object = memstore_object(mem);
+	req->reply.result = serve_with(mem, req, mishap);
+	if (req->reply.result)
+		err_format(&req->reply.err, "%s", strerror(-req->reply.result));
+	if (mem->serving)
+		mem->serving(false);
 	pthread_mutex_unlock(&mem->lock);
 	req->done(req);
 }
@@ -139,17 +315,56 @@ static size_t token_limit(struct store *store, enum store_op op)
 	return container_of(store, struct memstore, store)->token_limits[op];
 }
 
+struct memstore_object *memstore_put(struct memstore *mem, const char *key, const void *data,
+				     size_t len)
+{
+	LOCK_GUARD(&mem->lock);
+
+	return put(mem, key, data, len, NULL);
+}
+
+struct memstore_object *memstore_find(struct memstore *mem, const char *key)
+{
+	LOCK_GUARD(&mem->lock);
+
+	return find(mem, key);
+}
+
+void memstore_empty(struct memstore *mem)
+{
+	LOCK_GUARD(&mem->lock);
+	struct memstore_object *object, *next_object;
+	struct memstore_upload *upload, *next_upload;
+
+	DL_FOREACH_SAFE(mem->objects, object, next_object)
+		drop(mem, object);
+	DL_FOREACH_SAFE(mem->uploads, upload, next_upload)
+		end_upload(mem, upload);
+}
+
+unsigned memstore_open_uploads(struct memstore *mem)
+{
+	LOCK_GUARD(&mem->lock);
+	struct memstore_upload *upload;
+	unsigned count = 0;
+
+	DL_FOREACH(mem->uploads, upload)
+		count += !upload->excused;
+	return count;
+}
+
 void memstore_init(struct memstore *mem)
 {
 	*mem = (struct memstore){
-		.store = { .submit = submit, .token_limit = token_limit, .key_max = STORE_KEY_MAX }
+		.store = { .submit = submit, .token_limit = token_limit, .key_max = STORE_KEY_MAX },
+		.part_min = 5 * MIB,
+		.page_size = 1000,
 	};
 	pthread_mutex_init(&mem->lock, NULL);
 }
 
 void memstore_fini(struct memstore *mem)
 {
-	end_upload(mem);
-	strbuf_free(&mem->data);
+	memstore_empty(mem);
 	pthread_mutex_destroy(&mem->lock);
 }

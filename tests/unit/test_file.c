@@ -48,9 +48,9 @@ static int create_cache(uint64_t disk_size)
 
 static void open_file(unsigned access)
 {
-	struct store_object object = memstore_object(&mem);
+	struct memstore_object *stored = memstore_find(&mem, "key");
 
-	assert_int_equal(file_create(cache, "key", mem.generation ? &object : NULL, &file), 0);
+	assert_int_equal(file_create(cache, "key", stored ? &stored->object : NULL, &file), 0);
 	assert_int_equal(file_open(file, access, &handle), 0);
 }
 
@@ -65,13 +65,13 @@ static int close_file(void)
 	assert_int_equal(status.pool_used_bytes, 0);
 	assert_int_equal(status.disk.used, 0);
 	assert_int_equal(cache->dirty_held + cache->dirty_ranges + cache->copies_on_disk, 0);
-	assert_false(mem.uploading);
+	assert_int_equal(memstore_open_uploads(&mem), 0);
 	return ret;
 }
 
 static void seed_store(size_t size)
 {
-	memstore_put(&mem, noise + 7, size);
+	memstore_put(&mem, "key", noise + 7, size);
 	memcpy(model, noise + 7, size);
 	model_size = size;
 }
@@ -117,8 +117,11 @@ static int read_and_compare(uint64_t off, size_t len)
 
 static void expect_stored(void)
 {
-	assert_int_equal(mem.data.len, model_size);
-	assert_true(memcmp(strbuf_str(&mem.data), model, model_size) == 0);
+	struct memstore_object *stored = memstore_find(&mem, "key");
+
+	assert_non_null(stored);
+	assert_int_equal(stored->data.len, model_size);
+	assert_true(memcmp(strbuf_str(&stored->data), model, model_size) == 0);
 }
 
 static int random_step(uint64_t *seed)
@@ -317,17 +320,26 @@ static void very_many_small_writes_keep_the_rest(void **state)
 	expect_stored();
 }
 
+static unsigned requests, fail_at;
+
+static enum memstore_mishap lose_one(void)
+{
+	return __atomic_add_fetch(&requests, 1, __ATOMIC_SEQ_CST) == fail_at ? MEMSTORE_LOSE_REQUEST
+									     : MEMSTORE_NO_MISHAP;
+}
+
 static void a_failure_is_reported_and_leaves_the_old_object(void **state)
 {
 	bool fired = true;
 
+	mem.mishap = lose_one;
 	for (unsigned nth = 1; fired; nth++) {
 		unsigned before;
 		int ret;
 
 		seed_store(PART + MIB);
 		before = mem.generation;
-		mem.fail_at = mem.requests + nth;
+		fail_at = requests + nth;
 		open_file(FILE_WRITE);
 		ret = write_both(PART + 5, 2 * PART);
 		if (!ret)
@@ -341,7 +353,7 @@ static void a_failure_is_reported_and_leaves_the_old_object(void **state)
 			expect_stored();
 		}
 		assert_int_equal(close_file(), ret);
-		fired = mem.requests >= mem.fail_at;
+		fired = requests >= fail_at;
 	}
 }
 
@@ -350,7 +362,7 @@ static void a_replaced_object_is_never_mixed_in(void **state)
 	seed_store(4 * PART);
 	open_file(FILE_READ | FILE_WRITE);
 	assert_int_equal(read_and_compare(0, 4096), 0);
-	memstore_put(&mem, noise, 4 * PART);
+	memstore_put(&mem, "key", noise, 4 * PART);
 	assert_int_equal(read_and_compare(3 * PART, 4096), -ESTALE);
 	assert_int_equal(read_and_compare(0, 4096), 0);
 	assert_int_equal(write_both(0, 1), 0);
