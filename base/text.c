@@ -40,6 +40,8 @@ ssize_t base64_decode(const char *text, size_t len, void *out, size_t room)
 		if (memchr(group, '=', 4 - pad) || done + 3 - pad > room ||
 		    EVP_DecodeBlock(bytes, (const unsigned char *)group, 4) != 3)
 			return -EINVAL;
+		if (pad && bytes[3 - pad])
+			return -EINVAL; /* no encoder sets the bits that are left over */
 		memcpy((char *)out + done, bytes, 3 - pad);
 		done += 3 - pad;
 	}

@@ -91,7 +91,8 @@ static void checksums_match_their_check_values(void **state)
 
 static void base64_is_strict(void **state)
 {
-	static const char *const bad[] = { "YQ", "Y===", "YQ==YQ==", "Y*==", "=Q==", "YW=j" };
+	static const char *const bad[] = { "YQ",   "Y===", "YQ==YQ==", "Y*==",
+					   "=Q==", "YW=j", "YR==",     "YWJ=" };
 	char out[3];
 
 	assert_int_equal(base64_decode("YWI=", 4, out, 2), 2);
