@@ -94,22 +94,31 @@ static void add_plain_value(const char *text, struct strbuf *out)
 static int add_packed_value(const json_t *value, struct strbuf *out)
 {
 	size_t len = json_string_length(value);
-	char *bytes = malloc(len + 1);
-	ssize_t size = bytes ? base64_decode(json_string_value(value), len, bytes, len) : -ENOMEM;
+	ssize_t size;
+	char *bytes;
 
+	if (!json_is_string(value))
+		return -EIO;
+	bytes = malloc(len + 1);
+	size = bytes ? base64_decode(json_string_value(value), len, bytes, len) : -ENOMEM;
 	if (size > 0)
 		strbuf_add(out, bytes, size);
 	free(bytes);
 	return size == -EINVAL ? -EIO : MIN(size, 0);
 }
 
-static int check_name(const struct ns *ns, const char *name)
+static bool is_valid_name(const char *name)
 {
 	const char *rest = skip_prefix(name, USER_NAMESPACE);
 
-	if (!rest || !ns->config.attrs)
+	return rest && *rest && strlen(name) <= XATTR_NAME_MAX && utf8_valid(rest);
+}
+
+static int check_name(const struct ns *ns, const char *name)
+{
+	if (!skip_prefix(name, USER_NAMESPACE) || !ns->config.attrs)
 		return -EOPNOTSUPP;
-	return *rest && utf8_valid(rest) ? 0 : -EINVAL;
+	return is_valid_name(name) ? 0 : -EINVAL;
 }
 
 static int add_value(const struct fields *meta, const json_t *packed, const char *name,
@@ -130,17 +139,14 @@ static void add_names(const struct fields *meta, json_t *packed, struct strbuf *
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(packed, name, value) if (skip_prefix(name, USER_NAMESPACE) &&
-						     strlen(name) <= XATTR_NAME_MAX)
+	json_object_foreach(packed, name, value) if (is_valid_name(name))
 		strbuf_add(out, name, strlen(name) + 1);
 	for (size_t i = 0; i < meta->count; i++) {
-		const char *shown = shown_name(&meta->items[i]);
-		char full[XATTR_NAME_MAX + 1];
+		char full[XATTR_NAME_MAX + 2]; /* so that one that is cut short is too long */
 
-		if (shown && *shown &&
-		    (size_t)snprintf(full, sizeof(full), USER_NAMESPACE "%s", shown) <
-			    sizeof(full) &&
-		    !json_object_get(packed, full))
+		snprintf(full, sizeof(full), USER_NAMESPACE "%s",
+			 shown_name(&meta->items[i]) ?: "");
+		if (is_valid_name(full) && !json_object_get(packed, full))
 			strbuf_add(out, full, strlen(full) + 1);
 	}
 }
