@@ -12,6 +12,13 @@ add_project_arguments(
   '-Wno-unused-parameter', '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
   language: 'c',
 )
+if get_option('fuzz')
+  # The depth of the stack varies with its address, and would make no two runs alike.
+  add_project_arguments(
+    '-fsanitize=fuzzer-no-link', '-fno-sanitize-coverage=stack-depth', '-fno-sanitize-recover=all',
+    language: 'c',
+  )
+endif
 
 threads = dependency('threads')
 crypto = dependency('libcrypto')
@@ -45,5 +52,6 @@ subdir('contrib/gateway')
 subdir('contrib/bench')
 subdir('tests/unit')
 subdir('tests/fake-mlx5')
+subdir('tests/fuzz')
 
 summary({'dc': have_dc, 'rc': have_rc, 'ucx': have_ucx}, section: 'Fabrics', bool_yn: true)
