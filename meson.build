@@ -51,6 +51,7 @@ subdir('fs')
 subdir('contrib/gateway')
 subdir('contrib/bench')
 subdir('tests/unit')
+subdir('tests/disk-faults')
 subdir('tests/fake-mlx5')
 subdir('tests/fuzz')
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/thread.h"
 #include "dir/path.h"
 #include "dir/shortlist.h"
 #include "dir/upload.h"
@@ -63,14 +64,26 @@ int dir_head_bucket(struct backend *be, const char *bucket, struct fault *fault)
 	return MIN(fd, 0);
 }
 
+/* Under the lock, so that no object is stored in a bucket that is not yet on disk. */
+static int make_bucket(struct root *root, const char *bucket)
+{
+	LOCK_GUARD(&root->names);
+	int ret;
+
+	if (mkdirat(root->fd, bucket, 0777))
+		return -errno;
+	ret = fsync(root->fd) ? -errno : 0;
+	if (ret)
+		unlinkat(root->fd, bucket, AT_REMOVEDIR);
+	return ret;
+}
+
 int dir_create_bucket(struct backend *be, const char *bucket, struct fault *fault)
 {
-	struct root *root = root_of(be);
+	int ret = make_bucket(root_of(be), bucket);
 
-	if (mkdirat(root->fd, bucket, 0777) == 0)
-		return fsync(root->fd) ? fault_sys(fault, "cannot sync the root") : 0;
-	if (errno != EEXIST)
-		return fault_sys(fault, "cannot create the bucket");
+	if (ret != -EEXIST)
+		return ret ? fault_errno(fault, ret, "cannot create the bucket") : 0;
 	if (dir_head_bucket(be, bucket, fault) == -ENXIO)
 		return fault_set(fault, FAULT_KEY_CONFLICT, "a file or a link has the name %s",
 				 bucket);
@@ -90,7 +103,9 @@ int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *faul
 	if (ret == -ENOTEMPTY)
 		return fault_set(fault, FAULT_BUCKET_NOT_EMPTY,
 				 "the bucket's directory is not empty");
-	if (!ret)
-		ret = fsync(root->fd) ? -errno : uploads_abort_all(root, bucket);
-	return ret ? fault_errno(fault, ret, "cannot delete the bucket") : 0;
+	if (ret)
+		return fault_errno(fault, ret, "cannot delete the bucket");
+	ret = root_sync_change(root->fd, fault);
+	uploads_abort_all(root, bucket);
+	return ret;
 }

@@ -119,7 +119,7 @@ static int make_object(struct copy *copy, struct object_info *out)
 	bool is_marker = !*path_leaf(put.name.key);
 	struct fields headers = { 0 };
 	struct new_object object = { is_marker ? NULL : &copy->file,
-				     { &headers, &source->sum, source->etag } };
+				     { &headers, &source->sum, .etag = source->etag } };
 	int ret;
 
 	if (put.sum_kind && (put.sum_kind != source->sum.kind || source->sum.parts)) {

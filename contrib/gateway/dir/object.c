@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/thread.h"
 #include "dir/path.h"
@@ -9,7 +10,7 @@
 /* A change of one key. Its descriptors outlive the lock, to be synced and closed without it. */
 struct change {
 	struct root *root;
-	const char *key;
+	const struct object_name *name;
 	const struct conditions *conditions;
 	int bucket;
 	int old;     /* keeps the blocks of what is replaced from being freed under the lock */
@@ -57,20 +58,18 @@ int object_open(int bucket, const char *key, struct stat *st, struct object_info
 static struct change change_of(struct root *root, const struct object_name *name,
 			       const struct conditions *conditions)
 {
-	return (struct change){
-		root, name->key, conditions, .bucket = -1, .old = -1, .touched = -1
-	};
+	return (struct change){ root, name, conditions, .bucket = -1, .old = -1, .touched = -1 };
 }
 
-static int change_check(struct change *change, const char *bucket, struct fault *fault)
+static int change_check(struct change *change, struct fault *fault)
 {
 	struct object_info current;
 	struct stat st;
 
-	change->bucket = bucket_open(change->root, bucket, fault);
+	change->bucket = bucket_open(change->root, change->name->bucket, fault);
 	if (change->bucket < 0)
 		return change->bucket;
-	change->old = find(change->bucket, change->key, &st, &current, NULL);
+	change->old = find(change->bucket, change->name->key, &st, &current, NULL);
 	if (change->old < 0 && !fs_absent(change->old))
 		return cannot_read(change->old, fault);
 	return conditions_check_write(change->conditions, change->old < 0 ? NULL : &current, fault);
@@ -79,12 +78,22 @@ static int change_check(struct change *change, const char *bucket, struct fault 
 /* Return: @ret, or the failure to make the change durable. */
 static int change_end(struct change *change, int ret, struct fault *fault)
 {
-	if (!ret && change->touched >= 0 && fsync(change->touched))
-		ret = fault_sys(fault, "cannot sync the directory");
+	if (!ret && change->touched >= 0)
+		ret = root_sync_change(change->touched, fault);
 	fd_close(&change->touched);
 	fd_close(&change->old);
 	fd_close(&change->bucket);
 	return ret;
+}
+
+bool object_settle_upload(int bucket, const char *key, const char *id)
+{
+	struct object_info info;
+	struct stat st;
+	SCOPED_FD fd = find(bucket, key, &st, &info, NULL);
+	SCOPED_FD dir = fd >= 0 && record_completes(fd, id) ? path_open(bucket, key) : -ENOENT;
+
+	return dir >= 0 && !fsync(dir);
 }
 
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
@@ -99,7 +108,7 @@ int object_precheck(struct root *root, const struct object_name *name, const str
 	if (!record_fits(headers))
 		return fault_set(fault, FAULT_METADATA_TOO_LARGE,
 				 "the headers to store are too long for an extended attribute");
-	return change_end(&change, change_check(&change, name->bucket, fault), fault);
+	return change_end(&change, change_check(&change, fault), fault);
 }
 
 static int place_marker(int dir, const struct new_object *object, struct object_info *out)
@@ -110,7 +119,7 @@ static int place_marker(int dir, const struct new_object *object, struct object_
 static int place_file(const struct change *change, const struct new_object *object,
 		      struct object_info *out)
 {
-	const char *leaf = path_leaf(change->key);
+	const char *leaf = path_leaf(change->name->key);
 	/* Our lock does not hold back somebody who puts a file there by hand. */
 	unsigned flags = change->old < 0 ? RENAME_NOREPLACE : 0;
 	int ret = path_vacate(change->touched, leaf)
@@ -127,16 +136,21 @@ static int place_file(const struct change *change, const struct new_object *obje
 static int place(struct change *change, const struct new_object *object, struct object_info *out,
 		 struct fault *fault)
 {
-	int dir = change->touched = path_make(change->root, change->bucket, change->key);
-	int ret = dir;
+	int dir = path_open(change->bucket, change->name->key);
+	int ret;
 
+	if (dir == -ENOENT) {
+		path_note(change->root, change->name);
+		dir = path_make(change->root, change->bucket, change->name->key);
+	}
+	ret = change->touched = dir;
 	if (dir >= 0 && object->file)
 		ret = place_file(change, object, out);
 	else if (dir >= 0)
 		ret = place_marker(dir, object, out);
 	if (!ret)
 		return 0;
-	path_prune(change->bucket, change->key, &change->touched);
+	path_prune(change->bucket, change->name->key, &change->touched);
 	switch (-ret) {
 	case ENOTDIR:
 		return fault_set(fault, FAULT_KEY_CONFLICT,
@@ -152,6 +166,14 @@ static int place(struct change *change, const struct new_object *object, struct 
 	}
 }
 
+/* Return: 0, -EPERM if that cannot be done here, or the errno of a full disk or quota. */
+static int give(int fd, uid_t owner, gid_t group)
+{
+	if (!fchown(fd, owner, group))
+		return 0;
+	return errno == ENOSPC || errno == EDQUOT ? -errno : -EPERM;
+}
+
 /* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
 static int inherit_access(struct root *root, const struct object_name *name, int fd)
 {
@@ -159,11 +181,17 @@ static int inherit_access(struct root *root, const struct object_name *name, int
 	struct object_info info;
 	struct stat st = { 0 };
 	SCOPED_FD old = bucket < 0 ? -ENOENT : find(bucket, name->key, &st, &info, NULL);
+	int ret;
 
 	if (old < 0)
 		return 0; /* if that is an error, the check under the lock meets it too */
-	if (fchown(fd, st.st_uid, st.st_gid) && fchown(fd, -1, st.st_gid))
+	ret = give(fd, st.st_uid, st.st_gid);
+	if (ret == -EPERM)
+		ret = give(fd, -1, st.st_gid);
+	if (ret == -EPERM)
 		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
+	else if (ret)
+		return ret;
 	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
 }
 
@@ -183,24 +211,43 @@ int object_publish(struct root *root, const struct object_name *name,
 			return fault_sys(fault, "cannot sync the object");
 	}
 	pthread_mutex_lock(&root->names);
-	ret = change_check(&change, name->bucket, fault) ?: place(&change, object, out, fault);
+	ret = change_check(&change, fault) ?: place(&change, object, out, fault);
 	pthread_mutex_unlock(&root->names);
 	return change_end(&change, ret, fault);
 }
 
+static int unplace_file(struct change *change)
+{
+	int dir = change->touched = path_open(change->bucket, change->name->key);
+
+	if (dir < 0)
+		return dir;
+	return unlinkat(dir, path_leaf(change->name->key), 0) ? -errno : 0;
+}
+
+/* An empty one is removed as it is, since a full disk may have no room for another record. */
+static int unplace_marker(struct change *change)
+{
+	char path[KEY_MAX + 1];
+
+	snprintf(path, sizeof(path), "%.*s", (int)strlen(change->name->key) - 1, change->name->key);
+	change->touched = path_open(change->bucket, path);
+	if (change->touched >= 0 && !unlinkat(change->touched, path_leaf(path), AT_REMOVEDIR))
+		return 0;
+	fd_close(&change->touched);
+	change->touched = fd_take(&change->old);
+	return record_set_implied(change->touched);
+}
+
 static int unplace(struct change *change, struct fault *fault)
 {
-	const char *leaf = path_leaf(change->key);
-	int dir = change->touched = path_open(change->bucket, change->key);
-	int ret = dir;
+	int ret;
 
-	if (dir >= 0 && *leaf)
-		ret = unlinkat(dir, leaf, 0) ? -errno : 0;
-	else if (dir >= 0)
-		ret = record_set_implied(dir);
+	path_note(change->root, change->name);
+	ret = *path_leaf(change->name->key) ? unplace_file(change) : unplace_marker(change);
 	if (ret && !fs_absent(ret))
 		return fault_errno(fault, ret, "cannot remove the object");
-	path_prune(change->bucket, change->key, &change->touched);
+	path_prune(change->bucket, change->name->key, &change->touched);
 	return 0;
 }
 
@@ -211,7 +258,7 @@ int dir_remove(struct backend *be, const struct object_name *name,
 	int ret;
 
 	pthread_mutex_lock(&change.root->names);
-	ret = change_check(&change, name->bucket, fault);
+	ret = change_check(&change, fault);
 	if (!ret && change.old >= 0)
 		ret = unplace(&change, fault);
 	pthread_mutex_unlock(&change.root->names);

@@ -14,6 +14,9 @@
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers, struct fault *fault);
 
+/* Whether the object is what the upload @id was completed into. If so, it is now durable. */
+bool object_settle_upload(int bucket, const char *key, const char *id);
+
 /* Refuse, before any work is done, a write whose key, headers or conditions rule it out. */
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
 		    const struct conditions *conditions, struct fault *fault);

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "base/log.h"
 #include "dir/object.h"
 #include "dir/record.h"
 #include "dir/upload.h"
@@ -78,11 +77,12 @@ static int part_place(const struct upload *upload, unsigned number, struct temp 
 	int ret = temp_move(file, upload->dir, part_name(number, name), 0);
 	struct stat st;
 
-	if (!ret && (fstat(file->fd, &st) || fsync(upload->dir)))
+	if (!ret && fstat(file->fd, &st))
 		ret = err_negative(-errno);
 	if (!ret)
 		ret = part_describe(file->fd, &st, out);
-	return ret ? fault_errno(fault, ret, "cannot store the part") : 0;
+	return ret ? fault_errno(fault, ret, "cannot store the part")
+		   : root_sync_change(upload->dir, fault);
 }
 
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
@@ -198,7 +198,9 @@ static int join(const struct upload *upload, const struct complete_request *comp
 		const struct sum *sum, struct object_info *out, struct fault *fault)
 {
 	struct temp temp;
-	const struct new_object object = { &temp, { .headers = &upload->record, .sum = sum } };
+	const struct new_object object = {
+		&temp, { .headers = &upload->record, .sum = sum, .upload = upload->id }
+	};
 	int ret = temp_create_file(upload->root, &temp);
 
 	for (size_t i = 0; i < complete->count && !ret; i++)
@@ -229,13 +231,8 @@ int dir_complete_upload(struct backend *be, const struct complete_request *compl
 				      &complete->conditions, fault);
 	if (!ret)
 		ret = join(&upload, complete, &whole.sum, out, fault);
-	if (!ret) {
-		int left = upload_remove(&upload); /* the object is stored, so this is no failure */
-
-		if (left)
-			log_warn("cannot remove the completed upload %s: %s", upload.id,
-				 strerror(-left));
-	}
+	if (!ret)
+		upload_retire(&upload);
 	upload_close(&upload);
 	return ret;
 }

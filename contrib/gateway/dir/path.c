@@ -84,12 +84,15 @@ int path_make(struct root *root, int bucket, const char *key)
 	return descend(root, bucket, key, path_leaf(key));
 }
 
-static bool is_implied(int parent, const char *name)
+/* Return: 0 if @name is an implied directory, -ENOENT if there is none, or another errno. */
+static int check_implied(int parent, const char *name)
 {
 	SCOPED_FD dir = fs_open_dir(parent, name);
 	struct object_info info;
 
-	return dir >= 0 && record_load_marker(dir, &info, NULL) == -ENOENT;
+	if (dir < 0)
+		return dir;
+	return record_load_marker(dir, &info, NULL) == -ENOENT ? 0 : -EEXIST;
 }
 
 /* This need not be sure, as listings pass over what it leaves. */
@@ -100,20 +103,45 @@ void path_prune(int bucket, const char *key, int *touched)
 	snprintf(path, sizeof(path), "%s", key);
 	for (char *slash = strrchr(path, '/'); slash; slash = strrchr(path, '/')) {
 		SCOPED_FD parent = -1;
+		int ret;
 
 		*slash = '\0';
 		parent = path_open(bucket, path);
-		if (parent < 0 || !is_implied(parent, path_leaf(path)) ||
-		    unlinkat(parent, path_leaf(path), AT_REMOVEDIR))
+		ret = parent < 0 ? parent : check_implied(parent, path_leaf(path));
+		if (ret == -ENOENT)
+			continue;
+		if (ret || unlinkat(parent, path_leaf(path), AT_REMOVEDIR))
 			return;
 		fd_close(touched);
 		*touched = fd_take(&parent);
 	}
 }
 
+/* One note is enough, as names change one at a time. If a full disk refuses it, work goes on. */
+void path_note(struct root *root, const struct object_name *name)
+{
+	if (strchr(name->key, '/'))
+		record_set_name(root->temps, name);
+}
+
+void path_reclaim(struct root *root)
+{
+	SCOPED_FD bucket = -1;
+	SCOPED_FD touched = -1;
+	struct fields record = { 0 };
+	struct object_name name;
+
+	if (!record_load_name(root->temps, &record, &name) && !path_objection(name.key))
+		bucket = fs_open_dir(root->fd, name.bucket);
+	if (bucket >= 0)
+		path_prune(bucket, name.key, &touched);
+	fields_free(&record);
+}
+
 static int remove_if_implied(void *ctx, int dir, const char *name, unsigned type)
 {
-	return type == DT_DIR && is_implied(dir, name) ? path_remove_hollow(dir, name) : -ENOTEMPTY;
+	return type == DT_DIR && !check_implied(dir, name) ? path_remove_hollow(dir, name)
+							   : -ENOTEMPTY;
 }
 
 int path_remove_hollow(int dir, const char *name)

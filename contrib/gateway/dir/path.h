@@ -19,12 +19,20 @@ int path_open(int bucket, const char *key);
 
 /* The rest need the lock on names. */
 
+/*
+ * Call before making or emptying the directories of @name. If we are killed before they are used or
+ * pruned, path_reclaim() prunes them at the next start.
+ */
+void path_note(struct root *root, const struct object_name *name);
+void path_reclaim(struct root *root);
+
 /* As path_open(), durably making what is missing. -ENOTDIR if something else is in the way. */
 int path_make(struct root *root, int bucket, const char *key);
 
 /*
- * Remove the directories of @key, from the deepest up, while they are implied and empty. If any
- * goes, the descriptor *@touched gives way to the directory that now has to be synced.
+ * Remove those directories of @key that are there, from the deepest up, while they are implied and
+ * empty. If any goes, the descriptor *@touched gives way to the directory that now has to be
+ * synced.
  */
 void path_prune(int bucket, const char *key, int *touched);
 

@@ -11,7 +11,7 @@
 
 enum {
 	STAMP_SIZE = 64,
-	OWN_FIELDS_MAX = 200, /* the first line, a stamp, a checksum and an ETag */
+	OWN_FIELDS_MAX = 200, /* the first line, a stamp, a checksum, and an ETag or an upload */
 };
 
 void record_format(const struct fields *record, struct strbuf *out)
@@ -69,11 +69,23 @@ static int load(int fd, struct fields *record)
 	return errno == ERANGE ? -EBADMSG : -errno;
 }
 
+static int save(int fd, const struct fields *record)
+{
+	struct strbuf text = { 0 };
+	int ret;
+
+	record_format(record, &text);
+	ret = text.len > RECORD_MAX ? -E2BIG : strbuf_error(&text);
+	if (!ret && fsetxattr(fd, RECORD_XATTR, text.data, text.len, 0))
+		ret = -errno;
+	strbuf_free(&text);
+	return ret;
+}
+
 static int store(int fd, const char *name, const char *value, const struct record_content *content)
 {
 	const struct sum *sum = content->sum;
 	struct fields record = { 0 };
-	struct strbuf text = { 0 };
 	int ret;
 
 	fields_add(&record, name, value);
@@ -86,12 +98,10 @@ static int store(int fd, const char *name, const char *value, const struct recor
 	}
 	if (content->etag)
 		fields_add(&record, "@etag", content->etag);
+	if (content->upload)
+		fields_add(&record, "@upload", content->upload);
 	record_copy_headers(&record, content->headers);
-	record_format(&record, &text);
-	ret = text.len > RECORD_MAX ? -E2BIG : strbuf_error(&text);
-	if (!ret && fsetxattr(fd, RECORD_XATTR, text.data, text.len, 0))
-		ret = -errno;
-	strbuf_free(&text);
+	ret = save(fd, &record);
 	fields_free(&record);
 	return ret;
 }
@@ -157,6 +167,15 @@ int record_peek_file(int fd, const struct stat *st, struct object_info *info)
 	int ret = record_load_file(fd, st, info, NULL);
 
 	return ret == -EBADMSG ? 0 : ret;
+}
+
+bool record_completes(int fd, const char *id)
+{
+	struct fields record = { 0 };
+	bool same = !load(fd, &record) && strcmp(fields_get(&record, "@upload") ?: "", id) == 0;
+
+	fields_free(&record);
+	return same;
 }
 
 /* The suffix is that of a multipart object, which tells clients that this is no MD5. */
@@ -235,4 +254,45 @@ int record_load_marker(int dir, struct object_info *info, struct fields *headers
 		ret = unpack(&record, info, headers);
 	fields_free(&record);
 	return ret;
+}
+
+void record_add_name(struct fields *record, const struct object_name *name)
+{
+	struct strbuf key = { 0 };
+
+	uri_encode_path(&key, name->key);
+	fields_add(record, "@bucket", name->bucket);
+	fields_add(record, "@key", strbuf_str(&key));
+	record->failed |= key.failed;
+	strbuf_free(&key);
+}
+
+int record_take_name(struct fields *record, struct object_name *out)
+{
+	char *key = (char *)fields_get(record, "@key");
+
+	*out = (struct object_name){ fields_get(record, "@bucket"), key };
+	return out->bucket && bucket_name_valid(out->bucket) && key && !uri_decode(key, false)
+		       ? 0
+		       : -EBADMSG;
+}
+
+int record_set_name(int dir, const struct object_name *name)
+{
+	struct fields record = { 0 };
+	int ret;
+
+	record_add_name(&record, name);
+	ret = save(dir, &record);
+	fields_free(&record);
+	return ret;
+}
+
+int record_load_name(int dir, struct fields *record, struct object_name *out)
+{
+	int ret = load(dir, record);
+
+	if (ret)
+		return ret;
+	return record->count ? record_take_name(record, out) : -ENOENT;
 }

@@ -27,7 +27,8 @@ void record_copy_headers(struct fields *to, const struct fields *from);
 struct record_content {
 	const struct fields *headers; /* may be NULL */
 	const struct sum *sum;
-	const char *etag; /* a copy's; NULL for one that comes from the file or directory */
+	const char *etag;   /* a copy's; NULL for one that comes from the file or directory */
+	const char *upload; /* the id of the one that this object completes, or NULL */
 };
 
 /*
@@ -42,6 +43,9 @@ int record_load_file(int fd, const struct stat *st, struct object_info *info,
 
 /* The same without headers, passing over a damaged record: such a file can be listed or removed. */
 int record_peek_file(int fd, const struct stat *st, struct object_info *info);
+
+/* Whether the file is the result of completing the upload @id. */
+bool record_completes(int fd, const char *id);
 
 /* What can be said from @st alone. */
 void record_describe_file(const struct stat *st, struct object_info *info);
@@ -58,3 +62,13 @@ int record_set_marker(int dir, const struct record_content *content);
 
 /* Return: -ENOENT if @dir is implied. @headers may be NULL. */
 int record_load_marker(int dir, struct object_info *info, struct fields *headers);
+
+/* Let @dir remember one name. */
+int record_set_name(int dir, const struct object_name *name);
+
+/* @out points into @record, which the caller frees. Return: -ENOENT if @dir remembers none. */
+int record_load_name(int dir, struct fields *record, struct object_name *out);
+
+/* A name as the fields @bucket and @key. Taking it decodes the key in place, so do that once. */
+void record_add_name(struct fields *record, const struct object_name *name);
+int record_take_name(struct fields *record, struct object_name *out);

@@ -9,11 +9,20 @@
 #include <sys/xattr.h>
 
 #include "dir/dir.h"
+#include "dir/path.h"
 #include "dir/record.h"
 #include "dir/upload.h"
 
 #define PRIVATE_AREA ".s3rdma" /* no bucket's name starts with a dot */
 #define FORMAT "v1"
+
+int root_sync_change(int dir, struct fault *fault)
+{
+	if (!fsync(dir))
+		return 0;
+	return fault_set(fault, FAULT_INTERNAL, "the change was made, but may not be on disk: %s",
+			 strerror(errno));
+}
 
 static int ensure_dir(int parent, const char *name, int *out, struct err *err)
 {
@@ -61,6 +70,10 @@ static int reclaim(struct root *root, struct err *err)
 {
 	int ret = fs_clear(root->temps);
 
+	path_reclaim(root);
+	/* A bucket may have been made and not synced. This fails on a full disk, if at all. */
+	if (!ret && fsync(root->fd) && errno != ENOSPC && errno != EDQUOT)
+		ret = -errno;
 	if (!ret)
 		ret = uploads_reclaim(root);
 	if (ret)

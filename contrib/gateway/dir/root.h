@@ -13,8 +13,9 @@ struct root {
 	int temps, uploads;
 
 	/*
-	 * Held to test a condition and change a name, and to make or prune directories. Readers
-	 * do without it, and no object's data is written, synced or freed under it.
+	 * Held to test a condition and change a name, and to make or prune directories. A new one
+	 * is synced before the lock is let go. Readers do without it, and no object's data is
+	 * written, synced or freed under it.
 	 */
 	pthread_mutex_t names;
 };
@@ -23,6 +24,12 @@ static inline struct root *root_of(struct backend *be)
 {
 	return container_of(be, struct root, backend);
 }
+
+/*
+ * Sync @dir after a change that others can already see. A failure is then no refusal, whatever its
+ * errno, so the fault is one that leaves the outcome open.
+ */
+int root_sync_change(int dir, struct fault *fault);
 
 /* A file or directory that is being made, and that no key can reach yet. */
 struct temp {

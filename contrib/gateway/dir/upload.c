@@ -60,7 +60,6 @@ static int read_record(struct upload *upload)
 	struct stat st;
 	SCOPED_FD fd = fs_open_file(upload->dir, RECORD_FILE, &st);
 	const char *algorithm, *type;
-	char *key;
 	ssize_t len;
 	int ret;
 
@@ -68,11 +67,10 @@ static int read_record(struct upload *upload)
 		return fd;
 	len = read(fd, text, sizeof(text));
 	ret = len < 0 ? -errno : record_parse(text, len, &upload->record);
+	if (!ret)
+		ret = record_take_name(&upload->record, &upload->name);
 	if (ret)
 		return ret;
-	key = (char *)fields_get(&upload->record, "@key");
-	if (!key || uri_decode(key, false) || !fields_get(&upload->record, "@bucket"))
-		return -EBADMSG;
 	algorithm = fields_get(&upload->record, "@algorithm");
 	type = fields_get(&upload->record, "@type");
 	if (algorithm && type)
@@ -92,9 +90,9 @@ static int load(struct root *root, const char *id, int lock, struct upload *uplo
 	return read_record(upload);
 }
 
-static bool record_says(const struct upload *upload, const char *name, const char *value)
+static bool is_in(const struct upload *upload, const char *bucket)
 {
-	return strcmp(fields_get(&upload->record, name), value) == 0;
+	return strcmp(upload->name.bucket, bucket) == 0;
 }
 
 int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
@@ -104,8 +102,7 @@ int upload_open(struct root *root, const struct object_name *name, const char *i
 
 	if (ret && !fs_absent(ret))
 		return fault_errno(fault, ret, "cannot open the upload");
-	if (ret || !record_says(upload, "@bucket", name->bucket) ||
-	    !record_says(upload, "@key", name->key))
+	if (ret || !is_in(upload, name->bucket) || strcmp(upload->name.key, name->key) != 0)
 		return fault_set(fault, FAULT_NO_SUCH_UPLOAD,
 				 "this key has no such upload; it may be completed or aborted");
 	return 0;
@@ -117,31 +114,58 @@ void upload_close(struct upload *upload)
 	fd_close(&upload->dir);
 }
 
-static int remove_remains(struct upload *upload)
+/* Whatever cannot be removed now goes at the next start. */
+static void remove_remains(struct upload *upload)
 {
 	int ret = fs_clear(upload->dir);
 
 	if (!ret && unlinkat(upload->root->uploads, upload->id, AT_REMOVEDIR))
 		ret = -errno;
+	if (ret && !fs_absent(ret))
+		log_warn("cannot remove the parts of the upload %s: %s", upload->id,
+			 strerror(-ret));
+}
+
+/* The parts go even if the sync fails, since that may be for want of the room that they take. */
+static int upload_remove(struct upload *upload, struct fault *fault)
+{
+	int ret;
+
+	if (unlinkat(upload->dir, RECORD_FILE, 0))
+		return errno == ENOENT ? 0 : fault_sys(fault, "cannot remove the upload");
+	ret = root_sync_change(upload->dir, fault);
+	remove_remains(upload);
 	return ret;
 }
 
-int upload_remove(struct upload *upload)
+void upload_retire(struct upload *upload)
 {
-	if (unlinkat(upload->dir, RECORD_FILE, 0) || fsync(upload->dir))
-		return -errno;
-	return remove_remains(upload);
+	struct fault fault;
+
+	if (upload_remove(upload, &fault))
+		log_warn("retiring the upload %s: %s", upload->id, fault.err.msg);
+}
+
+static bool is_obsolete(const struct upload *upload)
+{
+	SCOPED_FD bucket = fs_open_dir(upload->root->fd, upload->name.bucket);
+
+	if (bucket < 0)
+		return bucket == -ENOENT;
+	return object_settle_upload(bucket, upload->name.key, upload->id);
 }
 
 static int reclaim_one(void *root, int dir, const char *id, unsigned type)
 {
 	struct upload upload;
-	int ret = 0;
+	int ret = load(root, id, 0, &upload);
 
-	if (load(root, id, 0, &upload) == -ENOENT && upload.dir >= 0)
-		ret = remove_remains(&upload);
+	if (ret == -ENOENT && upload.dir >= 0)
+		remove_remains(&upload);
+	else if (!ret && is_obsolete(&upload))
+		upload_retire(&upload);
 	upload_close(&upload);
-	return ret;
+	return 0;
 }
 
 int uploads_reclaim(struct root *root)
@@ -153,26 +177,23 @@ static int write_record(int dir, const struct object_name *name, const struct fi
 			const struct sum_plan *plan)
 {
 	SCOPED_FD fd = openat(dir, RECORD_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	struct strbuf key = { 0 }, text = { 0 };
+	struct strbuf text = { 0 };
 	struct fields record = { 0 };
 	int ret;
 
 	if (fd < 0)
 		return -errno;
-	uri_encode_path(&key, name->key);
-	fields_add(&record, "@bucket", name->bucket);
-	fields_add(&record, "@key", strbuf_str(&key));
+	record_add_name(&record, name);
 	if (plan->kind) {
 		fields_add(&record, "@algorithm", checksum_info(plan->kind)->name);
 		fields_add(&record, "@type", sum_type_name(plan->composite));
 	}
 	record_copy_headers(&record, headers);
 	record_format(&record, &text);
-	ret = key.failed || text.failed ? -ENOMEM : fs_write(fd, text.data, text.len);
+	ret = text.failed ? -ENOMEM : fs_write(fd, text.data, text.len);
 	if (!ret && fsync(fd))
 		ret = -errno;
 	strbuf_free(&text);
-	strbuf_free(&key);
 	fields_free(&record);
 	return ret;
 }
@@ -197,8 +218,11 @@ int dir_create_upload(struct backend *be, const struct object_name *name,
 		ret = write_record(temp.fd, name, headers, plan);
 	if (!ret)
 		ret = fsync(temp.fd) ? -errno : temp_move(&temp, root->uploads, id, 0);
-	if (!ret && fsync(root->uploads))
+	if (!ret && fsync(root->uploads)) {
 		ret = -errno;
+		remove_remains(
+			&(struct upload){ root, id, .dir = temp.fd }); /* nobody has its id */
+	}
 	temp_discard(&temp);
 	return ret ? fault_errno(fault, ret, "cannot create the upload") : 0;
 }
@@ -209,11 +233,8 @@ int dir_abort_upload(struct backend *be, const struct object_name *name, const c
 	struct upload upload;
 	int ret = upload_open(root_of(be), name, id, LOCK_EX, &upload, fault);
 
-	if (!ret) {
-		ret = upload_remove(&upload);
-		if (ret)
-			ret = fault_errno(fault, ret, "cannot remove the upload");
-	}
+	if (!ret)
+		ret = upload_remove(&upload, fault);
 	upload_close(&upload);
 	return ret;
 }
@@ -232,15 +253,22 @@ static int abort_one(void *ctx, int dir, const char *id, unsigned type)
 	struct upload upload;
 	int ret = load(scan->root, id, 0, &upload);
 
-	if (!ret && record_says(&upload, "@bucket", scan->bucket))
-		ret = flock(upload.dir, LOCK_EX) ? -errno : upload_remove(&upload);
+	if (!ret && is_in(&upload, scan->bucket)) {
+		ret = flock(upload.dir, LOCK_EX) ? -errno : 0;
+		if (!ret)
+			upload_retire(&upload);
+	}
 	upload_close(&upload);
 	return scan_result(id, ret);
 }
 
-int uploads_abort_all(struct root *root, const char *bucket)
+void uploads_abort_all(struct root *root, const char *bucket)
 {
-	return fs_scan(root->uploads, abort_one, &(struct upload_scan){ root, .bucket = bucket });
+	int ret =
+		fs_scan(root->uploads, abort_one, &(struct upload_scan){ root, .bucket = bucket });
+
+	if (ret)
+		log_warn("cannot abort the uploads of %s: %s", bucket, strerror(-ret));
 }
 
 static bool is_wanted(const struct listing *listing, const char *key, const char *id)
@@ -257,10 +285,9 @@ static int consider(void *ctx, int dir, const char *id, unsigned type)
 	struct upload_scan *scan = ctx;
 	struct upload upload;
 	int ret = load(scan->root, id, 0, &upload);
-	const char *key = fields_get(&upload.record, "@key");
+	const char *key = upload.name.key;
 
-	if (!ret && record_says(&upload, "@bucket", scan->bucket) &&
-	    is_wanted(scan->listing, key, id))
+	if (!ret && is_in(&upload, scan->bucket) && is_wanted(scan->listing, key, id))
 		ret = shortlist_add(&scan->found, key, id);
 	upload_close(&upload);
 	return scan_result(id, ret);

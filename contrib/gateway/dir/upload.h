@@ -14,6 +14,7 @@ struct upload {
 	const char *id; /* borrowed */
 	int dir;
 	struct fields record;
+	struct object_name name; /* points into the record */
 	struct sum_plan plan;
 };
 
@@ -22,10 +23,15 @@ int upload_open(struct root *root, const struct object_name *name, const char *i
 		struct upload *upload, struct fault *fault);
 void upload_close(struct upload *upload);
 
-/* These three return 0 or a negative errno. */
-int upload_remove(struct upload *upload); /* needs LOCK_EX */
-int uploads_abort_all(struct root *root, const char *bucket);
-int uploads_reclaim(struct root *root); /* finish the removals that a crash cut short */
+/* For uploads that have no more use. A failure is only logged, as the next start tries again. */
+void upload_retire(struct upload *upload); /* needs LOCK_EX */
+void uploads_abort_all(struct root *root, const char *bucket);
+
+/*
+ * Remove those that a crash left behind: half removed, completed, or of a deleted bucket.
+ * Return: 0 or a negative errno.
+ */
+int uploads_reclaim(struct root *root);
 
 /* In a copied part's record: the version and the range that it was made of. */
 #define PART_ORIGIN "copied-from"

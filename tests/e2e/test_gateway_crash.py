@@ -1,0 +1,383 @@
+"""Each way to write, with the gateway killed or its disk full at each call that changes a file."""
+
+import errno
+import http.client
+import itertools
+import os
+import shutil
+import signal
+import struct
+from collections import namedtuple
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import Bucket, Gateway, program, run
+from harness.daemon import DaemonError
+from harness.environment import build_directory
+from test_gateway_client import b64, call, crc32, private, send, sign
+from test_gateway_ucx import SHARED_MEMORY, SIZE, Window
+
+LIBRARY = "tests/disk-faults/libdisk-faults.so"
+KILL, NEVER = 0, 2**31 - 1
+OLD, NEW = b"old" * 1000, b"newer" * 1000
+FULL, UNSURE = (507, "InsufficientStorage"), (500, "InternalError")
+
+Call = namedtuple("Call", "name error path to")
+
+
+class Disk:
+    """Controls tests/disk-faults in a gateway, and builds and reads the state of its root."""
+
+    def __init__(self, server, directory):
+        self.server, self.bucket = server, Bucket(server, "bucket")
+        self._plan, self._trace = directory / "plan", directory / "trace"
+        self._plan.touch()
+        self.plan()
+        server.env.update(
+            LD_PRELOAD=str(build_directory(False) / LIBRARY),
+            ASAN_OPTIONS=f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
+            DISK_FAULTS_ROOT=str(server.root.resolve()), DISK_FAULTS_PLAN=str(self._plan),
+            DISK_FAULTS_TRACE=str(self._trace), UCX_TLS=SHARED_MEMORY)
+
+    def plan(self, nth=NEVER, error=KILL):
+        with self._plan.open("r+b") as file:
+            file.write(struct.pack("ii", nth, error))
+        self._trace.write_bytes(b"")
+
+    def calls(self):
+        """Those since the last plan."""
+        lines = (line.split("\t") for line in self._trace.read_text().splitlines())
+        return [Call(name, int(error), Path(path), Path(to)) for name, error, path, to in lines]
+
+    def reset(self):
+        for path in [*self.server.root.glob("[!.]*"), *private(self.server, "uploads")]:
+            shutil.rmtree(path)
+        (self.server.root / self.bucket.name).mkdir()
+
+    def ask(self, method, rest="", headers=None, body=None):
+        reply = call(self.bucket, method, rest, headers, body)
+        assert reply.status < 300, reply.body
+        return reply
+
+    def put(self, key, data=OLD):
+        self.ask("PUT", key, described(data, "old"), data)
+
+    def upload(self, key, *parts):
+        """Gives the upload's target, and the document that would complete it."""
+        reply = self.ask("POST", f"{key}?uploads", {"x-amz-meta-age": "joined"})
+        target, listed = f"{key}?uploadId={reply.text('UploadId')}", ""
+        for number, data in enumerate(parts, 1):
+            etag = self.ask("PUT", f"{target}&partNumber={number}", body=data).headers["ETag"]
+            listed += f"<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>"
+        return target, f"<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>"
+
+    def state(self):
+        """All that clients can see, as a dict; and beside it the ETags, which vary by the run."""
+        seen, etags = {}, {}
+        buckets = send(self.server, "GET", "/", sign(self.server, "GET", "/"))
+        if not texts(buckets, "Name"):
+            return seen, etags
+        seen["bucket"] = True
+        for key in texts(self.ask("GET", "?list-type=2"), "Key"):
+            reply = self.ask("GET", key, {"x-amz-checksum-mode": "ENABLED"})
+            seen["object", key] = (len(reply.body), crc32(reply.body),
+                                   reply.headers["x-amz-meta-age"],
+                                   reply.headers["x-amz-checksum-crc32"])
+            etags[key] = reply.headers["ETag"]
+        prefixes = texts(self.ask("GET", "?list-type=2&delimiter=%2F"), "CommonPrefixes/{*}Prefix")
+        assert set(prefixes) == {key.split("/")[0] + "/" for key in etags if "/" in key}
+        uploads = self.ask("GET", "?uploads")
+        for key, upload in zip(texts(uploads, "Key"), texts(uploads, "UploadId")):
+            parts = self.ask("GET", f"{key}?uploadId={upload}")
+            seen["upload", key] = texts(parts, "Size")
+            etags["upload", key] = texts(parts, "ETag")
+        return seen, etags
+
+    def litter(self, seen):
+        """The files and directories that nothing in this state accounts for."""
+        root = self.server.root
+        needed = {root / self.bucket.name} if seen else set()
+        for kind, key in seen.keys() - {"bucket"}:
+            if kind == "object":
+                path = root / self.bucket.name / key
+                needed |= {path, *path.parents}
+        uploads = private(self.server, "uploads")
+        listed = sum(name[0] == "upload" for name in seen)
+        return [*(set(root.glob("[!.]*/**/*")) - needed), *private(self.server, "tmp"),
+                *(uploads if len(uploads) != listed else [])]
+
+
+def texts(reply, element):
+    document = ElementTree.fromstring(reply.body)
+    return [found.text for found in document.iterfind(f".//{{*}}{element}")]
+
+
+def described(data, age="new"):
+    return {"x-amz-meta-age": age, "x-amz-checksum-crc32": b64(crc32(data))}
+
+
+# Each prepares the bucket, and gives the arguments of the request to be tried.
+
+def put_new(disk):
+    return "PUT", "a/b/k", described(NEW), NEW
+
+
+def put_over(disk):
+    disk.put("a/k")
+    return "PUT", "a/k", described(NEW), NEW
+
+
+def token_put_new(disk):
+    return "PUT", "k", {**described(NEW), **disk.token}
+
+
+def token_put_over(disk):
+    disk.put("k")
+    return token_put_new(disk)
+
+
+def marker_new(disk):
+    return "PUT", "a/", described(b""), b""
+
+
+def marker_over(disk):
+    disk.put("a/", b"")
+    return marker_new(disk)
+
+
+def copy(disk):
+    disk.put("source")
+    return "PUT", "k", {"x-amz-copy-source": "bucket/source"}
+
+
+def copy_onto_itself(disk):
+    disk.put("k")
+    return "PUT", "k", {"x-amz-copy-source": "bucket/k", "x-amz-metadata-directive": "REPLACE",
+                        "x-amz-meta-age": "new", "x-amz-checksum-algorithm": "SHA1"}
+
+
+def create_upload(disk):
+    return "POST", "k?uploads"
+
+
+def part_over(disk):
+    return "PUT", f"{disk.upload('k', OLD)[0]}&partNumber=1", {}, NEW
+
+
+def token_part(disk):
+    return "PUT", f"{disk.upload('k')[0]}&partNumber=1", disk.token
+
+
+def copy_part(disk):
+    disk.put("source")
+    return "PUT", f"{disk.upload('k')[0]}&partNumber=1", {"x-amz-copy-source": "bucket/source"}
+
+
+def complete(disk):
+    disk.put("k")
+    target, document = disk.upload("k", NEW)
+    return "POST", target, {}, document
+
+
+def abort(disk):
+    return "DELETE", disk.upload("k", OLD)[0]
+
+
+def delete(disk):
+    disk.put("a/b/k")
+    return "DELETE", "a/b/k"
+
+
+def delete_marker(disk):
+    disk.put("a/b/", b"")
+    return "DELETE", "a/b/"
+
+
+def delete_marker_over_keys(disk):
+    disk.put("a/", b"")
+    disk.put("a/k")
+    return "DELETE", "a/"
+
+
+def delete_many(disk):
+    disk.put("a/k")
+    disk.put("b/k")
+    keys = "<Object><Key>a/k</Key></Object><Object><Key>b/k</Key></Object>"
+    return "POST", "?delete", {}, f"<Delete>{keys}</Delete>"
+
+
+def create_bucket(disk):
+    (disk.server.root / disk.bucket.name).rmdir()
+    return ("PUT",)
+
+
+def delete_bucket(disk):
+    disk.upload("k", OLD)
+    return ("DELETE",)
+
+
+each_write = pytest.mark.parametrize("prepare", [
+    put_new, put_over, token_put_new, token_put_over, marker_new, marker_over, copy,
+    copy_onto_itself, create_upload, part_over, token_part, copy_part, complete, abort, delete,
+    delete_marker, delete_marker_over_keys, delete_many, create_bucket, delete_bucket])
+
+
+@pytest.fixture(scope="module")
+def shared_disk(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("crash")
+    disk = Disk(Gateway(directory), directory)
+    with Window(directory / "window", SHARED_MEMORY, {}) as window:
+        window.load(NEW.ljust(SIZE))
+        disk.token = window.token(len(NEW))
+        try:
+            yield disk
+            disk.server.stop()
+        finally:
+            disk.server.kill()
+            shutil.rmtree(directory)
+
+
+@pytest.fixture
+def disk(shared_disk):
+    shared_disk.plan()
+    if not shared_disk.server.running:
+        shared_disk.server.kill()
+        shared_disk.server.start()
+    yield shared_disk
+    shared_disk.server.check()
+
+
+class Trial:
+    """A request that is ready to go, and the state before it."""
+
+    def __init__(self, disk, prepare):
+        disk.plan()
+        disk.reset()
+        self.disk, self.request = disk, prepare(disk)
+        self.before = disk.state()
+
+    def send(self, nth=NEVER, error=KILL):
+        self.disk.plan(nth, error)
+        return call(self.disk.bucket, *self.request)
+
+    def crash(self, nth):
+        with pytest.raises((ConnectionError, http.client.HTTPException)):
+            self.send(nth)
+        self.disk.server.expect_exit(-signal.SIGKILL)
+
+    def expect_old_or_new(self, new):
+        """Gives the state, which is the old one to its ETags, or else the new one."""
+        seen, _ = state = self.disk.state()
+        if self.request[1:2] == ("?delete",):  # each key is a change of its own
+            assert all(self.before[0][name] == value for name, value in seen.items())
+        else:
+            assert state == self.before or seen == new
+        return seen
+
+
+def rehearse(disk, prepare):
+    """Gives the calls that the request makes when nothing goes wrong, and the state after it."""
+    trial = Trial(disk, prepare)
+    assert trial.send().status < 300
+    calls, state = disk.calls(), disk.state()
+    assert calls and state[0] != trial.before[0] and disk.litter(state[0]) == []
+    return calls, state
+
+
+def restart(disk):
+    disk.server.kill()
+    disk.plan()
+    disk.server.start()
+
+
+@each_write
+def test_killed_at_each_call(disk, prepare):
+    calls, acknowledged = rehearse(disk, prepare)
+    restart(disk)
+    assert disk.state() == acknowledged
+    for nth, fatal in enumerate(calls, 1):
+        print("killed before", nth, fatal)
+        trial = Trial(disk, prepare)
+        trial.crash(nth)
+        restart(disk)
+        assert disk.litter(trial.expect_old_or_new(acknowledged[0])) == []
+
+
+@pytest.mark.parametrize("prepare", [marker_new, complete])
+def test_killed_again_at_each_call_of_the_recovery(disk, prepare):
+    """Each start gets one call further than the last, so what it finds is ever different."""
+    calls, (new, _) = rehearse(disk, prepare)
+    trial = Trial(disk, prepare)
+    trial.crash([each.name for each in calls].index("renameat2") + 2)
+    for nth in itertools.count(1):
+        disk.plan(nth)
+        try:
+            disk.server.start()
+            break
+        except DaemonError as problem:
+            assert f"did not start: status {-signal.SIGKILL}" in str(problem)
+    disk.plan()
+    assert nth > 1 and disk.litter(trial.expect_old_or_new(new)) == []
+
+
+@each_write
+def test_the_disk_fills_at_each_call(disk, prepare):
+    calls, (new, _) = rehearse(disk, prepare)
+    errors = itertools.cycle([errno.ENOSPC, errno.EDQUOT])
+    for (nth, refused), error in zip(enumerate(calls, 1), errors):
+        print("full from", nth, refused)
+        trial = Trial(disk, prepare)
+        reply = trial.send(nth, error)
+        if refused.name == "unlinkat" or prepare is complete and reply.status == 500:
+            restart(disk)  # which removes what could not be, or was not yet safe to remove
+        seen = trial.expect_old_or_new(new)  # so reads go on
+        if reply.status < 300 and b"<Error>" not in reply.body:
+            assert seen == new
+        elif reply.status < 300:
+            assert set(texts(reply, "Code")) <= {FULL[1], UNSURE[1]}
+        elif seen == new:  # only the sync of a change that others may have seen
+            assert reply.error == UNSURE and "may not be on disk" in reply.text("Message")
+        else:
+            assert reply.error == FULL and os.strerror(error) in reply.text("Message")
+        assert disk.litter(seen) == []
+
+
+@each_write
+def test_all_is_synced_in_order_before_the_reply(disk, prepare):
+    """No name may reach the disk before what it names, and no reply may leave before either."""
+    temps = disk.server.root.resolve() / ".s3rdma/v1/tmp"
+    unsynced, void = set(), set()
+    for name, error, path, to in rehearse(disk, prepare)[0]:
+        if error or path in void or path.parent in void:
+            continue
+        if name == "fsync":
+            unsynced.discard(path)
+            if path.parent.name == "uploads" and not (path / "upload").exists():
+                void.add(path)  # without its record, the rest of an upload counts for nothing
+        elif name == "renameat2":
+            assert not any(each.is_relative_to(path) for each in unsynced)
+            unsynced.add(to.parent)
+        elif name == "unlinkat":
+            assert path.name != "upload" or unsynced <= {temps}
+            unsynced = unsynced - {path} | {path.parent}
+        else:
+            unsynced |= {path, path.parent} if name == "openat64" else {
+                path.parent if name == "mkdirat" else path}
+    assert unsynced <= {temps}
+
+
+def test_the_library_sees_every_call_that_changes_a_file():
+    def symbols(path, which):
+        listing = run("nm", "--dynamic", "--format=just-symbols", which, path).stdout
+        return {word.partition("@")[0].removesuffix("64") for word in listing.split()}
+
+    changing = set("""
+        chmod chown copy_file_range creat fallocate fchmod fchmodat fchown fchownat fdatasync fopen
+        fremovexattr fsetxattr fsync ftruncate futimens lchown link linkat lsetxattr mkdir mkdirat
+        mknod mknodat mkostemp mkstemp openat posix_fallocate pwrite pwritev remove removexattr
+        rename renameat renameat2 rmdir sendfile setxattr splice symlink symlinkat syncfs truncate
+        unlink unlinkat utimensat write writev""".split())
+    used = symbols(program("s3rdma-gateway"), "--undefined-only") & changing
+    assert used == symbols(build_directory(False) / LIBRARY, "--defined-only") & changing
