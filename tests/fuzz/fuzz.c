@@ -104,15 +104,39 @@ void take_fields(struct input *input, struct fields *out)
 		const char *name;
 		size_t len;
 
-		line[strcspn(line, "\r")] = '\0';
 		name = strsep(&value, ":");
 		if (value && *name) {
-			value += strspn(value, " \t");
-			for (len = strlen(value); len && strchr(" \t", value[len - 1]);)
+			value += strspn(value, " \t\r");
+			for (len = strlen(value); len && strchr(" \t\r", value[len - 1]);)
 				len--;
 			fields_addn(out, name, strlen(name), value, len);
 		}
 		free(line);
+	}
+}
+
+static const char *take_variable(struct input *input, const struct fields *variables)
+{
+	for (size_t i = 0; i < variables->count; i++) {
+		struct input name = input_of(variables->items[i].name), rest = *input;
+
+		if (same_bytes(take_bytes(&rest, name.len), name)) {
+			*input = rest;
+			return variables->items[i].value;
+		}
+	}
+	return NULL;
+}
+
+void expand(struct input input, const struct fields *variables, struct strbuf *out)
+{
+	while (input.len) {
+		size_t before = input.len;
+		struct input plain = take_until(&input, "$");
+
+		strbuf_add(out, plain.data, plain.len);
+		if (plain.len < before)
+			strbuf_puts(out, take_variable(&input, variables) ?: "$");
 	}
 }
 

@@ -24,6 +24,9 @@ struct input {
 /* Each target has this. It must leave no memory and no descriptor behind. */
 void fuzz_one(struct input input);
 
+/* A target may have this, to set up what all its inputs share. */
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
 
 #define require(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
@@ -31,6 +34,21 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
 static inline bool same_text(const char *a, const char *b)
 {
 	return strcmp(a, b) == 0;
+}
+
+static inline struct input input_of(const char *text)
+{
+	return (struct input){ text, strlen(text) };
+}
+
+static inline struct input input_in(const struct strbuf *sb)
+{
+	return (struct input){ strbuf_str(sb), sb->len };
+}
+
+static inline bool same_bytes(struct input a, struct input b)
+{
+	return a.len == b.len && memcmp(a.data, b.data, a.len) == 0;
 }
 
 /* Take what comes before @separator, and drop that. Without one, take all. */
@@ -41,8 +59,11 @@ struct input take_bytes(struct input *input, size_t most);
 char *text_of(struct input input);
 char *take_line(struct input *input);
 
-/* Take "NAME: VALUE" lines, up to an empty one. As in HTTP, they hold no CR and no outer blanks. */
+/* Take "NAME: VALUE" lines, up to an empty one. As in HTTP, a value loses its outer blanks. */
 void take_fields(struct input *input, struct fields *out);
+
+/* Append @input to @out, with each "$NAME" that is among @variables replaced by its value. */
+void expand(struct input input, const struct fields *variables, struct strbuf *out);
 
 /* A directory under TMPDIR, which is made by the first call and removed at exit. */
 const char *scratch_dir(void);

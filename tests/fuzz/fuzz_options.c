@@ -23,7 +23,6 @@ FILE *__wrap_fopen64(const char *path, const char *mode);
 
 static struct input file_content;
 
-/* A group's limit is the first line, and any other file is all of the input. */
 FILE *__wrap_fopen64(const char *path, const char *mode)
 {
 	return file_content.len ? fmemopen((char *)file_content.data, file_content.len, "r") : NULL;
@@ -259,7 +258,7 @@ static void try_system_files(const char *name)
 	require(host_memory() <= cgroup_memory_limit("membership", "groups"));
 }
 
-__attribute__((constructor)) static void set_environment(void)
+int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	static const char *const others[] = {
 		"AWS_ENDPOINT_URL",   "AWS_ENDPOINT_URL_S3", "AWS_REGION",
@@ -271,7 +270,7 @@ __attribute__((constructor)) static void set_environment(void)
 		unsetenv(others[i]);
 	setenv("AWS_ACCESS_KEY_ID", "id", 1);
 	setenv("AWS_SECRET_ACCESS_KEY", "secret", 1);
-	setenv("VGWRDMA_DC_KEY", "0x1234", 1);
+	return setenv("VGWRDMA_DC_KEY", "0x1234", 1);
 }
 
 void fuzz_one(struct input input)

@@ -1,23 +1,33 @@
-# For each target: its other sources, its layers, and the calls that it stands in for.
-fuzz_targets = {
-  'metadata': [[], [fs, curl], ['attrs_edit', 'attrs_get_meta']],
-  'options': [[], [fs], ['fopen64']],
-  'tokens': [[], [gateway_core, ucx], []],
-}
-fuzz_includes = include_directories('../../cache', '../../fs', '../../transport')
-
 # Without the option nothing here is built, but clang-tidy still learns how it would be.
 fuzz_lib = static_library('fuzz', 'fuzz.c', dependencies: base, build_by_default: false)
+gateway_bed = declare_dependency(
+  link_whole: static_library('gatewaybed', 'gatewaybed.c',
+    dependencies: gateway_core,
+    build_by_default: false,
+  ),
+  dependencies: gateway_core,
+)
+mount_layers = declare_dependency(
+  include_directories: ['../../cache', '../../fs', '../../transport'],
+  dependencies: [fs, curl],
+)
 
-foreach name, target : fuzz_targets
-  # Where a kernel randomises 32 bits, a PIE may land on older sanitizers' memory.
+# For each target: what it links, and the calls that it stands in for.
+foreach name, target : {
+  'chunked': [gateway_core, []],
+  'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
+  'options': [mount_layers, ['fopen64']],
+  'records': [gateway_bed, ['clock_gettime', 'fsync']],
+  'requests': [gateway_bed, ['clock_gettime', 'fsync']],
+  'tokens': [[gateway_core, ucx], []],
+}
+  # Where a kernel randomises 32 bits, a PIE may land on the memory of older sanitizers.
   link_args = ['-fsanitize=fuzzer', '-no-pie']
-  foreach call : ['random_bytes', 'time'] + target[2]
+  foreach call : ['random_bytes', 'time'] + target[1]
     link_args += '-Wl,--wrap=' + call
   endforeach
-  executable('fuzz_' + name, 'fuzz_@0@.c'.format(name), target[0],
-    include_directories: fuzz_includes,
-    dependencies: target[1],
+  executable('fuzz_' + name, 'fuzz_@0@.c'.format(name),
+    dependencies: target[0],
     link_whole: fuzz_lib,
     link_args: link_args,
     build_by_default: get_option('fuzz'),
