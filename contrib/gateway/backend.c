@@ -20,6 +20,21 @@ bool bucket_name_valid(const char *name)
 	return true;
 }
 
+/* It is only a label here, so any name of the usual form will do. */
+bool storage_class_valid(const char *name)
+{
+	return *name && strlen(name) < STORAGE_CLASS_SIZE &&
+	       !name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
+}
+
+bool header_is_repeatable(const struct field *header)
+{
+	for (const char *p = header->name; *p; p++)
+		if (!isgraph((unsigned char)*p))
+			return false;
+	return *header->name && !strpbrk(header->value, "\r\n");
+}
+
 bool listing_offer(struct listing *listing, const struct list_entry *entry)
 {
 	if (!listing->room) {

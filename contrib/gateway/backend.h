@@ -190,6 +190,10 @@ struct backend_ops {
 /* The rules of S3 that do not depend on where the objects are. None of them sleeps. */
 
 bool bucket_name_valid(const char *name);
+bool storage_class_valid(const char *name);
+
+/* Whether the header could be sent back as it came. */
+bool header_is_repeatable(const struct field *header);
 
 /* Add @entry, or else mark the page as truncated. Return: whether there was room. */
 bool listing_offer(struct listing *listing, const struct list_entry *entry);

@@ -22,6 +22,18 @@ void record_format(const struct fields *record, struct strbuf *out)
 	out->failed |= record->failed;
 }
 
+/* All of a record may go into a reply, where one bad field would spoil a whole listing. */
+static bool is_sound(const struct field *field)
+{
+	size_t len = strlen(field->value);
+
+	if (strcasecmp(field->name, "@etag") == 0)
+		return len && len < ETAG_SIZE && strspn(field->value, "0123456789abcdef-") == len;
+	if (strcasecmp(field->name, STORAGE_CLASS_HEADER) == 0)
+		return storage_class_valid(field->value);
+	return header_is_repeatable(field);
+}
+
 int record_parse(const char *text, size_t len, struct fields *out)
 {
 	const char *end = text + len;
@@ -32,11 +44,14 @@ int record_parse(const char *text, size_t len, struct fields *out)
 		const char *newline = memchr(text, '\n', end - text);
 		const char *colon = newline ? memchr(text, ':', newline - text) : NULL;
 
-		if (!colon)
+		if (!colon || memchr(text, '\0', newline - text))
 			return -EBADMSG;
 		fields_addn(out, text, colon - text, colon + 1, newline - colon - 1);
 		text = newline + 1;
 	}
+	for (size_t i = 0; i < out->count; i++)
+		if (!is_sound(&out->items[i]))
+			return -EBADMSG;
 	return fields_error(out);
 }
 

@@ -281,24 +281,13 @@ static void store_encoding(struct fields *stored, const char *list)
 	strbuf_free(&kept);
 }
 
-/* Whether the header could be sent back as it came. */
-static bool is_repeatable(const struct field *header)
-{
-	for (const char *p = header->name; *p; p++)
-		if (!isgraph((unsigned char)*p))
-			return false;
-	return !strpbrk(header->value, "\r\n");
-}
-
-/* It is only a label here, so any name of the usual form will do. */
 static int store_class(struct request *req)
 {
 	const char *name = request_header(req, STORAGE_CLASS_HEADER);
 
 	if (!name || strcmp(name, STORAGE_CLASS_DEFAULT) == 0)
 		return 0;
-	if (!*name || strlen(name) >= STORAGE_CLASS_SIZE ||
-	    name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+	if (!storage_class_valid(name))
 		return fault_set(&req->fault, FAULT_INVALID_STORAGE_CLASS,
 				 "a storage class is up to %d capitals, digits and underscores",
 				 STORAGE_CLASS_SIZE - 1);
@@ -316,7 +305,7 @@ int request_gather_stored(struct request *req)
 
 		if (!is_stored(header->name))
 			continue;
-		if (!is_repeatable(header))
+		if (!header_is_repeatable(header))
 			return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
 					 "the header %s has a character that HTTP forbids",
 					 header->name);
