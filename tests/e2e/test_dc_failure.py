@@ -107,6 +107,7 @@ def test_a_missing_object_or_lost_race_is_no_failure_of_the_fabric(dc_mount):
     assert tokens_work(mounted, server)
 
 
+@pytest.mark.threads
 def test_a_port_goes_down_and_up(dc_mount):
     mounted, server = dc_mount(Standard())
     before = server.nic.counts()
@@ -154,6 +155,7 @@ def test_a_link_that_loses_its_address_while_down_comes_back(dc_mount):
     await_tokens(mounted, server)
 
 
+@pytest.mark.threads
 def test_a_failed_target_is_replaced(dc_mount):
     mounted, server = dc_mount(Standard())
     before, numbers = server.nic.counts(), {await_tokens(mounted, server).dct}
@@ -167,6 +169,7 @@ def test_a_failed_target_is_replaced(dc_mount):
 
 
 @pytest.mark.parametrize("event", ["qp-fatal", "device-fatal"])
+@pytest.mark.threads
 def test_a_failure_in_the_middle_of_a_copy_costs_no_data(dc_mount, event):
     mounted, server = dc_mount(Standard())
 
@@ -191,6 +194,7 @@ def test_a_dead_device_is_not_offered_to_the_server(dc_mount):
     assert server.wire_errors == []
 
 
+@pytest.mark.threads
 def test_a_late_get_changes_no_byte_that_a_reader_sees(dc_mount):
     """Over several fences, because the key of the first comes back."""
     mounted, server = dc_mount(Standard(), mem="32M", ttl="inf")

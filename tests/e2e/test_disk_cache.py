@@ -94,6 +94,7 @@ def test_one_name_in_two_places_is_two_objects(gateway, new_bucket, mount, cache
         assert (moved(mounted, "get"), len(blocks_in(cache_dir))) == (4, count)
 
 
+@pytest.mark.threads
 def test_two_mounts_share_a_cache_dir_and_its_budget(gateway_bucket, mount, cache_dir):
     files = {f"f{number}": noise(10 * MiB + number, seed=number) for number in range(4)}
     for name, data in files.items():

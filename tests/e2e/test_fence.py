@@ -55,6 +55,7 @@ def await_fences(mounted):
 @pytest.mark.parametrize("fabric, ending", [
     ("ucx-sm", faults.reset), ("ucx-sm", faults.error(408, "RequestTimeout")),
     ("ucx-tcp", faults.reset), pytest.param("rc", faults.reset, marks=pytest.mark.guest)])
+@pytest.mark.threads
 def test_a_late_get_changes_no_byte(connect, ending):
     (mounted, front), straggler = connect(), Straggler(ending)
     others = {str(number): noise(FILE, seed=number) for number in range(POOL // FILE)}
@@ -77,6 +78,7 @@ def test_a_late_get_changes_no_byte(connect, ending):
 
 
 @pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])
+@pytest.mark.threads
 def test_a_late_put_stores_no_other_files_bytes(connect):
     (mounted, front), straggler = connect(checksum="off"), Straggler()  # or that would stop it
     (mounted.path / "first").write_bytes(b"1" * FILE)
@@ -93,6 +95,7 @@ def test_a_late_put_stores_no_other_files_bytes(connect):
 
 
 @pytest.mark.parametrize("fabric", ["ucx-sm", RC])
+@pytest.mark.threads
 def test_a_fence_disturbs_neither_cached_nor_unsaved_pages(connect):
     mounted, front = connect()
     cached = {str(number): noise(20 * KiB, seed=number) for number in range(20)}

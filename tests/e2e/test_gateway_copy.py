@@ -109,6 +109,7 @@ def test_a_refused_copy_changes_nothing(bucket):
     assert bucket.get("old") == b"data"
 
 
+@pytest.mark.threads
 def test_one_of_many_racing_copies_wins(bucket):
     condition = {"If-None-Match": "*"}
     with ThreadPoolExecutor(8) as pool:
@@ -123,6 +124,7 @@ def test_one_of_many_racing_copies_wins(bucket):
             condition = {"If-Match": replies[statuses.index(200)].text("ETag")}
 
 
+@pytest.mark.threads
 def test_a_copy_onto_itself_never_undoes_a_write(bucket):
     slowly = {"x-amz-checksum-algorithm": "SHA256"}
     with ThreadPoolExecutor(1) as pool:

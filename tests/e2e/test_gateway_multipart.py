@@ -56,6 +56,7 @@ def test_boto3_uploads_a_file(bucket, tmp_path):
     assert bucket.digest("k") == digest(source)
 
 
+@pytest.mark.threads
 def test_parts_come_in_any_order_and_outlast_a_restart(new_gateway, new_bucket):
     bucket = new_bucket(new_gateway())
     upload = Upload(bucket, headers={"x-amz-meta-a": "b"})
@@ -118,6 +119,7 @@ def test_a_refused_completion_leaves_the_upload_intact(bucket):
     assert bucket.get("d/k") == WHOLE
 
 
+@pytest.mark.threads
 def test_an_upload_is_completed_once(bucket):
     upload = Upload(bucket)
     upload.send(1, WHOLE)
@@ -257,6 +259,7 @@ def test_a_repeated_copy_keeps_its_etag(bucket):
 
 
 @pytest.mark.parametrize("headers", [{}, {"x-amz-checksum-algorithm": "SHA256"}], ids=len)
+@pytest.mark.threads
 def test_a_copy_is_of_one_version(bucket, headers):
     def keep_replacing():
         while not enough.is_set():

@@ -144,6 +144,7 @@ def test_conditions(bucket):
     assert bucket.keys() == []
 
 
+@pytest.mark.threads
 def test_one_of_many_racing_writers_wins(bucket):
     condition = {"If-None-Match": "*"}
     with ThreadPoolExecutor(8) as pool:
@@ -284,6 +285,7 @@ def test_a_file_and_a_directory_cannot_share_a_name(bucket):
     assert bucket.keys() == ["dir/k", "file"]
 
 
+@pytest.mark.threads
 def test_writers_and_removers_share_directories(bucket):
     def churn(number):
         return {call(bucket, method, f"a/b/{number}").status

@@ -57,6 +57,7 @@ def test_a_range_lands_in_its_window_and_nowhere_else(bucket, new_window, transp
 
 
 @on_each_path
+@pytest.mark.threads
 def test_parallel_transfers_share_a_peer(bucket, new_window, transport):
     window = new_window(transport)
 
@@ -154,6 +155,7 @@ def test_a_token_that_comes_after_its_memory_was_freed_is_declined(bucket, new_w
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])
+@pytest.mark.threads
 def test_a_lost_peer_fails_alone(new_gateway, new_bucket, new_window, fate):
     bucket, lost, other = new_bucket(new_gateway()), new_window(TCP), new_window(TCP)
     bucket.put("k", DATA)
@@ -195,6 +197,7 @@ def test_an_idle_peer_costs_no_wakeup_and_is_let_go_when_it_dies(own_bucket, new
 
 
 @pytest.mark.parametrize("busy", [False, True], ids=["by-event", "busy-poll"])
+@pytest.mark.threads
 def test_waiting_for_a_completion(own_bucket, new_window, busy):
     bucket, window = own_bucket(*["--busy-poll"] * busy), new_window(TCP)
     assert REPLY in call(bucket, "GET", "k", window.token()).headers
@@ -209,6 +212,7 @@ def test_waiting_for_a_completion(own_bucket, new_window, busy):
     assert bucket.get("copy") == DATA
 
 
+@pytest.mark.threads
 def test_a_peer_dies_under_many_transfers(own_bucket, new_window):
     bucket, window = own_bucket(), new_window(TCP)
     before = holdings(bucket.server)

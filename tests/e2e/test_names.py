@@ -58,6 +58,7 @@ def test_an_unsaved_file_is_listed_and_keeps_its_directory(bucket, mount):
             os.open(directory / "f", os.O_CREAT | os.O_EXCL | os.O_WRONLY)
 
 
+@pytest.mark.threads
 def test_a_listing_of_many_pages_is_whole(bucket, mount):
     names = [f"{i:04}" for i in range(2100)]
     with ThreadPoolExecutor(8) as threads:
@@ -212,6 +213,7 @@ def test_an_empty_page_is_not_the_end(synthetic):
         (mounted.path / "d").rmdir()
 
 
+@pytest.mark.threads
 def test_a_late_listing_does_not_bring_back_an_old_version(gateway_bucket, mount, proxy):
     gateway_bucket.put("f", b"old")
     front, hold = proxy(gateway_bucket.server), Hold()

@@ -80,6 +80,7 @@ def test_writing_goes_on_after_a_rename(bucket, mounted, stored, written):
     assert bucket.uploads() == []
 
 
+@pytest.mark.threads
 def test_reading_goes_on_during_renames(bucket, mount):
     data = noise(48 * MiB)
     bucket.put("0", data)
@@ -120,6 +121,7 @@ def test_a_removed_file_that_fits_nowhere_is_stale(gateway_bucket, mount):
 
 
 @pytest.mark.parametrize("op", ["copy", "delete"])
+@pytest.mark.threads
 def test_an_open_during_a_replacement_gets_the_new_file(bucket, front, mounted, op):
     fill(bucket, {"f": b"old", "g": DATA})
     assert (mounted.path / "f").exists()
@@ -141,6 +143,7 @@ def test_an_outdated_version_replaces_nothing(bucket, mounted):
         assert contents(bucket) == {"f": b"better"}
 
 
+@pytest.mark.threads
 def test_a_rename_back_by_another_node_loses_nothing(bucket, front, mounted, mount):
     bucket.put("a", DATA)
     theirs = mount(bucket).path
@@ -284,6 +287,7 @@ def test_a_directory_moves_whole_and_alone(bucket, mounted):
     assert (root / "new/made").stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.threads
 def test_a_directory_of_many_pages_moves_many_at_a_time(synthetic):
     names = [f"{'x' * 200}{number:04}" for number in range(1500)]  # their receipts go to disk
     store = Synthetic(f"old/{name}" for name in names)
@@ -353,6 +357,7 @@ def test_an_open_file_follows_its_directory(bucket, mounted, stored, remove):
                                 {"new/": b"", "new/f": (stored or b"") + b"beforeafter"})
 
 
+@pytest.mark.threads
 def test_work_inside_a_directory_loses_nothing_to_its_renames(gateway_bucket, mount):
     root = mount(gateway_bucket, ttl=0).path
     (root / "0/sub").mkdir(parents=True)
@@ -377,6 +382,7 @@ def test_work_inside_a_directory_loses_nothing_to_its_renames(gateway_bucket, mo
         f"{turns}/sub/{name}": name.encode() for name in names}
 
 
+@pytest.mark.threads
 def test_a_late_reply_brings_back_neither_name(bucket, front, mount):
     fill(bucket, {"d/f": DATA, "d/f.new": DATA[::-1]})
     directory, hold = mount(bucket, endpoint=front.endpoint, ttl=0.2).path / "d", Hold()
@@ -392,6 +398,7 @@ def test_a_late_reply_brings_back_neither_name(bucket, front, mount):
     assert not (directory / "f.new").exists() and (directory / "f").read_bytes() == DATA[::-1]
 
 
+@pytest.mark.threads
 def test_a_listing_from_before_brings_back_neither_name(bucket, mounted):
     early = [f"a{number:0200}" for number in range(200)]  # more than one getdents(2) gives
     with ThreadPoolExecutor(4) as threads:

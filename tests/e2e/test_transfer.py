@@ -100,6 +100,7 @@ def test_a_small_file_takes_little_of_the_pool(gateway_bucket, mount):
     assert mounted.status()["pool_used_bytes"] == 32 * KiB
 
 
+@pytest.mark.threads
 def test_parts_go_up_while_the_program_writes(bucket, mount):
     mounted, data = mount(bucket), noise(4 * PART + 5)
     with open(mounted.path / "f", "wb", buffering=0) as file:
@@ -129,6 +130,7 @@ def test_a_random_reader_is_not(bucket, mount):
     assert moved(mounted, "get") <= MiB
 
 
+@pytest.mark.threads
 def test_many_streams_share_the_smallest_pool(bucket, mount):
     mounted = mount(bucket, mem="32M")
     files = {f"f{i}": noise(20 * MiB + i, seed=i) for i in range(8)}

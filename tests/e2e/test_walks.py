@@ -46,6 +46,7 @@ def test_find_looks_only_at_what_could_be_a_link(synthetic):
 
 
 @pytest.mark.parametrize("by_number", [False, True], ids=["as listed", "by inode number"])
+@pytest.mark.threads
 def test_a_walk_sends_each_head_once_and_many_at_a_time(synthetic, by_number):
     mounted, front = synthetic(Synthetic(numbered(1200), page=500), ttl="inf")
     entries = list(os.scandir(mounted.path))
@@ -84,6 +85,7 @@ def test_a_fresh_listing_answers_misses(synthetic):
     assert made == {}
 
 
+@pytest.mark.threads
 def test_lookups_in_one_directory_overlap(synthetic):
     mounted, front = synthetic(Synthetic(names := numbered(4)))
     front.inject(together(4), "head", times=4)
@@ -184,6 +186,7 @@ def thread_states(pid):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "told to stop"])
+@pytest.mark.threads
 def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
     store = Synthetic([*numbered(FILES_MAX // 2, "a/"), *numbered(FILES_MAX, "b/")])
     mounted, front = synthetic(store, mem="64M", attrs="off", ttl="inf", timeout=3)

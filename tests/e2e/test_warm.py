@@ -53,6 +53,7 @@ def test_a_warm_tree_is_read_without_the_store_until_it_changes(bucket, mount, c
 
 
 @pytest.mark.parametrize("sizes", [[4 * PART], [1] * 4], ids=["one file", "many"])
+@pytest.mark.threads
 def test_requests_go_out_together(gateway_bucket, mount, proxy, cache_dir, sizes):
     for number, size in enumerate(sizes):
         gateway_bucket.put(f"f{number}", bytes(size))

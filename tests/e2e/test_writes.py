@@ -133,6 +133,7 @@ class Twins:
 
 
 @pytest.mark.parametrize("io_uring", ["on", "off"])
+@pytest.mark.threads
 def test_random_changes_match_a_local_file(bucket, mount, tmp_path, cache_dir, io_uring):
     seed = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
     print(f"S3RDMAFS_TEST_SEED={seed}")
@@ -198,6 +199,7 @@ def test_holes_cost_nothing_and_read_as_zeros(gateway_bucket, mount):
     assert gateway_bucket.get("f") == bytes(5 * PART) + b"ne" + bytes(2 * PART - 2)
 
 
+@pytest.mark.threads
 def test_many_writers_share_a_file(bucket, mount):
     path, data, stripe = mount(bucket, mem="32M").path / "f", noise(48 * MiB), 192 * KiB + 1
     offsets = range(0, len(data), stripe)
@@ -223,6 +225,7 @@ for batch in range(3):
 """
 
 
+@pytest.mark.threads
 def test_appends_of_many_processes_all_arrive_whole(bucket, mount):
     path, names = mount(bucket).path / "log", "abcdef"
     children = [subprocess.Popen([sys.executable, "-Sc", APPENDER, path, name]) for name in names]
