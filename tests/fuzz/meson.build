@@ -1,5 +1,9 @@
 # Without the option nothing here is built, but clang-tidy still learns how it would be.
 fuzz_lib = static_library('fuzz', 'fuzz.c', dependencies: base, build_by_default: false)
+mount_layers = declare_dependency(
+  include_directories: ['../../cache', '../../fs', '../../transport'],
+  dependencies: [fs, curl],
+)
 gateway_bed = declare_dependency(
   link_whole: static_library('gatewaybed', 'gatewaybed.c',
     dependencies: gateway_core,
@@ -7,17 +11,20 @@ gateway_bed = declare_dependency(
   ),
   dependencies: gateway_core,
 )
-mount_layers = declare_dependency(
-  include_directories: ['../../cache', '../../fs', '../../transport'],
-  dependencies: [fs, curl],
-)
+http_bed = declare_dependency(sources: 'httpbed.c', dependencies: mount_layers)
 
 # For each target: what it links, and the calls that it stands in for.
 foreach name, target : {
+  'cache_files': [mount_layers, []],
   'chunked': [gateway_core, []],
+  'listings': [mount_layers, []],
   'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
   'options': [mount_layers, ['fopen64']],
   'records': [gateway_bed, ['clock_gettime', 'fsync']],
+  'replies': [http_bed, [
+    'clock_now', 'curl_easy_getinfo', 'curl_easy_setopt', 'http_engine_create', 'http_submit',
+    'workq_add',
+  ]],
   'requests': [gateway_bed, ['clock_gettime', 'fsync']],
   'tokens': [[gateway_core, ucx], []],
 }

@@ -1,0 +1,213 @@
+/*
+ * The files in cache_dir, as a crash, a bad disk or a person may leave them.
+ *
+ * A mount has cached two objects. The input's first line names one of the kinds of damage below,
+ * and the rest is its bytes. The next mount must start, and must never serve a wrong byte.
+ */
+#include "fuzz.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "disk/budget.h"
+#include "disk/shard.h"
+#include "disk/shelf.h"
+
+#define CONTENT "abcdefghijklmnopqrstuvwxyz"
+
+static const struct store_object object = { .size = sizeof(CONTENT) - 1, .etag = "e" };
+static char cache_dir[PATH_MAX];
+
+/* What the first mount left. */
+static struct {
+	unsigned shard; /* of "k" */
+	struct home_name block;
+	uint64_t used;
+} left;
+
+static const char *path_of(const char *dir, const char *name)
+{
+	static char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/s3rdmafs-v%d-%u/%.2s/%s", cache_dir, HOME_FORMAT,
+		 geteuid(), dir, name);
+	return path;
+}
+
+static struct disk *open_disk(void)
+{
+	const struct disk_config config = { cache_dir, 16 * MIB, "origin", .no_uring = true };
+	struct disk *disk;
+	struct err err;
+
+	require(disk_open(&config, NULL, &disk, &err) == 0);
+	return disk;
+}
+
+static uint64_t used_by(struct disk *disk)
+{
+	LEDGER_GUARD(&disk->ledger);
+
+	require(shards_recount(disk));
+	return ledger_used(&disk->ledger);
+}
+
+static int put(struct disk *disk, const char *key)
+{
+	char data[] = CONTENT;
+
+	return shelf_write(disk, (struct shelf_name){ key, &object },
+			   &(struct disk_piece){ { 0, object.size }, data, NULL });
+}
+
+/* Return: whether it is there. */
+static bool get(struct disk *disk, const char *key)
+{
+	char data[sizeof(CONTENT)] = "";
+	struct range missing = shelf_read(disk, (struct shelf_name){ key, &object },
+					  &(struct disk_piece){ { 0, object.size }, data, NULL });
+
+	require(range_len(missing) || same_text(data, CONTENT));
+	return !range_len(missing);
+}
+
+static void find_block(struct disk *disk)
+{
+	LEDGER_GUARD(&disk->ledger);
+	struct shard_entry entry;
+
+	for (left.shard = 0; !disk->ledger.book.tallies[left.shard].bytes;)
+		left.shard++;
+	require(shard_sample(disk, left.shard, &entry, 1) == 1);
+	left.block = entry.name;
+}
+
+static void fill_cache(void)
+{
+	struct disk *disk = open_disk();
+
+	require(put(disk, "k") == 0);
+	find_block(disk);
+	require(put(disk, "other") == 0);
+	left.used = used_by(disk);
+	disk_close(disk);
+}
+
+static size_t read_file(const char *path, void *out, size_t room)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t len = fd < 0 ? -1 : read(fd, out, room);
+
+	require(len > 0);
+	close(fd);
+	return len;
+}
+
+/* The bytes replace the block of "k". Only the very same ones are believed. */
+static void try_block(struct input bytes)
+{
+	const char *path = path_of(left.block.text, left.block.text);
+	char before[256];
+	size_t len = read_file(path, before, sizeof(before));
+	struct disk *disk;
+
+	write_file(path, bytes);
+	disk = open_disk();
+	require(get(disk, "k") == same_bytes(bytes, (struct input){ before, len }));
+	require(put(disk, "k") == 0 && get(disk, "k") && get(disk, "other"));
+	require(used_by(disk) == left.used);
+	disk_close(disk);
+}
+
+/* The bytes are XORed into the ledger, from the tally of "k" on. */
+static void spoil_ledger(struct input bytes, bool seal)
+{
+	const char *path = path_of(".", "ledger");
+	struct book book;
+
+	require(read_file(path, &book, sizeof(book)) == sizeof(book));
+	for (size_t i = 0; i < bytes.len; i++)
+		((char *)&book)[(left.shard * sizeof(struct tally) + i) % sizeof(book)] ^=
+			bytes.data[i];
+	if (seal)
+		book.crc = home_crc(book.tallies, sizeof(book.tallies));
+	write_file(path, (struct input){ (char *)&book, sizeof(book) });
+}
+
+static void require_recovery(void)
+{
+	struct disk *disk = open_disk();
+
+	require(used_by(disk) == left.used && get(disk, "k") && get(disk, "other"));
+	disk_close(disk);
+}
+
+static void try_flipped_ledger(struct input bytes)
+{
+	spoil_ledger(bytes, false);
+	require_recovery();
+}
+
+static void try_other_ledger(struct input bytes)
+{
+	write_file(path_of(".", "ledger"), bytes);
+	require_recovery();
+}
+
+/* Nothing shows that its tallies are wrong, so they may cost blocks. */
+static void try_sealed_ledger(struct input bytes)
+{
+	struct disk *disk;
+
+	spoil_ledger(bytes, true);
+	disk = open_disk();
+	get(disk, "k");
+	if (!put(disk, "new"))
+		require(get(disk, "new"));
+	disk_close(disk);
+}
+
+/* The bytes are the name of somebody's file, in our directory and in a shard. It stays. */
+static void try_stranger(struct input bytes)
+{
+	const char *const dirs[] = { ".", left.block.text };
+	char *name = text_of(bytes);
+	bool fits = *name && strlen(name) <= NAME_MAX && !strchr(name, '/') &&
+		    !home_name_is_ours(name) && access(path_of(".", name), F_OK);
+
+	for (size_t i = 0; fits && i < ARRAY_SIZE(dirs); i++)
+		write_file(path_of(dirs[i], name), bytes);
+	if (fits) {
+		struct disk *disk = open_disk();
+
+		require(get(disk, "k") && budget_evict(disk, GIB) && !get(disk, "k"));
+		disk_close(disk);
+	}
+	for (size_t i = 0; fits && i < ARRAY_SIZE(dirs); i++)
+		require(access(path_of(dirs[i], name), F_OK) == 0);
+	free(name);
+}
+
+void fuzz_one(struct input input)
+{
+	static const struct {
+		const char *name;
+		void (*try)(struct input bytes);
+	} kinds[] = {
+		{ "block", try_block },		{ "flipped", try_flipped_ledger },
+		{ "ledger", try_other_ledger }, { "sealed", try_sealed_ledger },
+		{ "stranger", try_stranger },
+	};
+	struct input kind = take_until(&input, "\n");
+
+	snprintf(cache_dir, sizeof(cache_dir), "%s/cache", scratch_dir());
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (!same_bytes(kind, input_of(kinds[i].name)))
+			continue;
+		fill_cache();
+		kinds[i].try(input);
+		remove_tree(cache_dir);
+	}
+}

@@ -1,0 +1,99 @@
+/*
+ * A page of a listing, from its XML to the answers that it gives to lookups.
+ *
+ * The input is the prefix that was listed, on a line, and then the reply's body.
+ */
+#include "fuzz.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "ns/listing.h"
+#include "s3/client.h"
+
+static void require_sound(const struct store_page *page)
+{
+	require(!page->next || *page->next);
+	for (size_t i = 0; i < page->count; i++) {
+		const struct store_entry *entry = &page->entries[i];
+
+		require(!i || strcmp(entry[-1].name, entry->name) <= 0);
+		require(entry->object.size <= INT64_MAX && !strpbrk(entry->object.etag, "\"\r\n"));
+		require(store_page_find(page, entry->name));
+	}
+}
+
+static void format_page(const struct store_page *page, const char *prefix, struct strbuf *xml)
+{
+	strbuf_puts(xml, "<ListBucketResult>");
+	for (size_t i = 0; i < page->count; i++) {
+		strbuf_puts(xml, "<Contents><Key>");
+		uri_encode_path(xml, prefix);
+		uri_encode_path(xml, page->entries[i].name);
+		strbuf_printf(xml, "</Key><Size>%" PRIu64 "</Size></Contents>",
+			      page->entries[i].object.size);
+	}
+	strbuf_puts(xml, "<EncodingType>url</EncodingType><IsTruncated>false</IsTruncated>"
+			 "</ListBucketResult>");
+}
+
+/* The same entries come back whole, and a body that is cut short is never a shorter page. */
+static void try_again(const struct store_page *page, const char *prefix, size_t cut)
+{
+	struct store_req whole = { 0 }, part = { 0 };
+	struct strbuf xml = { 0 };
+
+	format_page(page, prefix, &xml);
+	require(s3_parse_listing(xml.data, xml.len, prefix, &whole.reply.page) == 0);
+	require(whole.reply.page.count == page->count && !whole.reply.page.next);
+	for (size_t i = 0; i < page->count; i++)
+		require(same_text(whole.reply.page.entries[i].name, page->entries[i].name));
+	require(s3_parse_listing(xml.data, cut % xml.len, prefix, &part.reply.page) == -EBADMSG);
+	store_req_fini(&part);
+	store_req_fini(&whole);
+	strbuf_free(&xml);
+}
+
+/* A key that is on the page is never said to be absent. */
+static void try_lookups(struct store_page *page, const char *prefix)
+{
+	struct listing listing = { 0 };
+	struct fields names = { 0 };
+	bool is_last = !page->next;
+	struct listings all;
+	struct listed found;
+
+	for (size_t i = 0; i < page->count; i++) {
+		const char *name = page->entries[i].name;
+
+		if (*name && strlen(name) <= NAME_MAX && !strchr(name, '/'))
+			fields_add(&names, name, "");
+	}
+	listings_init(&all, NULL);
+	listing_add(&all, &listing, prefix, NULL, page, 1);
+	for (size_t i = 0; i < names.count; i++)
+		require(listing_find(&all, &listing, names.items[i].name, &found)
+				? found.kind != NEWS_ABSENT
+				: !is_last);
+	listing_clear(&all, &listing);
+	require(listings_size(&all) == 0);
+	listings_fini(&all);
+	fields_free(&names);
+}
+
+void fuzz_one(struct input input)
+{
+	char *prefix = take_line(&input);
+	struct store_req req = { 0 };
+	struct store_page *page = &req.reply.page;
+	int ret = s3_parse_listing(input.data, input.len, prefix, page);
+
+	require(ret == 0 || ret == -EBADMSG);
+	if (!ret) {
+		require_sound(page);
+		try_again(page, prefix, input.len);
+		try_lookups(page, prefix);
+	}
+	store_req_fini(&req);
+	free(prefix);
+}

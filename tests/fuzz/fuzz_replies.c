@@ -1,0 +1,197 @@
+/*
+ * What a store answers: headers, results, errors and the replies to tokens, through all attempts.
+ *
+ * The input's first line is an operation's name and any of the words in ask(). The rest is a script
+ * as in httpbed.h. A success must be borne out by the reply, and so must an absence.
+ */
+#include "httpbed.h"
+
+#include "base/clock.h"
+#include "s3/client.h"
+
+#define SESSION_TOKEN "SESSIONSECRET"
+#define OBJECT_SIZE 5 /* or, with "range", that of the range, */
+#define RANGE "bytes 2-6/10"
+#define EMPTY_LISTING "200\n\n<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
+
+static int make_token(const struct fabric_window *window, struct strbuf *out)
+{
+	strbuf_puts(out, "token");
+	return 0;
+}
+
+static void close_fabric(struct fabric *fabric)
+{
+}
+
+static const struct fabric_ops fabric_ops = {
+	.name = "dc", .close = close_fabric, .token = make_token, .reply = dc_reply_parse
+};
+static struct fabric fabric = { .ops = &fabric_ops };
+static const struct fabric_block block = { .fabric = &fabric };
+
+static struct s3 *open_store(const char *words)
+{
+	const struct s3_config config = { .endpoint = BED_ENDPOINT,
+					  .region = "us-east-1",
+					  .bucket = "b",
+					  .prefix = "p/",
+					  .access_key = "id",
+					  .secret_key = "secret",
+					  .session_token = SESSION_TOKEN,
+					  .checksum = CHECKSUM_CRC32C,
+					  .timeout = 60 * SEC };
+	struct s3_proof proof = { &fabric, DC_TOKEN_HEADER, strstr(words, "foreign"),
+				  .checksum = config.checksum };
+	struct err err;
+	struct s3 *s3;
+
+	bed_play(input_of(EMPTY_LISTING));
+	require(s3_open(&config, &s3, &err) == 0);
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
+		proof.proved[*op] = true;
+	if (strstr(words, "token"))
+		s3_tokens_adopt(&s3->tokens, &proof);
+	return s3;
+}
+
+static void ask(enum store_op op, const char *words, char *memory, struct store_req *req)
+{
+	static const struct store_part part = { "e", "AAAAAA==" };
+	bool in_range = op == STORE_GET && strstr(words, "range");
+
+	*req = (struct store_req){ .op = op,
+				   .key = op == STORE_LIST ? "d/" : "k",
+				   .offset = in_range ? 2 : 0,
+				   .size = in_range ? 10 : OBJECT_SIZE,
+				   .source = "s",
+				   .source_etag = "e",
+				   .parts = &part,
+				   .part_count = 1,
+				   .cursor = strstr(words, "cursor") ? "c" : NULL,
+				   .if_match = strstr(words, "match") ? "e" : NULL,
+				   .if_absent = strstr(words, "absent") };
+	if (op == STORE_GET || s3_sends_data(req))
+		req->data = (struct fabric_window){ &block, memory, OBJECT_SIZE };
+	if (op == STORE_UPLOAD_COPY)
+		req->data.len = 8 * MIB;
+	if (op >= STORE_UPLOAD_PART && op <= STORE_UPLOAD_ABORT)
+		req->upload_id = "u";
+}
+
+static const char *last_header(const char *name)
+{
+	return fields_get(&bed_last_reply()->headers, name) ?: "";
+}
+
+/* It goes back into headers and XML, between quotes. */
+static void require_etag(const char *etag)
+{
+	require(*etag);
+	for (const char *p = etag; *p; p++)
+		require(*p >= ' ' && *p <= '~' && *p != '"');
+}
+
+static void check_get(const struct store_req *req, bool by_token)
+{
+	const char *promised = last_header("x-amz-checksum-crc32c");
+	struct input got = { req->data.addr, req->data.len };
+	char actual[CHECKSUM_TEXT_SIZE];
+
+	require(strstr(last_header("etag"), req->reply.object.etag));
+	require(!req->if_match || same_text(req->reply.object.etag, req->if_match));
+	if (by_token) {
+		require(!bed_last_reply()->body.len && !req->reply.exposed);
+		return;
+	}
+	require(same_bytes(got, bed_last_reply()->body));
+	require(!req->offset || same_text(last_header("content-range"), RANGE));
+	require(checksum_text(CHECKSUM_CRC32C, got.data, got.len, actual) == 0);
+	if (!req->offset && !req->reply.exposed && *promised && !strchr(promised, '-') &&
+	    !*last_header("x-amz-checksum-type"))
+		require(same_text(promised, actual));
+}
+
+static void check_success(const struct store_req *req, const struct s3_status *status)
+{
+	const struct store_reply *reply = &req->reply;
+
+	require(bed_last_reply()->status / 100 == 2);
+	switch (req->op) {
+	case STORE_GET:
+		require_etag(reply->object.etag);
+		check_get(req, status->rdma_get_bytes);
+		break;
+	case STORE_HEAD:
+		require_etag(reply->object.etag);
+		require(reply->object.size <= INT64_MAX);
+		require(reply->object.size == strtoull(last_header("content-length"), NULL, 10));
+		break;
+	case STORE_LIST:
+		require(!reply->page.next || !req->cursor ||
+			!same_text(reply->page.next, req->cursor));
+		break;
+	case STORE_PUT:
+	case STORE_COPY:
+	case STORE_UPLOAD_FINISH:
+		require_etag(reply->object.etag);
+		break;
+	case STORE_UPLOAD_PART:
+	case STORE_UPLOAD_COPY:
+		require_etag(reply->part.etag);
+		require(!strpbrk(reply->part.checksum, "<>&"));
+		break;
+	case STORE_UPLOAD_START:
+		require(reply->upload_id && *reply->upload_id);
+		break;
+	default:
+		break;
+	}
+}
+
+static void check_failure(const struct store_req *req)
+{
+	const struct bed_reply *last = bed_last_reply();
+	const struct store_reply *reply = &req->reply;
+
+	require(reply->result < 0 && reply->result != -EBADMSG && *reply->err.msg);
+	require(!strstr(reply->err.msg, SESSION_TOKEN));
+	require(reply->result != -EAGAIN || (req->op == STORE_GET && reply->exposed));
+	if (reply->result == -ENOENT)
+		require(req->op != STORE_LIST && last->status &&
+			(last->status == 404 ||
+			 memmem(last->body.data, last->body.len, "Code", 4)));
+}
+
+static void try_request(enum store_op op, const char *words, struct input script)
+{
+	char *memory = calloc(1, OBJECT_SIZE);
+	struct s3 *s3 = open_store(words);
+	struct s3_status status;
+	struct store_req req;
+
+	require(memory);
+	ask(op, words, memory, &req);
+	bed_play(script);
+	store_call(s3_store(s3), &req);
+	s3_status(s3, &status);
+	if (req.reply.result)
+		check_failure(&req);
+	else
+		check_success(&req, &status);
+	store_req_fini(&req);
+	s3_close(s3);
+	free(memory);
+}
+
+void fuzz_one(struct input input)
+{
+	struct input line = take_until(&input, "\n"), name = take_until(&line, " ");
+	char *words = text_of(line);
+
+	for (enum store_op op = 0; op < STORE_OPS; op++)
+		if (same_bytes(name, input_of(store_op_name(op))))
+			try_request(op, words, input);
+	bed_reset();
+	free(words);
+}
