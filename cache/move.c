@@ -147,8 +147,8 @@ int move_copy(struct move *move)
 	return ret;
 }
 
-/* Many stores ignore a condition on a DELETE, and none knows of metadata. Hence the HEAD. */
-static int try_delete(const struct move *move, bool conditional)
+/* No condition knows of metadata, and the ETag does not change with it. Hence the HEAD. */
+static int delete_original(const struct move *move)
 {
 	const struct move_original *original = &move->original;
 	struct store_req req;
@@ -157,18 +157,16 @@ static int try_delete(const struct move *move, bool conditional)
 		    (!original->meta_hash || original->meta_hash == meta_hash(&req.reply.meta));
 
 	store_req_fini(&req);
-	if (!ret && !same)
-		log_warn("\"%s\" was written by someone else during a rename, and stays",
-			 move->from);
 	if (!same)
-		return ret;
+		return ret ?: -ESTALE;
 	req = (struct store_req){ .op = STORE_DELETE,
 				  .key = move->from,
-				  .if_match = conditional ? original->etag : NULL };
+				  .if_match = original->etag,
+				  .just_looked = true };
 	ret = store_call(move->cache->store, &req);
-	if (conditional && (ret == -ESTALE || ret == -EOPNOTSUPP))
-		ret = -EAGAIN; /* some stores refuse a true condition, or any */
-	else
+	if (ret == -ESTALE && req.reply.repeated)
+		ret = 0; /* a store may say so of a key that we have just deleted */
+	else if (ret != -ESTALE)
 		store_report_unless_absent(&req);
 	store_req_fini(&req);
 	return ret;
@@ -176,11 +174,12 @@ static int try_delete(const struct move *move, bool conditional)
 
 int move_delete(const struct move *move)
 {
-	int ret = *move->original.etag ? try_delete(move, true) : 0;
+	int ret = *move->original.etag ? delete_original(move) : 0;
 
-	if (ret == -EAGAIN)
-		ret = try_delete(move, false);
-	return ret == -ENOENT ? 0 : ret;
+	if (ret == -ESTALE)
+		log_warn("\"%s\" was written by someone else during a rename, and stays",
+			 move->from);
+	return ret == -ENOENT || ret == -ESTALE ? 0 : ret;
 }
 
 static void take_new_key(struct file *file, struct move_hold *hold)

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "config.h"
+#include "transport/conditions.h"
 
 #define FUSE_SUPER_MAGIC 0x65735546 /* in <linux/magic.h> only from Linux 5.17 */
 
@@ -62,6 +63,7 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "inodes", ns->inodes },
 		{ "listing_bytes", ns->listing_bytes },
 		{ "retries", s3->retries },
+		{ "trial_requests", s3->trial_requests },
 		{ "token_failures", s3->token_failures },
 	};
 	json_t *requests = json_object(), *limits = json_object();
@@ -85,6 +87,38 @@ static int add_disk(json_t *report, const char *dir, const struct disk_status *d
 	       json_object_set_new(report, "io_uring_reason", json_text(disk->reason.msg));
 }
 
+static const char *condition_field(const struct condition *condition)
+{
+	return condition->if_absent ? "if_none_match" : "if_match";
+}
+
+static int add_conditions(json_t *report, struct s3 *s3)
+{
+	struct condition_finding findings[CONDITION_COUNT];
+	json_t *all = json_object();
+	struct strbuf gaps = { 0 };
+	int ret = 0;
+
+	s3_conditions(s3, findings);
+	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
+		const char *op = store_op_name(conditions_all[i].op);
+
+		if (!json_object_get(all, op))
+			ret |= json_object_set_new(all, op, json_object());
+		ret |= json_object_set_new(json_object_get(all, op),
+					   condition_field(&conditions_all[i]),
+					   json_string(treatment_name(findings[i].treatment)));
+	}
+	conditions_describe_gaps(findings, &gaps);
+	if (gaps.len)
+		strbuf_puts(&gaps, "; " CONDITION_GAP_COST);
+	ret |= json_object_set_new(report, "conditions", all) |
+	       json_object_set_new(report, "conditions_warning", json_string(strbuf_str(&gaps))) |
+	       strbuf_error(&gaps);
+	strbuf_free(&gaps);
+	return ret;
+}
+
 int status_collect(const struct mount *mount, struct status_text *out)
 {
 	struct cache_status cache;
@@ -102,7 +136,7 @@ int status_collect(const struct mount *mount, struct status_text *out)
 			   "transport_reason", json_text(s3.reason.msg));
 	memset(out, 0, sizeof(*out));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) == 0 &&
-	    add_numbers(report, &s3, &cache, &ns) == 0)
+	    add_numbers(report, &s3, &cache, &ns) == 0 && add_conditions(report, mount->s3) == 0)
 		len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
 	json_decref(report);
 	if (!len)
@@ -208,6 +242,28 @@ static void print_requests(const json_t *report)
 	strbuf_free(&list);
 }
 
+static void print_conditions(const json_t *report)
+{
+	const char *warning = text_of(report, "conditions_warning");
+	struct strbuf list = { 0 };
+
+	for (const struct condition *each = conditions_all; each < conditions_all + CONDITION_COUNT;
+	     each++) {
+		const char *op = store_op_name(each->op);
+		const json_t *of_op = json_object_get(json_object_get(report, "conditions"), op);
+
+		if (strcmp(text_of(of_op, condition_field(each)),
+			   treatment_name(TREATMENT_ENFORCED)) == 0)
+			strbuf_printf(&list, "%s%s on %s", list.len ? ", " : "the store enforces ",
+				      condition_header(each), op);
+	}
+	if (list.len)
+		print_row("conditions", "%s", strbuf_str(&list));
+	if (*warning || !list.len)
+		print_row("conditions", "%s", *warning ? warning : "no write has needed one yet");
+	strbuf_free(&list);
+}
+
 static void print_for_people(const json_t *report)
 {
 	print_row("source", "%s at %s", text_of(report, "source"), text_of(report, "endpoint"));
@@ -222,6 +278,7 @@ static void print_for_people(const json_t *report)
 		  size_of(report, "pool_bytes").text);
 	print_disk(report);
 	print_requests(report);
+	print_conditions(report);
 }
 
 int status_command(int argc, char *const *argv, struct err *err)

@@ -8,17 +8,26 @@ void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout)
 {
 	uint8_t id[SCRATCH_ID_SIZE];
 
-	*scratch = (struct scratch){ .store = store, .timeout = timeout, .key = SCRATCH_PREFIX };
+	*scratch = (struct scratch){
+		.store = store, .timeout = timeout, .tidy_timeout = timeout, .key = SCRATCH_PREFIX
+	};
 	random_bytes(id, sizeof(id));
 	hex_encode(id, sizeof(id), scratch->key + strlen(SCRATCH_PREFIX));
 }
 
+void scratch_mark(struct scratch *scratch, const char *mark)
+{
+	for (char *place = scratch->key + strlen(SCRATCH_PREFIX); *mark && *place;)
+		*place++ = *mark++;
+}
+
 int scratch_call(struct scratch *scratch, struct store_req *req)
 {
-	bool writes = req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH;
+	bool writes =
+		req->op == STORE_PUT || req->op == STORE_UPLOAD_FINISH || req->op == STORE_COPY;
 
 	req->key = scratch->key;
-	req->timeout = scratch->timeout;
+	req->timeout = req->timeout ?: scratch->timeout;
 	store_call(scratch->store, req);
 	scratch->written |= writes && req->reply.result != -EACCES;
 	if (req->reply.version && (writes || (req->op == STORE_DELETE && !req->version)))
@@ -26,10 +35,23 @@ int scratch_call(struct scratch *scratch, struct store_req *req)
 	return req->reply.result;
 }
 
+void scratch_abort(struct scratch *scratch, const char *upload_id)
+{
+	struct store_req req = { .op = STORE_UPLOAD_ABORT,
+				 .upload_id = upload_id,
+				 .timeout = scratch->tidy_timeout };
+
+	scratch_call(scratch, &req);
+	store_report_unless_absent(&req);
+	store_req_fini(&req);
+}
+
 /* With a NULL @version, the key as such. */
 static int delete_one(struct scratch *scratch, const char *version, struct err *err)
 {
-	struct store_req req = { .op = STORE_DELETE, .version = version };
+	struct store_req req = { .op = STORE_DELETE,
+				 .version = version,
+				 .timeout = scratch->written ? scratch->tidy_timeout : 0 };
 	int ret = scratch_call(scratch, &req);
 
 	*err = req.reply.err;
@@ -49,13 +71,13 @@ static int delete_all(struct scratch *scratch, struct err *err)
 	return ret;
 }
 
-void scratch_fini(struct scratch *scratch)
+int scratch_fini(struct scratch *scratch)
 {
 	struct err err;
+	int ret = scratch->written ? delete_all(scratch, &err) : 0;
 
-	if (scratch->written)
-		delete_all(scratch, &err);
 	fields_free(&scratch->versions);
+	return ret;
 }
 
 /* Where versions are kept, a plain DELETE leaves a marker, and removing that is another right. */

@@ -117,15 +117,6 @@ static int send_parts(struct specimen *specimen, struct store_req *finish, uint6
 	return ret;
 }
 
-static void abort_upload(struct specimen *specimen, const char *upload_id)
-{
-	struct store_req req = { .op = STORE_UPLOAD_ABORT, .upload_id = upload_id };
-
-	if (scratch_call(&specimen->scratch, &req) != -ENOENT)
-		store_report(&req);
-	store_req_fini(&req);
-}
-
 static int upload(struct specimen *specimen, struct store_req *finish, uint64_t seed,
 		  struct store_part *parts, struct err *err)
 {
@@ -139,7 +130,7 @@ static int upload(struct specimen *specimen, struct store_req *finish, uint64_t 
 		if (!ret)
 			ret = call(specimen, finish, err);
 		if (ret)
-			abort_upload(specimen, finish->upload_id);
+			scratch_abort(&specimen->scratch, finish->upload_id);
 	}
 	store_req_fini(&start);
 	return ret;

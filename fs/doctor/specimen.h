@@ -33,7 +33,7 @@ int specimen_init(struct specimen *specimen, struct store *store, struct fabric 
 void specimen_fini(struct specimen *specimen); /* removes all that was written */
 
 /*
- * Store fresh bytes. @commit has the size, the route and any condition. It is a PUT of one piece
+ * Store fresh bytes. @commit has the size and the route. It is a PUT of one piece
  * at most, or an UPLOAD_FINISH, for which each piece is a part. Return: the store's result.
  */
 int specimen_write(struct specimen *specimen, struct store_req commit, struct err *err);

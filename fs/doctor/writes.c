@@ -1,9 +1,9 @@
 /* Whether the store takes our writes, and holds them to their conditions. All of it by HTTP. */
 #include "checks.h"
 #include "specimen.h"
+#include "transport/conditions.h"
 
 #define SMALL (4 * KIB)
-#define OTHER_ETAG "0123456789abcdef0123456789abcdef"
 
 static int begin(struct doctor *doctor, struct specimen *specimen, struct err *err)
 {
@@ -61,77 +61,59 @@ bool check_write(struct doctor *doctor)
 	return true;
 }
 
-/* In this order, on a key that starts out absent. */
-static const struct trial {
-	const char *header;
-	bool if_absent, holds;
-} trials[] = {
-	{ "If-None-Match", true, true },
-	{ "If-None-Match", true, false },
-	{ "If-Match", false, true },
-	{ "If-Match", false, false },
-};
-
-/* Add to @ignored each header that did not stop a write when it should have. */
-static int run_trials(struct specimen *specimen, enum store_op op, struct strbuf *ignored,
-		      struct err *err)
+/* The mount's own trials. Return: whether each one showed something. */
+static bool try_conditions(struct doctor *doctor)
 {
-	for (const struct trial *trial = trials; trial < trials + ARRAY_SIZE(trials); trial++) {
-		struct store_req commit = { .op = op,
-					    .size = SMALL,
-					    .if_absent = trial->if_absent };
-		int ret;
+	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
+		const struct condition *condition = &conditions_all[i];
+		struct err err;
+		int ret = s3_try_condition(doctor->mount.s3, i, &err);
 
-		if (!trial->if_absent)
-			commit.if_match = trial->holds ? specimen->object.etag : OTHER_ETAG;
-		ret = specimen_write(specimen, commit, err);
-		if (ret && (trial->holds || ret != -ESTALE))
-			return err_wrap(err, ret, "%s failed with an %s that %s", store_op_name(op),
-					trial->header, trial->holds ? "holds" : "does not hold");
-		if (!ret && !trial->holds)
-			strbuf_printf(ignored, "%s%s on %s", ignored->len ? ", " : "",
-				      trial->header, store_op_name(op));
+		/* A mount does without copies. */
+		if (!ret || (condition->op == STORE_COPY && ret == -EOPNOTSUPP))
+			continue;
+		report_line(&doctor->report, GRADE_FAIL, "cannot try %s on %s: %s",
+			    condition_header(condition), store_op_name(condition->op), err.msg);
+		report_advice("every commit has a condition: upgrade the store, or mount with ro");
+		return false;
 	}
-	return 0;
+	return true;
 }
 
-static int try_conditions(struct doctor *doctor, enum store_op op, struct strbuf *ignored,
-			  struct err *err)
+static void report_enforced(struct report *report, const struct condition_finding *findings)
 {
-	struct specimen specimen;
-	int ret = begin(doctor, &specimen, err);
+	struct strbuf list = { 0 };
 
-	if (!ret)
-		ret = run_trials(&specimen, op, ignored, err);
-	specimen_fini(&specimen);
-	return ret;
+	for (unsigned i = 0; i < CONDITION_COUNT; i++)
+		if (findings[i].treatment == TREATMENT_ENFORCED)
+			strbuf_printf(&list, "%s%s%s on %s", list.len ? ", " : "",
+				      findings[i].unquoted ? "unquoted " : "",
+				      condition_header(&conditions_all[i]),
+				      store_op_name(conditions_all[i].op));
+	if (list.len)
+		report_line(report, GRADE_OK, "the store enforces %s", strbuf_str(&list));
+	strbuf_free(&list);
 }
 
-/* Several stores honour conditions on a PUT and not at the end of an upload, so both are tried. */
 bool check_conditions(struct doctor *doctor)
 {
+	struct condition_finding findings[CONDITION_COUNT];
 	struct report *report = &doctor->report;
-	struct strbuf ignored = { 0 };
-	struct err err;
-	int ret;
+	struct strbuf gaps = { 0 };
 
 	if (!doctor->writable) {
 		report_line(report, GRADE_SKIP, "nothing may be written");
 		return true;
 	}
-	ret = try_conditions(doctor, STORE_PUT, &ignored, &err);
-	if (!ret)
-		ret = try_conditions(doctor, STORE_UPLOAD_FINISH, &ignored, &err);
-	if (ret) {
-		report_line(report, GRADE_FAIL, "%s", err.msg);
-		report_advice("every commit has a condition: upgrade the store, or mount with ro");
-	} else if (ignored.len) {
-		report_line(report, GRADE_WARN, "the store ignores %s", strbuf_str(&ignored));
-		report_advice("the last writer wins unnoticed: write each file from one node only");
-	} else {
-		report_line(report, GRADE_OK,
-			    "If-None-Match and If-Match both admit and refuse writes");
+	if (!try_conditions(doctor))
+		return false;
+	s3_conditions(doctor->mount.s3, findings);
+	report_enforced(report, findings);
+	conditions_describe_gaps(findings, &gaps);
+	if (gaps.len) {
+		report_line(report, GRADE_WARN, "%s", strbuf_str(&gaps));
+		report_advice(CONDITION_GAP_COST);
 	}
-	strbuf_free(&ignored);
-	return !ret;
+	strbuf_free(&gaps);
+	return true;
 }

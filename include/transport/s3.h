@@ -44,6 +44,7 @@ struct s3_status {
 	size_t token_limits[STORE_OPS];
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
+	uint64_t trial_requests;      /* of conditions, and not among those */
 	uint64_t retries, token_failures;
 };
 

@@ -13,7 +13,8 @@
 
 struct scratch {
 	struct store *store;
-	int64_t timeout; /* of each request */
+	int64_t timeout;      /* of each request, */
+	int64_t tidy_timeout; /* but for those that remove something; at first the same */
 	char key[sizeof(SCRATCH_PREFIX) + 2 * SCRATCH_ID_SIZE];
 	bool versioned; /* set it if the bucket is known to keep versions */
 
@@ -25,7 +26,10 @@ struct scratch {
 };
 
 void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout);
-void scratch_fini(struct scratch *scratch); /* logs what it cannot remove */
+int scratch_fini(struct scratch *scratch); /* logs what it cannot remove */
+
+/* Before any request: put a few letters after the prefix, for whoever reads the store's log. */
+void scratch_mark(struct scratch *scratch, const char *mark);
 
 /* Return: 0 if an object may be written, because we could delete it again. */
 int scratch_may_write(struct scratch *scratch, struct err *err);
@@ -35,3 +39,6 @@ int scratch_may_upload(struct scratch *scratch, struct err *err);
 
 /* store_call(), with the key and the time-out filled in. */
 int scratch_call(struct scratch *scratch, struct store_req *req);
+
+/* Abort an upload to the key, and log a failure. */
+void scratch_abort(struct scratch *scratch, const char *upload_id);

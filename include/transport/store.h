@@ -123,11 +123,14 @@ struct store_req {
 	bool recursive;
 
 	/*
-	 * PUT, COPY, UPLOAD_FINISH. GET and DELETE take if_match only; a store may ignore it on a
-	 * DELETE, or refuse it with -EOPNOTSUPP.
+	 * PUT, COPY, UPLOAD_FINISH. GET and DELETE take if_match only. They hold for every attempt:
+	 * where the store would not enforce one, a HEAD just before it does, which leaves a gap of
+	 * one round trip. If there is no object to match, a write may give -ENOENT or -ESTALE, or
+	 * go ahead.
 	 */
 	bool if_absent;
 	const char *if_match;
+	bool just_looked; /* the caller has this moment made that HEAD */
 
 	/* Filled in by the store, and freed by store_req_fini(). */
 	struct store_reply {
@@ -142,6 +145,9 @@ struct store_req {
 		/* A transfer may yet reach the window: do not reuse it before a fence. */
 		bool exposed;
 
+		/* An earlier attempt may have taken effect, and be why this one was refused. */
+		bool repeated;
+
 		struct store_object object; /* HEAD; whatever makes an object gives the ETag */
 		struct fields meta;	    /* HEAD, and a GET of a whole object */
 		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */
@@ -154,7 +160,10 @@ struct store_req {
 };
 
 struct store {
-	/* Takes the checksum of data to be sent, so this may use the CPU, or the disk, a while. */
+	/*
+	 * Takes the checksum of data to be sent, so this may use the CPU, or the disk, a while.
+	 * With a write that has a condition it may also wait for the store, to try that.
+	 */
 	void (*submit)(struct store *store, struct store_req *req);
 
 	/* The largest transfer of this kind that would go by token just now, or 0. Never sleeps. */

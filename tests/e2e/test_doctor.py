@@ -177,19 +177,23 @@ def test_a_skewed_clock_fails_only_if_the_store_minds(gateway_bucket, front, ref
 
 
 def test_a_store_that_ignores_conditions_is_a_warning(gateway_bucket, front):
-    def overwrite(exchange):
-        response = exchange.forward()
-        exchange.reply(Response(200, {"etag": '"new"'}) if response.status == 412 else response)
-
-    front.inject(overwrite, "put", when=lambda request: "if-match" in request.headers)
+    front.inject(faults.ignore_conditions, "put", trials=True,
+                 when=lambda request: "if-match" in request.headers)
     found = doctor(gateway_bucket, endpoint=front.endpoint, rdma="ucx")
-    assert found["conditions"].startswith("warn: the store ignores If-Match on put ->")
+    assert "\nwarn: the store ignores If-Match on put -> " in found["conditions"]
     assert found.status == 0
 
 
 @pytest.mark.parametrize("op", ["put", "complete"])
-def test_a_store_that_refuses_a_true_condition_fails(gateway_bucket, front, op):
-    front.inject(faults.error(412, "PreconditionFailed"), op, when=conditional)
+def test_a_store_that_refuses_a_true_condition_is_a_warning(gateway_bucket, front, op):
+    front.inject(faults.error(412, "PreconditionFailed"), op, when=conditional, trials=True)
+    found = doctor(gateway_bucket, endpoint=front.endpoint, rdma="ucx")
+    assert f"\nwarn: the store refuses If-None-Match on {op}" in found["conditions"]
+    assert found.status == 0
+
+
+def test_a_store_that_cannot_complete_an_upload_fails(gateway_bucket, front):
+    front.inject(faults.error(400, "InvalidRequest"), "complete", when=conditional, trials=True)
     found = doctor(gateway_bucket, endpoint=front.endpoint, rdma="ucx")
     assert found.graded("FAIL") == ["conditions"]
 

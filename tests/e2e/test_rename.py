@@ -180,7 +180,7 @@ def test_an_object_too_large_for_one_copy_goes_in_parts(synthetic):
 def test_a_store_without_copies_or_conditional_deletes_will_do(bucket, front, mounted, refusal):
     fill(bucket, {"small": DATA, "large": LARGE})
     front.inject(faults.error(501, "NotImplemented"), "copy")
-    front.inject(faults.error(*refusal), "delete",
+    front.inject(faults.error(*refusal), "delete", trials=True,
                  when=lambda request: "if-match" in request.headers)
     for name in "small", "large":
         os.rename(mounted.path / name, mounted.path / f"{name}2")

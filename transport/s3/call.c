@@ -8,6 +8,9 @@
 #define BACKOFF_FIRST (25 * MSEC)
 #define BACKOFF_MAX (2 * SEC)
 
+/* What an attempt gets that starts at the deadline, so that the store's error is the one told. */
+#define LAST_CHANCE (500 * MSEC)
+
 /* A transfer that keeps up this many bytes a second is never cut off by the deadline. */
 #define SLOWEST_LINK (32 * KIB)
 
@@ -50,10 +53,12 @@ static void finish(struct s3_call *call)
 	struct store_req *req = call->req;
 	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
 
-	if (!req->reply.result)
+	if (!req->reply.result && !call->trial)
 		count_payload(call);
-	if (version)
+	if (version) {
 		req->reply.version = strdup(version);
+		call->s3->versioned = true;
+	}
 	forget_attempt(call);
 	free(call);
 	req->done(req);
@@ -69,16 +74,24 @@ static int64_t backoff(unsigned attempts)
 	return half + jitter % half;
 }
 
+/* Short of a whole answer that refuses it, a request that has left may yet be carried out. */
+static bool may_have_worked(const struct http_reply *http)
+{
+	return http->sent && (http->error || (http->status / 100 != 3 && http->status / 100 != 4));
+}
+
 static void retry(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
 	bool exposed = req->reply.exposed;
+	bool repeated = req->reply.repeated || may_have_worked(&call->http.reply);
 
 	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
 		  req->reply.err.msg);
-	call->s3->retries++;
+	call->s3->retries += !call->trial;
 	store_req_fini(req);
 	req->reply.exposed = exposed;
+	req->reply.repeated = repeated;
 	forget_attempt(call);
 	attempt(call, start);
 }
@@ -120,6 +133,8 @@ static void settle(struct s3_call *call, enum s3_verdict verdict)
 		fall_back(call);
 	else if (verdict == S3_RETRY)
 		try_later(call);
+	else if (s3_guard_reconsider(call))
+		retry(call, clock_now());
 	else
 		finish(call);
 }
@@ -148,7 +163,7 @@ static void read_answer(struct s3_call *call, enum s3_token_fate fate)
 
 static void confirmation_done(struct store_req *head)
 {
-	struct s3_call *call = container_of(head, struct s3_call, confirmation);
+	struct s3_call *call = container_of(head, struct s3_call, head);
 	enum s3_token_fate fate = s3_judge_confirmation(call, &head->reply);
 
 	store_req_fini(head);
@@ -157,11 +172,11 @@ static void confirmation_done(struct store_req *head)
 
 static void confirm(struct s3_call *call)
 {
-	call->confirmation = (struct store_req){ .op = STORE_HEAD,
-						 .key = call->req->key,
-						 .timeout = call->timeout / STALLS_PER_TIMEOUT,
-						 .done = confirmation_done };
-	s3_submit(&call->s3->store, &call->confirmation);
+	call->head = (struct store_req){ .op = STORE_HEAD,
+					 .key = call->req->key,
+					 .timeout = call->timeout / STALLS_PER_TIMEOUT,
+					 .done = confirmation_done };
+	s3_submit(&call->s3->store, &call->head);
 }
 
 static void attempt_done(struct http_call *http)
@@ -205,15 +220,15 @@ static int64_t unseen_work(const struct store_req *req)
 
 static void set_deadlines(struct s3_call *call, int64_t start)
 {
-	int64_t left = call->deadline - start;
+	int64_t end = MAX(call->deadline, start + LAST_CHANCE), left = end - start;
 	int64_t stall = call->timeout / STALLS_PER_TIMEOUT + unseen_work(call->req);
 
 	call->http.not_before = start;
-	call->http.deadline = call->deadline + call->allowance;
+	call->http.deadline = end + call->allowance;
 	call->http.patience = must_be_patient(call) ? left : MIN(left, stall);
 }
 
-static void attempt(struct s3_call *call, int64_t start)
+static void send_attempt(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
 	struct s3 *s3 = call->s3;
@@ -229,8 +244,35 @@ static void attempt(struct s3_call *call, int64_t start)
 		return;
 	}
 	set_deadlines(call, start);
-	s3->requests[req->op]++;
+	++*(call->trial ? &s3->trial_requests : &s3->requests[req->op]);
 	http_submit(s3->http, &call->http);
+}
+
+static void look_done(struct store_req *head)
+{
+	struct s3_call *call = container_of(head, struct s3_call, head);
+	int64_t now = clock_now();
+
+	call->req->reply.result = s3_guard_judge_look(call, &head->reply);
+	store_req_fini(head);
+	if (call->req->reply.result)
+		finish(call);
+	else
+		send_attempt(call, now);
+}
+
+static void attempt(struct s3_call *call, int64_t start)
+{
+	if (!s3_guard_must_look(call)) {
+		send_attempt(call, start);
+		return;
+	}
+	call->head = (struct store_req){ .op = STORE_HEAD,
+					 .key = call->req->key,
+					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
+							call->timeout / STALLS_PER_TIMEOUT),
+					 .done = look_done };
+	s3_start(call->s3, &call->head, (struct s3_manner){ .not_before = start });
 }
 
 /*
@@ -263,18 +305,21 @@ static int prepare(struct s3_call *call)
 
 	if (req->op == STORE_UPLOAD_COPY)
 		return s3_admit_copy(call);
+	if (!call->trial)
+		s3_guard_prepare(call);
 	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 
-void s3_submit(struct store *store, struct store_req *req)
+void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 {
-	struct s3 *s3 = container_of(store, struct s3, store);
 	struct s3_call *call = calloc(1, sizeof(*call));
 	int64_t now;
 
 	if (call) {
 		call->s3 = s3;
 		call->req = req;
+		call->trial = manner.trial;
+		call->form = manner.form;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
 		call->http.done = attempt_done;
 		call->verify.run = verify;
@@ -285,10 +330,15 @@ void s3_submit(struct store *store, struct store_req *req)
 		req->done(req);
 		return;
 	}
-	now = clock_now();
+	now = MAX(clock_now(), manner.not_before);
 	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
 	call->deadline = now + call->timeout + unseen_work(req);
 	if (req->op != STORE_UPLOAD_COPY)
 		call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
 	attempt(call, now);
+}
+
+void s3_submit(struct store *store, struct store_req *req)
+{
+	s3_start(container_of(store, struct s3, store), req, (struct s3_manner){ 0 });
 }

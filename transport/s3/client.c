@@ -111,6 +111,7 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
 	s3_tokens_init(&s3->tokens, config->checksum);
+	s3_guard_init(&s3->guard);
 	ret = parse_endpoint(s3, err);
 	if (!ret)
 		ret = start_threads(s3, err);
@@ -216,6 +217,7 @@ void s3_close(struct s3 *s3)
 		workq_destroy(s3->verifiers);
 	if (s3->http)
 		http_engine_destroy(s3->http);
+	s3_guard_fini(&s3->guard);
 	s3_tokens_fini(&s3->tokens);
 	free(s3->host_name);
 	free(s3->origin);
@@ -239,6 +241,7 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 		.rdma_put_bytes = s3->rdma_put_bytes,
 		.http_get_bytes = s3->http_get_bytes,
 		.http_put_bytes = s3->http_put_bytes,
+		.trial_requests = s3->trial_requests,
 		.retries = s3->retries,
 		.token_failures = s3->token_failures,
 	};

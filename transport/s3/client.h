@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/workq.h"
+#include "guard.h"
 #include "http/http.h"
 #include "tokens.h"
 
@@ -17,14 +18,23 @@ struct s3 {
 	struct http_engine *http;
 	struct workq *verifiers; /* keeps checksums off the I/O threads */
 	struct s3_tokens tokens;
+	struct s3_guard guard;
 
 	atomic_bool cannot_copy; /* the store has shown that it lacks UploadPartCopy */
+	atomic_bool versioned;	 /* a reply has named a version */
 
 	bool connected; /* the first request has been answered, and gave us these: */
 	union net_addr local, peer;
 
 	_Atomic uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
-	_Atomic uint64_t requests[STORE_OPS], retries, token_failures;
+	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
+};
+
+/* How a request differs that the client makes for itself. */
+struct s3_manner {
+	bool trial; /* its condition goes in @form, and nothing else guards it */
+	enum s3_form form;
+	int64_t not_before;
 };
 
 /* One store request, through all its attempts. */
@@ -36,6 +46,13 @@ struct s3_call {
 	unsigned attempts;
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	bool may_use_token;
+	bool trial;
+
+	/* Its condition. */
+	enum s3_form form;
+	bool guarded;		  /* it is a write that has one, */
+	enum treatment treatment; /* which the store treats so */
+	bool looked;		  /* the caller's HEAD will do for the first attempt */
 
 	/* The present attempt. */
 	bool with_token;     /* it carries a token */
@@ -46,7 +63,7 @@ struct s3_call {
 	struct fields headers;
 	struct http_call http;
 	struct work verify;
-	struct store_req confirmation;
+	struct store_req head; /* that goes before the attempt, or confirms it */
 };
 
 /* What an attempt comes to. The reply's result and message are set either way. */
@@ -83,7 +100,14 @@ static inline enum checksum_kind s3_checksum(const struct s3 *s3)
 	return s3->tokens.proof.checksum;
 }
 
+/* Of each request in the trial of a condition, for which a program is waiting. */
+static inline int64_t s3_trial_timeout(const struct s3 *s3)
+{
+	return MIN(s3->config.timeout / 3, 5 * SEC);
+}
+
 /* call.c: the attempts of a request. */
+void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner);
 void s3_submit(struct store *store, struct store_req *req);
 
 /* request.c: fill in and sign @call->http for the next attempt. */

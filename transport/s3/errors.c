@@ -112,7 +112,7 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		reply->result = -EIO; /* an empty prefix is a success, so this is no answer */
 	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
 		reply->result = s3_copy_error(call, complaint.code, reply->result);
-	if (call->req->op == STORE_DELETE && call->req->if_match && http->status == 501)
+	if (call->trial && http->status == 501)
 		reply->result = -EOPNOTSUPP;
 	strbuf_free(&text);
 	return meaning->verdict;

@@ -213,7 +213,7 @@ static int prove_part_of(struct probe *probe, const char *upload_id, enum store_
 
 static int try_upload(struct probe *probe, enum store_route route, struct err *err)
 {
-	struct store_req start = { .op = STORE_UPLOAD_START }, abort = { .op = STORE_UPLOAD_ABORT };
+	struct store_req start = { .op = STORE_UPLOAD_START };
 	bool completed = false;
 	int ret = may_write(probe, scratch_may_upload, err);
 
@@ -221,10 +221,8 @@ static int try_upload(struct probe *probe, enum store_route route, struct err *e
 		ret = call(probe, &start, err);
 	if (!ret)
 		ret = prove_part_of(probe, start.reply.upload_id, route, &completed, err);
-	abort.upload_id = start.reply.upload_id;
-	if (abort.upload_id && !completed && scratch_call(&probe->scratch, &abort) != -ENOENT)
-		store_report(&abort);
-	store_req_fini(&abort);
+	if (start.reply.upload_id && !completed)
+		scratch_abort(&probe->scratch, start.reply.upload_id);
 	store_req_fini(&start);
 	return ret;
 }

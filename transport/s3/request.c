@@ -15,8 +15,13 @@ struct draft {
 
 static void add_conditions(struct s3_call *call)
 {
+	const char *quote = call->form == S3_FORM_UNQUOTED ? "" : "\"";
+
+	if (call->form == S3_FORM_OMITTED)
+		return;
 	if (call->req->if_match)
-		fields_addf(&call->headers, "if-match", "\"%s\"", call->req->if_match);
+		fields_addf(&call->headers, "if-match", "%s%s%s", quote, call->req->if_match,
+			    quote);
 	else if (call->req->if_absent)
 		fields_add(&call->headers, "if-none-match", "*");
 }

@@ -42,3 +42,9 @@ def lose_reply(exchange: Exchange) -> None:
     """Let the store do the work, then reset the connection."""
     exchange.forward()
     exchange.reset()
+
+
+def ignore_conditions(exchange: Exchange) -> None:
+    """Write whatever the condition says. Inject it with trials=True, so that the mount learns."""
+    exchange.rewrite(if_match=None, if_none_match=None)
+    exchange.relay()

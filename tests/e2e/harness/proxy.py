@@ -11,9 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote
 
+from . import signing
 from .servers import Server, free_port
 
 TOKEN_HEADERS = ("rdma-token", "x-rdma-info")  # how their names end
+TRIAL_MARK = ".s3rdmafs-probe-if-"
 
 
 @dataclass
@@ -39,6 +41,11 @@ class Request:
     @property
     def has_token(self) -> bool:
         return any(name.endswith(TOKEN_HEADERS) for name in self.headers)
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether the mount is trying a condition, as it does before the first write with one."""
+        return TRIAL_MARK in self.key
 
 
 def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, str]) -> str:
@@ -122,6 +129,17 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(response.body[:len(response.body) // 2] if cut else response.body)
 
+    def rewrite(self, **changes: str | None) -> None:
+        """Change or drop headers of the request, and sign it again. "_" stands for "-"."""
+        for name, value in changes.items():
+            del self.headers[name := name.replace("_", "-")]
+            if value is not None:
+                self.headers[name] = value
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        names = [name for name in signing.signed_names(headers) if name in headers]
+        self.headers.replace_header(
+            "authorization", signing.authorization(self.command, self.path, headers, names))
+
     def relay(self) -> None:
         self.reply(self.forward())
 
@@ -139,10 +157,12 @@ class Rule:
     ops: tuple[str, ...]
     when: Callable[[Request], object]
     times: float
+    trials: bool
     fired: int = 0
 
     def matches(self, request: Request) -> bool:
         wanted = not self.ops or request.op in self.ops
+        wanted &= self.trials or not request.is_trial
         return wanted and self.fired < self.times and bool(self.when(request))
 
 
@@ -152,6 +172,7 @@ class Proxy:
     def __init__(self, store: Server, host: str = "127.0.0.1") -> None:
         self.store = store
         self.requests: list[Request] = []
+        self.trials: list[Request] = []  # not among those
         self.closed = threading.Event()
         self._rules: list[Rule] = []
         self._lock = threading.Lock()
@@ -164,9 +185,13 @@ class Proxy:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def inject(self, fault: Fault, *ops: str, times: float = math.inf,
-               when: Callable[[Request], object] = lambda request: True) -> Rule:
-        """Apply a fault to requests of these kinds, or to all. The first matching rule wins."""
-        self._rules.append(rule := Rule(fault, ops, when, times))
+               when: Callable[[Request], object] = lambda request: True,
+               trials: bool = False) -> Rule:
+        """Apply a fault to requests of these kinds, or to all. The first matching rule wins.
+
+        The mount's trials of conditions are spared, unless `trials` is set.
+        """
+        self._rules.append(rule := Rule(fault, ops, when, times, trials))
         return rule
 
     def go_down(self) -> None:
@@ -193,7 +218,7 @@ class Proxy:
     def admit(self, request: Request) -> Fault:
         """Record a request, and choose what becomes of it."""
         with self._lock:
-            self.requests.append(request)
+            (self.trials if request.is_trial else self.requests).append(request)
             if self._down:
                 request.faulted = True
                 return Exchange.reset
