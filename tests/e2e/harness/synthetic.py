@@ -41,6 +41,8 @@ class Synthetic:
         self._lock = threading.Lock()
 
     def __call__(self, exchange: Exchange) -> None:
+        if exchange.seen.is_trial:  # which the real store behind the proxy can take
+            return exchange.relay()
         with self._lock:
             response = getattr(self, f"_{exchange.seen.op}")(exchange.seen)
         exchange.reply(response)
