@@ -16,6 +16,7 @@ static const struct {
 	[FAULT_BUCKET_NOT_EMPTY] = { 409, ENOTEMPTY, "BucketNotEmpty" },
 	[FAULT_ENTITY_TOO_LARGE] = { 400, EFBIG, "EntityTooLarge" },
 	[FAULT_ENTITY_TOO_SMALL] = { 400, EINVAL, "EntityTooSmall" },
+	[FAULT_HEADERS_TOO_LARGE] = { 400, E2BIG, "RequestHeaderSectionTooLarge" },
 	[FAULT_INCOMPLETE_BODY] = { 400, EPROTO, "IncompleteBody" },
 	[FAULT_INTERNAL] = { 500, EIO, "InternalError" },
 	[FAULT_INVALID_ACCESS_KEY] = { 403, EACCES, "InvalidAccessKeyId" },

@@ -25,17 +25,29 @@ static const char help[] =
 	"  --rdma-allow LIST      dial only these addresses, as in 10.1.0.0/16,fd12::/64\n"
 	"                         (default: the HTTP peer, and this host's RDMA subnets)\n"
 	"  --busy-poll            spin while waiting for a transfer, instead of sleeping\n"
+	"  --max-connections N    HTTP connections, half of them from one address (2048)\n"
+	"  --idle-timeout S       seconds for which an unused connection is kept (150)\n"
+	"  --request-timeout S    seconds for the headers, and for each 64 KiB of a body (30)\n"
 	"  --help                 print this and exit\n"
 	"  --version              print the version and the fabrics built in, and exit\n"
 	"\n"
 	"Clients sign with the key pair in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
 	"SIGTERM or SIGINT stops the gateway, once the requests under way have ended.\n";
 
+#define LIMIT_MAX 1000000U
+
+static const struct client_limits default_limits = {
+	.connections = 2048,
+	.idle = 150, /* over the two minutes for which libcurl reuses a connection */
+	.patience = 30,
+};
+
 struct options {
 	const char *listen, *root;
 	union net_addr addr;
 	struct key_pair keys;
 	struct initiator_config rdma;
+	struct client_limits limits;
 	bool help, version;
 };
 
@@ -72,6 +84,18 @@ static int parse_allowed(const char *text, struct subnets *set, struct err *err)
 	return 0;
 }
 
+static int parse_limit(const char *flag, const char *text, unsigned least, unsigned *out,
+		       struct err *err)
+{
+	uint64_t number;
+
+	if (parse_u64(text, &number) || number < least || number > LIMIT_MAX)
+		return err_set(err, -EINVAL, "%s %s: it must be a number from %u to %u", flag, text,
+			       least, LIMIT_MAX);
+	*out = number;
+	return 0;
+}
+
 static int read_variable(const char *name, const char **out, struct err *err)
 {
 	*out = getenv(name);
@@ -85,10 +109,14 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
 		{ "root", required_argument, NULL, 'r' },
 		{ "rdma-allow", required_argument, NULL, 'a' },
 		{ "busy-poll", no_argument, NULL, 'b' },
+		{ "max-connections", required_argument, NULL, 'c' },
+		{ "idle-timeout", required_argument, NULL, 'i' },
+		{ "request-timeout", required_argument, NULL, 't' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
+	struct client_limits *limits = &options->limits;
 	int option, ret = 0;
 
 	for (int at = optind; !ret && (option = getopt_long(argc, argv, "+:hV", known, NULL)) != -1;
@@ -101,6 +129,12 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
 			ret = parse_allowed(optarg, &options->rdma.allowed, err);
 		else if (option == 'b')
 			options->rdma.busy_poll = true;
+		else if (option == 'c')
+			ret = parse_limit(CONNECTIONS_FLAG, optarg, 2, &limits->connections, err);
+		else if (option == 'i')
+			ret = parse_limit("--idle-timeout", optarg, 1, &limits->idle, err);
+		else if (option == 't')
+			ret = parse_limit("--request-timeout", optarg, 1, &limits->patience, err);
 		else if (option == 'h')
 			options->help = true;
 		else if (option == 'V')
@@ -139,7 +173,7 @@ static int serve(struct options *options, const struct service *service, const s
 	bool is_ipv6 = options->addr.sa.sa_family == AF_INET6;
 	char host[INET6_ADDRSTRLEN];
 	struct server *server;
-	int ret = server_start(&options->addr, service, &server, err);
+	int ret = server_start(&options->addr, service, &options->limits, &server, err);
 	int signo;
 
 	if (ret)
@@ -181,7 +215,7 @@ static int run(struct options *options, struct err *err)
 
 int main(int argc, char **argv)
 {
-	struct options options = { 0 };
+	struct options options = { .limits = default_limits };
 	struct err err;
 
 	signals_init();

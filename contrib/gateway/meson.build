@@ -28,7 +28,7 @@ gateway_core = declare_dependency(
   include_directories: '.',
   dependencies: wire,
 )
-gateway = executable('s3rdma-gateway', 'main.c', 'server.c',
+gateway = executable('s3rdma-gateway', 'clients.c', 'main.c', 'server.c',
   dependencies: [gateway_core, microhttpd],
   install: true,
 )

@@ -7,16 +7,17 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/parse.h"
 #include "base/thread.h"
 
 #define DRAIN_TIME (30 * SEC)
-#define CONNECTIONS_MAX 2048U
 #define CONNECTION_MEMORY (256 * KIB)
-#define SILENCE_SECONDS 150U /* over the two minutes for which libcurl reuses a connection */
+#define DISCARD_MAX (4 * MIB) /* of a refused body, to keep the connection */
 
 struct exchange {
 	struct request req;
 	bool begun;
+	bool refused; /* the reply has gone out ahead of the end of the body */
 
 	/* Under the server's lock. */
 	int sending; /* the socket, while an object's bytes go out on it; else -1 */
@@ -26,6 +27,7 @@ struct exchange {
 struct server {
 	const struct service *service;
 	struct MHD_Daemon *daemon;
+	struct clients clients;
 	pthread_t janitor;
 
 	pthread_mutex_t lock;
@@ -35,17 +37,67 @@ struct server {
 	bool janitor_asleep, draining, stopped;
 };
 
+static int socket_of(struct MHD_Connection *conn)
+{
+	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static struct client *client_of(struct MHD_Connection *conn)
+{
+	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* After setting a deadline that the janitor may be sleeping past. */
+static void wake_janitor(struct server *server)
+{
+	LOCK_GUARD(&server->lock);
+
+	server->had_request = true;
+	if (server->janitor_asleep)
+		pthread_cond_signal(&server->janitor_wanted);
+}
+
+static enum MHD_Result on_accept(void *cls, const struct sockaddr *peer, socklen_t len)
+{
+	struct server *server = cls;
+
+	return clients_have_room(&server->clients, peer) ? MHD_YES : MHD_NO;
+}
+
+/* The socket is open from before the first call until after the second. */
+static void on_connection(void *cls, struct MHD_Connection *conn, void **client,
+			  enum MHD_ConnectionNotificationCode event)
+{
+	struct server *server = cls;
+
+	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+		const union MHD_ConnectionInfo *info =
+			MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+		const struct sockaddr *peer = info->client_addr;
+
+		*client = clients_add(&server->clients, socket_of(conn), peer);
+		if (!*client)
+			shutdown(socket_of(conn), SHUT_RDWR);
+		wake_janitor(server);
+	} else if (*client) {
+		clients_remove(*client);
+	}
+}
+
 /* The only hook that sees the target before libmicrohttpd decodes it. */
 static void *on_target(void *cls, const char *target, struct MHD_Connection *conn)
 {
 	struct exchange *exchange = calloc(1, sizeof(*exchange));
 	struct server *server = cls;
 
-	if (!exchange || request_init(&exchange->req, server->service, target)) {
+	if (!exchange || !client_of(conn) ||
+	    request_init(&exchange->req, server->service, target)) {
 		free(exchange);
 		return NULL;
 	}
 	exchange->sending = -1;
+	client_await_headers(client_of(conn));
+	wake_janitor(server);
 	return exchange;
 }
 
@@ -62,7 +114,6 @@ static void enlist(struct server *server, struct exchange *exchange)
 
 	exchange->begun = true;
 	DL_APPEND(server->exchanges, exchange);
-	server->had_request = true;
 	if (server->janitor_asleep)
 		pthread_cond_signal(&server->janitor_wanted);
 	if (server->draining)
@@ -77,6 +128,7 @@ static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 
 	if (!exchange)
 		return;
+	client_await_request(client_of(conn));
 	if (exchange->begun) {
 		LOCK_GUARD(&server->lock);
 
@@ -119,11 +171,6 @@ static void log_fault(const struct request *req)
 			 fault->err.msg);
 }
 
-static int socket_of(struct MHD_Connection *conn)
-{
-	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-}
-
 static enum MHD_Result respond(struct server *server, struct exchange *exchange,
 			       struct MHD_Connection *conn)
 {
@@ -154,6 +201,38 @@ static enum MHD_Result respond(struct server *server, struct exchange *exchange,
 	return ok;
 }
 
+static bool has_long_body(const struct request *req)
+{
+	const char *text = request_header(req, "content-length");
+	uint64_t len;
+
+	return request_header(req, "transfer-encoding") ||
+	       (text && (parse_u64(text, &len) || len > DISCARD_MAX));
+}
+
+/*
+ * libmicrohttpd cannot reply in mid-body, and before the body it resets the connection, which may
+ * destroy the reply. So this one is written by hand, and what still comes is read and dropped.
+ */
+static void refuse_early(struct exchange *exchange, int socket)
+{
+	const struct reply *reply = &exchange->req.reply;
+	struct strbuf text = { 0 };
+
+	request_finish(&exchange->req);
+	log_fault(&exchange->req);
+	strbuf_printf(&text,
+		      "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/xml\r\n"
+		      "Content-Length: %zu\r\n\r\n%s",
+		      reply->status, MHD_get_reason_phrase_for(reply->status), reply->document.len,
+		      strbuf_str(&reply->document));
+	if (!text.failed)
+		send(socket, text.data, text.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+	shutdown(socket, SHUT_WR);
+	strbuf_free(&text);
+	exchange->refused = true;
+}
+
 /* Called once for the headers, once for each piece of the body, and once at its end. */
 static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const char *url,
 				  const char *method, const char *version, const char *data,
@@ -163,19 +242,22 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 
 	if (!exchange)
 		return MHD_NO;
+	client_pause(client_of(conn));
 	if (!exchange->begun) {
 		enlist(cls, exchange);
 		MHD_get_connection_values(conn, MHD_HEADER_KIND, on_header, &exchange->req);
 		request_begin(&exchange->req, method, socket_of(conn));
-		/* A client that sends its body unasked hears only once it has. */
 		if (exchange->req.fault.status && request_header(&exchange->req, "expect"))
 			return respond(cls, exchange, conn);
-		return MHD_YES;
+	} else if (*len) {
+		request_feed(&exchange->req, data, *len);
+		*len = 0;
+	} else {
+		return exchange->refused ? MHD_NO : respond(cls, exchange, conn);
 	}
-	if (!*len)
-		return respond(cls, exchange, conn);
-	request_feed(&exchange->req, data, *len);
-	*len = 0;
+	if (exchange->req.fault.status && !exchange->refused && has_long_body(&exchange->req))
+		refuse_early(exchange, socket_of(conn));
+	client_await_body(client_of(conn), exchange->req.payload.received);
 	return MHD_YES;
 }
 
@@ -196,17 +278,19 @@ static void cut_off_stale_replies(struct server *server)
 	}
 }
 
-/* Makes a round each second while requests keep coming, and otherwise sleeps. */
+/* Makes a round each second while requests keep coming, and otherwise sleeps to a deadline. */
 static void *janitor_run(void *arg)
 {
 	struct server *server = arg;
 
 	pthread_mutex_lock(&server->lock);
 	while (!server->stopped) {
+		int64_t next = clients_cut_off_late(&server->clients);
+
 		server->janitor_asleep = !server->exchanges && !server->had_request;
 		server->had_request = false;
 		cond_wait_until(&server->janitor_wanted, &server->lock,
-				server->janitor_asleep ? FOREVER : clock_now() + SEC);
+				server->janitor_asleep ? next : MIN(next, clock_now() + SEC));
 		server->janitor_asleep = false;
 		cut_off_stale_replies(server);
 	}
@@ -233,6 +317,7 @@ static int open_listener(union net_addr *addr, struct err *err)
 
 static int start_daemon(struct server *server, union net_addr *addr, struct err *err)
 {
+	const struct client_limits *limits = &server->clients.limits;
 	int listener = open_listener(addr, err);
 
 	if (listener < 0)
@@ -240,13 +325,14 @@ static int start_daemon(struct server *server, union net_addr *addr, struct err 
 	/* clang-format off */
 	server->daemon = MHD_start_daemon(
 		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-		0, NULL, NULL, on_request, server,
+		0, on_accept, server, on_request, server,
 		MHD_OPTION_LISTEN_SOCKET, listener,
 		MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
 		MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-		MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+		MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1, /* on_accept() comes first */
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
-		MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_SECONDS,
+		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle,
 		MHD_OPTION_END);
 	/* clang-format on */
 	return server->daemon ? 0 : err_sys(err, "cannot start libmicrohttpd");
@@ -257,11 +343,12 @@ static void server_free(struct server *server)
 	pthread_cond_destroy(&server->janitor_wanted);
 	pthread_cond_destroy(&server->drained);
 	pthread_mutex_destroy(&server->lock);
+	clients_fini(&server->clients);
 	free(server);
 }
 
-int server_start(union net_addr *addr, const struct service *service, struct server **out,
-		 struct err *err)
+int server_start(union net_addr *addr, const struct service *service,
+		 const struct client_limits *limits, struct server **out, struct err *err)
 {
 	struct server *server = calloc(1, sizeof(*server));
 	int ret;
@@ -269,6 +356,7 @@ int server_start(union net_addr *addr, const struct service *service, struct ser
 	if (!server)
 		return err_nomem(err);
 	server->service = service;
+	clients_init(&server->clients, limits);
 	pthread_mutex_init(&server->lock, NULL);
 	pthread_cond_init(&server->drained, NULL);
 	pthread_cond_init(&server->janitor_wanted, NULL);

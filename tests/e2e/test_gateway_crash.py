@@ -1,5 +1,6 @@
 """Each way to write, with the gateway killed or its disk full at each call that changes a file."""
 
+import contextlib
 import errno
 import http.client
 import itertools
@@ -224,9 +225,8 @@ each_write = pytest.mark.parametrize("prepare", [
     delete_marker, delete_marker_over_keys, delete_many, create_bucket, delete_bucket])
 
 
-@pytest.fixture(scope="module")
-def shared_disk(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("crash")
+@contextlib.contextmanager
+def disk_in(directory):
     disk = Disk(Gateway(directory), directory)
     with Window(directory / "window", SHARED_MEMORY, {}) as window:
         window.load(NEW.ljust(SIZE))
@@ -236,7 +236,12 @@ def shared_disk(tmp_path_factory):
             disk.server.stop()
         finally:
             disk.server.kill()
-            shutil.rmtree(directory)
+
+
+@pytest.fixture(scope="module")
+def shared_disk(tmp_path_factory):
+    with disk_in(tmp_path_factory.mktemp("crash")) as disk:
+        yield disk
 
 
 @pytest.fixture
@@ -344,28 +349,38 @@ def test_the_disk_fills_at_each_call(disk, prepare):
         assert disk.litter(seen) == []
 
 
-@each_write
-def test_all_is_synced_in_order_before_the_reply(disk, prepare):
+def is_durable(calls, temps):
     """No name may reach the disk before what it names, and no reply may leave before either."""
-    temps = disk.server.root.resolve() / ".s3rdma/v1/tmp"
-    unsynced, void = set(), set()
-    for name, error, path, to in rehearse(disk, prepare)[0]:
-        if error or path in void or path.parent in void:
-            continue
+    unsynced, ended = set(), set()
+    for name, error, path, to in calls:
+        if error or name == "unlinkat" and ended & {path, path.parent}:
+            continue  # without its record, the rest of an upload counts for nothing
         if name == "fsync":
             unsynced.discard(path)
-            if path.parent.name == "uploads" and not (path / "upload").exists():
-                void.add(path)  # without its record, the rest of an upload counts for nothing
         elif name == "renameat2":
-            assert not any(each.is_relative_to(path) for each in unsynced)
+            if any(each.is_relative_to(path) for each in unsynced):
+                return False
             unsynced.add(to.parent)
         elif name == "unlinkat":
-            assert path.name != "upload" or unsynced <= {temps}
+            if path.name == "upload":
+                if unsynced - {temps}:  # it would go before the object that it became is safe
+                    return False
+                ended.add(path.parent)
             unsynced = unsynced - {path} | {path.parent}
+        elif name == "mkdirat":
+            unsynced.add(path.parent)
         else:
-            unsynced |= {path, path.parent} if name == "openat64" else {
-                path.parent if name == "mkdirat" else path}
-    assert unsynced <= {temps}
+            unsynced |= {path, path.parent} if name == "openat64" else {path}
+    return unsynced <= {temps}
+
+
+@each_write
+def test_all_is_synced_in_order_before_the_reply(disk, prepare):
+    temps = disk.server.root.resolve() / ".s3rdma/v1/tmp"
+    calls, _ = rehearse(disk, prepare)
+    assert is_durable(calls, temps)
+    for sync in {each for each in calls if each.name == "fsync"}:
+        assert not is_durable([each for each in calls if each != sync], temps), f"{sync} is idle"
 
 
 def test_the_library_sees_every_call_that_changes_a_file():

@@ -154,5 +154,8 @@ int request_parse_document(struct request *req, int (*element)(void *, const cha
 		return ret;
 	if (ret == -ENOMEM)
 		return fault_nomem(&req->fault);
-	return fault_set(&req->fault, FAULT_MALFORMED_XML, "the body is not well-formed XML");
+	return fault_set(
+		&req->fault, FAULT_MALFORMED_XML,
+		"the body is not well-formed XML, has a DOCTYPE, or is nested over %d deep",
+		XML_MAX_DEPTH);
 }

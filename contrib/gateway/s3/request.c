@@ -8,6 +8,9 @@
 #include "s3/operations.h"
 #include "s3/reply.h"
 
+#define TARGET_MAX (16 * KIB) /* enough for a listing's three encoded keys */
+#define HEADERS_MAX 512
+#define HEADER_BYTES_MAX (64 * KIB)
 #define DOCUMENT_MAX (4 * MIB) /* enough for 10,000 parts or 1,000 keys */
 #define METADATA_PREFIX "x-amz-meta-"
 #define METADATA_MAX (2 * KIB)
@@ -57,7 +60,9 @@ int request_init(struct request *req, const struct service *service, const char 
 		free(req->path);
 		return -ENOMEM;
 	}
-	if (!parse_path(req))
+	if (strlen(target) > TARGET_MAX)
+		fault_format(&req->fault, FAULT_INVALID_URI, "the path and query are over 16 KiB");
+	else if (!parse_path(req))
 		parse_query(req, query);
 	return 0;
 }
@@ -133,15 +138,39 @@ static int find_token(struct request *req)
 	return 0;
 }
 
+static int check_headers(struct request *req)
+{
+	size_t bytes = 0;
+
+	if (req->headers.count > HEADERS_MAX)
+		return fault_set(&req->fault, FAULT_HEADERS_TOO_LARGE, "there are over %d headers",
+				 HEADERS_MAX);
+	for (size_t i = 0; i < req->headers.count; i++)
+		bytes += strlen(req->headers.items[i].name) + strlen(req->headers.items[i].value);
+	if (bytes > HEADER_BYTES_MAX)
+		return fault_set(&req->fault, FAULT_HEADERS_TOO_LARGE,
+				 "the headers are over 64 KiB");
+	return 0;
+}
+
+static int check_document_size(struct request *req, uint64_t size)
+{
+	if (size <= DOCUMENT_MAX)
+		return 0;
+	return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE, "the body of %s is over 4 MiB",
+			 req->operation->name);
+}
+
 static int take_payload(void *ctx, const void *data, size_t len)
 {
 	struct request *req = ctx;
+	int ret;
 
 	if (req->writer)
 		return req->backend->ops->write(req->writer, data, len, &req->fault);
-	if (len > DOCUMENT_MAX - req->document.len)
-		return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE,
-				 "the body of %s is over 4 MiB", req->operation->name);
+	ret = check_document_size(req, req->document.len + len);
+	if (ret)
+		return ret;
 	strbuf_add(&req->document, data, len);
 	return req->document.failed ? fault_nomem(&req->fault) : 0;
 }
@@ -154,7 +183,10 @@ static int begin(struct request *req)
 	if (req->headers.failed || req->query.failed)
 		return fault_nomem(&req->fault);
 	req->payload = (struct payload){ .sink = take_payload, .ctx = req, .fault = &req->fault };
-	ret = auth_verify(&signable, &req->service->keys, time(NULL), &req->signature, &req->fault);
+	ret = check_headers(req);
+	if (!ret)
+		ret = auth_verify(&signable, &req->service->keys, time(NULL), &req->signature,
+				  &req->fault);
 	if (!ret)
 		ret = request_check_name(req, &req->name);
 	if (!ret)
@@ -166,6 +198,8 @@ static int begin(struct request *req)
 				    !(req->operation->flags & OP_SUM_IS_OF_OBJECT));
 	if (!ret && req->operation->prepare)
 		ret = req->operation->prepare(req);
+	if (!ret && !req->writer && req->payload.size != SIZE_UNKNOWN)
+		ret = check_document_size(req, req->payload.size);
 	return ret;
 }
 
