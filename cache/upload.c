@@ -57,13 +57,15 @@ static struct store_req request(const struct upload *upload, enum store_op op)
 /* For the request that fixes the object's metadata. */
 static int add_meta(struct upload *upload, struct store_req *req)
 {
+	req->meta = &upload->meta;
+	if (upload->copy_refused)
+		return 0;
 	if (fields_copy(&upload->meta, &upload->target->meta))
 		return -ENOMEM;
 	if (upload->cache->store_times)
 		meta_pin_time(&upload->meta, upload->target->mtime);
 	meta_sign(&upload->meta);
 	upload->meta_outdated = false;
-	req->meta = &upload->meta;
 	return fields_error(&upload->meta);
 }
 
@@ -309,7 +311,8 @@ static bool condition_holds(const struct store_req *req, const struct store_req 
 /*
  * A commit that failed may have happened all the same. If a reply was lost, the store holds our
  * object, and refuses the retry. If a token was mishandled, it holds anything at all under our
- * metadata, so once there is @doubt, only a commit that is seen to succeed counts.
+ * metadata, so once there is @doubt, only a commit that is seen to succeed counts, or to have
+ * replaced that object.
  *
  * Return: 0 if the store has our data; -EAGAIN, with a new condition in @req that may point to
  * @etag; or the error.
@@ -325,6 +328,8 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 	head.timeout = refused ? 0 : MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
 	deleted = store_call(upload->cache->store, &head) == -ENOENT;
 	ours = !head.reply.result && meta_same_write(&head.reply.meta, &upload->meta);
+	if (ours && req->if_match == etag && !condition_holds(req, &head))
+		doubt = false;
 	if (ours && head.reply.object.size == req->size && !doubt) {
 		req->reply.object = head.reply.object;
 		ret = 0;
@@ -418,6 +423,7 @@ int upload_copy(struct upload *upload, struct version *source)
 	req.source_etag = source->object.etag;
 	req.size = source->object.size;
 	ret = add_meta(upload, &req) ?: commit(upload, &req, NULL);
+	upload->copy_refused = ret == -EOPNOTSUPP;
 	if (!ret)
 		version_inherit(upload->next, source);
 	return ret;

@@ -48,6 +48,7 @@ struct upload {
 	struct version *next;	     /* what is being made */
 	struct fields meta;	     /* the target's, as it went to the store */
 	bool meta_outdated;	     /* for the owner to set; cleared when @meta is taken anew */
+	bool copy_refused;	     /* it may have been made all the same, so its write id stays */
 	char *id;		     /* of the multipart upload, once it has begun */
 	bool will_copy;		     /* what it was begun with */
 	atomic_bool keep_sent;	     /* somebody may read the parts back */

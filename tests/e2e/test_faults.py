@@ -90,6 +90,27 @@ def test_unlink_removes_what_a_failed_commit_left(bucket, front, mounted):
     assert bucket.keys() == []
 
 
+def test_a_commit_succeeds_though_the_reply_to_every_write_is_lost(bucket, front, mounted):
+    def lose_if_stored(exchange):
+        response = exchange.forward()
+        if response.status == 200:
+            exchange.reset()
+        else:
+            exchange.reply(response)
+
+    front.inject(lose_if_stored, "put", times=8)
+    (mounted.path / "f").write_bytes(b"data")
+    assert bucket.get("f") == b"data"
+
+
+def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, mounted):
+    bucket.put("d/f", b"data")
+    front.inject(faults.lose_reply, "copy", times=1)
+    front.inject(faults.error(403, "AccessDenied"), "copy")
+    (mounted.path / "d").rename(mounted.path / "e")
+    assert (bucket.keys(), bucket.get("e/f")) == (["e/f"], b"data")
+
+
 def other_range(exchange):
     response = exchange.forward()
     response.headers["content-range"] = f"bytes 1-2/{LARGE}"
