@@ -1,152 +1,18 @@
 """Every way of writing gives what a local file would."""
 
-import contextlib
 import ctypes
 import errno
 import mmap
 import os
-import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import GiB, KiB, MiB, digest, run, wait_until
-from harness.uring import uring_allowed
+from harness import GiB, KiB, MiB, run, wait_until
 from support import (COLLAPSE_RANGE, KEEP_SIZE, PART, PUNCH_HOLE, ZERO_RANGE, fails_with, fallocate,
                      libc, noise)
-
-
-class Twins:
-    """A file on a mount and a local one, to which the same things are done."""
-
-    SPAN = 48 * MiB  # half as much again as the pool, and ten parts
-    SCALES = 100, 8 * KiB, 300 * KiB, 6 * MiB
-
-    def __init__(self, mounted, local, seed):
-        self.mounted, self.paths = mounted, (mounted.path / "f", local)
-        self.random, self.noise = random.Random(seed), noise(2 * max(self.SCALES), seed)
-        self.descriptors, self.spilled = [], 0
-        self.open(os.O_RDWR | os.O_CREAT)
-
-    def open(self, flags):
-        self.flags, self.descriptors = flags, [os.open(path, flags) for path in self.paths]
-
-    def close(self):
-        while self.descriptors:
-            os.close(self.descriptors.pop())
-
-    @property
-    def size(self):
-        ours, local = (os.fstat(descriptor).st_size for descriptor in self.descriptors)
-        assert ours == local
-        return local
-
-    def offset(self):
-        """Anywhere, but often at the end of the file or close to that of a part."""
-        edge = self.random.randrange(5 * MiB, self.SPAN, 5 * MiB) + self.random.randint(-2, 2)
-        return self.random.choice([min(self.size, self.SPAN), edge,
-                                   *self.random.sample(range(self.SPAN), 3)])
-
-    def data(self):
-        start = self.random.randrange(max(self.SCALES))
-        return self.noise[start:start + self.random.randint(1, self.random.choice(self.SCALES))]
-
-    def write(self):
-        offset, data = self.offset(), self.data()
-        for descriptor in self.descriptors:
-            assert os.pwrite(descriptor, data, offset) == len(data)
-        return offset, len(data)
-
-    def stream(self):
-        """Fill parts, so that they are sent before the commit."""
-        offset = self.offset() // 2
-        for step in range(self.random.randint(2, 4)):
-            for descriptor in self.descriptors:
-                os.pwrite(descriptor, self.noise[step:step + 5 * MiB], offset + step * 5 * MiB)
-        return offset, step + 1
-
-    def truncate(self):
-        size, by_path = self.offset(), self.random.random() < 0.2
-        for target in self.paths if by_path else self.descriptors:
-            os.truncate(target, size)
-        return size, by_path
-
-    def allocate(self):
-        mode = self.random.choice([0, PUNCH_HOLE | KEEP_SIZE, ZERO_RANGE, ZERO_RANGE | KEEP_SIZE])
-        offset, length, size = self.offset(), len(self.data()), self.size
-        ours, local = self.descriptors
-        fallocate(ours, mode, offset, length)
-        if mode:  # by hand, as not every local filesystem has these
-            os.pwrite(local, bytes(max(min(length, size - offset), 0)), offset)
-        if not mode & KEEP_SIZE:
-            os.ftruncate(local, max(size, offset + length))
-        return mode, offset, length
-
-    def store(self):
-        if self.flags & os.O_WRONLY or not self.size:
-            return None
-        offset = self.random.randrange(self.size)
-        data = self.data()[:min(self.size - offset, MiB)]
-        for descriptor in self.descriptors:
-            with mmap.mmap(descriptor, 0) as view:
-                view[offset:offset + len(data)] = data
-        return offset, len(data)
-
-    def read(self):
-        offset, length, seen = self.offset(), len(self.data()), []
-        for path in self.paths:
-            with open(path, "rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                seen.append(hash(os.pread(file.fileno(), length, offset)))
-        assert seen[0] == seen[1], (offset, length)
-        return offset, length
-
-    def expect_stored(self):
-        assert self.mounted.bucket.digest("f") == digest(self.paths[1])
-
-    def fsync(self):
-        os.fsync(self.descriptors[0])
-        self.expect_stored()
-
-    def reopen(self):
-        self.close()
-        self.open(self.random.choice([os.O_RDWR, os.O_RDWR, os.O_WRONLY, os.O_WRONLY | os.O_TRUNC]))
-        return oct(self.flags)
-
-    def remount(self):
-        self.close()
-        self.spilled += self.mounted.status()["spill_write_bytes"]
-        self.mounted.remount()
-        self.expect_stored()
-        assert digest(self.paths[0]) == digest(self.paths[1])
-        self.open(os.O_RDWR)
-
-    def play(self, steps):
-        weights = {self.write: 50, self.read: 20, self.stream: 5, self.truncate: 5,
-                   self.allocate: 5, self.store: 4, self.fsync: 2, self.reopen: 3, self.remount: 1}
-        for action in self.random.choices(list(weights), weights.values(), k=steps):
-            print(action.__name__, end=" ")
-            print(action())
-        self.remount()
-
-
-@pytest.mark.parametrize("io_uring", ["on", "off"])
-@pytest.mark.threads
-def test_random_changes_match_a_local_file(bucket, mount, tmp_path, cache_dir, io_uring):
-    seed = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
-    print(f"S3RDMAFS_TEST_SEED={seed}")
-    mounted = mount(bucket, mem="32M", part_size="5M", io_uring=io_uring,
-                    cache_dir=cache_dir if seed % 2 else None)
-    assert mounted.status()["io_uring"] == (io_uring == "on" and uring_allowed())
-    with contextlib.closing(Twins(mounted, tmp_path / "local", seed)) as twins:
-        for offset in range(Twins.SPAN - 1, 0, -5 * MiB):  # whatever the seed, some must spill
-            for descriptor in twins.descriptors:
-                os.pwrite(descriptor, b"x", offset)
-        twins.play(int(os.environ.get("S3RDMAFS_TEST_STEPS", 120)))
-    assert twins.spilled
-    (tmp_path / "local").unlink()
 
 
 @pytest.mark.parametrize("mode, offset, length, expected", [

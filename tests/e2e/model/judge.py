@@ -1,0 +1,280 @@
+"""Makes a call, and holds its result and the bucket to the promises.
+
+Calls are made one at a time. For each key, a call has a list of the states that it may leave. The
+bucket says which it was, and the model goes on from there.
+"""
+
+import base64
+import contextlib
+import errno
+import json
+import os
+import stat
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from urllib.parse import unquote
+
+from .reference import IMPLIED, Entry, Refused, View, is_on_the_way, is_within, parent
+
+EXCUSED_ERRORS = {errno.EACCES, errno.EIO, errno.ESTALE, errno.EFAULT}  # the last, of a mapping
+
+
+class Unsuitable(Exception):
+    """The step cannot be taken just now, or nothing is promised about it."""
+
+
+class Side:
+    """A mount, the Weather between it and the store, and its open files."""
+
+    def __init__(self, mounted, weather):
+        self.mounted, self.weather, self.files = mounted, weather, []
+        self._early_commits, self._was_harmed = 0, False
+
+    def file_at(self, path):
+        return next((file for file in self.files if file.has_name and file.key == path), None)
+
+    def learn_of_harm(self):
+        """Whether the last call had cause to fail. A request can be sent one call ahead."""
+        keys, earlier = self.weather.take_harmed(), self._was_harmed
+        self._was_harmed = bool(keys)
+        for file in self.files:
+            file.harmed |= file.key in keys
+        return earlier or bool(keys)
+
+    def has_committed_early(self):
+        """Whether the log has said so, since the last call."""
+        known, self._early_commits = self._early_commits, self.mounted.log().count("mitting early")
+        return self._early_commits > known
+
+    def close(self, file, descriptor):
+        del file.handles[descriptor]
+        if not file.handles:
+            self.files.remove(file)
+        os.close(descriptor)
+
+    def abandon(self, files):
+        """Close them, whatever comes of it. No commit is left for the kernel's release to make."""
+        for file in list(files):
+            for descriptor in list(file.handles):
+                with contextlib.suppress(OSError):
+                    os.fsync(descriptor)
+                with contextlib.suppress(OSError):
+                    self.close(file, descriptor)
+
+
+@dataclass
+class Effect:
+    """What a call on names does if it succeeds."""
+
+    result: object = None  # or a test of it
+    objects: dict = field(default_factory=dict)  # by key, the states that it may leave
+    moves: dict = field(default_factory=dict)  # new keys, by old key
+    then: object = None  # takes the result, and brings the open files up to date
+
+
+@dataclass
+class Progress:
+    """Matches an object that holds a file's bytes, as they were at some point in a call."""
+
+    before: Entry
+    after: Entry
+
+    def __eq__(self, entry):
+        return isinstance(entry, Entry) and is_on_the_way(entry.data, self.before.data,
+                                                          self.after.data)
+
+
+def attempt(call):
+    """Return its result and its errno."""
+    try:
+        return call(), 0
+    except OSError as error:
+        return None, error.errno
+
+
+def spell(result, error):
+    return errno.errorcode[error] if error else f"{result!r:.80}"
+
+
+class Judge:
+    def __init__(self, bucket, sides, part_size):
+        self.bucket, self.sides, self.part_size = bucket, sides, part_size
+        self.objects, self._etags = {}, {}  # what the bucket holds, by key
+        self.seen = Counter()  # events that make a run worth something
+        self.history = []
+
+    def view(self, side):
+        return View(self.objects, side.files)
+
+    def call_on_names(self, side, paths, call, predict):
+        """predict takes a View, and returns an Effect or raises Refused."""
+        if any(self._is_contested(side, path) for path in paths):
+            raise Unsuitable
+        try:
+            effect, expected = predict(self.view(side)), 0
+        except Refused as refusal:
+            effect, expected = Effect(), refusal.args[0]
+        if any(self._would_clash(side, key) for key, states in effect.objects.items()
+               if any(states)):
+            raise Unsuitable
+        files = [file for file in side.files
+                 if file.has_name and any(is_within(file.key, path) for path in paths)]
+        result, error, harmed = self._call(side, call)
+        if error and error != expected:
+            self._excuse(error, harmed, files, expected)
+            self._check_failure(side, effect, files)
+            return None
+        assert error == expected, f"it should have given {spell(None, expected)}"
+        if callable(effect.result):
+            assert effect.result(result), f"the model has {self.view(side).get(paths[0])}"
+        else:
+            assert error or result == effect.result, f"the model has {effect.result}"
+        for file in files:
+            file.harmed |= harmed  # what it needs of a removed object may not have been fetched
+        if effect.then:
+            effect.then(result)
+        self.check_bucket(effect.objects, files)
+        return result
+
+    def call_on_file(self, side, file, call, after=None):
+        """A call that may commit only early. Return its result, or None if it has failed."""
+        before = file.now
+        result, error, harmed = self._call(side, call)
+        if file.failed:
+            assert error or not after, "a file that has failed took a change"
+            self.check_bucket({})
+            return None
+        if after:
+            file.now, file.touched = after, True
+            file.has_filled_parts |= len(after.data) > self.part_size
+        stored = self._may_store(file, before)
+        if error:
+            self._excuse(error, harmed, [file])
+            if file.touched:
+                self._find_out(side, file)
+        elif stored and side.has_committed_early():
+            self.seen["early commits"] += 1
+        else:
+            stored = []
+        self.check_bucket({file.key: [self.objects.get(file.key), *stored]} if stored else {},
+                          [file])
+        return result
+
+    def commit(self, side, file, call):
+        """fsync, or the close of a descriptor that can write."""
+        _, error, harmed = self._call(side, call)
+        if file.failed:
+            assert error, "a file that had failed is now said to be stored"
+            self.check_bucket({})
+            return
+        stored = self._may_store(file, file.now)
+        states = [self.objects.get(file.key), *stored]
+        if error:
+            self._excuse(error, harmed, [file])
+            self.seen["failed commits"] += 1
+            self.seen["lost races"] += bool(file.key) and file.touched and not stored
+        elif file.key and file.now != file.base:
+            assert stored, "it should have lost to the other writer"
+            states = stored if file.stale else [file.now]  # whose attributes it keeps is open
+            self.seen["multipart commits"] += len(file.now.data) > self.part_size
+        self.check_bucket({file.key: states} if stored else {}, [file])
+        file.failed, file.touched, file.is_new = bool(error), not file.key and file.touched, False
+
+    def check_bucket(self, allowed, own=()):
+        """Other keys must be as they were. `own` are the files whose doing the changes are."""
+        before, changed = View(self.objects), set()
+        for key in sorted(set(allowed).union(*(s.weather.take_written() for s in self.sides))):
+            old, old_etag = self.objects.get(key), self._etags.get(key)
+            states = allowed.get(key, [old])
+            if not old and key.endswith("/") and key[:-1] in before:
+                states = [*states, IMPLIED]  # it gets a marker before an entry leaves it
+            new = self._fetch(key)
+            assert new in states, f'"{key}" was {old}, is {new}, and should be one of {states}'
+            if (new, self._etags.get(key)) != (old, old_etag):
+                changed.add(key)
+        after = View(self.objects)
+        for file in (file for side in self.sides for file in side.files if file.key):
+            if file not in own:
+                file.stale |= file.key in changed
+            elif not file.stale or file.key in changed:
+                file.is_new &= file.key not in changed
+                file.base = self.objects.get(file.key)
+                if file.stale and file.base:
+                    file.now = replace(file.base, data=file.now.data)
+            file.stale |= parent(file.key) not in after
+
+    def _call(self, side, call):
+        result, error = attempt(call)
+        self.history[-1] += f" -> {spell(result, error)}"
+        return result, error, side.learn_of_harm()
+
+    def _excuse(self, error, harmed, files, expected=0):
+        """An error needs a cause. A fault that passes is none."""
+        if error in (errno.ESTALE, errno.EFAULT) and any(
+                file.stale or (not file.key and file.has_filled_parts)  # and cannot commit early
+                for file in files):
+            self.seen["stale calls"] += 1
+            return
+        assert error in EXCUSED_ERRORS and (harmed or any(file.harmed for file in files)), (
+            f"it should have given {spell('success', expected)}")
+        self.seen["failed calls"] += 1
+
+    def _check_failure(self, side, effect, files):
+        """Each key is old or new, and nothing that was being moved has lost both its names."""
+        old = dict(self.objects)
+        allowed = {key: [old.get(key), *states] for key, states in effect.objects.items()}
+        if effect.objects or effect.then:
+            for file in (file for file in files if file.touched):
+                for key in {file.key, effect.moves.get(file.key, file.key)}:
+                    allowed.setdefault(key, [old.get(key)]).append(Progress(file.now, file.now))
+            side.abandon(files)
+        self.check_bucket(allowed)
+        for source, target in effect.moves.items():
+            moved = [state for state in allowed.get(target, [])[1:] if state]
+            assert source in self.objects or source not in old or (
+                self.objects.get(target) in moved), f'"{source}" has neither name'
+
+    def _find_out(self, side, file):
+        """A call has failed, and may have done some of its work. fsync says if the file is lost."""
+        file.failed = bool(attempt(lambda: os.fsync(next(iter(file.handles))))[1])
+        if not file.failed:
+            side.abandon([file])
+
+    def _may_store(self, file, before):
+        """What a commit may put in the bucket: nothing, if that would overwrite another's work."""
+        held = self.objects.get(file.key)
+        if not file.key or not file.touched or (held and not self._is_base(file)):
+            return []
+        return [Progress(before, file.now)]
+
+    def _is_base(self, file):
+        held = self.objects.get(file.key)
+        return bool(held and file.base) and held.data == file.base.data
+
+    def _is_contested(self, side, path):
+        """Whether it is open if a stale file still has its name. That depends on the lookups made,
+        and on whether the store gives equal bytes equal ETags."""
+        return any(file.key and file.stale and not file.failed
+                   and (not path or is_within(file.key, path.partition("/")[0]))
+                   and (file.touched or self._is_base(file)
+                        or (file.has_writer and "/" in file.key))
+                   for file in side.files)
+
+    def _would_clash(self, side, key):
+        """Whether a commit could then put a file beside a directory, which stores differ on."""
+        return any(file.key and (other is not side or file.stale)
+                   and (key.startswith(f"{file.key}/") or file.key.startswith(f"{key}/"))
+                   for other in self.sides for file in other.files)
+
+    def _fetch(self, key):
+        old, old_etag = self.objects.pop(key, None), self._etags.pop(key, None)
+        if not (head := self.bucket.head(key)):
+            return None
+        meta = {name.lower(): value for name, value in head["Metadata"].items()}
+        xattrs = json.loads(unquote(meta.get("xattr", "{}")))
+        data = (old.data if head["ETag"] == old_etag
+                else self.bucket.get(key) if head["ContentLength"] else b"")
+        self._etags[key], self.objects[key] = head["ETag"], Entry(
+            int(meta["mode"], 8) if "mode" in meta else stat.S_IFDIR * key.endswith("/"), data,
+            frozenset((name, base64.b64decode(value)) for name, value in xattrs.items()))
+        return self.objects[key]

@@ -1,0 +1,465 @@
+"""The operations, each as a system call and as a change to the model."""
+
+import contextlib
+import ctypes
+import errno
+import mmap
+import os
+import random
+import stat
+import time
+from dataclasses import dataclass, replace
+
+from harness import KiB, MiB
+from support import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise
+
+from .judge import Effect, Judge, Unsuitable
+from .reference import IMPLIED, Entry, File, Refused, is_within
+
+PART = 5 * MiB
+HANDLES_MAX = 5  # on each mount
+SPELL = 150  # steps, on average, for which some kinds of step are favoured
+HISTORY = 100  # calls that a failure shows
+
+
+@dataclass
+class Profile:
+    weights: dict[str, float]  # of the Player's methods
+    names: str = "abc"
+    depth: int = 2  # a directory with this many slashes in its path gets no new entries
+    span: int = 12 * MiB  # where changes to a large file may start
+    large: float = 0.1  # the share of changes that make a file large
+
+
+def write_all(descriptor, data, offset):
+    """A short count stands for an error, which the next call gives."""
+    view = memoryview(data)
+    while view:
+        done = os.pwrite(descriptor, view, offset)
+        view, offset = view[done:], offset + done
+
+
+def read_all(descriptor, length, offset):
+    data = b""
+    while len(data) < length and (more := os.pread(descriptor, length - len(data),
+                                                   offset + len(data))):
+        data += more
+    return data
+
+
+def store_through_mapping(descriptor, data, offset):
+    """The kernel does the copy, so a page that cannot be had gives EFAULT and not SIGBUS."""
+    length = ctypes.c_size_t(offset + len(data))
+    libc.mmap.restype = ctypes.c_void_p
+    address = libc.mmap(None, length, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor,
+                        ctypes.c_int64(0))
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(ctypes.get_errno(), "mmap")
+    try:
+        libc.madvise(ctypes.c_void_p(address), length, mmap.MADV_RANDOM)
+        with open(os.memfd_create("source"), "w+b", buffering=0) as source:
+            source.write(data)
+            window = (ctypes.c_char * len(data)).from_address(address + offset)
+            if os.preadv(source.fileno(), [window], 0) < len(data):
+                raise OSError(errno.EFAULT, "store")
+    finally:
+        libc.munmap(ctypes.c_void_p(address), length)
+
+
+class Player(Judge):
+    """Each step is taken on `side`, which is chosen before it."""
+
+    def __init__(self, bucket, sides, profile, seed):
+        super().__init__(bucket, sides, PART)
+        self.profile, self.seed, self.random = profile, seed, random.Random(seed)
+        self.side, self._noise = sides[0], noise(3 * PART, seed)
+        self._began, self._umask = time.monotonic(), os.umask(0)
+        os.umask(self._umask)
+
+    @contextlib.contextmanager
+    def playing(self):
+        """A failure in here is reported with the seed and the last calls."""
+        try:
+            yield self
+        except BaseException:
+            print(*self.history[-HISTORY:], "The last requests of that mount:",
+                  *self.side.weather.recent(), f"S3RDMAFS_TEST_SEED={self.seed}", sep="\n")
+            raise
+        finally:
+            for side in self.sides:
+                side.abandon(side.files)
+
+    def play(self, steps):
+        weights = self.profile.weights
+        while steps:
+            if self.random.random() < 1 / SPELL:
+                weights = {name: weight * self.random.choice([0.2, 1, 1, 4])
+                           for name, weight in self.profile.weights.items()}
+            self.side, calls = self.random.choice(self.sides), len(self.history)
+            try:
+                getattr(self, self.random.choices(list(weights), weights.values())[0])()
+                steps -= 1
+            except Unsuitable:
+                if len(self.history) > calls and " -> " not in self.history[-1]:
+                    self.history.pop()
+
+    def finish(self):
+        """The bucket holds what the model does and no more, and new mounts show all of it."""
+        for self.side in self.sides:
+            self.remount()
+        assert self.bucket.keys() == sorted(self.objects)
+        for self.side in self.sides:
+            with self.side.weather.calm():
+                for path, entry in sorted(self.view(self.side).items()):
+                    if path:
+                        self.inspect(path)
+                    if entry.is_dir:
+                        self.list(path)
+                    elif not entry.is_link:
+                        self.read_file(path)
+
+    def _note(self, *words):
+        self.history.append(" ".join(map(str, [f"{time.monotonic() - self._began:7.2f}",
+                                               "AB"[self.sides.index(self.side)], *words])))
+
+    # Choices
+
+    def _path(self, wanted=lambda entry: True):
+        """Mostly one that suits, often one that another mount has open, and sometimes any."""
+        view, chance = self.view(self.side), self.random.random()
+        paths = sorted(path for path, entry in view.items() if path and wanted(entry))
+        shared = [file.key for side in self.sides for file in side.files if file.key in paths]
+        if chance < 0.15 or not paths:
+            return self._new_path()
+        return self.random.choice(shared if shared and chance < 0.5 else paths)
+
+    def _file_path(self):
+        return self._path(lambda entry: stat.S_ISREG(entry.mode))
+
+    def _new_path(self):
+        """It may be taken all the same, or lie below a file."""
+        view, chance = self.view(self.side), self.random.random()
+        paths = [f"{place}/{name}".lstrip("/") for place, entry in sorted(view.items())
+                 if place.count("/") < self.profile.depth and (entry.is_dir or chance < 0.1)
+                 for name in self.profile.names]
+        free = [path for path in paths if path not in view]
+        return self.random.choice(free if free and chance > 0.4 else paths)
+
+    def _handle(self, *access):
+        handles = [(file, descriptor) for file in self.side.files
+                   for descriptor, flags in file.handles.items()
+                   if not access or flags & os.O_ACCMODE in access]
+        if not handles:
+            raise Unsuitable
+        return self.random.choice(handles)
+
+    def _writer(self):
+        return self._handle(os.O_WRONLY, os.O_RDWR)
+
+    def _is_large(self, size=0):
+        return size > MiB or self.random.random() < self.profile.large
+
+    def _offset(self, size):
+        """Anywhere, but often at the end of the file or close to that of a part."""
+        if not self._is_large(size):
+            return self.random.choice([0, size, self.random.randrange(size + 5000)])
+        span = self.profile.span
+        edge = self.random.randrange(PART, span, PART) + self.random.randint(-2, 2)
+        return self.random.choice([min(size, span), edge, *self.random.sample(range(span), 3)])
+
+    def _data(self, length=None):
+        scales = [100, 8 * KiB, 300 * KiB, 6 * MiB] if self._is_large() else [100, 8 * KiB]
+        length = length or self.random.randint(1, self.random.choice(scales))
+        start = self.random.randrange(len(self._noise) - length)
+        return self._noise[start:start + length]
+
+    def _at(self, path):
+        return self.side.mounted.path / path
+
+    # Names
+
+    def mkdir(self):
+        self._make("mkdir", Entry(stat.S_IFDIR | 0o750 & ~self._umask),
+                   lambda path: path.mkdir(0o750))
+
+    def symlink(self):
+        target = f"nowhere/{self.random.getrandbits(32)}"
+        self._make("symlink", Entry(stat.S_IFLNK | 0o777, target.encode()),
+                   lambda path: path.symlink_to(target))
+
+    def _make(self, verb, entry, call):
+        def predict(view):
+            view.need_free(path)
+            return Effect(objects={path + "/" * entry.is_dir: [entry]})
+
+        self._note(verb, path := self._new_path())
+        self.call_on_names(self.side, [path], lambda: call(self._at(path)), predict)
+
+    def unlink(self):
+        self._remove(os.unlink, False)
+
+    def rmdir(self):
+        self._remove(os.rmdir, True)
+
+    def _remove(self, call, is_dir):
+        def predict(view):
+            view.need_removable(path, is_dir)
+            return Effect(objects={path + "/" * is_dir: [None]}, then=lambda _: self._unname(path))
+
+        self._note(call.__name__, path := self._path(lambda entry: entry.is_dir == is_dir))
+        self.call_on_names(self.side, [path], lambda: call(self._at(path)), predict)
+
+    def _unname(self, path):
+        if file := self.side.file_at(path):
+            file.key = None
+
+    def rename(self):
+        def predict(view):
+            view.need_movable(old, new)
+            if old == new:
+                return Effect()
+            files = {file.key: file for file in self.side.files if file.has_name}
+            moves = {key: new + key[len(old):] for key in [*self.objects, *files]
+                     if is_within(key, old)}
+            objects = {key: [None] for key in moves}
+            for source, target in moves.items():
+                objects[target] = [self.objects.get(source)]
+                if (file := files.get(source)) and file.is_new:  # it replaces when it is committed
+                    objects[target] = [self.objects.get(target), file.now]
+                elif file:
+                    objects[target].append(file.now)
+
+            def then(_):
+                self._unname(new)
+                for source in moves.keys() & files.keys():
+                    files[source].key = moves[source]
+                self.seen["trees renamed"] += len(moves) > 1
+            return Effect(objects=objects, moves=moves, then=then)
+
+        of_directory = self.random.random() < 0.4
+        old = self._path(lambda entry: entry.is_dir == of_directory)
+        new = (self._path(lambda entry: entry.is_dir == of_directory) if self.random.random() < 0.3
+               else self._new_path())
+        self._note("rename", old, new)
+        self.call_on_names(self.side, [old, new], lambda: os.rename(self._at(old), self._at(new)),
+                           predict)
+
+    def list(self, path=None):
+        def predict(view):
+            if not view.follow(path).is_dir:
+                raise Refused(errno.ENOTDIR)
+            return Effect(view.names(path))
+
+        if path is None:
+            path = self.random.choice(["", self._path(lambda entry: entry.is_dir)])
+        self._note("list", path or ".")
+        self.call_on_names(self.side, [path], lambda: sorted(os.listdir(self._at(path))), predict)
+
+    # Attributes
+
+    def inspect(self, path=None):
+        def call():
+            info = os.lstat(at := self._at(path))
+            if stat.S_ISLNK(info.st_mode):
+                return info.st_mode, info.st_size, os.readlink(at).encode()
+            return info.st_mode, info.st_size, {name: os.getxattr(at, name)
+                                                for name in os.listxattr(at)}
+
+        def predict(view):
+            if (entry := view.need(path)).mode == IMPLIED.mode:
+                return Effect(lambda seen: stat.S_ISDIR(seen[0]) and seen[2] == dict(entry.xattrs))
+            return Effect((entry.mode, len(entry.data),
+                           entry.data if entry.is_link else dict(entry.xattrs)))
+
+        self._note("inspect", path := path or self._path())
+        self.call_on_names(self.side, [path], call, predict)
+
+    def chmod(self):
+        mode = 0o700 + self.random.randrange(64)
+        self._relabel(f"chmod {mode:o}", lambda target: os.chmod(target, mode),
+                      lambda entry: replace(entry, mode=stat.S_IFMT(entry.mode) | mode))
+
+    def setxattr(self):
+        name, value = f"user.{self.random.randrange(2)}", self._data(4)
+        self._relabel(f"setxattr {name}", lambda target: os.setxattr(target, name, value),
+                      lambda entry: replace(entry, xattrs=frozenset(
+                          {**dict(entry.xattrs), name: value}.items())))
+
+    def _relabel(self, verb, call, change):
+        def predict(view):
+            entry = change(view.follow(path))
+            key = path + "/" * entry.is_dir
+            waits = file and (file.has_writer or file.touched)  # it may go up with the data
+
+            def then(_):
+                if file:
+                    file.now, file.touched = entry, bool(waits)
+            return Effect(objects={key: [entry, self.objects.get(key)] if waits else [entry]},
+                          then=then)
+
+        file = self.side.file_at(path := self._path())
+        target = next(iter(file.handles)) if file and self.random.random() < 0.5 else self._at(path)
+        self._note(verb, path)
+        self.call_on_names(self.side, [path], lambda: call(target), predict)
+
+    def truncate_by_path(self):
+        def predict(view):
+            entry = view.need_file(path).resized(size)
+
+            def then(_):
+                if file := self.side.file_at(path):
+                    file.now, file.touched = entry, False
+            return Effect(objects={path: [entry]}, then=then)
+
+        path = self._file_path()
+        size = self._offset(len(self.view(self.side).get(path, IMPLIED).data))
+        self._note("truncate", path, size)
+        self.call_on_names(self.side, [path], lambda: os.truncate(self._at(path), size), predict)
+
+    # Handles
+
+    def open(self, path=None, flags=None):
+        """Return the file and its descriptor, or None."""
+        def predict(view):
+            if flags & os.O_EXCL:
+                view.need_free(path)
+            if view.find(path) and view[path].is_dir and not flags:
+                raise Unsuitable
+            entry = view.need_file(path) if view.find(path) or not flags & os.O_CREAT else None
+            fresh = Entry(stat.S_IFREG | 0o640 & ~self._umask)
+            if not entry and self._would_clash(self.side, path):
+                raise Unsuitable
+
+            def then(descriptor):
+                if not (file := self.side.file_at(path)):
+                    file = File(path, entry, entry or fresh, is_new=not entry, touched=not entry)
+                    self.side.files.append(file)
+                file.handles[descriptor] = flags
+                if flags & os.O_TRUNC:
+                    file.now, file.touched = file.now.resized(0), True
+                opened.append((file, descriptor))
+            return Effect(lambda descriptor: True, then=then)
+
+        if flags is None:
+            if sum(len(file.handles) for file in self.side.files) >= HANDLES_MAX:
+                raise Unsuitable
+            flags = self.random.choice([
+                os.O_RDONLY, os.O_RDONLY, os.O_RDWR, os.O_RDWR, os.O_RDWR | os.O_CREAT,
+                os.O_WRONLY, os.O_WRONLY | os.O_APPEND, os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
+                os.O_RDWR | os.O_CREAT | os.O_EXCL])
+        opened = []
+        path = path or (self._new_path() if flags & os.O_CREAT else self._file_path())
+        self._note("open", path, f"{flags:#o}")
+        self.call_on_names(self.side, [path], lambda: os.open(self._at(path), flags, 0o640),
+                           predict)
+        return opened[0] if opened else None
+
+    def close(self, handle=None):
+        file, descriptor = handle or self._handle()
+        writes = file.handles[descriptor] & os.O_ACCMODE
+        if writes and file.touched and not file.now.data and not file.is_new:
+            self.fsync((file, descriptor))  # or it would be stored at the release, at any time
+        self._note("close", descriptor)
+        if writes:
+            self.commit(self.side, file, lambda: self.side.close(file, descriptor))
+        else:
+            self.side.close(file, descriptor)
+            self.history[-1] += " -> None"
+
+    def fsync(self, handle=None):
+        file, descriptor = handle or self._writer()
+        self._note("fsync", descriptor)
+        self.commit(self.side, file, lambda: os.fsync(descriptor))
+
+    def read(self, handle=None, whole=False):
+        file, descriptor = handle or self._handle(os.O_RDONLY, os.O_RDWR)
+        size = len(file.now.data)
+        offset, length = (0, size + 1) if whole else (self._offset(size), len(self._data()))
+        if file.touched or not whole:  # the kernel's read-ahead could outlast the call
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        if self.random.random() < 0.7:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        self._note("read", descriptor, offset, length)
+        seen = self.call_on_file(self.side, file, lambda: (
+            read_all(descriptor, length, offset) == file.now.data[offset:offset + length],
+            os.fstat(descriptor).st_size))
+        assert seen in (None, (True, size)), f"these are the wrong bytes, or the size is not {size}"
+
+    def write(self, handle=None, offset=None, length=None):
+        file, descriptor = handle or self._writer()
+        size, data = len(file.now.data), self._data(length)
+        if file.handles[descriptor] & os.O_APPEND:
+            if size > self.profile.span:
+                raise Unsuitable
+            offset = size
+        elif offset is None:
+            offset = self._offset(size)
+        self._note("write", descriptor, offset, len(data))
+        self.call_on_file(self.side, file, lambda: write_all(descriptor, data, offset),
+                          file.now.written(offset, data))
+
+    def stream(self):
+        """Fill parts, so that they are sent before the commit."""
+        file, descriptor = self._writer()
+        start = self.random.randrange(self.profile.span // 2)
+        end = min(start + self.random.randint(2, 4) * PART, self.profile.span)
+        for offset in range(start, end, PART):
+            if file.handles:
+                self.write((file, descriptor), offset, PART)
+
+    def truncate(self):
+        file, descriptor = self._writer()
+        self._note("ftruncate", descriptor, size := self._offset(len(file.now.data)))
+        self.call_on_file(self.side, file, lambda: os.ftruncate(descriptor, size),
+                          file.now.resized(size))
+
+    def allocate(self):
+        file, descriptor = self._writer()
+        mode = self.random.choice([0, PUNCH_HOLE | KEEP_SIZE, ZERO_RANGE, ZERO_RANGE | KEEP_SIZE])
+        size = len(file.now.data)
+        offset, length = self._offset(size), len(self._data())
+        after = file.now.written(offset, bytes(length)) if mode else file.now
+        self._note("fallocate", descriptor, mode, offset, length)
+        self.call_on_file(self.side, file, lambda: fallocate(descriptor, mode, offset, length),
+                          after.resized(size if mode & KEEP_SIZE else max(size, offset + length)))
+
+    def store(self):
+        file, descriptor = self._handle(os.O_RDWR)
+        if file.failed or not file.now.data:
+            raise Unsuitable
+        offset = self.random.randrange(len(file.now.data))
+        data = self._data()[:min(len(file.now.data) - offset, 64 * KiB)]
+        self._note("store", descriptor, offset, len(data))
+        self.call_on_file(self.side, file, lambda: store_through_mapping(descriptor, data, offset),
+                          file.now.written(offset, data))
+        if file.handles and (file.stale or file.harmed):  # munmap cannot say that it has failed
+            self.fsync((file, descriptor))
+
+    # Several calls
+
+    def write_file(self):
+        path = self.random.choice([self._file_path, self._new_path])()
+        if handle := self.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
+            self.write(handle, 0, self._offset(0) + 1)
+            if handle[0].handles:
+                self.close(handle)
+
+    def read_file(self, path=None):
+        if handle := self.open(path or self._file_path(), os.O_RDONLY):
+            self.read(handle, whole=True)
+            if handle[0].handles:
+                self.close(handle)
+
+    def remount(self):
+        chosen = self.side
+        for self.side in self.sides:  # on the others too, as a child process would flush them
+            while self.side.files:
+                self.close()
+        self.side = chosen
+        status = self.side.mounted.status()
+        self.seen["bytes spilled"] += status["spill_write_bytes"]
+        self.seen["bytes by token"] += status["rdma_get_bytes"] + status["rdma_put_bytes"]
+        self._note("remount ->")
+        with self.side.weather.calm():
+            self.side.mounted.remount()
+        self.check_bucket({})

@@ -1,0 +1,83 @@
+"""Random work, held to the promises by the reference model in model/."""
+
+import os
+import random
+
+import pytest
+
+from harness import MiB
+from harness.uring import uring_allowed
+from harness.weather import Weather
+from model import Player, Profile, Side
+from model.steps import PART
+
+SEED = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
+STEPS = int(os.environ.get("S3RDMAFS_TEST_STEPS", 80))
+
+NAMES = {"mkdir": 6, "rmdir": 3, "symlink": 2, "unlink": 4, "rename": 10, "list": 4, "inspect": 5,
+         "chmod": 3, "setxattr": 3, "write_file": 8, "read_file": 6}
+HANDLES = {"open": 14, "close": 10, "write": 16, "read": 10, "fsync": 3, "truncate": 2,
+           "truncate_by_path": 1, "allocate": 1, "store": 1}
+
+pytestmark = pytest.mark.timeout(300 + STEPS)
+
+
+@pytest.fixture
+def new_side(bucket, proxy, mount):
+    """new_side(name, passing, lasting, **options): a mount with the smallest pool, in a Weather."""
+    def make(name, passing=0, lasting=0, **options):
+        front, weather = proxy(bucket.server), Weather((SEED, name), passing, lasting, stall=0.1)
+        mounted = mount(bucket, endpoint=front.endpoint, mem="32M", part_size=PART, **options)
+        front.inject(weather)
+        return Side(mounted, weather)
+    return make
+
+
+@pytest.mark.threads
+def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
+    sides = [new_side("A", 0.2, 0.05, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.05, ttl=0)]
+    tokens = bucket.server.transport != "http"
+    profile = Profile({**NAMES, **HANDLES, "stream": 1, "remount": 0.2}, large=0.06)
+
+    def missing():
+        wanted = {"failed calls", "failed commits", "lost races", "multipart commits",
+                  "trees renamed", *sides[0].weather.kinds(tokens)}
+        return wanted - set(player.seen + sides[0].weather.fired + sides[1].weather.fired)
+
+    with Player(bucket, sides, profile, SEED).playing() as player:
+        player.play(2 * STEPS)
+        for _ in range(100):  # whatever the seed, all of that must happen
+            if missing():
+                player.play(20)
+        assert not missing()
+        player.finish()
+        assert bool(player.seen["bytes by token"]) == tokens
+        told = sides[0].weather.uploads_told | sides[1].weather.uploads_told
+        assert [upload for upload in bucket.uploads() if upload["UploadId"] in told] == []
+    print(dict(player.seen), dict(sides[0].weather.fired + sides[1].weather.fired), sep="\n")
+
+
+@pytest.mark.parametrize("ttl", [0, "inf"])
+def test_random_work_on_names(bucket, new_side, ttl):
+    side = new_side("A", passing=0.05, ttl=ttl)
+    weights = {**NAMES, "open": 6, "close": 4, "write": 5, "read": 4}
+    with Player(bucket, [side], Profile(weights, large=0), SEED).playing() as player:
+        player.play(3 * STEPS)
+        player.finish()
+
+
+@pytest.mark.parametrize("io_uring", ["on", "off"])
+@pytest.mark.threads
+def test_random_changes_to_a_file_larger_than_the_pool(bucket, new_side, cache_dir, io_uring):
+    side = new_side("A", io_uring=io_uring, cache_dir=cache_dir if SEED % 2 else None)
+    assert side.mounted.status()["io_uring"] == (io_uring == "on" and uring_allowed())
+    profile = Profile({"write": 50, "read": 20, "stream": 4, "truncate": 4, "truncate_by_path": 1,
+                       "allocate": 5, "store": 4, "fsync": 2, "open": 6, "close": 3, "remount": 1},
+                      names="f", span=48 * MiB, large=1)
+    with Player(bucket, [side], profile, SEED).playing() as player:
+        handle = player.open("f", os.O_RDWR | os.O_CREAT)
+        for offset in range(profile.span - 1, 0, -PART):  # whatever the seed, some must spill
+            player.write(handle, offset, 1)
+        player.play(STEPS)
+        player.finish()
+        assert player.seen["bytes spilled"]
