@@ -1,7 +1,7 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.72')
 
 gateway_sources = files(
-  'backend.c', 'fault.c', 'sum.c',
+  'arguments.c', 'backend.c', 'fault.c', 'sum.c',
   'dir/bucket.c', 'dir/copy.c', 'dir/fs.c', 'dir/list.c', 'dir/object.c', 'dir/parts.c',
   'dir/path.c', 'dir/read.c', 'dir/record.c', 'dir/root.c', 'dir/shortlist.c', 'dir/temp.c',
   'dir/upload.c', 'dir/write.c',

@@ -1,0 +1,16 @@
+/* arguments.h: what the command line and the environment ask of the gateway. */
+#pragma once
+
+#include "server.h"
+
+struct arguments {
+	const char *listen, *root;
+	union net_addr addr;
+	struct key_pair keys;
+	struct initiator_config rdma;
+	struct client_limits limits;
+	bool help, version;
+};
+
+/* @out borrows from @argv. Call before any thread starts. Return: 0 or a negative errno. */
+int arguments_parse(int argc, char **argv, struct arguments *out, struct err *err);
