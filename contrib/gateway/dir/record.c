@@ -287,9 +287,9 @@ int record_take_name(struct fields *record, struct object_name *out)
 	char *key = (char *)fields_get(record, "@key");
 
 	*out = (struct object_name){ fields_get(record, "@bucket"), key };
-	return out->bucket && bucket_name_valid(out->bucket) && key && !uri_decode(key, false)
-		       ? 0
-		       : -EBADMSG;
+	if (!out->bucket || !bucket_name_valid(out->bucket) || !key || uri_decode(key, false))
+		return -EBADMSG;
+	return *key && strlen(key) <= KEY_MAX && utf8_valid(key) ? 0 : -EBADMSG;
 }
 
 int record_set_name(int dir, const struct object_name *name)

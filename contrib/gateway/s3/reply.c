@@ -101,11 +101,17 @@ void xml_date(struct strbuf *xml, const char *name, time_t time)
 	xml_text(xml, name, text);
 }
 
+/* XML has every character but most of the controls, and these two. */
+static bool is_xml_unicode(const char *text)
+{
+	return utf8_valid(text) && !strstr(text, "\uFFFE") && !strstr(text, "\uFFFF");
+}
+
 void xml_object_name(struct strbuf *xml, const struct object_name *name)
 {
-	bool fits_xml = true;
+	bool fits_xml = is_xml_unicode(name->key);
 
-	/* XML cannot carry most control characters, and the client knows its key. */
+	/* One that XML cannot carry is left out, since the client knows its key. */
 	for (const char *p = name->key; *p; p++)
 		fits_xml &= (unsigned char)*p >= ' ' || strchr("\t\n\r", *p);
 	xml_text(xml, "Bucket", name->bucket);
@@ -136,10 +142,10 @@ void xml_sum(struct strbuf *xml, const struct sum *sum)
 void xml_fault(struct strbuf *xml, const struct fault *fault)
 {
 	struct err message = fault->err;
-	bool is_utf8 = utf8_valid(message.msg);
+	bool is_unicode = is_xml_unicode(message.msg);
 
 	for (unsigned char *p = (unsigned char *)message.msg; *p; p++)
-		if (*p < ' ' || (*p > '~' && !is_utf8))
+		if (*p < ' ' || (*p > '~' && !is_unicode))
 			*p = '?';
 	xml_text(xml, "Code", fault->code);
 	xml_text(xml, "Message", message.msg);
