@@ -1,5 +1,5 @@
 /*
- * The mount's command line, the small parsers of base/, and the system files that the mount reads.
+ * Both command lines, the small parsers of base/, and the system files that the mount reads.
  *
  * Each line is an argument, and also goes to each small parser. The input stands in for the files.
  */
@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/parse.h"
+#include "gateway_arguments.h"
 #include "hostmem.h"
 #include "ns/mime.h"
 #include "options.h"
@@ -285,6 +286,8 @@ void fuzz_one(struct input input)
 	}
 	try_command(argc, argv, true);
 	try_command(argc, argv, false);
+	if (argc)
+		try_gateway_arguments(argc, argv);
 	try_system_files(argv[0] ?: "");
 	while (argc)
 		free(argv[--argc]);

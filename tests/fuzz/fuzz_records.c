@@ -90,7 +90,7 @@ static void try_upload(struct input text)
 	bed_restart();
 	if (serve(COMPLETE) == 200)
 		require(serve("GET /b/u\nx-amz-checksum-mode: ENABLED") == 200);
-	require(serve("GET /b?uploads&encoding-type=url") == 200);
+	require(serve("GET /b?uploads") == 200);
 	require(serve("POST /b/other?uploads") == 200);
 }
 

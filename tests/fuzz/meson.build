@@ -11,6 +11,12 @@ gateway_bed = declare_dependency(
   ),
   dependencies: gateway_core,
 )
+gateway_arguments = declare_dependency(
+  link_with: static_library('gateway_arguments', 'gateway_arguments.c',
+    dependencies: gateway_core,
+    build_by_default: false,
+  ),
+)
 http_bed = declare_dependency(sources: 'httpbed.c', dependencies: mount_layers)
 
 # For each target: what it links, and the calls that it stands in for.
@@ -19,7 +25,7 @@ foreach name, target : {
   'chunked': [gateway_core, []],
   'listings': [mount_layers, []],
   'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
-  'options': [mount_layers, ['fopen64']],
+  'options': [[mount_layers, gateway_arguments], ['fopen64']],
   'records': [gateway_bed, ['clock_gettime', 'fsync']],
   'replies': [http_bed, [
     'clock_now', 'curl_easy_getinfo', 'curl_easy_setopt', 'http_engine_create', 'http_submit',
