@@ -36,7 +36,7 @@ def disk(tmp_path, cleanup):
     attach(tmp_path)
     cleanup.callback(run, "umount", tmp_path / "root")
     disk = cleanup.enter_context(disk_in(tmp_path))
-    disk.server.start()
+    disk.start()
     return disk
 
 
@@ -52,5 +52,5 @@ def test_an_acknowledged_write_outlasts_a_power_cut(disk, tmp_path, prepare):
     run("umount", root)
     attach(tmp_path)
     assert not (root / "unsynced").exists()
-    disk.server.start()
+    disk.start()
     assert disk.state() == acknowledged != trial.before and disk.litter(acknowledged[0]) == []

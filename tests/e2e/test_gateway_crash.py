@@ -15,9 +15,9 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import Bucket, Gateway, program, run
-from harness.daemon import DaemonError
+from harness.daemon import PATIENCE, DaemonError
 from harness.environment import build_directory
-from test_gateway_client import b64, call, crc32, private, send, sign
+from test_gateway_client import Reply, b64, crc32, private, sign
 from test_gateway_ucx import SHARED_MEMORY, SIZE, Window
 
 LIBRARY = "tests/disk-faults/libdisk-faults.so"
@@ -33,6 +33,7 @@ class Disk:
 
     def __init__(self, server, directory):
         self.server, self.bucket = server, Bucket(server, "bucket")
+        self.connection = http.client.HTTPConnection(server.host, server.port, PATIENCE)
         self._plan, self._trace = directory / "plan", directory / "trace"
         self._plan.touch()
         self.plan()
@@ -57,8 +58,19 @@ class Disk:
             shutil.rmtree(path)
         (self.server.root / self.bucket.name).mkdir()
 
+    def start(self):
+        self.connection.close()
+        self.server.start()
+
+    def call(self, method, rest="", headers=None, body=None, base="/bucket/"):
+        """On one connection, since a sanitized thread is slow to start."""
+        target = base + rest
+        self.connection.request(method, target, body, sign(self.server, method, target, headers))
+        reply = self.connection.getresponse()
+        return Reply(reply.status, reply.headers, reply.read())
+
     def ask(self, method, rest="", headers=None, body=None):
-        reply = call(self.bucket, method, rest, headers, body)
+        reply = self.call(method, rest, headers, body)
         assert reply.status < 300, reply.body
         return reply
 
@@ -77,8 +89,7 @@ class Disk:
     def state(self):
         """All that clients can see, as a dict; and beside it the ETags, which vary by the run."""
         seen, etags = {}, {}
-        buckets = send(self.server, "GET", "/", sign(self.server, "GET", "/"))
-        if not texts(buckets, "Name"):
+        if not texts(self.call("GET", base="/"), "Name"):
             return seen, etags
         seen["bucket"] = True
         for key in texts(self.ask("GET", "?list-type=2"), "Key"):
@@ -235,6 +246,7 @@ def disk_in(directory):
             yield disk
             disk.server.stop()
         finally:
+            disk.connection.close()
             disk.server.kill()
 
 
@@ -249,7 +261,7 @@ def disk(shared_disk):
     shared_disk.plan()
     if not shared_disk.server.running:
         shared_disk.server.kill()
-        shared_disk.server.start()
+        shared_disk.start()
     yield shared_disk
     shared_disk.server.check()
 
@@ -265,7 +277,7 @@ class Trial:
 
     def send(self, nth=NEVER, error=KILL):
         self.disk.plan(nth, error)
-        return call(self.disk.bucket, *self.request)
+        return self.disk.call(*self.request)
 
     def crash(self, nth):
         with pytest.raises((ConnectionError, http.client.HTTPException)):
@@ -294,7 +306,7 @@ def rehearse(disk, prepare):
 def restart(disk):
     disk.server.kill()
     disk.plan()
-    disk.server.start()
+    disk.start()
 
 
 @each_write
@@ -319,7 +331,7 @@ def test_killed_again_at_each_call_of_the_recovery(disk, prepare):
     for nth in itertools.count(1):
         disk.plan(nth)
         try:
-            disk.server.start()
+            disk.start()
             break
         except DaemonError as problem:
             assert f"did not start: status {-signal.SIGKILL}" in str(problem)

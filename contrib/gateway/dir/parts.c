@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "base/parse.h"
 #include "dir/object.h"
 #include "dir/record.h"
 #include "dir/upload.h"
@@ -103,14 +104,30 @@ int part_publish(struct root *root, const struct put_request *put, struct temp *
 	return ret;
 }
 
+static int note_highest(void *ctx, int dir, const char *name, unsigned type)
+{
+	unsigned *highest = ctx;
+	uint64_t number;
+
+	if (!parse_u64(name, &number) && number <= PART_NUMBER_MAX && number > *highest)
+		*highest = number;
+	return 0;
+}
+
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
 		   struct listing *listing, struct fault *fault)
 {
 	struct list_entry entry = { .name = name->key, .part = listing->after_part };
 	struct upload upload;
 	int ret = upload_open(root_of(be), name, id, LOCK_SH, &upload, fault);
+	unsigned highest = 0;
 
-	while (!ret && !listing->truncated && entry.part++ < PART_NUMBER_MAX) {
+	if (!ret) {
+		ret = fs_scan(upload.dir, note_highest, &highest);
+		if (ret)
+			ret = fault_errno(fault, ret, "cannot list the parts");
+	}
+	while (!ret && !listing->truncated && entry.part++ < highest) {
 		SCOPED_FD fd = part_open(&upload, entry.part, &entry.info);
 
 		if (fd >= 0)

@@ -86,7 +86,7 @@ static int load(struct root *root, const char *id, int lock, struct upload *uplo
 	if (upload->dir < 0)
 		return upload->dir;
 	if (lock && flock(upload->dir, lock))
-		return -errno;
+		return err_negative(-errno);
 	return read_record(upload);
 }
 
