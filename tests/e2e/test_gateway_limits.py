@@ -1,4 +1,4 @@
-"""The limits that docs/gateway.md states: what is just within each, and what is just past it."""
+"""The limits that docs/gateway.md states, and what happens just past them."""
 
 import contextlib
 import http.client
