@@ -6,46 +6,48 @@
 #include "span.h"
 
 /* The oldest span's block gives way first, or a large extent would cost pages all over the pool. */
-static struct buf *evict_from_one_block_locked(struct cache *cache, struct span *oldest, size_t len,
-					       unsigned skip)
+static int evict_from_one_block_locked(struct cache *cache, struct span *oldest, size_t len,
+				       unsigned skip, struct buf **out)
 {
 	unsigned block = buf_block_index(oldest->buf);
-	struct buf *buf = NULL;
+	int ret = -EAGAIN;
 
-	for (struct span *span = oldest, *following; span && !buf; span = following) {
+	for (struct span *span = oldest, *following; span && ret == -EAGAIN; span = following) {
 		following = span->next;
 		if (buf_block_index(span->buf) != block)
 			continue;
 		span_drop_locked(span);
-		buf = pool_take(cache->pool, len, skip);
+		ret = pool_take(cache->pool, len, skip, out);
 	}
-	return buf;
+	return ret;
 }
 
-static struct buf *take_or_evict_locked(struct cache *cache, size_t len, unsigned skip)
+/* Return: as pool_take(). */
+static int take_or_evict_locked(struct cache *cache, size_t len, unsigned skip, struct buf **out)
 {
-	struct buf *buf = pool_take(cache->pool, len, skip);
+	int ret = pool_take(cache->pool, len, skip, out);
 
-	while (!buf) {
+	while (ret == -EAGAIN) {
 		struct span *oldest = cache->lru;
 
 		while (oldest && buf_block_index(oldest->buf) < skip)
 			oldest = oldest->next;
 		if (!oldest)
 			break;
-		buf = evict_from_one_block_locked(cache, oldest, len, skip);
+		ret = evict_from_one_block_locked(cache, oldest, len, skip, out);
 	}
-	return buf;
+	return ret;
 }
 
 struct buf *memory_try_locked(struct cache *cache, size_t len)
 {
-	return cache->waiters ? NULL : take_or_evict_locked(cache, len, 0);
+	struct buf *buf;
+
+	return cache->waiters || take_or_evict_locked(cache, len, 0, &buf) ? NULL : buf;
 }
 
 static int memory_take(struct cache *cache, size_t len, struct buf **out)
 {
-	struct buf *buf = NULL;
 	int ret = 0;
 
 	pthread_mutex_lock(&cache->lock);
@@ -53,8 +55,8 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 	while (!ret) {
 		uint64_t seen = event_count(&cache->changed);
 
-		buf = take_or_evict_locked(cache, len, 0);
-		if (buf)
+		ret = take_or_evict_locked(cache, len, 0, out);
+		if (ret != -EAGAIN)
 			break;
 		pthread_mutex_unlock(&cache->lock);
 		/* Requests end by their deadlines, so only a pool at a standstill is hopeless. */
@@ -63,12 +65,10 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 	}
 	cache->waiters--;
 	pthread_mutex_unlock(&cache->lock);
-	if (!buf) {
-		log_error("no room for %zu bytes came free in the pool; raise mem=", len);
-		return -ENOMEM;
-	}
-	*out = buf;
-	return 0;
+	if (ret != -ETIMEDOUT)
+		return ret;
+	log_error("no room for %zu bytes came free in the pool; raise mem=", len);
+	return -ENOMEM;
 }
 
 int memory_take_pinned(struct cache *cache, size_t len, struct buf **out)
@@ -87,8 +87,7 @@ int memory_try_dirty(struct cache *cache, size_t len, bool soon_sent, struct buf
 
 	if (cache->dirty_held + pool_extent_size(len) > share)
 		return -ENOMEM;
-	*out = take_or_evict_locked(cache, len, soon_sent ? 1 : 2);
-	if (!*out)
+	if (take_or_evict_locked(cache, len, soon_sent ? 1 : 2, out))
 		return -ENOMEM;
 	cache->dirty_held += (*out)->len;
 	return 0;

@@ -171,18 +171,21 @@ static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool
 }
 
 /* A block that awaits its fence is as safe as any, but its extents travel by HTTP meanwhile. */
-struct buf *pool_take(struct pool *pool, size_t len, unsigned skip)
+int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out)
 {
 	struct buf *buf = malloc(sizeof(*buf));
 	LOCK_GUARD(&pool->lock);
 
+	*out = NULL;
 	if (!buf)
-		return NULL;
+		return -ENOMEM;
 	*buf = (struct buf){ .len = pool_extent_size(len), .refs = 1 };
-	if (place_locked(pool, buf, skip, false) || place_locked(pool, buf, skip, true))
-		return buf;
-	free(buf);
-	return NULL;
+	if (!place_locked(pool, buf, skip, false) && !place_locked(pool, buf, skip, true)) {
+		free(buf);
+		return -EAGAIN;
+	}
+	*out = buf;
+	return 0;
 }
 
 void buf_recycle_locked(struct buf *buf)

@@ -61,8 +61,11 @@ static inline size_t pool_extent_size(size_t len)
 	return (size_t)1 << log2_ceil(MAX(len, POOL_UNIT));
 }
 
-/* Return: an extent, not from the first @skip blocks, whose contents are stale; or NULL. */
-struct buf *pool_take(struct pool *pool, size_t len, unsigned skip);
+/*
+ * Take an extent, not from the first @skip blocks, whose contents are stale. On failure *@out is
+ * NULL. -EAGAIN: the pool has no room. -ENOMEM: the heap has none, so making room is of no use.
+ */
+int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out);
 void buf_put(struct buf *buf); /* takes NULL */
 unsigned buf_block_index(const struct buf *buf);
 const struct fabric_block *buf_memory(const struct buf *buf); /* only with a pin */

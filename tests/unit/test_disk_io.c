@@ -3,6 +3,7 @@
 
 #include "base/thread.h"
 #include "cache/uring.h"
+#include "extent.h"
 
 #define THREADS 8
 #define PIECES 100
@@ -157,7 +158,7 @@ static struct pool_usage usage(void)
 
 static void a_fence_drops_the_registration(void **state)
 {
-	struct buf *held = pool_take(bed.pool, MIB, 0), *exposed = pool_take(bed.pool, MIB, 0);
+	struct buf *held = try_extent(bed.pool, MIB, 0), *exposed = try_extent(bed.pool, MIB, 0);
 	struct buf *fresh;
 	uint64_t registered;
 
@@ -171,7 +172,7 @@ static void a_fence_drops_the_registration(void **state)
 	taint(exposed);
 	buf_put(exposed);
 	wait_until(!usage().quarantined && usage().used == MIB);
-	fresh = pool_take(bed.pool, MIB, 0);
+	fresh = try_extent(bed.pool, MIB, 0);
 	round_trip_through(fresh, 3);
 	round_trip_through(held, 5);
 	buf_unpin(held);
@@ -188,7 +189,7 @@ static void a_fence_drops_the_registration(void **state)
 
 static void the_fabric_keeps_its_share_of_the_lock_limit(void **state)
 {
-	struct buf *buf = pool_take(bed.pool, MIB, 0);
+	struct buf *buf = try_extent(bed.pool, MIB, 0);
 
 	faults.lock_limit = (BED_POOL_BLOCKS + 1) * BED_POOL_BLOCK;
 	open_spill();

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "pool.h"
+#include "extent.h"
 
 #define BLOCK (2 * MIB)
 #define BLOCKS 2
@@ -69,7 +69,7 @@ static void expect_whole_and_destroy(void)
 
 	wait_until(!usage().quarantined && !usage().used && usage().registered == BLOCKS * BLOCK);
 	for (size_t i = 0; i < BLOCKS; i++)
-		assert_non_null(blocks[i] = pool_take(pool, BLOCK, 0));
+		assert_non_null(blocks[i] = try_extent(pool, BLOCK, 0));
 	for (size_t i = 0; i < BLOCKS; i++)
 		buf_put(blocks[i]);
 	pool_destroy(pool);
@@ -78,7 +78,7 @@ static void expect_whole_and_destroy(void)
 
 static struct buf *take_filled(size_t len, char byte)
 {
-	struct buf *buf = pool_take(pool, len, 0);
+	struct buf *buf = try_extent(pool, len, 0);
 
 	if (buf) {
 		memset(buf_pin(buf)->data, byte, len);
@@ -126,7 +126,7 @@ static void a_new_key_waits_for_other_transfers(void **state)
 	loan = buf_lend(neighbour, MIB);
 	expose(exposed);
 	buf_put(exposed);
-	assert_null(pool_take(pool, MIB, 0));
+	assert_null(try_extent(pool, MIB, 0));
 	assert_false(can_travel(neighbour));
 	assert_true(can_travel(other));
 	assert_int_equal(usage().quarantined, MIB);

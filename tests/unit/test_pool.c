@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "pool.h"
+#include "extent.h"
 
 #define BLOCK (2 * MIB)
 #define POOL (2 * BLOCK + 768 * KIB)
@@ -28,7 +28,7 @@ static int destroy_pool(void **state)
 
 static struct buf *take(size_t len)
 {
-	struct buf *buf = pool_take(pool, len, 0);
+	struct buf *buf = try_extent(pool, len, 0);
 
 	assert_non_null(buf);
 	return buf;
@@ -45,10 +45,10 @@ static void every_page_can_be_had_and_no_more(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
 		bufs[i] = take(1);
-	assert_null(pool_take(pool, 1, 0));
+	assert_null(try_extent(pool, 1, 0));
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
 		buf_put(bufs[i]);
-	assert_null(pool_take(pool, BLOCK + 1, 0));
+	assert_null(try_extent(pool, BLOCK + 1, 0));
 	buf_put(take(BLOCK));
 }
 
@@ -64,10 +64,10 @@ static void small_extents_are_small_and_apart(void **state)
 
 static void a_skipped_block_stays_whole(void **state)
 {
-	struct buf *first = pool_take(pool, BLOCK, 1);
+	struct buf *first = try_extent(pool, BLOCK, 1);
 
 	assert_non_null(first);
-	assert_null(pool_take(pool, MIB, 1));
+	assert_null(try_extent(pool, MIB, 1));
 	buf_put(take(BLOCK));
 	buf_put(first);
 }
@@ -83,7 +83,7 @@ static void extents_never_overlap(void **state)
 
 		buf_put(held[slot]);
 		held[slot] = NULL;
-		buf = pool_take(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0);
+		buf = try_extent(pool, 1 + pick(&seed, POOL_UNIT << pick(&seed, 10)), 0);
 		if (!buf)
 			continue;
 		assert_true(buf->data + buf->len <= block_of(buf)->base + block_of(buf)->len);
