@@ -31,6 +31,16 @@ static uint64_t horizon(const struct version *version, const struct reader *read
 	return reader->limit ? MIN(reader->limit, version->object.size) : version->object.size;
 }
 
+/* Start @range after whatever is held of it before @off, which is in a hole. */
+static struct range from_hole_locked(struct version *version, struct range range, uint64_t off)
+{
+	for (struct span *span;
+	     range.start < off &&
+	     (span = span_find_locked(version, (struct range){ range.start, off }));)
+		range.start = span->range.end;
+	return range;
+}
+
 static void read_ahead_locked(struct version *version, struct reader *reader, struct fetch **queue)
 {
 	struct stream *stream = &reader->stream;
@@ -109,8 +119,10 @@ static int view_piece_locked(struct version *version, struct reader *reader, str
 	if (!span && version->gone && !shelf_exists(version->cache->disk))
 		return -ESTALE;
 	if (!span) {
+		struct range demand = stream_demand(stream, *range, horizon(version, reader));
+
 		span = fetch_prepare_locked(
-			version, stream_demand(stream, *range, horizon(version, reader)), &queue);
+			version, from_hole_locked(version, demand, range->start), &queue);
 		stream->ahead = 0; /* what was read ahead may have been lost as well */
 	}
 	if (!span)
