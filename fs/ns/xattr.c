@@ -27,15 +27,19 @@ static json_t *unpack(const struct fields *meta)
 {
 	char *text = strdup(fields_get(meta, XATTR_FIELD) ?: "");
 	json_t *packed;
+	bool starved;
 
 	if (!text)
 		return NULL;
+	/* jansson takes a lack of memory for bad syntax, or leaves out what did not fit. */
+	errno = 0;
 	packed = uri_decode(text, false) ? NULL : json_loads(text, 0, NULL);
+	starved = errno == ENOMEM;
 	free(text);
-	if (json_is_object(packed))
+	if (json_is_object(packed) && !starved)
 		return packed;
 	json_decref(packed);
-	return json_object();
+	return starved ? NULL : json_object();
 }
 
 static int pack(struct fields *meta, const json_t *packed)
