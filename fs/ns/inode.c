@@ -233,7 +233,44 @@ void inode_detach_locked(struct ns *ns, struct inode *inode)
 	inode_let_go_locked(ns, inode);
 }
 
-void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
+int new_name_init(struct new_name *name, const char *text)
+{
+	*name = (struct new_name){ .text = strdup(text) };
+	if (name->text)
+		HASH_ADD_KEYPTR(by_name, name->table, "/", 1, &name->filler);
+	if (name->table)
+		return 0;
+	free(name->text);
+	return -ENOMEM;
+}
+
+void new_name_fini(struct new_name *name)
+{
+	HASH_CLEAR(by_name, name->table);
+	free(name->text);
+}
+
+/* uthash allocates only to make a table or to expand one, and the next addition can do that. */
+static void attach_without_memory_locked(struct inode *inode, struct new_name *name)
+{
+	struct inode *dir = inode->parent, *filler = dir->children ? NULL : name->table;
+	UT_hash_table *table;
+	unsigned noexpand;
+
+	if (filler) {
+		dir->children = filler;
+		name->table = NULL;
+	}
+	table = dir->children->by_name.tbl;
+	noexpand = table->noexpand;
+	table->noexpand = true;
+	attach_locked(inode);
+	table->noexpand = noexpand;
+	if (filler)
+		HASH_DELETE(by_name, dir->children, filler);
+}
+
+void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, struct new_name *name)
 {
 	struct inode *old_dir = inode->parent;
 
@@ -245,10 +282,11 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 	for (struct inode *each = dir; each; each = each->parent)
 		each->writers += inode->writers;
 	free(inode->name);
-	inode->name = name;
+	inode->name = name->text;
+	name->text = NULL;
 	inode->parent = dir;
 	inode_put_locked(ns, old_dir, 1);
-	attach_locked(inode); /* without memory, a lookup makes another */
+	attach_without_memory_locked(inode, name);
 }
 
 void inode_use_locked(struct ns *ns, struct inode *inode)

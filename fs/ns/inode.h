@@ -118,8 +118,19 @@ void inode_keep_locked(struct ns *ns, struct inode *inode);
 void inode_detach_locked(struct ns *ns, struct inode *inode);
 void inode_let_go_locked(struct ns *ns, struct inode *inode); /* if it is kept */
 
-/* Give it the name @name, which is free and which it takes over, in @dir. It has no visits. */
-void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name);
+/* All the memory that it takes to give an inode a new name. It must stay where it is. */
+struct new_name {
+	char *text;
+	struct inode *table; /* of children, for a directory that has none; only @filler is in it */
+	struct inode filler;
+};
+
+int new_name_init(struct new_name *name, const char *text);
+void new_name_fini(struct new_name *name); /* whether or not it has been used */
+
+/* Give it @name, which is free, in @dir. It has no visits. */
+void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir,
+		       struct new_name *name);
 
 /* A directory has the state of an empty file that is saved. */
 struct file_state inode_state(const struct inode *inode);

@@ -1,7 +1,4 @@
 /* Renaming: what has to be true of the two names, and what becomes of their inodes. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/thread.h"
 #include "cache/move.h"
@@ -110,9 +107,9 @@ static void update_directories_locked(struct ns *ns, struct inode *top, bool mov
 	}
 }
 
-/* Takes over @new_name if @result is 0. */
-static void conclude(struct rename *rename, char *new_name, int result)
+static void conclude(struct rename *rename, struct new_name *reserved, int result)
 {
+	const char *new_name = rename->to.name;
 	struct inode *inode = rename->from.inode, *new_dir = rename->to.dir->inode;
 	struct ns *ns = rename->ns;
 	LOCK_GUARD(&ns->lock);
@@ -129,7 +126,7 @@ static void conclude(struct rename *rename, char *new_name, int result)
 	if (!result) {
 		news_changed_locked(ns, inode->parent, inode->name, true);
 		news_changed_locked(ns, new_dir, new_name, false);
-		inode_move_locked(ns, inode, new_dir, new_name);
+		inode_move_locked(ns, inode, new_dir, reserved);
 		inode->seen_at = clock_now();
 		inode_keep_locked(ns, inode);
 	} else if (result != -ESTALE && result != -ENOTEMPTY) { /* it may exist now all the same */
@@ -160,19 +157,15 @@ static int check(struct rename *rename)
 
 static int carry_out(struct rename *rename)
 {
-	char *new_name;
-	int ret = check(rename);
+	struct new_name new_name;
+	int ret = check(rename) ?: new_name_init(&new_name, rename->to.name);
 
 	if (ret)
 		return ret;
-	new_name = strdup(rename->to.name);
-	if (!new_name)
-		return -ENOMEM;
 	visit_freeze(rename->ns, rename->from.inode);
 	ret = rename->from.inode->file ? rename_file(rename) : rename_directory(rename);
-	conclude(rename, new_name, ret);
-	if (ret)
-		free(new_name);
+	conclude(rename, &new_name, ret);
+	new_name_fini(&new_name);
 	return ret;
 }
 
