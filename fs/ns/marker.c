@@ -9,13 +9,14 @@
 static const char *const suffixes[] = { "/", "", FOLDER_SUFFIX }; /* by the bit of each style */
 
 /* After a lost reply, the retry is refused because of our own success. */
-static bool is_ours(struct ns *ns, const char *key, const struct fields *meta)
+static int review_refusal(struct ns *ns, const char *key, const struct fields *meta)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = key };
 	bool ours = !store_call(ns->config.store, &head) && meta_same_write(&head.reply.meta, meta);
+	int ret = ours ? 0 : store_report_unless_absent(&head) ?: -ESTALE;
 
 	store_req_fini(&head);
-	return ours;
+	return ret;
 }
 
 int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_absent)
@@ -31,7 +32,7 @@ int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_abse
 	if (fields_error(meta))
 		return -ENOMEM;
 	if (store_call(ns->config.store, &req) == -ESTALE)
-		ret = is_ours(ns, key, meta) ? 0 : -ESTALE;
+		ret = review_refusal(ns, key, meta);
 	else
 		ret = store_report(&req);
 	store_req_fini(&req);
