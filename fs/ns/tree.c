@@ -281,8 +281,8 @@ int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const st
 	run_tape(&tree, &tree.copied, false);
 	run(&tree, delete_one, tree.held, tree.held_count);
 	if (tree.error && whole)
-		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it, and the "
-			  "other may have some",
+		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it that had "
+			  "been stored, and the other may have some",
 			  from->text, to->text, whole);
 	if (tree.held)
 		release_inodes(&tree);
