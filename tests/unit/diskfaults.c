@@ -5,21 +5,12 @@
 #include <liburing.h>
 #include <signal.h>
 
+#include "wrap.h"
+
 #define SHORT_TRANSFER 70001
 
 struct bed_faults faults;
 atomic_uint plain_transfers, fixed_transfers, submissions;
-
-#define WRAP(type, name, ...)                                                                      \
-	type __real_##name(__VA_ARGS__);                                                           \
-	type __wrap_##name(__VA_ARGS__);                                                           \
-	type __wrap_##name(__VA_ARGS__)
-
-static int fail_with(int error)
-{
-	errno = error;
-	return -1;
-}
 
 /* Return: an errno, or 0 after perhaps shortening *@len. The ledger is just over 4 KiB. */
 static int disturb(size_t *len, bool writing)

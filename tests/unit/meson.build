@@ -35,3 +35,30 @@ foreach name : ['disk_dir', 'disk_evict', 'disk_io', 'disk_shelf', 'disk_spill']
     timeout: 300,
   )
 endforeach
+
+# And these through nthfaults.c, which fails the Nth.
+nth_wraps = []
+foreach call : [
+  'asprintf', 'calloc', 'malloc', 'pthread_create', 'realloc', 'reallocarray', 'strdup', 'strndup',
+  'tsearch', 'vasprintf',
+  'fallocate64', 'ftruncate64', 'linkat', 'mkdirat', 'openat64', 'pwrite64',
+  'clock_now', 'cond_wait_until', 'log_write',
+]
+  nth_wraps += '-Wl,--wrap=' + call
+endforeach
+
+foreach name, extra : {
+  'nth_file': {'source': 'nthfile.c', 'wraps': []},
+  'nth_ns': {'source': 'nthtree.c', 'wraps': ['-Wl,--wrap=mime_load']},
+}
+  test(name,
+    executable('test_' + name, 'test_@0@.c'.format(name), extra['source'],
+      'memstore.c', 'nth.c', 'nthfaults.c',
+      include_directories: private,
+      dependencies: [cmocka, fs, jansson],
+      c_args: '-Wno-missing-field-initializers', # the tables of scenarios leave out what is zero
+      link_args: nth_wraps + extra['wraps'],
+    ),
+    timeout: 600,
+  )
+endforeach

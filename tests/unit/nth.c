@@ -1,0 +1,220 @@
+/* The runs of a scenario, and what has to be true after each. */
+#include "nth.h"
+
+#include <dirent.h>
+#include <ftw.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "disk/tier.h"
+#include "memory.h"
+
+#define HANG_SECONDS 60
+#define NEVER (3600 * SEC) /* a wait that only the time-out would end is a hang */
+
+struct memstore bucket;
+struct cache *cache;
+
+static const char *const fault_names[NTH_FAULTS] = {
+	[NTH_ALLOCATION] = "allocation",
+	[NTH_LOST_REQUEST] = "request",
+	[NTH_LOST_REPLY] = "reply",
+	[NTH_REPEATED_REQUEST] = "repeat",
+	[NTH_REPEATED_THEN_LOST] = "repeat-and-lose",
+	[NTH_DISK_ERROR] = "disk-error",
+	[NTH_DISK_FULL] = "disk-full",
+};
+
+static const struct nth_scenario *current;
+static char position[64]; /* of the run under way, as S3RDMAFS_TEST_NTH takes it; or empty */
+static char scratch[PATH_MAX];
+static unsigned total_runs;
+
+static void say(const char *text)
+{
+	if (write(STDERR_FILENO, text, strlen(text)) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+static void tell_position(void)
+{
+	if (!*position)
+		return;
+	say("in ");
+	say(current->name);
+	say(", with S3RDMAFS_TEST_NTH=");
+	say(position);
+	say("\n");
+	say(nth_log());
+}
+
+static void give_up(int signal)
+{
+	say(signal == SIGALRM ? "a hang " : "\n");
+	tell_position();
+	_exit(EXIT_FAILURE);
+}
+
+void __asan_on_error(void);
+__attribute__((visibility("default"))) void __asan_on_error(void)
+{
+	tell_position();
+}
+
+int nth_check_at(int result, const char *file, int line)
+{
+	bool fits = result == -EIO || (result == -ENOMEM && nth_struck_by(NTH_ALLOCATION)) ||
+		    (result == -ENOSPC &&
+		     (nth_struck_by(NTH_ALLOCATION) || nth_struck_by(NTH_DISK_ERROR) ||
+		      nth_struck_by(NTH_DISK_FULL)));
+
+	if (result && (!fits || !nth_struck() || nth_struck_by(NTH_REPEATED_REQUEST))) {
+		print_error("no fault explains \"%s\"\n", strerror(-result));
+		_fail(file, line);
+	}
+	return result;
+}
+
+struct cache_config nth_cache_config(void)
+{
+	uint64_t part_size = current->part_size ?: NTH_PART;
+
+	/* What a ring fails to write is left to the plain calls, so those are the ones to fail. */
+	return (struct cache_config){
+		.store = &bucket.store,
+		.fabric = fabric_http(),
+		.mem = current->mem ?: cache_min_mem(part_size),
+		.part_size = part_size,
+		.timeout = NEVER,
+		.disk = { .dir = current->cache_dir ? scratch : NULL,
+			  .size = GIB,
+			  .origin = "",
+			  .no_uring = true },
+		.store_times = true,
+	};
+}
+
+static unsigned count_descriptors(void)
+{
+	DIR *dir = opendir("/proc/self/fd");
+	unsigned count = 0;
+
+	while (dir && readdir(dir))
+		count++;
+	assert_true(dir && closedir(dir) == 0);
+	return count;
+}
+
+static int remove_below(const char *path, const struct stat *st, int type, struct FTW *ftw)
+{
+	return ftw->level ? remove(path) : 0;
+}
+
+static void empty_scratch(void)
+{
+	assert_int_equal(nftw(scratch, remove_below, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+static void check_accounts(void)
+{
+	struct cache_status status;
+
+	wait_until(!cache->fetches && !cache->draining);
+	cache_status(cache, &status);
+	assert_int_equal(status.pool_used_bytes, 0);
+	assert_int_equal(status.dirty_bytes, 0);
+	assert_int_equal(cache->dirty_held, 0);
+	assert_int_equal(cache->dirty_ranges, 0);
+	assert_int_equal(cache->copies_on_disk, 0);
+	assert_int_equal(cache->unshelved, 0);
+	assert_int_equal(cache->streams, 0);
+	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)
+		assert_int_equal(cache->disk->ledger.ours[kind], 0);
+	assert_int_equal(memstore_open_uploads(&bucket), 0);
+}
+
+static void run_once(struct nth_plan plan)
+{
+	struct cache_config config = nth_cache_config();
+	unsigned descriptors = count_descriptors();
+	struct err err;
+
+	nth_arm(plan);
+	alarm(HANG_SECONDS);
+	memstore_init(&bucket);
+	bucket.part_min = config.part_size;
+	bucket.store.copy_max = 2 * config.part_size;
+	bucket.mishap = nth_mishap;
+	bucket.serving = nth_spare;
+	assert_int_equal(cache_create(&config, &cache, &err), 0);
+	current->run(current);
+	check_accounts();
+	cache_destroy(cache);
+	memstore_fini(&bucket);
+	empty_scratch();
+	assert_int_equal(count_descriptors(), descriptors);
+	total_runs++;
+}
+
+/* Return: how many calls there were to fail. */
+static unsigned sweep(struct nth_plan plan)
+{
+	const char *only = getenv("S3RDMAFS_TEST_NTH");
+
+	for (plan.nth = 1;; plan.nth++) {
+		snprintf(position, sizeof(position), "%s:%u%s", fault_names[plan.fault], plan.nth,
+			 plan.onward ? "+" : "");
+		if (only && strcmp(only, position) != 0) {
+			if (plan.nth < strtoul(strchrnul(only, ':') + 1, NULL, 10))
+				continue;
+			return 0;
+		}
+		run_once(plan);
+		if (!nth_was_reached())
+			return plan.nth - 1;
+	}
+}
+
+static void run_scenario(void **state)
+{
+	unsigned counts[NTH_FAULTS];
+
+	current = *state;
+	for (enum nth_fault fault = 0; fault < NTH_FAULTS; fault++) {
+		counts[fault] = sweep((struct nth_plan){ .fault = fault });
+		if (counts[fault] > 1 || getenv("S3RDMAFS_TEST_NTH"))
+			sweep((struct nth_plan){ .fault = fault, .onward = true });
+	}
+	*position = '\0';
+	print_message("%u allocations, %u requests, %u disk writes\n", counts[NTH_ALLOCATION],
+		      counts[NTH_LOST_REQUEST], counts[NTH_DISK_ERROR]);
+}
+
+int nth_main(int argc, char **argv, const struct nth_scenario *first, size_t count, size_t size)
+{
+	struct CMUnitTest *tests = calloc(count, sizeof(*tests));
+	int failed;
+
+	snprintf(scratch, sizeof(scratch), "%s/s3rdmafs-nth.XXXXXX",
+		 getenv("TMPDIR") ?: "/var/tmp");
+	if (!tests || !mkdtemp(scratch) || setenv("TMPDIR", scratch, 1))
+		abort();
+	for (size_t i = 0; i < count; i++) {
+		struct nth_scenario *scenario = (void *)((char *)first + i * size);
+
+		tests[i] =
+			(struct CMUnitTest){ scenario->name, run_scenario, NULL, NULL, scenario };
+	}
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	/* The threads of a run that has failed are still at work, so nothing can follow it. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	signal(SIGABRT, give_up);
+	signal(SIGALRM, give_up);
+	failed = _cmocka_run_group_tests(argv[0], tests, count, NULL, NULL);
+	alarm(0);
+	print_message("%u runs\n", total_runs);
+	free(tests);
+	return failed || rmdir(scratch) || !total_runs;
+}

@@ -1,0 +1,222 @@
+/* The cache, with the Nth call failing. */
+#include "nthfile.h"
+
+#include "cache/tape.h"
+
+#define PART NTH_PART
+
+/* In the run that has no fault, a scenario must take the path that it is there for. */
+static bool undisturbed(void)
+{
+	return !nth_was_reached();
+}
+
+static struct disk_status disk_now(void)
+{
+	struct cache_status status;
+
+	cache_status(cache, &status);
+	return status.disk;
+}
+
+static void small_file(void)
+{
+	put(0, 100);
+	put(100, 5000); /* it outgrows its extent */
+	get_all();
+	save();
+	put(50, 10);
+}
+
+static void stream(void)
+{
+	put(0, 5 * PART + 9);
+	put(10, 10);
+	assert_true(!undisturbed() || bucket.by_op[STORE_UPLOAD_PART]);
+}
+
+static void random_writes(void)
+{
+	put(3 * PART + 7, 100);
+	put(PART - 5, 10);
+	put(3 * PART + 500, 100);
+	get(PART - 100, 200);
+}
+
+static void appends(void)
+{
+	append(10);
+	save();
+	append(PART);
+}
+
+static void truncations(void)
+{
+	put(PART, 2 * PART);
+	cut(2 * PART + 9); /* through a part that has been sent */
+	cut(3 * PART + 9);
+	zero(5, 50);
+	get_all();
+	save();
+	cut(0);
+	put(0, 9);
+}
+
+static void spill(void)
+{
+	for (uint64_t part = 0; part < 3; part++)
+		put(part * PART + 1, PART - 1);
+	put(2 * PART + 9, 9);
+	get_all();
+	cut(2 * PART + 5000);
+	assert_true(!undisturbed() || disk_now().spill_read_bytes);
+}
+
+static void mapping(void)
+{
+	for (uint64_t part = 0; part < 3; part++)
+		write_by(part * PART + 1, PART - 1, true);
+}
+
+static void read_back_sent_parts(void)
+{
+	put(0, 5 * PART);
+	get_all();
+	put(PART + 1, 10);
+	assert_true(!undisturbed() || disk_now().spill_write_bytes);
+}
+
+static void early_commit(void)
+{
+	unsigned before = bucket.generation;
+
+	put(0, 6 * PART);
+	put(PART + 1, 10);
+	assert_true(!undisturbed() || bucket.generation > before);
+}
+
+static void single_put(void)
+{
+	bucket.token_limits[STORE_PUT] = STORE_TOKEN_MAX;
+	put(0, 3 * PART);
+	save();
+	assert_true(!undisturbed() || !bucket.by_op[STORE_UPLOAD_START]);
+}
+
+static void disk_cache(void)
+{
+	uint64_t gets = bucket.by_op[STORE_GET];
+
+	warm();
+	get_all();
+	assert_true(!undisturbed() || bucket.by_op[STORE_GET] <= gets + 1);
+}
+
+static void remove_while_open(void)
+{
+	put(PART + 9, 9);
+	remove_file();
+	get_all();
+	put(9, 9);
+}
+
+static void rename_and_read(void)
+{
+	rename_file();
+	get_all();
+}
+
+static void rename_unsaved(void)
+{
+	put(9, 9);
+	rename_file();
+	put(99, 9);
+}
+
+static void rename_while_uploading(void)
+{
+	put(0, 2 * PART + 9);
+	rename_file();
+}
+
+static void label_while_uploading(void)
+{
+	put(0, 2 * PART + 9);
+	relabel();
+}
+
+static void run_start(const struct nth_scenario *nth)
+{
+	struct cache_config config = nth_cache_config();
+	struct err err;
+	int ret;
+
+	cache_destroy(cache);
+	config.disk.no_uring = false;
+	nth_begin();
+	ret = cache_create(&config, &cache, &err);
+	nth_end();
+	if (ret) {
+		assert_true(nth_struck() && *err.msg);
+		assert_int_equal(cache_create(&config, &cache, &err), 0);
+	}
+}
+
+static void run_tape(const struct nth_scenario *nth)
+{
+	char text[TAPE_STRING_MAX] = "", read[TAPE_STRING_MAX];
+	struct tape tape = { .cache = cache };
+	unsigned added = 0;
+	uint64_t at = 0;
+
+	nth_begin();
+	for (; added < 140; added++) {
+		if (nth_check(tape_add(&tape, memset(text, 1 + added, sizeof(text) - 1))))
+			break;
+		nth_check(tape_stow(&tape, false));
+	}
+	nth_recover();
+	for (unsigned i = 0; i < added; i++) {
+		assert_int_equal(tape_read(&tape, &at, read), 0);
+		assert_string_equal(read, memset(text, 1 + i, sizeof(text) - 1));
+	}
+	assert_int_equal(tape_read(&tape, &at, read), -ENOENT);
+	tape_clear(&tape);
+}
+
+#define BOTH (FILE_READ | FILE_WRITE)
+#define ROOMY (31 * PART)
+
+static const struct scenario scenarios[] = {
+	{ .nth = { "start", run_start, .cache_dir = true } },
+	{ { "tape", run_tape } },
+	{ { "small_file", run_file }, small_file, BOTH },
+	{ { "stream", run_file }, stream, FILE_WRITE },
+	{ { "single_put", run_file, .mem = ROOMY }, single_put, FILE_WRITE },
+	{ { "random_writes", run_file, .mem = ROOMY }, random_writes, BOTH, 5 * PART },
+	{ { "random_writes_without_copies", run_file }, random_writes, BOTH, 5 * PART, true },
+	{ { "append", run_file, .mem = ROOMY }, appends, FILE_WRITE, 2 * PART + 9 },
+	{ { "truncations", run_file, .mem = ROOMY }, truncations, BOTH, 4 * PART },
+	{ { "spill", run_file }, spill, BOTH },
+	{ { "mapping", run_file }, mapping, BOTH },
+	{ { "read_back_sent_parts", run_file }, read_back_sent_parts, BOTH },
+	{ { "early_commit", run_file }, early_commit, FILE_WRITE },
+	{ { "read_ahead", run_file, MIB, 8 * MIB }, get_all, FILE_READ, 4 * MIB + 9 },
+	{ { "disk_cache", run_file, MIB, .cache_dir = true }, get_all, FILE_READ, PART },
+	{ { "warm", run_file, 2 * MIB, .cache_dir = true }, disk_cache, FILE_READ, MIB + 9 },
+	{ { "remove_while_open", run_file }, remove_while_open, BOTH, 3 * PART },
+	{ { "rename", run_file }, rename_and_read, FILE_READ, PART },
+	{ { "rename_by_parts", run_file }, rename_and_read, FILE_READ, 2 * PART + 9 },
+	{ { "rename_without_copies", run_file }, rename_and_read, FILE_READ, PART + 9, true },
+	{ { "rename_unsaved", run_file }, rename_unsaved, BOTH, PART },
+	{ { "rename_unstored", run_file }, rename_unsaved, BOTH },
+	{ { "rename_while_uploading", run_file }, rename_while_uploading, FILE_WRITE },
+	{ { "label", run_file }, relabel, FILE_READ, PART },
+	{ { "label_by_parts", run_file }, relabel, FILE_READ, 2 * PART + 9 },
+	{ { "label_while_uploading", run_file }, label_while_uploading, FILE_WRITE, 9 },
+};
+
+int main(int argc, char **argv)
+{
+	return nth_main(argc, argv, &scenarios->nth, ARRAY_SIZE(scenarios), sizeof(*scenarios));
+}
