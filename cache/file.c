@@ -381,13 +381,15 @@ int file_sync(struct file_handle *handle)
 	return ret;
 }
 
-void file_abandon_rewrite(struct file_handle *handle)
+int file_abandon_rewrite(struct file_handle *handle)
 {
 	struct file *file = handle->file;
+	int ret = 0;
 
 	turn_take(file);
 	if (file->draft && !file->removed && file->base &&
 	    file->draft->base_len < file->base->object.size)
-		turn_end_draft(file, -ECANCELED);
+		ret = turn_end_draft(file, -ECANCELED);
 	turn_end(file);
+	return ret;
 }

@@ -18,6 +18,8 @@
 #include "disk/disk.h"
 #include "plan.h"
 
+#define CACHE_PARTS_SHARED 64 /* with so many on their way, an upload sends one at a time */
+
 struct cache {
 	struct store *store;
 	struct pool *pool;
@@ -37,6 +39,7 @@ struct cache {
 	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents; releases of disk too */
 	atomic_uint draining; /* uploads under way, which will release some */
 
+	atomic_uint sending; /* parts, of all uploads */
 	atomic_uint fetches; /* under way; changes under the lock */
 
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */

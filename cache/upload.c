@@ -215,6 +215,7 @@ static void send_part(struct work *work)
 		fail_locked(upload, ret);
 	part->state = sent ? PART_SENT : PART_OPEN;
 	upload->sending--;
+	cache->sending--;
 	pthread_cond_signal(&upload->part_done);
 	pthread_mutex_unlock(&upload->lock); /* the upload may be gone after this */
 
@@ -242,12 +243,19 @@ int upload_begin(struct upload *upload, bool will_copy)
 	return upload_error(upload);
 }
 
+/* Each upload may have one part on its way, however many others are stuck. */
+static bool may_send_locked(const struct upload *upload)
+{
+	return !upload->sending ||
+	       (upload->sending < PARTS_IN_FLIGHT && upload->cache->sending < CACHE_PARTS_SHARED);
+}
+
 int upload_send(struct upload *upload, struct part *part, struct range range,
 		const struct version *source)
 {
 	LOCK_GUARD(&upload->lock);
 
-	while (upload->sending == PARTS_IN_FLIGHT)
+	while (!may_send_locked(upload))
 		pthread_cond_wait(&upload->part_done, &upload->lock);
 	if (upload->error)
 		return upload->error;
@@ -257,6 +265,7 @@ int upload_send(struct upload *upload, struct part *part, struct range range,
 	part->source = source;
 	part->work.run = send_part;
 	upload->sending++;
+	upload->cache->sending++;
 	memory_drain_begin(upload->cache);
 	workq_add(upload->cache->uploaders, &part->work);
 	return 0;

@@ -23,7 +23,7 @@ struct dropper {
 	bool apart;
 
 	struct work work;
-	fuse_ino_t dir;
+	fuse_ino_t node;
 	const char *name;
 	struct event dropped;
 };
@@ -54,8 +54,11 @@ static void notify(struct work *work)
 	if (!dropper->apart)
 		set_apart(fuse_session_fd(dropper->session));
 	dropper->apart = true;
-	fuse_lowlevel_notify_inval_entry(dropper->session, dropper->dir, dropper->name,
-					 strlen(dropper->name));
+	if (dropper->name)
+		fuse_lowlevel_notify_inval_entry(dropper->session, dropper->node, dropper->name,
+						 strlen(dropper->name));
+	else
+		fuse_lowlevel_notify_inval_inode(dropper->session, dropper->node, 0, 0);
 	event_signal(&dropper->dropped);
 }
 
@@ -64,7 +67,7 @@ static void drop(void *context, struct inode *dir, const char *name)
 	struct dropper *dropper = context;
 	uint64_t seen = event_count(&dropper->dropped);
 
-	dropper->dir = dir == ns_root(dropper->ns) ? FUSE_ROOT_ID : (uintptr_t)dir;
+	dropper->node = dir == ns_root(dropper->ns) ? FUSE_ROOT_ID : (uintptr_t)dir;
 	dropper->name = name;
 	workq_add(dropper->thread, &dropper->work);
 	event_wait(&dropper->dropped, seen, FOREVER);

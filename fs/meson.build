@@ -12,8 +12,8 @@ fs_lib = static_library('fs',
 fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
-  'daemon.c', 'dropper.c', 'kernel_flags.c', 'main.c', 'mount.c', 'ops_attrs.c', 'ops_files.c',
-  'ops_ioctls.c', 'ops_names.c', 'session.c', 'status.c',
+  'call.c', 'caller.c', 'daemon.c', 'dropper.c', 'kernel_flags.c', 'main.c', 'mount.c',
+  'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'session.c', 'status.c',
   'doctor/bucket.c', 'doctor/command.c', 'doctor/disk.c', 'doctor/host.c', 'doctor/rdma.c',
   'doctor/report.c', 'doctor/specimen.c', 'doctor/trip.c', 'doctor/writes.c',
   'warm/bar.c', 'warm/command.c', 'warm/pass.c', 'warm/roots.c',

@@ -9,8 +9,9 @@ struct mount {
 	struct s3 *s3;
 	struct cache *cache;
 	struct ns *ns;
-	int ready_fd; /* for daemon_ready(), or -1 in the foreground */
-	bool cut_off; /* the session ended by other means than an unmount */
+	struct calls *calls; /* while the session is being served */
+	int ready_fd;	     /* for daemon_ready(), or -1 in the foreground */
+	bool cut_off;	     /* the session ended by other means than an unmount */
 };
 
 /* Mount, serve until unmounted or told to stop, and commit what is left. */

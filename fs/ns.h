@@ -12,7 +12,8 @@
  * Threading: any thread; one at a time for each directory handle. The caller keeps apart changes
  *            to one directory or to one inode's attributes, and renames between directories, as
  *            the kernel does.
- * Blocking:  all but root, forget, peek, opendir and closedir may wait for the store.
+ * Blocking:  all but root, hold, forget, announce, peek, opendir and closedir may wait for the
+ *            store.
  */
 #pragma once
 
@@ -78,10 +79,14 @@ void ns_destroy(struct ns *ns); /* after ns_close_all(). Waits for HEADs that we
 
 /*
  * Have @drop called, on a thread of the namespace and under no lock, for each name that the caller
- * should forget. NULL ends that. Return: whether a call of the previous one is still under way.
+ * should forget; or, with no name, for an inode whose attributes and pages it should. NULL ends
+ * that. Return: whether a call of the previous one is still under way.
  */
 bool ns_set_dropper(struct ns *ns, void (*drop)(void *context, struct inode *dir, const char *name),
 		    void *context);
+
+/* The caller has missed a change to @name in @inode, or with NULL to @inode: have that dropped. */
+void ns_announce(struct ns *ns, struct inode *inode, const char *name);
 
 struct ns_status {
 	uint64_t inodes, listing_bytes;
@@ -90,6 +95,9 @@ struct ns_status {
 void ns_status(struct ns *ns, struct ns_status *out);
 
 struct inode *ns_root(struct ns *ns);
+
+/* One more lookup of @inode; or of what is known as @name in it, which may be NULL. */
+struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name);
 void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups);
 
 /* On -ENOENT, @out->name_ttl says how long the absence may be trusted. */

@@ -4,29 +4,34 @@
 
 #include "ops.h"
 
-static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
+static void reply_attr(struct call *call, int result)
 {
 	struct ns_entry entry;
-	int ret = ns_getattr(ns_of(req), inode_of(req, node), &entry);
 
-	if (ret)
-		fuse_reply_err(req, -ret);
-	else
-		fuse_reply_attr(req, &entry.attr, entry_param(&entry).attr_timeout);
+	if (call_answer(call, result ?: ns_getattr(call->ns, call->inode, &entry)))
+		fuse_reply_attr(call->req, &entry.attr, entry_param(&entry).attr_timeout);
+}
+
+static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
+{
+	CALL(call, req, CALL_ASKS, node);
+
+	reply_attr(&call, call_begin(&call));
 }
 
 /* It comes only where the kernel enforces no modes, and then only running a file can be refused. */
 static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 {
+	CALL(call, req, CALL_ASKS, node);
 	struct ns_entry entry;
-	int ret = ns_peek(ns_of(req), inode_of(req, node), &entry);
+	int ret = call_begin(&call) ?: ns_peek(call.ns, call.inode, &entry);
 
 	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode)) {
-		ret = ns_getattr(ns_of(req), inode_of(req, node), &entry);
+		ret = ns_getattr(call.ns, call.inode, &entry);
 		if (!ret && !(entry.attr.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
 			ret = -EACCES;
 	}
-	fuse_reply_err(req, -ret);
+	call_finish(&call, ret);
 }
 
 /* It is stored before our close, which may not be the last: the kernel tells of those in its own
@@ -64,51 +69,53 @@ static struct attrs attrs_of(const struct stat *st, int which)
 static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int which,
 		       struct fuse_file_info *fi)
 {
-	struct inode *inode = inode_of(req, node);
+	CALL(call, req, CALL_CHANGES, node, .handle = fi ? fi->fh : 0);
 	struct attrs wanted = attrs_of(st, which);
-	int ret = 0;
+	int ret = call_begin(&call);
 
-	if (which & FUSE_SET_ATTR_SIZE)
+	if (!ret && (which & FUSE_SET_ATTR_SIZE))
 		ret = fi ? file_truncate(open_of(fi)->handle, st->st_size)
-			 : truncate_by_path(ns_of(req), inode, st->st_size);
-	if (!ret)
-		ret = ns_setattr(ns_of(req), inode, &wanted);
-	if (ret)
-		fuse_reply_err(req, -ret);
-	else
-		op_getattr(req, node, fi);
+			 : truncate_by_path(call.ns, call.inode, st->st_size);
+	reply_attr(&call, ret ?: ns_setattr(call.ns, call.inode, &wanted));
 }
 
 /* With no @room, the caller asks how much it needs. */
-static void reply_bytes(fuse_req_t req, int result, struct strbuf *bytes, size_t room)
+static void reply_bytes(struct call *call, int result, struct strbuf *bytes, size_t room)
 {
-	if (result || (room && bytes->len > room))
-		fuse_reply_err(req, result ? -result : ERANGE);
-	else if (room)
-		fuse_reply_buf(req, bytes->data, bytes->len);
-	else
-		fuse_reply_xattr(req, bytes->len);
+	bool wanted = call_answer(call, result ?: room && bytes->len > room ? -ERANGE : 0);
+
+	if (wanted && room)
+		fuse_reply_buf(call->req, bytes->data, bytes->len);
+	else if (wanted)
+		fuse_reply_xattr(call->req, bytes->len);
 	strbuf_free(bytes);
 }
 
 static void op_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t room)
 {
+	CALL(call, req, CALL_ASKS, node);
 	struct strbuf value = { 0 };
+	int ret = call_begin(&call) ?: ns_getxattr(call.ns, call.inode, name, &value);
 
-	reply_bytes(req, ns_getxattr(ns_of(req), inode_of(req, node), name, &value), &value, room);
+	reply_bytes(&call, ret, &value, room);
 }
 
 static void op_listxattr(fuse_req_t req, fuse_ino_t node, size_t room)
 {
+	CALL(call, req, CALL_ASKS, node);
 	struct strbuf names = { 0 };
+	int ret = call_begin(&call) ?: ns_listxattr(call.ns, call.inode, &names);
 
-	reply_bytes(req, ns_listxattr(ns_of(req), inode_of(req, node), &names), &names, room);
+	reply_bytes(&call, ret, &names, room);
 }
 
 static void op_setxattr(fuse_req_t req, fuse_ino_t node, const char *name, const char *value,
 			size_t len, int flags)
 {
-	fuse_reply_err(req, -ns_setxattr(ns_of(req), inode_of(req, node), name, value, len, flags));
+	CALL(call, req, CALL_CHANGES, node);
+	int ret = call_begin(&call) ?: ns_setxattr(call.ns, call.inode, name, value, len, flags);
+
+	call_finish(&call, ret);
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t node, const char *name)

@@ -8,42 +8,45 @@ static void describe_open(struct fuse_file_info *fi, struct ns_file *open)
 	fi->fh = (uintptr_t)open;
 	fi->direct_io = open->bypass_page_cache;
 	fi->keep_cache = open->page_cache_valid;
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
+	/* Or its close would queue for a thread, and in the kernel behind any stuck writer. */
+	fi->noflush = !(open->access & FILE_WRITE);
+#endif
 }
 
 static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	struct ns *ns = ns_of(req);
-	struct ns_file *open;
-	int ret = ns_open(ns, inode_of(req, node), fi->flags, &open);
+	CALL(call, req, fi->flags & O_TRUNC ? CALL_CHANGES : CALL_ASKS, node);
+	struct ns_file *open = NULL;
+	int ret = call_begin(&call) ?: ns_open(call.ns, call.inode, fi->flags, &open);
 
-	if (ret) {
-		fuse_reply_err(req, -ret);
-		return;
-	}
-	describe_open(fi, open);
-	if (fuse_reply_open(req, fi))
-		ns_close(ns, open);
+	if (!ret)
+		describe_open(fi, open);
+	if ((!call_answer(&call, ret) || fuse_reply_open(req, fi)) && !ret)
+		ns_close(call.ns, open);
 }
 
 static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 		      struct fuse_file_info *fi)
 {
-	struct ns *ns = ns_of(req);
+	CALL(call, req, CALL_CHANGES, parent, .name = name);
 	struct ns_maker maker = maker_of(req, mode);
 	struct fuse_entry_param param;
 	struct ns_entry entry;
 	struct ns_file *open;
-	int ret = ns_open_new(ns, inode_of(req, parent), name, fi->flags, &maker, &entry, &open);
+	int ret =
+		call_begin(&call)
+			?: ns_open_new(call.ns, call.inode, name, fi->flags, &maker, &entry, &open);
 
 	if (ret) {
-		fuse_reply_err(req, -ret);
+		call_finish(&call, ret);
 		return;
 	}
 	describe_open(fi, open);
 	param = entry_param(&entry);
-	if (fuse_reply_create(req, &param, fi)) {
-		ns_close(ns, open);
-		ns_forget(ns, entry.inode, 1);
+	if (!call_answer(&call, 0) || fuse_reply_create(req, &param, fi)) {
+		ns_close(call.ns, open);
+		ns_forget(call.ns, entry.inode, 1);
 	}
 }
 
@@ -51,27 +54,27 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		    struct fuse_file_info *fi)
 {
+	CALL(call, req, CALL_ASKS, node, .handle = fi->fh);
 	struct file_view view;
-	int ret = file_read(open_of(fi)->handle, off, size, &view);
+	int ret = call_begin(&call) ?: file_read(open_of(fi)->handle, off, size, &view);
 
-	if (ret) {
-		fuse_reply_err(req, -ret);
-		return;
-	}
-	fuse_reply_iov(req, view.pieces, view.count);
-	file_view_release(&view);
+	if (call_answer(&call, ret))
+		fuse_reply_iov(req, view.pieces, view.count);
+	if (!ret)
+		file_view_release(&view);
 }
 
 static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t size, off_t off,
 		     struct fuse_file_info *fi)
 {
+	CALL(call, req, CALL_CHANGES, node, .handle = fi->fh, .for_nobody = fi->writepage);
 	struct file_handle *handle = open_of(fi)->handle;
-	ssize_t ret = fi->writepage ? file_write_back(handle, off, data, size)
-				    : file_write(handle, off, data, size);
+	ssize_t ret = call_begin(&call);
 
-	if (ret < 0)
-		fuse_reply_err(req, -ret);
-	else
+	if (!ret)
+		ret = fi->writepage ? file_write_back(handle, off, data, size)
+				    : file_write(handle, off, data, size);
+	if (call_answer(&call, MIN(ret, 0)))
 		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }
 
@@ -93,26 +96,38 @@ static int allocate(struct file_handle *handle, int mode, uint64_t off, uint64_t
 static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, off_t len,
 			 struct fuse_file_info *fi)
 {
+	CALL(call, req, CALL_CHANGES, node, .handle = fi->fh);
+	int ret = call_begin(&call);
 	struct ns_entry now;
 
 	/* Its only error is that of a failed upload, which the handle knows by its true name. */
-	ns_peek(ns_of(req), inode_of(req, node), &now);
-	fuse_reply_err(req, -allocate(open_of(fi)->handle, mode, off, len, now.attr.st_size));
+	ns_peek(call.ns, call.inode, &now);
+	call_finish(&call, ret ?: allocate(open_of(fi)->handle, mode, off, len, now.attr.st_size));
 }
 
 static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	fuse_reply_err(req, -file_flush(open_of(fi)->handle));
+	CALL(call, req, CALL_CLOSES, node, .handle = fi->fh);
+
+	call_finish(&call, call_begin(&call) ?: file_flush(open_of(fi)->handle));
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
 {
-	fuse_reply_err(req, -file_sync(open_of(fi)->handle));
+	CALL(call, req, CALL_SYNCS, node, .handle = fi->fh);
+
+	call_finish(&call, call_begin(&call) ?: file_sync(open_of(fi)->handle));
 }
 
+/* Nobody hears the result. Until the reply, it would take a place among the kernel's read-aheads.
+ */
 static void op_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	fuse_reply_err(req, -ns_close(ns_of(req), open_of(fi)));
+	struct mount *mount = mount_of(req);
+
+	fuse_reply_err(req, 0);
+	calls_await_handle(mount, fi->fh);
+	ns_close(mount->ns, open_of(fi));
 }
 
 void ops_add_files(struct fuse_lowlevel_ops *ops)

@@ -23,18 +23,17 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 		     struct fuse_file_info *fi, unsigned flags, const void *in, size_t in_size,
 		     size_t out_size)
 {
+	CALL(call, req, CALL_ASKS, node, .handle = fi->fh);
 	struct status_text text;
-	int ret = -ENOTTY;
+	int ret = call_begin(&call) ?: -ENOTTY;
 
 	if (cmd == STATUS_IOCTL)
-		ret = status_collect(mount_of(req), &text);
+		ret = status_collect(call.mount, &text);
 	else if (cmd == WARM_IOCTL)
 		ret = flags & FUSE_IOCTL_DIR ? -EISDIR : warm(open_of(fi), in, in_size);
 	else if (cmd == SYNC_DISK_IOCTL) /* no more than sync(2) lets anyone do */
-		ret = cache_sync_disk(mount_of(req)->cache);
-	if (ret)
-		fuse_reply_err(req, -ret);
-	else
+		ret = cache_sync_disk(call.mount->cache);
+	if (call_answer(&call, ret))
 		fuse_reply_ioctl(req, 0, &text, cmd == STATUS_IOCTL ? sizeof(text) : 0);
 }
 

@@ -23,61 +23,66 @@ struct fuse_entry_param entry_param(const struct ns_entry *entry)
 	};
 }
 
-static void reply_entry(fuse_req_t req, int result, const struct ns_entry *entry)
+static void reply_entry(struct call *call, int result, const struct ns_entry *entry)
 {
-	struct ns *ns = ns_of(req);
-	struct fuse_entry_param param;
+	struct fuse_entry_param param = entry_param(entry);
 
-	if (result) {
-		fuse_reply_err(req, -result);
-		return;
-	}
-	param = entry_param(entry);
-	if (fuse_reply_entry(req, &param) && entry->inode)
-		ns_forget(ns, entry->inode, 1);
+	if ((!call_answer(call, result) || fuse_reply_entry(call->req, &param)) && !result &&
+	    entry->inode)
+		ns_forget(call->ns, entry->inode, 1);
 }
 
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
+	CALL(call, req, CALL_ASKS, parent, .name = name);
 	struct ns_entry entry = { 0 };
-	int ret = ns_lookup(ns_of(req), inode_of(req, parent), name, &entry);
+	int ret = call_begin(&call) ?: ns_lookup(call.ns, call.inode, name, &entry);
 
 	/* An entry without an inode lets the kernel remember the absence. */
-	reply_entry(req, ret == -ENOENT ? 0 : ret, &entry);
+	reply_entry(&call, ret == -ENOENT ? 0 : ret, &entry);
 }
 
 static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)
 {
-	ns_forget(ns_of(req), inode_of(req, node), lookups);
+	struct mount *mount = mount_of(req);
+
+	ns_forget(mount->ns, inode_at(mount->ns, node), lookups);
 	fuse_reply_none(req);
 }
 
 static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
+	CALL(call, req, CALL_CHANGES, parent, .name = name);
 	struct ns_maker maker = maker_of(req, mode);
-	struct ns_entry entry;
+	struct ns_entry entry = { 0 };
+	int ret = call_begin(&call) ?: ns_mkdir(call.ns, call.inode, name, &maker, &entry);
 
-	reply_entry(req, ns_mkdir(ns_of(req), inode_of(req, parent), name, &maker, &entry), &entry);
+	reply_entry(&call, ret, &entry);
 }
 
 static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(req, -ns_unlink(ns_of(req), inode_of(req, parent), name));
+	CALL(call, req, CALL_CHANGES, parent, .name = name);
+
+	call_finish(&call, call_begin(&call) ?: ns_unlink(call.ns, call.inode, name));
 }
 
 static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(req, -ns_rmdir(ns_of(req), inode_of(req, parent), name));
+	CALL(call, req, CALL_CHANGES, parent, .name = name);
+
+	call_finish(&call, call_begin(&call) ?: ns_rmdir(call.ns, call.inode, name));
 }
 
 static void make(fuse_req_t req, fuse_ino_t parent, const char *name, const char *target,
 		 mode_t mode)
 {
+	CALL(call, req, CALL_CHANGES, parent, .name = name);
 	struct ns_maker maker = maker_of(req, mode);
-	struct ns_entry entry;
+	struct ns_entry entry = { 0 };
+	int ret = call_begin(&call) ?: ns_make(call.ns, call.inode, name, target, &maker, &entry);
 
-	reply_entry(req, ns_make(ns_of(req), inode_of(req, parent), name, target, &maker, &entry),
-		    &entry);
+	reply_entry(&call, ret, &entry);
 }
 
 static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
@@ -100,31 +105,31 @@ static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, co
 
 static void op_readlink(fuse_req_t req, fuse_ino_t node)
 {
+	CALL(call, req, CALL_ASKS, node);
 	char target[PATH_MAX];
-	int ret = ns_readlink(ns_of(req), inode_of(req, node), target);
 
-	if (ret)
-		fuse_reply_err(req, -ret);
-	else
+	if (call_answer(&call, call_begin(&call) ?: ns_readlink(call.ns, call.inode, target)))
 		fuse_reply_readlink(req, target);
 }
 
 static void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
 		      const char *new_name, unsigned flags)
 {
-	int ret = -EINVAL;
+	CALL(call, req, CALL_CHANGES, parent, .name = name, .to_node = new_parent,
+	     .to_name = new_name);
+	int ret = call_begin(&call);
 
-	if (!(flags & ~RENAME_NOREPLACE))
-		ret = ns_rename(ns_of(req), inode_of(req, parent), name, inode_of(req, new_parent),
-				new_name, !flags);
-	fuse_reply_err(req, -ret);
+	if (!ret && (flags & ~RENAME_NOREPLACE))
+		ret = -EINVAL;
+	call_finish(&call,
+		    ret ?: ns_rename(call.ns, call.inode, name, call.to_inode, new_name, !flags));
 }
 
 static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	struct ns *ns = ns_of(req);
+	struct ns *ns = mount_of(req)->ns;
 	struct ns_dir *handle;
-	int ret = ns_opendir(ns, inode_of(req, node), &handle);
+	int ret = ns_opendir(ns, inode_at(ns, node), &handle);
 
 	if (ret) {
 		fuse_reply_err(req, -ret);
@@ -137,8 +142,11 @@ static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 
 static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	ns_closedir(ns_of(req), (struct ns_dir *)(uintptr_t)fi->fh);
+	struct mount *mount = mount_of(req);
+
 	fuse_reply_err(req, 0);
+	calls_await_handle(mount, fi->fh);
+	ns_closedir(mount->ns, (struct ns_dir *)(uintptr_t)fi->fh);
 }
 
 /*
@@ -148,9 +156,10 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info
 static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		       struct fuse_file_info *fi)
 {
+	CALL(call, req, CALL_LISTS, node, .handle = fi->fh);
 	struct ns_dir *handle = (struct ns_dir *)(uintptr_t)fi->fh;
 	char *out = malloc(size);
-	int ret = out ? 0 : -ENOMEM;
+	int ret = call_begin(&call) ?: out ? 0 : -ENOMEM;
 	uint64_t position = off;
 	size_t used = 0;
 
@@ -158,20 +167,19 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		struct ns_dirent dirent;
 		size_t len;
 
-		ret = ns_readdir(ns_of(req), handle, &position, !used, &dirent);
+		ret = ns_readdir(call.ns, handle, &position, !used, &dirent);
 		if (ret)
 			break;
-		len = fuse_add_direntry(
-			req, out + used, size - used, dirent.name,
-			&(struct stat){ .st_ino = dirent.number, .st_mode = dirent.type },
-			position);
+		len = fuse_add_direntry(/* which has no use for the request */
+					NULL, out + used, size - used, dirent.name,
+					&(struct stat){ .st_ino = dirent.number,
+							.st_mode = dirent.type },
+					position);
 		if (len > size - used)
 			break;
 		used += len;
 	}
-	if (!used && ret && ret != -ENOENT)
-		fuse_reply_err(req, -ret);
-	else
+	if (call_answer(&call, used || ret == -ENOENT ? 0 : ret))
 		fuse_reply_buf(req, out, used);
 	free(out);
 }

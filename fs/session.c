@@ -9,11 +9,14 @@
 #include "dropper.h"
 #include "kernel_flags.h"
 
-/* A request keeps its thread while it waits for the store, so there have to be many. */
+/*
+ * A request keeps its thread while it waits for the store, so there have to be many. Read-ahead and
+ * direct I/O, which come in the background, leave some to the rest.
+ */
 enum {
 	MAX_THREADS = 256,
 	MAX_IDLE_THREADS = 32,
-	MAX_BACKGROUND = 64
+	MAX_BACKGROUND = 192
 };
 
 static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
@@ -68,12 +71,16 @@ static int run_threads(struct fuse_session *session)
 static int serve(struct mount *mount, struct fuse_session *session)
 {
 	struct dropper *dropper;
-	int ret = kernel_flags_prepare(session) ?: dropper_start(mount->ns, session, &dropper);
+	int ret = kernel_flags_prepare(session) ?: calls_start(mount);
 
 	if (ret)
 		return ret;
-	ret = run_threads(session);
-	dropper_stop(dropper);
+	ret = dropper_start(mount->ns, session, &dropper);
+	if (!ret) {
+		ret = run_threads(session);
+		dropper_stop(dropper);
+	}
+	calls_stop(mount);
 	return ret;
 }
 

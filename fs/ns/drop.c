@@ -18,7 +18,7 @@ struct dropping {
 	struct work work;
 	struct ns *ns;
 	struct inode *dir; /* a reference */
-	char name[];
+	char name[];	   /* or empty, for the inode itself */
 };
 
 /* Lets go of the lock meanwhile. */
@@ -51,7 +51,7 @@ static void drop_one(struct work *work)
 	struct dropping *dropping = container_of(work, struct dropping, work);
 	LOCK_GUARD(&dropping->ns->lock);
 
-	call_locked(dropping->ns, dropping->dir, dropping->name);
+	call_locked(dropping->ns, dropping->dir, *dropping->name ? dropping->name : NULL);
 	inode_put_locked(dropping->ns, dropping->dir, 1);
 	free(dropping);
 }
@@ -67,6 +67,13 @@ void drop_name_locked(struct ns *ns, struct inode *dir, const char *name)
 	stpcpy(dropping->name, name);
 	dir->refs++;
 	workq_add(ns->dropper, &dropping->work);
+}
+
+void ns_announce(struct ns *ns, struct inode *inode, const char *name)
+{
+	LOCK_GUARD(&ns->lock);
+
+	drop_name_locked(ns, inode, name ?: "");
 }
 
 /* Return: whether it can go. */

@@ -49,11 +49,12 @@ struct inode *inode_child_locked(struct inode *dir, const char *name)
 	return child;
 }
 
-struct inode *inode_hold_child(struct ns *ns, struct inode *dir, const char *name)
+struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name)
 {
 	LOCK_GUARD(&ns->lock);
-	struct inode *inode = inode_child_locked(dir, name);
 
+	if (name)
+		inode = inode_child_locked(inode, name);
 	if (inode)
 		inode->refs++;
 	return inode;

@@ -95,9 +95,6 @@ uint64_t inode_number_locked(struct ns *ns, const char *key);
 
 struct inode *inode_child_locked(struct inode *dir, const char *name);
 
-/* The same with a reference. Takes the lock. */
-struct inode *inode_hold_child(struct ns *ns, struct inode *dir, const char *name);
-
 /* The one after @inode in a walk of all that is attached below @top, which starts with @top. */
 struct inode *inode_walk_locked(struct inode *top, struct inode *inode);
 

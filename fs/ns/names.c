@@ -74,7 +74,7 @@ int ns_unlink(struct ns *ns, struct inode *dir, const char *name)
 	if (ret)
 		return ret;
 	marker_keep(&visit);
-	inode = inode_hold_child(ns, dir, name);
+	inode = ns_hold(ns, dir, name);
 	if (inode && inode->file) {
 		visit_freeze(ns, inode);
 		ret = file_remove(inode->file);
@@ -87,7 +87,7 @@ int ns_unlink(struct ns *ns, struct inode *dir, const char *name)
 int ns_rmdir(struct ns *ns, struct inode *dir, const char *name)
 {
 	VISIT(visit, ns, dir);
-	struct inode *inode = inode_hold_child(ns, dir, name);
+	struct inode *inode = ns_hold(ns, dir, name);
 	struct survey survey;
 	int ret = inode && inode->file ? -ENOTDIR : marker_survey(&visit, name, &survey);
 

@@ -8,6 +8,10 @@
 #include "base/thread.h"
 #include "news.h"
 
+enum {
+	CLOSE_BATCH = 1024
+};
+
 static unsigned access_of(int flags)
 {
 	unsigned access = (flags & O_ACCMODE) == O_WRONLY ? 0 : FILE_READ;
@@ -209,21 +213,46 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	return ret;
 }
 
+struct closing {
+	struct ns *ns;
+	struct ns_file *open;
+	bool cut_off;
+	int error;
+};
+
+static bool is_unsaved(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode_unsaved_locked(inode);
+}
+
+/* The last writer's close is the commit. */
+static void close_one(void *item)
+{
+	struct closing *closing = item;
+	bool unsaved = is_unsaved(closing->ns, closing->open->inode);
+	int abandoned = closing->cut_off ? file_abandon_rewrite(closing->open->handle) : 0;
+	int ret = ns_close(closing->ns, closing->open);
+
+	closing->error = abandoned ?: unsaved ? ret : 0;
+}
+
+/* Many at a time, so that a dead store does not cost a time-out for each. */
 int ns_close_all(struct ns *ns, bool cut_off)
 {
-	struct ns_file *open, *following;
+	struct closing batch[CLOSE_BATCH];
 	int first_error = 0;
 
-	DL_FOREACH_SAFE(ns->files, open, following) {
-		bool unsaved = inode_unsaved_locked(open->inode); /* no other thread is left */
-		int ret;
+	while (ns->files) { /* no other thread is left */
+		size_t count = 0;
 
-		if (cut_off)
-			file_abandon_rewrite(open->handle);
-		ret = file_sync(open->handle);
-		ns_close(ns, open);
-		if (unsaved && !first_error)
-			first_error = ret;
+		for (struct ns_file *open = ns->files; open && count < CLOSE_BATCH;
+		     open = open->next)
+			batch[count++] = (struct closing){ ns, open, cut_off, 0 };
+		workq_run_each(ns->movers, close_one, batch, count, sizeof(*batch));
+		for (size_t i = 0; i < count; i++)
+			first_error = first_error ?: batch[i].error;
 	}
 	return first_error;
 }

@@ -189,8 +189,8 @@ int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *
 	int ret;
 
 	visit_begin_both(ns, dir, new_dir, visits);
-	rename.from.inode = inode_hold_child(ns, dir, name);
-	rename.to.inode = inode_hold_child(ns, new_dir, new_name);
+	rename.from.inode = ns_hold(ns, dir, name);
+	rename.to.inode = ns_hold(ns, new_dir, new_name);
 	ret = carry_out(&rename);
 	end_fini(&rename.from, &visits[0], ret);
 	end_fini(&rename.to, &visits[1], ret);

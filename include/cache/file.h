@@ -131,8 +131,9 @@ int file_sync(struct file_handle *handle);
 /*
  * The writer is being cut off. If it had truncated the object to rewrite it, fail the file, since
  * a commit would put the start of the new one in the place of all of the old.
+ * Return: -ECANCELED if it did.
  */
-void file_abandon_rewrite(struct file_handle *handle);
+int file_abandon_rewrite(struct file_handle *handle);
 
 /*
  * Bracket whatever takes the object away, during which the file cannot change. If it is open for

@@ -12,7 +12,7 @@ from collections import Counter
 
 import pytest
 
-from harness import SECRET_KEY, MiB, is_mounted
+from harness import SECRET_KEY, MiB, is_mounted, wait_until
 
 PART = 8 * MiB
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
@@ -119,6 +119,24 @@ class Hold:
 
     def release(self):
         self._released.set()
+
+
+class Gate:
+    """A fault that keeps requests from the store until open()."""
+
+    def __init__(self):
+        self.held, self._opened = [], threading.Event()
+
+    def __call__(self, exchange):
+        self.held.append(exchange.seen)
+        self._opened.wait()
+        exchange.proxy.answer(exchange)
+
+    def await_requests(self, count=1):
+        wait_until(lambda: len(self.held) >= count, f"{count} requests to be held")
+
+    def open(self):
+        self._opened.set()
 
 
 def together(count):

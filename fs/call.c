@@ -1,0 +1,297 @@
+#include "call.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "caller.h"
+
+#define LOOK_PERIOD (200 * MSEC)
+#define CLOSE_GRACE SEC
+
+enum {
+	HURRIED = 64
+};
+
+struct calls {
+	pthread_t watcher;
+	pthread_mutex_t lock; /* guards the rest, and the private part of each call */
+	pthread_cond_t wake, changed;
+	struct call *all; /* the oldest first */
+	struct call *looked_at;
+	unsigned let_go;
+	bool idle, stopping;
+
+	/* Threads that have had their grace. They have more files to close. */
+	pid_t hurried[HURRIED];
+	unsigned hurried_count;
+};
+
+static void hold_inodes(struct call *call)
+{
+	if (call->held[0])
+		return;
+	call->held[0] = ns_hold(call->ns, call->inode, NULL);
+	if (call->kind == CALL_CHANGES && call->name)
+		call->held[1] = ns_hold(call->ns, call->inode, call->name);
+	if (call->to_inode) {
+		call->held[2] = ns_hold(call->ns, call->to_inode, NULL);
+		call->held[3] = ns_hold(call->ns, call->to_inode, call->to_name);
+	}
+}
+
+static bool moves_between_dirs(const struct call *call)
+{
+	return call->to_inode && call->to_inode != call->inode;
+}
+
+/* Whether the kernel would keep the two apart. */
+static bool clashes(const struct call *a, const struct call *b)
+{
+	if (a->kind != b->kind)
+		return false;
+	if (a->kind != CALL_CHANGES)
+		return a->kind == CALL_LISTS && a->handle == b->handle;
+	for (size_t i = 0; i < ARRAY_SIZE(a->held); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(b->held); j++)
+			if (a->held[i] && a->held[i] == b->held[j])
+				return true;
+	return moves_between_dirs(a) && moves_between_dirs(b);
+}
+
+static bool must_wait_locked(const struct calls *calls, const struct call *call)
+{
+	for (const struct call *other = calls->all; other != call; other = other->next)
+		if (other->state == CALL_LET_GO && clashes(call, other))
+			return true;
+	return false;
+}
+
+static bool is_hurried_locked(const struct calls *calls, pid_t thread)
+{
+	for (unsigned i = 0; i < MIN(calls->hurried_count, HURRIED); i++)
+		if (calls->hurried[i] == thread)
+			return true;
+	return false;
+}
+
+static void watch_locked(struct calls *calls, struct call *call)
+{
+	bool closes = call->kind == CALL_CLOSES;
+	bool hurried = closes && is_hurried_locked(calls, call->caller);
+
+	call->look_at = clock_now() + (hurried ? 0 : closes ? CLOSE_GRACE : LOOK_PERIOD);
+	call->state = CALL_WATCHED;
+	DL_APPEND(calls->all, call);
+	if (calls->idle || hurried)
+		pthread_cond_signal(&calls->wake);
+}
+
+int call_begin(struct call *call)
+{
+	struct mount *mount = mount_of(call->req);
+	struct calls *calls = mount->calls;
+	LOCK_GUARD(&calls->lock);
+
+	call->mount = mount;
+	call->ns = mount->ns;
+	call->inode = inode_at(mount->ns, call->node);
+	call->to_inode = call->to_node ? inode_at(mount->ns, call->to_node) : NULL;
+	call->caller = call->for_nobody ? 0 : fuse_req_ctx(call->req)->pid;
+	watch_locked(calls, call);
+	if (!calls->let_go)
+		return 0;
+	hold_inodes(call);
+	while (call->state == CALL_WATCHED && must_wait_locked(calls, call))
+		pthread_cond_wait(&calls->changed, &calls->lock);
+	return call->state == CALL_WATCHED ? 0 : -EINTR;
+}
+
+static void leave_locked(struct calls *calls, struct call *call)
+{
+	DL_DELETE(calls->all, call);
+	if (calls->looked_at == call)
+		calls->looked_at = NULL;
+	call->state = CALL_OURS;
+}
+
+static bool take_back(struct call *call)
+{
+	struct calls *calls = call->mount->calls;
+	LOCK_GUARD(&calls->lock);
+
+	if (call->state == CALL_WATCHED)
+		leave_locked(calls, call);
+	return call->state == CALL_OURS;
+}
+
+bool call_answer(struct call *call, int result)
+{
+	if (!take_back(call))
+		return false;
+	if (result)
+		fuse_reply_err(call->req, -result);
+	return !result;
+}
+
+void call_finish(struct call *call, int result)
+{
+	if (call_answer(call, result))
+		fuse_reply_err(call->req, 0);
+}
+
+static void end_let_go(struct call *call)
+{
+	struct calls *calls = call->mount->calls;
+	LOCK_GUARD(&calls->lock);
+
+	if (call->kind == CALL_CHANGES)
+		ns_announce(call->ns, call->inode, call->name);
+	if (call->to_inode)
+		ns_announce(call->ns, call->to_inode, call->to_name);
+	leave_locked(calls, call);
+	calls->let_go--;
+	pthread_cond_broadcast(&calls->changed);
+}
+
+/* After call_answer(), only this thread changes the call. */
+void call_end(struct call *call)
+{
+	if (call->state == CALL_LET_GO)
+		end_let_go(call);
+	for (size_t i = 0; i < ARRAY_SIZE(call->held); i++)
+		if (call->held[i])
+			ns_forget(call->ns, call->held[i], 1);
+}
+
+static bool is_in_use_locked(const struct calls *calls, uint64_t handle)
+{
+	for (const struct call *call = calls->all; calls->let_go && call; call = call->next)
+		if (call->state == CALL_LET_GO && call->handle == handle)
+			return true;
+	return false;
+}
+
+void calls_await_handle(struct mount *mount, uint64_t handle)
+{
+	struct calls *calls = mount->calls;
+	LOCK_GUARD(&calls->lock);
+
+	while (is_in_use_locked(calls, handle))
+		pthread_cond_wait(&calls->changed, &calls->lock);
+}
+
+static void let_go_locked(struct calls *calls, struct call *call)
+{
+	log_debug("letting go of thread %d, whose request goes on", call->caller);
+	hold_inodes(call);
+	call->state = CALL_LET_GO;
+	call->look_at = FOREVER;
+	calls->let_go++;
+	if (call->kind == CALL_CLOSES && !is_hurried_locked(calls, call->caller))
+		calls->hurried[calls->hurried_count++ % HURRIED] = call->caller;
+	fuse_reply_err(call->req, EINTR);
+	pthread_cond_broadcast(&calls->changed);
+}
+
+/*
+ * Of a hidden caller we know only that it had a signal. It may live on, so it gets EINTR only where
+ * it can safely try again.
+ */
+static bool is_unwanted_locked(const struct call *call, enum caller_fate fate)
+{
+	if (fate != CALLER_HIDDEN)
+		return fate == CALLER_KILLED;
+	return (call->kind == CALL_ASKS || call->kind == CALL_LISTS) &&
+	       fuse_req_interrupted(call->req);
+}
+
+/* Lets go of the lock meanwhile. */
+static void look_at_locked(struct calls *calls, struct call *call)
+{
+	pid_t thread = call->caller;
+	enum caller_fate fate;
+
+	call->look_at = clock_now() + LOOK_PERIOD;
+	calls->looked_at = call;
+	pthread_mutex_unlock(&calls->lock);
+	fate = caller_fate(thread);
+	pthread_mutex_lock(&calls->lock);
+	if (calls->looked_at && is_unwanted_locked(call, fate))
+		let_go_locked(calls, call);
+}
+
+static struct call *next_due_locked(const struct calls *calls)
+{
+	struct call *first = NULL;
+
+	for (struct call *call = calls->all; call; call = call->next)
+		if (call->state == CALL_WATCHED && (!first || call->look_at < first->look_at))
+			first = call;
+	return first;
+}
+
+/* A busy mount wakes it once a period, and not for each request. An idle one never does. */
+static void *watch(void *arg)
+{
+	struct calls *calls = arg;
+	LOCK_GUARD(&calls->lock);
+
+	while (!calls->stopping) {
+		struct call *call = next_due_locked(calls);
+		int64_t now = clock_now();
+
+		if (call && call->look_at <= now) {
+			look_at_locked(calls, call);
+			continue;
+		}
+		/* After an idle wait there is always a timed one, even if the call has ended. */
+		calls->idle = !call && !calls->idle;
+		cond_wait_until(&calls->wake, &calls->lock,
+				calls->idle
+					? FOREVER
+					: MIN(call ? call->look_at : FOREVER, now + LOOK_PERIOD));
+	}
+	return NULL;
+}
+
+static void calls_free(struct calls *calls)
+{
+	pthread_cond_destroy(&calls->changed);
+	pthread_cond_destroy(&calls->wake);
+	pthread_mutex_destroy(&calls->lock);
+	free(calls);
+}
+
+int calls_start(struct mount *mount)
+{
+	struct calls *calls = calloc(1, sizeof(*calls));
+	int ret;
+
+	if (!calls)
+		return -ENOMEM;
+	pthread_mutex_init(&calls->lock, NULL);
+	pthread_cond_init(&calls->wake, NULL);
+	pthread_cond_init(&calls->changed, NULL);
+	ret = thread_start(&calls->watcher, "watch", watch, calls);
+	if (ret)
+		calls_free(calls);
+	else
+		mount->calls = calls;
+	return ret;
+}
+
+void calls_stop(struct mount *mount)
+{
+	struct calls *calls = mount->calls;
+
+	pthread_mutex_lock(&calls->lock);
+	calls->stopping = true;
+	pthread_cond_signal(&calls->wake);
+	pthread_mutex_unlock(&calls->lock);
+	pthread_join(calls->watcher, NULL);
+	calls_free(calls);
+	mount->calls = NULL;
+}
