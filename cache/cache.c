@@ -9,6 +9,7 @@
 enum {
 	MIN_BLOCKS = 4,
 	UPLOAD_THREADS = CACHE_PARTS_SHARED + 256,
+	ABORTERS = 8,
 	DISK_READERS = 16,
 	SHELVERS = 4
 };
@@ -30,6 +31,8 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 {
 	int ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
 
+	if (!ret)
+		ret = workq_create("abort", ABORTERS, &cache->aborters);
 	if (!ret && config->disk.dir)
 		ret = workq_create("disk-read", DISK_READERS, &cache->disk_readers);
 	if (!ret && config->disk.dir)
@@ -79,6 +82,8 @@ void cache_destroy(struct cache *cache)
 		event_wait(&cache->changed, seen, FOREVER);
 	if (cache->uploaders)
 		workq_destroy(cache->uploaders);
+	if (cache->aborters)
+		workq_destroy(cache->aborters);
 	if (cache->disk_readers)
 		workq_destroy(cache->disk_readers);
 	if (cache->shelvers)

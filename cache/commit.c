@@ -91,7 +91,6 @@ static int commit_gathered(struct draft *draft)
 	draft->filler.limit = 0;
 	ret = draft_read(draft, &draft->filler, range, buf_pin(all.buf)->data);
 	buf_unpin(all.buf);
-	parts_free(draft, 0);
 	if (!ret)
 		ret = upload_put(&draft->upload, &all, draft->size);
 	memory_free_dirty(draft->cache, all.buf);

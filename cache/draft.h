@@ -55,5 +55,8 @@ int draft_absorb(struct draft *draft, uint64_t *off);
 /* Give up storing it. */
 void draft_detach(struct draft *draft);
 
-/* The same, for one that stays in use: what has not been dropped yet never will be. */
+/* rescue.c: it is detached. Move the changes that it still holds to a file, and log where. */
+void draft_rescue(struct draft *draft);
+
+/* Like draft_detach(), for one that stays in use: what has not been dropped yet never will be. */
 void draft_orphan(struct draft *draft);

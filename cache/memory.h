@@ -24,13 +24,13 @@ struct cache {
 	struct store *store;
 	struct pool *pool;
 	struct disk *disk;
-	struct workq *uploaders, *disk_readers, *shelvers;
+	struct workq *uploaders, *aborters, *disk_readers, *shelvers;
 	struct grid grid;
 	uint64_t mem, block_size, file_size_max;
 	int64_t timeout;
 	bool store_times;
 
-	/* Signalled when memory is freed or turns clean, and when a fetch or an upload ends. */
+	/* Signalled when memory is freed or turns clean, and when a fetch, upload or abort ends. */
 	struct event changed;
 
 	_Atomic uint64_t dirty_bytes, dirty_ranges;
@@ -40,6 +40,7 @@ struct cache {
 	atomic_uint draining; /* uploads under way, which will release some */
 
 	atomic_uint sending; /* parts, of all uploads */
+	atomic_uint aborts;  /* that are going on in the background */
 	atomic_uint fetches; /* under way; changes under the lock */
 
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */

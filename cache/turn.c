@@ -78,6 +78,15 @@ void turn_adopt(struct file *file, struct version *stored, struct fields *meta)
 	}
 }
 
+/* The loser of a race, and a failure that no program is left to hear of. */
+static bool deserves_rescue(struct file *file, int error)
+{
+	LOCK_GUARD(&file->lock);
+
+	return error && !file->removed && file->urgency != UNCHANGED &&
+	       (error == -ESTALE || !file->writers);
+}
+
 int turn_end_draft(struct file *file, int error)
 {
 	struct draft *draft = file->draft;
@@ -86,6 +95,8 @@ int turn_end_draft(struct file *file, int error)
 		log_error("\"%s\" was not stored: %s", file->target.key, strerror(-error));
 	if (draft)
 		draft_detach(draft);
+	if (draft && deserves_rescue(file, error))
+		draft_rescue(draft);
 	pthread_mutex_lock(&file->lock);
 	file->draft = NULL;
 	file->error = error;

@@ -3,12 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "abort.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-
-/* The store may be dead, and a program is waiting to hear that its file failed. */
-#define AFTERMATH_TIMEOUT (5 * SEC)
 
 enum {
 	PARTS_IN_FLIGHT = 16,
@@ -238,6 +236,7 @@ int upload_begin(struct upload *upload, bool will_copy)
 	} else {
 		upload->id = req.reply.upload_id;
 		req.reply.upload_id = NULL;
+		upload->record = journal_add(upload->cache->disk, req.key, upload->id);
 	}
 	store_req_fini(&req);
 	return upload_error(upload);
@@ -417,6 +416,7 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	ret = commit(upload, &req, NULL);
 	free(receipts);
 	if (!ret) {
+		journal_release(upload->cache->disk, upload->record, true);
 		free(upload->id);
 		upload->id = NULL;
 	}
@@ -440,15 +440,10 @@ int upload_copy(struct upload *upload, struct version *source)
 
 void upload_abort(struct upload *upload)
 {
-	struct store_req req = request(upload, STORE_UPLOAD_ABORT);
-
 	upload_drain(upload);
 	if (!upload->id)
 		return;
-	req.timeout = MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
-	store_call(upload->cache->store, &req);
-	store_report_unless_absent(&req);
-	store_req_fini(&req);
+	abort_upload(upload->cache, upload->next->key, upload->id, upload->record);
 	free(upload->id);
 	upload->id = NULL;
 }

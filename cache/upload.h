@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "disk/journal.h"
 #include "disk/spill.h"
 #include "version.h"
 
@@ -50,9 +51,10 @@ struct upload {
 	bool meta_outdated;	     /* for the owner to set; cleared when @meta is taken anew */
 	bool copy_refused;	     /* it may have been made all the same, so its write id stays */
 	char *id;		     /* of the multipart upload, once it has begun */
-	bool will_copy;		     /* what it was begun with */
-	atomic_bool keep_sent;	     /* somebody may read the parts back */
-	atomic_bool committing;	     /* so they will soon be able to anyway */
+	struct journal_record record; /* of that */
+	bool will_copy;		      /* what it was begun with */
+	atomic_bool keep_sent;	      /* somebody may read the parts back */
+	atomic_bool committing;	      /* so they will soon be able to anyway */
 	atomic_bool cannot_copy;
 	_Atomic(struct spill *) spill; /* set once, by upload_need_spill() */
 

@@ -100,12 +100,15 @@ static int serve(struct mount *mount, struct err *err)
 	if (ret)
 		goto out_cache;
 
+	if (!mount->options->read_only)
+		cache_abort_leftovers(mount->cache);
 	ret = session_run(mount, err);
 	unsaved = ns_close_all(mount->ns, mount->cut_off);
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
-	s3_cancel_all(mount->s3); /* only what was sent ahead can be left */
+	cache_await_aborts(mount->cache);
+	s3_cancel_all(mount->s3); /* only those, and what was sent ahead, can be left */
 	ns_destroy(mount->ns);
 out_cache:
 	cache_destroy(mount->cache);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "evict.h"
+#include "unsaved.h"
 
 #define OVERHEAD (32 * KIB) /* our directory, the ledger, and a shard that outgrows its size */
 #define INCOMING_WAITS 500
@@ -39,7 +40,8 @@ static bool make_room(struct disk *disk, uint64_t bytes)
 /* Whether evicting everything would do. Incoming blocks give way to spills when they arrive. */
 static bool could_fit(struct disk *disk, enum claim kind, uint64_t bytes)
 {
-	uint64_t needed = ledger_claimed(&disk->ledger, CLAIM_SPILL) + bytes;
+	uint64_t needed = ledger_claimed(&disk->ledger, CLAIM_SPILL) +
+			  disk->ledger.unsaved_files.bytes + bytes;
 
 	if (kind == CLAIM_INCOMING)
 		needed += ledger_claimed(&disk->ledger, CLAIM_INCOMING) + OVERHEAD;
@@ -50,6 +52,7 @@ int budget_claim(struct disk *disk, enum claim kind, uint64_t bytes)
 {
 	LEDGER_GUARD(&disk->ledger);
 
+	unsaved_recount(disk);
 	if (!could_fit(disk, kind, bytes) || (kind == CLAIM_INCOMING && disk->starved))
 		return BUDGET_REFUSED;
 	if (disk->config.dir && !make_room(disk, bytes) && kind == CLAIM_INCOMING)

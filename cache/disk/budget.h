@@ -9,7 +9,7 @@
 
 #define BUDGET_REFUSED (-ENOBUFS) /* by the budget; -ENOSPC comes from the filesystem */
 
-/* Return: 0, or BUDGET_REFUSED. Only spills can stand in the way of a spill. */
+/* Return: 0, or BUDGET_REFUSED. Only spills and unsaved files can stand in the way of a spill. */
 int budget_claim(struct disk *disk, enum claim kind, uint64_t bytes);
 void budget_release(struct disk *disk, enum claim kind, uint64_t bytes);
 

@@ -10,6 +10,7 @@
 #include "budget.h"
 #include "ring.h"
 #include "shard.h"
+#include "unsaved.h"
 
 #define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often memory */
 #define UNIT_MIN (4 * KIB)
@@ -122,6 +123,7 @@ static void audit(struct disk *disk)
 
 	home_sweep(disk->ledger.home);
 	shards_audit(disk);
+	unsaved_recount(disk);
 }
 
 /* A full disk is no reason to refuse the mount: the cache may be what fills it. */
@@ -179,6 +181,11 @@ void disk_close(struct disk *disk)
 	ring_close(disk->ring);
 	ledger_close(&disk->ledger);
 	free(disk);
+}
+
+const char *disk_origin(const struct disk *disk)
+{
+	return disk->config.origin;
 }
 
 void disk_status(struct disk *disk, struct disk_status *out)

@@ -37,6 +37,14 @@ struct home_name home_name_of(const uint8_t digest[HOME_DIGEST_SIZE])
 	return name;
 }
 
+struct home_name home_name_at_random(void)
+{
+	uint8_t digest[HOME_DIGEST_SIZE];
+
+	random_bytes(digest, sizeof(digest));
+	return home_name_of(digest);
+}
+
 bool home_name_is_ours(const char *text)
 {
 	struct home_name name;
@@ -66,7 +74,7 @@ static int make_path(const char *dir, struct err *err)
 	return 0;
 }
 
-static int check_private(int fd, const char *name, struct err *err)
+int home_check_private(int fd, const char *name, struct err *err)
 {
 	struct stat st;
 
@@ -81,18 +89,35 @@ static int check_private(int fd, const char *name, struct err *err)
 	return 0;
 }
 
+struct home_title home_title(void)
+{
+	struct home_title title;
+
+	snprintf(title.text, sizeof(title.text), "s3rdmafs-v%d-%u", HOME_FORMAT, geteuid());
+	return title;
+}
+
+int home_subdir(int home, const char *name, bool create)
+{
+	int fd;
+
+	if (create && mkdirat(home, name, 0700) && errno != EEXIST)
+		return err_negative(-errno);
+	fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return fd < 0 ? err_negative(-errno) : fd;
+}
+
 static int open_private(int parent, struct err *err)
 {
-	char name[48];
+	struct home_title title = home_title();
 	int fd, ret;
 
-	snprintf(name, sizeof(name), "s3rdmafs-v%d-%u", HOME_FORMAT, geteuid());
-	if (mkdirat(parent, name, 0700) && errno != EEXIST)
-		return err_sys(err, "cannot create %s", name);
-	fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (mkdirat(parent, title.text, 0700) && errno != EEXIST)
+		return err_sys(err, "cannot create %s", title.text);
+	fd = home_subdir(parent, title.text, false);
 	if (fd < 0)
-		return err_sys(err, "cannot open %s", name);
-	ret = check_private(fd, name, err);
+		return err_set(err, fd, "cannot open %s: %s", title.text, strerror(-fd));
+	ret = home_check_private(fd, title.text, err);
 	if (ret)
 		close(fd);
 	return ret ?: fd;
@@ -128,13 +153,11 @@ void home_sweep(int home)
 
 int temp_create(int dir, struct temp *out)
 {
-	uint8_t digest[HOME_DIGEST_SIZE];
 	struct temp temp = { .file = IO_NO_FILE };
 
 	temp.file.fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (temp.file.fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
-		random_bytes(digest, sizeof(digest));
-		temp.name = home_name_of(digest);
+		temp.name = home_name_at_random();
 		temp.file.fd =
 			openat(dir, temp.name.text, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
 	}

@@ -19,11 +19,23 @@ struct home_name {
 };
 
 struct home_name home_name_of(const uint8_t digest[HOME_DIGEST_SIZE]);
+struct home_name home_name_at_random(void);
 bool home_name_is_ours(const char *text);
 uint32_t home_crc(const void *data, size_t len); /* CRC32C */
 
+struct home_title {
+	char text[48];
+};
+
+struct home_title home_title(void); /* the name of our directory */
+
+/* Refuse a directory that others own or can write to, and close it to them otherwise. */
+int home_check_private(int fd, const char *name, struct err *err);
+
 /* Make what is missing of @cache_dir and of our directory. Return: a descriptor of the latter. */
 int home_open(const char *cache_dir, struct err *err);
+
+int home_subdir(int home, const char *name, bool create); /* Return: a descriptor */
 
 /* Remove what a crash left of files in the making. Those of a live mount then fail to link. */
 void home_sweep(int home);

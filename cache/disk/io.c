@@ -94,3 +94,10 @@ int io_run(struct ring *ring, enum io_direction direction, struct io_op *ops, si
 	}
 	return ret;
 }
+
+int io_write(const struct io_file *file, uint64_t off, const char *data, size_t len)
+{
+	struct io_op op = { .file = file, .piece = { { off, off + len }, (char *)data, NULL } };
+
+	return io_run(NULL, IO_WRITE, &op, 1);
+}

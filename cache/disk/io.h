@@ -44,6 +44,9 @@ bool io_suits_direct(const struct disk_piece *piece);
 /* Run all of @ops to their end. @ring may be NULL. Return: the first of their errors. */
 int io_run(struct ring *ring, enum io_direction direction, struct io_op *ops, size_t count);
 
+/* One plain write, to its end. */
+int io_write(const struct io_file *file, uint64_t off, const char *data, size_t len);
+
 /* The descriptor for the first attempt at @op. */
 int io_op_fd(const struct io_op *op);
 

@@ -212,8 +212,8 @@ uint64_t ledger_claimed(const struct ledger *ledger, enum claim kind)
 
 uint64_t ledger_used(const struct ledger *ledger)
 {
-	uint64_t used =
-		ledger_claimed(ledger, CLAIM_SPILL) + ledger_claimed(ledger, CLAIM_INCOMING);
+	uint64_t used = ledger_claimed(ledger, CLAIM_SPILL) +
+			ledger_claimed(ledger, CLAIM_INCOMING) + ledger->unsaved_files.bytes;
 
 	for (unsigned i = 0; i < LEDGER_SHARDS; i++)
 		used += ledger->book.tallies[i].bytes;

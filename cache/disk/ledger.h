@@ -41,8 +41,9 @@ struct ledger {
 	unsigned seat; /* where in the file our claims lie */
 	uint64_t ours[CLAIM_KINDS], theirs[CLAIM_KINDS];
 	struct book book;
-	bool locked_out; /* the last time, another mount would not let go */
-	bool unsaved;	 /* @book could not be written, so it is better than the file */
+	struct tally unsaved_files; /* which each mount counts for itself */
+	bool locked_out;	    /* the last time, another mount would not let go */
+	bool unsaved;		    /* @book could not be written, so it is better than the file */
 };
 
 /* @cache_dir is borrowed, and may be NULL. */
@@ -59,4 +60,4 @@ void ledger_unlock(struct ledger *const *guard);
 
 void ledger_claim(struct ledger *ledger, enum claim kind, int64_t change);
 uint64_t ledger_claimed(const struct ledger *ledger, enum claim kind); /* by all mounts */
-uint64_t ledger_used(const struct ledger *ledger);		       /* claims and blocks */
+uint64_t ledger_used(const struct ledger *ledger);		       /* claims and files */

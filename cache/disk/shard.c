@@ -33,11 +33,7 @@ static struct shard shard_at(struct disk *disk, unsigned index)
 
 static int open_dir(struct disk *disk, unsigned index)
 {
-	struct shard shard = shard_at(disk, index);
-	int fd = openat(disk->ledger.home, shard.name,
-			O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-	return fd < 0 ? err_negative(-errno) : fd;
+	return home_subdir(disk->ledger.home, shard_at(disk, index).name, false);
 }
 
 static int stat_block(int dir, struct shard_entry *entry)

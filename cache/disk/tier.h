@@ -1,6 +1,8 @@
 /* tier.h: the inside of the disk tier. */
 #pragma once
 
+#include <limits.h>
+
 #include "ghosts.h"
 #include "ledger.h"
 
@@ -19,9 +21,10 @@ struct disk {
 	uint64_t seed;		     /* for eviction */
 	long cursors[LEDGER_SHARDS]; /* where the last sample of each shard ended */
 	struct ghosts ghosts;
+	char unsaved_dir[PATH_MAX]; /* empty until it is needed */
 
 	atomic_uint starved; /* spills that have found the filesystem full */
-	_Atomic int64_t spills_quiet_until, shelf_quiet_until;
+	_Atomic int64_t spills_quiet_until, shelf_quiet_until, journal_quiet_until;
 
 	pthread_t tidier;
 	bool has_tidier;

@@ -54,7 +54,13 @@ uint64_t cache_min_mem(uint64_t part_size);
 
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err);
 
-/* Every file must be gone. Waits for read-ahead that is still under way. */
+/* Abort the uploads that an earlier mount recorded in the cache_dir and left. Waits as the next. */
+void cache_abort_leftovers(struct cache *cache);
+
+/* Aborts that the store does not answer go on in the background. Wait a moment for those. */
+void cache_await_aborts(struct cache *cache);
+
+/* Every file must be gone. Waits for read-ahead and aborts, unless the store cancels them. */
 void cache_destroy(struct cache *cache);
 
 /* Sleeps until the disk cache would outlast a power cut. */

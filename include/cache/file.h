@@ -4,7 +4,8 @@
  * A file follows its own commits and no others. If someone else replaces the object, the file
  * is outdated, and the caller makes a new one.
  *
- * Once an upload has failed, the changes are gone and every later call fails the same way.
+ * Once an upload has failed, the changes are gone and every later call fails the same way. If that
+ * was -ESTALE, or at the last close, they are first put in a file that the log names.
  *
  * Threading: any thread. Changes to one file take turns.
  * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait

@@ -71,7 +71,7 @@ def moved(mounted, direction):
 
 def blocks_in(cache_dir):
     """The files that hold cached data."""
-    return sorted(path for path in cache_dir.glob("s3rdmafs-*/*/*") if len(path.name) == 64)
+    return sorted(path for path in cache_dir.glob("s3rdmafs-*/??/*") if len(path.name) == 64)
 
 
 def token_share(status, direction):

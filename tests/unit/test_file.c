@@ -1,7 +1,9 @@
 /* A file against a plain array, with the smallest pool and a store in memory. */
 #include "unit.h"
 
+#include <glob.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -19,6 +21,7 @@ static struct file *file;
 static struct file_handle *handle;
 static char *noise, *model;
 static uint64_t model_size;
+static char scratch[256]; /* the TMPDIR of all the tests */
 
 static struct disk_status disk_now(void)
 {
@@ -54,6 +57,28 @@ static void open_file(unsigned access)
 	assert_int_equal(file_open(file, access, &handle), 0);
 }
 
+/* Return: what the files of changes that were not stored took of the disk. */
+static uint64_t remove_unsaved(void)
+{
+	char pattern[sizeof(scratch) + 8];
+	uint64_t bytes = 0;
+	struct stat st;
+	glob_t found;
+
+	snprintf(pattern, sizeof(pattern), "%s/*/*", scratch);
+	if (glob(pattern, 0, NULL, &found))
+		return 0;
+	for (char **path = found.gl_pathv; *path; path++) {
+		assert_int_equal(stat(*path, &st), 0);
+		bytes += st.st_blocks * 512;
+		unlink(*path);
+		*strrchr(*path, '/') = '\0';
+		rmdir(*path);
+	}
+	globfree(&found);
+	return bytes;
+}
+
 static int close_file(void)
 {
 	int ret = file_close(handle);
@@ -63,7 +88,7 @@ static int close_file(void)
 	cache_status(cache, &status);
 	assert_int_equal(status.dirty_bytes, 0);
 	assert_int_equal(status.pool_used_bytes, 0);
-	assert_int_equal(status.disk.used, 0);
+	assert_int_equal(status.disk.used, remove_unsaved());
 	assert_int_equal(cache->dirty_held + cache->dirty_ranges + cache->copies_on_disk, 0);
 	assert_int_equal(memstore_open_uploads(&mem), 0);
 	return ret;
@@ -447,11 +472,17 @@ int main(void)
 	static uint64_t noise_words[(MAX_SIZE + MIB) / sizeof(uint64_t)];
 	static char model_bytes[MAX_SIZE];
 	uint64_t seed = 1;
+	int failed;
 
 	for (size_t i = 0; i < ARRAY_SIZE(noise_words); i++)
 		noise_words[i] = pick(&seed, UINT64_MAX);
 	noise = (char *)noise_words;
 	model = model_bytes;
 	log_init("test", LOG_LEVEL_ERROR);
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	snprintf(scratch, sizeof(scratch), "%s/s3rdmafs-file.XXXXXX",
+		 disk_place(&(struct disk_config){ 0 }));
+	if (!mkdtemp(scratch) || setenv("TMPDIR", scratch, 1))
+		return EXIT_FAILURE;
+	failed = cmocka_run_group_tests(tests, NULL, NULL);
+	return rmdir(scratch) ? EXIT_FAILURE : failed;
 }

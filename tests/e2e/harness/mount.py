@@ -82,7 +82,8 @@ class Mount(FuseMount):
         trust = {"AWS_CA_BUNDLE": str(server.ca_bundle)} if server.ca_bundle else {}
         self.bucket, self.program = bucket, program("s3rdmafs", release)
         self._background = [*wrapper, self.program, url, path, "-o", ",".join(words)]
-        super().__init__(path, [*self._background, "-f"], {**trust, **(env or {})}, deadline)
+        env = {"TMPDIR": str(path.parent), **trust, **(env or {})}
+        super().__init__(path, [*self._background, "-f"], env, deadline)
 
     def status(self) -> Any:
         """What `s3rdmafs status --json` says, but without a child to flush our open files."""

@@ -1,0 +1,183 @@
+#include "journal.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "budget.h"
+
+#define JOURNAL_DIR "uploads"
+#define RECORD_MAX (32 * KIB)
+
+/* The lines of a record. Each value is percent-encoded. */
+enum line {
+	LINE_VERSION,
+	LINE_ORIGIN,
+	LINE_KEY,
+	LINE_ID,
+	LINES
+};
+
+static const char *const labels[LINES] = { "s3rdmafs-upload ", "origin ", "key ", "id " };
+static const char version[] = "1";
+
+struct addition {
+	struct disk *disk;
+	struct strbuf text;
+	struct journal_record record;
+};
+
+static int lock_record(int fd)
+{
+	return fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) ? -errno : 0;
+}
+
+/* A record is charged to the budget, but never refused by it. */
+static void charge(struct disk *disk, int sign)
+{
+	LEDGER_GUARD(&disk->ledger);
+
+	ledger_claim(&disk->ledger, CLAIM_SPILL, sign * (int64_t)disk->unit);
+}
+
+/* It has a name only once it is whole and locked. */
+static int write_record(void *arg)
+{
+	struct addition *addition = arg;
+	int home = addition->disk->ledger.home, dir = home_subdir(home, JOURNAL_DIR, true);
+	struct temp temp;
+	int ret = dir < 0 ? dir : temp_create(home, &temp);
+
+	if (!ret) {
+		ret = lock_record(temp.file.fd)
+			      ?: io_write(&temp.file, 0, addition->text.data, addition->text.len)
+			      ?: temp_link(home, &temp, dir, addition->record.name.text);
+		temp_unname(home, &temp);
+		if (ret)
+			io_file_close(&temp.file);
+		addition->record.fd = temp.file.fd;
+	}
+	if (dir >= 0)
+		close(dir);
+	return ret;
+}
+
+struct journal_record journal_add(struct disk *disk, const char *key, const char *upload_id)
+{
+	const char *values[LINES] = { version, disk->config.origin, key, upload_id };
+	struct addition addition = { .disk = disk, .record = JOURNAL_NO_RECORD };
+	int ret;
+
+	if (!disk->config.dir)
+		return JOURNAL_NO_RECORD;
+	for (enum line line = 0; line < LINES; line++) {
+		strbuf_puts(&addition.text, labels[line]);
+		uri_encode_path(&addition.text, values[line]);
+		strbuf_puts(&addition.text, "\n");
+	}
+	addition.record.name = home_name_at_random();
+	charge(disk, 1); /* first, as that makes a deleted directory again */
+	ret = strbuf_error(&addition.text)
+		      ?: budget_insist(disk, disk->unit, write_record, &addition);
+	strbuf_free(&addition.text);
+	if (ret)
+		charge(disk, -1);
+	if (ret && disk_may_complain(&disk->journal_quiet_until))
+		log_warn("cannot record the upload of \"%s\" in %s, so a crash would leave it "
+			 "open: %s",
+			 key, disk->config.dir, strerror(-ret));
+	return addition.record;
+}
+
+void journal_release(struct disk *disk, struct journal_record record, bool ended)
+{
+	int dir;
+
+	if (record.fd < 0)
+		return;
+	dir = ended ? home_subdir(disk->ledger.home, JOURNAL_DIR, false) : -1;
+	if (dir >= 0) {
+		unlinkat(dir, record.name.text, 0);
+		close(dir);
+	}
+	close(record.fd);
+	charge(disk, -1);
+}
+
+/* In place. Return: 0; -EPROTO for another version, which is not ours to judge; or -EBADMSG. */
+static int parse_record(char *text, char *values[LINES])
+{
+	for (enum line line = 0; line < LINES; line++) {
+		char *end = strchr(text, '\n');
+
+		if (!end || !skip_prefix(text, labels[line]))
+			return -EBADMSG;
+		*end = '\0';
+		values[line] = text + strlen(labels[line]);
+		if (uri_decode(values[line], false))
+			return -EBADMSG;
+		if (line == LINE_VERSION && strcmp(values[line], version) != 0)
+			return -EPROTO;
+		text = end + 1;
+	}
+	/* An abort without an id would be a DELETE of the object. */
+	return *text || !*values[LINE_KEY] || !*values[LINE_ID] ? -EBADMSG : 0;
+}
+
+/* Return: 0 if @record is now held, with its @values in @text; else why it is not. */
+static int take_record(int dir, struct journal_record *record, char *text, char *values[LINES])
+{
+	struct stat st;
+	ssize_t len;
+
+	record->fd = openat(dir, record->name.text, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (record->fd < 0 || lock_record(record->fd) || fstat(record->fd, &st) ||
+	    !S_ISREG(st.st_mode) || !st.st_nlink)
+		return -EBUSY;
+	len = pread(record->fd, text, RECORD_MAX, 0);
+	if (len < 0)
+		return -EIO;
+	text[len] = '\0';
+	return parse_record(text, values);
+}
+
+static int is_record(const struct dirent *entry)
+{
+	return home_name_is_ours(entry->d_name);
+}
+
+void journal_scan(struct disk *disk,
+		  void (*found)(void *context, const char *key, const char *upload_id,
+				struct journal_record record),
+		  void *context)
+{
+	int dir = disk->config.dir ? home_subdir(disk->ledger.home, JOURNAL_DIR, false) : -1;
+	struct dirent **entries = NULL;
+	int count = dir < 0 ? 0 : scandirat(dir, ".", &entries, is_record, NULL);
+
+	for (int i = 0; i < count; i++) {
+		char text[RECORD_MAX + 1], *values[LINES];
+		struct journal_record record;
+		int ret;
+
+		memcpy(record.name.text, entries[i]->d_name, sizeof(record.name.text));
+		free(entries[i]);
+		ret = take_record(dir, &record, text, values);
+		if (ret == -EBADMSG)
+			unlinkat(dir, record.name.text, 0);
+		if (!ret && strcmp(values[LINE_ORIGIN], disk->config.origin) == 0) {
+			charge(disk, 1);
+			found(context, values[LINE_KEY], values[LINE_ID], record);
+		} else if (record.fd >= 0) {
+			close(record.fd);
+		}
+	}
+	free(entries);
+	if (dir >= 0)
+		close(dir);
+}

@@ -1,0 +1,29 @@
+/*
+ * journal.h: a record in cache_dir of each multipart upload that is under way, so that the next
+ * mount can abort what a crash has left. docs/cache.md has the format.
+ *
+ * Ownership: whoever holds a record has it locked. The lock ends with the process.
+ */
+#pragma once
+
+#include "home.h"
+
+struct journal_record {
+	int fd; /* -1 for none */
+	struct home_name name;
+};
+
+#define JOURNAL_NO_RECORD ((struct journal_record){ .fd = -1 })
+
+/* An upload can do without: this gives no record if there is no cache_dir, or, with a warning, no
+ * room. */
+struct journal_record journal_add(struct disk *disk, const char *key, const char *upload_id);
+
+/* Let go of @record, if it is one. Unless the upload has @ended, it stays for a later mount. */
+void journal_release(struct disk *disk, struct journal_record record, bool ended);
+
+/* Hand @found each record of this origin that nobody holds. Damaged ones are removed. */
+void journal_scan(struct disk *disk,
+		  void (*found)(void *context, const char *key, const char *upload_id,
+				struct journal_record record),
+		  void *context);
