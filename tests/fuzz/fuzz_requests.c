@@ -1,14 +1,83 @@
 /*
- * The gateway's requests: targets, queries, authorization, ranges, conditions, copy sources and
- * XML.
+ * The gateway's requests: targets, queries, signatures, ranges, conditions, copy sources and XML.
  *
- * The input is requests as in gatewaybed.h, with a line of "---" between them.
+ * The input is requests as in gatewaybed.h, with a line of "---" between them. Or else it is an
+ * object's size on a line, and headers. Those go straight to their parsers, which is much quicker.
  */
 #include "gatewaybed.h"
 
+#include "base/parse.h"
+#include "s3/request.h"
+
 #define REQUESTS_MAX 6
 
-void fuzz_one(struct input input)
+static void try_range(const char *header, uint64_t size)
+{
+	struct byte_range range;
+	struct fault fault;
+	uint64_t first, last;
+	char *rest;
+
+	if (range_resolve(header, size, &range, &fault)) {
+		require(header && fault.status == 416);
+		return;
+	}
+	if (!range.partial) {
+		require(range.first == 0 && range.len == size);
+		return;
+	}
+	header = header ? skip_prefix(header, "bytes=") : NULL;
+	require(header && !header[strspn(header, "0123456789-")]);
+	if (*header == '-') {
+		first = size - MIN(size, strtoull(header + 1, NULL, 10));
+		last = size - 1;
+	} else {
+		first = strtoull(header, &rest, 10);
+		last = rest[1] ? MIN(size - 1, strtoull(rest + 1, NULL, 10)) : size - 1;
+	}
+	require(first < size && first <= last);
+	require(range.first == first && range.len == last - first + 1);
+}
+
+static bool may_name(const char *list, const char *etag)
+{
+	return same_text(list, "*") || strstr(list, etag);
+}
+
+static void try_conditions(const struct conditions *conditions)
+{
+	const struct object_info info = { .mtime = FUZZ_NOW, .etag = "e-1" };
+	const char *match = conditions->match, *none_match = conditions->none_match;
+	struct fault fault;
+
+	if (!conditions_check_write(conditions, &info, &fault)) {
+		require(!match || may_name(match, info.etag));
+		require(!none_match || !same_text(none_match, "*"));
+	}
+	require(!conditions_check_write(conditions, NULL, &fault) == !match);
+	if (!conditions_check_read(conditions, &info, &fault))
+		require(!match || may_name(match, info.etag));
+	else if (fault.status == 304 && none_match)
+		require(may_name(none_match, info.etag));
+}
+
+static void try_headers(struct input input, uint64_t size)
+{
+	const struct key_pair keys = { "id", "secret" };
+	struct request req = { 0 };
+	const struct auth_request signable = { "GET", "/", &req.query, &req.headers };
+	struct conditions conditions;
+
+	take_fields(&input, &req.headers);
+	conditions = request_conditions(&req);
+	try_range(request_header(&req, "range"), size);
+	try_conditions(&conditions);
+	require(auth_verify(&signable, &keys, FUZZ_NOW, &req.signature, &req.fault) != 0);
+	require(req.fault.status == 400 || req.fault.status == 403);
+	fields_free(&req.headers);
+}
+
+static void try_requests(struct input input)
 {
 	for (unsigned i = 0; i < REQUESTS_MAX && input.len; i++) {
 		unsigned status = bed_request(take_until(&input, "\n---\n"));
@@ -17,4 +86,15 @@ void fuzz_one(struct input input)
 		require(status < 500 || status == 501);
 	}
 	bed_reset();
+}
+
+void fuzz_one(struct input input)
+{
+	struct input rest = input, line = take_until(&rest, "\n");
+	uint64_t size;
+
+	if (parse_digits(line.data, line.len, 10, &size))
+		try_requests(input);
+	else
+		try_headers(rest, size);
 }
