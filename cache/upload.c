@@ -354,7 +354,8 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 	} else if (head.reply.result) {
 		ret = store_report(&head);
 	} else {
-		log_error("\"%s\" was written by someone else after we opened it", req->key);
+		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
+		store_report(req);
 		ret = -ESTALE;
 	}
 	store_req_fini(&head);

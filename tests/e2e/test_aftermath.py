@@ -54,6 +54,7 @@ def usage(directory):
 def test_the_loser_keeps_its_bytes(bucket, mount, cache_dir, size):
     mounted = mount(bucket, cache_dir=cache_dir)
     kept = lose_a_race(mounted, writing(noise(size)))
+    assert re.search(r'(put|complete_upload) "a b.*someone else wrote it', mounted.log())
     assert "the whole file is kept" in mounted.log()
     mounted.remount()
     assert Path(kept).is_relative_to(cache_dir)

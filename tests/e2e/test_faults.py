@@ -111,6 +111,27 @@ def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, 
     assert (bucket.keys(), bucket.get("e/f")) == (["e/f"], b"data")
 
 
+def test_a_repeated_delete_spares_the_successor(bucket, front, mounted):
+    def delete_and_be_overtaken(exchange):
+        exchange.forward()
+        bucket.put("f", b"successor")
+        exchange.reset()
+
+    bucket.put("f", b"old")
+    rule = front.inject(delete_and_be_overtaken, "delete", when=on_key("f"), times=1)
+    (mounted.path / "f").unlink()
+    assert rule.fired
+    assert bucket.get("f") == b"successor"
+
+
+def test_unlink_removes_a_version_that_it_has_not_seen(bucket, mounted):
+    bucket.put("f", b"old")
+    (mounted.path / "f").stat()
+    bucket.put("f", b"newer")
+    (mounted.path / "f").unlink()
+    assert bucket.keys() == []
+
+
 def other_range(exchange):
     response = exchange.forward()
     response.headers["content-range"] = f"bytes 1-2/{LARGE}"
