@@ -118,17 +118,33 @@ static void serve(FILE *in, FILE *out)
 		fputs(arguments && inject(command, arguments) ? "ok\n" : "bad command\n", out);
 }
 
+static ssize_t receive(void *fd, char *data, size_t length)
+{
+	return recv(*(int *)fd, data, length, 0);
+}
+
+static ssize_t transmit(void *fd, const char *data, size_t length)
+{
+	ssize_t sent = send(*(int *)fd, data, length, 0);
+
+	return sent < 0 ? 0 : sent;
+}
+
 static void *run(void *unused)
 {
+	/* The socket orders a transfer before its reply. Plain stdio would hide that from TSan. */
+	static const cookie_io_functions_t calls = { .read = receive, .write = transmit };
+
 	for (;;) {
 		int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-		FILE *in = fdopen(fd, "r"), *out = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
+		FILE *in = fopencookie(&fd, "r", calls), *out = fopencookie(&fd, "w", calls);
 
-		if (!in || !out)
+		if (fd < 0 || !in || !out)
 			abort();
 		serve(in, out);
 		fclose(in);
 		fclose(out);
+		close(fd);
 	}
 	return NULL;
 }
