@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -89,6 +90,7 @@ def test_a_fresh_listing_answers_misses(synthetic):
 def test_lookups_in_one_directory_overlap(synthetic):
     mounted, front = synthetic(Synthetic(names := numbered(4)))
     front.inject(together(4), "head", times=4)
+    os.statvfs(mounted.path)  # until INIT is answered, the kernel sends one lookup at a time
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(lambda name: (mounted.path / name).is_file(), names))
 
@@ -186,16 +188,22 @@ def thread_states(pid):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "told to stop"])
-@pytest.mark.threads
 def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
     store = Synthetic([*numbered(FILES_MAX // 2, "a/"), *numbered(FILES_MAX, "b/")])
-    mounted, front = synthetic(store, mem="64M", attrs="off", ttl="inf", timeout=3)
+    mounted, front = synthetic(store, mem="64M", attrs="off", ttl="inf", timeout=600)
     run("ls", "-l", mounted.path / "a")
-    rule = front.inject(faults.stall, "head", when=on_key("a/slow"))
+    give_up = threading.Event()
+
+    def refuse_at_last(exchange):
+        give_up.wait(180)
+        faults.error(403, "AccessDenied")(exchange)
+
+    rule = front.inject(refuse_at_last, "head", when=on_key("a/slow"))
     with subprocess.Popen(["touch", mounted.path / "a/slow"]) as holder:  # of the directory's lock
         wait_until(lambda: rule.fired, "the lookup")
         run("ls", "-l", mounted.path / "b")
         wait_until(lambda: "(notify) D" in thread_states(mounted.pid), "the drop to block")
         os.kill(mounted.pid, number)
+        give_up.set()
         assert holder.wait(60) == 1
     mounted.expect_exit(-number if number == signal.SIGKILL else 0)
