@@ -62,11 +62,14 @@ apt_get() {
 		apt-get -qy -o DPkg::Lock::Timeout=300 "$@" 2>&1) || die "apt-get $1 failed: $log"
 }
 
+have_tool() {
+	[[ -x $repo/.tools/$1/bin/$1 ]] || command -v "$1" >/dev/null
+}
+
 # install_tool PROGRAM PACKAGE: unless PROGRAM is at hand, installs a conda-forge package under
 # .tools/PROGRAM. Without micromamba it does nothing, and whoever wants the program says so.
 install_tool() {
-	if [[ -x $repo/.tools/$1/bin/$1 ]] || command -v "$1" >/dev/null ||
-		! command -v micromamba >/dev/null; then
+	if have_tool "$1" || ! command -v micromamba >/dev/null; then
 		return 0
 	fi
 	say "Installing $2 from conda-forge"

@@ -6,13 +6,12 @@ import os
 import shutil
 import signal
 import time
+import warnings
 
 import pytest
 
 from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate,
                      run)
-
-LEFT_OUT = pytest.StashKey[int]()
 
 
 def pytest_configure(config):
@@ -21,25 +20,16 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leave out the tests that need MinIO if there is none, except in CI."""
+    """Leave out the tests that need MinIO if there is none. In CI, scripts/test sees to it."""
     for item in items:
         if {"minio", "minio_tls"} & set(item.fixturenames):
             item.add_marker("minio")
     left_out = [item for item in items if item.get_closest_marker("minio")]
     if not left_out or find_tool("minio"):
         return
-    if os.environ.get("CI") == "true":
-        raise pytest.UsageError("CI must run the MinIO tests, and there is no minio")
-    config.stash[LEFT_OUT] = len(left_out)
+    warnings.warn(f"The {len(left_out)} MinIO tests DID NOT RUN, for want of minio")
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    if count := config.stash.get(LEFT_OUT, 0):
-        terminalreporter.write_line(
-            f"The {count} MinIO tests DID NOT RUN. Put minio or micromamba on PATH, and run "
-            "scripts/test again.", yellow=True, bold=True)
 
 
 def forbid_skip(report):

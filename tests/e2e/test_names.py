@@ -58,7 +58,6 @@ def test_an_unsaved_file_is_listed_and_keeps_its_directory(bucket, mount):
             os.open(directory / "f", os.O_CREAT | os.O_EXCL | os.O_WRONLY)
 
 
-@pytest.mark.threads
 def test_a_listing_of_many_pages_is_whole(bucket, mount):
     names = [f"{i:04}" for i in range(2100)]
     with ThreadPoolExecutor(8) as threads:

@@ -3,6 +3,9 @@ cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 # A test may include the private headers of the layer that it tests.
 private = include_directories('../../cache', '../../fs', '../../transport')
 
+# These are about concurrency, and run again under ThreadSanitizer.
+threaded = ['disk_io', 'disk_spill', 'fence', 's3_parts']
+
 foreach name, extra : {
   'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'meta': [],
   'options': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [], 'token': [],
@@ -12,6 +15,7 @@ foreach name, extra : {
       include_directories: private,
       dependencies: [cmocka, fs, curl],
     ),
+    suite: threaded.contains(name) ? ['threads'] : [],
     timeout: 300,
   )
 endforeach
@@ -32,6 +36,7 @@ foreach name : ['disk_dir', 'disk_evict', 'disk_io', 'disk_shelf', 'disk_spill']
       dependencies: [cmocka, cache, dependency('liburing')],
       link_args: disk_wraps,
     ),
+    suite: threaded.contains(name) ? ['threads'] : [],
     timeout: 300,
   )
 endforeach

@@ -123,6 +123,11 @@ class Ceph(Server):
         self._join("ceph-osd", "0")
         self._run("radosgw-admin", "user", "create", "--uid", "test", "--display-name", "test",
                   "--max-buckets", 0, "--access-key", ACCESS_KEY, "--secret-key", SECRET_KEY)
+        storage_class = ("placement", "add", "--placement-id", "default-placement",
+                         "--storage-class", "REDUCED_REDUNDANCY")  # which the other stores have
+        self._run("radosgw-admin", "zonegroup", *storage_class)
+        self._run("radosgw-admin", "zone", *storage_class,
+                  "--data-pool", "default.rgw.buckets.data")
 
     def _join(self, name: str, identity: str) -> None:
         member = _Member(self.log_path.with_name(f"{name}.log"),

@@ -40,7 +40,7 @@ def find_tool(name: str) -> str | None:
 
 def isolate() -> None:
     """Cut this process and its children off from the user's keys, settings and proxies."""
-    for name in list(os.environ):
+    for name in set(os.environ) - {"UCX_MEM_EVENTS"}:  # which the threads lane must turn off
         if name.startswith(_USER_SETTINGS) or name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ.update(

@@ -32,11 +32,14 @@ class _Inside:
 class _Outside:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Iterator[None]:
-        items = [item for item in session.items if item.get_closest_marker("guest")]
-        session.items = [item for item in session.items if item not in items]
+        collected = getattr(session, "items", [])  # the leader of xdist's workers has none
+        items = [item for item in collected if item.get_closest_marker("guest")]
+        session.items = [item for item in collected if item not in items]
         if not items or session.config.option.collectonly:
             yield
             return
+        if hasattr(session.config, "workerinput"):
+            raise pytest.UsageError("the guest's tests share one boot: with -n, add -m 'not guest'")
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             with _boot(session.config, items, log) as guest:
                 outcome: Any = yield

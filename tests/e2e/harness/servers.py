@@ -1,5 +1,6 @@
 """The S3 stores, each on a free loopback port with a directory of its own."""
 
+import errno
 import secrets
 import shutil
 import socket
@@ -16,11 +17,28 @@ from .bucket import Bucket
 from .daemon import Daemon, Environment, run
 from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program
 
+_claims: list[socket.socket] = []
+
 
 def free_port(host: str = "127.0.0.1") -> int:
-    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
-        probe.bind((host, 0))
-        return int(probe.getsockname()[1])
+    """A port that stays free until we use it, and while its server is down.
+
+    It lies below those that the kernel gives out. Other test processes keep off it because we hold
+    its name as a Unix socket.
+    """
+    first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    ports = range(10_000, max(first_ephemeral, 20_000))
+    _claims.append(claim := socket.socket(socket.AF_UNIX))
+    while True:
+        port = secrets.choice(ports)
+        try:
+            with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+                probe.bind((host, port))
+                claim.bind(f"\0s3rdmafs-test-port-{port}")
+            return port
+        except OSError as problem:
+            if problem.errno != errno.EADDRINUSE:
+                raise
 
 
 class Server(Daemon):
