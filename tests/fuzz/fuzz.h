@@ -2,7 +2,7 @@
  * fuzz.h: what the fuzz targets share. docs/testing.md says how to run them.
  *
  * Inputs are text wherever the parser's are, so that a seed can be written and a finding read.
- * An input runs the same way every time: time() stands still, and random_bytes() starts afresh.
+ * So that an input can be repeated, time() stands still, and random_bytes() starts afresh.
  */
 #pragma once
 

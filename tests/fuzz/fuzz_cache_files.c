@@ -17,6 +17,8 @@
 
 #define CONTENT "abcdefghijklmnopqrstuvwxyz"
 
+int __wrap_pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *until);
+
 static const struct store_object object = { .size = sizeof(CONTENT) - 1, .etag = "e" };
 static char cache_dir[PATH_MAX];
 
@@ -26,6 +28,12 @@ static struct {
 	struct home_name block;
 	uint64_t used;
 } left;
+
+/* However slow the machine, the tidying is over when the tier has opened. */
+int __wrap_pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *until)
+{
+	return pthread_join(thread, result);
+}
 
 static const char *path_of(const char *dir, const char *name)
 {

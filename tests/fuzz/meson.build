@@ -21,7 +21,7 @@ http_bed = declare_dependency(sources: 'httpbed.c', dependencies: mount_layers)
 
 # For each target: what it links, and the calls that it stands in for.
 foreach name, target : {
-  'cache_files': [mount_layers, []],
+  'cache_files': [mount_layers, ['pthread_timedjoin_np']],
   'chunked': [gateway_core, []],
   'listings': [mount_layers, []],
   'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
