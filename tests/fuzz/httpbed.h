@@ -18,6 +18,6 @@ struct bed_reply {
 	struct input body;
 };
 
-void bed_play(struct input script); /* which is borrowed */
+void bed_play(struct input replies); /* they are borrowed */
 const struct bed_reply *bed_last_reply(void);
 void bed_reset(void);
