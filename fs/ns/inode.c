@@ -254,7 +254,7 @@ void new_name_fini(struct new_name *name)
 /* uthash allocates only to make a table or to expand one, and the next addition can do that. */
 static void attach_without_memory_locked(struct inode *inode, struct new_name *name)
 {
-	struct inode *dir = inode->parent, *filler = dir->children ? NULL : name->table;
+	struct inode *dir = inode->parent, *filler = dir->children ? NULL : &name->filler;
 	UT_hash_table *table;
 	unsigned noexpand;
 

@@ -101,7 +101,7 @@ static int look(const struct memstore_object *object, struct store_req *req)
 static int list(struct memstore *mem, struct store_req *req)
 {
 	size_t room = MIN(req->max_keys ?: SIZE_MAX, mem->page_size);
-	const char *after = req->cursor ?: req->start_after ?: "";
+	const char *after = req->cursor ?: req->start_after ?: "", *last = "";
 	struct store_page *page = &req->reply.page;
 	struct memstore_object *each;
 
@@ -114,8 +114,7 @@ static int list(struct memstore *mem, struct store_req *req)
 		if (!name || strcmp(each->key, after) <= 0)
 			continue;
 		len = slash ? (size_t)(slash + 1 - name) : strlen(name);
-		if (!slash || !page->count ||
-		    strncmp(page->entries[page->count - 1].name, name, len) != 0) {
+		if (!slash || strncmp(last, name, len) != 0) {
 			if (page->count == room) {
 				page->next = strdup(after);
 				break;
@@ -126,6 +125,7 @@ static int list(struct memstore *mem, struct store_req *req)
 							    : each->object };
 		}
 		after = each->key;
+		last = name;
 	}
 	return 0;
 }

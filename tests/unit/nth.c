@@ -46,7 +46,7 @@ static void tell_position(void)
 	say(", with S3RDMAFS_TEST_NTH=");
 	say(position);
 	say("\n");
-	say(nth_log());
+	say(nth_log);
 }
 
 static void give_up(int signal)

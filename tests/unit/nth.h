@@ -71,4 +71,4 @@ bool nth_was_reached(void);
 enum memstore_mishap nth_mishap(void);
 void nth_spare(bool spared); /* this thread's calls, until as many calls with false */
 void nth_skip_time(int64_t span);
-const char *nth_log(void); /* since nth_arm() */
+extern char nth_log[16 * KIB]; /* since nth_arm() */

@@ -23,7 +23,7 @@ static _Thread_local int spared;
 static _Atomic int64_t skipped;
 
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
-static char log_text[16 * KIB];
+char nth_log[16 * KIB];
 
 static bool strikes(enum nth_fault fault)
 {
@@ -34,7 +34,8 @@ static bool strikes(enum nth_fault fault)
 	call = ++calls;
 	if (plan.onward ? call < plan.nth : call != plan.nth)
 		return false;
-	return struck = true;
+	struck = true;
+	return true;
 }
 
 void nth_begin(void)
@@ -226,19 +227,14 @@ WRAP(int, cond_wait_until, pthread_cond_t *cond, pthread_mutex_t *lock, int64_t 
 WRAP(void, log_write, enum log_level level, const char *fmt, ...)
 {
 	LOCK_GUARD(&log_lock);
-	size_t len = strlen(log_text);
+	size_t len = strlen(nth_log);
 	char line[KIB];
 	va_list args;
 
 	va_start(args, fmt);
 	vsnprintf(line, sizeof(line), fmt, args);
 	va_end(args);
-	snprintf(log_text + len, sizeof(log_text) - len, "  log: %s\n", line);
-}
-
-const char *nth_log(void)
-{
-	return log_text;
+	snprintf(nth_log + len, sizeof(nth_log) - len, "  log: %s\n", line);
 }
 
 void nth_arm(struct nth_plan new_plan)
@@ -247,5 +243,5 @@ void nth_arm(struct nth_plan new_plan)
 	nth_recover();
 	plan = new_plan;
 	calls = spared = 0;
-	*log_text = '\0';
+	*nth_log = '\0';
 }

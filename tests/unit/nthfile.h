@@ -13,8 +13,8 @@
 struct scenario {
 	struct nth_scenario nth;
 	void (*work)(void);
-	unsigned access;
 	uint64_t base; /* the size of the object at the start; 0 for none */
+	unsigned access;
 	bool cannot_copy;
 };
 
