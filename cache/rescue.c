@@ -47,11 +47,12 @@ static int rescue_all(struct rescue *rescue)
 		struct range range = draft->dirty.items[i];
 
 		for (struct range run = range; run.start < range.end && !ret; run.start = run.end) {
-			/* Parts are whole steps, so a step lies in one. */
+			struct part *part =
+				part_find(draft, grid_index(draft->cache->grid, run.start));
+
 			run.end = MIN(range.end, align_down(run.start, STEP) + STEP);
-			ret = rescue_run(
-				rescue, part_find(draft, grid_index(draft->cache->grid, run.start)),
-				run);
+			run.end = MIN(run.end, part_range(draft, part).end);
+			ret = rescue_run(rescue, part, run);
 		}
 	}
 	return ret;
@@ -130,7 +131,11 @@ void draft_rescue(struct draft *draft)
 		whole = describe(&rescue, &note);
 		ret = unsaved_end(&rescue.file, &note);
 	}
-	if (ret)
+	if (ret && rescue.file.named)
+		log_error("\"%s\": changes are kept in %s" UNSAVED_DATA
+			  ", but not a note of their ranges, and some may be missing: %s",
+			  draft->upload.target->key, rescue.file.path, strerror(-ret));
+	else if (ret)
 		log_error("\"%s\": cannot keep the changes on disk: %s", draft->upload.target->key,
 			  strerror(-ret));
 	else

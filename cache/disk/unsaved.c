@@ -187,11 +187,13 @@ static int write_note(void *arg)
 
 int unsaved_end(struct unsaved *unsaved, const struct strbuf *note)
 {
-	int ret = publish(unsaved, &unsaved->data, UNSAVED_DATA) ?: strbuf_error(note);
+	int ret = publish(unsaved, &unsaved->data, UNSAVED_DATA);
 
+	unsaved->named = !ret;
 	if (!ret)
-		ret = budget_insist(unsaved->disk, note->len, write_note,
-				    &(struct noting){ unsaved, note });
+		ret = strbuf_error(note)
+			      ?: budget_insist(unsaved->disk, note->len, write_note,
+					       &(struct noting){ unsaved, note });
 	fsync(unsaved->dir);
 	finish(unsaved);
 	return ret;

@@ -12,6 +12,7 @@
 
 struct unsaved {
 	char path[PATH_MAX]; /* less the suffix */
+	bool named;	     /* the data is there, even if its note could not be written */
 
 	/* Private. */
 	struct disk *disk;
