@@ -268,25 +268,22 @@ static int serve(struct memstore *mem, struct store_req *req)
 	}
 }
 
-static void excuse(struct memstore *mem, const char *key, const char *id)
-{
-	struct memstore_upload *upload = find_upload(mem, key, id);
-
-	if (upload)
-		upload->excused = true;
-}
-
 static int serve_with(struct memstore *mem, struct store_req *req, enum memstore_mishap mishap)
 {
+	struct memstore_upload *upload;
+
 	if (mishap == MEMSTORE_LOSE_REPLY || mishap == MEMSTORE_REPEAT) {
 		serve(mem, req);
-		excuse(mem, req->key, req->reply.upload_id);
+		upload = find_upload(mem, req->key, req->reply.upload_id);
+		if (upload)
+			upload->id_lost = true;
 		store_req_fini(req);
 	}
 	if (mishap == MEMSTORE_NO_MISHAP || mishap == MEMSTORE_REPEAT)
 		return serve(mem, req);
-	if (req->op == STORE_UPLOAD_ABORT)
-		excuse(mem, req->key, req->upload_id);
+	upload = find_upload(mem, req->key, req->upload_id);
+	if (upload && req->op == STORE_UPLOAD_ABORT)
+		upload->abort_lost = true;
 	if (req->op == STORE_GET)
 		memset(req->data.addr, '!', req->data.len);
 	return -EIO;
@@ -349,7 +346,7 @@ unsigned memstore_open_uploads(struct memstore *mem)
 	unsigned count = 0;
 
 	DL_FOREACH(mem->uploads, upload)
-		count += !upload->excused;
+		count += !upload->id_lost && !upload->abort_lost;
 	return count;
 }
 

@@ -26,7 +26,7 @@ struct memstore_upload {
 	char id[16], *key;
 	struct fields meta;
 	bool will_copy;
-	bool excused; /* its id never reached the client, or its abort was made to fail */
+	bool id_lost, abort_lost; /* by a mishap, so the client could not end it */
 	struct strbuf parts[MEMSTORE_PARTS];
 	struct memstore_upload *prev, *next;
 };

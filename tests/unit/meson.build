@@ -46,7 +46,7 @@ nth_wraps = []
 foreach call : [
   'asprintf', 'calloc', 'malloc', 'pthread_create', 'realloc', 'reallocarray', 'strdup', 'strndup',
   'tsearch', 'vasprintf',
-  'fallocate64', 'ftruncate64', 'linkat', 'mkdirat', 'openat64', 'pwrite64',
+  'fallocate64', 'fdatasync', 'fsync', 'ftruncate64', 'linkat', 'mkdirat', 'openat64', 'pwrite64',
   'clock_now', 'cond_wait_until', 'log_write',
 ]
   nth_wraps += '-Wl,--wrap=' + call

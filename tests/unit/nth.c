@@ -116,11 +116,21 @@ static void empty_scratch(void)
 	assert_int_equal(nftw(scratch, remove_below, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+glob_t nth_find_files(const char *pattern)
+{
+	char path[2 * PATH_MAX];
+	glob_t found = { 0 };
+
+	snprintf(path, sizeof(path), "%s/%s", scratch, pattern);
+	glob(path, GLOB_BRACE, NULL, &found);
+	return found;
+}
+
 static void check_accounts(void)
 {
 	struct cache_status status;
 
-	wait_until(!cache->fetches && !cache->draining);
+	wait_until(!cache->fetches && !cache->draining && !cache->aborts);
 	cache_status(cache, &status);
 	assert_int_equal(status.pool_used_bytes, 0);
 	assert_int_equal(status.dirty_bytes, 0);
@@ -178,12 +188,14 @@ static unsigned sweep(struct nth_plan plan)
 
 static void run_scenario(void **state)
 {
+	bool all = !getenv("S3RDMAFS_TEST_NTH");
 	unsigned counts[NTH_FAULTS];
 
 	current = *state;
 	for (enum nth_fault fault = 0; fault < NTH_FAULTS; fault++) {
 		counts[fault] = sweep((struct nth_plan){ .fault = fault });
-		if (counts[fault] > 1 || getenv("S3RDMAFS_TEST_NTH"))
+		if ((counts[fault] > 1 || !all) && fault != NTH_REPEATED_REQUEST &&
+		    fault != NTH_REPEATED_THEN_LOST)
 			sweep((struct nth_plan){ .fault = fault, .onward = true });
 	}
 	*position = '\0';

@@ -10,6 +10,8 @@
 
 #include "unit.h"
 
+#include <glob.h>
+
 #include "cache/cache.h"
 #include "memstore.h"
 
@@ -57,6 +59,9 @@ void nth_recover(void);
 int nth_check_at(int result, const char *file, int line);
 
 struct cache_config nth_cache_config(void); /* that @cache was made with */
+
+/* In the run's directory, which is TMPDIR and the cache_dir. The result is for globfree(). */
+glob_t nth_find_files(const char *pattern);
 
 /* nthfaults.c */
 

@@ -80,12 +80,13 @@ void nth_spare(bool spare)
 
 enum memstore_mishap nth_mishap(void)
 {
-	if (strikes(NTH_LOST_REQUEST))
+	if (strikes(NTH_LOST_REQUEST)) {
+		nth_skip_time(PAUSE_MAX); /* the store has been silent, and not refused */
 		return MEMSTORE_LOSE_REQUEST;
+	}
 	if (strikes(NTH_LOST_REPLY))
 		return MEMSTORE_LOSE_REPLY;
-	if (begun && !spared && nth_struck_by(NTH_REPEATED_THEN_LOST) &&
-	    (calls++ == plan.nth || plan.onward))
+	if (begun && !spared && nth_struck_by(NTH_REPEATED_THEN_LOST) && calls++ == plan.nth)
 		return MEMSTORE_LOSE_REQUEST;
 	return strikes(NTH_REPEATED_THEN_LOST) || strikes(NTH_REPEATED_REQUEST)
 		       ? MEMSTORE_REPEAT
@@ -198,6 +199,17 @@ WRAP(int, ftruncate64, int fd, off_t len)
 WRAP(int, fallocate64, int fd, int mode, off_t offset, off_t len)
 {
 	return no_disk() ? -1 : __real_fallocate64(fd, mode, offset, len);
+}
+
+/* No run outlasts a power cut, so none waits for the device. */
+WRAP(int, fdatasync, int fd)
+{
+	return no_disk() ? -1 : 0;
+}
+
+WRAP(int, fsync, int fd)
+{
+	return __wrap_fdatasync(fd);
 }
 
 void nth_skip_time(int64_t span)

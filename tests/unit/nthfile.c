@@ -1,6 +1,12 @@
 #include "nthfile.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/hash.h"
 #include "cache/move.h"
+#include "memory.h"
 
 #define MAX_SIZE (6 * MIB)
 #define LABEL STORE_USER_META "label"
@@ -20,7 +26,7 @@ static struct file_handle *handle;
 static const char *key;
 static uint64_t part_size;
 static struct contents model, stored; /* the file; and its object, when that was last looked at */
-static bool removed;
+static bool written, removed, raced;
 static bool cut_adrift; /* it has lost its object, or may have, and so can be stale */
 
 static void resize(uint64_t size)
@@ -64,7 +70,7 @@ static void look_at_bucket(void)
 	if (!has_bytes(object, &stored)) {
 		char label = stored.label;
 
-		assert_false(removed);
+		assert_false(removed || raced);
 		assert_true(has_bytes(object, &model));
 		copy_contents(&stored, &model);
 		stored.label = label;
@@ -79,8 +85,8 @@ static void expect_stored(void)
 {
 	struct memstore_object *object = memstore_find(&bucket, key);
 
-	if (!object && cut_adrift)
-		return; /* a commit that had anything to store would have made it anew */
+	if ((!object && cut_adrift) || (raced && !written))
+		return; /* there was nothing to commit */
 	assert_true(removed ? !object : has_bytes(object, &model));
 	assert_true(!object || label_of(object) == model.label);
 }
@@ -118,6 +124,7 @@ void write_by(uint64_t off, uint64_t len, bool mapped)
 			assert_true(!mapped || file_error());
 			continue;
 		}
+		written = true;
 		resize(MAX(model.size, off + len));
 		memcpy(model.bytes + off, data, len);
 	}
@@ -229,6 +236,92 @@ void rename_file(void)
 	look_at_bucket();
 }
 
+void lose_race(void)
+{
+	stored.exists = true;
+	stored.label = '\0';
+	stored.size = stpcpy(stored.bytes, "rival") - stored.bytes;
+	nth_spare(true);
+	memstore_put(&bucket, key, stored.bytes, stored.size);
+	nth_spare(false);
+	raced = cut_adrift = true;
+}
+
+static void check_kept_range(int fd, const char *kind, uint64_t off, uint64_t len)
+{
+	static char bytes[MAX_SIZE];
+	bool unchanged = strcmp(kind, "unchanged") == 0;
+
+	assert_int_equal(pread(fd, bytes, len, off), len);
+	if (strcmp(kind, "lost") == 0)
+		assert_true(nth_struck());
+	else if (!unchanged || raced) /* and then the base is the object of the start */
+		assert_false(memcmp(unchanged ? noise + off : bytes, model.bytes + off, len));
+}
+
+/* The note must account for every byte of the file, and the log must say where they are. */
+static void check_kept_file(const char *note_path)
+{
+	FILE *note = fopen(note_path, "r");
+	char path[PATH_MAX], line[PATH_MAX];
+	uint64_t reached = 0;
+	int fd;
+
+	snprintf(path, sizeof(path), "%.*s.data", (int)(strrchr(note_path, '.') - note_path),
+		 note_path);
+	assert_contains(nth_log, path);
+	fd = open(path, O_RDONLY);
+	assert_true(note && fd >= 0);
+	while (fgets(line, sizeof(line), note)) {
+		char *rest = line;
+		const char *kind = strsep(&rest, " "), *off = strsep(&rest, " ");
+
+		if (!rest)
+			continue;
+		assert_int_equal(strtoull(off, NULL, 10), reached);
+		check_kept_range(fd, kind, reached, strtoull(rest, NULL, 10));
+		reached += strtoull(rest, NULL, 10);
+	}
+	assert_int_equal(reached, model.size);
+	assert_false(fclose(note) || close(fd) || unlink(note_path) || unlink(path));
+}
+
+#define KEPT "{*-unsaved-*,*/unsaved}/*"
+
+static void check_kept_files(void)
+{
+	glob_t found = nth_find_files(KEPT ".txt");
+
+	assert_true(found.gl_pathc == raced || nth_struck());
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		check_kept_file(found.gl_pathv[i]);
+	globfree(&found);
+
+	found = nth_find_files(KEPT); /* without a note */
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		assert_true(nth_struck());
+		assert_contains(nth_log, found.gl_pathv[i]);
+		assert_int_equal(unlink(found.gl_pathv[i]), 0);
+	}
+	globfree(&found);
+}
+
+/* With a cache_dir, the next mount ends an upload whose abort has failed. */
+static void check_records(void)
+{
+	struct memstore_upload *upload;
+	glob_t records;
+
+	wait_until(!cache->aborts);
+	cache_abort_leftovers(cache);
+	wait_until(!cache->aborts);
+	DL_FOREACH(bucket.uploads, upload)
+		assert_true(upload->id_lost);
+	records = nth_find_files("*/uploads/*");
+	assert_int_equal(records.gl_pathc, 0);
+	globfree(&records);
+}
+
 static int open_file(unsigned access)
 {
 	struct memstore_object *object = memstore_find(&bucket, key);
@@ -258,6 +351,10 @@ static void work_on_file(const struct scenario *scenario)
 	else if (!step(file_close(handle)))
 		expect_stored();
 	file_destroy(file);
+	nth_end();
+	check_kept_files();
+	if (scenario->nth.cache_dir)
+		check_records();
 }
 
 static void set_scene(const struct scenario *scenario)
@@ -276,7 +373,7 @@ static void set_scene(const struct scenario *scenario)
 		fields_add(&memstore_put(&bucket, key, noise, stored.size)->meta, LABEL, "0");
 	copy_contents(&model, &stored);
 	model.exists = true;
-	removed = cut_adrift = false;
+	written = removed = raced = cut_adrift = false;
 }
 
 static void make_noise(void)

@@ -33,3 +33,4 @@ void save(void);
 void relabel(void);
 void remove_file(void);
 void rename_file(void);
+void lose_race(void); /* another client replaces the object, and must not be overwritten */

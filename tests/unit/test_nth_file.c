@@ -2,6 +2,8 @@
 #include "nthfile.h"
 
 #include "cache/tape.h"
+#include "disk/journal.h"
+#include "memory.h"
 
 #define PART NTH_PART
 
@@ -145,6 +147,50 @@ static void label_while_uploading(void)
 	relabel();
 }
 
+static void race(void)
+{
+	put(PART + 99, 9);
+	put(0, 9);
+	lose_race();
+}
+
+static void race_with_spill(void)
+{
+	put(1, PART - 1);
+	put(PART + 1, PART - 1);
+	lose_race();
+}
+
+static void abandon_upload(void)
+{
+	put(0, 2 * PART);
+	cut(0);
+	put(PART, PART);
+}
+
+/* Of two uploads, a crashed mount has recorded one. */
+static void run_leftovers(const struct nth_scenario *nth)
+{
+	struct store_req starts[] = { { .op = STORE_UPLOAD_START, .key = "ours" },
+				      { .op = STORE_UPLOAD_START, .key = "theirs" } };
+
+	store_call_all(&bucket.store, starts, ARRAY_SIZE(starts));
+	journal_release(cache->disk, journal_add(cache->disk, "ours", starts->reply.upload_id),
+			false);
+	nth_begin();
+	for (int mount = 0; mount < 2; mount++) {
+		cache_abort_leftovers(cache);
+		wait_until(!cache->aborts);
+		assert_true(nth_struck() || memstore_open_uploads(&bucket) == 1);
+		nth_recover();
+	}
+	assert_string_equal(bucket.uploads->key, "theirs");
+	assert_null(bucket.uploads->next);
+	memstore_empty(&bucket);
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
+		store_req_fini(&starts[i]);
+}
+
 static void run_start(const struct nth_scenario *nth)
 {
 	struct cache_config config = nth_cache_config();
@@ -189,6 +235,7 @@ static void run_tape(const struct nth_scenario *nth)
 
 static const struct scenario scenarios[] = {
 	{ .nth = { "start", run_start, .cache_dir = true } },
+	{ { "leftovers", run_leftovers, .cache_dir = true } },
 	{ { "tape", run_tape } },
 	{ { "small_file", run_file }, small_file, 0, BOTH },
 	{ { "stream", run_file }, stream, 0, FILE_WRITE },
@@ -214,6 +261,9 @@ static const struct scenario scenarios[] = {
 	{ { "label", run_file }, relabel, PART, FILE_READ },
 	{ { "label_by_parts", run_file }, relabel, 2 * PART + 9, FILE_READ },
 	{ { "label_while_uploading", run_file }, label_while_uploading, 9, FILE_WRITE },
+	{ { "race", run_file }, race, PART + 9, FILE_WRITE },
+	{ { "race_with_spill", run_file, .cache_dir = true }, race_with_spill, 0, BOTH },
+	{ { "recorded_upload", run_file, .cache_dir = true }, abandon_upload, 0, FILE_WRITE },
 };
 
 int main(int argc, char **argv)
