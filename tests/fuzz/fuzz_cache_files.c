@@ -12,9 +12,11 @@
 #include <unistd.h>
 
 #include "disk/budget.h"
+#include "disk/journal.h"
 #include "disk/shard.h"
 #include "disk/shelf.h"
 
+#define ORIGIN "origin"
 #define CONTENT "abcdefghijklmnopqrstuvwxyz"
 
 int __wrap_pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *until);
@@ -25,6 +27,7 @@ static char cache_dir[PATH_MAX];
 /* What the first mount left. */
 static struct {
 	unsigned shard; /* of "k" */
+	char dir[3];
 	struct home_name block;
 	uint64_t used;
 } left;
@@ -39,14 +42,13 @@ static const char *path_of(const char *dir, const char *name)
 {
 	static char path[2 * PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/s3rdmafs-v%d-%u/%.2s/%s", cache_dir, HOME_FORMAT,
-		 geteuid(), dir, name);
+	snprintf(path, sizeof(path), "%s/%s/%s/%s", cache_dir, home_title().text, dir, name);
 	return path;
 }
 
 static struct disk *open_disk(void)
 {
-	const struct disk_config config = { cache_dir, 16 * MIB, "origin", .no_uring = true };
+	const struct disk_config config = { cache_dir, 16 * MIB, ORIGIN, .no_uring = true };
 	struct disk *disk;
 	struct err err;
 
@@ -90,6 +92,7 @@ static void find_block(struct disk *disk)
 		left.shard++;
 	require(shard_sample(disk, left.shard, &entry, 1) == 1);
 	left.block = entry.name;
+	memcpy(left.dir, entry.name.text, 2);
 }
 
 static void fill_cache(void)
@@ -99,6 +102,7 @@ static void fill_cache(void)
 	require(put(disk, "k") == 0);
 	find_block(disk);
 	require(put(disk, "other") == 0);
+	require(mkdir(path_of(".", "uploads"), 0700) == 0);
 	left.used = used_by(disk);
 	disk_close(disk);
 }
@@ -116,7 +120,7 @@ static size_t read_file(const char *path, void *out, size_t room)
 /* The bytes replace the block of "k". Only the very same ones are believed. */
 static void try_block(struct input bytes)
 {
-	const char *path = path_of(left.block.text, left.block.text);
+	const char *path = path_of(left.dir, left.block.text);
 	char before[256];
 	size_t len = read_file(path, before, sizeof(before));
 	struct disk *disk;
@@ -177,10 +181,68 @@ static void try_sealed_ledger(struct input bytes)
 	disk_close(disk);
 }
 
-/* The bytes are the name of somebody's file, in our directory and in a shard. It stays. */
+struct scan {
+	struct disk *disk;
+	struct fields *uploads;
+};
+
+static void take_upload(void *context, const char *key, const char *upload_id,
+			struct journal_record record)
+{
+	struct scan *scan = context;
+
+	require(*key && *upload_id); /* or its abort would be another request */
+	fields_add(scan->uploads, key, upload_id);
+	journal_release(scan->disk, record, true);
+}
+
+/* Add the key and id of each upload that a mount would abort. Return: how many there are now. */
+static size_t take_uploads(struct disk *disk, struct fields *uploads)
+{
+	journal_scan(disk, take_upload, &(struct scan){ disk, uploads });
+	return uploads->count;
+}
+
+static bool names_our_origin(struct input record)
+{
+	char *line;
+	bool ours;
+
+	take_until(&record, "\n");
+	line = take_line(&record);
+	ours = !uri_decode(line, false) && same_text(line, "origin " ORIGIN);
+	free(line);
+	return ours;
+}
+
+/* The bytes are the record of an upload. Nobody else's is aborted, and ours reads back. */
+static void try_upload(struct input bytes)
+{
+	struct fields first = { 0 }, again = { 0 };
+	struct disk *disk;
+
+	write_file(path_of("uploads", left.block.text), bytes);
+	disk = open_disk();
+	if (take_uploads(disk, &first)) {
+		struct journal_record held =
+			journal_add(disk, first.items[0].name, first.items[0].value);
+
+		require(first.count == 1 && names_our_origin(bytes));
+		require(held.fd >= 0 && take_uploads(disk, &again) == 0);
+		journal_release(disk, held, false);
+		require(take_uploads(disk, &again) == 1 && fields_equal(&first, &again));
+		require(same_text(first.items[0].name, again.items[0].name));
+	}
+	require(used_by(disk) == left.used);
+	disk_close(disk);
+	fields_free(&again);
+	fields_free(&first);
+}
+
+/* The bytes are the name of somebody's file, in each of our directories. It stays. */
 static void try_stranger(struct input bytes)
 {
-	const char *const dirs[] = { ".", left.block.text };
+	const char *const dirs[] = { ".", left.dir, "uploads" };
 	char *name = text_of(bytes);
 	bool fits = *name && strlen(name) <= NAME_MAX && !strchr(name, '/') &&
 		    !home_name_is_ours(name) && access(path_of(".", name), F_OK);
@@ -190,6 +252,7 @@ static void try_stranger(struct input bytes)
 	if (fits) {
 		struct disk *disk = open_disk();
 
+		require(take_uploads(disk, &(struct fields){ 0 }) == 0);
 		require(get(disk, "k") && budget_evict(disk, GIB) && !get(disk, "k"));
 		disk_close(disk);
 	}
@@ -206,7 +269,7 @@ void fuzz_one(struct input input)
 	} kinds[] = {
 		{ "block", try_block },		{ "flipped", try_flipped_ledger },
 		{ "ledger", try_other_ledger }, { "sealed", try_sealed_ledger },
-		{ "stranger", try_stranger },
+		{ "stranger", try_stranger },	{ "upload", try_upload },
 	};
 	struct input kind = take_until(&input, "\n");
 
