@@ -238,6 +238,13 @@ static int overwrite(void)
 	return ns_open(ns, at("f"), O_WRONLY | O_TRUNC, &writer) ?: write_and_close();
 }
 
+static int shut_down(void)
+{
+	begin_writing("", "m");
+	begin_writing("", "n");
+	return ns_close_all(ns, false);
+}
+
 static int make_link(void)
 {
 	struct ns_entry entry;
@@ -343,6 +350,7 @@ static const struct scenario scenarios[] = {
 	  "a-b 640;a/ 750;b 640;c 640;d/ 750;n 750 new;",
 	  .prepare = hide_a_file },
 	{ { "create", run_ns }, "d/ 700;", create, "d/ 700;d/n 750 new;", "d/ 700;d/n 750;" },
+	{ { "shutdown", run_ns }, "", shut_down, "m 750 new;n 750 new;" },
 	{ { "symlink", run_ns }, "", make_link, "l 777 to/f;" },
 	{ { "overwrite", run_ns },
 	  "f 4750 old a=one;",
