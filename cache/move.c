@@ -52,6 +52,7 @@ static int copy_object(struct move *move, struct version *source, struct move_ho
 	move->original.meta_hash = meta_hash(&head.reply.meta);
 	hold->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
 	hold->target.replaces_any = move->replace;
+	hold->target.expected = move->expected;
 	fields_move(&hold->target.meta, &head.reply.meta);
 	store_req_fini(&head);
 	if (ret)

@@ -353,6 +353,10 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		ret = -EAGAIN;
 	} else if (head.reply.result) {
 		ret = store_report(&head);
+	} else if (req->only_if_repeated && req->reply.repeated) {
+		log_error("%s \"%s\": a reply was lost, and somebody else has written it since",
+			  store_op_name(req->op), req->key);
+		ret = -EIO; /* after -ESTALE, the kernel would make the rename again */
 	} else {
 		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
 		store_report(req);
@@ -371,10 +375,15 @@ static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
 
 	req->if_match = *target->replaces ? target->replaces : NULL;
 	req->if_absent = !req->if_match && !target->replaces_any;
+	req->only_if_repeated = target->replaces_any && target->expected;
+	if (req->only_if_repeated) {
+		req->if_match = *target->expected ? target->expected : NULL;
+		req->if_absent = !req->if_match;
+	}
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
 		ret = send_data(upload, req, buf, req->size);
-		doubt |= req->reply.exposed;
+		doubt |= req->reply.exposed || req->reply.botched;
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
 			ret = review_failure(upload, req, doubt, etag);
 		req->route = STORE_ROUTE_HTTP;

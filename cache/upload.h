@@ -18,6 +18,7 @@ struct target {
 	struct timespec mtime;		/* unless @meta has one */
 	char replaces[STORE_ETAG_SIZE]; /* the version under @key; empty for none */
 	bool replaces_any;
+	const char *expected; /* then, if known: the ETag that is likely there, or empty for none */
 };
 
 enum part_state {

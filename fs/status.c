@@ -63,6 +63,7 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "inodes", ns->inodes },
 		{ "listing_bytes", ns->listing_bytes },
 		{ "retries", s3->retries },
+		{ "throttled", s3->throttled },
 		{ "trial_requests", s3->trial_requests },
 		{ "token_failures", s3->token_failures },
 	};
@@ -76,6 +77,12 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
 		ret |= set_number(limits, store_op_name(*op), s3->token_limits[*op]);
 	ret |= json_object_set_new(report, "token_limits", limits);
+	ret |= json_object_set_new(report, "concurrency",
+				   json_pack("{si si si}", "names", s3->concurrency.names, "reads",
+					     s3->concurrency.reads, "writes",
+					     s3->concurrency.writes));
+	ret |= json_object_set_new(report, "region", json_text(s3->region));
+	ret |= json_object_set_new(report, "clock_skew", json_integer(s3->clock_skew));
 	return ret | json_object_set_new(report, "requests", requests);
 }
 
@@ -242,6 +249,17 @@ static void print_requests(const json_t *report)
 	strbuf_free(&list);
 }
 
+static void print_throttling(const json_t *report)
+{
+	const json_t *allowed = json_object_get(report, "concurrency");
+
+	if (number_of(report, "throttled"))
+		print_row("throttled",
+			  "%lld times; now up to %lld lookups, %lld reads and %lld writes at once",
+			  number_of(report, "throttled"), number_of(allowed, "names"),
+			  number_of(allowed, "reads"), number_of(allowed, "writes"));
+}
+
 static void print_conditions(const json_t *report)
 {
 	const char *warning = text_of(report, "conditions_warning");
@@ -278,6 +296,7 @@ static void print_for_people(const json_t *report)
 		  size_of(report, "pool_bytes").text);
 	print_disk(report);
 	print_requests(report);
+	print_throttling(report);
 	print_conditions(report);
 }
 

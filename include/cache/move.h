@@ -16,9 +16,11 @@
 struct move {
 	struct cache *cache;
 	const char *from, *to;
-	struct file *file; /* that has the key @from, if any */
-	bool replace;	   /* whatever @to holds; otherwise that gives -ESTALE */
-	bool commit_first; /* @to has something, which an outdated copy must not replace */
+	struct file *file;    /* that has the key @from, if any */
+	bool replace;	      /* whatever @to holds; otherwise that gives -ESTALE */
+	const char *expected; /* if known, the ETag at @to, or empty: a repeated copy replaces no
+				 other */
+	bool commit_first;    /* @to has something, which an outdated copy must not replace */
 
 	/* If set, and the content type is still @old_type, it becomes @new_type. */
 	const char *old_type, *new_type;

@@ -45,7 +45,12 @@ struct s3_status {
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
 	uint64_t trial_requests;      /* of conditions, and not among those */
-	uint64_t retries, token_failures;
+	uint64_t retries, token_failures, throttled;
+	struct {
+		unsigned names, reads, writes;
+	} concurrency;	    /* how many requests may be under way just now */
+	char region[64];    /* that requests are signed for, */
+	int64_t clock_skew; /* and the seconds that are added to our time */
 };
 
 /* The operations that can have a token, up to STORE_OPS. */

@@ -117,7 +117,7 @@ struct store_req {
 	const char *version;
 
 	/* LIST */
-	const char *cursor;
+	const char *cursor;	 /* a page's @next, for the same prefix */
 	const char *start_after; /* a key; a cursor overrides it */
 	unsigned max_keys;	 /* 0 for as many as the store gives */
 	bool recursive;
@@ -130,7 +130,8 @@ struct store_req {
 	 */
 	bool if_absent;
 	const char *if_match;
-	bool just_looked; /* the caller has this moment made that HEAD */
+	bool just_looked;      /* the caller has this moment made that HEAD */
+	bool only_if_repeated; /* it binds only an attempt after one that may have taken effect */
 
 	/* Filled in by the store, and freed by store_req_fini(). */
 	struct store_reply {
@@ -147,6 +148,9 @@ struct store_req {
 
 		/* An earlier attempt may have taken effect, and be why this one was refused. */
 		bool repeated;
+
+		/* The store has confirmed other bytes than an attempt sent, and may hold them. */
+		bool botched;
 
 		struct store_object object; /* HEAD; whatever makes an object gives the ETag */
 		struct fields meta;	    /* HEAD, and a GET of a whole object */

@@ -1,6 +1,7 @@
 /* xml.h: the flat XML of S3, as one call for each element. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define XML_MAX_DEPTH 16
@@ -18,3 +19,6 @@ typedef int (*xml_element_fn)(void *ctx, const char *path, char *text);
  * nested too deeply or has a DOCTYPE.
  */
 int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx);
+
+/* Whether it is for its depth that a document is refused. */
+bool xml_is_too_deep(const char *data, size_t len);

@@ -161,6 +161,24 @@ def test_a_repeat_tells_our_write_from_a_later_one(gateway_bucket, front, mounte
             (mounted.path / "f").unlink()
 
 
+@pytest.mark.parametrize("old", [b"old", None], ids=["replacing", "new"])
+def test_a_repeated_rename_spares_a_later_write(gateway_bucket, front, mounted, old):
+    def lose_reply_and_be_overwritten(exchange):
+        exchange.forward()
+        gateway_bucket.put("f", b"theirs")
+        exchange.reset()
+
+    gateway_bucket.put("source", b"ours")
+    if old:
+        gateway_bucket.put("f", old)
+    front.inject(faults.reset, "copy", times=1)
+    rule = front.inject(lose_reply_and_be_overwritten, "copy", times=1)
+    with fails_with(errno.EIO):
+        (mounted.path / "source").rename(mounted.path / "f")
+    assert rule.fired
+    assert (gateway_bucket.get("source"), gateway_bucket.get("f")) == (b"ours", b"theirs")
+
+
 def test_a_repeated_delete_spares_a_new_object(bucket, proxy, mount):
     def lose_reply_and_be_recreated(exchange):
         exchange.forward()

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import SECRET_KEY, Bucket, MiB, faults, free_port, personalities, program, run
+from harness.faults import edit_reply
 from harness.nic import Port
 from harness.proxy import Response
 from harness.uring import WITHOUT_URING
@@ -57,13 +58,6 @@ def doctor(bucket, env=None, **options):
     findings = Findings(run(*command(bucket, **options), env=env, check=False, timeout=150))
     assert (bucket.keys(), bucket.uploads()) == (keys, [])
     return findings
-
-
-def edit_reply(edit):
-    def fault(exchange):
-        edit(response := exchange.forward())
-        exchange.reply(response)
-    return fault
 
 
 def conditional(request):

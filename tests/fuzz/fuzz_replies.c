@@ -68,7 +68,7 @@ static void ask(enum store_op op, const char *words, char *memory, struct store_
 				   .source_etag = "e",
 				   .parts = &part,
 				   .part_count = 1,
-				   .cursor = strstr(words, "cursor") ? "c" : NULL,
+				   .cursor = strstr(words, "cursor") ? "0:0:+a:c" : NULL,
 				   .if_match = strstr(words, "match") ? "e" : NULL,
 				   .if_absent = strstr(words, "absent") };
 	if (op == STORE_GET || s3_sends_data(req))
@@ -129,7 +129,7 @@ static void check_success(const struct store_req *req, const struct s3_status *s
 		break;
 	case STORE_LIST:
 		require(!reply->page.next || !req->cursor ||
-			!same_text(reply->page.next, req->cursor));
+			!same_text(s3_cursor_token(reply->page.next), "c"));
 		break;
 	case STORE_PUT:
 	case STORE_COPY:

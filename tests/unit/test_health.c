@@ -70,11 +70,25 @@ static void a_size_that_is_small_or_has_worked_is_no_limit(void **state)
 	assert_int_equal(health_limit(&known, 0), 0);
 }
 
+static void an_outage_leaves_only_a_short_rest(void **state)
+{
+	struct health health = { 0 };
+	int64_t now = 0;
+
+	assert_true(fail_thrice(&health, MIB, false));
+	for (; now < 600 * SEC; now += SEC)
+		health_admit(&health, MIB, now);
+	assert_false(health_admit(&health, MIB, now + HEALTH_REST_FIRST));
+	health_excuse(&health, now);
+	assert_true(health_admit(&health, MIB, now + HEALTH_REST_FIRST));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(scattered_failures_rest_nothing),
 		cmocka_unit_test(a_rest_lets_one_trial_through_ever_more_rarely),
+		cmocka_unit_test(an_outage_leaves_only_a_short_rest),
 		cmocka_unit_test(refusals_of_a_size_set_a_limit),
 		cmocka_unit_test(a_size_that_is_small_or_has_worked_is_no_limit),
 	};

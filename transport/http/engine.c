@@ -7,7 +7,10 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/thread.h"
+#include "gate.h"
 #include "transfer.h"
+
+#define GATE_POLL (100 * MSEC)
 
 enum {
 	MIN_THREADS = 2,
@@ -28,6 +31,7 @@ struct io_thread {
 
 struct http_engine {
 	const char *ca_bundle;
+	struct gate gate;
 	atomic_bool cancelled, closing;
 	unsigned ordinary;	  /* so many threads never touch a disk; the next one sends files */
 	atomic_uint count;	  /* of those that have started */
@@ -41,14 +45,22 @@ static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
 		curl_multi_remove_handle(io->multi, call->transfer.easy);
 	DL_DELETE(io->calls, call);
 	http_transfer_end(call, code);
+	gate_leave(&io->engine->gate, call, clock_now());
 	io->load--;
 	call->done(call);
 }
 
-static int start(struct io_thread *io, struct http_call *call)
+/* Return: 0, also if it has to go on waiting for its turn. */
+static int start(struct io_thread *io, struct http_call *call, int64_t now)
 {
-	int ret = call->reply.error ?: http_transfer_begin(call, io->engine->ca_bundle);
+	int ret = call->reply.error;
 
+	if (!ret && !gate_enter(&io->engine->gate, call, io->multi, now))
+		return now < clock_add(call->not_before, call->patience)
+			       ? 0
+			       : http_transfer_fail(call, -ETIMEDOUT, false,
+						    "timed out behind other requests");
+	ret = ret ?: http_transfer_begin(call, io->engine->ca_bundle);
 	if (!ret && curl_multi_add_handle(io->multi, call->transfer.easy) != CURLM_OK)
 		ret = http_transfer_fail(call, -ENOMEM, true, "out of memory");
 	return ret;
@@ -81,11 +93,11 @@ static int64_t tend_calls(struct io_thread *io)
 		else if (due_at(call) <= now && call->transfer.easy)
 			ret = http_transfer_fail(call, -ETIMEDOUT, false, "timed out");
 		else if (due_at(call) <= now)
-			ret = start(io, call);
+			ret = start(io, call, now);
 		if (ret)
 			finish(io, call, CURLE_OK);
 		else
-			wake = MIN(wake, due_at(call));
+			wake = MIN(wake, due_at(call) > now ? due_at(call) : now + GATE_POLL);
 	}
 	return wake;
 }
@@ -155,6 +167,7 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out)
 		return -ENOMEM;
 	}
 	engine->ca_bundle = ca_bundle;
+	gate_init(&engine->gate);
 	pthread_mutex_init(&engine->starting, NULL);
 	for (engine->ordinary = thread_count(); engine->count < engine->ordinary; engine->count++) {
 		int ret = io_start(engine, &engine->threads[engine->count]);
@@ -186,6 +199,7 @@ void http_engine_destroy(struct http_engine *engine)
 		pthread_mutex_destroy(&engine->threads[i].lock);
 	}
 	pthread_mutex_destroy(&engine->starting);
+	gate_fini(&engine->gate);
 	free(engine);
 	curl_global_cleanup();
 }
@@ -194,6 +208,11 @@ void http_engine_cancel(struct http_engine *engine)
 {
 	engine->cancelled = true;
 	wake_all(engine);
+}
+
+void http_engine_status(struct http_engine *engine, struct http_status *out)
+{
+	gate_status(&engine->gate, clock_now(), out);
 }
 
 static struct io_thread *least_loaded(struct http_engine *engine)

@@ -21,6 +21,19 @@
 
 struct http_engine;
 
+/* No call waits for one in another lane. lane.h says how many each lets through. */
+enum http_lane {
+	HTTP_LANE_NAMES,
+	HTTP_LANE_READS,
+	HTTP_LANE_WRITES,
+	HTTP_LANES
+};
+
+struct http_status {
+	unsigned widths[HTTP_LANES];
+	uint64_t throttled; /* replies */
+};
+
 struct http_call {
 	const char *method, *url;
 	const struct fields *headers;
@@ -31,15 +44,18 @@ struct http_call {
 	void *sink; /* if set, takes the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
-	int64_t patience; /* the longest wait for the next byte to move */
+	int64_t patience; /* the longest wait for its turn, and for the next byte to move */
+	enum http_lane lane;
+	bool hardened; /* it has been refused so often that one more says nothing of the load */
 	void (*done)(struct http_call *call);
 
 	/* Filled in by the engine, and freed by http_call_reset(). */
 	struct http_reply {
 		int error; /* 0 if a whole reply came, whatever its status */
 		struct err err;
-		bool hopeless; /* another try would end the same way */
-		bool sent;     /* the server may have seen the request */
+		bool hopeless;	 /* another try would end the same way */
+		bool overflowed; /* the body did not fit the sink */
+		bool sent;	 /* the server may have seen the request */
 		long status;
 		struct fields headers;
 		struct strbuf body;
@@ -56,6 +72,16 @@ struct http_call {
 		int64_t last_moved;
 		char detail[CURL_ERROR_SIZE];
 	} transfer;
+	struct http_turn { /* under the gate's lock */
+		enum {
+			HTTP_TURN_NONE,
+			HTTP_TURN_AWAITED,
+			HTTP_TURN_GRANTED
+		} state;
+		int64_t granted_at;
+		CURLM *multi;
+		struct http_turn *prev, *next;
+	} turn;
 	struct http_call *prev, *next;
 };
 
@@ -65,6 +91,8 @@ void http_engine_destroy(struct http_engine *engine); /* every call must be done
 
 /* End all calls, present and future, with -ECANCELED. */
 void http_engine_cancel(struct http_engine *engine);
+
+void http_engine_status(struct http_engine *engine, struct http_status *out);
 
 void http_submit(struct http_engine *engine, struct http_call *call);
 
@@ -77,4 +105,9 @@ int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *e
 static inline bool http_succeeded(const struct http_reply *reply)
 {
 	return !reply->error && reply->status / 100 == 2;
+}
+
+static inline bool http_throttled(const struct http_reply *reply)
+{
+	return reply->status == 503 || reply->status == 429;
 }

@@ -54,7 +54,10 @@ static size_t on_body(char *data, size_t size, size_t len, void *arg)
 	curl_easy_getinfo(call->transfer.easy, CURLINFO_RESPONSE_CODE, &reply->status);
 	to_sink = call->sink && http_succeeded(reply);
 	if (len > (to_sink ? call->sink_len - reply->sunk : HTTP_REPLY_MAX - reply->body.len)) {
-		http_transfer_fail(call, -EIO, true, "the reply is longer than expected");
+		reply->overflowed = to_sink;
+		http_transfer_fail(call, -EIO, !to_sink,
+				   to_sink ? "the reply is longer than was asked for"
+					   : "the reply's body is too long");
 		return 0;
 	}
 	if (to_sink) {

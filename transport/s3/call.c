@@ -5,24 +5,9 @@
 #include "base/log.h"
 #include "client.h"
 
-#define BACKOFF_FIRST (25 * MSEC)
-#define BACKOFF_MAX (2 * SEC)
-
-/* What an attempt gets that starts at the deadline, so that the store's error is the one told. */
-#define LAST_CHANCE (500 * MSEC)
-
-/* A transfer that keeps up this many bytes a second is never cut off by the deadline. */
-#define SLOWEST_LINK (32 * KIB)
-
-/* Likewise for a store that joins the parts of an upload, of which we see nothing. */
-#define SLOWEST_JOIN (32 * MIB)
-
-/* And for one that copies, with many others at once. */
-#define SLOWEST_COPY (4 * MIB)
-
 enum {
-	STALLS_PER_TIMEOUT = 3, /* so that a stalled attempt leaves time for another */
-	FEW_ATTEMPTS = 4,	/* while somebody waits for the mount */
+	FEW_ATTEMPTS = 4,
+	TELLING_ATTEMPTS = 6, /* a key that is always throttled must not slow the rest for long */
 };
 
 static void attempt(struct s3_call *call, int64_t start);
@@ -64,16 +49,6 @@ static void finish(struct s3_call *call)
 	req->done(req);
 }
 
-/* Exponential, and jittered over its upper half. */
-static int64_t backoff(unsigned attempts)
-{
-	int64_t half = MIN(BACKOFF_FIRST << MIN(attempts - 1, 16), BACKOFF_MAX) / 2;
-	uint32_t jitter;
-
-	random_bytes(&jitter, sizeof(jitter));
-	return half + jitter % half;
-}
-
 /* Short of a whole answer that refuses it, a request that has left may yet be carried out. */
 static bool may_have_worked(const struct http_reply *http)
 {
@@ -83,7 +58,7 @@ static bool may_have_worked(const struct http_reply *http)
 static void retry(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
-	bool exposed = req->reply.exposed;
+	bool exposed = req->reply.exposed, botched = req->reply.botched;
 	bool repeated = req->reply.repeated || may_have_worked(&call->http.reply);
 
 	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
@@ -92,16 +67,16 @@ static void retry(struct s3_call *call, int64_t start)
 	store_req_fini(req);
 	req->reply.exposed = exposed;
 	req->reply.repeated = repeated;
+	req->reply.botched = botched;
 	forget_attempt(call);
 	attempt(call, start);
 }
 
 static void try_later(struct s3_call *call)
 {
-	int64_t start = clock_now() + backoff(call->attempts);
-	bool hurried = call->req->route == STORE_ROUTE_PROBE || !call->s3->connected;
+	int64_t start = clock_now() + s3_pause(call);
 
-	if (start < call->deadline && !(hurried && call->attempts == FEW_ATTEMPTS))
+	if (start < call->deadline && !(call->hurried && call->attempts >= FEW_ATTEMPTS))
 		retry(call, start);
 	else
 		finish(call);
@@ -122,13 +97,17 @@ static void fall_back(struct s3_call *call)
 		finish(call);
 	} else {
 		call->may_use_token = false;
-		call->deadline = MAX(call->deadline, now + call->timeout / STALLS_PER_TIMEOUT);
+		if (http_throttled(&call->http.reply))
+			now += s3_pause(call);
+		call->deadline = MAX(call->deadline, now + s3_stall_time(call));
 		retry(call, now);
 	}
 }
 
 static void settle(struct s3_call *call, enum s3_verdict verdict)
 {
+	if (verdict == S3_RETRY && !call->moved_by_token && call->req->data.addr)
+		s3_tokens_excuse(&call->s3->tokens, call->req->op);
 	if (call->moved_by_token && s3_judge_outcome(call, verdict) == S3_TOKEN_SPOILT)
 		fall_back(call);
 	else if (verdict == S3_RETRY)
@@ -174,7 +153,7 @@ static void confirm(struct s3_call *call)
 {
 	call->head = (struct store_req){ .op = STORE_HEAD,
 					 .key = call->req->key,
-					 .timeout = call->timeout / STALLS_PER_TIMEOUT,
+					 .timeout = s3_stall_time(call),
 					 .done = confirmation_done };
 	s3_submit(&call->s3->store, &call->head);
 }
@@ -191,6 +170,7 @@ static void attempt_done(struct http_call *http)
 	if (!s3->connected) {
 		s3->local = http->reply.local;
 		s3->peer = http->reply.peer;
+		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
 	}
 	if (fate == S3_TOKEN_UNCONFIRMED)
 		confirm(call);
@@ -198,34 +178,11 @@ static void attempt_done(struct http_call *http)
 		read_answer(call, fate);
 }
 
-/* Whether a silent attempt is better waited for than repeated. */
-static bool must_be_patient(const struct s3_call *call)
+static enum http_lane lane_of(const struct store_req *req)
 {
-	const struct store_req *req = call->req;
-
-	/* One that was overtaken by its repeat could land on the file's successor. */
-	return req->op == STORE_DELETE || req->op == STORE_COPY || req->op == STORE_UPLOAD_FINISH ||
-	       req->route == STORE_ROUTE_PROBE || !call->s3->connected;
-}
-
-/* How long the store may need for work in which no byte comes our way. */
-static int64_t unseen_work(const struct store_req *req)
-{
-	if (s3_copies(req))
-		return (int64_t)((req->op == STORE_COPY ? req->size : req->data.len) /
-				 SLOWEST_COPY) *
-		       SEC;
-	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
-}
-
-static void set_deadlines(struct s3_call *call, int64_t start)
-{
-	int64_t end = MAX(call->deadline, start + LAST_CHANCE), left = end - start;
-	int64_t stall = call->timeout / STALLS_PER_TIMEOUT + unseen_work(call->req);
-
-	call->http.not_before = start;
-	call->http.deadline = end + call->allowance;
-	call->http.patience = must_be_patient(call) ? left : MIN(left, stall);
+	if (req->op == STORE_HEAD || req->op == STORE_LIST)
+		return HTTP_LANE_NAMES;
+	return req->op == STORE_GET ? HTTP_LANE_READS : HTTP_LANE_WRITES;
 }
 
 static void send_attempt(struct s3_call *call, int64_t start)
@@ -243,7 +200,8 @@ static void send_attempt(struct s3_call *call, int64_t start)
 		finish(call);
 		return;
 	}
-	set_deadlines(call, start);
+	s3_pace_attempt(call, start);
+	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
 	++*(call->trial ? &s3->trial_requests : &s3->requests[req->op]);
 	http_submit(s3->http, &call->http);
 }
@@ -270,7 +228,7 @@ static void attempt(struct s3_call *call, int64_t start)
 	call->head = (struct store_req){ .op = STORE_HEAD,
 					 .key = call->req->key,
 					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
-							call->timeout / STALLS_PER_TIMEOUT),
+							s3_stall_time(call)),
 					 .done = look_done };
 	s3_start(call->s3, &call->head, (struct s3_manner){ .not_before = start });
 }
@@ -321,6 +279,9 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->trial = manner.trial;
 		call->form = manner.form;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
+		call->hurried =
+			req->route == STORE_ROUTE_PROBE || !s3->connected; /* while mounting */
+		call->http.lane = lane_of(req);
 		call->http.done = attempt_done;
 		call->verify.run = verify;
 	}
@@ -331,10 +292,7 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		return;
 	}
 	now = MAX(clock_now(), manner.not_before);
-	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
-	call->deadline = now + call->timeout + unseen_work(req);
-	if (req->op != STORE_UPLOAD_COPY)
-		call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
+	s3_pace_call(call, now);
 	attempt(call, now);
 }
 

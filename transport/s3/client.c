@@ -1,6 +1,7 @@
 /* Opening and closing the client, and its first contact with an endpoint. */
 #include "client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,8 +53,6 @@ static int parse_endpoint(struct s3 *s3, struct err *err)
 	s3->origin = origin.data;
 	s3->host_name = *host == '[' ? strndup(host + 1, strlen(host) - 2) : strdup(host);
 	ret = strbuf_error(&origin) || !s3->host_name ? err_nomem(err) : 0;
-	if (!ret)
-		s3->host = s3->origin + strlen(scheme) + strlen("://");
 out:
 	curl_free(port);
 	curl_free(host);
@@ -112,6 +111,7 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 	s3->config = *config;
 	s3_tokens_init(&s3->tokens, config->checksum);
 	s3_guard_init(&s3->guard);
+	pthread_mutex_init(&s3->site.lock, NULL);
 	ret = parse_endpoint(s3, err);
 	if (!ret)
 		ret = start_threads(s3, err);
@@ -217,6 +217,7 @@ void s3_close(struct s3 *s3)
 		workq_destroy(s3->verifiers);
 	if (s3->http)
 		http_engine_destroy(s3->http);
+	pthread_mutex_destroy(&s3->site.lock);
 	s3_guard_fini(&s3->guard);
 	s3_tokens_fini(&s3->tokens);
 	free(s3->host_name);
@@ -236,16 +237,27 @@ void s3_cancel_all(struct s3 *s3)
 
 void s3_status(struct s3 *s3, struct s3_status *out)
 {
+	struct s3_bearings bearings = s3_site_bearings(s3);
+	struct http_status http = { 0 };
+
+	if (s3->http)
+		http_engine_status(s3->http, &http);
 	*out = (struct s3_status){
 		.rdma_get_bytes = s3->rdma_get_bytes,
 		.rdma_put_bytes = s3->rdma_put_bytes,
 		.http_get_bytes = s3->http_get_bytes,
 		.http_put_bytes = s3->http_put_bytes,
 		.trial_requests = s3->trial_requests,
+		.throttled = http.throttled,
+		.concurrency = { http.widths[HTTP_LANE_NAMES], http.widths[HTTP_LANE_READS],
+				 http.widths[HTTP_LANE_WRITES] },
+		.clock_skew = bearings.skew,
 		.retries = s3->retries,
 		.token_failures = s3->token_failures,
 	};
 	for (enum store_op op = 0; op < STORE_OPS; op++)
 		out->requests[op] = s3->requests[op];
+	snprintf(out->region, sizeof(out->region), "%s",
+		 *bearings.region ? bearings.region : s3->config.region);
 	s3_tokens_status(&s3->tokens, out);
 }

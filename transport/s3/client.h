@@ -7,24 +7,28 @@
 #include "base/workq.h"
 #include "guard.h"
 #include "http/http.h"
+#include "site.h"
 #include "tokens.h"
+
+#define S3_EMPTY_PAGES_MAX 1000 /* in a row, of one listing */
 
 struct s3 {
 	struct store store;
 	struct s3_config config;
-	char *origin; /* scheme://host */
-	const char *host;
+	char *origin;	 /* scheme://host */
 	char *host_name; /* without a port or brackets */
 	struct http_engine *http;
 	struct workq *verifiers; /* keeps checksums off the I/O threads */
 	struct s3_tokens tokens;
 	struct s3_guard guard;
+	struct s3_site site;
 
 	atomic_bool cannot_copy; /* the store has shown that it lacks UploadPartCopy */
 	atomic_bool versioned;	 /* a reply has named a version */
 
 	bool connected; /* the first request has been answered, and gave us these: */
 	union net_addr local, peer;
+	bool gives_request_ids;
 
 	_Atomic uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
@@ -43,7 +47,8 @@ struct s3_call {
 	struct store_req *req;
 	int64_t timeout, deadline;
 	int64_t allowance; /* how much time spent moving data may yet be added to the deadline */
-	unsigned attempts;
+	unsigned attempts, corrections;
+	bool hurried;			   /* more than a few attempts would be of no use */
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	bool may_use_token;
 	bool trial;
@@ -55,6 +60,7 @@ struct s3_call {
 	bool looked;		  /* the caller's HEAD will do for the first attempt */
 
 	/* The present attempt. */
+	struct s3_bearings bearings;
 	bool with_token;     /* it carries a token */
 	bool moved_by_token; /* and the server says that it used it */
 	bool moved_range;    /* and that it kept to the range */
@@ -106,6 +112,22 @@ static inline int64_t s3_trial_timeout(const struct s3 *s3)
 	return MIN(s3->config.timeout / 3, 5 * SEC);
 }
 
+/* How long an attempt may be silent, so that there is time for another. */
+static inline int64_t s3_stall_time(const struct s3_call *call)
+{
+	return call->timeout / 3;
+}
+
+static inline const char *s3_region(const struct s3_call *call)
+{
+	return *call->bearings.region ? call->bearings.region : call->s3->config.region;
+}
+
+/* pace.c: set the times of a call and of its next attempt; give the pause after a failed one. */
+void s3_pace_call(struct s3_call *call, int64_t start);
+void s3_pace_attempt(struct s3_call *call, int64_t start);
+int64_t s3_pause(const struct s3_call *call);
+
 /* call.c: the attempts of a request. */
 void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner);
 void s3_submit(struct store *store, struct store_req *req);
@@ -123,6 +145,7 @@ enum s3_verdict s3_verify_reply(struct s3_call *call);
 
 /* errors.c: the same for an answer that is no success, or that holds an <Error>. */
 enum s3_verdict s3_read_error(struct s3_call *call);
+bool s3_holds_error(const struct http_reply *http);
 
 /* copy.c. Return: 0 if an UPLOAD_COPY is worth a request, or -EOPNOTSUPP. */
 int s3_admit_copy(struct s3_call *call);
@@ -139,6 +162,13 @@ int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CH
 
 /* listing.c: return -EBADMSG for anything but a whole and sensible page under @prefix. */
 int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct store_page *page);
+
+/*
+ * cursor.c: check that @page leads on from @cursor, which is NULL for the first, and make a cursor
+ * of its token. Return: 0, -ENOMEM or -EBADMSG.
+ */
+int s3_follow_cursor(const char *cursor, struct store_page *page, struct err *err);
+const char *s3_cursor_token(const char *cursor);
 
 /* judge.c: what became of the attempt's token. */
 enum s3_token_fate {

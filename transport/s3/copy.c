@@ -57,7 +57,7 @@ static int on_element(void *ctx, const char *path, char *text)
 		return take_checksum(call, algorithm, text);
 	if (strcmp(path, "CopyPartResult/ETag") == 0)
 		return s3_copy_etag(text, call->req->reply.part.etag);
-	return strcmp(path, "Error") == 0 ? -EREMOTEIO : 0;
+	return 0;
 }
 
 /* As opposed to a result that broke off before its first byte, which only the framing tells. */
@@ -78,8 +78,6 @@ int s3_read_copy(struct s3_call *call)
 	if (!ret && *reply->part.etag && strcmp(reply->part.etag, MD5_OF_NOTHING) != 0)
 		return 0;
 	reply->part = (struct store_part){ 0 };
-	if (ret == -EREMOTEIO)
-		return ret;
 	if (ret)
 		return err_set(&reply->err, -EBADMSG, "the store's reply is incomplete");
 	err_format(&reply->err, "it ignored x-amz-copy-source");

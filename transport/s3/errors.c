@@ -23,21 +23,25 @@ static const struct meaning meanings[] = {
 	{ "NoSuchBucket", 0, -EIO, S3_FINAL, "check the bucket's name" },
 	{ "NoSuchKey", 0, -ENOENT, S3_FINAL, NULL },
 	{ "NoSuchUpload", 0, -ENOENT, S3_FINAL, NULL },
+	{ "NoSuchVersion", 0, -ENOENT, S3_FINAL, NULL },
 	{ "PreconditionFailed", 0, -ESTALE, S3_FINAL, NULL },
 	{ "EntityTooLarge", 0, -EFBIG, S3_FINAL, NULL },
 	{ "KeyTooLongError", 0, -ENAMETOOLONG, S3_FINAL, NULL },
 	{ "MetadataTooLarge", 0, -ENOSPC, S3_FINAL, NULL },
 	{ "QuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
+	{ "XMinioAdminBucketQuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
 	{ "NotImplemented", 0, -EIO, S3_FINAL, NULL }, /* even inside a 200 */
 	{ "AccessDenied", 0, -EACCES, S3_FINAL, NULL },
 	{ "RequestTimeout", 0, -ETIMEDOUT, S3_RETRY, NULL },
 	{ "ConditionalRequestConflict", 0, -ESTALE, S3_RETRY, NULL },
+	{ "OperationAborted", 0, -EIO, S3_RETRY, NULL },
+	{ "IncompleteBody", 0, -EIO, S3_RETRY, NULL },
+	{ "SlowDown", 0, -EIO, S3_RETRY, NULL },
 	{ "BadDigest", 0, -EIO, S3_RETRY, NULL },
 	{ "XAmzContentChecksumMismatch", 0, -EIO, S3_RETRY, NULL },
 	{ NULL, 200, -EIO, S3_RETRY, NULL }, /* an <Error> after the status had gone */
 	{ NULL, 401, -EACCES, S3_FINAL, NULL },
 	{ NULL, 403, -EACCES, S3_FINAL, NULL },
-	{ NULL, 404, -ENOENT, S3_FINAL, NULL },
 	{ NULL, 408, -ETIMEDOUT, S3_RETRY, NULL },
 	{ NULL, 412, -ESTALE, S3_FINAL, NULL },
 	{ NULL, 416, -ESTALE, S3_FINAL, NULL }, /* our ranges fit the version that we know */
@@ -52,6 +56,7 @@ static const struct meaning meanings[] = {
 struct complaint {
 	char code[64];
 	char message[200];
+	char region[S3_REGION_SIZE + 1]; /* so that one that is cut is too long */
 };
 
 static int on_error_element(void *ctx, const char *path, char *text)
@@ -62,13 +67,63 @@ static int on_error_element(void *ctx, const char *path, char *text)
 		snprintf(complaint->code, sizeof(complaint->code), "%s", text);
 	else if (strcmp(path, "Error/Message") == 0)
 		snprintf(complaint->message, sizeof(complaint->message), "%s", text);
+	else if (strcmp(path, "Error/Region") == 0)
+		snprintf(complaint->region, sizeof(complaint->region), "%s", text);
 	return 0;
 }
 
-static const struct meaning *meaning_of(const char *code, long status)
+static int stop_in_root(void *ctx, const char *path, char *text)
+{
+	return strcmp(path, "Error") == 0 || skip_prefix(path, "Error/") ? -EREMOTEIO : -ECANCELED;
+}
+
+bool s3_holds_error(const struct http_reply *http)
+{
+	return http->body.len &&
+	       xml_parse(http->body.data, http->body.len, stop_in_root, NULL) == -EREMOTEIO;
+}
+
+/* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
+static void read_complaint(const struct http_reply *http, struct complaint *out)
+{
+	const char *code = fields_get(&http->headers, "x-amz-error-code")
+				   ?: fields_get(&http->headers, "x-minio-error-code");
+
+	snprintf(out->code, sizeof(out->code), "%s", code ?: "");
+	xml_parse(strbuf_str(&http->body), http->body.len, on_error_element, out);
+}
+
+/* Whether a 404 without a code is the store's, and not that of a proxy that has lost the store. */
+static bool is_from_store(const struct s3_call *call)
+{
+	const struct fields *headers = &call->http.reply.headers;
+	const char *type = fields_get(headers, "content-type") ?: "";
+
+	if (call->req->op != STORE_HEAD)
+		return false;
+	if (fields_get(headers, "x-amz-request-id") || strstr(type, "/xml"))
+		return true;
+	return !call->s3->gives_request_ids && !skip_prefix(type, "text/");
+}
+
+/* An empty prefix lists as a success, and a write without a condition needs no object. */
+static bool can_be_absent(const struct store_req *req)
+{
+	return req->op != STORE_LIST && req->op != STORE_UPLOAD_START &&
+	       (req->op != STORE_PUT || req->if_match);
+}
+
+static const struct meaning *meaning_of(const struct s3_call *call, const char *code)
 {
 	static const struct meaning unknown = { .error = -EIO, .verdict = S3_FINAL };
+	static const struct meaning absent = { .error = -ENOENT, .verdict = S3_FINAL };
+	static const struct meaning stray = { .error = -EIO,
+					      .verdict = S3_RETRY,
+					      .advice = "not an S3 store's answer" };
+	long status = call->http.reply.status;
 
+	if (status == 404 && !*code)
+		return is_from_store(call) ? &absent : &stray;
 	for (const struct meaning *m = meanings; m < meanings + ARRAY_SIZE(meanings); m++)
 		if (m->code ? strcmp(m->code, code) == 0 : m->status == status)
 			return m;
@@ -91,15 +146,16 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 	struct complaint complaint = { 0 };
 	const struct meaning *meaning;
 	struct strbuf text = { 0 };
+	bool corrected;
 
 	if (http->error) {
 		reply->result = http->error;
 		reply->err = http->err;
 		return http->hopeless ? S3_FINAL : S3_RETRY;
 	}
-	/* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
-	xml_parse(strbuf_str(&http->body), http->body.len, on_error_element, &complaint);
-	meaning = meaning_of(complaint.code, http->status);
+	read_complaint(http, &complaint);
+	meaning = meaning_of(call, complaint.code);
+	corrected = s3_site_correct(call, complaint.code, complaint.region);
 	strbuf_printf(&text, "HTTP %ld", http->status);
 	if (*complaint.code)
 		strbuf_printf(&text, " %s", complaint.code);
@@ -108,12 +164,14 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 	if (meaning->advice)
 		strbuf_printf(&text, " (%s)", meaning->advice);
 	reply->result = err_set(&reply->err, meaning->error, "%s", strbuf_str(&text));
-	if (call->req->op == STORE_LIST && reply->result == -ENOENT)
-		reply->result = -EIO; /* an empty prefix is a success, so this is no answer */
+	strbuf_free(&text);
+	if (corrected)
+		return S3_RETRY;
+	if (reply->result == -ENOENT && !can_be_absent(call->req))
+		reply->result = -EIO;
 	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
 		reply->result = s3_copy_error(call, complaint.code, reply->result);
 	if (call->trial && http->status == 501)
 		reply->result = -EOPNOTSUPP;
-	strbuf_free(&text);
 	return meaning->verdict;
 }

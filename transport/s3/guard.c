@@ -138,6 +138,10 @@ void s3_guard_prepare(struct s3_call *call)
 
 	if (index < 0)
 		return;
+	if (call->req->only_if_repeated) {
+		call->form = S3_FORM_OMITTED;
+		return;
+	}
 	if (claim_trial(call, &s3->guard.entries[index]) && s3_try_condition(s3, index, &err))
 		log_debug("cannot try %s on %s: %s", condition_header(&conditions_all[index]),
 			  store_op_name(call->req->op), err.msg);
@@ -155,6 +159,8 @@ void s3_guard_prepare(struct s3_call *call)
 
 bool s3_guard_must_look(const struct s3_call *call)
 {
+	if (call->req->only_if_repeated)
+		return call->req->reply.repeated;
 	return call->guarded && call->treatment != TREATMENT_ENFORCED &&
 	       (call->attempts || !call->looked);
 }

@@ -21,6 +21,12 @@ size_t health_limit(const struct health *health, int64_t now)
 	return health->resting && now < health->next_trial ? health->limit : SIZE_MAX;
 }
 
+void health_excuse(struct health *health, int64_t now)
+{
+	health->pause = HEALTH_REST_FIRST;
+	health->next_trial = MIN(health->next_trial, now + HEALTH_REST_FIRST);
+}
+
 bool health_succeed(struct health *health, size_t len)
 {
 	bool recovered = rests(health, len);

@@ -37,6 +37,9 @@ bool health_admit(struct health *health, size_t len, int64_t now);
 /* The largest that would be admitted at @now; SIZE_MAX if any would. */
 size_t health_limit(const struct health *health, int64_t now);
 
+/* HTTP has failed too, so the fabric may not be to blame: its rest is to be a short one. */
+void health_excuse(struct health *health, int64_t now);
+
 /* Return: whether this ends a rest. */
 bool health_succeed(struct health *health, size_t len);
 

@@ -75,6 +75,11 @@ static enum s3_token_fate judge_success(struct s3_call *call, int parsed,
 	bool silent = parsed == -ENOENT, declined = !parsed && reply->status == NOT_IMPLEMENTED;
 	bool came_in_body = call->http.reply.sunk == req->data.len;
 
+	/* An <Error>, or a proxy's page: it claims no upload, so it says nothing of tokens. */
+	if (silent && s3_sends_data(req) && !fields_get(&call->http.reply.headers, "etag")) {
+		describe(call, "did not answer");
+		return fail(call, -EIO, false);
+	}
 	if (declined || (silent && came_in_body))
 		return not_used(call, declined, came_in_body);
 	if (reply->bytes != req->data.len || call->http.reply.sunk)

@@ -75,7 +75,8 @@ static int read_get(struct s3_call *call)
 		return err_set(&req->reply.err, -ESTALE, "the object has been replaced");
 	if (!is_for_our_range(call))
 		return garbled(call, "is for another range");
-	if (!call->moved_by_token && call->http.reply.sunk != req->data.len)
+	if (call->http.reply.overflowed ||
+	    (!call->moved_by_token && call->http.reply.sunk != req->data.len))
 		return garbled(call, "has the wrong length");
 	return req->data.len == req->size ? read_meta(call) : 0;
 }
@@ -108,14 +109,25 @@ static int read_list(struct s3_call *call)
 		return err_nomem(&req->reply.err);
 	if (ret)
 		return garbled(call, "is not an S3 listing");
-	if (page->next && req->cursor && strcmp(page->next, req->cursor) == 0)
-		return garbled(call, "repeats its continuation token");
-	return 0;
+	ret = s3_follow_cursor(req->cursor, page, &req->reply.err);
+	call->hurried |= ret == -EBADMSG;
+	return ret;
+}
+
+static int check_echo(struct s3_call *call)
+{
+	const char *echo =
+		*call->checksum ? header(call, checksum_info(s3_checksum(call->s3))->header) : "";
+
+	if (!*echo || strcmp(echo, call->checksum) == 0)
+		return 0;
+	call->req->reply.botched = true;
+	return garbled(call, "has the checksum of other bytes");
 }
 
 static int read_put(struct s3_call *call)
 {
-	return read_etag(call, call->req->reply.object.etag);
+	return check_echo(call) ?: read_etag(call, call->req->reply.object.etag);
 }
 
 static int read_upload_part(struct s3_call *call)
@@ -123,7 +135,14 @@ static int read_upload_part(struct s3_call *call)
 	struct store_part *part = &call->req->reply.part;
 
 	memcpy(part->checksum, call->checksum, sizeof(part->checksum));
-	return read_etag(call, part->etag);
+	return check_echo(call) ?: read_etag(call, part->etag);
+}
+
+static int read_removal(struct s3_call *call)
+{
+	return call->http.reply.body.len && skip_prefix(header(call, "content-type"), "text/html")
+		       ? garbled(call, "is a web page")
+		       : 0;
 }
 
 static int on_result_element(void *ctx, const char *path, char *text)
@@ -138,18 +157,16 @@ static int on_result_element(void *ctx, const char *path, char *text)
 		reply->upload_id = strdup(text);
 		return reply->upload_id ? 0 : -ENOMEM;
 	}
-	return strcmp(path, "Error") == 0 ? -EREMOTEIO : 0;
+	return 0;
 }
 
-/* These can be answered 200, and still end in an <Error> or break off. */
+/* These can be answered 200, and still break off. */
 static int read_result(struct s3_call *call)
 {
 	const struct strbuf *body = &call->http.reply.body;
 	struct store_req *req = call->req;
 	int ret = xml_parse(strbuf_str(body), body->len, on_result_element, &req->reply);
 
-	if (ret == -EREMOTEIO)
-		return ret;
 	if (ret ||
 	    (req->op == STORE_UPLOAD_START ? !req->reply.upload_id : !*req->reply.object.etag))
 		return garbled(call, "is incomplete");
@@ -166,23 +183,30 @@ static int (*const readers[STORE_OPS])(struct s3_call *call) = {
 	[STORE_UPLOAD_COPY] = s3_read_copy,
 	[STORE_UPLOAD_FINISH] = read_result,
 	[STORE_COPY] = read_result,
+	[STORE_DELETE] = read_removal,
+	[STORE_UPLOAD_ABORT] = read_removal,
 };
 
 static enum s3_verdict conclude(struct s3_call *call, int ret)
 {
+	const struct strbuf *body = &call->http.reply.body;
+
+	if (ret == -EBADMSG && body->len && xml_is_too_deep(body->data, body->len))
+		ret = err_set(&call->req->reply.err, -EIO,
+			      "the store's reply is nested too deeply");
 	call->req->reply.result = ret == -EBADMSG ? -EIO : ret;
 	return ret == -EBADMSG ? S3_RETRY : S3_FINAL;
 }
 
 enum s3_verdict s3_read_reply(struct s3_call *call)
 {
-	int (*reader)(struct s3_call * call) = readers[call->req->op];
-	int ret;
+	const struct http_reply *http = &call->http.reply;
 
-	if (!http_succeeded(&call->http.reply))
+	/* Too much is no broken connection: it may be another version, or all of this one. */
+	call->hurried |= http->overflowed;
+	if (!http->overflowed && (!http_succeeded(http) || s3_holds_error(http)))
 		return s3_read_error(call);
-	ret = reader ? reader(call) : 0;
-	return ret == -EREMOTEIO ? s3_read_error(call) : conclude(call, ret);
+	return conclude(call, readers[call->req->op](call));
 }
 
 enum checksum_kind s3_reply_checksum(const struct s3_call *call)

@@ -77,7 +77,7 @@ static void build_list(struct draft *draft)
 	if (req->max_keys)
 		fields_addf(&draft->query, "max-keys", "%u", req->max_keys);
 	if (req->cursor)
-		fields_add(&draft->query, "continuation-token", req->cursor);
+		fields_add(&draft->query, "continuation-token", s3_cursor_token(req->cursor));
 	else if (req->start_after)
 		fields_addf(&draft->query, "start-after", "%s%s", draft->call->s3->config.prefix,
 			    req->start_after);
@@ -226,6 +226,11 @@ static void add_token(struct s3_call *call)
 	strbuf_free(&token);
 }
 
+static const char *origin_of(const struct s3_call *call)
+{
+	return *call->bearings.origin ? call->bearings.origin : call->s3->origin;
+}
+
 static void set_target(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
@@ -235,7 +240,7 @@ static void set_target(struct draft *draft)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
 	if (call->req->version)
 		fields_add(&draft->query, "versionId", call->req->version);
-	strbuf_printf(&call->url, "%s%s%s", call->s3->origin, strbuf_str(&draft->path),
+	strbuf_printf(&call->url, "%s%s%s", origin_of(call), strbuf_str(&draft->path),
 		      draft->query.count ? "?" : "");
 	sigv4_query(&call->url, &draft->query);
 	call->http.url = call->url.data;
@@ -248,7 +253,7 @@ static int sign(struct draft *draft)
 	const struct s3_config *config = &call->s3->config;
 	char date[DATE_SIZE], hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
 	struct sigv4_request request = {
-		.scope = { .time = date, .region = config->region, .service = "s3" },
+		.scope = { .time = date, .region = s3_region(call), .service = "s3" },
 		.method = call->http.method,
 		.path = strbuf_str(&draft->path),
 		.query = &draft->query,
@@ -260,8 +265,8 @@ static int sign(struct draft *draft)
 
 	if (!call->with_token && !s3_sends_data(call->req))
 		ret = sigv4_hash(strbuf_str(&call->xml), call->xml.len, hash);
-	date_format(DATE_AMZ, time(NULL), date);
-	fields_add(&call->headers, "host", call->s3->host);
+	date_format(DATE_AMZ, time(NULL) + call->bearings.skew, date);
+	fields_add(&call->headers, "host", strrchr(origin_of(call), '/') + 1);
 	fields_add(&call->headers, "x-amz-date", date);
 	fields_add(&call->headers, "x-amz-content-sha256", hash);
 	if (config->session_token)
@@ -279,6 +284,7 @@ int s3_build_request(struct s3_call *call)
 	struct draft draft = { .call = call };
 	int ret;
 
+	call->bearings = s3_site_bearings(call->s3);
 	call->http.method = operations[call->req->op].method;
 	call->http.headers = &call->headers;
 	call->http.body_len = 0;

@@ -130,6 +130,13 @@ void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool 
 	log_warn("%s", text.msg);
 }
 
+void s3_tokens_excuse(struct s3_tokens *tokens, enum store_op op)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	health_excuse(&tokens->health[op], clock_now());
+}
+
 void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
 {
 	LOCK_GUARD(&tokens->lock);

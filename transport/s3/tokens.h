@@ -45,4 +45,5 @@ void s3_tokens_status(struct s3_tokens *tokens, struct s3_status *out);
 /* How a token has fared. The reply's message explains a failure. */
 void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req);
 void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool refused);
+void s3_tokens_excuse(struct s3_tokens *tokens, enum store_op op); /* it failed without one too */
 void s3_tokens_give_up(struct s3_tokens *tokens, const char *why);

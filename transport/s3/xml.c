@@ -15,6 +15,7 @@ struct walk {
 	size_t parent_len[XML_MAX_DEPTH];
 	unsigned depth;
 	int error;
+	bool too_deep;
 };
 
 /* expat may still call a handler or two after this. */
@@ -32,6 +33,7 @@ static void on_start(void *data, const char *name, const char **attrs)
 	if (walk->error)
 		return;
 	if (walk->depth == XML_MAX_DEPTH) {
+		walk->too_deep = true;
 		stop(walk, -EBADMSG);
 		return;
 	}
@@ -70,26 +72,41 @@ static void on_doctype(void *data, const char *name, const char *sysid, const ch
 	stop(data, -EBADMSG);
 }
 
-int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx)
+static int run(struct walk *walk, const char *data, size_t len)
 {
-	struct walk walk = { .element = element, .ctx = ctx };
-
 	for (; len && isspace((unsigned char)*data); len--)
 		data++;
 	if (len > INT_MAX)
 		return -EBADMSG;
-	walk.parser = XML_ParserCreate(NULL);
-	if (!walk.parser)
+	walk->parser = XML_ParserCreate(NULL);
+	if (!walk->parser)
 		return -ENOMEM;
-	XML_SetUserData(walk.parser, &walk);
-	XML_SetElementHandler(walk.parser, on_start, on_end);
-	XML_SetCharacterDataHandler(walk.parser, on_text);
-	XML_SetStartDoctypeDeclHandler(walk.parser, on_doctype);
-	if (XML_Parse(walk.parser, data, len, XML_TRUE) != XML_STATUS_OK && !walk.error)
-		walk.error =
-			XML_GetErrorCode(walk.parser) == XML_ERROR_NO_MEMORY ? -ENOMEM : -EBADMSG;
-	XML_ParserFree(walk.parser);
-	strbuf_free(&walk.text);
-	strbuf_free(&walk.path);
-	return walk.error;
+	XML_SetUserData(walk->parser, walk);
+	XML_SetElementHandler(walk->parser, on_start, on_end);
+	XML_SetCharacterDataHandler(walk->parser, on_text);
+	XML_SetStartDoctypeDeclHandler(walk->parser, on_doctype);
+	if (XML_Parse(walk->parser, data, len, XML_TRUE) != XML_STATUS_OK && !walk->error)
+		walk->error =
+			XML_GetErrorCode(walk->parser) == XML_ERROR_NO_MEMORY ? -ENOMEM : -EBADMSG;
+	XML_ParserFree(walk->parser);
+	strbuf_free(&walk->text);
+	strbuf_free(&walk->path);
+	return walk->error;
+}
+
+int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx)
+{
+	return run(&(struct walk){ .element = element, .ctx = ctx }, data, len);
+}
+
+static int pass_over(void *ctx, const char *path, char *text)
+{
+	return 0;
+}
+
+bool xml_is_too_deep(const char *data, size_t len)
+{
+	struct walk walk = { .element = pass_over };
+
+	return run(&walk, data, len) && walk.too_deep;
 }

@@ -1,5 +1,7 @@
 """Ways for a store to fail, for Proxy.inject."""
 
+from collections.abc import Callable
+
 from .proxy import Exchange, Fault, Response
 
 
@@ -48,3 +50,23 @@ def ignore_conditions(exchange: Exchange) -> None:
     """Write whatever the condition says. Inject it with trials=True, so that the mount learns."""
     exchange.rewrite(if_match=None, if_none_match=None)
     exchange.relay()
+
+
+def web_page(status: int) -> Fault:
+    """Answer as a proxy does that knows nothing of S3. The store never sees the request."""
+    return lambda exchange: exchange.reply(
+        Response(status, {"content-type": "text/html"}, b"<html><h1>Sorry</h1><hr></html>"))
+
+
+def edit_reply(edit: Callable[[Response], object]) -> Fault:
+    """Let the store do the work, and change its reply."""
+    def fault(exchange: Exchange) -> None:
+        edit(response := exchange.forward())
+        exchange.reply(response)
+    return fault
+
+
+def stall_reply(exchange: Exchange) -> None:
+    """Let the store do the work, and go silent half way through the reply."""
+    exchange.reply(exchange.forward(), cut=True)
+    stall(exchange)

@@ -1,0 +1,86 @@
+/* How many requests go at once, and where they go. */
+#include "unit.h"
+
+#include "http/gate.h"
+#include "s3/site.h"
+
+static void a_crowd_that_is_throttled_halves_the_width_once(void **state)
+{
+	struct lane lane = { .running = 64 };
+
+	assert_int_equal(lane_width(&lane, SEC), LANE_WIDTH_MAX);
+	for (; lane.running > 32; lane.running--)
+		lane_throttled(&lane, SEC, 2 * SEC);
+	assert_int_equal(lane_width(&lane, 2 * SEC), 32);
+	for (int i = 0; i < 10; i++)
+		lane_throttled(&lane, 2 * SEC + i, 2 * SEC + i);
+	assert_int_equal(lane_width(&lane, 2 * SEC + 10), LANE_WIDTH_MIN);
+}
+
+static void the_width_comes_back_with_replies_and_with_time(void **state)
+{
+	struct lane lane = { .running = 8 };
+
+	lane_throttled(&lane, SEC, SEC);
+	for (int i = 0; i < 4; i++) {
+		assert_int_equal(lane_width(&lane, SEC), 4);
+		lane_passed(&lane);
+	}
+	assert_int_equal(lane_width(&lane, SEC), 5);
+	assert_int_equal(lane_width(&lane, 2 * SEC), 10);
+	assert_int_equal(lane_width(&lane, 8 * SEC), LANE_WIDTH_MAX);
+	assert_int_equal(lane_width(&lane, FOREVER), LANE_WIDTH_MAX);
+}
+
+static void a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other(void **state)
+{
+	static struct http_call writes[LANE_WIDTH_MAX + 3], lookup = { .lane = HTTP_LANE_NAMES };
+	struct http_call *waiting = &writes[LANE_WIDTH_MAX];
+	CURLM *multi = curl_multi_init();
+	struct gate gate;
+
+	gate_init(&gate);
+	for (size_t i = 0; i < ARRAY_SIZE(writes); i++) {
+		writes[i].lane = HTTP_LANE_WRITES;
+		assert_int_equal(gate_enter(&gate, &writes[i], multi, SEC), i < LANE_WIDTH_MAX);
+	}
+	assert_true(gate_enter(&gate, &lookup, multi, SEC));
+	gate_leave(&gate, &waiting[0], SEC); /* it has given up */
+	assert_false(gate_enter(&gate, &waiting[1], multi, SEC));
+	gate_leave(&gate, &writes[0], SEC);
+	assert_false(gate_enter(&gate, &waiting[2], multi, SEC));
+	assert_true(gate_enter(&gate, &waiting[1], multi, SEC));
+	gate_fini(&gate);
+	curl_multi_cleanup(multi);
+}
+
+static void only_a_default_host_follows_the_region(void **state)
+{
+	static const char *const kept[][2] = {
+		{ "http://127.0.0.1:9000", "eu-west-1" },
+		{ "https://s3.us-east-1.amazonaws.com.example.org", "eu-west-1" },
+		{ "https://s3.dualstack.us-east-1.amazonaws.com", "eu-west-1" },
+		{ "https://s3.us-east-1.amazonaws.com", "s3" },
+		{ "https://s3.us-east-1.amazonaws.com", "s3-us-west-2" },
+		{ "https://s3.us-east-1.amazonaws.com", "example.org/eu-west-1" },
+	};
+	char origin[S3_AWS_ORIGIN_SIZE];
+
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+		assert_false(s3_aws_origin(kept[i][0], kept[i][1], origin));
+	assert_true(s3_aws_origin("https://s3.amazonaws.com", "us-gov-west-1", origin));
+	assert_true(s3_aws_origin("https://s3.us-east-1.amazonaws.com", "eu-west-1", origin));
+	assert_string_equal(origin, "https://s3.eu-west-1.amazonaws.com");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_crowd_that_is_throttled_halves_the_width_once),
+		cmocka_unit_test(the_width_comes_back_with_replies_and_with_time),
+		cmocka_unit_test(a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other),
+		cmocka_unit_test(only_a_default_host_follows_the_region),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
