@@ -35,9 +35,10 @@ def new_side(bucket, proxy, mount):
 
 @pytest.mark.threads
 def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
-    sides = [new_side("A", 0.2, 0.05, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.05, ttl=0)]
+    sides = [new_side("A", 0.2, 0.04, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.04, ttl=0)]
     tokens = bucket.server.transport != "http"
-    profile = Profile({**NAMES, **HANDLES, "stream": 1, "remount": 0.2}, large=0.06)
+    profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 3, "overtake": 3,
+                       "remount": 0.2}, large=0.06)
 
     def missing():
         wanted = {"failed calls", "failed commits", "lost races", "multipart commits",
@@ -45,6 +46,7 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
         return wanted - set(player.seen + sides[0].weather.fired + sides[1].weather.fired)
 
     with Player(bucket, sides, profile, SEED).playing() as player:
+        player.plant()
         player.play(2 * STEPS)
         for _ in range(100):  # whatever the seed, all of that must happen
             if missing():
@@ -62,6 +64,7 @@ def test_random_work_on_names(bucket, new_side, ttl):
     side = new_side("A", passing=0.05, ttl=ttl)
     weights = {**NAMES, "open": 6, "close": 4, "write": 5, "read": 4}
     with Player(bucket, [side], Profile(weights, large=0), SEED).playing() as player:
+        player.plant()
         player.play(3 * STEPS)
         player.finish()
 

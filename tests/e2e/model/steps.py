@@ -14,7 +14,7 @@ from harness import KiB, MiB
 from support import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise
 
 from .judge import Effect, Judge, Unsuitable
-from .reference import IMPLIED, Entry, File, Refused, is_within
+from .reference import IMPLIED, Entry, File, Refused, is_within, parent
 
 PART = 5 * MiB
 HANDLES_MAX = 5  # on each mount
@@ -102,6 +102,11 @@ class Player(Judge):
             except Unsuitable:
                 if len(self.history) > calls and " -> " not in self.history[-1]:
                     self.history.pop()
+
+    def plant(self):
+        """Make some directories, or files would soon have all the names at the top."""
+        while sum(entry.is_dir for entry in self.objects.values()) < 4:
+            self.mkdir()
 
     def finish(self):
         """The bucket holds what the model does and no more, and new mounts show all of it."""
@@ -236,10 +241,11 @@ class Player(Judge):
                 self.seen["trees renamed"] += len(moves) > 1
             return Effect(objects=objects, moves=moves, then=then)
 
-        of_directory = self.random.random() < 0.4
-        old = self._path(lambda entry: entry.is_dir == of_directory)
-        new = (self._path(lambda entry: entry.is_dir == of_directory) if self.random.random() < 0.3
-               else self._new_path())
+        of_tree = self.random.random() < 0.4
+        old = (of_tree and parent(self._path())) or self._path()
+        new = self._path() if self.random.random() < 0.3 else self._new_path()
+        if is_within(new, old) and self.random.random() < 0.8:
+            raise Unsuitable  # or most renames of a tree would be into itself
         self._note("rename", old, new)
         self.call_on_names(self.side, [old, new], lambda: os.rename(self._at(old), self._at(new)),
                            predict)
@@ -437,12 +443,23 @@ class Player(Judge):
 
     # Several calls
 
-    def write_file(self):
-        path = self.random.choice([self._file_path, self._new_path])()
+    def write_file(self, path=None, length=None):
+        path = path or self.random.choice([self._file_path, self._new_path])()
         if handle := self.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
-            self.write(handle, 0, self._offset(0) + 1)
+            self.write(handle, 0, length or self._offset(0) + 1)
             if handle[0].handles:
                 self.close(handle)
+
+    def write_large_file(self):
+        self.write_file(length=self.random.randint(PART + 1, self.profile.span))
+
+    def overtake(self):
+        """Replace a file that another mount has open for writing."""
+        paths = [file.key for side in self.sides for file in side.files
+                 if side is not self.side and file.has_name and file.has_writer]
+        if not paths:
+            raise Unsuitable
+        self.write_file(self.random.choice(paths))
 
     def read_file(self, path=None):
         if handle := self.open(path or self._file_path(), os.O_RDONLY):
