@@ -425,7 +425,7 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.size = size;
 	ret = commit(upload, &req, NULL);
 	free(receipts);
-	if (!ret) {
+	if (!ret && !upload->copy_refused) { /* or else it may be the copy that was found stored */
 		journal_release(upload->cache->disk, upload->record, true);
 		free(upload->id);
 		upload->id = NULL;

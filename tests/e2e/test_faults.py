@@ -103,12 +103,14 @@ def test_a_commit_succeeds_though_the_reply_to_every_write_is_lost(bucket, front
     assert bucket.get("f") == b"data"
 
 
-def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, mounted):
-    bucket.put("d/f", b"data")
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, mounted, size):
+    bucket.put("d/f", noise(size))
     front.inject(faults.lose_reply, "copy", times=1)
     front.inject(faults.error(403, "AccessDenied"), "copy")
     (mounted.path / "d").rename(mounted.path / "e")
-    assert (bucket.keys(), bucket.get("e/f")) == (["e/f"], b"data")
+    assert (bucket.keys(), bucket.uploads()) == (["e/f"], [])
+    assert bucket.get("e/f") == noise(size)
 
 
 def test_a_repeated_delete_spares_the_successor(bucket, front, mounted):
