@@ -14,7 +14,7 @@ from model.steps import PART
 SEED = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
 STEPS = int(os.environ.get("S3RDMAFS_TEST_STEPS", 80))
 
-NAMES = {"mkdir": 6, "rmdir": 3, "symlink": 2, "unlink": 4, "rename": 10, "list": 4, "inspect": 5,
+NAMES = {"mkdir": 6, "rmdir": 3, "symlink": 2, "unlink": 4, "rename": 14, "list": 4, "inspect": 5,
          "chmod": 3, "setxattr": 3, "write_file": 8, "read_file": 6}
 HANDLES = {"open": 14, "close": 10, "write": 16, "read": 10, "fsync": 3, "truncate": 2,
            "truncate_by_path": 1, "allocate": 1, "store": 1}
@@ -35,13 +35,13 @@ def new_side(bucket, proxy, mount):
 
 @pytest.mark.threads
 def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
-    sides = [new_side("A", 0.2, 0.04, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.04, ttl=0)]
+    sides = [new_side("A", 0.2, 0.03, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.03, ttl=0)]
     tokens = bucket.server.transport != "http"
     profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 3, "overtake": 3,
                        "remount": 0.2}, large=0.06)
 
     def missing():
-        wanted = {"failed calls", "failed commits", "lost races", "multipart commits",
+        wanted = {"failed calls", "failed commits", "losers' changes kept", "multipart commits",
                   "trees renamed", *sides[0].weather.kinds(tokens)}
         return wanted - set(player.seen + sides[0].weather.fired + sides[1].weather.fired)
 

@@ -9,9 +9,11 @@ import contextlib
 import errno
 import json
 import os
+import re
 import stat
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from urllib.parse import unquote
 
 from .reference import IMPLIED, Entry, Refused, View, is_on_the_way, is_within, parent
@@ -172,7 +174,10 @@ class Judge:
         if error:
             self._excuse(error, harmed, [file])
             self.seen["failed commits"] += 1
-            self.seen["lost races"] += bool(file.key) and file.touched and not stored
+            if file.key and not stored and file.now.data != (file.base or IMPLIED).data:
+                self.seen["lost races"] += 1
+                if error == errno.ESTALE:
+                    self._check_kept(side, file)
         elif file.key and file.now != file.base:
             assert stored, "it should have lost to the other writer"
             states = stored if file.stale else [file.now]  # whose attributes it keeps is open
@@ -233,6 +238,24 @@ class Judge:
             moved = [state for state in allowed.get(target, [])[1:] if state]
             assert source in self.objects or source not in old or (
                 self.objects.get(target) in moved), f'"{source}" has neither name'
+
+    def _check_kept(self, side, file):
+        """The log leads to the bytes of a race's loser, and says what has become of the others."""
+        paths = re.findall(f'"{file.key}": .* kept (?:as|in) (.*)[.]data', side.mounted.log())
+        data, note = (Path(f"{(paths or ['none'])[-1]}.{end}") for end in ("data", "txt"))
+        if not note.exists():
+            held = (file.base or IMPLIED).data  # a change of size alone leaves no bytes to keep
+            assert held.startswith(file.now.data.rstrip(b"\0")), "its changes were not kept"
+            return
+        sources = {"kept": data.read_bytes(), "unchanged": file.base and file.base.data,
+                   "zeros": bytes(len(file.now.data)),
+                   "lost": file.has_filled_parts and file.now.data}
+        pieces = re.findall(f"^({'|'.join(sources)}) (.*) (.*)$", note.read_text(), re.MULTILINE)
+        assert b"".join((sources[kind] or b"")[int(start):int(start) + int(length)]
+                        for kind, start, length in pieces) == file.now.data, f"{note} is wrong"
+        self.seen["losers' changes kept"] += 1
+        note.unlink()
+        data.unlink()
 
     def _find_out(self, side, file):
         """A call has failed, and may have done some of its work. fsync says if the file is lost."""

@@ -220,7 +220,12 @@ class Player(Judge):
 
     def rename(self):
         def predict(view):
-            view.need_movable(old, new)
+            try:
+                view.need_movable(old, new)
+            except Refused:
+                if self.random.random() < 0.75:  # or most would be refused
+                    raise Unsuitable from None
+                raise
             if old == new:
                 return Effect()
             files = {file.key: file for file in self.side.files if file.has_name}
@@ -244,8 +249,6 @@ class Player(Judge):
         of_tree = self.random.random() < 0.4
         old = (of_tree and parent(self._path())) or self._path()
         new = self._path() if self.random.random() < 0.3 else self._new_path()
-        if is_within(new, old) and self.random.random() < 0.8:
-            raise Unsuitable  # or most renames of a tree would be into itself
         self._note("rename", old, new)
         self.call_on_names(self.side, [old, new], lambda: os.rename(self._at(old), self._at(new)),
                            predict)
