@@ -122,6 +122,14 @@ class Daemon:
             self._process.kill()
             self._reap()
 
+    def terminate(self) -> None:
+        """End it by SIGTERM. It may say by status 1 that it could not finish its work."""
+        assert self._process
+        self._process.terminate()
+        if (status := self._reap()) not in (0, 1):
+            raise self._error(f"ended with status {status}")
+        self.check()
+
     def restart(self) -> None:
         self.stop()
         self.start()

@@ -1,0 +1,244 @@
+"""The programs of a soak run: python3 -m soak.workers SEED COUNT BUCKET_DIRECTORY MOUNT...
+
+They are a process of their own, as every child that the test starts would flush their files. Each
+has its own names, and takes any mount for each operation. They work until the standard input closes
+or one finds a fault, and then print a report in JSON. The last mount may come and go.
+"""
+
+import contextlib
+import errno
+import hashlib
+import itertools
+import json
+import os
+import random
+import select
+import sys
+import threading
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+
+KiB, MiB = 1 << 10, 1 << 20
+FILES = 8  # of each worker
+SIZES = {(1, 8 * KiB): 12, (1, MiB): 7, (5 * MiB, 12 * MiB): 1}  # with their weights
+HANG = 180  # seconds for one operation
+FAILURES = {errno.EACCES, errno.EIO, errno.ETIMEDOUT, errno.ENOTCONN, errno.ECONNABORTED}
+
+
+def brief(data):
+    return data and f"{len(data)} bytes, {hashlib.sha256(data).hexdigest()[:16]}"
+
+
+@contextlib.contextmanager
+def opened(path, flags, **arguments):
+    descriptor = os.open(path, flags, **arguments)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def write_all(descriptor, data, offset):
+    view = memoryview(data)
+    while view:
+        done = os.pwrite(descriptor, view, offset)
+        view, offset = view[done:], offset + done
+
+
+class Worker(threading.Thread):
+    """A name on which an operation has failed is never used again: its request may yet arrive."""
+
+    def __init__(self, number, seed, noise, bucket, mounts, stop):
+        super().__init__(name=f"w{number}", daemon=True)
+        self.random, self.noise = random.Random(f"{seed} {number}"), noise
+        self.stored, self.mounts, self.stop = bucket / self.name, mounts, stop
+        self.files = {}  # what has been acknowledged, by path
+        self.counts, self.problem = Counter(), None
+        self.doing, self.since, self.longest = "", time.monotonic(), 0
+        self._numbers, self._directory = itertools.count(), None
+        self._litter = []  # paths that failures have left
+        self._doubts = {}  # for the operation under way: a test of what it may leave, by path
+
+    def run(self):
+        steps = {self.create: 4, self.rewrite: 2, self.patch: 3, self.read: 8, self.rename: 2,
+                 self.rename_directory: 0.3, self.unlink: 1, self.list: 1}
+        try:
+            while not self.stop.is_set():
+                step = self.random.choices(list(steps), steps.values())[0]
+                self._take(self.make_directory if not self._directory
+                           else self.create if not self.files
+                           else self.sweep if self._litter and self.random.random() < 0.3
+                           else self.unlink if len(self.files) > FILES else step)
+        except Exception:
+            self.problem = f"{self.name}, in {self.doing}:\n{traceback.format_exc()}"
+            self.stop.set()
+
+    def _take(self, step):
+        mount = self.random.choice(self.mounts)
+        self.doing, self.since, self._doubts = f"{step.__name__} on {mount}", time.monotonic(), {}
+        try:
+            top = os.open(mount / self.name, os.O_PATH)  # which no later mount takes the place of
+        except OSError as error:
+            if error.errno not in FAILURES and mount != self.mounts[-1]:
+                raise
+            self.counts["not begun"] += 1
+            self.stop.wait(0.05)
+            return
+        try:
+            step(top)
+            self.counts[step.__name__] += 1
+        except OSError as error:
+            if error.errno not in FAILURES:
+                raise
+            self.counts[errno.errorcode[error.errno]] += 1
+            self._give_up()
+        finally:
+            os.close(top)
+        self.longest = max(self.longest, time.monotonic() - self.since)
+
+    def _held(self, path):
+        """What the bucket has: the gateway keeps each object as a plain file."""
+        try:
+            return (self.stored / path).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _expect(self, path, data):
+        held = self._held(path)
+        assert held == data, f"the bucket has {brief(held)} as {path}, and not {brief(data)}"
+
+    def _acknowledge(self, path, data):
+        self._expect(path, data)
+        if data is None:
+            del self.files[path]
+        else:
+            self.files[path] = data
+
+    def _give_up(self):
+        for path, is_allowed in self._doubts.items():
+            old, held = self.files.pop(path, None), self._held(path)
+            assert held == old or is_allowed(held), (
+                f"a failure has left {brief(held)} as {path}, which had {brief(old)}")
+            self._litter.append(path)
+
+    def _new_path(self):
+        return f"{self._directory}/f{next(self._numbers)}"
+
+    def _old_path(self):
+        path = self.random.choice(list(self.files))
+        self.doing += f", {path}"
+        self._expect(path, self.files[path])
+        return path
+
+    def _data(self):
+        length = self.random.randint(*self.random.choices(list(SIZES), SIZES.values())[0])
+        start = self.random.randrange(len(self.noise) - length)
+        return self.noise[start:start + length]
+
+    def _write(self, top, path, flags, data, offset, new):
+        with opened(path, flags, dir_fd=top) as descriptor:
+            write_all(descriptor, data, offset)
+            if self.random.random() < 0.3:
+                os.fsync(descriptor)
+                self._acknowledge(path, new)
+                self._doubts[path] = lambda held: False
+        self._acknowledge(path, new)
+        self.counts["bytes acknowledged"] += len(data)
+
+    def make_directory(self, top):
+        os.mkdir(name := f"d{next(self._numbers)}", dir_fd=top)
+        self._directory = name
+
+    def create(self, top):
+        path, data = self._new_path(), self._data()
+        self._doubts[path] = data.startswith  # SIGTERM stores what has been written
+        self._write(top, path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, data, 0, data)
+
+    def rewrite(self, top):
+        path, data = self._old_path(), self._data()
+        self._doubts[path] = lambda held: held == data
+        self._write(top, path, os.O_WRONLY | os.O_TRUNC, data, 0, data)
+
+    def patch(self, top):
+        def with_start_of_data(length):
+            return old[:offset] + data[:length] + old[offset + length:]
+
+        path, data = self._old_path(), self._data()[:64 * KiB]
+        old = self.files[path]
+        offset = self.random.choice([len(old), self.random.randrange(len(old))])
+        lengths = len(data), *range(-offset % (4 * KiB), len(data), 4 * KiB)  # the kernel's cuts
+        self._doubts[path] = lambda held: held in map(with_start_of_data, lengths)
+        self._write(top, path, os.O_RDWR, data, offset, with_start_of_data(len(data)))
+
+    def read(self, top):
+        with opened(path := self._old_path(), os.O_RDONLY, dir_fd=top) as descriptor:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            data = b"".join(iter(lambda: os.read(descriptor, MiB), b""))
+        assert data == self.files[path], f"it read {brief(data)}, and not {brief(self.files[path])}"
+        self.counts["bytes read"] += len(data)
+
+    def list(self, top):
+        with opened(self._directory, os.O_RDONLY, dir_fd=top) as descriptor:
+            listed = {f"{self._directory}/{name}" for name in os.listdir(descriptor)}
+        assert listed >= set(self.files), f"{set(self.files) - listed} are not listed"
+
+    def _move(self, top, old, new, moves):
+        for source, target in moves.items():
+            data = self.files[source]
+            self._doubts[source] = lambda held, target=target, data=data: (
+                held is None and self._held(target) == data)  # never neither
+            self._doubts[target] = lambda held, data=data: held == data
+        os.rename(old, new, src_dir_fd=top, dst_dir_fd=top)
+        for source, target in moves.items():
+            self._acknowledge(target, self.files[source])
+            self._acknowledge(source, None)
+
+    def rename(self, top):
+        old, new = self._old_path(), self.random.choice([self._old_path, self._new_path])()
+        if old != new:
+            self._move(top, old, new, {old: new})
+
+    def rename_directory(self, top):
+        old, new, self._directory = self._directory, f"d{next(self._numbers)}", None
+        self._move(top, old, new, {path: new + path[len(old):] for path in self.files})
+        self._litter = [new + path[len(old):] if path.startswith(f"{old}/") else path
+                        for path in self._litter]
+        self._directory = new
+
+    def unlink(self, top):
+        self._doubts[path := self._old_path()] = lambda held: held is None
+        os.unlink(path, dir_fd=top)
+        self._acknowledge(path, None)
+
+    def sweep(self, top):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._litter[0], dir_fd=top)
+        del self._litter[0]
+
+
+def main(seed, count, bucket, *mounts):
+    noise, stop = random.Random(seed).randbytes(16 * MiB), threading.Event()
+    workers = [Worker(number, seed, noise, Path(bucket), list(map(Path, mounts)), stop)
+               for number in range(int(count))]
+    for worker in workers:
+        worker.start()
+    hung = []
+    while not hung and (busy := [worker for worker in workers if worker.is_alive()]):
+        if select.select([] if stop.is_set() else [sys.stdin], [], [], 0.1)[0]:
+            stop.set()
+        hung = [f"{worker.name} hangs in {worker.doing}" for worker in busy
+                if time.monotonic() - worker.since > HANG]
+    json.dump({
+        "problems": hung + [worker.problem for worker in workers if worker.problem],
+        "counts": sum((worker.counts for worker in workers), Counter()),
+        "longest": max(worker.longest for worker in workers),
+        "files": {f"{worker.name}/{path}": hashlib.sha256(data).hexdigest()
+                  for worker in workers for path, data in list(worker.files.items())},
+    }, sys.stdout)
+    print(flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,126 @@
+"""Many programs, under random faults, while the daemons are killed. See docs/testing.md."""
+
+import json
+import os
+import random
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import digest, wait_until
+from harness.weather import Weather
+from soak.gauge import Gauge
+
+SEED = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
+SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 4))
+WORKERS, TIMEOUT = 16, 15
+IN_EARNEST = SECONDS >= 120  # long enough to see a trend, and so with the release build
+PAUSE = 10 if IN_EARNEST else SECONDS / 4  # between kills, on average
+
+
+class Node:
+    """A mount behind a Weather."""
+
+    def __init__(self, name, front, mounted):
+        self.front, self.mounted, self.gauge = front, mounted, Gauge(name, mounted)
+        self.weather = Weather((SEED, name), passing=0.05, lasting=0.005, stall=PAUSE)
+        front.inject(self.weather)
+
+    def crash(self):
+        self.mounted.kill()
+        self.start()
+
+    def terminate(self):
+        self.mounted.terminate()
+        self.start()
+
+    def start(self):
+        with self.weather.calm():
+            self.mounted.start()
+
+
+def crash(gateway, choose):
+    gateway.kill()
+    time.sleep(choose.uniform(0, PAUSE / 5))
+    gateway.start()
+
+
+def wreak_havoc(workers, gateway, victim, nodes, gauges):
+    """Return the kills made. The gateway is spared after the first third, to show its trend."""
+    kills = {"mount killed": victim.crash, "mount terminated": victim.terminate,
+             "gateway killed": lambda: crash(gateway, choose)}
+    choose, made, began = random.Random(SEED), Counter(), time.monotonic()
+    due = began + PAUSE
+    while ((now := time.monotonic()) < began + SECONDS or len(made) < len(kills)) and (
+            not select.select([workers.stdout], [], [], PAUSE / 20)[0]):
+        for daemon in gateway, *(node.mounted for node in nodes):
+            assert daemon.running or daemon.check()
+        for gauge in gauges:
+            gauge.sample()
+        for node in nodes:
+            node.front.requests.clear()
+            node.weather.take_written()
+        if now > due:
+            kind = next((kind for kind in kills if kind not in made), None) or choose.choice(
+                list(kills)[:3 if now < began + SECONDS / 3 else 2])
+            kills[kind]()
+            made[kind] += 1
+            due = time.monotonic() + choose.uniform(0, 2 * PAUSE)
+    return made
+
+
+@pytest.mark.threads
+@pytest.mark.timeout(SECONDS + 400)
+def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
+    def node(name, **options):
+        front = proxy(gateway)
+        return Node(name, front, mount(bucket, endpoint=front.endpoint, release=IN_EARNEST, ttl=0,
+                                       mem="64M", part_size="5M", timeout=TIMEOUT, **options))
+
+    print(f"S3RDMAFS_TEST_SEED={SEED}")
+    bucket = new_bucket(gateway := new_gateway(release=IN_EARNEST))
+    for number in range(WORKERS):
+        bucket.put(f"w{number}/")
+    nodes = [node("mount by token", cache_dir=cache_dir / "token", cache_size="256M"),
+             node("mount by HTTP", rdma="off", cache_dir=cache_dir / "http", cache_size="256M"),
+             victim := node("victim", cache_dir=cache_dir / "victim", cache_size="256M")]
+    gauges = [nodes[0].gauge, nodes[1].gauge, Gauge("gateway", gateway)]
+
+    workers = subprocess.Popen(
+        [sys.executable, "-m", "soak.workers", str(SEED), str(WORKERS), gateway.root / bucket.name,
+         *(node.mounted.path for node in nodes)],
+        cwd=Path(__file__).parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    cleanup.callback(workers.send_signal, signal.SIGKILL)
+    kills = wreak_havoc(workers, gateway, victim, nodes, gauges)
+    workers.stdin.close()
+    report = json.loads(workers.stdout.readline())
+    fired = sum((node.weather.fired for node in nodes), Counter())
+    for counts in kills, fired, report["counts"]:
+        print(", ".join(f"{name} {count:,}" for name, count in sorted(counts.items())))
+    print(f"The longest operation took {report['longest']:.1f} s")
+    print(*(gauge.table() for gauge in gauges), sep="\n")
+    assert not report["problems"], "\n".join(report["problems"])
+    assert workers.wait() == 0
+
+    for node in nodes:
+        wait_until(lambda: not any(map(node.mounted.status().get,
+                                       ["dirty_bytes", "quarantined_bytes"])), "the pool to clear")
+        with node.weather.calm():
+            node.mounted.remount()  # which aborts what could not be while the gateway was down
+    with victim.weather.calm():
+        for key, expected in report["files"].items():
+            assert (bucket.digest(key), digest(victim.mounted.path / key)) == (expected,) * 2, key
+    used = set().union(*(node.weather.uploads_used for node in nodes))
+    uploads = bucket.uploads()
+    print(f"{len(uploads)} uploads are open, of {len(used):,} that were used")
+    assert [upload for upload in uploads if upload["UploadId"] in used] == []
+    assert report["files"] and fired
+    if IN_EARNEST:
+        assert set(fired) == victim.weather.kinds(tokens=True)
+        assert [name for gauge in gauges for name in gauge.growth()] == []
