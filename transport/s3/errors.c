@@ -54,19 +54,27 @@ static const struct meaning meanings[] = {
 };
 
 struct complaint {
+	const char *secret; /* the session token, or NULL */
 	char code[64];
 	char message[200];
 	char region[S3_REGION_SIZE + 1]; /* so that one that is cut is too long */
 };
+
+/* The body may spell the token with character references, so look again once it is decoded. */
+static void quote(const struct complaint *complaint, const char *text, char *out, size_t room)
+{
+	if (!complaint->secret || !strstr(text, complaint->secret))
+		snprintf(out, room, "%s", text);
+}
 
 static int on_error_element(void *ctx, const char *path, char *text)
 {
 	struct complaint *complaint = ctx;
 
 	if (strcmp(path, "Error/Code") == 0)
-		snprintf(complaint->code, sizeof(complaint->code), "%s", text);
+		quote(complaint, text, complaint->code, sizeof(complaint->code));
 	else if (strcmp(path, "Error/Message") == 0)
-		snprintf(complaint->message, sizeof(complaint->message), "%s", text);
+		quote(complaint, text, complaint->message, sizeof(complaint->message));
 	else if (strcmp(path, "Error/Region") == 0)
 		snprintf(complaint->region, sizeof(complaint->region), "%s", text);
 	return 0;
@@ -89,7 +97,7 @@ static void read_complaint(const struct http_reply *http, struct complaint *out)
 	const char *code = fields_get(&http->headers, "x-amz-error-code")
 				   ?: fields_get(&http->headers, "x-minio-error-code");
 
-	snprintf(out->code, sizeof(out->code), "%s", code ?: "");
+	quote(out, code ?: "", out->code, sizeof(out->code));
 	xml_parse(strbuf_str(&http->body), http->body.len, on_error_element, out);
 }
 
@@ -143,7 +151,7 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 	struct store_reply *reply = &call->req->reply;
-	struct complaint complaint = { 0 };
+	struct complaint complaint = { .secret = call->s3->config.session_token };
 	const struct meaning *meaning;
 	struct strbuf text = { 0 };
 	bool corrected;
