@@ -1,8 +1,9 @@
 /*
  * What a store answers: headers, results, errors and the replies to tokens, through all attempts.
  *
- * The input's first line is an operation's name and any of the words in ask(). The rest is a script
- * as in httpbed.h. A success must be borne out by the reply, and so must an absence.
+ * The input's first line is an operation's name or "greet", and any of the words that are looked
+ * for below. The rest is a script as in httpbed.h. A success must be borne out by the reply, and so
+ * must an absence. "move ORIGIN" is followed by a region instead.
  */
 #include "httpbed.h"
 
@@ -13,6 +14,16 @@
 #define OBJECT_SIZE 5 /* or, with "range", that of the range, */
 #define RANGE "bytes 2-6/10"
 #define EMPTY_LISTING "200\n\n<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
+
+static const struct s3_config config = { .endpoint = BED_ENDPOINT,
+					 .region = "us-east-1",
+					 .bucket = "b",
+					 .prefix = "p/",
+					 .access_key = "id",
+					 .secret_key = "secret",
+					 .session_token = SESSION_TOKEN,
+					 .checksum = CHECKSUM_CRC32C,
+					 .timeout = 60 * SEC };
 
 static int make_token(const struct fabric_window *window, struct strbuf *out)
 {
@@ -32,15 +43,6 @@ static const struct fabric_block block = { .fabric = &fabric };
 
 static struct s3 *open_store(const char *words)
 {
-	const struct s3_config config = { .endpoint = BED_ENDPOINT,
-					  .region = "us-east-1",
-					  .bucket = "b",
-					  .prefix = "p/",
-					  .access_key = "id",
-					  .secret_key = "secret",
-					  .session_token = SESSION_TOKEN,
-					  .checksum = CHECKSUM_CRC32C,
-					  .timeout = 60 * SEC };
 	struct s3_proof proof = { &fabric, DC_TOKEN_HEADER, strstr(words, "foreign"),
 				  .checksum = config.checksum };
 	struct err err;
@@ -157,10 +159,28 @@ static void check_failure(const struct store_req *req)
 	require(reply->result < 0 && reply->result != -EBADMSG && *reply->err.msg);
 	require(!strstr(reply->err.msg, SESSION_TOKEN));
 	require(reply->result != -EAGAIN || (req->op == STORE_GET && reply->exposed));
-	if (reply->result == -ENOENT)
-		require(req->op != STORE_LIST && last->status &&
-			(last->status == 404 ||
-			 memmem(last->body.data, last->body.len, "Code", 4)));
+	if (reply->result != -ENOENT)
+		return;
+	require(req->op != STORE_LIST && last->status);
+	require(last->status == 404 || memmem(last->body.data, last->body.len, "Code", 4) ||
+		*last_header("x-amz-error-code") || *last_header("x-minio-error-code"));
+}
+
+/* No page goes back to before the end of an earlier one. */
+static void follow_pages(struct store *store, struct store_req *req)
+{
+	const struct store_page *page = &req->reply.page;
+	char *last = NULL;
+
+	while (!req->reply.result && page->next) {
+		if (page->count) {
+			free(last);
+			last = text_of(input_of(page->entries[page->count - 1].name));
+		}
+		if (!store_next_page(store, req) && last && page->count)
+			require(strcmp(last, page->entries[0].name) <= 0);
+	}
+	free(last);
 }
 
 static void try_request(enum store_op op, const char *words, struct input script)
@@ -174,6 +194,8 @@ static void try_request(enum store_op op, const char *words, struct input script
 	ask(op, words, memory, &req);
 	bed_play(script);
 	store_call(s3_store(s3), &req);
+	if (strstr(words, "pages"))
+		follow_pages(s3_store(s3), &req);
 	s3_status(s3, &status);
 	if (req.reply.result)
 		check_failure(&req);
@@ -184,6 +206,30 @@ static void try_request(enum store_op op, const char *words, struct input script
 	free(memory);
 }
 
+static void try_greeting(struct input script)
+{
+	struct s3_greeting greeting;
+	struct err err;
+
+	bed_play(script);
+	if (!s3_greet(&config, &greeting, &err))
+		require(greeting.dated ? *last_header("date") : !greeting.skew);
+}
+
+/* The region that a reply names can move us only from one of AWS's own hosts to another. */
+static void try_move(const char *origin, struct input rest)
+{
+	char *region = text_of(rest), moved[S3_AWS_ORIGIN_SIZE];
+
+	if (s3_aws_origin(origin, region, moved)) {
+		const char *label = skip_prefix(moved, "https://s3.");
+
+		require(skip_prefix(origin, "https://s3.") && label && !strpbrk(region, "./:@#?"));
+		require(same_text(skip_prefix(label, region) ?: "", ".amazonaws.com"));
+	}
+	free(region);
+}
+
 void fuzz_one(struct input input)
 {
 	struct input line = take_until(&input, "\n"), name = take_until(&line, " ");
@@ -192,6 +238,10 @@ void fuzz_one(struct input input)
 	for (enum store_op op = 0; op < STORE_OPS; op++)
 		if (same_bytes(name, input_of(store_op_name(op))))
 			try_request(op, words, input);
+	if (same_bytes(name, input_of("greet")))
+		try_greeting(input);
+	if (same_bytes(name, input_of("move")))
+		try_move(words, input);
 	bed_reset();
 	free(words);
 }

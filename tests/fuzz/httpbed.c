@@ -105,8 +105,10 @@ void __wrap_http_submit(struct http_engine *engine, struct http_call *call)
 {
 	CURLcode code = CURLE_OK;
 
-	/* No reply may send a request elsewhere, or break its first line. */
+	/* No reply may send a request elsewhere, or break one of its lines. */
 	require(skip_prefix(call->url, BED_ENDPOINT "/") && !strpbrk(call->url, " \r\n#"));
+	for (size_t i = 0; i < call->headers->count; i++)
+		require(!strpbrk(call->headers->items[i].value, "\r\n"));
 	now = MAX(now, call->not_before);
 	forget_last();
 	if (!script.len)
