@@ -92,17 +92,17 @@ struct store_req {
 	int fd;
 
 	/*
+	 * Only an upload whose UPLOAD_START and UPLOAD_FINISH both say so may have copied parts. It
+	 * need not have any. Its parts are checksummed as ever, but the object as a whole is not.
+	 */
+	bool will_copy;
+
+	/*
 	 * COPY makes an object of all of @source, and UPLOAD_COPY a part of its @data.len bytes at
 	 * @offset. -ESTALE: it is not @source_etag. -EOPNOTSUPP, perhaps without a request: the
 	 * store cannot, so send the bytes.
 	 */
 	const char *source, *source_etag;
-
-	/*
-	 * Only an upload whose UPLOAD_START and UPLOAD_FINISH both say so may have copied parts. It
-	 * need not have any. Its parts are checksummed as ever, but the object as a whole is not.
-	 */
-	bool will_copy;
 
 	/* PUT, COPY, UPLOAD_START; may be NULL */
 	const struct fields *meta;
