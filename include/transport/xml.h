@@ -20,5 +20,11 @@ typedef int (*xml_element_fn)(void *ctx, const char *path, char *text);
  */
 int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx);
 
+/*
+ * The same for what a store says, where a reference such as &#x01; gives that control character.
+ * XML forbids it, but that is how stores quote a key. NUL stays an error.
+ */
+int xml_parse_reply(const char *data, size_t len, xml_element_fn element, void *ctx);
+
 /* Whether it is for its depth that a document is refused. */
 bool xml_is_too_deep(const char *data, size_t len);

@@ -50,6 +50,20 @@ static void an_empty_page_can_have_a_next(void **state)
 	assert_string_equal(page->next, "a+%20");
 }
 
+static void a_control_character_may_come_as_a_reference(void **state)
+{
+	assert_int_equal(parse(LISTING("<Prefix>&#x01;</Prefix><IsTruncated>true</IsTruncated>"
+				       "<NextContinuationToken>&#x01;&#x0d;&#31;&amp;#2;&#x7f;"
+				       "</NextContinuationToken>" OBJECT("d/a&#x1B;b"))),
+			 0);
+	assert_string_equal(page->next, "\x01\r\x1f&#2;\x7f");
+	assert_string_equal(page->entries[0].name, "a\033b");
+	assert_int_equal(parse(LISTING(LAST OBJECT("<![CDATA[d/&#x01;]]>"))), 0);
+	assert_string_equal(page->entries[0].name, "&#x01;");
+	assert_int_equal(parse(LISTING(LAST OBJECT("d/a&#x00;"))), -EBADMSG);
+	assert_int_equal(parse(LISTING(LAST OBJECT("d/a&#x01"))), -EBADMSG);
+}
+
 static void anything_else_is_no_listing(void **state)
 {
 	static const char *const bad[] = {
@@ -103,6 +117,7 @@ int main(void)
 		cmocka_unit_test(objects_and_prefixes_are_merged_in_order),
 		cmocka_unit_test(keys_are_decoded_only_if_the_reply_says_so),
 		cmocka_unit_test(an_empty_page_can_have_a_next),
+		cmocka_unit_test(a_control_character_may_come_as_a_reference),
 		cmocka_unit_test(anything_else_is_no_listing),
 		cmocka_unit_test(nesting_is_limited),
 		cmocka_unit_test(an_etag_cannot_break_a_header),

@@ -88,7 +88,7 @@ static int stop_in_root(void *ctx, const char *path, char *text)
 bool s3_holds_error(const struct http_reply *http)
 {
 	return http->body.len &&
-	       xml_parse(http->body.data, http->body.len, stop_in_root, NULL) == -EREMOTEIO;
+	       xml_parse_reply(http->body.data, http->body.len, stop_in_root, NULL) == -EREMOTEIO;
 }
 
 /* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
@@ -98,7 +98,7 @@ static void read_complaint(const struct http_reply *http, struct complaint *out)
 				   ?: fields_get(&http->headers, "x-minio-error-code");
 
 	quote(out, code ?: "", out->code, sizeof(out->code));
-	xml_parse(strbuf_str(&http->body), http->body.len, on_error_element, out);
+	xml_parse_reply(strbuf_str(&http->body), http->body.len, on_error_element, out);
 }
 
 /* Whether a 404 without a code is the store's, and not that of a proxy that has lost the store. */

@@ -106,7 +106,7 @@ static int by_name(const void *left, const void *right)
 int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct store_page *page)
 {
 	struct listing listing = { .page = page };
-	int ret = xml_parse(xml, len, on_element, &listing);
+	int ret = xml_parse_reply(xml, len, on_element, &listing);
 
 	free(listing.entry.name);
 	if (ret)

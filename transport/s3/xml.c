@@ -3,9 +3,14 @@
 #include <ctype.h>
 #include <expat.h>
 #include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/strbuf.h"
+
+/* Expat refuses a reference to a control character, so it is shown <?control N?> in its place. */
+#define CONTROL "control"
 
 struct walk {
 	XML_Parser parser;
@@ -15,7 +20,7 @@ struct walk {
 	size_t parent_len[XML_MAX_DEPTH];
 	unsigned depth;
 	int error;
-	bool too_deep;
+	bool too_deep, with_controls;
 };
 
 /* expat may still call a handler or two after this. */
@@ -72,6 +77,60 @@ static void on_doctype(void *data, const char *name, const char *sysid, const ch
 	stop(data, -EBADMSG);
 }
 
+static void on_instruction(void *data, const char *target, const char *text)
+{
+	char byte = (char)strtoul(text, NULL, 10);
+
+	if (strcmp(target, CONTROL) == 0 && byte > 0 && byte < ' ')
+		on_text(data, &byte, 1);
+}
+
+/* Return: the length of the reference to a control character at @p, or 0 if that is none. */
+static size_t control_at(const char *p, const char *end, unsigned *code)
+{
+	char text[sizeof("&#x0000;")] = "", *after;
+	bool hex;
+
+	memcpy(text, p, MIN((size_t)(end - p), sizeof(text) - 1));
+	hex = text[2] == 'x';
+	if (!isxdigit((unsigned char)text[2 + hex]))
+		return 0;
+	*code = strtoul(text + 2 + hex, &after, hex ? 16 : 10);
+	return *after == ';' && *code && *code < ' ' ? after + 1 - text : 0;
+}
+
+static bool feed(struct walk *walk, const char *data, size_t len, bool last)
+{
+	return XML_Parse(walk->parser, data, len, last) == XML_STATUS_OK;
+}
+
+static bool feed_with_controls(struct walk *walk, const char *data, const char *end)
+{
+	XML_SetProcessingInstructionHandler(walk->parser, on_instruction);
+	for (const char *p = data; (p = memmem(p, end - p, "&#", 2)); p += 2) {
+		char instruction[sizeof("<?" CONTROL " 4294967295?>")];
+		unsigned code;
+		size_t len = control_at(p, end, &code);
+
+		if (!len || strchr("\t\n\r", code))
+			continue;
+		snprintf(instruction, sizeof(instruction), "<?" CONTROL " %u?>", code);
+		if (!feed(walk, data, p - data, false) ||
+		    !feed(walk, instruction, strlen(instruction), false))
+			return false;
+		data = p + len;
+	}
+	return feed(walk, data, end - data, true);
+}
+
+/* In CDATA a reference is plain text, and must stay so. */
+static bool feed_all(struct walk *walk, const char *data, size_t len)
+{
+	if (walk->with_controls && !memmem(data, len, "<![CDATA[", strlen("<![CDATA[")))
+		return feed_with_controls(walk, data, data + len);
+	return feed(walk, data, len, true);
+}
+
 static int run(struct walk *walk, const char *data, size_t len)
 {
 	for (; len && isspace((unsigned char)*data); len--)
@@ -85,7 +144,7 @@ static int run(struct walk *walk, const char *data, size_t len)
 	XML_SetElementHandler(walk->parser, on_start, on_end);
 	XML_SetCharacterDataHandler(walk->parser, on_text);
 	XML_SetStartDoctypeDeclHandler(walk->parser, on_doctype);
-	if (XML_Parse(walk->parser, data, len, XML_TRUE) != XML_STATUS_OK && !walk->error)
+	if (!feed_all(walk, data, len) && !walk->error)
 		walk->error =
 			XML_GetErrorCode(walk->parser) == XML_ERROR_NO_MEMORY ? -ENOMEM : -EBADMSG;
 	XML_ParserFree(walk->parser);
@@ -97,6 +156,12 @@ static int run(struct walk *walk, const char *data, size_t len)
 int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx)
 {
 	return run(&(struct walk){ .element = element, .ctx = ctx }, data, len);
+}
+
+int xml_parse_reply(const char *data, size_t len, xml_element_fn element, void *ctx)
+{
+	return run(&(struct walk){ .element = element, .ctx = ctx, .with_controls = true }, data,
+		   len);
 }
 
 static int pass_over(void *ctx, const char *path, char *text)
