@@ -409,6 +409,30 @@ int upload_put(struct upload *upload, struct part *part, uint64_t size)
 	return ret;
 }
 
+/*
+ * Some stores copy a part whatever its source has become. If that is still the same object after
+ * the last copy, the parts are all of one version.
+ */
+static int confirm_source(struct upload *upload, struct part *const *parts, unsigned count)
+{
+	const struct version *source = NULL;
+	struct store_req head = { .op = STORE_HEAD };
+	int ret;
+
+	for (unsigned i = 0; i < count && !source; i++)
+		source = parts[i]->source;
+	if (!source)
+		return 0;
+	head.key = source->key;
+	ret = store_call(upload->cache->store, &head);
+	if (ret ? ret == -ENOENT : strcmp(head.reply.object.etag, source->object.etag) != 0)
+		head.reply.result = err_set(&head.reply.err, -ESTALE,
+					    "someone else changed it while it was being copied");
+	ret = head.reply.result ? store_report(&head) : 0;
+	store_req_fini(&head);
+	return ret;
+}
+
 int upload_finish(struct upload *upload, struct part *const *parts, unsigned count, uint64_t size)
 {
 	struct store_req req = request(upload, STORE_UPLOAD_FINISH);
@@ -423,7 +447,7 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.part_count = count;
 	req.will_copy = upload->will_copy;
 	req.size = size;
-	ret = commit(upload, &req, NULL);
+	ret = confirm_source(upload, parts, count) ?: commit(upload, &req, NULL);
 	free(receipts);
 	if (!ret && !upload->copy_refused) { /* or else it may be the copy that was found stored */
 		journal_release(upload->cache->disk, upload->record, true);

@@ -94,6 +94,12 @@ static int add_disk(json_t *report, const char *dir, const struct disk_status *d
 	       json_object_set_new(report, "io_uring_reason", json_text(disk->reason.msg));
 }
 
+static int add_checksums(json_t *report, const struct s3_status *s3)
+{
+	return json_object_set_new(report, "checksums_warning",
+				   json_string(s3->ignores_checksums ? S3_CHECKSUM_GAP : ""));
+}
+
 static const char *condition_field(const struct condition *condition)
 {
 	return condition->if_absent ? "if_none_match" : "if_match";
@@ -143,7 +149,8 @@ int status_collect(const struct mount *mount, struct status_text *out)
 			   "transport_reason", json_text(s3.reason.msg));
 	memset(out, 0, sizeof(*out));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) == 0 &&
-	    add_numbers(report, &s3, &cache, &ns) == 0 && add_conditions(report, mount->s3) == 0)
+	    add_numbers(report, &s3, &cache, &ns) == 0 && add_conditions(report, mount->s3) == 0 &&
+	    add_checksums(report, &s3) == 0)
 		len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
 	json_decref(report);
 	if (!len)
@@ -298,6 +305,8 @@ static void print_for_people(const json_t *report)
 	print_requests(report);
 	print_throttling(report);
 	print_conditions(report);
+	if (*text_of(report, "checksums_warning"))
+		print_row("checksums", "%s", text_of(report, "checksums_warning"));
 }
 
 int status_command(int argc, char *const *argv, struct err *err)

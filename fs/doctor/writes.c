@@ -29,6 +29,17 @@ static int write_read_delete(struct specimen *specimen, struct err *err)
 	return ret;
 }
 
+static void report_checksums(struct doctor *doctor)
+{
+	struct s3_status status;
+
+	s3_status(doctor->mount.s3, &status);
+	if (!status.ignores_checksums)
+		return;
+	report_line(&doctor->report, GRADE_WARN, S3_CHECKSUM_GAP);
+	report_advice("use https, which notices that, or upgrade the store");
+}
+
 /* Keys that may only read are no failure: such a mount starts, and serves readers. */
 bool check_write(struct doctor *doctor)
 {
@@ -48,6 +59,7 @@ bool check_write(struct doctor *doctor)
 	doctor->writable = !ret;
 	if (!ret) {
 		report_line(report, GRADE_OK, "an object was written, read back and deleted");
+		report_checksums(doctor);
 	} else if (ret == -EACCES || ret == -ENAMETOOLONG) {
 		report_line(report, GRADE_WARN, "%s", err.msg);
 		report_advice(ret == -EACCES

@@ -38,6 +38,9 @@ struct s3_rdma_config {
 	void *context;
 };
 
+#define S3_CHECKSUM_GAP                                                                            \
+	"the store ignores checksums, so bytes that are damaged on the way go unnoticed"
+
 struct s3_status {
 	const char *transport;
 	struct err reason; /* why anything goes by HTTP */
@@ -46,6 +49,7 @@ struct s3_status {
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
 	uint64_t trial_requests;      /* of conditions, and not among those */
 	uint64_t retries, token_failures, throttled;
+	bool ignores_checksums; /* as far as a PUT has shown */
 	struct {
 		unsigned names, reads, writes;
 	} concurrency;	    /* how many requests may be under way just now */

@@ -19,17 +19,23 @@ def pytest_configure(config):
     guest.register(config)
 
 
+def leave_out(config, items, left_out):
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_collection_modifyitems(config, items):
-    """Leave out the tests that need MinIO if there is none. In CI, scripts/test sees to it."""
+    """In CI, scripts/test sees to it that there is a MinIO."""
     for item in items:
         if {"minio", "minio_tls"} & set(item.fixturenames):
             item.add_marker("minio")
-    left_out = [item for item in items if item.get_closest_marker("minio")]
-    if not left_out or find_tool("minio"):
-        return
-    warnings.warn(f"The {len(left_out)} MinIO tests DID NOT RUN, for want of minio")
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if item not in left_out]
+    on_minio = [item for item in items if item.get_closest_marker("minio")]
+    if on_minio and not find_tool("minio"):
+        warnings.warn(f"The {len(on_minio)} MinIO tests DID NOT RUN, for want of minio")
+        leave_out(config, items, on_minio)
+    if not os.environ.get("S3RDMAFS_TEST_ALL"):
+        leave_out(config, items, [item for item in items if item.get_closest_marker("bulk") and
+                                  item.get_closest_marker("ceph")])
 
 
 def forbid_skip(report):
@@ -137,7 +143,8 @@ def ceph_bucket(ceph, new_bucket):
 
 
 @pytest.fixture(params=[pytest.param("gateway", id="ucx-gateway"),
-                        pytest.param("minio", id="http-minio", marks=pytest.mark.minio)])
+                        pytest.param("minio", id="http-minio", marks=pytest.mark.minio),
+                        pytest.param("ceph", id="http-ceph", marks=pytest.mark.ceph)])
 def bucket(request, new_bucket):
     """Runs the test on each store. bucket.server.transport says what should carry the bytes."""
     return new_bucket(request.getfixturevalue(request.param))

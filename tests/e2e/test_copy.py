@@ -2,6 +2,7 @@
 
 import errno
 import os
+import threading
 
 import pytest
 
@@ -46,6 +47,7 @@ def gibibyte():
     return (OLD[index:index + MiB] for index in range(GiB // MiB))
 
 
+@pytest.mark.bulk
 def test_a_small_change_to_a_gibibyte_moves_little(bucket, mount):
     mounted = mount(bucket, release=True)
     with (mounted.path / "f").open("wb") as file:
@@ -108,12 +110,34 @@ def test_a_source_replaced_during_the_commit_is_never_mixed(bucket, front, mount
     theirs = noise(len(OLD), seed=2)
     rule = front.inject(replace, op, times=1, when=lambda request: (
         request.key == "f" and request.query.get("partNumber") == part))
-    with fails_with(errno.ESTALE):
-        patch(mounted.path / "f")
+    if op == "complete" and not bucket.server.guards_completion:
+        patch(mounted.path / "f")  # too late for the HEAD to see, so ours wins, but whole
+        assert bucket.get("f") == patched(OLD)
+        assert "ignores If-Match on complete_upload" in mounted.status()["conditions_warning"]
+    else:
+        with fails_with(errno.ESTALE):
+            patch(mounted.path / "f")
+        assert bucket.get("f") == theirs
     assert rule.fired
-    assert bucket.get("f") == theirs
     assert bucket.uploads() == []
     assert GIVING_UP not in mounted.log()
+
+
+def test_a_source_replaced_during_its_rename_is_never_mixed(bucket, front, mounted):
+    def replace_after_the_first(exchange):
+        with turn:
+            response = exchange.forward()
+            if bucket.head("f")["ETag"] == old:
+                bucket.put("f", theirs)
+        exchange.reply(response)
+
+    turn, old, theirs = threading.Lock(), bucket.head("f")["ETag"], noise(len(OLD), seed=2)
+    front.inject(faults.error(501, "NotImplemented"), "copy",  # so that it goes in parts
+                 when=lambda request: "partNumber" not in request.query)
+    front.inject(replace_after_the_first, "copy", when=on_key("g"))
+    os.rename(mounted.path / "f", mounted.path / "g")
+    assert bucket.keys() == ["g"] and bucket.get("g") == theirs
+    assert bucket.uploads() == []
 
 
 def test_a_source_deleted_during_the_commit_is_stale(bucket, front, mounted):
@@ -145,6 +169,12 @@ def check_patch_is_copied(bucket, mounted, key, name):
     assert bucket.get(key) == patched(OLD)
     assert traffic(mounted) - before <= 2 * PART  # the one part, down and up
     assert mounted.status()["requests"]["copy_part"]
+
+
+def test_a_name_with_an_escape_is_not_taken_for_its_neighbour(bucket, mount):
+    for neighbour in "aA", "a%2541":
+        bucket.put(neighbour, OLD[::-1])
+    check_patch_is_copied(bucket, mount(bucket), "a%41", "a%41")
 
 
 def test_odd_names_under_a_prefix(bucket, mount):

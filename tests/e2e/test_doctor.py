@@ -316,3 +316,13 @@ def test_what_keeps_a_user_from_fuse(gateway_bucket, cleanup):
     assert fuse().startswith("FAIL: only root may use allow_other")
     settings.write_text("user_allow_other\n")
     assert fuse().startswith("ok")
+
+
+def test_what_ceph_cannot_promise_is_said(ceph_bucket, mount):
+    found, mounted = doctor(ceph_bucket, rdma="off"), mount(ceph_bucket)
+    assert found.status == 0 and found.graded("warn") == ["write", "conditions"]
+    for size in 1, 9 * MiB:
+        (mounted.path / f"f{size}").write_bytes(bytes(size))
+    for output in found.output, run(mounted.program, "status", mounted.path).stdout:
+        assert "the store ignores checksums" in output
+        assert "the store ignores If-None-Match on complete_upload" in output

@@ -158,10 +158,15 @@ def test_a_corrupted_object_is_fetched_again(bucket, front, mount):
 
     mounted = mount(bucket, endpoint=front.endpoint, rdma="off")
     (mounted.path / "f").write_bytes(noise(SMALL))
+    warning = mounted.status()["checksums_warning"]
     mounted.remount()
     front.inject(corrupt, "get", times=1)
-    assert (mounted.path / "f").read_bytes() == noise(SMALL)
-    assert len(front.seen("get")) == 2
+    if bucket.server.keeps_checksums:
+        assert (mounted.path / "f").read_bytes() == noise(SMALL)
+        assert len(front.seen("get")) == 2 and not warning
+    else:
+        assert (mounted.path / "f").read_bytes() == noise(SMALL)[::-1]
+        assert "damaged on the way go unnoticed" in warning
 
 
 def test_a_stalled_store_is_given_up_on(bucket, front, mount):

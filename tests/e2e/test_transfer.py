@@ -62,10 +62,12 @@ def gibibyte(tmp_path_factory):
 
 
 @pytest.mark.parametrize("copy", [cp, dd])
+@pytest.mark.bulk
 def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
     carry(mount(bucket), [gibibyte], copy, tmp_path / "out")
 
 
+@pytest.mark.bulk
 def test_memory_stays_within_mem(bucket, mount, gibibyte, cache_dir):
     """A gibibyte is ten times mem and cache_size together. S3RDMAFS_TEST_GIB asks for more."""
     count = int(os.environ.get("S3RDMAFS_TEST_GIB", 1))

@@ -112,7 +112,7 @@ static void settle(struct s3_call *call, enum s3_verdict verdict)
 		fall_back(call);
 	else if (verdict == S3_RETRY)
 		try_later(call);
-	else if (s3_guard_reconsider(call))
+	else if (s3_guard_reconsider(call) || s3_reconsider_source(call))
 		retry(call, clock_now());
 	else
 		finish(call);

@@ -253,6 +253,7 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 				 http.widths[HTTP_LANE_WRITES] },
 		.clock_skew = bearings.skew,
 		.retries = s3->retries,
+		.ignores_checksums = s3->ignores_checksums,
 		.token_failures = s3->token_failures,
 	};
 	for (enum store_op op = 0; op < STORE_OPS; op++)

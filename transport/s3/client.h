@@ -23,8 +23,9 @@ struct s3 {
 	struct s3_guard guard;
 	struct s3_site site;
 
-	atomic_bool cannot_copy; /* the store has shown that it lacks UploadPartCopy */
-	atomic_bool versioned;	 /* a reply has named a version */
+	atomic_bool cannot_copy;       /* the store has shown that it lacks UploadPartCopy */
+	atomic_bool ignores_checksums; /* its answer to the last PUT did not repeat ours */
+	atomic_bool versioned;	       /* a reply has named a version */
 
 	bool connected; /* the first request has been answered, and gave us these: */
 	union net_addr local, peer;
@@ -52,6 +53,7 @@ struct s3_call {
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	bool may_use_token;
 	bool trial;
+	bool usual_source; /* the store did not know its source when that was encoded twice */
 
 	/* Its condition. */
 	enum s3_form form;
@@ -149,7 +151,9 @@ bool s3_holds_error(const struct http_reply *http);
 
 /* copy.c. Return: 0 if an UPLOAD_COPY is worth a request, or -EOPNOTSUPP. */
 int s3_admit_copy(struct s3_call *call);
-int s3_read_copy(struct s3_call *call); /* a reader, as in reply.c */
+bool s3_encodes_source_twice(const struct s3_call *call);
+bool s3_reconsider_source(struct s3_call *call); /* whether to try again at once */
+int s3_read_copy(struct s3_call *call);		 /* a reader, as in reply.c */
 
 /* What the final @error, with the store's @code, means for a copy. The reply has its message. */
 int s3_copy_error(struct s3_call *call, const char *code, int error);

@@ -24,6 +24,24 @@ int s3_admit_copy(struct s3_call *call)
 	return 0;
 }
 
+/*
+ * Ceph 16 decodes the source of a part twice, and so would take "a%41" for its neighbour "aA".
+ * Where that matters, every byte is first encoded twice, which to other stores names nothing.
+ */
+bool s3_encodes_source_twice(const struct s3_call *call)
+{
+	return call->req->op == STORE_UPLOAD_COPY && !call->usual_source &&
+	       (strpbrk(call->s3->config.prefix, "%?") || strpbrk(call->req->source, "%?"));
+}
+
+bool s3_reconsider_source(struct s3_call *call)
+{
+	if (!call->req->reply.result || !s3_encodes_source_twice(call))
+		return false;
+	call->usual_source = true;
+	return true;
+}
+
 /* The reply's message says how it showed. */
 static int give_up_copying(struct s3_call *call)
 {
@@ -74,7 +92,7 @@ int s3_read_copy(struct s3_call *call)
 	int ret = 0;
 
 	if (!has_no_body(http))
-		ret = xml_parse(strbuf_str(&http->body), http->body.len, on_element, call);
+		ret = xml_parse_reply(strbuf_str(&http->body), http->body.len, on_element, call);
 	if (!ret && *reply->part.etag && strcmp(reply->part.etag, MD5_OF_NOTHING) != 0)
 		return 0;
 	reply->part = (struct store_part){ 0 };
@@ -95,6 +113,8 @@ static bool is_refusal(long status, const char *code, int error)
 
 int s3_copy_error(struct s3_call *call, const char *code, int error)
 {
+	if (s3_encodes_source_twice(call))
+		return error;
 	if (error == -ENOENT && strcmp(code, "NoSuchUpload") != 0)
 		return -ESTALE; /* it is the source that has gone */
 	if (!is_refusal(call->http.reply.status, code, error))

@@ -119,6 +119,8 @@ static int check_echo(struct s3_call *call)
 	const char *echo =
 		*call->checksum ? header(call, checksum_info(s3_checksum(call->s3))->header) : "";
 
+	if (*call->checksum && call->req->op == STORE_PUT)
+		call->s3->ignores_checksums = !*echo;
 	if (!*echo || strcmp(echo, call->checksum) == 0)
 		return 0;
 	call->req->reply.botched = true;
@@ -165,7 +167,7 @@ static int read_result(struct s3_call *call)
 {
 	const struct strbuf *body = &call->http.reply.body;
 	struct store_req *req = call->req;
-	int ret = xml_parse(strbuf_str(body), body->len, on_result_element, &req->reply);
+	int ret = xml_parse_reply(strbuf_str(body), body->len, on_result_element, &req->reply);
 
 	if (ret ||
 	    (req->op == STORE_UPLOAD_START ? !req->reply.upload_id : !*req->reply.object.etag))

@@ -101,11 +101,25 @@ static void add_path(struct strbuf *path, const struct s3_call *call, const char
 	}
 }
 
+static void encode_twice(struct strbuf *out, const char *text)
+{
+	for (; *text; text++)
+		strbuf_printf(out, "%%25%02X", (unsigned char)*text);
+}
+
 static void add_source(struct s3_call *call)
 {
 	struct strbuf source = { 0 };
 
-	add_path(&source, call, call->req->source);
+	if (s3_encodes_source_twice(call)) {
+		strbuf_puts(&source, "/");
+		uri_encode(&source, call->s3->config.bucket);
+		strbuf_puts(&source, "/");
+		encode_twice(&source, call->s3->config.prefix);
+		encode_twice(&source, call->req->source);
+	} else {
+		add_path(&source, call, call->req->source);
+	}
 	fields_add(&call->headers, "x-amz-copy-source", strbuf_str(&source));
 	fields_addf(&call->headers, "x-amz-copy-source-if-match", "\"%s\"", call->req->source_etag);
 	call->headers.failed |= source.failed;

@@ -83,6 +83,8 @@ class _Member(Daemon):
 class Ceph(Server):
     """RGW. Stopping or killing it leaves the cluster, and so the data, until close()."""
 
+    guards_completion = keeps_checksums = False
+
     def __init__(self, directory: Path) -> None:
         if not (_USR / "bin/radosgw").exists():
             raise FileNotFoundError(f"{_USR} is missing: `scripts/test e2e` unpacks Ceph there")

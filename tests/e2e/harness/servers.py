@@ -45,6 +45,8 @@ class Server(Daemon):
     """A store. It keeps its port and its data over a restart."""
 
     transport = "http"  # what carries a mount's bytes to it, unless a test says otherwise
+    guards_completion = True  # it holds the end of an upload to its condition
+    keeps_checksums = True
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", ca_bundle: Path | None = None,
                  env: Environment | None = None) -> None:
