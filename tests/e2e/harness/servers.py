@@ -88,6 +88,10 @@ class Server(Daemon):
         return bucket
 
     def remove_bucket(self, bucket: Bucket) -> None:
+        plain = [{"Key": key} for key in bucket.keys() if key.isprintable()]  # XML can carry these
+        for start in range(0, len(plain), 1000):
+            self.s3.delete_objects(Bucket=bucket.name,
+                                   Delete={"Objects": plain[start:start + 1000], "Quiet": True})
         for key in bucket.keys():
             bucket.delete(key)
         self.s3.delete_bucket(Bucket=bucket.name)
