@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(config, items):
         warnings.warn(f"The {len(on_minio)} MinIO tests DID NOT RUN, for want of minio")
         leave_out(config, items, on_minio)
     if not os.environ.get("S3RDMAFS_TEST_ALL"):
-        leave_out(config, items, [item for item in items if item.get_closest_marker("bulk") and
+        leave_out(config, items, [item for item in items if item.get_closest_marker("costly") and
                                   item.get_closest_marker("ceph")])
 
 

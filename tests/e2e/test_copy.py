@@ -47,7 +47,7 @@ def gibibyte():
     return (OLD[index:index + MiB] for index in range(GiB // MiB))
 
 
-@pytest.mark.bulk
+@pytest.mark.costly
 def test_a_small_change_to_a_gibibyte_moves_little(bucket, mount):
     mounted = mount(bucket, release=True)
     with (mounted.path / "f").open("wb") as file:
@@ -79,6 +79,7 @@ def ignoring(bucket):
 @pytest.mark.parametrize("refusal", [
     (501, "NotImplemented"), (405, "MethodNotAllowed"), (400, "InvalidRequest"),
     (403, "AccessDenied"), None], ids=["501", "405", "400", "403", "ignored"])
+@pytest.mark.costly
 def test_a_store_that_cannot_copy_is_sent_the_bytes(bucket, front, mounted, refusal):
     rule = front.inject(faults.error(*refusal) if refusal else ignoring(bucket), "copy")
     patch(mounted.path / "f")

@@ -49,6 +49,7 @@ def test_a_failed_file_keeps_failing_until_it_is_opened_again(bucket, front, mou
 @pytest.mark.parametrize("op, size", UPLOADS)
 @pytest.mark.parametrize("fault", [faults.error(503, "SlowDown"), faults.reset, faults.lose_reply],
                          ids=["503", "reset", "lost"])
+@pytest.mark.costly
 def test_an_upload_outlasts_a_passing_fault(bucket, front, mounted, op, size, fault):
     rule = front.inject(fault, op, times=2 if op == "part" else 1)
     (mounted.path / "f").write_bytes(noise(size))

@@ -60,6 +60,7 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
 
 
 @pytest.mark.parametrize("ttl", [0, "inf"])
+@pytest.mark.costly
 def test_random_work_on_names(bucket, new_side, ttl):
     side = new_side("A", passing=0.05, ttl=ttl)
     weights = {**NAMES, "open": 6, "close": 4, "write": 5, "read": 4}
@@ -71,6 +72,7 @@ def test_random_work_on_names(bucket, new_side, ttl):
 
 @pytest.mark.parametrize("io_uring", ["on", "off"])
 @pytest.mark.threads
+@pytest.mark.costly
 def test_random_changes_to_a_file_larger_than_the_pool(bucket, new_side, cache_dir, io_uring):
     side = new_side("A", io_uring=io_uring, cache_dir=cache_dir if SEED % 2 else None)
     assert side.mounted.status()["io_uring"] == (io_uring == "on" and uring_allowed())

@@ -200,6 +200,7 @@ def test_closing_a_reader_does_not_wait_for_a_stuck_writer(mounted, front, gate,
 
 
 @pytest.mark.parametrize("size", [1000, LARGE], ids=["small", "large"])
+@pytest.mark.costly
 def test_twenty_stuck_writers_hold_up_nobody_else(bucket, mount, proxy, cleanup, size):
     bucket.put("d/f", b"data")
     front, gate = proxy(bucket.server), Gate()

@@ -62,12 +62,12 @@ def gibibyte(tmp_path_factory):
 
 
 @pytest.mark.parametrize("copy", [cp, dd])
-@pytest.mark.bulk
+@pytest.mark.costly
 def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
     carry(mount(bucket), [gibibyte], copy, tmp_path / "out")
 
 
-@pytest.mark.bulk
+@pytest.mark.costly
 def test_memory_stays_within_mem(bucket, mount, gibibyte, cache_dir):
     """A gibibyte is ten times mem and cache_size together. S3RDMAFS_TEST_GIB asks for more."""
     count = int(os.environ.get("S3RDMAFS_TEST_GIB", 1))
@@ -133,6 +133,7 @@ def test_a_random_reader_is_not(bucket, mount):
 
 
 @pytest.mark.threads
+@pytest.mark.costly
 def test_many_streams_share_the_smallest_pool(bucket, mount):
     mounted = mount(bucket, mem="32M")
     files = {f"f{i}": noise(20 * MiB + i, seed=i) for i in range(8)}

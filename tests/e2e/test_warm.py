@@ -31,6 +31,7 @@ def expect_failure(paths, *causes, status=1):
     assert actual == status
 
 
+@pytest.mark.costly
 def test_a_warm_tree_is_read_without_the_store_until_it_changes(bucket, mount, cache_dir):
     files = {"d/large": noise(5 * PART + 1), "d/e/f/deep": b"deep", "single": b"1",
              **{f"d/e/{number}": noise(number + 1) for number in range(50)}}

@@ -66,6 +66,7 @@ def test_holes_cost_nothing_and_read_as_zeros(gateway_bucket, mount):
 
 
 @pytest.mark.threads
+@pytest.mark.costly
 def test_many_writers_share_a_file(bucket, mount):
     path, data, stripe = mount(bucket, mem="32M").path / "f", noise(48 * MiB), 192 * KiB + 1
     offsets = range(0, len(data), stripe)
