@@ -107,7 +107,8 @@ def test_an_outage_costs_only_its_time(gateway_bucket, front, new_mount, rdma, k
             front.inject(faults.error(503, "ServiceUnavailable"), trials=True)
         else:
             front.go_down()
-        jobs = [pool.submit(old.read), pool.submit(new.close), pool.submit(os.listdir, mounted.path)]
+        jobs = [pool.submit(old.read), pool.submit(new.close),
+                pool.submit(os.listdir, mounted.path)]
         wait_until(lambda: mounted.status()["retries"] >= 3, "retries")
         time.sleep(OUTAGE)
         assert not any(job.done() for job in jobs)
@@ -166,7 +167,7 @@ def test_requests_follow_the_clock_of_the_store(gateway_bucket, front, new_mount
 
 
 @pytest.mark.parametrize("how", ["header", "body"])
-def test_requests_follow_the_region_but_never_the_host(gateway_bucket, proxy, front, new_mount, how):
+def test_requests_follow_the_region_but_no_host(gateway_bucket, proxy, front, new_mount, how):
     elsewhere = proxy(gateway_bucket.server)
     host = f"<Endpoint>{elsewhere.endpoint.removeprefix('http://')}</Endpoint>"
     refusal = {
@@ -175,8 +176,8 @@ def test_requests_follow_the_region_but_never_the_host(gateway_bucket, proxy, fr
         "body": Response(400, {}, error_body("AuthorizationHeaderMalformed",
                                              f"<Region>{REGION}</Region>{host}")),
     }[how]
-    rule = front.inject(lambda exchange: exchange.reply(refusal), trials=True, when=lambda request: (
-        f"/{REGION}/" not in request.headers["authorization"]))
+    rule = front.inject(lambda exchange: exchange.reply(refusal), trials=True,
+                        when=lambda request: f"/{REGION}/" not in request.headers["authorization"])
     mounted = new_mount(region="eu-west-3")
     (mounted.path / "f").write_bytes(b"data")
     assert gateway_bucket.get("f") == b"data" and mounted.status()["region"] == REGION
