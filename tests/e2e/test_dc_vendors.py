@@ -240,6 +240,7 @@ def test_parts_above_the_servers_limit_go_by_http(dc_mount):
     mounted, server = dc_mount(servers.CephStaged(), part_size="9M")
     write_new(mounted, 27 * MiB)
     assert mounted.status()["token_limits"]["upload_part"] == 8 * MiB
+    assert mounted.status()["throttled"] == 0  # though it says 503
     key = write_new(mounted, 19 * MiB)
     assert [request.status for request in token_uploads(server) if request.key == key] == [200]
     assert moved(server, key, "part") == MiB

@@ -46,7 +46,8 @@ struct http_call {
 	int64_t not_before, deadline;
 	int64_t patience; /* the longest wait for its turn, and for the next byte to move */
 	enum http_lane lane;
-	bool hardened; /* it has been refused so often that one more says nothing of the load */
+	bool has_token; /* which some servers refuse with a 503, so that is no throttling */
+	bool hardened;	/* it has been refused so often that one more says nothing of the load */
 	void (*done)(struct http_call *call);
 
 	/* Filled in by the engine, and freed by http_call_reset(). */
@@ -105,9 +106,4 @@ int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *e
 static inline bool http_succeeded(const struct http_reply *reply)
 {
 	return !reply->error && reply->status / 100 == 2;
-}
-
-static inline bool http_throttled(const struct http_reply *reply)
-{
-	return reply->status == 503 || reply->status == 429;
 }

@@ -97,7 +97,7 @@ static void fall_back(struct s3_call *call)
 		finish(call);
 	} else {
 		call->may_use_token = false;
-		if (http_throttled(&call->http.reply))
+		if (fields_get(&call->http.reply.headers, "retry-after"))
 			now += s3_pause(call);
 		call->deadline = MAX(call->deadline, now + s3_stall_time(call));
 		retry(call, now);
@@ -201,6 +201,7 @@ static void send_attempt(struct s3_call *call, int64_t start)
 		return;
 	}
 	s3_pace_attempt(call, start);
+	call->http.has_token = call->with_token;
 	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
 	++*(call->trial ? &s3->trial_requests : &s3->requests[req->op]);
 	http_submit(s3->http, &call->http);
