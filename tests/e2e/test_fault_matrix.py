@@ -96,6 +96,9 @@ STALLS = {"stall": faults.stall, "stalled-reply": faults.stall_reply}
 LASTING = [(403, "InvalidAccessKeyId", errno.EACCES), (507, "StorageFull", errno.ENOSPC),
            (404, "NoSuchBucket", errno.EIO)]
 
+# A request that never has a token is the same on both mounts, so one of them gets a sample.
+SAMPLE = PASSING if os.environ.get("S3RDMAFS_FULL_MATRIX") else ["503", "lost-reply"]
+
 # The store has begun an upload, and we never hear its id.
 ORPHANS = {("create_upload", name) for name in ("lost-reply", "short-reply", "stalled-reply")}
 
@@ -149,8 +152,8 @@ def matrix(request, gateway_bucket, proxy, mount):
 def test_a_passing_fault_costs_only_time(matrix):
     matrix = matrix()
     for name, job in JOBS.items():
-        for kind, fault in PASSING.items():
-            rule = matrix.prepare(name, key := f"{name}+{kind}", fault, times=1)
+        for kind in SAMPLE if matrix.tokens and not job.by_token else PASSING:
+            rule = matrix.prepare(name, key := f"{name}+{kind}", PASSING[kind], times=1)
             matrix.act(name, key)
             matrix.check(name, key, rule, job.after, uploads=(name, kind) in ORPHANS)
             matrix.reassure(name, key)
