@@ -126,11 +126,27 @@ static void inode_free(struct ns *ns, struct inode *inode)
 	free(inode);
 }
 
+void inode_count_writers_locked(struct inode *inode, int change)
+{
+	for (; inode; inode = inode->attached ? inode->parent : NULL)
+		inode->writers += change;
+}
+
 static bool attach_locked(struct inode *inode)
 {
 	HASH_ADD_KEYPTR(by_name, inode->parent->children, inode->name, strlen(inode->name), inode);
 	inode->attached = HASH_ADDED(inode->by_name);
+	if (inode->attached && inode->writers)
+		inode_count_writers_locked(inode->parent, inode->writers);
 	return inode->attached;
+}
+
+static void leave_parent_locked(struct inode *inode)
+{
+	HASH_DELETE(by_name, inode->parent->children, inode);
+	inode->attached = false;
+	if (inode->writers)
+		inode_count_writers_locked(inode->parent, -(int)inode->writers);
 }
 
 static bool number_locked(struct ns *ns, struct inode *inode, const char *key)
@@ -201,8 +217,7 @@ static void unname_locked(struct ns *ns, struct inode *inode)
 			ns, inode->parent, inode->name,
 			state.broken ? clock_now()
 				     : MAX(MAX(state.stored_at, inode->meta_at), inode->seen_at));
-		HASH_DELETE(by_name, inode->parent->children, inode);
-		inode->attached = false;
+		leave_parent_locked(inode);
 	}
 	release_number_locked(ns, inode);
 }
@@ -277,11 +292,7 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, st
 
 	dir->refs++;
 	if (inode->attached)
-		HASH_DELETE(by_name, old_dir->children, inode);
-	for (struct inode *each = old_dir; each; each = each->parent)
-		each->writers -= inode->writers;
-	for (struct inode *each = dir; each; each = each->parent)
-		each->writers += inode->writers;
+		leave_parent_locked(inode);
 	free(inode->name);
 	inode->name = name->text;
 	name->text = NULL;

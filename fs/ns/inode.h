@@ -24,7 +24,7 @@ struct inode {
 	uint64_t chain; /* how far above its number the last search that met it first has ended */
 	uint64_t refs;	/* lookups, handles and children */
 	unsigned opens; /* handles */
-	unsigned writers, visits; /* of it, and anywhere below it */
+	unsigned writers, visits; /* of it, and below it; for writers, only by way of names */
 	int64_t seen_at;	  /* when the store was last asked about it */
 	bool attached;		  /* its name leads to it */
 	bool numbered;		  /* it is in the table of numbers */
@@ -134,6 +134,9 @@ struct file_state inode_state(const struct inode *inode);
 
 /* Whether it has changes, in it or below it, that news from the store cannot know of. */
 bool inode_unsaved_locked(const struct inode *inode);
+
+/* A writer keeps the directories above its file, for as long as that has its name in them. */
+void inode_count_writers_locked(struct inode *inode, int change);
 
 /* drop.c: have the caller of the namespace forget a name; or the least used, if they are many. */
 void drop_name_locked(struct ns *ns, struct inode *dir, const char *name);

@@ -21,12 +21,6 @@ static unsigned access_of(int flags)
 	return access;
 }
 
-static void count_writer_locked(struct inode *inode, int change)
-{
-	for (; inode; inode = inode->parent)
-		inode->writers += change;
-}
-
 /*
  * Older kernels leave cached pages alone when a write goes around them. A reader that was already
  * there would notice by the file's time, but a mapping would not. So the next open empties the
@@ -62,7 +56,7 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 	open->access = access_of(flags);
 	choose_caching_locked(inode, open, flags, !state.size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)
-		count_writer_locked(inode, 1);
+		inode_count_writers_locked(inode, 1);
 	inode->opens++;
 	inode->refs++;
 	DL_APPEND(ns->files, open);
@@ -206,7 +200,7 @@ int ns_close(struct ns *ns, struct ns_file *open)
 
 	DL_DELETE(ns->files, open);
 	if (open->access & FILE_WRITE)
-		count_writer_locked(inode, -1);
+		inode_count_writers_locked(inode, -1);
 	inode->bypassers -= open->bypass_page_cache;
 	inode_closed_locked(ns, inode);
 	free(open);

@@ -226,3 +226,12 @@ def test_a_late_listing_does_not_bring_back_an_old_version(gateway_bucket, mount
         hold.release()
         assert listing.result() == ["f"]
     assert (root / "f").read_bytes() == b"the new one"
+
+
+def test_a_deleted_file_that_is_open_does_not_keep_its_directory(gateway_bucket, mount):
+    top = mount(gateway_bucket, ttl=0).path
+    (top / "d").mkdir()
+    with open(top / "d/f", "wb"):
+        (top / "d/f").unlink()
+        gateway_bucket.delete("d/")
+        assert (os.listdir(top), (top / "d").exists()) == ([], False)
