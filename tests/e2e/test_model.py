@@ -37,7 +37,7 @@ def new_side(bucket, proxy, mount):
 def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
     sides = [new_side("A", 0.2, 0.03, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.03, ttl=0)]
     tokens = bucket.server.transport != "http"
-    profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 3, "overtake": 3,
+    profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 3, "overtake": 6,
                        "remount": 0.2}, large=0.06)
 
     def missing():
@@ -56,7 +56,8 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
         assert bool(player.seen["bytes by token"]) == tokens
         told = sides[0].weather.uploads_told | sides[1].weather.uploads_told
         assert [upload for upload in bucket.uploads() if upload["UploadId"] in told] == []
-    print(dict(player.seen), dict(sides[0].weather.fired + sides[1].weather.fired), sep="\n")
+    print(f"{len(player.history)} calls", dict(player.seen),
+          dict(sides[0].weather.fired + sides[1].weather.fired), sep="\n")
 
 
 @pytest.mark.parametrize("ttl", [0, "inf"])

@@ -277,10 +277,12 @@ class Judge:
     def _is_contested(self, side, path):
         """Whether it is open if a stale file still has its name. That depends on the lookups made,
         and on whether the store gives equal bytes equal ETags."""
-        return any(file.key and file.stale and not file.failed
+        def is_in_doubt(file):
+            holds_directory = file.has_writer and "/" in file.key
+            return holds_directory or (not file.failed and (file.touched or self._is_base(file)))
+
+        return any(file.key and file.stale and is_in_doubt(file)
                    and (not path or is_within(file.key, path.partition("/")[0]))
-                   and (file.touched or self._is_base(file)
-                        or (file.has_writer and "/" in file.key))
                    for file in side.files)
 
     def _would_clash(self, side, key):

@@ -457,12 +457,19 @@ class Player(Judge):
         self.write_file(length=self.random.randint(PART + 1, self.profile.span))
 
     def overtake(self):
-        """Replace a file that another mount has open for writing."""
-        paths = [file.key for side in self.sides for file in side.files
-                 if side is not self.side and file.has_name and file.has_writer]
-        if not paths:
+        """Replace an open file from another mount, often by one of its size, and go on with it."""
+        owner, (file, descriptor) = self.side, self._handle()
+        if not file.has_name:
             raise Unsuitable
-        self.write_file(self.random.choice(paths))
+        self.side = self.random.choice([side for side in self.sides if side is not owner])
+        self.write_file(file.key, self.random.choice([len((file.base or file.now).data), None]))
+        self.side = owner
+        if not file.handles[descriptor] & os.O_WRONLY:
+            self.read((file, descriptor), whole=True)
+        if file.handles.get(descriptor, 0) & os.O_ACCMODE and self.random.random() < 0.5:
+            self.write((file, descriptor))
+            if file.handles:
+                self.close((file, descriptor))
 
     def read_file(self, path=None):
         if handle := self.open(path or self._file_path(), os.O_RDONLY):
