@@ -381,12 +381,20 @@ int file_sync(struct file_handle *handle)
 	return ret;
 }
 
+void file_desert(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	file->deserted = file->draft;
+}
+
 int file_abandon_rewrite(struct file_handle *handle)
 {
 	struct file *file = handle->file;
 	int ret = 0;
 
 	turn_take(file);
+	file_desert(file);
 	if (file->draft && !file->removed && file->base &&
 	    file->draft->base_len < file->base->object.size)
 		ret = turn_end_draft(file, -ECANCELED);

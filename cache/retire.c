@@ -61,35 +61,15 @@ void file_retire_end(struct file *file, bool gone)
 	turn_end(file);
 }
 
-/*
- * The condition keeps a DELETE that is repeated, or arrives late, from the file's successor. It is
- * not worth a HEAD, since whatever the name holds now is meant.
- */
-static int delete_object(struct file *file)
-{
-	struct store_req req = { .op = STORE_DELETE,
-				 .key = file->target.key,
-				 .if_match = file->target.replaces,
-				 .just_looked = true };
-	int ret;
-
-	if (store_call(file->cache->store, &req) != -ESTALE)
-		ret = store_report_unless_absent(&req);
-	else
-		ret = req.reply.repeated ? 0 : store_delete(file->cache->store, req.key);
-	store_req_fini(&req);
-	return ret;
-}
-
 int file_remove(struct file *file)
 {
 	int ret = 0;
 
 	file_retire_begin(file);
-	if (file->error) /* a commit that failed may have reached the store all the same */
-		ret = store_delete(file->cache->store, file->target.key);
-	else if (*file->target.replaces)
-		ret = delete_object(file);
+	/* A commit that failed may have reached the store all the same. */
+	if (*file->target.replaces || file->error)
+		ret = store_unlink(file->cache->store, file->target.key,
+				   file->error ? "" : file->target.replaces);
 	file_retire_end(file, !ret);
 	return ret;
 }

@@ -84,7 +84,7 @@ static bool deserves_rescue(struct file *file, int error)
 	LOCK_GUARD(&file->lock);
 
 	return error && !file->removed && file->urgency != UNCHANGED &&
-	       (error == -ESTALE || !file->writers);
+	       (error == -ESTALE || !file->writers || file->deserted);
 }
 
 int turn_end_draft(struct file *file, int error)
@@ -99,6 +99,7 @@ int turn_end_draft(struct file *file, int error)
 		draft_rescue(draft);
 	pthread_mutex_lock(&file->lock);
 	file->draft = NULL;
+	file->deserted = false;
 	file->error = error;
 	file->stored_at = clock_now();
 	pthread_mutex_unlock(&file->lock);

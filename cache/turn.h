@@ -22,6 +22,7 @@ struct file {
 	pthread_cond_t turn_free;
 	bool turn_taken;
 	unsigned readers, writers;
+	bool deserted;	    /* since the draft began */
 	unsigned unflushed; /* writers that have yet to be closed for the first time */
 
 	struct version *base; /* both; NULL until the store has held the file */

@@ -351,8 +351,9 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		req->if_match = ours ? memcpy(etag, head.reply.object.etag, STORE_ETAG_SIZE) : NULL;
 		req->if_absent = !ours;
 		ret = -EAGAIN;
-	} else if (head.reply.result) {
-		ret = store_report(&head);
+	} else if (head.reply.result &&
+		   (req->reply.repeated || doubt || req->reply.result != -ESTALE)) {
+		ret = store_report(&head); /* it may be our own write that was in the way */
 	} else if (req->only_if_repeated && req->reply.repeated) {
 		log_error("%s \"%s\": a reply was lost, and somebody else has written it since",
 			  store_op_name(req->op), req->key);

@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -12,7 +13,7 @@
 #define CLOSE_GRACE SEC
 
 enum {
-	HURRIED = 64
+	GRACED = 64
 };
 
 struct calls {
@@ -25,8 +26,8 @@ struct calls {
 	bool idle, stopping;
 
 	/* Threads that have had their grace. They have more files to close. */
-	pid_t hurried[HURRIED];
-	unsigned hurried_count;
+	pid_t graced[GRACED];
+	unsigned graced_count;
 };
 
 static void hold_inodes(struct call *call)
@@ -48,12 +49,18 @@ static bool moves_between_dirs(const struct call *call)
 }
 
 /* Whether the kernel would keep the two apart. */
+static bool is_at(const struct call *call, const struct inode *dir, const char *name)
+{
+	return call->inode == dir && call->name && name && strcmp(call->name, name) == 0;
+}
+
+/* Whether the kernel would keep @a waiting for @b. A lookup is spared where the names differ. */
 static bool clashes(const struct call *a, const struct call *b)
 {
-	if (a->kind != b->kind)
-		return false;
+	if (b->kind != CALL_CHANGES)
+		return a->kind == CALL_LISTS && b->kind == CALL_LISTS && a->handle == b->handle;
 	if (a->kind != CALL_CHANGES)
-		return a->kind == CALL_LISTS && a->handle == b->handle;
+		return is_at(a, b->inode, b->name) || is_at(a, b->to_inode, b->to_name);
 	for (size_t i = 0; i < ARRAY_SIZE(a->held); i++)
 		for (size_t j = 0; j < ARRAY_SIZE(b->held); j++)
 			if (a->held[i] && a->held[i] == b->held[j])
@@ -69,44 +76,54 @@ static bool must_wait_locked(const struct calls *calls, const struct call *call)
 	return false;
 }
 
-static bool is_hurried_locked(const struct calls *calls, pid_t thread)
+static bool has_had_grace_locked(const struct calls *calls, pid_t thread)
 {
-	for (unsigned i = 0; i < MIN(calls->hurried_count, HURRIED); i++)
-		if (calls->hurried[i] == thread)
+	for (unsigned i = 0; i < MIN(calls->graced_count, GRACED); i++)
+		if (calls->graced[i] == thread)
 			return true;
 	return false;
 }
 
-static void watch_locked(struct calls *calls, struct call *call)
+/* Its other files are committed at their release, which takes none of the session's threads. */
+static bool is_in_a_hurry(struct calls *calls, const struct call *call)
 {
-	bool closes = call->kind == CALL_CLOSES;
-	bool hurried = closes && is_hurried_locked(calls, call->caller);
+	bool graced;
 
-	call->look_at = clock_now() + (hurried ? 0 : closes ? CLOSE_GRACE : LOOK_PERIOD);
+	pthread_mutex_lock(&calls->lock);
+	graced = has_had_grace_locked(calls, call->caller);
+	pthread_mutex_unlock(&calls->lock);
+	return graced && caller_fate(call->caller) == CALLER_KILLED;
+}
+
+static int enter(struct calls *calls, struct call *call)
+{
+	LOCK_GUARD(&calls->lock);
+
+	call->look_at = clock_now() + (call->kind == CALL_CLOSES ? CLOSE_GRACE : LOOK_PERIOD);
 	call->state = CALL_WATCHED;
 	DL_APPEND(calls->all, call);
-	if (calls->idle || hurried)
+	if (calls->idle)
 		pthread_cond_signal(&calls->wake);
+	if (!calls->let_go)
+		return 0;
+	hold_inodes(call);
+	for (; call->state == CALL_WATCHED && must_wait_locked(calls, call); call->waited = true)
+		pthread_cond_wait(&calls->changed, &calls->lock);
+	return call->state == CALL_WATCHED ? 0 : -EINTR;
 }
 
 int call_begin(struct call *call)
 {
 	struct mount *mount = mount_of(call->req);
-	struct calls *calls = mount->calls;
-	LOCK_GUARD(&calls->lock);
 
 	call->mount = mount;
 	call->ns = mount->ns;
 	call->inode = inode_at(mount->ns, call->node);
 	call->to_inode = call->to_node ? inode_at(mount->ns, call->to_node) : NULL;
 	call->caller = call->for_nobody ? 0 : fuse_req_ctx(call->req)->pid;
-	watch_locked(calls, call);
-	if (!calls->let_go)
-		return 0;
-	hold_inodes(call);
-	while (call->state == CALL_WATCHED && must_wait_locked(calls, call))
-		pthread_cond_wait(&calls->changed, &calls->lock);
-	return call->state == CALL_WATCHED ? 0 : -EINTR;
+	if (call->kind == CALL_CLOSES && is_in_a_hurry(mount->calls, call))
+		return -EINTR;
+	return enter(mount->calls, call);
 }
 
 static void leave_locked(struct calls *calls, struct call *call)
@@ -156,31 +173,35 @@ static void end_let_go(struct call *call)
 	pthread_cond_broadcast(&calls->changed);
 }
 
-/* After call_answer(), only this thread changes the call. */
+/* After call_answer(), only this thread changes the state. */
 void call_end(struct call *call)
 {
 	if (call->state == CALL_LET_GO)
 		end_let_go(call);
+	if (call->close)
+		calls_close_handle(call->mount, call->handle, call->close);
 	for (size_t i = 0; i < ARRAY_SIZE(call->held); i++)
 		if (call->held[i])
 			ns_forget(call->ns, call->held[i], 1);
 }
 
-static bool is_in_use_locked(const struct calls *calls, uint64_t handle)
+static bool leave_to_user(struct calls *calls, uint64_t handle, handle_closer *close)
 {
-	for (const struct call *call = calls->all; calls->let_go && call; call = call->next)
-		if (call->state == CALL_LET_GO && call->handle == handle)
+	LOCK_GUARD(&calls->lock);
+
+	for (struct call *call = calls->all; calls->let_go && call; call = call->next) {
+		if (call->state == CALL_LET_GO && call->handle == handle) {
+			call->close = close;
 			return true;
+		}
+	}
 	return false;
 }
 
-void calls_await_handle(struct mount *mount, uint64_t handle)
+void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *close)
 {
-	struct calls *calls = mount->calls;
-	LOCK_GUARD(&calls->lock);
-
-	while (is_in_use_locked(calls, handle))
-		pthread_cond_wait(&calls->changed, &calls->lock);
+	if (!leave_to_user(mount->calls, handle, close))
+		close(mount->ns, handle);
 }
 
 static void let_go_locked(struct calls *calls, struct call *call)
@@ -190,8 +211,10 @@ static void let_go_locked(struct calls *calls, struct call *call)
 	call->state = CALL_LET_GO;
 	call->look_at = FOREVER;
 	calls->let_go++;
-	if (call->kind == CALL_CLOSES && !is_hurried_locked(calls, call->caller))
-		calls->hurried[calls->hurried_count++ % HURRIED] = call->caller;
+	if (call->kind == CALL_CLOSES && !has_had_grace_locked(calls, call->caller))
+		calls->graced[calls->graced_count++ % GRACED] = call->caller;
+	if (call->kind != CALL_ASKS && call->kind != CALL_LISTS && !call->name)
+		ns_desert(call->ns, call->inode);
 	fuse_reply_err(call->req, EINTR);
 	pthread_cond_broadcast(&calls->changed);
 }

@@ -28,6 +28,8 @@ enum call_kind {
 		      */
 };
 
+typedef void handle_closer(struct ns *ns, uint64_t handle);
+
 struct call {
 	fuse_req_t req;
 	enum call_kind kind;
@@ -40,6 +42,7 @@ struct call {
 	struct mount *mount;
 	struct ns *ns;
 	struct inode *inode, *to_inode;
+	bool waited; /* for one that was let go, so what the kernel knew is out of date */
 
 	/* Private. */
 	enum call_state {
@@ -50,6 +53,7 @@ struct call {
 	pid_t caller;
 	int64_t look_at; /* when the watcher next looks at the caller */
 	struct inode *held[4];
+	handle_closer *close; /* the handle has been released meanwhile */
 	struct call *prev, *next;
 };
 
@@ -70,8 +74,7 @@ static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
 		.req = (request), .kind = (its_kind), .node = (its_node), __VA_ARGS__              \
 	}
 
-/* Return: 0; or -EINTR if it was let go while it waited for another, and then do not do the work.
- */
+/* Return: 0; or -EINTR if its program has been killed already, and then do not do the work. */
 int call_begin(struct call *call);
 
 /*
@@ -83,8 +86,8 @@ bool call_answer(struct call *call, int result);
 void call_finish(struct call *call, int result); /* for a request whose success says no more */
 void call_end(struct call *call);
 
-/* Before a handle is closed: wait for the calls on it that were let go. */
-void calls_await_handle(struct mount *mount, uint64_t handle);
+/* Call @close now; or, if calls on @handle have been let go, when the last of them ends. */
+void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
 
 /* These set and clear @mount->calls. */
 int calls_start(struct mount *mount);

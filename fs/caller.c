@@ -25,6 +25,7 @@ enum {
 struct status {
 	uint64_t own, shared; /* the pending signals */
 	uint64_t blocked, ignored, caught;
+	uint64_t tracer;
 	uint64_t descriptors; /* the size of its table, which is 0 once it is exiting */
 };
 
@@ -42,9 +43,10 @@ static bool read_status(pid_t thread, struct status *out)
 		const char *label;
 		uint64_t *value;
 	} fields[] = {
-		{ "SigPnd:", &out->own },     { "ShdPnd:", &out->shared },
-		{ "SigBlk:", &out->blocked }, { "SigIgn:", &out->ignored },
-		{ "SigCgt:", &out->caught },  { "FDSize:", &out->descriptors },
+		{ "SigPnd:", &out->own },	{ "ShdPnd:", &out->shared },
+		{ "SigBlk:", &out->blocked },	{ "SigIgn:", &out->ignored },
+		{ "SigCgt:", &out->caught },	{ "FDSize:", &out->descriptors },
+		{ "TracerPid:", &out->tracer },
 	};
 	FILE *file = open_proc(thread, "status");
 	size_t found = 0, room = 0;
@@ -91,6 +93,8 @@ enum caller_fate caller_fate(pid_t thread)
 	if (!thread || !read_status(thread, &status))
 		return CALLER_HIDDEN;
 	fatal = ~(HARMLESS | status.blocked | status.ignored | status.caught);
+	if (status.tracer) /* a debugger may swallow any other */
+		fatal = BIT_OF(SIGKILL);
 	if (status.shared & fatal)
 		return CALLER_KILLED;
 	/* An ordinary exit sends SIGKILL to the other threads, one of which may close the files. */

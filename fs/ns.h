@@ -12,13 +12,14 @@
  * Threading: any thread; one at a time for each directory handle. The caller keeps apart changes
  *            to one directory or to one inode's attributes, and renames between directories, as
  *            the kernel does.
- * Blocking:  all but root, hold, forget, announce, peek, opendir and closedir may wait for the
- *            store.
+ * Blocking:  all but root, hold, forget, announce, desert, peek, opendir and closedir may wait for
+ * the store.
  */
 #pragma once
 
 #include <limits.h>
 
+#include "base/workq.h"
 #include "cache/file.h"
 
 struct ns;
@@ -64,7 +65,9 @@ struct ns_file {
 	bool page_cache_valid;
 
 	/* Private to the namespace. */
+	struct ns *ns;
 	struct inode *inode;
+	struct work release;
 	struct ns_file *prev, *next;
 };
 
@@ -130,6 +133,11 @@ int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out);
 int ns_close(struct ns *ns, struct ns_file *open);
+void ns_release(struct ns *ns,
+		struct ns_file *open); /* the same, but a commit is in the background */
+
+/* As file_desert(), if @inode is a file's. */
+void ns_desert(struct ns *ns, struct inode *inode);
 
 struct ns_dirent {
 	char name[NAME_MAX + 1];

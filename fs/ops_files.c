@@ -16,10 +16,12 @@ static void describe_open(struct fuse_file_info *fi, struct ns_file *open)
 
 static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	CALL(call, req, fi->flags & O_TRUNC ? CALL_CHANGES : CALL_ASKS, node);
+	CALL(call, req, fi->flags & (O_ACCMODE | O_TRUNC) ? CALL_CHANGES : CALL_ASKS, node);
 	struct ns_file *open = NULL;
-	int ret = call_begin(&call) ?: ns_open(call.ns, call.inode, fi->flags, &open);
+	int ret = call_begin(&call);
 
+	if (!ret) /* on ESTALE the kernel looks the name up again, and gets the size too */
+		ret = call.waited ? -ESTALE : ns_open(call.ns, call.inode, fi->flags, &open);
 	if (!ret)
 		describe_open(fi, open);
 	if ((!call_answer(&call, ret) || fuse_reply_open(req, fi)) && !ret)
@@ -58,10 +60,13 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 	struct file_view view;
 	int ret = call_begin(&call) ?: file_read(open_of(fi)->handle, off, size, &view);
 
-	if (call_answer(&call, ret))
+	if (ret) {
+		call_finish(&call, ret);
+		return;
+	}
+	if (call_answer(&call, 0))
 		fuse_reply_iov(req, view.pieces, view.count);
-	if (!ret)
-		file_view_release(&view);
+	file_view_release(&view);
 }
 
 static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t size, off_t off,
@@ -119,15 +124,15 @@ static void op_fsync(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_
 	call_finish(&call, call_begin(&call) ?: file_sync(open_of(fi)->handle));
 }
 
-/* Nobody hears the result. Until the reply, it would take a place among the kernel's read-aheads.
- */
+static void close_file(struct ns *ns, uint64_t handle)
+{
+	ns_release(ns, (struct ns_file *)(uintptr_t)handle);
+}
+
 static void op_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	struct mount *mount = mount_of(req);
-
+	calls_close_handle(mount_of(req), fi->fh, close_file);
 	fuse_reply_err(req, 0);
-	calls_await_handle(mount, fi->fh);
-	ns_close(mount->ns, open_of(fi));
 }
 
 void ops_add_files(struct fuse_lowlevel_ops *ops)

@@ -140,13 +140,15 @@ static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 		ns_closedir(ns, handle);
 }
 
+static void close_dir(struct ns *ns, uint64_t handle)
+{
+	ns_closedir(ns, (struct ns_dir *)(uintptr_t)handle);
+}
+
 static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	struct mount *mount = mount_of(req);
-
+	calls_close_handle(mount_of(req), fi->fh, close_dir);
 	fuse_reply_err(req, 0);
-	calls_await_handle(mount, fi->fh);
-	ns_closedir(mount->ns, (struct ns_dir *)(uintptr_t)fi->fh);
 }
 
 /*

@@ -6,6 +6,10 @@
 #include "base/log.h"
 #include "base/thread.h"
 
+enum {
+	UNLINK_ATTEMPTS = 3
+};
+
 struct store_batch {
 	pthread_mutex_t lock;
 	pthread_cond_t finished;
@@ -55,6 +59,56 @@ int store_delete(struct store *store, const char *key)
 	ret = store_report_unless_absent(&req);
 	store_req_fini(&req);
 	return ret;
+}
+
+/* Return: 0, with an empty @etag if there is no object. */
+static int look_up_etag(struct store *store, const char *key, char etag[STORE_ETAG_SIZE])
+{
+	struct store_req req = { .op = STORE_HEAD, .key = key };
+	int ret;
+
+	store_call(store, &req);
+	ret = store_report_unless_absent(&req);
+	stpcpy(etag, req.reply.result ? "" : req.reply.object.etag);
+	store_req_fini(&req);
+	return ret;
+}
+
+/* Return: -EAGAIN if the key holds another version, which @etag then is. */
+static int delete_version(struct store *store, const char *key, char etag[STORE_ETAG_SIZE])
+{
+	struct store_req req = {
+		.op = STORE_DELETE, .key = key, .if_match = etag, .just_looked = true
+	};
+	bool refused = store_call(store, &req) == -ESTALE;
+	int ret = refused ? look_up_etag(store, key, etag) : store_report_unless_absent(&req);
+
+	if (!ret && refused && *etag)
+		ret = -EAGAIN;
+	if (ret == -EAGAIN && req.reply.repeated) {
+		log_error("delete \"%s\": a reply was lost, and the key now holds another version",
+			  key);
+		ret = -EIO;
+	}
+	store_req_fini(&req);
+	return ret;
+}
+
+int store_unlink(struct store *store, const char *key, const char *etag)
+{
+	char current[STORE_ETAG_SIZE];
+	int ret = *etag ? 0 : look_up_etag(store, key, current);
+
+	if (*etag)
+		stpcpy(current, etag);
+	if (ret || !*current)
+		return ret;
+	for (int i = 0; i < UNLINK_ATTEMPTS; i++) {
+		ret = delete_version(store, key, current);
+		if (ret != -EAGAIN)
+			return ret;
+	}
+	return store_delete(store, key); /* it is rewritten faster than we can look */
 }
 
 static int by_name(const void *name, const void *entry)

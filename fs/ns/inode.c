@@ -10,6 +10,7 @@
 
 enum {
 	ROOT_NUMBER = 1,
+	CLOSERS = 64,
 	MOVERS = 32
 };
 
@@ -360,7 +361,8 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	ns->root = inode_alloc(ns, "", S_IFDIR);
 	ns->changes = news_changes_create();
 	if (!ns->root || !ns->changes || mime_load(MIME_TYPES_PATH, &ns->mime) ||
-	    workq_create("rename", MOVERS, &ns->movers) || workq_create("drop", 1, &ns->dropper)) {
+	    workq_create("rename", MOVERS, &ns->movers) ||
+	    workq_create("close", CLOSERS, &ns->closers) || workq_create("drop", 1, &ns->dropper)) {
 		ns_destroy(ns);
 		return -ENOMEM;
 	}
@@ -377,6 +379,8 @@ void ns_destroy(struct ns *ns)
 
 	if (ns->dropper)
 		workq_destroy(ns->dropper);
+	if (ns->closers)
+		workq_destroy(ns->closers);
 	if (ns->movers)
 		workq_destroy(ns->movers);
 	ns_close_dirs(ns);

@@ -59,7 +59,7 @@ struct ns {
 	struct timespec started;
 	struct mime *mime;
 	struct listings listings;
-	struct workq *movers, *dropper;
+	struct workq *movers, *closers, *dropper;
 	atomic_bool warned_of_keys, has_folder_markers;
 
 	pthread_mutex_t lock;

@@ -79,7 +79,7 @@ int ns_unlink(struct ns *ns, struct inode *dir, const char *name)
 		visit_freeze(ns, inode);
 		ret = file_remove(inode->file);
 	} else {
-		ret = inode ? -EISDIR : store_delete(ns->config.store, key.text);
+		ret = inode ? -EISDIR : store_unlink(ns->config.store, key.text, "");
 	}
 	return end_removal(ns, dir, name, inode, ret);
 }

@@ -207,6 +207,29 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	return ret;
 }
 
+static void release(struct work *work)
+{
+	struct ns_file *open = container_of(work, struct ns_file, release);
+
+	ns_close(open->ns, open);
+}
+
+void ns_release(struct ns *ns, struct ns_file *open)
+{
+	open->ns = ns;
+	open->release.run = release;
+	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved)
+		workq_add(ns->closers, &open->release);
+	else
+		ns_close(ns, open);
+}
+
+void ns_desert(struct ns *ns, struct inode *inode)
+{
+	if (inode->file)
+		file_desert(inode->file);
+}
+
 struct closing {
 	struct ns *ns;
 	struct ns_file *open;
@@ -238,6 +261,9 @@ int ns_close_all(struct ns *ns, bool cut_off)
 	struct closing batch[CLOSE_BATCH];
 	int first_error = 0;
 
+	if (ns->closers) /* which waits for the releases */
+		workq_destroy(ns->closers);
+	ns->closers = NULL;
 	while (ns->files) { /* no other thread is left */
 		size_t count = 0;
 

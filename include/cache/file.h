@@ -5,7 +5,7 @@
  * is outdated, and the caller makes a new one.
  *
  * Once an upload has failed, the changes are gone and every later call fails the same way. If that
- * was -ESTALE, or at the last close, they are first put in a file that the log names.
+ * was -ESTALE, or nobody is there to hear of it, they are first put in a file that the log names.
  *
  * Threading: any thread. Changes to one file take turns.
  * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait
@@ -128,6 +128,9 @@ int file_edit_meta(struct file *file, struct meta_edit edit);
  */
 int file_flush(struct file_handle *handle);
 int file_sync(struct file_handle *handle);
+
+/* Quick. A writer has been killed, and will not hear if the changes so far cannot be stored. */
+void file_desert(struct file *file);
 
 /*
  * The writer is being cut off. If it had truncated the object to rewrite it, fail the file, since

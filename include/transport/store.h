@@ -186,6 +186,13 @@ void store_call_all(struct store *store, struct store_req *reqs, size_t count);
 /* Delete whatever @key holds, and log a failure. That it holds nothing is none. */
 int store_delete(struct store *store, const char *key);
 
+/*
+ * The same, but on a condition, so that a DELETE that is repeated or arrives late spares the
+ * object's successor. @etag is what the key is thought to hold, or empty. -EIO: a reply was lost,
+ * and there is no telling whether what the key holds now came before that DELETE or after it.
+ */
+int store_unlink(struct store *store, const char *key, const char *etag);
+
 const struct store_entry *store_page_find(const struct store_page *page, const char *name);
 
 /* Replace the page in the LIST request @req with the next one, which must exist. */

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPO, MiB, faults, personalities, run, wait_until
-from support import PART, blocks_in, fails_with, noise
+from support import PART, blocks_in, fails_with, noise, on_key
 
 KEY = "a b%\n.bin"
 
@@ -145,12 +145,25 @@ def test_kept_files_have_their_room_until_they_are_deleted(gateway_bucket, mount
     assert data_of(lose_a_race(mounted, writing(noise(14 * MiB)))) == noise(14 * MiB)
 
 
-def test_what_fails_as_the_daemon_stops_is_kept(bucket, front, mount, cache_dir):
+def test_a_loser_that_cannot_see_the_winner_keeps_its_bytes(gateway_bucket, proxy, mount):
+    def write_and_lose_sight(descriptor):
+        os.write(descriptor, b"ours")
+        front.inject(faults.error(403, "AccessDenied"), "head", when=on_key(KEY))
+
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off")
+    assert data_of(lose_a_race(mounted, write_and_lose_sight)) == b"ours"
+
+
+@pytest.mark.parametrize("rewrite", [False, True], ids=["refused", "cut off"])
+def test_what_fails_as_the_daemon_stops_is_kept(bucket, front, mount, cache_dir, rewrite):
     mounted = mount(bucket, endpoint=front.endpoint, cache_dir=cache_dir)
     front.inject(faults.error(403, "AccessDenied"), "put")
     with fails_with(errno.EACCES):
         (mounted.path / "told").write_bytes(b"its program knows")
-    descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)
+    if rewrite:
+        bucket.put("f", b"old")
+    descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.write(descriptor, b"so far")
     os.kill(mounted.pid, signal.SIGTERM)
     mounted.expect_exit(1)

@@ -87,6 +87,7 @@ def test_unlink_removes_what_a_failed_commit_left(bucket, front, mounted):
     with fails_with(errno.EACCES):
         (mounted.path / "f").write_bytes(b"data")
     assert bucket.keys() == ["f"]
+    front.heal()
     (mounted.path / "f").unlink()
     assert bucket.keys() == []
 
@@ -122,7 +123,8 @@ def test_a_repeated_delete_spares_the_successor(bucket, front, mounted):
 
     bucket.put("f", b"old")
     rule = front.inject(delete_and_be_overtaken, "delete", when=on_key("f"), times=1)
-    (mounted.path / "f").unlink()
+    with fails_with(errno.EIO):  # it cannot know that its first DELETE did the work
+        (mounted.path / "f").unlink()
     assert rule.fired
     assert bucket.get("f") == b"successor"
 

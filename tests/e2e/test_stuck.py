@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MiB, is_mounted, wait_until
+from harness import MiB, faults, is_mounted, wait_until
 from support import Gate, noise, on_key
 
 LARGE = 10 * MiB + 1  # three parts of the smallest size
@@ -31,8 +31,6 @@ PROGRAMS = {
     "write": ("create", ["dd", "if=/dev/zero", "of=new", "bs=1M", "count=40"]),
     "close": ("put", ["cp", __file__, "new"]),
     "fsync": ("put", python("f = os.open('new', os.O_CREAT | os.O_RDWR); os.fsync(f)")),
-    "many files": ("put", python("f = [os.open(str(n), os.O_CREAT | os.O_RDWR) for n in range(99)];"
-                                 "os.fsync(f[0])")),
     "truncate": ("put", python("os.truncate('f', 0)")),
     "chmod": ("copy", ["chmod", "600", "f"]),
     "mkdir": ("put", ["mkdir", "new"]),
@@ -154,6 +152,7 @@ def test_a_reader_that_the_daemon_cannot_see_can_be_killed(gateway_bucket, mount
     end(process)
 
 
+@pytest.mark.threads
 def test_the_kernel_hears_of_what_ended_after_its_program(mounted, front, gate, start):
     (mounted.path / "e").mkdir()
     front.inject(gate, "copy")
@@ -162,13 +161,14 @@ def test_the_kernel_hears_of_what_ended_after_its_program(mounted, front, gate, 
         gate.await_requests(count)
         end(process)
     assert (mounted.path / "d/f").stat().st_mode & 0o777 == 0o644
-    assert not (mounted.path / "e/g").exists()
+    assert os.listdir(mounted.path / "e") == []
     gate.open()
+    assert not (mounted.path / "f").exists()
     wait_until((mounted.path / "e/g").exists, "the new name")
-    wait_until(lambda: not (mounted.path / "f").exists(), "the old name to go")
     wait_until(lambda: (mounted.path / "d/f").stat().st_mode & 0o777 == 0o600, "the new mode")
 
 
+@pytest.mark.threads
 def test_a_change_waits_for_that_of_a_killed_program(gateway_bucket, mounted, front, gate, start):
     """The kernel has unlocked the directory, but the DELETE must not land on the new object."""
     (mounted.path / "g").write_bytes(b"new")
@@ -187,6 +187,52 @@ def test_a_change_waits_for_that_of_a_killed_program(gateway_bucket, mounted, fr
     assert mover.wait(30) == 0
     assert gateway_bucket.keys() == ["d/f", "f"]
     assert gateway_bucket.get("f") == b"new"
+
+
+@pytest.mark.parametrize("op, killed, script, after", [
+    ("copy", ["mv", "a", "b"], "echo new >a", {"a": b"new\n", "b": b"old"}),
+    ("delete", ["rm", "a"], "echo new >>a", {"a": b"new\n"}),
+    ("put", python("os.truncate('a', 0)"), "echo new >>a", {"a": b"new\n"}),
+], ids=["rename", "unlink", "truncate"])
+@pytest.mark.threads
+def test_a_writer_sees_all_of_a_killed_program_s_call(gateway_bucket, front, gate, start, op,
+                                                      killed, script, after):
+    gateway_bucket.put("a", b"old")
+    front.inject(gate, op, when=lambda request: request.key in ("a", "b"), times=1)
+    process = start(*killed)
+    gate.await_requests()
+    end(process)
+    writer = start("sh", "-c", script)
+    with pytest.raises(subprocess.TimeoutExpired):
+        writer.wait(1)
+    gate.open()
+    assert writer.wait(30) == 0
+    assert {key: gateway_bucket.get(key) for key in ("a", "b") if gateway_bucket.head(key)} == after
+
+
+@pytest.mark.threads
+def test_a_killed_program_s_many_files_hold_up_nobody(gateway_bucket, mounted, front, gate, start):
+    front.inject(gate, "put", when=lambda request: request.key.isdigit())
+    process = start(*python("f = [os.open(str(n), os.O_CREAT | os.O_RDWR) for n in range(300)];"
+                            "os.fsync(f[0])"))
+    gate.await_requests()
+    end(process)
+    assert (mounted.path / "d/f").read_bytes() == b"data"
+    gate.open()
+    mounted.unmount()
+    assert len(gateway_bucket.keys()) == 302
+
+
+def test_a_killed_program_s_changes_are_kept_if_they_fail(mounted, front, gate, start, tmp_path):
+    front.inject(gate, "put", when=on_key("new"))
+    process = start("cp", __file__, "new")
+    gate.await_requests()
+    end(process)
+    front.answer = faults.error(403, "AccessDenied")
+    gate.open()
+    wait_until(lambda: "the whole file is kept" in mounted.log(), "the failure")
+    assert [path.read_bytes() for path in tmp_path.glob("s3rdmafs-unsaved-*/*.data")] == [
+        Path(__file__).read_bytes()]
 
 
 def test_closing_a_reader_does_not_wait_for_a_stuck_writer(mounted, front, gate, start):
@@ -257,6 +303,7 @@ def test_stopping_finishes_a_commit_that_is_under_way(gateway_bucket, mounted, f
     assert gateway_bucket.get("new") == Path(__file__).read_bytes()
 
 
+@pytest.mark.threads
 def test_stopping_commits_the_open_files_together(gateway_bucket, mounted, front, gate, start):
     process = start(*python("[os.write(os.open(f'n{n}', os.O_CREAT | os.O_RDWR), b'x')"
                             " for n in range(10)]; time.sleep(99)"))

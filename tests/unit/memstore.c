@@ -278,6 +278,7 @@ static int serve_with(struct memstore *mem, struct store_req *req, enum memstore
 		if (upload)
 			upload->id_lost = true;
 		store_req_fini(req);
+		req->reply.repeated = true;
 	}
 	if (mishap == MEMSTORE_NO_MISHAP || mishap == MEMSTORE_REPEAT)
 		return serve(mem, req);

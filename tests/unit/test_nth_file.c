@@ -92,7 +92,10 @@ static void early_commit(void)
 {
 	unsigned before = bucket.generation;
 
-	put(0, 6 * PART);
+	for (uint64_t off = 0; off < 6 * PART; off += PART) {
+		put(off, PART);
+		wait_until(!cache->sending); /* a part that ends last is not dropped */
+	}
 	put(PART + 1, 10);
 	assert_true(!undisturbed() || bucket.generation > before);
 }
