@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPO, MiB, faults, personalities, run, wait_until
-from support import PART, blocks_in, fails_with, noise, on_key
+from support import PART, blocks_in, fails_with, moved, noise, on_key
 
 KEY = "a b%\n.bin"
 
@@ -191,6 +191,19 @@ def open_uploads(bucket):
 
 def records_in(cache_dir):
     return list(cache_dir.glob("s3rdmafs-*/uploads/*"))
+
+
+def test_a_crash_leaves_what_was_last_committed(bucket, mount):
+    mounted = mount(bucket)
+    descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)
+    os.write(descriptor, b"synced")
+    os.fsync(descriptor)
+    os.pwrite(descriptor, noise(3 * PART), 0)
+    wait_until(lambda: moved(mounted, "put") > 2 * PART, "the parts")
+    mounted.kill()
+    with fails_with(errno.ENOTCONN):
+        os.close(descriptor)
+    assert bucket.get("f") == b"synced"
 
 
 def test_the_next_mount_aborts_what_a_crash_left(bucket, mount, cache_dir):
