@@ -163,6 +163,22 @@ static void test_other_failures_do_not_end_copying(void **state)
 	close_rig();
 }
 
+static void test_a_source_with_an_escape_is_first_encoded_twice(void **state)
+{
+	struct store_req req = part(STORE_UPLOAD_COPY, -1);
+
+	open_rig(CHECKSUM_CRC32C);
+	req.source = "?+";
+	assert_int_equal(call(&req, SCRIPT(COPIED)), 0);
+	assert_contains(rig.head, "x-amz-copy-source: /bucket/%2561%2520%2562%252F%253F%252B\r");
+	req.source = "%41";
+	assert_int_equal(call(&req, SCRIPT(ERROR("403", "AccessDenied"), COPIED)), 0);
+	assert_contains(rig.head, "x-amz-copy-source: /bucket/a%20b/%2541\r");
+	assert_int_equal(call(&req, SCRIPT(ERROR("404", "NoSuchKey"), ERROR("404", "NoSuchKey"))),
+			 -ESTALE);
+	close_rig();
+}
+
 static void test_a_store_that_cannot_copy_is_asked_once(void **state)
 {
 	static const char *const replies[] = {
@@ -236,6 +252,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_copy_is_repeated_until_its_result_is_whole),
 		cmocka_unit_test(test_other_failures_do_not_end_copying),
+		cmocka_unit_test(test_a_source_with_an_escape_is_first_encoded_twice),
 		cmocka_unit_test(test_a_store_that_cannot_copy_is_asked_once),
 		cmocka_unit_test(test_a_part_is_sent_from_a_file),
 		cmocka_unit_test(test_a_file_that_cannot_be_read_is_final),

@@ -24,6 +24,13 @@ int s3_admit_copy(struct s3_call *call)
 	return 0;
 }
 
+static bool changes_if_decoded(const char *key)
+{
+	const char *query = strchrnul(key, '?');
+
+	return strchr(key, '%') || strchr(query, '+') || strstr(query, "?versionId=");
+}
+
 /*
  * Ceph 16 decodes the source of a part twice, and so would take "a%41" for its neighbour "aA".
  * Where that matters, every byte is first encoded twice, which to other stores names nothing.
@@ -31,7 +38,7 @@ int s3_admit_copy(struct s3_call *call)
 bool s3_encodes_source_twice(const struct s3_call *call)
 {
 	return call->req->op == STORE_UPLOAD_COPY && !call->usual_source &&
-	       (strpbrk(call->s3->config.prefix, "%?") || strpbrk(call->req->source, "%?"));
+	       (strpbrk(call->s3->config.prefix, "%?") || changes_if_decoded(call->req->source));
 }
 
 bool s3_reconsider_source(struct s3_call *call)
