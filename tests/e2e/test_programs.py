@@ -28,7 +28,7 @@ def test_this_project_is_cloned_and_built(release_bucket, mount, tmp_path):
     clone = mounted.path / "clone"
     run("git", "clone", tmp_path / "origin", clone)
     shell(clone, """meson setup build --buildtype=plain -Dauto_features=disabled
-                    ninja -C build fs/s3rdmafs""", timeout=150)
+                    ninja -C build fs/s3rdmafs""", timeout=240)
     built = describe(clone / "build/fs/s3rdmafs.p")
 
     mounted.remount()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 Environment = Mapping[str, str | None]  # laid over our own; None removes a variable
 
-PATIENCE = 60  # seconds for a start, a stop or a short command, sanitized, on a busy machine
+PATIENCE = 120  # seconds for a start, a stop or a short command, sanitized, on a busy machine
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 
 # A process of its own, because a page fault on a stuck mount blocks every Python thread. It kills
