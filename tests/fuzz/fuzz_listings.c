@@ -23,18 +23,30 @@ static void require_sound(const struct store_page *page)
 	}
 }
 
+static bool fits_xml(const char *text)
+{
+	return utf8_valid(text) && !strstr(text, "\uFFFE") && !strstr(text, "\uFFFF");
+}
+
+/* Where it can, as a store that ignores encoding-type does, with references for controls. */
 static void format_page(const struct store_page *page, const char *prefix, struct strbuf *xml)
 {
+	bool plain = fits_xml(prefix);
+	void (*encode)(struct strbuf * sb, const char *text);
+
+	for (size_t i = 0; i < page->count; i++)
+		plain &= fits_xml(page->entries[i].name);
+	encode = plain ? xml_escape : uri_encode_path;
 	strbuf_puts(xml, "<ListBucketResult>");
 	for (size_t i = 0; i < page->count; i++) {
 		strbuf_puts(xml, "<Contents><Key>");
-		uri_encode_path(xml, prefix);
-		uri_encode_path(xml, page->entries[i].name);
+		encode(xml, prefix);
+		encode(xml, page->entries[i].name);
 		strbuf_printf(xml, "</Key><Size>%" PRIu64 "</Size></Contents>",
 			      page->entries[i].object.size);
 	}
-	strbuf_puts(xml, "<EncodingType>url</EncodingType><IsTruncated>false</IsTruncated>"
-			 "</ListBucketResult>");
+	strbuf_puts(xml, plain ? "" : "<EncodingType>url</EncodingType>");
+	strbuf_puts(xml, "<IsTruncated>false</IsTruncated></ListBucketResult>");
 }
 
 /* The same entries come back whole, and a body that is cut short is never a shorter page. */
