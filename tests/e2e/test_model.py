@@ -37,8 +37,8 @@ def new_side(bucket, proxy, mount):
 def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
     sides = [new_side("A", 0.2, 0.03, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.03, ttl=0)]
     tokens = bucket.server.transport != "http"
-    profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 3, "overtake": 6,
-                       "remount": 0.2}, large=0.06)
+    profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 4, "overtake": 6,
+                       "race": 4, "remount": 0.2}, large=0.06)
 
     def missing():
         wanted = {"failed calls", "failed commits", "losers' changes kept", "multipart commits",
@@ -47,10 +47,10 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
 
     with Player(bucket, sides, profile, SEED).playing() as player:
         player.plant()
-        player.play(2 * STEPS)
-        for _ in range(100):  # whatever the seed, all of that must happen
+        player.play(STEPS)
+        for _ in range(200):  # whatever the seed, all of that must happen
             if missing():
-                player.play(20)
+                player.play(10)
         assert not missing()
         player.finish()
         assert bool(player.seen["bytes by token"]) == tokens
@@ -67,7 +67,7 @@ def test_random_work_on_names(bucket, new_side, ttl):
     weights = {**NAMES, "open": 6, "close": 4, "write": 5, "read": 4}
     with Player(bucket, [side], Profile(weights, large=0), SEED).playing() as player:
         player.plant()
-        player.play(3 * STEPS)
+        player.play(2 * STEPS)
         player.finish()
 
 

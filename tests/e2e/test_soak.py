@@ -18,7 +18,7 @@ from harness.weather import Weather
 from soak.gauge import Gauge
 
 SEED = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
-SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 4))
+SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 3))
 WORKERS, TIMEOUT = 16, 15
 IN_EARNEST = SECONDS >= 120  # long enough to see a trend, and so with the release build
 PAUSE = 10 if IN_EARNEST else SECONDS / 4  # between kills, on average

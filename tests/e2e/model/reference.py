@@ -31,8 +31,8 @@ class Entry:
         return replace(self, data=self.data[:size].ljust(size, b"\0"))
 
     def written(self, offset, data):
-        return replace(self, data=b"".join([self.data[:offset].ljust(offset, b"\0"), data,
-                                            self.data[offset + len(data):]]))
+        old, hole = memoryview(self.data), bytes(max(offset - len(self.data), 0))
+        return replace(self, data=b"".join([old[:offset], hole, data, old[offset + len(data):]]))
 
 
 IMPLIED = Entry(stat.S_IFDIR)

@@ -456,20 +456,26 @@ class Player(Judge):
     def write_large_file(self):
         self.write_file(length=self.random.randint(PART + 1, self.profile.span))
 
-    def overtake(self):
-        """Replace an open file from another mount, often by one of its size, and go on with it."""
-        owner, (file, descriptor) = self.side, self._handle()
-        if not file.has_name:
+    def race(self):
+        if handle := self.open(self._file_path(), os.O_RDWR | os.O_CREAT):
+            self.write(handle)
+            owner = self.side
+            with contextlib.suppress(Unsuitable):
+                self.overtake(handle)
+            self.side = owner
+            if handle[0].handles:
+                self.close(handle)
+
+    def overtake(self, handle=None):
+        """Replace an open file from another mount, often by one of its size, and read it."""
+        owner, (file, descriptor) = self.side, handle or self._handle()
+        if not file.has_name or not file.handles:
             raise Unsuitable
         self.side = self.random.choice([side for side in self.sides if side is not owner])
         self.write_file(file.key, self.random.choice([len((file.base or file.now).data), None]))
         self.side = owner
         if not file.handles[descriptor] & os.O_WRONLY:
             self.read((file, descriptor), whole=True)
-        if file.handles.get(descriptor, 0) & os.O_ACCMODE and self.random.random() < 0.5:
-            self.write((file, descriptor))
-            if file.handles:
-                self.close((file, descriptor))
 
     def read_file(self, path=None):
         if handle := self.open(path or self._file_path(), os.O_RDONLY):
