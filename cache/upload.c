@@ -337,7 +337,7 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 	deleted = store_call(upload->cache->store, &head) == -ENOENT;
 	ours = !head.reply.result && meta_same_write(&head.reply.meta, &upload->meta);
 	if (ours && req->if_match == etag && !condition_holds(req, &head))
-		doubt = false;
+		doubt = req->reply.botched;
 	if (ours && head.reply.object.size == req->size && !doubt) {
 		req->reply.object = head.reply.object;
 		ret = 0;
@@ -389,13 +389,17 @@ static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
 			ret = review_failure(upload, req, doubt, etag);
 		req->route = STORE_ROUTE_HTTP;
 	}
+	if (ret == -EAGAIN) {
+		store_report(req);
+		ret = doubt ? -EIO : -ESTALE;
+	}
 	if (!ret) {
 		upload->next->object = req->reply.object;
 		upload->next->object.size = req->size;
 	}
 	store_req_fini(req);
 	req->if_match = NULL;
-	return ret == -EAGAIN ? -ESTALE : ret;
+	return ret;
 }
 
 int upload_put(struct upload *upload, struct part *part, uint64_t size)

@@ -8,9 +8,7 @@ void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout)
 {
 	uint8_t id[SCRATCH_ID_SIZE];
 
-	*scratch = (struct scratch){
-		.store = store, .timeout = timeout, .tidy_timeout = timeout, .key = SCRATCH_PREFIX
-	};
+	*scratch = (struct scratch){ .store = store, .timeout = timeout, .key = SCRATCH_PREFIX };
 	random_bytes(id, sizeof(id));
 	hex_encode(id, sizeof(id), scratch->key + strlen(SCRATCH_PREFIX));
 }
@@ -37,9 +35,7 @@ int scratch_call(struct scratch *scratch, struct store_req *req)
 
 void scratch_abort(struct scratch *scratch, const char *upload_id)
 {
-	struct store_req req = { .op = STORE_UPLOAD_ABORT,
-				 .upload_id = upload_id,
-				 .timeout = scratch->tidy_timeout };
+	struct store_req req = { .op = STORE_UPLOAD_ABORT, .upload_id = upload_id };
 
 	scratch_call(scratch, &req);
 	store_report_unless_absent(&req);
@@ -49,9 +45,7 @@ void scratch_abort(struct scratch *scratch, const char *upload_id)
 /* With a NULL @version, the key as such. */
 static int delete_one(struct scratch *scratch, const char *version, struct err *err)
 {
-	struct store_req req = { .op = STORE_DELETE,
-				 .version = version,
-				 .timeout = scratch->written ? scratch->tidy_timeout : 0 };
+	struct store_req req = { .op = STORE_DELETE, .version = version };
 	int ret = scratch_call(scratch, &req);
 
 	*err = req.reply.err;
@@ -65,16 +59,32 @@ static int delete_all(struct scratch *scratch, struct err *err)
 
 	for (size_t i = 0; i < scratch->versions.count && !ret; i++)
 		ret = delete_one(scratch, scratch->versions.items[i].value, err);
+	return ret;
+}
+
+static int delete_or_warn(struct scratch *scratch, struct err *err)
+{
+	int ret = delete_all(scratch, err);
+
 	if (ret && (scratch->written || scratch->versions.count))
 		log_warn("cannot remove the probe \"%s\": %s", scratch->key, err->msg);
 	fields_free(&scratch->versions);
 	return ret;
 }
 
-int scratch_fini(struct scratch *scratch)
+int scratch_tidy(struct scratch *scratch)
 {
 	struct err err;
 	int ret = scratch->written ? delete_all(scratch, &err) : 0;
+
+	scratch->written = ret;
+	return ret;
+}
+
+int scratch_fini(struct scratch *scratch)
+{
+	struct err err;
+	int ret = scratch->written ? delete_or_warn(scratch, &err) : 0;
 
 	fields_free(&scratch->versions);
 	return ret;
@@ -89,7 +99,7 @@ static int try_deleting(struct scratch *scratch, struct err *err)
 		return err_set(err, -ENAMETOOLONG, "the prefix leaves no room for a probe's name");
 	ret = scratch->versioned ? delete_one(scratch, "null", err) : 0;
 	if (!ret)
-		ret = delete_all(scratch, err);
+		ret = delete_or_warn(scratch, err);
 	return ret ? err_wrap(err, ret, "a probe could not be deleted") : 0;
 }
 

@@ -13,8 +13,7 @@
 
 struct scratch {
 	struct store *store;
-	int64_t timeout;      /* of each request, */
-	int64_t tidy_timeout; /* but for those that remove something; at first the same */
+	int64_t timeout; /* of each request */
 	char key[sizeof(SCRATCH_PREFIX) + 2 * SCRATCH_ID_SIZE];
 	bool versioned; /* set it if the bucket is known to keep versions */
 
@@ -26,6 +25,8 @@ struct scratch {
 };
 
 void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout);
+int scratch_tidy(
+	struct scratch *scratch); /* remove it now; after a failure, the next tries again */
 int scratch_fini(struct scratch *scratch); /* logs what it cannot remove */
 
 /* Before any request: put a few letters after the prefix, for whoever reads the store's log. */

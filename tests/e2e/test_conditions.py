@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import faults, run
+from harness import faults, run, wait_until
 from support import PART, RENAME_NOREPLACE, counting, fails_with, noise, on_key, renameat2
 
 SIZES = {"put": 1000, "complete": PART + 1}
@@ -30,6 +30,7 @@ def wants_bare_etags(exchange):
 MANNERS = {
     "ignores": (faults.ignore_conditions, "ignored"),
     "501": (faults.error(501, "NotImplemented"), "refused"),
+    "400": (faults.error(400, "NotImplemented"), "refused"),
     "412": (faults.error(412, "PreconditionFailed"), "refused"),
     "unquoted": (wants_bare_etags, "enforced"),
 }
@@ -84,7 +85,7 @@ def test_the_second_writer_loses_whatever_the_store_does(gateway_bucket, front, 
     assert len(gateway_bucket.keys()) == 4 and gateway_bucket.uploads() == []
 
 
-@pytest.mark.parametrize("manner", ["ignores", "501", "unquoted"])
+@pytest.mark.parametrize("manner", ["ignores", "501", "400", "unquoted"])
 def test_keys_that_may_not_write_a_scratch_key_will_do(front, mounted, manner):
     front.inject(faults.error(403, "AccessDenied"), when=is_scratch, trials=True)
     front.inject(MANNERS[manner][0], "put", when=conditional)
@@ -198,3 +199,16 @@ def test_a_directory_is_made_once_if_the_reply_is_lost(gateway_bucket, front, mo
     front.inject(faults.ignore_conditions, "put", trials=True)
     (mounted.path / "d").mkdir()
     assert rule.fired and len(front.seen("put")) == 1 and gateway_bucket.keys() == ["d/"]
+
+
+def test_a_probe_that_an_outage_leaves_is_removed_after_it(gateway_bucket, front, mount):
+    def store_and_go_down(exchange):
+        exchange.relay()
+        front.inject(faults.error(500, "InternalError"), when=is_scratch, trials=True)
+
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", timeout=9)
+    front.inject(store_and_go_down, "put", times=1, when=is_scratch, trials=True)
+    (mounted.path / "f").write_bytes(b"data")
+    assert len(gateway_bucket.keys()) == 2
+    front.heal()
+    wait_until(lambda: gateway_bucket.keys() == ["f"], "the probe to go")

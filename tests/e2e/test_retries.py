@@ -166,6 +166,19 @@ def test_requests_follow_the_clock_of_the_store(gateway_bucket, front, new_mount
                                                                             ("head", 200)]
 
 
+def test_the_wrong_clock_of_a_proxy_is_not_followed_for_long(gateway_bucket, front, new_mount):
+    date = {"date": email.utils.formatdate(time.time() + 3600, usegmt=True)}
+    gateway_bucket.put("f", b"data")
+    front.inject(lambda exchange: exchange.reply(Response(403, date)), "head",
+                 when=lambda request: request.key == "forbidden")
+    front.inject(faults.edit_reply(lambda response: response.headers.update(date)))
+    mounted = new_mount()
+    with fails_with(errno.EACCES):
+        (mounted.path / "forbidden").stat()
+    assert (mounted.path / "f").read_bytes() == b"data"
+    assert mounted.status()["clock_skew"] == 0
+
+
 @pytest.mark.parametrize("how", ["header", "body"])
 def test_requests_follow_the_region_but_no_host(gateway_bucket, proxy, front, new_mount, how):
     elsewhere = proxy(gateway_bucket.server)

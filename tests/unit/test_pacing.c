@@ -54,6 +54,25 @@ static void a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other(void **st
 	curl_multi_cleanup(multi);
 }
 
+static void an_urgent_call_passes_a_full_lane_and_counts_in_it(void **state)
+{
+	static struct http_call calls[LANE_WIDTH_MAX + 1], urgent = { .urgent = true };
+	struct http_call *waiting = &calls[LANE_WIDTH_MAX];
+	CURLM *multi = curl_multi_init();
+	struct gate gate;
+
+	gate_init(&gate);
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		gate_enter(&gate, &calls[i], multi, SEC);
+	assert_true(gate_enter(&gate, &urgent, multi, SEC));
+	gate_leave(&gate, &calls[0], SEC);
+	assert_false(gate_enter(&gate, waiting, multi, SEC));
+	gate_leave(&gate, &urgent, SEC);
+	assert_true(gate_enter(&gate, waiting, multi, SEC));
+	gate_fini(&gate);
+	curl_multi_cleanup(multi);
+}
+
 static void only_a_default_host_follows_the_region(void **state)
 {
 	static const char *const kept[][2] = {
@@ -79,6 +98,7 @@ int main(void)
 		cmocka_unit_test(a_crowd_that_is_throttled_halves_the_width_once),
 		cmocka_unit_test(the_width_comes_back_with_replies_and_with_time),
 		cmocka_unit_test(a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other),
+		cmocka_unit_test(an_urgent_call_passes_a_full_lane_and_counts_in_it),
 		cmocka_unit_test(only_a_default_host_follows_the_region),
 	};
 

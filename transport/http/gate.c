@@ -14,6 +14,13 @@ void gate_fini(struct gate *gate)
 	pthread_mutex_destroy(&gate->lock);
 }
 
+static void grant_locked(struct lane *lane, struct http_turn *turn, int64_t now)
+{
+	turn->state = HTTP_TURN_GRANTED;
+	turn->granted_at = now;
+	lane->running++;
+}
+
 /* @asking is awake already, and may be NULL. */
 static void admit_locked(struct gate *gate, enum http_lane which, const struct http_turn *asking,
 			 int64_t now)
@@ -24,9 +31,7 @@ static void admit_locked(struct gate *gate, enum http_lane which, const struct h
 		struct http_turn *turn = gate->waiting[which];
 
 		DL_DELETE(gate->waiting[which], turn);
-		turn->state = HTTP_TURN_GRANTED;
-		turn->granted_at = now;
-		lane->running++;
+		grant_locked(lane, turn, now);
 		if (turn != asking)
 			curl_multi_wakeup(turn->multi);
 	}
@@ -37,7 +42,9 @@ bool gate_enter(struct gate *gate, struct http_call *call, CURLM *multi, int64_t
 	struct http_turn *turn = &call->turn;
 	LOCK_GUARD(&gate->lock);
 
-	if (turn->state == HTTP_TURN_NONE) {
+	if (turn->state == HTTP_TURN_NONE && call->urgent) {
+		grant_locked(&gate->lanes[call->lane], turn, now);
+	} else if (turn->state == HTTP_TURN_NONE) {
 		turn->state = HTTP_TURN_AWAITED;
 		turn->multi = multi;
 		DL_APPEND(gate->waiting[call->lane], turn);

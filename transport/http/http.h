@@ -46,6 +46,7 @@ struct http_call {
 	int64_t not_before, deadline;
 	int64_t patience; /* the longest wait for its turn, and for the next byte to move */
 	enum http_lane lane;
+	bool urgent;	/* it counts in its lane, but does not wait for a turn */
 	bool has_token; /* which some servers refuse with a 503, so that is no throttling */
 	bool hardened;	/* it has been refused so often that one more says nothing of the load */
 	void (*done)(struct http_call *call);

@@ -192,6 +192,7 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	int ret;
 
 	call->attempts++;
+	call->not_implemented = false;
 	call->moved_by_token = call->moved_range = call->bad_checksum = false;
 	call->with_token = call->may_use_token && s3_tokens_admit(&s3->tokens, req);
 	ret = s3_build_request(call);
@@ -220,8 +221,10 @@ static void look_done(struct store_req *head)
 		send_attempt(call, now);
 }
 
+/* The HEAD waits for the turn, so that nothing comes between it and the write. */
 static void attempt(struct s3_call *call, int64_t start)
 {
+	call->http.urgent = call->guarded && call->treatment != TREATMENT_ENFORCED;
 	if (!s3_guard_must_look(call)) {
 		send_attempt(call, start);
 		return;
@@ -231,7 +234,8 @@ static void attempt(struct s3_call *call, int64_t start)
 					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
 							s3_stall_time(call)),
 					 .done = look_done };
-	s3_start(call->s3, &call->head, (struct s3_manner){ .not_before = start });
+	s3_start(call->s3, &call->head,
+		 (struct s3_manner){ .not_before = start, .for_write = true });
 }
 
 /*
@@ -282,7 +286,7 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
 		call->hurried =
 			req->route == STORE_ROUTE_PROBE || !s3->connected; /* while mounting */
-		call->http.lane = lane_of(req);
+		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
 		call->http.done = attempt_done;
 		call->verify.run = verify;
 	}

@@ -67,6 +67,8 @@ static int start_threads(struct s3 *s3, struct err *err)
 
 	if (!ret)
 		ret = workq_create("verify", VERIFIER_THREADS, &s3->verifiers);
+	if (!ret)
+		ret = workq_create("probe-tidy", 1, &s3->tidier);
 	if (ret)
 		return err_set(err, ret, "cannot start the HTTP client: %s", strerror(-ret));
 	return 0;
@@ -213,6 +215,8 @@ int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err
 
 void s3_close(struct s3 *s3)
 {
+	if (s3->tidier)
+		workq_destroy(s3->tidier);
 	if (s3->verifiers)
 		workq_destroy(s3->verifiers);
 	if (s3->http)

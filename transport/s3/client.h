@@ -18,6 +18,7 @@ struct s3 {
 	char *origin;	 /* scheme://host */
 	char *host_name; /* without a port or brackets */
 	struct http_engine *http;
+	struct workq *tidier;	 /* removes what a trial could not */
 	struct workq *verifiers; /* keeps checksums off the I/O threads */
 	struct s3_tokens tokens;
 	struct s3_guard guard;
@@ -37,7 +38,8 @@ struct s3 {
 
 /* How a request differs that the client makes for itself. */
 struct s3_manner {
-	bool trial; /* its condition goes in @form, and nothing else guards it */
+	bool for_write; /* a HEAD that stands in for a condition */
+	bool trial;	/* its condition goes in @form, and nothing else guards it */
 	enum s3_form form;
 	int64_t not_before;
 };
@@ -66,7 +68,7 @@ struct s3_call {
 	bool with_token;     /* it carries a token */
 	bool moved_by_token; /* and the server says that it used it */
 	bool moved_range;    /* and that it kept to the range */
-	bool bad_checksum;
+	bool bad_checksum, not_implemented;
 	struct strbuf url, xml;
 	struct fields headers;
 	struct http_call http;

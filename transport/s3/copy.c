@@ -43,10 +43,14 @@ bool s3_encodes_source_twice(const struct s3_call *call)
 
 bool s3_reconsider_source(struct s3_call *call)
 {
-	if (!call->req->reply.result || !s3_encodes_source_twice(call))
+	struct store_reply *reply = &call->req->reply;
+
+	if (!reply->result || call->http.reply.error || !s3_encodes_source_twice(call))
 		return false;
-	call->usual_source = true;
-	return true;
+	call->usual_source = call->http.reply.status == 404;
+	if (!call->usual_source && reply->result != -ESTALE)
+		reply->result = -EOPNOTSUPP; /* it may be Ceph all the same, so send the bytes */
+	return call->usual_source;
 }
 
 /* The reply's message says how it showed. */

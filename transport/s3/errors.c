@@ -179,7 +179,9 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		reply->result = -EIO;
 	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
 		reply->result = s3_copy_error(call, complaint.code, reply->result);
-	if (call->trial && http->status == 501)
+	call->not_implemented =
+		http->status == 501 || strcmp(complaint.code, "NotImplemented") == 0;
+	if (call->trial && call->not_implemented)
 		reply->result = -EOPNOTSUPP;
 	return meaning->verdict;
 }

@@ -205,7 +205,7 @@ bool s3_guard_reconsider(struct s3_call *call)
 		remember_form(call);
 		return false;
 	}
-	if (status == 501)
+	if (call->not_implemented)
 		call->form = S3_FORM_OMITTED;
 	else if (status == 412 && req->if_match && call->form == S3_FORM_USUAL)
 		call->form = S3_FORM_UNQUOTED;

@@ -86,18 +86,20 @@ static void set_skew(struct s3 *s3, int64_t skew)
 static bool correct_clock(struct s3_call *call, const char *code)
 {
 	const char *text = fields_get(&call->http.reply.headers, "date");
+	bool blamed = strcmp(code, "RequestTimeTooSkewed") == 0, differs;
 	time_t date;
 	int64_t skew;
 
-	if (!text || date_parse(DATE_HTTP, text, &date))
+	if (!text || date_parse(DATE_HTTP, text, &date) ||
+	    !(blamed || (!*code && call->http.reply.status == 403)))
 		return false;
 	skew = date - time(NULL);
-	if (strcmp(code, "RequestTimeTooSkewed") != 0 &&
-	    (*code || call->http.reply.status != 403 ||
-	     imaxabs(skew - call->bearings.skew) < SKEW_SUSPECT))
-		return false;
-	set_skew(call->s3, skew);
-	return true;
+	differs = imaxabs(skew - call->bearings.skew) >= SKEW_SUSPECT;
+	if (differs || (blamed && !call->bearings.skew))
+		set_skew(call->s3, skew);
+	else if (blamed || call->corrections)
+		set_skew(call->s3, 0); /* it has not helped: the Date may be a proxy's */
+	return differs || blamed;
 }
 
 bool s3_site_correct(struct s3_call *call, const char *code, const char *region)

@@ -1,4 +1,5 @@
 /* How the store treats one condition: a write for which it is true, and one for which it is not. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "client.h"
@@ -15,6 +16,7 @@ struct trial {
 	char content[sizeof(CONTENT)];
 	struct store_object stored, original; /* what the two keys hold */
 	struct err *err;
+	struct work tidying;
 };
 
 static void submit(struct store *store, struct store_req *req)
@@ -156,27 +158,49 @@ static void begin(struct trial *trial, struct scratch *scratch)
 {
 	scratch_init(scratch, &trial->store, s3_trial_timeout(trial->s3));
 	scratch_mark(scratch, "if-");
-	scratch->tidy_timeout = trial->s3->config.timeout;
 	scratch->versioned = trial->s3->versioned;
+}
+
+static void end(struct trial *trial)
+{
+	scratch_fini(&trial->target);
+	scratch_fini(&trial->source);
+	free(trial);
+}
+
+/* The store is in trouble. It gets all of the time-out to come back, but no write waits for that.
+ */
+static void end_patiently(struct work *work)
+{
+	struct trial *trial = container_of(work, struct trial, tidying);
+
+	trial->target.timeout = trial->source.timeout = trial->s3->config.timeout;
+	end(trial);
 }
 
 int s3_run_trial(struct s3 *s3, const struct condition *condition, struct condition_finding *out,
 		 struct err *err)
 {
-	struct trial trial = { .store = { .submit = submit, .key_max = s3->store.key_max },
-			       .s3 = s3,
-			       .content = CONTENT,
-			       .err = err };
-	bool stays;
-	int ret;
+	struct trial *trial = malloc(sizeof(*trial));
+	int ret, untidy;
 
-	begin(&trial, &trial.target);
-	begin(&trial, &trial.source);
-	ret = scratch_may_write(&trial.target, err);
+	if (!trial)
+		return err_nomem(err);
+	*trial = (struct trial){ .store = { .submit = submit, .key_max = s3->store.key_max },
+				 .s3 = s3,
+				 .content = CONTENT,
+				 .err = err,
+				 .tidying.run = end_patiently };
+	begin(trial, &trial->target);
+	begin(trial, &trial->source);
+	ret = scratch_may_write(&trial->target, err);
 	if (ret == -EACCES || ret == -ENAMETOOLONG)
 		ret = -EPERM;
-	ret = ret ?: examine(&trial, condition, out);
-	stays = scratch_fini(&trial.target) == -EACCES;
-	stays |= scratch_fini(&trial.source) == -EACCES;
-	return stays ? err_set(err, -EPERM, "a probe could not be deleted") : ret;
+	ret = ret ?: examine(trial, condition, out);
+	untidy = scratch_tidy(&trial->target) ?: scratch_tidy(&trial->source);
+	if (untidy && untidy != -EACCES)
+		workq_add(s3->tidier, &trial->tidying);
+	else
+		end(trial);
+	return untidy == -EACCES ? err_set(err, -EPERM, "a probe could not be deleted") : ret;
 }
