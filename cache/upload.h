@@ -111,3 +111,16 @@ int upload_copy(struct upload *upload, struct version *source);
 
 /* Drain, and have the store discard the parts. Another multipart upload can then begin. */
 void upload_abort(struct upload *upload);
+
+/* What upload.c shares with publish.c, which has the three commits. */
+
+struct store_req upload_request(const struct upload *upload, enum store_op op);
+
+/* For the request that fixes the object's metadata. */
+int upload_add_meta(struct upload *upload, struct store_req *req);
+
+/* With the first @len bytes of @buf as its data, unless that is NULL. */
+int upload_send_data(struct upload *upload, struct store_req *req, struct buf *buf, size_t len);
+
+/* The store has the part's bytes, so its extent turns clean. */
+void upload_hand_over(struct upload *upload, struct part *part, struct range range);
