@@ -50,7 +50,7 @@ osd pool default size = 1
 osd pool default pg num = 1
 osd pool default pg autoscale mode = off
 
-rgw frontends = beast endpoint={address}
+rgw frontends = beast endpoint={address} tcp_nodelay=1
 rgw thread pool size = 32
 rgw num control oids = 1
 rgw override bucket index max shards = 1
