@@ -18,6 +18,10 @@ PART = 8 * MiB
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
 AT_FDCWD, RENAME_NOREPLACE, RENAME_EXCHANGE = -100, 1, 2
 
+# Of the random tests. CI keeps to one, so that a red run points at the change that it was for.
+SEED = int(os.environ.get("S3RDMAFS_TEST_SEED",
+                          1 if os.environ.get("CI") == "true" else random.randrange(1 << 32)))
+
 libc = ctypes.CDLL(None, use_errno=True)
 
 

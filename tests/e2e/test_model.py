@@ -1,7 +1,6 @@
 """Random work, held to the promises by the reference model in model/."""
 
 import os
-import random
 
 import pytest
 
@@ -10,8 +9,8 @@ from harness.uring import uring_allowed
 from harness.weather import Weather
 from model import Player, Profile, Side
 from model.steps import PART
+from support import SEED
 
-SEED = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
 STEPS = int(os.environ.get("S3RDMAFS_TEST_STEPS", 80))
 
 NAMES = {"mkdir": 6, "rmdir": 3, "symlink": 2, "unlink": 4, "rename": 14, "list": 4, "inspect": 5,

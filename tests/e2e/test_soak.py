@@ -16,8 +16,8 @@ import pytest
 from harness import digest, wait_until
 from harness.weather import Weather
 from soak.gauge import Gauge
+from support import SEED
 
-SEED = int(os.environ.get("S3RDMAFS_TEST_SEED", random.randrange(1 << 32)))
 SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 3))
 WORKERS, TIMEOUT = 16, 15
 IN_EARNEST = SECONDS >= 120  # long enough to see a trend, and so with the release build

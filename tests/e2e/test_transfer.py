@@ -61,7 +61,7 @@ def gibibyte(tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.parametrize("copy", [cp, dd])
+@pytest.mark.parametrize("copy", [cp, dd] if os.environ.get("S3RDMAFS_TEST_ALL") else [cp])
 @pytest.mark.costly
 def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
     carry(mount(bucket), [gibibyte], copy, tmp_path / "out")

@@ -172,7 +172,8 @@ static void test_a_source_with_an_escape_is_first_encoded_twice(void **state)
 	assert_int_equal(call(&req, SCRIPT(COPIED)), 0);
 	assert_contains(rig.head, "x-amz-copy-source: /bucket/%2561%2520%2562%252F%253F%252B\r");
 	req.source = "%41";
-	assert_int_equal(call(&req, SCRIPT(ERROR("403", "AccessDenied"), COPIED)), 0);
+	assert_int_equal(call(&req, SCRIPT(ERROR("403", "AccessDenied"))), -EOPNOTSUPP);
+	assert_int_equal(call(&req, SCRIPT(ERROR("404", "NoSuchKey"), COPIED)), 0);
 	assert_contains(rig.head, "x-amz-copy-source: /bucket/a%20b/%2541\r");
 	assert_int_equal(call(&req, SCRIPT(ERROR("404", "NoSuchKey"), ERROR("404", "NoSuchKey"))),
 			 -ESTALE);

@@ -175,8 +175,9 @@ class Player(Judge):
     def _data(self, length=None):
         scales = [100, 8 * KiB, 300 * KiB, 6 * MiB] if self._is_large() else [100, 8 * KiB]
         length = length or self.random.randint(1, self.random.choice(scales))
-        start = self.random.randrange(len(self._noise) - length)
-        return self._noise[start:start + length]
+        source = self._noise * (length // len(self._noise) + 1)
+        start = self.random.randrange(len(source) - length)
+        return source[start:start + length]
 
     def _at(self, path):
         return self.side.mounted.path / path
