@@ -1,4 +1,5 @@
 /* Sending a draft: its parts as they fill, and the rest of the plan at the commit. */
+#include "base/log.h"
 #include "parts.h"
 
 /* The base has over a part's worth of bytes, which the store may yet be asked to copy. */
@@ -139,7 +140,7 @@ static int run_pass(struct draft *draft, const struct plan_input *input, enum pa
 	return ret;
 }
 
-static int commit_parts(struct draft *draft, const struct plan_input *input)
+static int send_and_finish(struct draft *draft, const struct plan_input *input)
 {
 	int ret = 0;
 
@@ -149,6 +150,38 @@ static int commit_parts(struct draft *draft, const struct plan_input *input)
 		ret = upload_drain(&draft->upload);
 	return ret ? ret
 		   : upload_finish(&draft->upload, draft->parts, plan_parts(input), draft->size);
+}
+
+/* Return: whether every part could be opened again, and then the upload has been given up. */
+static bool take_parts_back(struct draft *draft, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		struct part *part = part_find(draft, i);
+
+		if (!part || part->state != PART_SENT)
+			continue;
+		if (part->source)
+			part->state = PART_OPEN;
+		else if (part_reopen(draft, part))
+			return false;
+	}
+	upload_abort(&draft->upload);
+	return true;
+}
+
+/* Ceph 16 refuses to finish an upload without all its parts, of which a truncation may have cut
+ * some. */
+static int commit_parts(struct draft *draft, const struct plan_input *input)
+{
+	struct upload *upload = &draft->upload;
+	int ret = send_and_finish(draft, input);
+
+	if (ret != -EIO || upload->reach <= plan_parts(input) || upload_drain(upload) ||
+	    !take_parts_back(draft, plan_parts(input)))
+		return ret;
+	log_info("\"%s\": uploading it again, without the parts that were cut off",
+		 upload->next->key);
+	return send_and_finish(draft, input);
 }
 
 static int carry_out(struct draft *draft, struct plan_input *input)

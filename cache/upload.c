@@ -253,6 +253,7 @@ int upload_send(struct upload *upload, struct part *part, struct range range,
 		pthread_cond_wait(&upload->part_done, &upload->lock);
 	if (upload->error)
 		return upload->error;
+	upload->reach = MAX(upload->reach, part->index + 1);
 	part->state = PART_SENDING;
 	part->upload = upload;
 	part->range = range;
@@ -310,6 +311,7 @@ void upload_abort(struct upload *upload)
 	if (!upload->id)
 		return;
 	abort_upload(upload->cache, upload->next->key, upload->id, upload->record);
+	upload->reach = 0;
 	free(upload->id);
 	upload->id = NULL;
 }

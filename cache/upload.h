@@ -53,6 +53,7 @@ struct upload {
 	bool copy_refused;	     /* it may have been made all the same, so its write id stays */
 	char *id;		     /* of the multipart upload, once it has begun */
 	struct journal_record record; /* of that */
+	unsigned reach;		      /* one past the last part that it was given */
 	bool will_copy;		      /* what it was begun with */
 	atomic_bool keep_sent;	      /* somebody may read the parts back */
 	atomic_bool committing;	      /* so they will soon be able to anyway */

@@ -54,6 +54,15 @@ def test_changes_in_place_keep_the_rest(bucket, mount):
     assert bucket.get("f") == data + b"appended"
 
 
+@pytest.mark.parametrize("size", [10, PART + 10])
+def test_a_file_is_cut_below_parts_that_have_gone_up(bucket, mount, size):
+    with open(mount(bucket).path / "f", "wb", buffering=0) as file:
+        file.write(noise(3 * PART))
+        file.truncate(size)
+    assert bucket.get("f") == noise(3 * PART)[:size]
+    assert bucket.uploads() == []
+
+
 def test_truncating_by_path_is_stored_when_it_returns(bucket, mount):
     bucket.put("f", b"0123456789")
     path = mount(bucket).path / "f"

@@ -241,7 +241,8 @@ class Judge:
 
     def _check_kept(self, side, file):
         """The log leads to the bytes of a race's loser, and says what has become of the others."""
-        paths = re.findall(f'"{file.key}": .* kept (?:as|in) (.*)[.]data', side.mounted.log())
+        since = side.mounted.log().rpartition(f'"{file.key}" was not stored')[2]
+        paths = re.findall(f'"{file.key}": .* kept (?:as|in) (.*)[.]data', since)
         data, note = (Path(f"{(paths or ['none'])[-1]}.{end}") for end in ("data", "txt"))
         if not note.exists():
             held = (file.base or IMPLIED).data  # a change of size alone leaves no bytes to keep
