@@ -89,6 +89,19 @@ def on_key(key):
     return lambda request: request.key == key
 
 
+def conditional(request):
+    return {"if-match", "if-none-match"} & request.headers.keys()
+
+
+def lose_reply_then(action):
+    """A fault: the store does the work, somebody else acts, and the connection is reset."""
+    def fault(exchange):
+        exchange.forward()
+        action()
+        exchange.reset()
+    return fault
+
+
 def read_from_the_pool(path):
     """Read past the kernel's cache."""
     with open(path, "rb") as file:

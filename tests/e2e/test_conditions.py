@@ -6,13 +6,10 @@ import os
 import pytest
 
 from harness import faults, run, wait_until
-from support import PART, RENAME_NOREPLACE, counting, fails_with, noise, on_key, renameat2
+from support import (PART, RENAME_NOREPLACE, conditional, counting, fails_with, lose_reply_then,
+                     noise, on_key, renameat2)
 
 SIZES = {"put": 1000, "complete": PART + 1}
-
-
-def conditional(request):
-    return {"if-match", "if-none-match"} & request.headers.keys()
 
 
 def is_scratch(request):
@@ -181,15 +178,10 @@ def test_a_repeated_rename_spares_a_later_write(gateway_bucket, front, mounted, 
 
 
 def test_a_repeated_delete_spares_a_new_object(bucket, proxy, mount):
-    def lose_reply_and_be_recreated(exchange):
-        exchange.forward()
-        bucket.put("f", b"theirs")
-        exchange.reset()
-
     bucket.put("f", b"ours")
     front = proxy(bucket.server)
     mounted = mount(bucket, endpoint=front.endpoint)
-    rule = front.inject(lose_reply_and_be_recreated, "delete", times=1)
+    rule = front.inject(lose_reply_then(lambda: bucket.put("f", b"theirs")), "delete", times=1)
     (mounted.path / "f").rename(mounted.path / "g")
     assert rule.fired and (bucket.get("f"), bucket.get("g")) == (b"theirs", b"ours")
 

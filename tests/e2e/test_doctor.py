@@ -18,7 +18,7 @@ from harness.faults import edit_reply
 from harness.nic import Port
 from harness.proxy import Response
 from harness.uring import WITHOUT_URING
-from support import blocks_in, noise
+from support import blocks_in, conditional, noise
 
 LINE = re.compile(r"(ok  |warn|FAIL|skip)  (\S.{15}) (\S.*)| {23}-> (\S.*)")
 WRITES = ("put", "create", "part", "complete")
@@ -58,10 +58,6 @@ def doctor(bucket, env=None, **options):
     findings = Findings(run(*command(bucket, **options), env=env, check=False, timeout=150))
     assert (bucket.keys(), bucket.uploads()) == (keys, [])
     return findings
-
-
-def conditional(request):
-    return {"if-match", "if-none-match"} & request.headers.keys()
 
 
 @pytest.fixture

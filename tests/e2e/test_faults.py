@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import faults
-from support import PART, fails_with, noise, on_key
+from support import PART, fails_with, lose_reply_then, noise, on_key
 
 SMALL, LARGE = 1000, 2 * PART + 1
 UPLOADS = [("put", SMALL), ("create", LARGE), ("part", LARGE), ("complete", LARGE)]
@@ -116,13 +116,9 @@ def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, 
 
 
 def test_a_repeated_delete_spares_the_successor(bucket, front, mounted):
-    def delete_and_be_overtaken(exchange):
-        exchange.forward()
-        bucket.put("f", b"successor")
-        exchange.reset()
-
     bucket.put("f", b"old")
-    rule = front.inject(delete_and_be_overtaken, "delete", when=on_key("f"), times=1)
+    rule = front.inject(lose_reply_then(lambda: bucket.put("f", b"successor")), "delete",
+                        when=on_key("f"), times=1)
     with fails_with(errno.EIO):  # it cannot know that its first DELETE did the work
         (mounted.path / "f").unlink()
     assert rule.fired
