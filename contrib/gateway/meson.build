@@ -19,7 +19,7 @@ if have_rc
   gateway_deps += [verbs, rdmacm]
 endif
 if have_ucx
-  gateway_sources += files('rdma/ucx.c', 'rdma/ucx_guard.c', 'rdma/ucx_peer.c')
+  gateway_sources += files('rdma/segment.c', 'rdma/ucx.c', 'rdma/ucx_guard.c', 'rdma/ucx_peer.c')
   gateway_deps += ucx
 endif
 

@@ -1,8 +1,6 @@
 /* The ucx initiator: it keeps peers and their regions, and maps a region where UCX can. */
 #include <stdio.h>
-#include <sys/mman.h>
 #include <ucs/debug/log_def.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -89,17 +87,11 @@ static int region_get(struct ucx_initiator *ucx, const struct ucx_token *token,
 
 static int window_map(struct ucx_window *window, struct err *err)
 {
-	const struct ucx_segment *segment = &window->region->segment;
-	uint64_t offset = window->addr - segment->addr;
+	struct segment *segment = &window->region->segment;
 
-	if (offset > segment->len || window->base.len > segment->len - offset)
+	window->base.mapped = segment_window(segment, window->addr, window->base.len);
+	if (!window->base.mapped)
 		return err_set(err, -EINVAL, "the window is outside the memory that its key opens");
-	window->base.mapped = segment->mapped + offset;
-#ifdef MADV_POPULATE_READ
-	/* One call instead of a fault for each page. Shared memory comes out writable too. */
-	madvise(segment->mapped + align_down(offset, getpagesize()),
-		window->base.len + offset % getpagesize(), MADV_POPULATE_READ);
-#endif
 	return 0;
 }
 

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/shm.h>
 
 enum {
 	ADDRESS_VERSION_MASK = 0x0f, /* of the first byte */
@@ -65,22 +64,22 @@ static bool shares_memory(ucp_ep_h ep)
 	return shares;
 }
 
-static int map_segment(const struct sysv_piece *piece, struct ucx_segment *out, struct err *err)
+static int map_segment(const struct sysv_piece *piece, struct segment *out, struct err *err)
 {
-	struct shmid_ds info;
-	void *mapped = shmctl(piece->id, IPC_STAT, &info) ? (void *)-1 : shmat(piece->id, NULL, 0);
+	int ret = segment_attach(piece->id, piece->owner_addr, out);
 
-	if (mapped == (void *)-1)
+	if (ret == -ENOMEM)
+		return err_nomem(err);
+	if (ret)
 		return err_set(err, -EKEYREJECTED, "its shared memory is %s",
-			       errno == EACCES ? "another user's" : "gone");
-	*out = (struct ucx_segment){ piece->owner_addr, info.shm_segsz, mapped, info.shm_cpid };
+			       ret == -EACCES ? "another user's" : "gone");
 	return 0;
 }
 
 int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
-		     struct ucx_segment *segment, struct err *err)
+		     struct segment *segment, struct err *err)
 {
-	struct ucx_segment found = { 0 };
+	struct segment found = { 0 };
 	struct sysv_piece piece;
 	ucs_status_t status;
 	ucp_rkey_h rkey;
@@ -93,8 +92,8 @@ int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out
 	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
 	if (found.mapped && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)
 		*segment = found;
-	else if (found.mapped)
-		shmdt(found.mapped);
+	else
+		segment_detach(&found);
 	if (status != UCS_OK)
 		return err_set(err, -EKEYREJECTED, "cannot unpack the key: %s",
 			       ucs_status_string(status));

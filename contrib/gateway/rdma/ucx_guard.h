@@ -10,18 +10,15 @@
 #include <ucp/api/ucp.h>
 
 #include "base/err.h"
+#include "rdma/segment.h"
 #include "transport/token.h"
 
 /* Return: 0, or -EINVAL if the address or the key is not of a shape that UCX packs. */
 int ucx_guard_check(const struct ucx_token *token, struct err *err);
 
-/* The System V segment that a key opens on this host; or all zero if there is none. */
-struct ucx_segment {
-	uint64_t addr, len; /* as its owner sees it */
-	char *mapped;	    /* ours and not UCX's, so it outlasts the key; for shmdt() */
-	pid_t creator;	    /* 0 if that is in another PID namespace */
-};
-
-/* ucp_ep_rkey_unpack() for a token that has passed the check. Outputs are set only on success. */
+/*
+ * ucp_ep_rkey_unpack() for a token that has passed the check. If the key opens memory on this host,
+ * that is attached as @segment, which outlasts the key. Outputs are set only on success.
+ */
 int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
-		     struct ucx_segment *segment, struct err *err);
+		     struct segment *segment, struct err *err);

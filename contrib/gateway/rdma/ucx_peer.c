@@ -1,6 +1,5 @@
 #include "rdma/ucx_peer.h"
 
-#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -332,7 +331,6 @@ void ucx_region_destroy(struct kept *kept)
 	drop_key(region);
 	DL_DELETE(peer->regions, region);
 	pthread_mutex_unlock(&peer->kept.lock);
-	if (region->segment.mapped)
-		shmdt(region->segment.mapped);
+	segment_detach(&region->segment);
 	keeper_put(&peer->kept);
 }

@@ -35,7 +35,7 @@ struct ucx_initiator {
 struct ucx_region {
 	struct kept kept;
 	struct ucx_peer *peer; /* a reference; NULL until it is adopted */
-	struct ucx_segment segment;
+	struct segment segment;
 
 	/* Under the peer's lock. */
 	ucp_rkey_h rkey; /* NULL if the segment is mapped, or the peer has been halted */

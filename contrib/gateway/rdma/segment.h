@@ -1,0 +1,29 @@
+/*
+ * segment.h: a peer's System V shared memory, mapped into our address space.
+ *
+ * Threading: any thread may open windows, many at once.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/util.h"
+
+struct segment {	    /* all zero if there is none */
+	uint64_t addr, len; /* as its owner sees it */
+	char *mapped;
+	pid_t creator;	      /* 0 if that is in another PID namespace */
+	atomic_bool *faulted; /* for each huge page's worth, whether we have faulted it in */
+};
+
+/* Return: 0 or a negative errno. @out is set only on success. */
+int segment_attach(int id, uint64_t owner_addr, struct segment *out);
+void segment_detach(struct segment *segment); /* harmless if there is none */
+
+/*
+ * Find the owner's @len bytes at @addr, and fault them in. May sleep.
+ * Return: NULL unless all of them are inside the segment.
+ */
+char *segment_window(struct segment *segment, uint64_t addr, uint64_t len);
