@@ -66,10 +66,15 @@ have_tool() {
 	[[ -x $repo/.tools/$1/bin/$1 ]] || command -v "$1" >/dev/null
 }
 
-# install_tool PROGRAM PACKAGE: unless PROGRAM is at hand, installs a conda-forge package under
-# .tools/PROGRAM. Without micromamba it does nothing, and whoever wants the program says so.
+# install_tool PROGRAM PACKAGE: as install_conda_tool, unless PROGRAM is on PATH.
 install_tool() {
-	if have_tool "$1" || ! command -v micromamba >/dev/null; then
+	have_tool "$1" || install_conda_tool "$@"
+}
+
+# install_conda_tool PROGRAM PACKAGE: installs a conda-forge package under .tools/PROGRAM, once.
+# Without micromamba it does nothing, and whoever wants the program says so.
+install_conda_tool() {
+	if [[ -x $repo/.tools/$1/bin/$1 ]] || ! command -v micromamba >/dev/null; then
 		return 0
 	fi
 	say "Installing $2 from conda-forge"

@@ -1,22 +1,27 @@
-"""Measures each workload on each contender, and prints a Markdown table."""
+"""Measures each workload on each contender, and prints Markdown tables."""
 
 import argparse
 import contextlib
-import itertools
-import mmap
+import functools
 import os
 import platform
+import signal
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from contenders import CONTENDERS, STORES, Contender
-from harness import Bucket, MiB, Mount, isolate, random_file
+from botocore.exceptions import BotoCoreError, ClientError
+
+import report
+from contenders import Contender, local_contenders, remote_contenders, version
+from datasets import Data
+from harness import MiB, isolate
 from listing import listing_table
-from report import Figures, table
-from workloads import SOURCE_KEY, WORKLOADS, Trial, Workload
+from measure import Cell, measure_all
+from stores import Store, local_store, remote_store
+from targets import verdicts
+from workloads import WORKLOADS, remote_workloads
 
 
 def positive(text: str) -> int:
@@ -25,98 +30,147 @@ def positive(text: str) -> int:
     return number
 
 
+def seconds(text: str) -> float:
+    if not 0 < (number := float(text)) <= 300:
+        raise ValueError(text)
+    return number
+
+
+def some_of(keys: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(keys):
+            raise argparse.ArgumentTypeError(f"{min(unknown)!r} is none of {', '.join(keys)}")
+        return text.split(",")
+    return parse
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="contrib/bench/run", description=__doc__)
-    parser.add_argument("--size", type=positive, default=1024, metavar="MIB",
-                        help="of the file (default %(default)s)")
-    parser.add_argument("--runs", type=positive, default=3,
-                        help="of each measurement (default %(default)s)")
-    parser.add_argument("--scratch", type=Path, default="/dev/shm", metavar="DIR",
-                        help="for the stores; needs user xattrs (default %(default)s)")
-    parser.add_argument("--listing", action="store_true",
-                        help="instead, list very large directories of a synthetic store")
-    return parser.parse_args()
+    add = parser.add_argument
+    add("--size", type=positive, default=1024, metavar="MIB",
+        help="of the large file (default %(default)s)")
+    add("--files", type=positive, default=3000, metavar="N",
+        help="in a directory of small ones; find gets four times as many (default %(default)s)")
+    add("--runs", type=positive, default=3, help="of each measurement (default %(default)s)")
+    add("--cut-off", type=seconds, default=2, metavar="SECONDS",
+        help="for small files, random reads and idling (default %(default)s)")
+    for flag, keys in (("--only", [workload.key for workload in WORKLOADS]),
+                       ("--contenders", [contender.key for contender in local_contenders("")])):
+        add(flag, type=some_of(keys), default=keys, metavar="A,B", help=f"of {', '.join(keys)}")
+    add("--options", default="", metavar="A,B=C", help="for our mounts, as after -o")
+    add("--output", type=Path, metavar="DIR", help="for benchmark.md, .json and .svg")
+    add("--scratch", type=Path, default="/dev/shm", metavar="DIR",
+        help="for the stores; needs user xattrs (default %(default)s)")
+    add("--endpoint", metavar="URL",
+        help="use this store, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    add("--bucket", help="at the endpoint; only a new prefix in it is used, and then removed")
+    add("--listing", action="store_true",
+        help="instead, list very large directories of a synthetic store")
+    arguments = parser.parse_args()
+    if bool(arguments.endpoint) != bool(arguments.bucket):
+        parser.error("--endpoint and --bucket go together")
+    if arguments.endpoint and not arguments.endpoint.startswith(("http://", "https://")):
+        parser.error("--endpoint starts with http:// or https://")
+    if arguments.endpoint and not all(map(os.getenv, ("AWS_ACCESS_KEY_ID",
+                                                      "AWS_SECRET_ACCESS_KEY"))):
+        parser.error("--endpoint needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    return arguments
 
 
-def check_scratch(directory: Path) -> None:
+def check_scratch(directory: Path, xattrs: bool) -> None:
     try:
         with tempfile.TemporaryFile(dir=directory) as file:
-            os.setxattr(file.fileno(), "user.probe", b"")
+            if xattrs:
+                os.setxattr(file.fileno(), "user.probe", b"")
     except OSError as problem:
         sys.exit(f"cannot keep the stores in {directory}: {problem.strerror}. The gateway needs "
                  "user xattrs, which tmpfs has from Linux 6.6. Name another place with --scratch.")
 
 
-def check_transport(mount: Mount, size: int) -> None:
-    """A figure must not be credited to a transport that did not carry the bytes."""
-    status, transport = mount.status(), mount.bucket.server.transport
-    path = "http" if transport == "http" else "rdma"
-    carried = status[f"{path}_get_bytes"] + status[f"{path}_put_bytes"]
-    if status["transport"] != transport or carried < 0.95 * size:
-        raise AssertionError(f"{transport} did not carry the bytes: {status}")
+def measure(cells: Sequence[Cell], arguments: argparse.Namespace) -> None:
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.", dir=arguments.scratch))).resolve()
+
+        @functools.cache
+        def store(name: str) -> Store:
+            return stack.enter_context(remote_store(arguments.endpoint, arguments.bucket)
+                                       if name == "remote" else local_store(name, scratch / name))
+
+        unused = "remote" if arguments.endpoint else "gateway"
+        measure_all(cells, lambda contender: store(contender.store or unused),
+                    Data(scratch, arguments.size * MiB, arguments.files), arguments.runs,
+                    arguments.cut_off)
 
 
-def warm_free_memory(size: int) -> None:
-    """A virtual machine may hand idle memory back to its host, and is slow to get it again.
+def notes(contenders: Sequence[Contender], arguments: argparse.Namespace) -> list[str]:
+    tools = dict.fromkeys(tool for contender in contenders if not contender.missing()
+                          for tool in contender.tools)
+    versions = ", ".join(f"{tool} {version(tool)}" for tool in tools)
+    place = f"the store at {arguments.endpoint}" if arguments.endpoint else (
+        f"stores in {arguments.scratch}, `ucx` over shared memory and not a NIC")
+    return [
+        f"{arguments.size:,} MiB, {arguments.files:,} small files, median of {arguments.runs}, "
+        f"{place}, {len(os.sched_getaffinity(0))} cores, Linux {platform.release()}. "
+        f"Our options: {arguments.options or 'the defaults'}.",
+        *([f"Versions: {versions}."] if versions else []),
+        *(f"Not measured: {contender.name} (no {' or '.join(missing)})."
+          for contender in contenders if (missing := contender.missing())),
+    ]
 
-    Whoever ran next would pay for that, so touch as much as a workload may need, and free it.
-    """
-    mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
 
-
-def measure(contender: Contender, workload: Workload, bucket: Bucket, source: Path) -> float:
-    mount = contender.mount(source.with_name("mnt"), bucket)
-    trial = Trial(mount.path, source, bucket if contender.keeps_data else None)
+def save(directory: Path, text: str, raw: str, cells: Sequence[Cell]) -> None:
+    (directory / "benchmark.md").write_text(text)
+    (directory / "benchmark.json").write_text(raw)
     try:
-        mount.start()
-        warm_free_memory(3 * trial.size)
-        figure = workload.measure(trial)
-        if isinstance(mount, Mount):
-            check_transport(mount, trial.size)
-        return figure
-    finally:
-        mount.unmount()
+        from plot import plot
+    except ImportError as problem:
+        print(f"no plot: {problem}", file=sys.stderr)
+    else:
+        plot(cells, directory / "benchmark.svg")
 
 
-def measure_all(contenders: Sequence[Contender], scratch: Path, size: int, runs: int) -> Figures:
-    figures = defaultdict(list)
-    source = random_file(scratch / "source", size)
-    with contextlib.ExitStack() as running:
-        buckets = {}
-        for store in {contender.store for contender in contenders}:
-            server = STORES[store](scratch / store)
-            running.callback(server.stop)
-            server.start()
-            buckets[store] = server.make_bucket()
-            buckets[store].put(SOURCE_KEY, source)
+def compare(arguments: argparse.Namespace) -> None:
+    remote = bool(arguments.endpoint)
+    everyone = (remote_contenders if remote else local_contenders)(arguments.options)
+    chosen = [contender for contender in everyone if contender.key in arguments.contenders]
+    cells = [Cell(workload, contender)
+             for workload in (remote_workloads() if remote else WORKLOADS)
+             if workload.key in arguments.only
+             for contender in chosen
+             if contender.key in workload.entrants and not contender.missing()]
+    if not cells:
+        sys.exit("none of these contenders is installed and takes part in these workloads")
+    check_scratch(arguments.scratch, xattrs=not remote)
+    if arguments.output:
+        arguments.output.mkdir(parents=True, exist_ok=True)
 
-        # Interleaved, so that a drift in the machine's speed falls on all alike.
-        for run, workload, contender in itertools.product(range(runs), WORKLOADS, contenders):
-            figure = measure(contender, workload, buckets[contender.store], source)
-            figures[contender, workload].append(figure)
-            print(f"run {run + 1}: {workload.name}: {contender.name}: {figure:,.0f} "
-                  f"{workload.unit}", file=sys.stderr)
-    return figures
+    measure(cells, arguments)
+    remarks = notes(chosen, arguments)
+    text = report.markdown(remarks, cells, list(verdicts(cells, remote)))
+    print(text, end="")
+    if arguments.output:
+        save(arguments.output, text, report.raw(remarks, cells), cells)
+    if any(cell.failure for cell in cells):
+        sys.exit(1)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    isolate()
+    for number in signal.SIGTERM, signal.SIGHUP:  # so that the mounts and the objects are removed
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    if arguments.endpoint and not arguments.listing:  # which needs the user's keys and settings
+        os.environ.update(AWS_EC2_METADATA_DISABLED="true", LC_ALL="C.UTF-8")
+    else:
+        isolate()
     if arguments.listing:
         with tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.") as scratch:
             print(listing_table(Path(scratch), arguments.runs))
         return
-    check_scratch(arguments.scratch)
-    contenders = [contender for contender in CONTENDERS if not contender.missing()]
-    with tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.", dir=arguments.scratch) as scratch:
-        figures = measure_all(contenders, Path(scratch), arguments.size * MiB, arguments.runs)
-
-    print(f"\n{arguments.size} MiB, median (and range) of {arguments.runs}, stores in "
-          f"{arguments.scratch}, {len(os.sched_getaffinity(0))} cores, Linux {platform.release()}")
-    print(f"\n{table(contenders, WORKLOADS, figures)}")
-    for contender in CONTENDERS:
-        if missing := contender.missing():
-            print(f"\nNot measured: {contender.name} (no {' or '.join(missing)}).")
+    try:
+        compare(arguments)
+    except (BotoCoreError, ClientError) as problem:
+        sys.exit(f"the store failed: {problem}")
 
 
 if __name__ == "__main__":

@@ -1,63 +1,142 @@
 """The filesystems that the benchmark compares."""
 
+import os
+import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from harness import (ACCESS_KEY, SECRET_KEY, Bucket, FuseMount, Gateway, Minio, Mount, Server,
-                     find_tool, program)
+from harness import FuseMount, Mount, find_tool, program, run
+from stores import Store, credentials, region
 
-Mounter = Callable[[Path, Bucket], FuseMount]
+Mounter = Callable[[Path, Store], FuseMount]
 
-STORES: dict[str, Callable[[Path], Server]] = {
-    "gateway": lambda directory: Gateway(directory, release=True),
-    "minio": Minio,
-}
+READ_AHEAD_KIB = 4096
+RCLONE_TUNED = ("--use-server-modtime --no-checksum --s3-disable-checksum "
+                "--s3-use-unsigned-payload true --s3-chunk-size 16M --max-read-ahead 4M "
+                "--vfs-read-chunk-size off")
+RIVALS = "s3fs", "rclone", "rclone-tuned", "mountpoint", "geesefs"
 
 
 @dataclass(frozen=True)
 class Contender:
+    key: str
     name: str
-    store: str  # a key of STORES; the first contender on a store is compared with the others
-    mount: Mounter
-    tools: tuple[str, ...] = ()  # third-party programs that it cannot run without
-    keeps_data: bool = True
+    store: str | None  # None if it keeps no data, and there is nothing to verify
+    mount: Mounter | None  # None for curl
+    tool: str | None = None  # the third-party program that it is
+
+    @property
+    def tools(self) -> list[str]:
+        return [tool for tool in ("minio" if self.store == "minio" else None, self.tool) if tool]
 
     def missing(self) -> list[str]:
         return [tool for tool in self.tools if not find_tool(tool)]
 
 
-def ours(path: Path, bucket: Bucket) -> FuseMount:
-    return Mount(path, bucket, release=True)
+def version(tool: str) -> str:
+    result = run(find_tool(tool), "--version", check=False)
+    match = re.search(r"RELEASE\S+|\d+(\.\d+)+", result.stdout + result.stderr)
+    return match[0] if match else "of an unknown version"
 
 
-def ceiling(path: Path, bucket: Bucket) -> FuseMount:
-    return FuseMount(path, [program("fuse-ceiling", release=True), path])
+@dataclass(frozen=True)
+class Ours:
+    options: str  # as after -o; the last of a name counts
+
+    def __call__(self, path: Path, store: Store) -> Mount:
+        pairs = (option.partition("=") for option in self.options.split(",") if option)
+        settings: dict[str, Any] = {name: value or True for name, _, value in pairs}
+        settings["endpoint"] = store.endpoint
+        return Mount(path, store.bucket, store.prefix.rstrip("/"), release=True, **settings)
 
 
-def s3fs(path: Path, bucket: Bucket) -> FuseMount:
+class Ceiling(FuseMount):
+    def start(self) -> None:
+        """Our mount raises the kernel's read-ahead for itself, so its yardstick has the same."""
+        super().start()
+        device = self.path.stat().st_dev
+        setting = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb")
+        try:
+            setting.write_text(str(READ_AHEAD_KIB))
+        except OSError as problem:
+            print(f"the ceiling keeps the default read-ahead: {problem}", file=sys.stderr)
+
+
+def ceiling(*arguments: str) -> Mounter:
+    return lambda path, _: Ceiling(path, [program("fuse-ceiling", release=True), path, *arguments])
+
+
+def _with_prefix(store: Store, separator: str) -> str:
+    return store.bucket.name + (separator + store.prefix.rstrip("/") if store.prefix else "")
+
+
+def _trust(variable: str, store: Store) -> dict[str, str]:
+    bundle = store.bucket.server.ca_bundle
+    return {variable: str(bundle)} if bundle else {}
+
+
+def s3fs(path: Path, store: Store) -> FuseMount:
     # It stages every file in tmpdir, so that is on tmpfs too.
-    options = f"url={bucket.server.endpoint},use_path_request_style,tmpdir={path.parent}"
-    return FuseMount(path, [find_tool("s3fs"), bucket.name, path, "-f", "-o", options])
+    options = (f"url={store.endpoint},endpoint={region()},use_path_request_style,"
+               f"tmpdir={path.parent}")
+    command = [find_tool("s3fs"), _with_prefix(store, ":/"), path, "-f", "-o", options]
+    return FuseMount(path, command, env=_trust("CURL_CA_BUNDLE", store))
 
 
 def rclone(flags: str = "") -> Mounter:
-    return lambda path, bucket: FuseMount(
-        path,
-        [find_tool("rclone"), "mount", f":s3:{bucket.name}", path, "--s3-provider", "Minio",
-         "--s3-endpoint", bucket.server.endpoint, "--cache-dir", path.parent, *flags.split()],
-        env={"RCLONE_S3_ACCESS_KEY_ID": ACCESS_KEY, "RCLONE_S3_SECRET_ACCESS_KEY": SECRET_KEY})
+    def mount(path: Path, store: Store) -> FuseMount:
+        names = "RCLONE_S3_ACCESS_KEY_ID", "RCLONE_S3_SECRET_ACCESS_KEY", "RCLONE_S3_SESSION_TOKEN"
+        return FuseMount(
+            path,
+            [find_tool("rclone"), "mount", f":s3:{_with_prefix(store, '/')}", path,
+             "--s3-provider", "Minio", "--s3-endpoint", store.endpoint, "--s3-region", region(),
+             "--cache-dir", path.parent, *flags.split()],
+            env={**dict(zip(names, credentials())), **_trust("RCLONE_CA_CERT", store),
+                 "AWS_CA_BUNDLE": None, "RCLONE_CONFIG": os.devnull})
+    return mount
 
 
-RCLONE_TUNED = ("--use-server-modtime --no-checksum --s3-disable-checksum "
-                "--s3-use-unsigned-payload true --s3-chunk-size 16M --max-read-ahead 4M "
-                "--vfs-read-chunk-size off")
+def mountpoint(path: Path, store: Store) -> FuseMount:
+    prefix = ["--prefix", store.prefix] if store.prefix else []
+    return FuseMount(path, [find_tool("mount-s3"), "--foreground", "--force-path-style",
+                            "--endpoint-url", store.endpoint, "--region", region(), *prefix,
+                            store.bucket.name, path])
 
-CONTENDERS = [
-    Contender("s3rdmafs, `ucx` to the gateway", "gateway", ours),
-    Contender("FUSE ceiling", "gateway", ceiling, keeps_data=False),
-    Contender("s3rdmafs, HTTP to MinIO", "minio", ours, ("minio",)),
-    Contender("s3fs", "minio", s3fs, ("minio", "s3fs")),
-    Contender("rclone", "minio", rclone(), ("minio", "rclone")),
-    Contender("rclone, tuned", "minio", rclone(RCLONE_TUNED), ("minio", "rclone")),
-]
+
+def geesefs(path: Path, store: Store) -> FuseMount:
+    return FuseMount(path, [find_tool("geesefs"), "-f", "--endpoint", store.endpoint,
+                            "--region", region(), _with_prefix(store, ":"), path])
+
+
+def _others(store: str) -> list[Contender]:
+    return [
+        Contender("s3fs", "s3fs", store, s3fs, "s3fs"),
+        Contender("rclone", "rclone", store, rclone(), "rclone"),
+        Contender("rclone-tuned", "rclone, tuned", store, rclone(RCLONE_TUNED), "rclone"),
+        Contender("mountpoint", "Mountpoint", store, mountpoint, "mount-s3"),
+        Contender("geesefs", "GeeseFS", store, geesefs, "geesefs"),
+        Contender("curl", "one `curl`", store, None, "curl"),
+        Contender("ceiling", "FUSE ceiling", None, ceiling()),
+        Contender("ceiling-direct", "FUSE ceiling, `direct_io`", None, ceiling("-o", "direct_io")),
+    ]
+
+
+def local_contenders(options: str) -> list[Contender]:
+    return [
+        Contender("rdma", "s3rdmafs, `ucx` to the gateway", "gateway", Ours(options)),
+        Contender("rdma-off", "s3rdmafs, HTTP to the gateway", "gateway",
+                  Ours(f"{options},rdma=off")),
+        Contender("http", "s3rdmafs, HTTP to MinIO", "minio", Ours(options)),
+        *_others("minio"),
+    ]
+
+
+def remote_contenders(options: str) -> list[Contender]:
+    return [
+        Contender("rdma", "s3rdmafs, RDMA", "remote", Ours(options)),
+        Contender("http", "s3rdmafs, HTTP", "remote", Ours(f"{options},rdma=off")),
+        *_others("remote"),
+    ]

@@ -12,11 +12,6 @@ from harness.synthetic import Synthetic
 SIZES = 100_000, 1_000_000
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def list_once(scratch: Path, store: Synthetic) -> tuple[float, float, float]:
     """The seconds that it takes, those of the daemon's CPU, and the daemon's peak in MiB."""
     server = Gateway(scratch, release=True)  # never started: the proxy answers everything
@@ -28,7 +23,7 @@ def list_once(scratch: Path, store: Synthetic) -> tuple[float, float, float]:
             mount.start()
             began = time.monotonic()
             count = sum(1 for _ in os.scandir(mount.path))
-            figures = time.monotonic() - began, cpu_seconds(mount.pid), mount.peak_rss() / MiB
+            figures = time.monotonic() - began, mount.cpu_seconds(), mount.peak_rss() / MiB
         finally:
             mount.unmount()
     if count != len(store.keys):

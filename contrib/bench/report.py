@@ -1,28 +1,67 @@
-"""The benchmark's figures as a Markdown table."""
+"""The benchmark's figures as Markdown and as JSON."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from statistics import median
 
-from contenders import Contender
-from workloads import Workload
-
-Figures = Mapping[tuple[Contender, Workload], Sequence[float]]
+from measure import Cell
+from targets import Verdict
 
 
-def table(contenders: Sequence[Contender], workloads: Sequence[Workload], figures: Figures) -> str:
-    """Each cell is a median and its range. A ratio is ours, on the same store, over that row."""
-    header = ["Filesystem"]
-    for workload in workloads:
-        header += [f"{workload.name}, {workload.unit}", "Ours ÷ this"]
-    rows = [header, ["---"] + ["---:"] * (len(header) - 1)]
+def number(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
-    for contender in contenders:
-        ours = next(other for other in contenders if other.store == contender.store)
-        row = [contender.name]
-        for workload in workloads:
-            runs = figures[contender, workload]
-            ratio = median(figures[ours, workload]) / median(runs)
-            row += [f"{median(runs):,.0f} ({min(runs):,.0f} to {max(runs):,.0f})",
-                    "" if contender is ours else f"{ratio:.2f}"]
-        rows.append(row)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+def table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---:" if side == "r" else "---" for side in alignment]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def target_row(verdict: Verdict) -> list[str]:
+    target, share = verdict.target, verdict.share_of_curl
+    met = "yes" if verdict.reaches_ratio else "yes, by `curl`" if verdict.met else "**no**"
+    return [f"{verdict.title}, {verdict.unit}", number(target.figure(verdict.ours)),
+            verdict.reference.contender.name, number(target.figure(verdict.reference)),
+            f"{verdict.ratio:.2f}", f"{'≤' if target.cpu else '≥'} {target.ratio:g}",
+            f"{share:.0%}" if share else "", met]
+
+
+def target_tables(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    for name, group in itertools.groupby(verdicts, lambda verdict: verdict.ours.contender.name):
+        yield f"## Targets: {name}"
+        yield table(["Work", "Ours", "Compared with", "Its figure", "Ratio", "Target", "Of `curl`",
+                     "Met"], "lrlrrrrl", map(target_row, group))
+
+
+def middle(values: Iterable[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    return number(median(known)) if known else ""
+
+
+def figure_row(cell: Cell) -> list[str]:
+    if cell.failure:
+        return [cell.contender.name, "failed", "", "", "", "", ""]
+    values, *others = zip(*(asdict(sample).values() for sample in cell.samples))
+    return [cell.contender.name, middle(values), f"{number(min(values))} to {number(max(values))}",
+            *map(middle, others)]
+
+
+def figure_tables(cells: Sequence[Cell]) -> Iterator[str]:
+    for workload, group in itertools.groupby(cells, lambda cell: cell.workload):
+        yield f"## {workload.title}"
+        yield table(["Contender", workload.unit, "Range", "Timed, s", "Daemon's CPU, s",
+                     "Store's CPU, s", "Peak, MiB"], "lrrrrrr", map(figure_row, group))
+
+
+def markdown(notes: Sequence[str], cells: Sequence[Cell], verdicts: Sequence[Verdict]) -> str:
+    failures = [f"Failed: {cell}: {cell.failure.splitlines()[0]}" for cell in cells if cell.failure]
+    return "\n\n".join([*notes, *failures, *target_tables(verdicts), *figure_tables(cells)]) + "\n"
+
+
+def raw(notes: Sequence[str], cells: Sequence[Cell]) -> str:
+    return json.dumps({"notes": notes, "cells": [
+        {"workload": cell.workload.key, "contender": cell.contender.key, "unit": cell.workload.unit,
+         "samples": [asdict(sample) for sample in cell.samples], "failure": cell.failure}
+        for cell in cells]}, indent=1) + "\n"

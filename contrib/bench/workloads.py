@@ -1,70 +1,72 @@
-"""What the benchmark asks of a fresh mount."""
+"""What the benchmark asks of a fresh mount, and of which."""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from harness import Bucket, MiB, digest, run, wait_until
+import datasets
+import large
+import lifetime
+import small
+from contenders import RIVALS
+from trial import Sample, Trial
 
-SOURCE_KEY = "source"
-TIMEOUT = 600
+DELAY = 0.010
 
-
-@dataclass(frozen=True)
-class Trial:
-    mountpoint: Path
-    source: Path  # a local file of whole MiB, which the bucket holds as SOURCE_KEY
-    bucket: Bucket | None  # None if the filesystem keeps no data, and there is nothing to verify
-
-    @property
-    def size(self) -> int:
-        return self.source.stat().st_size
-
-    def dd(self, source: Path, target: Path) -> None:
-        run("dd", f"if={source}", f"of={target}", "bs=1M", f"count={self.size // MiB}",
-            "iflag=fullblock", timeout=TIMEOUT)
-
-    def speed_since(self, start: float) -> float:
-        return self.size / MiB / (time.perf_counter() - start)
+_OURS = "rdma", "http"
+_MOUNTS = *_OURS, *RIVALS
+_LARGE = *_MOUNTS, "rdma-off", "ceiling"
+_HTTP = "http", *RIVALS
 
 
 @dataclass(frozen=True)
 class Workload:
+    key: str
     name: str
     unit: str
-    measure: Callable[[Trial], float]  # more is better; raises if the data is wrong
+    measure: Callable[[Trial], Sample]  # raises if the data is wrong
+    entrants: tuple[str, ...]  # keys of contenders
+    dataset: datasets.Dataset | None = datasets.one_file
+    delay: float | None = None  # None for no relay
 
-
-def cold_read(trial: Trial) -> float:
-    path = trial.mountpoint / SOURCE_KEY
-    start = time.perf_counter()
-    trial.dd(path, Path("/dev/null"))
-    speed = trial.speed_since(start)
-    if trial.bucket:
-        run("cmp", trial.source, path, timeout=TIMEOUT)
-    return speed
-
-
-def write_until_stored(trial: Trial) -> float:
-    key, bucket = "written", trial.bucket
-    start = time.perf_counter()
-    trial.dd(trial.source, trial.mountpoint / key)
-    if not bucket:
-        return trial.speed_since(start)
-
-    def stored() -> bool:  # a filesystem may go on uploading after close
-        return bool(bucket and (head := bucket.head(key)) and head["ContentLength"] == trial.size)
-
-    wait_until(stored, "the object to be stored", TIMEOUT)
-    speed = trial.speed_since(start)
-    if bucket.digest(key) != digest(trial.source):
-        raise AssertionError("the stored object differs from its source")
-    bucket.delete(key)
-    return speed
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {1000 * self.delay:.0f} ms" if self.delay else self.name
 
 
 WORKLOADS = [
-    Workload("Cold read", "MiB/s", cold_read),
-    Workload("Write until stored", "MiB/s", write_until_stored),
+    Workload("read", "Cold read", "MiB/s", large.plain_read, (*_LARGE, "ceiling-direct", "curl")),
+    Workload("direct", "Cold read, `O_DIRECT`", "MiB/s", large.direct_read,
+             (*_LARGE, "ceiling-direct")),
+    Workload("mmap", "Cold read, `mmap`", "MiB/s", large.mapped_read, _LARGE),
+    Workload("write", "Write until stored", "MiB/s", large.write,
+             (*_LARGE, "ceiling-direct", "curl"), None),
+    Workload("ordered", "64 KiB files in listing order", "files/s", small.reader(1, False), _HTTP,
+             datasets.small_files, DELAY),
+    Workload("shuffled", "64 KiB files shuffled, 16 threads", "files/s", small.reader(16, True),
+             _HTTP, datasets.small_files, DELAY),
+    Workload("create", "Creating 64 KiB files", "files/s", small.create, _HTTP, None, DELAY),
+    Workload("find", "`find` over 4 KiB files", "entries/s", small.find, _HTTP, datasets.tree,
+             DELAY),
+    # The other rivals do not show stored modes and owners.
+    Workload("ls", "`ls -l` with stored attributes", "entries/s", small.long_listing,
+             ("http", "s3fs"), datasets.owned_files, DELAY),
+    Workload("random", "4 KiB random reads", "reads/s", large.random_rate, _MOUNTS),
+    Workload("fetched", "4 KiB random reads, bytes fetched", "for each byte asked",
+             large.random_waste, _MOUNTS, delay=0),
+    Workload("readers8", "8 readers at once", "MiB/s", large.readers(8), _MOUNTS, datasets.shards),
+    Workload("readers64", "64 readers at once", "MiB/s", large.readers(64), _MOUNTS,
+             datasets.shards),
+    Workload("pool", "Second pass, from the pool", "MiB/s", large.from_pool, _OURS),
+    Workload("disk", "Second pass, from the disk cache", "MiB/s", large.from_disk, ("http",)),
+    Workload("start", "Start-up", "ms", lifetime.start_up, _MOUNTS),
+    Workload("idle", "CPU time of an idle mount", "ms/s", lifetime.idle_mount, _OURS),
+    Workload("idle-gateway", "CPU time of an idle gateway", "ms/s", lifetime.idle_gateway,
+             ("rdma",)),
 ]
+
+
+def remote_workloads() -> list[Workload]:
+    """A relay would hide the store's address from TLS, and from the mount's choice of a NIC."""
+    fewer = {"fetched": _OURS, "idle-gateway": ()}
+    return [replace(workload, delay=None, entrants=fewer.get(workload.key, workload.entrants))
+            for workload in WORKLOADS]

@@ -86,6 +86,10 @@ class Daemon:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
+    def cpu_seconds(self) -> float:
+        """The processor time of all its threads. /proc would round that to 10 ms."""
+        return time.clock_gettime(~self.pid << 3 | 2)  # what clock_getcpuclockid(3) gives
+
     def start(self) -> None:
         assert not self._process, "already started"
         seconds = f"{max(self.deadline - time.monotonic(), 1):.1f}" if self.deadline else ""

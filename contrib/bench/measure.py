@@ -1,0 +1,61 @@
+"""Runs the trials in turn, and keeps their results."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from contenders import Contender
+from datasets import Data, fill
+from stores import Store
+from trial import Sample, Trial
+from workloads import Workload
+
+
+@dataclass
+class Cell:
+    workload: Workload
+    contender: Contender
+    samples: list[Sample] = field(default_factory=list)
+    failure: str = ""  # one failure voids its samples
+
+    def __str__(self) -> str:
+        return f"{self.workload.key}: {self.contender.key}"
+
+
+def run_trial(cell: Cell, store: Store, data: Data, cut_off: float) -> Sample:
+    with contextlib.ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=data.scratch)))
+        if cell.workload.delay is not None:
+            store = stack.enter_context(store.behind_relay(cell.workload.delay, directory))
+        trial = Trial(cell.contender, store, data, directory, cut_off)
+        stack.callback(trial.unmount)
+        trial.start_mount()
+        sample = cell.workload.measure(trial)
+        trial.check_transport()
+    return sample
+
+
+def measure_all(cells: Sequence[Cell], store_of: Callable[[Contender], Store], data: Data,
+                runs: int, cut_off: float) -> None:
+    for store, dataset in dict.fromkeys((store_of(cell.contender), cell.workload.dataset)
+                                        for cell in cells if cell.contender.store):
+        if dataset:
+            fill(store, dataset, data)
+
+    # Interleaved, so that a drift in the machine's speed falls on all alike.
+    for run in range(1, runs + 1):
+        for cell in (cell for cell in cells if not cell.failure):
+            began = time.monotonic()
+            try:
+                cell.samples.append(run_trial(cell, store_of(cell.contender), data, cut_off))
+                outcome = f"{cell.samples[-1].value:,.1f} {cell.workload.unit}"
+            except (AssertionError, OSError, subprocess.TimeoutExpired) as problem:
+                cell.samples, cell.failure = [], str(problem) or repr(problem)
+                outcome = f"FAILED: {cell.failure}"
+            print(f"run {run}: {cell}: {outcome} ({time.monotonic() - began:.1f} s)",
+                  file=sys.stderr)

@@ -1,0 +1,58 @@
+"""A picture of the workloads that have targets: one panel for each, and a bar for each mount."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from contenders import RIVALS, Ours
+from measure import Cell
+from report import number
+from targets import targets
+
+COLUMNS = 3
+OURS, RIVAL, LIMIT = "#1f6fb2", "#d98a3d", "#b4b4b4"
+
+
+def colour(cell: Cell) -> str:
+    if isinstance(cell.contender.mount, Ours):
+        return OURS
+    return RIVAL if cell.contender.key in RIVALS else LIMIT
+
+
+def draw(axes: Any, cells: Sequence[Cell], rows: int) -> None:
+    values = [[sample.value for sample in cell.samples] for cell in cells]
+    places, workload = range(len(cells)), cells[0].workload
+    axes.barh(places, [median(each) for each in values], color=[colour(cell) for cell in cells])
+    axes.hlines(places, [min(each) for each in values], [max(each) for each in values],
+                color="black", linewidth=0.7)
+    for place, each in zip(places, values):
+        axes.annotate(number(median(each)), (max(each), place), (3, 0), va="center",
+                      textcoords="offset points")
+    axes.set_yticks(places, [cell.contender.name.replace("`", "") for cell in cells])
+    axes.set(xticks=[], xlim=(0, 1.3 * max(max(each) for each in values)), ylim=(rows - 0.4, -0.6))
+    axes.set_title(f"{workload.title}\n{workload.unit}".replace("`", ""), loc="left",
+                   fontsize="medium", fontweight="bold")
+    axes.tick_params(length=0)
+    axes.set_frame_on(False)
+
+
+def plot(cells: Sequence[Cell], path: Path) -> None:
+    keys = dict.fromkeys(target.workload for target in targets(remote=False))
+    panels = [panel for key in keys
+              if (panel := [cell for cell in cells if cell.workload.key == key and cell.samples])]
+    lines = [panels[first:first + COLUMNS] for first in range(0, len(panels), COLUMNS)]
+    if not lines:
+        return
+    heights = [max(map(len, line)) for line in lines]
+    # Text stays text and the ids stay the same, so that the file is small and so are its diffs.
+    matplotlib.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": ""})
+    figure = Figure(figsize=(11, sum(0.5 + 0.19 * rows for rows in heights)), layout="constrained")
+    grid = figure.add_gridspec(len(lines), COLUMNS, height_ratios=heights)
+    for row, line in enumerate(lines):
+        for column, panel in enumerate(line):
+            draw(figure.add_subplot(grid[row, column]), panel, heights[row])
+    figure.savefig(path, metadata={"Date": None})

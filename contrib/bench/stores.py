@@ -1,0 +1,117 @@
+"""Where the objects are: in a store that we start, or under a prefix in the user's own."""
+
+import contextlib
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import REGION, Bucket, Daemon, Gateway, Minio, Server, free_port
+
+
+def credentials() -> tuple[str, str, str]:
+    """The access key, the secret, and the session token or nothing."""
+    return (os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"],
+            os.environ.get("AWS_SESSION_TOKEN", ""))
+
+
+def region() -> str:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or REGION
+
+
+class Relay(Daemon):
+    """Runs relay.py."""
+
+    def __init__(self, server: Server, delay: float, directory: Path) -> None:
+        super().__init__(directory / "relay.log")
+        self._counter, port = directory / "relay.count", free_port()
+        self._counter.write_bytes(bytes(8))
+        self._arguments = port, server.port, delay, self._counter
+        self.endpoint = f"http://127.0.0.1:{port}"
+
+    def command(self) -> Sequence[object]:
+        return [sys.executable, Path(__file__).with_name("relay.py"), *self._arguments]
+
+    def ready(self) -> bool:
+        return "listening" in self.log()
+
+    def fetched(self) -> int:
+        """The bytes that the store has sent."""
+        return int.from_bytes(self._counter.read_bytes(), sys.byteorder)
+
+
+class Remote(Server):
+    """A store that somebody else runs."""
+
+    def __init__(self, endpoint: str) -> None:
+        Daemon.__init__(self, Path(os.devnull))
+        trusted = os.environ.get("AWS_CA_BUNDLE")
+        self.endpoint, self.ca_bundle = endpoint.rstrip("/"), Path(trusted) if trusted else None
+        key, secret, token = credentials()
+        self.s3 = self.client(region_name=region(), aws_access_key_id=key,
+                              aws_secret_access_key=secret, aws_session_token=token or None)
+
+
+@dataclass(frozen=True)
+class Store:
+    bucket: Bucket
+    prefix: str = ""  # of every key; it ends in a slash
+    relay: Relay | None = None
+
+    @property
+    def endpoint(self) -> str:
+        """For the contender. What the benchmark itself asks goes past the relay."""
+        return (self.relay or self.bucket.server).endpoint
+
+    def sizes(self, directory: str) -> list[int]:
+        """Of the objects in a directory, without its marker."""
+        pages = self.bucket.s3.get_paginator("list_objects_v2").paginate(
+            Bucket=self.bucket.name, Prefix=f"{self.prefix}{directory}/")
+        return [entry["Size"] for page in pages for entry in page.get("Contents", [])
+                if not entry["Key"].endswith("/")]
+
+    def remove(self, directory: str = "") -> None:
+        """Remove the objects and unfinished uploads whose keys go on like this after the prefix."""
+        bucket, start = self.bucket, self.prefix + directory
+        assert start, "that would be the whole bucket"
+        for upload in bucket.uploads(start):
+            bucket.s3.abort_multipart_upload(Bucket=bucket.name, Key=upload["Key"],
+                                             UploadId=upload["UploadId"])
+        keys = [{"Key": key} for key in bucket.keys(start)]
+        for first in range(0, len(keys), 1000):
+            bucket.s3.delete_objects(Bucket=bucket.name,
+                                     Delete={"Objects": keys[first:first + 1000], "Quiet": True})
+        for key in bucket.keys(start):  # a refusal is only raised for a single key
+            bucket.delete(key)
+
+    @contextlib.contextmanager
+    def behind_relay(self, delay: float, directory: Path) -> Iterator["Store"]:
+        relay = Relay(self.bucket.server, delay, directory)
+        try:
+            relay.start()
+            yield replace(self, relay=relay)
+        finally:
+            relay.kill()
+
+
+@contextlib.contextmanager
+def local_store(name: str, directory: Path) -> Iterator[Store]:
+    server = Minio(directory) if name == "minio" else Gateway(directory, release=True)
+    try:
+        server.start()
+        yield Store(server.make_bucket())
+    finally:
+        server.close()
+
+
+@contextlib.contextmanager
+def remote_store(endpoint: str, bucket: str) -> Iterator[Store]:
+    store = Store(Bucket(Remote(endpoint), bucket), f"s3rdmafs-bench-{secrets.token_hex(8)}/")
+    store.bucket.put(store.prefix)  # s3fs mounts no prefix that lacks a marker
+    print(f"working under s3://{bucket}/{store.prefix}", file=sys.stderr)
+    try:
+        yield store
+    finally:
+        store.remove()
