@@ -20,6 +20,7 @@
 #define PART_NUMBER_MAX 10000
 #define PART_SIZE_MIN (5 * MIB)
 #define PUT_SIZE_MAX (5 * GIB)
+#define OBJECT_SIZE_MAX (PART_NUMBER_MAX * PUT_SIZE_MAX)
 #define ETAG_SIZE 80
 #define UPLOAD_ID_SIZE 256
 #define SIZE_UNKNOWN UINT64_MAX
@@ -75,6 +76,7 @@ struct put_request {
 
 	const char *upload_id; /* NULL for a whole object */
 	unsigned part;
+	struct byte_range place; /* in the object, by the client's guess; empty if it made none */
 
 	/* For a whole object only. */
 	const struct fields *headers;

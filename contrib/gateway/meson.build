@@ -2,9 +2,9 @@ microhttpd = dependency('libmicrohttpd', version: '>= 0.9.72')
 
 gateway_sources = files(
   'arguments.c', 'backend.c', 'fault.c', 'sum.c',
-  'dir/bucket.c', 'dir/copy.c', 'dir/fs.c', 'dir/list.c', 'dir/object.c', 'dir/parts.c',
-  'dir/path.c', 'dir/read.c', 'dir/record.c', 'dir/root.c', 'dir/shortlist.c', 'dir/temp.c',
-  'dir/upload.c', 'dir/write.c',
+  'dir/assembly.c', 'dir/bucket.c', 'dir/complete.c', 'dir/copy.c', 'dir/fs.c', 'dir/list.c',
+  'dir/object.c', 'dir/parts.c', 'dir/path.c', 'dir/read.c', 'dir/record.c', 'dir/root.c',
+  'dir/shortlist.c', 'dir/temp.c', 'dir/upload.c', 'dir/write.c',
   'rdma/fabrics.c', 'rdma/keeper.c', 'rdma/reaper.c', 'rdma/stage.c', 'rdma/transfer.c',
   's3/auth.c', 's3/buckets.c', 's3/chunked.c', 's3/copy.c', 's3/delete.c', 's3/get.c',
   's3/listings.c', 's3/multipart.c', 's3/operations.c', 's3/payload.c', 's3/put.c', 's3/reply.c',

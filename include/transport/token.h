@@ -17,6 +17,9 @@
 #define UCX_TOKEN_HEADER "x-amz-ucx-rdma-token"
 #define UCX_REPLY_HEADER "x-amz-ucx-rdma-reply"
 
+/* With an UploadPart, by token or not: where in the object the part is expected to lie. */
+#define PART_OFFSET_HEADER "x-s3rdma-part-offset"
+
 struct dc_token {
 	uint64_t addr;
 	uint32_t len, rkey;

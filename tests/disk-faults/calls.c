@@ -114,7 +114,7 @@ int openat64(int dir, const char *name, int flags, ...)
 	mode_t mode = 0;
 	va_list args;
 
-	if (!(flags & (O_CREAT | O_TRUNC | O_WRONLY | O_RDWR)))
+	if (!(flags & (O_CREAT | O_TRUNC)) && (flags & O_TMPFILE) != O_TMPFILE)
 		return REAL(openat64)(dir, name, flags);
 	va_start(args, flags);
 	if (flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE)
@@ -152,6 +152,16 @@ ssize_t copy_file_range(int from, off64_t *from_at, int to, off64_t *to_at, size
 			unsigned flags)
 {
 	WATCH(copy_file_range, to, NULL, from, from_at, to, to_at, len, flags);
+}
+
+int ftruncate64(int fd, off64_t size)
+{
+	WATCH(ftruncate64, fd, NULL, fd, size);
+}
+
+int fallocate64(int fd, int mode, off64_t offset, off64_t len)
+{
+	WATCH(fallocate64, fd, NULL, fd, mode, offset, len);
 }
 
 int fsetxattr(int fd, const char *name, const void *value, size_t len, int flags)

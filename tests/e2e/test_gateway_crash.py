@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import Bucket, Gateway, program, run
+from harness import Bucket, Gateway, MiB, program, run
 from harness.daemon import PATIENCE, DaemonError
 from harness.environment import build_directory
 from test_gateway_client import Reply, b64, crc32, private, sign
@@ -24,6 +24,7 @@ LIBRARY = "tests/disk-faults/libdisk-faults.so"
 KILL, NEVER = 0, 2**31 - 1
 OLD, NEW = b"old" * 1000, b"newer" * 1000
 FULL, UNSURE = (507, "InsufficientStorage"), (500, "InternalError")
+AT_START = {"x-s3rdma-part-offset": "0"}
 
 Call = namedtuple("Call", "name error path to")
 
@@ -77,12 +78,12 @@ class Disk:
     def put(self, key, data=OLD):
         self.ask("PUT", key, described(data, "old"), data)
 
-    def upload(self, key, *parts):
+    def upload(self, key, *parts, headers=None):
         """Gives the upload's target, and the document that would complete it."""
         reply = self.ask("POST", f"{key}?uploads", {"x-amz-meta-age": "joined"})
         target, listed = f"{key}?uploadId={reply.text('UploadId')}", ""
         for number, data in enumerate(parts, 1):
-            etag = self.ask("PUT", f"{target}&partNumber={number}", body=data).headers["ETag"]
+            etag = self.ask("PUT", f"{target}&partNumber={number}", headers, data).headers["ETag"]
             listed += f"<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>"
         return target, f"<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>"
 
@@ -182,6 +183,10 @@ def token_part(disk):
     return "PUT", f"{disk.upload('k')[0]}&partNumber=1", disk.token
 
 
+def placed_part(disk):
+    return "PUT", f"{disk.upload('k', OLD)[0]}&partNumber=1", AT_START, NEW
+
+
 def copy_part(disk):
     disk.put("source")
     return "PUT", f"{disk.upload('k')[0]}&partNumber=1", {"x-amz-copy-source": "bucket/source"}
@@ -190,6 +195,12 @@ def copy_part(disk):
 def complete(disk):
     disk.put("k")
     target, document = disk.upload("k", NEW)
+    return "POST", target, {}, document
+
+
+def complete_in_place(disk):
+    """Only the first part gets its place, so the second is copied in."""
+    target, document = disk.upload("k", bytes(5 * MiB), NEW, headers=AT_START)
     return "POST", target, {}, document
 
 
@@ -232,8 +243,9 @@ def delete_bucket(disk):
 
 each_write = pytest.mark.parametrize("prepare", [
     put_new, put_over, token_put_new, token_put_over, marker_new, marker_over, copy,
-    copy_onto_itself, create_upload, part_over, token_part, copy_part, complete, abort, delete,
-    delete_marker, delete_marker_over_keys, delete_many, create_bucket, delete_bucket])
+    copy_onto_itself, create_upload, part_over, token_part, placed_part, copy_part, complete,
+    complete_in_place, abort, delete, delete_marker, delete_marker_over_keys, delete_many,
+    create_bucket, delete_bucket])
 
 
 @contextlib.contextmanager
@@ -347,7 +359,8 @@ def test_the_disk_fills_at_each_call(disk, prepare):
         print("full from", nth, refused)
         trial = Trial(disk, prepare)
         reply = trial.send(nth, error)
-        if refused.name == "unlinkat" or prepare is complete and reply.status == 500:
+        completes = prepare in (complete, complete_in_place)
+        if refused.name == "unlinkat" or completes and reply.status == 500:
             restart(disk)  # which removes what could not be, or was not yet safe to remove
         seen = trial.expect_old_or_new(new)  # so reads go on
         if reply.status < 300 and b"<Error>" not in reply.body:

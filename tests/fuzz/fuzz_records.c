@@ -84,6 +84,15 @@ static void try_part(struct input text)
 		require(serve("DELETE /b/u?uploadId=$ID") == 204);
 }
 
+/* Whatever it claims to have granted, a part can be stored. */
+static void try_assembly(struct input text)
+{
+	set_record(bed_path(UPLOADS "%s/assembly", bed_upload_id()), text);
+	require(serve("PUT /b/u?uploadId=$ID&partNumber=1\nx-s3rdma-part-offset: 0\n"
+		      "x-amz-checksum-crc32: NhCmhg==\n\nhello") == 200);
+	require(serve(COMPLETE) == 200);
+}
+
 static void try_upload(struct input text)
 {
 	write_file(bed_path(UPLOADS "%s/upload", bed_upload_id()), text);
@@ -111,7 +120,7 @@ void fuzz_one(struct input input)
 		void (*try)(struct input text);
 	} places[] = {
 		{ "file", try_file },	  { "marker", try_marker }, { "part", try_part },
-		{ "upload", try_upload }, { "temp", try_temp },
+		{ "upload", try_upload }, { "temp", try_temp },	    { "assembly", try_assembly },
 	};
 	struct input place = take_until(&input, "\n");
 

@@ -293,6 +293,13 @@ static int sign(struct draft *draft)
 	return ret;
 }
 
+/* Unsigned, so that a proxy may drop it. Only our gateway looks at it, and does not trust it. */
+static void add_offset_hint(struct s3_call *call)
+{
+	if (call->req->op == STORE_UPLOAD_PART)
+		fields_addf(&call->headers, PART_OFFSET_HEADER, "%" PRIu64, call->req->offset);
+}
+
 int s3_build_request(struct s3_call *call)
 {
 	struct draft draft = { .call = call };
@@ -308,6 +315,7 @@ int s3_build_request(struct s3_call *call)
 		operations[call->req->op].build(&draft);
 	set_target(&draft);
 	ret = sign(&draft);
+	add_offset_hint(call);
 	if (draft.path.failed || call->url.failed || call->xml.failed || call->headers.failed)
 		ret = -ENOMEM;
 	fields_free(&draft.query);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "dir/object.h"
+#include "dir/parts.h"
 #include "dir/path.h"
-#include "dir/upload.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define ATTEMPTS_MAX 4

@@ -36,6 +36,16 @@ bool fs_absent(int error)
 	return error == -ENOENT || error == -ENOTDIR;
 }
 
+int fs_seek(int fd, off_t offset)
+{
+	return lseek(fd, offset, SEEK_SET) < 0 ? -errno : 0;
+}
+
+int fs_truncate(int fd, off_t size)
+{
+	return ftruncate(fd, size) ? -errno : 0;
+}
+
 int fs_write(int fd, const void *data, size_t len)
 {
 	while (len) {

@@ -35,9 +35,11 @@ int fs_open_file(int dir, const char *name, struct stat *st);
 /* Whether an error of the two above says no more than that there is no such thing. */
 bool fs_absent(int error);
 
+int fs_seek(int fd, off_t offset);
+int fs_truncate(int fd, off_t size);
 int fs_write(int fd, const void *data, size_t len);
 
-/* Append to @to the @len bytes at @offset in @from. -ENODATA if it has fewer. */
+/* Write to @to the @len bytes at @offset in @from. -ENODATA if it has fewer. */
 int fs_append(int to, int from, off_t offset, size_t len);
 
 /* Called for each name but "." and "..", with its DT_ type. Anything but 0 ends the scan. */

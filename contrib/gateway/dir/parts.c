@@ -1,13 +1,14 @@
-/* The parts of an upload: storing them, listing them, and joining them into the object. */
-#include <inttypes.h>
+#include "dir/parts.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 
 #include "base/parse.h"
-#include "dir/object.h"
+#include "dir/assembly.h"
 #include "dir/record.h"
-#include "dir/upload.h"
+
+#define PART_PLACE "placed-at" /* in a record: its range of the assembly */
 
 enum {
 	PART_NAME_SIZE = 12
@@ -21,7 +22,8 @@ static const char *part_name(unsigned number, char name[PART_NAME_SIZE])
 
 /*
  * Where there is a checksum or an origin, the ETag comes from it. Then a first attempt that arrives
- * after its own retry does not spoil the ETag that the client holds.
+ * after its own retry does not spoil the ETag that the client holds. A range of the assembly is as
+ * good as an origin, since it is written once.
  */
 static void steady_etag(struct object_info *info, const char *origin)
 {
@@ -36,27 +38,39 @@ static void steady_etag(struct object_info *info, const char *origin)
 	}
 }
 
-static int part_describe(int fd, const struct stat *st, struct object_info *info)
+static int part_describe(int fd, const struct stat *st, struct part *part)
 {
 	struct fields headers = { 0 };
-	int ret = record_load_file(fd, st, info, &headers);
+	int ret = record_load_file(fd, st, &part->info, &headers);
+	const char *place = fields_get(&headers, PART_PLACE);
+	struct byte_range range = { .len = st->st_size };
 
-	if (!ret)
-		steady_etag(info, fields_get(&headers, PART_ORIGIN));
+	if (!ret && place)
+		ret = record_parse_range(place, &range);
+	if (!ret) {
+		part->placed = place;
+		part->offset = range.first;
+		part->info.size = range.len;
+		steady_etag(&part->info, place ?: fields_get(&headers, PART_ORIGIN));
+	}
 	fields_free(&headers);
 	return ret;
 }
 
-/* Return: a descriptor or a negative errno. */
-static int part_open(const struct upload *upload, unsigned number, struct object_info *info)
+int part_open(const struct upload *upload, unsigned number, struct part *out)
 {
 	char name[PART_NAME_SIZE];
 	struct stat st;
 	SCOPED_FD fd = fs_open_file(upload->dir, part_name(number, name), &st);
+	int ret = fd < 0 ? fd : part_describe(fd, &st, out);
 
-	if (fd < 0)
-		return fd;
-	return part_describe(fd, &st, info) ?: fd_take(&fd);
+	if (ret || !out->placed)
+		return ret ?: fd_take(&fd);
+	fd_close(&fd);
+	fd = fs_open_file(upload->dir, ASSEMBLY_FILE, &st);
+	if (fd >= 0 && out->offset + out->info.size > (uint64_t)st.st_size)
+		return -EBADMSG;
+	return fd_take(&fd);
 }
 
 int part_precheck(struct root *root, const struct put_request *put, struct fault *fault)
@@ -71,19 +85,36 @@ int part_precheck(struct root *root, const struct put_request *put, struct fault
 	return ret;
 }
 
-static int part_place(const struct upload *upload, unsigned number, struct temp *file,
+int part_claim(struct root *root, const struct put_request *put)
+{
+	struct upload upload;
+	struct fault ignored; /* the commit meets it again */
+	int fd = -1;
+
+	if (!put->place.len)
+		return -1;
+	if (!upload_open(root, &put->name, put->upload_id, LOCK_SH, &upload, &ignored))
+		fd = assembly_claim(&upload, &put->place);
+	upload_close(&upload);
+	return MAX(fd, -1);
+}
+
+static int part_enter(const struct upload *upload, unsigned number, struct temp *file,
 		      struct object_info *out, struct fault *fault)
 {
 	char name[PART_NAME_SIZE];
 	int ret = temp_move(file, upload->dir, part_name(number, name), 0);
+	struct part part;
 	struct stat st;
 
 	if (!ret && fstat(file->fd, &st))
 		ret = err_negative(-errno);
 	if (!ret)
-		ret = part_describe(file->fd, &st, out);
-	return ret ? fault_errno(fault, ret, "cannot store the part")
-		   : root_sync_change(upload->dir, fault);
+		ret = part_describe(file->fd, &st, &part);
+	if (ret)
+		return fault_errno(fault, ret, "cannot store the part");
+	*out = part.info;
+	return root_sync_change(upload->dir, fault);
 }
 
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
@@ -99,19 +130,45 @@ int part_publish(struct root *root, const struct put_request *put, struct temp *
 		return fault_sys(fault, "cannot sync the part");
 	ret = upload_open(root, &put->name, put->upload_id, LOCK_SH, &upload, fault);
 	if (!ret)
-		ret = part_place(&upload, put->part, file, out, fault);
+		ret = part_enter(&upload, put->part, file, out, fault);
 	upload_close(&upload);
 	return ret;
 }
 
-static int note_highest(void *ctx, int dir, const char *name, unsigned type)
+int part_publish_placed(struct root *root, const struct put_request *put, int claimed,
+			struct temp *file, const struct sum *sum, struct object_info *out,
+			struct fault *fault)
 {
-	unsigned *highest = ctx;
+	struct put_request placed = *put;
+	struct fields record = { 0 };
+	int ret;
+
+	if (fsync(claimed))
+		return fault_sys(fault, "cannot sync the part");
+	placed.headers = &record;
+	record_add_range(&record, PART_PLACE, &put->place);
+	ret = fields_error(&record) ? fault_nomem(fault)
+				    : part_publish(root, &placed, file, sum, out, fault);
+	fields_free(&record);
+	return ret;
+}
+
+static int count_part(void *ctx, int dir, const char *name, unsigned type)
+{
+	struct part_census *census = ctx;
 	uint64_t number;
 
-	if (!parse_u64(name, &number) && number <= PART_NUMBER_MAX && number > *highest)
-		*highest = number;
+	if (!parse_u64(name, &number) && number <= PART_NUMBER_MAX) {
+		census->count++;
+		census->highest = MAX(census->highest, number);
+	}
 	return 0;
+}
+
+int parts_count(const struct upload *upload, struct part_census *out)
+{
+	*out = (struct part_census){ 0 };
+	return fs_scan(upload->dir, count_part, out);
 }
 
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
@@ -120,136 +177,23 @@ int dir_list_parts(struct backend *be, const struct object_name *name, const cha
 	struct list_entry entry = { .name = name->key, .part = listing->after_part };
 	struct upload upload;
 	int ret = upload_open(root_of(be), name, id, LOCK_SH, &upload, fault);
-	unsigned highest = 0;
+	struct part_census census = { 0 };
 
 	if (!ret) {
-		ret = fs_scan(upload.dir, note_highest, &highest);
+		ret = parts_count(&upload, &census);
 		if (ret)
 			ret = fault_errno(fault, ret, "cannot list the parts");
 	}
-	while (!ret && !listing->truncated && entry.part++ < highest) {
-		SCOPED_FD fd = part_open(&upload, entry.part, &entry.info);
+	while (!ret && !listing->truncated && entry.part++ < census.highest) {
+		struct part part = { 0 };
+		SCOPED_FD fd = part_open(&upload, entry.part, &part);
 
+		entry.info = part.info;
 		if (fd >= 0)
 			listing_offer(listing, &entry);
 		else if (fd != -ENOENT)
 			ret = fault_errno(fault, fd, "cannot open part %u", entry.part);
 	}
-	upload_close(&upload);
-	return ret;
-}
-
-static int check_part(const struct upload *upload, const struct part_choice *choice, bool is_last,
-		      struct object_info *info, struct fault *fault)
-{
-	SCOPED_FD fd = part_open(upload, choice->number, info);
-
-	if (fd == -ENOENT)
-		return fault_set(fault, FAULT_INVALID_PART, "there is no part %u", choice->number);
-	if (fd < 0)
-		return fault_errno(fault, fd, "cannot open part %u", choice->number);
-	if (strcmp(choice->etag, info->etag) != 0)
-		return fault_set(fault, FAULT_INVALID_PART, "part %u has another ETag",
-				 choice->number);
-	if ((choice->sum.kind && !sum_equal(&choice->sum, &info->sum)) ||
-	    (upload->plan.kind && upload->plan.kind != info->sum.kind))
-		return fault_set(fault, FAULT_INVALID_PART, "part %u has another checksum",
-				 choice->number);
-	if (!is_last && info->size < PART_SIZE_MIN)
-		return fault_set(fault, FAULT_ENTITY_TOO_SMALL,
-				 "part %u is under 5 MiB, and is not the last", choice->number);
-	return 0;
-}
-
-/* Find the size and the checksum that the object will have. */
-static int check_parts(const struct upload *upload, const struct complete_request *complete,
-		       struct object_info *whole, struct fault *fault)
-{
-	bool summed = upload->plan.kind;
-	struct sum_joiner joiner;
-	int ret = summed ? sum_join_start(&joiner, &upload->plan) : 0;
-
-	if (ret)
-		return fault_errno(fault, ret, "cannot start the checksum");
-	for (size_t i = 0; i < complete->count; i++) {
-		struct object_info part = { 0 };
-
-		ret = check_part(upload, &complete->parts[i], i + 1 == complete->count, &part,
-				 fault);
-		if (ret)
-			break;
-		whole->size += part.size;
-		if (summed)
-			sum_join(&joiner, &part.sum, part.size);
-	}
-	if (summed)
-		sum_join_finish(&joiner, &whole->sum);
-	return ret;
-}
-
-static int check_whole(const struct complete_request *complete, const struct object_info *whole,
-		       struct fault *fault)
-{
-	if (complete->size != SIZE_UNKNOWN && complete->size != whole->size)
-		return fault_set(fault, FAULT_INVALID_REQUEST,
-				 "the parts add up to %" PRIu64 " bytes, not %" PRIu64, whole->size,
-				 complete->size);
-	if (complete->sum.kind && complete->sum.kind != whole->sum.kind)
-		return fault_set(fault, FAULT_INVALID_REQUEST, "the upload was not created for %s",
-				 checksum_info(complete->sum.kind)->name);
-	if (complete->sum.kind && !sum_equal(&complete->sum, &whole->sum))
-		return fault_set(fault, FAULT_BAD_DIGEST, "the parts do not add up to %s",
-				 checksum_info(complete->sum.kind)->header);
-	return 0;
-}
-
-static int append_part(const struct upload *upload, unsigned number, int to)
-{
-	struct object_info info = { 0 };
-	SCOPED_FD fd = part_open(upload, number, &info);
-
-	return fd < 0 ? fd : fs_append(to, fd, 0, info.size);
-}
-
-static int join(const struct upload *upload, const struct complete_request *complete,
-		const struct sum *sum, struct object_info *out, struct fault *fault)
-{
-	struct temp temp;
-	const struct new_object object = {
-		&temp, { .headers = &upload->record, .sum = sum, .upload = upload->id }
-	};
-	int ret = temp_create_file(upload->root, &temp);
-
-	for (size_t i = 0; i < complete->count && !ret; i++)
-		ret = append_part(upload, complete->parts[i].number, temp.fd);
-	if (ret)
-		ret = fault_errno(fault, ret, "cannot join the parts");
-	else
-		ret = object_publish(upload->root, &complete->name, &complete->conditions, &object,
-				     out, fault);
-	temp_discard(&temp);
-	return ret;
-}
-
-int dir_complete_upload(struct backend *be, const struct complete_request *complete,
-			struct object_info *out, struct fault *fault)
-{
-	struct object_info whole = { 0 };
-	struct root *root = root_of(be);
-	struct upload upload;
-	int ret = upload_open(root, &complete->name, complete->upload_id, LOCK_EX, &upload, fault);
-
-	if (!ret)
-		ret = check_parts(&upload, complete, &whole, fault);
-	if (!ret)
-		ret = check_whole(complete, &whole, fault);
-	if (!ret)
-		ret = object_precheck(root, &complete->name, &(struct fields){ 0 },
-				      &complete->conditions, fault);
-	if (!ret)
-		ret = join(&upload, complete, &whole.sum, out, fault);
-	if (!ret)
-		upload_retire(&upload);
 	upload_close(&upload);
 	return ret;
 }

@@ -71,8 +71,24 @@ void record_copy_headers(struct fields *to, const struct fields *from)
 			fields_add(to, from->items[i].name, from->items[i].value);
 }
 
-/* A file without a record gives an empty one. */
-static int load(int fd, struct fields *record)
+void record_add_range(struct fields *record, const char *name, const struct byte_range *range)
+{
+	fields_addf(record, name, "%" PRIu64 " %" PRIu64, range->first, range->len);
+}
+
+int record_parse_range(const char *text, struct byte_range *out)
+{
+	const char *space = strchr(text, ' ');
+
+	*out = (struct byte_range){ 0 };
+	if (!space || parse_digits(text, space - text, 10, &out->first) ||
+	    parse_u64(space + 1, &out->len))
+		return -EBADMSG;
+	return out->first <= OBJECT_SIZE_MAX && out->len <= OBJECT_SIZE_MAX - out->first ? 0
+											 : -EBADMSG;
+}
+
+int record_load(int fd, struct fields *record)
 {
 	char text[RECORD_MAX];
 	ssize_t len = fgetxattr(fd, RECORD_XATTR, text, sizeof(text));
@@ -84,7 +100,7 @@ static int load(int fd, struct fields *record)
 	return errno == ERANGE ? -EBADMSG : -errno;
 }
 
-static int save(int fd, const struct fields *record)
+int record_save(int fd, const struct fields *record)
 {
 	struct strbuf text = { 0 };
 	int ret;
@@ -116,7 +132,7 @@ static int store(int fd, const char *name, const char *value, const struct recor
 	if (content->upload)
 		fields_add(&record, "@upload", content->upload);
 	record_copy_headers(&record, content->headers);
-	ret = save(fd, &record);
+	ret = record_save(fd, &record);
 	fields_free(&record);
 	return ret;
 }
@@ -165,7 +181,7 @@ int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers)
 {
 	struct fields record = { 0 };
-	int ret = load(fd, &record);
+	int ret = record_load(fd, &record);
 	const char *sealed = fields_get(&record, "@stamp");
 	char stamp[STAMP_SIZE];
 
@@ -187,7 +203,8 @@ int record_peek_file(int fd, const struct stat *st, struct object_info *info)
 bool record_completes(int fd, const char *id)
 {
 	struct fields record = { 0 };
-	bool same = !load(fd, &record) && strcmp(fields_get(&record, "@upload") ?: "", id) == 0;
+	bool same =
+		!record_load(fd, &record) && strcmp(fields_get(&record, "@upload") ?: "", id) == 0;
 
 	fields_free(&record);
 	return same;
@@ -259,7 +276,7 @@ static int describe_marker(int dir, const char *written, struct object_info *inf
 int record_load_marker(int dir, struct object_info *info, struct fields *headers)
 {
 	struct fields record = { 0 };
-	int ret = load(dir, &record);
+	int ret = record_load(dir, &record);
 
 	if (!ret && fields_get(&record, "@implied"))
 		ret = -ENOENT;
@@ -298,14 +315,14 @@ int record_set_name(int dir, const struct object_name *name)
 	int ret;
 
 	record_add_name(&record, name);
-	ret = save(dir, &record);
+	ret = record_save(dir, &record);
 	fields_free(&record);
 	return ret;
 }
 
 int record_load_name(int dir, struct fields *record, struct object_name *out)
 {
-	int ret = load(dir, record);
+	int ret = record_load(dir, record);
 
 	if (ret)
 		return ret;

@@ -17,6 +17,14 @@
 void record_format(const struct fields *record, struct strbuf *out);
 int record_parse(const char *text, size_t len, struct fields *out);
 
+/* A file without a record gives an empty one. */
+int record_load(int fd, struct fields *record);
+int record_save(int fd, const struct fields *record);
+
+/* A field's value of the form "FIRST LENGTH". */
+void record_add_range(struct fields *record, const char *name, const struct byte_range *range);
+int record_parse_range(const char *text, struct byte_range *out);
+
 /* Whether the record of an object with these headers is sure to fit. */
 bool record_fits(const struct fields *headers);
 

@@ -95,9 +95,9 @@ static int probe_features(struct temp *temp, struct err *err)
 	if (st.st_mtim.tv_nsec != 1)
 		return err_set(err, -EOPNOTSUPP,
 			       "its filesystem lacks nanosecond times, which ETags are made from");
-	if (temp_move(temp, temp->root->temps, "probe", RENAME_NOREPLACE) == -EINVAL)
+	if (temp_move(temp, temp->dir, "probe", RENAME_NOREPLACE) == -EINVAL)
 		return err_set(err, -EOPNOTSUPP, "its filesystem lacks RENAME_NOREPLACE");
-	unlinkat(temp->root->temps, "probe", 0);
+	unlinkat(temp->dir, "probe", 0);
 	return 0;
 }
 

@@ -33,8 +33,9 @@ int root_sync_change(int dir, struct fault *fault);
 
 /* A file or directory that is being made, and that no key can reach yet. */
 struct temp {
-	struct root *root; /* NULL in a zeroed temp, and once it is discarded */
+	int dir; /* that it is in; borrowed */
 	int fd;
+	bool live; /* from its creation until it is discarded */
 	bool is_dir;
 	char name[HEX_SIZE(16)]; /* empty once it has been moved */
 };
@@ -43,6 +44,11 @@ struct temp {
 int temp_create_file(struct root *root, struct temp *temp);
 int temp_create_dir(struct root *root, struct temp *temp);
 int temp_move(struct temp *temp, int dir, const char *name, unsigned flags);
+
+static inline bool temp_is_moved(const struct temp *temp)
+{
+	return !temp->name[0];
+}
 
 /* Close it, and remove it unless it was moved. */
 void temp_discard(struct temp *temp);
@@ -92,8 +98,10 @@ int dir_list_uploads(struct backend *be, const char *bucket, struct listing *lis
 int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
 	     struct fault *fault);
 
-/* parts.c */
+/* complete.c */
 int dir_complete_upload(struct backend *be, const struct complete_request *complete,
 			struct object_info *out, struct fault *fault);
+
+/* parts.c */
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
 		   struct listing *listing, struct fault *fault);

@@ -7,7 +7,7 @@ static void temp_init(struct root *root, struct temp *temp, bool is_dir)
 {
 	uint8_t id[16];
 
-	*temp = (struct temp){ .root = root, .fd = -1, .is_dir = is_dir };
+	*temp = (struct temp){ .dir = root->temps, .fd = -1, .live = true, .is_dir = is_dir };
 	random_bytes(id, sizeof(id));
 	hex_encode(id, sizeof(id), temp->name);
 }
@@ -30,7 +30,7 @@ int temp_create_dir(struct root *root, struct temp *temp)
 
 int temp_move(struct temp *temp, int dir, const char *name, unsigned flags)
 {
-	if (renameat2(temp->root->temps, temp->name, dir, name, flags))
+	if (renameat2(temp->dir, temp->name, dir, name, flags))
 		return -errno;
 	temp->name[0] = '\0';
 	return 0;
@@ -39,13 +39,13 @@ int temp_move(struct temp *temp, int dir, const char *name, unsigned flags)
 /* Whatever cannot be removed now goes at the next start. */
 void temp_discard(struct temp *temp)
 {
-	if (!temp->root)
+	if (!temp->live)
 		return;
-	if (temp->name[0]) {
+	if (!temp_is_moved(temp)) {
 		if (temp->is_dir && temp->fd >= 0)
 			fs_clear(temp->fd);
-		unlinkat(temp->root->temps, temp->name, temp->is_dir ? AT_REMOVEDIR : 0);
+		unlinkat(temp->dir, temp->name, temp->is_dir ? AT_REMOVEDIR : 0);
 	}
 	fd_close(&temp->fd);
-	temp->root = NULL;
+	temp->live = false;
 }

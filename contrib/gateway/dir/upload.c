@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "dir/assembly.h"
 #include "dir/object.h"
 #include "dir/path.h"
 #include "dir/record.h"
@@ -215,7 +216,7 @@ int dir_create_upload(struct backend *be, const struct object_name *name,
 	make_id(id);
 	ret = temp_create_dir(root, &temp);
 	if (!ret)
-		ret = write_record(temp.fd, name, headers, plan);
+		ret = write_record(temp.fd, name, headers, plan) ?: assembly_create(temp.fd);
 	if (!ret)
 		ret = fsync(temp.fd) ? -errno : temp_move(&temp, root->uploads, id, 0);
 	if (!ret && fsync(root->uploads)) {

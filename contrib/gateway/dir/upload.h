@@ -1,6 +1,6 @@
 /*
- * upload.h: multipart uploads. Each is a directory of the private area, with a file for each part
- * and one for its record. It exists for as long as the record does.
+ * upload.h: multipart uploads. Each is a directory of the private area, with its parts, their
+ * assembly, and a file for its record. It exists for as long as the record does.
  *
  * Threading: flock(2) on the directory. Parts arrive under a shared lock; completing and aborting
  *            take it exclusively, and before the lock on names.
@@ -32,11 +32,3 @@ void uploads_abort_all(struct root *root, const char *bucket);
  * Return: 0 or a negative errno.
  */
 int uploads_reclaim(struct root *root);
-
-/* In a copied part's record: the version and the range that it was made of. */
-#define PART_ORIGIN "copied-from"
-
-/* parts.c. The headers of @put, if there are any, go into the part's record. */
-int part_precheck(struct root *root, const struct put_request *put, struct fault *fault);
-int part_publish(struct root *root, const struct put_request *put, struct temp *file,
-		 const struct sum *sum, struct object_info *out, struct fault *fault);

@@ -1,13 +1,15 @@
 #include <stdlib.h>
 
+#include "dir/assembly.h"
 #include "dir/object.h"
+#include "dir/parts.h"
 #include "dir/path.h"
-#include "dir/upload.h"
 
 struct file_writer {
 	struct writer base;
 	struct root *root;
 	struct temp temp; /* stays zeroed for a marker */
+	int claimed;	  /* the assembly, if the bytes go there and not to @temp; else -1 */
 };
 
 static struct file_writer *file_of(struct writer *writer)
@@ -43,18 +45,22 @@ int dir_put(struct backend *be, const struct put_request *put, struct writer **o
 		return fault_nomem(fault);
 	file->base.put = *put;
 	file->root = root_of(be);
+	file->claimed = -1;
 	ret = is_marker(put) ? 0 : temp_create_file(file->root, &file->temp);
 	if (ret) {
 		dir_end_write(&file->base);
 		return fault_errno(fault, ret, "cannot create a file");
 	}
+	file->claimed = part_claim(file->root, put);
 	*out = &file->base;
 	return 0;
 }
 
 int dir_write(struct writer *writer, const void *data, size_t len, struct fault *fault)
 {
-	int ret = fs_write(file_of(writer)->temp.fd, data, len);
+	const struct file_writer *file = file_of(writer);
+	int ret = file->claimed < 0 ? fs_write(file->temp.fd, data, len)
+				    : assembly_write(file->claimed, data, len);
 
 	return ret ? fault_errno(fault, ret, "cannot write the data") : 0;
 }
@@ -67,6 +73,9 @@ int dir_commit(struct writer *writer, const struct sum *sum, struct object_info 
 	const struct new_object object = { is_marker(put) ? NULL : &file->temp,
 					   { .headers = put->headers, .sum = sum } };
 
+	if (file->claimed >= 0)
+		return part_publish_placed(file->root, put, file->claimed, &file->temp, sum, out,
+					   fault);
 	if (put->upload_id)
 		return part_publish(file->root, put, &file->temp, sum, out, fault);
 	return object_publish(file->root, &put->name, &put->conditions, &object, out, fault);
@@ -76,6 +85,9 @@ void dir_end_write(struct writer *writer)
 {
 	struct file_writer *file = file_of(writer);
 
+	if (file->claimed >= 0 && !temp_is_moved(&file->temp))
+		assembly_vacate(file->claimed, &writer->put.place);
+	fd_close(&file->claimed);
 	temp_discard(&file->temp);
 	free(file);
 }

@@ -1,5 +1,18 @@
+#include "base/parse.h"
 #include "s3/operations.h"
 #include "s3/reply.h"
+#include "transport/token.h"
+
+/* It is only a hint, so one that cannot be right is as good as none. */
+static void read_place(const struct request *req, struct put_request *put)
+{
+	const char *text = request_header(req, PART_OFFSET_HEADER);
+	uint64_t offset;
+
+	if (put->upload_id && text && !parse_u64(text, &offset) &&
+	    offset <= (put->part - 1) * PUT_SIZE_MAX)
+		put->place = (struct byte_range){ .first = offset, .len = put->size };
+}
 
 static int start_writer(struct request *req, struct put_request *put)
 {
@@ -19,6 +32,7 @@ static int start_writer(struct request *req, struct put_request *put)
 	put->name = req->name;
 	put->size = req->payload.size;
 	put->sum_kind = payload_sum(&req->payload)->kind;
+	read_place(req, put);
 	return req->backend->ops->put(req->backend, put, &req->writer, &req->fault);
 }
 
