@@ -49,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--size", type=positive, default=1024, metavar="MIB",
         help="of the large file (default %(default)s)")
-    add("--files", type=positive, default=3000, metavar="N",
+    add("--files", type=positive, default=4000, metavar="N",
         help="in a directory of small ones; find gets four times as many (default %(default)s)")
     add("--runs", type=positive, default=3, help="of each measurement (default %(default)s)")
     add("--cut-off", type=seconds, default=2, metavar="SECONDS",

@@ -83,7 +83,8 @@ def s3fs(path: Path, store: Store) -> FuseMount:
     options = (f"url={store.endpoint},endpoint={region()},use_path_request_style,"
                f"tmpdir={path.parent}")
     command = [find_tool("s3fs"), _with_prefix(store, ":/"), path, "-f", "-o", options]
-    return FuseMount(path, command, env=_trust("CURL_CA_BUNDLE", store))
+    keys = zip(("AWSACCESSKEYID", "AWSSECRETACCESSKEY"), credentials())  # as s3fs 1.90 names them
+    return FuseMount(path, command, env={**dict(keys), **_trust("CURL_CA_BUNDLE", store)})
 
 
 def rclone(flags: str = "") -> Mounter:

@@ -1,6 +1,7 @@
 """The objects that the workloads expect to find, and what they hold."""
 
 import functools
+import itertools
 import mmap
 import random
 import stat
@@ -90,4 +91,6 @@ def owned_files(data: Data, stage: Path) -> Iterator[Transfer]:
 
 def fill(store: Store, dataset: Dataset, data: Data) -> None:
     with tempfile.TemporaryDirectory(dir=data.scratch) as stage:
-        curl(store, dataset(data, Path(stage)))
+        transfers = dataset(data, Path(stage))
+        while batch := list(itertools.islice(transfers, 1000)):  # curl slows down with many more
+            curl(store, batch)

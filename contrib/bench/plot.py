@@ -13,7 +13,7 @@ from measure import Cell
 from report import number
 from targets import targets
 
-COLUMNS = 3
+COLUMNS = 2
 OURS, RIVAL, LIMIT = "#1f6fb2", "#d98a3d", "#b4b4b4"
 
 
@@ -34,7 +34,7 @@ def draw(axes: Any, cells: Sequence[Cell], rows: int) -> None:
                       textcoords="offset points")
     axes.set_yticks(places, [cell.contender.name.replace("`", "") for cell in cells])
     axes.set(xticks=[], xlim=(0, 1.3 * max(max(each) for each in values)), ylim=(rows - 0.4, -0.6))
-    axes.set_title(f"{workload.title}\n{workload.unit}".replace("`", ""), loc="left",
+    axes.set_title(f"{workload.title}, {workload.unit}".replace("`", ""), loc="left",
                    fontsize="medium", fontweight="bold")
     axes.tick_params(length=0)
     axes.set_frame_on(False)
@@ -50,7 +50,7 @@ def plot(cells: Sequence[Cell], path: Path) -> None:
     heights = [max(map(len, line)) for line in lines]
     # Text stays text and the ids stay the same, so that the file is small and so are its diffs.
     matplotlib.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": ""})
-    figure = Figure(figsize=(11, sum(0.5 + 0.19 * rows for rows in heights)), layout="constrained")
+    figure = Figure(figsize=(9.5, sum(0.35 + 0.19 * rows for rows in heights)), layout="constrained")
     grid = figure.add_gridspec(len(lines), COLUMNS, height_ratios=heights)
     for row, line in enumerate(lines):
         for column, panel in enumerate(line):

@@ -62,9 +62,9 @@ class Trial:
             self.mount.unmount()
 
     @contextlib.contextmanager
-    def timed(self, memory: int = 256 * MiB) -> Iterator[None]:
+    def timed(self, memory: int = 0) -> Iterator[None]:
         """The timed part lasts until the last stop(), or else for the whole block."""
-        warm_free_memory(memory)
+        warm_free_memory(max(memory, self.data.size // 4))
         self._began = self._ended = self._clocks()
         yield
         if self._ended is self._began:
