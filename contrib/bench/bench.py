@@ -157,7 +157,7 @@ def compare(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    for number in signal.SIGTERM, signal.SIGHUP:  # so that the mounts and the objects are removed
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:  # an exit cleans up
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     if arguments.endpoint and not arguments.listing:  # which needs the user's keys and settings
         os.environ.update(AWS_EC2_METADATA_DISABLED="true", LC_ALL="C.UTF-8")

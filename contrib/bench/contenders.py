@@ -82,6 +82,8 @@ def s3fs(path: Path, store: Store) -> FuseMount:
     # It stages every file in tmpdir, so that is on tmpfs too.
     options = (f"url={store.endpoint},endpoint={region()},use_path_request_style,"
                f"tmpdir={path.parent}")
+    if store.prefix:
+        options += ",compat_dir"  # 1.97 finds no prefix without it, even one that has a marker
     command = [find_tool("s3fs"), _with_prefix(store, ":/"), path, "-f", "-o", options]
     keys = zip(("AWSACCESSKEYID", "AWSSECRETACCESSKEY"), credentials())  # as s3fs 1.90 names them
     return FuseMount(path, command, env={**dict(keys), **_trust("CURL_CA_BUNDLE", store)})
@@ -90,11 +92,12 @@ def s3fs(path: Path, store: Store) -> FuseMount:
 def rclone(flags: str = "") -> Mounter:
     def mount(path: Path, store: Store) -> FuseMount:
         names = "RCLONE_S3_ACCESS_KEY_ID", "RCLONE_S3_SECRET_ACCESS_KEY", "RCLONE_S3_SESSION_TOKEN"
+        guest = ["--s3-no-check-bucket"] if store.prefix else []  # or it tries to create the bucket
         return FuseMount(
             path,
             [find_tool("rclone"), "mount", f":s3:{_with_prefix(store, '/')}", path,
              "--s3-provider", "Minio", "--s3-endpoint", store.endpoint, "--s3-region", region(),
-             "--cache-dir", path.parent, *flags.split()],
+             "--cache-dir", path.parent, *guest, *flags.split()],
             env={**dict(zip(names, credentials())), **_trust("RCLONE_CA_CERT", store),
                  "AWS_CA_BUNDLE": None, "RCLONE_CONFIG": os.devnull})
     return mount

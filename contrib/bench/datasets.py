@@ -13,7 +13,7 @@ from curl import Transfer, curl
 from harness import KiB, MiB, random_file
 from stores import Store
 
-SOURCE = "source"
+SOURCE, FITTING = "source", "fitting"
 SHARDS = 64
 SMALL, TINY = 64 * KiB, 4 * KiB
 BRANCH = 500  # files in each directory of the tree
@@ -23,6 +23,7 @@ _NOISE = random.Random(1).randbytes(MiB + SMALL)
 class Data:
     def __init__(self, scratch: Path, size: int, files: int) -> None:
         self.scratch, self.size = scratch, size
+        self.fitting_size = min(size, 256 * MiB)  # the pool keeps no object of over half its size
         self.names = [f"{number:06}" for number in range(files)]
         self.tree = [f"{number // BRANCH:03}/{number:06}" for number in range(4 * files)]
 
@@ -63,6 +64,10 @@ def _staged(stage: Path, key: str, content: bytes) -> Transfer:
 
 def one_file(data: Data, stage: Path) -> Iterator[Transfer]:
     yield Transfer(SOURCE, data.source, upload=True)
+
+
+def fitting_file(data: Data, stage: Path) -> Iterator[Transfer]:
+    yield _staged(stage, FITTING, data.content[:data.fitting_size])
 
 
 def shards(data: Data, stage: Path) -> Iterator[Transfer]:

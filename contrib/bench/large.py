@@ -12,7 +12,7 @@ from pathlib import Path
 
 from contenders import Ours
 from curl import Transfer, curl
-from datasets import SHARDS, SOURCE
+from datasets import FITTING, SHARDS, SOURCE
 from harness import KiB, MiB, program, run
 from trial import TIMEOUT, Sample, Trial, WrongData
 
@@ -58,10 +58,10 @@ def speed(trial: Trial, size: int) -> Sample:
     return trial.sample(size / MiB / trial.seconds)
 
 
-def timed_read(trial: Trial, size: int, flags: int = 0) -> Sample:
+def timed_read(trial: Trial, key: str, size: int, flags: int = 0) -> Sample:
     with contextlib.ExitStack() as files:
         with trial.timed(3 * size):
-            descriptor = files.enter_context(opened(trial.path / SOURCE, flags))
+            descriptor = files.enter_context(opened(trial.path / key, flags))
             read_through(descriptor, size)
         verify(trial, descriptor, range(size))
     return speed(trial, size)
@@ -75,11 +75,11 @@ def curl_read(trial: Trial) -> Sample:
 
 
 def plain_read(trial: Trial) -> Sample:
-    return timed_read(trial, trial.data.size) if trial.mount else curl_read(trial)
+    return timed_read(trial, SOURCE, trial.data.size) if trial.mount else curl_read(trial)
 
 
 def direct_read(trial: Trial) -> Sample:
-    return timed_read(trial, trial.data.size, os.O_DIRECT)
+    return timed_read(trial, SOURCE, trial.data.size, os.O_DIRECT)
 
 
 def through_mapping(descriptor: int, size: int, use: Callable[[int, bytes], object]) -> None:
@@ -185,21 +185,19 @@ def random_waste(trial: Trial) -> Sample:
     return trial.sample((fetched(trial) - before) / asked)
 
 
-def second_pass(trial: Trial, size: int) -> Sample:
+def second_pass(trial: Trial, key: str, size: int) -> Sample:
     before = fetched(trial)
-    sample = timed_read(trial, size)
+    sample = timed_read(trial, key, size)
     if (again := fetched(trial) - before) > 0.05 * size:
         raise AssertionError(f"the second pass fetched {again:,} bytes from the store")
     return sample
 
 
 def from_pool(trial: Trial) -> Sample:
-    size = min(trial.data.size, trial.counter("pool_bytes") // 2 // MiB * MiB)
-    with opened(trial.path / SOURCE) as descriptor:
-        read_through(descriptor, size)
-        time.sleep(trial.cut_off / 4)  # for the read-ahead to end
+    with opened(trial.path / FITTING) as descriptor:
+        read_through(descriptor, trial.data.fitting_size)
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-    return second_pass(trial, size)
+    return second_pass(trial, FITTING, trial.data.fitting_size)
 
 
 def from_disk(trial: Trial) -> Sample:
@@ -208,4 +206,4 @@ def from_disk(trial: Trial) -> Sample:
     trial.start_mount(caching)
     run(program("s3rdmafs", release=True), "warm", trial.path / SOURCE, timeout=TIMEOUT)
     trial.start_mount(caching)
-    return second_pass(trial, trial.data.size)
+    return second_pass(trial, SOURCE, trial.data.size)

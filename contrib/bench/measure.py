@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from botocore.exceptions import ClientError
+
 from contenders import Contender
 from datasets import Data, fill
 from stores import Store
@@ -33,10 +35,14 @@ def run_trial(cell: Cell, store: Store, data: Data, cut_off: float) -> Sample:
         if cell.workload.delay is not None:
             store = stack.enter_context(store.behind_relay(cell.workload.delay, directory))
         trial = Trial(cell.contender, store, data, directory, cut_off)
-        stack.callback(trial.unmount)
-        trial.start_mount()
-        sample = cell.workload.measure(trial)
-        trial.check_transport()
+        try:
+            trial.start_mount()
+            sample = cell.workload.measure(trial)
+            trial.check_transport()
+            trial.unmount()
+        finally:
+            if trial.mount:  # unmount() could raise, and that would swallow a Ctrl-C
+                trial.mount.kill()
     return sample
 
 
@@ -54,7 +60,7 @@ def measure_all(cells: Sequence[Cell], store_of: Callable[[Contender], Store], d
             try:
                 cell.samples.append(run_trial(cell, store_of(cell.contender), data, cut_off))
                 outcome = f"{cell.samples[-1].value:,.1f} {cell.workload.unit}"
-            except (AssertionError, OSError, subprocess.TimeoutExpired) as problem:
+            except (AssertionError, ClientError, OSError, subprocess.TimeoutExpired) as problem:
                 cell.samples, cell.failure = [], str(problem) or repr(problem)
                 outcome = f"FAILED: {cell.failure}"
             print(f"run {run}: {cell}: {outcome} ({time.monotonic() - began:.1f} s)",

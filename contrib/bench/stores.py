@@ -109,7 +109,7 @@ def local_store(name: str, directory: Path) -> Iterator[Store]:
 @contextlib.contextmanager
 def remote_store(endpoint: str, bucket: str) -> Iterator[Store]:
     store = Store(Bucket(Remote(endpoint), bucket), f"s3rdmafs-bench-{secrets.token_hex(8)}/")
-    store.bucket.put(store.prefix)  # s3fs mounts no prefix that lacks a marker
+    store.bucket.put(store.prefix, ContentType="application/x-directory")  # s3fs needs a marker
     print(f"working under s3://{bucket}/{store.prefix}", file=sys.stderr)
     try:
         yield store

@@ -13,8 +13,8 @@ from trial import Sample, Trial
 DELAY = 0.010
 
 _OURS = "rdma", "http"
-_MOUNTS = *_OURS, *RIVALS
-_LARGE = *_MOUNTS, "rdma-off", "ceiling"
+_LARGE = *_OURS, *RIVALS, "rdma-off", "ceiling"
+_UNTARGETED = *_OURS, *(key for key in RIVALS if key != "rclone")  # tuned will do, and saves time
 _HTTP = "http", *RIVALS
 
 
@@ -50,15 +50,17 @@ WORKLOADS = [
     # The other rivals do not show stored modes and owners.
     Workload("ls", "`ls -l` with stored attributes", "entries/s", small.long_listing,
              ("http", "s3fs"), datasets.owned_files, DELAY),
-    Workload("random", "4 KiB random reads", "reads/s", large.random_rate, _MOUNTS),
+    Workload("random", "4 KiB random reads", "reads/s", large.random_rate, _UNTARGETED),
     Workload("fetched", "4 KiB random reads, bytes fetched", "for each byte asked",
-             large.random_waste, _MOUNTS, delay=0),
-    Workload("readers8", "8 readers at once", "MiB/s", large.readers(8), _MOUNTS, datasets.shards),
-    Workload("readers64", "64 readers at once", "MiB/s", large.readers(64), _MOUNTS,
+             large.random_waste, _UNTARGETED, delay=0),
+    Workload("readers8", "8 readers at once", "MiB/s", large.readers(8), _UNTARGETED,
              datasets.shards),
-    Workload("pool", "Second pass, from the pool", "MiB/s", large.from_pool, _OURS),
+    Workload("readers64", "64 readers at once", "MiB/s", large.readers(64), _UNTARGETED,
+             datasets.shards),
+    Workload("pool", "Second pass, from the pool", "MiB/s", large.from_pool, _OURS,
+             datasets.fitting_file),
     Workload("disk", "Second pass, from the disk cache", "MiB/s", large.from_disk, ("http",)),
-    Workload("start", "Start-up", "ms", lifetime.start_up, _MOUNTS),
+    Workload("start", "Start-up", "ms", lifetime.start_up, _UNTARGETED),
     Workload("idle", "CPU time of an idle mount", "ms/s", lifetime.idle_mount, _OURS),
     Workload("idle-gateway", "CPU time of an idle gateway", "ms/s", lifetime.idle_gateway,
              ("rdma",)),
