@@ -60,7 +60,7 @@ def speed(trial: Trial, size: int) -> Sample:
 
 def timed_read(trial: Trial, key: str, size: int, flags: int = 0) -> Sample:
     with contextlib.ExitStack() as files:
-        with trial.timed(3 * size):
+        with trial.timed(2 * size):
             descriptor = files.enter_context(opened(trial.path / key, flags))
             read_through(descriptor, size)
         verify(trial, descriptor, range(size))
@@ -99,7 +99,7 @@ def through_mapping(descriptor: int, size: int, use: Callable[[int, bytes], obje
 def mapped_read(trial: Trial) -> Sample:
     size = trial.data.size
     with contextlib.ExitStack() as files:
-        with trial.timed(3 * size):
+        with trial.timed(2 * size):
             descriptor = files.enter_context(opened(trial.path / SOURCE))
             through_mapping(descriptor, size, lambda offset, block: None)
         if trial.verifiable:
@@ -108,10 +108,13 @@ def mapped_read(trial: Trial) -> Sample:
 
 
 def verify_object(trial: Trial, key: str) -> None:
-    copy = trial.directory / "copy"
-    curl(trial.store, [Transfer(key, copy, upload=False)])
-    with opened(copy) as descriptor:
-        verify(trial, descriptor, range(trial.data.size))
+    bucket, offset = trial.store.bucket, 0
+    body = bucket.s3.get_object(Bucket=bucket.name, Key=trial.store.prefix + key)["Body"]
+    while block := body.read(256 * KiB):
+        compare(trial, offset, block)
+        offset += len(block)
+    if offset != trial.data.size:
+        raise WrongData(f"an object of {offset:,} bytes")
 
 
 def write(trial: Trial) -> Sample:
@@ -143,7 +146,7 @@ def readers(count: int) -> Callable[[Trial], Sample]:
             return descriptor
 
         with contextlib.ExitStack() as files, ThreadPoolExecutor(count) as threads:
-            with trial.timed(3 * trial.data.size):
+            with trial.timed(2 * trial.data.size):
                 descriptors = list(threads.map(read, range(SHARDS)))
             for number, descriptor in enumerate(descriptors):
                 verify(trial, descriptor, trial.data.shard(number))

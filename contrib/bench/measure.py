@@ -9,13 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from contenders import Contender
 from datasets import Data, fill
 from stores import Store
 from trial import Sample, Trial
 from workloads import Workload
+
+FAILURES = AssertionError, BotoCoreError, ClientError, OSError, subprocess.TimeoutExpired
 
 
 @dataclass
@@ -60,7 +62,7 @@ def measure_all(cells: Sequence[Cell], store_of: Callable[[Contender], Store], d
             try:
                 cell.samples.append(run_trial(cell, store_of(cell.contender), data, cut_off))
                 outcome = f"{cell.samples[-1].value:,.1f} {cell.workload.unit}"
-            except (AssertionError, ClientError, OSError, subprocess.TimeoutExpired) as problem:
+            except FAILURES as problem:
                 cell.samples, cell.failure = [], str(problem) or repr(problem)
                 outcome = f"FAILED: {cell.failure}"
             print(f"run {run}: {cell}: {outcome} ({time.monotonic() - began:.1f} s)",

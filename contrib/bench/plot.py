@@ -50,7 +50,8 @@ def plot(cells: Sequence[Cell], path: Path) -> None:
     heights = [max(map(len, line)) for line in lines]
     # Text stays text and the ids stay the same, so that the file is small and so are its diffs.
     matplotlib.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": ""})
-    figure = Figure(figsize=(10.5, sum(0.35 + 0.19 * rows for rows in heights)), layout="constrained")
+    inches = 10.5, sum(0.35 + 0.19 * rows for rows in heights)
+    figure = Figure(figsize=inches, layout="constrained")
     grid = figure.add_gridspec(len(lines), COLUMNS, height_ratios=heights)
     for row, line in enumerate(lines):
         for column, panel in enumerate(line):
