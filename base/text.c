@@ -96,12 +96,18 @@ int uri_decode(char *text, bool plus_is_space)
 
 void xml_escape(struct strbuf *sb, const char *text)
 {
-	for (const unsigned char *p = (const unsigned char *)text; *p; p++) {
-		if (*p < ' ' || strchr("<>&\"'", *p))
-			strbuf_printf(sb, "&#%u;", *p);
-		else
-			strbuf_add(sb, p, 1);
+	const char *plain = text;
+
+	for (; *text; text++) {
+		unsigned char c = *text;
+
+		if (c >= ' ' && c != '<' && c != '>' && c != '&' && c != '"' && c != '\'')
+			continue;
+		strbuf_add(sb, plain, text - plain);
+		strbuf_printf(sb, "&#%u;", c);
+		plain = text + 1;
 	}
+	strbuf_add(sb, plain, text - plain);
 }
 
 bool utf8_valid(const char *text)

@@ -66,14 +66,22 @@ struct strbuf *reply_document(struct request *req, const char *root)
 	return &req->reply.document;
 }
 
+/* A listing has thousands, which is too many for printf. */
+static void add_tag(struct strbuf *xml, const char *start, const char *name)
+{
+	strbuf_puts(xml, start);
+	strbuf_puts(xml, name);
+	strbuf_puts(xml, ">");
+}
+
 void xml_open(struct strbuf *xml, const char *name)
 {
-	strbuf_printf(xml, "<%s>", name);
+	add_tag(xml, "<", name);
 }
 
 void xml_close(struct strbuf *xml, const char *name)
 {
-	strbuf_printf(xml, "</%s>", name);
+	add_tag(xml, "</", name);
 }
 
 void xml_text(struct strbuf *xml, const char *name, const char *text)
