@@ -13,6 +13,7 @@
 #include "base/checksum.h"
 #include "base/err.h"
 #include "base/fields.h"
+#include "base/numa.h"
 #include "base/subnet.h"
 #include "transport/token.h"
 
@@ -22,6 +23,7 @@
 struct fabric {
 	const struct fabric_ops *ops;
 	_Atomic(const char *) outage; /* why no token could work just now, or NULL */
+	struct numa_home home;	      /* of its NIC */
 };
 
 /* Memory that is registered as a whole, under one key. */

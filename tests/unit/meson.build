@@ -8,7 +8,8 @@ threaded = ['disk_io', 'disk_spill', 'fence', 's3_parts']
 
 foreach name, extra : {
   'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'meta': [],
-  'options': [], 'pacing': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [], 'token': [],
+  'numa': [], 'options': [], 'pacing': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [],
+  'token': [],
 }
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name), extra,

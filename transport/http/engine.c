@@ -34,6 +34,7 @@ struct http_engine {
 	struct gate gate;
 	atomic_bool cancelled, closing;
 	unsigned ordinary;	  /* so many threads never touch a disk; the next one sends files */
+	atomic_uint in_use;	  /* the first of those, which get the calls */
 	atomic_uint count;	  /* of those that have started */
 	pthread_mutex_t starting; /* held to start the one for files */
 	struct io_thread threads[MAX_THREADS + 1];
@@ -149,13 +150,18 @@ static int io_start(struct http_engine *engine, struct io_thread *io)
 	return ret;
 }
 
+static unsigned threads_for(const cpu_set_t *cpus)
+{
+	return MIN(MAX(CPU_COUNT(cpus) / 2, MIN_THREADS), MAX_THREADS);
+}
+
 static unsigned thread_count(void)
 {
 	cpu_set_t cpus;
 
 	if (sched_getaffinity(0, sizeof(cpus), &cpus))
 		return MAX_THREADS; /* more CPUs than a cpu_set_t holds */
-	return MIN(MAX(CPU_COUNT(&cpus) / 2, MIN_THREADS), MAX_THREADS);
+	return threads_for(&cpus);
 }
 
 int http_engine_create(const char *ca_bundle, struct http_engine **out)
@@ -177,8 +183,16 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out)
 			return ret;
 		}
 	}
+	engine->in_use = engine->ordinary;
 	*out = engine;
 	return 0;
+}
+
+void http_engine_move(struct http_engine *engine, const struct numa_home *home)
+{
+	engine->in_use = MIN(threads_for(&home->cpus), engine->ordinary);
+	for (unsigned i = 0; i < engine->in_use; i++)
+		numa_place_thread(home, engine->threads[i].thread);
 }
 
 static void wake_all(struct http_engine *engine)
@@ -220,7 +234,7 @@ static struct io_thread *least_loaded(struct http_engine *engine)
 	struct io_thread *io = engine->threads;
 
 	/* A tie goes to the first thread, whose connections are the likeliest to be open. */
-	for (unsigned i = 1; i < engine->ordinary; i++)
+	for (unsigned i = 1; i < engine->in_use; i++)
 		if (engine->threads[i].load < io->load)
 			io = &engine->threads[i];
 	return io;

@@ -14,6 +14,7 @@
 #include "base/err.h"
 #include "base/fields.h"
 #include "base/net.h"
+#include "base/numa.h"
 #include "base/strbuf.h"
 
 #define HTTP_HEADERS_MAX (128 * KIB)
@@ -90,6 +91,9 @@ struct http_call {
 /* @ca_bundle may be NULL, and is borrowed. */
 int http_engine_create(const char *ca_bundle, struct http_engine **out);
 void http_engine_destroy(struct http_engine *engine); /* every call must be done */
+
+/* Go on with as many threads as suit the CPUs of @home, which has some, and keep them there. */
+void http_engine_move(struct http_engine *engine, const struct numa_home *home);
 
 /* End all calls, present and future, with -ECANCELED. */
 void http_engine_cancel(struct http_engine *engine);

@@ -59,6 +59,7 @@ int fabric_block_map(struct fabric *fabric, size_t len, struct fabric_block *blo
 
 	if (base == MAP_FAILED)
 		return err_sys(err, "cannot map %zu bytes", len);
+	numa_place_memory(&fabric->home, base, len);
 	madvise(base, len, MADV_HUGEPAGE);
 	madvise(base, len, MADV_DONTFORK); /* copy-on-write would part us from the NIC's pages */
 	*block = (struct fabric_block){ .fabric = fabric, .base = base, .len = len };

@@ -41,6 +41,7 @@ int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct
 	nic->iovas_used = luck * HUGE_PAGE; /* far from those of the mount before */
 	nic->context = context;
 	nic->port = port;
+	numa_find_home(context->device->ibdev_path, &nic->fabric.home);
 	if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot watch the device");
 	nic->pd = ibv_alloc_pd(context);

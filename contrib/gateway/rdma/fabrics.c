@@ -39,6 +39,8 @@ int fabrics_open(const struct initiator_config *config, struct fabrics **out, st
 		free(fabrics);
 		return err_nomem(err);
 	}
+	numa_find_home("/sys/class/infiniband/*", &fabrics->home);
+	numa_place_memory(&fabrics->home, fabrics->stages.stages[0].data, STAGES_MAX * STAGE_SIZE);
 	next = fabrics->initiators;
 	for (const struct initiator_ops *const *ops = built_in; *ops; ops++) {
 		struct err why;

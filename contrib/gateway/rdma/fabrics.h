@@ -7,12 +7,14 @@
 
 #include <stdatomic.h>
 
+#include "base/numa.h"
 #include "rdma/initiator.h"
 
 #define FABRICS_MAX 2
 
 struct fabrics {
 	struct stage_pool stages;
+	struct numa_home home; /* of the host's NICs, if they have the same */
 	struct initiator *initiators[FABRICS_MAX + 1]; /* ends with NULL */
 
 	/* Until when tokens that we may not use, and those that we cannot, go unlogged. */

@@ -162,6 +162,8 @@ static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
 	struct step step = { .to_peer = fill };
 	int ret = 0;
 
+	if (!first->mapped) /* for good, since this connection will bring more tokens */
+		numa_place_thread(&transfer->fabrics->home, pthread_self());
 	for (; step.offset < len && !ret; step.offset += step.len) {
 		struct stage *stage =
 			stage_take(stages, transfer->window->share, clock_now() + 2 * STEP_TIMEOUT);

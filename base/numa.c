@@ -1,0 +1,102 @@
+#include "base/numa.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/parse.h"
+#include "base/util.h"
+
+enum {
+	NODES_MAX = 1024,
+	LINE_SIZE = 4096,
+};
+
+/* Read the first line of the file @dir/@name, which is empty if there is none. */
+static void read_line(const char *dir, const char *name, char line[LINE_SIZE])
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	file = fopen(path, "re");
+	if (!file || !fgets(line, LINE_SIZE, file))
+		line[0] = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	if (file)
+		fclose(file);
+}
+
+int numa_parse_cpus(const char *list, cpu_set_t *out)
+{
+	CPU_ZERO(out);
+	while (*list) {
+		size_t len = strcspn(list, ","), dash = strcspn(list, "-,");
+		size_t second = dash < len ? dash + 1 : 0;
+		uint64_t cpu, last;
+
+		if (parse_digits(list, dash, 10, &cpu) ||
+		    parse_digits(list + second, len - second, 10, &last) || last < cpu)
+			return -EINVAL;
+		for (; cpu <= last && cpu < CPU_SETSIZE; cpu++)
+			CPU_SET(cpu, out);
+		list += len + (list[len] == ',');
+	}
+	return 0;
+}
+
+/* A device that is near no node says -1, and a virtual one says nothing. */
+static bool read_home(const char *device, struct numa_home *out)
+{
+	char line[LINE_SIZE];
+	cpu_set_t allowed;
+	uint64_t node;
+
+	read_line(device, "device/numa_node", line);
+	if (parse_u64(line, &node) || node >= NODES_MAX || (out->known && node != out->node))
+		return false;
+	out->known = true;
+	out->node = node;
+	read_line(device, "device/local_cpulist", line);
+	if (numa_parse_cpus(line, &out->cpus) || sched_getaffinity(0, sizeof(allowed), &allowed))
+		CPU_ZERO(&allowed);
+	CPU_AND(&out->cpus, &out->cpus, &allowed);
+	return true;
+}
+
+void numa_find_home(const char *pattern, struct numa_home *out)
+{
+	glob_t devices;
+	bool shared = glob(pattern, GLOB_NOSORT, NULL, &devices) == 0;
+
+	*out = (struct numa_home){ 0 };
+	for (size_t i = 0; shared && i < devices.gl_pathc; i++)
+		shared = read_home(devices.gl_pathv[i], out);
+	if (!shared)
+		*out = (struct numa_home){ 0 };
+	globfree(&devices);
+}
+
+void numa_place_memory(const struct numa_home *home, void *start, size_t len)
+{
+	unsigned long nodes[NODES_MAX / LONG_BIT] = { 0 };
+	int policy;
+
+	if (!home->known || syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL) ||
+	    policy != MPOL_DEFAULT)
+		return;
+	nodes[home->node / LONG_BIT] = 1UL << home->node % LONG_BIT;
+	/* The kernel takes one bit fewer than it is told. */
+	syscall(SYS_mbind, start, len, (long)MPOL_PREFERRED, nodes, NODES_MAX + 1UL, 0UL);
+}
+
+void numa_place_thread(const struct numa_home *home, pthread_t thread)
+{
+	if (CPU_COUNT(&home->cpus))
+		pthread_setaffinity_np(thread, sizeof(home->cpus), &home->cpus);
+}
