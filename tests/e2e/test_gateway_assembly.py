@@ -33,8 +33,9 @@ class Hinted(Upload):
     def start_first_part(self, connection, data):
         """Send all but its last byte."""
         target = f"/{self.bucket.name}/{self.target}&partNumber=1"
-        headers = {"Content-Length": str(len(data)), HINT: "0"}
-        connection.request("PUT", target, data[:-1], sign(self.bucket.server, "PUT", target, headers))
+        headers = sign(self.bucket.server, "PUT", target,
+                       {"Content-Length": str(len(data)), HINT: "0"})
+        connection.request("PUT", target, data[:-1], headers)
         wait_until(lambda: self.assembly.stat().st_size == len(data) - 1, "the part to be written")
 
 
