@@ -1,6 +1,7 @@
 #include "base/numa.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
@@ -21,15 +22,17 @@ enum {
 static void read_line(const char *dir, const char *name, char line[LINE_SIZE])
 {
 	char path[PATH_MAX];
-	FILE *file;
+	ssize_t len = 0;
+	int fd;
 
 	snprintf(path, sizeof(path), "%s/%s", dir, name);
-	file = fopen(path, "re");
-	if (!file || !fgets(line, LINE_SIZE, file))
-		line[0] = '\0';
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0) {
+		len = read(fd, line, LINE_SIZE - 1);
+		close(fd);
+	}
+	line[MAX(len, 0)] = '\0';
 	line[strcspn(line, "\n")] = '\0';
-	if (file)
-		fclose(file);
 }
 
 int numa_parse_cpus(const char *list, cpu_set_t *out)
