@@ -12,7 +12,7 @@ struct fetch {
 	struct span *span;	 /* until it is settled */
 	struct disk_piece piece; /* what the store is asked for, and then the disk to keep */
 	struct store_req req;
-	struct work work;
+	struct work work, *then;
 	struct fetch *next;
 };
 
@@ -82,6 +82,7 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 		LOCK_GUARD(&version->cache->lock);
 		fields_move(&version->meta, &req->reply.meta);
 		version->has_meta = true;
+		version->meta_time = req->reply.object.mtime;
 	}
 	store_req_fini(req);
 	if (ret != -ESTALE && ret != -ENOENT)
@@ -178,6 +179,8 @@ static void finish(struct fetch *fetch, int result)
 		fetch->piece.buf = NULL;
 	}
 	settle(fetch, result);
+	if (fetch->then)
+		fetch->then->run(fetch->then);
 	if (!keep) {
 		destroy(fetch);
 		return;
@@ -271,9 +274,15 @@ struct span *fetch_prepare_locked(struct version *version, struct range range, s
 	*fetch = (struct fetch){ .version = version, .span = span, .work.run = ask_disk };
 	take_extent(fetch);
 	LL_APPEND(*queue, fetch);
+	version->unread = true;
 	version->refs++;
 	cache->fetches++;
 	return span;
+}
+
+void fetch_then(struct fetch *fetch, struct work *then)
+{
+	fetch->then = then;
 }
 
 void fetch_start(struct fetch *queue)

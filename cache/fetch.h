@@ -18,7 +18,8 @@ uint64_t fetch_grain(const struct cache *cache);
  */
 struct span *fetch_prepare_locked(struct version *version, struct range range,
 				  struct fetch **queue);
-void fetch_start(struct fetch *queue); /* without the lock */
+void fetch_then(struct fetch *fetch, struct work *then); /* is run once its span has settled */
+void fetch_start(struct fetch *queue);			 /* without the lock */
 
 /* Whether the disk cache has all of @range, going by the names of its blocks alone. */
 bool fetch_is_shelved(struct version *version, struct range range);

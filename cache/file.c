@@ -12,6 +12,7 @@ struct file_handle {
 	struct file *file;
 	unsigned access;
 	bool unflushed; /* under the file's lock */
+	atomic_bool cold;
 	struct reader reader;
 };
 
@@ -172,6 +173,8 @@ static int read_base(struct file_handle *handle, uint64_t off, size_t len, struc
 
 	if (off < base->object.size)
 		ret = version_read(base, &handle->reader, clip(off, len, base->object.size), view);
+	if (atomic_exchange(&base->unread, false))
+		handle->cold = true;
 	if (ret == -ESTALE) {
 		LOCK_GUARD(&file->lock);
 		if (file->draft || file->copying || file->base != base)
@@ -195,6 +198,11 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 		turn_end(handle->file);
 	}
 	return ret;
+}
+
+bool file_was_cold(const struct file_handle *handle)
+{
+	return handle->cold;
 }
 
 int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)

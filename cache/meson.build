@@ -1,9 +1,9 @@
 subdir('disk')
 cache_lib = static_library('cache',
   'abort.c', 'buddy.c', 'cache.c', 'commit.c', 'draft.c', 'fence.c', 'fetch.c', 'file.c', 'label.c',
-  'memory.c', 'meta.c', 'move.c', 'parts.c', 'plan.c', 'pool.c', 'publish.c', 'ranges.c', 'read.c',
-  'rescue.c', 'retire.c', 'room.c', 'span.c', 'stream.c', 'tape.c', 'turn.c', 'upload.c',
-  'version.c',
+  'memory.c', 'meta.c', 'move.c', 'parts.c', 'plan.c', 'pool.c', 'preload.c', 'publish.c',
+  'ranges.c', 'read.c', 'rescue.c', 'retire.c', 'room.c', 'span.c', 'stream.c', 'tape.c', 'turn.c',
+  'upload.c', 'version.c',
   disk_sources,
   dependencies: [transport, dependency('liburing')],
 )

@@ -79,14 +79,16 @@ void span_release_locked(struct span *span)
 	event_signal(&cache->changed);
 }
 
-void span_bequeath_locked(struct span *span, struct version *heir)
+bool span_bequeath_locked(struct span *span, struct version *heir)
 {
-	if (!tsearch(&span->range, &heir->spans, by_position)) {
+	if (span_find_locked(heir, span->range) ||
+	    !tsearch(&span->range, &heir->spans, by_position)) {
 		span_drop_locked(span);
-		return;
+		return false;
 	}
 	tdelete(&span->range, &span->version->spans, by_position);
 	span->version = heir;
+	return true;
 }
 
 void span_drop_locked(struct span *span)

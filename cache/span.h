@@ -34,8 +34,8 @@ void span_settle_locked(struct span *span, int result);
 void span_hold_locked(struct span *span);
 void span_release_locked(struct span *span);
 
-/* Give a span that has no user to @heir, which has none of its range; or else drop it. */
-void span_bequeath_locked(struct span *span, struct version *heir);
+/* Give a span that has no user to @heir. Return: false if it has been dropped instead. */
+bool span_bequeath_locked(struct span *span, struct version *heir);
 
 /* Free a span that has no user. Its extent lives on in any view that has it. */
 void span_drop_locked(struct span *span);

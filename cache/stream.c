@@ -1,6 +1,7 @@
 #include "stream.h"
 
-#define WHOLE_OBJECT_MAX (4 * MIB)
+#include "cache/file.h"
+
 #define FIRST_REQUEST MIB
 #define REQUEST_MAX (8 * MIB) /* fits the token limit that any known server starts with */
 #define RUN_MIN (256 * KIB)
@@ -46,7 +47,7 @@ struct range stream_demand(const struct stream *stream, struct range wanted, uin
 {
 	uint64_t unit = MAX(request_size(stream), wanted.start ? 0 : FIRST_REQUEST);
 
-	if (size <= WHOLE_OBJECT_MAX)
+	if (size <= FILE_WHOLE_MAX)
 		return (struct range){ 0, size };
 	wanted.start = align_down(wanted.start, grain(stream));
 	wanted.end = MIN(align_up(wanted.end, unit), wanted.start + request_max(stream));
@@ -60,7 +61,7 @@ struct range stream_next_ahead(const struct stream *stream, uint64_t size)
 	uint64_t start = align_up(MAX(stream->ahead, stream->next), grain(stream));
 	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);
 
-	if (size <= WHOLE_OBJECT_MAX || start >= size || end > stream->next + stream->window)
+	if (size <= FILE_WHOLE_MAX || start >= size || end > stream->next + stream->window)
 		return (struct range){ 0, 0 };
 	return (struct range){ start, end };
 }

@@ -71,16 +71,18 @@ struct buf *version_peek(struct version *version, struct range range)
 	return span ? buf_pin(span->buf) : NULL;
 }
 
-void version_inherit(struct version *heir, struct version *version)
+bool version_inherit(struct version *heir, struct version *version)
 {
 	LOCK_GUARD(&version->cache->lock);
 	struct range rest = { 0, UINT64_MAX };
+	bool any = false;
 
 	for (struct span *span; (span = span_first_locked(version, rest));) {
 		rest.start = span->range.end;
 		if (!span->users)
-			span_bequeath_locked(span, heir);
+			any |= span_bequeath_locked(span, heir);
 	}
+	return any;
 }
 
 bool version_take_meta(struct version *version, struct fields *out)

@@ -17,6 +17,7 @@ struct version {
 	struct cache *cache;
 	struct store_object object; /* set before anybody reads through it */
 	atomic_bool gone;	    /* the store has told us that it holds another, or none */
+	atomic_bool unread;	    /* pages have come since a handle last read */
 
 	/* Under the cache's lock. */
 	unsigned refs;
@@ -24,6 +25,7 @@ struct version {
 	pthread_cond_t settled;
 	struct fields meta; /* that came with a GET of all of it, until somebody takes it */
 	bool has_meta;
+	time_t meta_time; /* the object's, by that GET; or 0 */
 
 	char key[];
 };
@@ -46,8 +48,11 @@ void version_adopt(struct version *version, struct range range, struct buf *buf)
 /* Return: the extent that was adopted for @range, pinned; or NULL if it was evicted. */
 struct buf *version_peek(struct version *version, struct range range);
 
-/* @heir is new, and has the same bytes as @version. It gets the extents that are not in use. */
-void version_inherit(struct version *heir, struct version *version);
+/*
+ * @heir has the same bytes as @version. It gets the extents that it lacks, if they are not in use.
+ * Return: whether there were any.
+ */
+bool version_inherit(struct version *heir, struct version *version);
 
 /* Return: whether there was any metadata to move to @out. */
 bool version_take_meta(struct version *version, struct fields *out);

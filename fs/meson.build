@@ -6,7 +6,8 @@ fs_lib = static_library('fs',
   'hostmem.c', 'options.c', 'place.c',
   'ns/ahead.c', 'ns/attrs.c', 'ns/drop.c', 'ns/inode.c', 'ns/listing.c', 'ns/lookup.c',
   'ns/marker.c', 'ns/mime.c', 'ns/names.c', 'ns/news.c', 'ns/open.c', 'ns/readdir.c',
-  'ns/rename.c', 'ns/tree.c', 'ns/visit.c', 'ns/xattr.c',
+  'ns/rename.c', 'ns/scout.c', 'ns/tree.c', 'ns/vacancy.c', 'ns/visit.c', 'ns/walk.c',
+  'ns/xattr.c',
   dependencies: [cache, jansson],
 )
 fs = declare_dependency(link_with: fs_lib, dependencies: cache)

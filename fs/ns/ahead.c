@@ -1,9 +1,8 @@
 /*
- * Sending HEADs ahead of a program that walks a directory.
+ * Asking for entries ahead of a program that walks a directory.
  *
- * Most take the entries as they were listed. In a large directory find, du and rm go by inode
- * number instead. Each entry that is wanted pays for a few more, which bounds the waste when
- * neither guess is right.
+ * That is a HEAD; or, for a small file that is going to be read, a GET, which says all that the
+ * HEAD would have.
  */
 #include <limits.h>
 #include <stdio.h>
@@ -12,36 +11,38 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "page.h"
-
-#define WALK_PAUSE_MAX SEC
+#include "walk.h"
 
 enum {
-	WINDOW = 64, /* entries ahead of the one that is wanted */
-	EARNED = 8,  /* HEADs, by each that is wanted */
-	HEADS_MAX = 128,
-	RISING_RUN = 6, /* chance gives so many rising numbers once in thousands */
+	UNDER_WAY_MAX = 128,
+	RENEWED_MAX = 8, /* further ahead than this, a HEAD might only go stale again */
+	REFUSALS_MAX = 4,
+	PAGES_COST = 512, /* of the heap, for a slot's preloaded pages */
+};
+
+/* Also a mask. */
+enum question {
+	ASK_HEAD = 1,
+	ASK_BYTES = 2,
 };
 
 struct ahead {
 	struct listings *all;
 	struct spot spot;
+	unsigned questions; /* the bytes if possible, and else the head */
 	int64_t asked_at;
+	struct preload preload;
 	struct store_req req;
 	struct ahead *next;
 	char key[];
 };
 
-struct window {
-	bool large_too;
-	size_t count;
-	struct spot spots[WINDOW];
+/* Each has its own condition, or every answer would wake them all. */
+struct waiter {
+	const struct page_slot *slot;
+	pthread_cond_t answered;
+	struct waiter *prev, *next;
 };
-
-static struct page_slot *slot_at(struct spot spot)
-{
-	return &spot.page->slots[spot.index];
-}
 
 static size_t size_of(const struct head *head)
 {
@@ -59,179 +60,247 @@ void head_from_reply(struct store_req *req, int64_t asked_at, struct head *out)
 	store_req_fini(req);
 }
 
-static void ahead_done(struct store_req *req)
+/* Return: whether the slot had one. The caller has a reference to the page. */
+static bool take_head_locked(struct listings *all, struct spot spot, struct head *out)
 {
-	struct ahead *ahead = container_of(req, struct ahead, req);
-	struct listings *all = ahead->all;
-	LOCK_GUARD(&all->lock);
-	struct head *head = slot_at(ahead->spot)->head;
+	struct head *head = slot_at(spot)->head;
 
-	head_from_reply(req, ahead->asked_at, head);
-	page_charge_locked(all, ahead->spot.page, size_of(head));
+	if (!head)
+		return false;
+	slot_at(spot)->head = NULL;
+	page_charge_locked(all, spot.page, -(ssize_t)size_of(head));
+	*out = *head;
+	free(head);
+	return true;
+}
+
+static void keep_head_locked(struct listings *all, struct spot spot, struct head *head)
+{
+	struct head *kept = malloc(sizeof(*kept)), old;
+
+	if (take_head_locked(all, spot, &old))
+		fields_free(&old.meta);
+	if (!kept) {
+		fields_free(&head->meta);
+		return;
+	}
+	*kept = *head;
+	slot_at(spot)->head = kept;
+	page_charge_locked(all, spot.page, size_of(kept));
+}
+
+static void end_locked(struct ahead *ahead)
+{
+	struct listings *all = ahead->all;
+	struct waiter *waiter;
+
+	slot_at(ahead->spot)->under_way = 0;
+	DL_FOREACH(all->waiters, waiter)
+		if (waiter->slot == slot_at(ahead->spot))
+			pthread_cond_signal(&waiter->answered);
 	page_put_locked(ahead->spot.page);
 	free(ahead);
-	all->heads--;
-	pthread_cond_broadcast(&all->head_done);
+	listings_end_request_locked(all);
 }
 
-static struct ahead *prepare_locked(struct listings *all, struct spot spot)
+static void head_done(struct store_req *req)
 {
-	const char *dir_key = spot.page->dir_key, *name = spot.page->entries[spot.index].name;
-	struct ahead *ahead = malloc(sizeof(*ahead) + strlen(dir_key) + strlen(name) + 1);
-	struct head *head = malloc(sizeof(*head));
+	struct ahead *ahead = container_of(req, struct ahead, req);
+	LOCK_GUARD(&ahead->all->lock);
+	struct head head;
 
-	if (!ahead || !head) {
-		free(ahead);
-		free(head);
-		return NULL;
-	}
-	*head = (struct head){ .result = -EINPROGRESS };
-	*ahead = (struct ahead){ .all = all, .spot = spot, .asked_at = clock_now() };
-	stpcpy(stpcpy(ahead->key, dir_key), name);
-	ahead->req = (struct store_req){ .op = STORE_HEAD, .key = ahead->key, .done = ahead_done };
-	slot_at(spot)->head = head;
-	slot_at(spot)->asked = true;
-	spot.page->refs++;
-	all->heads++;
-	return ahead;
+	head_from_reply(req, ahead->asked_at, &head);
+	keep_head_locked(ahead->all, ahead->spot, &head);
+	end_locked(ahead);
 }
 
-/* Not a marker of this directory, nor a name that no path can have. */
-static bool is_candidate(const struct window *window, struct spot spot)
+static void preload_done(struct preload *preload)
 {
-	const struct store_entry *entry = &spot.page->entries[spot.index];
+	struct ahead *ahead = container_of(preload, struct ahead, preload);
+	struct head head = { preload->pages ? 0 : -ESTALE, ahead->asked_at, preload->object,
+			     preload->meta };
+	LOCK_GUARD(&ahead->all->lock);
 
-	return (window->large_too || entry->object.size < PATH_MAX) &&
-	       entry->name[strspn(entry->name, "./")];
+	keep_head_locked(ahead->all, ahead->spot, &head);
+	slot_at(ahead->spot)->pages = preload->pages;
+	if (preload->pages)
+		page_charge_locked(ahead->all, ahead->spot.page, PAGES_COST);
+	else
+		ahead->spot.page->refusals++;
+	end_locked(ahead);
 }
 
-static void fill_from(struct spot spot, struct window *window)
+static void submit(struct ahead *ahead)
 {
-	for (; spot.index < spot.page->count && window->count < WINDOW; spot.index++)
-		if (is_candidate(window, spot))
-			window->spots[window->count++] = spot;
-}
+	struct listings *all = ahead->all;
 
-static void choose_by_position(struct listing *listing, struct spot spot, struct window *window)
-{
-	struct page *page = spot.page, *following;
-
-	fill_from((struct spot){ page, spot.index + 1 }, window);
-	if (window->count == WINDOW)
+	if ((ahead->questions & ASK_BYTES) && preload_start(all->cache, &ahead->preload))
 		return;
-	DL_FOREACH(listing->pages, following)
-		if (strcmp(following->after, page->entries[page->count - 1].name) == 0)
-			break;
-	if (following)
-		fill_from((struct spot){ following, 0 }, window);
-}
-
-/* The window is kept in rising order. */
-static void choose_by_number(struct listing *listing, uint64_t after, struct window *window)
-{
-	uint64_t limit = UINT64_MAX;
-	struct page *page;
-
-	DL_FOREACH(listing->pages, page) {
-		for (struct spot spot = { page, 0 }; spot.index < page->count; spot.index++) {
-			uint64_t number = slot_at(spot)->number;
-			size_t at;
-
-			if (number <= after || number >= limit || !is_candidate(window, spot))
-				continue;
-			window->count += window->count < WINDOW;
-			for (at = window->count - 1;
-			     at && slot_at(window->spots[at - 1])->number > number; at--)
-				window->spots[at] = window->spots[at - 1];
-			window->spots[at] = spot;
-			if (window->count == WINDOW)
-				limit = slot_at(window->spots[WINDOW - 1])->number;
-		}
+	if (ahead->questions & ASK_HEAD) {
+		all->store->submit(all->store, &ahead->req);
+	} else {
+		LOCK_GUARD(&all->lock);
+		end_locked(ahead);
 	}
 }
 
-/* Return: whether it follows soon upon another. */
-static bool note_wanted(struct listing *listing, uint64_t number)
+/* Return: whether it has been added to @queue. */
+static bool prepare_locked(struct listings *all, struct spot spot, unsigned questions,
+			   struct ahead **queue)
 {
+	const struct store_entry *entry = entry_at(spot);
+	struct ahead *ahead;
+
+	if (!questions || slot_at(spot)->under_way || all->under_way >= UNDER_WAY_MAX)
+		return false;
+	ahead = malloc(sizeof(*ahead) + strlen(spot.page->dir_key) + strlen(entry->name) + 1);
+	if (!ahead)
+		return false;
+	*ahead = (struct ahead){
+		.all = all,
+		.spot = spot,
+		.questions = questions,
+		.asked_at = clock_now(),
+		.preload = { .key = ahead->key, .object = entry->object, .done = preload_done },
+		.req = { .op = STORE_HEAD, .key = ahead->key, .done = head_done },
+	};
+	stpcpy(stpcpy(ahead->key, spot.page->dir_key), entry->name);
+	slot_at(spot)->under_way = questions;
+	spot.page->refs++;
+	all->under_way++;
+	LL_APPEND(*queue, ahead);
+	return true;
+}
+
+/* A page whose versions have been replaced would cost a refusal for each. */
+static bool lacks_bytes(struct spot spot)
+{
+	const struct page_slot *slot = slot_at(spot);
+
+	return is_small_file(spot) && !slot->pages && !(slot->head && slot->head->result) &&
+	       spot.page->refusals < REFUSALS_MAX;
+}
+
+static bool lacks_head(const struct listings *all, struct spot spot, bool renew, int64_t now)
+{
+	const struct head *head = slot_at(spot)->head;
+
+	return !head || (renew && now - head->asked_at >= all->ttl);
+}
+
+static void plan_locked(struct listings *all, struct spot wanted, unsigned questions,
+			struct ahead **queue)
+{
+	uint64_t room = preload_window(all->cache);
 	int64_t now = clock_now();
-	bool soon = now - listing->wanted_at < WALK_PAUSE_MAX;
+	struct window window;
 
-	listing->rising = number > listing->wanted_number ? listing->rising + 1 : 0;
-	listing->wanted_at = now;
-	listing->wanted_number = number;
-	return soon;
+	walk_choose_locked(wanted, &window);
+	for (size_t i = 0; i < window.count && window.earned; i++) {
+		struct spot spot = window.spots[i];
+		uint64_t size = (questions & ASK_BYTES) && is_small_file(spot)
+					? entry_at(spot)->object.size
+					: 0;
+		unsigned lacking = (lacks_bytes(spot) ? ASK_BYTES : 0) |
+				   (lacks_head(all, spot, i < RENEWED_MAX, now) ? ASK_HEAD : 0);
+
+		if (size > room)
+			break;
+		room -= size;
+		if (!walk_has_passed_locked(spot, now))
+			window.earned -= prepare_locked(all, spot, questions & lacking, queue);
+	}
 }
 
-/* Return: the requests to submit. */
-static struct ahead *plan_locked(struct listings *all, struct listing *listing, struct spot wanted)
+/*
+ * Return: the entry, with a reference to its page; or no page. If @unread, its own bytes may be
+ * asked for as well. Lets go of the lock meanwhile.
+ */
+static struct spot want_locked(struct listings *all, struct listing *listing, const char *entry,
+			       unsigned questions, bool unread)
 {
-	struct window window = { .large_too = wanted.page->entries[wanted.index].object.size >=
-					      PATH_MAX };
-	struct ahead *queue = NULL;
-	unsigned earned = EARNED;
+	struct ahead *queue = NULL, *ahead, *following;
+	bool found;
+	struct spot spot = page_find_locked(all, listing, entry, &found);
 
-	if (!note_wanted(listing, slot_at(wanted)->number))
-		return NULL;
-	if (listing->rising < RISING_RUN) {
-		choose_by_position(listing, wanted, &window);
-	} else if (listing->rising % EARNED == RISING_RUN) {
-		/* Only now and then, as it takes a pass over all the pages. */
-		choose_by_number(listing, listing->wanted_number, &window);
-		earned *= EARNED;
-	}
-	for (size_t i = 0; i < window.count && earned && all->heads < HEADS_MAX; i++) {
-		struct ahead *ahead = slot_at(window.spots[i])->asked
-					      ? NULL
-					      : prepare_locked(all, window.spots[i]);
-
-		if (ahead) {
-			LL_APPEND(queue, ahead);
-			earned--;
-		}
-	}
-	return queue;
-}
-
-/* Lets go of the lock meanwhile. */
-static void submit_locked(struct listings *all, struct ahead *queue)
-{
-	struct ahead *ahead, *following;
-
+	if (!found)
+		return (struct spot){ 0 };
+	spot.page->refs++;
+	walk_note_wanted_locked(all, spot);
+	if (walk_is_hungry_locked(listing))
+		questions |= ASK_BYTES;
+	if ((questions & ASK_BYTES) && unread && lacks_bytes(spot))
+		prepare_locked(all, spot, ASK_BYTES, &queue);
+	if (questions)
+		plan_locked(all, spot, questions, &queue);
 	pthread_mutex_unlock(&all->lock);
 	LL_FOREACH_SAFE(queue, ahead, following)
-		all->store->submit(all->store, &ahead->req);
+		submit(ahead);
 	pthread_mutex_lock(&all->lock);
+	return spot;
 }
 
-bool listing_take_head(struct listings *all, struct listing *listing, const char *name, bool is_dir,
-		       struct head *out)
+/* However long that takes, it is no pause of the program's. */
+static void await_locked(struct listings *all, struct spot spot, unsigned questions)
+{
+	struct waiter waiter = { .slot = slot_at(spot), .answered = PTHREAD_COND_INITIALIZER };
+
+	DL_APPEND(all->waiters, &waiter);
+	while (waiter.slot->under_way & questions)
+		pthread_cond_wait(&waiter.answered, &all->lock);
+	DL_DELETE(all->waiters, &waiter);
+	pthread_cond_destroy(&waiter.answered);
+	if (spot.page->listing)
+		slot_at(spot)->wanted_at = spot.page->listing->walk.at = clock_now();
+}
+
+static bool take_answer_locked(struct listings *all, struct spot spot, struct head *out)
+{
+	return take_head_locked(all, spot, out) && (!out->result || out->result == -ENOENT);
+}
+
+bool listing_take_head(struct listings *all, struct listing *listing, const char *name,
+		       enum wanted_as as, struct head *out)
 {
 	LOCK_GUARD(&all->lock);
 	char entry[NAME_MAX + sizeof("/")];
-	struct page_slot *slot;
 	struct spot spot;
-	bool found;
+	bool taken;
 
-	snprintf(entry, sizeof(entry), "%s%s", name, is_dir ? "/" : "");
-	spot = page_find_locked(all, listing, entry, &found);
-	if (!found)
+	snprintf(entry, sizeof(entry), "%s%s", name, as == WANTED_DIR ? "/" : "");
+	spot = want_locked(all, listing, entry, ASK_HEAD, as == WANTED_UNREAD_FILE);
+	if (!spot.page)
 		return false;
-	slot = slot_at(spot);
-	if (slot->asked && !slot->head) /* wanted again, which no walk does */
-		return false;
-	slot->asked = true;
-	spot.page->refs++;
-	submit_locked(all, plan_locked(all, listing, spot));
-	while (slot->head && slot->head->result == -EINPROGRESS)
-		pthread_cond_wait(&all->head_done, &all->lock);
-	found = slot->head && (!slot->head->result || slot->head->result == -ENOENT);
-	if (found) {
-		page_charge_locked(all, spot.page, -(ssize_t)size_of(slot->head));
-		*out = *slot->head;
-		free(slot->head);
-		slot->head = NULL;
-	}
-	listing->wanted_at = clock_now();
+	await_locked(all, spot, ASK_HEAD | ASK_BYTES);
+	taken = take_answer_locked(all, spot, out);
 	page_put_locked(spot.page);
-	return found;
+	return taken;
+}
+
+bool listing_take_pages(struct listings *all, struct listing *listing, const char *name,
+			struct version **pages, struct head *head)
+{
+	LOCK_GUARD(&all->lock);
+	struct spot spot = want_locked(all, listing, name, 0, false);
+	bool taken = false;
+
+	*pages = NULL;
+	if (!spot.page)
+		return false;
+	await_locked(all, spot, ASK_BYTES);
+	*pages = slot_at(spot)->pages;
+	slot_at(spot)->pages = NULL;
+	if (*pages) {
+		page_charge_locked(all, spot.page, -PAGES_COST);
+		taken = take_answer_locked(all, spot, head);
+	}
+	page_put_locked(spot.page);
+	return taken;
+}
+
+void listing_note_read(struct listings *all, struct listing *listing)
+{
+	LOCK_GUARD(&all->lock);
+
+	walk_note_read_locked(all, listing);
 }

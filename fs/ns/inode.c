@@ -357,7 +357,7 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	clock_gettime(CLOCK_REALTIME, &ns->started);
 	pthread_mutex_init(&ns->lock, NULL);
 	pthread_cond_init(&ns->visits_changed, NULL);
-	listings_init(&ns->listings, config->store);
+	listings_init(&ns->listings, config->store, config->cache, config->ttl);
 	ns->root = inode_alloc(ns, "", S_IFDIR);
 	ns->changes = news_changes_create();
 	if (!ns->root || !ns->changes || mime_load(MIME_TYPES_PATH, &ns->mime) ||

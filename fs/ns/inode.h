@@ -15,6 +15,12 @@
 #include "mime.h"
 #include "ns.h"
 
+/* A name that the store has been asked about, and did not have. */
+struct miss {
+	uint64_t hash;
+	int64_t asked_at, answered_at;
+};
+
 struct inode {
 	struct inode *parent; /* holds a reference; NULL for the root */
 	char *name;
@@ -33,6 +39,7 @@ struct inode {
 	bool kept; /* by a reference of its own, since a rename left it another key's number */
 
 	/* A file's. */
+	bool ever_opened;
 	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
 			      */
 	unsigned bypassers;  /* handles that write so */
@@ -47,8 +54,7 @@ struct inode {
 	time_t marker_time; /* of the marker, or 0 */
 	int64_t meta_at;    /* when those two were true; 0 while they are unknown */
 	struct timespec touched; /* when we last changed a name in it, or 0 */
-	uint64_t last_miss;	 /* the hash of the name that was last found absent, and when */
-	int64_t last_miss_at;
+	struct miss last_miss;
 
 	UT_hash_handle by_name, by_number;
 	struct inode *prev, *next;
@@ -70,6 +76,10 @@ struct ns {
 	struct change *changes;
 	struct ns_file *files;
 	struct ns_dir *dirs;
+
+	/* vacancy.c */
+	unsigned made; /* new names, with no long pause between them */
+	int64_t made_at;
 
 	/* drop.c */
 	void (*drop)(void *context, struct inode *dir, const char *name);

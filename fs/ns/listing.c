@@ -4,25 +4,31 @@
 #include <string.h>
 
 #include "base/thread.h"
-#include "page.h"
+#include "walk.h"
 
 #define MALLOC_OVERHEAD 24
 
-void listings_init(struct listings *all, struct store *store)
+void listings_init(struct listings *all, struct store *store, struct cache *cache, int64_t ttl)
 {
-	*all = (struct listings){ .store = store };
+	*all = (struct listings){ .store = store, .cache = cache, .ttl = ttl };
 	pthread_mutex_init(&all->lock, NULL);
-	pthread_cond_init(&all->head_done, NULL);
+	pthread_cond_init(&all->quiet, NULL);
 }
 
 void listings_fini(struct listings *all)
 {
 	pthread_mutex_lock(&all->lock);
-	while (all->heads)
-		pthread_cond_wait(&all->head_done, &all->lock);
+	while (all->under_way)
+		pthread_cond_wait(&all->quiet, &all->lock);
 	pthread_mutex_unlock(&all->lock);
-	pthread_cond_destroy(&all->head_done);
+	pthread_cond_destroy(&all->quiet);
 	pthread_mutex_destroy(&all->lock);
+}
+
+void listings_end_request_locked(struct listings *all)
+{
+	if (--all->under_way == 0)
+		pthread_cond_signal(&all->quiet);
 }
 
 size_t listings_size(struct listings *all)
@@ -40,6 +46,7 @@ void page_put_locked(struct page *page)
 		if (page->slots[i].head)
 			fields_free(&page->slots[i].head->meta);
 		free(page->slots[i].head);
+		preload_discard(page->slots[i].pages);
 		free(page->entries[i].name);
 	}
 	free(page->entries);
@@ -49,7 +56,7 @@ void page_put_locked(struct page *page)
 	free(page);
 }
 
-static void drop_locked(struct listings *all, struct listing *listing, struct page *page)
+void page_drop_locked(struct listings *all, struct listing *listing, struct page *page)
 {
 	DL_DELETE(listing->pages, page);
 	DL_DELETE2(all->lru, page, lru_prev, lru_next);
@@ -70,7 +77,7 @@ void page_charge_locked(struct listings *all, struct page *page, ssize_t change)
 	{
 		if (all->size <= LISTINGS_SIZE_MAX)
 			break;
-		drop_locked(all, oldest->listing, oldest);
+		page_drop_locked(all, oldest->listing, oldest);
 	}
 }
 
@@ -80,7 +87,8 @@ void listing_clear(struct listings *all, struct listing *listing)
 	struct page *page, *following;
 
 	DL_FOREACH_SAFE(listing->pages, page, following)
-		drop_locked(all, listing, page);
+		page_drop_locked(all, listing, page);
+	scout_recall_locked(listing);
 }
 
 /* Return: the bytes that it takes. */
@@ -110,34 +118,49 @@ static int by_start(const struct page *a, const struct page *b)
 	return strcmp(a->after, b->after);
 }
 
-void listing_add(struct listings *all, struct listing *listing, const char *dir_key,
-		 const char *after, struct store_page *page, int64_t asked_at)
+struct page *page_create(const char *dir_key, const char *after, struct store_page *from,
+			 int64_t asked_at)
 {
-	struct page *new = page->count || !page->next ? malloc(sizeof(*new)) : NULL, *old;
-	size_t size;
+	struct page *page = from->count || !from->next ? malloc(sizeof(*page)) : NULL;
 
-	if (!new)
-		return;
-	*new = (struct page){ .listing = listing,
-			      .refs = 1,
-			      .asked_at = asked_at,
-			      .dir_key = strdup(dir_key),
-			      .after = strdup(after ?: ""),
-			      .last = !page->next,
-			      .slots = calloc(page->count + 1, sizeof(*new->slots)) };
-	if (!new->dir_key || !new->after || !new->slots) {
-		page_put_locked(new);
-		return;
+	if (!page)
+		return NULL;
+	*page = (struct page){ .refs = 1,
+			       .asked_at = asked_at,
+			       .dir_key = strdup(dir_key),
+			       .after = strdup(after ?: ""),
+			       .last = !from->next,
+			       .slots = calloc(from->count + 1, sizeof(*page->slots)) };
+	if (!page->dir_key || !page->after || !page->slots) {
+		page_put_locked(page);
+		return NULL;
 	}
-	size = take_entries(new, page);
+	page->size = take_entries(page, from);
+	return page;
+}
 
-	LOCK_GUARD(&all->lock);
-	DL_SEARCH(listing->pages, old, new, by_start);
+void page_add_locked(struct listings *all, struct listing *listing, struct page *page)
+{
+	struct page *old;
+
+	DL_SEARCH(listing->pages, old, page, by_start);
 	if (old)
-		drop_locked(all, listing, old);
-	DL_PREPEND(listing->pages, new);
-	DL_APPEND2(all->lru, new, lru_prev, lru_next);
-	page_charge_locked(all, new, size);
+		page_drop_locked(all, listing, old);
+	page->listing = listing;
+	DL_PREPEND(listing->pages, page);
+	DL_APPEND2(all->lru, page, lru_prev, lru_next);
+	all->size += page->size;
+	page_charge_locked(all, page, 0);
+}
+
+void listing_add(struct listings *all, struct listing *listing, const char *dir_key,
+		 const char *after, struct store_page *from, int64_t asked_at)
+{
+	struct page *page = page_create(dir_key, after, from, asked_at);
+	LOCK_GUARD(&all->lock);
+
+	if (page)
+		page_add_locked(all, listing, page);
 }
 
 /*
@@ -179,8 +202,10 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 		  struct listed *out)
 {
 	static const char *const suffixes[] = { "/", FOLDER_SUFFIX, "" }; /* by precedence */
+	int64_t scouted_at = FOREVER;
 	LOCK_GUARD(&all->lock);
 
+	scout_credit_locked(listing);
 	*out = (struct listed){ .kind = NEWS_ABSENT, .asked_at = INT64_MAX };
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
 		char entry[NAME_MAX + sizeof(FOLDER_SUFFIX)];
@@ -196,15 +221,19 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 		}
 		if (!spot.page)
 			return false;
+		if (spot.page->scouted)
+			scouted_at = MIN(scouted_at, spot.page->asked_at);
 		out->asked_at = MIN(out->asked_at, spot.page->asked_at);
 		if (found && !*suffixes[i]) {
 			out->kind = NEWS_FILE;
 			out->object = spot.page->entries[spot.index].object;
+			out->will_be_read = is_small_file(spot) && walk_is_hungry_locked(listing);
 		} else if (empty) {
 			out->kind = NEWS_DIR;
 		}
 	}
-	return true;
+	/* A long ttl must not hide a new name for the sake of a page that nobody asked for. */
+	return out->kind || scouted_at > clock_now() - LISTING_RECENT;
 }
 
 bool is_folder_marker(const struct store_entry *entry)

@@ -1,4 +1,4 @@
-/* Finding out what a name is: from its inode, a listing, a HEAD sent ahead, or the store. */
+/* Finding out what a name is: from its inode, a listing, a request sent ahead, or the store. */
 #include <string.h>
 
 #include "attrs.h"
@@ -10,9 +10,6 @@
 enum {
 	LOOKUP_ATTEMPTS = 4
 };
-
-/* Enough for the kernel to turn round, between the lookup and the creation of one open(2). */
-#define JUST_NOW (100 * MSEC)
 
 enum question {
 	ASK_FILE,
@@ -76,6 +73,8 @@ static int lookup_in_store(const struct visit *dir, const char *name, struct new
 	ret = read_answers(ns, reqs, count, out);
 	for (size_t i = 0; i < count; i++)
 		store_req_fini(&reqs[i]);
+	if (!ret)
+		listing_scout(&ns->listings, &dir->inode->listing, dir->key.text, name, !out->kind);
 	return ret;
 }
 
@@ -101,21 +100,35 @@ static bool is_current(struct ns *ns, struct inode *dir, const char *name, int64
 	return ns_trust_left(ns, asked_at) && !news_is_outdated_locked(ns, dir, name, asked_at);
 }
 
+/* Uses up @head, which was sent ahead. Return: whether it can still be trusted. */
+static bool read_head(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
+		      struct head *head, struct news *out)
+{
+	bool usable = is_current(ns, dir, name, head->asked_at);
+
+	if (usable)
+		news_from_head(ns, head, is_dir, out);
+	fields_free(&head->meta);
+	return usable;
+}
+
+static enum wanted_as file_wanted_as(struct ns *ns, struct inode *dir, const char *name)
+{
+	LOCK_GUARD(&ns->lock);
+	struct inode *inode = inode_child_locked(dir, name);
+
+	return inode && inode->ever_opened ? WANTED_FILE : WANTED_UNREAD_FILE;
+}
+
 /* Return: whether there was one, and it can still be trusted. */
 static bool take_head(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
 		      struct news *out)
 {
+	enum wanted_as as = is_dir ? WANTED_DIR : file_wanted_as(ns, dir, name);
 	struct head head;
-	bool usable;
 
-	if (!ns->config.ttl ||
-	    !listing_take_head(&ns->listings, &dir->listing, name, is_dir, &head))
-		return false;
-	usable = is_current(ns, dir, name, head.asked_at);
-	if (usable)
-		news_from_head(ns, &head, is_dir, out);
-	fields_free(&head.meta);
-	return usable;
+	return ns->config.ttl && listing_take_head(&ns->listings, &dir->listing, name, as, &head) &&
+	       read_head(ns, dir, name, is_dir, &head, out);
 }
 
 static int find_news(const struct visit *dir, const char *name, bool want_meta, struct news *out)
@@ -133,6 +146,10 @@ static int find_news(const struct visit *dir, const char *name, bool want_meta, 
 	if (listed.kind == NEWS_FILE) /* without its ETag it could not be read */
 		want_meta |= news_type_is_open(ns, listed.object.size) || !*listed.object.etag;
 	if (current && (listed.kind != NEWS_FILE || !want_meta)) {
+		/* Its GET has to be waited for anyway, and spares the kernel a guess. */
+		if (listed.will_be_read && ns->config.attrs &&
+		    take_head(ns, dir->inode, name, false, out) && out->kind)
+			return 0;
 		*out = (struct news){ .kind = listed.kind,
 				      .asked_at = listed.asked_at,
 				      .object = listed.object,
@@ -180,10 +197,8 @@ static int lookup_learn(struct ns *ns, struct inode *dir, const char *name, stru
 	struct inode *inode;
 	int ret = news_learn_locked(ns, dir, name, news, &inode);
 
-	if (ret == -ENOENT && news->asked_at >= began) {
-		dir->last_miss = hash_text(name);
-		dir->last_miss_at = clock_now();
-	}
+	if (ret == -ENOENT && news->asked_at >= began)
+		dir->last_miss = (struct miss){ hash_text(name), news->asked_at, clock_now() };
 	if (ret)
 		*out = (struct ns_entry){ .name_ttl = ns_trust_left(ns, news->asked_at) };
 	else
@@ -233,17 +248,6 @@ int lookup_check_free(const struct visit *dir, const char *name)
 
 	fields_free(&news.meta);
 	return !ret && news.kind != NEWS_ABSENT ? news_distrust(dir->ns, dir->inode, name) : ret;
-}
-
-int lookup_confirm_absent(const struct visit *dir, const char *name)
-{
-	bool just_missed;
-
-	pthread_mutex_lock(&dir->ns->lock);
-	just_missed = dir->inode->last_miss == hash_text(name) &&
-		      clock_now() - dir->inode->last_miss_at < JUST_NOW;
-	pthread_mutex_unlock(&dir->ns->lock);
-	return just_missed ? 0 : lookup_check_free(dir, name);
 }
 
 static void take_in(const struct visit *visit, struct news *news)
@@ -319,4 +323,18 @@ int lookup_attrs(const struct visit *visit)
 		return lookup_again(visit);
 	take_in(visit, &news);
 	return 0;
+}
+
+void lookup_preloaded(const struct visit *visit)
+{
+	struct inode *inode = visit->inode, *dir = inode->parent;
+	struct ns *ns = visit->ns;
+	struct version *pages;
+	struct head head;
+	struct news news;
+
+	if (listing_take_pages(&ns->listings, &dir->listing, inode->name, &pages, &head) &&
+	    read_head(ns, dir, inode->name, false, &head, &news))
+		take_in(visit, &news);
+	preload_hand_over(pages, inode->file);
 }

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "marker.h"
 #include "news.h"
+#include "vacancy.h"
 
 static int add_directory(const struct visit *dir, const char *name, struct news *news,
 			 struct ns_entry *out)
@@ -27,10 +28,11 @@ int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns
 	struct news news = { .kind = NEWS_DIR, .has_marker = true, .has_meta = true };
 	VISIT(visit, ns, dir);
 	struct key key;
+	int64_t free_at = 0;
 	int ret = key_join(ns, &visit.key, name, "/", &key);
 
 	if (!ret)
-		ret = lookup_confirm_absent(&visit, name);
+		ret = vacancy_for_dir(&visit, name, &free_at);
 	if (!ret)
 		ret = attrs_for_new(&visit, name, S_IFDIR, maker, &news.meta);
 	if (!ret)
@@ -39,6 +41,8 @@ int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns
 		ret = add_directory(&visit, name, &news, out);
 	else
 		news_distrust(ns, dir, name);
+	if (!ret && free_at)
+		listing_add_empty(&ns->listings, &out->inode->listing, key.text, free_at);
 	fields_free(&news.meta);
 	return ret;
 }

@@ -129,8 +129,17 @@ void news_of_marker_locked(struct inode *dir, struct news *news)
 	dir->meta_at = news->asked_at;
 }
 
+/* A key shows that all the directories above it exist, which spares them their lookups. */
+static void confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t asked_at)
+{
+	for (; dir->parent && dir->attached && dir->seen_at < asked_at; dir = dir->parent)
+		if (!news_is_outdated_locked(ns, dir->parent, dir->name, asked_at))
+			dir->seen_at = asked_at;
+}
+
 static void confirm_locked(struct ns *ns, struct inode *inode, struct news *news, bool had_meta)
 {
+	confirm_parents_locked(ns, inode->parent, news->asked_at);
 	/* Attributes can change and leave the ETag, so a listing does not vouch for them. */
 	if (!inode->file || news->has_meta || !had_meta || !ns->config.attrs)
 		inode->seen_at = news->asked_at;

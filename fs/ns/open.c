@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "news.h"
+#include "vacancy.h"
 
 enum {
 	CLOSE_BATCH = 1024
@@ -57,6 +58,7 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 	choose_caching_locked(inode, open, flags, !state.size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, 1);
+	inode->ever_opened = true;
 	inode->opens++;
 	inode->refs++;
 	DL_APPEND(ns->files, open);
@@ -68,10 +70,15 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 static int open_existing(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	VISIT(visit, ns, inode);
-	/* A writer that starts from an old version would only learn so at its commit. */
-	int ret = access_of(flags) & FILE_WRITE ? lookup_before_change(&visit) : 0;
-	LOCK_GUARD(&ns->lock);
+	int ret = 0;
 
+	/* A writer that starts from an old version would only learn so at its commit. */
+	if (access_of(flags) & FILE_WRITE)
+		ret = lookup_before_change(&visit);
+	else
+		lookup_preloaded(&visit);
+
+	LOCK_GUARD(&ns->lock);
 	return ret ?: open_locked(ns, inode, flags, out);
 }
 
@@ -123,7 +130,7 @@ static int create(struct ns *ns, struct inode *dir, const char *name, const char
 	mode_t type = target ? S_IFLNK : S_IFREG;
 	struct fields meta = { 0 };
 	VISIT(visit, ns, dir);
-	int ret = lookup_confirm_absent(&visit, name)
+	int ret = vacancy_for_file(&visit, name, flags)
 			  ?: attrs_for_new(&visit, name, type, maker, &meta);
 
 	if (!ret && target)
@@ -195,9 +202,12 @@ int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 int ns_close(struct ns *ns, struct ns_file *open)
 {
 	struct inode *inode = open->inode;
+	bool cold = file_was_cold(open->handle);
 	int ret = file_close(open->handle);
 	LOCK_GUARD(&ns->lock);
 
+	if (cold && inode_state(inode).size <= FILE_WHOLE_MAX)
+		listing_note_read(&ns->listings, &inode->parent->listing);
 	DL_DELETE(ns->files, open);
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, -1);

@@ -19,6 +19,7 @@
 #include "cache/meta.h"
 
 #define FILE_READ_MAX (4 * MIB)
+#define FILE_WHOLE_MAX (4 * MIB) /* an object of up to this size is fetched by one request */
 #define FILE_VIEW_PIECES 32
 
 struct file;
@@ -66,6 +67,9 @@ int file_close(struct file_handle *handle);
 /* Gives all @len bytes, or all up to the end of the file, or an error. */
 int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view);
 void file_view_release(struct file_view *view);
+
+/* Quick. Whether it has read bytes that had to be fetched first. */
+bool file_was_cold(const struct file_handle *handle);
 
 /*
  * Return: the bytes taken, which are fewer than @len only if the rest would fail.

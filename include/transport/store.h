@@ -153,7 +153,7 @@ struct store_req {
 		bool botched;
 
 		struct store_object object; /* HEAD; whatever makes an object gives the ETag */
-		struct fields meta;	    /* HEAD, and a GET of a whole object */
+		struct fields meta;	    /* HEAD; and, with the time, a GET of a whole object */
 		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */

@@ -184,7 +184,8 @@ static CURLcode set_method(struct http_call *call)
 	if (call->body_len > BULK_BUFFER_SIZE)
 		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BULK_BUFFER_SIZE);
 	if (call->sink_len > CURL_MAX_WRITE_SIZE)
-		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BULK_BUFFER_SIZE);
+		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
+				 MIN((long)call->sink_len, BULK_BUFFER_SIZE));
 	return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
 }
 

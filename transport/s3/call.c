@@ -10,6 +10,8 @@ enum {
 	TELLING_ATTEMPTS = 6, /* a key that is always throttled must not slow the rest for long */
 };
 
+#define QUICK_CHECKSUM_MAX (128 * KIB) /* takes less time than waking another thread for it */
+
 static void attempt(struct s3_call *call, int64_t start);
 
 static void forget_attempt(struct s3_call *call)
@@ -134,10 +136,12 @@ static void read_answer(struct s3_call *call, enum s3_token_fate fate)
 		return;
 	}
 	verdict = s3_read_reply(call);
-	if (!call->req->reply.result && s3_reply_checksum(call))
-		workq_add(call->s3->verifiers, &call->verify);
-	else
+	if (call->req->reply.result || !s3_reply_checksum(call))
 		settle(call, verdict);
+	else if (call->req->data.len <= QUICK_CHECKSUM_MAX)
+		verify(&call->verify);
+	else
+		workq_add(call->s3->verifiers, &call->verify);
 }
 
 static void confirmation_done(struct store_req *head)

@@ -19,7 +19,7 @@ struct s3 {
 	char *host_name; /* without a port or brackets */
 	struct http_engine *http;
 	struct workq *tidier;	 /* removes what a trial could not */
-	struct workq *verifiers; /* keeps checksums off the I/O threads */
+	struct workq *verifiers; /* keeps long checksums off the I/O threads */
 	struct s3_tokens tokens;
 	struct s3_guard guard;
 	struct s3_site site;

@@ -48,6 +48,7 @@ static int read_meta(struct s3_call *call)
 {
 	struct store_reply *reply = &call->req->reply;
 
+	date_parse(DATE_HTTP, header(call, "last-modified"), &reply->object.mtime);
 	return s3_read_meta(&call->http.reply.headers, &reply->meta) ? err_nomem(&reply->err) : 0;
 }
 
@@ -88,7 +89,6 @@ static int read_head(struct s3_call *call)
 	if (parse_u64(header(call, "content-length"), &reply->object.size) ||
 	    reply->object.size > INT64_MAX)
 		return garbled(call, "has no usable length");
-	date_parse(DATE_HTTP, header(call, "last-modified"), &reply->object.mtime);
 	return read_etag(call, reply->object.etag) ?: read_meta(call);
 }
 
