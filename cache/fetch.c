@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/thread.h"
 #include "disk/shelf.h"
@@ -12,6 +13,7 @@ struct fetch {
 	struct span *span;	 /* until it is settled */
 	struct disk_piece piece; /* what the store is asked for, and then the disk to keep */
 	struct store_req req;
+	int64_t asked_at;
 	struct work work, *then;
 	struct fetch *next;
 };
@@ -198,6 +200,7 @@ static void ask_store(struct fetch *fetch, enum store_route route)
 
 	fetch->req = get_request(fetch->version, &fetch->piece, route);
 	fetch->req.done = fetch_done;
+	fetch->asked_at = clock_now();
 	store->submit(store, &fetch->req);
 }
 
@@ -231,12 +234,23 @@ static bool is_awaited(struct span *span)
 	return span->users > 1;
 }
 
+/* A sample that is lost to a race does no harm. */
+static void note_time(const struct fetch *fetch)
+{
+	struct cache *cache = fetch->version->cache;
+
+	if (range_len(fetch->piece.range) >= MIB)
+		cache->request_time = (7 * cache->request_time + clock_now() - fetch->asked_at) / 8;
+}
+
 static void fetch_done(struct store_req *req)
 {
 	struct fetch *fetch = container_of(req, struct fetch, req);
 	int ret = end_request(fetch->version, &fetch->piece, req,
 			      req->reply.result && is_awaited(fetch->span));
 
+	if (!ret)
+		note_time(fetch);
 	if (ret == -EAGAIN && change_extent(fetch))
 		ask_store(fetch, STORE_ROUTE_HTTP);
 	else

@@ -39,13 +39,14 @@ struct cache {
 	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents; releases of disk too */
 	atomic_uint draining; /* uploads under way, which will release some */
 
-	atomic_uint sending; /* parts, of all uploads */
-	atomic_uint aborts;  /* that are going on in the background */
-	atomic_uint fetches; /* under way; changes under the lock */
+	atomic_uint sending;	      /* parts, of all uploads */
+	atomic_uint aborts;	      /* that are going on in the background */
+	_Atomic int64_t request_time; /* of recent large GETs */
+	atomic_uint fetches;	      /* under way; changes under the lock */
 
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */
 	struct span *lru;     /* clean and idle, the oldest first */
-	unsigned waiters, streams;
+	unsigned waiters, readers_ahead;
 };
 
 /* Return: an extent, or NULL if that would take waiting or somebody else waits. */

@@ -41,12 +41,11 @@ static struct range from_hole_locked(struct version *version, struct range range
 	return range;
 }
 
-static void read_ahead_locked(struct version *version, struct reader *reader, struct fetch **queue)
+static void read_ahead_locked(struct version *version, struct stream *stream, uint64_t end,
+			      struct fetch **queue)
 {
-	struct stream *stream = &reader->stream;
-
 	while (!version->gone && !fetch_is_backed_up(version->cache)) {
-		struct range range = stream_next_ahead(stream, horizon(version, reader));
+		struct range range = stream_next_ahead(stream, end);
 		struct span *span;
 
 		if (!range_len(range))
@@ -79,47 +78,50 @@ static void drop_behind_locked(struct version *version, struct stream *stream)
 	}
 }
 
-static void count_stream_locked(struct cache *cache, struct stream *stream, bool counted)
+static void count_reader_locked(struct cache *cache, struct reader *reader, bool counted)
 {
-	cache->streams = cache->streams - stream->counted + counted;
-	stream->counted = counted;
+	cache->readers_ahead = cache->readers_ahead - reader->counted + counted;
+	reader->counted = counted;
 }
 
-/* The streams share half the pool. */
-static void advance_locked(struct version *version, struct reader *reader, struct range range)
+/* The readers share half the pool, and a reader's streams its share. */
+static struct stream *advance_locked(struct version *version, struct reader *reader,
+				     struct range range)
 {
 	struct cache *cache = version->cache;
-	struct stream *stream = &reader->stream;
-	uint64_t share = cache->mem / 2 / (cache->streams + !stream->counted);
+	uint64_t size = version->object.size;
+	uint64_t share = cache->mem / 2 / (cache->readers_ahead + !reader->counted) /
+			 MAX(streams_active(&reader->streams, size), 1);
+	struct stream *stream = streams_advance(&reader->streams, range,
+						MIN(share, stream_window_for(cache->request_time)));
 
-	stream_advance(stream, range, MIN(share, STREAM_WINDOW_MAX));
 	stream->grain = fetch_grain(cache);
 	stream->token_limit = cache->store->token_limit(cache->store, STORE_GET);
-	count_stream_locked(cache, stream, stream->window && stream->next < version->object.size);
-	if (reader->alone && version->object.size > cache->mem / 2)
+	count_reader_locked(cache, reader, streams_active(&reader->streams, size));
+	if (reader->alone && size > cache->mem / 2)
 		drop_behind_locked(version, stream);
+	return stream;
 }
 
 void reader_fini(struct cache *cache, struct reader *reader)
 {
 	LOCK_GUARD(&cache->lock);
 
-	count_stream_locked(cache, &reader->stream, false);
+	count_reader_locked(cache, reader, false);
 }
 
-/* Add the first piece of @range to @view, and move its start past it. */
-static int view_piece_locked(struct version *version, struct reader *reader, struct range *range,
-			     struct file_view *view)
+/* Add the first piece of @range to @view, and move its start past it. Fetch nothing past @end. */
+static int view_piece_locked(struct version *version, struct stream *stream, uint64_t end,
+			     struct range *range, struct file_view *view)
 {
 	struct span *span = span_at_locked(version, range->start);
-	struct stream *stream = &reader->stream;
 	struct fetch *queue = NULL;
 	int ret;
 
 	if (!span && version->gone && !shelf_exists(version->cache->disk))
 		return -ESTALE;
 	if (!span) {
-		struct range demand = stream_demand(stream, *range, horizon(version, reader));
+		struct range demand = stream_demand(stream, *range, end);
 
 		span = fetch_prepare_locked(
 			version, from_hole_locked(version, demand, range->start), &queue);
@@ -128,16 +130,16 @@ static int view_piece_locked(struct version *version, struct reader *reader, str
 	if (!span)
 		return -EAGAIN;
 	span_hold_locked(span);
-	read_ahead_locked(version, reader, &queue);
+	read_ahead_locked(version, stream, end, &queue);
 	submit_locked(version->cache, queue);
 	while (span->state == -EINPROGRESS)
 		pthread_cond_wait(&version->settled, &version->cache->lock);
 	ret = span->state;
 	if (!ret) {
-		uint64_t end = MIN(range->end, span->range.end);
+		uint64_t len = MIN(range->end, span->range.end) - range->start;
 
-		view_add(view, span->buf, range->start - span->range.start, end - range->start);
-		range->start = end;
+		view_add(view, span->buf, range->start - span->range.start, len);
+		range->start += len;
 	}
 	span_release_locked(span);
 	return ret;
@@ -148,13 +150,14 @@ static int view_shared(struct version *version, struct reader *reader, struct ra
 		       struct file_view *view)
 {
 	LOCK_GUARD(&version->cache->lock);
+	struct stream *stream = advance_locked(version, reader, range);
+	uint64_t end = horizon(version, reader);
 	int ret = 0;
 
 	view->count = 0;
-	advance_locked(version, reader, range);
 	while (range_len(range) && !ret)
 		ret = view->count < FILE_VIEW_PIECES
-			      ? view_piece_locked(version, reader, &range, view)
+			      ? view_piece_locked(version, stream, end, &range, view)
 			      : -EAGAIN;
 	if (ret)
 		file_view_release(view);

@@ -1,5 +1,6 @@
 #include "stream.h"
 
+#include "base/clock.h"
 #include "cache/file.h"
 
 #define FIRST_REQUEST MIB
@@ -10,19 +11,92 @@
 /* The kernel's reads reach us out of order, and page faults skip about. */
 #define REORDER_SLACK (2 * MIB)
 
-void stream_advance(struct stream *stream, struct range range, uint64_t window_max)
+/*
+ * Pages that are read soon after they came are cheaper, so the window is no wider than it takes to
+ * keep this rate up over the time of a request.
+ */
+#define WINDOW_BYTES_PER_MSEC (3 * MIB)
+#define WINDOW_NEAR (32 * MIB)
+#define WINDOW_FAR (128 * MIB)
+
+enum {
+	IDLE_READS = 4 * STREAMS_MAX /* of its reader's, after which a stream counts as given up */
+};
+
+uint64_t stream_window_for(int64_t request_time)
 {
-	if (range.end + REORDER_SLACK < stream->next ||
-	    range.start > stream->next + REORDER_SLACK) {
+	return MIN(MAX(request_time / MSEC * WINDOW_BYTES_PER_MSEC, WINDOW_NEAR), WINDOW_FAR);
+}
+
+static bool is_active(const struct streams *all, const struct stream *stream)
+{
+	return stream->window && all->reads - stream->last_read < IDLE_READS;
+}
+
+/* With slack for every stream, random reads would often seem to continue one. */
+static bool continues(const struct streams *all, const struct stream *stream, struct range range)
+{
+	if (stream != &all->each[all->latest] && !is_active(all, stream))
+		return range.start == stream->next;
+	return range.end + REORDER_SLACK >= stream->next &&
+	       range.start <= stream->next + REORDER_SLACK;
+}
+
+static uint64_t distance(const struct stream *stream, struct range range)
+{
+	return MAX(stream->next, range.start) - MIN(stream->next, range.start);
+}
+
+static struct stream *find(struct streams *all, struct range range)
+{
+	struct stream *nearest = NULL;
+
+	for (struct stream *stream = all->each; stream < all->each + STREAMS_MAX; stream++)
+		if (continues(all, stream, range) &&
+		    (!nearest || distance(stream, range) < distance(nearest, range)))
+			nearest = stream;
+	return nearest;
+}
+
+/* Random reads in between do not push out a stream that is going on. */
+static struct stream *least_needed(struct streams *all)
+{
+	struct stream *least = all->each;
+
+	for (struct stream *stream = all->each; stream < all->each + STREAMS_MAX; stream++)
+		if (is_active(all, stream) != is_active(all, least)
+			    ? is_active(all, least)
+			    : stream->last_read < least->last_read)
+			least = stream;
+	return least;
+}
+
+unsigned streams_active(const struct streams *all, uint64_t size)
+{
+	unsigned count = 0;
+
+	for (const struct stream *stream = all->each; stream < all->each + STREAMS_MAX; stream++)
+		count += is_active(all, stream) && stream->next < size;
+	return count;
+}
+
+struct stream *streams_advance(struct streams *all, struct range range, uint64_t window_max)
+{
+	struct stream *stream = find(all, range);
+
+	if (stream) {
+		stream->run += range_len(range);
+		stream->next = MAX(stream->next, range.end);
+		stream->window =
+			stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
+	} else {
 		/* The first read of a run does not count: it may be a large random one. */
-		*stream = (struct stream){ .next = range.end,
-					   .behind = range.start,
-					   .counted = stream->counted };
-		return;
+		stream = least_needed(all);
+		*stream = (struct stream){ .next = range.end, .behind = range.start };
 	}
-	stream->run += range_len(range);
-	stream->next = MAX(stream->next, range.end);
-	stream->window = stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
+	stream->last_read = ++all->reads;
+	all->latest = stream - all->each;
+	return stream;
 }
 
 static uint64_t grain(const struct stream *stream)

@@ -1,6 +1,7 @@
 /*
  * stream.h: how far to read ahead of one reader. No locking and no I/O.
  *
+ * A reader may go through several places of a file by turns, and each is a stream of its own.
  * The window follows what the reader has consumed in sequence, which bounds the waste when it
  * stops. Requests grow with the window up to their full size, and then grow in number.
  */
@@ -11,9 +12,9 @@
 
 /* Everything that is fetched starts at a multiple of this, or of the stream's own grain. */
 #define STREAM_GRAIN (64 * KIB)
-#define STREAM_WINDOW_MAX (128 * MIB)
+#define STREAMS_MAX 16
 
-struct stream {		      /* zeroed, it expects a reader at the start of the file */
+struct stream {
 	uint64_t next;	      /* the end of the furthest read in this run */
 	uint64_t run;	      /* the bytes read in it */
 	uint64_t window;      /* 0 while the reader does not seem sequential */
@@ -21,11 +22,23 @@ struct stream {		      /* zeroed, it expects a reader at the start of the file *
 	uint64_t behind;      /* pages before here have been let go */
 	uint64_t grain;	      /* a power of two up to 1 MiB, or 0 */
 	uint64_t token_limit; /* the largest request that can go by token; 0 if none can */
-	bool counted;	      /* among those that share the memory for read-ahead */
+	uint64_t last_read;   /* by its reader's count */
 };
 
-/* Note a read of @range. The window will not exceed @window_max. */
-void stream_advance(struct stream *stream, struct range range, uint64_t window_max);
+struct streams { /* zeroed, they expect a reader at the start of the file */
+	struct stream each[STREAMS_MAX];
+	uint64_t reads;
+	unsigned latest;
+};
+
+/* The widest window that is of use, if a large request takes the store @request_time. */
+uint64_t stream_window_for(int64_t request_time);
+
+/* Note a read of @range. Return: its stream, whose window does not exceed @window_max. */
+struct stream *streams_advance(struct streams *all, struct range range, uint64_t window_max);
+
+/* How many are reading ahead, and have yet to reach @size. */
+unsigned streams_active(const struct streams *all, uint64_t size);
 
 /* What to fetch when the bytes @wanted, of an object of @size, are missing. */
 struct range stream_demand(const struct stream *stream, struct range wanted, uint64_t size);

@@ -32,9 +32,10 @@ struct version {
 
 /* Who reads, and what becomes of the pages afterwards. */
 struct reader {
-	struct stream stream; /* under the cache's lock */
-	uint64_t limit;	      /* if set, the end of a part, past which nothing is fetched */
-	atomic_bool alone;    /* nobody else reads this file */
+	struct streams streams; /* under the cache's lock, as is the next */
+	bool counted;		/* among those that share the memory for read-ahead */
+	uint64_t limit;		/* if set, the end of a part, past which nothing is fetched */
+	atomic_bool alone;	/* nobody else reads this file */
 };
 
 struct version *version_create(struct cache *cache, const char *key); /* NULL without memory */

@@ -200,47 +200,80 @@ static void ranges_match_a_bitmap(void **state)
 }
 
 /* Return: the size of the last request that the window allowed, or 0. */
-static uint64_t read_at(struct stream *stream, uint64_t off, uint64_t len)
+static uint64_t read_at(struct streams *all, uint64_t off, uint64_t len)
 {
+	struct stream *stream = streams_advance(all, (struct range){ off, off + len }, 64 * MIB);
 	uint64_t last = 0;
 
-	stream_advance(stream, (struct range){ off, off + len }, 64 * MIB);
 	for (struct range next; range_len(next = stream_next_ahead(stream, TIB));) {
 		assert_int_equal(next.start % STREAM_GRAIN, 0);
 		stream->ahead = next.end;
 		last = range_len(next);
 	}
+	assert_true(stream->ahead <= stream->next + 8 * stream->run);
 	return last;
+}
+
+static struct stream *latest(struct streams *all)
+{
+	return &all->each[all->latest];
 }
 
 static void the_window_grows_despite_reordering(void **state)
 {
-	struct stream stream = { 0 };
+	struct streams all = { 0 };
 	uint64_t largest = 0;
 
 	for (uint64_t i = 0; i < 512; i++) {
-		uint64_t request = read_at(&stream, (i ^ 3) * 128 * KIB, 128 * KIB);
+		uint64_t request = read_at(&all, (i ^ 3) * 128 * KIB, 128 * KIB);
 
 		largest = MAX(largest, request);
-		assert_true(stream.ahead <= stream.next + 8 * stream.run);
 	}
 	assert_int_equal(largest, 8 * MIB);
-	assert_int_equal(stream.window, 64 * MIB);
-	assert_int_equal(read_at(&stream, 10 * GIB, MIB), 0);
-	assert_int_equal(stream.window, 0);
+	assert_int_equal(latest(&all)->window, 64 * MIB);
+	assert_int_equal(streams_active(&all, TIB), 1);
+	assert_int_equal(read_at(&all, 10 * GIB, MIB), 0);
+	assert_int_equal(latest(&all)->window, 0);
+}
+
+static void each_stream_of_a_reader_has_its_window(void **state)
+{
+	struct streams all = { 0 };
+	uint64_t seed = 1;
+
+	for (uint64_t step = 0; step < 100; step++) {
+		for (uint64_t place = 0; place < 8; place++) {
+			read_at(&all, place * GIB + step * 128 * KIB, 128 * KIB);
+			assert_true(step < 70 || latest(&all)->window == 64 * MIB);
+			for (int i = 0; i < (step < 4 ? 0 : 5); i++)
+				read_at(&all, (10 + pick(&seed, 1000)) * GIB + step, 1);
+		}
+	}
+	assert_int_equal(streams_active(&all, TIB), 8);
+	for (uint64_t step = 100; step < 200; step++)
+		read_at(&all, step * 128 * KIB, 128 * KIB);
+	assert_int_equal(streams_active(&all, TIB), 1);
+}
+
+static void a_far_store_gets_a_wider_window(void **state)
+{
+	assert_int_equal(stream_window_for(0), 32 * MIB);
+	assert_int_equal(stream_window_for(5 * MSEC), 32 * MIB);
+	assert_int_equal(stream_window_for(20 * MSEC), 60 * MIB);
+	assert_int_equal(stream_window_for(60 * SEC), 128 * MIB);
 }
 
 static void random_reads_fetch_little(void **state)
 {
-	struct stream stream = { 0 };
+	struct streams all = { 0 };
 	uint64_t seed = 1;
 
 	for (int i = 0; i < 1000; i++) {
 		uint64_t off = (1 + pick(&seed, GIB / 4 - 1)) * 4 * KIB;
 		struct range wanted = { off, off + 4 * KIB };
 
-		assert_int_equal(read_at(&stream, off, 4 * KIB), 0);
-		assert_int_equal(range_len(stream_demand(&stream, wanted, TIB)), STREAM_GRAIN);
+		assert_int_equal(read_at(&all, off, 4 * KIB), 0);
+		assert_int_equal(range_len(stream_demand(latest(&all), wanted, TIB)), STREAM_GRAIN);
 	}
 }
 
@@ -270,6 +303,8 @@ int main(void)
 		cmocka_unit_test(every_plan_is_legal_and_has_each_byte_once),
 		cmocka_unit_test(ranges_match_a_bitmap),
 		cmocka_unit_test(the_window_grows_despite_reordering),
+		cmocka_unit_test(each_stream_of_a_reader_has_its_window),
+		cmocka_unit_test(a_far_store_gets_a_wider_window),
 		cmocka_unit_test(random_reads_fetch_little),
 		cmocka_unit_test(read_ahead_keeps_to_the_grain_when_an_object_has_grown),
 		cmocka_unit_test(a_small_object_comes_whole),
