@@ -109,8 +109,10 @@ int part_move_to_extent(struct draft *draft, struct part *part, struct buf *buf)
 {
 	struct range used = ranges_hull(&draft->dirty, part_range(draft, part), true);
 	struct disk_piece piece = piece_of(draft, part, buf_pin(buf), used);
-	int ret = range_len(used) ? read_piece(draft, part, &piece) : 0;
+	int ret;
 
+	buf_fault_in(buf);
+	ret = range_len(used) ? read_piece(draft, part, &piece) : 0;
 	buf_unpin(buf);
 	if (ret) {
 		memory_free_dirty(draft->cache, buf);

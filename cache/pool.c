@@ -237,6 +237,12 @@ const struct fabric_block *buf_memory(const struct buf *buf)
 	return buf->memory;
 }
 
+void buf_fault_in(struct buf *buf)
+{
+	if (buf->memory->shared.base)
+		huge_map_fault_in(&buf->memory->shared, buf->offset, buf->len);
+}
+
 struct buf *buf_pin(struct buf *buf)
 {
 	buf->refs++;

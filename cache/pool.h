@@ -70,6 +70,9 @@ void buf_put(struct buf *buf); /* takes NULL */
 unsigned buf_block_index(const struct buf *buf);
 const struct fabric_block *buf_memory(const struct buf *buf); /* only with a pin */
 
+/* Only with a pin, and under no lock. It makes the first writes to the extent cheaper. */
+void buf_fault_in(struct buf *buf);
+
 /* Return: @buf. A fence waits for pins, so hold none for longer than a request takes. */
 struct buf *buf_pin(struct buf *buf);
 void buf_unpin(struct buf *buf); /* takes NULL */

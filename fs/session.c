@@ -1,8 +1,11 @@
 /* The FUSE session: mounting, the threads that serve it, and unmounting. */
+#include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "daemon.h"
@@ -19,6 +22,8 @@ enum {
 	MAX_BACKGROUND = 192
 };
 
+#define KERNEL_READ_AHEAD MIB /* one full request; a page fault at random reads as much */
+
 static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
 {
 	char message[512];
@@ -26,6 +31,27 @@ static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args
 	vsnprintf(message, sizeof(message), fmt, args);
 	message[strcspn(message, "\n")] = '\0';
 	log_write(level <= FUSE_LOG_WARNING ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s", message);
+}
+
+/*
+ * The reply to INIT can only lower the kernel's read-ahead from 128 KiB, which makes for eight
+ * times the requests. Raising it takes root, and a writable /sys.
+ */
+static void raise_read_ahead(const char *mountpoint)
+{
+	struct statx st;
+	char path[64];
+	int fd;
+
+	if (statx(AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, 0, &st))
+		return;
+	snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb", st.stx_dev_major,
+		 st.stx_dev_minor);
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd < 0 || dprintf(fd, "%" PRIu64, KERNEL_READ_AHEAD / KIB) < 0)
+		log_debug("cannot write to %s: %s", path, strerror(errno));
+	if (fd >= 0)
+		close(fd);
 }
 
 static void op_init(void *data, struct fuse_conn_info *conn)
@@ -36,6 +62,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
 	/* A read is as large as a write may be. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
+	conn->max_readahead = KERNEL_READ_AHEAD;
 	kernel_flags_request(conn);
 	if (mount->ready_fd >= 0)
 		daemon_ready(mount->ready_fd);
@@ -129,6 +156,7 @@ int session_run(struct mount *mount, struct err *err)
 		ret = err_set(err, -EIO, "cannot mount on \"%s\"", mountpoint);
 		goto out_signals;
 	}
+	raise_read_ahead(mountpoint);
 	ret = serve(mount, session);
 	mount->cut_off = ret != 0;
 	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;

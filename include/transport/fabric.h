@@ -13,6 +13,7 @@
 #include "base/checksum.h"
 #include "base/err.h"
 #include "base/fields.h"
+#include "base/huge.h"
 #include "base/numa.h"
 #include "base/subnet.h"
 #include "transport/token.h"
@@ -31,6 +32,7 @@ struct fabric_block {
 	struct fabric *fabric;
 	char *base;
 	size_t len;
+	struct huge_map shared; /* if @base is in that, have it faulted in before a first write */
 };
 
 struct fabric_window {

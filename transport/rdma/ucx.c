@@ -23,6 +23,7 @@ enum {
 struct ucx {
 	struct fabric fabric;
 	struct fabric_watcher watcher;
+	bool by_shared_memory; /* and not by a NIC, which has every page faulted in at once */
 
 	pthread_mutex_t lock; /* guards the next seven, and every call into UCX */
 	ucp_context_h context;
@@ -41,6 +42,7 @@ struct ucx_block {
 	struct fabric_block block;
 	ucp_mem_h memory;
 	uint64_t region;
+	char *address; /* that UCX knows it by */
 	void *rkey;
 	size_t rkey_len;
 };
@@ -181,6 +183,7 @@ static int ucx_open(const struct fabric_config *config, struct fabric **out, str
 	if (!ucx)
 		return err_nomem(err);
 	ucx->fabric.ops = &ucx_fabric_ops;
+	ucx->by_shared_memory = same_host && !fabric_host_has_rdma();
 	ucx->watcher = (struct fabric_watcher){ .fds = { -1, -1 }, .serve = serve_worker };
 	pthread_mutex_init(&ucx->lock, NULL);
 	pthread_mutex_init(&ucx->address_lock, NULL);
@@ -207,6 +210,7 @@ static void ucx_close(struct fabric *fabric)
 
 static void free_block_locked(struct ucx *ucx, struct ucx_block *block)
 {
+	huge_map_free(&block->block.shared);
 	if (block->rkey)
 		ucp_rkey_buffer_release(block->rkey);
 	if (block->memory)
@@ -244,6 +248,9 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 	}
 	block->block = (struct fabric_block){ .fabric = fabric, .base = attr.address, .len = len };
 	block->region = ++ucx->regions;
+	block->address = attr.address;
+	if (ucx->by_shared_memory && !huge_map_mirror(attr.address, len, &block->block.shared))
+		block->block.base = block->block.shared.base;
 	*out = &block->block;
 	return 0;
 }
@@ -273,14 +280,15 @@ static void note_grave_locked(struct ucx *ucx, void *start, size_t len)
 static void ucx_withdraw(struct fabric_block *base)
 {
 	struct ucx *ucx = container_of(base->fabric, struct ucx, fabric);
+	struct ucx_block *block = container_of(base, struct ucx_block, block);
 	size_t page = getpagesize();
-	char *start = base->base - (uintptr_t)base->base % page;
-	size_t len = align_up(base->base + base->len - start, page);
+	char *start = block->address - (uintptr_t)block->address % page;
+	size_t len = align_up(block->address + base->len - start, page);
 	bool shared = madvise(start + len, page, MADV_REMOVE) == 0; /* only that takes it */
 	LOCK_GUARD(&ucx->lock);
 	bool covered = shared && map_scratch(start, len, MAP_FIXED);
 
-	free_block_locked(ucx, container_of(base, struct ucx_block, block));
+	free_block_locked(ucx, block);
 	map_scratch(start + len, page, MAP_FIXED_NOREPLACE); /* so that neighbours merge */
 	if (covered || map_scratch(start, len, MAP_FIXED_NOREPLACE)) {
 		note_grave_locked(ucx, start, len);
@@ -297,7 +305,7 @@ static int ucx_make_token(const struct fabric_window *window, struct strbuf *out
 	struct ucx *ucx = container_of(window->block->fabric, struct ucx, fabric);
 	struct ucx_token token = {
 		.region = block->region,
-		.addr = (uintptr_t)window->addr,
+		.addr = (uintptr_t)block->address + ((char *)window->addr - block->block.base),
 		.len = window->len,
 		.rkey_len = block->rkey_len,
 	};

@@ -5,17 +5,14 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/util.h"
+#include "base/huge.h"
 
-struct segment {	    /* all zero if there is none */
-	uint64_t addr, len; /* as its owner sees it */
-	char *mapped;
-	pid_t creator;	      /* 0 if that is in another PID namespace */
-	atomic_bool *faulted; /* for each huge page's worth, whether we have faulted it in */
+struct segment {       /* all zero if there is none */
+	uint64_t addr; /* as its owner sees it */
+	struct huge_map map;
+	pid_t creator; /* 0 if that is in another PID namespace */
 };
 
 /* Return: 0 or a negative errno. @out is set only on success. */

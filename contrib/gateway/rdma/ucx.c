@@ -99,7 +99,7 @@ static void ucx_detach(struct window *base)
 {
 	struct ucx_window *window = container_of(base, struct ucx_window, base);
 
-	if (!window->region->segment.mapped)
+	if (!window->region->segment.map.base)
 		ucx_peer_drop_if_untried(window->region->peer);
 	keeper_put(&window->region->kept);
 	free(window);
@@ -130,7 +130,7 @@ static int ucx_attach(struct initiator *initiator, const char *text, const union
 		return ret;
 	}
 	window->base.share = &window->region->peer->share;
-	if (window->region->segment.mapped)
+	if (window->region->segment.map.base)
 		ret = window_map(window, err);
 	if (ret)
 		ucx_detach(&window->base);

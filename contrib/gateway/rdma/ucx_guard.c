@@ -90,7 +90,7 @@ int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out
 	if (piece.id != NO_SEGMENT && shares_memory(ep) && map_segment(&piece, &found, err))
 		return -EKEYREJECTED;
 	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
-	if (found.mapped && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)
+	if (found.map.base && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)
 		*segment = found;
 	else
 		segment_detach(&found);

@@ -166,7 +166,7 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 			fail(peer, UCS_ERR_CANCELED);
 		return ret;
 	}
-	if (region->segment.mapped)
+	if (region->segment.map.base)
 		drop_key(region);
 	if (region->segment.creator && !peer->process.ready)
 		watch_process(peer, region->segment.creator);
