@@ -238,9 +238,13 @@ static bool is_awaited(struct span *span)
 static void note_time(const struct fetch *fetch)
 {
 	struct cache *cache = fetch->version->cache;
+	uint64_t len = range_len(fetch->piece.range), time = clock_now() - fetch->asked_at;
 
-	if (range_len(fetch->piece.range) >= MIB)
-		cache->request_time = (7 * cache->request_time + clock_now() - fetch->asked_at) / 8;
+	if (len < MIB)
+		return;
+	cache->request_time = (7 * cache->request_time + time) / 8;
+	if (time <= len * SEC / STREAM_SWIFT_RATE)
+		cache->swift = true;
 }
 
 static void fetch_done(struct store_req *req)

@@ -42,6 +42,7 @@ struct cache {
 	atomic_uint sending;	      /* parts, of all uploads */
 	atomic_uint aborts;	      /* that are going on in the background */
 	_Atomic int64_t request_time; /* of recent large GETs */
+	atomic_bool swift;	      /* one of them has reached STREAM_SWIFT_RATE */
 	atomic_uint fetches;	      /* under way; changes under the lock */
 
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */

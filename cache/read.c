@@ -95,6 +95,7 @@ static struct stream *advance_locked(struct version *version, struct reader *rea
 	struct stream *stream = streams_advance(&reader->streams, range,
 						MIN(share, stream_window_for(cache->request_time)));
 
+	stream->swift = cache->swift;
 	stream->grain = fetch_grain(cache);
 	stream->token_limit = cache->store->token_limit(cache->store, STORE_GET);
 	count_reader_locked(cache, reader, streams_active(&reader->streams, size));

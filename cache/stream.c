@@ -4,7 +4,8 @@
 #include "cache/file.h"
 
 #define FIRST_REQUEST MIB
-#define REQUEST_MAX (8 * MIB) /* fits the token limit that any known server starts with */
+#define REQUEST_MAX (8 * MIB)	 /* fits the token limit that any known server starts with */
+#define SWIFT_REQUEST (16 * MIB) /* costs the store less, if fewer connections will do */
 #define RUN_MIN (256 * KIB)
 #define WINDOW_PER_RUN 8
 
@@ -107,7 +108,8 @@ static uint64_t grain(const struct stream *stream)
 static uint64_t request_max(const struct stream *stream)
 {
 	if (!stream->token_limit)
-		return REQUEST_MAX;
+		return stream->swift && stream->window >= 4 * SWIFT_REQUEST ? SWIFT_REQUEST
+									    : REQUEST_MAX;
 	return align_down(MIN(MAX(stream->token_limit, FIRST_REQUEST), REQUEST_MAX), grain(stream));
 }
 

@@ -12,6 +12,7 @@
 
 /* Everything that is fetched starts at a multiple of this, or of the stream's own grain. */
 #define STREAM_GRAIN (64 * KIB)
+#define STREAM_SWIFT_RATE (400 * MIB) /* a second */
 #define STREAMS_MAX 16
 
 struct stream {
@@ -22,6 +23,7 @@ struct stream {
 	uint64_t behind;      /* pages before here have been let go */
 	uint64_t grain;	      /* a power of two up to 1 MiB, or 0 */
 	uint64_t token_limit; /* the largest request that can go by token; 0 if none can */
+	bool swift;	      /* one connection to the store can carry STREAM_SWIFT_RATE */
 	uint64_t last_read;   /* by its reader's count */
 };
 

@@ -1,6 +1,7 @@
 /* The pure parts of the cache: the grid, the planner, range sets and read-ahead. */
 #include "unit.h"
 
+#include "base/clock.h"
 #include "plan.h"
 #include "stream.h"
 
@@ -263,6 +264,17 @@ static void a_far_store_gets_a_wider_window(void **state)
 	assert_int_equal(stream_window_for(60 * SEC), 128 * MIB);
 }
 
+static void only_a_swift_store_without_tokens_gets_larger_requests(void **state)
+{
+	struct stream stream = { .window = 64 * MIB };
+
+	assert_int_equal(range_len(stream_next_ahead(&stream, GIB)), 8 * MIB);
+	stream.swift = true;
+	assert_int_equal(range_len(stream_next_ahead(&stream, GIB)), 16 * MIB);
+	stream.token_limit = GIB;
+	assert_int_equal(range_len(stream_next_ahead(&stream, GIB)), 8 * MIB);
+}
+
 static void random_reads_fetch_little(void **state)
 {
 	struct streams all = { 0 };
@@ -305,6 +317,7 @@ int main(void)
 		cmocka_unit_test(the_window_grows_despite_reordering),
 		cmocka_unit_test(each_stream_of_a_reader_has_its_window),
 		cmocka_unit_test(a_far_store_gets_a_wider_window),
+		cmocka_unit_test(only_a_swift_store_without_tokens_gets_larger_requests),
 		cmocka_unit_test(random_reads_fetch_little),
 		cmocka_unit_test(read_ahead_keeps_to_the_grain_when_an_object_has_grown),
 		cmocka_unit_test(a_small_object_comes_whole),
