@@ -100,11 +100,11 @@ static bool is_current(struct ns *ns, struct inode *dir, const char *name, int64
 	return ns_trust_left(ns, asked_at) && !news_is_outdated_locked(ns, dir, name, asked_at);
 }
 
-/* Uses up @head, which was sent ahead. Return: whether it can still be trusted. */
+/* Uses up @head, which was wanted at @began. Return: whether it can be trusted. */
 static bool read_head(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
-		      struct head *head, struct news *out)
+		      struct head *head, int64_t began, struct news *out)
 {
-	bool usable = is_current(ns, dir, name, head->asked_at);
+	bool usable = head->asked_at >= began || is_current(ns, dir, name, head->asked_at);
 
 	if (usable)
 		news_from_head(ns, head, is_dir, out);
@@ -125,10 +125,11 @@ static bool take_head(struct ns *ns, struct inode *dir, const char *name, bool i
 		      struct news *out)
 {
 	enum wanted_as as = is_dir ? WANTED_DIR : file_wanted_as(ns, dir, name);
+	int64_t began = clock_now();
 	struct head head;
 
 	return ns->config.ttl && listing_take_head(&ns->listings, &dir->listing, name, as, &head) &&
-	       read_head(ns, dir, name, is_dir, &head, out);
+	       read_head(ns, dir, name, is_dir, &head, began, out);
 }
 
 static int find_news(const struct visit *dir, const char *name, bool want_meta, struct news *out)
@@ -334,7 +335,7 @@ void lookup_preloaded(const struct visit *visit)
 	struct news news;
 
 	if (listing_take_pages(&ns->listings, &dir->listing, inode->name, &pages, &head) &&
-	    read_head(ns, dir, inode->name, false, &head, &news))
+	    read_head(ns, dir, inode->name, false, &head, FOREVER, &news))
 		take_in(visit, &news);
 	preload_hand_over(pages, inode->file);
 }

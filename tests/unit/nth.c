@@ -138,7 +138,7 @@ static void check_accounts(void)
 	assert_int_equal(cache->dirty_ranges, 0);
 	assert_int_equal(cache->copies_on_disk, 0);
 	assert_int_equal(cache->unshelved, 0);
-	assert_int_equal(cache->streams, 0);
+	assert_int_equal(cache->readers_ahead, 0);
 	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)
 		assert_int_equal(cache->disk->ledger.ours[kind], 0);
 	assert_int_equal(memstore_open_uploads(&bucket), 0);
