@@ -15,6 +15,7 @@
 
 enum {
 	NODES_MAX = 1024,
+	CPUS_ENOUGH = 4,
 	LINE_SIZE = 4096,
 };
 
@@ -69,6 +70,8 @@ static bool read_home(const char *device, struct numa_home *out)
 	if (numa_parse_cpus(line, &out->cpus) || sched_getaffinity(0, sizeof(allowed), &allowed))
 		CPU_ZERO(&allowed);
 	CPU_AND(&out->cpus, &out->cpus, &allowed);
+	if (CPU_COUNT(&out->cpus) < MIN(CPU_COUNT(&allowed) / 2, CPUS_ENOUGH))
+		CPU_ZERO(&out->cpus); /* being crowded there would cost more than being far */
 	return true;
 }
 

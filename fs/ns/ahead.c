@@ -13,6 +13,8 @@
 #include "base/thread.h"
 #include "walk.h"
 
+#define LOOKUP_PATIENCE SEC /* a GET can be stuck behind bulk reads, where a HEAD is not */
+
 enum {
 	UNDER_WAY_MAX = 128,
 	RENEWED_MAX = 8, /* further ahead than this, a HEAD might only go stale again */
@@ -132,16 +134,20 @@ static void preload_done(struct preload *preload)
 
 static void submit(struct ahead *ahead)
 {
+	struct page_slot *slot = slot_at(ahead->spot);
+	unsigned head = ahead->questions & ASK_HEAD;
 	struct listings *all = ahead->all;
 
 	if ((ahead->questions & ASK_BYTES) && preload_start(all->cache, &ahead->preload))
 		return;
-	if (ahead->questions & ASK_HEAD) {
-		all->store->submit(all->store, &ahead->req);
-	} else {
-		LOCK_GUARD(&all->lock);
+	pthread_mutex_lock(&all->lock);
+	slot->declined |= ahead->questions & ASK_BYTES;
+	slot->under_way = head;
+	if (!head)
 		end_locked(ahead);
-	}
+	pthread_mutex_unlock(&all->lock);
+	if (head)
+		all->store->submit(all->store, &ahead->req);
 }
 
 /* Return: whether it has been added to @queue. */
@@ -177,8 +183,8 @@ static bool lacks_bytes(struct spot spot)
 {
 	const struct page_slot *slot = slot_at(spot);
 
-	return is_small_file(spot) && !slot->pages && !(slot->head && slot->head->result) &&
-	       spot.page->refusals < REFUSALS_MAX;
+	return walk_will_read_locked(spot) && !slot->pages && !slot->declined &&
+	       !(slot->head && slot->head->result) && spot.page->refusals < REFUSALS_MAX;
 }
 
 static bool lacks_head(const struct listings *all, struct spot spot, bool renew, int64_t now)
@@ -198,9 +204,7 @@ static void plan_locked(struct listings *all, struct spot wanted, unsigned quest
 	walk_choose_locked(wanted, &window);
 	for (size_t i = 0; i < window.count && window.earned; i++) {
 		struct spot spot = window.spots[i];
-		uint64_t size = (questions & ASK_BYTES) && is_small_file(spot)
-					? entry_at(spot)->object.size
-					: 0;
+		uint64_t size = walk_will_read_locked(spot) ? entry_at(spot)->object.size : 0;
 		unsigned lacking = (lacks_bytes(spot) ? ASK_BYTES : 0) |
 				   (lacks_head(all, spot, i < RENEWED_MAX, now) ? ASK_HEAD : 0);
 
@@ -229,7 +233,7 @@ static struct spot want_locked(struct listings *all, struct listing *listing, co
 	walk_note_wanted_locked(all, spot);
 	if (walk_is_hungry_locked(listing))
 		questions |= ASK_BYTES;
-	if ((questions & ASK_BYTES) && unread && lacks_bytes(spot))
+	if (unread && lacks_bytes(spot))
 		prepare_locked(all, spot, ASK_BYTES, &queue);
 	if (questions)
 		plan_locked(all, spot, questions, &queue);
@@ -240,14 +244,18 @@ static struct spot want_locked(struct listings *all, struct listing *listing, co
 	return spot;
 }
 
-/* However long that takes, it is no pause of the program's. */
-static void await_locked(struct listings *all, struct spot spot, unsigned questions)
+/* @patience is for a GET. However long that takes, it is no pause of the program's. */
+static void await_locked(struct listings *all, struct spot spot, unsigned questions,
+			 int64_t patience)
 {
+	int64_t deadline = clock_add(clock_now(), patience);
 	struct waiter waiter = { .slot = slot_at(spot), .answered = PTHREAD_COND_INITIALIZER };
 
 	DL_APPEND(all->waiters, &waiter);
 	while (waiter.slot->under_way & questions)
-		pthread_cond_wait(&waiter.answered, &all->lock);
+		if (cond_wait_until(&waiter.answered, &all->lock,
+				    waiter.slot->under_way & ASK_BYTES ? deadline : FOREVER))
+			break;
 	DL_DELETE(all->waiters, &waiter);
 	pthread_cond_destroy(&waiter.answered);
 	if (spot.page->listing)
@@ -271,7 +279,7 @@ bool listing_take_head(struct listings *all, struct listing *listing, const char
 	spot = want_locked(all, listing, entry, ASK_HEAD, as == WANTED_UNREAD_FILE);
 	if (!spot.page)
 		return false;
-	await_locked(all, spot, ASK_HEAD | ASK_BYTES);
+	await_locked(all, spot, ASK_HEAD | ASK_BYTES, LOOKUP_PATIENCE);
 	taken = take_answer_locked(all, spot, out);
 	page_put_locked(spot.page);
 	return taken;
@@ -287,7 +295,8 @@ bool listing_take_pages(struct listings *all, struct listing *listing, const cha
 	*pages = NULL;
 	if (!spot.page)
 		return false;
-	await_locked(all, spot, ASK_BYTES);
+	await_locked(all, spot, ASK_BYTES, FOREVER);
+	slot_at(spot)->declined = false;
 	*pages = slot_at(spot)->pages;
 	slot_at(spot)->pages = NULL;
 	if (*pages) {
@@ -298,9 +307,9 @@ bool listing_take_pages(struct listings *all, struct listing *listing, const cha
 	return taken;
 }
 
-void listing_note_read(struct listings *all, struct listing *listing)
+void listing_note_read(struct listings *all, struct listing *listing, uint64_t size)
 {
 	LOCK_GUARD(&all->lock);
 
-	walk_note_read_locked(all, listing);
+	walk_note_read_locked(all, listing, size);
 }

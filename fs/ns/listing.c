@@ -144,8 +144,14 @@ void page_add_locked(struct listings *all, struct listing *listing, struct page 
 	struct page *old;
 
 	DL_SEARCH(listing->pages, old, page, by_start);
-	if (old)
+	if (old && old->asked_at > page->asked_at) {
+		page_put_locked(page);
+		return;
+	}
+	if (old) {
+		page->passing &= old->passing;
 		page_drop_locked(all, listing, old);
+	}
 	page->listing = listing;
 	DL_PREPEND(listing->pages, page);
 	DL_APPEND2(all->lru, page, lru_prev, lru_next);
@@ -202,7 +208,6 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 		  struct listed *out)
 {
 	static const char *const suffixes[] = { "/", FOLDER_SUFFIX, "" }; /* by precedence */
-	int64_t scouted_at = FOREVER;
 	LOCK_GUARD(&all->lock);
 
 	scout_credit_locked(listing);
@@ -221,19 +226,18 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 		}
 		if (!spot.page)
 			return false;
-		if (spot.page->scouted)
-			scouted_at = MIN(scouted_at, spot.page->asked_at);
+		out->scouted |= spot.page->scouted;
 		out->asked_at = MIN(out->asked_at, spot.page->asked_at);
 		if (found && !*suffixes[i]) {
 			out->kind = NEWS_FILE;
 			out->object = spot.page->entries[spot.index].object;
-			out->will_be_read = is_small_file(spot) && walk_is_hungry_locked(listing);
+			out->will_be_read = walk_will_read_locked(spot);
 		} else if (empty) {
 			out->kind = NEWS_DIR;
 		}
 	}
 	/* A long ttl must not hide a new name for the sake of a page that nobody asked for. */
-	return out->kind || scouted_at > clock_now() - LISTING_RECENT;
+	return out->kind || !out->scouted || clock_now() - out->asked_at < LISTING_RECENT;
 }
 
 bool is_folder_marker(const struct store_entry *entry)

@@ -27,7 +27,9 @@ struct walk {
 	int64_t at;
 	uint64_t number;      /* of the last */
 	unsigned rising, run; /* how many came by rising number, and as they were listed */
-	unsigned appetite;
+	bool repeating;	      /* it had been wanted before */
+	int appetite;
+	uint64_t read_size; /* about the largest of the files that were last read */
 };
 
 /* How its names are being looked up. */
@@ -97,6 +99,7 @@ struct listed {
 	int64_t asked_at;
 	struct store_object object; /* of a file */
 	bool has_bare_key;	    /* an empty object has the directory's name */
+	bool scouted;		    /* by a page that no program asked for */
 	bool will_be_read;	    /* a small file, going by the others in the directory */
 };
 
@@ -133,7 +136,7 @@ bool listing_take_pages(struct listings *all, struct listing *listing, const cha
 			struct version **pages, struct head *head);
 
 /* A small file in it has been read, and had to be fetched for that. */
-void listing_note_read(struct listings *all, struct listing *listing);
+void listing_note_read(struct listings *all, struct listing *listing, uint64_t size);
 
 bool is_folder_marker(const struct store_entry *entry); /* one with FOLDER_SUFFIX */
 

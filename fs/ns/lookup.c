@@ -154,7 +154,8 @@ static int find_news(const struct visit *dir, const char *name, bool want_meta, 
 		*out = (struct news){ .kind = listed.kind,
 				      .asked_at = listed.asked_at,
 				      .object = listed.object,
-				      .has_bare_key = listed.has_bare_key };
+				      .has_bare_key = listed.has_bare_key,
+				      .scouted = listed.scouted };
 		return 0;
 	}
 	/* That a key is absent says nothing of the others that the name could have. */
@@ -201,7 +202,9 @@ static int lookup_learn(struct ns *ns, struct inode *dir, const char *name, stru
 	if (ret == -ENOENT && news->asked_at >= began)
 		dir->last_miss = (struct miss){ hash_text(name), news->asked_at, clock_now() };
 	if (ret)
-		*out = (struct ns_entry){ .name_ttl = ns_trust_left(ns, news->asked_at) };
+		*out = (struct ns_entry){ .name_ttl =
+						  MIN(ns_trust_left(ns, news->asked_at),
+						      news->scouted ? LISTING_RECENT : FOREVER) };
 	else
 		attrs_describe_locked(ns, inode, out);
 	return ret;
@@ -334,6 +337,8 @@ void lookup_preloaded(const struct visit *visit)
 	struct head head;
 	struct news news;
 
+	if (inode_state(inode).unsaved)
+		return;
 	if (listing_take_pages(&ns->listings, &dir->listing, inode->name, &pages, &head) &&
 	    read_head(ns, dir, inode->name, false, &head, FOREVER, &news))
 		take_in(visit, &news);

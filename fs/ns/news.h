@@ -14,6 +14,7 @@ struct news {
 	struct store_object object; /* of the file, or of a marker whose metadata is here */
 	bool has_marker;	    /* false if unknown */
 	bool has_bare_key;	    /* likewise; see struct inode */
+	bool scouted;		    /* likewise; see struct listed */
 	bool has_meta;		    /* of a directory without a marker, it is empty */
 	struct fields meta;	    /* whoever takes the news in frees it */
 };

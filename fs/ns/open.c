@@ -203,11 +203,12 @@ int ns_close(struct ns *ns, struct ns_file *open)
 {
 	struct inode *inode = open->inode;
 	bool cold = file_was_cold(open->handle);
+	uint64_t size = inode_state(inode).size;
 	int ret = file_close(open->handle);
 	LOCK_GUARD(&ns->lock);
 
-	if (cold && inode_state(inode).size <= FILE_WHOLE_MAX)
-		listing_note_read(&ns->listings, &inode->parent->listing);
+	if (cold && size <= FILE_WHOLE_MAX)
+		listing_note_read(&ns->listings, &inode->parent->listing, size);
 	DL_DELETE(ns->files, open);
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, -1);

@@ -12,6 +12,7 @@ struct page_slot {
 	struct head *head;
 	struct version *pages;
 	uint8_t under_way;
+	bool declined; /* its preload has been, since it was last opened */
 
 	/* walk.c */
 	uint8_t run;	    /* how many entries before it were wanted in their order */
@@ -50,13 +51,6 @@ static inline struct page_slot *slot_at(struct spot spot)
 static inline const struct store_entry *entry_at(struct spot spot)
 {
 	return &spot.page->entries[spot.index];
-}
-
-static inline bool is_small_file(struct spot spot)
-{
-	const struct store_object *object = &entry_at(spot)->object;
-
-	return object->size && object->size <= FILE_WHOLE_MAX && *object->etag;
 }
 
 /* Needs no lock. As for listing_add(). Return: NULL without memory, or if it tells nothing. */

@@ -22,16 +22,36 @@ enum {
 	APPETITE_PER_READ = 2,
 	APPETITE_HUNGRY = 2,
 	APPETITE_MAX = 32,
+	SIZE_SPREAD = 8, /* between the files that were read and those that will be */
 };
+
+#define SIZE_FLOOR (64 * KIB) /* a GET of this much costs about what a HEAD does */
+
+static bool was_just_wanted(struct spot spot, int64_t now)
+{
+	return slot_at(spot)->wanted_at && now - slot_at(spot)->wanted_at < WALK_PAUSE_MAX;
+}
 
 bool walk_has_passed_locked(struct spot spot, int64_t now)
 {
-	return slot_at(spot)->wanted_at && now - slot_at(spot)->wanted_at < WALK_PAUSE_MAX;
+	return spot.page->listing->walk.repeating ? was_just_wanted(spot, now)
+						  : slot_at(spot)->wanted_at;
 }
 
 bool walk_is_hungry_locked(const struct listing *listing)
 {
 	return listing->walk.appetite >= APPETITE_HUNGRY;
+}
+
+/* A program that reads the labels in a directory may have no use for the images beside them. */
+bool walk_will_read_locked(struct spot spot)
+{
+	const struct listing *listing = spot.page->listing;
+	const struct store_object *object = &entry_at(spot)->object;
+	uint64_t size_max = MAX(listing->walk.read_size * SIZE_SPREAD, SIZE_FLOOR);
+
+	return walk_is_hungry_locked(listing) && *object->etag && object->size &&
+	       object->size <= MIN(size_max, FILE_WHOLE_MAX);
 }
 
 /* Only what could be a symbolic link has to be looked at by a program that wants the types. */
@@ -50,13 +70,17 @@ static bool is_candidate(struct spot spot, bool large_too)
 	       entry->name[strspn(entry->name, "./")];
 }
 
-/* A program that walks a tree does in the next directory as it did in the last. */
+/*
+ * A program that walks a tree does in the next directory as it did in the last. But it may be
+ * another program, so the appetite lasts for one entry.
+ */
 static void resume(const struct listings *all, struct walk *walk, int64_t now)
 {
 	if (now - walk->at < WALK_PAUSE_MAX)
 		return;
 	*walk = now - all->latest.at < WALK_PAUSE_MAX ? all->latest : (struct walk){ 0 };
 	walk->number = 0;
+	walk->appetite = MIN(walk->appetite, APPETITE_HUNGRY + 1);
 	walk->rising = walk->rising >= RISING_RUN ? RISING_RUN - 1 : 0;
 }
 
@@ -69,11 +93,22 @@ static unsigned run_to(struct spot spot, int64_t now)
 	for (unsigned stride = 0; stride < STRIDE_MAX; stride += is_candidate(spot, large_too)) {
 		if (spot.index-- == 0)
 			return listing->walk.run;
-		if (walk_has_passed_locked(spot, now) &&
+		if (was_just_wanted(spot, now) &&
 		    listing->wants - slot_at(spot)->wanted_as <= LAG_MAX)
 			return MIN(slot_at(spot)->run + 1, WALK_WINDOW);
 	}
 	return 0;
+}
+
+/* The mount's appetite is of its own making, as many directories may be read by turns. */
+static void publish(struct listings *all, struct walk *walk, int change, int64_t now)
+{
+	int appetite = now - all->latest.at < WALK_PAUSE_MAX ? all->latest.appetite : 0;
+
+	walk->appetite = MIN(MAX(walk->appetite + change, 0), APPETITE_MAX);
+	walk->at = now;
+	all->latest = *walk;
+	all->latest.appetite = MIN(MAX(appetite + change, 0), APPETITE_MAX);
 }
 
 void walk_note_wanted_locked(struct listings *all, struct spot spot)
@@ -82,28 +117,28 @@ void walk_note_wanted_locked(struct listings *all, struct spot spot)
 	struct page_slot *slot = slot_at(spot);
 	struct walk *walk = &listing->walk;
 	int64_t now = clock_now();
+	bool counts = !was_just_wanted(spot, now); /* a lookup, a stat and an open are one */
 
 	resume(all, walk, now);
-	if (!walk_has_passed_locked(spot, now)) { /* a lookup, a stat and an open count as one */
+	if (counts) {
+		walk->repeating = slot->wanted_at;
 		slot->run = walk->run = run_to(spot, now);
 		slot->wanted_as = ++listing->wants;
 		walk->rising = slot->number > walk->number ? walk->rising + 1 : 0;
 		walk->number = slot->number;
-		walk->appetite -= walk->appetite > 0;
 	}
-	slot->wanted_at = walk->at = now;
-	all->latest = *walk;
+	slot->wanted_at = now;
+	publish(all, walk, -counts, now);
 }
 
-void walk_note_read_locked(struct listings *all, struct listing *listing)
+void walk_note_read_locked(struct listings *all, struct listing *listing, uint64_t size)
 {
 	struct walk *walk = &listing->walk;
 	int64_t now = clock_now();
 
 	resume(all, walk, now);
-	walk->appetite = MIN(walk->appetite + APPETITE_PER_READ, APPETITE_MAX);
-	walk->at = now;
-	all->latest = *walk;
+	walk->read_size = MAX(size, walk->read_size - walk->read_size / APPETITE_MAX);
+	publish(all, walk, APPETITE_PER_READ, now);
 }
 
 static void fill_from(struct spot spot, bool large_too, size_t limit, struct window *window)

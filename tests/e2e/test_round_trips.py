@@ -10,7 +10,7 @@ import pytest
 
 from harness import KiB, MiB, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support import counting, fails_with, noise, together
+from support import Hold, counting, fails_with, noise, on_key, together
 
 FEW = 16  # requests, that it takes to see what a program is doing
 
@@ -92,6 +92,33 @@ def test_no_bytes_are_fetched_for_a_program_that_reads_none(synthetic):
     assert keys_of(front, "get") == []
 
 
+def test_large_files_are_left_alone_between_the_small_ones_that_are_read(synthetic):
+    store = Synthetic({f"{name}.{kind}": Stored(size) for name in numbered(40)
+                       for kind, size in (("jpg", MiB), ("json", 5000))})
+    mounted, front = synthetic(store, ttl="inf")
+    read_all(mounted.path, labels := [name for name in os.listdir(mounted.path) if "json" in name])
+    assert sorted(keys_of(front, "get")) == labels
+
+
+def test_a_listing_of_one_directory_fetches_little_after_another_was_read(synthetic):
+    store = Synthetic(f"{directory}/{name}" for directory in "ab" for name in numbered(200))
+    mounted, front = synthetic(store, ttl="inf")
+    names = os.listdir(mounted.path / "b")
+    read_all(mounted.path / "a", os.listdir(mounted.path / "a"))
+    assert {(mounted.path / "b" / name).stat().st_size for name in names} == {4096}
+    assert len([key for key in keys_of(front, "get") if key.startswith("b/")]) <= 2 * FEW
+
+
+def test_a_stat_does_not_wait_for_a_get_that_is_stuck(synthetic):
+    mounted, front = synthetic(Synthetic(names := numbered(30)), ttl="inf", timeout=600)
+    front.inject(hold := Hold(), "get", when=on_key(names[20]))
+    read_all(mounted.path, os.listdir(mounted.path)[:20])
+    assert hold.done.wait(60)
+    assert (mounted.path / names[20]).stat().st_size == 4096
+    hold.release()
+    assert names[20] in keys_of(front, "head")
+
+
 def test_what_is_sent_ahead_keeps_to_a_share_of_the_pool(synthetic):
     store = Synthetic(dict.fromkeys(numbered(100), Stored(MiB)))
     mounted, front = synthetic(store, ttl="inf", mem="64M")
@@ -135,8 +162,9 @@ def test_nothing_is_fetched_ahead_that_the_disk_cache_has(gateway_bucket, mount,
     mounted = mount(gateway_bucket, cache_dir=cache_dir)
     read_all(mounted.path, os.listdir(mounted.path))
     mounted.remount()
-    assert read_all(mounted.path, os.listdir(mounted.path)) == files
-    assert mounted.status()["requests"]["get"] == 0
+    with counting(mounted) as made:
+        assert read_all(mounted.path, os.listdir(mounted.path)) == files
+    assert made["get"] == 0
 
 
 @pytest.mark.parametrize("rising", [True, False], ids=["rising names", "any names"])
@@ -193,8 +221,8 @@ def test_a_listing_that_nobody_asked_for_hides_no_name_for_long(synthetic):
     make_files_until_unasked(mounted, front)
     store.keys.append("z")
     store.objects["z"] = Stored(10)
-    time.sleep(1)
-    assert (mounted.path / "z").stat().st_size == 10
+    (mounted.path / "z").exists()  # which the kernel may now remember
+    wait_until((mounted.path / "z").exists, "the name to show", 30)
 
 
 def test_the_kernel_reads_ahead_by_whole_requests_where_we_may_tell_it_to(synthetic):
