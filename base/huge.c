@@ -16,25 +16,41 @@
 #define MADV_COLLAPSE 25
 #endif
 
-/* By a bare system call, since UCX puts a function in mremap()'s place that drops the address. */
+/*
+ * By a bare system call, since UCX puts a function in mremap()'s place that drops the address.
+ * @at is NULL for anywhere. Return: the address, or a negative errno.
+ */
+static long mirror(void *start, size_t len, void *at)
+{
+	long ret =
+		syscall(SYS_mremap, start, 0L, len, MREMAP_MAYMOVE | (at ? MREMAP_FIXED : 0), at);
+
+	return ret != -1 ? ret : errno == EINVAL ? -EINVAL : -ENOMEM;
+}
+
+/*
+ * An older kernel unmaps the target before it refuses, and another thread may then map something
+ * there. So a target that failed is left alone, and a trial keeps that from being a common leak.
+ */
 static int mirror_aligned(void *start, size_t len, char **out)
 {
-	char *room = mmap(NULL, len + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	size_t slack = -(uintptr_t)room % HUGE_PAGE;
+	long ret = mirror(start, getpagesize(), NULL);
+	size_t slack;
+	char *room;
 
+	if (ret < 0)
+		return ret;
+	syscall(SYS_munmap, ret, (size_t)getpagesize());
+	room = mmap(NULL, len + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (room == MAP_FAILED)
 		return -ENOMEM;
+	slack = -(uintptr_t)room % HUGE_PAGE;
 	*out = room + slack;
-	if (syscall(SYS_mremap, start, 0L, len, MREMAP_MAYMOVE | MREMAP_FIXED, *out) == -1) {
-		int ret = errno == EINVAL ? -EINVAL : -ENOMEM;
-
-		munmap(room, len + HUGE_PAGE);
-		return ret;
-	}
+	ret = mirror(start, len, *out);
 	if (slack)
 		munmap(room, slack);
 	munmap(*out + len, HUGE_PAGE - slack);
-	return 0;
+	return MIN(ret, 0);
 }
 
 int huge_map_mirror(void *start, size_t len, struct huge_map *out)

@@ -21,7 +21,8 @@ struct huge_map { /* all zero if there is none */
 
 /*
  * Map the @len bytes that are at @start, where a shared mapping begins, a second time. The two last
- * independently. Return: 0, -ENOMEM, or -EINVAL if the memory is private. @out is set on success.
+ * independently.
+ * Return: 0, -ENOMEM, or -EINVAL if the memory is private or hugetlb. @out is set on success.
  */
 int huge_map_mirror(void *start, size_t len, struct huge_map *out);
 void huge_map_free(struct huge_map *map); /* harmless if there is none */

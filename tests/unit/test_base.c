@@ -1,8 +1,11 @@
 #include "unit.h"
 
+#include <sys/mman.h>
+
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/err.h"
+#include "base/huge.h"
 #include "base/net.h"
 #include "base/parse.h"
 #include "base/subnet.h"
@@ -206,6 +209,28 @@ static void errors_gain_context(void **state)
 	assert_in_range(strlen(err.msg), sizeof(err.msg) - 2, sizeof(err.msg) - 1);
 }
 
+static void only_shared_memory_is_mirrored(void **state)
+{
+	const size_t len = 2 * MIB + 5;
+	char *shared = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	char *own = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct huge_map map = { 0 };
+
+	assert_int_equal(huge_map_mirror(own, len, &map), -EINVAL);
+	assert_null(map.base);
+	assert_int_equal(munmap(own, len), 0);
+
+	shared[len - 1] = 'z';
+	assert_int_equal(huge_map_mirror(shared, len, &map), 0);
+	assert_int_equal((uintptr_t)map.base % (2 * MIB), 0);
+	huge_map_fault_in(&map, 0, len);
+	map.base[0] = 'a';
+	assert_int_equal(shared[0], 'a');
+	assert_int_equal(munmap(shared, len), 0);
+	assert_int_equal(map.base[len - 1], 'z');
+	huge_map_free(&map);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -220,6 +245,7 @@ int main(void)
 		cmocka_unit_test(mapped_ipv4_is_ipv4),
 		cmocka_unit_test(subnets_hold_their_addresses_only),
 		cmocka_unit_test(errors_gain_context),
+		cmocka_unit_test(only_shared_memory_is_mirrored),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
