@@ -10,7 +10,6 @@ int segment_attach(int id, uint64_t owner_addr, struct segment *out)
 	struct segment segment = { .addr = owner_addr };
 	struct shmid_ds info;
 	void *attached;
-	int ret;
 
 	if (shmctl(id, IPC_STAT, &info))
 		return -errno;
@@ -18,16 +17,21 @@ int segment_attach(int id, uint64_t owner_addr, struct segment *out)
 	if ((intptr_t)attached == -1)
 		return -errno;
 	segment.creator = info.shm_cpid;
-	ret = huge_map_mirror(attached, info.shm_segsz, &segment.map);
-	shmdt(attached);
-	if (!ret)
-		*out = segment;
-	return ret;
+	segment.plain = huge_map_mirror(attached, info.shm_segsz, &segment.map) != 0;
+	if (segment.plain)
+		segment.map = (struct huge_map){ .base = attached, .len = info.shm_segsz };
+	else
+		shmdt(attached);
+	*out = segment;
+	return 0;
 }
 
 void segment_detach(struct segment *segment)
 {
-	huge_map_free(&segment->map);
+	if (segment->plain)
+		shmdt(segment->map.base);
+	else
+		huge_map_free(&segment->map);
 	*segment = (struct segment){ 0 };
 }
 
@@ -38,7 +42,7 @@ char *segment_window(struct segment *segment, uint64_t addr, uint64_t len)
 
 	if (offset > map->len || len > map->len - offset)
 		return NULL;
-	if (len < LARGE_WINDOW)
+	if (len < LARGE_WINDOW || segment->plain)
 		huge_map_fault_in_small(map, offset, len);
 	else
 		huge_map_fault_in(map, offset, len);
