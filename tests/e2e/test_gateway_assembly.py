@@ -114,7 +114,7 @@ def test_a_completion_that_fails_at_the_last_step_can_be_repeated(upload):
     assert upload.complete().error == (409, "KeyConflict")
     upload.bucket.delete("d")
     upload.place(2, B, 1)
-    upload.expect(A + B, False)
+    upload.expect(A + B, True)
 
 
 def test_a_range_stays_taken_over_a_restart(new_gateway, new_bucket):

@@ -339,7 +339,7 @@ def test_killed_again_at_each_call_of_the_recovery(disk, prepare):
     """Each start gets one call further than the last, so what it finds is ever different."""
     calls, (new, _) = rehearse(disk, prepare)
     trial = Trial(disk, prepare)
-    trial.crash([each.name for each in calls].index("renameat2") + 2)
+    trial.crash(nth_after(calls, "renameat2"))
     for nth in itertools.count(1):
         disk.plan(nth)
         try:
@@ -372,6 +372,30 @@ def test_the_disk_fills_at_each_call(disk, prepare):
         else:
             assert reply.error == FULL and os.strerror(error) in reply.text("Message")
         assert disk.litter(seen) == []
+
+
+def nth_after(calls, name):
+    return [each.name for each in calls].index(name) + 2
+
+
+def test_a_completion_that_was_killed_is_repeated_in_place(disk):
+    """By then the assembly has the record of an object, and the mode of the one to be replaced."""
+    def prepare(disk):
+        disk.put("k")
+        path.chmod(0o700)
+        target, document = disk.upload("k", NEW, headers=AT_START)
+        return "POST", target, {}, document
+
+    path = disk.server.root / "bucket/k"
+    calls, _ = rehearse(disk, prepare)
+    trial = Trial(disk, prepare)
+    (upload,) = private(disk.server, "uploads")
+    fresh = (upload / "assembly").stat()
+    trial.crash(nth_after(calls, "fchmod"))
+    restart(disk)
+    disk.ask("DELETE", "k")
+    assert trial.send().status == 200 and disk.ask("GET", "k").body == NEW
+    assert (path.stat().st_ino, path.stat().st_mode) == (fresh.st_ino, fresh.st_mode)
 
 
 def is_durable(calls, temps):

@@ -115,6 +115,23 @@ void assembly_vacate(int fd, const struct byte_range *range)
 	fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range->first, range->len);
 }
 
+/*
+ * If a completion sealed the file but did not publish it, take back the owner and mode that it got
+ * from the object it was to replace. The upload's directory was made under the same umask.
+ */
+static int take_back(const struct upload *upload, int fd)
+{
+	struct stat st, dir;
+
+	if (fstat(fd, &st) || fstat(upload->dir, &dir))
+		return -errno;
+	if (st.st_nlink != 1 || !record_completes(fd, upload->id))
+		return -ESTALE;
+	if (fchown(fd, dir.st_uid, dir.st_gid) || fchmod(fd, dir.st_mode & DEFFILEMODE))
+		return -errno;
+	return 0;
+}
+
 int assembly_seize(const struct upload *upload, struct temp *out)
 {
 	SCOPED_FD fd = open_locked(upload, LOCK_EX);
@@ -122,9 +139,19 @@ int assembly_seize(const struct upload *upload, struct temp *out)
 	int ret = fd < 0 ? fd : load(fd, &record);
 
 	fields_free(&record);
+	if (fd >= 0 && ret == -ESTALE)
+		ret = take_back(upload, fd);
 	if (!ret)
 		*out = (struct temp){ .dir = upload->dir,
 				      .fd = fd_take(&fd),
 				      .name = ASSEMBLY_FILE };
 	return ret;
+}
+
+/* Not left to the next seizure, since the mode may be one that keeps us from opening the file. */
+void assembly_release(const struct upload *upload, struct temp *file)
+{
+	if (!temp_is_moved(file))
+		take_back(upload, file->fd);
+	fd_close(&file->fd);
 }

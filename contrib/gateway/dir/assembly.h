@@ -4,8 +4,8 @@
  *
  * A range of it is granted once and never again, so no attempt can spoil the bytes of another. A
  * part that gets no range has a file of its own. The grants are in the file's record, and so reach
- * the disk with the bytes. Once the file has been sealed as an object, or has left, it grants no
- * more and cannot be seized; nothing makes a new one.
+ * the disk with the bytes. Once the file has been sealed as an object it grants no more, but can be
+ * seized again until it has left; nothing makes a new one.
  *
  * Threading: whoever writes a range holds a shared flock(2) on the file, which comes after the
  *            upload's.
@@ -29,6 +29,7 @@ void assembly_vacate(int fd, const struct byte_range *range);
 
 /*
  * Take the file, unless somebody is still writing to it. Needs the upload's LOCK_EX.
- * @out can be moved; close its descriptor, but do not discard it.
+ * @out can be moved; release it in any case, and do not discard it.
  */
 int assembly_seize(const struct upload *upload, struct temp *out);
+void assembly_release(const struct upload *upload, struct temp *file);

@@ -154,7 +154,7 @@ static int join(const struct upload *upload, const struct complete_request *comp
 	if (in_place && !temp_is_moved(&file))
 		visit_parts(upload, complete, clear_gap, file.fd);
 	if (in_place)
-		close(file.fd);
+		assembly_release(upload, &file);
 	else
 		temp_discard(&file);
 	return ret;
