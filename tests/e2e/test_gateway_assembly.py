@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import MiB, wait_until
-from test_gateway_client import b64, connect, crc32, directory, sign
+from test_gateway_client import b64, call, connect, crc32, directory, sign
 from test_gateway_multipart import Upload
 
 HINT = "x-s3rdma-part-offset"
@@ -135,6 +135,17 @@ def test_an_upload_needs_no_assembly_unless_a_part_is_in_it(upload):
     assert upload.complete().error == (400, "InvalidPart")
     upload.place(2, TAIL, STEP)
     assert upload.complete().status == 200 and upload.bucket.get("d/k") == A + TAIL
+
+
+@pytest.mark.parametrize("spoil", [os.utime, lambda path: os.removexattr(path, "user.s3rdma")],
+                         ids=["time", "attribute"])
+def test_a_placed_part_without_its_record_is_absent(upload, spoil):
+    upload.place(1, TAIL, 0)
+    spoil(upload.assembly.with_name("00001"))
+    listing = call(upload.bucket, "GET", upload.target)
+    assert listing.status == 200 and b"<Part>" not in listing.body
+    upload.place(1, TAIL, 0)
+    upload.expect(TAIL, False)
 
 
 @pytest.mark.parametrize("rdma", ["ucx", "off"])

@@ -47,6 +47,8 @@ static int part_describe(int fd, const struct stat *st, struct part *part)
 
 	if (!ret && place)
 		ret = record_parse_range(place, &range);
+	else if (!ret && !st->st_size) /* it may be a placed part that has lost its record */
+		ret = record_check_seal(fd, st);
 	if (!ret) {
 		part->placed = place;
 		part->offset = range.first;

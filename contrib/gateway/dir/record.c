@@ -177,17 +177,31 @@ int record_seal_file(int fd, const struct record_content *content)
 	return store(fd, "@stamp", stamp, content);
 }
 
+static bool is_current(const struct fields *record, const struct stat *st)
+{
+	char stamp[STAMP_SIZE];
+
+	format_stamp(st, stamp);
+	return strcmp(fields_get(record, "@stamp") ?: "", stamp) == 0;
+}
+
+int record_check_seal(int fd, const struct stat *st)
+{
+	struct fields record = { 0 };
+	int ret = record_load(fd, &record) ?: is_current(&record, st) ? 0 : -ENOENT;
+
+	fields_free(&record);
+	return ret;
+}
+
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers)
 {
 	struct fields record = { 0 };
 	int ret = record_load(fd, &record);
-	const char *sealed = fields_get(&record, "@stamp");
-	char stamp[STAMP_SIZE];
 
 	record_describe_file(st, info);
-	format_stamp(st, stamp);
-	if (!ret && sealed && strcmp(sealed, stamp) == 0)
+	if (!ret && is_current(&record, st))
 		ret = unpack(&record, info, headers);
 	fields_free(&record);
 	return ret;

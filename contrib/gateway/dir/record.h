@@ -45,6 +45,9 @@ struct record_content {
  */
 int record_seal_file(int fd, const struct record_content *content);
 
+/* Return: -ENOENT if the file's record is stale or absent. */
+int record_check_seal(int fd, const struct stat *st);
+
 /* Describe the file, with what its record says unless that is stale or absent. */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
