@@ -398,6 +398,21 @@ def test_a_completion_that_was_killed_is_repeated_in_place(disk):
     assert (path.stat().st_ino, path.stat().st_mode) == (fresh.st_ino, fresh.st_mode)
 
 
+@pytest.mark.parametrize("prepare", [complete, complete_in_place])
+def test_a_completion_whose_last_sync_failed_can_be_repeated(disk, prepare):
+    calls, (new, _) = rehearse(disk, prepare)
+    trial = Trial(disk, prepare)
+    _, target, _, document = trial.request
+    assert trial.send(nth_after(calls, "renameat2"), errno.EIO).error == UNSURE
+    assert trial.send(1, errno.EIO).error == UNSURE
+    disk.plan()
+    other = document.replace("<ETag>", "<ETag>0")
+    assert disk.call("POST", target, {}, other).error == (400, "InvalidPart")
+    reply = disk.ask("POST", target, {"If-None-Match": "*"}, document)
+    assert disk.calls()[0][:3] == ("fsync", 0, disk.server.root.resolve() / "bucket")
+    assert disk.state() == (new, {"k": reply.text("ETag")}) and disk.litter(new) == []
+
+
 def is_durable(calls, temps):
     """No name may reach the disk before what it names, and no reply may leave before either."""
     unsynced, ended = set(), set()

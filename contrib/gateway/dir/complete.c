@@ -11,8 +11,24 @@
 struct whole {
 	uint64_t size;
 	struct sum sum;
-	unsigned in_place, misplaced; /* of the parts in the assembly */
+	char parts[HEX_SIZE(sizeof(uint64_t))]; /* a digest of their numbers and ETags */
+	unsigned in_place, misplaced;		/* of the parts in the assembly */
 };
+
+static void digest_parts(const struct complete_request *complete, struct whole *whole)
+{
+	uint8_t value[CHECKSUM_MAX];
+	struct checksum crc;
+
+	checksum_start(&crc, CHECKSUM_CRC64NVME); /* a CRC cannot fail */
+	for (size_t i = 0; i < complete->count; i++) {
+		const struct part_choice *choice = &complete->parts[i];
+
+		checksum_update(&crc, &choice->number, sizeof(choice->number));
+		checksum_update(&crc, choice->etag, strlen(choice->etag) + 1);
+	}
+	hex_encode(value, checksum_finish(&crc, value), whole->parts);
+}
 
 static int check_part(const struct upload *upload, const struct part_choice *choice, bool is_last,
 		      struct part *part, struct fault *fault)
@@ -133,9 +149,11 @@ static int join(const struct upload *upload, const struct complete_request *comp
 		const struct whole *whole, struct object_info *out, struct fault *fault)
 {
 	struct temp file;
-	const struct new_object object = {
-		&file, { .headers = &upload->record, .sum = &whole->sum, .upload = upload->id }
-	};
+	const struct new_object object = { &file,
+					   { .headers = &upload->record,
+					     .sum = &whole->sum,
+					     .upload = upload->id,
+					     .parts = whole->parts } };
 	bool in_place =
 		may_join_in_place(upload, complete, whole) && !assembly_seize(upload, &file);
 	int ret;
@@ -160,23 +178,41 @@ static int join(const struct upload *upload, const struct complete_request *comp
 	return ret;
 }
 
+/*
+ * An earlier attempt may have published the object and then failed to sync its name. Then only that
+ * is left to do: the conditions were met at the time, and the parts may have left with the
+ * assembly.
+ */
+static int finish(const struct upload *upload, const struct complete_request *complete,
+		  struct object_info *out, struct fault *fault)
+{
+	struct whole whole = { 0 };
+	SCOPED_FD dir = -1;
+	int ret;
+
+	digest_parts(complete, &whole);
+	dir = object_find_joined(upload->root, &complete->name, upload->id, whole.parts, out);
+	if (dir >= 0) {
+		whole.size = out->size;
+		whole.sum = out->sum;
+		return check_whole(complete, &whole, fault) ?: root_sync_change(dir, fault);
+	}
+	ret = check_parts(upload, complete, &whole, fault) ?: check_whole(complete, &whole, fault);
+	if (!ret)
+		ret = object_precheck(upload->root, &complete->name, &(struct fields){ 0 },
+				      &complete->conditions, fault);
+	return ret ?: join(upload, complete, &whole, out, fault);
+}
+
 int dir_complete_upload(struct backend *be, const struct complete_request *complete,
 			struct object_info *out, struct fault *fault)
 {
-	struct whole whole = { 0 };
-	struct root *root = root_of(be);
 	struct upload upload;
-	int ret = upload_open(root, &complete->name, complete->upload_id, LOCK_EX, &upload, fault);
+	int ret = upload_open(root_of(be), &complete->name, complete->upload_id, LOCK_EX, &upload,
+			      fault);
 
 	if (!ret)
-		ret = check_parts(&upload, complete, &whole, fault);
-	if (!ret)
-		ret = check_whole(complete, &whole, fault);
-	if (!ret)
-		ret = object_precheck(root, &complete->name, &(struct fields){ 0 },
-				      &complete->conditions, fault);
-	if (!ret)
-		ret = join(&upload, complete, &whole, out, fault);
+		ret = finish(&upload, complete, out, fault);
 	if (!ret)
 		upload_retire(&upload);
 	upload_close(&upload);

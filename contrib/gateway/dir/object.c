@@ -96,6 +96,16 @@ bool object_settle_upload(int bucket, const char *key, const char *id)
 	return dir >= 0 && !fsync(dir);
 }
 
+int object_find_joined(struct root *root, const struct object_name *name, const char *id,
+		       const char *parts, struct object_info *out)
+{
+	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
+	struct stat st = { 0 };
+	SCOPED_FD fd = bucket < 0 ? bucket : find(bucket, name->key, &st, out, NULL);
+
+	return fd >= 0 && record_joins(fd, &st, id, parts) ? path_open(bucket, name->key) : -ENOENT;
+}
+
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
 		    const struct conditions *conditions, struct fault *fault)
 {

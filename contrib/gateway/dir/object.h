@@ -17,6 +17,13 @@ int object_open(int bucket, const char *key, struct stat *st, struct object_info
 /* Whether the object is what the upload @id was completed into. If so, it is now durable. */
 bool object_settle_upload(int bucket, const char *key, const char *id);
 
+/*
+ * Describe the object if it was made of these @parts of the upload @id.
+ * Return: a descriptor of the directory that has its name, or a negative errno.
+ */
+int object_find_joined(struct root *root, const struct object_name *name, const char *id,
+		       const char *parts, struct object_info *out);
+
 /* Refuse, before any work is done, a write whose key, headers or conditions rule it out. */
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
 		    const struct conditions *conditions, struct fault *fault);

@@ -11,7 +11,8 @@
 
 enum {
 	STAMP_SIZE = 64,
-	OWN_FIELDS_MAX = 200, /* the first line, a stamp, a checksum, and an ETag or an upload */
+	OWN_FIELDS_MAX =
+		200, /* the first line, a stamp, a checksum, and an ETag or an upload's two */
 };
 
 void record_format(const struct fields *record, struct strbuf *out)
@@ -131,6 +132,8 @@ static int store(int fd, const char *name, const char *value, const struct recor
 		fields_add(&record, "@etag", content->etag);
 	if (content->upload)
 		fields_add(&record, "@upload", content->upload);
+	if (content->parts)
+		fields_add(&record, "@parts", content->parts);
 	record_copy_headers(&record, content->headers);
 	ret = record_save(fd, &record);
 	fields_free(&record);
@@ -219,6 +222,17 @@ bool record_completes(int fd, const char *id)
 	struct fields record = { 0 };
 	bool same =
 		!record_load(fd, &record) && strcmp(fields_get(&record, "@upload") ?: "", id) == 0;
+
+	fields_free(&record);
+	return same;
+}
+
+bool record_joins(int fd, const struct stat *st, const char *id, const char *parts)
+{
+	struct fields record = { 0 };
+	bool same = !record_load(fd, &record) && is_current(&record, st) &&
+		    strcmp(fields_get(&record, "@upload") ?: "", id) == 0 &&
+		    strcmp(fields_get(&record, "@parts") ?: "", parts) == 0;
 
 	fields_free(&record);
 	return same;

@@ -37,6 +37,7 @@ struct record_content {
 	const struct sum *sum;
 	const char *etag;   /* a copy's; NULL for one that comes from the file or directory */
 	const char *upload; /* the id of the one that this object completes, or NULL */
+	const char *parts;  /* with @upload: a digest of the list of parts */
 };
 
 /*
@@ -57,6 +58,9 @@ int record_peek_file(int fd, const struct stat *st, struct object_info *info);
 
 /* Whether the file is the result of completing the upload @id. */
 bool record_completes(int fd, const char *id);
+
+/* The same, but only with these @parts, and if the file has not been edited since. */
+bool record_joins(int fd, const struct stat *st, const char *id, const char *parts);
 
 /* What can be said from @st alone. */
 void record_describe_file(const struct stat *st, struct object_info *info);
