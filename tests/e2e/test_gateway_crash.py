@@ -447,6 +447,11 @@ def test_all_is_synced_in_order_before_the_reply(disk, prepare):
         assert not is_durable([each for each in calls if each != sync], temps), f"{sync} is idle"
 
 
+def test_the_names_of_parts_are_synced_before_a_gap_is_filled(disk):
+    first, second, *_ = rehearse(disk, complete_in_place)[0]
+    assert (first.name, first.path / "assembly") == ("fsync", second.path)
+
+
 def test_the_library_sees_every_call_that_changes_a_file():
     def symbols(path, which):
         listing = run("nm", "--dynamic", "--format=just-symbols", which, path).stdout

@@ -98,14 +98,19 @@ static int check_whole(const struct complete_request *complete, const struct who
 	return 0;
 }
 
-/* The assembly becomes the object only if that costs no part its bytes, for this may yet fail. */
+/*
+ * The assembly becomes the object only if that costs no part its bytes, for this may yet fail. A
+ * gap may hold those of a part that was replaced, which a power cut must not bring back once it is
+ * filled.
+ */
 static bool may_join_in_place(const struct upload *upload, const struct complete_request *complete,
 			      const struct whole *whole)
 {
 	struct part_census census;
 
 	return whole->in_place && !whole->misplaced && !parts_count(upload, &census) &&
-	       census.count == complete->count;
+	       census.count == complete->count &&
+	       (whole->in_place == complete->count || !fsync(upload->dir));
 }
 
 /* Called with the file that has a part's bytes, and the range that they take in the object. */
