@@ -21,6 +21,12 @@ struct miss {
 	int64_t asked_at, answered_at;
 };
 
+/* New names, with no long pause between them. */
+struct spree {
+	unsigned made;
+	int64_t at; /* of the last */
+};
+
 struct inode {
 	struct inode *parent; /* holds a reference; NULL for the root */
 	char *name;
@@ -55,6 +61,7 @@ struct inode {
 	int64_t meta_at;    /* when those two were true; 0 while they are unknown */
 	struct timespec touched; /* when we last changed a name in it, or 0 */
 	struct miss last_miss;
+	struct spree spree;
 
 	UT_hash_handle by_name, by_number;
 	struct inode *prev, *next;
@@ -77,9 +84,7 @@ struct ns {
 	struct ns_file *files;
 	struct ns_dir *dirs;
 
-	/* vacancy.c */
-	unsigned made; /* new names, with no long pause between them */
-	int64_t made_at;
+	struct spree spree; /* in any directories */
 
 	/* drop.c */
 	void (*drop)(void *context, struct inode *dir, const char *name);

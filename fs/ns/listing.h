@@ -107,9 +107,15 @@ struct listed {
 bool listing_find(struct listings *all, struct listing *listing, const char *name,
 		  struct listed *out);
 
+enum scout_for {
+	SCOUT_FOR_NOTHING,
+	SCOUT_FOR_STORED_NAMES,
+	SCOUT_FOR_FREE_NAMES,
+};
+
 /* The store has had to be asked about @name. If that keeps happening, list the names around it. */
 void listing_scout(struct listings *all, struct listing *listing, const char *dir_key,
-		   const char *name, bool absent);
+		   const char *name, enum scout_for what);
 
 /* The same without a request, for a directory that was not there at @asked_at. */
 void listing_add_empty(struct listings *all, struct listing *listing, const char *dir_key,

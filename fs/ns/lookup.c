@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "news.h"
+#include "vacancy.h"
 
 /* News can lose to a change of ours. */
 enum {
@@ -49,6 +50,13 @@ static int read_answers(struct ns *ns, struct store_req *reqs, size_t count, str
 	return 0;
 }
 
+static enum scout_for worth_scouting_for(const struct visit *dir, const struct news *news)
+{
+	if (news->kind)
+		return SCOUT_FOR_STORED_NAMES;
+	return vacancy_is_filling(dir) ? SCOUT_FOR_FREE_NAMES : SCOUT_FOR_NOTHING;
+}
+
 /* Free the metadata of *@out afterwards. */
 static int lookup_in_store(const struct visit *dir, const char *name, struct news *out)
 {
@@ -74,7 +82,8 @@ static int lookup_in_store(const struct visit *dir, const char *name, struct new
 	for (size_t i = 0; i < count; i++)
 		store_req_fini(&reqs[i]);
 	if (!ret)
-		listing_scout(&ns->listings, &dir->inode->listing, dir->key.text, name, !out->kind);
+		listing_scout(&ns->listings, &dir->inode->listing, dir->key.text, name,
+			      worth_scouting_for(dir, out));
 	return ret;
 }
 
@@ -142,6 +151,8 @@ static int find_news(const struct visit *dir, const char *name, bool want_meta, 
 	if (key_join(ns, &dir->key, name, "", &key) ||
 	    !listing_find(&ns->listings, &dir->inode->listing, name, &listed))
 		return lookup_in_store(dir, name, out);
+	if (listed.scouted && !listed.kind && !vacancy_is_filling(dir))
+		return lookup_in_store(dir, name, out);
 	current = is_current(ns, dir->inode, name, listed.asked_at);
 	is_dir = listed.kind == NEWS_DIR;
 	if (listed.kind == NEWS_FILE) /* without its ETag it could not be read */
@@ -199,6 +210,8 @@ static int lookup_learn(struct ns *ns, struct inode *dir, const char *name, stru
 	struct inode *inode;
 	int ret = news_learn_locked(ns, dir, name, news, &inode);
 
+	if (news->kind == NEWS_FILE)
+		vacancy_found_file_locked(dir);
 	if (ret == -ENOENT && news->asked_at >= began)
 		dir->last_miss = (struct miss){ hash_text(name), news->asked_at, clock_now() };
 	if (ret)

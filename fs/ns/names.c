@@ -42,7 +42,7 @@ int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns
 	else
 		news_distrust(ns, dir, name);
 	if (!ret && free_at)
-		listing_add_empty(&ns->listings, &out->inode->listing, key.text, free_at);
+		vacancy_begin_filling(ns, out->inode, key.text, free_at);
 	fields_free(&news.meta);
 	return ret;
 }

@@ -127,12 +127,13 @@ static const char *choose_start_locked(struct listings *all, struct listing *lis
 }
 
 static struct scout *prepare(struct listings *all, struct listing *listing, const char *dir_key,
-			     const char *name, bool absent)
+			     const char *name, enum scout_for what)
 {
 	struct scouting *scouting = &listing->scouting;
+	bool absent = what == SCOUT_FOR_FREE_NAMES;
 	LOCK_GUARD(&all->lock);
 	bool rising = note_name(scouting, name);
-	const char *after = scouting->scout || scouting->credit < PAGE_PRICE
+	const char *after = !what || scouting->scout || scouting->credit < PAGE_PRICE
 				    ? NULL
 				    : choose_start_locked(all, listing, name, absent, rising);
 	struct scout *scout = after ? malloc(sizeof(*scout)) : NULL;
@@ -158,9 +159,9 @@ static struct scout *prepare(struct listings *all, struct listing *listing, cons
 }
 
 void listing_scout(struct listings *all, struct listing *listing, const char *dir_key,
-		   const char *name, bool absent)
+		   const char *name, enum scout_for what)
 {
-	struct scout *scout = all->ttl ? prepare(all, listing, dir_key, name, absent) : NULL;
+	struct scout *scout = all->ttl ? prepare(all, listing, dir_key, name, what) : NULL;
 
 	if (scout)
 		all->store->submit(all->store, &scout->req);

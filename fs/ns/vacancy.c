@@ -12,15 +12,45 @@ enum {
 	MANY_MADE = 6
 };
 
-/* Return: whether it is one of many in quick succession. */
-static bool note_made(struct ns *ns)
+static unsigned spree_length(const struct spree *spree)
 {
-	LOCK_GUARD(&ns->lock);
-	int64_t now = clock_now();
+	return clock_now() - spree->at < LISTING_RECENT ? spree->made : 0;
+}
 
-	ns->made = now - ns->made_at < LISTING_RECENT ? MIN(ns->made + 1, MANY_MADE) : 0;
-	ns->made_at = now;
-	return ns->made == MANY_MADE;
+static void spree_extend(struct spree *spree)
+{
+	*spree = (struct spree){ MIN(spree_length(spree) + 1, MANY_MADE), clock_now() };
+}
+
+/* Return: whether it follows many in quick succession. */
+static bool note_made(const struct visit *dir)
+{
+	LOCK_GUARD(&dir->ns->lock);
+	bool many = spree_length(&dir->ns->spree) == MANY_MADE;
+
+	spree_extend(&dir->ns->spree);
+	spree_extend(&dir->inode->spree);
+	return many;
+}
+
+bool vacancy_is_filling(const struct visit *dir)
+{
+	LOCK_GUARD(&dir->ns->lock);
+
+	return spree_length(&dir->inode->spree) == MANY_MADE;
+}
+
+void vacancy_found_file_locked(struct inode *dir)
+{
+	dir->spree.made = 0;
+}
+
+void vacancy_begin_filling(struct ns *ns, struct inode *dir, const char *key, int64_t free_at)
+{
+	listing_add_empty(&ns->listings, &dir->listing, key, free_at);
+
+	LOCK_GUARD(&ns->lock);
+	dir->spree = (struct spree){ MANY_MADE, free_at };
 }
 
 static bool was_listed_free(const struct visit *dir, const char *name)
@@ -49,7 +79,7 @@ static int64_t just_missed(const struct visit *dir, const char *name)
 /* Without either flag, the program would have gone on with what another client has stored. */
 int vacancy_for_file(const struct visit *dir, const char *name, int open_flags)
 {
-	bool listing_will_do = note_made(dir->ns) && (open_flags & (O_EXCL | O_TRUNC));
+	bool listing_will_do = note_made(dir) && (open_flags & (O_EXCL | O_TRUNC));
 
 	if (just_missed(dir, name) || (listing_will_do && was_listed_free(dir, name)))
 		return 0;
@@ -60,6 +90,6 @@ int vacancy_for_dir(const struct visit *dir, const char *name, int64_t *free_at)
 {
 	int64_t missed_at = just_missed(dir, name);
 
-	*free_at = note_made(dir->ns) ? missed_at ?: clock_now() : 0;
+	*free_at = note_made(dir) ? missed_at ?: clock_now() : 0;
 	return missed_at ? 0 : lookup_check_free(dir, name);
 }

@@ -225,6 +225,19 @@ def test_a_listing_that_nobody_asked_for_hides_no_name_for_long(synthetic):
     wait_until((mounted.path / "z").exists, "the name to show", 30)
 
 
+@pytest.mark.parametrize("output", [None, "in", "out"])
+def test_a_file_that_another_node_has_just_stored_is_there_for_a_worker(
+        gateway_bucket, mount, output):
+    root = mount(gateway_bucket).path
+    (root / "in").mkdir(), (root / "out").mkdir()
+    for name in numbered(40):
+        gateway_bucket.put(f"in/{name}", b"task")
+        assert (root / "in" / name).read_bytes() == b"task"
+        assert not (root / "in" / f"{name}.stop").exists()
+        if output:
+            (root / output / f"{name}.done").write_bytes(b"result")
+
+
 def test_the_kernel_reads_ahead_by_whole_requests_where_we_may_tell_it_to(synthetic):
     mounted, _ = synthetic(Synthetic([]))
     device = os.stat(mounted.path).st_dev
