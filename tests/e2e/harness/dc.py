@@ -34,6 +34,7 @@ def read_new(mounted: Mount, size: int = 5000) -> str:
     """Read and check an object that cannot be cached. Return its key."""
     key, data = _new_file(size)
     (mounted.bucket.server.root / mounted.bucket.name / key).write_bytes(data)
+    wait_until((mounted.path / key).exists, f"{key}, which a run of new files hides for `ttl`")
     if (mounted.path / key).read_bytes() != data:
         raise AssertionError(f"{key} was read wrong")
     return key
