@@ -81,11 +81,11 @@ void listings_fini(struct listings *all); /* every listing must be empty */
 size_t listings_size(struct listings *all);
 
 /*
- * Take over the entries of @page, a page of the directory @dir_key that follows the name @after,
+ * Take over the entries of @from, a page of the directory @dir_key that follows the name @after,
  * which is NULL for the first. Without memory they are simply not kept.
  */
 void listing_add(struct listings *all, struct listing *listing, const char *dir_key,
-		 const char *after, struct store_page *page, int64_t asked_at);
+		 const char *after, struct store_page *from, int64_t asked_at);
 void listing_clear(struct listings *all, struct listing *listing);
 
 enum news_kind {

@@ -281,7 +281,8 @@ def test_a_thousand_failures_leak_nothing(gateway_bucket, dc_mount):
     turns = {"get": itertools.cycle([True, False]), "put": itertools.cycle([True, False])}
     rule = server.inject(lambda exchange: next(kinds)(exchange), "get", "put", times=1000,
                          when=lambda request: by_token(request) and next(turns[request.op]))
-    for number in map(int, os.listdir(mounted.path / "many")):
+    # In the order of the listing they would be fetched many at a time, and fail in any order.
+    for number in map(int, reversed(os.listdir(mounted.path / "many"))):
         assert (mounted.path / f"many/{number}").read_bytes() == noise(100, seed=number)
         if number % 16 == 0:
             write_new(mounted)

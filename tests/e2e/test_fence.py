@@ -48,6 +48,11 @@ class Straggler:
         connection.close()
 
 
+def alone(number):
+    """A key with no neighbour, which reading it could fetch ahead."""
+    return f"{number}/file"
+
+
 def await_fences(mounted):
     wait_until(lambda: not mounted.status()["quarantined_bytes"], "the quarantine to end")
 
@@ -58,9 +63,11 @@ def await_fences(mounted):
 @pytest.mark.threads
 def test_a_late_get_changes_no_byte(connect, ending):
     (mounted, front), straggler = connect(), Straggler(ending)
-    others = {str(number): noise(FILE, seed=number) for number in range(POOL // FILE)}
+    others = {alone(number): noise(FILE, seed=number) for number in range(POOL // FILE)}
     for name, data in {"first": b"1" * FILE, "late": b"2" * FILE, **others}.items():
-        (mounted.bucket.server.root / mounted.bucket.name / name).write_bytes(data)
+        path = mounted.bucket.server.root / mounted.bucket.name / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(data)
 
     (mounted.path / "first").read_bytes()  # so that the gateway knows the block's key
     front.inject(straggler, "get", when=on_key("late"), times=1)
@@ -98,7 +105,7 @@ def test_a_late_put_stores_no_other_files_bytes(connect):
 @pytest.mark.threads
 def test_a_fence_disturbs_neither_cached_nor_unsaved_pages(connect):
     mounted, front = connect()
-    cached = {str(number): noise(20 * KiB, seed=number) for number in range(20)}
+    cached = {alone(number): noise(20 * KiB, seed=number) for number in range(20)}
     for name, data in {**cached, "spoilt": b"spoilt"}.items():
         mounted.bucket.put(name, data)
     with open(mounted.path / "unsaved", "wb", buffering=0) as unsaved:

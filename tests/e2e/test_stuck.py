@@ -260,6 +260,7 @@ def test_twenty_stuck_writers_hold_up_nobody_else(bucket, mount, proxy, cleanup,
                     for n in range(20)]
             wait_until(lambda: len({request.key for request in gate.held}) == 20, "all to be stuck")
             directory = os.open(mounted.path / "d", os.O_RDONLY)
+            os.fstat(directory)  # as fdopendir does, which may cost a HEAD of the marker
             before = len(front.seen("list", "head"))
             assert os.listdir(directory) == ["f"]
             assert len(front.seen("list", "head")) - before <= 1
