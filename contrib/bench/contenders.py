@@ -55,7 +55,7 @@ class Ours:
 
 class Ceiling(FuseMount):
     def start(self) -> None:
-        """Our mount raises the kernel's read-ahead for itself, so its yardstick has the same."""
+        """Our mount raises the read-ahead for itself, so its yardstick gets what suits it."""
         super().start()
         device = self.path.stat().st_dev
         setting = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb")
