@@ -267,8 +267,9 @@ def test_a_record_that_cannot_be_read_aborts_nothing(gateway_bucket, mount, cach
 
 def test_an_upload_that_fails_in_an_outage_is_aborted_after_it(gateway_bucket, proxy, mount):
     front = proxy(gateway_bucket.server)
-    mounted = mount(gateway_bucket, endpoint=front.endpoint, timeout=1)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, timeout=3)
     descriptor = begin_upload(mounted, "f")
+    wait_until(lambda: moved(mounted, "put") == PART, "the second part")
     front.go_down()
     with pytest.raises(OSError):
         os.close(descriptor)

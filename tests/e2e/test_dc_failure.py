@@ -8,6 +8,7 @@ import time
 import pytest
 
 from harness import MiB, Port, WireError, faults, wait_until
+from harness.daemon import TCP_ESTABLISHED
 from harness.dc import await_tokens, by_token, moved, read_new, tokens_work, write_new
 from harness.nic import roce_gids
 from harness.personalities import Standard
@@ -16,6 +17,7 @@ from harness.vendor import Call
 from support import noise
 
 FIRST_REST = 2  # seconds
+KEPT_CONNECTIONS = 64  # idle ones, by each I/O thread
 TRANSFER_FAILED = faults.error(500, "RDMATransferFailed")
 
 
@@ -256,10 +258,13 @@ def test_a_fence_needs_no_spare_locked_memory(new_nic, dc_mount):
 
 
 def test_a_thousand_failures_leak_nothing(gateway_bucket, dc_mount):
-    """Every second token fails, so that the fabric never rests."""
-    (directory := gateway_bucket.server.root / gateway_bucket.name / "many").mkdir()
-    for number in range(2000):
-        (directory / str(number)).write_bytes(noise(100, seed=number))
+    """Every second token fails, so that the fabric never rests.
+
+    The reads go backwards and far apart, as what is fetched ahead would fail in any order."""
+    offsets = range(2000 * 4 * MiB, 0, -4 * MiB)
+    with open(gateway_bucket.server.root / gateway_bucket.name / "sparse", "wb") as file:
+        for offset in offsets:
+            os.pwrite(file.fileno(), noise(100, seed=offset), offset)
     mounted, server = dc_mount(Standard(), mem="32M", ttl="inf", attrs="off")
 
     def lose_reply(exchange):
@@ -271,25 +276,25 @@ def test_a_thousand_failures_leak_nothing(gateway_bucket, dc_mount):
 
     def holdings():
         status = mounted.status()
-        descriptors = [os.readlink(entry.path) for entry in os.scandir(f"/proc/{mounted.pid}/fd")]
+        live = len(mounted.tcp_ports(TCP_ESTABLISHED))
+        assert live <= KEPT_CONNECTIONS
         return (server.nic.counts(), status["registered_bytes"], status["quarantined_bytes"],
-                sum(not name.startswith("socket:") for name in descriptors))
+                len(os.listdir(f"/proc/{mounted.pid}/fd")) - live)
 
     assert tokens_work(mounted, server)
-    before, descriptors = holdings(), len(os.listdir(f"/proc/{mounted.pid}/fd"))
+    before = holdings()
     kinds = itertools.cycle([faults.reset, TRANSFER_FAILED, lose_reply, cut_reply])
     turns = {"get": itertools.cycle([True, False]), "put": itertools.cycle([True, False])}
     rule = server.inject(lambda exchange: next(kinds)(exchange), "get", "put", times=1000,
                          when=lambda request: by_token(request) and next(turns[request.op]))
-    # In the order of the listing they would be fetched many at a time, and fail in any order.
-    for number in map(int, reversed(os.listdir(mounted.path / "many"))):
-        assert (mounted.path / f"many/{number}").read_bytes() == noise(100, seed=number)
-        if number % 16 == 0:
-            write_new(mounted)
-        if rule.fired == 1000:
-            break
+    with open(mounted.path / "sparse", "rb", buffering=0) as file:
+        for number, offset in enumerate(offsets):
+            assert os.pread(file.fileno(), 100, offset) == noise(100, seed=offset)
+            if number % 16 == 0:
+                write_new(mounted)
+            if rule.fired == 1000:
+                break
     assert rule.fired == 1000
     await_fences(mounted)
     await_tokens(mounted, server)
     assert holdings() == before
-    assert len(os.listdir(f"/proc/{mounted.pid}/fd")) <= descriptors + 8  # idle connections

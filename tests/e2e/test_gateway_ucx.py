@@ -3,11 +3,11 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness import MiB, wait_until
+from harness.daemon import TCP_LISTEN
 from harness.servers import free_port
 from test_gateway_client import b64, call, connect, crc32, directory, private, sign
 from test_gateway_peers import (DECLINED, FAILED, Peer, expect_holdings, expect_sleep,
@@ -271,12 +271,7 @@ def test_its_workers_keep_off_the_ports_that_mounts_are_given(own_bucket, new_wi
     bucket, window = own_bucket(), new_window(TCP)
     assert REPLY in call(bucket, "GET", "k", window.token()).headers
     holdings(bucket.server)  # so that no descriptor is about to go
-    process = Path(f"/proc/{bucket.server.pid}")
-    own = {os.readlink(fd) for fd in (process / "fd").iterdir()}
-    sockets = [line.split() for line in (process / "net/tcp").read_text().splitlines()]
-    listening = {int(each[1][-4:], 16) for each in sockets
-                 if each[3] == "0A" and f"socket:[{each[9]}]" in own}
-    assert min(listening - {bucket.server.port}) >= 61000
+    assert min(set(bucket.server.tcp_ports(TCP_LISTEN)) - {bucket.server.port}) >= 61000
 
 
 def test_a_thousand_failures_leave_nothing(own_bucket, new_window):

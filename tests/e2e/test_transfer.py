@@ -115,11 +115,12 @@ def test_parts_go_up_while_the_program_writes(bucket, mount):
 
 
 def test_a_sequential_reader_is_read_ahead_of(bucket, mount):
-    bucket.put("f", noise(64 * MiB))
+    """By 32 MiB at least. How much more depends on how slow the store is."""
+    bucket.put("f", noise(48 * MiB))
     mounted = mount(bucket)
     with open(mounted.path / "f", "rb", buffering=0) as file:
         file.read(16 * MiB)
-        wait_until(lambda: moved(mounted, "get") == 64 * MiB, "the rest of the file, once")
+        wait_until(lambda: moved(mounted, "get") == 48 * MiB, "the rest of the file, once")
 
 
 def test_a_random_reader_is_not(bucket, mount):

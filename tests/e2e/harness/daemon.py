@@ -11,6 +11,7 @@ from pathlib import Path
 Environment = Mapping[str, str | None]  # laid over our own; None removes a variable
 
 PATIENCE = 120  # seconds for a start, a stop or a short command, sanitized, on a busy machine
+TCP_ESTABLISHED, TCP_LISTEN = 1, 10
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 
 # A process of its own, because a page fault on a stuck mount blocks every Python thread. It kills
@@ -89,6 +90,14 @@ class Daemon:
     def cpu_seconds(self) -> float:
         """The processor time of all its threads. /proc would round that to 10 ms."""
         return time.clock_gettime(~self.pid << 3 | 2)  # what clock_getcpuclockid(3) gives
+
+    def tcp_ports(self, state: int) -> list[int]:
+        """The local port of each of its IPv4 sockets in that state."""
+        process = Path(f"/proc/{self.pid}")
+        own = {os.readlink(fd) for fd in (process / "fd").iterdir()}
+        sockets = [line.split() for line in (process / "net/tcp").read_text().splitlines()]
+        return [int(each[1][-4:], 16) for each in sockets
+                if each[3] == f"{state:02X}" and f"socket:[{each[9]}]" in own]
 
     def start(self) -> None:
         assert not self._process, "already started"
