@@ -263,7 +263,9 @@ def test_twenty_stuck_writers_hold_up_nobody_else(bucket, mount, proxy, cleanup,
             os.fstat(directory)  # as fdopendir does, which may cost a HEAD of the marker
             before = len(front.seen("list", "head"))
             assert os.listdir(directory) == ["f"]
-            assert len(front.seen("list", "head")) - before <= 1
+            # The writers' lookups may have the root listed in the background.
+            assert sum(request.query.get("prefix") != ""
+                       for request in front.seen("list", "head")[before:]) <= 1
             os.close(directory)
             assert (mounted.path / "d/f").read_bytes() == b"data"
             (mounted.path / "free").write_bytes(data)
