@@ -4,7 +4,11 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <syslog.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -13,23 +17,48 @@ enum {
 };
 
 static const struct {
-	const char *label;
+	const char *name, *label;
 	int priority;
 } levels[] = {
-	[LOG_LEVEL_ERROR] = { "error: ", LOG_ERR },
-	[LOG_LEVEL_WARN] = { "warning: ", LOG_WARNING },
-	[LOG_LEVEL_INFO] = { "", LOG_INFO },
-	[LOG_LEVEL_DEBUG] = { "debug: ", LOG_DEBUG },
+	[LOG_LEVEL_ERROR] = { "error", "error: ", LOG_ERR },
+	[LOG_LEVEL_WARN] = { "warning", "warning: ", LOG_WARNING },
+	[LOG_LEVEL_INFO] = { "info", "", LOG_INFO },
+	[LOG_LEVEL_DEBUG] = { "debug", "debug: ", LOG_DEBUG },
 };
 
 static const char *log_program = "s3rdmafs";
 static enum log_level log_threshold = LOG_LEVEL_INFO;
 static atomic_bool log_to_syslog;
+static bool log_to_journal;
+
+int log_level_by_name(const char *name, enum log_level *out)
+{
+	for (enum log_level level = 0; level < ARRAY_SIZE(levels); level++) {
+		if (strcmp(name, levels[level].name) == 0) {
+			*out = level;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+static bool stderr_is_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	struct stat st;
+	char ours[48];
+
+	if (!stream || fstat(STDERR_FILENO, &st))
+		return false;
+	snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+	return strcmp(stream, ours) == 0;
+}
 
 void log_init(const char *program, enum log_level level)
 {
 	log_program = program;
 	log_threshold = level;
+	log_to_journal = stderr_is_journal();
 }
 
 void log_use_syslog(void)
@@ -52,6 +81,8 @@ void log_write(enum log_level level, const char *fmt, ...)
 	escape_controls(message, line);
 	if (log_to_syslog)
 		syslog(levels[level].priority, "%s", line);
+	else if (log_to_journal)
+		fprintf(stderr, "<%d>%s\n", levels[level].priority, line);
 	else
 		fprintf(stderr, "%s: %s%s\n", log_program, levels[level].label, line);
 	errno = saved_errno;

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <time.h>
 
+#define USEC INT64_C(1000)
 #define MSEC INT64_C(1000000)
 #define SEC INT64_C(1000000000)
 #define FOREVER INT64_MAX

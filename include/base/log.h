@@ -17,7 +17,15 @@ enum log_level {
 	LOG_LEVEL_DEBUG
 };
 
-/* Call before any thread starts. @program is borrowed for good. */
+#define LOG_LEVEL_NAMES "error, warning, info or debug"
+
+/* Return: 0, or -EINVAL if @name is none of those. */
+int log_level_by_name(const char *name, enum log_level *out);
+
+/*
+ * Call before any thread starts. @program is borrowed for good. If stderr leads to systemd's
+ * journal, each line starts with its level, in the form that the journal takes.
+ */
 void log_init(const char *program, enum log_level level);
 void log_use_syslog(void);
 void log_write(enum log_level level, const char *fmt, ...) PRINTF_LIKE(2, 3);
