@@ -22,36 +22,15 @@ static const char usage[] =
 	"doctor tries all that a mount needs, and exits with 0 if one would work.\n"
 	"warm fetches files and trees of a mount into its cache_dir.\n"
 	"\n"
-	"  -f                   stay in the foreground, and log to standard error\n"
-	"\n"
-	"Options:\n"
-	"  endpoint=URL         the store (default: AWS_ENDPOINT_URL, or else AWS)\n"
-	"  region=NAME          (default: AWS_REGION, or else us-east-1)\n"
-	"  rdma=FABRIC          auto (default), off, dc, rc or ucx\n"
-	"  rdma_dev=NAME, rdma_port=N, rdma_addr=ADDRESS\n"
-	"                       the NIC for dc and rc (default: found)\n"
-	"  gid_index=N, dc_key=N, rdma_header=NAME\n"
-	"                       for dc (default: found, 0xffeeddcc, x-amz-rdma-token)\n"
-	"  rdma_allow=SUBNET+..., rdma_connections=N\n"
-	"                       who may connect to rc, and how many (default: 1024)\n"
-	"  mem=SIZE             the buffer pool (default: 1G, less on a small host)\n"
-	"  part_size=SIZE       of the first 1,000 parts of a file (default: 8M)\n"
-	"  cache_dir=DIR        keep what is read on disk, across mounts (default: none)\n"
-	"  cache_size=SIZE      the most to take of the disk (default: half of what is free)\n"
-	"  io_uring=on|off      off: plain reads and writes for the disk\n"
-	"  checksum=KIND        crc32c, crc64nvme or off (default: crc32c; crc64nvme on dc)\n"
-	"  ttl=SECONDS|inf      how long names and attributes are trusted (default: 1)\n"
-	"  timeout=SECONDS      for a request and its retries (default: 60)\n"
-	"  attrs=on|off         off: chmod and the like succeed, and are not stored\n"
-	"  uid=N, gid=N, umask=MASK, ro, allow_other, debug\n";
+	"  -f                   stay in the foreground, and log to standard error\n";
 
 static int mount_command(int argc, char *const *argv, struct err *err)
 {
 	struct options options;
-	int ret = options_parse(argc, argv, &options, err);
+	int ret = options_parse(argc, argv, OPTIONS_MOUNT, &options, err);
 
 	if (!ret) {
-		log_init("s3rdmafs", options.debug ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
+		log_init("s3rdmafs", options.log_level);
 		ret = mount_run(&options, err);
 	}
 	options_free(&options);
@@ -70,7 +49,7 @@ int main(int argc, char **argv)
 	if (strcmp(command, "warm") == 0)
 		return warm_command(argc - 2, argv + 2);
 	if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)
-		fputs(usage, stdout);
+		fputs(usage, stdout), options_describe(stdout);
 	else if (strcmp(command, "--version") == 0)
 		puts("s3rdmafs " S3RDMAFS_VERSION);
 	else if (strcmp(command, "status") == 0)

@@ -3,11 +3,14 @@ fuse_api = fuse.version().version_compare('>= 3.12') ? 312 : 35
 
 # All that needs no FUSE, so that it can be tested without a mount.
 fs_lib = static_library('fs',
-  'hostmem.c', 'options.c', 'place.c',
+  'hostmem.c', 'place.c',
+  'options/cache.c', 'options/hints.c', 'options/mount.c', 'options/parse.c', 'options/rdma.c',
+  'options/store.c', 'options/table.c',
   'ns/ahead.c', 'ns/attrs.c', 'ns/drop.c', 'ns/inode.c', 'ns/listing.c', 'ns/lookup.c',
   'ns/marker.c', 'ns/mime.c', 'ns/names.c', 'ns/news.c', 'ns/open.c', 'ns/readdir.c',
   'ns/rename.c', 'ns/scout.c', 'ns/tree.c', 'ns/vacancy.c', 'ns/visit.c', 'ns/walk.c',
   'ns/xattr.c',
+  c_args: '-Wno-missing-field-initializers', # the tables of options leave out what is zero
   dependencies: [cache, jansson],
 )
 fs = declare_dependency(link_with: fs_lib, dependencies: cache)

@@ -74,7 +74,7 @@ struct s3_rdma_config mount_rdma_config(const struct options *options)
 		.fabric = options->fabric,
 		.settings = &options->rdma,
 		.read_only = options->read_only,
-		.keep_checksum = options->checksum_given,
+		.keep_checksum = options->store.checksum_given,
 	};
 }
 
@@ -131,26 +131,15 @@ static int resolve(const char *what, const char *path, mode_t type, char **out, 
 	return 0;
 }
 
-int mount_find_ca_bundle(const struct options *options, char **out, struct err *err)
-{
-	const char *path = options->s3.ca_bundle;
-
-	*out = NULL;
-	return path ? resolve("AWS_CA_BUNDLE", path, S_IFREG, out, err) : 0;
-}
-
 int mount_run(const struct options *given, struct err *err)
 {
 	struct options options = *given;
 	struct mount mount = { .options = &options, .ready_fd = -1 };
-	char *mountpoint, *ca_bundle = NULL;
+	char *mountpoint;
 	struct place place;
 	int ret = resolve("mount point", options.mountpoint, S_IFDIR, &mountpoint, err);
 
-	if (!ret)
-		ret = mount_find_ca_bundle(given, &ca_bundle, err);
 	options.mountpoint = mountpoint;
-	options.s3.ca_bundle = ca_bundle;
 	if (!ret)
 		ret = place_settle(&options, &place, err);
 	signal(SIGPIPE, SIG_IGN);
@@ -160,7 +149,6 @@ int mount_run(const struct options *given, struct err *err)
 		ret = daemon_fork(&mount.ready_fd, err);
 	if (!ret)
 		ret = serve(&mount, err);
-	free(ca_bundle);
 	free(mountpoint);
 	return ret;
 }

@@ -17,8 +17,7 @@ struct mount {
 /* Mount, serve until unmounted or told to stop, and commit what is left. */
 int mount_run(const struct options *given, struct err *err);
 
-/* The steps of that which doctor rehearses. The caller frees *@out, which is NULL for no bundle. */
-int mount_find_ca_bundle(const struct options *options, char **out, struct err *err);
+/* The steps of that which doctor rehearses. */
 struct s3_rdma_config mount_rdma_config(const struct options *options);
 
 /* Unless the fabric was named, it is dropped if it can register none of the pool. */

@@ -26,13 +26,10 @@ bool check_endpoint(struct doctor *doctor)
 {
 	const struct s3_config *config = &doctor->options->s3;
 	struct report *report = &doctor->report;
-	char *ca_bundle, peer[INET6_ADDRSTRLEN];
+	char peer[INET6_ADDRSTRLEN];
 	struct err err;
-	int ret = mount_find_ca_bundle(doctor->options, &ca_bundle, &err);
+	int ret = s3_greet(config, &doctor->greeting, &err);
 
-	free(ca_bundle);
-	if (!ret)
-		ret = s3_greet(config, &doctor->greeting, &err);
 	if (ret) {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
 		report_advice("check endpoint=, that the store is up, and for HTTPS AWS_CA_BUNDLE");

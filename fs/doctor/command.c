@@ -119,7 +119,8 @@ static int examine(const struct options *options)
 	int status;
 
 	rehearsed.disk.dir = NULL; /* it has a check of its own, which evicts nothing */
-	log_init("s3rdmafs", options->debug ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN);
+	log_init("s3rdmafs",
+		 options->log_level == LOG_LEVEL_INFO ? LOG_LEVEL_WARN : options->log_level);
 	daemon_prepare_descriptors();
 	signal(SIGPIPE, SIG_IGN);
 	defer_signals();
@@ -136,7 +137,7 @@ int doctor_command(int argc, char *const *argv)
 	int status = EXIT_USAGE;
 	struct err err;
 
-	if (options_parse_for_doctor(argc, argv, &options, &err))
+	if (options_parse(argc, argv, OPTIONS_DOCTOR, &options, &err))
 		log_error("%s", err.msg);
 	else
 		status = examine(&options);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/histogram.h"
 #include "transport/store.h"
 
 struct s3;
@@ -41,14 +42,21 @@ struct s3_rdma_config {
 #define S3_CHECKSUM_GAP                                                                            \
 	"the store ignores checksums, so bytes that are damaged on the way go unnoticed"
 
+#define S3_RATE_SECONDS 5
+
 struct s3_status {
 	const char *transport;
 	struct err reason; /* why anything goes by HTTP */
 	size_t token_limits[STORE_OPS];
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
+	uint64_t get_rate, put_rate;  /* bytes a second, over the last S3_RATE_SECONDS */
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
 	uint64_t trial_requests;      /* of conditions, and not among those */
 	uint64_t retries, token_failures, throttled;
+	uint64_t errors; /* requests that failed for good, other than for a key that is absent */
+	struct histogram_reading latency[STORE_OPS]; /* of requests, with all their attempts */
+	struct err last_error; /* of an attempt, even if a later one succeeded; or empty */
+	time_t last_error_at;
 	bool ignores_checksums; /* as far as a PUT has shown */
 	struct {
 		unsigned names, reads, writes;

@@ -235,8 +235,8 @@ static void try_command(int argc, char **argv, bool mounting)
 {
 	struct options options;
 	struct err err = { "" };
-	int ret = mounting ? options_parse(argc, argv, &options, &err)
-			   : options_parse_for_doctor(argc, argv, &options, &err);
+	int ret = options_parse(argc, argv, mounting ? OPTIONS_MOUNT : OPTIONS_DOCTOR, &options,
+				&err);
 
 	if (ret) {
 		require(ret == -EINVAL && *err.msg);

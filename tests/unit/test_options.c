@@ -18,7 +18,7 @@ static int parse_list(const char *const *argv)
 	while (argv[argc])
 		argc++;
 	options_free(&options);
-	return options_parse(argc, (char *const *)argv, &options, &err);
+	return options_parse(argc, (char *const *)argv, OPTIONS_MOUNT, &options, &err);
 }
 
 #define parse(...) parse_list((const char *const[]){ __VA_ARGS__, NULL })

@@ -22,26 +22,12 @@ static void forget_attempt(struct s3_call *call)
 	strbuf_free(&call->url);
 }
 
-static void count_payload(struct s3_call *call)
-{
-	const struct store_req *req = call->req;
-	struct s3 *s3 = call->s3;
-
-	if (req->op == STORE_GET)
-		*(call->moved_by_token ? &s3->rdma_get_bytes : &s3->http_get_bytes) +=
-			req->data.len;
-	else if (s3_sends_data(req))
-		*(call->moved_by_token ? &s3->rdma_put_bytes : &s3->http_put_bytes) +=
-			req->data.len;
-}
-
 static void finish(struct s3_call *call)
 {
 	struct store_req *req = call->req;
 	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
 
-	if (!req->reply.result && !call->trial)
-		count_payload(call);
+	s3_stats_end(call);
 	if (version) {
 		req->reply.version = strdup(version);
 		call->s3->versioned = true;
@@ -65,7 +51,7 @@ static void retry(struct s3_call *call, int64_t start)
 
 	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
 		  req->reply.err.msg);
-	call->s3->retries += !call->trial;
+	s3_stats_retry(call);
 	store_req_fini(req);
 	req->reply.exposed = exposed;
 	req->reply.repeated = repeated;
@@ -208,7 +194,7 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	s3_pace_attempt(call, start);
 	call->http.has_token = call->with_token;
 	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
-	++*(call->trial ? &s3->trial_requests : &s3->requests[req->op]);
+	s3_stats_attempt(call);
 	http_submit(s3->http, &call->http);
 }
 

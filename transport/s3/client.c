@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/event.h"
@@ -61,6 +62,19 @@ out:
 	return ret;
 }
 
+static int check_ca_bundle(const char *path, struct err *err)
+{
+	struct stat st;
+
+	if (!path)
+		return 0;
+	if (stat(path, &st))
+		return err_sys(err, "AWS_CA_BUNDLE \"%s\"", path);
+	return S_ISREG(st.st_mode)
+		       ? 0
+		       : err_set(err, -EINVAL, "AWS_CA_BUNDLE \"%s\" is not a file", path);
+}
+
 static int start_threads(struct s3 *s3, struct err *err)
 {
 	int ret = http_engine_create(s3->config.ca_bundle, &s3->http);
@@ -113,8 +127,9 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 	s3->config = *config;
 	s3_tokens_init(&s3->tokens, config->checksum);
 	s3_guard_init(&s3->guard);
+	s3_stats_init(&s3->stats);
 	pthread_mutex_init(&s3->site.lock, NULL);
-	ret = parse_endpoint(s3, err);
+	ret = parse_endpoint(s3, err) ?: check_ca_bundle(config->ca_bundle, err);
 	if (!ret)
 		ret = start_threads(s3, err);
 	if (ret) {
@@ -222,6 +237,7 @@ void s3_close(struct s3 *s3)
 	if (s3->http)
 		http_engine_destroy(s3->http);
 	pthread_mutex_destroy(&s3->site.lock);
+	s3_stats_fini(&s3->stats);
 	s3_guard_fini(&s3->guard);
 	s3_tokens_fini(&s3->tokens);
 	free(s3->host_name);
@@ -247,21 +263,13 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 	if (s3->http)
 		http_engine_status(s3->http, &http);
 	*out = (struct s3_status){
-		.rdma_get_bytes = s3->rdma_get_bytes,
-		.rdma_put_bytes = s3->rdma_put_bytes,
-		.http_get_bytes = s3->http_get_bytes,
-		.http_put_bytes = s3->http_put_bytes,
-		.trial_requests = s3->trial_requests,
 		.throttled = http.throttled,
 		.concurrency = { http.widths[HTTP_LANE_NAMES], http.widths[HTTP_LANE_READS],
 				 http.widths[HTTP_LANE_WRITES] },
 		.clock_skew = bearings.skew,
-		.retries = s3->retries,
 		.ignores_checksums = s3->ignores_checksums,
-		.token_failures = s3->token_failures,
 	};
-	for (enum store_op op = 0; op < STORE_OPS; op++)
-		out->requests[op] = s3->requests[op];
+	s3_stats_status(&s3->stats, out);
 	snprintf(out->region, sizeof(out->region), "%s",
 		 *bearings.region ? bearings.region : s3->config.region);
 	s3_tokens_status(&s3->tokens, out);

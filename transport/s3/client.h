@@ -8,6 +8,7 @@
 #include "guard.h"
 #include "http/http.h"
 #include "site.h"
+#include "stats.h"
 #include "tokens.h"
 
 #define S3_EMPTY_PAGES_MAX 1000 /* in a row, of one listing */
@@ -23,6 +24,7 @@ struct s3 {
 	struct s3_tokens tokens;
 	struct s3_guard guard;
 	struct s3_site site;
+	struct s3_stats stats;
 
 	atomic_bool cannot_copy;       /* the store has shown that it lacks UploadPartCopy */
 	atomic_bool ignores_checksums; /* its answer to the last PUT did not repeat ours */
@@ -31,9 +33,6 @@ struct s3 {
 	bool connected; /* the first request has been answered, and gave us these: */
 	union net_addr local, peer;
 	bool gives_request_ids;
-
-	_Atomic uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
-	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
 };
 
 /* How a request differs that the client makes for itself. */
@@ -48,7 +47,7 @@ struct s3_manner {
 struct s3_call {
 	struct s3 *s3;
 	struct store_req *req;
-	int64_t timeout, deadline;
+	int64_t started, timeout, deadline;
 	int64_t allowance; /* how much time spent moving data may yet be added to the deadline */
 	unsigned attempts, corrections;
 	bool hurried;			   /* more than a few attempts would be of no use */

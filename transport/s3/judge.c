@@ -30,7 +30,7 @@ static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
 	call->req->reply.result = result;
 	call->req->reply.exposed = true;
 	if (!is_probe(call) && call->http.reply.error != -ECANCELED) {
-		call->s3->token_failures++;
+		call->s3->stats.token_failures++;
 		s3_tokens_fail(&call->s3->tokens, call->req, refused);
 	}
 	return S3_TOKEN_SPOILT;

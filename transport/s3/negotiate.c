@@ -178,8 +178,7 @@ int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err 
 	if (CPU_COUNT(&s3_fabric(s3)->home.cpus))
 		http_engine_move(s3->http, &s3_fabric(s3)->home);
 
-	/* The payload counters are for users' data. */
-	s3->rdma_get_bytes = s3->rdma_put_bytes = s3->http_get_bytes = s3->http_put_bytes = 0;
+	s3_stats_forget_probes(&s3->stats);
 	return ret ? err_wrap(err, ret, "cannot use rdma=%s", config->fabric->name) : 0;
 }
 

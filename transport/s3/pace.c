@@ -34,6 +34,7 @@ void s3_pace_call(struct s3_call *call, int64_t start)
 {
 	const struct store_req *req = call->req;
 
+	call->started = start;
 	call->timeout = req->timeout ? req->timeout : call->s3->config.timeout;
 	call->deadline = start + call->timeout + unseen_work(req);
 	if (req->op != STORE_UPLOAD_COPY)

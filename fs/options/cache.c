@@ -1,0 +1,91 @@
+/* The options of memory and the local disk. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "../hostmem.h"
+#include "base/parse.h"
+#include "table.h"
+
+#define DEFAULT_MEM GIB
+#define DEFAULT_PART_SIZE (8 * MIB)
+
+static bool set_mem(struct options *options, const char *value)
+{
+	return parse_size(value, &options->mem) == 0 && options->mem && options->mem <= 64 * TIB;
+}
+
+static bool set_part_size(struct options *options, const char *value)
+{
+	return parse_size(value, &options->part_size) == 0 &&
+	       options->part_size >= CACHE_PART_MIN && options->part_size <= CACHE_PART_MAX &&
+	       options->part_size % CACHE_PART_UNIT == 0;
+}
+
+static bool set_cache_dir(struct options *options, const char *value)
+{
+	options->disk.dir = value;
+	return *value;
+}
+
+static bool set_cache_size(struct options *options, const char *value)
+{
+	return parse_size(value, &options->disk.size) == 0 &&
+	       options->disk.size >= CACHE_SIZE_MIN && options->disk.size <= CACHE_SIZE_MAX;
+}
+
+static bool set_io_uring(struct options *options, const char *value)
+{
+	options->disk.no_uring = strcmp(value, "off") == 0;
+	return options->disk.no_uring || strcmp(value, "on") == 0;
+}
+
+const struct option_word cache_words[] = {
+	{ "mem", "SIZE", set_mem, "a size, such as 512M",
+	  "the buffer pool (default: 1G, less on a small host)" },
+	{ "part_size", "SIZE", set_part_size, "a whole number of MiB from 5M to 1G",
+	  "of the first 1,000 parts of a file (default: 8M)" },
+	{ "cache_dir", "DIR", set_cache_dir, "a directory",
+	  "keep what is read on disk, across mounts (default: none)" },
+	{ "cache_size", "SIZE", set_cache_size, "a size from 16M to 512T",
+	  "the most to take of the disk (default: half of what is free)" },
+	{ "io_uring", "on|off", set_io_uring, "on or off",
+	  "off: plain reads and writes for the disk" },
+	{ 0 },
+};
+
+void cache_options_default(struct options *options)
+{
+	options->part_size = DEFAULT_PART_SIZE;
+}
+
+/* A bucket's name has no slash, and the length tells where the endpoint ends. */
+static int name_origin(struct options *options, struct err *err)
+{
+	const struct s3_config *s3 = &options->s3;
+	int len = strlen(s3->endpoint);
+
+	while (len && s3->endpoint[len - 1] == '/')
+		len--;
+	fields_addf(&options->strings, "origin", "%d:%.*s/%s/%s", len, len, s3->endpoint,
+		    s3->bucket, s3->prefix);
+	options->disk.origin = fields_get(&options->strings, "origin");
+	return options->disk.origin ? 0 : err_nomem(err);
+}
+
+static int size_pool(struct options *options, struct err *err)
+{
+	uint64_t least = cache_min_mem(options->part_size);
+
+	if (!options->mem)
+		options->mem = MAX(align_down(MIN(DEFAULT_MEM, host_memory() / 4), MIB), least);
+	if (options->mem < least)
+		return err_set(err, -EINVAL,
+			       "mem must be at least %" PRIu64 "M for parts of %" PRIu64 "M",
+			       least / MIB, options->part_size / MIB);
+	return 0;
+}
+
+int cache_options_settle(struct options *options, struct err *err)
+{
+	return size_pool(options, err) ?: name_origin(options, err);
+}

@@ -1,0 +1,135 @@
+/* The options of the mount itself, and those that any line of fstab may have. */
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "table.h"
+
+#define DEFAULT_TTL SEC
+
+static bool set_ttl(struct options *options, const char *value)
+{
+	return parse_seconds(value, &options->ttl) == 0;
+}
+
+static bool set_uid(struct options *options, const char *value)
+{
+	options->owner.forced |= ATTR_UID;
+	return option_u32(value, 10, UINT32_MAX - 1, &options->owner.uid);
+}
+
+static bool set_gid(struct options *options, const char *value)
+{
+	options->owner.forced |= ATTR_GID;
+	return option_u32(value, 10, UINT32_MAX - 1, &options->owner.gid);
+}
+
+static bool set_umask(struct options *options, const char *value)
+{
+	options->owner.forced |= ATTR_MODE;
+	return option_u32(value, 8, 0777, &options->owner.umask);
+}
+
+static bool set_attrs(struct options *options, const char *value)
+{
+	options->attrs = strcmp(value, "on") == 0;
+	return options->attrs || strcmp(value, "off") == 0;
+}
+
+static bool set_log_level(struct options *options, const char *value)
+{
+	return log_level_by_name(value, &options->log_level) == 0;
+}
+
+static bool set_debug(struct options *options, const char *value)
+{
+	options->log_level = LOG_LEVEL_DEBUG;
+	return true;
+}
+
+static bool set_ro(struct options *options, const char *value)
+{
+	options->read_only = true;
+	return true;
+}
+
+static bool set_rw(struct options *options, const char *value)
+{
+	options->read_only = false;
+	return true;
+}
+
+static bool set_allow_other(struct options *options, const char *value)
+{
+	options->allow_other = true;
+	return true;
+}
+
+static bool set_default_permissions(struct options *options, const char *value)
+{
+	options->default_permissions = true;
+	return true;
+}
+
+static bool set_noexec(struct options *options, const char *value)
+{
+	options->noexec = true;
+	return true;
+}
+
+static bool set_exec(struct options *options, const char *value)
+{
+	options->noexec = false;
+	return true;
+}
+
+const struct option_word mount_words[] = {
+	{ "ttl", "SECONDS|inf", set_ttl, "seconds, or inf",
+	  "how long names and attributes are trusted (default: 1)" },
+	{ "attrs", "on|off", set_attrs, "on or off",
+	  "off: chmod and the like succeed, and are not stored" },
+	{ "uid", "N", set_uid, "a user's number", "show every file as this user's" },
+	{ "gid", "N", set_gid, "a group's number", "and this group's" },
+	{ "umask", "MASK", set_umask, "an octal mask, such as 022",
+	  "and without these permissions" },
+	{ "ro", NULL, set_ro, NULL, "read-only" },
+	{ "rw", NULL, set_rw, NULL, NULL },
+	{ "allow_other", NULL, set_allow_other, NULL, "let other users in, as the modes allow" },
+	{ "default_permissions", NULL, set_default_permissions, NULL,
+	  "enforce the modes even without allow_other" },
+	{ "noexec", NULL, set_noexec, NULL, "run no program from the mount" },
+	{ "exec", NULL, set_exec, NULL, NULL },
+	{ "log_level", "LEVEL", set_log_level, LOG_LEVEL_NAMES,
+	  "error, warning, info (default) or debug" },
+	{ "debug", NULL, set_debug, NULL, "the same as log_level=debug" },
+	{ 0 },
+};
+
+/*
+ * Among them are suid and dev, which mount.fuse3 adds unasked. We never allow either: whoever can
+ * write to the bucket could become root on every node.
+ */
+bool option_is_for_others(const char *name)
+{
+	static const char *const words[] = {
+		"defaults",   "auto",	  "noauto",	"nofail",   "_netdev",	  "comment",
+		"user",	      "users",	  "nouser",	"owner",    "group",	  "suid",
+		"nosuid",     "dev",	  "nodev",	"atime",    "noatime",	  "diratime",
+		"nodiratime", "relatime", "norelatime", "lazytime", "nolazytime", "async",
+		"dirsync",    "nonempty",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strcmp(name, words[i]) == 0)
+			return true;
+	return strncasecmp(name, "x-", 2) == 0;
+}
+
+void mount_options_default(struct options *options)
+{
+	options->ttl = DEFAULT_TTL;
+	options->owner = (struct ns_owner){ .uid = getuid(), .gid = getgid(), .umask = 022 };
+	options->attrs = true;
+	options->log_level = LOG_LEVEL_INFO;
+}

@@ -1,0 +1,114 @@
+#include "table.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/parse.h"
+
+const struct option_group option_groups[] = {
+	{ "The store", store_words },
+	{ "The mount", mount_words },
+	{ "Memory and disk", cache_words },
+	{ "RDMA", rdma_words },
+	{ 0 },
+};
+
+char *options_keep(struct options *options, const char *text, size_t len)
+{
+	fields_addn(&options->strings, "", 0, text, len);
+	if (fields_error(&options->strings))
+		return NULL;
+	return options->strings.items[options->strings.count - 1].value;
+}
+
+bool option_is_plain(const char *name)
+{
+	if (!isalnum((unsigned char)*name))
+		return false;
+	while (isalnum((unsigned char)*name) || (*name && strchr("-._", *name)))
+		name++;
+	return !*name;
+}
+
+bool option_u32(const char *value, unsigned base, uint32_t max, uint32_t *out)
+{
+	uint64_t number;
+
+	if (parse_digits(value, strlen(value), base, &number) || number > max)
+		return false;
+	*out = number;
+	return true;
+}
+
+const char *option_or_env(const char *chosen, const char *name)
+{
+	const char *value = chosen ? chosen : getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+const struct option_word *option_find(const char *name)
+{
+	for (const struct option_group *group = option_groups; group->title; group++)
+		for (const struct option_word *word = group->words; word->name; word++)
+			if (strcmp(word->name, name) == 0)
+				return word;
+	return NULL;
+}
+
+int option_apply(struct options *options, const struct option_word *word, const char *name,
+		 const char *value, struct err *err)
+{
+	if (word->form && !value)
+		return err_set(err, -EINVAL, "option %s needs a value: %s", name, word->wanted);
+	if (!word->form && value)
+		return err_set(err, -EINVAL, "option %s takes no value", name);
+	if (word->set(options, value))
+		return 0;
+	return err_set(err, -EINVAL, "%s=%s: expected %s", name, word->secret ? "..." : value,
+		       word->wanted);
+}
+
+static int apply_one(struct options *options, char *value, struct err *err)
+{
+	const char *name = strsep(&value, "=");
+	const struct option_word *word = option_find(name);
+
+	if (word)
+		return option_apply(options, word, name, value, err);
+	return option_is_for_others(name) ? 0 : option_refuse(name, err);
+}
+
+int option_apply_list(struct options *options, const char *list, struct err *err)
+{
+	char *rest;
+	int ret = 0;
+
+	if (!list)
+		return err_set(err, -EINVAL, "-o needs a list of options");
+	rest = options_keep(options, list, strlen(list));
+	if (!rest)
+		return err_nomem(err);
+	while (rest && !ret) {
+		char *option = strsep(&rest, ",");
+
+		ret = *option ? apply_one(options, option, err) : 0;
+	}
+	return ret;
+}
+
+void options_describe(FILE *out)
+{
+	for (const struct option_group *group = option_groups; group->title; group++) {
+		fprintf(out, "\n%s:\n", group->title);
+		for (const struct option_word *word = group->words; word->name; word++) {
+			char usage[64];
+
+			snprintf(usage, sizeof(usage), "%s%s%s", word->name, word->form ? "=" : "",
+				 word->form ?: "");
+			if (word->help)
+				fprintf(out, "  %-22s %s\n", usage, word->help);
+		}
+	}
+}

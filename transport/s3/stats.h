@@ -1,0 +1,42 @@
+/*
+ * stats.h: what the client counts about its requests, for s3_status().
+ *
+ * Threading: any thread. The lock is a leaf.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "transport/s3.h"
+
+struct s3_call;
+
+struct s3_stats {
+	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
+	struct histogram latency[STORE_OPS];
+
+	pthread_mutex_t lock; /* guards the rest */
+	struct s3_flow {
+		uint64_t by_rdma, by_http;
+		struct s3_second {
+			int64_t number; /* by clock_now() */
+			uint64_t bytes;
+		} recent[S3_RATE_SECONDS + 1];
+	} got, put;
+	uint64_t errors;
+	struct err last_error;
+	time_t last_error_at;
+};
+
+void s3_stats_init(struct s3_stats *stats);
+void s3_stats_fini(struct s3_stats *stats);
+
+/* An attempt of @call is sent; it has failed and is repeated; the call is over. */
+void s3_stats_attempt(const struct s3_call *call);
+void s3_stats_retry(const struct s3_call *call);
+void s3_stats_end(const struct s3_call *call);
+
+/* Their bytes were no file's, and their failures nobody's loss. */
+void s3_stats_forget_probes(struct s3_stats *stats);
+
+void s3_stats_status(struct s3_stats *stats, struct s3_status *out);
