@@ -83,10 +83,22 @@ install_conda_tool() {
 		--override-channels --channel conda-forge "$2"
 }
 
+# unpack DIRECTORY PACKAGE...: replaces the directory with the files of these packages.
+unpack() {
+	local package
+	rm -rf "$1"
+	mkdir -p "$1"
+	(cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}") || return
+	for package in "$1"/*.deb; do
+		dpkg-deb -x "$package" "$1" || return
+		rm "$package"
+	done
+}
+
 # Unpacks Ceph under .tools/ceph, and installs only the libraries that it needs. Installing its
 # packages would add a user and enable services: its own, LVM's and a disk monitor.
 unpack_ceph() {
-	local home=$repo/.tools/ceph packages version package
+	local home=$repo/.tools/ceph packages version
 	mapfile -t packages < <(packages_of ceph)
 	[[ -f $home/version ]] || update_apt
 	install_missing "$(apt-cache depends --important "${packages[@]}" |
@@ -95,15 +107,20 @@ unpack_ceph() {
 	[[ ! -f $home/version || $(<"$home/version") != "$version" ]] || return 0
 
 	say "Unpacking Ceph $version"
-	rm -rf "$home"
-	mkdir -p "$home"
-	(cd "$home" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${packages[@]/%/=$version}") ||
+	unpack "$home" "${packages[@]/%/=$version}" ||
 		die "cannot download Ceph $version; upgrade librados2 if that version is gone"
-	for package in "$home"/*.deb; do
-		dpkg-deb -x "$package" "$home"
-		rm "$package"
-	done
 	echo "$version" >"$home/version"
+}
+
+# Unpacks promtool under .tools/promtool. Installing it would start a Prometheus server.
+unpack_promtool() {
+	local home=$repo/.tools/promtool package=prometheus
+	[[ ! -x $home/bin/promtool ]] || return 0
+	say "Unpacking promtool"
+	update_apt
+	[[ -z $(apt-cache show promtool 2>/dev/null) ]] || package=promtool # later releases split it off
+	unpack "$home" "$package"
+	ln -s usr/bin "$home/bin"
 }
 
 # configure DIRECTORY [MESON_OPTION...]
