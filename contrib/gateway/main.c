@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "base/log.h"
+#include "base/service.h"
 #include "base/signals.h"
 #include "config.h"
 #include "dir/dir.h"
@@ -31,16 +32,6 @@ static const char help[] =
 	"Clients sign with the key pair in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
 	"SIGTERM or SIGINT stops the gateway, once the requests under way have ended.\n";
 
-static void raise_limit(int resource)
-{
-	struct rlimit limit;
-
-	if (getrlimit(resource, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(resource, &limit);
-	}
-}
-
 static int serve(struct arguments *options, const struct service *service, const sigset_t *stop,
 		 struct err *err)
 {
@@ -55,7 +46,9 @@ static int serve(struct arguments *options, const struct service *service, const
 	net_addr_format(&options->addr, host);
 	log_info("serving %s on http://%s%s%s:%u", options->root, is_ipv6 ? "[" : "", host,
 		 is_ipv6 ? "]" : "", net_addr_port(&options->addr));
+	service_notify("READY=1");
 	sigwait(stop, &signo);
+	service_notify("STOPPING=1");
 	log_info("stopping");
 	server_stop(server);
 	return 0;
@@ -72,8 +65,8 @@ static int run(struct arguments *options, struct err *err)
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	raise_limit(RLIMIT_NOFILE);
-	raise_limit(RLIMIT_MEMLOCK);
+	service_raise_limit(RLIMIT_NOFILE);
+	service_raise_limit(RLIMIT_MEMLOCK);
 
 	ret = dir_backend_open(options->root, &service.backend, err);
 	if (ret)
