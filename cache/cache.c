@@ -114,6 +114,12 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.quarantined_bytes = usage.quarantined,
 		.fences = usage.fences,
 		.dirty_bytes = cache->dirty_bytes,
+		.read_hit_bytes = cache->read_hit_bytes,
 	};
+	out->read_bytes = cache->read_bytes; /* after the hits, so that it is never less */
 	disk_status(cache->disk, &out->disk);
+
+	LOCK_GUARD(&cache->lock);
+	out->failed_files = cache->failed_files;
+	out->last_failed_file = cache->last_failed_file;
 }

@@ -39,6 +39,8 @@ struct cache {
 	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents; releases of disk too */
 	atomic_uint draining; /* uploads under way, which will release some */
 
+	_Atomic uint64_t read_bytes, read_hit_bytes;
+
 	atomic_uint sending;	      /* parts, of all uploads */
 	atomic_uint aborts;	      /* that are going on in the background */
 	_Atomic int64_t request_time; /* of recent large GETs */
@@ -48,6 +50,8 @@ struct cache {
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */
 	struct span *lru;     /* clean and idle, the oldest first */
 	unsigned waiters, readers_ahead;
+	uint64_t failed_files;
+	struct err last_failed_file;
 };
 
 /* Return: an extent, or NULL if that would take waiting or somebody else waits. */

@@ -132,6 +132,7 @@ static int view_piece_locked(struct version *version, struct stream *stream, uin
 		return -EAGAIN;
 	span_hold_locked(span);
 	read_ahead_locked(version, stream, end, &queue);
+	view->awaited |= span->state == -EINPROGRESS;
 	submit_locked(version->cache, queue);
 	while (span->state == -EINPROGRESS)
 		pthread_cond_wait(&version->settled, &version->cache->lock);
@@ -156,6 +157,7 @@ static int view_shared(struct version *version, struct reader *reader, struct ra
 	int ret = 0;
 
 	view->count = 0;
+	view->awaited = false;
 	while (range_len(range) && !ret)
 		ret = view->count < FILE_VIEW_PIECES
 			      ? view_piece_locked(version, stream, end, &range, view)
@@ -174,6 +176,9 @@ int version_read(struct version *version, struct reader *reader, struct range ra
 	int ret = view_shared(version, reader, range, view);
 	struct buf *buf;
 
+	version->cache->read_bytes += range_len(range);
+	if (!ret && !view->awaited)
+		version->cache->read_hit_bytes += range_len(range);
 	if (ret != -EAGAIN)
 		return ret;
 	ret = fetch_alone(version, wider, false, &buf);

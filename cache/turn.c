@@ -87,12 +87,26 @@ static bool deserves_rescue(struct file *file, int error)
 	       (error == -ESTALE || !file->writers || file->deserted);
 }
 
+/* Nobody misses the changes to a file that has been removed. */
+static void report_failure(const struct file *file, int error)
+{
+	struct cache *cache = file->cache;
+
+	log_error("\"%s\" was not stored: %s", file->target.key, strerror(-error));
+	if (file->removed)
+		return;
+
+	LOCK_GUARD(&cache->lock);
+	cache->failed_files++;
+	err_format(&cache->last_failed_file, "\"%.200s\": %s", file->target.key, strerror(-error));
+}
+
 int turn_end_draft(struct file *file, int error)
 {
 	struct draft *draft = file->draft;
 
 	if (error)
-		log_error("\"%s\" was not stored: %s", file->target.key, strerror(-error));
+		report_failure(file, error);
 	if (draft)
 		draft_detach(draft);
 	if (draft && deserves_rescue(file, error))

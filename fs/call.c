@@ -43,6 +43,11 @@ static void hold_inodes(struct call *call)
 	}
 }
 
+static bool only_looks(const struct call *call)
+{
+	return call->kind == CALL_ASKS || call->kind == CALL_LISTS;
+}
+
 static bool moves_between_dirs(const struct call *call)
 {
 	return call->to_inode && call->to_inode != call->inode;
@@ -121,6 +126,8 @@ int call_begin(struct call *call)
 	call->inode = inode_at(mount->ns, call->node);
 	call->to_inode = call->to_node ? inode_at(mount->ns, call->to_node) : NULL;
 	call->caller = call->for_nobody ? 0 : fuse_req_ctx(call->req)->pid;
+	if (call->kind == CALL_CHANGES && mount->options->read_only)
+		return -EROFS; /* the kernel lets it through if a parent has mounted us as rw */
 	if (call->kind == CALL_CLOSES && is_in_a_hurry(mount->calls, call))
 		return -EINTR;
 	return enter(mount->calls, call);
@@ -213,7 +220,7 @@ static void let_go_locked(struct calls *calls, struct call *call)
 	calls->let_go++;
 	if (call->kind == CALL_CLOSES && !has_had_grace_locked(calls, call->caller))
 		calls->graced[calls->graced_count++ % GRACED] = call->caller;
-	if (call->kind != CALL_ASKS && call->kind != CALL_LISTS && !call->name)
+	if (!only_looks(call) && !call->name)
 		ns_desert(call->ns, call->inode);
 	fuse_reply_err(call->req, EINTR);
 	pthread_cond_broadcast(&calls->changed);
@@ -227,8 +234,7 @@ static bool is_unwanted_locked(const struct call *call, enum caller_fate fate)
 {
 	if (fate != CALLER_HIDDEN)
 		return fate == CALLER_KILLED;
-	return (call->kind == CALL_ASKS || call->kind == CALL_LISTS) &&
-	       fuse_req_interrupted(call->req);
+	return only_looks(call) && fuse_req_interrupted(call->req);
 }
 
 /* Lets go of the lock meanwhile. */
@@ -278,6 +284,16 @@ static void *watch(void *arg)
 					: MIN(call ? call->look_at : FOREVER, now + LOOK_PERIOD));
 	}
 	return NULL;
+}
+
+unsigned calls_deserted(const struct mount *mount)
+{
+	LOCK_GUARD(&mount->calls->lock);
+	unsigned count = 0;
+
+	for (const struct call *call = mount->calls->all; call; call = call->next)
+		count += call->state == CALL_LET_GO && !only_looks(call);
+	return count;
 }
 
 static void calls_free(struct calls *calls)

@@ -74,7 +74,7 @@ static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
 		.req = (request), .kind = (its_kind), .node = (its_node), __VA_ARGS__              \
 	}
 
-/* Return: 0; or -EINTR if its program has been killed already, and then do not do the work. */
+/* Return: 0; or do not do the work: -EINTR if its program has been killed already, or -EROFS. */
 int call_begin(struct call *call);
 
 /*
@@ -88,6 +88,9 @@ void call_end(struct call *call);
 
 /* Call @close now; or, if calls on @handle have been let go, when the last of them ends. */
 void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
+
+/* How many changes go on whose programs have been killed. */
+unsigned calls_deserted(const struct mount *mount);
 
 /* These set and clear @mount->calls. */
 int calls_start(struct mount *mount);

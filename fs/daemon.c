@@ -1,6 +1,7 @@
 #include "daemon.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -8,10 +9,10 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/service.h"
 
 void daemon_prepare_descriptors(void)
 {
-	struct rlimit limit;
 	int fd;
 
 	do
@@ -19,10 +20,7 @@ void daemon_prepare_descriptors(void)
 	while (fd >= 0 && fd <= STDERR_FILENO);
 	if (fd >= 0)
 		close(fd);
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	service_raise_limit(RLIMIT_NOFILE);
 }
 
 static int wait_for_child(pid_t child, int ready_fd)
@@ -42,6 +40,7 @@ int daemon_fork(int *ready_fd, struct err *err)
 	int ends[2], ret;
 	pid_t child;
 
+	unsetenv("NOTIFY_SOCKET"); /* it is that of whatever service ran the command */
 	if (pipe2(ends, O_CLOEXEC))
 		return err_sys(err, "pipe");
 	child = fork();
@@ -59,7 +58,7 @@ int daemon_fork(int *ready_fd, struct err *err)
 }
 
 /* Until now we were in the command's process group, so that Ctrl-C ended the attempt. */
-void daemon_ready(int ready_fd)
+static void go_behind(int ready_fd)
 {
 	int null = open("/dev/null", O_RDWR);
 
@@ -74,4 +73,18 @@ void daemon_ready(int ready_fd)
 	if (write(ready_fd, "", 1) != 1)
 		log_warn("the command that started the mount has gone");
 	close(ready_fd);
+}
+
+void daemon_ready(int ready_fd)
+{
+	if (ready_fd >= 0)
+		go_behind(ready_fd);
+	service_notify("READY=1");
+}
+
+void daemon_stopping(void)
+{
+	signal(SIGTERM, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	service_notify("STOPPING=1");
 }

@@ -12,5 +12,11 @@ void daemon_prepare_descriptors(void);
  */
 int daemon_fork(int *ready_fd, struct err *err);
 
-/* Let the parent go, along with the terminal and the working directory. Logs go to syslog. */
+/*
+ * Let the parent go, along with the terminal and the working directory. Logs go to syslog.
+ * In the foreground @ready_fd is -1, and only the service manager is told.
+ */
 void daemon_ready(int ready_fd);
+
+/* The last commits are to come. At shutdown SIGTERM follows the unmount, and must not end them. */
+void daemon_stopping(void);

@@ -7,27 +7,33 @@
 #include "base/signals.h"
 #include "config.h"
 #include "doctor/command.h"
-#include "status.h"
+#include "mount.h"
+#include "status/command.h"
+#include "umount/command.h"
 #include "warm/command.h"
 
 static const char usage[] =
 	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
-	"       s3rdmafs status [--json] MOUNTPOINT\n"
+	"       s3rdmafs umount [--if-mounted] MOUNTPOINT\n"
+	"       s3rdmafs status [--json | --prometheus] [--watch] MOUNTPOINT\n"
 	"       s3rdmafs doctor s3://BUCKET[/PREFIX] [-o OPTION,...]\n"
 	"       s3rdmafs warm PATH...\n"
 	"\n"
 	"Mount an S3 bucket. Data moves by RDMA where the server can, and else by HTTP.\n"
-	"Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
-	"Unmount with \"fusermount3 -u MOUNTPOINT\".\n"
+	"Keys are found as the AWS tools find them. BUCKET and BUCKET:PREFIX are sources\n"
+	"too, and MOUNTPOINT may be /dev/fd/N.\n"
+	"umount waits until all is stored, and fails if anything was not.\n"
 	"doctor tries all that a mount needs, and exits with 0 if one would work.\n"
 	"warm fetches files and trees of a mount into its cache_dir.\n"
 	"\n"
-	"  -f                   stay in the foreground, and log to standard error\n";
+	"  -f                     stay in the foreground, and log to standard error\n"
+	"  --help                 print this and exit\n"
+	"  --version              print the version and exit\n";
 
-static int mount_command(int argc, char *const *argv, struct err *err)
+static int mount_command(int argc, char *const *argv, enum options_use use, struct err *err)
 {
 	struct options options;
-	int ret = options_parse(argc, argv, OPTIONS_MOUNT, &options, err);
+	int ret = options_parse(argc, argv, use, &options, err);
 
 	if (!ret) {
 		log_init("s3rdmafs", options.log_level);
@@ -37,6 +43,20 @@ static int mount_command(int argc, char *const *argv, struct err *err)
 	return ret;
 }
 
+static bool has_argument(int argc, char *const *argv, const char *brief, const char *full)
+{
+	for (int i = 1; i < argc; i++)
+		if (strcmp(argv[i], brief) == 0 || strcmp(argv[i], full) == 0)
+			return true;
+	return false;
+}
+
+static void print_help(void)
+{
+	fputs(usage, stdout);
+	options_describe(stdout);
+}
+
 int main(int argc, char **argv)
 {
 	const char *command = argc > 1 ? argv[1] : "";
@@ -44,18 +64,23 @@ int main(int argc, char **argv)
 	int ret = 0;
 
 	signals_init();
-	if (strcmp(command, "doctor") == 0)
-		return doctor_command(argc - 2, argv + 2);
-	if (strcmp(command, "warm") == 0)
-		return warm_command(argc - 2, argv + 2);
-	if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)
-		fputs(usage, stdout), options_describe(stdout);
-	else if (strcmp(command, "--version") == 0)
+	log_init("s3rdmafs", LOG_LEVEL_INFO);
+	if (has_argument(argc, argv, "-h", "--help"))
+		print_help();
+	else if (has_argument(argc, argv, "-V", "--version"))
 		puts("s3rdmafs " S3RDMAFS_VERSION);
+	else if (skip_prefix(program_invocation_short_name, "mount."))
+		ret = mount_command(argc - 1, argv + 1, OPTIONS_HELPER, &err);
+	else if (strcmp(command, "doctor") == 0)
+		return doctor_command(argc - 2, argv + 2);
+	else if (strcmp(command, "warm") == 0)
+		return warm_command(argc - 2, argv + 2);
 	else if (strcmp(command, "status") == 0)
 		ret = status_command(argc - 2, argv + 2, &err);
+	else if (strcmp(command, "umount") == 0 || strcmp(command, "unmount") == 0)
+		ret = umount_command(argc - 2, argv + 2, &err);
 	else
-		ret = mount_command(argc - 1, argv + 1, &err);
+		ret = mount_command(argc - 1, argv + 1, OPTIONS_MOUNT, &err);
 	if (ret)
 		log_error("%s", err.msg);
 	return ret ? EXIT_FAILURE : EXIT_SUCCESS;

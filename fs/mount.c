@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "attach.h"
 #include "base/log.h"
 #include "daemon.h"
 #include "place.h"
@@ -52,6 +53,11 @@ int mount_create_cache(struct mount *mount, struct err *err)
 	return create_cache_without_fabric(mount, &config, ret, err);
 }
 
+bool mount_is_enforced(const struct options *options)
+{
+	return options->allow_other || options->default_permissions || options->passed_fd >= 0;
+}
+
 static int create_namespace(struct mount *mount, struct err *err)
 {
 	const struct options *options = mount->options;
@@ -61,7 +67,7 @@ static int create_namespace(struct mount *mount, struct err *err)
 		.ttl = options->ttl,
 		.owner = options->owner,
 		.attrs = options->attrs,
-		.enforced = options->allow_other,
+		.enforced = mount_is_enforced(options),
 		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
 	};
 
@@ -117,38 +123,23 @@ out_s3:
 	return ret;
 }
 
-/* The daemon leaves its working directory, so it must not keep a path that is relative to it. */
-static int resolve(const char *what, const char *path, mode_t type, char **out, struct err *err)
-{
-	struct stat st;
-
-	*out = realpath(path, NULL);
-	if (!*out || stat(*out, &st))
-		return err_sys(err, "%s \"%s\"", what, path);
-	if ((st.st_mode & S_IFMT) != type)
-		return err_set(err, -EINVAL, "%s \"%s\" is not a %s", what, path,
-			       type == S_IFDIR ? "directory" : "file");
-	return 0;
-}
-
 int mount_run(const struct options *given, struct err *err)
 {
 	struct options options = *given;
 	struct mount mount = { .options = &options, .ready_fd = -1 };
-	char *mountpoint;
+	char mountpoint[PATH_MAX];
 	struct place place;
-	int ret = resolve("mount point", options.mountpoint, S_IFDIR, &mountpoint, err);
+	int ret = attach_check(given, mountpoint, err);
 
 	options.mountpoint = mountpoint;
 	if (!ret)
 		ret = place_settle(&options, &place, err);
+	if (ret || options.fake)
+		return ret;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN); /* to a spill, the limit on a file's size is a full disk */
 	daemon_prepare_descriptors();
-	if (!ret && !options.foreground)
+	if (!options.foreground)
 		ret = daemon_fork(&mount.ready_fd, err);
-	if (!ret)
-		ret = serve(&mount, err);
-	free(mountpoint);
-	return ret;
+	return ret ?: serve(&mount, err);
 }

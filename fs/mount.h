@@ -23,5 +23,8 @@ struct s3_rdma_config mount_rdma_config(const struct options *options);
 /* Unless the fabric was named, it is dropped if it can register none of the pool. */
 int mount_create_cache(struct mount *mount, struct err *err);
 
+/* Whether the kernel may decide access by the modes. What a parent has chosen, we cannot tell. */
+bool mount_is_enforced(const struct options *options);
+
 /* session.c: the FUSE part of mount_run(), up to and including the unmount. */
 int session_run(struct mount *mount, struct err *err);

@@ -93,6 +93,8 @@ void ns_announce(struct ns *ns, struct inode *inode, const char *name);
 
 struct ns_status {
 	uint64_t inodes, listing_bytes;
+	unsigned writers;  /* handles, until their close is over */
+	unsigned releases; /* that are committing in the background */
 };
 
 void ns_status(struct ns *ns, struct ns_status *out);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ops.h"
-#include "status.h"
+#include "status/collect.h"
 
 /* The kernel checks no access for an ioctl. This one fetches data, as only a reader may. */
 static int warm(const struct ns_file *open, const void *in, size_t in_size)
@@ -25,10 +25,11 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 {
 	CALL(call, req, CALL_ASKS, node, .handle = fi->fh);
 	struct status_text text;
+	uid_t asker = fuse_req_ctx(req)->uid;
 	int ret = call_begin(&call) ?: -ENOTTY;
 
 	if (cmd == STATUS_IOCTL)
-		ret = status_collect(call.mount, &text);
+		ret = status_collect(call.mount, asker, &text);
 	else if (cmd == WARM_IOCTL)
 		ret = flags & FUSE_IOCTL_DIR ? -EISDIR : warm(open_of(fi), in, in_size);
 	else if (cmd == SYNC_DISK_IOCTL) /* no more than sync(2) lets anyone do */

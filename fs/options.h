@@ -15,6 +15,7 @@
 
 struct options {
 	const char *source, *mountpoint;
+	int passed_fd; /* N if the mount point is /dev/fd/N, which a parent has mounted; or -1 */
 	bool foreground;
 	bool fake; /* only check the arguments */
 	enum log_level log_level;

@@ -106,9 +106,9 @@ int place_settle(struct options *options, struct place *out, struct err *err)
 	ret = place_find(options, out, err);
 	if (ret)
 		return ret;
-	if (stat(options->mountpoint, &mountpoint))
+	if (options->passed_fd < 0 && stat(options->mountpoint, &mountpoint))
 		return err_sys(err, "mount point \"%s\"", options->mountpoint);
-	if (is_at_or_under(*out, &mountpoint))
+	if (options->passed_fd < 0 && is_at_or_under(*out, &mountpoint))
 		return err_set(err, -EINVAL,
 			       "%s \"%s\" is under the mount point; give a cache_dir= outside it",
 			       out->what, out->path);

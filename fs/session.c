@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "attach.h"
 #include "base/log.h"
 #include "daemon.h"
 #include "dropper.h"
@@ -17,21 +18,12 @@
  * direct I/O, which come in the background, leave some to the rest.
  */
 enum {
-	MAX_THREADS = 256,
+	MAX_THREADS = 1024,
 	MAX_IDLE_THREADS = 32,
 	MAX_BACKGROUND = 192
 };
 
 #define KERNEL_READ_AHEAD MIB /* one full request; a page fault at random reads as much */
-
-static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
-{
-	char message[512];
-
-	vsnprintf(message, sizeof(message), fmt, args);
-	message[strcspn(message, "\n")] = '\0';
-	log_write(level <= FUSE_LOG_WARNING ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s", message);
-}
 
 /*
  * The reply to INIT can only lower the kernel's read-ahead from 128 KiB, which makes for eight
@@ -64,8 +56,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
 	conn->max_readahead = KERNEL_READ_AHEAD;
 	kernel_flags_request(conn);
-	if (mount->ready_fd >= 0)
-		daemon_ready(mount->ready_fd);
+	daemon_ready(mount->ready_fd);
 	s3_status(mount->s3, &status);
 	log_info("mounted %s on %s, by %s%s%s", mount->options->source, mount->options->mountpoint,
 		 status.transport, *status.reason.msg ? ": " : "", status.reason.msg);
@@ -128,7 +119,9 @@ static struct fuse_session *create_session(struct mount *mount)
 	if (!strbuf_error(&name) && !fuse_opt_add_opt_escaped(&list, name.data) &&
 	    !fuse_opt_add_opt(&list, "subtype=s3rdmafs,noatime") &&
 	    !fuse_opt_add_opt(&list, options->read_only ? "ro" : "rw") &&
-	    !(options->allow_other && fuse_opt_add_opt(&list, "allow_other,default_permissions")) &&
+	    !(options->noexec && fuse_opt_add_opt(&list, "noexec")) &&
+	    !(options->allow_other && fuse_opt_add_opt(&list, "allow_other")) &&
+	    !(mount_is_enforced(options) && fuse_opt_add_opt(&list, "default_permissions")) &&
 	    !fuse_opt_add_arg(&args, "s3rdmafs") && !fuse_opt_add_arg(&args, "-o") &&
 	    !fuse_opt_add_arg(&args, list))
 		session = fuse_session_new(&args, &ops, sizeof(ops), mount);
@@ -141,23 +134,27 @@ static struct fuse_session *create_session(struct mount *mount)
 int session_run(struct mount *mount, struct err *err)
 {
 	const char *mountpoint = mount->options->mountpoint;
-	struct fuse_session *session;
+	struct fuse_session *session = create_session(mount);
+	const char *advice;
+	struct err cause;
 	int ret;
 
-	fuse_set_log_func(on_fuse_log);
-	session = create_session(mount);
 	if (!session)
 		return err_set(err, -EIO, "cannot start a FUSE session");
 	if (fuse_set_signal_handlers(session)) {
 		ret = err_set(err, -EIO, "cannot set the signal handlers");
 		goto out_session;
 	}
-	if (fuse_session_mount(session, mountpoint)) {
-		ret = err_set(err, -EIO, "cannot mount on \"%s\"", mountpoint);
+	advice = attach(session, mountpoint, mount->options->allow_other, &cause);
+	if (advice) {
+		ret = err_set(err, -EIO, "cannot mount on \"%s\": %s; %s", mountpoint, cause.msg,
+			      advice);
 		goto out_signals;
 	}
-	raise_read_ahead(mountpoint);
+	if (mount->options->passed_fd < 0)
+		raise_read_ahead(mountpoint);
 	ret = serve(mount, session);
+	daemon_stopping();
 	mount->cut_off = ret != 0;
 	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;
 	fuse_session_unmount(session);

@@ -344,7 +344,8 @@ void ns_status(struct ns *ns, struct ns_status *out)
 {
 	LOCK_GUARD(&ns->lock);
 
-	*out = (struct ns_status){ ns->count, listings_size(&ns->listings) };
+	*out = (struct ns_status){ ns->count, listings_size(&ns->listings), ns->writers,
+				   ns->releases };
 }
 
 int ns_create(const struct ns_config *config, struct ns **out)

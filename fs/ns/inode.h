@@ -82,6 +82,8 @@ struct ns {
 	size_t count, droppable; /* all; and the files and kept directories */
 	struct change *changes;
 	struct ns_file *files;
+	unsigned writers;     /* among those */
+	atomic_uint releases; /* on the closers */
 	struct ns_dir *dirs;
 
 	struct spree spree; /* in any directories */

@@ -58,6 +58,7 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 	choose_caching_locked(inode, open, flags, !state.size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, 1);
+	ns->writers += !!(open->access & FILE_WRITE);
 	inode->ever_opened = true;
 	inode->opens++;
 	inode->refs++;
@@ -212,6 +213,7 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	DL_DELETE(ns->files, open);
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, -1);
+	ns->writers -= !!(open->access & FILE_WRITE);
 	inode->bypassers -= open->bypass_page_cache;
 	inode_closed_locked(ns, inode);
 	free(open);
@@ -221,18 +223,22 @@ int ns_close(struct ns *ns, struct ns_file *open)
 static void release(struct work *work)
 {
 	struct ns_file *open = container_of(work, struct ns_file, release);
+	struct ns *ns = open->ns;
 
-	ns_close(open->ns, open);
+	ns_close(ns, open);
+	ns->releases--;
 }
 
 void ns_release(struct ns *ns, struct ns_file *open)
 {
 	open->ns = ns;
 	open->release.run = release;
-	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved)
+	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved) {
+		ns->releases++;
 		workq_add(ns->closers, &open->release);
-	else
+	} else {
 		ns_close(ns, open);
+	}
 }
 
 void ns_desert(struct ns *ns, struct inode *inode)

@@ -15,6 +15,14 @@ static bool take_flags(struct options *options, enum options_use use, const char
 	return true;
 }
 
+static int passed_fd_of(const char *mountpoint)
+{
+	const char *number = skip_prefix(mountpoint ?: "", "/dev/fd/");
+	uint32_t fd;
+
+	return number && option_u32(number, 10, INT_MAX, &fd) ? (int)fd : -1;
+}
+
 static int parse_arguments(int argc, char *const *argv, enum options_use use,
 			   struct options *options, struct err *err)
 {
@@ -40,6 +48,7 @@ static int parse_arguments(int argc, char *const *argv, enum options_use use,
 		else
 			*(options->source ? &options->mountpoint : &options->source) = arg;
 	}
+	options->passed_fd = passed_fd_of(options->mountpoint);
 	if (!ret && (!options->source || mounting != !!options->mountpoint))
 		ret = err_set(err, -EINVAL,
 			      "expected s3://BUCKET and %s mount point; see s3rdmafs --help",

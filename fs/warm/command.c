@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../status.h"
+#include "../ioctl.h"
+#include "../status/report.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "pass.h"
@@ -27,7 +28,7 @@ struct round {
 static int find_budget(struct target *target, struct err *err)
 {
 	json_t *report;
-	int ret = status_fetch(target->fd, target->path, &report, err);
+	int ret = report_fetch(target->fd, target->path, &report, err);
 
 	if (ret == -ENOTTY)
 		return err_set(err, ret, "\"%s\" is not on an s3rdmafs mount", target->path);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bar.h"
+#include "../bar.h"
 #include "roots.h"
 
 enum pass_kind {

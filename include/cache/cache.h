@@ -46,7 +46,10 @@ struct cache_config {
 
 struct cache_status {
 	uint64_t pool_bytes, registered_bytes, pool_used_bytes, quarantined_bytes, fences;
-	uint64_t dirty_bytes; /* written, and not yet committed */
+	uint64_t dirty_bytes;		     /* written, and not yet committed */
+	uint64_t read_bytes, read_hit_bytes; /* of stored data; and what of it needed no wait */
+	uint64_t failed_files;		     /* whose changes were not stored */
+	struct err last_failed_file;	     /* its key, and why */
 	struct disk_status disk;
 };
 

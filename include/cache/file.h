@@ -45,6 +45,7 @@ struct file_state {
 /* The pool's own pages, held until file_view_release(). */
 struct file_view {
 	unsigned count;
+	bool awaited; /* private */
 	struct iovec pieces[FILE_VIEW_PIECES];
 	struct buf *bufs[FILE_VIEW_PIECES];
 };

@@ -238,7 +238,7 @@ def test_an_interruption_leaves_no_litter(gateway_bucket, front, number):
     assert gateway_bucket.keys() == gateway_bucket.uploads() == []
 
 
-@pytest.mark.parametrize("words", [[], ["bucket"], ["s3://b", "/mnt"], ["s3://b", "-o", "rdma=x"]])
+@pytest.mark.parametrize("words", [[], ["/mnt"], ["s3://b", "/mnt"], ["s3://b", "-o", "rdma=x"]])
 def test_bad_usage_is_status_2(gateway, words):
     result = run(program("s3rdmafs"), "doctor", *words, f"-oendpoint={gateway.endpoint}",
                  check=False)

@@ -1,7 +1,6 @@
 """Starting and stopping a mount, and what it says when it cannot start."""
 
 import errno
-import json
 import os
 import signal
 from pathlib import Path
@@ -76,10 +75,57 @@ def test_a_silent_endpoint_is_given_up_on(gateway_bucket, mount, proxy):
                    "timed out")
 
 
-def test_a_missing_mount_point_is_named(gateway_bucket, mount):
+def test_an_unusable_mount_point_is_named(gateway_bucket, mount):
     mounted = mount(gateway_bucket, start=False)
     mounted.path.rmdir()
-    expect_refusal(mounted, "mount point.*No such file")
+    expect_refusal(mounted, "mount point.*No such file.*; make it with mkdir")
+    mounted.path.touch()
+    expect_refusal(mounted, "mount point.*Not a directory; give a directory")
+
+
+def test_a_mount_point_that_is_taken_is_named(gateway_bucket, mount):
+    mounted = mount(gateway_bucket)
+    refusal = mounted.attempt()
+    assert (refusal.returncode, refusal.stderr) == (1, (
+        f's3rdmafs: error: a bucket is already mounted on "{mounted.path}"; '
+        'run "s3rdmafs umount" first\n'))
+    mounted.crash()
+    refusal = mounted.attempt()
+    assert (refusal.returncode, refusal.stderr) == (1, (
+        f's3rdmafs: error: the daemon of "{mounted.path}" has died; '
+        'clear the mount with "s3rdmafs umount"\n'))
+
+
+@pytest.mark.parametrize("sandbox, cause", [
+    (["--dev", "/dev"], "cannot open /dev/fuse: No such file.*modprobe fuse"),
+    (["--cap-drop", "ALL"], "the mount was refused.*not permitted.*--cap-add SYS_ADMIN")])
+def test_a_container_that_cannot_mount_is_told_why(gateway_bucket, mount, sandbox, cause):
+    expect_refusal(mount(gateway_bucket, start=False, rdma="off",
+                         wrapper=["bwrap", "--dev-bind", "/", "/", *sandbox]), cause)
+
+
+@pytest.mark.parametrize("option, cause", [
+    ({"cahce_dir": "/x"}, r'unknown option "cahce_dir"; did you mean cache_dir=\?'),
+    ({"allow-other": True}, r"did you mean allow_other\?"),
+    ({"memory": "1G"}, r"did you mean mem=\?"),
+    ({"colour": "red"}, 'unknown option "colour"; see s3rdmafs --help'),
+    ({"url": "http://127.0.0.1"}, 'no option "url"; use endpoint='),
+    ({"mem": "lots"}, "mem=lots: expected a size, such as 512M"),
+    ({"log_level": "loud"}, "expected error, warning, info or debug")])
+def test_a_bad_option_is_named(gateway_bucket, mount, option, cause):
+    expect_refusal(mount(gateway_bucket, start=False, **option), cause)
+
+
+def test_the_source_as_people_type_it(gateway_bucket, mount):
+    gateway_bucket.put("a/b/f", b"data")
+    path = mount(gateway_bucket, start=False).path
+    for source, name in {"{}": "a/b/f", "{}:": "a/b/f", "{}:a/b": "f", "{}:/a/": "b/f",
+                         "{}/a//": "b/f", "S3://{}/a/b/": "f"}.items():
+        run(program("s3rdmafs"), source.format(gateway_bucket.name), f"{path}/", "-o",
+            f"endpoint={gateway_bucket.server.endpoint}/,mem=128mb,rdma=off")
+        assert (path / name).read_bytes() == b"data"
+        run(program("s3rdmafs"), "umount", f"{path}//")
+        assert not is_mounted(path)
 
 
 def test_https_is_verified(minio_tls, new_bucket, mount):
@@ -102,30 +148,3 @@ def test_a_read_only_mount_writes_nothing(gateway_bucket, mount, proxy):
     assert (mounted.path / "f").read_bytes() == b"data"
     assert token_share(mounted.status(), "get") == 1
     assert {request.method for request in front.requests} == {"GET", "HEAD"}
-
-
-def test_status_for_people(gateway_bucket, mount):
-    mounted = mount(gateway_bucket, mem="64M")
-    (mounted.path / "f").write_bytes(noise(3 << 19))
-    lines = run(program("s3rdmafs"), "status", mounted.path).stdout.splitlines()
-    assert "transport  ucx" in lines
-    assert "written    1.5 MiB by RDMA, 0 B by HTTP" in lines
-    assert "memory     2.0 MiB of 64.0 MiB" in lines
-
-
-def test_status_as_json(gateway_bucket, mount):
-    mounted = mount(gateway_bucket)
-    (mounted.path / "f").write_bytes(b"12345")
-    status = json.loads(run(program("s3rdmafs"), "status", "--json", mounted.path).stdout)
-    assert status == mounted.status()
-    assert status.items() >= {
-        "transport": "ucx", "rdma_get_bytes": 0, "rdma_put_bytes": 5, "http_get_bytes": 0,
-        "http_put_bytes": 0, "dirty_bytes": 0, "spill_write_bytes": 0, "spill_read_bytes": 0,
-    }.items()
-    assert status["requests"].keys() >= {"get", "put", "head", "list"}
-
-
-def test_status_of_something_else(tmp_path):
-    result = run(program("s3rdmafs"), "status", tmp_path, check=False)
-    assert result.returncode == 1
-    assert "is not an s3rdmafs mount" in result.stderr

@@ -44,6 +44,12 @@ class FuseMount(Daemon):
         self.stop()
         self._detach()
 
+    def crash(self) -> None:
+        """Kill the daemon, and leave its mount behind."""
+        assert self._process
+        self._process.kill()
+        super()._reap()
+
     def remount(self) -> None:
         """Start a new daemon on the same path, so that nothing is cached."""
         self.restart()

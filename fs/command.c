@@ -1,0 +1,37 @@
+#include "command.h"
+
+#include <string.h>
+
+#include "base/spelling.h"
+
+static int take_flag(const struct command_flag *flags, const char *arg, struct err *err)
+{
+	struct spelling spelling = { .typed = arg };
+
+	for (; flags->name; flags++) {
+		if (strcmp(arg, flags->name) == 0) {
+			*flags->given = true;
+			return 0;
+		}
+		spelling_consider(&spelling, flags->name);
+	}
+	if (spelling.nearest)
+		return err_set(err, -EINVAL, "unexpected \"%s\"; did you mean %s?", arg,
+			       spelling.nearest);
+	return err_set(err, -EINVAL, "unexpected \"%s\"; see s3rdmafs --help", arg);
+}
+
+int command_parse(const char *command, int argc, char *const *argv,
+		  const struct command_flag *flags, const char **path, struct err *err)
+{
+	int ret = 0;
+
+	*path = NULL;
+	for (int i = 0; i < argc && !ret; i++) {
+		if (*argv[i] == '-' || *path)
+			ret = take_flag(flags, argv[i], err);
+		else
+			*path = argv[i];
+	}
+	return ret || *path ? ret : err_set(err, -EINVAL, "%s needs a mount point", command);
+}

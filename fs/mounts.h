@@ -1,0 +1,31 @@
+/* mounts.h: what the kernel says is mounted where. Nothing here asks a daemon, which may be dead.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/err.h"
+
+struct mount_entry {
+	char path[PATH_MAX]; /* absolute, and through no symlink */
+	enum {
+		MOUNTED_OTHER, /* or nothing */
+		MOUNTED_FUSE,  /* with no subtype, as a parent that passes /dev/fd/N may leave it */
+		MOUNTED_OURS,
+	} kind;
+	dev_t device;
+	uid_t uid; /* of its owner, if it is FUSE */
+	gid_t gid;
+	bool allow_other;
+};
+
+/* Describe the topmost mount on @path. Return: 0, or why @path cannot be reached. */
+int mounts_find(const char *path, struct mount_entry *out);
+
+/* FUSE shuts even root out of a user's mount. If that is so here, become its owner for good. */
+int mounts_join(const struct mount_entry *entry, struct err *err);
+
+/* The words for a mount on @path whose daemon has gone. Return: -ENOTCONN. */
+int mounts_explain_dead(const char *path, struct err *err);

@@ -1,0 +1,37 @@
+/* report.h: getting a daemon's report, reading it, and showing it. docs/status.md has its fields.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/err.h"
+#include "base/text.h"
+
+/* Ask the mount that @fd, opened as @path, is on. -ENOTTY: it is none of ours. -ENOTCONN: dead. */
+int report_fetch(int fd, const char *path, json_t **out, struct err *err);
+int report_fetch_at(const char *path, json_t **out, struct err *err);
+
+/* A field that an older daemon lacks reads as empty, or 0. */
+static inline const char *report_text(const json_t *report, const char *name)
+{
+	return json_string_value(json_object_get(report, name)) ?: "";
+}
+
+static inline long long report_number(const json_t *report, const char *name)
+{
+	return json_integer_value(json_object_get(report, name));
+}
+
+static inline struct size_text report_size(const json_t *report, const char *name)
+{
+	return size_text(report_number(report, name));
+}
+
+static inline const char *report_condition_field(bool if_absent)
+{
+	return if_absent ? "if_none_match" : "if_match";
+}
+
+/* people.c and metrics.c */
+void report_for_people(const json_t *report, struct strbuf *out);
+void report_as_metrics(const json_t *report, const char *mountpoint, struct strbuf *out);
