@@ -63,6 +63,9 @@ struct s3_status {
 	} concurrency;	    /* how many requests may be under way just now */
 	char region[64];    /* that requests are signed for, */
 	int64_t clock_skew; /* and the seconds that are added to our time */
+
+	char credentials[256];	      /* where the keys come from; no secret */
+	time_t credentials_expire_at; /* or 0 for never */
 };
 
 /* The operations that can have a token, up to STORE_OPS. */

@@ -267,6 +267,7 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 		.concurrency = { http.widths[HTTP_LANE_NAMES], http.widths[HTTP_LANE_READS],
 				 http.widths[HTTP_LANE_WRITES] },
 		.clock_skew = bearings.skew,
+		.credentials = "the environment",
 		.ignores_checksums = s3->ignores_checksums,
 	};
 	s3_stats_status(&s3->stats, out);
