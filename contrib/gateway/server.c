@@ -14,6 +14,9 @@
 #define CONNECTION_MEMORY (256 * KIB)
 #define DISCARD_MAX (4 * MIB) /* of a refused body, to keep the connection */
 
+/* libmicrohttpd 0.9.75 spins for the last second of its time-out, so let the janitor be first. */
+#define IDLE_MARGIN 2
+
 struct exchange {
 	struct request req;
 	bool begun;
@@ -332,7 +335,7 @@ static int start_daemon(struct server *server, union net_addr *addr, struct err 
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
 		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1, /* on_accept() comes first */
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
-		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle,
+		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle + IDLE_MARGIN,
 		MHD_OPTION_END);
 	/* clang-format on */
 	return server->daemon ? 0 : err_sys(err, "cannot start libmicrohttpd");
