@@ -1,10 +1,12 @@
 #include "arguments.h"
 
 #include <getopt.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parse.h"
+#include "base/spelling.h"
 
 #define LIMIT_MAX 1000000U
 
@@ -12,6 +14,23 @@ static const struct client_limits default_limits = {
 	.connections = 2048,
 	.idle = 150, /* over the two minutes for which libcurl reuses a connection */
 	.patience = 30,
+};
+
+static const struct option known[] = {
+	{ "listen", required_argument, NULL, 'l' },
+	{ "root", required_argument, NULL, 'r' },
+	{ "tls-cert", required_argument, NULL, 'C' },
+	{ "tls-key", required_argument, NULL, 'K' },
+	{ "access-log", required_argument, NULL, 'A' },
+	{ "log-level", required_argument, NULL, 'L' },
+	{ "rdma-allow", required_argument, NULL, 'a' },
+	{ "busy-poll", no_argument, NULL, 'b' },
+	{ "max-connections", required_argument, NULL, 'c' },
+	{ "idle-timeout", required_argument, NULL, 'i' },
+	{ "request-timeout", required_argument, NULL, 't' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
 };
 
 static int parse_listen(const char *text, union net_addr *out, struct err *err)
@@ -59,64 +78,106 @@ static int parse_limit(const char *flag, const char *text, unsigned least, unsig
 	return 0;
 }
 
-static int read_variable(const char *name, const char **out, struct err *err)
+static int parse_log_level(const char *text, enum log_level *out, struct err *err)
+{
+	if (log_level_by_name(text, out))
+		return err_set(err, -EINVAL, "--log-level %s: it must be " LOG_LEVEL_NAMES, text);
+	return 0;
+}
+
+static int read_key(const char *name, const char **out, struct err *err)
 {
 	*out = getenv(name);
-	return *out && **out ? 0 : err_set(err, -EINVAL, "%s is not set", name);
+	if (*out && **out)
+		return 0;
+	return err_set(err, -EINVAL,
+		       "%s is not set; make up a key pair for clients to sign with, and export it "
+		       "or, for the service, put it in /etc/s3rdmafs/gateway.conf",
+		       name);
+}
+
+/* What follows "=" is left out, as it may be a secret that was meant for the environment. */
+static int refuse_flag(const char *word, struct err *err)
+{
+	int len = strcspn(word, "="), dashes = strspn(word, "-");
+	char name[64];
+	struct spelling spelling = { .typed = name };
+
+	snprintf(name, sizeof(name), "%.*s", len - dashes, word + dashes);
+	for (const struct option *each = known; each->name; each++)
+		spelling_consider(&spelling, each->name);
+	if (!spelling.nearest)
+		return err_set(err, -EINVAL, "unknown option %.*s", len, word);
+	if (dashes == 2 && strcmp(spelling.nearest, name) == 0)
+		return err_set(err, -EINVAL, "--%s takes no value", name);
+	return err_set(err, -EINVAL, "unknown option %.*s; did you mean --%s?", len, word,
+		       spelling.nearest);
+}
+
+/* @word is the argument in which getopt found @option. */
+static int take(struct arguments *out, int option, const char *word, struct err *err)
+{
+	switch (option) {
+	case 'l':
+		out->listen = optarg;
+		return 0;
+	case 'r':
+		out->root = optarg;
+		return 0;
+	case 'C':
+		out->tls_cert = optarg;
+		return 0;
+	case 'K':
+		out->tls_key = optarg;
+		return 0;
+	case 'A':
+		out->access_log = optarg;
+		return 0;
+	case 'L':
+		return parse_log_level(optarg, &out->log_level, err);
+	case 'a':
+		return parse_allowed(optarg, &out->rdma.allowed, err);
+	case 'b':
+		out->rdma.busy_poll = true;
+		return 0;
+	case 'c':
+		return parse_limit(CONNECTIONS_FLAG, optarg, 2, &out->limits.connections, err);
+	case 'i':
+		return parse_limit("--idle-timeout", optarg, 1, &out->limits.idle, err);
+	case 't':
+		return parse_limit("--request-timeout", optarg, 1, &out->limits.patience, err);
+	case 'h':
+		out->help = true;
+		return 0;
+	case 'V':
+		out->version = true;
+		return 0;
+	case ':':
+		return err_set(err, -EINVAL, "%s needs a value", word);
+	default:
+		return refuse_flag(word, err);
+	}
 }
 
 int arguments_parse(int argc, char **argv, struct arguments *out, struct err *err)
 {
-	static const struct option known[] = {
-		{ "listen", required_argument, NULL, 'l' },
-		{ "root", required_argument, NULL, 'r' },
-		{ "rdma-allow", required_argument, NULL, 'a' },
-		{ "busy-poll", no_argument, NULL, 'b' },
-		{ "max-connections", required_argument, NULL, 'c' },
-		{ "idle-timeout", required_argument, NULL, 'i' },
-		{ "request-timeout", required_argument, NULL, 't' },
-		{ "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'V' },
-		{ 0 },
-	};
-	struct client_limits *limits = &out->limits;
 	int option, ret = 0;
 
-	*out = (struct arguments){ .limits = default_limits };
+	*out = (struct arguments){ .limits = default_limits, .log_level = LOG_LEVEL_INFO };
 	optind = 0; /* which also makes getopt forget any other command line */
 	for (int at = 1; !ret && (option = getopt_long(argc, argv, "+:hV", known, NULL)) != -1;
-	     at = optind) {
-		if (option == 'l')
-			out->listen = optarg;
-		else if (option == 'r')
-			out->root = optarg;
-		else if (option == 'a')
-			ret = parse_allowed(optarg, &out->rdma.allowed, err);
-		else if (option == 'b')
-			out->rdma.busy_poll = true;
-		else if (option == 'c')
-			ret = parse_limit(CONNECTIONS_FLAG, optarg, 2, &limits->connections, err);
-		else if (option == 'i')
-			ret = parse_limit("--idle-timeout", optarg, 1, &limits->idle, err);
-		else if (option == 't')
-			ret = parse_limit("--request-timeout", optarg, 1, &limits->patience, err);
-		else if (option == 'h')
-			out->help = true;
-		else if (option == 'V')
-			out->version = true;
-		else if (option == ':')
-			ret = err_set(err, -EINVAL, "%s needs a value", argv[at]);
-		else
-			ret = err_set(err, -EINVAL, "unknown option %s", argv[at]);
-	}
+	     at = optind)
+		ret = take(out, option, argv[at], err);
 	if (ret || out->help || out->version)
 		return ret;
 	if (optind < argc)
 		return err_set(err, -EINVAL, "unexpected argument %s", argv[optind]);
 	if (!out->listen || !out->root)
 		return err_set(err, -EINVAL, "%s is required", out->listen ? "--root" : "--listen");
+	if (!out->tls_cert != !out->tls_key)
+		return err_set(err, -EINVAL, TLS_CERT_FLAG " and " TLS_KEY_FLAG " go together");
 	if (parse_listen(out->listen, &out->addr, err) ||
-	    read_variable("AWS_ACCESS_KEY_ID", &out->keys.access_key, err))
+	    read_key("AWS_ACCESS_KEY_ID", &out->keys.access_key, err))
 		return -EINVAL;
-	return read_variable("AWS_SECRET_ACCESS_KEY", &out->keys.secret, err);
+	return read_key("AWS_SECRET_ACCESS_KEY", &out->keys.secret, err);
 }

@@ -1,10 +1,14 @@
 /* arguments.h: what the command line and the environment ask of the gateway. */
 #pragma once
 
+#include "base/log.h"
 #include "server.h"
 
 struct arguments {
 	const char *listen, *root;
+	const char *tls_cert, *tls_key; /* both or neither */
+	const char *access_log;
+	enum log_level log_level;
 	union net_addr addr;
 	struct key_pair keys;
 	struct initiator_config rdma;

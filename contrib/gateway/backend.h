@@ -140,6 +140,9 @@ struct backend {
 struct backend_ops {
 	void (*close)(struct backend *be); /* all readers and writers must be gone */
 
+	/* Whether it can serve at all. Anybody may read @err, so it names no path. */
+	int (*check)(struct backend *be, struct err *err);
+
 	int (*list_buckets)(struct backend *be, struct listing *listing, struct fault *fault);
 	int (*head_bucket)(struct backend *be, const char *bucket, struct fault *fault);
 	int (*create_bucket)(struct backend *be, const char *bucket, struct fault *fault);

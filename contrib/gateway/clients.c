@@ -35,9 +35,16 @@ void clients_fini(struct clients *clients)
 	pthread_mutex_destroy(&clients->lock);
 }
 
+struct client_counts clients_count(struct clients *clients)
+{
+	LOCK_GUARD(&clients->lock);
+
+	return clients->counts;
+}
+
 bool clients_have_room(struct clients *clients, const struct sockaddr *peer)
 {
-	unsigned all = 0, own = 0, most = clients->limits.connections;
+	unsigned all, own = 0, most = clients->limits.connections;
 	char host[INET6_ADDRSTRLEN];
 	struct client *client;
 	union net_addr addr;
@@ -45,12 +52,12 @@ bool clients_have_room(struct clients *clients, const struct sockaddr *peer)
 
 	if (!net_addr_from(peer, &addr))
 		return false;
-	DL_FOREACH(clients->all, client) {
-		all++;
+	all = clients->counts.open;
+	DL_FOREACH(clients->all, client)
 		own += net_addr_same_ip(&client->addr, &addr);
-	}
 	if (all < most && own < most / 2)
 		return true;
+	clients->counts.refused++;
 	if (clock_now() >= clients->quiet_until) {
 		clients->quiet_until = clock_now() + QUIET_TIME;
 		net_addr_format(&addr, host);
@@ -73,6 +80,7 @@ struct client *clients_add(struct clients *clients, int socket, const struct soc
 	net_addr_from(peer, &client->addr);
 	client_await_request(client);
 	DL_APPEND(clients->all, client);
+	clients->counts.open++;
 	return client;
 }
 
@@ -81,7 +89,13 @@ void clients_remove(struct client *client)
 	LOCK_GUARD(&client->clients->lock);
 
 	DL_DELETE(client->clients->all, client);
+	client->clients->counts.open--;
 	free(client);
+}
+
+const union net_addr *client_address(const struct client *client)
+{
+	return &client->addr;
 }
 
 static void cut_off(struct client *client)
@@ -90,9 +104,11 @@ static void cut_off(struct client *client)
 	char host[INET6_ADDRSTRLEN];
 
 	net_addr_format(&client->addr, host);
-	if (awaited)
+	if (awaited) {
+		client->clients->counts.cut_off++;
 		log_warn("cutting off %s, which took over %u s to send %s", host,
 			 client->clients->limits.patience, awaited);
+	}
 	shutdown(client->socket, SHUT_RDWR);
 }
 

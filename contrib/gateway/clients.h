@@ -19,18 +19,25 @@ struct client_limits {
 	unsigned patience;    /* seconds for the headers, and for each 64 KiB of the body */
 };
 
+struct client_counts {
+	uint64_t open;
+	uint64_t refused, cut_off; /* so far; one that was merely idle is not cut off */
+};
+
 struct client;
 
 struct clients {
 	struct client_limits limits;
 	pthread_mutex_t lock;
 	struct client *all;
+	struct client_counts counts;
 	int64_t quiet_until; /* a client that is refused once will be again */
 };
 
 void clients_init(struct clients *clients, const struct client_limits *limits);
 void clients_fini(struct clients *clients); /* all must have been removed */
 
+struct client_counts clients_count(struct clients *clients);
 bool clients_have_room(struct clients *clients, const struct sockaddr *peer);
 
 /* It awaits a request. @socket is borrowed until the removal. Return: NULL without memory. */
@@ -39,6 +46,8 @@ void clients_remove(struct client *client);
 
 /* Shut down the sockets of those that are late. Return: when the next will be, or FOREVER. */
 int64_t clients_cut_off_late(struct clients *clients);
+
+const union net_addr *client_address(const struct client *client);
 
 void client_await_request(struct client *client);
 void client_await_headers(struct client *client);

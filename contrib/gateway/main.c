@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "arguments.h"
 #include "base/log.h"
@@ -9,6 +10,7 @@
 #include "base/signals.h"
 #include "config.h"
 #include "dir/dir.h"
+#include "listener.h"
 
 #define PROGRAM "s3rdma-gateway"
 
@@ -20,6 +22,10 @@ static const char help[] =
 	"\n"
 	"  --listen ADDRESS:PORT  a numeric address, as in 0.0.0.0:9000 or [::1]:9000\n"
 	"  --root DIR             the directory to serve\n"
+	"  --tls-cert FILE        serve HTTPS with this PEM certificate and its chain...\n"
+	"  --tls-key FILE         ...and this PEM private key\n"
+	"  --access-log FILE      append a line of JSON for each request; - is stdout\n"
+	"  --log-level LEVEL      of stderr: " LOG_LEVEL_NAMES " (info)\n"
 	"  --rdma-allow LIST      dial only these addresses, as in 10.1.0.0/16,fd12::/64\n"
 	"                         (default: the HTTP peer, and this host's RDMA subnets)\n"
 	"  --busy-poll            spin while waiting for a transfer, instead of sleeping\n"
@@ -30,22 +36,24 @@ static const char help[] =
 	"  --version              print the version and the fabrics built in, and exit\n"
 	"\n"
 	"Clients sign with the key pair in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n"
+	"GET /-/health and GET /-/metrics (for Prometheus) need no signature.\n"
 	"SIGTERM or SIGINT stops the gateway, once the requests under way have ended.\n";
 
-static int serve(struct arguments *options, const struct service *service, const sigset_t *stop,
-		 struct err *err)
+static int serve(const struct arguments *options, const struct server_config *config,
+		 const sigset_t *stop, struct err *err)
 {
 	bool is_ipv6 = options->addr.sa.sa_family == AF_INET6;
 	char host[INET6_ADDRSTRLEN];
 	struct server *server;
-	int ret = server_start(&options->addr, service, &options->limits, &server, err);
+	int ret = server_start(config, &server, err);
 	int signo;
 
 	if (ret)
 		return err_wrap(err, ret, "%s", options->listen);
 	net_addr_format(&options->addr, host);
-	log_info("serving %s on http://%s%s%s:%u", options->root, is_ipv6 ? "[" : "", host,
-		 is_ipv6 ? "]" : "", net_addr_port(&options->addr));
+	log_info("serving %s on %s://%s%s%s:%u", options->root,
+		 options->tls_cert ? "https" : "http", is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "",
+		 net_addr_port(&options->addr));
 	service_notify("READY=1");
 	sigwait(stop, &signo);
 	service_notify("STOPPING=1");
@@ -54,9 +62,38 @@ static int serve(struct arguments *options, const struct service *service, const
 	return 0;
 }
 
+/* The fabrics come last, so that a mistake is the only line in the log. */
+static int acquire(struct arguments *options, struct server_config *config, struct err *err)
+{
+	int ret = 0;
+
+	config->listener = listener_bind(&options->addr, err);
+	if (config->listener < 0)
+		return err_wrap(err, config->listener, "%s", options->listen);
+	if (options->tls_cert)
+		ret = tls_identity_load(options->tls_cert, options->tls_key, &config->tls, err);
+	if (!ret)
+		ret = dir_backend_open(options->root, &config->service.backend, err);
+	if (!ret && options->access_log)
+		ret = access_log_open(options->access_log, &config->access_log, err);
+	return ret ?: fabrics_open(&options->rdma, &config->service.fabrics, err);
+}
+
+static void release(struct server_config *config)
+{
+	if (config->service.fabrics)
+		fabrics_close(config->service.fabrics);
+	access_log_close(config->access_log);
+	if (config->service.backend)
+		config->service.backend->ops->close(config->service.backend);
+	tls_identity_free(&config->tls);
+	if (config->listener >= 0)
+		close(config->listener);
+}
+
 static int run(struct arguments *options, struct err *err)
 {
-	struct service service = { .keys = options->keys };
+	struct server_config config = { .service.keys = options->keys, .limits = options->limits };
 	sigset_t stop;
 	int ret;
 
@@ -68,15 +105,8 @@ static int run(struct arguments *options, struct err *err)
 	service_raise_limit(RLIMIT_NOFILE);
 	service_raise_limit(RLIMIT_MEMLOCK);
 
-	ret = dir_backend_open(options->root, &service.backend, err);
-	if (ret)
-		return ret;
-	ret = fabrics_open(&options->rdma, &service.fabrics, err);
-	if (!ret) {
-		ret = serve(options, &service, &stop, err);
-		fabrics_close(service.fabrics);
-	}
-	service.backend->ops->close(service.backend);
+	ret = acquire(options, &config, err) ?: serve(options, &config, &stop, err);
+	release(&config);
 	return ret;
 }
 
@@ -91,6 +121,7 @@ int main(int argc, char **argv)
 		log_error("%s (see --help)", err.msg);
 		return EXIT_USAGE;
 	}
+	log_init(PROGRAM, options.log_level);
 	if (options.help) {
 		fputs(help, stdout);
 	} else if (options.version) {

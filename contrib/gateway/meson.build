@@ -1,4 +1,5 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.72')
+gnutls = dependency('gnutls') # libmicrohttpd's own TLS library
 
 gateway_sources = files(
   'arguments.c', 'backend.c', 'fault.c', 'sum.c',
@@ -28,8 +29,10 @@ gateway_core = declare_dependency(
   include_directories: '.',
   dependencies: wire,
 )
-gateway = executable('s3rdma-gateway', 'clients.c', 'main.c', 'server.c',
-  dependencies: [gateway_core, microhttpd],
+gateway = executable('s3rdma-gateway',
+  'clients.c', 'listener.c', 'main.c', 'response.c', 'server.c', 'tls.c',
+  'watch/access_log.c', 'watch/metrics.c', 'watch/routes.c', 'watch/summary.c',
+  dependencies: [gateway_core, microhttpd, gnutls],
   install: true,
 )
 

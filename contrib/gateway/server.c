@@ -1,7 +1,7 @@
 #include "server.h"
 
 #include <fcntl.h>
-#include <microhttpd.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -9,6 +9,9 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/thread.h"
+#include "listener.h"
+#include "response.h"
+#include "watch/routes.h"
 
 #define DRAIN_TIME (30 * SEC)
 #define CONNECTION_MEMORY (256 * KIB)
@@ -19,6 +22,9 @@
 
 struct exchange {
 	struct request req;
+	const struct route *route; /* NULL for S3 */
+	int64_t started;
+	char method[16]; /* a copy, since an error may make libmicrohttpd reuse its own */
 	bool begun;
 	bool refused; /* the reply has gone out ahead of the end of the body */
 
@@ -28,22 +34,19 @@ struct exchange {
 };
 
 struct server {
-	const struct service *service;
+	const struct server_config *config;
 	struct MHD_Daemon *daemon;
 	struct clients clients;
+	struct metrics *metrics;
 	pthread_t janitor;
 
 	pthread_mutex_t lock;
 	pthread_cond_t drained, janitor_wanted;
 	struct exchange *exchanges;
 	bool had_request; /* since the janitor's last round */
-	bool janitor_asleep, draining, stopped;
+	bool janitor_asleep, stopped;
+	atomic_bool draining; /* may be read without the lock */
 };
-
-static int socket_of(struct MHD_Connection *conn)
-{
-	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-}
 
 static struct client *client_of(struct MHD_Connection *conn)
 {
@@ -78,9 +81,9 @@ static void on_connection(void *cls, struct MHD_Connection *conn, void **client,
 			MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
 		const struct sockaddr *peer = info->client_addr;
 
-		*client = clients_add(&server->clients, socket_of(conn), peer);
+		*client = clients_add(&server->clients, connection_socket(conn), peer);
 		if (!*client)
-			shutdown(socket_of(conn), SHUT_RDWR);
+			shutdown(connection_socket(conn), SHUT_RDWR);
 		wake_janitor(server);
 	} else if (*client) {
 		clients_remove(*client);
@@ -94,11 +97,12 @@ static void *on_target(void *cls, const char *target, struct MHD_Connection *con
 	struct server *server = cls;
 
 	if (!exchange || !client_of(conn) ||
-	    request_init(&exchange->req, server->service, target)) {
+	    request_init(&exchange->req, &server->config->service, target)) {
 		free(exchange);
 		return NULL;
 	}
 	exchange->sending = -1;
+	exchange->started = clock_now();
 	client_await_headers(client_of(conn));
 	wake_janitor(server);
 	return exchange;
@@ -119,8 +123,39 @@ static void enlist(struct server *server, struct exchange *exchange)
 	DL_APPEND(server->exchanges, exchange);
 	if (server->janitor_asleep)
 		pthread_cond_signal(&server->janitor_wanted);
-	if (server->draining)
-		fault_format(&exchange->req.fault, FAULT_SLOW_DOWN, "the gateway is stopping");
+	if (server->draining && !exchange->route)
+		fault_format(&exchange->req.fault, FAULT_SLOW_DOWN, STOPPING);
+}
+
+static void begin(struct server *server, struct exchange *exchange, struct MHD_Connection *conn,
+		  const char *method)
+{
+	struct request *req = &exchange->req;
+
+	snprintf(exchange->method, sizeof(exchange->method), "%s", method);
+	exchange->route = req->fault.status ? NULL : route_find(method, req->path);
+	enlist(server, exchange);
+	if (exchange->route)
+		return;
+	MHD_get_connection_values(conn, MHD_HEADER_KIND, on_header, req);
+	request_begin(req, method, connection_socket(conn));
+}
+
+static void account(struct server *server, const struct exchange *exchange,
+		    const struct client *client, bool delivered)
+{
+	struct summary summary = {
+		.peer = client_address(client),
+		.method = exchange->method,
+		.route = exchange->route ? exchange->route->name : NULL,
+		.duration = clock_now() - exchange->started,
+		.delivered = delivered && exchange->req.reply.status,
+	};
+
+	summary_complete(&summary, &exchange->req);
+	metrics_count(server->metrics, &summary);
+	if (server->config->access_log)
+		access_log_add(server->config->access_log, &summary);
 }
 
 static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
@@ -131,6 +166,7 @@ static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 
 	if (!exchange)
 		return;
+	account(server, exchange, client_of(conn), how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
 	client_await_request(client_of(conn));
 	if (exchange->begun) {
 		LOCK_GUARD(&server->lock);
@@ -145,63 +181,35 @@ static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 	*context = NULL;
 }
 
-static struct MHD_Response *response_with_body(const struct reply *reply)
-{
-	const struct reader *content = reply->content;
-	struct MHD_Response *response;
-	int fd;
-
-	if (!content || !content->range.len)
-		return MHD_create_response_from_buffer(reply->document.len, reply->document.data,
-						       MHD_RESPMEM_MUST_COPY);
-	fd = fcntl(content->fd, F_DUPFD_CLOEXEC, 0); /* the response closes it */
-	if (fd < 0)
-		return NULL;
-	response = MHD_create_response_from_fd_at_offset64(content->range.len, fd,
-							   content->range.first);
-	if (!response)
-		close(fd);
-	return response;
-}
-
-/* The query stays out of the log, since a signature may be in it. */
-static void log_fault(const struct request *req)
+static void finish(struct request *req)
 {
 	const struct fault *fault = &req->fault;
+	bool notable;
 
-	if (fault->status == 403 || (fault->status >= 500 && fault->status != 501))
-		log_warn("%s %s: %u %s: %s", req->method, req->path, fault->status, fault->code,
-			 fault->err.msg);
+	request_finish(req);
+	notable = fault->status == 403 || (fault->status >= 500 && fault->status != 501);
+	if (fault->status >= 400)
+		log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s %s: %u %s: %s",
+			  req->method, request_logged_path(req), fault->status, fault->code,
+			  fault->err.msg);
 }
 
 static enum MHD_Result respond(struct server *server, struct exchange *exchange,
 			       struct MHD_Connection *conn)
 {
-	const struct reply *reply = &exchange->req.reply;
-	struct MHD_Response *response;
-	enum MHD_Result ok = MHD_YES;
+	struct request *req = &exchange->req;
 
-	request_finish(&exchange->req);
-	log_fault(&exchange->req);
-	response = response_with_body(reply);
-	if (!response)
-		return MHD_NO;
-	for (size_t i = 0; i < reply->headers.count && ok; i++) {
-		const struct field *header = &reply->headers.items[i];
-
-		/* libmicrohttpd refuses an empty value; a blank reads as one. */
-		ok = MHD_add_response_header(response, header->name,
-					     *header->value ? header->value : " ");
-	}
-	if (ok && reply->content) {
+	if (exchange->route)
+		exchange->route->answer(
+			req, &(struct gateway_state){ server->metrics, server->draining });
+	else
+		finish(req);
+	if (req->reply.content) {
 		LOCK_GUARD(&server->lock);
 
-		exchange->sending = socket_of(conn);
+		exchange->sending = connection_socket(conn);
 	}
-	if (ok)
-		ok = MHD_queue_response(conn, reply->status, response);
-	MHD_destroy_response(response);
-	return ok;
+	return response_queue(conn, req);
 }
 
 static bool has_long_body(const struct request *req)
@@ -213,26 +221,11 @@ static bool has_long_body(const struct request *req)
 	       (text && (parse_u64(text, &len) || len > DISCARD_MAX));
 }
 
-/*
- * libmicrohttpd cannot reply in mid-body, and before the body it resets the connection, which may
- * destroy the reply. So this one is written by hand, and what still comes is read and dropped.
- */
-static void refuse_early(struct exchange *exchange, int socket)
+/* What still comes is read and dropped. */
+static void refuse_early(struct exchange *exchange, struct MHD_Connection *conn)
 {
-	const struct reply *reply = &exchange->req.reply;
-	struct strbuf text = { 0 };
-
-	request_finish(&exchange->req);
-	log_fault(&exchange->req);
-	strbuf_printf(&text,
-		      "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/xml\r\n"
-		      "Content-Length: %zu\r\n\r\n%s",
-		      reply->status, MHD_get_reason_phrase_for(reply->status), reply->document.len,
-		      strbuf_str(&reply->document));
-	if (!text.failed)
-		send(socket, text.data, text.len, MSG_DONTWAIT | MSG_NOSIGNAL);
-	shutdown(socket, SHUT_WR);
-	strbuf_free(&text);
+	finish(&exchange->req);
+	response_send_last(conn, &exchange->req.reply);
 	exchange->refused = true;
 }
 
@@ -247,19 +240,18 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 		return MHD_NO;
 	client_pause(client_of(conn));
 	if (!exchange->begun) {
-		enlist(cls, exchange);
-		MHD_get_connection_values(conn, MHD_HEADER_KIND, on_header, &exchange->req);
-		request_begin(&exchange->req, method, socket_of(conn));
+		begin(cls, exchange, conn, method);
 		if (exchange->req.fault.status && request_header(&exchange->req, "expect"))
 			return respond(cls, exchange, conn);
 	} else if (*len) {
-		request_feed(&exchange->req, data, *len);
+		if (!exchange->route)
+			request_feed(&exchange->req, data, *len);
 		*len = 0;
 	} else {
 		return exchange->refused ? MHD_NO : respond(cls, exchange, conn);
 	}
 	if (exchange->req.fault.status && !exchange->refused && has_long_body(&exchange->req))
-		refuse_early(exchange, socket_of(conn));
+		refuse_early(exchange, conn);
 	client_await_body(client_of(conn), exchange->req.payload.received);
 	return MHD_YES;
 }
@@ -301,33 +293,28 @@ static void *janitor_run(void *arg)
 	return NULL;
 }
 
-static int open_listener(union net_addr *addr, struct err *err)
+static int start_daemon(struct server *server, struct err *err)
 {
-	socklen_t len = addr->sa.sa_family == AF_INET ? sizeof(addr->in) : sizeof(addr->in6);
-	int fd = socket(addr->sa.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	const int on = 1;
-	int ret;
+	const struct server_config *config = server->config;
+	const struct client_limits *limits = &config->limits;
+	struct MHD_OptionItem tls[] = {
+		{ MHD_OPTION_HTTPS_MEM_CERT, 0, config->tls.cert.data },
+		{ MHD_OPTION_HTTPS_MEM_KEY, 0, config->tls.key.data },
+		{ MHD_OPTION_HTTPS_PRIORITIES, 0, (void *)TLS_PRIORITIES },
+		{ MHD_OPTION_END, 0, NULL },
+	};
+	bool secure = config->tls.cert.len;
+	int listener, ret = listener_listen(config->listener, err);
 
-	if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) &&
-	    !bind(fd, &addr->sa, len) && !listen(fd, SOMAXCONN) &&
-	    !getsockname(fd, &addr->sa, &len))
-		return fd;
-	ret = err_sys(err, "cannot listen");
-	if (fd >= 0)
-		close(fd);
-	return ret;
-}
-
-static int start_daemon(struct server *server, union net_addr *addr, struct err *err)
-{
-	const struct client_limits *limits = &server->clients.limits;
-	int listener = open_listener(addr, err);
-
+	if (ret)
+		return ret;
+	listener = fcntl(config->listener, F_DUPFD_CLOEXEC, 0); /* a failed start may close it */
 	if (listener < 0)
-		return listener;
+		return err_sys(err, "cannot listen");
 	/* clang-format off */
 	server->daemon = MHD_start_daemon(
-		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+			(secure ? MHD_USE_TLS : 0),
 		0, on_accept, server, on_request, server,
 		MHD_OPTION_LISTEN_SOCKET, listener,
 		MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
@@ -336,6 +323,7 @@ static int start_daemon(struct server *server, union net_addr *addr, struct err 
 		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1, /* on_accept() comes first */
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
 		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle + IDLE_MARGIN,
+		MHD_OPTION_ARRAY, secure ? tls : &tls[ARRAY_SIZE(tls) - 1],
 		MHD_OPTION_END);
 	/* clang-format on */
 	return server->daemon ? 0 : err_sys(err, "cannot start libmicrohttpd");
@@ -346,24 +334,26 @@ static void server_free(struct server *server)
 	pthread_cond_destroy(&server->janitor_wanted);
 	pthread_cond_destroy(&server->drained);
 	pthread_mutex_destroy(&server->lock);
+	metrics_destroy(server->metrics);
 	clients_fini(&server->clients);
 	free(server);
 }
 
-int server_start(union net_addr *addr, const struct service *service,
-		 const struct client_limits *limits, struct server **out, struct err *err)
+int server_start(const struct server_config *config, struct server **out, struct err *err)
 {
 	struct server *server = calloc(1, sizeof(*server));
 	int ret;
 
 	if (!server)
 		return err_nomem(err);
-	server->service = service;
-	clients_init(&server->clients, limits);
+	server->config = config;
+	clients_init(&server->clients, &config->limits);
 	pthread_mutex_init(&server->lock, NULL);
 	pthread_cond_init(&server->drained, NULL);
 	pthread_cond_init(&server->janitor_wanted, NULL);
-	ret = start_daemon(server, addr, err);
+	server->metrics =
+		metrics_create(config->service.fabrics, &server->clients, config->access_log);
+	ret = server->metrics ? start_daemon(server, err) : err_nomem(err);
 	if (ret)
 		goto err_free;
 	ret = thread_start(&server->janitor, "janitor", janitor_run, server);
@@ -386,7 +376,6 @@ static void drain(struct server *server)
 	int64_t deadline = clock_now() + DRAIN_TIME;
 	LOCK_GUARD(&server->lock);
 
-	server->draining = true;
 	while (server->exchanges && !cond_wait_until(&server->drained, &server->lock, deadline))
 		;
 	if (server->exchanges)
@@ -397,8 +386,10 @@ static void drain(struct server *server)
 
 void server_stop(struct server *server)
 {
-	int listener = MHD_quiesce_daemon(server->daemon);
+	int listener;
 
+	server->draining = true;
+	listener = MHD_quiesce_daemon(server->daemon);
 	shutdown(listener, SHUT_RDWR); /* it may be closed only once the daemon has stopped */
 	drain(server);
 	pthread_join(server->janitor, NULL);

@@ -5,15 +5,23 @@
  */
 #pragma once
 
-#include "base/net.h"
 #include "clients.h"
 #include "s3/request.h"
+#include "tls.h"
+#include "watch/access_log.h"
 
 struct server;
 
-/* @service is borrowed until server_stop() returns. A port of 0 in @addr becomes the real one. */
-int server_start(union net_addr *addr, const struct service *service,
-		 const struct client_limits *limits, struct server **out, struct err *err);
+struct server_config {
+	int listener; /* from listener_bind() */
+	struct service service;
+	struct client_limits limits;
+	struct tls_identity tls;       /* zeroed for plain HTTP */
+	struct access_log *access_log; /* or NULL */
+};
+
+/* @config is borrowed until server_stop() returns. */
+int server_start(const struct server_config *config, struct server **out, struct err *err);
 
 /* Refuse new work, give the requests under way half a minute to end, and free the server. */
 void server_stop(struct server *server);

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import http.client
+import ssl
 import zlib
 from dataclasses import dataclass
 from xml.etree import ElementTree
@@ -47,7 +48,14 @@ def sign(server, method, target, headers=None, keys=(ACCESS_KEY, SECRET_KEY)):
     return dict(request.headers.items())
 
 
+def trust(server):
+    return ssl.create_default_context(cafile=server.ca_bundle)
+
+
 def connect(server):
+    if server.ca_bundle:
+        return contextlib.closing(http.client.HTTPSConnection(
+            server.host, server.port, timeout=PATIENCE, context=trust(server)))
     return contextlib.closing(http.client.HTTPConnection(server.host, server.port, PATIENCE))
 
 

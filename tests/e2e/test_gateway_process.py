@@ -1,27 +1,45 @@
 """Starting and stopping the gateway."""
 
 import os
+import re
 import signal
+from string import Template
 
 import pytest
 
-from harness import program, run, wait_until
-from test_gateway_client import directory, half_sent, private
+from harness import REPO, program, run, wait_until
+from harness.service import Notifications
+from test_gateway_client import call, connect, directory, half_sent, private
 
 
 def attempt(*arguments, **env):
     return run(program("s3rdma-gateway"), *arguments, env=env, check=False)
 
 
+def complaint(root, *arguments, listen="127.0.0.1:0", **env):
+    """The one line with which it refuses to start."""
+    result = attempt("--listen", listen, "--root", root, *arguments, **env)
+    assert result.returncode and result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
 def test_help_and_version():
-    assert "--listen ADDRESS:PORT" in run(program("s3rdma-gateway"), "--help").stdout
+    flags = re.findall(r'{ "([a-z-]+)", \w+_argument',
+                       (REPO / "contrib/gateway/arguments.c").read_text())
+    text = run(program("s3rdma-gateway"), "--help").stdout
+    assert flags and set(flags) == set(re.findall(r"^  --(\S+)", text, re.MULTILINE))
     assert run(program("s3rdma-gateway"), "--version").stdout.startswith("s3rdma-gateway 0.")
 
 
 @pytest.mark.parametrize("arguments, cause", [
     ("", "--listen is required"),
     ("--listen", "--listen needs a value"),
-    ("--bogus", "unknown option --bogus"),
+    ("--bogus=secret", "unknown option --bogus (see --help)"),
+    ("--acess_log=-", "unknown option --acess_log; did you mean --access-log?"),
+    ("-listen 127.0.0.1:0", "unknown option -listen; did you mean --listen?"),
+    ("--busy-poll=yes", "--busy-poll takes no value"),
+    ("--log-level loud", "--log-level loud: it must be error, warning, info or debug"),
+    ("--listen 127.0.0.1:0 --tls-cert file", "--tls-cert and --tls-key go together"),
     ("--listen 127.0.0.1:0 extra", "unexpected argument extra"),
     ("--listen 127.0.0.1", "must end in :PORT"),
     ("--listen 127.0.0.1:65536", "must end in :PORT"),
@@ -39,17 +57,30 @@ def test_bad_arguments(tmp_path, arguments, cause):
 
 
 def test_bad_surroundings(gateway, tmp_path):
-    def complaint(root, listen="127.0.0.1:0", **env):
-        result = attempt("--listen", listen, "--root", root, **env)
-        assert result.returncode
-        return result.stderr
-
-    assert "AWS_SECRET_ACCESS_KEY is not set" in complaint(tmp_path, AWS_SECRET_ACCESS_KEY="")
-    assert "No such file or directory" in complaint(tmp_path / "absent")
-    assert "another gateway is serving it" in complaint(gateway.root)
-    assert "Address already in use" in complaint(tmp_path, gateway.address)
+    assert "AWS_SECRET_ACCESS_KEY is not set; make up a key pair" in complaint(
+        tmp_path, AWS_SECRET_ACCESS_KEY="")
+    assert "No such file or directory; name a directory" in complaint(tmp_path / "absent")
+    assert "another gateway is serving it; stop that one" in complaint(gateway.root)
+    assert "Address already in use; stop the program" in complaint(tmp_path, listen=gateway.address)
+    assert "absent/log: No such file or directory; name a file" in complaint(
+        tmp_path, "--access-log", tmp_path / "absent/log")
     (tmp_path / ".s3rdma/v2").mkdir()
     assert "has format v2" in complaint(tmp_path)
+
+
+def test_the_unit_does_not_restart_it_for_want_of_keys():
+    def settings(name):
+        text = (REPO / "contrib/systemd" / name).read_text()
+        return dict(re.findall(r"^(\w+)=(.*)", text, re.MULTILINE))
+
+    unit, sample = settings("s3rdma-gateway.service"), settings("gateway.conf")
+    defaults = dict(word.split("=") for word in unit["Environment"].split())
+    _, *arguments = Template(unit["ExecStart"]).substitute(defaults, OPTIONS="").split()
+    result = attempt(*arguments, **sample)
+    assert result.returncode == int(unit["RestartPreventExitStatus"])
+    assert "AWS_ACCESS_KEY_ID is not set" in result.stderr
+    assert unit["EnvironmentFile"] in result.stderr
+    assert (unit["Type"], unit["LimitMEMLOCK"]) == ("notify", "infinity")
 
 
 def test_ipv6(new_gateway, new_bucket):
@@ -58,15 +89,34 @@ def test_ipv6(new_gateway, new_bucket):
     assert bucket.get("k") == b"data"
 
 
-def test_sigterm_refuses_new_work_and_finishes_the_old(new_gateway, new_bucket):
-    bucket = new_bucket(new_gateway())
-    with half_sent(bucket, "k", b"data") as connection:
+def test_sigterm_refuses_new_work_and_finishes_the_old(new_gateway, new_bucket, cleanup):
+    manager = cleanup.enter_context(Notifications())
+    bucket = new_bucket(new_gateway(env=manager.env))
+    manager.wait_for("READY=1")
+
+    def health():
+        monitor.request("GET", "/-/health")
+        return (reply := monitor.getresponse()).status, reply.read()
+
+    with half_sent(bucket, "k", b"data") as connection, connect(bucket.server) as monitor:
+        assert health() == (200, b"ok\n")
         os.kill(bucket.server.pid, signal.SIGTERM)
+        manager.wait_for("STOPPING=1")
+        assert manager.states == ["READY=1", "STOPPING=1"]
         wait_until(lambda: not bucket.server.ready(), "the gateway to stop listening")
+        assert health() == (503, b"the gateway is stopping\n")
         connection.send(b"a")
         assert connection.getresponse().status == 200
         bucket.server.expect_exit()
     assert (directory(bucket) / "k").read_bytes() == b"data"
+
+
+@pytest.mark.parametrize("level, lines", [("error", []), ("debug", ["serving", "404 NoSuchKey"])])
+def test_log_level(new_gateway, new_bucket, level, lines):
+    bucket = new_bucket(new_gateway(arguments=["--log-level", level]))
+    assert call(bucket, "GET", "absent").status == 404
+    bucket.server.stop()
+    assert set(re.findall("serving|404 NoSuchKey", bucket.server.log())) == set(lines)
 
 
 def test_sighup_stops_it_too(new_gateway):

@@ -20,6 +20,8 @@ void try_gateway_arguments(int argc, char **argv)
 	require(net_addr_port(&arguments.addr) == strtoull(port + 1, NULL, 10));
 	require(arguments.addr.sa.sa_family == AF_INET || *arguments.listen == '[');
 	require(arguments.rdma.allowed.count <= SUBNETS_MAX);
+	require(!arguments.tls_cert == !arguments.tls_key);
+	require(arguments.log_level <= LOG_LEVEL_DEBUG);
 	require(arguments.limits.connections >= 2);
 	require(arguments.limits.idle > 0 && arguments.limits.patience > 0);
 }

@@ -128,8 +128,21 @@ static void dir_close(struct backend *be)
 	free(root);
 }
 
+/* A full disk passes, since it can still be read and emptied. */
+static int dir_check(struct backend *be, struct err *err)
+{
+	int root = root_of(be)->fd;
+
+	if (faccessat(root, ".", R_OK | X_OK, 0))
+		return err_sys(err, "cannot read the root");
+	if (faccessat(root, PRIVATE_AREA "/" FORMAT "/tmp", W_OK | X_OK, 0))
+		return err_sys(err, "cannot write in the root");
+	return 0;
+}
+
 static const struct backend_ops dir_ops = {
 	.close = dir_close,
+	.check = dir_check,
 	.list_buckets = dir_list_buckets,
 	.head_bucket = dir_head_bucket,
 	.create_bucket = dir_create_bucket,
@@ -152,9 +165,28 @@ static const struct backend_ops dir_ops = {
 	.list_parts = dir_list_parts,
 };
 
+static const char *advice_for(int error)
+{
+	switch (error) {
+	case -ENOENT:
+	case -ENOTDIR:
+		return "; name a directory that exists";
+	case -EACCES:
+	case -EROFS:
+		return "; the gateway's user must be able to write there";
+	case -EBUSY:
+		return "; stop that one, or choose another directory";
+	case -EOPNOTSUPP:
+		return "; choose a directory on another filesystem, such as ext4";
+	default:
+		return "";
+	}
+}
+
 int dir_backend_open(const char *path, struct backend **out, struct err *err)
 {
 	struct root *root = malloc(sizeof(*root));
+	struct err why;
 	int ret;
 
 	if (!root)
@@ -164,14 +196,14 @@ int dir_backend_open(const char *path, struct backend **out, struct err *err)
 	};
 	pthread_mutex_init(&root->names, NULL);
 	root->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	ret = root->fd < 0 ? err_sys(err, "cannot open it") : open_private_area(root, err);
+	ret = root->fd < 0 ? err_sys(&why, "cannot open it") : open_private_area(root, &why);
 	if (!ret)
-		ret = reclaim(root, err);
+		ret = reclaim(root, &why);
 	if (!ret)
-		ret = probe_filesystem(root, err);
+		ret = probe_filesystem(root, &why);
 	if (ret) {
 		dir_close(&root->backend);
-		return err_wrap(err, ret, "root %s", path);
+		return err_set(err, ret, "root %s: %s%s", path, why.msg, advice_for(ret));
 	}
 	*out = &root->backend;
 	return 0;

@@ -49,6 +49,7 @@ struct initiator_ops {
 	/* @config is borrowed until close(). */
 	int (*open)(const struct initiator_config *config, struct initiator **out, struct err *err);
 	void (*close)(struct initiator *initiator); /* all windows must be detached */
+	unsigned (*count_peers)(struct initiator *initiator);
 
 	/*
 	 * @client is the HTTP peer that sent @token.

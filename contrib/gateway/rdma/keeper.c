@@ -120,6 +120,13 @@ void keeper_retire(struct kept *entry)
 	retire(entry->keeper, entry);
 }
 
+unsigned keeper_count_live(struct keeper *keeper)
+{
+	LOCK_GUARD(&keeper->lock);
+
+	return HASH_COUNT(keeper->table);
+}
+
 static bool end_is_put_off(const struct kept *entry)
 {
 	return entry->halted && entry->not_yet && *entry->not_yet;

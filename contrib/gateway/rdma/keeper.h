@@ -70,6 +70,8 @@ void keeper_put(struct kept *entry);
 /* May be repeated. References stay good. */
 void keeper_retire(struct kept *entry);
 
+unsigned keeper_count_live(struct keeper *keeper);
+
 /* Halt and destroy what is due at @now. Return: when to sweep again, or FOREVER. */
 int64_t keeper_sweep(struct keeper *keeper, int64_t now);
 

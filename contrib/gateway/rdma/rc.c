@@ -173,12 +173,18 @@ static void rc_close(struct initiator *initiator)
 	release(rc_of(initiator));
 }
 
+static unsigned rc_count_peers(struct initiator *initiator)
+{
+	return keeper_count_live(&rc_of(initiator)->conns);
+}
+
 const struct initiator_ops rc_initiator_ops = {
 	.name = "rc",
 	.token_header = RC_TOKEN_HEADER,
 	.reply_header = RC_REPLY_HEADER,
 	.open = rc_open,
 	.close = rc_close,
+	.count_peers = rc_count_peers,
 	.attach = rc_attach,
 	.detach = rc_detach,
 	.move = rc_move,

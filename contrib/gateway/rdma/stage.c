@@ -15,6 +15,7 @@ int stage_pool_init(struct stage_pool *pool, unsigned count)
 		return -ENOMEM;
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->returned, NULL);
+	pool->count = count;
 	pool->share_max = MAX(count / 4, 1);
 	pool->free = NULL;
 	for (unsigned i = 0; i < count; i++) {
@@ -29,6 +30,16 @@ void stage_pool_fini(struct stage_pool *pool)
 	munmap(pool->stages[0].data, STAGES_MAX * STAGE_SIZE);
 	pthread_cond_destroy(&pool->returned);
 	pthread_mutex_destroy(&pool->lock);
+}
+
+unsigned stage_pool_taken(struct stage_pool *pool)
+{
+	LOCK_GUARD(&pool->lock);
+	struct stage *stage;
+	unsigned spare;
+
+	LL_COUNT(pool->free, stage, spare);
+	return pool->count - spare;
 }
 
 struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline)

@@ -27,14 +27,15 @@ struct stage_share {
 struct stage_pool {
 	pthread_mutex_t lock;
 	pthread_cond_t returned;
-	unsigned share_max;
-	struct stage *free; /* a stack, so that a light load touches and pins only a few */
+	unsigned count, share_max; /* constant */
+	struct stage *free;	   /* a stack, so that a light load touches and pins only a few */
 	struct stage stages[STAGES_MAX];
 };
 
 /* @count is from 1 to STAGES_MAX. Return: 0 or -ENOMEM. */
 int stage_pool_init(struct stage_pool *pool, unsigned count);
 void stage_pool_fini(struct stage_pool *pool);
+unsigned stage_pool_taken(struct stage_pool *pool);
 
 /* Return: a stage, or NULL if none came free by @deadline. */
 struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline);

@@ -77,14 +77,17 @@ int transfer_begin(struct transfer *transfer, struct fabrics *fabrics, const str
 		.socket = socket,
 		.fault = fault,
 	};
-	if (!transfer->initiator)
+	if (!transfer->initiator) {
+		transfer->outcome = TOKEN_DECLINED;
 		return fault_set(fault, FAULT_NOT_IMPLEMENTED, "this gateway has no fabric for %s",
 				 token->name);
+	}
 	ret = attach(transfer, &transfer->window, &why);
 	if (!ret)
 		return 0;
 	if (has_hung_up(transfer))
 		return check_client(transfer);
+	transfer->outcome = ret == -EINVAL ? TOKEN_MALFORMED : TOKEN_DECLINED;
 	if (ret == -EINVAL)
 		return fault_set(fault, FAULT_INVALID_TOKEN, "%s: %s", token->name, why.msg);
 	log_decline(transfer, ret, why.msg);
@@ -185,14 +188,25 @@ static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
 	return ret;
 }
 
+static int conclude(struct transfer *transfer, int result)
+{
+	transfer->outcome = result ? TOKEN_FAILED : TOKEN_MOVED;
+	return result;
+}
+
 int transfer_write(struct transfer *transfer, uint64_t len, transfer_fill_fn fill, void *ctx)
 {
+	int ret;
+
 	if (transfer->window->mapped)
-		return check_client(transfer) ?: fill(ctx, transfer->window->mapped, len);
-	return run(transfer, len, fill, NULL, ctx);
+		ret = check_client(transfer) ?: fill(ctx, transfer->window->mapped, len);
+	else
+		ret = run(transfer, len, fill, NULL, ctx);
+	transfer->written = ret ? 0 : len;
+	return conclude(transfer, ret);
 }
 
 int transfer_read(struct transfer *transfer, transfer_drain_fn drain, void *ctx)
 {
-	return run(transfer, transfer->window->len, NULL, drain, ctx);
+	return conclude(transfer, run(transfer, transfer->window->len, NULL, drain, ctx));
 }

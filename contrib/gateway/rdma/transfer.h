@@ -15,8 +15,22 @@
 #include "fault.h"
 #include "rdma/fabrics.h"
 
+enum token_outcome {
+	TOKEN_UNUSED, /* the request ended for another reason before any transfer */
+	TOKEN_MALFORMED,
+	TOKEN_DECLINED,
+	TOKEN_FAILED,
+	TOKEN_MOVED,
+};
+
+#define TOKEN_OUTCOMES (TOKEN_MOVED + 1)
+
 struct transfer {	       /* the caller's memory */
 	struct window *window; /* NULL unless it has begun; a step may replace it */
+
+	/* These outlast the end. */
+	enum token_outcome outcome;
+	uint64_t written; /* by a transfer_write() that succeeded */
 
 	/* Private. */
 	struct fabrics *fabrics;

@@ -216,12 +216,18 @@ static void ucx_close(struct initiator *initiator)
 	free(ucx);
 }
 
+static unsigned ucx_count_peers(struct initiator *initiator)
+{
+	return keeper_count_live(&ucx_of(initiator)->peers);
+}
+
 const struct initiator_ops ucx_initiator_ops = {
 	.name = "ucx",
 	.token_header = UCX_TOKEN_HEADER,
 	.reply_header = UCX_REPLY_HEADER,
 	.open = ucx_open,
 	.close = ucx_close,
+	.count_peers = ucx_count_peers,
 	.attach = ucx_attach,
 	.detach = ucx_detach,
 	.move = ucx_move,

@@ -29,9 +29,9 @@ struct payload {
 	struct fault *fault;
 
 	uint64_t size; /* promised, or SIZE_UNKNOWN; may be set anew before the first byte */
+	uint64_t received;
 
 	/* Private. */
-	uint64_t received;
 	bool is_chunked, expects_trailer;
 	struct chunked chunked;
 	struct digest digests[DIGESTS];

@@ -30,9 +30,10 @@ struct request {
 	const struct service *service;
 	struct backend *backend;
 	const char *method;
-	char *path;	       /* as it came */
-	struct fields query;   /* decoded */
-	struct fields headers; /* with names in lower case */
+	char *path;			   /* as it came */
+	struct fields query;		   /* decoded */
+	struct fields headers;		   /* with names in lower case */
+	const struct operation *operation; /* NULL until it is known */
 	struct fault fault;
 	struct reply reply;
 
@@ -46,7 +47,6 @@ struct request {
 	struct transfer transfer;
 
 	/* Private. */
-	const struct operation *operation;
 	struct signature signature;
 	char *decoded_path;
 	int socket;
@@ -66,6 +66,12 @@ void request_finish(struct request *req);
 static inline const char *request_header(const struct request *req, const char *name)
 {
 	return fields_get(&req->headers, name);
+}
+
+/* For logs. A query may hold a signature, and a target that is a whole URL a password. */
+static inline const char *request_logged_path(const struct request *req)
+{
+	return *req->path == '/' ? req->path : "";
 }
 
 /* The value of a query parameter, or "" if there is none. */

@@ -41,6 +41,20 @@ def free_port(host: str = "127.0.0.1") -> int:
                 raise
 
 
+def certify(directory: Path) -> Path:
+    """Make a throw-away authority, and from it public.crt and private.key for 127.0.0.1 alone."""
+    directory.mkdir(parents=True, exist_ok=True)
+    ca, ca_key = directory / "ca.pem", directory / "ca.key"
+    request = ("openssl req -x509 -nodes -days 2 -newkey ec "
+               "-pkeyopt ec_paramgen_curve:prime256v1").split()
+    run(*request, "-subj", "/CN=test authority", "-out", ca, "-keyout", ca_key,
+        "-addext", "keyUsage=critical,keyCertSign")
+    run(*request, "-subj", "/CN=test store", "-CA", ca, "-CAkey", ca_key,
+        "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE",
+        "-out", directory / "public.crt", "-keyout", directory / "private.key")
+    return ca
+
+
 class Server(Daemon):
     """A store. It keeps its port and its data over a restart."""
 
@@ -110,8 +124,12 @@ class Gateway(Server):
     transport = "ucx"
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", release: bool = False,
-                 env: Environment | None = None, arguments: Sequence[object] = ()) -> None:
-        super().__init__(directory, host, env=env)
+                 env: Environment | None = None, arguments: Sequence[object] = (),
+                 tls: bool = False) -> None:
+        super().__init__(directory, host, certify(directory) if tls else None, env)
+        if tls:
+            arguments = ["--tls-cert", directory / "public.crt",
+                         "--tls-key", directory / "private.key", *arguments]
         self.program, self.arguments = program("s3rdma-gateway", release), arguments
 
     def command(self) -> Sequence[object]:
@@ -127,7 +145,7 @@ class Minio(Server):
     def __init__(self, directory: Path, tls: bool = False) -> None:
         self._certificates = directory / "certificates"
         self._certificates.mkdir(parents=True)
-        super().__init__(directory, ca_bundle=self._certify() if tls else None, env={
+        super().__init__(directory, ca_bundle=certify(self._certificates) if tls else None, env={
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
             "MINIO_BROWSER": "off",
@@ -151,16 +169,3 @@ class Minio(Server):
         context = ssl.create_default_context(cafile=self.ca_bundle) if self.ca_bundle else None
         urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=5,
                                context=context).close()
-
-    def _certify(self) -> Path:
-        """Make a throw-away authority, and from it a certificate for 127.0.0.1 alone."""
-        ca, ca_key = self._certificates / "ca.pem", self._certificates / "ca.key"
-        request = ("openssl req -x509 -nodes -days 2 -newkey ec "
-                   "-pkeyopt ec_paramgen_curve:prime256v1").split()
-        run(*request, "-subj", "/CN=test authority", "-out", ca, "-keyout", ca_key,
-            "-addext", "keyUsage=critical,keyCertSign")
-        run(*request, "-subj", "/CN=test store", "-CA", ca, "-CAkey", ca_key,
-            "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE",
-            "-out", self._certificates / "public.crt",
-            "-keyout", self._certificates / "private.key")
-        return ca
