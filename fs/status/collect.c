@@ -66,6 +66,7 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "retries", s3->retries },
 		{ "errors", s3->errors },
 		{ "last_error_at", s3->last_error_at },
+		{ "credentials_expire_at", s3->credentials_expire_at },
 		{ "throttled", s3->throttled },
 		{ "trial_requests", s3->trial_requests },
 		{ "token_failures", s3->token_failures },
@@ -84,6 +85,7 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 				   json_pack("{si si si}", "names", s3->concurrency.names, "reads",
 					     s3->concurrency.reads, "writes",
 					     s3->concurrency.writes));
+	ret |= json_object_set_new(report, "credentials", json_text(s3->credentials));
 	ret |= json_object_set_new(report, "region", json_text(s3->region));
 	ret |= json_object_set_new(report, "clock_skew", json_integer(s3->clock_skew));
 	return ret | json_object_set_new(report, "requests", requests);
