@@ -57,9 +57,8 @@ def was_closed(client):
     return True
 
 
-def metric(server, name):
-    return checked_metrics(send(server, "GET", "/-/metrics", {}).body.decode())[
-        f"s3rdma_gateway_{name}"]
+def metric(reply, name):
+    return checked_metrics(reply.body.decode())[f"s3rdma_gateway_{name}"]
 
 
 def test_the_target(bucket):
@@ -157,8 +156,8 @@ def test_connections_in_all_and_from_one_address(new_gateway, new_bucket, dial):
         assert reply_on(client).status == 200
         client.close()
     wait_until(lambda: served("127.0.0.2"), "the room to be given back")
-    wait_until(lambda: clients(bucket.server) == 1, "the others to go")
-    assert metric(bucket.server, "connections_refused_total") >= 2
+    held[-1].sendall(b"GET /-/metrics HTTP/1.1\r\nHost: h\r\n\r\n")
+    assert metric(reply_on(held[-1]), "connections_refused_total") >= 2
 
 
 def test_slow_clients_are_cut_off_and_a_steady_one_is_not(new_gateway, new_bucket, dial):
@@ -199,4 +198,4 @@ def test_slow_clients_are_cut_off_and_a_steady_one_is_not(new_gateway, new_bucke
     assert bucket.keys() == ["long", "steady"] and private(server, "tmp") == []
     assert "took over 2 s to send its headers" in server.log()
     assert "took over 2 s to send 64 KiB of its body" in server.log()
-    assert metric(server, "connections_cut_off_total") >= 3
+    assert metric(send(server, "GET", "/-/metrics", {}), "connections_cut_off_total") >= 3

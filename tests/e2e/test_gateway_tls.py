@@ -14,7 +14,6 @@ from harness.daemon import PATIENCE
 from harness.servers import certify
 from test_gateway_client import call, directory, send, trust
 from test_gateway_limits import TOO_LARGE, head, reply_on, was_closed
-from test_gateway_peers import clients
 from test_gateway_process import complaint
 
 
@@ -30,7 +29,8 @@ def bucket(server, new_bucket):
 
 
 def dial(server):
-    return socket.create_connection((server.host, server.port), PATIENCE)
+    """From another address than the harness's probes, which would count against ours."""
+    return socket.create_connection((server.host, server.port), PATIENCE, ("127.0.0.2", 0))
 
 
 def shake_hands(server, context=None):
@@ -95,9 +95,6 @@ def test_a_reply_ends_when_its_file_is_truncated(bucket):
 
 def test_handshakes_count_as_connections_and_have_a_deadline(new_gateway):
     server = new_gateway(tls=True, arguments=["--idle-timeout", 2, "--max-connections", 4])
-    with shake_hands(server):  # so the harness's own connection has been accepted
-        pass
-    wait_until(lambda: not clients(server), "the first connections to go")
 
     def trickle():
         with contextlib.suppress(ConnectionError):

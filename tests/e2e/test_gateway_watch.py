@@ -111,7 +111,6 @@ def test_each_request_is_logged_and_counted(new_gateway, new_bucket, tmp_path, c
     }
     assert {name: values[f"s3rdma_gateway_{name}"] for name in expected} == expected
     assert values["s3rdma_gateway_connections"] >= 1 and values["s3rdma_gateway_staging_bytes"]
-    expect_sleep(server)
 
 
 def test_no_request_forges_a_line_or_leaks_a_secret_and_the_log_rotates(new_gateway, tmp_path):
@@ -172,7 +171,7 @@ def test_a_stalled_or_closed_pipe_costs_only_lines(new_gateway, tmp_path):
         server.stop()
 
 
-def test_health_and_a_log_on_standard_output(new_gateway):
+def test_health_sleep_and_a_log_on_standard_output(new_gateway):
     server = new_gateway(arguments=["--access-log", "-"])
     with connect(server) as connection:
         for method, body in ("GET", b"ignored"), ("HEAD", None):
@@ -182,6 +181,7 @@ def test_health_and_a_log_on_standard_output(new_gateway):
     assert send(server, "PUT", "/-/health", {}).error == (403, "AccessDenied")
     for name in "health", "metrics":
         assert call(server.make_bucket(name), "GET").text("Name") == name
+    expect_sleep(server)
 
     shutil.rmtree(server.root)
     server.root.mkdir()
