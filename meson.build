@@ -5,6 +5,8 @@ project('s3rdmafs', 'c',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
+bindir = get_option('prefix') / get_option('bindir')
+docdir = get_option('datadir') / 'doc/s3rdmafs'
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64',
@@ -50,9 +52,21 @@ subdir('cache')
 subdir('fs')
 subdir('contrib/gateway')
 subdir('contrib/bench')
+subdir('contrib/completion')
+subdir('contrib/man')
+subdir('contrib/systemd')
 subdir('tests/unit')
 subdir('tests/disk-faults')
 subdir('tests/fake-mlx5')
 subdir('tests/fuzz')
+
+# mount(8) looks for its helpers in /sbin alone, which only root can write.
+helper_dir = get_option('sbindir')
+if get_option('prefix') in ['/usr', '/usr/local']
+  helper_dir = import('fs').is_symlink('/sbin') ? '/usr/sbin' : '/sbin'
+endif
+install_symlink('mount.s3rdmafs', pointing_to: bindir / 's3rdmafs', install_dir: helper_dir)
+
+install_subdir('docs', strip_directory: true, install_dir: docdir)
 
 summary({'dc': have_dc, 'rc': have_rc, 'ucx': have_ucx}, section: 'Fabrics', bool_yn: true)
