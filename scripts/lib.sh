@@ -1,9 +1,13 @@
 # shellcheck shell=bash
-# What scripts/demo, scripts/test and contrib/bench/run share: packages, tools and builds.
+# What the scripts and contrib/bench/run share: packages, tools and builds.
 
 repo=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 release_build=${S3RDMAFS_RELEASE_BUILD:-$repo/build-release}
-release_options=(--buildtype=release -Ddc=enabled -Drc=enabled -Ducx=enabled -Dtests=disabled)
+# One optimised build is tested, measured and packaged.
+release_options=(--buildtype=release --prefix=/usr
+	-Ddc=enabled -Drc=enabled -Ducx=enabled -Dtests=disabled
+	'-Dc_args=-fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2'
+	'-Dc_link_args=-Wl,-z,relro,-z,now')
 
 say() {
 	printf '\n== %s\n' "$*"
@@ -71,16 +75,28 @@ install_tool() {
 	have_tool "$1" || install_conda_tool "$@"
 }
 
-# install_conda_tool PROGRAM PACKAGE: installs a conda-forge package under .tools/PROGRAM, once.
-# Without micromamba it does nothing, and whoever wants the program says so.
+# install_conda_tool PROGRAM PACKAGE: installs it under .tools/PROGRAM, once.
 install_conda_tool() {
-	if [[ -x $repo/.tools/$1/bin/$1 ]] || ! command -v micromamba >/dev/null; then
-		return 0
-	fi
+	[[ -x $repo/.tools/$1/bin/$1 ]] || install_conda "$@"
+}
+
+have_libfuse() {
+	[[ -e $repo/.tools/libfuse-$1/lib/libfuse3.so ]]
+}
+
+# install_libfuse VERSION PACKAGE: installs it under .tools/libfuse-VERSION, once.
+install_libfuse() {
+	have_libfuse "$1" || install_conda "libfuse-$1" "$2" --no-deps
+}
+
+# install_conda NAME PACKAGE [MICROMAMBA_OPTION...]: puts a conda-forge package under .tools/NAME.
+# Without micromamba it does nothing, and whoever wants the package says so.
+install_conda() {
+	command -v micromamba >/dev/null || return 0
 	say "Installing $2 from conda-forge"
 	rm -rf "$repo/.tools/$1"
 	micromamba create --quiet --yes --root-prefix "$repo/.tools/mamba" --prefix "$repo/.tools/$1" \
-		--override-channels --channel conda-forge "$2"
+		--override-channels --channel conda-forge "${@:2}"
 }
 
 # unpack DIRECTORY PACKAGE...: replaces the directory with the files of these packages.

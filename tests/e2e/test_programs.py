@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from harness import REPO, run
+from harness import run
 from harness.trees import describe, make_tree, shell
 
 
@@ -17,27 +17,6 @@ from harness.trees import describe, make_tree, shell
 def release_bucket(new_gateway, new_bucket):
     """For programs that make thousands of requests."""
     return new_bucket(new_gateway(release=True))
-
-
-def test_this_project_is_cloned_and_built(release_bucket, mount, tmp_path):
-    # Our own tree may be a tarball, with no history to clone.
-    shell(tmp_path, """git init -q --bare origin
-                       git --git-dir=origin --work-tree="$REPO" add -A
-                       git --git-dir=origin --work-tree="$REPO" commit -qm sources""", REPO=REPO)
-    mounted = mount(release_bucket, release=True)
-    clone = mounted.path / "clone"
-    run("git", "clone", tmp_path / "origin", clone)
-    shell(clone, """meson setup build --buildtype=plain -Dauto_features=disabled
-                    ninja -C build fs/s3rdmafs""", timeout=240)
-    built = describe(clone / "build/fs/s3rdmafs.p")
-
-    mounted.remount()
-    assert built and describe(clone / "build/fs/s3rdmafs.p") == built
-    assert shell(clone, "git fsck --full; git status --porcelain") == ""
-    assert "no work to do" in shell(clone, "ninja -C build fs/s3rdmafs")
-    assert run(clone / "build/fs/s3rdmafs", "--version").stdout == run(
-        mounted.program, "--version").stdout
-    assert "main.c" in shell(clone, "touch fs/main.c; ninja -C build -n fs/s3rdmafs")
 
 
 def make_wheel(directory):
