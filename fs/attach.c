@@ -1,6 +1,7 @@
 #include "attach.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,23 +9,32 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "status/report.h"
 
 #define FUSE_CONF "/etc/fuse.conf"
+#define INIT_WAIT_MSEC 2000
 #define FUSE_DEVICE_NUMBER makedev(10, 229)
+
+/* A connection that has just been mounted has the kernel's INIT waiting. */
+static bool is_fresh_connection(int fd)
+{
+	struct pollfd init = { .fd = fd, .events = POLLIN };
+	struct stat st;
+
+	return fd > STDERR_FILENO && fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) &&
+	       st.st_rdev == FUSE_DEVICE_NUMBER && poll(&init, 1, INIT_WAIT_MSEC) > 0 &&
+	       init.revents == POLLIN;
+}
 
 static int check_passed(const char *mountpoint, int fd, struct err *err)
 {
-	struct stat st;
-
-	if (fd <= STDERR_FILENO || fstat(fd, &st) || !S_ISCHR(st.st_mode) ||
-	    st.st_rdev != FUSE_DEVICE_NUMBER)
+	if (!is_fresh_connection(fd))
 		return err_set(err, -EBADF,
-			       "%s is no FUSE connection; the parent must open " FUSE_DEVICE
+			       "%s is no fresh FUSE connection; the parent must open " FUSE_DEVICE
 			       ", mount it, and pass it on as descriptor 3 or above",
 			       mountpoint);
 	if (fcntl(fd, F_SETFD, FD_CLOEXEC) || fcntl(fd, F_SETFL, 0))
@@ -38,20 +48,27 @@ static int refuse(const char *mountpoint, int error, const char *advice, struct 
 		       advice);
 }
 
+static int refuse_taken(const struct mount_entry *entry, struct err *err)
+{
+	json_t *report = NULL;
+	int ret = report_fetch_at(entry, &report, err);
+
+	json_decref(report);
+	if (ret == -ENOTCONN || ret == -ETIME)
+		return ret;
+	return err_set(err, -EBUSY,
+		       "a bucket is already mounted on \"%s\"; run \"s3rdmafs umount\" first",
+		       entry->path);
+}
+
 /* The rule on owners is fusermount3's. */
 static int check_directory(const struct mount_entry *entry, struct err *err)
 {
 	const char *path = entry->path;
-	struct statfs fs;
 	struct stat st;
 
-	if (entry->kind == MOUNTED_OURS && statfs(path, &fs) && errno == ENOTCONN)
-		return mounts_explain_dead(path, err);
 	if (entry->kind == MOUNTED_OURS)
-		return err_set(
-			err, -EBUSY,
-			"a bucket is already mounted on \"%s\"; run \"s3rdmafs umount\" first",
-			path);
+		return refuse_taken(entry, err);
 	if (stat(path, &st))
 		return refuse(path, -errno, "unmount what is there, or use another directory", err);
 	if (!S_ISDIR(st.st_mode))
@@ -200,7 +217,7 @@ static int detach_by_helper(const char *mountpoint, bool lazily, struct err *err
 		ret = errno;
 	stop_listening(earshot, err);
 	if (ret)
-		return err_set(err, -ret, FUSE_HELPER ": %s", strerror(ret));
+		return err_set(err, -EPERM, FUSE_HELPER ": %s", strerror(ret));
 	return !status ? 0 : strstr(err->msg, strerror(EBUSY)) ? -EBUSY : -EPERM;
 }
 

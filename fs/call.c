@@ -13,7 +13,8 @@
 #define CLOSE_GRACE SEC
 
 enum {
-	GRACED = 64
+	GRACED = 64,
+	LOOKS_PER_PERIOD = 256, /* with more calls than this, each is looked at less often */
 };
 
 struct calls {
@@ -22,7 +23,7 @@ struct calls {
 	pthread_cond_t wake, changed;
 	struct call *all; /* the oldest first */
 	struct call *looked_at;
-	unsigned let_go;
+	unsigned count, let_go;
 	bool idle, stopping;
 
 	/* Threads that have had their grace. They have more files to close. */
@@ -107,6 +108,7 @@ static int enter(struct calls *calls, struct call *call)
 	call->look_at = clock_now() + (call->kind == CALL_CLOSES ? CLOSE_GRACE : LOOK_PERIOD);
 	call->state = CALL_WATCHED;
 	DL_APPEND(calls->all, call);
+	calls->count++;
 	if (calls->idle)
 		pthread_cond_signal(&calls->wake);
 	if (!calls->let_go)
@@ -136,6 +138,7 @@ int call_begin(struct call *call)
 static void leave_locked(struct calls *calls, struct call *call)
 {
 	DL_DELETE(calls->all, call);
+	calls->count--;
 	if (calls->looked_at == call)
 		calls->looked_at = NULL;
 	call->state = CALL_OURS;
@@ -243,7 +246,7 @@ static void look_at_locked(struct calls *calls, struct call *call)
 	pid_t thread = call->caller;
 	enum caller_fate fate;
 
-	call->look_at = clock_now() + LOOK_PERIOD;
+	call->look_at = clock_now() + LOOK_PERIOD * (1 + calls->count / LOOKS_PER_PERIOD);
 	calls->looked_at = call;
 	pthread_mutex_unlock(&calls->lock);
 	fate = caller_fate(thread);

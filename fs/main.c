@@ -14,7 +14,7 @@
 
 static const char usage[] =
 	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
-	"       s3rdmafs umount [--if-mounted] MOUNTPOINT\n"
+	"       s3rdmafs umount [--if-mounted | --if-dead] MOUNTPOINT\n"
 	"       s3rdmafs status [--json | --prometheus] [--watch] MOUNTPOINT\n"
 	"       s3rdmafs doctor s3://BUCKET[/PREFIX] [-o OPTION,...]\n"
 	"       s3rdmafs warm PATH...\n"
@@ -22,7 +22,8 @@ static const char usage[] =
 	"Mount an S3 bucket. Data moves by RDMA where the server can, and else by HTTP.\n"
 	"Keys are found as the AWS tools find them. BUCKET and BUCKET:PREFIX are sources\n"
 	"too, and MOUNTPOINT may be /dev/fd/N.\n"
-	"umount waits until all is stored, and fails if anything was not.\n"
+	"umount waits until all is stored, and fails if anything was not. It also\n"
+	"clears a mount whose daemon has died.\n"
 	"doctor tries all that a mount needs, and exits with 0 if one would work.\n"
 	"warm fetches files and trees of a mount into its cache_dir.\n"
 	"\n"

@@ -1,5 +1,6 @@
 #include "mounts.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <mntent.h>
@@ -67,20 +68,18 @@ int mounts_find(const char *path, struct mount_entry *out)
 	return ret;
 }
 
-int mounts_join(const struct mount_entry *entry, struct err *err)
+bool mounts_remains(const struct mount_entry *entry)
+{
+	struct mount_entry now;
+
+	return mounts_find(entry->path, &now) == 0 && now.kind == entry->kind &&
+	       now.device == entry->device;
+}
+
+int mounts_join(const struct mount_entry *entry)
 {
 	if (entry->kind == MOUNTED_OTHER || entry->allow_other || geteuid() ||
 	    (getuid() == entry->uid && getgid() == entry->gid))
 		return 0;
-	if (setgroups(0, NULL) || setgid(entry->gid) || setuid(entry->uid))
-		return err_sys(err, "cannot act as user %u, who owns \"%s\"", entry->uid,
-			       entry->path);
-	return 0;
-}
-
-int mounts_explain_dead(const char *path, struct err *err)
-{
-	return err_set(err, -ENOTCONN,
-		       "the daemon of \"%s\" has died; clear the mount with \"s3rdmafs umount\"",
-		       path);
+	return setgroups(0, NULL) || setgid(entry->gid) || setuid(entry->uid) ? -1 : 0;
 }

@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/err.h"
-
 struct mount_entry {
 	char path[PATH_MAX]; /* absolute, and through no symlink */
 	enum {
@@ -24,8 +22,11 @@ struct mount_entry {
 /* Describe the topmost mount on @path. Return: 0, or why @path cannot be reached. */
 int mounts_find(const char *path, struct mount_entry *out);
 
-/* FUSE shuts even root out of a user's mount. If that is so here, become its owner for good. */
-int mounts_join(const struct mount_entry *entry, struct err *err);
+/* Whether the mount that @entry describes is still the topmost on its path. */
+bool mounts_remains(const struct mount_entry *entry);
 
-/* The words for a mount on @path whose daemon has gone. Return: -ENOTCONN. */
-int mounts_explain_dead(const char *path, struct err *err);
+/*
+ * FUSE shuts even root out of a user's mount. If that is so here, become its owner for good.
+ * Return: 0, or -1 with errno set.
+ */
+int mounts_join(const struct mount_entry *entry);

@@ -1,11 +1,10 @@
 #include "command.h"
 
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "../command.h"
-#include "../mounts.h"
 #include "report.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
@@ -46,7 +45,7 @@ static int show(const struct request *request, struct err *err)
 {
 	struct strbuf text = { 0 };
 	json_t *report;
-	int ret = report_fetch_at(request->path, &report, err);
+	int ret = report_fetch_at(&request->entry, &report, err);
 
 	if (ret)
 		return ret;
@@ -73,9 +72,10 @@ int status_command(int argc, char *const *argv, struct err *err)
 		return ret;
 	if (request.json && request.metrics)
 		return err_set(err, -EINVAL, "give --json or --prometheus, not both");
-	if (mounts_find(request.path, &request.entry) == 0)
-		ret = mounts_join(&request.entry, err);
-	while (!ret && !(ret = show(&request, err)) && request.watch)
+	ret = mounts_find(request.path, &request.entry);
+	if (ret)
+		return err_set(err, ret, "\"%s\": %s", request.path, strerror(-ret));
+	while (!(ret = show(&request, err)) && request.watch)
 		sleep(1);
 	return ret;
 }

@@ -4,12 +4,18 @@
 
 #include <jansson.h>
 
+#include "../mounts.h"
 #include "base/err.h"
 #include "base/text.h"
 
 /* Ask the mount that @fd, opened as @path, is on. -ENOTTY: it is none of ours. -ENOTCONN: dead. */
 int report_fetch(int fd, const char *path, json_t **out, struct err *err);
-int report_fetch_at(const char *path, json_t **out, struct err *err);
+
+/*
+ * The same by a child, which can act as the mount's owner, and be left behind if the daemon is
+ * frozen (-ETIME). Call it before any thread starts.
+ */
+int report_fetch_at(const struct mount_entry *entry, json_t **out, struct err *err);
 
 /* A field that an older daemon lacks reads as empty, or 0. */
 static inline const char *report_text(const json_t *report, const char *name)

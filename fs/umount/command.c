@@ -25,7 +25,11 @@
 /* The kernel tells of a last close in its own time, and somebody's "status" is brief. */
 #define BUSY_GRACE SEC
 
+/* A daemon that is told to stop drops the connection, and then unmounts whatever is on the path. */
+#define DEATH_GRACE (500 * MSEC)
+
 struct unmounting {
+	bool if_mounted, if_dead;
 	struct mount_entry entry;
 	json_t *report; /* the latest */
 	struct bar bar;
@@ -76,15 +80,25 @@ static int explain_busy(const struct unmounting *job, struct err *err)
 	return -EBUSY;
 }
 
+/* -ENOTCONN also if the mount has gone. The last report is kept then. */
+static int refresh(struct unmounting *job, struct err *err)
+{
+	json_t *report = NULL;
+	int ret = report_fetch_at(&job->entry, &report, err);
+
+	if (!mounts_remains(&job->entry))
+		ret = -ENOTCONN;
+	json_decref(ret ? report : job->report);
+	job->report = ret ? job->report : report;
+	return ret;
+}
+
 /* A writer may be on a bind mount of it, and then would not make the kernel refuse. */
 static int drain_and_detach(struct unmounting *job, struct err *err)
 {
 	for (int64_t deadline = clock_now() + BUSY_GRACE;; poll(NULL, 0, POLL_MSEC)) {
-		int ret;
+		int ret = refresh(job, err);
 
-		json_decref(job->report);
-		job->report = NULL;
-		ret = report_fetch_at(job->entry.path, &job->report, err);
 		if (ret)
 			return ret;
 		if (report_number(job->report, "background_changes")) {
@@ -113,7 +127,9 @@ static void await_exit(pid_t pid)
 		return;
 	if (process_name(pid, name) && strstr(name, "s3rdmafs") &&
 	    !poll(&daemon, 1, EXIT_WAIT_MSEC))
-		log_info("the daemon (%d) goes on: there may be a bind mount, or a container", pid);
+		log_info("the daemon (%d) goes on, for a bind mount, a container or requests that "
+			 "have yet to time out",
+			 pid);
 	close(daemon.fd);
 }
 
@@ -133,11 +149,32 @@ static int conclude(const struct unmounting *job, struct err *err)
 	return 0;
 }
 
+static bool vanishes(const struct mount_entry *entry)
+{
+	for (int64_t deadline = clock_now() + DEATH_GRACE; mounts_remains(entry);
+	     poll(NULL, 0, POLL_MSEC))
+		if (clock_now() >= deadline)
+			return false;
+	return true;
+}
+
 static int clear_dead(const struct unmounting *job, struct err *err)
 {
 	const char *path = job->entry.path;
-	int ret = detach(path, true, err);
+	int ret;
 
+	if (vanishes(&job->entry)) {
+		await_exit((pid_t)report_number(job->report, "pid"));
+		return err_set(
+			err, -ECANCELED,
+			"\"%s\" was unmounted by other means; the log says if all was stored",
+			path);
+	}
+	if (job->entry.kind != MOUNTED_OURS && !job->report)
+		return err_set(err, -ENOTTY,
+			       "\"%s\" is a dead FUSE mount, but may not be ours; use umount",
+			       path);
+	ret = detach(path, true, err);
 	if (ret)
 		return err_wrap(err, ret, "cannot unmount \"%s\", whose daemon has died", path);
 	if (job->told_at)
@@ -148,36 +185,35 @@ static int clear_dead(const struct unmounting *job, struct err *err)
 	return 0;
 }
 
-static int unmount(const char *path, bool must_be_mounted, struct err *err)
+/* -ENOTTY or -ENOENT: there is no mount of ours. */
+static int unmount(struct unmounting *job, const char *path, struct err *err)
 {
-	struct unmounting job = { .bar.label = "storing" };
-	int ret = mounts_find(path, &job.entry);
+	int ret = mounts_find(path, &job->entry);
 
-	if (!must_be_mounted && (ret == -ENOENT || (!ret && job.entry.kind == MOUNTED_OTHER)))
-		return 0;
 	if (ret)
 		return err_set(err, ret, "\"%s\": %s", path, strerror(-ret));
-	if (job.entry.kind == MOUNTED_OTHER)
-		return err_set(err, -EINVAL, "\"%s\" is not an s3rdmafs mount point", path);
+	if (job->entry.kind == MOUNTED_OTHER)
+		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount point", path);
 	if (chdir("/")) /* or we might be the one that keeps it busy */
 		return err_sys(err, "/");
-	ret = mounts_join(&job.entry, err) ?: drain_and_detach(&job, err);
-	bar_hide(&job.bar);
+	ret = job->if_dead ? refresh(job, err) : drain_and_detach(job, err);
+	bar_hide(&job->bar);
 	if (ret == -ENOTCONN)
-		ret = clear_dead(&job, err);
-	else if (!ret)
-		ret = conclude(&job, err);
-	json_decref(job.report);
-	return ret;
+		return clear_dead(job, err);
+	return ret || job->if_dead ? ret : conclude(job, err);
 }
 
 int umount_command(int argc, char *const *argv, struct err *err)
 {
-	bool if_mounted = false;
-	const struct command_flag flags[] = { { "--if-mounted", &if_mounted }, { 0 } };
+	struct unmounting job = { .bar.label = "storing" };
+	const struct command_flag flags[] = { { "--if-mounted", &job.if_mounted },
+					      { "--if-dead", &job.if_dead },
+					      { 0 } };
 	const char *path;
+	int ret;
 
 	signal(SIGPIPE, SIG_IGN); /* the work does not depend on anybody reading of it */
-	return command_parse("umount", argc, argv, flags, &path, err)
-		       ?: unmount(path, !if_mounted, err);
+	ret = command_parse("umount", argc, argv, flags, &path, err) ?: unmount(&job, path, err);
+	json_decref(job.report);
+	return (job.if_mounted || job.if_dead) && (ret == -ENOTTY || ret == -ENOENT) ? 0 : ret;
 }

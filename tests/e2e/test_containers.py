@@ -94,8 +94,9 @@ def test_ro_holds_though_the_parent_mounted_rw(gateway_bucket, unprivileged):
     assert (path / "f").read_bytes() == b"data" and gateway_bucket.keys() == ["f"]
 
 
-def test_a_descriptor_that_is_no_connection_is_refused(gateway_bucket):
-    result = run(program("s3rdmafs"), gateway_bucket.name, "/dev/fd/99", "-o",
-                 f"endpoint={gateway_bucket.server.endpoint}", check=False)
-    assert result.returncode == 1
-    assert "/dev/fd/99 is no FUSE connection; the parent must open /dev/fuse" in result.stderr
+@pytest.mark.parametrize("redirection", ["3>&-", "3<>/dev/null", "3<>/dev/fuse"])
+def test_a_descriptor_that_nobody_mounted_is_refused(gateway_bucket, redirection):
+    result = run("sh", "-c", f'"$@" {redirection}', "sh", program("s3rdmafs"), gateway_bucket.name,
+                 "/dev/fd/3", "-o", f"endpoint={gateway_bucket.server.endpoint}", check=False)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert "/dev/fd/3 is no fresh FUSE connection; the parent must open /dev/fuse" in result.stderr

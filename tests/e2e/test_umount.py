@@ -1,11 +1,13 @@
 """`s3rdmafs umount` waits for what is unsaved, and says whether all was stored."""
 
 import errno
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -128,8 +130,36 @@ def test_a_busy_mount_stays_and_its_user_is_named(mounted, use):
     assert umount(mounted.path) == (0, "")
 
 
+def test_what_is_beneath_stays_if_the_daemon_is_stopped_meanwhile(gateway_bucket, front, cleanup,
+                                                                  small_disk, tmp_path):
+    gateway_bucket.put("f", b"data")
+    path, gate = small_disk(tmp_path / "disk", "1M"), Gate()
+    run(program("s3rdmafs"), gateway_bucket.name, path, "-o", f"endpoint={front.endpoint},rdma=off")
+    cleanup.callback(umount, "--if-mounted", path)
+    cleanup.callback(gate.open)
+    daemon = json.loads(run(program("s3rdmafs"), "status", "--json", path).stdout)["pid"]
+    front.inject(gate, "put", when=on_key("f"))
+    run(sys.executable, "-Sc", STORE_AFTER_CLOSE, path / "f")
+    gate.await_requests()
+    with subprocess.Popen([program("s3rdmafs"), "umount", path], stderr=subprocess.PIPE) as command:
+        command.stderr.readline()
+        os.kill(daemon, signal.SIGTERM)
+        wait_until(lambda: f"{path} fuse" not in Path("/proc/mounts").read_text(), "the unmount")
+        gate.open()
+        assert b"was unmounted by other means" in command.stderr.read()
+    assert command.returncode == 1 and is_mounted(path)
+
+
+def test_a_frozen_daemon_is_given_up_on(mounted, cleanup):
+    cleanup.callback(os.kill, mounted.pid, signal.SIGCONT)
+    os.kill(mounted.pid, signal.SIGSTOP)
+    status, message = umount(mounted.path)
+    assert status == 1 and "has not answered in 8 s" in message and is_mounted(mounted.path)
+
+
 def test_a_dead_mount_is_cleared_even_while_in_use(mounted, cleanup):
     cleanup.callback(os.close, os.open(mounted.path / "f", os.O_PATH))
+    assert umount("--if-dead", mounted.path) == (0, "") and is_mounted(mounted.path)
     mounted.crash()
     status, message = umount(f"{mounted.path}/")
     assert status == 0 and "whose daemon had died" in message
