@@ -11,14 +11,24 @@ enum {
 
 bool check_credentials(struct doctor *doctor)
 {
+	const struct s3_config *config = &doctor->options->s3;
+	struct report *report = &doctor->report;
+	char date[DATE_SIZE];
+	time_t expire_at;
 	struct err err;
 
-	if (options_check_credentials(doctor->options, &err)) {
-		report_line(&doctor->report, GRADE_FAIL, "%s", err.msg);
+	if (options_check_credentials(doctor->options, &err) ||
+	    aws_source_try(config->credentials, config->ca_bundle, s3_first_timeout(config),
+			   &expire_at, &err)) {
+		report_line(report, GRADE_FAIL, "%s", err.msg);
 		return false;
 	}
-	report_line(&doctor->report, GRADE_OK, "a key pair%s, from the environment",
-		    doctor->options->s3.session_token ? " and a session token" : "");
+	date_format(DATE_HTTP, expire_at, date);
+	if (config->credentials->kind == AWS_ANONYMOUS)
+		report_line(report, GRADE_OK, "%s", config->credentials->name);
+	else
+		report_line(report, GRADE_OK, "a key pair, from %s%s%s", config->credentials->name,
+			    expire_at ? ", until " : "", expire_at ? date : "");
 	return true;
 }
 
@@ -32,7 +42,6 @@ bool check_endpoint(struct doctor *doctor)
 
 	if (ret) {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
-		report_advice("check endpoint=, that the store is up, and for HTTPS AWS_CA_BUNDLE");
 		return false;
 	}
 	net_addr_format(&doctor->greeting.peer, peer);

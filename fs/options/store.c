@@ -1,5 +1,4 @@
 /* The options that say where the store is, and how to speak to it. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -11,14 +10,94 @@
 
 static bool set_endpoint(struct options *options, const char *value)
 {
-	options->s3.endpoint = value;
-	return *value;
+	return *(options->store.aws.endpoint = value);
 }
 
 static bool set_region(struct options *options, const char *value)
 {
-	options->s3.region = value;
+	return *(options->store.aws.region = value);
+}
+
+static bool set_profile(struct options *options, const char *value)
+{
+	return *(options->store.aws.profile = value);
+}
+
+static bool set_credentials_file(struct options *options, const char *value)
+{
+	return *(options->store.aws.credentials_file = value);
+}
+
+static bool set_config_file(struct options *options, const char *value)
+{
+	return *(options->store.aws.config_file = value);
+}
+
+static bool set_ca_bundle(struct options *options, const char *value)
+{
+	return *(options->store.aws.ca_bundle = value);
+}
+
+static bool set_addressing(struct options *options, const char *value)
+{
+	options->store.aws.addressing = aws_addressing_by_name(value);
+	return options->store.aws.addressing;
+}
+
+static bool set_anonymous(struct options *options, const char *value)
+{
+	options->store.aws.anonymous = true;
+	return true;
+}
+
+static bool set_imds(struct options *options, const char *value)
+{
+	options->store.aws.imds = true;
+	return true;
+}
+
+/* Return: the one of @names, which end in NULL, that is @value in any letter case; or NULL. */
+static const char *spelt_as(const char *const *names, const char *value)
+{
+	while (*names && strcasecmp(*names, value) != 0)
+		names++;
+	return *names;
+}
+
+/* s3fs has AWS's classes in lower case. Other stores have classes of their own, in either. */
+static bool set_storage_class(struct options *options, const char *value)
+{
+	static const char *const classes[] = {
+		"STANDARD", "STANDARD_IA", "ONEZONE_IA",   "INTELLIGENT_TIERING",
+		"GLACIER",  "GLACIER_IR",  "DEEP_ARCHIVE", "REDUCED_REDUNDANCY",
+		NULL,
+	};
+
+	options->s3.storage_class = spelt_as(classes, value) ?: value;
+	return option_is_plain(value);
+}
+
+static bool set_sse(struct options *options, const char *value)
+{
+	static const char *const kinds[] = { "AES256", "aws:kms", "aws:kms:dsse", NULL };
+
+	options->s3.sse = spelt_as(kinds, value);
+	return options->s3.sse;
+}
+
+static bool set_sse_kms_key(struct options *options, const char *value)
+{
+	options->s3.sse_kms_key = value;
+	for (const char *p = value; *p; p++)
+		if (*p <= ' ' || *p > '~')
+			return false;
 	return *value;
+}
+
+static bool set_requester_pays(struct options *options, const char *value)
+{
+	options->s3.requester_pays = true;
+	return true;
 }
 
 static bool set_checksum(struct options *options, const char *value)
@@ -37,9 +116,28 @@ static bool set_timeout(struct options *options, const char *value)
 
 const struct option_word store_words[] = {
 	{ "endpoint", "URL", set_endpoint, "a URL",
-	  "the store (default: AWS_ENDPOINT_URL, or else AWS)" },
+	  "the store (default: AWS_ENDPOINT_URL, the profile's, or AWS)" },
 	{ "region", "NAME", set_region, "a region's name",
-	  "(default: AWS_REGION, or else us-east-1)" },
+	  "(default: AWS_REGION, the profile's, or us-east-1)" },
+	{ "profile", "NAME", set_profile, "a profile's name",
+	  "keys and settings (default: AWS_PROFILE, or default)" },
+	{ "credentials_file", "PATH", set_credentials_file, "a file",
+	  "(default: ~/.aws/credentials)" },
+	{ "config_file", "PATH", set_config_file, "a file", "(default: ~/.aws/config)" },
+	{ "anonymous", NULL, set_anonymous, NULL, "use no keys, for a public bucket" },
+	{ "imds", NULL, set_imds, NULL, "ask EC2's instance metadata, if nothing else has keys" },
+	{ "ca_bundle", "PATH", set_ca_bundle, "a file",
+	  "the authorities to trust for HTTPS (default: the system's)" },
+	{ "addressing", "STYLE", set_addressing, "auto, path or virtual",
+	  "auto, path or virtual (default: auto, which is virtual on AWS)" },
+	{ "storage_class", "CLASS", set_storage_class, "a class, such as STANDARD_IA",
+	  "of the files that are written" },
+	{ "sse", "KIND", set_sse, "AES256, aws:kms or aws:kms:dsse",
+	  "server-side encryption: AES256, aws:kms or aws:kms:dsse" },
+	{ "sse_kms_key", "ID", set_sse_kms_key, "a key's id, alias or ARN",
+	  "the key for that; alone, it means sse=aws:kms" },
+	{ "requester_pays", NULL, set_requester_pays, NULL,
+	  "agree to pay for requests to somebody else's bucket" },
 	{ "checksum", "KIND", set_checksum, "crc32c, crc64nvme or off",
 	  "crc32c, crc64nvme or off (default: crc32c; crc64nvme on dc)" },
 	{ "timeout", "SECONDS", set_timeout, "seconds, from 1 to 86400",
@@ -52,54 +150,48 @@ void store_options_default(struct options *options)
 	options->s3 = (struct s3_config){ .checksum = CHECKSUM_CRC32C, .timeout = DEFAULT_TIMEOUT };
 }
 
-/* The daemon leaves its working directory. */
-static int anchor(struct options *options, const char **path, struct err *err)
+static int check_combination(struct options *options, struct err *err)
 {
-	char *absolute = *path ? realpath(*path, NULL) : NULL;
-
-	if (!absolute)
-		return 0; /* whoever opens it says why */
-	*path = options_keep(options, absolute, strlen(absolute));
-	free(absolute);
-	return *path ? 0 : err_nomem(err);
-}
-
-static int read_environment(struct options *options, struct err *err)
-{
+	const struct aws_options *aws = &options->store.aws;
 	struct s3_config *s3 = &options->s3;
 
-	s3->access_key = option_or_env(NULL, "AWS_ACCESS_KEY_ID");
-	s3->secret_key = option_or_env(NULL, "AWS_SECRET_ACCESS_KEY");
-	s3->session_token = option_or_env(NULL, "AWS_SESSION_TOKEN");
-	s3->ca_bundle = option_or_env(NULL, "AWS_CA_BUNDLE");
-	s3->endpoint = option_or_env(option_or_env(s3->endpoint, "AWS_ENDPOINT_URL_S3"),
-				     "AWS_ENDPOINT_URL");
-	s3->region = option_or_env(option_or_env(s3->region, "AWS_REGION"), "AWS_DEFAULT_REGION");
-	if (!s3->region)
-		s3->region = "us-east-1";
-	if (!option_is_plain(s3->region))
-		return err_set(err, -EINVAL, "\"%s\" is not a region's name", s3->region);
-	if (!s3->endpoint) {
-		fields_addf(&options->strings, "endpoint", "https://s3.%s.amazonaws.com",
-			    s3->region);
-		s3->endpoint = fields_get(&options->strings, "endpoint");
-	}
-	return s3->endpoint ? 0 : err_nomem(err);
+	if (s3->sse_kms_key && !s3->sse)
+		s3->sse = "aws:kms";
+	if (s3->sse_kms_key && !skip_prefix(s3->sse, "aws:kms"))
+		return err_set(err, -EINVAL, "sse=%s takes no sse_kms_key; use sse=aws:kms",
+			       s3->sse);
+	if (aws->anonymous && (aws->imds || s3->requester_pays))
+		return err_set(err, -EINVAL, "%s is about keys, and anonymous has none; drop one",
+			       aws->imds ? "imds" : "requester_pays");
+	return 0;
 }
 
 int store_options_settle(struct options *options, struct err *err)
 {
-	return read_environment(options, err) ?: anchor(options, &options->s3.ca_bundle, err);
+	struct aws_settings *found = &options->store.found;
+	struct s3_config *s3 = &options->s3;
+	int ret = check_combination(options, err)
+			  ?: aws_settings_find(&options->store.aws, found, err);
+
+	s3->endpoint = found->endpoint;
+	s3->endpoint_from = found->endpoint_from;
+	s3->region = found->region;
+	s3->addressing = found->addressing;
+	s3->credentials = found->source;
+	s3->ca_bundle = found->ca_bundle;
+	s3->ca_bundle_from = found->ca_bundle_from;
+	return ret;
 }
 
 void store_options_free(struct options *options)
 {
+	aws_settings_free(&options->store.found);
 }
 
 int options_check_credentials(const struct options *options, struct err *err)
 {
-	if (options->s3.access_key && options->s3.secret_key)
+	if (options->s3.credentials)
 		return 0;
-	return err_set(err, -EINVAL,
-		       "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+	*err = options->store.found.no_source;
+	return -EINVAL;
 }

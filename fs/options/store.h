@@ -1,8 +1,10 @@
 /* store.h: the options about the store that are no part of an s3_config. */
 #pragma once
 
-#include <stdbool.h>
+#include "transport/aws.h"
 
 struct store_options {
 	bool checksum_given;
+	struct aws_options aws;
+	struct aws_settings found; /* owns much of the s3_config */
 };

@@ -6,23 +6,34 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/histogram.h"
+#include "transport/aws.h"
 #include "transport/store.h"
 
 struct s3;
 
-/* Every string is borrowed until s3_close(). */
+/* Every string, and the source of keys, is borrowed until s3_close(). */
 struct s3_config {
 	const char *endpoint; /* http(s)://HOST[:PORT] */
 	const char *region;
 	const char *bucket;
 	const char *prefix; /* empty, or ending in '/' */
-	const char *access_key, *secret_key;
-	const char *session_token; /* or NULL */
-	const char *ca_bundle;	   /* or NULL for the system's */
+	const struct aws_source *credentials;
+	const char *ca_bundle;			    /* or NULL for the system's */
+	const char *endpoint_from, *ca_bundle_from; /* the settings to name in advice, or NULL */
+	enum aws_addressing addressing;
+	const char *storage_class, *sse, *sse_kms_key; /* NULL leaves an object its own */
+	bool requester_pays;
 	enum checksum_kind checksum;
 	int64_t timeout;
 };
+
+/* The wait for the first keys, and for the first answer. With both, s3_open() stays under 10 s. */
+static inline int64_t s3_first_timeout(const struct s3_config *config)
+{
+	return MIN(config->timeout, 6 * SEC);
+}
 
 struct s3_rdma_config {
 	const struct fabric_ops *fabric;	/* NULL: the best that works, else HTTP */
@@ -64,8 +75,8 @@ struct s3_status {
 	char region[64];    /* that requests are signed for, */
 	int64_t clock_skew; /* and the seconds that are added to our time */
 
-	char credentials[256];	      /* where the keys come from; no secret */
-	time_t credentials_expire_at; /* or 0 for never */
+	char credentials[AWS_NAME_SIZE]; /* where the keys come from; no secret */
+	time_t credentials_expire_at;	 /* or 0 for never */
 };
 
 /* The operations that can have a token, up to STORE_OPS. */

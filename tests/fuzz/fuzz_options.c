@@ -21,8 +21,15 @@
 #define DIGITS "0123456789"
 
 FILE *__wrap_fopen64(const char *path, const char *mode);
+int __wrap_aws_read_file(const char *path, struct strbuf *out, struct err *err);
 
 static struct input file_content;
+
+int __wrap_aws_read_file(const char *path, struct strbuf *out, struct err *err)
+{
+	strbuf_add(out, file_content.data, file_content.len);
+	return 0;
+}
 
 FILE *__wrap_fopen64(const char *path, const char *mode)
 {
@@ -261,14 +268,8 @@ static void try_system_files(const char *name)
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	static const char *const others[] = {
-		"AWS_ENDPOINT_URL",   "AWS_ENDPOINT_URL_S3", "AWS_REGION",
-		"AWS_DEFAULT_REGION", "VGWRDMA_RDMA_DEV",    "VGWRDMA_RDMA_PORT",
-		"VGWRDMA_GID_INDEX",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
-		unsetenv(others[i]);
+	clearenv();
+	setenv("HOME", "/nonexistent", 1);
 	setenv("AWS_ACCESS_KEY_ID", "id", 1);
 	setenv("AWS_SECRET_ACCESS_KEY", "secret", 1);
 	return setenv("VGWRDMA_DC_KEY", "0x1234", 1);

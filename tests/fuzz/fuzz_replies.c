@@ -15,13 +15,13 @@
 #define RANGE "bytes 2-6/10"
 #define EMPTY_LISTING "200\n\n<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
 
+static const struct aws_source keys = { AWS_ENVIRONMENT, .access_key = "id", .secret_key = "secret",
+					.token = SESSION_TOKEN };
 static const struct s3_config config = { .endpoint = BED_ENDPOINT,
 					 .region = "us-east-1",
 					 .bucket = "b",
 					 .prefix = "p/",
-					 .access_key = "id",
-					 .secret_key = "secret",
-					 .session_token = SESSION_TOKEN,
+					 .credentials = &keys,
 					 .checksum = CHECKSUM_CRC32C,
 					 .timeout = 60 * SEC };
 

@@ -25,7 +25,7 @@ foreach name, target : {
   'chunked': [gateway_core, []],
   'listings': [mount_layers, []],
   'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
-  'options': [[mount_layers, gateway_arguments], ['fopen64']],
+  'options': [[mount_layers, gateway_arguments], ['aws_read_file', 'fopen64']],
   'records': [gateway_bed, ['clock_gettime', 'fsync']],
   'replies': [http_bed, [
     'clock_now', 'curl_easy_getinfo', 'curl_easy_setopt', 'http_engine_create', 'http_submit',

@@ -4,9 +4,10 @@ cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 private = include_directories('../../cache', '../../fs', '../../transport')
 
 # These are about concurrency, and run again under ThreadSanitizer.
-threaded = ['disk_io', 'disk_spill', 'fence', 's3_parts']
+threaded = ['aws_keys', 'disk_io', 'disk_spill', 'fence', 's3_parts']
 
 foreach name, extra : {
+  'aws_keys': ['awsbed.c'], 'aws_settings': ['awsbed.c'],
   'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'meta': [],
   'numa': [], 'options': [], 'pacing': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [],
   'token': [],

@@ -26,6 +26,7 @@ static int parse_list(const char *const *argv)
 static int set_up(void **state)
 {
 	clearenv();
+	setenv("HOME", "/nonexistent", 1);
 	setenv("AWS_ACCESS_KEY_ID", "id", 1);
 	return setenv("AWS_SECRET_ACCESS_KEY", "secret", 1);
 }
@@ -86,6 +87,13 @@ static void a_bad_option_is_named(void **state)
 		{ "rdma=tcp", "auto, off" },
 		{ "checksum=md5", "checksum=md5" },
 		{ "timeout=0", "timeout=0" },
+		{ "addressing=dns", "auto, path or virtual" },
+		{ "storage_class=a b", "STANDARD_IA" },
+		{ "sse=kms", "aws:kms" },
+		{ "sse_kms_key=a\r\nb", "a key's id" },
+		{ "sse=aes256,sse_kms_key=k", "sse=AES256 takes no sse_kms_key" },
+		{ "anonymous,imds", "drop one" },
+		{ "profile=absent", "no profile \"absent\"" },
 		{ "ro=1", "takes no value" },
 		{ "umask=888", "umask=888" },
 		{ "rdma_addr=eth0", "rdma_addr=eth0" },

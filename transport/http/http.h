@@ -50,12 +50,14 @@ struct http_call {
 	bool urgent;	/* it counts in its lane, but does not wait for a turn */
 	bool has_token; /* which some servers refuse with a 503, so that is no throttling */
 	bool hardened;	/* it has been refused so often that one more says nothing of the load */
+	bool direct;	/* never through a proxy */
 	void (*done)(struct http_call *call);
 
 	/* Filled in by the engine, and freed by http_call_reset(). */
 	struct http_reply {
 		int error; /* 0 if a whole reply came, whatever its status */
 		struct err err;
+		CURLcode code;	 /* if the error is libcurl's */
 		bool hopeless;	 /* another try would end the same way */
 		bool overflowed; /* the body did not fit the sink */
 		bool sent;	 /* the server may have seen the request */

@@ -196,7 +196,8 @@ int http_transfer_begin(struct http_call *call, const char *ca_bundle)
 	call->transfer = (struct http_transfer){ .easy = easy, .last_moved = clock_now() };
 	if (!easy || set_method(call) || curl_easy_setopt(easy, CURLOPT_URL, call->url) ||
 	    curl_easy_setopt(easy, CURLOPT_USERAGENT, "s3rdmafs/" S3RDMAFS_VERSION) ||
-	    (ca_bundle && curl_easy_setopt(easy, CURLOPT_CAINFO, ca_bundle)))
+	    (ca_bundle && curl_easy_setopt(easy, CURLOPT_CAINFO, ca_bundle)) ||
+	    (call->direct && curl_easy_setopt(easy, CURLOPT_NOPROXY, "*")))
 		return http_transfer_fail(call, -ENOMEM, true, "out of memory");
 	curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
 	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->transfer.detail);
@@ -242,6 +243,7 @@ void http_transfer_end(struct http_call *call, CURLcode code)
 	struct http_transfer *transfer = &call->transfer;
 	struct http_reply *reply = &call->reply;
 
+	reply->code = code;
 	if (code != CURLE_OK)
 		http_transfer_fail(call, -EIO, is_hopeless(code),
 				   *transfer->detail ? transfer->detail : curl_easy_strerror(code));

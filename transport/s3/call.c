@@ -20,6 +20,8 @@ static void forget_attempt(struct s3_call *call)
 	fields_free(&call->headers);
 	strbuf_free(&call->xml);
 	strbuf_free(&call->url);
+	aws_keys_put(call->keys);
+	call->keys = NULL;
 }
 
 static void finish(struct s3_call *call)
@@ -148,12 +150,42 @@ static void confirm(struct s3_call *call)
 	s3_submit(&call->s3->store, &call->head);
 }
 
+static void judge(struct s3_call *call)
+{
+	enum s3_token_fate fate = call->with_token ? s3_judge_token(call) : S3_TOKEN_DONE;
+
+	if (fate == S3_TOKEN_UNCONFIRMED)
+		confirm(call);
+	else
+		read_answer(call, fate);
+}
+
+/* With new keys the refusal says nothing of a token. Its window is exposed, as after any other. */
+static void keys_ready(struct aws_waiter *waiter, bool renewed)
+{
+	struct s3_call *call = container_of(waiter, struct s3_call, waiter);
+	struct store_req *req = call->req;
+
+	if (!renewed) {
+		judge(call);
+		return;
+	}
+	req->reply.exposed |= call->with_token;
+	req->reply.result = err_set(&req->reply.err, -EACCES, "HTTP %ld with outdated keys",
+				    call->http.reply.status);
+	if (call->with_token && req->op == STORE_GET) {
+		req->reply.result = -EAGAIN;
+		finish(call);
+	} else {
+		retry(call, clock_now());
+	}
+}
+
 static void attempt_done(struct http_call *http)
 {
 	struct s3_call *call = container_of(http, struct s3_call, http);
 	struct s3 *s3 = call->s3;
 	int64_t credit = MIN(http->reply.moving_for, call->allowance);
-	enum s3_token_fate fate = call->with_token ? s3_judge_token(call) : S3_TOKEN_DONE;
 
 	call->deadline += credit;
 	call->allowance -= credit;
@@ -162,10 +194,10 @@ static void attempt_done(struct http_call *http)
 		s3->peer = http->reply.peer;
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
 	}
-	if (fate == S3_TOKEN_UNCONFIRMED)
-		confirm(call);
+	if (s3_suspect_keys(call))
+		aws_provider_renew(s3->provider, &call->waiter);
 	else
-		read_answer(call, fate);
+		judge(call);
 }
 
 static enum http_lane lane_of(const struct store_req *req)
@@ -279,6 +311,7 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
 		call->http.done = attempt_done;
 		call->verify.run = verify;
+		call->waiter.ready = keys_ready;
 	}
 	req->reply.result = call ? prepare(call) : err_nomem(&req->reply.err);
 	if (req->reply.result) {

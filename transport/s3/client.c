@@ -7,72 +7,44 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/event.h"
+#include "http/errand.h"
 
-#define CONNECT_TIMEOUT (6 * SEC)
+#define OPEN_TIMEOUT (8 * SEC)
 #define COPY_MAX (5 * GIB)
-#define GREETING_PAUSE (50 * MSEC)
 
 enum {
-	VERIFIER_THREADS = 4,
-	GREETING_ATTEMPTS = 4,
+	VERIFIER_THREADS = 4
 };
 
-static bool url_has(CURLU *url, CURLUPart which, const char *harmless)
-{
-	char *part = NULL;
-	bool found = !curl_url_get(url, which, &part, 0) && strcmp(part, harmless) != 0;
-
-	curl_free(part);
-	return found;
-}
-
-/* The Host header is signed, so it must be as curl would send it: without a default port. */
 static int parse_endpoint(struct s3 *s3, struct err *err)
 {
-	char *scheme = NULL, *host = NULL, *port = NULL;
-	struct strbuf origin = { 0 };
-	CURLU *url = curl_url();
-	int ret;
+	int ret = http_url_parse(s3->config.endpoint, &s3->url);
 
-	if (!url)
+	if (ret == -ENOMEM)
 		return err_nomem(err);
-	if (curl_url_set(url, CURLUPART_URL, s3->config.endpoint, 0) ||
-	    curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) ||
-	    curl_url_get(url, CURLUPART_HOST, &host, 0) ||
-	    (strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) ||
-	    url_has(url, CURLUPART_PATH, "/") || url_has(url, CURLUPART_QUERY, "") ||
-	    url_has(url, CURLUPART_USER, "")) {
-		/* Not quoted: it may hold a password. */
-		ret = err_set(err, -EINVAL,
-			      "the endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
-		goto out;
-	}
-	strbuf_printf(&origin, "%s://%s", scheme, host);
-	if (!curl_url_get(url, CURLUPART_PORT, &port, CURLU_NO_DEFAULT_PORT))
-		strbuf_printf(&origin, ":%s", port);
-	s3->origin = origin.data;
-	s3->host_name = *host == '[' ? strndup(host + 1, strlen(host) - 2) : strdup(host);
-	ret = strbuf_error(&origin) || !s3->host_name ? err_nomem(err) : 0;
-out:
-	curl_free(port);
-	curl_free(host);
-	curl_free(scheme);
-	curl_url_cleanup(url);
-	return ret;
+	if (ret || strcmp(s3->url.target, "/") != 0)
+		return err_set(err, -EINVAL,
+			       "the endpoint must be http://HOST[:PORT] or https://HOST[:PORT]; "
+			       "check %s",
+			       s3_endpoint_setting(s3));
+	s3->virtual_host = s3_is_virtual(s3->config.addressing, &s3->url, s3->config.bucket);
+	return 0;
 }
 
-static int check_ca_bundle(const char *path, struct err *err)
+static int check_ca_bundle(const struct s3_config *config, struct err *err)
 {
+	const char *fault = NULL;
 	struct stat st;
 
-	if (!path)
+	if (!config->ca_bundle)
 		return 0;
-	if (stat(path, &st))
-		return err_sys(err, "AWS_CA_BUNDLE \"%s\"", path);
-	return S_ISREG(st.st_mode)
-		       ? 0
-		       : err_set(err, -EINVAL, "AWS_CA_BUNDLE \"%s\" is not a file", path);
+	if (stat(config->ca_bundle, &st))
+		fault = strerror(errno);
+	else if (!S_ISREG(st.st_mode))
+		fault = "it is not a file";
+	return fault ? err_set(err, -EINVAL, "cannot read the certificates in %s: %s; check %s",
+			       config->ca_bundle, fault, config->ca_bundle_from ?: "its name")
+		     : 0;
 }
 
 static int start_threads(struct s3 *s3, struct err *err)
@@ -89,17 +61,18 @@ static int start_threads(struct s3 *s3, struct err *err)
 }
 
 /* A listing, as its errors have a body, and credentials that are limited to the prefix allow it. */
-static int check_bucket(struct s3 *s3, struct err *err)
+static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {
 	struct store_req req = { .op = STORE_LIST,
 				 .key = "",
 				 .max_keys = 1,
-				 .timeout = MIN(s3->config.timeout, CONNECT_TIMEOUT) };
+				 .timeout = MIN(s3_first_timeout(&s3->config),
+						MAX(deadline - clock_now(), SEC)) };
 	int ret = store_call(&s3->store, &req);
 
 	if (ret)
 		err_format(err, "cannot list bucket \"%s\" at %s: %s", s3->config.bucket,
-			   s3->origin, req.reply.err.msg);
+			   s3->url.origin, req.reply.err.msg);
 	store_req_fini(&req);
 	s3->connected = !ret;
 	return ret;
@@ -129,7 +102,7 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 	s3_guard_init(&s3->guard);
 	s3_stats_init(&s3->stats);
 	pthread_mutex_init(&s3->site.lock, NULL);
-	ret = parse_endpoint(s3, err) ?: check_ca_bundle(config->ca_bundle, err);
+	ret = parse_endpoint(s3, err) ?: check_ca_bundle(config, err);
 	if (!ret)
 		ret = start_threads(s3, err);
 	if (ret) {
@@ -142,12 +115,16 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 
 int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 {
+	int64_t deadline = clock_now() + OPEN_TIMEOUT;
 	struct s3 *s3;
 	int ret = create(config, &s3, err);
 
 	if (ret)
 		return ret;
-	ret = check_bucket(s3, err);
+	ret = aws_provider_create(config->credentials, s3->http, s3_first_timeout(config),
+				  &s3->provider, err);
+	if (!ret)
+		ret = check_bucket(s3, deadline, err);
 	if (ret)
 		s3_close(s3);
 	else
@@ -155,41 +132,20 @@ int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 	return ret;
 }
 
-struct greeter {
-	struct http_call http;
-	struct event answered;
-};
-
-static void greeter_done(struct http_call *http)
-{
-	event_signal(&container_of(http, struct greeter, http)->answered);
-}
-
-static void knock(struct s3 *s3, struct greeter *greeter)
-{
-	struct http_call *http = &greeter->http;
-
-	for (int i = 0; i < GREETING_ATTEMPTS; i++) {
-		uint64_t seen = event_count(&greeter->answered);
-
-		http_call_reset(http);
-		http->not_before = clock_now() + i * GREETING_PAUSE;
-		http_submit(s3->http, http);
-		event_wait(&greeter->answered, seen, FOREVER);
-		if (!http->reply.error || http->reply.hopeless || clock_now() >= http->deadline)
-			break;
-	}
-}
-
 static int read_greeting(const struct s3 *s3, const struct http_reply *reply,
 			 struct s3_greeting *out, struct err *err)
 {
 	const char *text = fields_get(&reply->headers, "date");
+	struct strbuf advice = { 0 };
 	time_t date;
 
-	if (reply->error)
-		return err_set(err, reply->error, "cannot reach %s: %s", s3->origin,
-			       reply->err.msg);
+	if (reply->error) {
+		http_advise(reply, s3_endpoint_setting(s3), &advice);
+		err_format(err, "cannot reach %s: %s (%s)", s3->url.origin, reply->err.msg,
+			   strbuf_str(&advice));
+		strbuf_free(&advice);
+		return reply->error;
+	}
 	*out = (struct s3_greeting){ .local = reply->local, .peer = reply->peer };
 	out->dated = text && date_parse(DATE_HTTP, text, &date) == 0;
 	if (out->dated)
@@ -199,31 +155,25 @@ static int read_greeting(const struct s3 *s3, const struct http_reply *reply,
 
 int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err)
 {
-	int64_t timeout = MIN(config->timeout, CONNECT_TIMEOUT);
 	struct fields headers = { 0 };
 	struct strbuf url = { 0 };
-	struct greeter greeter = { .http = { .method = "HEAD",
-					     .headers = &headers,
-					     .deadline = clock_now() + timeout,
-					     .patience = timeout,
-					     .done = greeter_done } };
+	struct http_errand errand = { .http = { .method = "HEAD", .headers = &headers } };
 	struct s3 *s3;
 	int ret = create(config, &s3, err);
 
 	if (ret)
 		return ret;
-	event_init(&greeter.answered);
-	strbuf_printf(&url, "%s/%s", s3->origin, config->bucket);
-	greeter.http.url = url.data;
+	s3_add_origin(&url, s3, s3->url.origin);
+	strbuf_printf(&url, "/%s", s3->virtual_host ? "" : config->bucket);
+	errand.http.url = url.data;
 	if (strbuf_error(&url)) {
 		ret = err_nomem(err);
 	} else {
-		knock(s3, &greeter);
-		ret = read_greeting(s3, &greeter.http.reply, out, err);
+		http_run_errand(s3->http, &errand, clock_now() + s3_first_timeout(config));
+		ret = read_greeting(s3, &errand.http.reply, out, err);
 	}
-	http_call_reset(&greeter.http);
-	s3_close(s3); /* first, as its thread may still be signalling */
-	event_fini(&greeter.answered);
+	http_call_reset(&errand.http);
+	s3_close(s3);
 	strbuf_free(&url);
 	return ret;
 }
@@ -234,14 +184,17 @@ void s3_close(struct s3 *s3)
 		workq_destroy(s3->tidier);
 	if (s3->verifiers)
 		workq_destroy(s3->verifiers);
+	if (s3->provider) {
+		s3_cancel_all(s3);
+		aws_provider_destroy(s3->provider);
+	}
 	if (s3->http)
 		http_engine_destroy(s3->http);
 	pthread_mutex_destroy(&s3->site.lock);
 	s3_stats_fini(&s3->stats);
 	s3_guard_fini(&s3->guard);
 	s3_tokens_fini(&s3->tokens);
-	free(s3->host_name);
-	free(s3->origin);
+	http_url_free(&s3->url);
 	free(s3);
 }
 
@@ -252,7 +205,9 @@ struct store *s3_store(struct s3 *s3)
 
 void s3_cancel_all(struct s3 *s3)
 {
-	http_engine_cancel(s3->http);
+	aws_provider_cancel(s3->provider);
+	if (s3->http)
+		http_engine_cancel(s3->http);
 }
 
 void s3_status(struct s3 *s3, struct s3_status *out)
@@ -267,11 +222,12 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 		.concurrency = { http.widths[HTTP_LANE_NAMES], http.widths[HTTP_LANE_READS],
 				 http.widths[HTTP_LANE_WRITES] },
 		.clock_skew = bearings.skew,
-		.credentials = "the environment",
+		.credentials_expire_at = aws_provider_status(s3->provider).expire_at,
 		.ignores_checksums = s3->ignores_checksums,
 	};
 	s3_stats_status(&s3->stats, out);
 	snprintf(out->region, sizeof(out->region), "%s",
 		 *bearings.region ? bearings.region : s3->config.region);
+	snprintf(out->credentials, sizeof(out->credentials), "%s", s3->config.credentials->name);
 	s3_tokens_status(&s3->tokens, out);
 }

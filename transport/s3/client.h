@@ -4,21 +4,25 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "aws/provider.h"
 #include "base/workq.h"
 #include "guard.h"
 #include "http/http.h"
+#include "http/url.h"
 #include "site.h"
 #include "stats.h"
 #include "tokens.h"
 
 #define S3_EMPTY_PAGES_MAX 1000 /* in a row, of one listing */
+#define S3_CODE_SIZE 64
 
 struct s3 {
 	struct store store;
 	struct s3_config config;
-	char *origin;	 /* scheme://host */
-	char *host_name; /* without a port or brackets */
+	struct http_url url;
+	bool virtual_host; /* the bucket goes in the host's name, and not in the path */
 	struct http_engine *http;
+	struct aws_provider *provider;
 	struct workq *tidier;	 /* removes what a trial could not */
 	struct workq *verifiers; /* keeps long checksums off the I/O threads */
 	struct s3_tokens tokens;
@@ -56,6 +60,8 @@ struct s3_call {
 	bool trial;
 	bool usual_source; /* the store did not know its source when that was encoded twice */
 
+	struct aws_waiter waiter;
+
 	/* Its condition. */
 	enum s3_form form;
 	bool guarded;		  /* it is a write that has one, */
@@ -64,6 +70,8 @@ struct s3_call {
 
 	/* The present attempt. */
 	struct s3_bearings bearings;
+	struct aws_keys *keys; /* NULL if it is anonymous */
+	enum aws_blame blame;
 	bool with_token;     /* it carries a token */
 	bool moved_by_token; /* and the server says that it used it */
 	bool moved_range;    /* and that it kept to the range */
@@ -121,6 +129,11 @@ static inline int64_t s3_stall_time(const struct s3_call *call)
 	return call->timeout / 3;
 }
 
+static inline const char *s3_endpoint_setting(const struct s3 *s3)
+{
+	return s3->config.endpoint_from ?: "the endpoint";
+}
+
 static inline const char *s3_region(const struct s3_call *call)
 {
 	return *call->bearings.region ? call->bearings.region : call->s3->config.region;
@@ -149,6 +162,12 @@ enum s3_verdict s3_verify_reply(struct s3_call *call);
 /* errors.c: the same for an answer that is no success, or that holds an <Error>. */
 enum s3_verdict s3_read_error(struct s3_call *call);
 bool s3_holds_error(const struct http_reply *http);
+void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE]); /* may be empty */
+
+/* refusal.c: whether to ask for other keys, with @call->waiter, before the answer is read. */
+bool s3_suspect_keys(struct s3_call *call);
+bool s3_keys_are_dead(const struct s3_call *call); /* so any request would have been refused */
+void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strbuf *out);
 
 /* copy.c. Return: 0 if an UPLOAD_COPY is worth a request, or -EOPNOTSUPP. */
 int s3_admit_copy(struct s3_call *call);
@@ -161,6 +180,9 @@ int s3_copy_error(struct s3_call *call, const char *code, int error);
 
 /* meta.c: pick an object's metadata out of a reply's headers. */
 int s3_read_meta(const struct fields *headers, struct fields *meta);
+
+/* And add those of the object that @call makes, where the mount's options win over its own. */
+void s3_write_meta(struct s3_call *call);
 
 /* filesum.c: checksum_text() for a part that is in a file. A failure is explained in the reply. */
 int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE]);

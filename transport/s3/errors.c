@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client.h"
+#include "http/errand.h"
 #include "transport/xml.h"
 
 struct meaning {
@@ -14,13 +15,11 @@ struct meaning {
 };
 
 static const struct meaning meanings[] = {
-	{ "InvalidAccessKeyId", 0, -EACCES, S3_FINAL, "check AWS_ACCESS_KEY_ID" },
-	{ "SignatureDoesNotMatch", 0, -EACCES, S3_FINAL, "check AWS_SECRET_ACCESS_KEY" },
-	{ "ExpiredToken", 0, -EACCES, S3_FINAL, "renew AWS_SESSION_TOKEN" },
 	{ "RequestTimeTooSkewed", 0, -EIO, S3_FINAL, "check this host's clock" },
 	{ "AuthorizationHeaderMalformed", 0, -EIO, S3_FINAL, "check region=" },
 	{ "PermanentRedirect", 0, -EIO, S3_FINAL, "check region= and endpoint=" },
 	{ "NoSuchBucket", 0, -EIO, S3_FINAL, "check the bucket's name" },
+	{ "InvalidStorageClass", 0, -EIO, S3_FINAL, "check storage_class=" },
 	{ "NoSuchKey", 0, -ENOENT, S3_FINAL, NULL },
 	{ "NoSuchUpload", 0, -ENOENT, S3_FINAL, NULL },
 	{ "NoSuchVersion", 0, -ENOENT, S3_FINAL, NULL },
@@ -55,7 +54,7 @@ static const struct meaning meanings[] = {
 
 struct complaint {
 	const char *secret; /* the session token, or NULL */
-	char code[64];
+	char code[S3_CODE_SIZE];
 	char message[200];
 	char region[S3_REGION_SIZE + 1]; /* so that one that is cut is too long */
 };
@@ -92,13 +91,23 @@ bool s3_holds_error(const struct http_reply *http)
 }
 
 /* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
-static void read_complaint(const struct http_reply *http, struct complaint *out)
+static void read_complaint(const struct s3_call *call, struct complaint *out)
 {
+	const struct http_reply *http = &call->http.reply;
 	const char *code = fields_get(&http->headers, "x-amz-error-code")
 				   ?: fields_get(&http->headers, "x-minio-error-code");
 
+	*out = (struct complaint){ .secret = call->keys ? call->keys->token : NULL };
 	quote(out, code ?: "", out->code, sizeof(out->code));
 	xml_parse_reply(strbuf_str(&http->body), http->body.len, on_error_element, out);
+}
+
+void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE])
+{
+	struct complaint complaint;
+
+	read_complaint(call, &complaint);
+	memcpy(out, complaint.code, S3_CODE_SIZE);
 }
 
 /* Whether a 404 without a code is the store's, and not that of a proxy that has lost the store. */
@@ -125,11 +134,14 @@ static const struct meaning *meaning_of(const struct s3_call *call, const char *
 {
 	static const struct meaning unknown = { .error = -EIO, .verdict = S3_FINAL };
 	static const struct meaning absent = { .error = -ENOENT, .verdict = S3_FINAL };
+	static const struct meaning bad_keys = { .error = -EACCES, .verdict = S3_FINAL };
 	static const struct meaning stray = { .error = -EIO,
 					      .verdict = S3_RETRY,
 					      .advice = "not an S3 store's answer" };
 	long status = call->http.reply.status;
 
+	if (aws_blame_of(code))
+		return &bad_keys;
 	if (status == 404 && !*code)
 		return is_from_store(call) ? &absent : &stray;
 	for (const struct meaning *m = meanings; m < meanings + ARRAY_SIZE(meanings); m++)
@@ -139,40 +151,69 @@ static const struct meaning *meaning_of(const struct s3_call *call, const char *
 }
 
 /* A server's message may quote the request, and with it either kind of token. */
-static bool may_quote_secret(const struct s3_call *call)
+static bool may_quote_secret(const struct s3_call *call, const char *session_token)
 {
-	const char *session_token = call->s3->config.session_token;
-
 	return call->with_token ||
 	       (session_token && strstr(strbuf_str(&call->http.reply.body), session_token));
+}
+
+/* Once a mount has worked, the way to the store is not for its settings to answer for. */
+static void advise(const struct s3_call *call, const char *code, const char *usual,
+		   struct strbuf *out)
+{
+	const struct http_reply *http = &call->http.reply;
+	const struct s3 *s3 = call->s3;
+
+	if (!s3->connected && http_advise(http, s3_endpoint_setting(s3), out)) {
+		if (s3->virtual_host && s3->config.addressing == AWS_ADDRESSING_VIRTUAL)
+			strbuf_puts(out, "; or try addressing=path");
+		return;
+	}
+	if (usual)
+		strbuf_puts(out, usual);
+	else
+		s3_advise_on_keys(call, code, out);
+}
+
+static void describe(struct s3_call *call, const struct complaint *complaint, const char *usual)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct strbuf text = { 0 }, advice = { 0 };
+
+	if (http->error)
+		strbuf_puts(&text, http->err.msg);
+	else
+		strbuf_printf(&text, "HTTP %ld", http->status);
+	if (*complaint->code)
+		strbuf_printf(&text, " %s", complaint->code);
+	if (*complaint->message && !may_quote_secret(call, complaint->secret))
+		strbuf_printf(&text, ": %s", complaint->message);
+	advise(call, complaint->code, usual, &advice);
+	if (advice.len)
+		strbuf_printf(&text, " (%s)", advice.data);
+	err_format(&call->req->reply.err, "%s", strbuf_str(&text));
+	strbuf_free(&advice);
+	strbuf_free(&text);
 }
 
 enum s3_verdict s3_read_error(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 	struct store_reply *reply = &call->req->reply;
-	struct complaint complaint = { .secret = call->s3->config.session_token };
+	struct complaint complaint = { 0 };
 	const struct meaning *meaning;
-	struct strbuf text = { 0 };
 	bool corrected;
 
 	if (http->error) {
 		reply->result = http->error;
-		reply->err = http->err;
+		describe(call, &complaint, NULL);
 		return http->hopeless ? S3_FINAL : S3_RETRY;
 	}
-	read_complaint(http, &complaint);
+	read_complaint(call, &complaint);
 	meaning = meaning_of(call, complaint.code);
 	corrected = s3_site_correct(call, complaint.code, complaint.region);
-	strbuf_printf(&text, "HTTP %ld", http->status);
-	if (*complaint.code)
-		strbuf_printf(&text, " %s", complaint.code);
-	if (*complaint.message && !may_quote_secret(call))
-		strbuf_printf(&text, ": %s", complaint.message);
-	if (meaning->advice)
-		strbuf_printf(&text, " (%s)", meaning->advice);
-	reply->result = err_set(&reply->err, meaning->error, "%s", strbuf_str(&text));
-	strbuf_free(&text);
+	reply->result = meaning->error;
+	describe(call, &complaint, meaning->advice);
 	if (corrected)
 		return S3_RETRY;
 	if (reply->result == -ENOENT && !can_be_absent(call->req))

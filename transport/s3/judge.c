@@ -105,7 +105,8 @@ static enum s3_token_fate judge_failure(struct s3_call *call, bool declined)
 	bool by_server = !http->error && http->status != 502 && http->status != 504;
 
 	call->req->reply.exposed |= http->sent;
-	if (!http->sent || (!http->error && !declined && is_about_object(http->status)))
+	if (!http->sent || s3_keys_are_dead(call) ||
+	    (!http->error && !declined && is_about_object(http->status)))
 		return S3_TOKEN_DONE;
 	return fail(call, s3_read_error(call) == S3_RETRY ? -EIO : -EOPNOTSUPP, by_server);
 }

@@ -3,6 +3,12 @@
 #include <string.h>
 
 #include "client.h"
+#include "transport/scratch.h"
+
+#define STORAGE_CLASS "x-amz-storage-class"
+#define SSE "x-amz-server-side-encryption"
+#define SSE_KEY "x-amz-server-side-encryption-aws-kms-key-id"
+#define SSE_BUCKET_KEY "x-amz-server-side-encryption-bucket-key-enabled"
 
 static const char *const system_meta[] = {
 	"cache-control",
@@ -11,10 +17,10 @@ static const char *const system_meta[] = {
 	"content-language",
 	"content-type",
 	"expires",
-	"x-amz-server-side-encryption",
-	"x-amz-server-side-encryption-aws-kms-key-id",
-	"x-amz-server-side-encryption-bucket-key-enabled",
-	"x-amz-storage-class",
+	SSE,
+	SSE_KEY,
+	SSE_BUCKET_KEY,
+	STORAGE_CLASS,
 	"x-amz-website-redirect-location",
 };
 
@@ -44,4 +50,37 @@ int s3_read_meta(const struct fields *headers, struct fields *meta)
 			*p = tolower((unsigned char)*p);
 	}
 	return 0;
+}
+
+/* Cold classes bill a least size and time for each object, and some cannot be read back. */
+static bool is_file(const char *key)
+{
+	return *key && key[strlen(key) - 1] != '/' && !skip_prefix(key, SCRATCH_PREFIX);
+}
+
+/* Markers and probes are encrypted too, as a bucket's policy may refuse all that is not. */
+static void set_encryption(struct fields *headers, const struct s3_config *config)
+{
+	if (strcmp(fields_get(headers, SSE) ?: "", config->sse) != 0) {
+		fields_remove(headers, SSE_KEY);
+		fields_remove(headers, SSE_BUCKET_KEY);
+	}
+	fields_set(headers, SSE, config->sse);
+	if (config->sse_kms_key)
+		fields_set(headers, SSE_KEY, config->sse_kms_key);
+}
+
+void s3_write_meta(struct s3_call *call)
+{
+	const struct s3_config *config = &call->s3->config;
+	const struct fields *meta = call->req->meta;
+
+	if (!meta || !fields_get(meta, "content-type"))
+		fields_add(&call->headers, "content-type", "application/octet-stream");
+	for (size_t i = 0; meta && i < meta->count; i++)
+		fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
+	if (config->storage_class && is_file(call->req->key))
+		fields_set(&call->headers, STORAGE_CLASS, config->storage_class);
+	if (config->sse)
+		set_encryption(&call->headers, config);
 }

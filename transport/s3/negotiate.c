@@ -87,7 +87,7 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 	struct s3_proof proof = http_proof(s3);
 	struct fabric_config config = {
 		.settings = settings,
-		.store_name = s3->host_name,
+		.store_name = s3->url.host,
 		.local = s3->local,
 		.peer = s3->peer,
 		.choice = choice,

@@ -26,16 +26,6 @@ static void add_conditions(struct s3_call *call)
 		fields_add(&call->headers, "if-none-match", "*");
 }
 
-static void add_metadata(struct s3_call *call)
-{
-	const struct fields *meta = call->req->meta;
-
-	if (!meta || !fields_get(meta, "content-type"))
-		fields_add(&call->headers, "content-type", "application/octet-stream");
-	for (size_t i = 0; meta && i < meta->count; i++)
-		fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
-}
-
 static void add_data(struct s3_call *call)
 {
 	if (*call->checksum)
@@ -86,19 +76,21 @@ static void build_list(struct draft *draft)
 static void build_put(struct draft *draft)
 {
 	add_conditions(draft->call);
-	add_metadata(draft->call);
+	s3_write_meta(draft->call);
 	add_data(draft->call);
 }
 
-static void add_path(struct strbuf *path, const struct s3_call *call, const char *key)
+static void add_bucket(struct strbuf *path, const struct s3_call *call)
 {
 	strbuf_puts(path, "/");
 	uri_encode(path, call->s3->config.bucket);
-	if (call->req->op != STORE_LIST) {
-		strbuf_puts(path, "/");
-		uri_encode_path(path, call->s3->config.prefix);
-		uri_encode_path(path, key);
-	}
+}
+
+static void add_key(struct strbuf *path, const struct s3_call *call, const char *key)
+{
+	strbuf_puts(path, "/");
+	uri_encode_path(path, call->s3->config.prefix);
+	uri_encode_path(path, key);
 }
 
 static void encode_twice(struct strbuf *out, const char *text)
@@ -111,14 +103,13 @@ static void add_source(struct s3_call *call)
 {
 	struct strbuf source = { 0 };
 
+	add_bucket(&source, call);
 	if (s3_encodes_source_twice(call)) {
-		strbuf_puts(&source, "/");
-		uri_encode(&source, call->s3->config.bucket);
 		strbuf_puts(&source, "/");
 		encode_twice(&source, call->s3->config.prefix);
 		encode_twice(&source, call->req->source);
 	} else {
-		add_path(&source, call, call->req->source);
+		add_key(&source, call, call->req->source);
 	}
 	fields_add(&call->headers, "x-amz-copy-source", strbuf_str(&source));
 	fields_addf(&call->headers, "x-amz-copy-source-if-match", "\"%s\"", call->req->source_etag);
@@ -132,7 +123,7 @@ static void build_copy(struct draft *draft)
 
 	add_conditions(call);
 	add_source(call);
-	add_metadata(call);
+	s3_write_meta(call);
 	fields_add(&call->headers, "x-amz-metadata-directive", "REPLACE");
 }
 
@@ -156,7 +147,7 @@ static void build_upload_start(struct draft *draft)
 	enum checksum_kind kind = declared_checksum(call);
 
 	fields_add(&draft->query, "uploads", "");
-	add_metadata(call);
+	s3_write_meta(call);
 	if (kind != CHECKSUM_NONE)
 		fields_add(&call->headers, "x-amz-checksum-algorithm", checksum_info(kind)->name);
 	/* It is the only type that this one has, but some stores want it said. */
@@ -240,22 +231,25 @@ static void add_token(struct s3_call *call)
 	strbuf_free(&token);
 }
 
-static const char *origin_of(const struct s3_call *call)
-{
-	return *call->bearings.origin ? call->bearings.origin : call->s3->origin;
-}
-
 static void set_target(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
 
-	add_path(&draft->path, call, call->req->key);
+	s3_add_origin(&call->url, call->s3,
+		      *call->bearings.origin ? call->bearings.origin : call->s3->url.origin);
+	if (!call->url.failed)
+		fields_add(&call->headers, "host", strrchr(call->url.data, '/') + 1);
+	if (!call->s3->virtual_host)
+		add_bucket(&draft->path, call);
+	if (call->req->op != STORE_LIST)
+		add_key(&draft->path, call, call->req->key);
+	else if (call->s3->virtual_host)
+		strbuf_puts(&draft->path, "/");
 	if (call->req->upload_id)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
 	if (call->req->version)
 		fields_add(&draft->query, "versionId", call->req->version);
-	strbuf_printf(&call->url, "%s%s%s", origin_of(call), strbuf_str(&draft->path),
-		      draft->query.count ? "?" : "");
+	strbuf_printf(&call->url, "%s%s", strbuf_str(&draft->path), draft->query.count ? "?" : "");
 	sigv4_query(&call->url, &draft->query);
 	call->http.url = call->url.data;
 }
@@ -264,7 +258,6 @@ static void set_target(struct draft *draft)
 static int sign(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	const struct s3_config *config = &call->s3->config;
 	char date[DATE_SIZE], hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
 	struct sigv4_request request = {
 		.scope = { .time = date, .region = s3_region(call), .service = "s3" },
@@ -274,23 +267,14 @@ static int sign(struct draft *draft)
 		.headers = &call->headers,
 		.payload_hash = hash,
 	};
-	struct strbuf authorization = { 0 };
 	int ret = 0;
 
 	if (!call->with_token && !s3_sends_data(call->req))
 		ret = sigv4_hash(strbuf_str(&call->xml), call->xml.len, hash);
 	date_format(DATE_AMZ, time(NULL) + call->bearings.skew, date);
-	fields_add(&call->headers, "host", strrchr(origin_of(call), '/') + 1);
 	fields_add(&call->headers, "x-amz-date", date);
 	fields_add(&call->headers, "x-amz-content-sha256", hash);
-	if (config->session_token)
-		fields_add(&call->headers, "x-amz-security-token", config->session_token);
-	if (!ret)
-		ret = sigv4_authorization(&authorization, &request, config->access_key,
-					  config->secret_key);
-	fields_add(&call->headers, "authorization", strbuf_str(&authorization));
-	strbuf_free(&authorization);
-	return ret;
+	return ret ?: aws_keys_sign(call->keys, &request, &call->headers);
 }
 
 /* Unsigned, so that a proxy may drop it. Only our gateway looks at it, and does not trust it. */
@@ -306,6 +290,7 @@ int s3_build_request(struct s3_call *call)
 	int ret;
 
 	call->bearings = s3_site_bearings(call->s3);
+	call->keys = aws_provider_keys(call->s3->provider);
 	call->http.method = operations[call->req->op].method;
 	call->http.headers = &call->headers;
 	call->http.body_len = 0;
@@ -314,7 +299,9 @@ int s3_build_request(struct s3_call *call)
 	if (operations[call->req->op].build)
 		operations[call->req->op].build(&draft);
 	set_target(&draft);
-	ret = sign(&draft);
+	if (call->s3->config.requester_pays)
+		fields_add(&call->headers, "x-amz-request-payer", "requester");
+	ret = call->keys ? sign(&draft) : 0;
 	add_offset_hint(call);
 	if (draft.path.failed || call->url.failed || call->xml.failed || call->headers.failed)
 		ret = -ENOMEM;

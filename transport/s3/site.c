@@ -12,6 +12,7 @@
 
 /* Any other label could make the name of somebody's bucket, such as s3.s3.amazonaws.com. */
 #define AWS_REGION "[a-z]{2}(-[a-z]+)+-[0-9]+"
+#define LABEL "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
 enum {
 	CORRECTIONS_MAX = 3, /* of one request: the region, the clock, and one to spare */
@@ -39,6 +40,29 @@ bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGI
 	return true;
 }
 
+/* AWS's certificates cover one label more, so a name with a dot would not verify. */
+bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, const char *bucket)
+{
+	union net_addr addr;
+
+	if (addressing == AWS_ADDRESSING_PATH || net_addr_parse(url->host, 0, &addr) == 0 ||
+	    !matches("^" LABEL "(\\." LABEL ")*$", bucket))
+		return false;
+	return addressing == AWS_ADDRESSING_VIRTUAL ||
+	       (!strchr(bucket, '.') &&
+		matches("^s3([.-][a-z0-9.-]+)?\\.amazonaws\\.com(\\.cn)?$", url->host));
+}
+
+void s3_add_origin(struct strbuf *url, const struct s3 *s3, const char *origin)
+{
+	const char *host = strrchr(origin, '/') + 1;
+
+	strbuf_add(url, origin, host - origin);
+	if (s3->virtual_host)
+		strbuf_printf(url, "%s.", s3->config.bucket);
+	strbuf_puts(url, host);
+}
+
 struct s3_bearings s3_site_bearings(struct s3 *s3)
 {
 	LOCK_GUARD(&s3->site.lock);
@@ -54,7 +78,7 @@ static void move_to(struct s3 *s3, const char *region)
 	if (strcmp(bearings->region, region) == 0)
 		return;
 	snprintf(bearings->region, sizeof(bearings->region), "%s", region);
-	s3_aws_origin(s3->origin, region, bearings->origin);
+	s3_aws_origin(s3->url.origin, region, bearings->origin);
 	log_warn("the bucket is in region %s, so requests are now signed for that", region);
 }
 

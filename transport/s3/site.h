@@ -10,6 +10,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/strbuf.h"
+#include "http/url.h"
+#include "transport/aws.h"
+
 #define S3_REGION_SIZE 64
 #define S3_AWS_ORIGIN_SIZE (S3_REGION_SIZE + sizeof("https://s3..amazonaws.com"))
 
@@ -38,3 +42,9 @@ bool s3_site_correct(struct s3_call *call, const char *code, const char *region)
 
 /* Return: whether @origin is AWS's default for some region, and @region has one, now in @out. */
 bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGIN_SIZE]);
+
+/* Whether requests to @url name @bucket in their host. Where none could, the path has to do. */
+bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, const char *bucket);
+
+/* Append @origin, which is the store's, with the bucket in it if that is where it goes. */
+void s3_add_origin(struct strbuf *url, const struct s3 *s3, const char *origin);

@@ -70,7 +70,8 @@ class Exchange(http.server.BaseHTTPRequestHandler):
 
     def _serve(self) -> None:
         path, _, raw_query = self.path.partition("?")
-        key = unquote(path[1:].partition("/")[2])
+        in_host = ".s3.localhost:" in self.headers.get("Host", "")  # and so not in the path
+        key = unquote(path[1:] if in_host else path[1:].partition("/")[2])
         query = dict(parse_qsl(raw_query, keep_blank_values=True))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.body = self._read_body()

@@ -1,0 +1,65 @@
+#include "awsbed.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "unit.h"
+
+#define TEMPLATE "/tmp/s3rdmafs-aws-XXXXXX"
+
+char bed_home[sizeof(TEMPLATE)];
+static struct aws_settings settings;
+
+int bed_set_up(void **state)
+{
+	memcpy(bed_home, TEMPLATE, sizeof(TEMPLATE));
+	assert_non_null(mkdtemp(bed_home));
+	bed_export("");
+	return chdir(bed_home) | mkdir(".aws", 0700);
+}
+
+static int remove_one(const char *path, const struct stat *st, int type, struct FTW *where)
+{
+	return remove(path);
+}
+
+int bed_tear_down(void **state)
+{
+	aws_settings_free(&settings);
+	return chdir("/") | nftw(bed_home, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+void bed_write(const char *path, const char *text)
+{
+	int fd = open("next", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+
+	assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+	assert_int_equal(close(fd) | rename("next", path), 0);
+}
+
+void bed_export(const char *variables)
+{
+	char copy[512], *rest = copy;
+
+	snprintf(copy, sizeof(copy), "%s", variables);
+	clearenv();
+	setenv("HOME", bed_home, 1);
+	while (rest && *rest) {
+		char *value = strsep(&rest, " "), *name = strsep(&value, "=");
+
+		setenv(name, value ?: "", 1);
+	}
+}
+
+const char *bed_find(struct aws_options options, const struct aws_settings **out)
+{
+	static struct err err;
+
+	aws_settings_free(&settings);
+	*out = &settings;
+	if (aws_settings_find(&options, &settings, &err))
+		return err.msg;
+	return settings.source ? NULL : settings.no_source.msg;
+}

@@ -1,0 +1,24 @@
+/*
+ * errand.h: a small request that somebody waits for, and what to tell them if it gets nowhere.
+ *
+ * Threading: any thread but an I/O thread.
+ */
+#pragma once
+
+#include <semaphore.h>
+
+#include "http.h"
+
+struct http_errand {
+	struct http_call http; /* the caller says what to send, and resets it in the end */
+	sem_t done;
+};
+
+/* Send it ahead of any queue, and a few times more if it gets no answer or a passing fault. */
+void http_run_errand(struct http_engine *engine, struct http_errand *errand, int64_t deadline);
+
+/*
+ * Append what to do if @reply shows that the way to the server is at fault, and return whether it
+ * does. @setting is what gave the URL.
+ */
+bool http_advise(const struct http_reply *reply, const char *setting, struct strbuf *out);
