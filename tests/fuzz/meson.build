@@ -18,19 +18,21 @@ gateway_arguments = declare_dependency(
   ),
 )
 http_bed = declare_dependency(sources: 'httpbed.c', dependencies: mount_layers)
+http_calls = [
+  'clock_now', 'curl_easy_getinfo', 'curl_easy_setopt', 'http_engine_create', 'http_submit',
+  'workq_add',
+]
 
 # For each target: what it links, and the calls that it stands in for.
 foreach name, target : {
   'cache_files': [mount_layers, ['pthread_timedjoin_np']],
   'chunked': [gateway_core, []],
+  'credentials': [http_bed, http_calls + 'aws_read_file'],
   'listings': [mount_layers, []],
   'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
   'options': [[mount_layers, gateway_arguments], ['aws_read_file', 'fopen64']],
   'records': [gateway_bed, ['clock_gettime', 'fsync']],
-  'replies': [http_bed, [
-    'clock_now', 'curl_easy_getinfo', 'curl_easy_setopt', 'http_engine_create', 'http_submit',
-    'workq_add',
-  ]],
+  'replies': [http_bed, http_calls],
   'requests': [gateway_bed, ['clock_gettime', 'fsync']],
   'tokens': [[gateway_core, ucx], []],
 }
