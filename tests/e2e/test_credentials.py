@@ -195,14 +195,17 @@ def test_slow_keys_and_a_silent_store_share_the_ten_seconds(sts, sts_mount):
     assert time.monotonic() - asked[0] < 10
 
 
-def test_the_way_to_the_store_is_named_with_advice(minio_tls, minio_bucket, mount, save):
+def test_the_way_to_the_store_is_named_with_advice(minio_tls, minio_bucket, mount, proxy, save):
     plain, secure = minio_bucket.server.address, minio_tls.address
+    website = proxy(minio_bucket.server)
+    website.inject(faults.web_page(200))
     for options, cause in [
         ({"endpoint": f"http://127.0.0.1:{free_port()}"}, "connect.*check endpoint=.*is running"),
         ({"endpoint": f"https://{plain}"}, "check endpoint=.*needs http://"),
         ({"endpoint": f"http://{secure}"}, "check endpoint=.*needs https://"),
         ({"endpoint": f"https://{secure}"}, "certificate.*give its authority with ca_bundle="),
         ({"endpoint": f"https://{secure}", "ca_bundle": save("ca", "text")}, "in PEM form"),
+        ({"endpoint": website.endpoint}, "not an S3 listing.*check endpoint="),
         ({"ca_bundle": "/absent"}, "/absent: No such file.*check ca_bundle="),
         ({"anonymous": True}, "AccessDenied.*not public; give keys"),
     ]:

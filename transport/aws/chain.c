@@ -261,7 +261,9 @@ static struct aws_source *from_source_profile(struct chain *chain, struct aws_ch
 	struct aws_source *source;
 
 	if (!aws_has_profile(search, name.value))
-		aws_search_fail(search, "%s names a profile that is in neither file; add it",
+		aws_search_fail(search,
+				"%s names a profile that is in neither file; check its "
+				"spelling and letter case",
 				name.from);
 	source = from_file(search, name.value, false) ?: from_file(search, name.value, true);
 	if (source || search->error)

@@ -27,6 +27,7 @@ static int take_apart(CURLU *url, struct http_url *out)
 	add_part(&origin, "", url, CURLUPART_SCHEME);
 	fit = strcmp(strbuf_str(&origin), "http") == 0 || strcmp(strbuf_str(&origin), "https") == 0;
 	fit = fit && !add_part(&host, "", url, CURLUPART_USER) &&
+	      !add_part(&host, "", url, CURLUPART_PASSWORD) &&
 	      add_part(&host, "", url, CURLUPART_HOST);
 	name = strbuf_str(&host);
 	strbuf_printf(&origin, "://%s", name);

@@ -60,6 +60,19 @@ static int start_threads(struct s3 *s3, struct err *err)
 	return 0;
 }
 
+/* Advice comes last, in brackets. What has none, and is no refusal, may be no store's answer. */
+static void explain_listing(const struct s3 *s3, const struct store_reply *reply, struct err *err)
+{
+	const char *bracket = strrchr(reply->err.msg, ')');
+
+	if (reply->result == -EACCES || (bracket && !bracket[1]))
+		*err = reply->err;
+	else
+		err_format(err, "%s (check %s, and that an S3 store is working there)",
+			   reply->err.msg, s3_endpoint_setting(s3));
+	err_prefix(err, "cannot list bucket \"%s\" at %s", s3->config.bucket, s3->url.origin);
+}
+
 /* A listing, as its errors have a body, and credentials that are limited to the prefix allow it. */
 static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {
@@ -71,8 +84,7 @@ static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 	int ret = store_call(&s3->store, &req);
 
 	if (ret)
-		err_format(err, "cannot list bucket \"%s\" at %s: %s", s3->config.bucket,
-			   s3->url.origin, req.reply.err.msg);
+		explain_listing(s3, &req.reply, err);
 	store_req_fini(&req);
 	s3->connected = !ret;
 	return ret;
