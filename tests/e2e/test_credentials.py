@@ -107,11 +107,10 @@ def test_a_bare_refusal_is_doubted_only_once(gateway_bucket, sts, sts_mount):
     assert len(sts.issued) == 3
 
 
-def test_a_rotated_file_is_read_again(gateway_bucket, sts, sts_mount, save, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_rotated_file_is_read_again(gateway_bucket, sts, sts_mount, save, tmp_path):
     save("keys", sts.issue().as_profile("mine"))
     mounted = sts_mount(start=False, credentials_file="keys", profile="mine",
-                        env={"HOME": None, "PATH": None})
+                        env={"HOME": None, "PATH": None}, wrapper=["env", "-C", tmp_path])
     assert mounted.attempt().returncode == 0  # in the background, where it leaves this directory
     assert mounted.status()["credentials"] == f'profile "mine" in {tmp_path}/keys'
 

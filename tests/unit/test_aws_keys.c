@@ -210,14 +210,13 @@ static void keys_are_renewed_unasked_and_outlast_a_failing_source(void **state)
 	struct request request = { 0 };
 	struct aws_keys *first;
 
-	start(process("test -e fail && exit 1\n" SHORT_LIVED));
-	bed_write("fail", "");
+	start(process("mkdir ran || exit 1\n" SHORT_LIVED));
 	first = aws_provider_keys(provider);
 	wait_until(runs() >= 3);
 	sign(&request);
 	assert_ptr_equal(request.keys, first);
 	assert_contains(aws_provider_status(provider).trouble.msg, "status 1");
-	assert_int_equal(unlink("fail"), 0);
+	assert_int_equal(rmdir("ran"), 0);
 	wait_until(aws_provider_status(provider).expire_at > first->expire_at);
 	aws_keys_put(first);
 	stop(&request);
