@@ -79,6 +79,27 @@ static int check_directory(const struct mount_entry *entry, struct err *err)
 	return 0;
 }
 
+/* Return: NULL; or what to do about the failure that is then in @err. */
+static const char *try_device(struct err *err)
+{
+	int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return err_sys(err, "cannot open " FUSE_DEVICE) == -EACCES
+			       ? "run as root, or have " FUSE_DEVICE " given mode 666"
+			       : "run \"modprobe fuse\"; give a container --device " FUSE_DEVICE;
+	close(fd);
+	return NULL;
+}
+
+static int check_device(struct err *err)
+{
+	struct err cause;
+	const char *advice = try_device(&cause);
+
+	return advice ? err_set(err, -ENODEV, "%s; %s", cause.msg, advice) : 0;
+}
+
 int attach_check(const struct options *options, char out[PATH_MAX], struct err *err)
 {
 	const char *mountpoint = options->mountpoint;
@@ -94,7 +115,7 @@ int attach_check(const struct options *options, char out[PATH_MAX], struct err *
 		return refuse(mountpoint, ret,
 			      ret == -ENOENT ? "make it with mkdir" : "use another directory", err);
 	memcpy(out, entry.path, PATH_MAX);
-	return check_directory(&entry, err);
+	return check_directory(&entry, err) ?: check_device(err);
 }
 
 bool attach_has_helper(void)
@@ -131,13 +152,10 @@ static bool users_may_allow_others(void)
 /* @err has libfuse's words, and keeps them if no better can be found. Return: what to do. */
 static const char *diagnose(bool allow_other, struct err *err)
 {
-	int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
+	const char *advice = try_device(err);
 
-	if (fd < 0)
-		return err_sys(err, "cannot open " FUSE_DEVICE) == -EACCES
-			       ? "run as root, or have " FUSE_DEVICE " given mode 666"
-			       : "run \"modprobe fuse\"; give a container --device " FUSE_DEVICE;
-	close(fd);
+	if (advice)
+		return advice;
 	if (geteuid() && !attach_has_helper()) {
 		err_format(err, FUSE_HELPER " is not on PATH");
 		return "install the package fuse3";

@@ -87,8 +87,12 @@ struct s3_rdma_config mount_rdma_config(const struct options *options)
 static int negotiate(struct mount *mount, struct err *err)
 {
 	struct s3_rdma_config config = mount_rdma_config(mount->options);
+	struct err cause;
+	int ret = mount->options->rdma_off ? 0 : s3_negotiate(mount->s3, &config, &cause);
 
-	return mount->options->rdma_off ? 0 : s3_negotiate(mount->s3, &config, err);
+	return ret ? err_set(err, ret, "%s; ask \"s3rdmafs doctor\" why, or let rdma=auto choose",
+			     cause.msg)
+		   : 0;
 }
 
 static int serve(struct mount *mount, struct err *err)
