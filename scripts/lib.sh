@@ -8,6 +8,9 @@ release_options=(--buildtype=release --prefix=/usr
 	-Ddc=enabled -Drc=enabled -Ducx=enabled -Dtests=disabled
 	'-Dc_args=-fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2'
 	'-Dc_link_args=-Wl,-z,relro,-z,now')
+sanitizer_options=(-Db_lundef=false)
+# A sanitizer's report needs only the lines, and the rest would add a third to the compiler's time.
+[[ ${CI-} != true ]] || sanitizer_options+=(-Ddebug=false -Dc_args=-g1)
 
 say() {
 	printf '\n== %s\n' "$*"
