@@ -54,6 +54,8 @@ def test_a_tab_finishes_the_word(tmp_path):
         "s3rdmafs b /m -o ttl=": "s3rdmafs b /m -o ttl=inf",
         "s3rdmafs b /m -o attrs=of": "s3rdmafs b /m -o attrs=off",
         "s3rdmafs b /m -o ro,cache_dir=n": "s3rdmafs b /m -o ro,cache_dir=nvme/",
+        "s3rdmafs b /m -o sse=aws:kms:": "s3rdmafs b /m -o sse=aws:kms:dsse",
+        "s3rdmafs b /m -o ca_bundle=no": "s3rdmafs b /m -o ca_bundle=notes.pem",
         "s3rdmafs b /m -o mem=": "s3rdmafs b /m -o mem=",
         "s3rdma-gateway --busy-poll --ro": "s3rdma-gateway --busy-poll --root",
         "s3rdma-gateway --root n": "s3rdma-gateway --root nvme/",

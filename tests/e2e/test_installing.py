@@ -28,8 +28,11 @@ def do_the_main_job(machine, prefix):
         [[ $(command -v s3rdmafs) == $PREFIX/bin/s3rdmafs ]]
         mkdir -p "$WORK/store/data" /mnt/data
         cd "$WORK"
-        export AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
-        s3rdma-gateway --listen "$ADDRESS" --root store &>gateway.log &
+        mkdir /root/.aws
+        printf '[default]\\naws_access_key_id=%s\\naws_secret_access_key=%s\\n' "$KEY" "$SECRET" \\
+            >/root/.aws/credentials
+        AWS_ACCESS_KEY_ID=$KEY AWS_SECRET_ACCESS_KEY=$SECRET \\
+            s3rdma-gateway --listen "$ADDRESS" --root store &>gateway.log &
         until curl -fs "http://$ADDRESS/-/health"; do kill -0 $!; sleep 0.05; done
 
         mount -t s3rdmafs -o "endpoint=http://$ADDRESS,mem=64M" s3://data /mnt/data
@@ -48,13 +51,13 @@ def do_the_main_job(machine, prefix):
         kill $!
         wait $!
         """, PREFIX=prefix, WORK=machine.shared, ADDRESS=f"127.0.0.1:{free_port()}",
-                  AWS_ACCESS_KEY_ID=ACCESS_KEY, AWS_SECRET_ACCESS_KEY=SECRET_KEY)
+                  KEY=ACCESS_KEY, SECRET=SECRET_KEY)
 
 
 def check_what_comes_with_it(machine, prefix):
     """The system's own tools find the units, the pages and the completion."""
     units = "s3rdmafs@data.service s3rdma-gateway.service"
-    assert machine.shell(f"systemd-analyze verify --recursive-errors=no {units}") == ""
+    assert "s3rdma" not in machine.shell(f"systemd-analyze verify {units}")  # not even a warning
     pages = machine.shell("man -w s3rdmafs mount.s3rdmafs s3rdma-gateway | xargs realpath").split()
     assert [page.startswith(f"{prefix}/share/man/") for page in pages] == [True] * 3
     assert machine.shell("""set +eu; . /usr/share/bash-completion/bash_completion
@@ -65,7 +68,9 @@ def check_what_comes_with_it(machine, prefix):
 def test_the_package(boot, tmp_path):
     [package] = REPO.glob("build-package/*.deb")  # from scripts/package
     machine = boot()
-    machine.shell(f"dpkg --no-triggers --install {shutil.copy(package, tmp_path)}")
+    # A minimal system leaves out man pages.
+    machine.shell("dpkg --no-triggers --path-include='*' --install $PACKAGE",
+                  PACKAGE=shutil.copy(package, tmp_path))
     version = machine.shell("dpkg-query -W -f '${Version}' s3rdmafs")
     assert machine.shell("s3rdmafs --version") == f"s3rdmafs {version}"
     assert machine.shell("find /etc/systemd -name 's3rdma*'") == ""

@@ -40,4 +40,4 @@ def test_a_man_page_renders_without_warnings(page):
 def test_a_man_page_has_an_entry_for_just_what_the_help_names(page):
     source = (REPO / "contrib/man" / page).read_text().partition(".SH EXIT STATUS")[0]
     entries = re.findall(r'^\.TP\n\.B[IR]? "?([-\w]+=?)', source.replace("\\-", "-"), re.M)
-    assert set(entries) >= set().union(*defined_by_help(page[:-2]))
+    assert set(entries) == set().union(*defined_by_help(page[:-2]))
