@@ -235,6 +235,21 @@ static void roles_form_a_chain_of_limited_length(void **state)
 	strbuf_free(&text);
 }
 
+static void a_role_goes_to_aws_unasked_only_for_a_store_there(void **state)
+{
+	bed_export(WEB);
+	refuse("endpoint= names a store that is not AWS's", .endpoint = "https://store.example");
+	refuse("say where STS is", .endpoint = "http://ec2-10-0-0-1.compute.amazonaws.com:9000");
+	find(.endpoint = "https://bucket.vpce-1.s3.us-east-1.vpce.amazonaws.com");
+	assert_string_equal(found->source->origin, "https://sts.us-east-1.amazonaws.com");
+	bed_export(WEB "AWS_ENDPOINT_URL_S3=http://store");
+	refuse("AWS_ENDPOINT_URL_S3 names a store");
+	bed_export(WEB "AWS_ENDPOINT_URL_STS=https://sts.amazonaws.com");
+	find(.endpoint = "http://store");
+	setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true", 1);
+	refuse("URLS=false", .endpoint = "http://store");
+}
+
 static void the_nearest_setting_wins(void **state)
 {
 	static const char *const cases[][4] = {
@@ -263,6 +278,7 @@ static void the_nearest_setting_wins(void **state)
 	}
 	assert_int_equal(found->addressing, AWS_ADDRESSING_VIRTUAL);
 	assert_string_equal(skip_prefix(found->ca_bundle, bed_home), "/my ca.pem");
+	bed_export("");
 	find(.endpoint = "http://mine", .addressing = AWS_ADDRESSING_AUTO, .ca_bundle = "/ca");
 	assert_string_equal(found->endpoint, "http://mine");
 	assert_string_equal(found->ca_bundle, "/ca");
@@ -338,6 +354,7 @@ int main(void)
 		bed_test(instance_metadata_has_to_be_asked_for),
 		bed_test(a_containers_token_goes_to_no_stranger),
 		bed_test(roles_form_a_chain_of_limited_length),
+		bed_test(a_role_goes_to_aws_unasked_only_for_a_store_there),
 		bed_test(the_nearest_setting_wins),
 		bed_test(a_command_is_split_as_by_a_shell),
 		bed_test(the_password_database_stands_in_for_home),

@@ -1,4 +1,5 @@
 /* Choosing the source of keys. Each from_...() gives NULL if its source is not configured. */
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ enum {
 
 struct chain {
 	struct aws_search *search;
-	const char *region;
+	const struct aws_settings *store;
 	const char *roles[ROLES_MAX]; /* the profiles that have led here */
 	size_t depth;
 };
@@ -214,23 +215,56 @@ static struct aws_source *from_named_source(struct aws_search *search, struct aw
 	return source;
 }
 
+static bool is_aws(const char *endpoint)
+{
+	static const char *const hosts[] = { "s3*.amazonaws.com", "*.s3.*.amazonaws.com",
+					     "s3*.amazonaws.com.cn", "*.s3.*.amazonaws.com.cn" };
+	struct http_url url;
+	bool found = false;
+
+	if (http_url_parse(endpoint, &url))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(hosts); i++)
+		found |= fnmatch(hosts[i], url.host, FNM_CASEFOLD) == 0;
+	http_url_free(&url);
+	return found;
+}
+
+/* Another store may trust its own STS or AWS's, and a wrong guess would give a token away. */
+static struct aws_choice find_sts(struct chain *chain)
+{
+	static const char settings[] = "AWS_ENDPOINT_URL_STS or the profile's endpoint_url";
+	const struct aws_settings *store = chain->store;
+	struct aws_search *search = chain->search;
+	struct aws_choice sts = aws_endpoint(search, "sts", "AWS_ENDPOINT_URL_STS");
+
+	if (sts.value)
+		return sts;
+	if (!is_aws(store->endpoint))
+		aws_search_fail(search,
+				"a role needs STS, and %s names a store that is not AWS's; "
+				"say where STS is with %s%s",
+				store->endpoint_from, settings,
+				aws_ignores_endpoints(search)
+					? ", and set AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false"
+					: "");
+	return (struct aws_choice){ aws_default_endpoint(search, "sts", store->region), settings };
+}
+
 /* With a @token_file, the role is assumed by web identity. */
 static struct aws_source *create_role(struct chain *chain, const char *arn, const char *session,
 				      const char *token_file)
 {
 	struct aws_search *search = chain->search;
-	struct aws_choice sts = aws_endpoint(search, "sts", "AWS_ENDPOINT_URL_STS");
+	struct aws_choice sts = find_sts(chain);
 	struct aws_source *source = create(search, token_file ? AWS_WEB_IDENTITY : AWS_ROLE,
 					   "role %s%s", arn, token_file ? ", by web identity" : "");
 
 	if (!source)
 		return NULL;
-	if (!sts.value)
-		sts = (struct aws_choice){ aws_default_endpoint(search, "sts", chain->region),
-					   "AWS_ENDPOINT_URL_STS or the profile's endpoint_url" };
 	set_server(search, source, sts);
 	set_token_file(search, source, token_file);
-	source->region = aws_keep(search, &source->strings, chain->region);
+	source->region = aws_keep(search, &source->strings, chain->store->region);
 	fields_add(&source->words, "Action",
 		   token_file ? "AssumeRoleWithWebIdentity" : "AssumeRole");
 	fields_add(&source->words, "Version", "2011-06-15");
@@ -388,9 +422,9 @@ static struct aws_source *from_anywhere(struct chain *chain)
 	return source;
 }
 
-struct aws_source *aws_choose_source(struct aws_search *search, const char *region)
+struct aws_source *aws_choose_source(struct aws_search *search, const struct aws_settings *store)
 {
-	struct chain chain = { .search = search, .region = region };
+	struct chain chain = { .search = search, .store = store };
 	struct aws_source *source = search->options->anonymous
 					    ? create(search, AWS_ANONYMOUS, "none (anonymous)")
 					    : from_anywhere(&chain);

@@ -231,7 +231,7 @@ static struct aws_choice service_endpoint(struct aws_search *search, const char 
 	return look_up(search, &search->config, section, service, "endpoint_url");
 }
 
-static bool ignores_endpoints(struct aws_search *search)
+bool aws_ignores_endpoints(struct aws_search *search)
 {
 	struct aws_choice flag = aws_variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
 
@@ -243,7 +243,7 @@ struct aws_choice aws_endpoint(struct aws_search *search, const char *service, c
 {
 	struct aws_choice url = aws_or_variable(aws_variable(variable), "AWS_ENDPOINT_URL");
 
-	if (ignores_endpoints(search))
+	if (aws_ignores_endpoints(search))
 		return (struct aws_choice){ 0 };
 	if (!url.value)
 		url = service_endpoint(search, service);

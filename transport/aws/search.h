@@ -55,6 +55,7 @@ struct aws_choice aws_nested_key(struct aws_search *search, const char *profile,
 /* What is configured for "s3" or "sts". @variable is the one for that service alone. */
 struct aws_choice aws_endpoint(struct aws_search *search, const char *service,
 			       const char *variable);
+bool aws_ignores_endpoints(struct aws_search *search);
 const char *aws_default_endpoint(struct aws_search *search, const char *service,
 				 const char *region);
 
@@ -66,8 +67,8 @@ static inline struct aws_section aws_profile_section(const char *profile, bool i
 /* Append HOME, or else the user's home in the password database. Return: whether there is one. */
 bool aws_home(struct strbuf *out);
 
-/* chain.c: the source of keys, or NULL after a failure. */
-struct aws_source *aws_choose_source(struct aws_search *search, const char *region);
+/* chain.c: the source of keys for @store's endpoint and region, or NULL after a failure. */
+struct aws_source *aws_choose_source(struct aws_search *search, const struct aws_settings *store);
 void aws_source_free(struct aws_source *source);
 
 /* command.c: fill in the program and the arguments of a credential_process. */

@@ -85,7 +85,7 @@ int aws_settings_find(const struct aws_options *options, struct aws_settings *ou
 	if (ret) {
 		*err = search.err;
 	} else {
-		out->source = aws_choose_source(&search, out->region);
+		out->source = aws_choose_source(&search, out);
 		out->no_source = search.err;
 	}
 	aws_search_end(&search);
