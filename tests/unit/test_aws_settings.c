@@ -123,6 +123,19 @@ static void what_is_ambiguous_is_refused_with_its_line(void **state)
 	}
 }
 
+static void a_fault_in_another_profile_does_not_matter(void **state)
+{
+	bed_write(CONFIG, "[profile a]\ncredential_process = x\n  --pin hunter2\n"
+			  "[profile b] old\n[profile c]\nmy note = hunter2\n"
+			  "[sso-session d]\nsso_registration_scopes = a,\n  b\n[default]\n" PAIR);
+	find();
+	refuse("config:3: expected KEY", .profile = "a");
+	refuse("config:4: expected [NAME]", .profile = "b");
+	refuse("config:6: expected KEY", .profile = "c");
+	bed_write(CONFIG, "[profile a]\ndefault]\n" PAIR);
+	refuse("config:2: expected KEY");
+}
+
 static void what_is_no_text_file_is_refused(void **state)
 {
 	assert_int_equal(mkfifo("pipe", 0600), 0);
@@ -348,6 +361,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bed_test(files_are_read_as_people_save_them),
 		bed_test(what_is_ambiguous_is_refused_with_its_line),
+		bed_test(a_fault_in_another_profile_does_not_matter),
 		bed_test(what_is_no_text_file_is_refused),
 		bed_test(sources_come_in_the_order_of_the_aws_tools),
 		bed_test(an_option_passes_over_the_keys_of_the_environment),

@@ -7,6 +7,8 @@
 #include "base/text.h"
 
 #define BLANKS " \t"
+#define NO_TITLE "expected [NAME] on a line of its own"
+#define NO_SETTING "expected KEY = VALUE on one line, a [section] or a comment"
 
 struct parser {
 	struct aws_ini *ini;
@@ -75,6 +77,15 @@ static int add_entry(struct parser *parser, const struct aws_entry *entry)
 	return 0;
 }
 
+/* The AWS tools take such a line, as part of a value or as a setting that nothing reads. */
+static int spoil_section(struct parser *parser, const char *why)
+{
+	struct aws_entry entry = parser->at;
+
+	entry.doubt = why;
+	return add_entry(parser, &entry);
+}
+
 static struct aws_section split_title(char *title)
 {
 	static const char *const types[] = { "profile", "services", "sso-session" };
@@ -98,11 +109,13 @@ static int parse_section(struct parser *parser, char *line)
 {
 	char *end = strchr(line, ']'), *rest = end ? aws_trim(end + 1) : NULL;
 
-	if (!end || (*rest && !is_comment(rest)))
-		return aws_refuse(parser->err, &parser->at, "expected [NAME] on a line of its own");
+	if (!end)
+		return aws_refuse(parser->err, &parser->at, NO_TITLE);
 	*end = '\0';
 	parser->at.section = split_title(aws_trim(line + 1));
 	parser->opener = NULL;
+	if (*rest && !is_comment(rest))
+		return spoil_section(parser, NO_TITLE);
 	return add_entry(parser, &parser->at);
 }
 
@@ -146,8 +159,9 @@ static int parse_setting(struct parser *parser, char *line, size_t indent)
 
 	/* The second line of a token that an editor has wrapped ends in base64's padding. */
 	if (!value || !lower_key(key) || strcmp(value, "=") == 0)
-		return aws_refuse(parser->err, &entry,
-				  "expected KEY = VALUE on one line, a [section] or a comment");
+		return entry.section.name && (value || indent)
+			       ? spoil_section(parser, NO_SETTING)
+			       : aws_refuse(parser->err, &entry, NO_SETTING);
 	if (!entry.section.name)
 		return aws_refuse(parser->err, &entry,
 				  "a setting comes before any section; put [default] above it");
@@ -241,6 +255,8 @@ int aws_ini_get(const struct aws_ini *ini, struct aws_section section, const cha
 	for (size_t i = 0; i < ini->count; i++) {
 		const struct aws_entry *entry = &ini->entries[i];
 
+		if (!*entry->key && entry->doubt && is_in(entry, section))
+			return aws_refuse(err, entry, "%s", entry->doubt);
 		if (strcmp(entry->key, key) != 0 || !is_in(entry, section))
 			continue;
 		if (strcmp(entry->block, block) != 0)

@@ -1,8 +1,9 @@
 /*
  * ini.h: the syntax of AWS's credentials and config files.
  *
- * A line that makes no sense fails the whole file. A value that could be read in two ways fails
- * only whoever asks for it. No message quotes a line, as any may hold a secret.
+ * A line that makes no sense fails whoever looks in its section, or the whole file if it may have
+ * been meant to open one. A value that could be read in two ways fails only whoever asks for it.
+ * No message quotes a line, as any may hold a secret.
  *
  * Ownership: entries and their strings last until aws_ini_free(). The path is borrowed.
  */
@@ -21,9 +22,9 @@ struct aws_section {
 struct aws_entry {
 	struct aws_section section;
 	const char *block; /* the key that it is indented under, or empty */
-	const char *key;   /* in lower case; empty for the section's own line */
+	const char *key;   /* in lower case; empty for a line that is no setting */
 	const char *value;
-	const char *doubt; /* why the value is ambiguous, or NULL */
+	const char *doubt; /* what is wrong with the value or the line, or NULL */
 	const char *path;
 	unsigned line;
 };
