@@ -107,6 +107,15 @@ def test_a_bare_refusal_is_doubted_only_once(gateway_bucket, sts, sts_mount):
     assert len(sts.issued) == 3
 
 
+def test_dead_keys_in_one_trial_do_not_end_all_trials(sts, sts_mount):
+    mounted = sts_mount(env=agent(sts))
+    sts.inject(faults.error(400, "ExpiredToken"), "delete", times=2, trials=True)
+    for data in b"new", b"changed":
+        (mounted.path / "f").write_bytes(data)
+    assert mounted.status()["conditions"]["put"] == {"if_none_match": "unproved",
+                                                     "if_match": "enforced"}
+
+
 def test_a_rotated_file_is_read_again(gateway_bucket, sts, sts_mount, save, tmp_path):
     save("keys", sts.issue().as_profile("mine"))
     mounted = sts_mount(start=False, credentials_file="keys", profile="mine",

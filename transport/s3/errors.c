@@ -224,5 +224,7 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		http->status == 501 || strcmp(complaint.code, "NotImplemented") == 0;
 	if (call->trial && call->not_implemented)
 		reply->result = -EOPNOTSUPP;
+	else if (call->trial && call->waiter.certain && reply->result == -EACCES)
+		reply->result = -EIO; /* it is not forbidden, and is worth trying with other keys */
 	return meaning->verdict;
 }

@@ -29,6 +29,7 @@ bool s3_suspect_keys(struct s3_call *call)
 	char code[S3_CODE_SIZE];
 
 	call->blame = AWS_BLAME_NOTHING;
+	call->waiter.certain = false;
 	if (!call->keys || http->error)
 		return false;
 	if (http->status != 400 && http->status != 401 && http->status != 403) {
