@@ -170,6 +170,9 @@ def test_a_source_that_fails_is_named_with_advice(sts, sts_mount, save):
     role, web = f"{ROLE}source_profile = default\n", f"{ROLE}web_identity_token_file = "
     keys = sts.issue().as_profile()
     sts.inject(faults.stall, when=lambda request: request.key == "silent")
+    stale = Response(403, {"date": "Sat, 01 Jan 2000 00:00:00 GMT"},
+                     b"<Error><Code>SignatureDoesNotMatch</Code></Error>")
+    sts.inject(lambda exchange: exchange.reply(stale), when=lambda request: request.key == "stale")
     for config, env, cause in [
         (keys.replace("_key = ", "_key = x"), {},
          'SignatureDoesNotMatch.*check aws_secret_access_key of profile "default" in /.*/config'),
@@ -179,6 +182,8 @@ def test_a_source_that_fails_is_named_with_advice(sts, sts_mount, save):
          f"{dead}.*connect.*check AWS_ENDPOINT_URL_STS, and that the server is running"),
         (f"{role}{OWN_KEYS}", {"AWS_ENDPOINT_URL_STS": f"{sts.endpoint}/sts/silent"},
          "role arn.*timed out.*check AWS_ENDPOINT_URL_STS"),
+        (f"{role}{OWN_KEYS}", {"AWS_ENDPOINT_URL_STS": f"{sts.endpoint}/sts/stale"},
+         "SignatureDoesNotMatch.*check this host's clock"),
         (f"{web}{token}", {}, f"403 InvalidIdentityToken \\(check [^(]* token in {token}\\)$"),
         (f"{web}{token}.gone", {}, "token.gone: No such file.*check"),
         ("", {**agent(sts), "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": str(token)},

@@ -1,5 +1,6 @@
 /* Asking a server for keys: STS, a container's agent, or instance metadata. */
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 
 #define ROLES_PATH "/latest/meta-data/iam/security-credentials/"
 #define CODE_SIZE 48
+#define SKEW_ALLOWED 300 /* seconds, by the strictest servers */
 
 /* The requests of one fetch. */
 struct visit {
@@ -35,11 +37,23 @@ static int on_error_element(void *code, const char *path, char *text)
 	return 0;
 }
 
-static void advise(const struct aws_source *source, const char *code, struct strbuf *out)
+/* AWS's STS has the same code for a stale signature as for a wrong secret. */
+static bool clocks_differ(const struct http_reply *reply)
 {
-	const struct aws_source *base = source->base;
+	const char *text = fields_get(&reply->headers, "date");
+	time_t date;
 
-	if (base && aws_blame_of(code))
+	return text && date_parse(DATE_HTTP, text, &date) == 0 &&
+	       imaxabs(date - time(NULL)) > SKEW_ALLOWED;
+}
+
+static void advise(const struct visit *visit, const char *code, struct strbuf *out)
+{
+	const struct aws_source *source = visit->source, *base = source->base;
+
+	if (base && *code && clocks_differ(&visit->errand.http.reply))
+		strbuf_puts(out, "check this host's clock, which is far from that of STS");
+	else if (base && aws_blame_of(code))
 		aws_advise(base, aws_blame_of(code), out);
 	else if (source->kind == AWS_CONTAINER)
 		strbuf_printf(out, "check %s and its authorization token", source->url_from);
@@ -71,7 +85,7 @@ static int explain(struct visit *visit)
 	else
 		strbuf_printf(&text, "HTTP %ld%s%s (", reply->status, *code ? " " : "", code);
 	if (source->kind == AWS_INSTANCE || !http_advise(reply, source->url_from, &text))
-		advise(source, code, &text);
+		advise(visit, code, &text);
 	err_format(visit->fetch->err, "%s)", strbuf_str(&text));
 	strbuf_free(&text);
 	return reply->error ?: -EACCES;
