@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -50,15 +51,22 @@ static int refuse(const char *mountpoint, int error, const char *advice, struct 
 
 static int refuse_taken(const struct mount_entry *entry, struct err *err)
 {
+	return err_set(err, -EBUSY,
+		       "a bucket is already mounted on \"%s\"; run \"s3rdmafs umount\" first",
+		       entry->path);
+}
+
+static int check_dead(const struct mount_entry *entry, struct err *err)
+{
 	json_t *report = NULL;
 	int ret = report_fetch_at(entry, &report, err);
 
 	json_decref(report);
-	if (ret == -ENOTCONN || ret == -ETIME)
+	if (ret == -ENOTCONN)
+		return 0;
+	if (ret == -ETIME)
 		return ret;
-	return err_set(err, -EBUSY,
-		       "a bucket is already mounted on \"%s\"; run \"s3rdmafs umount\" first",
-		       entry->path);
+	return refuse_taken(entry, err);
 }
 
 /* The rule on owners is fusermount3's. */
@@ -68,7 +76,7 @@ static int check_directory(const struct mount_entry *entry, struct err *err)
 	struct stat st;
 
 	if (entry->kind == MOUNTED_OURS)
-		return refuse_taken(entry, err);
+		return check_dead(entry, err);
 	if (stat(path, &st))
 		return refuse(path, -errno, "unmount what is there, or use another directory", err);
 	if (!S_ISDIR(st.st_mode))
@@ -100,22 +108,35 @@ static int check_device(struct err *err)
 	return advice ? err_set(err, -ENODEV, "%s; %s", cause.msg, advice) : 0;
 }
 
-int attach_check(const struct options *options, char out[PATH_MAX], struct err *err)
+int attach_check(const struct options *options, struct mount_entry *out, struct err *err)
 {
 	const char *mountpoint = options->mountpoint;
-	struct mount_entry entry;
 	int ret;
 
 	if (options->passed_fd >= 0) {
-		snprintf(out, PATH_MAX, "%s", mountpoint);
+		*out = (struct mount_entry){ 0 };
+		snprintf(out->path, sizeof(out->path), "%s", mountpoint);
 		return check_passed(mountpoint, options->passed_fd, err);
 	}
-	ret = mounts_find(mountpoint, &entry);
+	ret = mounts_find(mountpoint, out);
 	if (ret)
 		return refuse(mountpoint, ret,
 			      ret == -ENOENT ? "make it with mkdir" : "use another directory", err);
-	memcpy(out, entry.path, PATH_MAX);
-	return check_directory(&entry, err) ?: check_device(err);
+	return check_directory(out, err) ?: check_device(err);
+}
+
+int attach_make_way(const struct mount_entry *entry, struct err *err)
+{
+	struct statfs fs;
+	int ret;
+
+	if (entry->kind != MOUNTED_OURS || !mounts_remains(entry))
+		return 0;
+	if (statfs(entry->path, &fs) == 0 || errno != ENOTCONN) /* a newcomer has its number */
+		return refuse_taken(entry, err);
+	log_warn("replacing the mount on \"%s\", whose daemon has died", entry->path);
+	ret = detach(entry->path, true, err);
+	return ret ? err_wrap(err, ret, "cannot clear \"%s\"", entry->path) : 0;
 }
 
 bool attach_has_helper(void)

@@ -9,8 +9,11 @@
 #define FUSE_DEVICE "/dev/fuse"
 #define FUSE_HELPER "fusermount3"
 
-/* Refuse what cannot be mounted on, and give a path to it that outlasts chdir(2). */
-int attach_check(const struct options *options, char out[PATH_MAX], struct err *err);
+/* Refuse what cannot be mounted on. A dead mount of ours can: then @out is MOUNTED_OURS. */
+int attach_check(const struct options *options, struct mount_entry *out, struct err *err);
+
+/* Clear that one. Call it last: an error is safer for programs than the empty directory beneath. */
+int attach_make_way(const struct mount_entry *entry, struct err *err);
 
 /* Return: NULL once it is mounted; or what to do about the failure that is then in @err. */
 const char *attach(struct fuse_session *session, const char *mountpoint, bool allow_other,

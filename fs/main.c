@@ -14,7 +14,7 @@
 
 static const char usage[] =
 	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
-	"       s3rdmafs umount [--if-mounted | --if-dead] MOUNTPOINT\n"
+	"       s3rdmafs umount [--if-mounted] MOUNTPOINT\n"
 	"       s3rdmafs status [--json | --prometheus] [--watch] MOUNTPOINT\n"
 	"       s3rdmafs doctor s3://BUCKET[/PREFIX] [-o OPTION,...]\n"
 	"       s3rdmafs warm PATH...\n"

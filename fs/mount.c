@@ -112,7 +112,7 @@ static int serve(struct mount *mount, struct err *err)
 
 	if (!mount->options->read_only)
 		cache_abort_leftovers(mount->cache);
-	ret = session_run(mount, err);
+	ret = attach_make_way(&mount->site, err) ?: session_run(mount, err);
 	unsaved = ns_close_all(mount->ns, mount->cut_off);
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
@@ -131,11 +131,10 @@ int mount_run(const struct options *given, struct err *err)
 {
 	struct options options = *given;
 	struct mount mount = { .options = &options, .ready_fd = -1 };
-	char mountpoint[PATH_MAX];
 	struct place place;
-	int ret = attach_check(given, mountpoint, err);
+	int ret = attach_check(given, &mount.site, err);
 
-	options.mountpoint = mountpoint;
+	options.mountpoint = mount.site.path;
 	if (!ret)
 		ret = place_settle(&options, &place, err);
 	if (ret || options.fake)

@@ -1,11 +1,13 @@
 /* mount.h: one mount: the layers put together, and served through FUSE. */
 #pragma once
 
+#include "mounts.h"
 #include "ns.h"
 #include "options.h"
 
 struct mount {
 	const struct options *options; /* with absolute paths */
+	struct mount_entry site;       /* what was on the mount point at the start */
 	struct s3 *s3;
 	struct cache *cache;
 	struct ns *ns;

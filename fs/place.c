@@ -84,21 +84,25 @@ int place_find(const struct options *options, struct place *out, struct err *err
 	return ret ? err_set(err, ret, "%s \"%s\": %s", out->what, given, strerror(-ret)) : 0;
 }
 
-/* By identity, since a bind mount gives a directory a second name. */
-static bool is_at_or_under(struct place place, const struct stat *top)
+static bool is_same(const char *a, const char *b)
 {
-	for (struct stat st;; go_up(place.path)) {
-		if (stat(*place.path ? place.path : "/", &st) == 0 && st.st_dev == top->st_dev &&
-		    st.st_ino == top->st_ino)
-			return true;
+	struct stat one, other;
+
+	return strcmp(a, b) == 0 || (stat(a, &one) == 0 && stat(b, &other) == 0 &&
+				     one.st_dev == other.st_dev && one.st_ino == other.st_ino);
+}
+
+/* By identity too, since a bind mount gives a directory a second name. A dead mount has none. */
+static bool is_at_or_under(struct place place, const char *top)
+{
+	for (; !is_same(*place.path ? place.path : "/", top); go_up(place.path))
 		if (!*place.path)
 			return false;
-	}
+	return true;
 }
 
 int place_settle(struct options *options, struct place *out, struct err *err)
 {
-	struct stat mountpoint;
 	int ret;
 
 	if (options->read_only && !options->disk.dir)
@@ -106,9 +110,7 @@ int place_settle(struct options *options, struct place *out, struct err *err)
 	ret = place_find(options, out, err);
 	if (ret)
 		return ret;
-	if (options->passed_fd < 0 && stat(options->mountpoint, &mountpoint))
-		return err_sys(err, "mount point \"%s\"", options->mountpoint);
-	if (options->passed_fd < 0 && is_at_or_under(*out, &mountpoint))
+	if (options->passed_fd < 0 && is_at_or_under(*out, options->mountpoint))
 		return err_set(err, -EINVAL,
 			       "%s \"%s\" is under the mount point; give a cache_dir= outside it",
 			       out->what, out->path);

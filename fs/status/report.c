@@ -36,7 +36,7 @@ static int explain(const char *path, int error, struct err *err)
 	if (error == ENOTCONN || error == ECONNABORTED)
 		return err_set(
 			err, -ENOTCONN,
-			"the daemon of \"%s\" has died; clear the mount with \"s3rdmafs umount\"",
+			"the daemon of \"%s\" has died; mount it again, or run \"s3rdmafs umount\"",
 			path);
 	if (error == ENOTTY || error == ENOSYS || error == EINVAL)
 		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount", path);

@@ -29,7 +29,6 @@
 #define DEATH_GRACE (500 * MSEC)
 
 struct unmounting {
-	bool if_mounted, if_dead;
 	struct mount_entry entry;
 	json_t *report; /* the latest */
 	struct bar bar;
@@ -196,24 +195,23 @@ static int unmount(struct unmounting *job, const char *path, struct err *err)
 		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount point", path);
 	if (chdir("/")) /* or we might be the one that keeps it busy */
 		return err_sys(err, "/");
-	ret = job->if_dead ? refresh(job, err) : drain_and_detach(job, err);
+	ret = drain_and_detach(job, err);
 	bar_hide(&job->bar);
 	if (ret == -ENOTCONN)
 		return clear_dead(job, err);
-	return ret || job->if_dead ? ret : conclude(job, err);
+	return ret ?: conclude(job, err);
 }
 
 int umount_command(int argc, char *const *argv, struct err *err)
 {
 	struct unmounting job = { .bar.label = "storing" };
-	const struct command_flag flags[] = { { "--if-mounted", &job.if_mounted },
-					      { "--if-dead", &job.if_dead },
-					      { 0 } };
+	bool if_mounted = false;
+	const struct command_flag flags[] = { { "--if-mounted", &if_mounted }, { 0 } };
 	const char *path;
 	int ret;
 
 	signal(SIGPIPE, SIG_IGN); /* the work does not depend on anybody reading of it */
 	ret = command_parse("umount", argc, argv, flags, &path, err) ?: unmount(&job, path, err);
 	json_decref(job.report);
-	return (job.if_mounted || job.if_dead) && (ret == -ENOTTY || ret == -ENOENT) ? 0 : ret;
+	return if_mounted && (ret == -ENOTTY || ret == -ENOENT) ? 0 : ret;
 }

@@ -83,7 +83,7 @@ def test_the_background_logs_to_syslog(gateway_bucket, proxy, host, tmp_path, le
 def unit_command(name, settings):
     """As systemd would make it: ${NAME} is one word, whatever it holds."""
     unit = (REPO / "contrib/systemd/s3rdmafs@.service").read_text()
-    line = re.search(f"^{name}=(.*)", unit, re.M)[1]
+    line = re.search(f"^{name}=-?(.*)", unit, re.M)[1]
     return [re.sub(r"\$\{(\w+)\}", lambda match: settings[match[1]], word)
             for word in shlex.split(line.replace("/usr/bin", str(program("s3rdmafs").parent)))]
 
@@ -100,7 +100,7 @@ def test_the_unit_s_commands_start_stop_and_recover(gateway_bucket, mount, tmp_p
     for ending in ("crash", "stop"):
         with Notifications() as notifications:
             monkeypatch.setenv("NOTIFY_SOCKET", notifications.env["NOTIFY_SOCKET"])
-            run(*unit_command("ExecStartPre", settings))
+            run(*unit_command("ExecStartPre", settings), check=False)
             daemon = subprocess.Popen(["timeout", "--foreground", "-sKILL", "120",
                                        *unit_command("ExecStart", settings)], stderr=journal)
             cleanup.callback(daemon.terminate)
@@ -112,8 +112,7 @@ def test_the_unit_s_commands_start_stop_and_recover(gateway_bucket, mount, tmp_p
             else:
                 run(*unit_command("ExecStop", settings))
                 notifications.wait_for("STOPPING=1")
-            run(*unit_command("ExecStopPost", settings))
-            assert not is_mounted(path)
+            assert is_mounted(path) == (ending == "crash")
     assert daemon.wait(60) == 0
     assert run(*unit_command("ExecStop", settings)).stderr == ""
     assert gateway_bucket.keys() == ["crash", "stop"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import Bucket, free_port, is_mounted, program, run, wait_until
-from harness.faults import stall
+from harness.faults import error, stall
 from support import PART, discards, expect_refusal, fails_with, ignoring, noise, token_share
 
 
@@ -89,11 +89,22 @@ def test_a_mount_point_that_is_taken_is_named(gateway_bucket, mount):
     assert (refusal.returncode, refusal.stderr) == (1, (
         f's3rdmafs: error: a bucket is already mounted on "{mounted.path}"; '
         'run "s3rdmafs umount" first\n'))
+
+
+def test_a_dead_mount_is_replaced_once_the_store_answers(gateway_bucket, mount, proxy):
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint)
+    (mounted.path / "f").write_bytes(b"data")
     mounted.crash()
-    refusal = mounted.attempt()
-    assert (refusal.returncode, refusal.stderr) == (1, (
-        f's3rdmafs: error: the daemon of "{mounted.path}" has died; '
-        'clear the mount with "s3rdmafs umount"\n'))
+    front.inject(error(403, "AccessDenied"))
+    assert "AccessDenied" in mounted.attempt().stderr
+    with fails_with(errno.ENOTCONN):
+        (mounted.path / "lost").touch()
+    front.heal()
+    assert "whose daemon has died" in mounted.attempt().stderr
+    assert (mounted.path / "f").read_bytes() == b"data"
+    run(program("s3rdmafs"), "umount", mounted.path)
+    assert not is_mounted(mounted.path)
 
 
 @pytest.mark.parametrize("sandbox, cause", [

@@ -159,7 +159,6 @@ def test_a_frozen_daemon_is_given_up_on(mounted, cleanup):
 
 def test_a_dead_mount_is_cleared_even_while_in_use(mounted, cleanup):
     cleanup.callback(os.close, os.open(mounted.path / "f", os.O_PATH))
-    assert umount("--if-dead", mounted.path) == (0, "") and is_mounted(mounted.path)
     mounted.crash()
     status, message = umount(f"{mounted.path}/")
     assert status == 0 and "whose daemon had died" in message
