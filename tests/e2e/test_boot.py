@@ -26,7 +26,9 @@ def host(tmp_path):
         (tmp_path / "sbin" / name).symlink_to(program("s3rdmafs"))
     (tmp_path / "keys").write_text(
         f"[default]\naws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n")
-    boot = """cd "$0"; mount -t overlay -o ro,lowerdir=sbin:/usr/sbin sbin /usr/sbin
+    # Our copies of other tests' mounts would keep their daemons from ending.
+    boot = """cd "$0"; umount --all --lazy --no-canonicalize --no-mtab --types fuse.s3rdmafs || :
+              mount -t overlay -o ro,lowerdir=sbin:/usr/sbin sbin /usr/sbin
               mount -t tmpfs run /run; mount -t tmpfs dev /dev; ln -s "$0/log" /dev/log
               mknod -m 666 /dev/null c 1 3; mknod /dev/fuse c 10 229
               """
