@@ -12,8 +12,8 @@
  * Threading: any thread; one at a time for each directory handle. The caller keeps apart changes
  *            to one directory or to one inode's attributes, and renames between directories, as
  *            the kernel does.
- * Blocking:  all but root, hold, forget, announce, desert, peek, opendir and closedir may wait for
- * the store.
+ * Blocking:  all but root, hold, forget, announce, end_of, desert, peek, opendir and closedir may
+ *            wait for the store.
  */
 #pragma once
 
@@ -90,6 +90,9 @@ bool ns_set_dropper(struct ns *ns, void (*drop)(void *context, struct inode *dir
 
 /* The caller has missed a change to @name in @inode, or with NULL to @inode: have that dropped. */
 void ns_announce(struct ns *ns, struct inode *inode, const char *name);
+
+/* Where an append goes. The caller has @believed a size, and after an announcement may be wrong. */
+uint64_t ns_end_of(struct inode *inode, uint64_t believed);
 
 struct ns_status {
 	uint64_t inodes, listing_bytes;

@@ -69,6 +69,22 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 	file_view_release(&view);
 }
 
+/*
+ * The kernel appends at the size that it last heard of, without asking again, even if a killed
+ * program's call has changed that. The pieces of a direct write come in any order, and are let be.
+ */
+static ssize_t write_or_append(struct call *call, const struct fuse_file_info *fi, uint64_t off,
+			       const char *data, size_t size)
+{
+	bool appends = (fi->flags & (O_APPEND | O_DIRECT)) == O_APPEND;
+	uint64_t at = appends ? ns_end_of(call->inode, off) : off;
+	ssize_t ret = file_write(open_of(fi)->handle, at, data, size);
+
+	if (at != off)
+		ns_announce(call->ns, call->inode, NULL);
+	return ret;
+}
+
 static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t size, off_t off,
 		     struct fuse_file_info *fi)
 {
@@ -78,7 +94,7 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
 
 	if (!ret)
 		ret = fi->writepage ? file_write_back(handle, off, data, size)
-				    : file_write(handle, off, data, size);
+				    : write_or_append(&call, fi, off, data, size);
 	if (call_answer(&call, MIN(ret, 0)))
 		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }

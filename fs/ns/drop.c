@@ -73,7 +73,14 @@ void ns_announce(struct ns *ns, struct inode *inode, const char *name)
 {
 	LOCK_GUARD(&ns->lock);
 
+	if (!name)
+		inode->unheard = true;
 	drop_name_locked(ns, inode, name ?: "");
+}
+
+uint64_t ns_end_of(struct inode *inode, uint64_t believed)
+{
+	return inode->unheard ? inode_state(inode).size : believed;
 }
 
 /* Return: whether it can go. */

@@ -46,6 +46,7 @@ struct inode {
 
 	/* A file's. */
 	bool ever_opened;
+	atomic_bool unheard; /* it has had a change that the kernel missed */
 	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
 			      */
 	unsigned bypassers;  /* handles that write so */

@@ -210,6 +210,21 @@ def test_a_writer_sees_all_of_a_killed_program_s_call(gateway_bucket, front, gat
     assert {key: gateway_bucket.get(key) for key in ("a", "b") if gateway_bucket.head(key)} == after
 
 
+def test_an_open_descriptor_appends_after_a_killed_program_s_call(gateway_bucket, mounted, front,
+                                                                  gate, start):
+    """The kernel goes by the size that it last heard of."""
+    with open(mounted.path / "d/f", "a+b", buffering=0) as file:
+        front.inject(gate, "put", when=on_key("d/f"), times=1)
+        process = start(*python("os.truncate('d/f', 1)"))
+        gate.await_requests()
+        end(process)
+        gate.open()
+        file.write(b"one")
+        file.write(b"two")
+        wait_until(lambda: os.pread(file.fileno(), 99, 0) == b"donetwo", "the kernel to hear")
+    assert gateway_bucket.get("d/f") == b"donetwo"
+
+
 @pytest.mark.threads
 def test_a_killed_program_s_many_files_hold_up_nobody(gateway_bucket, mounted, front, gate, start):
     front.inject(gate, "put", when=lambda request: request.key.isdigit())
