@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "base/spelling.h"
 #include "config.h"
 #include "doctor/command.h"
 #include "mount.h"
@@ -58,6 +59,21 @@ static void print_help(void)
 	options_describe(stdout);
 }
 
+/* Any word could be a bucket's name, so this is only a guess, once it has failed as one. */
+static void suggest_command(const char *word, struct err *err)
+{
+	static const char *const commands[] = { "doctor", "status", "umount", "warm" };
+	struct spelling spelling = { .typed = word };
+	struct err cause = *err;
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		spelling_consider(&spelling, commands[i]);
+	if (strcmp(word, "mount") == 0)
+		err_format(err, "%s; mounting needs no command, so leave out \"mount\"", cause.msg);
+	else if (spelling.nearest)
+		err_format(err, "%s; or did you mean the command %s?", cause.msg, spelling.nearest);
+}
+
 int main(int argc, char **argv)
 {
 	const char *command = argc > 1 ? argv[1] : "";
@@ -80,8 +96,8 @@ int main(int argc, char **argv)
 		ret = status_command(argc - 2, argv + 2, &err);
 	else if (strcmp(command, "umount") == 0 || strcmp(command, "unmount") == 0)
 		ret = umount_command(argc - 2, argv + 2, &err);
-	else
-		ret = mount_command(argc - 1, argv + 1, OPTIONS_MOUNT, &err);
+	else if ((ret = mount_command(argc - 1, argv + 1, OPTIONS_MOUNT, &err)))
+		suggest_command(command, &err);
 	if (ret)
 		log_error("%s", err.msg);
 	return ret ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -7,6 +7,7 @@
 #include "attach.h"
 #include "base/log.h"
 #include "daemon.h"
+#include "hostmem.h"
 #include "place.h"
 
 /* An inode takes about a tenth of this. */
@@ -127,12 +128,35 @@ out_s3:
 	return ret;
 }
 
+int mount_check_memory(const struct options *options, struct err *err)
+{
+	uint64_t most = host_memory();
+
+	if (options->mem <= most)
+		return 0;
+	return err_set(err, -ENOMEM, "mem is %s, and this host or cgroup has %s",
+		       size_text(options->mem).text, size_text(most).text);
+}
+
+static int check_options(const struct options *options, struct err *err)
+{
+	struct err cause;
+
+	if (mount_check_memory(options, &cause))
+		return err_set(err, -ENOMEM, "%s; " MOUNT_MEMORY_ADVICE, cause.msg);
+	if (options->passed_fd >= 0 && options->allow_other && !options->default_permissions)
+		log_warn(
+			"unless the parent mounted with default_permissions, every user can change "
+			"every file; give that option too");
+	return 0;
+}
+
 int mount_run(const struct options *given, struct err *err)
 {
 	struct options options = *given;
 	struct mount mount = { .options = &options, .ready_fd = -1 };
 	struct place place;
-	int ret = attach_check(given, &mount.site, err);
+	int ret = check_options(given, err) ?: attach_check(given, &mount.site, err);
 
 	options.mountpoint = mount.site.path;
 	if (!ret)

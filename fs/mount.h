@@ -20,6 +20,8 @@ struct mount {
 int mount_run(const struct options *given, struct err *err);
 
 /* The steps of that which doctor rehearses. */
+#define MOUNT_MEMORY_ADVICE "lower mem=, or the daemon is killed when its cache fills"
+int mount_check_memory(const struct options *options, struct err *err);
 struct s3_rdma_config mount_rdma_config(const struct options *options);
 
 /* Unless the fabric was named, it is dropped if it can register none of the pool. */

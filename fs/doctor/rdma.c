@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../hostmem.h"
 #include "checks.h"
 #include "transport/ports.h"
 
@@ -76,11 +75,11 @@ static void hear_of_operation(struct hearing *hearing, enum store_op op, int res
 		report_line(report, GRADE_SKIP, "the get check failed");
 	} else {
 		report_line(report, GRADE_WARN, "%s", why_not);
-		report_advice(
-			result == -EOPNOTSUPP || result == -EPROTO
-				? "if the store is meant to take such tokens, check its settings"
-				: "check that the store's NIC can reach ours, and for dc, "
-				  "gid_index= and dc_key=");
+		report_advice(result == -EOPNOTSUPP || result == -EPROTO
+				      ? "if the store is meant to take such tokens, see its log; "
+					"on one host, run both as one user"
+				      : "check that the store's NIC can reach ours, and for dc, "
+					"gid_index= and dc_key=");
 	}
 }
 
@@ -172,13 +171,12 @@ static void report_pool(struct doctor *doctor, const char *fabric)
  * down. */
 static bool pool_fits(struct doctor *doctor)
 {
-	uint64_t mem = doctor->options->mem, most = host_memory();
+	struct err err;
 
-	if (mem <= most)
+	if (!mount_check_memory(doctor->options, &err))
 		return true;
-	report_line(&doctor->report, GRADE_FAIL, "mem is %s, and this host or cgroup has %s",
-		    size_text(mem).text, size_text(most).text);
-	report_advice("lower mem=, or the daemon is killed when its cache fills");
+	report_line(&doctor->report, GRADE_FAIL, "%s", err.msg);
+	report_advice(MOUNT_MEMORY_ADVICE);
 	return false;
 }
 

@@ -67,7 +67,10 @@ bool check_write(struct doctor *doctor)
 				      : "use a shorter prefix");
 	} else {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
-		report_advice("try checksum=off if the store refuses checksums, or mount with ro");
+		report_advice("try %s, or mount with ro",
+			      doctor->options->s3.sse
+				      ? "without sse="
+				      : "checksum=off if the store refuses checksums");
 		return false;
 	}
 	return true;

@@ -24,7 +24,7 @@ static bool set_part_size(struct options *options, const char *value)
 static bool set_cache_dir(struct options *options, const char *value)
 {
 	options->disk.dir = value;
-	return *value;
+	return *value && *value != '~'; /* which no shell expands in the middle of a word */
 }
 
 static bool set_cache_size(struct options *options, const char *value)
@@ -40,11 +40,11 @@ static bool set_io_uring(struct options *options, const char *value)
 }
 
 const struct option_word cache_words[] = {
-	{ "mem", "SIZE", set_mem, "a size, such as 512M",
+	{ "mem", "SIZE", set_mem, "a whole number and a unit, such as 512M",
 	  "the buffer pool (default: 1G, less on a small host)" },
 	{ "part_size", "SIZE", set_part_size, "a whole number of MiB from 5M to 1G",
 	  "of the first 1,000 parts of a file (default: 8M)" },
-	{ "cache_dir", "DIR", set_cache_dir, "a directory",
+	{ "cache_dir", "DIR", set_cache_dir, "a directory, with $HOME in the place of ~",
 	  "keep what is read on disk, across mounts (default: none)" },
 	{ "cache_size", "SIZE", set_cache_size, "a size from 16M to 512T",
 	  "the most to take of the disk (default: half of what is free)" },

@@ -21,6 +21,14 @@ static const struct {
 	{ "multipart_size", "use part_size=" },
 	{ "stat_cache_expire", "use ttl=" },
 	{ "metadata-ttl", "use ttl=" },
+	{ "retries", "use timeout=" },
+	{ "readwrite_timeout", "use timeout=" },
+	{ "max_dirty_data", "use mem=" },
+	{ "enable_content_md5", "leave it out, as checksum= is on by default" },
+	{ "parallel_count", "leave it out, as that is found by itself" },
+	{ "no_check_certificate", "use ca_bundle= to trust the store's certificate" },
+	{ "setuid", "use the type fuse.s3rdmafs, which has it" },
+	{ "drop_privileges", "use the type fuse.s3rdmafs, which has it" },
 	{ "use_sse", "use sse=" },
 	{ "read-only", "use ro" },
 	{ "allow_root", "use allow_other" },
@@ -34,19 +42,22 @@ static const struct {
 	{ "remount", "unmount, and mount again with the new options" },
 };
 
-static const struct option_word *nearest_to(const char *name)
+static const char *nearest_to(const char *name)
 {
 	struct spelling spelling = { .typed = name };
 
 	for (const struct option_group *group = option_groups; group->title; group++)
 		for (const struct option_word *word = group->words; word->name; word++)
 			spelling_consider(&spelling, word->name);
-	return spelling.nearest ? option_find(spelling.nearest) : NULL;
+	for (const char *const *word = words_for_others; *word; word++)
+		spelling_consider(&spelling, *word);
+	return spelling.nearest;
 }
 
 int option_refuse(const char *name, struct err *err)
 {
-	const struct option_word *nearest = nearest_to(name);
+	const char *nearest = nearest_to(name);
+	const struct option_word *word = option_find(nearest ?: "");
 
 	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
 		if (strcmp(name, strangers[i].name) == 0)
@@ -54,6 +65,6 @@ int option_refuse(const char *name, struct err *err)
 				       strangers[i].advice);
 	if (nearest)
 		return err_set(err, -EINVAL, "unknown option \"%s\"; did you mean %s%s?", name,
-			       nearest->name, nearest->form ? "=" : "");
+			       nearest, word && word->form ? "=" : "");
 	return err_set(err, -EINVAL, "unknown option \"%s\"; see s3rdmafs --help", name);
 }

@@ -110,18 +110,17 @@ const struct option_word mount_words[] = {
  * Among them are suid and dev, which mount.fuse3 adds unasked. We never allow either: whoever can
  * write to the bucket could become root on every node.
  */
+const char *const words_for_others[] = {
+	"defaults", "auto",	  "noauto",  "nofail",	 "_netdev",    "comment",  "user",
+	"users",    "nouser",	  "owner",   "group",	 "suid",       "nosuid",   "dev",
+	"nodev",    "atime",	  "noatime", "diratime", "nodiratime", "relatime", "norelatime",
+	"lazytime", "nolazytime", "async",   "dirsync",	 "nonempty",   NULL,
+};
+
 bool option_is_for_others(const char *name)
 {
-	static const char *const words[] = {
-		"defaults",   "auto",	  "noauto",	"nofail",   "_netdev",	  "comment",
-		"user",	      "users",	  "nouser",	"owner",    "group",	  "suid",
-		"nosuid",     "dev",	  "nodev",	"atime",    "noatime",	  "diratime",
-		"nodiratime", "relatime", "norelatime", "lazytime", "nolazytime", "async",
-		"dirsync",    "nonempty",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (strcmp(name, words[i]) == 0)
+	for (const char *const *word = words_for_others; *word; word++)
+		if (strcmp(name, *word) == 0)
 			return true;
 	return strncasecmp(name, "x-", 2) == 0;
 }

@@ -38,7 +38,7 @@ static int parse_arguments(int argc, char *const *argv, enum options_use use,
 			ret = option_apply_list(options, ++i < argc ? argv[i] : NULL, err);
 		else if (skip_prefix(arg, "-o"))
 			ret = option_apply_list(options, arg + 2, err);
-		else if (skip_prefix(arg, "--"))
+		else if (skip_prefix(arg, "--") || (options->mountpoint && strchr(arg, '=')))
 			ret = err_set(
 				err, -EINVAL,
 				"unexpected \"%.*s\"; options go after -o: see s3rdmafs --help",

@@ -44,6 +44,7 @@ void mount_options_default(struct options *options);
 
 /* mount.c: whether this is a word that only mount(8) or systemd has a use for. */
 bool option_is_for_others(const char *name);
+extern const char *const words_for_others[]; /* up to NULL, and without those that start with x- */
 
 /* hints.c: explain that there is no option @name. Return: -EINVAL. */
 int option_refuse(const char *name, struct err *err);

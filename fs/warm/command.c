@@ -36,8 +36,10 @@ static int find_budget(struct target *target, struct err *err)
 		return ret;
 	target->budget = json_integer_value(json_object_get(report, "disk_bytes"));
 	if (!json_is_string(json_object_get(report, "cache_dir")))
-		ret = err_set(err, -EOPNOTSUPP,
-			      "\"%s\" is on a mount that has no cache_dir=", target->path);
+		ret = err_set(
+			err, -EOPNOTSUPP,
+			"\"%s\" is on a mount that has no cache_dir=; mount it again with one",
+			target->path);
 	json_decref(report);
 	return ret;
 }

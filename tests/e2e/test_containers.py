@@ -83,6 +83,13 @@ def test_a_daemon_with_no_privileges_serves_a_passed_descriptor(gateway_bucket, 
     assert daemon.wait(60) == 0 and not is_mounted(path)
 
 
+def test_allow_other_alone_is_warned_of(unprivileged, capfd):
+    """mount.fuse3's drop_privileges would mount it just so."""
+    path, _ = unprivileged("rdma=off,allow_other")
+    assert os.listdir(path) == []
+    assert "every user can change every file" in capfd.readouterr().err
+
+
 def test_ro_holds_though_the_parent_mounted_rw(gateway_bucket, unprivileged):
     gateway_bucket.put("f", b"data")
     path, _ = unprivileged("rdma=off,ro")

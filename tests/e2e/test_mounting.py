@@ -121,10 +121,21 @@ def test_a_container_that_cannot_mount_is_told_why(gateway_bucket, mount, sandbo
     ({"memory": "1G"}, r"did you mean mem=\?"),
     ({"colour": "red"}, 'unknown option "colour"; see s3rdmafs --help'),
     ({"url": "http://127.0.0.1"}, 'no option "url"; use endpoint='),
-    ({"mem": "lots"}, "mem=lots: expected a size, such as 512M"),
+    ({"mem": "lots"}, "mem=lots: expected a whole number and a unit, such as 512M"),
+    ({"mem": "60T"}, "mem is 60.0 TiB, and this host or cgroup has .*; lower mem="),
+    ({"cache_dir": "~/cache"}, r"with \$HOME in the place of ~"),
+    ({"netdev": True}, r"did you mean _netdev\?"),
     ({"log_level": "loud"}, "expected error, warning, info or debug")])
 def test_a_bad_option_is_named(gateway_bucket, mount, option, cause):
     expect_refusal(mount(gateway_bucket, start=False, **option), cause)
+
+
+def test_a_slip_on_the_command_line_gets_a_hint(gateway, tmp_path):
+    for words, hint in {("stauts", tmp_path): "or did you mean the command status?",
+                        ("mount", "s3://b", tmp_path): 'so leave out "mount"',
+                        ("s3://b", tmp_path, "mem=1G"): '"mem"; options go after -o'}.items():
+        result = run(program("s3rdmafs"), *words, f"-oendpoint={gateway.endpoint}", check=False)
+        assert result.returncode == 1 and hint in result.stderr
 
 
 def test_the_source_as_people_type_it(gateway_bucket, mount):

@@ -189,7 +189,8 @@ static void an_option_passes_over_the_keys_of_the_environment(void **state)
 	find(.anonymous = true);
 	assert_int_equal(found->source->kind, AWS_ANONYMOUS);
 	refuse("no profile \"q\" in", .profile = "q");
-	refuse("no credentials: give profile \"default\" keys in", .profile = "default");
+	refuse("no credentials: give profile \"default\" an aws_access_key_id",
+	       .profile = "default");
 	bed_export("AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=hunter2\r");
 	refuse("AWS_SECRET_ACCESS_KEY holds a stray");
 }

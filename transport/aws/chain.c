@@ -415,8 +415,8 @@ static struct aws_source *from_anywhere(struct chain *chain)
 		source = from_instance(search, "imds");
 	if (!source)
 		aws_search_fail(search,
-				"no credentials: %sgive profile \"%s\" keys in %s, or use the "
-				"option imds or anonymous",
+				"no credentials: %sgive profile \"%s\" an aws_access_key_id and an "
+				"aws_secret_access_key in %s, or use the option imds or anonymous",
 				named ? "" : "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, ",
 				search->profile, search->credentials_path ?: "credentials_file=");
 	return source;

@@ -29,6 +29,9 @@ int aws_read_file(const char *path, struct strbuf *out, struct err *err)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), ret;
 
+	if (fd < 0 && errno == EACCES)
+		return err_set(err, -EACCES, "cannot read %s: %s; let user %u read it", path,
+			       strerror(EACCES), geteuid());
 	if (fd < 0)
 		return err_sys(err, "cannot read %s", path);
 	ret = read_all(fd, path, out, err);
