@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import re
+import threading
 import time
 from pathlib import Path
 
@@ -49,9 +50,11 @@ def agent(sts):
             "AWS_CONTAINER_AUTHORIZATION_TOKEN": sts.pass_word}
 
 
-def revoking(sts):
+def revoking(sts, together=1):
+    all_here = threading.Barrier(together, action=sts.revoke_all, timeout=30)
+
     def fault(exchange):
-        sts.revoke_all()
+        all_here.wait()
         sts.answer(exchange)
     return fault
 
@@ -84,14 +87,18 @@ def test_a_copy_across_two_expiries_finishes_whole(gateway_bucket, sts, sts_moun
 
 @pytest.mark.threads
 def test_keys_that_are_revoked_cost_one_fetch_and_no_token(gateway_bucket, sts, sts_mount):
+    """The parts are refused together, and first: one that left during a fence would go by HTTP."""
     data = noise(11 * MiB)
     gateway_bucket.put("source", data)
     mounted = sts_mount(env=agent(sts), rdma="ucx", ttl="inf")
-    for op in "get", "part":
-        sts.inject(revoking(sts), op, times=1)
-    (mounted.path / "copy").write_bytes((mounted.path / "source").read_bytes())
+    sts.inject(revoking(sts, together=3), "part", times=3)
+    (mounted.path / "copy").write_bytes(data)
     assert gateway_bucket.get("copy") == data
-    assert len(sts.issued) == 3 and sts.refused >= 2
+    assert (len(sts.issued), sts.refused) == (2, 3)
+
+    sts.inject(revoking(sts), "get", times=1)
+    assert (mounted.path / "source").read_bytes() == data
+    assert len(sts.issued) == 3 and sts.refused >= 4
     assert mounted.status()["token_failures"] == 0 and token_share(mounted.status(), "put") == 1
 
 
