@@ -1,6 +1,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 
 int64_t clock_now(void)
@@ -9,6 +10,13 @@ int64_t clock_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * SEC + now.tv_nsec;
+}
+
+bool clock_claim_turn(_Atomic int64_t *next, int64_t span)
+{
+	int64_t due = *next, now = clock_now();
+
+	return now >= due && atomic_compare_exchange_strong(next, &due, now + span);
 }
 
 static const struct {

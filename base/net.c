@@ -1,6 +1,7 @@
 #include "base/net.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 
 static const uint8_t mapped_prefix[12] = { [10] = 0xff, [11] = 0xff };
@@ -87,4 +88,11 @@ bool net_addr_same_ip(const union net_addr *a, const union net_addr *b)
 	net_addr_pack(a, ip_a);
 	net_addr_pack(b, ip_b);
 	return memcmp(ip_a, ip_b, sizeof(ip_a)) == 0;
+}
+
+bool net_has_hung_up(int socket)
+{
+	struct pollfd peer = { .fd = socket, .events = POLLRDHUP };
+
+	return poll(&peer, 1, 0) > 0;
 }

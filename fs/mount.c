@@ -14,6 +14,8 @@
 #define MEM_PER_FILE (16 * KIB)
 #define FILES_MIN 8192
 
+#define SERVERS_PATIENCE (2 * SEC) /* those that take longer join when they are ready */
+
 /* The fabric is to blame for the failure in @err only if all goes well without it. */
 static int create_cache_without_fabric(struct mount *mount, struct cache_config *config,
 				       int failure, struct err *err)
@@ -111,6 +113,7 @@ static int serve(struct mount *mount, struct err *err)
 	if (ret)
 		goto out_cache;
 
+	s3_spread(mount->s3, mount->options->read_only, SERVERS_PATIENCE);
 	if (!mount->options->read_only)
 		cache_abort_leftovers(mount->cache);
 	ret = attach_make_way(&mount->site, err) ?: session_run(mount, err);

@@ -59,7 +59,8 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	daemon_ready(mount->ready_fd);
 	s3_status(mount->s3, &status);
 	log_info("mounted %s on %s, by %s%s%s", mount->options->source, mount->options->mountpoint,
-		 status.transport, *status.reason.msg ? ": " : "", status.reason.msg);
+		 status.tokens.transport, *status.tokens.reason.msg ? ": " : "",
+		 status.tokens.reason.msg);
 }
 
 #if FUSE_USE_VERSION >= 312

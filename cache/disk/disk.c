@@ -28,10 +28,7 @@ const char *disk_place(const struct disk_config *config)
 
 bool disk_may_complain(_Atomic int64_t *quiet_until)
 {
-	int64_t until = *quiet_until, now = clock_now();
-
-	return now >= until &&
-	       atomic_compare_exchange_strong(quiet_until, &until, now + QUIET_TIME);
+	return clock_claim_turn(quiet_until, QUIET_TIME);
 }
 
 /* What the tier holds already counts as free, or the default would shrink with every mount. */

@@ -9,6 +9,8 @@
 #include "base/spelling.h"
 
 #define LIMIT_MAX 1000000U
+#define UPSTREAM_REQUESTS 256
+#define UPSTREAM_TIMEOUT 60
 
 static const struct client_limits default_limits = {
 	.connections = 2048,
@@ -19,6 +21,10 @@ static const struct client_limits default_limits = {
 static const struct option known[] = {
 	{ "listen", required_argument, NULL, 'l' },
 	{ "root", required_argument, NULL, 'r' },
+	{ "upstream", required_argument, NULL, 'u' },
+	{ "upstream-profile", required_argument, NULL, 'p' },
+	{ "upstream-requests", required_argument, NULL, 'n' },
+	{ "upstream-timeout", required_argument, NULL, 'T' },
 	{ "tls-cert", required_argument, NULL, 'C' },
 	{ "tls-key", required_argument, NULL, 'K' },
 	{ "access-log", required_argument, NULL, 'A' },
@@ -26,6 +32,7 @@ static const struct option known[] = {
 	{ "rdma-allow", required_argument, NULL, 'a' },
 	{ "busy-poll", no_argument, NULL, 'b' },
 	{ "max-connections", required_argument, NULL, 'c' },
+	{ "max-peers", required_argument, NULL, 'P' },
 	{ "idle-timeout", required_argument, NULL, 'i' },
 	{ "request-timeout", required_argument, NULL, 't' },
 	{ "help", no_argument, NULL, 'h' },
@@ -114,6 +121,30 @@ static int refuse_flag(const char *word, struct err *err)
 		       spelling.nearest);
 }
 
+static int take_upstream(struct upstream_config *upstream, struct err *err)
+{
+	if (upstream->url)
+		return err_set(err, -EINVAL,
+			       "give " UPSTREAM_FLAG " once, with + between its URLs");
+	upstream->url = *optarg ? optarg : NULL;
+	return 0;
+}
+
+static int settle_backend(struct arguments *out, struct err *err)
+{
+	struct upstream_config *upstream = &out->upstream;
+
+	if (!out->root == !upstream->url)
+		return err_set(err, -EINVAL,
+			       out->root ? "give only one of --root and " UPSTREAM_FLAG
+					 : "--root or " UPSTREAM_FLAG " is required");
+	if (out->root && (upstream->profile || upstream->requests || upstream->timeout))
+		return err_set(err, -EINVAL, "the flags " UPSTREAM_FLAG "-* do not go with --root");
+	upstream->requests = upstream->requests ?: UPSTREAM_REQUESTS;
+	upstream->timeout = upstream->timeout ?: UPSTREAM_TIMEOUT;
+	return 0;
+}
+
 /* @word is the argument in which getopt found @option. */
 static int take(struct arguments *out, int option, const char *word, struct err *err)
 {
@@ -122,8 +153,19 @@ static int take(struct arguments *out, int option, const char *word, struct err 
 		out->listen = optarg;
 		return 0;
 	case 'r':
-		out->root = optarg;
+		out->root = *optarg ? optarg : NULL; /* the service gives both, and one is empty */
 		return 0;
+	case 'u':
+		return take_upstream(&out->upstream, err);
+	case 'p':
+		out->upstream.profile = optarg;
+		return *optarg ? 0 : err_set(err, -EINVAL, UPSTREAM_PROFILE_FLAG " needs a name");
+	case 'n':
+		return parse_limit(UPSTREAM_REQUESTS_FLAG, optarg, 1, &out->upstream.requests, err);
+	case 'T':
+		return parse_limit("--upstream-timeout", optarg, 1, &out->upstream.timeout, err);
+	case 'P':
+		return parse_limit("--max-peers", optarg, 1, &out->rdma.peers, err);
 	case 'C':
 		out->tls_cert = optarg;
 		return 0;
@@ -172,8 +214,10 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct err *er
 		return ret;
 	if (optind < argc)
 		return err_set(err, -EINVAL, "unexpected argument %s", argv[optind]);
-	if (!out->listen || !out->root)
-		return err_set(err, -EINVAL, "%s is required", out->listen ? "--root" : "--listen");
+	if (!out->listen)
+		return err_set(err, -EINVAL, "--listen is required");
+	if (settle_backend(out, err))
+		return -EINVAL;
 	if (!out->tls_cert != !out->tls_key)
 		return err_set(err, -EINVAL, TLS_CERT_FLAG " and " TLS_KEY_FLAG " go together");
 	if (parse_listen(out->listen, &out->addr, err) ||

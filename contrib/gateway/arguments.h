@@ -3,9 +3,12 @@
 
 #include "base/log.h"
 #include "server.h"
+#include "upstream/upstream.h"
 
 struct arguments {
-	const char *listen, *root;
+	const char *listen;
+	const char *root; /* or else the upstream's URL is set */
+	struct upstream_config upstream;
 	const char *tls_cert, *tls_key; /* both or neither */
 	const char *access_log;
 	enum log_level log_level;

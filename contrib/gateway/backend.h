@@ -1,6 +1,11 @@
 /*
  * backend.h: where the objects are. The handlers speak S3 and know no more of storage than this.
  *
+ * A back end that *relays* is itself a client of S3, and what it is asked and answered must not be
+ * lost in translation. So it goes by the original request, and writes the reply. Every operation
+ * that is no get() is to it a put(), perhaps of no bytes, and it lacks the entries from copy() on
+ * and those for buckets.
+ *
  * Ownership: arguments are borrowed for the call, unless a comment says otherwise.
  * Threading: any thread, many at once; a reader or writer belongs to one.
  * Blocking:  every operation may sleep. One that changes something returns 0 only once the
@@ -9,9 +14,11 @@
  */
 #pragma once
 
+#include <sys/types.h>
 #include <time.h>
 
 #include "base/fields.h"
+#include "base/strbuf.h"
 #include "fault.h"
 #include "sum.h"
 
@@ -49,7 +56,24 @@ struct conditions {
 	const char *modified_since, *unmodified_since;
 };
 
+struct reply {
+	unsigned status;
+	struct fields headers;
+	struct strbuf document;
+	struct reader *content; /* if set, the body is its range; the request owns it */
+};
+
+/* A request as it came, and the place for its reply. It outlasts any reader and writer. */
+struct original {
+	const char *method;
+	const struct fields *query;   /* decoded */
+	const struct fields *headers; /* with names in lower case */
+	int socket;
+	struct reply *reply;
+};
+
 struct get_request {
+	const struct original *original;
 	struct object_name name;
 	struct conditions conditions;
 	const char *range; /* the header's value, or NULL */
@@ -66,10 +90,11 @@ struct reader {
 	struct object_info info;
 	struct fields headers; /* as they were stored */
 	struct byte_range range;
-	int fd; /* the whole object, for sendfile(2) */
+	int fd; /* the whole object, for sendfile(2); or -1, and the length may be SIZE_UNKNOWN */
 };
 
 struct put_request {
+	const struct original *original;
 	struct object_name name;
 	uint64_t size;
 	enum checksum_kind sum_kind; /* of the sum that commit() will be given */
@@ -138,10 +163,15 @@ struct backend {
 };
 
 struct backend_ops {
+	bool relays;
+
 	void (*close)(struct backend *be); /* all readers and writers must be gone */
 
 	/* Whether it can serve at all. Anybody may read @err, so it names no path. */
 	int (*check)(struct backend *be, struct err *err);
+
+	/* Optional: the requests that it has under way. Never sleeps. */
+	unsigned (*load)(struct backend *be);
 
 	int (*list_buckets)(struct backend *be, struct listing *listing, struct fault *fault);
 	int (*head_bucket)(struct backend *be, const char *bucket, struct fault *fault);
@@ -154,6 +184,8 @@ struct backend_ops {
 		   struct fault *fault);
 	/* Exactly the next @len bytes of the range. @buf may be a peer's memory: never read it. */
 	int (*read)(struct reader *reader, void *buf, size_t len, struct fault *fault);
+	/* For a reader without a file: as many as have come. Return: 0 at the end. */
+	ssize_t (*read_some)(struct reader *reader, void *buf, size_t room, struct fault *fault);
 	/* Fails if what is read may no longer be the version that was opened. Any thread. */
 	int (*verify)(struct reader *reader, struct fault *fault);
 	void (*end_read)(struct reader *reader);

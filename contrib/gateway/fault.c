@@ -1,5 +1,6 @@
 #include "fault.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,14 +48,26 @@ static const struct {
 	[FAULT_SLOW_DOWN] = { 503, EAGAIN, "SlowDown" },
 	[FAULT_TIME_SKEWED] = { 403, EACCES, "RequestTimeTooSkewed" },
 	[FAULT_TRANSFER_FAILED] = { 502, ECOMM, "RdmaTransferFailed" },
+	[FAULT_UPSTREAM_FAILED] = { 502, EIO, "UpstreamFailed" },
+	[FAULT_UPSTREAM_SILENT] = { 504, ETIMEDOUT, "UpstreamTimeout" },
 };
+
+void fault_set_code(struct fault *fault, const char *code)
+{
+	int len = 0;
+
+	while (isalnum((unsigned char)code[len]) || code[len] == '.')
+		len++;
+	snprintf(fault->code, sizeof(fault->code), "%.*s", len, code);
+}
 
 int fault_format(struct fault *fault, enum fault_kind kind, const char *fmt, ...)
 {
 	va_list args;
 
 	fault->status = kinds[kind].status;
-	snprintf(fault->code, sizeof(fault->code), "%s", kinds[kind].code);
+	fault->relayed = false;
+	fault_set_code(fault, kinds[kind].code);
 	va_start(args, fmt);
 	vsnprintf(fault->err.msg, sizeof(fault->err.msg), fmt, args);
 	va_end(args);

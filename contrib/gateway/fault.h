@@ -1,6 +1,8 @@
 /* fault.h: an S3 error, on its way from wherever it arose to the reply. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/err.h"
 
 enum fault_kind {
@@ -42,6 +44,8 @@ enum fault_kind {
 	FAULT_SLOW_DOWN,
 	FAULT_TIME_SKEWED,
 	FAULT_TRANSFER_FAILED,
+	FAULT_UPSTREAM_FAILED,
+	FAULT_UPSTREAM_SILENT,
 };
 
 /* Plain values and not a kind, so that a back end can pass on the error of another server. */
@@ -49,10 +53,14 @@ struct fault {
 	unsigned status; /* 0 while all is well */
 	char code[64];
 	struct err err; /* the client reads this: no secret, no token */
+	bool relayed;	/* it is that server's, whose own words are in the reply already */
 };
 
 int fault_format(struct fault *fault, enum fault_kind kind, const char *fmt, ...) PRINTF_LIKE(3, 4);
 int fault_format_errno(struct fault *fault, int code, const char *fmt, ...) PRINTF_LIKE(3, 4);
+
+/* Of another server's @code, keep only what needs no escaping anywhere. */
+void fault_set_code(struct fault *fault, const char *code);
 
 /* Evaluates to the negative errno of @kind. Only FAULT_NO_SUCH_KEY gives -ENOENT. */
 #define fault_set(fault, kind, ...) err_negative(fault_format(fault, kind, __VA_ARGS__))

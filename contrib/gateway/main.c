@@ -15,13 +15,17 @@
 #define PROGRAM "s3rdma-gateway"
 
 static const char help[] =
-	"Usage: " PROGRAM " --listen ADDRESS:PORT --root DIR [OPTION...]\n"
+	"Usage: " PROGRAM " --listen ADDRESS:PORT (--root DIR | --upstream URL) [OPTION...]\n"
 	"\n"
-	"Serve a directory by S3, with object data going by RDMA where the client asks.\n"
-	"Its subdirectories are the buckets, and the files below them the objects.\n"
+	"Serve a directory, or another S3 store, with object data going by RDMA where the\n"
+	"client asks. The subdirectories of DIR are the buckets, and their files the objects.\n"
 	"\n"
 	"  --listen ADDRESS:PORT  a numeric address, as in 0.0.0.0:9000 or [::1]:9000\n"
 	"  --root DIR             the directory to serve\n"
+	"  --upstream URL         the store to pass requests to; or its nodes, as URL+URL\n"
+	"  --upstream-profile P   sign those with this AWS profile (default: our own key pair)\n"
+	"  --upstream-requests N  the most under way there; others wait 2 s, or get 503 (256)\n"
+	"  --upstream-timeout S   seconds for which it may be silent (60)\n"
 	"  --tls-cert FILE        serve HTTPS with this PEM certificate and its chain...\n"
 	"  --tls-key FILE         ...and this PEM private key\n"
 	"  --access-log FILE      append a line of JSON for each request; - is stdout\n"
@@ -30,6 +34,7 @@ static const char help[] =
 	"                         (default: the HTTP peer, and this host's RDMA subnets)\n"
 	"  --busy-poll            spin while waiting for a transfer, instead of sleeping\n"
 	"  --max-connections N    HTTP connections, half of them from one address (2048)\n"
+	"  --max-peers N          mounts to stay connected to by RDMA (rc: 1024, ucx: 256)\n"
 	"  --idle-timeout S       seconds for which an unused connection is kept (150)\n"
 	"  --request-timeout S    seconds for the headers, and for each 64 KiB of a body (30)\n"
 	"  --help                 print this and exit\n"
@@ -51,7 +56,7 @@ static int serve(const struct arguments *options, const struct server_config *co
 	if (ret)
 		return err_wrap(err, ret, "%s", options->listen);
 	net_addr_format(&options->addr, host);
-	log_info("serving %s on %s://%s%s%s:%u", options->root,
+	log_info("serving %s on %s://%s%s%s:%u", options->root ?: options->upstream.url,
 		 options->tls_cert ? "https" : "http", is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "",
 		 net_addr_port(&options->addr));
 	service_notify("READY=1");
@@ -72,8 +77,10 @@ static int acquire(struct arguments *options, struct server_config *config, stru
 		return err_wrap(err, config->listener, "%s", options->listen);
 	if (options->tls_cert)
 		ret = tls_identity_load(options->tls_cert, options->tls_key, &config->tls, err);
-	if (!ret)
+	if (!ret && options->root)
 		ret = dir_backend_open(options->root, &config->service.backend, err);
+	else if (!ret)
+		ret = upstream_backend_open(&options->upstream, &config->service.backend, err);
 	if (!ret && options->access_log)
 		ret = access_log_open(options->access_log, &config->access_log, err);
 	return ret ?: fabrics_open(&options->rdma, &config->service.fabrics, err);

@@ -2,7 +2,7 @@ microhttpd = dependency('libmicrohttpd', version: '>= 0.9.72')
 gnutls = dependency('gnutls') # libmicrohttpd's own TLS library
 
 gateway_sources = files(
-  'arguments.c', 'backend.c', 'fault.c', 'sum.c',
+  'arguments.c', 'backend.c', 'fault.c', 'sum.c', 'turnstile.c',
   'dir/assembly.c', 'dir/bucket.c', 'dir/complete.c', 'dir/copy.c', 'dir/fs.c', 'dir/list.c',
   'dir/object.c', 'dir/parts.c', 'dir/path.c', 'dir/read.c', 'dir/record.c', 'dir/root.c',
   'dir/shortlist.c', 'dir/temp.c', 'dir/upload.c', 'dir/write.c',
@@ -31,8 +31,9 @@ gateway_core = declare_dependency(
 )
 gateway = executable('s3rdma-gateway',
   'clients.c', 'listener.c', 'main.c', 'response.c', 'server.c', 'tls.c',
+  'upstream/body.c', 'upstream/exchange.c', 'upstream/headers.c', 'upstream/upstream.c',
   'watch/access_log.c', 'watch/metrics.c', 'watch/routes.c', 'watch/summary.c',
-  dependencies: [gateway_core, microhttpd, gnutls],
+  dependencies: [gateway_core, transport, microhttpd, gnutls],
   install: true,
 )
 

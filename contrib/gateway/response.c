@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-#define TLS_READ_SIZE (128 * KIB)
+#define READ_SIZE (128 * KIB)
 
 int connection_socket(struct MHD_Connection *conn)
 {
@@ -38,12 +38,17 @@ static struct MHD_Response *from_file(const struct reader *content)
 static ssize_t read_content(void *cls, uint64_t position, char *buf, size_t room)
 {
 	struct request *req = cls;
+	const struct backend_ops *ops = req->backend->ops;
 	struct reader *content = req->reply.content;
-	size_t len = MIN(room, content->range.len - position);
+	ssize_t len = MIN(room, content->range.len - position);
 	struct fault fault;
 
-	if (!req->backend->ops->read(content, buf, len, &fault))
-		return len;
+	if (content->fd < 0)
+		len = ops->read_some(content, buf, len, &fault);
+	else
+		len = ops->read(content, buf, len, &fault) ?: len;
+	if (len >= 0)
+		return len ?: MHD_CONTENT_READER_END_OF_STREAM;
 	log_warn("cutting off the reply for %s: %s", req->path, fault.err.msg);
 	return MHD_CONTENT_READER_END_WITH_ERROR;
 }
@@ -56,11 +61,11 @@ static struct MHD_Response *with_body(struct MHD_Connection *conn, struct reques
 	if (!len)
 		return MHD_create_response_from_buffer(reply->document.len, reply->document.data,
 						       MHD_RESPMEM_MUST_COPY);
-	if (!tls_of(conn))
+	if (!tls_of(conn) && reply->content->fd >= 0)
 		return from_file(reply->content);
 	/* Where it cannot use sendfile(), libmicrohttpd would read and send 4 KiB at a time. */
-	return MHD_create_response_from_callback(len, MIN(len, TLS_READ_SIZE), read_content, req,
-						 NULL);
+	return MHD_create_response_from_callback(len == SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : len,
+						 MIN(len, READ_SIZE), read_content, req, NULL);
 }
 
 enum MHD_Result response_queue(struct MHD_Connection *conn, struct request *req)
@@ -88,11 +93,13 @@ void response_send_last(struct MHD_Connection *conn, const struct reply *reply)
 	gnutls_session_t tls = tls_of(conn);
 	struct strbuf text = { 0 };
 
-	strbuf_printf(&text,
-		      "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/xml\r\n"
-		      "Content-Length: %zu\r\n\r\n%s",
-		      reply->status, MHD_get_reason_phrase_for(reply->status), reply->document.len,
-		      strbuf_str(&reply->document));
+	strbuf_printf(&text, "HTTP/1.1 %u %s\r\nConnection: close\r\n", reply->status,
+		      MHD_get_reason_phrase_for(reply->status));
+	for (size_t i = 0; i < reply->headers.count; i++)
+		strbuf_printf(&text, "%s: %s\r\n", reply->headers.items[i].name,
+			      reply->headers.items[i].value);
+	strbuf_printf(&text, "Content-Length: %zu\r\n\r\n", reply->document.len);
+	strbuf_add(&text, strbuf_str(&reply->document), reply->document.len);
 	if (!text.failed && !tls)
 		send(connection_socket(conn), text.data, text.len, MSG_DONTWAIT | MSG_NOSIGNAL);
 	else if (!text.failed && gnutls_record_send(tls, text.data, text.len) > 0)

@@ -188,6 +188,7 @@ static void finish(struct request *req)
 
 	request_finish(req);
 	notable = fault->status == 403 || (fault->status >= 500 && fault->status != 501);
+	notable &= fault->status != 503 || !request_is_relayed(req); /* those come in floods */
 	if (fault->status >= 400)
 		log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s %s: %u %s: %s",
 			  req->method, request_logged_path(req), fault->status, fault->code,
@@ -351,8 +352,7 @@ int server_start(const struct server_config *config, struct server **out, struct
 	pthread_mutex_init(&server->lock, NULL);
 	pthread_cond_init(&server->drained, NULL);
 	pthread_cond_init(&server->janitor_wanted, NULL);
-	server->metrics =
-		metrics_create(config->service.fabrics, &server->clients, config->access_log);
+	server->metrics = metrics_create(&config->service, &server->clients, config->access_log);
 	ret = server->metrics ? start_daemon(server, err) : err_nomem(err);
 	if (ret)
 		goto err_free;

@@ -4,6 +4,8 @@
 
 #include "checks.h"
 
+#define SERVERS_PATIENCE (60 * SEC)
+
 enum {
 	SKEW_NOTICED = 60,	/* seconds */
 	SKEW_REFUSED = 15 * 60, /* by SigV4 */
@@ -83,5 +85,36 @@ bool check_clock(struct doctor *doctor)
 		report_advice("set both clocks by NTP; stores refuse requests beyond %d min",
 			      SKEW_REFUSED / 60);
 	}
+	return true;
+}
+
+static void report_server(struct report *report, const struct s3_server_status *server,
+			  bool has_fabric)
+{
+	const struct s3_token_status *tokens = &server->tokens;
+
+	if (!server->up) {
+		report_line(report, GRADE_WARN, "%s is left out: %s", server->name,
+			    tokens->reason.msg);
+		report_advice("the others take its share, until it passes");
+	} else if (has_fabric && *tokens->reason.msg) {
+		report_line(report, GRADE_WARN, "%s: %s", server->name, tokens->reason.msg);
+	} else {
+		report_line(report, GRADE_OK, "%s, by %s", server->name, tokens->transport);
+	}
+}
+
+bool check_servers(struct doctor *doctor)
+{
+	struct s3_server_status servers[S3_SERVERS_MAX];
+	struct s3 *s3 = doctor->mount.s3;
+	size_t count;
+
+	s3_spread(s3, doctor->options->read_only, SERVERS_PATIENCE);
+	count = s3_servers(s3, servers);
+	if (count == 1)
+		report_line(&doctor->report, GRADE_OK, "one, which gets every request");
+	for (size_t i = 0; count > 1 && i < count; i++)
+		report_server(&doctor->report, &servers[i], s3_fabric(s3) != fabric_http());
 	return true;
 }

@@ -28,6 +28,7 @@ bool check_credentials(struct doctor *doctor);
 bool check_endpoint(struct doctor *doctor);
 bool check_list(struct doctor *doctor);
 bool check_clock(struct doctor *doctor);
+bool check_servers(struct doctor *doctor); /* once the fabric is settled */
 
 /* rdma.c */
 bool check_ports(struct doctor *doctor);

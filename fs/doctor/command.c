@@ -23,6 +23,7 @@ enum step {
 	PORTS,
 	TRANSPORT,
 	MEMORY,
+	SERVERS,
 	WRITE,
 	CONDITIONS,
 	ROUND_TRIP,
@@ -45,6 +46,7 @@ static const struct {
 	[PORTS] = { "RDMA ports", check_ports, 0 },
 	[TRANSPORT] = { "transport", check_transport, NEEDS(LIST) },
 	[MEMORY] = { "memory", check_memory, NEEDS(TRANSPORT) },
+	[SERVERS] = { "servers", check_servers, NEEDS(MEMORY) },
 	[WRITE] = { "write", check_write, NEEDS(LIST) },
 	[CONDITIONS] = { "conditions", check_conditions, NEEDS(WRITE) },
 	[ROUND_TRIP] = { "round trip", check_round_trip, NEEDS(MEMORY) | NEEDS(WRITE) },
@@ -107,7 +109,7 @@ static int conclude(const struct doctor *doctor)
 	}
 	s3_status(doctor->mount.s3, &status);
 	printf("\nA mount would work%s, by %s", doctor->writable ? "" : " for reading",
-	       status.transport);
+	       status.tokens.transport);
 	print_count(counts[GRADE_WARN], "warning");
 	return EXIT_SUCCESS;
 }

@@ -115,7 +115,7 @@ static bool set_timeout(struct options *options, const char *value)
 }
 
 const struct option_word store_words[] = {
-	{ "endpoint", "URL", set_endpoint, "a URL",
+	{ "endpoint", "URL[+URL...]", set_endpoint, "a URL",
 	  "the store (default: AWS_ENDPOINT_URL, the profile's, or AWS)" },
 	{ "region", "NAME", set_region, "a region's name",
 	  "(default: AWS_REGION, the profile's, or us-east-1)" },

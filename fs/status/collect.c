@@ -79,7 +79,7 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 	for (enum store_op op = 0; op < STORE_OPS; op++)
 		ret |= set_number(requests, store_op_name(op), s3->requests[op]);
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
-		ret |= set_number(limits, store_op_name(*op), s3->token_limits[*op]);
+		ret |= set_number(limits, store_op_name(*op), s3->tokens.limits[*op]);
 	ret |= json_object_set_new(report, "token_limits", limits);
 	ret |= json_object_set_new(report, "concurrency",
 				   json_pack("{si si si}", "names", s3->concurrency.names, "reads",
@@ -132,6 +132,30 @@ static int add_conditions(json_t *report, struct s3 *s3)
 	return ret;
 }
 
+static json_t *describe_server(const struct s3_server_status *server)
+{
+	return json_pack("{so sb ss so sI}", "name", json_text(server->name), "up", server->up,
+			 "transport", server->tokens.transport, "reason",
+			 json_text(server->tokens.reason.msg), "requests",
+			 (json_int_t)server->attempts);
+}
+
+static int add_servers(json_t *report, struct s3 *s3)
+{
+	struct s3_server_status servers[S3_SERVERS_MAX];
+	size_t count = s3_servers(s3, servers), up = 0;
+	json_t *list = json_array();
+	int ret = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		up += servers[i].up;
+		ret |= json_array_append_new(list, describe_server(&servers[i]));
+	}
+	return ret | json_object_set_new(report, "servers", list) |
+	       set_number(report, "servers_up", up) |
+	       set_number(report, "servers_down", count - up);
+}
+
 static int add_latency(json_t *report, const struct s3_status *s3)
 {
 	json_t *all = json_object();
@@ -159,13 +183,24 @@ static int add_trouble(json_t *report, const char *name, const struct err *troub
 		report, name, json_text(shown ? trouble->msg : "(shown to the mount's owner)"));
 }
 
+/* Those that are down go last. Return: whether there was one to go. */
+static bool omit_a_server(json_t *report)
+{
+	json_t *list = json_object_get(report, "servers");
+	size_t i = json_array_size(list);
+
+	while (i && !json_is_true(json_object_get(json_array_get(list, i - 1), "up")))
+		i--;
+	return json_array_remove(list, (i ?: json_array_size(list)) - 1) == 0;
+}
+
 /* Unmounting depends on the report, so absurdly long names must not cost all of it. */
 static int serialise(json_t *report, struct status_text *out)
 {
 	static const char *const wordy[] = { "last_error", "last_failed_file", "cache_dir",
-					     "source" };
+					     "source", "endpoint" };
 
-	for (size_t i = 0;; i++) {
+	for (size_t i = 0;;) {
 		size_t len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
 
 		if (!len)
@@ -174,8 +209,10 @@ static int serialise(json_t *report, struct status_text *out)
 			memset(out->json + len, 0, sizeof(out->json) - len);
 			return 0;
 		}
+		if (omit_a_server(report))
+			continue;
 		if (i == ARRAY_SIZE(wordy) ||
-		    json_object_set_new(report, wordy[i], json_string("(too long to show)")))
+		    json_object_set_new(report, wordy[i++], json_string("(too long to show)")))
 			return -EOVERFLOW;
 	}
 }
@@ -195,15 +232,15 @@ int status_collect(const struct mount *mount, uid_t asker, struct status_text *o
 	s3_status(mount->s3, &s3);
 	report = json_pack("{ss so so ss so}", "version", S3RDMAFS_VERSION, "source",
 			   json_text(mount->options->source), "endpoint",
-			   json_text(mount->options->s3.endpoint), "transport", s3.transport,
-			   "transport_reason", json_text(s3.reason.msg));
+			   json_text(mount->options->s3.endpoint), "transport", s3.tokens.transport,
+			   "transport_reason", json_text(s3.tokens.reason.msg));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
 	    add_numbers(report, &s3, &cache, &ns) ||
 	    set_number(report, "background_changes", deserted + ns.releases) ||
 	    add_conditions(report, mount->s3) || add_checksums(report, &s3) ||
 	    add_trouble(report, "last_error", &s3.last_error, asker) ||
 	    add_trouble(report, "last_failed_file", &cache.last_failed_file, asker) ||
-	    add_latency(report, &s3))
+	    add_latency(report, &s3) || add_servers(report, mount->s3))
 		ret = -ENOMEM;
 	else
 		ret = serialise(report, out);

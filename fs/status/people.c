@@ -131,6 +131,29 @@ static void add_credentials(struct strbuf *out, const json_t *report)
 		add_row(out, "keys", "%s%s", source, expiry ? ", EXPIRED" : "");
 }
 
+/* One alone is the endpoint, of which all has been said. */
+static void add_servers(struct strbuf *out, const json_t *report)
+{
+	long long up = report_number(report, "servers_up"),
+		  all = up + report_number(report, "servers_down");
+	const json_t *list = json_object_get(report, "servers");
+
+	if (all > 1)
+		add_row(out, "servers", "%lld of %lld up", up, all);
+	for (size_t i = 0; all > 1 && i < json_array_size(list); i++) {
+		const json_t *server = json_array_get(list, i);
+		const char *reason = report_text(server, "reason");
+		bool is_up = json_is_true(json_object_get(server, "up"));
+		bool is_news =
+			*reason && strcmp(reason, report_text(report, "transport_reason")) != 0;
+
+		add_row(out, "", "%s: %lld requests, %s%s%s%s", report_text(server, "name"),
+			report_number(server, "requests"),
+			is_up ? report_text(server, "transport") : "DOWN", is_news ? " (" : "",
+			is_news ? reason : "", is_news ? ")" : "");
+	}
+}
+
 static void add_traffic(struct strbuf *out, const json_t *report)
 {
 	double read = (double)report_number(report, "read_bytes");
@@ -174,6 +197,7 @@ void report_for_people(const json_t *report, struct strbuf *out)
 	add_credentials(out, report);
 	add_choice(out, "transport", report_text(report, "transport"),
 		   report_text(report, "transport_reason"));
+	add_servers(out, report);
 	add_traffic(out, report);
 	add_row(out, "unsaved", "%s", report_size(report, "dirty_bytes").text);
 	add_row(out, "memory", "%s of %s", report_size(report, "pool_used_bytes").text,

@@ -1,6 +1,7 @@
 /* clock.h: monotonic time in nanoseconds, and the dates of HTTP and S3. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -16,6 +17,9 @@ static inline int64_t clock_add(int64_t time, int64_t span)
 {
 	return span > FOREVER - time ? FOREVER : time + span;
 }
+
+/* For what is to happen at most once in @span, on any thread. *@next starts as 0. */
+bool clock_claim_turn(_Atomic int64_t *next, int64_t span);
 
 enum date_format {
 	DATE_HTTP, /* Fri, 24 May 2013 00:00:00 GMT */

@@ -26,3 +26,6 @@ void net_addr_unpack(const uint8_t ip[16], uint16_t port, union net_addr *out);
 bool net_addr_is_loopback(const union net_addr *addr);
 bool net_addr_is_link_local(const union net_addr *addr);
 bool net_addr_same_ip(const union net_addr *a, const union net_addr *b);
+
+/* Whether the peer of @socket has closed its end. Never for a negative one. */
+bool net_has_hung_up(int socket);

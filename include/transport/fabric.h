@@ -62,7 +62,7 @@ struct fabric_settings {
 
 struct fabric_config {
 	const struct fabric_settings *settings; /* borrowed until close() */
-	const char *store_name;			/* the endpoint's host, without a port */
+	const char *const *store_names;		/* the endpoints' hosts, up to a NULL */
 	union net_addr local, peer;		/* the ends of an HTTP connection to the store */
 	unsigned choice;			/* of port, in order of promise, from 0 */
 	bool fast_only;				/* refuse to emulate RDMA over TCP */

@@ -1,7 +1,7 @@
 /*
  * s3.h: the store that speaks S3, by token where the server has proved that it can.
  *
- * Threading: open, negotiate, drop and close from one thread, with no request under way.
+ * Threading: open, negotiate, drop, spread and close from one thread, with no request under way.
  *            The rest from any thread.
  */
 #pragma once
@@ -11,11 +11,15 @@
 #include "transport/aws.h"
 #include "transport/store.h"
 
+#define S3_ENDPOINT_SEPARATOR "+"
+#define S3_SERVERS_MAX 64
+#define S3_SERVER_NAME_SIZE 256
+
 struct s3;
 
 /* Every string, and the source of keys, is borrowed until s3_close(). */
 struct s3_config {
-	const char *endpoint; /* http(s)://HOST[:PORT] */
+	const char *endpoint; /* http(s)://HOST[:PORT], or several that lead to one store */
 	const char *region;
 	const char *bucket;
 	const char *prefix; /* empty, or ending in '/' */
@@ -33,6 +37,11 @@ struct s3_config {
 static inline int64_t s3_first_timeout(const struct s3_config *config)
 {
 	return MIN(config->timeout, 6 * SEC);
+}
+
+static inline const char *s3_endpoint_setting(const struct s3_config *config)
+{
+	return config->endpoint_from ?: "the endpoint";
 }
 
 struct s3_rdma_config {
@@ -55,10 +64,22 @@ struct s3_rdma_config {
 
 #define S3_RATE_SECONDS 5
 
-struct s3_status {
+struct s3_token_status {
 	const char *transport;
 	struct err reason; /* why anything goes by HTTP */
-	size_t token_limits[STORE_OPS];
+	size_t limits[STORE_OPS];
+};
+
+/* An endpoint, or one of several addresses of its name. */
+struct s3_server_status {
+	char name[S3_SERVER_NAME_SIZE];
+	bool up; /* if not, the tokens' reason says why */
+	uint64_t attempts;
+	struct s3_token_status tokens;
+};
+
+struct s3_status {
+	struct s3_token_status tokens; /* of the server where they do best */
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	uint64_t get_rate, put_rate;  /* bytes a second, over the last S3_RATE_SECONDS */
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
@@ -89,10 +110,10 @@ struct s3_greeting {
 	int64_t skew;		    /* which was this many seconds ahead of our clock */
 };
 
-/* Send an unsigned HEAD for the bucket. Any answer is a success, a refusal too. */
+/* Send an unsigned HEAD for the bucket, until an endpoint answers. A refusal is an answer too. */
 int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err);
 
-/* Succeeds only once the store has listed the bucket for these credentials. Starts on HTTP. */
+/* Succeeds only once an endpoint has listed the bucket for these credentials. Starts on HTTP. */
 int s3_open(const struct s3_config *config, struct s3 **out, struct err *err);
 void s3_close(struct s3 *s3);
 
@@ -107,7 +128,15 @@ struct fabric *s3_fabric(struct s3 *s3);
 /* Close the fabric, whose blocks must all be withdrawn, and stay on HTTP for this reason. */
 void s3_drop_fabric(struct s3 *s3, const char *reason);
 
+/*
+ * One server has had all requests so far. From now on the others are tried in the background, and
+ * share them once they are found fit. This waits up to @patience for the first round.
+ * The fabric can no longer be dropped.
+ */
+void s3_spread(struct s3 *s3, bool read_only, int64_t patience);
+
 /* End all requests, present and future, with -ECANCELED. */
 void s3_cancel_all(struct s3 *s3);
 
 void s3_status(struct s3 *s3, struct s3_status *out);
+size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX]); /* by name */

@@ -20,6 +20,9 @@
 /* With an UploadPart, by token or not: where in the object the part is expected to lie. */
 #define PART_OFFSET_HEADER "x-s3rdma-part-offset"
 
+/* With an error: the token is not why, and nothing will touch the window on its account. */
+#define WINDOW_RELEASED_HEADER "x-s3rdma-window-released"
+
 struct dc_token {
 	uint64_t addr;
 	uint32_t len, rkey;

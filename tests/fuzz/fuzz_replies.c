@@ -43,8 +43,9 @@ static const struct fabric_block block = { .fabric = &fabric };
 
 static struct s3 *open_store(const char *words)
 {
-	struct s3_proof proof = { &fabric, DC_TOKEN_HEADER, strstr(words, "foreign"),
-				  .checksum = config.checksum };
+	const struct s3_dialect dialect = { &fabric, DC_TOKEN_HEADER, strstr(words, "foreign"),
+					    .checksum = config.checksum };
+	struct s3_proof proof = { 0 };
 	struct err err;
 	struct s3 *s3;
 
@@ -53,7 +54,8 @@ static struct s3 *open_store(const char *words)
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
 		proof.proved[*op] = true;
 	if (strstr(words, "token"))
-		s3_tokens_adopt(&s3->tokens, &proof);
+		s3->dialect = dialect;
+	s3_tokens_adopt(&s3->roster.servers->tokens, &proof);
 	return s3;
 }
 

@@ -16,7 +16,8 @@ void try_gateway_arguments(int argc, char **argv)
 	if (arguments.help || arguments.version)
 		return;
 	port = strrchr(arguments.listen, ':');
-	require(arguments.root && port);
+	require(!arguments.root != !arguments.upstream.url && port);
+	require(arguments.upstream.requests > 0 && arguments.upstream.timeout > 0);
 	require(net_addr_port(&arguments.addr) == strtoull(port + 1, NULL, 10));
 	require(arguments.addr.sa.sa_family == AF_INET || *arguments.listen == '[');
 	require(arguments.rdma.allowed.count <= SUBNETS_MAX);

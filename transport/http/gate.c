@@ -55,8 +55,8 @@ bool gate_enter(struct gate *gate, struct http_call *call, CURLM *multi, int64_t
 
 void gate_leave(struct gate *gate, struct http_call *call, int64_t now)
 {
-	bool throttled =
-		call->reply.status == 429 || (call->reply.status == 503 && !call->has_token);
+	bool throttled = call->reply.status == 429 ||
+			 (call->reply.status == 503 && !http_may_blame_token(call));
 	struct lane *lane = &gate->lanes[call->lane];
 	struct http_turn *turn = &call->turn;
 	LOCK_GUARD(&gate->lock);

@@ -16,6 +16,7 @@
 #include "base/net.h"
 #include "base/numa.h"
 #include "base/strbuf.h"
+#include "transport/token.h"
 
 #define HTTP_HEADERS_MAX (128 * KIB)
 #define HTTP_REPLY_MAX (16 * MIB) /* for a body that does not go to the sink */
@@ -37,6 +38,7 @@ struct http_status {
 
 struct http_call {
 	const char *method, *url;
+	union net_addr address; /* to connect to; of no family for any of the URL's host */
 	const struct fields *headers;
 	const void *body;
 	size_t body_len;
@@ -45,7 +47,8 @@ struct http_call {
 	void *sink; /* if set, takes the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
-	int64_t patience; /* the longest wait for its turn, and for the next byte to move */
+	int64_t patience;	  /* the longest wait for its turn, and for the next byte to move */
+	int64_t connect_patience; /* a shorter one for a new connection, or 0 */
 	enum http_lane lane;
 	bool urgent;	/* it counts in its lane, but does not wait for a turn */
 	bool has_token; /* which some servers refuse with a 503, so that is no throttling */
@@ -60,21 +63,23 @@ struct http_call {
 		CURLcode code;	 /* if the error is libcurl's */
 		bool hopeless;	 /* another try would end the same way */
 		bool overflowed; /* the body did not fit the sink */
+		bool began;	 /* it has had its turn */
 		bool sent;	 /* the server may have seen the request */
 		long status;
 		struct fields headers;
 		struct strbuf body;
 		size_t sunk;
-		int64_t moving_for; /* from @not_before to the last byte that moved */
-		union net_addr local, peer;
+		int64_t moving_for;	    /* from @not_before to the last byte that moved */
+		union net_addr local, peer; /* only the second has its port */
 	} reply;
 
 	/* Private to the engine. */
 	struct http_transfer {
 		CURL *easy;
-		struct curl_slist *header_lines;
+		struct curl_slist *header_lines, *detour;
 		size_t body_sent, header_bytes;
 		int64_t last_moved;
+		bool headed; /* the last line of the header was the empty one */
 		char detail[CURL_ERROR_SIZE];
 	} transfer;
 	struct http_turn { /* under the gate's lock */
@@ -113,4 +118,11 @@ int http_read_file(int fd, void *buf, size_t len, uint64_t offset, struct err *e
 static inline bool http_succeeded(const struct http_reply *reply)
 {
 	return !reply->error && reply->status / 100 == 2;
+}
+
+/* For a call that has failed: it had a token, and nobody has said that this is not why. */
+static inline bool http_may_blame_token(const struct http_call *call)
+{
+	return call->has_token && (call->reply.status < 400 ||
+				   !fields_get(&call->reply.headers, WINDOW_RELEASED_HEADER));
 }

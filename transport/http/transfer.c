@@ -1,14 +1,12 @@
 #include "transfer.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "config.h"
-
-/* Large enough to spare system calls, and small enough to stay in the CPU's cache. */
-#define BULK_BUFFER_SIZE (256L * 1024)
 
 int http_transfer_fail(struct http_call *call, int error, bool hopeless, const char *why)
 {
@@ -30,6 +28,7 @@ static size_t on_header(char *line, size_t size, size_t len, void *arg)
 		http_transfer_fail(call, -EIO, true, "the reply's headers are too long");
 		return 0;
 	}
+	call->transfer.headed = len && (*line == '\r' || *line == '\n');
 	if (len >= 5 && memcmp(line, "HTTP/", 5) == 0) {
 		fields_free(&call->reply.headers); /* those of a 1xx, or of a proxy's tunnel */
 		return len;
@@ -189,12 +188,32 @@ static CURLcode set_method(struct http_call *call)
 	return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
 }
 
+/* The URL still gives the Host header, the port, and the name that a certificate must have. */
+static bool set_address(struct http_call *call)
+{
+	struct http_transfer *transfer = &call->transfer;
+	bool is_ipv6 = call->address.sa.sa_family == AF_INET6;
+	char ip[INET6_ADDRSTRLEN], rule[sizeof(ip) + sizeof("::[]:")];
+
+	curl_easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS,
+			 (long)(call->connect_patience / MSEC));
+	if (!call->address.sa.sa_family)
+		return true;
+	net_addr_format(&call->address, ip);
+	snprintf(rule, sizeof(rule), "::%s%s%s:", is_ipv6 ? "[" : "", ip, is_ipv6 ? "]" : "");
+	transfer->detour = curl_slist_append(NULL, rule);
+	return transfer->detour &&
+	       curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_TO, transfer->detour) == CURLE_OK;
+}
+
 int http_transfer_begin(struct http_call *call, const char *ca_bundle)
 {
 	CURL *easy = curl_easy_init();
 
 	call->transfer = (struct http_transfer){ .easy = easy, .last_moved = clock_now() };
-	if (!easy || set_method(call) || curl_easy_setopt(easy, CURLOPT_URL, call->url) ||
+	call->reply.began = true;
+	if (!easy || set_method(call) || !set_address(call) ||
+	    curl_easy_setopt(easy, CURLOPT_URL, call->url) ||
 	    curl_easy_setopt(easy, CURLOPT_USERAGENT, "s3rdmafs/" S3RDMAFS_VERSION) ||
 	    (ca_bundle && curl_easy_setopt(easy, CURLOPT_CAINFO, ca_bundle)) ||
 	    (call->direct && curl_easy_setopt(easy, CURLOPT_NOPROXY, "*")))
@@ -230,12 +249,23 @@ static bool is_hopeless(CURLcode code)
 	}
 }
 
-static void get_address(CURL *easy, CURLINFO which, union net_addr *out)
+static void get_address(CURL *easy, CURLINFO which, long port, union net_addr *out)
 {
 	char *text = NULL;
 
 	if (curl_easy_getinfo(easy, which, &text) == CURLE_OK && text)
-		net_addr_parse(text, 0, out);
+		net_addr_parse(text, port, out);
+}
+
+void http_transfer_note(struct http_call *call)
+{
+	CURL *easy = call->transfer.easy;
+	long port = 0;
+
+	curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &call->reply.status);
+	curl_easy_getinfo(easy, CURLINFO_PRIMARY_PORT, &port);
+	get_address(easy, CURLINFO_LOCAL_IP, 0, &call->reply.local);
+	get_address(easy, CURLINFO_PRIMARY_IP, port, &call->reply.peer);
 }
 
 void http_transfer_end(struct http_call *call, CURLcode code)
@@ -251,12 +281,11 @@ void http_transfer_end(struct http_call *call, CURLcode code)
 		http_transfer_fail(call, -ENOMEM, false, "out of memory");
 	if (transfer->easy) {
 		reply->moving_for = transfer->last_moved - call->not_before;
-		curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &reply->status);
-		get_address(transfer->easy, CURLINFO_LOCAL_IP, &reply->local);
-		get_address(transfer->easy, CURLINFO_PRIMARY_IP, &reply->peer);
+		http_transfer_note(call);
 		curl_easy_cleanup(transfer->easy);
 	}
 	curl_slist_free_all(transfer->header_lines);
+	curl_slist_free_all(transfer->detour);
 	*transfer = (struct http_transfer){ 0 };
 }
 

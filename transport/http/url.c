@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/parse.h"
 #include "base/strbuf.h"
 
 /* Return: whether the URL has that part, which is then appended with @before. */
@@ -16,6 +17,17 @@ static bool add_part(struct strbuf *out, const char *before, CURLU *url, CURLUPa
 		strbuf_printf(out, "%s%s", before, part);
 	curl_free(part);
 	return found;
+}
+
+static uint16_t port_of(CURLU *url)
+{
+	uint64_t port = 0;
+	char *text = NULL;
+
+	if (!curl_url_get(url, CURLUPART_PORT, &text, CURLU_DEFAULT_PORT))
+		parse_u64(text, &port);
+	curl_free(text);
+	return port;
 }
 
 static int take_apart(CURLU *url, struct http_url *out)
@@ -37,6 +49,7 @@ static int take_apart(CURLU *url, struct http_url *out)
 	out->origin = origin.data;
 	out->host = *name == '[' ? strndup(name + 1, host.len - 2) : strdup(name);
 	out->target = target.data;
+	out->port = port_of(url);
 	fit &= !host.failed;
 	strbuf_free(&host);
 	if (origin.failed || !out->host || target.failed)

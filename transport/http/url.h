@@ -7,6 +7,7 @@ struct http_url {
 	char *origin; /* scheme://host[:port]; as in the Host that curl sends, no default port */
 	char *host;   /* without a port or brackets */
 	char *target; /* the path, and any query */
+	uint16_t port;
 };
 
 /* Return: 0, -ENOMEM, or -EINVAL, also for a user's name. Never quote @text: it may hold one. */

@@ -196,23 +196,29 @@ static int bind_listener(struct rc *rc, const struct fabric_config *config, stru
 							  : "");
 }
 
-/* Unless the user has a list: the store's addresses, and our own subnet. */
-static void allow_peers(struct rc *rc, const struct fabric_config *config)
+static void allow_host(struct rc *rc, const char *name)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
 	union net_addr addr;
 
-	rc->allowed = config->settings->allowed;
-	if (rc->allowed.count)
-		return;
-	subnets_add(&rc->allowed, &config->peer, NULL);
-	subnets_add_local(&rc->allowed, &rc->addr);
-	if (getaddrinfo(config->store_name, NULL, &hints, &found))
+	if (getaddrinfo(name, NULL, &hints, &found))
 		return;
 	for (const struct addrinfo *each = found; each; each = each->ai_next)
 		if (net_addr_from(each->ai_addr, &addr))
 			subnets_add(&rc->allowed, &addr, NULL);
 	freeaddrinfo(found);
+}
+
+/* Unless the user has a list: the store's addresses, and our own subnet. */
+static void allow_peers(struct rc *rc, const struct fabric_config *config)
+{
+	rc->allowed = config->settings->allowed;
+	if (rc->allowed.count)
+		return;
+	subnets_add(&rc->allowed, &config->peer, NULL);
+	subnets_add_local(&rc->allowed, &rc->addr);
+	for (const char *const *name = config->store_names; *name; name++)
+		allow_host(rc, *name);
 }
 
 static int listen_on_device(struct rc *rc, const struct fabric_config *config, struct err *err)

@@ -14,7 +14,7 @@ enum {
 
 static void attempt(struct s3_call *call, int64_t start);
 
-static void forget_attempt(struct s3_call *call)
+void s3_forget_attempt(struct s3_call *call)
 {
 	http_call_reset(&call->http);
 	fields_free(&call->headers);
@@ -22,6 +22,11 @@ static void forget_attempt(struct s3_call *call)
 	strbuf_free(&call->url);
 	aws_keys_put(call->keys);
 	call->keys = NULL;
+	if (call->server) {
+		call->wish.avoid = call->server;
+		s3_roster_put(call->server);
+	}
+	call->server = NULL;
 }
 
 static void finish(struct s3_call *call)
@@ -34,7 +39,7 @@ static void finish(struct s3_call *call)
 		req->reply.version = strdup(version);
 		call->s3->versioned = true;
 	}
-	forget_attempt(call);
+	s3_forget_attempt(call);
 	free(call);
 	req->done(req);
 }
@@ -58,7 +63,7 @@ static void retry(struct s3_call *call, int64_t start)
 	req->reply.exposed = exposed;
 	req->reply.repeated = repeated;
 	req->reply.botched = botched;
-	forget_attempt(call);
+	s3_forget_attempt(call);
 	attempt(call, start);
 }
 
@@ -97,7 +102,7 @@ static void fall_back(struct s3_call *call)
 static void settle(struct s3_call *call, enum s3_verdict verdict)
 {
 	if (verdict == S3_RETRY && !call->moved_by_token && call->req->data.addr)
-		s3_tokens_excuse(&call->s3->tokens, call->req->op);
+		s3_tokens_excuse(&call->server->tokens, call->req->op);
 	if (call->moved_by_token && s3_judge_outcome(call, verdict) == S3_TOKEN_SPOILT)
 		fall_back(call);
 	else if (verdict == S3_RETRY)
@@ -147,7 +152,8 @@ static void confirm(struct s3_call *call)
 					 .key = call->req->key,
 					 .timeout = s3_stall_time(call),
 					 .done = confirmation_done };
-	s3_submit(&call->s3->store, &call->head);
+	s3_start(call->s3, &call->head,
+		 (struct s3_manner){ .server = call->wish.server, .aside = call->aside });
 }
 
 static void judge(struct s3_call *call)
@@ -189,11 +195,10 @@ static void attempt_done(struct http_call *http)
 
 	call->deadline += credit;
 	call->allowance -= credit;
-	if (!s3->connected) {
-		s3->local = http->reply.local;
-		s3->peer = http->reply.peer;
+	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
-	}
+	if (s3_roster_report(call->server, http) && !call->wish.server && !http->reply.sent)
+		http->reply.hopeless = http->reply.error == -ECANCELED; /* another may do */
 	if (s3_suspect_keys(call))
 		aws_provider_renew(s3->provider, &call->waiter);
 	else
@@ -216,7 +221,9 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	call->attempts++;
 	call->not_implemented = false;
 	call->moved_by_token = call->moved_range = call->bad_checksum = false;
-	call->with_token = call->may_use_token && s3_tokens_admit(&s3->tokens, req);
+	call->wish.token = call->may_use_token && s3_tokens_suit(&s3->dialect, req) ? req : NULL;
+	call->server = s3_roster_take(&s3->roster, &call->wish);
+	call->with_token = call->wish.token && s3_tokens_admit(&call->server->tokens, req);
 	ret = s3_build_request(call);
 	if (ret) {
 		req->reply.result = err_set(&req->reply.err, ret, "cannot build the request");
@@ -304,10 +311,12 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->s3 = s3;
 		call->req = req;
 		call->trial = manner.trial;
+		call->aside = manner.aside;
+		call->wish.server = manner.server;
 		call->form = manner.form;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
-		call->hurried =
-			req->route == STORE_ROUTE_PROBE || !s3->connected; /* while mounting */
+		call->hurried = req->route == STORE_ROUTE_PROBE || manner.aside ||
+				!s3->connected; /* while mounting */
 		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
 		call->http.done = attempt_done;
 		call->verify.run = verify;

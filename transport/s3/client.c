@@ -1,4 +1,4 @@
-/* Opening and closing the client, and its first contact with an endpoint. */
+/* Opening and closing the client, and its first contact with the store. */
 #include "client.h"
 
 #include <stdio.h>
@@ -7,29 +7,14 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "http/errand.h"
 
 #define OPEN_TIMEOUT (8 * SEC)
+#define VISIT_GRACE SEC /* for a probe to remove its object */
 #define COPY_MAX (5 * GIB)
 
 enum {
 	VERIFIER_THREADS = 4
 };
-
-static int parse_endpoint(struct s3 *s3, struct err *err)
-{
-	int ret = http_url_parse(s3->config.endpoint, &s3->url);
-
-	if (ret == -ENOMEM)
-		return err_nomem(err);
-	if (ret || strcmp(s3->url.target, "/") != 0)
-		return err_set(err, -EINVAL,
-			       "the endpoint must be http://HOST[:PORT] or https://HOST[:PORT]; "
-			       "check %s",
-			       s3_endpoint_setting(s3));
-	s3->virtual_host = s3_is_virtual(s3->config.addressing, &s3->url, s3->config.bucket);
-	return 0;
-}
 
 static int check_ca_bundle(const struct s3_config *config, struct err *err)
 {
@@ -69,33 +54,81 @@ static void explain_listing(const struct s3 *s3, const struct store_reply *reply
 		*err = reply->err;
 	else
 		err_format(err, "%s (check %s, and that an S3 store is working there)",
-			   reply->err.msg, s3_endpoint_setting(s3));
-	err_prefix(err, "cannot list bucket \"%s\" at %s", s3->config.bucket, s3->url.origin);
+			   reply->err.msg, s3_endpoint_setting(&s3->config));
+	err_prefix(err, "cannot list bucket \"%s\" at %s", s3->config.bucket,
+		   s3->roster.endpoints->url.origin);
+}
+
+/* The first listing through each endpoint. */
+struct roll_call {
+	struct store store;
+	struct s3 *s3;
+	struct s3_server *servers[S3_SERVERS_MAX];
+	struct store_req *reqs;
+};
+
+static void call_server(struct store *store, struct store_req *req)
+{
+	struct roll_call *roll = container_of(store, struct roll_call, store);
+
+	s3_start(roll->s3, req, (struct s3_manner){ .server = roll->servers[req - roll->reqs] });
+}
+
+/* The first that has answered is the one in use, until the others have been visited. */
+static void read_roll(const struct roll_call *roll, size_t count)
+{
+	struct s3 *s3 = roll->s3;
+
+	for (size_t i = 0; i < count && !s3->first; i++)
+		if (!roll->reqs[i].reply.result)
+			s3->first = roll->servers[i]->endpoint;
+	for (size_t i = 0; i < count && s3->first; i++) {
+		const struct store_reply *reply = &roll->reqs[i].reply;
+
+		if (roll->servers[i]->endpoint == s3->first)
+			s3->first->accepted = true;
+		else
+			s3_roster_drop(roll->servers[i], reply->result ? reply->err.msg : "");
+	}
+	s3->connected = s3->first;
 }
 
 /* A listing, as its errors have a body, and credentials that are limited to the prefix allow it. */
 static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {
-	struct store_req req = { .op = STORE_LIST,
-				 .key = "",
-				 .max_keys = 1,
-				 .timeout = MIN(s3_first_timeout(&s3->config),
-						MAX(deadline - clock_now(), SEC)) };
-	int ret = store_call(&s3->store, &req);
+	int64_t timeout = MIN(s3_first_timeout(&s3->config), MAX(deadline - clock_now(), SEC));
+	size_t count = s3->roster.endpoint_count;
+	struct roll_call roll = { .store.submit = call_server, .s3 = s3 };
+	int ret;
 
+	roll.reqs = calloc(count, sizeof(*roll.reqs));
+	if (!roll.reqs)
+		return err_nomem(err);
+	for (size_t i = 0; i < count; i++) {
+		roll.servers[i] = s3_roster_hold(&s3->roster.endpoints[i]);
+		roll.reqs[i] = (struct store_req){
+			.op = STORE_LIST, .key = "", .max_keys = 1, .timeout = timeout
+		};
+	}
+	store_call_all(&roll.store, roll.reqs, count);
+	read_roll(&roll, count);
+	ret = s3->connected ? 0 : roll.reqs->reply.result;
 	if (ret)
-		explain_listing(s3, &req.reply, err);
-	store_req_fini(&req);
-	s3->connected = !ret;
+		explain_listing(s3, &roll.reqs->reply, err);
+	for (size_t i = 0; i < count; i++) {
+		store_req_fini(&roll.reqs[i]);
+		s3_roster_put(roll.servers[i]);
+	}
+	free(roll.reqs);
 	return ret;
 }
 
 static size_t token_limit(struct store *store, enum store_op op)
 {
-	return s3_tokens_limit(&container_of(store, struct s3, store)->tokens, op);
+	return s3_roster_token_limit(&container_of(store, struct s3, store)->roster, op);
 }
 
-static int create(const struct s3_config *config, struct s3 **out, struct err *err)
+int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct err *err)
 {
 	struct s3 *s3;
 	int ret;
@@ -110,11 +143,14 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 	s3->store.copy_max = COPY_MAX;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
-	s3_tokens_init(&s3->tokens, config->checksum);
+	s3->dialect = (struct s3_dialect){ .fabric = fabric_http(),
+					   .checksum = config->checksum,
+					   .why_none = { "RDMA is switched off" } };
 	s3_guard_init(&s3->guard);
 	s3_stats_init(&s3->stats);
 	pthread_mutex_init(&s3->site.lock, NULL);
-	ret = parse_endpoint(s3, err) ?: check_ca_bundle(config, err);
+	ret = s3_roster_init(&s3->roster, config, &s3->dialect, err)
+		      ?: check_ca_bundle(config, err);
 	if (!ret)
 		ret = start_threads(s3, err);
 	if (ret) {
@@ -125,18 +161,15 @@ static int create(const struct s3_config *config, struct s3 **out, struct err *e
 	return 0;
 }
 
-int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
+int s3_create(const struct s3_config *config, struct s3 **out, struct err *err)
 {
-	int64_t deadline = clock_now() + OPEN_TIMEOUT;
 	struct s3 *s3;
-	int ret = create(config, &s3, err);
+	int ret = s3_create_keyless(config, &s3, err);
 
 	if (ret)
 		return ret;
 	ret = aws_provider_create(config->credentials, s3->http, s3_first_timeout(config),
 				  &s3->provider, err);
-	if (!ret)
-		ret = check_bucket(s3, deadline, err);
 	if (ret)
 		s3_close(s3);
 	else
@@ -144,49 +177,19 @@ int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 	return ret;
 }
 
-static int read_greeting(const struct s3 *s3, const struct http_reply *reply,
-			 struct s3_greeting *out, struct err *err)
+int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 {
-	const char *text = fields_get(&reply->headers, "date");
-	struct strbuf advice = { 0 };
-	time_t date;
-
-	if (reply->error) {
-		http_advise(reply, s3_endpoint_setting(s3), &advice);
-		err_format(err, "cannot reach %s: %s (%s)", s3->url.origin, reply->err.msg,
-			   strbuf_str(&advice));
-		strbuf_free(&advice);
-		return reply->error;
-	}
-	*out = (struct s3_greeting){ .local = reply->local, .peer = reply->peer };
-	out->dated = text && date_parse(DATE_HTTP, text, &date) == 0;
-	if (out->dated)
-		out->skew = date - time(NULL);
-	return 0;
-}
-
-int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err)
-{
-	struct fields headers = { 0 };
-	struct strbuf url = { 0 };
-	struct http_errand errand = { .http = { .method = "HEAD", .headers = &headers } };
+	int64_t deadline = clock_now() + OPEN_TIMEOUT;
 	struct s3 *s3;
-	int ret = create(config, &s3, err);
+	int ret = s3_create(config, &s3, err);
 
 	if (ret)
 		return ret;
-	s3_add_origin(&url, s3, s3->url.origin);
-	strbuf_printf(&url, "/%s", s3->virtual_host ? "" : config->bucket);
-	errand.http.url = url.data;
-	if (strbuf_error(&url)) {
-		ret = err_nomem(err);
-	} else {
-		http_run_errand(s3->http, &errand, clock_now() + s3_first_timeout(config));
-		ret = read_greeting(s3, &errand.http.reply, out, err);
-	}
-	http_call_reset(&errand.http);
-	s3_close(s3);
-	strbuf_free(&url);
+	ret = check_bucket(s3, deadline, err);
+	if (ret)
+		s3_close(s3);
+	else
+		*out = s3;
 	return ret;
 }
 
@@ -194,19 +197,19 @@ void s3_close(struct s3 *s3)
 {
 	if (s3->tidier)
 		workq_destroy(s3->tidier);
+	if (s3->provider)
+		s3_cancel_all(s3);
+	s3_roster_fini(&s3->roster);
 	if (s3->verifiers)
 		workq_destroy(s3->verifiers);
-	if (s3->provider) {
-		s3_cancel_all(s3);
+	if (s3->provider)
 		aws_provider_destroy(s3->provider);
-	}
 	if (s3->http)
 		http_engine_destroy(s3->http);
 	pthread_mutex_destroy(&s3->site.lock);
 	s3_stats_fini(&s3->stats);
 	s3_guard_fini(&s3->guard);
-	s3_tokens_fini(&s3->tokens);
-	http_url_free(&s3->url);
+	s3->dialect.fabric->ops->close(s3->dialect.fabric);
 	free(s3);
 }
 
@@ -217,6 +220,7 @@ struct store *s3_store(struct s3 *s3)
 
 void s3_cancel_all(struct s3 *s3)
 {
+	s3_roster_stop(&s3->roster, clock_now() + VISIT_GRACE);
 	aws_provider_cancel(s3->provider);
 	if (s3->http)
 		http_engine_cancel(s3->http);
@@ -241,5 +245,5 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 	snprintf(out->region, sizeof(out->region), "%s",
 		 *bearings.region ? bearings.region : s3->config.region);
 	snprintf(out->credentials, sizeof(out->credentials), "%s", s3->config.credentials->name);
-	s3_tokens_status(&s3->tokens, out);
+	s3_roster_status(&s3->roster, &out->tokens);
 }

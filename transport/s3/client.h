@@ -8,10 +8,9 @@
 #include "base/workq.h"
 #include "guard.h"
 #include "http/http.h"
-#include "http/url.h"
+#include "roster.h"
 #include "site.h"
 #include "stats.h"
-#include "tokens.h"
 
 #define S3_EMPTY_PAGES_MAX 1000 /* in a row, of one listing */
 #define S3_CODE_SIZE 64
@@ -19,13 +18,12 @@
 struct s3 {
 	struct store store;
 	struct s3_config config;
-	struct http_url url;
-	bool virtual_host; /* the bucket goes in the host's name, and not in the path */
 	struct http_engine *http;
 	struct aws_provider *provider;
 	struct workq *tidier;	 /* removes what a trial could not */
 	struct workq *verifiers; /* keeps long checksums off the I/O threads */
-	struct s3_tokens tokens;
+	struct s3_dialect dialect;
+	struct s3_roster roster;
 	struct s3_guard guard;
 	struct s3_site site;
 	struct s3_stats stats;
@@ -34,9 +32,13 @@ struct s3 {
 	atomic_bool ignores_checksums; /* its answer to the last PUT did not repeat ours */
 	atomic_bool versioned;	       /* a reply has named a version */
 
-	bool connected; /* the first request has been answered, and gave us these: */
-	union net_addr local, peer;
-	bool gives_request_ids;
+	bool connected;		       /* the first requests are over, and have shown these: */
+	struct s3_endpoint *first;     /* that has answered */
+	atomic_bool gives_request_ids; /* the store does */
+
+	/* For the probes of servers that join later. */
+	unsigned proved_count;
+	bool read_only;
 };
 
 /* How a request differs that the client makes for itself. */
@@ -45,6 +47,8 @@ struct s3_manner {
 	bool trial;	/* its condition goes in @form, and nothing else guards it */
 	enum s3_form form;
 	int64_t not_before;
+	struct s3_server *server; /* the only one that it may go to, which the caller holds */
+	bool aside;		  /* its bytes are no file's, and its failure nobody's loss */
 };
 
 /* One store request, through all its attempts. */
@@ -57,7 +61,8 @@ struct s3_call {
 	bool hurried;			   /* more than a few attempts would be of no use */
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	bool may_use_token;
-	bool trial;
+	bool trial, aside;
+	struct s3_wish wish;
 	bool usual_source; /* the store did not know its source when that was encoded twice */
 
 	struct aws_waiter waiter;
@@ -69,6 +74,7 @@ struct s3_call {
 	bool looked;		  /* the caller's HEAD will do for the first attempt */
 
 	/* The present attempt. */
+	struct s3_server *server;
 	struct s3_bearings bearings;
 	struct aws_keys *keys; /* NULL if it is anonymous */
 	enum aws_blame blame;
@@ -108,13 +114,13 @@ static inline bool s3_sends_file(const struct store_req *req)
 static inline bool s3_gets_whole(const struct s3_call *call)
 {
 	return call->req->op == STORE_GET && call->req->data.len == call->req->size &&
-	       !(call->with_token && call->s3->tokens.proof.foreign);
+	       !(call->with_token && call->s3->dialect.foreign);
 }
 
 /* Of every upload. It stays the same once the fabric is chosen. */
 static inline enum checksum_kind s3_checksum(const struct s3 *s3)
 {
-	return s3->tokens.proof.checksum;
+	return s3->dialect.checksum;
 }
 
 /* Of each request in the trial of a condition, for which a program is waiting. */
@@ -129,15 +135,14 @@ static inline int64_t s3_stall_time(const struct s3_call *call)
 	return call->timeout / 3;
 }
 
-static inline const char *s3_endpoint_setting(const struct s3 *s3)
-{
-	return s3->config.endpoint_from ?: "the endpoint";
-}
-
 static inline const char *s3_region(const struct s3_call *call)
 {
 	return *call->bearings.region ? call->bearings.region : call->s3->config.region;
 }
+
+/* client.c: a client with its keys, which has sent nothing to the store. */
+int s3_create(const struct s3_config *config, struct s3 **out, struct err *err);
+int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct err *err);
 
 /* pace.c: set the times of a call and of its next attempt; give the pause after a failed one. */
 void s3_pace_call(struct s3_call *call, int64_t start);
@@ -147,9 +152,15 @@ int64_t s3_pause(const struct s3_call *call);
 /* call.c: the attempts of a request. */
 void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner);
 void s3_submit(struct store *store, struct store_req *req);
+void s3_forget_attempt(struct s3_call *call);
 
 /* request.c: fill in and sign @call->http for the next attempt. */
 int s3_build_request(struct s3_call *call);
+
+/* Two of its steps, for a request that is made elsewhere. @path is percent-encoded. */
+void s3_address(struct s3_call *call, const char *path, const struct fields *query);
+int s3_sign(struct s3_call *call, const char *path, const struct fields *query,
+	    const char *payload_hash);
 
 /* reply.c: check the answer against what was asked, and fill in the store reply. */
 enum s3_verdict s3_read_reply(struct s3_call *call);

@@ -164,8 +164,9 @@ static void advise(const struct s3_call *call, const char *code, const char *usu
 	const struct http_reply *http = &call->http.reply;
 	const struct s3 *s3 = call->s3;
 
-	if (!s3->connected && http_advise(http, s3_endpoint_setting(s3), out)) {
-		if (s3->virtual_host && s3->config.addressing == AWS_ADDRESSING_VIRTUAL)
+	if (!s3->connected && http_advise(http, s3_endpoint_setting(&s3->config), out)) {
+		if (call->server->endpoint->virtual_host &&
+		    s3->config.addressing == AWS_ADDRESSING_VIRTUAL)
 			strbuf_puts(out, "; or try addressing=path");
 		return;
 	}

@@ -3,7 +3,7 @@
  *
  * Only a finished transfer shows that nothing more will touch the window. An error may come from
  * a proxy while the server is still at work, and a server may fall back after it has begun. So
- * every other ending leaves the window exposed.
+ * every other ending leaves the window exposed, unless our gateway says that it has let go of it.
  */
 #include <string.h>
 
@@ -31,7 +31,7 @@ static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
 	call->req->reply.exposed = true;
 	if (!is_probe(call) && call->http.reply.error != -ECANCELED) {
 		call->s3->stats.token_failures++;
-		s3_tokens_fail(&call->s3->tokens, call->req, refused);
+		s3_tokens_fail(&call->server->tokens, call->req, refused);
 	}
 	return S3_TOKEN_SPOILT;
 }
@@ -44,7 +44,7 @@ static void describe(struct s3_call *call, const char *treatment)
 static void distrust(struct s3_call *call)
 {
 	if (!is_probe(call))
-		s3_tokens_give_up(&call->s3->tokens, call->req->reply.err.msg);
+		s3_tokens_give_up(&call->server->tokens, call->req->reply.err.msg);
 }
 
 /* An upload that it took for something else has been stored, so the proofs are worthless. */
@@ -88,7 +88,7 @@ static enum s3_token_fate judge_success(struct s3_call *call, int parsed,
 		call->moved_range = reply->status == 206;
 		return moved(call);
 	}
-	if (silent && call->s3->tokens.proof.foreign && req->op != STORE_UPLOAD_PART)
+	if (silent && call->s3->dialect.foreign && req->op != STORE_UPLOAD_PART)
 		return req->op == STORE_GET ? moved(call) : S3_TOKEN_UNCONFIRMED;
 	return mishandled(call, silent ? "ignored" : "botched");
 }
@@ -104,6 +104,8 @@ static enum s3_token_fate judge_failure(struct s3_call *call, bool declined)
 	const struct http_reply *http = &call->http.reply;
 	bool by_server = !http->error && http->status != 502 && http->status != 504;
 
+	if (!declined && !http_may_blame_token(&call->http))
+		return S3_TOKEN_DONE;
 	call->req->reply.exposed |= http->sent;
 	if (!http->sent || s3_keys_are_dead(call) ||
 	    (!http->error && !declined && is_about_object(http->status)))
@@ -114,7 +116,7 @@ static enum s3_token_fate judge_failure(struct s3_call *call, bool declined)
 enum s3_token_fate s3_judge_token(struct s3_call *call)
 {
 	struct token_reply reply = { .bytes = call->req->data.len };
-	int ret = call->s3->tokens.proof.fabric->ops->reply(&call->http.reply.headers, &reply);
+	int ret = call->s3->dialect.fabric->ops->reply(&call->http.reply.headers, &reply);
 
 	if (http_succeeded(&call->http.reply))
 		return judge_success(call, ret, &reply);
@@ -144,6 +146,6 @@ enum s3_token_fate s3_judge_outcome(struct s3_call *call, enum s3_verdict verdic
 		return fail(call, -EPROTO, false);
 	}
 	if (!call->req->reply.result && !is_probe(call))
-		s3_tokens_succeed(&call->s3->tokens, call->req);
+		s3_tokens_succeed(&call->server->tokens, call->req);
 	return S3_TOKEN_DONE;
 }

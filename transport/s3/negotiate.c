@@ -3,9 +3,10 @@
 
 #include "probe.h"
 
-/* One that cannot reach the store may cost a time-out, and some hosts have a dozen. */
+/* One that cannot reach the other may cost a time-out, and there may be dozens of each. */
 enum {
-	PORTS_TO_TRY = 3
+	PORTS_TO_TRY = 3,
+	SERVERS_TO_TRY = 3,
 };
 
 struct negotiation {
@@ -13,14 +14,14 @@ struct negotiation {
 	const struct s3_rdma_config *config;
 	struct probe probe;
 
-	struct s3_proof best; /* HTTP's, until a fabric proves anything */
-	unsigned best_count;
-	bool settled; /* no other fabric could do better */
+	struct s3_dialect best; /* HTTP's, until a fabric proves anything */
+	struct s3_proof proof;	/* of that */
+	bool settled;		/* no other fabric could do better */
 };
 
-static struct s3_proof http_proof(const struct s3 *s3)
+static struct s3_dialect http_dialect(const struct s3 *s3)
 {
-	return (struct s3_proof){ .fabric = fabric_http(), .checksum = s3->config.checksum };
+	return (struct s3_dialect){ .fabric = fabric_http(), .checksum = s3->config.checksum };
 }
 
 static void report(const struct negotiation *talks, const struct fabric_ops *ops, enum store_op op,
@@ -30,110 +31,75 @@ static void report(const struct negotiation *talks, const struct fabric_ops *ops
 		talks->config->report(talks->config->context, ops, op, result, why->msg);
 }
 
-/* Return: how many of the two work. */
-static unsigned probe_writes(struct probe *probe, struct err *why_not, int *results)
-{
-	results[STORE_UPLOAD_PART] = probe_part(probe, &why_not[STORE_UPLOAD_PART]);
-	results[STORE_PUT] = probe_put(probe, &why_not[STORE_PUT]);
-	return !results[STORE_UPLOAD_PART] + !results[STORE_PUT];
-}
-
-/* Every upload takes the proof's checksum, by HTTP too, so all kinds have to work with it. */
-static void prove_writes(struct negotiation *talks, struct s3_proof *proof, int *results)
-{
-	enum checksum_kind usual = proof->checksum, expected = proof->fabric->ops->checksum;
-
-	if (expected && expected != usual && !talks->config->keep_checksum) {
-		unsigned proved;
-
-		proof->checksum = expected;
-		proved = probe_writes(&talks->probe, proof->why_not, results);
-		if (proved == 2 || (proved && probe_takes_checksum(&talks->probe)))
-			return;
-		proof->checksum = usual;
-	}
-	probe_writes(&talks->probe, proof->why_not, results);
-}
-
-/*
- * A token GET is harmless and comes first. If it shows a server that knows nothing of the fabric,
- * or cannot reach us by it, nothing need be written. Return: the number of operations proved.
- */
-static unsigned prove_all(struct negotiation *talks, struct s3_proof *proof)
-{
-	int results[STORE_OPS], get = probe_get(&talks->probe, &proof->why_not[STORE_GET]);
-	unsigned count = 0;
-
-	results[STORE_GET] = results[STORE_PUT] = results[STORE_UPLOAD_PART] = get;
-	proof->why_not[STORE_PUT] = proof->why_not[STORE_UPLOAD_PART] = proof->why_not[STORE_GET];
-	if (!get || get == -EOPNOTSUPP || get == PROBE_UNTRIED)
-		prove_writes(talks, proof, results);
-
-	talks->settled = true;
-	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
-		proof->proved[*op] = !results[*op];
-		count += !results[*op];
-		talks->settled &= !results[*op] || results[*op] == PROBE_UNTRIED;
-		report(talks, proof->fabric->ops, *op, results[*op], &proof->why_not[*op]);
-	}
-	return count;
-}
-
 static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
 		       struct err *err)
 {
 	const struct fabric_settings *settings = talks->config->settings;
+	const struct s3_endpoint *endpoint = talks->probe.server->endpoint;
 	struct s3 *s3 = talks->s3;
-	struct s3_proof proof = http_proof(s3);
+	struct s3_dialect dialect = http_dialect(s3);
+	const char *names[S3_SERVERS_MAX + 1] = { 0 };
 	struct fabric_config config = {
 		.settings = settings,
-		.store_name = s3->url.host,
-		.local = s3->local,
-		.peer = s3->peer,
+		.store_names = names,
+		.local = endpoint->local,
+		.peer = endpoint->peer,
 		.choice = choice,
 		.fast_only = !talks->config->fabric,
 	};
-	int ret = ops->open(&config, &proof.fabric, err);
+	int ret;
 
+	for (unsigned i = 0; i < s3->roster.endpoint_count; i++)
+		names[i] = s3->roster.endpoints[i].url.host;
+	ret = ops->open(&config, &dialect.fabric, err);
 	if (ret)
 		return ret;
-	proof.header = ops->token_header;
+	dialect.header = ops->token_header;
 	if (ops->header_varies && settings->token_header)
-		proof.header = settings->token_header;
-	proof.foreign = strcasecmp(proof.header, ops->token_header) != 0;
-	s3_tokens_adopt(&s3->tokens, &proof);
-	ret = probe_begin(&talks->probe, err);
-	if (ret) {
-		s3_tokens_adopt(&s3->tokens, &talks->best);
-		ops->close(proof.fabric);
+		dialect.header = settings->token_header;
+	dialect.foreign = strcasecmp(dialect.header, ops->token_header) != 0;
+	s3->dialect = dialect;
+	return 0;
+}
+
+/* Try the fabric that has just been opened, and close whichever is worse of it and the best. */
+static int compete(struct negotiation *talks, struct s3_proof *proof, int results[STORE_OPS])
+{
+	struct s3_dialect *dialect = &talks->s3->dialect;
+	struct fabric *loser = dialect->fabric;
+	int ret = probe_all(&talks->probe, talks->config->keep_checksum ? NULL : &dialect->checksum,
+			    proof, results);
+
+	if (proof->count > talks->proof.count) {
+		loser = talks->best.fabric;
+		talks->best = *dialect;
+		talks->proof = *proof;
 	}
+	*dialect = talks->best;
+	loser->ops->close(loser);
 	return ret;
 }
 
 static int try_port(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
 		    struct err *err)
 {
-	struct s3_proof *proof = &talks->s3->tokens.proof;
-	struct fabric *loser;
-	unsigned count;
-	int ret = open_fabric(talks, ops, choice, err);
+	struct s3_proof proof = { 0 };
+	int results[STORE_OPS], ret = open_fabric(talks, ops, choice, err);
 
+	if (!ret) {
+		ret = compete(talks, &proof, results);
+		*err = proof.why_not[STORE_GET];
+	}
 	if (!ret || !choice)
 		report(talks, ops, STORE_OPS, ret, err);
 	if (ret)
 		return ret;
-	count = prove_all(talks, proof);
-	probe_end(&talks->probe);
-	*err = proof->why_not[STORE_GET];
-	loser = proof->fabric;
-	if (count > talks->best_count) {
-		loser = talks->best.fabric;
-		talks->best = *proof;
-		talks->best_count = count;
+	talks->settled = true;
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		talks->settled &= !results[*op] || results[*op] == PROBE_UNTRIED;
+		report(talks, ops, *op, results[*op], &proof.why_not[*op]);
 	}
-	s3_tokens_adopt(&talks->s3->tokens, &talks->best);
-	loser->ops->close(loser);
-	return count ? 0 : -EOPNOTSUPP;
+	return proof.count ? 0 : -EOPNOTSUPP;
 }
 
 /* The likeliest port may be on a network that the store is not. Its failure is the one to tell. */
@@ -149,8 +115,10 @@ static int try_fabric(struct negotiation *talks, const struct fabric_ops *ops, s
 	return ret;
 }
 
-static void try_all(struct negotiation *talks, struct err *reasons)
+static int try_fabrics(struct negotiation *talks, struct err *reasons)
 {
+	if (talks->config->fabric)
+		return try_fabric(talks, talks->config->fabric, reasons);
 	*reasons = (struct err){ 0 };
 	for (const struct fabric_ops *const *ops = fabric_table; *ops && !talks->settled; ops++) {
 		struct err so_far = *reasons, err;
@@ -159,22 +127,53 @@ static void try_all(struct negotiation *talks, struct err *reasons)
 			err_format(reasons, "%s%s%s: %s", so_far.msg, *so_far.msg ? "; " : "",
 				   (*ops)->name, err.msg);
 	}
+	return 0;
+}
+
+/* Return: whether one of the servers after @first has a fabric that @first has not. */
+static bool try_others(struct negotiation *talks, const struct s3_server *first)
+{
+	struct s3_roster *roster = &talks->s3->roster;
+	struct s3_endpoint *end = roster->endpoints + roster->endpoint_count;
+	unsigned tried = 1;
+	struct err ignored;
+
+	for (struct s3_endpoint *each = first->endpoint + 1;
+	     each < end && tried < SERVERS_TO_TRY && !talks->proof.count && !talks->settled;
+	     each++) {
+		struct s3_server *server = s3_roster_hold(each);
+
+		if (!server)
+			continue;
+		probe_fini(&talks->probe);
+		probe_init(&talks->probe, talks->s3, server, talks->config->read_only);
+		try_fabrics(talks, &ignored);
+		s3_roster_put(server); /* before the start, none can go */
+		tried++;
+	}
+	return talks->proof.count;
 }
 
 int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err)
 {
-	struct negotiation talks = { .s3 = s3, .config = config, .best = http_proof(s3) };
-	int ret = 0;
+	struct negotiation talks = { .s3 = s3, .config = config, .best = http_dialect(s3) };
+	struct s3_server *first = s3_roster_hold(s3->first);
+	int ret;
 
 	fabric_raise_lock_limit();
-	probe_init(&talks.probe, s3, config->read_only);
-	if (config->fabric)
-		ret = try_fabric(&talks, config->fabric, err);
-	else
-		try_all(&talks, err);
-	if (!talks.best_count)
-		s3->tokens.cause = *err;
+	probe_init(&talks.probe, s3, first, config->read_only);
+	ret = try_fabrics(&talks, err);
+	if (talks.proof.count) {
+		s3_tokens_adopt(&first->tokens, &talks.proof);
+	} else if (try_others(&talks, first)) {
+		s3_roster_revisit(first);
+		ret = 0;
+	} else {
+		s3->dialect.why_none = *err;
+	}
+	s3->proved_count = talks.proof.count;
 	probe_fini(&talks.probe);
+	s3_roster_put(first);
 	if (CPU_COUNT(&s3_fabric(s3)->home.cpus))
 		http_engine_move(s3->http, &s3_fabric(s3)->home);
 
@@ -184,12 +183,12 @@ int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err 
 
 struct fabric *s3_fabric(struct s3 *s3)
 {
-	return s3->tokens.proof.fabric;
+	return s3->dialect.fabric;
 }
 
 void s3_drop_fabric(struct s3 *s3, const char *reason)
 {
-	s3_tokens_fini(&s3->tokens);
-	s3_tokens_init(&s3->tokens, s3->config.checksum);
-	err_format(&s3->tokens.cause, "%s", reason);
+	s3->dialect.fabric->ops->close(s3->dialect.fabric);
+	s3->dialect = http_dialect(s3);
+	err_format(&s3->dialect.why_none, "%s", reason);
 }

@@ -11,28 +11,29 @@ enum {
 	SAMPLE_KEYS = 100,
 };
 
-void probe_init(struct probe *probe, struct s3 *s3, bool read_only)
+static void submit(struct store *store, struct store_req *req)
 {
-	*probe = (struct probe){ .s3 = s3, .read_only = read_only };
-	scratch_init(&probe->scratch, &s3->store, MIN(s3->config.timeout, PROBE_TIMEOUT));
+	struct probe *probe = container_of(store, struct probe, store);
+
+	s3_start(probe->s3, req,
+		 (struct s3_manner){ .server = probe->server, .aside = probe->aside });
 }
 
+void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only)
+{
+	*probe = (struct probe){ .store = { .submit = submit, .key_max = s3->store.key_max },
+				 .s3 = s3,
+				 .server = server,
+				 .read_only = read_only };
+	scratch_init(&probe->scratch, &probe->store, MIN(s3->config.timeout, PROBE_TIMEOUT));
+}
+
+/* If the server has failed meanwhile, another can remove what it was given. */
 void probe_fini(struct probe *probe)
 {
+	if (probe->aside && scratch_tidy(&probe->scratch))
+		probe->server = NULL;
 	scratch_fini(&probe->scratch);
-}
-
-int probe_begin(struct probe *probe, struct err *err)
-{
-	struct fabric *fabric = s3_fabric(probe->s3);
-
-	probe->windows = 0;
-	return fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe->block, err);
-}
-
-void probe_end(struct probe *probe)
-{
-	probe->block->fabric->ops->withdraw(probe->block);
 }
 
 /* Each token has a window of its own, as one that fails may still be reached later. */
@@ -51,7 +52,7 @@ static struct store_req token_request(struct probe *probe, enum store_op op, con
 static int call(struct probe *probe, struct store_req *req, struct err *err)
 {
 	req->timeout = probe->scratch.timeout;
-	if (req->key ? store_call(&probe->s3->store, req) : scratch_call(&probe->scratch, req))
+	if (req->key ? store_call(&probe->store, req) : scratch_call(&probe->scratch, req))
 		*err = req->reply.err;
 	probe->scratch.versioned |= req->reply.version != NULL;
 	return req->reply.result;
@@ -138,7 +139,7 @@ static int may_write(struct probe *probe, int (*ask)(struct scratch *scratch, st
 	return ask(&probe->scratch, err) ? PROBE_UNTRIED : 0;
 }
 
-int probe_get(struct probe *probe, struct err *err)
+static int probe_get(struct probe *probe, struct err *err)
 {
 	char bytes[PROBE_SIZE];
 	struct store_req put = { .op = STORE_PUT, .data = { .addr = bytes, .len = PROBE_SIZE } };
@@ -179,11 +180,6 @@ static int try_put(struct probe *probe, enum store_route route, struct err *err)
 	put.route = route;
 	ret = call_once(probe, &put, &object, err);
 	return ret ? ret : expect_stored(probe, &object, bytes, err);
-}
-
-int probe_put(struct probe *probe, struct err *err)
-{
-	return try_put(probe, STORE_ROUTE_PROBE, err);
 }
 
 /* Where the object could not be deleted, the upload is not completed, and its receipt must do. */
@@ -227,15 +223,112 @@ static int try_upload(struct probe *probe, enum store_route route, struct err *e
 	return ret;
 }
 
-int probe_part(struct probe *probe, struct err *err)
+/* Return: how many of the two work. */
+static unsigned try_writes(struct probe *probe, struct err *why_not, int *results)
 {
-	return try_upload(probe, STORE_ROUTE_PROBE, err);
+	results[STORE_UPLOAD_PART] =
+		try_upload(probe, STORE_ROUTE_PROBE, &why_not[STORE_UPLOAD_PART]);
+	results[STORE_PUT] = try_put(probe, STORE_ROUTE_PROBE, &why_not[STORE_PUT]);
+	return !results[STORE_UPLOAD_PART] + !results[STORE_PUT];
 }
 
-bool probe_takes_checksum(struct probe *probe)
+static bool takes_checksum(struct probe *probe)
 {
 	struct err err;
 
 	return !try_put(probe, STORE_ROUTE_HTTP, &err) &&
 	       !try_upload(probe, STORE_ROUTE_HTTP, &err);
+}
+
+/* Every upload takes the dialect's checksum, by HTTP too, so all kinds have to work with it. */
+static void prove_writes(struct probe *probe, enum checksum_kind *checksum, struct err *why_not,
+			 int *results)
+{
+	enum checksum_kind expected = s3_fabric(probe->s3)->ops->checksum;
+
+	if (checksum && expected && expected != *checksum) {
+		enum checksum_kind usual = *checksum;
+		unsigned proved;
+
+		*checksum = expected;
+		proved = try_writes(probe, why_not, results);
+		if (proved == 2 || (proved && takes_checksum(probe)))
+			return;
+		*checksum = usual;
+	}
+	try_writes(probe, why_not, results);
+}
+
+/*
+ * A token GET is harmless and comes first. If it shows a server that knows nothing of the fabric,
+ * or cannot reach us by it, nothing need be written.
+ */
+int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_proof *proof,
+	      int results[STORE_OPS])
+{
+	struct fabric *fabric = s3_fabric(probe->s3);
+	struct err *why_not = proof->why_not;
+	int ret = fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe->block,
+				       &why_not[STORE_GET]);
+	int get;
+
+	probe->windows = 0;
+	get = ret ?: probe_get(probe, &why_not[STORE_GET]);
+	results[STORE_GET] = results[STORE_PUT] = results[STORE_UPLOAD_PART] = get;
+	why_not[STORE_PUT] = why_not[STORE_UPLOAD_PART] = why_not[STORE_GET];
+	if (ret)
+		return ret;
+	if (!get || get == -EOPNOTSUPP || get == PROBE_UNTRIED)
+		prove_writes(probe, checksum, why_not, results);
+	fabric->ops->withdraw(probe->block);
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		proof->proved[*op] = !results[*op];
+		proof->count += !results[*op];
+	}
+	return 0;
+}
+
+int probe_list(struct probe *probe, struct err *err)
+{
+	struct store_req list = { .op = STORE_LIST, .key = "", .max_keys = 1 };
+
+	return call_once(probe, &list, NULL, err);
+}
+
+/* Without a server of its own, a request goes to one that has been accepted. */
+static int write_elsewhere(struct probe *probe, struct err *err)
+{
+	struct store_req put = { .op = STORE_PUT };
+	int ret = may_write(probe, scratch_may_write, err);
+
+	if (ret && !probe->read_only)
+		ret = probe->scratch.refusal;
+	if (!ret)
+		ret = call_once(probe, &put, NULL, err);
+	if (ret == PROBE_UNTRIED || ret == -EACCES || ret == -ENAMETOOLONG || ret == -ENOSPC ||
+	    ret == -EDQUOT)
+		return PROBE_UNTRIED;
+	return ret ? err_wrap(err, -EIO, "cannot compare it with the other endpoints") : 0;
+}
+
+int probe_same_store(struct probe *probe, struct err *err)
+{
+	struct store_req head = { .op = STORE_HEAD };
+	struct s3_server *server = probe->server;
+	int ret;
+
+	probe->server = NULL;
+	ret = write_elsewhere(probe, err);
+	if (!ret) {
+		probe->server = server;
+		ret = call_once(probe, &head, NULL, err);
+		probe->server = NULL;
+	}
+	scratch_tidy(&probe->scratch);
+	probe->server = server;
+	if (ret == -ENOENT)
+		return err_set(err, -EXDEV,
+			       "it lacks an object that has just been written through another "
+			       "endpoint; all must lead to the same store");
+	return ret;
 }

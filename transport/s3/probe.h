@@ -1,11 +1,11 @@
 /*
- * probe.h: proving that a fabric works with an endpoint, one operation at a time.
+ * probe.h: proving that a fabric works with a server, one operation at a time.
  *
  * A token PUT has no body, so a server that ignores the token stores an empty object and says
  * 200. Each operation therefore has to move known bytes, on a scratch key, before a user's key
  * gets a token.
  *
- * Threading: one thread, with no other request under way. Everything waits for the store.
+ * Threading: one thread for each probe. Everything waits for the store.
  */
 #pragma once
 
@@ -15,27 +15,33 @@
 /* The bucket gave no means of trying, whatever the fabric. */
 #define PROBE_UNTRIED (-ENODATA)
 
-/* What the probes of all fabrics share. */
 struct probe {
+	struct store store; /* the client's, through this server alone */
 	struct s3 *s3;
+	struct s3_server *server; /* the caller holds it, and may change it between probes */
 	bool read_only;
+	bool aside; /* it runs beside the mount's own requests */
 	struct scratch scratch;
 	struct fabric_block *block; /* of the fabric at hand */
 	unsigned windows;	    /* used of it */
 };
 
-void probe_init(struct probe *probe, struct s3 *s3, bool read_only);
+void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only);
 void probe_fini(struct probe *probe);
 
-/* Bracket the probes of the fabric that the client has adopted. */
-int probe_begin(struct probe *probe, struct err *err);
-void probe_end(struct probe *probe);
+/* Whether the server lists the bucket. */
+int probe_list(struct probe *probe, struct err *err);
 
-/* Return: 0 if proved; PROBE_UNTRIED; -EOPNOTSUPP if the server declined; or another failure. */
-int probe_get(struct probe *probe, struct err *err);
-int probe_put(struct probe *probe, struct err *err);
-int probe_part(struct probe *probe, struct err *err);
+/* Whether it shows what is written through another. Return: 0, PROBE_UNTRIED, -EXDEV or other. */
+int probe_same_store(struct probe *probe, struct err *err);
 
-/* Whether both kinds of upload are seen to work, by HTTP, with the checksum that the client has
- * adopted. */
-bool probe_takes_checksum(struct probe *probe);
+/*
+ * Try each operation in the client's dialect. Its entry in @results is 0 if it is proved;
+ * PROBE_UNTRIED; -EOPNOTSUPP if the server declined; or another failure.
+ *
+ * If the fabric's servers expect a checksum of their own, and that works, it is put in *@checksum,
+ * which must be the dialect's. With NULL there, the dialect's is the only one.
+ * Return: 0, or why the fabric gave no memory to try with.
+ */
+int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_proof *proof,
+	      int results[STORE_OPS]);

@@ -227,54 +227,73 @@ static void add_token(struct s3_call *call)
 
 	call->with_token = window->block->fabric->ops->token(window, &token) == 0;
 	if (call->with_token)
-		fields_add(&call->headers, call->s3->tokens.proof.header, token.data);
+		fields_add(&call->headers, call->s3->dialect.header, token.data);
 	strbuf_free(&token);
+}
+
+void s3_address(struct s3_call *call, const char *path, const struct fields *query)
+{
+	const struct s3_endpoint *endpoint = call->server->endpoint;
+	const char *moved = call->bearings.origin;
+
+	s3_add_origin(&call->url, endpoint, *moved ? moved : endpoint->url.origin);
+	if (!call->url.failed)
+		fields_add(&call->headers, "host", strrchr(call->url.data, '/') + 1);
+	strbuf_printf(&call->url, "%s%s", path, query->count ? "?" : "");
+	sigv4_query(&call->url, query);
+	call->http.url = call->url.data;
+	s3_roster_direct(call->server, &call->http);
+	if (*moved)
+		call->http.address = (union net_addr){ 0 };
 }
 
 static void set_target(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
+	bool virtual_host = call->server->endpoint->virtual_host;
 
-	s3_add_origin(&call->url, call->s3,
-		      *call->bearings.origin ? call->bearings.origin : call->s3->url.origin);
-	if (!call->url.failed)
-		fields_add(&call->headers, "host", strrchr(call->url.data, '/') + 1);
-	if (!call->s3->virtual_host)
+	if (!virtual_host)
 		add_bucket(&draft->path, call);
 	if (call->req->op != STORE_LIST)
 		add_key(&draft->path, call, call->req->key);
-	else if (call->s3->virtual_host)
+	else if (virtual_host)
 		strbuf_puts(&draft->path, "/");
 	if (call->req->upload_id)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
 	if (call->req->version)
 		fields_add(&draft->query, "versionId", call->req->version);
-	strbuf_printf(&call->url, "%s%s", strbuf_str(&draft->path), draft->query.count ? "?" : "");
-	sigv4_query(&call->url, &draft->query);
-	call->http.url = call->url.data;
+	s3_address(call, strbuf_str(&draft->path), &draft->query);
+}
+
+int s3_sign(struct s3_call *call, const char *path, const struct fields *query,
+	    const char *payload_hash)
+{
+	char date[DATE_SIZE];
+	struct sigv4_request request = {
+		.scope = { .time = date, .region = s3_region(call), .service = "s3" },
+		.method = call->http.method,
+		.path = path,
+		.query = query,
+		.headers = &call->headers,
+		.payload_hash = payload_hash,
+	};
+
+	date_format(DATE_AMZ, time(NULL) + call->bearings.skew, date);
+	fields_add(&call->headers, "x-amz-date", date);
+	fields_add(&call->headers, "x-amz-content-sha256", payload_hash);
+	return aws_keys_sign(call->keys, &request, &call->headers);
 }
 
 /* File data is guarded by its checksum, as SHA-256 would cost more than sending it. */
 static int sign(struct draft *draft)
 {
 	struct s3_call *call = draft->call;
-	char date[DATE_SIZE], hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
-	struct sigv4_request request = {
-		.scope = { .time = date, .region = s3_region(call), .service = "s3" },
-		.method = call->http.method,
-		.path = strbuf_str(&draft->path),
-		.query = &draft->query,
-		.headers = &call->headers,
-		.payload_hash = hash,
-	};
+	char hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
 	int ret = 0;
 
 	if (!call->with_token && !s3_sends_data(call->req))
 		ret = sigv4_hash(strbuf_str(&call->xml), call->xml.len, hash);
-	date_format(DATE_AMZ, time(NULL) + call->bearings.skew, date);
-	fields_add(&call->headers, "x-amz-date", date);
-	fields_add(&call->headers, "x-amz-content-sha256", hash);
-	return ret ?: aws_keys_sign(call->keys, &request, &call->headers);
+	return ret ?: s3_sign(call, strbuf_str(&draft->path), &draft->query, hash);
 }
 
 /* Unsigned, so that a proxy may drop it. Only our gateway looks at it, and does not trust it. */

@@ -53,13 +53,13 @@ bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, c
 		matches("^s3([.-][a-z0-9.-]+)?\\.amazonaws\\.com(\\.cn)?$", url->host));
 }
 
-void s3_add_origin(struct strbuf *url, const struct s3 *s3, const char *origin)
+void s3_add_origin(struct strbuf *url, const struct s3_endpoint *endpoint, const char *origin)
 {
 	const char *host = strrchr(origin, '/') + 1;
 
 	strbuf_add(url, origin, host - origin);
-	if (s3->virtual_host)
-		strbuf_printf(url, "%s.", s3->config.bucket);
+	if (endpoint->virtual_host)
+		strbuf_printf(url, "%s.", endpoint->roster->bucket);
 	strbuf_puts(url, host);
 }
 
@@ -78,7 +78,8 @@ static void move_to(struct s3 *s3, const char *region)
 	if (strcmp(bearings->region, region) == 0)
 		return;
 	snprintf(bearings->region, sizeof(bearings->region), "%s", region);
-	s3_aws_origin(s3->url.origin, region, bearings->origin);
+	if (s3->roster.endpoint_count == 1)
+		s3_aws_origin(s3->roster.endpoints->url.origin, region, bearings->origin);
 	log_warn("the bucket is in region %s, so requests are now signed for that", region);
 }
 

@@ -19,6 +19,7 @@
 
 struct s3;
 struct s3_call;
+struct s3_endpoint;
 
 /* How a store differs from the configuration. Empty strings where it does not. */
 struct s3_bearings {
@@ -46,5 +47,5 @@ bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGI
 /* Whether requests to @url name @bucket in their host. Where none could, the path has to do. */
 bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, const char *bucket);
 
-/* Append @origin, which is the store's, with the bucket in it if that is where it goes. */
-void s3_add_origin(struct strbuf *url, const struct s3 *s3, const char *origin);
+/* Append @origin, which stands for @endpoint, with the bucket in it if that is where it goes. */
+void s3_add_origin(struct strbuf *url, const struct s3_endpoint *endpoint, const char *origin);

@@ -8,44 +8,49 @@
 
 const enum store_op s3_token_ops[] = { STORE_GET, STORE_PUT, STORE_UPLOAD_PART, STORE_OPS };
 
-void s3_tokens_init(struct s3_tokens *tokens, enum checksum_kind checksum)
+void s3_tokens_init(struct s3_tokens *tokens, const struct s3_dialect *dialect, const char *label)
 {
-	*tokens = (struct s3_tokens){ .proof = { .fabric = fabric_http(), .checksum = checksum },
-				      .off = true };
+	*tokens = (struct s3_tokens){ .dialect = dialect, .label = label };
 	pthread_mutex_init(&tokens->lock, NULL);
-	err_format(&tokens->cause, "RDMA is switched off");
+	s3_tokens_adopt(tokens, NULL);
 }
 
 void s3_tokens_fini(struct s3_tokens *tokens)
 {
-	tokens->proof.fabric->ops->close(tokens->proof.fabric);
 	pthread_mutex_destroy(&tokens->lock);
 }
 
 void s3_tokens_adopt(struct s3_tokens *tokens, const struct s3_proof *proof)
 {
-	tokens->proof = *proof;
-	tokens->off = !proof->header;
+	LOCK_GUARD(&tokens->lock);
+
+	tokens->idle = false;
+	tokens->proof = proof ? *proof : (struct s3_proof){ 0 };
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		tokens->health[*op] = (struct health){ 0 };
+		if (!proof)
+			err_format(&tokens->proof.why_not[*op], "its token has not been tried yet");
+	}
 }
 
 static bool is_open_locked(const struct s3_tokens *tokens)
 {
-	return !tokens->off && !tokens->proof.fabric->outage;
+	return tokens->dialect->header && !tokens->off && !tokens->dialect->fabric->outage;
+}
+
+bool s3_tokens_suit(const struct s3_dialect *dialect, const struct store_req *req)
+{
+	return dialect->header && req->data.len && req->data.len <= STORE_TOKEN_MAX &&
+	       req->data.block && req->data.block->fabric == dialect->fabric;
 }
 
 bool s3_tokens_admit(struct s3_tokens *tokens, const struct store_req *req)
 {
-	const struct fabric_block *block = req->data.block;
-
-	if (!req->data.len || req->data.len > STORE_TOKEN_MAX || !block ||
-	    block->fabric != tokens->proof.fabric)
-		return false;
-	if (req->route == STORE_ROUTE_PROBE)
-		return true;
-
 	LOCK_GUARD(&tokens->lock);
-	return is_open_locked(tokens) && tokens->proof.proved[req->op] &&
-	       health_admit(&tokens->health[req->op], req->data.len, clock_now());
+
+	return req->route == STORE_ROUTE_PROBE ||
+	       (is_open_locked(tokens) && tokens->proof.proved[req->op] &&
+		health_admit(&tokens->health[req->op], req->data.len, clock_now()));
 }
 
 static size_t limit_locked(const struct s3_tokens *tokens, enum store_op op, int64_t now)
@@ -75,20 +80,22 @@ static bool explain_locked(const struct s3_tokens *tokens, enum store_op op, str
 			   health->limit / KIB, failure);
 	else if (health->resting)
 		err_format(out, "%s goes by HTTP for now, as %s tokens keep failing: %s", name,
-			   tokens->proof.fabric->ops->name, failure);
+			   tokens->dialect->fabric->ops->name, failure);
 	else
 		return false;
 	return true;
 }
 
-void s3_tokens_status(struct s3_tokens *tokens, struct s3_status *out)
+void s3_tokens_status(struct s3_tokens *tokens, struct s3_token_status *out)
 {
-	const char *name = tokens->proof.fabric->ops->name, *outage = tokens->proof.fabric->outage;
+	const struct s3_dialect *dialect = tokens->dialect;
+	const char *name = dialect->fabric->ops->name, *outage = dialect->fabric->outage;
 	LOCK_GUARD(&tokens->lock);
+	bool in_use = is_open_locked(tokens) && tokens->proof.count && !tokens->idle;
 
-	out->transport = tokens->off || outage || tokens->idle ? fabric_http()->ops->name : name;
-	if (tokens->off) {
-		out->reason = tokens->cause;
+	*out = (struct s3_token_status){ .transport = in_use ? name : fabric_http()->ops->name };
+	if (!dialect->header || tokens->off) {
+		out->reason = tokens->off ? tokens->cause : dialect->why_none;
 		return;
 	}
 	if (outage) {
@@ -98,7 +105,7 @@ void s3_tokens_status(struct s3_tokens *tokens, struct s3_status *out)
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
 		struct err so_far = out->reason, more;
 
-		out->token_limits[*op] = limit_locked(tokens, *op, 0); /* as between trials */
+		out->limits[*op] = limit_locked(tokens, *op, 0); /* as between trials */
 		if (explain_locked(tokens, *op, &more))
 			err_format(&out->reason, "%s%s%s", so_far.msg, *so_far.msg ? "; " : "",
 				   more.msg);
@@ -111,8 +118,8 @@ void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req)
 
 	tokens->idle = false;
 	if (health_succeed(&tokens->health[req->op], req->data.len))
-		log_info("%s goes by %s again", store_op_name(req->op),
-			 tokens->proof.fabric->ops->name);
+		log_info("%s%s goes by %s again", tokens->label, store_op_name(req->op),
+			 tokens->dialect->fabric->ops->name);
 }
 
 void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool refused)
@@ -127,7 +134,7 @@ void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool 
 	tokens->idle |= !health->limit;
 	tokens->last_failure[req->op] = req->reply.err;
 	explain_locked(tokens, req->op, &text);
-	log_warn("%s", text.msg);
+	log_warn("%s%s", tokens->label, text.msg);
 }
 
 void s3_tokens_excuse(struct s3_tokens *tokens, enum store_op op)
@@ -144,6 +151,6 @@ void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
 	if (!tokens->off) {
 		tokens->off = true;
 		err_format(&tokens->cause, "%s", why);
-		log_warn("using HTTP from now on: %s", why);
+		log_warn("%susing HTTP from now on: %s", tokens->label, why);
 	}
 }

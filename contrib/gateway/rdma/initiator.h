@@ -17,6 +17,7 @@
 
 struct initiator_config {
 	bool busy_poll;
+	unsigned peers;		/* the most to keep; 0 for each fabric's own number */
 	struct subnets allowed; /* if there are any, they replace each fabric's own rule */
 };
 
@@ -28,9 +29,9 @@ struct initiator {
 struct window {
 	struct initiator *initiator;
 	uint64_t len;
-	size_t step_max; /* the most that one step can move */
-	char *mapped;	 /* the window itself, where it is in our address space; else NULL */
-	struct stage_share *share; /* its peer's */
+	size_t step_max;     /* the most that one step can move */
+	char *mapped;	     /* the window itself, where it is in our address space; else NULL */
+	struct share *share; /* its peer's */
 };
 
 /* One piece of a transfer, between the start of a stage and a place in a window. */

@@ -8,7 +8,7 @@
 
 void keeper_init(struct keeper *keeper, const struct keeper_policy *policy, int bell)
 {
-	*keeper = (struct keeper){ .policy = policy, .bell = bell, .next_sweep = FOREVER };
+	*keeper = (struct keeper){ .policy = *policy, .bell = bell, .next_sweep = FOREVER };
 	pthread_mutex_init(&keeper->lock, NULL);
 }
 
@@ -28,7 +28,7 @@ static void sweep_by(struct keeper *keeper, int64_t time)
 
 static int64_t expiry(const struct kept *entry)
 {
-	return clock_add(entry->idle_since, entry->keeper->policy->idle_time);
+	return clock_add(entry->idle_since, entry->keeper->policy.idle_time);
 }
 
 static void make_due(struct keeper *keeper, struct kept *entry)
@@ -51,7 +51,7 @@ static void retire(struct keeper *keeper, struct kept *entry)
 
 static bool make_room(struct keeper *keeper)
 {
-	unsigned limit = keeper->policy->limit;
+	unsigned limit = keeper->policy.limit;
 
 	if (keeper->count == 2 * limit)
 		return false;
@@ -62,12 +62,12 @@ static bool make_room(struct keeper *keeper)
 
 static int insert(struct keeper *keeper, const void *key, size_t len, struct kept **out)
 {
-	struct kept *entry = calloc(1, keeper->policy->entry_size + len);
+	struct kept *entry = calloc(1, keeper->policy.entry_size + len);
 	const void *own_key;
 
 	if (!entry)
 		return -ENOMEM;
-	own_key = memcpy((char *)entry + keeper->policy->entry_size, key, len);
+	own_key = memcpy((char *)entry + keeper->policy.entry_size, key, len);
 	HASH_ADD_KEYPTR(hh, keeper->table, own_key, len, entry);
 	if (!HASH_ADDED(entry->hh)) {
 		free(entry);
@@ -175,15 +175,15 @@ static struct kept *take_due(struct keeper *keeper, int64_t now, int64_t *next)
 
 static void halt(struct kept *entry)
 {
-	if (entry->keeper->policy->halt)
-		entry->keeper->policy->halt(entry);
+	if (entry->keeper->policy.halt)
+		entry->keeper->policy.halt(entry);
 	entry->halted = true;
 	keeper_put(entry);
 }
 
 static void destroy(struct kept *entry)
 {
-	entry->keeper->policy->destroy(entry);
+	entry->keeper->policy.destroy(entry);
 	pthread_cond_destroy(&entry->changed);
 	pthread_mutex_destroy(&entry->lock);
 	free(entry);

@@ -44,7 +44,7 @@ struct keeper_policy {
 };
 
 struct keeper {
-	const struct keeper_policy *policy;
+	struct keeper_policy policy;
 	int bell;
 	pthread_mutex_t lock;
 	struct kept *table;

@@ -125,10 +125,12 @@ static int rc_move(struct window *base, const struct step *step, struct err *err
 
 static int start(struct rc_initiator *rc, struct err *err)
 {
-	const struct reaper_charge charges[] = { { &rc->conns, &conn_policy },
+	struct keeper_policy conns = conn_policy;
+	const struct reaper_charge charges[] = { { &rc->conns, &conns },
 						 { &rc->devices, &device_policy } };
 	int ret;
 
+	conns.limit = rc->base.config->peers ?: conns.limit;
 	rc->channel = rdma_create_event_channel();
 	if (!rc->channel || fcntl(rc->channel->fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "no RDMA device with a connection manager");

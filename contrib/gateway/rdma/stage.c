@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "base/hash.h"
-#include "base/thread.h"
 
 int stage_pool_init(struct stage_pool *pool, unsigned count)
 {
@@ -14,9 +13,7 @@ int stage_pool_init(struct stage_pool *pool, unsigned count)
 	if (memory == MAP_FAILED)
 		return -ENOMEM;
 	pthread_mutex_init(&pool->lock, NULL);
-	pthread_cond_init(&pool->returned, NULL);
-	pool->count = count;
-	pool->share_max = MAX(count / 4, 1);
+	turnstile_init(&pool->turnstile, count, MAX(count / 4, 1));
 	pool->free = NULL;
 	for (unsigned i = 0; i < count; i++) {
 		pool->stages[i] = (struct stage){ .data = memory + i * STAGE_SIZE, .index = i };
@@ -28,48 +25,27 @@ int stage_pool_init(struct stage_pool *pool, unsigned count)
 void stage_pool_fini(struct stage_pool *pool)
 {
 	munmap(pool->stages[0].data, STAGES_MAX * STAGE_SIZE);
-	pthread_cond_destroy(&pool->returned);
+	turnstile_fini(&pool->turnstile);
 	pthread_mutex_destroy(&pool->lock);
 }
 
-unsigned stage_pool_taken(struct stage_pool *pool)
+struct stage *stage_take(struct stage_pool *pool, struct share *share, int64_t deadline)
 {
-	LOCK_GUARD(&pool->lock);
-	struct stage *stage;
-	unsigned spare;
-
-	LL_COUNT(pool->free, stage, spare);
-	return pool->count - spare;
-}
-
-struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline)
-{
-	LOCK_GUARD(&pool->lock);
 	struct stage *stage;
 
-	while (!pool->free || share->held >= pool->share_max)
-		if (cond_wait_until(&pool->returned, &pool->lock, deadline))
-			return NULL;
+	if (!turnstile_enter(&pool->turnstile, share, deadline))
+		return NULL;
+	pthread_mutex_lock(&pool->lock);
 	stage = pool->free;
 	pool->free = stage->next;
-	share->held++;
+	pthread_mutex_unlock(&pool->lock);
 	return stage;
 }
 
-void stage_return(struct stage_pool *pool, struct stage_share *share, struct stage *stage)
+void stage_return(struct stage_pool *pool, struct share *share, struct stage *stage)
 {
-	LOCK_GUARD(&pool->lock);
-
+	pthread_mutex_lock(&pool->lock);
 	LL_PREPEND(pool->free, stage);
-	share->held--;
-	pthread_cond_broadcast(&pool->returned);
-}
-
-void stage_recharge(struct stage_pool *pool, struct stage_share *from, struct stage_share *to)
-{
-	LOCK_GUARD(&pool->lock);
-
-	from->held--;
-	to->held++;
-	pthread_cond_broadcast(&pool->returned);
+	pthread_mutex_unlock(&pool->lock);
+	turnstile_leave(&pool->turnstile, share);
 }

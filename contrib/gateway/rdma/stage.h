@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "base/util.h"
+#include "turnstile.h"
 
 #define STAGE_SIZE MIB
 #define STAGES_MAX 64
@@ -19,27 +20,18 @@ struct stage {
 	struct stage *next;
 };
 
-/* What one peer holds, so that a silent one cannot keep all the stages. Zeroed, it is ready. */
-struct stage_share {
-	unsigned held; /* under the pool's lock */
-};
-
+/* Each peer has a share, so that a silent one cannot keep all the stages. */
 struct stage_pool {
+	struct turnstile turnstile;
 	pthread_mutex_t lock;
-	pthread_cond_t returned;
-	unsigned count, share_max; /* constant */
-	struct stage *free;	   /* a stack, so that a light load touches and pins only a few */
+	struct stage *free; /* a stack, so that a light load touches and pins only a few */
 	struct stage stages[STAGES_MAX];
 };
 
 /* @count is from 1 to STAGES_MAX. Return: 0 or -ENOMEM. */
 int stage_pool_init(struct stage_pool *pool, unsigned count);
 void stage_pool_fini(struct stage_pool *pool);
-unsigned stage_pool_taken(struct stage_pool *pool);
 
 /* Return: a stage, or NULL if none came free by @deadline. */
-struct stage *stage_take(struct stage_pool *pool, struct stage_share *share, int64_t deadline);
-void stage_return(struct stage_pool *pool, struct stage_share *share, struct stage *stage);
-
-/* Count one stage that is held against another share, even if that is full. */
-void stage_recharge(struct stage_pool *pool, struct stage_share *from, struct stage_share *to);
+struct stage *stage_take(struct stage_pool *pool, struct share *share, int64_t deadline);
+void stage_return(struct stage_pool *pool, struct share *share, struct stage *stage);

@@ -1,6 +1,5 @@
 #include "rdma/transfer.h"
 
-#include <poll.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -17,9 +16,7 @@
 
 static bool has_hung_up(const struct transfer *transfer)
 {
-	struct pollfd client = { .fd = transfer->socket, .events = POLLRDHUP };
-
-	return poll(&client, 1, 0) > 0;
+	return net_has_hung_up(transfer->socket);
 }
 
 static int check_client(struct transfer *transfer)
@@ -57,10 +54,8 @@ static void log_decline(struct transfer *transfer, int error, const char *why)
 	struct fabrics *fabrics = transfer->fabrics;
 	_Atomic int64_t *quiet =
 		error == -EPERM ? &fabrics->forbidden_quiet : &fabrics->unusable_quiet;
-	int64_t until = *quiet, now = clock_now();
 
-	if (error != -ENETDOWN && now >= until &&
-	    atomic_compare_exchange_strong(quiet, &until, now + QUIET_TIME))
+	if (error != -ENETDOWN && clock_claim_turn(quiet, QUIET_TIME))
 		log_warn("declining a token for %s: %s", transfer->initiator->ops->name, why);
 }
 
@@ -103,6 +98,7 @@ void transfer_end(struct transfer *transfer)
 
 static int fail(struct transfer *transfer, const struct err *why)
 {
+	transfer->astray = true;
 	return fault_set(transfer->fault, FAULT_TRANSFER_FAILED, "%s: %s",
 			 transfer->initiator->ops->name, why->msg);
 }
@@ -115,7 +111,8 @@ static int reattach(struct transfer *transfer)
 
 	if (attach(transfer, &fresh, &why))
 		return check_client(transfer) ?: fail(transfer, &why);
-	stage_recharge(&transfer->fabrics->stages, transfer->window->share, fresh->share);
+	turnstile_recharge(&transfer->fabrics->stages.turnstile, transfer->window->share,
+			   fresh->share);
 	transfer_end(transfer);
 	transfer->window = fresh;
 	return 0;

@@ -30,6 +30,7 @@ struct transfer {	       /* the caller's memory */
 
 	/* These outlast the end. */
 	enum token_outcome outcome;
+	bool astray;	  /* the fabric has failed, so bytes may yet reach the window */
 	uint64_t written; /* by a transfer_write() that succeeded */
 
 	/* Private. */

@@ -7,6 +7,8 @@
 #include "base/thread.h"
 #include "rdma/ucx_peer.h"
 
+#define REGIONS_PER_PEER 16
+
 struct ucx_window {
 	struct window base;
 	struct ucx_region *region; /* a reference */
@@ -16,7 +18,6 @@ struct ucx_window {
 /* Regions go soon, because our mapping keeps memory allocated that its owner has freed. */
 static const struct keeper_policy region_policy = {
 	.entry_size = sizeof(struct ucx_region),
-	.limit = 4096,
 	.idle_time = 10 * SEC,
 	.destroy = ucx_region_destroy,
 };
@@ -167,11 +168,14 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 		.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
 		.mt_workers_shared = 1,
 	};
-	const struct reaper_charge charges[] = { { &ucx->regions, &region_policy },
-						 { &ucx->peers, &peer_policy } };
+	struct keeper_policy regions = region_policy, peers = peer_policy;
+	const struct reaper_charge charges[] = { { &ucx->regions, &regions },
+						 { &ucx->peers, &peers } };
 	ucs_status_t status;
 	int ret;
 
+	peers.limit = ucx->base.config->peers ?: peers.limit;
+	regions.limit = REGIONS_PER_PEER * peers.limit;
 	ucs_log_push_handler(relay_log);
 	/* Or a peer that never answers would outlast any deadline. */
 	setenv("UCX_TCP_CONN_NB", "y", 0);

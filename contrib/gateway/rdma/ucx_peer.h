@@ -46,7 +46,7 @@ struct ucx_peer {
 	struct kept kept;
 	struct ucx_initiator *ucx; /* NULL until its first use */
 	uint64_t fingerprint;	   /* of its address */
-	struct stage_share share;
+	struct share share;
 	ucp_worker_h worker;	 /* NULL once halted */
 	struct ucx_identity own; /* of our worker, which no token names */
 	ucp_ep_h ep;

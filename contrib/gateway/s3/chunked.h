@@ -44,3 +44,6 @@ struct chunked {
 int chunked_feed(struct chunked *decoder, const char *data, size_t len);
 int chunked_finish(struct chunked *decoder);
 void chunked_free(struct chunked *decoder);
+
+/* Add a Content-Encoding of @list less aws-chunked, which is no property of an object. */
+void chunked_add_encoding(struct fields *headers, const char *list);

@@ -32,6 +32,7 @@ static void describe(struct request *req, const struct reader *reader)
 static int open_object(struct request *req, bool head)
 {
 	const struct get_request get = {
+		.original = &req->original,
 		.name = req->name,
 		.conditions = request_conditions(req),
 		.range = request_header(req, "range"),
@@ -39,7 +40,7 @@ static int open_object(struct request *req, bool head)
 	};
 	int ret = req->backend->ops->get(req->backend, &get, &req->reply.content, &req->fault);
 
-	if (!ret)
+	if (!ret && !request_is_relayed(req))
 		describe(req, req->reply.content);
 	return ret;
 }
@@ -81,7 +82,7 @@ int op_get_object(struct request *req)
 {
 	int ret = open_object(req, false);
 
-	if (ret || !req->token)
+	if (ret || !req->token || req->reply.content->range.len == SIZE_UNKNOWN)
 		return ret;
 	ret = request_begin_transfer(req);
 	if (ret == -EOPNOTSUPP) {

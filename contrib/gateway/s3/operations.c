@@ -136,13 +136,40 @@ static int check_headers(const struct operation *op, struct request *req)
 	return ret;
 }
 
+static int find_other(struct request *req, const struct operation **out)
+{
+	static const struct operation other = { .name = "Other" };
+
+	if (!request_is_relayed(req) || !is_among(req->method, "GET HEAD PUT POST DELETE"))
+		return refuse(req);
+	*out = &other;
+	return 0;
+}
+
 int operation_find(struct request *req, const struct operation **out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
 		if (matches(&operations[i], req)) {
 			*out = &operations[i];
-			return check_headers(*out, req);
+			return request_is_relayed(req) ? 0 : check_headers(*out, req);
 		}
 	}
-	return refuse(req);
+	return find_other(req, out);
+}
+
+static bool is_passed_whole(const struct request *req)
+{
+	return request_is_relayed(req) && !(req->operation->flags & OP_TAKES_TOKEN);
+}
+
+int operation_prepare(struct request *req)
+{
+	if (is_passed_whole(req))
+		return op_prepare_relay(req);
+	return req->operation->prepare ? req->operation->prepare(req) : 0;
+}
+
+int operation_run(struct request *req)
+{
+	return is_passed_whole(req) ? op_commit(req) : req->operation->run(req);
 }

@@ -30,8 +30,15 @@ struct operation {
 	int (*run)(struct request *req);     /* once the payload has been verified */
 };
 
-/* Whatever is not understood in full gets 501, so it is never taken for something simpler. */
+/*
+ * Whatever is not understood in full is never taken for something simpler. It gets 501, unless the
+ * back end relays: then it is for the store behind to understand.
+ */
 int operation_find(struct request *req, const struct operation **out);
+
+/* The two steps of @req's operation. */
+int operation_prepare(struct request *req);
+int operation_run(struct request *req);
 
 /* buckets.c */
 int op_head_bucket(struct request *req);
@@ -53,6 +60,7 @@ int op_get_object(struct request *req);
 /* put.c */
 int op_prepare_object(struct request *req);
 int op_prepare_part(struct request *req);
+int op_prepare_relay(struct request *req); /* of any operation but those with tokens */
 int op_commit(struct request *req);
 
 /* copy.c */

@@ -30,9 +30,10 @@ struct payload {
 
 	uint64_t size; /* promised, or SIZE_UNKNOWN; may be set anew before the first byte */
 	uint64_t received;
+	bool is_chunked;
 
 	/* Private. */
-	bool is_chunked, expects_trailer;
+	bool expects_trailer;
 	struct chunked chunked;
 	struct digest digests[DIGESTS];
 };

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "base/parse.h"
 #include "s3/operations.h"
 #include "s3/reply.h"
@@ -29,6 +31,7 @@ static int start_writer(struct request *req, struct put_request *put)
 	if (req->payload.size > PUT_SIZE_MAX)
 		return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE,
 				 "one PUT takes at most 5 GiB");
+	put->original = &req->original;
 	put->name = req->name;
 	put->size = req->payload.size;
 	put->sum_kind = payload_sum(&req->payload)->kind;
@@ -39,8 +42,9 @@ static int start_writer(struct request *req, struct put_request *put)
 int op_prepare_object(struct request *req)
 {
 	struct put_request put = { .headers = &req->stored, .conditions = request_conditions(req) };
+	int ret = request_is_relayed(req) ? 0 : request_gather_stored(req);
 
-	return request_gather_stored(req) ?: start_writer(req, &put);
+	return ret ?: start_writer(req, &put);
 }
 
 int op_prepare_part(struct request *req)
@@ -48,6 +52,21 @@ int op_prepare_part(struct request *req)
 	struct put_request put = { .upload_id = request_param(req, "uploadId") };
 
 	return request_part_number(req, &put.part) ?: start_writer(req, &put);
+}
+
+int op_prepare_relay(struct request *req)
+{
+	struct payload *payload = &req->payload;
+	struct put_request put = { 0 };
+
+	if (!request_header(req, "transfer-encoding") && !payload->is_chunked &&
+	    payload->size == SIZE_UNKNOWN)
+		payload->size = 0;
+	if ((payload->size || payload->is_chunked) && strcmp(req->method, "PUT") != 0 &&
+	    strcmp(req->method, "POST") != 0)
+		return fault_set(&req->fault, FAULT_INVALID_REQUEST, "a %s has no body",
+				 req->method);
+	return start_writer(req, &put);
 }
 
 int op_commit(struct request *req)
@@ -58,8 +77,10 @@ int op_commit(struct request *req)
 
 	if (ret)
 		return ret;
-	reply_etag(req, info.etag);
-	reply_sum(req, sum);
+	if (!request_is_relayed(req)) {
+		reply_etag(req, info.etag);
+		reply_sum(req, sum);
+	}
 	if (req->transfer.window)
 		reply_transferred(req, req->transfer.window, req->transfer.window->len);
 	return 0;

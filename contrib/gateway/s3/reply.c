@@ -19,12 +19,11 @@ void reply_clear(struct request *req)
 	strbuf_free(&req->reply.document);
 }
 
-void reply_fault(struct request *req)
+static void write_fault(struct request *req)
 {
 	struct strbuf *xml = &req->reply.document;
 
 	reply_clear(req);
-	req->reply.status = req->fault.status;
 	if (req->fault.status < 400)
 		return;
 	fields_add(&req->reply.headers, "Content-Type", "application/xml");
@@ -32,6 +31,18 @@ void reply_fault(struct request *req)
 	xml_open(xml, "Error");
 	xml_fault(xml, &req->fault);
 	xml_close(xml, "Error");
+}
+
+/* If it may pass and is not the fabric's, the client can send the same token again. */
+void reply_fault(struct request *req)
+{
+	unsigned status = req->fault.status;
+
+	if (!req->fault.relayed)
+		write_fault(req);
+	req->reply.status = status;
+	if ((status == 429 || (status >= 500 && status != 501)) && !req->transfer.astray)
+		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
 }
 
 void reply_etag(struct request *req, const char *etag)

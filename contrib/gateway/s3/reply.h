@@ -5,7 +5,7 @@
 
 void reply_clear(struct request *req);
 
-/* Replace whatever there is by the request's fault. */
+/* Replace whatever there is by the request's fault, unless that is what there is. */
 void reply_fault(struct request *req);
 
 void reply_etag(struct request *req, const char *etag);

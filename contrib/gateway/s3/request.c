@@ -196,8 +196,8 @@ static int begin(struct request *req)
 	if (!ret)
 		ret = payload_start(&req->payload, &req->headers, &req->signature,
 				    !(req->operation->flags & OP_SUM_IS_OF_OBJECT));
-	if (!ret && req->operation->prepare)
-		ret = req->operation->prepare(req);
+	if (!ret)
+		ret = operation_prepare(req);
 	if (!ret && !req->writer && req->payload.size != SIZE_UNKNOWN)
 		ret = check_document_size(req, req->payload.size);
 	return ret;
@@ -206,7 +206,8 @@ static int begin(struct request *req)
 void request_begin(struct request *req, const char *method, int socket)
 {
 	req->method = method;
-	req->socket = socket;
+	req->original =
+		(struct original){ method, &req->query, &req->headers, socket, &req->reply };
 	if (!req->fault.status && begin(req))
 		release_input(req);
 }
@@ -219,8 +220,8 @@ void request_feed(struct request *req, const void *data, size_t len)
 
 int request_begin_transfer(struct request *req)
 {
-	return transfer_begin(&req->transfer, req->service->fabrics, req->token, req->socket,
-			      &req->fault);
+	return transfer_begin(&req->transfer, req->service->fabrics, req->token,
+			      req->original.socket, &req->fault);
 }
 
 static int feed_from_window(void *payload, const void *data, size_t len)
@@ -237,7 +238,7 @@ static int finish(struct request *req)
 	if (!ret)
 		ret = payload_finish(&req->payload);
 	if (!ret)
-		ret = req->operation->run(req);
+		ret = operation_run(req);
 	if (!ret && (req->reply.headers.failed || req->reply.document.failed))
 		ret = fault_nomem(&req->fault);
 	return ret;
@@ -296,25 +297,6 @@ static bool is_stored(const char *name)
 	return skip_prefix(name, METADATA_PREFIX);
 }
 
-/* aws-chunked is how the body travelled, and no property of the object. */
-static void store_encoding(struct fields *stored, const char *list)
-{
-	struct strbuf kept = { 0 };
-
-	while (*list) {
-		size_t len = strcspn(list, ", \t");
-
-		if (len &&
-		    (len != strlen("aws-chunked") || strncasecmp(list, "aws-chunked", len) != 0))
-			strbuf_printf(&kept, "%s%.*s", kept.len ? ", " : "", (int)len, list);
-		list += len + strspn(list + len, ", \t");
-	}
-	if (kept.len)
-		fields_add(stored, "content-encoding", kept.data);
-	stored->failed |= kept.failed;
-	strbuf_free(&kept);
-}
-
 static int store_class(struct request *req)
 {
 	const char *name = request_header(req, STORAGE_CLASS_HEADER);
@@ -346,7 +328,7 @@ int request_gather_stored(struct request *req)
 		if (own_name)
 			metadata += strlen(own_name) + strlen(header->value);
 		if (strcmp(header->name, "content-encoding") == 0)
-			store_encoding(&req->stored, header->value);
+			chunked_add_encoding(&req->stored, header->value);
 		else
 			fields_add(&req->stored, header->name, header->value);
 	}

@@ -19,13 +19,6 @@ struct service {
 	struct key_pair keys;
 };
 
-struct reply {
-	unsigned status;
-	struct fields headers;
-	struct strbuf document;
-	struct reader *content; /* if set, the body is its range; the request owns it */
-};
-
 struct request {
 	const struct service *service;
 	struct backend *backend;
@@ -45,11 +38,11 @@ struct request {
 	struct fields stored;	/* the headers to keep with an object */
 	struct writer *writer;
 	struct transfer transfer;
+	struct original original;
 
 	/* Private. */
 	struct signature signature;
 	char *decoded_path;
-	int socket;
 };
 
 /* @target is the path and query, still encoded. A bad one sets the fault. Return: 0 or -ENOMEM. */
@@ -66,6 +59,11 @@ void request_finish(struct request *req);
 static inline const char *request_header(const struct request *req, const char *name)
 {
 	return fields_get(&req->headers, name);
+}
+
+static inline bool request_is_relayed(const struct request *req)
+{
+	return req->backend->ops->relays;
 }
 
 /* For logs. A query may hold a signature, and a target that is a whole URL a password. */

@@ -4,7 +4,7 @@
 
 static void one_peer_cannot_hold_every_stage(void **state)
 {
-	struct stage_share silent = { 0 }, other = { 0 };
+	struct share silent = { 0 }, other = { 0 };
 	struct stage_pool pool;
 	struct stage *stage;
 

@@ -23,6 +23,7 @@ struct transport_counts {
 };
 
 struct metrics {
+	struct backend *backend;
 	struct fabrics *fabrics;
 	struct clients *clients;
 	const struct access_log *log;
@@ -35,19 +36,20 @@ struct metrics {
 	unsigned transport_count;
 };
 
-struct metrics *metrics_create(struct fabrics *fabrics, struct clients *clients,
+struct metrics *metrics_create(const struct service *service, struct clients *clients,
 			       const struct access_log *log)
 {
 	struct metrics *metrics = calloc(1, sizeof(*metrics));
 
 	if (!metrics)
 		return NULL;
-	metrics->fabrics = fabrics;
+	metrics->backend = service->backend;
+	metrics->fabrics = service->fabrics;
 	metrics->clients = clients;
 	metrics->log = log;
 	metrics->started = time(NULL);
 	metrics->transports[metrics->transport_count++].name = TRANSPORT_HTTP;
-	for (struct initiator **each = fabrics->initiators; *each; each++)
+	for (struct initiator **each = service->fabrics->initiators; *each; each++)
 		metrics->transports[metrics->transport_count++].name = (*each)->ops->name;
 	metrics->transports[metrics->transport_count++].name = FABRIC_UNKNOWN;
 	return metrics;
@@ -167,9 +169,9 @@ static void write_fabrics(struct prometheus *writer, struct fabrics *fabrics)
 				  (*each)->ops->count_peers(*each));
 	write_single(writer, "staging_bytes", "gauge",
 		     "Size of the transfer buffers, which a fabric may pin.",
-		     fabrics->stages.count * STAGE_SIZE);
+		     fabrics->stages.turnstile.room * STAGE_SIZE);
 	write_single(writer, "staging_used_bytes", "gauge", "Size of the transfer buffers in use.",
-		     stage_pool_taken(&fabrics->stages) * STAGE_SIZE);
+		     turnstile_inside(&fabrics->stages.turnstile) * STAGE_SIZE);
 }
 
 static void write_clients(struct prometheus *writer, struct clients *clients)
@@ -198,6 +200,9 @@ void metrics_write(const struct metrics *metrics, struct strbuf *out)
 			 metrics->transports + metrics->transport_count - 1);
 	write_fabrics(&writer, metrics->fabrics);
 	write_clients(&writer, metrics->clients);
+	if (metrics->backend->ops->load)
+		write_single(&writer, "upstream_requests", "gauge", "Requests under way upstream.",
+			     metrics->backend->ops->load(metrics->backend));
 	if (metrics->log)
 		write_single(&writer, "access_log_dropped_total", "counter",
 			     "Lines that the access log lacks.", access_log_dropped(metrics->log));

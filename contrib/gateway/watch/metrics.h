@@ -12,7 +12,7 @@
 struct metrics;
 
 /* All are borrowed, and @log may be NULL. Return: NULL without memory. */
-struct metrics *metrics_create(struct fabrics *fabrics, struct clients *clients,
+struct metrics *metrics_create(const struct service *service, struct clients *clients,
 			       const struct access_log *log);
 void metrics_destroy(struct metrics *metrics);
 

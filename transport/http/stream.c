@@ -1,0 +1,285 @@
+#include "stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/thread.h"
+#include "transfer.h"
+
+#define WATCH_MS 100 /* libcurl cannot wait for a hang-up */
+
+/* A multi handle with at most one connection. */
+struct http_line {
+	CURLM *multi;
+	const void *tag;
+	struct http_line *prev, *next;
+};
+
+static void line_destroy(struct http_line *line)
+{
+	curl_multi_cleanup(line->multi);
+	free(line);
+}
+
+void http_lines_init(struct http_lines *lines)
+{
+	*lines = (struct http_lines){ 0 };
+	pthread_mutex_init(&lines->lock, NULL);
+}
+
+void http_lines_fini(struct http_lines *lines)
+{
+	struct http_line *line, *following;
+
+	DL_FOREACH_SAFE(lines->idle, line, following)
+		line_destroy(line);
+	pthread_mutex_destroy(&lines->lock);
+}
+
+/* A few of others are left alone, or a light load would connect anew for each server in turn. */
+static struct http_line *find_line(struct http_lines *lines, const void *tag)
+{
+	LOCK_GUARD(&lines->lock);
+	struct http_line *line;
+	unsigned passed = 0;
+
+	DL_FOREACH(lines->idle, line) {
+		if (line->tag == tag)
+			break;
+		passed++;
+	}
+	if (!line && passed >= HTTP_LINES_SPARE)
+		line = lines->idle->prev;
+	if (line)
+		DL_DELETE(lines->idle, line);
+	return line;
+}
+
+static struct http_line *line_create(void)
+{
+	struct http_line *line = calloc(1, sizeof(*line));
+
+	if (!line)
+		return NULL;
+	line->multi = curl_multi_init();
+	if (!line->multi) {
+		free(line);
+		return NULL;
+	}
+	curl_multi_setopt(line->multi, CURLMOPT_MAXCONNECTS, 1L);
+	return line;
+}
+
+static void keep_line(struct http_lines *lines, struct http_line *line)
+{
+	LOCK_GUARD(&lines->lock);
+
+	DL_PREPEND(lines->idle, line);
+}
+
+static size_t on_send(char *out, size_t size, size_t count, void *arg)
+{
+	struct http_stream *stream = arg;
+	struct http_transfer *transfer = &stream->call->transfer;
+	size_t len = MIN(size * count, stream->source_len);
+
+	if (stream->all_sent)
+		return 0;
+	transfer->last_moved = clock_now();
+	if (!len) {
+		stream->starved = stream->paused = true;
+		return CURL_READFUNC_PAUSE;
+	}
+	memcpy(out, stream->source, len);
+	stream->source += len;
+	stream->source_len -= len;
+	transfer->body_sent += len;
+	stream->all_sent = transfer->body_sent == stream->call->body_len;
+	return len;
+}
+
+static size_t deliver(struct http_stream *stream, const char *data, size_t len)
+{
+	len = MIN(len, stream->sink_room);
+	if (len)
+		stream->sink = mempcpy(stream->sink, data, len);
+	stream->sink_room -= len;
+	return len;
+}
+
+/* libcurl hands over all that one read of the socket has brought, wanted or not. */
+static size_t on_body(char *data, size_t size, size_t len, void *arg)
+{
+	struct http_stream *stream = arg;
+	size_t taken;
+
+	if (stream->spare.len >= BULK_BUFFER_SIZE) {
+		stream->paused = true;
+		return CURL_WRITEFUNC_PAUSE;
+	}
+	stream->call->transfer.last_moved = clock_now();
+	taken = deliver(stream, data, len);
+	if (taken < len)
+		strbuf_add(&stream->spare, data + taken, len - taken);
+	return stream->spare.failed ? 0 : len;
+}
+
+/* Closes the connection, unless the exchange is complete. */
+static void end(struct http_stream *stream, CURLcode code)
+{
+	if (stream->line && stream->call->transfer.easy)
+		curl_multi_remove_handle(stream->line->multi, stream->call->transfer.easy);
+	http_transfer_end(stream->call, code);
+	stream->ended = true;
+}
+
+static int fail(struct http_stream *stream, int error, const char *why)
+{
+	http_transfer_fail(stream->call, error, false, why);
+	end(stream, CURLE_OK);
+	return error;
+}
+
+static void step(struct http_stream *stream)
+{
+	struct http_call *call = stream->call;
+	CURLMsg *msg;
+	int count;
+
+	curl_multi_perform(stream->line->multi, &count);
+	if (call->transfer.headed && !stream->answered) {
+		http_transfer_note(call);
+		stream->answered = call->reply.status >= 200;
+	}
+	msg = curl_multi_info_read(stream->line->multi, &count);
+	if (msg && msg->msg == CURLMSG_DONE)
+		end(stream, msg->data.result);
+}
+
+static void resume(struct http_stream *stream)
+{
+	CURLcode code = CURLE_OK;
+
+	stream->call->transfer.last_moved = clock_now(); /* the caller's time is not the server's */
+	if (stream->paused) {
+		stream->paused = stream->starved = false;
+		code = curl_easy_pause(stream->call->transfer.easy, CURLPAUSE_CONT);
+	}
+	if (code != CURLE_OK)
+		end(stream, code);
+}
+
+static void wait_for_socket(struct http_stream *stream)
+{
+	struct http_call *call = stream->call;
+
+	if (net_has_hung_up(stream->watched))
+		fail(stream, -ECANCELED, "the client has hung up");
+	else if (clock_now() >= clock_add(call->transfer.last_moved, call->patience))
+		fail(stream, -ETIMEDOUT, "timed out");
+	else
+		curl_multi_poll(stream->line->multi, NULL, 0, WATCH_MS, NULL);
+}
+
+/* Go on until @is_enough says so, or the end. Return: the error of an end that came first. */
+static int drive(struct http_stream *stream, bool (*is_enough)(const struct http_stream *, size_t),
+		 size_t arg)
+{
+	if (!stream->ended)
+		resume(stream);
+	while (!stream->ended && !is_enough(stream, arg)) {
+		step(stream);
+		if (!stream->ended && !is_enough(stream, arg))
+			wait_for_socket(stream);
+	}
+	return is_enough(stream, arg) ? 0 : stream->call->reply.error;
+}
+
+static bool wants_more(const struct http_stream *stream, size_t unused)
+{
+	return stream->starved || stream->answered;
+}
+
+static bool has_left(const struct http_stream *stream, size_t room)
+{
+	return stream->sink_room <= room;
+}
+
+int http_stream_open(struct http_stream *stream, struct http_lines *lines, const void *tag,
+		     const char *ca_bundle)
+{
+	struct http_call *call = stream->call;
+	CURL *easy;
+
+	*stream = (struct http_stream){ .call = call, .watched = stream->watched, .lines = lines };
+	stream->all_sent = !call->body_len;
+	call->not_before = clock_now();
+	call->sink_len = strcmp(call->method, "GET") == 0 ? BULK_BUFFER_SIZE : 0;
+	if (net_has_hung_up(stream->watched))
+		return fail(stream, -ECANCELED, "the client has hung up");
+	stream->line = find_line(lines, tag) ?: line_create();
+	if (!stream->line || http_transfer_begin(call, ca_bundle))
+		return fail(stream, call->reply.error ?: -ENOMEM, "out of memory");
+	stream->line->tag = tag;
+	easy = call->transfer.easy;
+	curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
+	curl_easy_setopt(easy, CURLOPT_READDATA, stream);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, stream);
+	if (curl_multi_add_handle(stream->line->multi, easy) != CURLM_OK)
+		return fail(stream, -ENOMEM, "out of memory");
+	return drive(stream, wants_more, 0);
+}
+
+/* If all has been read, one more step lets libcurl see that, and keep the connection. */
+void http_stream_close(struct http_stream *stream)
+{
+	if (stream->line && stream->answered && !stream->ended)
+		step(stream);
+	if (stream->line && !stream->ended)
+		end(stream, CURLE_OK);
+	if (stream->line)
+		keep_line(stream->lines, stream->line);
+	stream->line = NULL;
+	strbuf_free(&stream->spare);
+}
+
+int http_stream_write(struct http_stream *stream, const void *data, size_t len)
+{
+	int ret;
+
+	stream->source = data;
+	stream->source_len = len;
+	ret = drive(stream, wants_more, 0);
+	stream->source_len = 0;
+	return ret;
+}
+
+static void take_spare(struct http_stream *stream)
+{
+	struct strbuf *spare = &stream->spare;
+
+	if (spare->len)
+		stream->spare_used += deliver(stream, spare->data + stream->spare_used,
+					      spare->len - stream->spare_used);
+	if (stream->spare_used == spare->len) {
+		strbuf_truncate(spare, 0);
+		stream->spare_used = 0;
+	}
+}
+
+ssize_t http_stream_read(struct http_stream *stream, void *buf, size_t room, size_t least)
+{
+	int ret = 0;
+
+	stream->sink = buf;
+	stream->sink_room = room;
+	take_spare(stream);
+	if (!has_left(stream, room - least))
+		ret = drive(stream, has_left, room - least);
+	room -= stream->sink_room;
+	stream->sink_room = 0;
+	return ret ?: (ssize_t)room;
+}

@@ -1,0 +1,62 @@
+/*
+ * stream.h: one HTTP call that its caller drives, a piece at a time, on its own thread.
+ *
+ * Bytes go straight between the caller's memory and libcurl. While the caller is away, the kernel
+ * goes on filling or draining the socket. As in http.h, a call is sent at most once.
+ *
+ * Threading: one thread at a time for each stream, and any for the lines, whose lock is a leaf.
+ * Blocking:  all but the close sleep, until no byte has moved for the call's patience.
+ * Errors:    a negative errno, which is also the reply's, and lasts.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "http.h"
+
+#define HTTP_LINES_SPARE 16
+
+/* The connections that are kept: as many as there have been streams at once, and the spares. */
+struct http_lines {
+	pthread_mutex_t lock;
+	struct http_line *idle; /* the last to be used comes first */
+};
+
+struct http_stream {
+	/* The caller sets these. Of the call's body only the length counts, and it takes no turn.
+	 */
+	struct http_call *call;
+	int watched; /* a socket: if its peer hangs up, the stream ends with -ECANCELED; or -1 */
+
+	bool all_sent; /* libcurl has had the whole body */
+	bool answered; /* the reply has its status and headers */
+
+	/* Private. */
+	struct http_lines *lines;
+	struct http_line *line;
+	const char *source;
+	char *sink;
+	size_t source_len, sink_room;
+	struct strbuf spare; /* what has come ahead of a read, */
+	size_t spare_used;   /* and how much of that has been read */
+	bool starved, paused, ended;
+};
+
+void http_lines_init(struct http_lines *lines);
+void http_lines_fini(struct http_lines *lines); /* every stream must be closed */
+
+/*
+ * Send the head of the request, and wait until its body is wanted or the answer has begun. Streams
+ * with one @tag are likely to go to one server. Whatever the result, http_stream_close() follows.
+ */
+int http_stream_open(struct http_stream *stream, struct http_lines *lines, const void *tag,
+		     const char *ca_bundle);
+
+/* The server sees a short body unless all of it was written. The stream can be opened again. */
+void http_stream_close(struct http_stream *stream);
+
+/* Wait until more is wanted, or the answer has begun. After the last byte, only that can be. */
+int http_stream_write(struct http_stream *stream, const void *data, size_t len);
+
+/* Return: from @least to @room bytes of the reply's body, or fewer at its end. */
+ssize_t http_stream_read(struct http_stream *stream, void *buf, size_t room, size_t least);

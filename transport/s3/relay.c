@@ -1,0 +1,348 @@
+#include "transport/relay.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/parse.h"
+#include "client.h"
+#include "http/stream.h"
+#include "transport/sigv4.h"
+
+#define KEYS_PATIENCE (5 * SEC)
+#define CHECK_PATIENCE (5 * SEC)
+#define SILENCE_SUSPECT (10 * SEC) /* if the asker gives up after that, so do we on the server */
+#define DOCUMENT_MAX (64 * KIB)
+
+enum {
+	ATTEMPTS_MAX = 4,
+	SLOW_FACTOR = 30,
+};
+
+struct s3_relay {
+	struct s3 *s3;
+	struct http_lines lines;
+};
+
+struct s3_passage {
+	struct s3_relay *relay;
+	const struct s3_relay_request *request;
+	struct s3_call call;  /* its HTTP call is the stream's */
+	struct store_req req; /* for the words of a failure */
+	struct http_stream stream;
+	struct s3_answer answer;
+	int64_t patience;
+	bool open;
+	sem_t keys_ready;
+};
+
+static bool is_method(const struct s3_passage *passage, const char *method)
+{
+	return strcmp(passage->request->method, method) == 0;
+}
+
+static void on_keys(struct aws_waiter *waiter, bool renewed)
+{
+	sem_post(&container_of(waiter, struct s3_passage, call.waiter)->keys_ready);
+}
+
+struct s3_passage *s3_passage_create(struct s3_relay *relay, const struct s3_relay_request *request)
+{
+	struct s3_passage *passage = calloc(1, sizeof(*passage));
+
+	if (!passage)
+		return NULL;
+	passage->relay = relay;
+	passage->request = request;
+	passage->req.op = is_method(passage, "HEAD") ? STORE_HEAD : STORE_GET;
+	passage->call.s3 = relay->s3;
+	passage->call.req = &passage->req;
+	passage->call.waiter.ready = on_keys;
+	passage->stream.call = &passage->call.http;
+	passage->stream.watched = request->asker;
+	passage->answer.headers = &passage->call.http.reply.headers;
+	passage->patience = relay->s3->config.timeout * (request->slow ? SLOW_FACTOR : 1);
+	sem_init(&passage->keys_ready, 0, 0);
+	return passage;
+}
+
+static void forget_attempt(struct s3_passage *passage)
+{
+	http_stream_close(&passage->stream);
+	s3_forget_attempt(&passage->call);
+	strbuf_free(&passage->answer.document);
+}
+
+void s3_passage_destroy(struct s3_passage *passage)
+{
+	forget_attempt(passage);
+	sem_destroy(&passage->keys_ready);
+	free(passage);
+}
+
+const struct s3_answer *s3_passage_answer(const struct s3_passage *passage)
+{
+	return &passage->answer;
+}
+
+static int build(struct s3_passage *passage)
+{
+	const struct s3_relay_request *request = passage->request;
+	struct s3_call *call = &passage->call;
+	struct strbuf path = { 0 };
+	int ret = fields_copy(&call->headers, request->headers);
+
+	call->server = s3_roster_take(&call->s3->roster, &call->wish);
+	call->bearings = s3_site_bearings(call->s3);
+	call->keys = aws_provider_keys(call->s3->provider);
+	call->http.method = request->method;
+	call->http.headers = &call->headers;
+	call->http.body_len = request->body_len;
+	call->http.patience = passage->patience;
+	strbuf_puts(&path, "/");
+	uri_encode(&path, request->bucket ?: "");
+	strbuf_puts(&path, request->key ? "/" : "");
+	uri_encode_path(&path, request->key ?: "");
+	s3_address(call, strbuf_str(&path), request->query);
+	if (!ret)
+		ret = s3_sign(call, strbuf_str(&path), request->query, request->payload_hash);
+	if (path.failed || call->url.failed || call->headers.failed)
+		ret = -ENOMEM;
+	strbuf_free(&path);
+	return ret;
+}
+
+static int broke_off(struct s3_passage *passage, struct err *err)
+{
+	struct s3_call *call = &passage->call;
+	struct http_call *http = &call->http;
+	int error = http->reply.error;
+
+	err_format(err, "%s", http->reply.err.msg);
+	if (error == -ECANCELED && !passage->request->slow && http->reply.began &&
+	    clock_now() - http->not_before - http->reply.moving_for >= SILENCE_SUSPECT)
+		http->reply.error = err_set(&http->reply.err, -ETIMEDOUT, "it is silent");
+	s3_roster_report(call->server, http);
+	return error;
+}
+
+/* What does not fit is of no interest, and a refusal stands even if its body breaks off. */
+static void read_document(struct s3_passage *passage)
+{
+	struct http_reply *reply = &passage->call.http.reply;
+	char piece[4 * KIB];
+	ssize_t len;
+
+	while (reply->body.len < DOCUMENT_MAX &&
+	       (len = http_stream_read(&passage->stream, piece, sizeof(piece), 1)) > 0)
+		strbuf_add(&reply->body, piece, len);
+	http_stream_close(&passage->stream);
+	reply->error = 0;
+}
+
+static bool renew_keys(struct s3_passage *passage)
+{
+	struct s3_call *call = &passage->call;
+
+	call->deadline = clock_now() + KEYS_PATIENCE;
+	if (!s3_suspect_keys(call))
+		return false;
+	aws_provider_renew(call->s3->provider, &call->waiter);
+	TEMP_FAILURE_RETRY(sem_wait(&passage->keys_ready));
+	return call->waiter.renewed;
+}
+
+static bool is_about_signature(const struct s3_call *call, const char *code)
+{
+	const char *token = call->keys->token;
+
+	return call->blame || strcmp(code, "RequestTimeTooSkewed") == 0 ||
+	       strcmp(code, "AuthorizationHeaderMalformed") == 0 ||
+	       (token && strstr(strbuf_str(&call->http.reply.body), token));
+}
+
+static int refused(struct s3_passage *passage, struct err *err)
+{
+	struct s3_answer *answer = &passage->answer;
+	struct s3_call *call = &passage->call;
+	unsigned corrections = call->corrections;
+	bool renewed;
+
+	read_document(passage);
+	if (strbuf_error(&call->http.reply.body))
+		return err_nomem(err);
+	renewed = renew_keys(passage);
+	s3_read_error(call);
+	s3_error_code(call, answer->code);
+	*err = passage->req.reply.err;
+	if (renewed || call->corrections > corrections)
+		return -EAGAIN;
+	if (is_about_signature(call, answer->code))
+		return -EKEYREJECTED;
+	answer->document = call->http.reply.body;
+	call->http.reply.body = (struct strbuf){ 0 };
+	return -EREMOTEIO;
+}
+
+static uint64_t announced_length(const struct s3_answer *answer)
+{
+	const char *text = fields_get(answer->headers, "content-length");
+	uint64_t length;
+
+	if (answer->status == 204)
+		return 0;
+	if (!text || fields_get(answer->headers, "transfer-encoding") || parse_u64(text, &length))
+		return S3_LENGTH_UNKNOWN;
+	return length;
+}
+
+static int read_answer(struct s3_passage *passage, struct err *err)
+{
+	struct s3_answer *answer = &passage->answer;
+	struct s3_call *call = &passage->call;
+
+	answer->status = call->http.reply.status;
+	answer->length = announced_length(answer);
+	s3_roster_report(call->server, &call->http);
+	if (answer->status / 100 != 2)
+		return refused(passage, err);
+	s3_suspect_keys(call); /* which notes that they work */
+	if (!passage->stream.all_sent)
+		return err_set(err, -EIO, "it answered before it had the whole body");
+	return 0;
+}
+
+/* After a step of the stream that gave @result. */
+static int take_stock(struct s3_passage *passage, int result, struct err *err)
+{
+	if (result)
+		return broke_off(passage, err);
+	return passage->stream.answered ? read_answer(passage, err) : 0;
+}
+
+static bool may_repeat(const struct s3_passage *passage, int error)
+{
+	const struct http_reply *reply = &passage->call.http.reply;
+
+	if (error != -EIO || !reply->error || passage->call.wish.server)
+		return error == -EAGAIN;
+	return !reply->sent || is_method(passage, "GET") || is_method(passage, "HEAD");
+}
+
+static int attempt(struct s3_passage *passage, struct err *err)
+{
+	struct s3_call *call = &passage->call;
+
+	if (build(passage))
+		return err_nomem(err);
+	return take_stock(passage,
+			  http_stream_open(&passage->stream, &passage->relay->lines, call->server,
+					   call->s3->config.ca_bundle),
+			  err);
+}
+
+/* A request without a body has its answer when this returns. */
+static int open_once(struct s3_passage *passage, struct err *err)
+{
+	int ret;
+
+	if (passage->open)
+		return 0;
+	passage->open = true;
+	ret = attempt(passage, err);
+	for (int count = 1; count < ATTEMPTS_MAX && may_repeat(passage, ret); count++) {
+		forget_attempt(passage);
+		ret = attempt(passage, err);
+	}
+	return ret;
+}
+
+int s3_passage_write(struct s3_passage *passage, const void *data, size_t len, struct err *err)
+{
+	int ret = len ? open_once(passage, err) : 0;
+
+	if (ret || !len)
+		return ret;
+	return take_stock(passage, http_stream_write(&passage->stream, data, len), err);
+}
+
+/* The write of the last byte has waited for the answer. */
+int s3_passage_finish(struct s3_passage *passage, struct err *err)
+{
+	int ret = open_once(passage, err);
+
+	if (!ret && !passage->stream.answered)
+		return err_set(err, -EIO, "the request ended without an answer");
+	return ret;
+}
+
+ssize_t s3_passage_read(struct s3_passage *passage, void *buf, size_t room, size_t least,
+			struct err *err)
+{
+	ssize_t len = http_stream_read(&passage->stream, buf, room, least);
+
+	return len < 0 ? broke_off(passage, err) : len;
+}
+
+/* Keys that may not list the buckets are refused in a way that shows them to be known. */
+static int check(struct s3_relay *relay, struct s3_server *server, struct err *err)
+{
+	const struct fields none = { 0 };
+	char hash[SIGV4_HEX_SIZE], start[4 * KIB];
+	const struct s3_relay_request request = { "GET", .query = &none, .headers = &none,
+						  .payload_hash = hash, .asker = -1 };
+	struct s3_passage *passage =
+		sigv4_hash("", 0, hash) ? NULL : s3_passage_create(relay, &request);
+	int ret;
+
+	if (!passage)
+		return err_nomem(err);
+	passage->call.wish.server = server;
+	passage->patience = MIN(passage->patience, CHECK_PATIENCE);
+	ret = s3_passage_finish(passage, err);
+	if (!ret) /* so that the connection is kept, as a rule */
+		http_stream_read(&passage->stream, start, sizeof(start), sizeof(start));
+	if (ret == -EREMOTEIO && strcmp(passage->answer.code, "AccessDenied") == 0)
+		ret = 0;
+	s3_passage_destroy(passage);
+	return ret;
+}
+
+int s3_relay_check(struct s3_relay *relay, struct err *err)
+{
+	return check(relay, NULL, err);
+}
+
+static int visit(void *relay, struct s3_server *server, struct err *err)
+{
+	return check(relay, server, err);
+}
+
+int s3_relay_open(const struct s3_config *config, struct s3_relay **out, struct err *err)
+{
+	struct s3_relay *relay = calloc(1, sizeof(*relay));
+	int ret = relay ? s3_create(config, &relay->s3, err) : err_nomem(err);
+	struct s3_roster *roster;
+
+	if (ret) {
+		free(relay);
+		return ret;
+	}
+	http_lines_init(&relay->lines);
+	relay->s3->connected = true;
+	roster = &relay->s3->roster;
+	for (unsigned i = 0; i < roster->endpoint_count; i++)
+		roster->endpoints[i].accepted = true;
+	s3_roster_start(roster, (struct s3_visitor){ visit, relay }, 0);
+	*out = relay;
+	return 0;
+}
+
+void s3_relay_close(struct s3_relay *relay)
+{
+	s3_roster_stop(&relay->s3->roster, FOREVER);
+	http_lines_fini(&relay->lines);
+	s3_close(relay->s3);
+	free(relay);
+}
