@@ -27,6 +27,7 @@ class Contender:
     store: str | None  # None if it keeps no data, and there is nothing to verify
     mount: Mounter | None  # None for curl
     tool: str | None = None  # the third-party program that it is
+    through_gateway: bool = False  # one with --upstream stands before the store
 
     @property
     def tools(self) -> list[str]:
@@ -134,6 +135,8 @@ def local_contenders(options: str) -> list[Contender]:
         Contender("rdma-off", "s3rdmafs, HTTP to the gateway", "gateway",
                   Ours(f"{options},rdma=off")),
         Contender("http", "s3rdmafs, HTTP to MinIO", "minio", Ours(options)),
+        Contender("upstream", "s3rdmafs, `ucx` through the gateway to MinIO", "minio",
+                  Ours(f"{options},rdma=ucx"), through_gateway=True),
         *_others("minio"),
     ]
 

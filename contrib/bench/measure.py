@@ -36,6 +36,8 @@ def run_trial(cell: Cell, store: Store, data: Data, cut_off: float) -> Sample:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=data.scratch)))
         if cell.workload.delay is not None:
             store = stack.enter_context(store.behind_relay(cell.workload.delay, directory))
+        if cell.contender.through_gateway:
+            store = stack.enter_context(store.behind_gateway(directory))
         trial = Trial(cell.contender, store, data, directory, cut_off)
         try:
             trial.start_mount()

@@ -2,12 +2,13 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from statistics import median
 
 from measure import Cell
 from targets import Verdict
+from trial import Sample
 
 
 def number(value: float) -> str:
@@ -43,7 +44,7 @@ def middle(values: Iterable[float | None]) -> str:
 def figure_row(cell: Cell) -> list[str]:
     if cell.failure:
         return [cell.contender.name, "failed", "", "", "", "", ""]
-    values, *others = zip(*(asdict(sample).values() for sample in cell.samples))
+    values, *others, _ = zip(*(asdict(sample).values() for sample in cell.samples))
     return [cell.contender.name, middle(values), f"{number(min(values))} to {number(max(values))}",
             *map(middle, others)]
 
@@ -55,9 +56,31 @@ def figure_tables(cells: Sequence[Cell]) -> Iterator[str]:
                      "Store's CPU, s", "Peak, MiB"], "lrrrrrr", map(figure_row, group))
 
 
+def cost_row(cell: Cell) -> list[str]:
+    def per_gib(seconds: Callable[[Sample], float | None]) -> str:
+        return middle(None if (spent := seconds(each)) is None else spent / each.gibibytes
+                      for each in cell.samples)
+
+    return [cell.workload.title, "`ucx` through the gateway" if cell.contender.through_gateway
+            else "plain HTTP", middle(each.value for each in cell.samples),
+            per_gib(lambda each: each.cpu_seconds), per_gib(lambda each: each.gateway_cpu_seconds),
+            per_gib(lambda each: each.store_cpu_seconds)]
+
+
+def gateway_table(cells: Sequence[Cell]) -> Iterator[str]:
+    """What a gateway before MinIO costs and saves."""
+    relayed = [cell.workload for cell in cells if cell.contender.through_gateway and cell.samples]
+    if relayed:
+        yield "## Through a gateway to MinIO"
+        yield table(["Work", "Way", "MiB/s", "Mount's CPU, s/GiB", "Gateway's", "Store's"], "llrrrr",
+                    (cost_row(cell) for cell in cells if cell.workload in relayed and cell.samples
+                     and cell.contender.key in ("http", "upstream")))
+
+
 def markdown(notes: Sequence[str], cells: Sequence[Cell], verdicts: Sequence[Verdict]) -> str:
     failures = [f"Failed: {cell}: {cell.failure.splitlines()[0]}" for cell in cells if cell.failure]
-    return "\n\n".join([*notes, *failures, *target_tables(verdicts), *figure_tables(cells)]) + "\n"
+    return "\n\n".join([*notes, *failures, *target_tables(verdicts), *gateway_table(cells),
+                        *figure_tables(cells)]) + "\n"
 
 
 def raw(notes: Sequence[str], cells: Sequence[Cell]) -> str:

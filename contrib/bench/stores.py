@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import REGION, Bucket, Daemon, Gateway, Minio, Server, free_port
+from harness.upstream import UpstreamGateway
 
 
 def credentials() -> tuple[str, str, str]:
@@ -59,11 +60,12 @@ class Store:
     bucket: Bucket
     prefix: str = ""  # of every key; it ends in a slash
     relay: Relay | None = None
+    gateway: UpstreamGateway | None = None
 
     @property
     def endpoint(self) -> str:
-        """For the contender. What the benchmark itself asks goes past the relay."""
-        return (self.relay or self.bucket.server).endpoint
+        """For the contender. What the benchmark itself asks goes straight to the store."""
+        return (self.relay or self.gateway or self.bucket.server).endpoint
 
     def sizes(self, directory: str) -> list[int]:
         """Of the objects in a directory, without its marker."""
@@ -94,6 +96,15 @@ class Store:
             yield replace(self, relay=relay)
         finally:
             relay.kill()
+
+    @contextlib.contextmanager
+    def behind_gateway(self, directory: Path) -> Iterator["Store"]:
+        gateway = UpstreamGateway(directory, [self.bucket.server], release=True)
+        try:
+            gateway.start()
+            yield replace(self, gateway=gateway)
+        finally:
+            gateway.close()
 
 
 @contextlib.contextmanager

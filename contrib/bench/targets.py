@@ -22,8 +22,7 @@ class Target:
     def figure(self, cell: Cell) -> float:
         if not self.cpu:
             return median(sample.value for sample in cell.samples)
-        return median((sample.cpu_seconds or 0) / (sample.value * sample.seconds / 1024)
-                      for sample in cell.samples)
+        return median((sample.cpu_seconds or 0) / sample.gibibytes for sample in cell.samples)
 
 
 def targets(remote: bool) -> list[Target]:

@@ -26,6 +26,12 @@ class Sample:
     cpu_seconds: float | None
     store_cpu_seconds: float | None
     peak_mib: float | None
+    gateway_cpu_seconds: float | None  # of one that stands before the store
+
+    @property
+    def gibibytes(self) -> float:
+        """That were moved, if the value is in MiB/s."""
+        return self.value * self.seconds / 1024
 
 
 def warm_free_memory(size: int) -> None:
@@ -88,10 +94,11 @@ class Trial:
         return self._ended[0] - self._began[0]
 
     def sample(self, value: float) -> Sample:
-        seconds, cpu, store_cpu = (end - start for start, end in zip(self._began, self._ended))
+        seconds, cpu, store_cpu, gateway_cpu = (
+            end - start for start, end in zip(self._began, self._ended))
         serves = self.verifiable and self.store.bucket.server.running
         return Sample(value, seconds, cpu if self.mount else None, store_cpu if serves else None,
-                      self._peak)
+                      self._peak, gateway_cpu if self.store.gateway else None)
 
     def counter(self, name: str) -> int:
         """One of our own mount's, or 0 for any other."""
@@ -101,9 +108,10 @@ class Trial:
         """A figure must not be credited to a transport that did not carry the bytes."""
         rdma, http = (self.counter(f"{path}_get_bytes") + self.counter(f"{path}_put_bytes")
                       for path in ("rdma", "http"))
-        if (http if self.contender.key == "rdma" else rdma) > 0.05 * (rdma + http):
+        if (http if self.contender.key in ("rdma", "upstream") else rdma) > 0.05 * (rdma + http):
             raise AssertionError(f"{rdma:,} bytes went by RDMA and {http:,} by HTTP")
 
     def _clocks(self) -> list[float]:
+        daemons = self.mount, self.store.bucket.server, self.store.gateway
         return [time.perf_counter(), *(daemon.cpu_seconds() if daemon and daemon.running else 0
-                                       for daemon in (self.mount, self.store.bucket.server))]
+                                       for daemon in daemons)]

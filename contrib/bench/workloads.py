@@ -13,7 +13,7 @@ from trial import Sample, Trial
 DELAY = 0.010
 
 _OURS = "rdma", "http"
-_LARGE = *_OURS, *RIVALS, "rdma-off", "ceiling"
+_LARGE = *_OURS, "upstream", *RIVALS, "rdma-off", "ceiling"
 _UNTARGETED = *_OURS, *(key for key in RIVALS if key != "rclone")  # tuned will do, and saves time
 _HTTP = "http", *RIVALS
 
@@ -53,8 +53,8 @@ WORKLOADS = [
     Workload("random", "4 KiB random reads", "reads/s", large.random_rate, _UNTARGETED),
     Workload("fetched", "4 KiB random reads, bytes fetched", "for each byte asked",
              large.random_waste, _UNTARGETED, delay=0),
-    Workload("readers8", "8 readers at once", "MiB/s", large.readers(8), _UNTARGETED,
-             datasets.shards),
+    Workload("readers8", "8 readers at once", "MiB/s", large.readers(8),
+             (*_UNTARGETED, "upstream"), datasets.shards),
     Workload("readers64", "64 readers at once", "MiB/s", large.readers(64), _UNTARGETED,
              datasets.shards),
     Workload("pool", "Second pass, from the pool", "MiB/s", large.from_pool, _OURS,

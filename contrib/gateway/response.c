@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gnutls/gnutls.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -75,6 +76,10 @@ enum MHD_Result response_queue(struct MHD_Connection *conn, struct request *req)
 
 	if (!response)
 		return MHD_NO;
+	/* Or libmicrohttpd 0.9.75 would send the last chunk of a body after the headers. */
+	if (req->reply.content && req->reply.content->range.len == SIZE_UNKNOWN &&
+	    strcmp(req->method, "HEAD") == 0)
+		ok = MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
 	for (size_t i = 0; i < req->reply.headers.count && ok; i++) {
 		const struct field *header = &req->reply.headers.items[i];
 

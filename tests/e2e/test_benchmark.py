@@ -19,7 +19,7 @@ def bench(tmp_path):
 
 @pytest.mark.minio
 def test_every_workload_and_target_is_reported(bench, tmp_path):
-    result = bench("--contenders", "rdma,rdma-off,http,s3fs,curl,ceiling-direct",
+    result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct",
                    "--output", tmp_path / "report")
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "report/benchmark.md").read_text() == result.stdout
@@ -30,6 +30,10 @@ def test_every_workload_and_target_is_reported(bench, tmp_path):
     verdicts = [line for line in result.stdout.splitlines() if "| ≥" in line or "| ≤" in line]
     assert len(verdicts) == 13  # all but the one against the page-cache ceiling
     assert all(line.endswith(("| yes |", "| yes, by `curl` |", "| **no** |")) for line in verdicts)
+
+    costs = [line.split(" | ") for line in result.stdout.splitlines()
+             if "| plain HTTP |" in line or "| `ucx` through the gateway |" in line]
+    assert [bool(row[4]) for row in costs] == [False, True] * 5  # only the second has a gateway
 
     delayed = next(cell for cell in cells if cell["workload"] == "ordered")
     assert delayed["samples"][0]["seconds"] >= 0.02  # a listing, and then a file

@@ -1,5 +1,6 @@
 """A mount on several endpoints, or on a name with several addresses."""
 
+import errno
 import glob
 import itertools
 from types import SimpleNamespace
@@ -9,7 +10,7 @@ import pytest
 from harness import MiB, faults, free_port, run, wait_until
 from harness.service import checked_metrics
 from relaying import relay  # noqa: F401
-from support import expect_refusal, noise, token_share
+from support import expect_refusal, fails_with, noise, on_key, token_share
 
 NAMES = map(str, itertools.count())
 
@@ -110,7 +111,9 @@ def test_a_server_that_comes_back_without_tokens_gets_none(gateway_bucket, proxy
     assert mounted.status()["http_put_bytes"] == before
 
 
-@pytest.mark.parametrize("fault", [faults.stall, faults.reset, faults.web_page(502)])
+@pytest.mark.parametrize("fault", [
+    faults.stall, faults.reset, faults.web_page(502), faults.web_page(404),
+    faults.error(403, "SignatureDoesNotMatch")], ids=["stall", "reset", "502", "404", "403"])
 def test_one_that_fails_in_use_is_left_out(gateway_bucket, proxy, mount, fault):
     fronts = [proxy(gateway_bucket.server) for _ in range(2)]
     mounted = mount(gateway_bucket, endpoint=joined(*fronts), rdma="off", timeout=9)
@@ -122,6 +125,36 @@ def test_one_that_fails_in_use_is_left_out(gateway_bucket, proxy, mount, fault):
     work(mounted)
     assert {request.op for request in fronts[0].requests} <= {"list"}
     assert mounted.status()["errors"] == 0
+
+
+def test_one_that_loses_the_bucket_hides_no_file(gateway_bucket, new_gateway, proxy, mount):
+    fronts = [proxy(gateway_bucket.server) for _ in range(2)]
+    mounted = mount(gateway_bucket, endpoint=joined(*fronts), mem="32M", ttl=0)
+    await_servers(mounted, 2)
+    fronts[1].store = new_gateway()
+    for name in "abcdef":
+        gateway_bucket.put(name, b"data")
+        assert (mounted.path / name).read_bytes() == b"data"
+    assert "HTTP 404" in servers_of(mounted)[fronts[1].endpoint]["reason"]
+
+
+def test_a_refusal_by_all_is_the_answer_and_drops_none(gateway_bucket, proxy, mount):
+    fronts = [proxy(gateway_bucket.server) for _ in range(2)]
+    mounted = mount(gateway_bucket, endpoint=joined(*fronts), rdma="off")
+    await_servers(mounted, 2, "http")
+    rules = [each.inject(faults.error(403, "AccessDenied"), "put", when=on_key("k"))
+             for each in fronts]
+    with fails_with(errno.EACCES):
+        (mounted.path / "k").write_bytes(b"data")
+    assert [rule.fired for rule in rules] == [1, 1] and "leaving out" not in mounted.log()
+
+
+def test_one_whose_tokens_hang_stays_for_the_rest(gateway_bucket, proxy, mount):
+    fronts = [proxy(gateway_bucket.server) for _ in range(2)]
+    rule = fronts[1].inject(faults.stall, when=lambda request: request.has_token)
+    mounted = mount(gateway_bucket, endpoint=joined(*fronts), mem="32M", timeout=2)
+    wait_until(lambda: mounted.status() and rule.fired >= 3, "its tokens to be tried thrice")
+    assert mounted.status()["servers_up"] == 2 and "leaving out" not in mounted.log()
 
 
 def test_when_all_have_failed_any_that_is_back_will_do(gateway_bucket, proxy, mount):
@@ -171,6 +204,27 @@ def test_another_store_is_never_used(gateway_bucket, new_gateway, proxy, mount):
     work(mounted)
     mounted.unmount()
     assert stranger.keys() == [] and not gateway_bucket.keys(".s3rdmafs-probe")
+
+
+def test_nor_is_one_that_ignores_conditions(gateway_bucket, proxy, mount):
+    lax = proxy(gateway_bucket.server)
+    lax.inject(faults.ignore_conditions, "put")
+    mounted = mount(gateway_bucket, endpoint=joined(gateway_bucket.server, lax), rdma="off")
+    wait_until(lambda: "If-None-Match" in servers_of(mounted)[lax.endpoint]["reason"],
+               "it to be found out")
+    assert mounted.status()["servers_up"] == 1
+
+
+def test_nor_one_that_there_is_nothing_to_compare_with(gateway_bucket, proxy, mount):
+    first, second = (proxy(gateway_bucket.server) for _ in range(2))
+    second.go_down()
+    mounted = mount(gateway_bucket, endpoint=joined(first, second), rdma="off")
+    first.go_down()
+    second.heal()
+    wait_until(lambda: "cannot compare" in servers_of(mounted)[second.endpoint]["reason"],
+               "it to be tried")
+    first.heal()
+    await_servers(mounted, 2, "http")
 
 
 def test_the_status_of_many_fits(gateway_bucket, mount):

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
 from types import SimpleNamespace
 
 import pytest
@@ -131,12 +132,23 @@ def test_a_slow_answer_trickles_through_and_one_that_breaks_off_does_so_here(wir
     with connect(store.gateway) as client:
         client.request("POST", target, b"<x/>", sign(store.gateway, "POST", target))
         store.accept()
+        assert store.body.read(4) == b"<x/>"
         store.socket.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n \r\n")
         reply = client.getresponse()
         assert reply.read(1) == b" "
         store.hang_up()
-        with pytest.raises(Exception, match="IncompleteRead"):
+        with pytest.raises(IncompleteRead):
             reply.read()
+
+
+def test_a_head_without_a_length_has_no_body(wire):
+    store = wire()
+    with connect(store.gateway) as client:
+        client.request("HEAD", "/bucket/k", None, sign(store.gateway, "HEAD", "/bucket/k"))
+        store.accept()
+        store.socket.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        head, _, rest = client.sock.makefile("rb").read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 200") and b"Content-Length" not in head and rest == b""
 
 
 def test_a_client_that_hangs_up_frees_its_place(wire):
@@ -217,3 +229,21 @@ def test_a_node_that_fails_is_left_out_and_taken_back(gateway_bucket, proxy, rel
     assert f"leaving out {nodes[0].endpoint}: " in front.log()
     nodes[0].heal()
     wait_until(lambda: put_goes_to(nodes[0]), "the node to be taken back")
+
+
+@pytest.mark.parametrize("fault", [faults.short_body, faults.stall])
+def test_so_is_one_whose_answers_never_end(gateway_bucket, proxy, relay, fault):
+    def get(_):
+        with connect(front) as client, contextlib.suppress(OSError, IncompleteRead):
+            client.timeout = 1.5
+            client.request("GET", target, None, sign(front, "GET", target))
+            client.getresponse().read()
+
+    nodes, target = [proxy(gateway_bucket.server) for _ in range(2)], f"/{gateway_bucket.name}/k"
+    front = relay(*nodes)
+    gateway_bucket.put("k", b"data")
+    nodes[0].inject(fault)
+    with ThreadPoolExecutor(8) as pool:
+        wait_until(lambda: list(pool.map(get, range(8))) and "leaving out" in front.log(),
+                   "a node to be left out")
+    assert f"leaving out {nodes[0].endpoint}: " in front.log()

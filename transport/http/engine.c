@@ -229,12 +229,15 @@ void http_engine_status(struct http_engine *engine, struct http_status *out)
 	gate_status(&engine->gate, clock_now(), out);
 }
 
-static struct io_thread *least_loaded(struct http_engine *engine)
+/* Servers divide the threads among them, or each thread would keep a connection to every one. */
+static struct io_thread *least_loaded(struct http_engine *engine, const struct http_call *call)
 {
-	struct io_thread *io = engine->threads;
+	unsigned count = engine->in_use, stride = MAX(MIN(call->servers, count), 1);
+	unsigned first = call->server % stride;
+	struct io_thread *io = &engine->threads[first];
 
 	/* A tie goes to the first thread, whose connections are the likeliest to be open. */
-	for (unsigned i = 1; i < engine->in_use; i++)
+	for (unsigned i = first + stride; i < count; i += stride)
 		if (engine->threads[i].load < io->load)
 			io = &engine->threads[i];
 	return io;
@@ -250,7 +253,7 @@ static struct io_thread *file_thread(struct http_engine *engine, struct http_cal
 		return io;
 	if (io_start(engine, io)) {
 		http_transfer_fail(call, -ENOMEM, false, "cannot start a thread to send files");
-		return least_loaded(engine);
+		return least_loaded(engine, call);
 	}
 	engine->count++;
 	return io;
@@ -259,7 +262,7 @@ static struct io_thread *file_thread(struct http_engine *engine, struct http_cal
 void http_submit(struct http_engine *engine, struct http_call *call)
 {
 	struct io_thread *io =
-		http_sends_file(call) ? file_thread(engine, call) : least_loaded(engine);
+		http_sends_file(call) ? file_thread(engine, call) : least_loaded(engine, call);
 
 	io->load++;
 	pthread_mutex_lock(&io->lock);

@@ -50,7 +50,8 @@ struct http_call {
 	int64_t patience;	  /* the longest wait for its turn, and for the next byte to move */
 	int64_t connect_patience; /* a shorter one for a new connection, or 0 */
 	enum http_lane lane;
-	bool urgent;	/* it counts in its lane, but does not wait for a turn */
+	unsigned server, servers; /* which of how many it goes to, from 0; or both 0 */
+	bool urgent;		  /* it counts in its lane, but does not wait for a turn */
 	bool has_token; /* which some servers refuse with a 503, so that is no throttling */
 	bool hardened;	/* it has been refused so often that one more says nothing of the load */
 	bool direct;	/* never through a proxy */

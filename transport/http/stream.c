@@ -199,7 +199,7 @@ static int drive(struct http_stream *stream, bool (*is_enough)(const struct http
 
 static bool wants_more(const struct http_stream *stream, size_t unused)
 {
-	return stream->starved || stream->answered;
+	return (stream->starved && !stream->ended) || stream->answered;
 }
 
 static bool has_left(const struct http_stream *stream, size_t room)

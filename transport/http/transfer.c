@@ -249,6 +249,14 @@ static bool is_hopeless(CURLcode code)
 	}
 }
 
+/* Of a new connection, which is all that there are where libcurl cannot say what it has sent. */
+static bool is_before_sending(CURLcode code)
+{
+	return !CURL_AT_LEAST_VERSION(7, 80, 0) &&
+	       (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT ||
+		code == CURLE_SSL_CONNECT_ERROR || code == CURLE_PEER_FAILED_VERIFICATION);
+}
+
 static void get_address(CURL *easy, CURLINFO which, long port, union net_addr *out)
 {
 	char *text = NULL;
@@ -274,6 +282,7 @@ void http_transfer_end(struct http_call *call, CURLcode code)
 	struct http_reply *reply = &call->reply;
 
 	reply->code = code;
+	reply->sent &= !is_before_sending(code);
 	if (code != CURLE_OK)
 		http_transfer_fail(call, -EIO, is_hopeless(code),
 				   *transfer->detail ? transfer->detail : curl_easy_strerror(code));

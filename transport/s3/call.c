@@ -35,6 +35,7 @@ static void finish(struct s3_call *call)
 	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
 
 	s3_stats_end(call);
+	s3_settle_doubt(call);
 	if (version) {
 		req->reply.version = strdup(version);
 		call->s3->versioned = true;
@@ -99,12 +100,25 @@ static void fall_back(struct s3_call *call)
 	}
 }
 
+/* At once, after a refusal. A GET whose window that has exposed must come again with another. */
+static void ask_anew(struct s3_call *call)
+{
+	if (call->with_token && call->req->op == STORE_GET) {
+		call->req->reply.result = -EAGAIN;
+		finish(call);
+	} else {
+		retry(call, clock_now());
+	}
+}
+
 static void settle(struct s3_call *call, enum s3_verdict verdict)
 {
 	if (verdict == S3_RETRY && !call->moved_by_token && call->req->data.addr)
 		s3_tokens_excuse(&call->server->tokens, call->req->op);
 	if (call->moved_by_token && s3_judge_outcome(call, verdict) == S3_TOKEN_SPOILT)
 		fall_back(call);
+	else if (s3_doubt_refusal(call))
+		ask_anew(call);
 	else if (verdict == S3_RETRY)
 		try_later(call);
 	else if (s3_guard_reconsider(call) || s3_reconsider_source(call))
@@ -179,12 +193,7 @@ static void keys_ready(struct aws_waiter *waiter, bool renewed)
 	req->reply.exposed |= call->with_token;
 	req->reply.result = err_set(&req->reply.err, -EACCES, "HTTP %ld with outdated keys",
 				    call->http.reply.status);
-	if (call->with_token && req->op == STORE_GET) {
-		req->reply.result = -EAGAIN;
-		finish(call);
-	} else {
-		retry(call, clock_now());
-	}
+	ask_anew(call);
 }
 
 static void attempt_done(struct http_call *http)
@@ -197,7 +206,7 @@ static void attempt_done(struct http_call *http)
 	call->allowance -= credit;
 	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
-	if (s3_roster_report(call->server, http) && !call->wish.server && !http->reply.sent)
+	if (s3_roster_report(call->server, http, call->wish.server) && !http->reply.sent)
 		http->reply.hopeless = http->reply.error == -ECANCELED; /* another may do */
 	if (s3_suspect_keys(call))
 		aws_provider_renew(s3->provider, &call->waiter);
@@ -219,7 +228,7 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	int ret;
 
 	call->attempts++;
-	call->not_implemented = false;
+	call->not_implemented = call->shut_out = false;
 	call->moved_by_token = call->moved_range = call->bad_checksum = false;
 	call->wish.token = call->may_use_token && s3_tokens_suit(&s3->dialect, req) ? req : NULL;
 	call->server = s3_roster_take(&s3->roster, &call->wish);

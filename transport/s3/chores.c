@@ -33,13 +33,21 @@ static void end_chore_locked(struct s3_roster *roster)
 	pthread_cond_broadcast(&roster->chore_ended);
 }
 
-/* Its name has served as one server until now. */
-static void retire_whole_locked(struct s3_endpoint *endpoint)
+/* The endpoint is never left without a server, nor without one that is up if it has one now. */
+static void see_off_locked(struct s3_endpoint *endpoint)
 {
 	struct s3_server *server, *following;
+	bool has_successor = false, is_up = false;
 
+	DL_FOREACH(endpoint->roster->servers, server) {
+		if (server->endpoint == endpoint && !server->gone && !server->leaving) {
+			has_successor = true;
+			is_up |= server->up;
+		}
+	}
 	DL_FOREACH_SAFE(endpoint->roster->servers, server, following)
-		if (server->endpoint == endpoint && !server->gone && !has_address(server))
+		if (server->endpoint == endpoint && !server->gone && server->leaving &&
+		    has_successor && (is_up || !server->up))
 			s3_roster_retire_locked(server);
 }
 
@@ -58,8 +66,7 @@ static void admit_locked(struct s3_server *server, bool could_be_fitter)
 	if (could_be_fitter)
 		server->next_visit =
 			now + MIN(MAX(now - server->up_since, S3_VISIT_PAUSE), REVISIT_PAUSE_MAX);
-	if (has_address(server))
-		retire_whole_locked(server->endpoint);
+	see_off_locked(server->endpoint);
 }
 
 static void conclude_locked(struct s3_server *server, int result, const struct err *err)
@@ -91,7 +98,9 @@ static void run_visit(struct work *work)
 	ret = visitor.visit ? visitor.visit(visitor.context, server, &err) : -ECANCELED;
 
 	pthread_mutex_lock(&roster->lock);
-	if (roster->visitor.visit && !server->gone && server->drops == drops)
+	if (server->drops != drops)
+		s3_tokens_adopt(&server->tokens, NULL); /* its proof may be from before that */
+	else if (roster->visitor.visit && !server->gone)
 		conclude_locked(server, ret, &err);
 	server->visiting = false;
 	s3_roster_put_locked(server);
@@ -137,27 +146,27 @@ static void list_known_locked(const struct s3_endpoint *endpoint, struct address
 			out->items[out->count++] = server->address;
 }
 
-/* If there are too many, each client takes others. The endpoint is never left with no server. */
+/* The name itself, as a server, is among those that leave. Of too many, each client takes others.
+ */
 static void follow_locked(struct s3_endpoint *endpoint, const struct addresses *known,
 			  const struct addresses *found)
 {
-	struct s3_roster *roster = endpoint->roster;
-	struct s3_server *server, *following;
-	unsigned kept = 0, leaving, start;
+	struct s3_server *server;
+	unsigned staying = 0, start;
 
-	for (size_t i = 0; i < known->count; i++)
-		kept += is_among(&known->items[i], found);
-	leaving = known->count ? known->count - kept : 1;
+	DL_FOREACH(endpoint->roster->servers, server) {
+		if (server->endpoint == endpoint)
+			server->leaving =
+				!has_address(server) || !is_among(&server->address, found);
+		staying += !server->gone && !server->leaving;
+	}
 	random_bytes(&start, sizeof(start));
-	for (size_t i = 0; i < found->count && roster->count < S3_SERVERS_MAX + leaving; i++) {
+	for (size_t i = 0; i < found->count && staying < S3_SERVERS_MAX; i++) {
 		const union net_addr *addr = &found->items[(start + i) % found->count];
 
-		kept += !is_among(addr, known) && s3_roster_add_locked(endpoint, addr);
+		staying += !is_among(addr, known) && s3_roster_add_locked(endpoint, addr);
 	}
-	DL_FOREACH_SAFE(roster->servers, server, following)
-		if (kept && server->endpoint == endpoint && !server->gone && has_address(server) &&
-		    !is_among(&server->address, found))
-			s3_roster_retire_locked(server);
+	see_off_locked(endpoint);
 }
 
 /* A name whose answers come from elsewhere is behind a proxy, which has to go on choosing. */
@@ -176,7 +185,7 @@ static void run_lookup(struct work *work)
 
 	pthread_mutex_lock(&roster->lock);
 	list_known_locked(endpoint, &known);
-	if (known.count || (found.count > 1 && is_among(&peer, &found)))
+	if (known.count ? found.count > 0 : found.count > 1 && is_among(&peer, &found))
 		follow_locked(endpoint, &known, &found);
 	endpoint->next_lookup = clock_now() + LOOKUP_PAUSE;
 	end_chore_locked(roster);

@@ -63,6 +63,8 @@ struct s3_call {
 	bool may_use_token;
 	bool trial, aside;
 	struct s3_wish wish;
+	struct s3_server *suspect; /* held: it has refused, and another is being asked */
+	long suspect_status;
 	bool usual_source; /* the store did not know its source when that was encoded twice */
 
 	struct aws_waiter waiter;
@@ -82,6 +84,7 @@ struct s3_call {
 	bool moved_by_token; /* and the server says that it used it */
 	bool moved_range;    /* and that it kept to the range */
 	bool bad_checksum, not_implemented;
+	bool shut_out; /* the server may be refusing everything, and not only this */
 	struct strbuf url, xml;
 	struct fields headers;
 	struct http_call http;
@@ -179,6 +182,10 @@ void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE]); /* may b
 bool s3_suspect_keys(struct s3_call *call);
 bool s3_keys_are_dead(const struct s3_call *call); /* so any request would have been refused */
 void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strbuf *out);
+
+/* Whether to ask another server before a refusal is believed; and what its answer has shown. */
+bool s3_doubt_refusal(struct s3_call *call);
+void s3_settle_doubt(struct s3_call *call);
 
 /* copy.c. Return: 0 if an UPLOAD_COPY is worth a request, or -EOPNOTSUPP. */
 int s3_admit_copy(struct s3_call *call);

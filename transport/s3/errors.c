@@ -221,6 +221,9 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		reply->result = -EIO;
 	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
 		reply->result = s3_copy_error(call, complaint.code, reply->result);
+	call->shut_out = meaning->error == -EACCES || strcmp(complaint.code, "NoSuchBucket") == 0 ||
+			 http->status / 100 == 3 ||
+			 (http->status == 404 && !*complaint.code && meaning->verdict == S3_RETRY);
 	call->not_implemented =
 		http->status == 501 || strcmp(complaint.code, "NotImplemented") == 0;
 	if (call->trial && call->not_implemented)

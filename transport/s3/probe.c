@@ -11,12 +11,14 @@ enum {
 	SAMPLE_KEYS = 100,
 };
 
+/* A write with a condition is here to show what the server makes of that, so nothing guards it. */
 static void submit(struct store *store, struct store_req *req)
 {
 	struct probe *probe = container_of(store, struct probe, store);
+	struct s3_manner manner = { .server = probe->server, .aside = probe->aside };
 
-	s3_start(probe->s3, req,
-		 (struct s3_manner){ .server = probe->server, .aside = probe->aside });
+	manner.trial = req->if_absent;
+	s3_start(probe->s3, req, manner);
 }
 
 void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only)
@@ -58,9 +60,8 @@ static int call(struct probe *probe, struct store_req *req, struct err *err)
 	return req->reply.result;
 }
 
-/* The same, keeping nothing of the reply but the object that it made, if @made is set. */
-static int call_once(struct probe *probe, struct store_req *req, struct store_object *made,
-		     struct err *err)
+int probe_call(struct probe *probe, struct store_req *req, struct store_object *made,
+	       struct err *err)
 {
 	int ret = call(probe, req, err);
 
@@ -78,7 +79,7 @@ static int read_start(struct probe *probe, struct store_req req, const char *key
 	req.key = key;
 	req.size = object->size;
 	req.if_match = object->etag;
-	return call_once(probe, &req, NULL, err);
+	return probe_call(probe, &req, NULL, err);
 }
 
 static int read_by_http(struct probe *probe, const char *key, const struct store_object *object,
@@ -149,7 +150,7 @@ static int probe_get(struct probe *probe, struct err *err)
 	if (ret != PROBE_UNTRIED)
 		return ret;
 	random_bytes(bytes, sizeof(bytes));
-	if (may_write(probe, scratch_may_write, err) || call_once(probe, &put, &object, err))
+	if (may_write(probe, scratch_may_write, err) || probe_call(probe, &put, &object, err))
 		return err_wrap(err, ret, "found no object to probe with, and cannot write one");
 	return prove_get_with(probe, NULL, &object, err);
 }
@@ -178,7 +179,7 @@ static int try_put(struct probe *probe, enum store_route route, struct err *err)
 	random_bytes(bytes, sizeof(bytes));
 	put = token_request(probe, STORE_PUT, bytes, sizeof(bytes));
 	put.route = route;
-	ret = call_once(probe, &put, &object, err);
+	ret = probe_call(probe, &put, &object, err);
 	return ret ? ret : expect_stored(probe, &object, bytes, err);
 }
 
@@ -200,7 +201,7 @@ static int prove_part_of(struct probe *probe, const char *upload_id, enum store_
 	part.upload_id = upload_id;
 	ret = call(probe, &part, err);
 	if (!ret && scratch_may_write(&probe->scratch, err) == 0) {
-		ret = call_once(probe, &finish, &object, err);
+		ret = probe_call(probe, &finish, &object, err);
 		*completed = !ret;
 	}
 	store_req_fini(&part);
@@ -286,49 +287,4 @@ int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_proof
 		proof->count += !results[*op];
 	}
 	return 0;
-}
-
-int probe_list(struct probe *probe, struct err *err)
-{
-	struct store_req list = { .op = STORE_LIST, .key = "", .max_keys = 1 };
-
-	return call_once(probe, &list, NULL, err);
-}
-
-/* Without a server of its own, a request goes to one that has been accepted. */
-static int write_elsewhere(struct probe *probe, struct err *err)
-{
-	struct store_req put = { .op = STORE_PUT };
-	int ret = may_write(probe, scratch_may_write, err);
-
-	if (ret && !probe->read_only)
-		ret = probe->scratch.refusal;
-	if (!ret)
-		ret = call_once(probe, &put, NULL, err);
-	if (ret == PROBE_UNTRIED || ret == -EACCES || ret == -ENAMETOOLONG || ret == -ENOSPC ||
-	    ret == -EDQUOT)
-		return PROBE_UNTRIED;
-	return ret ? err_wrap(err, -EIO, "cannot compare it with the other endpoints") : 0;
-}
-
-int probe_same_store(struct probe *probe, struct err *err)
-{
-	struct store_req head = { .op = STORE_HEAD };
-	struct s3_server *server = probe->server;
-	int ret;
-
-	probe->server = NULL;
-	ret = write_elsewhere(probe, err);
-	if (!ret) {
-		probe->server = server;
-		ret = call_once(probe, &head, NULL, err);
-		probe->server = NULL;
-	}
-	scratch_tidy(&probe->scratch);
-	probe->server = server;
-	if (ret == -ENOENT)
-		return err_set(err, -EXDEV,
-			       "it lacks an object that has just been written through another "
-			       "endpoint; all must lead to the same store");
-	return ret;
 }

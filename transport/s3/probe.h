@@ -18,7 +18,7 @@
 struct probe {
 	struct store store; /* the client's, through this server alone */
 	struct s3 *s3;
-	struct s3_server *server; /* the caller holds it, and may change it between probes */
+	struct s3_server *server; /* the caller holds it; NULL for any that is in use */
 	bool read_only;
 	bool aside; /* it runs beside the mount's own requests */
 	struct scratch scratch;
@@ -29,11 +29,12 @@ struct probe {
 void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only);
 void probe_fini(struct probe *probe);
 
-/* Whether the server lists the bucket. */
-int probe_list(struct probe *probe, struct err *err);
-
-/* Whether it shows what is written through another. Return: 0, PROBE_UNTRIED, -EXDEV or other. */
-int probe_same_store(struct probe *probe, struct err *err);
+/*
+ * One request; without a key, for the scratch key. Nothing is kept of the reply but the object that
+ * it made, if @made is set.
+ */
+int probe_call(struct probe *probe, struct store_req *req, struct store_object *made,
+	       struct err *err);
 
 /*
  * Try each operation in the client's dialect. Its entry in @results is 0 if it is proved;

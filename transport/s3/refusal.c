@@ -1,4 +1,4 @@
-/* Refusals that other keys might not meet, and the wait for those. */
+/* Refusals that other keys, or another server, might not meet. */
 #include <string.h>
 
 #include "client.h"
@@ -60,4 +60,29 @@ void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strb
 	else if (denied && !call->s3->connected)
 		strbuf_printf(out, "allow s3:ListBucket for the keys from %s%s", source->name,
 			      call->s3->config.requester_pays ? "" : ", or try requester_pays");
+}
+
+bool s3_doubt_refusal(struct s3_call *call)
+{
+	if (!call->shut_out || call->suspect || call->wish.server ||
+	    !s3_roster_hold_if_others(call->server))
+		return false;
+	call->suspect = call->server;
+	call->suspect_status = call->http.reply.status;
+	return true;
+}
+
+void s3_settle_doubt(struct s3_call *call)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct err why;
+
+	if (!call->suspect)
+		return;
+	err_format(&why, "it has refused with HTTP %ld what another server takes",
+		   call->suspect_status);
+	if (call->server && call->server != call->suspect && http->status && http->status < 500 &&
+	    !call->shut_out)
+		s3_roster_drop(call->suspect, why.msg);
+	s3_roster_put(call->suspect);
 }

@@ -12,7 +12,7 @@
 
 #define KEYS_PATIENCE (5 * SEC)
 #define CHECK_PATIENCE (5 * SEC)
-#define SILENCE_SUSPECT (10 * SEC) /* if the asker gives up after that, so do we on the server */
+#define SILENCE_SUSPECT SEC /* an asker that gives up after that counts against the server */
 #define DOCUMENT_MAX (64 * KIB)
 
 enum {
@@ -33,7 +33,7 @@ struct s3_passage {
 	struct http_stream stream;
 	struct s3_answer answer;
 	int64_t patience;
-	bool open;
+	bool open, reported;
 	sem_t keys_ready;
 };
 
@@ -67,8 +67,21 @@ struct s3_passage *s3_passage_create(struct s3_relay *relay, const struct s3_rel
 	return passage;
 }
 
+/* A success counts only once its body has come, as far as that is wanted. */
+static void report(struct s3_passage *passage)
+{
+	struct s3_call *call = &passage->call;
+
+	if (!passage->reported && call->http.reply.began)
+		s3_roster_report(call->server, &call->http, call->wish.server);
+	passage->reported = true;
+}
+
 static void forget_attempt(struct s3_passage *passage)
 {
+	if (passage->stream.answered)
+		report(passage);
+	passage->reported = false;
 	http_stream_close(&passage->stream);
 	s3_forget_attempt(&passage->call);
 	strbuf_free(&passage->answer.document);
@@ -122,8 +135,8 @@ static int broke_off(struct s3_passage *passage, struct err *err)
 	err_format(err, "%s", http->reply.err.msg);
 	if (error == -ECANCELED && !passage->request->slow && http->reply.began &&
 	    clock_now() - http->not_before - http->reply.moving_for >= SILENCE_SUSPECT)
-		http->reply.error = err_set(&http->reply.err, -ETIMEDOUT, "it is silent");
-	s3_roster_report(call->server, http);
+		http->reply.error = err_set(&http->reply.err, -EIO, "it is silent");
+	report(passage);
 	return error;
 }
 
@@ -170,6 +183,7 @@ static int refused(struct s3_passage *passage, struct err *err)
 	bool renewed;
 
 	read_document(passage);
+	report(passage);
 	if (strbuf_error(&call->http.reply.body))
 		return err_nomem(err);
 	renewed = renew_keys(passage);
@@ -204,7 +218,6 @@ static int read_answer(struct s3_passage *passage, struct err *err)
 
 	answer->status = call->http.reply.status;
 	answer->length = announced_length(answer);
-	s3_roster_report(call->server, &call->http);
 	if (answer->status / 100 != 2)
 		return refused(passage, err);
 	s3_suspect_keys(call); /* which notes that they work */
@@ -221,13 +234,15 @@ static int take_stock(struct s3_passage *passage, int result, struct err *err)
 	return passage->stream.answered ? read_answer(passage, err) : 0;
 }
 
+/* Before the first byte of any body. */
 static bool may_repeat(const struct s3_passage *passage, int error)
 {
 	const struct http_reply *reply = &passage->call.http.reply;
 
 	if (error != -EIO || !reply->error || passage->call.wish.server)
 		return error == -EAGAIN;
-	return !reply->sent || is_method(passage, "GET") || is_method(passage, "HEAD");
+	return !reply->sent || passage->request->body_len || is_method(passage, "GET") ||
+	       is_method(passage, "HEAD");
 }
 
 static int attempt(struct s3_passage *passage, struct err *err)

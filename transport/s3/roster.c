@@ -210,7 +210,13 @@ void s3_roster_direct(struct s3_server *server, struct http_call *call)
 {
 	struct s3_roster *roster = server->endpoint->roster;
 	LOCK_GUARD(&roster->lock);
+	const struct s3_server *each;
 
+	call->server = call->servers = 0;
+	DL_FOREACH(roster->servers, each) {
+		call->server += each->up && (uintptr_t)each < (uintptr_t)server;
+		call->servers += each->up;
+	}
 	call->address = server->address;
 	call->connect_patience = roster->count > 1 ? CONNECT_PATIENCE : 0;
 }
@@ -237,7 +243,8 @@ void s3_roster_drop(struct s3_server *server, const char *why)
 {
 	LOCK_GUARD(&server->endpoint->roster->lock);
 
-	s3_roster_drop_locked(server, why);
+	if (server->up)
+		s3_roster_drop_locked(server, why);
 }
 
 static void note_success_locked(struct s3_server *server)
@@ -286,22 +293,26 @@ static void judge_locked(struct s3_server *server, const struct http_call *call)
 	s3_roster_drop_locked(server, why.msg);
 }
 
-static bool any_up_locked(const struct s3_roster *roster)
+static bool has_others_up_locked(const struct s3_server *server)
 {
-	const struct s3_server *server;
+	const struct s3_server *each;
 
-	DL_SEARCH_SCALAR(roster->servers, server, up, true);
-	return server;
+	DL_FOREACH(server->endpoint->roster->servers, each)
+		if (each->up && each != server)
+			return true;
+	return false;
 }
 
-bool s3_roster_any_up(struct s3_roster *roster)
+bool s3_roster_hold_if_others(struct s3_server *server)
 {
-	LOCK_GUARD(&roster->lock);
+	LOCK_GUARD(&server->endpoint->roster->lock);
+	bool found = has_others_up_locked(server);
 
-	return any_up_locked(roster);
+	server->holders += found;
+	return found;
 }
 
-bool s3_roster_report(struct s3_server *server, const struct http_call *call)
+bool s3_roster_report(struct s3_server *server, const struct http_call *call, bool pinned)
 {
 	struct s3_roster *roster = server->endpoint->roster;
 	LOCK_GUARD(&roster->lock);
@@ -310,14 +321,14 @@ bool s3_roster_report(struct s3_server *server, const struct http_call *call)
 		server->endpoint->local = call->reply.local;
 		server->endpoint->peer = call->reply.peer;
 	}
-	if (!roster->visitor.visit || roster->count == 1)
+	if (pinned || !roster->visitor.visit || roster->count == 1)
 		return false;
 	/* What was sent before its return says nothing of it now. */
 	if (server->up && call->not_before >= server->up_since)
 		judge_locked(server, call);
-	if (any_up_locked(roster))
+	if (has_others_up_locked(server))
 		return !server->up;
-	if (http_succeeded(&call->reply))
+	if (!server->up && http_succeeded(&call->reply))
 		server->next_visit = 0;
 	return false;
 }

@@ -25,7 +25,7 @@ struct s3_endpoint {
 	struct http_url url;
 	bool virtual_host;    /* the bucket goes in the host's name, and not in the path */
 	atomic_bool accepted; /* as having the same objects as the others that are */
-	atomic_bool stranger; /* it has once been seen to lack one */
+	atomic_bool stranger; /* it has once been seen to differ */
 
 	/* Under the roster's lock. */
 	union net_addr local, peer; /* the ends of the last connection that got an answer */
@@ -41,6 +41,7 @@ struct s3_server {
 
 	/* Under the roster's lock. */
 	bool up, gone, visiting;
+	bool leaving;	     /* it stays only until a successor is up */
 	struct err why_down; /* empty unless it has failed */
 	unsigned holders;
 	uint64_t attempts, drops;
@@ -97,13 +98,18 @@ void s3_roster_put(struct s3_server *server);
 /* Point @call at @server, in all but its URL. */
 void s3_roster_direct(struct s3_server *server, struct http_call *call);
 
-/* How a call has ended, or its reply begun. Return: whether @server is down, and another up. */
-bool s3_roster_report(struct s3_server *server, const struct http_call *call);
+/*
+ * How a call has ended. One that was @pinned to @server is for its visit to judge.
+ * Return: whether @server is down, and another up.
+ */
+bool s3_roster_report(struct s3_server *server, const struct http_call *call, bool pinned);
+
+/* Hold @server once more, if another is up. Return: whether one is. */
+bool s3_roster_hold_if_others(struct s3_server *server);
 
 /* Until a visit finds it fit. With an empty @why it has not failed, and that is due at once. */
 void s3_roster_drop(struct s3_server *server, const char *why);
 
-bool s3_roster_any_up(struct s3_roster *roster);
 size_t s3_roster_token_limit(struct s3_roster *roster, enum store_op op);
 void s3_roster_status(struct s3_roster *roster, struct s3_token_status *out);
 size_t s3_roster_list(struct s3_roster *roster, struct s3_server_status out[S3_SERVERS_MAX]);

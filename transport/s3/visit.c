@@ -1,15 +1,82 @@
 /* What a server has to show before a mount uses it: the bucket, our objects, and its tokens. */
 #include "probe.h"
 
-/* It has the benefit of the doubt if we may not write, or no other is up to compare it with. */
-static int check_kinship(struct probe *probe, struct err *err)
+static int list_bucket(struct probe *probe, struct err *err)
 {
-	struct s3_endpoint *endpoint = probe->server->endpoint;
+	struct store_req list = { .op = STORE_LIST, .key = "", .max_keys = 1 };
+
+	return probe_call(probe, &list, NULL, err);
+}
+
+static int call_through(struct probe *probe, struct s3_server *server, struct store_req req,
+			struct err *err)
+{
+	probe->server = server;
+	return probe_call(probe, &req, NULL, err);
+}
+
+/* Through a server that is in use. */
+static int write_scratch(struct probe *probe, struct err *err)
+{
 	int ret;
 
-	if (endpoint->accepted || (!endpoint->stranger && !s3_roster_any_up(endpoint->roster)))
+	probe->server = NULL;
+	ret = probe->read_only ? -EROFS : scratch_may_write(&probe->scratch, err);
+	if (!ret)
+		ret = call_through(probe, NULL, (struct store_req){ .op = STORE_PUT }, err);
+	if (ret == -EROFS || ret == -EACCES || ret == -ENAMETOOLONG || ret == -ENOSPC ||
+	    ret == -EDQUOT)
+		return err_set(err, PROBE_UNTRIED, "nothing can be written to compare it by");
+	return ret ? err_wrap(err, -EIO, "cannot compare it with the other endpoints") : 0;
+}
+
+static bool is_answer(int result)
+{
+	return !result || result == -ESTALE || result == -EOPNOTSUPP;
+}
+
+/* What the trials of conditions find is taken to hold for every server. */
+static int compare_conditions(struct probe *probe, struct s3_server *server, struct err *err)
+{
+	const struct store_req put = { .op = STORE_PUT, .if_absent = true };
+	int usual = call_through(probe, NULL, put, err);
+	int own = is_answer(usual) ? call_through(probe, server, put, err) : usual;
+
+	if (!is_answer(own))
+		return own;
+	if (own != usual)
+		return err_set(err, -EXDEV,
+			       "it treats If-None-Match otherwise than the other endpoints do");
+	return 0;
+}
+
+static int compare(struct probe *probe, struct s3_server *server, struct err *err)
+{
+	int ret = write_scratch(probe, err);
+
+	if (ret)
+		return ret;
+	ret = call_through(probe, server, (struct store_req){ .op = STORE_HEAD }, err);
+	if (ret == -ENOENT)
+		return err_set(err, -EXDEV,
+			       "it lacks an object that has just been written through another "
+			       "endpoint; all must lead to the same store");
+	return ret ?: compare_conditions(probe, server, err);
+}
+
+/* It has the benefit of the doubt only if we may not write. */
+static int check_kinship(struct probe *probe, struct err *err)
+{
+	struct s3_server *server = probe->server;
+	struct s3_endpoint *endpoint = server->endpoint;
+	int ret;
+
+	if (endpoint->accepted)
 		return 0;
-	ret = probe_same_store(probe, err);
+	ret = compare(probe, server, err);
+	probe->server = NULL;
+	scratch_tidy(&probe->scratch);
+	probe->server = server;
 	if (ret == -EXDEV)
 		endpoint->stranger = true;
 	return ret == PROBE_UNTRIED && !endpoint->stranger ? 0 : ret;
@@ -36,7 +103,7 @@ static int visit(void *context, struct s3_server *server, struct err *err)
 
 	probe_init(&probe, s3, server, s3->read_only);
 	probe.aside = true;
-	ret = probe_list(&probe, err) ?: check_kinship(&probe, err) ?: prove(&probe);
+	ret = list_bucket(&probe, err) ?: check_kinship(&probe, err) ?: prove(&probe);
 	probe_fini(&probe);
 	return ret;
 }

@@ -46,10 +46,17 @@ class MinioNode(Minio):
     def __init__(self, directory: Path, nodes: list["MinioNode"]) -> None:
         super().__init__(directory)
         self.env["MINIO_CI_CD"] = "1"  # or it refuses drives that share the root's disk
+        self.env["KUBERNETES_SERVICE_HOST"] = None
         self._nodes = nodes
 
     def command(self) -> Sequence[object]:
-        return [*super().command()[:-1], *(f"{node.endpoint}{node.root}" for node in self._nodes)]
+        """In a container MinIO takes no peer on loopback, so it gets a root that shows none."""
+        minio, *arguments, _ = super().command()
+        shown = "/usr", "/lib", "/lib64", "/etc", "/sys", Path(str(minio)).parents[1]
+        return ["bwrap", "--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev",
+                *(word for path in shown for word in ("--ro-bind-try", path, path)),
+                "--bind", self.root.parent, self.root.parent, minio, *arguments,
+                *(f"{node.endpoint}{node.root}" for node in self._nodes)]
 
     def ready(self) -> bool:
         return True
