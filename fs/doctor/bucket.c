@@ -47,7 +47,7 @@ bool check_endpoint(struct doctor *doctor)
 		return false;
 	}
 	net_addr_format(&doctor->greeting.peer, peer);
-	report_line(report, GRADE_OK, "%s answers, from %s", config->endpoint, peer);
+	report_line(report, GRADE_OK, "%s answers, from %s", doctor->greeting.origin, peer);
 	return true;
 }
 

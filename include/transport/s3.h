@@ -105,6 +105,7 @@ extern const enum store_op s3_token_ops[];
 
 /* What an endpoint gives away without credentials. */
 struct s3_greeting {
+	char origin[S3_SERVER_NAME_SIZE];
 	union net_addr local, peer; /* the ends of the connection */
 	bool dated;		    /* the reply had a Date, */
 	int64_t skew;		    /* which was this many seconds ahead of our clock */

@@ -202,6 +202,23 @@ def test_a_profile_signs_and_its_keys_stay_with_the_gateway(gateway_bucket, rela
                "the health to say so")
 
 
+def test_the_upstream_may_speak_tls(minio_tls, new_bucket, relay):
+    stored = new_bucket(minio_tls)
+    through = relay(minio_tls, env={"AWS_CA_BUNDLE": str(minio_tls.ca_bundle)}).view(stored)
+    through.put("k", DATA)
+    assert stored.get("k") == DATA and through.get("k") == DATA
+    reply = call(relay(minio_tls).view(stored), "GET", "k")
+    assert reply.error == (502, "UpstreamFailed") and b"certificate" in reply.body
+
+
+def test_a_peer_beyond_the_limit_goes_by_http(gateway_bucket, relay, tmp_path):
+    through = relay(gateway_bucket.server, arguments=["--max-peers", 1]).view(gateway_bucket)
+    through.put("k", b"data")
+    with Window(tmp_path / "a", TCP, {}) as one, Window(tmp_path / "b", TCP, {}) as other:
+        assert [call(through, "GET", "k", each.token()).body for each in (one, other)] == [
+            b"", b"data"]
+
+
 def test_it_learns_the_region(gateway_bucket, proxy, relay):
     def redirect(response):
         response.status, response.headers["x-amz-bucket-region"] = 301, "north-1"

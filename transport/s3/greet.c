@@ -1,4 +1,6 @@
 /* What an endpoint gives away without credentials. */
+#include <stdio.h>
+
 #include "client.h"
 #include "http/errand.h"
 
@@ -17,6 +19,7 @@ static int read_greeting(const struct s3 *s3, const struct s3_endpoint *endpoint
 		return reply->error;
 	}
 	*out = (struct s3_greeting){ .local = reply->local, .peer = reply->peer };
+	snprintf(out->origin, sizeof(out->origin), "%s", endpoint->url.origin);
 	out->dated = text && date_parse(DATE_HTTP, text, &date) == 0;
 	if (out->dated)
 		out->skew = date - time(NULL);
