@@ -3,8 +3,9 @@ cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 # A test may include the private headers of the layer that it tests.
 private = include_directories('../../cache', '../../fs', '../../transport')
 
-# These are about concurrency, and run again under ThreadSanitizer.
+# These are about concurrency, and run again under ThreadSanitizer. No others are built for that.
 threaded = ['aws_keys', 'disk_io', 'disk_spill', 'fence', 's3_parts']
+only_threaded = get_option('b_sanitize') == 'thread'
 
 foreach name, extra : {
   'aws_keys': ['awsbed.c'], 'aws_settings': ['awsbed.c'],
@@ -12,6 +13,9 @@ foreach name, extra : {
   'numa': [], 'options': [], 'pacing': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [],
   'token': [],
 }
+  if only_threaded and not threaded.contains(name)
+    continue
+  endif
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name), extra,
       include_directories: private,
@@ -32,6 +36,9 @@ foreach call : [
 endforeach
 
 foreach name : ['disk_dir', 'disk_evict', 'disk_io', 'disk_shelf', 'disk_spill']
+  if only_threaded and not threaded.contains(name)
+    continue
+  endif
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name), 'diskbed.c', 'diskfaults.c',
       include_directories: private,
@@ -42,6 +49,10 @@ foreach name : ['disk_dir', 'disk_evict', 'disk_io', 'disk_shelf', 'disk_spill']
     timeout: 300,
   )
 endforeach
+
+if only_threaded
+  subdir_done()
+endif
 
 # And these through nthfaults.c, which fails the Nth.
 nth_wraps = []
