@@ -1,6 +1,8 @@
 """The fixtures of the end-to-end tests. docs/testing.md shows how to use them."""
 
 import contextlib
+import ctypes
+import gc
 import itertools
 import os
 import shutil
@@ -13,8 +15,17 @@ import pytest
 from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate,
                      run)
 
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+def keep_freed_memory():
+    """Tests make and drop many large strings. Each would otherwise be faulted in page by page."""
+    for option, value in (M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 512 << 20):
+        ctypes.CDLL(None).mallopt(option, value)
+
 
 def pytest_configure(config):
+    keep_freed_memory()
     isolate()
     guest.register(config)
 
@@ -36,6 +47,10 @@ def pytest_collection_modifyitems(config, items):
     if not os.environ.get("S3RDMAFS_TEST_ALL"):
         leave_out(config, items, [item for item in items if item.get_closest_marker("costly") and
                                   item.get_closest_marker("ceph")])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests stay, so the collector need not visit them again
 
 
 def forbid_skip(report):

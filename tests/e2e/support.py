@@ -13,6 +13,7 @@ from collections import Counter
 import pytest
 
 from harness import SECRET_KEY, MiB, is_mounted, wait_until
+from harness.data import noise  # noqa: F401, for the tests
 
 PART = 8 * MiB
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
@@ -23,10 +24,6 @@ SEED = int(os.environ.get("S3RDMAFS_TEST_SEED",
                           1 if os.environ.get("CI") == "true" else random.randrange(1 << 32)))
 
 libc = ctypes.CDLL(None, use_errno=True)
-
-
-def noise(size, seed=0):
-    return random.Random(seed).randbytes(size)
 
 
 @contextlib.contextmanager

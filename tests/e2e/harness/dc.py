@@ -1,9 +1,9 @@
 """Small steps that the tests of the dc fabric share."""
 
 import itertools
-import random
 
 from .daemon import wait_until
+from .data import noise
 from .mount import Mount
 from .nic import Token
 from .proxy import Request
@@ -27,7 +27,7 @@ def moved(server: Vendor, key: str, *ops: str) -> int:
 
 def _new_file(size: int) -> tuple[str, bytes]:
     number = next(_serial)
-    return f"file{number}", random.Random(f"file{number}").randbytes(size)
+    return f"file{number}", noise(size, f"file{number}")
 
 
 def read_new(mounted: Mount, size: int = 5000) -> str:
