@@ -4,10 +4,12 @@ import contextlib
 import http.client
 import http.server
 import math
+import select
 import socket
 import struct
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote
 
@@ -16,6 +18,7 @@ from .servers import Server, free_port
 
 TOKEN_HEADERS = ("rdma-token", "x-rdma-info")  # how their names end
 TRIAL_MARK = ".s3rdmafs-probe-if-"
+_FRESH = 0.5  # seconds for which no store closes an idle connection
 
 
 @dataclass
@@ -56,6 +59,35 @@ def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, 
     if "uploadId" in query:
         return {"PUT": "part", "POST": "complete", "DELETE": "abort"}.get(method, "other")
     return "create" if method == "POST" else method.lower()
+
+
+class _Upstream(http.client.HTTPConnection):
+    """A connection to a store. Each costs the gateway a thread, which sanitizers make slow."""
+
+    def __init__(self, store: Server) -> None:
+        super().__init__(store.host, store.port)
+        self.store, self.used = store, time.monotonic()
+
+    def is_fit_for(self, store: Server) -> bool:
+        if store is not self.store or not self.sock or time.monotonic() > self.used + _FRESH:
+            return False
+        (hangup := select.poll()).register(self.sock, select.POLLIN)
+        return not hangup.poll(0)
+
+    def ask(self, method: str, target: str, headers: Iterable[tuple[str, str]],
+            body: bytes) -> Response:
+        self.putrequest(method, target, skip_host=True, skip_accept_encoding=True)
+        for name, value in headers:
+            self.putheader(name, value)
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            self.endheaders(body)  # the store may refuse a body early
+        reply = self.getresponse()
+        response = Response(reply.status, {name.lower(): value
+                                           for name, value in reply.getheaders()}, reply.read())
+        if body and reply.status >= 300:  # and then the rest of it may be unread
+            self.close()
+        self.used = time.monotonic()
+        return response
 
 
 class Exchange(http.server.BaseHTTPRequestHandler):
@@ -101,16 +133,7 @@ class Exchange(http.server.BaseHTTPRequestHandler):
 
     def forward(self) -> Response:
         """Pass the request on unchanged, Host included, so that its signature holds."""
-        store = self.proxy.store
-        with contextlib.closing(http.client.HTTPConnection(store.host, store.port)) as upstream:
-            upstream.putrequest(self.command, self.path, skip_host=True, skip_accept_encoding=True)
-            for name, value in self.headers.items():
-                upstream.putheader(name, value)
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                upstream.endheaders(self.body)  # the store may refuse a body early
-            reply = upstream.getresponse()
-            headers = {name.lower(): value for name, value in reply.getheaders()}
-            return Response(reply.status, headers, reply.read())
+        return self.proxy.ask(self.command, self.path, self.headers.items(), self.body)
 
     def reply(self, response: Response, cut: bool = False) -> None:
         """Send a response, or with cut only half of it."""
@@ -177,6 +200,7 @@ class Proxy:
         self.closed = threading.Event()
         self._rules: list[Rule] = []
         self._lock = threading.Lock()
+        self._idle: list[_Upstream] = []
         self._down = False
         self._trouble: Exception | None = None
         port = free_port(host)  # a port that was asked for by number is kept through an outage
@@ -213,6 +237,9 @@ class Proxy:
         self.closed.set()
         if not self._down:
             self.go_down()
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
         if self._trouble:
             raise self._trouble
 
@@ -233,6 +260,30 @@ class Proxy:
     def answer(self, exchange: Exchange) -> None:
         """What becomes of a request that no rule takes."""
         exchange.relay()
+
+    def ask(self, method: str, target: str, headers: Iterable[tuple[str, str]],
+            body: bytes) -> Response:
+        """Send the store exactly this request, once."""
+        upstream = self._take_upstream()
+        try:
+            response = upstream.ask(method, target, headers, body)
+        except BaseException:
+            upstream.close()
+            raise
+        with self._lock:
+            if self.closed.is_set():
+                upstream.close()
+            else:
+                self._idle.append(upstream)
+        return response
+
+    def _take_upstream(self) -> _Upstream:
+        with self._lock:
+            while self._idle:
+                if (upstream := self._idle.pop()).is_fit_for(self.store):
+                    return upstream
+                upstream.close()
+        return _Upstream(self.store)
 
     def _accept(self) -> None:
         with self._listener:

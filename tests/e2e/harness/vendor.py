@@ -3,8 +3,6 @@
 The objects are in the store behind it, which gets each request as plain S3 and verifies checksums.
 """
 
-import contextlib
-import http.client
 import re
 from dataclasses import dataclass
 
@@ -145,13 +143,9 @@ class Vendor(Proxy):
         headers["content-length"] = str(len(body))
         names = sorted(name for name in headers if name == "host" or name.startswith("x-amz-"))
         headers["authorization"] = authorization(method, call.target, headers, names)
-        store = http.client.HTTPConnection(self.store.host, self.store.port)
-        with contextlib.closing(store):
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                store.request(method, call.target, body, headers)  # it may refuse a body early
-            reply = store.getresponse()
-            return Response(reply.status, {name.lower(): value for name, value in reply.getheaders()
-                                           if name.lower() != "transfer-encoding"}, reply.read())
+        response = self.ask(method, call.target, headers.items(), body)
+        response.headers.pop("transfer-encoding", None)
+        return response
 
 
 def _reply_with_no_chunks(exchange: Exchange, response: Response) -> None:
