@@ -60,8 +60,7 @@ def test_an_unsaved_file_is_listed_and_keeps_its_directory(bucket, mount):
 
 def test_a_listing_of_many_pages_is_whole(bucket, mount):
     names = [f"{i:04}" for i in range(2100)]
-    with ThreadPoolExecutor(8) as threads:
-        list(threads.map(lambda name: bucket.put(f"d/{name}", name.encode()), names))
+    bucket.fill({f"d/{name}": name.encode() for name in names})
     mounted = mount(bucket, ttl="inf")
     assert sorted(os.listdir(mounted.path / "d")) == names
     assert mounted.status()["requests"]["head"] == 1  # the lookup of d

@@ -1,11 +1,18 @@
 """A bucket, as an ordinary S3 client sees it."""
 
+import contextlib
+import http.client
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from botocore.exceptions import ClientError
 
 from .data import digest
+from .signing import authorization
 
 if TYPE_CHECKING:
     from .servers import Server
@@ -23,6 +30,23 @@ class Bucket:
         if body:  # an empty one goes with "Expect", and MinIO's answer then confuses boto3
             arguments["Body"] = body
         return self.s3.put_object(Bucket=self.name, Key=key, **arguments)
+
+    def fill(self, objects: Mapping[str, bytes]) -> None:
+        """Store many small objects by plain HTTP. boto3 would take longer than the store."""
+        def put_each(keys: list[str]) -> None:
+            server = self.server
+            with contextlib.closing(http.client.HTTPConnection(server.host, server.port)) as store:
+                for key in keys:
+                    target = quote(f"/{self.name}/{key}")
+                    headers = {"host": server.address, "x-amz-content-sha256": "UNSIGNED-PAYLOAD",
+                               "x-amz-date": time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())}
+                    headers["authorization"] = authorization("PUT", target, headers, list(headers))
+                    store.request("PUT", target, objects[key], headers)
+                    complaint = (reply := store.getresponse()).read()
+                    assert reply.status == 200, complaint
+
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(put_each, [list(objects)[start::4] for start in range(4)]))
 
     def get(self, key: str, **arguments: Any) -> bytes:
         return bytes(self.s3.get_object(Bucket=self.name, Key=key, **arguments)["Body"].read())
@@ -46,13 +70,17 @@ class Bucket:
     def keys(self, prefix: str = "") -> list[str]:
         return [entry["Key"] for entry in self._list("list_objects_v2", "Contents", prefix)]
 
+    def sizes(self) -> dict[str, int]:
+        return {entry["Key"]: entry["Size"]
+                for entry in self._list("list_objects_v2", "Contents", "")}
+
     def uploads(self, prefix: str = "") -> list[Any]:
         """The unfinished multipart uploads, each with its Key and UploadId."""
         return [upload for upload in self._list("list_multipart_uploads", "Uploads", prefix)
                 if self.server.holds_upload(self, upload)]
 
     def remove(self) -> None:
-        """Remove the bucket and all that it holds."""
+        """Free the room that the bucket takes. It is of no use afterwards."""
         for upload in self.uploads():
             self.s3.abort_multipart_upload(Bucket=self.name, Key=upload["Key"],
                                            UploadId=upload["UploadId"])

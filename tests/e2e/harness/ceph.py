@@ -4,7 +4,9 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from .bucket import Bucket
 from .daemon import Daemon, Environment, run
+from .data import KiB
 from .environment import ACCESS_KEY, REPO, SECRET_KEY
 from .servers import Server, free_port
 
@@ -115,6 +117,12 @@ class Ceph(Server):
         super().close()
         while self._cluster:
             self._cluster.pop().kill()  # a clean stop would write all the objects to disk
+
+    def remove_bucket(self, bucket: Bucket) -> None:
+        """Small objects take more time to delete than room to keep, so they go with the cluster."""
+        for key, size in bucket.sizes().items():
+            if size > 64 * KiB:
+                bucket.delete(key)
 
     def _start_cluster(self) -> None:
         self._run("ceph-mon", "-i", "a", "--mkfs")

@@ -33,6 +33,12 @@ def program(name: str, release: bool = False) -> Path:
     return path
 
 
+def settings(release: bool) -> dict[str, str]:
+    """For our programs. A UCX worker starts by clearing 512 buffers for each kind of shared memory,
+    which is half of its cost. The release build is measured, so it runs as a user's would."""
+    return {} if release else {"UCX_MM_RX_BUFS_GROW": "128"}
+
+
 def find_tool(name: str) -> str | None:
     """A third-party program, from the scripts' own installation or else from PATH."""
     return shutil.which(name, path=REPO / ".tools" / name / "bin") or shutil.which(name)

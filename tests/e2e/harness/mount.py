@@ -11,7 +11,7 @@ from typing import Any
 
 from .bucket import Bucket
 from .daemon import Daemon, Environment, run
-from .environment import program
+from .environment import program, settings
 
 _STATUS_SIZE = 8192  # both as in fs/ioctl.h
 _STATUS_IOCTL = 2 << 30 | _STATUS_SIZE << 16 | 0xD3 << 8 | 1
@@ -88,7 +88,7 @@ class Mount(FuseMount):
         trust = {"AWS_CA_BUNDLE": str(server.ca_bundle)} if server.ca_bundle else {}
         self.bucket, self.program = bucket, program("s3rdmafs", release)
         self._background = [*wrapper, self.program, url, path, "-o", ",".join(words)]
-        env = {"TMPDIR": str(path.parent), **trust, **(env or {})}
+        env = {"TMPDIR": str(path.parent), **settings(release), **trust, **(env or {})}
         super().__init__(path, [*self._background, "-f"], env, deadline)
 
     def status(self) -> Any:

@@ -1,21 +1,25 @@
 """The S3 stores, each on a free loopback port with a directory of its own."""
 
 import errno
+import functools
 import secrets
 import shutil
 import socket
 import ssl
 import urllib.request
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import boto3
+import botocore.session
 from botocore.config import Config
+from botocore.utils import parse_timestamp
 
 from .bucket import Bucket
 from .daemon import Daemon, Environment, run
-from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program
+from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program, settings
 
 _claims: list[socket.socket] = []
 
@@ -55,6 +59,21 @@ def certify(directory: Path) -> Path:
     return ca
 
 
+def _parse_time(text: str) -> Any:
+    """boto3's own parser guesses at the form, which is most of the cost of a listing."""
+    try:
+        return datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        return parse_timestamp(text)
+
+
+@functools.cache
+def _session() -> Any:
+    core = botocore.session.get_session()
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
+    return boto3.Session(botocore_session=core)
+
+
 class Server(Daemon):
     """A store. It keeps its port and its data over a restart."""
 
@@ -74,7 +93,7 @@ class Server(Daemon):
 
     def client(self, **arguments: Any) -> Any:
         """A new boto3 client that never retries. The arguments override boto3.client's."""
-        return boto3.client("s3", **{
+        return _session().client("s3", **{
             "endpoint_url": self.endpoint,
             "region_name": REGION,
             "aws_access_key_id": ACCESS_KEY,
@@ -102,13 +121,7 @@ class Server(Daemon):
         return bucket
 
     def remove_bucket(self, bucket: Bucket) -> None:
-        plain = [{"Key": key} for key in bucket.keys() if key.isprintable()]  # XML can carry these
-        for start in range(0, len(plain), 1000):
-            self.s3.delete_objects(Bucket=bucket.name,
-                                   Delete={"Objects": plain[start:start + 1000], "Quiet": True})
-        for key in bucket.keys():
-            bucket.delete(key)
-        self.s3.delete_bucket(Bucket=bucket.name)
+        raise NotImplementedError
 
     def holds_upload(self, bucket: Bucket, upload: Any) -> bool:
         """Whether an entry in the bucket's list of uploads is to be believed."""
@@ -126,7 +139,8 @@ class Gateway(Server):
     def __init__(self, directory: Path, host: str = "127.0.0.1", release: bool = False,
                  env: Environment | None = None, arguments: Sequence[object] = (),
                  tls: bool = False) -> None:
-        super().__init__(directory, host, certify(directory) if tls else None, env)
+        super().__init__(directory, host, certify(directory) if tls else None,
+                         {**settings(release), **(env or {})})
         if tls:
             arguments = ["--tls-cert", directory / "public.crt",
                          "--tls-key", directory / "private.key", *arguments]
@@ -155,6 +169,16 @@ class Minio(Server):
     def command(self) -> Sequence[object]:
         return [find_tool("minio") or "minio", "server", "--quiet", "--address", self.address,
                 "--certs-dir", self._certificates, self.root]
+
+    def remove_bucket(self, bucket: Bucket) -> None:
+        def force(request: Any, **_: Any) -> None:
+            request.headers["x-minio-force-delete"] = "true"  # with all that it holds
+
+        self.s3.meta.events.register("before-sign.s3.DeleteBucket", force)
+        try:
+            self.s3.delete_bucket(Bucket=bucket.name)
+        finally:
+            self.s3.meta.events.unregister("before-sign.s3.DeleteBucket", force)
 
     def holds_upload(self, bucket: Bucket, upload: Any) -> bool:
         """MinIO lists the uploads of every bucket."""
