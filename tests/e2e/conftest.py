@@ -90,6 +90,7 @@ def shared_server(name, kind, **arguments):
     @pytest.fixture(scope="session", name=name)
     def fixture(tmp_path_factory, shared_servers):
         with serving(kind(tmp_path_factory.mktemp(name), **arguments)) as server:
+            server.is_shared = True
             shared_servers.append(server)
             yield server
     return fixture

@@ -271,7 +271,7 @@ class Proxy:
             upstream.close()
             raise
         with self._lock:
-            if self.closed.is_set():
+            if self.closed.is_set() or not upstream.store.is_shared:
                 upstream.close()
             else:
                 self._idle.append(upstream)

@@ -80,6 +80,7 @@ class Server(Daemon):
     transport = "http"  # what carries a mount's bytes to it, unless a test says otherwise
     guards_completion = True  # it holds the end of an upload to its condition
     keeps_checksums = True
+    is_shared = False  # by many tests, so none of them counts its connections or threads
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", ca_bundle: Path | None = None,
                  env: Environment | None = None) -> None:
