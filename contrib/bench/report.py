@@ -70,11 +70,12 @@ def cost_row(cell: Cell) -> list[str]:
 def gateway_table(cells: Sequence[Cell]) -> Iterator[str]:
     """What a gateway before MinIO costs and saves."""
     relayed = [cell.workload for cell in cells if cell.contender.through_gateway and cell.samples]
-    if relayed:
+    pairs = [cell for cell in cells if cell.workload in relayed and cell.samples and
+             cell.contender.key in ("http", "upstream")]
+    if pairs:
         yield "## Through a gateway to MinIO"
-        yield table(["Work", "Way", "MiB/s", "Mount's CPU, s/GiB", "Gateway's", "Store's"], "llrrrr",
-                    (cost_row(cell) for cell in cells if cell.workload in relayed and cell.samples
-                     and cell.contender.key in ("http", "upstream")))
+        yield table(["Work", "Way", "MiB/s", "Mount's CPU, s/GiB", "Gateway's", "Store's"],
+                    "llrrrr", map(cost_row, pairs))
 
 
 def markdown(notes: Sequence[str], cells: Sequence[Cell], verdicts: Sequence[Verdict]) -> str:

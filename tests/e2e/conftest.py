@@ -14,6 +14,7 @@ import pytest
 
 from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate,
                      run)
+from harness.upstream import UpstreamGateway
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
@@ -128,6 +129,13 @@ def new_gateway(tmp_path_factory, cleanup):
     """new_gateway(host="::1", release=True, env=...): a running gateway for this test alone."""
     return lambda **arguments: cleanup.enter_context(
         serving(Gateway(tmp_path_factory.mktemp("gateway"), **arguments)))
+
+
+@pytest.fixture
+def relay(tmp_path_factory, cleanup):
+    """relay(store, ..., arguments=, env=, host=, release=): a gateway with those as --upstream."""
+    return lambda *upstreams, **arguments: cleanup.enter_context(serving(
+        UpstreamGateway(tmp_path_factory.mktemp("relay"), upstreams, **arguments)))
 
 
 @pytest.fixture

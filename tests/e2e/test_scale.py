@@ -12,7 +12,6 @@ import pytest
 
 from harness import KiB, MiB, wait_until
 from harness.upstream import minio_cluster
-from relaying import relay  # noqa: F401
 from support import noise, token_share
 
 NOISE = noise(18 * MiB)
@@ -20,7 +19,7 @@ SIZES = 17 * MiB, 0, 3 * KiB, 9 * MiB, 200 * KiB
 
 # What docs/deployment.md says that a gateway's own memory stays within.
 AT_REST, BUFFERS = 16 * MiB, 64 * MiB
-PER_CONNECTION, PER_REQUEST, PER_UCX_PEER = 320 * KiB, MiB, 5 * MiB
+PER_CONNECTION, PER_REQUEST, PER_UCX_PEER = 320 * KiB, MiB, 2 * MiB
 
 
 def content(writer, number):

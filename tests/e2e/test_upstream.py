@@ -7,7 +7,6 @@ import pytest
 
 from harness import MiB, digest, faults, random_file, run, wait_until
 from harness.sts import Sts
-from relaying import relay  # noqa: F401
 from support import noise, token_share
 from test_gateway_client import b64, call, crc32, send, sha256, sign
 from test_gateway_ucx import REPLY, SIZE, TCP, Window, on_each_path

@@ -10,7 +10,6 @@ import pytest
 
 from harness import KiB, MiB, faults, free_port, wait_until
 from harness.daemon import PATIENCE
-from relaying import relay  # noqa: F401
 from support import Gate, Hold, noise, on_key, token_share
 from test_gateway_client import b64, call, connect, crc32, sign
 from test_gateway_peers import FAILED

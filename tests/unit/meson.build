@@ -26,6 +26,15 @@ foreach name, extra : {
   )
 endforeach
 
+test('roster',
+  executable('test_roster', 'test_roster.c',
+    include_directories: private,
+    dependencies: [cmocka, transport, curl],
+    link_args: ['-Wl,--wrap=getaddrinfo', '-Wl,--wrap=freeaddrinfo'],
+  ),
+  suite: ['threads'],
+)
+
 # These calls pass through diskfaults.c, which can make them misbehave.
 disk_wraps = []
 foreach call : [

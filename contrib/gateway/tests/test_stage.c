@@ -1,6 +1,5 @@
 #include "unit.h"
 
-#include "base/clock.h"
 #include "base/thread.h"
 #include "rdma/stage.h"
 
@@ -53,8 +52,7 @@ static void whoever_returns_a_stage_cannot_take_it_back_from_a_waiter(void **sta
 	assert_int_equal(stage_pool_init(&pool, 1), 0);
 	stage = stage_take(&pool, &eager, 0);
 	assert_int_equal(thread_start(&thread, "waiter", await_stage, &waiter), 0);
-	while (!has_waiters(&pool.turnstile))
-		sched_yield();
+	wait_until(has_waiters(&pool.turnstile));
 	stage_return(&pool, &eager, stage);
 	assert_null(stage_take(&pool, &eager, 0));
 	pthread_join(thread, NULL);

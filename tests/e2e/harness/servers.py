@@ -19,7 +19,7 @@ from botocore.utils import parse_timestamp
 
 from .bucket import Bucket
 from .daemon import Daemon, Environment, run
-from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program, settings
+from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program
 
 _claims: list[socket.socket] = []
 
@@ -140,8 +140,7 @@ class Gateway(Server):
     def __init__(self, directory: Path, host: str = "127.0.0.1", release: bool = False,
                  env: Environment | None = None, arguments: Sequence[object] = (),
                  tls: bool = False) -> None:
-        super().__init__(directory, host, certify(directory) if tls else None,
-                         {**settings(release), **(env or {})})
+        super().__init__(directory, host, certify(directory) if tls else None, env)
         if tls:
             arguments = ["--tls-cert", directory / "public.crt",
                          "--tls-key", directory / "private.key", *arguments]
