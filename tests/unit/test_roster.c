@@ -179,12 +179,33 @@ static void the_least_busy_is_taken_and_three_failures_in_a_row_drop_it(void **s
 	s3_roster_put(one);
 }
 
+static void a_lasting_503_drops_a_server_unless_it_says_slow_down(void **state)
+{
+	struct http_call call = { .reply = { .began = true, .sent = true, .status = 503 } };
+	struct s3_server *one;
+
+	serving = "12";
+	open_roster("http://10.0.0.1+http://10.0.0.2", '1', 80);
+	one = roster.servers;
+	one->busy_since = clock_now() - 5 * SEC;
+	strbuf_puts(&call.reply.body, "<Error><Code>SlowDown</Code></Error>");
+	s3_roster_report(one, &call, false);
+	strbuf_free(&call.reply.body);
+	report(one, 503, '1', 80);
+	expect_servers("12");
+	one->busy_since -= 5 * SEC;
+	report(one, 503, '1', 80);
+	expect_servers("1!2");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(an_address_that_has_gone_stays_until_a_successor_works,
 					  close_roster),
 		cmocka_unit_test_teardown(a_name_behind_a_proxy_is_one_server, close_roster),
+		cmocka_unit_test_teardown(a_lasting_503_drops_a_server_unless_it_says_slow_down,
+					  close_roster),
 		cmocka_unit_test_teardown(the_only_server_is_never_dropped, close_roster),
 		cmocka_unit_test_teardown(
 			the_least_busy_is_taken_and_three_failures_in_a_row_drop_it, close_roster),

@@ -11,9 +11,9 @@
 
 #define CONNECT_PATIENCE (5 * SEC) /* where there are others to turn to */
 #define BUSY_PATIENCE (5 * SEC)
-#define PROBATION                                                                                  \
-	(60 * SEC) /* a server that fails this soon after its return stays away longer             \
-		    */
+
+/* A server that fails this soon after its return stays away longer. */
+#define PROBATION (60 * SEC)
 
 enum {
 	FAILURES_MAX = 3
@@ -253,12 +253,18 @@ static void note_success_locked(struct s3_server *server)
 	server->busy_since = 0;
 }
 
-/* A store that throttles says 503 through every server, so that takes longer to count. */
+static bool says_slow_down(const struct http_reply *reply)
+{
+	return strcmp(fields_get(&reply->headers, "x-amz-error-code") ?: "", "SlowDown") == 0 ||
+	       strstr(strbuf_str(&reply->body), "<Code>SlowDown</Code>");
+}
+
+/* One that throttles is at work. Any other 503 may be throttling too, so it is slow to count. */
 static bool judge_status_locked(struct s3_server *server, const struct http_call *call)
 {
 	long status = call->reply.status;
 
-	if (status < 500 || status == 501 || status == 507) {
+	if (status < 500 || status == 501 || status == 507 || says_slow_down(&call->reply)) {
 		note_success_locked(server);
 		return false;
 	}
