@@ -62,7 +62,8 @@ def test_tokens_go_through_each_and_one_that_dies_comes_back(gateway_bucket, rel
     assert metrics[f's3rdmafs_servers{{mountpoint="{mounted.path}",state="down"}}'] == 1
 
     gateways[0].start()
-    wait_until(lambda: works_by_token_through(mounted, gateways[0]), "it to be taken back")
+    await_servers(mounted, 2)
+    wait_until(lambda: works_by_token_through(mounted, gateways[0]), "it to be used")
     assert mounted.status()["errors"] == 0
     assert mounted.log().count(f"leaving out {gateways[0].endpoint}: ") == 1
     assert f"{gateways[0].endpoint} is back" in mounted.log()

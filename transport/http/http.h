@@ -38,13 +38,13 @@ struct http_status {
 
 struct http_call {
 	const char *method, *url;
-	union net_addr address; /* to connect to; of no family for any of the URL's host */
 	const struct fields *headers;
 	const void *body;
 	size_t body_len;
-	int body_fd; /* a body with a length but no address is at @body_offset in this file */
 	uint64_t body_offset;
-	void *sink; /* if set, takes the body of a 2xx reply */
+	int body_fd; /* a body with a length but no address is at @body_offset in this file */
+	union net_addr address; /* to connect to; of no family for any of the URL's host */
+	void *sink;		/* if set, takes the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
 	int64_t patience;	  /* the longest wait for its turn, and for the next byte to move */

@@ -230,9 +230,10 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	call->attempts++;
 	call->not_implemented = call->shut_out = false;
 	call->moved_by_token = call->moved_range = call->bad_checksum = false;
-	call->wish.token = call->may_use_token && s3_tokens_suit(&s3->dialect, req) ? req : NULL;
+	call->with_token = call->may_use_token && s3_tokens_suit(&s3->dialect, req);
+	call->wish.token = call->with_token ? req : NULL;
 	call->server = s3_roster_take(&s3->roster, &call->wish);
-	call->with_token = call->wish.token && s3_tokens_admit(&call->server->tokens, req);
+	call->with_token = call->with_token && s3_tokens_admit(&call->server->tokens, req);
 	ret = s3_build_request(call);
 	if (ret) {
 		req->reply.result = err_set(&req->reply.err, ret, "cannot build the request");

@@ -59,7 +59,8 @@ static void admit_locked(struct s3_server *server, bool could_be_fitter)
 		if (*server->why_down.msg)
 			log_info("%s is back", server->name);
 		*server->why_down.msg = '\0';
-		server->up = server->endpoint->accepted = true;
+		server->endpoint->accepted = true;
+		server->up = true;
 		server->up_since = now;
 	}
 	server->next_visit = FOREVER;

@@ -168,8 +168,11 @@ static unsigned merit_locked(struct s3_server *server, const struct s3_wish *wis
 static struct s3_server *choose_locked(struct s3_roster *roster, const struct s3_wish *wish)
 {
 	struct s3_server *best = roster->servers;
-	unsigned best_merit = best->next ? merit_locked(best, wish) : 0;
+	unsigned best_merit;
 
+	if (!best->next)
+		return best;
+	best_merit = merit_locked(best, wish);
 	for (struct s3_server *each = best->next; each; each = each->next) {
 		unsigned merit = merit_locked(each, wish);
 
@@ -178,8 +181,10 @@ static struct s3_server *choose_locked(struct s3_roster *roster, const struct s3
 			best_merit = merit;
 		}
 	}
-	DL_DELETE(roster->servers, best);
-	DL_APPEND(roster->servers, best);
+	if (best->next) {
+		DL_DELETE(roster->servers, best);
+		DL_APPEND(roster->servers, best);
+	}
 	return best;
 }
 
