@@ -41,6 +41,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if {"minio", "minio_tls"} & set(item.fixturenames):
             item.add_marker("minio")
+    items.sort(key=lambda item: not item.get_closest_marker("early"))
     on_minio = [item for item in items if item.get_closest_marker("minio")]
     if on_minio and not find_tool("minio"):
         warnings.warn(f"The {len(on_minio)} MinIO tests DID NOT RUN, for want of minio")

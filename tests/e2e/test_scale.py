@@ -1,7 +1,6 @@
 """Several nodes, several gateways and many mounts, all on this machine."""
 
 import contextlib
-import itertools
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -28,40 +27,41 @@ def content(writer, number):
 
 
 @pytest.mark.minio
+@pytest.mark.early
+@pytest.mark.timeout(600)
 def test_programs_outlive_a_gateway_and_a_node_of_the_cluster(cleanup, tmp_path_factory, relay,
                                                               mount):
-    def work(writer):
+    """If the node dies with a lock on a key, MinIO holds that key up for as much as two minutes."""
+    def write_and_read(writer):
         """Reads what a neighbour has written, so that nothing comes from its own cache."""
-        mounted, neighbour = mounts[writer], (writer + 1) % 4
-        for number in itertools.count():
-            if finished.is_set():
-                return
-            (mounted.path / f"new-{writer}").write_bytes(content(writer, number))
-            (mounted.path / f"new-{writer}").rename(mounted.path / f"{writer}-{number}")
-            counts[writer] = number + 1
-            if (last := counts[neighbour] - 1) >= 0:
-                assert (mounted.path / f"{neighbour}-{last}").read_bytes() == content(neighbour,
-                                                                                      last)
+        path, number, other = mounts[writer].path, counts[writer], (writer + 1) % 4
+        (path / f"new-{writer}").write_bytes(content(writer, number))
+        (path / f"new-{writer}").rename(path / f"{writer}-{number}")
+        counts[writer] += 1
+        if (last := counts[other] - 1) >= 0:
+            assert (path / f"{other}-{last}").read_bytes() == content(other, last)
 
-    def await_more_files():
-        wanted = [count + 3 for count in counts]
-        wait_until(lambda: any(each.done() for each in workers) or
-                   all(count >= goal for count, goal in zip(counts, wanted)), "more files")
+    def work(writer):
+        while not killed.is_set():
+            write_and_read(writer)
+        for _ in range(3):
+            write_and_read(writer)
 
     nodes = cleanup.enter_context(minio_cluster(tmp_path_factory.mktemp("cluster")))
     bucket, gateways = nodes[0].make_bucket(), [relay(*nodes) for _ in range(2)]
     endpoint = "+".join(each.endpoint for each in gateways)
-    mounts = [mount(bucket, endpoint=endpoint, rdma="ucx", mem="64M", ttl=0) for _ in range(4)]
+    mounts = [mount(bucket, endpoint=endpoint, rdma="ucx", mem="64M", ttl=0, timeout=180)
+              for _ in range(4)]
     wait_until(lambda: all(each.status()["servers_up"] == 2 for each in mounts), "both gateways")
-    counts, finished = [0] * 4, threading.Event()
+    counts, killed = [0] * 4, threading.Event()
     with ThreadPoolExecutor(4) as pool, contextlib.ExitStack() as stack:
-        stack.callback(finished.set)
+        stack.callback(killed.set)
         workers = [pool.submit(work, writer) for writer in range(4)]
-        await_more_files()
-        wait_until(lambda: gateways[0].metric("upstream_requests") >= 2, "requests under way")
+        wait_until(lambda: any(each.done() for each in workers) or
+                   min(counts) >= 2 and gateways[0].metric("upstream_requests") >= 2,
+                   "all to be at work")
         gateways[0].kill()
         nodes[3].kill()
-        await_more_files()
     for each in workers:
         each.result()
 
