@@ -129,7 +129,8 @@ void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool 
 	struct err text;
 
 	/* Where the cause is known already, the stragglers add nothing. */
-	if (!is_open_locked(tokens) || !health_fail(health, req->data.len, refused, clock_now()))
+	if (!is_open_locked(tokens) || !tokens->proof.proved[req->op] ||
+	    !health_fail(health, req->data.len, refused, clock_now()))
 		return;
 	tokens->idle |= !health->limit;
 	tokens->last_failure[req->op] = req->reply.err;
