@@ -58,8 +58,7 @@ bool clients_have_room(struct clients *clients, const struct sockaddr *peer)
 	if (all < most && own < most / 2)
 		return true;
 	clients->counts.refused++;
-	if (clock_now() >= clients->quiet_until) {
-		clients->quiet_until = clock_now() + QUIET_TIME;
+	if (clock_claim_turn(&clients->quiet_until, QUIET_TIME)) {
 		net_addr_format(&addr, host);
 		log_warn("refusing a connection from %s, which has %u of the %u that are "
 			 "open; " CONNECTIONS_FLAG " is %u, and half of that for one address",

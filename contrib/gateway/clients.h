@@ -31,7 +31,7 @@ struct clients {
 	pthread_mutex_t lock;
 	struct client *all;
 	struct client_counts counts;
-	int64_t quiet_until; /* a client that is refused once will be again */
+	_Atomic int64_t quiet_until; /* a client that is refused once will be again */
 };
 
 void clients_init(struct clients *clients, const struct client_limits *limits);

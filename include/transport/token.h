@@ -23,6 +23,9 @@
 /* With an error: the token is not why, and nothing will touch the window on its account. */
 #define WINDOW_RELEASED_HEADER "x-s3rdma-window-released"
 
+/* With an error: its code, which the reply to a HEAD has no body for. */
+#define ERROR_CODE_HEADER "x-amz-error-code"
+
 struct dc_token {
 	uint64_t addr;
 	uint32_t len, rkey;

@@ -23,8 +23,7 @@ struct http_lines {
 };
 
 struct http_stream {
-	/* The caller sets these. Of the call's body only the length counts, and it takes no turn.
-	 */
+	/* The caller sets these. The call takes no turn, and its body is only a length. */
 	struct http_call *call;
 	int watched; /* a socket: if its peer hangs up, the stream ends with -ECANCELED; or -1 */
 

@@ -147,8 +147,7 @@ static void list_known_locked(const struct s3_endpoint *endpoint, struct address
 			out->items[out->count++] = server->address;
 }
 
-/* The name itself, as a server, is among those that leave. Of too many, each client takes others.
- */
+/* The name as one server leaves too. Of more than there is room for, each client takes others. */
 static void follow_locked(struct s3_endpoint *endpoint, const struct addresses *known,
 			  const struct addresses *found)
 {

@@ -143,9 +143,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3->store.copy_max = COPY_MAX;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
-	s3->dialect = (struct s3_dialect){ .fabric = fabric_http(),
-					   .checksum = config->checksum,
-					   .why_none = { "RDMA is switched off" } };
+	s3->dialect = s3_http_dialect(s3, "RDMA is switched off");
 	s3_guard_init(&s3->guard);
 	s3_stats_init(&s3->stats);
 	pthread_mutex_init(&s3->site.lock, NULL);

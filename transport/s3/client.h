@@ -126,6 +126,15 @@ static inline enum checksum_kind s3_checksum(const struct s3 *s3)
 	return s3->dialect.checksum;
 }
 
+/* The dialect that has no tokens. */
+static inline struct s3_dialect s3_http_dialect(const struct s3 *s3, const char *why)
+{
+	struct s3_dialect dialect = { .fabric = fabric_http(), .checksum = s3->config.checksum };
+
+	err_format(&dialect.why_none, "%s", why);
+	return dialect;
+}
+
 /* Of each request in the trial of a condition, for which a program is waiting. */
 static inline int64_t s3_trial_timeout(const struct s3 *s3)
 {

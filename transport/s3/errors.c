@@ -94,7 +94,7 @@ bool s3_holds_error(const struct http_reply *http)
 static void read_complaint(const struct s3_call *call, struct complaint *out)
 {
 	const struct http_reply *http = &call->http.reply;
-	const char *code = fields_get(&http->headers, "x-amz-error-code")
+	const char *code = fields_get(&http->headers, ERROR_CODE_HEADER)
 				   ?: fields_get(&http->headers, "x-minio-error-code");
 
 	*out = (struct complaint){ .secret = call->keys ? call->keys->token : NULL };

@@ -19,11 +19,6 @@ struct negotiation {
 	bool settled;		/* no other fabric could do better */
 };
 
-static struct s3_dialect http_dialect(const struct s3 *s3)
-{
-	return (struct s3_dialect){ .fabric = fabric_http(), .checksum = s3->config.checksum };
-}
-
 static void report(const struct negotiation *talks, const struct fabric_ops *ops, enum store_op op,
 		   int result, const struct err *why)
 {
@@ -37,7 +32,7 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 	const struct fabric_settings *settings = talks->config->settings;
 	const struct s3_endpoint *endpoint = talks->probe.server->endpoint;
 	struct s3 *s3 = talks->s3;
-	struct s3_dialect dialect = http_dialect(s3);
+	struct s3_dialect dialect = s3_http_dialect(s3, "");
 	const char *names[S3_SERVERS_MAX + 1] = { 0 };
 	struct fabric_config config = {
 		.settings = settings,
@@ -156,7 +151,7 @@ static bool try_others(struct negotiation *talks, const struct s3_server *first)
 
 int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err)
 {
-	struct negotiation talks = { .s3 = s3, .config = config, .best = http_dialect(s3) };
+	struct negotiation talks = { .s3 = s3, .config = config, .best = s3_http_dialect(s3, "") };
 	struct s3_server *first = s3_roster_hold(s3->first);
 	int ret;
 
@@ -189,6 +184,5 @@ struct fabric *s3_fabric(struct s3 *s3)
 void s3_drop_fabric(struct s3 *s3, const char *reason)
 {
 	s3->dialect.fabric->ops->close(s3->dialect.fabric);
-	s3->dialect = http_dialect(s3);
-	err_format(&s3->dialect.why_none, "%s", reason);
+	s3->dialect = s3_http_dialect(s3, reason);
 }

@@ -260,7 +260,7 @@ static void note_success_locked(struct s3_server *server)
 
 static bool says_slow_down(const struct http_reply *reply)
 {
-	return strcmp(fields_get(&reply->headers, "x-amz-error-code") ?: "", "SlowDown") == 0 ||
+	return strcmp(fields_get(&reply->headers, ERROR_CODE_HEADER) ?: "", "SlowDown") == 0 ||
 	       strstr(strbuf_str(&reply->body), "<Code>SlowDown</Code>");
 }
 

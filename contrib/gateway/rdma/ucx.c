@@ -186,8 +186,7 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	setenv("UCX_TCP_PORT_RANGE", "61000-65535", 0);
 	/* Or UCX aborts if a dead peer's port is called while it is making a worker there. */
 	setenv("UCX_ADAPTIVE_PROGRESS", "n", 0);
-	/* Each worker starts with that many buffers for each kind of shared memory, and needs few.
-	 */
+	/* A worker starts with that many buffers for each kind of shared memory; few will do. */
 	setenv("UCX_MM_RX_BUFS_GROW", "128", 0);
 	status = ucp_init(&params, NULL, &ucx->context);
 	if (status != UCS_OK)

@@ -13,6 +13,7 @@
 #include "s3/auth.h"
 
 #define CHUNKED_LINE_MAX 256
+#define CHUNKED_UNSIGNED_MODE "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
 
 /* Sets the fault when it fails. */
 typedef int (*chunked_data_fn)(void *ctx, const void *data, size_t len);

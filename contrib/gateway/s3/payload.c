@@ -9,7 +9,7 @@ static const struct {
 	const char *name;
 	bool is_signed;
 } streaming_modes[] = {
-	{ "STREAMING-UNSIGNED-PAYLOAD-TRAILER", false },
+	{ CHUNKED_UNSIGNED_MODE, false },
 	{ "STREAMING-AWS4-HMAC-SHA256-PAYLOAD", true },
 	{ "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER", true },
 };

@@ -27,7 +27,7 @@ static void write_fault(struct request *req)
 	if (req->fault.status < 400)
 		return;
 	fields_add(&req->reply.headers, "Content-Type", "application/xml");
-	fields_add(&req->reply.headers, "x-amz-error-code", req->fault.code); /* for a HEAD */
+	fields_add(&req->reply.headers, ERROR_CODE_HEADER, req->fault.code);
 	strbuf_puts(xml, XML_DECLARATION);
 	xml_open(xml, "Error");
 	xml_fault(xml, &req->fault);

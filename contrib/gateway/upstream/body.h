@@ -11,8 +11,6 @@
 #include "sum.h"
 #include "transport/relay.h"
 
-#define BODY_TRAILER_MODE "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
-
 struct body {
 	/* Zero it, and set these. */
 	struct s3_passage *passage;

@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "s3/auth.h"
+#include "s3/operations.h"
 #include "upstream/body.h"
 #include "upstream/private.h"
 
 #define QUEUE_PATIENCE (2 * SEC)
 #define QUIET_TIME (10 * SEC)
+
+_Static_assert(S3_LENGTH_UNKNOWN == SIZE_UNKNOWN, "an answer's length serves as a range's");
 
 struct exchange {
 	struct writer writer;
@@ -46,7 +48,7 @@ static const char *payload_hash(const struct exchange *exchange)
 	const char *given = fields_get(exchange->original->headers, PAYLOAD_HASH_HEADER);
 
 	if (exchange->body.trailer)
-		return BODY_TRAILER_MODE;
+		return CHUNKED_UNSIGNED_MODE;
 	return skip_prefix(given, "STREAMING-") ? SIGV4_UNSIGNED_PAYLOAD : given;
 }
 
@@ -54,7 +56,7 @@ static const char *payload_hash(const struct exchange *exchange)
 static bool is_slow(const struct original *original)
 {
 	return strcmp(original->method, "POST") == 0 || strcmp(original->method, "DELETE") == 0 ||
-	       fields_get(original->headers, "x-amz-copy-source");
+	       fields_get(original->headers, COPY_SOURCE);
 }
 
 static void draft(struct exchange *exchange, const struct object_name *name)
@@ -234,7 +236,6 @@ int upstream_put(struct backend *be, const struct put_request *put, struct write
 
 	if (ret)
 		return ret;
-	exchange->writer.put = *put;
 	*out = &exchange->writer;
 	return 0;
 }

@@ -15,7 +15,8 @@ static bool is_among(const char *name, const char *const *prefixes)
 /* Every dialect's token and reply has that word in its name. */
 static bool is_about_rdma(const char *name)
 {
-	return strcasestr(name, "rdma") && strncasecmp(name, "x-amz-meta-", 11) != 0;
+	return strcasestr(name, "rdma") &&
+	       strncasecmp(name, STORE_USER_META, strlen(STORE_USER_META)) != 0;
 }
 
 /* We sign whatever we pass on, so that is only what S3 knows. */

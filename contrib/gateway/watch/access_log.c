@@ -30,7 +30,7 @@ struct access_log {
 	/* The writer's. */
 	int fd;
 	bool mid_line; /* a write was cut short */
-	int64_t quiet_until;
+	_Atomic int64_t quiet_until;
 };
 
 /* Percent-encoding what JSON would have to escape leaves a path that means the same. */
@@ -103,10 +103,8 @@ uint64_t access_log_dropped(const struct access_log *log)
 
 static void complain(struct access_log *log, const char *what, const char *why)
 {
-	if (clock_now() < log->quiet_until)
-		return;
-	log->quiet_until = clock_now() + QUIET_TIME;
-	log_warn("%s the access log: %s", what, why);
+	if (clock_claim_turn(&log->quiet_until, QUIET_TIME))
+		log_warn("%s the access log: %s", what, why);
 }
 
 /* Without waiting for a FIFO to get a reader. */

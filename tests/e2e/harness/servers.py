@@ -83,11 +83,11 @@ class Server(Daemon):
     is_shared = False  # by many tests, so none of them counts its connections or threads
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", ca_bundle: Path | None = None,
-                 env: Environment | None = None) -> None:
+                 env: Environment | None = None, port: int | None = None) -> None:
         super().__init__(directory / "server.log", env)
         self.root = directory / "root"
         self.root.mkdir(parents=True, exist_ok=True)
-        self.host, self.port, self.ca_bundle = host, free_port(host), ca_bundle
+        self.host, self.port, self.ca_bundle = host, port or free_port(host), ca_bundle
         self.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         self.endpoint = f"{'https' if ca_bundle else 'http'}://{self.address}"
         self.s3 = self.client()
@@ -139,8 +139,8 @@ class Gateway(Server):
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", release: bool = False,
                  env: Environment | None = None, arguments: Sequence[object] = (),
-                 tls: bool = False) -> None:
-        super().__init__(directory, host, certify(directory) if tls else None, env)
+                 tls: bool = False, port: int | None = None) -> None:
+        super().__init__(directory, host, certify(directory) if tls else None, env, port)
         if tls:
             arguments = ["--tls-cert", directory / "public.crt",
                          "--tls-key", directory / "private.key", *arguments]

@@ -7,21 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from .bucket import Bucket
-from .daemon import Environment, wait_until
+from .daemon import wait_until
 from .servers import Gateway, Minio, Server
 
 
 class UpstreamGateway(Gateway):
     """s3rdma-gateway --upstream. Those that it stands before only need an endpoint."""
 
-    def __init__(self, directory: Path, upstreams: Sequence[Any], host: str = "127.0.0.1",
-                 release: bool = False, env: Environment | None = None,
-                 arguments: Sequence[object] = (), port: int | None = None) -> None:
-        super().__init__(directory, host, release, env, arguments)
-        if port:  # that of another gateway, at another address
-            self.port, self.address = port, f"{host}:{port}"
-            self.endpoint = f"http://{self.address}"
-            self.s3 = self.client()
+    def __init__(self, directory: Path, upstreams: Sequence[Any], **arguments: Any) -> None:
+        super().__init__(directory, **arguments)
         self.upstream = "+".join(each.endpoint for each in upstreams)
 
     def command(self) -> Sequence[object]:
