@@ -13,6 +13,7 @@ struct fetch {
 	struct span *span;	 /* until it is settled */
 	struct disk_piece piece; /* what the store is asked for, and then the disk to keep */
 	struct store_req req;
+	int64_t call_start; /* of the read that it was made for */
 	int64_t asked_at;
 	struct work work, *then;
 	struct fetch *next;
@@ -266,10 +267,12 @@ static void ask_disk(struct work *work)
 	struct fetch *fetch = container_of(work, struct fetch, work);
 
 	fetch->piece = read_shelf(fetch->version, fetch->piece.range, fetch->piece.buf);
+	store_set_call_start(fetch->call_start);
 	if (range_len(fetch->piece.range))
 		ask_store(fetch, STORE_ROUTE_BEST);
 	else
 		finish(fetch, 0);
+	store_set_call_start(0);
 }
 
 struct span *fetch_prepare_locked(struct version *version, struct range range, struct fetch **queue)
@@ -289,7 +292,10 @@ struct span *fetch_prepare_locked(struct version *version, struct range range, s
 		free(fetch);
 		return NULL;
 	}
-	*fetch = (struct fetch){ .version = version, .span = span, .work.run = ask_disk };
+	*fetch = (struct fetch){ .version = version,
+				 .span = span,
+				 .call_start = store_call_start(),
+				 .work.run = ask_disk };
 	take_extent(fetch);
 	LL_APPEND(*queue, fetch);
 	version->unread = true;

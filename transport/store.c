@@ -16,6 +16,18 @@ struct store_batch {
 	size_t pending;
 };
 
+static _Thread_local int64_t call_start;
+
+void store_set_call_start(int64_t start)
+{
+	call_start = start;
+}
+
+int64_t store_call_start(void)
+{
+	return call_start;
+}
+
 static void batch_member_done(struct store_req *req)
 {
 	struct store_batch *batch = req->batch;

@@ -5,7 +5,8 @@
 #include "base/parse.h"
 #include "table.h"
 
-#define DEFAULT_TIMEOUT (60 * SEC)
+/* When a MinIO node dies, its locks hold up their keys for as much as two minutes. */
+#define DEFAULT_TIMEOUT (180 * SEC)
 #define TIMEOUT_MAX (86400 * SEC)
 
 static bool set_endpoint(struct options *options, const char *value)
@@ -141,7 +142,7 @@ const struct option_word store_words[] = {
 	{ "checksum", "KIND", set_checksum, "crc32c, crc64nvme or off",
 	  "crc32c, crc64nvme or off (default: crc32c; crc64nvme on dc)" },
 	{ "timeout", "SECONDS", set_timeout, "seconds, from 1 to 86400",
-	  "for a request and its retries (default: 60)" },
+	  "how long a call waits for a store that fails (default: 180)" },
 	{ 0 },
 };
 

@@ -143,6 +143,9 @@ struct store_req {
 		int result;
 		struct err err;
 
+		/* It failed in a way that may pass, and was repeated until its time ran out. */
+		bool expired;
+
 		/* A transfer may yet reach the window: do not reuse it before a fence. */
 		bool exposed;
 
@@ -176,6 +179,13 @@ struct store {
 	uint64_t copy_max; /* the largest object for COPY */
 	size_t key_max;	   /* what the prefix leaves of STORE_KEY_MAX */
 };
+
+/*
+ * From now on this thread works for a program's call that began at @start; or, with 0, for none.
+ * While the store answers nothing, all the requests of one call share one time-out.
+ */
+void store_set_call_start(int64_t start);
+int64_t store_call_start(void);
 
 /* Submit and wait. Return: the reply's result. */
 int store_call(struct store *store, struct store_req *req);

@@ -50,8 +50,7 @@ def test_programs_outlive_a_gateway_and_a_node_of_the_cluster(cleanup, tmp_path_
     nodes = cleanup.enter_context(minio_cluster(tmp_path_factory.mktemp("cluster")))
     bucket, gateways = nodes[0].make_bucket(), [relay(*nodes) for _ in range(2)]
     endpoint = "+".join(each.endpoint for each in gateways)
-    mounts = [mount(bucket, endpoint=endpoint, rdma="ucx", mem="64M", ttl=0, timeout=180)
-              for _ in range(4)]
+    mounts = [mount(bucket, endpoint=endpoint, rdma="ucx", mem="64M", ttl=0) for _ in range(4)]
     wait_until(lambda: all(each.status()["servers_up"] == 2 for each in mounts), "both gateways")
     counts, killed = [0] * 4, threading.Event()
     with ThreadPoolExecutor(4) as pool, contextlib.ExitStack() as stack:

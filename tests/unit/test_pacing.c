@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "http/gate.h"
-#include "s3/site.h"
+#include "s3/client.h"
 
 static void a_crowd_that_is_throttled_halves_the_width_once(void **state)
 {
@@ -73,6 +73,54 @@ static void an_urgent_call_passes_a_full_lane_and_counts_in_it(void **state)
 	curl_multi_cleanup(multi);
 }
 
+static int64_t stall_time_for(int64_t timeout)
+{
+	return s3_stall_time(&(struct s3_call){ .timeout = timeout });
+}
+
+static void silence_is_noticed_as_soon_with_three_minutes_as_with_one(void **state)
+{
+	assert_int_equal(stall_time_for(9 * SEC), 3 * SEC);
+	assert_int_equal(stall_time_for(60 * SEC), 20 * SEC);
+	assert_int_equal(stall_time_for(180 * SEC), 20 * SEC);
+	assert_int_equal(stall_time_for(900 * SEC), 100 * SEC);
+}
+
+static void a_call_has_lost_only_the_time_in_which_nothing_was_answered(void **state)
+{
+	static struct outage outage;
+	const enum http_lane writes = HTTP_LANE_WRITES, names = HTTP_LANE_NAMES;
+
+	outage_init(&outage);
+	assert_int_equal(outage_call_waiting_since(&outage, writes, SEC, 90 * SEC), 90 * SEC);
+	outage_note_failure(&outage, writes, 100 * SEC, 120 * SEC);
+	outage_note_failure(&outage, writes, 121 * SEC, 141 * SEC);
+	assert_int_equal(outage_call_waiting_since(&outage, names, SEC, 141 * SEC), 100 * SEC);
+	assert_int_equal(outage_call_waiting_since(&outage, names, 130 * SEC, 141 * SEC),
+			 130 * SEC);
+	outage_note_answer(&outage, names, 142 * SEC);
+	assert_int_equal(outage_call_waiting_since(&outage, names, SEC, 143 * SEC), 143 * SEC);
+	assert_int_equal(outage_call_waiting_since(&outage, writes, SEC, 143 * SEC), 100 * SEC);
+	assert_int_equal(outage_call_waiting_since(&outage, writes, SEC, 900 * SEC), 900 * SEC);
+	outage_fini(&outage);
+}
+
+static void only_a_prompt_read_of_the_same_key_is_a_repeat(void **state)
+{
+	static struct outage outage;
+	struct store_req get = { .op = STORE_GET, .key = "a" }, other = get, put = get;
+
+	other.key = "b";
+	put.op = STORE_PUT;
+	outage_init(&outage);
+	outage_note_ending(&outage, &get, 10 * SEC, 190 * SEC);
+	assert_int_equal(outage_repeat_waiting_since(&outage, &get, 191 * SEC), 10 * SEC);
+	assert_int_equal(outage_repeat_waiting_since(&outage, &other, 191 * SEC), 191 * SEC);
+	assert_int_equal(outage_repeat_waiting_since(&outage, &put, 191 * SEC), 191 * SEC);
+	assert_int_equal(outage_repeat_waiting_since(&outage, &get, 200 * SEC), 200 * SEC);
+	outage_fini(&outage);
+}
+
 static void only_a_default_host_follows_the_region(void **state)
 {
 	static const char *const kept[][2] = {
@@ -99,6 +147,9 @@ int main(void)
 		cmocka_unit_test(the_width_comes_back_with_replies_and_with_time),
 		cmocka_unit_test(a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other),
 		cmocka_unit_test(an_urgent_call_passes_a_full_lane_and_counts_in_it),
+		cmocka_unit_test(silence_is_noticed_as_soon_with_three_minutes_as_with_one),
+		cmocka_unit_test(a_call_has_lost_only_the_time_in_which_nothing_was_answered),
+		cmocka_unit_test(only_a_prompt_read_of_the_same_key_is_a_repeat),
 		cmocka_unit_test(only_a_default_host_follows_the_region),
 	};
 

@@ -70,6 +70,7 @@ struct http_call {
 		struct fields headers;
 		struct strbuf body;
 		size_t sunk;
+		int64_t queued_for;	    /* from @not_before to its turn */
 		int64_t moving_for;	    /* from @not_before to the last byte that moved */
 		union net_addr local, peer; /* only the second has its port */
 	} reply;

@@ -212,6 +212,7 @@ int http_transfer_begin(struct http_call *call, const char *ca_bundle)
 
 	call->transfer = (struct http_transfer){ .easy = easy, .last_moved = clock_now() };
 	call->reply.began = true;
+	call->reply.queued_for = call->transfer.last_moved - call->not_before;
 	if (!easy || set_method(call) || !set_address(call) ||
 	    curl_easy_setopt(easy, CURLOPT_URL, call->url) ||
 	    curl_easy_setopt(easy, CURLOPT_USERAGENT, "s3rdmafs/" S3RDMAFS_VERSION) ||

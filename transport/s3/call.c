@@ -34,6 +34,7 @@ static void finish(struct s3_call *call)
 	struct store_req *req = call->req;
 	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
 
+	s3_pace_call_done(call);
 	s3_stats_end(call);
 	s3_settle_doubt(call);
 	if (version) {
@@ -72,6 +73,7 @@ static void try_later(struct s3_call *call)
 {
 	int64_t start = clock_now() + s3_pause(call);
 
+	call->req->reply.expired = start >= call->deadline;
 	if (start < call->deadline && !(call->hurried && call->attempts >= FEW_ATTEMPTS))
 		retry(call, start);
 	else
@@ -95,7 +97,7 @@ static void fall_back(struct s3_call *call)
 		call->may_use_token = false;
 		if (fields_get(&call->http.reply.headers, "retry-after"))
 			now += s3_pause(call);
-		call->deadline = MAX(call->deadline, now + s3_stall_time(call));
+		call->deadline = MAX(call->deadline, now + s3_grace_time(call->s3));
 		retry(call, now);
 	}
 }
@@ -167,7 +169,8 @@ static void confirm(struct s3_call *call)
 					 .timeout = s3_stall_time(call),
 					 .done = confirmation_done };
 	s3_start(call->s3, &call->head,
-		 (struct s3_manner){ .server = call->wish.server, .aside = call->aside });
+		 (struct s3_manner){
+			 .nested = true, .server = call->wish.server, .aside = call->aside });
 }
 
 static void judge(struct s3_call *call)
@@ -200,10 +203,8 @@ static void attempt_done(struct http_call *http)
 {
 	struct s3_call *call = container_of(http, struct s3_call, http);
 	struct s3 *s3 = call->s3;
-	int64_t credit = MIN(http->reply.moving_for, call->allowance);
 
-	call->deadline += credit;
-	call->allowance -= credit;
+	s3_pace_attempt_done(call);
 	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
 	if (s3_roster_report(call->server, http, call->wish.server) && !http->reply.sent)
@@ -253,6 +254,7 @@ static void look_done(struct store_req *head)
 	int64_t now = clock_now();
 
 	call->req->reply.result = s3_guard_judge_look(call, &head->reply);
+	call->req->reply.expired = head->reply.expired;
 	store_req_fini(head);
 	if (call->req->reply.result)
 		finish(call);
@@ -271,10 +273,10 @@ static void attempt(struct s3_call *call, int64_t start)
 	call->head = (struct store_req){ .op = STORE_HEAD,
 					 .key = call->req->key,
 					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
-							s3_stall_time(call)),
+							s3_grace_time(call->s3)),
 					 .done = look_done };
 	s3_start(call->s3, &call->head,
-		 (struct s3_manner){ .not_before = start, .for_write = true });
+		 (struct s3_manner){ .not_before = start, .nested = true, .for_write = true });
 }
 
 /*
@@ -322,6 +324,7 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->req = req;
 		call->trial = manner.trial;
 		call->aside = manner.aside;
+		call->is_nested = manner.nested;
 		call->wish.server = manner.server;
 		call->form = manner.form;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;

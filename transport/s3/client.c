@@ -146,6 +146,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3->dialect = s3_http_dialect(s3, "RDMA is switched off");
 	s3_guard_init(&s3->guard);
 	s3_stats_init(&s3->stats);
+	outage_init(&s3->outage);
 	pthread_mutex_init(&s3->site.lock, NULL);
 	ret = s3_roster_init(&s3->roster, config, &s3->dialect, err)
 		      ?: check_ca_bundle(config, err);
@@ -205,6 +206,7 @@ void s3_close(struct s3 *s3)
 	if (s3->http)
 		http_engine_destroy(s3->http);
 	pthread_mutex_destroy(&s3->site.lock);
+	outage_fini(&s3->outage);
 	s3_stats_fini(&s3->stats);
 	s3_guard_fini(&s3->guard);
 	s3->dialect.fabric->ops->close(s3->dialect.fabric);

@@ -8,6 +8,7 @@
 #include "base/workq.h"
 #include "guard.h"
 #include "http/http.h"
+#include "outage.h"
 #include "roster.h"
 #include "site.h"
 #include "stats.h"
@@ -27,6 +28,7 @@ struct s3 {
 	struct s3_guard guard;
 	struct s3_site site;
 	struct s3_stats stats;
+	struct outage outage;
 
 	atomic_bool cannot_copy;       /* the store has shown that it lacks UploadPartCopy */
 	atomic_bool ignores_checksums; /* its answer to the last PUT did not repeat ours */
@@ -43,6 +45,7 @@ struct s3 {
 
 /* How a request differs that the client makes for itself. */
 struct s3_manner {
+	bool nested;	/* it is a step of another request */
 	bool for_write; /* a HEAD that stands in for a condition */
 	bool trial;	/* its condition goes in @form, and nothing else guards it */
 	enum s3_form form;
@@ -56,12 +59,15 @@ struct s3_call {
 	struct s3 *s3;
 	struct store_req *req;
 	int64_t started, timeout, deadline;
-	int64_t allowance; /* how much time spent moving data may yet be added to the deadline */
+	int64_t counted_from; /* when its time-out began: see outage.h */
+	bool has_own_time;    /* and not what was left of a request that it repeats */
+	int64_t allowance;    /* how much time spent moving data may yet be added to the deadline */
 	unsigned attempts, corrections;
 	bool hurried;			   /* more than a few attempts would be of no use */
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	bool may_use_token;
 	bool trial, aside;
+	bool is_nested; /* it is a step of another request */
 	struct s3_wish wish;
 	struct s3_server *suspect; /* held: it has refused, and another is being asked */
 	long suspect_status;
@@ -141,10 +147,20 @@ static inline int64_t s3_trial_timeout(const struct s3 *s3)
 	return MIN(s3->config.timeout / 3, 5 * SEC);
 }
 
-/* How long an attempt may be silent, so that there is time for another. */
+/*
+ * How long an attempt may be silent. There must be time for another, and a dead server must be
+ * noticed soon, so it is 20 s for any time-out from one minute to three.
+ */
 static inline int64_t s3_stall_time(const struct s3_call *call)
 {
-	return call->timeout / 3;
+	return MIN(call->timeout / 3, MAX(20 * SEC, call->timeout / 9));
+}
+
+/* What a request gets whose time was used up before it began. A store that is back needs no more.
+ */
+static inline int64_t s3_grace_time(const struct s3 *s3)
+{
+	return MIN(s3->config.timeout / 2, 2 * SEC);
 }
 
 static inline const char *s3_region(const struct s3_call *call)
@@ -160,6 +176,10 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 void s3_pace_call(struct s3_call *call, int64_t start);
 void s3_pace_attempt(struct s3_call *call, int64_t start);
 int64_t s3_pause(const struct s3_call *call);
+
+/* Account for an attempt that has ended, and for a request that has. */
+void s3_pace_attempt_done(struct s3_call *call);
+void s3_pace_call_done(struct s3_call *call);
 
 /* call.c: the attempts of a request. */
 void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner);

@@ -1,0 +1,116 @@
+#include "outage.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/thread.h"
+
+/* After this long with no request, nothing is known of the store, and nothing counts as a repeat.
+ */
+#define MEMORY (5 * SEC)
+
+void outage_init(struct outage *outage)
+{
+	pthread_mutex_init(&outage->lock, NULL);
+}
+
+void outage_fini(struct outage *outage)
+{
+	pthread_mutex_destroy(&outage->lock);
+}
+
+static void end_streak(struct failure_streak *streak, int64_t now)
+{
+	streak->answered_at = now;
+	streak->first = 0;
+}
+
+void outage_note_answer(struct outage *outage, enum http_lane lane, int64_t now)
+{
+	end_streak(&outage->all, now);
+	end_streak(&outage->lanes[lane], now);
+}
+
+static void extend_streak_locked(struct failure_streak *streak, int64_t stuck_at, int64_t now)
+{
+	int64_t answered_at = streak->answered_at;
+
+	if (!streak->first || stuck_at > streak->last + MEMORY)
+		streak->first = MAX(stuck_at, answered_at);
+	streak->last = now;
+}
+
+void outage_note_failure(struct outage *outage, enum http_lane lane, int64_t stuck_at, int64_t now)
+{
+	LOCK_GUARD(&outage->lock);
+
+	extend_streak_locked(&outage->all, stuck_at, now);
+	extend_streak_locked(&outage->lanes[lane], stuck_at, now);
+}
+
+static int64_t failing_since(struct outage *outage, struct failure_streak *streak, int64_t now)
+{
+	int64_t first = streak->first;
+
+	if (!first)
+		return now;
+
+	LOCK_GUARD(&outage->lock);
+	return now > streak->last + MEMORY ? now : first;
+}
+
+int64_t outage_call_waiting_since(struct outage *outage, enum http_lane lane, int64_t call_start,
+				  int64_t now)
+{
+	int64_t of_all = failing_since(outage, &outage->all, now);
+	int64_t of_lane = failing_since(outage, &outage->lanes[lane], now);
+
+	return MAX(call_start, MIN(of_all, of_lane));
+}
+
+/* The kernel's second read may be of another range, so a time-out is remembered by the key alone.
+ */
+static uint64_t id_of_key(const struct store_req *req)
+{
+	return hash_text(req->key);
+}
+
+/* A token's failure says nothing of the other ranges of its object. */
+static uint64_t id_of_range(const struct store_req *req)
+{
+	return id_of_key(req) ^ ~req->offset;
+}
+
+void outage_note_ending(struct outage *outage, const struct store_req *req, int64_t counted_from,
+			int64_t now)
+{
+	uint64_t id = req->reply.result == -EAGAIN ? id_of_range(req) : id_of_key(req);
+	LOCK_GUARD(&outage->lock);
+
+	outage->endings[outage->ending_count++ % OUTAGE_ENDINGS] =
+		(struct outage_ending){ id, counted_from, now };
+	outage->last_ended_at = now;
+}
+
+static int64_t search_endings(struct outage *outage, const struct store_req *req, int64_t now)
+{
+	uint64_t key = id_of_key(req),
+		 range = req->route == STORE_ROUTE_HTTP ? id_of_range(req) : key;
+	int64_t since = now;
+	LOCK_GUARD(&outage->lock);
+
+	for (unsigned i = 0; i < MIN(outage->ending_count, OUTAGE_ENDINGS); i++) {
+		const struct outage_ending *ending = &outage->endings[i];
+
+		if ((ending->id == key || ending->id == range) && now <= ending->ended_at + MEMORY)
+			since = MIN(since, ending->counted_from);
+	}
+	return since;
+}
+
+int64_t outage_repeat_waiting_since(struct outage *outage, const struct store_req *req, int64_t now)
+{
+	bool reads = req->op == STORE_GET || req->op == STORE_HEAD || req->op == STORE_LIST;
+
+	return reads && now <= outage->last_ended_at + MEMORY ? search_endings(outage, req, now)
+							      : now;
+}
