@@ -27,9 +27,7 @@ static bool try_abort(struct cache *cache, const char *key, const char *upload_i
 	struct store_req req = {
 		.op = STORE_UPLOAD_ABORT, .key = key, .upload_id = upload_id, .timeout = timeout
 	};
-	int64_t started = clock_now();
-	int ret = store_call(cache->store, &req);
-	bool settled = (ret != -EIO && ret != -ETIMEDOUT) || clock_now() - started < timeout / 2;
+	bool settled = !store_call(cache->store, &req) || !req.reply.expired;
 
 	if (settled)
 		journal_release(cache->disk, record, !store_report_unless_absent(&req));

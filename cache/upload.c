@@ -187,6 +187,7 @@ static void send_part(struct work *work)
 	int ret = upload_error(upload);
 	bool sent;
 
+	store_set_call_start(part->call_start);
 	if (!ret)
 		ret = upload_send_data(upload, &req, part->source ? NULL : part->buf, req.data.len);
 	if (!ret && part->on_disk)
@@ -258,6 +259,7 @@ int upload_send(struct upload *upload, struct part *part, struct range range,
 	part->upload = upload;
 	part->range = range;
 	part->source = source;
+	part->call_start = upload->committing ? store_call_start() : 0;
 	part->work.run = send_part;
 	upload->sending++;
 	upload->cache->sending++;

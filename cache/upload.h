@@ -40,6 +40,7 @@ struct part {
 	struct upload *upload;
 	struct range range;
 	const struct version *source; /* of a copy */
+	int64_t call_start;	      /* of the commit that waits for it, or 0 */
 	bool spare;		      /* what is on disk is only a copy, and is counted as one */
 	struct work work;
 };

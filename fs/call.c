@@ -123,6 +123,7 @@ int call_begin(struct call *call)
 {
 	struct mount *mount = mount_of(call->req);
 
+	store_set_call_start(clock_now());
 	call->mount = mount;
 	call->ns = mount->ns;
 	call->inode = inode_at(mount->ns, call->node);
@@ -186,6 +187,7 @@ static void end_let_go(struct call *call)
 /* After call_answer(), only this thread changes the state. */
 void call_end(struct call *call)
 {
+	store_set_call_start(0);
 	if (call->state == CALL_LET_GO)
 		end_let_go(call);
 	if (call->close)
