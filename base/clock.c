@@ -12,6 +12,21 @@ int64_t clock_now(void)
 	return now.tv_sec * SEC + now.tv_nsec;
 }
 
+int64_t clock_throttle(int64_t began)
+{
+	int64_t now = clock_now(), took = now - began;
+
+	return took < 5 * MSEC ? now : now + 19 * took;
+}
+
+int64_t clock_wall(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * SEC + now.tv_nsec;
+}
+
 bool clock_claim_turn(_Atomic int64_t *next, int64_t span)
 {
 	int64_t due = *next, now = clock_now();

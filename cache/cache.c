@@ -1,5 +1,6 @@
 /* Setting the cache up and taking it down. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -11,7 +12,8 @@ enum {
 	UPLOAD_THREADS = CACHE_PARTS_SHARED + 256,
 	ABORTERS = 8,
 	DISK_READERS = 16,
-	SHELVERS = 4
+	SHELVERS = 4,
+	WAITING_MAX = 4096
 };
 
 uint64_t cache_min_mem(uint64_t part_size)
@@ -58,7 +60,11 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->store_times = config->store_times;
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
+	cache->started = clock_wall();
+	cache->waiting_max =
+		MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4); /* each has a descriptor */
 	event_init(&cache->changed);
+	pthread_mutex_init(&cache->kept.lock, NULL);
 	pthread_mutex_init(&cache->lock, NULL);
 	ret = start(cache, config, err);
 	if (ret) {
@@ -93,6 +99,7 @@ void cache_destroy(struct cache *cache)
 	if (cache->pool)
 		pool_destroy(cache->pool);
 	pthread_mutex_destroy(&cache->lock);
+	pthread_mutex_destroy(&cache->kept.lock);
 	event_fini(&cache->changed);
 	free(cache);
 }
@@ -115,11 +122,15 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.fences = usage.fences,
 		.dirty_bytes = cache->dirty_bytes,
 		.read_hit_bytes = cache->read_hit_bytes,
+		.unkept_files = cache->unkept_files,
+		.waiting_files = cache->waiting,
+		.settled_files = cache->settled_files,
 	};
 	out->read_bytes = cache->read_bytes; /* after the hits, so that it is never less */
 	disk_status(cache->disk, &out->disk);
 
 	LOCK_GUARD(&cache->lock);
 	out->failed_files = cache->failed_files;
+	out->settled_files = MIN(out->settled_files, out->failed_files);
 	out->last_failed_file = cache->last_failed_file;
 }

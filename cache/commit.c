@@ -217,6 +217,7 @@ int draft_commit(struct draft *draft, struct version **out)
 	int ret = upload_error(&draft->upload);
 
 	draft->upload.committing = true;
+	draft->upload.new_bytes = draft->dirty.total || draft->size != input.base_size;
 	memory_drain_begin(draft->cache);
 	if (!ret)
 		ret = carry_out(draft, &input);

@@ -83,7 +83,7 @@ void draft_orphan(struct draft *draft)
 			part_move_to_disk(draft, draft->parts[i]); /* if it is still there */
 }
 
-static int mark_dirty(struct draft *draft, struct range range)
+int draft_mark_dirty(struct draft *draft, struct range range)
 {
 	struct ranges before = draft->dirty;
 	int ret = ranges_add(&draft->dirty, range);
@@ -132,7 +132,7 @@ static int fill_step(struct draft *draft, struct part *part, struct range step, 
 			continue;
 		ret = part_store(draft, part, run, bytes + (run.start - step.start));
 		if (!ret)
-			ret = mark_dirty(draft, run);
+			ret = draft_mark_dirty(draft, run);
 	}
 	return ret;
 }
@@ -188,7 +188,7 @@ ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t 
 	if (!ret)
 		ret = part_store(draft, part, range, data);
 	if (!ret)
-		ret = mark_dirty(draft, range);
+		ret = draft_mark_dirty(draft, range);
 	if (ret) {
 		clip_dirty(draft, draft->size); /* a bridge may have led past the end */
 		return ret;

@@ -55,8 +55,17 @@ int draft_absorb(struct draft *draft, uint64_t *off);
 /* Give up storing it. */
 void draft_detach(struct draft *draft);
 
-/* rescue.c: it is detached. Move the changes that it still holds to a file, and log where. */
-void draft_rescue(struct draft *draft);
+/*
+ * kept/rescue.c: keep its changes on the disk, and log where. No part is being sent. If some are
+ * only in the upload, that stays open. Return: the change, locked; or NULL, and that is logged.
+ */
+struct kept *draft_rescue(struct draft *draft, enum kept_cause cause, const char *why);
+
+/*
+ * kept/replay.c: give a new draft the contents of @kept, which has no lost bytes. Unless the draft
+ * is detached, it sends parts meanwhile. One that is cannot take a change that has an upload.
+ */
+int draft_replay(struct draft *draft, const struct kept *kept);
 
 /* Like draft_detach(), for one that stays in use: what has not been dropped yet never will be. */
 void draft_orphan(struct draft *draft);

@@ -12,7 +12,7 @@ static bool may_learn_locked(const struct file *file, const struct store_object 
 {
 	if (!file->base || !object)
 		return !file->has_meta;
-	return !file->turn_taken && !file->draft && asked_at >= file->stored_at &&
+	return !file->turn_taken && !file->draft && !file->waiting && asked_at >= file->stored_at &&
 	       strcmp(object->etag, file->base->object.etag) == 0;
 }
 
@@ -94,7 +94,7 @@ static int change_meta(struct file *file, struct fields *meta)
 		return ret;
 	turn_adopt(file, NULL, meta);
 	file->draft->upload.meta_outdated = true;
-	file->urgency = DUE_AT_FLUSH;
+	file->urgency = CHANGED;
 	return 0;
 }
 
@@ -105,6 +105,8 @@ int file_edit_meta(struct file *file, struct meta_edit edit)
 
 	turn_take(file);
 	ret = turn_check(file);
+	if (!ret && file->waiting && !commit_will_come(file))
+		ret = turn_store_waiting(file);
 	if (!ret && !file->has_meta && !file->removed)
 		ret = -ESTALE;
 	if (!ret)

@@ -15,6 +15,7 @@
 
 #include "base/workq.h"
 #include "cache/cache.h"
+#include "cache/kept.h"
 #include "disk/disk.h"
 #include "plan.h"
 
@@ -29,6 +30,7 @@ struct cache {
 	uint64_t mem, block_size, file_size_max;
 	int64_t timeout;
 	bool store_times;
+	int64_t started; /* by clock_wall() */
 
 	/* Signalled when memory is freed or turns clean, and when a fetch, upload or abort ends. */
 	struct event changed;
@@ -46,6 +48,17 @@ struct cache {
 	_Atomic int64_t request_time; /* of recent large GETs */
 	atomic_bool swift;	      /* one of them has reached STREAM_SWIFT_RATE */
 	atomic_uint fetches;	      /* under way; changes under the lock */
+
+	atomic_uint waiting; /* files that wait for the store, as kept changes */
+	unsigned waiting_max;
+	_Atomic uint64_t unkept_files;	/* that failed, and of which the disk took no note */
+	_Atomic uint64_t settled_files; /* that had failed, and have since been stored or removed */
+
+	struct kept_census {
+		pthread_mutex_t lock; /* held while the disk is read */
+		struct kept_tally tally;
+		int64_t next_at; /* when the files may next be counted */
+	} kept;
 
 	pthread_mutex_t lock; /* guards the rest, all versions and all streams */
 	struct span *lru;     /* clean and idle, the oldest first */

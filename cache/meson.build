@@ -1,10 +1,11 @@
 subdir('disk')
 cache_lib = static_library('cache',
   'abort.c', 'buddy.c', 'cache.c', 'commit.c', 'draft.c', 'fence.c', 'fetch.c', 'file.c', 'label.c',
-  'memory.c', 'meta.c', 'move.c', 'parts.c', 'plan.c', 'pool.c', 'preload.c', 'publish.c',
-  'ranges.c', 'read.c', 'rescue.c', 'retire.c', 'room.c', 'span.c', 'stream.c', 'tape.c', 'turn.c',
-  'upload.c', 'version.c',
+  'memory.c', 'meta.c', 'meta_merge.c', 'move.c', 'parts.c', 'plan.c', 'pool.c', 'preload.c', 'publish.c',
+  'ranges.c', 'read.c', 'retire.c', 'room.c', 'span.c', 'stream.c', 'tape.c', 'turn.c',
+  'upload.c', 'version.c', 'waiting.c', 'write.c', 'xattrs.c', 'flush.c',
+  'kept/files.c', 'kept/note.c', 'kept/replay.c', 'kept/rescue.c', 'kept/store.c', 'kept/tally.c',
   disk_sources,
-  dependencies: [transport, dependency('liburing')],
+  dependencies: [transport, jansson, dependency('liburing')],
 )
 cache = declare_dependency(link_with: cache_lib, dependencies: transport)

@@ -13,7 +13,6 @@
 
 #define USER(name) STORE_USER_META name
 
-#define WRITE_ID USER("s3rdmafs-write")	     /* "1:" and random hex digits. The 1 is the format. */
 #define LINK_TARGET USER("--symlink-target") /* GeeseFS's */
 #define RCLONE_CHECKSUM USER("md5chksum")
 
@@ -198,7 +197,7 @@ static bool is_attribute(const struct field *field)
 	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
 		if (strcmp(s->name, field->name) == 0)
 			return parse(s, field->value, &(struct attrs){ 0 });
-	return strcmp(field->name, WRITE_ID) == 0;
+	return strcmp(field->name, META_WRITE_ID) == 0;
 }
 
 bool meta_is_bookkeeping(const struct field *field)
@@ -262,13 +261,13 @@ void meta_pin_time(struct fields *meta, struct timespec mtime)
 
 void meta_sign(struct fields *meta)
 {
-	static const char *const spare[] = { USER("ctime"), USER("mtime"), WRITE_ID };
+	static const char *const spare[] = { USER("ctime"), USER("mtime"), META_WRITE_ID };
 	uint8_t id[WRITE_ID_SIZE];
 	char hex[HEX_SIZE(WRITE_ID_SIZE)];
 
 	random_bytes(id, sizeof(id));
 	hex_encode(id, sizeof(id), hex);
-	set(meta, WRITE_ID, "1:%s", hex);
+	set(meta, META_WRITE_ID, "1:%s", hex);
 	if (user_size(meta, false) > STORE_USER_META_MAX)
 		return; /* it came from a store with a higher limit */
 	for (size_t i = 0; i < ARRAY_SIZE(spare) && user_size(meta, true) > STORE_USER_META_MAX;
@@ -278,7 +277,7 @@ void meta_sign(struct fields *meta)
 
 bool meta_same_write(const struct fields *a, const struct fields *b)
 {
-	const char *left = fields_get(a, WRITE_ID), *right = fields_get(b, WRITE_ID);
+	const char *left = fields_get(a, META_WRITE_ID), *right = fields_get(b, META_WRITE_ID);
 
 	return left && right && strcmp(left, right) == 0;
 }

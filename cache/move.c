@@ -98,6 +98,8 @@ static int copy_file(struct move *move, struct move_hold *hold)
 
 	move->source_gone = file->error || file->removed;
 	ret = move->source_gone ? -ESTALE : turn_check(file);
+	if (!ret && file->waiting)
+		ret = turn_prepare_rename(file);
 	if (!ret && file->draft && (file->draft->upload.id || (move->commit_first && file->base))) {
 		log_info("\"%s\": committing early, to rename it", move->from);
 		ret = turn_commit(file);
@@ -106,7 +108,7 @@ static int copy_file(struct move *move, struct move_hold *hold)
 		return ret;
 	turn_expect_copy(file);
 	ret = file->base ? copy_object(move, file->base, hold) : aim_unstored(move, hold);
-	if (ret || !file->draft)
+	if (ret || (!file->draft && !file->waiting))
 		return ret;
 	hold->next = version_create(move->cache, move->to);
 	if (!hold->next)
@@ -195,6 +197,10 @@ static void take_new_key(struct file *file, struct move_hold *hold)
 	turn_adopt(file, hold->base, &hold->target.meta);
 	if (file->draft)
 		draft_rebase(file->draft, hold->base, hold->next);
+	else
+		version_put(hold->next);
+	if (file->waiting)
+		turn_renamed(file);
 	hold->base = hold->next = NULL;
 }
 

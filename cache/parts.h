@@ -39,7 +39,11 @@ int part_reopen(struct draft *draft, struct part *part);
 /* Open @part in an extent of at least @len bytes, for a send that will soon free it. */
 int part_load(struct draft *draft, struct part *part, size_t len);
 
-/* draft.c: make all of @range dirty, without changing what it reads as. */
+/* draft.c */
+
+int draft_mark_dirty(struct draft *draft, struct range range);
+
+/* Make all of @range dirty, without changing what it reads as. */
 int part_fill_gaps(struct draft *draft, struct part *part, struct range range);
 
 /* commit.c */

@@ -48,7 +48,7 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		ret = -ESTALE; /* it is the source that has changed */
 	} else if (refused ? !ours && condition_holds(req, &head)
 			   : !ours || req->if_match == etag) {
-		store_report(req);
+		upload_report(upload, req);
 		ret = refused ? -EIO : req->reply.result;
 	} else if (ours || deleted) {
 		req->if_match = ours ? memcpy(etag, head.reply.object.etag, STORE_ETAG_SIZE) : NULL;
@@ -56,14 +56,16 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		ret = -EAGAIN;
 	} else if (head.reply.result &&
 		   (req->reply.repeated || doubt || req->reply.result != -ESTALE)) {
-		ret = store_report(&head); /* it may be our own write that was in the way */
+		ret = upload_report(upload,
+				    &head); /* it may be our own write that was in the way */
 	} else if (req->only_if_repeated && req->reply.repeated) {
 		log_error("%s \"%s\": a reply was lost, and somebody else has written it since",
 			  store_op_name(req->op), req->key);
 		ret = -EIO; /* after -ESTALE, the kernel would make the rename again */
 	} else {
 		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
-		store_report(req);
+		upload_report(upload, req);
+		upload->ended = false; /* for all that we know, it is the object that is missing */
 		ret = -ESTALE;
 	}
 	store_req_fini(&head);
@@ -91,11 +93,13 @@ static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
 			ret = review_failure(upload, req, doubt, etag);
 		req->route = STORE_ROUTE_HTTP;
+		req->just_looked = false;
 	}
 	if (ret == -EAGAIN) {
-		store_report(req);
+		upload_report(upload, req);
 		ret = doubt ? -EIO : -ESTALE;
 	}
+	upload->doubted = doubt;
 	if (!ret) {
 		upload->next->object = req->reply.object;
 		upload->next->object.size = req->size;
@@ -105,13 +109,36 @@ static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
 	return ret;
 }
 
+/*
+ * Just before the commit @req. If the version has changed too, the commit will fail by its
+ * condition.
+ */
+static int look_for_changes(struct upload *upload, struct store_req *req)
+{
+	struct store_req head = { .op = STORE_HEAD, .key = req->key };
+	int ret;
+
+	if (!upload->base_meta.count || !*upload->target->replaces)
+		return 0;
+	ret = store_call(upload->cache->store, &head);
+	req->just_looked = !ret && strcmp(head.reply.object.etag, upload->target->replaces) == 0;
+	ret = ret && ret != -ENOENT ? upload_report(upload, &head) : 0;
+	if (req->just_looked) {
+		fields_move(&upload->seen_meta, &head.reply.meta);
+		upload->meta_outdated |=
+			meta_hash(&upload->seen_meta) != meta_hash(&upload->base_meta);
+	}
+	store_req_fini(&head);
+	return ret;
+}
+
 int upload_put(struct upload *upload, struct part *part, uint64_t size)
 {
 	struct store_req req = upload_request(upload, STORE_PUT);
 	int ret;
 
 	req.size = size;
-	ret = upload_add_meta(upload, &req) ?: commit(upload, &req, part ? part->buf : NULL);
+	ret = look_for_changes(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, part ? part->buf : NULL);
 	if (!ret && part)
 		upload_hand_over(upload, part, (struct range){ 0, size });
 	return ret;
@@ -136,7 +163,7 @@ static int confirm_source(struct upload *upload, struct part *const *parts, unsi
 	if (ret ? ret == -ENOENT : strcmp(head.reply.object.etag, source->object.etag) != 0)
 		head.reply.result = err_set(&head.reply.err, -ESTALE,
 					    "someone else changed it while it was being copied");
-	ret = head.reply.result ? store_report(&head) : 0;
+	ret = head.reply.result ? upload_report(upload, &head) : 0;
 	store_req_fini(&head);
 	return ret;
 }
@@ -155,10 +182,10 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.part_count = count;
 	req.will_copy = upload->will_copy;
 	req.size = size;
-	ret = confirm_source(upload, parts, count) ?: commit(upload, &req, NULL);
+	ret = confirm_source(upload, parts, count) ?: look_for_changes(upload, &req) ?: commit(upload, &req, NULL);
 	free(receipts);
 	if (!ret && !upload->copy_refused) { /* or else it may be the copy that was found stored */
-		journal_release(upload->cache->disk, upload->record, true);
+		upload_drop_record(upload);
 		free(upload->id);
 		upload->id = NULL;
 	}
@@ -173,7 +200,7 @@ int upload_copy(struct upload *upload, struct version *source)
 	req.source = source->key;
 	req.source_etag = source->object.etag;
 	req.size = source->object.size;
-	ret = upload_add_meta(upload, &req) ?: commit(upload, &req, NULL);
+	ret = look_for_changes(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, NULL);
 	upload->copy_refused = ret == -EOPNOTSUPP;
 	if (!ret)
 		version_inherit(upload->next, source);

@@ -20,6 +20,12 @@ static inline uint64_t range_len(struct range range)
 	return range.end - range.start;
 }
 
+/* What a file of @size bytes has of the @len at @off. */
+static inline struct range range_within(uint64_t off, uint64_t len, uint64_t size)
+{
+	return (struct range){ off < size ? off : size, off + len < size ? off + len : size };
+}
+
 int ranges_add(struct ranges *set, struct range range);	   /* -ENOMEM changes nothing */
 int ranges_remove(struct ranges *set, struct range range); /* likewise */
 void ranges_clip(struct ranges *set, uint64_t end);

@@ -27,10 +27,12 @@ static int keep_contents(struct file *file)
 	uint64_t len = file->draft ? file->draft->base_len : file->size, off = 0;
 	int ret = 0;
 
-	if (len && has_readers(file)) {
+	if ((len || file->waiting) && has_readers(file)) {
 		ret = would_fit(file, len) ? turn_begin_change(file, file->size) : -ENOSPC;
-		if (!ret)
+		if (!ret) {
 			file->draft->detached = true;
+			len = file->draft->base_len;
+		}
 	}
 	while (!ret && off < len && file->draft && file->draft->detached && has_readers(file))
 		ret = draft_absorb(file->draft, &off);
@@ -51,7 +53,13 @@ void file_retire_end(struct file *file, bool gone)
 	file->removed |= gone;
 	pthread_mutex_lock(&file->lock);
 	file->lost = file->removed && !file->kept;
+	if (file->removed)
+		file->rewrite = (struct rewrite){ 0 };
+	if (file->removed && file->waiting && !file->draft)
+		file->error = -ESTALE;
 	pthread_mutex_unlock(&file->lock);
+	if (file->removed)
+		turn_discard_waiting(file);
 	if (file->draft && file->removed)
 		draft_orphan(file->draft);
 	else if (file->draft && file->urgency == UNCHANGED)
@@ -63,13 +71,14 @@ void file_retire_end(struct file *file, bool gone)
 
 int file_remove(struct file *file)
 {
+	bool failed;
 	int ret = 0;
 
 	file_retire_begin(file);
-	/* A commit that failed may have reached the store all the same. */
-	if (*file->target.replaces || file->error)
+	failed = file->error || file->waiting; /* and may have reached the store all the same */
+	if (*file->target.replaces || failed)
 		ret = store_unlink(file->cache->store, file->target.key,
-				   file->error ? "" : file->target.replaces);
+				   failed ? "" : file->target.replaces);
 	file_retire_end(file, !ret);
 	return ret;
 }

@@ -7,6 +7,7 @@
  */
 #include "base/clock.h"
 #include "base/log.h"
+#include "kept/tally.h"
 #include "parts.h"
 
 /* How long a stream waits for the transfers of other files, before it goes by way of the disk. */
@@ -133,7 +134,7 @@ static int struggle(const struct request *req)
 			return ret;
 		ret = upload_error(&req->draft->upload);
 		if (!ret)
-			ret = free_own_room(req);
+			ret = free_own_room(req) ?: kept_evict_fragment(cache);
 		if (ret < 0)
 			return ret;
 		if (ret)

@@ -43,22 +43,34 @@ static int check_size(const struct cache *cache, const char *key, uint64_t size)
 	return -EFBIG;
 }
 
-int turn_begin_change(struct file *file, uint64_t size)
+int turn_begin_draft(struct file *file)
 {
+	const struct fields *stored =
+		file->waiting ? &file->waiting->base_meta : &file->target.meta;
 	struct draft *draft;
-	int ret = turn_check(file) ?: check_size(file->cache, file->target.key, size);
+	int ret = draft_create(file->cache, &file->target, file->base, &draft);
 
-	if (ret || file->draft)
-		return ret;
-	ret = draft_create(file->cache, &file->target, file->base, &draft);
 	if (ret)
 		return ret;
+	if (file->base && fields_copy(&draft->upload.base_meta, stored)) {
+		draft_destroy(draft);
+		return -ENOMEM;
+	}
 	draft->detached = file->removed;
 
 	LOCK_GUARD(&file->lock);
 	draft->upload.keep_sent = file->readers > 0;
 	file->draft = draft;
 	return 0;
+}
+
+int turn_begin_change(struct file *file, uint64_t size)
+{
+	int ret = turn_check(file) ?: check_size(file->cache, file->target.key, size);
+
+	if (!ret && !file->draft && file->waiting)
+		ret = turn_resume(file, !size);
+	return ret || file->draft ? ret : turn_begin_draft(file);
 }
 
 void turn_adopt(struct file *file, struct version *stored, struct fields *meta)
@@ -78,77 +90,162 @@ void turn_adopt(struct file *file, struct version *stored, struct fields *meta)
 	}
 }
 
-/* The loser of a race, and a failure that no program is left to hear of. */
-static bool deserves_rescue(struct file *file, int error)
-{
-	LOCK_GUARD(&file->lock);
-
-	return error && !file->removed && file->urgency != UNCHANGED &&
-	       (error == -ESTALE || !file->writers || file->deserted);
-}
-
 /* Nobody misses the changes to a file that has been removed. */
 static void report_failure(const struct file *file, int error)
 {
 	struct cache *cache = file->cache;
+	const char *why = error == -ECANCELED ? "its rewriting was cut short" : strerror(-error);
 
-	log_error("\"%s\" was not stored: %s", file->target.key, strerror(-error));
+	log_error("\"%s\" was not stored: %s", file->target.key, why);
 	if (file->removed)
 		return;
 
 	LOCK_GUARD(&cache->lock);
 	cache->failed_files++;
-	err_format(&cache->last_failed_file, "\"%.200s\": %s", file->target.key, strerror(-error));
+	err_format(&cache->last_failed_file, "\"%.200s\": %s", file->target.key, why);
+}
+
+static bool was_killed(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	return file->rewrite.killed;
+}
+
+bool turn_may_pass(const struct file *file, int error)
+{
+	return (error == -EIO || error == -ETIMEDOUT || error == -ENOMEM) &&
+	       !file->draft->upload.refused;
+}
+
+static enum kept_cause cause_of(struct file *file, int error)
+{
+	struct cache *cache = file->cache;
+
+	if (error == -ECANCELED)
+		return was_killed(file) ? KEPT_KILLED : KEPT_STOPPED;
+	if (file->changing || file->write_error)
+		return KEPT_FAILED_WRITE;
+	if (!turn_may_pass(file, error))
+		return error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;
+	if (file->exclusive && !file->base) /* a lock file must not turn up after its time */
+		return KEPT_EXCLUSIVE;
+	return file->waiting || cache->waiting < cache->waiting_max ? KEPT_OUTAGE : KEPT_OVERFLOW;
+}
+
+/* Return: the draft's changes, if the file is to wait for the store with them. */
+static struct kept *keep_changes(struct file *file, int error)
+{
+	enum kept_cause cause = cause_of(file, error);
+	struct draft *draft = file->draft;
+	struct kept *kept;
+
+	if (!draft->dirty.total && cause != KEPT_OUTAGE)
+		return NULL;
+	kept = draft_rescue(draft, cause,
+			    draft->upload.failure
+				    ?: error == -ECANCELED ? NULL
+							   : strerror(-error));
+	if (kept && kept->cause == KEPT_OUTAGE)
+		return kept;
+	kept_free(kept);
+	return NULL;
 }
 
 int turn_end_draft(struct file *file, int error)
 {
 	struct draft *draft = file->draft;
+	struct kept *kept = NULL;
 
+	if (draft)
+		upload_drain(&draft->upload);
 	if (error)
 		report_failure(file, error);
+	if (error && draft && !file->removed && file->urgency != UNCHANGED)
+		kept = keep_changes(file, error);
 	if (draft)
 		draft_detach(draft);
-	if (draft && deserves_rescue(file, error))
-		draft_rescue(draft);
+	if (kept && turn_wait(file, kept)) {
+		kept_hold_back(file->cache, kept, KEPT_OVERFLOW);
+		kept_free(kept);
+		kept = NULL;
+	}
 	pthread_mutex_lock(&file->lock);
 	file->draft = NULL;
-	file->deserted = false;
-	file->error = error;
+	file->rewrite = (struct rewrite){ 0 };
+	file->error = kept ? 0 : error;
+	file->failures += error != 0;
+	file->last_failure = error ?: file->last_failure;
 	file->stored_at = clock_now();
 	pthread_mutex_unlock(&file->lock);
 	file->urgency = UNCHANGED;
+	file->write_error = 0;
 	if (draft)
 		draft_destroy(draft);
-	return error;
+	return file->error && file->waiting ? turn_hold_back(file, KEPT_SUPERSEDED, error) : error;
+}
+
+int turn_commit_meta(struct file *file)
+{
+	int ret = turn_begin_draft(file);
+
+	if (ret)
+		return turn_end_draft(file, ret);
+	fields_free(&file->draft->upload.base_meta); /* what the object has now is out of date */
+	file->urgency = CHANGED;
+	return turn_commit(file);
+}
+
+/* Metadata that has changed since a multipart upload began follows in a commit of its own. */
+int turn_conclude(struct file *file, struct version *stored)
+{
+	struct upload *upload = &file->draft->upload;
+	bool outdated = upload->meta_outdated;
+	int ret = outdated ? upload_wanted_meta(upload, &upload->meta) : 0;
+
+	turn_adopt(file, stored, ret ? NULL : &upload->meta);
+	turn_stored_waiting(file);
+	turn_end_draft(file, 0);
+	if (ret)
+		return turn_end_draft(file, ret);
+	return outdated ? turn_commit_meta(file) : 0;
+}
+
+/* Return: why a rewrite may not take the place of the old object. Otherwise it is one no more. */
+static int release_rewrite(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	if (file->rewrite.killed)
+		return -ECANCELED;
+	if (file->rewrite.active && file->write_error)
+		return file->write_error;
+	file->rewrite.active = false;
+	return 0;
 }
 
 int turn_commit(struct file *file)
 {
-	struct upload *upload;
 	struct version *stored;
-	bool outdated;
 	int ret;
 
-	if (!file->draft || file->removed)
+	if (file->removed)
 		return file->error;
-	if (file->urgency == UNCHANGED) /* a draft is made before its first write can fail */
-		return turn_end_draft(file, 0);
-	ret = draft_commit(file->draft, &stored);
-	if (ret)
-		return turn_end_draft(file, ret);
-	upload = &file->draft->upload;
-	outdated = upload->meta_outdated;
-	turn_adopt(file, stored, outdated ? NULL : &upload->meta);
-	turn_end_draft(file, 0);
-	ret = outdated ? turn_relabel(file, &file->target.meta) : 0;
-	return ret ? turn_end_draft(file, ret) : 0;
+	/* A draft is made before its first write can fail. */
+	if (file->draft && file->urgency == UNCHANGED)
+		turn_end_draft(file, 0);
+	if (!file->draft)
+		return file->waiting ? turn_store_waiting(file) : file->error;
+	ret = release_rewrite(file) ?: draft_commit(file->draft, &stored);
+	return ret ? turn_end_draft(file, ret) : turn_conclude(file, stored);
 }
 
 int turn_check(struct file *file)
 {
-	int ret = file->draft && !file->removed ? upload_error(&file->draft->upload) : 0;
+	int ret = 0;
 
+	if (file->draft && !file->removed)
+		ret = was_killed(file) ? -ECANCELED : upload_error(&file->draft->upload);
 	return ret ? turn_end_draft(file, ret) : file->error;
 }
 

@@ -7,12 +7,13 @@
  */
 #pragma once
 
+#include "cache/kept.h"
 #include "draft.h"
 
 enum urgency {
 	UNCHANGED,
-	DUE_AT_LAST_CLOSE,
-	DUE_AT_FLUSH
+	ONLY_EMPTIED, /* which a close commits only if it is surely the last */
+	CHANGED
 };
 
 struct file {
@@ -22,24 +23,48 @@ struct file {
 	pthread_cond_t turn_free;
 	bool turn_taken;
 	unsigned readers, writers;
-	bool deserted;	    /* since the draft began */
 	unsigned unflushed; /* writers that have yet to be closed for the first time */
+	unsigned at_work;   /* writers that their openers have yet to close for the last */
+	bool exclusive;	    /* it was made with O_EXCL */
 
-	struct version *base; /* both; NULL until the store has held the file */
-	struct draft *draft;  /* both; NULL if nothing is unsaved */
-	struct target
-		target; /* both, as are the next seven; or the lock's while nobody has the turn */
+	/* A rewrite has emptied the object, and has not begun to commit since. */
+	struct rewrite {
+		bool active;  /* both, as is the next */
+		bool is_text; /* it has bytes, and no NUL among the first */
+		bool killed;  /* so it is never to be committed */
+	} rewrite;
+
+	/* Both. The target is the lock's alone while nobody has the turn. */
+	struct version *base; /* NULL until the store has held the file */
+	struct draft *draft;  /* NULL if nothing has changed */
+	struct kept *waiting; /* the contents, under any draft, if a passing fault kept them back */
+	struct target target;
 	bool has_meta;
 	bool written; /* meta_note_write() has been applied since the metadata last changed */
 	bool copying; /* if the base is gone from the store, it may be our own doing */
 	bool lost;
 	uint64_t size;
 	int64_t stored_at;
-	int error;
+	int error;	   /* for good, and for all handles */
+	unsigned failures; /* each fails the writers that were open then, with @last_failure */
+	int last_failure;
 
-	enum urgency urgency; /* the turn's, as are the next two */
+	/* The turn's. */
+	enum urgency urgency;
+	bool changing;	 /* a program's write is under way, which any failure leaves half done */
+	char *why;	 /* the last attempt to store @waiting failed; may be NULL */
+	int write_error; /* the first that a program has had from this draft */
 	bool removed;
 	bool kept; /* by file_retire_begin(), so it needs nothing of the store */
+};
+
+struct file_handle {
+	struct file *file;
+	unsigned access;
+	unsigned failures;	 /* the file's, when it was opened */
+	bool unflushed, at_work; /* under the file's lock */
+	atomic_bool cold;
+	struct reader reader;
 };
 
 void turn_take(struct file *file);
@@ -47,15 +72,31 @@ void turn_end(struct file *file);
 
 /* All the rest want the turn. */
 
-int turn_check(struct file *file); /* a part may have failed in the background */
+/* A part may have failed in the background, or a writer have been killed. */
+int turn_check(struct file *file);
 
 /* Make sure of a draft that can grow to @size bytes. */
 int turn_begin_change(struct file *file, uint64_t size);
 
-/* End the draft, if any. An @error is the file's from now on. Return: @error. */
+/* Make a draft on the base alone. There is none yet. */
+int turn_begin_draft(struct file *file);
+
+/*
+ * End the draft, if any. With an @error, its changes are kept on disk. The file then waits for the
+ * store, if that can help; or else the error is the file's from now on. Return: @error.
+ */
 int turn_end_draft(struct file *file, int error);
 
 int turn_commit(struct file *file);
+
+/* The draft has become @stored, whose reference this takes. What is left to do may fail. */
+int turn_conclude(struct file *file, struct version *stored);
+
+/* There is no draft. Commit the file's metadata over what its object has. */
+int turn_commit_meta(struct file *file);
+
+bool turn_may_pass(const struct file *file, int error); /* of the draft */
+
 int turn_commit_early(struct file *file); /* the only way to get at parts that have been dropped */
 
 void turn_expect_copy(struct file *file); /* until the turn ends */
@@ -66,6 +107,33 @@ void turn_adopt(struct file *file, struct version *stored, struct fields *meta);
 /* There is no draft. Store the same bytes again, with @meta. A failure leaves the file as it was.
  */
 int turn_relabel(struct file *file, const struct fields *meta);
+
+/* waiting.c: a file whose contents are a kept change. */
+
+/* Take over @kept, in the place of any earlier one. */
+int turn_wait(struct file *file, struct kept *kept);
+
+/* It is not needed any more, if there is one: it has been stored; or the file removed. */
+void turn_stored_waiting(struct file *file);
+void turn_discard_waiting(struct file *file);
+
+/* Leave it for "s3rdmafs recover". There is no draft, and the file fails with @error. */
+int turn_hold_back(struct file *file, enum kept_cause cause, int error);
+
+/* There is no draft. If the fault may pass, the file goes on waiting. */
+int turn_store_waiting(struct file *file);
+
+/* Make a draft with its contents, or with none if @empty; or store it, and make no draft. */
+int turn_resume(struct file *file, bool empty);
+
+int turn_read_waiting(struct file *file, struct reader *reader, struct range range, char *out);
+
+/* Store it, unless all that a rename needs is turn_renamed() afterwards. */
+int turn_prepare_rename(struct file *file);
+void turn_renamed(struct file *file);
+
+/* flush.c: why @handle can change nothing any more, or 0. Needs no turn. */
+int handle_error(const struct file_handle *handle);
 
 /*
  * Needs no file. Store the bytes of @source as @target, whose metadata becomes what was stored.

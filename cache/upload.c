@@ -6,6 +6,7 @@
 #include "abort.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "meta_merge.h"
 
 enum {
 	PARTS_IN_FLIGHT = 16
@@ -15,6 +16,7 @@ int upload_init(struct upload *upload, struct cache *cache, const struct target 
 {
 	*upload = (struct upload){ .cache = cache,
 				   .target = target,
+				   .record = JOURNAL_NO_RECORD,
 				   .next = version_create(cache, target->key) };
 	if (!upload->next)
 		return -ENOMEM;
@@ -28,6 +30,9 @@ void upload_fini(struct upload *upload)
 	spill_destroy(upload->spill);
 	version_put(upload->next);
 	fields_free(&upload->meta);
+	fields_free(&upload->base_meta);
+	fields_free(&upload->seen_meta);
+	free(upload->failure);
 	pthread_cond_destroy(&upload->part_done);
 	pthread_mutex_destroy(&upload->lock);
 }
@@ -45,9 +50,44 @@ static void fail_locked(struct upload *upload, int error)
 		upload->error = error == -ENOENT ? -EIO : error;
 }
 
+int upload_report(struct upload *upload, const struct store_req *req)
+{
+	if (!upload->failure)
+		upload->failure = strdup(req->reply.err.msg);
+	upload->refused = !req->reply.expired;
+	upload->ended = req->reply.result == -ENOENT && req->upload_id;
+	return store_report(req);
+}
+
 struct store_req upload_request(const struct upload *upload, enum store_op op)
 {
 	return (struct store_req){ .op = op, .key = upload->next->key, .upload_id = upload->id };
+}
+
+static int take_in_changes(const struct upload *upload, struct fields *meta)
+{
+	struct fields base = { 0 }, seen = { 0 };
+	int ret = fields_copy(&base, &upload->base_meta) ?: fields_copy(&seen, &upload->seen_meta);
+
+	if (upload->new_bytes) {
+		meta_note_write(&base);
+		meta_note_write(&seen);
+	}
+	ret = ret ?: fields_error(&base) ?: fields_error(&seen) ?: meta_merge(meta, &base, &seen);
+	fields_free(&base);
+	fields_free(&seen);
+	return ret;
+}
+
+int upload_wanted_meta(const struct upload *upload, struct fields *out)
+{
+	int ret = fields_copy(out, &upload->target->meta);
+
+	if (!ret && upload->seen_meta.count)
+		ret = take_in_changes(upload, out);
+	if (!ret && upload->cache->store_times)
+		meta_pin_time(out, upload->target->mtime);
+	return ret ?: fields_error(out);
 }
 
 int upload_add_meta(struct upload *upload, struct store_req *req)
@@ -55,11 +95,10 @@ int upload_add_meta(struct upload *upload, struct store_req *req)
 	req->meta = &upload->meta;
 	if (upload->copy_refused)
 		return 0;
-	if (fields_copy(&upload->meta, &upload->target->meta))
+	if (upload_wanted_meta(upload, &upload->meta))
 		return -ENOMEM;
-	if (upload->cache->store_times)
-		meta_pin_time(&upload->meta, upload->target->mtime);
-	meta_sign(&upload->meta);
+	if (!upload->keeps_write_id)
+		meta_sign(&upload->meta);
 	upload->meta_outdated = false;
 	return fields_error(&upload->meta);
 }
@@ -203,8 +242,8 @@ static void send_part(struct work *work)
 	}
 
 	pthread_mutex_lock(&upload->lock);
-	if (ret && !upload->error)
-		store_report(&req);
+	if (req.reply.result && ret && !upload->error)
+		upload_report(upload, &req);
 	if (ret)
 		fail_locked(upload, ret);
 	part->state = sent ? PART_SENT : PART_OPEN;
@@ -228,7 +267,7 @@ int upload_begin(struct upload *upload, bool will_copy)
 	req.will_copy = upload->will_copy = will_copy;
 	if (store_call(upload->cache->store, &req)) {
 		LOCK_GUARD(&upload->lock);
-		fail_locked(upload, store_report(&req));
+		fail_locked(upload, upload_report(upload, &req));
 	} else {
 		upload->id = req.reply.upload_id;
 		req.reply.upload_id = NULL;
@@ -307,12 +346,21 @@ int upload_drain(struct upload *upload)
 	return upload_error(upload);
 }
 
+void upload_drop_record(struct upload *upload)
+{
+	journal_release(upload->cache->disk, upload->record, true);
+	upload->record = JOURNAL_NO_RECORD;
+}
+
 void upload_abort(struct upload *upload)
 {
 	upload_drain(upload);
 	if (!upload->id)
 		return;
-	abort_upload(upload->cache, upload->next->key, upload->id, upload->record);
+	if (!upload->kept_open)
+		abort_upload(upload->cache, upload->next->key, upload->id, upload->record);
+	upload->record = JOURNAL_NO_RECORD;
+	upload->kept_open = false;
 	upload->reach = 0;
 	free(upload->id);
 	upload->id = NULL;

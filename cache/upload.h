@@ -51,13 +51,23 @@ struct upload {
 	struct version *next;	     /* what is being made */
 	struct fields meta;	     /* the target's, as it went to the store */
 	bool meta_outdated;	     /* for the owner to set; cleared when @meta is taken anew */
+	bool keeps_write_id;	     /* the target's, as this repeats a commit that failed */
 	bool copy_refused;	     /* it may have been made all the same, so its write id stays */
 	char *id;		     /* of the multipart upload, once it has begun */
 	struct journal_record record; /* of that */
+	bool kept_open;		      /* a kept change needs it, so it is never aborted */
 	unsigned reach;		      /* one past the last part that it was given */
 	bool will_copy;		      /* what it was begun with */
-	atomic_bool keep_sent;	      /* somebody may read the parts back */
-	atomic_bool committing;	      /* so they will soon be able to anyway */
+
+	/*
+	 * Another node can change an object's attributes and leave its ETag. If @base_meta has any
+	 * fields, the commit looks again, and takes in what has changed since.
+	 */
+	struct fields base_meta, seen_meta;
+	bool new_bytes; /* for the owner to set: what is true only of the old ones is left out */
+
+	atomic_bool keep_sent;	/* somebody may read the parts back */
+	atomic_bool committing; /* so they will soon be able to anyway */
 	atomic_bool cannot_copy;
 	_Atomic(struct spill *) spill; /* set once, by upload_need_spill() */
 
@@ -65,6 +75,12 @@ struct upload {
 	pthread_cond_t part_done;
 	unsigned sending;
 	int error; /* the first; a failed upload stays failed */
+
+	/* Of the request that failed it, if one did. */
+	char *failure; /* in words; may be NULL */
+	bool refused;  /* so it is no use trying again */
+	bool ended;    /* the store no longer has the upload */
+	bool doubted;  /* an object that has our write id may have other bytes */
 };
 
 int upload_init(struct upload *upload, struct cache *cache, const struct target *target);
@@ -114,9 +130,18 @@ int upload_copy(struct upload *upload, struct version *source);
 /* Drain, and have the store discard the parts. Another multipart upload can then begin. */
 void upload_abort(struct upload *upload);
 
+/* Remove the record of the upload, so that no later mount aborts it. */
+void upload_drop_record(struct upload *upload);
+
+/* The target's metadata with a time, and with the changes of others. It has yet to be signed. */
+int upload_wanted_meta(const struct upload *upload, struct fields *out);
+
 /* What upload.c shares with publish.c, which has the three commits. */
 
 struct store_req upload_request(const struct upload *upload, enum store_op op);
+
+/* Log that @req has failed the upload, and note how. Return: its result. */
+int upload_report(struct upload *upload, const struct store_req *req);
 
 /* For the request that fixes the object's metadata. */
 int upload_add_meta(struct upload *upload, struct store_req *req);

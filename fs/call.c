@@ -225,8 +225,6 @@ static void let_go_locked(struct calls *calls, struct call *call)
 	calls->let_go++;
 	if (call->kind == CALL_CLOSES && !has_had_grace_locked(calls, call->caller))
 		calls->graced[calls->graced_count++ % GRACED] = call->caller;
-	if (!only_looks(call) && !call->name)
-		ns_desert(call->ns, call->inode);
 	fuse_reply_err(call->req, EINTR);
 	pthread_cond_broadcast(&calls->changed);
 }

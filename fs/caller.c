@@ -1,12 +1,14 @@
 #include "caller.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -19,13 +21,14 @@
 
 enum {
 	EXIT_CODE_FIELD = 52, /* of stat, as proc(5) counts */
-	NAME_FIELD = 2
+	NAME_FIELD = 2,
+	DESCRIPTORS_MAX = 256 /* each takes microseconds, at every close */
 };
 
 struct status {
 	uint64_t own, shared; /* the pending signals */
 	uint64_t blocked, ignored, caught;
-	uint64_t tracer;
+	uint64_t process, tracer;
 	uint64_t descriptors; /* the size of its table, which is 0 once it is exiting */
 };
 
@@ -42,11 +45,12 @@ static bool read_status(pid_t thread, struct status *out)
 	const struct {
 		const char *label;
 		uint64_t *value;
+		int base;
 	} fields[] = {
-		{ "SigPnd:", &out->own },	{ "ShdPnd:", &out->shared },
-		{ "SigBlk:", &out->blocked },	{ "SigIgn:", &out->ignored },
-		{ "SigCgt:", &out->caught },	{ "FDSize:", &out->descriptors },
-		{ "TracerPid:", &out->tracer },
+		{ "SigPnd:", &out->own, 16 },	    { "ShdPnd:", &out->shared, 16 },
+		{ "SigBlk:", &out->blocked, 16 },   { "SigIgn:", &out->ignored, 16 },
+		{ "SigCgt:", &out->caught, 16 },    { "FDSize:", &out->descriptors, 10 },
+		{ "TracerPid:", &out->tracer, 10 }, { "Tgid:", &out->process, 10 },
 	};
 	FILE *file = open_proc(thread, "status");
 	size_t found = 0, room = 0;
@@ -59,7 +63,7 @@ static bool read_status(pid_t thread, struct status *out)
 			const char *value = skip_prefix(line, fields[i].label);
 
 			if (value)
-				*fields[i].value = strtoull(value, NULL, 16);
+				*fields[i].value = strtoull(value, NULL, fields[i].base);
 			found += value != NULL;
 		}
 	}
@@ -101,4 +105,97 @@ enum caller_fate caller_fate(pid_t thread)
 	if (status.descriptors ? status.own & fatal : exits_by_signal(thread))
 		return CALLER_KILLED;
 	return CALLER_LIVES;
+}
+
+/* Signal 0 is not sent. The kernel looks the thread up before it checks any permission. */
+bool caller_is_in(pid_t thread, pid_t process)
+{
+	return thread && process && (tgkill(process, thread, 0) == 0 || errno != ESRCH);
+}
+
+pid_t caller_process(pid_t thread)
+{
+	struct status status;
+
+	if (caller_is_in(thread, thread))
+		return thread;
+	return thread && read_status(thread, &status) ? (pid_t)status.process : 0;
+}
+
+/* The number of a mount is that of the caller's own mount namespace. */
+static enum caller_holds holds_if_on(pid_t thread, uint64_t mount_id, dev_t device)
+{
+	FILE *file = device ? open_proc(thread, "mountinfo") : NULL;
+	enum caller_holds holds = CALLER_MAY_HOLD;
+	char *line = NULL, *rest;
+	size_t room = 0;
+
+	if (!file)
+		return holds;
+	while (holds == CALLER_MAY_HOLD && getline(&line, &room, file) > 0) {
+		unsigned long major;
+
+		if (strtoull(line, &rest, 10) != mount_id)
+			continue;
+		strtoull(rest, &rest, 10); /* its parent's */
+		major = strtoul(rest, &rest, 10);
+		holds = makedev(major, strtoul(rest + 1, NULL, 10)) == device ? CALLER_HOLDS_IT
+									      : CALLER_HOLDS_NONE;
+	}
+	free(line);
+	fclose(file);
+	return holds;
+}
+
+static bool read_number(const char *text, const char *label, int base, uint64_t *out)
+{
+	const char *line = strstr(text, label);
+
+	if (line)
+		*out = strtoull(line + strlen(label), NULL, base);
+	return line;
+}
+
+/* The same key has the same inode number on every mount. "ino" is there from Linux 5.14. */
+static enum caller_holds holds_by(pid_t thread, int fdinfo, const char *name, dev_t device,
+				  uint64_t inode)
+{
+	int fd = openat(fdinfo, name, O_RDONLY | O_CLOEXEC);
+	uint64_t flags, mount_id, number;
+	char text[256];
+	ssize_t len = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
+	bool closed = len < 0 && errno == ENOENT;
+
+	if (fd >= 0)
+		close(fd);
+	if (closed)
+		return CALLER_HOLDS_NONE;
+	text[MAX(len, 0)] = '\0';
+	if (!read_number(text, "\nflags:", 8, &flags) ||
+	    !read_number(text, "\nmnt_id:", 10, &mount_id) ||
+	    !read_number(text, "\nino:", 10, &number))
+		return CALLER_MAY_HOLD;
+	return number == inode && (flags & O_ACCMODE) != O_RDONLY
+		       ? holds_if_on(thread, mount_id, device)
+		       : CALLER_HOLDS_NONE;
+}
+
+enum caller_holds caller_holds(pid_t thread, dev_t device, uint64_t inode)
+{
+	enum caller_holds holds = CALLER_HOLDS_NONE;
+	unsigned count = 0;
+	char path[48];
+	DIR *dir;
+
+	snprintf(path, sizeof(path), "/proc/%d/fdinfo", thread);
+	dir = opendir(path);
+	if (!dir)
+		return CALLER_MAY_HOLD;
+	for (struct dirent *entry; holds == CALLER_HOLDS_NONE && (entry = readdir(dir));)
+		if (*entry->d_name != '.')
+			holds = ++count > DESCRIPTORS_MAX ? CALLER_MAY_HOLD
+							  : holds_by(thread, dirfd(dir),
+								     entry->d_name, device, inode);
+	closedir(dir);
+	return holds;
 }

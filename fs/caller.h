@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum caller_fate {
@@ -15,3 +17,16 @@ enum caller_fate {
 };
 
 enum caller_fate caller_fate(pid_t thread);
+
+/* Return: the process that @thread belongs to; or 0, if it is hidden. */
+pid_t caller_process(pid_t thread);
+bool caller_is_in(pid_t thread, pid_t process); /* quicker; either may be 0 */
+
+enum caller_holds {
+	CALLER_HOLDS_NONE,
+	CALLER_HOLDS_IT,
+	CALLER_MAY_HOLD, /* /proc will not say, or there are too many descriptors to look through */
+};
+
+/* Whether @thread has a descriptor that can write this file. One that is exiting has none. */
+enum caller_holds caller_holds(pid_t thread, dev_t device, uint64_t inode);

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "base/spelling.h"
 
-static int take_flag(const struct command_flag *flags, const char *arg, struct err *err)
+int command_take_flag(const struct command_flag *flags, const char *arg, struct err *err)
 {
 	struct spelling spelling = { .typed = arg };
 
@@ -29,9 +30,24 @@ int command_parse(const char *command, int argc, char *const *argv,
 	*path = NULL;
 	for (int i = 0; i < argc && !ret; i++) {
 		if (*argv[i] == '-' || *path)
-			ret = take_flag(flags, argv[i], err);
+			ret = command_take_flag(flags, argv[i], err);
 		else
 			*path = argv[i];
 	}
 	return ret || *path ? ret : err_set(err, -EINVAL, "%s needs a mount point", command);
+}
+
+int command_find_paths(const char *command, int argc, char *const *argv)
+{
+	int first = argc && strcmp(argv[0], "--") == 0;
+
+	for (int i = 0; !first && i < argc; i++) {
+		if (*argv[i] == '-') {
+			log_error("unexpected \"%s\"; see s3rdmafs --help", argv[i]);
+			return -1;
+		}
+	}
+	if (first == argc)
+		log_error("%s needs a file or a directory", command);
+	return first == argc ? -1 : first;
 }

@@ -1,5 +1,6 @@
 #include "mount.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,17 @@ static int negotiate(struct mount *mount, struct err *err)
 		   : 0;
 }
 
+static void tell_of_waiting_files(const struct mount *mount)
+{
+	struct cache_status status;
+
+	cache_status(mount->cache, &status);
+	if (status.waiting_files)
+		log_warn("files that still wait for the store: %" PRIu64 "; mount again within the "
+			 "hour, or see \"s3rdmafs recover\"",
+			 status.waiting_files);
+}
+
 static int serve(struct mount *mount, struct err *err)
 {
 	int ret = s3_open(&mount->options->s3, &mount->s3, err), unsaved;
@@ -114,14 +126,17 @@ static int serve(struct mount *mount, struct err *err)
 		goto out_cache;
 
 	s3_spread(mount->s3, mount->options->read_only, SERVERS_PATIENCE);
-	if (!mount->options->read_only)
+	if (!mount->options->read_only) {
 		cache_abort_leftovers(mount->cache);
+		ns_resume(mount->ns);
+	}
 	ret = attach_make_way(&mount->site, err) ?: session_run(mount, err);
 	unsaved = ns_close_all(mount->ns, mount->cut_off);
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
 	cache_await_aborts(mount->cache);
+	tell_of_waiting_files(mount);
 	s3_cancel_all(mount->s3); /* only those, and what was sent ahead, can be left */
 	ns_destroy(mount->ns);
 out_cache:

@@ -8,6 +8,7 @@
 struct mount {
 	const struct options *options; /* with absolute paths */
 	struct mount_entry site;       /* what was on the mount point at the start */
+	dev_t device;		       /* its own, once it is mounted; 0 if that is not known */
 	struct s3 *s3;
 	struct cache *cache;
 	struct ns *ns;

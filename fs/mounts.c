@@ -11,6 +11,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 static unsigned id_option(const struct mntent *line, const char *name)
 {
 	const char *option = hasmntopt(line, name);
@@ -82,4 +84,32 @@ int mounts_join(const struct mount_entry *entry)
 	    (getuid() == entry->uid && getgid() == entry->gid))
 		return 0;
 	return setgroups(0, NULL) || setgid(entry->gid) || setuid(entry->uid) ? -1 : 0;
+}
+
+/* The kernel's own form of a device number has 20 bits for the minor. */
+static dev_t device_of_connection(int fd)
+{
+	char text[128];
+	unsigned long number = 0;
+	FILE *file;
+
+	snprintf(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
+	file = fopen(text, "re");
+	if (!file)
+		return 0;
+	while (!number && fgets(text, sizeof(text), file))
+		number = strtoul(skip_prefix(text, "fuse_connection:") ?: "", NULL, 10);
+	fclose(file);
+	return makedev(number >> 20, number & ((1 << 20) - 1));
+}
+
+dev_t mounts_device(const char *path, int passed_fd)
+{
+	struct statx st;
+
+	if (passed_fd >= 0)
+		return device_of_connection(passed_fd);
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &st))
+		return 0;
+	return makedev(st.stx_dev_major, st.stx_dev_minor);
 }

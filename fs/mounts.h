@@ -30,3 +30,9 @@ bool mounts_remains(const struct mount_entry *entry);
  * Return: 0, or -1 with errno set.
  */
 int mounts_join(const struct mount_entry *entry);
+
+/*
+ * The device of the FUSE mount that has just been made on @path; or by a parent, if @passed_fd is
+ * not -1. Return: 0 if the kernel will not say, as for the latter before Linux 6.16.
+ */
+dev_t mounts_device(const char *path, int passed_fd);

@@ -12,8 +12,8 @@
  * Threading: any thread; one at a time for each directory handle. The caller keeps apart changes
  *            to one directory or to one inode's attributes, and renames between directories, as
  *            the kernel does.
- * Blocking:  all but root, hold, forget, announce, end_of, desert, peek, opendir and closedir may
- *            wait for the store.
+ * Blocking:  all but root, hold, forget, announce, end_of, peek, opendir and closedir may wait
+ *            for the store.
  */
 #pragma once
 
@@ -21,6 +21,7 @@
 
 #include "base/workq.h"
 #include "cache/file.h"
+#include "close_rule.h"
 
 struct ns;
 struct inode;
@@ -63,6 +64,7 @@ struct ns_file {
 	unsigned access;	/* a mask of enum file_access */
 	bool bypass_page_cache; /* a lone writer of an empty file gains nothing from it */
 	bool page_cache_valid;
+	struct open_users users; /* the caller's; zero at first */
 
 	/* Private to the namespace. */
 	struct ns *ns;
@@ -141,8 +143,27 @@ int ns_close(struct ns *ns, struct ns_file *open);
 void ns_release(struct ns *ns,
 		struct ns_file *open); /* the same, but a commit is in the background */
 
-/* As file_desert(), if @inode is a file's. */
-void ns_desert(struct ns *ns, struct inode *inode);
+/* Fill in what is about the file. Quick. */
+void ns_describe_close(const struct ns_file *open, struct close_facts *facts);
+
+/* Before anything is served: take up the files that an earlier mount left waiting. */
+void ns_resume(struct ns *ns);
+
+enum ns_sync {
+	NS_SYNC_CLOSED,
+	NS_SYNC_CLOSED_IN_HASTE, /* a store that is down is given up on within seconds */
+	NS_SYNC_OPEN_TOO,	 /* in haste too. Rewrites are left alone. */
+};
+
+/* Store the files at and below @top. Those that only "s3rdmafs recover" can store are no error. */
+int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner);
+
+/* How many files at and below @top have been closed, and are kept on disk. */
+int ns_count_kept(struct ns *ns, struct inode *top, uint64_t *out);
+
+/* As kept_store() and kept_discard(), for a change that may be a waiting file's. */
+int ns_store_kept(struct ns *ns, const char *id, bool replace, struct err *err);
+int ns_discard_kept(struct ns *ns, const char *id, struct err *err);
 
 struct ns_dirent {
 	char name[NAME_MAX + 1];

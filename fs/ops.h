@@ -14,6 +14,12 @@ static inline struct ns_file *open_of(const struct fuse_file_info *fi)
 	return (struct ns_file *)(uintptr_t)fi->fh;
 }
 
+/* Before call_begin(), while the request is still the handler's. */
+static inline void note_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
+{
+	users_note_write(&open_of(fi)->users, fuse_req_ctx(req)->pid, bytes);
+}
+
 /* The kernel has applied the umask. */
 static inline struct ns_maker maker_of(fuse_req_t req, mode_t mode)
 {

@@ -71,8 +71,11 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int whi
 {
 	CALL(call, req, CALL_CHANGES, node, .handle = fi ? fi->fh : 0);
 	struct attrs wanted = attrs_of(st, which);
-	int ret = call_begin(&call);
+	int ret;
 
+	if (fi && (which & FUSE_SET_ATTR_SIZE))
+		note_writer(req, fi, 0);
+	ret = call_begin(&call);
 	if (!ret && (which & FUSE_SET_ATTR_SIZE))
 		ret = fi ? file_truncate(open_of(fi)->handle, st->st_size)
 			 : truncate_by_path(call.ns, call.inode, st->st_size);

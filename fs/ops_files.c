@@ -3,8 +3,10 @@
 
 #include "ops.h"
 
-static void describe_open(struct fuse_file_info *fi, struct ns_file *open)
+static void describe_open(const struct call *call, struct fuse_file_info *fi, struct ns_file *open)
 {
+	if (open->access & FILE_WRITE)
+		users_note_open(&open->users, call->caller);
 	fi->fh = (uintptr_t)open;
 	fi->direct_io = open->bypass_page_cache;
 	fi->keep_cache = open->page_cache_valid;
@@ -23,9 +25,12 @@ static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 	if (!ret) /* on ESTALE the kernel looks the name up again, and gets the size too */
 		ret = call.waited ? -ESTALE : ns_open(call.ns, call.inode, fi->flags, &open);
 	if (!ret)
-		describe_open(fi, open);
-	if ((!call_answer(&call, ret) || fuse_reply_open(req, fi)) && !ret)
-		ns_close(call.ns, open);
+		describe_open(&call, fi, open);
+	if ((call_answer(&call, ret) && !fuse_reply_open(req, fi)) || ret)
+		return;
+	if (fi->flags & O_TRUNC) /* its program has gone, and the object must stay as it is */
+		file_writer_killed(open->handle);
+	ns_close(call.ns, open);
 }
 
 static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
@@ -44,7 +49,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 		call_finish(&call, ret);
 		return;
 	}
-	describe_open(fi, open);
+	describe_open(&call, fi, open);
 	param = entry_param(&entry);
 	if (!call_answer(&call, 0) || fuse_reply_create(req, &param, fi)) {
 		ns_close(call.ns, open);
@@ -85,16 +90,35 @@ static ssize_t write_or_append(struct call *call, const struct fuse_file_info *f
 	return ret;
 }
 
+/*
+ * The kernel follows a write that is to be synchronous with an fsync, but not one that goes around
+ * its cache.
+ */
+static ssize_t write_for_program(struct call *call, const struct fuse_file_info *fi, uint64_t off,
+				 const char *data, size_t size)
+{
+	struct ns_file *open = open_of(fi);
+	ssize_t done = write_or_append(call, fi, off, data, size);
+
+	if (done >= 0 && (fi->flags & O_DSYNC) &&
+	    (open->bypass_page_cache || (fi->flags & O_DIRECT)))
+		return file_sync(open->handle) ?: done;
+	return done;
+}
+
 static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t size, off_t off,
 		     struct fuse_file_info *fi)
 {
 	CALL(call, req, CALL_CHANGES, node, .handle = fi->fh, .for_nobody = fi->writepage);
 	struct file_handle *handle = open_of(fi)->handle;
-	ssize_t ret = call_begin(&call);
+	ssize_t ret;
 
+	if (!fi->writepage)
+		note_writer(req, fi, size);
+	ret = call_begin(&call);
 	if (!ret)
 		ret = fi->writepage ? file_write_back(handle, off, data, size)
-				    : write_or_append(&call, fi, off, data, size);
+				    : write_for_program(&call, fi, off, data, size);
 	if (call_answer(&call, MIN(ret, 0)))
 		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }
@@ -118,19 +142,40 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, o
 			 struct fuse_file_info *fi)
 {
 	CALL(call, req, CALL_CHANGES, node, .handle = fi->fh);
-	int ret = call_begin(&call);
 	struct ns_entry now;
+	int ret;
 
+	note_writer(req, fi, 0);
+	ret = call_begin(&call);
 	/* Its only error is that of a failed upload, which the handle knows by its true name. */
 	ns_peek(call.ns, call.inode, &now);
 	call_finish(&call, ret ?: allocate(open_of(fi)->handle, mode, off, len, now.attr.st_size));
 }
 
+/* It comes before the call begins, which that of a killed program may never do. */
+static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
+{
+	struct close_facts facts = { .thread = fuse_req_ctx(req)->pid,
+				     .device = mount_of(req)->device };
+	struct close_verdict verdict;
+
+	if (!(open->access & FILE_WRITE))
+		return FILE_FLUSH_NOTHING;
+	ns_describe_close(open, &facts);
+	verdict = users_note_close(&open->users, &facts);
+	if (verdict.writer_killed)
+		file_writer_killed(open->handle);
+	if (verdict.opener_done)
+		file_end_work(open->handle);
+	return verdict.flush;
+}
+
 static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
 	CALL(call, req, CALL_CLOSES, node, .handle = fi->fh);
+	enum file_flush flush = apply_close_rule(req, open_of(fi));
 
-	call_finish(&call, call_begin(&call) ?: file_flush(open_of(fi)->handle));
+	call_finish(&call, call_begin(&call) ?: file_flush(open_of(fi)->handle, flush));
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)

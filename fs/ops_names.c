@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
+#include "kernel_flags.h"
 #include "ops.h"
 
 /* A bucket has no size, but programs that check for room must find some. */
@@ -186,10 +187,15 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 	free(out);
 }
 
-/* Names are stored as they change, so there is nothing to wait for. */
+/* Names are stored as they change, so only a syncfs(2) has anything to wait for. */
 static void op_fsyncdir(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
 {
-	fuse_reply_err(req, 0);
+	CALL(call, req, CALL_SYNCS, node);
+	int ret = call_begin(&call);
+
+	if (!ret && fi->fh == SYNCFS_HANDLE)
+		ret = ns_sync(call.ns, call.inode, NS_SYNC_OPEN_TOO);
+	call_finish(&call, ret);
 }
 
 static void op_statfs(fuse_req_t req, fuse_ino_t node)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "attach.h"
@@ -29,16 +30,13 @@ enum {
  * The reply to INIT can only lower the kernel's read-ahead from 128 KiB, which makes for eight
  * times the requests. Raising it takes root, and a writable /sys.
  */
-static void raise_read_ahead(const char *mountpoint)
+static void raise_read_ahead(dev_t device)
 {
-	struct statx st;
 	char path[64];
 	int fd;
 
-	if (statx(AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, 0, &st))
-		return;
-	snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb", st.stx_dev_major,
-		 st.stx_dev_minor);
+	snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb", major(device),
+		 minor(device));
 	fd = open(path, O_WRONLY | O_CLOEXEC);
 	if (fd < 0 || dprintf(fd, "%" PRIu64, KERNEL_READ_AHEAD / KIB) < 0)
 		log_debug("cannot write to %s: %s", path, strerror(errno));
@@ -152,8 +150,9 @@ int session_run(struct mount *mount, struct err *err)
 			      advice);
 		goto out_signals;
 	}
+	mount->device = mounts_device(mountpoint, mount->options->passed_fd);
 	if (mount->options->passed_fd < 0)
-		raise_read_ahead(mountpoint);
+		raise_read_ahead(mount->device);
 	ret = serve(mount, session);
 	daemon_stopping();
 	mount->cut_off = ret != 0;

@@ -180,9 +180,9 @@ void disk_close(struct disk *disk)
 	free(disk);
 }
 
-const char *disk_origin(const struct disk *disk)
+const struct disk_config *disk_config(const struct disk *disk)
 {
-	return disk->config.origin;
+	return &disk->config;
 }
 
 void disk_status(struct disk *disk, struct disk_status *out)

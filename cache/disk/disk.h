@@ -24,5 +24,5 @@ struct disk_piece {
 int disk_open(const struct disk_config *config, struct pool *pool, struct disk **out,
 	      struct err *err);
 void disk_close(struct disk *disk);
-const char *disk_origin(const struct disk *disk);
+const struct disk_config *disk_config(const struct disk *disk);
 void disk_status(struct disk *disk, struct disk_status *out); /* quick */

@@ -89,11 +89,11 @@ int home_check_private(int fd, const char *name, struct err *err)
 	return 0;
 }
 
-struct home_title home_title(void)
+struct home_title home_title(uid_t owner)
 {
 	struct home_title title;
 
-	snprintf(title.text, sizeof(title.text), "s3rdmafs-v%d-%u", HOME_FORMAT, geteuid());
+	snprintf(title.text, sizeof(title.text), "s3rdmafs-v%d-%u", HOME_FORMAT, owner);
 	return title;
 }
 
@@ -109,7 +109,7 @@ int home_subdir(int home, const char *name, bool create)
 
 static int open_private(int parent, struct err *err)
 {
-	struct home_title title = home_title();
+	struct home_title title = home_title(geteuid());
 	int fd, ret;
 
 	if (mkdirat(parent, title.text, 0700) && errno != EEXIST)

@@ -27,7 +27,7 @@ struct home_title {
 	char text[48];
 };
 
-struct home_title home_title(void); /* the name of our directory */
+struct home_title home_title(uid_t owner); /* the name of a user's directory */
 
 /* Refuse a directory that others own or can write to, and close it to them otherwise. */
 int home_check_private(int fd, const char *name, struct err *err);

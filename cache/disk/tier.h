@@ -22,6 +22,7 @@ struct disk {
 	long cursors[LEDGER_SHARDS]; /* where the last sample of each shard ended */
 	struct ghosts ghosts;
 	char unsaved_dir[PATH_MAX]; /* empty until it is needed */
+	int64_t unsaved_recount_at; /* its files are not counted again before then */
 
 	atomic_uint starved; /* spills that have found the filesystem full */
 	_Atomic int64_t spills_quiet_until, shelf_quiet_until, journal_quiet_until;

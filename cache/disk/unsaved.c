@@ -5,15 +5,74 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "budget.h"
+#include "cache/kept.h"
 #include "shard.h"
 
 #define UNSAVED_DIR "unsaved"
-#define PRIVATE_DIR "s3rdmafs-unsaved-XXXXXX" /* without a cache_dir */
+#define PRIVATE_DIR "s3rdmafs-unsaved-" /* and six random letters, without a cache_dir */
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+static bool is_private(const char *dir, uid_t owner)
+{
+	struct stat st;
+
+	return lstat(dir, &st) == 0 && S_ISDIR(st.st_mode) && st.st_uid == owner &&
+	       !(st.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* Add what matches @pattern in @dir, whose own name is no pattern. */
+static int glob_in(const char *dir, const char *pattern, glob_t *out)
+{
+	struct strbuf whole = { 0 };
+	int ret;
+
+	for (; *dir; dir++)
+		strbuf_printf(&whole, "%s%c", strchr("\\*?[", *dir) ? "\\" : "", *dir);
+	strbuf_printf(&whole, "/%s", pattern);
+	ret = strbuf_error(&whole);
+	if (!ret && glob(whole.data, out->gl_pathv ? GLOB_APPEND : 0, NULL, out) == GLOB_NOSPACE)
+		ret = -ENOMEM;
+	strbuf_free(&whole);
+	return ret;
+}
+
+/* Anybody can make a directory of either name in a place that is shared. */
+int unsaved_find(const char *place, uid_t owner, const char *pattern, glob_t *out)
+{
+	char inside[NAME_MAX];
+	glob_t dirs = { 0 };
+	int ret = glob_in(place, PRIVATE_DIR "??????", &dirs);
+
+	*out = (glob_t){ 0 };
+	for (size_t i = 0; !ret && i < dirs.gl_pathc; i++)
+		if (is_private(dirs.gl_pathv[i], owner))
+			ret = glob_in(dirs.gl_pathv[i], pattern, out);
+	globfree(&dirs);
+	dirs = (glob_t){ 0 };
+	snprintf(inside, sizeof(inside), UNSAVED_DIR "/%s", pattern);
+	ret = ret ?: glob_in(place, home_title(owner).text, &dirs);
+	if (!ret && dirs.gl_pathc && is_private(*dirs.gl_pathv, owner))
+		ret = glob_in(*dirs.gl_pathv, inside, out);
+	globfree(&dirs);
+	return ret;
+}
+
+/* A user's mounts share one, so that all that they have kept counts towards the budget. */
+static void find_private_dir(struct disk *disk)
+{
+	glob_t dirs = { 0 };
+
+	glob_in(disk_place(&disk->config), PRIVATE_DIR "??????", &dirs);
+	for (size_t i = 0; i < dirs.gl_pathc && !*disk->unsaved_dir; i++)
+		if (is_private(dirs.gl_pathv[i], geteuid()))
+			snprintf(disk->unsaved_dir, PATH_MAX, "%s", dirs.gl_pathv[i]);
+	globfree(&dirs);
+}
 
 /* With the ledger's lock. Return: a descriptor of the directory. */
 static int open_dir(struct disk *disk, bool create)
@@ -24,9 +83,11 @@ static int open_dir(struct disk *disk, bool create)
 	if (disk->config.dir) {
 		if (!*path)
 			snprintf(path, PATH_MAX, "%s/%s/" UNSAVED_DIR, disk->config.dir,
-				 home_title().text);
+				 home_title(geteuid()).text);
 		return home_subdir(disk->ledger.home, UNSAVED_DIR, create);
 	}
+	if (!*path && create)
+		find_private_dir(disk);
 	dir = *path ? open(path, DIR_FLAGS) : -1;
 	if (dir >= 0 && home_check_private(dir, path, &(struct err){ 0 }) == 0)
 		return dir;
@@ -35,7 +96,7 @@ static int open_dir(struct disk *disk, bool create)
 	*path = '\0';
 	if (!create)
 		return -ENOENT;
-	snprintf(path, PATH_MAX, "%s/" PRIVATE_DIR, disk_place(&disk->config));
+	snprintf(path, PATH_MAX, "%s/" PRIVATE_DIR "XXXXXX", disk_place(&disk->config));
 	dir = mkdtemp(path) ? open(path, DIR_FLAGS) : -1;
 	return dir < 0 ? err_negative(-errno) : dir;
 }
@@ -58,21 +119,31 @@ static uint64_t count_bytes(int dir)
 	return total;
 }
 
+/* Our own files are added up as they come and go, so only what others do can be seen late. */
 void unsaved_recount(struct disk *disk)
 {
 	struct tally *tally = &disk->ledger.unsaved_files;
+	int64_t began = clock_now();
 	int dir = open_dir(disk, false);
 	struct stat st;
 
 	if (dir < 0 || fstat(dir, &st)) {
 		*tally = (struct tally){ 0 };
-	} else if (tally->stamp != shard_time(st.st_ctim)) {
+	} else if (tally->stamp != shard_time(st.st_ctim) && began >= disk->unsaved_recount_at) {
 		tally->bytes = count_bytes(dir);
+		disk->unsaved_recount_at = clock_throttle(began);
 		/* A second change within one tick of the filesystem's clock would not show. */
 		tally->stamp = time(NULL) - st.st_ctime > 1 ? shard_time(st.st_ctim) : TALLY_STALE;
 	}
 	if (dir >= 0)
 		close(dir);
+}
+
+void unsaved_note_removal(struct disk *disk, uint64_t bytes)
+{
+	LEDGER_GUARD(&disk->ledger);
+
+	disk->ledger.unsaved_files.bytes -= MIN(bytes, disk->ledger.unsaved_files.bytes);
 }
 
 static int create_data(void *arg)
@@ -96,23 +167,24 @@ static int create_data(void *arg)
 	return temp_create(unsaved->temp_dir, &unsaved->data);
 }
 
-static void temp_end(const struct unsaved *unsaved, struct temp *temp)
-{
-	temp_unname(unsaved->temp_dir, temp);
-	io_file_close(&temp->file);
-}
-
-/* The claim ends as the files begin to count. */
-static void finish(struct unsaved *unsaved)
+/* The claim ends as the file begins to count. */
+int unsaved_end(struct unsaved *unsaved)
 {
 	struct disk *disk = unsaved->disk;
-	LEDGER_GUARD(&disk->ledger);
+	int fd = unsaved->named ? unsaved->data.file.fd : -1;
 
-	temp_end(unsaved, &unsaved->data);
+	temp_unname(unsaved->temp_dir, &unsaved->data);
+	if (!unsaved->named)
+		io_file_close(&unsaved->data.file);
 	if (unsaved->dir >= 0)
 		close(unsaved->dir);
+
+	LEDGER_GUARD(&disk->ledger);
 	ledger_claim(&disk->ledger, CLAIM_SPILL, -unsaved->claimed);
+	if (unsaved->named)
+		disk->ledger.unsaved_files.bytes += unsaved->claimed + disk->unit;
 	unsaved_recount(disk);
+	return fd;
 }
 
 int unsaved_begin(struct disk *disk, uint64_t size, struct unsaved *out)
@@ -124,7 +196,9 @@ int unsaved_begin(struct disk *disk, uint64_t size, struct unsaved *out)
 	if (!ret && ftruncate(out->data.file.fd, size))
 		ret = err_negative(-errno);
 	if (ret)
-		finish(out);
+		unsaved_end(out);
+	else /* A filesystem that has no locks can keep the bytes all the same. */
+		flock(out->data.file.fd, LOCK_EX);
 	return ret;
 }
 
@@ -145,8 +219,8 @@ static int write_now(void *arg)
 int unsaved_write(struct unsaved *unsaved, struct range range, const char *data)
 {
 	struct disk *disk = unsaved->disk;
-	uint64_t end = align_up(range.end, disk->unit);
-	uint64_t fresh = end - MAX(align_down(range.start, disk->unit), unsaved->reached);
+	uint64_t start = align_down(range.start, disk->unit), end = align_up(range.end, disk->unit);
+	uint64_t fresh = end - (start + disk->unit == unsaved->reached ? unsaved->reached : start);
 
 	if (fresh && budget_claim(disk, CLAIM_SPILL, fresh))
 		return -ENOSPC;
@@ -156,45 +230,67 @@ int unsaved_write(struct unsaved *unsaved, struct range range, const char *data)
 			     &(struct writing){ &unsaved->data.file, range, data });
 }
 
-static int publish(const struct unsaved *unsaved, const struct temp *temp, const char *suffix)
+int unsaved_name(struct unsaved *unsaved)
 {
 	char name[NAME_MAX];
+	int ret;
 
-	snprintf(name, sizeof(name), "%s%s", strrchr(unsaved->path, '/') + 1, suffix);
-	if (fdatasync(temp->file.fd))
-		return err_negative(-errno);
-	return temp_link(unsaved->temp_dir, temp, unsaved->dir, name);
-}
-
-struct noting {
-	const struct unsaved *unsaved;
-	const struct strbuf *text;
-};
-
-static int write_note(void *arg)
-{
-	const struct noting *note = arg;
-	struct temp temp;
-	int ret = temp_create(note->unsaved->temp_dir, &temp);
-
-	if (ret)
-		return ret;
-	ret = io_write(&temp.file, 0, note->text->data, note->text->len)
-		      ?: publish(note->unsaved, &temp, UNSAVED_NOTE);
-	temp_end(note->unsaved, &temp);
+	snprintf(name, sizeof(name), "%s" KEPT_DATA_SUFFIX, strrchr(unsaved->path, '/') + 1);
+	ret = fdatasync(unsaved->data.file.fd)
+		      ? err_negative(-errno)
+		      : temp_link(unsaved->temp_dir, &unsaved->data, unsaved->dir, name);
+	unsaved->named = !ret;
 	return ret;
 }
 
-int unsaved_end(struct unsaved *unsaved, const struct strbuf *note)
+void unsaved_sync_dir(const char *path)
 {
-	int ret = publish(unsaved, &unsaved->data, UNSAVED_DATA);
+	char name[PATH_MAX];
+	int dir;
 
-	unsaved->named = !ret;
+	snprintf(name, sizeof(name), "%.*s", (int)(strrchr(path, '/') - path), path);
+	dir = open(name, DIR_FLAGS);
+	if (dir < 0)
+		return;
+	fsync(dir);
+	close(dir);
+}
+
+struct noting {
+	const char *path;
+	const struct strbuf *text;
+};
+
+/* Only the holder of the data's lock writes its note, so the draft's name is nobody else's. */
+static int write_note(void *arg)
+{
+	char name[PATH_MAX + NAME_MAX], draft[PATH_MAX + NAME_MAX];
+	const struct noting *note = arg;
+	struct io_file file = IO_NO_FILE;
+	int ret;
+
+	snprintf(name, sizeof(name), "%s" KEPT_NOTE_SUFFIX, note->path);
+	snprintf(draft, sizeof(draft), "%s.new", note->path);
+	file.fd = openat(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+			 0600);
+	if (file.fd < 0)
+		return err_negative(-errno);
+	ret = io_write(&file, 0, note->text->data, note->text->len);
+	if (!ret && (fdatasync(file.fd) || rename(draft, name)))
+		ret = err_negative(-errno);
+	io_file_close(&file);
+	if (ret)
+		unlink(draft);
+	return ret;
+}
+
+int unsaved_write_note(struct disk *disk, const char *path, const struct strbuf *text)
+{
+	int ret = strbuf_error(text)
+			  ?: budget_insist(disk, text->len, write_note,
+					   &(struct noting){ path, text });
+
 	if (!ret)
-		ret = strbuf_error(note)
-			      ?: budget_insist(unsaved->disk, note->len, write_note,
-					       &(struct noting){ unsaved, note });
-	fsync(unsaved->dir);
-	finish(unsaved);
+		unsaved_sync_dir(path);
 	return ret;
 }

@@ -1,11 +1,12 @@
 /*
- * unsaved.h: files for the user, of changes that could not be stored. They are never evicted or
- * deleted, and take their room from the budget for as long as they are there.
+ * unsaved.h: writing the files of changes that could not be stored, which cache/kept.h reads. They
+ * take their room from the budget for as long as they are there.
  *
  * Threading: one thread for each file.
  */
 #pragma once
 
+#include <glob.h>
 #include <limits.h>
 
 #include "home.h"
@@ -21,17 +22,29 @@ struct unsaved {
 	uint64_t claimed, reached;
 };
 
-#define UNSAVED_DATA ".data"
-#define UNSAVED_NOTE ".txt"
-
 /* Begin a sparse file of @size bytes. */
 int unsaved_begin(struct disk *disk, uint64_t size, struct unsaved *out);
 
-/* In rising order. -ENOSPC: the budget or the disk is full. */
+/* In rising order within each part. -ENOSPC: the budget or the disk is full. */
 int unsaved_write(struct unsaved *unsaved, struct range range, const char *data);
 
-/* Flush the file to disk, and give it its name, with @note beside it. Either way it has ended. */
-int unsaved_end(struct unsaved *unsaved, const struct strbuf *note);
+/* Flush the data to disk, and give it its name. */
+int unsaved_name(struct unsaved *unsaved);
+
+/* Return: a descriptor of the data that holds its lock, if it has been named; or -1. */
+int unsaved_end(struct unsaved *unsaved);
+
+/* Put @text beside the data at @path, in the place of any note that is there, and flush it. */
+int unsaved_write_note(struct disk *disk, const char *path, const struct strbuf *text);
+
+/* Flush the directory that @path is in. */
+void unsaved_sync_dir(const char *path);
+
+/* What matches @pattern in @owner's directories under @place. Call globfree() in any case. */
+int unsaved_find(const char *place, uid_t owner, const char *pattern, glob_t *out);
+
+/* @bytes of these files have been removed. */
+void unsaved_note_removal(struct disk *disk, uint64_t bytes);
 
 /* With the ledger's lock: bring its figure for these files up to date. */
 void unsaved_recount(struct disk *disk);

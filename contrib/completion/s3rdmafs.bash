@@ -67,7 +67,7 @@ _s3rdmafs() {
 		_s3rdmafs_option "$2"
 	elif [[ $cur == -* ]]; then
 		mapfile -t flags < <(grep -E "^(Usage:)? +s3rdmafs ${command:-[^ ]*[A-Z]}" <<<"$help" |
-			grep -oE -- '-[-a-z]+')
+			grep -oE -- '-[-a-z]+' | sort -u)
 		((cword > 1)) || flags+=(--version)
 		_s3rdmafs_offer "${flags[@]}" --help
 	elif ((cword == 1)); then
@@ -75,7 +75,7 @@ _s3rdmafs() {
 	else
 		case $command in
 		status | umount) _s3rdmafs_mounts ;;
-		warm) _filedir ;;
+		recover | sync | warm) _filedir ;;
 		'') _filedir -d ;;
 		esac
 	fi

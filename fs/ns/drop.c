@@ -128,3 +128,29 @@ void drop_excess_locked(struct ns *ns)
 	ns->sweep.run = sweep;
 	workq_add(ns->dropper, &ns->sweep);
 }
+
+struct barrier {
+	struct work work;
+	struct ns *ns;
+	bool passed;
+};
+
+static void pass_barrier(struct work *work)
+{
+	struct barrier *barrier = container_of(work, struct barrier, work);
+	struct ns *ns = barrier->ns;
+	LOCK_GUARD(&ns->lock);
+
+	barrier->passed = true;
+	pthread_cond_broadcast(&ns->visits_changed);
+}
+
+void drop_await(struct ns *ns)
+{
+	struct barrier barrier = { .work.run = pass_barrier, .ns = ns };
+	LOCK_GUARD(&ns->lock);
+
+	workq_add(ns->dropper, &barrier.work);
+	while (!barrier.passed)
+		pthread_cond_wait(&ns->visits_changed, &ns->lock);
+}

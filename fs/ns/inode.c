@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "news.h"
+#include "retry.h"
 
 enum {
 	ROOT_NUMBER = 1,
@@ -361,8 +362,8 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	listings_init(&ns->listings, config->store, config->cache, config->ttl);
 	ns->root = inode_alloc(ns, "", S_IFDIR);
 	ns->changes = news_changes_create();
-	if (!ns->root || !ns->changes || mime_load(MIME_TYPES_PATH, &ns->mime) ||
-	    workq_create("rename", MOVERS, &ns->movers) ||
+	if (retries_init(ns) || !ns->root || !ns->changes ||
+	    mime_load(MIME_TYPES_PATH, &ns->mime) || workq_create("rename", MOVERS, &ns->movers) ||
 	    workq_create("close", CLOSERS, &ns->closers) || workq_create("drop", 1, &ns->dropper)) {
 		ns_destroy(ns);
 		return -ENOMEM;
@@ -378,6 +379,7 @@ void ns_destroy(struct ns *ns)
 {
 	struct inode *inode, *following;
 
+	retries_fini(ns);
 	if (ns->dropper)
 		workq_destroy(ns->dropper);
 	if (ns->closers)

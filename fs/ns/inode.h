@@ -50,6 +50,8 @@ struct inode {
 	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
 			      */
 	unsigned bypassers;  /* handles that write so */
+	bool queued;	     /* for a retry; the queue has a reference, and counts as a writer */
+	struct inode *queue_prev, *queue_next;
 
 	/* A directory's. */
 	struct inode *children;
@@ -88,6 +90,15 @@ struct ns {
 	struct ns_dir *dirs;
 
 	struct spree spree; /* in any directories */
+
+	/* retry.c */
+	struct retries {
+		struct workq *thread;
+		struct work work;
+		pthread_cond_t wake;
+		struct inode *queue; /* the oldest first */
+		bool running, attempting, stopping;
+	} retries;
 
 	/* drop.c */
 	void (*drop)(void *context, struct inode *dir, const char *name);
@@ -159,6 +170,7 @@ void inode_count_writers_locked(struct inode *inode, int change);
 /* drop.c: have the caller of the namespace forget a name; or the least used, if they are many. */
 void drop_name_locked(struct ns *ns, struct inode *dir, const char *name);
 void drop_excess_locked(struct ns *ns);
+void drop_await(struct ns *ns); /* all that has been asked for so far. Needs no lock. */
 
 /* readdir.c */
 void ns_close_dirs(struct ns *ns);

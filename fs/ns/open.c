@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "news.h"
+#include "retry.h"
 #include "vacancy.h"
 
 enum {
@@ -115,6 +116,8 @@ static int add_and_open(const struct visit *dir, const char *name, mode_t type, 
 	if (ret)
 		return ret;
 	file_learn_meta(inode->file, NULL, meta, 0);
+	if (flags & O_EXCL)
+		file_mark_exclusive(inode->file);
 	news_changed_locked(ns, dir->inode, name, false);
 	inode->seen_at = clock_now();
 	ret = open_locked(ns, inode, flags | O_TRUNC, out);
@@ -162,6 +165,7 @@ int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *targ
 	if (ret)
 		return ret;
 	inode = out->inode;
+	file_mark_exclusive(inode->file);
 	if (target)
 		ret = file_write_back(open->handle, 0, target, strlen(target));
 	ret = ret ?: file_sync(open->handle);
@@ -211,6 +215,7 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	if (cold && size <= FILE_WHOLE_MAX)
 		listing_note_read(&ns->listings, &inode->parent->listing, size);
 	DL_DELETE(ns->files, open);
+	retry_later_locked(ns, inode);
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, -1);
 	ns->writers -= !!(open->access & FILE_WRITE);
@@ -233,6 +238,7 @@ void ns_release(struct ns *ns, struct ns_file *open)
 {
 	open->ns = ns;
 	open->release.run = release;
+	file_end_work(open->handle);
 	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved) {
 		ns->releases++;
 		workq_add(ns->closers, &open->release);
@@ -241,10 +247,13 @@ void ns_release(struct ns *ns, struct ns_file *open)
 	}
 }
 
-void ns_desert(struct ns *ns, struct inode *inode)
+void ns_describe_close(const struct ns_file *open, struct close_facts *facts)
 {
-	if (inode->file)
-		file_desert(inode->file);
+	struct file_state state = inode_state(open->inode);
+
+	facts->inode = open->inode->number;
+	facts->writers = state.writers;
+	facts->rewriting = state.rewriting;
 }
 
 struct closing {
@@ -281,7 +290,8 @@ int ns_close_all(struct ns *ns, bool cut_off)
 	if (ns->closers) /* which waits for the releases */
 		workq_destroy(ns->closers);
 	ns->closers = NULL;
-	while (ns->files) { /* no other thread is left */
+	retries_finish(ns);
+	while (ns->files) { /* no other thread opens or closes any */
 		size_t count = 0;
 
 		for (struct ns_file *open = ns->files; open && count < CLOSE_BATCH;

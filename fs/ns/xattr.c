@@ -4,15 +4,14 @@
  * They are stored as s3fs does: in one field, as a percent-encoded JSON object of base64 values.
  * Any other user metadata is shown as one too, which is how rclone and GeeseFS store theirs.
  */
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/xattr.h>
 
 #include "attrs.h"
 #include "base/parse.h"
+#include "cache/xattrs.h"
 
-#define XATTR_FIELD STORE_USER_META "xattr"
 #define USER_NAMESPACE "user."
 
 struct xattr_change {
@@ -22,49 +21,10 @@ struct xattr_change {
 	int flags;
 };
 
-/* Return: a JSON object, which is empty if the field does not hold one; or NULL without memory. */
-static json_t *unpack(const struct fields *meta)
-{
-	char *text = strdup(fields_get(meta, XATTR_FIELD) ?: "");
-	json_t *packed;
-	bool starved;
-
-	if (!text)
-		return NULL;
-	/* jansson takes a lack of memory for bad syntax, or leaves out what did not fit. */
-	errno = 0;
-	packed = uri_decode(text, false) ? NULL : json_loads(text, 0, NULL);
-	starved = errno == ENOMEM;
-	free(text);
-	if (json_is_object(packed) && !starved)
-		return packed;
-	json_decref(packed);
-	return starved ? NULL : json_object();
-}
-
-static int pack(struct fields *meta, const json_t *packed)
-{
-	char *text = json_dumps(packed, JSON_COMPACT | JSON_SORT_KEYS);
-	struct strbuf encoded = { 0 };
-	int ret;
-
-	if (!text)
-		return -ENOMEM;
-	uri_encode_path(&encoded, text);
-	if (json_object_size(packed))
-		fields_set(meta, XATTR_FIELD, strbuf_str(&encoded));
-	else
-		fields_remove(meta, XATTR_FIELD);
-	ret = strbuf_error(&encoded);
-	strbuf_free(&encoded);
-	free(text);
-	return ret;
-}
-
 /* Return: what follows "user." in the name under which @field is shown, or NULL if it is not. */
 static const char *shown_name(const struct field *field)
 {
-	if (strcmp(field->name, XATTR_FIELD) == 0 || meta_is_bookkeeping(field))
+	if (strcmp(field->name, META_XATTRS) == 0 || meta_is_bookkeeping(field))
 		return NULL;
 	return skip_prefix(field->name, STORE_USER_META);
 }
@@ -160,7 +120,7 @@ static int read_xattrs(struct ns *ns, struct inode *inode, const char *name, str
 {
 	struct fields meta = { 0 };
 	int ret = attrs_get_meta(ns, inode, &meta);
-	json_t *packed = ret ? NULL : unpack(&meta);
+	json_t *packed = ret ? NULL : xattrs_unpack(&meta);
 
 	if (packed && name)
 		ret = add_value(&meta, packed, name, out);
@@ -200,19 +160,20 @@ static int change_packed(struct fields *meta, json_t *packed, const struct xattr
 	}
 	if (!change->value) {
 		json_object_del(packed, change->name);
-		return pack(meta, packed);
+		return xattrs_pack(meta, packed);
 	}
 	if (change->len > STORE_USER_META_MAX)
 		return -ENOSPC;
 	base64_encode(change->value, change->len, text);
-	if (json_object_set_new(packed, change->name, json_string(text)) || pack(meta, packed))
+	if (json_object_set_new(packed, change->name, json_string(text)) ||
+	    xattrs_pack(meta, packed))
 		return -ENOMEM;
 	return meta_leaves_room(meta) ? 0 : -ENOSPC;
 }
 
 static int change_xattr(struct fields *meta, const void *change)
 {
-	json_t *packed = unpack(meta);
+	json_t *packed = xattrs_unpack(meta);
 	int ret = packed ? change_packed(meta, packed, change) : -ENOMEM;
 
 	json_decref(packed);

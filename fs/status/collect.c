@@ -8,20 +8,6 @@
 #include "report.h"
 #include "transport/conditions.h"
 
-/* A store's message may be cut short, or not UTF-8 at all. */
-static json_t *json_text(const char *text)
-{
-	struct strbuf encoded = { 0 };
-	json_t *value;
-
-	if (utf8_valid(text))
-		return json_string(text);
-	uri_encode_path(&encoded, text);
-	value = json_string(strbuf_str(&encoded));
-	strbuf_free(&encoded);
-	return value;
-}
-
 /* Return: 0 or -1, as jansson does. Its setters take NULL for either object. */
 static int set_number(json_t *object, const char *name, uint64_t number)
 {
@@ -47,6 +33,8 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "dirty_bytes", cache->dirty_bytes },
 		{ "writers", ns->writers },
 		{ "failed_files", cache->failed_files },
+		{ "settled_files", cache->settled_files },
+		{ "waiting_files", cache->waiting_files },
 		{ "spill_write_bytes", cache->disk.spill_write_bytes },
 		{ "spill_read_bytes", cache->disk.spill_read_bytes },
 		{ "cache_write_bytes", cache->disk.cache_write_bytes },
@@ -97,6 +85,17 @@ static int add_disk(json_t *report, const char *dir, const struct disk_status *d
 	       json_object_set_new(report, "direct_io", json_boolean(disk->direct)) |
 	       json_object_set_new(report, "io_uring", json_boolean(disk->uring)) |
 	       json_object_set_new(report, "io_uring_reason", json_text(disk->reason.msg));
+}
+
+static int add_kept(json_t *report, const struct mount *mount)
+{
+	struct kept_tally tally;
+
+	kept_tally(mount->cache, &tally);
+	return json_object_set_new(report, "kept_dir",
+				   json_text(disk_place(&mount->options->disk))) |
+	       set_number(report, "kept_files", tally.files) |
+	       set_number(report, "kept_bytes", tally.bytes);
 }
 
 static int add_checksums(json_t *report, const struct s3_status *s3)
@@ -198,7 +197,7 @@ static bool omit_a_server(json_t *report)
 static int serialise(json_t *report, struct status_text *out)
 {
 	static const char *const wordy[] = { "last_error", "last_failed_file", "cache_dir",
-					     "source", "endpoint" };
+					     "kept_dir",   "source",	       "endpoint" };
 
 	for (size_t i = 0;;) {
 		size_t len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
@@ -237,7 +236,8 @@ int status_collect(const struct mount *mount, uid_t asker, struct status_text *o
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
 	    add_numbers(report, &s3, &cache, &ns) ||
 	    set_number(report, "background_changes", deserted + ns.releases) ||
-	    add_conditions(report, mount->s3) || add_checksums(report, &s3) ||
+	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
+	    add_checksums(report, &s3) ||
 	    add_trouble(report, "last_error", &s3.last_error, asker) ||
 	    add_trouble(report, "last_failed_file", &cache.last_failed_file, asker) ||
 	    add_latency(report, &s3) || add_servers(report, mount->s3))

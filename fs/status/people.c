@@ -179,10 +179,15 @@ static void add_troubles(struct strbuf *out, const json_t *report)
 {
 	long long at = report_number(report, "last_error_at");
 
-	if (report_number(report, "failed_files"))
-		add_row(out, "NOT STORED", "%lld, the last %s",
-			report_number(report, "failed_files"),
+	if (report_unstored(report))
+		add_row(out, "NOT STORED", "%lld, the last %s", report_unstored(report),
 			report_text(report, "last_failed_file"));
+	if (report_number(report, "kept_files"))
+		add_row(out, "KEPT",
+			"%lld on this host (%s), %lld of them for the mount to store; "
+			"see \"s3rdmafs recover\"",
+			report_number(report, "kept_files"), report_size(report, "kept_bytes").text,
+			report_number(report, "waiting_files"));
 	if (at)
 		add_row(out, "last error", "%s ago: %s", span_text(time(NULL) - at).text,
 			report_text(report, "last_error"));

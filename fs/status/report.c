@@ -19,8 +19,21 @@ struct answer {
 	struct status_text text;
 };
 
+json_t *json_text(const char *text)
+{
+	struct strbuf encoded = { 0 };
+	json_t *value;
+
+	if (utf8_valid(text))
+		return json_string(text);
+	uri_encode_path(&encoded, text);
+	value = json_string(strbuf_str(&encoded));
+	strbuf_free(&encoded);
+	return value;
+}
+
 /* To another filesystem or to a device, the number of our ioctl could mean anything. */
-static int ask(int fd, struct status_text *out)
+static int ask(int fd, unsigned long request, void *data)
 {
 	struct statfs fs;
 
@@ -28,7 +41,7 @@ static int ask(int fd, struct status_text *out)
 		return errno;
 	if (fs.f_type != FUSE_SUPER_MAGIC)
 		return ENOTTY;
-	return ioctl(fd, STATUS_IOCTL, out) ? errno : 0;
+	return ioctl(fd, request, data) ? errno : 0;
 }
 
 static int explain(const char *path, int error, struct err *err)
@@ -62,8 +75,25 @@ int report_fetch(int fd, const char *path, json_t **out, struct err *err)
 {
 	struct answer answer = { 0 };
 
-	answer.error = ask(fd, &answer.text);
+	answer.error = ask(fd, STATUS_IOCTL, &answer.text);
 	return read_answer(&answer, path, out, err);
+}
+
+int report_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err)
+{
+	int error = ask(fd, request, data);
+
+	return error ? explain(path, error, err) : 0;
+}
+
+int report_open(const char *path, struct err *err)
+{
+	struct mount_entry entry;
+	int fd = mounts_find(path, &entry) || !mounts_join(&entry)
+			 ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+			 : -1;
+
+	return fd < 0 ? explain(path, errno, err) : fd;
 }
 
 /* The path is followed first, as the mount's owner may lack the groups for that. */
@@ -74,7 +104,7 @@ static int ask_as_owner(const struct mount_entry *entry, struct status_text *out
 	if (place < 0)
 		return errno;
 	dir = mounts_join(entry) ? -1 : openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	error = dir < 0 ? errno : ask(dir, out);
+	error = dir < 0 ? errno : ask(dir, STATUS_IOCTL, out);
 	if (dir >= 0)
 		close(dir);
 	close(place);

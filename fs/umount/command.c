@@ -8,12 +8,14 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../attach.h"
 #include "../bar.h"
 #include "../command.h"
 #include "../status/report.h"
+#include "../sync/command.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "holders.h"
@@ -32,6 +34,7 @@ struct unmounting {
 	struct mount_entry entry;
 	json_t *report; /* the latest */
 	struct bar bar;
+	bool retried;
 	uint64_t sent_before;
 	int64_t told_at; /* of the progress; 0 until there has been something to wait for */
 };
@@ -92,6 +95,20 @@ static int refresh(struct unmounting *job, struct err *err)
 	return ret;
 }
 
+/* By a child, which may have to become the mount's owner. The next report has the outcome. */
+static void retry_waiting_files(struct unmounting *job)
+{
+	pid_t child;
+
+	log_info("trying once more to store the files that wait for the store");
+	job->retried = true;
+	child = fork();
+	if (!child)
+		_exit(sync_path(job->entry.path, true, &(struct err){ "" }) != 0);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+}
+
 /* A writer may be on a bind mount of it, and then would not make the kernel refuse. */
 static int drain_and_detach(struct unmounting *job, struct err *err)
 {
@@ -106,6 +123,11 @@ static int drain_and_detach(struct unmounting *job, struct err *err)
 			continue;
 		}
 		bar_hide(&job->bar);
+		if (report_number(job->report, "waiting_files") && !job->retried) {
+			retry_waiting_files(job);
+			deadline = clock_now() + BUSY_GRACE;
+			continue;
+		}
 		ret = report_number(job->report, "writers") ? -EBUSY
 							    : detach(job->entry.path, false, err);
 		if (ret != -EBUSY)
@@ -132,18 +154,35 @@ static void await_exit(pid_t pid)
 	close(daemon.fd);
 }
 
+static void tell_of_kept(const json_t *report)
+{
+	long long kept = report_number(report, "kept_files");
+
+	if (kept)
+		log_warn("%lld %s kept on this host (%s); see \"s3rdmafs recover %s\"", kept,
+			 kept == 1 ? "change is" : "changes are",
+			 report_size(report, "kept_bytes").text, report_text(report, "kept_dir"));
+}
+
 static int conclude(const struct unmounting *job, struct err *err)
 {
-	long long failed = report_number(job->report, "failed_files");
+	long long failed = report_unstored(job->report),
+		  waiting = report_number(job->report, "waiting_files");
 
 	await_exit((pid_t)report_number(job->report, "pid"));
+	tell_of_kept(job->report);
+	if (waiting)
+		return err_set(err, -EIO,
+			       "unmounted, but %lld %s for the store; a mount within the hour goes "
+			       "on trying",
+			       waiting, waiting == 1 ? "file still waits" : "files still wait");
 	if (failed)
 		return err_set(err, -EIO,
-			       "unmounted, but %lld %s not stored since the mount began; the log "
-			       "says what was kept. The last was %s",
+			       "unmounted, but %lld %s not stored since the mount began. The last "
+			       "was %s",
 			       failed, failed == 1 ? "file was" : "files were",
 			       report_text(job->report, "last_failed_file"));
-	if (job->told_at)
+	if (job->told_at || job->retried)
 		log_info("all is stored");
 	return 0;
 }

@@ -3,9 +3,9 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "../command.h"
 #include "../ioctl.h"
 #include "../status/report.h"
 #include "base/log.h"
@@ -154,17 +154,9 @@ static bool warm_paths(char *const *paths, size_t count)
 
 int warm_command(int argc, char *const *argv)
 {
-	int first = argc && strcmp(argv[0], "--") == 0;
+	int first = command_find_paths("warm", argc, argv);
 
-	for (int i = 0; !first && i < argc; i++) {
-		if (*argv[i] == '-') {
-			log_error("unexpected \"%s\"; see s3rdmafs --help", argv[i]);
-			return EXIT_USAGE;
-		}
-	}
-	if (first == argc) {
-		log_error("warm needs a file or a directory");
+	if (first < 0)
 		return EXIT_USAGE;
-	}
 	return warm_paths(argv + first, argc - first) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -21,6 +21,14 @@ static inline int64_t clock_add(int64_t time, int64_t span)
 /* For what is to happen at most once in @span, on any thread. *@next starts as 0. */
 bool clock_claim_turn(_Atomic int64_t *next, int64_t span);
 
+/*
+ * For work that began at @began, has just ended, and takes longer the more there is: when it may
+ * next begin, so that it takes a twentieth of the time at most. Brief work may begin again at once.
+ */
+int64_t clock_throttle(int64_t began);
+
+int64_t clock_wall(void); /* nanoseconds since 1970 */
+
 enum date_format {
 	DATE_HTTP, /* Fri, 24 May 2013 00:00:00 GMT */
 	DATE_ISO,  /* 2013-05-24T00:00:00.000Z; the fraction is optional, and dropped */

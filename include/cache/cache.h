@@ -50,6 +50,9 @@ struct cache_status {
 	uint64_t read_bytes, read_hit_bytes; /* of stored data; and what of it needed no wait */
 	uint64_t failed_files;		     /* whose changes were not stored */
 	struct err last_failed_file;	     /* its key, and why */
+	uint64_t settled_files;		     /* those of them since stored or removed */
+	uint64_t unkept_files;		     /* those that could not even be kept on disk */
+	uint64_t waiting_files;		     /* that the mount will try again to store */
 	struct disk_status disk;
 };
 

@@ -4,8 +4,9 @@
  * A file follows its own commits and no others. If someone else replaces the object, the file
  * is outdated, and the caller makes a new one.
  *
- * Once an upload has failed, the changes are gone and every later call fails the same way. If that
- * was -ESTALE, or nobody is there to hear of it, they are first put in a file that the log names.
+ * Once an upload has failed, the changes are kept on disk (kept.h), and every later call fails the
+ * same way. But after a fault that may pass, a whole file is "waiting": only the writers that were
+ * open then have failed, and to all others it is as it was written, until file_retry() stores it.
  *
  * Threading: any thread. Changes to one file take turns.
  * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait
@@ -16,6 +17,7 @@
 #include <sys/uio.h>
 
 #include "cache/cache.h"
+#include "cache/kept.h"
 #include "cache/meta.h"
 
 #define FILE_READ_MAX (4 * MIB)
@@ -34,11 +36,16 @@ struct file_state {
 	uint64_t size;
 	struct timespec mtime; /* of the object or the last write, if the metadata has none */
 	bool has_meta;
-	bool unsaved;	   /* or being copied: either way, the store may not show what we have */
-	bool broken;	   /* an upload failed, or a read found the object replaced */
-	bool lost;	   /* it has been removed, and what it held was not kept */
-	int error;	   /* of the upload that failed */
-	int64_t stored_at; /* when our last commit ended, by clock_now(); or 0 */
+	bool unsaved;	/* or being copied: either way, the store may not show what we have */
+	bool broken;	/* an upload failed, or a read found the object replaced */
+	bool lost;	/* it has been removed, and what it held was not kept */
+	bool rewriting; /* its object has been emptied, and there has been no commit since */
+	bool at_work;	/* a writer has yet to have its file_end_work() */
+	unsigned writers;
+	int error;	       /* of the upload that failed */
+	int64_t waiting_since; /* by clock_wall(); or 0, and then the next is empty */
+	char waiting_id[KEPT_ID_SIZE];
+	int64_t stored_at;	    /* when our last commit ended, by clock_now(); or 0 */
 	char etag[STORE_ETAG_SIZE]; /* empty if the store has never held the file */
 };
 
@@ -53,6 +60,12 @@ struct file_view {
 /* Quick. With no @object the file is new, empty and unsaved. */
 int file_create(struct cache *cache, const char *key, const struct store_object *object,
 		struct file **out);
+
+/* A file that is waiting, with the locked @kept as its contents. On success it owns that. */
+int file_create_waiting(struct cache *cache, struct kept *kept, struct file **out);
+
+/* Quick. It was made with O_EXCL, so if its first commit fails, it does not wait. */
+void file_mark_exclusive(struct file *file);
 
 /* Quick. No handle may be left. */
 void file_destroy(struct file *file);
@@ -127,15 +140,43 @@ void file_attrs(struct file *file, struct attrs *out);
  */
 int file_edit_meta(struct file *file, struct meta_edit edit);
 
+enum file_flush {
+	FILE_FLUSH_NOTHING, /* only report a failure */
+
+	/*
+	 * Commit, unless all that has happened is a truncation to nothing. Shells and dd close a
+	 * duplicate between that and their first write.
+	 */
+	FILE_FLUSH_WRITES,
+	FILE_FLUSH_ALL,
+};
+
 /*
- * What close(2) needs: commit, unless the handle is read-only, or all that has happened is a
- * truncation to nothing. Shells and dd close a duplicate between that and their first write.
+ * What close(2) needs. A rewrite in which a write has failed is not committed by this, nor by
+ * file_close(): the file fails, and the old object stays.
  */
-int file_flush(struct file_handle *handle);
+int file_flush(struct file_handle *handle, enum file_flush flush);
 int file_sync(struct file_handle *handle);
 
-/* Quick. A writer has been killed, and will not hear if the changes so far cannot be stored. */
-void file_desert(struct file *file);
+/* Quick. The program that opened @handle has let go of it. */
+void file_end_work(struct file_handle *handle);
+
+/* Quick. A process that opened or wrote @handle has been killed. That fails a binary rewrite. */
+void file_writer_killed(struct file_handle *handle);
+
+/*
+ * Commit its changes if no program is at work on it; with @open_too, also if one is, unless it is
+ * a rewrite. Return: the file's error, which one that is then waiting does not have.
+ */
+int file_settle(struct file *file, bool open_too);
+
+/*
+ * For a file that is waiting: try to store it; leave it for "s3rdmafs recover", as a refusal does
+ * too; or give it up. -EALREADY: it is not waiting. -EBUSY: it is being changed.
+ */
+int file_retry(struct file *file, struct err *err);
+int file_hold_back(struct file *file, enum kept_cause cause);
+int file_discard_waiting(struct file *file);
 
 /*
  * The writer is being cut off. If it had truncated the object to rewrite it, fail the file, since

@@ -42,7 +42,8 @@ static const char *path_of(const char *dir, const char *name)
 {
 	static char path[2 * PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/%s/%s/%s", cache_dir, home_title().text, dir, name);
+	snprintf(path, sizeof(path), "%s/%s/%s/%s", cache_dir, home_title(geteuid()).text, dir,
+		 name);
 	return path;
 }
 

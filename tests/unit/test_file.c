@@ -368,7 +368,7 @@ static void a_failure_is_reported_and_leaves_the_old_object(void **state)
 		open_file(FILE_WRITE);
 		ret = write_both(PART + 5, 2 * PART);
 		if (!ret)
-			ret = file_flush(handle);
+			ret = file_flush(handle, FILE_FLUSH_ALL);
 		if (ret) {
 			assert_int_equal(ret, -EIO);
 			assert_int_equal(file_write(handle, 0, "x", 1), -EIO);

@@ -1,0 +1,160 @@
+/* Finding kept changes on the disk, and reading them. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../disk/unsaved.h"
+#include "base/clock.h"
+#include "cache/kept.h"
+
+#define NOTE_MAX (64 * MIB) /* far more than the ranges of any draft take */
+#define FILE_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+
+struct path {
+	char text[PATH_MAX + sizeof(KEPT_DATA_SUFFIX)];
+};
+
+static struct path path_of(const char *stem, const char *suffix)
+{
+	struct path path;
+
+	snprintf(path.text, sizeof(path.text), "%s%s", stem, suffix);
+	return path;
+}
+
+const char *kept_id(const struct kept *kept)
+{
+	return strrchr(kept->path, '/') + 1;
+}
+
+static int read_exactly(int fd, uint64_t off, size_t len, char *out)
+{
+	for (ssize_t done; len; off += done, out += done, len -= done) {
+		done = TEMP_FAILURE_RETRY(pread(fd, out, len, off));
+		if (done <= 0)
+			return done ? err_negative(-errno) : -EIO;
+	}
+	return 0;
+}
+
+int kept_read(const struct kept *kept, uint64_t off, size_t len, char *out)
+{
+	return read_exactly(kept->fd, off, len, out);
+}
+
+static int parse_file(int fd, struct kept *out)
+{
+	struct stat st;
+	char *text;
+	int ret;
+
+	if (fstat(fd, &st) || (uint64_t)st.st_size > NOTE_MAX)
+		return -EBADMSG;
+	text = calloc(1, st.st_size + 1);
+	if (!text)
+		return -ENOMEM;
+	ret = read_exactly(fd, 0, st.st_size, text) ?: kept_parse(text, out);
+	free(text);
+	if (!ret && !out->time)
+		out->time = st.st_mtime * SEC;
+	return ret;
+}
+
+/* *@out is to be freed whatever the result. */
+static int load(const char *stem, struct kept **out)
+{
+	struct kept *kept = *out = kept_create();
+	int note, ret;
+
+	if (kept)
+		kept->path = strdup(stem);
+	if (!kept || !kept->path)
+		return -ENOMEM;
+	kept->fd = open(path_of(stem, KEPT_DATA_SUFFIX).text, FILE_FLAGS);
+	note = kept->fd < 0 ? -1 : open(path_of(stem, KEPT_NOTE_SUFFIX).text, FILE_FLAGS);
+	if (note < 0)
+		return err_negative(-errno);
+	ret = parse_file(note, kept);
+	close(note);
+	return ret;
+}
+
+/* One that has lost either of its files has been deleted. */
+static int visit_note(const char *note, kept_visitor *visit, void *context)
+{
+	struct path stem = path_of(note, "");
+	struct kept *kept;
+	int ret;
+
+	*strrchr(stem.text, '.') = '\0';
+	ret = load(stem.text, &kept);
+	if (ret != -ENOMEM)
+		ret = ret == -ENOENT ? 0 : visit(context, note, ret ? NULL : kept, ret);
+	kept_free(kept);
+	return ret;
+}
+
+int kept_scan(const char *place, uid_t owner, kept_visitor *visit, void *context)
+{
+	glob_t notes;
+	int ret = unsaved_find(place, owner, "*" KEPT_NOTE_SUFFIX, &notes);
+
+	for (size_t i = 0; !ret && i < notes.gl_pathc; i++)
+		ret = visit_note(notes.gl_pathv[i], visit, context);
+	globfree(&notes);
+	return ret;
+}
+
+int kept_open(const char *place, uid_t owner, const char *id, struct kept **out)
+{
+	struct kept *kept = NULL;
+	glob_t notes;
+	int ret;
+
+	if (strlen(id) != KEPT_ID_SIZE - 1 || id[strspn(id, "0123456789abcdefTZ-")])
+		return -ENOENT;
+	ret = unsaved_find(place, owner, path_of(id, KEPT_NOTE_SUFFIX).text, &notes);
+	if (!ret && notes.gl_pathc) {
+		*strrchr(*notes.gl_pathv, '.') = '\0';
+		ret = load(*notes.gl_pathv, &kept);
+	}
+	globfree(&notes);
+	if (ret || !kept) {
+		kept_free(kept);
+		return ret ?: -ENOENT;
+	}
+	*out = kept;
+	return 0;
+}
+
+/* Whoever held the lock until now may have changed the note, or removed it. */
+int kept_lock(struct kept *kept)
+{
+	struct kept *now, old = *kept;
+	int ret;
+
+	if (flock(kept->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return -EBUSY;
+	ret = load(kept->path, &now);
+	if (!ret) {
+		old.fd = now->fd;
+		now->fd = kept->fd;
+		*kept = *now;
+		*now = old;
+	}
+	kept_free(now);
+	return ret;
+}
+
+int kept_unlink(const struct kept *kept)
+{
+	if (unlink(path_of(kept->path, KEPT_DATA_SUFFIX).text) && errno != ENOENT)
+		return err_negative(-errno);
+	unlink(path_of(kept->path, KEPT_NOTE_SUFFIX).text);
+	unsaved_sync_dir(kept->path);
+	return 0;
+}

@@ -1,0 +1,44 @@
+#include "cache/xattrs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+json_t *xattrs_unpack(const struct fields *meta)
+{
+	char *text = strdup(fields_get(meta, META_XATTRS) ?: "");
+	json_t *packed;
+	bool starved;
+
+	if (!text)
+		return NULL;
+	/* jansson takes a lack of memory for bad syntax, or leaves out what did not fit. */
+	errno = 0;
+	packed = uri_decode(text, false) ? NULL : json_loads(text, 0, NULL);
+	starved = errno == ENOMEM;
+	free(text);
+	if (json_is_object(packed) && !starved)
+		return packed;
+	json_decref(packed);
+	return starved ? NULL : json_object();
+}
+
+int xattrs_pack(struct fields *meta, const json_t *packed)
+{
+	char *text = json_dumps(packed, JSON_COMPACT | JSON_SORT_KEYS);
+	struct strbuf encoded = { 0 };
+	int ret;
+
+	if (!text)
+		return -ENOMEM;
+	uri_encode_path(&encoded, text);
+	if (json_object_size(packed))
+		fields_set(meta, META_XATTRS, strbuf_str(&encoded));
+	else
+		fields_remove(meta, META_XATTRS);
+	ret = strbuf_error(&encoded);
+	strbuf_free(&encoded);
+	free(text);
+	return ret;
+}
