@@ -244,11 +244,62 @@ void meta_drop_set_id(struct fields *meta)
 	meta_write(meta, &attrs);
 }
 
+/* The field is like "gid:0/md5:HEX/mode:33188", and the rest of it is still true. */
+static void forget_packed_md5(struct fields *meta, const char *name)
+{
+	const char *item = fields_get(meta, name);
+	struct strbuf kept = { 0 };
+
+	if (!item || !strstr(item, "md5:"))
+		return;
+	while (*item) {
+		int len = strcspn(item, "/");
+
+		if (!skip_prefix(item, "md5:"))
+			strbuf_printf(&kept, "%s%.*s", kept.len ? "/" : "", len, item);
+		item += len + (item[len] == '/');
+	}
+	meta->failed |= kept.failed;
+	if (kept.len)
+		fields_set(meta, name, kept.data);
+	else
+		fields_remove(meta, name);
+	strbuf_free(&kept);
+}
+
+/* Whole names only: one such as "git-sha1" or "source-md5" is about something else. */
+static void forget_digests(struct fields *meta)
+{
+	static const char *const names[] = {
+		RCLONE_CHECKSUM,	 USER("checksum"),
+		USER("content-md5"),	 USER("content-sha256"),
+		USER("crc32"),		 USER("crc32c"),
+		USER("large_file_sha1"), USER("md5"),
+		USER("md5sum"),		 USER("sha1"),
+		USER("sha1sum"),	 USER("sha256"),
+		USER("sha256sum"),	 USER("sha512"),
+		USER("sha512sum"),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		fields_remove(meta, names[i]);
+	forget_packed_md5(meta, USER("s3cmd-attrs"));
+	forget_packed_md5(meta, USER("mc-attrs"));
+}
+
 void meta_note_write(struct fields *meta)
 {
 	forget(meta, ATTR_MTIME | ATTR_CTIME);
-	fields_remove(meta, RCLONE_CHECKSUM);
+	forget_digests(meta);
 	meta_drop_set_id(meta);
+}
+
+bool meta_note_new_start(struct fields *meta)
+{
+	size_t count = meta->count;
+
+	fields_remove(meta, "content-encoding");
+	return meta->count != count;
 }
 
 void meta_pin_time(struct fields *meta, struct timespec mtime)

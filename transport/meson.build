@@ -12,12 +12,12 @@ transport_sources = files(
   'http/engine.c', 'http/errand.c', 'http/gate.c', 'http/lane.c', 'http/stream.c',
   'http/transfer.c', 'http/url.c',
   'rdma/fabrics.c',
-  's3/call.c', 's3/chores.c', 's3/client.c', 's3/copy.c', 's3/cursor.c', 's3/errors.c',
-  's3/filesum.c', 's3/greet.c',
-  's3/guard.c', 's3/health.c', 's3/judge.c', 's3/listing.c', 's3/meta.c', 's3/negotiate.c',
+  's3/access.c', 's3/access_reply.c', 's3/call.c', 's3/chores.c', 's3/client.c', 's3/copy.c',
+  's3/cursor.c', 's3/errors.c', 's3/filesum.c', 's3/greet.c', 's3/guard.c', 's3/health.c',
+  's3/judge.c', 's3/listing.c', 's3/md5.c', 's3/meta.c', 's3/negotiate.c',
   's3/outage.c', 's3/pace.c', 's3/probe.c', 's3/refusal.c', 's3/relay.c', 's3/reply.c',
-  's3/request.c',
-  's3/roster.c', 's3/site.c', 's3/stats.c', 's3/tokens.c', 's3/trial.c', 's3/visit.c',
+  's3/request.c', 's3/roster.c', 's3/site.c', 's3/stats.c', 's3/tokens.c', 's3/trial.c',
+  's3/visit.c',
 )
 curl = dependency('libcurl', version: '>= 7.68')
 transport_deps = [wire, curl, jansson]

@@ -180,6 +180,10 @@ const char *store_op_name(enum store_op op)
 		[STORE_UPLOAD_FINISH] = "complete_upload",
 		[STORE_UPLOAD_ABORT] = "abort_upload",
 		[STORE_COPY] = "copy",
+		[STORE_GET_TAGS] = "get_tags",
+		[STORE_PUT_TAGS] = "put_tags",
+		[STORE_GET_ACL] = "get_acl",
+		[STORE_GET_OWNERSHIP] = "get_ownership",
 	};
 
 	return names[op];

@@ -37,7 +37,8 @@ static void report_checksums(struct doctor *doctor)
 	if (!status.ignores_checksums)
 		return;
 	report_line(&doctor->report, GRADE_WARN, S3_CHECKSUM_GAP);
-	report_advice("use https, which notices that, or upgrade the store");
+	report_advice(
+		"use https, which notices that, or upgrade the store; uploads are guarded by MD5");
 }
 
 /* Keys that may only read are no failure: such a mount starts, and serves readers. */

@@ -50,6 +50,12 @@ void meta_drop_set_id(struct fields *meta);
 /* The contents have changed: drop the times, other tools' checksums, and the set-id bits. */
 void meta_note_write(struct fields *meta);
 
+/*
+ * The first byte has been overwritten or cut off. It is there that a compressed stream says what it
+ * is, so drop Content-Encoding, which an append keeps. Return: whether there was one.
+ */
+bool meta_note_new_start(struct fields *meta);
+
 /* Write @mtime, unless there is one already. */
 void meta_pin_time(struct fields *meta, struct timespec mtime);
 

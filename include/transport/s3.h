@@ -60,7 +60,7 @@ struct s3_rdma_config {
 };
 
 #define S3_CHECKSUM_GAP                                                                            \
-	"the store ignores checksums, so bytes that are damaged on the way go unnoticed"
+	"the store ignores checksums, so downloads that are damaged on the way go unnoticed"
 
 #define S3_RATE_SECONDS 5
 

@@ -38,6 +38,12 @@ enum store_op {
 	STORE_UPLOAD_FINISH,
 	STORE_UPLOAD_ABORT,
 	STORE_COPY,
+
+	/* Only the store itself makes these, for a request that has a predecessor. */
+	STORE_GET_TAGS,
+	STORE_PUT_TAGS,
+	STORE_GET_ACL,
+	STORE_GET_OWNERSHIP,
 	STORE_OPS,
 };
 
@@ -107,6 +113,13 @@ struct store_req {
 	/* PUT, COPY, UPLOAD_START; may be NULL */
 	const struct fields *meta;
 
+	/*
+	 * The same three, and UPLOAD_FINISH; NULL for a new file. The key of the object that this
+	 * one carries on, and whose tags and ACL it gets. @meta must stem from that object's, and
+	 * an UPLOAD_FINISH then needs it too.
+	 */
+	const char *predecessor;
+
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
 	const struct store_part *parts;
@@ -169,7 +182,7 @@ struct store_req {
 struct store {
 	/*
 	 * Takes the checksum of data to be sent, so this may use the CPU, or the disk, a while.
-	 * With a write that has a condition it may also wait for the store, to try that.
+	 * A write that has a condition or a predecessor may also wait for the store in here.
 	 */
 	void (*submit)(struct store *store, struct store_req *req);
 

@@ -148,6 +148,11 @@ static void check_success(const struct store_req *req, const struct s3_status *s
 	case STORE_UPLOAD_START:
 		require(reply->upload_id && *reply->upload_id);
 		break;
+	case STORE_GET_TAGS:
+	case STORE_GET_ACL: /* they go back as headers */
+		for (size_t i = 0; i < reply->meta.count; i++)
+			require(!strpbrk(reply->meta.items[i].value, "\r\n"));
+		break;
 	default:
 		break;
 	}

@@ -123,7 +123,8 @@ static void settle(struct s3_call *call, enum s3_verdict verdict)
 		ask_anew(call);
 	else if (verdict == S3_RETRY)
 		try_later(call);
-	else if (s3_guard_reconsider(call) || s3_reconsider_source(call))
+	else if (s3_reconsider_grants(call) || s3_guard_reconsider(call) ||
+		 s3_reconsider_source(call))
 		retry(call, clock_now());
 	else
 		finish(call);
@@ -222,11 +223,39 @@ static enum http_lane lane_of(const struct store_req *req)
 	return req->op == STORE_GET ? HTTP_LANE_READS : HTTP_LANE_WRITES;
 }
 
+static void build_and_submit(struct s3_call *call)
+{
+	struct store_reply *reply = &call->req->reply;
+	int ret = s3_build_request(call);
+
+	if (ret) {
+		reply->result = err_set(&reply->err, ret, "cannot build the request");
+		finish(call);
+		return;
+	}
+	s3_pace_attempt(call, call->http.not_before);
+	call->http.has_token = call->with_token;
+	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
+	s3_stats_attempt(call);
+	http_submit(call->s3->http, &call->http);
+}
+
+static void digest_and_submit(struct work *work)
+{
+	struct s3_call *call = container_of(work, struct s3_call, digest);
+
+	call->req->reply.result = s3_take_md5(call);
+	call->http.not_before = MAX(call->http.not_before, clock_now());
+	if (call->req->reply.result)
+		finish(call);
+	else
+		build_and_submit(call);
+}
+
 static void send_attempt(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
 	struct s3 *s3 = call->s3;
-	int ret;
 
 	call->attempts++;
 	call->not_implemented = call->shut_out = false;
@@ -235,17 +264,13 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	call->wish.token = call->with_token ? req : NULL;
 	call->server = s3_roster_take(&s3->roster, &call->wish);
 	call->with_token = call->with_token && s3_tokens_admit(&call->server->tokens, req);
-	ret = s3_build_request(call);
-	if (ret) {
-		req->reply.result = err_set(&req->reply.err, ret, "cannot build the request");
-		finish(call);
-		return;
-	}
-	s3_pace_attempt(call, start);
-	call->http.has_token = call->with_token;
-	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
-	s3_stats_attempt(call);
-	http_submit(s3->http, &call->http);
+	call->http.not_before = start;
+	if (*call->md5 || !s3_wants_md5(call))
+		build_and_submit(call);
+	else if (req->data.len <= QUICK_CHECKSUM_MAX && !s3_sends_file(req))
+		digest_and_submit(&call->digest);
+	else
+		workq_add(s3->verifiers, &call->digest);
 }
 
 static void look_done(struct store_req *head)
@@ -286,17 +311,15 @@ static void attempt(struct s3_call *call, int64_t start)
 static int take_checksum(struct s3_call *call)
 {
 	enum checksum_kind kind = s3_checksum(call->s3);
-	const struct fabric_window *data = &call->req->data;
 	char of_nothing[CHECKSUM_TEXT_SIZE];
 	int ret;
 
 	if (kind == CHECKSUM_NONE)
 		return 0;
-	if (s3_sends_file(call->req))
-		return s3_checksum_file(kind, call->req, call->checksum);
-	ret = checksum_text(kind, data->addr, data->len, call->checksum);
-	if (!ret)
-		ret = checksum_text(kind, "", 0, of_nothing);
+	ret = s3_checksum_data(kind, call->req, call->checksum);
+	if (ret)
+		return ret;
+	ret = checksum_text(kind, "", 0, of_nothing);
 	if (!ret && strcmp(call->checksum, of_nothing) == 0)
 		call->may_use_token = false;
 	return ret ? err_nomem(&call->req->reply.err) : 0;
@@ -327,11 +350,13 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->is_nested = manner.nested;
 		call->wish.server = manner.server;
 		call->form = manner.form;
+		call->access = manner.access;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
 		call->hurried = req->route == STORE_ROUTE_PROBE || manner.aside ||
 				!s3->connected; /* while mounting */
 		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
 		call->http.done = attempt_done;
+		call->digest.run = digest_and_submit;
 		call->verify.run = verify;
 		call->waiter.ready = keys_ready;
 	}
@@ -348,5 +373,10 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 
 void s3_submit(struct store *store, struct store_req *req)
 {
-	s3_start(container_of(store, struct s3, store), req, (struct s3_manner){ 0 });
+	struct s3 *s3 = container_of(store, struct s3, store);
+
+	if (req->predecessor)
+		s3_submit_successor(s3, req);
+	else
+		s3_start(s3, req, (struct s3_manner){ 0 });
 }

@@ -13,7 +13,7 @@
 #define COPY_MAX (5 * GIB)
 
 enum {
-	VERIFIER_THREADS = 4
+	VERIFIER_THREADS = 16 /* they start as needed, and MD5 needs one for each 500 MB/s */
 };
 
 static int check_ca_bundle(const struct s3_config *config, struct err *err)
@@ -239,7 +239,7 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 				 http.widths[HTTP_LANE_WRITES] },
 		.clock_skew = bearings.skew,
 		.credentials_expire_at = aws_provider_status(s3->provider).expire_at,
-		.ignores_checksums = s3->ignores_checksums,
+		.ignores_checksums = s3->crc_support == S3_CRC_IGNORED,
 	};
 	s3_stats_status(&s3->stats, out);
 	snprintf(out->region, sizeof(out->region), "%s",

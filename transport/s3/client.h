@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "access.h"
 #include "aws/provider.h"
 #include "base/workq.h"
 #include "guard.h"
@@ -15,6 +16,13 @@
 
 #define S3_EMPTY_PAGES_MAX 1000 /* in a row, of one listing */
 #define S3_CODE_SIZE 64
+
+/* Whether the store checks the CRC of an upload, going by whether it repeats it. */
+enum s3_crc_support {
+	S3_CRC_UNKNOWN,
+	S3_CRC_CHECKED,
+	S3_CRC_IGNORED,
+};
 
 struct s3 {
 	struct store store;
@@ -29,10 +37,11 @@ struct s3 {
 	struct s3_site site;
 	struct s3_stats stats;
 	struct outage outage;
+	struct s3_access access;
 
-	atomic_bool cannot_copy;       /* the store has shown that it lacks UploadPartCopy */
-	atomic_bool ignores_checksums; /* its answer to the last PUT did not repeat ours */
-	atomic_bool versioned;	       /* a reply has named a version */
+	atomic_bool cannot_copy; /* the store has shown that it lacks UploadPartCopy */
+	_Atomic enum s3_crc_support crc_support;
+	atomic_bool versioned; /* a reply has named a version */
 
 	bool connected;		       /* the first requests are over, and have shown these: */
 	struct s3_endpoint *first;     /* that has answered */
@@ -46,12 +55,13 @@ struct s3 {
 /* How a request differs that the client makes for itself. */
 struct s3_manner {
 	bool nested;	/* it is a step of another request */
-	bool for_write; /* a HEAD that stands in for a condition */
+	bool for_write; /* it reads on behalf of a write, and goes in that lane */
 	bool trial;	/* its condition goes in @form, and nothing else guards it */
 	enum s3_form form;
 	int64_t not_before;
-	struct s3_server *server; /* the only one that it may go to, which the caller holds */
-	bool aside;		  /* its bytes are no file's, and its failure nobody's loss */
+	const struct fields *access; /* the tags and grants of the object that it makes */
+	struct s3_server *server;    /* the only one that it may go to, which the caller holds */
+	bool aside;		     /* its bytes are no file's, and its failure nobody's loss */
 };
 
 /* One store request, through all its attempts. */
@@ -60,11 +70,12 @@ struct s3_call {
 	struct store_req *req;
 	int64_t started, timeout, deadline;
 	int64_t counted_from; /* when its time-out began: see outage.h */
-	bool has_own_time;    /* and not what was left of a request that it repeats */
 	int64_t allowance;    /* how much time spent moving data may yet be added to the deadline */
 	unsigned attempts, corrections;
-	bool hurried;			   /* more than a few attempts would be of no use */
+	bool has_own_time; /* and not just what was left by a request that it repeats */
+	bool hurried;	   /* more than a few attempts would be of no use */
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
+	char md5[CHECKSUM_TEXT_SIZE];	   /* the same, once an attempt has wanted it */
 	bool may_use_token;
 	bool trial, aside;
 	bool is_nested; /* it is a step of another request */
@@ -72,6 +83,9 @@ struct s3_call {
 	struct s3_server *suspect; /* held: it has refused, and another is being asked */
 	long suspect_status;
 	bool usual_source; /* the store did not know its source when that was encoded twice */
+
+	bool without_grants;	     /* the store has refused those in @access */
+	const struct fields *access; /* tags and grants, or NULL */
 
 	struct aws_waiter waiter;
 
@@ -94,7 +108,7 @@ struct s3_call {
 	struct strbuf url, xml;
 	struct fields headers;
 	struct http_call http;
-	struct work verify;
+	struct work digest, verify;
 	struct store_req head; /* that goes before the attempt, or confirms it */
 };
 
@@ -112,6 +126,12 @@ static inline bool s3_sends_data(const struct store_req *req)
 static inline bool s3_copies(const struct store_req *req)
 {
 	return req->op == STORE_COPY || req->op == STORE_UPLOAD_COPY;
+}
+
+static inline bool s3_reads_access(const struct store_req *req)
+{
+	return req->op == STORE_GET_TAGS || req->op == STORE_GET_ACL ||
+	       req->op == STORE_GET_OWNERSHIP;
 }
 
 static inline bool s3_sends_file(const struct store_req *req)
@@ -231,8 +251,14 @@ int s3_read_meta(const struct fields *headers, struct fields *meta);
 /* And add those of the object that @call makes, where the mount's options win over its own. */
 void s3_write_meta(struct s3_call *call);
 
-/* filesum.c: checksum_text() for a part that is in a file. A failure is explained in the reply. */
-int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE]);
+/* filesum.c: checksum_text() of the data to send, in memory or in a file. The reply explains a
+ * failure. */
+int s3_checksum_data(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE]);
+
+/* md5.c: whether the present attempt should carry Content-MD5; and working that out. */
+bool s3_wants_md5(const struct s3_call *call);
+int s3_take_md5(struct s3_call *call);
+void s3_note_checksum_echo(struct s3_call *call, bool echoed);
 
 /* listing.c: return -EBADMSG for anything but a whole and sensible page under @prefix. */
 int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct store_page *page);

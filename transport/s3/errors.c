@@ -208,6 +208,8 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 	if (http->error) {
 		reply->result = http->error;
 		describe(call, &complaint, NULL);
+		if (s3_reads_access(call->req) && http->hopeless)
+			reply->result = s3_access_error(call, "", reply->result);
 		return http->hopeless ? S3_FINAL : S3_RETRY;
 	}
 	read_complaint(call, &complaint);
@@ -221,6 +223,8 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		reply->result = -EIO;
 	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
 		reply->result = s3_copy_error(call, complaint.code, reply->result);
+	if (s3_reads_access(call->req) && meaning->verdict == S3_FINAL)
+		reply->result = s3_access_error(call, complaint.code, reply->result);
 	call->shut_out = meaning->error == -EACCES || strcmp(complaint.code, "NoSuchBucket") == 0 ||
 			 http->status / 100 == 3 ||
 			 (http->status == 404 && !*complaint.code && meaning->verdict == S3_RETRY);

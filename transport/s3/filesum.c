@@ -1,4 +1,4 @@
-/* The checksum of a part that is in a file. It goes in a header, so it takes a pass of its own. */
+/* The checksum of the data to send. It goes in a header, so a file takes a pass of its own. */
 #include <stdlib.h>
 
 #include "client.h"
@@ -18,19 +18,28 @@ static int feed(struct checksum *sum, struct store_req *req, void *piece)
 	return 0;
 }
 
-int s3_checksum_file(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE])
+static int checksum_file(enum checksum_kind kind, struct store_req *req,
+			 char out[CHECKSUM_TEXT_SIZE])
 {
 	void *piece = malloc(PIECE_SIZE);
 	uint8_t value[CHECKSUM_MAX];
 	struct checksum sum;
-	int ret;
+	int ret = piece ? checksum_start(&sum, kind) : -ENOMEM;
 
-	if (!piece || checksum_start(&sum, kind)) {
+	if (ret) {
 		free(piece);
-		return err_nomem(&req->reply.err);
+		return ret;
 	}
 	ret = feed(&sum, req, piece);
 	base64_encode(value, checksum_finish(&sum, value), out);
 	free(piece);
 	return ret;
+}
+
+int s3_checksum_data(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE])
+{
+	int ret = s3_sends_file(req) ? checksum_file(kind, req, out)
+				     : checksum_text(kind, req->data.addr, req->data.len, out);
+
+	return ret == -ENOMEM ? err_nomem(&req->reply.err) : ret;
 }

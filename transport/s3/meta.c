@@ -21,6 +21,7 @@ static const char *const system_meta[] = {
 	SSE_KEY,
 	SSE_BUCKET_KEY,
 	STORAGE_CLASS,
+	S3_TAG_COUNT_HEADER, /* which says whether to ask for tags, and is not sent */
 	"x-amz-website-redirect-location",
 };
 
@@ -70,6 +71,19 @@ static void set_encryption(struct fields *headers, const struct s3_config *confi
 		fields_set(headers, SSE_KEY, config->sse_kms_key);
 }
 
+/* An object that is put in such a class cannot be read until somebody has restored it. */
+static bool is_archive_class(const char *name)
+{
+	return strcasecmp(name, "GLACIER") == 0 || strcasestr(name, "ARCHIVE");
+}
+
+static bool is_sent_again(const struct field *field)
+{
+	if (strcmp(field->name, STORAGE_CLASS) == 0)
+		return !is_archive_class(field->value);
+	return strcmp(field->name, S3_TAG_COUNT_HEADER) != 0;
+}
+
 void s3_write_meta(struct s3_call *call)
 {
 	const struct s3_config *config = &call->s3->config;
@@ -78,7 +92,9 @@ void s3_write_meta(struct s3_call *call)
 	if (!meta || !fields_get(meta, "content-type"))
 		fields_add(&call->headers, "content-type", "application/octet-stream");
 	for (size_t i = 0; meta && i < meta->count; i++)
-		fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
+		if (is_sent_again(&meta->items[i]))
+			fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
+	s3_write_access(call);
 	if (config->storage_class && is_file(call->req->key))
 		fields_set(&call->headers, STORAGE_CLASS, config->storage_class);
 	if (config->sse)

@@ -48,6 +48,7 @@ static int read_meta(struct s3_call *call)
 {
 	struct store_reply *reply = &call->req->reply;
 
+	s3_access_learn(call->s3, &call->http.reply.headers);
 	date_parse(DATE_HTTP, header(call, "last-modified"), &reply->object.mtime);
 	return s3_read_meta(&call->http.reply.headers, &reply->meta) ? err_nomem(&reply->err) : 0;
 }
@@ -119,8 +120,8 @@ static int check_echo(struct s3_call *call)
 	const char *echo =
 		*call->checksum ? header(call, checksum_info(s3_checksum(call->s3))->header) : "";
 
-	if (*call->checksum && call->req->op == STORE_PUT)
-		call->s3->ignores_checksums = !*echo;
+	if (*call->checksum)
+		s3_note_checksum_echo(call, *echo);
 	if (!*echo || strcmp(echo, call->checksum) == 0)
 		return 0;
 	call->req->reply.botched = true;
@@ -140,7 +141,7 @@ static int read_upload_part(struct s3_call *call)
 	return check_echo(call) ?: read_etag(call, part->etag);
 }
 
-static int read_removal(struct s3_call *call)
+static int read_empty(struct s3_call *call)
 {
 	return call->http.reply.body.len && skip_prefix(header(call, "content-type"), "text/html")
 		       ? garbled(call, "is a web page")
@@ -175,18 +176,28 @@ static int read_result(struct s3_call *call)
 	return 0;
 }
 
+static int read_upload_start(struct s3_call *call)
+{
+	s3_note_checksum_echo(call, *header(call, "x-amz-checksum-algorithm"));
+	return read_result(call);
+}
+
 static int (*const readers[STORE_OPS])(struct s3_call *call) = {
 	[STORE_GET] = read_get,
 	[STORE_HEAD] = read_head,
 	[STORE_LIST] = read_list,
 	[STORE_PUT] = read_put,
-	[STORE_UPLOAD_START] = read_result,
+	[STORE_UPLOAD_START] = read_upload_start,
 	[STORE_UPLOAD_PART] = read_upload_part,
 	[STORE_UPLOAD_COPY] = s3_read_copy,
 	[STORE_UPLOAD_FINISH] = read_result,
 	[STORE_COPY] = read_result,
-	[STORE_DELETE] = read_removal,
-	[STORE_UPLOAD_ABORT] = read_removal,
+	[STORE_DELETE] = read_empty,
+	[STORE_UPLOAD_ABORT] = read_empty,
+	[STORE_GET_TAGS] = s3_read_tags,
+	[STORE_PUT_TAGS] = read_empty,
+	[STORE_GET_ACL] = s3_read_acl,
+	[STORE_GET_OWNERSHIP] = s3_read_ownership,
 };
 
 static enum s3_verdict conclude(struct s3_call *call, int ret)

@@ -31,6 +31,8 @@ static void add_data(struct s3_call *call)
 	if (*call->checksum)
 		fields_add(&call->headers, checksum_info(s3_checksum(call->s3))->header,
 			   call->checksum);
+	if (*call->md5 && s3_wants_md5(call))
+		fields_add(&call->headers, checksum_info(CHECKSUM_MD5)->header, call->md5);
 	if (!call->with_token) {
 		call->http.body = call->req->data.addr;
 		call->http.body_len = call->req->data.len;
@@ -202,21 +204,41 @@ static void build_upload_finish(struct draft *draft)
 	call->http.body_len = xml->len;
 }
 
+/* S3 demands a digest of this body. */
+static void build_put_tags(struct draft *draft)
+{
+	struct s3_call *call = draft->call;
+	const char *tags = call->req->meta ? fields_get(call->req->meta, S3_TAGS_HEADER) : NULL;
+	char md5[CHECKSUM_TEXT_SIZE];
+
+	s3_tags_to_xml(tags ?: "", &call->xml);
+	fields_add(&call->headers, "content-type", "application/xml");
+	if (checksum_text(CHECKSUM_MD5, strbuf_str(&call->xml), call->xml.len, md5) == 0)
+		fields_add(&call->headers, checksum_info(CHECKSUM_MD5)->header, md5);
+	call->http.body = call->xml.data;
+	call->http.body_len = call->xml.len;
+}
+
 static const struct {
 	const char *method;
 	void (*build)(struct draft *draft);
+	const char *subresource;
 } operations[STORE_OPS] = {
-	[STORE_GET] = { "GET", build_get },
-	[STORE_HEAD] = { "HEAD", NULL },
-	[STORE_LIST] = { "GET", build_list },
-	[STORE_PUT] = { "PUT", build_put },
-	[STORE_DELETE] = { "DELETE", build_delete },
-	[STORE_UPLOAD_START] = { "POST", build_upload_start },
-	[STORE_UPLOAD_PART] = { "PUT", build_upload_part },
-	[STORE_UPLOAD_COPY] = { "PUT", build_upload_copy },
-	[STORE_UPLOAD_FINISH] = { "POST", build_upload_finish },
-	[STORE_UPLOAD_ABORT] = { "DELETE", NULL },
-	[STORE_COPY] = { "PUT", build_copy },
+	[STORE_GET] = { .method = "GET", .build = build_get },
+	[STORE_HEAD] = { .method = "HEAD" },
+	[STORE_LIST] = { .method = "GET", .build = build_list },
+	[STORE_PUT] = { .method = "PUT", .build = build_put },
+	[STORE_DELETE] = { .method = "DELETE", .build = build_delete },
+	[STORE_UPLOAD_START] = { .method = "POST", .build = build_upload_start },
+	[STORE_UPLOAD_PART] = { .method = "PUT", .build = build_upload_part },
+	[STORE_UPLOAD_COPY] = { .method = "PUT", .build = build_upload_copy },
+	[STORE_UPLOAD_FINISH] = { .method = "POST", .build = build_upload_finish },
+	[STORE_UPLOAD_ABORT] = { .method = "DELETE" },
+	[STORE_COPY] = { .method = "PUT", .build = build_copy },
+	[STORE_GET_TAGS] = { .method = "GET", .subresource = "tagging" },
+	[STORE_PUT_TAGS] = { .method = "PUT", .build = build_put_tags, .subresource = "tagging" },
+	[STORE_GET_ACL] = { .method = "GET", .subresource = "acl" },
+	[STORE_GET_OWNERSHIP] = { .method = "GET", .subresource = "ownershipControls" },
 };
 
 /* If the fabric will not make one, the request goes without. */
@@ -254,10 +276,12 @@ static void set_target(struct draft *draft)
 
 	if (!virtual_host)
 		add_bucket(&draft->path, call);
-	if (call->req->op != STORE_LIST)
+	if (call->req->op != STORE_LIST && call->req->op != STORE_GET_OWNERSHIP)
 		add_key(&draft->path, call, call->req->key);
 	else if (virtual_host)
 		strbuf_puts(&draft->path, "/");
+	if (operations[call->req->op].subresource)
+		fields_add(&draft->query, operations[call->req->op].subresource, "");
 	if (call->req->upload_id)
 		fields_add(&draft->query, "uploadId", call->req->upload_id);
 	if (call->req->version)

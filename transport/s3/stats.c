@@ -28,7 +28,7 @@ static void note_error(const struct s3_call *call, bool final)
 	int result = req->reply.result;
 
 	if (req->route == STORE_ROUTE_PROBE || !result || result == -ENOENT ||
-	    result == -EOPNOTSUPP || result == -ECANCELED)
+	    result == -EOPNOTSUPP || result == -EPERM || result == -ECANCELED)
 		return;
 
 	LOCK_GUARD(&stats->lock);

@@ -32,7 +32,9 @@ class Response:
 class Request:
     """What the proxy saw of one request."""
 
-    op: str  # get, head, put, copy, delete, list, create, part, complete, abort or other
+    # get, head, put, copy, delete, list, create, part, complete, abort; a subresource, such as
+    # tagging or acl; or other
+    op: str
     method: str
     key: str
     query: dict[str, str]
@@ -52,6 +54,9 @@ class Request:
 
 
 def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, str]) -> str:
+    for subresource in "tagging", "acl", "ownershipControls":
+        if subresource in query:
+            return subresource
     if not key:
         return "list" if method == "GET" and "list-type" in query else "other"
     if "x-amz-copy-source" in headers:

@@ -80,6 +80,11 @@ class Synthetic:
         head = self._head(request)
         return replace(head, body=bytes(int(head.headers.get("content-length", 0))))
 
+    def _tagging(self, request: Request) -> Response:
+        return Response(501, {})
+
+    _acl = _tagging
+
     def _described(self, request: Request, size: int) -> Stored:
         return Stored(size, next(self._etags), {
             name: value for name, value in request.headers.items()
