@@ -28,6 +28,7 @@ int draft_create(struct cache *cache, const struct target *target, struct versio
 	draft->filler.alone = true;
 	if (base) {
 		draft->base = version_get(base);
+		draft->upload.predecessor = base->key;
 		draft->size = draft->base_len = base->object.size;
 	}
 	*out = draft;
@@ -65,6 +66,7 @@ void draft_rebase(struct draft *draft, struct version *base, struct version *nex
 {
 	version_put(draft->base);
 	draft->base = base ? version_get(base) : NULL;
+	draft->upload.predecessor = base ? base->key : NULL;
 	version_put(draft->upload.next);
 	draft->upload.next = next;
 }

@@ -225,7 +225,7 @@ int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)
 }
 
 /* With the turn. It comes first, as a write may begin the upload, which fixes the metadata. */
-static int begin_write(struct file *file, uint64_t size)
+static int begin_write(struct file *file, uint64_t from, uint64_t size)
 {
 	int ret = turn_begin_change(file, size);
 
@@ -237,6 +237,8 @@ static int begin_write(struct file *file, uint64_t size)
 	if (!file->written)
 		meta_note_write(&file->target.meta);
 	file->written = true;
+	if (!from && meta_note_new_start(&file->target.meta))
+		file->draft->upload.meta_outdated = true;
 	return 0;
 }
 
@@ -255,7 +257,7 @@ static int write_draft(struct file *file, uint64_t off, const char *data, size_t
 	ssize_t ret = 0;
 
 	while (*done < len && ret >= 0) {
-		ret = begin_write(file, MAX(off + len, file->size));
+		ret = begin_write(file, off, MAX(off + len, file->size));
 		if (!ret)
 			ret = draft_write(file->draft, off + *done, data + *done, len - *done);
 		if (ret == DRAFT_DROPPED) {
@@ -305,7 +307,7 @@ int file_write_back(struct file_handle *handle, uint64_t off, const void *data, 
 
 static int truncate_draft(struct file *file, uint64_t size)
 {
-	int ret = begin_write(file, size);
+	int ret = begin_write(file, size, size);
 
 	if (!ret)
 		ret = draft_truncate(file->draft, size);

@@ -154,6 +154,8 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.parts = receipts;
 	req.part_count = count;
 	req.will_copy = upload->will_copy;
+	req.meta = &upload->meta;
+	req.predecessor = upload->predecessor;
 	req.size = size;
 	ret = confirm_source(upload, parts, count) ?: commit(upload, &req, NULL);
 	free(receipts);

@@ -53,6 +53,7 @@ struct store_req upload_request(const struct upload *upload, enum store_op op)
 int upload_add_meta(struct upload *upload, struct store_req *req)
 {
 	req->meta = &upload->meta;
+	req->predecessor = upload->predecessor;
 	if (upload->copy_refused)
 		return 0;
 	if (fields_copy(&upload->meta, &upload->target->meta))

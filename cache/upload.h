@@ -48,6 +48,7 @@ struct part {
 struct upload {
 	struct cache *cache;
 	const struct target *target; /* the owner's, who may change it between calls */
+	const char *predecessor;     /* the key of the version that it carries on, or NULL */
 	struct version *next;	     /* what is being made */
 	struct fields meta;	     /* the target's, as it went to the store */
 	bool meta_outdated;	     /* for the owner to set; cleared when @meta is taken anew */

@@ -26,6 +26,7 @@ int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_abse
 	};
 	int ret;
 
+	req.predecessor = if_absent ? NULL : key;
 	if (!fields_get(meta, META_TYPE))
 		fields_add(meta, META_TYPE, META_DIRECTORY_TYPE);
 	meta_sign(meta);
