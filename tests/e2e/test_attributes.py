@@ -218,7 +218,7 @@ def append(path):
 
 @pytest.mark.parametrize("attrs", ["on", "off"])
 def test_a_rewrite_keeps_what_the_mount_does_not_understand(bucket, mount, attrs):
-    kept = {"ContentType": "text/x-odd", "CacheControl": "no-store", "ContentEncoding": "br",
+    kept = {"ContentType": "text/x-odd", "CacheControl": "no-store", "ContentLanguage": "br",
             "StorageClass": "REDUCED_REDUNDANCY"}
     metadata = {"colour": "dark red", "owner": "alice", "mode": "33184"}
     bucket.put("f", DATA, Metadata={**metadata, "md5chksum": "x", "mtime": "1"}, **kept)
