@@ -181,6 +181,8 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.parts = receipts;
 	req.part_count = count;
 	req.will_copy = upload->will_copy;
+	req.meta = &upload->meta;
+	req.predecessor = upload->predecessor;
 	req.size = size;
 	ret = confirm_source(upload, parts, count) ?: look_for_changes(upload, &req) ?: commit(upload, &req, NULL);
 	free(receipts);

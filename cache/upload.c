@@ -93,6 +93,7 @@ int upload_wanted_meta(const struct upload *upload, struct fields *out)
 int upload_add_meta(struct upload *upload, struct store_req *req)
 {
 	req->meta = &upload->meta;
+	req->predecessor = upload->predecessor;
 	if (upload->copy_refused)
 		return 0;
 	if (upload_wanted_meta(upload, &upload->meta))
