@@ -5,6 +5,7 @@ import http.client
 import itertools
 import os
 import resource
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -59,6 +60,18 @@ def test_a_private_file_stays_private(bucket):
     path.touch(0o600)
     bucket.put("k", b"new")
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_replaced_file_keeps_its_acl(bucket):
+    """It lets user 77 read, so the mode shows 640, though the group may not."""
+    name, path, nobody = "system.posix_acl_access", directory(bucket) / "k", 0xffffffff
+    entries = [(0x01, 6, nobody), (0x02, 4, 77), (0x04, 0, nobody), (0x10, 4, nobody),
+               (0x20, 0, nobody)]  # the owner, that user, the group, the mask and others
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    path.touch()
+    os.setxattr(path, name, acl)
+    bucket.put("k", b"new")
+    assert (path.read_bytes(), os.getxattr(path, name)) == (b"new", acl)
 
 
 def test_ranges(bucket):

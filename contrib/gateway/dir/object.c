@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/xattr.h>
 
 #include "base/thread.h"
 #include "dir/path.h"
@@ -184,6 +185,18 @@ static int give(int fd, uid_t owner, gid_t group)
 	return errno == ENOSPC || errno == EDQUOT ? -errno : -EPERM;
 }
 
+/* Return: whether @to has the ACL of @from, or that has none. */
+static bool copy_acl(int from, int to)
+{
+	static const char name[] = "system.posix_acl_access";
+	char acl[4 * KIB];
+	ssize_t len = fgetxattr(from, name, acl, sizeof(acl));
+
+	if (len < 0)
+		return errno == ENODATA || errno == EOPNOTSUPP;
+	return fsetxattr(to, name, acl, len, 0) == 0;
+}
+
 /* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
 static int inherit_access(struct root *root, const struct object_name *name, int fd)
 {
@@ -202,6 +215,8 @@ static int inherit_access(struct root *root, const struct object_name *name, int
 		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
 	else if (ret)
 		return ret;
+	if (!copy_acl(old, fd)) /* the mode alone would let in those whom the ACL kept out */
+		st.st_mode &= S_IRWXU;
 	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
 }
 
