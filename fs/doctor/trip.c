@@ -145,7 +145,7 @@ static int cross_fence(struct trip *trip, struct err *err)
 	return ret ? err_wrap(err, ret, "after the fence") : 0;
 }
 
-/* A new key on a NIC comes with an address that is not the memory's own. Servers must take that. */
+/* A new key on a NIC comes with a new address. Servers must not keep the old of either. */
 bool check_fence(struct doctor *doctor)
 {
 	struct store *store = s3_store(doctor->mount.s3);

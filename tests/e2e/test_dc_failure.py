@@ -54,6 +54,13 @@ def hold_back(server, op, key):
     return held
 
 
+def test_a_first_token_does_not_have_the_virtual_address(dc_mount):
+    """One random address in 2^15 is as low as a process's, so it takes the highest of several."""
+    servers = [dc_mount(Standard())[1] for _ in range(3)]
+    addresses = {server.moved[0][1].address for server in servers}
+    assert len(addresses) == 3 and 1 << 48 < max(addresses) < 1 << 63
+
+
 @pytest.mark.parametrize("op, other", [("get", "put"), ("put", "get")])
 def test_three_failures_rest_one_operation_for_a_while(dc_mount, op, other):
     move = {"get": read_new, "put": write_new}

@@ -21,6 +21,7 @@ from harness.uring import WITHOUT_URING
 from support import blocks_in, conditional, noise
 
 LINE = re.compile(r"(ok  |warn|FAIL|skip)  (\S.{15}) (\S.*)| {23}-> (\S.*)")
+FENCED = 64 << 10  # the size of the transfers before and after the fence
 WRITES = ("put", "create", "part", "complete")
 
 
@@ -252,14 +253,21 @@ def test_dc_is_verified_through_a_fence(on_dc, new_nic):
     assert re.match(r"ok: mlx5_0 .*GID 3 \(127.0.0.1\).*\nwarn: mlx5_1", found["RDMA ports"])
     assert found["dc upload_part"].startswith("warn")
     assert found["round trip"].startswith("ok: wrote 15.1 MiB (5.0 MiB by token)")
-    assert [request.op for request, token in server.moved if token.address >> 48] == ["put", "get"]
+    before, put, get = (token.address for _, token in server.moved[-3:])
+    assert abs(put - get) < 32 * MiB < abs(put - before)
 
 
-def test_a_server_that_cuts_addresses_to_48_bits_fails_the_fence(on_dc, new_nic):
-    nic = new_nic()
+def test_a_server_that_keeps_the_old_address_fails_the_fence(on_dc, new_nic):
+    nic, addresses = new_nic(), []
     read = nic.read
-    nic.read = lambda token, *rest: read(
-        dataclasses.replace(token, address=token.address % 2**48), *rest)
+
+    def read_with_stale_address(token, *rest):
+        if token.size == FENCED:
+            addresses.append(token.address)
+            token = dataclasses.replace(token, address=addresses[0])
+        return read(token, *rest)
+
+    nic.read = read_with_stale_address
     found, _ = on_dc(personalities.Standard(), nic, rdma="dc")
     assert found.graded("FAIL") == ["fence"] and "after the fence" in found["fence"]
 

@@ -9,12 +9,6 @@
 
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
 
-/*
- * Keys recur, as few of their bits vary, so a dead key is no fence by itself. But addresses never
- * recur: a block is first known by its own, which stay reserved for good, and after that by
- * made-up ones from above the process's address space.
- */
-#define MADE_UP_START (UINT64_C(1) << 48)
 #define HUGE_PAGE (2 * MIB)
 
 struct nic_block {
@@ -35,10 +29,6 @@ static struct nic_block *block_of(const struct fabric_block *block)
 
 int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct err *err)
 {
-	uint32_t luck;
-
-	random_bytes(&luck, sizeof(luck));
-	nic->iovas_used = luck * HUGE_PAGE; /* far from those of the mount before */
 	nic->context = context;
 	nic->port = port;
 	numa_find_home(context->device->ibdev_path, &nic->fabric.home);
@@ -59,13 +49,29 @@ void nic_fini(struct nic *nic)
 		ibv_dealloc_pd(nic->pd);
 }
 
-static int enrol(struct nic_block *block, uint64_t iova, struct err *err)
+/*
+ * A key and an address are all that guards a block. Keys are easy to guess and soon recur, as few
+ * of their bits vary. So each registration gets a random remote address, which neither a stranger
+ * nor the holder of an older token knows.
+ *
+ * It is below 2^63, so that the block's end cannot wrap. It keeps the offset of @base in a huge
+ * page, or the NIC could not map those whole. That leaves 42 random bits.
+ */
+static uint64_t random_iova(const void *base)
+{
+	uint64_t bits;
+
+	random_bytes(&bits, sizeof(bits));
+	return align_down(bits >> 1, HUGE_PAGE) + (uintptr_t)base % HUGE_PAGE;
+}
+
+static int register_block(struct nic_block *block, struct err *err)
 {
 	const struct fabric_block *memory = &block->block;
 
-	block->iova = iova;
-	block->mr = ibv_reg_mr_iova2(nic_of(memory->fabric)->pd, memory->base, memory->len, iova,
-				     ACCESS);
+	block->iova = random_iova(memory->base);
+	block->mr = ibv_reg_mr_iova2(nic_of(memory->fabric)->pd, memory->base, memory->len,
+				     block->iova, ACCESS);
 	return block->mr ? 0 : fabric_blame_lock_limit(err, err_sys(err, "cannot register memory"));
 }
 
@@ -76,7 +82,7 @@ int nic_provide(struct fabric *fabric, size_t len, struct fabric_block **out, st
 
 	if (ret)
 		goto err_free;
-	ret = enrol(block, (uintptr_t)block->block.base, err);
+	ret = register_block(block, err);
 	if (ret)
 		goto err_unmap;
 	*out = &block->block;
@@ -96,9 +102,7 @@ void nic_withdraw(struct fabric_block *block)
 
 	if (own->mr)
 		ibv_dereg_mr(own->mr);
-	if (mmap(block->base, block->len, PROT_NONE,
-		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
-		madvise(block->base, block->len, MADV_DONTNEED);
+	munmap(block->base, block->len);
 	free(own);
 }
 
@@ -106,13 +110,11 @@ void nic_withdraw(struct fabric_block *block)
 int nic_rekey(struct fabric_block *block, struct err *err)
 {
 	struct nic_block *own = block_of(block);
-	uint64_t span = align_up(block->len, HUGE_PAGE) + HUGE_PAGE;
-	uint64_t start = MADE_UP_START + atomic_fetch_add(&nic_of(block->fabric)->iovas_used, span);
 	int ret = own->mr ? ibv_dereg_mr(own->mr) : 0;
 
 	if (ret)
 		return err_set(err, -ret, "cannot revoke a key: %s", strerror(ret));
-	return enrol(own, start + (uintptr_t)block->base % HUGE_PAGE, err);
+	return register_block(own, err);
 }
 
 uint64_t nic_address(const struct fabric_window *window)

@@ -16,7 +16,6 @@ struct nic {
 	unsigned port;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq; /* never polled, as we post no work */
-	_Atomic uint64_t iovas_used;
 
 	struct fabric_watcher watcher;
 	bool dead; /* the device has failed, or is gone */
