@@ -99,6 +99,7 @@ def shared_server(name, kind, **arguments):
 
 
 gateway = shared_server("gateway", Gateway)
+tcp_gateway = shared_server("tcp_gateway", Gateway, arguments=["--ucx-transports", "sysv,tcp"])
 minio = shared_server("minio", Minio)
 minio_tls = shared_server("minio_tls", Minio, tls=True)
 ceph = shared_server("ceph", Ceph)
