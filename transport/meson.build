@@ -1,9 +1,16 @@
 # The formats that the mount and the gateway both speak.
 wire_lib = static_library('wire',
-  's3/sigv4.c', 's3/xml.c', 'rdma/token.c',
+  's3/sigv4.c', 's3/xml.c', 'rdma/token.c', 'rdma/ucx_transports.c',
   dependencies: [base, crypto, expat],
 )
 wire = declare_dependency(link_with: wire_lib, dependencies: base)
+
+if have_ucx
+  ucx_context = declare_dependency(
+    link_with: static_library('ucx_context', 'rdma/ucx_context.c', dependencies: [base, ucx]),
+    dependencies: ucx,
+  )
+endif
 
 transport_sources = files(
   'scratch.c', 'store.c',
@@ -34,7 +41,7 @@ if have_rc
 endif
 if have_ucx
   transport_sources += files('rdma/ucx.c')
-  transport_deps += ucx
+  transport_deps += ucx_context
 endif
 transport_lib = static_library('transport', transport_sources, dependencies: transport_deps)
 transport = declare_dependency(link_with: transport_lib, dependencies: wire)

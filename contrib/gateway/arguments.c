@@ -30,6 +30,7 @@ static const struct option known[] = {
 	{ "access-log", required_argument, NULL, 'A' },
 	{ "log-level", required_argument, NULL, 'L' },
 	{ "rdma-allow", required_argument, NULL, 'a' },
+	{ "ucx-transports", required_argument, NULL, 'x' },
 	{ "busy-poll", no_argument, NULL, 'b' },
 	{ "max-connections", required_argument, NULL, 'c' },
 	{ "max-peers", required_argument, NULL, 'P' },
@@ -70,6 +71,14 @@ static int parse_allowed(const char *text, struct subnets *set, struct err *err)
 	if (ret)
 		return err_set(err, ret, ALLOW_FLAG " %s: it must be a list of ADDRESS[/BITS]",
 			       text);
+	return 0;
+}
+
+static int parse_ucx_transports(const char *text, struct ucx_transports *out, struct err *err)
+{
+	if (ucx_transports_parse(text, out))
+		return err_set(err, -EINVAL, "%s %s: it must name UCX's transports, as in sysv,ib",
+			       UCX_TRANSPORTS_FLAG, text);
 	return 0;
 }
 
@@ -179,6 +188,8 @@ static int take(struct arguments *out, int option, const char *word, struct err 
 		return parse_log_level(optarg, &out->log_level, err);
 	case 'a':
 		return parse_allowed(optarg, &out->rdma.allowed, err);
+	case 'x':
+		return parse_ucx_transports(optarg, &out->rdma.ucx_transports, err);
 	case 'b':
 		out->rdma.busy_poll = true;
 		return 0;

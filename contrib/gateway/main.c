@@ -32,6 +32,8 @@ static const char help[] =
 	"  --log-level LEVEL      of stderr: " LOG_LEVEL_NAMES " (info)\n"
 	"  --rdma-allow LIST      dial only these addresses, as in 10.1.0.0/16,fd12::/64\n"
 	"                         (default: the HTTP peer, and this host's RDMA subnets)\n"
+	"  --ucx-transports LIST  what ucx may use, as in sysv,ib (sysv: shared memory only).\n"
+	"                         Whoever can reach a network one can write to our memory\n"
 	"  --busy-poll            spin while waiting for a transfer, instead of sleeping\n"
 	"  --max-connections N    HTTP connections, half of them from one address (2048)\n"
 	"  --max-peers N          mounts to stay connected to by RDMA (rc: 1024, ucx: 256)\n"

@@ -21,7 +21,7 @@ if have_rc
 endif
 if have_ucx
   gateway_sources += files('rdma/segment.c', 'rdma/ucx.c', 'rdma/ucx_guard.c', 'rdma/ucx_peer.c')
-  gateway_deps += ucx
+  gateway_deps += ucx_context
 endif
 
 gateway_core = declare_dependency(

@@ -71,6 +71,11 @@ static bool set_rdma_connections(struct options *options, const char *value)
 	       options->rdma.connections;
 }
 
+static bool set_ucx_transports(struct options *options, const char *value)
+{
+	return ucx_transports_parse(value, &options->rdma.ucx_transports) == 0;
+}
+
 const struct option_word rdma_words[] = {
 	{ "rdma", "FABRIC", set_rdma, "auto, off, dc, rc or ucx",
 	  "auto (default), off, dc, rc or ucx" },
@@ -90,6 +95,9 @@ const struct option_word rdma_words[] = {
 	  "addresses or subnets, such as 192.0.2.0/24+2001:db8::1", "who may connect to rc" },
 	{ "rdma_connections", "N", set_rdma_connections, "a number from 1 to 65535",
 	  "and how many may (default: 1024)" },
+	{ "ucx_transports", "NAME+...", set_ucx_transports,
+	  "names of UCX's transports, such as sysv+ib",
+	  "for ucx, on a trusted network (default: sysv)" },
 	{ 0 },
 };
 

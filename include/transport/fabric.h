@@ -17,6 +17,7 @@
 #include "base/numa.h"
 #include "base/subnet.h"
 #include "transport/token.h"
+#include "transport/ucx_transports.h"
 
 #define FABRIC_DC_KEY 0xffeeddcc /* what every known server has unless told otherwise */
 #define FABRIC_CONNECTIONS 1024
@@ -53,6 +54,8 @@ struct fabric_settings {
 
 	struct subnets allowed; /* rc, as is the next */
 	uint32_t connections;
+
+	struct ucx_transports ucx_transports;
 };
 
 #define FABRIC_SETTINGS_DEFAULT                                                                    \
@@ -65,7 +68,6 @@ struct fabric_config {
 	const char *const *store_names;		/* the endpoints' hosts, up to a NULL */
 	union net_addr local, peer;		/* the ends of an HTTP connection to the store */
 	unsigned choice;			/* of port, in order of promise, from 0 */
-	bool fast_only;				/* refuse to emulate RDMA over TCP */
 };
 
 struct fabric_ops {

@@ -22,11 +22,10 @@ def connect(fabric, new_gateway, new_bucket, proxy, mount):
     """connect(**options): a mount with the smallest pool, and the proxy that it goes through."""
     def make(**options):
         rdma, _, transports = fabric.partition("-")
-        env = {"UCX_TLS": transports or None}
-        bucket = new_bucket(new_gateway(env=env))
+        bucket = new_bucket(new_gateway(arguments=["--ucx-transports", transports or "sysv"]))
         front = proxy(bucket.server)
-        return mount(bucket, endpoint=front.endpoint, rdma=rdma, mem=POOL, ttl="inf", env=env,
-                     **options), front
+        return mount(bucket, endpoint=front.endpoint, rdma=rdma, mem=POOL, ttl="inf",
+                     ucx_transports=transports or None, **options), front
     return make
 
 

@@ -42,7 +42,7 @@ class Disk:
             LD_PRELOAD=str(build_directory(False) / LIBRARY),
             ASAN_OPTIONS=f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
             DISK_FAULTS_ROOT=str(server.root.resolve()), DISK_FAULTS_PLAN=str(self._plan),
-            DISK_FAULTS_TRACE=str(self._trace), UCX_TLS=SHARED_MEMORY)
+            DISK_FAULTS_TRACE=str(self._trace))
 
     def plan(self, nth=NEVER, error=KILL):
         with self._plan.open("r+b") as file:

@@ -47,6 +47,7 @@ def test_help_and_version():
     ("--listen ::1:0", "IPv6 in brackets"),
     ("--listen 127.0.0.1:0 --rdma-allow 127.0.0.0/33", "must be a list of ADDRESS[/BITS]"),
     ("--listen 127.0.0.1:0 --rdma-allow=", "must be a list of ADDRESS[/BITS]"),
+    ("--listen 127.0.0.1:0 --ucx-transports ^posix", "it must name UCX's transports"),
     ("--listen 127.0.0.1:0 --max-connections 1", "--max-connections 1: it must be a number from 2"),
     ("--listen 127.0.0.1:0 --idle-timeout 0", "--idle-timeout 0: it must be a number from 1"),
     ("--listen 127.0.0.1:0 --request-timeout 5s", "--request-timeout 5s: it must be a number"),

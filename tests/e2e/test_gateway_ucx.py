@@ -17,6 +17,7 @@ TOKEN, REPLY = "x-amz-ucx-rdma-token", "x-amz-ucx-rdma-reply"
 SIZE = 8 * MiB
 DATA = os.urandom(SIZE)
 SHARED_MEMORY, TCP = "sm", "tcp"  # the gateway maps the one, and puts and gets on the other
+WITH_TCP = ["--ucx-transports", "sysv,tcp"]
 on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
 
 
@@ -42,9 +43,10 @@ def new_window(tmp_path, cleanup):
 
 
 @pytest.fixture
-def bucket(gateway_bucket):
-    gateway_bucket.put("k", DATA)
-    return gateway_bucket
+def bucket(tcp_gateway, new_bucket):
+    bucket = new_bucket(tcp_gateway)
+    bucket.put("k", DATA)
+    return bucket
 
 
 @on_each_path
@@ -138,11 +140,12 @@ def test_a_put_whose_client_has_hung_up_stores_nothing(bucket, new_window):
 
 
 def test_a_peer_out_of_reach_is_declined(new_gateway, new_bucket, new_window):
-    bucket, window = new_bucket(new_gateway(env={"UCX_TLS": SHARED_MEMORY})), new_window(TCP)
+    bucket, window = new_bucket(new_gateway()), new_window(TCP)
     bucket.put("k", b"data")
     assert call(bucket, "PUT", "k", window.token()).error == (501, "NotImplemented")
     reply = call(bucket, "GET", "k", window.token())
     assert (reply.status, reply.body) == (200, b"data") and REPLY not in reply.headers
+    assert "without --ucx-transports there is only shared memory" in bucket.server.log()
     assert window.fields[-1] not in bucket.server.log()
 
 
@@ -157,7 +160,8 @@ def test_a_token_that_comes_after_its_memory_was_freed_is_declined(bucket, new_w
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])
 @pytest.mark.threads
 def test_a_lost_peer_fails_alone(new_gateway, new_bucket, new_window, fate):
-    bucket, lost, other = new_bucket(new_gateway()), new_window(TCP), new_window(TCP)
+    bucket = new_bucket(new_gateway(arguments=WITH_TCP))
+    lost, other = new_window(TCP), new_window(TCP)
     bucket.put("k", DATA)
     assert REPLY in call(bucket, "GET", "k", lost.token()).headers
     lost.process.send_signal(fate)
@@ -174,7 +178,7 @@ def test_a_lost_peer_fails_alone(new_gateway, new_bucket, new_window, fate):
 @pytest.fixture
 def own_bucket(new_gateway, new_bucket):
     def make(*arguments, **env):
-        bucket = new_bucket(new_gateway(arguments=arguments, env=env))
+        bucket = new_bucket(new_gateway(arguments=[*WITH_TCP, *arguments], env=env))
         bucket.put("k", DATA)
         bucket.s3.close()
         return bucket
@@ -292,7 +296,7 @@ def test_a_thousand_failures_leave_nothing(own_bucket, new_window):
 @on_each_path
 @pytest.mark.parametrize("direction", ["get", "put"])
 def test_it_outlives_a_killed_mount(own_bucket, mount, transport, direction):
-    kill_in_mid_transfer(own_bucket(), mount, direction, rdma="ucx", env={"UCX_TLS": transport})
+    kill_in_mid_transfer(own_bucket(), mount, direction, rdma="ucx", ucx_transports=transport)
 
 
 def test_with_a_list_the_http_peer_must_be_in_it(own_bucket, new_window):

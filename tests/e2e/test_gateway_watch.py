@@ -14,7 +14,7 @@ from harness.daemon import PATIENCE
 from harness.service import checked_metrics
 from test_gateway_client import call, connect, half_sent, send
 from test_gateway_peers import FAILED, expect_sleep
-from test_gateway_ucx import SHARED_MEMORY, TCP, TOKEN, Window
+from test_gateway_ucx import SHARED_MEMORY, TCP, TOKEN, WITH_TCP, Window
 
 LONG_PATH = "/" + "x" * 3000
 
@@ -44,7 +44,7 @@ def ask_often(server, count):
 @pytest.mark.threads
 def test_each_request_is_logged_and_counted(new_gateway, new_bucket, tmp_path, cleanup):
     log = tmp_path / "access.log"
-    bucket = new_bucket(server := new_gateway(arguments=["--access-log", log]))
+    bucket = new_bucket(server := new_gateway(arguments=["--access-log", log, *WITH_TCP]))
     window = cleanup.enter_context(Window(tmp_path / "window", SHARED_MEMORY, {}))
     dead = cleanup.enter_context(Window(tmp_path / "dead", TCP, {}))
     dead.kill()

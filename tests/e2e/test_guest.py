@@ -53,9 +53,10 @@ def by_rdma(mounted, direction, size):
 @pytest.fixture
 def connect(new_gateway, new_bucket, mount):
     """A mount on a gateway of its own. Teardown holds both to a clean exit."""
-    def make(host=IPV4, env=None, **options):
-        bucket = new_bucket(new_gateway(host=host, env=env))
-        return mount(bucket, env=env, mem="128M", **options)
+    def make(host=IPV4, env=None, ucx_transports=None, **options):
+        arguments = ["--ucx-transports", ucx_transports] if ucx_transports else []
+        bucket = new_bucket(new_gateway(host=host, env=env, arguments=arguments))
+        return mount(bucket, env=env, mem="128M", ucx_transports=ucx_transports, **options)
     return make
 
 
@@ -98,15 +99,23 @@ def test_auto_picks_rc(connect, round_trip):
 
 def test_ucx_over_verbs(connect, round_trip):
     # On Soft-RoCE's IPv4 GID, UCX 1.13 never connects; nor does its own ucx_perftest.
-    verbs_only = {"UCX_NET_DEVICES": "rxe0:1", "UCX_TLS": "rc", "UCX_IB_GID_INDEX": gid_index(IPV6)}
-    mounted = connect(rdma="ucx", env=verbs_only)
+    env = {"UCX_NET_DEVICES": "rxe0:1", "UCX_IB_GID_INDEX": gid_index(IPV6)}
+    mounted = connect(rdma="ucx", ucx_transports="ib", env=env)
     round_trip(mounted, 9 * MiB)
     assert mounted.status()["transport"] == "ucx"
 
 
+def test_ucx_keeps_off_the_nic_unasked(connect):
+    mounted = connect(rdma="ucx", env={"UCX_NET_DEVICES": None})
+    (mounted.path / "file").write_bytes(bytes(MiB))
+    assert mounted.status()["rdma_put_bytes"] == MiB
+    owners = {pair.get("pid") for pair in rdma("resource", "show", "qp")}
+    assert not owners & {mounted.pid, mounted.bucket.server.pid}
+
+
 def test_ucx_over_tcp_on_ipv6(connect):
-    tcp_only = {"UCX_NET_DEVICES": "dummy0", "UCX_TLS": "tcp", "UCX_TCP_AF_PRIO": "inet6"}
-    mounted, data = connect(host=IPV6, rdma="ucx", env=tcp_only), b"over IPv6" * 100_000
+    env, data = {"UCX_NET_DEVICES": "dummy0", "UCX_TCP_AF_PRIO": "inet6"}, b"over IPv6" * 100_000
+    mounted = connect(host=IPV6, rdma="ucx", ucx_transports="tcp", env=env)
     (mounted.path / "file").write_bytes(data)
     assert mounted.status()["rdma_put_bytes"] == len(data)
     mounted.remount()

@@ -116,6 +116,13 @@ def test_a_host_without_a_fabric_makes_no_probe(new_gateway, new_bucket, mount, 
     os.rename("/dev/infiniband", "/dev/hidden")
     cleanup.callback(os.rename, "/dev/hidden", "/dev/infiniband")
     bucket = new_bucket(new_gateway(host="198.51.100.1"))
-    status = mount(bucket, rdma="auto", wrapper=["nsenter", "--net=/run/netns/far"]).status()
+    far = ["nsenter", "--net=/run/netns/far"]
+    status = mount(bucket, rdma="auto", wrapper=far).status()
     assert status["transport"] == "http"
     assert {op for op, count in status["requests"].items() if count} == {"list"}
+    assert "without ucx_transports= there is only shared memory" in status["transport_reason"]
+
+    # This mount does share the gateway's memory, but the gateway takes no remote client's word.
+    insisting = mount(bucket, rdma="auto", ucx_transports="sysv", wrapper=far)
+    assert insisting.status()["transport"] == "http"
+    assert "198.51.100.2 is on another host" in bucket.server.log()

@@ -50,13 +50,13 @@ def test_auto_takes_ucx_and_leaves_no_litter(gateway_bucket, mount):
 @pytest.mark.parametrize("host, transports", [("127.0.0.1", "sm"), ("::1", "sm"),
                                               ("127.0.0.1", "tcp")])
 def test_ucx_works_on_each_family_and_transport(new_gateway, new_bucket, mount, host, transports):
-    env = {"UCX_TLS": transports}
-    expect_tokens_both_ways(mount(new_bucket(new_gateway(host=host, env=env)), env=env))
+    server = new_gateway(host=host, arguments=["--ucx-transports", transports])
+    expect_tokens_both_ways(mount(new_bucket(server), ucx_transports=transports))
 
 
-def test_auto_never_takes_ucx_over_tcp(new_gateway, new_bucket, mount):
-    env = {"UCX_TLS": "tcp"}
-    mounted = mount(new_bucket(new_gateway(env=env)), env=env, rdma="auto")
+def test_auto_never_takes_ucx_over_tcp_unasked(new_gateway, new_bucket, mount):
+    server = new_gateway(arguments=["--ucx-transports", "tcp"])
+    mounted = mount(new_bucket(server), env={"UCX_TLS": "tcp"}, rdma="auto")
     assert round_trip(mounted)[1]["transport"] == "http"
 
 

@@ -9,7 +9,7 @@ from harness import MiB, digest, faults, random_file, run, wait_until
 from harness.sts import Sts
 from support import noise, token_share
 from test_gateway_client import b64, call, crc32, send, sha256, sign
-from test_gateway_ucx import REPLY, SIZE, TCP, Window, on_each_path
+from test_gateway_ucx import REPLY, SIZE, TCP, WITH_TCP, Window, on_each_path
 
 DATA = noise(SIZE)
 ODD_KEY = "a%20b%2B%25%3F%23%C3%A9~"
@@ -129,7 +129,7 @@ def test_a_checksum_in_a_trailer_reaches_the_store(minio_bucket, relay, size):
 @pytest.mark.threads
 def test_a_token_becomes_an_ordinary_request(gateway_bucket, proxy, relay, transport, tmp_path):
     behind = proxy(gateway_bucket.server)
-    through, length = relay(behind).view(gateway_bucket), 3 * MiB + 1
+    through, length = relay(behind, arguments=WITH_TCP).view(gateway_bucket), 3 * MiB + 1
     with Window(tmp_path / "window", transport, {}) as window:
         window.load(DATA)
         checksum = {"x-amz-checksum-crc32": b64(crc32(DATA))}
@@ -149,7 +149,8 @@ def test_a_token_becomes_an_ordinary_request(gateway_bucket, proxy, relay, trans
 
 
 def test_an_upload_goes_through_any_gateway(gateway_bucket, relay, tmp_path):
-    one, other = (relay(gateway_bucket.server).view(gateway_bucket) for _ in range(2))
+    one, other = (relay(gateway_bucket.server, arguments=WITH_TCP).view(gateway_bucket)
+                  for _ in range(2))
     upload = {"Bucket": one.name, "Key": "k"}
     upload["UploadId"] = one.s3.create_multipart_upload(**upload, Metadata={"a": "b"})["UploadId"]
     with Window(tmp_path / "window", TCP, {}) as window:
@@ -211,7 +212,8 @@ def test_the_upstream_may_speak_tls(minio_tls, new_bucket, relay):
 
 
 def test_a_peer_beyond_the_limit_goes_by_http(gateway_bucket, relay, tmp_path):
-    through = relay(gateway_bucket.server, arguments=["--max-peers", 1]).view(gateway_bucket)
+    arguments = ["--max-peers", 1, *WITH_TCP]
+    through = relay(gateway_bucket.server, arguments=arguments).view(gateway_bucket)
     through.put("k", b"data")
     with Window(tmp_path / "a", TCP, {}) as one, Window(tmp_path / "b", TCP, {}) as other:
         assert [call(through, "GET", "k", each.token()).body for each in (one, other)] == [

@@ -13,7 +13,7 @@ from harness.daemon import PATIENCE
 from support import Gate, Hold, noise, on_key, token_share
 from test_gateway_client import b64, call, connect, crc32, sign
 from test_gateway_peers import FAILED
-from test_gateway_ucx import REPLY, SIZE, TCP, Window, on_each_path
+from test_gateway_ucx import REPLY, SIZE, TCP, WITH_TCP, Window, on_each_path
 
 DATA = noise(SIZE)
 RELEASED = "x-s3rdma-window-released"
@@ -26,7 +26,7 @@ class Wire:
     def __init__(self, stack, relay, *arguments):
         port = free_port()
         self.gateway = relay(SimpleNamespace(endpoint=f"http://127.0.0.1:{port}"),
-                             arguments=arguments)
+                             arguments=[*WITH_TCP, *arguments])
         self.bucket = self.gateway.view(SimpleNamespace(name="bucket"))
         self._stack, self._client = stack, stack.enter_context(ThreadPoolExecutor(1))
         self._listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
@@ -93,7 +93,7 @@ def test_the_last_byte_waits_for_the_checksum(wire, new_window):
 
 @pytest.mark.ceph
 def test_a_store_that_checks_nothing_keeps_no_wrong_object_or_part(ceph_bucket, relay, new_window):
-    through, window = relay(ceph_bucket.server).view(ceph_bucket), new_window()
+    through, window = relay(ceph_bucket.server, arguments=WITH_TCP).view(ceph_bucket), new_window()
     upload = {"Bucket": through.name, "Key": "k"}
     upload["UploadId"] = through.s3.create_multipart_upload(**upload)["UploadId"]
     wrong = {**window.token(), "x-amz-checksum-crc32": b64(crc32(b"other"))}

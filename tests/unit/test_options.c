@@ -106,6 +106,10 @@ static void a_bad_option_is_named(void **state)
 		{ "rdma_header=rdma:", "rdma_header" },
 		{ "rdma_allow=10/8", "rdma_allow=10/8" },
 		{ "rdma_connections=0", "rdma_connections=0" },
+		{ "ucx_transports=", "sysv+ib" },
+		{ "ucx_transports=^tcp", "sysv+ib" },
+		{ "ucx_transports=sysv+all", "sysv+ib" },
+		{ "ucx_transports=sysv+", "sysv+ib" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

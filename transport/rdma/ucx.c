@@ -14,6 +14,7 @@
 
 #include "base/thread.h"
 #include "fabrics.h"
+#include "transport/ucx_context.h"
 #include "transport/ucx_identity.h"
 
 enum {
@@ -133,30 +134,14 @@ static bool serve_worker(struct fabric_watcher *watcher)
 	return ret;
 }
 
-static int create_context(struct ucx *ucx, bool fast_only, struct err *err)
+static int create_context(struct ucx *ucx, const struct ucx_transports *transports, struct err *err)
 {
 	ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
 		.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
 	};
-	ucp_config_t *config;
-	ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+	ucs_status_t status = ucx_context_create(&params, transports, &ucx->context);
 
-	if (status != UCS_OK)
-		return failed(err, "cannot read the UCX settings", status);
-	/*
-	 * Not from the heap, whose addresses ucx_withdraw() could not keep. Nor POSIX shared
-	 * memory, whose key is a descriptor's number, and so could come to name another block.
-	 */
-	status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,mmap");
-	/* Or UCX aborts if a dead mount's port is called while it is making our worker there. */
-	if (status == UCS_OK)
-		status = ucp_config_modify(config, "ADAPTIVE_PROGRESS", "n");
-	if (status == UCS_OK && fast_only) /* emulated over TCP, it is slower than HTTP */
-		status = ucp_config_modify(config, "TLS", "^tcp");
-	if (status == UCS_OK)
-		status = ucp_init(&params, config, &ucx->context);
-	ucp_config_release(config);
 	return status == UCS_OK ? 0 : failed(err, "cannot start UCX", status);
 }
 
@@ -172,22 +157,26 @@ static void release(struct ucx *ucx)
 
 static int ucx_open(const struct fabric_config *config, struct fabric **out, struct err *err)
 {
+	const struct ucx_transports *transports = &config->settings->ucx_transports;
+	bool named = *transports->names;
 	bool same_host = net_addr_is_loopback(&config->peer) ||
 			 net_addr_same_ip(&config->peer, &config->local);
 	struct ucx *ucx;
 	int ret;
 
-	if (config->fast_only && !same_host && !fabric_host_has_rdma())
-		return err_set(err, -ENODEV, "no RDMA device, and the store is on another host");
+	if (!named && !same_host)
+		return err_set(err, -ENODEV,
+			       "the store is on another host, and without ucx_transports= there is "
+			       "only shared memory");
 	ucx = calloc(1, sizeof(*ucx));
 	if (!ucx)
 		return err_nomem(err);
 	ucx->fabric.ops = &ucx_fabric_ops;
-	ucx->by_shared_memory = same_host && !fabric_host_has_rdma();
+	ucx->by_shared_memory = !named || (same_host && !fabric_host_has_rdma());
 	ucx->watcher = (struct fabric_watcher){ .fds = { -1, -1 }, .serve = serve_worker };
 	pthread_mutex_init(&ucx->lock, NULL);
 	pthread_mutex_init(&ucx->address_lock, NULL);
-	ret = create_context(ucx, config->fast_only, err);
+	ret = create_context(ucx, transports, err);
 	if (!ret)
 		ret = create_worker(ucx, err);
 	if (!ret)

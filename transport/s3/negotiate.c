@@ -40,7 +40,6 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 		.local = endpoint->local,
 		.peer = endpoint->peer,
 		.choice = choice,
-		.fast_only = !talks->config->fabric,
 	};
 	int ret;
 

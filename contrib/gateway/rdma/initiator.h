@@ -12,13 +12,16 @@
 #include "base/err.h"
 #include "base/subnet.h"
 #include "rdma/stage.h"
+#include "transport/ucx_transports.h"
 
 #define ALLOW_FLAG "--rdma-allow"
+#define UCX_TRANSPORTS_FLAG "--ucx-transports"
 
 struct initiator_config {
 	bool busy_poll;
 	unsigned peers;		/* the most to keep; 0 for each fabric's own number */
 	struct subnets allowed; /* if there are any, they replace each fabric's own rule */
+	struct ucx_transports ucx_transports;
 };
 
 struct initiator {

@@ -1,11 +1,13 @@
 /* The ucx initiator: it keeps peers and their regions, and maps a region where UCX can. */
 #include <stdio.h>
 #include <ucs/debug/log_def.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "rdma/ucx_peer.h"
+#include "transport/ucx_context.h"
 
 #define REGIONS_PER_PEER 16
 
@@ -35,16 +37,43 @@ static struct ucx_initiator *ucx_of(struct initiator *initiator)
 	return container_of(initiator, struct ucx_initiator, base);
 }
 
-/* Only UCX can tell where a worker's address leads, so all that we can judge is who sent it. */
-static int check_allowed(const struct subnets *allowed, const union net_addr *client,
+/* The route to an address of this host has that address as its source. No packet is sent. */
+static bool is_on_this_host(const union net_addr *addr)
+{
+	union net_addr source;
+	socklen_t len = sizeof(source);
+	bool local;
+	int fd;
+
+	if (net_addr_is_loopback(addr))
+		return true;
+	fd = socket(addr->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return false;
+	local = !connect(fd, &addr->sa, sizeof(*addr)) && !getsockname(fd, &source.sa, &len) &&
+		net_addr_same_ip(&source, addr);
+	close(fd);
+	return local;
+}
+
+/*
+ * Only UCX can tell where a worker's address leads, so all that we can judge is who sent it. From
+ * another host, a token for shared memory could only name somebody else's.
+ */
+static int check_allowed(const struct initiator_config *config, const union net_addr *client,
 			 struct err *err)
 {
 	char ip[INET6_ADDRSTRLEN];
+	const char *why;
 
-	if (!allowed->count || subnets_contain(allowed, client))
+	if (config->allowed.count && !subnets_contain(&config->allowed, client))
+		why = "is not in " ALLOW_FLAG;
+	else if (!*config->ucx_transports.names && !is_on_this_host(client))
+		why = "is on another host, and " UCX_ONLY_SHARED_MEMORY;
+	else
 		return 0;
 	net_addr_format(client, ip);
-	return err_set(err, -EPERM, "the HTTP peer %s is not in " ALLOW_FLAG, ip);
+	return err_set(err, -EPERM, "the HTTP peer %s %s", ip, why);
 }
 
 static int region_ensure(struct ucx_initiator *ucx, struct ucx_region *region,
@@ -115,7 +144,7 @@ static int ucx_attach(struct initiator *initiator, const char *text, const union
 
 	if (ucx_token_parse(text, &token))
 		return err_set(err, -EINVAL, "malformed, or of an unknown version");
-	ret = check_allowed(&initiator->config->allowed, client, err);
+	ret = check_allowed(initiator->config, client, err);
 	if (!ret)
 		ret = ucx_guard_check(&token, err);
 	if (ret)
@@ -161,8 +190,20 @@ static ucs_log_func_rc_t relay_log(const char *file, unsigned line, const char *
 	return UCS_LOG_FUNC_RC_STOP;
 }
 
+static void set_tcp_defaults(void)
+{
+	/* Or a peer that never answers would outlast any deadline. */
+	setenv("UCX_TCP_CONN_NB", "y", 0);
+	/*
+	 * Above the ports that Linux hands to mounts, so that a late token never has one of our
+	 * workers call another. UCX can abort if it destroys a worker that is answering one.
+	 */
+	setenv("UCX_TCP_PORT_RANGE", "61000-65535", 0);
+}
+
 static int start(struct ucx_initiator *ucx, struct err *err)
 {
+	const struct ucx_transports *transports = &ucx->base.config->ucx_transports;
 	const ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
 		.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
@@ -177,18 +218,11 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	peers.limit = ucx->base.config->peers ?: peers.limit;
 	regions.limit = REGIONS_PER_PEER * peers.limit;
 	ucs_log_push_handler(relay_log);
-	/* Or a peer that never answers would outlast any deadline. */
-	setenv("UCX_TCP_CONN_NB", "y", 0);
-	/*
-	 * Above the ports that Linux hands to mounts, so that a late token never has one of our
-	 * workers call another. UCX can abort if it destroys a worker that is answering one.
-	 */
-	setenv("UCX_TCP_PORT_RANGE", "61000-65535", 0);
-	/* Or UCX aborts if a dead peer's port is called while it is making a worker there. */
-	setenv("UCX_ADAPTIVE_PROGRESS", "n", 0);
+	if (strstr(transports->names, "tcp")) /* UCX warns of settings that it has no use for */
+		set_tcp_defaults();
 	/* A worker starts with that many buffers for each kind of shared memory; few will do. */
 	setenv("UCX_MM_RX_BUFS_GROW", "128", 0);
-	status = ucp_init(&params, NULL, &ucx->context);
+	status = ucx_context_create(&params, transports, &ucx->context);
 	if (status != UCS_OK)
 		return err_set(err, -ENODEV, "cannot start UCX: %s", ucs_status_string(status));
 	ret = reaper_start(&ucx->reaper, "ucx-reaper", charges, err);

@@ -36,6 +36,15 @@ static int report(const struct ucx_peer *peer, int error, struct err *err)
 	return err_set(err, error, "%s", explain(peer->failure));
 }
 
+static int report_unreachable(const struct ucx_peer *peer, struct err *err)
+{
+	bool needs_network = peer->failure == UCS_ERR_UNREACHABLE &&
+			     !*peer->ucx->base.config->ucx_transports.names;
+
+	return err_set(err, peer->ep ? -ESTALE : -EHOSTUNREACH, "cannot reach the worker: %s%s",
+		       explain(peer->failure), needs_network ? "; " UCX_ONLY_SHARED_MEMORY : "");
+}
+
 /* Called from the worker's progress, and so under the lock. Without it, UCX would abort. */
 static void on_failure(void *peer, ucp_ep_h ep, ucs_status_t status)
 {
@@ -158,8 +167,7 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 			fail(peer, status);
 	}
 	if (peer->failure)
-		return err_set(err, peer->ep ? -ESTALE : -EHOSTUNREACH,
-			       "cannot reach the worker: %s", explain(peer->failure));
+		return report_unreachable(peer, err);
 	ret = ucx_guard_unpack(peer->ep, token, &region->rkey, &region->segment, err);
 	if (ret) {
 		if (!peer->regions) /* most likely a late token of a client that has gone */

@@ -18,6 +18,7 @@
 #include "transport/ucx_identity.h"
 
 #define UCX_EXITS_KEPT 256
+#define UCX_ONLY_SHARED_MEMORY "without " UCX_TRANSPORTS_FLAG " there is only shared memory"
 
 struct ucx_initiator {
 	struct initiator base;
