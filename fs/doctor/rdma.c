@@ -27,13 +27,18 @@ static void report_port(struct report *report, const struct fabric_port *port)
 		report_advice("give its interface an IP address; check gid_index= and rdma_addr=");
 }
 
+static struct fabric_config port_config(const struct doctor *doctor)
+{
+	return (struct fabric_config){ .settings = &doctor->options->rdma,
+				       .local = doctor->greeting.local,
+				       .peer = doctor->greeting.peer };
+}
+
 /* Nothing here is a failure: whether a port was needed shows when the fabrics are tried. */
 bool check_ports(struct doctor *doctor)
 {
 	const struct fabric_settings *settings = &doctor->options->rdma;
-	struct fabric_config config = { .settings = settings,
-					.local = doctor->greeting.local,
-					.peer = doctor->greeting.peer };
+	struct fabric_config config = port_config(doctor);
 	struct report *report = &doctor->report;
 	bool chosen = settings->device || settings->port;
 	struct fabric_port *ports;
@@ -119,6 +124,26 @@ static void report_untried(struct report *report, const struct fabric_ops *last)
 	report->topic = topic;
 }
 
+/* For a host whose NIC has carried no token. */
+static void advise_on_nic(struct doctor *doctor)
+{
+	struct fabric_config config = port_config(doctor);
+	struct fabric_port *ports;
+	struct err err;
+	size_t count;
+
+	if (fabric_list_ports(&config, &ports, &count, &err))
+		return;
+	free(ports);
+	report_advice("dc needs a ConnectX-5 or later, and a store that speaks cuObject");
+	report_advice("rc needs an IP address on the port (IPoIB on InfiniBand), and "
+		      "s3rdma-gateway; its --upstream serves any store");
+	if (!*doctor->options->rdma.ucx_transports.names)
+		report_advice("failing both, give ucx_transports=ib, and the gateway "
+			      "--ucx-transports sysv,ib; that opens the memory of both programs to "
+			      "every host on the fabric");
+}
+
 bool check_transport(struct doctor *doctor)
 {
 	struct s3_rdma_config config = mount_rdma_config(doctor->options);
@@ -135,6 +160,7 @@ bool check_transport(struct doctor *doctor)
 	if (s3_negotiate(doctor->mount.s3, &config, &err)) {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
 		report_advice("check that both ends have this fabric; rdma=auto takes what works");
+		advise_on_nic(doctor);
 		return false;
 	}
 	if (!config.fabric)
@@ -145,6 +171,7 @@ bool check_transport(struct doctor *doctor)
 	} else {
 		report_line(report, GRADE_WARN, "http, as no fabric passed");
 		report_advice("that costs only speed; rdma=off saves the search");
+		advise_on_nic(doctor);
 	}
 	return true;
 }

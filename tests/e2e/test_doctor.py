@@ -118,6 +118,12 @@ def test_http_alone_is_a_warning_and_no_version_is_left(minio_bucket):
     assert not {"Versions", "DeleteMarkers"} & s3.list_object_versions(Bucket=name).keys()
 
 
+def test_it_says_what_to_do_with_a_nic_that_carries_nothing(minio_bucket, new_nic):
+    found = doctor(minio_bucket, env=new_nic().env, rdma="dc")
+    for advice in "dc needs a ConnectX", "rc needs an IP address", "give ucx_transports=ib":
+        assert advice in found["transport"]
+
+
 def test_a_named_fabric_that_cannot_be_had_fails(minio_bucket):
     found = doctor(minio_bucket, rdma="ucx")
     assert found.graded("FAIL") == ["transport"] and "ignored the token" in found["transport"]
