@@ -157,3 +157,12 @@ def test_a_lock_limit_below_one_block_is_named(new_nic, dc_mount, limit):
     assert (status["transport"], status["registered_bytes"]) == ("http", 0)
     assert "ulimit -l" in status["transport_reason"] and "ulimit -l" in mounted.log()
     assert "ulimit -l" in refusal(dc_mount(Standard(), server.nic, start=False)[0])
+
+
+@pytest.mark.minio
+def test_auto_sends_no_bytes_around_tls(minio_tls, new_bucket, new_nic, mount):
+    bucket, nic = new_bucket(minio_tls), new_nic()
+    reason = mount(bucket, rdma="auto", env=nic.env).status()["transport_reason"]
+    assert "dc: it is not encrypted, so an https endpoint needs rdma=dc" in reason
+    named = mount(bucket, start=False, rdma="dc", env=nic.env)
+    assert "ignored the token" in named.attempt().stderr  # so one was sent

@@ -26,6 +26,19 @@ static void report(const struct negotiation *talks, const struct fabric_ops *ops
 		talks->config->report(talks->config->context, ops, op, result, why->msg);
 }
 
+/* A NIC carries the bytes in the clear, so whoever has asked for TLS must ask for that too. */
+static bool would_bypass_tls(const struct negotiation *talks, const struct fabric_ops *ops)
+{
+	const struct s3_roster *roster = &talks->s3->roster;
+
+	if (talks->config->fabric || !ops->has_ports)
+		return false;
+	for (unsigned i = 0; i < roster->endpoint_count; i++)
+		if (skip_prefix(roster->endpoints[i].url.origin, "https:"))
+			return true;
+	return false;
+}
+
 static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
 		       struct err *err)
 {
@@ -48,6 +61,12 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 	ret = ops->open(&config, &dialect.fabric, err);
 	if (ret)
 		return ret;
+	if (would_bypass_tls(talks, ops)) { /* only now, as a lack of NICs is the better reason */
+		ops->close(dialect.fabric);
+		return err_set(err, -EPERM,
+			       "it is not encrypted, so an https endpoint needs rdma=%s",
+			       ops->name);
+	}
 	dialect.header = ops->token_header;
 	if (ops->header_varies && settings->token_header)
 		dialect.header = settings->token_header;
