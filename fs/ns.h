@@ -41,6 +41,7 @@ struct ns_config {
 	struct ns_owner owner;
 	bool attrs;	  /* they are read from objects, and stored */
 	bool enforced;	  /* access is decided by them, so a lookup may never guess */
+	bool hide_set_id; /* show no file as set-user-id or set-group-id */
 	size_t files_max; /* past so many inodes of files, the least used are given up */
 };
 
@@ -74,6 +75,12 @@ struct ns_file {
 int ns_create(const struct ns_config *config, struct ns **out);
 
 /*
+ * For a store with a prefix, before any other call: keep the root's attributes in the prefix's
+ * marker, and read that. Return: 0, even if the store fails; or -ENOMEM.
+ */
+int ns_use_root_marker(struct ns *ns);
+
+/*
  * Close all that is still open, which commits it. @cut_off: programs may still have been using it.
  * Return: the first error of a file that was unsaved.
  */
@@ -103,6 +110,9 @@ struct ns_status {
 void ns_status(struct ns *ns, struct ns_status *out);
 
 struct inode *ns_root(struct ns *ns);
+
+/* Until @time, the names in the root come with a name_ttl of 0, so that each use is a lookup. */
+void ns_uncache_root_names(struct ns *ns, int64_t time);
 
 /* One more lookup of @inode; or of what is known as @name in it, which may be NULL. */
 struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name);

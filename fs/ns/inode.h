@@ -73,6 +73,8 @@ struct ns {
 	struct timespec started;
 	struct mime *mime;
 	struct listings listings;
+	struct root_marker *root_marker; /* NULL unless the root's attributes are stored */
+	_Atomic int64_t root_names_uncached_until;
 	struct workq *movers, *closers, *dropper;
 	atomic_bool warned_of_keys, has_folder_markers;
 
