@@ -9,7 +9,7 @@ fs_lib = static_library('fs',
   'ns/ahead.c', 'ns/attrs.c', 'ns/drop.c', 'ns/inode.c', 'ns/listing.c', 'ns/lookup.c',
   'ns/marker.c', 'ns/mime.c', 'ns/names.c', 'ns/news.c', 'ns/open.c', 'ns/readdir.c',
   'ns/rename.c', 'ns/scout.c', 'ns/tree.c', 'ns/vacancy.c', 'ns/visit.c', 'ns/walk.c',
-  'ns/xattr.c',
+  'ns/root.c', 'ns/xattr.c',
   'status/command.c', 'status/metrics.c', 'status/people.c', 'status/report.c', 'umount/holders.c',
   'warm/command.c', 'warm/pass.c', 'warm/roots.c',
   c_args: '-Wno-missing-field-initializers', # the tables leave out what is zero
@@ -19,7 +19,7 @@ fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
   'attach.c', 'call.c', 'caller.c', 'daemon.c', 'dropper.c', 'kernel_flags.c', 'main.c', 'mount.c',
-  'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'session.c',
+  'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'passed_fd.c', 'session.c',
   'doctor/bucket.c', 'doctor/command.c', 'doctor/disk.c', 'doctor/host.c', 'doctor/rdma.c',
   'doctor/report.c', 'doctor/specimen.c', 'doctor/trip.c', 'doctor/writes.c',
   'status/collect.c', 'umount/command.c',

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "marker.h"
 #include "news.h"
+#include "root.h"
 
 #define SECTOR_SIZE 512
 
@@ -11,10 +12,20 @@
 #define PREFERRED_IO_SIZE MIB
 #define DIRECTORY_IO_SIZE (32 * KIB)
 
-/* The root has no marker, so its attributes last as long as the mount. */
+/* The root of a whole bucket can have no marker, so its attributes last as long as the mount. */
+static bool can_have_marker(const struct ns *ns, const struct inode *dir)
+{
+	return dir->parent || ns->root_marker;
+}
+
+static bool is_prefix(const struct ns *ns, const struct inode *inode)
+{
+	return inode == ns->root && ns->root_marker;
+}
+
 static bool has_stored_attrs(const struct ns *ns, const struct inode *inode)
 {
-	return ns->config.attrs && inode->parent;
+	return ns->config.attrs && can_have_marker(ns, inode);
 }
 
 /* The time to show for a directory whose metadata has none. */
@@ -40,6 +51,10 @@ static void read_attrs_locked(const struct ns *ns, const struct inode *inode,
 		out->mode = inode->file ? DEFFILEMODE : ACCESSPERMS;
 	if (!(shown & ATTR_MODE))
 		out->mode &= ~owner->umask;
+	if (is_prefix(ns, inode) && !inode->meta_at) /* its marker may say that it is private */
+		out->mode &= S_IRWXU;
+	if (inode->file && ns->config.hide_set_id)
+		out->mode &= ~(S_ISUID | S_ISGID);
 	if (inode->type == S_IFLNK)
 		out->mode = ACCESSPERMS;
 	if (!(shown & ATTR_UID))
@@ -68,11 +83,23 @@ static int64_t attr_ttl_locked(const struct ns *ns, const struct inode *inode,
 		       : ns_trust_left(ns, inode->meta_at);
 }
 
+void ns_uncache_root_names(struct ns *ns, int64_t time)
+{
+	ns->root_names_uncached_until = time;
+}
+
+static int64_t name_ttl_locked(const struct ns *ns, const struct inode *inode)
+{
+	if (inode->parent == ns->root && clock_now() <= ns->root_names_uncached_until)
+		return 0;
+	return ns_trust_left(ns, inode->seen_at);
+}
+
 void attrs_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *out)
 {
 	struct file_state state = inode_state(inode);
-	bool guessed =
-		has_stored_attrs(ns, inode) && !(inode->file ? state.has_meta : inode->meta_at);
+	bool guessed = has_stored_attrs(ns, inode) && !is_prefix(ns, inode) &&
+		       !(inode->file ? state.has_meta : inode->meta_at);
 	struct attrs attrs;
 
 	read_attrs_locked(ns, inode, &state, &attrs);
@@ -80,7 +107,7 @@ void attrs_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *
 		state.size = attrs.target_len;
 	*out = (struct ns_entry){
 		.inode = inode,
-		.name_ttl = ns_trust_left(ns, inode->seen_at),
+		.name_ttl = name_ttl_locked(ns, inode),
 		.attr_ttl = attr_ttl_locked(ns, inode, &state, guessed),
 		.guessed = guessed,
 		.attr = {
@@ -132,8 +159,13 @@ static int refresh(struct ns *ns, struct inode *inode)
 
 int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
 {
-	int ret = ns_peek(ns, inode, out);
+	int ret;
 
+	if (inode == ns->root) {
+		root_marker_refresh(ns);
+		return ns_peek(ns, inode, out);
+	}
+	ret = ns_peek(ns, inode, out);
 	if (!ret && needs_lookup(ns, inode, out))
 		ret = refresh(ns, inode) ?: ns_peek(ns, inode, out);
 	return !ret && out->guessed && !can_do_with_guess(ns, inode) ? -ESTALE : ret;
@@ -161,7 +193,7 @@ static int edit_directory(const struct visit *visit, struct meta_edit edit)
 
 	pthread_mutex_lock(&ns->lock);
 	ret = meta_apply(&dir->meta, edit, marker_time_locked(ns, dir), &meta);
-	stored = dir->parent && dir->attached;
+	stored = can_have_marker(ns, dir) && dir->attached;
 	if (!ret && !stored)
 		fields_move(&dir->meta, &meta);
 	pthread_mutex_unlock(&ns->lock);
@@ -175,7 +207,7 @@ static int edit_directory(const struct visit *visit, struct meta_edit edit)
 int attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit)
 {
 	VISIT(visit, ns, inode);
-	int ret = lookup_before_change(&visit);
+	int ret = is_prefix(ns, inode) ? root_marker_read(ns) : lookup_before_change(&visit);
 
 	if (ret)
 		return ret;

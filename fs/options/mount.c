@@ -108,7 +108,8 @@ const struct option_word mount_words[] = {
 
 /*
  * Among them are suid and dev, which mount.fuse3 adds unasked. We never allow either: whoever can
- * write to the bucket could become root on every node.
+ * write to the bucket could become root on every node. Where a parent makes the mount with them,
+ * no file shows a set-id bit, and no object is ever a device.
  */
 const char *const words_for_others[] = {
 	"defaults", "auto",	  "noauto",  "nofail",	 "_netdev",    "comment",  "user",

@@ -1,0 +1,161 @@
+#include "passed_fd.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define CHECK_PERIOD (10 * SEC)
+
+/* A process has one session. */
+static struct fuse_lowlevel_ops inner; /* the operations that are wrapped */
+static _Atomic int64_t check_until;
+
+/* On a kernel that lacks it, libfuse ends the session. */
+static void init_with_acls(void *data, struct fuse_conn_info *conn)
+{
+	struct mount *mount = data;
+
+	conn->want |= FUSE_CAP_POSIX_ACL;
+	check_until = clock_now() + CHECK_PERIOD;
+	/* Or an unchecked call could use the result of another user's lookup, and send none. */
+	ns_uncache_root_names(mount->ns, check_until);
+	inner.init(data, conn);
+}
+
+/*
+ * The kernel checks no mode until INIT is answered. A call that is made while the daemon starts has
+ * thus passed its check on the top directory, and waits with its first request. All that it does
+ * afterwards is checked. So requests on the top directory are checked here too, but only at first:
+ * we know less of a caller than the kernel does, such as its capabilities.
+ *
+ * Return: whether this request needs that, with the directory's attributes in @root.
+ */
+static bool needs_check(fuse_req_t req, fuse_ino_t node, struct stat *root)
+{
+	struct mount *mount = mount_of(req);
+	struct ns_entry entry;
+
+	if (node != FUSE_ROOT_ID || fuse_req_ctx(req)->uid == 0 || clock_now() > check_until ||
+	    mount->options->default_permissions)
+		return false;
+	ns_peek(mount->ns, ns_root(mount->ns), &entry);
+	*root = entry.attr;
+	return true;
+}
+
+/* A caller that /proc does not show, as in another PID namespace, has only its primary group. */
+static bool is_in_group(fuse_req_t req, gid_t group)
+{
+	bool found = fuse_req_ctx(req)->gid == group;
+	gid_t *groups = found ? NULL : malloc(NGROUPS_MAX * sizeof(*groups));
+	int count = groups ? fuse_req_getgroups(req, NGROUPS_MAX, groups) : 0;
+
+	for (int i = 0; i < MIN(count, NGROUPS_MAX); i++)
+		found |= groups[i] == group;
+	free(groups);
+	return found;
+}
+
+/* @wanted is a mask of R_OK, W_OK and X_OK. */
+static bool mode_allows(fuse_req_t req, const struct stat *root, unsigned wanted)
+{
+	unsigned granted = root->st_mode;
+
+	if (fuse_req_ctx(req)->uid == root->st_uid)
+		granted >>= 6;
+	else if (is_in_group(req, root->st_gid))
+		granted >>= 3;
+	return (granted & wanted) == wanted;
+}
+
+/* Return: whether the request may go on. If not, it has been answered. */
+static bool admit(fuse_req_t req, fuse_ino_t node, unsigned wanted)
+{
+	struct stat root;
+
+	if (!needs_check(req, node, &root) || mode_allows(req, &root, wanted))
+		return true;
+	fuse_reply_err(req, EACCES);
+	return false;
+}
+
+static bool may_set_attrs(fuse_req_t req, const struct stat *root, const struct stat *st, int which)
+{
+	const int touch = FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME |
+			  FUSE_SET_ATTR_MTIME_NOW;
+
+	if (fuse_req_ctx(req)->uid != root->st_uid)
+		return (!which || which == touch) && mode_allows(req, root, which ? W_OK : 0);
+	if ((which & FUSE_SET_ATTR_UID) && st->st_uid != root->st_uid)
+		return false;
+	return !(which & FUSE_SET_ATTR_GID) || st->st_gid == root->st_gid ||
+	       is_in_group(req, st->st_gid);
+}
+
+static void checked_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int which,
+			    struct fuse_file_info *fi)
+{
+	struct stat root;
+
+	if (needs_check(req, node, &root) && !may_set_attrs(req, &root, st, which))
+		fuse_reply_err(req, EPERM);
+	else
+		inner.setattr(req, node, st, which, fi);
+}
+
+static void checked_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+	if (admit(req, parent, X_OK))
+		inner.lookup(req, parent, name);
+}
+
+/* The other ways to change a directory are checked after their lookup, and so after INIT. */
+static void checked_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
+			   struct fuse_file_info *fi)
+{
+	if (admit(req, parent, W_OK | X_OK))
+		inner.create(req, parent, name, mode, fi);
+}
+
+static void checked_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
+{
+	if (admit(req, node, R_OK))
+		inner.opendir(req, node, fi);
+}
+
+/* To the kernel's question for an ACL, any other error would fail the access itself. */
+static void checked_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t room)
+{
+	if (skip_prefix(name, "system.posix_acl_"))
+		fuse_reply_err(req, ENODATA);
+	else if (admit(req, node, R_OK))
+		inner.getxattr(req, node, name, room);
+}
+
+static void checked_setxattr(fuse_req_t req, fuse_ino_t node, const char *name, const char *value,
+			     size_t len, int flags)
+{
+	if (admit(req, node, W_OK))
+		inner.setxattr(req, node, name, value, len, flags);
+}
+
+static void checked_removexattr(fuse_req_t req, fuse_ino_t node, const char *name)
+{
+	if (admit(req, node, W_OK))
+		inner.removexattr(req, node, name);
+}
+
+void passed_fd_enforce_modes(struct fuse_lowlevel_ops *ops)
+{
+	inner = *ops;
+	ops->init = init_with_acls;
+	ops->setattr = checked_setattr;
+	ops->lookup = checked_lookup;
+	ops->create = checked_create;
+	ops->opendir = checked_opendir;
+	ops->getxattr = checked_getxattr;
+	ops->setxattr = checked_setxattr;
+	ops->removexattr = checked_removexattr;
+}
