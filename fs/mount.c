@@ -71,10 +71,17 @@ static int create_namespace(struct mount *mount, struct err *err)
 		.owner = options->owner,
 		.attrs = options->attrs,
 		.enforced = mount_is_enforced(options),
+		.hide_set_id = options->passed_fd >= 0, /* the parent may have mounted with suid */
 		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
 	};
 
-	return ns_create(&config, &mount->ns) ? err_nomem(err) : 0;
+	if (ns_create(&config, &mount->ns))
+		return err_nomem(err);
+	if (options->attrs && *options->s3.prefix && ns_use_root_marker(mount->ns)) {
+		ns_destroy(mount->ns);
+		return err_nomem(err);
+	}
+	return 0;
 }
 
 struct s3_rdma_config mount_rdma_config(const struct options *options)
@@ -147,10 +154,6 @@ static int check_options(const struct options *options, struct err *err)
 
 	if (mount_check_memory(options, &cause))
 		return err_set(err, -ENOMEM, "%s; " MOUNT_MEMORY_ADVICE, cause.msg);
-	if (options->passed_fd >= 0 && options->allow_other && !options->default_permissions)
-		log_warn(
-			"unless the parent mounted with default_permissions, every user can change "
-			"every file; give that option too");
 	return 0;
 }
 

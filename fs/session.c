@@ -12,6 +12,7 @@
 #include "daemon.h"
 #include "dropper.h"
 #include "kernel_flags.h"
+#include "passed_fd.h"
 
 /*
  * A request keeps its thread while it waits for the store, so there have to be many. Read-ahead and
@@ -116,6 +117,8 @@ static struct fuse_session *create_session(struct mount *mount)
 	ops_add_attrs(&ops);
 	ops_add_files(&ops);
 	ops_add_ioctls(&ops);
+	if (options->passed_fd >= 0)
+		passed_fd_enforce_modes(&ops);
 	strbuf_printf(&name, "fsname=%s", options->source);
 	if (!strbuf_error(&name) && !fuse_opt_add_opt_escaped(&list, name.data) &&
 	    !fuse_opt_add_opt(&list, "subtype=s3rdmafs,noatime") &&

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "news.h"
+#include "root.h"
 
 enum {
 	ROOT_NUMBER = 1,
@@ -378,6 +379,7 @@ void ns_destroy(struct ns *ns)
 {
 	struct inode *inode, *following;
 
+	root_marker_destroy(ns->root_marker);
 	if (ns->dropper)
 		workq_destroy(ns->dropper);
 	if (ns->closers)
