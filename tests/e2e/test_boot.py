@@ -5,6 +5,7 @@ import shlex
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +57,23 @@ def test_a_line_of_fstab_mounts(gateway_bucket, host, tmp_path, kind):
     assert re.fullmatch(rf"s3://{gateway_bucket.name}/in \S+/mnt fuse.s3rdmafs "
                         r"rw,nosuid,nodev,noexec,noatime,\S+ 0 0\n", result.stdout)
     assert gateway_bucket.get("in/copy") == b"stored"
+
+
+def test_drop_privileges_needs_no_other_option_to_be_safe(gateway_bucket, host, tmp_path):
+    """mount.fuse3 makes that mount, with suid and dev and without default_permissions."""
+    gateway_bucket.put("private", b"secret", Metadata={"mode": "0100600"})
+    gateway_bucket.put("id", Path("/usr/bin/id"), Metadata={"mode": "0106755"})
+    gateway_bucket.put("device", Metadata={"mode": "020666", "rdev": "259"})
+    gateway_bucket.put("shared/", Metadata={"mode": "041777"})
+    options = f"drop_privileges,allow_other,{reaching(gateway_bucket.server, tmp_path)}"
+    result = host(f"""mount -t fuse.s3rdmafs -o {options} {gateway_bucket.name} mnt
+                      (cd mnt; setpriv --reuid=77 --regid=77 --clear-groups sh -ec '
+                           cat private || echo >id || mkdir d || chmod 777 id || ./id -u; ./id -g
+                           umask 027; echo >shared/a; cp -a shared/a shared/b
+                           stat -c %A device shared/b')
+                      s3rdmafs umount mnt""")
+    assert result.stdout.split() == ["77", "77", "-rw-rw-rw-", "-rw-r-----"]
+    assert result.stderr.count("\n") == 4
 
 
 def test_mount_passes_on_its_flags_and_our_refusal(gateway_bucket, host, tmp_path):

@@ -4,10 +4,12 @@ import errno
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from harness import faults, is_mounted, program, run
+from harness import faults, is_mounted, program, run, wait_until
 from support import fails_with, noise, on_key
 
 GUEST = 4242
@@ -53,18 +55,23 @@ def test_without_allow_other_another_uid_is_shut_out(gateway_bucket, mount):
 
 @pytest.fixture
 def unprivileged(gateway_bucket, mount, cleanup):
-    """unprivileged(options): a path that we have mounted, and its daemon, in a container."""
-    def make(options):
+    """unprivileged(options): a path that we have mounted, and its daemon, in a container.
+
+    The kernel gets `flags`. meanwhile(path) is called before the daemon starts.
+    """
+    def make(options, flags="default_permissions,nosuid,nodev", prefix="", meanwhile=None):
         path = mount(gateway_bucket, start=False).path
         with open("/dev/fuse", "r+b", buffering=0) as connection:
             number = connection.fileno()
             subprocess.run(["mount", "-i", "-t", "fuse.s3rdmafs", "bucket", path, "-o",
                             f"fd={number},rootmode=40000,user_id={GUEST},group_id={GUEST},"
-                            "allow_other,default_permissions,nosuid,nodev"],
+                            f"allow_other,{flags}", "--no-canonicalize"],
                            pass_fds=[number], check=True, timeout=60)
+            if meanwhile:
+                meanwhile(path)
             daemon = subprocess.Popen(
                 ["timeout", "200", *container(), "--no-new-privs", "--bounding-set=-all",
-                 "/s3rdmafs", gateway_bucket.name, "-o",
+                 "/s3rdmafs", f"{gateway_bucket.name}/{prefix}", "-o",
                  f"endpoint={gateway_bucket.server.endpoint},{options}", f"/dev/fd/{number}", "-f"],
                 pass_fds=[number])
         cleanup.callback(daemon.terminate)
@@ -83,11 +90,47 @@ def test_a_daemon_with_no_privileges_serves_a_passed_descriptor(gateway_bucket, 
     assert daemon.wait(60) == 0 and not is_mounted(path)
 
 
-def test_allow_other_alone_is_warned_of(unprivileged, capfd):
-    """mount.fuse3's drop_privileges would mount it just so."""
-    path, _ = unprivileged("rdma=off,allow_other")
-    assert os.listdir(path) == []
-    assert "every user can change every file" in capfd.readouterr().err
+EARLY_CALLER = """
+import os, sys
+top = os.open(sys.argv[1], os.O_PATH)
+os.setgroups([]), os.setgid(int(sys.argv[2])), os.setuid(77)
+here = f"/proc/self/fd/{top}"
+print(flush=True)
+try:
+    eval(sys.argv[3])
+except PermissionError:
+    sys.exit(13)
+"""
+
+
+def test_a_call_made_before_the_daemon_starts_is_held_to_the_modes(gateway_bucket, unprivileged,
+                                                                   cleanup):
+    """The kernel has let each into the top directory before the daemon can ask for checks."""
+    member, stranger, callers = 50, 51, {}
+    gateway_bucket.put("home/", Metadata={"mode": "040750", "uid": "1234", "gid": str(member)})
+    gateway_bucket.put("home/f", b"data")
+    listing, reading = "os.open(here, os.O_RDONLY)", "os.open('f', os.O_RDONLY, dir_fd=top)"
+    expected = {(member, listing): 0, (member, reading): 0,
+                (stranger, listing): 13, (stranger, reading): 13,
+                (member, "os.open('new', os.O_CREAT, dir_fd=top)"): 13,
+                (member, "os.unlink('f', dir_fd=top)"): 13,
+                (member, "os.chmod(here, 0o777)"): 13,
+                (member, "os.setxattr(here, 'user.a', b'')"): 13}
+
+    def call_early(path):
+        for group, call in expected:
+            callers[group, call] = caller = cleanup.enter_context(subprocess.Popen(
+                [sys.executable, "-Sc", EARLY_CALLER, path, str(group), call],
+                stdout=subprocess.PIPE))
+            cleanup.callback(caller.kill)
+        for caller in callers.values():
+            caller.stdout.readline()
+            wait_until(lambda: "State:\tR" not in Path(f"/proc/{caller.pid}/status").read_text(),
+                       "the call to wait for the daemon")
+
+    unprivileged("rdma=off", flags="suid,dev", prefix="home", meanwhile=call_early)
+    assert {case: caller.wait(60) for case, caller in callers.items()} == expected
+    assert gateway_bucket.keys() == ["home/", "home/f"]
 
 
 def test_ro_holds_though_the_parent_mounted_rw(gateway_bucket, unprivileged):

@@ -103,7 +103,7 @@ def test_a_prefix_is_all_that_the_mount_sees(bucket, mount):
     (root / "g").write_bytes(b"")
     (root / "f").rename(root / "h")
     root.chmod(0o700)
-    assert bucket.keys() == ["in/g", "in/h", "inside", "out/f"]
+    assert bucket.keys() == ["in/", "in/g", "in/h", "inside", "out/f"]
 
 
 def test_inode_numbers_are_distinct_and_survive_a_remount(gateway_bucket, mount):
