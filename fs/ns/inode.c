@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "news.h"
 #include "retry.h"
+#include "root.h"
 
 enum {
 	ROOT_NUMBER = 1,
@@ -380,6 +381,7 @@ void ns_destroy(struct ns *ns)
 	struct inode *inode, *following;
 
 	retries_fini(ns);
+	root_marker_destroy(ns->root_marker);
 	if (ns->dropper)
 		workq_destroy(ns->dropper);
 	if (ns->closers)
