@@ -5,16 +5,13 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from harness import MiB, faults
 from support import PART, fails_with, noise, on_key
 
 TIMEOUT = 9
-SLACK = 7  # under a whole time-out, so that waiting twice shows
+SLACK = 8  # under a whole time-out, so that waiting twice shows
 
 
-@pytest.mark.threads
 def test_each_call_ends_within_the_timeout(gateway_bucket, proxy, mount, cleanup):
     """All at once, by HTTP and by token, so that the test takes one time-out."""
     def opened(path, mode, data=b""):

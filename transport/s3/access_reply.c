@@ -74,7 +74,7 @@ static int on_tag_element(void *ctx, const char *path, char *text)
 
 int s3_read_tags(struct s3_call *call)
 {
-	struct tag_reader reader = { .document = { "Tagging", on_tag_element } };
+	struct tag_reader reader = { .document = { .root = "Tagging", .element = on_tag_element } };
 	struct store_reply *reply = &call->req->reply;
 	int ret;
 
@@ -188,7 +188,8 @@ static bool is_private(const struct acl_reader *reader)
 
 int s3_read_acl(struct s3_call *call)
 {
-	struct acl_reader reader = { .document = { "AccessControlPolicy", on_acl_element } };
+	struct acl_reader reader = { .document = { .root = "AccessControlPolicy",
+						   .element = on_acl_element } };
 	struct store_reply *reply = &call->req->reply;
 	int ret = parse(call, &reader.document);
 	bool wanted = !ret && !is_private(&reader);
