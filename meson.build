@@ -37,8 +37,13 @@ have_dc = verbs.found() and mlx5.found()
 have_rc = verbs.found() and rdmacm.found()
 have_ucx = ucx.found()
 
+# See include/base/nosleep.h. The default build type is left out, as it is the one that is installed.
+is_debug = get_option('buildtype') == 'debug' or get_option('b_sanitize') != 'none'
+check_locks = is_debug and not get_option('fuzz')
+
 config = configuration_data()
 config.set_quoted('S3RDMAFS_VERSION', meson.project_version())
+config.set10('CHECK_LOCKS', check_locks)
 config.set10('HAVE_DC', have_dc)
 config.set10('HAVE_RC', have_rc)
 config.set10('HAVE_UCX', have_ucx)

@@ -5,7 +5,7 @@
 void event_init(struct event *event)
 {
 	*event = (struct event){ 0 };
-	pthread_mutex_init(&event->lock, NULL);
+	nosleep_mutex_init(&event->lock);
 	pthread_cond_init(&event->cond, NULL);
 }
 

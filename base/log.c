@@ -10,6 +10,8 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "base/hash.h"
+#include "base/nosleep.h"
 #include "base/text.h"
 
 enum {
@@ -30,6 +32,15 @@ static const char *log_program = "s3rdmafs";
 static enum log_level log_threshold = LOG_LEVEL_INFO;
 static atomic_bool log_to_syslog;
 static bool log_to_journal;
+
+struct deferred_line {
+	struct deferred_line *next;
+	enum log_level level;
+	char message[];
+};
+
+static _Thread_local int defer_depth; /* how many scopes of DEFER_LOGS() the thread is in */
+static _Thread_local struct deferred_line *deferred_lines;
 
 int log_level_by_name(const char *name, enum log_level *out)
 {
@@ -67,17 +78,10 @@ void log_use_syslog(void)
 	log_to_syslog = 1;
 }
 
-void log_write(enum log_level level, const char *fmt, ...)
+static void emit(enum log_level level, const char *message)
 {
-	char message[MESSAGE_MAX], line[ESCAPED_SIZE(MESSAGE_MAX)];
-	int saved_errno = errno;
-	va_list args;
+	char line[ESCAPED_SIZE(MESSAGE_MAX)];
 
-	if (level > log_threshold)
-		return;
-	va_start(args, fmt);
-	vsnprintf(message, sizeof(message), fmt, args);
-	va_end(args);
 	escape_controls(message, line);
 	if (log_to_syslog)
 		syslog(levels[level].priority, "%s", line);
@@ -85,5 +89,55 @@ void log_write(enum log_level level, const char *fmt, ...)
 		fprintf(stderr, "<%d>%s\n", levels[level].priority, line);
 	else
 		fprintf(stderr, "%s: %s%s\n", log_program, levels[level].label, line);
+}
+
+/* Without memory, the line is lost. */
+static void defer(enum log_level level, const char *message)
+{
+	struct deferred_line *line = malloc(sizeof(*line) + strlen(message) + 1);
+
+	if (!line)
+		return;
+	line->level = level;
+	stpcpy(line->message, message);
+	LL_APPEND(deferred_lines, line);
+}
+
+void log_write(enum log_level level, const char *fmt, ...)
+{
+	char message[MESSAGE_MAX];
+	int saved_errno = errno;
+	va_list args;
+
+	if (!defer_depth)
+		might_sleep("logging");
+	if (level > log_threshold)
+		return;
+	va_start(args, fmt);
+	vsnprintf(message, sizeof(message), fmt, args);
+	va_end(args);
+	if (defer_depth)
+		defer(level, message);
+	else
+		emit(level, message);
+	errno = saved_errno;
+}
+
+int log_defer_begin(void)
+{
+	return ++defer_depth;
+}
+
+void log_defer_end(const int *guard)
+{
+	int saved_errno = errno;
+
+	if (--defer_depth)
+		return;
+	might_sleep("logging");
+	for (struct deferred_line *line; (line = deferred_lines); free(line)) {
+		deferred_lines = line->next;
+		emit(line->level, line->message);
+	}
 	errno = saved_errno;
 }

@@ -62,7 +62,7 @@ int workq_create(const char *name, unsigned max_threads, struct workq **out)
 		return -ENOMEM;
 	queue->name = name;
 	queue->max_threads = max_threads;
-	pthread_mutex_init(&queue->lock, NULL);
+	nosleep_mutex_init(&queue->lock);
 	pthread_cond_init(&queue->wake, NULL);
 	pthread_mutex_lock(&queue->lock);
 	ret = grow_locked(queue);

@@ -28,7 +28,9 @@ struct pool {
 	atomic_bool has_fencer, closing;
 	atomic_bool evacuating;	   /* the fencer wants to hear of pins that go */
 	pthread_mutex_t move_lock; /* held while an extent is BUF_MOVING */
-	pool_watcher *watcher;	   /* changed and called under @move_lock */
+
+	pthread_mutex_t watcher_lock; /* held to change or call the watcher, which may sleep */
+	pool_watcher *watcher;
 	void *watcher_arg;
 
 	pthread_mutex_t lock; /* guards the rest, and all in the blocks that changes */

@@ -109,7 +109,7 @@ static void evacuate(struct pool_block *block, const struct fabric_block *old)
 static void tell_watcher(struct pool_block *block, const struct fabric_block *old)
 {
 	struct pool *pool = block->pool;
-	LOCK_GUARD(&pool->move_lock);
+	LOCK_GUARD(&pool->watcher_lock);
 
 	if (pool->watcher)
 		pool->watcher(pool->watcher_arg, block - pool->blocks, old);

@@ -70,8 +70,9 @@ int pool_create(struct fabric *fabric, uint64_t size, size_t block_size, struct 
 	pool->fabric = fabric;
 	pool->freed = freed;
 	event_init(&pool->fence_due);
-	pthread_mutex_init(&pool->move_lock, NULL);
-	pthread_mutex_init(&pool->lock, NULL);
+	nosleep_mutex_init(&pool->move_lock);
+	nosleep_mutex_init(&pool->lock);
+	pthread_mutex_init(&pool->watcher_lock, NULL);
 	ret = start(pool, align_down(size, POOL_UNIT), block_size, err);
 	if (ret) {
 		pool_destroy(pool);
@@ -96,6 +97,7 @@ void pool_destroy(struct pool *pool)
 			free(buf);
 		buddy_fini(&block->buddy);
 	}
+	pthread_mutex_destroy(&pool->watcher_lock);
 	pthread_mutex_destroy(&pool->lock);
 	pthread_mutex_destroy(&pool->move_lock);
 	event_fini(&pool->fence_due);
@@ -117,7 +119,7 @@ void pool_usage(struct pool *pool, struct pool_usage *out)
 
 void pool_watch(struct pool *pool, pool_watcher *watcher, void *arg)
 {
-	LOCK_GUARD(&pool->move_lock);
+	LOCK_GUARD(&pool->watcher_lock);
 
 	pool->watcher = watcher;
 	pool->watcher_arg = arg;

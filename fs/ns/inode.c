@@ -113,18 +113,34 @@ static struct inode *inode_alloc(struct ns *ns, const char *name, mode_t type)
 	return inode;
 }
 
+static void inode_destroy(struct inode *inode)
+{
+	if (inode->file)
+		file_destroy(inode->file);
+	fields_free(&inode->meta);
+	free(inode->name);
+	free(inode);
+}
+
+static void reap(struct work *work)
+{
+	inode_destroy(container_of(work, struct inode, reap));
+}
+
+/* Freeing the unsaved data of an unlinked file waits for the disk, so another thread does it. */
 static void inode_free(struct ns *ns, struct inode *inode)
 {
 	DL_DELETE(ns->all, inode);
 	ns->count--;
 	ns->droppable -= inode->type != S_IFDIR;
-	if (inode->file)
-		file_destroy(inode->file);
-	else
+	if (!inode->file)
 		listing_clear(&ns->listings, &inode->listing);
-	fields_free(&inode->meta);
-	free(inode->name);
-	free(inode);
+	if (inode_state(inode).unsaved) {
+		inode->reap.run = reap;
+		workq_add(ns->reaper, &inode->reap);
+	} else {
+		inode_destroy(inode);
+	}
 }
 
 void inode_count_writers_locked(struct inode *inode, int change)
@@ -356,14 +372,15 @@ int ns_create(const struct ns_config *config, struct ns **out)
 		return -ENOMEM;
 	ns->config = *config;
 	clock_gettime(CLOCK_REALTIME, &ns->started);
-	pthread_mutex_init(&ns->lock, NULL);
+	nosleep_mutex_init(&ns->lock);
 	pthread_cond_init(&ns->visits_changed, NULL);
 	listings_init(&ns->listings, config->store, config->cache, config->ttl);
 	ns->root = inode_alloc(ns, "", S_IFDIR);
 	ns->changes = news_changes_create();
 	if (!ns->root || !ns->changes || mime_load(MIME_TYPES_PATH, &ns->mime) ||
 	    workq_create("rename", MOVERS, &ns->movers) ||
-	    workq_create("close", CLOSERS, &ns->closers) || workq_create("drop", 1, &ns->dropper)) {
+	    workq_create("close", CLOSERS, &ns->closers) || workq_create("drop", 1, &ns->dropper) ||
+	    workq_create("reap", 1, &ns->reaper)) {
 		ns_destroy(ns);
 		return -ENOMEM;
 	}
@@ -390,6 +407,8 @@ void ns_destroy(struct ns *ns)
 		HASH_CLEAR(by_name, inode->children);
 	DL_FOREACH_SAFE(ns->all, inode, following)
 		inode_free(ns, inode);
+	if (ns->reaper)
+		workq_destroy(ns->reaper);
 	listings_fini(&ns->listings);
 	mime_free(ns->mime);
 	free(ns->changes);

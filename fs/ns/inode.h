@@ -2,7 +2,7 @@
  * inode.h: the tree of inodes.
  *
  * Threading: the namespace's lock guards all here. It comes before the locks of the listings and
- *            the cache, and is never held across the network.
+ *            the cache, and nothing sleeps under it (base/nosleep.h).
  */
 #pragma once
 
@@ -50,6 +50,7 @@ struct inode {
 	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
 			      */
 	unsigned bypassers;  /* handles that write so */
+	struct work reap;
 
 	/* A directory's. */
 	struct inode *children;
@@ -73,7 +74,7 @@ struct ns {
 	struct timespec started;
 	struct mime *mime;
 	struct listings listings;
-	struct workq *movers, *closers, *dropper;
+	struct workq *movers, *closers, *dropper, *reaper;
 	atomic_bool warned_of_keys, has_folder_markers;
 
 	pthread_mutex_t lock;

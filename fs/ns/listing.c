@@ -11,7 +11,7 @@
 void listings_init(struct listings *all, struct store *store, struct cache *cache, int64_t ttl)
 {
 	*all = (struct listings){ .store = store, .cache = cache, .ttl = ttl };
-	pthread_mutex_init(&all->lock, NULL);
+	nosleep_mutex_init(&all->lock);
 	pthread_cond_init(&all->quiet, NULL);
 }
 

@@ -5,6 +5,7 @@
  * Never pass a secret or an RDMA token.
  *
  * Threading: any thread.
+ * Blocking:  a line may wait for the disk or for its reader.
  */
 #pragma once
 
@@ -34,3 +35,13 @@ void log_write(enum log_level level, const char *fmt, ...) PRINTF_LIKE(2, 3);
 #define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+int log_defer_begin(void);
+void log_defer_end(const int *guard);
+
+/*
+ * Keep this thread's lines in memory, and write them at the end of the scope. Put it before the
+ * LOCK_GUARD of a lock under which nothing may sleep. Keep it out of functions that use goto.
+ */
+#define DEFER_LOGS()                                                                               \
+	__attribute__((cleanup(log_defer_end), unused)) const int log_guard = log_defer_begin()

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdint.h>
 
+#include "base/nosleep.h"
+
 /* Start a thread with all asynchronous signals blocked. @name has at most 15 characters. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
 

@@ -26,6 +26,10 @@ foreach name, extra : {
   )
 endforeach
 
+if check_locks and not only_threaded
+  test('nosleep', executable('test_nosleep', 'test_nosleep.c', dependencies: [cmocka, base]))
+endif
+
 test('roster',
   executable('test_roster', 'test_roster.c',
     include_directories: private,

@@ -1,0 +1,39 @@
+/*
+ * nosleep.h: mutexes under which a thread must not sleep, log or touch the disk.
+ *
+ * These are the locks that unrelated requests share, and those that are taken under them. Debug
+ * and sanitized builds abort, with a stack trace, if the holder of one:
+ *
+ * - makes one of the calls that nosleep.c lists, such as close(), pread() or usleep();
+ * - logs, at any level, unless DEFER_LOGS() holds the line back;
+ * - waits on a condition variable, unless that releases the only such mutex that it holds;
+ * - takes an ordinary mutex, whose holder may be asleep.
+ *
+ * In other builds they are ordinary mutexes, and nothing is checked.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "config.h"
+
+#if CHECK_LOCKS
+
+/* In all else, it is used and destroyed like any mutex. */
+void nosleep_mutex_init(pthread_mutex_t *mutex);
+
+/* Declare that the caller may sleep, for a cause that nosleep.c cannot see. @what names it. */
+void might_sleep(const char *what);
+
+#else
+
+static inline void nosleep_mutex_init(pthread_mutex_t *mutex)
+{
+	pthread_mutex_init(mutex, NULL);
+}
+
+static inline void might_sleep(const char *what)
+{
+}
+
+#endif
