@@ -59,7 +59,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
 	event_init(&cache->changed);
-	pthread_mutex_init(&cache->lock, NULL);
+	nosleep_mutex_init(&cache->lock);
 	ret = start(cache, config, err);
 	if (ret) {
 		cache_destroy(cache);

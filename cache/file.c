@@ -24,7 +24,7 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 	if (!file)
 		return -ENOMEM;
 	file->cache = cache;
-	pthread_mutex_init(&file->lock, NULL);
+	nosleep_mutex_init(&file->lock);
 	pthread_cond_init(&file->turn_free, NULL);
 	file->target.key = strdup(key);
 	if (file->target.key && object)

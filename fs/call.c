@@ -216,7 +216,6 @@ void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *clo
 
 static void let_go_locked(struct calls *calls, struct call *call)
 {
-	log_debug("letting go of thread %d, whose request goes on", call->caller);
 	hold_inodes(call);
 	call->state = CALL_LET_GO;
 	call->look_at = FOREVER;
@@ -250,6 +249,8 @@ static void look_at_locked(struct calls *calls, struct call *call)
 	calls->looked_at = call;
 	pthread_mutex_unlock(&calls->lock);
 	fate = caller_fate(thread);
+	if (fate == CALLER_KILLED)
+		log_debug("thread %d has been killed, and its request goes on", thread);
 	pthread_mutex_lock(&calls->lock);
 	if (calls->looked_at && is_unwanted_locked(call, fate))
 		let_go_locked(calls, call);
@@ -314,7 +315,7 @@ int calls_start(struct mount *mount)
 
 	if (!calls)
 		return -ENOMEM;
-	pthread_mutex_init(&calls->lock, NULL);
+	nosleep_mutex_init(&calls->lock);
 	pthread_cond_init(&calls->wake, NULL);
 	pthread_cond_init(&calls->changed, NULL);
 	ret = thread_start(&calls->watcher, "watch", watch, calls);
