@@ -124,6 +124,7 @@ static void run_fetch(struct work *work)
 	fetch.deadline += provider->limit << MIN(provider->futile, 2); /* only we change that */
 	aws_fetch(&fetch, provider->source, &keys);
 
+	DEFER_LOGS();
 	LOCK_GUARD(&provider->lock);
 	if (keys)
 		adopt_locked(provider, keys);
@@ -228,7 +229,7 @@ int aws_provider_create(const struct aws_source *source, struct http_engine *htt
 	provider->http = http;
 	provider->limit = limit;
 	provider->fetch.run = run_fetch;
-	pthread_mutex_init(&provider->lock, NULL);
+	nosleep_mutex_init(&provider->lock);
 	pthread_cond_init(&provider->changed, NULL);
 	ret = aws_fetch(&(struct aws_fetch){ http, clock_now() + limit, &provider->cancelled, err },
 			source, &provider->keys);
@@ -295,6 +296,7 @@ static void go_back_locked(struct aws_provider *provider)
 static bool enlist(struct aws_provider *provider, struct aws_waiter *waiter)
 {
 	int64_t now = clock_now();
+	DEFER_LOGS();
 	LOCK_GUARD(&provider->lock);
 
 	waiter->renewed = false;

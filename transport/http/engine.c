@@ -143,7 +143,7 @@ static int io_start(struct http_engine *engine, struct io_thread *io)
 	if (!io->multi)
 		return -ENOMEM;
 	curl_multi_setopt(io->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
-	pthread_mutex_init(&io->lock, NULL);
+	nosleep_mutex_init(&io->lock);
 	ret = thread_start(&io->thread, "http", io_loop, io);
 	if (ret)
 		curl_multi_cleanup(io->multi);

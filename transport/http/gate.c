@@ -6,7 +6,7 @@
 void gate_init(struct gate *gate)
 {
 	*gate = (struct gate){ 0 };
-	pthread_mutex_init(&gate->lock, NULL);
+	nosleep_mutex_init(&gate->lock);
 }
 
 void gate_fini(struct gate *gate)

@@ -248,7 +248,7 @@ static int dc_open(const struct fabric_config *config, struct fabric **out, stru
 		return err_nomem(err);
 	dc->nic.fabric.ops = &dc_fabric_ops;
 	dc->config = *config;
-	pthread_mutex_init(&dc->lock, NULL);
+	nosleep_mutex_init(&dc->lock);
 	ret = start(dc, &port, err);
 	if (ret) {
 		release(dc);

@@ -186,7 +186,7 @@ static int ucx_open(const struct fabric_config *config, struct fabric **out, str
 	ucx->by_shared_memory = same_host && !fabric_host_has_rdma();
 	ucx->watcher = (struct fabric_watcher){ .fds = { -1, -1 }, .serve = serve_worker };
 	pthread_mutex_init(&ucx->lock, NULL);
-	pthread_mutex_init(&ucx->address_lock, NULL);
+	nosleep_mutex_init(&ucx->address_lock);
 	ret = create_context(ucx, config->fast_only, err);
 	if (!ret)
 		ret = create_worker(ucx, err);

@@ -98,6 +98,7 @@ static void run_visit(struct work *work)
 	pthread_mutex_unlock(&roster->lock);
 	ret = visitor.visit ? visitor.visit(visitor.context, server, &err) : -ECANCELED;
 
+	DEFER_LOGS();
 	pthread_mutex_lock(&roster->lock);
 	if (server->drops != drops)
 		s3_tokens_adopt(&server->tokens, NULL); /* its proof may be from before that */

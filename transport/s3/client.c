@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/nosleep.h"
 
 #define OPEN_TIMEOUT (8 * SEC)
 #define VISIT_GRACE SEC /* for a probe to remove its object */
@@ -146,7 +147,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3->dialect = s3_http_dialect(s3, "RDMA is switched off");
 	s3_guard_init(&s3->guard);
 	s3_stats_init(&s3->stats);
-	pthread_mutex_init(&s3->site.lock, NULL);
+	nosleep_mutex_init(&s3->site.lock);
 	ret = s3_roster_init(&s3->roster, config, &s3->dialect, err)
 		      ?: check_ca_bundle(config, err);
 	if (!ret)

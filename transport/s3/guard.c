@@ -61,7 +61,7 @@ void conditions_describe_gaps(const struct condition_finding findings[CONDITION_
 void s3_guard_init(struct s3_guard *guard)
 {
 	*guard = (struct s3_guard){ 0 };
-	pthread_mutex_init(&guard->lock, NULL);
+	nosleep_mutex_init(&guard->lock);
 	pthread_cond_init(&guard->trial_ended, NULL);
 }
 

@@ -132,7 +132,7 @@ int s3_roster_init(struct s3_roster *roster, const struct s3_config *config,
 	int ret;
 
 	*roster = (struct s3_roster){ .dialect = dialect, .bucket = config->bucket };
-	pthread_mutex_init(&roster->lock, NULL);
+	nosleep_mutex_init(&roster->lock);
 	pthread_cond_init(&roster->chore_ended, NULL);
 	ret = list ? add_endpoints(roster, config, list, err) : err_nomem(err);
 	free(list);
@@ -246,6 +246,7 @@ void s3_roster_drop_locked(struct s3_server *server, const char *why)
 
 void s3_roster_drop(struct s3_server *server, const char *why)
 {
+	DEFER_LOGS();
 	LOCK_GUARD(&server->endpoint->roster->lock);
 
 	if (server->up)
@@ -326,6 +327,7 @@ bool s3_roster_hold_if_others(struct s3_server *server)
 bool s3_roster_report(struct s3_server *server, const struct http_call *call, bool pinned)
 {
 	struct s3_roster *roster = server->endpoint->roster;
+	DEFER_LOGS();
 	LOCK_GUARD(&roster->lock);
 
 	if (!call->reply.error && call->reply.peer.sa.sa_family) {

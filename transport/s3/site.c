@@ -73,6 +73,7 @@ struct s3_bearings s3_site_bearings(struct s3 *s3)
 static void move_to(struct s3 *s3, const char *region)
 {
 	struct s3_bearings *bearings = &s3->site.bearings;
+	DEFER_LOGS();
 	LOCK_GUARD(&s3->site.lock);
 
 	if (strcmp(bearings->region, region) == 0)
@@ -98,6 +99,7 @@ static bool correct_region(struct s3_call *call, const char *in_body)
 
 static void set_skew(struct s3 *s3, int64_t skew)
 {
+	DEFER_LOGS();
 	LOCK_GUARD(&s3->site.lock);
 
 	if (imaxabs(skew - s3->site.bearings.skew) >= SKEW_SUSPECT)

@@ -6,7 +6,7 @@
 
 void s3_stats_init(struct s3_stats *stats)
 {
-	pthread_mutex_init(&stats->lock, NULL);
+	nosleep_mutex_init(&stats->lock);
 }
 
 void s3_stats_fini(struct s3_stats *stats)

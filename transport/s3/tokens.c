@@ -11,7 +11,7 @@ const enum store_op s3_token_ops[] = { STORE_GET, STORE_PUT, STORE_UPLOAD_PART, 
 void s3_tokens_init(struct s3_tokens *tokens, const struct s3_dialect *dialect, const char *label)
 {
 	*tokens = (struct s3_tokens){ .dialect = dialect, .label = label };
-	pthread_mutex_init(&tokens->lock, NULL);
+	nosleep_mutex_init(&tokens->lock);
 	s3_tokens_adopt(tokens, NULL);
 }
 
@@ -114,6 +114,7 @@ void s3_tokens_status(struct s3_tokens *tokens, struct s3_token_status *out)
 
 void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req)
 {
+	DEFER_LOGS();
 	LOCK_GUARD(&tokens->lock);
 
 	tokens->idle = false;
@@ -125,6 +126,7 @@ void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req)
 void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool refused)
 {
 	struct health *health = &tokens->health[req->op];
+	DEFER_LOGS();
 	LOCK_GUARD(&tokens->lock);
 	struct err text;
 
@@ -147,6 +149,7 @@ void s3_tokens_excuse(struct s3_tokens *tokens, enum store_op op)
 
 void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
 {
+	DEFER_LOGS();
 	LOCK_GUARD(&tokens->lock);
 
 	if (!tokens->off) {
