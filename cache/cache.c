@@ -29,8 +29,10 @@ static size_t choose_block_size(const struct cache *cache)
 
 static int start(struct cache *cache, const struct cache_config *config, struct err *err)
 {
+	struct disk_config disk = config->disk;
 	int ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
 
+	disk.part_size = config->part_size;
 	if (!ret)
 		ret = workq_create("abort", ABORTERS, &cache->aborters);
 	if (!ret && config->disk.dir)
@@ -41,7 +43,7 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 		return err_set(err, ret, "cannot start a thread");
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
 			  &cache->pool, err);
-	return ret ? ret : disk_open(&config->disk, cache->pool, &cache->disk, err);
+	return ret ? ret : disk_open(&disk, cache->pool, &cache->disk, err);
 }
 
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err)

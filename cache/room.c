@@ -77,12 +77,14 @@ static int try_memory_as_stream(const struct request *req)
 	}
 }
 
-/* A spill that cannot even be made is a disk without room. */
+/* A spill that cannot even be made is a disk without room, unless descriptors are what it lacks. */
 static int try_disk(const struct request *req)
 {
-	int ret = upload_need_spill(&req->draft->upload) ? -ENOSPC
-							 : part_move_to_disk(req->draft, req->part);
+	int ret = upload_need_spill(&req->draft->upload);
 
+	if (ret)
+		return ret == -ENFILE ? ret : -ENOSPC;
+	ret = part_move_to_disk(req->draft, req->part);
 	return ret ? ret : put_data(req);
 }
 

@@ -173,7 +173,7 @@ static struct store_req part_request(const struct upload *upload, const struct p
 		req.source = part->source->key;
 		req.source_etag = part->source->object.etag;
 	} else if (part->on_disk) {
-		req.fd = spill_fd(upload->spill);
+		req.fd = spill_locate(upload->spill, part->range.start, &req.offset);
 	}
 	return req;
 }

@@ -160,6 +160,7 @@ int disk_open(const struct disk_config *config, struct pool *pool, struct disk *
 		err_format(&disk->no_ring, "turned off by io_uring=off");
 	else
 		ring_open(pool, &disk->ring, &disk->no_ring);
+	pthread_mutex_init(&disk->spill_files_lock, NULL);
 	*out = disk;
 	return 0;
 
@@ -175,6 +176,7 @@ void disk_close(struct disk *disk)
 	disk->closing = true;
 	if (disk->has_tidier)
 		pthread_join(disk->tidier, NULL);
+	pthread_mutex_destroy(&disk->spill_files_lock);
 	ring_close(disk->ring);
 	ledger_close(&disk->ledger);
 	free(disk);

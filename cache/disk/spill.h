@@ -1,6 +1,6 @@
 /*
- * spill.h: a nameless, sparse file for the unsaved bytes of one draft, at their own offsets.
- * It goes with the daemon, however that ends.
+ * spill.h: sparse room on disk for the unsaved bytes of one draft, at their own offsets.
+ * It goes with the daemon, however that ends. Any number of spills need only a few descriptors.
  *
  * Threading: many threads at once, if their ranges do not overlap.
  */
@@ -10,6 +10,7 @@
 
 struct spill;
 
+/* Return: 0; -ENOMEM; or, logged: -ENOSPC, -EIO, or -ENFILE for want of a descriptor. */
 int spill_create(struct disk *disk, struct spill **out);
 void spill_destroy(struct spill *spill); /* takes NULL */
 
@@ -26,8 +27,12 @@ int spill_read(struct spill *spill, const struct disk_piece *pieces, size_t coun
 /* Give the room back. The bytes of @range, which may end at UINT64_MAX, are then undefined. */
 void spill_discard(struct spill *spill, struct range range);
 
-/* Quick. A descriptor that takes any pread(2), for as long as the spill lasts. */
-int spill_fd(const struct spill *spill);
+/*
+ * Return: a descriptor that takes any pread(2), and has the byte @offset at *@file_offset, followed
+ * by the rest of its part. That lasts until the part is discarded. -1 if the part has no bytes
+ * here.
+ */
+int spill_locate(struct spill *spill, uint64_t offset, uint64_t *file_offset);
 
 /* After reading @len bytes that way. -EIO: the disk has lost a write, so they may be wrong. */
 int spill_confirm_read(struct spill *spill, uint64_t len);

@@ -23,6 +23,9 @@ struct disk {
 	struct ghosts ghosts;
 	char unsaved_dir[PATH_MAX]; /* empty until it is needed */
 
+	pthread_mutex_t spill_files_lock; /* held while one is made; comes before the ledger's */
+	struct spill_file *spill_files;
+
 	atomic_uint starved; /* spills that have found the filesystem full */
 	_Atomic int64_t spills_quiet_until, shelf_quiet_until, journal_quiet_until;
 

@@ -19,6 +19,7 @@ struct disk_config {
 	uint64_t size;	    /* the most that all of it may take; 0 for half of what is free */
 	const char *origin; /* the endpoint, bucket and prefix that keys are relative to */
 	bool no_uring;
+	uint64_t part_size; /* set by cache_create(), so that a spilled part lies in one piece */
 };
 
 /* Where files are made: the cache_dir, or else the temporary directory. */

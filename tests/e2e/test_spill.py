@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KiB, MiB, run
+from harness import KiB, MiB, run, wait_until
 from harness.uring import WITHOUT_URING
 from support import PART, blocks_in, expect_refusal, fails_with, noise
 
@@ -24,10 +24,10 @@ def scatter(file, parts):
     return bytes(4096).join([NEARLY_A_PART] * parts)
 
 
-def scatter_until_full(file):
+def scatter_until_full(file, error=errno.ENOSPC):
     """Return what the calls that succeeded have made of the file."""
     expected = bytearray()
-    with fails_with(errno.ENOSPC):
+    with fails_with(error):
         for offset in range(0, 40 * PART, MiB):
             count = os.pwrite(file.fileno(), NEARLY_A_PART[:MiB - 4096], offset)
             expected += bytes(offset - len(expected)) + NEARLY_A_PART[:count]
@@ -125,6 +125,42 @@ def test_a_mapping_that_finds_no_room_commits_early(gateway_bucket, mount):
             view.flush()
     assert hash(gateway_bucket.get("f")) == hash(expected)
     assert "committing early, to make room" in mounted.log()
+
+
+def test_more_files_spill_than_there_are_descriptors(gateway_bucket, mount):
+    mounted = mount(gateway_bucket, mem="32M", wrapper=["prlimit", "--nofile=150"])
+    contents = {f"f{number}": noise(5000, seed=number) for number in range(160)}
+    with contextlib.ExitStack() as files:
+        filler = files.enter_context(open(mounted.path / "filler", "w+b", buffering=0))
+        os.unlink(filler.name)
+        for part in range(3):  # each takes a whole extent, while there are any
+            os.pwrite(filler.fileno(), b"x", (part + 1) * PART - 1)
+        before = mounted.status()["spill_write_bytes"]
+        for name, data in contents.items():
+            files.enter_context(open(mounted.path / name, "wb", buffering=0)).write(data)
+        assert mounted.status()["spill_write_bytes"] - before == 5000 * len(contents)
+    root = gateway_bucket.server.root / gateway_bucket.name
+    assert {name: (root / name).read_bytes() for name in contents} == contents
+
+
+def test_a_lack_of_descriptors_is_not_blamed_on_the_disk(gateway_bucket, mount):
+    mounted = mount(gateway_bucket, mem="32M")
+    limits = resource.prlimit(mounted.pid, resource.RLIMIT_NOFILE)
+    with open(mounted.path / "f", "wb", buffering=0) as file:
+        resource.prlimit(mounted.pid, resource.RLIMIT_NOFILE, (10, limits[1]))
+        scatter_until_full(file, errno.ENFILE)
+        resource.prlimit(mounted.pid, resource.RLIMIT_NOFILE, limits)
+    assert "LimitNOFILE=" in mounted.log() and "cache_size" not in mounted.log()
+
+
+def test_an_unlinked_file_is_freed_under_no_shared_lock(gateway_bucket, mount):
+    """The sanitized daemon would abort."""
+    mounted = mount(gateway_bucket, mem="32M")
+    with open(mounted.path / "f", "w+b", buffering=0) as file:
+        os.unlink(file.name)
+        scatter(file, 4)
+        assert mounted.status()["disk_used_bytes"]
+    wait_until(lambda: not mounted.status()["disk_used_bytes"], "its room to come back")
 
 
 def test_a_thousand_open_files_stay_within_mem(new_gateway, new_bucket, mount, cleanup):

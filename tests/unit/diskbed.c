@@ -118,7 +118,8 @@ struct disk_config bed_config(uint64_t size)
 	return (struct disk_config){ .dir = bed.cache_dir,
 				     .size = size,
 				     .origin = "store/bucket",
-				     .no_uring = bed.no_uring };
+				     .no_uring = bed.no_uring,
+				     .part_size = BED_PART };
 }
 
 struct disk *bed_open_with(struct disk_config config)

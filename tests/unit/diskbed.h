@@ -11,6 +11,7 @@
 
 #define BED_POOL_BLOCK (2 * MIB)
 #define BED_POOL_BLOCKS 2
+#define BED_PART (3 * MIB)
 
 struct bed {
 	char root[256];	     /* the scratch directory, which is TMPDIR too */
@@ -24,7 +25,8 @@ struct bed {
 /* Each is switched off again after a test. */
 struct bed_faults {
 	atomic_bool short_transfers; /* and now and then EINTR or EAGAIN */
-	atomic_bool no_tmpfile;
+	atomic_bool no_tmpfile, no_holes;
+	atomic_int create_error, write_back_error;
 	atomic_int setup_error, submit_error; /* of io_uring */
 	atomic_int write_error, ledger_error;
 	atomic_bool die_writing;

@@ -48,7 +48,21 @@ WRAP(int, openat64, int dir, const char *path, int flags, mode_t mode)
 {
 	if (faults.no_tmpfile && (flags & O_TMPFILE) == O_TMPFILE)
 		return fail_with(EOPNOTSUPP);
+	if (faults.create_error && (flags & O_TMPFILE) == O_TMPFILE)
+		return fail_with(faults.create_error);
 	return __real_openat64(dir, path, flags, mode);
+}
+
+WRAP(int, fallocate64, int fd, int mode, off_t offset, off_t len)
+{
+	return faults.no_holes ? fail_with(EOPNOTSUPP) : __real_fallocate64(fd, mode, offset, len);
+}
+
+WRAP(int, sync_file_range, int fd, off_t offset, off_t len, unsigned flags)
+{
+	int error = atomic_exchange(&faults.write_back_error, 0);
+
+	return error ? fail_with(error) : __real_sync_file_range(fd, offset, len, flags);
 }
 
 WRAP(int, io_uring_queue_init, unsigned entries, struct io_uring *ring, unsigned flags)

@@ -42,8 +42,8 @@ test('roster',
 # These calls pass through diskfaults.c, which can make them misbehave.
 disk_wraps = []
 foreach call : [
-  'fabric_raise_lock_limit', 'io_uring_queue_init', 'io_uring_submit', 'openat64', 'pread64',
-  'pwrite64',
+  'fabric_raise_lock_limit', 'fallocate64', 'io_uring_queue_init', 'io_uring_submit', 'openat64',
+  'pread64', 'pwrite64', 'sync_file_range',
 ]
   disk_wraps += '-Wl,--wrap=' + call
 endforeach

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "disk/spill_file.h"
 
 static struct spill *create(void)
 {
@@ -34,7 +35,8 @@ static void any_writes_match_a_model(void **state)
 	const struct range all = { 0, 4 * MIB };
 	char *model = calloc(1, all.end), *scratch = bed_bytes(0, all);
 	struct spill *spill;
-	uint64_t seed = 7;
+	uint64_t seed = 7, at;
+	int fd;
 
 	open_without_dir(all.end);
 	spill = create();
@@ -52,7 +54,8 @@ static void any_writes_match_a_model(void **state)
 		assert_int_equal(memcmp(scratch, model + piece.range.start, range_len(piece.range)),
 				 0);
 	}
-	assert_true(pread(spill_fd(spill), scratch + 1, MIB, 3) == MIB);
+	fd = spill_locate(spill, 3, &at);
+	assert_true(pread(fd, scratch + 1, MIB, at) == MIB);
 	assert_int_equal(memcmp(scratch + 1, model + 3, MIB), 0);
 	assert_int_equal(bed_survey().files, 0);
 	spill_destroy(spill);
@@ -60,11 +63,12 @@ static void any_writes_match_a_model(void **state)
 	free(scratch);
 }
 
-static uint64_t occupied(const struct spill *spill)
+/* The room that is taken by the file that has @offset. */
+static uint64_t occupied(struct spill *spill, uint64_t offset)
 {
 	struct stat st;
 
-	assert_int_equal(fstat(spill_fd(spill), &st), 0);
+	assert_int_equal(fstat(spill_locate(spill, offset, &offset), &st), 0);
 	return st.st_blocks * 512;
 }
 
@@ -75,7 +79,7 @@ static void a_spill_is_charged_for_what_it_occupies(void **state)
 	open_without_dir(2 * MIB);
 	spill = create();
 	assert_int_equal(bed_spill(spill, 1, (struct range){ 10 * GIB + 1, 10 * GIB + 2 }), 0);
-	assert_int_equal(bed_status().used, occupied(spill));
+	assert_int_equal(bed_status().used, occupied(spill, 10 * GIB));
 	spill_discard(spill, (struct range){ GIB, UINT64_MAX });
 	assert_int_equal(bed_status().used, 0);
 
@@ -84,7 +88,7 @@ static void a_spill_is_charged_for_what_it_occupies(void **state)
 	assert_int_equal(bed_spill(spill, 2, (struct range){ 5, 2 * MIB }), 0);
 	spill_discard(spill, (struct range){ MIB / 2, MIB + 7 });
 	assert_int_equal(bed_status().used, 3 * MIB / 2);
-	assert_in_range(occupied(spill), 3 * MIB / 2, 3 * MIB / 2 + 64 * KIB);
+	assert_in_range(occupied(spill, 0), 3 * MIB / 2, 3 * MIB / 2 + 64 * KIB);
 	assert_true(bed_spill_holds(spill, 2, (struct range){ 5, MIB / 2 }));
 	assert_true(bed_spill_holds(spill, 2, (struct range){ MIB + 7, 2 * MIB }));
 	spill_destroy(spill);
@@ -122,6 +126,93 @@ static void a_failed_write_costs_nothing(void **state)
 	assert_int_equal(bed_survey().blocks, 0);
 	assert_true(bed_spill_holds(spill, 1, old));
 	spill_destroy(spill);
+}
+
+static bool reads_as_zeros(struct spill *spill, struct range range)
+{
+	struct disk_piece piece = { range, bed_bytes(1, range), NULL };
+	bool zeros = !spill_read(spill, &piece, 1) && !*piece.data &&
+		     !memcmp(piece.data, piece.data + 1, range_len(range) - 1);
+
+	free(piece.data);
+	return zeros;
+}
+
+/* Spills come and go, each with bytes on both sides of a part's edge. */
+static void share_files(void)
+{
+	const struct range small = { BED_PART - 1, BED_PART + 1 };
+	const struct range large = { BED_PART - 5000, BED_PART + 5000 };
+	struct spill *spills[3 * SPILL_FILES_MAX];
+
+	open_without_dir(GIB);
+	for (unsigned i = 0; i < ARRAY_SIZE(spills); i++) {
+		spills[i] = create();
+		assert_int_equal(bed_spill(spills[i], i, large), 0);
+	}
+	for (unsigned i = 0; i < SPILL_FILES_MAX; i++) {
+		spill_destroy(spills[i]);
+		spills[i] = create();
+		assert_int_equal(bed_spill(spills[i], i, small), 0);
+		assert_true(reads_as_zeros(spills[i], (struct range){ large.start, small.start }));
+		assert_true(reads_as_zeros(spills[i], (struct range){ small.end, large.end }));
+	}
+	for (unsigned i = 0; i < ARRAY_SIZE(spills); i++) {
+		assert_true(bed_spill_holds(spills[i], i, i < SPILL_FILES_MAX ? small : large));
+		spill_destroy(spills[i]);
+	}
+	assert_int_equal(bed_status().used, 0);
+}
+
+static void spills_that_share_a_file_keep_apart(void **state)
+{
+	share_files();
+}
+
+static void they_keep_apart_where_there_are_no_holes(void **state)
+{
+	faults.no_holes = true;
+	share_files();
+}
+
+static void only_the_first_spill_needs_a_descriptor(void **state)
+{
+	const struct range range = { 0, MIB };
+	struct spill *first, *second;
+
+	open_without_dir(GIB);
+	faults.create_error = EMFILE;
+	assert_int_equal(spill_create(bed.disk, &first), -ENFILE);
+	faults.create_error = 0;
+	first = create();
+	faults.create_error = EMFILE;
+	second = create();
+	assert_int_equal(bed_spill(first, 1, range), 0);
+	assert_int_equal(bed_spill(second, 2, range), 0);
+	spill_destroy(first);
+	assert_int_equal(bed_status().used, MIB);
+	assert_true(bed_spill_holds(second, 2, range));
+	spill_destroy(second);
+}
+
+static void a_lost_write_fails_all_that_share_the_file_and_no_later_spill(void **state)
+{
+	struct spill *first, *second, *later;
+
+	open_without_dir(GIB);
+	first = create();
+	faults.create_error = EMFILE;
+	second = create();
+	faults.write_back_error = EIO;
+	assert_int_equal(spill_confirm_read(first, 0), -EIO);
+	assert_int_equal(spill_confirm_read(second, 0), -EIO);
+	assert_int_equal(spill_create(bed.disk, &later), -ENFILE);
+	faults.create_error = 0;
+	later = create();
+	assert_int_equal(spill_confirm_read(later, 0), 0);
+	spill_destroy(first);
+	spill_destroy(second);
+	spill_destroy(later);
 }
 
 static atomic_bool stop;
@@ -199,6 +290,10 @@ int main(void)
 		bed_test(a_spill_is_charged_for_what_it_occupies),
 		bed_test(a_bad_temporary_directory_fails_only_spills),
 		bed_test(a_failed_write_costs_nothing),
+		bed_test(spills_that_share_a_file_keep_apart),
+		bed_test(they_keep_apart_where_there_are_no_holes),
+		bed_test(only_the_first_spill_needs_a_descriptor),
+		bed_test(a_lost_write_fails_all_that_share_the_file_and_no_later_spill),
 		bed_test(clean_data_yields_at_the_end_of_the_budget),
 		bed_test(clean_data_yields_to_a_quota),
 		bed_test(clean_data_yields_on_a_full_disk),
