@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,9 +33,28 @@ struct addition {
 	struct journal_record record;
 };
 
-static int lock_record(int fd)
+/*
+ * The lock lasts as long as the open file, which a mapping keeps too. So @fd can be closed, and the
+ * number of uploads is not bounded by descriptors.
+ */
+static int lock_record(int fd, struct journal_record *record)
 {
-	return fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) ? -errno : 0;
+	void *mapping;
+
+	if (fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }))
+		return err_negative(-errno);
+	mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+	if (mapping == MAP_FAILED)
+		return err_negative(-errno);
+	record->mapping = mapping;
+	return 0;
+}
+
+static void unlock_record(struct journal_record *record)
+{
+	if (record->mapping)
+		munmap(record->mapping, 1);
+	record->mapping = NULL;
 }
 
 /* A record is charged to the budget, but never refused by it. */
@@ -54,13 +74,13 @@ static int write_record(void *arg)
 	int ret = dir < 0 ? dir : temp_create(home, &temp);
 
 	if (!ret) {
-		ret = lock_record(temp.file.fd)
+		ret = lock_record(temp.file.fd, &addition->record)
 			      ?: io_write(&temp.file, 0, addition->text.data, addition->text.len)
 			      ?: temp_link(home, &temp, dir, addition->record.name.text);
 		temp_unname(home, &temp);
+		io_file_close(&temp.file);
 		if (ret)
-			io_file_close(&temp.file);
-		addition->record.fd = temp.file.fd;
+			unlock_record(&addition->record);
 	}
 	if (dir >= 0)
 		close(dir);
@@ -98,14 +118,14 @@ void journal_release(struct disk *disk, struct journal_record record, bool ended
 {
 	int dir;
 
-	if (record.fd < 0)
+	if (!record.mapping)
 		return;
 	dir = ended ? home_subdir(disk->ledger.home, JOURNAL_DIR, false) : -1;
 	if (dir >= 0) {
 		unlinkat(dir, record.name.text, 0);
 		close(dir);
 	}
-	close(record.fd);
+	unlock_record(&record);
 	charge(disk, -1);
 }
 
@@ -130,16 +150,14 @@ static int parse_record(char *text, char *values[LINES])
 }
 
 /* Return: 0 if @record is now held, with its @values in @text; else why it is not. */
-static int take_record(int dir, struct journal_record *record, char *text, char *values[LINES])
+static int take_record(int fd, struct journal_record *record, char *text, char *values[LINES])
 {
 	struct stat st;
 	ssize_t len;
 
-	record->fd = openat(dir, record->name.text, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	if (record->fd < 0 || lock_record(record->fd) || fstat(record->fd, &st) ||
-	    !S_ISREG(st.st_mode) || !st.st_nlink)
+	if (lock_record(fd, record) || fstat(fd, &st) || !S_ISREG(st.st_mode) || !st.st_nlink)
 		return -EBUSY;
-	len = pread(record->fd, text, RECORD_MAX, 0);
+	len = pread(fd, text, RECORD_MAX, 0);
 	if (len < 0)
 		return -EIO;
 	text[len] = '\0';
@@ -162,19 +180,23 @@ void journal_scan(struct disk *disk,
 
 	for (int i = 0; i < count; i++) {
 		char text[RECORD_MAX + 1], *values[LINES];
-		struct journal_record record;
-		int ret;
+		struct journal_record record = JOURNAL_NO_RECORD;
+		int fd, ret;
 
 		memcpy(record.name.text, entries[i]->d_name, sizeof(record.name.text));
 		free(entries[i]);
-		ret = take_record(dir, &record, text, values);
+		fd = openat(dir, record.name.text, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		if (fd < 0)
+			continue;
+		ret = take_record(fd, &record, text, values);
+		close(fd);
 		if (ret == -EBADMSG)
 			unlinkat(dir, record.name.text, 0);
 		if (!ret && strcmp(values[LINE_ORIGIN], disk->config.origin) == 0) {
 			charge(disk, 1);
 			found(context, values[LINE_KEY], values[LINE_ID], record);
-		} else if (record.fd >= 0) {
-			close(record.fd);
+		} else {
+			unlock_record(&record);
 		}
 	}
 	free(entries);

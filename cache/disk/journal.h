@@ -9,11 +9,11 @@
 #include "home.h"
 
 struct journal_record {
-	int fd; /* -1 for none */
+	void *mapping; /* which keeps the lock, as a descriptor would; NULL for no record */
 	struct home_name name;
 };
 
-#define JOURNAL_NO_RECORD ((struct journal_record){ .fd = -1 })
+#define JOURNAL_NO_RECORD ((struct journal_record){ .mapping = NULL })
 
 /* An upload can do without: this gives no record if there is no cache_dir, or, with a warning, no
  * room. */

@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "disk/journal.h"
+
 #define SMALL (60 * KIB)
 
 static void make_file(const char *path)
@@ -265,6 +267,40 @@ static void files_can_be_made_without_o_tmpfile(void **state)
 	a_killed_mount_leaves_only_whole_blocks(state);
 }
 
+static int lowest_free_descriptor(void)
+{
+	int fd = dup(STDERR_FILENO);
+
+	close(fd);
+	return fd;
+}
+
+static void count_record(void *count, const char *key, const char *upload_id,
+			 struct journal_record record)
+{
+	++*(unsigned *)count;
+	journal_release(bed.disk, record, true);
+}
+
+static void a_record_is_held_without_a_descriptor(void **state)
+{
+	struct journal_record records[4];
+	unsigned unheld = 0;
+	int lowest;
+
+	bed_open(8 * MIB);
+	lowest = lowest_free_descriptor();
+	for (size_t i = 0; i < ARRAY_SIZE(records); i++)
+		records[i] = journal_add(bed.disk, "key", "id");
+	assert_int_equal(lowest_free_descriptor(), lowest);
+	journal_scan(bed.disk, count_record, &unheld);
+	assert_int_equal(unheld, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(records); i++)
+		journal_release(bed.disk, records[i], false);
+	journal_scan(bed.disk, count_record, &unheld);
+	assert_int_equal(unheld, ARRAY_SIZE(records));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -280,6 +316,7 @@ int main(void)
 		bed_test(two_processes_share_one_budget),
 		bed_test(a_killed_mount_leaves_only_whole_blocks),
 		bed_test(files_can_be_made_without_o_tmpfile),
+		bed_test(a_record_is_held_without_a_descriptor),
 	};
 
 	return bed_run(tests, ARRAY_SIZE(tests));
