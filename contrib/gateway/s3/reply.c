@@ -34,7 +34,14 @@ static void write_fault(struct request *req)
 	xml_close(xml, "Error");
 }
 
-/* If it may pass and is not the fabric's, the client can send the same token again. */
+/* A fault that may pass, or one that is about the object. A request with no token would meet it. */
+static bool is_unrelated_to_token(unsigned status)
+{
+	return status == 404 || status == 409 || status == 412 || status == 416 || status == 429 ||
+	       (status >= 500 && status != 501);
+}
+
+/* Unless the fabric is to blame, the client needs no fence, and can use its window again. */
 void reply_fault(struct request *req)
 {
 	unsigned status = req->fault.status;
@@ -42,7 +49,7 @@ void reply_fault(struct request *req)
 	if (!req->fault.relayed)
 		write_fault(req);
 	req->reply.status = status;
-	if ((status == 429 || (status >= 500 && status != 501)) && !req->transfer.astray)
+	if (is_unrelated_to_token(status) && !req->transfer.astray)
 		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
 }
 
