@@ -216,7 +216,6 @@ int http_stream_open(struct http_stream *stream, struct http_lines *lines, const
 	*stream = (struct http_stream){ .call = call, .watched = stream->watched, .lines = lines };
 	stream->all_sent = !call->body_len;
 	call->not_before = clock_now();
-	call->sink_len = strcmp(call->method, "GET") == 0 ? BULK_BUFFER_SIZE : 0;
 	if (net_has_hung_up(stream->watched))
 		return fail(stream, -ECANCELED, "the client has hung up");
 	stream->line = find_line(lines, tag) ?: line_create();
@@ -224,6 +223,10 @@ int http_stream_open(struct http_stream *stream, struct http_lines *lines, const
 		return fail(stream, call->reply.error ?: -ENOMEM, "out of memory");
 	stream->line->tag = tag;
 	easy = call->transfer.easy;
+	if (call->body_len > BULK_BUFFER_SIZE)
+		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BULK_BUFFER_SIZE);
+	if (strcmp(call->method, "GET") == 0)
+		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BULK_BUFFER_SIZE);
 	curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
 	curl_easy_setopt(easy, CURLOPT_READDATA, stream);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);

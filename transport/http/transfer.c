@@ -168,6 +168,12 @@ static int set_headers(struct http_call *call)
 	return ret;
 }
 
+/* A sixteenth of the memory that it serves, so that the pool bounds all such buffers together. */
+static long buffer_size(size_t len)
+{
+	return MIN(MAX((long)len / 16, CURL_MAX_WRITE_SIZE), BULK_BUFFER_SIZE);
+}
+
 static CURLcode set_method(struct http_call *call)
 {
 	CURL *easy = call->transfer.easy;
@@ -180,11 +186,10 @@ static CURLcode set_method(struct http_call *call)
 		curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
 		curl_easy_setopt(easy, CURLOPT_READDATA, call);
 	}
-	if (call->body_len > BULK_BUFFER_SIZE)
-		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BULK_BUFFER_SIZE);
-	if (call->sink_len > CURL_MAX_WRITE_SIZE)
-		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
-				 MIN((long)call->sink_len, BULK_BUFFER_SIZE));
+	if (call->body)
+		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, buffer_size(call->body_len));
+	if (call->sink)
+		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, buffer_size(call->sink_len));
 	return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
 }
 

@@ -3,7 +3,7 @@
 
 #include "client.h"
 
-#define PIECE_SIZE (256 * KIB)
+#define PIECE_SIZE (32 * KIB) /* small, as many parts are summed at once */
 
 static int feed(struct checksum *sum, struct store_req *req, void *piece)
 {
