@@ -1,6 +1,7 @@
 #include "daemon.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,19 @@
 
 #include "base/log.h"
 #include "base/service.h"
+
+#define MMAP_THRESHOLD (128 * KIB)
+#define ARENAS_MAX 4
+
+/*
+ * Left to itself, glibc makes up to eight arenas for each processor, and raises the threshold to
+ * the largest buffer that has been freed. Each arena then keeps such buffers for good.
+ */
+void daemon_limit_heap(void)
+{
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+	mallopt(M_ARENA_MAX, ARENAS_MAX);
+}
 
 void daemon_prepare_descriptors(void)
 {

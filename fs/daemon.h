@@ -3,6 +3,9 @@
 
 #include "base/err.h"
 
+/* Have malloc() give back what is freed. Call before any thread starts. */
+void daemon_limit_heap(void);
+
 /* See that descriptors 0 to 2 are taken, and allow as many others as we may. */
 void daemon_prepare_descriptors(void);
 

@@ -19,7 +19,7 @@ fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
   'attach.c', 'call.c', 'caller.c', 'daemon.c', 'dropper.c', 'kernel_flags.c', 'main.c', 'mount.c',
-  'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'session.c',
+  'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'session.c', 'workers.c',
   'doctor/bucket.c', 'doctor/command.c', 'doctor/disk.c', 'doctor/host.c', 'doctor/rdma.c',
   'doctor/report.c', 'doctor/specimen.c', 'doctor/trip.c', 'doctor/writes.c',
   'status/collect.c', 'umount/command.c',

@@ -168,6 +168,7 @@ int mount_run(const struct options *given, struct err *err)
 		return ret;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN); /* to a spill, the limit on a file's size is a full disk */
+	daemon_limit_heap();
 	daemon_prepare_descriptors();
 	if (!options.foreground)
 		ret = daemon_fork(&mount.ready_fd, err);

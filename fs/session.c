@@ -1,4 +1,4 @@
-/* The FUSE session: mounting, the threads that serve it, and unmounting. */
+/* The FUSE session: mounting, serving and unmounting. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -12,16 +12,10 @@
 #include "daemon.h"
 #include "dropper.h"
 #include "kernel_flags.h"
+#include "workers.h"
 
-/*
- * A request keeps its thread while it waits for the store, so there have to be many. Read-ahead and
- * direct I/O, which come in the background, leave some to the rest.
- */
-enum {
-	MAX_THREADS = 1024,
-	MAX_IDLE_THREADS = 32,
-	MAX_BACKGROUND = 192
-};
+/* Read-ahead and direct I/O, which come in the background, leave most threads to the rest. */
+#define MAX_BACKGROUND 192
 
 #define KERNEL_READ_AHEAD MIB /* one full request; a page fault at random reads as much */
 
@@ -63,30 +57,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 		 status.tokens.reason.msg);
 }
 
-#if FUSE_USE_VERSION >= 312
-static int run_threads(struct fuse_session *session)
-{
-	struct fuse_loop_config *config = fuse_loop_cfg_create();
-	int ret;
-
-	if (!config)
-		return -ENOMEM;
-	fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
-	fuse_loop_cfg_set_idle_threads(config, MAX_IDLE_THREADS);
-	ret = fuse_session_loop_mt(session, config);
-	fuse_loop_cfg_destroy(config);
-	return ret;
-}
-#else
-static int run_threads(struct fuse_session *session)
-{
-	struct fuse_loop_config config = { .max_idle_threads = MAX_IDLE_THREADS };
-
-	return fuse_session_loop_mt(session, &config);
-}
-#endif
-
-/* Return: positive for the signal that ended it. */
+/* Return: as workers_run(). */
 static int serve(struct mount *mount, struct fuse_session *session)
 {
 	struct dropper *dropper;
@@ -96,7 +67,7 @@ static int serve(struct mount *mount, struct fuse_session *session)
 		return ret;
 	ret = dropper_start(mount->ns, session, &dropper);
 	if (!ret) {
-		ret = run_threads(session);
+		ret = workers_run(session);
 		dropper_stop(dropper);
 	}
 	calls_stop(mount);
