@@ -31,8 +31,10 @@ static size_t choose_block_size(const struct cache *cache)
 
 static int start(struct cache *cache, const struct cache_config *config, struct err *err)
 {
+	struct disk_config disk = config->disk;
 	int ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
 
+	disk.part_size = config->part_size;
 	if (!ret)
 		ret = workq_create("abort", ABORTERS, &cache->aborters);
 	if (!ret && config->disk.dir)
@@ -43,7 +45,7 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 		return err_set(err, ret, "cannot start a thread");
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
 			  &cache->pool, err);
-	return ret ? ret : disk_open(&config->disk, cache->pool, &cache->disk, err);
+	return ret ? ret : disk_open(&disk, cache->pool, &cache->disk, err);
 }
 
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err)
@@ -61,11 +63,11 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
 	cache->started = clock_wall();
-	cache->waiting_max =
-		MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4); /* each has a descriptor */
+	/* Each holds a descriptor. */
+	cache->waiting_max = MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4);
 	event_init(&cache->changed);
 	pthread_mutex_init(&cache->kept.lock, NULL);
-	pthread_mutex_init(&cache->lock, NULL);
+	nosleep_mutex_init(&cache->lock);
 	ret = start(cache, config, err);
 	if (ret) {
 		cache_destroy(cache);

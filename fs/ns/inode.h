@@ -2,7 +2,7 @@
  * inode.h: the tree of inodes.
  *
  * Threading: the namespace's lock guards all here. It comes before the locks of the listings and
- *            the cache, and is never held across the network.
+ *            the cache, and nothing sleeps under it (base/nosleep.h).
  */
 #pragma once
 
@@ -52,6 +52,7 @@ struct inode {
 	unsigned bypassers;  /* handles that write so */
 	bool queued;	     /* for a retry; the queue has a reference, and counts as a writer */
 	struct inode *queue_prev, *queue_next;
+	struct work reap;
 
 	/* A directory's. */
 	struct inode *children;
@@ -77,7 +78,7 @@ struct ns {
 	struct listings listings;
 	struct root_marker *root_marker; /* NULL unless the root's attributes are stored */
 	_Atomic int64_t root_names_uncached_until;
-	struct workq *movers, *closers, *dropper;
+	struct workq *movers, *closers, *dropper, *reaper;
 	atomic_bool warned_of_keys, has_folder_markers;
 
 	pthread_mutex_t lock;

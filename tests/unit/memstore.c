@@ -287,6 +287,7 @@ static int serve_with(struct memstore *mem, struct store_req *req, enum memstore
 		upload->abort_lost = true;
 	if (req->op == STORE_GET)
 		memset(req->data.addr, '!', req->data.len);
+	req->reply.expired = true;
 	return -EIO;
 }
 
