@@ -152,19 +152,32 @@ static int send_and_finish(struct draft *draft, const struct plan_input *input)
 		   : upload_finish(&draft->upload, draft->parts, plan_parts(input), draft->size);
 }
 
+static int open_again(struct draft *draft, struct part *part)
+{
+	if (!part || part->state != PART_SENT)
+		return 0;
+	if (!part->source)
+		return part_reopen(draft, part);
+	part->state = PART_OPEN;
+	return 0;
+}
+
+int draft_pad(struct draft *draft)
+{
+	struct grid grid = draft->cache->grid;
+	int ret = open_again(draft, part_find(draft, grid_index(grid, draft->size)));
+
+	if (!ret)
+		draft->size = grid_part(grid, draft->upload.reach - 1).start + 1;
+	return ret == DRAFT_DROPPED ? -EIO : ret;
+}
+
 /* Return: whether every part could be opened again, and then the upload has been given up. */
 static bool take_parts_back(struct draft *draft, unsigned count)
 {
-	for (unsigned i = 0; i < count; i++) {
-		struct part *part = part_find(draft, i);
-
-		if (!part || part->state != PART_SENT)
-			continue;
-		if (part->source)
-			part->state = PART_OPEN;
-		else if (part_reopen(draft, part))
+	for (unsigned i = 0; i < count; i++)
+		if (open_again(draft, part_find(draft, i)))
 			return false;
-	}
 	upload_abort(&draft->upload);
 	return true;
 }
@@ -177,8 +190,10 @@ static int commit_parts(struct draft *draft, const struct plan_input *input)
 	int ret = send_and_finish(draft, input);
 
 	if (ret != -EIO || upload->reach <= plan_parts(input) || upload_drain(upload) ||
-	    !take_parts_back(draft, plan_parts(input)))
+	    !upload->refused || upload->ended)
 		return ret;
+	if (!take_parts_back(draft, plan_parts(input)))
+		return DRAFT_SPARE_PARTS;
 	log_info("\"%s\": uploading it again, without the parts that were cut off",
 		 upload->next->key);
 	return send_and_finish(draft, input);

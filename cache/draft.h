@@ -14,6 +14,7 @@
 #include "upload.h"
 
 #define DRAFT_DROPPED (-ENODATA)
+#define DRAFT_SPARE_PARTS (-ERANGE)
 
 struct draft {
 	struct cache *cache;
@@ -40,8 +41,13 @@ int draft_read(struct draft *draft, struct reader *reader, struct range range, c
 ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t len);
 int draft_truncate(struct draft *draft, uint64_t size);
 
-/* Whatever the result, the draft is spent. On success *@out is a reference to what was stored. */
+/*
+ * On success *@out is a reference to what was stored. The draft is spent, unless the result is
+ * DRAFT_SPARE_PARTS: the store wants the parts that a truncation has cut off, and the upload cannot
+ * be begun again. Then it can be committed once it has been padded with zeros as far as those.
+ */
 int draft_commit(struct draft *draft, struct version **out);
+int draft_pad(struct draft *draft);
 
 /*
  * The target has a new key, before any upload began. @base has the same bytes as the old one, and

@@ -98,8 +98,10 @@ static int copy_file(struct move *move, struct move_hold *hold)
 
 	move->source_gone = file->error || file->removed;
 	ret = move->source_gone ? -ESTALE : turn_check(file);
-	if (!ret && file->waiting)
+	if (!ret && file->waiting) {
 		ret = turn_prepare_rename(file);
+		move->source_gone = file->error == -ESTALE; /* the name is somebody else's by now */
+	}
 	if (!ret && file->draft && (file->draft->upload.id || (move->commit_first && file->base))) {
 		log_info("\"%s\": committing early, to rename it", move->from);
 		ret = turn_commit(file);

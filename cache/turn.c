@@ -187,7 +187,7 @@ int turn_end_draft(struct file *file, int error)
 
 int turn_commit_meta(struct file *file)
 {
-	int ret = turn_begin_draft(file);
+	int ret = turn_begin_draft(file) ?: draft_truncate(file->draft, file->size);
 
 	if (ret)
 		return turn_end_draft(file, ret);
@@ -224,6 +224,24 @@ static int release_rewrite(struct file *file)
 	return 0;
 }
 
+/* The only way to save parts that have been dropped. Others see the padding for a moment. */
+static int commit_padded(struct file *file)
+{
+	struct version *stored;
+	int ret;
+
+	log_info("\"%s\": committing early, with zeros for the parts that were cut off",
+		 file->target.key);
+	ret = draft_pad(file->draft) ?: draft_commit(file->draft, &stored);
+	if (ret) {
+		if (draft_truncate(file->draft, file->size))
+			file->write_error = ret;
+		return turn_end_draft(file, ret);
+	}
+	file->draft->upload.meta_outdated = true; /* so that a second commit follows */
+	return turn_conclude(file, stored);
+}
+
 int turn_commit(struct file *file)
 {
 	struct version *stored;
@@ -237,6 +255,8 @@ int turn_commit(struct file *file)
 	if (!file->draft)
 		return file->waiting ? turn_store_waiting(file) : file->error;
 	ret = release_rewrite(file) ?: draft_commit(file->draft, &stored);
+	if (ret == DRAFT_SPARE_PARTS)
+		return commit_padded(file);
 	return ret ? turn_end_draft(file, ret) : turn_conclude(file, stored);
 }
 

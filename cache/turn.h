@@ -92,7 +92,7 @@ int turn_commit(struct file *file);
 /* The draft has become @stored, whose reference this takes. What is left to do may fail. */
 int turn_conclude(struct file *file, struct version *stored);
 
-/* There is no draft. Commit the file's metadata over what its object has. */
+/* There is no draft. Commit the file's metadata and size over what its object has. */
 int turn_commit_meta(struct file *file);
 
 bool turn_may_pass(const struct file *file, int error); /* of the draft */

@@ -92,16 +92,20 @@ int upload_wanted_meta(const struct upload *upload, struct fields *out)
 
 int upload_add_meta(struct upload *upload, struct store_req *req)
 {
+	int ret;
+
 	req->meta = &upload->meta;
 	req->predecessor = upload->predecessor;
 	if (upload->copy_refused)
 		return 0;
-	if (upload_wanted_meta(upload, &upload->meta))
-		return -ENOMEM;
+	ret = upload_wanted_meta(upload, &upload->meta);
 	if (!upload->keeps_write_id)
 		meta_sign(&upload->meta);
 	upload->meta_outdated = false;
-	return fields_error(&upload->meta);
+	if (!ret && !fields_error(&upload->meta))
+		return 0;
+	fields_free(&upload->meta); /* it may still have the write id of the old version */
+	return -ENOMEM;
 }
 
 void upload_hand_over(struct upload *upload, struct part *part, struct range range)

@@ -100,7 +100,7 @@ struct ns {
 		struct work work;
 		pthread_cond_t wake;
 		struct inode *queue; /* the oldest first */
-		bool running, attempting, stopping;
+		bool running, hastened, attempting, stopping;
 	} retries;
 
 	/* drop.c */

@@ -109,7 +109,9 @@ static void run(struct work *work)
 
 	for (int64_t pause = FIRST_PAUSE; retries->queue && !retries->stopping;
 	     pause = MIN(2 * pause, PAUSE_MAX)) {
-		cond_wait_until(&retries->wake, &ns->lock, clock_now() + pause);
+		if (!retries->hastened)
+			cond_wait_until(&retries->wake, &ns->lock, clock_now() + pause);
+		retries->hastened = false;
 		if (!retries->stopping)
 			make_round_locked(ns, false);
 	}
@@ -130,6 +132,14 @@ void retry_later_locked(struct ns *ns, struct inode *inode)
 		retries->running = true;
 		workq_add(retries->thread, &retries->work);
 	}
+}
+
+void retries_hasten(struct ns *ns)
+{
+	LOCK_GUARD(&ns->lock);
+
+	ns->retries.hastened = ns->retries.running;
+	pthread_cond_signal(&ns->retries.wake);
 }
 
 void retries_finish(struct ns *ns)

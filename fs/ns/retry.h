@@ -23,5 +23,8 @@ void retry_later_locked(struct ns *ns, struct inode *inode);
  */
 int retry_now(struct ns *ns, struct inode *inode, bool patient);
 
+/* The store is back, so the next round need not wait. */
+void retries_hasten(struct ns *ns);
+
 /* Make one last round, unless an attempt is under way. No more follow. */
 void retries_finish(struct ns *ns);

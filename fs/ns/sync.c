@@ -82,6 +82,8 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner)
 		ns_forget(ns, all[i].inode, 1);
 	}
 	free(all);
+	if (!given_up)
+		retries_hasten(ns);
 	return error ?: given_up ? -EIO : 0;
 }
 

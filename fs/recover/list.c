@@ -70,12 +70,11 @@ static int add_change(json_t *array, const struct kept *kept)
 		ret |= json_object_set_new(bytes, kept_kind_name(kind),
 					   json_integer(kept_bytes(kept, kind)));
 	ret |= json_array_append_new(
-		array,
-		json_pack("{so so so sI ss so sI so}", "id", json_text(kept_id(kept)), "key",
-			  json_text(kept->key), "origin", json_text(kept->origin), "time",
-			  (json_int_t)(kept->time / SEC), "cause", kept_cause_name(kept->cause),
-			  "error", json_text(kept->error ?: ""), "size", (json_int_t)kept->size,
-			  "bytes", bytes));
+		array, json_pack("{so so so sf ss so sI so}", "id", json_text(kept_id(kept)), "key",
+				 json_text(kept->key), "origin", json_text(kept->origin), "time",
+				 (double)kept->time / SEC, "cause", kept_cause_name(kept->cause),
+				 "error", json_text(kept->error ?: ""), "size",
+				 (json_int_t)kept->size, "bytes", bytes));
 	return ret ? -ENOMEM : 0;
 }
 

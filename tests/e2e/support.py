@@ -7,6 +7,7 @@ import os
 import random
 import re
 import signal
+import sys
 import threading
 from collections import Counter
 
@@ -22,6 +23,15 @@ AT_FDCWD, RENAME_NOREPLACE, RENAME_EXCHANGE = -100, 1, 2
 # Of the random tests. CI keeps to one, so that a red run points at the change that it was for.
 SEED = int(os.environ.get("S3RDMAFS_TEST_SEED",
                           1 if os.environ.get("CI") == "true" else random.randrange(1 << 32)))
+
+# No call is left to report on these bytes: they are committed after the program has gone.
+STORE_AFTER_CLOSE = """import ctypes, mmap, os, sys
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+file = os.open(sys.argv[1], os.O_RDWR)
+pages = libc.mmap(None, 4, mmap.PROT_WRITE, mmap.MAP_SHARED, file, 0)
+os.close(file)
+ctypes.memmove(pages, b"late", 4)"""
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -161,3 +171,13 @@ def together(count):
         barrier.wait(60)
         exchange.proxy.answer(exchange)
     return fault
+
+
+def python(code):
+    """A command that runs this code, in an interpreter that starts quickly."""
+    return [sys.executable, "-S", "-c", f"import mmap, os, signal, sys, time\n{code}"]
+
+
+def causes(mounted):
+    """The key and the cause of each change that `s3rdmafs recover` lists, sorted."""
+    return sorted((change["key"], change["cause"]) for change in mounted.kept())

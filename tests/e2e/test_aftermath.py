@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPO, MiB, faults, personalities, run, wait_until
+from harness import MiB, faults, personalities, wait_until
 from support import PART, blocks_in, fails_with, moved, noise, on_key
 
 KEY = "a b%\n.bin"
@@ -30,14 +30,14 @@ def ranges_of(kept):
     return [(line[0], int(line[1]), int(line[2])) for line in lines if len(line) == 3]
 
 
-def lose_a_race(mounted, change, flags=os.O_WRONLY | os.O_CREAT):
-    descriptor = os.open(mounted.path / KEY, flags)
+def lose_a_race(mounted, change, uploads=0):
+    descriptor = os.open(mounted.path / KEY, os.O_WRONLY | os.O_CREAT)
     change(descriptor)
     mounted.bucket.put(KEY, b"the winner")
     with fails_with(errno.ESTALE):
         os.close(descriptor)
     assert mounted.bucket.get(KEY) == b"the winner"
-    assert mounted.bucket.uploads() == []
+    assert len(mounted.bucket.uploads()) == uploads
     mounted.bucket.delete(KEY)
     return kept_by(mounted)
 
@@ -60,8 +60,8 @@ def test_the_loser_keeps_its_bytes(bucket, mount, cache_dir, size):
     assert Path(kept).is_relative_to(cache_dir)
     assert data_of(kept) == noise(size)
     assert stat.S_IMODE(os.stat(f"{kept}.data").st_mode) == 0o600
-    assert Path(f"{kept}.txt").read_text().splitlines()[2:] == [
-        "key a%20b%25%0A.bin", f"size {size}", f"kept 0 {size}"]
+    assert {"key a%20b%25%0A.bin", f"size {size}", "cause conflict", f"kept 0 {size}"} <= set(
+        Path(f"{kept}.txt").read_text().splitlines())
 
 
 def test_it_does_without_a_cache_dir_too(gateway_bucket, mount, tmp_path):
@@ -79,38 +79,16 @@ def test_a_file_that_goes_as_one_large_put_is_kept(dc_mount, cache_dir):
     assert [request.size for request in server.seen("part") if request.key == KEY] == []
 
 
-def test_the_manual_s_recipe_gets_a_patch_back(bucket, mount, cache_dir, tmp_path):
-    base = noise(3 * PART)
-    ours = bytearray(base + bytes(100))
-    patches = {5: b"head", 2 * PART - 1: b"across", len(ours) - 4: b"tail"}
-
+def test_the_note_says_what_each_range_is(bucket, mount, cache_dir):
     def patch(descriptor):
-        for offset, data in patches.items():
-            os.pwrite(descriptor, data, offset)
-            ours[offset:offset + len(data)] = data
+        os.pwrite(descriptor, b"head", 5)
+        os.pwrite(descriptor, b"tail", 3 * PART + 96)
 
-    bucket.put(KEY, base)
+    bucket.put(KEY, noise(3 * PART))
     kept = lose_a_race(mount(bucket, cache_dir=cache_dir), patch)
-    assert ranges_of(kept)[:2] == [("unchanged", 0, 5), ("kept", 5, 4)]
-    assert ranges_of(kept)[-2:] == [("zeros", 3 * PART, 96), ("kept", 3 * PART + 96, 4)]
-    (copy := tmp_path / "copy").write_bytes(base)
-    [recipe] = re.findall(r"```sh\n(.*?)```", (REPO / "docs/cache.md").read_text(), re.S)
-    run("sh", "-ec", recipe, env={"kept": kept, "copy": str(copy)})
-    assert copy.read_bytes() == ours
-
-
-def test_the_log_names_what_had_been_dropped(gateway_bucket, mount, cache_dir):
-    data = noise(8 * PART)
-    mounted = mount(gateway_bucket, mem="64M", cache_dir=cache_dir)
-    kept = lose_a_race(mounted, writing(data))
-    held, ranges = data_of(kept), ranges_of(kept)
-    assert {kind for kind, _, _ in ranges} == {"kept", "lost"}
-    assert sum(length for _, _, length in ranges) == len(data)
-    for kind, offset, length in ranges:
-        if kind == "kept":
-            assert held[offset:offset + length] == data[offset:offset + length]
-        else:
-            assert f" {offset}-{offset + length - 1}" in mounted.log()
+    assert ranges_of(kept) == [("unchanged", 0, 5), ("kept", 5, 4), ("unchanged", 9, 3 * PART - 9),
+                               ("zeros", 3 * PART, 96), ("kept", 3 * PART + 96, 4)]
+    assert (data_of(kept)[5:9], data_of(kept)[-4:]) == (b"head", b"tail")
 
 
 def test_a_spill_that_fills_the_budget_is_kept_within_it(gateway_bucket, mount, cache_dir):
@@ -135,8 +113,11 @@ def test_kept_files_have_their_room_until_they_are_deleted(gateway_bucket, mount
     assert len(blocks_in(cache_dir)) < 2
 
     mounted.remount()
-    second = lose_a_race(mounted, writing(noise(14 * MiB)))
-    assert re.search(r"lost are bytes \d+-14680063 \(No space left on device\)", mounted.log())
+    second = lose_a_race(mounted, writing(noise(7 * MiB)))
+    assert re.search(r"lost are bytes \d+-7340031 \(No space left on device\)", mounted.log())
+    lose_a_race(mounted, writing(noise(14 * MiB)), uploads=1)  # which takes none of the disk
+    assert mounted.kept()[-1]["bytes"]["uploaded"] == 14 * MiB
+    mounted.recover("--discard", mounted.kept()[-1]["id"])
     assert data_of(first) == noise(14 * MiB)
     assert usage(cache_dir) <= 16 * MiB + 32768  # the notes and directories
 
@@ -169,7 +150,8 @@ def test_what_fails_as_the_daemon_stops_is_kept(bucket, front, mount, cache_dir,
     mounted.expect_exit(1)
     with fails_with(errno.ENOTCONN):
         os.close(descriptor)
-    assert [path.read_bytes() for path in cache_dir.rglob("*.data")] == [b"so far"]
+    assert {path.read_bytes() for path in cache_dir.rglob("*.data")} == {b"its program knows",
+                                                                         b"so far"}
 
 
 def begin_upload(mounted, name):

@@ -37,11 +37,12 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
     sides = [new_side("A", 0.2, 0.03, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.03, ttl=0)]
     tokens = bucket.server.transport != "http"
     profile = Profile({**NAMES, **HANDLES, "stream": 1, "write_large_file": 4, "overtake": 6,
-                       "race": 4, "remount": 0.2}, large=0.06)
+                       "race": 4, "subprocess": 3, "kill_writer": 3, "remount": 0.2}, large=0.06)
 
     def missing():
-        wanted = {"failed calls", "failed commits", "losers' changes kept", "multipart commits",
-                  "trees renamed", *sides[0].weather.kinds(tokens)}
+        wanted = {"failed calls", "failed commits", "kept as conflict", "kept as killed",
+                  "subprocesses", "multipart commits", "trees renamed",
+                  *sides[0].weather.kinds(tokens)}
         return wanted - set(player.seen + sides[0].weather.fired + sides[1].weather.fired)
 
     with Player(bucket, sides, profile, SEED).playing() as player:
@@ -57,6 +58,19 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
         assert [upload for upload in bucket.uploads() if upload["UploadId"] in told] == []
     print(f"{len(player.history)} calls", dict(player.seen),
           dict(sides[0].weather.fired + sides[1].weather.fired), sep="\n")
+
+
+@pytest.mark.costly
+def test_random_work_through_outages_and_refusals(bucket, new_side, cache_dir):
+    """No other fault makes a request wait, as `timeout` is short."""
+    side = new_side("A", lasting=0.1, ttl=0, timeout=3, cache_dir=cache_dir)
+    profile = Profile({**NAMES, **HANDLES, "subprocess": 4, "kill_writer": 4, "outage": 2}, large=0)
+    with Player(bucket, [side], profile, SEED).playing() as player:
+        player.plant()
+        player.play(STEPS)
+        while not all(map(player.seen.get, ["outages", "kept as refused", "kept as killed"])):
+            player.play(10)
+        player.finish()
 
 
 @pytest.mark.parametrize("ttl", [0, "inf"])

@@ -131,11 +131,30 @@ def test_a_bad_option_is_named(gateway_bucket, mount, option, cause):
 
 
 def test_a_slip_on_the_command_line_gets_a_hint(gateway, tmp_path):
-    for words, hint in {("stauts", tmp_path): "or did you mean the command status?",
+    for words, hint in {("stauts", tmp_path): "did you mean the command status?",
                         ("mount", "s3://b", tmp_path): 'so leave out "mount"',
                         ("s3://b", tmp_path, "mem=1G"): '"mem"; options go after -o'}.items():
         result = run(program("s3rdmafs"), *words, f"-oendpoint={gateway.endpoint}", check=False)
         assert result.returncode == 1 and hint in result.stderr
+
+
+@pytest.mark.parametrize("word", ["stauts", "statu", "Status", "snyc", "recove", "umont", "worm"])
+def test_a_mistyped_command_sends_no_request(gateway, proxy, tmp_path, word):
+    front = proxy(gateway)
+    result = run(program("s3rdmafs"), word, tmp_path, env={"AWS_ENDPOINT_URL": front.endpoint},
+                 check=False)
+    assert result.returncode == 1 and f"as s3://{word}" in result.stderr
+    assert front.requests == []
+
+
+def test_a_bucket_that_looks_like_a_command_can_be_mounted(new_gateway, new_bucket, mount):
+    bucket = new_bucket(new_gateway(), "stats")
+    path, options = mount(bucket, start=False).path, f"endpoint={bucket.server.endpoint},rdma=off"
+    helper = program("s3rdmafs")
+    for command in ([helper, "s3://stats", path, "-o", options],
+                    ["mount.fuse3", f"{helper}#stats", path, "-o", f"rw,{options}"]):
+        run(*command)
+        run(helper, "umount", path)
 
 
 def test_the_source_as_people_type_it(gateway_bucket, mount):

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import digest, wait_until
+from harness import digest, program, run, wait_until
 from harness.weather import Weather
 from soak.gauge import Gauge
 from support import SEED
 
 SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 3))
-WORKERS, TIMEOUT = 16, 15
+WORKERS, TIMEOUT, VICTIM_S_TIMEOUT = 16, 15, 3
 IN_EARNEST = SECONDS >= 120  # long enough to see a trend, and so with the release build
 PAUSE = 10 if IN_EARNEST else SECONDS / 4  # between kills, on average
 
@@ -40,6 +40,10 @@ class Node:
         self.mounted.terminate()
         self.start()
 
+    def cut_off(self):
+        with self.weather.outage():
+            time.sleep(VICTIM_S_TIMEOUT + 1)
+
     def start(self):
         with self.weather.calm():
             self.mounted.start()
@@ -53,7 +57,8 @@ def crash(gateway, choose):
 
 def wreak_havoc(workers, gateway, victim, nodes, gauges):
     """Return the kills made. The gateway is spared after the first third, to show its trend."""
-    kills = {"mount killed": victim.crash, "mount terminated": victim.terminate,
+    kills = {"outage": victim.cut_off, "mount killed": victim.crash,
+             "mount terminated": victim.terminate,
              "gateway killed": lambda: crash(gateway, choose)}
     choose, made, began = random.Random(SEED), Counter(), time.monotonic()
     due = began + PAUSE
@@ -68,7 +73,7 @@ def wreak_havoc(workers, gateway, victim, nodes, gauges):
             node.weather.take_written()
         if now > due:
             kind = next((kind for kind in kills if kind not in made), None) or choose.choice(
-                list(kills)[:3 if now < began + SECONDS / 3 else 2])
+                list(kills)[:4 if now < began + SECONDS / 3 else 3])
             kills[kind]()
             made[kind] += 1
             due = time.monotonic() + choose.uniform(0, 2 * PAUSE)
@@ -78,23 +83,25 @@ def wreak_havoc(workers, gateway, victim, nodes, gauges):
 @pytest.mark.threads
 @pytest.mark.timeout(SECONDS + 400)
 def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
-    def node(name, **options):
+    def node(name, timeout=TIMEOUT, **options):
         front = proxy(gateway)
         return Node(name, front, mount(bucket, endpoint=front.endpoint, release=IN_EARNEST, ttl=0,
-                                       mem="64M", part_size="5M", timeout=TIMEOUT, **options))
+                                       mem="64M", part_size="5M", timeout=timeout,
+                                       cache_dir=cache_dir / name.split()[-1], cache_size="256M",
+                                       **options))
 
     print(f"S3RDMAFS_TEST_SEED={SEED}")
     bucket = new_bucket(gateway := new_gateway(release=IN_EARNEST))
     for number in range(WORKERS):
         bucket.put(f"w{number}/")
-    nodes = [node("mount by token", cache_dir=cache_dir / "token", cache_size="256M"),
-             node("mount by HTTP", rdma="off", cache_dir=cache_dir / "http", cache_size="256M"),
-             victim := node("victim", cache_dir=cache_dir / "victim", cache_size="256M")]
+    nodes = [node("mount by token"), node("mount by HTTP", rdma="off"),
+             victim := node("victim", VICTIM_S_TIMEOUT)]
     gauges = [nodes[0].gauge, nodes[1].gauge, Gauge("gateway", gateway)]
 
     workers = subprocess.Popen(
-        [sys.executable, "-m", "soak.workers", str(SEED), str(WORKERS), gateway.root / bucket.name,
-         *(node.mounted.path for node in nodes)],
+        [sys.executable, "-m", "soak.workers", str(SEED), str(WORKERS), program("s3rdmafs", True),
+         gateway.root / bucket.name,
+         *(f"{node.mounted.path}:{node.mounted.status()['cache_dir']}" for node in nodes)],
         cwd=Path(__file__).parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     cleanup.callback(workers.send_signal, signal.SIGKILL)
     kills = wreak_havoc(workers, gateway, victim, nodes, gauges)
@@ -112,6 +119,9 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
         wait_until(lambda: not any(map(node.mounted.status().get,
                                        ["dirty_bytes", "quarantined_bytes"])), "the pool to clear")
         with node.weather.calm():
+            run(node.mounted.program, "sync", node.mounted.path, check=False)
+            assert node.mounted.status()["waiting_files"] == 0
+            node.mounted.recover("--discard", "--all")
             node.mounted.remount()  # which aborts what could not be while the gateway was down
     with victim.weather.calm():
         for key, expected in report["files"].items():
@@ -122,5 +132,6 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
     assert [upload for upload in uploads if upload["UploadId"] in used] == []
     assert report["files"] and fired
     if IN_EARNEST:
+        assert all(map(report["counts"].get, ["subprocesses", "kept as killed", "kept as outage"]))
         assert set(fired) == victim.weather.kinds(tokens=True)
         assert [name for gauge in gauges for name in gauge.growth()] == []

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,14 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, faults, is_mounted, wait_until
-from support import Gate, noise, on_key
+from support import Gate, noise, on_key, python
 
 LARGE = 10 * MiB + 1  # three parts of the smallest size
-
-
-def python(code):
-    return [sys.executable, "-S", "-c", f"import mmap, os, signal, time; {code}"]
-
 
 # What is held up, and a program that then waits for it. The mount has "f" and "d/f".
 PROGRAMS = {

@@ -12,16 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import faults, is_mounted, program, run, wait_until
-from support import Gate, discards, fails_with, on_key
-
-# No call is left to report on these bytes: they are committed after the program has gone.
-STORE_AFTER_CLOSE = """import ctypes, mmap, os, sys
-libc = ctypes.CDLL(None)
-libc.mmap.restype = ctypes.c_void_p
-file = os.open(sys.argv[1], os.O_RDWR)
-pages = libc.mmap(None, 4, mmap.PROT_WRITE, mmap.MAP_SHARED, file, 0)
-os.close(file)
-ctypes.memmove(pages, b"late", 4)"""
+from support import STORE_AFTER_CLOSE, Gate, discards, fails_with, on_key
 
 
 @pytest.fixture

@@ -171,3 +171,14 @@ def test_fio_verifies_random_writes_far_beyond_mem(new_gateway, new_bucket, moun
     mounted.remount()
     run(*job, "--verify_only", timeout=150)
     assert mounted.peak_rss() < 128 * MiB
+
+
+def test_a_stream_that_is_cut_back_by_whole_parts_is_stored(bucket, mount):
+    """Ceph wants all the parts of an upload, and the first ones are no longer at hand."""
+    mounted, data = mount(bucket, mem="32M"), noise(7 * PART)
+    with open(mounted.path / "f", "wb", 0) as file:
+        file.write(data)
+        wait_until(lambda: moved(mounted, "put") >= 6 * PART, "the parts")
+        file.truncate(6 * PART - 9)
+    assert bucket.get("f") == data[:6 * PART - 9]
+    assert bucket.uploads() == []

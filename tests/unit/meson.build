@@ -9,9 +9,9 @@ only_threaded = get_option('b_sanitize') == 'thread'
 
 foreach name, extra : {
   'aws_keys': ['awsbed.c'], 'aws_settings': ['awsbed.c'],
-  'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'listing': [], 'meta': [],
-  'numa': [], 'options': [], 'pacing': [], 'plan': [], 'pool': [], 's3_parts': [], 'sigv4': [],
-  'token': [],
+  'base': [], 'fence': [], 'file': ['memstore.c'], 'health': [], 'kept': [], 'listing': [],
+  'meta': [], 'numa': [], 'options': [], 'pacing': [], 'plan': [], 'pool': [], 's3_parts': [],
+  'sigv4': [], 'token': [],
 }
   if only_threaded and not threaded.contains(name)
     continue
@@ -19,7 +19,7 @@ foreach name, extra : {
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name), extra,
       include_directories: private,
-      dependencies: [cmocka, fs, curl],
+      dependencies: [cmocka, fs, curl, jansson],
     ),
     suite: threaded.contains(name) ? ['threads'] : [],
     timeout: 300,

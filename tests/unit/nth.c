@@ -89,7 +89,7 @@ struct cache_config nth_cache_config(void)
 		.timeout = NEVER,
 		.disk = { .dir = current->cache_dir ? scratch : NULL,
 			  .size = GIB,
-			  .origin = "",
+			  .origin = "origin",
 			  .no_uring = true },
 		.store_times = true,
 	};

@@ -1,12 +1,10 @@
 #include "nthfile.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "base/hash.h"
 #include "cache/move.h"
-#include "memory.h"
+#include "turn.h"
 
 #define MAX_SIZE (6 * MIB)
 #define LABEL STORE_USER_META "label"
@@ -27,7 +25,8 @@ static const char *key;
 static uint64_t part_size;
 static struct contents model, stored; /* the file; and its object, when that was last looked at */
 static bool written, removed, raced;
-static bool cut_adrift; /* it has lost its object, or may have, and so can be stale */
+static struct range unsure; /* of the write that failed the file, which may have taken some */
+static bool cut_adrift;	    /* it has lost its object, or may have, and so can be stale */
 
 static void resize(uint64_t size)
 {
@@ -104,6 +103,16 @@ static void expect_stored(void)
 		result;                                                                            \
 	})
 
+/* The same for a call that needs a handle that has not failed. */
+#define change(call)                                                                               \
+	({                                                                                         \
+		int refusal = handle_error(handle), outcome = step(call);                          \
+                                                                                                   \
+		if (refusal)                                                                       \
+			assert_int_equal(outcome, refusal);                                        \
+		outcome;                                                                           \
+	})
+
 static int write_all(struct file_handle *writer, uint64_t off, const void *data, size_t len)
 {
 	ssize_t done = file_write(writer, off, data, len);
@@ -120,10 +129,13 @@ void write_by(uint64_t off, uint64_t len, bool mapped)
 		const char *data = noise + off + shift;
 
 		len = MIN(end, align_up(off + 1, part_size)) - off;
-		if (step((mapped ? file_write_back : write_all)(handle, off, data, len))) {
+		if (!handle_error(handle))
+			unsure = (struct range){ off, off + len };
+		if (change((mapped ? file_write_back : write_all)(handle, off, data, len))) {
 			assert_true(!mapped || file_error());
 			continue;
 		}
+		unsure = (struct range){ 0, 0 };
 		written = true;
 		resize(MAX(model.size, off + len));
 		memcpy(model.bytes + off, data, len);
@@ -157,14 +169,18 @@ void get_all(void)
 
 void cut(uint64_t size)
 {
-	if (!step(file_truncate(handle, size)))
+	if (!change(file_truncate(handle, size)))
 		resize(size);
 }
 
 void zero(uint64_t off, uint64_t len)
 {
-	if (!step(file_zero(handle, off, len)))
-		memset(model.bytes + off, 0, len);
+	if (!handle_error(handle))
+		unsure = (struct range){ off, off + len };
+	if (change(file_zero(handle, off, len)))
+		return;
+	unsure = (struct range){ 0, 0 };
+	memset(model.bytes + off, 0, len);
 }
 
 void append(uint64_t len)
@@ -180,7 +196,7 @@ void warm(void)
 
 void save(void)
 {
-	if (!step(file_sync(handle)))
+	if (!change(file_sync(handle)))
 		expect_stored();
 }
 
@@ -247,60 +263,66 @@ void lose_race(void)
 	raced = cut_adrift = true;
 }
 
-static void check_kept_range(int fd, const char *kind, uint64_t off, uint64_t len)
+static void check_kept_bytes(const struct kept *kept, struct range range, bool unchanged)
 {
 	static char bytes[MAX_SIZE];
-	bool unchanged = strcmp(kind, "unchanged") == 0;
 
-	assert_int_equal(pread(fd, bytes, len, off), len);
-	if (strcmp(kind, "lost") == 0)
-		assert_true(nth_struck());
-	else if (!unchanged || raced) /* and then the base is the object of the start */
-		assert_false(memcmp(unchanged ? noise + off : bytes, model.bytes + off, len));
+	range.end = MIN(range.end, model.size);
+	if (range.start >= range.end ||
+	    (unchanged && !raced)) /* else the base is that of the start */
+		return;
+	assert_int_equal(kept_read(kept, range.start, range_len(range), bytes), 0);
+	assert_false(memcmp(unchanged ? noise + range.start : bytes, model.bytes + range.start,
+			    range_len(range)));
+}
+
+static bool disk_may_have_failed(void)
+{
+	return nth_struck_by(NTH_ALLOCATION) || nth_struck_by(NTH_DISK_ERROR) ||
+	       nth_struck_by(NTH_DISK_FULL);
 }
 
 /* The note must account for every byte of the file, and the log must say where they are. */
-static void check_kept_file(const char *note_path)
+static int check_kept_file(void *count, const char *path, const struct kept *kept, int error)
 {
-	FILE *note = fopen(note_path, "r");
-	char path[PATH_MAX], line[PATH_MAX];
-	uint64_t reached = 0;
-	int fd;
+	struct kept *taken;
 
-	snprintf(path, sizeof(path), "%.*s.data", (int)(strrchr(note_path, '.') - note_path),
-		 note_path);
-	assert_contains(nth_log, path);
-	fd = open(path, O_RDONLY);
-	assert_true(note && fd >= 0);
-	while (fgets(line, sizeof(line), note)) {
-		char *rest = line;
-		const char *kind = strsep(&rest, " "), *off = strsep(&rest, " ");
+	assert_int_equal(error, 0);
+	assert_contains(nth_log, kept->path);
+	assert_true(kept->size == model.size || kept->cause == KEPT_FAILED_WRITE);
+	assert_true(!kept_bytes(kept, KEPT_LOST) || disk_may_have_failed());
+	for (const struct kept_range *each = kept->ranges; each < kept->ranges + kept->count;
+	     each++) {
+		bool unchanged = each->kind == KEPT_UNCHANGED;
 
-		if (!rest)
+		if (each->kind == KEPT_LOST || each->kind == KEPT_UPLOADED)
 			continue;
-		assert_int_equal(strtoull(off, NULL, 10), reached);
-		check_kept_range(fd, kind, reached, strtoull(rest, NULL, 10));
-		reached += strtoull(rest, NULL, 10);
+		check_kept_bytes(kept, (struct range){ each->start, MIN(each->end, unsure.start) },
+				 unchanged);
+		check_kept_bytes(kept, (struct range){ MAX(each->start, unsure.end), each->end },
+				 unchanged);
 	}
-	assert_int_equal(reached, model.size);
-	assert_false(fclose(note) || close(fd) || unlink(note_path) || unlink(path));
+	assert_int_equal(kept_take(cache, kept_id(kept), &taken), 0);
+	assert_int_equal(kept_discard(cache, taken), 0);
+	kept_free(taken);
+	++*(unsigned *)count;
+	return 0;
 }
 
-#define KEPT "{*-unsaved-*,*/unsaved}/*"
-
-static void check_kept_files(void)
+/* Unless the disk is at fault, what a failed file was given is in the bucket or is kept. */
+static void check_kept_files(bool failed)
 {
-	glob_t found = nth_find_files(KEPT ".txt");
+	unsigned count = 0;
+	glob_t found;
 
-	assert_true(found.gl_pathc == raced || nth_struck());
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		check_kept_file(found.gl_pathv[i]);
-	globfree(&found);
+	assert_int_equal(kept_scan_ours(cache, check_kept_file, &count), 0);
+	assert_true(count <= 1);
+	if (failed && written && model.size && !removed && !disk_may_have_failed())
+		assert_true(count || has_bytes(memstore_find(&bucket, key), &model));
 
-	found = nth_find_files(KEPT); /* without a note */
+	found = nth_find_files("{*-unsaved-*,*/unsaved}/*"); /* without a note */
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		assert_true(nth_struck());
-		assert_contains(nth_log, found.gl_pathv[i]);
 		assert_int_equal(unlink(found.gl_pathv[i]), 0);
 	}
 	globfree(&found);
@@ -341,18 +363,32 @@ static int open_file(unsigned access)
 	return ret;
 }
 
+/* The fault may strike the attempt too, but once it has ended, the file must be stored. */
+static void retry_if_waiting(void)
+{
+	struct err err;
+
+	if (file->waiting && !step(file_retry(file, &err)))
+		expect_stored();
+}
+
 static void work_on_file(const struct scenario *scenario)
 {
+	int ret = 0;
+
 	if (open_file(scenario->access))
 		return;
 	scenario->work();
 	if (!(scenario->access & FILE_WRITE))
 		assert_int_equal(file_close(handle), 0);
-	else if (!step(file_close(handle)))
+	else if (!(ret = step(file_close(handle))))
 		expect_stored();
-	file_destroy(file);
+	retry_if_waiting();
 	nth_end();
-	check_kept_files();
+	retry_if_waiting();
+	assert_false(file->waiting);
+	check_kept_files(ret && file->error);
+	file_destroy(file);
 	if (scenario->nth.cache_dir)
 		check_records();
 }
@@ -374,6 +410,7 @@ static void set_scene(const struct scenario *scenario)
 	copy_contents(&model, &stored);
 	model.exists = true;
 	written = removed = raced = cut_adrift = false;
+	unsure = (struct range){ 0, 0 };
 }
 
 static void make_noise(void)

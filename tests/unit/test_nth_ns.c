@@ -4,7 +4,7 @@
  * A call that succeeds must leave the tree that it is to. One that fails leaves all of the old tree
  * or all of the new, and nothing that is in neither. Either way the mount shows at once what
  * another mount of the bucket does; or after the ttl, if it could not learn what became of a
- * request.
+ * request. A file that waits for the store is first synced, which must succeed.
  */
 #include "nthtree.h"
 
@@ -122,6 +122,7 @@ static void work_once(void)
 	int result = nth_check(scenario->work());
 
 	nth_end();
+	assert_int_equal(ns_sync(ns, ns_root(ns), NS_SYNC_CLOSED), 0);
 	check_outcome(result);
 	forget_from(ns, 0);
 	wait_until(all_is_forgotten());
@@ -238,11 +239,21 @@ static int overwrite(void)
 	return ns_open(ns, at("f"), O_WRONLY | O_TRUNC, &writer) ?: write_and_close();
 }
 
+/* What is left waiting is stored by the next mount. */
 static int shut_down(void)
 {
+	struct ns_config config = config_with(TTL);
+	int ret;
+
 	begin_writing("", "m");
 	begin_writing("", "n");
-	return ns_close_all(ns, false);
+	ret = ns_close_all(ns, false);
+	nth_end();
+	forget_from(ns, 0);
+	ns_destroy(ns);
+	assert_int_equal(ns_create(&config, &ns), 0);
+	ns_resume(ns);
+	return ret;
 }
 
 static int make_link(void)

@@ -10,7 +10,7 @@
 
 void outage_init(struct outage *outage)
 {
-	pthread_mutex_init(&outage->lock, NULL);
+	nosleep_mutex_init(&outage->lock);
 }
 
 void outage_fini(struct outage *outage)

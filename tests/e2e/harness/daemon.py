@@ -38,11 +38,7 @@ def _environment(changes: Environment | None) -> dict[str, str]:
 
 def run(*command: object, check: bool = True, env: Environment | None = None,
         timeout: float = PATIENCE) -> subprocess.CompletedProcess[str]:
-    """Run a command to its end. A sanitizer report always raises, a failure only with check.
-
-    Starting a child closes its copies of our descriptors, so files that the caller holds open on
-    a mount see a flush.
-    """
+    """Run a command to its end. A sanitizer report always raises, a failure only with check."""
     argv = [str(word) for word in command]
     result = subprocess.run(argv, env=_environment(env), stdin=subprocess.DEVNULL, text=True,
                             errors="replace", capture_output=True, timeout=timeout)

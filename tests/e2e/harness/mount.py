@@ -92,7 +92,7 @@ class Mount(FuseMount):
         super().__init__(path, [*self._background, "-f"], env, deadline)
 
     def status(self) -> Any:
-        """What `s3rdmafs status --json` says, but without a child to flush our open files."""
+        """What `s3rdmafs status --json` says, without the cost of a child."""
         text = bytearray(_STATUS_SIZE)
         directory = os.open(self.path, os.O_RDONLY)
         try:
@@ -100,6 +100,13 @@ class Mount(FuseMount):
         finally:
             os.close(directory)
         return json.loads(text.rstrip(b"\0"))
+
+    def recover(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return run(self.program, "recover", self.path, *arguments, check=check)
+
+    def kept(self) -> Any:
+        """The changes that `s3rdmafs recover --json` lists, the oldest first."""
+        return sorted(json.loads(self.recover("--json").stdout), key=lambda change: change["time"])
 
     def attempt(self) -> subprocess.CompletedProcess[str]:
         """Run the command as a user would, without -f, and return its status and output.

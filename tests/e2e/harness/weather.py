@@ -57,6 +57,7 @@ class Weather:
         self.uploads_told: set[str] = set()  # ids that were sent to the mount
         self.uploads_used: set[str] = set()  # and that came back from it
         self._rates, self._stall, self._calm = (passing, lasting), stall, False
+        self._outage = False
         self._random, self._lock = random.Random(str(seed)), threading.Lock()
         self._refusals: Counter[str] = Counter()  # still to come, by key
         self._recent: deque[tuple[Request, str]] = deque(maxlen=30)
@@ -103,6 +104,15 @@ class Weather:
         finally:
             self._calm = False
 
+    @contextlib.contextmanager
+    def outage(self) -> Iterator[None]:
+        """Every write fails meanwhile, in a way that a mount expects to pass."""
+        self._outage = True
+        try:
+            yield
+        finally:
+            self._outage = False
+
     def __call__(self, exchange: Exchange) -> None:
         request = exchange.seen
         with self._lock:
@@ -126,6 +136,8 @@ class Weather:
         fault(exchange)
 
     def _choose(self, request: Request) -> tuple[str, Fault]:
+        if self._outage and request.op in (*_WRITES, "create", "part", "copy_part"):
+            return "outage", faults.error(500, "InternalError")
         if self._calm:
             return "", self._relay
         key = _subject(request)

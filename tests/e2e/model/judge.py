@@ -13,7 +13,6 @@ import re
 import stat
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from urllib.parse import unquote
 
 from .reference import IMPLIED, Entry, Refused, View, is_on_the_way, is_within, parent
@@ -150,6 +149,7 @@ class Judge:
             file.now, file.touched = after, True
             file.has_filled_parts |= len(after.data) > self.part_size
         stored = self._may_store(file, before)
+        base = file.base
         if error:
             self._excuse(error, harmed, [file])
             if file.touched:
@@ -160,6 +160,8 @@ class Judge:
             stored = []
         self.check_bucket({file.key: [self.objects.get(file.key), *stored]} if stored else {},
                           [file])
+        if file.failed:
+            self.check_kept(side, file, Progress(before, file.now), base)
         return result
 
     def commit(self, side, file, call):
@@ -176,13 +178,14 @@ class Judge:
             self.seen["failed commits"] += 1
             if file.key and not stored and file.now.data != (file.base or IMPLIED).data:
                 self.seen["lost races"] += 1
-                if error == errno.ESTALE:
-                    self._check_kept(side, file)
         elif file.key and file.now != file.base:
             assert stored, "it should have lost to the other writer"
             states = stored if file.stale else [file.now]  # whose attributes it keeps is open
             self.seen["multipart commits"] += len(file.now.data) > self.part_size
+        base, now = file.base, file.now
         self.check_bucket({file.key: states} if stored else {}, [file])
+        if error:
+            self.check_kept(side, file, Progress(now, now), base)
         file.failed, file.touched, file.is_new = bool(error), not file.key and file.touched, False
 
     def check_bucket(self, allowed, own=()):
@@ -234,29 +237,39 @@ class Judge:
                     allowed.setdefault(key, [old.get(key)]).append(Progress(file.now, file.now))
             side.abandon(files)
         self.check_bucket(allowed)
+        for file in (file for file in files if file.touched and not file.handles):
+            if Progress(file.now, file.now) != self.objects.get(effect.moves.get(file.key)):
+                self.check_kept(side, file, Progress(file.now, file.now), file.base)
         for source, target in effect.moves.items():
             moved = [state for state in allowed.get(target, [])[1:] if state]
             assert source in self.objects or source not in old or (
                 self.objects.get(target) in moved), f'"{source}" has neither name'
 
-    def _check_kept(self, side, file):
-        """The log leads to the bytes of a race's loser, and says what has become of the others."""
-        since = side.mounted.log().rpartition(f'"{file.key}" was not stored')[2]
-        paths = re.findall(f'"{file.key}": .* kept (?:as|in) (.*)[.]data', since)
-        data, note = (Path(f"{(paths or ['none'])[-1]}.{end}") for end in ("data", "txt"))
-        if not note.exists():
-            held = (file.base or IMPLIED).data  # a change of size alone leaves no bytes to keep
-            assert held.startswith(file.now.data.rstrip(b"\0")), "its changes were not kept"
+    def check_kept(self, side, file, accepted, old_base):
+        """The bytes that a failed file had accepted are in the bucket, or in `recover`'s list."""
+        if not file.key or accepted == self.objects.get(file.key):
             return
-        sources = {"kept": data.read_bytes(), "unchanged": file.base and file.base.data,
-                   "zeros": bytes(len(file.now.data)),
-                   "lost": file.has_filled_parts and file.now.data}
-        pieces = re.findall(f"^({'|'.join(sources)}) (.*) (.*)$", note.read_text(), re.MULTILINE)
-        assert b"".join((sources[kind] or b"")[int(start):int(start) + int(length)]
-                        for kind, start, length in pieces) == file.now.data, f"{note} is wrong"
-        self.seen["losers' changes kept"] += 1
-        note.unlink()
-        data.unlink()
+        bases = [(base or IMPLIED).data for base in (old_base, file.base)]
+        changes = [change for change in side.mounted.kept() if change["key"] == file.key]
+        if not changes:  # a change of size alone leaves no bytes to keep
+            assert any(base.startswith(accepted.before.data.rstrip(b"\0")) for base in bases), (
+                "its changes were not kept")
+            return
+        [note] = side.mounted.path.parent.rglob(f"{changes[-1]['id']}.txt")
+        data, guess = note.with_suffix(".data").read_bytes(), file.has_filled_parts and file.now.data
+        pieces = re.findall(r"^(kept|unchanged|zeros|uploaded|lost) (\d+) (\d+)", note.read_text(),
+                            re.MULTILINE)
+
+        def rebuild(base):
+            sources = {"kept": data, "zeros": data, "unchanged": base, "uploaded": guess or b""}
+            return b"".join(sources[kind][int(start):int(start) + int(length)]
+                            for kind, start, length in pieces)
+
+        assert not changes[-1]["bytes"]["lost"], f"{note} has lost bytes"
+        assert any(accepted == replace(file.now, data=rebuild(base)) for base in bases), (
+            f"{note} is wrong")
+        self.seen[f"kept as {changes[-1]['cause']}"] += 1
+        side.mounted.recover("--discard", changes[-1]["id"])
 
     def _find_out(self, side, file):
         """A call has failed, and may have done some of its work. fsync says if the file is lost."""

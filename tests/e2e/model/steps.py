@@ -6,20 +6,26 @@ import errno
 import mmap
 import os
 import random
+import signal
 import stat
+import subprocess
 import time
 from dataclasses import dataclass, replace
 
-from harness import KiB, MiB
-from support import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise
+from harness import KiB, MiB, run, wait_until
+from support import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise, python
 
-from .judge import Effect, Judge, Unsuitable
+from .judge import Effect, Judge, Progress, Unsuitable, attempt
 from .reference import IMPLIED, Entry, File, Refused, is_within, parent
 
 PART = 5 * MiB
 HANDLES_MAX = 5  # on each mount
 SPELL = 150  # steps, on average, for which some kinds of step are favoured
 HISTORY = 100  # calls that a failure shows
+KILLED_WRITER = """file = open(sys.argv[1], "wb")
+file.write(sys.stdin.buffer.read())
+file.flush()
+os.kill(os.getpid(), signal.SIGKILL)"""
 
 
 @dataclass
@@ -112,6 +118,7 @@ class Player(Judge):
         """The bucket holds what the model does and no more, and new mounts show all of it."""
         for self.side in self.sides:
             self.remount()
+            self.side.mounted.recover("--discard", "--all")  # of files that were abandoned
         assert self.bucket.keys() == sorted(self.objects)
         for self.side in self.sides:
             with self.side.weather.calm():
@@ -484,12 +491,58 @@ class Player(Judge):
             if handle[0].handles:
                 self.close(handle)
 
+    def subprocess(self):
+        """It inherits all the files that are open on any mount, and commits none."""
+        descriptors = [each for side in self.sides for file in side.files for each in file.handles]
+        self._note("subprocess ->")
+        subprocess.run(["true"], pass_fds=descriptors[::2], check=True)
+        self.seen["subprocesses"] += any(file.touched for file in self.side.files)
+        self.check_bucket({})
+
+    def _idle_file(self):
+        """A stored file that has bytes, and that no mount has open or is in doubt about."""
+        path = self._file_path()
+        entry = self.objects.get(path)
+        if (not entry or not stat.S_ISREG(entry.mode) or not entry.data
+                or any(file.key == path for side in self.sides for file in side.files)
+                or self._is_contested(self.side, path)):
+            raise Unsuitable
+        return path, entry
+
+    def kill_writer(self):
+        """Another program is killed while it rewrites a file. Only text takes the old one's place."""
+        (path, old), is_text = self._idle_file(), self.random.random() < 0.3
+        new = replace(old, data=b"step 1\n" if is_text else b"\0" + self._data())
+        self._note("kill a writer of", path, len(new.data), "->")
+        with self.side.weather.calm():
+            result = subprocess.run([*python(KILLED_WRITER), self._at(path)], input=new.data)
+            assert result.returncode == -signal.SIGKILL
+            writers = sum(flags & os.O_ACCMODE > 0 for file in self.side.files
+                          for flags in file.handles.values())
+            wait_until(lambda: self.side.mounted.status()["writers"] == writers, "its release")
+        self.check_bucket({path: [new]} if is_text else {})
+        self.check_kept(self.side, File(path, old, new), Progress(new, new), old)
+
+    def outage(self):
+        """A commit outlasts `timeout`. The file is there all the same, and is stored afterwards."""
+        (path, old), data = self._idle_file(), self._data()[:MiB]
+        flags = self.random.choice([os.O_TRUNC, os.O_APPEND])
+        new = replace(old, data=old.data * (flags == os.O_APPEND) + data)
+        self._note("outage", path, f"{flags:#o}", len(data), "->")
+        with self.side.weather.calm():
+            descriptor = os.open(self._at(path), os.O_WRONLY | flags)
+            write_all(descriptor, data, 0)
+            with self.side.weather.outage():
+                assert attempt(lambda: os.close(descriptor))[1] == errno.EIO
+                assert self._at(path).stat().st_size == len(new.data)
+                self.check_bucket({})
+            run(self.side.mounted.program, "sync", self._at(path), check=False)
+        self.check_bucket({path: [new]})
+        self.seen["outages"] += 1
+
     def remount(self):
-        chosen = self.side
-        for self.side in self.sides:  # on the others too, as a child process would flush them
-            while self.side.files:
-                self.close()
-        self.side = chosen
+        while self.side.files:
+            self.close()
         status = self.side.mounted.status()
         self.seen["bytes spilled"] += status["spill_write_bytes"]
         self.seen["bytes by token"] += status["rdma_get_bytes"] + status["rdma_put_bytes"]

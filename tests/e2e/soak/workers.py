@@ -1,8 +1,9 @@
-"""The programs of a soak run: python3 -m soak.workers SEED COUNT BUCKET_DIRECTORY MOUNT...
+"""The programs of a soak run: python3 -m soak.workers SEED COUNT PROGRAM BUCKET_DIRECTORY MOUNT...
 
-They are a process of their own, as every child that the test starts would flush their files. Each
-has its own names, and takes any mount for each operation. They work until the standard input closes
-or one finds a fault, and then print a report in JSON. The last mount may come and go.
+They are a process of their own, so that they and the proxies do not share an interpreter. Each has
+its own names, and takes any mount for each operation. They work until the standard input closes or
+one finds a fault, and then print a report in JSON. The last mount may come and go. Each MOUNT is a
+mount point, a colon and its cache_dir.
 """
 
 import contextlib
@@ -13,7 +14,10 @@ import json
 import os
 import random
 import select
+import signal
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -24,7 +28,13 @@ KiB, MiB = 1 << 10, 1 << 20
 FILES = 8  # of each worker
 SIZES = {(1, 8 * KiB): 12, (1, MiB): 7, (5 * MiB, 12 * MiB): 1}  # with their weights
 HANG = 180  # seconds for one operation
-FAILURES = {errno.EACCES, errno.EIO, errno.ETIMEDOUT, errno.ENOTCONN, errno.ECONNABORTED}
+DEATHS = {errno.ENOTCONN, errno.ECONNABORTED}
+FAILURES = {errno.EACCES, errno.EIO, errno.ETIMEDOUT, *DEATHS}
+KILLED_WRITER = """import os, sys
+file = open(os.open(sys.argv[2], os.O_WRONLY | os.O_TRUNC, dir_fd=int(sys.argv[1])), "wb")
+file.write(sys.stdin.buffer.read())
+file.flush()
+os.kill(os.getpid(), 9)"""
 
 
 def brief(data):
@@ -40,20 +50,14 @@ def opened(path, flags, **arguments):
         os.close(descriptor)
 
 
-def write_all(descriptor, data, offset):
-    view = memoryview(data)
-    while view:
-        done = os.pwrite(descriptor, view, offset)
-        view, offset = view[done:], offset + done
-
-
 class Worker(threading.Thread):
     """A name on which an operation has failed is never used again: its request may yet arrive."""
 
-    def __init__(self, number, seed, noise, bucket, mounts, stop):
+    def __init__(self, number, seed, noise, program, bucket, mounts, stop):
         super().__init__(name=f"w{number}", daemon=True)
         self.random, self.noise = random.Random(f"{seed} {number}"), noise
-        self.stored, self.mounts, self.stop = bucket / self.name, mounts, stop
+        self.program, self.stored, self.stop = program, bucket / self.name, stop
+        self.mounts, self.cache_dirs, self.mount = list(mounts), mounts, None
         self.files = {}  # what has been acknowledged, by path
         self.counts, self.problem = Counter(), None
         self.doing, self.since, self.longest = "", time.monotonic(), 0
@@ -63,7 +67,7 @@ class Worker(threading.Thread):
 
     def run(self):
         steps = {self.create: 4, self.rewrite: 2, self.patch: 3, self.read: 8, self.rename: 2,
-                 self.rename_directory: 0.3, self.unlink: 1, self.list: 1}
+                 self.rename_directory: 0.3, self.unlink: 1, self.list: 1, self.kill_writer: 0.5}
         try:
             while not self.stop.is_set():
                 step = self.random.choices(list(steps), steps.values())[0]
@@ -76,7 +80,7 @@ class Worker(threading.Thread):
             self.stop.set()
 
     def _take(self, step):
-        mount = self.random.choice(self.mounts)
+        self.mount = mount = self.random.choice(self.mounts)
         self.doing, self.since, self._doubts = f"{step.__name__} on {mount}", time.monotonic(), {}
         try:
             top = os.open(mount / self.name, os.O_PATH)  # which no later mount takes the place of
@@ -123,6 +127,31 @@ class Worker(threading.Thread):
                 f"a failure has left {brief(held)} as {path}, which had {brief(old)}")
             self._litter.append(path)
 
+    def _recover(self, place, *arguments):
+        return subprocess.run([self.program, "recover", place, *arguments], capture_output=True,
+                              stdin=subprocess.DEVNULL)
+
+    def _is_kept(self, path, data, offset):
+        """Whether `recover` has these bytes of the file. Then it can forget what is not waiting."""
+        cache_dir, found = self.cache_dirs[self.mount], False
+        for change in json.loads(self._recover(cache_dir, "--json").stdout):
+            if change["key"] != f"{self.name}/{path}" or change["bytes"]["lost"]:
+                continue
+            with tempfile.NamedTemporaryFile() as copy:
+                self._recover(cache_dir, "--extract", "--replace", change["id"], copy.name)
+                found |= os.pread(copy.fileno(), len(data), offset) == data or bool(
+                    change["bytes"]["uploaded"] and change["size"] >= offset + len(data))
+            self.counts[f"kept as {change['cause']}"] += 1
+            if change["cause"] != "outage":
+                self._recover(self.mount, "--discard", change["id"])
+        return found
+
+    def _account_for(self, path, data, offset):
+        """The list comes first, as a file that waits may move to the bucket at any time."""
+        assert not data or self._is_kept(path, data, offset) or (
+            (self._held(path) or b"")[offset:offset + len(data)] == data), (
+            f"{len(data)} bytes of {path} were accepted, and are neither stored nor kept")
+
     def _new_path(self):
         return f"{self._directory}/f{next(self._numbers)}"
 
@@ -138,12 +167,23 @@ class Worker(threading.Thread):
         return self.noise[start:start + length]
 
     def _write(self, top, path, flags, data, offset, new):
-        with opened(path, flags, dir_fd=top) as descriptor:
-            write_all(descriptor, data, offset)
-            if self.random.random() < 0.3:
-                os.fsync(descriptor)
-                self._acknowledge(path, new)
-                self._doubts[path] = lambda held: False
+        accepted = 0
+        try:
+            with opened(path, flags, dir_fd=top) as descriptor:
+                while accepted < len(data):
+                    accepted += os.pwrite(descriptor, memoryview(data)[accepted:], offset + accepted)
+                if self.random.random() < 0.1:  # it inherits the other workers' files too
+                    subprocess.run(["true"], pass_fds=[descriptor], stdin=subprocess.DEVNULL)
+                    assert self.mount == self.mounts[-1] or self._held(path) == self.files.get(path)
+                    self.counts["subprocesses"] += 1
+                if self.random.random() < 0.3:
+                    os.fsync(descriptor)
+                    self._acknowledge(path, new)
+                    self._doubts[path] = lambda held: False
+        except OSError as error:
+            if error.errno not in DEATHS:
+                self._account_for(path, data[:accepted], offset)
+            raise
         self._acknowledge(path, new)
         self.counts["bytes acknowledged"] += len(data)
 
@@ -160,6 +200,16 @@ class Worker(threading.Thread):
         path, data = self._old_path(), self._data()
         self._doubts[path] = lambda held: held == data
         self._write(top, path, os.O_WRONLY | os.O_TRUNC, data, 0, data)
+
+    def kill_writer(self, top):
+        """Whatever else fails, the old object stays."""
+        path, data = self._old_path(), b"\0" + self._data()
+        child = subprocess.run([sys.executable, "-Sc", KILLED_WRITER, str(top), path], input=data,
+                               pass_fds=[top], stderr=subprocess.DEVNULL)
+        self._expect(path, self.files[path])
+        while child.returncode == -signal.SIGKILL and self.mount != self.mounts[-1] and (
+                not self._is_kept(path, data, 0)):  # it is not held until then
+            time.sleep(0.1)
 
     def patch(self, top):
         def with_start_of_data(length):
@@ -218,9 +268,10 @@ class Worker(threading.Thread):
         del self._litter[0]
 
 
-def main(seed, count, bucket, *mounts):
+def main(seed, count, program, bucket, *mounts):
+    mounts = {Path(mount): cache_dir for mount, cache_dir in (each.split(":") for each in mounts)}
     noise, stop = random.Random(seed).randbytes(16 * MiB), threading.Event()
-    workers = [Worker(number, seed, noise, Path(bucket), list(map(Path, mounts)), stop)
+    workers = [Worker(number, seed, noise, program, Path(bucket), mounts, stop)
                for number in range(int(count))]
     for worker in workers:
         worker.start()
