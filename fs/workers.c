@@ -48,8 +48,9 @@ struct workers {
 	bool summoned; /* a thread has been woken or started, and is yet to read */
 	bool stopping;
 	int error;
-	struct fuse_buf spares[SPARE_BUFFERS_MAX]; /* a stack, so that few are ever used */
+	struct fuse_buf spares[SPARE_BUFFERS_MAX + 1];
 	unsigned spare_count;
+	unsigned lent; /* buffers that threads have, to read into or to serve from */
 };
 
 static void *run_worker(void *arg);
@@ -81,15 +82,18 @@ static void summon_reader_locked(struct workers *all)
 	all->summoned = all->idle || (all->count < THREADS_MAX && add_worker_locked(all) == 0);
 }
 
+/* There are about as many spares as buffers in use, so they go after a burst of writes. */
 static void put_buffer_locked(struct worker *worker)
 {
 	struct workers *all = worker->all;
 
-	if (worker->buffer.mem && all->spare_count < SPARE_BUFFERS_MAX)
-		all->spares[all->spare_count++] = worker->buffer;
-	else
-		free(worker->buffer.mem);
+	if (!worker->buffer.mem)
+		return;
+	all->lent--;
+	all->spares[all->spare_count++] = worker->buffer;
 	worker->buffer = (struct fuse_buf){ 0 };
+	while (all->spare_count > MIN(MAX(all->lent, READERS_MAX), SPARE_BUFFERS_MAX))
+		free(all->spares[--all->spare_count].mem);
 }
 
 static void remove_worker_locked(struct worker *worker)
@@ -118,6 +122,7 @@ static bool begin_reading(struct worker *worker)
 	if (all->stopping)
 		return false;
 	all->readers++;
+	all->lent++;
 	all->summoned = false;
 	if (all->spare_count)
 		worker->buffer = all->spares[--all->spare_count];
