@@ -37,7 +37,7 @@ have_dc = verbs.found() and mlx5.found()
 have_rc = verbs.found() and rdmacm.found()
 have_ucx = ucx.found()
 
-# See include/base/nosleep.h. The default build type is left out, as it is the one that is installed.
+# See include/base/nosleep.h. The default build type is left out, as users install it.
 is_debug = get_option('buildtype') == 'debug' or get_option('b_sanitize') != 'none'
 check_locks = is_debug and not get_option('fuzz')
 
