@@ -37,7 +37,8 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 	int ret;
 
 	head.timeout = refused ? 0 : MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
-	deleted = store_call(upload->cache->store, &head) == -ENOENT;
+	/* A change that has had to wait must not bring back what was deleted meanwhile. */
+	deleted = store_call(upload->cache->store, &head) == -ENOENT && !upload->keeps_write_id;
 	ours = !head.reply.result && meta_same_write(&head.reply.meta, &upload->meta);
 	if (ours && req->if_match == etag && !condition_holds(req, &head))
 		doubt = req->reply.botched;
@@ -54,7 +55,7 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		req->if_match = ours ? memcpy(etag, head.reply.object.etag, STORE_ETAG_SIZE) : NULL;
 		req->if_absent = !ours;
 		ret = -EAGAIN;
-	} else if (head.reply.result &&
+	} else if (head.reply.result && head.reply.result != -ENOENT &&
 		   (req->reply.repeated || doubt || req->reply.result != -ESTALE)) {
 		ret = upload_report(upload,
 				    &head); /* it may be our own write that was in the way */

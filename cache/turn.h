@@ -52,6 +52,7 @@ struct file {
 	/* The turn's. */
 	enum urgency urgency;
 	bool changing;	 /* a program's write is under way, which any failure leaves half done */
+	bool in_haste;	 /* the attempt to store @waiting is one of many */
 	char *why;	 /* the last attempt to store @waiting failed; may be NULL */
 	int write_error; /* the first that a program has had from this draft */
 	bool removed;

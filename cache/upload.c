@@ -61,7 +61,12 @@ int upload_report(struct upload *upload, const struct store_req *req)
 
 struct store_req upload_request(const struct upload *upload, enum store_op op)
 {
-	return (struct store_req){ .op = op, .key = upload->next->key, .upload_id = upload->id };
+	bool is_part = op == STORE_UPLOAD_PART || op == STORE_UPLOAD_COPY;
+
+	return (struct store_req){ .op = op,
+				   .key = upload->next->key,
+				   .upload_id = upload->id,
+				   .in_haste = upload->in_haste && !is_part };
 }
 
 static int take_in_changes(const struct upload *upload, struct fields *meta)

@@ -53,6 +53,7 @@ struct upload {
 	struct fields meta;	     /* the target's, as it went to the store */
 	bool meta_outdated;	     /* for the owner to set; cleared when @meta is taken anew */
 	bool keeps_write_id;	     /* the target's, as this repeats a commit that failed */
+	bool in_haste;		     /* for the requests that begin and end it */
 	bool copy_refused;	     /* it may have been made all the same, so its write id stays */
 	char *id;		     /* of the multipart upload, once it has begun */
 	struct journal_record record; /* of that */

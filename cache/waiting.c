@@ -81,7 +81,8 @@ int turn_hold_back(struct file *file, enum kept_cause cause, int error)
 	return error;
 }
 
-/* The commit that failed did reach the store. */
+/* The commit that failed did reach the store. If its bytes are in doubt, they replace themselves.
+ */
 static int adopt_landed(struct file *file, const struct store_reply *head)
 {
 	struct version *stored = version_create(file->cache, file->target.key);
@@ -91,14 +92,20 @@ static int adopt_landed(struct file *file, const struct store_reply *head)
 		return -ENOMEM;
 	stored->object = head->object;
 	turn_adopt(file, stored, NULL);
+	if (file->waiting->doubted)
+		return 0;
 	turn_stored_waiting(file);
 	return outdated ? turn_commit_meta(file) : 0;
 }
 
 static bool has_landed(const struct kept *kept, const struct store_reply *head)
 {
-	return !head->result && meta_same_write(&head->meta, &kept->meta) &&
-	       head->object.size == kept->size;
+	if (head->result || !meta_same_write(&head->meta, &kept->meta))
+		return false;
+	if (kept->doubted) /* a server that ignores a token stores an empty object */
+		return !kept_bytes(kept, KEPT_UNCHANGED) &&
+		       (head->object.size == kept->size || !head->object.size);
+	return head->object.size == kept->size;
 }
 
 static void note_reason(struct file *file, const char *why)
@@ -153,6 +160,10 @@ static int end_attempt(struct file *file, int error)
 	upload_drain(upload);
 	passing = turn_may_pass(file, error) || error == -ECANCELED;
 	note_reason(file, upload->failure ?: strerror(-error));
+	if (upload->doubted && !file->waiting->doubted) {
+		file->waiting->doubted = true;
+		kept_write_note(file->cache, file->waiting);
+	}
 	if (upload->ended && upload->kept_open) {
 		lose_upload(file->waiting);
 		cause = KEPT_INCOMPLETE;
@@ -180,6 +191,7 @@ static int commit_kept(struct file *file)
 	if (ret)
 		return ret;
 	file->draft->upload.keeps_write_id = file->draft->upload.committing = true;
+	file->draft->upload.in_haste = file->in_haste;
 	ret = draft_replay(file->draft, file->waiting) ?: draft_commit(file->draft, &stored);
 	return ret ? end_attempt(file, ret) : turn_conclude(file, stored);
 }
@@ -296,12 +308,14 @@ static int take_turn_if_waiting(struct file *file)
 	return file->draft ? -EBUSY : file->waiting ? 0 : -EALREADY;
 }
 
-int file_retry(struct file *file, struct err *err)
+int file_retry(struct file *file, bool in_haste, struct err *err)
 {
 	int ret = take_turn_if_waiting(file);
 
 	note_reason(file, NULL);
+	file->in_haste = in_haste;
 	ret = ret ?: turn_store_waiting(file);
+	file->in_haste = false;
 	if (ret)
 		err_format(err, "%s", file->why ?: strerror(-ret));
 	turn_end(file);

@@ -182,6 +182,8 @@ void kept_format(const struct kept *kept, struct strbuf *out)
 		add_number(out, "base-size", kept->base.size);
 	add_fields(out, "base-meta", &kept->base_meta);
 	add_fields(out, "meta", &kept->meta);
+	if (kept->doubted)
+		add_number(out, "doubted", 1);
 	if (kept->upload_id) {
 		add_text(out, "upload", kept->upload_id);
 		add_number(out, "part-size", kept->part_size);
@@ -271,6 +273,7 @@ static int parse_line(const char *label, char *value, struct kept *out)
 		{ "error", .text = &out->error },
 		{ "base-meta", .fields = &out->base_meta },
 		{ "meta", .fields = &out->meta },
+		{ "doubted", .flag = &out->doubted },
 		{ "upload", .text = &out->upload_id },
 		{ "part-size", .number = &out->part_size },
 		{ "will-copy", .flag = &out->will_copy },

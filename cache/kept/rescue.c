@@ -123,7 +123,7 @@ static int describe_range(const struct rescue *rescue, uint64_t *off, struct kep
 /* By its write id, a later attempt can tell that the commit did reach the store. */
 static int describe_meta(const struct upload *upload, struct kept *kept)
 {
-	const char *id = upload->doubted ? NULL : fields_get(&upload->meta, META_WRITE_ID);
+	const char *id = fields_get(&upload->meta, META_WRITE_ID);
 	int ret = upload_wanted_meta(upload, &kept->meta);
 
 	if (ret)
@@ -157,6 +157,7 @@ static int describe(const struct rescue *rescue, struct kept *kept)
 	kept->base.size = draft->base ? draft->base->object.size : 0;
 	kept->part_size = draft->cache->grid.first_size;
 	kept->will_copy = upload->will_copy;
+	kept->doubted = upload->doubted;
 	kept->meta_outdated = upload->meta_outdated;
 	if (kept->cause == KEPT_OUTAGE && kept_bytes(kept, KEPT_LOST))
 		kept->cause = KEPT_INCOMPLETE;

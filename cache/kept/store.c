@@ -83,7 +83,7 @@ int kept_store(struct cache *cache, struct kept *kept, bool replace, struct err 
 	if (ret) {
 		kept_free(kept);
 	} else {
-		ret = aim(file, &head.reply) ? err_nomem(err) : file_retry(file, err);
+		ret = aim(file, &head.reply) ? err_nomem(err) : file_retry(file, false, err);
 		file_destroy(file);
 	}
 	store_req_fini(&head);

@@ -83,7 +83,7 @@ int ns_store_kept(struct ns *ns, const char *id, bool replace, struct err *err)
 
 	if (!inode)
 		return store_held_back(ns, id, replace, err);
-	ret = file_retry(inode->file, err);
+	ret = file_retry(inode->file, false, err);
 	if (ret == -EALREADY && !inode_state(inode).error)
 		ret = 0;
 	ns_forget(ns, inode, 1);

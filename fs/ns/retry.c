@@ -62,7 +62,7 @@ int retry_now(struct ns *ns, struct inode *inode, bool patient)
 	else
 		ret = probe(ns, inode, patient, &cause);
 	if (!ret)
-		ret = cause == KEPT_OUTAGE ? file_retry(inode->file, &err)
+		ret = cause == KEPT_OUTAGE ? file_retry(inode->file, !patient, &err)
 					   : file_hold_back(inode->file, cause);
 	return ret != -EBUSY && inode_state(inode).waiting_since ? ret : 0;
 }

@@ -172,9 +172,10 @@ int file_settle(struct file *file, bool open_too);
 
 /*
  * For a file that is waiting: try to store it; leave it for "s3rdmafs recover", as a refusal does
- * too; or give it up. -EALREADY: it is not waiting. -EBUSY: it is being changed.
+ * too; or give it up. -EALREADY: it is not waiting. -EBUSY: it is being changed. An attempt
+ * @in_haste soon gives up on a store that fails, so what its caller has checked is still true.
  */
-int file_retry(struct file *file, struct err *err);
+int file_retry(struct file *file, bool in_haste, struct err *err);
 int file_hold_back(struct file *file, enum kept_cause cause);
 int file_discard_waiting(struct file *file);
 

@@ -69,6 +69,7 @@ struct kept {	    /* it owns all that it points to */
 	bool has_base_size;
 	struct fields meta;	 /* to be stored; with the write id of the failed commit */
 	struct fields base_meta; /* what the base had, if that is known */
+	bool doubted;		 /* an object that has that write id may have other bytes */
 
 	char *upload_id; /* or NULL, and then the next three mean nothing */
 	uint64_t part_size;

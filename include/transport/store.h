@@ -84,6 +84,7 @@ struct store_req {
 	int64_t timeout; /* 0 for the store's own */
 	void (*done)(struct store_req *req);
 	enum store_op op;
+	bool in_haste; /* it expires after a few attempts, as the caller will come again */
 
 	/* GET, PUT, UPLOAD_PART */
 	enum store_route route;

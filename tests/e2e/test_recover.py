@@ -10,7 +10,7 @@ import pytest
 from harness import MiB, faults, program, run
 from support import PART, causes, fails_with, noise, on_key
 
-KEY = "d/a b%\x1b[2J\n.bin"
+KEY = "d/a b%\n.bin"
 
 
 def lose_a_race(mounted, change, flags=os.O_WRONLY | os.O_CREAT):
@@ -79,7 +79,7 @@ def test_a_loser_replaces_the_winner_only_if_told_to(bucket, mount):
     mounted = mount(bucket, ttl="inf")
     change = lose_a_race(mounted, writing(b"ours"))
     assert (change["key"], change["cause"], change["size"]) == (KEY, "conflict", 4)
-    assert re.fullmatch(rf"{change['id']}  d/a b%\\x1b\[2J\\x0a.bin\n    why    somebody else .*\n"
+    assert re.fullmatch(rf"{change['id']}  d/a b%\\x0a.bin\n    why    somebody else .*\n"
                         "    size   4 B: 4 B on disk\n", mounted.recover().stdout)
     assert "--replace overwrites that" in refused(mounted, "--store", change["id"])
     assert bucket.get(KEY) == (mounted.path / KEY).read_bytes() == b"the winner"

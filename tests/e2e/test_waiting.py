@@ -173,6 +173,7 @@ def test_it_is_not_stored_over_what_others_have_done_meanwhile(bucket, front, mo
         write_in_outage(front, mounted.path / name, b"ours")
     bucket.fill({"d/old": b"theirs", "taken/f": b"theirs"})
     bucket.delete("deleted"), bucket.delete("e/")
+    wait_until(lambda: not mounted.status()["waiting_files"], "the mount to look again")
     assert end_outage(mounted, front) == 1
     assert causes(mounted) == [("d/old", "conflict"), ("deleted", "conflict"),
                                ("e/orphan", "orphaned"), ("taken", "conflict")]

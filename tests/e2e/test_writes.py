@@ -12,7 +12,7 @@ import pytest
 
 from harness import GiB, KiB, MiB, run, wait_until
 from support import (COLLAPSE_RANGE, KEEP_SIZE, PART, PUNCH_HOLE, ZERO_RANGE, fails_with, fallocate,
-                     libc, noise)
+                     libc, moved, noise)
 
 
 @pytest.mark.parametrize("mode, offset, length, expected", [

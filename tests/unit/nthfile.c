@@ -368,7 +368,7 @@ static void retry_if_waiting(void)
 {
 	struct err err;
 
-	if (file->waiting && !step(file_retry(file, &err)))
+	if (file->waiting && !step(file_retry(file, false, &err)))
 		expect_stored();
 }
 

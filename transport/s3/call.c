@@ -72,9 +72,10 @@ static void retry(struct s3_call *call, int64_t start)
 static void try_later(struct s3_call *call)
 {
 	int64_t start = clock_now() + s3_pause(call);
+	bool spent = call->hurried && call->attempts >= FEW_ATTEMPTS;
 
-	call->req->reply.expired = start >= call->deadline;
-	if (start < call->deadline && !(call->hurried && call->attempts >= FEW_ATTEMPTS))
+	call->req->reply.expired = start >= call->deadline || (spent && call->req->in_haste);
+	if (start < call->deadline && !spent)
 		retry(call, start);
 	else
 		finish(call);
@@ -352,7 +353,7 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		call->form = manner.form;
 		call->access = manner.access;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
-		call->hurried = req->route == STORE_ROUTE_PROBE || manner.aside ||
+		call->hurried = req->route == STORE_ROUTE_PROBE || manner.aside || req->in_haste ||
 				!s3->connected; /* while mounting */
 		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
 		call->http.done = attempt_done;

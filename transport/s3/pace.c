@@ -125,7 +125,7 @@ void s3_pace_call_done(struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
-	if (call->is_nested || req->timeout)
+	if (call->is_nested || req->timeout || req->in_haste)
 		return;
 	if (req->reply.result == -EAGAIN || (req->reply.expired && call->has_own_time))
 		outage_note_ending(&call->s3->outage, req, call->counted_from, clock_now());

@@ -161,7 +161,7 @@ class Judge:
         self.check_bucket({file.key: [self.objects.get(file.key), *stored]} if stored else {},
                           [file])
         if file.failed:
-            self.check_kept(side, file, Progress(before, file.now), base)
+            self.check_kept(side, file, [Progress(before, file.now)], base)
         return result
 
     def commit(self, side, file, call):
@@ -185,7 +185,7 @@ class Judge:
         base, now = file.base, file.now
         self.check_bucket({file.key: states} if stored else {}, [file])
         if error:
-            self.check_kept(side, file, Progress(now, now), base)
+            self.check_kept(side, file, [Progress(now, now)], base)
         file.failed, file.touched, file.is_new = bool(error), not file.key and file.touched, False
 
     def check_bucket(self, allowed, own=()):
@@ -238,22 +238,25 @@ class Judge:
             side.abandon(files)
         self.check_bucket(allowed)
         for file in (file for file in files if file.touched and not file.handles):
-            if Progress(file.now, file.now) != self.objects.get(effect.moves.get(file.key)):
-                self.check_kept(side, file, Progress(file.now, file.now), file.base)
+            # A truncation by path may have been made before its commit failed.
+            states = [Progress(state, state)
+                      for state in [file.now, *effect.objects.get(file.key, [])] if state]
+            if self.objects.get(effect.moves.get(file.key)) not in states:
+                self.check_kept(side, file, states, file.base)
         for source, target in effect.moves.items():
             moved = [state for state in allowed.get(target, [])[1:] if state]
             assert source in self.objects or source not in old or (
                 self.objects.get(target) in moved), f'"{source}" has neither name'
 
     def check_kept(self, side, file, accepted, old_base):
-        """The bytes that a failed file had accepted are in the bucket, or in `recover`'s list."""
-        if not file.key or accepted == self.objects.get(file.key):
+        """A failed file is in the bucket or in `recover`'s list, in one of the accepted states."""
+        if not file.key or self.objects.get(file.key) in accepted:
             return
         bases = [(base or IMPLIED).data for base in (old_base, file.base)]
         changes = [change for change in side.mounted.kept() if change["key"] == file.key]
         if not changes:  # a change of size alone leaves no bytes to keep
-            assert any(base.startswith(accepted.before.data.rstrip(b"\0")) for base in bases), (
-                "its changes were not kept")
+            assert any(base.startswith(state.before.data.rstrip(b"\0"))
+                       for base in bases for state in accepted), "its changes were not kept"
             return
         [note] = side.mounted.path.parent.rglob(f"{changes[-1]['id']}.txt")
         data, guess = note.with_suffix(".data").read_bytes(), file.has_filled_parts and file.now.data
@@ -266,7 +269,7 @@ class Judge:
                             for kind, start, length in pieces)
 
         assert not changes[-1]["bytes"]["lost"], f"{note} has lost bytes"
-        assert any(accepted == replace(file.now, data=rebuild(base)) for base in bases), (
+        assert any(replace(file.now, data=rebuild(base)) in accepted for base in bases), (
             f"{note} is wrong")
         self.seen[f"kept as {changes[-1]['cause']}"] += 1
         side.mounted.recover("--discard", changes[-1]["id"])

@@ -521,7 +521,7 @@ class Player(Judge):
                           for flags in file.handles.values())
             wait_until(lambda: self.side.mounted.status()["writers"] == writers, "its release")
         self.check_bucket({path: [new]} if is_text else {})
-        self.check_kept(self.side, File(path, old, new), Progress(new, new), old)
+        self.check_kept(self.side, File(path, old, new), [Progress(new, new)], old)
 
     def outage(self):
         """A commit outlasts `timeout`. The file is there all the same, and is stored afterwards."""

@@ -22,7 +22,8 @@ def write_files(top):
     os.setxattr(top / "d/small", "user.tag", b"\0value")
     os.utime(top / "d/small", ns=(0, 1_700_000_000_123_456_789))
     (top / "d/link").symlink_to("small")
-    (top / "large").write_bytes(LARGE)
+    (top / "draft").write_bytes(LARGE)
+    (top / "draft").rename(top / "large")  # only a copy keeps its ETag when the root is moved
 
 
 def lose_races(mounted):
