@@ -72,6 +72,7 @@ if get_option('prefix') in ['/usr', '/usr/local']
 endif
 install_symlink('mount.s3rdmafs', pointing_to: bindir / 's3rdmafs', install_dir: helper_dir)
 
+install_data('CHANGELOG.md', install_dir: docdir)
 install_subdir('docs', strip_directory: true, install_dir: docdir)
 
 summary({'dc': have_dc, 'rc': have_rc, 'ucx': have_ucx}, section: 'Fabrics', bool_yn: true)

@@ -58,7 +58,7 @@ void file_state(struct file *file, struct file_state *out)
 {
 	LOCK_GUARD(&file->lock);
 	bool unsaved = file->draft || file->waiting || file->copying;
-	int error = file->rewrite.killed ? -ECANCELED : file->error;
+	int error = file->rewrite.killed && !file->waiting ? -ECANCELED : file->error;
 
 	*out = (struct file_state){
 		.size = file->size,
@@ -67,6 +67,7 @@ void file_state(struct file *file, struct file_state *out)
 		.broken = error || (!unsaved && file->base && file->base->gone),
 		.rewriting = file->rewrite.active,
 		.writers = file->writers,
+		.reversions = file->reversions,
 		.at_work = file->at_work,
 		.has_meta = file->has_meta,
 		.lost = file->lost,
@@ -100,6 +101,7 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 	file->readers += !!(access & FILE_READ);
 	file->writers += !!(access & FILE_WRITE);
 	handle->failures = file->failures;
+	handle->reversions = file->reversions;
 	handle->unflushed = handle->at_work = access & FILE_WRITE;
 	file->unflushed += handle->unflushed;
 	file->at_work += handle->at_work;
@@ -112,10 +114,13 @@ static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
 			struct file_view *view)
 {
 	struct file *file = handle->file;
-	struct range range = range_within(off, len, file->size);
+	struct range range;
 	struct buf *buf;
 	int ret;
 
+	if (handle_error(handle) == -ECANCELED) /* a killed writer's fragment is not to be seen */
+		turn_check(file);
+	range = range_within(off, len, file->size);
 	if (!file->draft && !file->waiting)
 		return -EAGAIN;
 	if (!range_len(range))

@@ -40,12 +40,14 @@ int file_flush(struct file_handle *handle, enum file_flush flush)
 	if (!(handle->access & FILE_WRITE))
 		return 0;
 	note_flush(handle);
-	if (flush == FILE_FLUSH_NOTHING && handle_error(handle) != -ECANCELED)
-		return handle_error(handle);
+	ret = handle_error(handle);
+	if (flush == FILE_FLUSH_NOTHING && ret != -ECANCELED)
+		return ret;
 	turn_take(file);
-	ret = turn_check(file) ?: handle_error(handle);
-	if (!ret && (flush == FILE_FLUSH_ALL || file->urgency != ONLY_EMPTIED))
+	if (!handle_error(handle) && (flush == FILE_FLUSH_ALL || file->urgency != ONLY_EMPTIED))
 		ret = turn_commit(file);
+	else
+		ret = turn_check(file) ?: handle_error(handle);
 	turn_end(file);
 	return ret;
 }
@@ -63,8 +65,9 @@ int file_sync(struct file_handle *handle)
 	int ret;
 
 	turn_take(file);
-	ret = turn_check(file) ?: handle_error(handle);
-	if (!ret) {
+	if (handle_error(handle)) {
+		ret = turn_check(file) ?: handle_error(handle);
+	} else {
 		end_rewrite(file);
 		ret = turn_commit(file);
 	}
@@ -100,7 +103,9 @@ void file_writer_killed(struct file_handle *handle)
 	struct rewrite *rewrite = &handle->file->rewrite;
 	LOCK_GUARD(&handle->file->lock);
 
-	rewrite->killed |= rewrite->active && !rewrite->is_text;
+	/* A handle that has failed has no part in a later rewrite. */
+	rewrite->killed |=
+		rewrite->active && !rewrite->is_text && handle->failures == handle->file->failures;
 }
 
 int file_abandon_rewrite(struct file_handle *handle)

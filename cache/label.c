@@ -79,7 +79,7 @@ static bool commit_will_come(struct file *file)
 }
 
 /* With the turn. */
-static int change_meta(struct file *file, struct fields *meta)
+static int change_meta(struct file *file, struct fields *meta, bool with_data)
 {
 	int ret;
 
@@ -87,7 +87,7 @@ static int change_meta(struct file *file, struct fields *meta)
 		turn_adopt(file, NULL, meta);
 		return 0;
 	}
-	if (!commit_will_come(file))
+	if (!with_data)
 		return turn_relabel(file, meta);
 	ret = turn_begin_change(file, file->size);
 	if (ret)
@@ -101,18 +101,20 @@ static int change_meta(struct file *file, struct fields *meta)
 int file_edit_meta(struct file *file, struct meta_edit edit)
 {
 	struct fields meta = { 0 };
+	bool with_data;
 	int ret;
 
 	turn_take(file);
 	ret = turn_check(file);
-	if (!ret && file->waiting && !commit_will_come(file))
+	with_data = commit_will_come(file);
+	if (!ret && file->waiting && !with_data)
 		ret = turn_store_waiting(file);
 	if (!ret && !file->has_meta && !file->removed)
 		ret = -ESTALE;
 	if (!ret)
 		ret = meta_apply(&file->target.meta, edit, file->target.mtime, &meta);
 	if (!ret)
-		ret = change_meta(file, &meta);
+		ret = change_meta(file, &meta, with_data);
 	turn_end(file);
 	fields_free(&meta);
 	return ret == -EALREADY ? 0 : ret;

@@ -118,13 +118,22 @@ bool turn_may_pass(const struct file *file, int error)
 	       !file->draft->upload.refused;
 }
 
+/* Whether its writer has had an error, or will at its next write, so that it is not all there. */
+static bool is_fragment(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	return file->changing || file->write_error || file->sync_write ||
+	       (file->rewrite.active && file->at_work);
+}
+
 static enum kept_cause cause_of(struct file *file, int error)
 {
 	struct cache *cache = file->cache;
 
 	if (error == -ECANCELED)
 		return was_killed(file) ? KEPT_KILLED : KEPT_STOPPED;
-	if (file->changing || file->write_error)
+	if (is_fragment(file))
 		return KEPT_FAILED_WRITE;
 	if (!turn_may_pass(file, error))
 		return error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;
@@ -152,28 +161,44 @@ static struct kept *keep_changes(struct file *file, int error)
 	return NULL;
 }
 
+/* Return: whether the file is to wait for the store, with this draft's changes or earlier ones. */
+static bool fail_draft(struct file *file, int error)
+{
+	struct kept *kept = NULL;
+
+	report_failure(file, error);
+	if (file->draft && !file->removed && file->urgency != UNCHANGED)
+		kept = keep_changes(file, error);
+	if (kept && turn_wait(file, kept) == 0) {
+		file->waiting_from = file->failures + 1;
+		return true;
+	}
+	if (kept)
+		kept_hold_back(file->cache, kept, KEPT_OVERFLOW);
+	kept_free(kept);
+	if (!file->waiting || turn_wait(file, file->waiting))
+		return false;
+
+	LOCK_GUARD(&file->lock);
+	file->reversions++;
+	return true;
+}
+
 int turn_end_draft(struct file *file, int error)
 {
 	struct draft *draft = file->draft;
-	struct kept *kept = NULL;
+	bool waits;
 
 	if (draft)
 		upload_drain(&draft->upload);
-	if (error)
-		report_failure(file, error);
-	if (error && draft && !file->removed && file->urgency != UNCHANGED)
-		kept = keep_changes(file, error);
+	waits = error && fail_draft(file, error);
 	if (draft)
 		draft_detach(draft);
-	if (kept && turn_wait(file, kept)) {
-		kept_hold_back(file->cache, kept, KEPT_OVERFLOW);
-		kept_free(kept);
-		kept = NULL;
-	}
 	pthread_mutex_lock(&file->lock);
 	file->draft = NULL;
 	file->rewrite = (struct rewrite){ 0 };
-	file->error = kept ? 0 : error;
+	file->sync_write = false;
+	file->error = waits ? 0 : error;
 	file->failures += error != 0;
 	file->last_failure = error ?: file->last_failure;
 	file->stored_at = clock_now();
@@ -182,7 +207,7 @@ int turn_end_draft(struct file *file, int error)
 	file->write_error = 0;
 	if (draft)
 		draft_destroy(draft);
-	return file->error && file->waiting ? turn_hold_back(file, KEPT_SUPERSEDED, error) : error;
+	return file->error && file->waiting ? turn_hold_back(file, KEPT_OVERFLOW, error) : error;
 }
 
 int turn_commit_meta(struct file *file)

@@ -25,6 +25,7 @@ struct file {
 	unsigned readers, writers;
 	unsigned unflushed; /* writers that have yet to be closed for the first time */
 	unsigned at_work;   /* writers that their openers have yet to close for the last */
+	bool sync_write;    /* the draft has a write that returns only with its commit */
 	bool exclusive;	    /* it was made with O_EXCL */
 
 	/* A rewrite has emptied the object, and has not begun to commit since. */
@@ -48,13 +49,15 @@ struct file {
 	int error;	   /* for good, and for all handles */
 	unsigned failures; /* each fails the writers that were open then, with @last_failure */
 	int last_failure;
+	unsigned reversions; /* those of them that took it back to what was waiting before */
 
 	/* The turn's. */
 	enum urgency urgency;
-	bool changing;	 /* a program's write is under way, which any failure leaves half done */
-	bool in_haste;	 /* the attempt to store @waiting is one of many */
-	char *why;	 /* the last attempt to store @waiting failed; may be NULL */
-	int write_error; /* the first that a program has had from this draft */
+	bool changing; /* a program's write is under way, which any failure leaves half done */
+	unsigned waiting_from; /* the number of the failure that left @waiting */
+	bool in_haste;	       /* the attempt to store @waiting is one of many */
+	char *why;	       /* the last attempt to store @waiting failed; may be NULL */
+	int write_error;       /* the first that a program has had from this draft */
 	bool removed;
 	bool kept; /* by file_retire_begin(), so it needs nothing of the store */
 };
@@ -62,8 +65,8 @@ struct file {
 struct file_handle {
 	struct file *file;
 	unsigned access;
-	unsigned failures;	 /* the file's, when it was opened */
-	bool unflushed, at_work; /* under the file's lock */
+	unsigned failures, reversions; /* the file's, when it was opened */
+	bool unflushed, at_work;       /* under the file's lock */
 	atomic_bool cold;
 	struct reader reader;
 };
@@ -84,7 +87,8 @@ int turn_begin_draft(struct file *file);
 
 /*
  * End the draft, if any. With an @error, its changes are kept on disk. The file then waits for the
- * store, if that can help; or else the error is the file's from now on. Return: @error.
+ * store, if that can help; or else goes back to what was waiting before; or else the error is the
+ * file's from now on. Return: @error.
  */
 int turn_end_draft(struct file *file, int error);
 
@@ -111,7 +115,7 @@ int turn_relabel(struct file *file, const struct fields *meta);
 
 /* waiting.c: a file whose contents are a kept change. */
 
-/* Take over @kept, in the place of any earlier one. */
+/* Make @kept the file's contents. On success it is the file's, in the place of any other. */
 int turn_wait(struct file *file, struct kept *kept);
 
 /* It is not needed any more, if there is one: it has been stored; or the file removed. */

@@ -51,10 +51,14 @@ int turn_wait(struct file *file, struct kept *kept)
 	if (fields_copy(&meta, &kept->meta))
 		return -ENOMEM;
 	turn_adopt(file, NULL, &meta);
+	pthread_mutex_lock(&file->lock);
+	file->size = kept->size;
+	pthread_mutex_unlock(&file->lock);
 	old = exchange(file, kept);
-	if (old)
+	if (old && old != kept) {
 		kept_discard(file->cache, old);
-	kept_free(old);
+		kept_free(old);
+	}
 	return 0;
 }
 
@@ -190,7 +194,8 @@ static int commit_kept(struct file *file)
 	ret = turn_begin_draft(file);
 	if (ret)
 		return ret;
-	file->draft->upload.keeps_write_id = file->draft->upload.committing = true;
+	file->draft->upload.keeps_write_id = true;
+	file->draft->upload.committing = true;
 	file->draft->upload.in_haste = file->in_haste;
 	ret = draft_replay(file->draft, file->waiting) ?: draft_commit(file->draft, &stored);
 	return ret ? end_attempt(file, ret) : turn_conclude(file, stored);
@@ -208,7 +213,7 @@ static int replay_for_changes(struct file *file, bool empty)
 	int ret = turn_begin_draft(file);
 
 	if (ret || empty)
-		return ret;
+		return ret ?: draft_truncate(file->draft, 0);
 	file->draft->detached = true;
 	ret = draft_replay(file->draft, file->waiting);
 	file->draft->detached = false;
@@ -292,7 +297,6 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
 	turn_end_draft(file, 0); /* that of a new file. No other thread knows of it yet. */
 	stpcpy(file->target.replaces, kept->base.etag);
 	file->target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
-	file->size = kept->size;
 	ret = turn_wait(file, kept);
 	if (ret)
 		file_destroy(file);

@@ -15,14 +15,17 @@ static int begin_call(struct file_handle *handle)
 	return handle_error(handle);
 }
 
-/* What a program has written is not all that it meant to, once it has had an error. */
+/*
+ * What a program has written is not all that it meant to, once it has had an error. A handle that
+ * has failed has no part in what others have written since.
+ */
 static void note_refusal(struct file_handle *handle, int error)
 {
 	struct file *file = handle->file;
 
-	if (file->draft)
+	if (file->draft && handle->failures == file->failures)
 		file->write_error = file->write_error ?: error;
-	else if (file->waiting && handle_error(handle))
+	else if (!file->draft && file->waiting && handle->failures + 1 == file->waiting_from)
 		turn_hold_back(file, KEPT_FAILED_WRITE, error);
 }
 
@@ -100,28 +103,42 @@ static int write_draft(struct file *file, uint64_t off, const char *data, size_t
 
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len)
 {
-	struct file *file = handle->file;
 	size_t done = 0;
-	int ret = begin_call(handle) ?: write_draft(file, off, data, len, &done);
+	int ret = begin_call(handle) ?: write_draft(handle->file, off, data, len, &done);
 
-	return end_call(handle, done && !file->error ? (ssize_t)done : ret);
+	return end_call(handle, done && !handle_error(handle) ? (ssize_t)done : ret);
 }
 
-int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len)
+void file_expect_sync_write(struct file_handle *handle)
 {
 	struct file *file = handle->file;
-	size_t done = 0;
-	int ret = begin_call(handle) ?: write_draft(file, off, data, len, &done);
+	LOCK_GUARD(&file->lock);
 
-	if (ret == -ENOSPC && !handle_error(handle) && !file->removed) {
+	file->sync_write |= handle->failures == file->failures;
+}
+
+/* With the turn. */
+static int write_pages(struct file *file, uint64_t off, const void *data, size_t len)
+{
+	unsigned failures = file->failures;
+	size_t done = 0;
+	int ret = write_draft(file, off, data, len, &done);
+
+	if (ret == -ENOSPC && file->failures == failures && !file->removed) {
 		log_info("\"%s\": committing early, to make room for a mapping's pages",
 			 file->target.key);
 		ret = turn_commit(file) ?: write_draft(file, off, data, len, &done);
 	}
-	if (ret)
-		note_refusal(handle, ret);
-	if (ret && !file->error)
-		turn_end_draft(file, ret);
+	return ret && file->failures == failures && !file->error ? turn_end_draft(file, ret) : ret;
+}
+
+/* A failed handle's mapping goes on, as long as the file still has all that was in it. */
+int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len)
+{
+	int ret = begin_call(handle);
+
+	if (handle->reversions == handle->file->reversions)
+		ret = write_pages(handle->file, off, data, len);
 	return end_call(handle, ret);
 }
 

@@ -2,9 +2,17 @@
 
 #include "caller.h"
 
-void users_note_open(struct open_users *users, pid_t thread)
+static void note_change(struct open_users *users)
+{
+	users->changed = true;
+	*users->last_changer = users->opener;
+}
+
+void users_note_open(struct open_users *users, pid_t thread, bool truncated)
 {
 	users->opener = caller_process(thread);
+	if (truncated)
+		note_change(users);
 }
 
 static bool is_writer(const struct open_users *users, pid_t process)
@@ -32,6 +40,7 @@ void users_note_write(struct open_users *users, pid_t thread, uint64_t bytes)
 {
 	pid_t process;
 
+	note_change(users);
 	users->written += bytes;
 	if (thread == users->last_thread || caller_is_in(thread, users->opener))
 		return;
@@ -39,6 +48,13 @@ void users_note_write(struct open_users *users, pid_t thread, uint64_t bytes)
 	if (process && !is_writer(users, process))
 		add_writer(users, process);
 	users->last_thread = thread;
+}
+
+/* Such as touch(1). It has no part in another program's rewrite, to publish it or to spoil it. */
+static bool is_bystander(const struct open_users *users, const struct close_facts *facts)
+{
+	return facts->rewriting && facts->writers > 1 && !users->changed &&
+	       *users->last_changer != users->opener;
 }
 
 /* /proc shows a second open(2) of the file just as it does a copy of this one. */
@@ -80,6 +96,9 @@ struct close_verdict users_note_close(struct open_users *users, const struct clo
 		return (struct close_verdict){ .flush = FILE_FLUSH_NOTHING };
 	else if (users->opener)
 		verdict.flush = judge_writer(users);
-	verdict.writer_killed = facts->rewriting && caller_fate(facts->thread) == CALLER_KILLED;
+	if (is_bystander(users, facts))
+		verdict.flush = FILE_FLUSH_NOTHING;
+	else if (facts->rewriting)
+		verdict.writer_killed = caller_fate(facts->thread) == CALLER_KILLED;
 	return verdict;
 }

@@ -19,8 +19,9 @@
 
 /* The processes that use one open(2). */
 struct open_users {
-	pid_t opener; /* or 0, if it cannot be identified */
-	atomic_bool opener_let_go;
+	pid_t opener;		     /* or 0, if it cannot be identified */
+	_Atomic pid_t *last_changer; /* the file's: the opener of the open that last changed it */
+	atomic_bool opener_let_go, changed;	 /* the file, through this open */
 	_Atomic pid_t writers[OPEN_WRITERS_MAX]; /* the others */
 	atomic_uint writers_added;
 	_Atomic pid_t last_thread;	     /* that wrote, and so needs no second look */
@@ -28,7 +29,7 @@ struct open_users {
 };
 
 /* @thread is 0 if it is in a PID namespace that the mount cannot see. */
-void users_note_open(struct open_users *users, pid_t thread);
+void users_note_open(struct open_users *users, pid_t thread, bool truncated);
 void users_note_write(struct open_users *users, pid_t thread, uint64_t bytes);
 
 struct close_facts {

@@ -65,11 +65,13 @@ struct ns_file {
 	unsigned access;	/* a mask of enum file_access */
 	bool bypass_page_cache; /* a lone writer of an empty file gains nothing from it */
 	bool page_cache_valid;
-	struct open_users users; /* the caller's; zero at first */
+	atomic_bool outdated;	 /* the caller's, as is the next: it was refused a direct append */
+	struct open_users users; /* zero at first, but for what its file shares */
 
 	/* Private to the namespace. */
 	struct ns *ns;
 	struct inode *inode;
+	unsigned unheard; /* the inode's, when it was opened */
 	struct work release;
 	struct ns_file *prev, *next;
 };
@@ -102,6 +104,9 @@ void ns_announce(struct ns *ns, struct inode *inode, const char *name);
 
 /* Where an append goes. The caller has @believed a size, and after an announcement may be wrong. */
 uint64_t ns_end_of(struct inode *inode, uint64_t believed);
+
+/* Whether the file has been announced since it was opened, so that the caller's size may be old. */
+bool ns_missed_change(const struct ns_file *open);
 
 struct ns_status {
 	uint64_t inodes, listing_bytes;
@@ -152,6 +157,9 @@ int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 int ns_close(struct ns *ns, struct ns_file *open);
 void ns_release(struct ns *ns,
 		struct ns_file *open); /* the same, but a commit is in the background */
+
+/* A close has failed. Other processes may hold the file long after, so its retries begin now. */
+void ns_note_failure(struct ns *ns, struct inode *inode);
 
 /* Fill in what is about the file. Quick. */
 void ns_describe_close(const struct ns_file *open, struct close_facts *facts);

@@ -48,6 +48,12 @@ static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 	return ret ?: closed;
 }
 
+/* The kernel undoes a direct append that has failed, by truncating to the size that it believes. */
+static int truncate_by_handle(struct ns_file *open, off_t size)
+{
+	return open->outdated ? -ESTALE : file_truncate(open->handle, size);
+}
+
 /* A truncation comes with a new time, which it sets by itself. The access time is not kept. */
 static struct attrs attrs_of(const struct stat *st, int which)
 {
@@ -77,7 +83,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int whi
 		note_writer(req, fi, 0);
 	ret = call_begin(&call);
 	if (!ret && (which & FUSE_SET_ATTR_SIZE))
-		ret = fi ? file_truncate(open_of(fi)->handle, st->st_size)
+		ret = fi ? truncate_by_handle(open_of(fi), st->st_size)
 			 : truncate_by_path(call.ns, call.inode, st->st_size);
 	reply_attr(&call, ret ?: ns_setattr(call.ns, call.inode, &wanted));
 }

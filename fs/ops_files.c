@@ -6,7 +6,7 @@
 static void describe_open(const struct call *call, struct fuse_file_info *fi, struct ns_file *open)
 {
 	if (open->access & FILE_WRITE)
-		users_note_open(&open->users, call->caller);
+		users_note_open(&open->users, call->caller, fi->flags & O_TRUNC);
 	fi->fh = (uintptr_t)open;
 	fi->direct_io = open->bypass_page_cache;
 	fi->keep_cache = open->page_cache_valid;
@@ -76,15 +76,21 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 
 /*
  * The kernel appends at the size that it last heard of, without asking again, even if a killed
- * program's call has changed that. The pieces of a direct write come in any order, and are let be.
+ * program's call has changed that. The pieces of a direct write come in any order, so they cannot
+ * be moved, and are refused.
  */
 static ssize_t write_or_append(struct call *call, const struct fuse_file_info *fi, uint64_t off,
 			       const char *data, size_t size)
 {
 	bool appends = (fi->flags & (O_APPEND | O_DIRECT)) == O_APPEND;
 	uint64_t at = appends ? ns_end_of(call->inode, off) : off;
-	ssize_t ret = file_write(open_of(fi)->handle, at, data, size);
+	ssize_t ret;
 
+	if ((fi->flags & O_APPEND) && !appends && ns_missed_change(open_of(fi))) {
+		open_of(fi)->outdated = true;
+		return -ESTALE;
+	}
+	ret = file_write(open_of(fi)->handle, at, data, size);
 	if (at != off)
 		ns_announce(call->ns, call->inode, NULL);
 	return ret;
@@ -98,8 +104,11 @@ static ssize_t write_for_program(struct call *call, const struct fuse_file_info 
 				 const char *data, size_t size)
 {
 	struct ns_file *open = open_of(fi);
-	ssize_t done = write_or_append(call, fi, off, data, size);
+	ssize_t done;
 
+	if (fi->flags & O_DSYNC)
+		file_expect_sync_write(open->handle);
+	done = write_or_append(call, fi, off, data, size);
 	if (done >= 0 && (fi->flags & O_DSYNC) &&
 	    (open->bypass_page_cache || (fi->flags & O_DIRECT)))
 		return file_sync(open->handle) ?: done;
@@ -174,8 +183,11 @@ static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
 	CALL(call, req, CALL_CLOSES, node, .handle = fi->fh);
 	enum file_flush flush = apply_close_rule(req, open_of(fi));
+	int ret = call_begin(&call) ?: file_flush(open_of(fi)->handle, flush);
 
-	call_finish(&call, call_begin(&call) ?: file_flush(open_of(fi)->handle, flush));
+	if (ret)
+		ns_note_failure(call.ns, call.inode);
+	call_finish(&call, ret);
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)

@@ -30,7 +30,7 @@ static const struct {
 	[KEPT_INCOMPLETE] = { "incomplete", false, "some of its bytes are lost" },
 	[KEPT_EXPIRED] = { "expired", true, "it could not be stored within an hour" },
 	[KEPT_ORPHANED] = { "orphaned", true, "its directory has gone" },
-	[KEPT_SUPERSEDED] = { "superseded", true, "a later change to the file has failed too" },
+	[KEPT_SUPERSEDED] = { "superseded", true, "a later change to the file is kept too" },
 	[KEPT_OVERFLOW] = { "overflow", true, "too many files were waiting for the store" },
 };
 

@@ -74,13 +74,18 @@ void ns_announce(struct ns *ns, struct inode *inode, const char *name)
 	LOCK_GUARD(&ns->lock);
 
 	if (!name)
-		inode->unheard = true;
+		inode->unheard++;
 	drop_name_locked(ns, inode, name ?: "");
 }
 
 uint64_t ns_end_of(struct inode *inode, uint64_t believed)
 {
 	return inode->unheard ? inode_state(inode).size : believed;
+}
+
+bool ns_missed_change(const struct ns_file *open)
+{
+	return open->unheard != open->inode->unheard;
 }
 
 /* Return: whether it can go. */

@@ -46,7 +46,10 @@ struct inode {
 
 	/* A file's. */
 	bool ever_opened;
-	atomic_bool unheard; /* it has had a change that the kernel missed */
+	atomic_uint unheard;	    /* how many changes it has had that the kernel missed */
+	unsigned reversions;	    /* the file's, as far as they have been announced */
+	_Atomic pid_t last_changer; /* for its handles' users */
+	unsigned relooked;	    /* how many of those an open has since had it look up */
 	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
 			      */
 	unsigned bypassers;  /* handles that write so */

@@ -37,17 +37,50 @@ static void choose_caching_locked(struct inode *inode, struct ns_file *open, int
 	inode->cache_bypassed = inode->bypassers > 0;
 }
 
+/* A file that has gone back to what was waiting keeps its inode, with pages that are now wrong. */
+static void note_failure_locked(struct ns *ns, struct inode *inode)
+{
+	unsigned reversions = inode_state(inode).reversions;
+
+	if (inode->reversions != reversions) {
+		inode->reversions = reversions;
+		inode->cache_bypassed = true;
+		inode->unheard++;
+		drop_name_locked(ns, inode, "");
+	}
+	retry_later_locked(ns, inode);
+}
+
+void ns_note_failure(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	note_failure_locked(ns, inode);
+}
+
+/* A direct append goes by the kernel's size alone. ESTALE makes the kernel look that up again. */
+static bool needs_fresh_size_locked(struct inode *inode, int flags)
+{
+	if ((flags & (O_APPEND | O_DIRECT)) != (O_APPEND | O_DIRECT) ||
+	    inode->relooked == inode->unheard)
+		return false;
+	inode->relooked = inode->unheard;
+	return true;
+}
+
 /* The handle takes its own reference to @inode. */
 static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	struct file_state state;
 	struct ns_file *open;
 
+	note_failure_locked(ns, inode);
 	file_state(inode->file, &state);
 	if (state.broken)
 		inode_detach_locked(ns, inode);
 	/* An unlinked file can still be opened, through /proc. */
-	if (state.broken || (!inode->attached && (!inode->unlinked || state.lost)))
+	if (state.broken || (!inode->attached && (!inode->unlinked || state.lost)) ||
+	    needs_fresh_size_locked(inode, flags))
 		return -ESTALE;
 	open = calloc(1, sizeof(*open));
 	if (!open || file_open(inode->file, access_of(flags), &open->handle)) {
@@ -55,6 +88,8 @@ static int open_locked(struct ns *ns, struct inode *inode, int flags, struct ns_
 		return -ENOMEM;
 	}
 	open->inode = inode;
+	open->users.last_changer = &inode->last_changer;
+	open->unheard = inode->unheard;
 	open->access = access_of(flags);
 	choose_caching_locked(inode, open, flags, !state.size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)
@@ -215,7 +250,7 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	if (cold && size <= FILE_WHOLE_MAX)
 		listing_note_read(&ns->listings, &inode->parent->listing, size);
 	DL_DELETE(ns->files, open);
-	retry_later_locked(ns, inode);
+	note_failure_locked(ns, inode);
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, -1);
 	ns->writers -= !!(open->access & FILE_WRITE);

@@ -8,7 +8,7 @@
 
 #define FIRST_PAUSE SEC
 #define PAUSE_MAX (8 * SEC)
-#define PROBE_TIMEOUT (3 * SEC)
+#define BRIEF_TIMEOUT (5 * SEC)
 #define STORE_IS_DOWN (-EHOSTDOWN)
 
 static bool has_entries(const struct store_req *list)
@@ -20,7 +20,8 @@ static bool has_entries(const struct store_req *list)
  * See whether the file still has a place. If it has none, *@cause says why. A store that refuses
  * the question may yet take the file.
  */
-static int probe(struct ns *ns, struct inode *inode, bool patient, enum kept_cause *cause)
+static int probe(struct ns *ns, struct inode *inode, enum retry_manner manner,
+		 enum kept_cause *cause)
 {
 	VISIT(visit, ns, inode);
 	const char *slash = strrchr(visit.key.text, '/');
@@ -33,7 +34,8 @@ static int probe(struct ns *ns, struct inode *inode, bool patient, enum kept_cau
 	for (size_t i = 0; i < count; i++) {
 		lists[i].op = STORE_LIST;
 		lists[i].max_keys = 1;
-		lists[i].timeout = patient ? 0 : PROBE_TIMEOUT;
+		lists[i].in_haste = manner != RETRY_PATIENTLY;
+		lists[i].timeout = manner == RETRY_BRIEFLY ? BRIEF_TIMEOUT : 0;
 	}
 	store_call_all(ns->config.store, lists, count);
 	if (slash && !lists[0].reply.result && !has_entries(&lists[0]))
@@ -48,7 +50,7 @@ static int probe(struct ns *ns, struct inode *inode, bool patient, enum kept_cau
 	return ret;
 }
 
-int retry_now(struct ns *ns, struct inode *inode, bool patient)
+int retry_now(struct ns *ns, struct inode *inode, enum retry_manner manner)
 {
 	struct file_state state = inode_state(inode);
 	enum kept_cause cause = KEPT_OUTAGE;
@@ -60,10 +62,11 @@ int retry_now(struct ns *ns, struct inode *inode, bool patient)
 	if (clock_wall() - state.waiting_since > RETRY_AGE_MAX)
 		cause = KEPT_EXPIRED;
 	else
-		ret = probe(ns, inode, patient, &cause);
+		ret = probe(ns, inode, manner, &cause);
 	if (!ret)
-		ret = cause == KEPT_OUTAGE ? file_retry(inode->file, !patient, &err)
-					   : file_hold_back(inode->file, cause);
+		ret = cause == KEPT_OUTAGE
+			      ? file_retry(inode->file, manner != RETRY_PATIENTLY, &err)
+			      : file_hold_back(inode->file, cause);
 	return ret != -EBUSY && inode_state(inode).waiting_since ? ret : 0;
 }
 
@@ -90,7 +93,7 @@ static void make_round_locked(struct ns *ns, bool last)
 			int ret;
 
 			pthread_mutex_unlock(&ns->lock);
-			ret = retry_now(ns, inode, false);
+			ret = retry_now(ns, inode, last ? RETRY_BRIEFLY : RETRY_ONCE);
 			pthread_mutex_lock(&ns->lock);
 			given_up = last ? ret : ret == STORE_IS_DOWN;
 		}

@@ -17,11 +17,14 @@ void retries_fini(struct ns *ns); /* waits for an attempt, unless the store canc
 /* Queue @inode, if its file is waiting. */
 void retry_later_locked(struct ns *ns, struct inode *inode);
 
-/*
- * Try now, if it is waiting and no program is at work on it. A store that is down is given up on
- * within seconds, unless the caller is @patient. Return: 0; or why it is waiting still.
- */
-int retry_now(struct ns *ns, struct inode *inode, bool patient);
+enum retry_manner {
+	RETRY_PATIENTLY, /* as any call would */
+	RETRY_ONCE,	 /* a request that fails is hardly repeated, but a slow one has its time */
+	RETRY_BRIEFLY,	 /* the same, but a store that is silent is given up on within seconds */
+};
+
+/* Try, if it is waiting and no program is at work on it. Return: 0; or why it is waiting still. */
+int retry_now(struct ns *ns, struct inode *inode, enum retry_manner manner);
 
 /* The store is back, so the next round need not wait. */
 void retries_hasten(struct ns *ns);

@@ -62,7 +62,10 @@ static void settle_one(void *item)
 		settling->error = -EIO;
 }
 
-/* After one failure that may pass, the rest would only cost a time-out each. */
+/*
+ * After one failure that may pass, the rest would only cost a time-out each. The threads of renames
+ * are not used, as a rename holds files that these wait for.
+ */
 int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner)
 {
 	size_t count;
@@ -72,13 +75,21 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner)
 
 	for (size_t i = 0; i < count; i++)
 		all[i].open_too = manner == NS_SYNC_OPEN_TOO;
-	workq_run_each(ns->movers, settle_one, all, count, sizeof(*all));
+	workq_run_each(ns->closers, settle_one, all, count, sizeof(*all));
 	for (size_t i = 0; i < count; i++) {
 		error = error ?: all[i].error;
 		given_up |= all[i].error == -EIO && inode_state(all[i].inode).waiting_since;
 	}
 	for (size_t i = 0; i < count; i++) {
-		given_up = given_up || retry_now(ns, all[i].inode, manner == NS_SYNC_CLOSED);
+		bool was_waiting = inode_state(all[i].inode).waiting_since;
+		struct file_state state;
+
+		given_up = given_up ||
+			   retry_now(ns, all[i].inode,
+				     manner == NS_SYNC_CLOSED ? RETRY_PATIENTLY : RETRY_BRIEFLY);
+		state = inode_state(all[i].inode);
+		if (was_waiting && (state.waiting_since || state.error) && !state.lost)
+			error = error ?: -EIO;
 		ns_forget(ns, all[i].inode, 1);
 	}
 	free(all);

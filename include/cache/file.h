@@ -42,7 +42,9 @@ struct file_state {
 	bool rewriting; /* its object has been emptied, and there has been no commit since */
 	bool at_work;	/* a writer has yet to have its file_end_work() */
 	unsigned writers;
-	int error;	       /* of the upload that failed */
+	unsigned
+		reversions; /* how often failed changes have been undone, back to what is waiting */
+	int error;	    /* of the upload that failed */
 	int64_t waiting_since; /* by clock_wall(); or 0, and then the next is empty */
 	char waiting_id[KEPT_ID_SIZE];
 	int64_t stored_at;	    /* when our last commit ended, by clock_now(); or 0 */
@@ -91,6 +93,9 @@ bool file_was_cold(const struct file_handle *handle);
  * -ENOSPC: the pool and the disk are full of changes that cannot be uploaded yet.
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
+
+/* Quick. The next write is a synchronous one, so if its commit fails, the write has failed. */
+void file_expect_sync_write(struct file_handle *handle);
 
 /*
  * For a mapping's pages, whose owner cannot be told and will not try again: all, or the file fails.

@@ -84,7 +84,6 @@ struct store_req {
 	int64_t timeout; /* 0 for the store's own */
 	void (*done)(struct store_req *req);
 	enum store_op op;
-	bool in_haste; /* it expires after a few attempts, as the caller will come again */
 
 	/* GET, PUT, UPLOAD_PART */
 	enum store_route route;
@@ -103,6 +102,9 @@ struct store_req {
 	 * need not have any. Its parts are checksummed as ever, but the object as a whole is not.
 	 */
 	bool will_copy;
+
+	bool in_haste; /* any request: it expires after a few attempts, as the caller will come
+			  again */
 
 	/*
 	 * COPY makes an object of all of @source, and UPLOAD_COPY a part of its @data.len bytes at

@@ -94,6 +94,12 @@ def test_a_killed_child_that_wrote_nothing_spoils_nothing(bucket, mounted):
     assert bucket.get("last.pt") == BINARY
 
 
+def test_a_bystander_publishes_nothing(bucket, mounted):
+    killed(mounted, f"f = open('last.pt', 'wb', 0); f.write({BINARY})\n"
+                    "assert not os.system('touch last.pt && : >>last.pt')")
+    assert await_kept(mounted)[0]["cause"] == "killed" and bucket.get("last.pt") == b"good"
+
+
 def test_a_program_that_is_killed_as_it_opens_empties_nothing(bucket, mounted, front, cleanup):
     cleanup.callback((gate := Gate()).open)
     held = os.open(mounted.path / "last.pt", os.O_PATH)

@@ -1,5 +1,7 @@
 """A store that does not answer holds up only those who need it, and them only until killed."""
 
+import errno
+import mmap
 import os
 import signal
 import subprocess
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, faults, is_mounted, wait_until
-from support import Gate, noise, on_key, python
+from support import Gate, fails_with, noise, on_key, python
 
 LARGE = 10 * MiB + 1  # three parts of the smallest size
 
@@ -217,6 +219,23 @@ def test_an_open_descriptor_appends_after_a_killed_program_s_call(gateway_bucket
         file.write(b"two")
         wait_until(lambda: os.pread(file.fileno(), 99, 0) == b"donetwo", "the kernel to hear")
     assert gateway_bucket.get("d/f") == b"donetwo"
+
+
+def test_a_direct_append_leaves_no_hole_after_such_a_call(gateway_bucket, mounted, front, gate,
+                                                          start):
+    flags, page = os.O_WRONLY | os.O_APPEND | os.O_DIRECT, mmap.mmap(-1, 4096)
+    file = os.open(mounted.path / "d/f", flags)
+    front.inject(gate, "put", when=on_key("d/f"), times=1)
+    process = start(*python("os.truncate('d/f', 0)"))
+    gate.await_requests()
+    end(process)
+    gate.open()
+    with fails_with(errno.ESTALE):
+        os.write(file, page)
+    os.close(file)
+    os.write(file := os.open(mounted.path / "d/f", flags), page)
+    os.close(file)
+    assert gateway_bucket.sizes()["d/f"] == 4096
 
 
 @pytest.mark.threads

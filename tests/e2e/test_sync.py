@@ -1,6 +1,7 @@
 """`s3rdmafs sync` and syncfs(2)."""
 
 import errno
+import os
 import subprocess
 
 import pytest
@@ -53,6 +54,33 @@ def test_it_fails_while_a_file_below_its_path_is_kept(gateway_bucket, proxy, mou
                                             'in the bucket; see "s3rdmafs recover"\n')
     assert "not an s3rdmafs mount" in sync(tmp_path)[1]
     assert sync()[0] == 2
+
+
+@pytest.mark.threads
+def test_it_and_the_rename_of_a_directory_do_not_wait_for_each_other(gateway_bucket, proxy, mount,
+                                                                     cleanup):
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint)
+    (mounted.path / "d").mkdir()
+    files = [os.open(mounted.path / f"d/{n}", os.O_WRONLY | os.O_CREAT) for n in range(40)]
+    writer = subprocess.Popen(
+        [*python("input(); [os.write(int(n), b'x') for n in sys.argv[1:]]; print(flush=True)\n"
+                 "sys.stdin.read()"), *map(str, files)],
+        pass_fds=files, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    cleanup.callback(writer.communicate)
+    list(map(os.close, files))
+    os.write(writer.stdin.fileno(), b"\n")
+    writer.stdout.readline()
+    cleanup.callback((gate := Gate()).open)
+    front.inject(gate, "copy", "put", when=on_key("e/"))
+    mover = subprocess.Popen(["mv", mounted.path / "d", mounted.path / "e"])
+    gate.await_requests()
+    command = subprocess.Popen([mounted.program, "sync", mounted.path])
+    with pytest.raises(subprocess.TimeoutExpired):
+        command.wait(0.5)
+    gate.open()
+    assert (mover.wait(60), command.wait(60)) == (0, 0)
+    assert gateway_bucket.sizes() == {"e/": 0, **{f"e/{n}": 1 for n in range(40)}}
 
 
 class BlockMount(FuseMount):

@@ -1,14 +1,16 @@
 """A whole file whose commit outlasts `timeout` waits on this host, and is stored unasked."""
 
 import errno
+import mmap
 import os
 import re
 import stat
+import subprocess
 
 import pytest
 
 from harness import MiB, faults, run, wait_until
-from support import PART, causes, fails_with, noise
+from support import PART, causes, fails_with, noise, python
 
 WRITES = "put", "create", "part", "copy", "copy_part", "complete"
 OUTAGE = faults.error(500, "InternalError")
@@ -141,6 +143,89 @@ def test_later_changes_go_on_from_it(bucket, front, mounted):
         file.write(b", fourth")
     assert bucket.get("d/old") == b"second, third, fourth" and mounted.kept() == []
     assert run(mounted.program, "umount", mounted.path).stderr == ""
+
+
+@pytest.mark.threads
+def test_a_killed_rewrite_leaves_the_file_that_is_waiting(bucket, front, mounted):
+    write_in_outage(front, path := mounted.path / "d/old", b"good")
+    run(*python("f = open(sys.argv[1], 'w+b', 0); f.write(bytes(9999)); os.kill(os.getpid(), 9)"),
+        path, check=False)
+    wait_until(lambda: not mounted.status()["writers"], "its release")
+    with open(path, "ab") as file:
+        assert path.read_bytes() == b"good"
+        assert causes(mounted) == [("d/old", "killed"), ("d/old", "outage")]
+        front.heal()
+        file.write(b", and more")
+    assert bucket.get("d/old") == b"good, and more"
+
+
+def test_what_was_emptied_stays_empty(bucket, front, mounted):
+    write_in_outage(front, mounted.path / "d/old", b"")
+    with open(mounted.path / "d/old", "ab") as file:
+        os.utime(file.fileno())
+        front.heal()
+    assert bucket.get("d/old") == b""
+
+
+def test_a_child_that_still_has_the_descriptor_holds_nothing_up(bucket, front, mounted, cleanup):
+    file = open(mounted.path / "new", "wb")
+    child = subprocess.Popen(["sleep", "999"], stdout=file)
+    cleanup.callback(child.wait), cleanup.callback(child.kill)
+    file.write(b"data")
+    front.inject(OUTAGE, "put")
+    with fails_with(errno.EIO):
+        file.close()
+    front.heal()
+    await_stored(mounted)
+    assert bucket.get("new") == b"data"
+
+
+def test_a_failed_handle_fails_no_other_and_its_mapping_goes_on(bucket, front, mounted):
+    old = os.open(mounted.path / "d/old", os.O_RDWR)
+    pages = mmap.mmap(old, 0)
+    pages[0] = ord("O")
+    front.inject(OUTAGE, "put")
+    with fails_with(errno.EIO):
+        os.fsync(old)
+    front.heal()
+    with open(mounted.path / "d/old", "ab", 0) as new:
+        new.write(b"er")
+        with fails_with(errno.EIO):
+            os.ftruncate(old, 0)
+    pages[1] = ord("L")
+    pages.close()
+    with fails_with(errno.EIO):
+        os.close(old)
+    assert end_outage(mounted, front) == 0 and bucket.get("d/old") == b"OLder"
+
+
+def test_a_slow_store_gets_it(gateway_bucket, proxy, mount):
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, timeout=7, rdma="off")
+    write_in_outage(front, mounted.path / "new", b"data")
+    front.heal()
+    front.inject(faults.delay(1.8), "list")  # longer than a brief attempt would wait
+    await_stored(mounted)
+    assert gateway_bucket.get("new") == b"data"
+
+
+def test_a_rewrite_that_fails_unfinished_is_not_stored_unasked(bucket, front, mounted):
+    """Neither writer has had an error from a write that the mount refused."""
+    front.inject(OUTAGE, *WRITES)
+    file = os.open(mounted.path / "d/old", os.O_WRONLY | os.O_TRUNC | os.O_DSYNC)
+    for call in lambda: os.write(file, b"the first block"), lambda: os.close(file):
+        with fails_with(errno.EIO):
+            call()
+    front.heal()
+    front.inject(OUTAGE, "part")
+    file = os.open(mounted.path / "d/old", os.O_WRONLY | os.O_TRUNC)
+    os.write(file, bytes(2 * PART))
+    wait_until(lambda: 'upload_part "d/old"' in mounted.log(), "the part to fail")
+    for call in lambda: os.fchmod(file, 0o600), lambda: os.close(file):
+        with fails_with(errno.EIO):
+            call()
+    assert end_outage(mounted, front) == 1
+    assert bucket.get("d/old") == b"old" and causes(mounted) == [("d/old", "failed-write")] * 2
 
 
 def test_a_reader_keeps_it_when_it_is_removed(front, mounted):

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,7 @@ class Mount(FuseMount):
 
     def kept(self) -> Any:
         """The changes that `s3rdmafs recover --json` lists, the oldest first."""
-        return sorted(json.loads(self.recover("--json").stdout), key=lambda change: change["time"])
+        return sorted(json.loads(self.recover("--json").stdout), key=itemgetter("time"))
 
     def attempt(self) -> subprocess.CompletedProcess[str]:
         """Run the command as a user would, without -f, and return its status and output.

@@ -13,6 +13,7 @@ import re
 import stat
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from urllib.parse import unquote
 
 from .reference import IMPLIED, Entry, Refused, View, is_on_the_way, is_within, parent
@@ -258,8 +259,10 @@ class Judge:
             assert any(base.startswith(state.before.data.rstrip(b"\0"))
                        for base in bases for state in accepted), "its changes were not kept"
             return
-        [note] = side.mounted.path.parent.rglob(f"{changes[-1]['id']}.txt")
-        data, guess = note.with_suffix(".data").read_bytes(), file.has_filled_parts and file.now.data
+        place, name = Path(side.mounted.status()["kept_dir"]), f"{changes[-1]['id']}.txt"
+        [note] = [*place.glob(f"s3rdmafs-unsaved-*/{name}"), *place.glob(f"s3rdmafs-v*/*/{name}")]
+        data = note.with_suffix(".data").read_bytes()
+        guess = file.has_filled_parts and file.now.data
         pieces = re.findall(r"^(kept|unchanged|zeros|uploaded|lost) (\d+) (\d+)", note.read_text(),
                             re.MULTILINE)
 

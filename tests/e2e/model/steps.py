@@ -510,7 +510,7 @@ class Player(Judge):
         return path, entry
 
     def kill_writer(self):
-        """Another program is killed while it rewrites a file. Only text takes the old one's place."""
+        """A program is killed while it rewrites a file. Only text takes the old one's place."""
         (path, old), is_text = self._idle_file(), self.random.random() < 0.3
         new = replace(old, data=b"step 1\n" if is_text else b"\0" + self._data())
         self._note("kill a writer of", path, len(new.data), "->")

@@ -171,7 +171,8 @@ class Worker(threading.Thread):
         try:
             with opened(path, flags, dir_fd=top) as descriptor:
                 while accepted < len(data):
-                    accepted += os.pwrite(descriptor, memoryview(data)[accepted:], offset + accepted)
+                    rest = memoryview(data)[accepted:]
+                    accepted += os.pwrite(descriptor, rest, offset + accepted)
                 if self.random.random() < 0.1:  # it inherits the other workers' files too
                     subprocess.run(["true"], pass_fds=[descriptor], stdin=subprocess.DEVNULL)
                     assert self.mount == self.mounts[-1] or self._held(path) == self.files.get(path)
