@@ -183,6 +183,7 @@ const char *store_op_name(enum store_op op)
 		[STORE_GET_TAGS] = "get_tags",
 		[STORE_PUT_TAGS] = "put_tags",
 		[STORE_GET_ACL] = "get_acl",
+		[STORE_PUT_ACL] = "put_acl",
 		[STORE_GET_OWNERSHIP] = "get_ownership",
 	};
 

@@ -26,6 +26,9 @@
 #define STORE_USER_META "x-amz-meta-"
 #define STORE_USER_META_MAX 2048 /* of all its names and values together */
 
+/* The user metadata that tells one commit from any other, unless there was no room for it. */
+#define STORE_WRITE_ID STORE_USER_META "s3rdmafs-write"
+
 enum store_op {
 	STORE_GET,
 	STORE_HEAD,
@@ -43,6 +46,7 @@ enum store_op {
 	STORE_GET_TAGS,
 	STORE_PUT_TAGS,
 	STORE_GET_ACL,
+	STORE_PUT_ACL,
 	STORE_GET_OWNERSHIP,
 	STORE_OPS,
 };
@@ -121,6 +125,14 @@ struct store_req {
 	 */
 	const char *predecessor;
 
+	/*
+	 * UPLOAD_FINISH gives the object the tags and ACL that @predecessor has at that time. If
+	 * the object is made and they cannot be set, it succeeds, and logs what is left.
+	 * These two save requests, and may be NULL or empty.
+	 */
+	const struct fields *begun_with; /* the @meta in the reply to the UPLOAD_START */
+	const struct fields *seen_meta;	 /* if @just_looked: the @meta in the reply to that HEAD */
+
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
 	const struct store_part *parts;
@@ -143,9 +155,9 @@ struct store_req {
 	 * go ahead.
 	 */
 	bool if_absent;
-	const char *if_match;
 	bool just_looked;      /* the caller has this moment made that HEAD */
 	bool only_if_repeated; /* it binds only an attempt after one that may have taken effect */
+	const char *if_match;
 
 	/* Filled in by the store, and freed by store_req_fini(). */
 	struct store_reply {
@@ -169,8 +181,10 @@ struct store_req {
 		/* The store has confirmed other bytes than an attempt sent, and may hold them. */
 		bool botched;
 
+		/* HEAD; with the time, a GET of a whole object; UPLOAD_START, for @begun_with */
+		struct fields meta;
+
 		struct store_object object; /* HEAD; whatever makes an object gives the ETag */
-		struct fields meta;	    /* HEAD; and, with the time, a GET of a whole object */
 		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */

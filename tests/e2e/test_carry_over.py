@@ -1,5 +1,6 @@
 """What a commit keeps of the object before it, and what it must not."""
 
+import contextlib
 import errno
 import gzip
 import os
@@ -7,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from harness import MiB, faults
+from harness import MiB, faults, wait_until
 from harness.proxy import Response
 from harness.synthetic import Stored, Synthetic
 from support import PART, fails_with, noise
@@ -38,6 +39,27 @@ def write(path, mode, data, offset=None):
         if offset is not None:
             file.seek(offset)
         file.write(data)
+
+
+def set_tags(bucket, key, tags):
+    if not tags:
+        bucket.s3.delete_object_tagging(Bucket=bucket.name, Key=key)
+        return
+    bucket.s3.put_object_tagging(Bucket=bucket.name, Key=key, Tagging={
+        "TagSet": [{"Key": name, "Value": value} for name, value in tags.items()]})
+
+
+def set_acl(bucket, key, acl):
+    bucket.s3.put_object_acl(Bucket=bucket.name, Key=key, ACL=acl)
+
+
+@contextlib.contextmanager
+def uploading(mounted, key):
+    """Rewrites a file. Inside, its multipart upload has begun; on leaving, it is finished."""
+    with open(mounted.path / key, "wb", buffering=0) as file:
+        file.write(bytes(2 * PART))
+        wait_until(mounted.bucket.uploads, "the upload to begin")
+        yield
 
 
 def each_commit(root):
@@ -115,6 +137,131 @@ def test_tags_are_not_put_on_somebody_elses_object(ceph_bucket, proxy, mount):
     front.inject(copy_then_replace, "copy")
     (mount(ceph_bucket, endpoint=front.endpoint).path / "f").chmod(0o600)
     assert tags_of(ceph_bucket, "f") == {}
+
+
+def test_tags_that_change_during_an_upload_stay_changed(minio_bucket, mount):
+    mounted = mount(minio_bucket)
+    for key, before, after in (("added", {}, TAGS), ("changed", TAGS, {"keep": "no"}),
+                               ("removed", TAGS, {})):
+        put_tagged(minio_bucket, key, b"data", before)
+        with uploading(mounted, key):
+            set_tags(minio_bucket, key, after)
+        assert tags_of(minio_bucket, key) == after
+    assert not mounted.status()["errors"]
+
+
+@pytest.mark.ceph
+def test_an_acl_that_changes_during_an_upload_stays_changed(ceph_bucket, mount_by):
+    put_tagged(ceph_bucket, "f", b"data", ACL="public-read")
+    mounted = mount_by(ceph_bucket)
+    for acl, grants, tags in ("private", PRIVATE, {}), ("public-read", PUBLIC, TAGS):
+        with uploading(mounted, "f"):
+            set_acl(ceph_bucket, "f", acl)
+            set_tags(ceph_bucket, "f", tags)
+        assert (tags_of(ceph_bucket, "f"), grants_of(ceph_bucket, "f")) == (tags, grants)
+    assert "should have" not in mounted.log()
+
+
+def test_an_upload_sets_nothing_that_has_not_changed(minio_bucket, proxy, mount):
+    minio_bucket.put("plain", b"data")
+    put_tagged(minio_bucket, "tagged", b"data")
+    front = proxy(minio_bucket.server)
+    root = mount(minio_bucket, endpoint=front.endpoint).path
+    for key in "plain", "tagged":
+        (root / key).write_bytes(bytes(PART + 1))
+    assert [(request.method, request.op, request.key) for request in front.seen(*QUESTIONS)] == [
+        ("GET", "acl", "plain"), ("GET", "tagging", "tagged"), ("GET", "tagging", "tagged")]
+
+
+def finish_in_a_later_mount(bucket, proxy, mount, cache_dir, meanwhile):
+    front = proxy(bucket.server)
+    mounted = mount(bucket, endpoint=front.endpoint, mem="32M", cache_dir=cache_dir)
+    front.inject(faults.error(403, "AccessDenied"), "complete")
+    with fails_with(errno.EACCES):
+        (mounted.path / "f").write_bytes(bytes(6 * PART))
+    front.heal()
+    mounted.remount()
+    meanwhile()
+    mounted.recover("--store", "--replace", mounted.kept()[0]["id"])
+    assert len(front.seen("create")) == 1 and bucket.head("f")["ContentLength"] == 6 * PART
+
+
+@pytest.mark.parametrize("tags", [{"keep": "no"}, {}], ids=["changed", "removed"])
+def test_a_later_mount_gives_an_upload_the_present_tags(minio_bucket, proxy, mount, cache_dir,
+                                                        tags):
+    put_tagged(minio_bucket, "f", b"data")
+    finish_in_a_later_mount(minio_bucket, proxy, mount, cache_dir,
+                            lambda: set_tags(minio_bucket, "f", tags))
+    assert tags_of(minio_bucket, "f") == tags
+
+
+@pytest.mark.ceph
+@pytest.mark.parametrize("change", ["made private", "deleted"])
+def test_a_later_mount_gives_an_upload_the_present_acl(ceph_bucket, proxy, mount, cache_dir,
+                                                       change):
+    def meanwhile():
+        if change == "deleted":
+            ceph_bucket.s3.delete_object(Bucket=ceph_bucket.name, Key="f")
+        else:
+            set_acl(ceph_bucket, "f", "private")
+
+    ceph_bucket.put("f", b"data", ACL="public-read")
+    finish_in_a_later_mount(ceph_bucket, proxy, mount, cache_dir, meanwhile)
+    assert grants_of(ceph_bucket, "f") == PRIVATE
+
+
+@pytest.mark.ceph
+def test_the_log_says_what_could_not_be_set_after_an_upload(ceph_bucket, proxy, mount):
+    ceph_bucket.put("f", b"data", ACL="public-read")
+    front = proxy(ceph_bucket.server)
+    front.inject(faults.error(403, "AccessDenied"), "acl", "tagging",
+                 when=lambda request: request.method == "PUT")
+    mounted = mount(ceph_bucket, endpoint=front.endpoint)
+    with uploading(mounted, "f"):
+        set_acl(ceph_bucket, "f", "private")
+        set_tags(ceph_bucket, "f", {"a": "b"})
+    assert grants_of(ceph_bucket, "f") == PUBLIC
+    assert ('"f" should have the ACL [private], but may have that of its upload, [full-control: '
+            f'id="test"; read: uri="{EVERYBODY}"]: HTTP 403') in mounted.log()
+    assert ('"f" should have the tags [a=b], but may have those of its upload, []: HTTP 403'
+            in mounted.log())
+
+
+@pytest.mark.ceph
+def test_an_acl_is_not_put_on_somebody_elses_object(ceph_bucket, proxy, mount):
+    def finish_then_replace(exchange):
+        response = exchange.forward()
+        ceph_bucket.put("f", b"theirs")
+        exchange.reply(response)
+
+    ceph_bucket.put("f", b"data")
+    front = proxy(ceph_bucket.server)
+    front.inject(finish_then_replace, "complete")
+    mounted = mount(ceph_bucket, endpoint=front.endpoint)
+    with fails_with(errno.ESTALE), uploading(mounted, "f"):  # Ceph's reply has no ETag
+        set_acl(ceph_bucket, "f", "public-read")
+    assert grants_of(ceph_bucket, "f") == PRIVATE and "holds another object" in mounted.log()
+
+
+@pytest.mark.ceph
+def test_an_acl_that_is_acknowledged_but_not_set_is_logged(ceph_bucket, proxy, mount):
+    ceph_bucket.put("f", b"data", ACL="public-read")
+    front = proxy(ceph_bucket.server)
+    front.inject(lambda exchange: exchange.reply(Response(200, {})), "acl",
+                 when=lambda request: request.method == "PUT")
+    mounted = mount(ceph_bucket, endpoint=front.endpoint)
+    with uploading(mounted, "f"):
+        set_acl(ceph_bucket, "f", "private")
+    assert '"f" should have the ACL [private]' in mounted.log()
+
+
+def test_an_upload_is_not_finished_if_its_new_tags_cannot_be_read(minio_bucket, proxy, mount):
+    minio_bucket.put("f", b"data")
+    front = proxy(minio_bucket.server)
+    front.inject(faults.error(403, "AccessDenied"), "tagging")
+    with fails_with(errno.EACCES), uploading(mount(minio_bucket, endpoint=front.endpoint), "f"):
+        set_tags(minio_bucket, "f", TAGS)
+    assert (minio_bucket.get("f"), tags_of(minio_bucket, "f")) == (b"data", TAGS)
 
 
 def test_a_store_that_refuses_copies_is_sent_the_tags(minio_bucket, proxy, mount):

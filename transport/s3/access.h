@@ -2,7 +2,9 @@
  * access.h: carrying an object's tags and ACL over to the object that succeeds it.
  *
  * S3 gives each new object only the tags and grants that its request names. So they are read from
- * the predecessor just before that request, unless there can be none.
+ * the predecessor just before that request, unless there can be none. A multipart upload can name
+ * them only at its start. So they are read again before its end, and any change is then made to
+ * the new object too.
  *
  * Threading: any thread.
  */
@@ -38,6 +40,12 @@ void s3_access_learn(struct s3 *s3, const struct fields *headers);
 
 /* Add the tags and grants to the headers of an attempt. */
 void s3_write_access(struct s3_call *call);
+
+/* The headers of a PUT_ACL: the grants in the request's metadata, or else "private". */
+void s3_write_acl(struct s3_call *call);
+
+/* Put the tags and grants that an UPLOAD_START was sent with in its reply's metadata. */
+void s3_note_sent_access(struct s3_call *call);
 
 /* After a final answer. Return: whether to ask again, without the grants. */
 bool s3_reconsider_grants(struct s3_call *call);

@@ -179,6 +179,7 @@ static int read_result(struct s3_call *call)
 static int read_upload_start(struct s3_call *call)
 {
 	s3_note_checksum_echo(call, *header(call, "x-amz-checksum-algorithm"));
+	s3_note_sent_access(call);
 	return read_result(call);
 }
 
@@ -197,6 +198,7 @@ static int (*const readers[STORE_OPS])(struct s3_call *call) = {
 	[STORE_GET_TAGS] = s3_read_tags,
 	[STORE_PUT_TAGS] = read_empty,
 	[STORE_GET_ACL] = s3_read_acl,
+	[STORE_PUT_ACL] = read_empty,
 	[STORE_GET_OWNERSHIP] = s3_read_ownership,
 };
 

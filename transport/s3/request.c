@@ -219,6 +219,11 @@ static void build_put_tags(struct draft *draft)
 	call->http.body_len = call->xml.len;
 }
 
+static void build_put_acl(struct draft *draft)
+{
+	s3_write_acl(draft->call);
+}
+
 static const struct {
 	const char *method;
 	void (*build)(struct draft *draft);
@@ -238,6 +243,7 @@ static const struct {
 	[STORE_GET_TAGS] = { .method = "GET", .subresource = "tagging" },
 	[STORE_PUT_TAGS] = { .method = "PUT", .build = build_put_tags, .subresource = "tagging" },
 	[STORE_GET_ACL] = { .method = "GET", .subresource = "acl" },
+	[STORE_PUT_ACL] = { .method = "PUT", .build = build_put_acl, .subresource = "acl" },
 	[STORE_GET_OWNERSHIP] = { .method = "GET", .subresource = "ownershipControls" },
 };
 
