@@ -184,6 +184,8 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.will_copy = upload->will_copy;
 	req.meta = &upload->meta;
 	req.predecessor = upload->predecessor;
+	req.begun_with = &upload->begun_with;
+	req.seen_meta = &upload->seen_meta;
 	req.size = size;
 	ret = confirm_source(upload, parts, count) ?: look_for_changes(upload, &req) ?: commit(upload, &req, NULL);
 	free(receipts);

@@ -32,6 +32,7 @@ void upload_fini(struct upload *upload)
 	fields_free(&upload->meta);
 	fields_free(&upload->base_meta);
 	fields_free(&upload->seen_meta);
+	fields_free(&upload->begun_with);
 	free(upload->failure);
 	pthread_cond_destroy(&upload->part_done);
 	pthread_mutex_destroy(&upload->lock);
@@ -281,6 +282,7 @@ int upload_begin(struct upload *upload, bool will_copy)
 	} else {
 		upload->id = req.reply.upload_id;
 		req.reply.upload_id = NULL;
+		fields_move(&upload->begun_with, &req.reply.meta);
 		upload->record = journal_add(upload->cache->disk, req.key, upload->id);
 	}
 	store_req_fini(&req);

@@ -60,6 +60,7 @@ struct upload {
 	bool kept_open;		      /* a kept change needs it, so it is never aborted */
 	unsigned reach;		      /* one past the last part that it was given */
 	bool will_copy;		      /* what it was begun with */
+	struct fields begun_with;     /* its tags and ACL; empty if it was resumed */
 
 	/*
 	 * Another node can change an object's attributes and leave its ETag. If @base_meta has any

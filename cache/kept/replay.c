@@ -91,6 +91,8 @@ static uint64_t end_of_unchanged(const struct kept *kept)
 
 static int resume_upload(struct upload *upload, const struct kept *kept)
 {
+	if (!upload->predecessor && *kept->base.etag) /* deleted, so its tags and ACL are to go */
+		upload->predecessor = upload->next->key;
 	upload->kept_open = true;
 	upload->will_copy = kept->will_copy;
 	upload->cannot_copy = !kept->will_copy;

@@ -11,7 +11,7 @@
 #include "transport/store.h"
 
 #define META_TYPE "content-type"
-#define META_WRITE_ID STORE_USER_META "s3rdmafs-write" /* the format, "1:", and random hex */
+#define META_WRITE_ID STORE_WRITE_ID /* the format, "1:", and random hex */
 #define META_DIRECTORY_TYPE "application/x-directory"
 
 enum attr {
