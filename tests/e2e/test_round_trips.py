@@ -128,10 +128,12 @@ def test_what_is_sent_ahead_keeps_to_a_share_of_the_pool(synthetic):
 
 @pytest.mark.parametrize("ttl", [0.3, "inf"])
 def test_what_was_sent_ahead_hides_no_later_change(gateway_bucket, mount, ttl):
-    files = fill(gateway_bucket, 20)
+    files = fill(gateway_bucket, 40)
     mounted = mount(gateway_bucket, ttl=ttl)
     root, names = mounted.path, os.listdir(mounted.path)
-    read_all(root, names[:10])
+    # The mount learns of each read at its release, which comes late on a busy machine.
+    read_all(root, names[:30])
+    names = names[20:]
     wait_until(lambda: mounted.status()["rdma_get_bytes"] >= sum(map(len, files.values())),
                "the rest to come")
     (root / names[10]).write_bytes(b"ours")
