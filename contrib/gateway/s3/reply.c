@@ -49,7 +49,7 @@ void reply_fault(struct request *req)
 	if (!req->fault.relayed)
 		write_fault(req);
 	req->reply.status = status;
-	if (is_unrelated_to_token(status) && !req->transfer.astray)
+	if (req->token && is_unrelated_to_token(status) && !req->transfer.astray)
 		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
 }
 
