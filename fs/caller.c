@@ -22,7 +22,7 @@
 enum {
 	EXIT_CODE_FIELD = 52, /* of stat, as proc(5) counts */
 	NAME_FIELD = 2,
-	DESCRIPTORS_MAX = 256 /* each takes microseconds, at every close */
+	DESCRIPTORS_MAX = 1024 /* the usual limit of a process; each costs a close microseconds */
 };
 
 struct status {

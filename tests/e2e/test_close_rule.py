@@ -147,11 +147,15 @@ os.execvp("echo", ["echo", "and goes on"])"""), mounted.path / "gone", mounted.p
     assert (versions("gone"), versions("stays")) == ([b"gone"], [b"stays, and goes on\n"])
 
 
-def test_an_opener_with_very_many_descriptors_commits(bucket, mounted, cleanup):
-    for _ in range(300):
-        cleanup.callback(os.close, os.open(os.devnull, os.O_RDONLY))
-    (mounted.path / "new").write_bytes(b"data")
-    assert bucket.get("new") == b"data"
+@pytest.mark.parametrize("others, expected", [(1000, [b"half and all"]),
+                                              (1100, [b"half", b"half and all"])])
+def test_an_opener_with_many_descriptors(mounted, versions, others, expected):
+    """Past 1,024, the mount does not look for a copy."""
+    run("prlimit", "--nofile=2048", *python(f"""for _ in range({others}): os.dup(0)
+fd = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
+os.write(fd, b"half"), os.close(os.dup(fd)), os.write(fd, b" and all"), os.close(fd)
+os._exit(0)"""), mounted.path / "new")
+    assert versions("new") == expected
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

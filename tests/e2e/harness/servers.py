@@ -1,11 +1,14 @@
 """The S3 stores, each on a free loopback port with a directory of its own."""
 
 import errno
+import fcntl
 import functools
+import os
 import secrets
 import shutil
 import socket
 import ssl
+import tempfile
 import urllib.request
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,27 +24,34 @@ from .bucket import Bucket
 from .daemon import Daemon, Environment, run
 from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program
 
-_claims: list[socket.socket] = []
+_claims: set[int] = set()
+
+
+@functools.cache
+def _claims_file() -> int:
+    path = Path(tempfile.gettempdir(), f"s3rdmafs-test-ports-{os.getuid()}")
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
 def free_port(host: str = "127.0.0.1") -> int:
     """A port that stays free until we use it, and while its server is down.
 
-    It lies below those that the kernel gives out. Other test processes keep off it because we hold
-    its name as a Unix socket.
+    It lies below those that the kernel gives out. Other test processes keep off it because we lock
+    that byte of a shared file. A descriptor for each would change how the mount sees our closes.
     """
     first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
     ports = range(10_000, max(first_ephemeral, 20_000))
-    _claims.append(claim := socket.socket(socket.AF_UNIX))
     while True:
-        port = secrets.choice(ports)
+        if (port := secrets.choice(ports)) in _claims:
+            continue
         try:
             with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
                 probe.bind((host, port))
-                claim.bind(f"\0s3rdmafs-test-port-{port}")
+                fcntl.lockf(_claims_file(), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            _claims.add(port)
             return port
         except OSError as problem:
-            if problem.errno != errno.EADDRINUSE:
+            if problem.errno not in (errno.EADDRINUSE, errno.EAGAIN):
                 raise
 
 
