@@ -463,5 +463,6 @@ def test_the_library_sees_every_call_that_changes_a_file():
         mknod mknodat mkostemp mkstemp openat posix_fallocate pwrite pwritev remove removexattr
         rename renameat renameat2 rmdir sendfile setxattr splice symlink symlinkat syncfs truncate
         unlink unlinkat utimensat write writev""".split())
-    used = symbols(program("s3rdma-gateway"), "--undefined-only") & changing
+    # The lock checks of a sanitized build import calls that the gateway never makes.
+    used = symbols(program("s3rdma-gateway", True), "--undefined-only") & changing
     assert used == symbols(build_directory(False) / LIBRARY, "--defined-only") & changing

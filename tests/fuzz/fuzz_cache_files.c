@@ -229,7 +229,7 @@ static void try_upload(struct input bytes)
 			journal_add(disk, first.items[0].name, first.items[0].value);
 
 		require(first.count == 1 && names_our_origin(bytes));
-		require(held.fd >= 0 && take_uploads(disk, &again) == 0);
+		require(held.mapping && take_uploads(disk, &again) == 0);
 		journal_release(disk, held, false);
 		require(take_uploads(disk, &again) == 1 && fields_equal(&first, &again));
 		require(same_text(first.items[0].name, again.items[0].name));

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "abort.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/file.h"
+#include "cache/kept.h"
 #include "cache/tape.h"
 #include "memory.h"
 #include "memstore.h"
@@ -39,7 +41,7 @@ static int create_cache(uint64_t disk_size)
 		.mem = cache_min_mem(PART),
 		.part_size = PART,
 		.timeout = SEC,
-		.disk = { .size = disk_size, .origin = "" },
+		.disk = { .size = disk_size, .origin = "test" },
 		.store_times = true,
 	};
 	struct err err;
@@ -79,12 +81,23 @@ static uint64_t remove_unsaved(void)
 	return bytes;
 }
 
+/* An upload may stay open only for a kept change that has parts in it. */
+static int end_kept_upload(void *context, const char *path, const struct kept *kept, int error)
+{
+	if (!kept_bytes(kept, KEPT_UPLOADED))
+		return 0;
+	assert_int_equal(memstore_open_uploads(&mem), 1);
+	abort_upload(cache, kept->key, kept->upload_id, JOURNAL_NO_RECORD);
+	return 0;
+}
+
 static int close_file(void)
 {
 	int ret = file_close(handle);
 	struct cache_status status;
 
 	file_destroy(file);
+	assert_int_equal(kept_scan_ours(cache, end_kept_upload, NULL), 0);
 	cache_status(cache, &status);
 	assert_int_equal(status.dirty_bytes, 0);
 	assert_int_equal(status.pool_used_bytes, 0);
