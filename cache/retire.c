@@ -40,12 +40,13 @@ static int keep_contents(struct file *file)
 	return ret;
 }
 
-void file_retire_begin(struct file *file)
+const char *file_retire_begin(struct file *file)
 {
 	turn_take(file);
 	if (!file->removed && !turn_check(file) && keep_contents(file))
 		log_warn("\"%s\" is being removed while it is open, and cannot all be kept",
 			 file->target.key);
+	return file->target.replaces;
 }
 
 void file_retire_end(struct file *file, bool gone)
@@ -71,14 +72,12 @@ void file_retire_end(struct file *file, bool gone)
 
 int file_remove(struct file *file)
 {
-	bool failed;
+	const char *etag = file_retire_begin(file);
+	bool failed = file->error || file->waiting; /* but may have reached the store */
 	int ret = 0;
 
-	file_retire_begin(file);
-	failed = file->error || file->waiting; /* and may have reached the store all the same */
-	if (*file->target.replaces || failed)
-		ret = store_unlink(file->cache->store, file->target.key,
-				   failed ? "" : file->target.replaces);
+	if (*etag || failed)
+		ret = store_unlink(file->cache->store, file->target.key, failed ? "" : etag);
 	file_retire_end(file, !ret);
 	return ret;
 }

@@ -29,14 +29,13 @@ static void keep_old_directory(const struct rename *rename)
 static int rename_file(struct rename *rename)
 {
 	struct file *replaced = rename->to.inode ? rename->to.inode->file : NULL;
-	struct file_state displaced = { 0 };
 	struct move move = {
 		.cache = rename->ns->config.cache,
 		.from = rename->from.key.text,
 		.to = rename->to.key.text,
 		.file = rename->from.inode->file,
 		.replace = rename->replace,
-		.expected = displaced.etag,
+		.expected = "",
 		.commit_first = replaced != NULL,
 	};
 	/* Many stores ignore a condition on a copy, so it is asked first. */
@@ -51,8 +50,7 @@ static int rename_file(struct rename *rename)
 	keep_old_directory(rename);
 	if (replaced) {
 		visit_freeze(rename->ns, rename->to.inode);
-		file_retire_begin(replaced);
-		file_state(replaced, &displaced);
+		move.expected = file_retire_begin(replaced);
 	}
 	ret = move_copy(&move) ?: move_delete(&move);
 	move_end(&move, !ret);

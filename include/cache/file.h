@@ -195,7 +195,10 @@ int file_abandon_rewrite(struct file_handle *handle);
  * Bracket whatever takes the object away, during which the file cannot change. If it is open for
  * reading, the first fetches what is missing, room permitting. Once the object is @gone, handles go
  * on with what the mount holds, and nothing more is stored.
+ *
+ * Return: the ETag of the object under the file's key, or "" for none; valid until the second. A
+ * file that was renamed before it was first stored can have another file's object there.
  */
-void file_retire_begin(struct file *file);
+const char *file_retire_begin(struct file *file);
 void file_retire_end(struct file *file, bool gone);
 int file_remove(struct file *file); /* the same around a DELETE */

@@ -177,6 +177,16 @@ def test_a_repeated_rename_spares_a_later_write(gateway_bucket, front, mounted, 
     assert (gateway_bucket.get("source"), gateway_bucket.get("f")) == (b"ours", b"theirs")
 
 
+def test_a_repeated_rename_replaces_what_an_unstored_file_hides(gateway_bucket, front, mounted):
+    gateway_bucket.fill({"source": b"ours", "f": b"old"})
+    with open(mounted.path / "unstored", "wb", 0) as file:
+        file.write(b"new")
+        (mounted.path / "unstored").rename(mounted.path / "f")
+        rule = front.inject(faults.reset, "copy", times=1)
+        (mounted.path / "source").rename(mounted.path / "f")
+    assert rule.fired and (gateway_bucket.keys(), gateway_bucket.get("f")) == (["f"], b"ours")
+
+
 def test_a_repeated_delete_spares_a_new_object(bucket, proxy, mount):
     bucket.put("f", b"ours")
     front = proxy(bucket.server)
