@@ -22,7 +22,8 @@
 enum {
 	EXIT_CODE_FIELD = 52, /* of stat, as proc(5) counts */
 	NAME_FIELD = 2,
-	DESCRIPTORS_MAX = 1024 /* the usual limit of a process; each costs a close microseconds */
+	/* How many to search at a close, at microseconds each. It is the usual RLIMIT_NOFILE. */
+	DESCRIPTORS_MAX = 1024
 };
 
 struct status {

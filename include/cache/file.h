@@ -196,8 +196,9 @@ int file_abandon_rewrite(struct file_handle *handle);
  * reading, the first fetches what is missing, room permitting. Once the object is @gone, handles go
  * on with what the mount holds, and nothing more is stored.
  *
- * Return: the ETag of the object under the file's key, or "" for none; valid until the second. A
- * file that was renamed before it was first stored can have another file's object there.
+ * Return: the ETag of the object under the file's key, or "" for none, valid until
+ * file_retire_end(). If the file was renamed over another before it was first stored, that is the
+ * other file's object.
  */
 const char *file_retire_begin(struct file *file);
 void file_retire_end(struct file *file, bool gone);

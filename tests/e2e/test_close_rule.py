@@ -150,7 +150,7 @@ os.execvp("echo", ["echo", "and goes on"])"""), mounted.path / "gone", mounted.p
 @pytest.mark.parametrize("others, expected", [(1000, [b"half and all"]),
                                               (1100, [b"half", b"half and all"])])
 def test_an_opener_with_many_descriptors(mounted, versions, others, expected):
-    """Past 1,024, the mount does not look for a copy."""
+    """The mount searches 1,024 descriptors for a copy. With more, closing a duplicate commits."""
     run("prlimit", "--nofile=2048", *python(f"""for _ in range({others}): os.dup(0)
 fd = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
 os.write(fd, b"half"), os.close(os.dup(fd)), os.write(fd, b" and all"), os.close(fd)

@@ -81,8 +81,8 @@ class _Upstream(http.client.HTTPConnection):
 
     def ask(self, method: str, target: str, headers: Iterable[tuple[str, str]],
             body: bytes) -> Response:
-        if not self.sock:
-            self.connect()  # here, as a reset while connecting must not be taken for a refusal
+        if not self.sock:  # or endheaders() would connect, where a reset is suppressed
+            self.connect()
         self.putrequest(method, target, skip_host=True, skip_accept_encoding=True)
         for name, value in headers:
             self.putheader(name, value)

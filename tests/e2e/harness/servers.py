@@ -37,7 +37,8 @@ def free_port(host: str = "127.0.0.1") -> int:
     """A port that stays free until we use it, and while its server is down.
 
     It lies below those that the kernel gives out. Other test processes keep off it because we lock
-    that byte of a shared file. A descriptor for each would change how the mount sees our closes.
+    the byte at that offset in a shared file. All claims share one descriptor, since the close rule
+    searches only so many of a process's descriptors.
     """
     first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
     ports = range(10_000, max(first_ephemeral, 20_000))
