@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import FuseMount, Mount, find_tool, program, run
+from harness import FuseMount, Mount, RivalMount, find_tool, program, run
 from stores import Store, credentials, region
 
 Mounter = Callable[[Path, Store], FuseMount]
@@ -87,14 +87,14 @@ def s3fs(path: Path, store: Store) -> FuseMount:
         options += ",compat_dir"  # 1.97 finds no prefix without it, even one that has a marker
     command = [find_tool("s3fs"), _with_prefix(store, ":/"), path, "-f", "-o", options]
     keys = zip(("AWSACCESSKEYID", "AWSSECRETACCESSKEY"), credentials())  # as s3fs 1.90 names them
-    return FuseMount(path, command, env={**dict(keys), **_trust("CURL_CA_BUNDLE", store)})
+    return RivalMount(path, command, env={**dict(keys), **_trust("CURL_CA_BUNDLE", store)})
 
 
 def rclone(flags: str = "") -> Mounter:
     def mount(path: Path, store: Store) -> FuseMount:
         names = "RCLONE_S3_ACCESS_KEY_ID", "RCLONE_S3_SECRET_ACCESS_KEY", "RCLONE_S3_SESSION_TOKEN"
         guest = ["--s3-no-check-bucket"] if store.prefix else []  # or it tries to create the bucket
-        return FuseMount(
+        return RivalMount(
             path,
             [find_tool("rclone"), "mount", f":s3:{_with_prefix(store, '/')}", path,
              "--s3-provider", "Minio", "--s3-endpoint", store.endpoint, "--s3-region", region(),
@@ -106,14 +106,14 @@ def rclone(flags: str = "") -> Mounter:
 
 def mountpoint(path: Path, store: Store) -> FuseMount:
     prefix = ["--prefix", store.prefix] if store.prefix else []
-    return FuseMount(path, [find_tool("mount-s3"), "--foreground", "--force-path-style",
-                            "--endpoint-url", store.endpoint, "--region", region(), *prefix,
-                            store.bucket.name, path])
+    return RivalMount(path, [find_tool("mount-s3"), "--foreground", "--force-path-style",
+                             "--endpoint-url", store.endpoint, "--region", region(), *prefix,
+                             store.bucket.name, path])
 
 
 def geesefs(path: Path, store: Store) -> FuseMount:
-    return FuseMount(path, [find_tool("geesefs"), "-f", "--endpoint", store.endpoint,
-                            "--region", region(), _with_prefix(store, ":"), path])
+    return RivalMount(path, [find_tool("geesefs"), "-f", "--endpoint", store.endpoint,
+                             "--region", region(), _with_prefix(store, ":"), path])
 
 
 def _others(store: str) -> list[Contender]:

@@ -1,11 +1,13 @@
 """The benchmark reports what it should, and is not fooled. Nothing here is about speed."""
 
 import json
+import os
+import signal
 import sys
 
 import pytest
 
-from harness import REPO, run
+from harness import REPO, DaemonError, RivalMount, program, run, wait_until
 from harness.faults import edit_reply
 
 
@@ -56,3 +58,20 @@ def test_a_wrong_byte_is_caught_and_the_bucket_is_left_as_it_was(bench, gateway_
     assert all(request.key.startswith("s3rdmafs-bench-") for request in front.requests
                if request.key)
     assert gateway_bucket.keys() == ["precious"]
+
+
+def test_a_rival_fails_only_by_dying_before_its_unmount(tmp_path, cleanup):
+    ceiling, path = program("fuse-ceiling", release=True), tmp_path / "mnt"
+    crashes_at_exit = RivalMount(path, ["sh", "-c", '"$@"; kill -KILL $$', "sh", ceiling, path])
+    dies_early = RivalMount(path, [ceiling, path])
+    cleanup.callback(crashes_at_exit.kill)
+    cleanup.callback(dies_early.kill)
+
+    crashes_at_exit.start()
+    crashes_at_exit.unmount()
+
+    dies_early.start()
+    os.kill(dies_early.pid, signal.SIGKILL)
+    wait_until(lambda: not dies_early.running, "it to die")
+    with pytest.raises(DaemonError, match="died with status -9"):
+        dies_early.unmount()

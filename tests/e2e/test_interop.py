@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import ACCESS_KEY, SECRET_KEY, FuseMount, find_tool, run
+from harness import ACCESS_KEY, SECRET_KEY, RivalMount, find_tool, run
 from harness.trees import describe, make_tree
 
 
@@ -34,9 +34,9 @@ def s3fs(minio_bucket, ours, tmp_path, cleanup):
     path = tmp_path / "s3fs"
     options = (f"url={minio_bucket.server.endpoint},use_path_request_style,use_xattr,"
                f"tmpdir={tmp_path}")
-    mounted = FuseMount(path, [tool("s3fs"), minio_bucket.name, path, "-f", "-o", options],
-                        env={"AWSACCESSKEYID": ACCESS_KEY, "AWSSECRETACCESSKEY": SECRET_KEY},
-                        deadline=ours.deadline)
+    mounted = RivalMount(path, [tool("s3fs"), minio_bucket.name, path, "-f", "-o", options],
+                         env={"AWSACCESSKEYID": ACCESS_KEY, "AWSSECRETACCESSKEY": SECRET_KEY},
+                         deadline=ours.deadline)
     cleanup.callback(mounted.unmount)
     mounted.start()
     return mounted

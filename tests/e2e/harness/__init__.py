@@ -5,7 +5,7 @@ from .ceph import Ceph
 from .daemon import Daemon, DaemonError, run, wait_until
 from .data import GiB, KiB, MiB, digest, random_file
 from .environment import ACCESS_KEY, REGION, REPO, SECRET_KEY, find_tool, isolate, program
-from .mount import FuseMount, Mount, is_mounted
+from .mount import FuseMount, Mount, RivalMount, is_mounted
 from .nic import FakeNic, Port, Token, WireError
 from .proxy import Proxy
 from .servers import Gateway, Minio, Server, free_port
@@ -13,7 +13,7 @@ from .vendor import Vendor
 
 __all__ = [
     "ACCESS_KEY", "Bucket", "Ceph", "Daemon", "DaemonError", "FakeNic", "FuseMount", "Gateway",
-    "GiB", "KiB", "MiB", "Minio", "Mount", "Port", "Proxy", "REGION", "REPO", "SECRET_KEY",
-    "Server", "Token", "Vendor", "WireError", "digest", "find_tool", "free_port", "is_mounted",
-    "isolate", "program", "random_file", "run", "wait_until",
+    "GiB", "KiB", "MiB", "Minio", "Mount", "Port", "Proxy", "REGION", "REPO", "RivalMount",
+    "SECRET_KEY", "Server", "Token", "Vendor", "WireError", "digest", "find_tool", "free_port",
+    "is_mounted", "isolate", "program", "random_file", "run", "wait_until",
 ]

@@ -69,6 +69,19 @@ class FuseMount(Daemon):
             run("fusermount3", "-u", "-z", self.path)
 
 
+class RivalMount(FuseMount):
+    """Another project's filesystem. It must live until it is unmounted, and may then end anyhow.
+
+    s3fs 1.90 aborts in its exit handlers about once in a thousand unmounts.
+    """
+
+    def stop(self) -> None:
+        if self._process:
+            self.check()
+            self._ask_to_stop()
+            self._reap()
+
+
 class Mount(FuseMount):
     """s3rdmafs on a bucket.
 
