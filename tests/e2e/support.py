@@ -85,6 +85,15 @@ def blocks_in(cache_dir):
     return sorted(path for path in cache_dir.glob("s3rdmafs-*/??/*") if len(path.name) == 64)
 
 
+def disk_usage(paths):
+    """In bytes. A running mount may evict a file between the listing and its stat."""
+    total = 0
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_blocks * 512
+    return total
+
+
 def token_share(status, direction):
     """The part of the payload that moved by token. The direction is get or put."""
     by_token = status[f"rdma_{direction}_bytes"]

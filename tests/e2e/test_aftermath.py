@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, faults, personalities, wait_until
-from support import PART, blocks_in, fails_with, moved, noise, on_key
+from support import PART, blocks_in, disk_usage, fails_with, moved, noise, on_key
 
 KEY = "a b%\n.bin"
 
@@ -47,7 +47,7 @@ def writing(data):
 
 
 def usage(directory):
-    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
+    return disk_usage(directory.rglob("*"))
 
 
 @pytest.mark.parametrize("size", [10, 2 * PART + 1])

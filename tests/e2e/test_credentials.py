@@ -7,7 +7,6 @@ import os
 import re
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
@@ -144,9 +143,10 @@ def test_a_rotated_file_is_read_again(gateway_bucket, sts, sts_mount, save, tmp_
 
 
 def test_fixed_keys_have_no_thread(gateway_bucket, mount):
-    status = mount(gateway_bucket, rdma="off").status()
+    mounted = mount(gateway_bucket, rdma="off")
+    status = mounted.status()
     assert (status["credentials"], status["credentials_expire_at"]) == ("the environment", 0)
-    names = [path.read_text() for path in Path(f"/proc/{status['pid']}").glob("task/*/comm")]
+    names = mounted.thread_files("comm")
     assert "http\n" in names and "keys\n" not in names
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, run, wait_until
-from support import blocks_in, expect_refusal, moved, noise
+from support import blocks_in, disk_usage, expect_refusal, moved, noise
 
 DATA = noise(12 * MiB + 5)
 
@@ -108,7 +108,7 @@ def test_two_mounts_share_a_cache_dir_and_its_budget(gateway_bucket, mount, cach
     mounts[1].remount()
     expect(mounts[1], "f0", files["f0"])
     assert moved(mounts[1], "get") == 0
-    assert sum(path.stat().st_blocks * 512 for path in cache_dir.rglob("*")) <= 24 * MiB
+    assert disk_usage(cache_dir.rglob("*")) <= 24 * MiB
 
 
 def test_foreign_files_are_kept_and_ours_are_private(filled, cache_dir, mount):

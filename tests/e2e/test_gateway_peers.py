@@ -54,14 +54,8 @@ def _count(server):
             "temporary files": len(private(server, "tmp"))}
 
 
-def _thread_files(server, name):
-    for thread in Path(f"/proc/{server.pid}/task").iterdir():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            yield (thread / name).read_text()
-
-
 def clients(server):
-    return list(_thread_files(server, "comm")).count("MHD-connection\n")
+    return server.thread_files("comm").count("MHD-connection\n")
 
 
 def holdings(server):
@@ -80,7 +74,7 @@ def expect_holdings(server, before):
 def expect_sleep(server):
     """No thread may run at all, for longer than any tick that it has."""
     def switches():
-        return [line for status in _thread_files(server, "status")
+        return [line for status in server.thread_files("status")
                 for line in status.splitlines() if "ctxt_switches" in line]
 
     def slept():
@@ -94,7 +88,7 @@ def expect_sleep(server):
 def expect_spinning(server, spinning):
     def steadily():
         for _ in range(10):
-            if any("\nState:\tR" in text for text in _thread_files(server, "status")) != spinning:
+            if any("\nState:\tR" in text for text in server.thread_files("status")) != spinning:
                 return False
             time.sleep(0.01)
         return True

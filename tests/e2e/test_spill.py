@@ -6,7 +6,6 @@ import mmap
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -35,11 +34,8 @@ def scatter_until_full(file, error=errno.ENOSPC):
 
 
 def open_files(mounted, directory):
-    links = []
-    for link in Path(f"/proc/{mounted.pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            links += [link] if os.readlink(link).startswith(f"{directory}/") else []
-    return links
+    return [link for link, target in mounted.descriptors().items()
+            if target.startswith(f"{directory}/")]
 
 
 @pytest.mark.parametrize("how, reason", [({"io_uring": "off"}, "io_uring=off"),

@@ -3,7 +3,6 @@
 import errno
 import itertools
 import time
-from pathlib import Path
 
 import pytest
 
@@ -213,8 +212,8 @@ def test_an_idle_mount_never_wakes(gateway_bucket, mount):
     (mounted.path / "f").write_bytes(noise(LARGE))
 
     def wakeups():
-        return [line for status in Path(f"/proc/{mounted.pid}/task").glob("*/status")
-                for line in status.read_text().splitlines() if "ctxt_switches" in line]
+        return [line for status in mounted.thread_files("status")
+                for line in status.splitlines() if "ctxt_switches" in line]
 
     def quiet_for_a_second():
         before = wakeups()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import GiB, KiB, MiB, digest, random_file, run, wait_until
-from support import PART, blocks_in, moved, noise, token_share
+from support import PART, blocks_in, disk_usage, moved, noise, token_share
 
 
 def largest_library():
@@ -79,7 +79,7 @@ def test_memory_stays_within_mem(bucket, mount, gibibyte, cache_dir):
     assert moved(mounted, "put") == count * GiB
     assert moved(mounted, "get") >= count * GiB - 64 * MiB
     assert mounted.peak_rss() < 128 * MiB
-    assert sum(path.stat().st_blocks * 512 for path in blocks_in(cache_dir)) <= 38 * MiB
+    assert disk_usage(blocks_in(cache_dir)) <= 38 * MiB
 
 
 def test_a_small_file_moves_in_one_request(bucket, mount):

@@ -7,7 +7,6 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -183,10 +182,6 @@ def test_the_kernel_is_made_to_forget_the_files_least_used(synthetic):
     assert (mounted.path / names[1]).read_bytes() == bytes(4096)
 
 
-def thread_states(pid):
-    return "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
-
-
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "told to stop"])
 def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
     store = Synthetic([*numbered(FILES_MAX // 2, "a/"), *numbered(FILES_MAX, "b/")])
@@ -202,7 +197,8 @@ def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
     with subprocess.Popen(["touch", mounted.path / "a/slow"]) as holder:  # of the directory's lock
         wait_until(lambda: rule.fired, "the lookup")
         run("ls", "-l", mounted.path / "b")
-        wait_until(lambda: "(notify) D" in thread_states(mounted.pid), "the drop to block")
+        wait_until(lambda: "(notify) D" in "".join(mounted.thread_files("stat")),
+                   "the drop to block")
         os.kill(mounted.pid, number)
         give_up.set()
         assert holder.wait(60) == 1

@@ -87,11 +87,27 @@ class Daemon:
         """The processor time of all its threads. /proc would round that to 10 ms."""
         return time.clock_gettime(~self.pid << 3 | 2)  # what clock_getcpuclockid(3) gives
 
+    def thread_files(self, name: str) -> list[str]:
+        """The text of /proc/PID/task/*/NAME. A thread that ends meanwhile is left out."""
+        texts = []
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                texts.append((thread / name).read_text())
+        return texts
+
+    def descriptors(self) -> dict[Path, str]:
+        """The target of each link in /proc/PID/fd. One that is closed meanwhile is left out."""
+        targets = {}
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets[link] = os.readlink(link)
+        return targets
+
     def tcp_ports(self, state: int) -> list[int]:
         """The local port of each of its IPv4 sockets in that state."""
-        process = Path(f"/proc/{self.pid}")
-        own = {os.readlink(fd) for fd in (process / "fd").iterdir()}
-        sockets = [line.split() for line in (process / "net/tcp").read_text().splitlines()]
+        own = set(self.descriptors().values())
+        table = Path(f"/proc/{self.pid}/net/tcp").read_text()
+        sockets = [line.split() for line in table.splitlines()]
         return [int(each[1][-4:], 16) for each in sockets
                 if each[3] == f"{state:02X}" and f"socket:[{each[9]}]" in own]
 
