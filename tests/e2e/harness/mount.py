@@ -70,9 +70,9 @@ class FuseMount(Daemon):
 
 
 class RivalMount(FuseMount):
-    """Another project's filesystem. It must live until it is unmounted, and may then end anyhow.
+    """Another project's filesystem. It must stay alive until it is unmounted.
 
-    s3fs 1.90 aborts in its exit handlers about once in a thousand unmounts.
+    Its exit status is then ignored, as s3fs 1.90 sometimes aborts in its exit handlers.
     """
 
     def stop(self) -> None:
