@@ -102,7 +102,7 @@ def test_the_background_logs_to_syslog(gateway_bucket, proxy, host, tmp_path, le
 
 def unit_command(name, settings):
     """As systemd would make it: ${NAME} is one word, whatever it holds."""
-    unit = (REPO / "contrib/systemd/s3rdmafs@.service").read_text()
+    unit = (REPO / "contrib/packaging/systemd/s3rdmafs@.service").read_text()
     line = re.search(f"^{name}=-?(.*)", unit, re.M)[1]
     return [re.sub(r"\$\{(\w+)\}", lambda match: settings[match[1]], word)
             for word in shlex.split(line.replace("/usr/bin", str(program("s3rdmafs").parent)))]

@@ -25,7 +25,7 @@ def complaint(root, *arguments, listen="127.0.0.1:0", **env):
 
 def test_help_and_version():
     flags = re.findall(r'{ "([a-z-]+)", \w+_argument',
-                       (REPO / "contrib/gateway/arguments.c").read_text())
+                       (REPO / "gateway/arguments.c").read_text())
     text = run(program("s3rdma-gateway"), "--help").stdout
     assert flags and set(flags) == set(re.findall(r"^  --(\S+)", text, re.MULTILINE))
     assert run(program("s3rdma-gateway"), "--version").stdout.startswith("s3rdma-gateway 0.")
@@ -71,7 +71,7 @@ def test_bad_surroundings(gateway, tmp_path):
 
 def test_the_unit_does_not_restart_it_for_want_of_keys():
     def settings(name):
-        text = (REPO / "contrib/systemd" / name).read_text()
+        text = (REPO / "contrib/packaging/systemd" / name).read_text()
         return dict(re.findall(r"^(\w+)=(.*)", text, re.MULTILINE))
 
     unit, sample = settings("s3rdma-gateway.service"), settings("gateway.conf")

@@ -13,7 +13,7 @@ REGION = "us-east-1"
 
 _PROGRAMS = {
     "s3rdmafs": "fs",
-    "s3rdma-gateway": "contrib/gateway",
+    "s3rdma-gateway": "gateway",
     "fuse-ceiling": "contrib/bench",
 }
 _USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")

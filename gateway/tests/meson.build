@@ -3,7 +3,7 @@ gateway_cmocka = dependency('cmocka', required: get_option('tests'), disabler: t
 foreach name : ['chunked', 'keeper', 'rules', 'shortlist', 'stage', 'sum']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
-      include_directories: '../../../tests/unit',
+      include_directories: '../../tests/unit',
       dependencies: [gateway_core, gateway_cmocka],
     ),
     suite: 'gateway',
