@@ -61,8 +61,9 @@ subdir('contrib/completion')
 subdir('contrib/man')
 subdir('contrib/packaging/systemd')
 subdir('tests/unit')
-subdir('tests/disk-faults')
-subdir('tests/fake-mlx5')
+subdir('tests/harness/disk-faults')
+subdir('tests/harness/fake-mlx5')
+subdir('tests/harness/rdma-windows')
 subdir('tests/fuzz')
 
 # mount(8) looks for its helpers in /sbin alone, which only root can write.

@@ -36,5 +36,3 @@ gateway = executable('s3rdma-gateway',
   dependencies: [gateway_core, transport, microhttpd, gnutls],
   install: true,
 )
-
-subdir('tests')

@@ -20,7 +20,7 @@ from harness.environment import build_directory
 from test_gateway_client import Reply, b64, crc32, private, sign
 from test_gateway_ucx import SHARED_MEMORY, SIZE, Window
 
-LIBRARY = "tests/disk-faults/libdisk-faults.so"
+LIBRARY = "tests/harness/disk-faults/libdisk-faults.so"
 KILL, NEVER = 0, 2**31 - 1
 OLD, NEW = b"old" * 1000, b"newer" * 1000
 FULL, UNSURE = (507, "InsufficientStorage"), (500, "InternalError")
@@ -30,7 +30,7 @@ Call = namedtuple("Call", "name error path to")
 
 
 class Disk:
-    """Controls tests/disk-faults in a gateway, and builds and reads the state of its root."""
+    """Controls tests/harness/disk-faults in a gateway, and builds and reads the state of its root."""
 
     def __init__(self, server, directory):
         self.server, self.bucket = server, Bucket(server, "bucket")

@@ -15,12 +15,12 @@ BEFORE_EXPIRY = 8  # seconds: what goes by then did not go for having been idle
 
 
 class Peer(contextlib.AbstractContextManager):
-    """One of the programs in gateway/tests that offer a window of their memory."""
+    """One of the programs in tests/harness/rdma-windows that offer a window of their memory."""
 
     def __init__(self, name, size, file, *arguments, env=None):
         self.file = file
         self.process = subprocess.Popen(
-            [build_directory(False) / "gateway/tests" / name, str(size), file, *arguments],
+            [build_directory(False) / "tests/harness/rdma-windows" / name, str(size), file, *arguments],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
             env={**os.environ, **(env or {})})
         self.fields = self.process.stdout.readline().decode().strip().split(":")

@@ -53,7 +53,7 @@ class _Outside:
 def _boot(config: pytest.Config, items: list[pytest.Item], log: IO[str]) -> subprocess.Popen[bytes]:
     build = build_directory(release=True)  # emulation is slow enough without sanitizers
     return subprocess.Popen(
-        [str(REPO / "tests/guest/run"), "env", f"{_INSIDE}=1", f"S3RDMAFS_BUILD={build}",
+        [str(REPO / "tests/harness/guest/run"), "env", f"{_INSIDE}=1", f"S3RDMAFS_BUILD={build}",
          f"S3RDMAFS_RELEASE_BUILD={build}", sys.executable, "-m", "pytest", "-q", "--tb=short",
          "--basetemp=/run/disk/pytest", *(item.nodeid for item in items)],
         cwd=config.rootpath, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)

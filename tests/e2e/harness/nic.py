@@ -1,4 +1,4 @@
-"""The fake ConnectX NIC of tests/fake-mlx5, from the wire's side."""
+"""The fake ConnectX NIC of tests/harness/fake-mlx5, from the wire's side."""
 
 import collections
 import contextlib
@@ -74,7 +74,7 @@ class FakeNic:
     def __init__(self, directory: Path, *ports: Port, memlock: int | None = None,
                  release: bool = False) -> None:
         self.directory, self.ports = directory, list(ports or [Port()])
-        library = build_directory(release) / "tests/fake-mlx5/libfake-mlx5.so"
+        library = build_directory(release) / "tests/harness/fake-mlx5/libfake-mlx5.so"
         if not library.exists():
             raise FileNotFoundError(f"{library} is missing: it needs -Dtests=enabled and mlx5dv.h")
         self.env: Environment = {

@@ -1,0 +1,11 @@
+foreach name : [
+  'chunked', 'rules', 'shortlist', 'sum',
+
+  'keeper', 'stage',
+]
+  unit_tests += {name: {
+    'sources': files('test_@0@.c'.format(name)),
+    'deps': [gateway_core],
+    'includes': include_directories('../support'),
+  }}
+endforeach

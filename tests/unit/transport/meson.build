@@ -1,0 +1,16 @@
+deps = [transport, curl, jansson]
+unit_tests += {
+  'aws_keys': {'sources': files('test_aws_keys.c', 'awsbed.c'), 'deps': deps, 'threads': true},
+  'aws_settings': {'sources': files('test_aws_settings.c', 'awsbed.c'), 'deps': deps},
+
+  'token': {'sources': files('test_token.c'), 'deps': deps},
+
+  'health': {'sources': files('test_health.c'), 'deps': deps},
+  'pacing': {'sources': files('test_pacing.c'), 'deps': deps},
+  'roster': {
+    'sources': files('test_roster.c'), 'deps': deps, 'threads': true,
+    'wraps': ['getaddrinfo', 'freeaddrinfo'],
+  },
+  's3_parts': {'sources': files('test_s3_parts.c'), 'deps': deps, 'threads': true},
+  'sigv4': {'sources': files('test_sigv4.c'), 'deps': deps},
+}
