@@ -1,7 +1,7 @@
 /* Whether the store takes our writes, and holds them to their conditions. All of it by HTTP. */
 #include "checks.h"
 #include "specimen.h"
-#include "transport/conditions.h"
+#include "transport/preconditions.h"
 
 #define SMALL (4 * KIB)
 
@@ -101,7 +101,7 @@ static void report_enforced(struct report *report, const struct condition_findin
 	struct strbuf list = { 0 };
 
 	for (unsigned i = 0; i < CONDITION_COUNT; i++)
-		if (findings[i].treatment == TREATMENT_ENFORCED)
+		if (findings[i].support == CONDITION_ENFORCED)
 			strbuf_printf(&list, "%s%s%s on %s", list.len ? ", " : "",
 				      findings[i].unquoted ? "unquoted " : "",
 				      condition_header(&conditions_all[i]),

@@ -19,7 +19,7 @@ enum {
 	UNDER_WAY_MAX = 128,
 	RENEWED_MAX = 8, /* further ahead than this, a HEAD might only go stale again */
 	REFUSALS_MAX = 4,
-	PAGES_COST = 512, /* of the heap, for a slot's preloaded pages */
+	PAGES_COST = 512, /* of the heap, for a slot's prefetched pages */
 };
 
 /* Also a mask. */
@@ -33,7 +33,7 @@ struct ahead {
 	struct spot spot;
 	unsigned questions; /* the bytes if possible, and else the head */
 	int64_t asked_at;
-	struct preload preload;
+	struct object_prefetch prefetch;
 	struct store_req req;
 	struct ahead *next;
 	char key[];
@@ -116,16 +116,16 @@ static void head_done(struct store_req *req)
 	end_locked(ahead);
 }
 
-static void preload_done(struct preload *preload)
+static void prefetch_done(struct object_prefetch *prefetch)
 {
-	struct ahead *ahead = container_of(preload, struct ahead, preload);
-	struct head head = { preload->pages ? 0 : -ESTALE, ahead->asked_at, preload->object,
-			     preload->meta };
+	struct ahead *ahead = container_of(prefetch, struct ahead, prefetch);
+	struct head head = { prefetch->pages ? 0 : -ESTALE, ahead->asked_at, prefetch->object,
+			     prefetch->meta };
 	LOCK_GUARD(&ahead->all->lock);
 
 	keep_head_locked(ahead->all, ahead->spot, &head);
-	slot_at(ahead->spot)->pages = preload->pages;
-	if (preload->pages)
+	slot_at(ahead->spot)->pages = prefetch->pages;
+	if (prefetch->pages)
 		page_charge_locked(ahead->all, ahead->spot.page, PAGES_COST);
 	else
 		ahead->spot.page->refusals++;
@@ -138,7 +138,7 @@ static void submit(struct ahead *ahead)
 	unsigned head = ahead->questions & ASK_HEAD;
 	struct listings *all = ahead->all;
 
-	if ((ahead->questions & ASK_BYTES) && preload_start(all->cache, &ahead->preload))
+	if ((ahead->questions & ASK_BYTES) && object_prefetch_start(all->cache, &ahead->prefetch))
 		return;
 	pthread_mutex_lock(&all->lock);
 	slot->declined |= ahead->questions & ASK_BYTES;
@@ -167,7 +167,7 @@ static bool prepare_locked(struct listings *all, struct spot spot, unsigned ques
 		.spot = spot,
 		.questions = questions,
 		.asked_at = clock_now(),
-		.preload = { .key = ahead->key, .object = entry->object, .done = preload_done },
+		.prefetch = { .key = ahead->key, .object = entry->object, .done = prefetch_done },
 		.req = { .op = STORE_HEAD, .key = ahead->key, .done = head_done },
 	};
 	stpcpy(stpcpy(ahead->key, spot.page->dir_key), entry->name);
@@ -197,7 +197,7 @@ static bool lacks_head(const struct listings *all, struct spot spot, bool renew,
 static void plan_locked(struct listings *all, struct spot wanted, unsigned questions,
 			struct ahead **queue)
 {
-	uint64_t room = preload_window(all->cache);
+	uint64_t room = object_prefetch_window(all->cache);
 	int64_t now = clock_now();
 	struct window window;
 

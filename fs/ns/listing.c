@@ -46,7 +46,7 @@ void page_put_locked(struct page *page)
 		if (page->slots[i].head)
 			fields_free(&page->slots[i].head->meta);
 		free(page->slots[i].head);
-		preload_discard(page->slots[i].pages);
+		object_prefetch_discard(page->slots[i].pages);
 		free(page->entries[i].name);
 	}
 	free(page->entries);

@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "cache/preload.h"
+#include "cache/object_prefetch.h"
 
 #define LISTINGS_SIZE_MAX (32 * MIB)
 #define LISTING_RECENT SEC /* no older a page can spare a new file its lookup, whatever the ttl */
@@ -135,7 +135,7 @@ bool listing_take_head(struct listings *all, struct listing *listing, const char
 		       enum wanted_as as, struct head *out);
 
 /*
- * The same for a file that is opened to be read. *@pages is what has been preloaded, or NULL.
+ * The same for a file that is opened to be read. *@pages is what has been prefetched, or NULL.
  * Return: whether there is a *@head that came with them.
  */
 bool listing_take_pages(struct listings *all, struct listing *listing, const char *name,

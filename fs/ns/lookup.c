@@ -342,7 +342,7 @@ int lookup_attrs(const struct visit *visit)
 	return 0;
 }
 
-void lookup_preloaded(const struct visit *visit)
+void lookup_prefetched(const struct visit *visit)
 {
 	struct inode *inode = visit->inode, *dir = inode->parent;
 	struct ns *ns = visit->ns;
@@ -355,5 +355,5 @@ void lookup_preloaded(const struct visit *visit)
 	if (listing_take_pages(&ns->listings, &dir->listing, inode->name, &pages, &head) &&
 	    read_head(ns, dir, inode->name, false, &head, FOREVER, &news))
 		take_in(visit, &news);
-	preload_hand_over(pages, inode->file);
+	object_prefetch_hand_over(pages, inode->file);
 }

@@ -66,8 +66,8 @@ int lookup_before_change(const struct visit *visit);
 /* The same for its attributes, which a HEAD that was sent ahead, or a GET, may bring instead. */
 int lookup_attrs(const struct visit *visit);
 
-/* The file is about to be opened for reading. Give it whatever has been preloaded. */
-void lookup_preloaded(const struct visit *visit);
+/* The file is about to be opened for reading. Give it whatever has been prefetched. */
+void lookup_prefetched(const struct visit *visit);
 
 /* Return: 0, or -ESTALE if the name is taken. */
 int lookup_check_free(const struct visit *dir, const char *name);

@@ -113,7 +113,7 @@ static int open_existing(struct ns *ns, struct inode *inode, int flags, struct n
 	if (access_of(flags) & FILE_WRITE)
 		ret = lookup_before_change(&visit);
 	else
-		lookup_preloaded(&visit);
+		lookup_prefetched(&visit);
 
 	LOCK_GUARD(&ns->lock);
 	return ret ?: open_locked(ns, inode, flags, out);

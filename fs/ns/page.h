@@ -12,7 +12,7 @@ struct page_slot {
 	struct head *head;
 	struct version *pages;
 	uint8_t under_way;
-	bool declined; /* its preload has been, since it was last opened */
+	bool declined; /* its prefetch has been, since it was last opened */
 
 	/* walk.c */
 	uint8_t run;	    /* how many entries before it were wanted in their order */

@@ -1,11 +1,11 @@
 /*
  * Listing a directory: what is not stored yet, then the store's pages as they are needed.
  *
- * A handle writes each name on a tape, after a letter for its type, and a position is a place on
+ * A handle writes each name on a spool, after a letter for its type, and a position is a place on
  * that. So any position can be asked for again, whatever has happened to the directory.
  *
  * One name can have up to three keys, which need not be neighbours: "a", "a/" and "a_$folder$".
- * Only the last of them goes on the tape, which lets a directory hide a file. A key waits for the
+ * Only the last of them goes on the spool, which lets a directory hide a file. A key waits for the
  * next page if that could have a later one.
  */
 #include <stdio.h>
@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "cache/tape.h"
+#include "cache/name_spool.h"
 #include "news.h"
 
 enum letter {
@@ -30,10 +30,10 @@ enum {
 
 struct ns_dir {
 	struct inode *inode;
-	struct tape tape;
+	struct name_spool spool;
 	int64_t started_at; /* 0 before the first page */
 	bool at_end;
-	int error; /* for want of memory the tape has a gap, so only a rewind helps */
+	int error; /* for want of memory the spool has a gap, so only a rewind helps */
 
 	struct fields unsaved;	/* the names that came first, sorted */
 	struct fields waiting;	/* keys, each with its letter */
@@ -50,7 +50,7 @@ int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out)
 	if (!handle)
 		return -ENOMEM;
 	handle->inode = dir;
-	handle->tape.cache = ns->config.cache;
+	handle->spool.cache = ns->config.cache;
 	dir->refs++;
 	dir->opens++;
 	DL_APPEND(ns->dirs, handle);
@@ -60,7 +60,7 @@ int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out)
 
 static void rewind_dir(struct ns_dir *handle)
 {
-	tape_clear(&handle->tape);
+	name_spool_clear(&handle->spool);
 	fields_free(&handle->unsaved);
 	fields_free(&handle->waiting);
 	free(handle->cursor);
@@ -97,7 +97,7 @@ static void record(struct ns_dir *handle, enum letter letter, const char *name)
 	char text[1 + NAME_MAX + 1];
 
 	snprintf(text, sizeof(text), "%c%s", letter, name);
-	handle->error = handle->error ?: tape_add(&handle->tape, text);
+	handle->error = handle->error ?: name_spool_add(&handle->spool, text);
 }
 
 /* Before the first page is asked for: whatever is committed later is in one or the other. */
@@ -212,7 +212,7 @@ static void take_page(const struct visit *dir, struct ns_dir *handle, struct sto
 
 	if (page->count && !reached)
 		handle->error = -ENOMEM;
-	tape_stow(&handle->tape, true); /* only a seek back would miss it */
+	name_spool_spill(&handle->spool, true); /* only a seek back would miss it */
 	add_page(dir->ns, handle, page);
 	listing_add(&dir->ns->listings, &dir->inode->listing, dir->key.text, handle->reached, page,
 		    asked_at);
@@ -290,7 +290,7 @@ static void describe_dots(struct ns *ns, const struct inode *dir, bool parent,
 int ns_readdir(struct ns *ns, struct ns_dir *handle, uint64_t *position, bool may_wait,
 	       struct ns_dirent *out)
 {
-	char text[TAPE_STRING_MAX];
+	char text[NAME_SPOOL_STRING_MAX];
 	uint64_t at = *position - DOT_ENTRIES;
 
 	if (*position == 0)
@@ -300,7 +300,7 @@ int ns_readdir(struct ns *ns, struct ns_dir *handle, uint64_t *position, bool ma
 		return 0;
 	}
 	for (;;) {
-		int ret = handle->error ?: tape_read(&handle->tape, &at, text);
+		int ret = handle->error ?: name_spool_read(&handle->spool, &at, text);
 
 		if (!ret && describe(ns, handle, text, out)) {
 			*position = at + DOT_ENTRIES;

@@ -1,6 +1,6 @@
 /*
  * Files that have inodes are held from their copy to the end, so that none commits in between. The
- * other objects go in batches, from one tape to the next.
+ * other objects go in batches, from one spool to the next.
  */
 #include "tree.h"
 
@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cache/move.h"
-#include "cache/tape.h"
+#include "cache/name_spool.h"
 
 enum {
 	BATCH = 1000
@@ -25,8 +25,8 @@ struct tree {
 	atomic_int error; /* the first */
 	struct job *held;
 	size_t held_count;
-	struct tape listed; /* names, relative to the directory */
-	struct tape copied; /* the same, each after the hash and the ETag of its original */
+	struct name_spool listed; /* names, relative to the directory */
+	struct name_spool copied; /* the same, each after the hash and the ETag of its original */
 };
 
 struct job {
@@ -171,16 +171,16 @@ static void list_all(struct tree *tree)
 		for (size_t i = 0; i < page->count && !tree->error; i++) {
 			check_length(tree, page->entries[i].name);
 			if (!tree->error)
-				fail(tree, tape_add(&tree->listed, page->entries[i].name));
+				fail(tree, name_spool_add(&tree->listed, page->entries[i].name));
 		}
-		if (fail(tree, tape_stow(&tree->listed, false)) || !page->next)
+		if (fail(tree, name_spool_spill(&tree->listed, false)) || !page->next)
 			break;
 		store_next_page(store, &list);
 	}
 	store_req_fini(&list);
 }
 
-/* Each of these two makes a job of a string from a tape, or returns false. */
+/* Each of these two makes a job of a string from a spool, or returns false. */
 static bool job_to_copy(struct tree *tree, char *name, struct job *job)
 {
 	if (is_held(tree, name))
@@ -203,23 +203,23 @@ static bool job_to_delete(struct tree *tree, char *text, struct job *job)
 /* An ETag has no quotes in it. */
 static void note_copies(struct tree *tree, const struct job *jobs, size_t count)
 {
-	char text[TAPE_STRING_MAX];
+	char text[NAME_SPOOL_STRING_MAX];
 
 	for (const struct job *job = jobs; job < jobs + count; job++) {
 		if (!job->ready)
 			continue;
 		snprintf(text, sizeof(text), "%" PRIx64 "\"%s\"%s", job->move.original.meta_hash,
 			 job->move.original.etag, name_of(job));
-		fail(tree, tape_add(&tree->copied, text));
+		fail(tree, name_spool_add(&tree->copied, text));
 	}
-	fail(tree, tape_stow(&tree->copied, false));
+	fail(tree, name_spool_spill(&tree->copied, false));
 }
 
-static void run_tape(struct tree *tree, struct tape *tape, bool copying)
+static void run_spool(struct tree *tree, struct name_spool *spool, bool copying)
 {
-	char text[TAPE_STRING_MAX];
+	char text[NAME_SPOOL_STRING_MAX];
 
-	for (uint64_t at = 0; at < tape_len(tape) && !tree->error;) {
+	for (uint64_t at = 0; at < name_spool_len(spool) && !tree->error;) {
 		struct job *jobs = calloc(BATCH, sizeof(*jobs));
 		size_t count = 0;
 
@@ -227,8 +227,8 @@ static void run_tape(struct tree *tree, struct tape *tape, bool copying)
 			fail(tree, -ENOMEM);
 			return;
 		}
-		while (count < BATCH && at < tape_len(tape) &&
-		       !fail(tree, tape_read(tape, &at, text)))
+		while (count < BATCH && at < name_spool_len(spool) &&
+		       !fail(tree, name_spool_read(spool, &at, text)))
 			count += (copying ? job_to_copy : job_to_delete)(tree, text, &jobs[count]);
 		run(tree, copying ? copy_one : delete_one, jobs, count);
 		if (copying)
@@ -270,15 +270,15 @@ int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const st
 	/* First, as one that is committed and forgotten must be in the listing. */
 	hold_inodes(&tree);
 	list_all(&tree);
-	if (!tree.held_count && !tape_len(&tree.listed))
+	if (!tree.held_count && !name_spool_len(&tree.listed))
 		fail(&tree, -ESTALE); /* somebody has removed it all */
 	if (tree.error)
 		whole = NULL;
 	run(&tree, copy_one, tree.held, tree.held_count);
-	run_tape(&tree, &tree.listed, true);
+	run_spool(&tree, &tree.listed, true);
 	if (!tree.error)
 		whole = to->text;
-	run_tape(&tree, &tree.copied, false);
+	run_spool(&tree, &tree.copied, false);
 	run(&tree, delete_one, tree.held, tree.held_count);
 	if (tree.error && whole)
 		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it that had "
@@ -286,7 +286,7 @@ int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const st
 			  from->text, to->text, whole);
 	if (tree.held)
 		release_inodes(&tree);
-	tape_clear(&tree.copied);
-	tape_clear(&tree.listed);
+	name_spool_clear(&tree.copied);
+	name_spool_clear(&tree.listed);
 	return tree.error;
 }

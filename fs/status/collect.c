@@ -6,7 +6,7 @@
 #include "../call.h"
 #include "config.h"
 #include "report.h"
-#include "transport/conditions.h"
+#include "transport/preconditions.h"
 
 /* Return: 0 or -1, as jansson does. Its setters take NULL for either object. */
 static int set_number(json_t *object, const char *name, uint64_t number)
@@ -117,9 +117,10 @@ static int add_conditions(json_t *report, struct s3 *s3)
 
 		if (!json_object_get(all, op))
 			ret |= json_object_set_new(all, op, json_object());
-		ret |= json_object_set_new(json_object_get(all, op),
-					   report_condition_field(conditions_all[i].if_absent),
-					   json_string(treatment_name(findings[i].treatment)));
+		ret |= json_object_set_new(
+			json_object_get(all, op),
+			report_condition_field(conditions_all[i].if_absent),
+			json_string(condition_support_name(findings[i].support)));
 	}
 	conditions_describe_gaps(findings, &gaps);
 	if (gaps.len)

@@ -6,7 +6,7 @@
 
 #include "../ioctl.h"
 #include "report.h"
-#include "transport/conditions.h"
+#include "transport/preconditions.h"
 
 /* Some of the words are a store's. */
 static PRINTF_LIKE(3, 4) void add_row(struct strbuf *out, const char *label, const char *fmt, ...)
@@ -87,7 +87,7 @@ static void add_conditions(struct strbuf *out, const json_t *report)
 		const json_t *of_op = json_object_get(json_object_get(report, "conditions"), op);
 
 		if (strcmp(report_text(of_op, report_condition_field(each->if_absent)),
-			   treatment_name(TREATMENT_ENFORCED)) == 0)
+			   condition_support_name(CONDITION_ENFORCED)) == 0)
 			strbuf_printf(&list, "%s%s on %s", list.len ? ", " : "the store enforces ",
 				      condition_header(each), op);
 	}

@@ -53,10 +53,10 @@ static int send_data(struct body *body, const char *data, size_t len, struct err
 
 		piece = body->trailer ? MIN(len, CHUNK_SIZE - inside) : len;
 		if (body->trailer && !inside)
-			ret = s3_passage_write(body->passage, line,
-					       chunk_line(body, body->sent, line), err);
+			ret = s3_relay_call_write(body->relay_call, line,
+						  chunk_line(body, body->sent, line), err);
 		if (!ret)
-			ret = s3_passage_write(body->passage, data, piece, err);
+			ret = s3_relay_call_write(body->relay_call, data, piece, err);
 	}
 	return ret;
 }
@@ -74,6 +74,7 @@ int body_finish(struct body *body, const struct sum *sum, struct err *err)
 	char lines[LINE_SIZE];
 
 	if (!ret && body->trailer)
-		ret = s3_passage_write(body->passage, lines, last_lines(body, sum, lines), err);
-	return ret ?: s3_passage_finish(body->passage, err);
+		ret = s3_relay_call_write(body->relay_call, lines, last_lines(body, sum, lines),
+					  err);
+	return ret ?: s3_relay_call_finish(body->relay_call, err);
 }

@@ -13,7 +13,7 @@
 
 struct body {
 	/* Zero it, and set these. */
-	struct s3_passage *passage;
+	struct s3_relay_call *relay_call;
 	uint64_t size;
 	enum checksum_kind trailer; /* or CHECKSUM_NONE */
 
@@ -25,6 +25,6 @@ struct body {
 /* Append the headers that a trailer needs. Return: the length on the wire. */
 uint64_t body_announce(const struct body *body, struct fields *headers);
 
-/* These return as s3_passage_write() and s3_passage_finish(). */
+/* These return as s3_relay_call_write() and s3_relay_call_finish(). */
 int body_write(struct body *body, const char *data, size_t len, struct err *err);
 int body_finish(struct body *body, const struct sum *sum, struct err *err);

@@ -28,8 +28,8 @@ static void exchange_put(struct exchange *exchange)
 {
 	if (--exchange->users)
 		return;
-	if (exchange->body.passage)
-		s3_passage_destroy(exchange->body.passage);
+	if (exchange->body.relay_call)
+		s3_relay_call_destroy(exchange->body.relay_call);
 	turnstile_leave(&exchange->upstream->turnstile, NULL);
 	fields_free(&exchange->headers);
 	free(exchange);
@@ -97,8 +97,9 @@ static int exchange_create(struct backend *be, const struct put_request *put, st
 		exchange->body.trailer = put->sum_kind;
 	draft(exchange, &put->name);
 	if (!exchange->headers.failed)
-		exchange->body.passage = s3_passage_create(upstream->relay, &exchange->request);
-	if (!exchange->body.passage) {
+		exchange->body.relay_call =
+			s3_relay_call_create(upstream->relay, &exchange->request);
+	if (!exchange->body.relay_call) {
 		exchange_put(exchange);
 		return fault_nomem(fault);
 	}
@@ -108,7 +109,7 @@ static int exchange_create(struct backend *be, const struct put_request *put, st
 
 static const struct s3_answer *take_answer(const struct exchange *exchange)
 {
-	const struct s3_answer *answer = s3_passage_answer(exchange->body.passage);
+	const struct s3_answer *answer = s3_relay_call_answer(exchange->body.relay_call);
 	struct reply *reply = exchange->original->reply;
 
 	reply->status = answer->status;
@@ -192,7 +193,7 @@ static ssize_t receive(struct reader *reader, void *buf, size_t room, size_t lea
 {
 	struct exchange *exchange = container_of(reader, struct exchange, reader);
 	struct err why = { "its reply is too short" };
-	ssize_t len = s3_passage_read(exchange->body.passage, buf, room, least, &why);
+	ssize_t len = s3_relay_call_read(exchange->body.relay_call, buf, room, least, &why);
 
 	if (len < 0)
 		return err_negative(explain(exchange, len, &why, fault));

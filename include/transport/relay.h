@@ -5,10 +5,10 @@
  * handed back as it is, and it is for the asker to try again. Only a request that cannot have
  * taken effect, and whose body has not begun, is repeated here.
  *
- * Ownership: a request and all that it points to stay put until s3_passage_destroy().
- * Threading: any thread; a passage belongs to one at a time.
- * Blocking:  all but the creation and destruction of a passage wait for the store.
- * Errors:    a negative errno, with @err set, after which a passage can only be destroyed:
+ * Ownership: a request and all that it points to stay put until s3_relay_call_destroy().
+ * Threading: any thread; a call belongs to one at a time.
+ * Blocking:  all but the creation and destruction of a call wait for the store.
+ * Errors:    a negative errno, with @err set, after which a call can only be destroyed:
  *   -EREMOTEIO     the store has refused, and the answer says how;
  *   -EKEYREJECTED  it has refused our keys or signature, which is nothing to the asker;
  *   -EAGAIN        likewise, but that has been put right;
@@ -22,7 +22,7 @@
 #define S3_LENGTH_UNKNOWN UINT64_MAX
 
 struct s3_relay;
-struct s3_passage;
+struct s3_relay_call;
 
 struct s3_relay_request {
 	const char *method;
@@ -50,24 +50,25 @@ struct s3_answer {
  * This gets the keys, and sends nothing to the store.
  */
 int s3_relay_open(const struct s3_config *config, struct s3_relay **out, struct err *err);
-void s3_relay_close(struct s3_relay *relay); /* every passage must be gone */
+void s3_relay_close(struct s3_relay *relay); /* every relay_call must be gone */
 
 /* Whether the store answers, and knows our keys. */
 int s3_relay_check(struct s3_relay *relay, struct err *err);
 
 /* Nothing is sent before the first write, or the finish. Return: NULL without memory. */
-struct s3_passage *s3_passage_create(struct s3_relay *relay,
-				     const struct s3_relay_request *request);
+struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
+					   const struct s3_relay_request *request);
 
 /* The store gets a short body, and so keeps nothing, unless all of it was written. */
-void s3_passage_destroy(struct s3_passage *passage);
+void s3_relay_call_destroy(struct s3_relay_call *relay_call);
 
-int s3_passage_write(struct s3_passage *passage, const void *data, size_t len, struct err *err);
+int s3_relay_call_write(struct s3_relay_call *relay_call, const void *data, size_t len,
+			struct err *err);
 
 /* After the whole body. Return: 0 if the answer is a success. */
-int s3_passage_finish(struct s3_passage *passage, struct err *err);
-const struct s3_answer *s3_passage_answer(const struct s3_passage *passage);
+int s3_relay_call_finish(struct s3_relay_call *relay_call, struct err *err);
+const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relay_call);
 
 /* Return: from @least to @room bytes of a success's body, or fewer at its end. */
-ssize_t s3_passage_read(struct s3_passage *passage, void *buf, size_t room, size_t least,
-			struct err *err);
+ssize_t s3_relay_call_read(struct s3_relay_call *relay_call, void *buf, size_t room, size_t least,
+			   struct err *err);

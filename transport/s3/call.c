@@ -291,7 +291,7 @@ static void look_done(struct store_req *head)
 /* The HEAD waits for the turn, so that nothing comes between it and the write. */
 static void attempt(struct s3_call *call, int64_t start)
 {
-	call->http.urgent = call->guarded && call->treatment != TREATMENT_ENFORCED;
+	call->http.urgent = call->guarded && call->support != CONDITION_ENFORCED;
 	if (!s3_guard_must_look(call)) {
 		send_attempt(call, start);
 		return;

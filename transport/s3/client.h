@@ -91,9 +91,9 @@ struct s3_call {
 
 	/* Its condition. */
 	enum s3_form form;
-	bool guarded;		  /* it is a write that has one, */
-	enum treatment treatment; /* which the store treats so */
-	bool looked;		  /* the caller's HEAD will do for the first attempt */
+	bool guarded;			/* it is a write that has one, */
+	enum condition_support support; /* which the store treats so */
+	bool looked;			/* the caller's HEAD will do for the first attempt */
 
 	/* The present attempt. */
 	struct s3_server *server;

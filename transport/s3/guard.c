@@ -21,25 +21,25 @@ const char *condition_header(const struct condition *condition)
 	return condition->if_absent ? "If-None-Match" : "If-Match";
 }
 
-const char *treatment_name(enum treatment treatment)
+const char *condition_support_name(enum condition_support support)
 {
 	static const char *const names[] = {
-		[TREATMENT_UNPROVED] = "unproved",
-		[TREATMENT_ENFORCED] = "enforced",
-		[TREATMENT_IGNORED] = "ignored",
-		[TREATMENT_REFUSED] = "refused",
+		[CONDITION_UNPROVED] = "unproved",
+		[CONDITION_ENFORCED] = "enforced",
+		[CONDITION_IGNORED] = "ignored",
+		[CONDITION_REFUSED] = "refused",
 	};
 
-	return names[treatment];
+	return names[support];
 }
 
-static void describe_gap(const struct condition_finding *findings, enum treatment treatment,
+static void describe_gap(const struct condition_finding *findings, enum condition_support support,
 			 const char *verb, struct strbuf *out)
 {
 	bool first = true;
 
 	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
-		if (!findings[i].tried || findings[i].treatment != treatment)
+		if (!findings[i].tried || findings[i].support != support)
 			continue;
 		if (first)
 			strbuf_printf(out, "%s %s", out->len ? "; it" : "the store", verb);
@@ -53,9 +53,9 @@ static void describe_gap(const struct condition_finding *findings, enum treatmen
 void conditions_describe_gaps(const struct condition_finding findings[CONDITION_COUNT],
 			      struct strbuf *out)
 {
-	describe_gap(findings, TREATMENT_IGNORED, "ignores", out);
-	describe_gap(findings, TREATMENT_REFUSED, "refuses", out);
-	describe_gap(findings, TREATMENT_UNPROVED, "could not be tried with", out);
+	describe_gap(findings, CONDITION_IGNORED, "ignores", out);
+	describe_gap(findings, CONDITION_REFUSED, "refuses", out);
+	describe_gap(findings, CONDITION_UNPROVED, "could not be tried with", out);
 }
 
 void s3_guard_init(struct s3_guard *guard)
@@ -150,8 +150,8 @@ void s3_guard_prepare(struct s3_call *call)
 	pthread_mutex_unlock(&s3->guard.lock);
 
 	call->guarded = true;
-	call->treatment = finding.treatment;
-	if (finding.treatment == TREATMENT_REFUSED)
+	call->support = finding.support;
+	if (finding.support == CONDITION_REFUSED)
 		call->form = S3_FORM_OMITTED;
 	else if (finding.unquoted)
 		call->form = S3_FORM_UNQUOTED;
@@ -161,7 +161,7 @@ bool s3_guard_must_look(const struct s3_call *call)
 {
 	if (call->req->only_if_repeated)
 		return call->req->reply.repeated;
-	return call->guarded && call->treatment != TREATMENT_ENFORCED &&
+	return call->guarded && call->support != CONDITION_ENFORCED &&
 	       (call->attempts || !call->looked);
 }
 
@@ -185,7 +185,7 @@ static void remember_form(const struct s3_call *call)
 	struct condition_finding *finding = &call->s3->guard.entries[index_of(call->req)].finding;
 	LOCK_GUARD(&call->s3->guard.lock);
 
-	if (finding->treatment == TREATMENT_UNPROVED)
+	if (finding->support == CONDITION_UNPROVED)
 		finding->unquoted = call->form == S3_FORM_UNQUOTED;
 }
 
@@ -198,8 +198,7 @@ bool s3_guard_reconsider(struct s3_call *call)
 	const struct store_req *req = call->req;
 	long status = call->http.reply.status;
 
-	if (!call->guarded || call->treatment != TREATMENT_UNPROVED ||
-	    call->form == S3_FORM_OMITTED)
+	if (!call->guarded || call->support != CONDITION_UNPROVED || call->form == S3_FORM_OMITTED)
 		return false;
 	if (!req->reply.result) {
 		remember_form(call);

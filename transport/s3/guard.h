@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "transport/conditions.h"
+#include "transport/preconditions.h"
 
 struct s3_call;
 
@@ -31,7 +31,7 @@ struct s3_guard {
 void s3_guard_init(struct s3_guard *guard);
 void s3_guard_fini(struct s3_guard *guard);
 
-/* Set the call's form and treatment. It sleeps if the condition has yet to be tried. */
+/* Set the call's form and support. It sleeps if the condition has yet to be tried. */
 void s3_guard_prepare(struct s3_call *call);
 
 /* Whether a HEAD has to go before the next attempt. */
@@ -44,7 +44,7 @@ int s3_guard_judge_look(struct s3_call *call, const struct store_reply *head);
 bool s3_guard_reconsider(struct s3_call *call);
 
 /*
- * trial.c. Waits for the store. Return: 0 with a treatment in @out, or why there is none.
+ * trial.c. Waits for the store. Return: 0 with a support in @out, or why there is none.
  * -EPERM: nothing can be tried without leaving it in the bucket.
  */
 int s3_run_trial(struct s3 *s3, const struct condition *condition, struct condition_finding *out,

@@ -36,9 +36,9 @@ static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
 	return S3_TOKEN_SPOILT;
 }
 
-static void describe(struct s3_call *call, const char *treatment)
+static void describe(struct s3_call *call, const char *support)
 {
-	err_format(&call->req->reply.err, "the server %s the token", treatment);
+	err_format(&call->req->reply.err, "the server %s the token", support);
 }
 
 static void distrust(struct s3_call *call)
@@ -48,9 +48,9 @@ static void distrust(struct s3_call *call)
 }
 
 /* An upload that it took for something else has been stored, so the proofs are worthless. */
-static enum s3_token_fate mishandled(struct s3_call *call, const char *treatment)
+static enum s3_token_fate mishandled(struct s3_call *call, const char *support)
 {
-	describe(call, treatment);
+	describe(call, support);
 	if (s3_sends_data(call->req))
 		distrust(call);
 	return fail(call, -EPROTO, false);

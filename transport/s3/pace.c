@@ -70,7 +70,7 @@ static bool must_be_patient(const struct s3_call *call)
 	 * attributes. The copy of a rename finds its source gone by then.
 	 */
 	if (req->op == STORE_DELETE)
-		return call->treatment != TREATMENT_ENFORCED;
+		return call->support != CONDITION_ENFORCED;
 	if (req->op == STORE_COPY && strcmp(req->source, req->key) == 0)
 		return true;
 	return req->route == STORE_ROUTE_PROBE || call->trial || !call->s3->connected;

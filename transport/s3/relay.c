@@ -25,7 +25,7 @@ struct s3_relay {
 	struct http_lines lines;
 };
 
-struct s3_passage {
+struct s3_relay_call {
 	struct s3_relay *relay;
 	const struct s3_relay_request *request;
 	struct s3_call call;  /* its HTTP call is the stream's */
@@ -37,72 +37,73 @@ struct s3_passage {
 	sem_t keys_ready;
 };
 
-static bool is_method(const struct s3_passage *passage, const char *method)
+static bool is_method(const struct s3_relay_call *relay_call, const char *method)
 {
-	return strcmp(passage->request->method, method) == 0;
+	return strcmp(relay_call->request->method, method) == 0;
 }
 
 static void on_keys(struct aws_waiter *waiter, bool renewed)
 {
-	sem_post(&container_of(waiter, struct s3_passage, call.waiter)->keys_ready);
+	sem_post(&container_of(waiter, struct s3_relay_call, call.waiter)->keys_ready);
 }
 
-struct s3_passage *s3_passage_create(struct s3_relay *relay, const struct s3_relay_request *request)
+struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
+					   const struct s3_relay_request *request)
 {
-	struct s3_passage *passage = calloc(1, sizeof(*passage));
+	struct s3_relay_call *relay_call = calloc(1, sizeof(*relay_call));
 
-	if (!passage)
+	if (!relay_call)
 		return NULL;
-	passage->relay = relay;
-	passage->request = request;
-	passage->req.op = is_method(passage, "HEAD") ? STORE_HEAD : STORE_GET;
-	passage->call.s3 = relay->s3;
-	passage->call.req = &passage->req;
-	passage->call.waiter.ready = on_keys;
-	passage->stream.call = &passage->call.http;
-	passage->stream.watched = request->asker;
-	passage->answer.headers = &passage->call.http.reply.headers;
-	passage->patience = relay->s3->config.timeout * (request->slow ? SLOW_FACTOR : 1);
-	sem_init(&passage->keys_ready, 0, 0);
-	return passage;
+	relay_call->relay = relay;
+	relay_call->request = request;
+	relay_call->req.op = is_method(relay_call, "HEAD") ? STORE_HEAD : STORE_GET;
+	relay_call->call.s3 = relay->s3;
+	relay_call->call.req = &relay_call->req;
+	relay_call->call.waiter.ready = on_keys;
+	relay_call->stream.call = &relay_call->call.http;
+	relay_call->stream.watched = request->asker;
+	relay_call->answer.headers = &relay_call->call.http.reply.headers;
+	relay_call->patience = relay->s3->config.timeout * (request->slow ? SLOW_FACTOR : 1);
+	sem_init(&relay_call->keys_ready, 0, 0);
+	return relay_call;
 }
 
 /* A success counts only once its body has come, as far as that is wanted. */
-static void report(struct s3_passage *passage)
+static void report(struct s3_relay_call *relay_call)
 {
-	struct s3_call *call = &passage->call;
+	struct s3_call *call = &relay_call->call;
 
-	if (!passage->reported && call->http.reply.began)
+	if (!relay_call->reported && call->http.reply.began)
 		s3_roster_report(call->server, &call->http, call->wish.server);
-	passage->reported = true;
+	relay_call->reported = true;
 }
 
-static void forget_attempt(struct s3_passage *passage)
+static void forget_attempt(struct s3_relay_call *relay_call)
 {
-	if (passage->stream.answered)
-		report(passage);
-	passage->reported = false;
-	http_stream_close(&passage->stream);
-	s3_forget_attempt(&passage->call);
-	strbuf_free(&passage->answer.document);
+	if (relay_call->stream.answered)
+		report(relay_call);
+	relay_call->reported = false;
+	http_stream_close(&relay_call->stream);
+	s3_forget_attempt(&relay_call->call);
+	strbuf_free(&relay_call->answer.document);
 }
 
-void s3_passage_destroy(struct s3_passage *passage)
+void s3_relay_call_destroy(struct s3_relay_call *relay_call)
 {
-	forget_attempt(passage);
-	sem_destroy(&passage->keys_ready);
-	free(passage);
+	forget_attempt(relay_call);
+	sem_destroy(&relay_call->keys_ready);
+	free(relay_call);
 }
 
-const struct s3_answer *s3_passage_answer(const struct s3_passage *passage)
+const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relay_call)
 {
-	return &passage->answer;
+	return &relay_call->answer;
 }
 
-static int build(struct s3_passage *passage)
+static int build(struct s3_relay_call *relay_call)
 {
-	const struct s3_relay_request *request = passage->request;
-	struct s3_call *call = &passage->call;
+	const struct s3_relay_request *request = relay_call->request;
+	struct s3_call *call = &relay_call->call;
 	struct strbuf path = { 0 };
 	int ret = fields_copy(&call->headers, request->headers);
 
@@ -112,7 +113,7 @@ static int build(struct s3_passage *passage)
 	call->http.method = request->method;
 	call->http.headers = &call->headers;
 	call->http.body_len = request->body_len;
-	call->http.patience = passage->patience;
+	call->http.patience = relay_call->patience;
 	strbuf_puts(&path, "/");
 	uri_encode(&path, request->bucket ?: "");
 	strbuf_puts(&path, request->key ? "/" : "");
@@ -126,43 +127,43 @@ static int build(struct s3_passage *passage)
 	return ret;
 }
 
-static int broke_off(struct s3_passage *passage, struct err *err)
+static int broke_off(struct s3_relay_call *relay_call, struct err *err)
 {
-	struct s3_call *call = &passage->call;
+	struct s3_call *call = &relay_call->call;
 	struct http_call *http = &call->http;
 	int error = http->reply.error;
 
 	err_format(err, "%s", http->reply.err.msg);
-	if (error == -ECANCELED && !passage->request->slow && http->reply.began &&
+	if (error == -ECANCELED && !relay_call->request->slow && http->reply.began &&
 	    clock_now() - http->not_before - http->reply.moving_for >= SILENCE_SUSPECT)
 		http->reply.error = err_set(&http->reply.err, -EIO, "it is silent");
-	report(passage);
+	report(relay_call);
 	return error;
 }
 
 /* What does not fit is of no interest, and a refusal stands even if its body breaks off. */
-static void read_document(struct s3_passage *passage)
+static void read_document(struct s3_relay_call *relay_call)
 {
-	struct http_reply *reply = &passage->call.http.reply;
+	struct http_reply *reply = &relay_call->call.http.reply;
 	char piece[4 * KIB];
 	ssize_t len;
 
 	while (reply->body.len < DOCUMENT_MAX &&
-	       (len = http_stream_read(&passage->stream, piece, sizeof(piece), 1)) > 0)
+	       (len = http_stream_read(&relay_call->stream, piece, sizeof(piece), 1)) > 0)
 		strbuf_add(&reply->body, piece, len);
-	http_stream_close(&passage->stream);
+	http_stream_close(&relay_call->stream);
 	reply->error = 0;
 }
 
-static bool renew_keys(struct s3_passage *passage)
+static bool renew_keys(struct s3_relay_call *relay_call)
 {
-	struct s3_call *call = &passage->call;
+	struct s3_call *call = &relay_call->call;
 
 	call->deadline = clock_now() + KEYS_PATIENCE;
 	if (!s3_suspect_keys(call))
 		return false;
 	aws_provider_renew(call->s3->provider, &call->waiter);
-	TEMP_FAILURE_RETRY(sem_wait(&passage->keys_ready));
+	TEMP_FAILURE_RETRY(sem_wait(&relay_call->keys_ready));
 	return call->waiter.renewed;
 }
 
@@ -175,21 +176,21 @@ static bool is_about_signature(const struct s3_call *call, const char *code)
 	       (token && strstr(strbuf_str(&call->http.reply.body), token));
 }
 
-static int refused(struct s3_passage *passage, struct err *err)
+static int refused(struct s3_relay_call *relay_call, struct err *err)
 {
-	struct s3_answer *answer = &passage->answer;
-	struct s3_call *call = &passage->call;
+	struct s3_answer *answer = &relay_call->answer;
+	struct s3_call *call = &relay_call->call;
 	unsigned corrections = call->corrections;
 	bool renewed;
 
-	read_document(passage);
-	report(passage);
+	read_document(relay_call);
+	report(relay_call);
 	if (strbuf_error(&call->http.reply.body))
 		return err_nomem(err);
-	renewed = renew_keys(passage);
+	renewed = renew_keys(relay_call);
 	s3_read_error(call);
 	s3_error_code(call, answer->code);
-	*err = passage->req.reply.err;
+	*err = relay_call->req.reply.err;
 	if (renewed || call->corrections > corrections)
 		return -EAGAIN;
 	if (is_about_signature(call, answer->code))
@@ -211,93 +212,94 @@ static uint64_t announced_length(const struct s3_answer *answer)
 	return length;
 }
 
-static int read_answer(struct s3_passage *passage, struct err *err)
+static int read_answer(struct s3_relay_call *relay_call, struct err *err)
 {
-	struct s3_answer *answer = &passage->answer;
-	struct s3_call *call = &passage->call;
+	struct s3_answer *answer = &relay_call->answer;
+	struct s3_call *call = &relay_call->call;
 
 	answer->status = call->http.reply.status;
 	answer->length = announced_length(answer);
 	if (answer->status / 100 != 2)
-		return refused(passage, err);
+		return refused(relay_call, err);
 	s3_suspect_keys(call); /* which notes that they work */
-	if (!passage->stream.all_sent)
+	if (!relay_call->stream.all_sent)
 		return err_set(err, -EIO, "it answered before it had the whole body");
 	return 0;
 }
 
 /* After a step of the stream that gave @result. */
-static int take_stock(struct s3_passage *passage, int result, struct err *err)
+static int take_stock(struct s3_relay_call *relay_call, int result, struct err *err)
 {
 	if (result)
-		return broke_off(passage, err);
-	return passage->stream.answered ? read_answer(passage, err) : 0;
+		return broke_off(relay_call, err);
+	return relay_call->stream.answered ? read_answer(relay_call, err) : 0;
 }
 
 /* Before the first byte of any body. */
-static bool may_repeat(const struct s3_passage *passage, int error)
+static bool may_repeat(const struct s3_relay_call *relay_call, int error)
 {
-	const struct http_reply *reply = &passage->call.http.reply;
+	const struct http_reply *reply = &relay_call->call.http.reply;
 
-	if (error != -EIO || !reply->error || passage->call.wish.server)
+	if (error != -EIO || !reply->error || relay_call->call.wish.server)
 		return error == -EAGAIN;
-	return !reply->sent || passage->request->body_len || is_method(passage, "GET") ||
-	       is_method(passage, "HEAD");
+	return !reply->sent || relay_call->request->body_len || is_method(relay_call, "GET") ||
+	       is_method(relay_call, "HEAD");
 }
 
-static int attempt(struct s3_passage *passage, struct err *err)
+static int attempt(struct s3_relay_call *relay_call, struct err *err)
 {
-	struct s3_call *call = &passage->call;
+	struct s3_call *call = &relay_call->call;
 
-	if (build(passage))
+	if (build(relay_call))
 		return err_nomem(err);
-	return take_stock(passage,
-			  http_stream_open(&passage->stream, &passage->relay->lines, call->server,
-					   call->s3->config.ca_bundle),
+	return take_stock(relay_call,
+			  http_stream_open(&relay_call->stream, &relay_call->relay->lines,
+					   call->server, call->s3->config.ca_bundle),
 			  err);
 }
 
 /* A request without a body has its answer when this returns. */
-static int open_once(struct s3_passage *passage, struct err *err)
+static int open_once(struct s3_relay_call *relay_call, struct err *err)
 {
 	int ret;
 
-	if (passage->open)
+	if (relay_call->open)
 		return 0;
-	passage->open = true;
-	ret = attempt(passage, err);
-	for (int count = 1; count < ATTEMPTS_MAX && may_repeat(passage, ret); count++) {
-		forget_attempt(passage);
-		ret = attempt(passage, err);
+	relay_call->open = true;
+	ret = attempt(relay_call, err);
+	for (int count = 1; count < ATTEMPTS_MAX && may_repeat(relay_call, ret); count++) {
+		forget_attempt(relay_call);
+		ret = attempt(relay_call, err);
 	}
 	return ret;
 }
 
-int s3_passage_write(struct s3_passage *passage, const void *data, size_t len, struct err *err)
+int s3_relay_call_write(struct s3_relay_call *relay_call, const void *data, size_t len,
+			struct err *err)
 {
-	int ret = len ? open_once(passage, err) : 0;
+	int ret = len ? open_once(relay_call, err) : 0;
 
 	if (ret || !len)
 		return ret;
-	return take_stock(passage, http_stream_write(&passage->stream, data, len), err);
+	return take_stock(relay_call, http_stream_write(&relay_call->stream, data, len), err);
 }
 
 /* The write of the last byte has waited for the answer. */
-int s3_passage_finish(struct s3_passage *passage, struct err *err)
+int s3_relay_call_finish(struct s3_relay_call *relay_call, struct err *err)
 {
-	int ret = open_once(passage, err);
+	int ret = open_once(relay_call, err);
 
-	if (!ret && !passage->stream.answered)
+	if (!ret && !relay_call->stream.answered)
 		return err_set(err, -EIO, "the request ended without an answer");
 	return ret;
 }
 
-ssize_t s3_passage_read(struct s3_passage *passage, void *buf, size_t room, size_t least,
-			struct err *err)
+ssize_t s3_relay_call_read(struct s3_relay_call *relay_call, void *buf, size_t room, size_t least,
+			   struct err *err)
 {
-	ssize_t len = http_stream_read(&passage->stream, buf, room, least);
+	ssize_t len = http_stream_read(&relay_call->stream, buf, room, least);
 
-	return len < 0 ? broke_off(passage, err) : len;
+	return len < 0 ? broke_off(relay_call, err) : len;
 }
 
 /* Keys that may not list the buckets are refused in a way that shows them to be known. */
@@ -307,20 +309,20 @@ static int check(struct s3_relay *relay, struct s3_server *server, struct err *e
 	char hash[SIGV4_HEX_SIZE], start[4 * KIB];
 	const struct s3_relay_request request = { "GET", .query = &none, .headers = &none,
 						  .payload_hash = hash, .asker = -1 };
-	struct s3_passage *passage =
-		sigv4_hash("", 0, hash) ? NULL : s3_passage_create(relay, &request);
+	struct s3_relay_call *relay_call =
+		sigv4_hash("", 0, hash) ? NULL : s3_relay_call_create(relay, &request);
 	int ret;
 
-	if (!passage)
+	if (!relay_call)
 		return err_nomem(err);
-	passage->call.wish.server = server;
-	passage->patience = MIN(passage->patience, CHECK_PATIENCE);
-	ret = s3_passage_finish(passage, err);
+	relay_call->call.wish.server = server;
+	relay_call->patience = MIN(relay_call->patience, CHECK_PATIENCE);
+	ret = s3_relay_call_finish(relay_call, err);
 	if (!ret) /* so that the connection is kept, as a rule */
-		http_stream_read(&passage->stream, start, sizeof(start), sizeof(start));
-	if (ret == -EREMOTEIO && strcmp(passage->answer.code, "AccessDenied") == 0)
+		http_stream_read(&relay_call->stream, start, sizeof(start), sizeof(start));
+	if (ret == -EREMOTEIO && strcmp(relay_call->answer.code, "AccessDenied") == 0)
 		ret = 0;
-	s3_passage_destroy(passage);
+	s3_relay_call_destroy(relay_call);
 	return ret;
 }
 

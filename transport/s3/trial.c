@@ -141,7 +141,7 @@ static int examine(struct trial *trial, const struct condition *condition,
 	if (ret)
 		return ret;
 	if (trial->form == S3_FORM_OMITTED) {
-		out->treatment = TREATMENT_REFUSED;
+		out->support = CONDITION_REFUSED;
 		return 0;
 	}
 	if (condition->op == STORE_DELETE)
@@ -149,7 +149,7 @@ static int examine(struct trial *trial, const struct condition *condition,
 	ret = ret ?: try_write(trial, condition, OTHER_ETAG);
 	if (ret && ret != -ESTALE)
 		return ret;
-	out->treatment = ret ? TREATMENT_ENFORCED : TREATMENT_IGNORED;
+	out->support = ret ? CONDITION_ENFORCED : CONDITION_IGNORED;
 	out->unquoted = trial->form == S3_FORM_UNQUOTED;
 	return 0;
 }

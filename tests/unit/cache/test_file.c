@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "cache/file.h"
 #include "cache/kept.h"
-#include "cache/tape.h"
+#include "cache/name_spool.h"
 #include "memory.h"
 #include "memstore.h"
 
@@ -418,30 +418,31 @@ static void a_write_past_the_grid_is_refused_at_once(void **state)
 	expect_stored();
 }
 
-static void a_tape_that_fills_the_disk_still_has_its_end(void **state)
+static void a_spool_that_fills_the_disk_still_has_its_end(void **state)
 {
-	char text[TAPE_STRING_MAX], read[TAPE_STRING_MAX];
+	char text[NAME_SPOOL_STRING_MAX], read[NAME_SPOOL_STRING_MAX];
 	uint64_t at = 0, inside = 1, first = 0;
-	struct tape tape = { 0 };
+	struct name_spool spool = { 0 };
 
 	assert_int_equal(create_cache(4 * PART), 0);
-	tape.cache = cache;
+	spool.cache = cache;
 	for (int number = 0, full = 0; !full; number++) {
 		snprintf(text, sizeof(text), "%1000d", number);
-		assert_int_equal(tape_add(&tape, text) | tape_read(&tape, &at, read), 0);
+		assert_int_equal(name_spool_add(&spool, text) | name_spool_read(&spool, &at, read),
+				 0);
 		assert_string_equal(read, text);
-		full = tape_stow(&tape, false);
+		full = name_spool_spill(&spool, false);
 	}
-	assert_int_equal(tape_read(&tape, &at, read), -ENOENT);
-	assert_int_equal(tape_read(&tape, &inside, read), -EINVAL);
-	assert_int_equal(tape_read(&tape, &first, read), 0);
+	assert_int_equal(name_spool_read(&spool, &at, read), -ENOENT);
+	assert_int_equal(name_spool_read(&spool, &inside, read), -EINVAL);
+	assert_int_equal(name_spool_read(&spool, &first, read), 0);
 	assert_string_equal(read + 998, " 0");
 
-	assert_int_equal(tape_stow(&tape, true), -ENOSPC);
-	assert_int_equal(tape_read(&tape, &first, read), -ENOSPC);
-	assert_int_equal(tape_add(&tape, "last") | tape_read(&tape, &at, read), 0);
+	assert_int_equal(name_spool_spill(&spool, true), -ENOSPC);
+	assert_int_equal(name_spool_read(&spool, &first, read), -ENOSPC);
+	assert_int_equal(name_spool_add(&spool, "last") | name_spool_read(&spool, &at, read), 0);
 	assert_string_equal(read, "last");
-	tape_clear(&tape);
+	name_spool_clear(&spool);
 	assert_int_equal(disk_now().used, 0);
 }
 
@@ -480,7 +481,7 @@ int main(void)
 		FILE_TEST(a_failure_is_reported_and_leaves_the_old_object),
 		FILE_TEST(a_replaced_object_is_never_mixed_in),
 		FILE_TEST(a_write_past_the_grid_is_refused_at_once),
-		FILE_TEST(a_tape_that_fills_the_disk_still_has_its_end),
+		FILE_TEST(a_spool_that_fills_the_disk_still_has_its_end),
 	};
 	static uint64_t noise_words[(MAX_SIZE + MIB) / sizeof(uint64_t)];
 	static char model_bytes[MAX_SIZE];

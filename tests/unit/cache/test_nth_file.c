@@ -1,7 +1,7 @@
 /* The cache, with the Nth call failing. */
 #include "nthfile.h"
 
-#include "cache/tape.h"
+#include "cache/name_spool.h"
 #include "disk/journal.h"
 #include "memory.h"
 
@@ -211,26 +211,26 @@ static void run_start(const struct nth_scenario *nth)
 	}
 }
 
-static void run_tape(const struct nth_scenario *nth)
+static void run_spool(const struct nth_scenario *nth)
 {
-	char text[TAPE_STRING_MAX] = "", read[TAPE_STRING_MAX];
-	struct tape tape = { .cache = cache };
+	char text[NAME_SPOOL_STRING_MAX] = "", read[NAME_SPOOL_STRING_MAX];
+	struct name_spool spool = { .cache = cache };
 	unsigned added = 0;
 	uint64_t at = 0;
 
 	nth_begin();
 	for (; added < 140; added++) {
-		if (nth_check(tape_add(&tape, memset(text, 1 + added, sizeof(text) - 1))))
+		if (nth_check(name_spool_add(&spool, memset(text, 1 + added, sizeof(text) - 1))))
 			break;
-		nth_check(tape_stow(&tape, false));
+		nth_check(name_spool_spill(&spool, false));
 	}
 	nth_recover();
 	for (unsigned i = 0; i < added; i++) {
-		assert_int_equal(tape_read(&tape, &at, read), 0);
+		assert_int_equal(name_spool_read(&spool, &at, read), 0);
 		assert_string_equal(read, memset(text, 1 + i, sizeof(text) - 1));
 	}
-	assert_int_equal(tape_read(&tape, &at, read), -ENOENT);
-	tape_clear(&tape);
+	assert_int_equal(name_spool_read(&spool, &at, read), -ENOENT);
+	name_spool_clear(&spool);
 }
 
 #define BOTH (FILE_READ | FILE_WRITE)
@@ -239,7 +239,7 @@ static void run_tape(const struct nth_scenario *nth)
 static const struct scenario scenarios[] = {
 	{ .nth = { "start", run_start, .cache_dir = true } },
 	{ { "leftovers", run_leftovers, .cache_dir = true } },
-	{ { "tape", run_tape } },
+	{ { "spool", run_spool } },
 	{ { "small_file", run_file }, small_file, 0, BOTH },
 	{ { "stream", run_file }, stream, 0, FILE_WRITE },
 	{ { "single_put", run_file, .mem = ROOMY }, single_put, 0, FILE_WRITE },

@@ -1,11 +1,11 @@
 /*
- * preload.h: fetching all of a small object that nobody has opened yet.
+ * object_prefetch.h: fetching all of a small object that nobody has opened yet.
  *
  * Its pages are clean like any others, and may have gone again when a file comes to take them.
  *
- * Ownership: a preload and its key are the caller's, and stay put until done().
+ * Ownership: a prefetch and its key are the caller's, and stay put until done().
  * Threading: any thread. done() runs as that of a store request does.
- * Blocking:  only preload_start() may sleep, on the disk.
+ * Blocking:  only object_prefetch_start() may sleep, on the disk.
  */
 #pragma once
 
@@ -14,11 +14,11 @@
 
 struct version;
 
-struct preload {
+struct object_prefetch {
 	const char *key;
 	struct store_object
 		object; /* of 1 to FILE_WHOLE_MAX bytes; the store may correct its time */
-	void (*done)(struct preload *preload);
+	void (*done)(struct object_prefetch *prefetch);
 
 	/* For done() to take over. There are no pages if the store did not give that version. */
 	struct version *pages;
@@ -27,12 +27,12 @@ struct preload {
 	struct work ended; /* private */
 };
 
-/* How many bytes one reader should have preloaded at a time. */
-uint64_t preload_window(const struct cache *cache);
+/* How many bytes one reader should have prefetched at a time. */
+uint64_t object_prefetch_window(const struct cache *cache);
 
 /* Return: false, and done() does not run, if memory is short or the disk cache has the object. */
-bool preload_start(struct cache *cache, struct preload *preload);
+bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch);
 
 /* Both use up @pages, which may be NULL. A file of another version has no use for them. */
-void preload_hand_over(struct version *pages, struct file *file);
-void preload_discard(struct version *pages);
+void object_prefetch_hand_over(struct version *pages, struct file *file);
+void object_prefetch_discard(struct version *pages);

@@ -1,4 +1,4 @@
-#include "cache/preload.h"
+#include "cache/object_prefetch.h"
 
 #include <string.h>
 
@@ -8,22 +8,22 @@
 
 #define WINDOW_MAX (32 * MIB)
 
-uint64_t preload_window(const struct cache *cache)
+uint64_t object_prefetch_window(const struct cache *cache)
 {
 	return MIN(cache->mem / 8, WINDOW_MAX);
 }
 
 static void ended(struct work *work)
 {
-	struct preload *preload = container_of(work, struct preload, ended);
+	struct object_prefetch *prefetch = container_of(work, struct object_prefetch, ended);
 
-	if (version_take_meta(preload->pages, &preload->meta)) {
-		preload->object.mtime = preload->pages->meta_time ?: preload->object.mtime;
+	if (version_take_meta(prefetch->pages, &prefetch->meta)) {
+		prefetch->object.mtime = prefetch->pages->meta_time ?: prefetch->object.mtime;
 	} else {
-		version_put(preload->pages);
-		preload->pages = NULL;
+		version_put(prefetch->pages);
+		prefetch->pages = NULL;
 	}
-	preload->done(preload);
+	prefetch->done(prefetch);
 }
 
 static struct fetch *prepare(struct version *version, struct range all)
@@ -35,29 +35,29 @@ static struct fetch *prepare(struct version *version, struct range all)
 	return fetch;
 }
 
-bool preload_start(struct cache *cache, struct preload *preload)
+bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch)
 {
-	struct range all = { 0, preload->object.size };
-	struct version *version = version_create(cache, preload->key);
+	struct range all = { 0, prefetch->object.size };
+	struct version *version = version_create(cache, prefetch->key);
 	struct fetch *fetch = NULL;
 
 	if (!version)
 		return false;
-	version->object = preload->object;
+	version->object = prefetch->object;
 	if (!fetch_is_backed_up(cache) && !fetch_is_shelved(version, all))
 		fetch = prepare(version, all);
 	if (!fetch) {
 		version_put(version);
 		return false;
 	}
-	preload->pages = version;
-	preload->ended.run = ended;
-	fetch_then(fetch, &preload->ended);
+	prefetch->pages = version;
+	prefetch->ended.run = ended;
+	fetch_then(fetch, &prefetch->ended);
 	fetch_start(fetch);
 	return true;
 }
 
-void preload_hand_over(struct version *pages, struct file *file)
+void object_prefetch_hand_over(struct version *pages, struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
@@ -68,7 +68,7 @@ void preload_hand_over(struct version *pages, struct file *file)
 	version_put(pages);
 }
 
-void preload_discard(struct version *pages)
+void object_prefetch_discard(struct version *pages)
 {
 	version_put(pages);
 }

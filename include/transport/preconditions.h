@@ -1,5 +1,5 @@
 /*
- * conditions.h: how a store treats the conditions on a write. Each is tried on a scratch key
+ * preconditions.h: how a store treats the conditions on a write. Each is tried on a scratch key
  * before the first write that has it.
  *
  * Threading: any thread.
@@ -12,11 +12,11 @@
 struct s3;
 
 /* For any but the second, a HEAD goes before each such write. */
-enum treatment {
-	TREATMENT_UNPROVED,
-	TREATMENT_ENFORCED,
-	TREATMENT_IGNORED, /* the write goes through though the condition is false */
-	TREATMENT_REFUSED, /* it fails though the condition is true, so that is left out */
+enum condition_support {
+	CONDITION_UNPROVED,
+	CONDITION_ENFORCED,
+	CONDITION_IGNORED, /* the write goes through though the condition is false */
+	CONDITION_REFUSED, /* it fails though the condition is true, so that is left out */
 };
 
 struct condition {
@@ -30,7 +30,7 @@ struct condition {
 extern const struct condition conditions_all[CONDITION_COUNT];
 
 struct condition_finding {
-	enum treatment treatment;
+	enum condition_support support;
 	bool unquoted; /* the store wants the ETag so */
 	bool tried;    /* even if that showed nothing */
 };
@@ -40,7 +40,7 @@ struct condition_finding {
 	"race"
 
 const char *condition_header(const struct condition *condition);
-const char *treatment_name(enum treatment treatment);
+const char *condition_support_name(enum condition_support support);
 
 void s3_conditions(struct s3 *s3, struct condition_finding out[CONDITION_COUNT]);
 
