@@ -1,15 +1,14 @@
 fuse = dependency('fuse3', version: '>= 3.10')
 fuse_api = fuse.version().version_compare('>= 3.12') ? 312 : 35
 
+subdir('ns')
+
 # All that needs no FUSE, so that it can be tested without a mount.
 fs_lib = static_library('fs',
   'bar.c', 'command.c', 'hostmem.c', 'mounts.c', 'place.c',
   'options/cache.c', 'options/hints.c', 'options/mount.c', 'options/parse.c', 'options/rdma.c',
   'options/store.c', 'options/table.c',
-  'ns/ahead.c', 'ns/attrs.c', 'ns/drop.c', 'ns/inode.c', 'ns/listing.c', 'ns/lookup.c',
-  'ns/marker.c', 'ns/mime.c', 'ns/names.c', 'ns/news.c', 'ns/open.c', 'ns/readdir.c',
-  'ns/rename.c', 'ns/scout.c', 'ns/tree.c', 'ns/vacancy.c', 'ns/visit.c', 'ns/walk.c',
-  'ns/recover.c', 'ns/resume.c', 'ns/retry.c', 'ns/root.c', 'ns/sync.c', 'ns/xattr.c',
+  ns_sources,
   'status/command.c', 'status/metrics.c', 'status/people.c', 'status/report.c', 'umount/holders.c',
   'recover/command.c', 'recover/extract.c', 'recover/list.c', 'sync/command.c',
   'warm/command.c', 'warm/pass.c', 'warm/roots.c',

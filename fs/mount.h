@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mounts.h"
-#include "ns.h"
+#include "ns/ns.h"
 #include "options.h"
 
 struct mount {

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "ns.h"
+#include "ns/ns.h"
 #include "options/store.h"
 #include "transport/s3.h"
 

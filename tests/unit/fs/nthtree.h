@@ -8,7 +8,7 @@
 
 #include "nth.h"
 
-#include "ns.h"
+#include "ns/ns.h"
 
 struct tree {
 	char text[512];
