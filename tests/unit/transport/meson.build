@@ -4,6 +4,7 @@ unit_tests += {
   'aws_settings': {'sources': files('test_aws_settings.c', 'awsbed.c'), 'deps': deps},
 
   'token': {'sources': files('test_token.c'), 'deps': deps},
+  's3_listing': {'sources': files('test_s3_listing.c'), 'deps': deps},
 
   'health': {'sources': files('test_health.c'), 'deps': deps},
   'pacing': {'sources': files('test_pacing.c'), 'deps': deps},
