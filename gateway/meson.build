@@ -6,23 +6,13 @@ gateway_sources = files(
   'dir/assembly.c', 'dir/bucket.c', 'dir/complete.c', 'dir/copy.c', 'dir/fs.c', 'dir/list.c',
   'dir/object.c', 'dir/parts.c', 'dir/path.c', 'dir/read.c', 'dir/record.c', 'dir/root.c',
   'dir/shortlist.c', 'dir/temp.c', 'dir/upload.c', 'dir/write.c',
-  'rdma/fabrics.c', 'rdma/keeper.c', 'rdma/reaper.c', 'rdma/stage.c', 'rdma/transfer.c',
   's3/auth.c', 's3/buckets.c', 's3/chunked.c', 's3/copy.c', 's3/delete.c', 's3/get.c',
   's3/listings.c', 's3/multipart.c', 's3/operations.c', 's3/payload.c', 's3/put.c', 's3/reply.c',
   's3/request.c',
 )
-gateway_deps = [wire, crypto]
-if have_rc
-  gateway_sources += files(
-    'rdma/rc.c', 'rdma/rc_conn.c', 'rdma/rc_device.c', 'rdma/rc_dial.c', 'rdma/rc_events.c',
-    'rdma/rc_route.c',
-  )
-  gateway_deps += [verbs, rdmacm]
-endif
-if have_ucx
-  gateway_sources += files('rdma/segment.c', 'rdma/ucx.c', 'rdma/ucx_guard.c', 'rdma/ucx_peer.c')
-  gateway_deps += ucx_context
-endif
+subdir('rdma')
+gateway_sources += gateway_rdma_sources
+gateway_deps = [wire, crypto] + gateway_rdma_deps
 
 gateway_core = declare_dependency(
   link_with: static_library('gateway', gateway_sources, dependencies: gateway_deps),

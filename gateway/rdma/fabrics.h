@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/numa.h"
-#include "rdma/initiator.h"
+#include "rdma/common/initiator.h"
 
 #define FABRICS_MAX 2
 

@@ -6,7 +6,7 @@
 #include "fuzz.h"
 
 #include "base/text.h"
-#include "rdma/ucx_guard.h"
+#include "rdma/ucx/token_check.h"
 
 static void require_window(uint64_t addr, uint64_t len)
 {

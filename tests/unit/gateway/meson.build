@@ -1,7 +1,7 @@
 foreach name : [
   'chunked', 'rules', 'shortlist', 'sum',
 
-  'keeper', 'stage',
+  'bounce_buffer', 'conn_cache',
 ]
   unit_tests += {name: {
     'sources': files('test_@0@.c'.format(name)),

@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 
 #include "base/err.h"
-#include "rdma/keeper.h"
+#include "rdma/common/conn_cache.h"
 
 #define REAPER_KEEPERS 2
 

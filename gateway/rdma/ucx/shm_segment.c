@@ -1,4 +1,4 @@
-#include "rdma/segment.h"
+#include "rdma/ucx/shm_segment.h"
 
 #include <errno.h>
 #include <sys/shm.h>

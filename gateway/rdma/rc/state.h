@@ -14,9 +14,9 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "rdma/initiator.h"
-#include "rdma/rc_route.h"
-#include "rdma/reaper.h"
+#include "rdma/common/event_thread.h"
+#include "rdma/common/initiator.h"
+#include "rdma/rc/route.h"
 
 struct rc_initiator {
 	struct initiator base;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "rdma/rc_conn.h"
+#include "rdma/rc/conn.h"
 
 enum {
 	QUEUE_DEPTH = 2 * RC_SLOTS,

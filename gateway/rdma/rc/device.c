@@ -1,4 +1,4 @@
-#include "rdma/rc_device.h"
+#include "rdma/rc/device.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "rdma/reaper.h"
+#include "rdma/common/event_thread.h"
 
 #include <limits.h>
 #include <sys/epoll.h>

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "rdma/rc_conn.h"
+#include "rdma/rc/conn.h"
 #include "transport/token.h"
 
 struct rc_window {

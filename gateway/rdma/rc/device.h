@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "rdma/rc.h"
+#include "rdma/rc/state.h"
 
 struct rc_device {
 	struct kept kept;

@@ -11,7 +11,7 @@
 
 #include "base/err.h"
 #include "base/subnet.h"
-#include "rdma/stage.h"
+#include "rdma/common/bounce_buffer.h"
 #include "transport/ucx_transports.h"
 
 #define ALLOW_FLAG "--rdma-allow"

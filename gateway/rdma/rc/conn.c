@@ -1,11 +1,11 @@
 /* Work on a connection. All that is static here runs under its lock. */
-#include "rdma/rc_conn.h"
+#include "rdma/rc/conn.h"
 
 #include <sys/eventfd.h>
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "rdma/wait.h"
+#include "rdma/common/completion_wait.h"
 
 #define FLUSH_TIME (2 * SEC) /* only a dead device or completion queue takes so long */
 

@@ -1,11 +1,11 @@
-#include "rdma/ucx_peer.h"
+#include "rdma/ucx/peer.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "rdma/wait.h"
+#include "rdma/common/completion_wait.h"
 
 #define SETTLE_ROUNDS 16
 #define WRONG_WORKER UCS_ERR_FIRST_ENDPOINT_FAILURE /* a status that UCX itself never gives */

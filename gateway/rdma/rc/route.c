@@ -1,4 +1,4 @@
-#include "rdma/rc_route.h"
+#include "rdma/rc/route.h"
 
 #include <ifaddrs.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "rdma/keeper.h"
+#include "rdma/common/conn_cache.h"
 #include "unit.h"
 
 #define HOUR (3600 * SEC)

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "rdma/ucx_peer.h"
+#include "rdma/ucx/peer.h"
 #include "transport/ucx_context.h"
 
 #define REGIONS_PER_PEER 16

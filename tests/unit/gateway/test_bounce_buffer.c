@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/thread.h"
-#include "rdma/stage.h"
+#include "rdma/common/bounce_buffer.h"
 
 static void one_peer_cannot_hold_every_stage(void **state)
 {

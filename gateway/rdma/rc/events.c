@@ -1,6 +1,6 @@
 /* What the reaper does with the events of the connection manager and of the devices. */
 #include "base/thread.h"
-#include "rdma/rc_conn.h"
+#include "rdma/rc/conn.h"
 
 #define ANY_PORT 0 /* ports count from 1 */
 

@@ -10,7 +10,7 @@
 #include <ucp/api/ucp.h>
 
 #include "base/err.h"
-#include "rdma/segment.h"
+#include "rdma/ucx/shm_segment.h"
 #include "transport/token.h"
 
 /* Return: 0, or -EINVAL if the address or the key is not of a shape that UCX packs. */

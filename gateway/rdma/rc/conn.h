@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "rdma/rc_device.h"
+#include "rdma/rc/device.h"
 
 #define RC_SLOTS 8
 

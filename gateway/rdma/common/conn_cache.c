@@ -1,4 +1,4 @@
-#include "rdma/keeper.h"
+#include "rdma/common/conn_cache.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>

@@ -1,4 +1,4 @@
-#include "rdma/stage.h"
+#include "rdma/common/bounce_buffer.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "rdma/ucx_guard.h"
+#include "rdma/ucx/token_check.h"
 
 #include <stdio.h>
 #include <stdlib.h>

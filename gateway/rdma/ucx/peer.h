@@ -12,9 +12,9 @@
 
 #include <ucp/api/ucp.h>
 
-#include "rdma/initiator.h"
-#include "rdma/reaper.h"
-#include "rdma/ucx_guard.h"
+#include "rdma/common/event_thread.h"
+#include "rdma/common/initiator.h"
+#include "rdma/ucx/token_check.h"
 #include "transport/ucx_identity.h"
 
 #define UCX_EXITS_KEPT 256
