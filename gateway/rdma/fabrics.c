@@ -21,13 +21,13 @@ static const struct initiator_ops *const built_in[] = {
 _Static_assert(ARRAY_SIZE(built_in) <= FABRICS_MAX + 1, "FABRICS_MAX is too small");
 
 /* Fabrics pin the stages. Leave half of the limit for their queues. */
-static unsigned affordable_stages(void)
+static unsigned affordable_buffers(void)
 {
 	struct rlimit limit;
 
 	if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit))
-		return STAGES_MAX;
-	return MAX(1, MIN(limit.rlim_cur / 2 / STAGE_SIZE, STAGES_MAX));
+		return BOUNCE_BUFFERS_MAX;
+	return MAX(1, MIN(limit.rlim_cur / 2 / BOUNCE_BUFFER_SIZE, BOUNCE_BUFFERS_MAX));
 }
 
 int fabrics_open(const struct initiator_config *config, struct fabrics **out, struct err *err)
@@ -35,12 +35,13 @@ int fabrics_open(const struct initiator_config *config, struct fabrics **out, st
 	struct fabrics *fabrics = calloc(1, sizeof(*fabrics));
 	struct initiator **next;
 
-	if (!fabrics || stage_pool_init(&fabrics->stages, affordable_stages())) {
+	if (!fabrics || bounce_pool_init(&fabrics->buffers, affordable_buffers())) {
 		free(fabrics);
 		return err_nomem(err);
 	}
 	numa_find_home("/sys/class/infiniband/*", &fabrics->home);
-	numa_place_memory(&fabrics->home, fabrics->stages.stages[0].data, STAGES_MAX * STAGE_SIZE);
+	numa_place_memory(&fabrics->home, fabrics->buffers.buffers[0].data,
+			  BOUNCE_BUFFERS_MAX * BOUNCE_BUFFER_SIZE);
 	next = fabrics->initiators;
 	for (const struct initiator_ops *const *ops = built_in; *ops; ops++) {
 		struct err why;
@@ -60,7 +61,7 @@ void fabrics_close(struct fabrics *fabrics)
 {
 	for (struct initiator **each = fabrics->initiators; *each; each++)
 		(*each)->ops->close(*each);
-	stage_pool_fini(&fabrics->stages);
+	bounce_pool_fini(&fabrics->buffers);
 	free(fabrics);
 }
 

@@ -13,12 +13,12 @@
 #define FABRICS_MAX 2
 
 struct fabrics {
-	struct stage_pool stages;
+	struct bounce_pool buffers;
 	struct numa_home home; /* of the host's NICs, if they have the same */
 	struct initiator *initiators[FABRICS_MAX + 1]; /* ends with NULL */
 
 	/* Until when tokens that we may not use, and those that we cannot, go unlogged. */
-	_Atomic int64_t forbidden_quiet, unusable_quiet;
+	_Atomic int64_t next_forbidden_log, next_unusable_log;
 };
 
 /* Logs which fabrics there are, and why not the others. Having none is no error. */

@@ -7,10 +7,10 @@
 
 #define STEP_TIMEOUT (10 * SEC)
 #define MAPPED_STEP (256 * KIB) /* stays in the CPU's cache from the copy to the write */
-#define QUIET_TIME (10 * SEC)
+#define DECLINE_LOG_INTERVAL (10 * SEC)
 
 /* Each stale key can cost the others one repeat, and a mount may have many on their way. */
-#define REPEATS_MAX 16
+#define RETRIES_MAX 16
 
 #define HUNG_UP "the client has hung up"
 
@@ -26,12 +26,12 @@ static int check_client(struct transfer *transfer)
 	return 0;
 }
 
-static bool may_repeat(struct transfer *transfer, int error)
+static bool may_retry(struct transfer *transfer, int error)
 {
-	return error == -ESTALE && transfer->repeats++ < REPEATS_MAX;
+	return error == -ESTALE && transfer->retries++ < RETRIES_MAX;
 }
 
-static int attach(struct transfer *transfer, struct window **out, struct err *err)
+static int attach(struct transfer *transfer, struct remote_window **out, struct err *err)
 {
 	struct initiator *initiator = transfer->initiator;
 	int64_t deadline = clock_now() + STEP_TIMEOUT;
@@ -44,7 +44,7 @@ static int attach(struct transfer *transfer, struct window **out, struct err *er
 			return err_set(err, -ENOTCONN, HUNG_UP);
 		ret = initiator->ops->attach(initiator, transfer->token, &client, deadline, out,
 					     err);
-	} while (may_repeat(transfer, ret));
+	} while (may_retry(transfer, ret));
 	return ret;
 }
 
@@ -52,10 +52,10 @@ static int attach(struct transfer *transfer, struct window **out, struct err *er
 static void log_decline(struct transfer *transfer, int error, const char *why)
 {
 	struct fabrics *fabrics = transfer->fabrics;
-	_Atomic int64_t *quiet =
-		error == -EPERM ? &fabrics->forbidden_quiet : &fabrics->unusable_quiet;
+	_Atomic int64_t *next_log =
+		error == -EPERM ? &fabrics->next_forbidden_log : &fabrics->next_unusable_log;
 
-	if (error != -ENETDOWN && clock_claim_turn(quiet, QUIET_TIME))
+	if (error != -ENETDOWN && clock_claim_turn(next_log, DECLINE_LOG_INTERVAL))
 		log_warn("declining a token for %s: %s", transfer->initiator->ops->name, why);
 }
 
@@ -98,7 +98,7 @@ void transfer_end(struct transfer *transfer)
 
 static int fail(struct transfer *transfer, const struct err *why)
 {
-	transfer->astray = true;
+	transfer->may_still_land = true;
 	return fault_set(transfer->fault, FAULT_TRANSFER_FAILED, "%s: %s",
 			 transfer->initiator->ops->name, why->msg);
 }
@@ -106,36 +106,36 @@ static int fail(struct transfer *transfer, const struct err *why)
 /* The caller holds a stage, which from now on counts against the new connection. */
 static int reattach(struct transfer *transfer)
 {
-	struct window *fresh;
+	struct remote_window *fresh;
 	struct err why;
 
 	if (attach(transfer, &fresh, &why))
 		return check_client(transfer) ?: fail(transfer, &why);
-	turnstile_recharge(&transfer->fabrics->stages.turnstile, transfer->window->share,
+	turnstile_recharge(&transfer->fabrics->buffers.turnstile, transfer->window->share,
 			   fresh->share);
 	transfer_end(transfer);
 	transfer->window = fresh;
 	return 0;
 }
 
-static int try_step(struct window *window, struct step *step, struct err *err)
+static int try_step(struct remote_window *window, struct transfer_step *step, struct err *err)
 {
 	if (!window->mapped) {
 		step->deadline = clock_now() + STEP_TIMEOUT;
 		return window->initiator->ops->move(window, step, err);
 	}
 	if (step->to_peer)
-		memcpy(window->mapped + step->offset, step->stage->data, step->len);
+		memcpy(window->mapped + step->offset, step->buffer->data, step->len);
 	else
-		memcpy(step->stage->data, window->mapped + step->offset, step->len);
+		memcpy(step->buffer->data, window->mapped + step->offset, step->len);
 	return 0;
 }
 
-static int run_step(struct transfer *transfer, struct step *step)
+static int run_step(struct transfer *transfer, struct transfer_step *step)
 {
 	int64_t last_start = clock_now() + STEP_TIMEOUT;
 
-	for (transfer->repeats = 0;;) {
+	for (transfer->retries = 0;;) {
 		int ret = check_client(transfer);
 		struct err why;
 
@@ -144,7 +144,7 @@ static int run_step(struct transfer *transfer, struct step *step)
 		ret = try_step(transfer->window, step, &why);
 		if (!ret)
 			return 0;
-		if (!may_repeat(transfer, ret) || clock_now() > last_start)
+		if (!may_retry(transfer, ret) || clock_now() > last_start)
 			return fail(transfer, &why);
 		ret = reattach(transfer);
 		if (ret)
@@ -156,31 +156,31 @@ static int run_step(struct transfer *transfer, struct step *step)
 static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
 	       transfer_drain_fn drain, void *ctx)
 {
-	const struct window *first = transfer->window;
-	size_t step_max = first->mapped ? MAPPED_STEP : MIN(first->step_max, STAGE_SIZE);
-	struct stage_pool *stages = &transfer->fabrics->stages;
-	struct step step = { .to_peer = fill };
+	const struct remote_window *first = transfer->window;
+	size_t step_max = first->mapped ? MAPPED_STEP : MIN(first->step_max, BOUNCE_BUFFER_SIZE);
+	struct bounce_pool *buffers = &transfer->fabrics->buffers;
+	struct transfer_step step = { .to_peer = fill };
 	int ret = 0;
 
 	if (!first->mapped) /* for good, since this connection will bring more tokens */
 		numa_place_thread(&transfer->fabrics->home, pthread_self());
 	for (; step.offset < len && !ret; step.offset += step.len) {
-		struct stage *stage =
-			stage_take(stages, transfer->window->share, clock_now() + 2 * STEP_TIMEOUT);
+		struct bounce_buffer *buffer = bounce_buffer_take(buffers, transfer->window->share,
+								  clock_now() + 2 * STEP_TIMEOUT);
 
-		if (!stage)
+		if (!buffer)
 			return fault_set(transfer->fault, FAULT_SLOW_DOWN,
 					 "all transfer buffers are in use");
-		step.stage = stage;
+		step.buffer = buffer;
 		step.len = MIN(len - step.offset, step_max);
 		if (fill)
-			ret = fill(ctx, stage->data, step.len);
+			ret = fill(ctx, buffer->data, step.len);
 		if (!ret)
 			ret = run_step(transfer, &step);
 		/* Only a client that is still there has left the piece as it was. */
 		if (!ret && drain)
-			ret = check_client(transfer) ?: drain(ctx, stage->data, step.len);
-		stage_return(stages, transfer->window->share, stage);
+			ret = check_client(transfer) ?: drain(ctx, buffer->data, step.len);
+		bounce_buffer_return(buffers, transfer->window->share, buffer);
 	}
 	return ret;
 }

@@ -25,13 +25,13 @@ enum token_outcome {
 
 #define TOKEN_OUTCOMES (TOKEN_MOVED + 1)
 
-struct transfer {	       /* the caller's memory */
-	struct window *window; /* NULL unless it has begun; a step may replace it */
+struct transfer {		      /* the caller's memory */
+	struct remote_window *window; /* NULL unless it has begun; a step may replace it */
 
 	/* These outlast the end. */
 	enum token_outcome outcome;
-	bool astray;	  /* the fabric has failed, so bytes may yet reach the window */
-	uint64_t written; /* by a transfer_write() that succeeded */
+	bool may_still_land; /* the fabric has failed, so bytes may yet reach the window */
+	uint64_t written;    /* by a transfer_write() that succeeded */
 
 	/* Private. */
 	struct fabrics *fabrics;
@@ -39,7 +39,7 @@ struct transfer {	       /* the caller's memory */
 	const char *token;
 	int socket;
 	struct fault *fault;
-	unsigned repeats; /* of the current step */
+	unsigned retries; /* of the current step */
 };
 
 /*

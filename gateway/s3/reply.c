@@ -49,7 +49,7 @@ void reply_fault(struct request *req)
 	if (!req->fault.relayed)
 		write_fault(req);
 	req->reply.status = status;
-	if (req->token && is_unrelated_to_token(status) && !req->transfer.astray)
+	if (req->token && is_unrelated_to_token(status) && !req->transfer.may_still_land)
 		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
 }
 
@@ -69,7 +69,7 @@ void reply_sum(struct request *req, const struct sum *sum)
 	fields_add(&req->reply.headers, SUM_TYPE_HEADER, sum_type_name(sum->parts));
 }
 
-void reply_transferred(struct request *req, const struct window *window, uint64_t bytes)
+void reply_transferred(struct request *req, const struct remote_window *window, uint64_t bytes)
 {
 	char text[TOKEN_REPLY_SIZE];
 

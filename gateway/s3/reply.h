@@ -12,7 +12,7 @@ void reply_etag(struct request *req, const char *etag);
 void reply_sum(struct request *req, const struct sum *sum); /* nothing if there is none */
 
 /* Say that @bytes went through @window. The status must be set. */
-void reply_transferred(struct request *req, const struct window *window, uint64_t bytes);
+void reply_transferred(struct request *req, const struct remote_window *window, uint64_t bytes);
 
 /* Start the reply's document with its root element, and return it. */
 struct strbuf *reply_document(struct request *req, const char *root);

@@ -28,14 +28,14 @@ static void try_rc(const char *text)
 }
 
 /* Walk the key as UCX will, in memory of just its size. */
-static void try_guard(const struct ucx_token *token)
+static void try_token_check(const struct ucx_token *token)
 {
 	uint8_t *key;
 	uint64_t domains;
 	size_t at = sizeof(domains) + 1;
 	struct err err;
 
-	if (ucx_guard_check(token, &err))
+	if (ucx_check_token(token, &err))
 		return;
 	key = malloc(token->rkey_len);
 	require(key);
@@ -61,7 +61,7 @@ static void try_ucx(const char *text)
 	ucx_token_format(&written, &token);
 	require(strcasecmp(written.data, text) == 0);
 	strbuf_free(&written);
-	try_guard(&token);
+	try_token_check(&token);
 }
 
 /* The other way round: the input is a byte of address, and then a key. */
@@ -79,7 +79,7 @@ static void try_ucx_bytes(struct input input)
 	require(ucx_token_parse(written.data, &read) == 0);
 	require(read.rkey_len == token.rkey_len && !memcmp(read.rkey, token.rkey, read.rkey_len));
 	strbuf_free(&written);
-	try_guard(&read);
+	try_token_check(&read);
 }
 
 static void try_reply(const char *text)

@@ -5,9 +5,9 @@
 
 #include "base/hash.h"
 
-int stage_pool_init(struct stage_pool *pool, unsigned count)
+int bounce_pool_init(struct bounce_pool *pool, unsigned count)
 {
-	char *memory = mmap(NULL, STAGES_MAX * STAGE_SIZE, PROT_READ | PROT_WRITE,
+	char *memory = mmap(NULL, BOUNCE_BUFFERS_MAX * BOUNCE_BUFFER_SIZE, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
@@ -16,36 +16,39 @@ int stage_pool_init(struct stage_pool *pool, unsigned count)
 	turnstile_init(&pool->turnstile, count, MAX(count / 4, 1));
 	pool->free = NULL;
 	for (unsigned i = 0; i < count; i++) {
-		pool->stages[i] = (struct stage){ .data = memory + i * STAGE_SIZE, .index = i };
-		LL_PREPEND(pool->free, &pool->stages[i]);
+		pool->buffers[i] = (struct bounce_buffer){ .data = memory + i * BOUNCE_BUFFER_SIZE,
+							   .index = i };
+		LL_PREPEND(pool->free, &pool->buffers[i]);
 	}
 	return 0;
 }
 
-void stage_pool_fini(struct stage_pool *pool)
+void bounce_pool_fini(struct bounce_pool *pool)
 {
-	munmap(pool->stages[0].data, STAGES_MAX * STAGE_SIZE);
+	munmap(pool->buffers[0].data, BOUNCE_BUFFERS_MAX * BOUNCE_BUFFER_SIZE);
 	turnstile_fini(&pool->turnstile);
 	pthread_mutex_destroy(&pool->lock);
 }
 
-struct stage *stage_take(struct stage_pool *pool, struct share *share, int64_t deadline)
+struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct share *share,
+					 int64_t deadline)
 {
-	struct stage *stage;
+	struct bounce_buffer *buffer;
 
 	if (!turnstile_enter(&pool->turnstile, share, deadline))
 		return NULL;
 	pthread_mutex_lock(&pool->lock);
-	stage = pool->free;
-	pool->free = stage->next;
+	buffer = pool->free;
+	pool->free = buffer->next;
 	pthread_mutex_unlock(&pool->lock);
-	return stage;
+	return buffer;
 }
 
-void stage_return(struct stage_pool *pool, struct share *share, struct stage *stage)
+void bounce_buffer_return(struct bounce_pool *pool, struct share *share,
+			  struct bounce_buffer *buffer)
 {
 	pthread_mutex_lock(&pool->lock);
-	LL_PREPEND(pool->free, stage);
+	LL_PREPEND(pool->free, buffer);
 	pthread_mutex_unlock(&pool->lock);
 	turnstile_leave(&pool->turnstile, share);
 }

@@ -11,27 +11,29 @@
 #include "base/util.h"
 #include "turnstile.h"
 
-#define STAGE_SIZE MIB
-#define STAGES_MAX 64
+#define BOUNCE_BUFFER_SIZE MIB
+#define BOUNCE_BUFFERS_MAX 64
 
-struct stage {
+struct bounce_buffer {
 	char *data;
-	unsigned index; /* below STAGES_MAX */
-	struct stage *next;
+	unsigned index; /* below BOUNCE_BUFFERS_MAX */
+	struct bounce_buffer *next;
 };
 
 /* Each peer has a share, so that a silent one cannot keep all the stages. */
-struct stage_pool {
+struct bounce_pool {
 	struct turnstile turnstile;
 	pthread_mutex_t lock;
-	struct stage *free; /* a stack, so that a light load touches and pins only a few */
-	struct stage stages[STAGES_MAX];
+	struct bounce_buffer *free; /* a stack, so that a light load touches and pins only a few */
+	struct bounce_buffer buffers[BOUNCE_BUFFERS_MAX];
 };
 
-/* @count is from 1 to STAGES_MAX. Return: 0 or -ENOMEM. */
-int stage_pool_init(struct stage_pool *pool, unsigned count);
-void stage_pool_fini(struct stage_pool *pool);
+/* @count is from 1 to BOUNCE_BUFFERS_MAX. Return: 0 or -ENOMEM. */
+int bounce_pool_init(struct bounce_pool *pool, unsigned count);
+void bounce_pool_fini(struct bounce_pool *pool);
 
 /* Return: a stage, or NULL if none came free by @deadline. */
-struct stage *stage_take(struct stage_pool *pool, struct share *share, int64_t deadline);
-void stage_return(struct stage_pool *pool, struct share *share, struct stage *stage);
+struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct share *share,
+					 int64_t deadline);
+void bounce_buffer_return(struct bounce_pool *pool, struct share *share,
+			  struct bounce_buffer *buffer);

@@ -6,196 +6,199 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-void keeper_init(struct keeper *keeper, const struct keeper_policy *policy, int bell)
+void conn_cache_init(struct conn_cache *cache, const struct conn_cache_policy *policy, int wake_fd)
 {
-	*keeper = (struct keeper){ .policy = *policy, .bell = bell, .next_sweep = FOREVER };
-	pthread_mutex_init(&keeper->lock, NULL);
+	*cache =
+		(struct conn_cache){ .policy = *policy, .wake_fd = wake_fd, .next_sweep = FOREVER };
+	pthread_mutex_init(&cache->lock, NULL);
 }
 
-void keeper_fini(struct keeper *keeper)
+void conn_cache_fini(struct conn_cache *cache)
 {
-	keeper_sweep(keeper, FOREVER);
-	pthread_mutex_destroy(&keeper->lock);
+	conn_cache_sweep(cache, FOREVER);
+	pthread_mutex_destroy(&cache->lock);
 }
 
-static void sweep_by(struct keeper *keeper, int64_t time)
+static void sweep_by(struct conn_cache *cache, int64_t time)
 {
-	if (time >= keeper->next_sweep)
+	if (time >= cache->next_sweep)
 		return;
-	keeper->next_sweep = time;
-	eventfd_write(keeper->bell, 1);
+	cache->next_sweep = time;
+	eventfd_write(cache->wake_fd, 1);
 }
 
-static int64_t expiry(const struct kept *entry)
+static int64_t expiry(const struct conn_cache_entry *entry)
 {
-	return clock_add(entry->idle_since, entry->keeper->policy.idle_time);
+	return clock_add(entry->idle_since, entry->cache->policy.idle_time);
 }
 
-static void make_due(struct keeper *keeper, struct kept *entry)
+static void make_due(struct conn_cache *cache, struct conn_cache_entry *entry)
 {
-	DL_APPEND(keeper->due, entry);
-	sweep_by(keeper, 0);
+	DL_APPEND(cache->due, entry);
+	sweep_by(cache, 0);
 }
 
 /* The reference that this takes is put once the entry has been halted. */
-static void retire(struct keeper *keeper, struct kept *entry)
+static void evict(struct conn_cache *cache, struct conn_cache_entry *entry)
 {
-	if (entry->retired || !keeper->table)
+	if (entry->evicted || !cache->table)
 		return;
-	entry->retired = true;
-	HASH_DEL(keeper->table, entry);
+	entry->evicted = true;
+	HASH_DEL(cache->table, entry);
 	if (!entry->users++)
-		DL_DELETE(keeper->idle, entry);
-	make_due(keeper, entry);
+		DL_DELETE(cache->idle, entry);
+	make_due(cache, entry);
 }
 
-static bool make_room(struct keeper *keeper)
+static bool make_room(struct conn_cache *cache)
 {
-	unsigned limit = keeper->policy.limit;
+	unsigned limit = cache->policy.limit;
 
-	if (keeper->count == 2 * limit)
+	if (cache->count == 2 * limit)
 		return false;
-	if (HASH_COUNT(keeper->table) == limit && keeper->idle)
-		retire(keeper, keeper->idle);
-	return HASH_COUNT(keeper->table) < limit;
+	if (HASH_COUNT(cache->table) == limit && cache->idle)
+		evict(cache, cache->idle);
+	return HASH_COUNT(cache->table) < limit;
 }
 
-static int insert(struct keeper *keeper, const void *key, size_t len, struct kept **out)
+static int insert(struct conn_cache *cache, const void *key, size_t len,
+		  struct conn_cache_entry **out)
 {
-	struct kept *entry = calloc(1, keeper->policy.entry_size + len);
+	struct conn_cache_entry *entry = calloc(1, cache->policy.entry_size + len);
 	const void *own_key;
 
 	if (!entry)
 		return -ENOMEM;
-	own_key = memcpy((char *)entry + keeper->policy.entry_size, key, len);
-	HASH_ADD_KEYPTR(hh, keeper->table, own_key, len, entry);
+	own_key = memcpy((char *)entry + cache->policy.entry_size, key, len);
+	HASH_ADD_KEYPTR(hh, cache->table, own_key, len, entry);
 	if (!HASH_ADDED(entry->hh)) {
 		free(entry);
 		return -ENOMEM;
 	}
 	pthread_mutex_init(&entry->lock, NULL);
 	pthread_cond_init(&entry->changed, NULL);
-	entry->keeper = keeper;
+	entry->cache = cache;
 	entry->users = 1;
-	DL_PREPEND2(keeper->all, entry, newer, older);
-	keeper->count++;
+	DL_PREPEND2(cache->all, entry, newer, older);
+	cache->count++;
 	*out = entry;
 	return 0;
 }
 
-int keeper_get(struct keeper *keeper, const void *key, size_t len, struct kept **out)
+int conn_cache_get(struct conn_cache *cache, const void *key, size_t len,
+		   struct conn_cache_entry **out)
 {
-	LOCK_GUARD(&keeper->lock);
-	struct kept *entry;
+	LOCK_GUARD(&cache->lock);
+	struct conn_cache_entry *entry;
 
-	HASH_FIND(hh, keeper->table, key, len, entry);
+	HASH_FIND(hh, cache->table, key, len, entry);
 	if (!entry)
-		return make_room(keeper) ? insert(keeper, key, len, out) : -EBUSY;
+		return make_room(cache) ? insert(cache, key, len, out) : -EBUSY;
 	if (!entry->users++)
-		DL_DELETE(keeper->idle, entry);
+		DL_DELETE(cache->idle, entry);
 	*out = entry;
 	return 0;
 }
 
-void keeper_put(struct kept *entry)
+void conn_cache_put(struct conn_cache_entry *entry)
 {
-	struct keeper *keeper = entry->keeper;
-	LOCK_GUARD(&keeper->lock);
+	struct conn_cache *cache = entry->cache;
+	LOCK_GUARD(&cache->lock);
 
 	if (--entry->users)
 		return;
-	if (entry->retired) {
-		make_due(keeper, entry);
+	if (entry->evicted) {
+		make_due(cache, entry);
 	} else {
 		entry->idle_since = clock_now();
-		DL_APPEND(keeper->idle, entry);
-		sweep_by(keeper, expiry(entry));
+		DL_APPEND(cache->idle, entry);
+		sweep_by(cache, expiry(entry));
 	}
 }
 
-void keeper_retire(struct kept *entry)
+void conn_cache_evict(struct conn_cache_entry *entry)
 {
-	LOCK_GUARD(&entry->keeper->lock);
+	LOCK_GUARD(&entry->cache->lock);
 
-	retire(entry->keeper, entry);
+	evict(entry->cache, entry);
 }
 
-unsigned keeper_count_live(struct keeper *keeper)
+unsigned conn_cache_count_live(struct conn_cache *cache)
 {
-	LOCK_GUARD(&keeper->lock);
+	LOCK_GUARD(&cache->lock);
 
-	return HASH_COUNT(keeper->table);
+	return HASH_COUNT(cache->table);
 }
 
-static bool end_is_put_off(const struct kept *entry)
+static bool destroy_is_deferred(const struct conn_cache_entry *entry)
 {
-	return entry->halted && entry->not_yet && *entry->not_yet;
+	return entry->halted && entry->defer_destroy && *entry->defer_destroy;
 }
 
-static struct kept *first_due(struct keeper *keeper, bool closing)
+static struct conn_cache_entry *first_due(struct conn_cache *cache, bool closing)
 {
-	struct kept *entry;
+	struct conn_cache_entry *entry;
 
-	while ((entry = keeper->due) && !closing && end_is_put_off(entry)) {
-		DL_DELETE(keeper->due, entry);
-		DL_APPEND(keeper->parked, entry);
+	while ((entry = cache->due) && !closing && destroy_is_deferred(entry)) {
+		DL_DELETE(cache->due, entry);
+		DL_APPEND(cache->deferred, entry);
 	}
 	return entry;
 }
 
-static void unpark(struct keeper *keeper)
+static void requeue_deferred(struct conn_cache *cache)
 {
-	LOCK_GUARD(&keeper->lock);
+	LOCK_GUARD(&cache->lock);
 
-	DL_CONCAT(keeper->due, keeper->parked);
-	keeper->parked = NULL;
+	DL_CONCAT(cache->due, cache->deferred);
+	cache->deferred = NULL;
 }
 
 /* Return: an entry to halt or to destroy; or NULL, with the time of the next sweep in *@next. */
-static struct kept *take_due(struct keeper *keeper, int64_t now, int64_t *next)
+static struct conn_cache_entry *take_due(struct conn_cache *cache, int64_t now, int64_t *next)
 {
-	LOCK_GUARD(&keeper->lock);
-	struct kept *entry;
+	LOCK_GUARD(&cache->lock);
+	struct conn_cache_entry *entry;
 
-	keeper->next_sweep = 0; /* this is the sweep, so nobody need ring */
-	if (keeper->idle && expiry(keeper->idle) <= now)
-		retire(keeper, keeper->idle);
-	entry = first_due(keeper, now == FOREVER);
+	cache->next_sweep = 0; /* this is the sweep, so nobody need ring */
+	if (cache->idle && expiry(cache->idle) <= now)
+		evict(cache, cache->idle);
+	entry = first_due(cache, now == FOREVER);
 	if (!entry) {
-		*next = keeper->next_sweep = keeper->idle ? expiry(keeper->idle) : FOREVER;
+		*next = cache->next_sweep = cache->idle ? expiry(cache->idle) : FOREVER;
 		return NULL;
 	}
-	DL_DELETE(keeper->due, entry);
+	DL_DELETE(cache->due, entry);
 	if (entry->halted) {
-		DL_DELETE2(keeper->all, entry, newer, older);
-		keeper->count--;
+		DL_DELETE2(cache->all, entry, newer, older);
+		cache->count--;
 	}
 	return entry;
 }
 
-static void halt(struct kept *entry)
+static void halt(struct conn_cache_entry *entry)
 {
-	if (entry->keeper->policy.halt)
-		entry->keeper->policy.halt(entry);
+	if (entry->cache->policy.halt)
+		entry->cache->policy.halt(entry);
 	entry->halted = true;
-	keeper_put(entry);
+	conn_cache_put(entry);
 }
 
-static void destroy(struct kept *entry)
+static void destroy(struct conn_cache_entry *entry)
 {
-	entry->keeper->policy.destroy(entry);
+	entry->cache->policy.destroy(entry);
 	pthread_cond_destroy(&entry->changed);
 	pthread_mutex_destroy(&entry->lock);
 	free(entry);
 }
 
-int64_t keeper_sweep(struct keeper *keeper, int64_t now)
+int64_t conn_cache_sweep(struct conn_cache *cache, int64_t now)
 {
 	int64_t next = FOREVER;
-	struct kept *entry;
+	struct conn_cache_entry *entry;
 
-	unpark(keeper);
-	while ((entry = take_due(keeper, now, &next))) {
+	requeue_deferred(cache);
+	while ((entry = take_due(cache, now, &next))) {
 		if (entry->halted)
 			destroy(entry);
 		else
@@ -204,9 +207,9 @@ int64_t keeper_sweep(struct keeper *keeper, int64_t now)
 	return next;
 }
 
-struct kept *keeper_newest(struct keeper *keeper)
+struct conn_cache_entry *conn_cache_newest(struct conn_cache *cache)
 {
-	LOCK_GUARD(&keeper->lock);
+	LOCK_GUARD(&cache->lock);
 
-	return keeper->all;
+	return cache->all;
 }

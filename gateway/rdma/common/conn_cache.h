@@ -18,62 +18,66 @@
 #include "base/hash.h"
 
 /* The first member of an entry. */
-struct kept {
+struct conn_cache_entry {
 	pthread_mutex_t lock; /* the user's, for setting the entry up and whatever else it likes */
 	pthread_cond_t changed;
-	struct kept *older;	    /* see keeper_newest() */
-	const atomic_bool *not_yet; /* halt() may set it: while true, only keeper_fini() destroys */
+	struct conn_cache_entry *older; /* see conn_cache_newest() */
+	const atomic_bool
+		*defer_destroy; /* halt() may set it: while true, only conn_cache_fini() destroys */
 
 	/* Private to the keeper. */
-	struct keeper *keeper;
+	struct conn_cache *cache;
 	UT_hash_handle hh;
-	struct kept *newer;
-	struct kept *prev, *next; /* among the idle, the due or the parked */
+	struct conn_cache_entry *newer;
+	struct conn_cache_entry *prev, *next; /* among the idle, the due or the parked */
 	unsigned users;
-	bool retired, halted;
+	bool evicted, halted;
 	int64_t idle_since;
 };
 
 /* Each callback runs once for an entry, even for one that was never set up. */
-struct keeper_policy {
+struct conn_cache_policy {
 	size_t entry_size;
 	unsigned limit; /* on live entries; as many again may be waiting to be destroyed */
 	int64_t idle_time;
-	void (*halt)(struct kept *entry);    /* make its users leave; may be NULL */
-	void (*destroy)(struct kept *entry); /* undo the set-up; not the entry's memory */
+	void (*halt)(struct conn_cache_entry *entry); /* make its users leave; may be NULL */
+	void (*destroy)(
+		struct conn_cache_entry *entry); /* undo the set-up; not the entry's memory */
 };
 
-struct keeper {
-	struct keeper_policy policy;
-	int bell;
+struct conn_cache {
+	struct conn_cache_policy policy;
+	int wake_fd;
 	pthread_mutex_t lock;
-	struct kept *table;
-	struct kept *all;    /* retired ones too */
-	struct kept *idle;   /* the longest idle first */
-	struct kept *due;    /* to be halted or destroyed */
-	struct kept *parked; /* due but for their not_yet; each sweep looks again */
-	unsigned count;	     /* of all */
+	struct conn_cache_entry *table;
+	struct conn_cache_entry *all;  /* retired ones too */
+	struct conn_cache_entry *idle; /* the longest idle first */
+	struct conn_cache_entry *due;  /* to be halted or destroyed */
+	struct conn_cache_entry
+		*deferred; /* due but for their defer_destroy; each sweep looks again */
+	unsigned count;	   /* of all */
 	int64_t next_sweep;
 };
 
 /* @bell is a borrowed eventfd. It is rung when a sweep is due sooner than the last one said. */
-void keeper_init(struct keeper *keeper, const struct keeper_policy *policy, int bell);
-void keeper_fini(struct keeper *keeper); /* no entry may be in use */
+void conn_cache_init(struct conn_cache *cache, const struct conn_cache_policy *policy, int wake_fd);
+void conn_cache_fini(struct conn_cache *cache); /* no entry may be in use */
 
 /*
  * Take a reference to the entry for @key. A new one is zeroed, for its first user to set up.
  * Return: 0, -ENOMEM, or -EBUSY if the keeper is full of entries that are in use.
  */
-int keeper_get(struct keeper *keeper, const void *key, size_t len, struct kept **out);
-void keeper_put(struct kept *entry);
+int conn_cache_get(struct conn_cache *cache, const void *key, size_t len,
+		   struct conn_cache_entry **out);
+void conn_cache_put(struct conn_cache_entry *entry);
 
 /* May be repeated. References stay good. */
-void keeper_retire(struct kept *entry);
+void conn_cache_evict(struct conn_cache_entry *entry);
 
-unsigned keeper_count_live(struct keeper *keeper);
+unsigned conn_cache_count_live(struct conn_cache *cache);
 
 /* Halt and destroy what is due at @now. Return: when to sweep again, or FOREVER. */
-int64_t keeper_sweep(struct keeper *keeper, int64_t now);
+int64_t conn_cache_sweep(struct conn_cache *cache, int64_t now);
 
 /* The thread that sweeps, and no other, may follow ->older from here through all entries. */
-struct kept *keeper_newest(struct keeper *keeper);
+struct conn_cache_entry *conn_cache_newest(struct conn_cache *cache);

@@ -8,45 +8,45 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-static int control(struct reaper *reaper, int op, struct watch *watch, uint32_t events)
+static int control(struct event_thread *thread, int op, struct fd_watch *watch, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = watch };
 
-	return epoll_ctl(reaper->epoll_fd, op, watch->fd, &event);
+	return epoll_ctl(thread->epoll_fd, op, watch->fd, &event);
 }
 
-int reaper_watch(struct reaper *reaper, struct watch *watch, struct err *err)
+int event_thread_watch(struct event_thread *thread, struct fd_watch *watch, struct err *err)
 {
-	if (control(reaper, EPOLL_CTL_ADD, watch, EPOLLIN))
+	if (control(thread, EPOLL_CTL_ADD, watch, EPOLLIN))
 		return err_sys(err, "cannot watch a descriptor");
 	return 0;
 }
 
-void reaper_unwatch(struct reaper *reaper, struct watch *watch)
+void event_thread_unwatch(struct event_thread *thread, struct fd_watch *watch)
 {
 	if (watch->ready)
-		control(reaper, EPOLL_CTL_DEL, watch, 0);
+		control(thread, EPOLL_CTL_DEL, watch, 0);
 }
 
-void reaper_mute(struct reaper *reaper, struct watch *watch, bool muted)
+void event_thread_mute(struct event_thread *thread, struct fd_watch *watch, bool muted)
 {
-	control(reaper, EPOLL_CTL_MOD, watch, muted ? 0 : EPOLLIN);
+	control(thread, EPOLL_CTL_MOD, watch, muted ? 0 : EPOLLIN);
 }
 
-static void on_bell(struct watch *bell)
+static void on_wakeup(struct fd_watch *wakeup)
 {
-	eventfd_t rings;
+	eventfd_t count;
 
-	eventfd_read(bell->fd, &rings);
+	eventfd_read(wakeup->fd, &count);
 }
 
 /* Return: the milliseconds until the next sweep, or -1 if there is to be none. */
-static int sweep(struct reaper *reaper)
+static int sweep(struct event_thread *thread)
 {
 	int64_t next = FOREVER;
 
-	for (size_t i = 0; i < REAPER_KEEPERS; i++) {
-		int64_t due = keeper_sweep(reaper->keepers[i], clock_now());
+	for (size_t i = 0; i < EVENT_THREAD_CACHES; i++) {
+		int64_t due = conn_cache_sweep(thread->caches[i], clock_now());
 
 		next = MIN(next, due);
 	}
@@ -58,14 +58,14 @@ static int sweep(struct reaper *reaper)
 
 static void *run(void *arg)
 {
-	struct reaper *reaper = arg;
+	struct event_thread *thread = arg;
 	struct epoll_event events[16];
 
-	while (!reaper->stopping) {
-		int count = epoll_wait(reaper->epoll_fd, events, ARRAY_SIZE(events), sweep(reaper));
+	while (!thread->stopping) {
+		int count = epoll_wait(thread->epoll_fd, events, ARRAY_SIZE(events), sweep(thread));
 
 		for (int i = 0; i < count; i++) {
-			struct watch *watch = events[i].data.ptr;
+			struct fd_watch *watch = events[i].data.ptr;
 
 			watch->ready(watch);
 		}
@@ -73,45 +73,45 @@ static void *run(void *arg)
 	return NULL;
 }
 
-static void release(struct reaper *reaper)
+static void release(struct event_thread *thread)
 {
-	for (size_t i = 0; i < REAPER_KEEPERS; i++)
-		keeper_fini(reaper->keepers[i]);
-	if (reaper->bell.fd >= 0)
-		close(reaper->bell.fd);
-	if (reaper->epoll_fd >= 0)
-		close(reaper->epoll_fd);
+	for (size_t i = 0; i < EVENT_THREAD_CACHES; i++)
+		conn_cache_fini(thread->caches[i]);
+	if (thread->wakeup.fd >= 0)
+		close(thread->wakeup.fd);
+	if (thread->epoll_fd >= 0)
+		close(thread->epoll_fd);
 }
 
-int reaper_start(struct reaper *reaper, const char *name,
-		 const struct reaper_charge charges[REAPER_KEEPERS], struct err *err)
+int event_thread_start(struct event_thread *thread, const char *name,
+		       const struct swept_cache caches[EVENT_THREAD_CACHES], struct err *err)
 {
 	int ret;
 
-	*reaper = (struct reaper){
+	*thread = (struct event_thread){
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.bell = { eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_bell },
+		.wakeup = { eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_wakeup },
 	};
-	for (size_t i = 0; i < REAPER_KEEPERS; i++) {
-		reaper->keepers[i] = charges[i].keeper;
-		keeper_init(charges[i].keeper, charges[i].policy, reaper->bell.fd);
+	for (size_t i = 0; i < EVENT_THREAD_CACHES; i++) {
+		thread->caches[i] = caches[i].cache;
+		conn_cache_init(caches[i].cache, caches[i].policy, thread->wakeup.fd);
 	}
-	if (reaper->epoll_fd < 0 || reaper->bell.fd < 0)
+	if (thread->epoll_fd < 0 || thread->wakeup.fd < 0)
 		ret = -errno;
 	else
-		ret = reaper_watch(reaper, &reaper->bell, err);
+		ret = event_thread_watch(thread, &thread->wakeup, err);
 	if (!ret)
-		ret = thread_start(&reaper->thread, name, run, reaper);
+		ret = thread_start(&thread->id, name, run, thread);
 	if (!ret)
 		return 0;
-	release(reaper);
+	release(thread);
 	return err_set(err, ret, "cannot start a thread: %s", strerror(-ret));
 }
 
-void reaper_stop(struct reaper *reaper)
+void event_thread_stop(struct event_thread *thread)
 {
-	reaper->stopping = true;
-	eventfd_write(reaper->bell.fd, 1);
-	pthread_join(reaper->thread, NULL);
-	release(reaper);
+	thread->stopping = true;
+	eventfd_write(thread->wakeup.fd, 1);
+	pthread_join(thread->id, NULL);
+	release(thread);
 }

@@ -14,37 +14,37 @@
 #include "base/err.h"
 #include "rdma/common/conn_cache.h"
 
-#define REAPER_KEEPERS 2
+#define EVENT_THREAD_CACHES 2
 
-struct watch { /* the caller's memory */
+struct fd_watch { /* the caller's memory */
 	int fd;
-	void (*ready)(struct watch *watch); /* called for as long as @fd is readable */
+	void (*ready)(struct fd_watch *watch); /* called for as long as @fd is readable */
 };
 
-struct reaper {
-	struct keeper *keepers[REAPER_KEEPERS];
+struct event_thread {
+	struct conn_cache *caches[EVENT_THREAD_CACHES];
 	int epoll_fd;
-	struct watch bell;
-	pthread_t thread;
+	struct fd_watch wakeup;
+	pthread_t id;
 	atomic_bool stopping;
 };
 
-struct reaper_charge {
-	struct keeper *keeper;
-	const struct keeper_policy *policy;
+struct swept_cache {
+	struct conn_cache *cache;
+	const struct conn_cache_policy *policy;
 };
 
 /* Initialises the keepers. Entries of an earlier one may hold references to those of a later. */
-int reaper_start(struct reaper *reaper, const char *name,
-		 const struct reaper_charge charges[REAPER_KEEPERS], struct err *err);
+int event_thread_start(struct event_thread *thread, const char *name,
+		       const struct swept_cache caches[EVENT_THREAD_CACHES], struct err *err);
 
 /* Destroys the keepers too, on the calling thread. No request may be using them. */
-void reaper_stop(struct reaper *reaper);
+void event_thread_stop(struct event_thread *thread);
 
-int reaper_watch(struct reaper *reaper, struct watch *watch, struct err *err);
+int event_thread_watch(struct event_thread *thread, struct fd_watch *watch, struct err *err);
 
 /* Only from a callback or a sweep. Harmless if @watch is zeroed, or is not being watched. */
-void reaper_unwatch(struct reaper *reaper, struct watch *watch);
+void event_thread_unwatch(struct event_thread *thread, struct fd_watch *watch);
 
 /* While another thread waits on the descriptor. One call of ready() may still be on its way. */
-void reaper_mute(struct reaper *reaper, struct watch *watch, bool muted);
+void event_thread_mute(struct event_thread *thread, struct fd_watch *watch, bool muted);

@@ -29,7 +29,7 @@ struct initiator {
 	const struct initiator_config *config;
 };
 
-struct window {
+struct remote_window {
 	struct initiator *initiator;
 	uint64_t len;
 	size_t step_max;     /* the most that one step can move */
@@ -38,8 +38,8 @@ struct window {
 };
 
 /* One piece of a transfer, between the start of a stage and a place in a window. */
-struct step {
-	const struct stage *stage;
+struct transfer_step {
+	const struct bounce_buffer *buffer;
 	uint64_t offset;
 	size_t len;
 	bool to_peer;
@@ -65,8 +65,8 @@ struct initiator_ops {
 	 * or another reason why we cannot use it.
 	 */
 	int (*attach)(struct initiator *initiator, const char *token, const union net_addr *client,
-		      int64_t deadline, struct window **out, struct err *err);
-	void (*detach)(struct window *window);
+		      int64_t deadline, struct remote_window **out, struct err *err);
+	void (*detach)(struct remote_window *window);
 
 	/*
 	 * For a window that is not mapped. When it returns 0 the bytes have landed, so a transfer
@@ -75,7 +75,8 @@ struct initiator_ops {
 	 * Return: -ESTALE if the connection failed through no known fault of this step, which may
 	 * then be repeated in a window that is attached anew.
 	 */
-	int (*move)(struct window *window, const struct step *step, struct err *err);
+	int (*move)(struct remote_window *window, const struct transfer_step *step,
+		    struct err *err);
 };
 
 extern const struct initiator_ops rc_initiator_ops;

@@ -19,10 +19,10 @@ void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 	if (conn->error)
 		return;
 	conn->error = err_set(&conn->why, error, "%s", why);
-	keeper_retire(&conn->kept);
+	conn_cache_evict(&conn->entry);
 	if (conn->polling)
 		eventfd_write(conn->alarm, 1);
-	pthread_cond_broadcast(&conn->kept.changed);
+	pthread_cond_broadcast(&conn->entry.changed);
 	if (conn->established && error != -ENETDOWN) {
 		net_addr_format(&conn->listener, ip);
 		log_info("rc: dropping a connection to %s: %s", ip, why);
@@ -64,7 +64,7 @@ static int sleep_on_channel(struct rc_conn *conn, int64_t deadline)
 	int ret;
 
 	conn->polling = true;
-	ret = wait_asleep(&conn->kept.lock, fds, ARRAY_SIZE(fds), deadline);
+	ret = wait_asleep(&conn->entry.lock, fds, ARRAY_SIZE(fds), deadline);
 	conn->polling = false;
 	if (fds[0].revents && ibv_get_cq_event(conn->completions, &cq, &context) == 0)
 		ibv_ack_cq_events(cq, 1);
@@ -78,25 +78,25 @@ static int progress(struct rc_conn *conn, int64_t deadline)
 	int error = conn->error, ret = 0;
 
 	if (conn->rc->base.config->busy_poll)
-		return reap(conn) ? 0 : wait_busy(&conn->kept.lock, deadline);
+		return reap(conn) ? 0 : wait_busy(&conn->entry.lock, deadline);
 	if (conn->polling)
-		return cond_wait_until(&conn->kept.changed, &conn->kept.lock, deadline);
+		return cond_wait_until(&conn->entry.changed, &conn->entry.lock, deadline);
 	if (ibv_req_notify_cq(conn->cq, 0))
 		rc_conn_fail_locked(conn, -EIO, "cannot arm the completion queue");
 	if (!reap(conn) && conn->error == error)
 		ret = sleep_on_channel(conn, deadline);
-	pthread_cond_broadcast(&conn->kept.changed);
+	pthread_cond_broadcast(&conn->entry.changed);
 	return ret;
 }
 
 static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint64_t addr,
-		 uint32_t rkey, const struct step *step)
+		 uint32_t rkey, const struct transfer_step *step)
 {
 	struct ibv_send_wr *refused = NULL;
 
 	slot->done = false;
 	slot->status = IBV_WC_SUCCESS;
-	slot->data_sge = (struct ibv_sge){ (uintptr_t)step->stage->data, step->len, lkey };
+	slot->data_sge = (struct ibv_sge){ (uintptr_t)step->buffer->data, step->len, lkey };
 	slot->data.wr_id = (uintptr_t)slot | (step->to_peer ? MORE_FOLLOWS : 0);
 	slot->data.opcode = step->to_peer ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 	slot->data.send_flags = step->to_peer ? 0 : IBV_SEND_SIGNALED;
@@ -112,7 +112,7 @@ static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint
 }
 
 /* Afterwards the device cannot touch the stage. */
-static void await(struct rc_conn *conn, struct rc_slot *slot, const struct step *step)
+static void await(struct rc_conn *conn, struct rc_slot *slot, const struct transfer_step *step)
 {
 	int64_t flush_by;
 
@@ -125,7 +125,7 @@ static void await(struct rc_conn *conn, struct rc_slot *slot, const struct step 
 	if (slot->done)
 		return;
 	log_warn("rc: work has not flushed; revoking the key to its buffer");
-	rc_device_revoke(conn->device, step->stage);
+	rc_device_revoke(conn->device, step->buffer);
 }
 
 /* For a step that was not itself refused. A silent peer would be as silent on a new connection. */
@@ -135,12 +135,12 @@ static int report_lost(const struct rc_conn *conn, struct err *err)
 }
 
 static int run(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey,
-	       const struct step *step, struct err *err)
+	       const struct transfer_step *step, struct err *err)
 {
 	struct rc_slot *slot;
 
 	while (!conn->error && !conn->free)
-		if (cond_wait_until(&conn->kept.changed, &conn->kept.lock, step->deadline))
+		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the send queue stayed full");
 	if (conn->error)
 		return report_lost(conn, err);
@@ -153,20 +153,20 @@ static int run(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey
 	if (slot->status != IBV_WC_SUCCESS)
 		return err_set(err, -ECOMM, "%s", ibv_wc_status_str(slot->status));
 	LL_PREPEND(conn->free, slot);
-	pthread_cond_broadcast(&conn->kept.changed);
+	pthread_cond_broadcast(&conn->entry.changed);
 	return 0;
 }
 
-int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey, const struct step *step,
-		 struct err *err)
+int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
+		 const struct transfer_step *step, struct err *err)
 {
 	uint32_t lkey;
-	int ret = rc_device_key(conn->device, step->stage, &lkey, err);
+	int ret = rc_device_key(conn->device, step->buffer, &lkey, err);
 
 	if (ret)
 		return ret;
-	pthread_mutex_lock(&conn->kept.lock);
+	pthread_mutex_lock(&conn->entry.lock);
 	ret = run(conn, lkey, addr, rkey, step, err);
-	pthread_mutex_unlock(&conn->kept.lock);
+	pthread_mutex_unlock(&conn->entry.lock);
 	return ret;
 }

@@ -26,7 +26,7 @@ struct rc_slot {
 };
 
 struct rc_conn {
-	struct kept kept;
+	struct conn_cache_entry entry;
 	struct rc_initiator *rc; /* NULL until its first use */
 	union net_addr listener;
 	struct share share;
@@ -49,8 +49,8 @@ struct rc_conn {
 };
 
 /* As move() in initiator.h, at the peer's address @addr. */
-int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey, const struct step *step,
-		 struct err *err);
+int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
+		 const struct transfer_step *step, struct err *err);
 
 /* The caller holds the lock. The first failure stands. -ENETDOWN is not logged here. */
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why);
@@ -63,5 +63,5 @@ int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union ne
 
 /* For the reaper. */
 void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event);
-void rc_conn_halt(struct kept *kept);
-void rc_conn_destroy(struct kept *kept);
+void rc_conn_halt(struct conn_cache_entry *entry);
+void rc_conn_destroy(struct conn_cache_entry *entry);

@@ -107,7 +107,7 @@ static int advance(struct rc_conn *conn, enum rdma_cm_event_type event, struct e
 		return request_connection(conn, err);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		conn->established = true;
-		pthread_cond_broadcast(&conn->kept.changed);
+		pthread_cond_broadcast(&conn->entry.changed);
 		return 0;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return err_set(err, -ECONNRESET, "the peer has disconnected");
@@ -118,7 +118,7 @@ static int advance(struct rc_conn *conn, enum rdma_cm_event_type event, struct e
 
 void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event)
 {
-	LOCK_GUARD(&conn->kept.lock);
+	LOCK_GUARD(&conn->entry.lock);
 	struct err why;
 	int ret = conn->error ? 0 : advance(conn, event, &why);
 
@@ -129,7 +129,7 @@ void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event)
 int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
 		   int64_t deadline, struct err *err)
 {
-	LOCK_GUARD(&conn->kept.lock);
+	LOCK_GUARD(&conn->entry.lock);
 
 	if (!conn->rc) {
 		int ret;
@@ -142,7 +142,7 @@ int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union ne
 			rc_conn_fail_locked(conn, ret == -ENETDOWN ? ret : -EHOSTUNREACH, err->msg);
 	}
 	while (!conn->established && !conn->error)
-		if (cond_wait_until(&conn->kept.changed, &conn->kept.lock, deadline))
+		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock, deadline))
 			rc_conn_fail_locked(conn, -ETIMEDOUT, "the peer did not answer in time");
 	if (conn->error)
 		return err_set(err, conn->established ? -ESTALE : conn->error, "%s", conn->why.msg);
@@ -153,9 +153,9 @@ int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union ne
  * The error state flushes the queue pair's work. While the port is down, the goodbye to the peer
  * has to wait: it would be lost, and on Soft-RoCE would break the connection manager for good.
  */
-void rc_conn_halt(struct kept *kept)
+void rc_conn_halt(struct conn_cache_entry *entry)
 {
-	struct rc_conn *conn = container_of(kept, struct rc_conn, kept);
+	struct rc_conn *conn = container_of(entry, struct rc_conn, entry);
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 	size_t message_max;
 	struct err err;
@@ -167,13 +167,13 @@ void rc_conn_halt(struct kept *kept)
 		return;
 	}
 	ibv_modify_qp(conn->id->qp, &attr, IBV_QP_STATE);
-	kept->not_yet = &conn->device->port_down[conn->id->port_num];
+	entry->defer_destroy = &conn->device->port_down[conn->id->port_num];
 }
 
 /* No work is left by now: each step holds a reference until its own has flushed. */
-void rc_conn_destroy(struct kept *kept)
+void rc_conn_destroy(struct conn_cache_entry *entry)
 {
-	struct rc_conn *conn = container_of(kept, struct rc_conn, kept);
+	struct rc_conn *conn = container_of(entry, struct rc_conn, entry);
 
 	if (conn->id && conn->id->qp)
 		rdma_destroy_qp(conn->id);
@@ -188,5 +188,5 @@ void rc_conn_destroy(struct kept *kept)
 	if (conn->id)
 		rdma_destroy_id(conn->id);
 	if (conn->device)
-		keeper_put(&conn->device->kept);
+		conn_cache_put(&conn->device->entry);
 }

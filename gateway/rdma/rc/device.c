@@ -28,14 +28,14 @@ static int set_up(struct rc_device *device, const union net_addr *local, struct 
 		return err_sys(err, "cannot allocate a protection domain");
 	if (fcntl(verbs->async_fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot read the device's events");
-	device->events = (struct watch){ verbs->async_fd, rc_on_device_events };
-	return reaper_watch(&device->rc->reaper, &device->events, err);
+	device->events = (struct fd_watch){ verbs->async_fd, rc_on_device_events };
+	return event_thread_watch(&device->rc->event_thread, &device->events, err);
 }
 
 static int ensure(struct rc_device *device, struct rc_initiator *rc, const union net_addr *local,
 		  struct err *err)
 {
-	LOCK_GUARD(&device->kept.lock);
+	LOCK_GUARD(&device->entry.lock);
 	int ret;
 
 	if (device->rc)
@@ -44,7 +44,7 @@ static int ensure(struct rc_device *device, struct rc_initiator *rc, const union
 	ret = set_up(device, local, err);
 	if (ret) {
 		device->lost = true;
-		keeper_retire(&device->kept);
+		conn_cache_evict(&device->entry);
 	}
 	return ret;
 }
@@ -54,27 +54,27 @@ int rc_device_get(struct rc_initiator *rc, struct ibv_context *verbs, const unio
 {
 	uintptr_t name = (uintptr_t)verbs;
 	struct rc_device *device;
-	struct kept *kept;
-	int ret = keeper_get(&rc->devices, &name, sizeof(name), &kept);
+	struct conn_cache_entry *entry;
+	int ret = conn_cache_get(&rc->devices, &name, sizeof(name), &entry);
 
 	if (ret)
 		return err_set(err, ret, "no room for another device");
-	device = container_of(kept, struct rc_device, kept);
+	device = container_of(entry, struct rc_device, entry);
 	ret = ensure(device, rc, local, err);
 	if (ret)
-		keeper_put(kept);
+		conn_cache_put(entry);
 	else
 		*out = device;
 	return ret;
 }
 
-void rc_device_destroy(struct kept *kept)
+void rc_device_destroy(struct conn_cache_entry *entry)
 {
-	struct rc_device *device = container_of(kept, struct rc_device, kept);
+	struct rc_device *device = container_of(entry, struct rc_device, entry);
 
-	for (unsigned i = 0; i < STAGES_MAX; i++)
-		if (device->stages[i])
-			ibv_dereg_mr(device->stages[i]);
+	for (unsigned i = 0; i < BOUNCE_BUFFERS_MAX; i++)
+		if (device->buffer_mrs[i])
+			ibv_dereg_mr(device->buffer_mrs[i]);
 	if (device->pd)
 		ibv_dealloc_pd(device->pd);
 	if (device->anchor)
@@ -84,7 +84,7 @@ void rc_device_destroy(struct kept *kept)
 int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message_max,
 			 struct err *err)
 {
-	LOCK_GUARD(&device->kept.lock);
+	LOCK_GUARD(&device->entry.lock);
 	struct ibv_port_attr attr;
 	bool down;
 
@@ -98,13 +98,13 @@ int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message
 	device->port_down[port] = down;
 	if (down)
 		return err_set(err, -ENETDOWN, "port %u of %s is down", port, name_of(device));
-	*message_max = attr.max_msg_sz ?: STAGE_SIZE;
+	*message_max = attr.max_msg_sz ?: BOUNCE_BUFFER_SIZE;
 	return 0;
 }
 
 void rc_device_lose(struct rc_device *device, const char *why)
 {
-	LOCK_GUARD(&device->kept.lock);
+	LOCK_GUARD(&device->entry.lock);
 
 	if (device->lost)
 		return;
@@ -112,25 +112,26 @@ void rc_device_lose(struct rc_device *device, const char *why)
 	for (size_t i = 0; i < ARRAY_SIZE(device->port_down); i++)
 		device->port_down[i] = false; /* none will come up, so let nothing wait for that */
 	log_warn("rc: %s is lost: %s", name_of(device), why);
-	reaper_unwatch(&device->rc->reaper, &device->events);
-	keeper_retire(&device->kept);
+	event_thread_unwatch(&device->rc->event_thread, &device->events);
+	conn_cache_evict(&device->entry);
 }
 
-int rc_device_key(struct rc_device *device, const struct stage *stage, uint32_t *lkey,
+int rc_device_key(struct rc_device *device, const struct bounce_buffer *buffer, uint32_t *lkey,
 		  struct err *err)
 {
-	struct ibv_mr **mr = &device->stages[stage->index];
+	struct ibv_mr **mr = &device->buffer_mrs[buffer->index];
 
 	if (!*mr)
-		*mr = ibv_reg_mr(device->pd, stage->data, STAGE_SIZE, IBV_ACCESS_LOCAL_WRITE);
+		*mr = ibv_reg_mr(device->pd, buffer->data, BOUNCE_BUFFER_SIZE,
+				 IBV_ACCESS_LOCAL_WRITE);
 	if (!*mr)
 		return err_sys(err, "cannot register a buffer (see ulimit -l)");
 	*lkey = (*mr)->lkey;
 	return 0;
 }
 
-void rc_device_revoke(struct rc_device *device, const struct stage *stage)
+void rc_device_revoke(struct rc_device *device, const struct bounce_buffer *buffer)
 {
-	ibv_dereg_mr(device->stages[stage->index]);
-	device->stages[stage->index] = NULL;
+	ibv_dereg_mr(device->buffer_mrs[buffer->index]);
+	device->buffer_mrs[buffer->index] = NULL;
 }

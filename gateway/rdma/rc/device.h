@@ -9,13 +9,13 @@
 #include "rdma/rc/state.h"
 
 struct rc_device {
-	struct kept kept;
+	struct conn_cache_entry entry;
 	struct rc_initiator *rc;   /* NULL until its first use */
 	struct rdma_cm_id *anchor; /* or librdmacm could close the context of a removed device */
 	struct ibv_pd *pd;
 	unsigned reads_max; /* in flight on one queue pair */
-	struct watch events;
-	struct ibv_mr *stages[STAGES_MAX];
+	struct fd_watch events;
+	struct ibv_mr *buffer_mrs[BOUNCE_BUFFERS_MAX];
 
 	/* Under the lock. */
 	bool lost; /* final; the device has been retired */
@@ -25,7 +25,7 @@ struct rc_device {
 /* Take a reference to the device @verbs, which has the address @local. */
 int rc_device_get(struct rc_initiator *rc, struct ibv_context *verbs, const union net_addr *local,
 		  struct rc_device **out, struct err *err);
-void rc_device_destroy(struct kept *kept);
+void rc_device_destroy(struct conn_cache_entry *entry);
 
 /*
  * Ask the device about a port, and log if that has gone down or come up.
@@ -38,8 +38,8 @@ int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message
 void rc_device_lose(struct rc_device *device, const char *why);
 
 /* Give the local key of @stage, registering it on first use. */
-int rc_device_key(struct rc_device *device, const struct stage *stage, uint32_t *lkey,
+int rc_device_key(struct rc_device *device, const struct bounce_buffer *buffer, uint32_t *lkey,
 		  struct err *err);
 
 /* Shut the device out of @stage, whatever work still names it. */
-void rc_device_revoke(struct rc_device *device, const struct stage *stage);
+void rc_device_revoke(struct rc_device *device, const struct bounce_buffer *buffer);

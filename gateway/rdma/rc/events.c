@@ -6,15 +6,16 @@
 
 static void fail_conn(struct rc_conn *conn, const char *why)
 {
-	LOCK_GUARD(&conn->kept.lock);
+	LOCK_GUARD(&conn->entry.lock);
 
 	rc_conn_fail_locked(conn, -EIO, why);
 }
 
 static void fail_conns_on(struct rc_device *device, uint8_t port, const char *why)
 {
-	for (struct kept *each = keeper_newest(&device->rc->conns); each; each = each->older) {
-		struct rc_conn *conn = container_of(each, struct rc_conn, kept);
+	for (struct conn_cache_entry *each = conn_cache_newest(&device->rc->conns); each;
+	     each = each->older) {
+		struct rc_conn *conn = container_of(each, struct rc_conn, entry);
 		LOCK_GUARD(&each->lock);
 
 		if (conn->device == device && (port == ANY_PORT || port == conn->id->port_num))
@@ -63,7 +64,7 @@ static void handle_device_event(struct rc_device *device, const struct ibv_async
 	}
 }
 
-void rc_on_device_events(struct watch *watch)
+void rc_on_device_events(struct fd_watch *watch)
 {
 	struct rc_device *device = container_of(watch, struct rc_device, events);
 	struct ibv_async_event event;
@@ -78,22 +79,23 @@ void rc_on_device_events(struct watch *watch)
 
 static bool is_anchored_by(struct rc_device *device, const struct rdma_cm_id *id)
 {
-	LOCK_GUARD(&device->kept.lock);
+	LOCK_GUARD(&device->entry.lock);
 
 	return device->anchor == id;
 }
 
 static void handle_removal(struct rc_initiator *rc, const struct rdma_cm_id *anchor)
 {
-	for (struct kept *each = keeper_newest(&rc->devices); each; each = each->older) {
-		struct rc_device *device = container_of(each, struct rc_device, kept);
+	for (struct conn_cache_entry *each = conn_cache_newest(&rc->devices); each;
+	     each = each->older) {
+		struct rc_device *device = container_of(each, struct rc_device, entry);
 
 		if (is_anchored_by(device, anchor))
 			lose_device(device, "it is being removed");
 	}
 }
 
-void rc_on_cm_events(struct watch *watch)
+void rc_on_cm_events(struct fd_watch *watch)
 {
 	struct rc_initiator *rc = container_of(watch, struct rc_initiator, channel_watch);
 	enum rdma_cm_event_type type;

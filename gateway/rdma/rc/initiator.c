@@ -6,13 +6,13 @@
 #include "transport/token.h"
 
 struct rc_window {
-	struct window base;
+	struct remote_window base;
 	struct rc_conn *conn; /* a reference */
 	uint64_t addr;
 	uint32_t rkey;
 };
 
-static const struct keeper_policy conn_policy = {
+static const struct conn_cache_policy conn_policy = {
 	.entry_size = sizeof(struct rc_conn),
 	.limit = 1024,
 	.idle_time = 60 * SEC, /* a host that has died sends no disconnect */
@@ -20,7 +20,7 @@ static const struct keeper_policy conn_policy = {
 	.destroy = rc_conn_destroy,
 };
 
-static const struct keeper_policy device_policy = {
+static const struct conn_cache_policy device_policy = {
 	.entry_size = sizeof(struct rc_device),
 	.limit = 1024,
 	.idle_time = FOREVER,
@@ -59,24 +59,24 @@ static int conn_get(struct rc_initiator *rc, const union net_addr *listener, int
 		uint16_t port;
 	} name = { .port = net_addr_port(listener) };
 	char ip[INET6_ADDRSTRLEN];
-	struct kept *kept;
+	struct conn_cache_entry *entry;
 	int ret;
 
 	net_addr_pack(listener, name.ip);
-	ret = keeper_get(&rc->conns, &name, sizeof(name), &kept);
+	ret = conn_cache_get(&rc->conns, &name, sizeof(name), &entry);
 	if (ret)
 		return err_set(err, ret, "no room for another connection");
-	*out = container_of(kept, struct rc_conn, kept);
+	*out = container_of(entry, struct rc_conn, entry);
 	ret = rc_conn_ensure(*out, rc, listener, deadline, err);
 	if (!ret)
 		return 0;
-	keeper_put(kept);
+	conn_cache_put(entry);
 	net_addr_format(listener, ip);
 	return err_wrap(err, ret, "cannot reach %s", ip);
 }
 
 static int rc_attach(struct initiator *initiator, const char *text, const union net_addr *client,
-		     int64_t deadline, struct window **out, struct err *err)
+		     int64_t deadline, struct remote_window **out, struct err *err)
 {
 	struct rc_window *window;
 	struct rc_token token;
@@ -92,7 +92,7 @@ static int rc_attach(struct initiator *initiator, const char *text, const union 
 		return ret;
 	window = malloc(sizeof(*window));
 	if (!window) {
-		keeper_put(&conn->kept);
+		conn_cache_put(&conn->entry);
 		return err_nomem(err);
 	}
 	*window = (struct rc_window){
@@ -108,15 +108,15 @@ static int rc_attach(struct initiator *initiator, const char *text, const union 
 	return 0;
 }
 
-static void rc_detach(struct window *base)
+static void rc_detach(struct remote_window *base)
 {
 	struct rc_window *window = container_of(base, struct rc_window, base);
 
-	keeper_put(&window->conn->kept);
+	conn_cache_put(&window->conn->entry);
 	free(window);
 }
 
-static int rc_move(struct window *base, const struct step *step, struct err *err)
+static int rc_move(struct remote_window *base, const struct transfer_step *step, struct err *err)
 {
 	struct rc_window *window = container_of(base, struct rc_window, base);
 
@@ -125,22 +125,22 @@ static int rc_move(struct window *base, const struct step *step, struct err *err
 
 static int start(struct rc_initiator *rc, struct err *err)
 {
-	struct keeper_policy conns = conn_policy;
-	const struct reaper_charge charges[] = { { &rc->conns, &conns },
-						 { &rc->devices, &device_policy } };
+	struct conn_cache_policy conns = conn_policy;
+	const struct swept_cache caches[] = { { &rc->conns, &conns },
+					      { &rc->devices, &device_policy } };
 	int ret;
 
 	conns.limit = rc->base.config->peers ?: conns.limit;
 	rc->channel = rdma_create_event_channel();
 	if (!rc->channel || fcntl(rc->channel->fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "no RDMA device with a connection manager");
-	ret = reaper_start(&rc->reaper, "rc-reaper", charges, err);
+	ret = event_thread_start(&rc->event_thread, "rc-reaper", caches, err);
 	if (ret)
 		return ret;
-	rc->channel_watch = (struct watch){ rc->channel->fd, rc_on_cm_events };
-	ret = reaper_watch(&rc->reaper, &rc->channel_watch, err);
+	rc->channel_watch = (struct fd_watch){ rc->channel->fd, rc_on_cm_events };
+	ret = event_thread_watch(&rc->event_thread, &rc->channel_watch, err);
 	if (ret)
-		reaper_stop(&rc->reaper);
+		event_thread_stop(&rc->event_thread);
 	return ret;
 }
 
@@ -171,13 +171,13 @@ static int rc_open(const struct initiator_config *config, struct initiator **out
 
 static void rc_close(struct initiator *initiator)
 {
-	reaper_stop(&rc_of(initiator)->reaper);
+	event_thread_stop(&rc_of(initiator)->event_thread);
 	release(rc_of(initiator));
 }
 
 static unsigned rc_count_peers(struct initiator *initiator)
 {
-	return keeper_count_live(&rc_of(initiator)->conns);
+	return conn_cache_count_live(&rc_of(initiator)->conns);
 }
 
 const struct initiator_ops rc_initiator_ops = {

@@ -22,12 +22,12 @@ struct rc_initiator {
 	struct initiator base;
 	struct rc_subnets subnets;
 	struct rdma_event_channel *channel; /* an id's context is its connection, or NULL */
-	struct watch channel_watch;
-	struct reaper reaper;
-	struct keeper conns;   /* by the listener's address */
-	struct keeper devices; /* by verbs context */
+	struct fd_watch channel_watch;
+	struct event_thread event_thread;
+	struct conn_cache conns;   /* by the listener's address */
+	struct conn_cache devices; /* by verbs context */
 };
 
 /* rc_events.c: the callbacks of @channel_watch, and of a device's watch. */
-void rc_on_cm_events(struct watch *watch);
-void rc_on_device_events(struct watch *watch);
+void rc_on_cm_events(struct fd_watch *watch);
+void rc_on_device_events(struct fd_watch *watch);

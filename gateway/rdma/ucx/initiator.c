@@ -12,19 +12,19 @@
 #define REGIONS_PER_PEER 16
 
 struct ucx_window {
-	struct window base;
+	struct remote_window base;
 	struct ucx_region *region; /* a reference */
 	uint64_t addr;
 };
 
 /* Regions go soon, because our mapping keeps memory allocated that its owner has freed. */
-static const struct keeper_policy region_policy = {
+static const struct conn_cache_policy region_policy = {
 	.entry_size = sizeof(struct ucx_region),
 	.idle_time = 10 * SEC,
 	.destroy = ucx_region_destroy,
 };
 
-static const struct keeper_policy peer_policy = {
+static const struct conn_cache_policy peer_policy = {
 	.entry_size = sizeof(struct ucx_peer),
 	.limit = 256,
 	.idle_time = 60 * SEC,
@@ -79,18 +79,18 @@ static int check_allowed(const struct initiator_config *config, const union net_
 static int region_ensure(struct ucx_initiator *ucx, struct ucx_region *region,
 			 const struct ucx_token *token, struct err *err)
 {
-	LOCK_GUARD(&region->kept.lock);
-	struct kept *kept;
+	LOCK_GUARD(&region->entry.lock);
+	struct conn_cache_entry *entry;
 	int ret;
 
 	if (region->peer)
 		return ucx_peer_check(region->peer, err);
-	ret = keeper_get(&ucx->peers, token->worker, token->worker_len, &kept);
+	ret = conn_cache_get(&ucx->peers, token->worker, token->worker_len, &entry);
 	if (ret)
 		return err_set(err, ret, "no room for another peer");
-	ret = ucx_peer_adopt(container_of(kept, struct ucx_peer, kept), ucx, token, region, err);
+	ret = ucx_peer_adopt(container_of(entry, struct ucx_peer, entry), ucx, token, region, err);
 	if (ret)
-		keeper_put(kept);
+		conn_cache_put(entry);
 	return ret;
 }
 
@@ -98,45 +98,46 @@ static int region_get(struct ucx_initiator *ucx, const struct ucx_token *token,
 		      struct ucx_region **out, struct err *err)
 {
 	uint8_t name[sizeof(token->region) + UCX_WORKER_MAX];
-	struct kept *kept;
+	struct conn_cache_entry *entry;
 	int ret;
 
 	memcpy(mempcpy(name, &token->region, sizeof(token->region)), token->worker,
 	       token->worker_len);
-	ret = keeper_get(&ucx->regions, name, sizeof(token->region) + token->worker_len, &kept);
+	ret = conn_cache_get(&ucx->regions, name, sizeof(token->region) + token->worker_len,
+			     &entry);
 	if (ret)
 		return err_set(err, ret, "no room for another key");
-	*out = container_of(kept, struct ucx_region, kept);
+	*out = container_of(entry, struct ucx_region, entry);
 	ret = region_ensure(ucx, *out, token, err);
 	if (ret) {
-		keeper_retire(kept);
-		keeper_put(kept);
+		conn_cache_evict(entry);
+		conn_cache_put(entry);
 	}
 	return ret;
 }
 
 static int window_map(struct ucx_window *window, struct err *err)
 {
-	struct segment *segment = &window->region->segment;
+	struct shm_segment *segment = &window->region->segment;
 
-	window->base.mapped = segment_window(segment, window->addr, window->base.len);
+	window->base.mapped = shm_segment_window(segment, window->addr, window->base.len);
 	if (!window->base.mapped)
 		return err_set(err, -EINVAL, "the window is outside the memory that its key opens");
 	return 0;
 }
 
-static void ucx_detach(struct window *base)
+static void ucx_detach(struct remote_window *base)
 {
 	struct ucx_window *window = container_of(base, struct ucx_window, base);
 
 	if (!window->region->segment.map.base)
 		ucx_peer_drop_if_untried(window->region->peer);
-	keeper_put(&window->region->kept);
+	conn_cache_put(&window->region->entry);
 	free(window);
 }
 
 static int ucx_attach(struct initiator *initiator, const char *text, const union net_addr *client,
-		      int64_t deadline, struct window **out, struct err *err)
+		      int64_t deadline, struct remote_window **out, struct err *err)
 {
 	struct ucx_token token = { 0 }; /* UCX is not told where the address and the key end */
 	struct ucx_window *window;
@@ -146,7 +147,7 @@ static int ucx_attach(struct initiator *initiator, const char *text, const union
 		return err_set(err, -EINVAL, "malformed, or of an unknown version");
 	ret = check_allowed(initiator->config, client, err);
 	if (!ret)
-		ret = ucx_guard_check(&token, err);
+		ret = ucx_check_token(&token, err);
 	if (ret)
 		return ret;
 	window = malloc(sizeof(*window));
@@ -169,7 +170,7 @@ static int ucx_attach(struct initiator *initiator, const char *text, const union
 	return ret;
 }
 
-static int ucx_move(struct window *base, const struct step *step, struct err *err)
+static int ucx_move(struct remote_window *base, const struct transfer_step *step, struct err *err)
 {
 	struct ucx_window *window = container_of(base, struct ucx_window, base);
 
@@ -209,9 +210,9 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 		.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
 		.mt_workers_shared = 1,
 	};
-	struct keeper_policy regions = region_policy, peers = peer_policy;
-	const struct reaper_charge charges[] = { { &ucx->regions, &regions },
-						 { &ucx->peers, &peers } };
+	struct conn_cache_policy regions = region_policy, peers = peer_policy;
+	const struct swept_cache caches[] = { { &ucx->regions, &regions },
+					      { &ucx->peers, &peers } };
 	ucs_status_t status;
 	int ret;
 
@@ -225,7 +226,7 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	status = ucx_context_create(&params, transports, &ucx->context);
 	if (status != UCS_OK)
 		return err_set(err, -ENODEV, "cannot start UCX: %s", ucs_status_string(status));
-	ret = reaper_start(&ucx->reaper, "ucx-reaper", charges, err);
+	ret = event_thread_start(&ucx->event_thread, "ucx-reaper", caches, err);
 	if (ret)
 		ucp_cleanup(ucx->context);
 	return ret;
@@ -251,14 +252,14 @@ static void ucx_close(struct initiator *initiator)
 {
 	struct ucx_initiator *ucx = ucx_of(initiator);
 
-	reaper_stop(&ucx->reaper);
+	event_thread_stop(&ucx->event_thread);
 	ucp_cleanup(ucx->context);
 	free(ucx);
 }
 
 static unsigned ucx_count_peers(struct initiator *initiator)
 {
-	return keeper_count_live(&ucx_of(initiator)->peers);
+	return conn_cache_count_live(&ucx_of(initiator)->peers);
 }
 
 const struct initiator_ops ucx_initiator_ops = {

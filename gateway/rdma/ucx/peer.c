@@ -25,10 +25,10 @@ static void fail(struct ucx_peer *peer, ucs_status_t status)
 	peer->failure = status;
 	if (peer->regions && status != UCS_ERR_CANCELED)
 		log_info("ucx: dropping a peer: %s", explain(status));
-	keeper_retire(&peer->kept);
+	conn_cache_evict(&peer->entry);
 	if (peer->moving)
 		ucp_worker_signal(peer->worker);
-	pthread_cond_broadcast(&peer->kept.changed);
+	pthread_cond_broadcast(&peer->entry.changed);
 }
 
 static int report(const struct ucx_peer *peer, int error, struct err *err)
@@ -74,19 +74,19 @@ static void settle(struct ucx_peer *peer)
 	ucp_worker_signal(peer->worker); /* the rest is the reaper's, in its turn */
 }
 
-static void on_wakeup(struct watch *watch)
+static void on_wakeup(struct fd_watch *watch)
 {
 	struct ucx_peer *peer = container_of(watch, struct ucx_peer, wakeup);
-	LOCK_GUARD(&peer->kept.lock);
+	LOCK_GUARD(&peer->entry.lock);
 
 	if (!peer->moving)
 		settle(peer);
 }
 
-static void on_process_exit(struct watch *watch)
+static void on_process_exit(struct fd_watch *watch)
 {
 	struct ucx_peer *peer = container_of(watch, struct ucx_peer, process);
-	LOCK_GUARD(&peer->kept.lock);
+	LOCK_GUARD(&peer->entry.lock);
 
 	peer->ucx->exited[peer->ucx->exits++ % UCX_EXITS_KEPT] = peer->fingerprint;
 	fail(peer, UCS_ERR_CONNECTION_RESET);
@@ -108,8 +108,8 @@ static void watch_process(struct ucx_peer *peer, pid_t pid)
 
 	if (fd < 0)
 		return;
-	peer->process = (struct watch){ fd, on_process_exit };
-	reaper_watch(&peer->ucx->reaper, &peer->process, &ignored);
+	peer->process = (struct fd_watch){ fd, on_process_exit };
+	event_thread_watch(&peer->ucx->event_thread, &peer->process, &ignored);
 }
 
 static ucs_status_t connect_to(struct ucx_peer *peer, const void *address)
@@ -145,7 +145,7 @@ static void drop_key(struct ucx_region *region)
 
 int ucx_peer_check(struct ucx_peer *peer, struct err *err)
 {
-	LOCK_GUARD(&peer->kept.lock);
+	LOCK_GUARD(&peer->entry.lock);
 
 	return peer->failure ? report(peer, -ESTALE, err) : 0;
 }
@@ -153,7 +153,7 @@ int ucx_peer_check(struct ucx_peer *peer, struct err *err)
 int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struct ucx_token *token,
 		   struct ucx_region *region, struct err *err)
 {
-	LOCK_GUARD(&peer->kept.lock);
+	LOCK_GUARD(&peer->entry.lock);
 	int ret;
 
 	if (!peer->ucx) {
@@ -168,7 +168,7 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 	}
 	if (peer->failure)
 		return report_unreachable(peer, err);
-	ret = ucx_guard_unpack(peer->ep, token, &region->rkey, &region->segment, err);
+	ret = ucx_unpack_key(peer->ep, token, &region->rkey, &region->segment, err);
 	if (ret) {
 		if (!peer->regions) /* most likely a late token of a client that has gone */
 			fail(peer, UCS_ERR_CANCELED);
@@ -191,8 +191,8 @@ static int progress(struct ucx_peer *peer, int64_t deadline)
 	if (ucp_worker_progress(peer->worker) || peer->failure)
 		return clock_now() < deadline ? 0 : -ETIMEDOUT;
 	if (peer->ucx->base.config->busy_poll || ucp_worker_arm(peer->worker) != UCS_OK)
-		return wait_busy(&peer->kept.lock, deadline);
-	return wait_asleep(&peer->kept.lock, &wakeup, 1, deadline);
+		return wait_busy(&peer->entry.lock, deadline);
+	return wait_asleep(&peer->entry.lock, &wakeup, 1, deadline);
 }
 
 static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64_t deadline)
@@ -222,10 +222,10 @@ static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline)
 }
 
 static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
-			 const struct step *step)
+			 const struct transfer_step *step)
 {
 	const ucp_request_param_t plain = { 0 };
-	void *data = step->stage->data;
+	void *data = step->buffer->data;
 	ucs_status_t status;
 
 	if (!step->to_peer)
@@ -243,7 +243,7 @@ static void take_worker(struct ucx_peer *peer)
 {
 	peer->moving = true;
 	if (peer->wakeup.ready)
-		reaper_mute(&peer->ucx->reaper, &peer->wakeup, true);
+		event_thread_mute(&peer->ucx->event_thread, &peer->wakeup, true);
 }
 
 /*
@@ -256,24 +256,24 @@ static void leave_worker(struct ucx_peer *peer)
 
 	settle(peer);
 	peer->moving = false;
-	pthread_cond_broadcast(&peer->kept.changed);
+	pthread_cond_broadcast(&peer->entry.changed);
 	if (peer->wakeup.ready) {
-		reaper_mute(&peer->ucx->reaper, &peer->wakeup, false);
+		event_thread_mute(&peer->ucx->event_thread, &peer->wakeup, false);
 	} else {
 		peer->wakeup.ready = on_wakeup;
-		reaper_watch(&peer->ucx->reaper, &peer->wakeup, &ignored);
+		event_thread_watch(&peer->ucx->event_thread, &peer->wakeup, &ignored);
 	}
 }
 
-int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct step *step,
+int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct transfer_step *step,
 		    struct err *err)
 {
 	struct ucx_peer *peer = region->peer;
-	LOCK_GUARD(&peer->kept.lock);
+	LOCK_GUARD(&peer->entry.lock);
 	ucs_status_t status;
 
 	while (peer->moving && !peer->failure)
-		if (cond_wait_until(&peer->kept.changed, &peer->kept.lock, step->deadline))
+		if (cond_wait_until(&peer->entry.changed, &peer->entry.lock, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the peer stayed busy with other steps");
 	if (peer->failure) /* a silent peer would be as silent on a new connection */
 		return report(peer, peer->failure == UCS_ERR_TIMED_OUT ? -ETIMEDOUT : -ESTALE, err);
@@ -287,58 +287,58 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct step 
 	if (status == UCS_OK)
 		return 0;
 	while (peer->worker) /* until it is gone, it may touch the stage */
-		pthread_cond_wait(&peer->kept.changed, &peer->kept.lock);
+		pthread_cond_wait(&peer->entry.changed, &peer->entry.lock);
 	return report(peer, -ECOMM, err);
 }
 
 void ucx_peer_drop_if_untried(struct ucx_peer *peer)
 {
-	LOCK_GUARD(&peer->kept.lock);
+	LOCK_GUARD(&peer->entry.lock);
 
 	if (!peer->wakeup.ready && !peer->moving)
 		fail(peer, UCS_ERR_CANCELED);
 }
 
-void ucx_peer_halt(struct kept *kept)
+void ucx_peer_halt(struct conn_cache_entry *entry)
 {
-	struct ucx_peer *peer = container_of(kept, struct ucx_peer, kept);
-	LOCK_GUARD(&kept->lock);
+	struct ucx_peer *peer = container_of(entry, struct ucx_peer, entry);
+	LOCK_GUARD(&entry->lock);
 	struct ucx_region *region;
 
 	if (!peer->worker)
 		return;
 	while (peer->moving) /* not for long, since the failure has woken it */
-		pthread_cond_wait(&kept->changed, &kept->lock);
-	reaper_unwatch(&peer->ucx->reaper, &peer->wakeup);
-	reaper_unwatch(&peer->ucx->reaper, &peer->process);
+		pthread_cond_wait(&entry->changed, &entry->lock);
+	event_thread_unwatch(&peer->ucx->event_thread, &peer->wakeup);
+	event_thread_unwatch(&peer->ucx->event_thread, &peer->process);
 	DL_FOREACH(peer->regions, region) {
 		drop_key(region);
-		keeper_retire(&region->kept);
+		conn_cache_evict(&region->entry);
 	}
 	ucp_worker_destroy(peer->worker); /* and its endpoint, without waiting for anybody */
 	peer->worker = NULL;
-	pthread_cond_broadcast(&kept->changed);
+	pthread_cond_broadcast(&entry->changed);
 }
 
-void ucx_peer_destroy(struct kept *kept)
+void ucx_peer_destroy(struct conn_cache_entry *entry)
 {
-	struct ucx_peer *peer = container_of(kept, struct ucx_peer, kept);
+	struct ucx_peer *peer = container_of(entry, struct ucx_peer, entry);
 
 	if (peer->process.ready)
 		close(peer->process.fd);
 }
 
-void ucx_region_destroy(struct kept *kept)
+void ucx_region_destroy(struct conn_cache_entry *entry)
 {
-	struct ucx_region *region = container_of(kept, struct ucx_region, kept);
+	struct ucx_region *region = container_of(entry, struct ucx_region, entry);
 	struct ucx_peer *peer = region->peer;
 
 	if (!peer)
 		return;
-	pthread_mutex_lock(&peer->kept.lock);
+	pthread_mutex_lock(&peer->entry.lock);
 	drop_key(region);
 	DL_DELETE(peer->regions, region);
-	pthread_mutex_unlock(&peer->kept.lock);
-	segment_detach(&region->segment);
-	keeper_put(&peer->kept);
+	pthread_mutex_unlock(&peer->entry.lock);
+	shm_segment_detach(&region->segment);
+	conn_cache_put(&peer->entry);
 }

@@ -23,9 +23,9 @@
 struct ucx_initiator {
 	struct initiator base;
 	ucp_context_h context;
-	struct reaper reaper;
-	struct keeper peers;   /* by worker address */
-	struct keeper regions; /* by worker address and region number */
+	struct event_thread event_thread;
+	struct conn_cache peers;   /* by worker address */
+	struct conn_cache regions; /* by worker address and region number */
 
 	/* The last workers whose process ended. UCX leaks when it tries to connect to one. */
 	_Atomic uint64_t exited[UCX_EXITS_KEPT]; /* a ring of fingerprints */
@@ -34,9 +34,9 @@ struct ucx_initiator {
 
 /* One registration of a peer's. */
 struct ucx_region {
-	struct kept kept;
+	struct conn_cache_entry entry;
 	struct ucx_peer *peer; /* a reference; NULL until it is adopted */
-	struct segment segment;
+	struct shm_segment segment;
 
 	/* Under the peer's lock. */
 	ucp_rkey_h rkey; /* NULL if the segment is mapped, or the peer has been halted */
@@ -44,16 +44,16 @@ struct ucx_region {
 };
 
 struct ucx_peer {
-	struct kept kept;
+	struct conn_cache_entry entry;
 	struct ucx_initiator *ucx; /* NULL until its first use */
 	uint64_t fingerprint;	   /* of its address */
 	struct share share;
 	ucp_worker_h worker;	 /* NULL once halted */
 	struct ucx_identity own; /* of our worker, which no token names */
 	ucp_ep_h ep;
-	bool identified;      /* the worker at its other end has answered with the fingerprint */
-	struct watch wakeup;  /* the worker's; watched from the end of the first step */
-	struct watch process; /* a pidfd, for a peer on this host; else zeroed */
+	bool identified;	 /* the worker at its other end has answered with the fingerprint */
+	struct fd_watch wakeup;	 /* the worker's; watched from the end of the first step */
+	struct fd_watch process; /* a pidfd, for a peer on this host; else zeroed */
 	struct ucx_region *regions;
 	bool moving;
 	ucs_status_t failure; /* final; the peer has been retired */
@@ -70,13 +70,13 @@ int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struc
 		   struct ucx_region *region, struct err *err);
 
 /* As move() in initiator.h, at the peer's address @addr. A failure is the end of the peer. */
-int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct step *step,
+int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct transfer_step *step,
 		    struct err *err);
 
 /* When a window goes without a step. Until a first step, nobody would hear of the peer's death. */
 void ucx_peer_drop_if_untried(struct ucx_peer *peer);
 
 /* For the keepers. Halting a peer retires its regions. */
-void ucx_peer_halt(struct kept *kept);
-void ucx_peer_destroy(struct kept *kept);
-void ucx_region_destroy(struct kept *kept);
+void ucx_peer_halt(struct conn_cache_entry *entry);
+void ucx_peer_destroy(struct conn_cache_entry *entry);
+void ucx_region_destroy(struct conn_cache_entry *entry);

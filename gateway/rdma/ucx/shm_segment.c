@@ -5,9 +5,9 @@
 
 #define LARGE_WINDOW (256 * KIB) /* worth the huge pages around it */
 
-int segment_attach(int id, uint64_t owner_addr, struct segment *out)
+int shm_segment_attach(int id, uint64_t owner_addr, struct shm_segment *out)
 {
-	struct segment segment = { .addr = owner_addr };
+	struct shm_segment segment = { .addr = owner_addr };
 	struct shmid_ds info;
 	void *attached;
 
@@ -26,16 +26,16 @@ int segment_attach(int id, uint64_t owner_addr, struct segment *out)
 	return 0;
 }
 
-void segment_detach(struct segment *segment)
+void shm_segment_detach(struct shm_segment *segment)
 {
 	if (segment->plain)
 		shmdt(segment->map.base);
 	else
 		huge_map_free(&segment->map);
-	*segment = (struct segment){ 0 };
+	*segment = (struct shm_segment){ 0 };
 }
 
-char *segment_window(struct segment *segment, uint64_t addr, uint64_t len)
+char *shm_segment_window(struct shm_segment *segment, uint64_t addr, uint64_t len)
 {
 	struct huge_map *map = &segment->map;
 	uint64_t offset = addr - segment->addr;

@@ -9,7 +9,7 @@
 
 #include "base/huge.h"
 
-struct segment {       /* all zero if there is none */
+struct shm_segment {   /* all zero if there is none */
 	uint64_t addr; /* as its owner sees it */
 	struct huge_map map;
 	bool plain;    /* @map is only what shmat() gave, as hugetlb memory cannot be mirrored */
@@ -17,11 +17,11 @@ struct segment {       /* all zero if there is none */
 };
 
 /* Return: 0 or a negative errno. @out is set only on success. */
-int segment_attach(int id, uint64_t owner_addr, struct segment *out);
-void segment_detach(struct segment *segment); /* harmless if there is none */
+int shm_segment_attach(int id, uint64_t owner_addr, struct shm_segment *out);
+void shm_segment_detach(struct shm_segment *segment); /* harmless if there is none */
 
 /*
  * Find the owner's @len bytes at @addr, and fault them in. May sleep.
  * Return: NULL unless all of them are inside the segment.
  */
-char *segment_window(struct segment *segment, uint64_t addr, uint64_t len);
+char *shm_segment_window(struct shm_segment *segment, uint64_t addr, uint64_t len);

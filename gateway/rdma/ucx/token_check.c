@@ -39,7 +39,7 @@ static bool scan_key(const struct ucx_token *token, struct sysv_piece *piece)
 	return true;
 }
 
-int ucx_guard_check(const struct ucx_token *token, struct err *err)
+int ucx_check_token(const struct ucx_token *token, struct err *err)
 {
 	struct sysv_piece piece;
 
@@ -64,9 +64,9 @@ static bool shares_memory(ucp_ep_h ep)
 	return shares;
 }
 
-static int map_segment(const struct sysv_piece *piece, struct segment *out, struct err *err)
+static int map_segment(const struct sysv_piece *piece, struct shm_segment *out, struct err *err)
 {
-	int ret = segment_attach(piece->id, piece->owner_addr, out);
+	int ret = shm_segment_attach(piece->id, piece->owner_addr, out);
 
 	if (ret == -ENOMEM)
 		return err_nomem(err);
@@ -76,10 +76,10 @@ static int map_segment(const struct sysv_piece *piece, struct segment *out, stru
 	return 0;
 }
 
-int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
-		     struct segment *segment, struct err *err)
+int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
+		   struct shm_segment *segment, struct err *err)
 {
-	struct segment found = { 0 };
+	struct shm_segment found = { 0 };
 	struct sysv_piece piece;
 	ucs_status_t status;
 	ucp_rkey_h rkey;
@@ -93,7 +93,7 @@ int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out
 	if (found.map.base && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)
 		*segment = found;
 	else
-		segment_detach(&found);
+		shm_segment_detach(&found);
 	if (status != UCS_OK)
 		return err_set(err, -EKEYREJECTED, "cannot unpack the key: %s",
 			       ucs_status_string(status));

@@ -14,11 +14,11 @@
 #include "transport/token.h"
 
 /* Return: 0, or -EINVAL if the address or the key is not of a shape that UCX packs. */
-int ucx_guard_check(const struct ucx_token *token, struct err *err);
+int ucx_check_token(const struct ucx_token *token, struct err *err);
 
 /*
  * ucp_ep_rkey_unpack() for a token that has passed the check. If the key opens memory on this host,
  * that is attached as @segment, which outlasts the key. Outputs are set only on success.
  */
-int ucx_guard_unpack(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
-		     struct segment *segment, struct err *err);
+int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
+		   struct shm_segment *segment, struct err *err);

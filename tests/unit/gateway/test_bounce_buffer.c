@@ -6,31 +6,31 @@
 static void one_peer_cannot_hold_every_stage(void **state)
 {
 	struct share silent = { 0 }, other = { 0 };
-	struct stage_pool pool;
-	struct stage *stage;
+	struct bounce_pool pool;
+	struct bounce_buffer *buffer;
 
-	assert_int_equal(stage_pool_init(&pool, 8), 0);
-	assert_non_null(stage_take(&pool, &silent, 0));
-	stage = stage_take(&pool, &silent, 0);
-	assert_non_null(stage);
-	assert_null(stage_take(&pool, &silent, 0));
-	assert_non_null(stage_take(&pool, &other, 0));
-	stage_return(&pool, &silent, stage);
-	assert_non_null(stage_take(&pool, &silent, 0));
-	stage_pool_fini(&pool);
+	assert_int_equal(bounce_pool_init(&pool, 8), 0);
+	assert_non_null(bounce_buffer_take(&pool, &silent, 0));
+	buffer = bounce_buffer_take(&pool, &silent, 0);
+	assert_non_null(buffer);
+	assert_null(bounce_buffer_take(&pool, &silent, 0));
+	assert_non_null(bounce_buffer_take(&pool, &other, 0));
+	bounce_buffer_return(&pool, &silent, buffer);
+	assert_non_null(bounce_buffer_take(&pool, &silent, 0));
+	bounce_pool_fini(&pool);
 }
 
-struct waiter {
-	struct stage_pool *pool;
+struct buffer_waiter {
+	struct bounce_pool *pool;
 	struct share share;
-	struct stage *stage;
+	struct bounce_buffer *buffer;
 };
 
-static void *await_stage(void *arg)
+static void *await_buffer(void *arg)
 {
-	struct waiter *waiter = arg;
+	struct buffer_waiter *waiter = arg;
 
-	waiter->stage = stage_take(waiter->pool, &waiter->share, FOREVER);
+	waiter->buffer = bounce_buffer_take(waiter->pool, &waiter->share, FOREVER);
 	return NULL;
 }
 
@@ -43,21 +43,21 @@ static bool has_waiters(struct turnstile *turnstile)
 
 static void whoever_returns_a_stage_cannot_take_it_back_from_a_waiter(void **state)
 {
-	struct stage_pool pool;
-	struct waiter waiter = { .pool = &pool };
+	struct bounce_pool pool;
+	struct buffer_waiter waiter = { .pool = &pool };
 	struct share eager = { 0 };
-	struct stage *stage;
+	struct bounce_buffer *buffer;
 	pthread_t thread;
 
-	assert_int_equal(stage_pool_init(&pool, 1), 0);
-	stage = stage_take(&pool, &eager, 0);
-	assert_int_equal(thread_start(&thread, "waiter", await_stage, &waiter), 0);
+	assert_int_equal(bounce_pool_init(&pool, 1), 0);
+	buffer = bounce_buffer_take(&pool, &eager, 0);
+	assert_int_equal(thread_start(&thread, "waiter", await_buffer, &waiter), 0);
 	wait_until(has_waiters(&pool.turnstile));
-	stage_return(&pool, &eager, stage);
-	assert_null(stage_take(&pool, &eager, 0));
+	bounce_buffer_return(&pool, &eager, buffer);
+	assert_null(bounce_buffer_take(&pool, &eager, 0));
 	pthread_join(thread, NULL);
-	assert_ptr_equal(waiter.stage, stage);
-	stage_pool_fini(&pool);
+	assert_ptr_equal(waiter.buffer, buffer);
+	bounce_pool_fini(&pool);
 }
 
 int main(void)
