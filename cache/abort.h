@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "disk/journal.h"
+#include "disk/upload_record.h"
 #include "memory.h"
 
 /* The store may be dead, and a program is waiting to hear that its file failed. */

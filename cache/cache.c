@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "disk/shelf.h"
+#include "disk/block_cache.h"
 #include "memory.h"
 
 enum {

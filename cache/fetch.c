@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/thread.h"
-#include "disk/shelf.h"
+#include "disk/block_cache.h"
 
 /* It holds a reference to the version, and counts among the cache's fetches. */
 struct fetch {

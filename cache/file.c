@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "disk/shelf.h"
+#include "disk/block_cache.h"
 #include "turn.h"
 
 int file_create(struct cache *cache, const char *key, const struct store_object *object,

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/thread.h"
-#include "disk/shelf.h"
+#include "disk/block_cache.h"
 #include "fetch.h"
 
 /* Lets go of the lock meanwhile. */

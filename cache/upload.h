@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "disk/journal.h"
+#include "disk/upload_record.h"
 #include "disk/spill.h"
 #include "version.h"
 

@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "budget.h"
-#include "ring.h"
-#include "shard.h"
-#include "unsaved.h"
+#include "space_limit.h"
+#include "io_uring_queue.h"
+#include "block_shards.h"
+#include "kept_writer.h"
 
 #define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often memory */
 #define UNIT_MIN (4 * KIB)

@@ -1,6 +1,6 @@
 /*
  * disk.h: the disk tier: one directory and one budget, shared by unsaved data (spill.h) and by
- * clean data (shelf.h), which gives way to it.
+ * clean data (block_cache.h), which gives way to it.
  *
  * Threading: any thread but an I/O thread.
  * Blocking:  all of the tier may wait for the disk, except where it says "quick".

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "home.h"
+#include "cache_dir.h"
 
 #define GHOST_SLOTS (1 << 15)
 

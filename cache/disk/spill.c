@@ -7,7 +7,7 @@
 #include "../plan.h"
 #include "base/thread.h"
 #include "spill_file.h"
-#include "tier.h"
+#include "disk_private.h"
 
 struct spill {
 	struct disk *disk;

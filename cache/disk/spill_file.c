@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "budget.h"
+#include "space_limit.h"
 
 struct spill_file {
 	struct disk *disk;

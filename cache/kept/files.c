@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../disk/unsaved.h"
+#include "../disk/kept_writer.h"
 #include "base/clock.h"
 #include "cache/kept.h"
 

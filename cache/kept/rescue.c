@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../disk/unsaved.h"
+#include "../disk/kept_writer.h"
 #include "../parts.h"
 #include "base/clock.h"
 #include "base/log.h"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "../abort.h"
-#include "../disk/unsaved.h"
+#include "../disk/kept_writer.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"

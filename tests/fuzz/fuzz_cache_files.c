@@ -11,10 +11,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "disk/budget.h"
-#include "disk/journal.h"
-#include "disk/shard.h"
-#include "disk/shelf.h"
+#include "disk/space_limit.h"
+#include "disk/upload_record.h"
+#include "disk/block_shards.h"
+#include "disk/block_cache.h"
 
 #define ORIGIN "origin"
 #define CONTENT "abcdefghijklmnopqrstuvwxyz"

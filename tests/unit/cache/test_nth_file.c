@@ -2,7 +2,7 @@
 #include "nthfile.h"
 
 #include "cache/name_spool.h"
-#include "disk/journal.h"
+#include "disk/upload_record.h"
 #include "memory.h"
 
 #define PART NTH_PART

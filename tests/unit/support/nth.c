@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "disk/tier.h"
+#include "disk/disk_private.h"
 #include "memory.h"
 
 #define HANG_SECONDS 60

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "disk/shelf.h"
+#include "disk/block_cache.h"
 #include "disk/spill.h"
 
 #define BED_POOL_BLOCK (2 * MIB)

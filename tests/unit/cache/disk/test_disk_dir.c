@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "disk/journal.h"
+#include "disk/upload_record.h"
 
 #define SMALL (60 * KIB)
 

@@ -1,11 +1,11 @@
 /*
- * budget.h: cache_size. Room is claimed before it is written to, and clean data is evicted for it.
+ * space_limit.h: cache_size. Room is claimed before it is written to, and clean data is evicted for it.
  *
  * Threading: any thread, without the ledger's lock.
  */
 #pragma once
 
-#include "tier.h"
+#include "disk_private.h"
 
 #define BUDGET_REFUSED (-ENOBUFS) /* by the budget; -ENOSPC comes from the filesystem */
 

@@ -1,5 +1,5 @@
 /*
- * shard.h: the directories that hold the blocks, and their tallies in the ledger.
+ * block_shards.h: the directories that hold the blocks, and their tallies in the ledger.
  *
  * A directory whose ctime is not the one in its tally was changed by somebody else, or by a mount
  * that died before it could say so. Its tally is then stale until it has been counted again.
@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "tier.h"
+#include "disk_private.h"
 
 struct shard_entry {
 	struct home_name name;

@@ -4,7 +4,7 @@
  * Its locks are on offsets that it never reaches. Byte 0 is the ledger's lock. Each kind of claim
  * has an area, in which each mount has a seat, and locks its first byte plus one for each claimed.
  */
-#include "ledger.h"
+#include "space_accounting.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

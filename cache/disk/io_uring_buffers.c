@@ -1,4 +1,4 @@
-#include "fixed.h"
+#include "io_uring_buffers.h"
 
 #include <liburing.h>
 #include <stdlib.h>

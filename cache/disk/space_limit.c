@@ -1,9 +1,9 @@
-#include "budget.h"
+#include "space_limit.h"
 
 #include <unistd.h>
 
-#include "evict.h"
-#include "unsaved.h"
+#include "eviction.h"
+#include "kept_writer.h"
 
 #define OVERHEAD (32 * KIB) /* our directory, the ledger, and a shard that outgrows its size */
 #define INCOMING_WAITS 500

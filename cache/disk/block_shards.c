@@ -1,4 +1,4 @@
-#include "shard.h"
+#include "block_shards.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "journal.h"
+#include "upload_record.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "budget.h"
+#include "space_limit.h"
 
 #define JOURNAL_DIR "uploads"
 #define RECORD_MAX (32 * KIB)

@@ -1,4 +1,4 @@
-#include "unsaved.h"
+#include "kept_writer.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "budget.h"
+#include "space_limit.h"
 #include "cache/kept.h"
-#include "shard.h"
+#include "block_shards.h"
 
 #define UNSAVED_DIR "unsaved"
 #define PRIVATE_DIR "s3rdmafs-unsaved-" /* and six random letters, without a cache_dir */

@@ -1,10 +1,10 @@
-/* tier.h: the inside of the disk tier. */
+/* disk_private.h: the inside of the disk tier. */
 #pragma once
 
 #include <limits.h>
 
 #include "ghosts.h"
-#include "ledger.h"
+#include "space_accounting.h"
 
 struct disk {
 	struct disk_config config;

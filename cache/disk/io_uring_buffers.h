@@ -1,12 +1,12 @@
 /*
- * fixed.h: the pool's blocks as a ring's registered buffers, which spares each transfer the
+ * io_uring_buffers.h: the pool's blocks as a ring's registered buffers, which spares each transfer the
  * pinning of its pages. A block is registered when it is first used, if the lock limit allows.
  *
  * Threading: any thread. All take a NULL @fixed, which registers nothing.
  */
 #pragma once
 
-#include "io.h"
+#include "io_batch.h"
 
 struct fixed;
 struct io_uring;

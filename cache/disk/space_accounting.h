@@ -1,5 +1,5 @@
 /*
- * ledger.h: what all the mounts of one cache_dir take of the disk between them.
+ * space_accounting.h: what all the mounts of one cache_dir take of the disk between them.
  *
  * Blocks are tallied in a small file, shard by shard. Files without a name are claimed instead:
  * a claim is a lock on as many bytes of that file as are claimed, so it ends with its process.
@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "home.h"
+#include "cache_dir.h"
 
 #define LEDGER_SHARDS 256
 #define TALLY_STALE (-1) /* as a stamp: the shard is to be counted again */

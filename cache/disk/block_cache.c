@@ -1,13 +1,13 @@
 /* A block is a file: a header, then the bytes. docs/cache.md has the format. */
-#include "shelf.h"
+#include "block_cache.h"
 
 #include <endian.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "budget.h"
-#include "evict.h"
+#include "space_limit.h"
+#include "eviction.h"
 
 #define SHELF_MAGIC "S3RDMAFS"
 #define SHELF_BATCH 16		    /* blocks that one caller has open at a time */

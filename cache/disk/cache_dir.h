@@ -1,11 +1,11 @@
 /*
- * home.h: our private directory under cache_dir, the names in it, and files without a name.
+ * cache_dir.h: our private directory under cache_dir, the names in it, and files without a name.
  *
  * Threading: any thread.
  */
 #pragma once
 
-#include "io.h"
+#include "io_batch.h"
 
 #define HOME_FORMAT 1 /* of all that is in the directory, whose name has it too */
 

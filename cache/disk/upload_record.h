@@ -1,12 +1,12 @@
 /*
- * journal.h: a record in cache_dir of each multipart upload that is under way, so that the next
+ * upload_record.h: a record in cache_dir of each multipart upload that is under way, so that the next
  * mount can abort what a crash has left. docs/cache.md has the format.
  *
  * Ownership: whoever holds a record has it locked. The lock ends with the process.
  */
 #pragma once
 
-#include "home.h"
+#include "cache_dir.h"
 
 struct journal_record {
 	void *mapping; /* which keeps the lock, as a descriptor would; NULL for no record */

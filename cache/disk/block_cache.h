@@ -1,5 +1,5 @@
 /*
- * shelf.h: clean data on disk, in checksummed blocks that outlive the mount.
+ * block_cache.h: clean data on disk, in checksummed blocks that outlive the mount.
  *
  * Nothing here can fail a read: a block that is damaged, or cannot be read, is simply not there.
  * A range starts at a multiple of SHELF_BLOCK, and ends at one or with the object.

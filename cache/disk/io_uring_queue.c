@@ -4,7 +4,7 @@
  * Each caller submits its own requests and outlasts them, as the kernel may fail the requests of
  * a thread that has exited.
  */
-#include "ring.h"
+#include "io_uring_queue.h"
 
 #include <liburing.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cache/uring.h"
-#include "fixed.h"
+#include "io_uring_buffers.h"
 
 #define RING_DEPTH 128
 #define RING_BATCH 32 /* of one caller's requests at a time */

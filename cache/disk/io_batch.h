@@ -1,5 +1,5 @@
 /*
- * io.h: batches of reads and writes, through io_uring where it works and plainly where not.
+ * io_batch.h: batches of reads and writes, through io_uring where it works and plainly where not.
  *
  * Threading: any thread.
  */

@@ -1,11 +1,11 @@
 /*
- * ring.h: one io_uring, shared by callers that wait for their own transfers. It has no thread.
+ * io_uring_queue.h: one io_uring, shared by callers that wait for their own transfers. It has no thread.
  *
  * Threading: any thread.
  */
 #pragma once
 
-#include "io.h"
+#include "io_batch.h"
 
 /* @pool is borrowed. */
 int ring_open(struct pool *pool, struct ring **out, struct err *err);

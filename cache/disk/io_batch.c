@@ -2,13 +2,13 @@
  * The ring makes one attempt at each transfer. Whatever that leaves, be it short, interrupted or
  * refused, is finished by the plain calls that do all the work where there is no ring.
  */
-#include "io.h"
+#include "io_batch.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ring.h"
+#include "io_uring_queue.h"
 
 struct io_path io_path_of(int fd)
 {

@@ -1,5 +1,5 @@
 /*
- * unsaved.h: writing the files of changes that could not be stored, which cache/kept.h reads. They
+ * kept_writer.h: writing the files of changes that could not be stored, which cache/kept.h reads. They
  * take their room from the budget for as long as they are there.
  *
  * Threading: one thread for each file.
@@ -9,7 +9,7 @@
 #include <glob.h>
 #include <limits.h>
 
-#include "home.h"
+#include "cache_dir.h"
 
 struct unsaved {
 	char path[PATH_MAX]; /* less the suffix */

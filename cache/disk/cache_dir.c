@@ -1,4 +1,4 @@
-#include "home.h"
+#include "cache_dir.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -7,11 +7,11 @@
  * Old favourites leave in two ways, neither of which a scan can bring about. They make way for
  * blocks that keep coming back (ghosts.h). And while hits leave too few blocks cold, others cool.
  */
-#include "evict.h"
+#include "eviction.h"
 
 #include <stdlib.h>
 
-#include "shelf.h"
+#include "block_cache.h"
 
 #define HEAT_MAX 3 /* a mask, too */
 #define SAMPLE 32

@@ -1,11 +1,11 @@
 /*
- * evict.h: which blocks go. The policy needs no index: it judges a few blocks at a time, by a
+ * eviction.h: which blocks go. The policy needs no index: it judges a few blocks at a time, by a
  * small count of their hits, the heat, which is kept in the low bits of each file's mtime.
  * Its atime is when it was last used.
  */
 #pragma once
 
-#include "shard.h"
+#include "block_shards.h"
 
 /* These need no lock. */
 int evict_note_new(int fd);
