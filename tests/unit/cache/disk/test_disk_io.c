@@ -1,5 +1,5 @@
 /* The ways to the disk: the ring, its registered buffers, and the plain calls behind it. */
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #include "base/thread.h"
 #include "cache/uring.h"

@@ -1,5 +1,5 @@
 /* The cache directory: who may use it, what others do to it, and mounts that share it. */
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #include <fcntl.h>
 #include <signal.h>

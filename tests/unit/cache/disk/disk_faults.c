@@ -1,5 +1,5 @@
 /* The calls that the linker routes through here, to be counted or to misbehave. */
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #include <fcntl.h>
 #include <liburing.h>

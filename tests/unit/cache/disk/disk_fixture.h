@@ -1,4 +1,4 @@
-/* diskbed.h: a disk tier in a scratch directory, for tests that run with io_uring and without. */
+/* disk_fixture.h: a disk tier in a scratch directory, for tests that run with io_uring and without. */
 #pragma once
 
 #include "unit.h"

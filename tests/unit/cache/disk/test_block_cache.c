@@ -1,5 +1,5 @@
 /* Clean blocks: what is found again, and what damage does. */
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #include <fcntl.h>
 #include <ftw.h>

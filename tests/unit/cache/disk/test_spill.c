@@ -1,5 +1,5 @@
 /* Unsaved data: its bytes, what it is charged, and how clean data gives way to it. */
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #include <unistd.h>
 

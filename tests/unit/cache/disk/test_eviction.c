@@ -1,5 +1,5 @@
 /* The eviction policy, by its hits. It is random, so the bounds leave it much room. */
-#include "diskbed.h"
+#include "disk_fixture.h"
 
 #define CAPACITY 100 /* objects, roughly */
 #define OBJECT_SIZE (60 * KIB)
