@@ -15,14 +15,14 @@ enum {
 struct pending {
 	struct work work;
 	struct cache *cache;
-	struct journal_record record;
+	struct upload_record record;
 	char *upload_id; /* after the key */
 	char key[];
 };
 
 /* Return: whether the matter is settled, which it is not if the store used up all of @timeout. */
 static bool try_abort(struct cache *cache, const char *key, const char *upload_id,
-		      struct journal_record record, int64_t timeout)
+		      struct upload_record record, int64_t timeout)
 {
 	struct store_req req = {
 		.op = STORE_UPLOAD_ABORT, .key = key, .upload_id = upload_id, .timeout = timeout
@@ -30,7 +30,7 @@ static bool try_abort(struct cache *cache, const char *key, const char *upload_i
 	bool settled = !store_call(cache->store, &req) || !req.reply.expired;
 
 	if (settled)
-		journal_release(cache->disk, record, !store_report_unless_absent(&req));
+		upload_record_release(cache->disk, record, !store_report_unless_absent(&req));
 	store_req_fini(&req);
 	return settled;
 }
@@ -49,7 +49,7 @@ static void keep_trying(struct work *work)
 }
 
 static void abort_later(struct cache *cache, const char *key, const char *upload_id,
-			struct journal_record record)
+			struct upload_record record)
 {
 	struct pending *pending = NULL;
 
@@ -57,7 +57,7 @@ static void abort_later(struct cache *cache, const char *key, const char *upload
 		pending = malloc(sizeof(*pending) + strlen(key) + 1 + strlen(upload_id) + 1);
 	if (!pending) {
 		log_warn("an unfinished upload of \"%s\" stays in the bucket", key);
-		journal_release(cache->disk, record, false);
+		upload_record_release(cache->disk, record, false);
 		return;
 	}
 	*pending = (struct pending){ .work.run = keep_trying, .cache = cache, .record = record };
@@ -68,14 +68,14 @@ static void abort_later(struct cache *cache, const char *key, const char *upload
 }
 
 void abort_upload(struct cache *cache, const char *key, const char *upload_id,
-		  struct journal_record record)
+		  struct upload_record record)
 {
 	if (!try_abort(cache, key, upload_id, record, MIN(cache->timeout, AFTERMATH_TIMEOUT)))
 		abort_later(cache, key, upload_id, record);
 }
 
 static void abort_leftover(void *cache, const char *key, const char *upload_id,
-			   struct journal_record record)
+			   struct upload_record record)
 {
 	log_info("aborting an upload of \"%s\" that an earlier mount left unfinished", key);
 	abort_later(cache, key, upload_id, record);
@@ -83,7 +83,7 @@ static void abort_leftover(void *cache, const char *key, const char *upload_id,
 
 void cache_abort_leftovers(struct cache *cache)
 {
-	journal_scan(cache->disk, abort_leftover, cache);
+	upload_record_scan(cache->disk, abort_leftover, cache);
 	cache_await_aborts(cache);
 }
 

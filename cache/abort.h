@@ -13,4 +13,4 @@
 
 /* Waits that long for the store, and then goes on in the background. Takes over @record. */
 void abort_upload(struct cache *cache, const char *key, const char *upload_id,
-		  struct journal_record record);
+		  struct upload_record record);

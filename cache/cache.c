@@ -108,7 +108,7 @@ void cache_destroy(struct cache *cache)
 
 int cache_sync_disk(struct cache *cache)
 {
-	return shelf_sync(cache->disk);
+	return block_cache_sync(cache->disk);
 }
 
 void cache_status(struct cache *cache, struct cache_status *out)

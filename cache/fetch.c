@@ -21,7 +21,7 @@ struct fetch {
 
 uint64_t fetch_grain(const struct cache *cache)
 {
-	return shelf_exists(cache->disk) ? SHELF_BLOCK : STREAM_GRAIN;
+	return block_cache_enabled(cache->disk) ? CACHE_BLOCK_SIZE : STREAM_GRAIN;
 }
 
 bool fetch_is_backed_up(const struct cache *cache)
@@ -29,14 +29,14 @@ bool fetch_is_backed_up(const struct cache *cache)
 	return cache->unshelved > cache->mem / 4;
 }
 
-static struct shelf_name name_of(const struct version *version)
+static struct block_cache_key name_of(const struct version *version)
 {
-	return (struct shelf_name){ version->key, &version->object };
+	return (struct block_cache_key){ version->key, &version->object };
 }
 
 bool fetch_is_shelved(struct version *version, struct range range)
 {
-	return shelf_has(version->cache->disk, name_of(version), range);
+	return block_cache_has(version->cache->disk, name_of(version), range);
 }
 
 /* @buf is pinned, and is for @range. Return: the piece of it that the disk could not fill. */
@@ -45,8 +45,8 @@ static struct disk_piece read_shelf(struct version *version, struct range range,
 	struct disk *disk = version->cache->disk;
 	struct disk_piece piece = { range, buf->data, buf };
 
-	if (shelf_exists(disk))
-		piece.range = shelf_read(disk, name_of(version), &piece);
+	if (block_cache_enabled(disk))
+		piece.range = block_cache_read(disk, name_of(version), &piece);
 	if (range_len(piece.range))
 		piece.data += piece.range.start - range.start;
 	return piece;
@@ -118,9 +118,9 @@ static int fill_alone(struct version *version, struct range range, struct buf *b
 	if (!range_len(piece.range))
 		return 0;
 	ret = get_and_wait(version, &piece, route);
-	if (ret || !shelf_exists(disk))
+	if (ret || !block_cache_enabled(disk))
 		return ret;
-	ret = shelf_write(disk, name_of(version), &piece);
+	ret = block_cache_write(disk, name_of(version), &piece);
 	return must_keep ? ret : 0;
 }
 
@@ -165,7 +165,7 @@ static void shelve(struct work *work)
 	struct fetch *fetch = container_of(work, struct fetch, work);
 	struct cache *cache = fetch->version->cache;
 
-	shelf_write(cache->disk, name_of(fetch->version), &fetch->piece);
+	block_cache_write(cache->disk, name_of(fetch->version), &fetch->piece);
 	cache->unshelved -= fetch->piece.buf->len;
 	destroy(fetch);
 }
@@ -174,7 +174,7 @@ static void shelve(struct work *work)
 static void finish(struct fetch *fetch, int result)
 {
 	struct cache *cache = fetch->version->cache;
-	bool keep = !result && range_len(fetch->piece.range) && shelf_exists(cache->disk) &&
+	bool keep = !result && range_len(fetch->piece.range) && block_cache_enabled(cache->disk) &&
 		    cache->unshelved <= cache->mem / 2;
 
 	if (!keep) {
@@ -316,7 +316,7 @@ void fetch_start(struct fetch *queue)
 	LL_FOREACH_SAFE(queue, fetch, following) {
 		struct cache *cache = fetch->version->cache;
 
-		if (shelf_exists(cache->disk))
+		if (block_cache_enabled(cache->disk))
 			workq_add(cache->disk_readers, &fetch->work);
 		else
 			ask_store(fetch, STORE_ROUTE_BEST);

@@ -197,7 +197,7 @@ int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)
 	struct version *base;
 	int ret = 0;
 
-	if (!shelf_exists(file->cache->disk))
+	if (!block_cache_enabled(file->cache->disk))
 		return -EOPNOTSUPP;
 	if (off % FILE_WARM_STEP)
 		return -EINVAL;

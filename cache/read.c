@@ -119,7 +119,7 @@ static int view_piece_locked(struct version *version, struct stream *stream, uin
 	struct fetch *queue = NULL;
 	int ret;
 
-	if (!span && version->gone && !shelf_exists(version->cache->disk))
+	if (!span && version->gone && !block_cache_enabled(version->cache->disk))
 		return -ESTALE;
 	if (!span) {
 		struct range demand = stream_demand(stream, *range, end);

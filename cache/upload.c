@@ -16,7 +16,7 @@ int upload_init(struct upload *upload, struct cache *cache, const struct target 
 {
 	*upload = (struct upload){ .cache = cache,
 				   .target = target,
-				   .record = JOURNAL_NO_RECORD,
+				   .record = NO_UPLOAD_RECORD,
 				   .next = version_create(cache, target->key) };
 	if (!upload->next)
 		return -ENOMEM;
@@ -283,7 +283,7 @@ int upload_begin(struct upload *upload, bool will_copy)
 		upload->id = req.reply.upload_id;
 		req.reply.upload_id = NULL;
 		fields_move(&upload->begun_with, &req.reply.meta);
-		upload->record = journal_add(upload->cache->disk, req.key, upload->id);
+		upload->record = upload_record_add(upload->cache->disk, req.key, upload->id);
 	}
 	store_req_fini(&req);
 	return upload_error(upload);
@@ -360,8 +360,8 @@ int upload_drain(struct upload *upload)
 
 void upload_drop_record(struct upload *upload)
 {
-	journal_release(upload->cache->disk, upload->record, true);
-	upload->record = JOURNAL_NO_RECORD;
+	upload_record_release(upload->cache->disk, upload->record, true);
+	upload->record = NO_UPLOAD_RECORD;
 }
 
 void upload_abort(struct upload *upload)
@@ -371,7 +371,7 @@ void upload_abort(struct upload *upload)
 		return;
 	if (!upload->kept_open)
 		abort_upload(upload->cache, upload->next->key, upload->id, upload->record);
-	upload->record = JOURNAL_NO_RECORD;
+	upload->record = NO_UPLOAD_RECORD;
 	upload->kept_open = false;
 	upload->reach = 0;
 	free(upload->id);

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "disk/upload_record.h"
 #include "disk/spill.h"
+#include "disk/upload_record.h"
 #include "version.h"
 
 /* What a commit stores besides the bytes, and in the place of what. */
@@ -56,11 +56,11 @@ struct upload {
 	bool in_haste;		     /* for the requests that begin and end it */
 	bool copy_refused;	     /* it may have been made all the same, so its write id stays */
 	char *id;		     /* of the multipart upload, once it has begun */
-	struct journal_record record; /* of that */
-	bool kept_open;		      /* a kept change needs it, so it is never aborted */
-	unsigned reach;		      /* one past the last part that it was given */
-	bool will_copy;		      /* what it was begun with */
-	struct fields begun_with;     /* its tags and ACL; empty if it was resumed */
+	struct upload_record record; /* of that */
+	bool kept_open;		     /* a kept change needs it, so it is never aborted */
+	unsigned reach;		     /* one past the last part that it was given */
+	bool will_copy;		     /* what it was begun with */
+	struct fields begun_with;    /* its tags and ACL; empty if it was resumed */
 
 	/*
 	 * Another node can change an object's attributes and leave its ETag. If @base_meta has any

@@ -6,17 +6,17 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "space_limit.h"
 #include "eviction.h"
+#include "space_limit.h"
 
-#define SHELF_MAGIC "S3RDMAFS"
-#define SHELF_BATCH 16		    /* blocks that one caller has open at a time */
+#define BLOCK_MAGIC "S3RDMAFS"
+#define BATCH_BLOCKS 16		    /* blocks that one caller has open at a time */
 #define LARGE_HEADER_ROOM (4 * KIB) /* keeps the bytes of a large block aligned */
 
 struct header { /* little-endian */
 	char magic[8];
 	uint32_t format, len, crc;
-	uint8_t digest[HOME_DIGEST_SIZE];
+	uint8_t digest[CACHE_NAME_DIGEST_SIZE];
 };
 
 struct block {
@@ -24,25 +24,25 @@ struct block {
 	struct header header;	 /* as it should be */
 	struct header found;
 	struct shard_entry entry;
-	struct temp temp; /* the open file, be it a new one or not */
+	struct temp_file temp; /* the open file, be it a new one or not */
 };
 
 struct batch {
 	struct disk *disk;
 	size_t count;
-	struct block blocks[SHELF_BATCH];
-	struct io_op ops[2 * SHELF_BATCH]; /* the header and the bytes of each block */
+	struct block blocks[BATCH_BLOCKS];
+	struct io_op ops[2 * BATCH_BLOCKS]; /* the header and the bytes of each block */
 };
 
-bool shelf_exists(const struct disk *disk)
+bool block_cache_enabled(const struct disk *disk)
 {
 	return disk->config.dir;
 }
 
 /* Without an ETag, two versions of an object could not be told apart. */
-static bool can_hold(const struct disk *disk, struct shelf_name name)
+static bool can_hold(const struct disk *disk, struct block_cache_key name)
 {
-	return shelf_exists(disk) && *name.object->etag;
+	return block_cache_enabled(disk) && *name.object->etag;
 }
 
 static size_t len_of(const struct block *block)
@@ -62,7 +62,7 @@ static uint64_t claim_of(const struct disk *disk, const struct block *block)
 	return align_up(file_size_of(block), disk->unit) + disk->unit;
 }
 
-static int digest_of(struct disk *disk, struct shelf_name name, uint64_t offset, uint8_t *out)
+static int digest_of(struct disk *disk, struct block_cache_key name, uint64_t offset, uint8_t *out)
 {
 	const char *texts[] = { disk->config.origin ?: "", name.key, name.object->etag };
 	uint64_t numbers[] = { htole64(name.object->size), htole64(offset) };
@@ -76,31 +76,32 @@ static int digest_of(struct disk *disk, struct shelf_name name, uint64_t offset,
 		checksum_update(&sum, texts[i], strlen(texts[i]) + 1);
 	checksum_update(&sum, numbers, sizeof(numbers));
 	checksum_finish(&sum, value);
-	memcpy(out, value, HOME_DIGEST_SIZE);
+	memcpy(out, value, CACHE_NAME_DIGEST_SIZE);
 	return 0;
 }
 
 /* Describe the block of @whole that starts at @offset. Its range is set even on failure. */
-static int describe(struct disk *disk, struct shelf_name name, const struct disk_piece *whole,
+static int describe(struct disk *disk, struct block_cache_key name, const struct disk_piece *whole,
 		    uint64_t offset, struct block *block)
 {
 	int ret;
 
 	*block = (struct block){ .piece = *whole, .temp.file = IO_NO_FILE };
-	block->piece.range = (struct range){ offset, MIN(offset + SHELF_BLOCK, whole->range.end) };
+	block->piece.range =
+		(struct range){ offset, MIN(offset + CACHE_BLOCK_SIZE, whole->range.end) };
 	if (whole->data)
 		block->piece.data += offset - whole->range.start;
-	memcpy(block->header.magic, SHELF_MAGIC, sizeof(block->header.magic));
-	block->header.format = htole32(HOME_FORMAT);
+	memcpy(block->header.magic, BLOCK_MAGIC, sizeof(block->header.magic));
+	block->header.format = htole32(CACHE_DIR_FORMAT);
 	block->header.len = htole32(len_of(block));
 	ret = digest_of(disk, name, offset, block->header.digest);
-	block->entry.name = home_name_of(block->header.digest);
+	block->entry.name = cache_name_from_digest(block->header.digest);
 	return ret;
 }
 
 static void seal(struct block *block)
 {
-	block->header.crc = htole32(home_crc(block->piece.data, len_of(block)));
+	block->header.crc = htole32(cache_crc32c(block->piece.data, len_of(block)));
 }
 
 /* Add the next block, whose file is open, to the batch. @header is the memory for its header. */
@@ -121,7 +122,7 @@ static void enlist(struct batch *batch, struct header *header)
 
 static void drop_damaged(struct disk *disk, const struct block *block)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
 	disk->damaged_blocks++;
 	shard_remove_damaged(disk, &block->entry);
@@ -145,14 +146,14 @@ static bool is_there(struct disk *disk, struct block *block)
 	return !shard_stat(disk, &block->entry) && check_size(disk, block);
 }
 
-bool shelf_has(struct disk *disk, struct shelf_name name, struct range range)
+bool block_cache_has(struct disk *disk, struct block_cache_key name, struct range range)
 {
 	struct disk_piece whole = { .range = range };
 	struct block block;
 
 	if (!can_hold(disk, name))
 		return false;
-	for (uint64_t offset = range.start; offset < range.end; offset += SHELF_BLOCK)
+	for (uint64_t offset = range.start; offset < range.end; offset += CACHE_BLOCK_SIZE)
 		if (describe(disk, name, &whole, offset, &block) || !is_there(disk, &block))
 			return false;
 	return true;
@@ -203,7 +204,8 @@ static void read_batch(struct batch *batch, struct range *missing)
 	batch->count = 0;
 }
 
-struct range shelf_read(struct disk *disk, struct shelf_name name, const struct disk_piece *piece)
+struct range block_cache_read(struct disk *disk, struct block_cache_key name,
+			      const struct disk_piece *piece)
 {
 	struct range missing = { piece->range.end, piece->range.end };
 	struct batch batch = { .disk = disk };
@@ -211,14 +213,14 @@ struct range shelf_read(struct disk *disk, struct shelf_name name, const struct 
 	if (!can_hold(disk, name))
 		return piece->range;
 	for (uint64_t offset = piece->range.start; offset < piece->range.end;
-	     offset += SHELF_BLOCK) {
+	     offset += CACHE_BLOCK_SIZE) {
 		struct block *block = &batch.blocks[batch.count];
 
 		if (!describe(disk, name, piece, offset, block) && open_block(disk, block))
 			enlist(&batch, &block->found);
 		else
 			widen(&missing, block->piece.range);
-		if (batch.count == SHELF_BATCH)
+		if (batch.count == BATCH_BLOCKS)
 			read_batch(&batch, &missing);
 	}
 	read_batch(&batch, &missing);
@@ -237,14 +239,14 @@ static int write_batch(struct batch *batch)
 
 		ret = ret ?: evict_note_new(block->temp.file.fd);
 		if (ret)
-			budget_release(disk, CLAIM_INCOMING, claim_of(disk, block));
+			space_unreserve(disk, RESERVE_NEW_BLOCKS, claim_of(disk, block));
 		else
-			ret = budget_shelve(disk, &block->temp, &block->entry.name,
-					    claim_of(disk, block));
+			ret = space_commit_block(disk, &block->temp, &block->entry.name,
+						 claim_of(disk, block));
 		if (!ret)
 			disk->cache_write_bytes += len_of(block);
 		io_file_close(&block->temp.file);
-		temp_unname(disk->ledger.home, &block->temp);
+		temp_file_unlink(disk->accounting.home, &block->temp);
 		first_error = first_error ?: ret;
 	}
 	batch->count = 0;
@@ -254,13 +256,13 @@ static int write_batch(struct batch *batch)
 static int begin_block(struct batch *batch, struct block *block)
 {
 	struct disk *disk = batch->disk;
-	int ret = budget_claim(disk, CLAIM_INCOMING, claim_of(disk, block));
+	int ret = space_reserve(disk, RESERVE_NEW_BLOCKS, claim_of(disk, block));
 
 	if (ret)
 		return ret;
-	ret = temp_create(disk->ledger.home, &block->temp);
+	ret = temp_file_create(disk->accounting.home, &block->temp);
 	if (ret) {
-		budget_release(disk, CLAIM_INCOMING, claim_of(disk, block));
+		space_unreserve(disk, RESERVE_NEW_BLOCKS, claim_of(disk, block));
 		return ret;
 	}
 	seal(block);
@@ -268,26 +270,28 @@ static int begin_block(struct batch *batch, struct block *block)
 	return 0;
 }
 
-static int write_missing(struct disk *disk, struct shelf_name name, const struct disk_piece *piece)
+static int write_missing(struct disk *disk, struct block_cache_key name,
+			 const struct disk_piece *piece)
 {
 	struct batch batch = { .disk = disk };
 	int last, ret = 0;
 
 	for (uint64_t offset = piece->range.start; !ret && offset < piece->range.end;
-	     offset += SHELF_BLOCK) {
+	     offset += CACHE_BLOCK_SIZE) {
 		struct block *block = &batch.blocks[batch.count];
 
 		ret = describe(disk, name, piece, offset, block);
 		if (!ret && !is_there(disk, block))
 			ret = begin_block(&batch, block);
-		if (batch.count == SHELF_BATCH)
+		if (batch.count == BATCH_BLOCKS)
 			ret = write_batch(&batch);
 	}
 	last = write_batch(&batch);
 	return last ?: ret;
 }
 
-int shelf_write(struct disk *disk, struct shelf_name name, const struct disk_piece *piece)
+int block_cache_write(struct disk *disk, struct block_cache_key name,
+		      const struct disk_piece *piece)
 {
 	uint64_t len = range_len(piece->range);
 	int ret;
@@ -297,18 +301,18 @@ int shelf_write(struct disk *disk, struct shelf_name name, const struct disk_pie
 	ret = write_missing(disk, name, piece);
 
 	/* On a full filesystem new blocks replace old ones, as they do at the end of the budget. */
-	if (io_is_full(ret) && budget_evict(disk, len + len / 64 + 2 * disk->unit))
+	if (io_is_full(ret) && space_evict(disk, len + len / 64 + 2 * disk->unit))
 		ret = write_missing(disk, name, piece);
-	if (ret == BUDGET_REFUSED)
+	if (ret == SPACE_OVER_LIMIT)
 		return -ENOSPC;
 	if (ret && disk_may_complain(&disk->shelf_quiet_until))
 		log_warn("cannot keep clean data in %s: %s", disk->config.dir, strerror(-ret));
 	return io_is_full(ret) ? -ENOSPC : ret;
 }
 
-int shelf_sync(struct disk *disk)
+int block_cache_sync(struct disk *disk)
 {
-	if (!shelf_exists(disk))
+	if (!block_cache_enabled(disk))
 		return -EOPNOTSUPP;
-	return syncfs(disk->ledger.home) ? -errno : 0;
+	return syncfs(disk->accounting.home) ? -errno : 0;
 }

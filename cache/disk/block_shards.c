@@ -11,12 +11,12 @@
 
 struct shard {
 	char name[3];
-	struct tally *tally;
+	struct dir_usage *usage;
 	int fd;
 	uint64_t own_bytes; /* what the directory itself took when we entered it */
 };
 
-static unsigned index_of(const struct home_name *name)
+static unsigned index_of(const struct cache_name *name)
 {
 	char digits[] = { name->text[0], name->text[1], '\0' };
 
@@ -25,7 +25,7 @@ static unsigned index_of(const struct home_name *name)
 
 static struct shard shard_at(struct disk *disk, unsigned index)
 {
-	struct shard shard = { .tally = &disk->ledger.book.tallies[index], .fd = -1 };
+	struct shard shard = { .usage = &disk->accounting.table.shards[index], .fd = -1 };
 
 	snprintf(shard.name, sizeof(shard.name), "%02x", (uint8_t)index);
 	return shard;
@@ -33,7 +33,7 @@ static struct shard shard_at(struct disk *disk, unsigned index)
 
 static int open_dir(struct disk *disk, unsigned index)
 {
-	return home_subdir(disk->ledger.home, shard_at(disk, index).name, false);
+	return cache_dir_open_subdir(disk->accounting.home, shard_at(disk, index).name, false);
 }
 
 static int stat_block(int dir, struct shard_entry *entry)
@@ -69,7 +69,7 @@ int shard_open(struct disk *disk, struct shard_entry *entry)
 	return ret;
 }
 
-int shard_set_mtime(struct disk *disk, const struct home_name *name, time_t mtime)
+int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mtime)
 {
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = mtime } };
 	int ret, dir = open_dir(disk, index_of(name));
@@ -88,37 +88,37 @@ static uint64_t cost_of(const struct disk *disk, const struct stat *st)
 }
 
 /* The directory as it is now, without its blocks. */
-static struct tally observe(struct disk *disk, const struct shard *shard)
+static struct dir_usage observe(struct disk *disk, const struct shard *shard)
 {
 	struct stat st;
 
-	if (fstatat(disk->ledger.home, shard->name, &st, AT_SYMLINK_NOFOLLOW) ||
+	if (fstatat(disk->accounting.home, shard->name, &st, AT_SYMLINK_NOFOLLOW) ||
 	    !S_ISDIR(st.st_mode))
-		return (struct tally){ 0 };
-	return (struct tally){ st.st_blocks * 512, shard_time(st.st_ctim) };
+		return (struct dir_usage){ 0 };
+	return (struct dir_usage){ st.st_blocks * 512, shard_time(st.st_ctim) };
 }
 
 void shards_audit(struct disk *disk)
 {
-	for (unsigned index = 0; index < LEDGER_SHARDS; index++) {
+	for (unsigned index = 0; index < SHARD_COUNT; index++) {
 		struct shard shard = shard_at(disk, index);
 
-		if (shard.tally->stamp != observe(disk, &shard).stamp)
-			shard.tally->stamp = TALLY_STALE;
+		if (shard.usage->stamp != observe(disk, &shard).stamp)
+			shard.usage->stamp = USAGE_STALE;
 	}
 }
 
 /* Begin a change. Whoever has been at one shard has probably been at others. */
 static int enter(struct disk *disk, unsigned index, bool create, struct shard *shard)
 {
-	struct tally now;
+	struct dir_usage now;
 
 	*shard = shard_at(disk, index);
 	now = observe(disk, shard);
-	if (shard->tally->stamp != TALLY_STALE && shard->tally->stamp != now.stamp)
+	if (shard->usage->stamp != USAGE_STALE && shard->usage->stamp != now.stamp)
 		shards_audit(disk);
 	shard->own_bytes = now.bytes;
-	if (create && !now.stamp && mkdirat(disk->ledger.home, shard->name, 0700))
+	if (create && !now.stamp && mkdirat(disk->accounting.home, shard->name, 0700))
 		return err_negative(-errno);
 	shard->fd = open_dir(disk, index);
 	return MIN(shard->fd, 0);
@@ -127,19 +127,20 @@ static int enter(struct disk *disk, unsigned index, bool create, struct shard *s
 /* End a change, in which blocks of @change bytes came or went. */
 static void leave(struct disk *disk, struct shard *shard, int64_t change)
 {
-	int64_t blocks = (int64_t)(shard->tally->bytes - shard->own_bytes) + change;
-	struct tally now;
+	int64_t blocks = (int64_t)(shard->usage->bytes - shard->own_bytes) + change;
+	struct dir_usage now;
 
 	close(shard->fd);
 	if (change < 0 && blocks <= 0)
-		unlinkat(disk->ledger.home, shard->name, AT_REMOVEDIR); /* only if it is empty */
+		unlinkat(disk->accounting.home, shard->name,
+			 AT_REMOVEDIR); /* only if it is empty */
 	now = observe(disk, shard);
-	shard->tally->bytes = now.bytes + MAX(blocks, 0);
-	if (shard->tally->stamp != TALLY_STALE)
-		shard->tally->stamp = blocks < 0 ? TALLY_STALE : now.stamp;
+	shard->usage->bytes = now.bytes + MAX(blocks, 0);
+	if (shard->usage->stamp != USAGE_STALE)
+		shard->usage->stamp = blocks < 0 ? USAGE_STALE : now.stamp;
 }
 
-int shard_add(struct disk *disk, const struct temp *temp, const struct home_name *name)
+int shard_add(struct disk *disk, const struct temp_file *temp, const struct cache_name *name)
 {
 	struct shard_entry entry = { .name = *name };
 	struct shard shard;
@@ -147,7 +148,7 @@ int shard_add(struct disk *disk, const struct temp *temp, const struct home_name
 
 	if (ret)
 		return ret;
-	linked = temp_link(disk->ledger.home, temp, shard.fd, name->text);
+	linked = temp_file_link(disk->accounting.home, temp, shard.fd, name->text);
 	ret = stat_block(shard.fd, &entry);
 	leave(disk, &shard, linked || ret ? 0 : cost_of(disk, &entry.st));
 	return ret ? linked ?: ret : 0;
@@ -171,7 +172,7 @@ uint64_t shard_remove(struct disk *disk, const struct shard_entry *entry)
 void shard_remove_damaged(struct disk *disk, const struct shard_entry *entry)
 {
 	if (shard_remove(disk, entry))
-		shard_at(disk, index_of(&entry->name)).tally->stamp = TALLY_STALE;
+		shard_at(disk, index_of(&entry->name)).usage->stamp = USAGE_STALE;
 }
 
 static DIR *open_listing(struct disk *disk, unsigned index)
@@ -190,7 +191,7 @@ static DIR *open_listing(struct disk *disk, unsigned index)
 static bool next_block(DIR *dir, unsigned index, struct shard_entry *out)
 {
 	for (const struct dirent *entry; (entry = readdir(dir));) {
-		if (!home_name_is_ours(entry->d_name))
+		if (!cache_name_is_valid(entry->d_name))
 			continue;
 		memcpy(out->name.text, entry->d_name, sizeof(out->name.text));
 		if (index_of(&out->name) == index && !stat_block(dirfd(dir), out))
@@ -204,7 +205,7 @@ static void forgive_drift(struct disk *disk, unsigned index)
 {
 	struct shard shard = shard_at(disk, index);
 
-	*shard.tally = observe(disk, &shard);
+	*shard.usage = observe(disk, &shard);
 }
 
 size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, size_t room)
@@ -230,18 +231,18 @@ size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, 
 static size_t recount(struct disk *disk, unsigned index)
 {
 	struct shard shard = shard_at(disk, index);
-	struct tally tally = observe(disk, &shard);
-	DIR *dir = tally.stamp ? open_listing(disk, index) : NULL;
+	struct dir_usage usage = observe(disk, &shard);
+	DIR *dir = usage.stamp ? open_listing(disk, index) : NULL;
 	struct shard_entry entry;
 	size_t count = 0;
 
-	if (tally.stamp && !dir)
+	if (usage.stamp && !dir)
 		return 0; /* out of descriptors, perhaps: it stays stale */
 	for (; dir && next_block(dir, index, &entry); count++)
-		tally.bytes += cost_of(disk, &entry.st);
+		usage.bytes += cost_of(disk, &entry.st);
 	if (dir)
 		closedir(dir);
-	*shard.tally = tally;
+	*shard.usage = usage;
 	return count;
 }
 
@@ -249,8 +250,8 @@ bool shards_recount(struct disk *disk)
 {
 	size_t counted = 0;
 
-	for (unsigned index = 0; index < LEDGER_SHARDS; index++) {
-		if (disk->ledger.book.tallies[index].stamp != TALLY_STALE)
+	for (unsigned index = 0; index < SHARD_COUNT; index++) {
+		if (disk->accounting.table.shards[index].stamp != USAGE_STALE)
 			continue;
 		if (counted >= RECOUNT_STEP)
 			return false;

@@ -14,7 +14,7 @@
 #include "disk_private.h"
 
 struct shard_entry {
-	struct home_name name;
+	struct cache_name name;
 	struct stat st;
 };
 
@@ -26,10 +26,10 @@ static inline int64_t shard_time(struct timespec time)
 /* These need no lock. Only a regular file is a block; anything else gives -ENOENT. */
 int shard_stat(struct disk *disk, struct shard_entry *entry);
 int shard_open(struct disk *disk, struct shard_entry *entry); /* Return: a descriptor */
-int shard_set_mtime(struct disk *disk, const struct home_name *name, time_t mtime);
+int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mtime);
 
 /* Give @temp its name. It is no error if the block is there already. */
-int shard_add(struct disk *disk, const struct temp *temp, const struct home_name *name);
+int shard_add(struct disk *disk, const struct temp_file *temp, const struct cache_name *name);
 
 /* Remove the block, if it is still the file that @entry saw. Return: the bytes that it took. */
 uint64_t shard_remove(struct disk *disk, const struct shard_entry *entry);

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DIGEST_DIGITS ((size_t)2 * HOME_DIGEST_SIZE)
+#define DIGEST_DIGITS ((size_t)2 * CACHE_NAME_DIGEST_SIZE)
 
-uint32_t home_crc(const void *data, size_t len)
+uint32_t cache_crc32c(const void *data, size_t len)
 {
 	uint8_t value[CHECKSUM_MAX];
 	struct checksum sum;
@@ -22,32 +22,32 @@ uint32_t home_crc(const void *data, size_t len)
 	return (uint32_t)value[0] << 24 | value[1] << 16 | value[2] << 8 | value[3];
 }
 
-static void seal(struct home_name *name)
+static void seal(struct cache_name *name)
 {
 	snprintf(name->text + DIGEST_DIGITS, sizeof(name->text) - DIGEST_DIGITS, "%08x",
-		 home_crc(name->text, DIGEST_DIGITS));
+		 cache_crc32c(name->text, DIGEST_DIGITS));
 }
 
-struct home_name home_name_of(const uint8_t digest[HOME_DIGEST_SIZE])
+struct cache_name cache_name_from_digest(const uint8_t digest[CACHE_NAME_DIGEST_SIZE])
 {
-	struct home_name name;
+	struct cache_name name;
 
-	hex_encode(digest, HOME_DIGEST_SIZE, name.text);
+	hex_encode(digest, CACHE_NAME_DIGEST_SIZE, name.text);
 	seal(&name);
 	return name;
 }
 
-struct home_name home_name_at_random(void)
+struct cache_name cache_name_random(void)
 {
-	uint8_t digest[HOME_DIGEST_SIZE];
+	uint8_t digest[CACHE_NAME_DIGEST_SIZE];
 
 	random_bytes(digest, sizeof(digest));
-	return home_name_of(digest);
+	return cache_name_from_digest(digest);
 }
 
-bool home_name_is_ours(const char *text)
+bool cache_name_is_valid(const char *text)
 {
-	struct home_name name;
+	struct cache_name name;
 
 	if (strlen(text) != sizeof(name.text) - 1)
 		return false;
@@ -74,7 +74,7 @@ static int make_path(const char *dir, struct err *err)
 	return 0;
 }
 
-int home_check_private(int fd, const char *name, struct err *err)
+int cache_dir_check_private(int fd, const char *name, struct err *err)
 {
 	struct stat st;
 
@@ -89,15 +89,15 @@ int home_check_private(int fd, const char *name, struct err *err)
 	return 0;
 }
 
-struct home_title home_title(uid_t owner)
+struct cache_dir_name cache_dir_name(uid_t owner)
 {
-	struct home_title title;
+	struct cache_dir_name title;
 
-	snprintf(title.text, sizeof(title.text), "s3rdmafs-v%d-%u", HOME_FORMAT, owner);
+	snprintf(title.text, sizeof(title.text), "s3rdmafs-v%d-%u", CACHE_DIR_FORMAT, owner);
 	return title;
 }
 
-int home_subdir(int home, const char *name, bool create)
+int cache_dir_open_subdir(int home, const char *name, bool create)
 {
 	int fd;
 
@@ -109,21 +109,21 @@ int home_subdir(int home, const char *name, bool create)
 
 static int open_private(int parent, struct err *err)
 {
-	struct home_title title = home_title(geteuid());
+	struct cache_dir_name title = cache_dir_name(geteuid());
 	int fd, ret;
 
 	if (mkdirat(parent, title.text, 0700) && errno != EEXIST)
 		return err_sys(err, "cannot create %s", title.text);
-	fd = home_subdir(parent, title.text, false);
+	fd = cache_dir_open_subdir(parent, title.text, false);
 	if (fd < 0)
 		return err_set(err, fd, "cannot open %s: %s", title.text, strerror(-fd));
-	ret = home_check_private(fd, title.text, err);
+	ret = cache_dir_check_private(fd, title.text, err);
 	if (ret)
 		close(fd);
 	return ret ?: fd;
 }
 
-int home_open(const char *cache_dir, struct err *err)
+int cache_dir_open(const char *cache_dir, struct err *err)
 {
 	int parent, ret = make_path(cache_dir, err);
 
@@ -137,13 +137,13 @@ int home_open(const char *cache_dir, struct err *err)
 	return ret;
 }
 
-void home_sweep(int home)
+void cache_dir_remove_temp_files(int home)
 {
 	struct dirent **entries;
 	int count = scandirat(home, ".", &entries, NULL, NULL);
 
 	for (int i = 0; i < count; i++) {
-		if (home_name_is_ours(entries[i]->d_name))
+		if (cache_name_is_valid(entries[i]->d_name))
 			unlinkat(home, entries[i]->d_name, 0);
 		free(entries[i]);
 	}
@@ -151,13 +151,13 @@ void home_sweep(int home)
 		free(entries);
 }
 
-int temp_create(int dir, struct temp *out)
+int temp_file_create(int dir, struct temp_file *out)
 {
-	struct temp temp = { .file = IO_NO_FILE };
+	struct temp_file temp = { .file = IO_NO_FILE };
 
 	temp.file.fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (temp.file.fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
-		temp.name = home_name_at_random();
+		temp.name = cache_name_random();
 		temp.file.fd =
 			openat(dir, temp.name.text, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
 	}
@@ -167,7 +167,7 @@ int temp_create(int dir, struct temp *out)
 	return 0;
 }
 
-int temp_link(int dir, const struct temp *temp, int to_dir, const char *to_name)
+int temp_file_link(int dir, const struct temp_file *temp, int to_dir, const char *to_name)
 {
 	struct io_path path = io_path_of(temp->file.fd);
 
@@ -176,7 +176,7 @@ int temp_link(int dir, const struct temp *temp, int to_dir, const char *to_name)
 	return linkat(AT_FDCWD, path.text, to_dir, to_name, AT_SYMLINK_FOLLOW) ? -errno : 0;
 }
 
-void temp_unname(int dir, struct temp *temp)
+void temp_file_unlink(int dir, struct temp_file *temp)
 {
 	if (*temp->name.text)
 		unlinkat(dir, temp->name.text, 0);

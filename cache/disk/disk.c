@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "space_limit.h"
-#include "io_uring_queue.h"
 #include "block_shards.h"
+#include "io_uring_queue.h"
 #include "kept_writer.h"
+#include "space_limit.h"
 
 #define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often memory */
 #define UNIT_MIN (4 * KIB)
@@ -40,19 +40,19 @@ static void measure(struct disk *disk)
 		return;
 	disk->unit = (uint64_t)1 << log2_ceil(MIN(MAX(fs.f_frsize, UNIT_MIN), UNIT_MAX));
 	if (!disk->config.size)
-		disk->size = ((uint64_t)fs.f_bavail * fs.f_frsize + disk->ledger.last_used) / 2;
+		disk->size = ((uint64_t)fs.f_bavail * fs.f_frsize + disk->accounting.last_used) / 2;
 }
 
 static int create_in(struct disk *disk, int dir, struct io_file *out)
 {
-	struct temp temp;
-	int ret = temp_create(dir, &temp);
+	struct temp_file temp;
+	int ret = temp_file_create(dir, &temp);
 
 	if (ret)
 		return ret;
 	if (io_file_add_direct(&temp.file))
 		disk->direct = true;
-	temp_unname(dir, &temp);
+	temp_file_unlink(dir, &temp);
 	*out = temp.file;
 	return 0;
 }
@@ -62,14 +62,14 @@ int disk_create_file(struct disk *disk, struct io_file *out)
 	int ret, dir;
 
 	if (disk->config.dir) {
-		LEDGER_GUARD(&disk->ledger); /* which makes a deleted directory again */
+		ACCOUNTING_GUARD(&disk->accounting); /* which makes a deleted directory again */
 
-		return create_in(disk, disk->ledger.home, out);
+		return create_in(disk, disk->accounting.home, out);
 	}
 	dir = open(disk_place(&disk->config), O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return -errno;
-	if (!disk->ledger.last_used)
+	if (!disk->accounting.last_used)
 		measure(disk);
 	ret = create_in(disk, dir, out);
 	close(dir);
@@ -78,7 +78,7 @@ int disk_create_file(struct disk *disk, struct io_file *out)
 
 static bool recount_step(struct disk *disk)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
 	return !shards_recount(disk);
 }
@@ -96,7 +96,7 @@ static void *tidy(void *arg)
 
 	repeat(disk, recount_step);
 	measure(disk);
-	repeat(disk, budget_tidy);
+	repeat(disk, space_trim_step);
 	return NULL;
 }
 
@@ -116,11 +116,11 @@ static int start_tidying(struct disk *disk, struct err *err)
 
 static void audit(struct disk *disk)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
-	home_sweep(disk->ledger.home);
+	cache_dir_remove_temp_files(disk->accounting.home);
 	shards_audit(disk);
-	unsaved_recount(disk);
+	kept_dir_recount(disk);
 }
 
 /* A full disk is no reason to refuse the mount: the cache may be what fills it. */
@@ -149,7 +149,7 @@ int disk_open(const struct disk_config *config, struct pool *pool, struct disk *
 	disk->size = config->size;
 	disk->unit = UNIT_MIN;
 	random_bytes(&disk->seed, sizeof(disk->seed));
-	ret = ledger_open(&disk->ledger, config->dir, err);
+	ret = accounting_open(&disk->accounting, config->dir, err);
 	if (ret)
 		goto err_free;
 	if (!config->dir)
@@ -159,13 +159,13 @@ int disk_open(const struct disk_config *config, struct pool *pool, struct disk *
 	if (config->no_uring)
 		err_format(&disk->no_ring, "turned off by io_uring=off");
 	else
-		ring_open(pool, &disk->ring, &disk->no_ring);
+		uring_queue_open(pool, &disk->ring, &disk->no_ring);
 	pthread_mutex_init(&disk->spill_files_lock, NULL);
 	*out = disk;
 	return 0;
 
 err_ledger:
-	ledger_close(&disk->ledger);
+	accounting_close(&disk->accounting);
 err_free:
 	free(disk);
 	return err_wrap(err, ret, "cache_dir %s", config->dir);
@@ -177,8 +177,8 @@ void disk_close(struct disk *disk)
 	if (disk->has_tidier)
 		pthread_join(disk->tidier, NULL);
 	pthread_mutex_destroy(&disk->spill_files_lock);
-	ring_close(disk->ring);
-	ledger_close(&disk->ledger);
+	uring_queue_close(disk->ring);
+	accounting_close(&disk->accounting);
 	free(disk);
 }
 
@@ -191,7 +191,7 @@ void disk_status(struct disk *disk, struct disk_status *out)
 {
 	*out = (struct disk_status){
 		.size = disk->size,
-		.used = disk->ledger.last_used,
+		.used = disk->accounting.last_used,
 		.spill_write_bytes = disk->spill_write_bytes,
 		.spill_read_bytes = disk->spill_read_bytes,
 		.cache_write_bytes = disk->cache_write_bytes,
@@ -202,5 +202,5 @@ void disk_status(struct disk *disk, struct disk_status *out)
 		.reason = disk->no_ring,
 	};
 	if (disk->ring)
-		ring_status(disk->ring, out);
+		uring_queue_status(disk->ring, out);
 }

@@ -8,9 +8,9 @@
 
 struct disk {
 	struct disk_config config;
-	struct ring *ring; /* or NULL, for this reason: */
+	struct uring_queue *ring; /* or NULL, for this reason: */
 	struct err no_ring;
-	struct ledger ledger;
+	struct space_accounting accounting;
 
 	/* Of the filesystem. Without a cache_dir, they are known from the first spill. */
 	_Atomic uint64_t size; /* the budget */
@@ -18,8 +18,8 @@ struct disk {
 	atomic_bool direct;
 
 	/* Under the ledger's lock. */
-	uint64_t seed;		     /* for eviction */
-	long cursors[LEDGER_SHARDS]; /* where the last sample of each shard ended */
+	uint64_t seed;		   /* for eviction */
+	long cursors[SHARD_COUNT]; /* where the last sample of each shard ended */
 	struct ghosts ghosts;
 	char unsaved_dir[PATH_MAX]; /* empty until it is needed */
 	int64_t unsaved_recount_at; /* its files are not counted again before then */

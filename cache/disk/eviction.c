@@ -46,10 +46,10 @@ void evict_note_hit(int fd, const struct stat *st)
 
 static uint64_t capacity_of(const struct disk *disk)
 {
-	return disk->size / SHELF_BLOCK;
+	return disk->size / CACHE_BLOCK_SIZE;
 }
 
-void evict_note_added(struct disk *disk, const struct home_name *name)
+void evict_note_added(struct disk *disk, const struct cache_name *name)
 {
 	struct timespec now;
 
@@ -65,13 +65,13 @@ static size_t random_below(struct disk *disk, size_t limit)
 
 static size_t take_sample(struct disk *disk, struct shard_entry *sample)
 {
-	unsigned first = random_below(disk, LEDGER_SHARDS);
+	unsigned first = random_below(disk, SHARD_COUNT);
 	size_t count = 0;
 
-	for (unsigned i = 0; i < LEDGER_SHARDS && count < SAMPLE; i++) {
-		unsigned index = (first + i) % LEDGER_SHARDS;
+	for (unsigned i = 0; i < SHARD_COUNT && count < SAMPLE; i++) {
+		unsigned index = (first + i) % SHARD_COUNT;
 
-		if (disk->ledger.book.tallies[index].bytes)
+		if (disk->accounting.table.shards[index].bytes)
 			count += shard_sample(disk, index, sample + count, SAMPLE - count);
 	}
 	return count;

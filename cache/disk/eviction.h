@@ -12,7 +12,7 @@ int evict_note_new(int fd);
 void evict_note_hit(int fd, const struct stat *st);
 
 /* The rest need the ledger's lock. */
-void evict_note_added(struct disk *disk, const struct home_name *name);
+void evict_note_added(struct disk *disk, const struct cache_name *name);
 
 /*
  * Remove blocks from one sample, and stop at @wanted bytes.

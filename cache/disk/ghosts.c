@@ -15,7 +15,7 @@ static struct ghost *slot_for(struct ghosts *ghosts, uint64_t capacity, uint64_t
 	return (id >> 32) % stride_for(capacity) ? NULL : &ghosts->slots[id % GHOST_SLOTS];
 }
 
-void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct home_name *name,
+void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
 			 int64_t used_at)
 {
 	uint64_t id = hash_text(name->text);
@@ -26,7 +26,7 @@ void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct 
 }
 
 /* Half as long again, or shuffled passes would evict the blocks that they have yet to reach. */
-void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct home_name *name,
+void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
 		       int64_t now)
 {
 	uint64_t id = hash_text(name->text), stride = stride_for(capacity);

@@ -24,9 +24,9 @@ struct ghosts { /* zeroed, it is empty */
 };
 
 /* @capacity is the cache's, in blocks. Of a large cache, only a sample of names is remembered. */
-void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct home_name *name,
+void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
 			 int64_t used_at);
-void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct home_name *name,
+void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
 		       int64_t now);
 
 /* Whether a block that was last used at @used_at is to go. If so, that settles one return. */

@@ -82,12 +82,12 @@ static int finish(enum io_direction direction, struct io_op *op)
 	return 0;
 }
 
-int io_run(struct ring *ring, enum io_direction direction, struct io_op *ops, size_t count)
+int io_run(struct uring_queue *ring, enum io_direction direction, struct io_op *ops, size_t count)
 {
 	int ret = 0;
 
 	if (ring)
-		ring_attempt(ring, direction, ops, count);
+		uring_queue_run(ring, direction, ops, count);
 	for (struct io_op *op = ops; op < ops + count; op++) {
 		op->error = finish(direction, op);
 		ret = ret ?: op->error;

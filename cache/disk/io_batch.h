@@ -9,7 +9,7 @@
 
 #define IO_LARGE (128 * KIB) /* below this, neither O_DIRECT nor a registered buffer pays */
 
-struct ring;
+struct uring_queue;
 
 struct io_file {
 	int fd;
@@ -42,7 +42,7 @@ void io_file_close(struct io_file *file);
 bool io_suits_direct(const struct disk_piece *piece);
 
 /* Run all of @ops to their end. @ring may be NULL. Return: the first of their errors. */
-int io_run(struct ring *ring, enum io_direction direction, struct io_op *ops, size_t count);
+int io_run(struct uring_queue *ring, enum io_direction direction, struct io_op *ops, size_t count);
 
 /* One plain write, to its end. */
 int io_write(const struct io_file *file, uint64_t off, const char *data, size_t len);

@@ -14,7 +14,7 @@ struct slot {
 	atomic_bool refused;
 };
 
-struct fixed {
+struct uring_buffers {
 	struct io_uring *uring;
 	struct pool *pool;
 	uint64_t allowance;
@@ -24,7 +24,7 @@ struct fixed {
 	struct slot slots[]; /* one for each block of the pool */
 };
 
-static int update(struct fixed *fixed, unsigned index, void *base, size_t len)
+static int update(struct uring_buffers *fixed, unsigned index, void *base, size_t len)
 {
 	struct iovec iov = { base, len };
 	__u64 tag = 0;
@@ -36,7 +36,7 @@ static int update(struct fixed *fixed, unsigned index, void *base, size_t len)
 /* Nothing in @memory is pinned by now, so no transfer uses the slot. */
 static void forget(void *arg, unsigned index, const struct fabric_block *memory)
 {
-	struct fixed *fixed = arg;
+	struct uring_buffers *fixed = arg;
 	struct slot *slot = &fixed->slots[index];
 	LOCK_GUARD(&fixed->lock);
 
@@ -69,10 +69,10 @@ static int register_empty(struct io_uring *uring, unsigned count)
 	return ret;
 }
 
-struct fixed *fixed_create(struct io_uring *uring, struct pool *pool)
+struct uring_buffers *uring_buffers_create(struct io_uring *uring, struct pool *pool)
 {
 	unsigned count = pool_block_count(pool);
-	struct fixed *fixed = calloc(1, sizeof(*fixed) + count * sizeof(*fixed->slots));
+	struct uring_buffers *fixed = calloc(1, sizeof(*fixed) + count * sizeof(*fixed->slots));
 
 	if (!fixed || register_empty(uring, count)) {
 		free(fixed);
@@ -86,7 +86,7 @@ struct fixed *fixed_create(struct io_uring *uring, struct pool *pool)
 	return fixed;
 }
 
-void fixed_destroy(struct fixed *fixed)
+void uring_buffers_destroy(struct uring_buffers *fixed)
 {
 	if (!fixed)
 		return;
@@ -96,7 +96,7 @@ void fixed_destroy(struct fixed *fixed)
 	free(fixed);
 }
 
-static void enrol(struct fixed *fixed, unsigned index, const struct fabric_block *memory)
+static void enrol(struct uring_buffers *fixed, unsigned index, const struct fabric_block *memory)
 {
 	struct slot *slot = &fixed->slots[index];
 	LOCK_GUARD(&fixed->lock);
@@ -116,7 +116,7 @@ static void enrol(struct fixed *fixed, unsigned index, const struct fabric_block
 }
 
 /* During a fence a block has two memories, and the slot can stand for only one of them. */
-int fixed_index(struct fixed *fixed, const struct disk_piece *piece)
+int uring_buffers_index(struct uring_buffers *fixed, const struct disk_piece *piece)
 {
 	const struct fabric_block *memory;
 	struct slot *slot;
@@ -132,7 +132,7 @@ int fixed_index(struct fixed *fixed, const struct disk_piece *piece)
 	return slot->memory == memory ? (int)index : -1;
 }
 
-uint64_t fixed_bytes(const struct fixed *fixed)
+uint64_t uring_buffers_registered_bytes(const struct uring_buffers *fixed)
 {
 	return fixed ? fixed->bytes : 0;
 }

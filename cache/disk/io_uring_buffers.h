@@ -1,6 +1,6 @@
 /*
- * io_uring_buffers.h: the pool's blocks as a ring's registered buffers, which spares each transfer the
- * pinning of its pages. A block is registered when it is first used, if the lock limit allows.
+ * io_uring_buffers.h: the pool's blocks as a ring's registered buffers, which spares each transfer
+ * the pinning of its pages. A block is registered when it is first used, if the lock limit allows.
  *
  * Threading: any thread. All take a NULL @fixed, which registers nothing.
  */
@@ -8,14 +8,14 @@
 
 #include "io_batch.h"
 
-struct fixed;
+struct uring_buffers;
 struct io_uring;
 
 /* Both are borrowed. Return: NULL if the kernel cannot do it, as before Linux 5.13. */
-struct fixed *fixed_create(struct io_uring *uring, struct pool *pool);
-void fixed_destroy(struct fixed *fixed);
+struct uring_buffers *uring_buffers_create(struct io_uring *uring, struct pool *pool);
+void uring_buffers_destroy(struct uring_buffers *fixed);
 
 /* Return: the registered buffer that has @piece, for as long as its extent is pinned; or -1. */
-int fixed_index(struct fixed *fixed, const struct disk_piece *piece);
+int uring_buffers_index(struct uring_buffers *fixed, const struct disk_piece *piece);
 
-uint64_t fixed_bytes(const struct fixed *fixed); /* quick */
+uint64_t uring_buffers_registered_bytes(const struct uring_buffers *fixed); /* quick */

@@ -19,9 +19,9 @@
 #define RING_DEPTH 128
 #define RING_BATCH 32 /* of one caller's requests at a time */
 
-struct ring {
+struct uring_queue {
 	struct io_uring uring;
-	struct fixed *fixed;
+	struct uring_buffers *fixed;
 	atomic_int failure; /* once set, nothing more is submitted */
 
 	pthread_mutex_t submit_lock; /* guards the submission queue */
@@ -75,16 +75,16 @@ int uring_probe(struct err *err)
 	return ret;
 }
 
-int ring_open(struct pool *pool, struct ring **out, struct err *err)
+int uring_queue_open(struct pool *pool, struct uring_queue **out, struct err *err)
 {
-	struct ring *ring = calloc(1, sizeof(*ring));
+	struct uring_queue *ring = calloc(1, sizeof(*ring));
 	int ret = ring ? start(&ring->uring, err) : err_nomem(err);
 
 	if (ret) {
 		free(ring);
 		return ret;
 	}
-	ring->fixed = fixed_create(&ring->uring, pool);
+	ring->fixed = uring_buffers_create(&ring->uring, pool);
 	pthread_mutex_init(&ring->submit_lock, NULL);
 	pthread_mutex_init(&ring->lock, NULL);
 	pthread_cond_init(&ring->reaped, NULL);
@@ -92,11 +92,11 @@ int ring_open(struct pool *pool, struct ring **out, struct err *err)
 	return 0;
 }
 
-void ring_close(struct ring *ring)
+void uring_queue_close(struct uring_queue *ring)
 {
 	if (!ring)
 		return;
-	fixed_destroy(ring->fixed);
+	uring_buffers_destroy(ring->fixed);
 	io_uring_queue_exit(&ring->uring);
 	pthread_cond_destroy(&ring->reaped);
 	pthread_mutex_destroy(&ring->lock);
@@ -104,12 +104,12 @@ void ring_close(struct ring *ring)
 	free(ring);
 }
 
-void ring_status(struct ring *ring, struct disk_status *out)
+void uring_queue_status(struct uring_queue *ring, struct disk_status *out)
 {
 	int failure = ring->failure;
 
 	out->uring = !failure;
-	out->registered_bytes = fixed_bytes(ring->fixed);
+	out->registered_bytes = uring_buffers_registered_bytes(ring->fixed);
 	if (failure)
 		err_format(&out->reason, "cannot submit: %s", strerror(-failure));
 }
@@ -133,7 +133,7 @@ static void prepare(struct io_uring_sqe *sqe, enum io_direction direction, struc
 }
 
 /* Requests cannot be taken back from the queue, so one that will not drain ends the ring's use. */
-static unsigned flush_locked(struct ring *ring, unsigned count)
+static unsigned flush_locked(struct uring_queue *ring, unsigned count)
 {
 	unsigned sent = 0;
 
@@ -154,13 +154,13 @@ static unsigned flush_locked(struct ring *ring, unsigned count)
 }
 
 /* Return: how many of @ops the kernel took. */
-static unsigned submit(struct ring *ring, enum io_direction direction, struct io_op *ops,
+static unsigned submit(struct uring_queue *ring, enum io_direction direction, struct io_op *ops,
 		       unsigned count)
 {
 	int indexes[RING_BATCH];
 
 	for (unsigned i = 0; i < count; i++)
-		indexes[i] = fixed_index(ring->fixed, &ops[i].piece);
+		indexes[i] = uring_buffers_index(ring->fixed, &ops[i].piece);
 
 	LOCK_GUARD(&ring->submit_lock);
 	for (unsigned i = 0; i < count && !ring->failure; i++)
@@ -168,7 +168,7 @@ static unsigned submit(struct ring *ring, enum io_direction direction, struct io
 	return flush_locked(ring, count);
 }
 
-static void reap_locked(struct ring *ring)
+static void reap_locked(struct uring_queue *ring)
 {
 	struct io_uring_cqe *cqe;
 	int ret;
@@ -191,7 +191,7 @@ static void reap_locked(struct ring *ring)
 	pthread_cond_broadcast(&ring->reaped);
 }
 
-static void admit(struct ring *ring, struct io_op *ops, unsigned *pending)
+static void admit(struct uring_queue *ring, struct io_op *ops, unsigned *pending)
 {
 	LOCK_GUARD(&ring->lock);
 
@@ -202,7 +202,7 @@ static void admit(struct ring *ring, struct io_op *ops, unsigned *pending)
 		ops[i].pending = pending;
 }
 
-static void await(struct ring *ring, unsigned *pending, unsigned unsent)
+static void await(struct uring_queue *ring, unsigned *pending, unsigned unsent)
 {
 	LOCK_GUARD(&ring->lock);
 
@@ -218,7 +218,8 @@ static void await(struct ring *ring, unsigned *pending, unsigned unsent)
 	}
 }
 
-void ring_attempt(struct ring *ring, enum io_direction direction, struct io_op *ops, size_t count)
+void uring_queue_run(struct uring_queue *ring, enum io_direction direction, struct io_op *ops,
+		     size_t count)
 {
 	for (size_t first = 0; first < count && !ring->failure; first += RING_BATCH) {
 		unsigned batch = MIN(count - first, RING_BATCH), pending = batch;

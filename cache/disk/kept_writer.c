@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "space_limit.h"
-#include "cache/kept.h"
 #include "block_shards.h"
+#include "cache/kept.h"
+#include "space_limit.h"
 
 #define UNSAVED_DIR "unsaved"
 #define PRIVATE_DIR "s3rdmafs-unsaved-" /* and six random letters, without a cache_dir */
@@ -42,7 +42,7 @@ static int glob_in(const char *dir, const char *pattern, glob_t *out)
 }
 
 /* Anybody can make a directory of either name in a place that is shared. */
-int unsaved_find(const char *place, uid_t owner, const char *pattern, glob_t *out)
+int kept_dir_find(const char *place, uid_t owner, const char *pattern, glob_t *out)
 {
 	char inside[NAME_MAX];
 	glob_t dirs = { 0 };
@@ -55,7 +55,7 @@ int unsaved_find(const char *place, uid_t owner, const char *pattern, glob_t *ou
 	globfree(&dirs);
 	dirs = (glob_t){ 0 };
 	snprintf(inside, sizeof(inside), UNSAVED_DIR "/%s", pattern);
-	ret = ret ?: glob_in(place, home_title(owner).text, &dirs);
+	ret = ret ?: glob_in(place, cache_dir_name(owner).text, &dirs);
 	if (!ret && dirs.gl_pathc && is_private(*dirs.gl_pathv, owner))
 		ret = glob_in(*dirs.gl_pathv, inside, out);
 	globfree(&dirs);
@@ -83,13 +83,13 @@ static int open_dir(struct disk *disk, bool create)
 	if (disk->config.dir) {
 		if (!*path)
 			snprintf(path, PATH_MAX, "%s/%s/" UNSAVED_DIR, disk->config.dir,
-				 home_title(geteuid()).text);
-		return home_subdir(disk->ledger.home, UNSAVED_DIR, create);
+				 cache_dir_name(geteuid()).text);
+		return cache_dir_open_subdir(disk->accounting.home, UNSAVED_DIR, create);
 	}
 	if (!*path && create)
 		find_private_dir(disk);
 	dir = *path ? open(path, DIR_FLAGS) : -1;
-	if (dir >= 0 && home_check_private(dir, path, &(struct err){ 0 }) == 0)
+	if (dir >= 0 && cache_dir_check_private(dir, path, &(struct err){ 0 }) == 0)
 		return dir;
 	if (dir >= 0)
 		close(dir);
@@ -120,39 +120,39 @@ static uint64_t count_bytes(int dir)
 }
 
 /* Our own files are added up as they come and go, so only what others do can be seen late. */
-void unsaved_recount(struct disk *disk)
+void kept_dir_recount(struct disk *disk)
 {
-	struct tally *tally = &disk->ledger.unsaved_files;
+	struct dir_usage *usage = &disk->accounting.unsaved_files;
 	int64_t began = clock_now();
 	int dir = open_dir(disk, false);
 	struct stat st;
 
 	if (dir < 0 || fstat(dir, &st)) {
-		*tally = (struct tally){ 0 };
-	} else if (tally->stamp != shard_time(st.st_ctim) && began >= disk->unsaved_recount_at) {
-		tally->bytes = count_bytes(dir);
+		*usage = (struct dir_usage){ 0 };
+	} else if (usage->stamp != shard_time(st.st_ctim) && began >= disk->unsaved_recount_at) {
+		usage->bytes = count_bytes(dir);
 		disk->unsaved_recount_at = clock_throttle(began);
 		/* A second change within one tick of the filesystem's clock would not show. */
-		tally->stamp = time(NULL) - st.st_ctime > 1 ? shard_time(st.st_ctim) : TALLY_STALE;
+		usage->stamp = time(NULL) - st.st_ctime > 1 ? shard_time(st.st_ctim) : USAGE_STALE;
 	}
 	if (dir >= 0)
 		close(dir);
 }
 
-void unsaved_note_removal(struct disk *disk, uint64_t bytes)
+void kept_dir_subtract_usage(struct disk *disk, uint64_t bytes)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
-	disk->ledger.unsaved_files.bytes -= MIN(bytes, disk->ledger.unsaved_files.bytes);
+	disk->accounting.unsaved_files.bytes -= MIN(bytes, disk->accounting.unsaved_files.bytes);
 }
 
 static int create_data(void *arg)
 {
-	struct unsaved *unsaved = arg;
+	struct kept_writer *unsaved = arg;
 	struct disk *disk = unsaved->disk;
 	char date[DATE_SIZE];
 	uint32_t tag;
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
 	if (unsaved->dir < 0)
 		unsaved->dir = open_dir(disk, true);
@@ -163,40 +163,40 @@ static int create_data(void *arg)
 	if (snprintf(unsaved->path, PATH_MAX, "%s/%s-%08x", disk->unsaved_dir, date, tag) >=
 	    PATH_MAX)
 		return -ENAMETOOLONG;
-	unsaved->temp_dir = disk->config.dir ? disk->ledger.home : unsaved->dir;
-	return temp_create(unsaved->temp_dir, &unsaved->data);
+	unsaved->temp_dir = disk->config.dir ? disk->accounting.home : unsaved->dir;
+	return temp_file_create(unsaved->temp_dir, &unsaved->data);
 }
 
 /* The claim ends as the file begins to count. */
-int unsaved_end(struct unsaved *unsaved)
+int kept_writer_end(struct kept_writer *unsaved)
 {
 	struct disk *disk = unsaved->disk;
 	int fd = unsaved->named ? unsaved->data.file.fd : -1;
 
-	temp_unname(unsaved->temp_dir, &unsaved->data);
+	temp_file_unlink(unsaved->temp_dir, &unsaved->data);
 	if (!unsaved->named)
 		io_file_close(&unsaved->data.file);
 	if (unsaved->dir >= 0)
 		close(unsaved->dir);
 
-	LEDGER_GUARD(&disk->ledger);
-	ledger_claim(&disk->ledger, CLAIM_SPILL, -unsaved->claimed);
+	ACCOUNTING_GUARD(&disk->accounting);
+	accounting_add_reserved(&disk->accounting, RESERVE_UNSAVED, -unsaved->claimed);
 	if (unsaved->named)
-		disk->ledger.unsaved_files.bytes += unsaved->claimed + disk->unit;
-	unsaved_recount(disk);
+		disk->accounting.unsaved_files.bytes += unsaved->claimed + disk->unit;
+	kept_dir_recount(disk);
 	return fd;
 }
 
-int unsaved_begin(struct disk *disk, uint64_t size, struct unsaved *out)
+int kept_writer_begin(struct disk *disk, uint64_t size, struct kept_writer *out)
 {
 	int ret;
 
-	*out = (struct unsaved){ .disk = disk, .dir = -1, .data.file = IO_NO_FILE };
-	ret = budget_insist(disk, 0, create_data, out);
+	*out = (struct kept_writer){ .disk = disk, .dir = -1, .data.file = IO_NO_FILE };
+	ret = space_retry_while_full(disk, 0, create_data, out);
 	if (!ret && ftruncate(out->data.file.fd, size))
 		ret = err_negative(-errno);
 	if (ret)
-		unsaved_end(out);
+		kept_writer_end(out);
 	else /* A filesystem that has no locks can keep the bytes all the same. */
 		flock(out->data.file.fd, LOCK_EX);
 	return ret;
@@ -216,21 +216,21 @@ static int write_now(void *arg)
 			range_len(writing->range));
 }
 
-int unsaved_write(struct unsaved *unsaved, struct range range, const char *data)
+int kept_writer_write(struct kept_writer *unsaved, struct range range, const char *data)
 {
 	struct disk *disk = unsaved->disk;
 	uint64_t start = align_down(range.start, disk->unit), end = align_up(range.end, disk->unit);
 	uint64_t fresh = end - (start + disk->unit == unsaved->reached ? unsaved->reached : start);
 
-	if (fresh && budget_claim(disk, CLAIM_SPILL, fresh))
+	if (fresh && space_reserve(disk, RESERVE_UNSAVED, fresh))
 		return -ENOSPC;
 	unsaved->claimed += fresh;
 	unsaved->reached = end;
-	return budget_insist(disk, fresh, write_now,
-			     &(struct writing){ &unsaved->data.file, range, data });
+	return space_retry_while_full(disk, fresh, write_now,
+				      &(struct writing){ &unsaved->data.file, range, data });
 }
 
-int unsaved_name(struct unsaved *unsaved)
+int kept_writer_link(struct kept_writer *unsaved)
 {
 	char name[NAME_MAX];
 	int ret;
@@ -238,12 +238,12 @@ int unsaved_name(struct unsaved *unsaved)
 	snprintf(name, sizeof(name), "%s" KEPT_DATA_SUFFIX, strrchr(unsaved->path, '/') + 1);
 	ret = fdatasync(unsaved->data.file.fd)
 		      ? err_negative(-errno)
-		      : temp_link(unsaved->temp_dir, &unsaved->data, unsaved->dir, name);
+		      : temp_file_link(unsaved->temp_dir, &unsaved->data, unsaved->dir, name);
 	unsaved->named = !ret;
 	return ret;
 }
 
-void unsaved_sync_dir(const char *path)
+void kept_dir_sync(const char *path)
 {
 	char name[PATH_MAX];
 	int dir;
@@ -284,13 +284,13 @@ static int write_note(void *arg)
 	return ret;
 }
 
-int unsaved_write_note(struct disk *disk, const char *path, const struct strbuf *text)
+int kept_writer_write_note(struct disk *disk, const char *path, const struct strbuf *text)
 {
 	int ret = strbuf_error(text)
-			  ?: budget_insist(disk, text->len, write_note,
-					   &(struct noting){ path, text });
+			  ?: space_retry_while_full(disk, text->len, write_note,
+						    &(struct noting){ path, text });
 
 	if (!ret)
-		unsaved_sync_dir(path);
+		kept_dir_sync(path);
 	return ret;
 }

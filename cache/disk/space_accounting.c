@@ -25,7 +25,7 @@ static int set_lock(int fd, int command, short type, off_t start, off_t len)
 	return TEMP_FAILURE_RETRY(fcntl(fd, command, &lock)) ? -errno : 0;
 }
 
-static off_t seat_start(enum claim kind, unsigned seat)
+static off_t seat_start(enum reservation_kind kind, unsigned seat)
 {
 	return ((off_t)(kind + 1) * SEATS + seat) * SEAT_SPAN;
 }
@@ -41,18 +41,18 @@ static uint64_t sum_claims(int fd, off_t start, off_t end)
 	       sum_claims(fd, lock.l_start + lock.l_len, end);
 }
 
-static void publish_claim(struct ledger *ledger, enum claim kind)
+static void publish_claim(struct space_accounting *accounting, enum reservation_kind kind)
 {
-	off_t start = seat_start(kind, ledger->seat), len = 1 + ledger->ours[kind];
+	off_t start = seat_start(kind, accounting->seat), len = 1 + accounting->reserved_here[kind];
 
-	set_lock(ledger->fd, F_OFD_SETLK, F_WRLCK, start, len);
-	set_lock(ledger->fd, F_OFD_SETLK, F_UNLCK, start + len, SEAT_SPAN - len);
+	set_lock(accounting->fd, F_OFD_SETLK, F_WRLCK, start, len);
+	set_lock(accounting->fd, F_OFD_SETLK, F_UNLCK, start + len, SEAT_SPAN - len);
 }
 
 static int take_seat(int fd, struct err *err)
 {
 	for (int seat = 0; seat < SEATS; seat++) {
-		int ret = set_lock(fd, F_OFD_SETLK, F_WRLCK, seat_start(CLAIM_SPILL, seat), 1);
+		int ret = set_lock(fd, F_OFD_SETLK, F_WRLCK, seat_start(RESERVE_UNSAVED, seat), 1);
 
 		if (!ret)
 			return seat;
@@ -62,7 +62,7 @@ static int take_seat(int fd, struct err *err)
 	return err_set(err, -EUSERS, "%d mounts use it already", SEATS);
 }
 
-static int open_book(struct ledger *ledger, int home, struct err *err)
+static int open_book(struct space_accounting *accounting, int home, struct err *err)
 {
 	int fd = openat(home, LEDGER_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 	int seat = fd < 0 ? err_sys(err, "cannot open the " LEDGER_NAME) : take_seat(fd, err);
@@ -72,80 +72,80 @@ static int open_book(struct ledger *ledger, int home, struct err *err)
 			close(fd);
 		return seat;
 	}
-	if (ledger->fd >= 0)
-		close(ledger->fd);
-	ledger->fd = fd;
-	ledger->seat = seat;
-	ledger->unsaved = false;
-	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)
-		publish_claim(ledger, kind);
+	if (accounting->fd >= 0)
+		close(accounting->fd);
+	accounting->fd = fd;
+	accounting->seat = seat;
+	accounting->unsaved = false;
+	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
+		publish_claim(accounting, kind);
 	return 0;
 }
 
 /* Other threads use the directory's descriptor without a lock, so it is replaced in one step. */
-static int attach(struct ledger *ledger, struct err *err)
+static int attach(struct space_accounting *accounting, struct err *err)
 {
-	int home = home_open(ledger->cache_dir, err);
-	int ret = home < 0 ? home : open_book(ledger, home, err);
+	int home = cache_dir_open(accounting->cache_dir, err);
+	int ret = home < 0 ? home : open_book(accounting, home, err);
 
-	if (!ret && ledger->home < 0) {
-		ledger->home = home;
+	if (!ret && accounting->home < 0) {
+		accounting->home = home;
 		return 0;
 	}
 	if (!ret)
-		dup3(home, ledger->home, O_CLOEXEC);
+		dup3(home, accounting->home, O_CLOEXEC);
 	if (home >= 0)
 		close(home);
 	return ret;
 }
 
-int ledger_open(struct ledger *ledger, const char *cache_dir, struct err *err)
+int accounting_open(struct space_accounting *accounting, const char *cache_dir, struct err *err)
 {
 	int ret;
 
-	*ledger = (struct ledger){ .cache_dir = cache_dir, .home = -1, .fd = -1 };
-	ret = cache_dir ? attach(ledger, err) : 0;
+	*accounting = (struct space_accounting){ .cache_dir = cache_dir, .home = -1, .fd = -1 };
+	ret = cache_dir ? attach(accounting, err) : 0;
 	if (!ret)
-		pthread_mutex_init(&ledger->lock, NULL);
+		pthread_mutex_init(&accounting->lock, NULL);
 	return ret;
 }
 
-void ledger_close(struct ledger *ledger)
+void accounting_close(struct space_accounting *accounting)
 {
-	if (ledger->cache_dir) {
-		close(ledger->fd);
-		close(ledger->home);
+	if (accounting->cache_dir) {
+		close(accounting->fd);
+		close(accounting->home);
 	}
-	pthread_mutex_destroy(&ledger->lock);
+	pthread_mutex_destroy(&accounting->lock);
 }
 
-static uint32_t crc_of(const struct book *book)
+static uint32_t crc_of(const struct usage_table *table)
 {
-	return home_crc(book->tallies, sizeof(book->tallies));
+	return cache_crc32c(table->shards, sizeof(table->shards));
 }
 
-static void read_book(int fd, struct book *book)
+static void read_book(int fd, struct usage_table *table)
 {
-	if (pread(fd, book, sizeof(*book), 0) == sizeof(*book) && book->magic == LEDGER_MAGIC &&
-	    book->crc == crc_of(book))
+	if (pread(fd, table, sizeof(*table), 0) == sizeof(*table) && table->magic == LEDGER_MAGIC &&
+	    table->crc == crc_of(table))
 		return;
-	book->magic = 0;
-	for (unsigned i = 0; i < LEDGER_SHARDS; i++)
-		book->tallies[i] = (struct tally){ .stamp = TALLY_STALE };
+	table->magic = 0;
+	for (unsigned i = 0; i < SHARD_COUNT; i++)
+		table->shards[i] = (struct dir_usage){ .stamp = USAGE_STALE };
 }
 
 /* If this fails, other mounts find damage or old stamps, and count again. */
-static bool write_book(int fd, struct book *book)
+static bool write_book(int fd, struct usage_table *table)
 {
-	uint32_t crc = crc_of(book);
+	uint32_t crc = crc_of(table);
 
-	if (book->magic == LEDGER_MAGIC && book->crc == crc)
+	if (table->magic == LEDGER_MAGIC && table->crc == crc)
 		return true;
-	book->magic = LEDGER_MAGIC;
-	book->crc = crc;
-	if (pwrite(fd, book, sizeof(*book), 0) == sizeof(*book))
+	table->magic = LEDGER_MAGIC;
+	table->crc = crc;
+	if (pwrite(fd, table, sizeof(*table), 0) == sizeof(*table))
 		return true;
-	book->magic = 0;
+	table->magic = 0;
 	return false;
 }
 
@@ -153,69 +153,71 @@ static bool write_book(int fd, struct book *book)
  * A mount that has been stopped may hold the lock for ever, so in the end we go without. Blocks
  * come and go atomically all the same. Only the tallies may suffer, and they are counted again.
  */
-static void lock_others_out(struct ledger *ledger)
+static void lock_others_out(struct space_accounting *accounting)
 {
-	int64_t deadline = clock_now() + (ledger->locked_out ? 0 : LOCK_PATIENCE);
+	int64_t deadline = clock_now() + (accounting->locked_out ? 0 : LOCK_PATIENCE);
 
 	for (useconds_t pause = 20;; pause = MIN(2 * pause, 5000)) {
-		int ret = set_lock(ledger->fd, F_OFD_SETLK, F_WRLCK, 0, 1);
+		int ret = set_lock(accounting->fd, F_OFD_SETLK, F_WRLCK, 0, 1);
 
-		ledger->locked_out = ret == -EAGAIN || ret == -EACCES;
-		if (!ledger->locked_out || clock_now() >= deadline)
+		accounting->locked_out = ret == -EAGAIN || ret == -EACCES;
+		if (!accounting->locked_out || clock_now() >= deadline)
 			return;
 		usleep(pause);
 	}
 }
 
-struct ledger *ledger_lock(struct ledger *ledger)
+struct space_accounting *accounting_acquire(struct space_accounting *accounting)
 {
 	struct stat st;
 	struct err err;
 
-	pthread_mutex_lock(&ledger->lock);
-	if (!ledger->cache_dir)
-		return ledger;
-	if (fstat(ledger->fd, &st) || !st.st_nlink)
-		attach(ledger, &err); /* failing that, the deleted file serves */
-	lock_others_out(ledger);
-	if (!ledger->unsaved)
-		read_book(ledger->fd, &ledger->book);
-	for (enum claim kind = 0; kind < CLAIM_KINDS; kind++)
-		ledger->theirs[kind] =
-			sum_claims(ledger->fd, seat_start(kind, 0), seat_start(kind, SEATS));
-	return ledger;
+	pthread_mutex_lock(&accounting->lock);
+	if (!accounting->cache_dir)
+		return accounting;
+	if (fstat(accounting->fd, &st) || !st.st_nlink)
+		attach(accounting, &err); /* failing that, the deleted file serves */
+	lock_others_out(accounting);
+	if (!accounting->unsaved)
+		read_book(accounting->fd, &accounting->table);
+	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
+		accounting->reserved_elsewhere[kind] =
+			sum_claims(accounting->fd, seat_start(kind, 0), seat_start(kind, SEATS));
+	return accounting;
 }
 
-void ledger_unlock(struct ledger *const *guard)
+void accounting_release(struct space_accounting *const *guard)
 {
-	struct ledger *ledger = *guard;
+	struct space_accounting *accounting = *guard;
 
-	ledger->last_used = ledger_used(ledger);
-	if (ledger->cache_dir) {
-		ledger->unsaved = !write_book(ledger->fd, &ledger->book);
-		set_lock(ledger->fd, F_OFD_SETLK, F_UNLCK, 0, 1);
+	accounting->last_used = accounting_used(accounting);
+	if (accounting->cache_dir) {
+		accounting->unsaved = !write_book(accounting->fd, &accounting->table);
+		set_lock(accounting->fd, F_OFD_SETLK, F_UNLCK, 0, 1);
 	}
-	pthread_mutex_unlock(&ledger->lock);
+	pthread_mutex_unlock(&accounting->lock);
 }
 
-void ledger_claim(struct ledger *ledger, enum claim kind, int64_t change)
+void accounting_add_reserved(struct space_accounting *accounting, enum reservation_kind kind,
+			     int64_t change)
 {
-	ledger->ours[kind] += change;
-	if (ledger->cache_dir)
-		publish_claim(ledger, kind);
+	accounting->reserved_here[kind] += change;
+	if (accounting->cache_dir)
+		publish_claim(accounting, kind);
 }
 
-uint64_t ledger_claimed(const struct ledger *ledger, enum claim kind)
+uint64_t accounting_reserved(const struct space_accounting *accounting, enum reservation_kind kind)
 {
-	return ledger->ours[kind] + ledger->theirs[kind];
+	return accounting->reserved_here[kind] + accounting->reserved_elsewhere[kind];
 }
 
-uint64_t ledger_used(const struct ledger *ledger)
+uint64_t accounting_used(const struct space_accounting *accounting)
 {
-	uint64_t used = ledger_claimed(ledger, CLAIM_SPILL) +
-			ledger_claimed(ledger, CLAIM_INCOMING) + ledger->unsaved_files.bytes;
+	uint64_t used = accounting_reserved(accounting, RESERVE_UNSAVED) +
+			accounting_reserved(accounting, RESERVE_NEW_BLOCKS) +
+			accounting->unsaved_files.bytes;
 
-	for (unsigned i = 0; i < LEDGER_SHARDS; i++)
-		used += ledger->book.tallies[i].bytes;
+	for (unsigned i = 0; i < SHARD_COUNT; i++)
+		used += accounting->table.shards[i].bytes;
 	return used;
 }

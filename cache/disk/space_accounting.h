@@ -12,52 +12,55 @@
 
 #include "cache_dir.h"
 
-#define LEDGER_SHARDS 256
-#define TALLY_STALE (-1) /* as a stamp: the shard is to be counted again */
+#define SHARD_COUNT 256
+#define USAGE_STALE (-1) /* as a stamp: the shard is to be counted again */
 
-enum claim {
-	CLAIM_SPILL,
-	CLAIM_INCOMING, /* blocks that are being written */
-	CLAIM_KINDS
+enum reservation_kind {
+	RESERVE_UNSAVED,
+	RESERVE_NEW_BLOCKS, /* blocks that are being written */
+	RESERVATION_KINDS
 };
 
-struct tally {
+struct dir_usage {
 	uint64_t bytes;
 	int64_t stamp; /* the directory's ctime when @bytes was right; 0 for no directory */
 };
 
-struct book { /* the file, in the host's byte order */
-	struct tally tallies[LEDGER_SHARDS];
+struct usage_table { /* the file, in the host's byte order */
+	struct dir_usage shards[SHARD_COUNT];
 	uint32_t magic, crc;
 };
 
-struct ledger {
+struct space_accounting {
 	const char *cache_dir;
 	int home; /* keeps its number if the directory has to be made again; or -1 */
-	_Atomic uint64_t last_used; /* ledger_used(), as we last saw it */
+	_Atomic uint64_t last_used; /* accounting_used(), as we last saw it */
 
 	pthread_mutex_t lock;
 	int fd;
 	unsigned seat; /* where in the file our claims lie */
-	uint64_t ours[CLAIM_KINDS], theirs[CLAIM_KINDS];
-	struct book book;
-	struct tally unsaved_files; /* which each mount counts for itself */
-	bool locked_out;	    /* the last time, another mount would not let go */
-	bool unsaved;		    /* @book could not be written, so it is better than the file */
+	uint64_t reserved_here[RESERVATION_KINDS], reserved_elsewhere[RESERVATION_KINDS];
+	struct usage_table table;
+	struct dir_usage unsaved_files; /* which each mount counts for itself */
+	bool locked_out;		/* the last time, another mount would not let go */
+	bool unsaved; /* @table could not be written, so it is better than the file */
 };
 
 /* @cache_dir is borrowed, and may be NULL. */
-int ledger_open(struct ledger *ledger, const char *cache_dir, struct err *err);
-void ledger_close(struct ledger *ledger);
+int accounting_open(struct space_accounting *accounting, const char *cache_dir, struct err *err);
+void accounting_close(struct space_accounting *accounting);
 
 /* A deleted directory is made again here. If the file is damaged, all tallies are stale. */
-struct ledger *ledger_lock(struct ledger *ledger);
-void ledger_unlock(struct ledger *const *guard);
+struct space_accounting *accounting_acquire(struct space_accounting *accounting);
+void accounting_release(struct space_accounting *const *guard);
 
-#define LEDGER_GUARD(which)                                                                        \
-	__attribute__((cleanup(ledger_unlock), unused)) struct ledger *const ledger_guard =        \
-		ledger_lock(which)
+#define ACCOUNTING_GUARD(which)                                                                    \
+	__attribute__((cleanup(accounting_release),                                                \
+		       unused)) struct space_accounting *const accounting_guard =                  \
+		accounting_acquire(which)
 
-void ledger_claim(struct ledger *ledger, enum claim kind, int64_t change);
-uint64_t ledger_claimed(const struct ledger *ledger, enum claim kind); /* by all mounts */
-uint64_t ledger_used(const struct ledger *ledger);		       /* claims and files */
+void accounting_add_reserved(struct space_accounting *accounting, enum reservation_kind kind,
+			     int64_t change);
+uint64_t accounting_reserved(const struct space_accounting *accounting,
+			     enum reservation_kind kind);	     /* by all mounts */
+uint64_t accounting_used(const struct space_accounting *accounting); /* claims and files */

@@ -12,7 +12,7 @@
 /* By how much the budget would be exceeded with @more bytes. */
 static uint64_t excess(struct disk *disk, uint64_t more)
 {
-	uint64_t needed = ledger_used(&disk->ledger) + more + OVERHEAD;
+	uint64_t needed = accounting_used(&disk->accounting) + more + OVERHEAD;
 
 	return needed - MIN(needed, disk->size);
 }
@@ -38,54 +38,54 @@ static bool make_room(struct disk *disk, uint64_t bytes)
 }
 
 /* Whether evicting everything would do. Incoming blocks give way to spills when they arrive. */
-static bool could_fit(struct disk *disk, enum claim kind, uint64_t bytes)
+static bool could_fit(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
 {
-	uint64_t needed = ledger_claimed(&disk->ledger, CLAIM_SPILL) +
-			  disk->ledger.unsaved_files.bytes + bytes;
+	uint64_t needed = accounting_reserved(&disk->accounting, RESERVE_UNSAVED) +
+			  disk->accounting.unsaved_files.bytes + bytes;
 
-	if (kind == CLAIM_INCOMING)
-		needed += ledger_claimed(&disk->ledger, CLAIM_INCOMING) + OVERHEAD;
+	if (kind == RESERVE_NEW_BLOCKS)
+		needed += accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS) + OVERHEAD;
 	return needed <= disk->size;
 }
 
-int budget_claim(struct disk *disk, enum claim kind, uint64_t bytes)
+int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
-	unsaved_recount(disk);
-	if (!could_fit(disk, kind, bytes) || (kind == CLAIM_INCOMING && disk->starved))
-		return BUDGET_REFUSED;
-	if (disk->config.dir && !make_room(disk, bytes) && kind == CLAIM_INCOMING)
-		return BUDGET_REFUSED;
-	ledger_claim(&disk->ledger, kind, bytes);
+	kept_dir_recount(disk);
+	if (!could_fit(disk, kind, bytes) || (kind == RESERVE_NEW_BLOCKS && disk->starved))
+		return SPACE_OVER_LIMIT;
+	if (disk->config.dir && !make_room(disk, bytes) && kind == RESERVE_NEW_BLOCKS)
+		return SPACE_OVER_LIMIT;
+	accounting_add_reserved(&disk->accounting, kind, bytes);
 	return 0;
 }
 
-void budget_release(struct disk *disk, enum claim kind, uint64_t bytes)
+void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
 {
 	if (bytes) {
-		LEDGER_GUARD(&disk->ledger);
+		ACCOUNTING_GUARD(&disk->accounting);
 
-		ledger_claim(&disk->ledger, kind, -bytes);
+		accounting_add_reserved(&disk->accounting, kind, -bytes);
 	}
 }
 
-int budget_shelve(struct disk *disk, const struct temp *temp, const struct home_name *name,
-		  uint64_t claimed)
+int space_commit_block(struct disk *disk, const struct temp_file *temp,
+		       const struct cache_name *name, uint64_t claimed)
 {
-	LEDGER_GUARD(&disk->ledger);
-	bool welcome = could_fit(disk, CLAIM_INCOMING, 0) && !disk->starved;
+	ACCOUNTING_GUARD(&disk->accounting);
+	bool welcome = could_fit(disk, RESERVE_NEW_BLOCKS, 0) && !disk->starved;
 
-	ledger_claim(&disk->ledger, CLAIM_INCOMING, -claimed);
+	accounting_add_reserved(&disk->accounting, RESERVE_NEW_BLOCKS, -claimed);
 	if (!welcome)
-		return BUDGET_REFUSED;
+		return SPACE_OVER_LIMIT;
 	evict_note_added(disk, name);
 	return shard_add(disk, temp, name);
 }
 
-bool budget_evict(struct disk *disk, uint64_t bytes)
+bool space_evict(struct disk *disk, uint64_t bytes)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 	uint64_t freed = 0;
 
 	for (uint64_t step = 1; step && freed < bytes; freed += step) {
@@ -97,9 +97,9 @@ bool budget_evict(struct disk *disk, uint64_t bytes)
 
 static bool has_incoming(struct disk *disk)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
-	return ledger_claimed(&disk->ledger, CLAIM_INCOMING);
+	return accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS);
 }
 
 /* Blocks that are being written cannot be evicted yet, but they will not be long. */
@@ -107,7 +107,7 @@ static bool relieve(struct disk *disk, uint64_t bytes, unsigned *waits)
 {
 	bool incoming = has_incoming(disk);
 
-	if (budget_evict(disk, bytes))
+	if (space_evict(disk, bytes))
 		return true;
 	if (!incoming || ++*waits > INCOMING_WAITS)
 		return false;
@@ -115,7 +115,7 @@ static bool relieve(struct disk *disk, uint64_t bytes, unsigned *waits)
 	return true;
 }
 
-int budget_insist(struct disk *disk, uint64_t bytes, int (*attempt)(void *arg), void *arg)
+int space_retry_while_full(struct disk *disk, uint64_t bytes, int (*attempt)(void *arg), void *arg)
 {
 	int ret = attempt(arg);
 	unsigned waits = 0;
@@ -129,9 +129,9 @@ int budget_insist(struct disk *disk, uint64_t bytes, int (*attempt)(void *arg), 
 	return ret;
 }
 
-bool budget_tidy(struct disk *disk)
+bool space_trim_step(struct disk *disk)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 	uint64_t over;
 
 	if (!shards_recount(disk))

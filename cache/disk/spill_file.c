@@ -81,7 +81,7 @@ static int add_file_locked(struct disk *disk, struct spill_file **out)
 	if (!file)
 		return -ENOMEM;
 	file->disk = disk;
-	ret = budget_insist(disk, 0, create_io, file);
+	ret = space_retry_while_full(disk, 0, create_io, file);
 	if (ret) {
 		free(file);
 		return ret;
@@ -141,7 +141,7 @@ void spill_file_put(struct spill_file *file)
 	if (!drop_user(file))
 		return;
 	io_file_close(&file->io);
-	budget_release(file->disk, CLAIM_SPILL, file->claimed);
+	space_unreserve(file->disk, RESERVE_UNSAVED, file->claimed);
 	ranges_free(&file->held);
 	ranges_free(&file->reserved);
 	pthread_mutex_destroy(&file->lock);
@@ -237,14 +237,14 @@ static void punch_locked(struct spill_file *file, struct range range)
 /* Give back what is claimed beyond what the file has. */
 static void settle_locked(struct spill_file *file)
 {
-	budget_release(file->disk, CLAIM_SPILL, file->claimed - file->held.total);
+	space_unreserve(file->disk, RESERVE_UNSAVED, file->claimed - file->held.total);
 	file->claimed = file->held.total;
 }
 
 static int claim_locked(struct spill_file *file, uint64_t bytes)
 {
 	struct disk *disk = file->disk;
-	int ret = bytes ? budget_claim(disk, CLAIM_SPILL, bytes) : 0;
+	int ret = bytes ? space_reserve(disk, RESERVE_UNSAVED, bytes) : 0;
 
 	if (!ret)
 		file->claimed += bytes;
@@ -263,7 +263,7 @@ static int write_locked(struct batch *batch, const struct ranges *fresh)
 	for (size_t i = 0; !ret && i < fresh->count; i++)
 		ret = ranges_add(&file->held, fresh->items[i]);
 	if (!ret)
-		ret = budget_insist(file->disk, fresh->total, transfer, batch);
+		ret = space_retry_while_full(file->disk, fresh->total, transfer, batch);
 	for (size_t i = 0; ret && i < fresh->count; i++)
 		punch_locked(file, fresh->items[i]);
 	settle_locked(file);

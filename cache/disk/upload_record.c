@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "space_limit.h"
 
-#define JOURNAL_DIR "uploads"
+#define RECORDS_DIR "uploads"
 #define RECORD_MAX (32 * KIB)
 
 /* The lines of a record. Each value is percent-encoded. */
@@ -30,14 +30,14 @@ static const char version[] = "1";
 struct addition {
 	struct disk *disk;
 	struct strbuf text;
-	struct journal_record record;
+	struct upload_record record;
 };
 
 /*
  * The lock lasts as long as the open file, which a mapping keeps too. So @fd can be closed, and the
  * number of uploads is not bounded by descriptors.
  */
-static int lock_record(int fd, struct journal_record *record)
+static int lock_record(int fd, struct upload_record *record)
 {
 	void *mapping;
 
@@ -50,7 +50,7 @@ static int lock_record(int fd, struct journal_record *record)
 	return 0;
 }
 
-static void unlock_record(struct journal_record *record)
+static void unlock_record(struct upload_record *record)
 {
 	if (record->mapping)
 		munmap(record->mapping, 1);
@@ -60,24 +60,25 @@ static void unlock_record(struct journal_record *record)
 /* A record is charged to the budget, but never refused by it. */
 static void charge(struct disk *disk, int sign)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
-	ledger_claim(&disk->ledger, CLAIM_SPILL, sign * (int64_t)disk->unit);
+	accounting_add_reserved(&disk->accounting, RESERVE_UNSAVED, sign * (int64_t)disk->unit);
 }
 
 /* It has a name only once it is whole and locked. */
 static int write_record(void *arg)
 {
 	struct addition *addition = arg;
-	int home = addition->disk->ledger.home, dir = home_subdir(home, JOURNAL_DIR, true);
-	struct temp temp;
-	int ret = dir < 0 ? dir : temp_create(home, &temp);
+	int home = addition->disk->accounting.home,
+	    dir = cache_dir_open_subdir(home, RECORDS_DIR, true);
+	struct temp_file temp;
+	int ret = dir < 0 ? dir : temp_file_create(home, &temp);
 
 	if (!ret) {
 		ret = lock_record(temp.file.fd, &addition->record)
 			      ?: io_write(&temp.file, 0, addition->text.data, addition->text.len)
-			      ?: temp_link(home, &temp, dir, addition->record.name.text);
-		temp_unname(home, &temp);
+			      ?: temp_file_link(home, &temp, dir, addition->record.name.text);
+		temp_file_unlink(home, &temp);
 		io_file_close(&temp.file);
 		if (ret)
 			unlock_record(&addition->record);
@@ -87,23 +88,23 @@ static int write_record(void *arg)
 	return ret;
 }
 
-struct journal_record journal_add(struct disk *disk, const char *key, const char *upload_id)
+struct upload_record upload_record_add(struct disk *disk, const char *key, const char *upload_id)
 {
 	const char *values[LINES] = { version, disk->config.origin, key, upload_id };
-	struct addition addition = { .disk = disk, .record = JOURNAL_NO_RECORD };
+	struct addition addition = { .disk = disk, .record = NO_UPLOAD_RECORD };
 	int ret;
 
 	if (!disk->config.dir)
-		return JOURNAL_NO_RECORD;
+		return NO_UPLOAD_RECORD;
 	for (enum line line = 0; line < LINES; line++) {
 		strbuf_puts(&addition.text, labels[line]);
 		uri_encode_path(&addition.text, values[line]);
 		strbuf_puts(&addition.text, "\n");
 	}
-	addition.record.name = home_name_at_random();
+	addition.record.name = cache_name_random();
 	charge(disk, 1); /* first, as that makes a deleted directory again */
 	ret = strbuf_error(&addition.text)
-		      ?: budget_insist(disk, disk->unit, write_record, &addition);
+		      ?: space_retry_while_full(disk, disk->unit, write_record, &addition);
 	strbuf_free(&addition.text);
 	if (ret)
 		charge(disk, -1);
@@ -114,13 +115,13 @@ struct journal_record journal_add(struct disk *disk, const char *key, const char
 	return addition.record;
 }
 
-void journal_release(struct disk *disk, struct journal_record record, bool ended)
+void upload_record_release(struct disk *disk, struct upload_record record, bool ended)
 {
 	int dir;
 
 	if (!record.mapping)
 		return;
-	dir = ended ? home_subdir(disk->ledger.home, JOURNAL_DIR, false) : -1;
+	dir = ended ? cache_dir_open_subdir(disk->accounting.home, RECORDS_DIR, false) : -1;
 	if (dir >= 0) {
 		unlinkat(dir, record.name.text, 0);
 		close(dir);
@@ -150,7 +151,7 @@ static int parse_record(char *text, char *values[LINES])
 }
 
 /* Return: 0 if @record is now held, with its @values in @text; else why it is not. */
-static int take_record(int fd, struct journal_record *record, char *text, char *values[LINES])
+static int take_record(int fd, struct upload_record *record, char *text, char *values[LINES])
 {
 	struct stat st;
 	ssize_t len;
@@ -166,21 +167,23 @@ static int take_record(int fd, struct journal_record *record, char *text, char *
 
 static int is_record(const struct dirent *entry)
 {
-	return home_name_is_ours(entry->d_name);
+	return cache_name_is_valid(entry->d_name);
 }
 
-void journal_scan(struct disk *disk,
-		  void (*found)(void *context, const char *key, const char *upload_id,
-				struct journal_record record),
-		  void *context)
+void upload_record_scan(struct disk *disk,
+			void (*found)(void *context, const char *key, const char *upload_id,
+				      struct upload_record record),
+			void *context)
 {
-	int dir = disk->config.dir ? home_subdir(disk->ledger.home, JOURNAL_DIR, false) : -1;
+	int dir = disk->config.dir
+			  ? cache_dir_open_subdir(disk->accounting.home, RECORDS_DIR, false)
+			  : -1;
 	struct dirent **entries = NULL;
 	int count = dir < 0 ? 0 : scandirat(dir, ".", &entries, is_record, NULL);
 
 	for (int i = 0; i < count; i++) {
 		char text[RECORD_MAX + 1], *values[LINES];
-		struct journal_record record = JOURNAL_NO_RECORD;
+		struct upload_record record = NO_UPLOAD_RECORD;
 		int fd, ret;
 
 		memcpy(record.name.text, entries[i]->d_name, sizeof(record.name.text));

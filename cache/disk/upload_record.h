@@ -1,6 +1,6 @@
 /*
- * upload_record.h: a record in cache_dir of each multipart upload that is under way, so that the next
- * mount can abort what a crash has left. docs/cache.md has the format.
+ * upload_record.h: a record in cache_dir of each multipart upload that is under way, so that the
+ * next mount can abort what a crash has left. docs/cache.md has the format.
  *
  * Ownership: whoever holds a record has it locked. The lock ends with the process.
  */
@@ -8,22 +8,22 @@
 
 #include "cache_dir.h"
 
-struct journal_record {
+struct upload_record {
 	void *mapping; /* which keeps the lock, as a descriptor would; NULL for no record */
-	struct home_name name;
+	struct cache_name name;
 };
 
-#define JOURNAL_NO_RECORD ((struct journal_record){ .mapping = NULL })
+#define NO_UPLOAD_RECORD ((struct upload_record){ .mapping = NULL })
 
 /* An upload can do without: this gives no record if there is no cache_dir, or, with a warning, no
  * room. */
-struct journal_record journal_add(struct disk *disk, const char *key, const char *upload_id);
+struct upload_record upload_record_add(struct disk *disk, const char *key, const char *upload_id);
 
 /* Let go of @record, if it is one. Unless the upload has @ended, it stays for a later mount. */
-void journal_release(struct disk *disk, struct journal_record record, bool ended);
+void upload_record_release(struct disk *disk, struct upload_record record, bool ended);
 
 /* Hand @found each record of this origin that nobody holds. Damaged ones are removed. */
-void journal_scan(struct disk *disk,
-		  void (*found)(void *context, const char *key, const char *upload_id,
-				struct journal_record record),
-		  void *context);
+void upload_record_scan(struct disk *disk,
+			void (*found)(void *context, const char *key, const char *upload_id,
+				      struct upload_record record),
+			void *context);

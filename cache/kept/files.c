@@ -101,7 +101,7 @@ static int visit_note(const char *note, kept_visitor *visit, void *context)
 int kept_scan(const char *place, uid_t owner, kept_visitor *visit, void *context)
 {
 	glob_t notes;
-	int ret = unsaved_find(place, owner, "*" KEPT_NOTE_SUFFIX, &notes);
+	int ret = kept_dir_find(place, owner, "*" KEPT_NOTE_SUFFIX, &notes);
 
 	for (size_t i = 0; !ret && i < notes.gl_pathc; i++)
 		ret = visit_note(notes.gl_pathv[i], visit, context);
@@ -117,7 +117,7 @@ int kept_open(const char *place, uid_t owner, const char *id, struct kept **out)
 
 	if (strlen(id) != KEPT_ID_SIZE - 1 || id[strspn(id, "0123456789abcdefTZ-")])
 		return -ENOENT;
-	ret = unsaved_find(place, owner, path_of(id, KEPT_NOTE_SUFFIX).text, &notes);
+	ret = kept_dir_find(place, owner, path_of(id, KEPT_NOTE_SUFFIX).text, &notes);
 	if (!ret && notes.gl_pathc) {
 		*strrchr(*notes.gl_pathv, '.') = '\0';
 		ret = load(*notes.gl_pathv, &kept);
@@ -155,6 +155,6 @@ int kept_unlink(const struct kept *kept)
 	if (unlink(path_of(kept->path, KEPT_DATA_SUFFIX).text) && errno != ENOENT)
 		return err_negative(-errno);
 	unlink(path_of(kept->path, KEPT_NOTE_SUFFIX).text);
-	unsaved_sync_dir(kept->path);
+	kept_dir_sync(kept->path);
 	return 0;
 }

@@ -17,7 +17,7 @@ enum {
 
 struct rescue {
 	struct draft *draft;
-	struct unsaved file;
+	struct kept_writer file;
 	char *bytes;
 	struct ranges missing; /* dirty, and not on the disk */
 	int error;	       /* the first reason for that, other than a part that was dropped */
@@ -28,7 +28,7 @@ static int write_run(struct rescue *rescue, const struct part *part, struct rang
 	int ret;
 
 	do
-		ret = unsaved_write(&rescue->file, run, rescue->bytes);
+		ret = kept_writer_write(&rescue->file, run, rescue->bytes);
 	while (io_is_full(ret) && part->state != PART_SENT &&
 	       kept_evict_fragment(rescue->draft->cache));
 	return ret;
@@ -196,7 +196,7 @@ static void report(const struct rescue *rescue, const struct kept *kept)
 static int write_files(struct rescue *rescue, struct kept *kept)
 {
 	struct draft *draft = rescue->draft;
-	int ret = copy_parts(rescue) ?: unsaved_name(&rescue->file) ?: describe(rescue, kept);
+	int ret = copy_parts(rescue) ?: kept_writer_link(&rescue->file) ?: describe(rescue, kept);
 
 	if (ret)
 		return ret;
@@ -215,7 +215,7 @@ static int begin(struct rescue *rescue)
 	int ret;
 
 	do
-		ret = unsaved_begin(draft->cache->disk, draft->size, &rescue->file);
+		ret = kept_writer_begin(draft->cache->disk, draft->size, &rescue->file);
 	while (io_is_full(ret) && kept_evict_fragment(draft->cache));
 	return ret;
 }
@@ -231,7 +231,7 @@ struct kept *draft_rescue(struct draft *draft, enum kept_cause cause, const char
 		kept->cause = cause;
 		kept->error = why ? strdup(why) : NULL;
 		ret = write_files(&rescue, kept);
-		kept->fd = unsaved_end(&rescue.file);
+		kept->fd = kept_writer_end(&rescue.file);
 	}
 	if (!ret) {
 		report(&rescue, kept);

@@ -116,7 +116,7 @@ int kept_write_note(struct cache *cache, const struct kept *kept)
 	int ret;
 
 	kept_format(kept, &note);
-	ret = unsaved_write_note(cache->disk, kept->path, &note);
+	ret = kept_writer_write_note(cache->disk, kept->path, &note);
 	strbuf_free(&note);
 	return ret;
 }
@@ -142,11 +142,11 @@ static int remove_with_upload(struct cache *cache, const struct kept *kept)
 		log_error("cannot remove %s" KEPT_DATA_SUFFIX ": %s", kept->path, strerror(-ret));
 		return ret;
 	}
-	unsaved_note_removal(cache->disk, kept_bytes(kept, KEPT_ON_DISK));
+	kept_dir_subtract_usage(cache->disk, kept_bytes(kept, KEPT_ON_DISK));
 	adjust_tally(cache, kept, -1);
 	if (kept->upload_id)
 		abort_upload(cache, kept->key, kept->upload_id,
-			     journal_add(cache->disk, kept->key, kept->upload_id));
+			     upload_record_add(cache->disk, kept->key, kept->upload_id));
 	return 0;
 }
 

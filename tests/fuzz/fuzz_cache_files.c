@@ -11,10 +11,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "disk/block_cache.h"
+#include "disk/block_shards.h"
 #include "disk/space_limit.h"
 #include "disk/upload_record.h"
-#include "disk/block_shards.h"
-#include "disk/block_cache.h"
 
 #define ORIGIN "origin"
 #define CONTENT "abcdefghijklmnopqrstuvwxyz"
@@ -28,7 +28,7 @@ static char cache_dir[PATH_MAX];
 static struct {
 	unsigned shard; /* of "k" */
 	char dir[3];
-	struct home_name block;
+	struct cache_name block;
 	uint64_t used;
 } left;
 
@@ -42,7 +42,7 @@ static const char *path_of(const char *dir, const char *name)
 {
 	static char path[2 * PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/%s/%s/%s", cache_dir, home_title(geteuid()).text, dir,
+	snprintf(path, sizeof(path), "%s/%s/%s/%s", cache_dir, cache_dir_name(geteuid()).text, dir,
 		 name);
 	return path;
 }
@@ -59,26 +59,27 @@ static struct disk *open_disk(void)
 
 static uint64_t used_by(struct disk *disk)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 
 	require(shards_recount(disk));
-	return ledger_used(&disk->ledger);
+	return accounting_used(&disk->accounting);
 }
 
 static int put(struct disk *disk, const char *key)
 {
 	char data[] = CONTENT;
 
-	return shelf_write(disk, (struct shelf_name){ key, &object },
-			   &(struct disk_piece){ { 0, object.size }, data, NULL });
+	return block_cache_write(disk, (struct block_cache_key){ key, &object },
+				 &(struct disk_piece){ { 0, object.size }, data, NULL });
 }
 
 /* Return: whether it is there. */
 static bool get(struct disk *disk, const char *key)
 {
 	char data[sizeof(CONTENT)] = "";
-	struct range missing = shelf_read(disk, (struct shelf_name){ key, &object },
-					  &(struct disk_piece){ { 0, object.size }, data, NULL });
+	struct range missing =
+		block_cache_read(disk, (struct block_cache_key){ key, &object },
+				 &(struct disk_piece){ { 0, object.size }, data, NULL });
 
 	require(range_len(missing) || same_text(data, CONTENT));
 	return !range_len(missing);
@@ -86,10 +87,10 @@ static bool get(struct disk *disk, const char *key)
 
 static void find_block(struct disk *disk)
 {
-	LEDGER_GUARD(&disk->ledger);
+	ACCOUNTING_GUARD(&disk->accounting);
 	struct shard_entry entry;
 
-	for (left.shard = 0; !disk->ledger.book.tallies[left.shard].bytes;)
+	for (left.shard = 0; !disk->accounting.table.shards[left.shard].bytes;)
 		left.shard++;
 	require(shard_sample(disk, left.shard, &entry, 1) == 1);
 	left.block = entry.name;
@@ -138,15 +139,15 @@ static void try_block(struct input bytes)
 static void spoil_ledger(struct input bytes, bool seal)
 {
 	const char *path = path_of(".", "ledger");
-	struct book book;
+	struct usage_table table;
 
-	require(read_file(path, &book, sizeof(book)) == sizeof(book));
+	require(read_file(path, &table, sizeof(table)) == sizeof(table));
 	for (size_t i = 0; i < bytes.len; i++)
-		((char *)&book)[(left.shard * sizeof(struct tally) + i) % sizeof(book)] ^=
+		((char *)&table)[(left.shard * sizeof(struct dir_usage) + i) % sizeof(table)] ^=
 			bytes.data[i];
 	if (seal)
-		book.crc = home_crc(book.tallies, sizeof(book.tallies));
-	write_file(path, (struct input){ (char *)&book, sizeof(book) });
+		table.crc = cache_crc32c(table.shards, sizeof(table.shards));
+	write_file(path, (struct input){ (char *)&table, sizeof(table) });
 }
 
 static void require_recovery(void)
@@ -188,32 +189,32 @@ struct scan {
 };
 
 static void take_upload(void *context, const char *key, const char *upload_id,
-			struct journal_record record)
+			struct upload_record record)
 {
 	struct scan *scan = context;
 
 	require(*key && *upload_id); /* or its abort would be another request */
 	fields_add(scan->uploads, key, upload_id);
-	journal_release(scan->disk, record, true);
+	upload_record_release(scan->disk, record, true);
 }
 
 /* Add the key and id of each upload that a mount would abort. Return: how many there are now. */
 static size_t take_uploads(struct disk *disk, struct fields *uploads)
 {
-	journal_scan(disk, take_upload, &(struct scan){ disk, uploads });
+	upload_record_scan(disk, take_upload, &(struct scan){ disk, uploads });
 	return uploads->count;
 }
 
 static bool names_our_origin(struct input record)
 {
 	char *line;
-	bool ours;
+	bool reserved_here;
 
 	take_until(&record, "\n");
 	line = take_line(&record);
-	ours = !uri_decode(line, false) && same_text(line, "origin " ORIGIN);
+	reserved_here = !uri_decode(line, false) && same_text(line, "origin " ORIGIN);
 	free(line);
-	return ours;
+	return reserved_here;
 }
 
 /* The bytes are the record of an upload. Nobody else's is aborted, and ours reads back. */
@@ -225,12 +226,12 @@ static void try_upload(struct input bytes)
 	write_file(path_of("uploads", left.block.text), bytes);
 	disk = open_disk();
 	if (take_uploads(disk, &first)) {
-		struct journal_record held =
-			journal_add(disk, first.items[0].name, first.items[0].value);
+		struct upload_record held =
+			upload_record_add(disk, first.items[0].name, first.items[0].value);
 
 		require(first.count == 1 && names_our_origin(bytes));
 		require(held.mapping && take_uploads(disk, &again) == 0);
-		journal_release(disk, held, false);
+		upload_record_release(disk, held, false);
 		require(take_uploads(disk, &again) == 1 && fields_equal(&first, &again));
 		require(same_text(first.items[0].name, again.items[0].name));
 	}
@@ -246,7 +247,7 @@ static void try_stranger(struct input bytes)
 	const char *const dirs[] = { ".", left.dir, "uploads" };
 	char *name = text_of(bytes);
 	bool fits = *name && strlen(name) <= NAME_MAX && !strchr(name, '/') &&
-		    !home_name_is_ours(name) && access(path_of(".", name), F_OK);
+		    !cache_name_is_valid(name) && access(path_of(".", name), F_OK);
 
 	for (size_t i = 0; fits && i < ARRAY_SIZE(dirs); i++)
 		write_file(path_of(dirs[i], name), bytes);
@@ -254,7 +255,7 @@ static void try_stranger(struct input bytes)
 		struct disk *disk = open_disk();
 
 		require(take_uploads(disk, &(struct fields){ 0 }) == 0);
-		require(get(disk, "k") && budget_evict(disk, GIB) && !get(disk, "k"));
+		require(get(disk, "k") && space_evict(disk, GIB) && !get(disk, "k"));
 		disk_close(disk);
 	}
 	for (size_t i = 0; fits && i < ARRAY_SIZE(dirs); i++)

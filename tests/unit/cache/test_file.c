@@ -87,7 +87,7 @@ static int end_kept_upload(void *context, const char *path, const struct kept *k
 	if (!kept_bytes(kept, KEPT_UPLOADED))
 		return 0;
 	assert_int_equal(memstore_open_uploads(&mem), 1);
-	abort_upload(cache, kept->key, kept->upload_id, JOURNAL_NO_RECORD);
+	abort_upload(cache, kept->key, kept->upload_id, NO_UPLOAD_RECORD);
 	return 0;
 }
 

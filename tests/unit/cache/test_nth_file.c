@@ -178,8 +178,9 @@ static void run_leftovers(const struct nth_scenario *nth)
 				      { .op = STORE_UPLOAD_START, .key = "theirs" } };
 
 	store_call_all(&bucket.store, starts, ARRAY_SIZE(starts));
-	journal_release(cache->disk, journal_add(cache->disk, "ours", starts->reply.upload_id),
-			false);
+	upload_record_release(cache->disk,
+			      upload_record_add(cache->disk, "ours", starts->reply.upload_id),
+			      false);
 	nth_begin();
 	for (int mount = 0; mount < 2; mount++) {
 		cache_abort_leftovers(cache);

@@ -9,7 +9,7 @@
 
 #define SHORT_TRANSFER 70001
 
-struct bed_faults faults;
+struct fixture_faults faults;
 atomic_uint plain_transfers, fixed_transfers, submissions;
 
 /* Return: an errno, or 0 after perhaps shortening *@len. The ledger is just over 4 KiB. */

@@ -10,14 +10,14 @@
 
 #include "base/log.h"
 
-struct bed bed;
+struct fixture fixture;
 
 static struct event freed;
 static struct fabric fabric; /* plain memory, which a fence replaces */
 static bool may_mount;
 static char scratch_base[200];
 
-const char *bed_path(const char *dir, const char *name)
+const char *fixture_path(const char *dir, const char *name)
 {
 	static char path[PATH_MAX];
 
@@ -30,34 +30,35 @@ static int remove_one(const char *path, const struct stat *st, int type, struct 
 	return remove(path);
 }
 
-void bed_remove(const char *path)
+void fixture_remove(const char *path)
 {
 	assert_int_equal(nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
-int bed_setup(void **state)
+int fixture_setup(void **state)
 {
 	struct err err;
 
-	snprintf(bed.root, sizeof(bed.root), "%s/s3rdmafs-disk.XXXXXX", scratch_base);
-	assert_non_null(mkdtemp(bed.root));
-	setenv("TMPDIR", bed.root, 1);
-	snprintf(bed.cache_dir, sizeof(bed.cache_dir), "%s/some/cache", bed.root);
-	snprintf(bed.home, sizeof(bed.home), "%s/s3rdmafs-v1-%u", bed.cache_dir, geteuid());
+	snprintf(fixture.root, sizeof(fixture.root), "%s/s3rdmafs-disk.XXXXXX", scratch_base);
+	assert_non_null(mkdtemp(fixture.root));
+	setenv("TMPDIR", fixture.root, 1);
+	snprintf(fixture.cache_dir, sizeof(fixture.cache_dir), "%s/some/cache", fixture.root);
+	snprintf(fixture.home, sizeof(fixture.home), "%s/s3rdmafs-v1-%u", fixture.cache_dir,
+		 geteuid());
 	plain_transfers = fixed_transfers = submissions = 0;
-	return pool_create(&fabric, BED_POOL_BLOCKS * BED_POOL_BLOCK, BED_POOL_BLOCK, &freed,
-			   &bed.pool, &err);
+	return pool_create(&fabric, FIXTURE_POOL_BLOCKS * FIXTURE_POOL_BLOCK, FIXTURE_POOL_BLOCK,
+			   &freed, &fixture.pool, &err);
 }
 
-int bed_teardown(void **state)
+int fixture_teardown(void **state)
 {
-	faults = (struct bed_faults){ 0 };
-	if (bed.disk)
-		disk_close(bed.disk);
-	bed.disk = NULL;
-	pool_destroy(bed.pool);
-	umount2(bed.root, MNT_DETACH);
-	bed_remove(bed.root);
+	faults = (struct fixture_faults){ 0 };
+	if (fixture.disk)
+		disk_close(fixture.disk);
+	fixture.disk = NULL;
+	pool_destroy(fixture.pool);
+	umount2(fixture.root, MNT_DETACH);
+	fixture_remove(fixture.root);
 	return 0;
 }
 
@@ -88,15 +89,15 @@ static bool unshare_mounts(void)
 	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0;
 }
 
-bool bed_shrink(uint64_t size)
+bool fixture_shrink(uint64_t size)
 {
 	char options[48];
 
 	snprintf(options, sizeof(options), "size=%llu,mode=700", (unsigned long long)size);
-	return may_mount && mount("tmpfs", bed.root, "tmpfs", 0, options) == 0;
+	return may_mount && mount("tmpfs", fixture.root, "tmpfs", 0, options) == 0;
 }
 
-int bed_run(const struct CMUnitTest *tests, size_t count)
+int fixture_run(const struct CMUnitTest *tests, size_t count)
 {
 	static struct fabric_ops ops;
 	int failed;
@@ -109,47 +110,47 @@ int bed_run(const struct CMUnitTest *tests, size_t count)
 	ops.rekey = NULL;
 	fabric.ops = &ops;
 	failed = _cmocka_run_group_tests("io_uring", tests, count, NULL, NULL);
-	bed.no_uring = true;
+	fixture.no_uring = true;
 	return failed + _cmocka_run_group_tests("plain", tests, count, NULL, NULL);
 }
 
-struct disk_config bed_config(uint64_t size)
+struct disk_config fixture_config(uint64_t size)
 {
-	return (struct disk_config){ .dir = bed.cache_dir,
+	return (struct disk_config){ .dir = fixture.cache_dir,
 				     .size = size,
 				     .origin = "store/bucket",
-				     .no_uring = bed.no_uring,
-				     .part_size = BED_PART };
+				     .no_uring = fixture.no_uring,
+				     .part_size = FIXTURE_PART };
 }
 
-struct disk *bed_open_with(struct disk_config config)
+struct disk *fixture_open_with(struct disk_config config)
 {
 	struct disk *disk = NULL;
 	struct err err;
 
-	if (disk_open(&config, bed.pool, &disk, &err))
+	if (disk_open(&config, fixture.pool, &disk, &err))
 		fail_msg("%s", err.msg);
 	return disk;
 }
 
-void bed_open(uint64_t size)
+void fixture_open(uint64_t size)
 {
-	if (bed.disk)
-		disk_close(bed.disk);
-	bed.disk = NULL;
-	bed.disk = bed_open_with(bed_config(size));
+	if (fixture.disk)
+		disk_close(fixture.disk);
+	fixture.disk = NULL;
+	fixture.disk = fixture_open_with(fixture_config(size));
 }
 
-struct disk_status bed_status(void)
+struct disk_status fixture_status(void)
 {
 	struct disk_status status;
 
-	disk_status(bed.disk, &status);
+	disk_status(fixture.disk, &status);
 	return status;
 }
 
 /* A pattern with a prime period, so that no shift by whole pages maps it to itself. */
-char *bed_bytes(uint64_t seed, struct range range)
+char *fixture_bytes(uint64_t seed, struct range range)
 {
 	size_t len = range_len(range), period = MIN(len, 1021);
 	char *data = aligned_alloc(64 * KIB, align_up(len + 1, 64 * KIB));
@@ -168,29 +169,29 @@ struct object {
 	struct disk_piece piece;
 };
 
-static struct shelf_name describe(struct object *out, unsigned number, uint64_t size)
+static struct block_cache_key describe(struct object *out, unsigned number, uint64_t size)
 {
 	*out = (struct object){ .object = { .size = size, .etag = "v1" }, .piece.range.end = size };
 	snprintf(out->key, sizeof(out->key), "%u", number);
-	out->piece.data = bed_bytes(number, out->piece.range);
-	return (struct shelf_name){ .key = out->key, .object = &out->object };
+	out->piece.data = fixture_bytes(number, out->piece.range);
+	return (struct block_cache_key){ .key = out->key, .object = &out->object };
 }
 
-int bed_put(struct disk *disk, unsigned number, uint64_t size)
+int fixture_put(struct disk *disk, unsigned number, uint64_t size)
 {
 	struct object object;
-	int ret = shelf_write(disk, describe(&object, number, size), &object.piece);
+	int ret = block_cache_write(disk, describe(&object, number, size), &object.piece);
 
 	free(object.piece.data);
 	return ret;
 }
 
-bool bed_get(struct disk *disk, unsigned number, uint64_t size)
+bool fixture_get(struct disk *disk, unsigned number, uint64_t size)
 {
 	struct object object;
-	struct shelf_name name = describe(&object, number, size);
-	struct disk_piece piece = { { 0, size }, bed_bytes(~number, object.piece.range), NULL };
-	bool found = !range_len(shelf_read(disk, name, &piece));
+	struct block_cache_key name = describe(&object, number, size);
+	struct disk_piece piece = { { 0, size }, fixture_bytes(~number, object.piece.range), NULL };
+	bool found = !range_len(block_cache_read(disk, name, &piece));
 
 	if (found && memcmp(piece.data, object.piece.data, size) != 0)
 		abort(); /* not an assertion, as threads and children come here */
@@ -199,19 +200,19 @@ bool bed_get(struct disk *disk, unsigned number, uint64_t size)
 	return found;
 }
 
-int bed_spill(struct spill *spill, uint64_t seed, struct range range)
+int fixture_spill(struct spill *spill, uint64_t seed, struct range range)
 {
-	struct disk_piece piece = { range, bed_bytes(seed, range), NULL };
+	struct disk_piece piece = { range, fixture_bytes(seed, range), NULL };
 	int ret = spill_write(spill, &piece, 1);
 
 	free(piece.data);
 	return ret;
 }
 
-bool bed_spill_holds(struct spill *spill, uint64_t seed, struct range range)
+bool fixture_spill_holds(struct spill *spill, uint64_t seed, struct range range)
 {
-	struct disk_piece piece = { range, bed_bytes(~seed, range), NULL };
-	char *wanted = bed_bytes(seed, range);
+	struct disk_piece piece = { range, fixture_bytes(~seed, range), NULL };
+	char *wanted = fixture_bytes(seed, range);
 	bool same = !spill_read(spill, &piece, 1) && !memcmp(piece.data, wanted, range_len(range));
 
 	free(wanted);
@@ -219,48 +220,48 @@ bool bed_spill_holds(struct spill *spill, uint64_t seed, struct range range)
 	return same;
 }
 
-static struct bed_survey survey;
+static struct fixture_survey survey;
 
 static int survey_one(const char *path, const struct stat *st, int type, struct FTW *ftw)
 {
-	if (skip_prefix(path, bed.home))
+	if (skip_prefix(path, fixture.home))
 		survey.bytes += st->st_blocks * 512;
 	survey.exposed += !!(st->st_mode & 077);
 	survey.files += type == FTW_F;
-	if (type == FTW_F && strlen(path) == strlen(bed.home) + strlen("/00/") + 64) {
+	if (type == FTW_F && strlen(path) == strlen(fixture.home) + strlen("/00/") + 64) {
 		survey.blocks++;
 		snprintf(survey.a_block, sizeof(survey.a_block), "%s", path);
 	}
 	return 0;
 }
 
-struct bed_survey bed_survey(void)
+struct fixture_survey fixture_survey(void)
 {
-	survey = (struct bed_survey){ 0 };
-	assert_int_equal(nftw(bed.root, survey_one, 8, FTW_PHYS), 0);
+	survey = (struct fixture_survey){ 0 };
+	assert_int_equal(nftw(fixture.root, survey_one, 8, FTW_PHYS), 0);
 	return survey;
 }
 
 /* The sanitizers' allocator is not safe across a fork while another thread may be in it. */
-pid_t bed_fork(bool (*body)(void))
+pid_t fixture_fork(bool (*body)(void))
 {
 	struct err err;
 	pid_t child;
 
-	assert_null(bed.disk);
-	pool_destroy(bed.pool);
+	assert_null(fixture.disk);
+	pool_destroy(fixture.pool);
 	child = fork();
 	assert_true(child >= 0);
-	assert_int_equal(
-		pool_create(fabric_http(), BED_POOL_BLOCK, BED_POOL_BLOCK, &freed, &bed.pool, &err),
-		0);
+	assert_int_equal(pool_create(fabric_http(), FIXTURE_POOL_BLOCK, FIXTURE_POOL_BLOCK, &freed,
+				     &fixture.pool, &err),
+			 0);
 	if (child)
 		return child;
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	_exit(!body());
 }
 
-int bed_wait(pid_t child)
+int fixture_wait(pid_t child)
 {
 	int status;
 

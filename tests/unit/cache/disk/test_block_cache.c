@@ -6,21 +6,21 @@
 #include <unistd.h>
 
 static const struct store_object object = { .size = 20 * MIB + 5, .etag = "v1" };
-static const struct shelf_name name = { .key = "key", .object = &object };
+static const struct block_cache_key name = { .key = "key", .object = &object };
 
 static void put(struct range range)
 {
-	struct disk_piece piece = { range, bed_bytes(1, range), NULL };
+	struct disk_piece piece = { range, fixture_bytes(1, range), NULL };
 
-	assert_int_equal(shelf_write(bed.disk, name, &piece), 0);
+	assert_int_equal(block_cache_write(fixture.disk, name, &piece), 0);
 	free(piece.data);
 }
 
 static struct range get(struct range range)
 {
-	struct disk_piece piece = { range, bed_bytes(2, range), NULL };
-	struct range missing = shelf_read(bed.disk, name, &piece);
-	char *wanted = bed_bytes(1, range);
+	struct disk_piece piece = { range, fixture_bytes(2, range), NULL };
+	struct range missing = block_cache_read(fixture.disk, name, &piece);
+	char *wanted = fixture_bytes(1, range);
 	size_t after = missing.end - range.start;
 
 	assert_int_equal(memcmp(piece.data, wanted, missing.start - range.start), 0);
@@ -34,58 +34,63 @@ static void blocks_outlive_the_mount(void **state)
 {
 	const uint64_t sizes[] = { 1, 100, 4096, 128 * KIB - 1, 128 * KIB, MIB, 2 * MIB + 1 };
 
-	bed_open(64 * MIB);
+	fixture_open(64 * MIB);
 	for (unsigned i = 0; i < ARRAY_SIZE(sizes); i++) {
-		assert_false(bed_get(bed.disk, i, sizes[i]));
-		assert_int_equal(bed_put(bed.disk, i, sizes[i]), 0);
+		assert_false(fixture_get(fixture.disk, i, sizes[i]));
+		assert_int_equal(fixture_put(fixture.disk, i, sizes[i]), 0);
 	}
-	bed_open(64 * MIB);
+	fixture_open(64 * MIB);
 	for (unsigned i = 0; i < ARRAY_SIZE(sizes); i++)
-		assert_true(bed_get(bed.disk, i, sizes[i]));
-	assert_int_equal(bed_survey().exposed, 0);
+		assert_true(fixture_get(fixture.disk, i, sizes[i]));
+	assert_int_equal(fixture_survey().exposed, 0);
 }
 
 static void a_read_says_what_is_missing(void **state)
 {
 	struct range all = { 0, object.size }, missing;
 
-	bed_open(64 * MIB);
+	fixture_open(64 * MIB);
 	put((struct range){ 0, 2 * MIB });
 	put((struct range){ 3 * MIB, 4 * MIB });
 	put((struct range){ 18 * MIB, object.size });
 	missing = get(all);
 	assert_int_equal(missing.start, 2 * MIB);
 	assert_int_equal(missing.end, 18 * MIB);
-	assert_false(shelf_has(bed.disk, name, all));
+	assert_false(block_cache_has(fixture.disk, name, all));
 	put(all);
-	assert_true(shelf_has(bed.disk, name, all));
+	assert_true(block_cache_has(fixture.disk, name, all));
 	assert_int_equal(range_len(get(all)), 0);
-	assert_int_equal(bed_status().cache_write_bytes, object.size);
+	assert_int_equal(fixture_status().cache_write_bytes, object.size);
 }
 
 static void each_part_of_a_name_counts(void **state)
 {
 	struct store_object newer = object, longer = object, later = object, untagged = object;
-	struct disk_config elsewhere = bed_config(64 * MIB);
+	struct disk_config elsewhere = fixture_config(64 * MIB);
 	struct range first = { 0, MIB };
 
 	newer.etag[1]++;
 	longer.size++;
 	later.mtime++;
 	untagged.etag[0] = '\0';
-	bed_open(64 * MIB);
+	fixture_open(64 * MIB);
 	put(first);
-	assert_true(shelf_has(bed.disk, (struct shelf_name){ "key", &later }, first));
-	assert_false(shelf_has(bed.disk, (struct shelf_name){ "key", &newer }, first));
-	assert_false(shelf_has(bed.disk, (struct shelf_name){ "key", &longer }, first));
-	assert_false(shelf_has(bed.disk, (struct shelf_name){ "kez", &object }, first));
-	assert_int_equal(shelf_write(bed.disk, (struct shelf_name){ "key", &untagged },
-				     &(struct disk_piece){ .range = first }),
+	assert_true(
+		block_cache_has(fixture.disk, (struct block_cache_key){ "key", &later }, first));
+	assert_false(
+		block_cache_has(fixture.disk, (struct block_cache_key){ "key", &newer }, first));
+	assert_false(
+		block_cache_has(fixture.disk, (struct block_cache_key){ "key", &longer }, first));
+	assert_false(
+		block_cache_has(fixture.disk, (struct block_cache_key){ "kez", &object }, first));
+	assert_int_equal(block_cache_write(fixture.disk,
+					   (struct block_cache_key){ "key", &untagged },
+					   &(struct disk_piece){ .range = first }),
 			 -EOPNOTSUPP);
-	disk_close(bed.disk);
+	disk_close(fixture.disk);
 	elsewhere.origin = "store/other";
-	bed.disk = bed_open_with(elsewhere);
-	assert_false(shelf_has(bed.disk, name, first));
+	fixture.disk = fixture_open_with(elsewhere);
+	assert_false(block_cache_has(fixture.disk, name, first));
 }
 
 static void flip_bit(const char *path, off_t offset)
@@ -101,29 +106,29 @@ static void flip_bit(const char *path, off_t offset)
 
 static void expect_dropped(uint64_t size)
 {
-	uint64_t before = bed_status().damaged_blocks;
+	uint64_t before = fixture_status().damaged_blocks;
 
-	assert_false(bed_get(bed.disk, 1, size));
-	assert_int_equal(bed_status().damaged_blocks, before + 1);
-	assert_int_equal(bed_survey().blocks, 0);
-	assert_int_equal(bed_put(bed.disk, 1, size), 0);
-	assert_true(bed_get(bed.disk, 1, size));
+	assert_false(fixture_get(fixture.disk, 1, size));
+	assert_int_equal(fixture_status().damaged_blocks, before + 1);
+	assert_int_equal(fixture_survey().blocks, 0);
+	assert_int_equal(fixture_put(fixture.disk, 1, size), 0);
+	assert_true(fixture_get(fixture.disk, 1, size));
 }
 
 static void a_flipped_bit_is_noticed(void **state)
 {
-	struct bed_survey survey;
+	struct fixture_survey survey;
 
-	bed_open(64 * MIB);
-	assert_int_equal(bed_put(bed.disk, 1, 10), 0);
-	survey = bed_survey();
+	fixture_open(64 * MIB);
+	assert_int_equal(fixture_put(fixture.disk, 1, 10), 0);
+	survey = fixture_survey();
 	for (off_t offset = 0; offset < 48 + 10; offset++) {
 		flip_bit(survey.a_block, offset);
 		expect_dropped(10);
 	}
-	bed_remove(survey.a_block);
-	assert_int_equal(bed_put(bed.disk, 1, MIB), 0);
-	survey = bed_survey();
+	fixture_remove(survey.a_block);
+	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
+	survey = fixture_survey();
 	flip_bit(survey.a_block, MIB);
 	expect_dropped(MIB);
 }
@@ -131,55 +136,55 @@ static void a_flipped_bit_is_noticed(void **state)
 static void a_file_of_another_length_is_noticed(void **state)
 {
 	const off_t lengths[] = { 0, 20, MIB / 2, 2 * MIB };
-	struct bed_survey survey;
+	struct fixture_survey survey;
 	uint64_t used;
 
-	bed_open(64 * MIB);
-	assert_int_equal(bed_put(bed.disk, 1, MIB), 0);
-	survey = bed_survey();
-	used = bed_status().used;
+	fixture_open(64 * MIB);
+	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
+	survey = fixture_survey();
+	used = fixture_status().used;
 	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
 		assert_int_equal(truncate(survey.a_block, lengths[i]), 0);
 		expect_dropped(MIB);
-		assert_int_equal(bed_status().used, used);
+		assert_int_equal(fixture_status().used, used);
 	}
 }
 
 static void a_block_under_another_name_is_noticed(void **state)
 {
-	struct bed_survey first, second;
+	struct fixture_survey first, second;
 
-	bed_open(64 * MIB);
-	assert_int_equal(bed_put(bed.disk, 1, 100), 0);
-	first = bed_survey();
-	bed_remove(first.a_block);
-	assert_int_equal(bed_put(bed.disk, 2, 100), 0);
-	second = bed_survey();
+	fixture_open(64 * MIB);
+	assert_int_equal(fixture_put(fixture.disk, 1, 100), 0);
+	first = fixture_survey();
+	fixture_remove(first.a_block);
+	assert_int_equal(fixture_put(fixture.disk, 2, 100), 0);
+	second = fixture_survey();
 	assert_int_equal(rename(second.a_block, first.a_block), 0);
 	expect_dropped(100);
 }
 
 static void small_objects_cost_whole_disk_blocks(void **state)
 {
-	bed_open(MIB);
+	fixture_open(MIB);
 	for (unsigned i = 0; i < 400; i++)
-		assert_int_equal(bed_put(bed.disk, i, 100), 0);
-	assert_in_range(bed_survey().bytes, MIB * 3 / 4, MIB);
-	assert_in_range(bed_status().used, MIB * 3 / 4, MIB);
-	assert_int_equal(bed_put(bed.disk, 0, MIB), -ENOSPC);
+		assert_int_equal(fixture_put(fixture.disk, i, 100), 0);
+	assert_in_range(fixture_survey().bytes, MIB * 3 / 4, MIB);
+	assert_in_range(fixture_status().used, MIB * 3 / 4, MIB);
+	assert_int_equal(fixture_put(fixture.disk, 0, MIB), -ENOSPC);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		bed_test(blocks_outlive_the_mount),
-		bed_test(a_read_says_what_is_missing),
-		bed_test(each_part_of_a_name_counts),
-		bed_test(a_flipped_bit_is_noticed),
-		bed_test(a_file_of_another_length_is_noticed),
-		bed_test(a_block_under_another_name_is_noticed),
-		bed_test(small_objects_cost_whole_disk_blocks),
+		fixture_test(blocks_outlive_the_mount),
+		fixture_test(a_read_says_what_is_missing),
+		fixture_test(each_part_of_a_name_counts),
+		fixture_test(a_flipped_bit_is_noticed),
+		fixture_test(a_file_of_another_length_is_noticed),
+		fixture_test(a_block_under_another_name_is_noticed),
+		fixture_test(small_objects_cost_whole_disk_blocks),
 	};
 
-	return bed_run(tests, ARRAY_SIZE(tests));
+	return fixture_run(tests, ARRAY_SIZE(tests));
 }

@@ -12,15 +12,15 @@ static struct spill *spill;
 
 static void open_spill(void)
 {
-	bed_open(64 * MIB);
-	assert_int_equal(spill_create(bed.disk, &spill), 0);
+	fixture_open(64 * MIB);
+	assert_int_equal(spill_create(fixture.disk, &spill), 0);
 }
 
 static int teardown(void **state)
 {
 	spill_destroy(spill);
 	spill = NULL;
-	return bed_teardown(state);
+	return fixture_teardown(state);
 }
 
 /* Containers may block it, and then both rounds test the plain calls. */
@@ -28,19 +28,19 @@ static bool expect_ring(void)
 {
 	struct err err;
 
-	return !bed.no_uring && !uring_probe(&err);
+	return !fixture.no_uring && !uring_probe(&err);
 }
 
 static void round_trips(unsigned seed)
 {
 	const struct range aligned = { MIB, 2 * MIB }, odd = { 2 * MIB + 3, 3 * MIB + 5 };
 
-	assert_int_equal(bed_spill(spill, seed, aligned), 0);
-	assert_int_equal(bed_spill(spill, seed, odd), 0);
-	assert_true(bed_spill_holds(spill, seed, aligned));
-	assert_true(bed_spill_holds(spill, seed, odd));
-	assert_int_equal(bed_put(bed.disk, seed, 2 * MIB - 1), 0);
-	assert_true(bed_get(bed.disk, seed, 2 * MIB - 1));
+	assert_int_equal(fixture_spill(spill, seed, aligned), 0);
+	assert_int_equal(fixture_spill(spill, seed, odd), 0);
+	assert_true(fixture_spill_holds(spill, seed, aligned));
+	assert_true(fixture_spill_holds(spill, seed, odd));
+	assert_int_equal(fixture_put(fixture.disk, seed, 2 * MIB - 1), 0);
+	assert_true(fixture_get(fixture.disk, seed, 2 * MIB - 1));
 }
 
 static void the_ring_does_all_or_nothing(void **state)
@@ -49,10 +49,10 @@ static void the_ring_does_all_or_nothing(void **state)
 
 	open_spill();
 	round_trips(1);
-	assert_int_equal(bed_status().uring, ring);
+	assert_int_equal(fixture_status().uring, ring);
 	assert_int_equal(plain_transfers == 0, ring);
-	if (bed.no_uring)
-		assert_contains(bed_status().reason.msg, "io_uring=off");
+	if (fixture.no_uring)
+		assert_contains(fixture_status().reason.msg, "io_uring=off");
 }
 
 static void short_transfers_are_finished(void **state)
@@ -68,8 +68,8 @@ static void a_blocked_ring_is_explained(void **state)
 	faults.setup_error = EPERM;
 	open_spill();
 	round_trips(1);
-	assert_false(bed_status().uring);
-	assert_contains(bed_status().reason.msg, bed.no_uring ? "off" : strerror(EPERM));
+	assert_false(fixture_status().uring);
+	assert_contains(fixture_status().reason.msg, fixture.no_uring ? "off" : strerror(EPERM));
 }
 
 static void a_ring_that_breaks_is_given_up(void **state)
@@ -82,7 +82,7 @@ static void a_ring_that_breaks_is_given_up(void **state)
 	submissions = 0;
 	round_trips(3);
 	assert_int_equal(submissions, 0);
-	assert_false(bed_status().uring);
+	assert_false(fixture_status().uring);
 }
 
 /* Return: NULL if all is well. */
@@ -90,7 +90,7 @@ static void *write_and_read_many(void *arg)
 {
 	uint64_t start = (uintptr_t)arg * MIB, len = 4099;
 	struct range range = { start, start + PIECES * len };
-	char *out = bed_bytes(1, range), *in = bed_bytes(2, range);
+	char *out = fixture_bytes(1, range), *in = fixture_bytes(2, range);
 	struct disk_piece writes[PIECES], reads[PIECES];
 	bool ok = true;
 
@@ -128,12 +128,13 @@ static void threads_share_the_ring(void **state)
 static void round_trip_through(struct buf *buf, unsigned seed)
 {
 	struct disk_piece piece = { { 0, buf->len }, buf_pin(buf)->data, buf };
-	char *first = bed_bytes(seed, piece.range), *second = bed_bytes(seed + 1, piece.range);
+	char *first = fixture_bytes(seed, piece.range),
+	     *second = fixture_bytes(seed + 1, piece.range);
 
 	memcpy(piece.data, first, buf->len);
 	assert_int_equal(spill_write(spill, &piece, 1), 0);
-	assert_true(bed_spill_holds(spill, seed, piece.range));
-	assert_int_equal(bed_spill(spill, seed + 1, piece.range), 0);
+	assert_true(fixture_spill_holds(spill, seed, piece.range));
+	assert_int_equal(fixture_spill(spill, seed + 1, piece.range), 0);
 	assert_int_equal(spill_read(spill, &piece, 1), 0);
 	assert_int_equal(memcmp(piece.data, second, buf->len), 0);
 	buf_unpin(buf);
@@ -152,36 +153,37 @@ static struct pool_usage usage(void)
 {
 	struct pool_usage now;
 
-	pool_usage(bed.pool, &now);
+	pool_usage(fixture.pool, &now);
 	return now;
 }
 
 static void a_fence_drops_the_registration(void **state)
 {
-	struct buf *held = try_extent(bed.pool, MIB, 0), *exposed = try_extent(bed.pool, MIB, 0);
+	struct buf *held = try_extent(fixture.pool, MIB, 0),
+		   *exposed = try_extent(fixture.pool, MIB, 0);
 	struct buf *fresh;
 	uint64_t registered;
 
 	open_spill();
-	assert_int_equal(bed_status().registered_bytes, 0);
+	assert_int_equal(fixture_status().registered_bytes, 0);
 	round_trip_through(held, 1);
-	registered = bed_status().registered_bytes;
-	assert_int_equal(registered, expect_ring() ? BED_POOL_BLOCK : 0);
+	registered = fixture_status().registered_bytes;
+	assert_int_equal(registered, expect_ring() ? FIXTURE_POOL_BLOCK : 0);
 
 	buf_pin(held); /* so that the old memory and the new are in use at once */
 	taint(exposed);
 	buf_put(exposed);
 	wait_until(!usage().quarantined && usage().used == MIB);
-	fresh = try_extent(bed.pool, MIB, 0);
+	fresh = try_extent(fixture.pool, MIB, 0);
 	round_trip_through(fresh, 3);
 	round_trip_through(held, 5);
 	buf_unpin(held);
 
 	wait_until(usage().fences == 1);
-	assert_int_equal(bed_status().registered_bytes, 0);
+	assert_int_equal(fixture_status().registered_bytes, 0);
 	fixed_transfers = 0;
 	round_trip_through(held, 7);
-	assert_int_equal(bed_status().registered_bytes, registered);
+	assert_int_equal(fixture_status().registered_bytes, registered);
 	assert_int_equal(fixed_transfers, registered ? 2 : 0);
 	buf_put(held);
 	buf_put(fresh);
@@ -189,16 +191,16 @@ static void a_fence_drops_the_registration(void **state)
 
 static void the_fabric_keeps_its_share_of_the_lock_limit(void **state)
 {
-	struct buf *buf = try_extent(bed.pool, MIB, 0);
+	struct buf *buf = try_extent(fixture.pool, MIB, 0);
 
-	faults.lock_limit = (BED_POOL_BLOCKS + 1) * BED_POOL_BLOCK;
+	faults.lock_limit = (FIXTURE_POOL_BLOCKS + 1) * FIXTURE_POOL_BLOCK;
 	open_spill();
 	round_trip_through(buf, 1);
-	assert_int_equal(bed_status().registered_bytes, 0);
+	assert_int_equal(fixture_status().registered_bytes, 0);
 	buf_put(buf);
 }
 
-#define io_test(test) cmocka_unit_test_setup_teardown(test, bed_setup, teardown)
+#define io_test(test) cmocka_unit_test_setup_teardown(test, fixture_setup, teardown)
 
 int main(void)
 {
@@ -212,5 +214,5 @@ int main(void)
 		io_test(the_fabric_keeps_its_share_of_the_lock_limit),
 	};
 
-	return bed_run(tests, ARRAY_SIZE(tests));
+	return fixture_run(tests, ARRAY_SIZE(tests));
 }

@@ -7,9 +7,9 @@
 /* Read an object as a mount would. Return: whether it was a hit. */
 static bool fetch(unsigned number)
 {
-	if (bed_get(bed.disk, number, OBJECT_SIZE))
+	if (fixture_get(fixture.disk, number, OBJECT_SIZE))
 		return true;
-	assert_int_equal(bed_put(bed.disk, number, OBJECT_SIZE), 0);
+	assert_int_equal(fixture_put(fixture.disk, number, OBJECT_SIZE), 0);
 	return false;
 }
 
@@ -24,8 +24,8 @@ static unsigned pass(unsigned first, unsigned count)
 
 static void open_cache(void)
 {
-	bed_shrink(16 * MIB); /* only for speed */
-	bed_open(CAPACITY * (OBJECT_SIZE + 4 * KIB) + 64 * KIB);
+	fixture_shrink(16 * MIB); /* only for speed */
+	fixture_open(CAPACITY * (OBJECT_SIZE + 4 * KIB) + 64 * KIB);
 }
 
 static void a_scan_spares_what_is_read_often(void **state)
@@ -88,12 +88,12 @@ static void what_was_just_fetched_is_there(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		bed_test(a_scan_spares_what_is_read_often),
-		bed_test(a_loop_that_does_not_fit_hits_on_every_pass),
-		bed_test(so_does_a_shuffled_one),
-		bed_test(old_favourites_age_out),
-		bed_test(what_was_just_fetched_is_there),
+		fixture_test(a_scan_spares_what_is_read_often),
+		fixture_test(a_loop_that_does_not_fit_hits_on_every_pass),
+		fixture_test(so_does_a_shuffled_one),
+		fixture_test(old_favourites_age_out),
+		fixture_test(what_was_just_fetched_is_there),
 	};
 
-	return bed_run(tests, ARRAY_SIZE(tests));
+	return fixture_run(tests, ARRAY_SIZE(tests));
 }

@@ -10,16 +10,16 @@ static struct spill *create(void)
 {
 	struct spill *spill = NULL;
 
-	assert_int_equal(spill_create(bed.disk, &spill), 0);
+	assert_int_equal(spill_create(fixture.disk, &spill), 0);
 	return spill;
 }
 
 static void open_without_dir(uint64_t size)
 {
-	struct disk_config config = bed_config(size);
+	struct disk_config config = fixture_config(size);
 
 	config.dir = NULL;
-	bed.disk = bed_open_with(config);
+	fixture.disk = fixture_open_with(config);
 }
 
 static struct range pick_range(uint64_t *seed, uint64_t size)
@@ -33,7 +33,7 @@ static struct range pick_range(uint64_t *seed, uint64_t size)
 static void any_writes_match_a_model(void **state)
 {
 	const struct range all = { 0, 4 * MIB };
-	char *model = calloc(1, all.end), *scratch = bed_bytes(0, all);
+	char *model = calloc(1, all.end), *scratch = fixture_bytes(0, all);
 	struct spill *spill;
 	uint64_t seed = 7, at;
 	int fd;
@@ -42,7 +42,7 @@ static void any_writes_match_a_model(void **state)
 	spill = create();
 	for (unsigned turn = 1; turn < 200; turn++) {
 		struct range range = pick_range(&seed, all.end);
-		struct disk_piece piece = { range, bed_bytes(turn, range), NULL };
+		struct disk_piece piece = { range, fixture_bytes(turn, range), NULL };
 
 		if (turn % 10 == 0)
 			spill_discard(spill, range);
@@ -57,7 +57,7 @@ static void any_writes_match_a_model(void **state)
 	fd = spill_locate(spill, 3, &at);
 	assert_true(pread(fd, scratch + 1, MIB, at) == MIB);
 	assert_int_equal(memcmp(scratch + 1, model + 3, MIB), 0);
-	assert_int_equal(bed_survey().files, 0);
+	assert_int_equal(fixture_survey().files, 0);
 	spill_destroy(spill);
 	free(model);
 	free(scratch);
@@ -78,36 +78,36 @@ static void a_spill_is_charged_for_what_it_occupies(void **state)
 
 	open_without_dir(2 * MIB);
 	spill = create();
-	assert_int_equal(bed_spill(spill, 1, (struct range){ 10 * GIB + 1, 10 * GIB + 2 }), 0);
-	assert_int_equal(bed_status().used, occupied(spill, 10 * GIB));
+	assert_int_equal(fixture_spill(spill, 1, (struct range){ 10 * GIB + 1, 10 * GIB + 2 }), 0);
+	assert_int_equal(fixture_status().used, occupied(spill, 10 * GIB));
 	spill_discard(spill, (struct range){ GIB, UINT64_MAX });
-	assert_int_equal(bed_status().used, 0);
+	assert_int_equal(fixture_status().used, 0);
 
-	assert_int_equal(bed_spill(spill, 1, (struct range){ 0, 2 * MIB }), 0);
-	assert_int_equal(bed_spill(spill, 1, (struct range){ 2 * MIB, 2 * MIB + 1 }), -ENOSPC);
-	assert_int_equal(bed_spill(spill, 2, (struct range){ 5, 2 * MIB }), 0);
+	assert_int_equal(fixture_spill(spill, 1, (struct range){ 0, 2 * MIB }), 0);
+	assert_int_equal(fixture_spill(spill, 1, (struct range){ 2 * MIB, 2 * MIB + 1 }), -ENOSPC);
+	assert_int_equal(fixture_spill(spill, 2, (struct range){ 5, 2 * MIB }), 0);
 	spill_discard(spill, (struct range){ MIB / 2, MIB + 7 });
-	assert_int_equal(bed_status().used, 3 * MIB / 2);
+	assert_int_equal(fixture_status().used, 3 * MIB / 2);
 	assert_in_range(occupied(spill, 0), 3 * MIB / 2, 3 * MIB / 2 + 64 * KIB);
-	assert_true(bed_spill_holds(spill, 2, (struct range){ 5, MIB / 2 }));
-	assert_true(bed_spill_holds(spill, 2, (struct range){ MIB + 7, 2 * MIB }));
+	assert_true(fixture_spill_holds(spill, 2, (struct range){ 5, MIB / 2 }));
+	assert_true(fixture_spill_holds(spill, 2, (struct range){ MIB + 7, 2 * MIB }));
 	spill_destroy(spill);
-	assert_int_equal(bed_status().used, 0);
+	assert_int_equal(fixture_status().used, 0);
 }
 
 static void a_bad_temporary_directory_fails_only_spills(void **state)
 {
-	const char *tmpdir = bed_path(bed.root, "later");
+	const char *tmpdir = fixture_path(fixture.root, "later");
 	struct spill *spill;
 
 	setenv("TMPDIR", tmpdir, 1);
 	open_without_dir(0);
-	assert_false(shelf_exists(bed.disk));
-	assert_false(bed_get(bed.disk, 1, 100));
-	assert_int_equal(spill_create(bed.disk, &spill), -EIO);
+	assert_false(block_cache_enabled(fixture.disk));
+	assert_false(fixture_get(fixture.disk, 1, 100));
+	assert_int_equal(spill_create(fixture.disk, &spill), -EIO);
 	assert_int_equal(mkdir(tmpdir, 0700), 0);
 	spill = create();
-	assert_int_equal(bed_spill(spill, 1, (struct range){ 0, MIB }), 0);
+	assert_int_equal(fixture_spill(spill, 1, (struct range){ 0, MIB }), 0);
 	spill_destroy(spill);
 }
 
@@ -116,21 +116,21 @@ static void a_failed_write_costs_nothing(void **state)
 	const struct range old = { 0, MIB }, new = { MIB, 2 * MIB };
 	struct spill *spill;
 
-	bed_open(8 * MIB);
+	fixture_open(8 * MIB);
 	spill = create();
-	assert_int_equal(bed_spill(spill, 1, old), 0);
+	assert_int_equal(fixture_spill(spill, 1, old), 0);
 	faults.write_error = EROFS;
-	assert_int_equal(bed_spill(spill, 1, new), -EIO);
-	assert_int_equal(bed_put(bed.disk, 1, MIB), -EROFS);
-	assert_int_equal(bed_status().used, MIB);
-	assert_int_equal(bed_survey().blocks, 0);
-	assert_true(bed_spill_holds(spill, 1, old));
+	assert_int_equal(fixture_spill(spill, 1, new), -EIO);
+	assert_int_equal(fixture_put(fixture.disk, 1, MIB), -EROFS);
+	assert_int_equal(fixture_status().used, MIB);
+	assert_int_equal(fixture_survey().blocks, 0);
+	assert_true(fixture_spill_holds(spill, 1, old));
 	spill_destroy(spill);
 }
 
 static bool reads_as_zeros(struct spill *spill, struct range range)
 {
-	struct disk_piece piece = { range, bed_bytes(1, range), NULL };
+	struct disk_piece piece = { range, fixture_bytes(1, range), NULL };
 	bool zeros = !spill_read(spill, &piece, 1) && !*piece.data &&
 		     !memcmp(piece.data, piece.data + 1, range_len(range) - 1);
 
@@ -141,27 +141,27 @@ static bool reads_as_zeros(struct spill *spill, struct range range)
 /* Spills come and go, each with bytes on both sides of a part's edge. */
 static void share_files(void)
 {
-	const struct range small = { BED_PART - 1, BED_PART + 1 };
-	const struct range large = { BED_PART - 5000, BED_PART + 5000 };
+	const struct range small = { FIXTURE_PART - 1, FIXTURE_PART + 1 };
+	const struct range large = { FIXTURE_PART - 5000, FIXTURE_PART + 5000 };
 	struct spill *spills[3 * SPILL_FILES_MAX];
 
 	open_without_dir(GIB);
 	for (unsigned i = 0; i < ARRAY_SIZE(spills); i++) {
 		spills[i] = create();
-		assert_int_equal(bed_spill(spills[i], i, large), 0);
+		assert_int_equal(fixture_spill(spills[i], i, large), 0);
 	}
 	for (unsigned i = 0; i < SPILL_FILES_MAX; i++) {
 		spill_destroy(spills[i]);
 		spills[i] = create();
-		assert_int_equal(bed_spill(spills[i], i, small), 0);
+		assert_int_equal(fixture_spill(spills[i], i, small), 0);
 		assert_true(reads_as_zeros(spills[i], (struct range){ large.start, small.start }));
 		assert_true(reads_as_zeros(spills[i], (struct range){ small.end, large.end }));
 	}
 	for (unsigned i = 0; i < ARRAY_SIZE(spills); i++) {
-		assert_true(bed_spill_holds(spills[i], i, i < SPILL_FILES_MAX ? small : large));
+		assert_true(fixture_spill_holds(spills[i], i, i < SPILL_FILES_MAX ? small : large));
 		spill_destroy(spills[i]);
 	}
-	assert_int_equal(bed_status().used, 0);
+	assert_int_equal(fixture_status().used, 0);
 }
 
 static void spills_that_share_a_file_keep_apart(void **state)
@@ -182,16 +182,16 @@ static void only_the_first_spill_needs_a_descriptor(void **state)
 
 	open_without_dir(GIB);
 	faults.create_error = EMFILE;
-	assert_int_equal(spill_create(bed.disk, &first), -ENFILE);
+	assert_int_equal(spill_create(fixture.disk, &first), -ENFILE);
 	faults.create_error = 0;
 	first = create();
 	faults.create_error = EMFILE;
 	second = create();
-	assert_int_equal(bed_spill(first, 1, range), 0);
-	assert_int_equal(bed_spill(second, 2, range), 0);
+	assert_int_equal(fixture_spill(first, 1, range), 0);
+	assert_int_equal(fixture_spill(second, 2, range), 0);
 	spill_destroy(first);
-	assert_int_equal(bed_status().used, MIB);
-	assert_true(bed_spill_holds(second, 2, range));
+	assert_int_equal(fixture_status().used, MIB);
+	assert_true(fixture_spill_holds(second, 2, range));
 	spill_destroy(second);
 }
 
@@ -206,7 +206,7 @@ static void a_lost_write_fails_all_that_share_the_file_and_no_later_spill(void *
 	faults.write_back_error = EIO;
 	assert_int_equal(spill_confirm_read(first, 0), -EIO);
 	assert_int_equal(spill_confirm_read(second, 0), -EIO);
-	assert_int_equal(spill_create(bed.disk, &later), -ENFILE);
+	assert_int_equal(spill_create(fixture.disk, &later), -ENFILE);
 	faults.create_error = 0;
 	later = create();
 	assert_int_equal(spill_confirm_read(later, 0), 0);
@@ -220,7 +220,7 @@ static atomic_bool stop;
 static void *keep_shelving(void *arg)
 {
 	for (unsigned i = 100; !stop; i++)
-		bed_put(bed.disk, i, 256 * KIB);
+		fixture_put(fixture.disk, i, 256 * KIB);
 	return NULL;
 }
 
@@ -233,27 +233,27 @@ static void expect_clean_data_to_yield(void)
 	int ret = 0;
 
 	for (unsigned i = 0; i < 40; i++)
-		assert_int_equal(bed_put(bed.disk, i, 256 * KIB), 0);
+		assert_int_equal(fixture_put(fixture.disk, i, 256 * KIB), 0);
 	stop = false;
 	assert_int_equal(thread_start(&reader, "reader", keep_shelving, NULL), 0);
 	for (uint64_t start = 0; !ret && start < all.end; start += MIB / 2)
-		ret = bed_spill(spill, 1, (struct range){ start, start + MIB / 2 });
+		ret = fixture_spill(spill, 1, (struct range){ start, start + MIB / 2 });
 	stop = true;
 	pthread_join(reader, NULL);
 	assert_int_equal(ret, 0);
-	assert_true(bed_survey().bytes + all.end <= 8 * MIB);
+	assert_true(fixture_survey().bytes + all.end <= 8 * MIB);
 
-	assert_int_equal(bed_spill(spill, 1, (struct range){ all.end, 9 * MIB }), -ENOSPC);
-	assert_int_equal(bed_put(bed.disk, 1, MIB), -ENOSPC);
-	assert_int_equal(bed_spill(spill, 2, all), 0);
-	assert_true(bed_spill_holds(spill, 2, all));
+	assert_int_equal(fixture_spill(spill, 1, (struct range){ all.end, 9 * MIB }), -ENOSPC);
+	assert_int_equal(fixture_put(fixture.disk, 1, MIB), -ENOSPC);
+	assert_int_equal(fixture_spill(spill, 2, all), 0);
+	assert_true(fixture_spill_holds(spill, 2, all));
 	spill_destroy(spill);
-	assert_int_equal(bed_put(bed.disk, 1, MIB), 0);
+	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
 }
 
 static void clean_data_yields_at_the_end_of_the_budget(void **state)
 {
-	bed_open(8 * MIB);
+	fixture_open(8 * MIB);
 	expect_clean_data_to_yield();
 }
 
@@ -261,43 +261,43 @@ static void clean_data_yields_to_a_quota(void **state)
 {
 	struct spill *spill;
 
-	bed_open(GIB);
+	fixture_open(GIB);
 	spill = create();
 	for (unsigned i = 0; i < 4; i++)
-		assert_int_equal(bed_put(bed.disk, i, MIB), 0);
+		assert_int_equal(fixture_put(fixture.disk, i, MIB), 0);
 	faults.write_error = EDQUOT;
-	assert_int_equal(bed_spill(spill, 1, (struct range){ 0, MIB }), -ENOSPC);
-	assert_int_equal(bed_status().evicted_blocks, 4);
-	assert_int_equal(bed_put(bed.disk, 1, MIB), -ENOSPC);
-	assert_int_equal(bed_status().used, 0);
+	assert_int_equal(fixture_spill(spill, 1, (struct range){ 0, MIB }), -ENOSPC);
+	assert_int_equal(fixture_status().evicted_blocks, 4);
+	assert_int_equal(fixture_put(fixture.disk, 1, MIB), -ENOSPC);
+	assert_int_equal(fixture_status().used, 0);
 	spill_destroy(spill);
 }
 
 static void clean_data_yields_on_a_full_disk(void **state)
 {
-	if (!bed_shrink(8 * MIB)) {
+	if (!fixture_shrink(8 * MIB)) {
 		clean_data_yields_to_a_quota(state);
 		return;
 	}
-	bed_open(GIB);
+	fixture_open(GIB);
 	expect_clean_data_to_yield();
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		bed_test(any_writes_match_a_model),
-		bed_test(a_spill_is_charged_for_what_it_occupies),
-		bed_test(a_bad_temporary_directory_fails_only_spills),
-		bed_test(a_failed_write_costs_nothing),
-		bed_test(spills_that_share_a_file_keep_apart),
-		bed_test(they_keep_apart_where_there_are_no_holes),
-		bed_test(only_the_first_spill_needs_a_descriptor),
-		bed_test(a_lost_write_fails_all_that_share_the_file_and_no_later_spill),
-		bed_test(clean_data_yields_at_the_end_of_the_budget),
-		bed_test(clean_data_yields_to_a_quota),
-		bed_test(clean_data_yields_on_a_full_disk),
+		fixture_test(any_writes_match_a_model),
+		fixture_test(a_spill_is_charged_for_what_it_occupies),
+		fixture_test(a_bad_temporary_directory_fails_only_spills),
+		fixture_test(a_failed_write_costs_nothing),
+		fixture_test(spills_that_share_a_file_keep_apart),
+		fixture_test(they_keep_apart_where_there_are_no_holes),
+		fixture_test(only_the_first_spill_needs_a_descriptor),
+		fixture_test(a_lost_write_fails_all_that_share_the_file_and_no_later_spill),
+		fixture_test(clean_data_yields_at_the_end_of_the_budget),
+		fixture_test(clean_data_yields_to_a_quota),
+		fixture_test(clean_data_yields_on_a_full_disk),
 	};
 
-	return bed_run(tests, ARRAY_SIZE(tests));
+	return fixture_run(tests, ARRAY_SIZE(tests));
 }
