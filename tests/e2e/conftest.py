@@ -1,4 +1,4 @@
-"""The fixtures of the end-to-end tests. docs/testing.md shows how to use them."""
+"""The fixtures of the end-to-end tests. docs/contributing/testing.md shows their use."""
 
 import contextlib
 import ctypes
@@ -12,9 +12,11 @@ import warnings
 
 import pytest
 
-from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest, isolate,
-                     run)
+from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest_plugin,
+                     isolate, run, serving)
 from harness.upstream import UpstreamGateway
+
+pytest.register_assert_rewrite("support")
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
@@ -28,27 +30,30 @@ def keep_freed_memory():
 def pytest_configure(config):
     keep_freed_memory()
     isolate()
-    guest.register(config)
+    guest_plugin.register(config)
 
 
-def leave_out(config, items, left_out):
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if item not in left_out]
+def repeats_on_another_store(item):
+    """Whether this is the run on MinIO or Ceph of a test that does not depend on the store."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return (parameters.get("bucket") in ("minio", "ceph") and
+            not item.get_closest_marker("each_store"))
 
 
 def pytest_collection_modifyitems(config, items):
-    """In CI, scripts/test sees to it that there is a MinIO."""
+    """Adds the markers that follow from a test's fixtures, before -m selects by them."""
     for item in items:
         if {"minio", "minio_tls"} & set(item.fixturenames):
             item.add_marker("minio")
+        if repeats_on_another_store(item):
+            item.add_marker("full")
     items.sort(key=lambda item: not item.get_closest_marker("early"))
+
     on_minio = [item for item in items if item.get_closest_marker("minio")]
-    if on_minio and not find_tool("minio"):
+    if on_minio and not find_tool("minio"):  # in CI, scripts/test refuses to start without it
         warnings.warn(f"The {len(on_minio)} MinIO tests DID NOT RUN, for want of minio")
-        leave_out(config, items, on_minio)
-    if not os.environ.get("S3RDMAFS_TEST_ALL"):
-        leave_out(config, items, [item for item in items if item.get_closest_marker("costly") and
-                                  item.get_closest_marker("ceph")])
+        config.hook.pytest_deselected(items=on_minio)
+        items[:] = [item for item in items if item not in on_minio]
 
 
 def pytest_collection_finish():
@@ -70,17 +75,6 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report():
     forbid_skip((yield).get_result())
-
-
-@contextlib.contextmanager
-def serving(server):
-    try:
-        server.start()
-        yield server
-        server.stop()
-    finally:
-        server.close()
-        shutil.rmtree(server.root)
 
 
 @pytest.fixture(scope="session")
@@ -172,7 +166,11 @@ def ceph_bucket(ceph, new_bucket):
                         pytest.param("minio", id="http-minio", marks=pytest.mark.minio),
                         pytest.param("ceph", id="http-ceph", marks=pytest.mark.ceph)])
 def bucket(request, new_bucket):
-    """Runs the test on each store. bucket.server.transport says what should carry the bytes."""
+    """An empty bucket on each store in turn. Unless the test is marked `each_store`, only
+    `scripts/test all` goes beyond the gateway.
+
+    bucket.server.transport says what should carry the bytes.
+    """
     return new_bucket(request.getfixturevalue(request.param))
 
 

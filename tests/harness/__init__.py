@@ -8,12 +8,12 @@ from .environment import ACCESS_KEY, REGION, REPO, SECRET_KEY, find_tool, isolat
 from .mount import FuseMount, Mount, RivalMount, is_mounted
 from .nic import FakeNic, Port, Token, WireError
 from .proxy import Proxy
-from .servers import Gateway, Minio, Server, free_port
+from .servers import Gateway, Minio, Server, free_port, serving
 from .vendor import Vendor
 
 __all__ = [
     "ACCESS_KEY", "Bucket", "Ceph", "Daemon", "DaemonError", "FakeNic", "FuseMount", "Gateway",
     "GiB", "KiB", "MiB", "Minio", "Mount", "Port", "Proxy", "REGION", "REPO", "RivalMount",
     "SECRET_KEY", "Server", "Token", "Vendor", "WireError", "digest", "find_tool", "free_port",
-    "is_mounted", "isolate", "program", "random_file", "run", "wait_until",
+    "is_mounted", "isolate", "program", "random_file", "run", "serving", "wait_until",
 ]

@@ -95,6 +95,19 @@ class Daemon:
                 texts.append((thread / name).read_text())
         return texts
 
+    def wait_until_asleep(self, timeout: float = PATIENCE) -> None:
+        """Wait until no thread has run at all for over a second, which is longer than any tick."""
+        def context_switches() -> list[str]:
+            return [line for status in self.thread_files("status")
+                    for line in status.splitlines() if "ctxt_switches" in line]
+
+        def slept() -> bool:
+            before = context_switches()
+            time.sleep(1.2)
+            return context_switches() == before
+
+        wait_until(slept, "every thread to sleep", timeout)
+
     def descriptors(self) -> dict[Path, str]:
         """The target of each link in /proc/PID/fd. One that is closed meanwhile is left out."""
         targets = {}

@@ -1,12 +1,14 @@
 """Where the programs are, and the environment that they run in."""
 
+import functools
 import os
 import secrets
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
-REPO = Path(__file__).resolve().parents[3]
+REPO = Path(__file__).resolve().parents[2]
 ACCESS_KEY = "s3rdmafs-test"
 SECRET_KEY = secrets.token_hex(20)
 REGION = "us-east-1"
@@ -19,11 +21,24 @@ _PROGRAMS = {
 _USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")
 
 
+@functools.cache
+def _make_release_build() -> None:
+    library = REPO / "scripts/lib.sh"  # also the lock, as several workers may get here at once
+    subprocess.run(["flock", library, "bash", "-euo", "pipefail", "-c",
+                    'source "$1"; build_release', "build", library], check=True)
+
+
 def build_directory(release: bool) -> Path:
-    """The optimised build or the sanitized one; by default, those that scripts/test makes."""
-    variable = "S3RDMAFS_RELEASE_BUILD" if release else "S3RDMAFS_BUILD"
-    default = REPO / ("build-release" if release else "build-sanitized")
-    return Path(os.environ.get(variable, default)).resolve()
+    """The optimised build or the sanitized one.
+
+    Few tests need the optimised build. Unless the environment names one, it is brought up to date
+    when the first of them asks, so that running one test takes one build.
+    """
+    if named := os.environ.get("S3RDMAFS_RELEASE_BUILD" if release else "S3RDMAFS_BUILD"):
+        return Path(named).resolve()
+    if release:
+        _make_release_build()
+    return (REPO / ("build-release" if release else "build-sanitized")).resolve()
 
 
 def program(name: str, release: bool = False) -> Path:

@@ -44,7 +44,7 @@ def _land(exchange: Exchange) -> None:
         exchange.forward()
 
 
-class Weather:
+class RandomFaults:
     """A fault for every request of one mount.
 
     With the chance `passing`, a request meets a fault that a retry gets over. With the chance
@@ -56,7 +56,7 @@ class Weather:
         self.fired: Counter[str] = Counter()  # by kind
         self.uploads_told: set[str] = set()  # ids that were sent to the mount
         self.uploads_used: set[str] = set()  # and that came back from it
-        self._rates, self._stall, self._calm = (passing, lasting), stall, False
+        self._rates, self._stall, self._paused = (passing, lasting), stall, False
         self._outage = False
         self._random, self._lock = random.Random(str(seed)), threading.Lock()
         self._refusals: Counter[str] = Counter()  # still to come, by key
@@ -94,15 +94,15 @@ class Weather:
                     for request, kind in self._recent]
 
     @contextlib.contextmanager
-    def calm(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         with self._lock:
-            self._calm = True
+            self._paused = True
             self._refusals.clear()
             self._late_writes.clear()
         try:
             yield
         finally:
-            self._calm = False
+            self._paused = False
 
     @contextlib.contextmanager
     def outage(self) -> Iterator[None]:
@@ -138,7 +138,7 @@ class Weather:
     def _choose(self, request: Request) -> tuple[str, Fault]:
         if self._outage and request.op in (*_WRITES, "create", "part", "copy_part"):
             return "outage", faults.error(500, "InternalError")
-        if self._calm:
+        if self._paused:
             return "", self._relay
         key = _subject(request)
         passing, lasting = self._rates

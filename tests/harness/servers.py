@@ -1,5 +1,6 @@
 """The S3 stores, each on a free loopback port with a directory of its own."""
 
+import contextlib
 import errno
 import fcntl
 import functools
@@ -10,10 +11,10 @@ import socket
 import ssl
 import tempfile
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import boto3
 import botocore.session
@@ -25,6 +26,7 @@ from .daemon import Daemon, Environment, run
 from .environment import ACCESS_KEY, REGION, SECRET_KEY, find_tool, program
 
 _claims: set[int] = set()
+_ServerType = TypeVar("_ServerType", bound="Server")
 
 
 @functools.cache
@@ -204,3 +206,15 @@ class Minio(Server):
         context = ssl.create_default_context(cafile=self.ca_bundle) if self.ca_bundle else None
         urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=5,
                                context=context).close()
+
+
+@contextlib.contextmanager
+def serving(server: _ServerType) -> Iterator[_ServerType]:
+    """Runs a server for the length of a with statement, and then removes its files."""
+    try:
+        server.start()
+        yield server
+        server.stop()
+    finally:
+        server.close()
+        shutil.rmtree(server.root)

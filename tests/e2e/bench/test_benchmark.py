@@ -16,10 +16,11 @@ def bench(tmp_path):
     return lambda *arguments: run(
         sys.executable, REPO / "contrib/bench/bench.py", "--size", 1, "--files", 5, "--runs", 1,
         "--cut-off", 0.05, "--scratch", tmp_path, *arguments, check=False,
-        env={"PYTHONPATH": str(REPO / "tests/e2e")})
+        env={"PYTHONPATH": str(REPO / "tests")})
 
 
 @pytest.mark.minio
+@pytest.mark.full
 def test_every_workload_and_target_is_reported(bench, tmp_path):
     result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct",
                    "--output", tmp_path / "report")

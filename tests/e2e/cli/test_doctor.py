@@ -18,7 +18,7 @@ from harness.faults import edit_reply
 from harness.nic import Port
 from harness.proxy import Response
 from harness.uring import WITHOUT_URING
-from support import blocks_in, conditional, noise
+from support.mounts import blocks_in, conditional, noise
 
 LINE = re.compile(r"(ok  |warn|FAIL|skip)  (\S.{15}) (\S.*)| {23}-> (\S.*)")
 FENCED = 64 << 10  # the size of the transfers before and after the fence

@@ -8,7 +8,7 @@ import stat
 import pytest
 
 from harness import MiB, faults, program, run
-from support import PART, causes, fails_with, noise, on_key
+from support.mounts import PART, causes, fails_with, noise, on_key
 
 KEY = "d/a b%\n.bin"
 
@@ -41,7 +41,6 @@ def refused(mounted, *arguments):
     (403, "QuotaExceeded", errno.EDQUOT),
     (400, "InvalidArgument", errno.EIO),
 ])
-@pytest.mark.costly
 def test_what_the_store_refused_is_stored_when_asked(bucket, front, mount, status, code, error):
     mounted = mount(bucket, endpoint=front.endpoint, ttl="inf")
     front.inject(faults.error(status, code), "put", when=on_key("out"))
@@ -59,7 +58,6 @@ def test_what_the_store_refused_is_stored_when_asked(bucket, front, mount, statu
     assert run(mounted.program, "umount", mounted.path).stderr == ""
 
 
-@pytest.mark.costly
 def test_a_file_whose_name_became_a_directory_is_kept(bucket, mount, tmp_path):
     mounted = mount(bucket)
     file = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)
@@ -75,6 +73,7 @@ def test_a_file_whose_name_became_a_directory_is_kept(bucket, mount, tmp_path):
         assert bucket.get("f") == b"results"
 
 
+@pytest.mark.each_store
 def test_a_loser_replaces_the_winner_only_if_told_to(bucket, mount):
     mounted = mount(bucket, ttl="inf")
     change = lose_a_race(mounted, writing(b"ours"))
@@ -100,6 +99,7 @@ def test_a_large_loser_loses_none_of_its_parts(bucket, mount, cache_dir, tmp_pat
     assert (bucket.uploads(), mounted.kept()) == ([], [])
 
 
+@pytest.mark.each_store
 def test_parts_that_the_store_has_ended_are_listed_as_lost(bucket, mount, tmp_path):
     mounted = mount(bucket, mem="32M")
     change = lose_a_race(mounted, writing(data := noise(6 * PART)))
@@ -114,6 +114,7 @@ def test_parts_that_the_store_has_ended_are_listed_as_lost(bucket, mount, tmp_pa
     assert bucket.get(KEY) == b"the winner"
 
 
+@pytest.mark.each_store
 def test_discarding_ends_the_upload(bucket, mount, cache_dir):
     mounted = mount(bucket, mem="32M", cache_dir=cache_dir)
     mounted.recover("--discard", lose_a_race(mounted, writing(noise(6 * PART)))["id"])

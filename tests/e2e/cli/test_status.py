@@ -11,7 +11,7 @@ import time
 
 from harness import MiB, REPO, faults, program, run, wait_until
 from harness.service import checked_metrics
-from support import Gate, fails_with, noise, on_key
+from support.mounts import Gate, fails_with, noise, on_key
 
 
 def status(mounted, *flags):

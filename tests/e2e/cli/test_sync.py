@@ -8,7 +8,7 @@ import pytest
 
 from harness import MiB, faults, program, run, wait_until
 from harness.mount import FuseMount
-from support import STORE_AFTER_CLOSE, Gate, fails_with, libc, on_key, python
+from support.mounts import STORE_AFTER_CLOSE, Gate, fails_with, libc, on_key, python
 
 
 def sync(*paths):
@@ -17,7 +17,6 @@ def sync(*paths):
 
 
 @pytest.mark.threads
-@pytest.mark.costly
 def test_it_waits_for_what_has_been_closed_below_its_path(bucket, front, mount, cleanup):
     bucket.fill({"d/f": b"data", "e/f": b"data"})
     mounted = mount(bucket, endpoint=front.endpoint)

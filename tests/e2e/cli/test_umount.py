@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import faults, is_mounted, program, run, wait_until
-from support import STORE_AFTER_CLOSE, Gate, discards, fails_with, on_key
+from support.mounts import STORE_AFTER_CLOSE, Gate, discards, fails_with, on_key
 
 
 @pytest.fixture

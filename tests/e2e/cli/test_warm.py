@@ -14,7 +14,7 @@ import threading
 import pytest
 
 from harness import MiB, faults, program, run
-from support import PART, blocks_in, fails_with, moved, noise, on_key
+from support.mounts import PART, blocks_in, fails_with, moved, noise, on_key
 
 WARM_IOCTL = 1 << 30 | 16 << 16 | 0xD3 << 8 | 2  # as in fs/ioctl.h
 
@@ -31,7 +31,6 @@ def expect_failure(paths, *causes, status=1):
     assert actual == status
 
 
-@pytest.mark.costly
 def test_a_warm_tree_is_read_without_the_store_until_it_changes(bucket, mount, cache_dir):
     files = {"d/large": noise(5 * PART + 1), "d/e/f/deep": b"deep", "single": b"1",
              **{f"d/e/{number}": noise(number + 1) for number in range(50)}}

@@ -10,7 +10,7 @@ import pytest
 from harness import MiB, faults
 from harness.faults import edit_reply
 from harness.proxy import Response
-from support import PART, fails_with, noise
+from support.mounts import PART, fails_with, noise
 
 LARGE = noise(PART + 1)
 

@@ -11,7 +11,7 @@ import pytest
 
 from harness import KiB, MiB, wait_until
 from harness.upstream import minio_cluster
-from support import noise, token_share
+from support.mounts import noise, token_share
 
 NOISE = noise(18 * MiB)
 SIZES = 17 * MiB, 0, 3 * KiB, 9 * MiB, 200 * KiB

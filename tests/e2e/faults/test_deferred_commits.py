@@ -10,12 +10,10 @@ import subprocess
 import pytest
 
 from harness import MiB, faults, run, wait_until
-from support import PART, causes, fails_with, noise, python
+from support.mounts import PART, causes, fails_with, noise, python
 
 WRITES = "put", "create", "part", "copy", "copy_part", "complete"
 OUTAGE = faults.error(500, "InternalError")
-
-pytestmark = pytest.mark.costly
 
 
 @pytest.fixture
@@ -236,6 +234,7 @@ def test_a_reader_keeps_it_when_it_is_removed(front, mounted):
     assert mounted.kept() == []
 
 
+@pytest.mark.each_store
 def test_a_commit_that_did_arrive_is_known_for_ours(bucket, front, mounted):
     def arrive_and_go_dark(exchange):
         exchange.forward()

@@ -9,7 +9,7 @@ import pytest
 
 from harness import MiB, faults, free_port, run, wait_until
 from harness.service import checked_metrics
-from support import expect_refusal, fails_with, noise, on_key, token_share
+from support.mounts import expect_refusal, fails_with, noise, on_key, token_share
 
 NAMES = map(str, itertools.count())
 

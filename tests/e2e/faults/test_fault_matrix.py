@@ -11,7 +11,7 @@ import pytest
 
 from harness import MiB, faults
 from harness.proxy import Response
-from support import fails_with, noise
+from support.mounts import fails_with, noise
 
 OLD, SMALL, LARGE = b"old", noise(1000), noise(5 * MiB + 1)
 
@@ -96,8 +96,9 @@ STALLS = {"stall": faults.stall, "stalled-reply": faults.stall_reply}
 LASTING = [(403, "InvalidAccessKeyId", errno.EACCES), (507, "StorageFull", errno.ENOSPC),
            (404, "NoSuchBucket", errno.EIO)]
 
-# A request that never has a token is the same on both mounts, so one of them gets a sample.
-SAMPLE = PASSING if os.environ.get("S3RDMAFS_FULL_MATRIX") else ["503", "lost-reply"]
+# A request that never carries a token is the same with tokens in use and without. So the mount
+# with tokens tries only these faults on such requests, and `scripts/test all` adds the others.
+SAMPLE = ["503", "lost-reply"]
 
 # The store has begun an upload, and we never hear its id.
 ORPHANS = {("create_upload", name) for name in ("lost-reply", "short-reply", "stalled-reply")}
@@ -132,6 +133,13 @@ class Matrix:
         assert stored == expected, key
         assert len(self.bucket.uploads(key)) == uploads, key
 
+    def outlast(self, name, kind):
+        """The job must succeed though its request meets this passing fault once."""
+        rule = self.prepare(name, key := f"{name}+{kind}", PASSING[kind], times=1)
+        self.act(name, key)
+        self.check(name, key, rule, JOBS[name].after, uploads=(name, kind) in ORPHANS)
+        self.reassure(name, key)
+
     def reassure(self, name, key):
         """Three tokens that failed in a row would begin a rest."""
         if self.tokens and JOBS[name].by_token:
@@ -153,10 +161,17 @@ def test_a_passing_fault_costs_only_time(matrix):
     matrix = matrix()
     for name, job in JOBS.items():
         for kind in SAMPLE if matrix.tokens and not job.by_token else PASSING:
-            rule = matrix.prepare(name, key := f"{name}+{kind}", PASSING[kind], times=1)
-            matrix.act(name, key)
-            matrix.check(name, key, rule, job.after, uploads=(name, kind) in ORPHANS)
-            matrix.reassure(name, key)
+            matrix.outlast(name, kind)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("matrix", ["ucx"], indirect=True)
+def test_so_do_the_faults_that_the_sample_leaves_out(matrix):
+    matrix = matrix()
+    for name, job in JOBS.items():
+        for kind in PASSING:
+            if not job.by_token and kind not in SAMPLE:
+                matrix.outlast(name, kind)
 
 
 def test_a_stalled_request_is_made_again(matrix):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, faults, is_mounted, wait_until
-from support import Gate, fails_with, noise, on_key, python
+from support.mounts import Gate, fails_with, noise, on_key, python
 
 LARGE = 10 * MiB + 1  # three parts of the smallest size
 
@@ -274,7 +274,6 @@ def test_closing_a_reader_does_not_wait_for_a_stuck_writer(mounted, front, gate,
 
 
 @pytest.mark.parametrize("size", [1000, LARGE], ids=["small", "large"])
-@pytest.mark.costly
 def test_twenty_stuck_writers_hold_up_nobody_else(bucket, mount, proxy, cleanup, size):
     bucket.put("d/f", b"data")
     front, gate = proxy(bucket.server), Gate()

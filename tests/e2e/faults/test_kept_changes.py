@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, faults, personalities, wait_until
-from support import PART, blocks_in, disk_usage, fails_with, moved, noise, on_key
+from support.mounts import PART, blocks_in, disk_usage, fails_with, moved, noise, on_key
 
 KEY = "a b%\n.bin"
 
@@ -51,6 +51,7 @@ def usage(directory):
 
 
 @pytest.mark.parametrize("size", [10, 2 * PART + 1])
+@pytest.mark.each_store
 def test_the_loser_keeps_its_bytes(bucket, mount, cache_dir, size):
     mounted = mount(bucket, cache_dir=cache_dir)
     kept = lose_a_race(mounted, writing(noise(size)))
@@ -188,6 +189,7 @@ def test_a_crash_leaves_what_was_last_committed(bucket, mount):
     assert bucket.get("f") == b"synced"
 
 
+@pytest.mark.each_store
 def test_the_next_mount_aborts_what_a_crash_left(bucket, mount, cache_dir):
     bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="a b%")
     mounted = mount(bucket, cache_dir=cache_dir)

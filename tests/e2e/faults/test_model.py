@@ -6,10 +6,10 @@ import pytest
 
 from harness import MiB
 from harness.uring import uring_allowed
-from harness.weather import Weather
+from harness.random_faults import RandomFaults
 from model import Player, Profile, Side
 from model.steps import PART
-from support import SEED
+from support.mounts import SEED
 
 STEPS = int(os.environ.get("S3RDMAFS_TEST_STEPS", 80))
 
@@ -23,16 +23,18 @@ pytestmark = pytest.mark.timeout(300 + STEPS)
 
 @pytest.fixture
 def new_side(bucket, proxy, mount):
-    """new_side(name, passing, lasting, **options): a mount with the smallest pool, in a Weather."""
+    """new_side(name, passing, lasting, **options): a mount with random faults and a tiny pool."""
     def make(name, passing=0, lasting=0, **options):
-        front, weather = proxy(bucket.server), Weather((SEED, name), passing, lasting, stall=0.1)
+        front = proxy(bucket.server)
+        faults = RandomFaults((SEED, name), passing, lasting, stall=0.1)
         mounted = mount(bucket, endpoint=front.endpoint, mem="32M", part_size=PART, **options)
-        front.inject(weather)
-        return Side(mounted, weather)
+        front.inject(faults)
+        return Side(mounted, faults)
     return make
 
 
 @pytest.mark.threads
+@pytest.mark.each_store
 def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
     sides = [new_side("A", 0.2, 0.03, ttl=0, cache_dir=cache_dir), new_side("B", 0.2, 0.03, ttl=0)]
     tokens = bucket.server.transport != "http"
@@ -42,8 +44,8 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
     def missing():
         wanted = {"failed calls", "failed commits", "kept as conflict", "kept as killed",
                   "subprocesses", "multipart commits", "trees renamed",
-                  *sides[0].weather.kinds(tokens)}
-        return wanted - set(player.seen + sides[0].weather.fired + sides[1].weather.fired)
+                  *sides[0].faults.kinds(tokens)}
+        return wanted - set(player.seen + sides[0].faults.fired + sides[1].faults.fired)
 
     with Player(bucket, sides, profile, SEED).playing() as player:
         player.plant()
@@ -54,13 +56,12 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
         assert not missing()
         player.finish()
         assert bool(player.seen["bytes by token"]) == tokens
-        told = sides[0].weather.uploads_told | sides[1].weather.uploads_told
+        told = sides[0].faults.uploads_told | sides[1].faults.uploads_told
         assert [upload for upload in bucket.uploads() if upload["UploadId"] in told] == []
     print(f"{len(player.history)} calls", dict(player.seen),
-          dict(sides[0].weather.fired + sides[1].weather.fired), sep="\n")
+          dict(sides[0].faults.fired + sides[1].faults.fired), sep="\n")
 
 
-@pytest.mark.costly
 def test_random_work_through_outages_and_refusals(bucket, new_side, cache_dir):
     """No other fault makes a request wait, as `timeout` is short."""
     side = new_side("A", lasting=0.1, ttl=0, timeout=3, cache_dir=cache_dir)
@@ -74,7 +75,6 @@ def test_random_work_through_outages_and_refusals(bucket, new_side, cache_dir):
 
 
 @pytest.mark.parametrize("ttl", [0, "inf"])
-@pytest.mark.costly
 def test_random_work_on_names(bucket, new_side, ttl):
     side = new_side("A", passing=0.05, ttl=ttl)
     weights = {**NAMES, "open": 6, "close": 4, "write": 5, "read": 4}
@@ -86,7 +86,6 @@ def test_random_work_on_names(bucket, new_side, ttl):
 
 @pytest.mark.parametrize("io_uring", ["on", "off"])
 @pytest.mark.threads
-@pytest.mark.costly
 def test_random_changes_to_a_file_larger_than_the_pool(bucket, new_side, cache_dir, io_uring):
     side = new_side("A", io_uring=io_uring, cache_dir=cache_dir if SEED % 2 else None)
     assert side.mounted.status()["io_uring"] == (io_uring == "on" and uring_allowed())

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from harness import faults, run, wait_until
-from support import (PART, RENAME_NOREPLACE, conditional, counting, fails_with, lose_reply_then,
-                     noise, on_key, renameat2)
+from support.mounts import (PART, RENAME_NOREPLACE, conditional, counting, fails_with,
+                            lose_reply_then, noise, on_key, renameat2)
 
 SIZES = {"put": 1000, "complete": PART + 1}
 
@@ -58,6 +58,7 @@ def race(mounted, key, size):
         assert bucket.get(name) == noise(size)
 
 
+@pytest.mark.each_store
 def test_the_second_writer_loses_on_a_real_store(bucket, mount):
     mounted = mount(bucket)
     for op, size in SIZES.items():
@@ -187,6 +188,7 @@ def test_a_repeated_rename_replaces_what_an_unstored_file_hides(gateway_bucket, 
     assert rule.fired and (gateway_bucket.keys(), gateway_bucket.get("f")) == (["f"], b"ours")
 
 
+@pytest.mark.each_store
 def test_a_repeated_delete_spares_a_new_object(bucket, proxy, mount):
     bucket.put("f", b"ours")
     front = proxy(bucket.server)

@@ -13,7 +13,7 @@ import pytest
 
 from harness import REGION, MiB, faults, run, signing, wait_until
 from harness.proxy import Response
-from support import Hold, fails_with, noise
+from support.mounts import Hold, fails_with, noise
 
 AMZ_DATE = "%Y%m%dT%H%M%SZ"
 WIDEST = 256

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from harness import digest, program, run, wait_until
-from harness.weather import Weather
+from harness.random_faults import RandomFaults
 from soak.gauge import Gauge
-from support import SEED
+from support.mounts import SEED
 
 SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 3))
 WORKERS, TIMEOUT, VICTIM_S_TIMEOUT = 16, 15, 3
@@ -25,12 +25,12 @@ PAUSE = 10 if IN_EARNEST else SECONDS / 4  # between kills, on average
 
 
 class Node:
-    """A mount behind a Weather."""
+    """A mount behind RandomFaults."""
 
     def __init__(self, name, front, mounted):
         self.front, self.mounted, self.gauge = front, mounted, Gauge(name, mounted)
-        self.weather = Weather((SEED, name), passing=0.05, lasting=0.005, stall=PAUSE)
-        front.inject(self.weather)
+        self.faults = RandomFaults((SEED, name), passing=0.05, lasting=0.005, stall=PAUSE)
+        front.inject(self.faults)
 
     def crash(self):
         self.mounted.kill()
@@ -41,11 +41,11 @@ class Node:
         self.start()
 
     def cut_off(self):
-        with self.weather.outage():
+        with self.faults.outage():
             time.sleep(VICTIM_S_TIMEOUT + 1)
 
     def start(self):
-        with self.weather.calm():
+        with self.faults.paused():
             self.mounted.start()
 
 
@@ -70,7 +70,7 @@ def wreak_havoc(workers, gateway, victim, nodes, gauges):
             gauge.sample()
         for node in nodes:
             node.front.requests.clear()
-            node.weather.take_written()
+            node.faults.take_written()
         if now > due:
             kind = next((kind for kind in kills if kind not in made), None) or choose.choice(
                 list(kills)[:4 if now < began + SECONDS / 3 else 3])
@@ -107,7 +107,7 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
     kills = wreak_havoc(workers, gateway, victim, nodes, gauges)
     workers.stdin.close()
     report = json.loads(workers.stdout.readline())
-    fired = sum((node.weather.fired for node in nodes), Counter())
+    fired = sum((node.faults.fired for node in nodes), Counter())
     for counts in kills, fired, report["counts"]:
         print(", ".join(f"{name} {count:,}" for name, count in sorted(counts.items())))
     print(f"The longest operation took {report['longest']:.1f} s")
@@ -118,20 +118,20 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
     for node in nodes:
         wait_until(lambda: not any(map(node.mounted.status().get,
                                        ["dirty_bytes", "quarantined_bytes"])), "the pool to clear")
-        with node.weather.calm():
+        with node.faults.paused():
             run(node.mounted.program, "sync", node.mounted.path, check=False)
             assert node.mounted.status()["waiting_files"] == 0
             node.mounted.recover("--discard", "--all")
             node.mounted.remount()  # which aborts what could not be while the gateway was down
-    with victim.weather.calm():
+    with victim.faults.paused():
         for key, expected in report["files"].items():
             assert (bucket.digest(key), digest(victim.mounted.path / key)) == (expected,) * 2, key
-    used = set().union(*(node.weather.uploads_used for node in nodes))
+    used = set().union(*(node.faults.uploads_used for node in nodes))
     uploads = bucket.uploads()
     print(f"{len(uploads)} uploads are open, of {len(used):,} that were used")
     assert [upload for upload in uploads if upload["UploadId"] in used] == []
     assert report["files"] and fired
     if IN_EARNEST:
         assert all(map(report["counts"].get, ["subprocesses", "kept as killed", "kept as outage"]))
-        assert set(fired) == victim.weather.kinds(tokens=True)
+        assert set(fired) == victim.faults.kinds(tokens=True)
         assert [name for gauge in gauges for name in gauge.growth()] == []

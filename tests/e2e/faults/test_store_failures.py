@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import faults
-from support import PART, fails_with, lose_reply_then, noise, on_key
+from support.mounts import PART, fails_with, lose_reply_then, noise, on_key
 
 SMALL, LARGE = 1000, 2 * PART + 1
 UPLOADS = [("put", SMALL), ("create", LARGE), ("part", LARGE), ("complete", LARGE)]
@@ -49,7 +49,6 @@ def test_a_failed_file_keeps_failing_until_it_is_opened_again(bucket, front, mou
 @pytest.mark.parametrize("op, size", UPLOADS)
 @pytest.mark.parametrize("fault", [faults.error(503, "SlowDown"), faults.reset, faults.lose_reply],
                          ids=["503", "reset", "lost"])
-@pytest.mark.costly
 def test_an_upload_outlasts_a_passing_fault(bucket, front, mounted, op, size, fault):
     rule = front.inject(fault, op, times=2 if op == "part" else 1)
     (mounted.path / "f").write_bytes(noise(size))
@@ -70,6 +69,7 @@ def withhold_reply(exchange):
     faults.stall(exchange)
 
 
+@pytest.mark.each_store
 def test_a_commit_that_is_never_answered_is_looked_up(bucket, front, mount):
     mounted = mount(bucket, endpoint=front.endpoint, timeout=5)
     front.inject(withhold_reply, "complete")
@@ -92,6 +92,7 @@ def test_unlink_removes_what_a_failed_commit_left(bucket, front, mounted):
     assert bucket.keys() == []
 
 
+@pytest.mark.each_store
 def test_a_commit_succeeds_though_the_reply_to_every_write_is_lost(bucket, front, mounted):
     def lose_if_stored(exchange):
         response = exchange.forward()
@@ -106,6 +107,7 @@ def test_a_commit_succeeds_though_the_reply_to_every_write_is_lost(bucket, front
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
+@pytest.mark.each_store
 def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, mounted, size):
     bucket.put("d/f", noise(size))
     front.inject(faults.lose_reply, "copy", times=1)
@@ -115,6 +117,7 @@ def test_a_copy_that_was_made_and_then_refused_is_known_for_ours(bucket, front, 
     assert bucket.get("e/f") == noise(size)
 
 
+@pytest.mark.each_store
 def test_a_repeated_delete_spares_the_successor(bucket, front, mounted):
     bucket.put("f", b"old")
     rule = front.inject(lose_reply_then(lambda: bucket.put("f", b"successor")), "delete",
@@ -125,6 +128,7 @@ def test_a_repeated_delete_spares_the_successor(bucket, front, mounted):
     assert bucket.get("f") == b"successor"
 
 
+@pytest.mark.each_store
 def test_unlink_removes_a_version_that_it_has_not_seen(bucket, mounted):
     bucket.put("f", b"old")
     (mounted.path / "f").stat()
@@ -149,6 +153,7 @@ def test_a_read_outlasts_a_passing_fault(bucket, front, mounted, fault):
     assert rule.fired == 3
 
 
+@pytest.mark.each_store
 def test_a_corrupted_object_is_fetched_again(bucket, front, mount):
     def corrupt(exchange):
         response = exchange.forward()

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import MiB, faults
-from support import PART, fails_with, noise, on_key
+from support.mounts import PART, fails_with, noise, on_key
 
 TIMEOUT = 9
 SLACK = 8  # under a whole time-out, so that waiting twice shows

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import MiB
-from test_gateway_client import b64, call, crc32, directory, private, sha256
-from test_gateway_multipart import Upload
+from support.raw_s3 import Upload, b64, call, crc32, directory, private, sha256
 
 REPLACE = {"x-amz-metadata-directive": "REPLACE"}
 WITH_CHECKSUM = {"x-amz-checksum-mode": "ENABLED"}

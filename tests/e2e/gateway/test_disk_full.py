@@ -7,8 +7,8 @@ import itertools
 import pytest
 
 from harness import Gateway, MiB
-from support import fails_with
-from test_gateway_client import call, directory, private
+from support.mounts import fails_with
+from support.raw_s3 import call, directory, private
 
 FULL = (507, "InsufficientStorage")
 

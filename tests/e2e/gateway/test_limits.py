@@ -11,10 +11,11 @@ import pytest
 from harness import GiB, KiB, MiB, wait_until
 from harness.daemon import PATIENCE
 from harness.service import checked_metrics
-from test_gateway_client import Reply, call, directory, private, send, sign
-from test_gateway_peers import clients
+from support.gateway_process import clients
+from support.raw_s3 import (TOO_LARGE, call, directory, head, private, reply_on, send, sign,
+                            was_closed)
 
-TOO_LARGE, BAD_HEADERS = (400, "EntityTooLarge"), (400, "RequestHeaderSectionTooLarge")
+BAD_HEADERS = 400, "RequestHeaderSectionTooLarge"
 
 
 @pytest.fixture
@@ -35,26 +36,6 @@ def dial(cleanup):
         client.sendall(data)
         return client
     return make
-
-
-def head(bucket, method, rest, headers=None):
-    """A signed request, up to its body."""
-    target = f"/{bucket.name}/{rest}"
-    lines = [f"{name}: {value}"
-             for name, value in sign(bucket.server, method, target, headers).items()]
-    return "\r\n".join([f"{method} {target} HTTP/1.1", *lines, "", ""]).encode()
-
-
-def reply_on(client):
-    reply = http.client.HTTPResponse(client)
-    reply.begin()
-    return Reply(reply.status, reply.headers, reply.read())
-
-
-def was_closed(client):
-    with contextlib.suppress(ConnectionError):
-        return client.recv(1) == b""
-    return True
 
 
 def metric(reply, name):

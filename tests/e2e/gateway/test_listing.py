@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from test_gateway_client import call, directory
+from support.raw_s3 import call, directory
 
 KEYS = sorted(["a-b", "a.txt", "a/", "a/a", "a/b-c/d", "a/b/", "a/b/c/d", "a/b/e", "a0", "b c+",
                "e/", "f/g/h/i", "f/g-", "z", "é/é"], key=str.encode)

@@ -12,9 +12,9 @@ import pytest
 from harness import ACCESS_KEY, KiB, MiB, wait_until
 from harness.daemon import PATIENCE
 from harness.service import checked_metrics
-from test_gateway_client import call, connect, half_sent, send
-from test_gateway_peers import FAILED, expect_sleep
-from test_gateway_ucx import SHARED_MEMORY, TCP, TOKEN, WITH_TCP, Window
+from support.gateway_process import expect_sleep
+from support.raw_s3 import call, connect, half_sent, send
+from support.rdma_peers import FAILED, SHARED_MEMORY, TCP, TOKEN, WITH_TCP, Window
 
 LONG_PATH = "/" + "x" * 3000
 

@@ -9,40 +9,10 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness import MiB, digest, random_file
-from test_gateway_client import b64, call, crc32, private, sha256
+from support.raw_s3 import Upload, b64, call, crc32, private, sha256
 
 PARTS = {1: os.urandom(5 * MiB), 2: os.urandom(5 * MiB + 1), 3: b"tail"}
 WHOLE = b"".join(PARTS.values())
-
-
-class Upload:
-    def __init__(self, bucket, key="d/k", headers=None):
-        self.bucket, self.etags = bucket, {}
-        self.id = call(bucket, "POST", f"{key}?uploads", headers).text("UploadId")
-        self.target = f"{key}?uploadId={self.id}"
-
-    def send(self, number, data, headers=None):
-        reply = call(self.bucket, "PUT", f"{self.target}&partNumber={number}", headers, data)
-        if reply.status == 200:
-            self.etags[number] = reply.headers["ETag"]
-        return reply
-
-    def copy(self, number, source, **headers):
-        """The keywords are what follows x-amz-copy-source- in a header's name."""
-        headers = {f"x-amz-copy-source-{name.replace('_', '-')}": value
-                   for name, value in headers.items()}
-        reply = call(self.bucket, "PUT", f"{self.target}&partNumber={number}",
-                     {"x-amz-copy-source": source, **headers})
-        if reply.status == 200:
-            self.etags[number] = reply.text("ETag")
-        return reply
-
-    def complete(self, numbers=None, headers=None, extra=""):
-        parts = "".join(f"<Part><ETag>{self.etags[number]}</ETag>{extra}"
-                        f"<PartNumber>{number}</PartNumber></Part>"
-                        for number in numbers or sorted(self.etags))
-        return call(self.bucket, "POST", self.target, headers,
-                    f"<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>".encode())
 
 
 @pytest.fixture

@@ -11,9 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import MiB, wait_until
-from test_gateway_client import (b64, call, connect, crc32, directory, half_sent, private, sha256,
-                                 sign)
-from test_gateway_multipart import Upload
+from support.raw_s3 import (Upload, b64, call, connect, crc32, directory, half_sent, private,
+                            sha256, sign)
 
 
 @pytest.fixture
@@ -336,3 +335,8 @@ def test_buckets(new_gateway):
     assert call(bucket, "HEAD").status == 404
     for method, rest in ("GET", "k"), ("PUT", "k"), ("DELETE", "k"), ("GET", "?list-type=2"):
         assert call(bucket, method, rest).error == (404, "NoSuchBucket")
+
+
+def test_bare_client_agrees_with_boto3(gateway_bucket):
+    etag = call(gateway_bucket, "PUT", "a%20b%2B", body=b"data").headers["ETag"]
+    assert gateway_bucket.get("a b+", IfMatch=etag) == b"data"

@@ -5,8 +5,7 @@ import os
 import pytest
 
 from harness import MiB, wait_until
-from test_gateway_client import b64, call, connect, crc32, directory, sign
-from test_gateway_multipart import Upload
+from support.raw_s3 import Upload, b64, call, connect, crc32, directory, sign
 
 HINT = "x-s3rdma-part-offset"
 A, B, TAIL = os.urandom(5 * MiB + 1), os.urandom(5 * MiB + 1), b"tail"

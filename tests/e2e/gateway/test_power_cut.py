@@ -7,7 +7,9 @@ import struct
 import pytest
 
 from harness import MiB, run
-from test_gateway_crash import Trial, disk_in, each_write
+from support.gateway_writes import Trial, disk_in, each_write
+
+pytestmark = pytest.mark.full
 
 EXT4_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
 

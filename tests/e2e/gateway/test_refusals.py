@@ -3,7 +3,7 @@
 import pytest
 
 from harness import ACCESS_KEY, MiB, SECRET_KEY
-from test_gateway_client import call, connect, directory, send, sign
+from support.raw_s3 import call, connect, directory, send, sign
 
 
 @pytest.fixture

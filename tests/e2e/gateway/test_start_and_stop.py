@@ -9,18 +9,8 @@ import pytest
 
 from harness import REPO, program, run, wait_until
 from harness.service import Notifications
-from test_gateway_client import call, connect, directory, half_sent, private
-
-
-def attempt(*arguments, **env):
-    return run(program("s3rdma-gateway"), *arguments, env=env, check=False)
-
-
-def complaint(root, *arguments, listen="127.0.0.1:0", **env):
-    """The one line with which it refuses to start."""
-    result = attempt("--listen", listen, "--root", root, *arguments, **env)
-    assert result.returncode and result.stderr.count("\n") == 1, result.stderr
-    return result.stderr
+from support.gateway_process import attempt, complaint
+from support.raw_s3 import call, connect, directory, half_sent, private
 
 
 def test_help_and_version():

@@ -8,13 +8,11 @@ import ssl
 
 import pytest
 
-from conftest import serving
-from harness import Gateway, GiB, MiB, run, wait_until
+from harness import Gateway, GiB, MiB, run, wait_until, serving
 from harness.daemon import PATIENCE
 from harness.servers import certify
-from test_gateway_client import call, directory, send, trust
-from test_gateway_limits import TOO_LARGE, head, reply_on, was_closed
-from test_gateway_process import complaint
+from support.gateway_process import complaint
+from support.raw_s3 import TOO_LARGE, call, directory, head, reply_on, send, trust, was_closed
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pytest
 
 from harness import MiB, digest, faults, random_file, run, wait_until
 from harness.sts import Sts
-from support import noise, token_share
-from test_gateway_client import b64, call, crc32, send, sha256, sign
-from test_gateway_ucx import REPLY, SIZE, TCP, WITH_TCP, Window, on_each_path
+from support.mounts import noise, token_share
+from support.raw_s3 import b64, call, crc32, send, sha256, sign
+from support.rdma_peers import REPLY, SIZE, TCP, WITH_TCP, Window, on_each_path
 
 DATA = noise(SIZE)
 ODD_KEY = "a%20b%2B%25%3F%23%C3%A9~"

@@ -10,10 +10,9 @@ import pytest
 
 from harness import KiB, MiB, faults, free_port, wait_until
 from harness.daemon import PATIENCE
-from support import Gate, Hold, noise, on_key, token_share
-from test_gateway_client import b64, call, connect, crc32, sign
-from test_gateway_peers import FAILED
-from test_gateway_ucx import REPLY, SIZE, TCP, WITH_TCP, Window, on_each_path
+from support.mounts import Gate, Hold, noise, on_key, token_share
+from support.raw_s3 import b64, call, connect, crc32, sign
+from support.rdma_peers import FAILED, REPLY, SIZE, TCP, WITH_TCP, Window, on_each_path
 
 DATA = noise(SIZE)
 RELEASED = "x-s3rdma-window-released"

@@ -6,9 +6,7 @@ import stat
 
 import pytest
 
-from support import PART, causes, noise
-
-pytestmark = pytest.mark.costly
+from support.mounts import PART, causes, noise
 
 
 @pytest.fixture
@@ -24,6 +22,7 @@ def attributes(path):
 
 @pytest.mark.parametrize("mode, size", [("ab", 5), ("wb", 5), ("wb", 2 * PART + 1)],
                          ids=["append", "rewrite", "upload under way"])
+@pytest.mark.each_store
 def test_a_close_undoes_no_chmod_chown_or_xattr(bucket, nodes, mode, size):
     ours, theirs = (node.path / "f" for node in nodes)
     ours.write_bytes(b"old")
@@ -52,6 +51,7 @@ def test_of_two_changes_to_one_attribute_the_later_commit_wins(nodes):
     assert attributes(theirs)[0] == 0o640
 
 
+@pytest.mark.each_store
 def test_a_chmod_that_changes_the_etag_is_not_undone_either(bucket, nodes):
     """Some stores give the copy of a large object a new ETag, and then the writer has lost."""
     ours, theirs = (node.path / "f" for node in nodes)

@@ -10,7 +10,7 @@ import pytest
 
 from harness import faults, run
 from harness.synthetic import Stored, Synthetic
-from support import PART, counting, fails_with, noise
+from support.mounts import PART, counting, fails_with, noise
 
 DATA = noise(100_000)
 LARGE = noise(3 * PART + 100)
@@ -26,6 +26,7 @@ def xattrs(path):
     return {name: os.getxattr(path, name) for name in os.listxattr(path)}
 
 
+@pytest.mark.each_store
 def test_attributes_last(bucket, mount):
     bucket.put("foreign/f", DATA)
     mounted = mount(bucket)
@@ -71,6 +72,7 @@ def test_a_change_drops_the_set_id_bits(gateway_bucket, mount, change):
     assert gateway_bucket.head("f")["Metadata"]["mode"] == "0100755"
 
 
+@pytest.mark.each_store
 def test_symbolic_links_last(bucket, mount):
     targets = {"near": "d/f", "odd": " a b+%\n\udcff ", "long": "x/" * 2047 + "y"}
     bucket.put("d/f", DATA)
@@ -147,6 +149,7 @@ def test_a_failed_change_leaves_the_file_usable(bucket, mount, proxy):
         assert (file.read(), summary(path)[0]) == (DATA, "-rw-r--r--")
 
 
+@pytest.mark.each_store
 def test_a_change_starts_from_what_another_client_stored(bucket, mount):
     bucket.put("f", b"first")
     path = mount(bucket, ttl="inf").path / "f"
@@ -158,6 +161,7 @@ def test_a_change_starts_from_what_another_client_stored(bucket, mount):
         assert bucket.get("f") == body
 
 
+@pytest.mark.each_store
 def test_extended_attributes_have_their_errors(bucket, mount):
     path = mount(bucket).path / "f"
     with open(path, "wb") as file:
@@ -181,6 +185,7 @@ def test_extended_attributes_have_their_errors(bucket, mount):
             call(path, *arguments)
 
 
+@pytest.mark.each_store
 def test_an_object_whose_metadata_is_full_can_be_rewritten(bucket, mount):
     bucket.put("f", b"old", Metadata=(metadata := {"full": "x" * 2030}))
     (mount(bucket).path / "f").write_bytes(DATA)
@@ -217,6 +222,7 @@ def append(path):
 
 
 @pytest.mark.parametrize("attrs", ["on", "off"])
+@pytest.mark.each_store
 def test_a_rewrite_keeps_what_the_mount_does_not_understand(bucket, mount, attrs):
     kept = {"ContentType": "text/x-odd", "CacheControl": "no-store", "ContentLanguage": "br",
             "StorageClass": "REDUCED_REDUNDANCY"}
@@ -257,6 +263,7 @@ def test_a_marker_in_the_old_style_has_its_attributes(synthetic, listed):
     assert [summary(mounted.path / name)[0] for name in "bc"] == ["drwx------"] * 2
 
 
+@pytest.mark.each_store
 def test_a_new_object_has_a_type_from_its_name(bucket, mount):
     root = mount(bucket).path
     for name in "a.JSON", ".png", ".b.html.XqT3":
@@ -311,6 +318,7 @@ def test_with_allow_other_modes_are_enforced(gateway_bucket, mount):
     assert summary(root / "shared/mine")[1:3] == (99, 99)
 
 
+@pytest.mark.each_store
 def test_another_clients_change_of_attributes_alone_is_seen(bucket, mount):
     bucket.put("d/f", DATA)
     ours, theirs = mount(bucket, ttl=0.1).path, mount(bucket).path

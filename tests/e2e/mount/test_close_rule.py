@@ -8,12 +8,10 @@ import sys
 import pytest
 
 from harness import MiB, faults, run
-from support import Gate, fails_with, moved, noise, on_key, python
+from support.mounts import Gate, fails_with, moved, noise, on_key, python
 
 SHELLS = ["bash", "dash"]
 CONTAINER = ["unshare", "--pid", "--mount", "--fork", "--mount-proc"]
-
-pytestmark = pytest.mark.costly
 
 
 @pytest.fixture

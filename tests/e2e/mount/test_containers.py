@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import faults, is_mounted, program, run, wait_until
-from support import fails_with, noise, on_key
+from support.mounts import fails_with, noise, on_key
 
 GUEST = 4242
 AS_GUEST = ["setpriv", f"--reuid={GUEST}", f"--regid={GUEST}", "--clear-groups"]

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import MiB
-from support import PART, noise
+from support.mounts import PART, noise
 
 
 def damage(exchange):
@@ -17,6 +17,7 @@ def with_md5(front):
     return [request for request in front.seen("put", "part") if "content-md5" in request.headers]
 
 
+@pytest.mark.each_store
 def test_an_upload_that_is_damaged_on_the_way_is_sent_again(bucket, front, mount):
     root = mount(bucket, endpoint=front.endpoint, rdma="off").path
     for op, data in ("part", noise(PART + MiB)), ("put", noise(1000)), ("put", noise(MiB)):

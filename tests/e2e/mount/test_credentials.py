@@ -14,7 +14,7 @@ from harness import (ACCESS_KEY, SECRET_KEY, MiB, Minio, faults, free_port, prog
                      wait_until)
 from harness.proxy import Response
 from harness.sts import Sts
-from support import expect_refusal, fails_with, noise, token_share
+from support.mounts import expect_refusal, fails_with, noise, token_share
 
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 OWN_KEYS = f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n"

@@ -10,9 +10,10 @@ import pytest
 from harness import faults, run
 from harness.proxy import Response
 from harness.synthetic import Stored, Synthetic
-from support import Hold, fails_with
+from support.mounts import Hold, fails_with
 
 
+@pytest.mark.each_store
 def test_directories_persist_until_removed(bucket, mount):
     mounted = mount(bucket)
     (mounted.path / "a/b").mkdir(parents=True)
@@ -28,6 +29,7 @@ def test_directories_persist_until_removed(bucket, mount):
     assert bucket.keys() == []
 
 
+@pytest.mark.each_store
 def test_a_tree_without_markers_can_be_removed(bucket, mount):
     for key in "t/a/1", "t/a/b/2", "t/3", "t.txt":
         bucket.put(key, b"x")
@@ -37,6 +39,7 @@ def test_a_tree_without_markers_can_be_removed(bucket, mount):
     assert bucket.keys() == ["t.txt"]
 
 
+@pytest.mark.each_store
 def test_another_tools_marker_is_left_alone(bucket, mount):
     bucket.put("d/", Metadata={"mode": "16872"})
     bucket.put("d/f")
@@ -58,6 +61,7 @@ def test_an_unsaved_file_is_listed_and_keeps_its_directory(bucket, mount):
             os.open(directory / "f", os.O_CREAT | os.O_EXCL | os.O_WRONLY)
 
 
+@pytest.mark.each_store
 def test_a_listing_of_many_pages_is_whole(bucket, mount):
     names = [f"{i:04}" for i in range(2100)]
     bucket.fill({f"d/{name}": name.encode() for name in names})
@@ -66,6 +70,7 @@ def test_a_listing_of_many_pages_is_whole(bucket, mount):
     assert mounted.status()["requests"]["head"] == 1  # the lookup of d
 
 
+@pytest.mark.each_store
 def test_any_legal_name_round_trips(bucket, mount):
     names = ["a b", "a+b", "a%20b", "100%", "a#b", "a?b=c", "a&amp;b", "<a>", '"q"', " padded ",
              "line\nbreak", "\x01\r\t\x7f", "it's", "back\\slash", "\u6a21\u578b", "cafe\u0301",
@@ -94,6 +99,7 @@ def test_a_name_that_no_key_can_have_is_refused(gateway_bucket, mount):
     assert [len(key) for key in gateway_bucket.keys()] == [1024]
 
 
+@pytest.mark.each_store
 def test_a_prefix_is_all_that_the_mount_sees(bucket, mount):
     for key in "in/f", "inside", "out/f":
         bucket.put(key, key.encode())
@@ -138,6 +144,7 @@ def test_what_no_object_can_be_is_refused(gateway_bucket, mount):
     assert gateway_bucket.keys() == ["f", "plain"]
 
 
+@pytest.mark.each_store
 def test_a_directory_outlives_its_last_file(bucket, mount):
     for key in "d/f", "e/f":
         bucket.put(key, b"x")
@@ -151,6 +158,7 @@ def test_a_directory_outlives_its_last_file(bucket, mount):
     assert bucket.keys() == ["f"]
 
 
+@pytest.mark.each_store
 def test_of_two_nodes_one_makes_a_directory(bucket, mount, proxy):
     front = proxy(bucket.server)
     root = mount(bucket, endpoint=front.endpoint, ttl="inf").path
@@ -163,6 +171,7 @@ def test_of_two_nodes_one_makes_a_directory(bucket, mount, proxy):
     assert bucket.keys() == ["d/", "e/"]
 
 
+@pytest.mark.each_store
 def test_exclusive_creation_sees_past_a_listing(bucket, mount):
     root = mount(bucket, ttl="inf").path
     assert os.listdir(root) == []

@@ -12,7 +12,7 @@ import pytest
 
 from harness import KiB, MiB, faults, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support import counting, libc, noise, on_key, together
+from support.mounts import counting, libc, noise, on_key, together
 
 LISTINGS_MAX = 32 * MiB
 FILES_MAX = 8192  # at mem=128M or less
@@ -67,6 +67,7 @@ def test_a_lone_stat_sends_nothing_ahead(synthetic):
     assert made == {"head": 1}
 
 
+@pytest.mark.each_store
 def test_a_get_brings_the_attributes_of_a_small_file(bucket, mount):
     bucket.put("f", data := noise(64 * KiB), Metadata={"mode": "0100600"})
     mounted = mount(bucket, ttl="inf")
@@ -109,6 +110,7 @@ def test_changes_by_others_show_after_ttl(bucket, mount):
     assert not (root / "deleted").exists()
 
 
+@pytest.mark.each_store
 def test_a_version_that_a_listing_named_gives_way_to_the_next(bucket, mount):
     bucket.put("f", bytes(5000))
     root = mount(bucket, ttl="inf").path

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, run, wait_until
-from support import blocks_in, disk_usage, expect_refusal, moved, noise
+from support.mounts import blocks_in, disk_usage, expect_refusal, moved, noise
 
 DATA = noise(12 * MiB + 5)
 

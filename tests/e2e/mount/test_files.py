@@ -8,9 +8,10 @@ import signal
 import pytest
 
 from harness import MiB, run, wait_until
-from support import PART, fails_with, noise
+from support.mounts import PART, fails_with, noise
 
 
+@pytest.mark.each_store
 def test_overwriting_replaces_the_object_at_close(bucket, mount):
     bucket.put("f", noise(2 * PART))
     path = mount(bucket).path / "f"
@@ -39,6 +40,7 @@ def test_fsync_commits_and_writing_goes_on(bucket, mount):
     assert bucket.get("f") == data
 
 
+@pytest.mark.each_store
 def test_changes_in_place_keep_the_rest(bucket, mount):
     data = bytearray(noise(3 * PART))
     bucket.put("f", bytes(data))
@@ -109,6 +111,7 @@ def test_an_open_sees_what_another_client_stored(bucket, mount):
     assert not path.exists()
 
 
+@pytest.mark.each_store
 def test_an_open_file_never_mixes_versions(bucket, mount):
     old, new = noise(4 * PART, seed=1), noise(4 * PART, seed=2)
     bucket.put("f", old)
@@ -145,6 +148,7 @@ def test_opening_to_write_finds_a_file_that_was_absent(bucket, mount):
 
 @pytest.mark.parametrize("size", [10, 2 * PART + 1])
 @pytest.mark.parametrize("existed", [False, True])
+@pytest.mark.each_store
 def test_the_second_of_two_writers_is_refused(bucket, mount, size, existed):
     if existed:
         bucket.put("f", b"old")
@@ -158,6 +162,7 @@ def test_the_second_of_two_writers_is_refused(bucket, mount, size, existed):
 
 
 @pytest.mark.parametrize("size", [10, 2 * PART + 1])
+@pytest.mark.each_store
 def test_a_file_deleted_by_another_client_is_created_anew(bucket, mount, size):
     bucket.put("f", b"old")
     with open(mount(bucket).path / "f", "wb", buffering=0) as file:

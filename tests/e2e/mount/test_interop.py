@@ -8,6 +8,8 @@ import pytest
 from harness import ACCESS_KEY, SECRET_KEY, RivalMount, find_tool, run
 from harness.trees import describe, make_tree
 
+pytestmark = pytest.mark.full
+
 
 def tool(name):
     """The one on PATH comes first, so that the benchmark's newer one is used only on request."""

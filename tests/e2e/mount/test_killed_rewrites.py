@@ -8,11 +8,9 @@ import subprocess
 import pytest
 
 from harness import MiB, faults, run, wait_until
-from support import PART, Gate, causes, fails_with, noise, on_key, python
+from support.mounts import PART, Gate, causes, fails_with, noise, on_key, python
 
 BINARY = b"PK\3\4" + bytes(60)
-
-pytestmark = pytest.mark.costly
 
 
 @pytest.fixture

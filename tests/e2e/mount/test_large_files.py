@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import GiB, KiB, MiB, digest, random_file, run, wait_until
-from support import PART, blocks_in, disk_usage, moved, noise, token_share
+from support.mounts import PART, blocks_in, disk_usage, moved, noise, token_share
 
 
 def largest_library():
@@ -48,6 +48,7 @@ def carry(mounted, sources, copy, out):
 
 
 @pytest.mark.parametrize("copy", [cp, dd])
+@pytest.mark.each_store
 def test_real_files_survive_a_remount(bucket, mount, tmp_path, copy):
     sizes = 0, 1, PART - 1, PART, PART + 1
     sources = [random_file(tmp_path / f"size-{size}", size, seed=size) for size in sizes]
@@ -61,13 +62,11 @@ def gibibyte(tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.parametrize("copy", [cp, dd] if os.environ.get("S3RDMAFS_TEST_ALL") else [cp])
-@pytest.mark.costly
+@pytest.mark.parametrize("copy", [cp, pytest.param(dd, marks=pytest.mark.full)])
 def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
     carry(mount(bucket), [gibibyte], copy, tmp_path / "out")
 
 
-@pytest.mark.costly
 def test_memory_stays_within_mem(bucket, mount, gibibyte, cache_dir):
     """A gibibyte is ten times mem and cache_size together. S3RDMAFS_TEST_GIB asks for more."""
     count = int(os.environ.get("S3RDMAFS_TEST_GIB", 1))
@@ -82,6 +81,7 @@ def test_memory_stays_within_mem(bucket, mount, gibibyte, cache_dir):
     assert disk_usage(blocks_in(cache_dir)) <= 38 * MiB
 
 
+@pytest.mark.each_store
 def test_a_small_file_moves_in_one_request(bucket, mount):
     mounted, data = mount(bucket), noise(3 * MiB)
     before = mounted.status()["requests"]
@@ -103,6 +103,7 @@ def test_a_small_file_takes_little_of_the_pool(gateway_bucket, mount):
 
 
 @pytest.mark.threads
+@pytest.mark.each_store
 def test_parts_go_up_while_the_program_writes(bucket, mount):
     mounted, data = mount(bucket), noise(4 * PART + 5)
     with open(mounted.path / "f", "wb", buffering=0) as file:
@@ -134,7 +135,6 @@ def test_a_random_reader_is_not(bucket, mount):
 
 
 @pytest.mark.threads
-@pytest.mark.costly
 def test_many_streams_share_the_smallest_pool(bucket, mount):
     mounted = mount(bucket, mem="32M")
     files = {f"f{i}": noise(20 * MiB + i, seed=i) for i in range(8)}
@@ -146,6 +146,7 @@ def test_many_streams_share_the_smallest_pool(bucket, mount):
 
 
 @pytest.mark.parametrize("checksum", ["crc32c", "crc64nvme", "off"])
+@pytest.mark.each_store
 def test_each_checksum_is_accepted(bucket, mount, checksum):
     mounted = mount(bucket, checksum=checksum, part_size="5M")
     files = {"small": noise(1000), "large": noise(11 * MiB)}

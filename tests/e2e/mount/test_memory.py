@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import MiB, wait_until
-from support import fails_with, noise, together
+from support.mounts import fails_with, noise, together
 
 THREADS = 24
 

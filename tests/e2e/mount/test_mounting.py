@@ -9,7 +9,7 @@ import pytest
 
 from harness import Bucket, free_port, is_mounted, program, run, wait_until
 from harness.faults import error, stall
-from support import PART, discards, expect_refusal, fails_with, ignoring, noise, token_share
+from support.mounts import PART, discards, expect_refusal, fails_with, ignoring, noise, token_share
 
 
 def test_the_command_returns_once_the_mount_works(bucket, mount):
@@ -49,6 +49,7 @@ def test_an_ignored_signal_stays_ignored(new_gateway, new_bucket, mount, number)
 
 @pytest.mark.parametrize("variable, cause", [("AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch"),
                                              ("AWS_ACCESS_KEY_ID", "InvalidAccessKeyId")])
+@pytest.mark.each_store
 def test_a_wrong_key_is_named(bucket, mount, variable, cause):
     expect_refusal(mount(bucket, start=False, env={variable: "wrong"}), f"{cause}.*{variable}")
 
@@ -58,6 +59,7 @@ def test_missing_keys_are_named(gateway_bucket, mount):
                    "no credentials")
 
 
+@pytest.mark.each_store
 def test_a_wrong_bucket_is_named(bucket, mount):
     expect_refusal(mount(Bucket(bucket.server, "absent"), start=False), '"absent".*NoSuchBucket')
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import faults, program, run, wait_until
-from support import Gate, fails_with, on_key
+from support.mounts import Gate, fails_with, on_key
 
 OWNER, STRANGER = 1234, 4242
 PRIVATE = {"mode": "040700", "uid": str(OWNER), "gid": str(OWNER)}
@@ -39,6 +39,7 @@ def mount_home(gateway_bucket, home, mount):
                                    allow_other=True, rdma="off", **options)
 
 
+@pytest.mark.each_store
 def test_a_private_prefix_stays_private(bucket, mount):
     bucket.put("home/", Metadata=PRIVATE)
     bucket.put("home/f", b"data")
@@ -47,6 +48,7 @@ def test_a_private_prefix_stays_private(bucket, mount):
     assert may_read(OWNER, mounted) and not may_read(STRANGER, mounted)
 
 
+@pytest.mark.each_store
 def test_changes_to_the_top_directory_are_stored(bucket, mount):
     bucket.put("home/f", b"data")
     mounted = mount(bucket, prefix="home", rdma="off")

@@ -11,7 +11,7 @@ import pytest
 from harness import MiB, faults, wait_until
 from harness.proxy import Response
 from harness.synthetic import Stored, Synthetic
-from support import PART, fails_with, noise
+from support.mounts import PART, fails_with, noise
 
 TAGS = {"keep": "yes", "a b/c": "c+d =@", "empty": ""}
 EVERYBODY = "http://acs.amazonaws.com/groups/global/AllUsers"
@@ -273,6 +273,7 @@ def test_a_store_that_refuses_copies_is_sent_the_tags(minio_bucket, proxy, mount
     assert tags_of(minio_bucket, "g") == TAGS
 
 
+@pytest.mark.each_store
 def test_nothing_is_asked_where_there_is_nothing_to_keep(bucket, front, mount):
     root = mount(bucket, endpoint=front.endpoint).path
     (root / "d").mkdir()
@@ -346,6 +347,7 @@ def test_a_grantee_cannot_bring_another_along(synthetic):
     assert front.seen("put")[0].headers["x-amz-grant-read"] == 'id="a", id="d"'
 
 
+@pytest.mark.each_store
 def test_the_encoding_lasts_as_long_as_the_first_byte(bucket, mount):
     def patch_after_the_upload_has_begun(path):
         with open(path, "r+b", buffering=0) as file:

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import faults
-from support import noise
+from support.mounts import noise
 
 DENIED = faults.error(403, "AccessDenied")
 WRITES = "put", "delete", "create", "part", "complete", "abort"

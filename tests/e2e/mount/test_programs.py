@@ -96,7 +96,6 @@ def test_a_sqlite_database(bucket, mount, tmp_path):
     assert bucket.keys() == ["delete", "wal"]
 
 
-@pytest.mark.costly
 def test_a_zip_archive(bucket, mount, tmp_path):
     """zip seeks back to complete each header, and updates an archive by renaming a new one."""
     tree, mounted = make_tree(tmp_path / "tree"), mount(bucket)
@@ -111,7 +110,6 @@ def test_a_zip_archive(bucket, mount, tmp_path):
     assert sorted(path.name for path in mounted.path.iterdir()) == ["archive.zip", "tree"]
 
 
-@pytest.mark.costly
 def test_a_second_rsync_transfers_nothing(bucket, mount, tmp_path):
     def changes():
         return run("rsync", "-aX", "--delete", "--modify-window=-1", "--out-format=%i %n",

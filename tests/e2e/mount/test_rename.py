@@ -11,8 +11,8 @@ import pytest
 from harness import GiB, MiB, faults, run, wait_until
 from harness.proxy import Response
 from harness.synthetic import Stored, Synthetic
-from support import (PART, RENAME_EXCHANGE, RENAME_NOREPLACE, Hold, counting, fails_with, moved,
-                     noise, on_key, read_from_the_pool, renameat2, together)
+from support.mounts import (PART, RENAME_EXCHANGE, RENAME_NOREPLACE, Hold, counting, fails_with,
+                            moved, noise, on_key, read_from_the_pool, renameat2, together)
 
 DATA = noise(100_000)
 LARGE = noise(2 * PART + 100)
@@ -39,6 +39,7 @@ def mounted(bucket, front, mount):
     return mount(bucket, endpoint=front.endpoint, ttl="inf")
 
 
+@pytest.mark.each_store
 def test_a_file_moves_inside_the_store_and_stays_itself(bucket, mounted):
     fill(bucket, {"f": LARGE, "d/g": b"replaced", "f2": b"neighbour"})
     old, new = mounted.path / "f", mounted.path / "d/g"
@@ -135,6 +136,7 @@ def test_an_open_during_a_replacement_gets_the_new_file(bucket, front, mounted, 
         assert (rename.result(), read.result()) == (None, DATA)
 
 
+@pytest.mark.each_store
 def test_an_outdated_version_replaces_nothing(bucket, mounted):
     fill(bucket, {"tmp": b"left by a crash", "f": b"good"})
     with open(mounted.path / "tmp", "wb", buffering=0) as file:
@@ -144,6 +146,7 @@ def test_an_outdated_version_replaces_nothing(bucket, mounted):
 
 
 @pytest.mark.threads
+@pytest.mark.each_store
 def test_a_rename_back_by_another_node_loses_nothing(bucket, front, mounted, mount):
     bucket.put("a", DATA)
     theirs = mount(bucket).path
@@ -207,6 +210,7 @@ def test_noreplace_sees_what_another_client_has_just_made(bucket, mounted, sourc
     assert contents(bucket) == {"d/f": objects["d/f"], "free": b"ours", "unsaved": b"", theirs: b""}
 
 
+@pytest.mark.each_store
 def test_the_version_that_is_there_now_is_the_one_that_moves(bucket, mounted):
     fill(bucket, {"f": b"seen", "d/f": b"seen", "d/gone": b"seen"})
     assert [(mounted.path / key).read_bytes() for key in bucket.keys()] == [b"seen"] * 3
@@ -219,6 +223,7 @@ def test_the_version_that_is_there_now_is_the_one_that_moves(bucket, mounted):
 
 
 @pytest.mark.parametrize("source, target", [("old/a", "old/b"), ("old", "new")])
+@pytest.mark.each_store
 def test_a_write_after_the_copy_is_not_deleted(bucket, front, mounted, source, target):
     bucket.put("old/a", b"copied")
 
@@ -270,6 +275,7 @@ def test_a_failed_rename_leaves_the_old_name(bucket, front, mounted):
     assert (old.read_bytes(), new.read_bytes()) == (DATA, DATA)
 
 
+@pytest.mark.each_store
 def test_a_directory_moves_whole_and_alone(bucket, mounted):
     fill(bucket, TREE | NEIGHBOURS)
     root, names = mounted.path, ["", "a", "sub", "sub/b"]

@@ -8,7 +8,7 @@ import pytest
 
 from harness import GiB, KiB, MiB, faults
 from harness.proxy import Response
-from support import PART, fails_with, moved, noise, on_key
+from support.mounts import PART, fails_with, moved, noise, on_key
 
 OLD = noise(3 * PART + 5 * KiB)
 PATCH = noise(KiB, seed=1)
@@ -47,7 +47,6 @@ def gibibyte():
     return (OLD[index:index + MiB] for index in range(GiB // MiB))
 
 
-@pytest.mark.costly
 def test_a_small_change_to_a_gibibyte_moves_little(bucket, mount):
     mounted = mount(bucket, release=True)
     with (mounted.path / "f").open("wb") as file:
@@ -79,7 +78,6 @@ def ignoring(bucket):
 @pytest.mark.parametrize("refusal", [
     (501, "NotImplemented"), (405, "MethodNotAllowed"), (400, "InvalidRequest"),
     (403, "AccessDenied"), None], ids=["501", "405", "400", "403", "ignored"])
-@pytest.mark.costly
 def test_a_store_that_cannot_copy_is_sent_the_bytes(bucket, front, mounted, refusal):
     rule = front.inject(faults.error(*refusal) if refusal else ignoring(bucket), "copy")
     patch(mounted.path / "f")
@@ -92,6 +90,7 @@ def test_a_store_that_cannot_copy_is_sent_the_bytes(bucket, front, mounted, refu
     assert bucket.uploads() == []
 
 
+@pytest.mark.each_store
 def test_a_copy_outlasts_passing_faults(bucket, front, mounted):
     rules = [front.inject(fault, "copy", times=1) for fault in (
         faults.error(200, "InternalError"), faults.short_body, faults.lose_reply,
@@ -103,6 +102,7 @@ def test_a_copy_outlasts_passing_faults(bucket, front, mounted):
 
 
 @pytest.mark.parametrize("op, part", [("copy", "1"), ("copy", "3"), ("complete", None)])
+@pytest.mark.each_store
 def test_a_source_replaced_during_the_commit_is_never_mixed(bucket, front, mounted, op, part):
     def replace(exchange):
         bucket.put("f", theirs)
@@ -124,6 +124,7 @@ def test_a_source_replaced_during_the_commit_is_never_mixed(bucket, front, mount
     assert GIVING_UP not in mounted.log()
 
 
+@pytest.mark.each_store
 def test_a_source_replaced_during_its_rename_is_never_mixed(bucket, front, mounted):
     def replace_after_the_first(exchange):
         with turn:
@@ -141,6 +142,7 @@ def test_a_source_replaced_during_its_rename_is_never_mixed(bucket, front, mount
     assert bucket.uploads() == []
 
 
+@pytest.mark.each_store
 def test_a_source_deleted_during_the_commit_is_stale(bucket, front, mounted):
     def delete(exchange):
         bucket.delete("f")
@@ -152,6 +154,7 @@ def test_a_source_deleted_during_the_commit_is_stale(bucket, front, mounted):
     assert bucket.keys() == bucket.uploads() == []
 
 
+@pytest.mark.each_store
 def test_truncating_down_and_up(bucket, front, mounted):
     expected = OLD
     for size in 2 * PART + 7, 2 * PART, 3 * PART + 1, PART + 1:
@@ -172,18 +175,21 @@ def check_patch_is_copied(bucket, mounted, key, name):
     assert mounted.status()["requests"]["copy_part"]
 
 
+@pytest.mark.each_store
 def test_a_name_with_an_escape_is_not_taken_for_its_neighbour(bucket, mount):
     for neighbour in "aA", "a%2541":
         bucket.put(neighbour, OLD[::-1])
     check_patch_is_copied(bucket, mount(bucket), "a%41", "a%41")
 
 
+@pytest.mark.each_store
 def test_odd_names_under_a_prefix(bucket, mount):
     prefix, name = "pre fix+é/x", "a b+c%41&é#?versionId=1"
     check_patch_is_copied(bucket, mount(bucket, prefix=prefix), f"{prefix}/{name}", name)
 
 
 @pytest.mark.parametrize("checksum", ["off", "crc64nvme"])
+@pytest.mark.each_store
 def test_other_checksums(bucket, mount, checksum):
     mounted = mount(bucket, checksum=checksum)
     check_patch_is_copied(bucket, mounted, "f", "f")

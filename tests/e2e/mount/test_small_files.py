@@ -10,7 +10,7 @@ import pytest
 
 from harness import KiB, MiB, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support import Hold, counting, fails_with, noise, on_key, together
+from support.mounts import Hold, counting, fails_with, noise, on_key, together
 
 FEW = 16  # requests, that it takes to see what a program is doing
 

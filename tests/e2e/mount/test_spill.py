@@ -11,7 +11,7 @@ import pytest
 
 from harness import KiB, MiB, run, wait_until
 from harness.uring import WITHOUT_URING
-from support import PART, blocks_in, expect_refusal, fails_with, noise
+from support.mounts import PART, blocks_in, expect_refusal, fails_with, noise
 
 NEARLY_A_PART = noise(PART - 4096)
 

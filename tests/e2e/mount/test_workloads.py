@@ -14,7 +14,7 @@ import pytest
 
 from harness import MiB, run
 from harness.trees import describe, make_tree, shell
-from support import fails_with, noise
+from support.mounts import fails_with, noise
 
 BIG = noise(17 * MiB + 13)  # three parts
 MID, SMALL = BIG[MiB:3 * MiB], BIG[-100_003:]
@@ -201,6 +201,7 @@ def fcntl_locks(here, sources):
     return holds(here, g=SMALL)
 
 
+@pytest.mark.each_store
 def test_everyday_work_succeeds_and_outlasts_the_mount(bucket, mount, sources):
     mounted, checks = mount(bucket), {}
     for name, work in CASES.items():

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import GiB, KiB, MiB, run, wait_until
-from support import (COLLAPSE_RANGE, KEEP_SIZE, PART, PUNCH_HOLE, ZERO_RANGE, fails_with, fallocate,
-                     libc, moved, noise)
+from support.mounts import (COLLAPSE_RANGE, KEEP_SIZE, PART, PUNCH_HOLE, ZERO_RANGE, fails_with,
+                            fallocate, libc, moved, noise)
 
 
 @pytest.mark.parametrize("mode, offset, length, expected", [
@@ -66,7 +66,6 @@ def test_holes_cost_nothing_and_read_as_zeros(gateway_bucket, mount):
 
 
 @pytest.mark.threads
-@pytest.mark.costly
 def test_many_writers_share_a_file(bucket, mount):
     path, data, stripe = mount(bucket, mem="32M").path / "f", noise(48 * MiB), 192 * KiB + 1
     offsets = range(0, len(data), stripe)

@@ -5,7 +5,7 @@ import subprocess
 
 from harness import REPO, Mount, program
 from harness.daemon import PATIENCE
-from test_manual import defined_by_help
+from support.help_text import defined_by_help
 
 INSERT_ALL, HOME = "\x1b*", "\x01"  # readline's keys
 

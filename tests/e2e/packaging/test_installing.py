@@ -6,7 +6,7 @@ import pytest
 
 from harness import ACCESS_KEY, REPO, SECRET_KEY, MiB, free_port, random_file, run
 from harness.trees import describe, shell
-from machine import Machine
+from support.machine import Machine
 
 
 @pytest.fixture
@@ -66,7 +66,8 @@ def check_what_comes_with_it(machine, prefix):
 
 
 def test_the_package(boot, tmp_path):
-    [package] = REPO.glob("build-package/*.deb")  # from scripts/package
+    run(REPO / "scripts/package", timeout=280)
+    [package] = REPO.glob("build-package/*.deb")
     machine = boot()
     # A minimal system leaves out man pages.
     machine.shell("dpkg --no-triggers --path-include='*' --install $PACKAGE",

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPO, FuseMount, MiB, run
-from support import noise
+from support.mounts import noise
 
 
 @pytest.mark.timeout(900)

@@ -1,29 +1,18 @@
 """The manual and the man pages keep in step with the tests and the programs."""
 
 import re
-from collections import namedtuple
 
 import pytest
 
-from harness import REPO, program, run
-
-Terms = namedtuple("Terms", "commands flags options")
-
-
-def defined_by_help(name):
-    """What a program's --help names. An option that takes a value ends in "="."""
-    text = run(program(name, release=True), "--help").stdout
-    usage = text.partition("\n\n")[0]
-    flags = re.findall(r"[ \[](-[-a-z]+)", usage) + re.findall(r"^  (-[-a-z]+)", text, re.M)
-    return Terms(set(re.findall(rf" {name} ([a-z]+) ", usage)), set(flags),
-                 set(re.findall(r"^  ([a-z]\w*=?)", text, re.M)))
+from harness import REPO, run
+from support.help_text import defined_by_help
 
 
 def test_the_tests_that_the_manual_names_exist():
-    sources = "".join(path.read_text() for path in (REPO / "tests/e2e").glob("*.py"))
-    pages = "".join(path.read_text() for path in (REPO / "docs").glob("*.md"))
+    sources = "".join(path.read_text() for path in (REPO / "tests/e2e").rglob("*.py"))
+    pages = "".join(path.read_text() for path in (REPO / "docs").rglob("*.md"))
     named = set(re.findall(r"`(test_\w+)`", pages))
-    units = {path.stem for path in REPO.glob("tests/unit/test_*.c")}
+    units = {path.stem for path in REPO.glob("tests/unit/**/test_*.c")}
     assert named
     assert named - units - set(re.findall(r"^def (test_\w+)", sources, re.M)) == set()
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import Bucket, run, wait_until
 from released import ARCHIVE, BUCKET, HOST, LARGE, PORT, SMALL, TAR
-from support import causes, moved
+from support.mounts import causes, moved
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from harness.nic import roce_gids
 from harness.personalities import Standard
 from harness.token_rules import token_of
 from harness.vendor import Call
-from support import noise
+from support.mounts import noise
 
 FIRST_REST = 2  # seconds
 KEPT_CONNECTIONS = 64  # idle ones, by each I/O thread

@@ -9,7 +9,7 @@ from harness import personalities as servers
 from harness.dc import PROBE, by_token, moved, read_new, tokens_work, write_new
 from harness.proxy import Response
 from harness.token_rules import token_of
-from support import noise
+from support.mounts import noise
 
 PART = 5 * MiB  # the smallest, to save time
 BLOCK = 16 * MiB  # of the pool, at mem=64M

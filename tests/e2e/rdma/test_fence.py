@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import KiB, MiB, faults, run, wait_until
-from support import fails_with, noise, on_key, read_from_the_pool
+from support.mounts import fails_with, noise, on_key, read_from_the_pool
 
 POOL, FILE = 32 * MiB, 2 * MiB
 GUEST_FAILURES = int(os.environ.get("S3RDMAFS_GUEST_FAILURES", 50))  # emulation is slow

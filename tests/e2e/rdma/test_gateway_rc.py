@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import KiB, run, wait_until
-from test_gateway_client import call, connect, directory, private, sign
-from test_gateway_peers import (BEFORE_EXPIRY, DECLINED, FAILED, Peer, clients, expect_holdings,
-                                expect_sleep, expect_spinning, holdings, kill_in_mid_transfer)
+from support.gateway_process import (BEFORE_EXPIRY, clients, expect_holdings, expect_sleep,
+                                     expect_spinning, holdings)
+from support.raw_s3 import call, connect, directory, private, sign
+from support.rdma_peers import DECLINED, FAILED, Peer, kill_in_mid_transfer
 
 pytestmark = pytest.mark.guest
 

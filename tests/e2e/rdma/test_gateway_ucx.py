@@ -9,31 +9,12 @@ import pytest
 from harness import MiB, wait_until
 from harness.daemon import TCP_LISTEN
 from harness.servers import free_port
-from test_gateway_client import b64, call, connect, crc32, directory, private, sign
-from test_gateway_peers import (DECLINED, FAILED, Peer, expect_holdings, expect_sleep,
-                                expect_spinning, holdings, kill_in_mid_transfer)
+from support.gateway_process import expect_holdings, expect_sleep, expect_spinning, holdings
+from support.raw_s3 import b64, call, connect, crc32, directory, private, sign
+from support.rdma_peers import (DECLINED, FAILED, REPLY, SHARED_MEMORY, SIZE, TCP, TOKEN, WITH_TCP,
+                                Window, kill_in_mid_transfer, on_each_path)
 
-TOKEN, REPLY = "x-amz-ucx-rdma-token", "x-amz-ucx-rdma-reply"
-SIZE = 8 * MiB
 DATA = os.urandom(SIZE)
-SHARED_MEMORY, TCP = "sm", "tcp"  # the gateway maps the one, and puts and gets on the other
-WITH_TCP = ["--ucx-transports", "sysv,tcp"]
-on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
-
-
-class Window(Peer):
-    def __init__(self, file, transport, env):
-        super().__init__("ucx-window", SIZE, file,
-                         env={"UCX_TLS": transport, "UCX_LOG_FILE": "stderr", **env})
-
-    def token(self, length=SIZE, offset=0):
-        version, region, address, _, *keys = self.fields
-        return {TOKEN: ":".join([version, region, f"{int(address, 16) + offset:016x}",
-                                 f"{length:016x}", *keys])}
-
-    def stop(self):
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness import MiB, run, wait_until
-from support import PART, noise
+from support.mounts import PART, noise
 
 pytestmark = pytest.mark.guest
 

@@ -2,13 +2,12 @@
 
 import errno
 import itertools
-import time
 
 import pytest
 
 from harness import MiB, faults, wait_until
 from harness.proxy import Response
-from support import PART, fails_with, noise, token_share
+from support.mounts import PART, fails_with, noise, token_share
 
 REPLY = "x-amz-ucx-rdma-reply"
 LARGE = 3 * PART + 1
@@ -210,17 +209,7 @@ def test_a_mount_outlives_a_gateway_restart(new_gateway, new_bucket, mount):
 def test_an_idle_mount_never_wakes(gateway_bucket, mount):
     mounted = mount(gateway_bucket, release=True)
     (mounted.path / "f").write_bytes(noise(LARGE))
-
-    def wakeups():
-        return [line for status in mounted.thread_files("status")
-                for line in status.splitlines() if "ctxt_switches" in line]
-
-    def quiet_for_a_second():
-        before = wakeups()
-        time.sleep(1)
-        return wakeups() == before
-
-    wait_until(quiet_for_a_second, "every thread to sleep")
+    mounted.wait_until_asleep()
     assert mounted.status()["transport"] == "ucx"
 
 

@@ -8,8 +8,8 @@ import pytest
 from harness import MiB
 from harness.daemon import TCP_LISTEN
 from harness.servers import Gateway
-from support import expect_refusal, noise, token_share
-from test_gateway_ucx import WITH_TCP
+from support.mounts import expect_refusal, noise, token_share
+from support.rdma_peers import WITH_TCP
 
 OTHER = 4242
 

@@ -17,6 +17,7 @@ from harness import ACCESS_KEY, SECRET_KEY, wait_until
 from harness.daemon import PATIENCE
 
 UNSIGNED = "UNSIGNED-PAYLOAD"
+TOO_LARGE = 400, "EntityTooLarge"
 
 
 @dataclass
@@ -103,6 +104,51 @@ def sha256(data):
     return hashlib.sha256(data).digest()
 
 
-def test_bare_client_agrees_with_boto3(gateway_bucket):
-    etag = call(gateway_bucket, "PUT", "a%20b%2B", body=b"data").headers["ETag"]
-    assert gateway_bucket.get("a b+", IfMatch=etag) == b"data"
+class Upload:
+    def __init__(self, bucket, key="d/k", headers=None):
+        self.bucket, self.etags = bucket, {}
+        self.id = call(bucket, "POST", f"{key}?uploads", headers).text("UploadId")
+        self.target = f"{key}?uploadId={self.id}"
+
+    def send(self, number, data, headers=None):
+        reply = call(self.bucket, "PUT", f"{self.target}&partNumber={number}", headers, data)
+        if reply.status == 200:
+            self.etags[number] = reply.headers["ETag"]
+        return reply
+
+    def copy(self, number, source, **headers):
+        """The keywords are what follows x-amz-copy-source- in a header's name."""
+        headers = {f"x-amz-copy-source-{name.replace('_', '-')}": value
+                   for name, value in headers.items()}
+        reply = call(self.bucket, "PUT", f"{self.target}&partNumber={number}",
+                     {"x-amz-copy-source": source, **headers})
+        if reply.status == 200:
+            self.etags[number] = reply.text("ETag")
+        return reply
+
+    def complete(self, numbers=None, headers=None, extra=""):
+        parts = "".join(f"<Part><ETag>{self.etags[number]}</ETag>{extra}"
+                        f"<PartNumber>{number}</PartNumber></Part>"
+                        for number in numbers or sorted(self.etags))
+        return call(self.bucket, "POST", self.target, headers,
+                    f"<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>".encode())
+
+
+def head(bucket, method, rest, headers=None):
+    """A signed request, up to its body."""
+    target = f"/{bucket.name}/{rest}"
+    lines = [f"{name}: {value}"
+             for name, value in sign(bucket.server, method, target, headers).items()]
+    return "\r\n".join([f"{method} {target} HTTP/1.1", *lines, "", ""]).encode()
+
+
+def reply_on(client):
+    reply = http.client.HTTPResponse(client)
+    reply.begin()
+    return Reply(reply.status, reply.headers, reply.read())
+
+
+def was_closed(client):
+    with contextlib.suppress(ConnectionError):
+        return client.recv(1) == b""
+    return True

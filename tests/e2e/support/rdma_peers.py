@@ -1,17 +1,23 @@
-"""What the tests of both fabrics share: a passive peer, and a view of what a gateway holds."""
+"""Stand-ins for a mount: processes that offer their memory to the gateway, by UCX or by rc."""
 
 import contextlib
 import os
+import signal
 import subprocess
-import time
-from pathlib import Path
+
+import pytest
 
 from harness import MiB, wait_until
 from harness.environment import build_directory
-from test_gateway_client import call, directory, private
+from support.gateway_process import expect_holdings, holdings
+from support.raw_s3 import call, directory, private
 
 FAILED, DECLINED = (502, "RdmaTransferFailed"), (501, "NotImplemented")
-BEFORE_EXPIRY = 8  # seconds: what goes by then did not go for having been idle
+TOKEN, REPLY = "x-amz-ucx-rdma-token", "x-amz-ucx-rdma-reply"
+SIZE = 8 * MiB
+SHARED_MEMORY, TCP = "sm", "tcp"  # the gateway maps the one, and puts and gets on the other
+WITH_TCP = ["--ucx-transports", "sysv,tcp"]
+on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
 
 
 class Peer(contextlib.AbstractContextManager):
@@ -19,10 +25,10 @@ class Peer(contextlib.AbstractContextManager):
 
     def __init__(self, name, size, file, *arguments, env=None):
         self.file = file
+        program = build_directory(False) / "tests/harness/rdma-windows" / name
         self.process = subprocess.Popen(
-            [build_directory(False) / "tests/harness/rdma-windows" / name, str(size), file, *arguments],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
-            env={**os.environ, **(env or {})})
+            [program, str(size), file, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            bufsize=0, env={**os.environ, **(env or {})})
         self.fields = self.process.stdout.readline().decode().strip().split(":")
 
     def __exit__(self, *_):
@@ -46,54 +52,19 @@ class Peer(contextlib.AbstractContextManager):
         self.process.wait()
 
 
-def _count(server):
-    process = Path(f"/proc/{server.pid}")
-    return {"descriptors": len(os.listdir(process / "fd")),
-            "threads": len(os.listdir(process / "task")),
-            "shared memory": (process / "maps").read_text().count("/SYSV"),
-            "temporary files": len(private(server, "tmp"))}
+class Window(Peer):
+    def __init__(self, file, transport, env):
+        super().__init__("ucx-window", SIZE, file,
+                         env={"UCX_TLS": transport, "UCX_LOG_FILE": "stderr", **env})
 
+    def token(self, length=SIZE, offset=0):
+        version, region, address, _, *keys = self.fields
+        return {TOKEN: ":".join([version, region, f"{int(address, 16) + offset:016x}",
+                                 f"{length:016x}", *keys])}
 
-def clients(server):
-    return server.thread_files("comm").count("MHD-connection\n")
-
-
-def holdings(server):
-    """What it holds once it has no HTTP connection."""
-    wait_until(lambda: not clients(server), "clients to leave")
-    expect_spinning(server, False)  # a socket is closed a moment after its thread has ended
-    return _count(server)
-
-
-def expect_holdings(server, before):
-    with contextlib.suppress(TimeoutError):
-        wait_until(lambda: _count(server) == before, "it to let go", BEFORE_EXPIRY)
-    assert _count(server) == before
-
-
-def expect_sleep(server):
-    """No thread may run at all, for longer than any tick that it has."""
-    def switches():
-        return [line for status in server.thread_files("status")
-                for line in status.splitlines() if "ctxt_switches" in line]
-
-    def slept():
-        before = switches()
-        time.sleep(1.2)
-        return switches() == before
-
-    wait_until(slept, "the gateway to sleep", BEFORE_EXPIRY)
-
-
-def expect_spinning(server, spinning):
-    def steadily():
-        for _ in range(10):
-            if any("\nState:\tR" in text for text in server.thread_files("status")) != spinning:
-                return False
-            time.sleep(0.01)
-        return True
-
-    wait_until(steadily, "a thread to spin" if spinning else "no thread to spin", BEFORE_EXPIRY)
+    def stop(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)
 
 
 def kill_in_mid_transfer(bucket, mount, direction, **options):

@@ -13,9 +13,9 @@ import time
 from dataclasses import dataclass, replace
 
 from harness import KiB, MiB, run, wait_until
-from support import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise, python
+from support.mounts import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise, python
 
-from .judge import Effect, Judge, Progress, Unsuitable, attempt
+from .checker import Effect, Checker, Progress, Unsuitable, attempt
 from .reference import IMPLIED, Entry, File, Refused, is_within, parent
 
 PART = 5 * MiB
@@ -72,7 +72,7 @@ def store_through_mapping(descriptor, data, offset):
         libc.munmap(ctypes.c_void_p(address), length)
 
 
-class Player(Judge):
+class Player(Checker):
     """Each step is taken on `side`, which is chosen before it."""
 
     def __init__(self, bucket, sides, profile, seed):
@@ -89,7 +89,7 @@ class Player(Judge):
             yield self
         except BaseException:
             print(*self.history[-HISTORY:], "The last requests of that mount:",
-                  *self.side.weather.recent(), f"S3RDMAFS_TEST_SEED={self.seed}", sep="\n")
+                  *self.side.faults.recent(), f"S3RDMAFS_TEST_SEED={self.seed}", sep="\n")
             raise
         finally:
             for side in self.sides:
@@ -121,7 +121,7 @@ class Player(Judge):
             self.side.mounted.recover("--discard", "--all")  # of files that were abandoned
         assert self.bucket.keys() == sorted(self.objects)
         for self.side in self.sides:
-            with self.side.weather.calm():
+            with self.side.faults.paused():
                 for path, entry in sorted(self.view(self.side).items()):
                     if path:
                         self.inspect(path)
@@ -514,7 +514,7 @@ class Player(Judge):
         (path, old), is_text = self._idle_file(), self.random.random() < 0.3
         new = replace(old, data=b"step 1\n" if is_text else b"\0" + self._data())
         self._note("kill a writer of", path, len(new.data), "->")
-        with self.side.weather.calm():
+        with self.side.faults.paused():
             result = subprocess.run([*python(KILLED_WRITER), self._at(path)], input=new.data)
             assert result.returncode == -signal.SIGKILL
             writers = sum(flags & os.O_ACCMODE > 0 for file in self.side.files
@@ -529,10 +529,10 @@ class Player(Judge):
         flags = self.random.choice([os.O_TRUNC, os.O_APPEND])
         new = replace(old, data=old.data * (flags == os.O_APPEND) + data)
         self._note("outage", path, f"{flags:#o}", len(data), "->")
-        with self.side.weather.calm():
+        with self.side.faults.paused():
             descriptor = os.open(self._at(path), os.O_WRONLY | flags)
             write_all(descriptor, data, 0)
-            with self.side.weather.outage():
+            with self.side.faults.outage():
                 assert attempt(lambda: os.close(descriptor))[1] == errno.EIO
                 assert self._at(path).stat().st_size == len(new.data)
                 self.check_bucket({})
@@ -547,6 +547,6 @@ class Player(Judge):
         self.seen["bytes spilled"] += status["spill_write_bytes"]
         self.seen["bytes by token"] += status["rdma_get_bytes"] + status["rdma_put_bytes"]
         self._note("remount ->")
-        with self.side.weather.calm():
+        with self.side.faults.paused():
             self.side.mounted.remount()
         self.check_bucket({})

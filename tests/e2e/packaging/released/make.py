@@ -1,6 +1,6 @@
-"""Makes the archive. In tests/e2e, as root, with a build of the released commit in DIRECTORY:
+"""Makes the archive. Run it as root, with a build of the released commit in DIRECTORY:
 
-    S3RDMAFS_BUILD=DIRECTORY python3 -m released.make
+    S3RDMAFS_BUILD=DIRECTORY PYTHONPATH=tests:tests/e2e/packaging python3 -m released.make
 """
 
 import contextlib

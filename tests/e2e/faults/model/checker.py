@@ -26,10 +26,10 @@ class Unsuitable(Exception):
 
 
 class Side:
-    """A mount, the Weather between it and the store, and its open files."""
+    """A mount, the RandomFaults between it and the store, and its open files."""
 
-    def __init__(self, mounted, weather):
-        self.mounted, self.weather, self.files = mounted, weather, []
+    def __init__(self, mounted, faults):
+        self.mounted, self.faults, self.files = mounted, faults, []
         self._early_commits, self._was_harmed = 0, False
 
     def file_at(self, path):
@@ -37,7 +37,7 @@ class Side:
 
     def learn_of_harm(self):
         """Whether the last call had cause to fail. A request can be sent one call ahead."""
-        keys, earlier = self.weather.take_harmed(), self._was_harmed
+        keys, earlier = self.faults.take_harmed(), self._was_harmed
         self._was_harmed = bool(keys)
         for file in self.files:
             file.harmed |= file.key in keys
@@ -98,7 +98,7 @@ def spell(result, error):
     return errno.errorcode[error] if error else f"{result!r:.80}"
 
 
-class Judge:
+class Checker:
     def __init__(self, bucket, sides, part_size):
         self.bucket, self.sides, self.part_size = bucket, sides, part_size
         self.objects, self._etags = {}, {}  # what the bucket holds, by key
@@ -192,7 +192,7 @@ class Judge:
     def check_bucket(self, allowed, own=()):
         """Other keys must be as they were. `own` are the files whose doing the changes are."""
         before, changed = View(self.objects), set()
-        for key in sorted(set(allowed).union(*(s.weather.take_written() for s in self.sides))):
+        for key in sorted(set(allowed).union(*(s.faults.take_written() for s in self.sides))):
             old, old_etag = self.objects.get(key), self._etags.get(key)
             states = allowed.get(key, [old])
             if not old and key.endswith("/") and key[:-1] in before:

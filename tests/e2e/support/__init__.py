@@ -1,0 +1,1 @@
+"""Helpers and constants that several test files share. No test file imports another."""
