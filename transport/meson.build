@@ -18,7 +18,7 @@ transport_sources = files(
   'aws/process.c', 'aws/provider.c', 'aws/remote.c', 'aws/search.c', 'aws/settings.c',
   'http/engine.c', 'http/errand.c', 'http/gate.c', 'http/lane.c', 'http/stream.c',
   'http/transfer.c', 'http/url.c',
-  'rdma/fabrics.c',
+  'rdma/common.c', 'rdma/fabric_table.c', 'rdma/http_fabric.c', 'rdma/watcher.c',
   's3/access.c', 's3/access_reply.c', 's3/call.c', 's3/chores.c', 's3/client.c', 's3/copy.c',
   's3/cursor.c', 's3/errors.c', 's3/filesum.c', 's3/greet.c', 's3/guard.c', 's3/health.c',
   's3/judge.c', 's3/listing.c', 's3/md5.c', 's3/meta.c', 's3/negotiate.c',

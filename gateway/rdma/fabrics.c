@@ -7,6 +7,8 @@
 
 #include "base/log.h"
 #include "config.h"
+#include "rdma/rc/initiator.h"
+#include "rdma/ucx/initiator.h"
 
 static const struct initiator_ops *const built_in[] = {
 #if HAVE_RC

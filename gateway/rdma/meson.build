@@ -5,7 +5,8 @@ gateway_rdma_sources = files(
 gateway_rdma_deps = []
 if have_rc
   gateway_rdma_sources += files(
-    'rc/conn.c', 'rc/connect.c', 'rc/device.c', 'rc/events.c', 'rc/initiator.c', 'rc/route.c',
+    'rc/cm_events.c', 'rc/conn.c', 'rc/connect.c', 'rc/device.c', 'rc/device_events.c',
+    'rc/device_open.c', 'rc/initiator.c', 'rc/route.c',
   )
   gateway_rdma_deps += [verbs, rdmacm]
 endif

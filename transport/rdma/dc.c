@@ -1,7 +1,5 @@
-/*
- * The dc fabric: cuObject's dialect. One DC target serves all blocks and all servers, which need
- * no connection to it. We post no work, and see no completion.
- */
+#include "dc.h"
+
 #include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +7,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "nic.h"
+#include "ports.h"
 
 enum {
 	MIN_RNR_TIMER = 12,
@@ -128,7 +127,8 @@ static const char *mend(struct dc *dc)
 	struct fabric_port port;
 	struct err err;
 
-	if (nic_query_port(dc->context, dc->port.number, &dc->config, &port) || port.gid_index < 0)
+	if (fabric_query_port(dc->context, dc->port.number, &dc->config, &port) ||
+	    port.gid_index < 0)
 		return "the port has lost its GID";
 	if (!dc->target_failed && same_address(&port, &dc->port))
 		return NULL;
@@ -205,7 +205,7 @@ static int choose_port(const struct fabric_config *config, struct fabric_port *o
 static int start(struct dc *dc, const struct fabric_port *port, struct err *err)
 {
 	struct ibv_srq_init_attr srq_attr = { .attr = { .max_wr = 1, .max_sge = 1 } };
-	int ret = nic_open_device(port->device, &dc->context, err);
+	int ret = fabric_open_device(port->device, &dc->context, err);
 
 	if (!ret)
 		ret = nic_init(&dc->nic, dc->context, port->number, err);

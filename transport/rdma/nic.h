@@ -7,8 +7,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "fabrics.h"
-#include "transport/ports.h"
+#include "common.h"
+#include "watcher.h"
 
 struct nic {
 	struct fabric fabric;
@@ -45,8 +45,3 @@ enum nic_news nic_next_event(struct nic *nic, struct ibv_qp **qp);
 
 /* Begin an outage if the port is not active, or the device dead. Return: whether all is well. */
 bool nic_port_is_up(struct nic *nic);
-
-/* ports.c */
-int nic_open_device(const char *name, struct ibv_context **out, struct err *err);
-int nic_query_port(struct ibv_context *context, unsigned number, const struct fabric_config *config,
-		   struct fabric_port *out);

@@ -1,10 +1,11 @@
 /* Finding the devices, their ports, and on each the GID that a store is likeliest to reach. */
+#include "ports.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "config.h"
-#include "nic.h"
 
 #if HAVE_DC
 #include <infiniband/mlx5dv.h>
@@ -44,8 +45,8 @@ static enum merit rate_gid(const struct ibv_gid_entry *entry, const struct fabri
 	return addr.sa.sa_family == AF_INET ? IPV4 : ROUTABLE;
 }
 
-int nic_query_port(struct ibv_context *context, unsigned number, const struct fabric_config *config,
-		   struct fabric_port *out)
+int fabric_query_port(struct ibv_context *context, unsigned number,
+		      const struct fabric_config *config, struct fabric_port *out)
 {
 	struct ibv_port_attr attr;
 	int ret = ibv_query_port(context, number, &attr);
@@ -87,7 +88,7 @@ static int add_port(struct port_list *list, struct ibv_context *context, unsigne
 		    const struct fabric_config *config)
 {
 	struct fabric_port *items = reallocarray(list->items, list->count + 1, sizeof(*items));
-	int ret = items ? nic_query_port(context, number, config, &items[list->count]) : -ENOMEM;
+	int ret = items ? fabric_query_port(context, number, config, &items[list->count]) : -ENOMEM;
 
 	if (items)
 		list->items = items;
@@ -153,7 +154,7 @@ int fabric_list_ports(const struct fabric_config *config, struct fabric_port **o
 	return 0;
 }
 
-int nic_open_device(const char *name, struct ibv_context **out, struct err *err)
+int fabric_open_device(const char *name, struct ibv_context **out, struct err *err)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
 	int ret = no_device(name, err);

@@ -1,10 +1,5 @@
-/*
- * The ucx fabric: one passive worker, whose address goes in every token.
- *
- * UCX allocates the blocks, since only then can a server on this host map them and write
- * without our help. Transports that do need our help get it from a thread that sleeps on the
- * worker's wake-up descriptor.
- */
+#include "ucx.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,9 +8,10 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "fabrics.h"
+#include "common.h"
 #include "transport/ucx_context.h"
 #include "transport/ucx_identity.h"
+#include "watcher.h"
 
 enum {
 	GRAVES = 64

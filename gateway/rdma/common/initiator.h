@@ -78,6 +78,3 @@ struct initiator_ops {
 	int (*move)(struct remote_window *window, const struct transfer_step *step,
 		    struct err *err);
 };
-
-extern const struct initiator_ops rc_initiator_ops;
-extern const struct initiator_ops ucx_initiator_ops;

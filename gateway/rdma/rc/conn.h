@@ -54,14 +54,3 @@ int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
 
 /* The caller holds the lock. The first failure stands. -ENETDOWN is not logged here. */
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why);
-
-/* The rest is in rc_dial.c. */
-
-/* Dial, unless that has been done. Return: -ESTALE if the connection was up, and is no more. */
-int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
-		   int64_t deadline, struct err *err);
-
-/* For the reaper. */
-void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event);
-void rc_conn_halt(struct conn_cache_entry *entry);
-void rc_conn_destroy(struct conn_cache_entry *entry);

@@ -1,13 +1,11 @@
-/*
- * Setting up a connection by RDMA CM, and taking it down. The first request starts the dial, and
- * the reaper takes each later step as its event comes. All that is static runs under the lock.
- */
+#include "rdma/rc/connect.h"
+
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "rdma/rc/conn.h"
+#include "rdma/rc/device_open.h"
 
 enum {
 	QUEUE_DEPTH = 2 * RC_SLOTS,

@@ -22,11 +22,6 @@ struct rc_device {
 	atomic_bool port_down[UINT8_MAX + 1];
 };
 
-/* Take a reference to the device @verbs, which has the address @local. */
-int rc_device_get(struct rc_initiator *rc, struct ibv_context *verbs, const union net_addr *local,
-		  struct rc_device **out, struct err *err);
-void rc_device_destroy(struct conn_cache_entry *entry);
-
 /*
  * Ask the device about a port, and log if that has gone down or come up.
  * Return: 0, with the size of its largest message in *@message_max; or -ENETDOWN.

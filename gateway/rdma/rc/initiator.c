@@ -1,8 +1,11 @@
-/* The rc initiator: it dials the listener that a token names, and keeps the connection. */
+#include "rdma/rc/initiator.h"
+
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "rdma/rc/conn.h"
+#include "rdma/rc/cm_events.h"
+#include "rdma/rc/connect.h"
+#include "rdma/rc/device_open.h"
 #include "transport/token.h"
 
 struct rc_window {

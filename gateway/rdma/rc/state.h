@@ -27,7 +27,3 @@ struct rc_initiator {
 	struct conn_cache conns;   /* by the listener's address */
 	struct conn_cache devices; /* by verbs context */
 };
-
-/* rc_events.c: the callbacks of @channel_watch, and of a device's watch. */
-void rc_on_cm_events(struct fd_watch *watch);
-void rc_on_device_events(struct fd_watch *watch);

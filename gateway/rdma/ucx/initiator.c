@@ -1,4 +1,5 @@
-/* The ucx initiator: it keeps peers and their regions, and maps a region where UCX can. */
+#include "rdma/ucx/initiator.h"
+
 #include <stdio.h>
 #include <ucs/debug/log_def.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
-/* What the reaper does with the events of the connection manager and of the devices. */
+#include "rdma/rc/device_events.h"
+
 #include "base/thread.h"
 #include "rdma/rc/conn.h"
 
@@ -23,7 +24,7 @@ static void fail_conns_on(struct rc_device *device, uint8_t port, const char *wh
 	}
 }
 
-static void lose_device(struct rc_device *device, const char *why)
+void rc_on_device_lost(struct rc_device *device, const char *why)
 {
 	rc_device_lose(device, why);
 	fail_conns_on(device, ANY_PORT, "the RDMA device is lost");
@@ -57,7 +58,7 @@ static void handle_device_event(struct rc_device *device, const struct ibv_async
 		review_port(device, event->element.port_num);
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
-		lose_device(device, what);
+		rc_on_device_lost(device, what);
 		break;
 	default:
 		break;
@@ -73,45 +74,6 @@ void rc_on_device_events(struct fd_watch *watch)
 		handle_device_event(device, &event);
 		ibv_ack_async_event(&event);
 	} else if (errno != EAGAIN) {
-		lose_device(device, strerror(errno));
+		rc_on_device_lost(device, strerror(errno));
 	}
-}
-
-static bool is_anchored_by(struct rc_device *device, const struct rdma_cm_id *id)
-{
-	LOCK_GUARD(&device->entry.lock);
-
-	return device->anchor == id;
-}
-
-static void handle_removal(struct rc_initiator *rc, const struct rdma_cm_id *anchor)
-{
-	for (struct conn_cache_entry *each = conn_cache_newest(&rc->devices); each;
-	     each = each->older) {
-		struct rc_device *device = container_of(each, struct rc_device, entry);
-
-		if (is_anchored_by(device, anchor))
-			lose_device(device, "it is being removed");
-	}
-}
-
-void rc_on_cm_events(struct fd_watch *watch)
-{
-	struct rc_initiator *rc = container_of(watch, struct rc_initiator, channel_watch);
-	enum rdma_cm_event_type type;
-	struct rdma_cm_event *event;
-	struct rdma_cm_id *id;
-	struct rc_conn *conn;
-
-	if (rdma_get_cm_event(rc->channel, &event))
-		return;
-	type = event->event;
-	id = event->id;
-	conn = id->context;
-	/* First, since a dial that fails to bind destroys its id under the connection's lock. */
-	rdma_ack_cm_event(event);
-	if (conn)
-		rc_conn_on_event(conn, type);
-	else if (type == RDMA_CM_EVENT_DEVICE_REMOVAL)
-		handle_removal(rc, id);
 }

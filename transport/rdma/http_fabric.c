@@ -1,0 +1,42 @@
+/* The fabric that stands for plain HTTP. It has no tokens, and its blocks are ordinary memory. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "common.h"
+
+static void http_close(struct fabric *fabric)
+{
+}
+
+static int http_provide(struct fabric *fabric, size_t len, struct fabric_block **out,
+			struct err *err)
+{
+	struct fabric_block *block = malloc(sizeof(*block));
+	int ret = block ? fabric_block_map(fabric, len, block, err) : err_nomem(err);
+
+	if (ret) {
+		free(block);
+		return ret;
+	}
+	*out = block;
+	return 0;
+}
+
+static void http_withdraw(struct fabric_block *block)
+{
+	munmap(block->base, block->len);
+	free(block);
+}
+
+struct fabric *fabric_http(void)
+{
+	static const struct fabric_ops ops = {
+		.name = "http",
+		.close = http_close,
+		.provide = http_provide,
+		.withdraw = http_withdraw,
+	};
+	static struct fabric fabric = { .ops = &ops };
+
+	return &fabric;
+}

@@ -1,0 +1,10 @@
+/* ports.h: opening an RDMA device by name, and describing one of its ports. */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "transport/ports.h"
+
+int fabric_open_device(const char *name, struct ibv_context **out, struct err *err);
+int fabric_query_port(struct ibv_context *context, unsigned number,
+		      const struct fabric_config *config, struct fabric_port *out);
