@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "disk/block_cache.h"
-#include "memory.h"
+#include "memory/budget.h"
 
 enum {
 	MIN_BLOCKS = 4,

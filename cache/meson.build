@@ -1,10 +1,20 @@
 subdir('disk')
+
+# The folders are in order: each calls only into disk/ and those that are listed before it.
+# disk/ itself calls only into ranges/ and pool/.
 cache_lib = static_library('cache',
-  'abort.c', 'buddy.c', 'cache.c', 'commit.c', 'draft.c', 'fence.c', 'fetch.c', 'file.c', 'flush.c',
-  'label.c', 'memory.c', 'meta.c', 'meta_merge.c', 'move.c', 'parts.c', 'plan.c', 'pool.c',
-  'object_prefetch.c', 'publish.c', 'ranges.c', 'read.c', 'retire.c', 'room.c', 'span.c', 'stream.c',
-  'name_spool.c', 'turn.c', 'upload.c', 'version.c', 'waiting.c', 'write.c', 'xattrs.c',
-  'kept/files.c', 'kept/note.c', 'kept/replay.c', 'kept/rescue.c', 'kept/store.c', 'kept/tally.c',
+  'ranges/ranges.c',
+  'pool/buddy.c', 'pool/fence.c', 'pool/pool.c',
+  'memory/budget.c', 'memory/cached_extent.c', 'memory/object_version.c',
+  'meta/merge.c', 'meta/posix_attrs.c', 'meta/xattrs.c',
+  'read/cached_read.c', 'read/fetch.c', 'read/object_prefetch.c', 'read/readahead.c',
+  'upload/abort.c', 'upload/conditional_commit.c', 'upload/multipart.c',
+  'kept/files.c', 'kept/inventory.c', 'kept/note.c',
+  'write/commit.c', 'write/commit_plan.c', 'write/dirty_file.c', 'write/kept_replay.c',
+  'write/kept_save.c', 'write/parts.c', 'write/write_buffers.c',
+  'file/dirty_state.c', 'file/file.c', 'file/flush.c', 'file/metadata.c', 'file/recover.c',
+  'file/rename.c', 'file/retry.c', 'file/unlink_open.c', 'file/write.c',
+  'cache.c', 'name_spool.c',
   disk_sources,
   dependencies: [transport, jansson, dependency('liburing')],
 )

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "disk/spill.h"
-#include "memory.h"
+#include "memory/budget.h"
 
 #define TAIL_MAX (256 * KIB)
 

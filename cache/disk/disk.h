@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "../pool.h"
-#include "../ranges.h"
 #include "cache/cache.h"
+#include "pool/pool.h"
+#include "ranges/ranges.h"
 
 struct disk;
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../plan.h"
 #include "base/thread.h"
-#include "spill_file.h"
 #include "disk_private.h"
+#include "spill_file.h"
+#include "write/commit_plan.h"
 
 struct spill {
 	struct disk *disk;

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "cache/move.h"
-#include "turn.h"
+#include "file/state.h"
 
 #define MAX_SIZE (6 * MIB)
 #define LABEL STORE_USER_META "label"

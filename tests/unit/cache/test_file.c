@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "abort.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/file.h"
 #include "cache/kept.h"
 #include "cache/name_spool.h"
-#include "memory.h"
+#include "memory/budget.h"
 #include "memstore.h"
+#include "upload/abort.h"
 
 #define PART (5 * MIB)
 #define MAX_SIZE (12 * PART)

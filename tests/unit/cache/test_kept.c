@@ -6,7 +6,7 @@
 #include "cache/kept.h"
 #include "cache/meta.h"
 #include "cache/xattrs.h"
-#include "meta_merge.h"
+#include "meta/merge.h"
 
 static const char note[] = "s3rdmafs-unsaved 2\n"
 			   "origin 8%3Ahttp%3A//h/bucket/\n"

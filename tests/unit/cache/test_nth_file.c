@@ -3,7 +3,7 @@
 
 #include "cache/name_spool.h"
 #include "disk/upload_record.h"
-#include "memory.h"
+#include "memory/budget.h"
 
 #define PART NTH_PART
 

@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "plan.h"
-#include "stream.h"
+#include "read/readahead.h"
+#include "write/commit_plan.h"
 
 static const struct grid usual = { 8 * MIB };
 

@@ -3,7 +3,7 @@
 
 #include "unit.h"
 
-#include "pool.h"
+#include "pool/pool.h"
 
 /* Return: NULL if the pool has no room. */
 static inline struct buf *try_extent(struct pool *pool, size_t len, unsigned skip)

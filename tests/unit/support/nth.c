@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "disk/disk_private.h"
-#include "memory.h"
+#include "memory/budget.h"
 
 #define HANG_SECONDS 60
 #define NEVER (3600 * SEC) /* a wait that only the time-out would end is a hang */

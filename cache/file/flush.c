@@ -1,0 +1,167 @@
+/* The calls that commit a file, and closing its handles. */
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "state.h"
+
+int handle_error(const struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	LOCK_GUARD(&file->lock);
+
+	if (file->error || file->rewrite.killed)
+		return file->error ?: -ECANCELED;
+	return (handle->access & FILE_WRITE) && handle->failures != file->failures
+		       ? file->last_failure
+		       : 0;
+}
+
+void file_end_work(struct file_handle *handle)
+{
+	LOCK_GUARD(&handle->file->lock);
+
+	handle->file->at_work -= handle->at_work;
+	handle->at_work = false;
+}
+
+static void note_flush(struct file_handle *handle)
+{
+	LOCK_GUARD(&handle->file->lock);
+
+	handle->file->unflushed -= handle->unflushed;
+	handle->unflushed = false;
+}
+
+int file_flush(struct file_handle *handle, enum file_flush flush)
+{
+	struct file *file = handle->file;
+	int ret;
+
+	if (!(handle->access & FILE_WRITE))
+		return 0;
+	note_flush(handle);
+	ret = handle_error(handle);
+	if (flush == FILE_FLUSH_NOTHING && ret != -ECANCELED)
+		return ret;
+	turn_take(file);
+	if (!handle_error(handle) && (flush == FILE_FLUSH_ALL || file->urgency != ONLY_EMPTIED))
+		ret = turn_commit(file);
+	else
+		ret = turn_check(file) ?: handle_error(handle);
+	turn_end(file);
+	return ret;
+}
+
+static void end_rewrite(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	file->rewrite.active = false;
+}
+
+int file_sync(struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	int ret;
+
+	turn_take(file);
+	if (handle_error(handle)) {
+		ret = turn_check(file) ?: handle_error(handle);
+	} else {
+		end_rewrite(file);
+		ret = turn_commit(file);
+	}
+	turn_end(file);
+	return ret;
+}
+
+static bool is_due(struct file *file, bool open_too)
+{
+	LOCK_GUARD(&file->lock);
+
+	return file->draft && (!file->at_work || (open_too && !file->rewrite.active));
+}
+
+/* The first look spares the wait for a writer whose file is not wanted. */
+int file_settle(struct file *file, bool open_too)
+{
+	int ret;
+
+	if (!is_due(file, open_too))
+		return 0;
+	turn_take(file);
+	if (is_due(file, open_too))
+		turn_commit(file);
+	ret = file->error;
+	turn_end(file);
+	return ret == -ECANCELED ? 0 : ret;
+}
+
+/* An empty file may be a checkpoint that was killed before its first write. */
+void file_writer_killed(struct file_handle *handle)
+{
+	struct rewrite *rewrite = &handle->file->rewrite;
+	LOCK_GUARD(&handle->file->lock);
+
+	/* A handle that has failed has no part in a later rewrite. */
+	rewrite->killed |=
+		rewrite->active && !rewrite->is_text && handle->failures == handle->file->failures;
+}
+
+int file_abandon_rewrite(struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	int ret = 0;
+
+	turn_take(file);
+	if (file->draft && !file->removed &&
+	    (file->rewrite.active ||
+	     (file->base && !file->waiting && file->draft->base_len < file->base->object.size)))
+		ret = turn_end_draft(file, -ECANCELED);
+	turn_end(file);
+	return ret;
+}
+
+/* Return: whether it was the last writer. */
+static bool leave(struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	LOCK_GUARD(&file->lock);
+
+	file->readers -= !!(handle->access & FILE_READ);
+	return (handle->access & FILE_WRITE) && --file->writers == 0;
+}
+
+static bool has_writers(struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	return file->writers > 0;
+}
+
+/* One that has opened it meanwhile may have truncated it, and will commit in its turn. */
+static int commit_at_release(struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	int ret;
+
+	turn_take(file);
+	ret = turn_check(file);
+	if (!ret && file->draft && !has_writers(file))
+		ret = turn_commit(file);
+	turn_end(file);
+	return ret ?: handle_error(handle);
+}
+
+int file_close(struct file_handle *handle)
+{
+	int ret = 0;
+
+	note_flush(handle);
+	file_end_work(handle);
+	if (leave(handle) || ((handle->access & FILE_WRITE) && handle_error(handle) == -ECANCELED))
+		ret = commit_at_release(handle);
+	reader_fini(handle->file->cache, &handle->reader);
+	free(handle);
+	return ret;
+}

@@ -1,0 +1,91 @@
+/* Storing a kept change because its user says so, whatever its cause and its age. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "state.h"
+
+/* The first version of the note has no metadata. A new file's mode is unknown, so it is private. */
+static int make_up_meta(struct cache *cache, struct kept *kept, const struct store_reply *head)
+{
+	struct attrs private = { .known = ATTR_MODE, .type = S_IFREG, .mode = S_IRUSR | S_IWUSR };
+
+	if (fields_copy(&kept->meta, &head->meta))
+		return -ENOMEM;
+	meta_note_write(&kept->meta);
+	if (head->result && cache->store_times)
+		meta_write(&kept->meta, &private);
+	meta_sign(&kept->meta);
+	return fields_error(&kept->meta);
+}
+
+static int check_base(const struct kept *kept, const struct store_reply *head, struct err *err)
+{
+	bool is_patch = kept_bytes(kept, KEPT_UNCHANGED);
+
+	if (head->result ? !is_patch
+			 : strcmp(head->object.etag, kept->base.etag) == 0 ||
+				   meta_same_write(&head->meta, &kept->meta))
+		return 0;
+	if (head->result)
+		return err_set(err, -ESTALE,
+			       "it changes an object that has been deleted; --replace stores it "
+			       "with zeros for what was not changed");
+	return err_set(err, -ESTALE, "the name holds another version; --replace %s",
+		       is_patch ? "lays the changes over that one" : "overwrites that");
+}
+
+/* The file is to replace what the store has now, which need not be the change's own base. */
+static int aim(struct file *file, const struct store_reply *head)
+{
+	struct version *current =
+		head->result ? NULL : version_create(file->cache, file->target.key);
+
+	if (!head->result && !current)
+		return -ENOMEM;
+	if (current)
+		current->object = head->object;
+	version_put(file->base);
+	file->base = current;
+	stpcpy(file->target.replaces, current ? head->object.etag : "");
+	return 0;
+}
+
+static int prepare(struct cache *cache, struct kept *kept, bool replace, struct store_req *head,
+		   struct err *err)
+{
+	uint64_t lost = kept_bytes(kept, KEPT_LOST);
+	int ret;
+
+	if (lost)
+		return err_set(err, -ENODATA, "%s of it is lost; --extract gets the rest",
+			       size_text(lost).text);
+	if (kept->upload_id && kept->part_size != cache->grid.first_size)
+		return err_set(err, -EINVAL, "its upload needs a mount with part_size=%" PRIu64 "M",
+			       kept->part_size / MIB);
+	ret = store_call(cache->store, head);
+	if (ret && ret != -ENOENT)
+		return err_set(err, ret, "%s", head->reply.err.msg);
+	ret = replace ? 0 : check_base(kept, &head->reply, err);
+	if (!ret && !kept->meta.count && make_up_meta(cache, kept, &head->reply))
+		ret = err_nomem(err);
+	return ret;
+}
+
+int kept_store(struct cache *cache, struct kept *kept, bool replace, struct err *err)
+{
+	struct store_req head = { .op = STORE_HEAD, .key = kept->key };
+	int ret = prepare(cache, kept, replace, &head, err);
+	struct file *file;
+
+	if (!ret && file_create_waiting(cache, kept, &file))
+		ret = err_nomem(err);
+	if (ret) {
+		kept_free(kept);
+	} else {
+		ret = aim(file, &head.reply) ? err_nomem(err) : file_retry(file, false, err);
+		file_destroy(file);
+	}
+	store_req_fini(&head);
+	return ret;
+}

@@ -1,0 +1,74 @@
+#include "cache/object_prefetch.h"
+
+#include <string.h>
+
+#include "base/thread.h"
+#include "fetch.h"
+#include "file/state.h"
+
+#define WINDOW_MAX (32 * MIB)
+
+uint64_t object_prefetch_window(const struct cache *cache)
+{
+	return MIN(cache->mem / 8, WINDOW_MAX);
+}
+
+static void ended(struct work *work)
+{
+	struct object_prefetch *prefetch = container_of(work, struct object_prefetch, ended);
+
+	if (version_take_meta(prefetch->pages, &prefetch->meta)) {
+		prefetch->object.mtime = prefetch->pages->meta_time ?: prefetch->object.mtime;
+	} else {
+		version_put(prefetch->pages);
+		prefetch->pages = NULL;
+	}
+	prefetch->done(prefetch);
+}
+
+static struct fetch *prepare(struct version *version, struct range all)
+{
+	struct fetch *fetch = NULL;
+	LOCK_GUARD(&version->cache->lock);
+
+	fetch_prepare_locked(version, all, &fetch);
+	return fetch;
+}
+
+bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch)
+{
+	struct range all = { 0, prefetch->object.size };
+	struct version *version = version_create(cache, prefetch->key);
+	struct fetch *fetch = NULL;
+
+	if (!version)
+		return false;
+	version->object = prefetch->object;
+	if (!fetch_is_backed_up(cache) && !fetch_is_shelved(version, all))
+		fetch = prepare(version, all);
+	if (!fetch) {
+		version_put(version);
+		return false;
+	}
+	prefetch->pages = version;
+	prefetch->ended.run = ended;
+	fetch_then(fetch, &prefetch->ended);
+	fetch_start(fetch);
+	return true;
+}
+
+void object_prefetch_hand_over(struct version *pages, struct file *file)
+{
+	LOCK_GUARD(&file->lock);
+
+	if (pages && file->base && file->base->object.size == pages->object.size &&
+	    strcmp(file->base->object.etag, pages->object.etag) == 0 &&
+	    version_inherit(file->base, pages))
+		file->base->unread = true;
+	version_put(pages);
+}
+
+void object_prefetch_discard(struct version *pages)
+{
+	version_put(pages);
+}

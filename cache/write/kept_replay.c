@@ -1,0 +1,119 @@
+/* Turning a kept change back into a draft, by making its writes again. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "parts.h"
+
+#define STEP MIB
+
+static int replay_bytes(struct draft *draft, const struct kept *kept, struct range range,
+			char *bytes)
+{
+	while (range_len(range)) {
+		size_t len = MIN(range_len(range), STEP);
+		ssize_t done = kept_read(kept, range.start, len, bytes);
+
+		if (done)
+			log_error("cannot read %s" KEPT_DATA_SUFFIX ": %s", kept->path,
+				  strerror(-done));
+		done = done ? -ENODEV : draft_write(draft, range.start, bytes, len);
+		if (done < 0)
+			return done;
+		range.start += done;
+	}
+	return 0;
+}
+
+static int replay_receipt(struct draft *draft, struct range range, const struct store_part *receipt)
+{
+	unsigned index = grid_index(draft->cache->grid, range.start);
+	struct range whole = grid_part(draft->cache->grid, index);
+	struct part *part = part_get(draft, index);
+
+	if (!part)
+		return -ENOMEM;
+	if (range.start != whole.start || range.end != MIN(whole.end, draft->size))
+		return -EBADMSG;
+	part->state = PART_SENT;
+	part->range = range;
+	part->receipt = *receipt;
+	return draft_mark_dirty(draft, range);
+}
+
+/*
+ * No more writes will come to the part that ends before @next. Sending it now means that a patch
+ * needs no second copy of itself on a disk that the first may have filled.
+ */
+static int send_if_passed(struct draft *draft, uint64_t written_to, uint64_t next)
+{
+	struct part *part = part_find(draft, grid_index(draft->cache->grid, written_to - 1));
+	struct range whole = part_range(draft, part);
+	int ret;
+
+	if (draft->detached || next < whole.end || !part->index ||
+	    ranges_cover(&draft->dirty, whole))
+		return 0;
+	ret = part_fill_gaps(draft, part, whole);
+	if (!ret)
+		part_filled(draft, part);
+	return ret;
+}
+
+static int replay_ranges(struct draft *draft, const struct kept *kept, char *bytes)
+{
+	uint64_t written_to = 0;
+	int ret = 0;
+
+	for (const struct kept_range *each = kept->ranges;
+	     each < kept->ranges + kept->count && !ret; each++) {
+		struct range range = { each->start, each->end };
+
+		if (each->kind == KEPT_UPLOADED)
+			ret = replay_receipt(draft, range, each->receipt);
+		if (each->kind != KEPT_ON_DISK)
+			continue;
+		ret = written_to ? send_if_passed(draft, written_to, range.start) : 0;
+		ret = ret ?: replay_bytes(draft, kept, range, bytes) ?: upload_error(&draft->upload);
+		written_to = range.end;
+	}
+	return ret;
+}
+
+static uint64_t end_of_unchanged(const struct kept *kept)
+{
+	size_t count = kept->count;
+
+	while (count && kept->ranges[count - 1].kind != KEPT_UNCHANGED)
+		count--;
+	return count ? kept->ranges[count - 1].end : 0;
+}
+
+static int resume_upload(struct upload *upload, const struct kept *kept)
+{
+	if (!upload->predecessor && *kept->base.etag) /* deleted, so its tags and ACL are to go */
+		upload->predecessor = upload->next->key;
+	upload->kept_open = true;
+	upload->will_copy = kept->will_copy;
+	upload->cannot_copy = !kept->will_copy;
+	upload->meta_outdated = kept->meta_outdated;
+	upload->id = strdup(kept->upload_id);
+	return upload->id ? fields_copy(&upload->meta, &kept->meta) : -ENOMEM;
+}
+
+int draft_replay(struct draft *draft, const struct kept *kept)
+{
+	char *bytes = malloc(STEP);
+	int ret = bytes ? 0 : -ENOMEM;
+
+	draft->base_len = MIN(draft->base_len, end_of_unchanged(kept));
+	draft->size = kept->size;
+	if (!ret && kept->upload_id)
+		ret = resume_upload(&draft->upload, kept);
+	ret = ret ?: replay_ranges(draft, kept, bytes);
+	free(bytes);
+	if (ret != -ENODEV && ret != -EBADMSG)
+		return ret;
+	draft->upload.refused = true; /* no later attempt would fare better */
+	return -EIO;
+}

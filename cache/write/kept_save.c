@@ -1,0 +1,253 @@
+/* Turning a draft that could not be stored into a kept change. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "disk/kept_writer.h"
+#include "kept/inventory.h"
+#include "parts.h"
+
+#define STEP MIB
+
+enum {
+	RANGES_IN_LOG = 8
+};
+
+struct rescue {
+	struct draft *draft;
+	struct kept_writer file;
+	char *bytes;
+	struct ranges missing; /* dirty, and not on the disk */
+	int error;	       /* the first reason for that, other than a part that was dropped */
+};
+
+static int write_run(struct rescue *rescue, const struct part *part, struct range run)
+{
+	int ret;
+
+	do
+		ret = kept_writer_write(&rescue->file, run, rescue->bytes);
+	while (io_is_full(ret) && part->state != PART_SENT &&
+	       kept_evict_fragment(rescue->draft->cache));
+	return ret;
+}
+
+/* Return: an error only if a loss could not be noted. */
+static int copy_run(struct rescue *rescue, struct part *part, struct range run)
+{
+	struct draft *draft = rescue->draft;
+	int ret = part_read(draft, part, run, rescue->bytes);
+
+	/* Or a spill that fills the budget would leave no room for its own copy. */
+	if (part->on_disk)
+		spill_discard(draft->upload.spill,
+			      (struct range){ part_range(draft, part).start, run.end });
+	if (!ret)
+		ret = write_run(rescue, part, run);
+	if (ret != DRAFT_DROPPED && !rescue->error)
+		rescue->error = ret;
+	return ret ? ranges_add(&rescue->missing, run) : 0;
+}
+
+static int copy_part(struct rescue *rescue, struct part *part)
+{
+	struct range rest = part_range(rescue->draft, part);
+	int ret = 0;
+
+	for (struct range run; range_len(rest) && !ret; rest.start = run.end) {
+		run = (struct range){ rest.start,
+				      MIN(rest.end, align_down(rest.start, STEP) + STEP) };
+		if (ranges_run(&rescue->draft->dirty, run, &run.end))
+			ret = copy_run(rescue, part, run);
+	}
+	return ret;
+}
+
+/* Parts that the store has come last, as the disk may not have room for all. */
+static int copy_parts(struct rescue *rescue)
+{
+	int ret = 0;
+
+	for (int sent = 0; sent <= 1; sent++) {
+		for (unsigned i = 0; i < rescue->draft->slots && !ret; i++) {
+			struct part *part = part_find(rescue->draft, i);
+
+			if (part && (part->state == PART_SENT) == sent)
+				ret = copy_part(rescue, part);
+		}
+	}
+	return ret;
+}
+
+/* Return: the part that starts at @off, if the open upload has to stand in for the disk there. */
+static const struct part *uploaded_part(const struct rescue *rescue, uint64_t off)
+{
+	struct draft *draft = rescue->draft;
+	const struct part *part = part_find(draft, grid_index(draft->cache->grid, off));
+
+	return part && part->state == PART_SENT && draft->upload.id && !draft->upload.ended &&
+			       ranges_meet(&rescue->missing, part->range)
+		       ? part
+		       : NULL;
+}
+
+/* Add the range that starts at *@off, and move that on. */
+static int describe_range(const struct rescue *rescue, uint64_t *off, struct kept *kept)
+{
+	const struct draft *draft = rescue->draft;
+	const struct part *part = uploaded_part(rescue, *off);
+	struct range run = { *off, draft->size };
+	enum kept_kind kind = KEPT_ZEROS;
+
+	if (part) {
+		*off = part->range.end;
+		return kept_add_range(kept, KEPT_UPLOADED, *off, &part->receipt);
+	}
+	if (rescue->missing.count) { /* the next part may be an uploaded one */
+		struct grid grid = draft->cache->grid;
+
+		run.end = MIN(run.end, grid_part(grid, grid_index(grid, run.start)).end);
+	}
+	if (ranges_run(&draft->dirty, run, &run.end)) {
+		kind = ranges_run(&rescue->missing, run, &run.end) ? KEPT_LOST : KEPT_ON_DISK;
+	} else if (run.start < draft->base_len) {
+		run.end = MIN(run.end, draft->base_len);
+		kind = KEPT_UNCHANGED;
+	}
+	*off = run.end;
+	return kept_add_range(kept, kind, run.end, NULL);
+}
+
+/* By its write id, a later attempt can tell that the commit did reach the store. */
+static int describe_meta(const struct upload *upload, struct kept *kept)
+{
+	const char *id = fields_get(&upload->meta, META_WRITE_ID);
+	int ret = upload_wanted_meta(upload, &kept->meta);
+
+	if (ret)
+		return ret;
+	meta_sign(&kept->meta);
+	if (id)
+		fields_set(&kept->meta, META_WRITE_ID, id);
+	return fields_error(&kept->meta)
+		       ?: fields_copy(&kept->base_meta, upload->seen_meta.count
+								? &upload->seen_meta
+								: &upload->base_meta);
+}
+
+static int describe(const struct rescue *rescue, struct kept *kept)
+{
+	const struct draft *draft = rescue->draft;
+	const struct upload *upload = &draft->upload;
+	int ret = describe_meta(upload, kept);
+
+	for (uint64_t off = 0; off < draft->size && !ret;)
+		ret = describe_range(rescue, &off, kept);
+	if (kept_bytes(kept, KEPT_UPLOADED) && !(kept->upload_id = strdup(upload->id)))
+		return -ENOMEM;
+	kept->path = strdup(rescue->file.path);
+	kept->origin = strdup(disk_config(draft->cache->disk)->origin);
+	kept->key = strdup(upload->target->key);
+	kept->size = draft->size;
+	kept->time = clock_wall();
+	stpcpy(kept->base.etag, upload->target->replaces);
+	kept->has_base_size = draft->base && *kept->base.etag;
+	kept->base.size = draft->base ? draft->base->object.size : 0;
+	kept->part_size = draft->cache->grid.first_size;
+	kept->will_copy = upload->will_copy;
+	kept->doubted = upload->doubted;
+	kept->meta_outdated = upload->meta_outdated;
+	if (kept->cause == KEPT_OUTAGE && kept_bytes(kept, KEPT_LOST))
+		kept->cause = KEPT_INCOMPLETE;
+	return ret ?: kept->path && kept->origin && kept->key ? 0 : -ENOMEM;
+}
+
+static void list_losses(const struct rescue *rescue, const struct kept *kept, struct strbuf *out)
+{
+	unsigned count = 0;
+
+	for (size_t i = 0; i < kept->count; i++)
+		if (kept->ranges[i].kind == KEPT_LOST && count++ < RANGES_IN_LOG)
+			strbuf_printf(out, "%s %" PRIu64 "-%" PRIu64,
+				      out->len ? "," : "; lost are bytes", kept->ranges[i].start,
+				      kept->ranges[i].end - 1);
+	if (count)
+		strbuf_printf(out, "%s (%s)", count > RANGES_IN_LOG ? " and more" : "",
+			      rescue->error ? strerror(-rescue->error)
+					    : "the store has ended the upload");
+}
+
+static void report(const struct rescue *rescue, const struct kept *kept)
+{
+	bool whole = kept_bytes(kept, KEPT_ON_DISK) + kept_bytes(kept, KEPT_ZEROS) == kept->size;
+	struct strbuf losses = { 0 };
+
+	list_losses(rescue, kept, &losses);
+	log_warn("\"%s\": %s %s" KEPT_DATA_SUFFIX "%s%s; %s", kept->key,
+		 whole ? "the whole file is kept as" : "the changes are kept in", kept->path,
+		 kept->upload_id ? " and in an open upload" : "", strbuf_str(&losses),
+		 kept->cause == KEPT_OUTAGE ? "the mount will try again to store it"
+					    : "see \"s3rdmafs recover\"");
+	strbuf_free(&losses);
+}
+
+static int write_files(struct rescue *rescue, struct kept *kept)
+{
+	struct draft *draft = rescue->draft;
+	int ret = copy_parts(rescue) ?: kept_writer_link(&rescue->file) ?: describe(rescue, kept);
+
+	if (ret)
+		return ret;
+	if (kept->upload_id) /* first, or after a crash the next mount would abort it */
+		upload_drop_record(&draft->upload);
+	do
+		ret = kept_write_note(draft->cache, kept);
+	while (io_is_full(ret) && kept_evict_fragment(draft->cache));
+	draft->upload.kept_open = !ret && kept->upload_id;
+	return ret;
+}
+
+static int begin(struct rescue *rescue)
+{
+	struct draft *draft = rescue->draft;
+	int ret;
+
+	do
+		ret = kept_writer_begin(draft->cache->disk, draft->size, &rescue->file);
+	while (io_is_full(ret) && kept_evict_fragment(draft->cache));
+	return ret;
+}
+
+struct kept *draft_rescue(struct draft *draft, enum kept_cause cause, const char *why)
+{
+	struct rescue rescue = { .draft = draft, .bytes = malloc(STEP) };
+	const char *key = draft->upload.target->key;
+	struct kept *kept = kept_create();
+	int ret = kept && rescue.bytes ? begin(&rescue) : -ENOMEM;
+
+	if (!ret) {
+		kept->cause = cause;
+		kept->error = why ? strdup(why) : NULL;
+		ret = write_files(&rescue, kept);
+		kept->fd = kept_writer_end(&rescue.file);
+	}
+	if (!ret) {
+		report(&rescue, kept);
+		kept_count_in(draft->cache, kept);
+	} else if (rescue.file.named) {
+		log_error("\"%s\": changes are kept in %s" KEPT_DATA_SUFFIX
+			  ", but not a note of their ranges, and some may be missing: %s",
+			  key, rescue.file.path, strerror(-ret));
+	} else {
+		log_error("\"%s\": cannot keep the changes on disk: %s", key, strerror(-ret));
+	}
+	ranges_free(&rescue.missing);
+	free(rescue.bytes);
+	if (!ret)
+		return kept;
+	draft->cache->unkept_files++;
+	kept_free(kept);
+	return NULL;
+}
