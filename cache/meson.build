@@ -3,7 +3,7 @@ subdir('disk')
 # The folders are in order: each calls only into disk/ and those that are listed before it.
 # disk/ itself calls only into ranges/ and pool/.
 cache_lib = static_library('cache',
-  'ranges/ranges.c',
+  'ranges/part_grid.c', 'ranges/ranges.c',
   'pool/buddy.c', 'pool/fence.c', 'pool/pool.c',
   'memory/budget.c', 'memory/cached_extent.c', 'memory/object_version.c',
   'meta/merge.c', 'meta/posix_attrs.c', 'meta/xattrs.c',

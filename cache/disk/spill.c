@@ -6,8 +6,8 @@
 
 #include "base/thread.h"
 #include "disk_private.h"
+#include "ranges/part_grid.h"
 #include "spill_file.h"
-#include "write/commit_plan.h"
 
 struct spill {
 	struct disk *disk;

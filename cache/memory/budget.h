@@ -17,7 +17,7 @@
 #include "cache/cache.h"
 #include "cache/kept.h"
 #include "disk/disk.h"
-#include "write/commit_plan.h"
+#include "ranges/part_grid.h"
 
 #define CACHE_PARTS_SHARED 64 /* with so many on their way, an upload sends one at a time */
 

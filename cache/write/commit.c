@@ -1,5 +1,6 @@
 /* Sending a draft: its parts as they fill, and the rest of the plan at the commit. */
 #include "base/log.h"
+#include "commit_plan.h"
 #include "parts.h"
 
 /* The base has over a part's worth of bytes, which the store may yet be asked to copy. */

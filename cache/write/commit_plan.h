@@ -1,25 +1,10 @@
 /*
- * plan.h: the part grid, and the plan that turns a file's changes into requests. All pure.
- *
- * Parts sit on a grid that is fixed by offset, so a part can go up before the file's size is
- * known: 1,000 of the first size, 1,000 of four times that, and 8,000 of sixteen times.
+ * commit_plan.h: choosing the requests that store a changed file: one copy, one PUT, or a
+ * multipart upload in which the store copies the unchanged parts. All functions are pure.
  */
 #pragma once
 
-#include "ranges/ranges.h"
-
-#define GRID_PARTS 10000
-
-struct grid {
-	uint64_t first_size;
-};
-
-/* @index is below GRID_PARTS, and @off below the limit. */
-struct range grid_part(struct grid grid, unsigned index);
-unsigned grid_index(struct grid grid, uint64_t off);
-uint64_t grid_largest_part(struct grid grid);
-
-uint64_t grid_limit(struct grid grid); /* the size of the largest file */
+#include "ranges/part_grid.h"
 
 /* A file is the first @base_len bytes of its base, then zeros, under the @dirty ranges. */
 struct plan_input {
