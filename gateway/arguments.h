@@ -1,9 +1,9 @@
 /* arguments.h: what the command line and the environment ask of the gateway. */
 #pragma once
 
+#include "backend/upstream/upstream_backend.h"
 #include "base/log.h"
-#include "server.h"
-#include "upstream/upstream.h"
+#include "http/server.h"
 
 struct arguments {
 	const char *listen;

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "arguments.h"
+#include "backend/dir/dir_backend.h"
 #include "base/log.h"
 #include "base/service.h"
 #include "base/signals.h"
 #include "config.h"
-#include "dir/dir.h"
-#include "listener.h"
+#include "http/listener.h"
 
 #define PROGRAM "s3rdma-gateway"
 

@@ -2,13 +2,24 @@ microhttpd = dependency('libmicrohttpd', version: '>= 0.9.72')
 gnutls = dependency('gnutls') # libmicrohttpd's own TLS library
 
 gateway_sources = files(
-  'arguments.c', 'backend.c', 'fault.c', 'sum.c', 'turnstile.c',
-  'dir/assembly.c', 'dir/bucket.c', 'dir/complete.c', 'dir/copy.c', 'dir/fs.c', 'dir/list.c',
-  'dir/object.c', 'dir/parts.c', 'dir/path.c', 'dir/read.c', 'dir/record.c', 'dir/root.c',
-  'dir/shortlist.c', 'dir/temp.c', 'dir/upload.c', 'dir/write.c',
-  's3/auth.c', 's3/buckets.c', 's3/chunked.c', 's3/copy.c', 's3/delete.c', 's3/get.c',
-  's3/listings.c', 's3/multipart.c', 's3/operations.c', 's3/payload.c', 's3/put.c', 's3/reply.c',
-  's3/request.c',
+  'arguments.c',
+  'common/checksum_value.c', 'common/fair_semaphore.c', 'common/s3_error.c',
+  'backend/backend.c',
+  'backend/dir/dir_backend.c',
+  'backend/dir/files/file_ops.c', 'backend/dir/files/key_path.c',
+  'backend/dir/files/object_commit.c', 'backend/dir/files/temp_file.c', 'backend/dir/files/top_k.c',
+  'backend/dir/files/xattr_record.c',
+  'backend/dir/multipart/complete.c', 'backend/dir/multipart/in_place_file.c',
+  'backend/dir/multipart/parts.c', 'backend/dir/multipart/upload.c',
+  'backend/dir/operations/buckets.c', 'backend/dir/operations/copy_object.c',
+  'backend/dir/operations/get_object.c', 'backend/dir/operations/list_objects.c',
+  'backend/dir/operations/put_object.c',
+  's3/operations.c',
+  's3/handlers/buckets.c', 's3/handlers/copy_object.c', 's3/handlers/delete_object.c',
+  's3/handlers/get_object.c', 's3/handlers/listings.c', 's3/handlers/multipart.c',
+  's3/handlers/put_object.c',
+  's3/request/aws_chunked.c', 's3/request/payload.c', 's3/request/reply.c', 's3/request/request.c',
+  's3/request/sigv4_verify.c',
 )
 subdir('rdma')
 gateway_sources += gateway_rdma_sources
@@ -20,9 +31,12 @@ gateway_core = declare_dependency(
   dependencies: wire,
 )
 gateway = executable('s3rdma-gateway',
-  'clients.c', 'listener.c', 'main.c', 'response.c', 'server.c', 'tls.c',
-  'upstream/body.c', 'upstream/exchange.c', 'upstream/headers.c', 'upstream/upstream.c',
-  'watch/access_log.c', 'watch/metrics.c', 'watch/routes.c', 'watch/summary.c',
+  'main.c',
+  'backend/upstream/forward.c', 'backend/upstream/header_filter.c',
+  'backend/upstream/request_body.c', 'backend/upstream/upstream_backend.c',
+  'http/connection_limits.c', 'http/listener.c', 'http/response.c', 'http/server.c', 'http/tls.c',
+  'metrics/access_log.c', 'metrics/metrics.c', 'metrics/monitoring_routes.c',
+  'metrics/request_summary.c',
   dependencies: [gateway_core, transport, microhttpd, gnutls],
   install: true,
 )

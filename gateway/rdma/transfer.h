@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/fields.h"
-#include "fault.h"
+#include "common/s3_error.h"
 #include "rdma/fabrics.h"
 
 enum token_outcome {

@@ -1,7 +1,7 @@
 /* operations.h: the S3 operations, and their handlers. A handler that fails sets the fault. */
 #pragma once
 
-#include "s3/request.h"
+#include "s3/request/request.h"
 
 #define COPY_SOURCE "x-amz-copy-source"
 

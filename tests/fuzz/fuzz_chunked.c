@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#include "s3/payload.h"
+#include "s3/request/payload.h"
 
 #define TRAILER_SIGNATURE "x-amz-trailer-signature:"
 

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
-#include "dir/record.h"
+#include "backend/dir/files/xattr_record.h"
 
 #define UPLOADS ".s3rdma/v1/uploads/"
 #define COMPLETE                                                                                   \

@@ -7,7 +7,7 @@
 #include "gatewaybed.h"
 
 #include "base/parse.h"
-#include "s3/request.h"
+#include "s3/request/request.h"
 
 #define REQUESTS_MAX 6
 

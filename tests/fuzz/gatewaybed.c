@@ -9,10 +9,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "backend/dir/dir_backend.h"
+#include "backend/dir/files/xattr_record.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "dir/dir.h"
-#include "dir/record.h"
 #include "s3/operations.h"
 #include "transport/xml.h"
 

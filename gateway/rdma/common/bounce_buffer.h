@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 #include "base/util.h"
-#include "turnstile.h"
+#include "common/fair_semaphore.h"
 
 #define BOUNCE_BUFFER_SIZE MIB
 #define BOUNCE_BUFFERS_MAX 64

@@ -1,5 +1,5 @@
 foreach name : [
-  'chunked', 'rules', 'shortlist', 'sum',
+  'aws_chunked', 'checksum_value', 'storage_rules', 'top_k',
 
   'bounce_buffer', 'conn_cache',
 ]

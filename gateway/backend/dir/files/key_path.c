@@ -1,0 +1,168 @@
+#include "backend/dir/files/key_path.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backend/dir/files/xattr_record.h"
+
+const char *path_leaf(const char *key)
+{
+	const char *slash = strrchr(key, '/');
+
+	return slash ? slash + 1 : key;
+}
+
+static const char *name_objection(const char *name, size_t len)
+{
+	if (!len)
+		return "it has an empty name before a slash";
+	if (len <= 2 && strspn(name, ".") >= len)
+		return "it has . or .. as a name";
+	return len > NAME_MAX ? "it has a name of more than 255 bytes" : NULL;
+}
+
+const char *path_objection(const char *key)
+{
+	const char *objection = NULL;
+
+	while (*key && !objection) {
+		size_t len = strcspn(key, "/");
+
+		objection = name_objection(key, len);
+		key += len + (key[len] == '/');
+	}
+	return objection;
+}
+
+/* It gets its record out of sight, so that it is never taken for a marker, even after a crash. */
+static int make_implied(struct root *root, int parent, const char *name)
+{
+	struct temp temp;
+	int ret = temp_create_dir(root, &temp);
+
+	if (!ret)
+		ret = record_set_implied(temp.fd);
+	if (!ret)
+		ret = fsync(temp.fd) ? -errno : temp_move(&temp, parent, name, RENAME_NOREPLACE);
+	if (!ret && fsync(parent))
+		ret = -errno;
+	temp_discard(&temp);
+	return ret && ret != -EEXIST ? ret : fs_open_dir(parent, name);
+}
+
+/* Open the directories named in @key before @end. With a @maker, make those that are missing. */
+static int descend(struct root *maker, int bucket, const char *key, const char *end)
+{
+	int dir = fs_open_dir(bucket, ".");
+
+	while (dir >= 0 && key < end) {
+		size_t len = strcspn(key, "/");
+		SCOPED_FD parent = dir;
+		char name[NAME_MAX + 1];
+
+		if (name_objection(key, len))
+			return -ENOENT;
+		*(char *)mempcpy(name, key, len) = '\0';
+		dir = fs_open_dir(parent, name);
+		if (dir == -ENOENT && maker)
+			dir = make_implied(maker, parent, name);
+		key += len + 1;
+	}
+	return dir;
+}
+
+int path_open(int bucket, const char *key)
+{
+	return descend(NULL, bucket, key, path_leaf(key));
+}
+
+int path_make(struct root *root, int bucket, const char *key)
+{
+	return descend(root, bucket, key, path_leaf(key));
+}
+
+/* Return: 0 if @name is an implied directory, -ENOENT if there is none, or another errno. */
+static int check_implied(int parent, const char *name)
+{
+	SCOPED_FD dir = fs_open_dir(parent, name);
+	struct object_info info;
+
+	if (dir < 0)
+		return dir;
+	return record_load_marker(dir, &info, NULL) == -ENOENT ? 0 : -EEXIST;
+}
+
+/* This need not be sure, as listings pass over what it leaves. */
+void path_prune(int bucket, const char *key, int *touched)
+{
+	char path[KEY_MAX + 1];
+
+	snprintf(path, sizeof(path), "%s", key);
+	for (char *slash = strrchr(path, '/'); slash; slash = strrchr(path, '/')) {
+		SCOPED_FD parent = -1;
+		int ret;
+
+		*slash = '\0';
+		parent = path_open(bucket, path);
+		ret = parent < 0 ? parent : check_implied(parent, path_leaf(path));
+		if (ret == -ENOENT)
+			continue;
+		if (ret || unlinkat(parent, path_leaf(path), AT_REMOVEDIR))
+			return;
+		fd_close(touched);
+		*touched = fd_take(&parent);
+	}
+}
+
+/* One note is enough, as names change one at a time. If a full disk refuses it, work goes on. */
+void path_note(struct root *root, const struct object_name *name)
+{
+	if (strchr(name->key, '/'))
+		record_set_name(root->temps, name);
+}
+
+void path_reclaim(struct root *root)
+{
+	SCOPED_FD bucket = -1;
+	SCOPED_FD touched = -1;
+	struct fields record = { 0 };
+	struct object_name name;
+
+	if (!record_load_name(root->temps, &record, &name) && !path_objection(name.key))
+		bucket = fs_open_dir(root->fd, name.bucket);
+	if (bucket >= 0)
+		path_prune(bucket, name.key, &touched);
+	fields_free(&record);
+}
+
+static int remove_if_implied(void *ctx, int dir, const char *name, unsigned type)
+{
+	return type == DT_DIR && !check_implied(dir, name) ? path_remove_hollow(dir, name)
+							   : -ENOTEMPTY;
+}
+
+int path_remove_hollow(int dir, const char *name)
+{
+	SCOPED_FD child = fs_open_dir(dir, name);
+	int ret = child < 0 ? child : fs_scan(child, remove_if_implied, NULL);
+
+	if (!ret && unlinkat(dir, name, AT_REMOVEDIR))
+		ret = -errno;
+	return ret;
+}
+
+int path_vacate(int dir, const char *name)
+{
+	struct stat st;
+	int ret;
+
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT ? 0 : -errno;
+	if (S_ISREG(st.st_mode))
+		return 0;
+	ret = remove_if_implied(NULL, dir, name, IFTODT(st.st_mode));
+	return ret == -ENOTEMPTY ? -EEXIST : ret;
+}

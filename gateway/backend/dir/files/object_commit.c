@@ -1,0 +1,291 @@
+#include "backend/dir/files/object_commit.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "backend/dir/files/key_path.h"
+#include "base/thread.h"
+
+/* A change of one key. Its descriptors outlive the lock, to be synced and closed without it. */
+struct change {
+	struct root *root;
+	const struct object_name *name;
+	const struct conditions *conditions;
+	int bucket;
+	int old;     /* keeps the blocks of what is replaced from being freed under the lock */
+	int touched; /* the directory to sync */
+};
+
+/* Return: a descriptor, or a negative errno. Without @headers, a file's record may be damaged. */
+static int find(int bucket, const char *key, struct stat *st, struct object_info *info,
+		struct fields *headers)
+{
+	SCOPED_FD dir = path_objection(key) ? -ENOENT : path_open(bucket, key);
+	const char *leaf = path_leaf(key);
+	SCOPED_FD fd = -1;
+	int ret;
+
+	if (dir < 0)
+		return dir;
+	if (!*leaf)
+		return record_load_marker(dir, info, headers) ?: fd_take(&dir);
+	fd = fs_open_file(dir, leaf, st);
+	if (fd < 0)
+		return fd;
+	ret = headers ? record_load_file(fd, st, info, headers) : record_peek_file(fd, st, info);
+	return ret ?: fd_take(&fd);
+}
+
+static int cannot_read(int error, struct fault *fault)
+{
+	if (fs_absent(error))
+		return fault_set(fault, FAULT_NO_SUCH_KEY, "there is no such key");
+	if (error == -EBADMSG)
+		return fault_set(fault, FAULT_INTERNAL,
+				 "the attribute " RECORD_XATTR " is damaged or of another version");
+	return fault_errno(fault, error, "cannot open the object");
+}
+
+int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
+		struct fields *headers, struct fault *fault)
+{
+	int fd = find(bucket, key, st, info, headers);
+
+	return fd < 0 ? cannot_read(fd, fault) : fd;
+}
+
+static struct change change_of(struct root *root, const struct object_name *name,
+			       const struct conditions *conditions)
+{
+	return (struct change){ root, name, conditions, .bucket = -1, .old = -1, .touched = -1 };
+}
+
+static int change_check(struct change *change, struct fault *fault)
+{
+	struct object_info current;
+	struct stat st;
+
+	change->bucket = bucket_open(change->root, change->name->bucket, fault);
+	if (change->bucket < 0)
+		return change->bucket;
+	change->old = find(change->bucket, change->name->key, &st, &current, NULL);
+	if (change->old < 0 && !fs_absent(change->old))
+		return cannot_read(change->old, fault);
+	return conditions_check_write(change->conditions, change->old < 0 ? NULL : &current, fault);
+}
+
+/* Return: @ret, or the failure to make the change durable. */
+static int change_end(struct change *change, int ret, struct fault *fault)
+{
+	if (!ret && change->touched >= 0)
+		ret = root_sync_change(change->touched, fault);
+	fd_close(&change->touched);
+	fd_close(&change->old);
+	fd_close(&change->bucket);
+	return ret;
+}
+
+bool object_settle_upload(int bucket, const char *key, const char *id)
+{
+	struct object_info info;
+	struct stat st;
+	SCOPED_FD fd = find(bucket, key, &st, &info, NULL);
+	SCOPED_FD dir = fd >= 0 && record_completes(fd, id) ? path_open(bucket, key) : -ENOENT;
+
+	return dir >= 0 && !fsync(dir);
+}
+
+int object_find_joined(struct root *root, const struct object_name *name, const char *id,
+		       const char *parts, struct object_info *out)
+{
+	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
+	struct stat st = { 0 };
+	SCOPED_FD fd = bucket < 0 ? bucket : find(bucket, name->key, &st, out, NULL);
+
+	return fd >= 0 && record_joins(fd, &st, id, parts) ? path_open(bucket, name->key) : -ENOENT;
+}
+
+int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
+		    const struct conditions *conditions, struct fault *fault)
+{
+	struct change change = change_of(root, name, conditions);
+	const char *objection = path_objection(name->key);
+
+	if (objection)
+		return fault_set(fault, FAULT_INVALID_ARGUMENT, "the key cannot be a path: %s",
+				 objection);
+	if (!record_fits(headers))
+		return fault_set(fault, FAULT_METADATA_TOO_LARGE,
+				 "the headers to store are too long for an extended attribute");
+	return change_end(&change, change_check(&change, fault), fault);
+}
+
+static int place_marker(int dir, const struct new_object *object, struct object_info *out)
+{
+	return record_set_marker(dir, &object->content) ?: record_load_marker(dir, out, NULL);
+}
+
+static int place_file(const struct change *change, const struct new_object *object,
+		      struct object_info *out)
+{
+	const char *leaf = path_leaf(change->name->key);
+	/* Our lock does not hold back somebody who puts a file there by hand. */
+	unsigned flags = change->old < 0 ? RENAME_NOREPLACE : 0;
+	int ret = path_vacate(change->touched, leaf)
+			  ?: temp_move(object->file, change->touched, leaf, flags);
+	struct stat st;
+
+	if (ret)
+		return ret;
+	if (fstat(object->file->fd, &st)) /* only now, since the move changed the ETag */
+		return -errno;
+	return record_load_file(object->file->fd, &st, out, NULL);
+}
+
+static int place(struct change *change, const struct new_object *object, struct object_info *out,
+		 struct fault *fault)
+{
+	int dir = path_open(change->bucket, change->name->key);
+	int ret;
+
+	if (dir == -ENOENT) {
+		path_note(change->root, change->name);
+		dir = path_make(change->root, change->bucket, change->name->key);
+	}
+	ret = change->touched = dir;
+	if (dir >= 0 && object->file)
+		ret = place_file(change, object, out);
+	else if (dir >= 0)
+		ret = place_marker(dir, object, out);
+	if (!ret)
+		return 0;
+	path_prune(change->bucket, change->name->key, &change->touched);
+	switch (-ret) {
+	case ENOTDIR:
+		return fault_set(fault, FAULT_KEY_CONFLICT,
+				 "the key needs a directory where there is a file or a link");
+	case EEXIST:
+		return fault_set(fault, FAULT_KEY_CONFLICT,
+				 "a directory, a link or a special file has the key's name");
+	case EXDEV:
+		return fault_set(fault, FAULT_ACCESS_DENIED,
+				 "the key is on another filesystem than the gateway's root");
+	default:
+		return fault_errno(fault, ret, "cannot store the object");
+	}
+}
+
+/* Return: 0, -EPERM if that cannot be done here, or the errno of a full disk or quota. */
+static int give(int fd, uid_t owner, gid_t group)
+{
+	if (!fchown(fd, owner, group))
+		return 0;
+	return errno == ENOSPC || errno == EDQUOT ? -errno : -EPERM;
+}
+
+/* Return: whether @to has the ACL of @from, or that has none. */
+static bool copy_acl(int from, int to)
+{
+	static const char name[] = "system.posix_acl_access";
+	char acl[4 * KIB];
+	ssize_t len = fgetxattr(from, name, acl, sizeof(acl));
+
+	if (len < 0)
+		return errno == ENODATA || errno == EOPNOTSUPP;
+	return fsetxattr(to, name, acl, len, 0) == 0;
+}
+
+/* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
+static int inherit_access(struct root *root, const struct object_name *name, int fd)
+{
+	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
+	struct object_info info;
+	struct stat st = { 0 };
+	SCOPED_FD old = bucket < 0 ? -ENOENT : find(bucket, name->key, &st, &info, NULL);
+	int ret;
+
+	if (old < 0)
+		return 0; /* if that is an error, the check under the lock meets it too */
+	ret = give(fd, st.st_uid, st.st_gid);
+	if (ret == -EPERM)
+		ret = give(fd, -1, st.st_gid);
+	if (ret == -EPERM)
+		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
+	else if (ret)
+		return ret;
+	if (!copy_acl(old, fd)) /* the mode alone would let in those whom the ACL kept out */
+		st.st_mode &= S_IRWXU;
+	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
+}
+
+int object_publish(struct root *root, const struct object_name *name,
+		   const struct conditions *conditions, const struct new_object *object,
+		   struct object_info *out, struct fault *fault)
+{
+	struct change change = change_of(root, name, conditions);
+	int ret;
+
+	if (object->file) {
+		ret = record_seal_file(object->file->fd, &object->content)
+			      ?: inherit_access(root, name, object->file->fd);
+		if (ret)
+			return fault_errno(fault, ret, "cannot store the metadata");
+		if (fsync(object->file->fd))
+			return fault_sys(fault, "cannot sync the object");
+	}
+	pthread_mutex_lock(&root->names);
+	ret = change_check(&change, fault) ?: place(&change, object, out, fault);
+	pthread_mutex_unlock(&root->names);
+	return change_end(&change, ret, fault);
+}
+
+static int unplace_file(struct change *change)
+{
+	int dir = change->touched = path_open(change->bucket, change->name->key);
+
+	if (dir < 0)
+		return dir;
+	return unlinkat(dir, path_leaf(change->name->key), 0) ? -errno : 0;
+}
+
+/* An empty one is removed as it is, since a full disk may have no room for another record. */
+static int unplace_marker(struct change *change)
+{
+	char path[KEY_MAX + 1];
+
+	snprintf(path, sizeof(path), "%.*s", (int)strlen(change->name->key) - 1, change->name->key);
+	change->touched = path_open(change->bucket, path);
+	if (change->touched >= 0 && !unlinkat(change->touched, path_leaf(path), AT_REMOVEDIR))
+		return 0;
+	fd_close(&change->touched);
+	change->touched = fd_take(&change->old);
+	return record_set_implied(change->touched);
+}
+
+static int unplace(struct change *change, struct fault *fault)
+{
+	int ret;
+
+	path_note(change->root, change->name);
+	ret = *path_leaf(change->name->key) ? unplace_file(change) : unplace_marker(change);
+	if (ret && !fs_absent(ret))
+		return fault_errno(fault, ret, "cannot remove the object");
+	path_prune(change->bucket, change->name->key, &change->touched);
+	return 0;
+}
+
+int dir_remove(struct backend *be, const struct object_name *name,
+	       const struct conditions *conditions, struct fault *fault)
+{
+	struct change change = change_of(root_of(be), name, conditions);
+	int ret;
+
+	pthread_mutex_lock(&change.root->names);
+	ret = change_check(&change, fault);
+	if (!ret && change.old >= 0)
+		ret = unplace(&change, fault);
+	pthread_mutex_unlock(&change.root->names);
+	return change_end(&change, ret, fault);
+}

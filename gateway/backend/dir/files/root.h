@@ -1,0 +1,107 @@
+/* root.h: the served directory, its private area, and the operations that root.c gathers. */
+#pragma once
+
+#include <pthread.h>
+
+#include "backend/backend.h"
+#include "backend/dir/files/file_ops.h"
+
+struct root {
+	struct backend backend;
+	int fd;
+	int private_area; /* locked for as long as we run */
+	int temps, uploads;
+
+	/*
+	 * Held to test a condition and change a name, and to make or prune directories. A new one
+	 * is synced before the lock is let go. Readers do without it, and no object's data is
+	 * written, synced or freed under it.
+	 */
+	pthread_mutex_t names;
+};
+
+static inline struct root *root_of(struct backend *be)
+{
+	return container_of(be, struct root, backend);
+}
+
+/*
+ * Sync @dir after a change that others can already see. A failure is then no refusal, whatever its
+ * errno, so the fault is one that leaves the outcome open.
+ */
+int root_sync_change(int dir, struct fault *fault);
+
+/* A file or directory that is being made, and that no key can reach yet. */
+struct temp {
+	int dir; /* that it is in; borrowed */
+	int fd;
+	bool live; /* from its creation until it is discarded */
+	bool is_dir;
+	char name[HEX_SIZE(16)]; /* empty once it has been moved */
+};
+
+/* These three return 0 or a negative errno. @flags are those of renameat2(2). */
+int temp_create_file(struct root *root, struct temp *temp);
+int temp_create_dir(struct root *root, struct temp *temp);
+int temp_move(struct temp *temp, int dir, const char *name, unsigned flags);
+
+static inline bool temp_is_moved(const struct temp *temp)
+{
+	return !temp->name[0];
+}
+
+/* Close it, and remove it unless it was moved. */
+void temp_discard(struct temp *temp);
+
+/* bucket.c */
+int bucket_open(struct root *root, const char *bucket, struct fault *fault); /* a descriptor */
+int dir_list_buckets(struct backend *be, struct listing *listing, struct fault *fault);
+int dir_head_bucket(struct backend *be, const char *bucket, struct fault *fault);
+int dir_create_bucket(struct backend *be, const char *bucket, struct fault *fault);
+int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *fault);
+
+/* list.c */
+int dir_list_objects(struct backend *be, const char *bucket, struct listing *listing,
+		     struct fault *fault);
+
+/* read.c */
+int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
+	    struct fault *fault);
+void dir_narrow(struct reader *reader, const struct byte_range *range); /* before any read */
+int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault);
+int dir_verify(struct reader *reader, struct fault *fault);
+void dir_end_read(struct reader *reader);
+
+/* write.c */
+int put_precheck(struct root *root, const struct put_request *put, struct fault *fault);
+int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
+	    struct fault *fault);
+int dir_write(struct writer *writer, const void *data, size_t len, struct fault *fault);
+int dir_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
+	       struct fault *fault);
+void dir_end_write(struct writer *writer);
+
+/* object.c */
+int dir_remove(struct backend *be, const struct object_name *name,
+	       const struct conditions *conditions, struct fault *fault);
+
+/* upload.c */
+int dir_create_upload(struct backend *be, const struct object_name *name,
+		      const struct fields *headers, const struct sum_plan *plan,
+		      char id[UPLOAD_ID_SIZE], struct fault *fault);
+int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
+		     struct fault *fault);
+int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
+		     struct fault *fault);
+
+/* copy.c */
+int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
+	     struct fault *fault);
+
+/* complete.c */
+int dir_complete_upload(struct backend *be, const struct complete_request *complete,
+			struct object_info *out, struct fault *fault);
+
+/* parts.c */
+int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
+		   struct listing *listing, struct fault *fault);

@@ -1,0 +1,316 @@
+#include "backend/dir/multipart/upload.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "backend/dir/files/key_path.h"
+#include "backend/dir/files/object_commit.h"
+#include "backend/dir/files/top_k.h"
+#include "backend/dir/files/xattr_record.h"
+#include "backend/dir/multipart/in_place_file.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/parse.h"
+
+#define RECORD_FILE "upload"
+
+/* An id is the time of creation in nanoseconds, so that ids sort by age, and as many random bits.
+ */
+enum {
+	TIME_DIGITS = 16,
+	ID_DIGITS = 32,
+};
+
+struct upload_scan {
+	struct root *root;
+	const char *bucket;
+	const struct listing *listing;
+	struct shortlist found;
+};
+
+static void make_id(char id[UPLOAD_ID_SIZE])
+{
+	struct timespec now;
+	uint64_t words[2];
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	words[0] = htobe64(now.tv_sec * SEC + now.tv_nsec);
+	random_bytes(&words[1], sizeof(words[1]));
+	hex_encode(words, sizeof(words), id);
+}
+
+static bool id_valid(const char *id)
+{
+	return strspn(id, "0123456789abcdef") == ID_DIGITS && !id[ID_DIGITS];
+}
+
+static time_t id_time(const char *id)
+{
+	uint64_t time = 0;
+
+	parse_digits(id, TIME_DIGITS, 16, &time);
+	return time / SEC;
+}
+
+static int read_record(struct upload *upload)
+{
+	char text[RECORD_MAX + 4 * KEY_MAX];
+	struct stat st;
+	SCOPED_FD fd = fs_open_file(upload->dir, RECORD_FILE, &st);
+	const char *algorithm, *type;
+	ssize_t len;
+	int ret;
+
+	if (fd < 0)
+		return fd;
+	len = read(fd, text, sizeof(text));
+	ret = len < 0 ? -errno : record_parse(text, len, &upload->record);
+	if (!ret)
+		ret = record_take_name(&upload->record, &upload->name);
+	if (ret)
+		return ret;
+	algorithm = fields_get(&upload->record, "@algorithm");
+	type = fields_get(&upload->record, "@type");
+	if (algorithm && type)
+		upload->plan = (struct sum_plan){ checksum_by_name(algorithm),
+						  strcmp(type, sum_type_name(true)) == 0 };
+	return 0;
+}
+
+static int load(struct root *root, const char *id, int lock, struct upload *upload)
+{
+	*upload = (struct upload){ .root = root, .id = id };
+	upload->dir = id_valid(id) ? fs_open_dir(root->uploads, id) : -ENOENT;
+	if (upload->dir < 0)
+		return upload->dir;
+	if (lock && flock(upload->dir, lock))
+		return err_negative(-errno);
+	return read_record(upload);
+}
+
+static bool is_in(const struct upload *upload, const char *bucket)
+{
+	return strcmp(upload->name.bucket, bucket) == 0;
+}
+
+int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
+		struct upload *upload, struct fault *fault)
+{
+	int ret = load(root, id, lock, upload);
+
+	if (ret && !fs_absent(ret))
+		return fault_errno(fault, ret, "cannot open the upload");
+	if (ret || !is_in(upload, name->bucket) || strcmp(upload->name.key, name->key) != 0)
+		return fault_set(fault, FAULT_NO_SUCH_UPLOAD,
+				 "this key has no such upload; it may be completed or aborted");
+	return 0;
+}
+
+void upload_close(struct upload *upload)
+{
+	fields_free(&upload->record);
+	fd_close(&upload->dir);
+}
+
+/* Whatever cannot be removed now goes at the next start. */
+static void remove_remains(struct upload *upload)
+{
+	int ret = fs_clear(upload->dir);
+
+	if (!ret && unlinkat(upload->root->uploads, upload->id, AT_REMOVEDIR))
+		ret = -errno;
+	if (ret && !fs_absent(ret))
+		log_warn("cannot remove the parts of the upload %s: %s", upload->id,
+			 strerror(-ret));
+}
+
+/* The parts go even if the sync fails, since that may be for want of the room that they take. */
+static int upload_remove(struct upload *upload, struct fault *fault)
+{
+	int ret;
+
+	if (unlinkat(upload->dir, RECORD_FILE, 0))
+		return errno == ENOENT ? 0 : fault_sys(fault, "cannot remove the upload");
+	ret = root_sync_change(upload->dir, fault);
+	remove_remains(upload);
+	return ret;
+}
+
+void upload_retire(struct upload *upload)
+{
+	struct fault fault;
+
+	if (upload_remove(upload, &fault))
+		log_warn("retiring the upload %s: %s", upload->id, fault.err.msg);
+}
+
+static bool is_obsolete(const struct upload *upload)
+{
+	SCOPED_FD bucket = fs_open_dir(upload->root->fd, upload->name.bucket);
+
+	if (bucket < 0)
+		return bucket == -ENOENT;
+	return object_settle_upload(bucket, upload->name.key, upload->id);
+}
+
+static int reclaim_one(void *root, int dir, const char *id, unsigned type)
+{
+	struct upload upload;
+	int ret = load(root, id, 0, &upload);
+
+	if (ret == -ENOENT && upload.dir >= 0)
+		remove_remains(&upload);
+	else if (!ret && is_obsolete(&upload))
+		upload_retire(&upload);
+	upload_close(&upload);
+	return 0;
+}
+
+int uploads_reclaim(struct root *root)
+{
+	return fs_scan(root->uploads, reclaim_one, root);
+}
+
+static int write_record(int dir, const struct object_name *name, const struct fields *headers,
+			const struct sum_plan *plan)
+{
+	SCOPED_FD fd = openat(dir, RECORD_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	struct strbuf text = { 0 };
+	struct fields record = { 0 };
+	int ret;
+
+	if (fd < 0)
+		return -errno;
+	record_add_name(&record, name);
+	if (plan->kind) {
+		fields_add(&record, "@algorithm", checksum_info(plan->kind)->name);
+		fields_add(&record, "@type", sum_type_name(plan->composite));
+	}
+	record_copy_headers(&record, headers);
+	record_format(&record, &text);
+	ret = text.failed ? -ENOMEM : fs_write(fd, text.data, text.len);
+	if (!ret && fsync(fd))
+		ret = -errno;
+	strbuf_free(&text);
+	fields_free(&record);
+	return ret;
+}
+
+int dir_create_upload(struct backend *be, const struct object_name *name,
+		      const struct fields *headers, const struct sum_plan *plan,
+		      char id[UPLOAD_ID_SIZE], struct fault *fault)
+{
+	struct root *root = root_of(be);
+	struct temp temp;
+	int ret = object_precheck(root, name, headers, &(struct conditions){ 0 }, fault);
+
+	if (ret)
+		return ret;
+	if (!*path_leaf(name->key))
+		return fault_set(
+			fault, FAULT_INVALID_ARGUMENT,
+			"a key that ends in a slash is a directory, and can have no parts");
+	make_id(id);
+	ret = temp_create_dir(root, &temp);
+	if (!ret)
+		ret = write_record(temp.fd, name, headers, plan) ?: assembly_create(temp.fd);
+	if (!ret)
+		ret = fsync(temp.fd) ? -errno : temp_move(&temp, root->uploads, id, 0);
+	if (!ret && fsync(root->uploads)) {
+		ret = -errno;
+		remove_remains(
+			&(struct upload){ root, id, .dir = temp.fd }); /* nobody has its id */
+	}
+	temp_discard(&temp);
+	return ret ? fault_errno(fault, ret, "cannot create the upload") : 0;
+}
+
+int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
+		     struct fault *fault)
+{
+	struct upload upload;
+	int ret = upload_open(root_of(be), name, id, LOCK_EX, &upload, fault);
+
+	if (!ret)
+		ret = upload_remove(&upload, fault);
+	upload_close(&upload);
+	return ret;
+}
+
+/* An upload that has gone, or whose record is damaged, must not hold up the others. */
+static int scan_result(const char *id, int ret)
+{
+	if (ret == -EBADMSG)
+		log_warn("passing over the upload %s, whose record is damaged", id);
+	return fs_absent(ret) || ret == -EBADMSG ? 0 : ret;
+}
+
+static int abort_one(void *ctx, int dir, const char *id, unsigned type)
+{
+	struct upload_scan *scan = ctx;
+	struct upload upload;
+	int ret = load(scan->root, id, 0, &upload);
+
+	if (!ret && is_in(&upload, scan->bucket)) {
+		ret = flock(upload.dir, LOCK_EX) ? -errno : 0;
+		if (!ret)
+			upload_retire(&upload);
+	}
+	upload_close(&upload);
+	return scan_result(id, ret);
+}
+
+void uploads_abort_all(struct root *root, const char *bucket)
+{
+	int ret =
+		fs_scan(root->uploads, abort_one, &(struct upload_scan){ root, .bucket = bucket });
+
+	if (ret)
+		log_warn("cannot abort the uploads of %s: %s", bucket, strerror(-ret));
+}
+
+static bool is_wanted(const struct listing *listing, const char *key, const char *id)
+{
+	int order = strcmp(key, listing->after);
+
+	if (!order && *listing->after_id)
+		order = strcmp(id, listing->after_id);
+	return order > 0 && skip_prefix(key, listing->prefix);
+}
+
+static int consider(void *ctx, int dir, const char *id, unsigned type)
+{
+	struct upload_scan *scan = ctx;
+	struct upload upload;
+	int ret = load(scan->root, id, 0, &upload);
+	const char *key = upload.name.key;
+
+	if (!ret && is_in(&upload, scan->bucket) && is_wanted(scan->listing, key, id))
+		ret = shortlist_add(&scan->found, key, id);
+	upload_close(&upload);
+	return scan_result(id, ret);
+}
+
+int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
+		     struct fault *fault)
+{
+	struct upload_scan scan = { root_of(be), bucket, listing, { .limit = listing->room + 1 } };
+	int ret = dir_head_bucket(be, bucket, fault);
+
+	if (ret)
+		return ret;
+	ret = fs_scan(scan.root->uploads, consider, &scan);
+	shortlist_sort(&scan.found);
+	for (size_t i = 0; i < scan.found.count && !ret; i++) {
+		const struct shortlist_item *item = &scan.found.items[i];
+
+		listing_offer(listing, &(struct list_entry){ .name = item->name,
+							     .upload_id = item->detail,
+							     .info.mtime = id_time(item->detail) });
+	}
+	shortlist_free(&scan.found);
+	return ret ? fault_errno(fault, ret, "cannot list the uploads") : 0;
+}

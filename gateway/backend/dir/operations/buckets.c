@@ -1,0 +1,111 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "backend/dir/files/key_path.h"
+#include "backend/dir/files/top_k.h"
+#include "backend/dir/multipart/upload.h"
+#include "base/thread.h"
+
+struct bucket_scan {
+	const struct listing *listing;
+	struct shortlist names;
+};
+
+static int no_such_bucket(const char *bucket, struct fault *fault)
+{
+	return fault_set(fault, FAULT_NO_SUCH_BUCKET, "there is no bucket %s", bucket);
+}
+
+int bucket_open(struct root *root, const char *bucket, struct fault *fault)
+{
+	int fd = fs_open_dir(root->fd, bucket);
+
+	if (fs_absent(fd))
+		return no_such_bucket(bucket, fault);
+	return fd < 0 ? fault_errno(fault, fd, "cannot open the bucket") : fd;
+}
+
+static int consider(void *ctx, int dir, const char *name, unsigned type)
+{
+	struct bucket_scan *scan = ctx;
+
+	if (type != DT_DIR || !bucket_name_valid(name) ||
+	    !skip_prefix(name, scan->listing->prefix) || strcmp(name, scan->listing->after) <= 0)
+		return 0;
+	return shortlist_add(&scan->names, name, "");
+}
+
+int dir_list_buckets(struct backend *be, struct listing *listing, struct fault *fault)
+{
+	struct bucket_scan scan = { listing, { .limit = listing->room + 1 } };
+	struct root *root = root_of(be);
+	int ret = fs_scan(root->fd, consider, &scan);
+
+	shortlist_sort(&scan.names);
+	for (size_t i = 0; i < scan.names.count && !ret; i++) {
+		struct list_entry entry = { .name = scan.names.items[i].name };
+		struct statx st;
+
+		if (statx(root->fd, entry.name, AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_MTIME,
+			  &st) == 0)
+			entry.info.mtime =
+				(st.stx_mask & STATX_BTIME ? st.stx_btime : st.stx_mtime).tv_sec;
+		listing_offer(listing, &entry);
+	}
+	shortlist_free(&scan.names);
+	return ret ? fault_errno(fault, ret, "cannot list the root") : 0;
+}
+
+int dir_head_bucket(struct backend *be, const char *bucket, struct fault *fault)
+{
+	SCOPED_FD fd = bucket_open(root_of(be), bucket, fault);
+
+	return MIN(fd, 0);
+}
+
+/* Under the lock, so that no object is stored in a bucket that is not yet on disk. */
+static int make_bucket(struct root *root, const char *bucket)
+{
+	LOCK_GUARD(&root->names);
+	int ret;
+
+	if (mkdirat(root->fd, bucket, 0777))
+		return -errno;
+	ret = fsync(root->fd) ? -errno : 0;
+	if (ret)
+		unlinkat(root->fd, bucket, AT_REMOVEDIR);
+	return ret;
+}
+
+int dir_create_bucket(struct backend *be, const char *bucket, struct fault *fault)
+{
+	int ret = make_bucket(root_of(be), bucket);
+
+	if (ret != -EEXIST)
+		return ret ? fault_errno(fault, ret, "cannot create the bucket") : 0;
+	if (dir_head_bucket(be, bucket, fault) == -ENXIO)
+		return fault_set(fault, FAULT_KEY_CONFLICT, "a file or a link has the name %s",
+				 bucket);
+	return fault_set(fault, FAULT_BUCKET_EXISTS, "the bucket %s exists", bucket);
+}
+
+int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *fault)
+{
+	struct root *root = root_of(be);
+	int ret;
+
+	pthread_mutex_lock(&root->names);
+	ret = path_remove_hollow(root->fd, bucket);
+	pthread_mutex_unlock(&root->names);
+	if (fs_absent(ret))
+		return no_such_bucket(bucket, fault);
+	if (ret == -ENOTEMPTY)
+		return fault_set(fault, FAULT_BUCKET_NOT_EMPTY,
+				 "the bucket's directory is not empty");
+	if (ret)
+		return fault_errno(fault, ret, "cannot delete the bucket");
+	ret = root_sync_change(root->fd, fault);
+	uploads_abort_all(root, bucket);
+	return ret;
+}

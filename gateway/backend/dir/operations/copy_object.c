@@ -1,0 +1,184 @@
+/* Objects and parts that are copies. Holding the source open is what keeps to one version. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "backend/dir/files/key_path.h"
+#include "backend/dir/files/object_commit.h"
+#include "backend/dir/multipart/parts.h"
+
+#define PIECE_SIZE (256 * KIB)
+#define ATTEMPTS_MAX 4
+
+struct copy {
+	struct root *root;
+	const struct copy_request *request;
+	struct reader *source;
+	struct temp file; /* stays zeroed for a marker */
+	struct sum sum;	  /* of the kind to compute, if any */
+	bool overtaken;	  /* the source was to be replaced, and somebody else did that first */
+	struct fault *fault;
+};
+
+/* @state may be NULL. */
+static int pump(struct copy *copy, struct checksum *state)
+{
+	void *piece = malloc(PIECE_SIZE);
+	int ret = piece ? 0 : fault_nomem(copy->fault);
+
+	for (uint64_t left = copy->source->range.len, len; left && !ret; left -= len) {
+		len = MIN(left, PIECE_SIZE);
+		ret = dir_read(copy->source, piece, len, copy->fault);
+		if (ret)
+			break;
+		if (state)
+			checksum_update(state, piece, len);
+		ret = fs_write(copy->file.fd, piece, len);
+		if (ret)
+			ret = fault_errno(copy->fault, ret, "cannot write the data");
+	}
+	free(piece);
+	return ret;
+}
+
+static int fill_and_sum(struct copy *copy)
+{
+	struct checksum state;
+	int ret = checksum_start(&state, copy->sum.kind);
+
+	if (ret)
+		return fault_errno(copy->fault, ret, "cannot start the checksum");
+	ret = pump(copy, &state);
+	checksum_finish(&state, copy->sum.value);
+	return ret;
+}
+
+static int fill(struct copy *copy)
+{
+	const struct byte_range *range = &copy->source->range;
+	int ret = fs_append(copy->file.fd, copy->source->fd, range->first, range->len);
+
+	if (ret == -EXDEV) /* the source is on a filesystem mounted below the root */
+		return pump(copy, NULL);
+	if (!ret)
+		return 0;
+	return dir_verify(copy->source, copy->fault)
+		       ?: fault_errno(copy->fault, ret, "cannot copy the data");
+}
+
+static int copy_bytes(struct copy *copy, bool to_marker)
+{
+	int ret = to_marker ? 0 : temp_create_file(copy->root, &copy->file);
+
+	if (ret)
+		return fault_errno(copy->fault, ret, "cannot create a file");
+	ret = copy->sum.kind ? fill_and_sum(copy) : fill(copy);
+	return ret ?: dir_verify(copy->source, copy->fault);
+}
+
+static int make_part(struct copy *copy, struct object_info *out)
+{
+	const struct reader *source = copy->source;
+	struct put_request put = copy->request->put;
+	struct fields record = { 0 };
+	int ret;
+
+	put.headers = &record;
+	fields_addf(&record, PART_ORIGIN, "%s %" PRIu64 " %" PRIu64, source->info.etag,
+		    source->range.first, source->range.len);
+	ret = fields_error(&record) ? fault_nomem(copy->fault) : copy_bytes(copy, false);
+	if (!ret)
+		ret = part_publish(copy->root, &put, &copy->file, &copy->sum, out, copy->fault);
+	fields_free(&record);
+	return ret;
+}
+
+/* Onto itself, a copy must not bring back the bytes of a version that has since been replaced. */
+static int publish_object(struct copy *copy, const struct new_object *object,
+			  struct object_info *out)
+{
+	const struct put_request *put = &copy->request->put;
+	struct conditions conditions = put->conditions;
+	bool onto_itself = copy_is_onto_itself(copy->request);
+	int ret;
+
+	if (onto_itself) {
+		ret = conditions_check_write(&conditions, &copy->source->info, copy->fault);
+		if (ret)
+			return ret;
+		conditions = (struct conditions){ .match = copy->source->info.etag };
+	}
+	ret = object_publish(copy->root, &put->name, &conditions, object, out, copy->fault);
+	copy->overtaken = onto_itself && ret && copy->fault->status == 412;
+	return ret;
+}
+
+static int make_object(struct copy *copy, struct object_info *out)
+{
+	const struct object_info *source = &copy->source->info;
+	struct put_request put = copy->request->put;
+	bool is_marker = !*path_leaf(put.name.key);
+	struct fields headers = { 0 };
+	struct new_object object = { is_marker ? NULL : &copy->file,
+				     { &headers, &source->sum, .etag = source->etag } };
+	int ret;
+
+	if (put.sum_kind && (put.sum_kind != source->sum.kind || source->sum.parts)) {
+		copy->sum.kind = put.sum_kind;
+		object.content.sum = &copy->sum;
+	}
+	copy_choose_headers(copy->request, &copy->source->headers, &headers);
+	put.headers = &headers;
+	put.size = source->size;
+	ret = fields_error(&headers) ? fault_nomem(copy->fault)
+				     : put_precheck(copy->root, &put, copy->fault);
+	if (!ret)
+		ret = copy_bytes(copy, is_marker) ?: publish_object(copy, &object, out);
+	fields_free(&headers);
+	return ret;
+}
+
+static int follow_plan(struct copy *copy)
+{
+	const struct put_request *put = &copy->request->put;
+	struct upload upload;
+	int ret = upload_open(copy->root, &put->name, put->upload_id, 0, &upload, copy->fault);
+
+	copy->sum.kind = upload.plan.kind;
+	upload_close(&upload);
+	return ret;
+}
+
+static int attempt(struct copy *copy, struct object_info *out)
+{
+	const struct get_request get = { .name = copy->request->source };
+	bool is_part = copy->request->put.upload_id;
+	struct byte_range range;
+	int ret = is_part ? follow_plan(copy) : 0;
+
+	if (!ret)
+		ret = dir_get(&copy->root->backend, &get, &copy->source, copy->fault);
+	if (ret)
+		return ret;
+	ret = copy_resolve(copy->request, &copy->source->info, &range, copy->fault);
+	if (!ret) {
+		dir_narrow(copy->source, &range);
+		ret = is_part ? make_part(copy, out) : make_object(copy, out);
+	}
+	temp_discard(&copy->file);
+	dir_end_read(copy->source);
+	return ret;
+}
+
+int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
+	     struct fault *fault)
+{
+	for (int i = 0; i < ATTEMPTS_MAX; i++) {
+		struct copy copy = { .root = root_of(be), .request = request, .fault = fault };
+		int ret = attempt(&copy, out);
+
+		if (!copy.overtaken)
+			return ret;
+		fault_clear(fault);
+	}
+	return fault_set(fault, FAULT_SLOW_DOWN, "the object keeps being replaced");
+}

@@ -1,0 +1,95 @@
+#include <stdlib.h>
+
+#include "backend/dir/files/object_commit.h"
+
+struct file_reader {
+	struct reader base;
+	struct stat opened;
+	uint64_t offset;
+};
+
+static struct file_reader *file_of(struct reader *reader)
+{
+	return container_of(reader, struct file_reader, base);
+}
+
+int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
+	    struct fault *fault)
+{
+	SCOPED_FD bucket = bucket_open(root_of(be), get->name.bucket, fault);
+	struct file_reader *file;
+	struct reader *reader;
+	int ret;
+
+	if (bucket < 0)
+		return bucket;
+	file = calloc(1, sizeof(*file));
+	if (!file)
+		return fault_nomem(fault);
+	reader = &file->base;
+	reader->fd = object_open(bucket, get->name.key, &file->opened, &reader->info,
+				 &reader->headers, fault);
+	ret = MIN(reader->fd, 0);
+	if (!ret)
+		ret = conditions_check_read(&get->conditions, &reader->info, fault);
+	if (!ret)
+		ret = range_resolve(get->range, reader->info.size, &reader->range, fault);
+	if (ret) {
+		dir_end_read(reader);
+		return ret;
+	}
+	file->offset = reader->range.first;
+	*out = reader;
+	return 0;
+}
+
+void dir_narrow(struct reader *reader, const struct byte_range *range)
+{
+	reader->range = *range;
+	file_of(reader)->offset = range->first;
+}
+
+static int changed(struct fault *fault)
+{
+	return fault_set(fault, FAULT_SLOW_DOWN, "the file was changed while it was being read");
+}
+
+int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault)
+{
+	struct file_reader *file = file_of(reader);
+
+	while (len) {
+		ssize_t got = pread(reader->fd, buf, len, file->offset);
+
+		if (got <= 0)
+			return got ? fault_sys(fault, "cannot read the object") : changed(fault);
+		buf = (char *)buf + got;
+		len -= got;
+		file->offset += got;
+	}
+	return 0;
+}
+
+/* Not by the change time: that also moves when the file is replaced, which does a reader no harm.
+ */
+int dir_verify(struct reader *reader, struct fault *fault)
+{
+	const struct stat *then = &file_of(reader)->opened;
+	struct stat now;
+
+	if (!S_ISREG(then->st_mode))
+		return 0;
+	if (fstat(reader->fd, &now))
+		return fault_sys(fault, "cannot examine the object");
+	if (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+	    now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
+		return changed(fault);
+	return 0;
+}
+
+void dir_end_read(struct reader *reader)
+{
+	fd_close(&reader->fd);
+	fields_free(&reader->headers);
+	free(file_of(reader));
+}

@@ -1,0 +1,228 @@
+/*
+ * Listing objects: a walk of the tree in the order of keys, where a directory counts as "name/".
+ * The functions return 0 to go on, PAGE_FULL, or a negative errno.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backend/dir/files/key_path.h"
+#include "backend/dir/files/top_k.h"
+#include "backend/dir/files/xattr_record.h"
+
+enum {
+	PAGE_FULL = 1,
+	FOUND = 1,
+	BATCH_MIN = 64,
+};
+
+struct walk {
+	struct listing *listing;
+	char key[KEY_MAX + 1];	/* of the entry at hand */
+	char last[KEY_MAX + 1]; /* only names beyond this one are listed */
+};
+
+/* One pass over a directory, for the next entries that may hold something to list. */
+struct pass {
+	struct walk *walk;
+	size_t base;	    /* the length of the directory's key */
+	const char *beyond; /* where the pass before ended */
+	struct shortlist names;
+};
+
+static int walk_dir(struct walk *walk, int dir);
+
+/* The length of the key that an entry gives, or 0 if it gives none. */
+static size_t key_length(size_t base, const char *name, unsigned type)
+{
+	size_t len = base + strlen(name) + (type == DT_DIR);
+
+	return (type == DT_REG || type == DT_DIR) && len <= KEY_MAX && utf8_valid(name) ? len : 0;
+}
+
+static int holds_object(int parent, const char *name, size_t key_len);
+
+static int find_object(void *base, int dir, const char *name, unsigned type)
+{
+	size_t len = key_length(*(size_t *)base, name, type);
+
+	if (!len)
+		return 0;
+	return type == DT_REG ? FOUND : holds_object(dir, name, len);
+}
+
+/* Return: FOUND if the directory is a marker or has an object somewhere below, 0, or an errno. */
+static int holds_object(int parent, const char *name, size_t key_len)
+{
+	SCOPED_FD dir = fs_open_dir(parent, name);
+	struct object_info info;
+	int ret;
+
+	if (dir == -EACCES)
+		return FOUND; /* not ours, so made by hand; listing inside it gives the error */
+	if (dir < 0)
+		return fs_absent(dir) ? 0 : dir;
+	ret = record_load_marker(dir, &info, NULL);
+	if (ret == -ENOENT)
+		return fs_scan(dir, find_object, &key_len);
+	return ret ?: FOUND;
+}
+
+/* The length of the common prefix that the key at hand falls under, or 0. */
+static size_t common_length(const struct walk *walk)
+{
+	const struct listing *listing = walk->listing;
+	const char *found;
+
+	if (!*listing->delimiter)
+		return 0;
+	found = strstr(walk->key + strlen(listing->prefix), listing->delimiter);
+	return found ? found - walk->key + strlen(listing->delimiter) : 0;
+}
+
+/* List the first @len bytes of the key at hand: an object with @info, or else a common prefix. */
+static int offer(struct walk *walk, size_t len, const struct object_info *info)
+{
+	struct list_entry entry = { .name = walk->last, .is_prefix = !info };
+
+	if (strncmp(walk->key, walk->last, len) <= 0)
+		return 0;
+	*(char *)mempcpy(walk->last, walk->key, len) = '\0';
+	if (info)
+		entry.info = *info;
+	return listing_offer(walk->listing, &entry) ? 0 : PAGE_FULL;
+}
+
+static int describe_file(int dir, const char *name, struct object_info *info)
+{
+	struct stat st;
+	SCOPED_FD fd = fs_open_file(dir, name, &st);
+
+	if (fd >= 0)
+		return record_peek_file(fd, &st, info);
+	if (fd != -EACCES && fd != -EAGAIN) /* not ours to read, or under somebody's lease */
+		return fd;
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
+		return -errno;
+	record_describe_file(&st, info);
+	return 0;
+}
+
+static int visit_file(struct walk *walk, int dir, const char *name)
+{
+	size_t common = common_length(walk);
+	struct object_info info;
+	int ret;
+
+	if (common)
+		return offer(walk, common, NULL);
+	ret = describe_file(dir, name, &info);
+	if (ret)
+		return ret == -ENOENT ? 0 : ret;
+	return offer(walk, strlen(walk->key), &info);
+}
+
+static int visit_dir(struct walk *walk, int parent, const char *name)
+{
+	size_t common = common_length(walk);
+	SCOPED_FD dir = -1;
+
+	if (common) {
+		int ret = holds_object(parent, name, strlen(walk->key));
+
+		return ret == FOUND ? offer(walk, common, NULL) : ret;
+	}
+	dir = fs_open_dir(parent, name);
+	if (dir < 0)
+		return fs_absent(dir) ? 0 : dir;
+	return walk_dir(walk, dir);
+}
+
+static int visit(struct walk *walk, int dir, size_t base, char *name)
+{
+	size_t len = strlen(name);
+
+	memcpy(walk->key + base, name, len + 1);
+	if (name[len - 1] != '/')
+		return visit_file(walk, dir, name);
+	name[len - 1] = '\0';
+	return visit_dir(walk, dir, name);
+}
+
+static int consider(void *ctx, int dir, const char *name, unsigned type)
+{
+	struct pass *pass = ctx;
+	struct walk *walk = pass->walk;
+	char *own = walk->key + pass->base;
+	size_t common;
+
+	if (!key_length(pass->base, name, type))
+		return 0;
+	stpcpy(stpcpy(own, name), type == DT_DIR ? "/" : "");
+	if (!skip_prefix(walk->key, walk->listing->prefix) || strcmp(own, pass->beyond) <= 0)
+		return 0;
+	if (strcmp(walk->key, walk->last) <= 0 &&
+	    !(type == DT_DIR && skip_prefix(walk->last, walk->key)))
+		return 0;
+	common = common_length(walk);
+	if (common && strncmp(walk->key, walk->last, common) <= 0)
+		return 0;
+	return shortlist_add(&pass->names, own, "");
+}
+
+static int offer_marker(struct walk *walk, int dir)
+{
+	struct object_info info;
+	int ret;
+
+	if (!walk->key[0] || !skip_prefix(walk->key, walk->listing->prefix))
+		return 0;
+	ret = record_load_marker(dir, &info, NULL);
+	if (ret)
+		return ret == -ENOENT ? 0 : ret;
+	return offer(walk, strlen(walk->key), &info);
+}
+
+/* The key at hand is that of @dir. One pass fills the page, unless entries turn out to be void. */
+static int walk_dir(struct walk *walk, int dir)
+{
+	char beyond[NAME_MAX + sizeof("/")] = "";
+	struct pass pass = { .walk = walk, .base = strlen(walk->key), .beyond = beyond };
+	int ret = offer_marker(walk, dir);
+
+	for (bool more = true; more && !ret;) {
+		pass.names = (struct shortlist){ .limit = walk->listing->room + BATCH_MIN };
+		ret = fs_scan(dir, consider, &pass);
+		shortlist_sort(&pass.names);
+		for (size_t i = 0; i < pass.names.count && !ret; i++) {
+			snprintf(beyond, sizeof(beyond), "%s", pass.names.items[i].name);
+			ret = visit(walk, dir, pass.base, pass.names.items[i].name);
+		}
+		more = pass.names.overflowed;
+		shortlist_free(&pass.names);
+	}
+	return ret;
+}
+
+int dir_list_objects(struct backend *be, const char *bucket, struct listing *listing,
+		     struct fault *fault)
+{
+	SCOPED_FD top = bucket_open(root_of(be), bucket, fault);
+	struct walk walk = { .listing = listing };
+	SCOPED_FD dir = -1;
+	int ret;
+
+	if (top < 0)
+		return top;
+	if (strlen(listing->prefix) > KEY_MAX)
+		return 0;
+	memcpy(walk.key, listing->prefix, path_leaf(listing->prefix) - listing->prefix);
+	snprintf(walk.last, sizeof(walk.last), "%s", listing->after);
+	dir = path_open(top, listing->prefix);
+	if (fs_absent(dir))
+		return 0;
+	ret = dir < 0 ? dir : walk_dir(&walk, dir);
+	return ret < 0 ? fault_errno(fault, ret, "cannot list at \"%s\"", walk.key) : 0;
+}

@@ -1,0 +1,93 @@
+#include <stdlib.h>
+
+#include "backend/dir/files/key_path.h"
+#include "backend/dir/files/object_commit.h"
+#include "backend/dir/multipart/in_place_file.h"
+#include "backend/dir/multipart/parts.h"
+
+struct file_writer {
+	struct writer base;
+	struct root *root;
+	struct temp temp; /* stays zeroed for a marker */
+	int claimed;	  /* the assembly, if the bytes go there and not to @temp; else -1 */
+};
+
+static struct file_writer *file_of(struct writer *writer)
+{
+	return container_of(writer, struct file_writer, base);
+}
+
+static bool is_marker(const struct put_request *put)
+{
+	return !*path_leaf(put->name.key);
+}
+
+int put_precheck(struct root *root, const struct put_request *put, struct fault *fault)
+{
+	if (put->upload_id)
+		return part_precheck(root, put, fault);
+	if (is_marker(put) && put->size)
+		return fault_set(fault, FAULT_INVALID_ARGUMENT,
+				 "a key that ends in a slash is a directory, and can hold no data");
+	return object_precheck(root, &put->name, put->headers, &put->conditions, fault);
+}
+
+int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
+	    struct fault *fault)
+{
+	struct file_writer *file;
+	int ret = put_precheck(root_of(be), put, fault);
+
+	if (ret)
+		return ret;
+	file = calloc(1, sizeof(*file));
+	if (!file)
+		return fault_nomem(fault);
+	file->base.put = *put;
+	file->root = root_of(be);
+	file->claimed = -1;
+	ret = is_marker(put) ? 0 : temp_create_file(file->root, &file->temp);
+	if (ret) {
+		dir_end_write(&file->base);
+		return fault_errno(fault, ret, "cannot create a file");
+	}
+	file->claimed = part_claim(file->root, put);
+	*out = &file->base;
+	return 0;
+}
+
+int dir_write(struct writer *writer, const void *data, size_t len, struct fault *fault)
+{
+	const struct file_writer *file = file_of(writer);
+	int ret = file->claimed < 0 ? fs_write(file->temp.fd, data, len)
+				    : assembly_write(file->claimed, data, len);
+
+	return ret ? fault_errno(fault, ret, "cannot write the data") : 0;
+}
+
+int dir_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
+	       struct fault *fault)
+{
+	struct file_writer *file = file_of(writer);
+	const struct put_request *put = &writer->put;
+	const struct new_object object = { is_marker(put) ? NULL : &file->temp,
+					   { .headers = put->headers, .sum = sum } };
+
+	if (file->claimed >= 0)
+		return part_publish_placed(file->root, put, file->claimed, &file->temp, sum, out,
+					   fault);
+	if (put->upload_id)
+		return part_publish(file->root, put, &file->temp, sum, out, fault);
+	return object_publish(file->root, &put->name, &put->conditions, &object, out, fault);
+}
+
+void dir_end_write(struct writer *writer)
+{
+	struct file_writer *file = file_of(writer);
+
+	if (file->claimed >= 0 && !temp_is_moved(&file->temp))
+		assembly_vacate(file->claimed, &writer->put.place);
+	fd_close(&file->claimed);
+	temp_discard(&file->temp);
+	free(file);
+}

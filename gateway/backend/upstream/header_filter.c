@@ -1,0 +1,77 @@
+#include <string.h>
+
+#include "backend/upstream/upstream.h"
+#include "s3/request/aws_chunked.h"
+#include "s3/request/sigv4_verify.h"
+#include "transport/token.h"
+
+static bool is_among(const char *name, const char *const *prefixes)
+{
+	while (*prefixes && strncasecmp(name, *prefixes, strlen(*prefixes)) != 0)
+		prefixes++;
+	return *prefixes;
+}
+
+/* Every dialect's token and reply has that word in its name. */
+static bool is_about_rdma(const char *name)
+{
+	return strcasestr(name, "rdma") &&
+	       strncasecmp(name, STORE_USER_META, strlen(STORE_USER_META)) != 0;
+}
+
+/* We sign whatever we pass on, so that is only what S3 knows. */
+static bool goes_upstream(const char *name)
+{
+	static const char *const known[] = {
+		"cache-control", "content-", "expires", "if-", "range", "x-amz-", NULL,
+	};
+	static const char *const own[] = {
+		"content-length",
+		PAYLOAD_HASH_HEADER,
+		"x-amz-date",
+		"x-amz-decoded-content-length",
+		"x-amz-trailer",
+		"x-amz-security-token",
+		NULL,
+	};
+
+	if (strcmp(name, PART_OFFSET_HEADER) == 0)
+		return true;
+	return is_among(name, known) && !is_among(name, own) && !is_about_rdma(name);
+}
+
+void headers_for_upstream(const struct fields *given, struct fields *out)
+{
+	for (const struct field *each = given->items; each < given->items + given->count; each++) {
+		if (strcmp(each->name, "content-encoding") == 0)
+			chunked_add_encoding(out, each->value);
+		else if (goes_upstream(each->name))
+			fields_add(out, each->name, each->value);
+	}
+}
+
+/* The Date must be ours, as it is by our clock that a client's signature is judged. */
+void headers_for_client(const struct fields *given, struct fields *out)
+{
+	static const char *const own[] = {
+		"alt-svc",
+		"connection",
+		"content-length",
+		"date",
+		"keep-alive",
+		"proxy-",
+		"strict-transport-security",
+		"trailer",
+		"transfer-encoding",
+		"upgrade",
+		NULL,
+	};
+
+	for (size_t i = 0; i < given->count; i++) {
+		const struct field *header = &given->items[i];
+
+		if (!is_among(header->name, own) && !is_about_rdma(header->name) &&
+		    header_is_repeatable(header))
+			fields_add(out, header->name, header->value);
+	}
+}

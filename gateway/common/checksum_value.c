@@ -1,0 +1,109 @@
+#include "common/checksum_value.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/parse.h"
+
+/* Reflected, as the CRCs are: the top bit stands for x^0. */
+static const uint64_t polynomials[CHECKSUM_KINDS] = {
+	[CHECKSUM_CRC32] = 0xedb88320,
+	[CHECKSUM_CRC32C] = 0x82f63b78,
+	[CHECKSUM_CRC64NVME] = UINT64_C(0x9a6c9329ac4bc9b5),
+};
+
+int sum_parse(enum checksum_kind kind, const char *text, struct sum *out)
+{
+	size_t len = strcspn(text, "-");
+	uint64_t parts = 0;
+
+	if (text[len] && (parse_u64(text + len + 1, &parts) || !parts || parts > UINT16_MAX))
+		return -EINVAL;
+	*out = (struct sum){ .kind = kind, .parts = parts };
+	if (base64_decode(text, len, out->value, CHECKSUM_MAX) !=
+	    (ssize_t)checksum_info(kind)->size)
+		return -EINVAL;
+	return 0;
+}
+
+void sum_format(const struct sum *sum, char out[SUM_TEXT_SIZE])
+{
+	base64_encode(sum->value, checksum_info(sum->kind)->size, out);
+	if (sum->parts)
+		sprintf(out + strlen(out), "-%hu", (uint16_t)sum->parts);
+}
+
+bool sum_equal(const struct sum *a, const struct sum *b)
+{
+	return a->kind == b->kind && memcmp(a->value, b->value, checksum_info(a->kind)->size) == 0;
+}
+
+enum checksum_kind sum_kind_of_header(const char *name)
+{
+	size_t len = strlen(SUM_HEADER_PREFIX);
+	enum checksum_kind kind;
+
+	if (strncasecmp(name, SUM_HEADER_PREFIX, len) != 0)
+		return CHECKSUM_NONE;
+	kind = checksum_by_name(name + len);
+	return kind == CHECKSUM_MD5 ? CHECKSUM_NONE : kind;
+}
+
+bool sum_is_crc(enum checksum_kind kind)
+{
+	return polynomials[kind];
+}
+
+static uint64_t poly_one(enum checksum_kind kind)
+{
+	return checksum_info(kind)->size == 8 ? UINT64_C(1) << 63 : UINT64_C(1) << 31;
+}
+
+static uint64_t poly_multiply(enum checksum_kind kind, uint64_t a, uint64_t b)
+{
+	uint64_t product = 0;
+
+	for (uint64_t bit = poly_one(kind); bit; bit >>= 1) {
+		if (a & bit)
+			product ^= b;
+		b = b >> 1 ^ (b & 1 ? polynomials[kind] : 0);
+	}
+	return product;
+}
+
+/* crc(A B) = crc(A) * x^(8 * length of B) + crc(B), with the power found by squaring. */
+static void crc_append(struct checksum *crc, const struct sum *part, uint64_t size)
+{
+	uint64_t power = poly_one(crc->kind) >> 8, tail = 0;
+
+	for (; size; size >>= 1) {
+		if (size & 1)
+			crc->crc = poly_multiply(crc->kind, crc->crc, power);
+		power = poly_multiply(crc->kind, power, power);
+	}
+	for (size_t i = 0; i < checksum_info(crc->kind)->size; i++)
+		tail = tail << 8 | part->value[i];
+	crc->crc ^= tail;
+}
+
+int sum_join_start(struct sum_joiner *joiner, const struct sum_plan *plan)
+{
+	*joiner = (struct sum_joiner){ .composite = plan->composite };
+	return checksum_start(&joiner->state, plan->kind);
+}
+
+void sum_join(struct sum_joiner *joiner, const struct sum *part, uint64_t part_size)
+{
+	if (joiner->composite) {
+		checksum_update(&joiner->state, part->value, checksum_info(part->kind)->size);
+		joiner->parts++;
+	} else {
+		crc_append(&joiner->state, part, part_size);
+	}
+}
+
+void sum_join_finish(struct sum_joiner *joiner, struct sum *out)
+{
+	*out = (struct sum){ .kind = joiner->state.kind, .parts = joiner->parts };
+	checksum_finish(&joiner->state, out->value);
+}

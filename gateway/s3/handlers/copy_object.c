@@ -1,0 +1,118 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/parse.h"
+#include "s3/operations.h"
+#include "s3/request/reply.h"
+
+/* "[/]BUCKET/KEY", percent-encoded. @out points into @text, which is altered. */
+static int parse_source(struct request *req, char *text, struct object_name *out)
+{
+	char *key = strsep(&text, "?");
+
+	/* "null" is the version of every object in a bucket that keeps none. */
+	if (text && strcmp(text, "versionId=null") != 0)
+		return fault_set(&req->fault, FAULT_NOT_IMPLEMENTED,
+				 COPY_SOURCE " with a version is not supported");
+	if (uri_decode(key, false) || !utf8_valid(key))
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 COPY_SOURCE " is not percent-encoded UTF-8 without NUL");
+	key += *key == '/';
+	out->bucket = strsep(&key, "/");
+	out->key = key;
+	if (!key || !*key)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 COPY_SOURCE " must name a bucket and a key");
+	return request_check_name(req, out);
+}
+
+/* Unlike Range, it has one form only, and is never ignored. */
+static int parse_range(struct request *req, struct byte_range *out)
+{
+	const char *header = request_header(req, COPY_SOURCE "-range");
+	const char *spec = header ? skip_prefix(header, "bytes=") : NULL;
+	const char *dash = spec ? strchr(spec, '-') : NULL;
+	uint64_t first, last;
+
+	if (!header)
+		return 0;
+	if (!dash || parse_digits(spec, dash - spec, 10, &first) || parse_u64(dash + 1, &last) ||
+	    last < first || last > INT64_MAX)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 COPY_SOURCE "-range must be bytes=FIRST-LAST");
+	*out = (struct byte_range){ .first = first, .len = last - first + 1, .partial = true };
+	return 0;
+}
+
+static int read_part(struct request *req, struct copy_request *copy)
+{
+	copy->put.upload_id = request_param(req, "uploadId");
+	return request_part_number(req, &copy->put.part) ?: parse_range(req, &copy->range);
+}
+
+static int read_object(struct request *req, struct copy_request *copy)
+{
+	const char *directive = request_header(req, "x-amz-metadata-directive") ?: "COPY";
+	int ret = request_sum_kind(req, &copy->put.sum_kind) ?: request_gather_stored(req);
+
+	if (ret)
+		return ret;
+	copy->put.headers = &req->stored;
+	copy->put.conditions = request_conditions(req);
+	copy->keep_headers = strcmp(directive, "COPY") == 0;
+	if (!copy->keep_headers && strcmp(directive, "REPLACE") != 0)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
+				 "x-amz-metadata-directive must be COPY or REPLACE");
+	if (copy_is_onto_itself(copy) && copy->keep_headers && !copy->put.sum_kind &&
+	    !request_header(req, STORAGE_CLASS_HEADER))
+		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
+				 "a copy of an object onto itself must replace its metadata, "
+				 "or give a storage class or a checksum algorithm");
+	return 0;
+}
+
+/* @read_rest fills in what the two kinds of copy do not share. @result names the reply. */
+static int run_copy(struct request *req, int (*read_rest)(struct request *, struct copy_request *),
+		    const char *result)
+{
+	struct copy_request copy = {
+		.put.name = req->name,
+		.conditions.match = request_header(req, COPY_SOURCE "-if-match"),
+		.conditions.none_match = request_header(req, COPY_SOURCE "-if-none-match"),
+		.conditions.modified_since = request_header(req, COPY_SOURCE "-if-modified-since"),
+		.conditions.unmodified_since =
+			request_header(req, COPY_SOURCE "-if-unmodified-since"),
+	};
+	struct object_info info;
+	struct strbuf *xml;
+	char *source;
+	int ret;
+
+	if (req->document.len)
+		return fault_set(&req->fault, FAULT_INVALID_REQUEST, "a copy has no body");
+	source = strdup(request_header(req, COPY_SOURCE));
+	if (!source)
+		return fault_nomem(&req->fault);
+	ret = parse_source(req, source, &copy.source) ?: read_rest(req, &copy);
+	if (!ret)
+		ret = req->backend->ops->copy(req->backend, &copy, &info, &req->fault);
+	free(source);
+	if (ret)
+		return ret;
+	xml = reply_document(req, result);
+	xml_date(xml, "LastModified", info.mtime);
+	xml_etag(xml, info.etag);
+	xml_sum(xml, &info.sum);
+	xml_close(xml, result);
+	return 0;
+}
+
+int op_copy_object(struct request *req)
+{
+	return run_copy(req, read_object, "CopyObjectResult");
+}
+
+int op_copy_part(struct request *req)
+{
+	return run_copy(req, read_part, "CopyPartResult");
+}

@@ -1,0 +1,300 @@
+/* The operations that return a page of buckets, objects, uploads or parts. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/parse.h"
+#include "s3/operations.h"
+#include "s3/request/reply.h"
+
+#define BUCKETS_MAX 10000
+
+struct page {
+	struct listing listing;
+	struct request *req;
+	const char *root;
+	struct strbuf *xml;
+	struct strbuf prefixes; /* they follow all the objects */
+	bool url_encoded;
+	unsigned limit;
+	char after[KEY_MAX + 1]; /* from a continuation token */
+
+	/* Of the last entry, where the next page starts. */
+	char last[KEY_MAX + 1], last_id[UPLOAD_ID_SIZE];
+	unsigned last_part;
+};
+
+static void add_key(const struct page *page, struct strbuf *xml, const char *name, const char *key)
+{
+	xml_open(xml, name);
+	if (page->url_encoded)
+		uri_encode_path(xml, key);
+	else
+		xml_escape(xml, key);
+	xml_close(xml, name);
+}
+
+/* Repeat a parameter that holds a key, if it was given. */
+static void echo(struct page *page, const char *name, const char *parameter)
+{
+	const char *value = request_param(page->req, parameter);
+
+	if (*value)
+		add_key(page, page->xml, name, value);
+}
+
+static struct page *note_entry(struct listing *listing, const struct list_entry *entry)
+{
+	struct page *page = container_of(listing, struct page, listing);
+
+	snprintf(page->last, sizeof(page->last), "%s", entry->name);
+	snprintf(page->last_id, sizeof(page->last_id), "%s", entry->upload_id ?: "");
+	page->last_part = entry->part;
+	return page;
+}
+
+/* Leaves @number alone if the parameter is absent, and takes no more than @max. */
+static int read_number(struct request *req, const char *parameter, unsigned max, unsigned *number)
+{
+	const char *text = fields_get(&req->query, parameter);
+	uint64_t value;
+
+	if (!text)
+		return 0;
+	if (parse_u64(text, &value))
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT, "%s is not a number",
+				 parameter);
+	*number = MIN(value, max);
+	return 0;
+}
+
+/* The caller has set the request, the root, the highest limit and the listing's callback. */
+static int page_start(struct page *page, const char *limit_parameter, const char *after_parameter)
+{
+	struct request *req = page->req;
+	const char *encoding = request_param(req, "encoding-type");
+	int ret = read_number(req, limit_parameter, page->limit, &page->limit);
+
+	if (ret)
+		return ret;
+	page->url_encoded = *encoding;
+	if (page->url_encoded && strcmp(encoding, "url") != 0)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT, "encoding-type must be url");
+	page->listing.prefix = request_param(req, "prefix");
+	page->listing.delimiter = request_param(req, "delimiter");
+	page->listing.after = request_param(req, after_parameter);
+	page->listing.after_id = request_param(req, "upload-id-marker");
+	page->listing.room = page->limit;
+	page->xml = reply_document(req, page->root);
+	if (page->url_encoded)
+		xml_text(page->xml, "EncodingType", "url");
+	return 0;
+}
+
+/* A page of no entries has no place to go on from. */
+static bool has_more(const struct page *page)
+{
+	return page->listing.truncated && page->limit;
+}
+
+static int page_end(struct page *page)
+{
+	xml_bool(page->xml, "IsTruncated", has_more(page));
+	xml_close(page->xml, page->root);
+	return 0;
+}
+
+static void add_bucket(struct listing *listing, const struct list_entry *entry)
+{
+	struct strbuf *xml = note_entry(listing, entry)->xml;
+
+	xml_open(xml, "Bucket");
+	xml_text(xml, "Name", entry->name);
+	xml_date(xml, "CreationDate", entry->info.mtime);
+	xml_close(xml, "Bucket");
+}
+
+int op_list_buckets(struct request *req)
+{
+	struct page page = { .listing.add = add_bucket,
+			     .req = req,
+			     .root = "ListAllMyBucketsResult",
+			     .limit = BUCKETS_MAX };
+	int ret = page_start(&page, "max-buckets", "continuation-token");
+
+	if (ret)
+		return ret;
+	xml_open(page.xml, "Buckets");
+	ret = req->backend->ops->list_buckets(req->backend, &page.listing, &req->fault);
+	xml_close(page.xml, "Buckets");
+	if (has_more(&page))
+		xml_text(page.xml, "ContinuationToken", page.last);
+	xml_close(page.xml, page.root);
+	return ret;
+}
+
+static void add_content(struct strbuf *xml, const struct object_info *info)
+{
+	xml_date(xml, "LastModified", info->mtime);
+	xml_etag(xml, info->etag);
+	xml_number(xml, "Size", info->size);
+}
+
+static void add_object(struct listing *listing, const struct list_entry *entry)
+{
+	struct page *page = note_entry(listing, entry);
+
+	if (entry->is_prefix) {
+		xml_open(&page->prefixes, "CommonPrefixes");
+		add_key(page, &page->prefixes, "Prefix", entry->name);
+		xml_close(&page->prefixes, "CommonPrefixes");
+		return;
+	}
+	xml_open(page->xml, "Contents");
+	add_key(page, page->xml, "Key", entry->name);
+	add_content(page->xml, &entry->info);
+	xml_text(page->xml, "StorageClass",
+		 *entry->info.storage_class ? entry->info.storage_class : STORAGE_CLASS_DEFAULT);
+	xml_close(page->xml, "Contents");
+}
+
+/* A token is the base64 of the name that ended the page before. */
+static int read_continuation(struct page *page)
+{
+	const char *token = request_param(page->req, "continuation-token");
+
+	if (!*token)
+		return 0;
+	if (base64_decode(token, strlen(token), page->after, KEY_MAX) < 0)
+		return fault_set(&page->req->fault, FAULT_INVALID_ARGUMENT,
+				 "the continuation token is not one of ours");
+	page->listing.after = page->after;
+	xml_text(page->xml, "ContinuationToken", token);
+	return 0;
+}
+
+/* What both versions share. */
+static int list_objects(struct request *req, struct page *page, const char *after_parameter)
+{
+	int ret;
+
+	*page = (struct page){
+		.listing.add = add_object, .req = req, .root = "ListBucketResult", .limit = PAGE_MAX
+	};
+	ret = page_start(page, "max-keys", after_parameter) ?: read_continuation(page);
+	if (ret)
+		return ret;
+	xml_text(page->xml, "Name", req->name.bucket);
+	add_key(page, page->xml, "Prefix", page->listing.prefix);
+	echo(page, "Delimiter", "delimiter");
+	xml_number(page->xml, "MaxKeys", page->limit);
+	ret = req->backend->ops->list_objects(req->backend, req->name.bucket, &page->listing,
+					      &req->fault);
+	strbuf_puts(page->xml, strbuf_str(&page->prefixes));
+	page->xml->failed |= page->prefixes.failed;
+	strbuf_free(&page->prefixes);
+	return ret;
+}
+
+int op_list_objects(struct request *req)
+{
+	struct page page;
+	int ret = list_objects(req, &page, "marker");
+
+	if (ret)
+		return ret;
+	add_key(&page, page.xml, "Marker", page.listing.after);
+	if (has_more(&page))
+		add_key(&page, page.xml, "NextMarker", page.last);
+	return page_end(&page);
+}
+
+int op_list_objects_v2(struct request *req)
+{
+	char token[BASE64_SIZE(KEY_MAX)];
+	struct page page;
+	int ret;
+
+	if (strcmp(request_param(req, "list-type"), "2") != 0)
+		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT, "list-type must be 2");
+	ret = list_objects(req, &page, "start-after");
+	if (ret)
+		return ret;
+	echo(&page, "StartAfter", "start-after");
+	xml_number(page.xml, "KeyCount", page.limit - page.listing.room);
+	if (has_more(&page)) {
+		base64_encode(page.last, strlen(page.last), token);
+		xml_text(page.xml, "NextContinuationToken", token);
+	}
+	return page_end(&page);
+}
+
+static void add_upload(struct listing *listing, const struct list_entry *entry)
+{
+	struct page *page = note_entry(listing, entry);
+
+	xml_open(page->xml, "Upload");
+	add_key(page, page->xml, "Key", entry->name);
+	xml_text(page->xml, "UploadId", entry->upload_id);
+	xml_date(page->xml, "Initiated", entry->info.mtime);
+	xml_close(page->xml, "Upload");
+}
+
+int op_list_uploads(struct request *req)
+{
+	struct page page = { .listing.add = add_upload,
+			     .req = req,
+			     .root = "ListMultipartUploadsResult",
+			     .limit = PAGE_MAX };
+	int ret = page_start(&page, "max-uploads", "key-marker");
+
+	if (!ret)
+		ret = req->backend->ops->list_uploads(req->backend, req->name.bucket, &page.listing,
+						      &req->fault);
+	if (ret)
+		return ret;
+	xml_text(page.xml, "Bucket", req->name.bucket);
+	echo(&page, "Prefix", "prefix");
+	echo(&page, "KeyMarker", "key-marker");
+	xml_number(page.xml, "MaxUploads", page.limit);
+	if (has_more(&page)) {
+		add_key(&page, page.xml, "NextKeyMarker", page.last);
+		xml_text(page.xml, "NextUploadIdMarker", page.last_id);
+	}
+	return page_end(&page);
+}
+
+static void add_part(struct listing *listing, const struct list_entry *entry)
+{
+	struct strbuf *xml = note_entry(listing, entry)->xml;
+
+	xml_open(xml, "Part");
+	xml_number(xml, "PartNumber", entry->part);
+	add_content(xml, &entry->info);
+	xml_sum(xml, &entry->info.sum);
+	xml_close(xml, "Part");
+}
+
+int op_list_parts(struct request *req)
+{
+	struct page page = {
+		.listing.add = add_part, .req = req, .root = "ListPartsResult", .limit = PAGE_MAX
+	};
+	const char *id = request_param(req, "uploadId");
+	int ret = page_start(&page, "max-parts", "");
+
+	if (!ret)
+		ret = read_number(req, "part-number-marker", PART_NUMBER_MAX,
+				  &page.listing.after_part);
+	if (!ret)
+		ret = req->backend->ops->list_parts(req->backend, &req->name, id, &page.listing,
+						    &req->fault);
+	if (ret)
+		return ret;
+	xml_object_name(page.xml, &req->name);
+	xml_text(page.xml, "UploadId", id);
+	xml_number(page.xml, "PartNumberMarker", page.listing.after_part);
+	xml_number(page.xml, "MaxParts", page.limit);
+	if (has_more(&page))
+		xml_number(page.xml, "NextPartNumberMarker", page.last_part);
+	return page_end(&page);
+}

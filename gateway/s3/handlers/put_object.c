@@ -1,0 +1,87 @@
+#include <string.h>
+
+#include "base/parse.h"
+#include "s3/operations.h"
+#include "s3/request/reply.h"
+#include "transport/token.h"
+
+/* It is only a hint, so one that cannot be right is as good as none. */
+static void read_place(const struct request *req, struct put_request *put)
+{
+	const char *text = request_header(req, PART_OFFSET_HEADER);
+	uint64_t offset;
+
+	if (put->upload_id && text && !parse_u64(text, &offset) &&
+	    offset <= (put->part - 1) * PUT_SIZE_MAX)
+		put->place = (struct byte_range){ .first = offset, .len = put->size };
+}
+
+static int start_writer(struct request *req, struct put_request *put)
+{
+	if (req->token) {
+		int ret = request_begin_transfer(req);
+
+		if (ret)
+			return ret;
+		req->payload.size = req->transfer.window->len;
+	} else if (req->payload.size == SIZE_UNKNOWN) {
+		return fault_set(&req->fault, FAULT_MISSING_LENGTH,
+				 "the data's length is not given");
+	}
+	if (req->payload.size > PUT_SIZE_MAX)
+		return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE,
+				 "one PUT takes at most 5 GiB");
+	put->original = &req->original;
+	put->name = req->name;
+	put->size = req->payload.size;
+	put->sum_kind = payload_sum(&req->payload)->kind;
+	read_place(req, put);
+	return req->backend->ops->put(req->backend, put, &req->writer, &req->fault);
+}
+
+int op_prepare_object(struct request *req)
+{
+	struct put_request put = { .headers = &req->stored, .conditions = request_conditions(req) };
+	int ret = request_is_relayed(req) ? 0 : request_gather_stored(req);
+
+	return ret ?: start_writer(req, &put);
+}
+
+int op_prepare_part(struct request *req)
+{
+	struct put_request put = { .upload_id = request_param(req, "uploadId") };
+
+	return request_part_number(req, &put.part) ?: start_writer(req, &put);
+}
+
+int op_prepare_relay(struct request *req)
+{
+	struct payload *payload = &req->payload;
+	struct put_request put = { 0 };
+
+	if (!request_header(req, "transfer-encoding") && !payload->is_chunked &&
+	    payload->size == SIZE_UNKNOWN)
+		payload->size = 0;
+	if ((payload->size || payload->is_chunked) && strcmp(req->method, "PUT") != 0 &&
+	    strcmp(req->method, "POST") != 0)
+		return fault_set(&req->fault, FAULT_INVALID_REQUEST, "a %s has no body",
+				 req->method);
+	return start_writer(req, &put);
+}
+
+int op_commit(struct request *req)
+{
+	const struct sum *sum = payload_sum(&req->payload);
+	struct object_info info;
+	int ret = req->backend->ops->commit(req->writer, sum, &info, &req->fault);
+
+	if (ret)
+		return ret;
+	if (!request_is_relayed(req)) {
+		reply_etag(req, info.etag);
+		reply_sum(req, sum);
+	}
+	if (req->transfer.window)
+		reply_transferred(req, req->transfer.window, req->transfer.window->len);
+	return 0;
+}

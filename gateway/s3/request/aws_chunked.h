@@ -1,0 +1,50 @@
+/*
+ * chunked.h: a decoder of aws-chunked bodies, fed in pieces of any size.
+ *
+ *	SIZE[;chunk-signature=HEX] CRLF DATA CRLF ... 0[;chunk-signature=HEX] CRLF
+ *	[NAME:VALUE CRLF] [x-amz-trailer-signature:HEX CRLF] CRLF
+ *
+ * Data is passed on before its signature is known to be good. Keep nothing unless
+ * chunked_finish() succeeds.
+ */
+#pragma once
+
+#include "base/checksum.h"
+#include "s3/request/sigv4_verify.h"
+
+#define CHUNKED_LINE_MAX 256
+#define CHUNKED_UNSIGNED_MODE "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
+
+/* Sets the fault when it fails. */
+typedef int (*chunked_data_fn)(void *ctx, const void *data, size_t len);
+
+struct chunked {
+	/* Zero the decoder, and set these. */
+	struct signature *chain; /* NULL if the chunks are not signed */
+	chunked_data_fn data;
+	void *ctx;
+	struct fault *fault;
+
+	char trailer[CHUNKED_LINE_MAX]; /* "NAME:VALUE", or empty */
+
+	/* Private. */
+	enum {
+		CHUNKED_SIZE,
+		CHUNKED_DATA,
+		CHUNKED_DATA_END,
+		CHUNKED_TRAILER,
+	} state;
+	uint64_t left;
+	char line[CHUNKED_LINE_MAX];
+	size_t line_len;
+	char claimed[SIGV4_HEX_SIZE];
+	struct checksum hash;
+	bool hashing, trailer_signed;
+};
+
+int chunked_feed(struct chunked *decoder, const char *data, size_t len);
+int chunked_finish(struct chunked *decoder);
+void chunked_free(struct chunked *decoder);
+
+/* Add a Content-Encoding of @list less aws-chunked, which is no property of an object. */
+void chunked_add_encoding(struct fields *headers, const char *list);

@@ -1,0 +1,230 @@
+#include "s3/request/payload.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/parse.h"
+
+static const struct {
+	const char *name;
+	bool is_signed;
+} streaming_modes[] = {
+	{ CHUNKED_UNSIGNED_MODE, false },
+	{ "STREAMING-AWS4-HMAC-SHA256-PAYLOAD", true },
+	{ "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER", true },
+};
+
+static int parse_sum(enum checksum_kind kind, const char *text, struct sum *out,
+		     struct fault *fault)
+{
+	if (!sum_parse(kind, text, out))
+		return 0;
+	return fault_set(fault, kind == CHECKSUM_MD5 ? FAULT_INVALID_DIGEST : FAULT_INVALID_REQUEST,
+			 "%s is not the base64 of %zu bytes", checksum_info(kind)->header,
+			 checksum_info(kind)->size);
+}
+
+static bool is_sum_setting(const char *name)
+{
+	return strcasecmp(name, SUM_TYPE_HEADER) == 0 ||
+	       strcasecmp(name, SUM_HEADER_PREFIX "algorithm") == 0 ||
+	       strcasecmp(name, SUM_HEADER_PREFIX "mode") == 0;
+}
+
+int sum_from_headers(const struct fields *headers, struct sum *out, struct fault *fault)
+{
+	int ret = 0;
+
+	*out = (struct sum){ 0 };
+	for (size_t i = 0; i < headers->count && !ret; i++) {
+		const struct field *header = &headers->items[i];
+		enum checksum_kind kind = sum_kind_of_header(header->name);
+
+		if (!skip_prefix(header->name, SUM_HEADER_PREFIX) || is_sum_setting(header->name))
+			continue;
+		if (!kind)
+			return fault_set(fault, FAULT_NOT_IMPLEMENTED, "%s is not supported",
+					 header->name);
+		if (out->kind)
+			return fault_set(fault, FAULT_INVALID_REQUEST, "there are two checksums");
+		ret = parse_sum(kind, header->value, out, fault);
+	}
+	return ret;
+}
+
+static int take(void *ctx, const void *data, size_t len)
+{
+	struct payload *payload = ctx;
+
+	if (len > payload->size - payload->received)
+		return fault_set(payload->fault, FAULT_INVALID_REQUEST,
+				 "the body has more than the %" PRIu64 " bytes announced",
+				 payload->size);
+	payload->received += len;
+	for (struct digest *each = payload->digests; each < payload->digests + DIGESTS; each++)
+		if (each->running)
+			checksum_update(&each->state, data, len);
+	return payload->sink(payload->ctx, data, len);
+}
+
+static bool parse_sha256(const char *hex, struct sum *out)
+{
+	if (strlen(hex) != SIGV4_HEX_SIZE - 1)
+		return false;
+	for (size_t i = 0; i < SIGV4_HEX_SIZE / 2; i++) {
+		uint64_t byte;
+
+		if (parse_digits(hex + 2 * i, 2, 16, &byte))
+			return false;
+		out->value[i] = byte;
+	}
+	out->kind = CHECKSUM_SHA256;
+	return true;
+}
+
+static int read_mode(struct payload *payload, const struct fields *headers, struct signature *chain)
+{
+	const char *encoding = fields_get(headers, "content-encoding");
+	const char *mode = fields_get(headers, PAYLOAD_HASH_HEADER);
+
+	for (size_t i = 0; i < ARRAY_SIZE(streaming_modes); i++) {
+		if (strcmp(mode, streaming_modes[i].name) != 0)
+			continue;
+		payload->is_chunked = true;
+		payload->chunked = (struct chunked){
+			.chain = streaming_modes[i].is_signed ? chain : NULL,
+			.data = take,
+			.ctx = payload,
+			.fault = payload->fault,
+		};
+		return 0;
+	}
+	if (encoding && strcasestr(encoding, "aws-chunked"))
+		return fault_set(
+			payload->fault, FAULT_INVALID_REQUEST,
+			"aws-chunked needs a known STREAMING- mode in " PAYLOAD_HASH_HEADER);
+	if (strcmp(mode, SIGV4_UNSIGNED_PAYLOAD) == 0 ||
+	    parse_sha256(mode, &payload->digests[DIGEST_SIGNED].expected))
+		return 0;
+	return fault_set(payload->fault, FAULT_INVALID_ARGUMENT,
+			 PAYLOAD_HASH_HEADER " is neither a SHA-256 nor a known mode");
+}
+
+static int read_size(struct payload *payload, const struct fields *headers)
+{
+	const char *name = payload->is_chunked ? "x-amz-decoded-content-length" : "content-length";
+	const char *text = fields_get(headers, name);
+
+	payload->size = SIZE_UNKNOWN;
+	if (text && parse_u64(text, &payload->size))
+		return fault_set(payload->fault, FAULT_INVALID_ARGUMENT, "%s is not a number",
+				 name);
+	return 0;
+}
+
+static int read_sums(struct payload *payload, const struct fields *headers, bool summed)
+{
+	struct sum *sum = &payload->digests[DIGEST_CHECKSUM].expected;
+	const char *trailer = fields_get(headers, "x-amz-trailer");
+	const char *md5 = fields_get(headers, "content-md5");
+	int ret = summed ? sum_from_headers(headers, sum, payload->fault) : 0;
+
+	if (!ret && md5)
+		ret = parse_sum(CHECKSUM_MD5, md5, &payload->digests[DIGEST_MD5].expected,
+				payload->fault);
+	if (ret || !trailer)
+		return ret;
+	if (sum->kind || !payload->is_chunked)
+		return fault_set(payload->fault, FAULT_INVALID_REQUEST,
+				 "x-amz-trailer needs an aws-chunked body, and no other checksum");
+	sum->kind = sum_kind_of_header(trailer);
+	if (!sum->kind)
+		return fault_set(payload->fault, FAULT_NOT_IMPLEMENTED,
+				 "the trailer %s is not supported", trailer);
+	payload->expects_trailer = true;
+	return 0;
+}
+
+int payload_start(struct payload *payload, const struct fields *headers, struct signature *chain,
+		  bool summed)
+{
+	int ret = read_mode(payload, headers, chain);
+
+	if (!ret)
+		ret = read_size(payload, headers);
+	if (!ret)
+		ret = read_sums(payload, headers, summed);
+	for (struct digest *each = payload->digests; each < payload->digests + DIGESTS && !ret;
+	     each++) {
+		if (!each->expected.kind)
+			continue;
+		ret = checksum_start(&each->state, each->expected.kind);
+		if (ret)
+			return fault_errno(payload->fault, ret, "cannot compute %s",
+					   checksum_info(each->expected.kind)->name);
+		each->running = true;
+	}
+	return ret;
+}
+
+int payload_feed(struct payload *payload, const void *data, size_t len)
+{
+	if (payload->is_chunked)
+		return chunked_feed(&payload->chunked, data, len);
+	return take(payload, data, len);
+}
+
+static int read_trailer(struct payload *payload)
+{
+	struct sum *sum = &payload->digests[DIGEST_CHECKSUM].expected;
+	char *value = payload->chunked.trailer;
+	const char *name = strsep(&value, ":");
+
+	if (!value && !payload->expects_trailer)
+		return 0;
+	if (!value || !payload->expects_trailer || sum_kind_of_header(name) != sum->kind)
+		return fault_set(payload->fault, FAULT_INVALID_REQUEST,
+				 "the body's trailer is not what x-amz-trailer announced");
+	return parse_sum(sum->kind, value + strspn(value, " \t"), sum, payload->fault);
+}
+
+/* Return: whether it is as expected, or was never asked for. */
+static bool digest_finish(struct digest *digest)
+{
+	struct sum actual = { .kind = digest->expected.kind };
+
+	if (!digest->running)
+		return true;
+	digest->running = false;
+	checksum_finish(&digest->state, actual.value);
+	return !digest->expected.parts && sum_equal(&actual, &digest->expected);
+}
+
+int payload_finish(struct payload *payload)
+{
+	int ret = payload->is_chunked ? chunked_finish(&payload->chunked) ?: read_trailer(payload)
+				      : 0;
+
+	if (ret)
+		return ret;
+	if (payload->size != SIZE_UNKNOWN && payload->received != payload->size)
+		return fault_set(payload->fault, FAULT_INCOMPLETE_BODY,
+				 "the body has %" PRIu64 " of the %" PRIu64 " bytes announced",
+				 payload->received, payload->size);
+	if (!digest_finish(&payload->digests[DIGEST_SIGNED]))
+		return fault_set(payload->fault, FAULT_PAYLOAD_MISMATCH,
+				 "the data does not match " PAYLOAD_HASH_HEADER);
+	for (size_t i = DIGEST_MD5; i < DIGESTS; i++)
+		if (!digest_finish(&payload->digests[i]))
+			return fault_set(payload->fault, FAULT_BAD_DIGEST,
+					 "the data does not match %s",
+					 checksum_info(payload->digests[i].expected.kind)->header);
+	return 0;
+}
+
+void payload_free(struct payload *payload)
+{
+	for (size_t i = 0; i < DIGESTS; i++)
+		digest_finish(&payload->digests[i]);
+	chunked_free(&payload->chunked);
+}

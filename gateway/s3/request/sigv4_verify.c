@@ -1,0 +1,208 @@
+#include "s3/request/sigv4_verify.h"
+
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "rdma/fabrics.h"
+
+#define EMPTY_HASH "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+enum {
+	SKEW_MAX = 15 * 60,
+	DAY_LEN = 8,
+};
+
+/* The pieces of an Authorization header. */
+struct claim {
+	char *access_key, *day, *region, *service, *terminator;
+	char *signed_headers, *signature;
+};
+
+static char *cut_last(char *text)
+{
+	char *slash = strrchr(text, '/');
+
+	if (!slash)
+		return NULL;
+	*slash = '\0';
+	return slash + 1;
+}
+
+static bool claim_parse(char *text, struct claim *claim)
+{
+	char *rest;
+
+	for (char *name = strtok_r(text, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest)) {
+		char *value = name;
+
+		strsep(&value, "=");
+		if (strcmp(name, "Credential") == 0)
+			claim->access_key = value;
+		else if (strcmp(name, "SignedHeaders") == 0)
+			claim->signed_headers = value;
+		else if (strcmp(name, "Signature") == 0)
+			claim->signature = value;
+	}
+	if (!claim->access_key || !claim->signed_headers || !claim->signature)
+		return false;
+	claim->terminator = cut_last(claim->access_key);
+	claim->service = cut_last(claim->access_key);
+	claim->region = cut_last(claim->access_key);
+	claim->day = cut_last(claim->access_key);
+	return claim->day && claim->region && claim->service && claim->terminator &&
+	       strcmp(claim->service, "s3") == 0 && strcmp(claim->terminator, "aws4_request") == 0;
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+	while (*list) {
+		size_t len = strcspn(list, ";");
+
+		if (len == strlen(name) && strncasecmp(list, name, len) == 0)
+			return true;
+		list += len + (list[len] == ';');
+	}
+	return false;
+}
+
+static int gather_signed(const struct fields *headers, const char *list, struct fields *out,
+			 struct fault *fault)
+{
+	if (!is_listed(list, "host"))
+		return fault_set(fault, FAULT_ACCESS_DENIED, "the header host is not signed");
+	for (size_t i = 0; i < headers->count; i++) {
+		const struct field *header = &headers->items[i];
+
+		if (is_listed(list, header->name))
+			fields_add(out, header->name, header->value);
+		else if (strncasecmp(header->name, "x-amz-", 6) == 0 ||
+			 is_token_header(header->name))
+			return fault_set(fault, FAULT_ACCESS_DENIED, "the header %s is not signed",
+					 header->name);
+	}
+	return 0;
+}
+
+static int check_scope(const struct claim *claim, const char *time, time_t now,
+		       struct signature *out, struct fault *fault)
+{
+	char ours[DATE_SIZE];
+	time_t then;
+
+	if (!time || strlen(time) != sizeof(out->time) - 1 || date_parse(DATE_AMZ, time, &then))
+		return fault_set(fault, FAULT_ACCESS_DENIED, "x-amz-date is missing or malformed");
+	if (strlen(claim->day) != DAY_LEN || strncmp(claim->day, time, DAY_LEN) != 0)
+		return fault_set(fault, FAULT_AUTHORIZATION_MALFORMED,
+				 "the day of the credential is not that of x-amz-date");
+	if (strlen(claim->region) >= sizeof(out->region))
+		return fault_set(fault, FAULT_AUTHORIZATION_MALFORMED, "the region is too long");
+	if (llabs(then - now) > SKEW_MAX) {
+		date_format(DATE_AMZ, now, ours);
+		return fault_set(fault, FAULT_TIME_SKEWED,
+				 "the request's time %s is over 15 minutes from ours, %s", time,
+				 ours);
+	}
+	stpcpy(out->time, time);
+	stpcpy(out->region, claim->region);
+	return 0;
+}
+
+static struct sigv4_scope scope_of(const struct signature *signature)
+{
+	return (struct sigv4_scope){ signature->time, signature->region, "s3" };
+}
+
+static int compare(const char *expected, const char *claimed, const char *what, struct fault *fault)
+{
+	if (strlen(claimed) == SIGV4_HEX_SIZE - 1 &&
+	    !CRYPTO_memcmp(expected, claimed, SIGV4_HEX_SIZE))
+		return 0;
+	return fault_set(fault, FAULT_SIGNATURE_MISMATCH,
+			 "the signature of the %s is wrong; check the secret key", what);
+}
+
+static int check_signature(const struct auth_request *req, const struct claim *claim,
+			   const char *secret, struct signature *out, struct fault *fault)
+{
+	struct fields headers = { 0 };
+	const struct sigv4_request signable = {
+		.scope = scope_of(out),
+		.method = req->method,
+		.path = req->path,
+		.query = req->query,
+		.headers = &headers,
+		.payload_hash = fields_get(req->headers, PAYLOAD_HASH_HEADER),
+	};
+	int ret;
+
+	if (!signable.payload_hash)
+		return fault_set(fault, FAULT_INVALID_REQUEST, PAYLOAD_HASH_HEADER " is missing");
+	ret = gather_signed(req->headers, claim->signed_headers, &headers, fault);
+	if (!ret && (sigv4_signature(&signable, secret, out->last) ||
+		     (skip_prefix(signable.payload_hash, "STREAMING-AWS4") &&
+		      sigv4_key(&signable.scope, secret, out->key))))
+		ret = fault_nomem(fault);
+	fields_free(&headers);
+	return ret ?: compare(out->last, claim->signature, "request", fault);
+}
+
+int auth_verify(const struct auth_request *req, const struct key_pair *keys, time_t now,
+		struct signature *out, struct fault *fault)
+{
+	const char *header = fields_get(req->headers, "authorization");
+	struct claim claim = { 0 };
+	char *text;
+	int ret;
+
+	if (!header &&
+	    (fields_get(req->query, "X-Amz-Signature") || fields_get(req->query, "Signature")))
+		return fault_set(fault, FAULT_NOT_IMPLEMENTED, "presigned URLs are not supported");
+	if (!header)
+		return fault_set(fault, FAULT_ACCESS_DENIED, "the request is not signed");
+	header = skip_prefix(header, SIGV4_ALGORITHM " ");
+	if (!header)
+		return fault_set(fault, FAULT_INVALID_REQUEST, "sign with " SIGV4_ALGORITHM);
+	text = strdup(header);
+	if (!text)
+		return fault_nomem(fault);
+	if (!claim_parse(text, &claim))
+		ret = fault_set(
+			fault, FAULT_AUTHORIZATION_MALFORMED,
+			"Authorization needs a Credential for s3, SignedHeaders and a Signature");
+	else if (strcmp(claim.access_key, keys->access_key) != 0)
+		ret = fault_set(fault, FAULT_INVALID_ACCESS_KEY, "the access key is unknown");
+	else
+		ret = check_scope(&claim, fields_get(req->headers, "x-amz-date"), now, out, fault);
+	if (!ret)
+		ret = check_signature(req, &claim, keys->secret, out, fault);
+	free(text);
+	return ret;
+}
+
+static int verify_link(struct signature *chain, const char *algorithm, const char *between,
+		       const char *hash, const char *claimed, struct fault *fault)
+{
+	const struct sigv4_scope scope = scope_of(chain);
+	char tail[3 * SIGV4_HEX_SIZE];
+
+	snprintf(tail, sizeof(tail), "%s\n%s%s", chain->last, between, hash);
+	if (sigv4_sign(&scope, chain->key, algorithm, tail, chain->last))
+		return fault_nomem(fault);
+	return compare(chain->last, claimed, "body", fault);
+}
+
+int auth_verify_chunk(struct signature *chain, const char *hash, const char *claimed,
+		      struct fault *fault)
+{
+	return verify_link(chain, SIGV4_ALGORITHM "-PAYLOAD", EMPTY_HASH "\n", hash, claimed,
+			   fault);
+}
+
+int auth_verify_trailer(struct signature *chain, const char *hash, const char *claimed,
+			struct fault *fault)
+{
+	return verify_link(chain, SIGV4_ALGORITHM "-TRAILER", "", hash, claimed, fault);
+}

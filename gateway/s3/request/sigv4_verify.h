@@ -1,0 +1,37 @@
+/* auth.h: checking the Signature Version 4 of a request, and of the chunks of its body. */
+#pragma once
+
+#include <time.h>
+
+#include "common/s3_error.h"
+#include "transport/sigv4.h"
+
+#define PAYLOAD_HASH_HEADER "x-amz-content-sha256"
+
+struct key_pair {
+	const char *access_key, *secret;
+};
+
+/* What a request has proved, from which the signatures of its chunks follow. */
+struct signature {
+	char time[sizeof("20130524T000000Z")];
+	char region[64];
+	uint8_t key[SIGV4_KEY_SIZE];
+	char last[SIGV4_HEX_SIZE];
+};
+
+struct auth_request {
+	const char *method;
+	const char *path; /* as it came */
+	const struct fields *query, *headers;
+};
+
+/* The signature must cover the host, and every x-amz- header and token that the request has. */
+int auth_verify(const struct auth_request *req, const struct key_pair *keys, time_t now,
+		struct signature *out, struct fault *fault);
+
+/* Check the next signature of the chain. @hash is the SHA-256 of the data or of the trailer. */
+int auth_verify_chunk(struct signature *chain, const char *hash, const char *claimed,
+		      struct fault *fault);
+int auth_verify_trailer(struct signature *chain, const char *hash, const char *claimed,
+			struct fault *fault);

@@ -1,0 +1,63 @@
+#include "common/checksum_value.h"
+#include "unit.h"
+
+static struct sum sum_of(enum checksum_kind kind, const void *data, size_t len)
+{
+	struct sum sum = { .kind = kind };
+	struct checksum state;
+
+	assert_int_equal(checksum_start(&state, kind), 0);
+	checksum_update(&state, data, len);
+	checksum_finish(&state, sum.value);
+	return sum;
+}
+
+static void joined_crcs_equal_the_crc_of_all_the_bytes(void **state)
+{
+	static const enum checksum_kind kinds[] = { CHECKSUM_CRC32, CHECKSUM_CRC32C,
+						    CHECKSUM_CRC64NVME };
+	static const size_t sizes[] = { 1, 0, 4096, 70001, 3, 0 };
+	static uint8_t data[80000];
+
+	random_bytes(data, sizeof(data));
+	for (size_t k = 0; k < ARRAY_SIZE(kinds); k++) {
+		struct sum_joiner joiner;
+		struct sum joined, whole;
+		size_t offset = 0;
+
+		assert_int_equal(sum_join_start(&joiner, &(struct sum_plan){ kinds[k], false }), 0);
+		for (size_t i = 0; i < ARRAY_SIZE(sizes); offset += sizes[i++]) {
+			struct sum part = sum_of(kinds[k], data + offset, sizes[i]);
+
+			sum_join(&joiner, &part, sizes[i]);
+		}
+		sum_join_finish(&joiner, &joined);
+		whole = sum_of(kinds[k], data, offset);
+		assert_true(sum_equal(&joined, &whole));
+		assert_int_equal(joined.parts, 0);
+	}
+}
+
+static void text_is_parsed_strictly(void **state)
+{
+	static const char *const bad[] = { "",		"4waSgw",     "rosUhgp5mIg=",
+					   "4waSgw==-", "4waSgw==-0", "4waSgw==-99999" };
+	char text[SUM_TEXT_SIZE];
+	struct sum sum;
+
+	assert_int_equal(sum_parse(CHECKSUM_CRC32C, "4waSgw==-10000", &sum), 0);
+	sum_format(&sum, text);
+	assert_string_equal(text, "4waSgw==-10000");
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(sum_parse(CHECKSUM_CRC32C, bad[i], &sum), -EINVAL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(joined_crcs_equal_the_crc_of_all_the_bytes),
+		cmocka_unit_test(text_is_parsed_strictly),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
