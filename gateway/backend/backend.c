@@ -69,24 +69,24 @@ static bool has_date(const char *header, time_t *date)
 }
 
 static int check_match(const struct conditions *conditions, const struct object_info *info,
-		       struct fault *fault)
+		       struct s3_error *error)
 {
 	time_t date;
 
 	if (conditions->match && !etag_listed(conditions->match, info->etag))
-		return fault_set(fault, FAULT_PRECONDITION,
-				 "If-Match: the object has another ETag");
+		return s3_error_set(error, S3_ERR_PRECONDITION,
+				    "If-Match: the object has another ETag");
 	if (!conditions->match && has_date(conditions->unmodified_since, &date) &&
 	    info->mtime > date)
-		return fault_set(fault, FAULT_PRECONDITION,
-				 "If-Unmodified-Since: the object is newer");
+		return s3_error_set(error, S3_ERR_PRECONDITION,
+				    "If-Unmodified-Since: the object is newer");
 	return 0;
 }
 
 int conditions_check_read(const struct conditions *conditions, const struct object_info *info,
-			  struct fault *fault)
+			  struct s3_error *error)
 {
-	int ret = check_match(conditions, info, fault);
+	int ret = check_match(conditions, info, error);
 	bool unchanged;
 	time_t date;
 
@@ -96,35 +96,36 @@ int conditions_check_read(const struct conditions *conditions, const struct obje
 		unchanged = etag_listed(conditions->none_match, info->etag);
 	else
 		unchanged = has_date(conditions->modified_since, &date) && info->mtime <= date;
-	return unchanged ? fault_set(fault, FAULT_NOT_MODIFIED, "the object has not changed") : 0;
+	return unchanged ? s3_error_set(error, S3_ERR_NOT_MODIFIED, "the object has not changed")
+			 : 0;
 }
 
 int conditions_check_write(const struct conditions *conditions, const struct object_info *current,
-			   struct fault *fault)
+			   struct s3_error *error)
 {
 	if (!current && conditions->match)
-		return fault_set(fault, FAULT_NO_SUCH_KEY, "If-Match: there is no such key");
+		return s3_error_set(error, S3_ERR_NO_SUCH_KEY, "If-Match: there is no such key");
 	if (!current)
 		return 0;
 	if (conditions->none_match && etag_listed(conditions->none_match, current->etag))
-		return fault_set(fault, FAULT_PRECONDITION, "If-None-Match: the object exists");
-	return check_match(conditions, current, fault);
+		return s3_error_set(error, S3_ERR_PRECONDITION, "If-None-Match: the object exists");
+	return check_match(conditions, current, error);
 }
 
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,
-		 struct byte_range *out, struct fault *fault)
+		 struct byte_range *out, struct s3_error *error)
 {
 	/* What is a 304 to a read is a 412 here. */
-	if (conditions_check_read(&copy->conditions, source, fault))
-		return fault_set(fault, FAULT_PRECONDITION,
-				 "a condition on the source does not hold");
+	if (conditions_check_read(&copy->conditions, source, error))
+		return s3_error_set(error, S3_ERR_PRECONDITION,
+				    "a condition on the source does not hold");
 	*out = copy->range.partial ? copy->range : (struct byte_range){ .len = source->size };
 	if (out->first > source->size || out->len > source->size - out->first)
-		return fault_set(fault, FAULT_INVALID_ARGUMENT,
-				 "the range is not inside the source's %" PRIu64 " bytes",
-				 source->size);
+		return s3_error_set(error, S3_ERR_INVALID_ARGUMENT,
+				    "the range is not inside the source's %" PRIu64 " bytes",
+				    source->size);
 	if (out->len > PUT_SIZE_MAX)
-		return fault_set(fault, FAULT_INVALID_REQUEST, "one copy takes at most 5 GiB");
+		return s3_error_set(error, S3_ERR_INVALID_REQUEST, "one copy takes at most 5 GiB");
 	return 0;
 }
 
@@ -175,7 +176,7 @@ static bool range_parse(const char *header, uint64_t size, uint64_t *first, uint
 	return true;
 }
 
-int range_resolve(const char *header, uint64_t size, struct byte_range *out, struct fault *fault)
+int range_resolve(const char *header, uint64_t size, struct byte_range *out, struct s3_error *error)
 {
 	uint64_t first, end;
 
@@ -183,8 +184,8 @@ int range_resolve(const char *header, uint64_t size, struct byte_range *out, str
 	if (!range_parse(header, size, &first, &end))
 		return 0;
 	if (first >= size)
-		return fault_set(fault, FAULT_INVALID_RANGE,
-				 "the range is outside the object's %" PRIu64 " bytes", size);
+		return s3_error_set(error, S3_ERR_INVALID_RANGE,
+				    "the range is outside the object's %" PRIu64 " bytes", size);
 	*out = (struct byte_range){ .first = first, .len = end - first, .partial = true };
 	return 0;
 }

@@ -10,7 +10,7 @@
  * Threading: any thread, many at once; a reader or writer belongs to one.
  * Blocking:  every operation may sleep. One that changes something returns 0 only once the
  *            change is durable.
- * Errors:    a negative errno, with @fault set.
+ * Errors:    a negative errno, with @error set.
  */
 #pragma once
 
@@ -173,30 +173,30 @@ struct backend_ops {
 	/* Optional: the requests that it has under way. Never sleeps. */
 	unsigned (*load)(struct backend *be);
 
-	int (*list_buckets)(struct backend *be, struct listing *listing, struct fault *fault);
-	int (*head_bucket)(struct backend *be, const char *bucket, struct fault *fault);
-	int (*create_bucket)(struct backend *be, const char *bucket, struct fault *fault);
-	int (*delete_bucket)(struct backend *be, const char *bucket, struct fault *fault);
+	int (*list_buckets)(struct backend *be, struct listing *listing, struct s3_error *error);
+	int (*head_bucket)(struct backend *be, const char *bucket, struct s3_error *error);
+	int (*create_bucket)(struct backend *be, const char *bucket, struct s3_error *error);
+	int (*delete_bucket)(struct backend *be, const char *bucket, struct s3_error *error);
 	int (*list_objects)(struct backend *be, const char *bucket, struct listing *listing,
-			    struct fault *fault);
+			    struct s3_error *error);
 
 	int (*get)(struct backend *be, const struct get_request *get, struct reader **out,
-		   struct fault *fault);
+		   struct s3_error *error);
 	/* Exactly the next @len bytes of the range. @buf may be a peer's memory: never read it. */
-	int (*read)(struct reader *reader, void *buf, size_t len, struct fault *fault);
+	int (*read)(struct reader *reader, void *buf, size_t len, struct s3_error *error);
 	/* For a reader without a file: as many as have come. Return: 0 at the end. */
-	ssize_t (*read_some)(struct reader *reader, void *buf, size_t room, struct fault *fault);
+	ssize_t (*read_some)(struct reader *reader, void *buf, size_t room, struct s3_error *error);
 	/* Fails if what is read may no longer be the version that was opened. Any thread. */
-	int (*verify)(struct reader *reader, struct fault *fault);
+	int (*verify)(struct reader *reader, struct s3_error *error);
 	void (*end_read)(struct reader *reader);
 
 	/* What @put points to is borrowed until end_write(). Nothing shows before commit(). */
 	int (*put)(struct backend *be, const struct put_request *put, struct writer **out,
-		   struct fault *fault);
-	int (*write)(struct writer *writer, const void *data, size_t len, struct fault *fault);
+		   struct s3_error *error);
+	int (*write)(struct writer *writer, const void *data, size_t len, struct s3_error *error);
 	/* The caller has written the promised size, and verified @sum against those bytes. */
 	int (*commit)(struct writer *writer, const struct sum *sum, struct object_info *out,
-		      struct fault *fault);
+		      struct s3_error *error);
 	void (*end_write)(struct writer *writer); /* discards what was not committed */
 
 	/*
@@ -204,24 +204,24 @@ struct backend_ops {
 	 * checksum that the upload was created for.
 	 */
 	int (*copy)(struct backend *be, const struct copy_request *copy, struct object_info *out,
-		    struct fault *fault);
+		    struct s3_error *error);
 
 	/* Removing what is not there succeeds, unless there is a condition. */
 	int (*remove)(struct backend *be, const struct object_name *name,
-		      const struct conditions *conditions, struct fault *fault);
+		      const struct conditions *conditions, struct s3_error *error);
 
 	int (*create_upload)(struct backend *be, const struct object_name *name,
 			     const struct fields *headers, const struct sum_plan *plan,
-			     char id[UPLOAD_ID_SIZE], struct fault *fault);
+			     char id[UPLOAD_ID_SIZE], struct s3_error *error);
 	/* After a failure the upload is as it was. */
 	int (*complete_upload)(struct backend *be, const struct complete_request *complete,
-			       struct object_info *out, struct fault *fault);
+			       struct object_info *out, struct s3_error *error);
 	int (*abort_upload)(struct backend *be, const struct object_name *name, const char *id,
-			    struct fault *fault);
+			    struct s3_error *error);
 	int (*list_uploads)(struct backend *be, const char *bucket, struct listing *listing,
-			    struct fault *fault);
+			    struct s3_error *error);
 	int (*list_parts)(struct backend *be, const struct object_name *name, const char *id,
-			  struct listing *listing, struct fault *fault);
+			  struct listing *listing, struct s3_error *error);
 };
 
 /* The rules of S3 that do not depend on where the objects are. None of them sleeps. */
@@ -236,15 +236,15 @@ bool header_is_repeatable(const struct field *header);
 bool listing_offer(struct listing *listing, const struct list_entry *entry);
 
 int conditions_check_read(const struct conditions *conditions, const struct object_info *info,
-			  struct fault *fault);
+			  struct s3_error *error);
 
 /* @current is NULL if there is no such object. */
 int conditions_check_write(const struct conditions *conditions, const struct object_info *current,
-			   struct fault *fault);
+			   struct s3_error *error);
 
 /* Test the conditions of @copy, and find which bytes of its @source it takes. */
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,
-		 struct byte_range *out, struct fault *fault);
+		 struct byte_range *out, struct s3_error *error);
 
 /* Whether @copy makes an object under its source's own name. */
 bool copy_is_onto_itself(const struct copy_request *copy);
@@ -254,4 +254,5 @@ void copy_choose_headers(const struct copy_request *copy, const struct fields *i
 			 struct fields *out);
 
 /* As HTTP allows, a @header that is not one well-formed range of bytes means the whole object. */
-int range_resolve(const char *header, uint64_t size, struct byte_range *out, struct fault *fault);
+int range_resolve(const char *header, uint64_t size, struct byte_range *out,
+		  struct s3_error *error);

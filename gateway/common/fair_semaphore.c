@@ -3,88 +3,89 @@
 #include "base/hash.h"
 #include "base/thread.h"
 
-struct turnstile_waiter {
-	struct share *share;
+struct fair_semaphore_waiter {
+	struct fair_share *share;
 	bool admitted;
 	pthread_cond_t called;
-	struct turnstile_waiter *prev, *next;
+	struct fair_semaphore_waiter *prev, *next;
 };
 
-void turnstile_init(struct turnstile *turnstile, unsigned room, unsigned share_max)
+void fair_semaphore_init(struct fair_semaphore *sem, unsigned capacity, unsigned share_max)
 {
-	*turnstile = (struct turnstile){ .room = room, .share_max = share_max };
-	pthread_mutex_init(&turnstile->lock, NULL);
+	*sem = (struct fair_semaphore){ .capacity = capacity, .share_max = share_max };
+	pthread_mutex_init(&sem->lock, NULL);
 }
 
-void turnstile_fini(struct turnstile *turnstile)
+void fair_semaphore_fini(struct fair_semaphore *sem)
 {
-	pthread_mutex_destroy(&turnstile->lock);
+	pthread_mutex_destroy(&sem->lock);
 }
 
-unsigned turnstile_inside(struct turnstile *turnstile)
+unsigned fair_semaphore_in_use(struct fair_semaphore *sem)
 {
-	LOCK_GUARD(&turnstile->lock);
+	LOCK_GUARD(&sem->lock);
 
-	return turnstile->inside;
+	return sem->in_use;
 }
 
-static bool try_entering_locked(struct turnstile *turnstile, struct share *share)
+static bool try_entering_locked(struct fair_semaphore *sem, struct fair_share *share)
 {
-	if (turnstile->inside == turnstile->room || (share && share->held >= turnstile->share_max))
+	if (sem->in_use == sem->capacity || (share && share->held >= sem->share_max))
 		return false;
-	turnstile->inside++;
+	sem->in_use++;
 	if (share)
 		share->held++;
 	return true;
 }
 
 /* Room is handed over, so whoever has just left cannot take it again ahead of the others. */
-static void admit_locked(struct turnstile *turnstile)
+static void admit_locked(struct fair_semaphore *sem)
 {
-	struct turnstile_waiter *waiter, *following;
+	struct fair_semaphore_waiter *waiter, *following;
 
-	DL_FOREACH_SAFE(turnstile->waiters, waiter, following) {
-		if (turnstile->inside == turnstile->room)
+	DL_FOREACH_SAFE(sem->waiters, waiter, following) {
+		if (sem->in_use == sem->capacity)
 			break;
-		waiter->admitted = try_entering_locked(turnstile, waiter->share);
+		waiter->admitted = try_entering_locked(sem, waiter->share);
 		if (waiter->admitted) {
-			DL_DELETE(turnstile->waiters, waiter);
+			DL_DELETE(sem->waiters, waiter);
 			pthread_cond_signal(&waiter->called);
 		}
 	}
 }
 
-bool turnstile_enter(struct turnstile *turnstile, struct share *share, int64_t deadline)
+bool fair_semaphore_acquire(struct fair_semaphore *sem, struct fair_share *share, int64_t deadline)
 {
-	struct turnstile_waiter waiter = { .share = share, .called = PTHREAD_COND_INITIALIZER };
-	LOCK_GUARD(&turnstile->lock);
+	struct fair_semaphore_waiter waiter = { .share = share,
+						.called = PTHREAD_COND_INITIALIZER };
+	LOCK_GUARD(&sem->lock);
 
-	if (try_entering_locked(turnstile, share))
+	if (try_entering_locked(sem, share))
 		return true;
-	DL_APPEND(turnstile->waiters, &waiter);
-	while (!waiter.admitted && !cond_wait_until(&waiter.called, &turnstile->lock, deadline))
+	DL_APPEND(sem->waiters, &waiter);
+	while (!waiter.admitted && !cond_wait_until(&waiter.called, &sem->lock, deadline))
 		;
 	if (!waiter.admitted)
-		DL_DELETE(turnstile->waiters, &waiter);
+		DL_DELETE(sem->waiters, &waiter);
 	pthread_cond_destroy(&waiter.called);
 	return waiter.admitted;
 }
 
-void turnstile_leave(struct turnstile *turnstile, struct share *share)
+void fair_semaphore_release(struct fair_semaphore *sem, struct fair_share *share)
 {
-	LOCK_GUARD(&turnstile->lock);
+	LOCK_GUARD(&sem->lock);
 
-	turnstile->inside--;
+	sem->in_use--;
 	if (share)
 		share->held--;
-	admit_locked(turnstile);
+	admit_locked(sem);
 }
 
-void turnstile_recharge(struct turnstile *turnstile, struct share *from, struct share *to)
+void fair_semaphore_move(struct fair_semaphore *sem, struct fair_share *from, struct fair_share *to)
 {
-	LOCK_GUARD(&turnstile->lock);
+	LOCK_GUARD(&sem->lock);
 
 	from->held--;
 	to->held++;
-	admit_locked(turnstile);
+	admit_locked(sem);
 }

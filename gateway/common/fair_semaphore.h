@@ -12,24 +12,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct share {	       /* zeroed, it is ready */
+struct fair_share {    /* zeroed, it is ready */
 	unsigned held; /* under the turnstile's lock */
 };
 
-struct turnstile {
-	unsigned room, share_max; /* constant */
+struct fair_semaphore {
+	unsigned capacity, share_max; /* constant */
 	pthread_mutex_t lock;
-	unsigned inside;
-	struct turnstile_waiter *waiters;
+	unsigned in_use;
+	struct fair_semaphore_waiter *waiters;
 };
 
-void turnstile_init(struct turnstile *turnstile, unsigned room, unsigned share_max);
-void turnstile_fini(struct turnstile *turnstile);
-unsigned turnstile_inside(struct turnstile *turnstile);
+void fair_semaphore_init(struct fair_semaphore *sem, unsigned capacity, unsigned share_max);
+void fair_semaphore_fini(struct fair_semaphore *sem);
+unsigned fair_semaphore_in_use(struct fair_semaphore *sem);
 
 /* @share may be NULL. Return: whether there was room by @deadline. */
-bool turnstile_enter(struct turnstile *turnstile, struct share *share, int64_t deadline);
-void turnstile_leave(struct turnstile *turnstile, struct share *share);
+bool fair_semaphore_acquire(struct fair_semaphore *sem, struct fair_share *share, int64_t deadline);
+void fair_semaphore_release(struct fair_semaphore *sem, struct fair_share *share);
 
 /* Count one that is inside against another share, even if that is full. */
-void turnstile_recharge(struct turnstile *turnstile, struct share *from, struct share *to);
+void fair_semaphore_move(struct fair_semaphore *sem, struct fair_share *from,
+			 struct fair_share *to);

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *advice_for(int error)
+static const char *advice_for(int errnum)
 {
-	switch (error) {
+	switch (errnum) {
 	case EADDRINUSE:
 		return "; stop the program that has the port, or choose another";
 	case EADDRNOTAVAIL:
@@ -17,10 +17,10 @@ static const char *advice_for(int error)
 	}
 }
 
-static int refuse(int error, struct err *err)
+static int refuse(int errnum, struct err *err)
 {
-	return err_set(err, err_negative(-error), "cannot listen: %s%s", strerror(error),
-		       advice_for(error));
+	return err_set(err, err_negative(-errnum), "cannot listen: %s%s", strerror(errnum),
+		       advice_for(errnum));
 }
 
 int listener_bind(union net_addr *addr, struct err *err)

@@ -42,15 +42,15 @@ static ssize_t read_content(void *cls, uint64_t position, char *buf, size_t room
 	const struct backend_ops *ops = req->backend->ops;
 	struct reader *content = req->reply.content;
 	ssize_t len = MIN(room, content->range.len - position);
-	struct fault fault;
+	struct s3_error error;
 
 	if (content->fd < 0)
-		len = ops->read_some(content, buf, len, &fault);
+		len = ops->read_some(content, buf, len, &error);
 	else
-		len = ops->read(content, buf, len, &fault) ?: len;
+		len = ops->read(content, buf, len, &error) ?: len;
 	if (len >= 0)
 		return len ?: MHD_CONTENT_READER_END_OF_STREAM;
-	log_warn("cutting off the reply for %s: %s", req->path, fault.err.msg);
+	log_warn("cutting off the reply for %s: %s", req->path, error.message.msg);
 	return MHD_CONTENT_READER_END_WITH_ERROR;
 }
 

@@ -124,7 +124,7 @@ static void enlist(struct server *server, struct exchange *exchange)
 	if (server->janitor_asleep)
 		pthread_cond_signal(&server->janitor_wanted);
 	if (server->draining && !exchange->route)
-		fault_format(&exchange->req.fault, FAULT_SLOW_DOWN, STOPPING);
+		s3_error_format(&exchange->req.error, S3_ERR_SLOW_DOWN, STOPPING);
 }
 
 static void begin(struct server *server, struct exchange *exchange, struct MHD_Connection *conn,
@@ -133,7 +133,7 @@ static void begin(struct server *server, struct exchange *exchange, struct MHD_C
 	struct request *req = &exchange->req;
 
 	snprintf(exchange->method, sizeof(exchange->method), "%s", method);
-	exchange->route = req->fault.status ? NULL : route_find(method, req->path);
+	exchange->route = req->error.status ? NULL : route_find(method, req->path);
 	enlist(server, exchange);
 	if (exchange->route)
 		return;
@@ -183,16 +183,16 @@ static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 
 static void finish(struct request *req)
 {
-	const struct fault *fault = &req->fault;
+	const struct s3_error *error = &req->error;
 	bool notable;
 
 	request_finish(req);
-	notable = fault->status == 403 || (fault->status >= 500 && fault->status != 501);
-	notable &= fault->status != 503 || !request_is_relayed(req); /* those come in floods */
-	if (fault->status >= 400)
+	notable = error->status == 403 || (error->status >= 500 && error->status != 501);
+	notable &= error->status != 503 || !request_is_relayed(req); /* those come in floods */
+	if (error->status >= 400)
 		log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s %s: %u %s: %s",
-			  req->method, request_logged_path(req), fault->status, fault->code,
-			  fault->err.msg);
+			  req->method, request_logged_path(req), error->status, error->code,
+			  error->message.msg);
 }
 
 static enum MHD_Result respond(struct server *server, struct exchange *exchange,
@@ -242,7 +242,7 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 	client_pause(client_of(conn));
 	if (!exchange->begun) {
 		begin(cls, exchange, conn, method);
-		if (exchange->req.fault.status && request_header(&exchange->req, "expect"))
+		if (exchange->req.error.status && request_header(&exchange->req, "expect"))
 			return respond(cls, exchange, conn);
 	} else if (*len) {
 		if (!exchange->route)
@@ -251,7 +251,7 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 	} else {
 		return exchange->refused ? MHD_NO : respond(cls, exchange, conn);
 	}
-	if (exchange->req.fault.status && !exchange->refused && has_long_body(&exchange->req))
+	if (exchange->req.error.status && !exchange->refused && has_long_body(&exchange->req))
 		refuse_early(exchange, conn);
 	client_await_body(client_of(conn), exchange->req.payload.received);
 	return MHD_YES;
@@ -264,11 +264,11 @@ static void cut_off_stale_replies(struct server *server)
 
 	DL_FOREACH(server->exchanges, exchange) {
 		struct request *req = &exchange->req;
-		struct fault fault;
+		struct s3_error error;
 
-		if (exchange->sending < 0 || !req->backend->ops->verify(req->reply.content, &fault))
+		if (exchange->sending < 0 || !req->backend->ops->verify(req->reply.content, &error))
 			continue;
-		log_warn("cutting off the reply for %s: %s", req->path, fault.err.msg);
+		log_warn("cutting off the reply for %s: %s", req->path, error.message.msg);
 		shutdown(exchange->sending, SHUT_RDWR);
 		exchange->sending = -1;
 	}

@@ -169,9 +169,9 @@ static void write_fabrics(struct prometheus *writer, struct fabrics *fabrics)
 				  (*each)->ops->count_peers(*each));
 	write_single(writer, "staging_bytes", "gauge",
 		     "Size of the transfer buffers, which a fabric may pin.",
-		     fabrics->buffers.turnstile.room * BOUNCE_BUFFER_SIZE);
+		     fabrics->buffers.semaphore.capacity * BOUNCE_BUFFER_SIZE);
 	write_single(writer, "staging_used_bytes", "gauge", "Size of the transfer buffers in use.",
-		     turnstile_inside(&fabrics->buffers.turnstile) * BOUNCE_BUFFER_SIZE);
+		     fair_semaphore_in_use(&fabrics->buffers.semaphore) * BOUNCE_BUFFER_SIZE);
 }
 
 static void write_clients(struct prometheus *writer, struct clients *clients)

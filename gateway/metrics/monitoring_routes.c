@@ -11,8 +11,8 @@ static void finish(struct request *req, unsigned status, const char *type)
 	fields_add(&req->reply.headers, "Content-Type", type);
 	fields_add(&req->reply.headers, "Cache-Control", "no-store");
 	if (req->reply.headers.failed || req->reply.document.failed) {
-		fault_format(&req->fault, FAULT_SLOW_DOWN, "out of memory");
-		reply_fault(req);
+		s3_error_format(&req->error, S3_ERR_SLOW_DOWN, "out of memory");
+		reply_error(req);
 	}
 }
 

@@ -17,7 +17,7 @@ const char *token_outcome_name(enum token_outcome outcome)
 
 static uint64_t body_sent(const struct summary *summary, const struct request *req)
 {
-	if (!summary->delivered || req->fault.status || strcmp(summary->method, "HEAD") == 0)
+	if (!summary->delivered || req->error.status || strcmp(summary->method, "HEAD") == 0)
 		return 0;
 	return req->reply.content ? req->reply.content->range.len : req->reply.document.len;
 }
@@ -41,8 +41,8 @@ void summary_complete(struct summary *summary, const struct request *req)
 	summary->path = request_logged_path(req);
 	summary->operation = operation ? operation->name : summary->route ?: "Unknown";
 	summary->status = req->reply.status;
-	if (req->fault.status >= 400)
-		summary->error = req->fault.code;
+	if (req->error.status >= 400)
+		summary->error = req->error.code;
 	else
 		summary->error = summary->delivered ? "" : "ConnectionClosed";
 	summary->received = req->payload.received;

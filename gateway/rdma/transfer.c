@@ -22,13 +22,13 @@ static bool has_hung_up(const struct transfer *transfer)
 static int check_client(struct transfer *transfer)
 {
 	if (has_hung_up(transfer))
-		return fault_set(transfer->fault, FAULT_INCOMPLETE_BODY, HUNG_UP);
+		return s3_error_set(transfer->error, S3_ERR_INCOMPLETE_BODY, HUNG_UP);
 	return 0;
 }
 
-static bool may_retry(struct transfer *transfer, int error)
+static bool may_retry(struct transfer *transfer, int errnum)
 {
-	return error == -ESTALE && transfer->retries++ < RETRIES_MAX;
+	return errnum == -ESTALE && transfer->retries++ < RETRIES_MAX;
 }
 
 static int attach(struct transfer *transfer, struct remote_window **out, struct err *err)
@@ -49,18 +49,18 @@ static int attach(struct transfer *transfer, struct remote_window **out, struct 
 }
 
 /* A client that is declined once will be again, and at its own pace. */
-static void log_decline(struct transfer *transfer, int error, const char *why)
+static void log_decline(struct transfer *transfer, int errnum, const char *why)
 {
 	struct fabrics *fabrics = transfer->fabrics;
 	_Atomic int64_t *next_log =
-		error == -EPERM ? &fabrics->next_forbidden_log : &fabrics->next_unusable_log;
+		errnum == -EPERM ? &fabrics->next_forbidden_log : &fabrics->next_unusable_log;
 
-	if (error != -ENETDOWN && clock_claim_turn(next_log, DECLINE_LOG_INTERVAL))
+	if (errnum != -ENETDOWN && clock_claim_turn(next_log, DECLINE_LOG_INTERVAL))
 		log_warn("declining a token for %s: %s", transfer->initiator->ops->name, why);
 }
 
 int transfer_begin(struct transfer *transfer, struct fabrics *fabrics, const struct field *token,
-		   int socket, struct fault *fault)
+		   int socket, struct s3_error *error)
 {
 	struct err why;
 	int ret;
@@ -70,12 +70,12 @@ int transfer_begin(struct transfer *transfer, struct fabrics *fabrics, const str
 		.initiator = fabrics_find(fabrics, token->name),
 		.token = token->value,
 		.socket = socket,
-		.fault = fault,
+		.error = error,
 	};
 	if (!transfer->initiator) {
 		transfer->outcome = TOKEN_DECLINED;
-		return fault_set(fault, FAULT_NOT_IMPLEMENTED, "this gateway has no fabric for %s",
-				 token->name);
+		return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED,
+				    "this gateway has no fabric for %s", token->name);
 	}
 	ret = attach(transfer, &transfer->window, &why);
 	if (!ret)
@@ -84,9 +84,9 @@ int transfer_begin(struct transfer *transfer, struct fabrics *fabrics, const str
 		return check_client(transfer);
 	transfer->outcome = ret == -EINVAL ? TOKEN_MALFORMED : TOKEN_DECLINED;
 	if (ret == -EINVAL)
-		return fault_set(fault, FAULT_INVALID_TOKEN, "%s: %s", token->name, why.msg);
+		return s3_error_set(error, S3_ERR_INVALID_TOKEN, "%s: %s", token->name, why.msg);
 	log_decline(transfer, ret, why.msg);
-	return fault_set(fault, FAULT_NOT_IMPLEMENTED, "%s: %s", token->name, why.msg);
+	return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED, "%s: %s", token->name, why.msg);
 }
 
 void transfer_end(struct transfer *transfer)
@@ -99,8 +99,8 @@ void transfer_end(struct transfer *transfer)
 static int fail(struct transfer *transfer, const struct err *why)
 {
 	transfer->may_still_land = true;
-	return fault_set(transfer->fault, FAULT_TRANSFER_FAILED, "%s: %s",
-			 transfer->initiator->ops->name, why->msg);
+	return s3_error_set(transfer->error, S3_ERR_TRANSFER_FAILED, "%s: %s",
+			    transfer->initiator->ops->name, why->msg);
 }
 
 /* The caller holds a stage, which from now on counts against the new connection. */
@@ -111,8 +111,8 @@ static int reattach(struct transfer *transfer)
 
 	if (attach(transfer, &fresh, &why))
 		return check_client(transfer) ?: fail(transfer, &why);
-	turnstile_recharge(&transfer->fabrics->buffers.turnstile, transfer->window->share,
-			   fresh->share);
+	fair_semaphore_move(&transfer->fabrics->buffers.semaphore, transfer->window->share,
+			    fresh->share);
 	transfer_end(transfer);
 	transfer->window = fresh;
 	return 0;
@@ -169,8 +169,8 @@ static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
 								  clock_now() + 2 * STEP_TIMEOUT);
 
 		if (!buffer)
-			return fault_set(transfer->fault, FAULT_SLOW_DOWN,
-					 "all transfer buffers are in use");
+			return s3_error_set(transfer->error, S3_ERR_SLOW_DOWN,
+					    "all transfer buffers are in use");
 		step.buffer = buffer;
 		step.len = MIN(len - step.offset, step_max);
 		if (fill)

@@ -7,7 +7,7 @@
  *
  * Threading: one thread at a time for each transfer.
  * Blocking:  all but the end may sleep. The peer has ten seconds to connect, and for each step.
- * Errors:    a negative errno, with the fault set.
+ * Errors:    a negative errno, with the S3 error set.
  */
 #pragma once
 
@@ -38,7 +38,7 @@ struct transfer {		      /* the caller's memory */
 	struct initiator *initiator;
 	const char *token;
 	int socket;
-	struct fault *fault;
+	struct s3_error *error;
 	unsigned retries; /* of the current step */
 };
 
@@ -47,10 +47,10 @@ struct transfer {		      /* the caller's memory */
  * Return: -EOPNOTSUPP if the token is of no use to us, but the request may go on without it.
  */
 int transfer_begin(struct transfer *transfer, struct fabrics *fabrics, const struct field *token,
-		   int socket, struct fault *fault);
+		   int socket, struct s3_error *error);
 void transfer_end(struct transfer *transfer); /* harmless if it is zeroed, or has ended */
 
-/* Called once for each piece, in order. They set the fault when they fail. */
+/* Called once for each piece, in order. They set the S3 error when they fail. */
 typedef int (*transfer_fill_fn)(void *ctx, void *buf, size_t len);
 typedef int (*transfer_drain_fn)(void *ctx, const void *data, size_t len);
 

@@ -103,13 +103,13 @@ static bool matches(const struct operation *op, const struct request *req)
 	return selected;
 }
 
-static int check_header(const struct field *header, struct fault *fault)
+static int check_header(const struct field *header, struct s3_error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(unsupported_headers); i++)
 		if (skip_prefix(header->name, unsupported_headers[i].prefix) &&
 		    !is_among(header->value, unsupported_headers[i].harmless))
-			return fault_set(fault, FAULT_NOT_IMPLEMENTED,
-					 "the header %s is not supported", header->name);
+			return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED,
+					    "the header %s is not supported", header->name);
 	return 0;
 }
 
@@ -120,8 +120,8 @@ static int refuse(struct request *req)
 
 	for (size_t i = 0; i < req->query.count; i++)
 		strbuf_printf(&names, "%s%s", i ? "&" : " with ?", req->query.items[i].name);
-	ret = fault_set(&req->fault, FAULT_NOT_IMPLEMENTED, "%s%s is not supported here",
-			req->method, strbuf_str(&names));
+	ret = s3_error_set(&req->error, S3_ERR_NOT_IMPLEMENTED, "%s%s is not supported here",
+			   req->method, strbuf_str(&names));
 	strbuf_free(&names);
 	return ret;
 }
@@ -132,7 +132,7 @@ static int check_headers(const struct operation *op, struct request *req)
 
 	for (size_t i = 0; i < req->headers.count && !ret; i++)
 		if (!is_among(req->headers.items[i].name, op->headers))
-			ret = check_header(&req->headers.items[i], &req->fault);
+			ret = check_header(&req->headers.items[i], &req->error);
 	return ret;
 }
 

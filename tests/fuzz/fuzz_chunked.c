@@ -114,8 +114,8 @@ static unsigned decode(const struct fields *headers, struct input wire, size_t s
 		       struct strbuf *data)
 {
 	struct signature chain = first_link;
-	struct fault fault = { 0 };
-	struct payload payload = { .sink = collect, .ctx = data, .fault = &fault };
+	struct s3_error error = { 0 };
+	struct payload payload = { .sink = collect, .ctx = data, .error = &error };
 	int ret = payload_start(&payload, headers, &chain, true);
 
 	while (!ret && wire.len) {
@@ -124,7 +124,7 @@ static unsigned decode(const struct fields *headers, struct input wire, size_t s
 		ret = payload_feed(&payload, piece.data, piece.len);
 	}
 	ret = ret ?: payload_finish(&payload);
-	require(ret ? fault.status / 100 == 4 || fault.status == 501 : !fault.status);
+	require(ret ? error.status / 100 == 4 || error.status == 501 : !error.status);
 	require(data->len <= payload.size);
 	if (!ret) {
 		require(payload.size == SIZE_UNKNOWN || payload.size == data->len);
@@ -132,7 +132,7 @@ static unsigned decode(const struct fields *headers, struct input wire, size_t s
 			require_sum(&payload.digests[i].expected, data);
 	}
 	payload_free(&payload);
-	return ret ? fault.status : 200;
+	return ret ? error.status : 200;
 }
 
 static void try_body(const struct fields *headers, struct input body)

@@ -14,12 +14,12 @@
 static void try_range(const char *header, uint64_t size)
 {
 	struct byte_range range;
-	struct fault fault;
+	struct s3_error error;
 	uint64_t first, last;
 	char *rest;
 
-	if (range_resolve(header, size, &range, &fault)) {
-		require(header && fault.status == 416);
+	if (range_resolve(header, size, &range, &error)) {
+		require(header && error.status == 416);
 		return;
 	}
 	if (!range.partial) {
@@ -48,16 +48,16 @@ static void try_conditions(const struct conditions *conditions)
 {
 	const struct object_info info = { .mtime = FUZZ_NOW, .etag = "e-1" };
 	const char *match = conditions->match, *none_match = conditions->none_match;
-	struct fault fault;
+	struct s3_error error;
 
-	if (!conditions_check_write(conditions, &info, &fault)) {
+	if (!conditions_check_write(conditions, &info, &error)) {
 		require(!match || may_name(match, info.etag));
 		require(!none_match || !same_text(none_match, "*"));
 	}
-	require(!conditions_check_write(conditions, NULL, &fault) == !match);
-	if (!conditions_check_read(conditions, &info, &fault))
+	require(!conditions_check_write(conditions, NULL, &error) == !match);
+	if (!conditions_check_read(conditions, &info, &error))
 		require(!match || may_name(match, info.etag));
-	else if (fault.status == 304 && none_match)
+	else if (error.status == 304 && none_match)
 		require(may_name(none_match, info.etag));
 }
 
@@ -72,8 +72,8 @@ static void try_headers(struct input input, uint64_t size)
 	conditions = request_conditions(&req);
 	try_range(request_header(&req, "range"), size);
 	try_conditions(&conditions);
-	require(auth_verify(&signable, &keys, FUZZ_NOW, &req.signature, &req.fault) != 0);
-	require(req.fault.status == 400 || req.fault.status == 403);
+	require(auth_verify(&signable, &keys, FUZZ_NOW, &req.signature, &req.error) != 0);
+	require(req.error.status == 400 || req.error.status == 403);
 	fields_free(&req.headers);
 }
 

@@ -213,16 +213,16 @@ static void check_effect(const struct request *req, struct input body)
 	const struct get_request get = { .name = req->name };
 	bool put = same_text(req->operation->name, "PutObject");
 	struct reader *reader;
-	struct fault fault;
+	struct s3_error error;
 	char *stored;
 
 	if (same_text(req->operation->name, "DeleteObject"))
-		require(ops->get(service.backend, &get, &reader, &fault) == -ENOENT);
+		require(ops->get(service.backend, &get, &reader, &error) == -ENOENT);
 	if (!put || skip_prefix(request_header(req, PAYLOAD_HASH_HEADER), "STREAMING-"))
 		return;
 	stored = malloc(body.len + 1);
-	require(stored && ops->get(service.backend, &get, &reader, &fault) == 0);
-	require(reader->info.size == body.len && ops->read(reader, stored, body.len, &fault) == 0);
+	require(stored && ops->get(service.backend, &get, &reader, &error) == 0);
+	require(reader->info.size == body.len && ops->read(reader, stored, body.len, &error) == 0);
 	require(same_bytes((struct input){ stored, body.len }, body));
 	require(reader->headers.count == req->stored.count);
 	ops->end_read(reader);

@@ -16,12 +16,12 @@
 #define PRIVATE_AREA ".s3rdma" /* no bucket's name starts with a dot */
 #define FORMAT "v1"
 
-int root_sync_change(int dir, struct fault *fault)
+int root_sync_change(int dir, struct s3_error *error)
 {
 	if (!fsync(dir))
 		return 0;
-	return fault_set(fault, FAULT_INTERNAL, "the change was made, but may not be on disk: %s",
-			 strerror(errno));
+	return s3_error_set(error, S3_ERR_INTERNAL,
+			    "the change was made, but may not be on disk: %s", strerror(errno));
 }
 
 static int ensure_dir(int parent, const char *name, int *out, struct err *err)
@@ -165,9 +165,9 @@ static const struct backend_ops dir_ops = {
 	.list_parts = dir_list_parts,
 };
 
-static const char *advice_for(int error)
+static const char *advice_for(int errnum)
 {
-	switch (error) {
+	switch (errnum) {
 	case -ENOENT:
 	case -ENOTDIR:
 		return "; name a directory that exists";

@@ -30,17 +30,17 @@ static void exchange_put(struct exchange *exchange)
 		return;
 	if (exchange->body.relay_call)
 		s3_relay_call_destroy(exchange->body.relay_call);
-	turnstile_leave(&exchange->upstream->turnstile, NULL);
+	fair_semaphore_release(&exchange->upstream->semaphore, NULL);
 	fields_free(&exchange->headers);
 	free(exchange);
 }
 
-static int refuse_for_now(struct upstream *upstream, struct fault *fault)
+static int refuse_for_now(struct upstream *upstream, struct s3_error *error)
 {
 	if (clock_claim_turn(&upstream->quiet_until, QUIET_TIME))
 		log_warn("answering 503: all %u of " UPSTREAM_REQUESTS_FLAG " are under way",
-			 upstream->turnstile.room);
-	return fault_set(fault, FAULT_SLOW_DOWN, "the gateway is full");
+			 upstream->semaphore.capacity);
+	return s3_error_set(error, S3_ERR_SLOW_DOWN, "the gateway is full");
 }
 
 static const char *payload_hash(const struct exchange *exchange)
@@ -78,16 +78,16 @@ static void draft(struct exchange *exchange, const struct object_name *name)
 }
 
 static int exchange_create(struct backend *be, const struct put_request *put, struct exchange **out,
-			   struct fault *fault)
+			   struct s3_error *error)
 {
 	struct upstream *upstream = upstream_of(be);
 	struct exchange *exchange = calloc(1, sizeof(*exchange));
 
 	if (!exchange)
-		return fault_nomem(fault);
-	if (!turnstile_enter(&upstream->turnstile, NULL, clock_now() + QUEUE_PATIENCE)) {
+		return s3_error_nomem(error);
+	if (!fair_semaphore_acquire(&upstream->semaphore, NULL, clock_now() + QUEUE_PATIENCE)) {
 		free(exchange);
-		return refuse_for_now(upstream, fault);
+		return refuse_for_now(upstream, error);
 	}
 	exchange->users = 1;
 	exchange->upstream = upstream;
@@ -101,7 +101,7 @@ static int exchange_create(struct backend *be, const struct put_request *put, st
 			s3_relay_call_create(upstream->relay, &exchange->request);
 	if (!exchange->body.relay_call) {
 		exchange_put(exchange);
-		return fault_nomem(fault);
+		return s3_error_nomem(error);
 	}
 	*out = exchange;
 	return 0;
@@ -118,46 +118,48 @@ static const struct s3_answer *take_answer(const struct exchange *exchange)
 }
 
 static int pass_refusal_on(const struct exchange *exchange, const struct err *why,
-			   struct fault *fault)
+			   struct s3_error *error)
 {
 	const struct s3_answer *answer = take_answer(exchange);
 	struct reply *reply = exchange->original->reply;
 
 	strbuf_add(&reply->document, strbuf_str(&answer->document), answer->document.len);
 	if (reply->headers.failed || reply->document.failed)
-		return fault_nomem(fault);
-	*fault = (struct fault){ .status = answer->status, .err = *why, .relayed = true };
-	fault_set_code(fault, answer->code);
+		return s3_error_nomem(error);
+	*error = (struct s3_error){ .status = answer->status, .message = *why, .relayed = true };
+	s3_error_set_code(error, answer->code);
 	return -EREMOTEIO;
 }
 
-/* @error is one of relay.h, or 0. */
-static int explain(const struct exchange *exchange, int error, const struct err *why,
-		   struct fault *fault)
+/* @errnum is one of relay.h, or 0. */
+static int explain(const struct exchange *exchange, int errnum, const struct err *why,
+		   struct s3_error *error)
 {
-	switch (error) {
+	switch (errnum) {
 	case 0:
 		return 0;
 	case -EREMOTEIO:
-		return pass_refusal_on(exchange, why, fault);
+		return pass_refusal_on(exchange, why, error);
 	case -EKEYREJECTED:
-		return fault_set(fault, FAULT_ACCESS_DENIED,
-				 "the upstream refuses the gateway's own signature: %s", why->msg);
+		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
+				    "the upstream refuses the gateway's own signature: %s",
+				    why->msg);
 	case -EAGAIN:
-		return fault_set(fault, FAULT_SLOW_DOWN, "the gateway has had to sign anew");
+		return s3_error_set(error, S3_ERR_SLOW_DOWN, "the gateway has had to sign anew");
 	case -ECANCELED:
-		return fault_set(fault, FAULT_INCOMPLETE_BODY, "%s", why->msg);
+		return s3_error_set(error, S3_ERR_INCOMPLETE_BODY, "%s", why->msg);
 	case -ENOMEM:
-		return fault_nomem(fault);
+		return s3_error_nomem(error);
 	default:
-		return fault_set(
-			fault, error == -ETIMEDOUT ? FAULT_UPSTREAM_SILENT : FAULT_UPSTREAM_FAILED,
-			"the upstream: %s", why->msg);
+		return s3_error_set(error,
+				    errnum == -ETIMEDOUT ? S3_ERR_UPSTREAM_SILENT
+							 : S3_ERR_UPSTREAM_FAILED,
+				    "the upstream: %s", why->msg);
 	}
 }
 
 /* A client that has gone may have sent its successor, which this must not overtake. */
-static int finish(struct exchange *exchange, const struct sum *sum, struct fault *fault)
+static int finish(struct exchange *exchange, const struct sum *sum, struct s3_error *error)
 {
 	struct err why = { "the client has hung up" };
 	int ret = net_has_hung_up(exchange->original->socket)
@@ -165,22 +167,22 @@ static int finish(struct exchange *exchange, const struct sum *sum, struct fault
 			  : body_finish(&exchange->body, sum, &why);
 
 	if (ret)
-		return explain(exchange, ret, &why, fault);
+		return explain(exchange, ret, &why, error);
 	exchange->reader.fd = -1;
 	exchange->reader.range.len = take_answer(exchange)->length;
 	return 0;
 }
 
 int upstream_get(struct backend *be, const struct get_request *get, struct reader **out,
-		 struct fault *fault)
+		 struct s3_error *error)
 {
 	const struct put_request bare = { .name = get->name, .original = get->original };
 	struct exchange *exchange;
-	int ret = exchange_create(be, &bare, &exchange, fault);
+	int ret = exchange_create(be, &bare, &exchange, error);
 
 	if (ret)
 		return ret;
-	ret = finish(exchange, NULL, fault);
+	ret = finish(exchange, NULL, error);
 	if (ret)
 		exchange_put(exchange);
 	else
@@ -189,37 +191,37 @@ int upstream_get(struct backend *be, const struct get_request *get, struct reade
 }
 
 static ssize_t receive(struct reader *reader, void *buf, size_t room, size_t least,
-		       struct fault *fault)
+		       struct s3_error *error)
 {
 	struct exchange *exchange = container_of(reader, struct exchange, reader);
 	struct err why = { "its reply is too short" };
 	ssize_t len = s3_relay_call_read(exchange->body.relay_call, buf, room, least, &why);
 
 	if (len < 0)
-		return err_negative(explain(exchange, len, &why, fault));
+		return err_negative(explain(exchange, len, &why, error));
 	exchange->got += len;
 	if ((size_t)len >= least)
 		return len;
 	if (reader->range.len != SIZE_UNKNOWN)
-		return err_negative(explain(exchange, -EIO, &why, fault));
+		return err_negative(explain(exchange, -EIO, &why, error));
 	reader->range.len = exchange->got;
 	return len;
 }
 
-int upstream_read(struct reader *reader, void *buf, size_t len, struct fault *fault)
+int upstream_read(struct reader *reader, void *buf, size_t len, struct s3_error *error)
 {
-	ssize_t got = receive(reader, buf, len, len, fault);
+	ssize_t got = receive(reader, buf, len, len, error);
 
 	return MIN(got, 0);
 }
 
-ssize_t upstream_read_some(struct reader *reader, void *buf, size_t room, struct fault *fault)
+ssize_t upstream_read_some(struct reader *reader, void *buf, size_t room, struct s3_error *error)
 {
-	return receive(reader, buf, room, 1, fault);
+	return receive(reader, buf, room, 1, error);
 }
 
 /* One reply of a store is of one version. */
-int upstream_verify(struct reader *reader, struct fault *fault)
+int upstream_verify(struct reader *reader, struct s3_error *error)
 {
 	return 0;
 }
@@ -230,10 +232,10 @@ void upstream_end_read(struct reader *reader)
 }
 
 int upstream_put(struct backend *be, const struct put_request *put, struct writer **out,
-		 struct fault *fault)
+		 struct s3_error *error)
 {
 	struct exchange *exchange;
-	int ret = exchange_create(be, put, &exchange, fault);
+	int ret = exchange_create(be, put, &exchange, error);
 
 	if (ret)
 		return ret;
@@ -241,19 +243,19 @@ int upstream_put(struct backend *be, const struct put_request *put, struct write
 	return 0;
 }
 
-int upstream_write(struct writer *writer, const void *data, size_t len, struct fault *fault)
+int upstream_write(struct writer *writer, const void *data, size_t len, struct s3_error *error)
 {
 	struct exchange *exchange = container_of(writer, struct exchange, writer);
 	struct err why;
 
-	return explain(exchange, body_write(&exchange->body, data, len, &why), &why, fault);
+	return explain(exchange, body_write(&exchange->body, data, len, &why), &why, error);
 }
 
 int upstream_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-		    struct fault *fault)
+		    struct s3_error *error)
 {
 	struct exchange *exchange = container_of(writer, struct exchange, writer);
-	int ret = finish(exchange, sum, fault);
+	int ret = finish(exchange, sum, error);
 
 	if (!ret) {
 		exchange->users++;

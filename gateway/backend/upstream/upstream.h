@@ -9,7 +9,7 @@ struct upstream {
 	struct backend base;
 	struct aws_settings settings;
 	struct s3_relay *relay;
-	struct turnstile turnstile; /* each request that has passed has libcurl's buffers */
+	struct fair_semaphore semaphore; /* each request that has passed has libcurl's buffers */
 	_Atomic int64_t quiet_until;
 
 	pthread_mutex_t health_lock; /* guards the rest, and is held during a check */
@@ -24,16 +24,16 @@ static inline struct upstream *upstream_of(struct backend *be)
 
 /* exchange.c: the operations of backend.h. */
 int upstream_get(struct backend *be, const struct get_request *get, struct reader **out,
-		 struct fault *fault);
-int upstream_read(struct reader *reader, void *buf, size_t len, struct fault *fault);
-ssize_t upstream_read_some(struct reader *reader, void *buf, size_t room, struct fault *fault);
-int upstream_verify(struct reader *reader, struct fault *fault);
+		 struct s3_error *error);
+int upstream_read(struct reader *reader, void *buf, size_t len, struct s3_error *error);
+ssize_t upstream_read_some(struct reader *reader, void *buf, size_t room, struct s3_error *error);
+int upstream_verify(struct reader *reader, struct s3_error *error);
 void upstream_end_read(struct reader *reader);
 int upstream_put(struct backend *be, const struct put_request *put, struct writer **out,
-		 struct fault *fault);
-int upstream_write(struct writer *writer, const void *data, size_t len, struct fault *fault);
+		 struct s3_error *error);
+int upstream_write(struct writer *writer, const void *data, size_t len, struct s3_error *error);
 int upstream_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-		    struct fault *fault);
+		    struct s3_error *error);
 void upstream_end_write(struct writer *writer);
 
 /* headers.c: append those that are about the object, and not about one leg of the way. */

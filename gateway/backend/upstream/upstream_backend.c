@@ -14,7 +14,7 @@ static void upstream_close(struct backend *be)
 	if (upstream->relay)
 		s3_relay_close(upstream->relay);
 	aws_settings_free(&upstream->settings);
-	turnstile_fini(&upstream->turnstile);
+	fair_semaphore_fini(&upstream->semaphore);
 	pthread_mutex_destroy(&upstream->health_lock);
 	free(upstream);
 }
@@ -40,7 +40,7 @@ static int upstream_check(struct backend *be, struct err *err)
 
 static unsigned upstream_load(struct backend *be)
 {
-	return turnstile_inside(&upstream_of(be)->turnstile);
+	return fair_semaphore_in_use(&upstream_of(be)->semaphore);
 }
 
 static const struct backend_ops upstream_ops = {
@@ -93,7 +93,7 @@ int upstream_backend_open(const struct upstream_config *config, struct backend *
 	if (!upstream)
 		return err_nomem(err);
 	upstream->base.ops = &upstream_ops;
-	turnstile_init(&upstream->turnstile, config->requests, 0);
+	fair_semaphore_init(&upstream->semaphore, config->requests, 0);
 	pthread_mutex_init(&upstream->health_lock, NULL);
 	ret = open_relay(upstream, config, err);
 	if (ret) {

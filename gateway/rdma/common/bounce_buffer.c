@@ -13,7 +13,7 @@ int bounce_pool_init(struct bounce_pool *pool, unsigned count)
 	if (memory == MAP_FAILED)
 		return -ENOMEM;
 	pthread_mutex_init(&pool->lock, NULL);
-	turnstile_init(&pool->turnstile, count, MAX(count / 4, 1));
+	fair_semaphore_init(&pool->semaphore, count, MAX(count / 4, 1));
 	pool->free = NULL;
 	for (unsigned i = 0; i < count; i++) {
 		pool->buffers[i] = (struct bounce_buffer){ .data = memory + i * BOUNCE_BUFFER_SIZE,
@@ -26,16 +26,16 @@ int bounce_pool_init(struct bounce_pool *pool, unsigned count)
 void bounce_pool_fini(struct bounce_pool *pool)
 {
 	munmap(pool->buffers[0].data, BOUNCE_BUFFERS_MAX * BOUNCE_BUFFER_SIZE);
-	turnstile_fini(&pool->turnstile);
+	fair_semaphore_fini(&pool->semaphore);
 	pthread_mutex_destroy(&pool->lock);
 }
 
-struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct share *share,
+struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct fair_share *share,
 					 int64_t deadline)
 {
 	struct bounce_buffer *buffer;
 
-	if (!turnstile_enter(&pool->turnstile, share, deadline))
+	if (!fair_semaphore_acquire(&pool->semaphore, share, deadline))
 		return NULL;
 	pthread_mutex_lock(&pool->lock);
 	buffer = pool->free;
@@ -44,11 +44,11 @@ struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct share 
 	return buffer;
 }
 
-void bounce_buffer_return(struct bounce_pool *pool, struct share *share,
+void bounce_buffer_return(struct bounce_pool *pool, struct fair_share *share,
 			  struct bounce_buffer *buffer)
 {
 	pthread_mutex_lock(&pool->lock);
 	LL_PREPEND(pool->free, buffer);
 	pthread_mutex_unlock(&pool->lock);
-	turnstile_leave(&pool->turnstile, share);
+	fair_semaphore_release(&pool->semaphore, share);
 }

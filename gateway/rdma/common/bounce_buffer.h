@@ -22,7 +22,7 @@ struct bounce_buffer {
 
 /* Each peer has a share, so that a silent one cannot keep all the stages. */
 struct bounce_pool {
-	struct turnstile turnstile;
+	struct fair_semaphore semaphore;
 	pthread_mutex_t lock;
 	struct bounce_buffer *free; /* a stack, so that a light load touches and pins only a few */
 	struct bounce_buffer buffers[BOUNCE_BUFFERS_MAX];
@@ -33,7 +33,7 @@ int bounce_pool_init(struct bounce_pool *pool, unsigned count);
 void bounce_pool_fini(struct bounce_pool *pool);
 
 /* Return: a stage, or NULL if none came free by @deadline. */
-struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct share *share,
+struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct fair_share *share,
 					 int64_t deadline);
-void bounce_buffer_return(struct bounce_pool *pool, struct share *share,
+void bounce_buffer_return(struct bounce_pool *pool, struct fair_share *share,
 			  struct bounce_buffer *buffer);

@@ -32,9 +32,9 @@ struct initiator {
 struct remote_window {
 	struct initiator *initiator;
 	uint64_t len;
-	size_t step_max;     /* the most that one step can move */
-	char *mapped;	     /* the window itself, where it is in our address space; else NULL */
-	struct share *share; /* its peer's */
+	size_t step_max; /* the most that one step can move */
+	char *mapped;	 /* the window itself, where it is in our address space; else NULL */
+	struct fair_share *share; /* its peer's */
 };
 
 /* One piece of a transfer, between the start of a stage and a place in a window. */

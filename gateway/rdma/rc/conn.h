@@ -29,7 +29,7 @@ struct rc_conn {
 	struct conn_cache_entry entry;
 	struct rc_initiator *rc; /* NULL until its first use */
 	union net_addr listener;
-	struct share share;
+	struct fair_share share;
 	struct rdma_cm_id *id;
 	struct rc_device *device; /* a reference */
 	struct ibv_comp_channel *completions;

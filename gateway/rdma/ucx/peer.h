@@ -29,7 +29,7 @@ struct ucx_peer {
 	struct conn_cache_entry entry;
 	struct ucx_initiator *ucx; /* NULL until its first use */
 	uint64_t fingerprint;	   /* of its address */
-	struct share share;
+	struct fair_share share;
 	ucp_worker_h worker;	 /* NULL once halted */
 	struct ucx_identity own; /* of our worker, which no token names */
 	ucp_ep_h ep;

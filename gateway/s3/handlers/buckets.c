@@ -3,7 +3,7 @@
 
 int op_head_bucket(struct request *req)
 {
-	return req->backend->ops->head_bucket(req->backend, req->name.bucket, &req->fault);
+	return req->backend->ops->head_bucket(req->backend, req->name.bucket, &req->error);
 }
 
 /* Any region will do, so name the default one, which is written as nothing. */
@@ -19,11 +19,11 @@ int op_get_bucket_location(struct request *req)
 int op_create_bucket(struct request *req)
 {
 	fields_addf(&req->reply.headers, "Location", "/%s", req->name.bucket);
-	return req->backend->ops->create_bucket(req->backend, req->name.bucket, &req->fault);
+	return req->backend->ops->create_bucket(req->backend, req->name.bucket, &req->error);
 }
 
 int op_delete_bucket(struct request *req)
 {
 	req->reply.status = 204;
-	return req->backend->ops->delete_bucket(req->backend, req->name.bucket, &req->fault);
+	return req->backend->ops->delete_bucket(req->backend, req->name.bucket, &req->error);
 }

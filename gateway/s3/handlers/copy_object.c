@@ -12,17 +12,17 @@ static int parse_source(struct request *req, char *text, struct object_name *out
 
 	/* "null" is the version of every object in a bucket that keeps none. */
 	if (text && strcmp(text, "versionId=null") != 0)
-		return fault_set(&req->fault, FAULT_NOT_IMPLEMENTED,
-				 COPY_SOURCE " with a version is not supported");
+		return s3_error_set(&req->error, S3_ERR_NOT_IMPLEMENTED,
+				    COPY_SOURCE " with a version is not supported");
 	if (uri_decode(key, false) || !utf8_valid(key))
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 COPY_SOURCE " is not percent-encoded UTF-8 without NUL");
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    COPY_SOURCE " is not percent-encoded UTF-8 without NUL");
 	key += *key == '/';
 	out->bucket = strsep(&key, "/");
 	out->key = key;
 	if (!key || !*key)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 COPY_SOURCE " must name a bucket and a key");
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    COPY_SOURCE " must name a bucket and a key");
 	return request_check_name(req, out);
 }
 
@@ -38,8 +38,8 @@ static int parse_range(struct request *req, struct byte_range *out)
 		return 0;
 	if (!dash || parse_digits(spec, dash - spec, 10, &first) || parse_u64(dash + 1, &last) ||
 	    last < first || last > INT64_MAX)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 COPY_SOURCE "-range must be bytes=FIRST-LAST");
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    COPY_SOURCE "-range must be bytes=FIRST-LAST");
 	*out = (struct byte_range){ .first = first, .len = last - first + 1, .partial = true };
 	return 0;
 }
@@ -61,13 +61,13 @@ static int read_object(struct request *req, struct copy_request *copy)
 	copy->put.conditions = request_conditions(req);
 	copy->keep_headers = strcmp(directive, "COPY") == 0;
 	if (!copy->keep_headers && strcmp(directive, "REPLACE") != 0)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 "x-amz-metadata-directive must be COPY or REPLACE");
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    "x-amz-metadata-directive must be COPY or REPLACE");
 	if (copy_is_onto_itself(copy) && copy->keep_headers && !copy->put.sum_kind &&
 	    !request_header(req, STORAGE_CLASS_HEADER))
-		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
-				 "a copy of an object onto itself must replace its metadata, "
-				 "or give a storage class or a checksum algorithm");
+		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST,
+				    "a copy of an object onto itself must replace its metadata, "
+				    "or give a storage class or a checksum algorithm");
 	return 0;
 }
 
@@ -89,13 +89,13 @@ static int run_copy(struct request *req, int (*read_rest)(struct request *, stru
 	int ret;
 
 	if (req->document.len)
-		return fault_set(&req->fault, FAULT_INVALID_REQUEST, "a copy has no body");
+		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST, "a copy has no body");
 	source = strdup(request_header(req, COPY_SOURCE));
 	if (!source)
-		return fault_nomem(&req->fault);
+		return s3_error_nomem(&req->error);
 	ret = parse_source(req, source, &copy.source) ?: read_rest(req, &copy);
 	if (!ret)
-		ret = req->backend->ops->copy(req->backend, &copy, &info, &req->fault);
+		ret = req->backend->ops->copy(req->backend, &copy, &info, &req->error);
 	free(source);
 	if (ret)
 		return ret;

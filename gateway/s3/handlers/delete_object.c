@@ -15,35 +15,35 @@ int op_delete_object(struct request *req)
 	const struct conditions conditions = request_conditions(req);
 
 	req->reply.status = 204;
-	return req->backend->ops->remove(req->backend, &req->name, &conditions, &req->fault);
+	return req->backend->ops->remove(req->backend, &req->name, &conditions, &req->error);
 }
 
 static int copy_text(struct batch *batch, const char *path, const char *text, char *to, size_t room)
 {
 	if (!*text || *to || !memccpy(to, text, '\0', room))
-		return fault_set(&batch->req->fault, FAULT_MALFORMED_XML,
-				 "%s is empty, repeated or too long", path);
+		return s3_error_set(&batch->req->error, S3_ERR_MALFORMED_XML,
+				    "%s is empty, repeated or too long", path);
 	return 0;
 }
 
 static int take_element(void *ctx, const char *path, char *text)
 {
 	struct batch *batch = ctx;
-	struct fault *fault = &batch->req->fault;
+	struct s3_error *error = &batch->req->error;
 
 	if (strcmp(path, "Delete/Object/Key") == 0)
 		return copy_text(batch, path, text, batch->key, sizeof(batch->key));
 	if (strcmp(path, "Delete/Object/ETag") == 0)
 		return copy_text(batch, path, text, batch->etag, sizeof(batch->etag));
 	if (skip_prefix(path, "Delete/Object/"))
-		return fault_set(fault, FAULT_NOT_IMPLEMENTED, "%s is not supported", path);
+		return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED, "%s is not supported", path);
 	if (strcmp(path, "Delete/Quiet") == 0)
 		batch->quiet = strcmp(text, "true") == 0;
 	if (strcmp(path, "Delete/Object") != 0)
 		return 0;
 	if (!batch->key[0] || batch->objects.count == PAGE_MAX)
-		return fault_set(fault, FAULT_MALFORMED_XML,
-				 "give up to %d objects, each with a key", PAGE_MAX);
+		return s3_error_set(error, S3_ERR_MALFORMED_XML,
+				    "give up to %d objects, each with a key", PAGE_MAX);
 	fields_add(&batch->objects, batch->key, batch->etag);
 	batch->key[0] = batch->etag[0] = '\0';
 	return fields_error(&batch->objects);
@@ -54,8 +54,8 @@ static void delete_one(struct request *req, const struct field *object, bool qui
 	const struct conditions conditions = { .match = *object->value ? object->value : NULL };
 	const struct object_name name = { req->name.bucket, object->name };
 	struct strbuf *xml = &req->reply.document;
-	struct fault fault;
-	int ret = req->backend->ops->remove(req->backend, &name, &conditions, &fault);
+	struct s3_error error;
+	int ret = req->backend->ops->remove(req->backend, &name, &conditions, &error);
 	const char *outcome = ret ? "Error" : "Deleted";
 
 	if (!ret && quiet)
@@ -63,7 +63,7 @@ static void delete_one(struct request *req, const struct field *object, bool qui
 	xml_open(xml, outcome);
 	xml_text(xml, "Key", name.key);
 	if (ret)
-		xml_fault(xml, &fault);
+		xml_error(xml, &error);
 	xml_close(xml, outcome);
 }
 
@@ -73,7 +73,7 @@ int op_delete_objects(struct request *req)
 	int ret = op_head_bucket(req) ?: request_parse_document(req, take_element, &batch);
 
 	if (!ret && !batch.objects.count)
-		ret = fault_set(&req->fault, FAULT_MALFORMED_XML, "the body names no object");
+		ret = s3_error_set(&req->error, S3_ERR_MALFORMED_XML, "the body names no object");
 	if (!ret) {
 		struct strbuf *xml = reply_document(req, "DeleteResult");
 

@@ -38,7 +38,7 @@ static int open_object(struct request *req, bool head)
 		.range = request_header(req, "range"),
 		.head = head,
 	};
-	int ret = req->backend->ops->get(req->backend, &get, &req->reply.content, &req->fault);
+	int ret = req->backend->ops->get(req->backend, &get, &req->reply.content, &req->error);
 
 	if (!ret && !request_is_relayed(req))
 		describe(req, req->reply.content);
@@ -54,7 +54,7 @@ static int fill_window(void *ctx, void *buf, size_t len)
 {
 	struct request *req = ctx;
 
-	return req->backend->ops->read(req->reply.content, buf, len, &req->fault);
+	return req->backend->ops->read(req->reply.content, buf, len, &req->error);
 }
 
 static int send_by_token(struct request *req)
@@ -64,12 +64,12 @@ static int send_by_token(struct request *req)
 	int ret;
 
 	if (len > req->transfer.window->len)
-		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
-				 "%" PRIu64 " bytes do not fit the token's window of %" PRIu64, len,
-				 req->transfer.window->len);
+		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST,
+				    "%" PRIu64 " bytes do not fit the token's window of %" PRIu64,
+				    len, req->transfer.window->len);
 	ret = transfer_write(&req->transfer, len, fill_window, req);
 	if (!ret)
-		ret = req->backend->ops->verify(reader, &req->fault);
+		ret = req->backend->ops->verify(reader, &req->error);
 	if (ret)
 		return ret;
 	reply_transferred(req, req->transfer.window, len);
@@ -86,7 +86,7 @@ int op_get_object(struct request *req)
 		return ret;
 	ret = request_begin_transfer(req);
 	if (ret == -EOPNOTSUPP) {
-		fault_clear(&req->fault); /* the data goes in the body */
+		s3_error_clear(&req->error); /* the data goes in the body */
 		return 0;
 	}
 	return ret ?: send_by_token(req);

@@ -61,8 +61,8 @@ static int read_number(struct request *req, const char *parameter, unsigned max,
 	if (!text)
 		return 0;
 	if (parse_u64(text, &value))
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT, "%s is not a number",
-				 parameter);
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT, "%s is not a number",
+				    parameter);
 	*number = MIN(value, max);
 	return 0;
 }
@@ -78,7 +78,8 @@ static int page_start(struct page *page, const char *limit_parameter, const char
 		return ret;
 	page->url_encoded = *encoding;
 	if (page->url_encoded && strcmp(encoding, "url") != 0)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT, "encoding-type must be url");
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    "encoding-type must be url");
 	page->listing.prefix = request_param(req, "prefix");
 	page->listing.delimiter = request_param(req, "delimiter");
 	page->listing.after = request_param(req, after_parameter);
@@ -124,7 +125,7 @@ int op_list_buckets(struct request *req)
 	if (ret)
 		return ret;
 	xml_open(page.xml, "Buckets");
-	ret = req->backend->ops->list_buckets(req->backend, &page.listing, &req->fault);
+	ret = req->backend->ops->list_buckets(req->backend, &page.listing, &req->error);
 	xml_close(page.xml, "Buckets");
 	if (has_more(&page))
 		xml_text(page.xml, "ContinuationToken", page.last);
@@ -165,8 +166,8 @@ static int read_continuation(struct page *page)
 	if (!*token)
 		return 0;
 	if (base64_decode(token, strlen(token), page->after, KEY_MAX) < 0)
-		return fault_set(&page->req->fault, FAULT_INVALID_ARGUMENT,
-				 "the continuation token is not one of ours");
+		return s3_error_set(&page->req->error, S3_ERR_INVALID_ARGUMENT,
+				    "the continuation token is not one of ours");
 	page->listing.after = page->after;
 	xml_text(page->xml, "ContinuationToken", token);
 	return 0;
@@ -188,7 +189,7 @@ static int list_objects(struct request *req, struct page *page, const char *afte
 	echo(page, "Delimiter", "delimiter");
 	xml_number(page->xml, "MaxKeys", page->limit);
 	ret = req->backend->ops->list_objects(req->backend, req->name.bucket, &page->listing,
-					      &req->fault);
+					      &req->error);
 	strbuf_puts(page->xml, strbuf_str(&page->prefixes));
 	page->xml->failed |= page->prefixes.failed;
 	strbuf_free(&page->prefixes);
@@ -215,7 +216,7 @@ int op_list_objects_v2(struct request *req)
 	int ret;
 
 	if (strcmp(request_param(req, "list-type"), "2") != 0)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT, "list-type must be 2");
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT, "list-type must be 2");
 	ret = list_objects(req, &page, "start-after");
 	if (ret)
 		return ret;
@@ -249,7 +250,7 @@ int op_list_uploads(struct request *req)
 
 	if (!ret)
 		ret = req->backend->ops->list_uploads(req->backend, req->name.bucket, &page.listing,
-						      &req->fault);
+						      &req->error);
 	if (ret)
 		return ret;
 	xml_text(page.xml, "Bucket", req->name.bucket);
@@ -287,7 +288,7 @@ int op_list_parts(struct request *req)
 				  &page.listing.after_part);
 	if (!ret)
 		ret = req->backend->ops->list_parts(req->backend, &req->name, id, &page.listing,
-						    &req->fault);
+						    &req->error);
 	if (ret)
 		return ret;
 	xml_object_name(page.xml, &req->name);

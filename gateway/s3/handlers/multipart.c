@@ -7,7 +7,7 @@
 #include "s3/request/reply.h"
 
 struct choices {
-	struct fault *fault;
+	struct s3_error *error;
 	struct part_choice *parts; /* room for PART_NUMBER_MAX */
 	size_t count;
 	struct part_choice next;
@@ -27,9 +27,9 @@ static int read_plan(struct request *req, struct sum_plan *plan)
 		return 0;
 	plan->composite = false;
 	if (!sum_is_crc(plan->kind) || strcasecmp(type, sum_type_name(false)) != 0)
-		return fault_set(&req->fault, FAULT_INVALID_REQUEST,
-				 "there is no %s checksum of type %s",
-				 checksum_info(plan->kind)->name, type);
+		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST,
+				    "there is no %s checksum of type %s",
+				    checksum_info(plan->kind)->name, type);
 	return 0;
 }
 
@@ -50,7 +50,7 @@ int op_create_upload(struct request *req)
 
 	if (!ret)
 		ret = req->backend->ops->create_upload(req->backend, &req->name, &req->stored,
-						       &plan, id, &req->fault);
+						       &plan, id, &req->error);
 	if (ret)
 		return ret;
 	if (plan.kind) {
@@ -72,8 +72,8 @@ static int take_detail(struct choices *choices, const char *name, const char *te
 
 	if (strcmp(name, "PartNumber") == 0) {
 		if (parse_u64(text, &number) || !number || number > PART_NUMBER_MAX)
-			return fault_set(choices->fault, FAULT_INVALID_PART,
-					 "PartNumber must be from 1 to %d", PART_NUMBER_MAX);
+			return s3_error_set(choices->error, S3_ERR_INVALID_PART,
+					    "PartNumber must be from 1 to %d", PART_NUMBER_MAX);
 		part->number = number;
 	} else if (strcmp(name, "ETag") == 0) {
 		text += *text == '"';
@@ -82,8 +82,8 @@ static int take_detail(struct choices *choices, const char *name, const char *te
 		enum checksum_kind kind = checksum_by_name(algorithm);
 
 		if (!kind || sum_parse(kind, text, &part->sum))
-			return fault_set(choices->fault, FAULT_INVALID_PART,
-					 "%s is unknown or malformed", name);
+			return s3_error_set(choices->error, S3_ERR_INVALID_PART,
+					    "%s is unknown or malformed", name);
 	}
 	return 0;
 }
@@ -98,12 +98,12 @@ static int take_element(void *ctx, const char *path, char *text)
 	if (!rest || *rest)
 		return 0;
 	if (!choices->next.number || !choices->next.etag[0])
-		return fault_set(choices->fault, FAULT_MALFORMED_XML,
-				 "a Part needs a PartNumber and an ETag");
+		return s3_error_set(choices->error, S3_ERR_MALFORMED_XML,
+				    "a Part needs a PartNumber and an ETag");
 	/* As the numbers rise, there cannot be more parts than there is room for. */
 	if (choices->count && choices->next.number <= choices->parts[choices->count - 1].number)
-		return fault_set(choices->fault, FAULT_INVALID_PART_ORDER,
-				 "part %u is out of order", choices->next.number);
+		return s3_error_set(choices->error, S3_ERR_INVALID_PART_ORDER,
+				    "part %u is out of order", choices->next.number);
 	choices->parts[choices->count++] = choices->next;
 	choices->next = (struct part_choice){ 0 };
 	return 0;
@@ -122,25 +122,25 @@ static int complete(struct request *req, const struct choices *choices, struct o
 	};
 
 	if (!choices->count)
-		return fault_set(&req->fault, FAULT_MALFORMED_XML, "the body names no part");
+		return s3_error_set(&req->error, S3_ERR_MALFORMED_XML, "the body names no part");
 	if (size && parse_u64(size, &wanted.size))
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 "x-amz-mp-object-size is not a number");
-	return sum_from_headers(&req->headers, &wanted.sum, &req->fault)
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    "x-amz-mp-object-size is not a number");
+	return sum_from_headers(&req->headers, &wanted.sum, &req->error)
 		       ?: req->backend->ops->complete_upload(req->backend, &wanted, out,
-							     &req->fault);
+							     &req->error);
 }
 
 int op_complete_upload(struct request *req)
 {
-	struct choices choices = { .fault = &req->fault };
+	struct choices choices = { .error = &req->error };
 	struct object_info info;
 	struct strbuf *xml;
 	int ret;
 
 	choices.parts = reallocarray(NULL, PART_NUMBER_MAX, sizeof(*choices.parts));
 	if (!choices.parts)
-		return fault_nomem(&req->fault);
+		return s3_error_nomem(&req->error);
 	ret = request_parse_document(req, take_element, &choices) ?: complete(req, &choices, &info);
 	free(choices.parts);
 	if (ret)
@@ -158,5 +158,5 @@ int op_abort_upload(struct request *req)
 {
 	req->reply.status = 204;
 	return req->backend->ops->abort_upload(req->backend, &req->name,
-					       request_param(req, "uploadId"), &req->fault);
+					       request_param(req, "uploadId"), &req->error);
 }

@@ -25,18 +25,18 @@ static int start_writer(struct request *req, struct put_request *put)
 			return ret;
 		req->payload.size = req->transfer.window->len;
 	} else if (req->payload.size == SIZE_UNKNOWN) {
-		return fault_set(&req->fault, FAULT_MISSING_LENGTH,
-				 "the data's length is not given");
+		return s3_error_set(&req->error, S3_ERR_MISSING_LENGTH,
+				    "the data's length is not given");
 	}
 	if (req->payload.size > PUT_SIZE_MAX)
-		return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE,
-				 "one PUT takes at most 5 GiB");
+		return s3_error_set(&req->error, S3_ERR_ENTITY_TOO_LARGE,
+				    "one PUT takes at most 5 GiB");
 	put->original = &req->original;
 	put->name = req->name;
 	put->size = req->payload.size;
 	put->sum_kind = payload_sum(&req->payload)->kind;
 	read_place(req, put);
-	return req->backend->ops->put(req->backend, put, &req->writer, &req->fault);
+	return req->backend->ops->put(req->backend, put, &req->writer, &req->error);
 }
 
 int op_prepare_object(struct request *req)
@@ -64,8 +64,8 @@ int op_prepare_relay(struct request *req)
 		payload->size = 0;
 	if ((payload->size || payload->is_chunked) && strcmp(req->method, "PUT") != 0 &&
 	    strcmp(req->method, "POST") != 0)
-		return fault_set(&req->fault, FAULT_INVALID_REQUEST, "a %s has no body",
-				 req->method);
+		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST, "a %s has no body",
+				    req->method);
 	return start_writer(req, &put);
 }
 
@@ -73,7 +73,7 @@ int op_commit(struct request *req)
 {
 	const struct sum *sum = payload_sum(&req->payload);
 	struct object_info info;
-	int ret = req->backend->ops->commit(req->writer, sum, &info, &req->fault);
+	int ret = req->backend->ops->commit(req->writer, sum, &info, &req->error);
 
 	if (ret)
 		return ret;

@@ -7,7 +7,7 @@
 
 static int malformed(struct chunked *decoder, const char *why)
 {
-	return fault_set(decoder->fault, FAULT_INVALID_REQUEST, "aws-chunked: %s", why);
+	return s3_error_set(decoder->error, S3_ERR_INVALID_REQUEST, "aws-chunked: %s", why);
 }
 
 static int end_chunk(struct chunked *decoder)
@@ -19,7 +19,7 @@ static int end_chunk(struct chunked *decoder)
 		return 0;
 	decoder->hashing = false;
 	hex_encode(digest, checksum_finish(&decoder->hash, digest), hash);
-	return auth_verify_chunk(decoder->chain, hash, decoder->claimed, decoder->fault);
+	return auth_verify_chunk(decoder->chain, hash, decoder->claimed, decoder->error);
 }
 
 static int begin_chunk(struct chunked *decoder, const char *line)
@@ -34,7 +34,7 @@ static int begin_chunk(struct chunked *decoder, const char *line)
 			return malformed(decoder, "a chunk lacks its signature");
 		stpcpy(decoder->claimed, claimed);
 		if (checksum_start(&decoder->hash, CHECKSUM_SHA256))
-			return fault_nomem(decoder->fault);
+			return s3_error_nomem(decoder->error);
 		decoder->hashing = true;
 	}
 	decoder->state = decoder->left ? CHUNKED_DATA : CHUNKED_TRAILER;
@@ -52,8 +52,8 @@ static int take_trailer(struct chunked *decoder, const char *line)
 	if (claimed && decoder->chain && decoder->trailer[0] && !decoder->trailer_signed) {
 		decoder->trailer_signed = true;
 		if (sigv4_hash(text, snprintf(text, sizeof(text), "%s\n", decoder->trailer), hash))
-			return fault_nomem(decoder->fault);
-		return auth_verify_trailer(decoder->chain, hash, claimed, decoder->fault);
+			return s3_error_nomem(decoder->error);
+		return auth_verify_trailer(decoder->chain, hash, claimed, decoder->error);
 	}
 	if (decoder->trailer[0] || !strchr(line, ':'))
 		return malformed(decoder, "the last chunk is followed by more than one trailer");
@@ -116,8 +116,8 @@ int chunked_feed(struct chunked *decoder, const char *data, size_t len)
 int chunked_finish(struct chunked *decoder)
 {
 	if (decoder->state != CHUNKED_TRAILER || decoder->line_len)
-		return fault_set(decoder->fault, FAULT_INCOMPLETE_BODY,
-				 "aws-chunked: the body is cut short");
+		return s3_error_set(decoder->error, S3_ERR_INCOMPLETE_BODY,
+				    "aws-chunked: the body is cut short");
 	if (decoder->chain && decoder->trailer[0] && !decoder->trailer_signed)
 		return malformed(decoder, "the trailer lacks its signature");
 	return 0;

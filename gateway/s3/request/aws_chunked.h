@@ -23,7 +23,7 @@ struct chunked {
 	struct signature *chain; /* NULL if the chunks are not signed */
 	chunked_data_fn data;
 	void *ctx;
-	struct fault *fault;
+	struct s3_error *error;
 
 	char trailer[CHUNKED_LINE_MAX]; /* "NAME:VALUE", or empty */
 

@@ -15,13 +15,14 @@ static const struct {
 };
 
 static int parse_sum(enum checksum_kind kind, const char *text, struct sum *out,
-		     struct fault *fault)
+		     struct s3_error *error)
 {
 	if (!sum_parse(kind, text, out))
 		return 0;
-	return fault_set(fault, kind == CHECKSUM_MD5 ? FAULT_INVALID_DIGEST : FAULT_INVALID_REQUEST,
-			 "%s is not the base64 of %zu bytes", checksum_info(kind)->header,
-			 checksum_info(kind)->size);
+	return s3_error_set(error,
+			    kind == CHECKSUM_MD5 ? S3_ERR_INVALID_DIGEST : S3_ERR_INVALID_REQUEST,
+			    "%s is not the base64 of %zu bytes", checksum_info(kind)->header,
+			    checksum_info(kind)->size);
 }
 
 static bool is_sum_setting(const char *name)
@@ -31,7 +32,7 @@ static bool is_sum_setting(const char *name)
 	       strcasecmp(name, SUM_HEADER_PREFIX "mode") == 0;
 }
 
-int sum_from_headers(const struct fields *headers, struct sum *out, struct fault *fault)
+int sum_from_headers(const struct fields *headers, struct sum *out, struct s3_error *error)
 {
 	int ret = 0;
 
@@ -43,11 +44,12 @@ int sum_from_headers(const struct fields *headers, struct sum *out, struct fault
 		if (!skip_prefix(header->name, SUM_HEADER_PREFIX) || is_sum_setting(header->name))
 			continue;
 		if (!kind)
-			return fault_set(fault, FAULT_NOT_IMPLEMENTED, "%s is not supported",
-					 header->name);
+			return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED, "%s is not supported",
+					    header->name);
 		if (out->kind)
-			return fault_set(fault, FAULT_INVALID_REQUEST, "there are two checksums");
-		ret = parse_sum(kind, header->value, out, fault);
+			return s3_error_set(error, S3_ERR_INVALID_REQUEST,
+					    "there are two checksums");
+		ret = parse_sum(kind, header->value, out, error);
 	}
 	return ret;
 }
@@ -57,9 +59,9 @@ static int take(void *ctx, const void *data, size_t len)
 	struct payload *payload = ctx;
 
 	if (len > payload->size - payload->received)
-		return fault_set(payload->fault, FAULT_INVALID_REQUEST,
-				 "the body has more than the %" PRIu64 " bytes announced",
-				 payload->size);
+		return s3_error_set(payload->error, S3_ERR_INVALID_REQUEST,
+				    "the body has more than the %" PRIu64 " bytes announced",
+				    payload->size);
 	payload->received += len;
 	for (struct digest *each = payload->digests; each < payload->digests + DIGESTS; each++)
 		if (each->running)
@@ -95,19 +97,19 @@ static int read_mode(struct payload *payload, const struct fields *headers, stru
 			.chain = streaming_modes[i].is_signed ? chain : NULL,
 			.data = take,
 			.ctx = payload,
-			.fault = payload->fault,
+			.error = payload->error,
 		};
 		return 0;
 	}
 	if (encoding && strcasestr(encoding, "aws-chunked"))
-		return fault_set(
-			payload->fault, FAULT_INVALID_REQUEST,
+		return s3_error_set(
+			payload->error, S3_ERR_INVALID_REQUEST,
 			"aws-chunked needs a known STREAMING- mode in " PAYLOAD_HASH_HEADER);
 	if (strcmp(mode, SIGV4_UNSIGNED_PAYLOAD) == 0 ||
 	    parse_sha256(mode, &payload->digests[DIGEST_SIGNED].expected))
 		return 0;
-	return fault_set(payload->fault, FAULT_INVALID_ARGUMENT,
-			 PAYLOAD_HASH_HEADER " is neither a SHA-256 nor a known mode");
+	return s3_error_set(payload->error, S3_ERR_INVALID_ARGUMENT,
+			    PAYLOAD_HASH_HEADER " is neither a SHA-256 nor a known mode");
 }
 
 static int read_size(struct payload *payload, const struct fields *headers)
@@ -117,8 +119,8 @@ static int read_size(struct payload *payload, const struct fields *headers)
 
 	payload->size = SIZE_UNKNOWN;
 	if (text && parse_u64(text, &payload->size))
-		return fault_set(payload->fault, FAULT_INVALID_ARGUMENT, "%s is not a number",
-				 name);
+		return s3_error_set(payload->error, S3_ERR_INVALID_ARGUMENT, "%s is not a number",
+				    name);
 	return 0;
 }
 
@@ -127,20 +129,21 @@ static int read_sums(struct payload *payload, const struct fields *headers, bool
 	struct sum *sum = &payload->digests[DIGEST_CHECKSUM].expected;
 	const char *trailer = fields_get(headers, "x-amz-trailer");
 	const char *md5 = fields_get(headers, "content-md5");
-	int ret = summed ? sum_from_headers(headers, sum, payload->fault) : 0;
+	int ret = summed ? sum_from_headers(headers, sum, payload->error) : 0;
 
 	if (!ret && md5)
 		ret = parse_sum(CHECKSUM_MD5, md5, &payload->digests[DIGEST_MD5].expected,
-				payload->fault);
+				payload->error);
 	if (ret || !trailer)
 		return ret;
 	if (sum->kind || !payload->is_chunked)
-		return fault_set(payload->fault, FAULT_INVALID_REQUEST,
-				 "x-amz-trailer needs an aws-chunked body, and no other checksum");
+		return s3_error_set(
+			payload->error, S3_ERR_INVALID_REQUEST,
+			"x-amz-trailer needs an aws-chunked body, and no other checksum");
 	sum->kind = sum_kind_of_header(trailer);
 	if (!sum->kind)
-		return fault_set(payload->fault, FAULT_NOT_IMPLEMENTED,
-				 "the trailer %s is not supported", trailer);
+		return s3_error_set(payload->error, S3_ERR_NOT_IMPLEMENTED,
+				    "the trailer %s is not supported", trailer);
 	payload->expects_trailer = true;
 	return 0;
 }
@@ -160,8 +163,8 @@ int payload_start(struct payload *payload, const struct fields *headers, struct 
 			continue;
 		ret = checksum_start(&each->state, each->expected.kind);
 		if (ret)
-			return fault_errno(payload->fault, ret, "cannot compute %s",
-					   checksum_info(each->expected.kind)->name);
+			return s3_error_from_errno(payload->error, ret, "cannot compute %s",
+						   checksum_info(each->expected.kind)->name);
 		each->running = true;
 	}
 	return ret;
@@ -183,9 +186,9 @@ static int read_trailer(struct payload *payload)
 	if (!value && !payload->expects_trailer)
 		return 0;
 	if (!value || !payload->expects_trailer || sum_kind_of_header(name) != sum->kind)
-		return fault_set(payload->fault, FAULT_INVALID_REQUEST,
-				 "the body's trailer is not what x-amz-trailer announced");
-	return parse_sum(sum->kind, value + strspn(value, " \t"), sum, payload->fault);
+		return s3_error_set(payload->error, S3_ERR_INVALID_REQUEST,
+				    "the body's trailer is not what x-amz-trailer announced");
+	return parse_sum(sum->kind, value + strspn(value, " \t"), sum, payload->error);
 }
 
 /* Return: whether it is as expected, or was never asked for. */
@@ -208,17 +211,17 @@ int payload_finish(struct payload *payload)
 	if (ret)
 		return ret;
 	if (payload->size != SIZE_UNKNOWN && payload->received != payload->size)
-		return fault_set(payload->fault, FAULT_INCOMPLETE_BODY,
-				 "the body has %" PRIu64 " of the %" PRIu64 " bytes announced",
-				 payload->received, payload->size);
+		return s3_error_set(payload->error, S3_ERR_INCOMPLETE_BODY,
+				    "the body has %" PRIu64 " of the %" PRIu64 " bytes announced",
+				    payload->received, payload->size);
 	if (!digest_finish(&payload->digests[DIGEST_SIGNED]))
-		return fault_set(payload->fault, FAULT_PAYLOAD_MISMATCH,
-				 "the data does not match " PAYLOAD_HASH_HEADER);
+		return s3_error_set(payload->error, S3_ERR_PAYLOAD_MISMATCH,
+				    "the data does not match " PAYLOAD_HASH_HEADER);
 	for (size_t i = DIGEST_MD5; i < DIGESTS; i++)
 		if (!digest_finish(&payload->digests[i]))
-			return fault_set(payload->fault, FAULT_BAD_DIGEST,
-					 "the data does not match %s",
-					 checksum_info(payload->digests[i].expected.kind)->header);
+			return s3_error_set(
+				payload->error, S3_ERR_BAD_DIGEST, "the data does not match %s",
+				checksum_info(payload->digests[i].expected.kind)->header);
 	return 0;
 }
 

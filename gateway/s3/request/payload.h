@@ -26,7 +26,7 @@ struct payload {
 	/* Zero the payload, and set these. */
 	chunked_data_fn sink;
 	void *ctx;
-	struct fault *fault;
+	struct s3_error *error;
 
 	uint64_t size; /* promised, or SIZE_UNKNOWN; may be set anew before the first byte */
 	uint64_t received;
@@ -52,4 +52,4 @@ static inline const struct sum *payload_sum(const struct payload *payload)
 }
 
 /* Find the one x-amz-checksum-* header, if there is one. */
-int sum_from_headers(const struct fields *headers, struct sum *out, struct fault *fault);
+int sum_from_headers(const struct fields *headers, struct sum *out, struct s3_error *error);

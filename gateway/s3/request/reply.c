@@ -19,18 +19,18 @@ void reply_clear(struct request *req)
 	strbuf_free(&req->reply.document);
 }
 
-static void write_fault(struct request *req)
+static void write_error(struct request *req)
 {
 	struct strbuf *xml = &req->reply.document;
 
 	reply_clear(req);
-	if (req->fault.status < 400)
+	if (req->error.status < 400)
 		return;
 	fields_add(&req->reply.headers, "Content-Type", "application/xml");
-	fields_add(&req->reply.headers, ERROR_CODE_HEADER, req->fault.code);
+	fields_add(&req->reply.headers, ERROR_CODE_HEADER, req->error.code);
 	strbuf_puts(xml, XML_DECLARATION);
 	xml_open(xml, "Error");
-	xml_fault(xml, &req->fault);
+	xml_error(xml, &req->error);
 	xml_close(xml, "Error");
 }
 
@@ -42,12 +42,12 @@ static bool is_unrelated_to_token(unsigned status)
 }
 
 /* Unless the fabric is to blame, the client needs no fence, and can use its window again. */
-void reply_fault(struct request *req)
+void reply_error(struct request *req)
 {
-	unsigned status = req->fault.status;
+	unsigned status = req->error.status;
 
-	if (!req->fault.relayed)
-		write_fault(req);
+	if (!req->error.relayed)
+		write_error(req);
 	req->reply.status = status;
 	if (req->token && is_unrelated_to_token(status) && !req->transfer.may_still_land)
 		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
@@ -166,15 +166,15 @@ void xml_sum(struct strbuf *xml, const struct sum *sum)
 }
 
 /* A message may quote any bytes of the request, or be cut in mid-character. It must still parse. */
-void xml_fault(struct strbuf *xml, const struct fault *fault)
+void xml_error(struct strbuf *xml, const struct s3_error *error)
 {
-	struct err message = fault->err;
+	struct err message = error->message;
 	bool is_unicode = is_xml_unicode(message.msg);
 
 	for (unsigned char *p = (unsigned char *)message.msg; *p; p++)
 		if (*p < ' ' || (*p > '~' && !is_unicode))
 			*p = '?';
-	xml_text(xml, "Code", fault->code);
+	xml_text(xml, "Code", error->code);
 	xml_text(xml, "Message", message.msg);
 }
 
@@ -183,12 +183,12 @@ int request_parse_document(struct request *req, int (*element)(void *, const cha
 {
 	int ret = xml_parse(strbuf_str(&req->document), req->document.len, element, ctx);
 
-	if (!ret || req->fault.status)
+	if (!ret || req->error.status)
 		return ret;
 	if (ret == -ENOMEM)
-		return fault_nomem(&req->fault);
-	return fault_set(
-		&req->fault, FAULT_MALFORMED_XML,
+		return s3_error_nomem(&req->error);
+	return s3_error_set(
+		&req->error, S3_ERR_MALFORMED_XML,
 		"the body is not well-formed XML, has a DOCTYPE, or is nested over %d deep",
 		XML_MAX_DEPTH);
 }

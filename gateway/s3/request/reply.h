@@ -6,7 +6,7 @@
 void reply_clear(struct request *req);
 
 /* Replace whatever there is by the request's fault, unless that is what there is. */
-void reply_fault(struct request *req);
+void reply_error(struct request *req);
 
 void reply_etag(struct request *req, const char *etag);
 void reply_sum(struct request *req, const struct sum *sum); /* nothing if there is none */
@@ -28,8 +28,8 @@ void xml_object_name(struct strbuf *xml, const struct object_name *name);
 void xml_etag(struct strbuf *xml, const char *etag);
 void xml_sum(struct strbuf *xml, const struct sum *sum); /* nothing if there is none */
 
-/* The Code and Message of @fault. */
-void xml_fault(struct strbuf *xml, const struct fault *fault);
+/* The Code and Message of @error. */
+void xml_error(struct strbuf *xml, const struct s3_error *error);
 
 /* xml_parse() on the request's document. @element sets the fault when it fails. */
 int request_parse_document(struct request *req, int (*element)(void *, const char *, char *),

@@ -27,8 +27,8 @@ static int parse_query(struct request *req, char *query)
 		char *name = strsep(&value, "=");
 
 		if (!decode(name, true) || (value && !decode(value, true)))
-			return fault_set(&req->fault, FAULT_INVALID_URI,
-					 "the query is not percent-encoded UTF-8 without NUL");
+			return s3_error_set(&req->error, S3_ERR_INVALID_URI,
+					    "the query is not percent-encoded UTF-8 without NUL");
 		if (*name)
 			fields_add(&req->query, name, value ?: "");
 	}
@@ -40,8 +40,8 @@ static int parse_path(struct request *req)
 	char *key = req->decoded_path + 1, *bucket;
 
 	if (req->path[0] != '/' || !decode(key, false))
-		return fault_set(&req->fault, FAULT_INVALID_URI,
-				 "the path is not percent-encoded UTF-8 without NUL");
+		return s3_error_set(&req->error, S3_ERR_INVALID_URI,
+				    "the path is not percent-encoded UTF-8 without NUL");
 	if (!*key)
 		return 0;
 	bucket = strsep(&key, "/");
@@ -61,7 +61,8 @@ int request_init(struct request *req, const struct service *service, const char 
 		return -ENOMEM;
 	}
 	if (strlen(target) > TARGET_MAX)
-		fault_format(&req->fault, FAULT_INVALID_URI, "the path and query are over 16 KiB");
+		s3_error_format(&req->error, S3_ERR_INVALID_URI,
+				"the path and query are over 16 KiB");
 	else if (!parse_path(req))
 		parse_query(req, query);
 	return 0;
@@ -105,13 +106,13 @@ void request_add_header(struct request *req, const char *name, const char *value
 int request_check_name(struct request *req, const struct object_name *name)
 {
 	if (name->bucket && !bucket_name_valid(name->bucket))
-		return fault_set(
-			&req->fault, FAULT_INVALID_BUCKET_NAME,
+		return s3_error_set(
+			&req->error, S3_ERR_INVALID_BUCKET_NAME,
 			"a bucket's name is a letter or digit, and up to 62 more of those, "
 			"dots, hyphens and underscores");
 	if (name->key && strlen(name->key) > KEY_MAX)
-		return fault_set(&req->fault, FAULT_KEY_TOO_LONG, "a key has at most %d bytes",
-				 KEY_MAX);
+		return s3_error_set(&req->error, S3_ERR_KEY_TOO_LONG, "a key has at most %d bytes",
+				    KEY_MAX);
 	return 0;
 }
 
@@ -123,18 +124,19 @@ static int find_token(struct request *req)
 		if (!is_token_header(req->headers.items[i].name))
 			continue;
 		if (req->token)
-			return fault_set(&req->fault, FAULT_INVALID_TOKEN, "there are two tokens");
+			return s3_error_set(&req->error, S3_ERR_INVALID_TOKEN,
+					    "there are two tokens");
 		req->token = &req->headers.items[i];
 	}
 	if (!req->token)
 		return 0;
 	if (!(req->operation->flags & OP_TAKES_TOKEN))
-		return fault_set(&req->fault, FAULT_INVALID_TOKEN, "%s takes no token",
-				 req->operation->name);
+		return s3_error_set(&req->error, S3_ERR_INVALID_TOKEN, "%s takes no token",
+				    req->operation->name);
 	if ((length && strcmp(length, "0") != 0) || request_header(req, "transfer-encoding") ||
 	    strcmp(request_header(req, PAYLOAD_HASH_HEADER), SIGV4_UNSIGNED_PAYLOAD) != 0)
-		return fault_set(&req->fault, FAULT_INVALID_TOKEN,
-				 "a token goes with no body, and with " SIGV4_UNSIGNED_PAYLOAD);
+		return s3_error_set(&req->error, S3_ERR_INVALID_TOKEN,
+				    "a token goes with no body, and with " SIGV4_UNSIGNED_PAYLOAD);
 	return 0;
 }
 
@@ -143,13 +145,13 @@ static int check_headers(struct request *req)
 	size_t bytes = 0;
 
 	if (req->headers.count > HEADERS_MAX)
-		return fault_set(&req->fault, FAULT_HEADERS_TOO_LARGE, "there are over %d headers",
-				 HEADERS_MAX);
+		return s3_error_set(&req->error, S3_ERR_HEADERS_TOO_LARGE,
+				    "there are over %d headers", HEADERS_MAX);
 	for (size_t i = 0; i < req->headers.count; i++)
 		bytes += strlen(req->headers.items[i].name) + strlen(req->headers.items[i].value);
 	if (bytes > HEADER_BYTES_MAX)
-		return fault_set(&req->fault, FAULT_HEADERS_TOO_LARGE,
-				 "the headers are over 64 KiB");
+		return s3_error_set(&req->error, S3_ERR_HEADERS_TOO_LARGE,
+				    "the headers are over 64 KiB");
 	return 0;
 }
 
@@ -157,8 +159,8 @@ static int check_document_size(struct request *req, uint64_t size)
 {
 	if (size <= DOCUMENT_MAX)
 		return 0;
-	return fault_set(&req->fault, FAULT_ENTITY_TOO_LARGE, "the body of %s is over 4 MiB",
-			 req->operation->name);
+	return s3_error_set(&req->error, S3_ERR_ENTITY_TOO_LARGE, "the body of %s is over 4 MiB",
+			    req->operation->name);
 }
 
 static int take_payload(void *ctx, const void *data, size_t len)
@@ -167,12 +169,12 @@ static int take_payload(void *ctx, const void *data, size_t len)
 	int ret;
 
 	if (req->writer)
-		return req->backend->ops->write(req->writer, data, len, &req->fault);
+		return req->backend->ops->write(req->writer, data, len, &req->error);
 	ret = check_document_size(req, req->document.len + len);
 	if (ret)
 		return ret;
 	strbuf_add(&req->document, data, len);
-	return req->document.failed ? fault_nomem(&req->fault) : 0;
+	return req->document.failed ? s3_error_nomem(&req->error) : 0;
 }
 
 static int begin(struct request *req)
@@ -181,12 +183,12 @@ static int begin(struct request *req)
 	int ret;
 
 	if (req->headers.failed || req->query.failed)
-		return fault_nomem(&req->fault);
-	req->payload = (struct payload){ .sink = take_payload, .ctx = req, .fault = &req->fault };
+		return s3_error_nomem(&req->error);
+	req->payload = (struct payload){ .sink = take_payload, .ctx = req, .error = &req->error };
 	ret = check_headers(req);
 	if (!ret)
 		ret = auth_verify(&signable, &req->service->keys, time(NULL), &req->signature,
-				  &req->fault);
+				  &req->error);
 	if (!ret)
 		ret = request_check_name(req, &req->name);
 	if (!ret)
@@ -208,20 +210,20 @@ void request_begin(struct request *req, const char *method, int socket)
 	req->method = method;
 	req->original =
 		(struct original){ method, &req->query, &req->headers, socket, &req->reply };
-	if (!req->fault.status && begin(req))
+	if (!req->error.status && begin(req))
 		release_input(req);
 }
 
 void request_feed(struct request *req, const void *data, size_t len)
 {
-	if (!req->fault.status && payload_feed(&req->payload, data, len))
+	if (!req->error.status && payload_feed(&req->payload, data, len))
 		release_input(req);
 }
 
 int request_begin_transfer(struct request *req)
 {
 	return transfer_begin(&req->transfer, req->service->fabrics, req->token,
-			      req->original.socket, &req->fault);
+			      req->original.socket, &req->error);
 }
 
 static int feed_from_window(void *payload, const void *data, size_t len)
@@ -240,15 +242,15 @@ static int finish(struct request *req)
 	if (!ret)
 		ret = operation_run(req);
 	if (!ret && (req->reply.headers.failed || req->reply.document.failed))
-		ret = fault_nomem(&req->fault);
+		ret = s3_error_nomem(&req->error);
 	return ret;
 }
 
 void request_finish(struct request *req)
 {
 	req->reply.status = 200;
-	if (req->fault.status || finish(req))
-		reply_fault(req);
+	if (req->error.status || finish(req))
+		reply_error(req);
 	release_input(req);
 }
 
@@ -258,8 +260,8 @@ int request_part_number(struct request *req, unsigned *out)
 
 	if (parse_u64(request_param(req, "partNumber"), &number) || !number ||
 	    number > PART_NUMBER_MAX)
-		return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-				 "partNumber must be from 1 to %d", PART_NUMBER_MAX);
+		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+				    "partNumber must be from 1 to %d", PART_NUMBER_MAX);
 	*out = number;
 	return 0;
 }
@@ -270,8 +272,8 @@ int request_sum_kind(struct request *req, enum checksum_kind *out)
 
 	*out = algorithm ? checksum_by_name(algorithm) : CHECKSUM_NONE;
 	if (algorithm && (!*out || *out == CHECKSUM_MD5))
-		return fault_set(&req->fault, FAULT_NOT_IMPLEMENTED,
-				 "the checksum algorithm %s is not supported", algorithm);
+		return s3_error_set(&req->error, S3_ERR_NOT_IMPLEMENTED,
+				    "the checksum algorithm %s is not supported", algorithm);
 	return 0;
 }
 
@@ -304,9 +306,9 @@ static int store_class(struct request *req)
 	if (!name || strcmp(name, STORAGE_CLASS_DEFAULT) == 0)
 		return 0;
 	if (!storage_class_valid(name))
-		return fault_set(&req->fault, FAULT_INVALID_STORAGE_CLASS,
-				 "a storage class is up to %d capitals, digits and underscores",
-				 STORAGE_CLASS_SIZE - 1);
+		return s3_error_set(&req->error, S3_ERR_INVALID_STORAGE_CLASS,
+				    "a storage class is up to %d capitals, digits and underscores",
+				    STORAGE_CLASS_SIZE - 1);
 	fields_add(&req->stored, STORAGE_CLASS_HEADER, name);
 	return 0;
 }
@@ -322,9 +324,9 @@ int request_gather_stored(struct request *req)
 		if (!is_stored(header->name))
 			continue;
 		if (!header_is_repeatable(header))
-			return fault_set(&req->fault, FAULT_INVALID_ARGUMENT,
-					 "the header %s has a character that HTTP forbids",
-					 header->name);
+			return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
+					    "the header %s has a character that HTTP forbids",
+					    header->name);
 		if (own_name)
 			metadata += strlen(own_name) + strlen(header->value);
 		if (strcmp(header->name, "content-encoding") == 0)
@@ -333,7 +335,7 @@ int request_gather_stored(struct request *req)
 			fields_add(&req->stored, header->name, header->value);
 	}
 	if (metadata > METADATA_MAX)
-		return fault_set(&req->fault, FAULT_METADATA_TOO_LARGE,
-				 "the metadata is over 2 KiB");
-	return store_class(req) ?: req->stored.failed ? fault_nomem(&req->fault) : 0;
+		return s3_error_set(&req->error, S3_ERR_METADATA_TOO_LARGE,
+				    "the metadata is over 2 KiB");
+	return store_class(req) ?: req->stored.failed ? s3_error_nomem(&req->error) : 0;
 }

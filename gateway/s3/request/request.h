@@ -27,7 +27,7 @@ struct request {
 	struct fields query;		   /* decoded */
 	struct fields headers;		   /* with names in lower case */
 	const struct operation *operation; /* NULL until it is known */
-	struct fault fault;
+	struct s3_error error;
 	struct reply reply;
 
 	/* For the handlers. */

@@ -69,10 +69,10 @@ static bool is_listed(const char *list, const char *name)
 }
 
 static int gather_signed(const struct fields *headers, const char *list, struct fields *out,
-			 struct fault *fault)
+			 struct s3_error *error)
 {
 	if (!is_listed(list, "host"))
-		return fault_set(fault, FAULT_ACCESS_DENIED, "the header host is not signed");
+		return s3_error_set(error, S3_ERR_ACCESS_DENIED, "the header host is not signed");
 	for (size_t i = 0; i < headers->count; i++) {
 		const struct field *header = &headers->items[i];
 
@@ -80,30 +80,32 @@ static int gather_signed(const struct fields *headers, const char *list, struct 
 			fields_add(out, header->name, header->value);
 		else if (strncasecmp(header->name, "x-amz-", 6) == 0 ||
 			 is_token_header(header->name))
-			return fault_set(fault, FAULT_ACCESS_DENIED, "the header %s is not signed",
-					 header->name);
+			return s3_error_set(error, S3_ERR_ACCESS_DENIED,
+					    "the header %s is not signed", header->name);
 	}
 	return 0;
 }
 
 static int check_scope(const struct claim *claim, const char *time, time_t now,
-		       struct signature *out, struct fault *fault)
+		       struct signature *out, struct s3_error *error)
 {
 	char ours[DATE_SIZE];
 	time_t then;
 
 	if (!time || strlen(time) != sizeof(out->time) - 1 || date_parse(DATE_AMZ, time, &then))
-		return fault_set(fault, FAULT_ACCESS_DENIED, "x-amz-date is missing or malformed");
+		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
+				    "x-amz-date is missing or malformed");
 	if (strlen(claim->day) != DAY_LEN || strncmp(claim->day, time, DAY_LEN) != 0)
-		return fault_set(fault, FAULT_AUTHORIZATION_MALFORMED,
-				 "the day of the credential is not that of x-amz-date");
+		return s3_error_set(error, S3_ERR_AUTHORIZATION_MALFORMED,
+				    "the day of the credential is not that of x-amz-date");
 	if (strlen(claim->region) >= sizeof(out->region))
-		return fault_set(fault, FAULT_AUTHORIZATION_MALFORMED, "the region is too long");
+		return s3_error_set(error, S3_ERR_AUTHORIZATION_MALFORMED,
+				    "the region is too long");
 	if (llabs(then - now) > SKEW_MAX) {
 		date_format(DATE_AMZ, now, ours);
-		return fault_set(fault, FAULT_TIME_SKEWED,
-				 "the request's time %s is over 15 minutes from ours, %s", time,
-				 ours);
+		return s3_error_set(error, S3_ERR_TIME_SKEWED,
+				    "the request's time %s is over 15 minutes from ours, %s", time,
+				    ours);
 	}
 	stpcpy(out->time, time);
 	stpcpy(out->region, claim->region);
@@ -115,17 +117,18 @@ static struct sigv4_scope scope_of(const struct signature *signature)
 	return (struct sigv4_scope){ signature->time, signature->region, "s3" };
 }
 
-static int compare(const char *expected, const char *claimed, const char *what, struct fault *fault)
+static int compare(const char *expected, const char *claimed, const char *what,
+		   struct s3_error *error)
 {
 	if (strlen(claimed) == SIGV4_HEX_SIZE - 1 &&
 	    !CRYPTO_memcmp(expected, claimed, SIGV4_HEX_SIZE))
 		return 0;
-	return fault_set(fault, FAULT_SIGNATURE_MISMATCH,
-			 "the signature of the %s is wrong; check the secret key", what);
+	return s3_error_set(error, S3_ERR_SIGNATURE_MISMATCH,
+			    "the signature of the %s is wrong; check the secret key", what);
 }
 
 static int check_signature(const struct auth_request *req, const struct claim *claim,
-			   const char *secret, struct signature *out, struct fault *fault)
+			   const char *secret, struct signature *out, struct s3_error *error)
 {
 	struct fields headers = { 0 };
 	const struct sigv4_request signable = {
@@ -139,18 +142,19 @@ static int check_signature(const struct auth_request *req, const struct claim *c
 	int ret;
 
 	if (!signable.payload_hash)
-		return fault_set(fault, FAULT_INVALID_REQUEST, PAYLOAD_HASH_HEADER " is missing");
-	ret = gather_signed(req->headers, claim->signed_headers, &headers, fault);
+		return s3_error_set(error, S3_ERR_INVALID_REQUEST,
+				    PAYLOAD_HASH_HEADER " is missing");
+	ret = gather_signed(req->headers, claim->signed_headers, &headers, error);
 	if (!ret && (sigv4_signature(&signable, secret, out->last) ||
 		     (skip_prefix(signable.payload_hash, "STREAMING-AWS4") &&
 		      sigv4_key(&signable.scope, secret, out->key))))
-		ret = fault_nomem(fault);
+		ret = s3_error_nomem(error);
 	fields_free(&headers);
-	return ret ?: compare(out->last, claim->signature, "request", fault);
+	return ret ?: compare(out->last, claim->signature, "request", error);
 }
 
 int auth_verify(const struct auth_request *req, const struct key_pair *keys, time_t now,
-		struct signature *out, struct fault *fault)
+		struct signature *out, struct s3_error *error)
 {
 	const char *header = fields_get(req->headers, "authorization");
 	struct claim claim = { 0 };
@@ -159,50 +163,51 @@ int auth_verify(const struct auth_request *req, const struct key_pair *keys, tim
 
 	if (!header &&
 	    (fields_get(req->query, "X-Amz-Signature") || fields_get(req->query, "Signature")))
-		return fault_set(fault, FAULT_NOT_IMPLEMENTED, "presigned URLs are not supported");
+		return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED,
+				    "presigned URLs are not supported");
 	if (!header)
-		return fault_set(fault, FAULT_ACCESS_DENIED, "the request is not signed");
+		return s3_error_set(error, S3_ERR_ACCESS_DENIED, "the request is not signed");
 	header = skip_prefix(header, SIGV4_ALGORITHM " ");
 	if (!header)
-		return fault_set(fault, FAULT_INVALID_REQUEST, "sign with " SIGV4_ALGORITHM);
+		return s3_error_set(error, S3_ERR_INVALID_REQUEST, "sign with " SIGV4_ALGORITHM);
 	text = strdup(header);
 	if (!text)
-		return fault_nomem(fault);
+		return s3_error_nomem(error);
 	if (!claim_parse(text, &claim))
-		ret = fault_set(
-			fault, FAULT_AUTHORIZATION_MALFORMED,
+		ret = s3_error_set(
+			error, S3_ERR_AUTHORIZATION_MALFORMED,
 			"Authorization needs a Credential for s3, SignedHeaders and a Signature");
 	else if (strcmp(claim.access_key, keys->access_key) != 0)
-		ret = fault_set(fault, FAULT_INVALID_ACCESS_KEY, "the access key is unknown");
+		ret = s3_error_set(error, S3_ERR_INVALID_ACCESS_KEY, "the access key is unknown");
 	else
-		ret = check_scope(&claim, fields_get(req->headers, "x-amz-date"), now, out, fault);
+		ret = check_scope(&claim, fields_get(req->headers, "x-amz-date"), now, out, error);
 	if (!ret)
-		ret = check_signature(req, &claim, keys->secret, out, fault);
+		ret = check_signature(req, &claim, keys->secret, out, error);
 	free(text);
 	return ret;
 }
 
 static int verify_link(struct signature *chain, const char *algorithm, const char *between,
-		       const char *hash, const char *claimed, struct fault *fault)
+		       const char *hash, const char *claimed, struct s3_error *error)
 {
 	const struct sigv4_scope scope = scope_of(chain);
 	char tail[3 * SIGV4_HEX_SIZE];
 
 	snprintf(tail, sizeof(tail), "%s\n%s%s", chain->last, between, hash);
 	if (sigv4_sign(&scope, chain->key, algorithm, tail, chain->last))
-		return fault_nomem(fault);
-	return compare(chain->last, claimed, "body", fault);
+		return s3_error_nomem(error);
+	return compare(chain->last, claimed, "body", error);
 }
 
 int auth_verify_chunk(struct signature *chain, const char *hash, const char *claimed,
-		      struct fault *fault)
+		      struct s3_error *error)
 {
 	return verify_link(chain, SIGV4_ALGORITHM "-PAYLOAD", EMPTY_HASH "\n", hash, claimed,
-			   fault);
+			   error);
 }
 
 int auth_verify_trailer(struct signature *chain, const char *hash, const char *claimed,
-			struct fault *fault)
+			struct s3_error *error)
 {
-	return verify_link(chain, SIGV4_ALGORITHM "-TRAILER", "", hash, claimed, fault);
+	return verify_link(chain, SIGV4_ALGORITHM "-TRAILER", "", hash, claimed, error);
 }

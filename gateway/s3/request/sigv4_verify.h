@@ -28,10 +28,10 @@ struct auth_request {
 
 /* The signature must cover the host, and every x-amz- header and token that the request has. */
 int auth_verify(const struct auth_request *req, const struct key_pair *keys, time_t now,
-		struct signature *out, struct fault *fault);
+		struct signature *out, struct s3_error *error);
 
 /* Check the next signature of the chain. @hash is the SHA-256 of the data or of the trailer. */
 int auth_verify_chunk(struct signature *chain, const char *hash, const char *claimed,
-		      struct fault *fault);
+		      struct s3_error *error);
 int auth_verify_trailer(struct signature *chain, const char *hash, const char *claimed,
-			struct fault *fault);
+			struct s3_error *error);

@@ -4,7 +4,7 @@
 #include "unit.h"
 
 static struct strbuf decoded;
-static struct fault fault;
+static struct s3_error error;
 
 static int collect(void *ctx, const void *data, size_t len)
 {
@@ -14,7 +14,7 @@ static int collect(void *ctx, const void *data, size_t len)
 
 static int decode(const char *body, size_t len, size_t piece, struct signature *chain)
 {
-	struct chunked decoder = { .chain = chain, .data = collect, .fault = &fault };
+	struct chunked decoder = { .chain = chain, .data = collect, .error = &error };
 	int ret = 0;
 
 	strbuf_truncate(&decoded, 0);

@@ -5,7 +5,7 @@
 
 static void one_peer_cannot_hold_every_stage(void **state)
 {
-	struct share silent = { 0 }, other = { 0 };
+	struct fair_share silent = { 0 }, other = { 0 };
 	struct bounce_pool pool;
 	struct bounce_buffer *buffer;
 
@@ -22,7 +22,7 @@ static void one_peer_cannot_hold_every_stage(void **state)
 
 struct buffer_waiter {
 	struct bounce_pool *pool;
-	struct share share;
+	struct fair_share share;
 	struct bounce_buffer *buffer;
 };
 
@@ -34,25 +34,25 @@ static void *await_buffer(void *arg)
 	return NULL;
 }
 
-static bool has_waiters(struct turnstile *turnstile)
+static bool has_waiters(struct fair_semaphore *semaphore)
 {
-	LOCK_GUARD(&turnstile->lock);
+	LOCK_GUARD(&semaphore->lock);
 
-	return turnstile->waiters;
+	return semaphore->waiters;
 }
 
 static void whoever_returns_a_stage_cannot_take_it_back_from_a_waiter(void **state)
 {
 	struct bounce_pool pool;
 	struct buffer_waiter waiter = { .pool = &pool };
-	struct share eager = { 0 };
+	struct fair_share eager = { 0 };
 	struct bounce_buffer *buffer;
 	pthread_t thread;
 
 	assert_int_equal(bounce_pool_init(&pool, 1), 0);
 	buffer = bounce_buffer_take(&pool, &eager, 0);
 	assert_int_equal(thread_start(&thread, "waiter", await_buffer, &waiter), 0);
-	wait_until(has_waiters(&pool.turnstile));
+	wait_until(has_waiters(&pool.semaphore));
 	bounce_buffer_return(&pool, &eager, buffer);
 	assert_null(bounce_buffer_take(&pool, &eager, 0));
 	pthread_join(thread, NULL);

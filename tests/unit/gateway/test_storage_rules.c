@@ -5,7 +5,7 @@
 #include "backend/dir/files/xattr_record.h"
 #include "unit.h"
 
-static struct fault fault;
+static struct s3_error error;
 
 static void ranges_are_clipped_refused_or_ignored(void **state)
 {
@@ -26,14 +26,14 @@ static void ranges_are_clipped_refused_or_ignored(void **state)
 	struct byte_range range;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		assert_int_equal(range_resolve(cases[i].header, 10, &range, &fault), 0);
+		assert_int_equal(range_resolve(cases[i].header, 10, &range, &error), 0);
 		assert_int_equal(range.first, cases[i].range.first);
 		assert_int_equal(range.len, cases[i].range.len);
 		assert_int_equal(range.partial, cases[i].range.partial);
 	}
-	assert_int_equal(range_resolve("bytes=10-", 10, &range, &fault), -ERANGE);
-	assert_int_equal(range_resolve("bytes=-0", 10, &range, &fault), -ERANGE);
-	assert_int_equal(range_resolve("bytes=0-0", 0, &range, &fault), -ERANGE);
+	assert_int_equal(range_resolve("bytes=10-", 10, &range, &error), -ERANGE);
+	assert_int_equal(range_resolve("bytes=-0", 10, &range, &error), -ERANGE);
+	assert_int_equal(range_resolve("bytes=0-0", 0, &range, &error), -ERANGE);
 }
 
 static void etags_decide_before_dates(void **state)
@@ -59,9 +59,9 @@ static void etags_decide_before_dates(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct conditions *conditions = &cases[i].conditions;
 
-		assert_int_equal(conditions_check_read(conditions, &info, &fault), cases[i].read);
-		assert_int_equal(conditions_check_write(conditions, &info, &fault), cases[i].write);
-		assert_int_equal(conditions_check_write(conditions, NULL, &fault), cases[i].create);
+		assert_int_equal(conditions_check_read(conditions, &info, &error), cases[i].read);
+		assert_int_equal(conditions_check_write(conditions, &info, &error), cases[i].write);
+		assert_int_equal(conditions_check_write(conditions, NULL, &error), cases[i].create);
 	}
 }
 

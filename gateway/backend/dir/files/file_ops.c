@@ -31,9 +31,9 @@ int fs_open_file(int dir, const char *name, struct stat *st)
 	return S_ISREG(st->st_mode) ? fd_take(&fd) : -ENOENT;
 }
 
-bool fs_absent(int error)
+bool fs_absent(int errnum)
 {
-	return error == -ENOENT || error == -ENOTDIR;
+	return errnum == -ENOENT || errnum == -ENOTDIR;
 }
 
 int fs_seek(int fd, off_t offset)

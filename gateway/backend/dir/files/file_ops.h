@@ -33,7 +33,7 @@ int fs_open_dir(int dir, const char *name);
 int fs_open_file(int dir, const char *name, struct stat *st);
 
 /* Whether an error of the two above says no more than that there is no such thing. */
-bool fs_absent(int error);
+bool fs_absent(int errnum);
 
 int fs_seek(int fd, off_t offset);
 int fs_truncate(int fd, off_t size);

@@ -38,22 +38,23 @@ static int find(int bucket, const char *key, struct stat *st, struct object_info
 	return ret ?: fd_take(&fd);
 }
 
-static int cannot_read(int error, struct fault *fault)
+static int cannot_read(int errnum, struct s3_error *error)
 {
-	if (fs_absent(error))
-		return fault_set(fault, FAULT_NO_SUCH_KEY, "there is no such key");
-	if (error == -EBADMSG)
-		return fault_set(fault, FAULT_INTERNAL,
-				 "the attribute " RECORD_XATTR " is damaged or of another version");
-	return fault_errno(fault, error, "cannot open the object");
+	if (fs_absent(errnum))
+		return s3_error_set(error, S3_ERR_NO_SUCH_KEY, "there is no such key");
+	if (errnum == -EBADMSG)
+		return s3_error_set(error, S3_ERR_INTERNAL,
+				    "the attribute " RECORD_XATTR
+				    " is damaged or of another version");
+	return s3_error_from_errno(error, errnum, "cannot open the object");
 }
 
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
-		struct fields *headers, struct fault *fault)
+		struct fields *headers, struct s3_error *error)
 {
 	int fd = find(bucket, key, st, info, headers);
 
-	return fd < 0 ? cannot_read(fd, fault) : fd;
+	return fd < 0 ? cannot_read(fd, error) : fd;
 }
 
 static struct change change_of(struct root *root, const struct object_name *name,
@@ -62,25 +63,25 @@ static struct change change_of(struct root *root, const struct object_name *name
 	return (struct change){ root, name, conditions, .bucket = -1, .old = -1, .touched = -1 };
 }
 
-static int change_check(struct change *change, struct fault *fault)
+static int change_check(struct change *change, struct s3_error *error)
 {
 	struct object_info current;
 	struct stat st;
 
-	change->bucket = bucket_open(change->root, change->name->bucket, fault);
+	change->bucket = bucket_open(change->root, change->name->bucket, error);
 	if (change->bucket < 0)
 		return change->bucket;
 	change->old = find(change->bucket, change->name->key, &st, &current, NULL);
 	if (change->old < 0 && !fs_absent(change->old))
-		return cannot_read(change->old, fault);
-	return conditions_check_write(change->conditions, change->old < 0 ? NULL : &current, fault);
+		return cannot_read(change->old, error);
+	return conditions_check_write(change->conditions, change->old < 0 ? NULL : &current, error);
 }
 
 /* Return: @ret, or the failure to make the change durable. */
-static int change_end(struct change *change, int ret, struct fault *fault)
+static int change_end(struct change *change, int ret, struct s3_error *error)
 {
 	if (!ret && change->touched >= 0)
-		ret = root_sync_change(change->touched, fault);
+		ret = root_sync_change(change->touched, error);
 	fd_close(&change->touched);
 	fd_close(&change->old);
 	fd_close(&change->bucket);
@@ -108,18 +109,18 @@ int object_find_joined(struct root *root, const struct object_name *name, const 
 }
 
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
-		    const struct conditions *conditions, struct fault *fault)
+		    const struct conditions *conditions, struct s3_error *error)
 {
 	struct change change = change_of(root, name, conditions);
 	const char *objection = path_objection(name->key);
 
 	if (objection)
-		return fault_set(fault, FAULT_INVALID_ARGUMENT, "the key cannot be a path: %s",
-				 objection);
+		return s3_error_set(error, S3_ERR_INVALID_ARGUMENT, "the key cannot be a path: %s",
+				    objection);
 	if (!record_fits(headers))
-		return fault_set(fault, FAULT_METADATA_TOO_LARGE,
-				 "the headers to store are too long for an extended attribute");
-	return change_end(&change, change_check(&change, fault), fault);
+		return s3_error_set(error, S3_ERR_METADATA_TOO_LARGE,
+				    "the headers to store are too long for an extended attribute");
+	return change_end(&change, change_check(&change, error), error);
 }
 
 static int place_marker(int dir, const struct new_object *object, struct object_info *out)
@@ -145,7 +146,7 @@ static int place_file(const struct change *change, const struct new_object *obje
 }
 
 static int place(struct change *change, const struct new_object *object, struct object_info *out,
-		 struct fault *fault)
+		 struct s3_error *error)
 {
 	int dir = path_open(change->bucket, change->name->key);
 	int ret;
@@ -164,16 +165,16 @@ static int place(struct change *change, const struct new_object *object, struct 
 	path_prune(change->bucket, change->name->key, &change->touched);
 	switch (-ret) {
 	case ENOTDIR:
-		return fault_set(fault, FAULT_KEY_CONFLICT,
-				 "the key needs a directory where there is a file or a link");
+		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
+				    "the key needs a directory where there is a file or a link");
 	case EEXIST:
-		return fault_set(fault, FAULT_KEY_CONFLICT,
-				 "a directory, a link or a special file has the key's name");
+		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
+				    "a directory, a link or a special file has the key's name");
 	case EXDEV:
-		return fault_set(fault, FAULT_ACCESS_DENIED,
-				 "the key is on another filesystem than the gateway's root");
+		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
+				    "the key is on another filesystem than the gateway's root");
 	default:
-		return fault_errno(fault, ret, "cannot store the object");
+		return s3_error_from_errno(error, ret, "cannot store the object");
 	}
 }
 
@@ -222,7 +223,7 @@ static int inherit_access(struct root *root, const struct object_name *name, int
 
 int object_publish(struct root *root, const struct object_name *name,
 		   const struct conditions *conditions, const struct new_object *object,
-		   struct object_info *out, struct fault *fault)
+		   struct object_info *out, struct s3_error *error)
 {
 	struct change change = change_of(root, name, conditions);
 	int ret;
@@ -231,14 +232,14 @@ int object_publish(struct root *root, const struct object_name *name,
 		ret = record_seal_file(object->file->fd, &object->content)
 			      ?: inherit_access(root, name, object->file->fd);
 		if (ret)
-			return fault_errno(fault, ret, "cannot store the metadata");
+			return s3_error_from_errno(error, ret, "cannot store the metadata");
 		if (fsync(object->file->fd))
-			return fault_sys(fault, "cannot sync the object");
+			return s3_error_sys(error, "cannot sync the object");
 	}
 	pthread_mutex_lock(&root->names);
-	ret = change_check(&change, fault) ?: place(&change, object, out, fault);
+	ret = change_check(&change, error) ?: place(&change, object, out, error);
 	pthread_mutex_unlock(&root->names);
-	return change_end(&change, ret, fault);
+	return change_end(&change, ret, error);
 }
 
 static int unplace_file(struct change *change)
@@ -264,28 +265,28 @@ static int unplace_marker(struct change *change)
 	return record_set_implied(change->touched);
 }
 
-static int unplace(struct change *change, struct fault *fault)
+static int unplace(struct change *change, struct s3_error *error)
 {
 	int ret;
 
 	path_note(change->root, change->name);
 	ret = *path_leaf(change->name->key) ? unplace_file(change) : unplace_marker(change);
 	if (ret && !fs_absent(ret))
-		return fault_errno(fault, ret, "cannot remove the object");
+		return s3_error_from_errno(error, ret, "cannot remove the object");
 	path_prune(change->bucket, change->name->key, &change->touched);
 	return 0;
 }
 
 int dir_remove(struct backend *be, const struct object_name *name,
-	       const struct conditions *conditions, struct fault *fault)
+	       const struct conditions *conditions, struct s3_error *error)
 {
 	struct change change = change_of(root_of(be), name, conditions);
 	int ret;
 
 	pthread_mutex_lock(&change.root->names);
-	ret = change_check(&change, fault);
+	ret = change_check(&change, error);
 	if (!ret && change.old >= 0)
-		ret = unplace(&change, fault);
+		ret = unplace(&change, error);
 	pthread_mutex_unlock(&change.root->names);
-	return change_end(&change, ret, fault);
+	return change_end(&change, ret, error);
 }

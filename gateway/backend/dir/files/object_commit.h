@@ -8,11 +8,11 @@
 #include "backend/dir/files/xattr_record.h"
 
 /*
- * Return: the file, or the directory of a marker, opened; or -ENOENT, with FAULT_NO_SUCH_KEY.
+ * Return: the file, or the directory of a marker, opened; or -ENOENT, with S3_ERR_NO_SUCH_KEY.
  * @st is set for a file only.
  */
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
-		struct fields *headers, struct fault *fault);
+		struct fields *headers, struct s3_error *error);
 
 /* Whether the object is what the upload @id was completed into. If so, it is now durable. */
 bool object_settle_upload(int bucket, const char *key, const char *id);
@@ -26,7 +26,7 @@ int object_find_joined(struct root *root, const struct object_name *name, const 
 
 /* Refuse, before any work is done, a write whose key, headers or conditions rule it out. */
 int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
-		    const struct conditions *conditions, struct fault *fault);
+		    const struct conditions *conditions, struct s3_error *error);
 
 struct new_object {
 	struct temp *file; /* written in full; NULL for a marker */
@@ -36,4 +36,4 @@ struct new_object {
 /* Make @object the one that @name names. */
 int object_publish(struct root *root, const struct object_name *name,
 		   const struct conditions *conditions, const struct new_object *object,
-		   struct object_info *out, struct fault *fault);
+		   struct object_info *out, struct s3_error *error);

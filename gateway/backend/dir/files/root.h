@@ -29,7 +29,7 @@ static inline struct root *root_of(struct backend *be)
  * Sync @dir after a change that others can already see. A failure is then no refusal, whatever its
  * errno, so the fault is one that leaves the outcome open.
  */
-int root_sync_change(int dir, struct fault *fault);
+int root_sync_change(int dir, struct s3_error *error);
 
 /* A file or directory that is being made, and that no key can reach yet. */
 struct temp {
@@ -54,54 +54,54 @@ static inline bool temp_is_moved(const struct temp *temp)
 void temp_discard(struct temp *temp);
 
 /* bucket.c */
-int bucket_open(struct root *root, const char *bucket, struct fault *fault); /* a descriptor */
-int dir_list_buckets(struct backend *be, struct listing *listing, struct fault *fault);
-int dir_head_bucket(struct backend *be, const char *bucket, struct fault *fault);
-int dir_create_bucket(struct backend *be, const char *bucket, struct fault *fault);
-int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *fault);
+int bucket_open(struct root *root, const char *bucket, struct s3_error *error); /* a descriptor */
+int dir_list_buckets(struct backend *be, struct listing *listing, struct s3_error *error);
+int dir_head_bucket(struct backend *be, const char *bucket, struct s3_error *error);
+int dir_create_bucket(struct backend *be, const char *bucket, struct s3_error *error);
+int dir_delete_bucket(struct backend *be, const char *bucket, struct s3_error *error);
 
 /* list.c */
 int dir_list_objects(struct backend *be, const char *bucket, struct listing *listing,
-		     struct fault *fault);
+		     struct s3_error *error);
 
 /* read.c */
 int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
-	    struct fault *fault);
+	    struct s3_error *error);
 void dir_narrow(struct reader *reader, const struct byte_range *range); /* before any read */
-int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault);
-int dir_verify(struct reader *reader, struct fault *fault);
+int dir_read(struct reader *reader, void *buf, size_t len, struct s3_error *error);
+int dir_verify(struct reader *reader, struct s3_error *error);
 void dir_end_read(struct reader *reader);
 
 /* write.c */
-int put_precheck(struct root *root, const struct put_request *put, struct fault *fault);
+int put_precheck(struct root *root, const struct put_request *put, struct s3_error *error);
 int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
-	    struct fault *fault);
-int dir_write(struct writer *writer, const void *data, size_t len, struct fault *fault);
+	    struct s3_error *error);
+int dir_write(struct writer *writer, const void *data, size_t len, struct s3_error *error);
 int dir_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-	       struct fault *fault);
+	       struct s3_error *error);
 void dir_end_write(struct writer *writer);
 
 /* object.c */
 int dir_remove(struct backend *be, const struct object_name *name,
-	       const struct conditions *conditions, struct fault *fault);
+	       const struct conditions *conditions, struct s3_error *error);
 
 /* upload.c */
 int dir_create_upload(struct backend *be, const struct object_name *name,
 		      const struct fields *headers, const struct sum_plan *plan,
-		      char id[UPLOAD_ID_SIZE], struct fault *fault);
+		      char id[UPLOAD_ID_SIZE], struct s3_error *error);
 int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
-		     struct fault *fault);
+		     struct s3_error *error);
 int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
-		     struct fault *fault);
+		     struct s3_error *error);
 
 /* copy.c */
 int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
-	     struct fault *fault);
+	     struct s3_error *error);
 
 /* complete.c */
 int dir_complete_upload(struct backend *be, const struct complete_request *complete,
-			struct object_info *out, struct fault *fault);
+			struct object_info *out, struct s3_error *error);
 
 /* parts.c */
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
-		   struct listing *listing, struct fault *fault);
+		   struct listing *listing, struct s3_error *error);

@@ -31,42 +31,43 @@ static void digest_parts(const struct complete_request *complete, struct whole *
 }
 
 static int check_part(const struct upload *upload, const struct part_choice *choice, bool is_last,
-		      struct part *part, struct fault *fault)
+		      struct part *part, struct s3_error *error)
 {
 	SCOPED_FD fd = part_open(upload, choice->number, part);
 	const struct object_info *info = &part->info;
 
 	if (fd == -ENOENT)
-		return fault_set(fault, FAULT_INVALID_PART, "there is no part %u", choice->number);
+		return s3_error_set(error, S3_ERR_INVALID_PART, "there is no part %u",
+				    choice->number);
 	if (fd < 0)
-		return fault_errno(fault, fd, "cannot open part %u", choice->number);
+		return s3_error_from_errno(error, fd, "cannot open part %u", choice->number);
 	if (strcmp(choice->etag, info->etag) != 0)
-		return fault_set(fault, FAULT_INVALID_PART, "part %u has another ETag",
-				 choice->number);
+		return s3_error_set(error, S3_ERR_INVALID_PART, "part %u has another ETag",
+				    choice->number);
 	if ((choice->sum.kind && !sum_equal(&choice->sum, &info->sum)) ||
 	    (upload->plan.kind && upload->plan.kind != info->sum.kind))
-		return fault_set(fault, FAULT_INVALID_PART, "part %u has another checksum",
-				 choice->number);
+		return s3_error_set(error, S3_ERR_INVALID_PART, "part %u has another checksum",
+				    choice->number);
 	if (!is_last && info->size < PART_SIZE_MIN)
-		return fault_set(fault, FAULT_ENTITY_TOO_SMALL,
-				 "part %u is under 5 MiB, and is not the last", choice->number);
+		return s3_error_set(error, S3_ERR_ENTITY_TOO_SMALL,
+				    "part %u is under 5 MiB, and is not the last", choice->number);
 	return 0;
 }
 
 static int check_parts(const struct upload *upload, const struct complete_request *complete,
-		       struct whole *whole, struct fault *fault)
+		       struct whole *whole, struct s3_error *error)
 {
 	bool summed = upload->plan.kind;
 	struct sum_joiner joiner;
 	int ret = summed ? sum_join_start(&joiner, &upload->plan) : 0;
 
 	if (ret)
-		return fault_errno(fault, ret, "cannot start the checksum");
+		return s3_error_from_errno(error, ret, "cannot start the checksum");
 	for (size_t i = 0; i < complete->count; i++) {
 		struct part part = { 0 };
 
 		ret = check_part(upload, &complete->parts[i], i + 1 == complete->count, &part,
-				 fault);
+				 error);
 		if (ret)
 			break;
 		if (part.placed && part.offset == whole->size)
@@ -83,18 +84,19 @@ static int check_parts(const struct upload *upload, const struct complete_reques
 }
 
 static int check_whole(const struct complete_request *complete, const struct whole *whole,
-		       struct fault *fault)
+		       struct s3_error *error)
 {
 	if (complete->size != SIZE_UNKNOWN && complete->size != whole->size)
-		return fault_set(fault, FAULT_INVALID_REQUEST,
-				 "the parts add up to %" PRIu64 " bytes, not %" PRIu64, whole->size,
-				 complete->size);
+		return s3_error_set(error, S3_ERR_INVALID_REQUEST,
+				    "the parts add up to %" PRIu64 " bytes, not %" PRIu64,
+				    whole->size, complete->size);
 	if (complete->sum.kind && complete->sum.kind != whole->sum.kind)
-		return fault_set(fault, FAULT_INVALID_REQUEST, "the upload was not created for %s",
-				 checksum_info(complete->sum.kind)->name);
+		return s3_error_set(error, S3_ERR_INVALID_REQUEST,
+				    "the upload was not created for %s",
+				    checksum_info(complete->sum.kind)->name);
 	if (complete->sum.kind && !sum_equal(&complete->sum, &whole->sum))
-		return fault_set(fault, FAULT_BAD_DIGEST, "the parts do not add up to %s",
-				 checksum_info(complete->sum.kind)->header);
+		return s3_error_set(error, S3_ERR_BAD_DIGEST, "the parts do not add up to %s",
+				    checksum_info(complete->sum.kind)->header);
 	return 0;
 }
 
@@ -151,7 +153,7 @@ static int visit_parts(const struct upload *upload, const struct complete_reques
 }
 
 static int join(const struct upload *upload, const struct complete_request *complete,
-		const struct whole *whole, struct object_info *out, struct fault *fault)
+		const struct whole *whole, struct object_info *out, struct s3_error *error)
 {
 	struct temp file;
 	const struct new_object object = { &file,
@@ -170,10 +172,10 @@ static int join(const struct upload *upload, const struct complete_request *comp
 		ret = temp_create_file(upload->root, &file)
 			      ?: visit_parts(upload, complete, copy_part, file.fd);
 	if (ret)
-		ret = fault_errno(fault, ret, "cannot join the parts");
+		ret = s3_error_from_errno(error, ret, "cannot join the parts");
 	else
 		ret = object_publish(upload->root, &complete->name, &complete->conditions, &object,
-				     out, fault);
+				     out, error);
 	if (in_place && !temp_is_moved(&file))
 		visit_parts(upload, complete, clear_gap, file.fd);
 	if (in_place)
@@ -189,7 +191,7 @@ static int join(const struct upload *upload, const struct complete_request *comp
  * assembly.
  */
 static int finish(const struct upload *upload, const struct complete_request *complete,
-		  struct object_info *out, struct fault *fault)
+		  struct object_info *out, struct s3_error *error)
 {
 	struct whole whole = { 0 };
 	SCOPED_FD dir = -1;
@@ -200,24 +202,24 @@ static int finish(const struct upload *upload, const struct complete_request *co
 	if (dir >= 0) {
 		whole.size = out->size;
 		whole.sum = out->sum;
-		return check_whole(complete, &whole, fault) ?: root_sync_change(dir, fault);
+		return check_whole(complete, &whole, error) ?: root_sync_change(dir, error);
 	}
-	ret = check_parts(upload, complete, &whole, fault) ?: check_whole(complete, &whole, fault);
+	ret = check_parts(upload, complete, &whole, error) ?: check_whole(complete, &whole, error);
 	if (!ret)
 		ret = object_precheck(upload->root, &complete->name, &(struct fields){ 0 },
-				      &complete->conditions, fault);
-	return ret ?: join(upload, complete, &whole, out, fault);
+				      &complete->conditions, error);
+	return ret ?: join(upload, complete, &whole, out, error);
 }
 
 int dir_complete_upload(struct backend *be, const struct complete_request *complete,
-			struct object_info *out, struct fault *fault)
+			struct object_info *out, struct s3_error *error)
 {
 	struct upload upload;
 	int ret = upload_open(root_of(be), &complete->name, complete->upload_id, LOCK_EX, &upload,
-			      fault);
+			      error);
 
 	if (!ret)
-		ret = finish(&upload, complete, out, fault);
+		ret = finish(&upload, complete, out, error);
 	if (!ret)
 		upload_retire(&upload);
 	upload_close(&upload);

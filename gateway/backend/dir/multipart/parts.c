@@ -75,14 +75,15 @@ int part_open(const struct upload *upload, unsigned number, struct part *out)
 	return fd_take(&fd);
 }
 
-int part_precheck(struct root *root, const struct put_request *put, struct fault *fault)
+int part_precheck(struct root *root, const struct put_request *put, struct s3_error *error)
 {
 	struct upload upload;
-	int ret = upload_open(root, &put->name, put->upload_id, 0, &upload, fault);
+	int ret = upload_open(root, &put->name, put->upload_id, 0, &upload, error);
 
 	if (!ret && upload.plan.kind && upload.plan.kind != put->sum_kind)
-		ret = fault_set(fault, FAULT_INVALID_REQUEST, "each part of this upload needs %s",
-				checksum_info(upload.plan.kind)->header);
+		ret = s3_error_set(error, S3_ERR_INVALID_REQUEST,
+				   "each part of this upload needs %s",
+				   checksum_info(upload.plan.kind)->header);
 	upload_close(&upload);
 	return ret;
 }
@@ -90,7 +91,7 @@ int part_precheck(struct root *root, const struct put_request *put, struct fault
 int part_claim(struct root *root, const struct put_request *put)
 {
 	struct upload upload;
-	struct fault ignored; /* the commit meets it again */
+	struct s3_error ignored; /* the commit meets it again */
 	int fd = -1;
 
 	if (!put->place.len)
@@ -102,7 +103,7 @@ int part_claim(struct root *root, const struct put_request *put)
 }
 
 static int part_enter(const struct upload *upload, unsigned number, struct temp *file,
-		      struct object_info *out, struct fault *fault)
+		      struct object_info *out, struct s3_error *error)
 {
 	char name[PART_NAME_SIZE];
 	int ret = temp_move(file, upload->dir, part_name(number, name), 0);
@@ -114,43 +115,43 @@ static int part_enter(const struct upload *upload, unsigned number, struct temp 
 	if (!ret)
 		ret = part_describe(file->fd, &st, &part);
 	if (ret)
-		return fault_errno(fault, ret, "cannot store the part");
+		return s3_error_from_errno(error, ret, "cannot store the part");
 	*out = part.info;
-	return root_sync_change(upload->dir, fault);
+	return root_sync_change(upload->dir, error);
 }
 
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
-		 const struct sum *sum, struct object_info *out, struct fault *fault)
+		 const struct sum *sum, struct object_info *out, struct s3_error *error)
 {
 	const struct record_content content = { .headers = put->headers, .sum = sum };
 	int ret = record_seal_file(file->fd, &content);
 	struct upload upload;
 
 	if (ret)
-		return fault_errno(fault, ret, "cannot store the part's checksum");
+		return s3_error_from_errno(error, ret, "cannot store the part's checksum");
 	if (fsync(file->fd))
-		return fault_sys(fault, "cannot sync the part");
-	ret = upload_open(root, &put->name, put->upload_id, LOCK_SH, &upload, fault);
+		return s3_error_sys(error, "cannot sync the part");
+	ret = upload_open(root, &put->name, put->upload_id, LOCK_SH, &upload, error);
 	if (!ret)
-		ret = part_enter(&upload, put->part, file, out, fault);
+		ret = part_enter(&upload, put->part, file, out, error);
 	upload_close(&upload);
 	return ret;
 }
 
 int part_publish_placed(struct root *root, const struct put_request *put, int claimed,
 			struct temp *file, const struct sum *sum, struct object_info *out,
-			struct fault *fault)
+			struct s3_error *error)
 {
 	struct put_request placed = *put;
 	struct fields record = { 0 };
 	int ret;
 
 	if (fsync(claimed))
-		return fault_sys(fault, "cannot sync the part");
+		return s3_error_sys(error, "cannot sync the part");
 	placed.headers = &record;
 	record_add_range(&record, PART_PLACE, &put->place);
-	ret = fields_error(&record) ? fault_nomem(fault)
-				    : part_publish(root, &placed, file, sum, out, fault);
+	ret = fields_error(&record) ? s3_error_nomem(error)
+				    : part_publish(root, &placed, file, sum, out, error);
 	fields_free(&record);
 	return ret;
 }
@@ -174,17 +175,17 @@ int parts_count(const struct upload *upload, struct part_census *out)
 }
 
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
-		   struct listing *listing, struct fault *fault)
+		   struct listing *listing, struct s3_error *error)
 {
 	struct list_entry entry = { .name = name->key, .part = listing->after_part };
 	struct upload upload;
-	int ret = upload_open(root_of(be), name, id, LOCK_SH, &upload, fault);
+	int ret = upload_open(root_of(be), name, id, LOCK_SH, &upload, error);
 	struct part_census census = { 0 };
 
 	if (!ret) {
 		ret = parts_count(&upload, &census);
 		if (ret)
-			ret = fault_errno(fault, ret, "cannot list the parts");
+			ret = s3_error_from_errno(error, ret, "cannot list the parts");
 	}
 	while (!ret && !listing->truncated && entry.part++ < census.highest) {
 		struct part part = { 0 };
@@ -194,7 +195,7 @@ int dir_list_parts(struct backend *be, const struct object_name *name, const cha
 		if (fd >= 0)
 			listing_offer(listing, &entry);
 		else if (fd != -ENOENT)
-			ret = fault_errno(fault, fd, "cannot open part %u", entry.part);
+			ret = s3_error_from_errno(error, fd, "cannot open part %u", entry.part);
 	}
 	upload_close(&upload);
 	return ret;

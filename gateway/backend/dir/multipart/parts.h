@@ -25,16 +25,16 @@ struct part_census {
 /* Return: 0 or a negative errno. */
 int parts_count(const struct upload *upload, struct part_census *out);
 
-int part_precheck(struct root *root, const struct put_request *put, struct fault *fault);
+int part_precheck(struct root *root, const struct put_request *put, struct s3_error *error);
 
 /* Return: a descriptor to write the part in the assembly, or -1 if it needs a file of its own. */
 int part_claim(struct root *root, const struct put_request *put);
 
 /* The headers of @put, if there are any, go into the part's record. */
 int part_publish(struct root *root, const struct put_request *put, struct temp *file,
-		 const struct sum *sum, struct object_info *out, struct fault *fault);
+		 const struct sum *sum, struct object_info *out, struct s3_error *error);
 
 /* The same for a part that was written to @claimed. @file is empty. */
 int part_publish_placed(struct root *root, const struct put_request *put, int claimed,
 			struct temp *file, const struct sum *sum, struct object_info *out,
-			struct fault *fault);
+			struct s3_error *error);

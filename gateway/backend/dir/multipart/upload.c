@@ -97,15 +97,15 @@ static bool is_in(const struct upload *upload, const char *bucket)
 }
 
 int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
-		struct upload *upload, struct fault *fault)
+		struct upload *upload, struct s3_error *error)
 {
 	int ret = load(root, id, lock, upload);
 
 	if (ret && !fs_absent(ret))
-		return fault_errno(fault, ret, "cannot open the upload");
+		return s3_error_from_errno(error, ret, "cannot open the upload");
 	if (ret || !is_in(upload, name->bucket) || strcmp(upload->name.key, name->key) != 0)
-		return fault_set(fault, FAULT_NO_SUCH_UPLOAD,
-				 "this key has no such upload; it may be completed or aborted");
+		return s3_error_set(error, S3_ERR_NO_SUCH_UPLOAD,
+				    "this key has no such upload; it may be completed or aborted");
 	return 0;
 }
 
@@ -128,23 +128,23 @@ static void remove_remains(struct upload *upload)
 }
 
 /* The parts go even if the sync fails, since that may be for want of the room that they take. */
-static int upload_remove(struct upload *upload, struct fault *fault)
+static int upload_remove(struct upload *upload, struct s3_error *error)
 {
 	int ret;
 
 	if (unlinkat(upload->dir, RECORD_FILE, 0))
-		return errno == ENOENT ? 0 : fault_sys(fault, "cannot remove the upload");
-	ret = root_sync_change(upload->dir, fault);
+		return errno == ENOENT ? 0 : s3_error_sys(error, "cannot remove the upload");
+	ret = root_sync_change(upload->dir, error);
 	remove_remains(upload);
 	return ret;
 }
 
 void upload_retire(struct upload *upload)
 {
-	struct fault fault;
+	struct s3_error error;
 
-	if (upload_remove(upload, &fault))
-		log_warn("retiring the upload %s: %s", upload->id, fault.err.msg);
+	if (upload_remove(upload, &error))
+		log_warn("retiring the upload %s: %s", upload->id, error.message.msg);
 }
 
 static bool is_obsolete(const struct upload *upload)
@@ -201,17 +201,17 @@ static int write_record(int dir, const struct object_name *name, const struct fi
 
 int dir_create_upload(struct backend *be, const struct object_name *name,
 		      const struct fields *headers, const struct sum_plan *plan,
-		      char id[UPLOAD_ID_SIZE], struct fault *fault)
+		      char id[UPLOAD_ID_SIZE], struct s3_error *error)
 {
 	struct root *root = root_of(be);
 	struct temp temp;
-	int ret = object_precheck(root, name, headers, &(struct conditions){ 0 }, fault);
+	int ret = object_precheck(root, name, headers, &(struct conditions){ 0 }, error);
 
 	if (ret)
 		return ret;
 	if (!*path_leaf(name->key))
-		return fault_set(
-			fault, FAULT_INVALID_ARGUMENT,
+		return s3_error_set(
+			error, S3_ERR_INVALID_ARGUMENT,
 			"a key that ends in a slash is a directory, and can have no parts");
 	make_id(id);
 	ret = temp_create_dir(root, &temp);
@@ -225,17 +225,17 @@ int dir_create_upload(struct backend *be, const struct object_name *name,
 			&(struct upload){ root, id, .dir = temp.fd }); /* nobody has its id */
 	}
 	temp_discard(&temp);
-	return ret ? fault_errno(fault, ret, "cannot create the upload") : 0;
+	return ret ? s3_error_from_errno(error, ret, "cannot create the upload") : 0;
 }
 
 int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
-		     struct fault *fault)
+		     struct s3_error *error)
 {
 	struct upload upload;
-	int ret = upload_open(root_of(be), name, id, LOCK_EX, &upload, fault);
+	int ret = upload_open(root_of(be), name, id, LOCK_EX, &upload, error);
 
 	if (!ret)
-		ret = upload_remove(&upload, fault);
+		ret = upload_remove(&upload, error);
 	upload_close(&upload);
 	return ret;
 }
@@ -295,10 +295,10 @@ static int consider(void *ctx, int dir, const char *id, unsigned type)
 }
 
 int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
-		     struct fault *fault)
+		     struct s3_error *error)
 {
 	struct upload_scan scan = { root_of(be), bucket, listing, { .limit = listing->room + 1 } };
-	int ret = dir_head_bucket(be, bucket, fault);
+	int ret = dir_head_bucket(be, bucket, error);
 
 	if (ret)
 		return ret;
@@ -312,5 +312,5 @@ int dir_list_uploads(struct backend *be, const char *bucket, struct listing *lis
 							     .info.mtime = id_time(item->detail) });
 	}
 	shortlist_free(&scan.found);
-	return ret ? fault_errno(fault, ret, "cannot list the uploads") : 0;
+	return ret ? s3_error_from_errno(error, ret, "cannot list the uploads") : 0;
 }

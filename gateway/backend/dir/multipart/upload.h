@@ -20,7 +20,7 @@ struct upload {
 
 /* @lock is LOCK_SH, LOCK_EX or 0. Call upload_close() whatever the result. */
 int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
-		struct upload *upload, struct fault *fault);
+		struct upload *upload, struct s3_error *error);
 void upload_close(struct upload *upload);
 
 /* For uploads that have no more use. A failure is only logged, as the next start tries again. */

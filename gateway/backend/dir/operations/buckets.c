@@ -12,18 +12,18 @@ struct bucket_scan {
 	struct shortlist names;
 };
 
-static int no_such_bucket(const char *bucket, struct fault *fault)
+static int no_such_bucket(const char *bucket, struct s3_error *error)
 {
-	return fault_set(fault, FAULT_NO_SUCH_BUCKET, "there is no bucket %s", bucket);
+	return s3_error_set(error, S3_ERR_NO_SUCH_BUCKET, "there is no bucket %s", bucket);
 }
 
-int bucket_open(struct root *root, const char *bucket, struct fault *fault)
+int bucket_open(struct root *root, const char *bucket, struct s3_error *error)
 {
 	int fd = fs_open_dir(root->fd, bucket);
 
 	if (fs_absent(fd))
-		return no_such_bucket(bucket, fault);
-	return fd < 0 ? fault_errno(fault, fd, "cannot open the bucket") : fd;
+		return no_such_bucket(bucket, error);
+	return fd < 0 ? s3_error_from_errno(error, fd, "cannot open the bucket") : fd;
 }
 
 static int consider(void *ctx, int dir, const char *name, unsigned type)
@@ -36,7 +36,7 @@ static int consider(void *ctx, int dir, const char *name, unsigned type)
 	return shortlist_add(&scan->names, name, "");
 }
 
-int dir_list_buckets(struct backend *be, struct listing *listing, struct fault *fault)
+int dir_list_buckets(struct backend *be, struct listing *listing, struct s3_error *error)
 {
 	struct bucket_scan scan = { listing, { .limit = listing->room + 1 } };
 	struct root *root = root_of(be);
@@ -54,12 +54,12 @@ int dir_list_buckets(struct backend *be, struct listing *listing, struct fault *
 		listing_offer(listing, &entry);
 	}
 	shortlist_free(&scan.names);
-	return ret ? fault_errno(fault, ret, "cannot list the root") : 0;
+	return ret ? s3_error_from_errno(error, ret, "cannot list the root") : 0;
 }
 
-int dir_head_bucket(struct backend *be, const char *bucket, struct fault *fault)
+int dir_head_bucket(struct backend *be, const char *bucket, struct s3_error *error)
 {
-	SCOPED_FD fd = bucket_open(root_of(be), bucket, fault);
+	SCOPED_FD fd = bucket_open(root_of(be), bucket, error);
 
 	return MIN(fd, 0);
 }
@@ -78,19 +78,19 @@ static int make_bucket(struct root *root, const char *bucket)
 	return ret;
 }
 
-int dir_create_bucket(struct backend *be, const char *bucket, struct fault *fault)
+int dir_create_bucket(struct backend *be, const char *bucket, struct s3_error *error)
 {
 	int ret = make_bucket(root_of(be), bucket);
 
 	if (ret != -EEXIST)
-		return ret ? fault_errno(fault, ret, "cannot create the bucket") : 0;
-	if (dir_head_bucket(be, bucket, fault) == -ENXIO)
-		return fault_set(fault, FAULT_KEY_CONFLICT, "a file or a link has the name %s",
-				 bucket);
-	return fault_set(fault, FAULT_BUCKET_EXISTS, "the bucket %s exists", bucket);
+		return ret ? s3_error_from_errno(error, ret, "cannot create the bucket") : 0;
+	if (dir_head_bucket(be, bucket, error) == -ENXIO)
+		return s3_error_set(error, S3_ERR_KEY_CONFLICT, "a file or a link has the name %s",
+				    bucket);
+	return s3_error_set(error, S3_ERR_BUCKET_EXISTS, "the bucket %s exists", bucket);
 }
 
-int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *fault)
+int dir_delete_bucket(struct backend *be, const char *bucket, struct s3_error *error)
 {
 	struct root *root = root_of(be);
 	int ret;
@@ -99,13 +99,13 @@ int dir_delete_bucket(struct backend *be, const char *bucket, struct fault *faul
 	ret = path_remove_hollow(root->fd, bucket);
 	pthread_mutex_unlock(&root->names);
 	if (fs_absent(ret))
-		return no_such_bucket(bucket, fault);
+		return no_such_bucket(bucket, error);
 	if (ret == -ENOTEMPTY)
-		return fault_set(fault, FAULT_BUCKET_NOT_EMPTY,
-				 "the bucket's directory is not empty");
+		return s3_error_set(error, S3_ERR_BUCKET_NOT_EMPTY,
+				    "the bucket's directory is not empty");
 	if (ret)
-		return fault_errno(fault, ret, "cannot delete the bucket");
-	ret = root_sync_change(root->fd, fault);
+		return s3_error_from_errno(error, ret, "cannot delete the bucket");
+	ret = root_sync_change(root->fd, error);
 	uploads_abort_all(root, bucket);
 	return ret;
 }

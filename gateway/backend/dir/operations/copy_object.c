@@ -16,25 +16,25 @@ struct copy {
 	struct temp file; /* stays zeroed for a marker */
 	struct sum sum;	  /* of the kind to compute, if any */
 	bool overtaken;	  /* the source was to be replaced, and somebody else did that first */
-	struct fault *fault;
+	struct s3_error *error;
 };
 
 /* @state may be NULL. */
 static int pump(struct copy *copy, struct checksum *state)
 {
 	void *piece = malloc(PIECE_SIZE);
-	int ret = piece ? 0 : fault_nomem(copy->fault);
+	int ret = piece ? 0 : s3_error_nomem(copy->error);
 
 	for (uint64_t left = copy->source->range.len, len; left && !ret; left -= len) {
 		len = MIN(left, PIECE_SIZE);
-		ret = dir_read(copy->source, piece, len, copy->fault);
+		ret = dir_read(copy->source, piece, len, copy->error);
 		if (ret)
 			break;
 		if (state)
 			checksum_update(state, piece, len);
 		ret = fs_write(copy->file.fd, piece, len);
 		if (ret)
-			ret = fault_errno(copy->fault, ret, "cannot write the data");
+			ret = s3_error_from_errno(copy->error, ret, "cannot write the data");
 	}
 	free(piece);
 	return ret;
@@ -46,7 +46,7 @@ static int fill_and_sum(struct copy *copy)
 	int ret = checksum_start(&state, copy->sum.kind);
 
 	if (ret)
-		return fault_errno(copy->fault, ret, "cannot start the checksum");
+		return s3_error_from_errno(copy->error, ret, "cannot start the checksum");
 	ret = pump(copy, &state);
 	checksum_finish(&state, copy->sum.value);
 	return ret;
@@ -61,8 +61,8 @@ static int fill(struct copy *copy)
 		return pump(copy, NULL);
 	if (!ret)
 		return 0;
-	return dir_verify(copy->source, copy->fault)
-		       ?: fault_errno(copy->fault, ret, "cannot copy the data");
+	return dir_verify(copy->source, copy->error)
+		       ?: s3_error_from_errno(copy->error, ret, "cannot copy the data");
 }
 
 static int copy_bytes(struct copy *copy, bool to_marker)
@@ -70,9 +70,9 @@ static int copy_bytes(struct copy *copy, bool to_marker)
 	int ret = to_marker ? 0 : temp_create_file(copy->root, &copy->file);
 
 	if (ret)
-		return fault_errno(copy->fault, ret, "cannot create a file");
+		return s3_error_from_errno(copy->error, ret, "cannot create a file");
 	ret = copy->sum.kind ? fill_and_sum(copy) : fill(copy);
-	return ret ?: dir_verify(copy->source, copy->fault);
+	return ret ?: dir_verify(copy->source, copy->error);
 }
 
 static int make_part(struct copy *copy, struct object_info *out)
@@ -85,9 +85,9 @@ static int make_part(struct copy *copy, struct object_info *out)
 	put.headers = &record;
 	fields_addf(&record, PART_ORIGIN, "%s %" PRIu64 " %" PRIu64, source->info.etag,
 		    source->range.first, source->range.len);
-	ret = fields_error(&record) ? fault_nomem(copy->fault) : copy_bytes(copy, false);
+	ret = fields_error(&record) ? s3_error_nomem(copy->error) : copy_bytes(copy, false);
 	if (!ret)
-		ret = part_publish(copy->root, &put, &copy->file, &copy->sum, out, copy->fault);
+		ret = part_publish(copy->root, &put, &copy->file, &copy->sum, out, copy->error);
 	fields_free(&record);
 	return ret;
 }
@@ -102,13 +102,13 @@ static int publish_object(struct copy *copy, const struct new_object *object,
 	int ret;
 
 	if (onto_itself) {
-		ret = conditions_check_write(&conditions, &copy->source->info, copy->fault);
+		ret = conditions_check_write(&conditions, &copy->source->info, copy->error);
 		if (ret)
 			return ret;
 		conditions = (struct conditions){ .match = copy->source->info.etag };
 	}
-	ret = object_publish(copy->root, &put->name, &conditions, object, out, copy->fault);
-	copy->overtaken = onto_itself && ret && copy->fault->status == 412;
+	ret = object_publish(copy->root, &put->name, &conditions, object, out, copy->error);
+	copy->overtaken = onto_itself && ret && copy->error->status == 412;
 	return ret;
 }
 
@@ -129,8 +129,8 @@ static int make_object(struct copy *copy, struct object_info *out)
 	copy_choose_headers(copy->request, &copy->source->headers, &headers);
 	put.headers = &headers;
 	put.size = source->size;
-	ret = fields_error(&headers) ? fault_nomem(copy->fault)
-				     : put_precheck(copy->root, &put, copy->fault);
+	ret = fields_error(&headers) ? s3_error_nomem(copy->error)
+				     : put_precheck(copy->root, &put, copy->error);
 	if (!ret)
 		ret = copy_bytes(copy, is_marker) ?: publish_object(copy, &object, out);
 	fields_free(&headers);
@@ -141,7 +141,7 @@ static int follow_plan(struct copy *copy)
 {
 	const struct put_request *put = &copy->request->put;
 	struct upload upload;
-	int ret = upload_open(copy->root, &put->name, put->upload_id, 0, &upload, copy->fault);
+	int ret = upload_open(copy->root, &put->name, put->upload_id, 0, &upload, copy->error);
 
 	copy->sum.kind = upload.plan.kind;
 	upload_close(&upload);
@@ -156,10 +156,10 @@ static int attempt(struct copy *copy, struct object_info *out)
 	int ret = is_part ? follow_plan(copy) : 0;
 
 	if (!ret)
-		ret = dir_get(&copy->root->backend, &get, &copy->source, copy->fault);
+		ret = dir_get(&copy->root->backend, &get, &copy->source, copy->error);
 	if (ret)
 		return ret;
-	ret = copy_resolve(copy->request, &copy->source->info, &range, copy->fault);
+	ret = copy_resolve(copy->request, &copy->source->info, &range, copy->error);
 	if (!ret) {
 		dir_narrow(copy->source, &range);
 		ret = is_part ? make_part(copy, out) : make_object(copy, out);
@@ -170,15 +170,15 @@ static int attempt(struct copy *copy, struct object_info *out)
 }
 
 int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
-	     struct fault *fault)
+	     struct s3_error *error)
 {
 	for (int i = 0; i < ATTEMPTS_MAX; i++) {
-		struct copy copy = { .root = root_of(be), .request = request, .fault = fault };
+		struct copy copy = { .root = root_of(be), .request = request, .error = error };
 		int ret = attempt(&copy, out);
 
 		if (!copy.overtaken)
 			return ret;
-		fault_clear(fault);
+		s3_error_clear(error);
 	}
-	return fault_set(fault, FAULT_SLOW_DOWN, "the object keeps being replaced");
+	return s3_error_set(error, S3_ERR_SLOW_DOWN, "the object keeps being replaced");
 }

@@ -14,9 +14,9 @@ static struct file_reader *file_of(struct reader *reader)
 }
 
 int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
-	    struct fault *fault)
+	    struct s3_error *error)
 {
-	SCOPED_FD bucket = bucket_open(root_of(be), get->name.bucket, fault);
+	SCOPED_FD bucket = bucket_open(root_of(be), get->name.bucket, error);
 	struct file_reader *file;
 	struct reader *reader;
 	int ret;
@@ -25,15 +25,15 @@ int dir_get(struct backend *be, const struct get_request *get, struct reader **o
 		return bucket;
 	file = calloc(1, sizeof(*file));
 	if (!file)
-		return fault_nomem(fault);
+		return s3_error_nomem(error);
 	reader = &file->base;
 	reader->fd = object_open(bucket, get->name.key, &file->opened, &reader->info,
-				 &reader->headers, fault);
+				 &reader->headers, error);
 	ret = MIN(reader->fd, 0);
 	if (!ret)
-		ret = conditions_check_read(&get->conditions, &reader->info, fault);
+		ret = conditions_check_read(&get->conditions, &reader->info, error);
 	if (!ret)
-		ret = range_resolve(get->range, reader->info.size, &reader->range, fault);
+		ret = range_resolve(get->range, reader->info.size, &reader->range, error);
 	if (ret) {
 		dir_end_read(reader);
 		return ret;
@@ -49,12 +49,13 @@ void dir_narrow(struct reader *reader, const struct byte_range *range)
 	file_of(reader)->offset = range->first;
 }
 
-static int changed(struct fault *fault)
+static int changed(struct s3_error *error)
 {
-	return fault_set(fault, FAULT_SLOW_DOWN, "the file was changed while it was being read");
+	return s3_error_set(error, S3_ERR_SLOW_DOWN,
+			    "the file was changed while it was being read");
 }
 
-int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault)
+int dir_read(struct reader *reader, void *buf, size_t len, struct s3_error *error)
 {
 	struct file_reader *file = file_of(reader);
 
@@ -62,7 +63,7 @@ int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault)
 		ssize_t got = pread(reader->fd, buf, len, file->offset);
 
 		if (got <= 0)
-			return got ? fault_sys(fault, "cannot read the object") : changed(fault);
+			return got ? s3_error_sys(error, "cannot read the object") : changed(error);
 		buf = (char *)buf + got;
 		len -= got;
 		file->offset += got;
@@ -72,7 +73,7 @@ int dir_read(struct reader *reader, void *buf, size_t len, struct fault *fault)
 
 /* Not by the change time: that also moves when the file is replaced, which does a reader no harm.
  */
-int dir_verify(struct reader *reader, struct fault *fault)
+int dir_verify(struct reader *reader, struct s3_error *error)
 {
 	const struct stat *then = &file_of(reader)->opened;
 	struct stat now;
@@ -80,10 +81,10 @@ int dir_verify(struct reader *reader, struct fault *fault)
 	if (!S_ISREG(then->st_mode))
 		return 0;
 	if (fstat(reader->fd, &now))
-		return fault_sys(fault, "cannot examine the object");
+		return s3_error_sys(error, "cannot examine the object");
 	if (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
 	    now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
-		return changed(fault);
+		return changed(error);
 	return 0;
 }
 

@@ -207,9 +207,9 @@ static int walk_dir(struct walk *walk, int dir)
 }
 
 int dir_list_objects(struct backend *be, const char *bucket, struct listing *listing,
-		     struct fault *fault)
+		     struct s3_error *error)
 {
-	SCOPED_FD top = bucket_open(root_of(be), bucket, fault);
+	SCOPED_FD top = bucket_open(root_of(be), bucket, error);
 	struct walk walk = { .listing = listing };
 	SCOPED_FD dir = -1;
 	int ret;
@@ -224,5 +224,5 @@ int dir_list_objects(struct backend *be, const char *bucket, struct listing *lis
 	if (fs_absent(dir))
 		return 0;
 	ret = dir < 0 ? dir : walk_dir(&walk, dir);
-	return ret < 0 ? fault_errno(fault, ret, "cannot list at \"%s\"", walk.key) : 0;
+	return ret < 0 ? s3_error_from_errno(error, ret, "cannot list at \"%s\"", walk.key) : 0;
 }

@@ -22,51 +22,52 @@ static bool is_marker(const struct put_request *put)
 	return !*path_leaf(put->name.key);
 }
 
-int put_precheck(struct root *root, const struct put_request *put, struct fault *fault)
+int put_precheck(struct root *root, const struct put_request *put, struct s3_error *error)
 {
 	if (put->upload_id)
-		return part_precheck(root, put, fault);
+		return part_precheck(root, put, error);
 	if (is_marker(put) && put->size)
-		return fault_set(fault, FAULT_INVALID_ARGUMENT,
-				 "a key that ends in a slash is a directory, and can hold no data");
-	return object_precheck(root, &put->name, put->headers, &put->conditions, fault);
+		return s3_error_set(
+			error, S3_ERR_INVALID_ARGUMENT,
+			"a key that ends in a slash is a directory, and can hold no data");
+	return object_precheck(root, &put->name, put->headers, &put->conditions, error);
 }
 
 int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
-	    struct fault *fault)
+	    struct s3_error *error)
 {
 	struct file_writer *file;
-	int ret = put_precheck(root_of(be), put, fault);
+	int ret = put_precheck(root_of(be), put, error);
 
 	if (ret)
 		return ret;
 	file = calloc(1, sizeof(*file));
 	if (!file)
-		return fault_nomem(fault);
+		return s3_error_nomem(error);
 	file->base.put = *put;
 	file->root = root_of(be);
 	file->claimed = -1;
 	ret = is_marker(put) ? 0 : temp_create_file(file->root, &file->temp);
 	if (ret) {
 		dir_end_write(&file->base);
-		return fault_errno(fault, ret, "cannot create a file");
+		return s3_error_from_errno(error, ret, "cannot create a file");
 	}
 	file->claimed = part_claim(file->root, put);
 	*out = &file->base;
 	return 0;
 }
 
-int dir_write(struct writer *writer, const void *data, size_t len, struct fault *fault)
+int dir_write(struct writer *writer, const void *data, size_t len, struct s3_error *error)
 {
 	const struct file_writer *file = file_of(writer);
 	int ret = file->claimed < 0 ? fs_write(file->temp.fd, data, len)
 				    : assembly_write(file->claimed, data, len);
 
-	return ret ? fault_errno(fault, ret, "cannot write the data") : 0;
+	return ret ? s3_error_from_errno(error, ret, "cannot write the data") : 0;
 }
 
 int dir_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-	       struct fault *fault)
+	       struct s3_error *error)
 {
 	struct file_writer *file = file_of(writer);
 	const struct put_request *put = &writer->put;
@@ -75,10 +76,10 @@ int dir_commit(struct writer *writer, const struct sum *sum, struct object_info 
 
 	if (file->claimed >= 0)
 		return part_publish_placed(file->root, put, file->claimed, &file->temp, sum, out,
-					   fault);
+					   error);
 	if (put->upload_id)
-		return part_publish(file->root, put, &file->temp, sum, out, fault);
-	return object_publish(file->root, &put->name, &put->conditions, &object, out, fault);
+		return part_publish(file->root, put, &file->temp, sum, out, error);
+	return object_publish(file->root, &put->name, &put->conditions, &object, out, error);
 }
 
 void dir_end_write(struct writer *writer)
