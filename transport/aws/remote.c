@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "fetch.h"
-#include "http/errand.h"
+#include "http/blocking_request.h"
 #include "transport/xml.h"
 
 #define ROLES_PATH "/latest/meta-data/iam/security-credentials/"

@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "admission.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/thread.h"
-#include "gate.h"
 #include "transfer.h"
 
 #define GATE_POLL (100 * MSEC)

@@ -4,15 +4,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "access.h"
 #include "aws/provider.h"
 #include "base/workq.h"
-#include "guard.h"
 #include "http/http.h"
-#include "outage.h"
-#include "roster.h"
-#include "site.h"
-#include "stats.h"
+#include "keep_tags_acls.h"
+#include "s3/endpoints/pool.h"
+#include "s3/request/outage.h"
+#include "s3/request/preconditions.h"
+#include "s3/request/region_clock.h"
+#include "s3/request/stats.h"
 
 #define S3_EMPTY_PAGES_MAX 1000 /* in a row, of one listing */
 #define S3_CODE_SIZE 64

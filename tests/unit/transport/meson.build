@@ -6,10 +6,10 @@ unit_tests += {
   'token': {'sources': files('test_token.c'), 'deps': deps},
   's3_listing': {'sources': files('test_s3_listing.c'), 'deps': deps},
 
-  'health': {'sources': files('test_health.c'), 'deps': deps},
+  'token_backoff': {'sources': files('test_token_backoff.c'), 'deps': deps},
   'pacing': {'sources': files('test_pacing.c'), 'deps': deps},
-  'roster': {
-    'sources': files('test_roster.c'), 'deps': deps, 'threads': true,
+  'endpoint_pool': {
+    'sources': files('test_endpoint_pool.c'), 'deps': deps, 'threads': true,
     'wraps': ['getaddrinfo', 'freeaddrinfo'],
   },
   's3_parts': {'sources': files('test_s3_parts.c'), 'deps': deps, 'threads': true},

@@ -8,7 +8,7 @@
 #include "aws/fetch.h"
 #include "aws/search.h"
 #include "awsbed.h"
-#include "s3/site.h"
+#include "s3/request/region_clock.h"
 
 #define CREDENTIALS ".aws/credentials"
 #define CONFIG ".aws/config"

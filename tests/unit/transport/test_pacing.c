@@ -1,7 +1,7 @@
 /* How many requests go at once, and where they go. */
 #include "unit.h"
 
-#include "http/gate.h"
+#include "http/admission.h"
 #include "s3/client.h"
 
 static void a_crowd_that_is_throttled_halves_the_width_once(void **state)

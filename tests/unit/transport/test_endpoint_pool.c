@@ -1,0 +1,215 @@
+/* The choice of a server, and how the servers of a name follow its addresses. */
+#include "unit.h"
+
+#include <netdb.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "s3/endpoints/pool.h"
+
+#define ORIGIN "http://store.test:9000"
+
+static struct s3_roster roster;
+static struct s3_dialect dialect;
+static const char *addresses, *serving; /* each character is the last digit of 10.0.0.N */
+
+int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+		       struct addrinfo **out);
+void __wrap_freeaddrinfo(struct addrinfo *list);
+
+static union net_addr address_of(char digit, uint16_t port)
+{
+	union net_addr addr;
+
+	net_addr_parse((char[]){ '1', '0', '.', '0', '.', '0', '.', digit, 0 }, port, &addr);
+	return addr;
+}
+
+int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+		       struct addrinfo **out)
+{
+	static struct addrinfo list[10];
+	static union net_addr addrs[10];
+
+	for (size_t i = 0; addresses[i]; i++) {
+		addrs[i] = address_of(addresses[i], 0);
+		list[i] = (struct addrinfo){ .ai_addr = &addrs[i].sa,
+					     .ai_next = addresses[i + 1] ? &list[i + 1] : NULL };
+	}
+	*out = list;
+	return *addresses ? 0 : EAI_AGAIN;
+}
+
+void __wrap_freeaddrinfo(struct addrinfo *list)
+{
+}
+
+static int visit(void *context, struct s3_server *server, struct err *err)
+{
+	char last = server->name[strlen(server->name) - 1];
+
+	return strchr(serving, last) ? 0 : err_set(err, -EIO, "it is down");
+}
+
+/* Let every chore be due, and see them done. */
+static void pass_time(void)
+{
+	struct s3_server *server;
+
+	pthread_mutex_lock(&roster.lock);
+	if (roster.endpoints->next_lookup != FOREVER)
+		roster.endpoints->next_lookup = 0;
+	for (server = roster.servers; server; server = server->next)
+		if (!server->up)
+			server->next_visit = 0;
+	pthread_mutex_unlock(&roster.lock);
+	s3_roster_start(&roster, (struct s3_visitor){ .visit = visit }, FOREVER);
+}
+
+static void report(struct s3_server *server, long status, char peer, uint16_t port)
+{
+	struct http_call call = { .not_before = clock_now() };
+
+	call.reply = (struct http_reply){ .began = true, .sent = true, .status = status };
+	call.reply.peer = address_of(peer, port);
+	s3_roster_report(server, &call, false);
+}
+
+/* Its first answer comes from @peer at @port. */
+static void open_roster(const char *endpoint, char peer, uint16_t port)
+{
+	const struct s3_config config = { .endpoint = endpoint, .bucket = "b" };
+	struct err err;
+
+	dialect.fabric = fabric_http();
+	assert_int_equal(s3_roster_init(&roster, &config, &dialect, &err), 0);
+	for (unsigned i = 0; i < roster.endpoint_count; i++)
+		roster.endpoints[i].accepted = true;
+	report(roster.servers, 200, peer, port);
+	pass_time();
+}
+
+static int close_roster(void **state)
+{
+	s3_roster_fini(&roster);
+	return 0;
+}
+
+/* The last character of each name, followed by '!' if it is down. */
+static void expect_servers(const char *expected)
+{
+	struct s3_server_status list[S3_SERVERS_MAX];
+	size_t count = s3_roster_list(&roster, list);
+	char text[2 * S3_SERVERS_MAX + 1] = "", *end = text;
+
+	for (size_t i = 0; i < count; i++)
+		end += sprintf(end, "%c%s", list[i].name[strlen(list[i].name) - 1],
+			       list[i].up ? "" : "!");
+	assert_string_equal(text, expected);
+}
+
+static void an_address_that_has_gone_stays_until_a_successor_works(void **state)
+{
+	struct s3_server *held;
+
+	addresses = serving = "23";
+	open_roster(ORIGIN, '2', 9000);
+	expect_servers("23");
+	held = s3_roster_take(&roster, &(struct s3_wish){ 0 });
+
+	addresses = "";
+	pass_time();
+	expect_servers("23");
+	addresses = "4";
+	pass_time();
+	expect_servers("234!");
+	addresses = "5";
+	pass_time();
+	expect_servers("235!");
+	serving = "235";
+	pass_time();
+	expect_servers("5");
+
+	assert_non_null(skip_prefix(held->name, ORIGIN " at 10.0.0."));
+	s3_roster_put(held);
+}
+
+static void a_name_behind_a_proxy_is_one_server(void **state)
+{
+	addresses = serving = "23";
+	open_roster(ORIGIN, '2', 3128);
+	expect_servers("0");
+	report(roster.servers, 200, '9', 9000);
+	pass_time();
+	expect_servers("0");
+}
+
+static void the_only_server_is_never_dropped(void **state)
+{
+	addresses = serving = "2";
+	open_roster(ORIGIN, '2', 9000);
+	for (int i = 0; i < 10; i++)
+		report(roster.servers, 500, '2', 9000);
+	expect_servers("0");
+}
+
+static void the_least_busy_is_taken_and_three_failures_in_a_row_drop_it(void **state)
+{
+	struct s3_server *one, *other;
+
+	serving = "12";
+	open_roster("http://10.0.0.1+http://10.0.0.2", '1', 80);
+	one = s3_roster_take(&roster, &(struct s3_wish){ 0 });
+	for (int i = 0; i < 3; i++) {
+		other = s3_roster_take(&roster, &(struct s3_wish){ 0 });
+		assert_ptr_not_equal(other, one);
+		s3_roster_put(other);
+	}
+	assert_ptr_equal(s3_roster_take(&roster, &(struct s3_wish){ .avoid = other }), one);
+	s3_roster_put(one);
+
+	for (const long *status = (long[]){ 500, 502, 404, 504, 503, 503, 500, 0 }; *status;
+	     status++)
+		report(one, *status, '1', 80);
+	expect_servers("12");
+	report(one, 502, '1', 80);
+	expect_servers("1!2");
+	assert_ptr_equal(s3_roster_take(&roster, &(struct s3_wish){ .avoid = other }), other);
+	s3_roster_put(other);
+	s3_roster_put(one);
+}
+
+static void a_lasting_503_drops_a_server_unless_it_says_slow_down(void **state)
+{
+	struct http_call call = { .reply = { .began = true, .sent = true, .status = 503 } };
+	struct s3_server *one;
+
+	serving = "12";
+	open_roster("http://10.0.0.1+http://10.0.0.2", '1', 80);
+	one = roster.servers;
+	one->busy_since = clock_now() - 5 * SEC;
+	strbuf_puts(&call.reply.body, "<Error><Code>SlowDown</Code></Error>");
+	s3_roster_report(one, &call, false);
+	strbuf_free(&call.reply.body);
+	report(one, 503, '1', 80);
+	expect_servers("12");
+	one->busy_since -= 5 * SEC;
+	report(one, 503, '1', 80);
+	expect_servers("1!2");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_teardown(an_address_that_has_gone_stays_until_a_successor_works,
+					  close_roster),
+		cmocka_unit_test_teardown(a_name_behind_a_proxy_is_one_server, close_roster),
+		cmocka_unit_test_teardown(a_lasting_503_drops_a_server_unless_it_says_slow_down,
+					  close_roster),
+		cmocka_unit_test_teardown(the_only_server_is_never_dropped, close_roster),
+		cmocka_unit_test_teardown(
+			the_least_busy_is_taken_and_three_failures_in_a_row_drop_it, close_roster),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,4 @@
+transport_sources += files(
+  'admission.c', 'blocking_request.c', 'concurrency_limit.c', 'engine.c', 'stream.c', 'transfer.c',
+  'url.c',
+)

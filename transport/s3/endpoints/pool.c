@@ -1,0 +1,420 @@
+#include "pool.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "s3/request/region_clock.h"
+
+#define CONNECT_PATIENCE (5 * SEC) /* where there are others to turn to */
+#define BUSY_PATIENCE (5 * SEC)
+
+/* A server that fails this soon after its return stays away longer. */
+#define PROBATION (60 * SEC)
+
+enum {
+	FAILURES_MAX = 3
+};
+
+struct s3_server *s3_roster_add_locked(struct s3_endpoint *endpoint, const union net_addr *address)
+{
+	struct s3_server *server = calloc(1, sizeof(*server));
+	struct s3_roster *roster = endpoint->roster;
+	char ip[INET6_ADDRSTRLEN] = "";
+
+	if (!server)
+		return NULL;
+	server->endpoint = endpoint;
+	if (address) {
+		server->address = *address;
+		net_addr_format(address, ip);
+	}
+	snprintf(server->name, sizeof(server->name), "%.200s%s%s", endpoint->url.origin,
+		 address ? " at " : "", ip);
+	if (address || roster->endpoint_count > 1)
+		stpcpy(stpcpy(server->label, server->name), ": ");
+	s3_tokens_init(&server->tokens, roster->dialect, server->label);
+	DL_APPEND(roster->servers, server);
+	roster->count++;
+	return server;
+}
+
+static void remove_server(struct s3_server *server)
+{
+	DL_DELETE(server->endpoint->roster->servers, server);
+	s3_tokens_fini(&server->tokens);
+	free(server);
+}
+
+void s3_roster_retire_locked(struct s3_server *server)
+{
+	server->up = false;
+	server->gone = true;
+	server->endpoint->roster->count--;
+	if (!server->holders)
+		remove_server(server);
+}
+
+void s3_roster_put_locked(struct s3_server *server)
+{
+	if (!--server->holders && server->gone)
+		remove_server(server);
+}
+
+void s3_roster_put(struct s3_server *server)
+{
+	LOCK_GUARD(&server->endpoint->roster->lock);
+
+	s3_roster_put_locked(server);
+}
+
+/* libcurl takes these names for loopback, and asks nobody. */
+static bool needs_lookup(const char *host)
+{
+	const char *dot = strrchr(host, '.');
+	union net_addr addr;
+
+	return net_addr_parse(host, 0, &addr) && strcasecmp(dot ? dot + 1 : host, "localhost") != 0;
+}
+
+static int add_endpoint(struct s3_endpoint *endpoint, const struct s3_config *config,
+			const char *text, struct err *err)
+{
+	int ret = http_url_parse(text, &endpoint->url);
+	struct s3_server *server;
+
+	if (ret == -ENOMEM)
+		return err_nomem(err);
+	if (ret || strcmp(endpoint->url.target, "/") != 0)
+		return err_set(err, -EINVAL,
+			       "the endpoint must be http://HOST[:PORT] or https://HOST[:PORT], or "
+			       "several with " S3_ENDPOINT_SEPARATOR " between; check %s",
+			       s3_endpoint_setting(config));
+	endpoint->virtual_host = s3_is_virtual(config->addressing, &endpoint->url, config->bucket);
+	endpoint->next_lookup = needs_lookup(endpoint->url.host) ? 0 : FOREVER;
+	server = s3_roster_add_locked(endpoint, NULL);
+	if (!server)
+		return err_nomem(err);
+	server->up = true;
+	server->next_visit = FOREVER;
+	return 0;
+}
+
+static int add_endpoints(struct s3_roster *roster, const struct s3_config *config, char *list,
+			 struct err *err)
+{
+	unsigned count = 1;
+	int ret = 0;
+
+	for (const char *p = list; *p; p++)
+		count += *p == *S3_ENDPOINT_SEPARATOR;
+	if (count > S3_SERVERS_MAX)
+		return err_set(err, -E2BIG, "there may be up to %d endpoints; check %s",
+			       S3_SERVERS_MAX, s3_endpoint_setting(config));
+	roster->endpoints = calloc(count, sizeof(*roster->endpoints));
+	if (!roster->endpoints)
+		return err_nomem(err);
+	roster->endpoint_count = count;
+	for (struct s3_endpoint *each = roster->endpoints; list && !ret; each++) {
+		each->roster = roster;
+		ret = add_endpoint(each, config, strsep(&list, S3_ENDPOINT_SEPARATOR), err);
+	}
+	return ret;
+}
+
+int s3_roster_init(struct s3_roster *roster, const struct s3_config *config,
+		   const struct s3_dialect *dialect, struct err *err)
+{
+	char *list = strdup(config->endpoint);
+	int ret;
+
+	*roster = (struct s3_roster){ .dialect = dialect, .bucket = config->bucket };
+	nosleep_mutex_init(&roster->lock);
+	pthread_cond_init(&roster->chore_ended, NULL);
+	ret = list ? add_endpoints(roster, config, list, err) : err_nomem(err);
+	free(list);
+	return ret;
+}
+
+void s3_roster_fini(struct s3_roster *roster)
+{
+	struct s3_server *server, *following;
+
+	s3_roster_stop(roster, 0);
+	if (roster->queue)
+		workq_destroy(roster->queue);
+	DL_FOREACH_SAFE(roster->servers, server, following)
+		remove_server(server);
+	for (unsigned i = 0; i < roster->endpoint_count; i++)
+		http_url_free(&roster->endpoints[i].url);
+	free(roster->endpoints);
+	pthread_cond_destroy(&roster->chore_ended);
+	pthread_mutex_destroy(&roster->lock);
+}
+
+/* Each quality outweighs all that follow it. */
+static unsigned merit_locked(struct s3_server *server, const struct s3_wish *wish)
+{
+	const struct store_req *req = wish->token;
+
+	return (server->endpoint->accepted && !server->gone) << 3 | server->up << 2 |
+	       (server != wish->avoid) << 1 |
+	       (req && s3_tokens_limit(&server->tokens, req->op) >= req->data.len);
+}
+
+static struct s3_server *choose_locked(struct s3_roster *roster, const struct s3_wish *wish)
+{
+	struct s3_server *best = roster->servers;
+	unsigned best_merit;
+
+	if (!best->next)
+		return best;
+	best_merit = merit_locked(best, wish);
+	for (struct s3_server *each = best->next; each; each = each->next) {
+		unsigned merit = merit_locked(each, wish);
+
+		if (merit > best_merit || (merit == best_merit && each->holders < best->holders)) {
+			best = each;
+			best_merit = merit;
+		}
+	}
+	if (best->next) {
+		DL_DELETE(roster->servers, best);
+		DL_APPEND(roster->servers, best);
+	}
+	return best;
+}
+
+struct s3_server *s3_roster_take(struct s3_roster *roster, const struct s3_wish *wish)
+{
+	LOCK_GUARD(&roster->lock);
+	struct s3_server *server = wish->server ?: choose_locked(roster, wish);
+
+	server->holders++;
+	server->attempts++;
+	s3_roster_tend_locked(roster);
+	return server;
+}
+
+struct s3_server *s3_roster_hold(struct s3_endpoint *endpoint)
+{
+	LOCK_GUARD(&endpoint->roster->lock);
+	struct s3_server *server;
+
+	DL_SEARCH_SCALAR(endpoint->roster->servers, server, endpoint, endpoint);
+	if (!server || *server->why_down.msg)
+		return NULL;
+	server->holders++;
+	return server;
+}
+
+void s3_roster_direct(struct s3_server *server, struct http_call *call)
+{
+	struct s3_roster *roster = server->endpoint->roster;
+	LOCK_GUARD(&roster->lock);
+	const struct s3_server *each;
+
+	call->server = call->servers = 0;
+	DL_FOREACH(roster->servers, each) {
+		call->server += each->up && (uintptr_t)each < (uintptr_t)server;
+		call->servers += each->up;
+	}
+	call->address = server->address;
+	call->connect_patience = roster->count > 1 ? CONNECT_PATIENCE : 0;
+}
+
+/* It may come back as another server, so its tokens have to be proved anew. */
+void s3_roster_drop_locked(struct s3_server *server, const char *why)
+{
+	int64_t now = clock_now();
+
+	if (*why && (server->up || !*server->why_down.msg))
+		log_warn("leaving out %s: %s", server->name, why);
+	if (server->up && *why && server->pause && now < server->up_since + PROBATION)
+		server->pause = MIN(2 * server->pause, S3_VISIT_PAUSE_MAX);
+	else if (server->up)
+		server->pause = *why ? S3_VISIT_PAUSE : 0;
+	server->next_visit = now + (server->up ? server->pause : S3_VISIT_PAUSE);
+	server->up = false;
+	server->drops++;
+	err_format(&server->why_down, "%s", why);
+	s3_tokens_adopt(&server->tokens, NULL);
+}
+
+void s3_roster_drop(struct s3_server *server, const char *why)
+{
+	DEFER_LOGS();
+	LOCK_GUARD(&server->endpoint->roster->lock);
+
+	if (server->up)
+		s3_roster_drop_locked(server, why);
+}
+
+static void note_success_locked(struct s3_server *server)
+{
+	server->failures = 0;
+	server->busy_since = 0;
+}
+
+static bool says_slow_down(const struct http_reply *reply)
+{
+	return strcmp(fields_get(&reply->headers, ERROR_CODE_HEADER) ?: "", "SlowDown") == 0 ||
+	       strstr(strbuf_str(&reply->body), "<Code>SlowDown</Code>");
+}
+
+/* One that throttles is at work. Any other 503 may be throttling too, so it is slow to count. */
+static bool judge_status_locked(struct s3_server *server, const struct http_call *call)
+{
+	long status = call->reply.status;
+
+	if (status < 500 || status == 501 || status == 507 || says_slow_down(&call->reply)) {
+		note_success_locked(server);
+		return false;
+	}
+	if (http_may_blame_token(call))
+		return false;
+	if (status != 503)
+		return ++server->failures >= FAILURES_MAX;
+	server->busy_since = server->busy_since ?: clock_now();
+	return clock_now() - server->busy_since >= BUSY_PATIENCE;
+}
+
+static bool judge_error_locked(struct s3_server *server, const struct http_reply *reply)
+{
+	if (!reply->began || reply->error == -ECANCELED || reply->error == -ENOMEM ||
+	    reply->overflowed)
+		return false;
+	if (!reply->sent || reply->error == -ETIMEDOUT)
+		return true;
+	return !reply->hopeless && ++server->failures >= FAILURES_MAX;
+}
+
+static void judge_locked(struct s3_server *server, const struct http_call *call)
+{
+	const struct http_reply *reply = &call->reply;
+	struct err why = reply->err;
+
+	if (!(reply->error ? judge_error_locked(server, reply) : judge_status_locked(server, call)))
+		return;
+	if (!reply->error)
+		err_format(&why, "it keeps answering HTTP %ld", reply->status);
+	note_success_locked(server);
+	s3_roster_drop_locked(server, why.msg);
+}
+
+static bool has_others_up_locked(const struct s3_server *server)
+{
+	const struct s3_server *each;
+
+	DL_FOREACH(server->endpoint->roster->servers, each)
+		if (each->up && each != server)
+			return true;
+	return false;
+}
+
+bool s3_roster_hold_if_others(struct s3_server *server)
+{
+	LOCK_GUARD(&server->endpoint->roster->lock);
+	bool found = has_others_up_locked(server);
+
+	server->holders += found;
+	return found;
+}
+
+bool s3_roster_report(struct s3_server *server, const struct http_call *call, bool pinned)
+{
+	struct s3_roster *roster = server->endpoint->roster;
+	DEFER_LOGS();
+	LOCK_GUARD(&roster->lock);
+
+	if (!call->reply.error && call->reply.peer.sa.sa_family) {
+		server->endpoint->local = call->reply.local;
+		server->endpoint->peer = call->reply.peer;
+	}
+	if (pinned || !roster->visitor.visit || roster->count == 1)
+		return false;
+	/* What was sent before its return says nothing of it now. */
+	if (server->up && call->not_before >= server->up_since)
+		judge_locked(server, call);
+	if (has_others_up_locked(server))
+		return !server->up;
+	if (!server->up && http_succeeded(&call->reply))
+		server->next_visit = 0;
+	return false;
+}
+
+size_t s3_roster_token_limit(struct s3_roster *roster, enum store_op op)
+{
+	LOCK_GUARD(&roster->lock);
+	struct s3_server *server;
+	size_t limit = 0;
+
+	DL_FOREACH(roster->servers, server)
+		if (server->up && limit < STORE_TOKEN_MAX)
+			limit = MAX(limit, s3_tokens_limit(&server->tokens, op));
+	return limit;
+}
+
+static size_t breadth(const struct s3_token_status *status)
+{
+	size_t sum = 0;
+
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
+		sum += status->limits[*op] / KIB;
+	return sum;
+}
+
+/* The server whose tokens do best speaks for all, as that is where the bytes go. */
+void s3_roster_status(struct s3_roster *roster, struct s3_token_status *out)
+{
+	LOCK_GUARD(&roster->lock);
+	struct s3_server *server;
+	bool found = false;
+
+	*out = (struct s3_token_status){ .transport = fabric_http()->ops->name,
+					 .reason = { "every server has failed" } };
+	DL_FOREACH(roster->servers, server) {
+		struct s3_token_status own;
+
+		if (!server->up)
+			continue;
+		s3_tokens_status(&server->tokens, &own);
+		if (!found || breadth(&own) > breadth(out))
+			*out = own;
+		found = true;
+	}
+	s3_roster_tend_locked(roster);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strverscmp(((const struct s3_server_status *)a)->name,
+			  ((const struct s3_server_status *)b)->name);
+}
+
+size_t s3_roster_list(struct s3_roster *roster, struct s3_server_status out[S3_SERVERS_MAX])
+{
+	LOCK_GUARD(&roster->lock);
+	struct s3_server *server;
+	size_t count = 0;
+
+	DL_FOREACH(roster->servers, server) {
+		struct s3_server_status *status = &out[count];
+
+		if (server->gone || count == S3_SERVERS_MAX)
+			continue;
+		*status =
+			(struct s3_server_status){ .up = server->up, .attempts = server->attempts };
+		stpcpy(status->name, server->name);
+		s3_tokens_status(&server->tokens, &status->tokens);
+		if (!server->up)
+			err_format(&status->tokens.reason, "%s",
+				   *server->why_down.msg ? server->why_down.msg : "not tried yet");
+		count++;
+	}
+	qsort(out, count, sizeof(*out), by_name);
+	return count;
+}

@@ -1,0 +1,160 @@
+#include "token_policy.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+
+const enum store_op s3_token_ops[] = { STORE_GET, STORE_PUT, STORE_UPLOAD_PART, STORE_OPS };
+
+void s3_tokens_init(struct s3_tokens *tokens, const struct s3_dialect *dialect, const char *label)
+{
+	*tokens = (struct s3_tokens){ .dialect = dialect, .label = label };
+	nosleep_mutex_init(&tokens->lock);
+	s3_tokens_adopt(tokens, NULL);
+}
+
+void s3_tokens_fini(struct s3_tokens *tokens)
+{
+	pthread_mutex_destroy(&tokens->lock);
+}
+
+void s3_tokens_adopt(struct s3_tokens *tokens, const struct s3_proof *proof)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	tokens->idle = false;
+	tokens->proof = proof ? *proof : (struct s3_proof){ 0 };
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		tokens->health[*op] = (struct health){ 0 };
+		if (!proof)
+			err_format(&tokens->proof.why_not[*op], "its token has not been tried yet");
+	}
+}
+
+static bool is_open_locked(const struct s3_tokens *tokens)
+{
+	return tokens->dialect->header && !tokens->off && !tokens->dialect->fabric->outage;
+}
+
+bool s3_tokens_suit(const struct s3_dialect *dialect, const struct store_req *req)
+{
+	return dialect->header && req->data.len && req->data.len <= STORE_TOKEN_MAX &&
+	       req->data.block && req->data.block->fabric == dialect->fabric;
+}
+
+bool s3_tokens_admit(struct s3_tokens *tokens, const struct store_req *req)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	return req->route == STORE_ROUTE_PROBE ||
+	       (is_open_locked(tokens) && tokens->proof.proved[req->op] &&
+		health_admit(&tokens->health[req->op], req->data.len, clock_now()));
+}
+
+static size_t limit_locked(const struct s3_tokens *tokens, enum store_op op, int64_t now)
+{
+	if (!is_open_locked(tokens) || !tokens->proof.proved[op])
+		return 0;
+	return MIN(health_limit(&tokens->health[op], now), STORE_TOKEN_MAX);
+}
+
+size_t s3_tokens_limit(struct s3_tokens *tokens, enum store_op op)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	return limit_locked(tokens, op, clock_now());
+}
+
+/* Say what of @op goes by HTTP, and why. Return: whether any of it does. */
+static bool explain_locked(const struct s3_tokens *tokens, enum store_op op, struct err *out)
+{
+	const struct health *health = &tokens->health[op];
+	const char *name = store_op_name(op), *failure = tokens->last_failure[op].msg;
+
+	if (!tokens->proof.proved[op])
+		err_format(out, "%s goes by HTTP: %s", name, tokens->proof.why_not[op].msg);
+	else if (health->resting && health->limit)
+		err_format(out, "%s goes by HTTP above %" PRIu64 " KiB: %s", name,
+			   health->limit / KIB, failure);
+	else if (health->resting)
+		err_format(out, "%s goes by HTTP for now, as %s tokens keep failing: %s", name,
+			   tokens->dialect->fabric->ops->name, failure);
+	else
+		return false;
+	return true;
+}
+
+void s3_tokens_status(struct s3_tokens *tokens, struct s3_token_status *out)
+{
+	const struct s3_dialect *dialect = tokens->dialect;
+	const char *name = dialect->fabric->ops->name, *outage = dialect->fabric->outage;
+	LOCK_GUARD(&tokens->lock);
+	bool in_use = is_open_locked(tokens) && tokens->proof.count && !tokens->idle;
+
+	*out = (struct s3_token_status){ .transport = in_use ? name : fabric_http()->ops->name };
+	if (!dialect->header || tokens->off) {
+		out->reason = tokens->off ? tokens->cause : dialect->why_none;
+		return;
+	}
+	if (outage) {
+		err_format(&out->reason, "%s: %s", name, outage);
+		return;
+	}
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		struct err so_far = out->reason, more;
+
+		out->limits[*op] = limit_locked(tokens, *op, 0); /* as between trials */
+		if (explain_locked(tokens, *op, &more))
+			err_format(&out->reason, "%s%s%s", so_far.msg, *so_far.msg ? "; " : "",
+				   more.msg);
+	}
+}
+
+void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req)
+{
+	DEFER_LOGS();
+	LOCK_GUARD(&tokens->lock);
+
+	tokens->idle = false;
+	if (health_succeed(&tokens->health[req->op], req->data.len))
+		log_info("%s%s goes by %s again", tokens->label, store_op_name(req->op),
+			 tokens->dialect->fabric->ops->name);
+}
+
+void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool refused)
+{
+	struct health *health = &tokens->health[req->op];
+	DEFER_LOGS();
+	LOCK_GUARD(&tokens->lock);
+	struct err text;
+
+	/* Where the cause is known already, the stragglers add nothing. */
+	if (!is_open_locked(tokens) || !tokens->proof.proved[req->op] ||
+	    !health_fail(health, req->data.len, refused, clock_now()))
+		return;
+	tokens->idle |= !health->limit;
+	tokens->last_failure[req->op] = req->reply.err;
+	explain_locked(tokens, req->op, &text);
+	log_warn("%s%s", tokens->label, text.msg);
+}
+
+void s3_tokens_excuse(struct s3_tokens *tokens, enum store_op op)
+{
+	LOCK_GUARD(&tokens->lock);
+
+	health_excuse(&tokens->health[op], clock_now());
+}
+
+void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
+{
+	DEFER_LOGS();
+	LOCK_GUARD(&tokens->lock);
+
+	if (!tokens->off) {
+		tokens->off = true;
+		err_format(&tokens->cause, "%s", why);
+		log_warn("%susing HTTP from now on: %s", tokens->label, why);
+	}
+}

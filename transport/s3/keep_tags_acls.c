@@ -1,0 +1,511 @@
+#include "keep_tags_acls.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/parse.h"
+#include "client.h"
+
+/* A refusal may be about that object alone, so the question is not given up for good. */
+#define PAUSE_AFTER_REFUSAL (60 * SEC)
+
+/* The tags and grants of one object, and how reading them went. */
+struct reading {
+	const char *key;
+	const struct fields *meta; /* the object's, for its count of tags; NULL if not known */
+	struct fields headers;	   /* that would set them */
+	bool acl_refused;
+	bool expired;
+	struct err err;
+};
+
+/* Sends the requests of this file, and then the one that they are for. */
+struct succession {
+	struct store store;
+	struct s3 *s3;
+	struct store_req *req;
+	struct reading predecessor, successor;
+	const struct fields *given; /* the headers that the new object gets; NULL if not known */
+};
+
+void s3_access_learn(struct s3 *s3, const struct fields *headers)
+{
+	const char *server;
+
+	if (s3->access.counts_tags)
+		return;
+	/* These two are known to count, so a bucket without any tags never has to be asked. */
+	server = fields_get(headers, "server") ?: "";
+	if (fields_get(headers, S3_TAG_COUNT_HEADER) || strcmp(server, "AmazonS3") == 0 ||
+	    skip_prefix(server, "MinIO"))
+		s3->access.counts_tags = true;
+}
+
+static uint64_t tag_count(const struct fields *meta)
+{
+	const char *text = meta ? fields_get(meta, S3_TAG_COUNT_HEADER) : NULL;
+	uint64_t count;
+
+	return text && parse_u64(text, &count) == 0 ? count : 0;
+}
+
+static const char *tags_in(const struct fields *headers)
+{
+	return (headers ? fields_get(headers, S3_TAGS_HEADER) : NULL) ?: "";
+}
+
+static bool is_grant(const struct field *header)
+{
+	return skip_prefix(header->name, S3_GRANT_HEADERS);
+}
+
+/* The store does it for a copy, and the start of an upload has done it for its end. */
+static bool should_have_tags_already(const struct store_req *req)
+{
+	return req->op == STORE_COPY || req->op == STORE_UPLOAD_FINISH;
+}
+
+static bool may_ask(const struct s3_feature *feature)
+{
+	return clock_now() >= feature->ask_after;
+}
+
+static bool wants_tags(const struct succession *succession, const struct fields *meta)
+{
+	const struct s3_access *access = &succession->s3->access;
+
+	if (succession->req->op == STORE_COPY && access->keeps_tags[STORE_COPY])
+		return false;
+	return tag_count(meta) || (!(meta && access->counts_tags) && may_ask(&access->tags));
+}
+
+static void submit(struct store *store, struct store_req *req)
+{
+	struct succession *succession = container_of(store, struct succession, store);
+
+	s3_start(succession->s3, req, (struct s3_manner){ .nested = true, .for_write = true });
+}
+
+static void learn_feature(struct s3_feature *feature, int result)
+{
+	if (!result)
+		feature->allowed = true;
+	else if (result == -EOPNOTSUPP && !feature->allowed)
+		feature->ask_after = FOREVER;
+	else if (result == -EPERM && !feature->allowed)
+		feature->ask_after = clock_now() + PAUSE_AFTER_REFUSAL;
+}
+
+/* Tags can decide who may read an object, so one that is known to have them never loses them. */
+static int judge_answer(const struct store_req *req, const struct reading *reading,
+			const struct store_req *asked)
+{
+	bool has_tags = tag_count(reading->meta ?: req->meta) || *tags_in(req->begun_with);
+	int result = asked->reply.result;
+
+	if (result == -ENOENT || result == -EOPNOTSUPP || asked->op == STORE_GET_OWNERSHIP)
+		return 0;
+	if (result != -EPERM)
+		return result;
+	return asked->op == STORE_GET_TAGS && has_tags && req->op != STORE_COPY ? -EACCES : 0;
+}
+
+static int take_answer(struct succession *succession, struct reading *reading,
+		       const struct store_req *asked)
+{
+	struct s3_access *access = &succession->s3->access;
+	const struct fields *found = &asked->reply.meta;
+	int result = asked->reply.result, ret = judge_answer(succession->req, reading, asked);
+
+	if (asked->op != STORE_GET_OWNERSHIP)
+		learn_feature(asked->op == STORE_GET_TAGS ? &access->tags : &access->acls, result);
+	else if (result == -EOPNOTSUPP)
+		access->acls.ask_after = FOREVER;
+	if (ret) {
+		reading->expired = asked->reply.expired;
+		return err_set(&reading->err, ret, "cannot read the %s that it is to keep: %s",
+			       asked->op == STORE_GET_TAGS ? "tags" : "ACL", asked->reply.err.msg);
+	}
+	reading->acl_refused |= asked->op == STORE_GET_ACL && result == -EPERM;
+	for (size_t i = 0; !result && i < found->count; i++)
+		fields_add(&reading->headers, found->items[i].name, found->items[i].value);
+	return fields_error(&reading->headers) ? err_nomem(&reading->err) : 0;
+}
+
+/* All in one round trip. */
+static int read_access(struct succession *succession, struct reading *reading)
+{
+	struct s3_access *access = &succession->s3->access;
+	struct store_req asked[3];
+	size_t count = 0;
+	int ret = 0;
+
+	if (wants_tags(succession, reading->meta))
+		asked[count++] = (struct store_req){ .op = STORE_GET_TAGS, .key = reading->key };
+	if (may_ask(&access->acls)) {
+		asked[count++] = (struct store_req){ .op = STORE_GET_ACL, .key = reading->key };
+		/* AWS gives an ACL for each object even in a bucket that has switched them off. */
+		if (access->acls.allowed && !atomic_exchange(&access->asked_ownership, true))
+			asked[count++] =
+				(struct store_req){ .op = STORE_GET_OWNERSHIP,
+						    .key = "",
+						    .timeout = s3_trial_timeout(succession->s3) };
+	}
+	store_call_all(&succession->store, asked, count);
+	for (size_t i = 0; i < count; i++) {
+		ret = ret ?: take_answer(succession, reading, &asked[i]);
+		store_req_fini(&asked[i]);
+	}
+	return ret;
+}
+
+/* The metadata of an upload is as old as its start, so only a new HEAD can count for its end. */
+static const struct fields *meta_of_predecessor(const struct store_req *req)
+{
+	bool looked = req->just_looked && req->seen_meta && req->seen_meta->count;
+
+	if (req->op != STORE_UPLOAD_FINISH)
+		return req->meta;
+	return looked && strcmp(req->key, req->predecessor) == 0 ? req->seen_meta : NULL;
+}
+
+/* A failure is explained in the reply of the successor's request. */
+static int read_predecessor(struct succession *succession)
+{
+	struct reading *reading = &succession->predecessor;
+	struct store_req *req = succession->req;
+	int ret;
+
+	reading->key = req->predecessor;
+	reading->meta = meta_of_predecessor(req);
+	ret = read_access(succession, reading);
+	if (ret) {
+		req->reply.err = reading->err;
+		req->reply.expired = reading->expired;
+	}
+	return ret;
+}
+
+/* The user metadata has the write id, so this tells our object from any other. */
+static bool has_meta_of(const struct store_req *req, const struct store_reply *head)
+{
+	for (size_t i = 0; req->meta && i < req->meta->count; i++) {
+		const struct field *sent = &req->meta->items[i];
+
+		if (skip_prefix(sent->name, STORE_USER_META) &&
+		    strcmp(fields_get(&head->meta, sent->name) ?: "", sent->value) != 0)
+			return false;
+	}
+	return req->meta && head->object.size == req->size;
+}
+
+/* An upload that was resumed knows its write id, but not the other metadata that it began with. */
+static bool is_result_of(const struct store_req *req, const struct store_reply *head)
+{
+	const char *id = req->meta ? fields_get(req->meta, STORE_WRITE_ID) : NULL;
+
+	if (!req->reply.result)
+		return strcmp(req->reply.object.etag, head->object.etag) == 0;
+	if (req->op != STORE_UPLOAD_FINISH || !id)
+		return has_meta_of(req, head);
+	return strcmp(fields_get(&head->meta, STORE_WRITE_ID) ?: "", id) == 0;
+}
+
+static bool may_have_worked(const struct store_reply *reply)
+{
+	return !reply->result || reply->repeated || reply->expired;
+}
+
+static size_t tag_len(const char *tag)
+{
+	return strcspn(tag, "&");
+}
+
+static const char *next_tag(const char *tag)
+{
+	tag += tag_len(tag);
+	return *tag ? tag + 1 : tag;
+}
+
+static bool has_tag(const char *tags, const char *tag)
+{
+	for (; *tags; tags = next_tag(tags))
+		if (tag_len(tags) == tag_len(tag) && memcmp(tags, tag, tag_len(tag)) == 0)
+			return true;
+	return false;
+}
+
+/* A store may list the same tags in another order each time. */
+static bool has_tags_of(const struct fields *headers, const struct fields *other)
+{
+	for (const char *tag = tags_in(other); *tag; tag = next_tag(tag))
+		if (!has_tag(tags_in(headers), tag))
+			return false;
+	return true;
+}
+
+static bool has_grants_of(const struct fields *headers, const struct fields *other)
+{
+	for (size_t i = 0; i < other->count; i++) {
+		const struct field *grant = &other->items[i];
+
+		if (is_grant(grant) &&
+		    strcmp(fields_get(headers, grant->name) ?: "", grant->value) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool same_grants(const struct fields *a, const struct fields *b)
+{
+	return has_grants_of(a, b) && has_grants_of(b, a);
+}
+
+static bool acl_may_differ(const struct succession *succession)
+{
+	const struct fields *given = succession->given, *wanted = &succession->predecessor.headers;
+	const struct s3_feature *acls = &succession->s3->access.acls;
+
+	if (!given)
+		return acls->allowed && may_ask(acls);
+	return !same_grants(given, wanted);
+}
+
+static bool tags_may_differ(const struct succession *succession)
+{
+	const struct fields *given = succession->given, *wanted = &succession->predecessor.headers;
+
+	if (!given)
+		return *tags_in(wanted) || may_ask(&succession->s3->access.tags);
+	return !has_tags_of(given, wanted) || !has_tags_of(wanted, given);
+}
+
+/* Ceph 16 loses the tags of a copy and of a multipart upload. */
+static bool tags_may_be_lost(const struct succession *succession)
+{
+	return *tags_in(succession->given) &&
+	       !succession->s3->access.keeps_tags[succession->req->op];
+}
+
+static void describe_acl(const struct fields *headers, struct strbuf *out)
+{
+	for (size_t i = 0; headers && i < headers->count; i++)
+		if (is_grant(&headers->items[i]))
+			strbuf_printf(out, "%s%s: %s", out->len ? "; " : "",
+				      skip_prefix(headers->items[i].name, S3_GRANT_HEADERS),
+				      headers->items[i].value);
+	if (!out->len)
+		strbuf_puts(out, headers ? "private" : "unknown");
+}
+
+static void report_acl(const struct succession *succession, const char *why)
+{
+	struct strbuf given = { 0 }, wanted = { 0 };
+
+	describe_acl(succession->given, &given);
+	describe_acl(&succession->predecessor.headers, &wanted);
+	log_error("\"%s\" should have the ACL [%s], but may have that of its upload, [%s]: %s",
+		  succession->req->key, strbuf_str(&wanted), strbuf_str(&given), why);
+	strbuf_free(&wanted);
+	strbuf_free(&given);
+}
+
+static void report_tags(const struct succession *succession, const char *why)
+{
+	const char *key = succession->req->key, *wanted = tags_in(&succession->predecessor.headers);
+
+	if (!tags_may_differ(succession))
+		log_error("\"%s\" may have lost its tags, which were %s: %s", key, wanted, why);
+	else
+		log_error("\"%s\" should have the tags [%s], but may have those of its upload, "
+			  "[%s]: %s",
+			  key, wanted, succession->given ? tags_in(succession->given) : "unknown",
+			  why);
+}
+
+/* For an upload that another mount began. If this fails, both are set whatever they are. */
+static void read_successor(struct succession *succession, const struct fields *meta)
+{
+	struct reading *reading = &succession->successor;
+
+	reading->key = succession->req->key;
+	reading->meta = meta;
+	if (!read_access(succession, reading) &&
+	    !(reading->acl_refused && succession->s3->access.acls.allowed))
+		succession->given = &reading->headers;
+}
+
+/* Ceph acknowledges an ACL and drops it if the object changes just then, so it is read back. */
+static void set_acl(struct succession *succession)
+{
+	struct store_req put = { .op = STORE_PUT_ACL,
+				 .key = succession->req->key,
+				 .meta = &succession->predecessor.headers };
+	struct store_req get = { .op = STORE_GET_ACL, .key = put.key };
+
+	if (store_call(&succession->store, &put))
+		report_acl(succession, put.reply.err.msg);
+	else if (store_call(&succession->store, &get))
+		report_acl(succession, get.reply.err.msg);
+	else if (succession->given && same_grants(&get.reply.meta, succession->given))
+		report_acl(succession, "the store has not changed it");
+	store_req_fini(&get);
+	store_req_fini(&put);
+}
+
+static void set_tags(struct succession *succession)
+{
+	struct store_req put = { .op = STORE_PUT_TAGS,
+				 .key = succession->req->key,
+				 .meta = &succession->predecessor.headers };
+
+	if (store_call(&succession->store, &put))
+		report_tags(succession, put.reply.err.msg);
+	store_req_fini(&put);
+}
+
+/* @head shows that the key holds our own object. The two are set in turn, or they would race. */
+static void set_access(struct succession *succession, const struct store_reply *head)
+{
+	const struct store_req *req = succession->req;
+	bool tagged = tag_count(&head->meta);
+
+	if (!succession->given)
+		read_successor(succession, &head->meta);
+	else if (tagged && tags_may_be_lost(succession) && has_meta_of(req, head))
+		succession->s3->access.keeps_tags[req->op] = true;
+	if (acl_may_differ(succession))
+		set_acl(succession);
+	if (tags_may_differ(succession) || (!tagged && tags_may_be_lost(succession)))
+		set_tags(succession);
+}
+
+/* Another object is left alone, though it may have been made from ours, or ours may yet arrive. */
+static void report_unset(const struct succession *succession, const struct store_reply *head)
+{
+	const char *why = head->result ? head->err.msg : "the name holds another object just now";
+
+	if (acl_may_differ(succession))
+		report_acl(succession, why);
+	if (tags_may_differ(succession) || (head->result && tags_may_be_lost(succession)))
+		report_tags(succession, why);
+}
+
+/* The commit has happened or may have, and cannot be undone. So a failure here is only logged. */
+static void correct_successor(struct succession *succession)
+{
+	const struct store_req *req = succession->req;
+	struct store_req head = { .op = STORE_HEAD, .key = req->key };
+
+	if (!acl_may_differ(succession) && !tags_may_differ(succession) &&
+	    !tags_may_be_lost(succession))
+		return;
+	if (req->reply.expired)
+		head.timeout = s3_grace_time(succession->s3);
+	if (!store_call(&succession->store, &head) && is_result_of(req, &head.reply))
+		set_access(succession, &head.reply);
+	else if (head.reply.result != -ENOENT)
+		report_unset(succession, &head.reply);
+	store_req_fini(&head);
+}
+
+static void submit_successor(struct store *store, struct store_req *req)
+{
+	struct succession *succession = container_of(store, struct succession, store);
+
+	s3_start(succession->s3, req,
+		 (struct s3_manner){ .access = &succession->predecessor.headers });
+}
+
+/* The request is done() only when its tags and ACL are in place, so a copy of it is what is sent.
+ */
+static void call_successor(struct succession *succession)
+{
+	struct store_req sent = *succession->req;
+
+	succession->store.submit = submit_successor;
+	store_call(&succession->store, &sent);
+	succession->store.submit = submit;
+	succession->req->reply = sent.reply;
+}
+
+void s3_submit_successor(struct s3 *s3, struct store_req *req)
+{
+	struct succession succession = { .store.submit = submit, .s3 = s3, .req = req };
+	const struct fields *begun = req->begun_with;
+
+	if (req->op != STORE_UPLOAD_FINISH)
+		succession.given = &succession.predecessor.headers;
+	else if (begun && begun->count && !fields_error(begun))
+		succession.given = begun;
+	req->reply.result = read_predecessor(&succession);
+	if (!req->reply.result) {
+		call_successor(&succession);
+		if (should_have_tags_already(req) && may_have_worked(&req->reply))
+			correct_successor(&succession);
+	}
+	fields_free(&succession.successor.headers);
+	fields_free(&succession.predecessor.headers);
+	req->done(req);
+}
+
+static void copy_grants(struct fields *to, const struct fields *from)
+{
+	for (size_t i = 0; from && i < from->count; i++)
+		if (is_grant(&from->items[i]))
+			fields_add(to, from->items[i].name, from->items[i].value);
+}
+
+void s3_write_access(struct s3_call *call)
+{
+	if (*tags_in(call->access) && !should_have_tags_already(call->req))
+		fields_add(&call->headers, S3_TAGS_HEADER, tags_in(call->access));
+	if (!call->without_grants)
+		copy_grants(&call->headers, call->access);
+}
+
+/* The tags are there even if there are none, as an empty list stands for "not known". */
+void s3_note_sent_access(struct s3_call *call)
+{
+	if (!call->access)
+		return;
+	fields_add(&call->req->reply.meta, S3_TAGS_HEADER, tags_in(&call->headers));
+	copy_grants(&call->req->reply.meta, &call->headers);
+}
+
+static bool has_sent_grants(const struct s3_call *call)
+{
+	for (size_t i = 0; i < call->headers.count; i++)
+		if (is_grant(&call->headers.items[i]))
+			return true;
+	return false;
+}
+
+void s3_write_acl(struct s3_call *call)
+{
+	if (!call->without_grants)
+		copy_grants(&call->headers, call->req->meta);
+	if (!has_sent_grants(call))
+		fields_add(&call->headers, "x-amz-acl", "private");
+}
+
+/*
+ * The keys may lack the right to set an ACL, the bucket may forbid public ones, or a grantee may
+ * be gone, for which Ceph says 404. Without its grants an object is open to nobody new.
+ */
+bool s3_reconsider_grants(struct s3_call *call)
+{
+	long status = call->http.reply.status;
+
+	if (call->without_grants && !call->req->reply.result &&
+	    !atomic_exchange(&call->s3->access.warned_of_grants, true))
+		log_warn("\"%s\" is private now, as the store refused its ACL; "
+			 "allow s3:PutObjectAcl to keep such ACLs",
+			 call->req->key);
+	if (!call->req->reply.result || !has_sent_grants(call) ||
+	    (status != 400 && status != 403 && status != 404 && status != 501))
+		return false;
+	call->without_grants = true;
+	return true;
+}

@@ -1,0 +1,65 @@
+/* What an endpoint gives away without credentials. */
+#include <stdio.h>
+
+#include "client.h"
+#include "http/blocking_request.h"
+
+static int read_greeting(const struct s3 *s3, const struct s3_endpoint *endpoint,
+			 const struct http_reply *reply, struct s3_greeting *out, struct err *err)
+{
+	const char *text = fields_get(&reply->headers, "date");
+	struct strbuf advice = { 0 };
+	time_t date;
+
+	if (reply->error) {
+		http_advise(reply, s3_endpoint_setting(&s3->config), &advice);
+		err_format(err, "cannot reach %s: %s (%s)", endpoint->url.origin, reply->err.msg,
+			   strbuf_str(&advice));
+		strbuf_free(&advice);
+		return reply->error;
+	}
+	*out = (struct s3_greeting){ .local = reply->local, .peer = reply->peer };
+	snprintf(out->origin, sizeof(out->origin), "%s", endpoint->url.origin);
+	out->dated = text && date_parse(DATE_HTTP, text, &date) == 0;
+	if (out->dated)
+		out->skew = date - time(NULL);
+	return 0;
+}
+
+static int greet(struct s3 *s3, const struct s3_endpoint *endpoint, struct s3_greeting *out,
+		 struct err *err)
+{
+	struct fields headers = { 0 };
+	struct strbuf url = { 0 };
+	struct http_errand errand = { .http = { .method = "HEAD", .headers = &headers } };
+	int ret;
+
+	s3_add_origin(&url, endpoint, endpoint->url.origin);
+	strbuf_printf(&url, "/%s", endpoint->virtual_host ? "" : s3->config.bucket);
+	errand.http.url = url.data;
+	if (strbuf_error(&url)) {
+		ret = err_nomem(err);
+	} else {
+		http_run_errand(s3->http, &errand, clock_now() + s3_first_timeout(&s3->config));
+		ret = read_greeting(s3, endpoint, &errand.http.reply, out, err);
+	}
+	http_call_reset(&errand.http);
+	strbuf_free(&url);
+	return ret;
+}
+
+int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err)
+{
+	struct err later;
+	struct s3 *s3;
+	int ret = s3_create_keyless(config, &s3, err);
+
+	if (ret)
+		return ret;
+	ret = greet(s3, s3->roster.endpoints, out, err);
+	for (unsigned i = 1; ret && i < s3->roster.endpoint_count; i++)
+		if (greet(s3, &s3->roster.endpoints[i], out, &later) == 0)
+			ret = 0;
+	s3_close(s3);
+	return ret;
+}

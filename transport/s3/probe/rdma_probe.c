@@ -1,0 +1,290 @@
+#include "rdma_probe.h"
+
+#include <string.h>
+
+#define PROBE_TIMEOUT (10 * SEC)
+
+enum {
+	PROBE_SIZE = 4096,
+	WINDOWS = 16, /* more than one fabric's probes can use */
+	SAMPLES = 2,  /* existing objects to try; they may be unreadable, or change under us */
+	SAMPLE_KEYS = 100,
+};
+
+/* A write with a condition is here to show what the server makes of that, so nothing guards it. */
+static void submit(struct store *store, struct store_req *req)
+{
+	struct probe *probe = container_of(store, struct probe, store);
+	struct s3_manner manner = { .server = probe->server, .aside = probe->aside };
+
+	manner.trial = req->if_absent;
+	s3_start(probe->s3, req, manner);
+}
+
+void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only)
+{
+	*probe = (struct probe){ .store = { .submit = submit, .key_max = s3->store.key_max },
+				 .s3 = s3,
+				 .server = server,
+				 .read_only = read_only };
+	scratch_init(&probe->scratch, &probe->store, MIN(s3->config.timeout, PROBE_TIMEOUT));
+}
+
+/* If the server has failed meanwhile, another can remove what it was given. */
+void probe_fini(struct probe *probe)
+{
+	if (probe->aside && scratch_tidy(&probe->scratch))
+		probe->server = NULL;
+	scratch_fini(&probe->scratch);
+}
+
+/* Each token has a window of its own, as one that fails may still be reached later. */
+static struct store_req token_request(struct probe *probe, enum store_op op, const char *bytes,
+				      size_t len)
+{
+	char *window = probe->block->base + probe->windows++ % WINDOWS * PROBE_SIZE;
+
+	memcpy(window, bytes, len);
+	return (struct store_req){ .op = op,
+				   .route = STORE_ROUTE_PROBE,
+				   .data = { probe->block, window, len } };
+}
+
+/* Without a key, it is for the scratch key. The caller frees the reply. */
+static int call(struct probe *probe, struct store_req *req, struct err *err)
+{
+	req->timeout = probe->scratch.timeout;
+	if (req->key ? store_call(&probe->store, req) : scratch_call(&probe->scratch, req))
+		*err = req->reply.err;
+	probe->scratch.versioned |= req->reply.version != NULL;
+	return req->reply.result;
+}
+
+int probe_call(struct probe *probe, struct store_req *req, struct store_object *made,
+	       struct err *err)
+{
+	int ret = call(probe, req, err);
+
+	if (made) {
+		*made = req->reply.object;
+		made->size = PROBE_SIZE;
+	}
+	store_req_fini(req);
+	return ret;
+}
+
+static int read_start(struct probe *probe, struct store_req req, const char *key,
+		      const struct store_object *object, struct err *err)
+{
+	req.key = key;
+	req.size = object->size;
+	req.if_match = object->etag;
+	return probe_call(probe, &req, NULL, err);
+}
+
+static int read_by_http(struct probe *probe, const char *key, const struct store_object *object,
+			char *out, struct err *err)
+{
+	struct store_req req = { .op = STORE_GET,
+				 .data = { .addr = out, .len = MIN(object->size, PROBE_SIZE) } };
+
+	return read_start(probe, req, key, object, err);
+}
+
+static int prove_get_with(struct probe *probe, const char *key, const struct store_object *object,
+			  struct err *err)
+{
+	size_t len = MIN(object->size, PROBE_SIZE);
+	char expected[PROBE_SIZE], opposite[PROBE_SIZE];
+	struct store_req req;
+	int ret;
+
+	if (read_by_http(probe, key, object, expected, err))
+		return PROBE_UNTRIED;
+	for (size_t i = 0; i < len; i++)
+		opposite[i] = ~expected[i];
+	req = token_request(probe, STORE_GET, opposite, len);
+	ret = read_start(probe, req, key, object, err);
+	if (ret == -ENOENT || ret == -ESTALE)
+		return PROBE_UNTRIED;
+	if (!ret && memcmp(req.data.addr, expected, len) != 0)
+		return err_set(err, -EIO, "a token GET brought the wrong bytes");
+	return ret;
+}
+
+static int prove_get_with_sample(struct probe *probe, struct err *err)
+{
+	struct store_req list = {
+		.op = STORE_LIST, .key = "", .recursive = true, .max_keys = SAMPLE_KEYS
+	};
+	const struct store_page *page = &list.reply.page;
+	int ret = PROBE_UNTRIED, tries = call(probe, &list, err) ? 0 : SAMPLES;
+
+	for (size_t i = 0; tries && i < page->count && ret == PROBE_UNTRIED; i++) {
+		const struct store_entry *entry = &page->entries[i];
+
+		if (entry->object.size && !skip_prefix(entry->name, SCRATCH_PREFIX)) {
+			ret = prove_get_with(probe, entry->name, &entry->object, err);
+			tries--;
+		}
+	}
+	store_req_fini(&list);
+	return ret;
+}
+
+static int may_write(struct probe *probe, int (*ask)(struct scratch *scratch, struct err *err),
+		     struct err *err)
+{
+	if (probe->read_only)
+		return err_set(err, PROBE_UNTRIED, "the mount is read-only");
+	return ask(&probe->scratch, err) ? PROBE_UNTRIED : 0;
+}
+
+static int probe_get(struct probe *probe, struct err *err)
+{
+	char bytes[PROBE_SIZE];
+	struct store_req put = { .op = STORE_PUT, .data = { .addr = bytes, .len = PROBE_SIZE } };
+	struct store_object object;
+	int ret = prove_get_with_sample(probe, err);
+
+	if (ret != PROBE_UNTRIED)
+		return ret;
+	random_bytes(bytes, sizeof(bytes));
+	if (may_write(probe, scratch_may_write, err) || probe_call(probe, &put, &object, err))
+		return err_wrap(err, ret, "found no object to probe with, and cannot write one");
+	return prove_get_with(probe, NULL, &object, err);
+}
+
+static int expect_stored(struct probe *probe, const struct store_object *object,
+			 const char *expected, struct err *err)
+{
+	char stored[PROBE_SIZE];
+
+	if (read_by_http(probe, NULL, object, stored, err))
+		return err_wrap(err, -EIO, "cannot read back what a token stored");
+	if (memcmp(stored, expected, PROBE_SIZE) != 0)
+		return err_set(err, -EIO, "a token upload stored the wrong bytes");
+	return 0;
+}
+
+static int try_put(struct probe *probe, enum store_route route, struct err *err)
+{
+	struct store_object object;
+	char bytes[PROBE_SIZE];
+	struct store_req put;
+	int ret = may_write(probe, scratch_may_write, err);
+
+	if (ret)
+		return ret;
+	random_bytes(bytes, sizeof(bytes));
+	put = token_request(probe, STORE_PUT, bytes, sizeof(bytes));
+	put.route = route;
+	ret = probe_call(probe, &put, &object, err);
+	return ret ? ret : expect_stored(probe, &object, bytes, err);
+}
+
+/* Where the object could not be deleted, the upload is not completed, and its receipt must do. */
+static int prove_part_of(struct probe *probe, const char *upload_id, enum store_route route,
+			 bool *completed, struct err *err)
+{
+	struct store_req part, finish = { .op = STORE_UPLOAD_FINISH,
+					  .upload_id = upload_id,
+					  .parts = &part.reply.part,
+					  .part_count = 1 };
+	struct store_object object;
+	char bytes[PROBE_SIZE];
+	int ret;
+
+	random_bytes(bytes, sizeof(bytes));
+	part = token_request(probe, STORE_UPLOAD_PART, bytes, sizeof(bytes));
+	part.route = route;
+	part.upload_id = upload_id;
+	ret = call(probe, &part, err);
+	if (!ret && scratch_may_write(&probe->scratch, err) == 0) {
+		ret = probe_call(probe, &finish, &object, err);
+		*completed = !ret;
+	}
+	store_req_fini(&part);
+	return *completed ? expect_stored(probe, &object, bytes, err) : ret;
+}
+
+static int try_upload(struct probe *probe, enum store_route route, struct err *err)
+{
+	struct store_req start = { .op = STORE_UPLOAD_START };
+	bool completed = false;
+	int ret = may_write(probe, scratch_may_upload, err);
+
+	if (!ret)
+		ret = call(probe, &start, err);
+	if (!ret)
+		ret = prove_part_of(probe, start.reply.upload_id, route, &completed, err);
+	if (start.reply.upload_id && !completed)
+		scratch_abort(&probe->scratch, start.reply.upload_id);
+	store_req_fini(&start);
+	return ret;
+}
+
+/* Return: how many of the two work. */
+static unsigned try_writes(struct probe *probe, struct err *why_not, int *results)
+{
+	results[STORE_UPLOAD_PART] =
+		try_upload(probe, STORE_ROUTE_PROBE, &why_not[STORE_UPLOAD_PART]);
+	results[STORE_PUT] = try_put(probe, STORE_ROUTE_PROBE, &why_not[STORE_PUT]);
+	return !results[STORE_UPLOAD_PART] + !results[STORE_PUT];
+}
+
+static bool takes_checksum(struct probe *probe)
+{
+	struct err err;
+
+	return !try_put(probe, STORE_ROUTE_HTTP, &err) &&
+	       !try_upload(probe, STORE_ROUTE_HTTP, &err);
+}
+
+/* Every upload takes the dialect's checksum, by HTTP too, so all kinds have to work with it. */
+static void prove_writes(struct probe *probe, enum checksum_kind *checksum, struct err *why_not,
+			 int *results)
+{
+	enum checksum_kind expected = s3_fabric(probe->s3)->ops->checksum;
+
+	if (checksum && expected && expected != *checksum) {
+		enum checksum_kind usual = *checksum;
+		unsigned proved;
+
+		*checksum = expected;
+		proved = try_writes(probe, why_not, results);
+		if (proved == 2 || (proved && takes_checksum(probe)))
+			return;
+		*checksum = usual;
+	}
+	try_writes(probe, why_not, results);
+}
+
+/*
+ * A token GET is harmless and comes first. If it shows a server that knows nothing of the fabric,
+ * or cannot reach us by it, nothing need be written.
+ */
+int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_proof *proof,
+	      int results[STORE_OPS])
+{
+	struct fabric *fabric = s3_fabric(probe->s3);
+	struct err *why_not = proof->why_not;
+	int ret = fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe->block,
+				       &why_not[STORE_GET]);
+	int get;
+
+	probe->windows = 0;
+	get = ret ?: probe_get(probe, &why_not[STORE_GET]);
+	results[STORE_GET] = results[STORE_PUT] = results[STORE_UPLOAD_PART] = get;
+	why_not[STORE_PUT] = why_not[STORE_UPLOAD_PART] = why_not[STORE_GET];
+	if (ret)
+		return ret;
+	if (!get || get == -EOPNOTSUPP || get == PROBE_UNTRIED)
+		prove_writes(probe, checksum, why_not, results);
+	fabric->ops->withdraw(probe->block);
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
+		proof->proved[*op] = !results[*op];
+		proof->count += !results[*op];
+	}
+	return 0;
+}

@@ -1,0 +1,238 @@
+/* From a failed attempt to an errno, a message, and whether to try again. */
+#include <stdio.h>
+#include <string.h>
+
+#include "http/blocking_request.h"
+#include "s3/client.h"
+#include "transport/xml.h"
+
+struct meaning {
+	const char *code; /* the store's, or NULL to go by the status */
+	long status;
+	int error;
+	enum s3_verdict verdict;
+	const char *advice;
+};
+
+static const struct meaning meanings[] = {
+	{ "RequestTimeTooSkewed", 0, -EIO, S3_FINAL, "check this host's clock" },
+	{ "AuthorizationHeaderMalformed", 0, -EIO, S3_FINAL, "check region=" },
+	{ "PermanentRedirect", 0, -EIO, S3_FINAL, "check region= and endpoint=" },
+	{ "NoSuchBucket", 0, -EIO, S3_FINAL, "check the bucket's name" },
+	{ "InvalidStorageClass", 0, -EIO, S3_FINAL, "check storage_class=" },
+	{ "NoSuchKey", 0, -ENOENT, S3_FINAL, NULL },
+	{ "NoSuchUpload", 0, -ENOENT, S3_FINAL, NULL },
+	{ "NoSuchVersion", 0, -ENOENT, S3_FINAL, NULL },
+	{ "PreconditionFailed", 0, -ESTALE, S3_FINAL, NULL },
+	{ "EntityTooLarge", 0, -EFBIG, S3_FINAL, NULL },
+	{ "KeyTooLongError", 0, -ENAMETOOLONG, S3_FINAL, NULL },
+	{ "MetadataTooLarge", 0, -ENOSPC, S3_FINAL, NULL },
+	{ "QuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
+	{ "XMinioAdminBucketQuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
+	{ "NotImplemented", 0, -EIO, S3_FINAL, NULL }, /* even inside a 200 */
+	{ "AccessDenied", 0, -EACCES, S3_FINAL, NULL },
+	{ "RequestTimeout", 0, -ETIMEDOUT, S3_RETRY, NULL },
+	{ "ConditionalRequestConflict", 0, -ESTALE, S3_RETRY, NULL },
+	{ "OperationAborted", 0, -EIO, S3_RETRY, NULL },
+	{ "IncompleteBody", 0, -EIO, S3_RETRY, NULL },
+	{ "SlowDown", 0, -EIO, S3_RETRY, NULL },
+	{ "BadDigest", 0, -EIO, S3_RETRY, NULL },
+	{ "XAmzContentChecksumMismatch", 0, -EIO, S3_RETRY, NULL },
+	{ NULL, 200, -EIO, S3_RETRY, NULL }, /* an <Error> after the status had gone */
+	{ NULL, 401, -EACCES, S3_FINAL, NULL },
+	{ NULL, 403, -EACCES, S3_FINAL, NULL },
+	{ NULL, 408, -ETIMEDOUT, S3_RETRY, NULL },
+	{ NULL, 412, -ESTALE, S3_FINAL, NULL },
+	{ NULL, 416, -ESTALE, S3_FINAL, NULL }, /* our ranges fit the version that we know */
+	{ NULL, 429, -EIO, S3_RETRY, NULL },
+	{ NULL, 500, -EIO, S3_RETRY, NULL },
+	{ NULL, 502, -EIO, S3_RETRY, NULL },
+	{ NULL, 503, -EIO, S3_RETRY, NULL },
+	{ NULL, 504, -EIO, S3_RETRY, NULL },
+	{ NULL, 507, -ENOSPC, S3_FINAL, NULL },
+};
+
+struct complaint {
+	const char *secret; /* the session token, or NULL */
+	char code[S3_CODE_SIZE];
+	char message[200];
+	char region[S3_REGION_SIZE + 1]; /* so that one that is cut is too long */
+};
+
+/* The body may spell the token with character references, so look again once it is decoded. */
+static void quote(const struct complaint *complaint, const char *text, char *out, size_t room)
+{
+	if (!complaint->secret || !strstr(text, complaint->secret))
+		snprintf(out, room, "%s", text);
+}
+
+static int on_error_element(void *ctx, const char *path, char *text)
+{
+	struct complaint *complaint = ctx;
+
+	if (strcmp(path, "Error/Code") == 0)
+		quote(complaint, text, complaint->code, sizeof(complaint->code));
+	else if (strcmp(path, "Error/Message") == 0)
+		quote(complaint, text, complaint->message, sizeof(complaint->message));
+	else if (strcmp(path, "Error/Region") == 0)
+		snprintf(complaint->region, sizeof(complaint->region), "%s", text);
+	return 0;
+}
+
+static int stop_in_root(void *ctx, const char *path, char *text)
+{
+	return strcmp(path, "Error") == 0 || skip_prefix(path, "Error/") ? -EREMOTEIO : -ECANCELED;
+}
+
+bool s3_holds_error(const struct http_reply *http)
+{
+	return http->body.len &&
+	       xml_parse_reply(http->body.data, http->body.len, stop_in_root, NULL) == -EREMOTEIO;
+}
+
+/* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
+static void read_complaint(const struct s3_call *call, struct complaint *out)
+{
+	const struct http_reply *http = &call->http.reply;
+	const char *code = fields_get(&http->headers, ERROR_CODE_HEADER)
+				   ?: fields_get(&http->headers, "x-minio-error-code");
+
+	*out = (struct complaint){ .secret = call->keys ? call->keys->token : NULL };
+	quote(out, code ?: "", out->code, sizeof(out->code));
+	xml_parse_reply(strbuf_str(&http->body), http->body.len, on_error_element, out);
+}
+
+void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE])
+{
+	struct complaint complaint;
+
+	read_complaint(call, &complaint);
+	memcpy(out, complaint.code, S3_CODE_SIZE);
+}
+
+/* Whether a 404 without a code is the store's, and not that of a proxy that has lost the store. */
+static bool is_from_store(const struct s3_call *call)
+{
+	const struct fields *headers = &call->http.reply.headers;
+	const char *type = fields_get(headers, "content-type") ?: "";
+
+	if (call->req->op != STORE_HEAD)
+		return false;
+	if (fields_get(headers, "x-amz-request-id") || strstr(type, "/xml"))
+		return true;
+	return !call->s3->gives_request_ids && !skip_prefix(type, "text/");
+}
+
+/* An empty prefix lists as a success, and a write without a condition needs no object. */
+static bool can_be_absent(const struct store_req *req)
+{
+	return req->op != STORE_LIST && req->op != STORE_UPLOAD_START &&
+	       (req->op != STORE_PUT || req->if_match);
+}
+
+static const struct meaning *meaning_of(const struct s3_call *call, const char *code)
+{
+	static const struct meaning unknown = { .error = -EIO, .verdict = S3_FINAL };
+	static const struct meaning absent = { .error = -ENOENT, .verdict = S3_FINAL };
+	static const struct meaning bad_keys = { .error = -EACCES, .verdict = S3_FINAL };
+	static const struct meaning stray = { .error = -EIO,
+					      .verdict = S3_RETRY,
+					      .advice = "not an S3 store's answer" };
+	long status = call->http.reply.status;
+
+	if (aws_blame_of(code))
+		return &bad_keys;
+	if (status == 404 && !*code)
+		return is_from_store(call) ? &absent : &stray;
+	for (const struct meaning *m = meanings; m < meanings + ARRAY_SIZE(meanings); m++)
+		if (m->code ? strcmp(m->code, code) == 0 : m->status == status)
+			return m;
+	return &unknown;
+}
+
+/* A server's message may quote the request, and with it either kind of token. */
+static bool may_quote_secret(const struct s3_call *call, const char *session_token)
+{
+	return call->with_token ||
+	       (session_token && strstr(strbuf_str(&call->http.reply.body), session_token));
+}
+
+/* Once a mount has worked, the way to the store is not for its settings to answer for. */
+static void advise(const struct s3_call *call, const char *code, const char *usual,
+		   struct strbuf *out)
+{
+	const struct http_reply *http = &call->http.reply;
+	const struct s3 *s3 = call->s3;
+
+	if (!s3->connected && http_advise(http, s3_endpoint_setting(&s3->config), out)) {
+		if (call->server->endpoint->virtual_host &&
+		    s3->config.addressing == AWS_ADDRESSING_VIRTUAL)
+			strbuf_puts(out, "; or try addressing=path");
+		return;
+	}
+	if (usual)
+		strbuf_puts(out, usual);
+	else
+		s3_advise_on_keys(call, code, out);
+}
+
+static void describe(struct s3_call *call, const struct complaint *complaint, const char *usual)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct strbuf text = { 0 }, advice = { 0 };
+
+	if (http->error)
+		strbuf_puts(&text, http->err.msg);
+	else
+		strbuf_printf(&text, "HTTP %ld", http->status);
+	if (*complaint->code)
+		strbuf_printf(&text, " %s", complaint->code);
+	if (*complaint->message && !may_quote_secret(call, complaint->secret))
+		strbuf_printf(&text, ": %s", complaint->message);
+	advise(call, complaint->code, usual, &advice);
+	if (advice.len)
+		strbuf_printf(&text, " (%s)", advice.data);
+	err_format(&call->req->reply.err, "%s", strbuf_str(&text));
+	strbuf_free(&advice);
+	strbuf_free(&text);
+}
+
+enum s3_verdict s3_read_error(struct s3_call *call)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct store_reply *reply = &call->req->reply;
+	struct complaint complaint = { 0 };
+	const struct meaning *meaning;
+	bool corrected;
+
+	if (http->error) {
+		reply->result = http->error;
+		describe(call, &complaint, NULL);
+		if (s3_reads_access(call->req) && http->hopeless)
+			reply->result = s3_access_error(call, "", reply->result);
+		return http->hopeless ? S3_FINAL : S3_RETRY;
+	}
+	read_complaint(call, &complaint);
+	meaning = meaning_of(call, complaint.code);
+	corrected = s3_site_correct(call, complaint.code, complaint.region);
+	reply->result = meaning->error;
+	describe(call, &complaint, meaning->advice);
+	if (corrected)
+		return S3_RETRY;
+	if (reply->result == -ENOENT && !can_be_absent(call->req))
+		reply->result = -EIO;
+	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
+		reply->result = s3_copy_error(call, complaint.code, reply->result);
+	if (s3_reads_access(call->req) && meaning->verdict == S3_FINAL)
+		reply->result = s3_access_error(call, complaint.code, reply->result);
+	call->shut_out = meaning->error == -EACCES || strcmp(complaint.code, "NoSuchBucket") == 0 ||
+			 http->status / 100 == 3 ||
+			 (http->status == 404 && !*complaint.code && meaning->verdict == S3_RETRY);
+	call->not_implemented =
+		http->status == 501 || strcmp(complaint.code, "NotImplemented") == 0;
+	if (call->trial && call->not_implemented)
+		reply->result = -EOPNOTSUPP;
+	else if (call->trial && call->waiter.certain && reply->result == -EACCES)
+		reply->result = -EIO; /* it is not forbidden, and is worth trying with other keys */
+	return meaning->verdict;
+}

@@ -1,0 +1,135 @@
+/*
+ * The answers to copies. Sending the bytes is always right, and only slower, so whatever
+ * looks like a store without the operation is taken for one.
+ */
+#include <string.h>
+
+#include "base/log.h"
+#include "s3/client.h"
+#include "transport/xml.h"
+
+#define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
+
+/* AWS copies no range of a smaller object, and its refusal would look like a lack of all copies. */
+#define SMALLEST_SOURCE (5 * MIB)
+
+int s3_admit_copy(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+
+	if (call->s3->cannot_copy)
+		return err_set(&req->reply.err, -EOPNOTSUPP, "the store does not copy parts");
+	if (req->offset + req->data.len < SMALLEST_SOURCE)
+		return err_set(&req->reply.err, -EOPNOTSUPP, "the object may be too small to copy");
+	return 0;
+}
+
+static bool changes_if_decoded(const char *key)
+{
+	const char *query = strchrnul(key, '?');
+
+	return strchr(key, '%') || strchr(query, '+') || strstr(query, "?versionId=");
+}
+
+/*
+ * Ceph 16 decodes the source of a part twice, and so would take "a%41" for its neighbour "aA".
+ * Where that matters, every byte is first encoded twice, which to other stores names nothing.
+ */
+bool s3_encodes_source_twice(const struct s3_call *call)
+{
+	return call->req->op == STORE_UPLOAD_COPY && !call->usual_source &&
+	       (strpbrk(call->s3->config.prefix, "%?") || changes_if_decoded(call->req->source));
+}
+
+bool s3_reconsider_source(struct s3_call *call)
+{
+	struct store_reply *reply = &call->req->reply;
+
+	if (!reply->result || call->http.reply.error || !s3_encodes_source_twice(call))
+		return false;
+	call->usual_source = call->http.reply.status == 404;
+	if (!call->usual_source && reply->result != -ESTALE)
+		reply->result = -EOPNOTSUPP; /* it may be Ceph all the same, so send the bytes */
+	return call->usual_source;
+}
+
+/* The reply's message says how it showed. */
+static int give_up_copying(struct s3_call *call)
+{
+	if (!atomic_exchange(&call->s3->cannot_copy, true))
+		log_warn("the store does not copy parts, so unchanged data will be sent again: %s",
+			 call->req->reply.err.msg);
+	return -EOPNOTSUPP;
+}
+
+static int take_checksum(struct s3_call *call, const char *algorithm, const char *text)
+{
+	enum checksum_kind kind = checksum_by_name(algorithm);
+	uint8_t value[CHECKSUM_MAX];
+	ssize_t size;
+
+	if (!kind || kind != s3_checksum(call->s3) || !*text)
+		return 0;
+	size = base64_decode(text, strlen(text), value, sizeof(value));
+	if (size != (ssize_t)checksum_info(kind)->size)
+		return -EBADMSG;
+	base64_encode(value, size, call->req->reply.part.checksum);
+	return 0;
+}
+
+static int on_element(void *ctx, const char *path, char *text)
+{
+	const char *algorithm = skip_prefix(path, "CopyPartResult/Checksum");
+	struct s3_call *call = ctx;
+
+	if (algorithm)
+		return take_checksum(call, algorithm, text);
+	if (strcmp(path, "CopyPartResult/ETag") == 0)
+		return s3_copy_etag(text, call->req->reply.part.etag);
+	return 0;
+}
+
+/* As opposed to a result that broke off before its first byte, which only the framing tells. */
+static bool has_no_body(const struct http_reply *http)
+{
+	return !http->body.len &&
+	       (fields_get(&http->headers, "etag") || fields_get(&http->headers, "content-length"));
+}
+
+int s3_read_copy(struct s3_call *call)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct store_reply *reply = &call->req->reply;
+	int ret = 0;
+
+	if (!has_no_body(http))
+		ret = xml_parse_reply(strbuf_str(&http->body), http->body.len, on_element, call);
+	if (!ret && *reply->part.etag && strcmp(reply->part.etag, MD5_OF_NOTHING) != 0)
+		return 0;
+	reply->part = (struct store_part){ 0 };
+	if (ret)
+		return err_set(&reply->err, -EBADMSG, "the store's reply is incomplete");
+	err_format(&reply->err, "it ignored x-amz-copy-source");
+	return give_up_copying(call);
+}
+
+/* A policy can forbid the copy alone. If it forbids more, sending the part will say so. */
+static bool is_refusal(long status, const char *code, int error)
+{
+	if (error == -EACCES)
+		return !*code || strcmp(code, "AccessDenied") == 0;
+	return error == -EIO && (status == 400 || status == 405 || status == 411 || status == 501 ||
+				 strcmp(code, "NotImplemented") == 0);
+}
+
+int s3_copy_error(struct s3_call *call, const char *code, int error)
+{
+	if (s3_encodes_source_twice(call))
+		return error;
+	if (error == -ENOENT && strcmp(code, "NoSuchUpload") != 0)
+		return -ESTALE; /* it is the source that has gone */
+	if (!is_refusal(call->http.reply.status, code, error))
+		return error;
+	/* The refusal of a whole object may be about that one alone, and costs a single request. */
+	return call->req->op == STORE_COPY ? -EOPNOTSUPP : give_up_copying(call);
+}

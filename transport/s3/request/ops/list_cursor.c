@@ -1,0 +1,101 @@
+/*
+ * The cursor of a listing: the store's token, and what we need to tell that the next page gets us
+ * further. It reads EMPTY:MARK:LAST:TOKEN, with the last name so far percent-encoded.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "s3/client.h"
+
+enum {
+	FIELDS_BEFORE_TOKEN = 3
+};
+
+struct trail {
+	unsigned long empty; /* pages in a row */
+	uint64_t mark;	     /* the hash of one of their tokens, for Brent's test for a cycle */
+	char *last;	     /* NULL before the first name */
+};
+
+const char *s3_cursor_token(const char *cursor)
+{
+	for (int i = 0; i < FIELDS_BEFORE_TOKEN; i++)
+		cursor = strchr(cursor, ':') + 1;
+	return cursor;
+}
+
+/* A name has a '+' before it, as it may be empty. */
+static int read_trail(const char *cursor, struct trail *out)
+{
+	char *rest;
+
+	out->empty = strtoul(cursor, &rest, 10);
+	out->mark = strtoull(rest + 1, &rest, 16);
+	if (rest[1] != '+')
+		return 0;
+	out->last = strndup(rest + 2, strcspn(rest + 2, ":"));
+	return out->last ? uri_decode(out->last, false) : -ENOMEM;
+}
+
+static int write_cursor(const struct trail *trail, struct store_page *page)
+{
+	const char *last = page->count ? page->entries[page->count - 1].name : trail->last;
+	struct strbuf cursor = { 0 };
+
+	strbuf_printf(&cursor, "%lu:%" PRIx64 ":%s", trail->empty, trail->mark, last ? "+" : "");
+	uri_encode_path(&cursor, last ?: "");
+	strbuf_printf(&cursor, ":%s", page->next);
+	if (strbuf_error(&cursor)) {
+		strbuf_free(&cursor);
+		return -ENOMEM;
+	}
+	free(page->next);
+	page->next = cursor.data;
+	return 0;
+}
+
+/* Some stores begin a page with the common prefix that ended the one before. */
+static int check_order(const struct trail *trail, struct store_page *page, struct err *err)
+{
+	int order = page->count && trail->last ? strcmp(page->entries[0].name, trail->last) : 1;
+
+	if (order < 0)
+		return err_set(err, -EBADMSG, "the store's listing is out of order");
+	if (!order) {
+		free(page->entries[0].name);
+		memmove(page->entries, page->entries + 1, --page->count * sizeof(*page->entries));
+	}
+	return 0;
+}
+
+static int check_progress(struct trail *trail, const char *cursor, const struct store_page *page,
+			  struct err *err)
+{
+	uint64_t hash = hash_text(page->next);
+
+	if ((cursor && strcmp(page->next, s3_cursor_token(cursor)) == 0) ||
+	    (!page->count && trail->empty && hash == trail->mark))
+		return err_set(err, -EBADMSG, "the store's listing repeats a continuation token");
+	trail->empty = page->count ? 0 : trail->empty + 1;
+	if (trail->empty > S3_EMPTY_PAGES_MAX)
+		return err_set(err, -EBADMSG,
+			       "the store's listing has over %d empty pages in a row",
+			       S3_EMPTY_PAGES_MAX);
+	if (!(trail->empty & (trail->empty - 1)))
+		trail->mark = hash;
+	return 0;
+}
+
+int s3_follow_cursor(const char *cursor, struct store_page *page, struct err *err)
+{
+	struct trail trail = { 0 };
+	int ret = cursor ? read_trail(cursor, &trail) : 0;
+
+	ret = ret ?: check_order(&trail, page, err);
+	if (!ret && page->next)
+		ret = check_progress(&trail, cursor, page, err) ?: write_cursor(&trail, page);
+	free(trail.last);
+	return ret == -ENOMEM ? err_nomem(err) : ret;
+}

@@ -1,0 +1,241 @@
+/* Tags and ACLs, which are XML when they are read, and headers when an object is made. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "s3/client.h"
+#include "transport/xml.h"
+
+#define GRANT "AccessControlPolicy/AccessControlList/Grant"
+
+struct document {
+	const char *root;
+	xml_element_fn element;
+	bool has_root;
+};
+
+static int on_element(void *ctx, const char *path, char *text)
+{
+	struct document *document = ctx;
+
+	document->has_root |= strcmp(path, document->root) == 0;
+	return document->element(document, path, text);
+}
+
+/* A store that does not know the query sends the object instead. */
+static bool is_the_object(const struct http_reply *http)
+{
+	return http->status == 200 && fields_get(&http->headers, "etag") &&
+	       fields_get(&http->headers, "last-modified");
+}
+
+static int unsupported(struct s3_call *call)
+{
+	return err_set(&call->req->reply.err, -EOPNOTSUPP, "the store has none");
+}
+
+static int parse(struct s3_call *call, struct document *document)
+{
+	const struct http_reply *http = &call->http.reply;
+	int ret;
+
+	if (is_the_object(http))
+		return unsupported(call);
+	ret = xml_parse_reply(strbuf_str(&http->body), http->body.len, on_element, document);
+	if (ret == -ENOMEM)
+		return err_nomem(&call->req->reply.err);
+	if (ret || !document->has_root)
+		return err_set(&call->req->reply.err, -EBADMSG, "the store's reply is incomplete");
+	return 0;
+}
+
+struct tag_reader {
+	struct document document;
+	struct strbuf key, value, header;
+};
+
+static int on_tag_element(void *ctx, const char *path, char *text)
+{
+	struct tag_reader *reader = container_of(ctx, struct tag_reader, document);
+
+	if (strcmp(path, "Tagging/TagSet/Tag/Key") == 0) {
+		uri_encode(&reader->key, text);
+	} else if (strcmp(path, "Tagging/TagSet/Tag/Value") == 0) {
+		uri_encode(&reader->value, text);
+	} else if (strcmp(path, "Tagging/TagSet/Tag") == 0) {
+		strbuf_printf(&reader->header, "%s%s=%s", reader->header.len ? "&" : "",
+			      strbuf_str(&reader->key), strbuf_str(&reader->value));
+		strbuf_truncate(&reader->key, 0);
+		strbuf_truncate(&reader->value, 0);
+	}
+	return strbuf_error(&reader->key)
+		       ?: strbuf_error(&reader->value)
+		       ?: strbuf_error(&reader->header);
+}
+
+int s3_read_tags(struct s3_call *call)
+{
+	struct tag_reader reader = { .document = { .root = "Tagging", .element = on_tag_element } };
+	struct store_reply *reply = &call->req->reply;
+	int ret;
+
+	/* Ceph 16 sends no body for tags that it has stored wrongly, and cannot read itself. */
+	if (strcmp(fields_get(&call->http.reply.headers, "content-length") ?: "", "0") == 0)
+		return 0;
+	ret = parse(call, &reader.document);
+	if (!ret && reader.header.len)
+		fields_add(&reply->meta, S3_TAGS_HEADER, reader.header.data);
+	strbuf_free(&reader.header);
+	strbuf_free(&reader.value);
+	strbuf_free(&reader.key);
+	return fields_error(&reply->meta) ? err_nomem(&reply->err) : ret;
+}
+
+static void add_decoded(struct strbuf *xml, const char *element, char *text)
+{
+	xml->failed |= uri_decode(text, false) != 0;
+	strbuf_printf(xml, "<%s>", element);
+	xml_escape(xml, text);
+	strbuf_printf(xml, "</%s>", element);
+}
+
+void s3_tags_to_xml(const char *header, struct strbuf *xml)
+{
+	char *copy = strdup(header), *rest = copy;
+
+	xml->failed |= !copy;
+	strbuf_puts(xml, "<Tagging xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\"><TagSet>");
+	while (rest && *rest) {
+		char *value = strsep(&rest, "&"), *key = strsep(&value, "=");
+
+		strbuf_puts(xml, "<Tag>");
+		add_decoded(xml, "Key", key);
+		add_decoded(xml, "Value", value ?: (char[]){ "" });
+		strbuf_puts(xml, "</Tag>");
+	}
+	strbuf_puts(xml, "</TagSet></Tagging>");
+	free(copy);
+}
+
+static const struct {
+	const char *name, *header;
+} permissions[] = {
+	{ "FULL_CONTROL", S3_GRANT_HEADERS "full-control" }, { "READ", S3_GRANT_HEADERS "read" },
+	{ "READ_ACP", S3_GRANT_HEADERS "read-acp" },	     { "WRITE", S3_GRANT_HEADERS "write" },
+	{ "WRITE_ACP", S3_GRANT_HEADERS "write-acp" },
+};
+
+struct acl_reader {
+	struct document document;
+	struct strbuf owner, grantee;			 /* as in a header: id="..." */
+	size_t permission;				 /* of this grant; its index plus one */
+	struct strbuf grantees[ARRAY_SIZE(permissions)]; /* with commas between them */
+};
+
+/* The header has no escapes, so a name that could be read as two is left out. */
+static void name_grantee(struct strbuf *out, const char *kind, const char *name)
+{
+	for (const unsigned char *p = (const unsigned char *)name; *p; p++)
+		if (*p < ' ' || strchr("\",=\\\x7f", *p))
+			return;
+	if (*name && !out->len)
+		strbuf_printf(out, "%s=\"%s\"", kind, name);
+}
+
+static int end_grant(struct acl_reader *reader)
+{
+	int ret = strbuf_error(&reader->grantee);
+
+	if (reader->permission && reader->grantee.len) {
+		struct strbuf *list = &reader->grantees[reader->permission - 1];
+
+		strbuf_printf(list, "%s%s", list->len ? ", " : "", reader->grantee.data);
+		ret = ret ?: strbuf_error(list);
+	}
+	reader->permission = 0;
+	strbuf_truncate(&reader->grantee, 0);
+	return ret;
+}
+
+static int on_acl_element(void *ctx, const char *path, char *text)
+{
+	struct acl_reader *reader = container_of(ctx, struct acl_reader, document);
+
+	if (strcmp(path, "AccessControlPolicy/Owner/ID") == 0)
+		name_grantee(&reader->owner, "id", text);
+	else if (strcmp(path, GRANT "/Grantee/ID") == 0)
+		name_grantee(&reader->grantee, "id", text);
+	else if (strcmp(path, GRANT "/Grantee/URI") == 0)
+		name_grantee(&reader->grantee, "uri", text);
+	else if (strcmp(path, GRANT "/Grantee/EmailAddress") == 0)
+		name_grantee(&reader->grantee, "emailAddress", text);
+	else if (strcmp(path, GRANT) == 0)
+		return end_grant(reader);
+	for (size_t i = 0; i < ARRAY_SIZE(permissions); i++)
+		if (strcmp(path, GRANT "/Permission") == 0 &&
+		    strcmp(text, permissions[i].name) == 0)
+			reader->permission = i + 1;
+	return strbuf_error(&reader->owner);
+}
+
+/* It is what any new object gets, and sending it would need a right that the keys may lack. */
+static bool is_private(const struct acl_reader *reader)
+{
+	for (size_t i = 1; i < ARRAY_SIZE(permissions); i++)
+		if (reader->grantees[i].len)
+			return false;
+	return strcmp(strbuf_str(&reader->grantees[0]), strbuf_str(&reader->owner)) == 0;
+}
+
+int s3_read_acl(struct s3_call *call)
+{
+	struct acl_reader reader = { .document = { .root = "AccessControlPolicy",
+						   .element = on_acl_element } };
+	struct store_reply *reply = &call->req->reply;
+	int ret = parse(call, &reader.document);
+	bool wanted = !ret && !is_private(&reader);
+
+	if (!ret && !wanted && !reader.owner.len) /* MinIO's stand-in names nobody */
+		ret = unsupported(call);
+	for (size_t i = 0; i < ARRAY_SIZE(permissions); i++) {
+		if (wanted && reader.grantees[i].len)
+			fields_add(&reply->meta, permissions[i].header, reader.grantees[i].data);
+		strbuf_free(&reader.grantees[i]);
+	}
+	strbuf_free(&reader.grantee);
+	strbuf_free(&reader.owner);
+	return fields_error(&reply->meta) ? err_nomem(&reply->err) : ret;
+}
+
+static int on_ownership_element(void *ctx, const char *path, char *text)
+{
+	return strcmp(path, "OwnershipControls/Rule/ObjectOwnership") == 0 &&
+			       strcmp(text, "BucketOwnerEnforced") == 0
+		       ? -EOPNOTSUPP
+		       : 0;
+}
+
+/* Any other reply leaves ACLs possible. A store that does not know the query lists the bucket. */
+int s3_read_ownership(struct s3_call *call)
+{
+	const struct strbuf *body = &call->http.reply.body;
+	int ret = xml_parse_reply(strbuf_str(body), body->len, on_ownership_element, NULL);
+
+	return ret == -EOPNOTSUPP ? unsupported(call) : 0;
+}
+
+int s3_access_error(const struct s3_call *call, const char *code, int error)
+{
+	const struct http_reply *http = &call->http.reply;
+
+	if (call->req->op == STORE_GET_OWNERSHIP)
+		return -EPERM; /* it is only asked in order to save requests, so no failure counts
+				*/
+	if (error == -EACCES && (!*code || strcmp(code, "AccessDenied") == 0))
+		return -EPERM;
+	if (strcmp(code, "NoSuchTagSet") == 0 || strcmp(code, "NoSuchTagSetError") == 0)
+		return -ENOENT;
+	if (error == -EIO && (is_the_object(http) || http->status == 400 || http->status == 405 ||
+			      http->status == 501 || strcmp(code, "NotImplemented") == 0))
+		return -EOPNOTSUPP;
+	return error;
+}

@@ -1,0 +1,383 @@
+/* The life of a request: attempts, the waits between them, and its deadline. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "s3/client.h"
+
+enum {
+	FEW_ATTEMPTS = 4,
+	TELLING_ATTEMPTS = 6, /* a key that is always throttled must not slow the rest for long */
+};
+
+#define QUICK_CHECKSUM_MAX (128 * KIB) /* takes less time than waking another thread for it */
+
+static void attempt(struct s3_call *call, int64_t start);
+
+void s3_forget_attempt(struct s3_call *call)
+{
+	http_call_reset(&call->http);
+	fields_free(&call->headers);
+	strbuf_free(&call->xml);
+	strbuf_free(&call->url);
+	aws_keys_put(call->keys);
+	call->keys = NULL;
+	if (call->server) {
+		call->wish.avoid = call->server;
+		s3_roster_put(call->server);
+	}
+	call->server = NULL;
+}
+
+static void finish(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
+
+	s3_pace_call_done(call);
+	s3_stats_end(call);
+	s3_settle_doubt(call);
+	if (version) {
+		req->reply.version = strdup(version);
+		call->s3->versioned = true;
+	}
+	s3_forget_attempt(call);
+	free(call);
+	req->done(req);
+}
+
+/* Short of a whole answer that refuses it, a request that has left may yet be carried out. */
+static bool may_have_worked(const struct http_reply *http)
+{
+	return http->sent && (http->error || (http->status / 100 != 3 && http->status / 100 != 4));
+}
+
+static void retry(struct s3_call *call, int64_t start)
+{
+	struct store_req *req = call->req;
+	bool exposed = req->reply.exposed, botched = req->reply.botched;
+	bool repeated = req->reply.repeated || may_have_worked(&call->http.reply);
+
+	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
+		  req->reply.err.msg);
+	s3_stats_retry(call);
+	store_req_fini(req);
+	req->reply.exposed = exposed;
+	req->reply.repeated = repeated;
+	req->reply.botched = botched;
+	s3_forget_attempt(call);
+	attempt(call, start);
+}
+
+static void try_later(struct s3_call *call)
+{
+	int64_t start = clock_now() + s3_pause(call);
+	bool spent = call->hurried && call->attempts >= FEW_ATTEMPTS;
+
+	call->req->reply.expired = start >= call->deadline || (spent && call->req->in_haste);
+	if (start < call->deadline && !spent)
+		retry(call, start);
+	else
+		finish(call);
+}
+
+/* A spoilt token costs one attempt, even at the deadline: RDMA must never cost data. */
+static void fall_back(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+	int64_t now = clock_now();
+
+	if (req->route == STORE_ROUTE_PROBE && req->reply.result == -EIO) {
+		try_later(call); /* the server may just be busy */
+	} else if (req->route == STORE_ROUTE_PROBE) {
+		finish(call);
+	} else if (req->op == STORE_GET) {
+		req->reply.result = -EAGAIN;
+		finish(call);
+	} else {
+		call->may_use_token = false;
+		if (fields_get(&call->http.reply.headers, "retry-after"))
+			now += s3_pause(call);
+		call->deadline = MAX(call->deadline, now + s3_grace_time(call->s3));
+		retry(call, now);
+	}
+}
+
+/* At once, after a refusal. A GET whose window that has exposed must come again with another. */
+static void ask_anew(struct s3_call *call)
+{
+	if (call->with_token && call->req->op == STORE_GET) {
+		call->req->reply.result = -EAGAIN;
+		finish(call);
+	} else {
+		retry(call, clock_now());
+	}
+}
+
+static void settle(struct s3_call *call, enum s3_verdict verdict)
+{
+	if (verdict == S3_RETRY && !call->moved_by_token && call->req->data.addr)
+		s3_tokens_excuse(&call->server->tokens, call->req->op);
+	if (call->moved_by_token && s3_judge_outcome(call, verdict) == S3_TOKEN_SPOILT)
+		fall_back(call);
+	else if (s3_doubt_refusal(call))
+		ask_anew(call);
+	else if (verdict == S3_RETRY)
+		try_later(call);
+	else if (s3_reconsider_grants(call) || s3_guard_reconsider(call) ||
+		 s3_reconsider_source(call))
+		retry(call, clock_now());
+	else
+		finish(call);
+}
+
+static void verify(struct work *work)
+{
+	struct s3_call *call = container_of(work, struct s3_call, verify);
+
+	settle(call, s3_verify_reply(call));
+}
+
+static void read_answer(struct s3_call *call, enum s3_token_fate fate)
+{
+	enum s3_verdict verdict;
+
+	if (fate == S3_TOKEN_SPOILT) {
+		fall_back(call);
+		return;
+	}
+	verdict = s3_read_reply(call);
+	if (call->req->reply.result || !s3_reply_checksum(call))
+		settle(call, verdict);
+	else if (call->req->data.len <= QUICK_CHECKSUM_MAX)
+		verify(&call->verify);
+	else
+		workq_add(call->s3->verifiers, &call->verify);
+}
+
+static void confirmation_done(struct store_req *head)
+{
+	struct s3_call *call = container_of(head, struct s3_call, head);
+	enum s3_token_fate fate = s3_judge_confirmation(call, &head->reply);
+
+	store_req_fini(head);
+	read_answer(call, fate);
+}
+
+static void confirm(struct s3_call *call)
+{
+	call->head = (struct store_req){ .op = STORE_HEAD,
+					 .key = call->req->key,
+					 .timeout = s3_stall_time(call),
+					 .done = confirmation_done };
+	s3_start(call->s3, &call->head,
+		 (struct s3_manner){
+			 .nested = true, .server = call->wish.server, .aside = call->aside });
+}
+
+static void judge(struct s3_call *call)
+{
+	enum s3_token_fate fate = call->with_token ? s3_judge_token(call) : S3_TOKEN_DONE;
+
+	if (fate == S3_TOKEN_UNCONFIRMED)
+		confirm(call);
+	else
+		read_answer(call, fate);
+}
+
+/* With new keys the refusal says nothing of a token. Its window is exposed, as after any other. */
+static void keys_ready(struct aws_waiter *waiter, bool renewed)
+{
+	struct s3_call *call = container_of(waiter, struct s3_call, waiter);
+	struct store_req *req = call->req;
+
+	if (!renewed) {
+		judge(call);
+		return;
+	}
+	req->reply.exposed |= call->with_token;
+	req->reply.result = err_set(&req->reply.err, -EACCES, "HTTP %ld with outdated keys",
+				    call->http.reply.status);
+	ask_anew(call);
+}
+
+static void attempt_done(struct http_call *http)
+{
+	struct s3_call *call = container_of(http, struct s3_call, http);
+	struct s3 *s3 = call->s3;
+
+	s3_pace_attempt_done(call);
+	if (!s3->connected && http_succeeded(&http->reply))
+		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
+	if (s3_roster_report(call->server, http, call->wish.server) && !http->reply.sent)
+		http->reply.hopeless = http->reply.error == -ECANCELED; /* another may do */
+	if (s3_suspect_keys(call))
+		aws_provider_renew(s3->provider, &call->waiter);
+	else
+		judge(call);
+}
+
+static enum http_lane lane_of(const struct store_req *req)
+{
+	if (req->op == STORE_HEAD || req->op == STORE_LIST)
+		return HTTP_LANE_NAMES;
+	return req->op == STORE_GET ? HTTP_LANE_READS : HTTP_LANE_WRITES;
+}
+
+static void build_and_submit(struct s3_call *call)
+{
+	struct store_reply *reply = &call->req->reply;
+	int ret = s3_build_request(call);
+
+	if (ret) {
+		reply->result = err_set(&reply->err, ret, "cannot build the request");
+		finish(call);
+		return;
+	}
+	s3_pace_attempt(call, call->http.not_before);
+	call->http.has_token = call->with_token;
+	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
+	s3_stats_attempt(call);
+	http_submit(call->s3->http, &call->http);
+}
+
+static void digest_and_submit(struct work *work)
+{
+	struct s3_call *call = container_of(work, struct s3_call, digest);
+
+	call->req->reply.result = s3_take_md5(call);
+	call->http.not_before = MAX(call->http.not_before, clock_now());
+	if (call->req->reply.result)
+		finish(call);
+	else
+		build_and_submit(call);
+}
+
+static void send_attempt(struct s3_call *call, int64_t start)
+{
+	struct store_req *req = call->req;
+	struct s3 *s3 = call->s3;
+
+	call->attempts++;
+	call->not_implemented = call->shut_out = false;
+	call->moved_by_token = call->moved_range = call->bad_checksum = false;
+	call->with_token = call->may_use_token && s3_tokens_suit(&s3->dialect, req);
+	call->wish.token = call->with_token ? req : NULL;
+	call->server = s3_roster_take(&s3->roster, &call->wish);
+	call->with_token = call->with_token && s3_tokens_admit(&call->server->tokens, req);
+	call->http.not_before = start;
+	if (*call->md5 || !s3_wants_md5(call))
+		build_and_submit(call);
+	else if (req->data.len <= QUICK_CHECKSUM_MAX && !s3_sends_file(req))
+		digest_and_submit(&call->digest);
+	else
+		workq_add(s3->verifiers, &call->digest);
+}
+
+static void look_done(struct store_req *head)
+{
+	struct s3_call *call = container_of(head, struct s3_call, head);
+	int64_t now = clock_now();
+
+	call->req->reply.result = s3_guard_judge_look(call, &head->reply);
+	call->req->reply.expired = head->reply.expired;
+	store_req_fini(head);
+	if (call->req->reply.result)
+		finish(call);
+	else
+		send_attempt(call, now);
+}
+
+/* The HEAD waits for the turn, so that nothing comes between it and the write. */
+static void attempt(struct s3_call *call, int64_t start)
+{
+	call->http.urgent = call->guarded && call->support != CONDITION_ENFORCED;
+	if (!s3_guard_must_look(call)) {
+		send_attempt(call, start);
+		return;
+	}
+	call->head = (struct store_req){ .op = STORE_HEAD,
+					 .key = call->req->key,
+					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
+							s3_grace_time(call->s3)),
+					 .done = look_done };
+	s3_start(call->s3, &call->head,
+		 (struct s3_manner){ .not_before = start, .nested = true, .for_write = true });
+}
+
+/*
+ * The checksum is also what makes a server that ignores a token refuse the empty body.
+ * It cannot do that if it is the checksum of nothing.
+ */
+static int take_checksum(struct s3_call *call)
+{
+	enum checksum_kind kind = s3_checksum(call->s3);
+	char of_nothing[CHECKSUM_TEXT_SIZE];
+	int ret;
+
+	if (kind == CHECKSUM_NONE)
+		return 0;
+	ret = s3_checksum_data(kind, call->req, call->checksum);
+	if (ret)
+		return ret;
+	ret = checksum_text(kind, "", 0, of_nothing);
+	if (!ret && strcmp(call->checksum, of_nothing) == 0)
+		call->may_use_token = false;
+	return ret ? err_nomem(&call->req->reply.err) : 0;
+}
+
+/* What comes before the first attempt. A failure is explained in the reply. */
+static int prepare(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+
+	if (req->op == STORE_UPLOAD_COPY)
+		return s3_admit_copy(call);
+	if (!call->trial)
+		s3_guard_prepare(call);
+	return s3_sends_data(req) ? take_checksum(call) : 0;
+}
+
+void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
+{
+	struct s3_call *call = calloc(1, sizeof(*call));
+	int64_t now;
+
+	if (call) {
+		call->s3 = s3;
+		call->req = req;
+		call->trial = manner.trial;
+		call->aside = manner.aside;
+		call->is_nested = manner.nested;
+		call->wish.server = manner.server;
+		call->form = manner.form;
+		call->access = manner.access;
+		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
+		call->hurried = req->route == STORE_ROUTE_PROBE || manner.aside || req->in_haste ||
+				!s3->connected; /* while mounting */
+		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
+		call->http.done = attempt_done;
+		call->digest.run = digest_and_submit;
+		call->verify.run = verify;
+		call->waiter.ready = keys_ready;
+	}
+	req->reply.result = call ? prepare(call) : err_nomem(&req->reply.err);
+	if (req->reply.result) {
+		free(call);
+		req->done(req);
+		return;
+	}
+	now = MAX(clock_now(), manner.not_before);
+	s3_pace_call(call, now);
+	attempt(call, now);
+}
+
+void s3_submit(struct store *store, struct store_req *req)
+{
+	struct s3 *s3 = container_of(store, struct s3, store);
+
+	if (req->predecessor)
+		s3_submit_successor(s3, req);
+	else
+		s3_start(s3, req, (struct s3_manner){ 0 });
+}

@@ -1,0 +1,157 @@
+/* The times of a request: its deadline, how long an attempt may be silent, and the pause after. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "s3/client.h"
+
+#define BACKOFF_FIRST (25 * MSEC)
+#define BACKOFF_MAX (2 * SEC)
+
+/* What an attempt gets that starts at the deadline, so that the store's error is the one told. */
+#define LAST_CHANCE (500 * MSEC)
+
+/* A transfer that keeps up this many bytes a second is never cut off by the deadline. */
+#define SLOWEST_LINK (32 * KIB)
+
+/* Likewise for a store that joins the parts of an upload, of which we see nothing. */
+#define SLOWEST_JOIN (32 * MIB)
+
+/* And for one that copies, with many others at once. */
+#define SLOWEST_COPY (4 * MIB)
+
+/* How long the store may need for work in which no byte comes our way. */
+static int64_t unseen_work(const struct store_req *req)
+{
+	if (s3_copies(req))
+		return (int64_t)((req->op == STORE_COPY ? req->size : req->data.len) /
+				 SLOWEST_COPY) *
+		       SEC;
+	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
+}
+
+static void take_over_lost_time(struct s3_call *call)
+{
+	struct outage *outage = &call->s3->outage;
+	int64_t now = call->started, call_start = store_call_start();
+	int64_t of_repeat =
+		call->is_nested ? now : outage_repeat_waiting_since(outage, call->req, now);
+	int64_t of_call =
+		call_start ? outage_call_waiting_since(outage, call->http.lane, call_start, now)
+			   : now;
+
+	call->counted_from = MIN(of_repeat, of_call);
+	call->has_own_time = of_repeat + call->s3->config.timeout > now;
+}
+
+void s3_pace_call(struct s3_call *call, int64_t start)
+{
+	const struct store_req *req = call->req;
+	const struct s3 *s3 = call->s3;
+	int64_t shared;
+
+	call->started = start;
+	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
+	take_over_lost_time(call);
+	shared = MAX(call->counted_from + MAX(call->timeout, s3->config.timeout),
+		     start + s3_grace_time(s3));
+	call->deadline = MIN(start + call->timeout, shared) + unseen_work(req);
+	if (req->op != STORE_UPLOAD_COPY)
+		call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
+}
+
+/* Whether a silent attempt is better waited for than repeated. */
+static bool must_be_patient(const struct s3_call *call)
+{
+	const struct store_req *req = call->req;
+
+	/*
+	 * One that its repeat overtook could hit the file's successor, or undo a later change of
+	 * attributes. The copy of a rename finds its source gone by then.
+	 */
+	if (req->op == STORE_DELETE)
+		return call->support != CONDITION_ENFORCED;
+	if (req->op == STORE_COPY && strcmp(req->source, req->key) == 0)
+		return true;
+	return req->route == STORE_ROUTE_PROBE || call->trial || !call->s3->connected;
+}
+
+void s3_pace_attempt(struct s3_call *call, int64_t start)
+{
+	int64_t end = MAX(call->deadline, start + LAST_CHANCE), left = end - start;
+	int64_t stall = s3_stall_time(call) + unseen_work(call->req);
+
+	call->http.not_before = start;
+	call->http.deadline = end + call->allowance;
+	call->http.patience = must_be_patient(call) ? left : MIN(left, stall);
+	/* What has not been sent can be repeated, whatever it is. */
+	if (call->http.patience > stall && !call->http.connect_patience && call->s3->connected)
+		call->http.connect_patience = s3_stall_time(call);
+}
+
+/* Anything but a failure that is likely to pass. */
+static bool is_answer(const struct http_reply *http)
+{
+	return !http->error && http->status != 408 && http->status != 429 &&
+	       (http->status < 500 || http->status == 501 || http->status == 507);
+}
+
+/* Waiting for a turn in its lane is progress only while those ahead of it are answered. */
+static int64_t time_of_progress(const struct s3_call *call)
+{
+	const struct http_call *http = &call->http;
+	bool queue_moved = call->s3->outage.lanes[http->lane].answered_at > http->not_before;
+
+	return http->reply.moving_for - (queue_moved ? 0 : http->reply.queued_for);
+}
+
+void s3_pace_attempt_done(struct s3_call *call)
+{
+	int64_t credit = MIN(time_of_progress(call), call->allowance), now = clock_now();
+	struct outage *outage = &call->s3->outage;
+
+	call->deadline += credit;
+	call->allowance -= credit;
+	if (call->wish.server) /* it is a check of one server, which may be known to be down */
+		return;
+	if (is_answer(&call->http.reply))
+		outage_note_answer(outage, call->http.lane, now);
+	else
+		outage_note_failure(outage, call->http.lane, call->http.not_before + credit, now);
+}
+
+/* A repeat that had no time of its own is not remembered, so the one after it starts afresh. */
+void s3_pace_call_done(struct s3_call *call)
+{
+	const struct store_req *req = call->req;
+
+	if (call->is_nested || req->timeout || req->in_haste)
+		return;
+	if (req->reply.result == -EAGAIN || (req->reply.expired && call->has_own_time))
+		outage_note_ending(&call->s3->outage, req, call->counted_from, clock_now());
+}
+
+/* Retry-After has either seconds or a date. */
+static int64_t pause_asked_for(const struct s3_call *call)
+{
+	const char *text = fields_get(&call->http.reply.headers, "retry-after");
+	int64_t most = s3_stall_time(call), seconds = 0;
+	uint64_t number;
+	time_t date;
+
+	if (text && parse_u64(text, &number) == 0)
+		seconds = (int64_t)MIN(number, INT32_MAX);
+	else if (text && date_parse(DATE_HTTP, text, &date) == 0)
+		seconds = MAX(date - time(NULL) - call->bearings.skew, 0);
+	return seconds > most / SEC ? most : seconds * SEC;
+}
+
+/* Exponential, and jittered over its upper half. */
+int64_t s3_pause(const struct s3_call *call)
+{
+	int64_t half = MIN(BACKOFF_FIRST << MIN(call->attempts - 1, 16), BACKOFF_MAX) / 2;
+	uint32_t jitter;
+
+	random_bytes(&jitter, sizeof(jitter));
+	return MAX(half, pause_asked_for(call)) + jitter % half;
+}
