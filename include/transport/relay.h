@@ -50,7 +50,7 @@ struct s3_answer {
  * This gets the keys, and sends nothing to the store.
  */
 int s3_relay_open(const struct s3_config *config, struct s3_relay **out, struct err *err);
-void s3_relay_close(struct s3_relay *relay); /* every relay_call must be gone */
+void s3_relay_close(struct s3_relay *relay); /* every relayed must be gone */
 
 /* Whether the store answers, and knows our keys. */
 int s3_relay_check(struct s3_relay *relay, struct err *err);
@@ -60,15 +60,15 @@ struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
 					   const struct s3_relay_request *request);
 
 /* The store gets a short body, and so keeps nothing, unless all of it was written. */
-void s3_relay_call_destroy(struct s3_relay_call *relay_call);
+void s3_relay_call_destroy(struct s3_relay_call *relayed);
 
-int s3_relay_call_write(struct s3_relay_call *relay_call, const void *data, size_t len,
+int s3_relay_call_write(struct s3_relay_call *relayed, const void *data, size_t len,
 			struct err *err);
 
 /* After the whole body. Return: 0 if the answer is a success. */
-int s3_relay_call_finish(struct s3_relay_call *relay_call, struct err *err);
-const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relay_call);
+int s3_relay_call_finish(struct s3_relay_call *relayed, struct err *err);
+const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relayed);
 
 /* Return: from @least to @room bytes of a success's body, or fewer at its end. */
-ssize_t s3_relay_call_read(struct s3_relay_call *relay_call, void *buf, size_t room, size_t least,
+ssize_t s3_relay_call_read(struct s3_relay_call *relayed, void *buf, size_t room, size_t least,
 			   struct err *err);

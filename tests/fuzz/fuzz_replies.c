@@ -43,9 +43,9 @@ static const struct fabric_block block = { .fabric = &fabric };
 
 static struct s3 *open_store(const char *words)
 {
-	const struct s3_dialect dialect = { &fabric, DC_TOKEN_HEADER, strstr(words, "foreign"),
-					    .checksum = config.checksum };
-	struct s3_proof proof = { 0 };
+	const struct s3_rdma_dialect dialect = { &fabric, DC_TOKEN_HEADER, strstr(words, "foreign"),
+						 .checksum = config.checksum };
+	struct s3_token_proof proof = { 0 };
 	struct err err;
 	struct s3 *s3;
 
@@ -55,7 +55,7 @@ static struct s3 *open_store(const char *words)
 		proof.proved[*op] = true;
 	if (strstr(words, "token"))
 		s3->dialect = dialect;
-	s3_tokens_adopt(&s3->roster.servers->tokens, &proof);
+	s3_tokens_reset(&s3->pool.servers->tokens, &proof);
 	return s3;
 }
 

@@ -20,7 +20,7 @@ struct visit {
 	struct fields headers;
 	struct strbuf form;
 	struct strbuf token; /* the secret that the server is shown */
-	struct http_errand errand;
+	struct http_blocking_request errand;
 };
 
 /* A server's message may repeat a secret in any encoding, so only a plain code is passed on. */
@@ -110,7 +110,7 @@ static int ask(struct visit *visit, const char *method, const char *path, const 
 	if (url.failed || visit->form.failed || visit->headers.failed || visit->token.failed) {
 		ret = err_nomem(visit->fetch->err);
 	} else {
-		http_run_errand(visit->fetch->http, &visit->errand, visit->fetch->deadline);
+		http_send_blocking(visit->fetch->http, &visit->errand, visit->fetch->deadline);
 		ret = http_succeeded(&http->reply) ? 0 : explain(visit);
 	}
 	strbuf_free(&url);

@@ -3,83 +3,84 @@
 #include "base/hash.h"
 #include "base/thread.h"
 
-void gate_init(struct gate *gate)
+void admission_init(struct http_admission *admission)
 {
-	*gate = (struct gate){ 0 };
-	nosleep_mutex_init(&gate->lock);
+	*admission = (struct http_admission){ 0 };
+	nosleep_mutex_init(&admission->lock);
 }
 
-void gate_fini(struct gate *gate)
+void admission_fini(struct http_admission *admission)
 {
-	pthread_mutex_destroy(&gate->lock);
+	pthread_mutex_destroy(&admission->lock);
 }
 
-static void grant_locked(struct lane *lane, struct http_turn *turn, int64_t now)
+static void grant_locked(struct concurrency_limit *limit, struct http_slot *slot, int64_t now)
 {
-	turn->state = HTTP_TURN_GRANTED;
-	turn->granted_at = now;
-	lane->running++;
+	slot->state = HTTP_SLOT_GRANTED;
+	slot->granted_at = now;
+	limit->running++;
 }
 
 /* @asking is awake already, and may be NULL. */
-static void admit_locked(struct gate *gate, enum http_lane which, const struct http_turn *asking,
-			 int64_t now)
+static void admit_locked(struct http_admission *admission, enum http_class which,
+			 const struct http_slot *asking, int64_t now)
 {
-	struct lane *lane = &gate->lanes[which];
+	struct concurrency_limit *limit = &admission->limits[which];
 
-	while (gate->waiting[which] && lane->running < lane_width(lane, now)) {
-		struct http_turn *turn = gate->waiting[which];
+	while (admission->waiting[which] && limit->running < concurrency_limit_get(limit, now)) {
+		struct http_slot *slot = admission->waiting[which];
 
-		DL_DELETE(gate->waiting[which], turn);
-		grant_locked(lane, turn, now);
-		if (turn != asking)
-			curl_multi_wakeup(turn->multi);
+		DL_DELETE(admission->waiting[which], slot);
+		grant_locked(limit, slot, now);
+		if (slot != asking)
+			curl_multi_wakeup(slot->multi);
 	}
 }
 
-bool gate_enter(struct gate *gate, struct http_call *call, CURLM *multi, int64_t now)
+bool admission_enter(struct http_admission *admission, struct http_call *call, CURLM *multi,
+		     int64_t now)
 {
-	struct http_turn *turn = &call->turn;
-	LOCK_GUARD(&gate->lock);
+	struct http_slot *slot = &call->slot;
+	LOCK_GUARD(&admission->lock);
 
-	if (turn->state == HTTP_TURN_NONE && call->urgent) {
-		grant_locked(&gate->lanes[call->lane], turn, now);
-	} else if (turn->state == HTTP_TURN_NONE) {
-		turn->state = HTTP_TURN_AWAITED;
-		turn->multi = multi;
-		DL_APPEND(gate->waiting[call->lane], turn);
+	if (slot->state == HTTP_SLOT_NONE && call->urgent) {
+		grant_locked(&admission->limits[call->traffic_class], slot, now);
+	} else if (slot->state == HTTP_SLOT_NONE) {
+		slot->state = HTTP_SLOT_AWAITED;
+		slot->multi = multi;
+		DL_APPEND(admission->waiting[call->traffic_class], slot);
 	}
-	admit_locked(gate, call->lane, turn, now);
-	return turn->state == HTTP_TURN_GRANTED;
+	admit_locked(admission, call->traffic_class, slot, now);
+	return slot->state == HTTP_SLOT_GRANTED;
 }
 
-void gate_leave(struct gate *gate, struct http_call *call, int64_t now)
+void admission_leave(struct http_admission *admission, struct http_call *call, int64_t now)
 {
 	bool throttled = call->reply.status == 429 ||
 			 (call->reply.status == 503 && !http_may_blame_token(call));
-	struct lane *lane = &gate->lanes[call->lane];
-	struct http_turn *turn = &call->turn;
-	LOCK_GUARD(&gate->lock);
+	struct concurrency_limit *limit = &admission->limits[call->traffic_class];
+	struct http_slot *slot = &call->slot;
+	LOCK_GUARD(&admission->lock);
 
-	if (turn->state == HTTP_TURN_AWAITED)
-		DL_DELETE(gate->waiting[call->lane], turn);
-	if (turn->state == HTTP_TURN_GRANTED) {
-		gate->throttled += throttled;
-		if (throttled && !call->hardened)
-			lane_throttled(lane, turn->granted_at, now);
+	if (slot->state == HTTP_SLOT_AWAITED)
+		DL_DELETE(admission->waiting[call->traffic_class], slot);
+	if (slot->state == HTTP_SLOT_GRANTED) {
+		admission->throttled += throttled;
+		if (throttled && !call->ignore_throttling)
+			concurrency_limit_throttled(limit, slot->granted_at, now);
 		else if (!call->reply.error && call->reply.status < 500 && !throttled)
-			lane_passed(lane);
-		lane->running--;
-		admit_locked(gate, call->lane, NULL, now);
+			concurrency_limit_accepted(limit);
+		limit->running--;
+		admit_locked(admission, call->traffic_class, NULL, now);
 	}
-	turn->state = HTTP_TURN_NONE;
+	slot->state = HTTP_SLOT_NONE;
 }
 
-void gate_status(struct gate *gate, int64_t now, struct http_status *out)
+void admission_status(struct http_admission *admission, int64_t now, struct http_status *out)
 {
-	LOCK_GUARD(&gate->lock);
+	LOCK_GUARD(&admission->lock);
 
-	out->throttled = gate->throttled;
-	for (enum http_lane lane = 0; lane < HTTP_LANES; lane++)
-		out->widths[lane] = lane_width(&gate->lanes[lane], now);
+	out->throttled = admission->throttled;
+	for (enum http_class which = 0; which < HTTP_CLASSES; which++)
+		out->limits[which] = concurrency_limit_get(&admission->limits[which], now);
 }

@@ -10,23 +10,24 @@
 #include "concurrency_limit.h"
 #include "http.h"
 
-struct gate {
+struct http_admission {
 	pthread_mutex_t lock;
-	struct lane lanes[HTTP_LANES];
-	struct http_turn *waiting[HTTP_LANES];
+	struct concurrency_limit limits[HTTP_CLASSES];
+	struct http_slot *waiting[HTTP_CLASSES];
 	uint64_t throttled;
 };
 
-void gate_init(struct gate *gate);
-void gate_fini(struct gate *gate);
+void admission_init(struct http_admission *admission);
+void admission_fini(struct http_admission *admission);
 
 /*
  * Return: whether @call may start. If not, ask again when @multi is woken, and now and then, since
  * a lane also widens with time.
  */
-bool gate_enter(struct gate *gate, struct http_call *call, CURLM *multi, int64_t now);
+bool admission_enter(struct http_admission *admission, struct http_call *call, CURLM *multi,
+		     int64_t now);
 
 /* For every call that has ended, even one that never entered. Its reply is complete. */
-void gate_leave(struct gate *gate, struct http_call *call, int64_t now);
+void admission_leave(struct http_admission *admission, struct http_call *call, int64_t now);
 
-void gate_status(struct gate *gate, int64_t now, struct http_status *out);
+void admission_status(struct http_admission *admission, int64_t now, struct http_status *out);

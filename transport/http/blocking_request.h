@@ -9,13 +9,14 @@
 
 #include "http.h"
 
-struct http_errand {
+struct http_blocking_request {
 	struct http_call http; /* the caller says what to send, and resets it in the end */
 	sem_t done;
 };
 
 /* Send it ahead of any queue, and a few times more if it gets no answer or a passing fault. */
-void http_run_errand(struct http_engine *engine, struct http_errand *errand, int64_t deadline);
+void http_send_blocking(struct http_engine *engine, struct http_blocking_request *request,
+			int64_t deadline);
 
 /*
  * Append what to do if @reply shows that the way to the server is at fault, and return whether it

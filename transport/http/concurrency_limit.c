@@ -2,28 +2,29 @@
 
 #include "base/util.h"
 
-unsigned lane_width(const struct lane *lane, int64_t now)
+unsigned concurrency_limit_get(const struct concurrency_limit *limit, int64_t now)
 {
-	int64_t calm = MAX(now - lane->narrowed_at, 0) / SEC;
+	int64_t calm = MAX(now - limit->lowered_at, 0) / SEC;
 
-	if (!lane->narrowed)
-		return LANE_WIDTH_MAX;
-	return MIN(lane->narrowed << MIN(calm, log2_floor(LANE_WIDTH_MAX)), LANE_WIDTH_MAX);
+	if (!limit->lowered)
+		return CONCURRENCY_MAX;
+	return MIN(limit->lowered << MIN(calm, log2_floor(CONCURRENCY_MAX)), CONCURRENCY_MAX);
 }
 
-void lane_throttled(struct lane *lane, int64_t sent_at, int64_t now)
+void concurrency_limit_throttled(struct concurrency_limit *limit, int64_t sent_at, int64_t now)
 {
-	if (sent_at < lane->narrowed_at)
+	if (sent_at < limit->lowered_at)
 		return; /* it is one of the crowd that has been answered for */
-	lane->narrowed = MAX(MIN(lane_width(lane, now), lane->running) / 2, LANE_WIDTH_MIN);
-	lane->narrowed_at = now;
-	lane->passed = 0;
+	limit->lowered =
+		MAX(MIN(concurrency_limit_get(limit, now), limit->running) / 2, CONCURRENCY_MIN);
+	limit->lowered_at = now;
+	limit->accepted = 0;
 }
 
-void lane_passed(struct lane *lane)
+void concurrency_limit_accepted(struct concurrency_limit *limit)
 {
-	if (!lane->narrowed || ++lane->passed < lane->narrowed)
+	if (!limit->lowered || ++limit->accepted < limit->lowered)
 		return;
-	lane->narrowed = MIN(lane->narrowed + 1, LANE_WIDTH_MAX);
-	lane->passed = 0;
+	limit->lowered = MIN(limit->lowered + 1, CONCURRENCY_MAX);
+	limit->accepted = 0;
 }

@@ -10,18 +10,18 @@
 
 #include "base/clock.h"
 
-#define LANE_WIDTH_MIN 2u
-#define LANE_WIDTH_MAX 256u
+#define CONCURRENCY_MIN 2u
+#define CONCURRENCY_MAX 256u
 
-struct lane { /* zeroed, it has its full width */
+struct concurrency_limit { /* zeroed, it has its full width */
 	unsigned running;
-	unsigned narrowed; /* the width at @narrowed_at, and what replies have added; or 0 */
-	unsigned passed;   /* replies in this round */
-	int64_t narrowed_at;
+	unsigned lowered;  /* the width at @lowered_at, and what replies have added; or 0 */
+	unsigned accepted; /* replies in this round */
+	int64_t lowered_at;
 };
 
-unsigned lane_width(const struct lane *lane, int64_t now);
+unsigned concurrency_limit_get(const struct concurrency_limit *limit, int64_t now);
 
 /* For a request that still counts as running. */
-void lane_throttled(struct lane *lane, int64_t sent_at, int64_t now);
-void lane_passed(struct lane *lane);
+void concurrency_limit_throttled(struct concurrency_limit *limit, int64_t sent_at, int64_t now);
+void concurrency_limit_accepted(struct concurrency_limit *limit);

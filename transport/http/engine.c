@@ -10,7 +10,7 @@
 #include "base/thread.h"
 #include "transfer.h"
 
-#define GATE_POLL (100 * MSEC)
+#define ADMISSION_POLL (100 * MSEC)
 
 enum {
 	MIN_THREADS = 2,
@@ -31,7 +31,7 @@ struct io_thread {
 
 struct http_engine {
 	const char *ca_bundle;
-	struct gate gate;
+	struct http_admission admission;
 	atomic_bool cancelled, closing;
 	unsigned ordinary;	  /* so many threads never touch a disk; the next one sends files */
 	atomic_uint in_use;	  /* the first of those, which get the calls */
@@ -46,7 +46,7 @@ static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
 		curl_multi_remove_handle(io->multi, call->transfer.easy);
 	DL_DELETE(io->calls, call);
 	http_transfer_end(call, code);
-	gate_leave(&io->engine->gate, call, clock_now());
+	admission_leave(&io->engine->admission, call, clock_now());
 	io->load--;
 	call->done(call);
 }
@@ -56,8 +56,8 @@ static int start(struct io_thread *io, struct http_call *call, int64_t now)
 {
 	int ret = call->reply.error;
 
-	if (!ret && !gate_enter(&io->engine->gate, call, io->multi, now))
-		return now < clock_add(call->not_before, call->patience)
+	if (!ret && !admission_enter(&io->engine->admission, call, io->multi, now))
+		return now < clock_add(call->not_before, call->stall_timeout)
 			       ? 0
 			       : http_transfer_fail(call, -ETIMEDOUT, false,
 						    "timed out behind other requests");
@@ -72,11 +72,11 @@ static int64_t due_at(const struct http_call *call)
 {
 	if (!call->transfer.easy)
 		return call->not_before;
-	return MIN(call->deadline, clock_add(call->transfer.last_moved, call->patience));
+	return MIN(call->deadline, clock_add(call->transfer.last_moved, call->stall_timeout));
 }
 
 /* Return: the time at which to come back. */
-static int64_t tend_calls(struct io_thread *io)
+static int64_t service_calls(struct io_thread *io)
 {
 	int64_t now = clock_now(), wake = FOREVER;
 	struct http_call *call, *following;
@@ -98,7 +98,7 @@ static int64_t tend_calls(struct io_thread *io)
 		if (ret)
 			finish(io, call, CURLE_OK);
 		else
-			wake = MIN(wake, due_at(call) > now ? due_at(call) : now + GATE_POLL);
+			wake = MIN(wake, due_at(call) > now ? due_at(call) : now + ADMISSION_POLL);
 	}
 	return wake;
 }
@@ -123,7 +123,7 @@ static void *io_loop(void *arg)
 	struct io_thread *io = arg;
 
 	while (!io->engine->closing) {
-		int64_t wake = tend_calls(io), wait_ms;
+		int64_t wake = service_calls(io), wait_ms;
 		int running;
 
 		curl_multi_perform(io->multi, &running);
@@ -173,7 +173,7 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out)
 		return -ENOMEM;
 	}
 	engine->ca_bundle = ca_bundle;
-	gate_init(&engine->gate);
+	admission_init(&engine->admission);
 	pthread_mutex_init(&engine->starting, NULL);
 	for (engine->ordinary = thread_count(); engine->count < engine->ordinary; engine->count++) {
 		int ret = io_start(engine, &engine->threads[engine->count]);
@@ -213,7 +213,7 @@ void http_engine_destroy(struct http_engine *engine)
 		pthread_mutex_destroy(&engine->threads[i].lock);
 	}
 	pthread_mutex_destroy(&engine->starting);
-	gate_fini(&engine->gate);
+	admission_fini(&engine->admission);
 	free(engine);
 	curl_global_cleanup();
 }
@@ -226,7 +226,7 @@ void http_engine_cancel(struct http_engine *engine)
 
 void http_engine_status(struct http_engine *engine, struct http_status *out)
 {
-	gate_status(&engine->gate, clock_now(), out);
+	admission_status(&engine->admission, clock_now(), out);
 }
 
 /* Servers divide the threads among them, or each thread would keep a connection to every one. */

@@ -24,15 +24,15 @@
 struct http_engine;
 
 /* No call waits for one in another lane. lane.h says how many each lets through. */
-enum http_lane {
-	HTTP_LANE_NAMES,
-	HTTP_LANE_READS,
-	HTTP_LANE_WRITES,
-	HTTP_LANES
+enum http_class {
+	HTTP_CLASS_NAMES,
+	HTTP_CLASS_READS,
+	HTTP_CLASS_WRITES,
+	HTTP_CLASSES
 };
 
 struct http_status {
-	unsigned widths[HTTP_LANES];
+	unsigned limits[HTTP_CLASSES];
 	uint64_t throttled; /* replies */
 };
 
@@ -47,14 +47,15 @@ struct http_call {
 	void *sink;		/* if set, takes the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
-	int64_t patience;	  /* the longest wait for its turn, and for the next byte to move */
-	int64_t connect_patience; /* a shorter one for a new connection, or 0 */
-	enum http_lane lane;
+	int64_t stall_timeout;	 /* the longest wait for its turn, and for the next byte to move */
+	int64_t connect_timeout; /* a shorter one for a new connection, or 0 */
+	enum http_class traffic_class;
 	unsigned server, servers; /* which of how many it goes to, from 0; or both 0 */
 	bool urgent;		  /* it counts in its lane, but does not wait for a turn */
-	bool has_token; /* which some servers refuse with a 503, so that is no throttling */
-	bool hardened;	/* it has been refused so often that one more says nothing of the load */
-	bool direct;	/* never through a proxy */
+	bool has_token;		/* which some servers refuse with a 503, so that is no throttling */
+	bool ignore_throttling; /* it has been refused so often that one more says nothing of the
+				   load */
+	bool direct;		/* never through a proxy */
 	void (*done)(struct http_call *call);
 
 	/* Filled in by the engine, and freed by http_call_reset(). */
@@ -62,14 +63,14 @@ struct http_call {
 		int error; /* 0 if a whole reply came, whatever its status */
 		struct err err;
 		CURLcode code;	 /* if the error is libcurl's */
-		bool hopeless;	 /* another try would end the same way */
+		bool permanent;	 /* another try would end the same way */
 		bool overflowed; /* the body did not fit the sink */
 		bool began;	 /* it has had its turn */
 		bool sent;	 /* the server may have seen the request */
 		long status;
 		struct fields headers;
 		struct strbuf body;
-		size_t sunk;
+		size_t sink_used;
 		int64_t queued_for;	    /* from @not_before to its turn */
 		int64_t moving_for;	    /* from @not_before to the last byte that moved */
 		union net_addr local, peer; /* only the second has its port */
@@ -78,22 +79,22 @@ struct http_call {
 	/* Private to the engine. */
 	struct http_transfer {
 		CURL *easy;
-		struct curl_slist *header_lines, *detour;
+		struct curl_slist *header_lines, *connect_to;
 		size_t body_sent, header_bytes;
 		int64_t last_moved;
-		bool headed; /* the last line of the header was the empty one */
+		bool headers_complete; /* the last line of the header was the empty one */
 		char detail[CURL_ERROR_SIZE];
 	} transfer;
-	struct http_turn { /* under the gate's lock */
+	struct http_slot { /* under the gate's lock */
 		enum {
-			HTTP_TURN_NONE,
-			HTTP_TURN_AWAITED,
-			HTTP_TURN_GRANTED
+			HTTP_SLOT_NONE,
+			HTTP_SLOT_AWAITED,
+			HTTP_SLOT_GRANTED
 		} state;
 		int64_t granted_at;
 		CURLM *multi;
-		struct http_turn *prev, *next;
-	} turn;
+		struct http_slot *prev, *next;
+	} slot;
 	struct http_call *prev, *next;
 };
 

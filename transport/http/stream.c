@@ -11,72 +11,72 @@
 #define WATCH_MS 100 /* libcurl cannot wait for a hang-up */
 
 /* A multi handle with at most one connection. */
-struct http_line {
+struct http_conn {
 	CURLM *multi;
 	const void *tag;
-	struct http_line *prev, *next;
+	struct http_conn *prev, *next;
 };
 
-static void line_destroy(struct http_line *line)
+static void conn_destroy(struct http_conn *conn)
 {
-	curl_multi_cleanup(line->multi);
-	free(line);
+	curl_multi_cleanup(conn->multi);
+	free(conn);
 }
 
-void http_lines_init(struct http_lines *lines)
+void http_conn_cache_init(struct http_conn_cache *conns)
 {
-	*lines = (struct http_lines){ 0 };
-	pthread_mutex_init(&lines->lock, NULL);
+	*conns = (struct http_conn_cache){ 0 };
+	pthread_mutex_init(&conns->lock, NULL);
 }
 
-void http_lines_fini(struct http_lines *lines)
+void http_conn_cache_fini(struct http_conn_cache *conns)
 {
-	struct http_line *line, *following;
+	struct http_conn *conn, *following;
 
-	DL_FOREACH_SAFE(lines->idle, line, following)
-		line_destroy(line);
-	pthread_mutex_destroy(&lines->lock);
+	DL_FOREACH_SAFE(conns->idle, conn, following)
+		conn_destroy(conn);
+	pthread_mutex_destroy(&conns->lock);
 }
 
 /* A few of others are left alone, or a light load would connect anew for each server in turn. */
-static struct http_line *find_line(struct http_lines *lines, const void *tag)
+static struct http_conn *find_conn(struct http_conn_cache *conns, const void *tag)
 {
-	LOCK_GUARD(&lines->lock);
-	struct http_line *line;
+	LOCK_GUARD(&conns->lock);
+	struct http_conn *conn;
 	unsigned passed = 0;
 
-	DL_FOREACH(lines->idle, line) {
-		if (line->tag == tag)
+	DL_FOREACH(conns->idle, conn) {
+		if (conn->tag == tag)
 			break;
 		passed++;
 	}
-	if (!line && passed >= HTTP_LINES_SPARE)
-		line = lines->idle->prev;
-	if (line)
-		DL_DELETE(lines->idle, line);
-	return line;
+	if (!conn && passed >= HTTP_SPARE_CONNS)
+		conn = conns->idle->prev;
+	if (conn)
+		DL_DELETE(conns->idle, conn);
+	return conn;
 }
 
-static struct http_line *line_create(void)
+static struct http_conn *conn_create(void)
 {
-	struct http_line *line = calloc(1, sizeof(*line));
+	struct http_conn *conn = calloc(1, sizeof(*conn));
 
-	if (!line)
+	if (!conn)
 		return NULL;
-	line->multi = curl_multi_init();
-	if (!line->multi) {
-		free(line);
+	conn->multi = curl_multi_init();
+	if (!conn->multi) {
+		free(conn);
 		return NULL;
 	}
-	curl_multi_setopt(line->multi, CURLMOPT_MAXCONNECTS, 1L);
-	return line;
+	curl_multi_setopt(conn->multi, CURLMOPT_MAXCONNECTS, 1L);
+	return conn;
 }
 
-static void keep_line(struct http_lines *lines, struct http_line *line)
+static void http_conn_cache_put(struct http_conn_cache *conns, struct http_conn *conn)
 {
-	LOCK_GUARD(&lines->lock);
+	LOCK_GUARD(&conns->lock);
 
-	DL_PREPEND(lines->idle, line);
+	DL_PREPEND(conns->idle, conn);
 }
 
 static size_t on_send(char *out, size_t size, size_t count, void *arg)
@@ -129,8 +129,8 @@ static size_t on_body(char *data, size_t size, size_t len, void *arg)
 /* Closes the connection, unless the exchange is complete. */
 static void end(struct http_stream *stream, CURLcode code)
 {
-	if (stream->line && stream->call->transfer.easy)
-		curl_multi_remove_handle(stream->line->multi, stream->call->transfer.easy);
+	if (stream->conn && stream->call->transfer.easy)
+		curl_multi_remove_handle(stream->conn->multi, stream->call->transfer.easy);
 	http_transfer_end(stream->call, code);
 	stream->ended = true;
 }
@@ -148,12 +148,12 @@ static void step(struct http_stream *stream)
 	CURLMsg *msg;
 	int count;
 
-	curl_multi_perform(stream->line->multi, &count);
-	if (call->transfer.headed && !stream->answered) {
+	curl_multi_perform(stream->conn->multi, &count);
+	if (call->transfer.headers_complete && !stream->answered) {
 		http_transfer_note(call);
 		stream->answered = call->reply.status >= 200;
 	}
-	msg = curl_multi_info_read(stream->line->multi, &count);
+	msg = curl_multi_info_read(stream->conn->multi, &count);
 	if (msg && msg->msg == CURLMSG_DONE)
 		end(stream, msg->data.result);
 }
@@ -177,10 +177,10 @@ static void wait_for_socket(struct http_stream *stream)
 
 	if (net_has_hung_up(stream->watched))
 		fail(stream, -ECANCELED, "the client has hung up");
-	else if (clock_now() >= clock_add(call->transfer.last_moved, call->patience))
+	else if (clock_now() >= clock_add(call->transfer.last_moved, call->stall_timeout))
 		fail(stream, -ETIMEDOUT, "timed out");
 	else
-		curl_multi_poll(stream->line->multi, NULL, 0, WATCH_MS, NULL);
+		curl_multi_poll(stream->conn->multi, NULL, 0, WATCH_MS, NULL);
 }
 
 /* Go on until @is_enough says so, or the end. Return: the error of an end that came first. */
@@ -207,21 +207,21 @@ static bool has_left(const struct http_stream *stream, size_t room)
 	return stream->sink_room <= room;
 }
 
-int http_stream_open(struct http_stream *stream, struct http_lines *lines, const void *tag,
+int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, const void *tag,
 		     const char *ca_bundle)
 {
 	struct http_call *call = stream->call;
 	CURL *easy;
 
-	*stream = (struct http_stream){ .call = call, .watched = stream->watched, .lines = lines };
+	*stream = (struct http_stream){ .call = call, .watched = stream->watched, .conns = conns };
 	stream->all_sent = !call->body_len;
 	call->not_before = clock_now();
 	if (net_has_hung_up(stream->watched))
 		return fail(stream, -ECANCELED, "the client has hung up");
-	stream->line = find_line(lines, tag) ?: line_create();
-	if (!stream->line || http_transfer_begin(call, ca_bundle))
+	stream->conn = find_conn(conns, tag) ?: conn_create();
+	if (!stream->conn || http_transfer_begin(call, ca_bundle))
 		return fail(stream, call->reply.error ?: -ENOMEM, "out of memory");
-	stream->line->tag = tag;
+	stream->conn->tag = tag;
 	easy = call->transfer.easy;
 	if (call->body_len > BULK_BUFFER_SIZE)
 		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BULK_BUFFER_SIZE);
@@ -231,7 +231,7 @@ int http_stream_open(struct http_stream *stream, struct http_lines *lines, const
 	curl_easy_setopt(easy, CURLOPT_READDATA, stream);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, stream);
-	if (curl_multi_add_handle(stream->line->multi, easy) != CURLM_OK)
+	if (curl_multi_add_handle(stream->conn->multi, easy) != CURLM_OK)
 		return fail(stream, -ENOMEM, "out of memory");
 	return drive(stream, wants_more, 0);
 }
@@ -239,13 +239,13 @@ int http_stream_open(struct http_stream *stream, struct http_lines *lines, const
 /* If all has been read, one more step lets libcurl see that, and keep the connection. */
 void http_stream_close(struct http_stream *stream)
 {
-	if (stream->line && stream->answered && !stream->ended)
+	if (stream->conn && stream->answered && !stream->ended)
 		step(stream);
-	if (stream->line && !stream->ended)
+	if (stream->conn && !stream->ended)
 		end(stream, CURLE_OK);
-	if (stream->line)
-		keep_line(stream->lines, stream->line);
-	stream->line = NULL;
+	if (stream->conn)
+		http_conn_cache_put(stream->conns, stream->conn);
+	stream->conn = NULL;
 	strbuf_free(&stream->spare);
 }
 

@@ -14,12 +14,12 @@
 
 #include "http.h"
 
-#define HTTP_LINES_SPARE 16
+#define HTTP_SPARE_CONNS 16
 
 /* The connections that are kept: as many as there have been streams at once, and the spares. */
-struct http_lines {
+struct http_conn_cache {
 	pthread_mutex_t lock;
-	struct http_line *idle; /* the last to be used comes first */
+	struct http_conn *idle; /* the last to be used comes first */
 };
 
 struct http_stream {
@@ -31,8 +31,8 @@ struct http_stream {
 	bool answered; /* the reply has its status and headers */
 
 	/* Private. */
-	struct http_lines *lines;
-	struct http_line *line;
+	struct http_conn_cache *conns;
+	struct http_conn *conn;
 	const char *source;
 	char *sink;
 	size_t source_len, sink_room;
@@ -41,14 +41,14 @@ struct http_stream {
 	bool starved, paused, ended;
 };
 
-void http_lines_init(struct http_lines *lines);
-void http_lines_fini(struct http_lines *lines); /* every stream must be closed */
+void http_conn_cache_init(struct http_conn_cache *conns);
+void http_conn_cache_fini(struct http_conn_cache *conns); /* every stream must be closed */
 
 /*
  * Send the head of the request, and wait until its body is wanted or the answer has begun. Streams
  * with one @tag are likely to go to one server. Whatever the result, http_stream_close() follows.
  */
-int http_stream_open(struct http_stream *stream, struct http_lines *lines, const void *tag,
+int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, const void *tag,
 		     const char *ca_bundle);
 
 /* The server sees a short body unless all of it was written. The stream can be opened again. */

@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "config.h"
 
-int http_transfer_fail(struct http_call *call, int error, bool hopeless, const char *why)
+int http_transfer_fail(struct http_call *call, int error, bool permanent, const char *why)
 {
 	if (!call->reply.error) {
 		call->reply.error = err_set(&call->reply.err, error, "%s", why);
-		call->reply.hopeless = hopeless;
+		call->reply.permanent = permanent;
 	}
 	return call->reply.error;
 }
@@ -28,7 +28,7 @@ static size_t on_header(char *line, size_t size, size_t len, void *arg)
 		http_transfer_fail(call, -EIO, true, "the reply's headers are too long");
 		return 0;
 	}
-	call->transfer.headed = len && (*line == '\r' || *line == '\n');
+	call->transfer.headers_complete = len && (*line == '\r' || *line == '\n');
 	if (len >= 5 && memcmp(line, "HTTP/", 5) == 0) {
 		fields_free(&call->reply.headers); /* those of a 1xx, or of a proxy's tunnel */
 		return len;
@@ -52,7 +52,8 @@ static size_t on_body(char *data, size_t size, size_t len, void *arg)
 	call->transfer.last_moved = clock_now();
 	curl_easy_getinfo(call->transfer.easy, CURLINFO_RESPONSE_CODE, &reply->status);
 	to_sink = call->sink && http_succeeded(reply);
-	if (len > (to_sink ? call->sink_len - reply->sunk : HTTP_REPLY_MAX - reply->body.len)) {
+	if (len >
+	    (to_sink ? call->sink_len - reply->sink_used : HTTP_REPLY_MAX - reply->body.len)) {
 		reply->overflowed = to_sink;
 		http_transfer_fail(call, -EIO, !to_sink,
 				   to_sink ? "the reply is longer than was asked for"
@@ -60,8 +61,8 @@ static size_t on_body(char *data, size_t size, size_t len, void *arg)
 		return 0;
 	}
 	if (to_sink) {
-		memcpy((char *)call->sink + reply->sunk, data, len);
-		reply->sunk += len;
+		memcpy((char *)call->sink + reply->sink_used, data, len);
+		reply->sink_used += len;
 	} else {
 		strbuf_add(&reply->body, data, len);
 	}
@@ -201,14 +202,14 @@ static bool set_address(struct http_call *call)
 	char ip[INET6_ADDRSTRLEN], rule[sizeof(ip) + sizeof("::[]:")];
 
 	curl_easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS,
-			 (long)(call->connect_patience / MSEC));
+			 (long)(call->connect_timeout / MSEC));
 	if (!call->address.sa.sa_family)
 		return true;
 	net_addr_format(&call->address, ip);
 	snprintf(rule, sizeof(rule), "::%s%s%s:", is_ipv6 ? "[" : "", ip, is_ipv6 ? "]" : "");
-	transfer->detour = curl_slist_append(NULL, rule);
-	return transfer->detour &&
-	       curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_TO, transfer->detour) == CURLE_OK;
+	transfer->connect_to = curl_slist_append(NULL, rule);
+	return transfer->connect_to && curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_TO,
+							transfer->connect_to) == CURLE_OK;
 }
 
 int http_transfer_begin(struct http_call *call, const char *ca_bundle)
@@ -242,7 +243,7 @@ int http_transfer_begin(struct http_call *call, const char *ca_bundle)
 	return set_headers(call);
 }
 
-static bool is_hopeless(CURLcode code)
+static bool is_permanent(CURLcode code)
 {
 	switch (code) {
 	case CURLE_UNSUPPORTED_PROTOCOL:
@@ -290,7 +291,7 @@ void http_transfer_end(struct http_call *call, CURLcode code)
 	reply->code = code;
 	reply->sent &= !is_before_sending(code);
 	if (code != CURLE_OK)
-		http_transfer_fail(call, -EIO, is_hopeless(code),
+		http_transfer_fail(call, -EIO, is_permanent(code),
 				   *transfer->detail ? transfer->detail : curl_easy_strerror(code));
 	if (fields_error(&reply->headers) || strbuf_error(&reply->body))
 		http_transfer_fail(call, -ENOMEM, false, "out of memory");
@@ -300,7 +301,7 @@ void http_transfer_end(struct http_call *call, CURLcode code)
 		curl_easy_cleanup(transfer->easy);
 	}
 	curl_slist_free_all(transfer->header_lines);
-	curl_slist_free_all(transfer->detour);
+	curl_slist_free_all(transfer->connect_to);
 	*transfer = (struct http_transfer){ 0 };
 }
 

@@ -15,7 +15,7 @@ static inline bool http_sends_file(const struct http_call *call)
 int http_transfer_begin(struct http_call *call, const char *ca_bundle);
 
 /* Record why the call fails, unless an earlier reason stands. Return: the error. */
-int http_transfer_fail(struct http_call *call, int error, bool hopeless, const char *why);
+int http_transfer_fail(struct http_call *call, int error, bool permanent, const char *why);
 
 /* Put the status and the ends of the connection, as far as they are known, in the reply. */
 void http_transfer_note(struct http_call *call);

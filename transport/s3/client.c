@@ -10,7 +10,7 @@
 #include "base/nosleep.h"
 
 #define OPEN_TIMEOUT (8 * SEC)
-#define VISIT_GRACE SEC /* for a probe to remove its object */
+#define HEALTH_CHECK_GRACE SEC /* for a probe to remove its object */
 #define COPY_MAX (5 * GIB)
 
 enum {
@@ -40,7 +40,7 @@ static int start_threads(struct s3 *s3, struct err *err)
 	if (!ret)
 		ret = workq_create("verify", VERIFIER_THREADS, &s3->verifiers);
 	if (!ret)
-		ret = workq_create("probe-tidy", 1, &s3->tidier);
+		ret = workq_create("probe-tidy", 1, &s3->probe_cleanup);
 	if (ret)
 		return err_set(err, ret, "cannot start the HTTP client: %s", strerror(-ret));
 	return 0;
@@ -57,39 +57,42 @@ static void explain_listing(const struct s3 *s3, const struct store_reply *reply
 		err_format(err, "%s (check %s, and that an S3 store is working there)",
 			   reply->err.msg, s3_endpoint_setting(&s3->config));
 	err_prefix(err, "cannot list bucket \"%s\" at %s", s3->config.bucket,
-		   s3->roster.endpoints->url.origin);
+		   s3->pool.endpoints->url.origin);
 }
 
 /* The first listing through each endpoint. */
-struct roll_call {
+struct first_listing {
 	struct store store;
 	struct s3 *s3;
 	struct s3_server *servers[S3_SERVERS_MAX];
 	struct store_req *reqs;
 };
 
-static void call_server(struct store *store, struct store_req *req)
+static void submit_to_server(struct store *store, struct store_req *req)
 {
-	struct roll_call *roll = container_of(store, struct roll_call, store);
+	struct first_listing *listing_round = container_of(store, struct first_listing, store);
 
-	s3_start(roll->s3, req, (struct s3_manner){ .server = roll->servers[req - roll->reqs] });
+	s3_start(listing_round->s3, req,
+		 (struct s3_call_options){
+			 .server = listing_round->servers[req - listing_round->reqs] });
 }
 
 /* The first that has answered is the one in use, until the others have been visited. */
-static void read_roll(const struct roll_call *roll, size_t count)
+static void choose_first_endpoint(const struct first_listing *listing_round, size_t count)
 {
-	struct s3 *s3 = roll->s3;
+	struct s3 *s3 = listing_round->s3;
 
 	for (size_t i = 0; i < count && !s3->first; i++)
-		if (!roll->reqs[i].reply.result)
-			s3->first = roll->servers[i]->endpoint;
+		if (!listing_round->reqs[i].reply.result)
+			s3->first = listing_round->servers[i]->endpoint;
 	for (size_t i = 0; i < count && s3->first; i++) {
-		const struct store_reply *reply = &roll->reqs[i].reply;
+		const struct store_reply *reply = &listing_round->reqs[i].reply;
 
-		if (roll->servers[i]->endpoint == s3->first)
+		if (listing_round->servers[i]->endpoint == s3->first)
 			s3->first->accepted = true;
 		else
-			s3_roster_drop(roll->servers[i], reply->result ? reply->err.msg : "");
+			s3_server_mark_down(listing_round->servers[i],
+					    reply->result ? reply->err.msg : "");
 	}
 	s3->connected = s3->first;
 }
@@ -98,35 +101,35 @@ static void read_roll(const struct roll_call *roll, size_t count)
 static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {
 	int64_t timeout = MIN(s3_first_timeout(&s3->config), MAX(deadline - clock_now(), SEC));
-	size_t count = s3->roster.endpoint_count;
-	struct roll_call roll = { .store.submit = call_server, .s3 = s3 };
+	size_t count = s3->pool.endpoint_count;
+	struct first_listing listing_round = { .store.submit = submit_to_server, .s3 = s3 };
 	int ret;
 
-	roll.reqs = calloc(count, sizeof(*roll.reqs));
-	if (!roll.reqs)
+	listing_round.reqs = calloc(count, sizeof(*listing_round.reqs));
+	if (!listing_round.reqs)
 		return err_nomem(err);
 	for (size_t i = 0; i < count; i++) {
-		roll.servers[i] = s3_roster_hold(&s3->roster.endpoints[i]);
-		roll.reqs[i] = (struct store_req){
+		listing_round.servers[i] = s3_endpoint_get_server(&s3->pool.endpoints[i]);
+		listing_round.reqs[i] = (struct store_req){
 			.op = STORE_LIST, .key = "", .max_keys = 1, .timeout = timeout
 		};
 	}
-	store_call_all(&roll.store, roll.reqs, count);
-	read_roll(&roll, count);
-	ret = s3->connected ? 0 : roll.reqs->reply.result;
+	store_call_all(&listing_round.store, listing_round.reqs, count);
+	choose_first_endpoint(&listing_round, count);
+	ret = s3->connected ? 0 : listing_round.reqs->reply.result;
 	if (ret)
-		explain_listing(s3, &roll.reqs->reply, err);
+		explain_listing(s3, &listing_round.reqs->reply, err);
 	for (size_t i = 0; i < count; i++) {
-		store_req_fini(&roll.reqs[i]);
-		s3_roster_put(roll.servers[i]);
+		store_req_fini(&listing_round.reqs[i]);
+		s3_server_put(listing_round.servers[i]);
 	}
-	free(roll.reqs);
+	free(listing_round.reqs);
 	return ret;
 }
 
 static size_t token_limit(struct store *store, enum store_op op)
 {
-	return s3_roster_token_limit(&container_of(store, struct s3, store)->roster, op);
+	return s3_pool_token_limit(&container_of(store, struct s3, store)->pool, op);
 }
 
 int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct err *err)
@@ -145,12 +148,11 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
 	s3->dialect = s3_http_dialect(s3, "RDMA is switched off");
-	s3_guard_init(&s3->guard);
+	s3_precondition_table_init(&s3->preconditions);
 	s3_stats_init(&s3->stats);
 	outage_init(&s3->outage);
-	nosleep_mutex_init(&s3->site.lock);
-	ret = s3_roster_init(&s3->roster, config, &s3->dialect, err)
-		      ?: check_ca_bundle(config, err);
+	nosleep_mutex_init(&s3->region_clock.lock);
+	ret = s3_pool_init(&s3->pool, config, &s3->dialect, err) ?: check_ca_bundle(config, err);
 	if (!ret)
 		ret = start_threads(s3, err);
 	if (ret) {
@@ -195,21 +197,21 @@ int s3_open(const struct s3_config *config, struct s3 **out, struct err *err)
 
 void s3_close(struct s3 *s3)
 {
-	if (s3->tidier)
-		workq_destroy(s3->tidier);
+	if (s3->probe_cleanup)
+		workq_destroy(s3->probe_cleanup);
 	if (s3->provider)
 		s3_cancel_all(s3);
-	s3_roster_fini(&s3->roster);
+	s3_pool_fini(&s3->pool);
 	if (s3->verifiers)
 		workq_destroy(s3->verifiers);
 	if (s3->provider)
 		aws_provider_destroy(s3->provider);
 	if (s3->http)
 		http_engine_destroy(s3->http);
-	pthread_mutex_destroy(&s3->site.lock);
+	pthread_mutex_destroy(&s3->region_clock.lock);
 	outage_fini(&s3->outage);
 	s3_stats_fini(&s3->stats);
-	s3_guard_fini(&s3->guard);
+	s3_precondition_table_fini(&s3->preconditions);
 	s3->dialect.fabric->ops->close(s3->dialect.fabric);
 	free(s3);
 }
@@ -221,7 +223,7 @@ struct store *s3_store(struct s3 *s3)
 
 void s3_cancel_all(struct s3 *s3)
 {
-	s3_roster_stop(&s3->roster, clock_now() + VISIT_GRACE);
+	s3_refresh_stop(&s3->pool, clock_now() + HEALTH_CHECK_GRACE);
 	aws_provider_cancel(s3->provider);
 	if (s3->http)
 		http_engine_cancel(s3->http);
@@ -229,22 +231,22 @@ void s3_cancel_all(struct s3 *s3)
 
 void s3_status(struct s3 *s3, struct s3_status *out)
 {
-	struct s3_bearings bearings = s3_site_bearings(s3);
+	struct s3_corrections corrections = s3_current_corrections(s3);
 	struct http_status http = { 0 };
 
 	if (s3->http)
 		http_engine_status(s3->http, &http);
 	*out = (struct s3_status){
 		.throttled = http.throttled,
-		.concurrency = { http.widths[HTTP_LANE_NAMES], http.widths[HTTP_LANE_READS],
-				 http.widths[HTTP_LANE_WRITES] },
-		.clock_skew = bearings.skew,
+		.concurrency = { http.limits[HTTP_CLASS_NAMES], http.limits[HTTP_CLASS_READS],
+				 http.limits[HTTP_CLASS_WRITES] },
+		.clock_skew = corrections.skew,
 		.credentials_expire_at = aws_provider_status(s3->provider).expire_at,
 		.ignores_checksums = s3->crc_support == S3_CRC_IGNORED,
 	};
 	s3_stats_status(&s3->stats, out);
 	snprintf(out->region, sizeof(out->region), "%s",
-		 *bearings.region ? bearings.region : s3->config.region);
+		 *corrections.region ? corrections.region : s3->config.region);
 	snprintf(out->credentials, sizeof(out->credentials), "%s", s3->config.credentials->name);
-	s3_roster_status(&s3->roster, &out->tokens);
+	s3_pool_token_status(&s3->pool, &out->tokens);
 }

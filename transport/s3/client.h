@@ -29,15 +29,15 @@ struct s3 {
 	struct s3_config config;
 	struct http_engine *http;
 	struct aws_provider *provider;
-	struct workq *tidier;	 /* removes what a trial could not */
-	struct workq *verifiers; /* keeps long checksums off the I/O threads */
-	struct s3_dialect dialect;
-	struct s3_roster roster;
-	struct s3_guard guard;
-	struct s3_site site;
+	struct workq *probe_cleanup; /* removes what a trial could not */
+	struct workq *verifiers;     /* keeps long checksums off the I/O threads */
+	struct s3_rdma_dialect dialect;
+	struct s3_endpoint_pool pool;
+	struct s3_precondition_table preconditions;
+	struct s3_region_clock region_clock;
 	struct s3_stats stats;
 	struct outage outage;
-	struct s3_access access;
+	struct s3_tag_acl_support access;
 
 	atomic_bool cannot_copy; /* the store has shown that it lacks UploadPartCopy */
 	_Atomic enum s3_crc_support crc_support;
@@ -53,15 +53,15 @@ struct s3 {
 };
 
 /* How a request differs that the client makes for itself. */
-struct s3_manner {
+struct s3_call_options {
 	bool nested;	/* it is a step of another request */
 	bool for_write; /* it reads on behalf of a write, and goes in that lane */
 	bool trial;	/* its condition goes in @form, and nothing else guards it */
-	enum s3_form form;
+	enum s3_precondition_form form;
 	int64_t not_before;
 	const struct fields *access; /* the tags and grants of the object that it makes */
 	struct s3_server *server;    /* the only one that it may go to, which the caller holds */
-	bool aside;		     /* its bytes are no file's, and its failure nobody's loss */
+	bool in_health_check;	     /* its bytes are no file's, and its failure nobody's loss */
 };
 
 /* One store request, through all its attempts. */
@@ -71,15 +71,15 @@ struct s3_call {
 	int64_t started, timeout, deadline;
 	int64_t counted_from; /* when its time-out began: see outage.h */
 	int64_t allowance;    /* how much time spent moving data may yet be added to the deadline */
-	unsigned attempts, corrections;
+	unsigned attempts, correction_count;
 	bool has_own_time; /* and not just what was left by a request that it repeats */
 	bool hurried;	   /* more than a few attempts would be of no use */
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
 	char md5[CHECKSUM_TEXT_SIZE];	   /* the same, once an attempt has wanted it */
 	bool may_use_token;
-	bool trial, aside;
+	bool trial, in_health_check;
 	bool is_nested; /* it is a step of another request */
-	struct s3_wish wish;
+	struct s3_server_choice choice;
 	struct s3_server *suspect; /* held: it has refused, and another is being asked */
 	long suspect_status;
 	bool usual_source; /* the store did not know its source when that was encoded twice */
@@ -90,14 +90,14 @@ struct s3_call {
 	struct aws_waiter waiter;
 
 	/* Its condition. */
-	enum s3_form form;
+	enum s3_precondition_form form;
 	bool guarded;			/* it is a write that has one, */
 	enum condition_support support; /* which the store treats so */
 	bool looked;			/* the caller's HEAD will do for the first attempt */
 
 	/* The present attempt. */
 	struct s3_server *server;
-	struct s3_bearings bearings;
+	struct s3_corrections corrections;
 	struct aws_keys *keys; /* NULL if it is anonymous */
 	enum aws_blame blame;
 	bool with_token;     /* it carries a token */
@@ -128,7 +128,7 @@ static inline bool s3_copies(const struct store_req *req)
 	return req->op == STORE_COPY || req->op == STORE_UPLOAD_COPY;
 }
 
-static inline bool s3_reads_access(const struct store_req *req)
+static inline bool s3_reads_tags_or_acl(const struct store_req *req)
 {
 	return req->op == STORE_GET_TAGS || req->op == STORE_GET_ACL ||
 	       req->op == STORE_GET_OWNERSHIP;
@@ -143,7 +143,7 @@ static inline bool s3_sends_file(const struct store_req *req)
 static inline bool s3_gets_whole(const struct s3_call *call)
 {
 	return call->req->op == STORE_GET && call->req->data.len == call->req->size &&
-	       !(call->with_token && call->s3->dialect.foreign);
+	       !(call->with_token && call->s3->dialect.custom_header);
 }
 
 /* Of every upload. It stays the same once the fabric is chosen. */
@@ -153,16 +153,17 @@ static inline enum checksum_kind s3_checksum(const struct s3 *s3)
 }
 
 /* The dialect that has no tokens. */
-static inline struct s3_dialect s3_http_dialect(const struct s3 *s3, const char *why)
+static inline struct s3_rdma_dialect s3_http_dialect(const struct s3 *s3, const char *why)
 {
-	struct s3_dialect dialect = { .fabric = fabric_http(), .checksum = s3->config.checksum };
+	struct s3_rdma_dialect dialect = { .fabric = fabric_http(),
+					   .checksum = s3->config.checksum };
 
 	err_format(&dialect.why_none, "%s", why);
 	return dialect;
 }
 
 /* Of each request in the trial of a condition, for which a program is waiting. */
-static inline int64_t s3_trial_timeout(const struct s3 *s3)
+static inline int64_t s3_probe_timeout(const struct s3 *s3)
 {
 	return MIN(s3->config.timeout / 3, 5 * SEC);
 }
@@ -185,7 +186,7 @@ static inline int64_t s3_grace_time(const struct s3 *s3)
 
 static inline const char *s3_region(const struct s3_call *call)
 {
-	return *call->bearings.region ? call->bearings.region : call->s3->config.region;
+	return *call->corrections.region ? call->corrections.region : call->s3->config.region;
 }
 
 /* client.c: a client with its keys, which has sent nothing to the store. */
@@ -193,18 +194,18 @@ int s3_create(const struct s3_config *config, struct s3 **out, struct err *err);
 int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct err *err);
 
 /* pace.c: set the times of a call and of its next attempt; give the pause after a failed one. */
-void s3_pace_call(struct s3_call *call, int64_t start);
-void s3_pace_attempt(struct s3_call *call, int64_t start);
-int64_t s3_pause(const struct s3_call *call);
+void s3_set_deadline(struct s3_call *call, int64_t start);
+void s3_set_attempt_timeouts(struct s3_call *call, int64_t start);
+int64_t s3_backoff(const struct s3_call *call);
 
 /* Account for an attempt that has ended, and for a request that has. */
-void s3_pace_attempt_done(struct s3_call *call);
-void s3_pace_call_done(struct s3_call *call);
+void s3_account_attempt(struct s3_call *call);
+void s3_account_call(struct s3_call *call);
 
 /* call.c: the attempts of a request. */
-void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner);
+void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options options);
 void s3_submit(struct store *store, struct store_req *req);
-void s3_forget_attempt(struct s3_call *call);
+void s3_release_attempt(struct s3_call *call);
 
 /* request.c: fill in and sign @call->http for the next attempt. */
 int s3_build_request(struct s3_call *call);
@@ -228,19 +229,19 @@ bool s3_holds_error(const struct http_reply *http);
 void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE]); /* may be empty */
 
 /* refusal.c: whether to ask for other keys, with @call->waiter, before the answer is read. */
-bool s3_suspect_keys(struct s3_call *call);
-bool s3_keys_are_dead(const struct s3_call *call); /* so any request would have been refused */
+bool s3_should_renew_keys(struct s3_call *call);
+bool s3_keys_are_invalid(const struct s3_call *call); /* so any request would have been refused */
 void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strbuf *out);
 
 /* Whether to ask another server before a refusal is believed; and what its answer has shown. */
-bool s3_doubt_refusal(struct s3_call *call);
-void s3_settle_doubt(struct s3_call *call);
+bool s3_ask_another_server(struct s3_call *call);
+void s3_compare_servers(struct s3_call *call);
 
 /* copy.c. Return: 0 if an UPLOAD_COPY is worth a request, or -EOPNOTSUPP. */
-int s3_admit_copy(struct s3_call *call);
+int s3_check_part_copy(struct s3_call *call);
 bool s3_encodes_source_twice(const struct s3_call *call);
-bool s3_reconsider_source(struct s3_call *call); /* whether to try again at once */
-int s3_read_copy(struct s3_call *call);		 /* a reader, as in reply.c */
+bool s3_retry_with_plain_source(struct s3_call *call); /* whether to try again at once */
+int s3_read_copy(struct s3_call *call);		       /* a reader, as in reply.c */
 
 /* What the final @error, with the store's @code, means for a copy. The reply has its message. */
 int s3_copy_error(struct s3_call *call, const char *code, int error);
@@ -271,14 +272,15 @@ int s3_follow_cursor(const char *cursor, struct store_page *page, struct err *er
 const char *s3_cursor_token(const char *cursor);
 
 /* judge.c: what became of the attempt's token. */
-enum s3_token_fate {
-	S3_TOKEN_DONE,	      /* read the answer like any other */
-	S3_TOKEN_SPOILT,      /* the reply's result and message say how */
+enum s3_token_outcome {
+	S3_TOKEN_OK,	      /* read the answer like any other */
+	S3_TOKEN_FAILED,      /* the reply's result and message say how */
 	S3_TOKEN_UNCONFIRMED, /* only a HEAD can tell whether the PUT used it */
 };
 
-enum s3_token_fate s3_judge_token(struct s3_call *call);
-enum s3_token_fate s3_judge_confirmation(struct s3_call *call, const struct store_reply *head);
+enum s3_token_outcome s3_read_token_reply(struct s3_call *call);
+enum s3_token_outcome s3_read_token_confirmation(struct s3_call *call,
+						 const struct store_reply *head);
 
 /* For an attempt that was moved by token, once its answer has been read and verified. */
-enum s3_token_fate s3_judge_outcome(struct s3_call *call, enum s3_verdict verdict);
+enum s3_token_outcome s3_conclude_token(struct s3_call *call, enum s3_verdict verdict);

@@ -11,7 +11,7 @@
 #define PAUSE_AFTER_REFUSAL (60 * SEC)
 
 /* The tags and grants of one object, and how reading them went. */
-struct reading {
+struct tags_acl_read {
 	const char *key;
 	const struct fields *meta; /* the object's, for its count of tags; NULL if not known */
 	struct fields headers;	   /* that would set them */
@@ -21,15 +21,15 @@ struct reading {
 };
 
 /* Sends the requests of this file, and then the one that they are for. */
-struct succession {
+struct carry_over {
 	struct store store;
 	struct s3 *s3;
 	struct store_req *req;
-	struct reading predecessor, successor;
+	struct tags_acl_read predecessor, successor;
 	const struct fields *given; /* the headers that the new object gets; NULL if not known */
 };
 
-void s3_access_learn(struct s3 *s3, const struct fields *headers)
+void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
 {
 	const char *server;
 
@@ -66,28 +66,29 @@ static bool should_have_tags_already(const struct store_req *req)
 	return req->op == STORE_COPY || req->op == STORE_UPLOAD_FINISH;
 }
 
-static bool may_ask(const struct s3_feature *feature)
+static bool may_ask(const struct s3_optional_api *feature)
 {
 	return clock_now() >= feature->ask_after;
 }
 
-static bool wants_tags(const struct succession *succession, const struct fields *meta)
+static bool wants_tags(const struct carry_over *carry_over, const struct fields *meta)
 {
-	const struct s3_access *access = &succession->s3->access;
+	const struct s3_tag_acl_support *access = &carry_over->s3->access;
 
-	if (succession->req->op == STORE_COPY && access->keeps_tags[STORE_COPY])
+	if (carry_over->req->op == STORE_COPY && access->keeps_tags[STORE_COPY])
 		return false;
 	return tag_count(meta) || (!(meta && access->counts_tags) && may_ask(&access->tags));
 }
 
 static void submit(struct store *store, struct store_req *req)
 {
-	struct succession *succession = container_of(store, struct succession, store);
+	struct carry_over *carry_over = container_of(store, struct carry_over, store);
 
-	s3_start(succession->s3, req, (struct s3_manner){ .nested = true, .for_write = true });
+	s3_start(carry_over->s3, req,
+		 (struct s3_call_options){ .nested = true, .for_write = true });
 }
 
-static void learn_feature(struct s3_feature *feature, int result)
+static void learn_feature(struct s3_optional_api *feature, int result)
 {
 	if (!result)
 		feature->allowed = true;
@@ -98,8 +99,8 @@ static void learn_feature(struct s3_feature *feature, int result)
 }
 
 /* Tags can decide who may read an object, so one that is known to have them never loses them. */
-static int judge_answer(const struct store_req *req, const struct reading *reading,
-			const struct store_req *asked)
+static int failure_of(const struct store_req *req, const struct tags_acl_read *reading,
+		      const struct store_req *asked)
 {
 	bool has_tags = tag_count(reading->meta ?: req->meta) || *tags_in(req->begun_with);
 	int result = asked->reply.result;
@@ -111,12 +112,12 @@ static int judge_answer(const struct store_req *req, const struct reading *readi
 	return asked->op == STORE_GET_TAGS && has_tags && req->op != STORE_COPY ? -EACCES : 0;
 }
 
-static int take_answer(struct succession *succession, struct reading *reading,
+static int take_answer(struct carry_over *carry_over, struct tags_acl_read *reading,
 		       const struct store_req *asked)
 {
-	struct s3_access *access = &succession->s3->access;
+	struct s3_tag_acl_support *access = &carry_over->s3->access;
 	const struct fields *found = &asked->reply.meta;
-	int result = asked->reply.result, ret = judge_answer(succession->req, reading, asked);
+	int result = asked->reply.result, ret = failure_of(carry_over->req, reading, asked);
 
 	if (asked->op != STORE_GET_OWNERSHIP)
 		learn_feature(asked->op == STORE_GET_TAGS ? &access->tags : &access->acls, result);
@@ -134,14 +135,14 @@ static int take_answer(struct succession *succession, struct reading *reading,
 }
 
 /* All in one round trip. */
-static int read_access(struct succession *succession, struct reading *reading)
+static int read_tags_and_acl(struct carry_over *carry_over, struct tags_acl_read *reading)
 {
-	struct s3_access *access = &succession->s3->access;
+	struct s3_tag_acl_support *access = &carry_over->s3->access;
 	struct store_req asked[3];
 	size_t count = 0;
 	int ret = 0;
 
-	if (wants_tags(succession, reading->meta))
+	if (wants_tags(carry_over, reading->meta))
 		asked[count++] = (struct store_req){ .op = STORE_GET_TAGS, .key = reading->key };
 	if (may_ask(&access->acls)) {
 		asked[count++] = (struct store_req){ .op = STORE_GET_ACL, .key = reading->key };
@@ -150,11 +151,11 @@ static int read_access(struct succession *succession, struct reading *reading)
 			asked[count++] =
 				(struct store_req){ .op = STORE_GET_OWNERSHIP,
 						    .key = "",
-						    .timeout = s3_trial_timeout(succession->s3) };
+						    .timeout = s3_probe_timeout(carry_over->s3) };
 	}
-	store_call_all(&succession->store, asked, count);
+	store_call_all(&carry_over->store, asked, count);
 	for (size_t i = 0; i < count; i++) {
-		ret = ret ?: take_answer(succession, reading, &asked[i]);
+		ret = ret ?: take_answer(carry_over, reading, &asked[i]);
 		store_req_fini(&asked[i]);
 	}
 	return ret;
@@ -171,15 +172,15 @@ static const struct fields *meta_of_predecessor(const struct store_req *req)
 }
 
 /* A failure is explained in the reply of the successor's request. */
-static int read_predecessor(struct succession *succession)
+static int read_predecessor(struct carry_over *carry_over)
 {
-	struct reading *reading = &succession->predecessor;
-	struct store_req *req = succession->req;
+	struct tags_acl_read *reading = &carry_over->predecessor;
+	struct store_req *req = carry_over->req;
 	int ret;
 
 	reading->key = req->predecessor;
 	reading->meta = meta_of_predecessor(req);
-	ret = read_access(succession, reading);
+	ret = read_tags_and_acl(carry_over, reading);
 	if (ret) {
 		req->reply.err = reading->err;
 		req->reply.expired = reading->expired;
@@ -262,30 +263,30 @@ static bool same_grants(const struct fields *a, const struct fields *b)
 	return has_grants_of(a, b) && has_grants_of(b, a);
 }
 
-static bool acl_may_differ(const struct succession *succession)
+static bool acl_may_differ(const struct carry_over *carry_over)
 {
-	const struct fields *given = succession->given, *wanted = &succession->predecessor.headers;
-	const struct s3_feature *acls = &succession->s3->access.acls;
+	const struct fields *given = carry_over->given, *wanted = &carry_over->predecessor.headers;
+	const struct s3_optional_api *acls = &carry_over->s3->access.acls;
 
 	if (!given)
 		return acls->allowed && may_ask(acls);
 	return !same_grants(given, wanted);
 }
 
-static bool tags_may_differ(const struct succession *succession)
+static bool tags_may_differ(const struct carry_over *carry_over)
 {
-	const struct fields *given = succession->given, *wanted = &succession->predecessor.headers;
+	const struct fields *given = carry_over->given, *wanted = &carry_over->predecessor.headers;
 
 	if (!given)
-		return *tags_in(wanted) || may_ask(&succession->s3->access.tags);
+		return *tags_in(wanted) || may_ask(&carry_over->s3->access.tags);
 	return !has_tags_of(given, wanted) || !has_tags_of(wanted, given);
 }
 
 /* Ceph 16 loses the tags of a copy and of a multipart upload. */
-static bool tags_may_be_lost(const struct succession *succession)
+static bool tags_may_be_lost(const struct carry_over *carry_over)
 {
-	return *tags_in(succession->given) &&
-	       !succession->s3->access.keeps_tags[succession->req->op];
+	return *tags_in(carry_over->given) &&
+	       !carry_over->s3->access.keeps_tags[carry_over->req->op];
 }
 
 static void describe_acl(const struct fields *headers, struct strbuf *out)
@@ -299,154 +300,154 @@ static void describe_acl(const struct fields *headers, struct strbuf *out)
 		strbuf_puts(out, headers ? "private" : "unknown");
 }
 
-static void report_acl(const struct succession *succession, const char *why)
+static void report_acl(const struct carry_over *carry_over, const char *why)
 {
 	struct strbuf given = { 0 }, wanted = { 0 };
 
-	describe_acl(succession->given, &given);
-	describe_acl(&succession->predecessor.headers, &wanted);
+	describe_acl(carry_over->given, &given);
+	describe_acl(&carry_over->predecessor.headers, &wanted);
 	log_error("\"%s\" should have the ACL [%s], but may have that of its upload, [%s]: %s",
-		  succession->req->key, strbuf_str(&wanted), strbuf_str(&given), why);
+		  carry_over->req->key, strbuf_str(&wanted), strbuf_str(&given), why);
 	strbuf_free(&wanted);
 	strbuf_free(&given);
 }
 
-static void report_tags(const struct succession *succession, const char *why)
+static void report_tags(const struct carry_over *carry_over, const char *why)
 {
-	const char *key = succession->req->key, *wanted = tags_in(&succession->predecessor.headers);
+	const char *key = carry_over->req->key, *wanted = tags_in(&carry_over->predecessor.headers);
 
-	if (!tags_may_differ(succession))
+	if (!tags_may_differ(carry_over))
 		log_error("\"%s\" may have lost its tags, which were %s: %s", key, wanted, why);
 	else
 		log_error("\"%s\" should have the tags [%s], but may have those of its upload, "
 			  "[%s]: %s",
-			  key, wanted, succession->given ? tags_in(succession->given) : "unknown",
+			  key, wanted, carry_over->given ? tags_in(carry_over->given) : "unknown",
 			  why);
 }
 
 /* For an upload that another mount began. If this fails, both are set whatever they are. */
-static void read_successor(struct succession *succession, const struct fields *meta)
+static void read_successor(struct carry_over *carry_over, const struct fields *meta)
 {
-	struct reading *reading = &succession->successor;
+	struct tags_acl_read *reading = &carry_over->successor;
 
-	reading->key = succession->req->key;
+	reading->key = carry_over->req->key;
 	reading->meta = meta;
-	if (!read_access(succession, reading) &&
-	    !(reading->acl_refused && succession->s3->access.acls.allowed))
-		succession->given = &reading->headers;
+	if (!read_tags_and_acl(carry_over, reading) &&
+	    !(reading->acl_refused && carry_over->s3->access.acls.allowed))
+		carry_over->given = &reading->headers;
 }
 
 /* Ceph acknowledges an ACL and drops it if the object changes just then, so it is read back. */
-static void set_acl(struct succession *succession)
+static void set_acl(struct carry_over *carry_over)
 {
 	struct store_req put = { .op = STORE_PUT_ACL,
-				 .key = succession->req->key,
-				 .meta = &succession->predecessor.headers };
+				 .key = carry_over->req->key,
+				 .meta = &carry_over->predecessor.headers };
 	struct store_req get = { .op = STORE_GET_ACL, .key = put.key };
 
-	if (store_call(&succession->store, &put))
-		report_acl(succession, put.reply.err.msg);
-	else if (store_call(&succession->store, &get))
-		report_acl(succession, get.reply.err.msg);
-	else if (succession->given && same_grants(&get.reply.meta, succession->given))
-		report_acl(succession, "the store has not changed it");
+	if (store_call(&carry_over->store, &put))
+		report_acl(carry_over, put.reply.err.msg);
+	else if (store_call(&carry_over->store, &get))
+		report_acl(carry_over, get.reply.err.msg);
+	else if (carry_over->given && same_grants(&get.reply.meta, carry_over->given))
+		report_acl(carry_over, "the store has not changed it");
 	store_req_fini(&get);
 	store_req_fini(&put);
 }
 
-static void set_tags(struct succession *succession)
+static void set_tags(struct carry_over *carry_over)
 {
 	struct store_req put = { .op = STORE_PUT_TAGS,
-				 .key = succession->req->key,
-				 .meta = &succession->predecessor.headers };
+				 .key = carry_over->req->key,
+				 .meta = &carry_over->predecessor.headers };
 
-	if (store_call(&succession->store, &put))
-		report_tags(succession, put.reply.err.msg);
+	if (store_call(&carry_over->store, &put))
+		report_tags(carry_over, put.reply.err.msg);
 	store_req_fini(&put);
 }
 
 /* @head shows that the key holds our own object. The two are set in turn, or they would race. */
-static void set_access(struct succession *succession, const struct store_reply *head)
+static void set_tags_and_acl(struct carry_over *carry_over, const struct store_reply *head)
 {
-	const struct store_req *req = succession->req;
+	const struct store_req *req = carry_over->req;
 	bool tagged = tag_count(&head->meta);
 
-	if (!succession->given)
-		read_successor(succession, &head->meta);
-	else if (tagged && tags_may_be_lost(succession) && has_meta_of(req, head))
-		succession->s3->access.keeps_tags[req->op] = true;
-	if (acl_may_differ(succession))
-		set_acl(succession);
-	if (tags_may_differ(succession) || (!tagged && tags_may_be_lost(succession)))
-		set_tags(succession);
+	if (!carry_over->given)
+		read_successor(carry_over, &head->meta);
+	else if (tagged && tags_may_be_lost(carry_over) && has_meta_of(req, head))
+		carry_over->s3->access.keeps_tags[req->op] = true;
+	if (acl_may_differ(carry_over))
+		set_acl(carry_over);
+	if (tags_may_differ(carry_over) || (!tagged && tags_may_be_lost(carry_over)))
+		set_tags(carry_over);
 }
 
 /* Another object is left alone, though it may have been made from ours, or ours may yet arrive. */
-static void report_unset(const struct succession *succession, const struct store_reply *head)
+static void report_unset(const struct carry_over *carry_over, const struct store_reply *head)
 {
 	const char *why = head->result ? head->err.msg : "the name holds another object just now";
 
-	if (acl_may_differ(succession))
-		report_acl(succession, why);
-	if (tags_may_differ(succession) || (head->result && tags_may_be_lost(succession)))
-		report_tags(succession, why);
+	if (acl_may_differ(carry_over))
+		report_acl(carry_over, why);
+	if (tags_may_differ(carry_over) || (head->result && tags_may_be_lost(carry_over)))
+		report_tags(carry_over, why);
 }
 
 /* The commit has happened or may have, and cannot be undone. So a failure here is only logged. */
-static void correct_successor(struct succession *succession)
+static void correct_successor(struct carry_over *carry_over)
 {
-	const struct store_req *req = succession->req;
+	const struct store_req *req = carry_over->req;
 	struct store_req head = { .op = STORE_HEAD, .key = req->key };
 
-	if (!acl_may_differ(succession) && !tags_may_differ(succession) &&
-	    !tags_may_be_lost(succession))
+	if (!acl_may_differ(carry_over) && !tags_may_differ(carry_over) &&
+	    !tags_may_be_lost(carry_over))
 		return;
 	if (req->reply.expired)
-		head.timeout = s3_grace_time(succession->s3);
-	if (!store_call(&succession->store, &head) && is_result_of(req, &head.reply))
-		set_access(succession, &head.reply);
+		head.timeout = s3_grace_time(carry_over->s3);
+	if (!store_call(&carry_over->store, &head) && is_result_of(req, &head.reply))
+		set_tags_and_acl(carry_over, &head.reply);
 	else if (head.reply.result != -ENOENT)
-		report_unset(succession, &head.reply);
+		report_unset(carry_over, &head.reply);
 	store_req_fini(&head);
 }
 
 static void submit_successor(struct store *store, struct store_req *req)
 {
-	struct succession *succession = container_of(store, struct succession, store);
+	struct carry_over *carry_over = container_of(store, struct carry_over, store);
 
-	s3_start(succession->s3, req,
-		 (struct s3_manner){ .access = &succession->predecessor.headers });
+	s3_start(carry_over->s3, req,
+		 (struct s3_call_options){ .access = &carry_over->predecessor.headers });
 }
 
 /* The request is done() only when its tags and ACL are in place, so a copy of it is what is sent.
  */
-static void call_successor(struct succession *succession)
+static void call_successor(struct carry_over *carry_over)
 {
-	struct store_req sent = *succession->req;
+	struct store_req sent = *carry_over->req;
 
-	succession->store.submit = submit_successor;
-	store_call(&succession->store, &sent);
-	succession->store.submit = submit;
-	succession->req->reply = sent.reply;
+	carry_over->store.submit = submit_successor;
+	store_call(&carry_over->store, &sent);
+	carry_over->store.submit = submit;
+	carry_over->req->reply = sent.reply;
 }
 
-void s3_submit_successor(struct s3 *s3, struct store_req *req)
+void s3_submit_keeping_tags_acls(struct s3 *s3, struct store_req *req)
 {
-	struct succession succession = { .store.submit = submit, .s3 = s3, .req = req };
+	struct carry_over carry_over = { .store.submit = submit, .s3 = s3, .req = req };
 	const struct fields *begun = req->begun_with;
 
 	if (req->op != STORE_UPLOAD_FINISH)
-		succession.given = &succession.predecessor.headers;
+		carry_over.given = &carry_over.predecessor.headers;
 	else if (begun && begun->count && !fields_error(begun))
-		succession.given = begun;
-	req->reply.result = read_predecessor(&succession);
+		carry_over.given = begun;
+	req->reply.result = read_predecessor(&carry_over);
 	if (!req->reply.result) {
-		call_successor(&succession);
+		call_successor(&carry_over);
 		if (should_have_tags_already(req) && may_have_worked(&req->reply))
-			correct_successor(&succession);
+			correct_successor(&carry_over);
 	}
-	fields_free(&succession.successor.headers);
-	fields_free(&succession.predecessor.headers);
+	fields_free(&carry_over.successor.headers);
+	fields_free(&carry_over.predecessor.headers);
 	req->done(req);
 }
 
@@ -457,7 +458,7 @@ static void copy_grants(struct fields *to, const struct fields *from)
 			fields_add(to, from->items[i].name, from->items[i].value);
 }
 
-void s3_write_access(struct s3_call *call)
+void s3_write_tags_and_grants(struct s3_call *call)
 {
 	if (*tags_in(call->access) && !should_have_tags_already(call->req))
 		fields_add(&call->headers, S3_TAGS_HEADER, tags_in(call->access));
@@ -466,7 +467,7 @@ void s3_write_access(struct s3_call *call)
 }
 
 /* The tags are there even if there are none, as an empty list stands for "not known". */
-void s3_note_sent_access(struct s3_call *call)
+void s3_note_sent_tags_and_grants(struct s3_call *call)
 {
 	if (!call->access)
 		return;
@@ -494,7 +495,7 @@ void s3_write_acl(struct s3_call *call)
  * The keys may lack the right to set an ACL, the bucket may forbid public ones, or a grantee may
  * be gone, for which Ceph says 404. Without its grants an object is open to nobody new.
  */
-bool s3_reconsider_grants(struct s3_call *call)
+bool s3_retry_without_grants(struct s3_call *call)
 {
 	long status = call->http.reply.status;
 

@@ -22,8 +22,8 @@ struct s3;
 struct s3_call;
 
 /* What the store has shown so far. */
-struct s3_access {
-	struct s3_feature {
+struct s3_tag_acl_support {
+	struct s3_optional_api {
 		_Atomic int64_t ask_after; /* FOREVER if the store lacks it */
 		atomic_bool allowed;	   /* the keys have been able to read it for some object */
 	} tags, acls;
@@ -33,22 +33,22 @@ struct s3_access {
 };
 
 /* Instead of s3_start(), for a request with a predecessor. It waits for the store. */
-void s3_submit_successor(struct s3 *s3, struct store_req *req);
+void s3_submit_keeping_tags_acls(struct s3 *s3, struct store_req *req);
 
 /* Note what the reply to a HEAD or a GET shows. */
-void s3_access_learn(struct s3 *s3, const struct fields *headers);
+void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers);
 
 /* Add the tags and grants to the headers of an attempt. */
-void s3_write_access(struct s3_call *call);
+void s3_write_tags_and_grants(struct s3_call *call);
 
 /* The headers of a PUT_ACL: the grants in the request's metadata, or else "private". */
 void s3_write_acl(struct s3_call *call);
 
 /* Put the tags and grants that an UPLOAD_START was sent with in its reply's metadata. */
-void s3_note_sent_access(struct s3_call *call);
+void s3_note_sent_tags_and_grants(struct s3_call *call);
 
 /* After a final answer. Return: whether to ask again, without the grants. */
-bool s3_reconsider_grants(struct s3_call *call);
+bool s3_retry_without_grants(struct s3_call *call);
 
 /*
  * access_reply.c: readers, as in reply.c. Tags and grants are put in the reply's metadata, as the
@@ -59,7 +59,7 @@ int s3_read_acl(struct s3_call *call);
 int s3_read_ownership(struct s3_call *call);
 
 /* What the final @error means for one of those requests. -EPERM: the keys may not make it. */
-int s3_access_error(const struct s3_call *call, const char *code, int error);
+int s3_tag_acl_error(const struct s3_call *call, const char *code, int error);
 
 /* The body of a PUT_TAGS, from the value of S3_TAGS_HEADER. */
 void s3_tags_to_xml(const char *header, struct strbuf *xml);

@@ -4,8 +4,8 @@
 #include "client.h"
 #include "http/blocking_request.h"
 
-static int read_greeting(const struct s3 *s3, const struct s3_endpoint *endpoint,
-			 const struct http_reply *reply, struct s3_greeting *out, struct err *err)
+static int read_ping_reply(const struct s3 *s3, const struct s3_endpoint *endpoint,
+			   const struct http_reply *reply, struct s3_greeting *out, struct err *err)
 {
 	const char *text = fields_get(&reply->headers, "date");
 	struct strbuf advice = { 0 };
@@ -26,24 +26,25 @@ static int read_greeting(const struct s3 *s3, const struct s3_endpoint *endpoint
 	return 0;
 }
 
-static int greet(struct s3 *s3, const struct s3_endpoint *endpoint, struct s3_greeting *out,
-		 struct err *err)
+static int ping(struct s3 *s3, const struct s3_endpoint *endpoint, struct s3_greeting *out,
+		struct err *err)
 {
 	struct fields headers = { 0 };
 	struct strbuf url = { 0 };
-	struct http_errand errand = { .http = { .method = "HEAD", .headers = &headers } };
+	struct http_blocking_request request = { .http = { .method = "HEAD",
+							   .headers = &headers } };
 	int ret;
 
 	s3_add_origin(&url, endpoint, endpoint->url.origin);
 	strbuf_printf(&url, "/%s", endpoint->virtual_host ? "" : s3->config.bucket);
-	errand.http.url = url.data;
+	request.http.url = url.data;
 	if (strbuf_error(&url)) {
 		ret = err_nomem(err);
 	} else {
-		http_run_errand(s3->http, &errand, clock_now() + s3_first_timeout(&s3->config));
-		ret = read_greeting(s3, endpoint, &errand.http.reply, out, err);
+		http_send_blocking(s3->http, &request, clock_now() + s3_first_timeout(&s3->config));
+		ret = read_ping_reply(s3, endpoint, &request.http.reply, out, err);
 	}
-	http_call_reset(&errand.http);
+	http_call_reset(&request.http);
 	strbuf_free(&url);
 	return ret;
 }
@@ -56,9 +57,9 @@ int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err
 
 	if (ret)
 		return ret;
-	ret = greet(s3, s3->roster.endpoints, out, err);
-	for (unsigned i = 1; ret && i < s3->roster.endpoint_count; i++)
-		if (greet(s3, &s3->roster.endpoints[i], out, &later) == 0)
+	ret = ping(s3, s3->pool.endpoints, out, err);
+	for (unsigned i = 1; ret && i < s3->pool.endpoint_count; i++)
+		if (ping(s3, &s3->pool.endpoints[i], out, &later) == 0)
 			ret = 0;
 	s3_close(s3);
 	return ret;

@@ -10,8 +10,8 @@
 #include "http/stream.h"
 #include "transport/sigv4.h"
 
-#define KEYS_PATIENCE (5 * SEC)
-#define CHECK_PATIENCE (5 * SEC)
+#define KEYS_TIMEOUT (5 * SEC)
+#define CHECK_TIMEOUT (5 * SEC)
 #define SILENCE_SUSPECT SEC /* an asker that gives up after that counts against the server */
 #define DOCUMENT_MAX (64 * KIB)
 
@@ -22,7 +22,7 @@ enum {
 
 struct s3_relay {
 	struct s3 *s3;
-	struct http_lines lines;
+	struct http_conn_cache conns;
 };
 
 struct s3_relay_call {
@@ -32,14 +32,14 @@ struct s3_relay_call {
 	struct store_req req; /* for the words of a failure */
 	struct http_stream stream;
 	struct s3_answer answer;
-	int64_t patience;
+	int64_t stall_timeout;
 	bool open, reported;
 	sem_t keys_ready;
 };
 
-static bool is_method(const struct s3_relay_call *relay_call, const char *method)
+static bool is_method(const struct s3_relay_call *relayed, const char *method)
 {
-	return strcmp(relay_call->request->method, method) == 0;
+	return strcmp(relayed->request->method, method) == 0;
 }
 
 static void on_keys(struct aws_waiter *waiter, bool renewed)
@@ -50,70 +50,70 @@ static void on_keys(struct aws_waiter *waiter, bool renewed)
 struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
 					   const struct s3_relay_request *request)
 {
-	struct s3_relay_call *relay_call = calloc(1, sizeof(*relay_call));
+	struct s3_relay_call *relayed = calloc(1, sizeof(*relayed));
 
-	if (!relay_call)
+	if (!relayed)
 		return NULL;
-	relay_call->relay = relay;
-	relay_call->request = request;
-	relay_call->req.op = is_method(relay_call, "HEAD") ? STORE_HEAD : STORE_GET;
-	relay_call->call.s3 = relay->s3;
-	relay_call->call.req = &relay_call->req;
-	relay_call->call.waiter.ready = on_keys;
-	relay_call->stream.call = &relay_call->call.http;
-	relay_call->stream.watched = request->asker;
-	relay_call->answer.headers = &relay_call->call.http.reply.headers;
-	relay_call->patience = relay->s3->config.timeout * (request->slow ? SLOW_FACTOR : 1);
-	sem_init(&relay_call->keys_ready, 0, 0);
-	return relay_call;
+	relayed->relay = relay;
+	relayed->request = request;
+	relayed->req.op = is_method(relayed, "HEAD") ? STORE_HEAD : STORE_GET;
+	relayed->call.s3 = relay->s3;
+	relayed->call.req = &relayed->req;
+	relayed->call.waiter.ready = on_keys;
+	relayed->stream.call = &relayed->call.http;
+	relayed->stream.watched = request->asker;
+	relayed->answer.headers = &relayed->call.http.reply.headers;
+	relayed->stall_timeout = relay->s3->config.timeout * (request->slow ? SLOW_FACTOR : 1);
+	sem_init(&relayed->keys_ready, 0, 0);
+	return relayed;
 }
 
 /* A success counts only once its body has come, as far as that is wanted. */
-static void report(struct s3_relay_call *relay_call)
+static void report(struct s3_relay_call *relayed)
 {
-	struct s3_call *call = &relay_call->call;
+	struct s3_call *call = &relayed->call;
 
-	if (!relay_call->reported && call->http.reply.began)
-		s3_roster_report(call->server, &call->http, call->wish.server);
-	relay_call->reported = true;
+	if (!relayed->reported && call->http.reply.began)
+		s3_server_report(call->server, &call->http, call->choice.server);
+	relayed->reported = true;
 }
 
-static void forget_attempt(struct s3_relay_call *relay_call)
+static void release_attempt(struct s3_relay_call *relayed)
 {
-	if (relay_call->stream.answered)
-		report(relay_call);
-	relay_call->reported = false;
-	http_stream_close(&relay_call->stream);
-	s3_forget_attempt(&relay_call->call);
-	strbuf_free(&relay_call->answer.document);
+	if (relayed->stream.answered)
+		report(relayed);
+	relayed->reported = false;
+	http_stream_close(&relayed->stream);
+	s3_release_attempt(&relayed->call);
+	strbuf_free(&relayed->answer.document);
 }
 
-void s3_relay_call_destroy(struct s3_relay_call *relay_call)
+void s3_relay_call_destroy(struct s3_relay_call *relayed)
 {
-	forget_attempt(relay_call);
-	sem_destroy(&relay_call->keys_ready);
-	free(relay_call);
+	release_attempt(relayed);
+	sem_destroy(&relayed->keys_ready);
+	free(relayed);
 }
 
-const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relay_call)
+const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relayed)
 {
-	return &relay_call->answer;
+	return &relayed->answer;
 }
 
-static int build(struct s3_relay_call *relay_call)
+static int build(struct s3_relay_call *relayed)
 {
-	const struct s3_relay_request *request = relay_call->request;
-	struct s3_call *call = &relay_call->call;
+	const struct s3_relay_request *request = relayed->request;
+	struct s3_call *call = &relayed->call;
 	struct strbuf path = { 0 };
 	int ret = fields_copy(&call->headers, request->headers);
 
-	call->server = s3_roster_take(&call->s3->roster, &call->wish);
-	call->bearings = s3_site_bearings(call->s3);
+	call->server = s3_pool_pick(&call->s3->pool, &call->choice);
+	call->corrections = s3_current_corrections(call->s3);
 	call->keys = aws_provider_keys(call->s3->provider);
 	call->http.method = request->method;
 	call->http.headers = &call->headers;
 	call->http.body_len = request->body_len;
-	call->http.patience = relay_call->patience;
+	call->http.stall_timeout = relayed->stall_timeout;
 	strbuf_puts(&path, "/");
 	uri_encode(&path, request->bucket ?: "");
 	strbuf_puts(&path, request->key ? "/" : "");
@@ -127,43 +127,43 @@ static int build(struct s3_relay_call *relay_call)
 	return ret;
 }
 
-static int broke_off(struct s3_relay_call *relay_call, struct err *err)
+static int transfer_failed(struct s3_relay_call *relayed, struct err *err)
 {
-	struct s3_call *call = &relay_call->call;
+	struct s3_call *call = &relayed->call;
 	struct http_call *http = &call->http;
 	int error = http->reply.error;
 
 	err_format(err, "%s", http->reply.err.msg);
-	if (error == -ECANCELED && !relay_call->request->slow && http->reply.began &&
+	if (error == -ECANCELED && !relayed->request->slow && http->reply.began &&
 	    clock_now() - http->not_before - http->reply.moving_for >= SILENCE_SUSPECT)
 		http->reply.error = err_set(&http->reply.err, -EIO, "it is silent");
-	report(relay_call);
+	report(relayed);
 	return error;
 }
 
 /* What does not fit is of no interest, and a refusal stands even if its body breaks off. */
-static void read_document(struct s3_relay_call *relay_call)
+static void read_document(struct s3_relay_call *relayed)
 {
-	struct http_reply *reply = &relay_call->call.http.reply;
+	struct http_reply *reply = &relayed->call.http.reply;
 	char piece[4 * KIB];
 	ssize_t len;
 
 	while (reply->body.len < DOCUMENT_MAX &&
-	       (len = http_stream_read(&relay_call->stream, piece, sizeof(piece), 1)) > 0)
+	       (len = http_stream_read(&relayed->stream, piece, sizeof(piece), 1)) > 0)
 		strbuf_add(&reply->body, piece, len);
-	http_stream_close(&relay_call->stream);
+	http_stream_close(&relayed->stream);
 	reply->error = 0;
 }
 
-static bool renew_keys(struct s3_relay_call *relay_call)
+static bool renew_keys(struct s3_relay_call *relayed)
 {
-	struct s3_call *call = &relay_call->call;
+	struct s3_call *call = &relayed->call;
 
-	call->deadline = clock_now() + KEYS_PATIENCE;
-	if (!s3_suspect_keys(call))
+	call->deadline = clock_now() + KEYS_TIMEOUT;
+	if (!s3_should_renew_keys(call))
 		return false;
 	aws_provider_renew(call->s3->provider, &call->waiter);
-	TEMP_FAILURE_RETRY(sem_wait(&relay_call->keys_ready));
+	TEMP_FAILURE_RETRY(sem_wait(&relayed->keys_ready));
 	return call->waiter.renewed;
 }
 
@@ -176,22 +176,22 @@ static bool is_about_signature(const struct s3_call *call, const char *code)
 	       (token && strstr(strbuf_str(&call->http.reply.body), token));
 }
 
-static int refused(struct s3_relay_call *relay_call, struct err *err)
+static int refused(struct s3_relay_call *relayed, struct err *err)
 {
-	struct s3_answer *answer = &relay_call->answer;
-	struct s3_call *call = &relay_call->call;
-	unsigned corrections = call->corrections;
+	struct s3_answer *answer = &relayed->answer;
+	struct s3_call *call = &relayed->call;
+	unsigned correction_count = call->correction_count;
 	bool renewed;
 
-	read_document(relay_call);
-	report(relay_call);
+	read_document(relayed);
+	report(relayed);
 	if (strbuf_error(&call->http.reply.body))
 		return err_nomem(err);
-	renewed = renew_keys(relay_call);
+	renewed = renew_keys(relayed);
 	s3_read_error(call);
 	s3_error_code(call, answer->code);
-	*err = relay_call->req.reply.err;
-	if (renewed || call->corrections > corrections)
+	*err = relayed->req.reply.err;
+	if (renewed || call->correction_count > correction_count)
 		return -EAGAIN;
 	if (is_about_signature(call, answer->code))
 		return -EKEYREJECTED;
@@ -212,94 +212,94 @@ static uint64_t announced_length(const struct s3_answer *answer)
 	return length;
 }
 
-static int read_answer(struct s3_relay_call *relay_call, struct err *err)
+static int read_answer(struct s3_relay_call *relayed, struct err *err)
 {
-	struct s3_answer *answer = &relay_call->answer;
-	struct s3_call *call = &relay_call->call;
+	struct s3_answer *answer = &relayed->answer;
+	struct s3_call *call = &relayed->call;
 
 	answer->status = call->http.reply.status;
 	answer->length = announced_length(answer);
 	if (answer->status / 100 != 2)
-		return refused(relay_call, err);
-	s3_suspect_keys(call); /* which notes that they work */
-	if (!relay_call->stream.all_sent)
+		return refused(relayed, err);
+	s3_should_renew_keys(call); /* which notes that they work */
+	if (!relayed->stream.all_sent)
 		return err_set(err, -EIO, "it answered before it had the whole body");
 	return 0;
 }
 
 /* After a step of the stream that gave @result. */
-static int take_stock(struct s3_relay_call *relay_call, int result, struct err *err)
+static int after_step(struct s3_relay_call *relayed, int result, struct err *err)
 {
 	if (result)
-		return broke_off(relay_call, err);
-	return relay_call->stream.answered ? read_answer(relay_call, err) : 0;
+		return transfer_failed(relayed, err);
+	return relayed->stream.answered ? read_answer(relayed, err) : 0;
 }
 
 /* Before the first byte of any body. */
-static bool may_repeat(const struct s3_relay_call *relay_call, int error)
+static bool may_repeat(const struct s3_relay_call *relayed, int error)
 {
-	const struct http_reply *reply = &relay_call->call.http.reply;
+	const struct http_reply *reply = &relayed->call.http.reply;
 
-	if (error != -EIO || !reply->error || relay_call->call.wish.server)
+	if (error != -EIO || !reply->error || relayed->call.choice.server)
 		return error == -EAGAIN;
-	return !reply->sent || relay_call->request->body_len || is_method(relay_call, "GET") ||
-	       is_method(relay_call, "HEAD");
+	return !reply->sent || relayed->request->body_len || is_method(relayed, "GET") ||
+	       is_method(relayed, "HEAD");
 }
 
-static int attempt(struct s3_relay_call *relay_call, struct err *err)
+static int attempt(struct s3_relay_call *relayed, struct err *err)
 {
-	struct s3_call *call = &relay_call->call;
+	struct s3_call *call = &relayed->call;
 
-	if (build(relay_call))
+	if (build(relayed))
 		return err_nomem(err);
-	return take_stock(relay_call,
-			  http_stream_open(&relay_call->stream, &relay_call->relay->lines,
-					   call->server, call->s3->config.ca_bundle),
+	return after_step(relayed,
+			  http_stream_open(&relayed->stream, &relayed->relay->conns, call->server,
+					   call->s3->config.ca_bundle),
 			  err);
 }
 
 /* A request without a body has its answer when this returns. */
-static int open_once(struct s3_relay_call *relay_call, struct err *err)
+static int open_once(struct s3_relay_call *relayed, struct err *err)
 {
 	int ret;
 
-	if (relay_call->open)
+	if (relayed->open)
 		return 0;
-	relay_call->open = true;
-	ret = attempt(relay_call, err);
-	for (int count = 1; count < ATTEMPTS_MAX && may_repeat(relay_call, ret); count++) {
-		forget_attempt(relay_call);
-		ret = attempt(relay_call, err);
+	relayed->open = true;
+	ret = attempt(relayed, err);
+	for (int count = 1; count < ATTEMPTS_MAX && may_repeat(relayed, ret); count++) {
+		release_attempt(relayed);
+		ret = attempt(relayed, err);
 	}
 	return ret;
 }
 
-int s3_relay_call_write(struct s3_relay_call *relay_call, const void *data, size_t len,
+int s3_relay_call_write(struct s3_relay_call *relayed, const void *data, size_t len,
 			struct err *err)
 {
-	int ret = len ? open_once(relay_call, err) : 0;
+	int ret = len ? open_once(relayed, err) : 0;
 
 	if (ret || !len)
 		return ret;
-	return take_stock(relay_call, http_stream_write(&relay_call->stream, data, len), err);
+	return after_step(relayed, http_stream_write(&relayed->stream, data, len), err);
 }
 
 /* The write of the last byte has waited for the answer. */
-int s3_relay_call_finish(struct s3_relay_call *relay_call, struct err *err)
+int s3_relay_call_finish(struct s3_relay_call *relayed, struct err *err)
 {
-	int ret = open_once(relay_call, err);
+	int ret = open_once(relayed, err);
 
-	if (!ret && !relay_call->stream.answered)
+	if (!ret && !relayed->stream.answered)
 		return err_set(err, -EIO, "the request ended without an answer");
 	return ret;
 }
 
-ssize_t s3_relay_call_read(struct s3_relay_call *relay_call, void *buf, size_t room, size_t least,
+ssize_t s3_relay_call_read(struct s3_relay_call *relayed, void *buf, size_t room, size_t least,
 			   struct err *err)
 {
-	ssize_t len = http_stream_read(&relay_call->stream, buf, room, least);
+	ssize_t len = http_stream_read(&relayed->stream, buf, room, least);
 
-	return len < 0 ? broke_off(relay_call, err) : len;
+	return len < 0 ? transfer_failed(relayed, err) : len;
 }
 
 /* Keys that may not list the buckets are refused in a way that shows them to be known. */
@@ -309,20 +309,20 @@ static int check(struct s3_relay *relay, struct s3_server *server, struct err *e
 	char hash[SIGV4_HEX_SIZE], start[4 * KIB];
 	const struct s3_relay_request request = { "GET", .query = &none, .headers = &none,
 						  .payload_hash = hash, .asker = -1 };
-	struct s3_relay_call *relay_call =
+	struct s3_relay_call *relayed =
 		sigv4_hash("", 0, hash) ? NULL : s3_relay_call_create(relay, &request);
 	int ret;
 
-	if (!relay_call)
+	if (!relayed)
 		return err_nomem(err);
-	relay_call->call.wish.server = server;
-	relay_call->patience = MIN(relay_call->patience, CHECK_PATIENCE);
-	ret = s3_relay_call_finish(relay_call, err);
+	relayed->call.choice.server = server;
+	relayed->stall_timeout = MIN(relayed->stall_timeout, CHECK_TIMEOUT);
+	ret = s3_relay_call_finish(relayed, err);
 	if (!ret) /* so that the connection is kept, as a rule */
-		http_stream_read(&relay_call->stream, start, sizeof(start), sizeof(start));
-	if (ret == -EREMOTEIO && strcmp(relay_call->answer.code, "AccessDenied") == 0)
+		http_stream_read(&relayed->stream, start, sizeof(start), sizeof(start));
+	if (ret == -EREMOTEIO && strcmp(relayed->answer.code, "AccessDenied") == 0)
 		ret = 0;
-	s3_relay_call_destroy(relay_call);
+	s3_relay_call_destroy(relayed);
 	return ret;
 }
 
@@ -331,7 +331,7 @@ int s3_relay_check(struct s3_relay *relay, struct err *err)
 	return check(relay, NULL, err);
 }
 
-static int visit(void *relay, struct s3_server *server, struct err *err)
+static int health_check(void *relay, struct s3_server *server, struct err *err)
 {
 	return check(relay, server, err);
 }
@@ -340,26 +340,26 @@ int s3_relay_open(const struct s3_config *config, struct s3_relay **out, struct 
 {
 	struct s3_relay *relay = calloc(1, sizeof(*relay));
 	int ret = relay ? s3_create(config, &relay->s3, err) : err_nomem(err);
-	struct s3_roster *roster;
+	struct s3_endpoint_pool *pool;
 
 	if (ret) {
 		free(relay);
 		return ret;
 	}
-	http_lines_init(&relay->lines);
+	http_conn_cache_init(&relay->conns);
 	relay->s3->connected = true;
-	roster = &relay->s3->roster;
-	for (unsigned i = 0; i < roster->endpoint_count; i++)
-		roster->endpoints[i].accepted = true;
-	s3_roster_start(roster, (struct s3_visitor){ visit, relay }, 0);
+	pool = &relay->s3->pool;
+	for (unsigned i = 0; i < pool->endpoint_count; i++)
+		pool->endpoints[i].accepted = true;
+	s3_refresh_start(pool, (struct s3_health_checker){ health_check, relay }, 0);
 	*out = relay;
 	return 0;
 }
 
 void s3_relay_close(struct s3_relay *relay)
 {
-	s3_roster_stop(&relay->s3->roster, FOREVER);
-	http_lines_fini(&relay->lines);
+	s3_refresh_stop(&relay->s3->pool, FOREVER);
+	http_conn_cache_fini(&relay->conns);
 	s3_close(relay->s3);
 	free(relay);
 }

@@ -12,7 +12,7 @@
 /* Expat refuses a reference to a control character, so it is shown <?control N?> in its place. */
 #define CONTROL "control"
 
-struct walk {
+struct xml_reader {
 	XML_Parser parser;
 	xml_element_fn element;
 	void *ctx;
@@ -24,51 +24,51 @@ struct walk {
 };
 
 /* expat may still call a handler or two after this. */
-static void stop(struct walk *walk, int error)
+static void stop(struct xml_reader *reader, int error)
 {
-	walk->error = error;
-	XML_StopParser(walk->parser, XML_FALSE);
+	reader->error = error;
+	XML_StopParser(reader->parser, XML_FALSE);
 }
 
 static void on_start(void *data, const char *name, const char **attrs)
 {
 	const char *colon = strchr(name, ':');
-	struct walk *walk = data;
+	struct xml_reader *reader = data;
 
-	if (walk->error)
+	if (reader->error)
 		return;
-	if (walk->depth == XML_MAX_DEPTH) {
-		walk->too_deep = true;
-		stop(walk, -EBADMSG);
+	if (reader->depth == XML_MAX_DEPTH) {
+		reader->too_deep = true;
+		stop(reader, -EBADMSG);
 		return;
 	}
-	walk->parent_len[walk->depth++] = walk->path.len;
-	strbuf_puts(&walk->path, walk->path.len ? "/" : "");
-	strbuf_puts(&walk->path, colon ? colon + 1 : name);
-	strbuf_truncate(&walk->text, 0);
+	reader->parent_len[reader->depth++] = reader->path.len;
+	strbuf_puts(&reader->path, reader->path.len ? "/" : "");
+	strbuf_puts(&reader->path, colon ? colon + 1 : name);
+	strbuf_truncate(&reader->text, 0);
 }
 
 static void on_text(void *data, const char *text, int len)
 {
-	struct walk *walk = data;
+	struct xml_reader *reader = data;
 
-	strbuf_add(&walk->text, text, len);
+	strbuf_add(&reader->text, text, len);
 }
 
 static void on_end(void *data, const char *name)
 {
-	struct walk *walk = data;
+	struct xml_reader *reader = data;
 	int ret = -ENOMEM;
 
-	if (walk->error)
+	if (reader->error)
 		return;
-	strbuf_puts(&walk->text, ""); /* so that there is a string to hand out */
-	if (!walk->path.failed && !walk->text.failed)
-		ret = walk->element(walk->ctx, walk->path.data, walk->text.data);
+	strbuf_puts(&reader->text, ""); /* so that there is a string to hand out */
+	if (!reader->path.failed && !reader->text.failed)
+		ret = reader->element(reader->ctx, reader->path.data, reader->text.data);
 	if (ret)
-		stop(walk, ret);
-	strbuf_truncate(&walk->path, walk->parent_len[--walk->depth]);
-	strbuf_truncate(&walk->text, 0);
+		stop(reader, ret);
+	strbuf_truncate(&reader->path, reader->parent_len[--reader->depth]);
+	strbuf_truncate(&reader->text, 0);
 }
 
 static void on_doctype(void *data, const char *name, const char *sysid, const char *pubid,
@@ -99,14 +99,14 @@ static size_t control_at(const char *p, const char *end, unsigned *code)
 	return *after == ';' && *code && *code < ' ' ? after + 1 - text : 0;
 }
 
-static bool feed(struct walk *walk, const char *data, size_t len, bool last)
+static bool feed(struct xml_reader *reader, const char *data, size_t len, bool last)
 {
-	return XML_Parse(walk->parser, data, len, last) == XML_STATUS_OK;
+	return XML_Parse(reader->parser, data, len, last) == XML_STATUS_OK;
 }
 
-static bool feed_with_controls(struct walk *walk, const char *data, const char *end)
+static bool feed_with_controls(struct xml_reader *reader, const char *data, const char *end)
 {
-	XML_SetProcessingInstructionHandler(walk->parser, on_instruction);
+	XML_SetProcessingInstructionHandler(reader->parser, on_instruction);
 	for (const char *p = data; (p = memmem(p, end - p, "&#", 2)); p += 2) {
 		char instruction[sizeof("<?" CONTROL " 4294967295?>")];
 		unsigned code;
@@ -115,53 +115,53 @@ static bool feed_with_controls(struct walk *walk, const char *data, const char *
 		if (!len || strchr("\t\n\r", code))
 			continue;
 		snprintf(instruction, sizeof(instruction), "<?" CONTROL " %u?>", code);
-		if (!feed(walk, data, p - data, false) ||
-		    !feed(walk, instruction, strlen(instruction), false))
+		if (!feed(reader, data, p - data, false) ||
+		    !feed(reader, instruction, strlen(instruction), false))
 			return false;
 		data = p + len;
 	}
-	return feed(walk, data, end - data, true);
+	return feed(reader, data, end - data, true);
 }
 
 /* In CDATA a reference is plain text, and must stay so. */
-static bool feed_all(struct walk *walk, const char *data, size_t len)
+static bool feed_all(struct xml_reader *reader, const char *data, size_t len)
 {
-	if (walk->with_controls && !memmem(data, len, "<![CDATA[", strlen("<![CDATA[")))
-		return feed_with_controls(walk, data, data + len);
-	return feed(walk, data, len, true);
+	if (reader->with_controls && !memmem(data, len, "<![CDATA[", strlen("<![CDATA[")))
+		return feed_with_controls(reader, data, data + len);
+	return feed(reader, data, len, true);
 }
 
-static int run(struct walk *walk, const char *data, size_t len)
+static int run(struct xml_reader *reader, const char *data, size_t len)
 {
 	for (; len && isspace((unsigned char)*data); len--)
 		data++;
 	if (len > INT_MAX)
 		return -EBADMSG;
-	walk->parser = XML_ParserCreate(NULL);
-	if (!walk->parser)
+	reader->parser = XML_ParserCreate(NULL);
+	if (!reader->parser)
 		return -ENOMEM;
-	XML_SetUserData(walk->parser, walk);
-	XML_SetElementHandler(walk->parser, on_start, on_end);
-	XML_SetCharacterDataHandler(walk->parser, on_text);
-	XML_SetStartDoctypeDeclHandler(walk->parser, on_doctype);
-	if (!feed_all(walk, data, len) && !walk->error)
-		walk->error =
-			XML_GetErrorCode(walk->parser) == XML_ERROR_NO_MEMORY ? -ENOMEM : -EBADMSG;
-	XML_ParserFree(walk->parser);
-	strbuf_free(&walk->text);
-	strbuf_free(&walk->path);
-	return walk->error;
+	XML_SetUserData(reader->parser, reader);
+	XML_SetElementHandler(reader->parser, on_start, on_end);
+	XML_SetCharacterDataHandler(reader->parser, on_text);
+	XML_SetStartDoctypeDeclHandler(reader->parser, on_doctype);
+	if (!feed_all(reader, data, len) && !reader->error)
+		reader->error = XML_GetErrorCode(reader->parser) == XML_ERROR_NO_MEMORY ? -ENOMEM
+											: -EBADMSG;
+	XML_ParserFree(reader->parser);
+	strbuf_free(&reader->text);
+	strbuf_free(&reader->path);
+	return reader->error;
 }
 
 int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx)
 {
-	return run(&(struct walk){ .element = element, .ctx = ctx }, data, len);
+	return run(&(struct xml_reader){ .element = element, .ctx = ctx }, data, len);
 }
 
 int xml_parse_reply(const char *data, size_t len, xml_element_fn element, void *ctx)
 {
-	return run(&(struct walk){ .element = element, .ctx = ctx, .with_controls = true }, data,
-		   len);
+	return run(&(struct xml_reader){ .element = element, .ctx = ctx, .with_controls = true },
+		   data, len);
 }
 
 static int pass_over(void *ctx, const char *path, char *text)
@@ -171,7 +171,7 @@ static int pass_over(void *ctx, const char *path, char *text)
 
 bool xml_is_too_deep(const char *data, size_t len)
 {
-	struct walk walk = { .element = pass_over };
+	struct xml_reader reader = { .element = pass_over };
 
-	return run(&walk, data, len) && walk.too_deep;
+	return run(&reader, data, len) && reader.too_deep;
 }

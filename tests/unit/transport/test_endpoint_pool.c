@@ -9,8 +9,8 @@
 
 #define ORIGIN "http://store.test:9000"
 
-static struct s3_roster roster;
-static struct s3_dialect dialect;
+static struct s3_endpoint_pool pool;
+static struct s3_rdma_dialect dialect;
 static const char *addresses, *serving; /* each character is the last digit of 10.0.0.N */
 
 int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
@@ -44,7 +44,7 @@ void __wrap_freeaddrinfo(struct addrinfo *list)
 {
 }
 
-static int visit(void *context, struct s3_server *server, struct err *err)
+static int health_check(void *context, struct s3_server *server, struct err *err)
 {
 	char last = server->name[strlen(server->name) - 1];
 
@@ -56,14 +56,15 @@ static void pass_time(void)
 {
 	struct s3_server *server;
 
-	pthread_mutex_lock(&roster.lock);
-	if (roster.endpoints->next_lookup != FOREVER)
-		roster.endpoints->next_lookup = 0;
-	for (server = roster.servers; server; server = server->next)
+	pthread_mutex_lock(&pool.lock);
+	if (pool.endpoints->next_lookup != FOREVER)
+		pool.endpoints->next_lookup = 0;
+	for (server = pool.servers; server; server = server->next)
 		if (!server->up)
-			server->next_visit = 0;
-	pthread_mutex_unlock(&roster.lock);
-	s3_roster_start(&roster, (struct s3_visitor){ .visit = visit }, FOREVER);
+			server->next_check = 0;
+	pthread_mutex_unlock(&pool.lock);
+	s3_refresh_start(&pool, (struct s3_health_checker){ .health_check = health_check },
+			 FOREVER);
 }
 
 static void report(struct s3_server *server, long status, char peer, uint16_t port)
@@ -72,26 +73,26 @@ static void report(struct s3_server *server, long status, char peer, uint16_t po
 
 	call.reply = (struct http_reply){ .began = true, .sent = true, .status = status };
 	call.reply.peer = address_of(peer, port);
-	s3_roster_report(server, &call, false);
+	s3_server_report(server, &call, false);
 }
 
 /* Its first answer comes from @peer at @port. */
-static void open_roster(const char *endpoint, char peer, uint16_t port)
+static void open_pool(const char *endpoint, char peer, uint16_t port)
 {
 	const struct s3_config config = { .endpoint = endpoint, .bucket = "b" };
 	struct err err;
 
 	dialect.fabric = fabric_http();
-	assert_int_equal(s3_roster_init(&roster, &config, &dialect, &err), 0);
-	for (unsigned i = 0; i < roster.endpoint_count; i++)
-		roster.endpoints[i].accepted = true;
-	report(roster.servers, 200, peer, port);
+	assert_int_equal(s3_pool_init(&pool, &config, &dialect, &err), 0);
+	for (unsigned i = 0; i < pool.endpoint_count; i++)
+		pool.endpoints[i].accepted = true;
+	report(pool.servers, 200, peer, port);
 	pass_time();
 }
 
-static int close_roster(void **state)
+static int close_pool(void **state)
 {
-	s3_roster_fini(&roster);
+	s3_pool_fini(&pool);
 	return 0;
 }
 
@@ -99,7 +100,7 @@ static int close_roster(void **state)
 static void expect_servers(const char *expected)
 {
 	struct s3_server_status list[S3_SERVERS_MAX];
-	size_t count = s3_roster_list(&roster, list);
+	size_t count = s3_pool_list(&pool, list);
 	char text[2 * S3_SERVERS_MAX + 1] = "", *end = text;
 
 	for (size_t i = 0; i < count; i++)
@@ -113,9 +114,9 @@ static void an_address_that_has_gone_stays_until_a_successor_works(void **state)
 	struct s3_server *held;
 
 	addresses = serving = "23";
-	open_roster(ORIGIN, '2', 9000);
+	open_pool(ORIGIN, '2', 9000);
 	expect_servers("23");
-	held = s3_roster_take(&roster, &(struct s3_wish){ 0 });
+	held = s3_pool_pick(&pool, &(struct s3_server_choice){ 0 });
 
 	addresses = "";
 	pass_time();
@@ -131,15 +132,15 @@ static void an_address_that_has_gone_stays_until_a_successor_works(void **state)
 	expect_servers("5");
 
 	assert_non_null(skip_prefix(held->name, ORIGIN " at 10.0.0."));
-	s3_roster_put(held);
+	s3_server_put(held);
 }
 
 static void a_name_behind_a_proxy_is_one_server(void **state)
 {
 	addresses = serving = "23";
-	open_roster(ORIGIN, '2', 3128);
+	open_pool(ORIGIN, '2', 3128);
 	expect_servers("0");
-	report(roster.servers, 200, '9', 9000);
+	report(pool.servers, 200, '9', 9000);
 	pass_time();
 	expect_servers("0");
 }
@@ -147,9 +148,9 @@ static void a_name_behind_a_proxy_is_one_server(void **state)
 static void the_only_server_is_never_dropped(void **state)
 {
 	addresses = serving = "2";
-	open_roster(ORIGIN, '2', 9000);
+	open_pool(ORIGIN, '2', 9000);
 	for (int i = 0; i < 10; i++)
-		report(roster.servers, 500, '2', 9000);
+		report(pool.servers, 500, '2', 9000);
 	expect_servers("0");
 }
 
@@ -158,15 +159,15 @@ static void the_least_busy_is_taken_and_three_failures_in_a_row_drop_it(void **s
 	struct s3_server *one, *other;
 
 	serving = "12";
-	open_roster("http://10.0.0.1+http://10.0.0.2", '1', 80);
-	one = s3_roster_take(&roster, &(struct s3_wish){ 0 });
+	open_pool("http://10.0.0.1+http://10.0.0.2", '1', 80);
+	one = s3_pool_pick(&pool, &(struct s3_server_choice){ 0 });
 	for (int i = 0; i < 3; i++) {
-		other = s3_roster_take(&roster, &(struct s3_wish){ 0 });
+		other = s3_pool_pick(&pool, &(struct s3_server_choice){ 0 });
 		assert_ptr_not_equal(other, one);
-		s3_roster_put(other);
+		s3_server_put(other);
 	}
-	assert_ptr_equal(s3_roster_take(&roster, &(struct s3_wish){ .avoid = other }), one);
-	s3_roster_put(one);
+	assert_ptr_equal(s3_pool_pick(&pool, &(struct s3_server_choice){ .avoid = other }), one);
+	s3_server_put(one);
 
 	for (const long *status = (long[]){ 500, 502, 404, 504, 503, 503, 500, 0 }; *status;
 	     status++)
@@ -174,9 +175,9 @@ static void the_least_busy_is_taken_and_three_failures_in_a_row_drop_it(void **s
 	expect_servers("12");
 	report(one, 502, '1', 80);
 	expect_servers("1!2");
-	assert_ptr_equal(s3_roster_take(&roster, &(struct s3_wish){ .avoid = other }), other);
-	s3_roster_put(other);
-	s3_roster_put(one);
+	assert_ptr_equal(s3_pool_pick(&pool, &(struct s3_server_choice){ .avoid = other }), other);
+	s3_server_put(other);
+	s3_server_put(one);
 }
 
 static void a_lasting_503_drops_a_server_unless_it_says_slow_down(void **state)
@@ -185,11 +186,11 @@ static void a_lasting_503_drops_a_server_unless_it_says_slow_down(void **state)
 	struct s3_server *one;
 
 	serving = "12";
-	open_roster("http://10.0.0.1+http://10.0.0.2", '1', 80);
-	one = roster.servers;
+	open_pool("http://10.0.0.1+http://10.0.0.2", '1', 80);
+	one = pool.servers;
 	one->busy_since = clock_now() - 5 * SEC;
 	strbuf_puts(&call.reply.body, "<Error><Code>SlowDown</Code></Error>");
-	s3_roster_report(one, &call, false);
+	s3_server_report(one, &call, false);
 	strbuf_free(&call.reply.body);
 	report(one, 503, '1', 80);
 	expect_servers("12");
@@ -202,13 +203,13 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(an_address_that_has_gone_stays_until_a_successor_works,
-					  close_roster),
-		cmocka_unit_test_teardown(a_name_behind_a_proxy_is_one_server, close_roster),
+					  close_pool),
+		cmocka_unit_test_teardown(a_name_behind_a_proxy_is_one_server, close_pool),
 		cmocka_unit_test_teardown(a_lasting_503_drops_a_server_unless_it_says_slow_down,
-					  close_roster),
-		cmocka_unit_test_teardown(the_only_server_is_never_dropped, close_roster),
+					  close_pool),
+		cmocka_unit_test_teardown(the_only_server_is_never_dropped, close_pool),
 		cmocka_unit_test_teardown(
-			the_least_busy_is_taken_and_three_failures_in_a_row_drop_it, close_roster),
+			the_least_busy_is_taken_and_three_failures_in_a_row_drop_it, close_pool),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

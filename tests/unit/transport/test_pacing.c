@@ -6,70 +6,72 @@
 
 static void a_crowd_that_is_throttled_halves_the_width_once(void **state)
 {
-	struct lane lane = { .running = 64 };
+	struct concurrency_limit limit = { .running = 64 };
 
-	assert_int_equal(lane_width(&lane, SEC), LANE_WIDTH_MAX);
-	for (; lane.running > 32; lane.running--)
-		lane_throttled(&lane, SEC, 2 * SEC);
-	assert_int_equal(lane_width(&lane, 2 * SEC), 32);
+	assert_int_equal(concurrency_limit_get(&limit, SEC), CONCURRENCY_MAX);
+	for (; limit.running > 32; limit.running--)
+		concurrency_limit_throttled(&limit, SEC, 2 * SEC);
+	assert_int_equal(concurrency_limit_get(&limit, 2 * SEC), 32);
 	for (int i = 0; i < 10; i++)
-		lane_throttled(&lane, 2 * SEC + i, 2 * SEC + i);
-	assert_int_equal(lane_width(&lane, 2 * SEC + 10), LANE_WIDTH_MIN);
+		concurrency_limit_throttled(&limit, 2 * SEC + i, 2 * SEC + i);
+	assert_int_equal(concurrency_limit_get(&limit, 2 * SEC + 10), CONCURRENCY_MIN);
 }
 
 static void the_width_comes_back_with_replies_and_with_time(void **state)
 {
-	struct lane lane = { .running = 8 };
+	struct concurrency_limit limit = { .running = 8 };
 
-	lane_throttled(&lane, SEC, SEC);
+	concurrency_limit_throttled(&limit, SEC, SEC);
 	for (int i = 0; i < 4; i++) {
-		assert_int_equal(lane_width(&lane, SEC), 4);
-		lane_passed(&lane);
+		assert_int_equal(concurrency_limit_get(&limit, SEC), 4);
+		concurrency_limit_accepted(&limit);
 	}
-	assert_int_equal(lane_width(&lane, SEC), 5);
-	assert_int_equal(lane_width(&lane, 2 * SEC), 10);
-	assert_int_equal(lane_width(&lane, 8 * SEC), LANE_WIDTH_MAX);
-	assert_int_equal(lane_width(&lane, FOREVER), LANE_WIDTH_MAX);
+	assert_int_equal(concurrency_limit_get(&limit, SEC), 5);
+	assert_int_equal(concurrency_limit_get(&limit, 2 * SEC), 10);
+	assert_int_equal(concurrency_limit_get(&limit, 8 * SEC), CONCURRENCY_MAX);
+	assert_int_equal(concurrency_limit_get(&limit, FOREVER), CONCURRENCY_MAX);
 }
 
 static void a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other(void **state)
 {
-	static struct http_call writes[LANE_WIDTH_MAX + 3], lookup = { .lane = HTTP_LANE_NAMES };
-	struct http_call *waiting = &writes[LANE_WIDTH_MAX];
+	static struct http_call writes[CONCURRENCY_MAX + 3],
+		lookup = { .traffic_class = HTTP_CLASS_NAMES };
+	struct http_call *waiting = &writes[CONCURRENCY_MAX];
 	CURLM *multi = curl_multi_init();
-	struct gate gate;
+	struct http_admission admission;
 
-	gate_init(&gate);
+	admission_init(&admission);
 	for (size_t i = 0; i < ARRAY_SIZE(writes); i++) {
-		writes[i].lane = HTTP_LANE_WRITES;
-		assert_int_equal(gate_enter(&gate, &writes[i], multi, SEC), i < LANE_WIDTH_MAX);
+		writes[i].traffic_class = HTTP_CLASS_WRITES;
+		assert_int_equal(admission_enter(&admission, &writes[i], multi, SEC),
+				 i < CONCURRENCY_MAX);
 	}
-	assert_true(gate_enter(&gate, &lookup, multi, SEC));
-	gate_leave(&gate, &waiting[0], SEC); /* it has given up */
-	assert_false(gate_enter(&gate, &waiting[1], multi, SEC));
-	gate_leave(&gate, &writes[0], SEC);
-	assert_false(gate_enter(&gate, &waiting[2], multi, SEC));
-	assert_true(gate_enter(&gate, &waiting[1], multi, SEC));
-	gate_fini(&gate);
+	assert_true(admission_enter(&admission, &lookup, multi, SEC));
+	admission_leave(&admission, &waiting[0], SEC); /* it has given up */
+	assert_false(admission_enter(&admission, &waiting[1], multi, SEC));
+	admission_leave(&admission, &writes[0], SEC);
+	assert_false(admission_enter(&admission, &waiting[2], multi, SEC));
+	assert_true(admission_enter(&admission, &waiting[1], multi, SEC));
+	admission_fini(&admission);
 	curl_multi_cleanup(multi);
 }
 
 static void an_urgent_call_passes_a_full_lane_and_counts_in_it(void **state)
 {
-	static struct http_call calls[LANE_WIDTH_MAX + 1], urgent = { .urgent = true };
-	struct http_call *waiting = &calls[LANE_WIDTH_MAX];
+	static struct http_call calls[CONCURRENCY_MAX + 1], urgent = { .urgent = true };
+	struct http_call *waiting = &calls[CONCURRENCY_MAX];
 	CURLM *multi = curl_multi_init();
-	struct gate gate;
+	struct http_admission admission;
 
-	gate_init(&gate);
+	admission_init(&admission);
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-		gate_enter(&gate, &calls[i], multi, SEC);
-	assert_true(gate_enter(&gate, &urgent, multi, SEC));
-	gate_leave(&gate, &calls[0], SEC);
-	assert_false(gate_enter(&gate, waiting, multi, SEC));
-	gate_leave(&gate, &urgent, SEC);
-	assert_true(gate_enter(&gate, waiting, multi, SEC));
-	gate_fini(&gate);
+		admission_enter(&admission, &calls[i], multi, SEC);
+	assert_true(admission_enter(&admission, &urgent, multi, SEC));
+	admission_leave(&admission, &calls[0], SEC);
+	assert_false(admission_enter(&admission, waiting, multi, SEC));
+	admission_leave(&admission, &urgent, SEC);
+	assert_true(admission_enter(&admission, waiting, multi, SEC));
+	admission_fini(&admission);
 	curl_multi_cleanup(multi);
 }
 
@@ -89,7 +91,7 @@ static void silence_is_noticed_as_soon_with_three_minutes_as_with_one(void **sta
 static void a_call_has_lost_only_the_time_in_which_nothing_was_answered(void **state)
 {
 	static struct outage outage;
-	const enum http_lane writes = HTTP_LANE_WRITES, names = HTTP_LANE_NAMES;
+	const enum http_class writes = HTTP_CLASS_WRITES, names = HTTP_CLASS_NAMES;
 
 	outage_init(&outage);
 	assert_int_equal(outage_call_waiting_since(&outage, writes, SEC, 90 * SEC), 90 * SEC);
@@ -113,7 +115,7 @@ static void only_a_prompt_read_of_the_same_key_is_a_repeat(void **state)
 	other.key = "b";
 	put.op = STORE_PUT;
 	outage_init(&outage);
-	outage_note_ending(&outage, &get, 10 * SEC, 190 * SEC);
+	outage_note_ended_request(&outage, &get, 10 * SEC, 190 * SEC);
 	assert_int_equal(outage_repeat_waiting_since(&outage, &get, 191 * SEC), 10 * SEC);
 	assert_int_equal(outage_repeat_waiting_since(&outage, &other, 191 * SEC), 191 * SEC);
 	assert_int_equal(outage_repeat_waiting_since(&outage, &put, 191 * SEC), 191 * SEC);

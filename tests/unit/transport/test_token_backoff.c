@@ -3,84 +3,85 @@
 #include "s3/endpoints/token_backoff.h"
 
 /* Return: whether the last of them began a rest. */
-static bool fail_thrice(struct health *health, size_t len, bool refused)
+static bool fail_thrice(struct token_backoff *backoff, size_t len, bool refused)
 {
-	assert_false(health_fail(health, len, refused, 0));
-	assert_false(health_fail(health, len, refused, 0));
-	return health_fail(health, len, refused, 0);
+	assert_false(token_backoff_fail(backoff, len, refused, 0));
+	assert_false(token_backoff_fail(backoff, len, refused, 0));
+	return token_backoff_fail(backoff, len, refused, 0);
 }
 
 static void scattered_failures_rest_nothing(void **state)
 {
-	struct health health = { 0 };
+	struct token_backoff backoff = { 0 };
 
 	for (int i = 0; i < 10; i++) {
-		assert_false(health_fail(&health, 8 * MIB, i % 2, 0));
-		assert_false(health_fail(&health, 8 * MIB, i % 2, 0));
-		assert_false(health_succeed(&health, 8 * MIB));
+		assert_false(token_backoff_fail(&backoff, 8 * MIB, i % 2, 0));
+		assert_false(token_backoff_fail(&backoff, 8 * MIB, i % 2, 0));
+		assert_false(token_backoff_succeed(&backoff, 8 * MIB));
 	}
-	assert_int_equal(health_limit(&health, 0), SIZE_MAX);
+	assert_int_equal(token_backoff_limit(&backoff, 0), SIZE_MAX);
 }
 
 static void a_rest_lets_one_trial_through_ever_more_rarely(void **state)
 {
-	struct health health = { 0 };
+	struct token_backoff backoff = { 0 };
 	int64_t now = 0;
 
-	assert_true(fail_thrice(&health, 8 * MIB, false));
-	assert_int_equal(health_limit(&health, 0), 0);
-	for (int64_t pause = HEALTH_REST_FIRST; now < 3600 * SEC; pause *= 2) {
-		pause = MIN(pause, HEALTH_REST_MAX);
+	assert_true(fail_thrice(&backoff, 8 * MIB, false));
+	assert_int_equal(token_backoff_limit(&backoff, 0), 0);
+	for (int64_t pause = TOKEN_BACKOFF_FIRST; now < 3600 * SEC; pause *= 2) {
+		pause = MIN(pause, TOKEN_BACKOFF_MAX);
 		now += pause;
-		assert_false(health_admit(&health, 1, now - 1));
-		assert_true(health_admit(&health, 1, now));
-		assert_false(health_admit(&health, 1, now));
-		assert_false(health_fail(&health, 1, false, now));
+		assert_false(token_backoff_admit(&backoff, 1, now - 1));
+		assert_true(token_backoff_admit(&backoff, 1, now));
+		assert_false(token_backoff_admit(&backoff, 1, now));
+		assert_false(token_backoff_fail(&backoff, 1, false, now));
 	}
-	assert_true(health_succeed(&health, 1));
-	assert_true(health_admit(&health, GIB, now));
+	assert_true(token_backoff_succeed(&backoff, 1));
+	assert_true(token_backoff_admit(&backoff, GIB, now));
 }
 
 static void refusals_of_a_size_set_a_limit(void **state)
 {
-	struct health health = { 0 };
+	struct token_backoff backoff = { 0 };
 
-	for (int i = 0; i < HEALTH_FAILURES; i++) {
-		assert_false(health_succeed(&health, 3 * MIB));
-		assert_int_equal(health_fail(&health, 32 * MIB, true, 0), i == HEALTH_FAILURES - 1);
+	for (int i = 0; i < TOKEN_BACKOFF_FAILURES; i++) {
+		assert_false(token_backoff_succeed(&backoff, 3 * MIB));
+		assert_int_equal(token_backoff_fail(&backoff, 32 * MIB, true, 0),
+				 i == TOKEN_BACKOFF_FAILURES - 1);
 	}
-	assert_int_equal(health_limit(&health, 0), 16 * MIB);
-	assert_true(fail_thrice(&health, 16 * MIB, true));
-	assert_true(health_admit(&health, 8 * MIB, 0));
-	assert_false(health_admit(&health, 8 * MIB + 1, 0));
-	assert_false(health_succeed(&health, 8 * MIB));
-	assert_int_equal(health_limit(&health, 0), 8 * MIB);
-	assert_true(health_succeed(&health, 32 * MIB));
-	assert_int_equal(health_limit(&health, 0), SIZE_MAX);
+	assert_int_equal(token_backoff_limit(&backoff, 0), 16 * MIB);
+	assert_true(fail_thrice(&backoff, 16 * MIB, true));
+	assert_true(token_backoff_admit(&backoff, 8 * MIB, 0));
+	assert_false(token_backoff_admit(&backoff, 8 * MIB + 1, 0));
+	assert_false(token_backoff_succeed(&backoff, 8 * MIB));
+	assert_int_equal(token_backoff_limit(&backoff, 0), 8 * MIB);
+	assert_true(token_backoff_succeed(&backoff, 32 * MIB));
+	assert_int_equal(token_backoff_limit(&backoff, 0), SIZE_MAX);
 }
 
 static void a_size_that_is_small_or_has_worked_is_no_limit(void **state)
 {
-	struct health small = { 0 }, known = { 0 };
+	struct token_backoff small = { 0 }, known = { 0 };
 
 	assert_true(fail_thrice(&small, MIB, true));
-	assert_int_equal(health_limit(&small, 0), 0);
-	health_succeed(&known, 8 * MIB);
+	assert_int_equal(token_backoff_limit(&small, 0), 0);
+	token_backoff_succeed(&known, 8 * MIB);
 	assert_true(fail_thrice(&known, 8 * MIB, true));
-	assert_int_equal(health_limit(&known, 0), 0);
+	assert_int_equal(token_backoff_limit(&known, 0), 0);
 }
 
 static void an_outage_leaves_only_a_short_rest(void **state)
 {
-	struct health health = { 0 };
+	struct token_backoff backoff = { 0 };
 	int64_t now = 0;
 
-	assert_true(fail_thrice(&health, MIB, false));
+	assert_true(fail_thrice(&backoff, MIB, false));
 	for (; now < 600 * SEC; now += SEC)
-		health_admit(&health, MIB, now);
-	assert_false(health_admit(&health, MIB, now + HEALTH_REST_FIRST));
-	health_excuse(&health, now);
-	assert_true(health_admit(&health, MIB, now + HEALTH_REST_FIRST));
+		token_backoff_admit(&backoff, MIB, now);
+	assert_false(token_backoff_admit(&backoff, MIB, now + TOKEN_BACKOFF_FIRST));
+	token_backoff_shorten(&backoff, now);
+	assert_true(token_backoff_admit(&backoff, MIB, now + TOKEN_BACKOFF_FIRST));
 }
 
 int main(void)

@@ -9,8 +9,8 @@
 #include "base/thread.h"
 #include "s3/request/region_clock.h"
 
-#define CONNECT_PATIENCE (5 * SEC) /* where there are others to turn to */
-#define BUSY_PATIENCE (5 * SEC)
+#define CONNECT_TIMEOUT (5 * SEC) /* where there are others to turn to */
+#define BUSY_TIMEOUT (5 * SEC)
 
 /* A server that fails this soon after its return stays away longer. */
 #define PROBATION (60 * SEC)
@@ -19,10 +19,10 @@ enum {
 	FAILURES_MAX = 3
 };
 
-struct s3_server *s3_roster_add_locked(struct s3_endpoint *endpoint, const union net_addr *address)
+struct s3_server *s3_server_add_locked(struct s3_endpoint *endpoint, const union net_addr *address)
 {
 	struct s3_server *server = calloc(1, sizeof(*server));
-	struct s3_roster *roster = endpoint->roster;
+	struct s3_endpoint_pool *pool = endpoint->pool;
 	char ip[INET6_ADDRSTRLEN] = "";
 
 	if (!server)
@@ -34,41 +34,41 @@ struct s3_server *s3_roster_add_locked(struct s3_endpoint *endpoint, const union
 	}
 	snprintf(server->name, sizeof(server->name), "%.200s%s%s", endpoint->url.origin,
 		 address ? " at " : "", ip);
-	if (address || roster->endpoint_count > 1)
+	if (address || pool->endpoint_count > 1)
 		stpcpy(stpcpy(server->label, server->name), ": ");
-	s3_tokens_init(&server->tokens, roster->dialect, server->label);
-	DL_APPEND(roster->servers, server);
-	roster->count++;
+	s3_tokens_init(&server->tokens, pool->dialect, server->label);
+	DL_APPEND(pool->servers, server);
+	pool->count++;
 	return server;
 }
 
 static void remove_server(struct s3_server *server)
 {
-	DL_DELETE(server->endpoint->roster->servers, server);
+	DL_DELETE(server->endpoint->pool->servers, server);
 	s3_tokens_fini(&server->tokens);
 	free(server);
 }
 
-void s3_roster_retire_locked(struct s3_server *server)
+void s3_server_retire_locked(struct s3_server *server)
 {
 	server->up = false;
-	server->gone = true;
-	server->endpoint->roster->count--;
-	if (!server->holders)
+	server->retired = true;
+	server->endpoint->pool->count--;
+	if (!server->refs)
 		remove_server(server);
 }
 
-void s3_roster_put_locked(struct s3_server *server)
+void s3_server_put_locked(struct s3_server *server)
 {
-	if (!--server->holders && server->gone)
+	if (!--server->refs && server->retired)
 		remove_server(server);
 }
 
-void s3_roster_put(struct s3_server *server)
+void s3_server_put(struct s3_server *server)
 {
-	LOCK_GUARD(&server->endpoint->roster->lock);
+	LOCK_GUARD(&server->endpoint->pool->lock);
 
-	s3_roster_put_locked(server);
+	s3_server_put_locked(server);
 }
 
 /* libcurl takes these names for loopback, and asks nobody. */
@@ -95,15 +95,15 @@ static int add_endpoint(struct s3_endpoint *endpoint, const struct s3_config *co
 			       s3_endpoint_setting(config));
 	endpoint->virtual_host = s3_is_virtual(config->addressing, &endpoint->url, config->bucket);
 	endpoint->next_lookup = needs_lookup(endpoint->url.host) ? 0 : FOREVER;
-	server = s3_roster_add_locked(endpoint, NULL);
+	server = s3_server_add_locked(endpoint, NULL);
 	if (!server)
 		return err_nomem(err);
 	server->up = true;
-	server->next_visit = FOREVER;
+	server->next_check = FOREVER;
 	return 0;
 }
 
-static int add_endpoints(struct s3_roster *roster, const struct s3_config *config, char *list,
+static int add_endpoints(struct s3_endpoint_pool *pool, const struct s3_config *config, char *list,
 			 struct err *err)
 {
 	unsigned count = 1;
@@ -114,146 +114,147 @@ static int add_endpoints(struct s3_roster *roster, const struct s3_config *confi
 	if (count > S3_SERVERS_MAX)
 		return err_set(err, -E2BIG, "there may be up to %d endpoints; check %s",
 			       S3_SERVERS_MAX, s3_endpoint_setting(config));
-	roster->endpoints = calloc(count, sizeof(*roster->endpoints));
-	if (!roster->endpoints)
+	pool->endpoints = calloc(count, sizeof(*pool->endpoints));
+	if (!pool->endpoints)
 		return err_nomem(err);
-	roster->endpoint_count = count;
-	for (struct s3_endpoint *each = roster->endpoints; list && !ret; each++) {
-		each->roster = roster;
+	pool->endpoint_count = count;
+	for (struct s3_endpoint *each = pool->endpoints; list && !ret; each++) {
+		each->pool = pool;
 		ret = add_endpoint(each, config, strsep(&list, S3_ENDPOINT_SEPARATOR), err);
 	}
 	return ret;
 }
 
-int s3_roster_init(struct s3_roster *roster, const struct s3_config *config,
-		   const struct s3_dialect *dialect, struct err *err)
+int s3_pool_init(struct s3_endpoint_pool *pool, const struct s3_config *config,
+		 const struct s3_rdma_dialect *dialect, struct err *err)
 {
 	char *list = strdup(config->endpoint);
 	int ret;
 
-	*roster = (struct s3_roster){ .dialect = dialect, .bucket = config->bucket };
-	nosleep_mutex_init(&roster->lock);
-	pthread_cond_init(&roster->chore_ended, NULL);
-	ret = list ? add_endpoints(roster, config, list, err) : err_nomem(err);
+	*pool = (struct s3_endpoint_pool){ .dialect = dialect, .bucket = config->bucket };
+	nosleep_mutex_init(&pool->lock);
+	pthread_cond_init(&pool->task_ended, NULL);
+	ret = list ? add_endpoints(pool, config, list, err) : err_nomem(err);
 	free(list);
 	return ret;
 }
 
-void s3_roster_fini(struct s3_roster *roster)
+void s3_pool_fini(struct s3_endpoint_pool *pool)
 {
 	struct s3_server *server, *following;
 
-	s3_roster_stop(roster, 0);
-	if (roster->queue)
-		workq_destroy(roster->queue);
-	DL_FOREACH_SAFE(roster->servers, server, following)
+	s3_refresh_stop(pool, 0);
+	if (pool->queue)
+		workq_destroy(pool->queue);
+	DL_FOREACH_SAFE(pool->servers, server, following)
 		remove_server(server);
-	for (unsigned i = 0; i < roster->endpoint_count; i++)
-		http_url_free(&roster->endpoints[i].url);
-	free(roster->endpoints);
-	pthread_cond_destroy(&roster->chore_ended);
-	pthread_mutex_destroy(&roster->lock);
+	for (unsigned i = 0; i < pool->endpoint_count; i++)
+		http_url_free(&pool->endpoints[i].url);
+	free(pool->endpoints);
+	pthread_cond_destroy(&pool->task_ended);
+	pthread_mutex_destroy(&pool->lock);
 }
 
 /* Each quality outweighs all that follow it. */
-static unsigned merit_locked(struct s3_server *server, const struct s3_wish *wish)
+static unsigned score_locked(struct s3_server *server, const struct s3_server_choice *choice)
 {
-	const struct store_req *req = wish->token;
+	const struct store_req *req = choice->token;
 
-	return (server->endpoint->accepted && !server->gone) << 3 | server->up << 2 |
-	       (server != wish->avoid) << 1 |
+	return (server->endpoint->accepted && !server->retired) << 3 | server->up << 2 |
+	       (server != choice->avoid) << 1 |
 	       (req && s3_tokens_limit(&server->tokens, req->op) >= req->data.len);
 }
 
-static struct s3_server *choose_locked(struct s3_roster *roster, const struct s3_wish *wish)
+static struct s3_server *choose_locked(struct s3_endpoint_pool *pool,
+				       const struct s3_server_choice *choice)
 {
-	struct s3_server *best = roster->servers;
-	unsigned best_merit;
+	struct s3_server *best = pool->servers;
+	unsigned best_score;
 
 	if (!best->next)
 		return best;
-	best_merit = merit_locked(best, wish);
+	best_score = score_locked(best, choice);
 	for (struct s3_server *each = best->next; each; each = each->next) {
-		unsigned merit = merit_locked(each, wish);
+		unsigned score = score_locked(each, choice);
 
-		if (merit > best_merit || (merit == best_merit && each->holders < best->holders)) {
+		if (score > best_score || (score == best_score && each->refs < best->refs)) {
 			best = each;
-			best_merit = merit;
+			best_score = score;
 		}
 	}
 	if (best->next) {
-		DL_DELETE(roster->servers, best);
-		DL_APPEND(roster->servers, best);
+		DL_DELETE(pool->servers, best);
+		DL_APPEND(pool->servers, best);
 	}
 	return best;
 }
 
-struct s3_server *s3_roster_take(struct s3_roster *roster, const struct s3_wish *wish)
+struct s3_server *s3_pool_pick(struct s3_endpoint_pool *pool, const struct s3_server_choice *choice)
 {
-	LOCK_GUARD(&roster->lock);
-	struct s3_server *server = wish->server ?: choose_locked(roster, wish);
+	LOCK_GUARD(&pool->lock);
+	struct s3_server *server = choice->server ?: choose_locked(pool, choice);
 
-	server->holders++;
+	server->refs++;
 	server->attempts++;
-	s3_roster_tend_locked(roster);
+	s3_refresh_due_locked(pool);
 	return server;
 }
 
-struct s3_server *s3_roster_hold(struct s3_endpoint *endpoint)
+struct s3_server *s3_endpoint_get_server(struct s3_endpoint *endpoint)
 {
-	LOCK_GUARD(&endpoint->roster->lock);
+	LOCK_GUARD(&endpoint->pool->lock);
 	struct s3_server *server;
 
-	DL_SEARCH_SCALAR(endpoint->roster->servers, server, endpoint, endpoint);
+	DL_SEARCH_SCALAR(endpoint->pool->servers, server, endpoint, endpoint);
 	if (!server || *server->why_down.msg)
 		return NULL;
-	server->holders++;
+	server->refs++;
 	return server;
 }
 
-void s3_roster_direct(struct s3_server *server, struct http_call *call)
+void s3_server_route(struct s3_server *server, struct http_call *call)
 {
-	struct s3_roster *roster = server->endpoint->roster;
-	LOCK_GUARD(&roster->lock);
+	struct s3_endpoint_pool *pool = server->endpoint->pool;
+	LOCK_GUARD(&pool->lock);
 	const struct s3_server *each;
 
 	call->server = call->servers = 0;
-	DL_FOREACH(roster->servers, each) {
+	DL_FOREACH(pool->servers, each) {
 		call->server += each->up && (uintptr_t)each < (uintptr_t)server;
 		call->servers += each->up;
 	}
 	call->address = server->address;
-	call->connect_patience = roster->count > 1 ? CONNECT_PATIENCE : 0;
+	call->connect_timeout = pool->count > 1 ? CONNECT_TIMEOUT : 0;
 }
 
 /* It may come back as another server, so its tokens have to be proved anew. */
-void s3_roster_drop_locked(struct s3_server *server, const char *why)
+void s3_server_mark_down_locked(struct s3_server *server, const char *why)
 {
 	int64_t now = clock_now();
 
 	if (*why && (server->up || !*server->why_down.msg))
 		log_warn("leaving out %s: %s", server->name, why);
 	if (server->up && *why && server->pause && now < server->up_since + PROBATION)
-		server->pause = MIN(2 * server->pause, S3_VISIT_PAUSE_MAX);
+		server->pause = MIN(2 * server->pause, S3_CHECK_PAUSE_MAX);
 	else if (server->up)
-		server->pause = *why ? S3_VISIT_PAUSE : 0;
-	server->next_visit = now + (server->up ? server->pause : S3_VISIT_PAUSE);
+		server->pause = *why ? S3_CHECK_PAUSE : 0;
+	server->next_check = now + (server->up ? server->pause : S3_CHECK_PAUSE);
 	server->up = false;
 	server->drops++;
 	err_format(&server->why_down, "%s", why);
-	s3_tokens_adopt(&server->tokens, NULL);
+	s3_tokens_reset(&server->tokens, NULL);
 }
 
-void s3_roster_drop(struct s3_server *server, const char *why)
+void s3_server_mark_down(struct s3_server *server, const char *why)
 {
 	DEFER_LOGS();
-	LOCK_GUARD(&server->endpoint->roster->lock);
+	LOCK_GUARD(&server->endpoint->pool->lock);
 
 	if (server->up)
-		s3_roster_drop_locked(server, why);
+		s3_server_mark_down_locked(server, why);
 }
 
-static void note_success_locked(struct s3_server *server)
+static void reset_failures_locked(struct s3_server *server)
 {
 	server->failures = 0;
 	server->busy_since = 0;
@@ -266,12 +267,12 @@ static bool says_slow_down(const struct http_reply *reply)
 }
 
 /* One that throttles is at work. Any other 503 may be throttling too, so it is slow to count. */
-static bool judge_status_locked(struct s3_server *server, const struct http_call *call)
+static bool status_fails_server_locked(struct s3_server *server, const struct http_call *call)
 {
 	long status = call->reply.status;
 
 	if (status < 500 || status == 501 || status == 507 || says_slow_down(&call->reply)) {
-		note_success_locked(server);
+		reset_failures_locked(server);
 		return false;
 	}
 	if (http_may_blame_token(call))
@@ -279,86 +280,87 @@ static bool judge_status_locked(struct s3_server *server, const struct http_call
 	if (status != 503)
 		return ++server->failures >= FAILURES_MAX;
 	server->busy_since = server->busy_since ?: clock_now();
-	return clock_now() - server->busy_since >= BUSY_PATIENCE;
+	return clock_now() - server->busy_since >= BUSY_TIMEOUT;
 }
 
-static bool judge_error_locked(struct s3_server *server, const struct http_reply *reply)
+static bool error_fails_server_locked(struct s3_server *server, const struct http_reply *reply)
 {
 	if (!reply->began || reply->error == -ECANCELED || reply->error == -ENOMEM ||
 	    reply->overflowed)
 		return false;
 	if (!reply->sent || reply->error == -ETIMEDOUT)
 		return true;
-	return !reply->hopeless && ++server->failures >= FAILURES_MAX;
+	return !reply->permanent && ++server->failures >= FAILURES_MAX;
 }
 
-static void judge_locked(struct s3_server *server, const struct http_call *call)
+static void count_reply_locked(struct s3_server *server, const struct http_call *call)
 {
 	const struct http_reply *reply = &call->reply;
 	struct err why = reply->err;
 
-	if (!(reply->error ? judge_error_locked(server, reply) : judge_status_locked(server, call)))
+	if (!(reply->error ? error_fails_server_locked(server, reply)
+			   : status_fails_server_locked(server, call)))
 		return;
 	if (!reply->error)
 		err_format(&why, "it keeps answering HTTP %ld", reply->status);
-	note_success_locked(server);
-	s3_roster_drop_locked(server, why.msg);
+	reset_failures_locked(server);
+	s3_server_mark_down_locked(server, why.msg);
 }
 
 static bool has_others_up_locked(const struct s3_server *server)
 {
 	const struct s3_server *each;
 
-	DL_FOREACH(server->endpoint->roster->servers, each)
+	DL_FOREACH(server->endpoint->pool->servers, each)
 		if (each->up && each != server)
 			return true;
 	return false;
 }
 
-bool s3_roster_hold_if_others(struct s3_server *server)
+bool s3_server_get_if_others_up(struct s3_server *server)
 {
-	LOCK_GUARD(&server->endpoint->roster->lock);
+	LOCK_GUARD(&server->endpoint->pool->lock);
 	bool found = has_others_up_locked(server);
 
-	server->holders += found;
+	server->refs += found;
 	return found;
 }
 
-bool s3_roster_report(struct s3_server *server, const struct http_call *call, bool pinned)
+bool s3_server_report(struct s3_server *server, const struct http_call *call, bool pinned)
 {
-	struct s3_roster *roster = server->endpoint->roster;
+	struct s3_endpoint_pool *pool = server->endpoint->pool;
 	DEFER_LOGS();
-	LOCK_GUARD(&roster->lock);
+	LOCK_GUARD(&pool->lock);
 
 	if (!call->reply.error && call->reply.peer.sa.sa_family) {
 		server->endpoint->local = call->reply.local;
 		server->endpoint->peer = call->reply.peer;
 	}
-	if (pinned || !roster->visitor.visit || roster->count == 1)
+	if (pinned || !pool->checker.health_check || pool->count == 1)
 		return false;
 	/* What was sent before its return says nothing of it now. */
 	if (server->up && call->not_before >= server->up_since)
-		judge_locked(server, call);
+		count_reply_locked(server, call);
 	if (has_others_up_locked(server))
 		return !server->up;
 	if (!server->up && http_succeeded(&call->reply))
-		server->next_visit = 0;
+		server->next_check = 0;
 	return false;
 }
 
-size_t s3_roster_token_limit(struct s3_roster *roster, enum store_op op)
+size_t s3_pool_token_limit(struct s3_endpoint_pool *pool, enum store_op op)
 {
-	LOCK_GUARD(&roster->lock);
+	LOCK_GUARD(&pool->lock);
 	struct s3_server *server;
 	size_t limit = 0;
 
-	DL_FOREACH(roster->servers, server)
+	DL_FOREACH(pool->servers, server)
 		if (server->up && limit < STORE_TOKEN_MAX)
 			limit = MAX(limit, s3_tokens_limit(&server->tokens, op));
 	return limit;
 }
 
-static size_t breadth(const struct s3_token_status *status)
+static size_t total_limit(const struct s3_token_status *status)
 {
 	size_t sum = 0;
 
@@ -368,25 +370,25 @@ static size_t breadth(const struct s3_token_status *status)
 }
 
 /* The server whose tokens do best speaks for all, as that is where the bytes go. */
-void s3_roster_status(struct s3_roster *roster, struct s3_token_status *out)
+void s3_pool_token_status(struct s3_endpoint_pool *pool, struct s3_token_status *out)
 {
-	LOCK_GUARD(&roster->lock);
+	LOCK_GUARD(&pool->lock);
 	struct s3_server *server;
 	bool found = false;
 
 	*out = (struct s3_token_status){ .transport = fabric_http()->ops->name,
 					 .reason = { "every server has failed" } };
-	DL_FOREACH(roster->servers, server) {
+	DL_FOREACH(pool->servers, server) {
 		struct s3_token_status own;
 
 		if (!server->up)
 			continue;
 		s3_tokens_status(&server->tokens, &own);
-		if (!found || breadth(&own) > breadth(out))
+		if (!found || total_limit(&own) > total_limit(out))
 			*out = own;
 		found = true;
 	}
-	s3_roster_tend_locked(roster);
+	s3_refresh_due_locked(pool);
 }
 
 static int by_name(const void *a, const void *b)
@@ -395,16 +397,16 @@ static int by_name(const void *a, const void *b)
 			  ((const struct s3_server_status *)b)->name);
 }
 
-size_t s3_roster_list(struct s3_roster *roster, struct s3_server_status out[S3_SERVERS_MAX])
+size_t s3_pool_list(struct s3_endpoint_pool *pool, struct s3_server_status out[S3_SERVERS_MAX])
 {
-	LOCK_GUARD(&roster->lock);
+	LOCK_GUARD(&pool->lock);
 	struct s3_server *server;
 	size_t count = 0;
 
-	DL_FOREACH(roster->servers, server) {
+	DL_FOREACH(pool->servers, server) {
 		struct s3_server_status *status = &out[count];
 
-		if (server->gone || count == S3_SERVERS_MAX)
+		if (server->retired || count == S3_SERVERS_MAX)
 			continue;
 		*status =
 			(struct s3_server_status){ .up = server->up, .attempts = server->attempts };

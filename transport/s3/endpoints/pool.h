@@ -5,10 +5,9 @@
  * dropped, and is back only once a visit has found it fit. The only server of a store is never
  * dropped. There is no timer: a request, or a call for the status, starts the chores that are due.
  *
- * Ownership: a server stays put from s3_roster_take() or s3_roster_hold() until s3_roster_put().
- * Threading: any thread, but for init and fini. The lock comes before those of the tokens and of
- *            the queue of chores.
- * Blocking:  only start, stop and fini sleep.
+ * Ownership: a server stays put from s3_pool_pick() or s3_endpoint_get_server() until
+ * s3_server_put(). Threading: any thread, but for init and fini. The lock comes before those of the
+ * tokens and of the queue of chores. Blocking:  only start, stop and fini sleep.
  */
 #pragma once
 
@@ -17,15 +16,15 @@
 #include "http/url.h"
 #include "token_policy.h"
 
-#define S3_VISIT_PAUSE (2 * SEC)
-#define S3_VISIT_PAUSE_MAX (32 * SEC)
+#define S3_CHECK_PAUSE (2 * SEC)
+#define S3_CHECK_PAUSE_MAX (32 * SEC)
 
 struct s3_endpoint {
-	struct s3_roster *roster;
+	struct s3_endpoint_pool *pool;
 	struct http_url url;
-	bool virtual_host;    /* the bucket goes in the host's name, and not in the path */
-	atomic_bool accepted; /* as having the same objects as the others that are */
-	atomic_bool stranger; /* it has once been seen to differ */
+	bool virtual_host;	/* the bucket goes in the host's name, and not in the path */
+	atomic_bool accepted;	/* as having the same objects as the others that are */
+	atomic_bool mismatched; /* it has once been seen to differ */
 
 	/* Under the roster's lock. */
 	union net_addr local, peer; /* the ends of the last connection that got an answer */
@@ -37,32 +36,32 @@ struct s3_server {
 	struct s3_endpoint *endpoint;
 	union net_addr address; /* of no family if the choice is libcurl's */
 	char name[S3_SERVER_NAME_SIZE], label[S3_SERVER_NAME_SIZE + 2];
-	struct s3_tokens tokens;
+	struct s3_token_policy tokens;
 
 	/* Under the roster's lock. */
-	bool up, gone, visiting;
+	bool up, retired, checking;
 	bool leaving;	     /* it stays only until a successor is up */
 	struct err why_down; /* empty unless it has failed */
-	unsigned holders;
+	unsigned refs;
 	uint64_t attempts, drops;
 	unsigned failures;  /* in a row, */
 	int64_t busy_since; /* and when the 503s in a row began, or 0 */
-	int64_t up_since, pause, next_visit;
-	struct work visit;
+	int64_t up_since, pause, next_check;
+	struct work health_check;
 	struct s3_server *prev, *next;
 };
 
-struct s3_visitor {
+struct s3_health_checker {
 	/*
 	 * Runs on a thread of the roster, and may sleep. Return: 0 if @server is fit for use; 1 if
 	 * it is, but may be fitter later; -EXDEV if it is another store's; or another failure.
 	 */
-	int (*visit)(void *context, struct s3_server *server, struct err *err);
+	int (*health_check)(void *context, struct s3_server *server, struct err *err);
 	void *context;
 };
 
-struct s3_roster {
-	const struct s3_dialect *dialect;
+struct s3_endpoint_pool {
+	const struct s3_rdma_dialect *dialect;
 	const char *bucket;
 	struct s3_endpoint *endpoints;
 	unsigned endpoint_count;
@@ -70,62 +69,64 @@ struct s3_roster {
 	pthread_mutex_t lock;	   /* guards the rest */
 	struct s3_server *servers; /* whichever has waited longest for an attempt comes first */
 	unsigned count;		   /* of those that have not gone */
-	struct s3_visitor visitor; /* zero before the start and after the stop */
+	struct s3_health_checker checker; /* zero before the start and after the stop */
 	struct workq *queue;
-	unsigned chores; /* queued or under way */
-	pthread_cond_t chore_ended;
+	unsigned tasks; /* queued or under way */
+	pthread_cond_t task_ended;
 };
 
 /* What an attempt would like. */
-struct s3_wish {
+struct s3_server_choice {
 	struct s3_server *server;      /* this one, up or not, which the caller holds; or NULL */
 	const struct s3_server *avoid; /* only compared, so it need not be held */
 	const struct store_req *token; /* one that would take a token for this; or NULL */
 };
 
 /* Each endpoint starts as one server, which is up. Call fini whatever the result. */
-int s3_roster_init(struct s3_roster *roster, const struct s3_config *config,
-		   const struct s3_dialect *dialect, struct err *err);
-void s3_roster_fini(struct s3_roster *roster); /* cancel the requests of any visit first */
+int s3_pool_init(struct s3_endpoint_pool *pool, const struct s3_config *config,
+		 const struct s3_rdma_dialect *dialect, struct err *err);
+void s3_pool_fini(struct s3_endpoint_pool *pool); /* cancel the requests of any visit first */
 
-/* The least busy of those that best fit @wish. If none is up, the others have their turns. */
-struct s3_server *s3_roster_take(struct s3_roster *roster, const struct s3_wish *wish);
+/* The least busy of those that best fit @choice. If none is up, the others have their turns. */
+struct s3_server *s3_pool_pick(struct s3_endpoint_pool *pool,
+			       const struct s3_server_choice *choice);
 
 /* Before the start: the one server of @endpoint, or NULL if that has failed. */
-struct s3_server *s3_roster_hold(struct s3_endpoint *endpoint);
-void s3_roster_put(struct s3_server *server);
+struct s3_server *s3_endpoint_get_server(struct s3_endpoint *endpoint);
+void s3_server_put(struct s3_server *server);
 
 /* Point @call at @server, in all but its URL. */
-void s3_roster_direct(struct s3_server *server, struct http_call *call);
+void s3_server_route(struct s3_server *server, struct http_call *call);
 
 /*
  * How a call has ended. One that was @pinned to @server is for its visit to judge.
  * Return: whether @server is down, and another up.
  */
-bool s3_roster_report(struct s3_server *server, const struct http_call *call, bool pinned);
+bool s3_server_report(struct s3_server *server, const struct http_call *call, bool pinned);
 
 /* Hold @server once more, if another is up. Return: whether one is. */
-bool s3_roster_hold_if_others(struct s3_server *server);
+bool s3_server_get_if_others_up(struct s3_server *server);
 
 /* Until a visit finds it fit. With an empty @why it has not failed, and that is due at once. */
-void s3_roster_drop(struct s3_server *server, const char *why);
+void s3_server_mark_down(struct s3_server *server, const char *why);
 
-size_t s3_roster_token_limit(struct s3_roster *roster, enum store_op op);
-void s3_roster_status(struct s3_roster *roster, struct s3_token_status *out);
-size_t s3_roster_list(struct s3_roster *roster, struct s3_server_status out[S3_SERVERS_MAX]);
+size_t s3_pool_token_limit(struct s3_endpoint_pool *pool, enum store_op op);
+void s3_pool_token_status(struct s3_endpoint_pool *pool, struct s3_token_status *out);
+size_t s3_pool_list(struct s3_endpoint_pool *pool, struct s3_server_status out[S3_SERVERS_MAX]);
 
 /* chores.c. Let them run, and wait until @deadline for those that are due. */
-void s3_roster_start(struct s3_roster *roster, struct s3_visitor visitor, int64_t deadline);
+void s3_refresh_start(struct s3_endpoint_pool *pool, struct s3_health_checker checker,
+		      int64_t deadline);
 
 /* Start no more, and wait until @deadline for those under way. */
-void s3_roster_stop(struct s3_roster *roster, int64_t deadline);
+void s3_refresh_stop(struct s3_endpoint_pool *pool, int64_t deadline);
 
 /* Have @server, which stays as it is, visited as soon as chores run. */
-void s3_roster_revisit(struct s3_server *server);
+void s3_refresh_recheck(struct s3_server *server);
 
 /* What the two files share. A new server is down, and due for a visit. */
-struct s3_server *s3_roster_add_locked(struct s3_endpoint *endpoint, const union net_addr *address);
-void s3_roster_retire_locked(struct s3_server *server);
-void s3_roster_put_locked(struct s3_server *server);
-void s3_roster_drop_locked(struct s3_server *server, const char *why);
-void s3_roster_tend_locked(struct s3_roster *roster);
+struct s3_server *s3_server_add_locked(struct s3_endpoint *endpoint, const union net_addr *address);
+void s3_server_retire_locked(struct s3_server *server);
+void s3_server_put_locked(struct s3_server *server);
+void s3_server_mark_down_locked(struct s3_server *server, const char *why);
+void s3_refresh_due_locked(struct s3_endpoint_pool *pool);

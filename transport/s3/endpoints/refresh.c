@@ -9,7 +9,7 @@
 #include "pool.h"
 
 #define LOOKUP_PAUSE (60 * SEC)
-#define REVISIT_PAUSE_MAX (128 * SEC)
+#define RECHECK_PAUSE_MAX (128 * SEC)
 
 enum {
 	THREADS = 8,
@@ -26,32 +26,32 @@ static bool has_address(const struct s3_server *server)
 	return server->address.sa.sa_family;
 }
 
-static void end_chore_locked(struct s3_roster *roster)
+static void end_task_locked(struct s3_endpoint_pool *pool)
 {
-	s3_roster_tend_locked(roster);
-	roster->chores--;
-	pthread_cond_broadcast(&roster->chore_ended);
+	s3_refresh_due_locked(pool);
+	pool->tasks--;
+	pthread_cond_broadcast(&pool->task_ended);
 }
 
 /* The endpoint is never left without a server, nor without one that is up if it has one now. */
-static void see_off_locked(struct s3_endpoint *endpoint)
+static void retire_leaving_locked(struct s3_endpoint *endpoint)
 {
 	struct s3_server *server, *following;
-	bool has_successor = false, is_up = false;
+	bool has_replacement = false, is_up = false;
 
-	DL_FOREACH(endpoint->roster->servers, server) {
-		if (server->endpoint == endpoint && !server->gone && !server->leaving) {
-			has_successor = true;
+	DL_FOREACH(endpoint->pool->servers, server) {
+		if (server->endpoint == endpoint && !server->retired && !server->leaving) {
+			has_replacement = true;
 			is_up |= server->up;
 		}
 	}
-	DL_FOREACH_SAFE(endpoint->roster->servers, server, following)
-		if (server->endpoint == endpoint && !server->gone && server->leaving &&
-		    has_successor && (is_up || !server->up))
-			s3_roster_retire_locked(server);
+	DL_FOREACH_SAFE(endpoint->pool->servers, server, following)
+		if (server->endpoint == endpoint && !server->retired && server->leaving &&
+		    has_replacement && (is_up || !server->up))
+			s3_server_retire_locked(server);
 }
 
-static void admit_locked(struct s3_server *server, bool could_be_fitter)
+static void admit_locked(struct s3_server *server, bool recheck)
 {
 	int64_t now = clock_now();
 
@@ -63,51 +63,52 @@ static void admit_locked(struct s3_server *server, bool could_be_fitter)
 		server->up = true;
 		server->up_since = now;
 	}
-	server->next_visit = FOREVER;
-	if (could_be_fitter)
-		server->next_visit =
-			now + MIN(MAX(now - server->up_since, S3_VISIT_PAUSE), REVISIT_PAUSE_MAX);
-	see_off_locked(server->endpoint);
+	server->next_check = FOREVER;
+	if (recheck)
+		server->next_check =
+			now + MIN(MAX(now - server->up_since, S3_CHECK_PAUSE), RECHECK_PAUSE_MAX);
+	retire_leaving_locked(server->endpoint);
 }
 
-static void conclude_locked(struct s3_server *server, int result, const struct err *err)
+static void apply_result_locked(struct s3_server *server, int result, const struct err *err)
 {
 	if (result >= 0) {
 		admit_locked(server, result);
 	} else if (server->up) { /* its own requests will tell */
-		server->next_visit = clock_now() + S3_VISIT_PAUSE_MAX;
+		server->next_check = clock_now() + S3_CHECK_PAUSE_MAX;
 	} else {
-		s3_roster_drop_locked(server, err->msg);
+		s3_server_mark_down_locked(server, err->msg);
 		if (result == -EXDEV)
-			server->next_visit = clock_now() + S3_VISIT_PAUSE_MAX;
+			server->next_check = clock_now() + S3_CHECK_PAUSE_MAX;
 	}
 }
 
-static void run_visit(struct work *work)
+static void run_health_check(struct work *work)
 {
-	struct s3_server *server = container_of(work, struct s3_server, visit);
-	struct s3_roster *roster = server->endpoint->roster;
+	struct s3_server *server = container_of(work, struct s3_server, health_check);
+	struct s3_endpoint_pool *pool = server->endpoint->pool;
 	struct err err;
-	struct s3_visitor visitor;
+	struct s3_health_checker checker;
 	uint64_t drops;
 	int ret;
 
-	pthread_mutex_lock(&roster->lock);
-	visitor = roster->visitor;
+	pthread_mutex_lock(&pool->lock);
+	checker = pool->checker;
 	drops = server->drops;
-	pthread_mutex_unlock(&roster->lock);
-	ret = visitor.visit ? visitor.visit(visitor.context, server, &err) : -ECANCELED;
+	pthread_mutex_unlock(&pool->lock);
+	ret = checker.health_check ? checker.health_check(checker.context, server, &err)
+				   : -ECANCELED;
 
 	DEFER_LOGS();
-	pthread_mutex_lock(&roster->lock);
+	pthread_mutex_lock(&pool->lock);
 	if (server->drops != drops)
-		s3_tokens_adopt(&server->tokens, NULL); /* its proof may be from before that */
-	else if (roster->visitor.visit && !server->gone)
-		conclude_locked(server, ret, &err);
-	server->visiting = false;
-	s3_roster_put_locked(server);
-	end_chore_locked(roster);
-	pthread_mutex_unlock(&roster->lock);
+		s3_tokens_reset(&server->tokens, NULL); /* its proof may be from before that */
+	else if (pool->checker.health_check && !server->retired)
+		apply_result_locked(server, ret, &err);
+	server->checking = false;
+	s3_server_put_locked(server);
+	end_task_locked(pool);
+	pthread_mutex_unlock(&pool->lock);
 }
 
 static bool is_among(const union net_addr *addr, const struct addresses *set)
@@ -122,7 +123,7 @@ static bool is_among(const union net_addr *addr, const struct addresses *set)
 static void look_up(const struct s3_endpoint *endpoint, int family, struct addresses *out)
 {
 	struct addrinfo hints = { .ai_family = family, .ai_socktype = SOCK_STREAM }, *found;
-	const char *bucket = endpoint->virtual_host ? endpoint->roster->bucket : "";
+	const char *bucket = endpoint->virtual_host ? endpoint->pool->bucket : "";
 	char name[NI_MAXHOST];
 	union net_addr addr;
 
@@ -143,107 +144,108 @@ static void list_known_locked(const struct s3_endpoint *endpoint, struct address
 	const struct s3_server *server;
 
 	out->count = 0;
-	DL_FOREACH(endpoint->roster->servers, server)
-		if (server->endpoint == endpoint && !server->gone && has_address(server))
+	DL_FOREACH(endpoint->pool->servers, server)
+		if (server->endpoint == endpoint && !server->retired && has_address(server))
 			out->items[out->count++] = server->address;
 }
 
 /* The name as one server leaves too. Of more than there is room for, each client takes others. */
-static void follow_locked(struct s3_endpoint *endpoint, const struct addresses *known,
-			  const struct addresses *found)
+static void update_servers_locked(struct s3_endpoint *endpoint, const struct addresses *known,
+				  const struct addresses *found)
 {
 	struct s3_server *server;
 	unsigned staying = 0, start;
 
-	DL_FOREACH(endpoint->roster->servers, server) {
+	DL_FOREACH(endpoint->pool->servers, server) {
 		if (server->endpoint == endpoint)
 			server->leaving =
 				!has_address(server) || !is_among(&server->address, found);
-		staying += !server->gone && !server->leaving;
+		staying += !server->retired && !server->leaving;
 	}
 	random_bytes(&start, sizeof(start));
 	for (size_t i = 0; i < found->count && staying < S3_SERVERS_MAX; i++) {
 		const union net_addr *addr = &found->items[(start + i) % found->count];
 
-		staying += !is_among(addr, known) && s3_roster_add_locked(endpoint, addr);
+		staying += !is_among(addr, known) && s3_server_add_locked(endpoint, addr);
 	}
-	see_off_locked(endpoint);
+	retire_leaving_locked(endpoint);
 }
 
 /* A name whose answers come from elsewhere is behind a proxy, which has to go on choosing. */
 static void run_lookup(struct work *work)
 {
 	struct s3_endpoint *endpoint = container_of(work, struct s3_endpoint, lookup);
-	struct s3_roster *roster = endpoint->roster;
+	struct s3_endpoint_pool *pool = endpoint->pool;
 	struct addresses found = { .count = 0 }, known;
 	union net_addr peer;
 
-	pthread_mutex_lock(&roster->lock);
+	pthread_mutex_lock(&pool->lock);
 	peer = endpoint->peer;
-	pthread_mutex_unlock(&roster->lock);
+	pthread_mutex_unlock(&pool->lock);
 	if (net_addr_port(&peer) == endpoint->url.port)
 		look_up(endpoint, peer.sa.sa_family, &found);
 
-	pthread_mutex_lock(&roster->lock);
+	pthread_mutex_lock(&pool->lock);
 	list_known_locked(endpoint, &known);
 	if (known.count ? found.count > 0 : found.count > 1 && is_among(&peer, &found))
-		follow_locked(endpoint, &known, &found);
+		update_servers_locked(endpoint, &known, &found);
 	endpoint->next_lookup = clock_now() + LOOKUP_PAUSE;
-	end_chore_locked(roster);
-	pthread_mutex_unlock(&roster->lock);
+	end_task_locked(pool);
+	pthread_mutex_unlock(&pool->lock);
 }
 
 /* Most clients never have one. Return: whether it will run. */
-static bool add_chore_locked(struct s3_roster *roster, struct work *work,
-			     void (*run)(struct work *work))
+static bool add_task_locked(struct s3_endpoint_pool *pool, struct work *work,
+			    void (*run)(struct work *work))
 {
-	if (!roster->queue && workq_create("roster", THREADS, &roster->queue))
+	if (!pool->queue && workq_create("roster", THREADS, &pool->queue))
 		return false;
-	roster->chores++;
+	pool->tasks++;
 	work->run = run;
-	workq_add(roster->queue, work);
+	workq_add(pool->queue, work);
 	return true;
 }
 
-void s3_roster_tend_locked(struct s3_roster *roster)
+void s3_refresh_due_locked(struct s3_endpoint_pool *pool)
 {
 	int64_t now = clock_now();
 	struct s3_server *server;
 
-	if (!roster->visitor.visit)
+	if (!pool->checker.health_check)
 		return;
-	for (struct s3_endpoint *each = roster->endpoints;
-	     each < roster->endpoints + roster->endpoint_count; each++)
+	for (struct s3_endpoint *each = pool->endpoints;
+	     each < pool->endpoints + pool->endpoint_count; each++)
 		if (each->next_lookup <= now && each->peer.sa.sa_family &&
-		    add_chore_locked(roster, &each->lookup, run_lookup))
+		    add_task_locked(pool, &each->lookup, run_lookup))
 			each->next_lookup = FOREVER;
-	DL_FOREACH(roster->servers, server) {
-		if (server->gone || server->visiting || server->next_visit > now)
+	DL_FOREACH(pool->servers, server) {
+		if (server->retired || server->checking || server->next_check > now)
 			continue;
-		server->visiting = add_chore_locked(roster, &server->visit, run_visit);
-		server->holders += server->visiting;
+		server->checking = add_task_locked(pool, &server->health_check, run_health_check);
+		server->refs += server->checking;
 	}
 }
 
-void s3_roster_revisit(struct s3_server *server)
+void s3_refresh_recheck(struct s3_server *server)
 {
-	LOCK_GUARD(&server->endpoint->roster->lock);
+	LOCK_GUARD(&server->endpoint->pool->lock);
 
-	server->next_visit = 0;
+	server->next_check = 0;
 	server->up_since = clock_now();
 }
 
-void s3_roster_start(struct s3_roster *roster, struct s3_visitor visitor, int64_t deadline)
+void s3_refresh_start(struct s3_endpoint_pool *pool, struct s3_health_checker checker,
+		      int64_t deadline)
 {
-	LOCK_GUARD(&roster->lock);
+	LOCK_GUARD(&pool->lock);
 
-	roster->visitor = visitor;
-	s3_roster_tend_locked(roster);
-	while (roster->chores && !cond_wait_until(&roster->chore_ended, &roster->lock, deadline))
+	pool->checker = checker;
+	s3_refresh_due_locked(pool);
+	while (pool->tasks && !cond_wait_until(&pool->task_ended, &pool->lock, deadline))
 		;
 }
 
-void s3_roster_stop(struct s3_roster *roster, int64_t deadline)
+void s3_refresh_stop(struct s3_endpoint_pool *pool, int64_t deadline)
 {
-	s3_roster_start(roster, (struct s3_visitor){ 0 }, deadline);
+	s3_refresh_start(pool, (struct s3_health_checker){ 0 }, deadline);
 }

@@ -1,66 +1,66 @@
 #include "token_backoff.h"
 
-static bool rests(const struct health *health, size_t len)
+static bool holds_back(const struct token_backoff *backoff, size_t len)
 {
-	return health->resting && len > health->limit;
+	return backoff->active && len > backoff->limit;
 }
 
-bool health_admit(struct health *health, size_t len, int64_t now)
+bool token_backoff_admit(struct token_backoff *backoff, size_t len, int64_t now)
 {
-	if (!rests(health, len))
+	if (!holds_back(backoff, len))
 		return true;
-	if (now < health->next_trial)
+	if (now < backoff->next_try)
 		return false;
-	health->pause = MIN(2 * health->pause, HEALTH_REST_MAX);
-	health->next_trial = now + health->pause;
+	backoff->pause = MIN(2 * backoff->pause, TOKEN_BACKOFF_MAX);
+	backoff->next_try = now + backoff->pause;
 	return true;
 }
 
-size_t health_limit(const struct health *health, int64_t now)
+size_t token_backoff_limit(const struct token_backoff *backoff, int64_t now)
 {
-	return health->resting && now < health->next_trial ? health->limit : SIZE_MAX;
+	return backoff->active && now < backoff->next_try ? backoff->limit : SIZE_MAX;
 }
 
-void health_excuse(struct health *health, int64_t now)
+void token_backoff_shorten(struct token_backoff *backoff, int64_t now)
 {
-	health->pause = HEALTH_REST_FIRST;
-	health->next_trial = MIN(health->next_trial, now + HEALTH_REST_FIRST);
+	backoff->pause = TOKEN_BACKOFF_FIRST;
+	backoff->next_try = MIN(backoff->next_try, now + TOKEN_BACKOFF_FIRST);
 }
 
-bool health_succeed(struct health *health, size_t len)
+bool token_backoff_succeed(struct token_backoff *backoff, size_t len)
 {
-	bool recovered = rests(health, len);
+	bool recovered = holds_back(backoff, len);
 
-	health->largest_ok = MAX(health->largest_ok, len);
+	backoff->largest_ok = MAX(backoff->largest_ok, len);
 	if (recovered)
-		health->resting = false;
+		backoff->active = false;
 	/* A small success says nothing of the large transfers that are being refused. */
-	if (health->unexplained || len >= health->smallest_failed)
-		health->failures = 0;
+	if (backoff->unexplained || len >= backoff->smallest_failed)
+		backoff->failures = 0;
 	return recovered;
 }
 
-bool health_fail(struct health *health, size_t len, bool refused, int64_t now)
+bool token_backoff_fail(struct token_backoff *backoff, size_t len, bool refused, int64_t now)
 {
-	if (rests(health, len))
+	if (holds_back(backoff, len))
 		return false;
-	if (health->failures++ == 0) {
-		health->smallest_failed = len;
-		health->unexplained = false;
+	if (backoff->failures++ == 0) {
+		backoff->smallest_failed = len;
+		backoff->unexplained = false;
 	}
-	health->smallest_failed = MIN(health->smallest_failed, len);
-	health->unexplained |= !refused || len <= MAX(health->largest_ok, HEALTH_LIMIT_MIN);
-	if (health->failures < HEALTH_FAILURES)
+	backoff->smallest_failed = MIN(backoff->smallest_failed, len);
+	backoff->unexplained |= !refused || len <= MAX(backoff->largest_ok, TOKEN_SIZE_LIMIT_MIN);
+	if (backoff->failures < TOKEN_BACKOFF_FAILURES)
 		return false;
 
-	if (health->unexplained)
-		health->limit = health->largest_ok = 0; /* it may come back as another server */
+	if (backoff->unexplained)
+		backoff->limit = backoff->largest_ok = 0; /* it may come back as another server */
 	else
-		health->limit = MAX(health->largest_ok,
-				    (size_t)1 << log2_floor(health->smallest_failed - 1));
-	health->failures = 0;
-	health->resting = true;
-	health->pause = HEALTH_REST_FIRST;
-	health->next_trial = now + health->pause;
+		backoff->limit = MAX(backoff->largest_ok,
+				     (size_t)1 << log2_floor(backoff->smallest_failed - 1));
+	backoff->failures = 0;
+	backoff->active = true;
+	backoff->pause = TOKEN_BACKOFF_FIRST;
+	backoff->next_try = now + backoff->pause;
 	return true;
 }

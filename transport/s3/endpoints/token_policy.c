@@ -8,59 +8,60 @@
 
 const enum store_op s3_token_ops[] = { STORE_GET, STORE_PUT, STORE_UPLOAD_PART, STORE_OPS };
 
-void s3_tokens_init(struct s3_tokens *tokens, const struct s3_dialect *dialect, const char *label)
+void s3_tokens_init(struct s3_token_policy *tokens, const struct s3_rdma_dialect *dialect,
+		    const char *label)
 {
-	*tokens = (struct s3_tokens){ .dialect = dialect, .label = label };
+	*tokens = (struct s3_token_policy){ .dialect = dialect, .label = label };
 	nosleep_mutex_init(&tokens->lock);
-	s3_tokens_adopt(tokens, NULL);
+	s3_tokens_reset(tokens, NULL);
 }
 
-void s3_tokens_fini(struct s3_tokens *tokens)
+void s3_tokens_fini(struct s3_token_policy *tokens)
 {
 	pthread_mutex_destroy(&tokens->lock);
 }
 
-void s3_tokens_adopt(struct s3_tokens *tokens, const struct s3_proof *proof)
+void s3_tokens_reset(struct s3_token_policy *tokens, const struct s3_token_proof *proof)
 {
 	LOCK_GUARD(&tokens->lock);
 
 	tokens->idle = false;
-	tokens->proof = proof ? *proof : (struct s3_proof){ 0 };
+	tokens->proof = proof ? *proof : (struct s3_token_proof){ 0 };
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
-		tokens->health[*op] = (struct health){ 0 };
+		tokens->backoff[*op] = (struct token_backoff){ 0 };
 		if (!proof)
 			err_format(&tokens->proof.why_not[*op], "its token has not been tried yet");
 	}
 }
 
-static bool is_open_locked(const struct s3_tokens *tokens)
+static bool is_open_locked(const struct s3_token_policy *tokens)
 {
 	return tokens->dialect->header && !tokens->off && !tokens->dialect->fabric->outage;
 }
 
-bool s3_tokens_suit(const struct s3_dialect *dialect, const struct store_req *req)
+bool s3_token_eligible(const struct s3_rdma_dialect *dialect, const struct store_req *req)
 {
 	return dialect->header && req->data.len && req->data.len <= STORE_TOKEN_MAX &&
 	       req->data.block && req->data.block->fabric == dialect->fabric;
 }
 
-bool s3_tokens_admit(struct s3_tokens *tokens, const struct store_req *req)
+bool s3_tokens_admit(struct s3_token_policy *tokens, const struct store_req *req)
 {
 	LOCK_GUARD(&tokens->lock);
 
 	return req->route == STORE_ROUTE_PROBE ||
 	       (is_open_locked(tokens) && tokens->proof.proved[req->op] &&
-		health_admit(&tokens->health[req->op], req->data.len, clock_now()));
+		token_backoff_admit(&tokens->backoff[req->op], req->data.len, clock_now()));
 }
 
-static size_t limit_locked(const struct s3_tokens *tokens, enum store_op op, int64_t now)
+static size_t limit_locked(const struct s3_token_policy *tokens, enum store_op op, int64_t now)
 {
 	if (!is_open_locked(tokens) || !tokens->proof.proved[op])
 		return 0;
-	return MIN(health_limit(&tokens->health[op], now), STORE_TOKEN_MAX);
+	return MIN(token_backoff_limit(&tokens->backoff[op], now), STORE_TOKEN_MAX);
 }
 
-size_t s3_tokens_limit(struct s3_tokens *tokens, enum store_op op)
+size_t s3_tokens_limit(struct s3_token_policy *tokens, enum store_op op)
 {
 	LOCK_GUARD(&tokens->lock);
 
@@ -68,17 +69,17 @@ size_t s3_tokens_limit(struct s3_tokens *tokens, enum store_op op)
 }
 
 /* Say what of @op goes by HTTP, and why. Return: whether any of it does. */
-static bool explain_locked(const struct s3_tokens *tokens, enum store_op op, struct err *out)
+static bool explain_locked(const struct s3_token_policy *tokens, enum store_op op, struct err *out)
 {
-	const struct health *health = &tokens->health[op];
+	const struct token_backoff *backoff = &tokens->backoff[op];
 	const char *name = store_op_name(op), *failure = tokens->last_failure[op].msg;
 
 	if (!tokens->proof.proved[op])
 		err_format(out, "%s goes by HTTP: %s", name, tokens->proof.why_not[op].msg);
-	else if (health->resting && health->limit)
+	else if (backoff->active && backoff->limit)
 		err_format(out, "%s goes by HTTP above %" PRIu64 " KiB: %s", name,
-			   health->limit / KIB, failure);
-	else if (health->resting)
+			   backoff->limit / KIB, failure);
+	else if (backoff->active)
 		err_format(out, "%s goes by HTTP for now, as %s tokens keep failing: %s", name,
 			   tokens->dialect->fabric->ops->name, failure);
 	else
@@ -86,9 +87,9 @@ static bool explain_locked(const struct s3_tokens *tokens, enum store_op op, str
 	return true;
 }
 
-void s3_tokens_status(struct s3_tokens *tokens, struct s3_token_status *out)
+void s3_tokens_status(struct s3_token_policy *tokens, struct s3_token_status *out)
 {
-	const struct s3_dialect *dialect = tokens->dialect;
+	const struct s3_rdma_dialect *dialect = tokens->dialect;
 	const char *name = dialect->fabric->ops->name, *outage = dialect->fabric->outage;
 	LOCK_GUARD(&tokens->lock);
 	bool in_use = is_open_locked(tokens) && tokens->proof.count && !tokens->idle;
@@ -112,42 +113,42 @@ void s3_tokens_status(struct s3_tokens *tokens, struct s3_token_status *out)
 	}
 }
 
-void s3_tokens_succeed(struct s3_tokens *tokens, const struct store_req *req)
+void s3_tokens_succeed(struct s3_token_policy *tokens, const struct store_req *req)
 {
 	DEFER_LOGS();
 	LOCK_GUARD(&tokens->lock);
 
 	tokens->idle = false;
-	if (health_succeed(&tokens->health[req->op], req->data.len))
+	if (token_backoff_succeed(&tokens->backoff[req->op], req->data.len))
 		log_info("%s%s goes by %s again", tokens->label, store_op_name(req->op),
 			 tokens->dialect->fabric->ops->name);
 }
 
-void s3_tokens_fail(struct s3_tokens *tokens, const struct store_req *req, bool refused)
+void s3_tokens_fail(struct s3_token_policy *tokens, const struct store_req *req, bool refused)
 {
-	struct health *health = &tokens->health[req->op];
+	struct token_backoff *backoff = &tokens->backoff[req->op];
 	DEFER_LOGS();
 	LOCK_GUARD(&tokens->lock);
 	struct err text;
 
 	/* Where the cause is known already, the stragglers add nothing. */
 	if (!is_open_locked(tokens) || !tokens->proof.proved[req->op] ||
-	    !health_fail(health, req->data.len, refused, clock_now()))
+	    !token_backoff_fail(backoff, req->data.len, refused, clock_now()))
 		return;
-	tokens->idle |= !health->limit;
+	tokens->idle |= !backoff->limit;
 	tokens->last_failure[req->op] = req->reply.err;
 	explain_locked(tokens, req->op, &text);
 	log_warn("%s%s", tokens->label, text.msg);
 }
 
-void s3_tokens_excuse(struct s3_tokens *tokens, enum store_op op)
+void s3_tokens_shorten_backoff(struct s3_token_policy *tokens, enum store_op op)
 {
 	LOCK_GUARD(&tokens->lock);
 
-	health_excuse(&tokens->health[op], clock_now());
+	token_backoff_shorten(&tokens->backoff[op], clock_now());
 }
 
-void s3_tokens_give_up(struct s3_tokens *tokens, const char *why)
+void s3_tokens_disable(struct s3_token_policy *tokens, const char *why)
 {
 	DEFER_LOGS();
 	LOCK_GUARD(&tokens->lock);

@@ -65,7 +65,7 @@ static int compare(struct probe *probe, struct s3_server *server, struct err *er
 }
 
 /* It has the benefit of the doubt only if we may not write. */
-static int check_kinship(struct probe *probe, struct err *err)
+static int check_same_store(struct probe *probe, struct err *err)
 {
 	struct s3_server *server = probe->server;
 	struct s3_endpoint *endpoint = server->endpoint;
@@ -78,43 +78,44 @@ static int check_kinship(struct probe *probe, struct err *err)
 	scratch_tidy(&probe->scratch);
 	probe->server = server;
 	if (ret == -EXDEV)
-		endpoint->stranger = true;
-	return ret == PROBE_UNTRIED && !endpoint->stranger ? 0 : ret;
+		endpoint->mismatched = true;
+	return ret == PROBE_UNTRIED && !endpoint->mismatched ? 0 : ret;
 }
 
 /* Return: whether another server has proved more. */
 static bool prove(struct probe *probe)
 {
-	struct s3_proof proof = { 0 };
+	struct s3_token_proof proof = { 0 };
 	int results[STORE_OPS];
 
 	if (!probe->s3->dialect.header)
 		return false;
 	probe_all(probe, NULL, &proof, results);
-	s3_tokens_adopt(&probe->server->tokens, &proof);
+	s3_tokens_reset(&probe->server->tokens, &proof);
 	return proof.count < probe->s3->proved_count;
 }
 
-static int visit(void *context, struct s3_server *server, struct err *err)
+static int health_check(void *context, struct s3_server *server, struct err *err)
 {
 	struct s3 *s3 = context;
 	struct probe probe;
 	int ret;
 
 	probe_init(&probe, s3, server, s3->read_only);
-	probe.aside = true;
-	ret = list_bucket(&probe, err) ?: check_kinship(&probe, err) ?: prove(&probe);
+	probe.in_health_check = true;
+	ret = list_bucket(&probe, err) ?: check_same_store(&probe, err) ?: prove(&probe);
 	probe_fini(&probe);
 	return ret;
 }
 
-void s3_spread(struct s3 *s3, bool read_only, int64_t patience)
+void s3_spread(struct s3 *s3, bool read_only, int64_t wait_limit)
 {
 	s3->read_only = read_only;
-	s3_roster_start(&s3->roster, (struct s3_visitor){ visit, s3 }, clock_now() + patience);
+	s3_refresh_start(&s3->pool, (struct s3_health_checker){ health_check, s3 },
+			 clock_now() + wait_limit);
 }
 
 size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX])
 {
-	return s3_roster_list(&s3->roster, out);
+	return s3_pool_list(&s3->pool, out);
 }

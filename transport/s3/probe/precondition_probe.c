@@ -8,32 +8,32 @@
 #define OTHER_ETAG "0123456789abcdef0123456789abcdef"
 #define CONTENT "s3rdmafs was trying a condition. This object may be deleted.\n"
 
-struct trial {
+struct precondition_probe {
 	struct store store; /* sends each request just as it is given */
 	struct s3 *s3;
-	enum s3_form form;
+	enum s3_precondition_form form;
 	struct scratch target, source;
 	char content[sizeof(CONTENT)];
 	struct store_object stored, original; /* what the two keys hold */
 	struct err *err;
-	struct work tidying;
+	struct work cleanup;
 };
 
 static void submit(struct store *store, struct store_req *req)
 {
-	struct trial *trial = container_of(store, struct trial, store);
+	struct precondition_probe *probe = container_of(store, struct precondition_probe, store);
 
-	s3_start(trial->s3, req, (struct s3_manner){ .trial = true, .form = trial->form });
+	s3_start(probe->s3, req, (struct s3_call_options){ .trial = true, .form = probe->form });
 }
 
 /* A refusal shows nothing if an earlier attempt of ours may be its cause. Frees the reply. */
-static int call(struct trial *trial, struct scratch *scratch, struct store_req *req,
+static int call(struct precondition_probe *probe, struct scratch *scratch, struct store_req *req,
 		struct store_object *made)
 {
 	int ret = scratch_call(scratch, req);
 
 	if (ret)
-		*trial->err = req->reply.err;
+		*probe->err = req->reply.err;
 	else if (made)
 		*made = req->reply.object;
 	if (req->reply.repeated && (ret == -ESTALE || ret == -ENOENT))
@@ -42,69 +42,72 @@ static int call(struct trial *trial, struct scratch *scratch, struct store_req *
 	return ret;
 }
 
-static struct fabric_window content(struct trial *trial)
+static struct fabric_window content(struct precondition_probe *probe)
 {
-	return (struct fabric_window){ .addr = trial->content, .len = strlen(trial->content) };
+	return (struct fabric_window){ .addr = probe->content, .len = strlen(probe->content) };
 }
 
-static int put_plainly(struct trial *trial, struct scratch *scratch, struct store_object *made)
+static int put_unconditionally(struct precondition_probe *probe, struct scratch *scratch,
+			       struct store_object *made)
 {
-	struct store_req req = { .op = STORE_PUT, .data = content(trial) };
+	struct store_req req = { .op = STORE_PUT, .data = content(probe) };
 
-	return call(trial, scratch, &req, made);
+	return call(probe, scratch, &req, made);
 }
 
-static int finish_upload(struct trial *trial, struct store_req finish, const char *upload_id)
+static int finish_upload(struct precondition_probe *probe, struct store_req finish,
+			 const char *upload_id)
 {
 	struct store_req part = { .op = STORE_UPLOAD_PART,
 				  .upload_id = upload_id,
-				  .data = content(trial) };
-	int ret = scratch_call(&trial->target, &part);
+				  .data = content(probe) };
+	int ret = scratch_call(&probe->target, &part);
 
 	finish.upload_id = upload_id;
 	finish.parts = &part.reply.part;
 	finish.part_count = 1;
 	if (ret)
-		ret = err_set(trial->err, -EIO, "%s", part.reply.err.msg);
+		ret = err_set(probe->err, -EIO, "%s", part.reply.err.msg);
 	else
-		ret = call(trial, &trial->target, &finish, &trial->stored);
+		ret = call(probe, &probe->target, &finish, &probe->stored);
 	store_req_fini(&part);
 	return ret;
 }
 
-static int upload(struct trial *trial, struct store_req finish)
+static int upload(struct precondition_probe *probe, struct store_req finish)
 {
 	struct store_req start = { .op = STORE_UPLOAD_START };
-	int ret = scratch_call(&trial->target, &start);
+	int ret = scratch_call(&probe->target, &start);
 
 	if (ret) {
-		*trial->err = start.reply.err;
+		*probe->err = start.reply.err;
 	} else {
-		ret = finish_upload(trial, finish, start.reply.upload_id);
+		ret = finish_upload(probe, finish, start.reply.upload_id);
 		if (ret)
-			scratch_abort(&trial->target, start.reply.upload_id);
+			scratch_abort(&probe->target, start.reply.upload_id);
 	}
 	store_req_fini(&start);
 	return ret;
 }
 
 /* @etag is for a condition that takes one. */
-static int try_write(struct trial *trial, const struct condition *condition, const char *etag)
+static int try_write(struct precondition_probe *probe, const struct condition *condition,
+		     const char *etag)
 {
 	struct store_req req = { .op = condition->op,
-				 .size = strlen(trial->content),
+				 .size = strlen(probe->content),
 				 .if_absent = condition->if_absent,
 				 .if_match = condition->if_absent ? NULL : etag };
 
 	if (req.op == STORE_UPLOAD_FINISH)
-		return upload(trial, req);
+		return upload(probe, req);
 	if (req.op == STORE_PUT)
-		req.data = content(trial);
+		req.data = content(probe);
 	if (req.op == STORE_COPY) {
-		req.source = trial->source.key;
-		req.source_etag = trial->original.etag;
+		req.source = probe->source.key;
+		req.source_etag = probe->original.etag;
 	}
-	return call(trial, &trial->target, &req, &trial->stored);
+	return call(probe, &probe->target, &req, &probe->stored);
 }
 
 static bool is_refusal(int result)
@@ -113,94 +116,95 @@ static bool is_refusal(int result)
 }
 
 /* Leaves the trial with the first form in which a true condition lets the write through. */
-static int find_form(struct trial *trial, const struct condition *condition)
+static int find_form(struct precondition_probe *probe, const struct condition *condition)
 {
-	int ret = try_write(trial, condition, trial->stored.etag);
+	int ret = try_write(probe, condition, probe->stored.etag);
 
 	if (ret == -ESTALE && !condition->if_absent) {
-		trial->form = S3_FORM_UNQUOTED;
-		ret = try_write(trial, condition, trial->stored.etag);
+		probe->form = S3_FORM_UNQUOTED;
+		ret = try_write(probe, condition, probe->stored.etag);
 	}
 	if (is_refusal(ret)) {
-		trial->form = S3_FORM_OMITTED;
-		ret = try_write(trial, condition, trial->stored.etag);
+		probe->form = S3_FORM_OMITTED;
+		ret = try_write(probe, condition, probe->stored.etag);
 	}
 	return ret;
 }
 
-static int examine(struct trial *trial, const struct condition *condition,
+static int examine(struct precondition_probe *probe, const struct condition *condition,
 		   struct condition_finding *out)
 {
 	int ret = 0;
 
 	if (condition->op == STORE_COPY)
-		ret = put_plainly(trial, &trial->source, &trial->original);
+		ret = put_unconditionally(probe, &probe->source, &probe->original);
 	if (!ret && !condition->if_absent)
-		ret = put_plainly(trial, &trial->target, &trial->stored);
-	ret = ret ?: find_form(trial, condition);
+		ret = put_unconditionally(probe, &probe->target, &probe->stored);
+	ret = ret ?: find_form(probe, condition);
 	if (ret)
 		return ret;
-	if (trial->form == S3_FORM_OMITTED) {
+	if (probe->form == S3_FORM_OMITTED) {
 		out->support = CONDITION_REFUSED;
 		return 0;
 	}
 	if (condition->op == STORE_DELETE)
-		ret = put_plainly(trial, &trial->target, &trial->stored);
-	ret = ret ?: try_write(trial, condition, OTHER_ETAG);
+		ret = put_unconditionally(probe, &probe->target, &probe->stored);
+	ret = ret ?: try_write(probe, condition, OTHER_ETAG);
 	if (ret && ret != -ESTALE)
 		return ret;
 	out->support = ret ? CONDITION_ENFORCED : CONDITION_IGNORED;
-	out->unquoted = trial->form == S3_FORM_UNQUOTED;
+	out->unquoted = probe->form == S3_FORM_UNQUOTED;
 	return 0;
 }
 
-static void begin(struct trial *trial, struct scratch *scratch)
+static void begin(struct precondition_probe *probe, struct scratch *scratch)
 {
-	scratch_init(scratch, &trial->store, s3_trial_timeout(trial->s3));
+	scratch_init(scratch, &probe->store, s3_probe_timeout(probe->s3));
 	scratch_mark(scratch, "if-");
-	scratch->versioned = trial->s3->versioned;
+	scratch->versioned = probe->s3->versioned;
 }
 
-static void end(struct trial *trial)
+static void end(struct precondition_probe *probe)
 {
-	scratch_fini(&trial->target);
-	scratch_fini(&trial->source);
-	free(trial);
+	scratch_fini(&probe->target);
+	scratch_fini(&probe->source);
+	free(probe);
 }
 
 /* The store is in trouble. It gets all of the time-out to come back, but no write waits for that.
  */
-static void end_patiently(struct work *work)
+static void end_in_background(struct work *work)
 {
-	struct trial *trial = container_of(work, struct trial, tidying);
+	struct precondition_probe *probe = container_of(work, struct precondition_probe, cleanup);
 
-	trial->target.timeout = trial->source.timeout = trial->s3->config.timeout;
-	end(trial);
+	probe->target.timeout = probe->source.timeout = probe->s3->config.timeout;
+	end(probe);
 }
 
-int s3_run_trial(struct s3 *s3, const struct condition *condition, struct condition_finding *out,
-		 struct err *err)
+int run_probe(struct s3 *s3, const struct condition *condition, struct condition_finding *out,
+	      struct err *err)
 {
-	struct trial *trial = malloc(sizeof(*trial));
+	struct precondition_probe *probe = malloc(sizeof(*probe));
 	int ret, untidy;
 
-	if (!trial)
+	if (!probe)
 		return err_nomem(err);
-	*trial = (struct trial){ .store = { .submit = submit, .key_max = s3->store.key_max },
-				 .s3 = s3,
-				 .content = CONTENT,
-				 .err = err,
-				 .tidying.run = end_patiently };
-	begin(trial, &trial->target);
-	begin(trial, &trial->source);
-	ret = scratch_may_write(&trial->target, err);
+	*probe = (struct precondition_probe){ .store = { .submit = submit,
+							 .key_max = s3->store.key_max },
+					      .s3 = s3,
+					      .content = CONTENT,
+					      .err = err,
+					      .cleanup.run = end_in_background };
+	begin(probe, &probe->target);
+	begin(probe, &probe->source);
+	ret = scratch_may_write(&probe->target, err);
 	if (ret == -EACCES || ret == -ENAMETOOLONG)
 		ret = -EPERM;
-	ret = ret ?: examine(trial, condition, out);
-	untidy = scratch_tidy(&trial->target) ?: scratch_tidy(&trial->source);
+	ret = ret ?: examine(probe, condition, out);
+	untidy = scratch_tidy(&probe->target) ?: scratch_tidy(&probe->source);
 	if (untidy && untidy != -EACCES)
-		workq_add(s3->tidier, &trial->tidying);
+		workq_add(s3->probe_cleanup, &probe->cleanup);
 	else
-		end(trial);
+		end(probe);
 	return untidy == -EACCES ? err_set(err, -EPERM, "a probe could not be deleted") : ret;
 }

@@ -14,38 +14,39 @@ struct negotiation {
 	const struct s3_rdma_config *config;
 	struct probe probe;
 
-	struct s3_dialect best; /* HTTP's, until a fabric proves anything */
-	struct s3_proof proof;	/* of that */
-	bool settled;		/* no other fabric could do better */
+	struct s3_rdma_dialect best; /* HTTP's, until a fabric proves anything */
+	struct s3_token_proof proof; /* of that */
+	bool settled;		     /* no other fabric could do better */
 };
 
-static void report(const struct negotiation *talks, const struct fabric_ops *ops, enum store_op op,
-		   int result, const struct err *why)
+static void report(const struct negotiation *negotiation, const struct fabric_ops *ops,
+		   enum store_op op, int result, const struct err *why)
 {
-	if (talks->config->report)
-		talks->config->report(talks->config->context, ops, op, result, why->msg);
+	if (negotiation->config->report)
+		negotiation->config->report(negotiation->config->context, ops, op, result,
+					    why->msg);
 }
 
 /* A NIC carries the bytes in the clear, so whoever has asked for TLS must ask for that too. */
-static bool would_bypass_tls(const struct negotiation *talks, const struct fabric_ops *ops)
+static bool would_bypass_tls(const struct negotiation *negotiation, const struct fabric_ops *ops)
 {
-	const struct s3_roster *roster = &talks->s3->roster;
+	const struct s3_endpoint_pool *pool = &negotiation->s3->pool;
 
-	if (talks->config->fabric || !ops->has_ports)
+	if (negotiation->config->fabric || !ops->has_ports)
 		return false;
-	for (unsigned i = 0; i < roster->endpoint_count; i++)
-		if (skip_prefix(roster->endpoints[i].url.origin, "https:"))
+	for (unsigned i = 0; i < pool->endpoint_count; i++)
+		if (skip_prefix(pool->endpoints[i].url.origin, "https:"))
 			return true;
 	return false;
 }
 
-static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
-		       struct err *err)
+static int open_fabric(struct negotiation *negotiation, const struct fabric_ops *ops,
+		       unsigned choice, struct err *err)
 {
-	const struct fabric_settings *settings = talks->config->settings;
-	const struct s3_endpoint *endpoint = talks->probe.server->endpoint;
-	struct s3 *s3 = talks->s3;
-	struct s3_dialect dialect = s3_http_dialect(s3, "");
+	const struct fabric_settings *settings = negotiation->config->settings;
+	const struct s3_endpoint *endpoint = negotiation->probe.server->endpoint;
+	struct s3 *s3 = negotiation->s3;
+	struct s3_rdma_dialect dialect = s3_http_dialect(s3, "");
 	const char *names[S3_SERVERS_MAX + 1] = { 0 };
 	struct fabric_config config = {
 		.settings = settings,
@@ -56,12 +57,13 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 	};
 	int ret;
 
-	for (unsigned i = 0; i < s3->roster.endpoint_count; i++)
-		names[i] = s3->roster.endpoints[i].url.host;
+	for (unsigned i = 0; i < s3->pool.endpoint_count; i++)
+		names[i] = s3->pool.endpoints[i].url.host;
 	ret = ops->open(&config, &dialect.fabric, err);
 	if (ret)
 		return ret;
-	if (would_bypass_tls(talks, ops)) { /* only now, as a lack of NICs is the better reason */
+	if (would_bypass_tls(negotiation,
+			     ops)) { /* only now, as a lack of NICs is the better reason */
 		ops->close(dialect.fabric);
 		return err_set(err, -EPERM,
 			       "it is not encrypted, so an https endpoint needs rdma=%s",
@@ -70,73 +72,77 @@ static int open_fabric(struct negotiation *talks, const struct fabric_ops *ops, 
 	dialect.header = ops->token_header;
 	if (ops->header_varies && settings->token_header)
 		dialect.header = settings->token_header;
-	dialect.foreign = strcasecmp(dialect.header, ops->token_header) != 0;
+	dialect.custom_header = strcasecmp(dialect.header, ops->token_header) != 0;
 	s3->dialect = dialect;
 	return 0;
 }
 
 /* Try the fabric that has just been opened, and close whichever is worse of it and the best. */
-static int compete(struct negotiation *talks, struct s3_proof *proof, int results[STORE_OPS])
+static int compete(struct negotiation *negotiation, struct s3_token_proof *proof,
+		   int results[STORE_OPS])
 {
-	struct s3_dialect *dialect = &talks->s3->dialect;
+	struct s3_rdma_dialect *dialect = &negotiation->s3->dialect;
 	struct fabric *loser = dialect->fabric;
-	int ret = probe_all(&talks->probe, talks->config->keep_checksum ? NULL : &dialect->checksum,
-			    proof, results);
+	int ret = probe_all(&negotiation->probe,
+			    negotiation->config->keep_checksum ? NULL : &dialect->checksum, proof,
+			    results);
 
-	if (proof->count > talks->proof.count) {
-		loser = talks->best.fabric;
-		talks->best = *dialect;
-		talks->proof = *proof;
+	if (proof->count > negotiation->proof.count) {
+		loser = negotiation->best.fabric;
+		negotiation->best = *dialect;
+		negotiation->proof = *proof;
 	}
-	*dialect = talks->best;
+	*dialect = negotiation->best;
 	loser->ops->close(loser);
 	return ret;
 }
 
-static int try_port(struct negotiation *talks, const struct fabric_ops *ops, unsigned choice,
+static int try_port(struct negotiation *negotiation, const struct fabric_ops *ops, unsigned choice,
 		    struct err *err)
 {
-	struct s3_proof proof = { 0 };
-	int results[STORE_OPS], ret = open_fabric(talks, ops, choice, err);
+	struct s3_token_proof proof = { 0 };
+	int results[STORE_OPS], ret = open_fabric(negotiation, ops, choice, err);
 
 	if (!ret) {
-		ret = compete(talks, &proof, results);
+		ret = compete(negotiation, &proof, results);
 		*err = proof.why_not[STORE_GET];
 	}
 	if (!ret || !choice)
-		report(talks, ops, STORE_OPS, ret, err);
+		report(negotiation, ops, STORE_OPS, ret, err);
 	if (ret)
 		return ret;
-	talks->settled = true;
+	negotiation->settled = true;
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
-		talks->settled &= !results[*op] || results[*op] == PROBE_UNTRIED;
-		report(talks, ops, *op, results[*op], &proof.why_not[*op]);
+		negotiation->settled &= !results[*op] || results[*op] == PROBE_UNTRIED;
+		report(negotiation, ops, *op, results[*op], &proof.why_not[*op]);
 	}
 	return proof.count ? 0 : -EOPNOTSUPP;
 }
 
 /* The likeliest port may be on a network that the store is not. Its failure is the one to tell. */
-static int try_fabric(struct negotiation *talks, const struct fabric_ops *ops, struct err *err)
+static int try_fabric(struct negotiation *negotiation, const struct fabric_ops *ops,
+		      struct err *err)
 {
-	int ret = try_port(talks, ops, 0, err);
+	int ret = try_port(negotiation, ops, 0, err);
 	struct err later;
 
-	for (unsigned choice = 1; ret && ops->has_ports && choice < PORTS_TO_TRY && !talks->settled;
-	     choice++)
-		if (try_port(talks, ops, choice, &later) == 0)
+	for (unsigned choice = 1;
+	     ret && ops->has_ports && choice < PORTS_TO_TRY && !negotiation->settled; choice++)
+		if (try_port(negotiation, ops, choice, &later) == 0)
 			return 0;
 	return ret;
 }
 
-static int try_fabrics(struct negotiation *talks, struct err *reasons)
+static int try_fabrics(struct negotiation *negotiation, struct err *reasons)
 {
-	if (talks->config->fabric)
-		return try_fabric(talks, talks->config->fabric, reasons);
+	if (negotiation->config->fabric)
+		return try_fabric(negotiation, negotiation->config->fabric, reasons);
 	*reasons = (struct err){ 0 };
-	for (const struct fabric_ops *const *ops = fabric_table; *ops && !talks->settled; ops++) {
+	for (const struct fabric_ops *const *ops = fabric_table; *ops && !negotiation->settled;
+	     ops++) {
 		struct err so_far = *reasons, err;
 
-		if (try_fabric(talks, *ops, &err))
+		if (try_fabric(negotiation, *ops, &err))
 			err_format(reasons, "%s%s%s: %s", so_far.msg, *so_far.msg ? "; " : "",
 				   (*ops)->name, err.msg);
 	}
@@ -144,49 +150,53 @@ static int try_fabrics(struct negotiation *talks, struct err *reasons)
 }
 
 /* Return: whether one of the servers after @first has a fabric that @first has not. */
-static bool try_others(struct negotiation *talks, const struct s3_server *first)
+static bool try_others(struct negotiation *negotiation, const struct s3_server *first)
 {
-	struct s3_roster *roster = &talks->s3->roster;
-	struct s3_endpoint *end = roster->endpoints + roster->endpoint_count;
+	struct s3_endpoint_pool *pool = &negotiation->s3->pool;
+	struct s3_endpoint *end = pool->endpoints + pool->endpoint_count;
 	unsigned tried = 1;
 	struct err ignored;
 
 	for (struct s3_endpoint *each = first->endpoint + 1;
-	     each < end && tried < SERVERS_TO_TRY && !talks->proof.count && !talks->settled;
+	     each < end && tried < SERVERS_TO_TRY && !negotiation->proof.count &&
+	     !negotiation->settled;
 	     each++) {
-		struct s3_server *server = s3_roster_hold(each);
+		struct s3_server *server = s3_endpoint_get_server(each);
 
 		if (!server)
 			continue;
-		probe_fini(&talks->probe);
-		probe_init(&talks->probe, talks->s3, server, talks->config->read_only);
-		try_fabrics(talks, &ignored);
-		s3_roster_put(server); /* before the start, none can go */
+		probe_fini(&negotiation->probe);
+		probe_init(&negotiation->probe, negotiation->s3, server,
+			   negotiation->config->read_only);
+		try_fabrics(negotiation, &ignored);
+		s3_server_put(server); /* before the start, none can go */
 		tried++;
 	}
-	return talks->proof.count;
+	return negotiation->proof.count;
 }
 
 int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err)
 {
-	struct negotiation talks = { .s3 = s3, .config = config, .best = s3_http_dialect(s3, "") };
-	struct s3_server *first = s3_roster_hold(s3->first);
+	struct negotiation negotiation = { .s3 = s3,
+					   .config = config,
+					   .best = s3_http_dialect(s3, "") };
+	struct s3_server *first = s3_endpoint_get_server(s3->first);
 	int ret;
 
 	fabric_raise_lock_limit();
-	probe_init(&talks.probe, s3, first, config->read_only);
-	ret = try_fabrics(&talks, err);
-	if (talks.proof.count) {
-		s3_tokens_adopt(&first->tokens, &talks.proof);
-	} else if (try_others(&talks, first)) {
-		s3_roster_revisit(first);
+	probe_init(&negotiation.probe, s3, first, config->read_only);
+	ret = try_fabrics(&negotiation, err);
+	if (negotiation.proof.count) {
+		s3_tokens_reset(&first->tokens, &negotiation.proof);
+	} else if (try_others(&negotiation, first)) {
+		s3_refresh_recheck(first);
 		ret = 0;
 	} else {
 		s3->dialect.why_none = *err;
 	}
-	s3->proved_count = talks.proof.count;
-	probe_fini(&talks.probe);
-	s3_roster_put(first);
+	s3->proved_count = negotiation.proof.count;
+	probe_fini(&negotiation.probe);
+	s3_server_put(first);
 	if (CPU_COUNT(&s3_fabric(s3)->home.cpus))
 		http_engine_move(s3->http, &s3_fabric(s3)->home);
 

@@ -15,10 +15,11 @@ enum {
 static void submit(struct store *store, struct store_req *req)
 {
 	struct probe *probe = container_of(store, struct probe, store);
-	struct s3_manner manner = { .server = probe->server, .aside = probe->aside };
+	struct s3_call_options options = { .server = probe->server,
+					   .in_health_check = probe->in_health_check };
 
-	manner.trial = req->if_absent;
-	s3_start(probe->s3, req, manner);
+	options.trial = req->if_absent;
+	s3_start(probe->s3, req, options);
 }
 
 void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only)
@@ -33,7 +34,7 @@ void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bo
 /* If the server has failed meanwhile, another can remove what it was given. */
 void probe_fini(struct probe *probe)
 {
-	if (probe->aside && scratch_tidy(&probe->scratch))
+	if (probe->in_health_check && scratch_tidy(&probe->scratch))
 		probe->server = NULL;
 	scratch_fini(&probe->scratch);
 }
@@ -264,7 +265,7 @@ static void prove_writes(struct probe *probe, enum checksum_kind *checksum, stru
  * A token GET is harmless and comes first. If it shows a server that knows nothing of the fabric,
  * or cannot reach us by it, nothing need be written.
  */
-int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_proof *proof,
+int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_token_proof *proof,
 	      int results[STORE_OPS])
 {
 	struct fabric *fabric = s3_fabric(probe->s3);

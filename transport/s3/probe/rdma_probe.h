@@ -20,7 +20,7 @@ struct probe {
 	struct s3 *s3;
 	struct s3_server *server; /* the caller holds it; NULL for any that is in use */
 	bool read_only;
-	bool aside; /* it runs beside the mount's own requests */
+	bool in_health_check; /* it runs beside the mount's own requests */
 	struct scratch scratch;
 	struct fabric_block *block; /* of the fabric at hand */
 	unsigned windows;	    /* used of it */
@@ -44,5 +44,5 @@ int probe_call(struct probe *probe, struct store_req *req, struct store_object *
  * which must be the dialect's. With NULL there, the dialect's is the only one.
  * Return: 0, or why the fabric gave no memory to try with.
  */
-int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_proof *proof,
+int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_token_proof *proof,
 	      int results[STORE_OPS]);

@@ -3,13 +3,13 @@
 
 #include "s3/client.h"
 
-bool s3_keys_are_dead(const struct s3_call *call)
+bool s3_keys_are_invalid(const struct s3_call *call)
 {
 	return call->blame == AWS_BLAME_ID || call->blame == AWS_BLAME_TOKEN;
 }
 
 /* The refusal of a HEAD has no code, and not every store has one for a session that is over. */
-static bool is_doubtful(const struct s3_call *call, const char *code)
+static bool may_be_expired_session(const struct s3_call *call, const char *code)
 {
 	if (!*code)
 		return call->req->op == STORE_HEAD;
@@ -20,10 +20,10 @@ static bool have_expired(const struct s3_call *call)
 {
 	time_t expire_at = aws_provider_status(call->s3->provider).expire_at;
 
-	return expire_at && expire_at <= time(NULL) + call->bearings.skew;
+	return expire_at && expire_at <= time(NULL) + call->corrections.skew;
 }
 
-bool s3_suspect_keys(struct s3_call *call)
+bool s3_should_renew_keys(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 	char code[S3_CODE_SIZE];
@@ -43,7 +43,7 @@ bool s3_suspect_keys(struct s3_call *call)
 	call->waiter.certain = call->blame || have_expired(call);
 	call->waiter.deadline = call->deadline;
 	/* While mounting, they have only just been fetched. */
-	return call->s3->connected && (call->blame || is_doubtful(call, code));
+	return call->s3->connected && (call->blame || may_be_expired_session(call, code));
 }
 
 void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strbuf *out)
@@ -62,17 +62,17 @@ void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strb
 			      call->s3->config.requester_pays ? "" : ", or try requester_pays");
 }
 
-bool s3_doubt_refusal(struct s3_call *call)
+bool s3_ask_another_server(struct s3_call *call)
 {
-	if (!call->shut_out || call->suspect || call->wish.server ||
-	    !s3_roster_hold_if_others(call->server))
+	if (!call->shut_out || call->suspect || call->choice.server ||
+	    !s3_server_get_if_others_up(call->server))
 		return false;
 	call->suspect = call->server;
 	call->suspect_status = call->http.reply.status;
 	return true;
 }
 
-void s3_settle_doubt(struct s3_call *call)
+void s3_compare_servers(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 	struct err why;
@@ -83,6 +83,6 @@ void s3_settle_doubt(struct s3_call *call)
 		   call->suspect_status);
 	if (call->server && call->server != call->suspect && http->status && http->status < 500 &&
 	    !call->shut_out)
-		s3_roster_drop(call->suspect, why.msg);
-	s3_roster_put(call->suspect);
+		s3_server_mark_down(call->suspect, why.msg);
+	s3_server_put(call->suspect);
 }

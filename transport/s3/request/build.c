@@ -7,7 +7,7 @@
 #include "transport/sigv4.h"
 
 /* What a request needs only until it is signed. */
-struct draft {
+struct s3_target {
 	struct s3_call *call;
 	struct strbuf path;
 	struct fields query;
@@ -41,9 +41,9 @@ static void add_data(struct s3_call *call)
 	}
 }
 
-static void build_get(struct draft *draft)
+static void build_get(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 	const struct store_req *req = call->req;
 
 	add_conditions(call);
@@ -57,29 +57,29 @@ static void build_get(struct draft *draft)
 	call->http.sink_len = req->data.len;
 }
 
-static void build_list(struct draft *draft)
+static void build_list(struct s3_target *target)
 {
-	const struct store_req *req = draft->call->req;
+	const struct store_req *req = target->call->req;
 
-	fields_add(&draft->query, "list-type", "2");
-	fields_add(&draft->query, "encoding-type", "url");
-	fields_addf(&draft->query, "prefix", "%s%s", draft->call->s3->config.prefix, req->key);
+	fields_add(&target->query, "list-type", "2");
+	fields_add(&target->query, "encoding-type", "url");
+	fields_addf(&target->query, "prefix", "%s%s", target->call->s3->config.prefix, req->key);
 	if (!req->recursive)
-		fields_add(&draft->query, "delimiter", "/");
+		fields_add(&target->query, "delimiter", "/");
 	if (req->max_keys)
-		fields_addf(&draft->query, "max-keys", "%u", req->max_keys);
+		fields_addf(&target->query, "max-keys", "%u", req->max_keys);
 	if (req->cursor)
-		fields_add(&draft->query, "continuation-token", s3_cursor_token(req->cursor));
+		fields_add(&target->query, "continuation-token", s3_cursor_token(req->cursor));
 	else if (req->start_after)
-		fields_addf(&draft->query, "start-after", "%s%s", draft->call->s3->config.prefix,
+		fields_addf(&target->query, "start-after", "%s%s", target->call->s3->config.prefix,
 			    req->start_after);
 }
 
-static void build_put(struct draft *draft)
+static void build_put(struct s3_target *target)
 {
-	add_conditions(draft->call);
-	s3_write_meta(draft->call);
-	add_data(draft->call);
+	add_conditions(target->call);
+	s3_write_meta(target->call);
+	add_data(target->call);
 }
 
 static void add_bucket(struct strbuf *path, const struct s3_call *call)
@@ -119,9 +119,9 @@ static void add_source(struct s3_call *call)
 	strbuf_free(&source);
 }
 
-static void build_copy(struct draft *draft)
+static void build_copy(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 
 	add_conditions(call);
 	add_source(call);
@@ -129,9 +129,9 @@ static void build_copy(struct draft *draft)
 	fields_add(&call->headers, "x-amz-metadata-directive", "REPLACE");
 }
 
-static void build_delete(struct draft *draft)
+static void build_delete(struct s3_target *target)
 {
-	add_conditions(draft->call);
+	add_conditions(target->call);
 }
 
 /*
@@ -143,12 +143,12 @@ static enum checksum_kind declared_checksum(const struct s3_call *call)
 	return call->req->will_copy ? CHECKSUM_NONE : s3_checksum(call->s3);
 }
 
-static void build_upload_start(struct draft *draft)
+static void build_upload_start(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 	enum checksum_kind kind = declared_checksum(call);
 
-	fields_add(&draft->query, "uploads", "");
+	fields_add(&target->query, "uploads", "");
 	s3_write_meta(call);
 	if (kind != CHECKSUM_NONE)
 		fields_add(&call->headers, "x-amz-checksum-algorithm", checksum_info(kind)->name);
@@ -157,25 +157,25 @@ static void build_upload_start(struct draft *draft)
 		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
 }
 
-static void build_upload_part(struct draft *draft)
+static void build_upload_part(struct s3_target *target)
 {
-	fields_addf(&draft->query, "partNumber", "%u", draft->call->req->part_index + 1);
-	add_data(draft->call);
+	fields_addf(&target->query, "partNumber", "%u", target->call->req->part_index + 1);
+	add_data(target->call);
 }
 
-static void build_upload_copy(struct draft *draft)
+static void build_upload_copy(struct s3_target *target)
 {
-	const struct store_req *req = draft->call->req;
+	const struct store_req *req = target->call->req;
 
-	fields_addf(&draft->query, "partNumber", "%u", req->part_index + 1);
-	add_source(draft->call);
-	fields_addf(&draft->call->headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64,
+	fields_addf(&target->query, "partNumber", "%u", req->part_index + 1);
+	add_source(target->call);
+	fields_addf(&target->call->headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64,
 		    req->offset, req->offset + req->data.len - 1);
 }
 
-static void build_upload_finish(struct draft *draft)
+static void build_upload_finish(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 	enum checksum_kind kind = declared_checksum(call);
 	struct strbuf *xml = &call->xml;
 
@@ -205,9 +205,9 @@ static void build_upload_finish(struct draft *draft)
 }
 
 /* S3 demands a digest of this body. */
-static void build_put_tags(struct draft *draft)
+static void build_put_tags(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 	const char *tags = call->req->meta ? fields_get(call->req->meta, S3_TAGS_HEADER) : NULL;
 	char md5[CHECKSUM_TEXT_SIZE];
 
@@ -219,14 +219,14 @@ static void build_put_tags(struct draft *draft)
 	call->http.body_len = call->xml.len;
 }
 
-static void build_put_acl(struct draft *draft)
+static void build_put_acl(struct s3_target *target)
 {
-	s3_write_acl(draft->call);
+	s3_write_acl(target->call);
 }
 
 static const struct {
 	const char *method;
-	void (*build)(struct draft *draft);
+	void (*build)(struct s3_target *target);
 	const char *subresource;
 } operations[STORE_OPS] = {
 	[STORE_GET] = { .method = "GET", .build = build_get },
@@ -262,7 +262,7 @@ static void add_token(struct s3_call *call)
 void s3_address(struct s3_call *call, const char *path, const struct fields *query)
 {
 	const struct s3_endpoint *endpoint = call->server->endpoint;
-	const char *moved = call->bearings.origin;
+	const char *moved = call->corrections.origin;
 
 	s3_add_origin(&call->url, endpoint, *moved ? moved : endpoint->url.origin);
 	if (!call->url.failed)
@@ -270,29 +270,29 @@ void s3_address(struct s3_call *call, const char *path, const struct fields *que
 	strbuf_printf(&call->url, "%s%s", path, query->count ? "?" : "");
 	sigv4_query(&call->url, query);
 	call->http.url = call->url.data;
-	s3_roster_direct(call->server, &call->http);
+	s3_server_route(call->server, &call->http);
 	if (*moved)
 		call->http.address = (union net_addr){ 0 };
 }
 
-static void set_target(struct draft *draft)
+static void set_target(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 	bool virtual_host = call->server->endpoint->virtual_host;
 
 	if (!virtual_host)
-		add_bucket(&draft->path, call);
+		add_bucket(&target->path, call);
 	if (call->req->op != STORE_LIST && call->req->op != STORE_GET_OWNERSHIP)
-		add_key(&draft->path, call, call->req->key);
+		add_key(&target->path, call, call->req->key);
 	else if (virtual_host)
-		strbuf_puts(&draft->path, "/");
+		strbuf_puts(&target->path, "/");
 	if (operations[call->req->op].subresource)
-		fields_add(&draft->query, operations[call->req->op].subresource, "");
+		fields_add(&target->query, operations[call->req->op].subresource, "");
 	if (call->req->upload_id)
-		fields_add(&draft->query, "uploadId", call->req->upload_id);
+		fields_add(&target->query, "uploadId", call->req->upload_id);
 	if (call->req->version)
-		fields_add(&draft->query, "versionId", call->req->version);
-	s3_address(call, strbuf_str(&draft->path), &draft->query);
+		fields_add(&target->query, "versionId", call->req->version);
+	s3_address(call, strbuf_str(&target->path), &target->query);
 }
 
 int s3_sign(struct s3_call *call, const char *path, const struct fields *query,
@@ -308,22 +308,22 @@ int s3_sign(struct s3_call *call, const char *path, const struct fields *query,
 		.payload_hash = payload_hash,
 	};
 
-	date_format(DATE_AMZ, time(NULL) + call->bearings.skew, date);
+	date_format(DATE_AMZ, time(NULL) + call->corrections.skew, date);
 	fields_add(&call->headers, "x-amz-date", date);
 	fields_add(&call->headers, "x-amz-content-sha256", payload_hash);
 	return aws_keys_sign(call->keys, &request, &call->headers);
 }
 
 /* File data is guarded by its checksum, as SHA-256 would cost more than sending it. */
-static int sign(struct draft *draft)
+static int sign(struct s3_target *target)
 {
-	struct s3_call *call = draft->call;
+	struct s3_call *call = target->call;
 	char hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
 	int ret = 0;
 
 	if (!call->with_token && !s3_sends_data(call->req))
 		ret = sigv4_hash(strbuf_str(&call->xml), call->xml.len, hash);
-	return ret ?: s3_sign(call, strbuf_str(&draft->path), &draft->query, hash);
+	return ret ?: s3_sign(call, strbuf_str(&target->path), &target->query, hash);
 }
 
 /* Unsigned, so that a proxy may drop it. Only our gateway looks at it, and does not trust it. */
@@ -335,10 +335,10 @@ static void add_offset_hint(struct s3_call *call)
 
 int s3_build_request(struct s3_call *call)
 {
-	struct draft draft = { .call = call };
+	struct s3_target target = { .call = call };
 	int ret;
 
-	call->bearings = s3_site_bearings(call->s3);
+	call->corrections = s3_current_corrections(call->s3);
 	call->keys = aws_provider_keys(call->s3->provider);
 	call->http.method = operations[call->req->op].method;
 	call->http.headers = &call->headers;
@@ -346,15 +346,15 @@ int s3_build_request(struct s3_call *call)
 	if (call->with_token)
 		add_token(call);
 	if (operations[call->req->op].build)
-		operations[call->req->op].build(&draft);
-	set_target(&draft);
+		operations[call->req->op].build(&target);
+	set_target(&target);
 	if (call->s3->config.requester_pays)
 		fields_add(&call->headers, "x-amz-request-payer", "requester");
-	ret = call->keys ? sign(&draft) : 0;
+	ret = call->keys ? sign(&target) : 0;
 	add_offset_hint(call);
-	if (draft.path.failed || call->url.failed || call->xml.failed || call->headers.failed)
+	if (target.path.failed || call->url.failed || call->xml.failed || call->headers.failed)
 		ret = -ENOMEM;
-	fields_free(&draft.query);
-	strbuf_free(&draft.path);
+	fields_free(&target.query);
+	strbuf_free(&target.path);
 	return ret;
 }

@@ -6,7 +6,7 @@
 #include "s3/client.h"
 #include "transport/xml.h"
 
-struct meaning {
+struct error_mapping {
 	const char *code; /* the store's, or NULL to go by the status */
 	long status;
 	int error;
@@ -14,7 +14,7 @@ struct meaning {
 	const char *advice;
 };
 
-static const struct meaning meanings[] = {
+static const struct error_mapping mappings[] = {
 	{ "RequestTimeTooSkewed", 0, -EIO, S3_FINAL, "check this host's clock" },
 	{ "AuthorizationHeaderMalformed", 0, -EIO, S3_FINAL, "check region=" },
 	{ "PermanentRedirect", 0, -EIO, S3_FINAL, "check region= and endpoint=" },
@@ -52,7 +52,7 @@ static const struct meaning meanings[] = {
 	{ NULL, 507, -ENOSPC, S3_FINAL, NULL },
 };
 
-struct complaint {
+struct s3_error_body {
 	const char *secret; /* the session token, or NULL */
 	char code[S3_CODE_SIZE];
 	char message[200];
@@ -60,22 +60,22 @@ struct complaint {
 };
 
 /* The body may spell the token with character references, so look again once it is decoded. */
-static void quote(const struct complaint *complaint, const char *text, char *out, size_t room)
+static void quote(const struct s3_error_body *body, const char *text, char *out, size_t room)
 {
-	if (!complaint->secret || !strstr(text, complaint->secret))
+	if (!body->secret || !strstr(text, body->secret))
 		snprintf(out, room, "%s", text);
 }
 
 static int on_error_element(void *ctx, const char *path, char *text)
 {
-	struct complaint *complaint = ctx;
+	struct s3_error_body *body = ctx;
 
 	if (strcmp(path, "Error/Code") == 0)
-		quote(complaint, text, complaint->code, sizeof(complaint->code));
+		quote(body, text, body->code, sizeof(body->code));
 	else if (strcmp(path, "Error/Message") == 0)
-		quote(complaint, text, complaint->message, sizeof(complaint->message));
+		quote(body, text, body->message, sizeof(body->message));
 	else if (strcmp(path, "Error/Region") == 0)
-		snprintf(complaint->region, sizeof(complaint->region), "%s", text);
+		snprintf(body->region, sizeof(body->region), "%s", text);
 	return 0;
 }
 
@@ -91,23 +91,23 @@ bool s3_holds_error(const struct http_reply *http)
 }
 
 /* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
-static void read_complaint(const struct s3_call *call, struct complaint *out)
+static void read_error_body(const struct s3_call *call, struct s3_error_body *out)
 {
 	const struct http_reply *http = &call->http.reply;
 	const char *code = fields_get(&http->headers, ERROR_CODE_HEADER)
 				   ?: fields_get(&http->headers, "x-minio-error-code");
 
-	*out = (struct complaint){ .secret = call->keys ? call->keys->token : NULL };
+	*out = (struct s3_error_body){ .secret = call->keys ? call->keys->token : NULL };
 	quote(out, code ?: "", out->code, sizeof(out->code));
 	xml_parse_reply(strbuf_str(&http->body), http->body.len, on_error_element, out);
 }
 
 void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE])
 {
-	struct complaint complaint;
+	struct s3_error_body body;
 
-	read_complaint(call, &complaint);
-	memcpy(out, complaint.code, S3_CODE_SIZE);
+	read_error_body(call, &body);
+	memcpy(out, body.code, S3_CODE_SIZE);
 }
 
 /* Whether a 404 without a code is the store's, and not that of a proxy that has lost the store. */
@@ -130,21 +130,21 @@ static bool can_be_absent(const struct store_req *req)
 	       (req->op != STORE_PUT || req->if_match);
 }
 
-static const struct meaning *meaning_of(const struct s3_call *call, const char *code)
+static const struct error_mapping *mapping_of(const struct s3_call *call, const char *code)
 {
-	static const struct meaning unknown = { .error = -EIO, .verdict = S3_FINAL };
-	static const struct meaning absent = { .error = -ENOENT, .verdict = S3_FINAL };
-	static const struct meaning bad_keys = { .error = -EACCES, .verdict = S3_FINAL };
-	static const struct meaning stray = { .error = -EIO,
-					      .verdict = S3_RETRY,
-					      .advice = "not an S3 store's answer" };
+	static const struct error_mapping unknown = { .error = -EIO, .verdict = S3_FINAL };
+	static const struct error_mapping absent = { .error = -ENOENT, .verdict = S3_FINAL };
+	static const struct error_mapping bad_keys = { .error = -EACCES, .verdict = S3_FINAL };
+	static const struct error_mapping stray = { .error = -EIO,
+						    .verdict = S3_RETRY,
+						    .advice = "not an S3 store's answer" };
 	long status = call->http.reply.status;
 
 	if (aws_blame_of(code))
 		return &bad_keys;
 	if (status == 404 && !*code)
 		return is_from_store(call) ? &absent : &stray;
-	for (const struct meaning *m = meanings; m < meanings + ARRAY_SIZE(meanings); m++)
+	for (const struct error_mapping *m = mappings; m < mappings + ARRAY_SIZE(mappings); m++)
 		if (m->code ? strcmp(m->code, code) == 0 : m->status == status)
 			return m;
 	return &unknown;
@@ -176,7 +176,7 @@ static void advise(const struct s3_call *call, const char *code, const char *usu
 		s3_advise_on_keys(call, code, out);
 }
 
-static void describe(struct s3_call *call, const struct complaint *complaint, const char *usual)
+static void describe(struct s3_call *call, const struct s3_error_body *body, const char *usual)
 {
 	const struct http_reply *http = &call->http.reply;
 	struct strbuf text = { 0 }, advice = { 0 };
@@ -185,11 +185,11 @@ static void describe(struct s3_call *call, const struct complaint *complaint, co
 		strbuf_puts(&text, http->err.msg);
 	else
 		strbuf_printf(&text, "HTTP %ld", http->status);
-	if (*complaint->code)
-		strbuf_printf(&text, " %s", complaint->code);
-	if (*complaint->message && !may_quote_secret(call, complaint->secret))
-		strbuf_printf(&text, ": %s", complaint->message);
-	advise(call, complaint->code, usual, &advice);
+	if (*body->code)
+		strbuf_printf(&text, " %s", body->code);
+	if (*body->message && !may_quote_secret(call, body->secret))
+		strbuf_printf(&text, ": %s", body->message);
+	advise(call, body->code, usual, &advice);
 	if (advice.len)
 		strbuf_printf(&text, " (%s)", advice.data);
 	err_format(&call->req->reply.err, "%s", strbuf_str(&text));
@@ -201,38 +201,37 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 	struct store_reply *reply = &call->req->reply;
-	struct complaint complaint = { 0 };
-	const struct meaning *meaning;
+	struct s3_error_body body = { 0 };
+	const struct error_mapping *mapping;
 	bool corrected;
 
 	if (http->error) {
 		reply->result = http->error;
-		describe(call, &complaint, NULL);
-		if (s3_reads_access(call->req) && http->hopeless)
-			reply->result = s3_access_error(call, "", reply->result);
-		return http->hopeless ? S3_FINAL : S3_RETRY;
+		describe(call, &body, NULL);
+		if (s3_reads_tags_or_acl(call->req) && http->permanent)
+			reply->result = s3_tag_acl_error(call, "", reply->result);
+		return http->permanent ? S3_FINAL : S3_RETRY;
 	}
-	read_complaint(call, &complaint);
-	meaning = meaning_of(call, complaint.code);
-	corrected = s3_site_correct(call, complaint.code, complaint.region);
-	reply->result = meaning->error;
-	describe(call, &complaint, meaning->advice);
+	read_error_body(call, &body);
+	mapping = mapping_of(call, body.code);
+	corrected = s3_correct_region_or_clock(call, body.code, body.region);
+	reply->result = mapping->error;
+	describe(call, &body, mapping->advice);
 	if (corrected)
 		return S3_RETRY;
 	if (reply->result == -ENOENT && !can_be_absent(call->req))
 		reply->result = -EIO;
-	if (s3_copies(call->req) && meaning->verdict == S3_FINAL)
-		reply->result = s3_copy_error(call, complaint.code, reply->result);
-	if (s3_reads_access(call->req) && meaning->verdict == S3_FINAL)
-		reply->result = s3_access_error(call, complaint.code, reply->result);
-	call->shut_out = meaning->error == -EACCES || strcmp(complaint.code, "NoSuchBucket") == 0 ||
+	if (s3_copies(call->req) && mapping->verdict == S3_FINAL)
+		reply->result = s3_copy_error(call, body.code, reply->result);
+	if (s3_reads_tags_or_acl(call->req) && mapping->verdict == S3_FINAL)
+		reply->result = s3_tag_acl_error(call, body.code, reply->result);
+	call->shut_out = mapping->error == -EACCES || strcmp(body.code, "NoSuchBucket") == 0 ||
 			 http->status / 100 == 3 ||
-			 (http->status == 404 && !*complaint.code && meaning->verdict == S3_RETRY);
-	call->not_implemented =
-		http->status == 501 || strcmp(complaint.code, "NotImplemented") == 0;
+			 (http->status == 404 && !*body.code && mapping->verdict == S3_RETRY);
+	call->not_implemented = http->status == 501 || strcmp(body.code, "NotImplemented") == 0;
 	if (call->trial && call->not_implemented)
 		reply->result = -EOPNOTSUPP;
 	else if (call->trial && call->waiter.certain && reply->result == -EACCES)
 		reply->result = -EIO; /* it is not forbidden, and is worth trying with other keys */
-	return meaning->verdict;
+	return mapping->verdict;
 }

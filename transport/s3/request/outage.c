@@ -24,10 +24,10 @@ static void end_streak(struct failure_streak *streak, int64_t now)
 	streak->first = 0;
 }
 
-void outage_note_answer(struct outage *outage, enum http_lane lane, int64_t now)
+void outage_note_answer(struct outage *outage, enum http_class traffic_class, int64_t now)
 {
 	end_streak(&outage->all, now);
-	end_streak(&outage->lanes[lane], now);
+	end_streak(&outage->classes[traffic_class], now);
 }
 
 static void extend_streak_locked(struct failure_streak *streak, int64_t stuck_at, int64_t now)
@@ -39,12 +39,13 @@ static void extend_streak_locked(struct failure_streak *streak, int64_t stuck_at
 	streak->last = now;
 }
 
-void outage_note_failure(struct outage *outage, enum http_lane lane, int64_t stuck_at, int64_t now)
+void outage_note_failure(struct outage *outage, enum http_class traffic_class, int64_t stuck_at,
+			 int64_t now)
 {
 	LOCK_GUARD(&outage->lock);
 
 	extend_streak_locked(&outage->all, stuck_at, now);
-	extend_streak_locked(&outage->lanes[lane], stuck_at, now);
+	extend_streak_locked(&outage->classes[traffic_class], stuck_at, now);
 }
 
 static int64_t failing_since(struct outage *outage, struct failure_streak *streak, int64_t now)
@@ -58,13 +59,13 @@ static int64_t failing_since(struct outage *outage, struct failure_streak *strea
 	return now > streak->last + MEMORY ? now : first;
 }
 
-int64_t outage_call_waiting_since(struct outage *outage, enum http_lane lane, int64_t call_start,
-				  int64_t now)
+int64_t outage_call_waiting_since(struct outage *outage, enum http_class traffic_class,
+				  int64_t call_start, int64_t now)
 {
 	int64_t of_all = failing_since(outage, &outage->all, now);
-	int64_t of_lane = failing_since(outage, &outage->lanes[lane], now);
+	int64_t of_class = failing_since(outage, &outage->classes[traffic_class], now);
 
-	return MAX(call_start, MIN(of_all, of_lane));
+	return MAX(call_start, MIN(of_all, of_class));
 }
 
 /* The kernel's second read may be of another range, so a time-out is remembered by the key alone.
@@ -80,14 +81,14 @@ static uint64_t id_of_range(const struct store_req *req)
 	return id_of_key(req) ^ ~req->offset;
 }
 
-void outage_note_ending(struct outage *outage, const struct store_req *req, int64_t counted_from,
-			int64_t now)
+void outage_note_ended_request(struct outage *outage, const struct store_req *req,
+			       int64_t counted_from, int64_t now)
 {
 	uint64_t id = req->reply.result == -EAGAIN ? id_of_range(req) : id_of_key(req);
 	LOCK_GUARD(&outage->lock);
 
 	outage->endings[outage->ending_count++ % OUTAGE_ENDINGS] =
-		(struct outage_ending){ id, counted_from, now };
+		(struct outage_ended_request){ id, counted_from, now };
 	outage->last_ended_at = now;
 }
 
@@ -99,7 +100,7 @@ static int64_t search_endings(struct outage *outage, const struct store_req *req
 	LOCK_GUARD(&outage->lock);
 
 	for (unsigned i = 0; i < MIN(outage->ending_count, OUTAGE_ENDINGS); i++) {
-		const struct outage_ending *ending = &outage->endings[i];
+		const struct outage_ended_request *ending = &outage->endings[i];
 
 		if ((ending->id == key || ending->id == range) && now <= ending->ended_at + MEMORY)
 			since = MIN(since, ending->counted_from);

@@ -32,10 +32,10 @@ struct outage {
 	pthread_mutex_t lock; /* guards all that is not atomic */
 
 	/* A store that has lost its quorum may answer reads and no writes, so each lane has one. */
-	struct failure_streak all, lanes[HTTP_LANES];
+	struct failure_streak all, classes[HTTP_CLASSES];
 
 	/* A ring of the requests that are likely to be repeated. */
-	struct outage_ending {
+	struct outage_ended_request {
 		uint64_t id;
 		int64_t counted_from, ended_at;
 	} endings[OUTAGE_ENDINGS];
@@ -47,16 +47,17 @@ void outage_init(struct outage *outage); /* which is zeroed */
 void outage_fini(struct outage *outage);
 
 /* An attempt has had a final answer; or has failed, having made no progress since @stuck_at. */
-void outage_note_answer(struct outage *outage, enum http_lane lane, int64_t now);
-void outage_note_failure(struct outage *outage, enum http_lane lane, int64_t stuck_at, int64_t now);
+void outage_note_answer(struct outage *outage, enum http_class traffic_class, int64_t now);
+void outage_note_failure(struct outage *outage, enum http_class traffic_class, int64_t stuck_at,
+			 int64_t now);
 
 /* Return: since when a call that began at @call_start has waited for the store in vain; or @now. */
-int64_t outage_call_waiting_since(struct outage *outage, enum http_lane lane, int64_t call_start,
-				  int64_t now);
+int64_t outage_call_waiting_since(struct outage *outage, enum http_class traffic_class,
+				  int64_t call_start, int64_t now);
 
 /* @req has run out of time, or has ended with -EAGAIN. */
-void outage_note_ending(struct outage *outage, const struct store_req *req, int64_t counted_from,
-			int64_t now);
+void outage_note_ended_request(struct outage *outage, const struct store_req *req,
+			       int64_t counted_from, int64_t now);
 
 /* Return: when the time-out began of a request that @req repeats; or @now. */
 int64_t outage_repeat_waiting_since(struct outage *outage, const struct store_req *req,

@@ -7,7 +7,7 @@
 #include "base/thread.h"
 #include "s3/client.h"
 
-#define TRIAL_PAUSE (60 * SEC) /* after one that a passing fault has spoilt */
+#define REPROBE_PAUSE (60 * SEC) /* after one that a passing fault has spoilt */
 
 const struct condition conditions_all[CONDITION_COUNT] = {
 	{ STORE_PUT, true },	       { STORE_PUT, false },
@@ -58,46 +58,46 @@ void conditions_describe_gaps(const struct condition_finding findings[CONDITION_
 	describe_gap(findings, CONDITION_UNPROVED, "could not be tried with", out);
 }
 
-void s3_guard_init(struct s3_guard *guard)
+void s3_precondition_table_init(struct s3_precondition_table *table)
 {
-	*guard = (struct s3_guard){ 0 };
-	nosleep_mutex_init(&guard->lock);
-	pthread_cond_init(&guard->trial_ended, NULL);
+	*table = (struct s3_precondition_table){ 0 };
+	nosleep_mutex_init(&table->lock);
+	pthread_cond_init(&table->probe_ended, NULL);
 }
 
-void s3_guard_fini(struct s3_guard *guard)
+void s3_precondition_table_fini(struct s3_precondition_table *table)
 {
-	pthread_cond_destroy(&guard->trial_ended);
-	pthread_mutex_destroy(&guard->lock);
+	pthread_cond_destroy(&table->probe_ended);
+	pthread_mutex_destroy(&table->lock);
 }
 
 void s3_conditions(struct s3 *s3, struct condition_finding out[CONDITION_COUNT])
 {
-	LOCK_GUARD(&s3->guard.lock);
+	LOCK_GUARD(&s3->preconditions.lock);
 
 	for (unsigned i = 0; i < CONDITION_COUNT; i++)
-		out[i] = s3->guard.entries[i].finding;
+		out[i] = s3->preconditions.entries[i].finding;
 }
 
 int s3_try_condition(struct s3 *s3, unsigned index, struct err *err)
 {
-	struct s3_guard *guard = &s3->guard;
-	struct s3_guard_entry *entry = &guard->entries[index];
+	struct s3_precondition_table *table = &s3->preconditions;
+	struct s3_precondition_entry *entry = &table->entries[index];
 	struct condition_finding finding = { .tried = true };
-	int ret = s3_run_trial(s3, &conditions_all[index], &finding, err);
+	int ret = run_probe(s3, &conditions_all[index], &finding, err);
 	bool lasting = !ret || ret == -EACCES || ret == -EOPNOTSUPP;
-	LOCK_GUARD(&guard->lock);
+	LOCK_GUARD(&table->lock);
 
 	if (!ret)
 		entry->finding = finding;
 	entry->finding.tried = true;
-	entry->next_trial = lasting ? FOREVER : clock_now() + TRIAL_PAUSE;
+	entry->next_probe = lasting ? FOREVER : clock_now() + REPROBE_PAUSE;
 	for (unsigned i = 0; ret == -EPERM && i < CONDITION_COUNT; i++) {
-		guard->entries[i].finding.tried = true;
-		guard->entries[i].next_trial = FOREVER;
+		table->entries[i].finding.tried = true;
+		table->entries[i].next_probe = FOREVER;
 	}
-	entry->on_trial = false;
-	pthread_cond_broadcast(&guard->trial_ended);
+	entry->probing = false;
+	pthread_cond_broadcast(&table->probe_ended);
 	return ret;
 }
 
@@ -115,18 +115,18 @@ static int index_of(const struct store_req *req)
  * Return: whether the trial falls to the caller. Somebody else's is waited for, but not for long.
  * Either way the caller's own HEAD is then too old.
  */
-static bool claim_trial(struct s3_call *call, struct s3_guard_entry *entry)
+static bool claim_probe(struct s3_call *call, struct s3_precondition_entry *entry)
 {
-	struct s3_guard *guard = &call->s3->guard;
-	int64_t deadline = clock_now() + s3_trial_timeout(call->s3);
-	LOCK_GUARD(&guard->lock);
+	struct s3_precondition_table *table = &call->s3->preconditions;
+	int64_t deadline = clock_now() + s3_probe_timeout(call->s3);
+	LOCK_GUARD(&table->lock);
 
-	call->looked = call->req->just_looked && clock_now() < entry->next_trial;
-	while (entry->on_trial)
-		if (cond_wait_until(&guard->trial_ended, &guard->lock, deadline))
+	call->looked = call->req->just_looked && clock_now() < entry->next_probe;
+	while (entry->probing)
+		if (cond_wait_until(&table->probe_ended, &table->lock, deadline))
 			return false;
-	entry->on_trial = clock_now() >= entry->next_trial;
-	return entry->on_trial;
+	entry->probing = clock_now() >= entry->next_probe;
+	return entry->probing;
 }
 
 void s3_guard_prepare(struct s3_call *call)
@@ -142,12 +142,13 @@ void s3_guard_prepare(struct s3_call *call)
 		call->form = S3_FORM_OMITTED;
 		return;
 	}
-	if (claim_trial(call, &s3->guard.entries[index]) && s3_try_condition(s3, index, &err))
+	if (claim_probe(call, &s3->preconditions.entries[index]) &&
+	    s3_try_condition(s3, index, &err))
 		log_debug("cannot try %s on %s: %s", condition_header(&conditions_all[index]),
 			  store_op_name(call->req->op), err.msg);
-	pthread_mutex_lock(&s3->guard.lock);
-	finding = s3->guard.entries[index].finding;
-	pthread_mutex_unlock(&s3->guard.lock);
+	pthread_mutex_lock(&s3->preconditions.lock);
+	finding = s3->preconditions.entries[index].finding;
+	pthread_mutex_unlock(&s3->preconditions.lock);
 
 	call->guarded = true;
 	call->support = finding.support;
@@ -157,7 +158,7 @@ void s3_guard_prepare(struct s3_call *call)
 		call->form = S3_FORM_UNQUOTED;
 }
 
-bool s3_guard_must_look(const struct s3_call *call)
+bool s3_needs_precheck(const struct s3_call *call)
 {
 	if (call->req->only_if_repeated)
 		return call->req->reply.repeated;
@@ -165,7 +166,7 @@ bool s3_guard_must_look(const struct s3_call *call)
 	       (call->attempts || !call->looked);
 }
 
-int s3_guard_judge_look(struct s3_call *call, const struct store_reply *head)
+int s3_read_precheck(struct s3_call *call, const struct store_reply *head)
 {
 	struct store_req *req = call->req;
 
@@ -182,8 +183,9 @@ int s3_guard_judge_look(struct s3_call *call, const struct store_reply *head)
 
 static void remember_form(const struct s3_call *call)
 {
-	struct condition_finding *finding = &call->s3->guard.entries[index_of(call->req)].finding;
-	LOCK_GUARD(&call->s3->guard.lock);
+	struct condition_finding *finding =
+		&call->s3->preconditions.entries[index_of(call->req)].finding;
+	LOCK_GUARD(&call->s3->preconditions.lock);
 
 	if (finding->support == CONDITION_UNPROVED)
 		finding->unquoted = call->form == S3_FORM_UNQUOTED;
@@ -193,7 +195,7 @@ static void remember_form(const struct s3_call *call)
  * Without a trial, all that we have is a refusal just after a HEAD that found the condition true.
  * A 412 is never reason enough to leave the condition out: the HEAD may have been out of date.
  */
-bool s3_guard_reconsider(struct s3_call *call)
+bool s3_retry_in_other_form(struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 	long status = call->http.reply.status;

@@ -59,28 +59,28 @@ void s3_add_origin(struct strbuf *url, const struct s3_endpoint *endpoint, const
 
 	strbuf_add(url, origin, host - origin);
 	if (endpoint->virtual_host)
-		strbuf_printf(url, "%s.", endpoint->roster->bucket);
+		strbuf_printf(url, "%s.", endpoint->pool->bucket);
 	strbuf_puts(url, host);
 }
 
-struct s3_bearings s3_site_bearings(struct s3 *s3)
+struct s3_corrections s3_current_corrections(struct s3 *s3)
 {
-	LOCK_GUARD(&s3->site.lock);
+	LOCK_GUARD(&s3->region_clock.lock);
 
-	return s3->site.bearings;
+	return s3->region_clock.corrections;
 }
 
 static void move_to(struct s3 *s3, const char *region)
 {
-	struct s3_bearings *bearings = &s3->site.bearings;
+	struct s3_corrections *corrections = &s3->region_clock.corrections;
 	DEFER_LOGS();
-	LOCK_GUARD(&s3->site.lock);
+	LOCK_GUARD(&s3->region_clock.lock);
 
-	if (strcmp(bearings->region, region) == 0)
+	if (strcmp(corrections->region, region) == 0)
 		return;
-	snprintf(bearings->region, sizeof(bearings->region), "%s", region);
-	if (s3->roster.endpoint_count == 1)
-		s3_aws_origin(s3->roster.endpoints->url.origin, region, bearings->origin);
+	snprintf(corrections->region, sizeof(corrections->region), "%s", region);
+	if (s3->pool.endpoint_count == 1)
+		s3_aws_origin(s3->pool.endpoints->url.origin, region, corrections->origin);
 	log_warn("the bucket is in region %s, so requests are now signed for that", region);
 }
 
@@ -100,13 +100,13 @@ static bool correct_region(struct s3_call *call, const char *in_body)
 static void set_skew(struct s3 *s3, int64_t skew)
 {
 	DEFER_LOGS();
-	LOCK_GUARD(&s3->site.lock);
+	LOCK_GUARD(&s3->region_clock.lock);
 
-	if (imaxabs(skew - s3->site.bearings.skew) >= SKEW_SUSPECT)
+	if (imaxabs(skew - s3->region_clock.corrections.skew) >= SKEW_SUSPECT)
 		log_warn("the store's clock is %" PRId64
 			 " s %s ours, so requests are now signed by that",
 			 (int64_t)imaxabs(skew), skew < 0 ? "behind" : "ahead of");
-	s3->site.bearings.skew = skew;
+	s3->region_clock.corrections.skew = skew;
 }
 
 /* The refusal of a HEAD has no code, so there the Date has to show that the clock is to blame. */
@@ -121,19 +121,19 @@ static bool correct_clock(struct s3_call *call, const char *code)
 	    !(blamed || (!*code && call->http.reply.status == 403)))
 		return false;
 	skew = date - time(NULL);
-	differs = imaxabs(skew - call->bearings.skew) >= SKEW_SUSPECT;
-	if (differs || (blamed && !call->bearings.skew))
+	differs = imaxabs(skew - call->corrections.skew) >= SKEW_SUSPECT;
+	if (differs || (blamed && !call->corrections.skew))
 		set_skew(call->s3, skew);
-	else if (blamed || call->corrections)
+	else if (blamed || call->correction_count)
 		set_skew(call->s3, 0); /* it has not helped: the Date may be a proxy's */
 	return differs || blamed;
 }
 
-bool s3_site_correct(struct s3_call *call, const char *code, const char *region)
+bool s3_correct_region_or_clock(struct s3_call *call, const char *code, const char *region)
 {
-	if (call->corrections == CORRECTIONS_MAX ||
+	if (call->correction_count == CORRECTIONS_MAX ||
 	    !(correct_region(call, region) || correct_clock(call, code)))
 		return false;
-	call->corrections++;
+	call->correction_count++;
 	return true;
 }

@@ -22,24 +22,24 @@ struct s3_call;
 struct s3_endpoint;
 
 /* How a store differs from the configuration. Empty strings where it does not. */
-struct s3_bearings {
+struct s3_corrections {
 	char region[S3_REGION_SIZE];
 	char origin[S3_AWS_ORIGIN_SIZE];
 	int64_t skew; /* the seconds that its clock is ahead of ours */
 };
 
-struct s3_site {
+struct s3_region_clock {
 	pthread_mutex_t lock;
-	struct s3_bearings bearings;
+	struct s3_corrections corrections;
 };
 
-struct s3_bearings s3_site_bearings(struct s3 *s3);
+struct s3_corrections s3_current_corrections(struct s3 *s3);
 
 /*
  * Learn from the refusal of @call, with the @code and @region of its body, which may be empty.
  * Return: whether the request deserves to be signed again.
  */
-bool s3_site_correct(struct s3_call *call, const char *code, const char *region);
+bool s3_correct_region_or_clock(struct s3_call *call, const char *code, const char *region);
 
 /* Return: whether @origin is AWS's default for some region, and @region has one, now in @out. */
 bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGIN_SIZE]);

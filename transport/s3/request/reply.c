@@ -48,7 +48,7 @@ static int read_meta(struct s3_call *call)
 {
 	struct store_reply *reply = &call->req->reply;
 
-	s3_access_learn(call->s3, &call->http.reply.headers);
+	s3_learn_tag_counting(call->s3, &call->http.reply.headers);
 	date_parse(DATE_HTTP, header(call, "last-modified"), &reply->object.mtime);
 	return s3_read_meta(&call->http.reply.headers, &reply->meta) ? err_nomem(&reply->err) : 0;
 }
@@ -78,7 +78,7 @@ static int read_get(struct s3_call *call)
 	if (!is_for_our_range(call))
 		return garbled(call, "is for another range");
 	if (call->http.reply.overflowed ||
-	    (!call->moved_by_token && call->http.reply.sunk != req->data.len))
+	    (!call->moved_by_token && call->http.reply.sink_used != req->data.len))
 		return garbled(call, "has the wrong length");
 	return req->data.len == req->size ? read_meta(call) : 0;
 }
@@ -179,7 +179,7 @@ static int read_result(struct s3_call *call)
 static int read_upload_start(struct s3_call *call)
 {
 	s3_note_checksum_echo(call, *header(call, "x-amz-checksum-algorithm"));
-	s3_note_sent_access(call);
+	s3_note_sent_tags_and_grants(call);
 	return read_result(call);
 }
 

@@ -7,14 +7,15 @@
 
 enum {
 	FEW_ATTEMPTS = 4,
-	TELLING_ATTEMPTS = 6, /* a key that is always throttled must not slow the rest for long */
+	THROTTLE_COUNTED_ATTEMPTS =
+		6, /* a key that is always throttled must not slow the rest for long */
 };
 
 #define QUICK_CHECKSUM_MAX (128 * KIB) /* takes less time than waking another thread for it */
 
 static void attempt(struct s3_call *call, int64_t start);
 
-void s3_forget_attempt(struct s3_call *call)
+void s3_release_attempt(struct s3_call *call)
 {
 	http_call_reset(&call->http);
 	fields_free(&call->headers);
@@ -23,8 +24,8 @@ void s3_forget_attempt(struct s3_call *call)
 	aws_keys_put(call->keys);
 	call->keys = NULL;
 	if (call->server) {
-		call->wish.avoid = call->server;
-		s3_roster_put(call->server);
+		call->choice.avoid = call->server;
+		s3_server_put(call->server);
 	}
 	call->server = NULL;
 }
@@ -34,14 +35,14 @@ static void finish(struct s3_call *call)
 	struct store_req *req = call->req;
 	const char *version = fields_get(&call->http.reply.headers, "x-amz-version-id");
 
-	s3_pace_call_done(call);
+	s3_account_call(call);
 	s3_stats_end(call);
-	s3_settle_doubt(call);
+	s3_compare_servers(call);
 	if (version) {
 		req->reply.version = strdup(version);
 		call->s3->versioned = true;
 	}
-	s3_forget_attempt(call);
+	s3_release_attempt(call);
 	free(call);
 	req->done(req);
 }
@@ -65,13 +66,13 @@ static void retry(struct s3_call *call, int64_t start)
 	req->reply.exposed = exposed;
 	req->reply.repeated = repeated;
 	req->reply.botched = botched;
-	s3_forget_attempt(call);
+	s3_release_attempt(call);
 	attempt(call, start);
 }
 
-static void try_later(struct s3_call *call)
+static void retry_after_backoff(struct s3_call *call)
 {
-	int64_t start = clock_now() + s3_pause(call);
+	int64_t start = clock_now() + s3_backoff(call);
 	bool spent = call->hurried && call->attempts >= FEW_ATTEMPTS;
 
 	call->req->reply.expired = start >= call->deadline || (spent && call->req->in_haste);
@@ -82,13 +83,13 @@ static void try_later(struct s3_call *call)
 }
 
 /* A spoilt token costs one attempt, even at the deadline: RDMA must never cost data. */
-static void fall_back(struct s3_call *call)
+static void fall_back_to_http(struct s3_call *call)
 {
 	struct store_req *req = call->req;
 	int64_t now = clock_now();
 
 	if (req->route == STORE_ROUTE_PROBE && req->reply.result == -EIO) {
-		try_later(call); /* the server may just be busy */
+		retry_after_backoff(call); /* the server may just be busy */
 	} else if (req->route == STORE_ROUTE_PROBE) {
 		finish(call);
 	} else if (req->op == STORE_GET) {
@@ -97,14 +98,14 @@ static void fall_back(struct s3_call *call)
 	} else {
 		call->may_use_token = false;
 		if (fields_get(&call->http.reply.headers, "retry-after"))
-			now += s3_pause(call);
+			now += s3_backoff(call);
 		call->deadline = MAX(call->deadline, now + s3_grace_time(call->s3));
 		retry(call, now);
 	}
 }
 
 /* At once, after a refusal. A GET whose window that has exposed must come again with another. */
-static void ask_anew(struct s3_call *call)
+static void retry_now(struct s3_call *call)
 {
 	if (call->with_token && call->req->op == STORE_GET) {
 		call->req->reply.result = -EAGAIN;
@@ -114,18 +115,18 @@ static void ask_anew(struct s3_call *call)
 	}
 }
 
-static void settle(struct s3_call *call, enum s3_verdict verdict)
+static void decide_next(struct s3_call *call, enum s3_verdict verdict)
 {
 	if (verdict == S3_RETRY && !call->moved_by_token && call->req->data.addr)
-		s3_tokens_excuse(&call->server->tokens, call->req->op);
-	if (call->moved_by_token && s3_judge_outcome(call, verdict) == S3_TOKEN_SPOILT)
-		fall_back(call);
-	else if (s3_doubt_refusal(call))
-		ask_anew(call);
+		s3_tokens_shorten_backoff(&call->server->tokens, call->req->op);
+	if (call->moved_by_token && s3_conclude_token(call, verdict) == S3_TOKEN_FAILED)
+		fall_back_to_http(call);
+	else if (s3_ask_another_server(call))
+		retry_now(call);
 	else if (verdict == S3_RETRY)
-		try_later(call);
-	else if (s3_reconsider_grants(call) || s3_guard_reconsider(call) ||
-		 s3_reconsider_source(call))
+		retry_after_backoff(call);
+	else if (s3_retry_without_grants(call) || s3_retry_in_other_form(call) ||
+		 s3_retry_with_plain_source(call))
 		retry(call, clock_now());
 	else
 		finish(call);
@@ -135,20 +136,20 @@ static void verify(struct work *work)
 {
 	struct s3_call *call = container_of(work, struct s3_call, verify);
 
-	settle(call, s3_verify_reply(call));
+	decide_next(call, s3_verify_reply(call));
 }
 
-static void read_answer(struct s3_call *call, enum s3_token_fate fate)
+static void read_answer(struct s3_call *call, enum s3_token_outcome outcome)
 {
 	enum s3_verdict verdict;
 
-	if (fate == S3_TOKEN_SPOILT) {
-		fall_back(call);
+	if (outcome == S3_TOKEN_FAILED) {
+		fall_back_to_http(call);
 		return;
 	}
 	verdict = s3_read_reply(call);
 	if (call->req->reply.result || !s3_reply_checksum(call))
-		settle(call, verdict);
+		decide_next(call, verdict);
 	else if (call->req->data.len <= QUICK_CHECKSUM_MAX)
 		verify(&call->verify);
 	else
@@ -158,10 +159,10 @@ static void read_answer(struct s3_call *call, enum s3_token_fate fate)
 static void confirmation_done(struct store_req *head)
 {
 	struct s3_call *call = container_of(head, struct s3_call, head);
-	enum s3_token_fate fate = s3_judge_confirmation(call, &head->reply);
+	enum s3_token_outcome outcome = s3_read_token_confirmation(call, &head->reply);
 
 	store_req_fini(head);
-	read_answer(call, fate);
+	read_answer(call, outcome);
 }
 
 static void confirm(struct s3_call *call)
@@ -171,18 +172,19 @@ static void confirm(struct s3_call *call)
 					 .timeout = s3_stall_time(call),
 					 .done = confirmation_done };
 	s3_start(call->s3, &call->head,
-		 (struct s3_manner){
-			 .nested = true, .server = call->wish.server, .aside = call->aside });
+		 (struct s3_call_options){ .nested = true,
+					   .server = call->choice.server,
+					   .in_health_check = call->in_health_check });
 }
 
-static void judge(struct s3_call *call)
+static void check_token(struct s3_call *call)
 {
-	enum s3_token_fate fate = call->with_token ? s3_judge_token(call) : S3_TOKEN_DONE;
+	enum s3_token_outcome outcome = call->with_token ? s3_read_token_reply(call) : S3_TOKEN_OK;
 
-	if (fate == S3_TOKEN_UNCONFIRMED)
+	if (outcome == S3_TOKEN_UNCONFIRMED)
 		confirm(call);
 	else
-		read_answer(call, fate);
+		read_answer(call, outcome);
 }
 
 /* With new keys the refusal says nothing of a token. Its window is exposed, as after any other. */
@@ -192,13 +194,13 @@ static void keys_ready(struct aws_waiter *waiter, bool renewed)
 	struct store_req *req = call->req;
 
 	if (!renewed) {
-		judge(call);
+		check_token(call);
 		return;
 	}
 	req->reply.exposed |= call->with_token;
 	req->reply.result = err_set(&req->reply.err, -EACCES, "HTTP %ld with outdated keys",
 				    call->http.reply.status);
-	ask_anew(call);
+	retry_now(call);
 }
 
 static void attempt_done(struct http_call *http)
@@ -206,22 +208,22 @@ static void attempt_done(struct http_call *http)
 	struct s3_call *call = container_of(http, struct s3_call, http);
 	struct s3 *s3 = call->s3;
 
-	s3_pace_attempt_done(call);
+	s3_account_attempt(call);
 	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
-	if (s3_roster_report(call->server, http, call->wish.server) && !http->reply.sent)
-		http->reply.hopeless = http->reply.error == -ECANCELED; /* another may do */
-	if (s3_suspect_keys(call))
+	if (s3_server_report(call->server, http, call->choice.server) && !http->reply.sent)
+		http->reply.permanent = http->reply.error == -ECANCELED; /* another may do */
+	if (s3_should_renew_keys(call))
 		aws_provider_renew(s3->provider, &call->waiter);
 	else
-		judge(call);
+		check_token(call);
 }
 
-static enum http_lane lane_of(const struct store_req *req)
+static enum http_class class_of(const struct store_req *req)
 {
 	if (req->op == STORE_HEAD || req->op == STORE_LIST)
-		return HTTP_LANE_NAMES;
-	return req->op == STORE_GET ? HTTP_LANE_READS : HTTP_LANE_WRITES;
+		return HTTP_CLASS_NAMES;
+	return req->op == STORE_GET ? HTTP_CLASS_READS : HTTP_CLASS_WRITES;
 }
 
 static void build_and_submit(struct s3_call *call)
@@ -234,9 +236,9 @@ static void build_and_submit(struct s3_call *call)
 		finish(call);
 		return;
 	}
-	s3_pace_attempt(call, call->http.not_before);
+	s3_set_attempt_timeouts(call, call->http.not_before);
 	call->http.has_token = call->with_token;
-	call->http.hardened = call->attempts > TELLING_ATTEMPTS;
+	call->http.ignore_throttling = call->attempts > THROTTLE_COUNTED_ATTEMPTS;
 	s3_stats_attempt(call);
 	http_submit(call->s3->http, &call->http);
 }
@@ -261,9 +263,9 @@ static void send_attempt(struct s3_call *call, int64_t start)
 	call->attempts++;
 	call->not_implemented = call->shut_out = false;
 	call->moved_by_token = call->moved_range = call->bad_checksum = false;
-	call->with_token = call->may_use_token && s3_tokens_suit(&s3->dialect, req);
-	call->wish.token = call->with_token ? req : NULL;
-	call->server = s3_roster_take(&s3->roster, &call->wish);
+	call->with_token = call->may_use_token && s3_token_eligible(&s3->dialect, req);
+	call->choice.token = call->with_token ? req : NULL;
+	call->server = s3_pool_pick(&s3->pool, &call->choice);
 	call->with_token = call->with_token && s3_tokens_admit(&call->server->tokens, req);
 	call->http.not_before = start;
 	if (*call->md5 || !s3_wants_md5(call))
@@ -274,12 +276,12 @@ static void send_attempt(struct s3_call *call, int64_t start)
 		workq_add(s3->verifiers, &call->digest);
 }
 
-static void look_done(struct store_req *head)
+static void precheck_done(struct store_req *head)
 {
 	struct s3_call *call = container_of(head, struct s3_call, head);
 	int64_t now = clock_now();
 
-	call->req->reply.result = s3_guard_judge_look(call, &head->reply);
+	call->req->reply.result = s3_read_precheck(call, &head->reply);
 	call->req->reply.expired = head->reply.expired;
 	store_req_fini(head);
 	if (call->req->reply.result)
@@ -292,7 +294,7 @@ static void look_done(struct store_req *head)
 static void attempt(struct s3_call *call, int64_t start)
 {
 	call->http.urgent = call->guarded && call->support != CONDITION_ENFORCED;
-	if (!s3_guard_must_look(call)) {
+	if (!s3_needs_precheck(call)) {
 		send_attempt(call, start);
 		return;
 	}
@@ -300,9 +302,10 @@ static void attempt(struct s3_call *call, int64_t start)
 					 .key = call->req->key,
 					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
 							s3_grace_time(call->s3)),
-					 .done = look_done };
-	s3_start(call->s3, &call->head,
-		 (struct s3_manner){ .not_before = start, .nested = true, .for_write = true });
+					 .done = precheck_done };
+	s3_start(
+		call->s3, &call->head,
+		(struct s3_call_options){ .not_before = start, .nested = true, .for_write = true });
 }
 
 /*
@@ -332,13 +335,13 @@ static int prepare(struct s3_call *call)
 	struct store_req *req = call->req;
 
 	if (req->op == STORE_UPLOAD_COPY)
-		return s3_admit_copy(call);
+		return s3_check_part_copy(call);
 	if (!call->trial)
 		s3_guard_prepare(call);
 	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 
-void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
+void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options options)
 {
 	struct s3_call *call = calloc(1, sizeof(*call));
 	int64_t now;
@@ -346,16 +349,16 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 	if (call) {
 		call->s3 = s3;
 		call->req = req;
-		call->trial = manner.trial;
-		call->aside = manner.aside;
-		call->is_nested = manner.nested;
-		call->wish.server = manner.server;
-		call->form = manner.form;
-		call->access = manner.access;
+		call->trial = options.trial;
+		call->in_health_check = options.in_health_check;
+		call->is_nested = options.nested;
+		call->choice.server = options.server;
+		call->form = options.form;
+		call->access = options.access;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
-		call->hurried = req->route == STORE_ROUTE_PROBE || manner.aside || req->in_haste ||
-				!s3->connected; /* while mounting */
-		call->http.lane = manner.for_write ? HTTP_LANE_WRITES : lane_of(req);
+		call->hurried = req->route == STORE_ROUTE_PROBE || options.in_health_check ||
+				req->in_haste || !s3->connected; /* while mounting */
+		call->http.traffic_class = options.for_write ? HTTP_CLASS_WRITES : class_of(req);
 		call->http.done = attempt_done;
 		call->digest.run = digest_and_submit;
 		call->verify.run = verify;
@@ -367,8 +370,8 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_manner manner)
 		req->done(req);
 		return;
 	}
-	now = MAX(clock_now(), manner.not_before);
-	s3_pace_call(call, now);
+	now = MAX(clock_now(), options.not_before);
+	s3_set_deadline(call, now);
 	attempt(call, now);
 }
 
@@ -377,7 +380,7 @@ void s3_submit(struct store *store, struct store_req *req)
 	struct s3 *s3 = container_of(store, struct s3, store);
 
 	if (req->predecessor)
-		s3_submit_successor(s3, req);
+		s3_submit_keeping_tags_acls(s3, req);
 	else
-		s3_start(s3, req, (struct s3_manner){ 0 });
+		s3_start(s3, req, (struct s3_call_options){ 0 });
 }

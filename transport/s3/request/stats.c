@@ -40,7 +40,7 @@ static void note_error(const struct s3_call *call, bool final)
 
 void s3_stats_retry(const struct s3_call *call)
 {
-	if (call->trial || call->aside)
+	if (call->trial || call->in_health_check)
 		return;
 	call->s3->stats.retries++;
 	note_error(call, false);
@@ -64,7 +64,7 @@ void s3_stats_end(const struct s3_call *call)
 	const struct store_req *req = call->req;
 	int64_t now;
 
-	if (call->trial || call->aside)
+	if (call->trial || call->in_health_check)
 		return;
 	now = clock_now();
 	histogram_add(&call->s3->stats.latency[req->op], now - call->started);

@@ -36,15 +36,15 @@ static void take_over_lost_time(struct s3_call *call)
 	int64_t now = call->started, call_start = store_call_start();
 	int64_t of_repeat =
 		call->is_nested ? now : outage_repeat_waiting_since(outage, call->req, now);
-	int64_t of_call =
-		call_start ? outage_call_waiting_since(outage, call->http.lane, call_start, now)
-			   : now;
+	int64_t of_call = call_start ? outage_call_waiting_since(outage, call->http.traffic_class,
+								 call_start, now)
+				     : now;
 
 	call->counted_from = MIN(of_repeat, of_call);
 	call->has_own_time = of_repeat + call->s3->config.timeout > now;
 }
 
-void s3_pace_call(struct s3_call *call, int64_t start)
+void s3_set_deadline(struct s3_call *call, int64_t start)
 {
 	const struct store_req *req = call->req;
 	const struct s3 *s3 = call->s3;
@@ -61,7 +61,7 @@ void s3_pace_call(struct s3_call *call, int64_t start)
 }
 
 /* Whether a silent attempt is better waited for than repeated. */
-static bool must_be_patient(const struct s3_call *call)
+static bool must_wait_out_stall(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
@@ -76,17 +76,17 @@ static bool must_be_patient(const struct s3_call *call)
 	return req->route == STORE_ROUTE_PROBE || call->trial || !call->s3->connected;
 }
 
-void s3_pace_attempt(struct s3_call *call, int64_t start)
+void s3_set_attempt_timeouts(struct s3_call *call, int64_t start)
 {
 	int64_t end = MAX(call->deadline, start + LAST_CHANCE), left = end - start;
 	int64_t stall = s3_stall_time(call) + unseen_work(call->req);
 
 	call->http.not_before = start;
 	call->http.deadline = end + call->allowance;
-	call->http.patience = must_be_patient(call) ? left : MIN(left, stall);
+	call->http.stall_timeout = must_wait_out_stall(call) ? left : MIN(left, stall);
 	/* What has not been sent can be repeated, whatever it is. */
-	if (call->http.patience > stall && !call->http.connect_patience && call->s3->connected)
-		call->http.connect_patience = s3_stall_time(call);
+	if (call->http.stall_timeout > stall && !call->http.connect_timeout && call->s3->connected)
+		call->http.connect_timeout = s3_stall_time(call);
 }
 
 /* Anything but a failure that is likely to pass. */
@@ -100,35 +100,37 @@ static bool is_answer(const struct http_reply *http)
 static int64_t time_of_progress(const struct s3_call *call)
 {
 	const struct http_call *http = &call->http;
-	bool queue_moved = call->s3->outage.lanes[http->lane].answered_at > http->not_before;
+	bool queue_moved =
+		call->s3->outage.classes[http->traffic_class].answered_at > http->not_before;
 
 	return http->reply.moving_for - (queue_moved ? 0 : http->reply.queued_for);
 }
 
-void s3_pace_attempt_done(struct s3_call *call)
+void s3_account_attempt(struct s3_call *call)
 {
 	int64_t credit = MIN(time_of_progress(call), call->allowance), now = clock_now();
 	struct outage *outage = &call->s3->outage;
 
 	call->deadline += credit;
 	call->allowance -= credit;
-	if (call->wish.server) /* it is a check of one server, which may be known to be down */
+	if (call->choice.server) /* it is a check of one server, which may be known to be down */
 		return;
 	if (is_answer(&call->http.reply))
-		outage_note_answer(outage, call->http.lane, now);
+		outage_note_answer(outage, call->http.traffic_class, now);
 	else
-		outage_note_failure(outage, call->http.lane, call->http.not_before + credit, now);
+		outage_note_failure(outage, call->http.traffic_class,
+				    call->http.not_before + credit, now);
 }
 
 /* A repeat that had no time of its own is not remembered, so the one after it starts afresh. */
-void s3_pace_call_done(struct s3_call *call)
+void s3_account_call(struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
 	if (call->is_nested || req->timeout || req->in_haste)
 		return;
 	if (req->reply.result == -EAGAIN || (req->reply.expired && call->has_own_time))
-		outage_note_ending(&call->s3->outage, req, call->counted_from, clock_now());
+		outage_note_ended_request(&call->s3->outage, req, call->counted_from, clock_now());
 }
 
 /* Retry-After has either seconds or a date. */
@@ -142,12 +144,12 @@ static int64_t pause_asked_for(const struct s3_call *call)
 	if (text && parse_u64(text, &number) == 0)
 		seconds = (int64_t)MIN(number, INT32_MAX);
 	else if (text && date_parse(DATE_HTTP, text, &date) == 0)
-		seconds = MAX(date - time(NULL) - call->bearings.skew, 0);
+		seconds = MAX(date - time(NULL) - call->corrections.skew, 0);
 	return seconds > most / SEC ? most : seconds * SEC;
 }
 
 /* Exponential, and jittered over its upper half. */
-int64_t s3_pause(const struct s3_call *call)
+int64_t s3_backoff(const struct s3_call *call)
 {
 	int64_t half = MIN(BACKOFF_FIRST << MIN(call->attempts - 1, 16), BACKOFF_MAX) / 2;
 	uint32_t jitter;

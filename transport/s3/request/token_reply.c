@@ -18,14 +18,14 @@ static bool is_probe(const struct s3_call *call)
 	return call->req->route == STORE_ROUTE_PROBE;
 }
 
-static enum s3_token_fate moved(struct s3_call *call)
+static enum s3_token_outcome moved(struct s3_call *call)
 {
 	call->moved_by_token = true;
-	return S3_TOKEN_DONE;
+	return S3_TOKEN_OK;
 }
 
 /* The reply has its message already. */
-static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
+static enum s3_token_outcome fail(struct s3_call *call, int result, bool refused)
 {
 	call->req->reply.result = result;
 	call->req->reply.exposed = true;
@@ -33,7 +33,7 @@ static enum s3_token_fate fail(struct s3_call *call, int result, bool refused)
 		call->s3->stats.token_failures++;
 		s3_tokens_fail(&call->server->tokens, call->req, refused);
 	}
-	return S3_TOKEN_SPOILT;
+	return S3_TOKEN_FAILED;
 }
 
 static void describe(struct s3_call *call, const char *support)
@@ -41,26 +41,26 @@ static void describe(struct s3_call *call, const char *support)
 	err_format(&call->req->reply.err, "the server %s the token", support);
 }
 
-static void distrust(struct s3_call *call)
+static void disable_tokens(struct s3_call *call)
 {
 	if (!is_probe(call))
-		s3_tokens_give_up(&call->server->tokens, call->req->reply.err.msg);
+		s3_tokens_disable(&call->server->tokens, call->req->reply.err.msg);
 }
 
 /* An upload that it took for something else has been stored, so the proofs are worthless. */
-static enum s3_token_fate mishandled(struct s3_call *call, const char *support)
+static enum s3_token_outcome mishandled(struct s3_call *call, const char *support)
 {
 	describe(call, support);
 	if (s3_sends_data(call->req))
-		distrust(call);
+		disable_tokens(call);
 	return fail(call, -EPROTO, false);
 }
 
-static enum s3_token_fate not_used(struct s3_call *call, bool declined, bool came_in_body)
+static enum s3_token_outcome not_used(struct s3_call *call, bool declined, bool came_in_body)
 {
 	describe(call, declined ? "declined" : "ignored");
 	fail(call, declined ? -EOPNOTSUPP : -EPROTO, true);
-	return came_in_body && !is_probe(call) ? S3_TOKEN_DONE : S3_TOKEN_SPOILT;
+	return came_in_body && !is_probe(call) ? S3_TOKEN_OK : S3_TOKEN_FAILED;
 }
 
 static bool is_success(unsigned status)
@@ -68,12 +68,12 @@ static bool is_success(unsigned status)
 	return status == 200 || status == 204 || status == 206;
 }
 
-static enum s3_token_fate judge_success(struct s3_call *call, int parsed,
-					const struct token_reply *reply)
+static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
+					  const struct token_reply *reply)
 {
 	const struct store_req *req = call->req;
 	bool silent = parsed == -ENOENT, declined = !parsed && reply->status == NOT_IMPLEMENTED;
-	bool came_in_body = call->http.reply.sunk == req->data.len;
+	bool came_in_body = call->http.reply.sink_used == req->data.len;
 
 	/* An <Error>, or a proxy's page: it claims no upload, so it says nothing of tokens. */
 	if (silent && s3_sends_data(req) && !fields_get(&call->http.reply.headers, "etag")) {
@@ -82,13 +82,13 @@ static enum s3_token_fate judge_success(struct s3_call *call, int parsed,
 	}
 	if (declined || (silent && came_in_body))
 		return not_used(call, declined, came_in_body);
-	if (reply->bytes != req->data.len || call->http.reply.sunk)
+	if (reply->bytes != req->data.len || call->http.reply.sink_used)
 		return mishandled(call, "botched");
 	if (!parsed && is_success(reply->status)) {
 		call->moved_range = reply->status == 206;
 		return moved(call);
 	}
-	if (silent && call->s3->dialect.foreign && req->op != STORE_UPLOAD_PART)
+	if (silent && call->s3->dialect.custom_header && req->op != STORE_UPLOAD_PART)
 		return req->op == STORE_GET ? moved(call) : S3_TOKEN_UNCONFIRMED;
 	return mishandled(call, silent ? "ignored" : "botched");
 }
@@ -99,31 +99,32 @@ static bool is_about_object(long status)
 	return status == 404 || status == 409 || status == 412 || status == 416;
 }
 
-static enum s3_token_fate judge_failure(struct s3_call *call, bool declined)
+static enum s3_token_outcome read_failure(struct s3_call *call, bool declined)
 {
 	const struct http_reply *http = &call->http.reply;
 	bool by_server = !http->error && http->status != 502 && http->status != 504;
 
 	if (!declined && !http_may_blame_token(&call->http))
-		return S3_TOKEN_DONE;
+		return S3_TOKEN_OK;
 	call->req->reply.exposed |= http->sent;
-	if (!http->sent || s3_keys_are_dead(call) ||
+	if (!http->sent || s3_keys_are_invalid(call) ||
 	    (!http->error && !declined && is_about_object(http->status)))
-		return S3_TOKEN_DONE;
+		return S3_TOKEN_OK;
 	return fail(call, s3_read_error(call) == S3_RETRY ? -EIO : -EOPNOTSUPP, by_server);
 }
 
-enum s3_token_fate s3_judge_token(struct s3_call *call)
+enum s3_token_outcome s3_read_token_reply(struct s3_call *call)
 {
 	struct token_reply reply = { .bytes = call->req->data.len };
 	int ret = call->s3->dialect.fabric->ops->reply(&call->http.reply.headers, &reply);
 
 	if (http_succeeded(&call->http.reply))
-		return judge_success(call, ret, &reply);
-	return judge_failure(call, !ret && reply.status == NOT_IMPLEMENTED);
+		return read_success(call, ret, &reply);
+	return read_failure(call, !ret && reply.status == NOT_IMPLEMENTED);
 }
 
-enum s3_token_fate s3_judge_confirmation(struct s3_call *call, const struct store_reply *head)
+enum s3_token_outcome s3_read_token_confirmation(struct s3_call *call,
+						 const struct store_reply *head)
 {
 	const char *header = fields_get(&call->http.reply.headers, "etag");
 	char etag[STORE_ETAG_SIZE];
@@ -137,15 +138,15 @@ enum s3_token_fate s3_judge_confirmation(struct s3_call *call, const struct stor
 }
 
 /* A range has no checksum. So if whole objects come wrong, there is no telling what else does. */
-enum s3_token_fate s3_judge_outcome(struct s3_call *call, enum s3_verdict verdict)
+enum s3_token_outcome s3_conclude_token(struct s3_call *call, enum s3_verdict verdict)
 {
 	if (verdict == S3_RETRY) {
 		err_prefix(&call->req->reply.err, "by token");
 		if (call->bad_checksum)
-			distrust(call);
+			disable_tokens(call);
 		return fail(call, -EPROTO, false);
 	}
 	if (!call->req->reply.result && !is_probe(call))
 		s3_tokens_succeed(&call->server->tokens, call->req);
-	return S3_TOKEN_DONE;
+	return S3_TOKEN_OK;
 }

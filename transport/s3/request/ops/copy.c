@@ -13,7 +13,7 @@
 /* AWS copies no range of a smaller object, and its refusal would look like a lack of all copies. */
 #define SMALLEST_SOURCE (5 * MIB)
 
-int s3_admit_copy(struct s3_call *call)
+int s3_check_part_copy(struct s3_call *call)
 {
 	struct store_req *req = call->req;
 
@@ -41,7 +41,7 @@ bool s3_encodes_source_twice(const struct s3_call *call)
 	       (strpbrk(call->s3->config.prefix, "%?") || changes_if_decoded(call->req->source));
 }
 
-bool s3_reconsider_source(struct s3_call *call)
+bool s3_retry_with_plain_source(struct s3_call *call)
 {
 	struct store_reply *reply = &call->req->reply;
 

@@ -13,7 +13,7 @@ enum {
 	FIELDS_BEFORE_TOKEN = 3
 };
 
-struct trail {
+struct list_cursor {
 	unsigned long empty; /* pages in a row */
 	uint64_t mark;	     /* the hash of one of their tokens, for Brent's test for a cycle */
 	char *last;	     /* NULL before the first name */
@@ -27,7 +27,7 @@ const char *s3_cursor_token(const char *cursor)
 }
 
 /* A name has a '+' before it, as it may be empty. */
-static int read_trail(const char *cursor, struct trail *out)
+static int read_cursor(const char *cursor, struct list_cursor *out)
 {
 	char *rest;
 
@@ -39,12 +39,12 @@ static int read_trail(const char *cursor, struct trail *out)
 	return out->last ? uri_decode(out->last, false) : -ENOMEM;
 }
 
-static int write_cursor(const struct trail *trail, struct store_page *page)
+static int write_cursor(const struct list_cursor *state, struct store_page *page)
 {
-	const char *last = page->count ? page->entries[page->count - 1].name : trail->last;
+	const char *last = page->count ? page->entries[page->count - 1].name : state->last;
 	struct strbuf cursor = { 0 };
 
-	strbuf_printf(&cursor, "%lu:%" PRIx64 ":%s", trail->empty, trail->mark, last ? "+" : "");
+	strbuf_printf(&cursor, "%lu:%" PRIx64 ":%s", state->empty, state->mark, last ? "+" : "");
 	uri_encode_path(&cursor, last ?: "");
 	strbuf_printf(&cursor, ":%s", page->next);
 	if (strbuf_error(&cursor)) {
@@ -57,9 +57,9 @@ static int write_cursor(const struct trail *trail, struct store_page *page)
 }
 
 /* Some stores begin a page with the common prefix that ended the one before. */
-static int check_order(const struct trail *trail, struct store_page *page, struct err *err)
+static int check_order(const struct list_cursor *state, struct store_page *page, struct err *err)
 {
-	int order = page->count && trail->last ? strcmp(page->entries[0].name, trail->last) : 1;
+	int order = page->count && state->last ? strcmp(page->entries[0].name, state->last) : 1;
 
 	if (order < 0)
 		return err_set(err, -EBADMSG, "the store's listing is out of order");
@@ -70,32 +70,32 @@ static int check_order(const struct trail *trail, struct store_page *page, struc
 	return 0;
 }
 
-static int check_progress(struct trail *trail, const char *cursor, const struct store_page *page,
-			  struct err *err)
+static int check_progress(struct list_cursor *state, const char *cursor,
+			  const struct store_page *page, struct err *err)
 {
 	uint64_t hash = hash_text(page->next);
 
 	if ((cursor && strcmp(page->next, s3_cursor_token(cursor)) == 0) ||
-	    (!page->count && trail->empty && hash == trail->mark))
+	    (!page->count && state->empty && hash == state->mark))
 		return err_set(err, -EBADMSG, "the store's listing repeats a continuation token");
-	trail->empty = page->count ? 0 : trail->empty + 1;
-	if (trail->empty > S3_EMPTY_PAGES_MAX)
+	state->empty = page->count ? 0 : state->empty + 1;
+	if (state->empty > S3_EMPTY_PAGES_MAX)
 		return err_set(err, -EBADMSG,
 			       "the store's listing has over %d empty pages in a row",
 			       S3_EMPTY_PAGES_MAX);
-	if (!(trail->empty & (trail->empty - 1)))
-		trail->mark = hash;
+	if (!(state->empty & (state->empty - 1)))
+		state->mark = hash;
 	return 0;
 }
 
 int s3_follow_cursor(const char *cursor, struct store_page *page, struct err *err)
 {
-	struct trail trail = { 0 };
-	int ret = cursor ? read_trail(cursor, &trail) : 0;
+	struct list_cursor state = { 0 };
+	int ret = cursor ? read_cursor(cursor, &state) : 0;
 
-	ret = ret ?: check_order(&trail, page, err);
+	ret = ret ?: check_order(&state, page, err);
 	if (!ret && page->next)
-		ret = check_progress(&trail, cursor, page, err) ?: write_cursor(&trail, page);
-	free(trail.last);
+		ret = check_progress(&state, cursor, page, err) ?: write_cursor(&state, page);
+	free(state.last);
 	return ret == -ENOMEM ? err_nomem(err) : ret;
 }

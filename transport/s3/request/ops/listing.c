@@ -7,7 +7,7 @@
 #include "s3/client.h"
 #include "transport/xml.h"
 
-struct listing {
+struct listing_parser {
 	struct store_page *page;
 	size_t room;
 	struct store_entry entry; /* the one being read */
@@ -22,7 +22,7 @@ static int replace(char **string, const char *text)
 	return *string ? 0 : -ENOMEM;
 }
 
-static int add_entry(struct listing *listing, bool is_prefix)
+static int add_entry(struct listing_parser *listing, bool is_prefix)
 {
 	struct store_page *page = listing->page;
 
@@ -46,7 +46,7 @@ static int add_entry(struct listing *listing, bool is_prefix)
 static int on_element(void *ctx, const char *full_path, char *text)
 {
 	const char *path = skip_prefix(full_path, "ListBucketResult/");
-	struct listing *listing = ctx;
+	struct listing_parser *listing = ctx;
 	struct store_object *object = &listing->entry.object;
 
 	if (!path)
@@ -105,7 +105,7 @@ static int by_name(const void *left, const void *right)
 
 int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct store_page *page)
 {
-	struct listing listing = { .page = page };
+	struct listing_parser listing = { .page = page };
 	int ret = xml_parse_reply(xml, len, on_element, &listing);
 
 	free(listing.entry.name);

@@ -94,7 +94,7 @@ void s3_write_meta(struct s3_call *call)
 	for (size_t i = 0; meta && i < meta->count; i++)
 		if (is_sent_again(&meta->items[i]))
 			fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
-	s3_write_access(call);
+	s3_write_tags_and_grants(call);
 	if (config->storage_class && is_file(call->req->key))
 		fields_set(&call->headers, STORAGE_CLASS, config->storage_class);
 	if (config->sse)

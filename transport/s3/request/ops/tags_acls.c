@@ -7,7 +7,7 @@
 
 #define GRANT "AccessControlPolicy/AccessControlList/Grant"
 
-struct document {
+struct xml_reply {
 	const char *root;
 	xml_element_fn element;
 	bool has_root;
@@ -15,7 +15,7 @@ struct document {
 
 static int on_element(void *ctx, const char *path, char *text)
 {
-	struct document *document = ctx;
+	struct xml_reply *document = ctx;
 
 	document->has_root |= strcmp(path, document->root) == 0;
 	return document->element(document, path, text);
@@ -33,7 +33,7 @@ static int unsupported(struct s3_call *call)
 	return err_set(&call->req->reply.err, -EOPNOTSUPP, "the store has none");
 }
 
-static int parse(struct s3_call *call, struct document *document)
+static int parse(struct s3_call *call, struct xml_reply *document)
 {
 	const struct http_reply *http = &call->http.reply;
 	int ret;
@@ -49,7 +49,7 @@ static int parse(struct s3_call *call, struct document *document)
 }
 
 struct tag_reader {
-	struct document document;
+	struct xml_reply document;
 	struct strbuf key, value, header;
 };
 
@@ -125,7 +125,7 @@ static const struct {
 };
 
 struct acl_reader {
-	struct document document;
+	struct xml_reply document;
 	struct strbuf owner, grantee;			 /* as in a header: id="..." */
 	size_t permission;				 /* of this grant; its index plus one */
 	struct strbuf grantees[ARRAY_SIZE(permissions)]; /* with commas between them */
@@ -223,7 +223,7 @@ int s3_read_ownership(struct s3_call *call)
 	return ret == -EOPNOTSUPP ? unsupported(call) : 0;
 }
 
-int s3_access_error(const struct s3_call *call, const char *code, int error)
+int s3_tag_acl_error(const struct s3_call *call, const char *code, int error)
 {
 	const struct http_reply *http = &call->http.reply;
 
