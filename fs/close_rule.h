@@ -1,5 +1,5 @@
 /*
- * close_rule.h: which close(2) commits a file. docs/semantics.md has the rule as a table.
+ * close_rule.h: which close(2) commits a file. docs/reference/semantics.md has the rule as a table.
  *
  * The kernel tells of every close of every copy of a descriptor, such as those that a subprocess
  * inherits, and only afterwards of the last. So we note who opened the file and who has written

@@ -1,4 +1,4 @@
-/* A block is a file: a header, then the bytes. docs/cache.md has the format. */
+/* A block is a file: a header, then the bytes. docs/contributing/formats.md has the format. */
 #include "block_cache.h"
 
 #include <endian.h>

@@ -1,6 +1,6 @@
 /*
  * upload_record.h: a record in cache_dir of each multipart upload that is under way, so that the
- * next mount can abort what a crash has left. docs/cache.md has the format.
+ * next mount can abort what a crash has left. docs/contributing/formats.md has the format.
  *
  * Ownership: whoever holds a record has it locked. The lock ends with the process.
  */

@@ -1,4 +1,4 @@
-/* The note that describes a kept change, as text. docs/recover.md has the format. */
+/* The note that describes a kept change, as text. docs/contributing/formats.md has the format. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

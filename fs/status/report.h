@@ -1,4 +1,5 @@
-/* report.h: getting a daemon's report, reading it, and showing it. docs/status.md has its fields.
+/* report.h: getting a daemon's report, reading it, and showing it. docs/reference/status.md has its
+ * fields.
  */
 #pragma once
 

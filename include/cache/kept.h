@@ -2,7 +2,8 @@
  * kept.h: changes that could not be stored, and are kept on the local disk.
  *
  * Each is a sparse file with the bytes at their own offsets, and a note beside it that says what
- * they are. docs/recover.md has the format. The calls that take no cache need no mount.
+ * they are. docs/contributing/formats.md has the format. The calls that take no cache need no
+ * mount.
  *
  * Ownership: whoever stores or discards a change holds a lock on it, which ends with the process.
  * Threading: one thread at a time for each struct kept.

@@ -1,5 +1,5 @@
 /*
- * meta.h: POSIX attributes in an object's metadata. docs/metadata.md has the format.
+ * meta.h: POSIX attributes in an object's metadata. docs/contributing/formats.md has the format.
  *
  * A change touches only the fields that it is about, so all that we do not understand is kept.
  * Running out of memory shows in fields_error(). No locking and no I/O.

@@ -1,6 +1,6 @@
 /*
  * token.h: the headers that name a client's memory, and the replies to them.
- * docs/wire-formats.md has the text forms.
+ * docs/contributing/formats.md has the text forms.
  *
  * A token is a bearer credential: never log one.
  * The parsers return 0 or -EINVAL.

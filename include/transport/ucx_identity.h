@@ -3,7 +3,8 @@
  *
  * An address leads to whoever holds its TCP port now, and where UCX emulates RDMA it checks neither
  * the key nor the worker. So before its first get or put on an endpoint a server asks who is there,
- * and the worker answers with the fingerprint of its own address. docs/wire-formats.md has both.
+ * and the worker answers with the fingerprint of its own address. docs/contributing/formats.md has
+ * both.
  *
  * Threading: as for any call on the worker, whose context needs UCP_FEATURE_AM.
  */

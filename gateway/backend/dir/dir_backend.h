@@ -1,4 +1,5 @@
-/* dir.h: the back end that serves a directory. docs/gateway.md has the layout on disk. */
+/* dir.h: the back end that serves a directory. docs/contributing/formats.md has the layout on disk.
+ */
 #pragma once
 
 #include "backend/backend.h"

@@ -80,7 +80,7 @@ def test_status_as_json(gateway_bucket, mount):
         "errors": 0, "last_error": "", "failed_files": 0,
     }.items()
     assert report["requests"].keys() >= {"get", "put", "head", "list"}
-    page = (REPO / "docs/status.md").read_text()
+    page = (REPO / "docs/reference/status.md").read_text()
     assert [field for field in report if f"`{field}`" not in page] == []
 
 

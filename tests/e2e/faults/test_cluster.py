@@ -16,7 +16,7 @@ from support.mounts import noise, token_share
 NOISE = noise(18 * MiB)
 SIZES = 17 * MiB, 0, 3 * KiB, 9 * MiB, 200 * KiB
 
-# What docs/deployment.md says that a gateway's own memory stays within.
+# What docs/reference/gateway-sizing.md says that a gateway's own memory stays within.
 AT_REST, BUFFERS = 16 * MiB, 64 * MiB
 PER_CONNECTION, PER_REQUEST, PER_UCX_PEER = 320 * KiB, MiB, 2 * MiB
 

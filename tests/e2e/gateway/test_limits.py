@@ -1,4 +1,4 @@
-"""The limits that docs/gateway.md states, and what happens just past them."""
+"""The limits that docs/reference/gateway.md states, and what happens just past them."""
 
 import contextlib
 import http.client

@@ -1,5 +1,5 @@
 /*
- * What the answer to a token is worth. docs/rdma.md lists how the servers differ.
+ * What the answer to a token is worth. docs/reference/rdma.md lists how the servers differ.
  *
  * Only a finished transfer shows that nothing more will touch the window. An error may come from
  * a proxy while the server is still at work, and a server may fall back after it has begun. So
