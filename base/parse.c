@@ -5,8 +5,18 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 
 #define DIGITS "0123456789"
+#define DURATION_LIMIT ((uint64_t)SEC << 31)
+
+/* A number such as "1.5T", split into its parts. The pointers are into the original text. */
+struct quantity {
+	uint64_t whole;
+	const char *fraction; /* the digits after the point */
+	size_t fraction_len;
+	const char *unit; /* the rest of the text, which may be empty */
+};
 
 int parse_digits(const char *text, size_t len, unsigned base, uint64_t *out)
 {
@@ -33,53 +43,105 @@ int parse_u64(const char *text, uint64_t *out)
 	return parse_digits(text, strlen(text), 10, out);
 }
 
-int parse_size(const char *text, uint64_t *out)
+/* A point must have digits on both sides. */
+static int split_quantity(const char *text, struct quantity *out)
 {
-	static const char units[] = "kmgt";
-	size_t digits = strspn(text, DIGITS);
-	const char *rest = text + digits;
-	const char *unit = *rest ? strchr(units, tolower((unsigned char)*rest)) : NULL;
-	unsigned shift = unit ? 10 * (unit - units + 1) : 0;
-	uint64_t value;
-	int ret = parse_digits(text, digits, 10, &value);
+	size_t whole_len = strspn(text, DIGITS);
+	bool has_point = text[whole_len] == '.';
 
-	if (ret)
-		return ret;
-	if (unit)
-		rest += strcasecmp(rest + 1, "ib") == 0 ? 2 : 1;
-	if (*rest && strcasecmp(rest, "b") != 0)
+	out->fraction = text + whole_len + has_point;
+	out->fraction_len = strspn(out->fraction, DIGITS);
+	out->unit = out->fraction + out->fraction_len;
+	if (has_point && !out->fraction_len)
 		return -EINVAL;
-	if (value > UINT64_MAX >> shift)
+	return parse_digits(text, whole_len, 10, &out->whole);
+}
+
+/*
+ * Multiply @quantity by @factor, and round down. The fraction is multiplied as on paper, from its
+ * last digit to its first, keeping only the carry. The carry is always less than @factor, so the
+ * result is exact for a fraction of any length.
+ */
+static int scale_quantity(const struct quantity *quantity, uint64_t factor, uint64_t *out)
+{
+	uint64_t carry = 0, value;
+
+	for (size_t i = quantity->fraction_len; i > 0; i--)
+		carry = ((quantity->fraction[i - 1] - '0') * factor + carry) / 10;
+	if (__builtin_mul_overflow(quantity->whole, factor, &value) ||
+	    __builtin_add_overflow(value, carry, &value))
 		return -ERANGE;
-	*out = value << shift;
+	*out = value;
 	return 0;
 }
 
-int parse_seconds(const char *text, int64_t *out)
+/* Return: the number of bytes in @unit, or 0 if it is not a unit of size. */
+static uint64_t bytes_in_unit(const char *unit)
 {
-	size_t digits = strspn(text, DIGITS);
-	const char *rest = text + digits;
-	int64_t fraction = 0, scale = SEC;
-	uint64_t whole;
+	static const char prefixes[] = "kKmMgGtT";
+	const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+
+	if (prefix) {
+		unit++;
+		if ((*unit == 'i' || *unit == 'I') && unit[1])
+			unit++;
+	}
+	if (*unit == 'b' || *unit == 'B')
+		unit++;
+	if (*unit)
+		return 0;
+	return prefix ? KIB << 10 * ((prefix - prefixes) / 2) : 1;
+}
+
+int parse_size(const char *text, uint64_t *out)
+{
+	struct quantity quantity;
+	uint64_t factor;
+	int ret = split_quantity(text, &quantity);
+
+	if (ret)
+		return ret;
+	factor = bytes_in_unit(quantity.unit);
+	if (!factor || (factor == 1 && quantity.fraction_len))
+		return -EINVAL;
+	return scale_quantity(&quantity, factor, out);
+}
+
+/* Return: the number of nanoseconds in @unit, or 0 if it is not a unit of time. */
+static uint64_t nanoseconds_in_unit(const char *unit)
+{
+	static const struct {
+		const char *name;
+		uint64_t nanoseconds;
+	} units[] = {
+		{ "", SEC },	   { "ms", MSEC },	{ "s", SEC },
+		{ "m", 60 * SEC }, { "h", 3600 * SEC }, { "d", 86400 * SEC },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		if (strcmp(unit, units[i].name) == 0)
+			return units[i].nanoseconds;
+	return 0;
+}
+
+int parse_duration(const char *text, int64_t *out)
+{
+	struct quantity quantity;
+	uint64_t factor, value;
 	int ret;
 
 	if (strcmp(text, "inf") == 0) {
 		*out = FOREVER;
 		return 0;
 	}
-	ret = parse_digits(text, digits, 10, &whole);
+	ret = split_quantity(text, &quantity);
 	if (ret)
 		return ret;
-	if (*rest == '.' && rest[1]) {
-		while (isdigit((unsigned char)*++rest)) {
-			scale /= 10;
-			fraction += (*rest - '0') * scale;
-		}
-	}
-	if (*rest)
+	factor = nanoseconds_in_unit(quantity.unit);
+	if (!factor)
 		return -EINVAL;
-	if (whole > INT32_MAX)
+	if (scale_quantity(&quantity, factor, &value) || value >= DURATION_LIMIT)
 		return -ERANGE;
-	*out = whole * SEC + fraction;
+	*out = value;
 	return 0;
 }

@@ -10,7 +10,7 @@
 
 static bool set_ttl(struct options *options, const char *value)
 {
-	return parse_seconds(value, &options->ttl) == 0;
+	return parse_duration(value, &options->ttl) == 0;
 }
 
 static bool set_uid(struct options *options, const char *value)
@@ -85,8 +85,9 @@ static bool set_exec(struct options *options, const char *value)
 }
 
 const struct option_word mount_words[] = {
-	{ "ttl", "SECONDS|inf", set_ttl, "seconds, or inf",
-	  "how long names and attributes are trusted (default: 1)" },
+	{ "ttl", "DURATION|inf", set_ttl,
+	  "inf, or a duration of up to 68 years, " DURATION_EXAMPLES,
+	  "how long names and attributes are trusted (default: 1s)" },
 	{ "attrs", "on|off", set_attrs, "on or off",
 	  "off: chmod and the like succeed, and are not stored" },
 	{ "uid", "N", set_uid, "a user's number", "show every file as this user's" },

@@ -111,7 +111,7 @@ static bool set_checksum(struct options *options, const char *value)
 
 static bool set_timeout(struct options *options, const char *value)
 {
-	return parse_seconds(value, &options->s3.timeout) == 0 && options->s3.timeout >= SEC &&
+	return parse_duration(value, &options->s3.timeout) == 0 && options->s3.timeout >= SEC &&
 	       options->s3.timeout <= TIMEOUT_MAX;
 }
 
@@ -141,8 +141,8 @@ const struct option_word store_words[] = {
 	  "agree to pay for requests to somebody else's bucket" },
 	{ "checksum", "KIND", set_checksum, "crc32c, crc64nvme or off",
 	  "crc32c, crc64nvme or off (default: crc32c; crc64nvme on dc)" },
-	{ "timeout", "SECONDS", set_timeout, "seconds, from 1 to 86400",
-	  "how long a call waits for a store that fails (default: 180)" },
+	{ "timeout", "DURATION", set_timeout, "a duration from 1s to 1d, " DURATION_EXAMPLES,
+	  "how long a call waits for a store that fails (default: 3m)" },
 	{ 0 },
 };
 

@@ -80,6 +80,36 @@ static int apply_one(struct options *options, char *value, struct err *err)
 	return option_is_for_others(name) ? 0 : option_refuse(name, err);
 }
 
+static bool is_size_or_duration(const char *name, int len)
+{
+	const struct option_word *word;
+	char copy[32];
+
+	snprintf(copy, sizeof(copy), "%.*s", len, name);
+	word = option_find(copy);
+	return word && word->form &&
+	       (skip_prefix(word->form, "SIZE") || skip_prefix(word->form, "DURATION"));
+}
+
+/*
+ * Cut the first option off the comma-separated list at *@list. The comma in "mem=1,5G" is not
+ * treated as a separator, so that the error is about the value of mem and not an option "5G".
+ */
+static char *next_option(char **list)
+{
+	char *option = *list, *end = option + strcspn(option, "=,");
+
+	if (*end == '=') {
+		size_t digits = strspn(++end, "0123456789");
+
+		if (digits && end[digits] == ',' && isdigit((unsigned char)end[digits + 1]) &&
+		    is_size_or_duration(option, end - 1 - option))
+			*list = end + digits + 1;
+	}
+	strsep(list, ",");
+	return option;
+}
+
 int option_apply_list(struct options *options, const char *list, struct err *err)
 {
 	char *rest;
@@ -91,7 +121,7 @@ int option_apply_list(struct options *options, const char *list, struct err *err
 	if (!rest)
 		return err_nomem(err);
 	while (rest && !ret) {
-		char *option = strsep(&rest, ",");
+		char *option = next_option(&rest);
 
 		ret = *option ? apply_one(options, option, err) : 0;
 	}

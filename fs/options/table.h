@@ -3,6 +3,8 @@
 
 #include "../options.h"
 
+#define DURATION_EXAMPLES "such as 30, 1.5s or 5m (the units are ms, s, m, h and d)"
+
 struct option_word {
 	const char *name;
 	const char *form; /* of its value, for --help; NULL for a flag, whose setter gets NULL */

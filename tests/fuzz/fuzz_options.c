@@ -54,32 +54,42 @@ static void try_size(const char *text)
 {
 	static const char *const units[] = { "",    "b", "k",  "kb",  "kib", "m",  "mb",
 					     "mib", "g", "gb", "gib", "t",   "tb", "tib" };
+	const char *rest = text + strspn(text, DIGITS ".");
+	unsigned __int128 whole = strtoull(text, NULL, 10);
 	size_t unit = 0;
-	uint64_t size;
-	char *rest;
-	unsigned __int128 expected = strtoull(text, &rest, 10);
+	uint64_t size, factor;
+	long double error;
 
 	if (parse_size(text, &size))
 		return;
 	while (unit < ARRAY_SIZE(units) && strcasecmp(rest, units[unit]) != 0)
 		unit++;
 	require(isdigit((unsigned char)*text) && unit < ARRAY_SIZE(units));
-	require(size == expected << 10 * ((unit + 1) / 3));
+	factor = (uint64_t)1 << 10 * ((unit + 1) / 3);
+	require(strchr(text, '.') ? factor > 1 && size / factor == whole : size == whole * factor);
+	error = strtold(text, NULL) * factor - size;
+	require(error > -4 && error < 4); /* near 2^64, a long double is exact only to 1 or 2 */
 	require(strchr(size_text(size).text, 'B'));
 }
 
-static void try_seconds(const char *text)
+static void try_duration(const char *text)
 {
+	static const char *const units[] = { "", "ms", "s", "m", "h", "d" };
+	static const uint64_t factors[] = { SEC, MSEC, SEC, 60 * SEC, 3600 * SEC, 86400 * SEC };
+	const char *rest = text + strspn(text, DIGITS ".");
+	size_t unit = 0;
 	long double error;
-	int64_t span;
+	int64_t duration;
 
-	if (parse_seconds(text, &span))
+	if (parse_duration(text, &duration))
 		return;
-	require((span == FOREVER) == same_text(text, "inf"));
-	if (span == FOREVER)
+	require((duration == FOREVER) == same_text(text, "inf"));
+	if (duration == FOREVER)
 		return;
-	require(span >= 0 && !text[strspn(text, DIGITS ".")]);
-	error = strtold(text, NULL) * SEC - span;
+	while (unit < ARRAY_SIZE(units) && !same_text(rest, units[unit]))
+		unit++;
+	require(duration >= 0 && unit < ARRAY_SIZE(units));
+	error = strtold(text, NULL) * factors[unit] - duration;
 	require(error > -2 && error < 2);
 }
 
@@ -195,7 +205,7 @@ static void try_small_parsers(const char *text)
 	try_digits(text, 10, DIGITS);
 	try_digits(text, 16, DIGITS "abcdefABCDEF");
 	try_size(text);
-	try_seconds(text);
+	try_duration(text);
 	for (enum date_format format = DATE_HTTP; format <= DATE_AMZ; format++)
 		try_date(text, format);
 	try_addresses(text);

@@ -19,7 +19,7 @@ static void sizes_take_any_spelling(void **state)
 		     { "8k", 8 * KIB }, { "128mb", 128 * MIB }, { "1GiB", GIB },
 		     { "2T", 2 * TIB } };
 	static const char *const bad[] = {
-		"", "M", "-1", "1.5G", "1 M", "1X", "1Mx", "1ib", "0x10"
+		"", "M", "-1", "1.5", "1 M", "1X", "1Mx", "1ib", "0x10"
 	};
 	uint64_t value;
 
@@ -33,18 +33,64 @@ static void sizes_take_any_spelling(void **state)
 	assert_int_equal(parse_u64("18446744073709551616", &value), -ERANGE);
 }
 
-static void seconds_take_fractions_and_inf(void **state)
+static void a_fractional_size_is_exact_and_rounded_down(void **state)
 {
-	static const char *const bad[] = { "", ".5", "1.", "1s", "-1", "1.5.2", "nan" };
+	static const struct {
+		const char *text;
+		uint64_t value;
+	} good[] = {
+		{ "1.5T", 1536 * GIB },
+		{ "0.25gib", 256 * MIB },
+		{ "1.1K", 1126 },
+		{ "0.0009765625K", 1 },
+		{ "0.00097656249999999999999999999K", 0 },
+		{ "16777215.99999999999999999999T", UINT64_MAX },
+	};
+	static const char *const bad[] = { "1.5",   "1.0",   "1.5B",  "1,5T", ".5T", "1.T",
+					   "1..5T", "-1.5T", "+1.5T", "1e3K", "1Ki", "1.5.2T" };
+	uint64_t value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		assert_int_equal(parse_size(good[i].text, &value), 0);
+		assert_int_equal(value, good[i].value);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(parse_size(bad[i], &value), -EINVAL);
+	assert_int_equal(parse_size("16777216.0T", &value), -ERANGE);
+}
+
+static void durations_take_units_fractions_and_inf(void **state)
+{
+	static const struct {
+		const char *text;
+		int64_t value;
+	} good[] = {
+		{ "30", 30 * SEC },
+		{ "1.25", 1250 * MSEC },
+		{ "1s", SEC },
+		{ "0.5ms", 500 * USEC },
+		{ "5m", 300 * SEC },
+		{ "0.1h", 360 * SEC },
+		{ "2d", 172800 * SEC },
+		{ "0.0000000019", 1 },
+		{ "2147483647.5", INT32_MAX * SEC + 500 * MSEC },
+	};
+	static const char *const bad[] = { "",	 ".5", "1.",  "-1",  "1.5.2", "nan",  "5x",
+					   "5M", "m",  "5 m", "1,5", "1h30m", "infs", "5min" };
+	static const char *const too_long[] = { "99999999999", "2147483648", "24856d", "213504d",
+						"18446744073709551616ms" };
 	int64_t value;
 
-	assert_int_equal(parse_seconds("1.25", &value), 0);
-	assert_int_equal(value, 1250 * MSEC);
-	assert_int_equal(parse_seconds("inf", &value), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		assert_int_equal(parse_duration(good[i].text, &value), 0);
+		assert_int_equal(value, good[i].value);
+	}
+	assert_int_equal(parse_duration("inf", &value), 0);
 	assert_int_equal(clock_add(clock_now(), value), FOREVER);
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		assert_int_equal(parse_seconds(bad[i], &value), -EINVAL);
-	assert_int_equal(parse_seconds("99999999999", &value), -ERANGE);
+		assert_int_equal(parse_duration(bad[i], &value), -EINVAL);
+	for (size_t i = 0; i < ARRAY_SIZE(too_long); i++)
+		assert_int_equal(parse_duration(too_long[i], &value), -ERANGE);
 }
 
 static void dates_agree_in_all_formats(void **state)
@@ -235,7 +281,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sizes_take_any_spelling),
-		cmocka_unit_test(seconds_take_fractions_and_inf),
+		cmocka_unit_test(a_fractional_size_is_exact_and_rounded_down),
+		cmocka_unit_test(durations_take_units_fractions_and_inf),
 		cmocka_unit_test(dates_agree_in_all_formats),
 		cmocka_unit_test(checksums_match_their_check_values),
 		cmocka_unit_test(base64_is_strict),

@@ -46,6 +46,18 @@ static void options_come_in_any_order(void **state)
 	assert_string_equal(options.fabric->name, "rc");
 }
 
+static void durations_take_units_and_sizes_take_fractions(void **state)
+{
+	assert_int_equal(parse("s3://b", "/mnt", "-o",
+			       "ttl=5m,timeout=1.5h,cache_size=1.5T,mem=2.5G,part_size=0.25G"),
+			 0);
+	assert_int_equal(options.ttl, 300 * SEC);
+	assert_int_equal(options.s3.timeout, 5400 * SEC);
+	assert_int_equal(options.disk.size, 1536 * GIB);
+	assert_int_equal(options.mem, 2560 * MIB);
+	assert_int_equal(options.part_size, 256 * MIB);
+}
+
 static void a_prefix_ends_in_one_slash(void **state)
 {
 	static const char *const cases[][2] = {
@@ -83,6 +95,20 @@ static void a_bad_option_is_named(void **state)
 		{ "cache_dir=", "a directory" },
 		{ "cache_size=0", "from 16M" },
 		{ "cache_size=15M", "from 16M" },
+		{ "cache_size=1.5", "cache_size=1.5: expected a size from 16M to 512T" },
+		{ "cache_size=1,5T", "cache_size=1,5T: expected a size" },
+		{ "cache_size=512.001T", "cache_size=512.001T: expected a size" },
+		{ "ro,mem=1,5G,ttl=1", "mem=1,5G: expected a size" },
+		{ "mem=-1.5G", "mem=-1.5G: expected a size" },
+		{ "part_size=5.5M", "a whole number of MiB" },
+		{ "cache_dir=1,5", "unknown option \"5\"" },
+		{ "ttl=5x", "ttl=5x: expected inf, or a duration" },
+		{ "ttl=1,5m", "ttl=1,5m: expected inf, or a duration" },
+		{ "ttl=-1", "ms, s, m, h and d" },
+		{ "ttl=99999d", "up to 68 years" },
+		{ "timeout=999ms", "timeout=999ms: expected a duration from 1s to 1d" },
+		{ "timeout=25h", "from 1s to 1d" },
+		{ "timeout=inf", "from 1s to 1d" },
 		{ "io_uring=yes", "on or off" },
 		{ "rdma=tcp", "auto, off" },
 		{ "checksum=md5", "checksum=md5" },
@@ -192,6 +218,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(options_come_in_any_order, set_up),
+		cmocka_unit_test_setup(durations_take_units_and_sizes_take_fractions, set_up),
 		cmocka_unit_test_setup(a_prefix_ends_in_one_slash, set_up),
 		cmocka_unit_test_setup(an_origin_has_one_spelling, set_up),
 		cmocka_unit_test_setup(a_bad_option_is_named, set_up),
