@@ -1,4 +1,4 @@
-/* A block is a file: a header, then the bytes. docs/contributing/formats.md has the format. */
+/* Each block is one file: a header, then the data. docs/contributing/formats.md has the format. */
 #include "block_cache.h"
 
 #include <endian.h>
@@ -7,31 +7,33 @@
 
 #include "base/log.h"
 #include "eviction.h"
+#include "io_batch.h"
 #include "space_limit.h"
 
 #define BLOCK_MAGIC "S3RDMAFS"
-#define BATCH_BLOCKS 16		    /* blocks that one caller has open at a time */
-#define LARGE_HEADER_ROOM (4 * KIB) /* keeps the bytes of a large block aligned */
+#define BATCH_BLOCKS 16 /* the most blocks that one caller has open at a time */
+/* The header of a large block is padded to this size, so that its data is aligned for O_DIRECT. */
+#define PADDED_HEADER_SIZE (4 * KIB)
 
-struct header { /* little-endian */
+struct block_header { /* little-endian */
 	char magic[8];
 	uint32_t format, len, crc;
 	uint8_t digest[CACHE_NAME_DIGEST_SIZE];
 };
 
-struct block {
-	struct disk_piece piece; /* its range is that in the object */
-	struct header header;	 /* as it should be */
-	struct header found;
-	struct shard_entry entry;
-	struct temp_file temp; /* the open file, be it a new one or not */
+struct cache_block {
+	struct disk_piece piece;    /* the range is in offsets of the object */
+	struct block_header header; /* the header to write, or to expect on reading */
+	struct block_header found;
+	struct block_file entry;
+	struct temp_file temp; /* the open file; a temporary one only when writing */
 };
 
-struct batch {
+struct block_batch {
 	struct disk *disk;
 	size_t count;
-	struct block blocks[BATCH_BLOCKS];
-	struct io_op ops[2 * BATCH_BLOCKS]; /* the header and the bytes of each block */
+	struct cache_block blocks[BATCH_BLOCKS];
+	struct io_op ops[2 * BATCH_BLOCKS]; /* two for each block: its header, and its data */
 };
 
 bool block_cache_enabled(const struct disk *disk)
@@ -40,26 +42,26 @@ bool block_cache_enabled(const struct disk *disk)
 }
 
 /* Without an ETag, two versions of an object could not be told apart. */
-static bool can_hold(const struct disk *disk, struct block_cache_key name)
+static bool is_cacheable(const struct disk *disk, struct block_cache_key name)
 {
 	return block_cache_enabled(disk) && *name.object->etag;
 }
 
-static size_t len_of(const struct block *block)
+static size_t len_of(const struct cache_block *block)
 {
 	return range_len(block->piece.range);
 }
 
-static off_t file_size_of(const struct block *block)
+static off_t file_size_of(const struct cache_block *block)
 {
 	return len_of(block) +
-	       (len_of(block) >= IO_LARGE ? LARGE_HEADER_ROOM : sizeof(struct header));
+	       (len_of(block) >= IO_LARGE ? PADDED_HEADER_SIZE : sizeof(struct block_header));
 }
 
-/* One unit more, as the block may be the first in its shard. */
-static uint64_t claim_of(const struct disk *disk, const struct block *block)
+/* The space to reserve for @block. Add one unit, in case its shard directory has to be created. */
+static uint64_t reservation_for(const struct disk *disk, const struct cache_block *block)
 {
-	return align_up(file_size_of(block), disk->unit) + disk->unit;
+	return align_up(file_size_of(block), disk->alloc_unit) + disk->alloc_unit;
 }
 
 static int digest_of(struct disk *disk, struct block_cache_key name, uint64_t offset, uint8_t *out)
@@ -80,13 +82,13 @@ static int digest_of(struct disk *disk, struct block_cache_key name, uint64_t of
 	return 0;
 }
 
-/* Describe the block of @whole that starts at @offset. Its range is set even on failure. */
-static int describe(struct disk *disk, struct block_cache_key name, const struct disk_piece *whole,
-		    uint64_t offset, struct block *block)
+/* Set up @block for the part of @whole that starts at @offset. Its range is set even on failure. */
+static int init_block(struct disk *disk, struct block_cache_key name,
+		      const struct disk_piece *whole, uint64_t offset, struct cache_block *block)
 {
 	int ret;
 
-	*block = (struct block){ .piece = *whole, .temp.file = IO_NO_FILE };
+	*block = (struct cache_block){ .piece = *whole, .temp.file = IO_NO_FILE };
 	block->piece.range =
 		(struct range){ offset, MIN(offset + CACHE_BLOCK_SIZE, whole->range.end) };
 	if (whole->data)
@@ -99,15 +101,18 @@ static int describe(struct disk *disk, struct block_cache_key name, const struct
 	return ret;
 }
 
-static void seal(struct block *block)
+static void set_crc(struct cache_block *block)
 {
 	block->header.crc = htole32(cache_crc32c(block->piece.data, len_of(block)));
 }
 
-/* Add the next block, whose file is open, to the batch. @header is the memory for its header. */
-static void enlist(struct batch *batch, struct header *header)
+/*
+ * Queue the two transfers for the batch's next block, whose file must be open. @header is the
+ * memory that the header is read into or written from.
+ */
+static void add_to_batch(struct block_batch *batch, struct block_header *header)
 {
-	struct block *block = &batch->blocks[batch->count];
+	struct cache_block *block = &batch->blocks[batch->count];
 	struct io_op *ops = &batch->ops[2 * batch->count++];
 	struct io_file *file = &block->temp.file;
 	uint64_t size = file_size_of(block);
@@ -116,23 +121,23 @@ static void enlist(struct batch *batch, struct header *header)
 				 .piece = { { 0, sizeof(*header) }, (char *)header, NULL } };
 	ops[1] = (struct io_op){ .file = file, .piece = block->piece };
 	ops[1].piece.range = (struct range){ size - len_of(block), size };
-	if (batch->disk->direct && io_suits_direct(&ops[1].piece))
+	if (batch->disk->supports_direct && io_suits_direct(&ops[1].piece))
 		io_file_add_direct(file);
 }
 
-static void drop_damaged(struct disk *disk, const struct block *block)
+static void drop_damaged(struct disk *disk, const struct cache_block *block)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
 
 	disk->damaged_blocks++;
 	shard_remove_damaged(disk, &block->entry);
-	if (disk_may_complain(&disk->shelf_quiet_until))
+	if (disk_may_log(&disk->blocks_quiet_until))
 		log_warn("block %s in %s is damaged, and will be fetched again",
 			 block->entry.name.text, disk->config.dir);
 }
 
-/* @block's entry has been looked up. */
-static bool check_size(struct disk *disk, const struct block *block)
+/* Check the file size in @block->entry, which must be filled in. Drop the block if it is wrong. */
+static bool check_size(struct disk *disk, const struct cache_block *block)
 {
 	bool right = block->entry.st.st_size == file_size_of(block);
 
@@ -141,7 +146,7 @@ static bool check_size(struct disk *disk, const struct block *block)
 	return right;
 }
 
-static bool is_there(struct disk *disk, struct block *block)
+static bool is_cached(struct disk *disk, struct cache_block *block)
 {
 	return !shard_stat(disk, &block->entry) && check_size(disk, block);
 }
@@ -149,16 +154,17 @@ static bool is_there(struct disk *disk, struct block *block)
 bool block_cache_has(struct disk *disk, struct block_cache_key name, struct range range)
 {
 	struct disk_piece whole = { .range = range };
-	struct block block;
+	struct cache_block block;
 
-	if (!can_hold(disk, name))
+	if (!is_cacheable(disk, name))
 		return false;
 	for (uint64_t offset = range.start; offset < range.end; offset += CACHE_BLOCK_SIZE)
-		if (describe(disk, name, &whole, offset, &block) || !is_there(disk, &block))
+		if (init_block(disk, name, &whole, offset, &block) || !is_cached(disk, &block))
 			return false;
 	return true;
 }
 
+/* Extend @missing so that it covers @more too. */
 static void widen(struct range *missing, struct range more)
 {
 	if (range_len(*missing))
@@ -167,7 +173,7 @@ static void widen(struct range *missing, struct range more)
 	*missing = more;
 }
 
-static bool open_block(struct disk *disk, struct block *block)
+static bool open_block(struct disk *disk, struct cache_block *block)
 {
 	block->temp.file.fd = shard_open(disk, &block->entry);
 	if (block->temp.file.fd >= 0 && check_size(disk, block))
@@ -176,24 +182,24 @@ static bool open_block(struct disk *disk, struct block *block)
 	return false;
 }
 
-static bool is_sound(struct block *block, const struct io_op *ops)
+static bool is_intact(struct cache_block *block, const struct io_op *ops)
 {
 	if (ops[0].done != sizeof(block->found) || ops[1].done != len_of(block))
 		return false;
-	seal(block);
+	set_crc(block);
 	return memcmp(&block->found, &block->header, sizeof(block->header)) == 0;
 }
 
-static void read_batch(struct batch *batch, struct range *missing)
+static void read_batch(struct block_batch *batch, struct range *missing)
 {
 	struct disk *disk = batch->disk;
 
 	io_run(disk->ring, IO_READ, batch->ops, 2 * batch->count);
 	for (size_t i = 0; i < batch->count; i++) {
-		struct block *block = &batch->blocks[i];
+		struct cache_block *block = &batch->blocks[i];
 
-		if (is_sound(block, &batch->ops[2 * i])) {
-			evict_note_hit(block->temp.file.fd, &block->entry.st);
+		if (is_intact(block, &batch->ops[2 * i])) {
+			eviction_record_hit(block->temp.file.fd, &block->entry.st);
 			disk->cache_read_bytes += len_of(block);
 		} else {
 			drop_damaged(disk, block);
@@ -208,16 +214,16 @@ struct range block_cache_read(struct disk *disk, struct block_cache_key name,
 			      const struct disk_piece *piece)
 {
 	struct range missing = { piece->range.end, piece->range.end };
-	struct batch batch = { .disk = disk };
+	struct block_batch batch = { .disk = disk };
 
-	if (!can_hold(disk, name))
+	if (!is_cacheable(disk, name))
 		return piece->range;
 	for (uint64_t offset = piece->range.start; offset < piece->range.end;
 	     offset += CACHE_BLOCK_SIZE) {
-		struct block *block = &batch.blocks[batch.count];
+		struct cache_block *block = &batch.blocks[batch.count];
 
-		if (!describe(disk, name, piece, offset, block) && open_block(disk, block))
-			enlist(&batch, &block->found);
+		if (!init_block(disk, name, piece, offset, block) && open_block(disk, block))
+			add_to_batch(&batch, &block->found);
 		else
 			widen(&missing, block->piece.range);
 		if (batch.count == BATCH_BLOCKS)
@@ -227,61 +233,61 @@ struct range block_cache_read(struct disk *disk, struct block_cache_key name,
 	return missing;
 }
 
-static int write_batch(struct batch *batch)
+static int write_batch(struct block_batch *batch)
 {
 	struct disk *disk = batch->disk;
 	int first_error = 0;
 
 	io_run(disk->ring, IO_WRITE, batch->ops, 2 * batch->count);
 	for (size_t i = 0; i < batch->count; i++) {
-		struct block *block = &batch->blocks[i];
+		struct cache_block *block = &batch->blocks[i];
 		int ret = batch->ops[2 * i].error ?: batch->ops[2 * i + 1].error;
 
-		ret = ret ?: evict_note_new(block->temp.file.fd);
+		ret = ret ?: eviction_init_block(block->temp.file.fd);
 		if (ret)
-			space_unreserve(disk, RESERVE_NEW_BLOCKS, claim_of(disk, block));
+			space_unreserve(disk, RESERVE_NEW_BLOCKS, reservation_for(disk, block));
 		else
 			ret = space_commit_block(disk, &block->temp, &block->entry.name,
-						 claim_of(disk, block));
+						 reservation_for(disk, block));
 		if (!ret)
 			disk->cache_write_bytes += len_of(block);
 		io_file_close(&block->temp.file);
-		temp_file_unlink(disk->accounting.home, &block->temp);
+		temp_file_unlink(disk->accounting.dir_fd, &block->temp);
 		first_error = first_error ?: ret;
 	}
 	batch->count = 0;
 	return first_error;
 }
 
-static int begin_block(struct batch *batch, struct block *block)
+static int begin_block(struct block_batch *batch, struct cache_block *block)
 {
 	struct disk *disk = batch->disk;
-	int ret = space_reserve(disk, RESERVE_NEW_BLOCKS, claim_of(disk, block));
+	int ret = space_reserve(disk, RESERVE_NEW_BLOCKS, reservation_for(disk, block));
 
 	if (ret)
 		return ret;
-	ret = temp_file_create(disk->accounting.home, &block->temp);
+	ret = temp_file_create(disk->accounting.dir_fd, &block->temp);
 	if (ret) {
-		space_unreserve(disk, RESERVE_NEW_BLOCKS, claim_of(disk, block));
+		space_unreserve(disk, RESERVE_NEW_BLOCKS, reservation_for(disk, block));
 		return ret;
 	}
-	seal(block);
-	enlist(batch, &block->header);
+	set_crc(block);
+	add_to_batch(batch, &block->header);
 	return 0;
 }
 
 static int write_missing(struct disk *disk, struct block_cache_key name,
 			 const struct disk_piece *piece)
 {
-	struct batch batch = { .disk = disk };
+	struct block_batch batch = { .disk = disk };
 	int last, ret = 0;
 
 	for (uint64_t offset = piece->range.start; !ret && offset < piece->range.end;
 	     offset += CACHE_BLOCK_SIZE) {
-		struct block *block = &batch.blocks[batch.count];
+		struct cache_block *block = &batch.blocks[batch.count];
 
-		ret = describe(disk, name, piece, offset, block);
-		if (!ret && !is_there(disk, block))
+		ret = init_block(disk, name, piece, offset, block);
+		if (!ret && !is_cached(disk, block))
 			ret = begin_block(&batch, block);
 		if (batch.count == BATCH_BLOCKS)
 			ret = write_batch(&batch);
@@ -296,16 +302,16 @@ int block_cache_write(struct disk *disk, struct block_cache_key name,
 	uint64_t len = range_len(piece->range);
 	int ret;
 
-	if (!can_hold(disk, name))
+	if (!is_cacheable(disk, name))
 		return -EOPNOTSUPP;
 	ret = write_missing(disk, name, piece);
 
-	/* On a full filesystem new blocks replace old ones, as they do at the end of the budget. */
-	if (io_is_full(ret) && space_evict(disk, len + len / 64 + 2 * disk->unit))
+	/* If the filesystem is full, evict old blocks for the new ones, just as at cache_size. */
+	if (io_is_full(ret) && space_evict(disk, len + len / 64 + 2 * disk->alloc_unit))
 		ret = write_missing(disk, name, piece);
 	if (ret == SPACE_OVER_LIMIT)
 		return -ENOSPC;
-	if (ret && disk_may_complain(&disk->shelf_quiet_until))
+	if (ret && disk_may_log(&disk->blocks_quiet_until))
 		log_warn("cannot keep clean data in %s: %s", disk->config.dir, strerror(-ret));
 	return io_is_full(ret) ? -ENOSPC : ret;
 }
@@ -314,5 +320,5 @@ int block_cache_sync(struct disk *disk)
 {
 	if (!block_cache_enabled(disk))
 		return -EOPNOTSUPP;
-	return syncfs(disk->accounting.home) ? -errno : 0;
+	return syncfs(disk->accounting.dir_fd) ? -errno : 0;
 }

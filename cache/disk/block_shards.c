@@ -13,7 +13,7 @@ struct shard {
 	char name[3];
 	struct dir_usage *usage;
 	int fd;
-	uint64_t own_bytes; /* what the directory itself took when we entered it */
+	uint64_t dir_bytes; /* the size of the directory itself at begin_change() */
 };
 
 static unsigned index_of(const struct cache_name *name)
@@ -33,17 +33,17 @@ static struct shard shard_at(struct disk *disk, unsigned index)
 
 static int open_dir(struct disk *disk, unsigned index)
 {
-	return cache_dir_open_subdir(disk->accounting.home, shard_at(disk, index).name, false);
+	return cache_dir_open_subdir(disk->accounting.dir_fd, shard_at(disk, index).name, false);
 }
 
-static int stat_block(int dir, struct shard_entry *entry)
+static int stat_block(int dir, struct block_file *entry)
 {
 	if (fstatat(dir, entry->name.text, &entry->st, AT_SYMLINK_NOFOLLOW))
 		return err_negative(-errno);
 	return S_ISREG(entry->st.st_mode) ? 0 : -ENOENT;
 }
 
-int shard_stat(struct disk *disk, struct shard_entry *entry)
+int shard_stat(struct disk *disk, struct block_file *entry)
 {
 	int ret, dir = open_dir(disk, index_of(&entry->name));
 
@@ -54,7 +54,7 @@ int shard_stat(struct disk *disk, struct shard_entry *entry)
 	return ret;
 }
 
-int shard_open(struct disk *disk, struct shard_entry *entry)
+int shard_open(struct disk *disk, struct block_file *entry)
 {
 	int ret, dir = open_dir(disk, index_of(&entry->name));
 
@@ -81,60 +81,65 @@ int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mti
 	return ret;
 }
 
-/* Not st_blocks, which some filesystems change long after the write. */
-static uint64_t cost_of(const struct disk *disk, const struct stat *st)
+/* Go by the size and not by st_blocks, which some filesystems change long after the write. */
+static uint64_t disk_usage_of(const struct disk *disk, const struct stat *st)
 {
-	return align_up(st->st_size, disk->unit);
+	return align_up(st->st_size, disk->alloc_unit);
 }
 
-/* The directory as it is now, without its blocks. */
-static struct dir_usage observe(struct disk *disk, const struct shard *shard)
+/* The current size and ctime of the shard directory itself. The blocks in it are not counted. */
+static struct dir_usage stat_shard_dir(struct disk *disk, const struct shard *shard)
 {
 	struct stat st;
 
-	if (fstatat(disk->accounting.home, shard->name, &st, AT_SYMLINK_NOFOLLOW) ||
+	if (fstatat(disk->accounting.dir_fd, shard->name, &st, AT_SYMLINK_NOFOLLOW) ||
 	    !S_ISDIR(st.st_mode))
 		return (struct dir_usage){ 0 };
-	return (struct dir_usage){ st.st_blocks * 512, shard_time(st.st_ctim) };
+	return (struct dir_usage){ st.st_blocks * 512, file_time_ns(st.st_ctim) };
 }
 
-void shards_audit(struct disk *disk)
+void shards_mark_stale(struct disk *disk)
 {
 	for (unsigned index = 0; index < SHARD_COUNT; index++) {
 		struct shard shard = shard_at(disk, index);
 
-		if (shard.usage->stamp != observe(disk, &shard).stamp)
+		if (shard.usage->stamp != stat_shard_dir(disk, &shard).stamp)
 			shard.usage->stamp = USAGE_STALE;
 	}
 }
 
-/* Begin a change. Whoever has been at one shard has probably been at others. */
-static int enter(struct disk *disk, unsigned index, bool create, struct shard *shard)
+/*
+ * Open a shard in order to change or list it. If it was changed without the accounting being told,
+ * other shards probably were too, so check them all.
+ */
+static int begin_change(struct disk *disk, unsigned index, bool create, struct shard *shard)
+	REQUIRES(accounting_lock)
 {
 	struct dir_usage now;
 
 	*shard = shard_at(disk, index);
-	now = observe(disk, shard);
+	now = stat_shard_dir(disk, shard);
 	if (shard->usage->stamp != USAGE_STALE && shard->usage->stamp != now.stamp)
-		shards_audit(disk);
-	shard->own_bytes = now.bytes;
-	if (create && !now.stamp && mkdirat(disk->accounting.home, shard->name, 0700))
+		shards_mark_stale(disk);
+	shard->dir_bytes = now.bytes;
+	if (create && !now.stamp && mkdirat(disk->accounting.dir_fd, shard->name, 0700))
 		return err_negative(-errno);
 	shard->fd = open_dir(disk, index);
 	return MIN(shard->fd, 0);
 }
 
-/* End a change, in which blocks of @change bytes came or went. */
-static void leave(struct disk *disk, struct shard *shard, int64_t change)
+/* Close the shard, and account for the @change bytes of blocks that were added or removed. */
+static void end_change(struct disk *disk, struct shard *shard, int64_t change)
+	REQUIRES(accounting_lock)
 {
-	int64_t blocks = (int64_t)(shard->usage->bytes - shard->own_bytes) + change;
+	int64_t blocks = (int64_t)(shard->usage->bytes - shard->dir_bytes) + change;
 	struct dir_usage now;
 
 	close(shard->fd);
 	if (change < 0 && blocks <= 0)
-		unlinkat(disk->accounting.home, shard->name,
-			 AT_REMOVEDIR); /* only if it is empty */
-	now = observe(disk, shard);
+		unlinkat(disk->accounting.dir_fd, shard->name,
+			 AT_REMOVEDIR); /* fails unless it is empty */
+	now = stat_shard_dir(disk, shard);
 	shard->usage->bytes = now.bytes + MAX(blocks, 0);
 	if (shard->usage->stamp != USAGE_STALE)
 		shard->usage->stamp = blocks < 0 ? USAGE_STALE : now.stamp;
@@ -142,45 +147,49 @@ static void leave(struct disk *disk, struct shard *shard, int64_t change)
 
 int shard_add(struct disk *disk, const struct temp_file *temp, const struct cache_name *name)
 {
-	struct shard_entry entry = { .name = *name };
+	struct block_file entry = { .name = *name };
 	struct shard shard;
-	int linked, ret = enter(disk, index_of(name), true, &shard);
+	int linked, ret = begin_change(disk, index_of(name), true, &shard);
 
 	if (ret)
 		return ret;
-	linked = temp_file_link(disk->accounting.home, temp, shard.fd, name->text);
+	linked = temp_file_link(disk->accounting.dir_fd, temp, shard.fd, name->text);
 	ret = stat_block(shard.fd, &entry);
-	leave(disk, &shard, linked || ret ? 0 : cost_of(disk, &entry.st));
+	end_change(disk, &shard, linked || ret ? 0 : disk_usage_of(disk, &entry.st));
 	return ret ? linked ?: ret : 0;
 }
 
-uint64_t shard_remove(struct disk *disk, const struct shard_entry *entry)
+uint64_t shard_remove(struct disk *disk, const struct block_file *entry)
 {
-	struct shard_entry now = { .name = entry->name };
+	struct block_file now = { .name = entry->name };
 	struct shard shard;
 	uint64_t freed = 0;
 
-	if (enter(disk, index_of(&entry->name), false, &shard))
+	if (begin_change(disk, index_of(&entry->name), false, &shard))
 		return 0;
 	if (!stat_block(shard.fd, &now) && now.st.st_ino == entry->st.st_ino &&
 	    !unlinkat(shard.fd, now.name.text, 0))
-		freed = MAX(cost_of(disk, &now.st), disk->unit); /* an empty one is progress too */
-	leave(disk, &shard, -freed);
+		/*
+		 * Report at least one unit, so that removing an empty file still counts as
+		 * progress.
+		 */
+		freed = MAX(disk_usage_of(disk, &now.st), disk->alloc_unit);
+	end_change(disk, &shard, -freed);
 	return freed;
 }
 
-void shard_remove_damaged(struct disk *disk, const struct shard_entry *entry)
+void shard_remove_damaged(struct disk *disk, const struct block_file *entry)
 {
 	if (shard_remove(disk, entry))
 		shard_at(disk, index_of(&entry->name)).usage->stamp = USAGE_STALE;
 }
 
-static DIR *open_listing(struct disk *disk, unsigned index)
+static DIR *open_listing(struct disk *disk, unsigned index) REQUIRES(accounting_lock)
 {
 	struct shard shard;
 	DIR *dir;
 
-	if (enter(disk, index, false, &shard))
+	if (begin_change(disk, index, false, &shard))
 		return NULL;
 	dir = fdopendir(shard.fd);
 	if (!dir)
@@ -188,7 +197,7 @@ static DIR *open_listing(struct disk *disk, unsigned index)
 	return dir;
 }
 
-static bool next_block(DIR *dir, unsigned index, struct shard_entry *out)
+static bool next_block(DIR *dir, unsigned index, struct block_file *out)
 {
 	for (const struct dirent *entry; (entry = readdir(dir));) {
 		if (!cache_name_is_valid(entry->d_name))
@@ -200,18 +209,21 @@ static bool next_block(DIR *dir, unsigned index, struct shard_entry *out)
 	return false;
 }
 
-/* A shard without blocks is still charged for any that were truncated behind our back. */
-static void forgive_drift(struct disk *disk, unsigned index)
+/*
+ * Reset the usage of a shard that has no blocks. If another program truncated a block, removing it
+ * subtracted less than had been added, and the difference would stay charged for ever.
+ */
+static void reset_empty_shard(struct disk *disk, unsigned index) REQUIRES(accounting_lock)
 {
 	struct shard shard = shard_at(disk, index);
 
-	*shard.usage = observe(disk, &shard);
+	*shard.usage = stat_shard_dir(disk, &shard);
 }
 
-size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, size_t room)
+size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room)
 {
 	DIR *dir = open_listing(disk, index);
-	long *cursor = &disk->cursors[index];
+	long *cursor = &disk->sample_cursors[index];
 	size_t count = 0;
 
 	if (!dir)
@@ -221,25 +233,25 @@ size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, 
 	while (count < room && next_block(dir, index, &out[count]))
 		count++;
 	if (!count && !*cursor)
-		forgive_drift(disk, index);
+		reset_empty_shard(disk, index);
 	*cursor = count == room ? telldir(dir) : 0;
 	closedir(dir);
 	return count;
 }
 
-/* Return: the number of blocks. */
-static size_t recount(struct disk *disk, unsigned index)
+/* Add up the blocks of one shard, and store its usage. Return: the number of blocks. */
+static size_t recount(struct disk *disk, unsigned index) REQUIRES(accounting_lock)
 {
 	struct shard shard = shard_at(disk, index);
-	struct dir_usage usage = observe(disk, &shard);
+	struct dir_usage usage = stat_shard_dir(disk, &shard);
 	DIR *dir = usage.stamp ? open_listing(disk, index) : NULL;
-	struct shard_entry entry;
+	struct block_file entry;
 	size_t count = 0;
 
 	if (usage.stamp && !dir)
-		return 0; /* out of descriptors, perhaps: it stays stale */
+		return 0; /* perhaps out of descriptors; the shard stays stale */
 	for (; dir && next_block(dir, index, &entry); count++)
-		usage.bytes += cost_of(disk, &entry.st);
+		usage.bytes += disk_usage_of(disk, &entry.st);
 	if (dir)
 		closedir(dir);
 	*shard.usage = usage;

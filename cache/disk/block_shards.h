@@ -1,47 +1,58 @@
 /*
- * block_shards.h: the directories that hold the blocks, and their tallies in the ledger.
+ * block_shards.h: the files of cached blocks, which are spread over 256 shard directories by the
+ * first two digits of their names. Adding and removing them here keeps the space accounting right.
  *
- * A directory whose ctime is not the one in its tally was changed by somebody else, or by a mount
- * that died before it could say so. Its tally is then stale until it has been counted again.
+ * The accounting stores each shard's size together with the directory's ctime. If the ctime no
+ * longer matches, the directory was changed by another program, or by a mount that died before it
+ * could update the ledger file. The size is then marked stale until the shard is counted again.
  *
- * Threading: any thread, with the ledger's lock unless it says otherwise.
+ * Threading: any thread.
  */
 #pragma once
 
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "disk_private.h"
 
-struct shard_entry {
+/* The name of a block's file, and what stat(2) said about it. */
+struct block_file {
 	struct cache_name name;
 	struct stat st;
 };
 
-static inline int64_t shard_time(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * SEC + time.tv_nsec;
-}
-
-/* These need no lock. Only a regular file is a block; anything else gives -ENOENT. */
-int shard_stat(struct disk *disk, struct shard_entry *entry);
-int shard_open(struct disk *disk, struct shard_entry *entry); /* Return: a descriptor */
+/*
+ * Look up or open the block @entry->name, and fill in @entry->st. Anything but a regular file gives
+ * -ENOENT.
+ */
+int shard_stat(struct disk *disk, struct block_file *entry);
+int shard_open(struct disk *disk, struct block_file *entry); /* Return: a descriptor */
 int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mtime);
 
-/* Give @temp its name. It is no error if the block is there already. */
-int shard_add(struct disk *disk, const struct temp_file *temp, const struct cache_name *name);
+/* Link @temp into its shard as the block @name. It is not an error if that block exists already. */
+int shard_add(struct disk *disk, const struct temp_file *temp, const struct cache_name *name)
+	REQUIRES(accounting_lock);
 
-/* Remove the block, if it is still the file that @entry saw. Return: the bytes that it took. */
-uint64_t shard_remove(struct disk *disk, const struct shard_entry *entry);
+/*
+ * Remove the block, unless its file has been replaced since @entry was filled in.
+ * Return: the bytes freed, or 0 if nothing was removed.
+ */
+uint64_t shard_remove(struct disk *disk, const struct block_file *entry) REQUIRES(accounting_lock);
 
-/* The same, for a block whose size may no longer be what was tallied. */
-void shard_remove_damaged(struct disk *disk, const struct shard_entry *entry);
+/*
+ * Remove a damaged block. Its size may have changed since it was counted, so mark its shard stale.
+ */
+void shard_remove_damaged(struct disk *disk, const struct block_file *entry)
+	REQUIRES(accounting_lock);
 
-/* List up to @room blocks of a shard, going on from where the last call ended. */
-size_t shard_sample(struct disk *disk, unsigned index, struct shard_entry *out, size_t room);
+/* List up to @room blocks of the shard @index, starting where the previous call for it ended. */
+size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room)
+	REQUIRES(accounting_lock);
 
-/* Find the stale tallies, at the cost of one stat(2) for each shard. */
-void shards_audit(struct disk *disk);
+/* Mark the shards stale whose directory has changed. This costs one stat(2) for each shard. */
+void shards_mark_stale(struct disk *disk) REQUIRES(accounting_lock);
 
-/* Count stale shards, but give up after some thousand blocks. Return: whether none is left. */
-bool shards_recount(struct disk *disk);
+/*
+ * Count the stale shards again, but stop after a few thousand blocks so that the lock is not held
+ * for long. Return: false if it stopped early, and should be called again.
+ */
+bool shards_recount(struct disk *disk) REQUIRES(accounting_lock);

@@ -10,6 +10,14 @@
 #include <unistd.h>
 
 #define DIGEST_DIGITS ((size_t)2 * CACHE_NAME_DIGEST_SIZE)
+#define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often kept in memory */
+
+const char *disk_place(const struct disk_config *config)
+{
+	const char *tmpdir = getenv("TMPDIR");
+
+	return config->dir ?: tmpdir && *tmpdir ? tmpdir : DEFAULT_TMPDIR;
+}
 
 uint32_t cache_crc32c(const void *data, size_t len)
 {
@@ -22,7 +30,7 @@ uint32_t cache_crc32c(const void *data, size_t len)
 	return (uint32_t)value[0] << 24 | value[1] << 16 | value[2] << 8 | value[3];
 }
 
-static void seal(struct cache_name *name)
+static void append_crc(struct cache_name *name)
 {
 	snprintf(name->text + DIGEST_DIGITS, sizeof(name->text) - DIGEST_DIGITS, "%08x",
 		 cache_crc32c(name->text, DIGEST_DIGITS));
@@ -33,7 +41,7 @@ struct cache_name cache_name_from_digest(const uint8_t digest[CACHE_NAME_DIGEST_
 	struct cache_name name;
 
 	hex_encode(digest, CACHE_NAME_DIGEST_SIZE, name.text);
-	seal(&name);
+	append_crc(&name);
 	return name;
 }
 
@@ -52,10 +60,11 @@ bool cache_name_is_valid(const char *text)
 	if (strlen(text) != sizeof(name.text) - 1)
 		return false;
 	memcpy(name.text, text, DIGEST_DIGITS);
-	seal(&name);
+	append_crc(&name);
 	return strcmp(name.text, text) == 0;
 }
 
+/* Create @dir and its missing parents, like mkdir -p. */
 static int make_path(const char *dir, struct err *err)
 {
 	char path[PATH_MAX];
@@ -91,33 +100,33 @@ int cache_dir_check_private(int fd, const char *name, struct err *err)
 
 struct cache_dir_name cache_dir_name(uid_t owner)
 {
-	struct cache_dir_name title;
+	struct cache_dir_name name;
 
-	snprintf(title.text, sizeof(title.text), "s3rdmafs-v%d-%u", CACHE_DIR_FORMAT, owner);
-	return title;
+	snprintf(name.text, sizeof(name.text), "s3rdmafs-v%d-%u", CACHE_DIR_FORMAT, owner);
+	return name;
 }
 
-int cache_dir_open_subdir(int home, const char *name, bool create)
+int cache_dir_open_subdir(int user_dir, const char *name, bool create)
 {
 	int fd;
 
-	if (create && mkdirat(home, name, 0700) && errno != EEXIST)
+	if (create && mkdirat(user_dir, name, 0700) && errno != EEXIST)
 		return err_negative(-errno);
-	fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	fd = openat(user_dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	return fd < 0 ? err_negative(-errno) : fd;
 }
 
 static int open_private(int parent, struct err *err)
 {
-	struct cache_dir_name title = cache_dir_name(geteuid());
+	struct cache_dir_name name = cache_dir_name(geteuid());
 	int fd, ret;
 
-	if (mkdirat(parent, title.text, 0700) && errno != EEXIST)
-		return err_sys(err, "cannot create %s", title.text);
-	fd = cache_dir_open_subdir(parent, title.text, false);
+	if (mkdirat(parent, name.text, 0700) && errno != EEXIST)
+		return err_sys(err, "cannot create %s", name.text);
+	fd = cache_dir_open_subdir(parent, name.text, false);
 	if (fd < 0)
-		return err_set(err, fd, "cannot open %s: %s", title.text, strerror(-fd));
-	ret = cache_dir_check_private(fd, title.text, err);
+		return err_set(err, fd, "cannot open %s: %s", name.text, strerror(-fd));
+	ret = cache_dir_check_private(fd, name.text, err);
 	if (ret)
 		close(fd);
 	return ret ?: fd;
@@ -137,48 +146,16 @@ int cache_dir_open(const char *cache_dir, struct err *err)
 	return ret;
 }
 
-void cache_dir_remove_temp_files(int home)
+void cache_dir_remove_temp_files(int user_dir)
 {
 	struct dirent **entries;
-	int count = scandirat(home, ".", &entries, NULL, NULL);
+	int count = scandirat(user_dir, ".", &entries, NULL, NULL);
 
 	for (int i = 0; i < count; i++) {
 		if (cache_name_is_valid(entries[i]->d_name))
-			unlinkat(home, entries[i]->d_name, 0);
+			unlinkat(user_dir, entries[i]->d_name, 0);
 		free(entries[i]);
 	}
 	if (count >= 0)
 		free(entries);
-}
-
-int temp_file_create(int dir, struct temp_file *out)
-{
-	struct temp_file temp = { .file = IO_NO_FILE };
-
-	temp.file.fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	if (temp.file.fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
-		temp.name = cache_name_random();
-		temp.file.fd =
-			openat(dir, temp.name.text, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-	}
-	if (temp.file.fd < 0)
-		return err_negative(-errno);
-	*out = temp;
-	return 0;
-}
-
-int temp_file_link(int dir, const struct temp_file *temp, int to_dir, const char *to_name)
-{
-	struct io_path path = io_path_of(temp->file.fd);
-
-	if (*temp->name.text)
-		return linkat(dir, temp->name.text, to_dir, to_name, 0) ? -errno : 0;
-	return linkat(AT_FDCWD, path.text, to_dir, to_name, AT_SYMLINK_FOLLOW) ? -errno : 0;
-}
-
-void temp_file_unlink(int dir, struct temp_file *temp)
-{
-	if (*temp->name.text)
-		unlinkat(dir, temp->name.text, 0);
-	*temp->name.text = '\0';
 }

@@ -1,17 +1,20 @@
 /*
- * cache_dir.h: our private directory under cache_dir, the names in it, and files without a name.
+ * cache_dir.h: the private directory that each user gets under cache_dir, and the names of the
+ * files in it.
  *
  * Threading: any thread.
  */
 #pragma once
 
-#include "io_batch.h"
+#include "disk.h"
 
-#define CACHE_DIR_FORMAT 1 /* of all that is in the directory, whose name has it too */
+/* The version of everything in the user's directory. It is part of that directory's name. */
+#define CACHE_DIR_FORMAT 1
 
 /*
- * The name of a file of ours: a digest and its CRC, in hex. No file of somebody else's has such
- * a name by accident, not even one that is named after a hash.
+ * The name of a block, an upload record or a temporary file: a digest followed by its CRC, in hex.
+ * Thanks to the CRC, no other program's file has such a name by accident, even if it is named after
+ * a hash. So these are the only files that we ever count or delete.
  */
 #define CACHE_NAME_DIGEST_SIZE 28
 struct cache_name {
@@ -21,31 +24,28 @@ struct cache_name {
 struct cache_name cache_name_from_digest(const uint8_t digest[CACHE_NAME_DIGEST_SIZE]);
 struct cache_name cache_name_random(void);
 bool cache_name_is_valid(const char *text);
-uint32_t cache_crc32c(const void *data, size_t len); /* CRC32C */
+uint32_t cache_crc32c(const void *data, size_t len);
 
 struct cache_dir_name {
 	char text[48];
 };
 
-struct cache_dir_name cache_dir_name(uid_t owner); /* the name of a user's directory */
+struct cache_dir_name cache_dir_name(uid_t owner); /* as in "s3rdmafs-v1-1000" */
 
-/* Refuse a directory that others own or can write to, and close it to them otherwise. */
+/*
+ * Return -EPERM if another user owns the directory @fd or can write to it. Otherwise set its mode
+ * to 0700. @name is for the message.
+ */
 int cache_dir_check_private(int fd, const char *name, struct err *err);
 
-/* Make what is missing of @cache_dir and of our directory. Return: a descriptor of the latter. */
+/* Open the user's directory in @cache_dir, creating both if necessary. Return: a descriptor. */
 int cache_dir_open(const char *cache_dir, struct err *err);
 
-int cache_dir_open_subdir(int home, const char *name, bool create); /* Return: a descriptor */
+/* Open a subdirectory, without following a symbolic link. Return: a descriptor. */
+int cache_dir_open_subdir(int user_dir, const char *name, bool create);
 
-/* Remove what a crash left of files in the making. Those of a live mount then fail to link. */
-void cache_dir_remove_temp_files(int home);
-
-/* A file in the making. It has a name only on a filesystem that lacks O_TMPFILE. */
-struct temp_file {
-	struct io_file file;
-	struct cache_name name; /* or "" */
-};
-
-int temp_file_create(int dir, struct temp_file *out);
-int temp_file_link(int dir, const struct temp_file *temp, int to_dir, const char *to_name);
-void temp_file_unlink(int dir, struct temp_file *temp); /* the caller closes the file */
+/*
+ * Remove the named temporary files (temp_file.h) that a crash has left. This also removes those
+ * that a running mount is writing, and that mount's temp_file_link() then fails.
+ */
+void cache_dir_remove_temp_files(int user_dir);

@@ -1,9 +1,14 @@
 /*
- * disk.h: the disk tier: one directory and one budget, shared by unsaved data (spill.h) and by
- * clean data (block_cache.h), which gives way to it.
+ * disk.h: the disk cache: one directory and one size limit (cache_size), shared by two kinds of
+ * data.
  *
- * Threading: any thread but an I/O thread.
- * Blocking:  all of the tier may wait for the disk, except where it says "quick".
+ * - Unsaved data: spills (spill.h), kept changes (kept_writer.h) and the records of multipart
+ *   uploads (upload_record.h).
+ * - Clean data: the block cache (block_cache.h). It is evicted to make room for unsaved data.
+ *
+ * Threading: any thread but one that runs network I/O.
+ * Blocking:  every function in this folder may wait for the disk, unless its comment says "never
+ *            blocks".
  */
 #pragma once
 
@@ -11,18 +16,20 @@
 #include "pool/pool.h"
 #include "ranges/ranges.h"
 
+#define CACHE_BLOCK_SIZE MIB /* the block cache stores objects in blocks of this size */
+
 struct disk;
 
-/* Some bytes of a file, and the memory that they come from or go to. */
+/* A byte range of a file, and the memory that it is written from or read into. */
 struct disk_piece {
 	struct range range;
 	char *data;
 	struct buf *buf; /* the pinned extent that @data lies in, or NULL for other memory */
 };
 
-/* @pool is borrowed, as are the strings in @config. All spills must be gone before the close. */
+/* @pool and the strings in @config are borrowed. Destroy all spills before disk_close(). */
 int disk_open(const struct disk_config *config, struct pool *pool, struct disk **out,
 	      struct err *err);
 void disk_close(struct disk *disk);
 const struct disk_config *disk_config(const struct disk *disk);
-void disk_status(struct disk *disk, struct disk_status *out); /* quick */
+void disk_status(struct disk *disk, struct disk_status *out); /* never blocks */

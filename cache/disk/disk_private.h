@@ -1,45 +1,68 @@
-/* disk_private.h: the inside of the disk tier. */
+/* disk_private.h: the state of the disk cache, which only the files of this folder use. */
 #pragma once
 
 #include <limits.h>
 
 #include "ghosts.h"
 #include "space_accounting.h"
+#include "temp_file.h"
+
+LOCK_CLASS(spill_files_lock);
 
 struct disk {
 	struct disk_config config;
-	struct uring_queue *ring; /* or NULL, for this reason: */
-	struct err no_ring;
+	struct uring_queue *ring; /* NULL if io_uring is not used */
+	struct err no_ring_reason;
 	struct space_accounting accounting;
 
-	/* Of the filesystem. Without a cache_dir, they are known from the first spill. */
-	_Atomic uint64_t size; /* the budget */
-	_Atomic uint64_t unit; /* files take a multiple of it */
-	atomic_bool direct;
+	/*
+	 * These depend on the filesystem. Without a cache_dir, the temporary directory may not
+	 * exist when the mount starts, so they are certain only once the first spill file has been
+	 * made.
+	 */
+	_Atomic uint64_t size_limit; /* cache_size, or its default */
+	_Atomic uint64_t alloc_unit; /* files take a multiple of this many bytes */
+	atomic_bool supports_direct; /* O_DIRECT works */
 
-	/* Under the ledger's lock. */
-	uint64_t seed;		   /* for eviction */
-	long cursors[SHARD_COUNT]; /* where the last sample of each shard ended */
-	struct ghosts ghosts;
-	char unsaved_dir[PATH_MAX]; /* empty until it is needed */
-	int64_t unsaved_recount_at; /* its files are not counted again before then */
+	/* The state of eviction, guarded by accounting.lock. */
+	uint64_t random_state GUARDED_BY(accounting_lock);
+	/* For each shard, the telldir(3) position at which the last eviction sample ended. */
+	long sample_cursors[SHARD_COUNT] GUARDED_BY(accounting_lock);
+	struct ghosts ghosts GUARDED_BY(accounting_lock);
 
-	pthread_mutex_t spill_files_lock; /* held while one is made; comes before the ledger's */
-	struct spill_file *spill_files;
+	/* The directory of kept changes, also guarded by accounting.lock. The path starts empty. */
+	char kept_dir_path[PATH_MAX] GUARDED_BY(accounting_lock);
+	/* The directory's files are not counted again before this time. */
+	int64_t kept_recount_at GUARDED_BY(accounting_lock);
 
-	atomic_uint starved; /* spills that have found the filesystem full */
-	_Atomic int64_t spills_quiet_until, shelf_quiet_until, journal_quiet_until;
+	/* This lock is held while a spill file is created. Take it before accounting.lock. */
+	struct spill_files_lock spill_files_lock;
+	struct spill_file *spill_files GUARDED_BY(spill_files_lock);
 
-	pthread_t tidier;
-	bool has_tidier;
-	atomic_bool closing;
+	/*
+	 * The number of threads that have found the filesystem full and are evicting to make room
+	 * for unsaved data. While there are any, the block cache takes no new blocks.
+	 */
+	atomic_uint starved_writers;
 
+	/* For disk_may_log(): when each kind of trouble may next be logged. */
+	_Atomic int64_t spills_quiet_until, blocks_quiet_until, records_quiet_until;
+
+	/* After the mount starts, this thread recounts the cache and shrinks it to cache_size. */
+	pthread_t trim_thread;
+	bool must_join_trim_thread;
+	atomic_bool closing; /* tells that thread to stop */
+
+	/* Statistics, for disk_status(). */
 	_Atomic uint64_t spill_write_bytes, spill_read_bytes, cache_write_bytes, cache_read_bytes;
 	_Atomic uint64_t damaged_blocks, evicted_blocks;
 };
 
-/* Make a file that has no name, at disk_place(). */
+/* Create a file that has no name, in the cache_dir or else in the temporary directory. */
 int disk_create_file(struct disk *disk, struct io_file *out);
 
-/* Whether a complaint may be logged now. Trouble with a disk tends to repeat itself. */
-bool disk_may_complain(_Atomic int64_t *quiet_until);
+/* Whether an error may be logged now. Disk trouble tends to repeat, so allow one line a minute. */
+static inline bool disk_may_log(_Atomic int64_t *quiet_until)
+{
+	return clock_claim_turn(quiet_until, 60 * SEC);
+}

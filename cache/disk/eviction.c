@@ -1,138 +1,145 @@
 /*
- * The coldest blocks go first, so a scan, whose blocks are never hit, only replaces its own.
+ * The blocks with the fewest hits are evicted first. A one-time scan, whose blocks are never hit,
+ * therefore replaces only its own blocks.
  *
- * Among them the choice is random. Taking the oldest would leave a loop over more than fits with
- * no hit at all. The youngest are spared, though, so that what has just been fetched is there.
+ * Among those blocks the choice is random, because evicting the oldest would give no hits at all to
+ * a loop over more data than fits. The youngest third is spared, though, so that data that has just
+ * been fetched is still there when it is read.
  *
- * Old favourites leave in two ways, neither of which a scan can bring about. They make way for
- * blocks that keep coming back (ghosts.h). And while hits leave too few blocks cold, others cool.
+ * Blocks that were once popular leave in two ways, neither of which a scan can cause. They are
+ * displaced by evicted blocks that keep being fetched again (ghosts.h). And while less than a third
+ * of a sample has no hits, each eviction lowers the hit count of one other block.
  */
 #include "eviction.h"
 
 #include <stdlib.h>
 
-#include "block_cache.h"
+#define HITS_MAX 3 /* also the mask of the hit count in an mtime */
+#define SAMPLE_SIZE 32
+#define VICTIMS_MAX (SAMPLE_SIZE / 2)
 
-#define HEAT_MAX 3 /* a mask, too */
-#define SAMPLE 32
-#define VICTIMS_MAX (SAMPLE / 2)
-
-static unsigned heat_of(const struct stat *st)
+static unsigned hit_count(const struct stat *st)
 {
-	return st->st_mtime & HEAT_MAX;
+	return st->st_mtime & HITS_MAX;
 }
 
-static time_t mtime_for(unsigned heat)
+/* A time of a few seconds ago at most, whose low bits are @hits. */
+static time_t mtime_for(unsigned hits)
 {
-	return ((time(NULL) - HEAT_MAX) & ~(time_t)HEAT_MAX) | heat;
+	return ((time(NULL) - HITS_MAX) & ~(time_t)HITS_MAX) | hits;
 }
 
-static int note_use(int fd, unsigned heat)
+static int record_use(int fd, unsigned hits)
 {
-	const struct timespec times[] = { { .tv_nsec = UTIME_NOW }, { .tv_sec = mtime_for(heat) } };
+	const struct timespec times[] = { { .tv_nsec = UTIME_NOW }, { .tv_sec = mtime_for(hits) } };
 
 	return futimens(fd, times) ? -errno : 0;
 }
 
-int evict_note_new(int fd)
+int eviction_init_block(int fd)
 {
-	return note_use(fd, 0);
+	return record_use(fd, 0);
 }
 
-void evict_note_hit(int fd, const struct stat *st)
+void eviction_record_hit(int fd, const struct stat *st)
 {
-	note_use(fd, MIN(heat_of(st) + 1, HEAT_MAX));
+	record_use(fd, MIN(hit_count(st) + 1, HITS_MAX));
 }
 
+/* The size of the cache in blocks. */
 static uint64_t capacity_of(const struct disk *disk)
 {
-	return disk->size / CACHE_BLOCK_SIZE;
+	return disk->size_limit / CACHE_BLOCK_SIZE;
 }
 
-void evict_note_added(struct disk *disk, const struct cache_name *name)
+void eviction_record_added(struct disk *disk, const struct cache_name *name)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	ghosts_note_added(&disk->ghosts, capacity_of(disk), name, shard_time(now));
+	ghosts_record_added(&disk->ghosts, capacity_of(disk), name, file_time_ns(now));
 }
 
-static size_t random_below(struct disk *disk, size_t limit)
+static size_t random_below(struct disk *disk, size_t limit) REQUIRES(accounting_lock)
 {
-	disk->seed = disk->seed * UINT64_C(6364136223846793005) + 1;
-	return (disk->seed >> 32) * limit >> 32;
+	disk->random_state = disk->random_state * UINT64_C(6364136223846793005) + 1;
+	return (disk->random_state >> 32) * limit >> 32;
 }
 
-static size_t take_sample(struct disk *disk, struct shard_entry *sample)
+static size_t take_sample(struct disk *disk, struct block_file *sample) REQUIRES(accounting_lock)
 {
 	unsigned first = random_below(disk, SHARD_COUNT);
 	size_t count = 0;
 
-	for (unsigned i = 0; i < SHARD_COUNT && count < SAMPLE; i++) {
+	for (unsigned i = 0; i < SHARD_COUNT && count < SAMPLE_SIZE; i++) {
 		unsigned index = (first + i) % SHARD_COUNT;
 
 		if (disk->accounting.table.shards[index].bytes)
-			count += shard_sample(disk, index, sample + count, SAMPLE - count);
+			count += shard_sample(disk, index, sample + count, SAMPLE_SIZE - count);
 	}
 	return count;
 }
 
-static int by_heat_then_age(const void *left, const void *right)
+static int by_hits_then_age(const void *left, const void *right)
 {
-	const struct stat *a = &((const struct shard_entry *)left)->st;
-	const struct stat *b = &((const struct shard_entry *)right)->st;
-	int64_t later = shard_time(a->st_ctim) - shard_time(b->st_ctim);
+	const struct stat *a = &((const struct block_file *)left)->st;
+	const struct stat *b = &((const struct block_file *)right)->st;
+	int64_t later = file_time_ns(a->st_ctim) - file_time_ns(b->st_ctim);
 
-	if (heat_of(a) != heat_of(b))
-		return heat_of(a) < heat_of(b) ? -1 : 1;
+	if (hit_count(a) != hit_count(b))
+		return hit_count(a) < hit_count(b) ? -1 : 1;
 	return (later > 0) - (later < 0);
 }
 
-/* How many at the start of a sorted sample have at most this heat. */
-static size_t count_up_to(const struct shard_entry *sample, size_t count, unsigned heat)
+/* The number of blocks at the start of a sorted sample that have at most @hits hits. */
+static size_t count_up_to(const struct block_file *sample, size_t count, unsigned hits)
 {
-	while (count && heat_of(&sample[count - 1].st) > heat)
+	while (count && hit_count(&sample[count - 1].st) > hits)
 		count--;
 	return count;
 }
 
-static void cool_one(struct disk *disk, const struct shard_entry *warm, size_t count)
+/* Lower the hit count of one of the @count blocks in @warm, chosen at random. All have hits. */
+static void decay_one(struct disk *disk, const struct block_file *warm, size_t count)
+	REQUIRES(accounting_lock)
 {
-	const struct shard_entry *entry = &warm[random_below(disk, count)];
+	const struct block_file *entry = &warm[random_below(disk, count)];
 
-	shard_set_mtime(disk, &entry->name, mtime_for(heat_of(&entry->st) - 1));
+	shard_set_mtime(disk, &entry->name, mtime_for(hit_count(&entry->st) - 1));
 }
 
-static uint64_t evict(struct disk *disk, const struct shard_entry *victim)
+static uint64_t evict(struct disk *disk, const struct block_file *victim) REQUIRES(accounting_lock)
 {
 	uint64_t bytes = shard_remove(disk, victim);
 
 	if (bytes) {
 		disk->evicted_blocks++;
-		ghosts_note_evicted(&disk->ghosts, capacity_of(disk), &victim->name,
-				    shard_time(victim->st.st_atim));
+		ghosts_record_evicted(&disk->ghosts, capacity_of(disk), &victim->name,
+				      file_time_ns(victim->st.st_atim));
 	}
 	return bytes;
 }
 
-static uint64_t evict_idle(struct disk *disk, const struct shard_entry *sample, size_t count)
+/* Evict one block, whatever its hits, if the ghosts show that it has been idle for too long. */
+static uint64_t evict_idle(struct disk *disk, const struct block_file *sample, size_t count)
+	REQUIRES(accounting_lock)
 {
 	for (size_t i = 0; i < count; i++)
-		if (ghosts_condemn(&disk->ghosts, shard_time(sample[i].st.st_atim)))
+		if (ghosts_should_evict(&disk->ghosts, file_time_ns(sample[i].st.st_atim)))
 			return evict(disk, &sample[i]);
 	return 0;
 }
 
-static uint64_t evict_coldest(struct disk *disk, struct shard_entry *sample, size_t count,
-			      uint64_t wanted)
+static uint64_t evict_coldest(struct disk *disk, struct block_file *sample, size_t count,
+			      uint64_t wanted) REQUIRES(accounting_lock)
 {
 	size_t cold = count_up_to(sample, count, 0);
-	size_t coldest = count_up_to(sample, count, heat_of(&sample->st));
+	size_t coldest = count_up_to(sample, count, hit_count(&sample->st));
 	size_t eligible = coldest - coldest / 3;
 	uint64_t freed = 0;
 
 	for (unsigned victims = 0; eligible && victims < VICTIMS_MAX && freed < wanted;) {
-		struct shard_entry *victim = &sample[random_below(disk, eligible)];
+		struct block_file *victim = &sample[random_below(disk, eligible)];
 		uint64_t bytes = evict(disk, victim);
 
 		*victim = sample[--eligible];
@@ -141,20 +148,20 @@ static uint64_t evict_coldest(struct disk *disk, struct shard_entry *sample, siz
 		freed += bytes;
 		victims++;
 		if (3 * cold < count)
-			cool_one(disk, sample + cold, count - cold);
+			decay_one(disk, sample + cold, count - cold);
 	}
 	return freed;
 }
 
-uint64_t evict_some(struct disk *disk, uint64_t wanted)
+uint64_t eviction_run(struct disk *disk, uint64_t wanted)
 {
-	struct shard_entry sample[SAMPLE];
+	struct block_file sample[SAMPLE_SIZE];
 	size_t count = take_sample(disk, sample);
 
-	if (!count) /* the cursors may all have been at the end */
+	if (!count) /* every shard's cursor may have been at its end */
 		count = take_sample(disk, sample);
 	if (!count)
 		return 0;
-	qsort(sample, count, sizeof(*sample), by_heat_then_age);
+	qsort(sample, count, sizeof(*sample), by_hits_then_age);
 	return evict_idle(disk, sample, count) ?: evict_coldest(disk, sample, count, wanted);
 }

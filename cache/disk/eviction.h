@@ -1,21 +1,24 @@
 /*
- * eviction.h: which blocks go. The policy needs no index: it judges a few blocks at a time, by a
- * small count of their hits, the heat, which is kept in the low bits of each file's mtime.
- * Its atime is when it was last used.
+ * eviction.h: the eviction policy of the block cache.
+ *
+ * The policy needs no index in memory. It samples a few blocks at a time, and compares what their
+ * files' timestamps say: the low two bits of the mtime count the block's hits, and the atime is
+ * when it was last used.
  */
 #pragma once
 
 #include "block_shards.h"
 
-/* These need no lock. */
-int evict_note_new(int fd);
-void evict_note_hit(int fd, const struct stat *st);
+/* Set the timestamps of the block that is open as @fd: for a new block, and after a hit. */
+int eviction_init_block(int fd);
+void eviction_record_hit(int fd, const struct stat *st);
 
-/* The rest need the ledger's lock. */
-void evict_note_added(struct disk *disk, const struct cache_name *name);
+/* Call this when a block enters the cache, to notice if it is one that was evicted earlier. */
+void eviction_record_added(struct disk *disk, const struct cache_name *name)
+	REQUIRES(accounting_lock);
 
 /*
- * Remove blocks from one sample, and stop at @wanted bytes.
- * Return: the bytes freed, which may be fewer; 0 only if there is nothing to remove.
+ * Take one sample of blocks and evict some of them, stopping once @wanted bytes are freed.
+ * Return: the bytes freed. That may be less than @wanted, but is 0 only if nothing can be evicted.
  */
-uint64_t evict_some(struct disk *disk, uint64_t wanted);
+uint64_t eviction_run(struct disk *disk, uint64_t wanted) REQUIRES(accounting_lock);

@@ -2,9 +2,9 @@
 
 #include "base/hash.h"
 
-#define RETURNS_MAX 32 /* that are kept in hand */
+#define GHOST_HITS_MAX 32 /* unused credits are saved up for at most this many ghost hits */
 
-/* One name in so many is remembered, and speaks for the others. */
+/* Only one name in this many is remembered, so each ghost hit earns this many credits. */
 static uint64_t stride_for(uint64_t capacity)
 {
 	return 1 + 2 * capacity / GHOST_SLOTS;
@@ -15,8 +15,8 @@ static struct ghost *slot_for(struct ghosts *ghosts, uint64_t capacity, uint64_t
 	return (id >> 32) % stride_for(capacity) ? NULL : &ghosts->slots[id % GHOST_SLOTS];
 }
 
-void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
-			 int64_t used_at)
+void ghosts_record_evicted(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
+			   int64_t used_at)
 {
 	uint64_t id = hash_text(name->text);
 	struct ghost *ghost = slot_for(ghosts, capacity, id);
@@ -25,9 +25,12 @@ void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct 
 		*ghost = (struct ghost){ id, used_at };
 }
 
-/* Half as long again, or shuffled passes would evict the blocks that they have yet to reach. */
-void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
-		       int64_t now)
+/*
+ * A block counts as idle only if it has been unused for 1.5 times as long as the ghost was. Without
+ * that margin, shuffled passes over a dataset would evict the blocks that they have yet to reach.
+ */
+void ghosts_record_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
+			 int64_t now)
 {
 	uint64_t id = hash_text(name->text), stride = stride_for(capacity);
 	struct ghost *ghost = slot_for(ghosts, capacity, id);
@@ -35,14 +38,14 @@ void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct ca
 	if (!ghost || ghost->id != id)
 		return;
 	ghosts->idle_before = ghost->used_at - (now - ghost->used_at) / 2;
-	ghosts->due = MIN(ghosts->due + stride, RETURNS_MAX * stride);
+	ghosts->credits = MIN(ghosts->credits + stride, GHOST_HITS_MAX * stride);
 	ghost->id = 0;
 }
 
-bool ghosts_condemn(struct ghosts *ghosts, int64_t used_at)
+bool ghosts_should_evict(struct ghosts *ghosts, int64_t used_at)
 {
-	if (!ghosts->due || used_at >= ghosts->idle_before)
+	if (!ghosts->credits || used_at >= ghosts->idle_before)
 		return false;
-	ghosts->due--;
+	ghosts->credits--;
 	return true;
 }

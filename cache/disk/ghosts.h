@@ -1,10 +1,12 @@
 /*
- * ghosts.h: a memory of evicted blocks, of a fixed size, which shows that a workload has changed.
+ * ghosts.h: a fixed-size table of recently evicted blocks ("ghosts"), which lets eviction notice
+ * that the workload has changed.
  *
- * A block that had to be fetched again has proved a better claim than one that has lain idle for
- * much longer than it was away. Each such return lets one idle block be evicted, however hot.
+ * A ghost hit is an evicted block that had to be fetched again. That block deserves the space more
+ * than one that has been idle for much longer than the time between its own two uses. So each ghost
+ * hit earns a credit to evict one such idle block, however many hits that block has.
  *
- * Times are those of files, in nanoseconds. No locking.
+ * Times are file timestamps, in nanoseconds. The caller does the locking.
  */
 #pragma once
 
@@ -12,22 +14,27 @@
 
 #define GHOST_SLOTS (1 << 15)
 
-struct ghosts { /* zeroed, it is empty */
+struct ghosts { /* all zeros is an empty table */
 	struct ghost {
 		uint64_t id;
 		int64_t used_at;
 	} slots[GHOST_SLOTS];
 
-	/* So many blocks may go, of those that were last used before this time. */
-	uint64_t due;
+	/*
+	 * Up to @credits blocks may be evicted, of those that were last used before @idle_before.
+	 */
+	uint64_t credits;
 	int64_t idle_before;
 };
 
-/* @capacity is the cache's, in blocks. Of a large cache, only a sample of names is remembered. */
-void ghosts_note_evicted(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
-			 int64_t used_at);
-void ghosts_note_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
-		       int64_t now);
+/*
+ * Record that a block has left or entered the cache. @capacity is the size of the cache in blocks.
+ * If the cache is large, only a sample of the names is remembered.
+ */
+void ghosts_record_evicted(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
+			   int64_t used_at);
+void ghosts_record_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
+			 int64_t now);
 
-/* Whether a block that was last used at @used_at is to go. If so, that settles one return. */
-bool ghosts_condemn(struct ghosts *ghosts, int64_t used_at);
+/* Whether to evict a block that was last used at @used_at. Saying yes uses up one credit. */
+bool ghosts_should_evict(struct ghosts *ghosts, int64_t used_at);

@@ -1,55 +1,12 @@
 /*
- * The ring makes one attempt at each transfer. Whatever that leaves, be it short, interrupted or
- * refused, is finished by the plain calls that do all the work where there is no ring.
+ * io_uring gets one attempt at each transfer. If that is short, interrupted or refused, the rest is
+ * done by pread(2) or pwrite(2), the same code that does all the work when there is no io_uring.
  */
 #include "io_batch.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "io_uring_queue.h"
-
-struct io_path io_path_of(int fd)
-{
-	struct io_path path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-	return path;
-}
-
-bool io_file_add_direct(struct io_file *file)
-{
-	int access = fcntl(file->fd, F_GETFL) & O_ACCMODE;
-	struct io_path path = io_path_of(file->fd);
-
-	file->direct_fd = open(path.text, access | O_DIRECT | O_CLOEXEC);
-	return file->direct_fd >= 0;
-}
-
-void io_file_close(struct io_file *file)
-{
-	if (file->direct_fd >= 0)
-		close(file->direct_fd);
-	if (file->fd >= 0)
-		close(file->fd);
-	*file = IO_NO_FILE;
-}
-
-/* Whole pages, and not just sectors, so that none is shared with a buffered transfer. */
-bool io_suits_direct(const struct disk_piece *piece)
-{
-	uint64_t edges = piece->range.start | piece->range.end | (uintptr_t)piece->data;
-
-	return range_len(piece->range) >= IO_LARGE && edges % getpagesize() == 0;
-}
-
-int io_op_fd(const struct io_op *op)
-{
-	bool direct = op->file->direct_fd >= 0 && io_suits_direct(&op->piece);
-
-	return direct ? op->file->direct_fd : op->file->fd;
-}
 
 static ssize_t transfer_rest(int fd, enum io_direction direction, const struct io_op *op)
 {
@@ -62,7 +19,10 @@ static ssize_t transfer_rest(int fd, enum io_direction direction, const struct i
 	return moved < 0 ? -errno : moved;
 }
 
-/* The rest of a short transfer may be unaligned, and a device may want more than page alignment. */
+/*
+ * Do what remains of @op. Only a transfer's first try uses O_DIRECT: the rest of a short transfer
+ * may be unaligned, and a device that needs more than page alignment fails with EINVAL.
+ */
 static int finish(enum io_direction direction, struct io_op *op)
 {
 	int buffered = op->file->fd;

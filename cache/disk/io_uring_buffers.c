@@ -7,52 +7,59 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-#define FABRIC_EXTRAS (16 * MIB) /* locked memory for its queues and probes */
+#define FABRIC_EXTRAS (16 * MIB) /* the memory that a fabric locks for its queues and probes */
 
-struct slot {
-	_Atomic(const struct fabric_block *) memory; /* what is registered, or NULL */
+struct buffer_slot {
+	_Atomic(const struct fabric_block *) memory; /* the registered memory, or NULL */
 	atomic_bool refused;
 };
+
+LOCK_CLASS(uring_buffers_lock);
 
 struct uring_buffers {
 	struct io_uring *uring;
 	struct pool *pool;
-	uint64_t allowance;
+	uint64_t max_bytes;
 
-	pthread_mutex_t lock; /* held to change the rest */
+	/* The lock is held to change the fields below. They are atomic, and are read without it. */
+	struct uring_buffers_lock lock;
 	_Atomic uint64_t bytes;
-	struct slot slots[]; /* one for each block of the pool */
+	struct buffer_slot slots[]; /* one for each block of the pool */
 };
 
-static int update(struct uring_buffers *fixed, unsigned index, void *base, size_t len)
+static int update_slot(struct uring_buffers *buffers, unsigned index, void *base, size_t len)
 {
 	struct iovec iov = { base, len };
 	__u64 tag = 0;
-	int ret = io_uring_register_buffers_update_tag(fixed->uring, index, &iov, &tag, 1);
+	int ret = io_uring_register_buffers_update_tag(buffers->uring, index, &iov, &tag, 1);
 
 	return MIN(ret, 0);
 }
 
-/* Nothing in @memory is pinned by now, so no transfer uses the slot. */
-static void forget(void *arg, unsigned index, const struct fabric_block *memory)
+/*
+ * The pool calls this when a fence is about to withdraw @memory. Nothing in it is pinned by then,
+ * so no transfer is using the slot.
+ */
+static void unregister_block(void *arg, unsigned index, const struct fabric_block *memory)
 {
-	struct uring_buffers *fixed = arg;
-	struct slot *slot = &fixed->slots[index];
-	LOCK_GUARD(&fixed->lock);
+	struct uring_buffers *buffers = arg;
+	struct buffer_slot *slot = &buffers->slots[index];
+	LOCK_GUARD(&buffers->lock);
 
 	slot->refused = false;
 	if (slot->memory != memory)
 		return;
 	slot->memory = NULL;
-	fixed->bytes -= memory->len;
-	update(fixed, index, NULL, 0);
+	buffers->bytes -= memory->len;
+	update_slot(buffers, index, NULL, 0);
 }
 
 /*
- * Our pages count against the limit that the fabric meets whenever a fence registers a block anew.
- * With no fabric to protect, the kernel decides: it knows who is exempt.
+ * The most that we may register. Registered pages count against RLIMIT_MEMLOCK, and the RDMA fabric
+ * needs room under that limit whenever a fence registers a block again, so leave it its share. If
+ * the fabric locks nothing, let the kernel decide, since it knows which processes are exempt.
  */
-static uint64_t find_allowance(struct pool *pool)
+static uint64_t find_max_bytes(struct pool *pool)
 {
 	uint64_t limit = fabric_raise_lock_limit(), share = pool_fabric_share(pool);
 
@@ -72,67 +79,73 @@ static int register_empty(struct io_uring *uring, unsigned count)
 struct uring_buffers *uring_buffers_create(struct io_uring *uring, struct pool *pool)
 {
 	unsigned count = pool_block_count(pool);
-	struct uring_buffers *fixed = calloc(1, sizeof(*fixed) + count * sizeof(*fixed->slots));
+	struct uring_buffers *buffers =
+		calloc(1, sizeof(*buffers) + count * sizeof(*buffers->slots));
 
-	if (!fixed || register_empty(uring, count)) {
-		free(fixed);
+	if (!buffers || register_empty(uring, count)) {
+		free(buffers);
 		return NULL;
 	}
-	fixed->uring = uring;
-	fixed->pool = pool;
-	fixed->allowance = find_allowance(pool);
-	pthread_mutex_init(&fixed->lock, NULL);
-	pool_watch(pool, forget, fixed);
-	return fixed;
+	buffers->uring = uring;
+	buffers->pool = pool;
+	buffers->max_bytes = find_max_bytes(pool);
+	pthread_mutex_init(&buffers->lock.mutex, NULL);
+	pool_watch(pool, unregister_block, buffers);
+	return buffers;
 }
 
-void uring_buffers_destroy(struct uring_buffers *fixed)
+void uring_buffers_destroy(struct uring_buffers *buffers)
 {
-	if (!fixed)
+	if (!buffers)
 		return;
-	pool_watch(fixed->pool, NULL, NULL);
-	io_uring_unregister_buffers(fixed->uring); /* a closed ring lets go only some time later */
-	pthread_mutex_destroy(&fixed->lock);
-	free(fixed);
+	pool_watch(buffers->pool, NULL, NULL);
+	/* Unregister explicitly, because closing the ring unpins the pages only some time later. */
+	io_uring_unregister_buffers(buffers->uring);
+	pthread_mutex_destroy(&buffers->lock.mutex);
+	free(buffers);
 }
 
-static void enrol(struct uring_buffers *fixed, unsigned index, const struct fabric_block *memory)
+static void register_block(struct uring_buffers *buffers, unsigned index,
+			   const struct fabric_block *memory)
 {
-	struct slot *slot = &fixed->slots[index];
-	LOCK_GUARD(&fixed->lock);
+	struct buffer_slot *slot = &buffers->slots[index];
+	LOCK_GUARD(&buffers->lock);
 	int ret = -ENOMEM;
 
 	if (slot->memory || slot->refused)
 		return;
-	if (memory->len <= fixed->allowance - fixed->bytes)
-		ret = update(fixed, index, memory->base, memory->len);
+	if (memory->len <= buffers->max_bytes - buffers->bytes)
+		ret = update_slot(buffers, index, memory->base, memory->len);
 	if (ret) {
 		log_debug("block %u is not registered with io_uring: %s", index, strerror(-ret));
 		slot->refused = true;
 		return;
 	}
-	fixed->bytes += memory->len;
+	buffers->bytes += memory->len;
 	slot->memory = memory;
 }
 
-/* During a fence a block has two memories, and the slot can stand for only one of them. */
-int uring_buffers_index(struct uring_buffers *fixed, const struct disk_piece *piece)
+/*
+ * During a fence a pool block has both an old and a new mapping, and only one of them is
+ * registered. Pieces in the other get -1.
+ */
+int uring_buffers_index(struct uring_buffers *buffers, const struct disk_piece *piece)
 {
 	const struct fabric_block *memory;
-	struct slot *slot;
+	struct buffer_slot *slot;
 	unsigned index;
 
-	if (!fixed || !piece->buf || range_len(piece->range) < IO_LARGE)
+	if (!buffers || !piece->buf || range_len(piece->range) < IO_LARGE)
 		return -1;
 	memory = buf_memory(piece->buf);
 	index = buf_block_index(piece->buf);
-	slot = &fixed->slots[index];
+	slot = &buffers->slots[index];
 	if (!slot->memory && !slot->refused)
-		enrol(fixed, index, memory);
+		register_block(buffers, index, memory);
 	return slot->memory == memory ? (int)index : -1;
 }
 
-uint64_t uring_buffers_registered_bytes(const struct uring_buffers *fixed)
+uint64_t uring_buffers_registered_bytes(const struct uring_buffers *buffers)
 {
-	return fixed ? fixed->bytes : 0;
+	return buffers ? buffers->bytes : 0;
 }

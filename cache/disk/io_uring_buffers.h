@@ -1,21 +1,25 @@
 /*
- * io_uring_buffers.h: the pool's blocks as a ring's registered buffers, which spares each transfer
- * the pinning of its pages. A block is registered when it is first used, if the lock limit allows.
+ * io_uring_buffers.h: registers the blocks of the buffer pool with io_uring as "fixed buffers", so
+ * that the kernel need not pin their pages for each transfer. A block is registered when it is
+ * first used, if RLIMIT_MEMLOCK allows.
  *
- * Threading: any thread. All take a NULL @fixed, which registers nothing.
+ * Threading: any thread. All the functions accept a NULL @buffers, and then register nothing.
  */
 #pragma once
 
-#include "io_batch.h"
+#include "io_file.h"
 
 struct uring_buffers;
 struct io_uring;
 
-/* Both are borrowed. Return: NULL if the kernel cannot do it, as before Linux 5.13. */
+/* @uring and @pool are borrowed. Return: NULL if the kernel lacks support, as before Linux 5.13. */
 struct uring_buffers *uring_buffers_create(struct io_uring *uring, struct pool *pool);
-void uring_buffers_destroy(struct uring_buffers *fixed);
+void uring_buffers_destroy(struct uring_buffers *buffers);
 
-/* Return: the registered buffer that has @piece, for as long as its extent is pinned; or -1. */
-int uring_buffers_index(struct uring_buffers *fixed, const struct disk_piece *piece);
+/*
+ * Return: the index of the registered buffer that contains @piece, or -1 if there is none. The
+ * index is valid for as long as the piece's extent is pinned.
+ */
+int uring_buffers_index(struct uring_buffers *buffers, const struct disk_piece *piece);
 
-uint64_t uring_buffers_registered_bytes(const struct uring_buffers *fixed); /* quick */
+uint64_t uring_buffers_registered_bytes(const struct uring_buffers *buffers); /* never blocks */

@@ -1,8 +1,9 @@
 /*
- * Callers take turns to submit. One of those that wait sleeps in the kernel and reaps for all.
+ * Callers submit one at a time. Of the threads that are waiting for completions, one (the reaper)
+ * sleeps in the kernel and collects the completions of all.
  *
- * Each caller submits its own requests and outlasts them, as the kernel may fail the requests of
- * a thread that has exited.
+ * Each caller submits its own requests and waits until they end, because the kernel may fail the
+ * requests of a thread that has exited.
  */
 #include "io_uring_queue.h"
 
@@ -17,19 +18,25 @@
 #include "io_uring_buffers.h"
 
 #define RING_DEPTH 128
-#define RING_BATCH 32 /* of one caller's requests at a time */
+#define RING_BATCH 32 /* the most requests that one caller has in flight */
+
+LOCK_CLASS(uring_submit_lock);
+LOCK_CLASS(uring_reap_lock);
 
 struct uring_queue {
 	struct io_uring uring;
-	struct uring_buffers *fixed;
-	atomic_int failure; /* once set, nothing more is submitted */
+	struct uring_buffers *buffers;
+	atomic_int failure; /* a negative errno; once set, nothing more is submitted */
 
-	pthread_mutex_t submit_lock; /* guards the submission queue */
+	struct uring_submit_lock submit_lock; /* guards the submission queue of @uring */
 
-	pthread_mutex_t lock; /* guards the rest, and the callers' counts of pending requests */
+	/* This lock guards the fields below, and the counters that io_op.pending points to. */
+	struct uring_reap_lock lock;
 	pthread_cond_t reaped;
-	unsigned in_flight; /* at most RING_DEPTH, so that completions cannot overflow */
-	bool has_reaper;
+	/* At most RING_DEPTH, so that the completion queue cannot overflow. */
+	unsigned in_flight GUARDED_BY(uring_reap_lock);
+	/* Some thread is waiting in the kernel for completions. */
+	bool has_reaper GUARDED_BY(uring_reap_lock);
 };
 
 static int run_nop(struct io_uring *uring)
@@ -48,8 +55,11 @@ static int run_nop(struct io_uring *uring)
 	return ret;
 }
 
-/* A filter may allow a ring to be set up, and still forbid its use. */
-static int start(struct io_uring *uring, struct err *err)
+/*
+ * Set up a ring and run one request, because a seccomp filter may allow the first but not the
+ * second.
+ */
+static int set_up_ring(struct io_uring *uring, struct err *err)
 {
 	int ret = io_uring_queue_init(RING_DEPTH, uring, 0);
 
@@ -58,7 +68,7 @@ static int start(struct io_uring *uring, struct err *err)
 	ret = run_nop(uring);
 	if (ret)
 		err_format(err, "cannot run a request: %s", strerror(-ret));
-	else if (!(uring->features & IORING_FEAT_RW_CUR_POS)) /* came with IORING_OP_READ */
+	else if (!(uring->features & IORING_FEAT_RW_CUR_POS)) /* as old as IORING_OP_READ */
 		ret = err_set(err, -ENOSYS, "it needs Linux 5.6 or later");
 	if (ret)
 		io_uring_queue_exit(uring);
@@ -68,7 +78,7 @@ static int start(struct io_uring *uring, struct err *err)
 int uring_probe(struct err *err)
 {
 	struct io_uring uring;
-	int ret = start(&uring, err);
+	int ret = set_up_ring(&uring, err);
 
 	if (!ret)
 		io_uring_queue_exit(&uring);
@@ -78,15 +88,15 @@ int uring_probe(struct err *err)
 int uring_queue_open(struct pool *pool, struct uring_queue **out, struct err *err)
 {
 	struct uring_queue *ring = calloc(1, sizeof(*ring));
-	int ret = ring ? start(&ring->uring, err) : err_nomem(err);
+	int ret = ring ? set_up_ring(&ring->uring, err) : err_nomem(err);
 
 	if (ret) {
 		free(ring);
 		return ret;
 	}
-	ring->fixed = uring_buffers_create(&ring->uring, pool);
-	pthread_mutex_init(&ring->submit_lock, NULL);
-	pthread_mutex_init(&ring->lock, NULL);
+	ring->buffers = uring_buffers_create(&ring->uring, pool);
+	pthread_mutex_init(&ring->submit_lock.mutex, NULL);
+	pthread_mutex_init(&ring->lock.mutex, NULL);
 	pthread_cond_init(&ring->reaped, NULL);
 	*out = ring;
 	return 0;
@@ -96,11 +106,11 @@ void uring_queue_close(struct uring_queue *ring)
 {
 	if (!ring)
 		return;
-	uring_buffers_destroy(ring->fixed);
+	uring_buffers_destroy(ring->buffers);
 	io_uring_queue_exit(&ring->uring);
 	pthread_cond_destroy(&ring->reaped);
-	pthread_mutex_destroy(&ring->lock);
-	pthread_mutex_destroy(&ring->submit_lock);
+	pthread_mutex_destroy(&ring->lock.mutex);
+	pthread_mutex_destroy(&ring->submit_lock.mutex);
 	free(ring);
 }
 
@@ -109,7 +119,7 @@ void uring_queue_status(struct uring_queue *ring, struct disk_status *out)
 	int failure = ring->failure;
 
 	out->uring = !failure;
-	out->registered_bytes = uring_buffers_registered_bytes(ring->fixed);
+	out->registered_bytes = uring_buffers_registered_bytes(ring->buffers);
 	if (failure)
 		err_format(&out->reason, "cannot submit: %s", strerror(-failure));
 }
@@ -132,8 +142,13 @@ static void prepare(struct io_uring_sqe *sqe, enum io_direction direction, struc
 	io_uring_sqe_set_data(sqe, op);
 }
 
-/* Requests cannot be taken back from the queue, so one that will not drain ends the ring's use. */
-static unsigned flush_locked(struct uring_queue *ring, unsigned count)
+/*
+ * Hand @count prepared requests to the kernel. Return: how many it took. A request cannot be
+ * removed from the submission queue, so after a lasting error the ring must never be submitted to
+ * again.
+ */
+static unsigned flush_submissions(struct uring_queue *ring, unsigned count)
+	REQUIRES(uring_submit_lock)
 {
 	unsigned sent = 0;
 
@@ -160,25 +175,25 @@ static unsigned submit(struct uring_queue *ring, enum io_direction direction, st
 	int indexes[RING_BATCH];
 
 	for (unsigned i = 0; i < count; i++)
-		indexes[i] = uring_buffers_index(ring->fixed, &ops[i].piece);
+		indexes[i] = uring_buffers_index(ring->buffers, &ops[i].piece);
 
 	LOCK_GUARD(&ring->submit_lock);
 	for (unsigned i = 0; i < count && !ring->failure; i++)
 		prepare(io_uring_get_sqe(&ring->uring), direction, &ops[i], indexes[i]);
-	return flush_locked(ring, count);
+	return flush_submissions(ring, count);
 }
 
-static void reap_locked(struct uring_queue *ring)
+static void reap_completions(struct uring_queue *ring) REQUIRES(uring_reap_lock)
 {
 	struct io_uring_cqe *cqe;
 	int ret;
 
 	ring->has_reaper = true;
-	pthread_mutex_unlock(&ring->lock);
+	UNLOCK(&ring->lock);
 	ret = io_uring_wait_cqe(&ring->uring, &cqe);
 	if (ret && ret != -EINTR)
-		usleep(1000); /* the kernel still has our memory, so all we can do is poll */
-	pthread_mutex_lock(&ring->lock);
+		usleep(1000); /* the kernel may still use our buffers, so we must keep waiting */
+	LOCK(&ring->lock);
 	while (io_uring_peek_cqe(&ring->uring, &cqe) == 0) {
 		struct io_op *op = io_uring_cqe_get_data(cqe);
 
@@ -191,18 +206,19 @@ static void reap_locked(struct uring_queue *ring)
 	pthread_cond_broadcast(&ring->reaped);
 }
 
-static void admit(struct uring_queue *ring, struct io_op *ops, unsigned *pending)
+static void wait_for_capacity(struct uring_queue *ring, struct io_op *ops, unsigned *pending)
 {
 	LOCK_GUARD(&ring->lock);
 
 	while (ring->in_flight + *pending > RING_DEPTH)
-		pthread_cond_wait(&ring->reaped, &ring->lock);
+		pthread_cond_wait(&ring->reaped, &ring->lock.mutex);
 	ring->in_flight += *pending;
 	for (unsigned i = 0; i < *pending; i++)
 		ops[i].pending = pending;
 }
 
-static void await(struct uring_queue *ring, unsigned *pending, unsigned unsent)
+/* Wait until the caller's requests have ended. @unsent of them never reached the kernel. */
+static void wait_for_completions(struct uring_queue *ring, unsigned *pending, unsigned unsent)
 {
 	LOCK_GUARD(&ring->lock);
 
@@ -212,9 +228,9 @@ static void await(struct uring_queue *ring, unsigned *pending, unsigned unsent)
 		pthread_cond_broadcast(&ring->reaped);
 	while (*pending) {
 		if (ring->has_reaper)
-			pthread_cond_wait(&ring->reaped, &ring->lock);
+			pthread_cond_wait(&ring->reaped, &ring->lock.mutex);
 		else
-			reap_locked(ring);
+			reap_completions(ring);
 	}
 }
 
@@ -224,7 +240,8 @@ void uring_queue_run(struct uring_queue *ring, enum io_direction direction, stru
 	for (size_t first = 0; first < count && !ring->failure; first += RING_BATCH) {
 		unsigned batch = MIN(count - first, RING_BATCH), pending = batch;
 
-		admit(ring, ops + first, &pending);
-		await(ring, &pending, batch - submit(ring, direction, ops + first, batch));
+		wait_for_capacity(ring, ops + first, &pending);
+		wait_for_completions(ring, &pending,
+				     batch - submit(ring, direction, ops + first, batch));
 	}
 }

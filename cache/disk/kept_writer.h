@@ -1,50 +1,50 @@
 /*
- * kept_writer.h: writing the files of changes that could not be stored, which cache/kept.h reads.
- * They take their room from the budget for as long as they are there.
+ * kept_writer.h: writes the two files of a kept change (cache/kept.h), which is a change that could
+ * not be stored: a sparse file with the data, and a text note that describes it.
  *
- * Threading: one thread for each file.
+ * Call kept_writer_begin(), then kept_writer_write() for each range, kept_writer_link(), and
+ * finally kept_writer_end(). The space that the files take counts against cache_size.
+ *
+ * Threading: one thread at a time for each writer.
  */
 #pragma once
 
-#include <glob.h>
 #include <limits.h>
 
-#include "cache_dir.h"
+#include "temp_file.h"
 
 struct kept_writer {
-	char path[PATH_MAX]; /* less the suffix */
-	bool named;	     /* the data is there, even if its note could not be written */
+	char path[PATH_MAX]; /* of both files, without their suffixes */
+	bool named;	     /* kept_writer_link() has succeeded */
 
-	/* Private. */
+	/* Private to kept_writer.c. */
 	struct disk *disk;
 	int dir, temp_dir;
 	struct temp_file data;
-	uint64_t claimed, reached;
+	/*
+	 * The bytes reserved so far, and the file offset at which the last write's reservation
+	 * ends.
+	 */
+	uint64_t reserved, reserved_end;
 };
 
-/* Begin a sparse file of @size bytes. */
+/* Create a sparse data file of @size bytes, which has no name yet, and lock it. */
 int kept_writer_begin(struct disk *disk, uint64_t size, struct kept_writer *out);
 
-/* In rising order within each part. -ENOSPC: the budget or the disk is full. */
-int kept_writer_write(struct kept_writer *unsaved, struct range range, const char *data);
+/*
+ * Write @range. Within each part, ranges must come in ascending order, so that a disk block that
+ * two of them share is reserved only once. -ENOSPC: cache_size or the disk is full.
+ */
+int kept_writer_write(struct kept_writer *writer, struct range range, const char *data);
 
-/* Flush the data to disk, and give it its name. */
-int kept_writer_link(struct kept_writer *unsaved);
+/* Flush the data file to disk, and give it its name. */
+int kept_writer_link(struct kept_writer *writer);
 
-/* Return: a descriptor of the data that holds its lock, if it has been named; or -1. */
-int kept_writer_end(struct kept_writer *unsaved);
+/*
+ * Release the writer. If the data file was given its name, return its descriptor, which holds the
+ * lock and which the caller must close. Otherwise discard the file and return -1.
+ */
+int kept_writer_end(struct kept_writer *writer);
 
-/* Put @text beside the data at @path, in the place of any note that is there, and flush it. */
+/* Write @text as the note of the change at @path, replacing any earlier note, and flush it. */
 int kept_writer_write_note(struct disk *disk, const char *path, const struct strbuf *text);
-
-/* Flush the directory that @path is in. */
-void kept_dir_sync(const char *path);
-
-/* What matches @pattern in @owner's directories under @place. Call globfree() in any case. */
-int kept_dir_find(const char *place, uid_t owner, const char *pattern, glob_t *out);
-
-/* @bytes of these files have been removed. */
-void kept_dir_subtract_usage(struct disk *disk, uint64_t bytes);
-
-/* With the ledger's lock: bring its figure for these files up to date. */
-void kept_dir_recount(struct disk *disk);

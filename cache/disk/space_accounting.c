@@ -1,8 +1,11 @@
 /*
- * The file is read and written whole, not mapped: a mapping of a truncated file raises SIGBUS.
+ * The ledger file is read and written whole. It is not mapped, because a mapping would raise SIGBUS
+ * if somebody truncated the file.
  *
- * Its locks are on offsets that it never reaches. Byte 0 is the ledger's lock. Each kind of claim
- * has an area, in which each mount has a seat, and locks its first byte plus one for each claimed.
+ * Mounts communicate through byte-range locks on the file. A lock on byte 0 is the mutex among
+ * processes. Far beyond the end of the file, each kind of reservation has an area, which is divided
+ * into one slot for each mount. A mount locks the first byte of its slot to show that the slot is
+ * taken, and one more byte for each byte that it has reserved.
  */
 #include "space_accounting.h"
 
@@ -12,11 +15,11 @@
 
 #include "base/clock.h"
 
-#define LOCK_PATIENCE (2 * SEC)
+#define LOCK_TIMEOUT (2 * SEC)
 #define LEDGER_NAME "ledger"
-#define LEDGER_MAGIC 0x4c523353 /* "S3RL", where the low byte comes first */
-#define SEATS 1024
-#define SEAT_SPAN ((off_t)1 << 50)
+#define LEDGER_MAGIC 0x4c523353 /* "S3RL" on a little-endian host */
+#define MAX_MOUNTS 1024
+#define SLOT_SPAN ((off_t)1 << 50)
 
 static int set_lock(int fd, int command, short type, off_t start, off_t len)
 {
@@ -25,77 +28,86 @@ static int set_lock(int fd, int command, short type, off_t start, off_t len)
 	return TEMP_FAILURE_RETRY(fcntl(fd, command, &lock)) ? -errno : 0;
 }
 
-static off_t seat_start(enum reservation_kind kind, unsigned seat)
+static off_t slot_start(enum reservation_kind kind, unsigned slot)
 {
-	return ((off_t)(kind + 1) * SEATS + seat) * SEAT_SPAN;
+	return ((off_t)(kind + 1) * MAX_MOUNTS + slot) * SLOT_SPAN;
 }
 
-/* The kernel shows any one of the locks in a range, so look on both sides of it. */
-static uint64_t sum_claims(int fd, off_t start, off_t end)
+/*
+ * Add up the other mounts' reservations between @start and @end. F_OFD_GETLK reports an arbitrary
+ * one of the locks in a range, so search again on both sides of that lock.
+ */
+static uint64_t sum_reservations(int fd, off_t start, off_t end)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_start = start, .l_len = end - start };
 
 	if (start >= end || fcntl(fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK || !lock.l_len)
 		return 0;
-	return sum_claims(fd, start, lock.l_start) + lock.l_len - 1 +
-	       sum_claims(fd, lock.l_start + lock.l_len, end);
+	return sum_reservations(fd, start, lock.l_start) + lock.l_len - 1 +
+	       sum_reservations(fd, lock.l_start + lock.l_len, end);
 }
 
-static void publish_claim(struct space_accounting *accounting, enum reservation_kind kind)
+static void publish_reservation(struct space_accounting *accounting, enum reservation_kind kind)
+	REQUIRES(accounting_lock)
 {
-	off_t start = seat_start(kind, accounting->seat), len = 1 + accounting->reserved_here[kind];
+	off_t start = slot_start(kind, accounting->slot), len = 1 + accounting->reserved_here[kind];
 
-	set_lock(accounting->fd, F_OFD_SETLK, F_WRLCK, start, len);
-	set_lock(accounting->fd, F_OFD_SETLK, F_UNLCK, start + len, SEAT_SPAN - len);
+	set_lock(accounting->ledger_fd, F_OFD_SETLK, F_WRLCK, start, len);
+	set_lock(accounting->ledger_fd, F_OFD_SETLK, F_UNLCK, start + len, SLOT_SPAN - len);
 }
 
-static int take_seat(int fd, struct err *err)
+static int take_slot(int fd, struct err *err)
 {
-	for (int seat = 0; seat < SEATS; seat++) {
-		int ret = set_lock(fd, F_OFD_SETLK, F_WRLCK, seat_start(RESERVE_UNSAVED, seat), 1);
+	for (int slot = 0; slot < MAX_MOUNTS; slot++) {
+		int ret = set_lock(fd, F_OFD_SETLK, F_WRLCK, slot_start(RESERVE_UNSAVED, slot), 1);
 
 		if (!ret)
-			return seat;
+			return slot;
 		if (ret != -EAGAIN && ret != -EACCES)
 			return err_sys(err, "cannot lock the " LEDGER_NAME);
 	}
-	return err_set(err, -EUSERS, "%d mounts use it already", SEATS);
+	return err_set(err, -EUSERS, "%d mounts use it already", MAX_MOUNTS);
 }
 
-static int open_book(struct space_accounting *accounting, int home, struct err *err)
+static int open_ledger(struct space_accounting *accounting, int user_dir, struct err *err)
+	REQUIRES(accounting_lock)
 {
-	int fd = openat(home, LEDGER_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-	int seat = fd < 0 ? err_sys(err, "cannot open the " LEDGER_NAME) : take_seat(fd, err);
+	int fd = openat(user_dir, LEDGER_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	int slot = fd < 0 ? err_sys(err, "cannot open the " LEDGER_NAME) : take_slot(fd, err);
 
-	if (seat < 0) {
+	if (slot < 0) {
 		if (fd >= 0)
 			close(fd);
-		return seat;
+		return slot;
 	}
-	if (accounting->fd >= 0)
-		close(accounting->fd);
-	accounting->fd = fd;
-	accounting->seat = seat;
-	accounting->unsaved = false;
+	if (accounting->ledger_fd >= 0)
+		close(accounting->ledger_fd);
+	accounting->ledger_fd = fd;
+	accounting->slot = slot;
+	accounting->table_unwritten = false;
 	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
-		publish_claim(accounting, kind);
+		publish_reservation(accounting, kind);
 	return 0;
 }
 
-/* Other threads use the directory's descriptor without a lock, so it is replaced in one step. */
-static int attach(struct space_accounting *accounting, struct err *err)
+/*
+ * Open the user's directory and the ledger file in it, or reopen them after they were deleted.
+ * Other threads use @dir_fd without a lock, so it is replaced atomically with dup3().
+ */
+static int open_dir_and_ledger(struct space_accounting *accounting, struct err *err)
+	REQUIRES(accounting_lock)
 {
-	int home = cache_dir_open(accounting->cache_dir, err);
-	int ret = home < 0 ? home : open_book(accounting, home, err);
+	int user_dir = cache_dir_open(accounting->cache_dir, err);
+	int ret = user_dir < 0 ? user_dir : open_ledger(accounting, user_dir, err);
 
-	if (!ret && accounting->home < 0) {
-		accounting->home = home;
+	if (!ret && accounting->dir_fd < 0) {
+		accounting->dir_fd = user_dir;
 		return 0;
 	}
 	if (!ret)
-		dup3(home, accounting->home, O_CLOEXEC);
-	if (home >= 0)
-		close(home);
+		dup3(user_dir, accounting->dir_fd, O_CLOEXEC);
+	if (user_dir >= 0)
+		close(user_dir);
 	return ret;
 }
 
@@ -103,20 +115,23 @@ int accounting_open(struct space_accounting *accounting, const char *cache_dir, 
 {
 	int ret;
 
-	*accounting = (struct space_accounting){ .cache_dir = cache_dir, .home = -1, .fd = -1 };
-	ret = cache_dir ? attach(accounting, err) : 0;
+	*accounting =
+		(struct space_accounting){ .cache_dir = cache_dir, .dir_fd = -1, .ledger_fd = -1 };
+	ASSUME_LOCKED(&accounting->lock);
+	ret = cache_dir ? open_dir_and_ledger(accounting, err) : 0;
 	if (!ret)
-		pthread_mutex_init(&accounting->lock, NULL);
+		pthread_mutex_init(&accounting->lock.mutex, NULL);
 	return ret;
 }
 
 void accounting_close(struct space_accounting *accounting)
 {
+	ASSUME_LOCKED(&accounting->lock);
 	if (accounting->cache_dir) {
-		close(accounting->fd);
-		close(accounting->home);
+		close(accounting->ledger_fd);
+		close(accounting->dir_fd);
 	}
-	pthread_mutex_destroy(&accounting->lock);
+	pthread_mutex_destroy(&accounting->lock.mutex);
 }
 
 static uint32_t crc_of(const struct usage_table *table)
@@ -124,7 +139,7 @@ static uint32_t crc_of(const struct usage_table *table)
 	return cache_crc32c(table->shards, sizeof(table->shards));
 }
 
-static void read_book(int fd, struct usage_table *table)
+static void read_table(int fd, struct usage_table *table)
 {
 	if (pread(fd, table, sizeof(*table), 0) == sizeof(*table) && table->magic == LEDGER_MAGIC &&
 	    table->crc == crc_of(table))
@@ -134,8 +149,11 @@ static void read_book(int fd, struct usage_table *table)
 		table->shards[i] = (struct dir_usage){ .stamp = USAGE_STALE };
 }
 
-/* If this fails, other mounts find damage or old stamps, and count again. */
-static bool write_book(int fd, struct usage_table *table)
+/*
+ * Write the table if it has changed. Return: false on failure. Other mounts then find a bad CRC or
+ * old ctimes in the file, and count the shards again.
+ */
+static bool write_table(int fd, struct usage_table *table)
 {
 	uint32_t crc = crc_of(table);
 
@@ -150,18 +168,19 @@ static bool write_book(int fd, struct usage_table *table)
 }
 
 /*
- * A mount that has been stopped may hold the lock for ever, so in the end we go without. Blocks
- * come and go atomically all the same. Only the tallies may suffer, and they are counted again.
+ * Take the mutex among processes. A mount that has been stopped by a signal could hold it for ever,
+ * so after a time-out go on without it. That is safe, because blocks are added and removed
+ * atomically anyway. Only the shards' usage can go wrong, and it is then counted again.
  */
-static void lock_others_out(struct space_accounting *accounting)
+static void lock_ledger_file(struct space_accounting *accounting) REQUIRES(accounting_lock)
 {
-	int64_t deadline = clock_now() + (accounting->locked_out ? 0 : LOCK_PATIENCE);
+	int64_t deadline = clock_now() + (accounting->lock_timed_out ? 0 : LOCK_TIMEOUT);
 
 	for (useconds_t pause = 20;; pause = MIN(2 * pause, 5000)) {
-		int ret = set_lock(accounting->fd, F_OFD_SETLK, F_WRLCK, 0, 1);
+		int ret = set_lock(accounting->ledger_fd, F_OFD_SETLK, F_WRLCK, 0, 1);
 
-		accounting->locked_out = ret == -EAGAIN || ret == -EACCES;
-		if (!accounting->locked_out || clock_now() >= deadline)
+		accounting->lock_timed_out = ret == -EAGAIN || ret == -EACCES;
+		if (!accounting->lock_timed_out || clock_now() >= deadline)
 			return;
 		usleep(pause);
 	}
@@ -172,17 +191,19 @@ struct space_accounting *accounting_acquire(struct space_accounting *accounting)
 	struct stat st;
 	struct err err;
 
-	pthread_mutex_lock(&accounting->lock);
+	pthread_mutex_lock(&accounting->lock.mutex);
+	ASSUME_LOCKED(&accounting->lock);
 	if (!accounting->cache_dir)
 		return accounting;
-	if (fstat(accounting->fd, &st) || !st.st_nlink)
-		attach(accounting, &err); /* failing that, the deleted file serves */
-	lock_others_out(accounting);
-	if (!accounting->unsaved)
-		read_book(accounting->fd, &accounting->table);
+	if (fstat(accounting->ledger_fd, &st) || !st.st_nlink)
+		/* If this fails, go on with the deleted file. */
+		open_dir_and_ledger(accounting, &err);
+	lock_ledger_file(accounting);
+	if (!accounting->table_unwritten)
+		read_table(accounting->ledger_fd, &accounting->table);
 	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
-		accounting->reserved_elsewhere[kind] =
-			sum_claims(accounting->fd, seat_start(kind, 0), seat_start(kind, SEATS));
+		accounting->reserved_elsewhere[kind] = sum_reservations(
+			accounting->ledger_fd, slot_start(kind, 0), slot_start(kind, MAX_MOUNTS));
 	return accounting;
 }
 
@@ -190,12 +211,14 @@ void accounting_release(struct space_accounting *const *guard)
 {
 	struct space_accounting *accounting = *guard;
 
+	ASSUME_LOCKED(&accounting->lock);
 	accounting->last_used = accounting_used(accounting);
 	if (accounting->cache_dir) {
-		accounting->unsaved = !write_book(accounting->fd, &accounting->table);
-		set_lock(accounting->fd, F_OFD_SETLK, F_UNLCK, 0, 1);
+		accounting->table_unwritten =
+			!write_table(accounting->ledger_fd, &accounting->table);
+		set_lock(accounting->ledger_fd, F_OFD_SETLK, F_UNLCK, 0, 1);
 	}
-	pthread_mutex_unlock(&accounting->lock);
+	pthread_mutex_unlock(&accounting->lock.mutex);
 }
 
 void accounting_add_reserved(struct space_accounting *accounting, enum reservation_kind kind,
@@ -203,7 +226,7 @@ void accounting_add_reserved(struct space_accounting *accounting, enum reservati
 {
 	accounting->reserved_here[kind] += change;
 	if (accounting->cache_dir)
-		publish_claim(accounting, kind);
+		publish_reservation(accounting, kind);
 }
 
 uint64_t accounting_reserved(const struct space_accounting *accounting, enum reservation_kind kind)
@@ -215,7 +238,7 @@ uint64_t accounting_used(const struct space_accounting *accounting)
 {
 	uint64_t used = accounting_reserved(accounting, RESERVE_UNSAVED) +
 			accounting_reserved(accounting, RESERVE_NEW_BLOCKS) +
-			accounting->unsaved_files.bytes;
+			accounting->kept_files.bytes;
 
 	for (unsigned i = 0; i < SHARD_COUNT; i++)
 		used += accounting->table.shards[i].bytes;

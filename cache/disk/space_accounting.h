@@ -1,66 +1,108 @@
 /*
- * space_accounting.h: what all the mounts of one cache_dir take of the disk between them.
+ * space_accounting.h: how much disk space is used by all the mounts that share one cache_dir.
  *
- * Blocks are tallied in a small file, shard by shard. Files without a name are claimed instead:
- * a claim is a lock on as many bytes of that file as are claimed, so it ends with its process.
- * Without a cache_dir there is no file, and only this mount's claims count.
+ * Space is counted in two ways:
  *
- * Threading: all but open, close and the atomic fields need the ledger's lock, which also keeps
- *            other processes out. Blocks come and go only under it.
+ * - Cached blocks are added up, shard by shard, in a small shared file that is named "ledger".
+ * - Files that have no name (spills, and blocks that are still being written) are covered by
+ *   reservations. A mount publishes a reservation of N bytes by locking a range of that length in
+ *   the ledger file, so the kernel ends the reservation if the mount dies.
+ *
+ * Without a cache_dir there is no ledger file, and only this mount's reservations count.
+ * This module only counts. space_limit.h enforces cache_size.
+ *
+ * Threading: any thread. ACCOUNTING_GUARD excludes other processes as well as other threads.
+ *            Blocks are added to the cache and removed from it only under that guard.
  */
 #pragma once
 
+#include "base/clock.h"
+#include "base/lock.h"
 #include "cache_dir.h"
 
 #define SHARD_COUNT 256
-#define USAGE_STALE (-1) /* as a stamp: the shard is to be counted again */
+#define USAGE_STALE (-1) /* in dir_usage.stamp: the directory must be counted again */
 
 enum reservation_kind {
-	RESERVE_UNSAVED,
-	RESERVE_NEW_BLOCKS, /* blocks that are being written */
+	RESERVE_UNSAVED,    /* spills, upload records, and kept changes that are being written */
+	RESERVE_NEW_BLOCKS, /* cache blocks that are being written */
 	RESERVATION_KINDS
 };
 
+/* The space that the files of one directory take. */
 struct dir_usage {
 	uint64_t bytes;
-	int64_t stamp; /* the directory's ctime when @bytes was right; 0 for no directory */
+	int64_t stamp; /* the directory's ctime when @bytes was right; 0 if it does not exist */
 };
 
-struct usage_table { /* the file, in the host's byte order */
+/* The contents of the ledger file, in the host's byte order. */
+struct usage_table {
 	struct dir_usage shards[SHARD_COUNT];
 	uint32_t magic, crc;
 };
 
+LOCK_CLASS(accounting_lock);
+
 struct space_accounting {
 	const char *cache_dir;
-	int home; /* keeps its number if the directory has to be made again; or -1 */
-	_Atomic uint64_t last_used; /* accounting_used(), as we last saw it */
 
-	pthread_mutex_t lock;
-	int fd;
-	unsigned seat; /* where in the file our claims lie */
-	uint64_t reserved_here[RESERVATION_KINDS], reserved_elsewhere[RESERVATION_KINDS];
-	struct usage_table table;
-	struct dir_usage unsaved_files; /* which each mount counts for itself */
-	bool locked_out;		/* the last time, another mount would not let go */
-	bool unsaved; /* @table could not be written, so it is better than the file */
+	/*
+	 * The user's directory in the cache_dir, or -1 without one. It is used without the lock, so
+	 * the descriptor keeps its number even if the directory is deleted and made again.
+	 */
+	int dir_fd;
+
+	_Atomic uint64_t last_used; /* accounting_used() when the lock was last released */
+
+	/* The lock guards the remaining fields. */
+	struct accounting_lock lock;
+	int ledger_fd GUARDED_BY(accounting_lock);
+	/* Selects the ranges of the ledger file that this mount locks for its reservations. */
+	unsigned slot GUARDED_BY(accounting_lock);
+	/* The bytes that are reserved by this mount, and by all the other mounts together. */
+	uint64_t reserved_here[RESERVATION_KINDS] GUARDED_BY(accounting_lock);
+	uint64_t reserved_elsewhere[RESERVATION_KINDS] GUARDED_BY(accounting_lock);
+	struct usage_table table GUARDED_BY(accounting_lock);
+	/* The files of kept changes are not in the ledger: each mount counts them for itself. */
+	struct dir_usage kept_files GUARDED_BY(accounting_lock);
+	/* The last attempt to lock the ledger file gave up, because another mount held the lock. */
+	bool lock_timed_out GUARDED_BY(accounting_lock);
+	/* @table could not be written, so it is newer than the file and must not be read back. */
+	bool table_unwritten GUARDED_BY(accounting_lock);
 };
+
+/* A file's timestamp in nanoseconds, as dir_usage.stamp holds it. */
+static inline int64_t file_time_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * SEC + time.tv_nsec;
+}
 
 /* @cache_dir is borrowed, and may be NULL. */
 int accounting_open(struct space_accounting *accounting, const char *cache_dir, struct err *err);
 void accounting_close(struct space_accounting *accounting);
 
-/* A deleted directory is made again here. If the file is damaged, all tallies are stale. */
-struct space_accounting *accounting_acquire(struct space_accounting *accounting);
-void accounting_release(struct space_accounting *const *guard);
-
+/*
+ * Hold the accounting lock to the end of the scope. Taking it loads the other mounts' changes, and
+ * releasing it writes ours to the ledger file. If the cache directory has been deleted, it is made
+ * again. If the ledger file is damaged, the usage of every shard is marked stale.
+ */
 #define ACCOUNTING_GUARD(which)                                                                    \
 	__attribute__((cleanup(accounting_release),                                                \
 		       unused)) struct space_accounting *const accounting_guard =                  \
-		accounting_acquire(which)
+		accounting_acquire(which);                                                         \
+	ASSUME_LOCKED(&(which)->lock)
 
+/* These two are only for ACCOUNTING_GUARD. */
+struct space_accounting *accounting_acquire(struct space_accounting *accounting);
+void accounting_release(struct space_accounting *const *guard);
+
+/* Grow or shrink this mount's reservation by @change bytes. No limit is checked. */
 void accounting_add_reserved(struct space_accounting *accounting, enum reservation_kind kind,
-			     int64_t change);
-uint64_t accounting_reserved(const struct space_accounting *accounting,
-			     enum reservation_kind kind);	     /* by all mounts */
-uint64_t accounting_used(const struct space_accounting *accounting); /* claims and files */
+			     int64_t change) REQUIRES(accounting_lock);
+
+/* The bytes that all mounts together have reserved for @kind. */
+uint64_t accounting_reserved(const struct space_accounting *accounting, enum reservation_kind kind)
+	REQUIRES(accounting_lock);
+
+/* Everything that counts against cache_size: reservations, cached blocks and kept changes. */
+uint64_t accounting_used(const struct space_accounting *accounting) REQUIRES(accounting_lock);

@@ -3,25 +3,31 @@
 #include <unistd.h>
 
 #include "eviction.h"
-#include "kept_writer.h"
+#include "kept_dir.h"
 
-#define OVERHEAD (32 * KIB) /* our directory, the ledger, and a shard that outgrows its size */
-#define INCOMING_WAITS 500
-#define INCOMING_WAIT_US 10000
+/*
+ * Headroom for what is not counted: the user's directory, the ledger file, and the growth of a
+ * shard directory.
+ */
+#define OVERHEAD (32 * KIB)
+#define NEW_BLOCK_WAITS 500
+#define NEW_BLOCK_WAIT_US 10000
 
-/* By how much the budget would be exceeded with @more bytes. */
-static uint64_t excess(struct disk *disk, uint64_t more)
+/* By how many bytes cache_size would be exceeded if @more bytes were added. */
+static uint64_t excess(struct disk *disk, uint64_t more) REQUIRES(accounting_lock)
 {
 	uint64_t needed = accounting_used(&disk->accounting) + more + OVERHEAD;
 
-	return needed - MIN(needed, disk->size);
+	return needed - MIN(needed, disk->size_limit);
 }
 
 /*
- * A cache that is far over the budget is being shrunk, or is shared with a mount that has a larger
- * one. A claim then evicts only its own size, so that no caller waits long.
+ * Evict blocks to make room for @bytes. Return: false if there was not enough to evict.
+ *
+ * The cache can be far over the limit, while it is being shrunk or if it is shared with a mount
+ * that has a larger cache_size. So stop after freeing about @bytes, so that no caller waits long.
  */
-static bool make_room(struct disk *disk, uint64_t bytes)
+static bool make_room(struct disk *disk, uint64_t bytes) REQUIRES(accounting_lock)
 {
 	for (uint64_t freed = 0, step; freed < bytes + OVERHEAD; freed += step) {
 		uint64_t over;
@@ -30,22 +36,26 @@ static bool make_room(struct disk *disk, uint64_t bytes)
 		over = excess(disk, bytes);
 		if (!over)
 			break;
-		step = evict_some(disk, MIN(over, bytes + OVERHEAD - freed));
+		step = eviction_run(disk, MIN(over, bytes + OVERHEAD - freed));
 		if (!step)
 			return shards_recount(disk) && !excess(disk, bytes);
 	}
 	return true;
 }
 
-/* Whether evicting everything would do. Incoming blocks give way to spills when they arrive. */
+/*
+ * Whether @bytes would fit if every cached block were evicted. Blocks that are being written do not
+ * count against unsaved data, since space_commit_block() drops them if their space is needed.
+ */
 static bool could_fit(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
+	REQUIRES(accounting_lock)
 {
 	uint64_t needed = accounting_reserved(&disk->accounting, RESERVE_UNSAVED) +
-			  disk->accounting.unsaved_files.bytes + bytes;
+			  disk->accounting.kept_files.bytes + bytes;
 
 	if (kind == RESERVE_NEW_BLOCKS)
 		needed += accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS) + OVERHEAD;
-	return needed <= disk->size;
+	return needed <= disk->size_limit;
 }
 
 int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
@@ -53,7 +63,7 @@ int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
 	ACCOUNTING_GUARD(&disk->accounting);
 
 	kept_dir_recount(disk);
-	if (!could_fit(disk, kind, bytes) || (kind == RESERVE_NEW_BLOCKS && disk->starved))
+	if (!could_fit(disk, kind, bytes) || (kind == RESERVE_NEW_BLOCKS && disk->starved_writers))
 		return SPACE_OVER_LIMIT;
 	if (disk->config.dir && !make_room(disk, bytes) && kind == RESERVE_NEW_BLOCKS)
 		return SPACE_OVER_LIMIT;
@@ -71,15 +81,15 @@ void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t byt
 }
 
 int space_commit_block(struct disk *disk, const struct temp_file *temp,
-		       const struct cache_name *name, uint64_t claimed)
+		       const struct cache_name *name, uint64_t reserved)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
-	bool welcome = could_fit(disk, RESERVE_NEW_BLOCKS, 0) && !disk->starved;
+	bool admitted = could_fit(disk, RESERVE_NEW_BLOCKS, 0) && !disk->starved_writers;
 
-	accounting_add_reserved(&disk->accounting, RESERVE_NEW_BLOCKS, -claimed);
-	if (!welcome)
+	accounting_add_reserved(&disk->accounting, RESERVE_NEW_BLOCKS, -reserved);
+	if (!admitted)
 		return SPACE_OVER_LIMIT;
-	evict_note_added(disk, name);
+	eviction_record_added(disk, name);
 	return shard_add(disk, temp, name);
 }
 
@@ -90,28 +100,31 @@ bool space_evict(struct disk *disk, uint64_t bytes)
 
 	for (uint64_t step = 1; step && freed < bytes; freed += step) {
 		shards_recount(disk);
-		step = evict_some(disk, bytes - freed);
+		step = eviction_run(disk, bytes - freed);
 	}
 	return freed;
 }
 
-static bool has_incoming(struct disk *disk)
+static bool has_new_blocks(struct disk *disk)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
 
 	return accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS);
 }
 
-/* Blocks that are being written cannot be evicted yet, but they will not be long. */
-static bool relieve(struct disk *disk, uint64_t bytes, unsigned *waits)
+/*
+ * Evict blocks. If there are none but some are being written, wait a moment, because those can soon
+ * be evicted too. Return: whether it is worth trying the write again.
+ */
+static bool evict_or_wait(struct disk *disk, uint64_t bytes, unsigned *waits)
 {
-	bool incoming = has_incoming(disk);
+	bool blocks_in_flight = has_new_blocks(disk);
 
 	if (space_evict(disk, bytes))
 		return true;
-	if (!incoming || ++*waits > INCOMING_WAITS)
+	if (!blocks_in_flight || ++*waits > NEW_BLOCK_WAITS)
 		return false;
-	usleep(INCOMING_WAIT_US);
+	usleep(NEW_BLOCK_WAIT_US);
 	return true;
 }
 
@@ -122,10 +135,10 @@ int space_retry_while_full(struct disk *disk, uint64_t bytes, int (*attempt)(voi
 
 	if (!io_is_full(ret) || !disk->config.dir)
 		return ret;
-	disk->starved++;
-	for (bool hope = true; hope && io_is_full(ret); ret = attempt(arg))
-		hope = relieve(disk, MAX(bytes, MIB), &waits);
-	disk->starved--;
+	disk->starved_writers++;
+	for (bool may_retry = true; may_retry && io_is_full(ret); ret = attempt(arg))
+		may_retry = evict_or_wait(disk, MAX(bytes, MIB), &waits);
+	disk->starved_writers--;
 	return ret;
 }
 
@@ -137,5 +150,5 @@ bool space_trim_step(struct disk *disk)
 	if (!shards_recount(disk))
 		return true;
 	over = excess(disk, 0);
-	return over && evict_some(disk, over);
+	return over && eviction_run(disk, over);
 }

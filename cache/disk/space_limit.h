@@ -1,31 +1,45 @@
 /*
- * space_limit.h: cache_size. Room is claimed before it is written to, and clean data is evicted for
- * it.
+ * space_limit.h: enforces cache_size. Space is reserved before it is written to, and cached blocks
+ * are evicted to make room. The same eviction helps when the filesystem itself is full.
  *
- * Threading: any thread, without the ledger's lock.
+ * Threading: any thread. These functions take the accounting lock, so the caller must not hold it.
  */
 #pragma once
 
 #include "disk_private.h"
 
-#define SPACE_OVER_LIMIT (-ENOBUFS) /* by the budget; -ENOSPC comes from the filesystem */
+/* cache_size is reached. This differs from -ENOSPC, which means that the filesystem is full. */
+#define SPACE_OVER_LIMIT (-ENOBUFS)
 
-/* Return: 0, or SPACE_OVER_LIMIT. Only spills and unsaved files can stand in the way of a spill. */
+/*
+ * Reserve @bytes, evicting blocks if necessary. Return: 0, or SPACE_OVER_LIMIT. A reservation for
+ * unsaved data is refused only if other unsaved data leaves no room for it.
+ */
 int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes);
 void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes);
 
-/* Make @temp a block, unless spills have taken its room since. Either way its claim ends. */
+/*
+ * Add the finished file @temp to the cache as the block @name. This is refused with
+ * SPACE_OVER_LIMIT if unsaved data has come to need the space meanwhile. Either way, the @reserved
+ * bytes are released.
+ */
 int space_commit_block(struct disk *disk, const struct temp_file *temp,
-		       const struct cache_name *name, uint64_t claimed);
+		       const struct cache_name *name, uint64_t reserved);
 
-/* The filesystem is full, whatever the budget says. Return: whether anything could be evicted. */
+/*
+ * Evict about @bytes even though cache_size is not reached, for when the filesystem is full.
+ * Return: whether anything was evicted.
+ */
 bool space_evict(struct disk *disk, uint64_t bytes);
 
 /*
- * Run @attempt, which needs about @bytes for a spill, until it no longer finds the filesystem
- * full or no clean data is left. Return: what it returned last.
+ * Run @attempt, which writes about @bytes of unsaved data. While it finds the filesystem full,
+ * evict blocks and run it again, until no blocks are left. Return: its last result.
  */
 int space_retry_while_full(struct disk *disk, uint64_t bytes, int (*attempt)(void *arg), void *arg);
 
-/* One short step towards true tallies within the budget. Return: whether more is to be done. */
+/*
+ * Do a little of the work of recounting stale shards and evicting down to cache_size.
+ * Return: whether to call it again.
+ */
 bool space_trim_step(struct disk *disk);

@@ -1,4 +1,7 @@
-/* Each part that is written to gets a range of its own in a file that may be shared. */
+/*
+ * A spill is divided on the same grid as the parts of a multipart upload. Each part that is written
+ * to gets a range of its own, its slot, in a file that may be shared with other spills.
+ */
 #include "spill.h"
 
 #include <stdlib.h>
@@ -6,21 +9,25 @@
 
 #include "base/thread.h"
 #include "disk_private.h"
+#include "io_file.h"
 #include "ranges/part_grid.h"
 #include "spill_file.h"
+
+LOCK_CLASS(spill_lock);
 
 struct spill {
 	struct disk *disk;
 	struct spill_file *file;
 	struct grid grid;
 
-	pthread_mutex_t lock; /* guards the rest */
-	struct range *slots;  /* where each part is in the file; empty for one that is not */
-	unsigned slot_count;
+	struct spill_lock lock;
+	/* For each part, its range in @file. The range is empty if the part has no bytes here. */
+	struct range *slots GUARDED_BY(spill_lock);
+	unsigned slot_count GUARDED_BY(spill_lock);
 };
 
-/* Pieces that lie within one part each, at their offsets in the file. */
-struct mapped {
+/* The caller's pieces, split at part boundaries and translated to offsets in the spill file. */
+struct mapped_pieces {
 	struct disk_piece *pieces;
 	size_t count;
 };
@@ -36,7 +43,7 @@ int spill_create(struct disk *disk, struct spill **out)
 	}
 	spill->disk = disk;
 	spill->grid.first_size = disk->config.part_size;
-	pthread_mutex_init(&spill->lock, NULL);
+	pthread_mutex_init(&spill->lock.mutex, NULL);
 	*out = spill;
 	return 0;
 }
@@ -47,17 +54,18 @@ void spill_destroy(struct spill *spill)
 		return;
 	spill_discard(spill, (struct range){ 0, UINT64_MAX });
 	spill_file_put(spill->file);
-	pthread_mutex_destroy(&spill->lock);
+	pthread_mutex_destroy(&spill->lock.mutex);
+	ASSUME_LOCKED(&spill->lock);
 	free(spill->slots);
 	free(spill);
 }
 
-static bool has_slot_locked(const struct spill *spill, unsigned index)
+static bool has_slot(const struct spill *spill, unsigned index) REQUIRES(spill_lock)
 {
 	return index < spill->slot_count && range_len(spill->slots[index]);
 }
 
-static int add_slot_locked(struct spill *spill, unsigned index)
+static int add_slot(struct spill *spill, unsigned index) REQUIRES(spill_lock)
 {
 	if (index >= spill->slot_count) {
 		unsigned count = MAX(index + 1, 2 * spill->slot_count);
@@ -73,8 +81,9 @@ static int add_slot_locked(struct spill *spill, unsigned index)
 				  &spill->slots[index]);
 }
 
-/* @range lies in the part @index, which has a slot. */
-static struct range in_file_locked(const struct spill *spill, unsigned index, struct range range)
+/* Translate @range to offsets in the spill file. It lies in the part @index, which has a slot. */
+static struct range to_file_range(const struct spill *spill, unsigned index, struct range range)
+	REQUIRES(spill_lock)
 {
 	uint64_t start =
 		spill->slots[index].start + (range.start - grid_part(spill->grid, index).start);
@@ -82,21 +91,23 @@ static struct range in_file_locked(const struct spill *spill, unsigned index, st
 	return (struct range){ start, start + range_len(range) };
 }
 
-/* A read from a part that has no slot is answered here, with zeros. */
-static int map_piece_locked(struct spill *spill, enum io_direction direction,
-			    const struct disk_piece *piece, struct mapped *out)
+/*
+ * Append the translation of @piece to @out. A write gives a slot to each part that lacks one. A
+ * read of such a part needs no I/O, and is filled with zeros here.
+ */
+static int map_piece(struct spill *spill, enum io_direction direction,
+		     const struct disk_piece *piece, struct mapped_pieces *out) REQUIRES(spill_lock)
 {
 	for (struct range run = piece->range; run.start < piece->range.end; run.start = run.end) {
 		unsigned index = grid_index(spill->grid, run.start);
 		char *data = piece->data + (run.start - piece->range.start);
 
 		run.end = MIN(piece->range.end, grid_part(spill->grid, index).end);
-		if (direction == IO_WRITE && !has_slot_locked(spill, index) &&
-		    add_slot_locked(spill, index))
+		if (direction == IO_WRITE && !has_slot(spill, index) && add_slot(spill, index))
 			return -ENOMEM;
-		if (has_slot_locked(spill, index))
+		if (has_slot(spill, index))
 			out->pieces[out->count++] =
-				(struct disk_piece){ in_file_locked(spill, index, run), data,
+				(struct disk_piece){ to_file_range(spill, index, run), data,
 						     piece->buf };
 		else
 			memset(data, 0, range_len(run));
@@ -106,7 +117,7 @@ static int map_piece_locked(struct spill *spill, enum io_direction direction,
 
 /* The caller frees @out->pieces, whatever the result. */
 static int map_pieces(struct spill *spill, enum io_direction direction,
-		      const struct disk_piece *pieces, size_t count, struct mapped *out)
+		      const struct disk_piece *pieces, size_t count, struct mapped_pieces *out)
 {
 	LOCK_GUARD(&spill->lock);
 	size_t most = count;
@@ -115,19 +126,19 @@ static int map_pieces(struct spill *spill, enum io_direction direction,
 	for (size_t i = 0; i < count; i++)
 		most += grid_index(spill->grid, pieces[i].range.end) -
 			grid_index(spill->grid, pieces[i].range.start);
-	*out = (struct mapped){ .pieces = calloc(most ?: 1, sizeof(*pieces)) };
+	*out = (struct mapped_pieces){ .pieces = calloc(most ?: 1, sizeof(*pieces)) };
 	ret = out->pieces ? 0 : -ENOMEM;
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = map_piece_locked(spill, direction, &pieces[i], out);
+		ret = map_piece(spill, direction, &pieces[i], out);
 	return ret;
 }
 
 int spill_write(struct spill *spill, const struct disk_piece *pieces, size_t count)
 {
-	struct mapped mapped;
+	struct mapped_pieces mapped;
 	int ret = map_pieces(spill, IO_WRITE, pieces, count, &mapped);
 
-	ret = ret ? spill_file_complain(spill->disk, "keep", ret)
+	ret = ret ? spill_file_report_error(spill->disk, "keep", ret)
 		  : spill_file_write(spill->file, mapped.pieces, mapped.count);
 	free(mapped.pieces);
 	return ret;
@@ -135,27 +146,28 @@ int spill_write(struct spill *spill, const struct disk_piece *pieces, size_t cou
 
 int spill_read(struct spill *spill, const struct disk_piece *pieces, size_t count)
 {
-	struct mapped mapped;
+	struct mapped_pieces mapped;
 	int ret = map_pieces(spill, IO_READ, pieces, count, &mapped);
 
-	ret = ret ? spill_file_complain(spill->disk, "read", ret)
+	ret = ret ? spill_file_report_error(spill->disk, "read", ret)
 		  : spill_file_read(spill->file, mapped.pieces, mapped.count);
 	free(mapped.pieces);
 	return ret;
 }
 
-static void discard_in_part_locked(struct spill *spill, unsigned index, struct range range)
+static void discard_in_part(struct spill *spill, unsigned index, struct range range)
+	REQUIRES(spill_lock)
 {
 	struct range whole = grid_part(spill->grid, index);
 	struct range run = { MAX(range.start, whole.start), MIN(range.end, whole.end) };
 
 	if (range_len(run) < range_len(whole))
-		spill_file_discard(spill->file, in_file_locked(spill, index, run));
+		spill_file_discard(spill->file, to_file_range(spill, index, run));
 	else if (spill_file_release(spill->file, spill->slots[index]))
 		spill->slots[index] = (struct range){ 0, 0 };
 }
 
-/* From the last part, as a filesystem that has no holes can give back only the end of a file. */
+/* Work backwards, because a filesystem that cannot punch holes can free only the end of a file. */
 void spill_discard(struct spill *spill, struct range range)
 {
 	LOCK_GUARD(&spill->lock);
@@ -164,8 +176,8 @@ void spill_discard(struct spill *spill, struct range range)
 	while (range.start < range.end) {
 		unsigned index = grid_index(spill->grid, range.end - 1);
 
-		if (has_slot_locked(spill, index))
-			discard_in_part_locked(spill, index, range);
+		if (has_slot(spill, index))
+			discard_in_part(spill, index, range);
 		range.end = grid_part(spill->grid, index).start;
 	}
 }
@@ -175,9 +187,9 @@ int spill_locate(struct spill *spill, uint64_t offset, uint64_t *file_offset)
 	unsigned index = grid_index(spill->grid, offset);
 	LOCK_GUARD(&spill->lock);
 
-	if (!has_slot_locked(spill, index))
+	if (!has_slot(spill, index))
 		return -1;
-	*file_offset = in_file_locked(spill, index, (struct range){ offset, offset }).start;
+	*file_offset = to_file_range(spill, index, (struct range){ offset, offset }).start;
 	return spill_file_fd(spill->file);
 }
 

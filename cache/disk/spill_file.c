@@ -9,32 +9,46 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "io_batch.h"
 #include "space_limit.h"
+
+LOCK_CLASS(spill_error_lock);
+LOCK_CLASS(spill_file_lock);
 
 struct spill_file {
 	struct disk *disk;
 	struct io_file io;
-	uint64_t unit;
-	atomic_bool failed; /* it has lost a write, or has room that it cannot give back */
+	uint64_t alloc_unit;
 
-	/* Under the disk's spill_files_lock. */
-	unsigned users;
-	struct spill_file *prev, *next;
+	/* The file takes no new users: it has lost a write, or has data that it could not erase. */
+	atomic_bool failed;
 
-	pthread_mutex_t check_lock; /* the kernel tells of a loss once, and to one thread */
-	int lost;
+	/* Guarded by disk->spill_files_lock. */
+	unsigned users GUARDED_BY(spill_files_lock);
+	struct spill_file *prev GUARDED_BY(spill_files_lock), *next GUARDED_BY(spill_files_lock);
 
 	/*
-	 * Changes take turns. The kernel keeps direct and buffered transfers coherent only if no
-	 * page is dirtied during a direct write, and its pages can be larger than our pieces.
+	 * The kernel reports a failed write-back only once, to one thread. This lock makes asking
+	 * for the error and remembering it one step, so that no other reader misses it.
 	 */
-	pthread_mutex_t lock;
-	struct ranges reserved;
-	struct ranges held; /* whole units that are in the file */
-	uint64_t claimed;
+	struct spill_error_lock error_lock;
+	int write_back_error GUARDED_BY(spill_error_lock);
+
+	/*
+	 * This lock is held across every write, so writes run one at a time. The kernel keeps
+	 * direct and buffered I/O coherent only if no page is dirtied during a direct write, and
+	 * one of its pages can span the pieces of two writers.
+	 */
+	struct spill_file_lock lock;
+	/* The ranges that have been handed out to spills, whether written to or not. */
+	struct ranges reserved GUARDED_BY(spill_file_lock);
+	/* The ranges that take disk space, in whole allocation units. */
+	struct ranges allocated GUARDED_BY(spill_file_lock);
+	/* The bytes that count against cache_size for this file. */
+	uint64_t charged GUARDED_BY(spill_file_lock);
 };
 
-struct batch {
+struct spill_batch {
 	struct spill_file *file;
 	const struct disk_piece *pieces;
 	size_t count;
@@ -55,10 +69,10 @@ static const char *advice_for(const struct disk *disk, int error)
 	return disk->config.dir ? "" : " (cache_dir or TMPDIR names another place)";
 }
 
-/* EMFILE would tell a program that its own descriptors have run out. */
-int spill_file_complain(struct disk *disk, const char *action, int error)
+/* EMFILE becomes ENFILE, or the program would conclude that its own descriptors have run out. */
+int spill_file_report_error(struct disk *disk, const char *action, int error)
 {
-	if (disk_may_complain(&disk->spills_quiet_until))
+	if (disk_may_log(&disk->spills_quiet_until))
 		log_error("cannot %s unsaved data in %s: %s%s", action, disk_place(&disk->config),
 			  strerror(-error), advice_for(disk, error));
 	if (lacks_descriptors(error))
@@ -73,7 +87,7 @@ static int create_io(void *arg)
 	return disk_create_file(file->disk, &file->io);
 }
 
-static int add_file_locked(struct disk *disk, struct spill_file **out)
+static int add_file(struct disk *disk, struct spill_file **out) REQUIRES(spill_files_lock)
 {
 	struct spill_file *file = calloc(1, sizeof(*file));
 	int ret;
@@ -86,16 +100,17 @@ static int add_file_locked(struct disk *disk, struct spill_file **out)
 		free(file);
 		return ret;
 	}
-	file->unit = disk->unit;
-	pthread_mutex_init(&file->check_lock, NULL);
-	pthread_mutex_init(&file->lock, NULL);
+	file->alloc_unit = disk->alloc_unit;
+	pthread_mutex_init(&file->error_lock.mutex, NULL);
+	pthread_mutex_init(&file->lock.mutex, NULL);
 	DL_APPEND(disk->spill_files, file);
 	*out = file;
 	return 0;
 }
 
-/* Return: the file with the fewest users, or NULL. *@count is how many would take another. */
-static struct spill_file *least_shared_locked(struct disk *disk, unsigned *count)
+/* Return: the usable file with the fewest users, or NULL. *@count is the number of usable files. */
+static struct spill_file *least_shared(struct disk *disk, unsigned *count)
+	REQUIRES(spill_files_lock)
 {
 	struct spill_file *file, *best = NULL;
 
@@ -110,22 +125,22 @@ static struct spill_file *least_shared_locked(struct disk *disk, unsigned *count
 	return best;
 }
 
-/* If no new file can be made, one that is there serves. */
+/* If a new file cannot be created, share an existing one. */
 int spill_file_get(struct disk *disk, struct spill_file **out)
 {
 	LOCK_GUARD(&disk->spill_files_lock);
 	unsigned count;
-	struct spill_file *file = least_shared_locked(disk, &count);
-	int ret = count < SPILL_FILES_MAX ? add_file_locked(disk, &file) : 0;
+	struct spill_file *file = least_shared(disk, &count);
+	int ret = count < SPILL_FILES_MAX ? add_file(disk, &file) : 0;
 
 	if (!file)
-		return ret == -ENOMEM ? ret : spill_file_complain(disk, "keep", ret);
+		return ret == -ENOMEM ? ret : spill_file_report_error(disk, "keep", ret);
 	file->users++;
 	*out = file;
 	return 0;
 }
 
-/* Return: whether that was the last. */
+/* Return: whether that was the last user, in which case the file has left the list. */
 static bool drop_user(struct spill_file *file)
 {
 	LOCK_GUARD(&file->disk->spill_files_lock);
@@ -140,12 +155,13 @@ void spill_file_put(struct spill_file *file)
 {
 	if (!drop_user(file))
 		return;
+	ASSUME_LOCKED(&file->lock);
 	io_file_close(&file->io);
-	space_unreserve(file->disk, RESERVE_UNSAVED, file->claimed);
-	ranges_free(&file->held);
+	space_unreserve(file->disk, RESERVE_UNSAVED, file->charged);
+	ranges_free(&file->allocated);
 	ranges_free(&file->reserved);
-	pthread_mutex_destroy(&file->lock);
-	pthread_mutex_destroy(&file->check_lock);
+	pthread_mutex_destroy(&file->lock.mutex);
+	pthread_mutex_destroy(&file->error_lock.mutex);
 	free(file);
 }
 
@@ -156,7 +172,7 @@ int spill_file_fd(const struct spill_file *file)
 
 static int transfer(void *arg)
 {
-	const struct batch *batch = arg;
+	const struct spill_batch *batch = arg;
 	struct io_op *ops = calloc(batch->count ?: 1, sizeof(*ops));
 	int ret;
 
@@ -172,7 +188,7 @@ static int transfer(void *arg)
 	return ret;
 }
 
-static uint64_t total_len(const struct batch *batch)
+static uint64_t total_len(const struct spill_batch *batch)
 {
 	uint64_t total = 0;
 
@@ -181,106 +197,119 @@ static uint64_t total_len(const struct batch *batch)
 	return total;
 }
 
-/* A page whose write-back has failed is dropped, and then reads as whatever the disk has. */
+/*
+ * When the write-back of a page fails, the kernel drops the page, and a later read returns whatever
+ * the disk has without any error. So ask with sync_file_range() whether a write-back has failed.
+ */
 int spill_file_confirm_read(struct spill_file *file, uint64_t len)
 {
-	LOCK_GUARD(&file->check_lock);
+	LOCK_GUARD(&file->error_lock);
 
 	file->disk->spill_read_bytes += len;
-	if (!file->lost && sync_file_range(file->io.fd, 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) &&
+	if (!file->write_back_error &&
+	    sync_file_range(file->io.fd, 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) &&
 	    (errno == EIO || io_is_full(-errno))) {
-		file->lost = -EIO;
+		file->write_back_error = -EIO;
 		file->failed = true;
-		spill_file_complain(file->disk, "keep", -errno);
+		spill_file_report_error(file->disk, "keep", -errno);
 	}
-	return file->lost;
+	return file->write_back_error;
 }
 
 int spill_file_read(struct spill_file *file, const struct disk_piece *pieces, size_t count)
 {
-	struct batch batch = { file, pieces, count, IO_READ };
+	struct spill_batch batch = { file, pieces, count, IO_READ };
 	int ret = transfer(&batch);
 
 	if (ret)
-		return spill_file_complain(file->disk, "read", ret);
+		return spill_file_report_error(file->disk, "read", ret);
 	return spill_file_confirm_read(file, total_len(&batch));
 }
 
-/* Add to @fresh the units of @range that the file does not have yet. */
-static int find_fresh(const struct spill_file *file, struct range range, struct ranges *fresh)
+/* Add to @unallocated the allocation units of @range that take no disk space yet. */
+static int find_unallocated(const struct spill_file *file, struct range range,
+			    struct ranges *unallocated) REQUIRES(spill_file_lock)
 {
-	struct range rest = { align_down(range.start, file->unit),
-			      align_up(range.end, file->unit) };
+	struct range rest = { align_down(range.start, file->alloc_unit),
+			      align_up(range.end, file->alloc_unit) };
 	int ret = 0;
 
 	for (uint64_t end; !ret && range_len(range) && range_len(rest); rest.start = end)
-		if (!ranges_run(&file->held, rest, &end))
-			ret = ranges_add(fresh, (struct range){ rest.start, end });
+		if (!ranges_run(&file->allocated, rest, &end))
+			ret = ranges_add(unallocated, (struct range){ rest.start, end });
 	return ret;
 }
 
-/* @range is of whole units. Where there are no holes, only the end of a file can be given back. */
-static void punch_locked(struct spill_file *file, struct range range)
+/*
+ * Free the disk space of @range, which consists of whole allocation units. At the end of the file,
+ * truncate instead of punching a hole, since that works on every filesystem.
+ */
+static void punch_hole(struct spill_file *file, struct range range) REQUIRES(spill_file_lock)
 {
-	uint64_t end = file->held.count ? file->held.items[file->held.count - 1].end : 0;
+	uint64_t end =
+		file->allocated.count ? file->allocated.items[file->allocated.count - 1].end : 0;
 	int fd = file->io.fd;
 
-	if (range.start >= range.end || !ranges_meet(&file->held, range))
+	if (range.start >= range.end || !ranges_meet(&file->allocated, range))
 		return;
 	if (range.end >= end ? ftruncate(fd, range.start)
 			     : fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 					 range.start, range_len(range)))
 		return;
-	ranges_remove(&file->held, range); /* if memory runs out, the units merely stay charged */
+	/* If this runs out of memory, the only harm is that the units stay charged. */
+	ranges_remove(&file->allocated, range);
 }
 
-/* Give back what is claimed beyond what the file has. */
-static void settle_locked(struct spill_file *file)
+/* Give back to cache_size whatever was charged beyond the space that the file really takes. */
+static void refund_unused(struct spill_file *file) REQUIRES(spill_file_lock)
 {
-	space_unreserve(file->disk, RESERVE_UNSAVED, file->claimed - file->held.total);
-	file->claimed = file->held.total;
+	space_unreserve(file->disk, RESERVE_UNSAVED, file->charged - file->allocated.total);
+	file->charged = file->allocated.total;
 }
 
-static int claim_locked(struct spill_file *file, uint64_t bytes)
+static int charge(struct spill_file *file, uint64_t bytes) REQUIRES(spill_file_lock)
 {
 	struct disk *disk = file->disk;
 	int ret = bytes ? space_reserve(disk, RESERVE_UNSAVED, bytes) : 0;
 
 	if (!ret)
-		file->claimed += bytes;
-	else if (disk_may_complain(&disk->spills_quiet_until))
-		log_warn("unsaved data fills all %" PRIu64 " MiB of cache_size", disk->size / MIB);
+		file->charged += bytes;
+	else if (disk_may_log(&disk->spills_quiet_until))
+		log_warn("unsaved data fills all %" PRIu64 " MiB of cache_size",
+			 disk->size_limit / MIB);
 	return ret ? -ENOSPC : 0;
 }
 
-static int write_locked(struct batch *batch, const struct ranges *fresh)
+static int allocate_and_write(struct spill_batch *batch, const struct ranges *unallocated)
+	REQUIRES(spill_file_lock)
 {
 	struct spill_file *file = batch->file;
-	int ret = claim_locked(file, fresh->total);
+	int ret = charge(file, unallocated->total);
 
 	if (ret)
 		return ret;
-	for (size_t i = 0; !ret && i < fresh->count; i++)
-		ret = ranges_add(&file->held, fresh->items[i]);
+	for (size_t i = 0; !ret && i < unallocated->count; i++)
+		ret = ranges_add(&file->allocated, unallocated->items[i]);
 	if (!ret)
-		ret = space_retry_while_full(file->disk, fresh->total, transfer, batch);
-	for (size_t i = 0; ret && i < fresh->count; i++)
-		punch_locked(file, fresh->items[i]);
-	settle_locked(file);
-	return ret ? spill_file_complain(file->disk, "keep", ret) : 0;
+		ret = space_retry_while_full(file->disk, unallocated->total, transfer, batch);
+	for (size_t i = 0; ret && i < unallocated->count; i++)
+		punch_hole(file, unallocated->items[i]);
+	refund_unused(file);
+	return ret ? spill_file_report_error(file->disk, "keep", ret) : 0;
 }
 
 int spill_file_write(struct spill_file *file, const struct disk_piece *pieces, size_t count)
 {
-	struct batch batch = { file, pieces, count, IO_WRITE };
-	struct ranges fresh = { 0 };
+	struct spill_batch batch = { file, pieces, count, IO_WRITE };
+	struct ranges unallocated = { 0 };
 	LOCK_GUARD(&file->lock);
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = find_fresh(file, pieces[i].range, &fresh);
-	ret = ret ? spill_file_complain(file->disk, "keep", ret) : write_locked(&batch, &fresh);
-	ranges_free(&fresh);
+		ret = find_unallocated(file, pieces[i].range, &unallocated);
+	ret = ret ? spill_file_report_error(file->disk, "keep", ret)
+		  : allocate_and_write(&batch, &unallocated);
+	ranges_free(&unallocated);
 	if (!ret)
 		file->disk->spill_write_bytes += total_len(&batch);
 	return ret;
@@ -290,15 +319,15 @@ void spill_file_discard(struct spill_file *file, struct range range)
 {
 	LOCK_GUARD(&file->lock);
 
-	punch_locked(file, (struct range){ align_up(range.start, file->unit),
-					   align_down(range.end, file->unit) });
-	settle_locked(file);
+	punch_hole(file, (struct range){ align_up(range.start, file->alloc_unit),
+					 align_down(range.end, file->alloc_unit) });
+	refund_unused(file);
 }
 
-/* The first gap that is large enough, so that the file stays short. */
+/* Take the first gap that is large enough, so that the file stays short. */
 int spill_file_reserve(struct spill_file *file, uint64_t len, struct range *out)
 {
-	struct range range = { 0, align_up(len, file->unit) };
+	struct range range = { 0, align_up(len, file->alloc_unit) };
 	LOCK_GUARD(&file->lock);
 	const struct range *taken = file->reserved.items;
 
@@ -310,17 +339,18 @@ int spill_file_reserve(struct spill_file *file, uint64_t len, struct range *out)
 	return 0;
 }
 
-/* A range that still has bytes is never reserved again, or another spill could read them. */
+/* A range that still holds data must never be reserved again, or another spill could read it. */
 bool spill_file_release(struct spill_file *file, struct range range)
 {
 	LOCK_GUARD(&file->lock);
 
-	punch_locked(file, range);
-	settle_locked(file);
-	if (ranges_meet(&file->held, range)) {
+	punch_hole(file, range);
+	refund_unused(file);
+	if (ranges_meet(&file->allocated, range)) {
 		file->failed = true;
 		return false;
 	}
-	ranges_remove(&file->reserved, range); /* if memory runs out, it merely stays unused */
+	/* If this runs out of memory, the only harm is that the range is never reused. */
+	ranges_remove(&file->reserved, range);
 	return true;
 }

@@ -1,6 +1,7 @@
 /*
- * spill_file.h: the nameless, sparse files that hold spills. Each takes two descriptors, so a mount
- * has few of them, and spills share them when there are more. Offsets here are those in the file.
+ * spill_file.h: the unnamed, sparse files that hold spills. Each file takes two descriptors, so a
+ * mount has only a few of them, and spills share them when there are more spills than files. All
+ * offsets here are offsets in the spill file.
  *
  * Threading: many threads at once, if their ranges do not overlap.
  */
@@ -8,27 +9,36 @@
 
 #include "disk.h"
 
-#define SPILL_FILES_MAX 32 /* not counting those that have failed, and take no new users */
+#define SPILL_FILES_MAX 32 /* not counting failed files, which take no new users */
 
 struct spill_file;
 
-/* Become a user of a new file, or else of the least shared. Return: as spill_create(). */
+/*
+ * Get a file for a new spill: a new one if the limit allows, or else the one with the fewest users.
+ * Return: the same errors as spill_create().
+ */
 int spill_file_get(struct disk *disk, struct spill_file **out);
 void spill_file_put(struct spill_file *file); /* the last user closes it */
 
-/* Take a range of at least @len bytes, which reads as zeros and costs no room until written. */
+/* Reserve a range of at least @len bytes. It reads as zeros, and takes no space until written. */
 int spill_file_reserve(struct spill_file *file, uint64_t len, struct range *out);
 
-/* Discard a reserved range, and give it up. Return: false if it could not be emptied, and stays. */
+/*
+ * Discard the data in a reserved range, and make the range available again.
+ * Return: false if the data could not be discarded, in which case the range stays reserved.
+ */
 bool spill_file_release(struct spill_file *file, struct range range);
 
-/* These are as their namesakes in spill.h, for bytes that the caller has reserved. */
+/*
+ * These work like the functions of the same names in spill.h, on ranges that the caller reserved.
+ */
 int spill_file_write(struct spill_file *file, const struct disk_piece *pieces, size_t count);
 int spill_file_read(struct spill_file *file, const struct disk_piece *pieces, size_t count);
 void spill_file_discard(struct spill_file *file, struct range range);
 int spill_file_confirm_read(struct spill_file *file, uint64_t len);
 
-int spill_file_fd(const struct spill_file *file); /* quick; it is not open for O_DIRECT */
+/* The descriptor without O_DIRECT. Never blocks. */
+int spill_file_fd(const struct spill_file *file);
 
-/* Log that unsaved data could not be handled. Return: @error as a spill's caller is to see it. */
-int spill_file_complain(struct disk *disk, const char *action, int error);
+/* Log "cannot @action unsaved data". Return: @error, translated to one that spill.h promises. */
+int spill_file_report_error(struct disk *disk, const char *action, int error);

@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "io_batch.h"
 #include "space_limit.h"
 
 #define RECORDS_DIR "uploads"
 #define RECORD_MAX (32 * KIB)
 
 /* The lines of a record. Each value is percent-encoded. */
-enum line {
+enum record_line {
 	LINE_VERSION,
 	LINE_ORIGIN,
 	LINE_KEY,
@@ -27,15 +28,16 @@ enum line {
 static const char *const labels[LINES] = { "s3rdmafs-upload ", "origin ", "key ", "id " };
 static const char version[] = "1";
 
-struct addition {
+struct new_record {
 	struct disk *disk;
 	struct strbuf text;
 	struct upload_record record;
 };
 
 /*
- * The lock lasts as long as the open file, which a mapping keeps too. So @fd can be closed, and the
- * number of uploads is not bounded by descriptors.
+ * Lock the record's file. The lock lasts as long as the open file description, and a mapping keeps
+ * that alive just as a descriptor does. So the caller can close @fd, and the number of uploads is
+ * not limited by the number of descriptors.
  */
 static int lock_record(int fd, struct upload_record *record)
 {
@@ -57,31 +59,36 @@ static void unlock_record(struct upload_record *record)
 	record->mapping = NULL;
 }
 
-/* A record is charged to the budget, but never refused by it. */
-static void charge(struct disk *disk, int sign)
+/*
+ * Add (@sign 1) or remove (@sign -1) a record's space. It counts, but cache_size never refuses it.
+ */
+static void account_for_record(struct disk *disk, int sign)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
 
-	accounting_add_reserved(&disk->accounting, RESERVE_UNSAVED, sign * (int64_t)disk->unit);
+	accounting_add_reserved(&disk->accounting, RESERVE_UNSAVED,
+				sign * (int64_t)disk->alloc_unit);
 }
 
-/* It has a name only once it is whole and locked. */
+/*
+ * The file gets its name only once it is complete and locked, so a scan never takes it by mistake.
+ */
 static int write_record(void *arg)
 {
-	struct addition *addition = arg;
-	int home = addition->disk->accounting.home,
-	    dir = cache_dir_open_subdir(home, RECORDS_DIR, true);
+	struct new_record *pending = arg;
+	int user_dir = pending->disk->accounting.dir_fd,
+	    dir = cache_dir_open_subdir(user_dir, RECORDS_DIR, true);
 	struct temp_file temp;
-	int ret = dir < 0 ? dir : temp_file_create(home, &temp);
+	int ret = dir < 0 ? dir : temp_file_create(user_dir, &temp);
 
 	if (!ret) {
-		ret = lock_record(temp.file.fd, &addition->record)
-			      ?: io_write(&temp.file, 0, addition->text.data, addition->text.len)
-			      ?: temp_file_link(home, &temp, dir, addition->record.name.text);
-		temp_file_unlink(home, &temp);
+		ret = lock_record(temp.file.fd, &pending->record)
+			      ?: io_write(&temp.file, 0, pending->text.data, pending->text.len)
+			      ?: temp_file_link(user_dir, &temp, dir, pending->record.name.text);
+		temp_file_unlink(user_dir, &temp);
 		io_file_close(&temp.file);
 		if (ret)
-			unlock_record(&addition->record);
+			unlock_record(&pending->record);
 	}
 	if (dir >= 0)
 		close(dir);
@@ -91,28 +98,29 @@ static int write_record(void *arg)
 struct upload_record upload_record_add(struct disk *disk, const char *key, const char *upload_id)
 {
 	const char *values[LINES] = { version, disk->config.origin, key, upload_id };
-	struct addition addition = { .disk = disk, .record = NO_UPLOAD_RECORD };
+	struct new_record pending = { .disk = disk, .record = NO_UPLOAD_RECORD };
 	int ret;
 
 	if (!disk->config.dir)
 		return NO_UPLOAD_RECORD;
-	for (enum line line = 0; line < LINES; line++) {
-		strbuf_puts(&addition.text, labels[line]);
-		uri_encode_path(&addition.text, values[line]);
-		strbuf_puts(&addition.text, "\n");
+	for (enum record_line line = 0; line < LINES; line++) {
+		strbuf_puts(&pending.text, labels[line]);
+		uri_encode_path(&pending.text, values[line]);
+		strbuf_puts(&pending.text, "\n");
 	}
-	addition.record.name = cache_name_random();
-	charge(disk, 1); /* first, as that makes a deleted directory again */
-	ret = strbuf_error(&addition.text)
-		      ?: space_retry_while_full(disk, disk->unit, write_record, &addition);
-	strbuf_free(&addition.text);
+	pending.record.name = cache_name_random();
+	/* Do this first, because taking the accounting lock recreates a deleted cache directory. */
+	account_for_record(disk, 1);
+	ret = strbuf_error(&pending.text)
+		      ?: space_retry_while_full(disk, disk->alloc_unit, write_record, &pending);
+	strbuf_free(&pending.text);
 	if (ret)
-		charge(disk, -1);
-	if (ret && disk_may_complain(&disk->journal_quiet_until))
+		account_for_record(disk, -1);
+	if (ret && disk_may_log(&disk->records_quiet_until))
 		log_warn("cannot record the upload of \"%s\" in %s, so a crash would leave it "
 			 "open: %s",
 			 key, disk->config.dir, strerror(-ret));
-	return addition.record;
+	return pending.record;
 }
 
 void upload_record_release(struct disk *disk, struct upload_record record, bool ended)
@@ -121,19 +129,22 @@ void upload_record_release(struct disk *disk, struct upload_record record, bool 
 
 	if (!record.mapping)
 		return;
-	dir = ended ? cache_dir_open_subdir(disk->accounting.home, RECORDS_DIR, false) : -1;
+	dir = ended ? cache_dir_open_subdir(disk->accounting.dir_fd, RECORDS_DIR, false) : -1;
 	if (dir >= 0) {
 		unlinkat(dir, record.name.text, 0);
 		close(dir);
 	}
 	unlock_record(&record);
-	charge(disk, -1);
+	account_for_record(disk, -1);
 }
 
-/* In place. Return: 0; -EPROTO for another version, which is not ours to judge; or -EBADMSG. */
+/*
+ * Parse @text in place. Return: 0; -EBADMSG if it is damaged; or -EPROTO if it has another version
+ * of the format, and must be left alone.
+ */
 static int parse_record(char *text, char *values[LINES])
 {
-	for (enum line line = 0; line < LINES; line++) {
+	for (enum record_line line = 0; line < LINES; line++) {
 		char *end = strchr(text, '\n');
 
 		if (!end || !skip_prefix(text, labels[line]))
@@ -146,11 +157,11 @@ static int parse_record(char *text, char *values[LINES])
 			return -EPROTO;
 		text = end + 1;
 	}
-	/* An abort without an id would be a DELETE of the object. */
+	/* Reject an empty id above all: an abort without one would be a DELETE of the object. */
 	return *text || !*values[LINE_KEY] || !*values[LINE_ID] ? -EBADMSG : 0;
 }
 
-/* Return: 0 if @record is now held, with its @values in @text; else why it is not. */
+/* Lock, read and parse the record @fd. @values then point into @text. Return: 0 or an errno. */
 static int take_record(int fd, struct upload_record *record, char *text, char *values[LINES])
 {
 	struct stat st;
@@ -176,7 +187,7 @@ void upload_record_scan(struct disk *disk,
 			void *context)
 {
 	int dir = disk->config.dir
-			  ? cache_dir_open_subdir(disk->accounting.home, RECORDS_DIR, false)
+			  ? cache_dir_open_subdir(disk->accounting.dir_fd, RECORDS_DIR, false)
 			  : -1;
 	struct dirent **entries = NULL;
 	int count = dir < 0 ? 0 : scandirat(dir, ".", &entries, is_record, NULL);
@@ -196,7 +207,7 @@ void upload_record_scan(struct disk *disk,
 		if (ret == -EBADMSG)
 			unlinkat(dir, record.name.text, 0);
 		if (!ret && strcmp(values[LINE_ORIGIN], disk->config.origin) == 0) {
-			charge(disk, 1);
+			account_for_record(disk, 1);
 			found(context, values[LINE_KEY], values[LINE_ID], record);
 		} else {
 			unlock_record(&record);

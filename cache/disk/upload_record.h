@@ -1,28 +1,37 @@
 /*
- * upload_record.h: a record in cache_dir of each multipart upload that is under way, so that the
- * next mount can abort what a crash has left. docs/contributing/formats.md has the format.
+ * upload_record.h: a small file in cache_dir for each multipart upload that is in progress, so that
+ * the next mount can abort the uploads that a crash has left open. docs/contributing/formats.md has
+ * the format.
  *
- * Ownership: whoever holds a record has it locked. The lock ends with the process.
+ * Ownership: whoever holds a record has its file locked. The lock ends with the process.
  */
 #pragma once
 
 #include "cache_dir.h"
 
 struct upload_record {
-	void *mapping; /* which keeps the lock, as a descriptor would; NULL for no record */
+	void *mapping; /* a mapping of the file, which keeps it locked; NULL for no record */
 	struct cache_name name;
 };
 
 #define NO_UPLOAD_RECORD ((struct upload_record){ .mapping = NULL })
 
-/* An upload can do without: this gives no record if there is no cache_dir, or, with a warning, no
- * room. */
+/*
+ * Record an upload. An upload works without a record, so this cannot fail: it returns
+ * NO_UPLOAD_RECORD if there is no cache_dir, or (with a warning) if the file cannot be written.
+ */
 struct upload_record upload_record_add(struct disk *disk, const char *key, const char *upload_id);
 
-/* Let go of @record, if it is one. Unless the upload has @ended, it stays for a later mount. */
+/*
+ * Unlock @record, which may be NO_UPLOAD_RECORD. If the upload has @ended, delete the record too.
+ * Otherwise it stays for a later mount to find.
+ */
 void upload_record_release(struct disk *disk, struct upload_record record, bool ended);
 
-/* Hand @found each record of this origin that nobody holds. Damaged ones are removed. */
+/*
+ * Call @found for each unlocked record that belongs to this endpoint, bucket and prefix. @found
+ * then holds the record, and must see that it is released. Damaged records are deleted.
+ */
 void upload_record_scan(struct disk *disk,
 			void (*found)(void *context, const char *key, const char *upload_id,
 				      struct upload_record record),

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../disk/kept_writer.h"
 #include "base/clock.h"
 #include "cache/kept.h"
+#include "disk/kept_dir.h"
 
 #define NOTE_MAX (64 * MIB) /* far more than the ranges of any draft take */
 #define FILE_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "disk/kept_dir.h"
 #include "disk/kept_writer.h"
 #include "upload/abort.h"
 

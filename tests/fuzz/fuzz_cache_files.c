@@ -88,7 +88,7 @@ static bool get(struct disk *disk, const char *key)
 static void find_block(struct disk *disk)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
-	struct shard_entry entry;
+	struct block_file entry;
 
 	for (left.shard = 0; !disk->accounting.table.shards[left.shard].bytes;)
 		left.shard++;

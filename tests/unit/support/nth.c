@@ -139,6 +139,7 @@ static void check_accounts(void)
 	assert_int_equal(cache->copies_on_disk, 0);
 	assert_int_equal(cache->unshelved, 0);
 	assert_int_equal(cache->readers_ahead, 0);
+	ASSUME_LOCKED(&cache->disk->accounting.lock);
 	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
 		assert_int_equal(cache->disk->accounting.reserved_here[kind], 0);
 	assert_int_equal(memstore_open_uploads(&bucket), 0);

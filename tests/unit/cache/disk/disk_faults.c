@@ -1,4 +1,4 @@
-/* The calls that the linker routes through here, to be counted or to misbehave. */
+/* Wrappers that the linker puts around system calls, to count them or to inject faults. */
 #include "disk_fixture.h"
 
 #include <fcntl.h>
@@ -9,11 +9,14 @@
 
 #define SHORT_TRANSFER 70001
 
-struct fixture_faults faults;
+struct disk_faults faults;
 atomic_uint plain_transfers, fixed_transfers, submissions;
 
-/* Return: an errno, or 0 after perhaps shortening *@len. The ledger is just over 4 KiB. */
-static int disturb(size_t *len, bool writing)
+/*
+ * Return: the errno to fail a transfer with; or 0, perhaps after shortening *@len. The ledger file
+ * is recognised by its size, which is just over 4 KiB.
+ */
+static int inject_fault(size_t *len, bool writing)
 {
 	unsigned turn;
 
@@ -32,14 +35,14 @@ static int disturb(size_t *len, bool writing)
 
 WRAP(ssize_t, pread64, int fd, void *data, size_t len, off_t offset)
 {
-	int error = disturb(&len, false);
+	int error = inject_fault(&len, false);
 
 	return error ? fail_with(error) : __real_pread64(fd, data, len, offset);
 }
 
 WRAP(ssize_t, pwrite64, int fd, const void *data, size_t len, off_t offset)
 {
-	int error = disturb(&len, true);
+	int error = inject_fault(&len, true);
 
 	return error ? fail_with(error) : __real_pwrite64(fd, data, len, offset);
 }
@@ -75,7 +78,7 @@ WRAP(uint64_t, fabric_raise_lock_limit, void)
 	return faults.lock_limit ?: UINT64_MAX;
 }
 
-/* A write that is to fail is cut short here, and meets its fault in the plain call after. */
+/* To fail a write, cut it short here. The pwrite() that finishes it then meets the fault. */
 WRAP(int, io_uring_submit, struct io_uring *ring)
 {
 	if (faults.submit_error)

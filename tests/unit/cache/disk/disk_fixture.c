@@ -10,10 +10,10 @@
 
 #include "base/log.h"
 
-struct fixture fixture;
+struct disk_fixture fixture;
 
 static struct event freed;
-static struct fabric fabric; /* plain memory, which a fence replaces */
+static struct fabric fabric; /* ordinary memory, which a fence replaces with new memory */
 static bool may_mount;
 static char scratch_base[200];
 
@@ -43,7 +43,7 @@ int fixture_setup(void **state)
 	assert_non_null(mkdtemp(fixture.root));
 	setenv("TMPDIR", fixture.root, 1);
 	snprintf(fixture.cache_dir, sizeof(fixture.cache_dir), "%s/some/cache", fixture.root);
-	snprintf(fixture.home, sizeof(fixture.home), "%s/s3rdmafs-v1-%u", fixture.cache_dir,
+	snprintf(fixture.user_dir, sizeof(fixture.user_dir), "%s/s3rdmafs-v1-%u", fixture.cache_dir,
 		 geteuid());
 	plain_transfers = fixed_transfers = submissions = 0;
 	return pool_create(&fabric, FIXTURE_POOL_BLOCKS * FIXTURE_POOL_BLOCK, FIXTURE_POOL_BLOCK,
@@ -52,7 +52,7 @@ int fixture_setup(void **state)
 
 int fixture_teardown(void **state)
 {
-	faults = (struct fixture_faults){ 0 };
+	faults = (struct disk_faults){ 0 };
 	if (fixture.disk)
 		disk_close(fixture.disk);
 	fixture.disk = NULL;
@@ -72,7 +72,7 @@ static void write_text(const char *path, const char *text)
 		close(fd);
 }
 
-/* Mounts of our own, which go with the process. */
+/* Enter a private mount namespace, so that our mounts disappear with the process. */
 static bool unshare_mounts(void)
 {
 	char uid_map[32], gid_map[32];
@@ -89,7 +89,7 @@ static bool unshare_mounts(void)
 	return mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0;
 }
 
-bool fixture_shrink(uint64_t size)
+bool fixture_mount_tmpfs(uint64_t size)
 {
 	char options[48];
 
@@ -163,15 +163,16 @@ char *fixture_bytes(uint64_t seed, struct range range)
 	return data;
 }
 
-struct object {
+struct numbered_object {
 	char key[16];
 	struct store_object object;
 	struct disk_piece piece;
 };
 
-static struct block_cache_key describe(struct object *out, unsigned number, uint64_t size)
+static struct block_cache_key describe(struct numbered_object *out, unsigned number, uint64_t size)
 {
-	*out = (struct object){ .object = { .size = size, .etag = "v1" }, .piece.range.end = size };
+	*out = (struct numbered_object){ .object = { .size = size, .etag = "v1" },
+					 .piece.range.end = size };
 	snprintf(out->key, sizeof(out->key), "%u", number);
 	out->piece.data = fixture_bytes(number, out->piece.range);
 	return (struct block_cache_key){ .key = out->key, .object = &out->object };
@@ -179,7 +180,7 @@ static struct block_cache_key describe(struct object *out, unsigned number, uint
 
 int fixture_put(struct disk *disk, unsigned number, uint64_t size)
 {
-	struct object object;
+	struct numbered_object object;
 	int ret = block_cache_write(disk, describe(&object, number, size), &object.piece);
 
 	free(object.piece.data);
@@ -188,13 +189,13 @@ int fixture_put(struct disk *disk, unsigned number, uint64_t size)
 
 bool fixture_get(struct disk *disk, unsigned number, uint64_t size)
 {
-	struct object object;
+	struct numbered_object object;
 	struct block_cache_key name = describe(&object, number, size);
 	struct disk_piece piece = { { 0, size }, fixture_bytes(~number, object.piece.range), NULL };
 	bool found = !range_len(block_cache_read(disk, name, &piece));
 
 	if (found && memcmp(piece.data, object.piece.data, size) != 0)
-		abort(); /* not an assertion, as threads and children come here */
+		abort(); /* cmocka's assertions do not work in threads or child processes */
 	free(piece.data);
 	free(object.piece.data);
 	return found;
@@ -220,29 +221,32 @@ bool fixture_spill_holds(struct spill *spill, uint64_t seed, struct range range)
 	return same;
 }
 
-static struct fixture_survey survey;
+static struct fixture_scan scan;
 
-static int survey_one(const char *path, const struct stat *st, int type, struct FTW *ftw)
+static int scan_one(const char *path, const struct stat *st, int type, struct FTW *ftw)
 {
-	if (skip_prefix(path, fixture.home))
-		survey.bytes += st->st_blocks * 512;
-	survey.exposed += !!(st->st_mode & 077);
-	survey.files += type == FTW_F;
-	if (type == FTW_F && strlen(path) == strlen(fixture.home) + strlen("/00/") + 64) {
-		survey.blocks++;
-		snprintf(survey.a_block, sizeof(survey.a_block), "%s", path);
+	if (skip_prefix(path, fixture.user_dir))
+		scan.bytes += st->st_blocks * 512;
+	scan.exposed_to_others += !!(st->st_mode & 077);
+	scan.files += type == FTW_F;
+	if (type == FTW_F && strlen(path) == strlen(fixture.user_dir) + strlen("/00/") + 64) {
+		scan.blocks++;
+		snprintf(scan.a_block, sizeof(scan.a_block), "%s", path);
 	}
 	return 0;
 }
 
-struct fixture_survey fixture_survey(void)
+struct fixture_scan fixture_scan(void)
 {
-	survey = (struct fixture_survey){ 0 };
-	assert_int_equal(nftw(fixture.root, survey_one, 8, FTW_PHYS), 0);
-	return survey;
+	scan = (struct fixture_scan){ 0 };
+	assert_int_equal(nftw(fixture.root, scan_one, 8, FTW_PHYS), 0);
+	return scan;
 }
 
-/* The sanitizers' allocator is not safe across a fork while another thread may be in it. */
+/*
+ * The pool has a thread, so destroy it around the fork: the sanitizers' allocator can deadlock in
+ * the child if another thread was inside it at the fork.
+ */
 pid_t fixture_fork(bool (*body)(void))
 {
 	struct err err;

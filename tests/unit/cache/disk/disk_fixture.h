@@ -1,5 +1,4 @@
-/* disk_fixture.h: a disk tier in a scratch directory, for tests that run with io_uring and without.
- */
+/* disk_fixture.h: a disk cache in a scratch directory. Each test runs with io_uring and without. */
 #pragma once
 
 #include "unit.h"
@@ -14,28 +13,28 @@
 #define FIXTURE_POOL_BLOCKS 2
 #define FIXTURE_PART (3 * MIB)
 
-struct fixture {
+struct disk_fixture {
 	char root[256];	     /* the scratch directory, which is TMPDIR too */
-	char cache_dir[300]; /* in it; not there at first */
-	char home[400];	     /* the tier's own directory in that */
+	char cache_dir[300]; /* inside @root; it does not exist at first */
+	char user_dir[400];  /* the user's private directory inside @cache_dir */
 	bool no_uring;
 	struct pool *pool;
 	struct disk *disk;
 };
 
-/* Each is switched off again after a test. */
-struct fixture_faults {
-	atomic_bool short_transfers; /* and now and then EINTR or EAGAIN */
+/* Faults that disk_faults.c injects. The errors are positive errnos. All are reset after a test. */
+struct disk_faults {
+	atomic_bool short_transfers; /* also fails some with EINTR or EAGAIN */
 	atomic_bool no_tmpfile, no_holes;
 	atomic_int create_error, write_back_error;
 	atomic_int setup_error, submit_error; /* of io_uring */
 	atomic_int write_error, ledger_error;
 	atomic_bool die_writing;
-	uint64_t lock_limit; /* as the tier is told it; 0 for none */
+	uint64_t lock_limit; /* the RLIMIT_MEMLOCK to report; 0 for no limit */
 };
 
-extern struct fixture fixture;
-extern struct fixture_faults faults;
+extern struct disk_fixture fixture;
+extern struct disk_faults faults;
 extern atomic_uint plain_transfers, fixed_transfers, submissions;
 
 int fixture_setup(void **state);
@@ -45,30 +44,33 @@ int fixture_run(const struct CMUnitTest *tests, size_t count);
 
 struct disk_config fixture_config(uint64_t size);
 struct disk *fixture_open_with(struct disk_config config);
-void fixture_open(uint64_t size); /* sets fixture.disk, closing the one before */
+/* Open fixture.disk with a cache_size of @size, closing the previous one. */
+void fixture_open(uint64_t size);
 struct disk_status fixture_status(void);
 
-/* Put a tmpfs on fixture.root. Return: false if this process may not, and then nothing has changed.
- */
-bool fixture_shrink(uint64_t size);
+/* Mount a tmpfs of @size on fixture.root. Return: false if this process may not mount. */
+bool fixture_mount_tmpfs(uint64_t size);
 
 /* Page-aligned bytes that depend on @seed and on their offset. */
 char *fixture_bytes(uint64_t seed, struct range range);
 
-/* Whole objects, whose bytes follow from their number. fixture_get() checks what it finds. */
+/*
+ * Write or read a whole object, whose key and bytes are derived from @number. fixture_get() returns
+ * whether it was a hit, and aborts if the bytes are wrong.
+ */
 int fixture_put(struct disk *disk, unsigned number, uint64_t size);
 bool fixture_get(struct disk *disk, unsigned number, uint64_t size);
 
 int fixture_spill(struct spill *spill, uint64_t seed, struct range range);
 bool fixture_spill_holds(struct spill *spill, uint64_t seed, struct range range);
 
-/* What is under fixture.root. */
-struct fixture_survey {
-	uint64_t bytes; /* as du(1) has it, from fixture.home down */
-	unsigned files, blocks, exposed;
+/* What a walk of fixture.root finds. */
+struct fixture_scan {
+	uint64_t bytes; /* the disk usage of fixture.user_dir, as du(1) counts it */
+	unsigned files, blocks, exposed_to_others;
 	char a_block[PATH_MAX];
 };
-struct fixture_survey fixture_survey(void);
+struct fixture_scan fixture_scan(void);
 
 void fixture_remove(const char *path);
 const char *fixture_path(const char *dir, const char *name); /* lasts until the next call */

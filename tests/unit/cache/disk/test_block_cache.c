@@ -1,4 +1,4 @@
-/* Clean blocks: what is found again, and what damage does. */
+/* The block cache: which blocks are found again, and how damaged ones are handled. */
 #include "disk_fixture.h"
 
 #include <fcntl.h>
@@ -42,7 +42,7 @@ static void blocks_outlive_the_mount(void **state)
 	fixture_open(64 * MIB);
 	for (unsigned i = 0; i < ARRAY_SIZE(sizes); i++)
 		assert_true(fixture_get(fixture.disk, i, sizes[i]));
-	assert_int_equal(fixture_survey().exposed, 0);
+	assert_int_equal(fixture_scan().exposed_to_others, 0);
 }
 
 static void a_read_says_what_is_missing(void **state)
@@ -63,7 +63,7 @@ static void a_read_says_what_is_missing(void **state)
 	assert_int_equal(fixture_status().cache_write_bytes, object.size);
 }
 
-static void each_part_of_a_name_counts(void **state)
+static void each_part_of_the_cache_key_counts(void **state)
 {
 	struct store_object newer = object, longer = object, later = object, untagged = object;
 	struct disk_config elsewhere = fixture_config(64 * MIB);
@@ -110,41 +110,41 @@ static void expect_dropped(uint64_t size)
 
 	assert_false(fixture_get(fixture.disk, 1, size));
 	assert_int_equal(fixture_status().damaged_blocks, before + 1);
-	assert_int_equal(fixture_survey().blocks, 0);
+	assert_int_equal(fixture_scan().blocks, 0);
 	assert_int_equal(fixture_put(fixture.disk, 1, size), 0);
 	assert_true(fixture_get(fixture.disk, 1, size));
 }
 
 static void a_flipped_bit_is_noticed(void **state)
 {
-	struct fixture_survey survey;
+	struct fixture_scan scan;
 
 	fixture_open(64 * MIB);
 	assert_int_equal(fixture_put(fixture.disk, 1, 10), 0);
-	survey = fixture_survey();
+	scan = fixture_scan();
 	for (off_t offset = 0; offset < 48 + 10; offset++) {
-		flip_bit(survey.a_block, offset);
+		flip_bit(scan.a_block, offset);
 		expect_dropped(10);
 	}
-	fixture_remove(survey.a_block);
+	fixture_remove(scan.a_block);
 	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
-	survey = fixture_survey();
-	flip_bit(survey.a_block, MIB);
+	scan = fixture_scan();
+	flip_bit(scan.a_block, MIB);
 	expect_dropped(MIB);
 }
 
 static void a_file_of_another_length_is_noticed(void **state)
 {
 	const off_t lengths[] = { 0, 20, MIB / 2, 2 * MIB };
-	struct fixture_survey survey;
+	struct fixture_scan scan;
 	uint64_t used;
 
 	fixture_open(64 * MIB);
 	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
-	survey = fixture_survey();
+	scan = fixture_scan();
 	used = fixture_status().used;
 	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
-		assert_int_equal(truncate(survey.a_block, lengths[i]), 0);
+		assert_int_equal(truncate(scan.a_block, lengths[i]), 0);
 		expect_dropped(MIB);
 		assert_int_equal(fixture_status().used, used);
 	}
@@ -152,14 +152,14 @@ static void a_file_of_another_length_is_noticed(void **state)
 
 static void a_block_under_another_name_is_noticed(void **state)
 {
-	struct fixture_survey first, second;
+	struct fixture_scan first, second;
 
 	fixture_open(64 * MIB);
 	assert_int_equal(fixture_put(fixture.disk, 1, 100), 0);
-	first = fixture_survey();
+	first = fixture_scan();
 	fixture_remove(first.a_block);
 	assert_int_equal(fixture_put(fixture.disk, 2, 100), 0);
-	second = fixture_survey();
+	second = fixture_scan();
 	assert_int_equal(rename(second.a_block, first.a_block), 0);
 	expect_dropped(100);
 }
@@ -169,7 +169,7 @@ static void small_objects_cost_whole_disk_blocks(void **state)
 	fixture_open(MIB);
 	for (unsigned i = 0; i < 400; i++)
 		assert_int_equal(fixture_put(fixture.disk, i, 100), 0);
-	assert_in_range(fixture_survey().bytes, MIB * 3 / 4, MIB);
+	assert_in_range(fixture_scan().bytes, MIB * 3 / 4, MIB);
 	assert_in_range(fixture_status().used, MIB * 3 / 4, MIB);
 	assert_int_equal(fixture_put(fixture.disk, 0, MIB), -ENOSPC);
 }
@@ -179,7 +179,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(blocks_outlive_the_mount),
 		fixture_test(a_read_says_what_is_missing),
-		fixture_test(each_part_of_a_name_counts),
+		fixture_test(each_part_of_the_cache_key_counts),
 		fixture_test(a_flipped_bit_is_noticed),
 		fixture_test(a_file_of_another_length_is_noticed),
 		fixture_test(a_block_under_another_name_is_noticed),

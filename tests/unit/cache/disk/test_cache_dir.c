@@ -42,65 +42,65 @@ static void expect_refusal(int error, const char *words)
 	assert_contains(err.msg, words);
 }
 
-static void an_unfit_directory_is_refused(void **state)
+static void an_unsafe_directory_is_refused(void **state)
 {
 	make_file(fixture_path(fixture.root, "some"));
 	expect_refusal(-ENOTDIR, "cannot create");
 	fixture_remove(fixture_path(fixture.root, "some"));
 	fixture_open(MIB);
 	close_disk();
-	assert_int_equal(chmod(fixture.home, 0770), 0);
+	assert_int_equal(chmod(fixture.user_dir, 0770), 0);
 	expect_refusal(-EPERM, "other users can write");
-	if (chown(fixture.home, geteuid() + 1, -1) == 0)
+	if (chown(fixture.user_dir, geteuid() + 1, -1) == 0)
 		expect_refusal(-EPERM, "belongs to another user");
-	fixture_remove(fixture.home);
-	assert_int_equal(symlink(fixture.root, fixture.home), 0);
+	fixture_remove(fixture.user_dir);
+	assert_int_equal(symlink(fixture.root, fixture.user_dir), 0);
 	expect_refusal(-ENOTDIR, "cannot open");
 }
 
 static void foreign_files_are_left_alone(void **state)
 {
-	struct fixture_survey survey;
+	struct fixture_scan scan;
 	char *name;
 
 	fixture_open(MIB);
 	fill(0, 1);
-	survey = fixture_survey();
-	name = strrchr(survey.a_block, '/') + 1;
+	scan = fixture_scan();
+	name = strrchr(scan.a_block, '/') + 1;
 	make_file(fixture_path(fixture.cache_dir, name));
 	assert_int_equal(mkdir(fixture_path(fixture.cache_dir, "s3rdmafs-v2-0"), 0700), 0);
 	make_file(fixture_path(fixture.cache_dir, "s3rdmafs-v2-0/ledger"));
 	name[10] = name[10] == '0' ? '1' : '0';
-	make_file(survey.a_block);
-	make_file(fixture_path(fixture.home, name));
+	make_file(scan.a_block);
+	make_file(fixture_path(fixture.user_dir, name));
 	memcpy(name, "notes", sizeof("notes"));
-	make_file(survey.a_block);
+	make_file(scan.a_block);
 	fill(1, 50);
 	fixture_open(4 * KIB);
-	assert_int_equal(fixture_survey().files, 5 + 1); /* and the ledger */
+	assert_int_equal(fixture_scan().files, 5 + 1); /* and the ledger */
 }
 
 static void symbolic_links_are_not_followed(void **state)
 {
-	struct fixture_survey survey;
+	struct fixture_scan scan;
 	struct stat st;
 
 	fixture_open(MIB);
 	fill(0, 1);
-	survey = fixture_survey();
-	assert_int_equal(rename(survey.a_block, fixture_path(fixture.root, "block")), 0);
-	assert_int_equal(symlink(fixture_path(fixture.root, "block"), survey.a_block), 0);
+	scan = fixture_scan();
+	assert_int_equal(rename(scan.a_block, fixture_path(fixture.root, "block")), 0);
+	assert_int_equal(symlink(fixture_path(fixture.root, "block"), scan.a_block), 0);
 	assert_false(fixture_get(fixture.disk, 0, SMALL));
 	assert_int_equal(fixture_put(fixture.disk, 0, SMALL), -EEXIST);
-	assert_int_equal(lstat(survey.a_block, &st), 0);
+	assert_int_equal(lstat(scan.a_block, &st), 0);
 
-	assert_int_equal(rename(fixture_path(fixture.root, "block"), survey.a_block), 0);
-	*strrchr(survey.a_block, '/') = '\0';
-	assert_int_equal(rename(survey.a_block, fixture_path(fixture.root, "shard")), 0);
-	assert_int_equal(symlink(fixture_path(fixture.root, "shard"), survey.a_block), 0);
+	assert_int_equal(rename(fixture_path(fixture.root, "block"), scan.a_block), 0);
+	*strrchr(scan.a_block, '/') = '\0';
+	assert_int_equal(rename(scan.a_block, fixture_path(fixture.root, "shard")), 0);
+	assert_int_equal(symlink(fixture_path(fixture.root, "shard"), scan.a_block), 0);
 	assert_false(fixture_get(fixture.disk, 0, SMALL));
 	fixture_open(4 * KIB);
-	assert_int_equal(fixture_survey().files, 1 + 1);
+	assert_int_equal(fixture_scan().files, 1 + 1);
 }
 
 static void a_deleted_directory_is_made_again(void **state)
@@ -122,27 +122,27 @@ static void a_deleted_directory_is_made_again(void **state)
 	spill_destroy(spill);
 }
 
-static void the_ledger_mends_itself(void **state)
+static void a_damaged_ledger_is_rebuilt(void **state)
 {
-	struct fixture_survey survey;
+	struct fixture_scan scan;
 	uint64_t used;
 
 	fixture_open(MIB);
 	fill(0, 20);
-	assert_int_equal(truncate(fixture_path(fixture.home, "ledger"), 0), 0);
+	assert_int_equal(truncate(fixture_path(fixture.user_dir, "ledger"), 0), 0);
 	fill(20, 5);
-	assert_in_range(fixture_survey().bytes, MIB * 3 / 4, MIB);
-	fixture_remove(fixture_path(fixture.home, "ledger"));
+	assert_in_range(fixture_scan().bytes, MIB * 3 / 4, MIB);
+	fixture_remove(fixture_path(fixture.user_dir, "ledger"));
 	fill(25, 5);
-	assert_in_range(fixture_survey().bytes, MIB * 3 / 4, MIB);
+	assert_in_range(fixture_scan().bytes, MIB * 3 / 4, MIB);
 
 	used = fixture_status().used;
-	make_file(fixture_path(fixture.home, "ledger"));
+	make_file(fixture_path(fixture.user_dir, "ledger"));
 	fixture_open(MIB);
 	assert_int_equal(fixture_status().used, used);
-	survey = fixture_survey();
-	*strrchr(survey.a_block, '/') = '\0';
-	fixture_remove(survey.a_block);
+	scan = fixture_scan();
+	*strrchr(scan.a_block, '/') = '\0';
+	fixture_remove(scan.a_block);
 	fixture_open(MIB);
 	assert_true(fixture_status().used <= used - SMALL);
 }
@@ -152,7 +152,7 @@ static void a_ledger_that_cannot_be_written_is_kept_in_memory(void **state)
 	fixture_open(MIB);
 	faults.ledger_error = ENOSPC;
 	fill(0, 30);
-	assert_in_range(fixture_survey().bytes, MIB * 3 / 4, MIB);
+	assert_in_range(fixture_scan().bytes, MIB * 3 / 4, MIB);
 	faults.ledger_error = 0;
 	fixture_open(MIB);
 	assert_in_range(fixture_status().used, MIB * 3 / 4, MIB);
@@ -164,33 +164,33 @@ static void a_stopped_mount_does_not_stop_the_others(void **state)
 	int stopped;
 
 	fixture_open(MIB);
-	stopped = open(fixture_path(fixture.home, "ledger"), O_RDWR | O_CLOEXEC);
+	stopped = open(fixture_path(fixture.user_dir, "ledger"), O_RDWR | O_CLOEXEC);
 	assert_int_equal(fcntl(stopped, F_OFD_SETLKW, &first_byte), 0);
 	fill(0, 40);
 	assert_true(fixture_get(fixture.disk, 39, SMALL));
-	assert_true(fixture_survey().bytes <= MIB);
+	assert_true(fixture_scan().bytes <= MIB);
 	close(stopped);
 }
 
-static void blocks_emptied_unseen_do_not_stay_charged(void **state)
+static void externally_truncated_blocks_do_not_stay_charged(void **state)
 {
-	struct fixture_survey survey;
+	struct fixture_scan scan;
 
 	fixture_open(3 * MIB / 2);
 	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
-	survey = fixture_survey();
-	assert_int_equal(truncate(survey.a_block, 0), 0);
+	scan = fixture_scan();
+	assert_int_equal(truncate(scan.a_block, 0), 0);
 	assert_int_equal(fixture_put(fixture.disk, 2, MIB), 0);
 }
 
-static void a_smaller_budget_shrinks_the_cache(void **state)
+static void a_smaller_cache_size_shrinks_the_cache(void **state)
 {
 	fixture_open(0);
 	fill(0, 60);
-	assert_int_equal(fixture_survey().blocks, 60);
+	assert_int_equal(fixture_scan().blocks, 60);
 	fixture_open(MIB);
 	wait_until(fixture_status().used <= MIB);
-	assert_in_range(fixture_survey().bytes, MIB / 2, MIB);
+	assert_in_range(fixture_scan().bytes, MIB / 2, MIB);
 }
 
 static bool churn(void)
@@ -210,17 +210,17 @@ static bool churn(void)
 	return ok;
 }
 
-static void two_processes_share_one_budget(void **state)
+static void two_processes_share_one_cache_size(void **state)
 {
 	pid_t first = fixture_fork(churn), second = fixture_fork(churn);
 	uint64_t used;
 
 	assert_int_equal(fixture_wait(first), 0);
 	assert_int_equal(fixture_wait(second), 0);
-	assert_in_range(fixture_survey().bytes, 3 * MIB / 2, 2 * MIB);
+	assert_in_range(fixture_scan().bytes, 3 * MIB / 2, 2 * MIB);
 	fixture_open(4 * MIB);
 	used = fixture_status().used;
-	fixture_remove(fixture_path(fixture.home, "ledger"));
+	fixture_remove(fixture_path(fixture.user_dir, "ledger"));
 	fixture_open(4 * MIB);
 	assert_int_equal(fixture_status().used, used);
 }
@@ -259,7 +259,7 @@ static void a_killed_mount_leaves_only_whole_blocks(void **state)
 
 	if (faults.no_tmpfile)
 		fixture_open(8 * MIB);
-	assert_int_equal(fixture_survey().files, 1 + 1);
+	assert_int_equal(fixture_scan().files, 1 + 1);
 }
 
 static void files_can_be_made_without_o_tmpfile(void **state)
@@ -305,16 +305,16 @@ static void a_record_is_held_without_a_descriptor(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		fixture_test(an_unfit_directory_is_refused),
+		fixture_test(an_unsafe_directory_is_refused),
 		fixture_test(foreign_files_are_left_alone),
 		fixture_test(symbolic_links_are_not_followed),
 		fixture_test(a_deleted_directory_is_made_again),
-		fixture_test(the_ledger_mends_itself),
+		fixture_test(a_damaged_ledger_is_rebuilt),
 		fixture_test(a_ledger_that_cannot_be_written_is_kept_in_memory),
 		fixture_test(a_stopped_mount_does_not_stop_the_others),
-		fixture_test(blocks_emptied_unseen_do_not_stay_charged),
-		fixture_test(a_smaller_budget_shrinks_the_cache),
-		fixture_test(two_processes_share_one_budget),
+		fixture_test(externally_truncated_blocks_do_not_stay_charged),
+		fixture_test(a_smaller_cache_size_shrinks_the_cache),
+		fixture_test(two_processes_share_one_cache_size),
 		fixture_test(a_killed_mount_leaves_only_whole_blocks),
 		fixture_test(files_can_be_made_without_o_tmpfile),
 		fixture_test(a_record_is_held_without_a_descriptor),

@@ -1,4 +1,4 @@
-/* The ways to the disk: the ring, its registered buffers, and the plain calls behind it. */
+/* Disk I/O: io_uring, its registered buffers, and the fallback to pread() and pwrite(). */
 #include "disk_fixture.h"
 
 #include "base/thread.h"
@@ -23,7 +23,7 @@ static int teardown(void **state)
 	return fixture_teardown(state);
 }
 
-/* Containers may block it, and then both rounds test the plain calls. */
+/* A container may block io_uring, and then both runs of the tests use the fallback. */
 static bool expect_ring(void)
 {
 	struct err err;
@@ -43,7 +43,7 @@ static void round_trips(unsigned seed)
 	assert_true(fixture_get(fixture.disk, seed, 2 * MIB - 1));
 }
 
-static void the_ring_does_all_or_nothing(void **state)
+static void io_uring_does_all_transfers_or_none(void **state)
 {
 	bool ring = expect_ring();
 
@@ -121,10 +121,14 @@ static void threads_share_the_ring(void **state)
 		pthread_join(threads[i], &failures[i]);
 	for (size_t i = 0; i < THREADS; i++)
 		assert_null(failures[i]);
-	assert_true(submissions < THREADS * PIECES); /* of ten times as many transfers */
+	/* Each piece was transferred ten times, so this shows that transfers were batched. */
+	assert_true(submissions < THREADS * PIECES);
 }
 
-/* Through a stale registration, the write would take old bytes and the read would be lost. */
+/*
+ * Write and read through @buf. If io_uring still had the memory from before a fence registered, the
+ * write would store old bytes and the read would land in the old memory.
+ */
 static void round_trip_through(struct buf *buf, unsigned seed)
 {
 	struct disk_piece piece = { { 0, buf->len }, buf_pin(buf)->data, buf };
@@ -142,7 +146,7 @@ static void round_trip_through(struct buf *buf, unsigned seed)
 	free(second);
 }
 
-static void taint(struct buf *buf)
+static void quarantine(struct buf *buf)
 {
 	struct fabric_window window = buf_lend(buf, buf->len);
 
@@ -171,7 +175,7 @@ static void a_fence_drops_the_registration(void **state)
 	assert_int_equal(registered, expect_ring() ? FIXTURE_POOL_BLOCK : 0);
 
 	buf_pin(held); /* so that the old memory and the new are in use at once */
-	taint(exposed);
+	quarantine(exposed);
 	buf_put(exposed);
 	wait_until(!usage().quarantined && usage().used == MIB);
 	fresh = try_extent(fixture.pool, MIB, 0);
@@ -205,7 +209,7 @@ static void the_fabric_keeps_its_share_of_the_lock_limit(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		io_test(the_ring_does_all_or_nothing),
+		io_test(io_uring_does_all_transfers_or_none),
 		io_test(short_transfers_are_finished),
 		io_test(a_blocked_ring_is_explained),
 		io_test(a_ring_that_breaks_is_given_up),

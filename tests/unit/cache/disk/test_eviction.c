@@ -1,4 +1,4 @@
-/* The eviction policy, by its hits. It is random, so the bounds leave it much room. */
+/* The eviction policy, judged by its hit rate. The policy is random, so the bounds are generous. */
 #include "disk_fixture.h"
 
 #define CAPACITY 100 /* objects, roughly */
@@ -24,7 +24,7 @@ static unsigned pass(unsigned first, unsigned count)
 
 static void open_cache(void)
 {
-	fixture_shrink(16 * MIB); /* only for speed */
+	fixture_mount_tmpfs(16 * MIB); /* only for speed */
 	fixture_open(CAPACITY * (OBJECT_SIZE + 4 * KIB) + 64 * KIB);
 }
 
@@ -45,7 +45,7 @@ static void a_loop_that_does_not_fit_hits_on_every_pass(void **state)
 		assert_in_range(pass(0, 125), 35, CAPACITY);
 }
 
-static void so_does_a_shuffled_one(void **state)
+static void a_shuffled_loop_hits_on_every_pass(void **state)
 {
 	unsigned order[125], hits;
 	uint64_t seed = 1;
@@ -66,7 +66,7 @@ static void so_does_a_shuffled_one(void **state)
 	}
 }
 
-static void old_favourites_age_out(void **state)
+static void blocks_that_were_popular_age_out(void **state)
 {
 	unsigned passes = 0;
 
@@ -90,8 +90,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(a_scan_spares_what_is_read_often),
 		fixture_test(a_loop_that_does_not_fit_hits_on_every_pass),
-		fixture_test(so_does_a_shuffled_one),
-		fixture_test(old_favourites_age_out),
+		fixture_test(a_shuffled_loop_hits_on_every_pass),
+		fixture_test(blocks_that_were_popular_age_out),
 		fixture_test(what_was_just_fetched_is_there),
 	};
 

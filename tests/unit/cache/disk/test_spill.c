@@ -1,4 +1,4 @@
-/* Unsaved data: its bytes, what it is charged, and how clean data gives way to it. */
+/* Spills: their contents, the space that they are charged, and the eviction of blocks for them. */
 #include "disk_fixture.h"
 
 #include <unistd.h>
@@ -57,13 +57,13 @@ static void any_writes_match_a_model(void **state)
 	fd = spill_locate(spill, 3, &at);
 	assert_true(pread(fd, scratch + 1, MIB, at) == MIB);
 	assert_int_equal(memcmp(scratch + 1, model + 3, MIB), 0);
-	assert_int_equal(fixture_survey().files, 0);
+	assert_int_equal(fixture_scan().files, 0);
 	spill_destroy(spill);
 	free(model);
 	free(scratch);
 }
 
-/* The room that is taken by the file that has @offset. */
+/* The disk space taken by the spill file that holds the byte at @offset. */
 static uint64_t occupied(struct spill *spill, uint64_t offset)
 {
 	struct stat st;
@@ -123,7 +123,7 @@ static void a_failed_write_costs_nothing(void **state)
 	assert_int_equal(fixture_spill(spill, 1, new), -EIO);
 	assert_int_equal(fixture_put(fixture.disk, 1, MIB), -EROFS);
 	assert_int_equal(fixture_status().used, MIB);
-	assert_int_equal(fixture_survey().blocks, 0);
+	assert_int_equal(fixture_scan().blocks, 0);
 	assert_true(fixture_spill_holds(spill, 1, old));
 	spill_destroy(spill);
 }
@@ -138,7 +138,7 @@ static bool reads_as_zeros(struct spill *spill, struct range range)
 	return zeros;
 }
 
-/* Spills come and go, each with bytes on both sides of a part's edge. */
+/* Create and replace more spills than there are files. Each has bytes across a part boundary. */
 static void share_files(void)
 {
 	const struct range small = { FIXTURE_PART - 1, FIXTURE_PART + 1 };
@@ -169,7 +169,7 @@ static void spills_that_share_a_file_keep_apart(void **state)
 	share_files();
 }
 
-static void they_keep_apart_where_there_are_no_holes(void **state)
+static void spills_keep_apart_without_hole_punching(void **state)
 {
 	faults.no_holes = true;
 	share_files();
@@ -217,14 +217,17 @@ static void a_lost_write_fails_all_that_share_the_file_and_no_later_spill(void *
 
 static atomic_bool stop;
 
-static void *keep_shelving(void *arg)
+static void *keep_adding_blocks(void *arg)
 {
 	for (unsigned i = 100; !stop; i++)
 		fixture_put(fixture.disk, i, 256 * KIB);
 	return NULL;
 }
 
-/* There is room for 7.5 MiB but not for 9, and a reader competes for it all the while. */
+/*
+ * With 8 MiB of space, a spill of 7.5 MiB must fit and one of 9 MiB must not, even while another
+ * thread keeps adding blocks to the cache.
+ */
 static void expect_clean_data_to_yield(void)
 {
 	const struct range all = { 0, 15 * MIB / 2 };
@@ -235,13 +238,13 @@ static void expect_clean_data_to_yield(void)
 	for (unsigned i = 0; i < 40; i++)
 		assert_int_equal(fixture_put(fixture.disk, i, 256 * KIB), 0);
 	stop = false;
-	assert_int_equal(thread_start(&reader, "reader", keep_shelving, NULL), 0);
+	assert_int_equal(thread_start(&reader, "reader", keep_adding_blocks, NULL), 0);
 	for (uint64_t start = 0; !ret && start < all.end; start += MIB / 2)
 		ret = fixture_spill(spill, 1, (struct range){ start, start + MIB / 2 });
 	stop = true;
 	pthread_join(reader, NULL);
 	assert_int_equal(ret, 0);
-	assert_true(fixture_survey().bytes + all.end <= 8 * MIB);
+	assert_true(fixture_scan().bytes + all.end <= 8 * MIB);
 
 	assert_int_equal(fixture_spill(spill, 1, (struct range){ all.end, 9 * MIB }), -ENOSPC);
 	assert_int_equal(fixture_put(fixture.disk, 1, MIB), -ENOSPC);
@@ -251,7 +254,7 @@ static void expect_clean_data_to_yield(void)
 	assert_int_equal(fixture_put(fixture.disk, 1, MIB), 0);
 }
 
-static void clean_data_yields_at_the_end_of_the_budget(void **state)
+static void clean_data_yields_at_cache_size(void **state)
 {
 	fixture_open(8 * MIB);
 	expect_clean_data_to_yield();
@@ -275,7 +278,7 @@ static void clean_data_yields_to_a_quota(void **state)
 
 static void clean_data_yields_on_a_full_disk(void **state)
 {
-	if (!fixture_shrink(8 * MIB)) {
+	if (!fixture_mount_tmpfs(8 * MIB)) {
 		clean_data_yields_to_a_quota(state);
 		return;
 	}
@@ -291,10 +294,10 @@ int main(void)
 		fixture_test(a_bad_temporary_directory_fails_only_spills),
 		fixture_test(a_failed_write_costs_nothing),
 		fixture_test(spills_that_share_a_file_keep_apart),
-		fixture_test(they_keep_apart_where_there_are_no_holes),
+		fixture_test(spills_keep_apart_without_hole_punching),
 		fixture_test(only_the_first_spill_needs_a_descriptor),
 		fixture_test(a_lost_write_fails_all_that_share_the_file_and_no_later_spill),
-		fixture_test(clean_data_yields_at_the_end_of_the_budget),
+		fixture_test(clean_data_yields_at_cache_size),
 		fixture_test(clean_data_yields_to_a_quota),
 		fixture_test(clean_data_yields_on_a_full_disk),
 	};
