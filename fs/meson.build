@@ -3,28 +3,37 @@ fuse_api = fuse.version().version_compare('>= 3.12') ? 312 : 35
 
 subdir('ns')
 
-# All that needs no FUSE, so that it can be tested without a mount.
+# The parts that unit tests and fuzz targets link. They do not need libfuse.
 fs_lib = static_library('fs',
-  'bar.c', 'command.c', 'hostmem.c', 'mounts.c', 'place.c',
-  'options/cache.c', 'options/hints.c', 'options/mount.c', 'options/parse.c', 'options/rdma.c',
-  'options/store.c', 'options/table.c',
+  'host/memory_limit.c',
+  'options/cache.c', 'options/mount.c', 'options/options.c', 'options/rdma.c', 'options/store.c',
+  'options/suggestions.c', 'options/table.c',
   ns_sources,
-  'status/command.c', 'status/metrics.c', 'status/people.c', 'status/report.c', 'umount/holders.c',
-  'recover/command.c', 'recover/extract.c', 'recover/list.c', 'sync/command.c',
-  'warm/command.c', 'warm/pass.c', 'warm/roots.c',
-  c_args: '-Wno-missing-field-initializers', # the tables leave out what is zero
+  c_args: '-Wno-missing-field-initializers', # tables leave out the fields that are zero
   dependencies: [cache, jansson],
 )
 fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
-  'attach.c', 'call.c', 'caller.c', 'close_rule.c', 'daemon.c', 'dropper.c', 'kernel_flags.c',
-  'main.c', 'mount.c', 'ops_attrs.c', 'ops_files.c', 'ops_ioctls.c', 'ops_names.c', 'passed_fd.c',
-  'session.c', 'workers.c',
-  'doctor/bucket.c', 'doctor/command.c', 'doctor/disk.c', 'doctor/host.c', 'doctor/rdma.c',
-  'doctor/report.c', 'doctor/specimen.c', 'doctor/trip.c', 'doctor/writes.c',
-  'status/collect.c', 'umount/command.c',
+  'main.c',
+  'cli/command.c', 'cli/progress_bar.c',
+  'cli/doctor/bucket.c', 'cli/doctor/command.c', 'cli/doctor/disk.c', 'cli/doctor/fuse.c',
+  'cli/doctor/output.c', 'cli/doctor/rdma.c', 'cli/doctor/round_trip.c', 'cli/doctor/test_object.c',
+  'cli/doctor/writes.c',
+  'cli/mount/disk_dir.c', 'cli/mount/setup.c',
+  'cli/recover/command.c', 'cli/recover/extract.c', 'cli/recover/list.c',
+  'cli/status/command.c', 'cli/status/prometheus_output.c', 'cli/status/text_output.c',
+  'cli/sync/command.c',
+  'cli/umount/busy_processes.c', 'cli/umount/command.c',
+  'cli/warm/command.c', 'cli/warm/paths.c', 'cli/warm/tree_walk.c',
+  'control/client.c',
+  'fuse/invalidation.c', 'fuse/kernel_flags.c', 'fuse/kernel_mount.c', 'fuse/ops_attrs.c',
+  'fuse/ops_files.c', 'fuse/ops_ioctls.c', 'fuse/ops_names.c', 'fuse/passed_fd.c', 'fuse/request.c',
+  'fuse/session.c', 'fuse/status_report.c', 'fuse/worker_pool.c',
+  'host/daemon.c', 'host/mount_table.c',
+  'process/caller.c', 'process/close_rule.c',
   c_args: [
+    '-Wno-missing-field-initializers',
     '-DFUSE_USE_VERSION=@0@'.format(fuse_api),
     '-DHAVE_FUSE_CUSTOM_IO=@0@'.format(fuse.version().version_compare('>= 3.14').to_int()),
   ],

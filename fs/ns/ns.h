@@ -21,7 +21,7 @@
 
 #include "base/workq.h"
 #include "cache/file.h"
-#include "close_rule.h"
+#include "process/close_rule.h"
 
 struct ns;
 struct inode;

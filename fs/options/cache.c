@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../hostmem.h"
 #include "base/parse.h"
+#include "host/memory_limit.h"
 #include "table.h"
 
 #define DEFAULT_MEM GIB

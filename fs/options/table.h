@@ -1,7 +1,7 @@
 /* table.h: the words of -o, in groups. Each file here has one group, and what follows from it. */
 #pragma once
 
-#include "../options.h"
+#include "options.h"
 
 #define DURATION_EXAMPLES "such as 30, 1.5s or 5m (the units are ms, s, m, h and d)"
 

@@ -12,9 +12,9 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "gateway_arguments.h"
-#include "hostmem.h"
+#include "host/memory_limit.h"
 #include "ns/mime.h"
-#include "options.h"
+#include "options/options.h"
 #include "transport/xml.h"
 
 #define ARGUMENTS_MAX 16

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "hostmem.h"
-#include "options.h"
+#include "host/memory_limit.h"
+#include "options/options.h"
 
 static struct options options;
 static struct err err;

@@ -1,0 +1,150 @@
+/* The order of the checks, what each needs, and the verdict. */
+#include "command.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "checks.h"
+#include "host/daemon.h"
+
+#define NEEDS(step) (1u << (step))
+
+/* A fabric may change the checksum of every upload, so nothing is written before it is chosen. */
+enum step {
+	FUSE,
+	URING,
+	DISK,
+	CREDENTIALS,
+	ENDPOINT,
+	LIST,
+	CLOCK,
+	PORTS,
+	TRANSPORT,
+	MEMORY,
+	SERVERS,
+	WRITE,
+	CONDITIONS,
+	ROUND_TRIP,
+	FENCE,
+	STEPS,
+};
+
+static const struct {
+	const char *topic;
+	bool (*check)(struct doctor *doctor);
+	unsigned needs;
+} steps[STEPS] = {
+	[FUSE] = { "FUSE", check_fuse, 0 },
+	[URING] = { "io_uring", check_uring, 0 },
+	[DISK] = { "disk", check_disk, 0 },
+	[CREDENTIALS] = { "credentials", check_credentials, 0 },
+	[ENDPOINT] = { "endpoint", check_endpoint, 0 },
+	[LIST] = { "list", check_list, NEEDS(CREDENTIALS) | NEEDS(ENDPOINT) },
+	[CLOCK] = { "clock", check_clock, NEEDS(ENDPOINT) },
+	[PORTS] = { "RDMA ports", check_ports, 0 },
+	[TRANSPORT] = { "transport", check_transport, NEEDS(LIST) },
+	[MEMORY] = { "memory", check_memory, NEEDS(TRANSPORT) },
+	[SERVERS] = { "servers", check_servers, NEEDS(MEMORY) },
+	[WRITE] = { "write", check_write, NEEDS(LIST) },
+	[CONDITIONS] = { "conditions", check_conditions, NEEDS(WRITE) },
+	[ROUND_TRIP] = { "round trip", check_round_trip, NEEDS(MEMORY) | NEEDS(WRITE) },
+	[FENCE] = { "fence", check_fence, NEEDS(ROUND_TRIP) },
+};
+
+static volatile sig_atomic_t interruption;
+
+static void on_signal(int number)
+{
+	interruption = number;
+}
+
+/* The check at hand gets to tidy up after itself, unless the signal comes again. */
+static void defer_signals(void)
+{
+	struct sigaction action = { .sa_handler = on_signal,
+				    .sa_flags = SA_RESETHAND | SA_RESTART };
+	sigset_t stop;
+
+	signals_that_stop(&stop);
+	for (int number = 1; number < NSIG; number++)
+		if (sigismember(&stop, number) == 1)
+			sigaction(number, &action, NULL);
+}
+
+static void run_steps(struct doctor *doctor)
+{
+	const char *culprits[STEPS] = { 0 }; /* the failed check that each step is held up by */
+
+	for (enum step step = 0; step < STEPS && !interruption; step++) {
+		for (enum step need = 0; need < step && !culprits[step]; need++)
+			if (steps[step].needs & NEEDS(need))
+				culprits[step] = culprits[need];
+		doctor->report.topic = steps[step].topic;
+		if (culprits[step])
+			report_line(&doctor->report, GRADE_SKIP, "the %s check failed",
+				    culprits[step]);
+		else if (!steps[step].check(doctor))
+			culprits[step] = steps[step].topic;
+	}
+}
+
+static void print_count(unsigned count, const char *noun)
+{
+	if (count)
+		printf(" (%u %s%s)", count, noun, count == 1 ? "" : "s");
+	puts(".");
+}
+
+static int conclude(const struct doctor *doctor)
+{
+	const unsigned *counts = doctor->report.counts;
+	struct s3_status status;
+
+	if (counts[GRADE_FAIL]) {
+		printf("\nA mount with these options would not work");
+		print_count(counts[GRADE_FAIL], "failure");
+		return EXIT_FAILURE;
+	}
+	s3_status(doctor->mount.s3, &status);
+	printf("\nA mount would work%s, by %s", doctor->writable ? "" : " for reading",
+	       status.tokens.transport);
+	print_count(counts[GRADE_WARN], "warning");
+	return EXIT_SUCCESS;
+}
+
+static int examine(const struct options *options)
+{
+	struct options rehearsed = *options;
+	struct doctor doctor = { .options = options, .mount = { .options = &rehearsed } };
+	int status;
+
+	rehearsed.disk.dir = NULL; /* it has a check of its own, which evicts nothing */
+	log_init("s3rdmafs",
+		 options->log_level == LOG_LEVEL_INFO ? LOG_LEVEL_WARN : options->log_level);
+	daemon_prepare_descriptors();
+	signal(SIGPIPE, SIG_IGN);
+	defer_signals();
+	run_steps(&doctor);
+	status = interruption ? EXIT_FAILURE : conclude(&doctor);
+	if (doctor.mount.s3)
+		s3_close(doctor.mount.s3);
+	return status;
+}
+
+int doctor_command(int argc, char *const *argv)
+{
+	struct options options;
+	int status = EXIT_USAGE;
+	struct err err;
+
+	if (options_parse(argc, argv, OPTIONS_DOCTOR, &options, &err))
+		log_error("%s", err.msg);
+	else
+		status = examine(&options);
+	options_free(&options);
+	if (interruption)
+		raise(interruption);
+	return status;
+}

@@ -1,0 +1,135 @@
+/* Whether the store takes our writes, and holds them to their conditions. All of it by HTTP. */
+#include "checks.h"
+#include "test_object.h"
+#include "transport/preconditions.h"
+
+#define SMALL (4 * KIB)
+
+static int begin(struct doctor *doctor, struct specimen *specimen, struct err *err)
+{
+	return specimen_init(specimen, s3_store(doctor->mount.s3), fabric_http(), SMALL,
+			     doctor->options->s3.timeout, err);
+}
+
+static int write_read_delete(struct specimen *specimen, struct err *err)
+{
+	struct store_req put = { .op = STORE_PUT, .size = SMALL }, delete = { .op = STORE_DELETE };
+	int ret = scratch_may_write(&specimen->scratch, err);
+
+	if (ret)
+		return err_wrap(err, ret, "nothing was written");
+	ret = specimen_write(specimen, put, err);
+	if (ret)
+		return err_wrap(err, ret, "cannot write an object");
+	if (specimen_verify(specimen, SMALL, STORE_ROUTE_HTTP, err))
+		return err_wrap(err, -EIO, "cannot read back an object");
+	if (scratch_call(&specimen->scratch, &delete))
+		ret = err_set(err, -EIO, "cannot delete an object: %s", delete.reply.err.msg);
+	store_req_fini(&delete);
+	return ret;
+}
+
+static void report_checksums(struct doctor *doctor)
+{
+	struct s3_status status;
+
+	s3_status(doctor->mount.s3, &status);
+	if (!status.ignores_checksums)
+		return;
+	report_line(&doctor->report, GRADE_WARN, S3_CHECKSUM_GAP);
+	report_advice(
+		"use https, which notices that, or upgrade the store; uploads are guarded by MD5");
+}
+
+/* Keys that may only read are no failure: such a mount starts, and serves readers. */
+bool check_write(struct doctor *doctor)
+{
+	struct report *report = &doctor->report;
+	struct specimen specimen;
+	struct err err;
+	int ret;
+
+	if (doctor->options->read_only) {
+		report_line(report, GRADE_SKIP, "the mount is read-only");
+		return true;
+	}
+	ret = begin(doctor, &specimen, &err);
+	if (!ret)
+		ret = write_read_delete(&specimen, &err);
+	specimen_fini(&specimen);
+	doctor->writable = !ret;
+	if (!ret) {
+		report_line(report, GRADE_OK, "an object was written, read back and deleted");
+		report_checksums(doctor);
+	} else if (ret == -EACCES || ret == -ENAMETOOLONG) {
+		report_line(report, GRADE_WARN, "%s", err.msg);
+		report_advice(ret == -EACCES
+				      ? "mount with ro, or allow s3:PutObject and s3:DeleteObject"
+				      : "use a shorter prefix");
+	} else {
+		report_line(report, GRADE_FAIL, "%s", err.msg);
+		report_advice("try %s, or mount with ro",
+			      doctor->options->s3.sse
+				      ? "without sse="
+				      : "checksum=off if the store refuses checksums");
+		return false;
+	}
+	return true;
+}
+
+/* The mount's own trials. Return: whether each one showed something. */
+static bool try_conditions(struct doctor *doctor)
+{
+	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
+		const struct condition *condition = &conditions_all[i];
+		struct err err;
+		int ret = s3_try_condition(doctor->mount.s3, i, &err);
+
+		/* A mount does without copies. */
+		if (!ret || (condition->op == STORE_COPY && ret == -EOPNOTSUPP))
+			continue;
+		report_line(&doctor->report, GRADE_FAIL, "cannot try %s on %s: %s",
+			    condition_header(condition), store_op_name(condition->op), err.msg);
+		report_advice("every commit has a condition: upgrade the store, or mount with ro");
+		return false;
+	}
+	return true;
+}
+
+static void report_enforced(struct report *report, const struct condition_finding *findings)
+{
+	struct strbuf list = { 0 };
+
+	for (unsigned i = 0; i < CONDITION_COUNT; i++)
+		if (findings[i].support == CONDITION_ENFORCED)
+			strbuf_printf(&list, "%s%s%s on %s", list.len ? ", " : "",
+				      findings[i].unquoted ? "unquoted " : "",
+				      condition_header(&conditions_all[i]),
+				      store_op_name(conditions_all[i].op));
+	if (list.len)
+		report_line(report, GRADE_OK, "the store enforces %s", strbuf_str(&list));
+	strbuf_free(&list);
+}
+
+bool check_conditions(struct doctor *doctor)
+{
+	struct condition_finding findings[CONDITION_COUNT];
+	struct report *report = &doctor->report;
+	struct strbuf gaps = { 0 };
+
+	if (!doctor->writable) {
+		report_line(report, GRADE_SKIP, "nothing may be written");
+		return true;
+	}
+	if (!try_conditions(doctor))
+		return false;
+	s3_conditions(doctor->mount.s3, findings);
+	report_enforced(report, findings);
+	conditions_describe_gaps(findings, &gaps);
+	if (gaps.len) {
+		report_line(report, GRADE_WARN, "%s", strbuf_str(&gaps));
+		report_advice(CONDITION_GAP_COST);
+	}
+	strbuf_free(&gaps);
+	return true;
+}

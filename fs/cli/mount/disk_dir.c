@@ -1,0 +1,121 @@
+#include "disk_dir.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LINKS_MAX 40 /* as in the kernel */
+
+/* @path is absolute. The root is "" here. */
+static void go_up(char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (slash)
+		*slash = '\0';
+}
+
+static int go_down(char path[PATH_MAX], const char *name, size_t len)
+{
+	size_t used = strlen(path);
+
+	if (used + 1 + len >= PATH_MAX)
+		return -ENAMETOOLONG;
+	sprintf(path + used, "/%.*s", (int)len, name);
+	return 0;
+}
+
+static int follow(char path[PATH_MAX], const char *route, unsigned *links);
+
+static int follow_if_link(char path[PATH_MAX], unsigned *links)
+{
+	char target[PATH_MAX];
+	ssize_t len = readlink(path, target, sizeof(target) - 1);
+
+	if (len < 0)
+		return 0; /* if it is of no use, whoever opens it says why */
+	if (++*links > LINKS_MAX)
+		return -ELOOP;
+	target[len] = '\0';
+	go_up(path);
+	return follow(path, target, links);
+}
+
+/* Move @path along @route. Unlike realpath(3), this goes on through what does not exist yet. */
+static int follow(char path[PATH_MAX], const char *route, unsigned *links)
+{
+	int ret = 0;
+
+	if (*route == '/')
+		*path = '\0';
+	for (size_t len; !ret && *route; route += len + (route[len] == '/')) {
+		len = strcspn(route, "/");
+		if (len == 2 && strncmp(route, "..", len) == 0)
+			go_up(path);
+		else if (strncmp(route, ".", len) != 0)
+			ret = go_down(path, route, len) ?: follow_if_link(path, links);
+	}
+	return ret;
+}
+
+static int resolve(const char *given, char path[PATH_MAX])
+{
+	unsigned links = 0;
+	int ret;
+
+	*path = '\0';
+	if (*given != '/' && !getcwd(path, PATH_MAX))
+		return -errno;
+	if (strcmp(path, "/") == 0)
+		*path = '\0';
+	ret = follow(path, given, &links);
+	return ret || *path ? ret : go_down(path, "", 0);
+}
+
+int place_find(const struct options *options, struct place *out, struct err *err)
+{
+	const char *given = disk_place(&options->disk);
+	int ret;
+
+	out->what = options->disk.dir ? "cache_dir" : "TMPDIR";
+	ret = resolve(given, out->path);
+	return ret ? err_set(err, ret, "%s \"%s\": %s", out->what, given, strerror(-ret)) : 0;
+}
+
+static bool is_same(const char *a, const char *b)
+{
+	struct stat one, other;
+
+	return strcmp(a, b) == 0 || (stat(a, &one) == 0 && stat(b, &other) == 0 &&
+				     one.st_dev == other.st_dev && one.st_ino == other.st_ino);
+}
+
+/* By identity too, since a bind mount gives a directory a second name. A dead mount has none. */
+static bool is_at_or_under(struct place place, const char *top)
+{
+	for (; !is_same(*place.path ? place.path : "/", top); go_up(place.path))
+		if (!*place.path)
+			return false;
+	return true;
+}
+
+int place_settle(struct options *options, struct place *out, struct err *err)
+{
+	int ret;
+
+	if (options->read_only && !options->disk.dir)
+		return 0; /* nothing will go to disk */
+	ret = place_find(options, out, err);
+	if (ret)
+		return ret;
+	if (options->passed_fd < 0 && is_at_or_under(*out, options->mountpoint))
+		return err_set(err, -EINVAL,
+			       "%s \"%s\" is under the mount point; give a cache_dir= outside it",
+			       out->what, out->path);
+	if (!options->disk.dir)
+		return setenv("TMPDIR", out->path, 1) ? err_nomem(err) : 0;
+	options->disk.dir = out->path;
+	return 0;
+}

@@ -1,0 +1,151 @@
+/* The report in Prometheus's text format. */
+#include "base/prometheus.h"
+#include "control/client.h"
+#include "transport/store.h"
+
+struct series {
+	const char *field;
+	const char *labels[5];
+};
+
+static const struct family {
+	const char *name, *type, *help;
+	struct series series[4];
+} families[] = {
+	{ "transferred_bytes_total",
+	  "counter",
+	  "File data moved to or from the store.",
+	  { { "rdma_get_bytes", { "direction", "get", "by", "rdma" } },
+	    { "rdma_put_bytes", { "direction", "put", "by", "rdma" } },
+	    { "http_get_bytes", { "direction", "get", "by", "http" } },
+	    { "http_put_bytes", { "direction", "put", "by", "http" } } } },
+	{ "read_bytes_total",
+	  "counter",
+	  "Stored data that the kernel has read.",
+	  { { "read_bytes" } } },
+	{ "read_hit_bytes_total",
+	  "counter",
+	  "What of that was already in the pool.",
+	  { { "read_hit_bytes" } } },
+	{ "disk_io_bytes_total",
+	  "counter",
+	  "Data written to the local disk, and read back.",
+	  { { "spill_write_bytes", { "data", "unsaved", "direction", "write" } },
+	    { "spill_read_bytes", { "data", "unsaved", "direction", "read" } },
+	    { "cache_write_bytes", { "data", "clean", "direction", "write" } },
+	    { "cache_read_bytes", { "data", "clean", "direction", "read" } } } },
+	{ "unsaved_bytes", "gauge", "Written and not yet committed.", { { "dirty_bytes" } } },
+	{ "writers", "gauge", "Handles that are open for writing.", { { "writers" } } },
+	{ "failed_files_total",
+	  "counter",
+	  "Files whose changes could not be stored.",
+	  { { "failed_files" } } },
+	{ "settled_files_total",
+	  "counter",
+	  "Failed files that have since been stored or given up.",
+	  { { "settled_files" } } },
+	{ "kept_files", "gauge", "Changes that are kept on this host.", { { "kept_files" } } },
+	{ "kept_bytes", "gauge", "What they hold, on disk and in uploads.", { { "kept_bytes" } } },
+	{ "waiting_files",
+	  "gauge",
+	  "Kept changes that the mount will try again to store.",
+	  { { "waiting_files" } } },
+	{ "pool_bytes", "gauge", "The size of the buffer pool.", { { "pool_bytes" } } },
+	{ "pool_used_bytes", "gauge", "What of the pool holds data.", { { "pool_used_bytes" } } },
+	{ "pool_registered_bytes",
+	  "gauge",
+	  "What of the pool a token can name.",
+	  { { "registered_bytes" } } },
+	{ "pool_quarantined_bytes",
+	  "gauge",
+	  "What of the pool awaits a fence.",
+	  { { "quarantined_bytes" } } },
+	{ "fences_total", "counter", "Blocks fenced after unclear transfers.", { { "fences" } } },
+	{ "disk_bytes",
+	  "gauge",
+	  "The most that may be taken of the local disk.",
+	  { { "disk_bytes" } } },
+	{ "disk_used_bytes",
+	  "gauge",
+	  "What is taken of the local disk.",
+	  { { "disk_used_bytes" } } },
+	{ "disk_blocks_removed_total",
+	  "counter",
+	  "Blocks removed from the disk cache.",
+	  { { "evicted_blocks", { "cause", "evicted" } },
+	    { "damaged_blocks", { "cause", "damaged" } } } },
+	{ "inodes", "gauge", "Files and directories that the mount remembers.", { { "inodes" } } },
+	{ "servers",
+	  "gauge",
+	  "The store's endpoints, or their addresses.",
+	  { { "servers_up", { "state", "up" } }, { "servers_down", { "state", "down" } } } },
+	{ "retries_total", "counter", "Attempts that were repeated.", { { "retries" } } },
+	{ "throttled_total", "counter", "Replies of 503 or 429.", { { "throttled" } } },
+	{ "token_failures_total",
+	  "counter",
+	  "Tokens that were declined or failed.",
+	  { { "token_failures" } } },
+	{ "errors_total", "counter", "Requests that failed for good.", { { "errors" } } },
+	{ "last_error_timestamp_seconds",
+	  "gauge",
+	  "When an attempt last failed, or 0.",
+	  { { "last_error_at" } } },
+	{ "credentials_expiry_timestamp_seconds",
+	  "gauge",
+	  "When the keys in use expire, or 0.",
+	  { { "credentials_expire_at" } } },
+};
+
+static void add_family(struct prometheus *writer, const struct family *family, const json_t *report)
+{
+	prometheus_family(writer, family->name, family->type, family->help);
+	for (size_t i = 0; i < ARRAY_SIZE(family->series) && family->series[i].field; i++)
+		prometheus_sample(writer, family->series[i].labels,
+				  report_number(report, family->series[i].field));
+}
+
+static struct histogram_reading latency_of(const json_t *report, const char *op)
+{
+	const json_t *latency = json_object_get(json_object_get(report, "latency"), op);
+	const json_t *counts = json_object_get(latency, "counts");
+	struct histogram_reading reading = { .sum = report_number(latency, "microseconds") };
+
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+		reading.counts[i] = json_integer_value(json_array_get(counts, i));
+	return reading;
+}
+
+static void add_requests(struct prometheus *writer, const json_t *report)
+{
+	prometheus_family(writer, "requests_total", "counter",
+			  "Attempts that were sent to the store.");
+	for (enum store_op op = 0; op < STORE_OPS; op++)
+		prometheus_sample(
+			writer, LABELS("operation", store_op_name(op)),
+			report_number(json_object_get(report, "requests"), store_op_name(op)));
+	prometheus_family(writer, "request_duration_seconds", "histogram",
+			  "The time of a request, with all its attempts.");
+	for (enum store_op op = 0; op < STORE_OPS; op++) {
+		struct histogram_reading reading = latency_of(report, store_op_name(op));
+
+		prometheus_histogram(writer, LABELS("operation", store_op_name(op)), &reading);
+	}
+}
+
+void report_as_metrics(const json_t *report, const char *mountpoint, struct strbuf *out)
+{
+	struct prometheus writer = { .out = out,
+				     .prefix = "s3rdmafs_",
+				     .common = LABELS("mountpoint", mountpoint) };
+
+	prometheus_family(&writer, "info", "gauge", "What is mounted, and how its bytes move.");
+	prometheus_sample(&writer,
+			  LABELS("source", report_text(report, "source"), "endpoint",
+				 report_text(report, "endpoint"), "transport",
+				 report_text(report, "transport"), "version",
+				 report_text(report, "version")),
+			  1);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+		add_family(&writer, &families[i], report);
+	add_requests(&writer, report);
+}

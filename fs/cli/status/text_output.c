@@ -1,0 +1,217 @@
+/* The report as people read it: what matters most first, and nothing that says nothing. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "control/client.h"
+#include "control/ioctl.h"
+#include "transport/preconditions.h"
+
+/* Some of the words are a store's. */
+static PRINTF_LIKE(3, 4) void add_row(struct strbuf *out, const char *label, const char *fmt, ...)
+{
+	char text[sizeof(struct status_text)], line[ESCAPED_SIZE(sizeof(text))];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	escape_controls(text, line);
+	strbuf_printf(out, "%-11s%s\n", label, line);
+}
+
+static void add_choice(struct strbuf *out, const char *label, const char *choice,
+		       const char *reason)
+{
+	add_row(out, label, *reason ? "%s (%s)" : "%s%s", choice, reason);
+}
+
+static void add_disk(struct strbuf *out, const json_t *report)
+{
+	const char *dir = report_text(report, "cache_dir");
+
+	add_row(out, "disk", "%s of %s, %s%s", report_size(report, "disk_used_bytes").text,
+		report_size(report, "disk_bytes").text, *dir ? "in " : "for unsaved data only",
+		dir);
+	add_row(out, "spilled", "%s written, %s read",
+		report_size(report, "spill_write_bytes").text,
+		report_size(report, "spill_read_bytes").text);
+	if (*dir)
+		add_row(out, "cached", "%s written, %s read; %lld blocks evicted, %lld damaged",
+			report_size(report, "cache_write_bytes").text,
+			report_size(report, "cache_read_bytes").text,
+			report_number(report, "evicted_blocks"),
+			report_number(report, "damaged_blocks"));
+	add_choice(out, "io_uring",
+		   json_is_true(json_object_get(report, "io_uring")) ? "on" : "off",
+		   report_text(report, "io_uring_reason"));
+}
+
+static void add_requests(struct strbuf *out, const json_t *report)
+{
+	json_t *requests = json_object_get(report, "requests");
+	struct strbuf list = { 0 };
+
+	for (void *each = json_object_iter(requests); each;
+	     each = json_object_iter_next(requests, each)) {
+		const char *op = json_object_iter_key(each);
+
+		if (report_number(requests, op))
+			strbuf_printf(&list, "%lld %s, ", report_number(requests, op), op);
+	}
+	add_row(out, "requests", "%s%lld retried, %lld failed", strbuf_str(&list),
+		report_number(report, "retries"), report_number(report, "errors"));
+	strbuf_free(&list);
+}
+
+static void add_throttling(struct strbuf *out, const json_t *report)
+{
+	const json_t *allowed = json_object_get(report, "concurrency");
+
+	if (report_number(report, "throttled"))
+		add_row(out, "throttled",
+			"%lld times; now up to %lld lookups, %lld reads and %lld writes at once",
+			report_number(report, "throttled"), report_number(allowed, "names"),
+			report_number(allowed, "reads"), report_number(allowed, "writes"));
+}
+
+static void add_conditions(struct strbuf *out, const json_t *report)
+{
+	const char *warning = report_text(report, "conditions_warning");
+	struct strbuf list = { 0 };
+
+	for (const struct condition *each = conditions_all; each < conditions_all + CONDITION_COUNT;
+	     each++) {
+		const char *op = store_op_name(each->op);
+		const json_t *of_op = json_object_get(json_object_get(report, "conditions"), op);
+
+		if (strcmp(report_text(of_op, report_condition_field(each->if_absent)),
+			   condition_support_name(CONDITION_ENFORCED)) == 0)
+			strbuf_printf(&list, "%s%s on %s", list.len ? ", " : "the store enforces ",
+				      condition_header(each), op);
+	}
+	if (list.len)
+		add_row(out, "conditions", "%s", strbuf_str(&list));
+	if (*warning || !list.len)
+		add_row(out, "conditions", "%s",
+			*warning ? warning : "no write has needed one yet");
+	strbuf_free(&list);
+}
+
+struct span_text {
+	char text[32];
+};
+
+static struct span_text span_text(long long seconds)
+{
+	static const struct {
+		int length;
+		const char *name;
+	} units[] = { { 86400, "days" }, { 3600, "h" }, { 60, "min" }, { 1, "s" } };
+	struct span_text out;
+	size_t i = 0;
+
+	while (units[i].length > 1 && seconds < 2LL * units[i].length)
+		i++;
+	snprintf(out.text, sizeof(out.text), "%lld %s", MAX(seconds, 0) / units[i].length,
+		 units[i].name);
+	return out;
+}
+
+static void add_credentials(struct strbuf *out, const json_t *report)
+{
+	const char *source = report_text(report, "credentials");
+	long long expiry = report_number(report, "credentials_expire_at"),
+		  left = expiry - time(NULL);
+
+	if (expiry && left > 0)
+		add_row(out, "keys", "%s, good for %s", source, span_text(left).text);
+	else if (*source)
+		add_row(out, "keys", "%s%s", source, expiry ? ", EXPIRED" : "");
+}
+
+/* One alone is the endpoint, of which all has been said. */
+static void add_servers(struct strbuf *out, const json_t *report)
+{
+	long long up = report_number(report, "servers_up"),
+		  all = up + report_number(report, "servers_down");
+	const json_t *list = json_object_get(report, "servers");
+
+	if (all > 1)
+		add_row(out, "servers", "%lld of %lld up", up, all);
+	for (size_t i = 0; all > 1 && i < json_array_size(list); i++) {
+		const json_t *server = json_array_get(list, i);
+		const char *reason = report_text(server, "reason");
+		bool is_up = json_is_true(json_object_get(server, "up"));
+		bool is_news =
+			*reason && strcmp(reason, report_text(report, "transport_reason")) != 0;
+
+		add_row(out, "", "%s: %lld requests, %s%s%s%s", report_text(server, "name"),
+			report_number(server, "requests"),
+			is_up ? report_text(server, "transport") : "DOWN", is_news ? " (" : "",
+			is_news ? reason : "", is_news ? ")" : "");
+	}
+}
+
+static void add_traffic(struct strbuf *out, const json_t *report)
+{
+	double read = (double)report_number(report, "read_bytes");
+
+	add_row(out, "throughput", "%s/s read, %s/s written",
+		report_size(report, "get_bytes_per_second").text,
+		report_size(report, "put_bytes_per_second").text);
+	add_row(out, "read", "%s by RDMA, %s by HTTP", report_size(report, "rdma_get_bytes").text,
+		report_size(report, "http_get_bytes").text);
+	add_row(out, "written", "%s by RDMA, %s by HTTP",
+		report_size(report, "rdma_put_bytes").text,
+		report_size(report, "http_put_bytes").text);
+	if (read > 0)
+		add_row(out, "cache hits", "%.0f%% of %s in memory, and %s from disk",
+			100 * (double)report_number(report, "read_hit_bytes") / read,
+			report_size(report, "read_bytes").text,
+			report_size(report, "cache_read_bytes").text);
+	else
+		add_row(out, "cache hits", "nothing has been read");
+}
+
+static void add_troubles(struct strbuf *out, const json_t *report)
+{
+	long long at = report_number(report, "last_error_at");
+
+	if (report_unstored(report))
+		add_row(out, "NOT STORED", "%lld, the last %s", report_unstored(report),
+			report_text(report, "last_failed_file"));
+	if (report_number(report, "kept_files"))
+		add_row(out, "KEPT",
+			"%lld on this host (%s), %lld of them for the mount to store; "
+			"see \"s3rdmafs recover\"",
+			report_number(report, "kept_files"), report_size(report, "kept_bytes").text,
+			report_number(report, "waiting_files"));
+	if (at)
+		add_row(out, "last error", "%s ago: %s", span_text(time(NULL) - at).text,
+			report_text(report, "last_error"));
+	else
+		add_row(out, "last error", "none");
+}
+
+void report_for_people(const json_t *report, struct strbuf *out)
+{
+	add_row(out, "source", "%s at %s", report_text(report, "source"),
+		report_text(report, "endpoint"));
+	add_credentials(out, report);
+	add_choice(out, "transport", report_text(report, "transport"),
+		   report_text(report, "transport_reason"));
+	add_servers(out, report);
+	add_traffic(out, report);
+	add_row(out, "unsaved", "%s", report_size(report, "dirty_bytes").text);
+	add_row(out, "memory", "%s of %s", report_size(report, "pool_used_bytes").text,
+		report_size(report, "pool_bytes").text);
+	add_disk(out, report);
+	add_requests(out, report);
+	add_throttling(out, report);
+	add_conditions(out, report);
+	if (*report_text(report, "checksums_warning"))
+		add_row(out, "checksums", "%s", report_text(report, "checksums_warning"));
+	add_troubles(out, report);
+}

@@ -1,0 +1,256 @@
+/*
+ * Unmounting with a verdict. The daemon can be asked only through its mount, so what it still has
+ * to store is waited for first.
+ */
+#include "command.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "busy_processes.h"
+#include "cli/command.h"
+#include "cli/progress_bar.h"
+#include "cli/sync/command.h"
+#include "control/client.h"
+#include "fuse/kernel_mount.h"
+
+#define POLL_MSEC 50
+#define LINE_PERIOD (5 * SEC)
+#define EXIT_WAIT_MSEC 10000
+
+/* The kernel tells of a last close in its own time, and somebody's "status" is brief. */
+#define BUSY_GRACE SEC
+
+/* A daemon that is told to stop drops the connection, and then unmounts whatever is on the path. */
+#define DEATH_GRACE (500 * MSEC)
+
+struct unmounting {
+	struct mount_entry entry;
+	json_t *report; /* the latest */
+	struct bar bar;
+	bool retried;
+	uint64_t sent_before;
+	int64_t told_at; /* of the progress; 0 until there has been something to wait for */
+};
+
+static uint64_t bytes_sent(const json_t *report)
+{
+	return report_number(report, "rdma_put_bytes") + report_number(report, "http_put_bytes");
+}
+
+static void tell_progress(const struct unmounting *job)
+{
+	const json_t *report = job->report;
+	bool troubled = time(NULL) - report_number(report, "last_error_at") <= LINE_PERIOD / SEC;
+
+	log_info("waiting for %s to be stored; %s sent so far%s%s",
+		 report_size(report, "dirty_bytes").text,
+		 size_text(bytes_sent(report) - job->sent_before).text, troubled ? "; " : "",
+		 troubled ? report_text(report, "last_error") : "");
+}
+
+static void show_progress(struct unmounting *job)
+{
+	if (!job->told_at) {
+		job->sent_before = bytes_sent(job->report);
+		job->bar.total = report_number(job->report, "dirty_bytes");
+	}
+	if (!job->told_at || clock_now() - job->told_at >= LINE_PERIOD) {
+		bar_hide(&job->bar);
+		tell_progress(job);
+		job->told_at = clock_now();
+	}
+	bar_show(&job->bar, bytes_sent(job->report) - job->sent_before);
+}
+
+static int explain_busy(const struct unmounting *job, struct err *err)
+{
+	struct strbuf holders = { 0 };
+
+	holders_describe(job->entry.device, &holders);
+	err_format(err, "\"%s\" is still mounted, as it is in use by %s, with %s unsaved; %s",
+		   job->entry.path,
+		   holders.len ? holders.data : "another user, a container or a mount below it",
+		   report_size(job->report, "dirty_bytes").text, "end that use and try again");
+	strbuf_free(&holders);
+	return -EBUSY;
+}
+
+/* -ENOTCONN also if the mount has gone. The last report is kept then. */
+static int refresh(struct unmounting *job, struct err *err)
+{
+	json_t *report = NULL;
+	int ret = report_fetch_at(&job->entry, &report, err);
+
+	if (!mounts_remains(&job->entry))
+		ret = -ENOTCONN;
+	json_decref(ret ? report : job->report);
+	job->report = ret ? job->report : report;
+	return ret;
+}
+
+/* By a child, which may have to become the mount's owner. The next report has the outcome. */
+static void retry_waiting_files(struct unmounting *job)
+{
+	pid_t child;
+
+	log_info("trying once more to store the files that wait for the store");
+	job->retried = true;
+	child = fork();
+	if (!child)
+		_exit(sync_path(job->entry.path, true, &(struct err){ "" }) != 0);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+}
+
+/* A writer may be on a bind mount of it, and then would not make the kernel refuse. */
+static int drain_and_detach(struct unmounting *job, struct err *err)
+{
+	for (int64_t deadline = clock_now() + BUSY_GRACE;; poll(NULL, 0, POLL_MSEC)) {
+		int ret = refresh(job, err);
+
+		if (ret)
+			return ret;
+		if (report_number(job->report, "background_changes")) {
+			show_progress(job);
+			deadline = clock_now() + BUSY_GRACE;
+			continue;
+		}
+		bar_hide(&job->bar);
+		if (report_number(job->report, "waiting_files") && !job->retried) {
+			retry_waiting_files(job);
+			deadline = clock_now() + BUSY_GRACE;
+			continue;
+		}
+		ret = report_number(job->report, "writers") ? -EBUSY
+							    : detach(job->entry.path, false, err);
+		if (ret != -EBUSY)
+			return ret ? err_wrap(err, ret, "cannot unmount \"%s\"", job->entry.path)
+				   : 0;
+		if (clock_now() >= deadline)
+			return explain_busy(job, err);
+	}
+}
+
+/* Its number means nothing here if it is in another PID namespace. */
+static void await_exit(pid_t pid)
+{
+	struct pollfd daemon = { .fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN };
+	char name[16];
+
+	if (daemon.fd < 0)
+		return;
+	if (process_name(pid, name) && strstr(name, "s3rdmafs") &&
+	    !poll(&daemon, 1, EXIT_WAIT_MSEC))
+		log_info("the daemon (%d) goes on, for a bind mount, a container or requests that "
+			 "have yet to time out",
+			 pid);
+	close(daemon.fd);
+}
+
+static void tell_of_kept(const json_t *report)
+{
+	long long kept = report_number(report, "kept_files");
+
+	if (kept)
+		log_warn("%lld %s kept on this host (%s); see \"s3rdmafs recover %s\"", kept,
+			 kept == 1 ? "change is" : "changes are",
+			 report_size(report, "kept_bytes").text, report_text(report, "kept_dir"));
+}
+
+static int conclude(const struct unmounting *job, struct err *err)
+{
+	long long failed = report_unstored(job->report),
+		  waiting = report_number(job->report, "waiting_files");
+
+	await_exit((pid_t)report_number(job->report, "pid"));
+	tell_of_kept(job->report);
+	if (waiting)
+		return err_set(err, -EIO,
+			       "unmounted, but %lld %s for the store; a mount within the hour goes "
+			       "on trying",
+			       waiting, waiting == 1 ? "file still waits" : "files still wait");
+	if (failed)
+		return err_set(err, -EIO,
+			       "unmounted, but %lld %s not stored since the mount began. The last "
+			       "was %s",
+			       failed, failed == 1 ? "file was" : "files were",
+			       report_text(job->report, "last_failed_file"));
+	if (job->told_at || job->retried)
+		log_info("all is stored");
+	return 0;
+}
+
+static bool vanishes(const struct mount_entry *entry)
+{
+	for (int64_t deadline = clock_now() + DEATH_GRACE; mounts_remains(entry);
+	     poll(NULL, 0, POLL_MSEC))
+		if (clock_now() >= deadline)
+			return false;
+	return true;
+}
+
+static int clear_dead(const struct unmounting *job, struct err *err)
+{
+	const char *path = job->entry.path;
+	int ret;
+
+	if (vanishes(&job->entry)) {
+		await_exit((pid_t)report_number(job->report, "pid"));
+		return err_set(
+			err, -ECANCELED,
+			"\"%s\" was unmounted by other means; the log says if all was stored",
+			path);
+	}
+	if (job->entry.kind != MOUNTED_OURS && !job->report)
+		return err_set(err, -ENOTTY,
+			       "\"%s\" is a dead FUSE mount, but may not be ours; use umount",
+			       path);
+	ret = detach(path, true, err);
+	if (ret)
+		return err_wrap(err, ret, "cannot unmount \"%s\", whose daemon has died", path);
+	if (job->told_at)
+		return err_set(err, -EIO, "unmounted, but the daemon died before all was stored");
+	log_warn("cleared \"%s\", whose daemon had died; files that were open then are as last "
+		 "stored",
+		 path);
+	return 0;
+}
+
+/* -ENOTTY or -ENOENT: there is no mount of ours. */
+static int unmount(struct unmounting *job, const char *path, struct err *err)
+{
+	int ret = mounts_find(path, &job->entry);
+
+	if (ret)
+		return err_set(err, ret, "\"%s\": %s", path, strerror(-ret));
+	if (job->entry.kind == MOUNTED_OTHER)
+		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount point", path);
+	if (chdir("/")) /* or we might be the one that keeps it busy */
+		return err_sys(err, "/");
+	ret = drain_and_detach(job, err);
+	bar_hide(&job->bar);
+	if (ret == -ENOTCONN)
+		return clear_dead(job, err);
+	return ret ?: conclude(job, err);
+}
+
+int umount_command(int argc, char *const *argv, struct err *err)
+{
+	struct unmounting job = { .bar.label = "storing" };
+	bool if_mounted = false;
+	const struct command_flag flags[] = { { "--if-mounted", &if_mounted }, { 0 } };
+	const char *path;
+	int ret;
+
+	signal(SIGPIPE, SIG_IGN); /* the work does not depend on anybody reading of it */
+	ret = command_parse("umount", argc, argv, flags, &path, err) ?: unmount(&job, path, err);
+	json_decref(job.report);
+	return if_mounted && (ret == -ENOTTY || ret == -ENOENT) ? 0 : ret;
+}

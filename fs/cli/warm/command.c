@@ -1,0 +1,162 @@
+/* For each mount: measure the data, fetch it, see that it is all still there, and flush it. */
+#include "command.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "control/client.h"
+#include "control/ioctl.h"
+#include "tree_walk.h"
+
+#define ROUNDS_MAX 8
+
+struct target {
+	struct roots roots;
+	const char *path; /* one of them, which stands for the mount */
+	int fd;
+	uint64_t budget, total;
+};
+
+struct round {
+	struct pass fetch, check;
+};
+
+static int find_budget(struct target *target, struct err *err)
+{
+	json_t *report;
+	int ret = report_fetch(target->fd, target->path, &report, err);
+
+	if (ret == -ENOTTY)
+		return err_set(err, ret, "\"%s\" is not on an s3rdmafs mount", target->path);
+	if (ret)
+		return ret;
+	target->budget = json_integer_value(json_object_get(report, "disk_bytes"));
+	if (!json_is_string(json_object_get(report, "cache_dir")))
+		ret = err_set(
+			err, -EOPNOTSUPP,
+			"\"%s\" is on a mount that has no cache_dir=; mount it again with one",
+			target->path);
+	json_decref(report);
+	return ret;
+}
+
+static int measure(struct target *target, struct err *err)
+{
+	struct pass pass = { .kind = PASS_MEASURE, .quiet = true, .bar.label = "counting" };
+
+	pass_run(&pass, &target->roots);
+	target->total = pass.done;
+	if (target->total <= target->budget)
+		return 0;
+	return err_set(err, -ENOSPC, "%s of data cannot fit in a cache of %s; raise cache_size=",
+		       size_text(target->total).text, size_text(target->budget).text);
+}
+
+/* What was fetched last may have pushed out what was fetched first. Hence the check. */
+static struct round run_round(const struct target *target)
+{
+	struct round round = {
+		.fetch = { .kind = PASS_FETCH,
+			   .bar = { .label = "fetching", .total = target->total } },
+		.check = { .kind = PASS_CHECK,
+			   .bar = { .label = "checking", .total = target->total } },
+	};
+
+	pass_run(&round.fetch, &target->roots);
+	round.check.quiet = round.fetch.failed;
+	pass_run(&round.check, &target->roots);
+	return round;
+}
+
+/* In a cache that is full of other data, a second fetch is a hit, which makes a block stay. */
+static bool is_worth_repeating(const struct round *round)
+{
+	return round->check.missing && !round->fetch.full && !round->fetch.failed &&
+	       !round->check.failed;
+}
+
+static int judge(const struct target *target, const struct round *round, struct err *err)
+{
+	const struct pass *fetch = &round->fetch, *check = &round->check;
+
+	if (fetch->full || (check->missing && (!fetch->failed || check->done < fetch->done)))
+		return err_set(err, -ENOSPC,
+			       "the data cannot fit: the cache holds %s of %s; "
+			       "raise cache_size=, or make room on its disk",
+			       size_text(check->done).text, size_text(target->total).text);
+	if (fetch->failed || check->failed)
+		return err_set(err, -EIO, "not all was fetched: the cache holds %s of it",
+			       size_text(check->done).text);
+	bar_leave(&(struct bar){ .label = "on disk", .total = check->done }, check->done);
+	return 0;
+}
+
+static int fill(const struct target *target, struct err *err)
+{
+	struct round round = run_round(target);
+
+	for (unsigned rounds = 1; rounds < ROUNDS_MAX && is_worth_repeating(&round); rounds++)
+		round = run_round(target);
+	if (ioctl(target->fd, SYNC_DISK_IOCTL))
+		return err_sys(err, "cannot flush the cache to its disk");
+	return judge(target, &round, err);
+}
+
+/* One root that cannot be opened must not hold up the rest. The passes report it. */
+static int open_target(struct target *target, struct err *err)
+{
+	for (size_t i = 0; i < target->roots.count; i++) {
+		target->path = target->roots.items[i].path;
+		target->fd = open(target->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		if (target->fd >= 0)
+			return 0;
+	}
+	return err_sys(err, "\"%s\"", target->path);
+}
+
+static int warm_mount(struct roots roots, struct err *err)
+{
+	struct target target = { .roots = roots };
+	int ret = open_target(&target, err);
+
+	if (ret)
+		return ret;
+	ret = find_budget(&target, err);
+	if (!ret)
+		ret = measure(&target, err);
+	if (!ret)
+		ret = fill(&target, err);
+	close(target.fd);
+	return ret;
+}
+
+static bool warm_paths(char *const *paths, size_t count)
+{
+	struct roots all, some;
+	bool success = roots_find(paths, count, &all) == 0;
+
+	for (size_t first = 0; first < all.count; first += some.count) {
+		struct err err;
+
+		some = roots_of_one_mount(&all, first);
+		if (warm_mount(some, &err)) {
+			log_error("%s", err.msg);
+			success = false;
+		}
+	}
+	roots_free(&all);
+	return success;
+}
+
+int warm_command(int argc, char *const *argv)
+{
+	int first = command_find_paths("warm", argc, argv);
+
+	if (first < 0)
+		return EXIT_USAGE;
+	return warm_paths(argv + first, argc - first) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,157 @@
+#include "client.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "ioctl.h"
+
+#define FUSE_SUPER_MAGIC 0x65735546 /* in <linux/magic.h> only from Linux 5.17 */
+#define PATIENCE_SECONDS 8
+
+struct answer {
+	int error; /* a positive errno, or 0 */
+	struct status_text text;
+};
+
+json_t *json_text(const char *text)
+{
+	struct strbuf encoded = { 0 };
+	json_t *value;
+
+	if (utf8_valid(text))
+		return json_string(text);
+	uri_encode_path(&encoded, text);
+	value = json_string(strbuf_str(&encoded));
+	strbuf_free(&encoded);
+	return value;
+}
+
+/* To another filesystem or to a device, the number of our ioctl could mean anything. */
+static int ask(int fd, unsigned long request, void *data)
+{
+	struct statfs fs;
+
+	if (fstatfs(fd, &fs))
+		return errno;
+	if (fs.f_type != FUSE_SUPER_MAGIC)
+		return ENOTTY;
+	return ioctl(fd, request, data) ? errno : 0;
+}
+
+static int explain(const char *path, int error, struct err *err)
+{
+	if (error == ENOTCONN || error == ECONNABORTED)
+		return err_set(
+			err, -ENOTCONN,
+			"the daemon of \"%s\" has died; mount it again, or run \"s3rdmafs umount\"",
+			path);
+	if (error == ENOTTY || error == ENOSYS || error == EINVAL)
+		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount", path);
+	if (error == ETIME)
+		return err_set(err, -ETIME,
+			       "the daemon of \"%s\" has not answered in %d s; if it is stopped or "
+			       "frozen, continue or kill it",
+			       path, PATIENCE_SECONDS);
+	return err_set(err, err_negative(-error), "\"%s\": %s", path, strerror(error));
+}
+
+static int read_answer(const struct answer *answer, const char *path, json_t **out, struct err *err)
+{
+	const struct status_text *text = &answer->text;
+
+	if (answer->error)
+		return explain(path, answer->error, err);
+	*out = json_loadb(text->json, strnlen(text->json, sizeof(text->json)), 0, NULL);
+	return *out ? 0 : err_set(err, -EBADMSG, "\"%s\" gave no readable status", path);
+}
+
+int report_fetch(int fd, const char *path, json_t **out, struct err *err)
+{
+	struct answer answer = { 0 };
+
+	answer.error = ask(fd, STATUS_IOCTL, &answer.text);
+	return read_answer(&answer, path, out, err);
+}
+
+int report_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err)
+{
+	int error = ask(fd, request, data);
+
+	return error ? explain(path, error, err) : 0;
+}
+
+int report_open(const char *path, struct err *err)
+{
+	struct mount_entry entry;
+	int fd = mounts_find(path, &entry) || !mounts_join(&entry)
+			 ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+			 : -1;
+
+	return fd < 0 ? explain(path, errno, err) : fd;
+}
+
+/* The path is followed first, as the mount's owner may lack the groups for that. */
+static int ask_as_owner(const struct mount_entry *entry, struct status_text *out)
+{
+	int place = open(entry->path, O_PATH | O_CLOEXEC), dir, error;
+
+	if (place < 0)
+		return errno;
+	dir = mounts_join(entry) ? -1 : openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	error = dir < 0 ? errno : ask(dir, STATUS_IOCTL, out);
+	if (dir >= 0)
+		close(dir);
+	close(place);
+	return error;
+}
+
+/* Not even SIGKILL ends a request that the daemon has read, so it must hold nobody's pipes. */
+static _Noreturn void run_errand(const struct mount_entry *entry, int channel)
+{
+	struct answer answer = { 0 };
+
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fd != channel)
+			close(fd);
+	answer.error = ask_as_owner(entry, &answer.text);
+	_exit(send(channel, &answer, sizeof(answer), MSG_NOSIGNAL) < 0);
+}
+
+static void await_errand(pid_t child, int channel, struct answer *out)
+{
+	struct pollfd ready = { .fd = channel, .events = POLLIN };
+
+	if (TEMP_FAILURE_RETRY(poll(&ready, 1, PATIENCE_SECONDS * 1000)) <= 0) {
+		kill(child, SIGKILL);
+		out->error = ETIME;
+		return;
+	}
+	if (recv(channel, out, sizeof(*out), MSG_WAITALL) != sizeof(*out))
+		out->error = EINTR;
+	waitpid(child, NULL, 0);
+}
+
+int report_fetch_at(const struct mount_entry *entry, json_t **out, struct err *err)
+{
+	struct answer answer = { 0 };
+	pid_t child;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return err_sys(err, "socketpair");
+	child = fork();
+	if (!child)
+		run_errand(entry, ends[1]);
+	answer.error = child < 0 ? errno : 0;
+	close(ends[1]);
+	if (child > 0)
+		await_errand(child, ends[0], &answer);
+	close(ends[0]);
+	return read_answer(&answer, entry->path, out, err);
+}

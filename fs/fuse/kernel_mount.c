@@ -1,0 +1,268 @@
+#include "kernel_mount.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "control/client.h"
+
+#define FUSE_CONF "/etc/fuse.conf"
+#define INIT_WAIT_MSEC 2000
+#define FUSE_DEVICE_NUMBER makedev(10, 229)
+
+/* A connection that has just been mounted has the kernel's INIT waiting. */
+static bool is_fresh_connection(int fd)
+{
+	struct pollfd init = { .fd = fd, .events = POLLIN };
+	struct stat st;
+
+	return fd > STDERR_FILENO && fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) &&
+	       st.st_rdev == FUSE_DEVICE_NUMBER && poll(&init, 1, INIT_WAIT_MSEC) > 0 &&
+	       init.revents == POLLIN;
+}
+
+static int check_passed(const char *mountpoint, int fd, struct err *err)
+{
+	if (!is_fresh_connection(fd))
+		return err_set(err, -EBADF,
+			       "%s is no fresh FUSE connection; the parent must open " FUSE_DEVICE
+			       ", mount it, and pass it on as descriptor 3 or above",
+			       mountpoint);
+	if (fcntl(fd, F_SETFD, FD_CLOEXEC) || fcntl(fd, F_SETFL, 0))
+		return err_sys(err, "%s", mountpoint);
+	return 0;
+}
+
+static int refuse(const char *mountpoint, int error, const char *advice, struct err *err)
+{
+	return err_set(err, error, "mount point \"%s\": %s; %s", mountpoint, strerror(-error),
+		       advice);
+}
+
+static int refuse_taken(const struct mount_entry *entry, struct err *err)
+{
+	return err_set(err, -EBUSY,
+		       "a bucket is already mounted on \"%s\"; run \"s3rdmafs umount\" first",
+		       entry->path);
+}
+
+static int check_dead(const struct mount_entry *entry, struct err *err)
+{
+	json_t *report = NULL;
+	int ret = report_fetch_at(entry, &report, err);
+
+	json_decref(report);
+	if (ret == -ENOTCONN)
+		return 0;
+	if (ret == -ETIME)
+		return ret;
+	return refuse_taken(entry, err);
+}
+
+/* The rule on owners is fusermount3's. */
+static int check_directory(const struct mount_entry *entry, struct err *err)
+{
+	const char *path = entry->path;
+	struct stat st;
+
+	if (entry->kind == MOUNTED_OURS)
+		return check_dead(entry, err);
+	if (stat(path, &st))
+		return refuse(path, -errno, "unmount what is there, or use another directory", err);
+	if (!S_ISDIR(st.st_mode))
+		return refuse(path, -ENOTDIR, "give a directory", err);
+	if (geteuid() &&
+	    (access(path, W_OK | X_OK) || ((st.st_mode & S_ISVTX) && st.st_uid != getuid())))
+		return refuse(path, -EACCES, "use a directory of your own, or mount as root", err);
+	return 0;
+}
+
+/* Return: NULL; or what to do about the failure that is then in @err. */
+static const char *try_device(struct err *err)
+{
+	int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return err_sys(err, "cannot open " FUSE_DEVICE) == -EACCES
+			       ? "run as root, or have " FUSE_DEVICE " given mode 666"
+			       : "run \"modprobe fuse\"; give a container --device " FUSE_DEVICE;
+	close(fd);
+	return NULL;
+}
+
+static int check_device(struct err *err)
+{
+	struct err cause;
+	const char *advice = try_device(&cause);
+
+	return advice ? err_set(err, -ENODEV, "%s; %s", cause.msg, advice) : 0;
+}
+
+int attach_check(const struct options *options, struct mount_entry *out, struct err *err)
+{
+	const char *mountpoint = options->mountpoint;
+	int ret;
+
+	if (options->passed_fd >= 0) {
+		*out = (struct mount_entry){ 0 };
+		snprintf(out->path, sizeof(out->path), "%s", mountpoint);
+		return check_passed(mountpoint, options->passed_fd, err);
+	}
+	ret = mounts_find(mountpoint, out);
+	if (ret)
+		return refuse(mountpoint, ret,
+			      ret == -ENOENT ? "make it with mkdir" : "use another directory", err);
+	return check_directory(out, err) ?: check_device(err);
+}
+
+int attach_make_way(const struct mount_entry *entry, struct err *err)
+{
+	struct statfs fs;
+	int ret;
+
+	if (entry->kind != MOUNTED_OURS || !mounts_remains(entry))
+		return 0;
+	if (statfs(entry->path, &fs) == 0 || errno != ENOTCONN) /* a newcomer has its number */
+		return refuse_taken(entry, err);
+	log_warn("replacing the mount on \"%s\", whose daemon has died", entry->path);
+	ret = detach(entry->path, true, err);
+	return ret ? err_wrap(err, ret, "cannot clear \"%s\"", entry->path) : 0;
+}
+
+bool attach_has_helper(void)
+{
+	const char *variable = getenv("PATH");
+	char path[PATH_MAX];
+
+	for (const char *dir = variable ? variable : "/usr/bin:/bin"; *dir; dir += *dir == ':') {
+		int len = strcspn(dir, ":");
+
+		snprintf(path, sizeof(path), "%.*s/" FUSE_HELPER, len, dir);
+		if (access(path, X_OK) == 0)
+			return true;
+		dir += len;
+	}
+	return false;
+}
+
+static bool users_may_allow_others(void)
+{
+	FILE *file = fopen(FUSE_CONF, "re");
+	char line[256], word[32];
+	bool found = false;
+
+	if (!file)
+		return false;
+	while (!found && fgets(line, sizeof(line), file))
+		found = sscanf(line, " %31[^# \t\r\n]", word) == 1 &&
+			strcmp(word, "user_allow_other") == 0;
+	fclose(file);
+	return found;
+}
+
+/* @err has libfuse's words, and keeps them if no better can be found. Return: what to do. */
+static const char *diagnose(bool allow_other, struct err *err)
+{
+	const char *advice = try_device(err);
+
+	if (advice)
+		return advice;
+	if (geteuid() && !attach_has_helper()) {
+		err_format(err, FUSE_HELPER " is not on PATH");
+		return "install the package fuse3";
+	}
+	if (geteuid() && allow_other && !users_may_allow_others()) {
+		err_format(err, "only root may use allow_other");
+		return "add a line \"user_allow_other\" to " FUSE_CONF;
+	}
+	err_prefix(err, FUSE_DEVICE " opens, but the mount was refused");
+	return geteuid() ? "check that " FUSE_HELPER " is setuid root, and may mount here"
+			 : "give a container --cap-add SYS_ADMIN, and let AppArmor allow mounts";
+}
+
+/* libfuse and its helper explain themselves on standard error, and a failure is to be one line. */
+struct earshot {
+	int heard, saved;
+};
+
+static struct earshot listen_in(void)
+{
+	struct earshot earshot = { memfd_create("stderr", MFD_CLOEXEC),
+				   fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) };
+
+	if (earshot.heard >= 0 && earshot.saved >= 0)
+		dup2(earshot.heard, STDERR_FILENO);
+	return earshot;
+}
+
+static void stop_listening(struct earshot earshot, struct err *first_line)
+{
+	*first_line = (struct err){ "" };
+	if (earshot.saved >= 0) {
+		dup2(earshot.saved, STDERR_FILENO);
+		close(earshot.saved);
+	}
+	if (earshot.heard < 0)
+		return;
+	if (pread(earshot.heard, first_line->msg, sizeof(first_line->msg) - 1, 0) > 0)
+		first_line->msg[strcspn(first_line->msg, "\n")] = '\0';
+	close(earshot.heard);
+}
+
+static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
+{
+	struct err text;
+
+	vsnprintf(text.msg, sizeof(text.msg), fmt, args);
+	log_write(level <= FUSE_LOG_WARNING ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%.*s",
+		  (int)strcspn(text.msg, "\n"), text.msg);
+}
+
+const char *attach(struct fuse_session *session, const char *mountpoint, bool allow_other,
+		   struct err *err)
+{
+	struct earshot earshot = listen_in();
+	int ret = fuse_session_mount(session, mountpoint);
+
+	stop_listening(earshot, err);
+	fuse_set_log_func(on_fuse_log);
+	if (ret)
+		return diagnose(allow_other, err);
+	if (*err->msg)
+		log_debug("%s", err->msg);
+	return NULL;
+}
+
+/* Its words are translated by no locale here, and are all that tells of EBUSY. */
+static int detach_by_helper(const char *mountpoint, bool lazily, struct err *err)
+{
+	char *argv[] = { FUSE_HELPER, lazily ? "-uz" : "-u", "--", (char *)mountpoint, NULL };
+	struct earshot earshot = listen_in();
+	int status = 0, ret;
+	pid_t child;
+
+	ret = posix_spawnp(&child, FUSE_HELPER, NULL, NULL, argv, environ);
+	if (!ret && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+		ret = errno;
+	stop_listening(earshot, err);
+	if (ret)
+		return err_set(err, -EPERM, FUSE_HELPER ": %s", strerror(ret));
+	return !status ? 0 : strstr(err->msg, strerror(EBUSY)) ? -EBUSY : -EPERM;
+}
+
+int detach(const char *mountpoint, bool lazily, struct err *err)
+{
+	if (umount2(mountpoint, UMOUNT_NOFOLLOW | (lazily ? MNT_DETACH : 0)) == 0)
+		return 0;
+	return errno == EPERM ? detach_by_helper(mountpoint, lazily, err) : err_sys(err, "umount");
+}

@@ -1,0 +1,29 @@
+/* ops.h: the FUSE operations. Each turns a request into one call on the namespace or a file. */
+#pragma once
+
+#include "request.h"
+
+/* Each file fills in its own operations. */
+void ops_add_names(struct fuse_lowlevel_ops *ops);
+void ops_add_attrs(struct fuse_lowlevel_ops *ops);
+void ops_add_files(struct fuse_lowlevel_ops *ops);
+void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
+
+static inline struct ns_file *open_of(const struct fuse_file_info *fi)
+{
+	return (struct ns_file *)(uintptr_t)fi->fh;
+}
+
+/* Before call_begin(), while the request is still the handler's. */
+static inline void note_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
+{
+	users_note_write(&open_of(fi)->users, fuse_req_ctx(req)->pid, bytes);
+}
+
+/* The kernel has applied the umask. */
+static inline struct ns_maker maker_of(fuse_req_t req, mode_t mode)
+{
+	return (struct ns_maker){ fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid, mode };
+}
+
+struct fuse_entry_param entry_param(const struct ns_entry *entry);

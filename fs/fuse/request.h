@@ -1,0 +1,98 @@
+/*
+ * request.h: a request that may wait for the store, and letting go of a program that is killed in
+ * one.
+ *
+ * Once we have read a request, the kernel holds even a killed program until the reply. So a watcher
+ * answers EINTR for it. The work is not cancelled, and nothing below needs to know: it goes on to
+ * its end, and a killed program's writes are still committed.
+ *
+ * With that reply the kernel gives up the references and locks that it had for the request. A call
+ * that has been let go therefore holds its inodes itself, and others that the kernel would have
+ * kept apart from it wait here. When it ends, the kernel is told to forget what it changed.
+ *
+ * Ownership: the request is not the handler's between call_begin() and call_answer(): use the
+ *            call's own fields.
+ * Threading: the lock of the calls comes before that of the namespace.
+ */
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include "cli/mount/setup.h"
+
+enum call_kind {
+	CALL_ASKS,
+	CALL_LISTS,   /* through a directory handle, which takes one at a time */
+	CALL_CHANGES, /* the inode; or, with a name, the directory and that entry */
+	CALL_SYNCS,
+	CALL_CLOSES, /* a killed program is given a moment, so that it mostly ends with all stored
+		      */
+};
+
+typedef void handle_closer(struct ns *ns, uint64_t handle);
+
+struct call {
+	fuse_req_t req;
+	enum call_kind kind;
+	fuse_ino_t node, to_node; /* the second of each is a rename's */
+	const char *name, *to_name;
+	uint64_t handle; /* or 0 */
+	bool for_nobody; /* the kernel makes it by itself, and would not try again */
+
+	/* Set by call_begin(). */
+	struct mount *mount;
+	struct ns *ns;
+	struct inode *inode, *to_inode;
+	bool waited; /* for one that was let go, so what the kernel knew is out of date */
+
+	/* Private. */
+	enum call_state {
+		CALL_OURS,
+		CALL_WATCHED,
+		CALL_LET_GO
+	} state;
+	pid_t caller;
+	int64_t look_at; /* when the watcher next looks at the caller */
+	struct inode *held[4];
+	handle_closer *close; /* the handle has been released meanwhile */
+	struct call *prev, *next;
+};
+
+static inline struct mount *mount_of(fuse_req_t req)
+{
+	return fuse_req_userdata(req);
+}
+
+/* The kernel's name for an inode is its address. st_ino is another matter. */
+static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
+{
+	return node == FUSE_ROOT_ID ? ns_root(ns) : (struct inode *)(uintptr_t)node;
+}
+
+/* Declare a call that ends with its scope. Further arguments initialise other fields. */
+#define CALL(call, request, its_kind, its_node, ...)                                               \
+	__attribute__((cleanup(call_end))) struct call call = {                                    \
+		.req = (request), .kind = (its_kind), .node = (its_node), __VA_ARGS__              \
+	}
+
+/* Return: 0; or do not do the work: -EINTR if its program has been killed already, or -EROFS. */
+int call_begin(struct call *call);
+
+/*
+ * Reply with @result if that is an error. Return: true if the request is the handler's again, for
+ * its reply of success. If it is false for a @result of 0, undo what the kernel was to be given.
+ */
+bool call_answer(struct call *call, int result);
+
+void call_finish(struct call *call, int result); /* for a request whose success says no more */
+void call_end(struct call *call);
+
+/* Call @close now; or, if calls on @handle have been let go, when the last of them ends. */
+void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
+
+/* How many changes go on whose programs have been killed. */
+unsigned calls_deserted(const struct mount *mount);
+
+/* These set and clear @mount->calls. */
+int calls_start(struct mount *mount);
+void calls_stop(struct mount *mount); /* no call may be left */

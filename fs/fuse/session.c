@@ -1,0 +1,141 @@
+/* The FUSE session: mounting, serving and unmounting. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "host/daemon.h"
+#include "invalidation.h"
+#include "kernel_flags.h"
+#include "kernel_mount.h"
+#include "passed_fd.h"
+#include "worker_pool.h"
+
+/* Read-ahead and direct I/O, which come in the background, leave most threads to the rest. */
+#define MAX_BACKGROUND 192
+
+#define KERNEL_READ_AHEAD MIB /* one full request; a page fault at random reads as much */
+
+/*
+ * The reply to INIT can only lower the kernel's read-ahead from 128 KiB, which makes for eight
+ * times the requests. Raising it takes root, and a writable /sys.
+ */
+static void raise_read_ahead(dev_t device)
+{
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb", major(device),
+		 minor(device));
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd < 0 || dprintf(fd, "%" PRIu64, KERNEL_READ_AHEAD / KIB) < 0)
+		log_debug("cannot write to %s: %s", path, strerror(errno));
+	if (fd >= 0)
+		close(fd);
+}
+
+static void op_init(void *data, struct fuse_conn_info *conn)
+{
+	struct mount *mount = data;
+	struct s3_status status;
+
+	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
+	/* A read is as large as a write may be. */
+	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
+	conn->max_readahead = KERNEL_READ_AHEAD;
+	kernel_flags_request(conn);
+	daemon_ready(mount->ready_fd);
+	s3_status(mount->s3, &status);
+	log_info("mounted %s on %s, by %s%s%s", mount->options->source, mount->options->mountpoint,
+		 status.tokens.transport, *status.tokens.reason.msg ? ": " : "",
+		 status.tokens.reason.msg);
+}
+
+/* Return: as workers_run(). */
+static int serve(struct mount *mount, struct fuse_session *session)
+{
+	struct dropper *dropper;
+	int ret = kernel_flags_prepare(session) ?: calls_start(mount);
+
+	if (ret)
+		return ret;
+	ret = dropper_start(mount->ns, session, &dropper);
+	if (!ret) {
+		ret = workers_run(session);
+		dropper_stop(dropper);
+	}
+	calls_stop(mount);
+	return ret;
+}
+
+static struct fuse_session *create_session(struct mount *mount)
+{
+	const struct options *options = mount->options;
+	struct fuse_lowlevel_ops ops = { .init = op_init };
+	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	struct fuse_session *session = NULL;
+	struct strbuf name = { 0 };
+	char *list = NULL;
+
+	ops_add_names(&ops);
+	ops_add_attrs(&ops);
+	ops_add_files(&ops);
+	ops_add_ioctls(&ops);
+	if (options->passed_fd >= 0)
+		passed_fd_enforce_modes(&ops);
+	strbuf_printf(&name, "fsname=%s", options->source);
+	if (!strbuf_error(&name) && !fuse_opt_add_opt_escaped(&list, name.data) &&
+	    !fuse_opt_add_opt(&list, "subtype=s3rdmafs,noatime") &&
+	    !fuse_opt_add_opt(&list, options->read_only ? "ro" : "rw") &&
+	    !(options->noexec && fuse_opt_add_opt(&list, "noexec")) &&
+	    !(options->allow_other && fuse_opt_add_opt(&list, "allow_other")) &&
+	    !(mount_is_enforced(options) && fuse_opt_add_opt(&list, "default_permissions")) &&
+	    !fuse_opt_add_arg(&args, "s3rdmafs") && !fuse_opt_add_arg(&args, "-o") &&
+	    !fuse_opt_add_arg(&args, list))
+		session = fuse_session_new(&args, &ops, sizeof(ops), mount);
+	fuse_opt_free_args(&args);
+	free(list);
+	strbuf_free(&name);
+	return session;
+}
+
+int session_run(struct mount *mount, struct err *err)
+{
+	const char *mountpoint = mount->options->mountpoint;
+	struct fuse_session *session = create_session(mount);
+	const char *advice;
+	struct err cause;
+	int ret;
+
+	if (!session)
+		return err_set(err, -EIO, "cannot start a FUSE session");
+	if (fuse_set_signal_handlers(session)) {
+		ret = err_set(err, -EIO, "cannot set the signal handlers");
+		goto out_session;
+	}
+	advice = attach(session, mountpoint, mount->options->allow_other, &cause);
+	if (advice) {
+		ret = err_set(err, -EIO, "cannot mount on \"%s\": %s; %s", mountpoint, cause.msg,
+			      advice);
+		goto out_signals;
+	}
+	mount->device = mounts_device(mountpoint, mount->options->passed_fd);
+	if (mount->options->passed_fd < 0)
+		raise_read_ahead(mount->device);
+	ret = serve(mount, session);
+	daemon_stopping();
+	mount->cut_off = ret != 0;
+	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;
+	fuse_session_unmount(session);
+out_signals:
+	fuse_remove_signal_handlers(session);
+	signal(SIGPIPE, SIG_IGN); /* there are commits still to come */
+out_session:
+	fuse_session_destroy(session);
+	return ret;
+}

@@ -1,0 +1,250 @@
+#include "status_report.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "control/client.h"
+#include "request.h"
+#include "transport/preconditions.h"
+
+/* Return: 0 or -1, as jansson does. Its setters take NULL for either object. */
+static int set_number(json_t *object, const char *name, uint64_t number)
+{
+	return json_object_set_new(object, name, json_integer(number));
+}
+
+static int add_numbers(json_t *report, const struct s3_status *s3, const struct cache_status *cache,
+		       const struct ns_status *ns)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} numbers[] = {
+		{ "pid", getpid() },
+		{ "rdma_get_bytes", s3->rdma_get_bytes },
+		{ "rdma_put_bytes", s3->rdma_put_bytes },
+		{ "http_get_bytes", s3->http_get_bytes },
+		{ "http_put_bytes", s3->http_put_bytes },
+		{ "get_bytes_per_second", s3->get_rate },
+		{ "put_bytes_per_second", s3->put_rate },
+		{ "read_bytes", cache->read_bytes },
+		{ "read_hit_bytes", cache->read_hit_bytes },
+		{ "dirty_bytes", cache->dirty_bytes },
+		{ "writers", ns->writers },
+		{ "failed_files", cache->failed_files },
+		{ "settled_files", cache->settled_files },
+		{ "waiting_files", cache->waiting_files },
+		{ "spill_write_bytes", cache->disk.spill_write_bytes },
+		{ "spill_read_bytes", cache->disk.spill_read_bytes },
+		{ "cache_write_bytes", cache->disk.cache_write_bytes },
+		{ "cache_read_bytes", cache->disk.cache_read_bytes },
+		{ "disk_bytes", cache->disk.size },
+		{ "disk_used_bytes", cache->disk.used },
+		{ "damaged_blocks", cache->disk.damaged_blocks },
+		{ "evicted_blocks", cache->disk.evicted_blocks },
+		{ "io_uring_registered_bytes", cache->disk.registered_bytes },
+		{ "pool_bytes", cache->pool_bytes },
+		{ "pool_used_bytes", cache->pool_used_bytes },
+		{ "registered_bytes", cache->registered_bytes },
+		{ "quarantined_bytes", cache->quarantined_bytes },
+		{ "fences", cache->fences },
+		{ "inodes", ns->inodes },
+		{ "listing_bytes", ns->listing_bytes },
+		{ "retries", s3->retries },
+		{ "errors", s3->errors },
+		{ "last_error_at", s3->last_error_at },
+		{ "credentials_expire_at", s3->credentials_expire_at },
+		{ "throttled", s3->throttled },
+		{ "trial_requests", s3->trial_requests },
+		{ "token_failures", s3->token_failures },
+	};
+	json_t *requests = json_object(), *limits = json_object();
+	int ret = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		ret |= set_number(report, numbers[i].name, numbers[i].value);
+	for (enum store_op op = 0; op < STORE_OPS; op++)
+		ret |= set_number(requests, store_op_name(op), s3->requests[op]);
+	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
+		ret |= set_number(limits, store_op_name(*op), s3->tokens.limits[*op]);
+	ret |= json_object_set_new(report, "token_limits", limits);
+	ret |= json_object_set_new(report, "concurrency",
+				   json_pack("{si si si}", "names", s3->concurrency.names, "reads",
+					     s3->concurrency.reads, "writes",
+					     s3->concurrency.writes));
+	ret |= json_object_set_new(report, "credentials", json_text(s3->credentials));
+	ret |= json_object_set_new(report, "region", json_text(s3->region));
+	ret |= json_object_set_new(report, "clock_skew", json_integer(s3->clock_skew));
+	return ret | json_object_set_new(report, "requests", requests);
+}
+
+static int add_disk(json_t *report, const char *dir, const struct disk_status *disk)
+{
+	return json_object_set_new(report, "cache_dir", dir ? json_text(dir) : json_null()) |
+	       json_object_set_new(report, "direct_io", json_boolean(disk->direct)) |
+	       json_object_set_new(report, "io_uring", json_boolean(disk->uring)) |
+	       json_object_set_new(report, "io_uring_reason", json_text(disk->reason.msg));
+}
+
+static int add_kept(json_t *report, const struct mount *mount)
+{
+	struct kept_tally tally;
+
+	kept_tally(mount->cache, &tally);
+	return json_object_set_new(report, "kept_dir",
+				   json_text(disk_place(&mount->options->disk))) |
+	       set_number(report, "kept_files", tally.files) |
+	       set_number(report, "kept_bytes", tally.bytes);
+}
+
+static int add_checksums(json_t *report, const struct s3_status *s3)
+{
+	return json_object_set_new(report, "checksums_warning",
+				   json_string(s3->ignores_checksums ? S3_CHECKSUM_GAP : ""));
+}
+
+static int add_conditions(json_t *report, struct s3 *s3)
+{
+	struct condition_finding findings[CONDITION_COUNT];
+	json_t *all = json_object();
+	struct strbuf gaps = { 0 };
+	int ret = 0;
+
+	s3_conditions(s3, findings);
+	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
+		const char *op = store_op_name(conditions_all[i].op);
+
+		if (!json_object_get(all, op))
+			ret |= json_object_set_new(all, op, json_object());
+		ret |= json_object_set_new(
+			json_object_get(all, op),
+			report_condition_field(conditions_all[i].if_absent),
+			json_string(condition_support_name(findings[i].support)));
+	}
+	conditions_describe_gaps(findings, &gaps);
+	if (gaps.len)
+		strbuf_puts(&gaps, "; " CONDITION_GAP_COST);
+	ret |= json_object_set_new(report, "conditions", all) |
+	       json_object_set_new(report, "conditions_warning", json_string(strbuf_str(&gaps))) |
+	       strbuf_error(&gaps);
+	strbuf_free(&gaps);
+	return ret;
+}
+
+static json_t *describe_server(const struct s3_server_status *server)
+{
+	return json_pack("{so sb ss so sI}", "name", json_text(server->name), "up", server->up,
+			 "transport", server->tokens.transport, "reason",
+			 json_text(server->tokens.reason.msg), "requests",
+			 (json_int_t)server->attempts);
+}
+
+static int add_servers(json_t *report, struct s3 *s3)
+{
+	struct s3_server_status servers[S3_SERVERS_MAX];
+	size_t count = s3_servers(s3, servers), up = 0;
+	json_t *list = json_array();
+	int ret = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		up += servers[i].up;
+		ret |= json_array_append_new(list, describe_server(&servers[i]));
+	}
+	return ret | json_object_set_new(report, "servers", list) |
+	       set_number(report, "servers_up", up) |
+	       set_number(report, "servers_down", count - up);
+}
+
+static int add_latency(json_t *report, const struct s3_status *s3)
+{
+	json_t *all = json_object();
+	int ret = 0;
+
+	for (enum store_op op = 0; op < STORE_OPS; op++) {
+		json_t *counts = json_array();
+
+		for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+			ret |= json_array_append_new(counts,
+						     json_integer(s3->latency[op].counts[i]));
+		ret |= json_object_set_new(all, store_op_name(op),
+					   json_pack("{sI so}", "microseconds",
+						     (json_int_t)s3->latency[op].sum, "counts",
+						     counts));
+	}
+	return ret | json_object_set_new(report, "latency", all);
+}
+
+static int add_trouble(json_t *report, const char *name, const struct err *trouble, uid_t asker)
+{
+	bool shown = !asker || asker == geteuid() || !*trouble->msg;
+
+	return json_object_set_new(
+		report, name, json_text(shown ? trouble->msg : "(shown to the mount's owner)"));
+}
+
+/* Those that are down go last. Return: whether there was one to go. */
+static bool omit_a_server(json_t *report)
+{
+	json_t *list = json_object_get(report, "servers");
+	size_t i = json_array_size(list);
+
+	while (i && !json_is_true(json_object_get(json_array_get(list, i - 1), "up")))
+		i--;
+	return json_array_remove(list, (i ?: json_array_size(list)) - 1) == 0;
+}
+
+/* Unmounting depends on the report, so absurdly long names must not cost all of it. */
+static int serialise(json_t *report, struct status_text *out)
+{
+	static const char *const wordy[] = { "last_error", "last_failed_file", "cache_dir",
+					     "kept_dir",   "source",	       "endpoint" };
+
+	for (size_t i = 0;;) {
+		size_t len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
+
+		if (!len)
+			return -ENOMEM;
+		if (len < sizeof(out->json)) {
+			memset(out->json + len, 0, sizeof(out->json) - len);
+			return 0;
+		}
+		if (omit_a_server(report))
+			continue;
+		if (i == ARRAY_SIZE(wordy) ||
+		    json_object_set_new(report, wordy[i++], json_string("(too long to show)")))
+			return -EOVERFLOW;
+	}
+}
+
+int status_collect(const struct mount *mount, uid_t asker, struct status_text *out)
+{
+	unsigned deserted = calls_deserted(mount);
+	struct cache_status cache;
+	struct s3_status s3;
+	struct ns_status ns;
+	json_t *report;
+	int ret;
+
+	/* Work under way is counted before its outcome, so that none is missed between the two. */
+	ns_status(mount->ns, &ns);
+	cache_status(mount->cache, &cache);
+	s3_status(mount->s3, &s3);
+	report = json_pack("{ss so so ss so}", "version", S3RDMAFS_VERSION, "source",
+			   json_text(mount->options->source), "endpoint",
+			   json_text(mount->options->s3.endpoint), "transport", s3.tokens.transport,
+			   "transport_reason", json_text(s3.tokens.reason.msg));
+	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
+	    add_numbers(report, &s3, &cache, &ns) ||
+	    set_number(report, "background_changes", deserted + ns.releases) ||
+	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
+	    add_checksums(report, &s3) ||
+	    add_trouble(report, "last_error", &s3.last_error, asker) ||
+	    add_trouble(report, "last_failed_file", &cache.last_failed_file, asker) ||
+	    add_latency(report, &s3) || add_servers(report, mount->s3))
+		ret = -ENOMEM;
+	else
+		ret = serialise(report, out);
+	json_decref(report);
+	return ret;
+}
