@@ -153,8 +153,8 @@ static int run_step(struct transfer *transfer, struct transfer_step *step)
 }
 
 /* A stage is held for a step and no longer, so a large transfer keeps no other waiting. */
-static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
-	       transfer_drain_fn drain, void *ctx)
+static int run_steps(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
+		     transfer_drain_fn drain, void *ctx)
 {
 	const struct remote_window *first = transfer->window;
 	size_t step_max = first->mapped ? MAPPED_STEP : MIN(first->step_max, BOUNCE_BUFFER_SIZE);
@@ -185,7 +185,7 @@ static int run(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
 	return ret;
 }
 
-static int conclude(struct transfer *transfer, int result)
+static int record_outcome(struct transfer *transfer, int result)
 {
 	transfer->outcome = result ? TOKEN_FAILED : TOKEN_MOVED;
 	return result;
@@ -198,12 +198,13 @@ int transfer_write(struct transfer *transfer, uint64_t len, transfer_fill_fn fil
 	if (transfer->window->mapped)
 		ret = check_client(transfer) ?: fill(ctx, transfer->window->mapped, len);
 	else
-		ret = run(transfer, len, fill, NULL, ctx);
+		ret = run_steps(transfer, len, fill, NULL, ctx);
 	transfer->written = ret ? 0 : len;
-	return conclude(transfer, ret);
+	return record_outcome(transfer, ret);
 }
 
 int transfer_read(struct transfer *transfer, transfer_drain_fn drain, void *ctx)
 {
-	return conclude(transfer, run(transfer, transfer->window->len, NULL, drain, ctx));
+	return record_outcome(transfer,
+			      run_steps(transfer, transfer->window->len, NULL, drain, ctx));
 }

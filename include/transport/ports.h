@@ -14,7 +14,7 @@ struct fabric_port {
 
 	int gid_index; /* -1 if no GID will do */
 	uint8_t gid[16];
-	unsigned gid_merit; /* the higher, the likelier it is that the store can reach it */
+	unsigned gid_score; /* the higher, the likelier it is that the store can reach it */
 };
 
 /*

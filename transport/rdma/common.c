@@ -30,7 +30,7 @@ uint64_t fabric_raise_lock_limit(void)
 	return limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
 }
 
-int fabric_blame_lock_limit(struct err *err, int error)
+int fabric_explain_lock_limit(struct err *err, int error)
 {
 	uint64_t limit = fabric_raise_lock_limit();
 	struct err cause = *err;

@@ -8,7 +8,7 @@ int fabric_block_map(struct fabric *fabric, size_t len, struct fabric_block *blo
 		     struct err *err);
 
 /* Add the likeliest cause to a message that memory could not be registered. Return: @error. */
-int fabric_blame_lock_limit(struct err *err, int error);
+int fabric_explain_lock_limit(struct err *err, int error);
 
 /* @why lasts for good, or is NULL once the fabric works again. Each change is logged. */
 void fabric_set_outage(struct fabric *fabric, const char *why);

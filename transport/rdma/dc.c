@@ -29,7 +29,7 @@ struct dc {
 	struct dc_token address; /* the fields of a token that name the target */
 };
 
-static int ready_target(struct ibv_qp *target, const struct fabric_port *port)
+static int activate_target(struct ibv_qp *target, const struct fabric_port *port)
 {
 	struct ibv_qp_attr init = {
 		.qp_state = IBV_QPS_INIT,
@@ -76,7 +76,7 @@ static int create_target(struct dc *dc, const struct fabric_port *port, struct i
 
 	if (!target)
 		return err_sys(err, "%s cannot make a DC target", port->device);
-	ret = ready_target(target, port);
+	ret = activate_target(target, port);
 	if (ret) {
 		ibv_destroy_qp(target);
 		return err_set(err, ret, "%s cannot start a DC target: %s", port->device,
@@ -87,7 +87,7 @@ static int create_target(struct dc *dc, const struct fabric_port *port, struct i
 }
 
 /* A target has its number only once it is ready. */
-static void publish(struct dc *dc)
+static void publish_address(struct dc *dc)
 {
 	LOCK_GUARD(&dc->lock);
 
@@ -109,7 +109,7 @@ static int replace_target(struct dc *dc, const struct fabric_port *port, struct 
 		return ret;
 	dc->port = *port;
 	dc->target_failed = false;
-	publish(dc);
+	publish_address(dc);
 	if (old)
 		ibv_destroy_qp(old);
 	return 0;
@@ -122,7 +122,7 @@ static bool same_address(const struct fabric_port *a, const struct fabric_port *
 }
 
 /* Return: why there is no working target, or NULL. */
-static const char *mend(struct dc *dc)
+static const char *refresh_target(struct dc *dc)
 {
 	struct fabric_port port;
 	struct err err;
@@ -141,15 +141,15 @@ static const char *mend(struct dc *dc)
 static bool serve_events(struct fabric_watcher *watcher)
 {
 	struct dc *dc = container_of(watcher, struct dc, nic.watcher);
-	enum nic_news news;
+	enum nic_event kind;
 	const char *outage;
 	struct ibv_qp *qp;
 
-	while ((news = nic_next_event(&dc->nic, &qp)))
-		dc->target_failed |= news == NIC_QP_FAILED && qp == dc->target;
+	while ((kind = nic_next_event(&dc->nic, &qp)))
+		dc->target_failed |= kind == NIC_QP_FAILED && qp == dc->target;
 	if (!nic_port_is_up(&dc->nic))
 		return false;
-	outage = mend(dc);
+	outage = refresh_target(dc);
 	fabric_set_outage(&dc->nic.fabric, outage);
 	return outage;
 }
@@ -159,7 +159,7 @@ static unsigned rank(const struct fabric_port *port)
 {
 	if (!port->has_dc)
 		return 0;
-	return port->active ? 2 + port->gid_merit : 1;
+	return port->active ? 2 + port->gid_score : 1;
 }
 
 static size_t best_of(const struct fabric_port *ports, size_t count)

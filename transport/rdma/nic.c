@@ -38,7 +38,7 @@ int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct
 	if (!nic->pd)
 		return err_sys(err, "ibv_alloc_pd");
 	nic->cq = ibv_create_cq(context, 1, NULL, NULL, 0);
-	return nic->cq ? 0 : fabric_blame_lock_limit(err, err_sys(err, "ibv_create_cq"));
+	return nic->cq ? 0 : fabric_explain_lock_limit(err, err_sys(err, "ibv_create_cq"));
 }
 
 void nic_fini(struct nic *nic)
@@ -72,7 +72,8 @@ static int register_block(struct nic_block *block, struct err *err)
 	block->iova = random_iova(memory->base);
 	block->mr = ibv_reg_mr_iova2(nic_of(memory->fabric)->pd, memory->base, memory->len,
 				     block->iova, ACCESS);
-	return block->mr ? 0 : fabric_blame_lock_limit(err, err_sys(err, "cannot register memory"));
+	return block->mr ? 0
+			 : fabric_explain_lock_limit(err, err_sys(err, "cannot register memory"));
 }
 
 int nic_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err)
@@ -127,8 +128,8 @@ uint32_t nic_key(const struct fabric_window *window)
 	return block_of(window->block)->mr->rkey;
 }
 
-static enum nic_news interpret(struct nic *nic, const struct ibv_async_event *event,
-			       struct ibv_qp **qp)
+static enum nic_event classify_event(struct nic *nic, const struct ibv_async_event *event,
+				     struct ibv_qp **qp)
 {
 	switch (event->event_type) {
 	case IBV_EVENT_QP_FATAL:
@@ -147,27 +148,27 @@ static enum nic_news interpret(struct nic *nic, const struct ibv_async_event *ev
 	case IBV_EVENT_GID_CHANGE:
 	case IBV_EVENT_CLIENT_REREGISTER:
 		return (unsigned)event->element.port_num == nic->port ? NIC_PORT_CHANGED
-								      : NIC_NO_NEWS;
+								      : NIC_NO_EVENT;
 	default:
-		return NIC_NO_NEWS;
+		return NIC_NO_EVENT;
 	}
 }
 
-enum nic_news nic_next_event(struct nic *nic, struct ibv_qp **qp)
+enum nic_event nic_next_event(struct nic *nic, struct ibv_qp **qp)
 {
-	enum nic_news news = NIC_NO_NEWS;
+	enum nic_event kind = NIC_NO_EVENT;
 	struct ibv_async_event event;
 
-	while (!news && !nic->dead) {
+	while (!kind && !nic->dead) {
 		if (ibv_get_async_event(nic->context, &event)) {
 			nic->dead = errno != EAGAIN && errno != EINTR;
-			return nic->dead ? NIC_PORT_CHANGED : NIC_NO_NEWS;
+			return nic->dead ? NIC_PORT_CHANGED : NIC_NO_EVENT;
 		}
 		log_debug("%s: %s", nic->fabric.ops->name, ibv_event_type_str(event.event_type));
-		news = interpret(nic, &event, qp);
+		kind = classify_event(nic, &event, qp);
 		ibv_ack_async_event(&event); /* or destroying its queue pair would wait for ever */
 	}
-	return news;
+	return kind;
 }
 
 bool nic_port_is_up(struct nic *nic)

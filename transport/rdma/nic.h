@@ -34,14 +34,14 @@ int nic_rekey(struct fabric_block *block, struct err *err);
 uint64_t nic_address(const struct fabric_window *window);
 uint32_t nic_key(const struct fabric_window *window);
 
-enum nic_news {
-	NIC_NO_NEWS,
+enum nic_event {
+	NIC_NO_EVENT,
 	NIC_PORT_CHANGED, /* look at it again */
 	NIC_QP_FAILED,
 };
 
 /* Take the next event that matters, without waiting. *@qp is set for NIC_QP_FAILED. */
-enum nic_news nic_next_event(struct nic *nic, struct ibv_qp **qp);
+enum nic_event nic_next_event(struct nic *nic, struct ibv_qp **qp);
 
 /* Begin an outage if the port is not active, or the device dead. Return: whether all is well. */
 bool nic_port_is_up(struct nic *nic);

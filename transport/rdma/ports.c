@@ -13,7 +13,7 @@
 #define mlx5dv_is_supported(device) false
 #endif
 
-enum merit {
+enum gid_score {
 	UNUSABLE,
 	ROUTABLE,
 	IPV4,
@@ -22,7 +22,8 @@ enum merit {
 };
 
 /* RoCE v1 and v2 entries hold the same bytes. Only v2 is routed, and only v2 do servers use. */
-static enum merit rate_gid(const struct ibv_gid_entry *entry, const struct fabric_config *config)
+static enum gid_score rate_gid(const struct ibv_gid_entry *entry,
+			       const struct fabric_config *config)
 {
 	const struct fabric_settings *settings = config->settings;
 	union net_addr addr;
@@ -66,12 +67,12 @@ int fabric_query_port(struct ibv_context *context, unsigned number,
 	snprintf(out->device, sizeof(out->device), "%s", ibv_get_device_name(context->device));
 	for (int i = 0; i < attr.gid_tbl_len; i++) {
 		struct ibv_gid_entry entry;
-		enum merit merit = ibv_query_gid_ex(context, number, i, &entry, 0)
-					   ? UNUSABLE
-					   : rate_gid(&entry, config);
+		enum gid_score score = ibv_query_gid_ex(context, number, i, &entry, 0)
+					       ? UNUSABLE
+					       : rate_gid(&entry, config);
 
-		if (merit > out->gid_merit) {
-			out->gid_merit = merit;
+		if (score > out->gid_score) {
+			out->gid_score = score;
 			out->gid_index = i;
 			memcpy(out->gid, entry.gid.raw, sizeof(out->gid));
 		}
@@ -121,7 +122,7 @@ static void add_device(struct port_list *list, struct ibv_device *device,
 	ibv_close_device(context);
 }
 
-static bool is_called(struct ibv_device *device, const char *name)
+static bool has_name(struct ibv_device *device, const char *name)
 {
 	return !name || strcmp(ibv_get_device_name(device), name) == 0;
 }
@@ -142,7 +143,7 @@ int fabric_list_ports(const struct fabric_config *config, struct fabric_port **o
 	if (!devices)
 		return ret;
 	for (struct ibv_device **device = devices; *device; device++)
-		if (is_called(*device, config->settings->device))
+		if (has_name(*device, config->settings->device))
 			add_device(&list, *device, config, err);
 	ibv_free_device_list(devices);
 	if (!list.count) {
@@ -161,7 +162,7 @@ int fabric_open_device(const char *name, struct ibv_context **out, struct err *e
 
 	if (!devices)
 		return ret;
-	while (*device && !is_called(*device, name))
+	while (*device && !has_name(*device, name))
 		device++;
 	if (*device) {
 		*out = ibv_open_device(*device);

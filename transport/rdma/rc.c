@@ -17,9 +17,9 @@ enum {
 	RNR_RETRY_FOREVER = 7
 };
 
-struct rc_conn {
+struct accepted_conn {
 	struct rdma_cm_id *id;
-	struct rc_conn *prev, *next;
+	struct accepted_conn *prev, *next;
 };
 
 struct rc {
@@ -31,13 +31,13 @@ struct rc {
 	struct subnets allowed;
 	int reads_max;
 
-	struct rc_conn *conns; /* the oldest first */
+	struct accepted_conn *conns; /* the oldest first */
 	unsigned conn_count;
 	uint64_t refusals;
 };
 
 /* Disconnecting puts the queue pair in the error state. It has no work to flush. */
-static void drop_conn(struct rc *rc, struct rc_conn *conn)
+static void drop_conn(struct rc *rc, struct accepted_conn *conn)
 {
 	DL_DELETE(rc->conns, conn);
 	rc->conn_count--;
@@ -50,7 +50,7 @@ static void drop_conn(struct rc *rc, struct rc_conn *conn)
 static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_conn_param *asked,
 		       struct err *err)
 {
-	struct rc_conn *conn = calloc(1, sizeof(*conn));
+	struct accepted_conn *conn = calloc(1, sizeof(*conn));
 	struct ibv_qp_init_attr attr = {
 		.qp_context = conn,
 		.qp_type = IBV_QPT_RC,
@@ -118,12 +118,12 @@ static bool serve_events(struct fabric_watcher *watcher)
 {
 	struct rc *rc = container_of(watcher, struct rc, nic.watcher);
 	struct rdma_cm_event *event;
-	enum nic_news news;
+	enum nic_event kind;
 	struct ibv_qp *qp;
 
 	/* A dead port would lose our goodbye. The peer sends its own, once it can. */
-	while ((news = nic_next_event(&rc->nic, &qp)))
-		if (news == NIC_QP_FAILED && nic_port_is_up(&rc->nic))
+	while ((kind = nic_next_event(&rc->nic, &qp)))
+		if (kind == NIC_QP_FAILED && nic_port_is_up(&rc->nic))
 			drop_conn(rc, qp->qp_context);
 	while (rdma_get_cm_event(rc->channel, &event) == 0) {
 		struct rdma_cm_event copy = *event;
@@ -136,7 +136,7 @@ static bool serve_events(struct fabric_watcher *watcher)
 	return false;
 }
 
-static bool is_fit(const struct rdma_cm_id *id, const struct fabric_settings *settings)
+static bool port_is_usable(const struct rdma_cm_id *id, const struct fabric_settings *settings)
 {
 	struct ibv_port_attr attr;
 
@@ -147,14 +147,14 @@ static bool is_fit(const struct rdma_cm_id *id, const struct fabric_settings *se
 }
 
 /* Any free port will do, so that many mounts can share a host. Skips *@passes that would work. */
-static bool bind_to(struct rc *rc, union net_addr addr, unsigned *passes)
+static bool bind_to(struct rc *rc, union net_addr addr, unsigned *skip)
 {
 	/* A token has no room for the scope that a link-local address needs. */
 	if (!addr.sa.sa_family || net_addr_is_loopback(&addr) || net_addr_is_link_local(&addr) ||
 	    rdma_create_id(rc->channel, &rc->listener, NULL, RDMA_PS_TCP))
 		return false;
-	if (rdma_bind_addr(rc->listener, &addr.sa) == 0 && is_fit(rc->listener, rc->settings) &&
-	    (*passes)-- == 0)
+	if (rdma_bind_addr(rc->listener, &addr.sa) == 0 &&
+	    port_is_usable(rc->listener, rc->settings) && (*skip)-- == 0)
 		return net_addr_from(rdma_get_local_addr(rc->listener), &rc->addr);
 	rdma_destroy_id(rc->listener);
 	rc->listener = NULL;
@@ -165,24 +165,24 @@ static bool bind_to(struct rc *rc, union net_addr addr, unsigned *passes)
 static int bind_listener(struct rc *rc, const struct fabric_config *config, struct err *err)
 {
 	const struct fabric_settings *settings = config->settings;
-	unsigned passes = config->choice;
+	unsigned skip = config->choice;
 	struct ifaddrs *interfaces;
 	union net_addr addr;
 
 	if (settings->addr.sa.sa_family) {
-		if (!bind_to(rc, settings->addr, &passes))
+		if (!bind_to(rc, settings->addr, &skip))
 			return err_set(err, -ENODEV,
 				       "rdma_addr is not the address of an active RDMA port");
 		return 0;
 	}
-	if (bind_to(rc, config->local, &passes))
+	if (bind_to(rc, config->local, &skip))
 		return 0;
 	if (getifaddrs(&interfaces))
 		return err_sys(err, "cannot list this host's addresses");
 	for (struct ifaddrs *each = interfaces; each && !rc->listener; each = each->ifa_next)
 		if (net_addr_from(each->ifa_addr, &addr) &&
 		    !net_addr_same_ip(&addr, &config->local))
-			bind_to(rc, addr, &passes);
+			bind_to(rc, addr, &skip);
 	freeifaddrs(interfaces);
 	if (rc->listener)
 		return 0;
@@ -246,7 +246,7 @@ static int listen_on_device(struct rc *rc, const struct fabric_config *config, s
 
 static void release(struct rc *rc)
 {
-	struct rc_conn *conn, *following;
+	struct accepted_conn *conn, *following;
 
 	DL_FOREACH_SAFE(rc->conns, conn, following)
 		drop_conn(rc, conn);

@@ -14,7 +14,7 @@
 #include "watcher.h"
 
 enum {
-	GRAVES = 64
+	SCRATCH_RANGES = 64
 };
 
 struct ucx {
@@ -27,8 +27,8 @@ struct ucx {
 	ucp_worker_h worker;
 	struct ucx_identity identity;
 	bool worker_unsafe; /* it must never run again */
-	uint64_t regions, burials;
-	struct iovec graves[GRAVES]; /* the scratch memory of the latest fences */
+	uint64_t last_region, scratch_count;
+	struct iovec scratch[SCRATCH_RANGES]; /* the scratch memory of the latest fences */
 
 	pthread_mutex_t address_lock; /* a leaf, for those who cannot wait for UCX */
 	size_t address_len;
@@ -228,11 +228,11 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 		status = UCS_ERR_EXCEEDS_LIMIT;
 	if (status != UCS_OK) {
 		free_block_locked(ucx, block);
-		return fabric_blame_lock_limit(err,
-					       failed(err, "cannot get memory from UCX", status));
+		return fabric_explain_lock_limit(err,
+						 failed(err, "cannot get memory from UCX", status));
 	}
 	block->block = (struct fabric_block){ .fabric = fabric, .base = attr.address, .len = len };
-	block->region = ++ucx->regions;
+	block->region = ++ucx->last_region;
 	block->address = attr.address;
 	if (ucx->by_shared_memory && !huge_map_mirror(attr.address, len, &block->block.shared))
 		block->block.base = block->block.shared.base;
@@ -247,11 +247,11 @@ static bool map_scratch(void *start, size_t len, int how)
 }
 
 /* What late transfers have written to scratch memory is freed by the fences that follow. */
-static void note_grave_locked(struct ucx *ucx, void *start, size_t len)
+static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len)
 {
-	for (size_t i = 0; i < MIN(ucx->burials, GRAVES); i++)
-		madvise(ucx->graves[i].iov_base, ucx->graves[i].iov_len, MADV_DONTNEED);
-	ucx->graves[ucx->burials++ % GRAVES] = (struct iovec){ start, len };
+	for (size_t i = 0; i < MIN(ucx->scratch_count, SCRATCH_RANGES); i++)
+		madvise(ucx->scratch[i].iov_base, ucx->scratch[i].iov_len, MADV_DONTNEED);
+	ucx->scratch[ucx->scratch_count++ % SCRATCH_RANGES] = (struct iovec){ start, len };
 }
 
 /*
@@ -276,7 +276,7 @@ static void ucx_withdraw(struct fabric_block *base)
 	free_block_locked(ucx, block);
 	map_scratch(start + len, page, MAP_FIXED_NOREPLACE); /* so that neighbours merge */
 	if (covered || map_scratch(start, len, MAP_FIXED_NOREPLACE)) {
-		note_grave_locked(ucx, start, len);
+		add_scratch_range_locked(ucx, start, len);
 		return;
 	}
 	ucx->worker_unsafe = true;

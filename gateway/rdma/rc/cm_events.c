@@ -4,20 +4,20 @@
 #include "rdma/rc/connect.h"
 #include "rdma/rc/device_events.h"
 
-static bool is_anchored_by(struct rc_device *device, const struct rdma_cm_id *id)
+static bool has_keepalive_id(struct rc_device *device, const struct rdma_cm_id *id)
 {
 	LOCK_GUARD(&device->entry.lock);
 
-	return device->anchor == id;
+	return device->keepalive_id == id;
 }
 
-static void handle_removal(struct rc_initiator *rc, const struct rdma_cm_id *anchor)
+static void handle_removal(struct rc_initiator *rc, const struct rdma_cm_id *keepalive_id)
 {
 	for (struct conn_cache_entry *each = conn_cache_newest(&rc->devices); each;
 	     each = each->older) {
 		struct rc_device *device = container_of(each, struct rc_device, entry);
 
-		if (is_anchored_by(device, anchor))
+		if (has_keepalive_id(device, keepalive_id))
 			rc_on_device_lost(device, "it is being removed");
 	}
 }

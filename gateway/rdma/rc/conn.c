@@ -10,7 +10,7 @@
 #define FLUSH_TIME (2 * SEC) /* only a dead device or completion queue takes so long */
 
 /* A work request's id is its slot, with this bit set if a probe follows it. */
-#define MORE_FOLLOWS ((uintptr_t)1)
+#define READBACK_FOLLOWS ((uintptr_t)1)
 
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 {
@@ -21,7 +21,7 @@ void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 	conn->error = err_set(&conn->why, error, "%s", why);
 	conn_cache_evict(&conn->entry);
 	if (conn->polling)
-		eventfd_write(conn->alarm, 1);
+		eventfd_write(conn->failure_fd, 1);
 	pthread_cond_broadcast(&conn->entry.changed);
 	if (conn->established && error != -ENETDOWN) {
 		net_addr_format(&conn->listener, ip);
@@ -31,9 +31,9 @@ void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 
 static void complete(struct rc_conn *conn, const struct ibv_wc *wc)
 {
-	struct rc_slot *slot = (struct rc_slot *)(uintptr_t)(wc->wr_id & ~MORE_FOLLOWS);
+	struct rc_slot *slot = (struct rc_slot *)(uintptr_t)(wc->wr_id & ~READBACK_FOLLOWS);
 
-	slot->done = !(wc->wr_id & MORE_FOLLOWS);
+	slot->done = !(wc->wr_id & READBACK_FOLLOWS);
 	if (slot->status == IBV_WC_SUCCESS)
 		slot->status = wc->status;
 	if (wc->status != IBV_WC_SUCCESS)
@@ -41,7 +41,7 @@ static void complete(struct rc_conn *conn, const struct ibv_wc *wc)
 }
 
 /* Return: whether there was any completion. */
-static bool reap(struct rc_conn *conn)
+static bool poll_completions(struct rc_conn *conn)
 {
 	struct ibv_wc wcs[2 * RC_SLOTS];
 	int count = ibv_poll_cq(conn->cq, ARRAY_SIZE(wcs), wcs);
@@ -56,8 +56,8 @@ static bool reap(struct rc_conn *conn)
 static int sleep_on_channel(struct rc_conn *conn, int64_t deadline)
 {
 	struct pollfd fds[] = {
-		{ .fd = conn->completions->fd, .events = POLLIN },
-		{ .fd = conn->error ? -1 : conn->alarm, .events = POLLIN },
+		{ .fd = conn->comp_channel->fd, .events = POLLIN },
+		{ .fd = conn->error ? -1 : conn->failure_fd, .events = POLLIN },
 	};
 	struct ibv_cq *cq;
 	void *context;
@@ -66,9 +66,9 @@ static int sleep_on_channel(struct rc_conn *conn, int64_t deadline)
 	conn->polling = true;
 	ret = wait_asleep(&conn->entry.lock, fds, ARRAY_SIZE(fds), deadline);
 	conn->polling = false;
-	if (fds[0].revents && ibv_get_cq_event(conn->completions, &cq, &context) == 0)
+	if (fds[0].revents && ibv_get_cq_event(conn->comp_channel, &cq, &context) == 0)
 		ibv_ack_cq_events(cq, 1);
-	reap(conn);
+	poll_completions(conn);
 	return ret;
 }
 
@@ -78,12 +78,12 @@ static int progress(struct rc_conn *conn, int64_t deadline)
 	int error = conn->error, ret = 0;
 
 	if (conn->rc->base.config->busy_poll)
-		return reap(conn) ? 0 : wait_busy(&conn->entry.lock, deadline);
+		return poll_completions(conn) ? 0 : wait_busy(&conn->entry.lock, deadline);
 	if (conn->polling)
 		return cond_wait_until(&conn->entry.changed, &conn->entry.lock, deadline);
 	if (ibv_req_notify_cq(conn->cq, 0))
 		rc_conn_fail_locked(conn, -EIO, "cannot arm the completion queue");
-	if (!reap(conn) && conn->error == error)
+	if (!poll_completions(conn) && conn->error == error)
 		ret = sleep_on_channel(conn, deadline);
 	pthread_cond_broadcast(&conn->entry.changed);
 	return ret;
@@ -92,27 +92,28 @@ static int progress(struct rc_conn *conn, int64_t deadline)
 static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint64_t addr,
 		 uint32_t rkey, const struct transfer_step *step)
 {
-	struct ibv_send_wr *refused = NULL;
+	struct ibv_send_wr *bad_wr = NULL;
 
 	slot->done = false;
 	slot->status = IBV_WC_SUCCESS;
 	slot->data_sge = (struct ibv_sge){ (uintptr_t)step->buffer->data, step->len, lkey };
-	slot->data.wr_id = (uintptr_t)slot | (step->to_peer ? MORE_FOLLOWS : 0);
+	slot->data.wr_id = (uintptr_t)slot | (step->to_peer ? READBACK_FOLLOWS : 0);
 	slot->data.opcode = step->to_peer ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 	slot->data.send_flags = step->to_peer ? 0 : IBV_SEND_SIGNALED;
-	slot->data.next = step->to_peer ? &slot->probe : NULL;
+	slot->data.next = step->to_peer ? &slot->readback : NULL;
 	slot->data.wr.rdma.remote_addr = addr;
-	slot->probe.wr.rdma.remote_addr = addr + step->len - 1;
-	slot->data.wr.rdma.rkey = slot->probe.wr.rdma.rkey = rkey;
-	if (!ibv_post_send(conn->id->qp, &slot->data, &refused))
+	slot->readback.wr.rdma.remote_addr = addr + step->len - 1;
+	slot->data.wr.rdma.rkey = slot->readback.wr.rdma.rkey = rkey;
+	if (!ibv_post_send(conn->id->qp, &slot->data, &bad_wr))
 		return;
 	rc_conn_fail_locked(conn, -EIO, "cannot post to the send queue");
 	slot->status = IBV_WC_WR_FLUSH_ERR;
-	slot->done = refused == &slot->data;
+	slot->done = bad_wr == &slot->data;
 }
 
 /* Afterwards the device cannot touch the stage. */
-static void await(struct rc_conn *conn, struct rc_slot *slot, const struct transfer_step *step)
+static void await_completion(struct rc_conn *conn, struct rc_slot *slot,
+			     const struct transfer_step *step)
 {
 	int64_t flush_by;
 
@@ -125,17 +126,17 @@ static void await(struct rc_conn *conn, struct rc_slot *slot, const struct trans
 	if (slot->done)
 		return;
 	log_warn("rc: work has not flushed; revoking the key to its buffer");
-	rc_device_revoke(conn->device, step->buffer);
+	rc_device_revoke_buffer(conn->device, step->buffer);
 }
 
 /* For a step that was not itself refused. A silent peer would be as silent on a new connection. */
-static int report_lost(const struct rc_conn *conn, struct err *err)
+static int report_conn_failure(const struct rc_conn *conn, struct err *err)
 {
 	return err_set(err, conn->error == -ETIMEDOUT ? -ETIMEDOUT : -ESTALE, "%s", conn->why.msg);
 }
 
-static int run(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey,
-	       const struct transfer_step *step, struct err *err)
+static int run_step(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey,
+		    const struct transfer_step *step, struct err *err)
 {
 	struct rc_slot *slot;
 
@@ -143,13 +144,13 @@ static int run(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey
 		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the send queue stayed full");
 	if (conn->error)
-		return report_lost(conn, err);
+		return report_conn_failure(conn, err);
 	slot = conn->free;
 	conn->free = slot->next;
 	post(conn, slot, lkey, addr, rkey, step);
-	await(conn, slot, step);
+	await_completion(conn, slot, step);
 	if (!slot->done || slot->status == IBV_WC_WR_FLUSH_ERR)
-		return report_lost(conn, err);
+		return report_conn_failure(conn, err);
 	if (slot->status != IBV_WC_SUCCESS)
 		return err_set(err, -ECOMM, "%s", ibv_wc_status_str(slot->status));
 	LL_PREPEND(conn->free, slot);
@@ -161,12 +162,12 @@ int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
 		 const struct transfer_step *step, struct err *err)
 {
 	uint32_t lkey;
-	int ret = rc_device_key(conn->device, step->buffer, &lkey, err);
+	int ret = rc_device_buffer_lkey(conn->device, step->buffer, &lkey, err);
 
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&conn->entry.lock);
-	ret = run(conn, lkey, addr, rkey, step, err);
+	ret = run_step(conn, lkey, addr, rkey, step, err);
 	pthread_mutex_unlock(&conn->entry.lock);
 	return ret;
 }

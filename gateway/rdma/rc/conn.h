@@ -18,8 +18,8 @@
 
 struct rc_slot {
 	struct ibv_send_wr data;
-	struct ibv_send_wr probe; /* reads a byte back, which proves that the write landed */
-	struct ibv_sge data_sge, probe_sge;
+	struct ibv_send_wr readback; /* reads a byte back, which proves that the write landed */
+	struct ibv_sge data_sge, readback_sge;
 	bool done;		   /* the device has finished with both */
 	enum ibv_wc_status status; /* of the first that failed */
 	struct rc_slot *next;
@@ -32,12 +32,13 @@ struct rc_conn {
 	struct fair_share share;
 	struct rdma_cm_id *id;
 	struct rc_device *device; /* a reference */
-	struct ibv_comp_channel *completions;
+	struct ibv_comp_channel *comp_channel;
 	struct ibv_cq *cq;
-	struct ibv_mr *probe_mr;
-	uint8_t probed;
+	struct ibv_mr *readback_mr;
+	uint8_t readback_byte;
 	size_t message_max;
-	int alarm; /* an eventfd that tells the sleeper of a failure, as a dead device would not */
+	int failure_fd; /* an eventfd that tells the sleeper of a failure, as a dead device would
+			   not */
 
 	bool established; /* it has been up, whether or not it still is */
 	bool polling;

@@ -43,20 +43,21 @@ static int create_queues(struct rc_conn *conn, struct err *err)
 	};
 	struct ibv_context *verbs = conn->id->verbs;
 
-	conn->alarm = eventfd(0, EFD_CLOEXEC);
-	if (conn->alarm < 0)
+	conn->failure_fd = eventfd(0, EFD_CLOEXEC);
+	if (conn->failure_fd < 0)
 		return err_sys(err, "cannot create an eventfd");
-	conn->completions = ibv_create_comp_channel(verbs);
-	if (!conn->completions || fcntl(conn->completions->fd, F_SETFL, O_NONBLOCK))
+	conn->comp_channel = ibv_create_comp_channel(verbs);
+	if (!conn->comp_channel || fcntl(conn->comp_channel->fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot create a completion channel");
-	conn->cq = ibv_create_cq(verbs, QUEUE_DEPTH, conn, conn->completions, 0);
+	conn->cq = ibv_create_cq(verbs, QUEUE_DEPTH, conn, conn->comp_channel, 0);
 	if (!conn->cq)
 		return err_sys(err, "cannot create a completion queue");
 	qp.send_cq = qp.recv_cq = conn->cq;
 	if (rdma_create_qp(conn->id, conn->device->pd, &qp))
 		return err_sys(err, "cannot create a queue pair");
-	conn->probe_mr = ibv_reg_mr(conn->device->pd, &conn->probed, 1, IBV_ACCESS_LOCAL_WRITE);
-	return conn->probe_mr ? 0 : err_sys(err, "cannot register a byte (see ulimit -l)");
+	conn->readback_mr =
+		ibv_reg_mr(conn->device->pd, &conn->readback_byte, 1, IBV_ACCESS_LOCAL_WRITE);
+	return conn->readback_mr ? 0 : err_sys(err, "cannot register a byte (see ulimit -l)");
 }
 
 static void prepare_slots(struct rc_conn *conn)
@@ -66,11 +67,11 @@ static void prepare_slots(struct rc_conn *conn)
 			.sg_list = &slot->data_sge,
 			.num_sge = 1,
 		};
-		slot->probe_sge =
-			(struct ibv_sge){ (uintptr_t)&conn->probed, 1, conn->probe_mr->lkey };
-		slot->probe = (struct ibv_send_wr){
+		slot->readback_sge = (struct ibv_sge){ (uintptr_t)&conn->readback_byte, 1,
+						       conn->readback_mr->lkey };
+		slot->readback = (struct ibv_send_wr){
 			.wr_id = (uintptr_t)slot,
-			.sg_list = &slot->probe_sge,
+			.sg_list = &slot->readback_sge,
 			.num_sge = 1,
 			.opcode = IBV_WR_RDMA_READ,
 			.send_flags = IBV_SEND_SIGNALED,
@@ -124,8 +125,8 @@ void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event)
 		rc_conn_fail_locked(conn, -ECONNABORTED, why.msg);
 }
 
-int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
-		   int64_t deadline, struct err *err)
+int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
+		    int64_t deadline, struct err *err)
 {
 	LOCK_GUARD(&conn->entry.lock);
 
@@ -134,7 +135,7 @@ int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union ne
 
 		conn->rc = rc;
 		conn->listener = *listener;
-		conn->alarm = -1;
+		conn->failure_fd = -1;
 		ret = start(conn, err);
 		if (ret) /* the token is well formed, whatever the kernel makes of its address */
 			rc_conn_fail_locked(conn, ret == -ENETDOWN ? ret : -EHOSTUNREACH, err->msg);
@@ -175,14 +176,14 @@ void rc_conn_destroy(struct conn_cache_entry *entry)
 
 	if (conn->id && conn->id->qp)
 		rdma_destroy_qp(conn->id);
-	if (conn->probe_mr)
-		ibv_dereg_mr(conn->probe_mr);
+	if (conn->readback_mr)
+		ibv_dereg_mr(conn->readback_mr);
 	if (conn->cq)
 		ibv_destroy_cq(conn->cq);
-	if (conn->completions)
-		ibv_destroy_comp_channel(conn->completions);
-	if (conn->rc && conn->alarm >= 0)
-		close(conn->alarm);
+	if (conn->comp_channel)
+		ibv_destroy_comp_channel(conn->comp_channel);
+	if (conn->rc && conn->failure_fd >= 0)
+		close(conn->failure_fd);
 	if (conn->id)
 		rdma_destroy_id(conn->id);
 	if (conn->device)

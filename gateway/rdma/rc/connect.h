@@ -7,8 +7,8 @@
 #include "rdma/rc/conn.h"
 
 /* Dial, unless that has been done. Return: -ESTALE if the connection was up, and is no more. */
-int rc_conn_ensure(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
-		   int64_t deadline, struct err *err);
+int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
+		    int64_t deadline, struct err *err);
 
 /* For the reaper. */
 void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event);

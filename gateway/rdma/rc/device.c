@@ -5,7 +5,7 @@
 
 static const char *name_of(const struct rc_device *device)
 {
-	return ibv_get_device_name(device->anchor->verbs->device);
+	return ibv_get_device_name(device->keepalive_id->verbs->device);
 }
 
 int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message_max,
@@ -17,7 +17,8 @@ int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message
 
 	if (device->lost)
 		return err_set(err, -ENETDOWN, "%s is lost", name_of(device));
-	down = ibv_query_port(device->anchor->verbs, port, &attr) || attr.state < IBV_PORT_ACTIVE;
+	down = ibv_query_port(device->keepalive_id->verbs, port, &attr) ||
+	       attr.state < IBV_PORT_ACTIVE;
 	if (down && !device->port_down[port])
 		log_warn("rc: port %u of %s is down", port, name_of(device));
 	else if (!down && device->port_down[port])
@@ -29,7 +30,7 @@ int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message
 	return 0;
 }
 
-void rc_device_lose(struct rc_device *device, const char *why)
+void rc_device_mark_lost(struct rc_device *device, const char *why)
 {
 	LOCK_GUARD(&device->entry.lock);
 
@@ -43,8 +44,8 @@ void rc_device_lose(struct rc_device *device, const char *why)
 	conn_cache_evict(&device->entry);
 }
 
-int rc_device_key(struct rc_device *device, const struct bounce_buffer *buffer, uint32_t *lkey,
-		  struct err *err)
+int rc_device_buffer_lkey(struct rc_device *device, const struct bounce_buffer *buffer,
+			  uint32_t *lkey, struct err *err)
 {
 	struct ibv_mr **mr = &device->buffer_mrs[buffer->index];
 
@@ -57,7 +58,7 @@ int rc_device_key(struct rc_device *device, const struct bounce_buffer *buffer, 
 	return 0;
 }
 
-void rc_device_revoke(struct rc_device *device, const struct bounce_buffer *buffer)
+void rc_device_revoke_buffer(struct rc_device *device, const struct bounce_buffer *buffer)
 {
 	ibv_dereg_mr(device->buffer_mrs[buffer->index]);
 	device->buffer_mrs[buffer->index] = NULL;

@@ -10,8 +10,9 @@
 
 struct rc_device {
 	struct conn_cache_entry entry;
-	struct rc_initiator *rc;   /* NULL until its first use */
-	struct rdma_cm_id *anchor; /* or librdmacm could close the context of a removed device */
+	struct rc_initiator *rc; /* NULL until its first use */
+	struct rdma_cm_id
+		*keepalive_id; /* or librdmacm could close the context of a removed device */
 	struct ibv_pd *pd;
 	unsigned reads_max; /* in flight on one queue pair */
 	struct fd_watch events;
@@ -30,11 +31,11 @@ int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message
 			 struct err *err);
 
 /* For the reaper. Retires the device; may be repeated. */
-void rc_device_lose(struct rc_device *device, const char *why);
+void rc_device_mark_lost(struct rc_device *device, const char *why);
 
 /* Give the local key of @stage, registering it on first use. */
-int rc_device_key(struct rc_device *device, const struct bounce_buffer *buffer, uint32_t *lkey,
-		  struct err *err);
+int rc_device_buffer_lkey(struct rc_device *device, const struct bounce_buffer *buffer,
+			  uint32_t *lkey, struct err *err);
 
 /* Shut the device out of @stage, whatever work still names it. */
-void rc_device_revoke(struct rc_device *device, const struct bounce_buffer *buffer);
+void rc_device_revoke_buffer(struct rc_device *device, const struct bounce_buffer *buffer);

@@ -26,12 +26,12 @@ static void fail_conns_on(struct rc_device *device, uint8_t port, const char *wh
 
 void rc_on_device_lost(struct rc_device *device, const char *why)
 {
-	rc_device_lose(device, why);
+	rc_device_mark_lost(device, why);
 	fail_conns_on(device, ANY_PORT, "the RDMA device is lost");
 }
 
 /* The event may be old by now, so the port has the last word. */
-static void review_port(struct rc_device *device, uint8_t port)
+static void recheck_port(struct rc_device *device, uint8_t port)
 {
 	size_t message_max;
 	struct err why;
@@ -55,7 +55,7 @@ static void handle_device_event(struct rc_device *device, const struct ibv_async
 		break;
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_PORT_ACTIVE:
-		review_port(device, event->element.port_num);
+		recheck_port(device, event->element.port_num);
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
 		rc_on_device_lost(device, what);
@@ -70,7 +70,7 @@ void rc_on_device_events(struct fd_watch *watch)
 	struct rc_device *device = container_of(watch, struct rc_device, events);
 	struct ibv_async_event event;
 
-	if (ibv_get_async_event(device->anchor->verbs, &event) == 0) {
+	if (ibv_get_async_event(device->keepalive_id->verbs, &event) == 0) {
 		handle_device_event(device, &event);
 		ibv_ack_async_event(&event);
 	} else if (errno != EAGAIN) {

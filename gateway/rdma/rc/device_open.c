@@ -7,13 +7,13 @@
 
 static int set_up(struct rc_device *device, const union net_addr *local, struct err *err)
 {
-	int ret = rc_route_bind(device->rc->channel, local, NULL, &device->anchor, err);
+	int ret = rc_route_bind(device->rc->channel, local, NULL, &device->keepalive_id, err);
 	struct ibv_device_attr attr;
 	struct ibv_context *verbs;
 
 	if (ret)
 		return ret;
-	verbs = device->anchor->verbs;
+	verbs = device->keepalive_id->verbs;
 	errno = ibv_query_device(verbs, &attr);
 	if (errno)
 		return err_sys(err, "cannot query the device");
@@ -27,8 +27,8 @@ static int set_up(struct rc_device *device, const union net_addr *local, struct 
 	return event_thread_watch(&device->rc->event_thread, &device->events, err);
 }
 
-static int ensure(struct rc_device *device, struct rc_initiator *rc, const union net_addr *local,
-		  struct err *err)
+static int set_up_once(struct rc_device *device, struct rc_initiator *rc,
+		       const union net_addr *local, struct err *err)
 {
 	LOCK_GUARD(&device->entry.lock);
 	int ret;
@@ -47,15 +47,15 @@ static int ensure(struct rc_device *device, struct rc_initiator *rc, const union
 int rc_device_get(struct rc_initiator *rc, struct ibv_context *verbs, const union net_addr *local,
 		  struct rc_device **out, struct err *err)
 {
-	uintptr_t name = (uintptr_t)verbs;
+	uintptr_t key = (uintptr_t)verbs;
 	struct rc_device *device;
 	struct conn_cache_entry *entry;
-	int ret = conn_cache_get(&rc->devices, &name, sizeof(name), &entry);
+	int ret = conn_cache_get(&rc->devices, &key, sizeof(key), &entry);
 
 	if (ret)
 		return err_set(err, ret, "no room for another device");
 	device = container_of(entry, struct rc_device, entry);
-	ret = ensure(device, rc, local, err);
+	ret = set_up_once(device, rc, local, err);
 	if (ret)
 		conn_cache_put(entry);
 	else
@@ -72,6 +72,6 @@ void rc_device_destroy(struct conn_cache_entry *entry)
 			ibv_dereg_mr(device->buffer_mrs[i]);
 	if (device->pd)
 		ibv_dealloc_pd(device->pd);
-	if (device->anchor)
-		rdma_destroy_id(device->anchor);
+	if (device->keepalive_id)
+		rdma_destroy_id(device->keepalive_id);
 }

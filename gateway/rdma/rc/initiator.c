@@ -60,17 +60,17 @@ static int conn_get(struct rc_initiator *rc, const union net_addr *listener, int
 	struct {
 		uint8_t ip[16];
 		uint16_t port;
-	} name = { .port = net_addr_port(listener) };
+	} key = { .port = net_addr_port(listener) };
 	char ip[INET6_ADDRSTRLEN];
 	struct conn_cache_entry *entry;
 	int ret;
 
-	net_addr_pack(listener, name.ip);
-	ret = conn_cache_get(&rc->conns, &name, sizeof(name), &entry);
+	net_addr_pack(listener, key.ip);
+	ret = conn_cache_get(&rc->conns, &key, sizeof(key), &entry);
 	if (ret)
 		return err_set(err, ret, "no room for another connection");
 	*out = container_of(entry, struct rc_conn, entry);
-	ret = rc_conn_ensure(*out, rc, listener, deadline, err);
+	ret = rc_conn_connect(*out, rc, listener, deadline, err);
 	if (!ret)
 		return 0;
 	conn_cache_put(entry);

@@ -56,7 +56,7 @@ static bool has_device(const union net_addr *local)
 	return true;
 }
 
-static void survey(struct subnets *set)
+static void find_rdma_subnets(struct subnets *set)
 {
 	struct ifaddrs *interfaces;
 
@@ -77,9 +77,9 @@ bool rc_subnets_contain(struct rc_subnets *subnets, const union net_addr *addr)
 {
 	LOCK_GUARD(&subnets->lock);
 
-	if (clock_now() >= subnets->good_until) {
-		survey(&subnets->set);
-		subnets->good_until = clock_now() + SEC;
+	if (clock_now() >= subnets->valid_until) {
+		find_rdma_subnets(&subnets->set);
+		subnets->valid_until = clock_now() + SEC;
 	}
 	return subnets_contain(&subnets->set, addr);
 }

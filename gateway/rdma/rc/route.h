@@ -14,7 +14,7 @@
 /* The subnets of the interfaces that have an RDMA device, as they were at most a second ago. */
 struct rc_subnets {
 	pthread_mutex_t lock;
-	int64_t good_until;
+	int64_t valid_until;
 	struct subnets set;
 };
 

@@ -77,8 +77,8 @@ static int check_allowed(const struct initiator_config *config, const union net_
 	return err_set(err, -EPERM, "the HTTP peer %s %s", ip, why);
 }
 
-static int region_ensure(struct ucx_initiator *ucx, struct ucx_region *region,
-			 const struct ucx_token *token, struct err *err)
+static int set_up_region_once(struct ucx_initiator *ucx, struct ucx_region *region,
+			      const struct ucx_token *token, struct err *err)
 {
 	LOCK_GUARD(&region->entry.lock);
 	struct conn_cache_entry *entry;
@@ -89,7 +89,8 @@ static int region_ensure(struct ucx_initiator *ucx, struct ucx_region *region,
 	ret = conn_cache_get(&ucx->peers, token->worker, token->worker_len, &entry);
 	if (ret)
 		return err_set(err, ret, "no room for another peer");
-	ret = ucx_peer_adopt(container_of(entry, struct ucx_peer, entry), ucx, token, region, err);
+	ret = ucx_peer_add_region(container_of(entry, struct ucx_peer, entry), ucx, token, region,
+				  err);
 	if (ret)
 		conn_cache_put(entry);
 	return ret;
@@ -109,7 +110,7 @@ static int region_get(struct ucx_initiator *ucx, const struct ucx_token *token,
 	if (ret)
 		return err_set(err, ret, "no room for another key");
 	*out = container_of(entry, struct ucx_region, entry);
-	ret = region_ensure(ucx, *out, token, err);
+	ret = set_up_region_once(ucx, *out, token, err);
 	if (ret) {
 		conn_cache_evict(entry);
 		conn_cache_put(entry);
@@ -132,7 +133,7 @@ static void ucx_detach(struct remote_window *base)
 	struct ucx_window *window = container_of(base, struct ucx_window, base);
 
 	if (!window->region->segment.map.base)
-		ucx_peer_drop_if_untried(window->region->peer);
+		ucx_peer_drop_if_unused(window->region->peer);
 	conn_cache_put(&window->region->entry);
 	free(window);
 }

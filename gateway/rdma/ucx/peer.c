@@ -7,10 +7,10 @@
 #include "base/thread.h"
 #include "rdma/common/completion_wait.h"
 
-#define SETTLE_ROUNDS 16
+#define ARM_ATTEMPTS 16
 #define WRONG_WORKER UCS_ERR_FIRST_ENDPOINT_FAILURE /* a status that UCX itself never gives */
 
-static const char *explain(ucs_status_t status)
+static const char *status_text(ucs_status_t status)
 {
 	if (status == WRONG_WORKER)
 		return "the token's address now leads to another worker";
@@ -24,16 +24,16 @@ static void fail(struct ucx_peer *peer, ucs_status_t status)
 		return;
 	peer->failure = status;
 	if (peer->regions && status != UCS_ERR_CANCELED)
-		log_info("ucx: dropping a peer: %s", explain(status));
+		log_info("ucx: dropping a peer: %s", status_text(status));
 	conn_cache_evict(&peer->entry);
-	if (peer->moving)
+	if (peer->step_running)
 		ucp_worker_signal(peer->worker);
 	pthread_cond_broadcast(&peer->entry.changed);
 }
 
 static int report(const struct ucx_peer *peer, int error, struct err *err)
 {
-	return err_set(err, error, "%s", explain(peer->failure));
+	return err_set(err, error, "%s", status_text(peer->failure));
 }
 
 static int report_unreachable(const struct ucx_peer *peer, struct err *err)
@@ -42,7 +42,8 @@ static int report_unreachable(const struct ucx_peer *peer, struct err *err)
 			     !*peer->ucx->base.config->ucx_transports.names;
 
 	return err_set(err, peer->ep ? -ESTALE : -EHOSTUNREACH, "cannot reach the worker: %s%s",
-		       explain(peer->failure), needs_network ? "; " UCX_ONLY_SHARED_MEMORY : "");
+		       status_text(peer->failure),
+		       needs_network ? "; " UCX_ONLY_SHARED_MEMORY : "");
 }
 
 /* Called from the worker's progress, and so under the lock. Without it, UCX would abort. */
@@ -65,9 +66,9 @@ static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, 
 }
 
 /* Leave the worker so that its descriptor is readable when it next needs progress. */
-static void settle(struct ucx_peer *peer)
+static void progress_and_arm(struct ucx_peer *peer)
 {
-	for (int round = 0; round < SETTLE_ROUNDS; round++)
+	for (int round = 0; round < ARM_ATTEMPTS; round++)
 		if (peer->failure || (!ucp_worker_progress(peer->worker) &&
 				      ucp_worker_arm(peer->worker) != UCS_ERR_BUSY))
 			return;
@@ -79,8 +80,8 @@ static void on_wakeup(struct fd_watch *watch)
 	struct ucx_peer *peer = container_of(watch, struct ucx_peer, wakeup);
 	LOCK_GUARD(&peer->entry.lock);
 
-	if (!peer->moving)
-		settle(peer);
+	if (!peer->step_running)
+		progress_and_arm(peer);
 }
 
 static void on_process_exit(struct fd_watch *watch)
@@ -88,13 +89,13 @@ static void on_process_exit(struct fd_watch *watch)
 	struct ucx_peer *peer = container_of(watch, struct ucx_peer, process);
 	LOCK_GUARD(&peer->entry.lock);
 
-	peer->ucx->exited[peer->ucx->exits++ % UCX_EXITS_KEPT] = peer->fingerprint;
+	peer->ucx->exited[peer->ucx->exit_count++ % UCX_EXITS_REMEMBERED] = peer->fingerprint;
 	fail(peer, UCS_ERR_CONNECTION_RESET);
 }
 
 static bool has_exited(const struct ucx_peer *peer)
 {
-	for (size_t i = 0; i < UCX_EXITS_KEPT; i++)
+	for (size_t i = 0; i < UCX_EXITS_REMEMBERED; i++)
 		if (peer->ucx->exited[i] == peer->fingerprint)
 			return true;
 	return false;
@@ -128,7 +129,7 @@ static ucs_status_t connect_to(struct ucx_peer *peer, const void *address)
 	if (status == UCS_OK)
 		status = ucp_worker_get_efd(peer->worker, &peer->wakeup.fd);
 	if (status == UCS_OK) /* it may have been given a dead peer's port */
-		status = ucx_identity_serve(&peer->own, peer->worker, NULL, 0);
+		status = ucx_identity_serve(&peer->own_identity, peer->worker, NULL, 0);
 	if (status == UCS_OK)
 		status = ucx_am_listen(peer->worker, UCX_AM_ANSWER, on_answer, peer);
 	if (status == UCS_OK)
@@ -150,8 +151,8 @@ int ucx_peer_check(struct ucx_peer *peer, struct err *err)
 	return peer->failure ? report(peer, -ESTALE, err) : 0;
 }
 
-int ucx_peer_adopt(struct ucx_peer *peer, struct ucx_initiator *ucx, const struct ucx_token *token,
-		   struct ucx_region *region, struct err *err)
+int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,
+			const struct ucx_token *token, struct ucx_region *region, struct err *err)
 {
 	LOCK_GUARD(&peer->entry.lock);
 	int ret;
@@ -198,13 +199,13 @@ static int progress(struct ucx_peer *peer, int64_t deadline)
 static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64_t deadline)
 {
 	ucs_status_t status;
-	int late = 0;
+	int timed_out = 0;
 
 	if (!UCS_PTR_IS_PTR(request))
 		return UCS_PTR_STATUS(request) ?: peer->failure;
 	while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS && !peer->failure &&
-	       !late)
-		late = progress(peer, deadline);
+	       !timed_out)
+		timed_out = progress(peer, deadline);
 	ucp_request_free(request);
 	return peer->failure ?: status == UCS_INPROGRESS ? UCS_ERR_TIMED_OUT : status;
 }
@@ -212,36 +213,36 @@ static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64
 static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline)
 {
 	ucs_status_t status = await(peer, ucx_identity_ask(peer->ep), deadline);
-	int late = 0;
+	int timed_out = 0;
 
 	if (status != UCS_OK)
 		return status;
-	while (!peer->identified && !peer->failure && !late)
-		late = progress(peer, deadline);
+	while (!peer->identified && !peer->failure && !timed_out)
+		timed_out = progress(peer, deadline);
 	return peer->failure ?: peer->identified ? UCS_OK : UCS_ERR_TIMED_OUT;
 }
 
 static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
 			 const struct transfer_step *step)
 {
-	const ucp_request_param_t plain = { 0 };
+	const ucp_request_param_t defaults = { 0 };
 	void *data = step->buffer->data;
 	ucs_status_t status;
 
 	if (!step->to_peer)
-		return await(peer, ucp_get_nbx(peer->ep, data, step->len, addr, rkey, &plain),
+		return await(peer, ucp_get_nbx(peer->ep, data, step->len, addr, rkey, &defaults),
 			     step->deadline);
-	status = await(peer, ucp_put_nbx(peer->ep, data, step->len, addr, rkey, &plain),
+	status = await(peer, ucp_put_nbx(peer->ep, data, step->len, addr, rkey, &defaults),
 		       step->deadline);
 	/* A put is complete when the stage is free. Only a flush says that it has landed. */
 	if (status == UCS_OK)
-		status = await(peer, ucp_ep_flush_nbx(peer->ep, &plain), step->deadline);
+		status = await(peer, ucp_ep_flush_nbx(peer->ep, &defaults), step->deadline);
 	return status;
 }
 
 static void take_worker(struct ucx_peer *peer)
 {
-	peer->moving = true;
+	peer->step_running = true;
 	if (peer->wakeup.ready)
 		event_thread_mute(&peer->ucx->event_thread, &peer->wakeup, true);
 }
@@ -250,12 +251,12 @@ static void take_worker(struct ucx_peer *peer)
  * The reaper gets the worker only after a first step. If it found a new peer dead before that, the
  * step would take the failure for another's, and connect again and again.
  */
-static void leave_worker(struct ucx_peer *peer)
+static void release_worker(struct ucx_peer *peer)
 {
 	struct err ignored; /* the idle times serve */
 
-	settle(peer);
-	peer->moving = false;
+	progress_and_arm(peer);
+	peer->step_running = false;
 	pthread_cond_broadcast(&peer->entry.changed);
 	if (peer->wakeup.ready) {
 		event_thread_mute(&peer->ucx->event_thread, &peer->wakeup, false);
@@ -272,7 +273,7 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 	LOCK_GUARD(&peer->entry.lock);
 	ucs_status_t status;
 
-	while (peer->moving && !peer->failure)
+	while (peer->step_running && !peer->failure)
 		if (cond_wait_until(&peer->entry.changed, &peer->entry.lock, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the peer stayed busy with other steps");
 	if (peer->failure) /* a silent peer would be as silent on a new connection */
@@ -283,7 +284,7 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 		status = move(peer, region->rkey, addr, step);
 	if (status != UCS_OK)
 		fail(peer, status);
-	leave_worker(peer);
+	release_worker(peer);
 	if (status == UCS_OK)
 		return 0;
 	while (peer->worker) /* until it is gone, it may touch the stage */
@@ -291,11 +292,11 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 	return report(peer, -ECOMM, err);
 }
 
-void ucx_peer_drop_if_untried(struct ucx_peer *peer)
+void ucx_peer_drop_if_unused(struct ucx_peer *peer)
 {
 	LOCK_GUARD(&peer->entry.lock);
 
-	if (!peer->wakeup.ready && !peer->moving)
+	if (!peer->wakeup.ready && !peer->step_running)
 		fail(peer, UCS_ERR_CANCELED);
 }
 
@@ -307,7 +308,7 @@ void ucx_peer_halt(struct conn_cache_entry *entry)
 
 	if (!peer->worker)
 		return;
-	while (peer->moving) /* not for long, since the failure has woken it */
+	while (peer->step_running) /* not for long, since the failure has woken it */
 		pthread_cond_wait(&entry->changed, &entry->lock);
 	event_thread_unwatch(&peer->ucx->event_thread, &peer->wakeup);
 	event_thread_unwatch(&peer->ucx->event_thread, &peer->process);

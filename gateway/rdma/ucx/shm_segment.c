@@ -17,8 +17,8 @@ int shm_segment_attach(int id, uint64_t owner_addr, struct shm_segment *out)
 	if ((intptr_t)attached == -1)
 		return -errno;
 	segment.creator = info.shm_cpid;
-	segment.plain = huge_map_mirror(attached, info.shm_segsz, &segment.map) != 0;
-	if (segment.plain)
+	segment.unmirrored = huge_map_mirror(attached, info.shm_segsz, &segment.map) != 0;
+	if (segment.unmirrored)
 		segment.map = (struct huge_map){ .base = attached, .len = info.shm_segsz };
 	else
 		shmdt(attached);
@@ -28,7 +28,7 @@ int shm_segment_attach(int id, uint64_t owner_addr, struct shm_segment *out)
 
 void shm_segment_detach(struct shm_segment *segment)
 {
-	if (segment->plain)
+	if (segment->unmirrored)
 		shmdt(segment->map.base);
 	else
 		huge_map_free(&segment->map);
@@ -42,7 +42,7 @@ char *shm_segment_window(struct shm_segment *segment, uint64_t addr, uint64_t le
 
 	if (offset > map->len || len > map->len - offset)
 		return NULL;
-	if (len < LARGE_WINDOW || segment->plain)
+	if (len < LARGE_WINDOW || segment->unmirrored)
 		huge_map_fault_in_small(map, offset, len);
 	else
 		huge_map_fault_in(map, offset, len);

@@ -12,8 +12,8 @@
 struct shm_segment {   /* all zero if there is none */
 	uint64_t addr; /* as its owner sees it */
 	struct huge_map map;
-	bool plain;    /* @map is only what shmat() gave, as hugetlb memory cannot be mirrored */
-	pid_t creator; /* 0 if that is in another PID namespace */
+	bool unmirrored; /* @map is only what shmat() gave, as hugetlb memory cannot be mirrored */
+	pid_t creator;	 /* 0 if that is in another PID namespace */
 };
 
 /* Return: 0 or a negative errno. @out is set only on success. */

@@ -6,7 +6,7 @@
 #include "rdma/common/event_thread.h"
 #include "rdma/common/initiator.h"
 
-#define UCX_EXITS_KEPT 256
+#define UCX_EXITS_REMEMBERED 256
 #define UCX_ONLY_SHARED_MEMORY "without " UCX_TRANSPORTS_FLAG " there is only shared memory"
 
 struct ucx_initiator {
@@ -17,6 +17,6 @@ struct ucx_initiator {
 	struct conn_cache regions; /* by worker address and region number */
 
 	/* The last workers whose process ended. UCX leaks when it tries to connect to one. */
-	_Atomic uint64_t exited[UCX_EXITS_KEPT]; /* a ring of fingerprints */
-	unsigned exits;				 /* the reaper's own */
+	_Atomic uint64_t exited[UCX_EXITS_REMEMBERED]; /* a ring of fingerprints */
+	unsigned exit_count;			       /* the reaper's own */
 };

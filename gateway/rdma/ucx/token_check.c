@@ -11,7 +11,7 @@ enum {
 };
 
 /* No other domain packs a piece of this size. */
-struct __attribute__((packed)) sysv_piece {
+struct __attribute__((packed)) sysv_key {
 	int32_t id;
 	uint64_t owner_addr;
 };
@@ -20,20 +20,20 @@ struct __attribute__((packed)) sysv_piece {
  * A key is a 64-bit map of memory domains, a byte for the type of memory, and then a counted piece
  * for each domain. Return: whether it holds all of that.
  */
-static bool scan_key(const struct ucx_token *token, struct sysv_piece *piece)
+static bool parse_key(const struct ucx_token *token, struct sysv_key *sysv)
 {
 	size_t at = sizeof(uint64_t) + 1;
 	uint64_t domains;
 
-	*piece = (struct sysv_piece){ .id = NO_SEGMENT };
+	*sysv = (struct sysv_key){ .id = NO_SEGMENT };
 	if (token->rkey_len < at)
 		return false;
 	memcpy(&domains, token->rkey, sizeof(domains));
 	for (; domains; domains &= domains - 1) {
 		if (at == token->rkey_len || token->rkey[at] >= token->rkey_len - at)
 			return false;
-		if (token->rkey[at] == sizeof(*piece))
-			memcpy(piece, token->rkey + at + 1, sizeof(*piece));
+		if (token->rkey[at] == sizeof(*sysv))
+			memcpy(sysv, token->rkey + at + 1, sizeof(*sysv));
 		at += 1 + token->rkey[at];
 	}
 	return true;
@@ -41,11 +41,11 @@ static bool scan_key(const struct ucx_token *token, struct sysv_piece *piece)
 
 int ucx_check_token(const struct ucx_token *token, struct err *err)
 {
-	struct sysv_piece piece;
+	struct sysv_key sysv;
 
 	if ((token->worker[0] & ADDRESS_VERSION_MASK) > ADDRESS_VERSION_MAX)
 		return err_set(err, -EINVAL, "the worker's address is of an unknown version");
-	return scan_key(token, &piece) ? 0 : err_set(err, -EINVAL, "the key is cut short");
+	return parse_key(token, &sysv) ? 0 : err_set(err, -EINVAL, "the key is cut short");
 }
 
 /* Only then does UCX look for a key's segment here. It tells no other way in all versions. */
@@ -64,9 +64,9 @@ static bool shares_memory(ucp_ep_h ep)
 	return shares;
 }
 
-static int map_segment(const struct sysv_piece *piece, struct shm_segment *out, struct err *err)
+static int map_segment(const struct sysv_key *sysv, struct shm_segment *out, struct err *err)
 {
-	int ret = shm_segment_attach(piece->id, piece->owner_addr, out);
+	int ret = shm_segment_attach(sysv->id, sysv->owner_addr, out);
 
 	if (ret == -ENOMEM)
 		return err_nomem(err);
@@ -80,14 +80,14 @@ int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
 		   struct shm_segment *segment, struct err *err)
 {
 	struct shm_segment found = { 0 };
-	struct sysv_piece piece;
+	struct sysv_key sysv;
 	ucs_status_t status;
 	ucp_rkey_h rkey;
 	void *local;
 
 	/* First, so that the segment stays in being until UCX has attached it. */
-	scan_key(token, &piece);
-	if (piece.id != NO_SEGMENT && shares_memory(ep) && map_segment(&piece, &found, err))
+	parse_key(token, &sysv);
+	if (sysv.id != NO_SEGMENT && shares_memory(ep) && map_segment(&sysv, &found, err))
 		return -EKEYREJECTED;
 	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
 	if (found.map.base && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)

@@ -21,19 +21,19 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-struct plan {
+struct fault_plan {
 	atomic_int countdown; /* the call that brings this to 0 is hit */
 	int error; /* 0 kills. Else that call fails, and so do all later ones but removals */
 };
 
-struct call {
+struct traced_call {
 	const char *name;
 	char path[PATH_MAX], to[PATH_MAX]; /* @to is empty except in a rename */
 	bool watched;
 };
 
 static const char *root;
-static struct plan *plan;
+static struct fault_plan *plan;
 static int trace;
 
 __attribute__((constructor)) static void set_up(void)
@@ -66,7 +66,7 @@ static void resolve(int fd, const char *name, char path[PATH_MAX])
 }
 
 /* Return: whether to make the call. If not, errno is set. */
-static bool admit(struct call *call, int fd, const char *name)
+static bool should_proceed(struct traced_call *call, int fd, const char *name)
 {
 	int left;
 
@@ -85,7 +85,7 @@ static bool admit(struct call *call, int fd, const char *name)
 	return false;
 }
 
-static long record(const struct call *call, long result)
+static long record(const struct traced_call *call, long result)
 {
 	int error = errno;
 
@@ -100,8 +100,8 @@ static long record(const struct call *call, long result)
 
 /* The body of a function that changes @name in the directory @fd, or @fd itself. */
 #define WATCH(function, fd, name, ...)                                                             \
-	struct call call = { #function, "", "", false };                                           \
-	return record(&call, admit(&call, fd, name) ? REAL(function)(__VA_ARGS__) : -1)
+	struct traced_call call = { #function, "", "", false };                                    \
+	return record(&call, should_proceed(&call, fd, name) ? REAL(function)(__VA_ARGS__) : -1)
 
 static int create(int dir, const char *name, int flags, mode_t mode)
 {
@@ -135,10 +135,10 @@ int unlinkat(int dir, const char *name, int flags)
 
 int renameat2(int from_dir, const char *from, int to_dir, const char *to, unsigned flags)
 {
-	struct call call = { .name = "renameat2" };
+	struct traced_call call = { .name = "renameat2" };
 
 	resolve(to_dir, to, call.to);
-	if (!admit(&call, from_dir, from))
+	if (!should_proceed(&call, from_dir, from))
 		return record(&call, -1);
 	return record(&call, REAL(renameat2)(from_dir, from, to_dir, to, flags));
 }

@@ -57,7 +57,7 @@ bool mlx5dv_is_supported(struct ibv_device *device)
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	int fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
-	struct object *object;
+	struct verbs_object *object;
 	LOCKED();
 
 	if (fd < 0)
@@ -92,7 +92,7 @@ int ibv_close_device(struct ibv_context *context)
 
 static int check_context(const struct ibv_context *context)
 {
-	const struct object *object = object_find(context, CONTEXT);
+	const struct verbs_object *object = object_find(context, CONTEXT);
 
 	if (!object)
 		return EINVAL;
@@ -113,7 +113,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 		.max_mr = 1 << 24,
 		.max_pd = 1 << 23,
 		.max_srq = 1 << 23,
-		.phys_port_cnt = device_of((struct object *)context)->port_count,
+		.phys_port_cnt = device_of((struct verbs_object *)context)->port_count,
 	};
 	return 0;
 }
@@ -127,7 +127,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 
 	if (check_context(context))
 		return errno;
-	port = port_of((struct object *)context, port_num);
+	port = port_of((struct verbs_object *)context, port_num);
 	if (!port)
 		return errno = EINVAL;
 	attr->state = port->state;
@@ -148,7 +148,7 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
 
 	if (check_context(context))
 		return errno;
-	port = port_of((struct object *)context, port_num);
+	port = port_of((struct verbs_object *)context, port_num);
 	if (!port || gid_index >= GID_TABLE_LEN || flags || entry_size < sizeof(*entry))
 		return errno = EINVAL;
 	if (!port->gids[gid_index].valid)

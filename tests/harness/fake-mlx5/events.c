@@ -6,32 +6,33 @@
 
 #include "fake.h"
 
-struct event {
+struct queued_event {
 	struct ibv_async_event ibv;
-	const struct object *context;
-	struct object *qp; /* if it is about one */
-	struct event *next;
+	const struct verbs_object *context;
+	struct verbs_object *qp; /* if it is about one */
+	struct queued_event *next;
 };
 
-static struct event *queue;
+static struct queued_event *queue;
 static unsigned unacked;
 
-static void post(const struct object *context, struct object *qp, struct ibv_async_event ibv)
+static void post(const struct verbs_object *context, struct verbs_object *qp,
+		 struct ibv_async_event ibv)
 {
-	struct event *event = malloc(sizeof(*event)), **link = &queue;
+	struct queued_event *event = malloc(sizeof(*event)), **link = &queue;
 
 	if (!event)
 		abort();
-	*event = (struct event){ .ibv = ibv, .context = context, .qp = qp };
+	*event = (struct queued_event){ .ibv = ibv, .context = context, .qp = qp };
 	while (*link)
 		link = &(*link)->next;
 	*link = event;
 	eventfd_write(context->context.async_fd, 1);
 }
 
-static void unlink_event(struct event **link)
+static void unlink_event(struct queued_event **link)
 {
-	struct event *event = *link;
+	struct queued_event *event = *link;
 	eventfd_t one;
 
 	eventfd_read(event->context->context.async_fd, &one);
@@ -39,7 +40,7 @@ static void unlink_event(struct event **link)
 	free(event);
 }
 
-static bool hears(const struct object *object, const struct device *device)
+static bool gets_events_of(const struct verbs_object *object, const struct device *device)
 {
 	return device_of(object) == device && !object->owner->dead;
 }
@@ -49,7 +50,7 @@ void event_for_port(const struct device *device, unsigned number, enum ibv_event
 	struct ibv_async_event event = { .element.port_num = number, .event_type = type };
 
 	LIVE_FOREACH(context, CONTEXT)
-		if (hears(context, device))
+		if (gets_events_of(context, device))
 			post(context, NULL, event);
 }
 
@@ -58,7 +59,7 @@ void event_for_targets(const struct device *device, enum ibv_event_type type)
 	LIVE_FOREACH(qp, QP) {
 		struct ibv_async_event event = { .element.qp = &qp->qp, .event_type = type };
 
-		if (!hears(qp, device) || qp->qp.state != IBV_QPS_RTR)
+		if (!gets_events_of(qp, device) || qp->qp.state != IBV_QPS_RTR)
 			continue;
 		if (type == IBV_EVENT_QP_FATAL)
 			qp->qp.state = IBV_QPS_ERR;
@@ -74,9 +75,9 @@ void event_device_fatal(const struct device *device)
 		context->dead |= device_of(context) == device;
 }
 
-void events_drop(const struct object *object)
+void events_drop(const struct verbs_object *object)
 {
-	struct event **link = &queue;
+	struct queued_event **link = &queue;
 
 	while (*link) {
 		if ((*link)->context == object || (*link)->qp == object)
@@ -88,7 +89,7 @@ void events_drop(const struct object *object)
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-	struct event **link = &queue;
+	struct queued_event **link = &queue;
 	LOCKED();
 
 	if (!object_find(context, CONTEXT))
@@ -111,7 +112,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
-	struct object *qp;
+	struct verbs_object *qp;
 	LOCKED();
 
 	if (!unacked) {

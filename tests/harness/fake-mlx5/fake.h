@@ -51,7 +51,7 @@ enum kind {
 	KIND_COUNT,
 };
 
-struct object {
+struct verbs_object {
 	union { /* first, so that the caller's pointer is ours */
 		struct ibv_context context;
 		struct ibv_pd pd;
@@ -61,9 +61,9 @@ struct object {
 		struct ibv_mr mr;
 	};
 	enum kind kind;
-	struct object *owner; /* its context; a context owns itself */
-	struct object *uses[3];
-	struct object *next;
+	struct verbs_object *owner; /* its context; a context owns itself */
+	struct verbs_object *uses[3];
+	struct verbs_object *next;
 
 	bool dead;	  /* CONTEXT: its device has failed */
 	unsigned unacked; /* QP: events about it that were read */
@@ -75,17 +75,17 @@ struct object {
 };
 
 /* What an initiator must know to reach memory. */
-struct remote {
+struct remote_access {
 	union ibv_gid gid;
 	uint64_t lid, dct, dc_key, rkey, address, length;
 };
 
 /* objects.c */
-extern struct object *objects;
+extern struct verbs_object *objects;
 extern const char *const kind_names[KIND_COUNT];
 
 #define LIVE_FOREACH(each, wanted)                                                                 \
-	for (struct object * (each) = objects; (each); (each) = (each)->next)                      \
+	for (struct verbs_object * (each) = objects; (each); (each) = (each)->next)                \
 		if ((each)->kind == (wanted))
 
 /* Holds the lock to the end of the scope. Unlocking keeps errno. */
@@ -97,29 +97,29 @@ void fake_unlock(const int *unused);
 int violation(const char *format, ...) PRINTF_LIKE(1, 2);
 void *fail_with(int code);
 /* NULL, after a violation, unless @handle is a live object of this kind. */
-struct object *object_find(const void *handle, enum kind kind);
+struct verbs_object *object_find(const void *handle, enum kind kind);
 /* NULL, with errno, if the device has failed. @owner is NULL for a context. */
-struct object *object_create(enum kind kind, struct object *owner);
+struct verbs_object *object_create(enum kind kind, struct verbs_object *owner);
 /* Return: 0, or a positive errno after a violation. */
 int object_destroy(const void *handle, enum kind kind);
 
 /* ports.c */
 struct device *device_at(unsigned index); /* NULL past the last */
 struct device *device_named(const char *name);
-struct device *device_of(const struct object *object);
-struct port *port_of(const struct object *object, unsigned number); /* or NULL */
+struct device *device_of(const struct verbs_object *object);
+struct port *port_of(const struct verbs_object *object, unsigned number); /* or NULL */
 bool port_change(const char *description);
 
 /* events.c */
 void event_for_port(const struct device *device, unsigned number, enum ibv_event_type type);
 void event_for_targets(const struct device *device, enum ibv_event_type type);
 void event_device_fatal(const struct device *device);
-void events_drop(const struct object *object); /* those not yet read */
+void events_drop(const struct verbs_object *object); /* those not yet read */
 
 /* target.c and memory.c. Return: NULL, or why the access is refused. */
-const char *target_reach(const struct remote *remote, const struct ibv_pd **pd);
-const char *memory_reach(const struct remote *remote, const struct ibv_pd *pd, unsigned access,
-			 void **out);
+const char *target_check_access(const struct remote_access *remote, const struct ibv_pd **pd);
+const char *memory_check_access(const struct remote_access *remote, const struct ibv_pd *pd,
+				unsigned access, void **out);
 uint64_t memory_locked(void);
 
 /* wire.c */

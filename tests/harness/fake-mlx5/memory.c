@@ -15,7 +15,7 @@
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	struct object *owner, *pd;
+	struct verbs_object *owner, *pd;
 	LOCKED();
 
 	owner = object_find(context, CONTEXT);
@@ -91,7 +91,7 @@ static int check_region(const void *addr, size_t length, uint64_t iova, unsigned
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
-	struct object *domain, *mr;
+	struct verbs_object *domain, *mr;
 	uint32_t key;
 	LOCKED();
 
@@ -138,8 +138,8 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	return object_destroy(mr, MR);
 }
 
-const char *memory_reach(const struct remote *remote, const struct ibv_pd *pd, unsigned access,
-			 void **out)
+const char *memory_check_access(const struct remote_access *remote, const struct ibv_pd *pd,
+				unsigned access, void **out)
 {
 	LIVE_FOREACH(mr, MR) {
 		uint64_t offset = remote->address - mr->iova;

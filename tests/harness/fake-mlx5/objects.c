@@ -8,7 +8,7 @@
 
 #include "fake.h"
 
-struct object *objects;
+struct verbs_object *objects;
 const char *const kind_names[KIND_COUNT] = { "context", "pd", "cq", "srq", "qp", "mr" };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,7 +52,7 @@ void *fail_with(int code)
 	return NULL;
 }
 
-struct object *object_find(const void *handle, enum kind kind)
+struct verbs_object *object_find(const void *handle, enum kind kind)
 {
 	LIVE_FOREACH(object, kind)
 		if (object == handle)
@@ -61,9 +61,9 @@ struct object *object_find(const void *handle, enum kind kind)
 	return NULL;
 }
 
-struct object *object_create(enum kind kind, struct object *owner)
+struct verbs_object *object_create(enum kind kind, struct verbs_object *owner)
 {
-	struct object *object;
+	struct verbs_object *object;
 
 	if (owner && owner->dead)
 		return fail_with(EIO);
@@ -77,9 +77,9 @@ struct object *object_create(enum kind kind, struct object *owner)
 	return object;
 }
 
-static const struct object *user_of(const struct object *object)
+static const struct verbs_object *user_of(const struct verbs_object *object)
 {
-	for (const struct object *other = objects; other; other = other->next) {
+	for (const struct verbs_object *other = objects; other; other = other->next) {
 		if (other != object && other->owner == object)
 			return other;
 		for (size_t i = 0; i < ARRAY_SIZE(other->uses); i++)
@@ -91,8 +91,8 @@ static const struct object *user_of(const struct object *object)
 
 int object_destroy(const void *handle, enum kind kind)
 {
-	struct object *object = object_find(handle, kind), **link = &objects;
-	const struct object *user;
+	struct verbs_object *object = object_find(handle, kind), **link = &objects;
+	const struct verbs_object *user;
 
 	if (!object)
 		return EINVAL;
@@ -114,6 +114,6 @@ __attribute__((destructor)) static void report_leaks(void)
 {
 	LOCKED();
 
-	for (const struct object *object = objects; object; object = object->next)
+	for (const struct verbs_object *object = objects; object; object = object->next)
 		violation("a %s is still alive at exit", kind_names[object->kind]);
 }

@@ -14,7 +14,7 @@
 
 #include "fake.h"
 
-struct description {
+struct port_description {
 	char device[IBV_SYSFS_NAME_MAX], driver[16];
 	unsigned number;
 	struct port port;
@@ -39,7 +39,7 @@ static bool parse_gid(const char *text, struct gid *gid)
 	return gid->valid;
 }
 
-static bool parse_description(const char *text, struct description *out)
+static bool parse_description(const char *text, struct port_description *out)
 {
 	char state[16], link[16], table[1024], *rest = table;
 	struct port *port = &out->port;
@@ -70,7 +70,7 @@ struct device *device_named(const char *name)
 
 static bool add_port(const char *text)
 {
-	struct description wanted;
+	struct port_description wanted;
 	struct device *device;
 
 	if (!parse_description(text, &wanted))
@@ -108,12 +108,12 @@ struct device *device_at(unsigned index)
 	return index < device_count ? &devices[index] : NULL;
 }
 
-struct device *device_of(const struct object *object)
+struct device *device_of(const struct verbs_object *object)
 {
 	return container_of(object->owner->context.device, struct device, ibv);
 }
 
-struct port *port_of(const struct object *object, unsigned number)
+struct port *port_of(const struct verbs_object *object, unsigned number)
 {
 	struct device *device = device_of(object);
 
@@ -131,7 +131,7 @@ static bool same_gids(const struct port *a, const struct port *b)
 
 bool port_change(const char *description)
 {
-	struct description next;
+	struct port_description next;
 	struct device *device;
 	struct port *port;
 

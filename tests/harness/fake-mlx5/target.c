@@ -9,12 +9,12 @@
 #define INIT_MASK (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
 #define RTR_MASK (IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU)
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
-#define ACK_PATIENCE_MS 5000
+#define ACK_TIMEOUT_MS 5000
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector)
 {
-	struct object *owner, *cq;
+	struct verbs_object *owner, *cq;
 	LOCKED();
 
 	if (cqe < 1 || channel || comp_vector)
@@ -38,7 +38,7 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-	struct object *domain, *srq;
+	struct verbs_object *domain, *srq;
 	LOCKED();
 
 	if (!srq_init_attr->attr.max_wr || !srq_init_attr->attr.max_sge)
@@ -66,7 +66,7 @@ static int check_creation(const struct ibv_context *context, const struct ibv_qp
 {
 	if (!object_find(context, CONTEXT))
 		return EINVAL;
-	if (!device_of((const struct object *)context)->mlx5)
+	if (!device_of((const struct verbs_object *)context)->mlx5)
 		return violation("mlx5dv_create_qp on a device of another driver");
 	if (attr->qp_type != IBV_QPT_DRIVER || attr->comp_mask != IBV_QP_INIT_ATTR_PD)
 		return violation("a target has qp_type %d and comp_mask %#x", attr->qp_type,
@@ -88,12 +88,12 @@ static int check_creation(const struct ibv_context *context, const struct ibv_qp
 struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *qp_attr,
 				struct mlx5dv_qp_init_attr *mlx5_qp_attr)
 {
-	struct object *qp;
+	struct verbs_object *qp;
 	LOCKED();
 
 	if (check_creation(context, qp_attr, mlx5_qp_attr))
 		return NULL;
-	qp = object_create(QP, (struct object *)context);
+	qp = object_create(QP, (struct verbs_object *)context);
 	if (!qp)
 		return NULL;
 	qp->qp = (struct ibv_qp){
@@ -106,14 +106,14 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
 		.state = IBV_QPS_RESET,
 		.qp_type = IBV_QPT_DRIVER,
 	};
-	qp->uses[0] = (struct object *)qp_attr->pd;
-	qp->uses[1] = (struct object *)qp_attr->srq;
-	qp->uses[2] = (struct object *)qp_attr->recv_cq;
+	qp->uses[0] = (struct verbs_object *)qp_attr->pd;
+	qp->uses[1] = (struct verbs_object *)qp_attr->srq;
+	qp->uses[2] = (struct verbs_object *)qp_attr->recv_cq;
 	qp->dc_key = mlx5_qp_attr->dc_init_attr.dct_access_key;
 	return &qp->qp;
 }
 
-static int to_init(struct object *qp, const struct ibv_qp_attr *attr, int mask)
+static int to_init(struct verbs_object *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	if (mask != INIT_MASK)
 		return violation("to INIT with the mask %#x", mask);
@@ -127,7 +127,7 @@ static int to_init(struct object *qp, const struct ibv_qp_attr *attr, int mask)
 	return 0;
 }
 
-static int check_path(const struct object *qp, const struct ibv_ah_attr *path)
+static int check_path(const struct verbs_object *qp, const struct ibv_ah_attr *path)
 {
 	static const union ibv_gid zero;
 	const struct gid *gids = port_of(qp, qp->port_num)->gids;
@@ -156,7 +156,7 @@ static uint32_t next_number(void)
 	return 0x800000 | (getpid() & 0x1fff) << 10 | (count++ & 0x3ff);
 }
 
-static int to_rtr(struct object *qp, const struct ibv_qp_attr *attr, int mask)
+static int to_rtr(struct verbs_object *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	const struct port *port = port_of(qp, qp->port_num);
 
@@ -176,7 +176,7 @@ static int to_rtr(struct object *qp, const struct ibv_qp_attr *attr, int mask)
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-	struct object *target;
+	struct verbs_object *target;
 	LOCKED();
 
 	target = object_find(qp, QP);
@@ -196,7 +196,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 
 static int try_destroy(const struct ibv_qp *qp, bool last_try)
 {
-	const struct object *target;
+	const struct verbs_object *target;
 	LOCKED();
 
 	target = object_find(qp, QP);
@@ -212,12 +212,12 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	int ret;
 
-	for (int ms = 0; (ret = try_destroy(qp, ms == ACK_PATIENCE_MS)) == EAGAIN; ms++)
+	for (int ms = 0; (ret = try_destroy(qp, ms == ACK_TIMEOUT_MS)) == EAGAIN; ms++)
 		usleep(1000);
 	return ret;
 }
 
-static const char *check_address(const struct object *qp, const struct remote *remote)
+static const char *check_address(const struct verbs_object *qp, const struct remote_access *remote)
 {
 	const struct port *port = port_of(qp, qp->port_num);
 	const struct gid *now = &port->gids[qp->gid_index];
@@ -234,7 +234,7 @@ static const char *check_address(const struct object *qp, const struct remote *r
 	return remote->dc_key == qp->dc_key ? NULL : "wrong DC key";
 }
 
-const char *target_reach(const struct remote *remote, const struct ibv_pd **pd)
+const char *target_check_access(const struct remote_access *remote, const struct ibv_pd **pd)
 {
 	LIVE_FOREACH(qp, QP) {
 		if (!qp->qp.qp_num || qp->qp.qp_num != remote->dct)

@@ -28,7 +28,7 @@
 
 static int listener = -1;
 
-static bool parse_remote(const char *text, struct remote *out)
+static bool parse_remote(const char *text, struct remote_access *out)
 {
 	char gid[INET6_ADDRSTRLEN];
 
@@ -37,7 +37,7 @@ static bool parse_remote(const char *text, struct remote *out)
 	       inet_pton(AF_INET6, gid, out->gid.raw) == 1;
 }
 
-static const char *move(const struct remote *remote, void *data, bool write)
+static const char *move(const struct remote_access *remote, void *data, bool write)
 {
 	unsigned access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
 	const struct ibv_pd *pd = NULL;
@@ -45,7 +45,8 @@ static const char *move(const struct remote *remote, void *data, bool write)
 	void *memory = NULL;
 	LOCKED();
 
-	problem = target_reach(remote, &pd) ?: memory_reach(remote, pd, access, &memory);
+	problem = target_check_access(remote, &pd)
+			  ?: memory_check_access(remote, pd, access, &memory);
 	if (memory)
 		memcpy(write ? memory : data, write ? data : memory, remote->length);
 	return problem;
@@ -55,7 +56,7 @@ static const char *move(const struct remote *remote, void *data, bool write)
 static void transfer(const char *arguments, bool write, FILE *in, FILE *out)
 {
 	const char *problem = "bad command";
-	struct remote remote;
+	struct remote_access remote;
 	void *data = NULL;
 
 	if (parse_remote(arguments, &remote) && remote.length && remote.length <= 4 * GIB)

@@ -20,7 +20,7 @@
 #define IOVA ((uint64_t)1 << 60) /* no virtual address, since a token's need not be one */
 #define CONNECTIONS_MAX 64
 
-struct peer {
+struct rc_test_peer {
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *listener, *conns[CONNECTIONS_MAX];
 	struct ibv_cq *cq;
@@ -31,7 +31,7 @@ struct peer {
 
 #define MUST(truth) ((truth) ? (void)0 : err(1, "%s", #truth))
 
-static void start(struct peer *peer, union net_addr *addr)
+static void start(struct rc_test_peer *peer, union net_addr *addr)
 {
 	const unsigned access =
 		IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
@@ -46,7 +46,7 @@ static void start(struct peer *peer, union net_addr *addr)
 	MUST(peer->mr && !rdma_listen(peer->listener, CONNECTIONS_MAX));
 }
 
-static void print_token(const struct peer *peer)
+static void print_token(const struct rc_test_peer *peer)
 {
 	struct rc_token token = { .rkey = peer->mr->rkey, .addr = IOVA, .len = peer->size };
 	struct strbuf text = { 0 };
@@ -57,7 +57,7 @@ static void print_token(const struct peer *peer)
 	strbuf_free(&text);
 }
 
-static struct rdma_cm_id **place_of(struct peer *peer, const struct rdma_cm_id *id)
+static struct rdma_cm_id **slot_of(struct rc_test_peer *peer, const struct rdma_cm_id *id)
 {
 	for (size_t i = 0; i < CONNECTIONS_MAX; i++)
 		if (peer->conns[i] == id)
@@ -65,15 +65,15 @@ static struct rdma_cm_id **place_of(struct peer *peer, const struct rdma_cm_id *
 	errx(1, "too many connections");
 }
 
-static void drop(struct peer *peer, struct rdma_cm_id *id)
+static void drop(struct rc_test_peer *peer, struct rdma_cm_id *id)
 {
-	*place_of(peer, id) = NULL;
+	*slot_of(peer, id) = NULL;
 	rdma_disconnect(id);
 	rdma_destroy_qp(id);
 	rdma_destroy_id(id);
 }
 
-static void take(struct peer *peer, struct rdma_cm_id *id)
+static void accept_conn(struct rc_test_peer *peer, struct rdma_cm_id *id)
 {
 	struct ibv_qp_init_attr attr = {
 		.qp_type = IBV_QPT_RC,
@@ -82,12 +82,12 @@ static void take(struct peer *peer, struct rdma_cm_id *id)
 		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
 	};
 
-	*place_of(peer, NULL) = id;
+	*slot_of(peer, NULL) = id;
 	if (rdma_create_qp(id, peer->listener->pd, &attr) || rdma_accept(id, NULL))
 		drop(peer, id);
 }
 
-static void handle_event(struct peer *peer)
+static void handle_event(struct rc_test_peer *peer)
 {
 	struct rdma_cm_event *event, copy;
 
@@ -95,14 +95,14 @@ static void handle_event(struct peer *peer)
 	copy = *event;
 	rdma_ack_cm_event(event);
 	if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		take(peer, copy.id);
+		accept_conn(peer, copy.id);
 	else if (copy.id == peer->listener)
 		errx(1, "%s", rdma_event_str(copy.event));
 	else if (copy.event != RDMA_CM_EVENT_ESTABLISHED)
 		drop(peer, copy.id);
 }
 
-static void obey(struct peer *peer, char command, const char *path)
+static void run_command(struct rc_test_peer *peer, char command, const char *path)
 {
 	struct ibv_qp_attr broken = { .qp_state = IBV_QPS_ERR };
 
@@ -116,7 +116,7 @@ static void obey(struct peer *peer, char command, const char *path)
 	}
 }
 
-static void serve(struct peer *peer, const char *path)
+static void serve(struct rc_test_peer *peer, const char *path)
 {
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN, 0 }, { peer->channel->fd, POLLIN, 0 } };
 	char command = 0;
@@ -129,14 +129,14 @@ static void serve(struct peer *peer, const char *path)
 		}
 		if (read(STDIN_FILENO, &command, 1) != 1)
 			return;
-		obey(peer, command, path);
+		run_command(peer, command, path);
 		dprintf(STDOUT_FILENO, "%c", command);
 	}
 }
 
 int main(int argc, char **argv)
 {
-	static struct peer peer;
+	static struct rc_test_peer peer;
 	union net_addr addr;
 
 	if (argc != 4 || parse_size(argv[1], &peer.size) || net_addr_parse(argv[3], 0, &addr))

@@ -16,7 +16,7 @@
 #include "transport/ucx_identity.h"
 #include "window_file.h"
 
-struct peer {
+struct ucx_test_peer {
 	ucp_context_h context;
 	ucp_worker_h worker;
 	struct ucx_identity identity;
@@ -34,7 +34,7 @@ static void must(ucs_status_t status, const char *call)
 		errx(1, "%s: %s", call, ucs_status_string(status));
 }
 
-static void start(struct peer *peer)
+static void start(struct ucx_test_peer *peer)
 {
 	const ucp_params_t params = { .field_mask = UCP_PARAM_FIELD_FEATURES,
 				      .features = UCP_FEATURE_RMA | UCP_FEATURE_AM |
@@ -54,7 +54,7 @@ static void start(struct peer *peer)
 	peer->window = memset(attr.address, 0, peer->size);
 }
 
-static void print_token(struct peer *peer)
+static void print_token(struct ucx_test_peer *peer)
 {
 	struct ucx_token token = { .region = 1,
 				   .addr = (uintptr_t)peer->window,
@@ -75,14 +75,14 @@ static void print_token(struct peer *peer)
 	ucp_rkey_buffer_release(rkey);
 }
 
-static void free_window(struct peer *peer)
+static void free_window(struct ucx_test_peer *peer)
 {
 	if (peer->memory)
 		MUST(ucp_mem_unmap(peer->context, peer->memory));
 	peer->memory = NULL;
 }
 
-static void serve(struct peer *peer, const char *path)
+static void serve(struct ucx_test_peer *peer, const char *path)
 {
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN, 0 }, { peer->wakeup_fd, POLLIN, 0 } };
 	char command = 0;
@@ -107,7 +107,7 @@ static void serve(struct peer *peer, const char *path)
 
 int main(int argc, char **argv)
 {
-	struct peer peer;
+	struct ucx_test_peer peer;
 
 	if (argc != 3 || parse_size(argv[1], &peer.size))
 		errx(2, "usage: ucx-window SIZE FILE");

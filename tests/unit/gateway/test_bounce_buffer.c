@@ -3,7 +3,7 @@
 #include "base/thread.h"
 #include "rdma/common/bounce_buffer.h"
 
-static void one_peer_cannot_hold_every_stage(void **state)
+static void one_peer_cannot_hold_every_buffer(void **state)
 {
 	struct fair_share silent = { 0 }, other = { 0 };
 	struct bounce_pool pool;
@@ -41,7 +41,7 @@ static bool has_waiters(struct fair_semaphore *semaphore)
 	return semaphore->waiters;
 }
 
-static void whoever_returns_a_stage_cannot_take_it_back_from_a_waiter(void **state)
+static void a_returned_buffer_goes_to_the_waiting_thread(void **state)
 {
 	struct bounce_pool pool;
 	struct buffer_waiter waiter = { .pool = &pool };
@@ -63,8 +63,8 @@ static void whoever_returns_a_stage_cannot_take_it_back_from_a_waiter(void **sta
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(one_peer_cannot_hold_every_stage),
-		cmocka_unit_test(whoever_returns_a_stage_cannot_take_it_back_from_a_waiter),
+		cmocka_unit_test(one_peer_cannot_hold_every_buffer),
+		cmocka_unit_test(a_returned_buffer_goes_to_the_waiting_thread),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

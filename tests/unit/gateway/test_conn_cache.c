@@ -61,7 +61,7 @@ static struct conn_cache_entry *get(char key)
 	return entry;
 }
 
-static void room_is_made_only_from_idle_entries_oldest_first(void **state)
+static void a_full_cache_evicts_only_idle_entries_oldest_first(void **state)
 {
 	struct conn_cache_entry *a = get('a'), *b = get('b'), *c;
 
@@ -76,7 +76,7 @@ static void room_is_made_only_from_idle_entries_oldest_first(void **state)
 	conn_cache_put(a);
 }
 
-static void a_sweep_takes_only_what_has_been_idle_for_long(void **state)
+static void a_sweep_evicts_only_entries_past_their_idle_time(void **state)
 {
 	struct conn_cache_entry *busy = get('a');
 	int64_t next;
@@ -90,7 +90,7 @@ static void a_sweep_takes_only_what_has_been_idle_for_long(void **state)
 	conn_cache_put(busy);
 }
 
-static void steady_use_rings_once(void **state)
+static void steady_use_wakes_the_event_thread_once(void **state)
 {
 	conn_cache_put(get('a'));
 	assert_true(was_woken());
@@ -100,7 +100,7 @@ static void steady_use_rings_once(void **state)
 	assert_false(was_woken());
 }
 
-static void a_retired_entry_is_replaced_at_once_halted_once_and_outlasts_its_users(void **state)
+static void an_evicted_entry_is_replaced_halted_once_and_outlives_its_users(void **state)
 {
 	struct conn_cache_entry *first = get('a'), *second = get('a'), *fresh;
 
@@ -139,7 +139,7 @@ static void entries_that_wait_for_a_sweep_are_bounded(void **state)
 	conn_cache_put(get('a'));
 }
 
-static void an_entry_can_put_off_its_end(void **state)
+static void an_entry_can_defer_its_destruction(void **state)
 {
 	static atomic_bool defer_destroy[] = { true, true };
 
@@ -163,11 +163,11 @@ static void an_entry_can_put_off_its_end(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		CACHE_TEST(room_is_made_only_from_idle_entries_oldest_first),
-		CACHE_TEST(a_sweep_takes_only_what_has_been_idle_for_long),
-		CACHE_TEST(steady_use_rings_once),
-		CACHE_TEST(a_retired_entry_is_replaced_at_once_halted_once_and_outlasts_its_users),
-		CACHE_TEST(an_entry_can_put_off_its_end),
+		CACHE_TEST(a_full_cache_evicts_only_idle_entries_oldest_first),
+		CACHE_TEST(a_sweep_evicts_only_entries_past_their_idle_time),
+		CACHE_TEST(steady_use_wakes_the_event_thread_once),
+		CACHE_TEST(an_evicted_entry_is_replaced_halted_once_and_outlives_its_users),
+		CACHE_TEST(an_entry_can_defer_its_destruction),
 		CACHE_TEST(entries_that_wait_for_a_sweep_are_bounded),
 	};
 
