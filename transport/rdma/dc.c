@@ -14,19 +14,23 @@ enum {
 	HOP_LIMIT = 64
 };
 
+LOCK_CLASS(dc_address_lock);
+
 struct dc {
 	struct nic nic;
 	struct fabric_config config;
 	struct ibv_context *context;
 	struct ibv_srq *srq;
 
-	/* The watcher's own, once it runs. */
+	/* While the watcher thread runs, only it uses these. */
 	struct ibv_qp *target;
-	struct fabric_port port; /* as it was when the target was made */
+	struct fabric_port port; /* as it was when the target was created */
 	bool target_failed;
 
-	pthread_mutex_t lock;	 /* a leaf; guards @address */
-	struct dc_token address; /* the fields of a token that name the target */
+	/* No other lock is taken under this one. */
+	struct dc_address_lock lock;
+	/* The fields that every token has in common: the target's number, LID and GID. */
+	struct dc_token address GUARDED_BY(dc_address_lock);
 };
 
 static int activate_target(struct ibv_qp *target, const struct fabric_port *port)
@@ -231,7 +235,7 @@ static void release(struct dc *dc)
 	nic_fini(&dc->nic);
 	if (dc->context)
 		ibv_close_device(dc->context);
-	pthread_mutex_destroy(&dc->lock);
+	pthread_mutex_destroy(&dc->lock.mutex);
 	free(dc);
 }
 
@@ -248,7 +252,7 @@ static int dc_open(const struct fabric_config *config, struct fabric **out, stru
 		return err_nomem(err);
 	dc->nic.fabric.ops = &dc_fabric_ops;
 	dc->config = *config;
-	nosleep_mutex_init(&dc->lock);
+	nosleep_mutex_init(&dc->lock.mutex);
 	ret = start(dc, &port, err);
 	if (ret) {
 		release(dc);

@@ -17,22 +17,37 @@ enum {
 	SCRATCH_RANGES = 64
 };
 
+LOCK_CLASS(ucx_lock);
+LOCK_CLASS(ucx_address_lock);
+
 struct ucx {
 	struct fabric fabric;
 	struct fabric_watcher watcher;
-	bool by_shared_memory; /* and not by a NIC, which has every page faulted in at once */
+	/*
+	 * The server reaches our blocks through shared memory, so their pages can be faulted in on
+	 * demand. Registering a block with a NIC faults in all of its pages at once.
+	 */
+	bool by_shared_memory;
 
-	pthread_mutex_t lock; /* guards the next seven, and every call into UCX */
-	ucp_context_h context;
-	ucp_worker_h worker;
-	struct ucx_identity identity;
-	bool worker_unsafe; /* it must never run again */
-	uint64_t last_region, scratch_count;
-	struct iovec scratch[SCRATCH_RANGES]; /* the scratch memory of the latest fences */
+	/* The lock guards this group, and is held for every call into UCX. */
+	struct ucx_lock lock;
+	ucp_context_h context GUARDED_BY(ucx_lock);
+	ucp_worker_h worker GUARDED_BY(ucx_lock);
+	struct ucx_identity identity GUARDED_BY(ucx_lock);
+	/* A fence has failed, so this worker must be replaced and never run again. */
+	bool worker_unsafe GUARDED_BY(ucx_lock);
+	uint64_t last_region GUARDED_BY(ucx_lock); /* the number of the newest block */
+	/* A ring of the scratch mappings that the latest fences made, and the count of all such. */
+	struct iovec scratch[SCRATCH_RANGES] GUARDED_BY(ucx_lock);
+	uint64_t scratch_count GUARDED_BY(ucx_lock);
 
-	pthread_mutex_t address_lock; /* a leaf, for those who cannot wait for UCX */
-	size_t address_len;
-	uint8_t address[UCX_WORKER_MAX];
+	/*
+	 * A copy of the worker's address. It has a lock of its own, under which no other is taken,
+	 * because making a token must not wait for a call into UCX.
+	 */
+	struct ucx_address_lock address_lock;
+	size_t address_len GUARDED_BY(ucx_address_lock);
+	uint8_t address[UCX_WORKER_MAX] GUARDED_BY(ucx_address_lock);
 };
 
 struct ucx_block {
@@ -61,7 +76,7 @@ static int publish_address(struct ucx *ucx, const void *address, size_t len, str
 	return 0;
 }
 
-static int create_worker(struct ucx *ucx, struct err *err)
+static int create_worker(struct ucx *ucx, struct err *err) REQUIRES(ucx_lock)
 {
 	ucp_worker_params_t params = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -85,7 +100,7 @@ static int create_worker(struct ucx *ucx, struct err *err)
 	return ret;
 }
 
-static void destroy_worker(struct ucx *ucx)
+static void destroy_worker(struct ucx *ucx) REQUIRES(ucx_lock)
 {
 	if (ucx->worker)
 		ucp_worker_destroy(ucx->worker);
@@ -94,7 +109,7 @@ static void destroy_worker(struct ucx *ucx)
 }
 
 /* Return: whether there is a worker that may run. */
-static bool ensure_worker_locked(struct ucx *ucx)
+static bool ensure_worker_locked(struct ucx *ucx) REQUIRES(ucx_lock)
 {
 	struct err err;
 
@@ -131,6 +146,7 @@ static bool serve_worker(struct fabric_watcher *watcher)
 }
 
 static int create_context(struct ucx *ucx, const struct ucx_transports *transports, struct err *err)
+	REQUIRES(ucx_lock)
 {
 	ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -143,11 +159,12 @@ static int create_context(struct ucx *ucx, const struct ucx_transports *transpor
 
 static void release(struct ucx *ucx)
 {
+	ASSUME_LOCKED(&ucx->lock); /* no other thread is left */
 	destroy_worker(ucx);
 	if (ucx->context)
 		ucp_cleanup(ucx->context);
-	pthread_mutex_destroy(&ucx->address_lock);
-	pthread_mutex_destroy(&ucx->lock);
+	pthread_mutex_destroy(&ucx->address_lock.mutex);
+	pthread_mutex_destroy(&ucx->lock.mutex);
 	free(ucx);
 }
 
@@ -170,8 +187,9 @@ static int ucx_open(const struct fabric_config *config, struct fabric **out, str
 	ucx->fabric.ops = &ucx_fabric_ops;
 	ucx->by_shared_memory = !named || (same_host && !fabric_host_has_rdma());
 	ucx->watcher = (struct fabric_watcher){ .fds = { -1, -1 }, .serve = serve_worker };
-	pthread_mutex_init(&ucx->lock, NULL);
-	nosleep_mutex_init(&ucx->address_lock);
+	pthread_mutex_init(&ucx->lock.mutex, NULL);
+	nosleep_mutex_init(&ucx->address_lock.mutex);
+	ASSUME_LOCKED(&ucx->lock); /* no other thread has started yet */
 	ret = create_context(ucx, transports, err);
 	if (!ret)
 		ret = create_worker(ucx, err);
@@ -193,7 +211,7 @@ static void ucx_close(struct fabric *fabric)
 	release(ucx);
 }
 
-static void free_block_locked(struct ucx *ucx, struct ucx_block *block)
+static void free_block_locked(struct ucx *ucx, struct ucx_block *block) REQUIRES(ucx_lock)
 {
 	huge_map_free(&block->block.shared);
 	if (block->rkey)
@@ -247,7 +265,7 @@ static bool map_scratch(void *start, size_t len, int how)
 }
 
 /* What late transfers have written to scratch memory is freed by the fences that follow. */
-static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len)
+static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len) REQUIRES(ucx_lock)
 {
 	for (size_t i = 0; i < MIN(ucx->scratch_count, SCRATCH_RANGES); i++)
 		madvise(ucx->scratch[i].iov_base, ucx->scratch[i].iov_len, MADV_DONTNEED);

@@ -12,8 +12,9 @@ int bounce_pool_init(struct bounce_pool *pool, unsigned count)
 
 	if (memory == MAP_FAILED)
 		return -ENOMEM;
-	pthread_mutex_init(&pool->lock, NULL);
+	pthread_mutex_init(&pool->lock.mutex, NULL);
 	fair_semaphore_init(&pool->semaphore, count, MAX(count / 4, 1));
+	ASSUME_LOCKED(&pool->lock);
 	pool->free = NULL;
 	for (unsigned i = 0; i < count; i++) {
 		pool->buffers[i] = (struct bounce_buffer){ .data = memory + i * BOUNCE_BUFFER_SIZE,
@@ -27,7 +28,7 @@ void bounce_pool_fini(struct bounce_pool *pool)
 {
 	munmap(pool->buffers[0].data, BOUNCE_BUFFERS_MAX * BOUNCE_BUFFER_SIZE);
 	fair_semaphore_fini(&pool->semaphore);
-	pthread_mutex_destroy(&pool->lock);
+	pthread_mutex_destroy(&pool->lock.mutex);
 }
 
 struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct fair_share *share,
@@ -37,18 +38,18 @@ struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct fair_s
 
 	if (!fair_semaphore_acquire(&pool->semaphore, share, deadline))
 		return NULL;
-	pthread_mutex_lock(&pool->lock);
+	LOCK(&pool->lock);
 	buffer = pool->free;
 	pool->free = buffer->next;
-	pthread_mutex_unlock(&pool->lock);
+	UNLOCK(&pool->lock);
 	return buffer;
 }
 
 void bounce_buffer_return(struct bounce_pool *pool, struct fair_share *share,
 			  struct bounce_buffer *buffer)
 {
-	pthread_mutex_lock(&pool->lock);
+	LOCK(&pool->lock);
 	LL_PREPEND(pool->free, buffer);
-	pthread_mutex_unlock(&pool->lock);
+	UNLOCK(&pool->lock);
 	fair_semaphore_release(&pool->semaphore, share);
 }

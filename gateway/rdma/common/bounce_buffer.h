@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "base/util.h"
 #include "common/fair_semaphore.h"
 
@@ -20,12 +19,16 @@ struct bounce_buffer {
 	struct bounce_buffer *next;
 };
 
+LOCK_CLASS(bounce_pool_lock);
+
 /* Each peer has a share, so that a silent one cannot keep all the stages. */
 struct bounce_pool {
 	struct fair_semaphore semaphore;
-	pthread_mutex_t lock;
-	struct bounce_buffer *free; /* a stack, so that a light load touches and pins only a few */
 	struct bounce_buffer buffers[BOUNCE_BUFFERS_MAX];
+
+	struct bounce_pool_lock lock;
+	/* The free list is a stack, so that a light load touches and pins only a few buffers. */
+	struct bounce_buffer *free GUARDED_BY(bounce_pool_lock);
 };
 
 /* @count is from 1 to BOUNCE_BUFFERS_MAX. Return: 0 or -ENOMEM. */

@@ -10,16 +10,16 @@ void conn_cache_init(struct conn_cache *cache, const struct conn_cache_policy *p
 {
 	*cache =
 		(struct conn_cache){ .policy = *policy, .wake_fd = wake_fd, .next_sweep = FOREVER };
-	pthread_mutex_init(&cache->lock, NULL);
+	pthread_mutex_init(&cache->lock.mutex, NULL);
 }
 
 void conn_cache_fini(struct conn_cache *cache)
 {
 	conn_cache_sweep(cache, FOREVER);
-	pthread_mutex_destroy(&cache->lock);
+	pthread_mutex_destroy(&cache->lock.mutex);
 }
 
-static void sweep_by(struct conn_cache *cache, int64_t time)
+static void sweep_by(struct conn_cache *cache, int64_t time) REQUIRES(conn_cache_lock)
 {
 	if (time >= cache->next_sweep)
 		return;
@@ -27,12 +27,13 @@ static void sweep_by(struct conn_cache *cache, int64_t time)
 	eventfd_write(cache->wake_fd, 1);
 }
 
-static int64_t expiry(const struct conn_cache_entry *entry)
+static int64_t expiry(const struct conn_cache_entry *entry) REQUIRES(conn_cache_lock)
 {
 	return clock_add(entry->idle_since, entry->cache->policy.idle_time);
 }
 
 static void make_due(struct conn_cache *cache, struct conn_cache_entry *entry)
+	REQUIRES(conn_cache_lock)
 {
 	DL_APPEND(cache->due, entry);
 	sweep_by(cache, 0);
@@ -40,6 +41,7 @@ static void make_due(struct conn_cache *cache, struct conn_cache_entry *entry)
 
 /* The reference that this takes is put once the entry has been halted. */
 static void evict(struct conn_cache *cache, struct conn_cache_entry *entry)
+	REQUIRES(conn_cache_lock)
 {
 	if (entry->evicted || !cache->table)
 		return;
@@ -50,7 +52,7 @@ static void evict(struct conn_cache *cache, struct conn_cache_entry *entry)
 	make_due(cache, entry);
 }
 
-static bool make_room(struct conn_cache *cache)
+static bool make_room(struct conn_cache *cache) REQUIRES(conn_cache_lock)
 {
 	unsigned limit = cache->policy.limit;
 
@@ -62,7 +64,7 @@ static bool make_room(struct conn_cache *cache)
 }
 
 static int insert(struct conn_cache *cache, const void *key, size_t len,
-		  struct conn_cache_entry **out)
+		  struct conn_cache_entry **out) REQUIRES(conn_cache_lock)
 {
 	struct conn_cache_entry *entry = calloc(1, cache->policy.entry_size + len);
 	const void *own_key;
@@ -75,7 +77,7 @@ static int insert(struct conn_cache *cache, const void *key, size_t len,
 		free(entry);
 		return -ENOMEM;
 	}
-	pthread_mutex_init(&entry->lock, NULL);
+	pthread_mutex_init(&entry->lock.mutex, NULL);
 	pthread_cond_init(&entry->changed, NULL);
 	entry->cache = cache;
 	entry->users = 1;
@@ -136,6 +138,7 @@ static bool destroy_is_deferred(const struct conn_cache_entry *entry)
 }
 
 static struct conn_cache_entry *first_due(struct conn_cache *cache, bool closing)
+	REQUIRES(conn_cache_lock)
 {
 	struct conn_cache_entry *entry;
 
@@ -188,7 +191,7 @@ static void destroy(struct conn_cache_entry *entry)
 {
 	entry->cache->policy.destroy(entry);
 	pthread_cond_destroy(&entry->changed);
-	pthread_mutex_destroy(&entry->lock);
+	pthread_mutex_destroy(&entry->lock.mutex);
 	free(entry);
 }
 

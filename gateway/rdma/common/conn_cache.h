@@ -16,47 +16,74 @@
 #include <stdint.h>
 
 #include "base/hash.h"
+#include "base/lock.h"
+
+LOCK_CLASS(conn_cache_lock);
+LOCK_CLASS(conn_entry_lock);
 
 /* The first member of an entry. */
 struct conn_cache_entry {
-	pthread_mutex_t lock; /* the user's, for setting the entry up and whatever else it likes */
+	/* These two protect the struct that embeds the entry. The cache itself never uses them. */
+	struct conn_entry_lock lock;
 	pthread_cond_t changed;
-	struct conn_cache_entry *older; /* see conn_cache_newest() */
-	const atomic_bool
-		*defer_destroy; /* halt() may set it: while true, only conn_cache_fini() destroys */
 
-	/* Private to the keeper. */
+	/*
+	 * The policy's halt() may set this pointer. While the flag that it points to is true, a
+	 * sweep does not destroy the entry, though conn_cache_fini() does.
+	 */
+	const atomic_bool *defer_destroy;
+
+	/*
+	 * The links of the list of all entries. They change under the cache's lock, but the event
+	 * thread may follow @older without it: see conn_cache_newest().
+	 */
+	struct conn_cache_entry *older, *newer;
+
+	/* The rest is private to the cache. */
 	struct conn_cache *cache;
-	UT_hash_handle hh;
-	struct conn_cache_entry *newer;
-	struct conn_cache_entry *prev, *next; /* among the idle, the due or the parked */
-	unsigned users;
-	bool evicted, halted;
-	int64_t idle_since;
+	bool halted; /* only the event thread uses this */
+
+	/* Under the cache's lock. */
+	UT_hash_handle hh GUARDED_BY(conn_cache_lock);
+	unsigned users GUARDED_BY(conn_cache_lock);
+	bool evicted GUARDED_BY(conn_cache_lock);
+	int64_t idle_since GUARDED_BY(conn_cache_lock);
+	/* The links of the idle, due or deferred list, whichever the entry is in. */
+	struct conn_cache_entry *prev GUARDED_BY(conn_cache_lock);
+	struct conn_cache_entry *next GUARDED_BY(conn_cache_lock);
 };
 
 /* Each callback runs once for an entry, even for one that was never set up. */
 struct conn_cache_policy {
-	size_t entry_size;
-	unsigned limit; /* on live entries; as many again may be waiting to be destroyed */
-	int64_t idle_time;
-	void (*halt)(struct conn_cache_entry *entry); /* make its users leave; may be NULL */
-	void (*destroy)(
-		struct conn_cache_entry *entry); /* undo the set-up; not the entry's memory */
+	size_t entry_size; /* of the whole struct that embeds the entry */
+	/* The most live entries. Live and evicted entries together are limited to twice this. */
+	unsigned limit;
+	int64_t idle_time; /* an entry that is unused for this long is evicted */
+
+	/* Make the entry's current users fail, so that they release it. This may be NULL. */
+	void (*halt)(struct conn_cache_entry *entry);
+	/* Free the entry's resources. The cache frees the memory of the entry itself. */
+	void (*destroy)(struct conn_cache_entry *entry);
 };
 
 struct conn_cache {
 	struct conn_cache_policy policy;
 	int wake_fd;
-	pthread_mutex_t lock;
-	struct conn_cache_entry *table;
-	struct conn_cache_entry *all;  /* retired ones too */
-	struct conn_cache_entry *idle; /* the longest idle first */
-	struct conn_cache_entry *due;  /* to be halted or destroyed */
-	struct conn_cache_entry
-		*deferred; /* due but for their defer_destroy; each sweep looks again */
-	unsigned count;	   /* of all */
-	int64_t next_sweep;
+
+	/* The lock guards all that follows. */
+	struct conn_cache_lock lock;
+	/* The live entries, by key. */
+	struct conn_cache_entry *table GUARDED_BY(conn_cache_lock);
+	/* Every entry, live or evicted, newest first; and how many there are. */
+	struct conn_cache_entry *all GUARDED_BY(conn_cache_lock);
+	unsigned count GUARDED_BY(conn_cache_lock);
+	/* The live entries that have no users, least recently used first. */
+	struct conn_cache_entry *idle GUARDED_BY(conn_cache_lock);
+	/* Evicted entries that the next sweep will halt or destroy. */
+	struct conn_cache_entry *due GUARDED_BY(conn_cache_lock);
+	/* Entries that only their @defer_destroy keeps alive. Each sweep checks them again. */
+	struct conn_cache_entry *deferred GUARDED_BY(conn_cache_lock);
+	int64_t next_sweep GUARDED_BY(conn_cache_lock);
 };
 
 /* @bell is a borrowed eventfd. It is rung when a sweep is due sooner than the last one said. */

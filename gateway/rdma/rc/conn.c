@@ -29,7 +29,7 @@ void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 	}
 }
 
-static void complete(struct rc_conn *conn, const struct ibv_wc *wc)
+static void complete(struct rc_conn *conn, const struct ibv_wc *wc) REQUIRES(conn_entry_lock)
 {
 	struct rc_slot *slot = (struct rc_slot *)(uintptr_t)(wc->wr_id & ~READBACK_FOLLOWS);
 
@@ -41,7 +41,7 @@ static void complete(struct rc_conn *conn, const struct ibv_wc *wc)
 }
 
 /* Return: whether there was any completion. */
-static bool poll_completions(struct rc_conn *conn)
+static bool poll_completions(struct rc_conn *conn) REQUIRES(conn_entry_lock)
 {
 	struct ibv_wc wcs[2 * RC_SLOTS];
 	int count = ibv_poll_cq(conn->cq, ARRAY_SIZE(wcs), wcs);
@@ -53,7 +53,7 @@ static bool poll_completions(struct rc_conn *conn)
 	return count > 0;
 }
 
-static int sleep_on_channel(struct rc_conn *conn, int64_t deadline)
+static int sleep_on_channel(struct rc_conn *conn, int64_t deadline) REQUIRES(conn_entry_lock)
 {
 	struct pollfd fds[] = {
 		{ .fd = conn->comp_channel->fd, .events = POLLIN },
@@ -73,14 +73,14 @@ static int sleep_on_channel(struct rc_conn *conn, int64_t deadline)
 }
 
 /* Wait for something to change, as the thread that polls if there is none yet. */
-static int progress(struct rc_conn *conn, int64_t deadline)
+static int progress(struct rc_conn *conn, int64_t deadline) REQUIRES(conn_entry_lock)
 {
 	int error = conn->error, ret = 0;
 
 	if (conn->rc->base.config->busy_poll)
 		return poll_completions(conn) ? 0 : wait_busy(&conn->entry.lock, deadline);
 	if (conn->polling)
-		return cond_wait_until(&conn->entry.changed, &conn->entry.lock, deadline);
+		return cond_wait_until(&conn->entry.changed, &conn->entry.lock.mutex, deadline);
 	if (ibv_req_notify_cq(conn->cq, 0))
 		rc_conn_fail_locked(conn, -EIO, "cannot arm the completion queue");
 	if (!poll_completions(conn) && conn->error == error)
@@ -90,7 +90,7 @@ static int progress(struct rc_conn *conn, int64_t deadline)
 }
 
 static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint64_t addr,
-		 uint32_t rkey, const struct transfer_step *step)
+		 uint32_t rkey, const struct transfer_step *step) REQUIRES(conn_entry_lock)
 {
 	struct ibv_send_wr *bad_wr = NULL;
 
@@ -113,7 +113,7 @@ static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint
 
 /* Afterwards the device cannot touch the stage. */
 static void await_completion(struct rc_conn *conn, struct rc_slot *slot,
-			     const struct transfer_step *step)
+			     const struct transfer_step *step) REQUIRES(conn_entry_lock)
 {
 	int64_t flush_by;
 
@@ -131,17 +131,18 @@ static void await_completion(struct rc_conn *conn, struct rc_slot *slot,
 
 /* For a step that was not itself refused. A silent peer would be as silent on a new connection. */
 static int report_conn_failure(const struct rc_conn *conn, struct err *err)
+	REQUIRES(conn_entry_lock)
 {
 	return err_set(err, conn->error == -ETIMEDOUT ? -ETIMEDOUT : -ESTALE, "%s", conn->why.msg);
 }
 
 static int run_step(struct rc_conn *conn, uint32_t lkey, uint64_t addr, uint32_t rkey,
-		    const struct transfer_step *step, struct err *err)
+		    const struct transfer_step *step, struct err *err) REQUIRES(conn_entry_lock)
 {
 	struct rc_slot *slot;
 
 	while (!conn->error && !conn->free)
-		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock, step->deadline))
+		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock.mutex, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the send queue stayed full");
 	if (conn->error)
 		return report_conn_failure(conn, err);
@@ -166,8 +167,8 @@ int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
 
 	if (ret)
 		return ret;
-	pthread_mutex_lock(&conn->entry.lock);
+	LOCK(&conn->entry.lock);
 	ret = run_step(conn, lkey, addr, rkey, step, err);
-	pthread_mutex_unlock(&conn->entry.lock);
+	UNLOCK(&conn->entry.lock);
 	return ret;
 }

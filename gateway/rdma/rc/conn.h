@@ -27,26 +27,36 @@ struct rc_slot {
 
 struct rc_conn {
 	struct conn_cache_entry entry;
-	struct rc_initiator *rc; /* NULL until its first use */
+	struct fair_share share; /* counts the bounce buffers that this peer's transfers hold */
+
+	/*
+	 * These are set under the entry's lock while the connection is being made. Once it has been
+	 * established or has failed they no longer change, and may be read without the lock.
+	 */
+	struct rc_initiator *rc; /* NULL until the entry's first user starts to connect */
 	union net_addr listener;
-	struct fair_share share;
 	struct rdma_cm_id *id;
-	struct rc_device *device; /* a reference */
+	struct rc_device *device; /* a counted reference */
 	struct ibv_comp_channel *comp_channel;
 	struct ibv_cq *cq;
-	struct ibv_mr *readback_mr;
+	size_t message_max; /* the largest message that the port can carry */
+	/*
+	 * An eventfd that wakes the polling thread when the connection fails. The completion
+	 * channel is not enough for that, because a dead device delivers no completions.
+	 */
+	int failure_fd;
+
+	/* Every read-back lands in this byte. Its value is never used. */
 	uint8_t readback_byte;
-	size_t message_max;
-	int failure_fd; /* an eventfd that tells the sleeper of a failure, as a dead device would
-			   not */
+	struct ibv_mr *readback_mr;
 
-	bool established; /* it has been up, whether or not it still is */
-	bool polling;
-	int error; /* final; the connection has been retired */
-	struct err why;
-
-	struct rc_slot *free;
-	struct rc_slot slots[RC_SLOTS];
+	/* Under the entry's lock. */
+	bool established GUARDED_BY(conn_entry_lock); /* stays true after a failure */
+	bool polling GUARDED_BY(conn_entry_lock);     /* a thread is asleep on @comp_channel */
+	int error GUARDED_BY(conn_entry_lock);	      /* the first failure; it is never cleared */
+	struct err why GUARDED_BY(conn_entry_lock);
+	struct rc_slot *free GUARDED_BY(conn_entry_lock);
+	struct rc_slot slots[RC_SLOTS] GUARDED_BY(conn_entry_lock);
 };
 
 /* As move() in initiator.h, at the peer's address @addr. */
@@ -54,4 +64,5 @@ int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
 		 const struct transfer_step *step, struct err *err);
 
 /* The caller holds the lock. The first failure stands. -ENETDOWN is not logged here. */
-void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why);
+void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
+	REQUIRES(conn_entry_lock);

@@ -14,7 +14,7 @@ enum {
 };
 
 /* Binding names the port before a packet is sent, so a dead one costs no time-out. */
-static int start(struct rc_conn *conn, struct err *err)
+static int start(struct rc_conn *conn, struct err *err) REQUIRES(conn_entry_lock)
 {
 	union net_addr local;
 	int ret = rc_route_source(&conn->listener, &local, err);
@@ -31,7 +31,7 @@ static int start(struct rc_conn *conn, struct err *err)
 	return ret;
 }
 
-static int create_queues(struct rc_conn *conn, struct err *err)
+static int create_queues(struct rc_conn *conn, struct err *err) REQUIRES(conn_entry_lock)
 {
 	struct ibv_qp_init_attr qp = {
 		.qp_context = conn,
@@ -60,7 +60,7 @@ static int create_queues(struct rc_conn *conn, struct err *err)
 	return conn->readback_mr ? 0 : err_sys(err, "cannot register a byte (see ulimit -l)");
 }
 
-static void prepare_slots(struct rc_conn *conn)
+static void prepare_slots(struct rc_conn *conn) REQUIRES(conn_entry_lock)
 {
 	for (struct rc_slot *slot = conn->slots; slot < conn->slots + RC_SLOTS; slot++) {
 		slot->data = (struct ibv_send_wr){
@@ -80,7 +80,7 @@ static void prepare_slots(struct rc_conn *conn)
 	}
 }
 
-static int request_connection(struct rc_conn *conn, struct err *err)
+static int request_connection(struct rc_conn *conn, struct err *err) REQUIRES(conn_entry_lock)
 {
 	struct rdma_conn_param param = {
 		.initiator_depth = MIN(conn->device->reads_max, RC_SLOTS),
@@ -96,6 +96,7 @@ static int request_connection(struct rc_conn *conn, struct err *err)
 }
 
 static int advance(struct rc_conn *conn, enum rdma_cm_event_type event, struct err *err)
+	REQUIRES(conn_entry_lock)
 {
 	switch (event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -141,7 +142,7 @@ int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union n
 			rc_conn_fail_locked(conn, ret == -ENETDOWN ? ret : -EHOSTUNREACH, err->msg);
 	}
 	while (!conn->established && !conn->error)
-		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock, deadline))
+		if (cond_wait_until(&conn->entry.changed, &conn->entry.lock.mutex, deadline))
 			rc_conn_fail_locked(conn, -ETIMEDOUT, "the peer did not answer in time");
 	if (conn->error)
 		return err_set(err, conn->established ? -ESTALE : conn->error, "%s", conn->why.msg);

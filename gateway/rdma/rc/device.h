@@ -10,16 +10,27 @@
 
 struct rc_device {
 	struct conn_cache_entry entry;
-	struct rc_initiator *rc; /* NULL until its first use */
-	struct rdma_cm_id
-		*keepalive_id; /* or librdmacm could close the context of a removed device */
+
+	/* The entry's first user sets these under its lock. After that they do not change. */
+	struct rc_initiator *rc; /* NULL until then */
+	/*
+	 * An RDMA CM id that is bound to the device and never connected. Without one, librdmacm
+	 * could close the verbs context of a removed device while we still use it.
+	 */
+	struct rdma_cm_id *keepalive_id;
 	struct ibv_pd *pd;
-	unsigned reads_max; /* in flight on one queue pair */
+	unsigned reads_max; /* the most RDMA reads that one queue pair can have in flight */
 	struct fd_watch events;
+
+	/* By buffer index. Only the thread that holds a bounce buffer uses its element. */
 	struct ibv_mr *buffer_mrs[BOUNCE_BUFFERS_MAX];
 
-	/* Under the lock. */
-	bool lost; /* final; the device has been retired */
+	/* The device has failed or been removed, and has been evicted. This is never cleared. */
+	bool lost GUARDED_BY(conn_entry_lock);
+	/*
+	 * By port number. These are written under the entry's lock, but a sweep reads them without
+	 * it, through a connection's @defer_destroy.
+	 */
 	atomic_bool port_down[UINT8_MAX + 1];
 };
 

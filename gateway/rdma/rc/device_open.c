@@ -6,6 +6,7 @@
 #include "rdma/rc/device_events.h"
 
 static int set_up(struct rc_device *device, const union net_addr *local, struct err *err)
+	REQUIRES(conn_entry_lock)
 {
 	int ret = rc_route_bind(device->rc->channel, local, NULL, &device->keepalive_id, err);
 	struct ibv_device_attr attr;

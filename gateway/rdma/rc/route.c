@@ -87,10 +87,10 @@ bool rc_subnets_contain(struct rc_subnets *subnets, const union net_addr *addr)
 void rc_subnets_init(struct rc_subnets *subnets)
 {
 	*subnets = (struct rc_subnets){ 0 };
-	pthread_mutex_init(&subnets->lock, NULL);
+	pthread_mutex_init(&subnets->lock.mutex, NULL);
 }
 
 void rc_subnets_fini(struct rc_subnets *subnets)
 {
-	pthread_mutex_destroy(&subnets->lock);
+	pthread_mutex_destroy(&subnets->lock.mutex);
 }

@@ -5,17 +5,19 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <rdma/rdma_cma.h>
 
 #include "base/err.h"
+#include "base/lock.h"
 #include "base/subnet.h"
+
+LOCK_CLASS(rc_subnets_lock);
 
 /* The subnets of the interfaces that have an RDMA device, as they were at most a second ago. */
 struct rc_subnets {
-	pthread_mutex_t lock;
-	int64_t valid_until;
-	struct subnets set;
+	struct rc_subnets_lock lock;
+	int64_t valid_until GUARDED_BY(rc_subnets_lock);
+	struct subnets set GUARDED_BY(rc_subnets_lock);
 };
 
 void rc_subnets_init(struct rc_subnets *subnets);

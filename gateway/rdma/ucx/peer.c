@@ -18,7 +18,7 @@ static const char *status_text(ucs_status_t status)
 }
 
 /* The first failure stands. It only marks the peer, and wakes those who wait for it. */
-static void fail(struct ucx_peer *peer, ucs_status_t status)
+static void fail(struct ucx_peer *peer, ucs_status_t status) REQUIRES(conn_entry_lock)
 {
 	if (peer->failure)
 		return;
@@ -31,12 +31,13 @@ static void fail(struct ucx_peer *peer, ucs_status_t status)
 	pthread_cond_broadcast(&peer->entry.changed);
 }
 
-static int report(const struct ucx_peer *peer, int error, struct err *err)
+static int report(const struct ucx_peer *peer, int error, struct err *err) REQUIRES(conn_entry_lock)
 {
 	return err_set(err, error, "%s", status_text(peer->failure));
 }
 
 static int report_unreachable(const struct ucx_peer *peer, struct err *err)
+	REQUIRES(conn_entry_lock)
 {
 	bool needs_network = peer->failure == UCS_ERR_UNREACHABLE &&
 			     !*peer->ucx->base.config->ucx_transports.names;
@@ -47,8 +48,11 @@ static int report_unreachable(const struct ucx_peer *peer, struct err *err)
 }
 
 /* Called from the worker's progress, and so under the lock. Without it, UCX would abort. */
-static void on_failure(void *peer, ucp_ep_h ep, ucs_status_t status)
+static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
+	struct ucx_peer *peer = arg;
+
+	ASSUME_LOCKED(&peer->entry.lock);
 	fail(peer, status);
 }
 
@@ -58,6 +62,7 @@ static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, 
 {
 	struct ucx_peer *peer = arg;
 
+	ASSUME_LOCKED(&peer->entry.lock);
 	if (ucx_identity_matches(header, header_len, peer->fingerprint))
 		peer->identified = true;
 	else if (!peer->identified)
@@ -66,7 +71,7 @@ static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, 
 }
 
 /* Leave the worker so that its descriptor is readable when it next needs progress. */
-static void progress_and_arm(struct ucx_peer *peer)
+static void progress_and_arm(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
 	for (int round = 0; round < ARM_ATTEMPTS; round++)
 		if (peer->failure || (!ucp_worker_progress(peer->worker) &&
@@ -102,7 +107,7 @@ static bool has_exited(const struct ucx_peer *peer)
 }
 
 /* Shared memory has no connection to break. Where this cannot be had, the idle times serve. */
-static void watch_process(struct ucx_peer *peer, pid_t pid)
+static void watch_process(struct ucx_peer *peer, pid_t pid) REQUIRES(conn_entry_lock)
 {
 	int fd = syscall(SYS_pidfd_open, pid, 0);
 	struct err ignored;
@@ -113,7 +118,7 @@ static void watch_process(struct ucx_peer *peer, pid_t pid)
 	event_thread_watch(&peer->ucx->event_thread, &peer->process, &ignored);
 }
 
-static ucs_status_t connect_to(struct ucx_peer *peer, const void *address)
+static ucs_status_t connect_to(struct ucx_peer *peer, const void *address) REQUIRES(conn_entry_lock)
 {
 	const ucp_worker_params_t worker = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -137,7 +142,7 @@ static ucs_status_t connect_to(struct ucx_peer *peer, const void *address)
 	return status;
 }
 
-static void drop_key(struct ucx_region *region)
+static void drop_key(struct ucx_region *region) REQUIRES(conn_entry_lock)
 {
 	if (region->rkey)
 		ucp_rkey_destroy(region->rkey);
@@ -185,7 +190,7 @@ int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,
 }
 
 /* Return: 0, or -ETIMEDOUT once @deadline has passed. */
-static int progress(struct ucx_peer *peer, int64_t deadline)
+static int progress(struct ucx_peer *peer, int64_t deadline) REQUIRES(conn_entry_lock)
 {
 	struct pollfd wakeup = { .fd = peer->wakeup.fd, .events = POLLIN };
 
@@ -197,6 +202,7 @@ static int progress(struct ucx_peer *peer, int64_t deadline)
 }
 
 static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64_t deadline)
+	REQUIRES(conn_entry_lock)
 {
 	ucs_status_t status;
 	int timed_out = 0;
@@ -210,7 +216,7 @@ static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64
 	return peer->failure ?: status == UCS_INPROGRESS ? UCS_ERR_TIMED_OUT : status;
 }
 
-static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline)
+static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline) REQUIRES(conn_entry_lock)
 {
 	ucs_status_t status = await(peer, ucx_identity_ask(peer->ep), deadline);
 	int timed_out = 0;
@@ -223,7 +229,7 @@ static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline)
 }
 
 static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
-			 const struct transfer_step *step)
+			 const struct transfer_step *step) REQUIRES(conn_entry_lock)
 {
 	const ucp_request_param_t defaults = { 0 };
 	void *data = step->buffer->data;
@@ -240,7 +246,7 @@ static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
 	return status;
 }
 
-static void take_worker(struct ucx_peer *peer)
+static void take_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
 	peer->step_running = true;
 	if (peer->wakeup.ready)
@@ -251,7 +257,7 @@ static void take_worker(struct ucx_peer *peer)
  * The reaper gets the worker only after a first step. If it found a new peer dead before that, the
  * step would take the failure for another's, and connect again and again.
  */
-static void release_worker(struct ucx_peer *peer)
+static void release_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
 	struct err ignored; /* the idle times serve */
 
@@ -274,7 +280,7 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 	ucs_status_t status;
 
 	while (peer->step_running && !peer->failure)
-		if (cond_wait_until(&peer->entry.changed, &peer->entry.lock, step->deadline))
+		if (cond_wait_until(&peer->entry.changed, &peer->entry.lock.mutex, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the peer stayed busy with other steps");
 	if (peer->failure) /* a silent peer would be as silent on a new connection */
 		return report(peer, peer->failure == UCS_ERR_TIMED_OUT ? -ETIMEDOUT : -ESTALE, err);
@@ -288,7 +294,7 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 	if (status == UCS_OK)
 		return 0;
 	while (peer->worker) /* until it is gone, it may touch the stage */
-		pthread_cond_wait(&peer->entry.changed, &peer->entry.lock);
+		pthread_cond_wait(&peer->entry.changed, &peer->entry.lock.mutex);
 	return report(peer, -ECOMM, err);
 }
 
@@ -309,7 +315,7 @@ void ucx_peer_halt(struct conn_cache_entry *entry)
 	if (!peer->worker)
 		return;
 	while (peer->step_running) /* not for long, since the failure has woken it */
-		pthread_cond_wait(&entry->changed, &entry->lock);
+		pthread_cond_wait(&entry->changed, &entry->lock.mutex);
 	event_thread_unwatch(&peer->ucx->event_thread, &peer->wakeup);
 	event_thread_unwatch(&peer->ucx->event_thread, &peer->process);
 	DL_FOREACH(peer->regions, region) {
@@ -336,10 +342,10 @@ void ucx_region_destroy(struct conn_cache_entry *entry)
 
 	if (!peer)
 		return;
-	pthread_mutex_lock(&peer->entry.lock);
+	LOCK(&peer->entry.lock);
 	drop_key(region);
 	DL_DELETE(peer->regions, region);
-	pthread_mutex_unlock(&peer->entry.lock);
+	UNLOCK(&peer->entry.lock);
 	shm_segment_detach(&region->segment);
 	conn_cache_put(&peer->entry);
 }

@@ -17,28 +17,41 @@
 /* One registration of a peer's. */
 struct ucx_region {
 	struct conn_cache_entry entry;
-	struct ucx_peer *peer; /* a reference; NULL until it is adopted */
-	struct shm_segment segment;
 
-	/* Under the peer's lock. */
-	ucp_rkey_h rkey; /* NULL if the segment is mapped, or the peer has been halted */
-	struct ucx_region *prev, *next;
+	/* The region's first user sets these under its lock. After that they do not change. */
+	struct ucx_peer *peer;	    /* a counted reference; NULL until then */
+	struct shm_segment segment; /* all zero unless the region is shared memory on this host */
+
+	/* Under the lock of the peer, not that of the region. */
+	/* The key is NULL if @segment is mapped instead, or if the peer has been halted. */
+	ucp_rkey_h rkey GUARDED_BY(conn_entry_lock);
+	struct ucx_region *prev GUARDED_BY(conn_entry_lock);
+	struct ucx_region *next GUARDED_BY(conn_entry_lock);
 };
 
 struct ucx_peer {
 	struct conn_cache_entry entry;
-	struct ucx_initiator *ucx; /* NULL until its first use */
-	uint64_t fingerprint;	   /* of its address */
-	struct fair_share share;
-	ucp_worker_h worker;		  /* NULL once halted */
-	struct ucx_identity own_identity; /* of our worker, which no token names */
-	ucp_ep_h ep;
-	bool identified;	 /* the worker at its other end has answered with the fingerprint */
-	struct fd_watch wakeup;	 /* the worker's; watched from the end of the first step */
-	struct fd_watch process; /* a pidfd, for a peer on this host; else zeroed */
-	struct ucx_region *regions;
-	bool step_running;
-	ucs_status_t failure; /* final; the peer has been retired */
+	struct fair_share share; /* counts the bounce buffers that this peer's transfers hold */
+
+	/* The entry's first user sets these under its lock. After that they do not change. */
+	struct ucx_initiator *ucx;	  /* NULL until then */
+	uint64_t fingerprint;		  /* of the peer's worker address */
+	struct ucx_identity own_identity; /* what our worker answers if asked who it is */
+
+	/* Under the entry's lock. */
+	ucp_worker_h worker GUARDED_BY(conn_entry_lock); /* NULL once the peer has been halted */
+	ucp_ep_h ep GUARDED_BY(conn_entry_lock);
+	struct ucx_region *regions GUARDED_BY(conn_entry_lock);
+	/* The worker at the other end of @ep has answered with the expected fingerprint. */
+	bool identified GUARDED_BY(conn_entry_lock);
+	/* A step is driving the worker, and no other thread may do so. */
+	bool step_running GUARDED_BY(conn_entry_lock);
+	/* The first failure, which has evicted the peer. It is never cleared. */
+	ucs_status_t failure GUARDED_BY(conn_entry_lock);
+
+	/* These change under the entry's lock, but the event thread reads them without it. */
+	struct fd_watch wakeup;	 /* the worker's event fd, watched once the first step has ended */
+	struct fd_watch process; /* a pidfd if the peer is on this host, otherwise all zero */
 };
 
 /* Return: 0, or -ESTALE if the peer has failed. */
