@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "ns/listing.h"
+#include "ns/prefetch/listing_cache.h"
 #include "s3/client.h"
 
 static void require_sound(const struct store_page *page)

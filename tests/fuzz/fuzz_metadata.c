@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <sys/xattr.h>
 
-#include "ns/attrs.h"
+#include "ns/inode/stat.h"
 #include "s3/client.h"
 
 #define ALL_ATTRS (ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME)

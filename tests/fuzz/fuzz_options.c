@@ -13,7 +13,7 @@
 #include "base/parse.h"
 #include "gateway_arguments.h"
 #include "host/memory_limit.h"
-#include "ns/mime.h"
+#include "ns/ops/mime.h"
 #include "options/options.h"
 #include "transport/xml.h"
 

@@ -12,7 +12,7 @@
 #include <stdio.h>
 
 #include "base/thread.h"
-#include "ns/inode.h"
+#include "ns/inode/inode.h"
 #include "wrap.h"
 
 #define TTL (3600 * SEC)

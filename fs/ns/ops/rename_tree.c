@@ -1,0 +1,292 @@
+/*
+ * Files that have inodes are held from their copy to the end, so that none commits in between. The
+ * other objects go in batches, from one spool to the next.
+ */
+#include "rename_tree.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "cache/move.h"
+#include "cache/name_spool.h"
+
+enum {
+	BATCH = 1000
+};
+
+struct tree {
+	struct ns *ns;
+	struct inode *dir;
+	const struct key *from, *to;
+	atomic_int error; /* the first */
+	struct job *held;
+	size_t held_count;
+	struct name_spool listed; /* names, relative to the directory */
+	struct name_spool copied; /* the same, each after the hash and the ETag of its original */
+};
+
+struct job {
+	struct tree *tree;
+	struct inode *inode; /* a reference, or NULL */
+	struct move move;
+	char *keys;
+	bool ready, moved; /* for the delete; and past it */
+};
+
+static int fail(struct tree *tree, int error)
+{
+	int none = 0;
+
+	atomic_compare_exchange_strong(&tree->error, &none, error);
+	return tree->error;
+}
+
+static void check_length(struct tree *tree, const char *name)
+{
+	if (strlen(tree->to->text) + strlen(name) > tree->ns->config.store->key_max)
+		fail(tree, -ENAMETOOLONG);
+}
+
+static void job_init(struct job *job, struct tree *tree, const char *name)
+{
+	*job = (struct job){ .tree = tree, .move.cache = tree->ns->config.cache };
+	if (asprintf(&job->keys, "%s%s%c%s%s", tree->from->text, name, '\0', tree->to->text, name) <
+	    0) {
+		job->keys = NULL;
+		fail(tree, -ENOMEM);
+	} else {
+		job->move.from = job->keys;
+		job->move.to = job->keys + strlen(job->keys) + 1;
+		job->move.replace = !*name;
+	}
+}
+
+static const char *name_of(const struct job *job)
+{
+	return job->move.from + strlen(job->tree->from->text);
+}
+
+/* The store has another version, or none. The listing will take care of that. */
+static bool give_up_inode(struct job *job)
+{
+	struct ns *ns = job->tree->ns;
+	LOCK_GUARD(&ns->lock);
+
+	if (inode_unsaved_locked(job->inode))
+		return false;
+	inode_detach_locked(ns, job->inode);
+	return true;
+}
+
+static void copy_one(void *item)
+{
+	struct job *job = item;
+	int ret;
+
+	if (job->tree->error)
+		return;
+	ret = move_copy(&job->move);
+	job->ready = !ret;
+	if (ret && !(job->move.source_gone && (!job->inode || give_up_inode(job))))
+		fail(job->tree, ret);
+}
+
+static void delete_one(void *item)
+{
+	struct job *job = item;
+
+	if (job->ready && !job->tree->error) {
+		int ret = move_delete(&job->move);
+
+		job->moved = !ret;
+		fail(job->tree, ret);
+	}
+}
+
+static void run(struct tree *tree, void (*step)(void *job), struct job *jobs, size_t count)
+{
+	workq_run_each(tree->ns->movers, step, jobs, count, sizeof(*jobs));
+}
+
+static void free_jobs(struct job *jobs, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(jobs[i].keys);
+	free(jobs);
+}
+
+static void hold_inodes(struct tree *tree)
+{
+	LOCK_GUARD(&tree->ns->lock);
+	size_t count = 0;
+	struct key key;
+
+	for (struct inode *inode = tree->dir; inode; inode = inode_walk_locked(tree->dir, inode))
+		count += inode->file != NULL;
+	tree->held = calloc(count + 1, sizeof(*tree->held));
+	if (!tree->held) {
+		fail(tree, -ENOMEM);
+		return;
+	}
+	for (struct inode *inode = tree->dir; inode; inode = inode_walk_locked(tree->dir, inode)) {
+		struct job *job = &tree->held[tree->held_count];
+
+		if (!inode->file)
+			continue;
+		inode_key_locked(inode, &key);
+		job_init(job, tree, key.text + strlen(tree->from->text));
+		check_length(tree, key.text + strlen(tree->from->text));
+		job->inode = inode;
+		job->move.file = inode->file;
+		inode->refs++;
+		inode->frozen = true;
+		tree->held_count++;
+	}
+}
+
+static bool is_held(struct tree *tree, const char *name)
+{
+	LOCK_GUARD(&tree->ns->lock);
+	struct inode *inode = tree->dir;
+	char path[STORE_KEY_MAX + 1], *rest = path;
+
+	snprintf(path, sizeof(path), "%s", name);
+	while (inode && rest)
+		inode = inode_child_locked(inode, strsep(&rest, "/"));
+	return inode && inode->file;
+}
+
+static void list_all(struct tree *tree)
+{
+	struct store_req list = { .op = STORE_LIST, .key = tree->from->text, .recursive = true };
+	const struct store_page *page = &list.reply.page;
+	struct store *store = tree->ns->config.store;
+
+	store_call(store, &list);
+	while (!fail(tree, store_report(&list))) {
+		for (size_t i = 0; i < page->count && !tree->error; i++) {
+			check_length(tree, page->entries[i].name);
+			if (!tree->error)
+				fail(tree, name_spool_add(&tree->listed, page->entries[i].name));
+		}
+		if (fail(tree, name_spool_spill(&tree->listed, false)) || !page->next)
+			break;
+		store_next_page(store, &list);
+	}
+	store_req_fini(&list);
+}
+
+/* Each of these two makes a job of a string from a spool, or returns false. */
+static bool job_to_copy(struct tree *tree, char *name, struct job *job)
+{
+	if (is_held(tree, name))
+		return false;
+	job_init(job, tree, name);
+	return true;
+}
+
+static bool job_to_delete(struct tree *tree, char *text, struct job *job)
+{
+	const char *hash = strsep(&text, "\""), *etag = strsep(&text, "\"");
+
+	job_init(job, tree, text);
+	job->move.original.meta_hash = strtoull(hash, NULL, 16);
+	stpcpy(job->move.original.etag, etag);
+	job->ready = true;
+	return true;
+}
+
+/* An ETag has no quotes in it. */
+static void note_copies(struct tree *tree, const struct job *jobs, size_t count)
+{
+	char text[NAME_SPOOL_STRING_MAX];
+
+	for (const struct job *job = jobs; job < jobs + count; job++) {
+		if (!job->ready)
+			continue;
+		snprintf(text, sizeof(text), "%" PRIx64 "\"%s\"%s", job->move.original.meta_hash,
+			 job->move.original.etag, name_of(job));
+		fail(tree, name_spool_add(&tree->copied, text));
+	}
+	fail(tree, name_spool_spill(&tree->copied, false));
+}
+
+static void run_spool(struct tree *tree, struct name_spool *spool, bool copying)
+{
+	char text[NAME_SPOOL_STRING_MAX];
+
+	for (uint64_t at = 0; at < name_spool_len(spool) && !tree->error;) {
+		struct job *jobs = calloc(BATCH, sizeof(*jobs));
+		size_t count = 0;
+
+		if (!jobs) {
+			fail(tree, -ENOMEM);
+			return;
+		}
+		while (count < BATCH && at < name_spool_len(spool) &&
+		       !fail(tree, name_spool_read(spool, &at, text)))
+			count += (copying ? job_to_copy : job_to_delete)(tree, text, &jobs[count]);
+		run(tree, copying ? copy_one : delete_one, jobs, count);
+		if (copying)
+			note_copies(tree, jobs, count);
+		free_jobs(jobs, count);
+	}
+}
+
+static void release_inodes(struct tree *tree)
+{
+	struct ns *ns = tree->ns;
+
+	for (struct job *job = tree->held; job < tree->held + tree->held_count; job++) {
+		move_end(&job->move, job->moved);
+
+		LOCK_GUARD(&ns->lock);
+		job->inode->frozen = false;
+		if (job->moved && tree->error) {
+			drop_name_locked(ns, job->inode->parent, job->inode->name);
+			inode_detach_locked(ns, job->inode);
+		} else if (job->moved) {
+			inode_keep_locked(ns, job->inode);
+		}
+		inode_put_locked(ns, job->inode, 1);
+	}
+	free_jobs(tree->held, tree->held_count);
+}
+
+int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const struct key *to)
+{
+	struct tree tree = { ns,
+			     dir,
+			     from,
+			     to,
+			     .listed.cache = ns->config.cache,
+			     .copied.cache = ns->config.cache };
+	const char *whole = from->text;
+
+	/* First, as one that is committed and forgotten must be in the listing. */
+	hold_inodes(&tree);
+	list_all(&tree);
+	if (!tree.held_count && !name_spool_len(&tree.listed))
+		fail(&tree, -ESTALE); /* somebody has removed it all */
+	if (tree.error)
+		whole = NULL;
+	run(&tree, copy_one, tree.held, tree.held_count);
+	run_spool(&tree, &tree.listed, true);
+	if (!tree.error)
+		whole = to->text;
+	run_spool(&tree, &tree.copied, false);
+	run(&tree, delete_one, tree.held, tree.held_count);
+	if (tree.error && whole)
+		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it that had "
+			  "been stored, and the other may have some",
+			  from->text, to->text, whole);
+	if (tree.held)
+		release_inodes(&tree);
+	name_spool_clear(&tree.copied);
+	name_spool_clear(&tree.listed);
+	return tree.error;
+}

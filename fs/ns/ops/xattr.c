@@ -1,0 +1,190 @@
+/*
+ * Extended attributes in the "user." namespace.
+ *
+ * They are stored as s3fs does: in one field, as a percent-encoded JSON object of base64 values.
+ * Any other user metadata is shown as one too, which is how rclone and GeeseFS store theirs.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "base/parse.h"
+#include "cache/xattrs.h"
+#include "ns/inode/stat.h"
+
+#define USER_NAMESPACE "user."
+
+struct xattr_change {
+	const char *name;
+	const void *value;
+	size_t len;
+	int flags;
+};
+
+/* Return: what follows "user." in the name under which @field is shown, or NULL if it is not. */
+static const char *shown_name(const struct field *field)
+{
+	if (strcmp(field->name, META_XATTRS) == 0 || meta_is_bookkeeping(field))
+		return NULL;
+	return skip_prefix(field->name, STORE_USER_META);
+}
+
+static const struct field *find_field(const struct fields *meta, const char *name)
+{
+	for (size_t i = 0; i < meta->count; i++) {
+		const char *shown = shown_name(&meta->items[i]);
+
+		if (shown && strcmp(shown, name + strlen(USER_NAMESPACE)) == 0)
+			return &meta->items[i];
+	}
+	return NULL;
+}
+
+/* GeeseFS escapes "%" and what is not printable. Any other "%" is rclone's, which escapes nothing.
+ */
+static void add_plain_value(const char *text, struct strbuf *out)
+{
+	for (; *text; text++) {
+		uint64_t code;
+		bool escaped = *text == '%' && !parse_digits(text + 1, 2, 16, &code) &&
+			       (code == '%' || code < ' ' || code > '~');
+		char byte = escaped ? (char)code : *text;
+
+		strbuf_add(out, &byte, 1);
+		text += escaped ? 2 : 0;
+	}
+}
+
+static int add_packed_value(const json_t *value, struct strbuf *out)
+{
+	size_t len = json_string_length(value);
+	ssize_t size;
+	char *bytes;
+
+	if (!json_is_string(value))
+		return -EIO;
+	bytes = malloc(len + 1);
+	size = bytes ? base64_decode(json_string_value(value), len, bytes, len) : -ENOMEM;
+	if (size > 0)
+		strbuf_add(out, bytes, size);
+	free(bytes);
+	return size == -EINVAL ? -EIO : MIN(size, 0);
+}
+
+static bool is_valid_name(const char *name)
+{
+	const char *rest = skip_prefix(name, USER_NAMESPACE);
+
+	return rest && *rest && strlen(name) <= XATTR_NAME_MAX && utf8_valid(rest);
+}
+
+static int check_name(const struct ns *ns, const char *name)
+{
+	if (!skip_prefix(name, USER_NAMESPACE) || !ns->config.attrs)
+		return -EOPNOTSUPP;
+	return is_valid_name(name) ? 0 : -EINVAL;
+}
+
+static int add_value(const struct fields *meta, const json_t *packed, const char *name,
+		     struct strbuf *out)
+{
+	const struct field *field = find_field(meta, name);
+	const json_t *value = json_object_get(packed, name);
+
+	if (value)
+		return add_packed_value(value, out);
+	if (field)
+		add_plain_value(field->value, out);
+	return field ? 0 : -ENODATA;
+}
+
+static void add_names(const struct fields *meta, json_t *packed, struct strbuf *out)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(packed, name, value) if (is_valid_name(name))
+		strbuf_add(out, name, strlen(name) + 1);
+	for (size_t i = 0; i < meta->count; i++) {
+		char full[XATTR_NAME_MAX + 2]; /* so that one that is cut short is too long */
+
+		snprintf(full, sizeof(full), USER_NAMESPACE "%s",
+			 shown_name(&meta->items[i]) ?: "");
+		if (is_valid_name(full) && !json_object_get(packed, full))
+			strbuf_add(out, full, strlen(full) + 1);
+	}
+}
+
+/* The value of @name; or all the names, if that is NULL. */
+static int read_xattrs(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out)
+{
+	struct fields meta = { 0 };
+	int ret = attrs_get_meta(ns, inode, &meta);
+	json_t *packed = ret ? NULL : xattrs_unpack(&meta);
+
+	if (packed && name)
+		ret = add_value(&meta, packed, name, out);
+	else if (packed)
+		add_names(&meta, packed, out);
+	else
+		ret = ret ?: -ENOMEM;
+	json_decref(packed);
+	fields_free(&meta);
+	return ret ?: strbuf_error(out);
+}
+
+int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out)
+{
+	return check_name(ns, name) ?: read_xattrs(ns, inode, name, out);
+}
+
+int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out)
+{
+	/* The kernel lets nobody get a symbolic link's. */
+	return ns->config.attrs && inode->type != S_IFLNK ? read_xattrs(ns, inode, NULL, out) : 0;
+}
+
+static int change_packed(struct fields *meta, json_t *packed, const struct xattr_change *change)
+{
+	char text[BASE64_SIZE(STORE_USER_META_MAX)];
+	const struct field *field = find_field(meta, change->name);
+	bool exists = field || json_object_get(packed, change->name);
+
+	if (!exists && (!change->value || (change->flags & XATTR_REPLACE)))
+		return -ENODATA;
+	if (exists && (change->flags & XATTR_CREATE))
+		return -EEXIST;
+	if (field) {
+		snprintf(text, sizeof(text), "%s", field->name);
+		fields_remove(meta, text);
+	}
+	if (!change->value) {
+		json_object_del(packed, change->name);
+		return xattrs_pack(meta, packed);
+	}
+	if (change->len > STORE_USER_META_MAX)
+		return -ENOSPC;
+	base64_encode(change->value, change->len, text);
+	if (json_object_set_new(packed, change->name, json_string(text)) ||
+	    xattrs_pack(meta, packed))
+		return -ENOMEM;
+	return meta_leaves_room(meta) ? 0 : -ENOSPC;
+}
+
+static int change_xattr(struct fields *meta, const void *change)
+{
+	json_t *packed = xattrs_unpack(meta);
+	int ret = packed ? change_packed(meta, packed, change) : -ENOMEM;
+
+	json_decref(packed);
+	return ret;
+}
+
+int ns_setxattr(struct ns *ns, struct inode *inode, const char *name, const void *value, size_t len,
+		int flags)
+{
+	struct xattr_change change = { name, value, len, flags };
+
+	return check_name(ns, name)
+		       ?: attrs_edit(ns, inode, (struct meta_edit){ change_xattr, &change });
+}
