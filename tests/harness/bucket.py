@@ -27,7 +27,7 @@ class Bucket:
         if isinstance(body, Path):
             with body.open("rb") as file:
                 return self.s3.put_object(Bucket=self.name, Key=key, Body=file, **arguments)
-        if body:  # an empty one goes with "Expect", and MinIO's answer then confuses boto3
+        if body:  # boto3 sends an empty body with "Expect", and then misreads MinIO's answer.
             arguments["Body"] = body
         return self.s3.put_object(Bucket=self.name, Key=key, **arguments)
 

@@ -69,7 +69,8 @@ public addr = v2:127.0.0.1:{monitor_port}
 
 
 class _Member(Daemon):
-    """A daemon of the cluster. Whoever needs it waits for it, so nobody else has to."""
+    """A monitor or an OSD. It counts as ready at once, since the daemons that need it wait for it
+    themselves."""
 
     def __init__(self, log_path: Path, command: Sequence[object], env: Environment) -> None:
         super().__init__(log_path, env)
@@ -99,7 +100,7 @@ class Ceph(Server):
         self._cluster: list[_Member] = []
 
     def command(self) -> Sequence[object]:
-        # It reads these two before its configuration file.
+        # RGW needs these two settings before it has read its configuration file.
         return self._program("radosgw", "-f", "--auth-client-required", "none",
                              "--ms-mon-client-mode", "crc")
 
@@ -134,7 +135,8 @@ class Ceph(Server):
         self._run("radosgw-admin", "user", "create", "--uid", "test", "--display-name", "test",
                   "--max-buckets", 0, "--access-key", ACCESS_KEY, "--secret-key", SECRET_KEY)
         storage_class = ("placement", "add", "--placement-id", "default-placement",
-                         "--storage-class", "REDUCED_REDUNDANCY")  # which the other stores have
+                         # The other stores have this class too.
+                         "--storage-class", "REDUCED_REDUNDANCY")
         self._run("radosgw-admin", "zonegroup", *storage_class)
         self._run("radosgw-admin", "zone", *storage_class,
                   "--data-pool", "default.rgw.buckets.data")

@@ -15,12 +15,12 @@ _serial = itertools.count()
 
 
 def by_token(request: Request) -> bool:
-    """For Proxy.inject: leaves the probes alone."""
+    """A condition for Proxy.inject that leaves the mount's probes alone."""
     return request.has_token and PROBE not in request.key
 
 
 def moved(server: Vendor, key: str, *ops: str) -> int:
-    """How many bytes of windows for this key the wire has carried."""
+    """How many bytes of this key have been moved by token."""
     return sum(token.size for request, token in server.moved
                if request.key == key and request.op in ops)
 

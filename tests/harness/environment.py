@@ -49,8 +49,9 @@ def program(name: str, release: bool = False) -> Path:
 
 
 def settings(release: bool) -> dict[str, str]:
-    """For a mount. A UCX worker starts by clearing 512 buffers for each kind of shared memory,
-    which is half of its cost. The release build is measured, so it runs as a user's would."""
+    """The environment for a mount. Half the cost of starting a UCX worker is clearing 512 buffers
+    for each kind of shared memory, so sanitized mounts get fewer. The release build is measured, so
+    it runs as a user's would."""
     return {} if release else {"UCX_MM_RX_BUFS_GROW": "128"}
 
 

@@ -10,7 +10,8 @@ from .proxy import Request, Response
 REPLY = "x-amz-rdma-reply"
 COUNT = "x-amz-rdma-bytes-transferred"
 
-# An answer; or, to serve the request as if it had no token, the headers to add to that answer.
+# How a server declines a token: with a Response, or by serving the request as if it had no token
+# and adding these headers.
 Refusal = Response | dict[str, str]
 
 
@@ -44,7 +45,7 @@ class Standard:
         return error(500, "RDMATransferFailed")
 
     def received(self, data: bytes) -> bytes:
-        """What it makes of an upload's window."""
+        """The bytes that the server stores, given those in an upload's buffer."""
         return data
 
     def done(self, request: Request, response: Response, count: int) -> None:
@@ -158,7 +159,8 @@ class NoobaaOff(Noobaa):
 
 
 class NoobaaEndingShort(Noobaa):
-    """Only the count tells: a checksum that was verified would have prevented the 200."""
+    """Stores half of each upload and verifies no checksum, so only the byte count in its reply
+    shows the loss."""
 
     verifies_checksums = False
 
@@ -176,7 +178,7 @@ class FlashBlade(Standard):
 
 
 class FlashBladeRefusing(FlashBlade):
-    """As over HTTPS or IPv6."""
+    """A FlashBlade that declines all tokens, as a real one does over HTTPS or IPv6."""
 
     ops = ()
 
@@ -195,7 +197,8 @@ class Dell(Standard):
 
 
 class DellWithoutReply(Dell):
-    """A token that it ignores, on a part, gets the same answer as one that it honours."""
+    """Never confirms a transfer, so the client cannot tell a part whose token was ignored from one
+    whose token was honoured."""
 
     verifies_checksums = False
 

@@ -146,7 +146,8 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         """Send a response, or with cut only half of it."""
         self.seen.status = response.status
         self.close_connection |= cut
-        if cut and not response.body:  # as for a token: cut the head instead
+        # A reply to a token has no body, so cut its status line instead.
+        if cut and not response.body:
             self.wfile.write(b"HTTP/1.1 2")
             return
         headers = {name: value for name, value in response.headers.items()
@@ -203,14 +204,14 @@ class Proxy:
     def __init__(self, store: Server, host: str = "127.0.0.1") -> None:
         self.store = store
         self.requests: list[Request] = []
-        self.trials: list[Request] = []  # not among those
+        self.trials: list[Request] = []  # the mount's probes of preconditions, kept apart
         self.closed = threading.Event()
         self._rules: list[Rule] = []
         self._lock = threading.Lock()
         self._idle: list[_Upstream] = []
         self._down = False
         self._trouble: Exception | None = None
-        port = free_port(host)  # a port that was asked for by number is kept through an outage
+        port = free_port(host)  # bound by number, so that it stays ours during an outage
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, port), family=family)
         self.endpoint = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -13,7 +13,8 @@ from .proxy import Exchange, Fault, Request, Response
 
 _TOKEN_REPLY = "x-amz-ucx-rdma-reply"
 _LOOKUPS = "head", "list"
-_LOOKUP_SHARE = 0.15  # of the rates, as most requests are these
+# HEADs and listings are most of the requests, so they fail at only this share of the usual rates.
+_LOOKUP_SHARE = 0.15
 _WRITES = "put", "copy", "complete", "delete"
 _DENY = faults.error(403, "AccessDenied")
 
@@ -35,7 +36,7 @@ def _subject(request: Request) -> str:
 
 
 def _identity(exchange: Exchange) -> object:
-    """What a request has in common with its retries alone."""
+    """A key that is the same for a request and its retries, and for no other request."""
     return exchange.command, exchange.path, exchange.seen.headers.get("x-amz-meta-s3rdmafs-write")
 
 
@@ -195,8 +196,9 @@ class RandomFaults:
         exchange.reset()
 
     def _hold_back(self, exchange: Exchange) -> None:
-        """A transfer may arrive at any time. A write arrives just before its retry or just after,
-        as no client can keep a still later one from a key that is back in its former state."""
+        """Delay a request until after the mount has given up on it. A read or a part may then
+        arrive at any time. A write arrives just before or just after its retry: no client could
+        stop a still later one from hitting a key that is back in its former state."""
         with self._lock:
             if exchange.seen.op in _WRITES:
                 self._late_writes[_identity(exchange)] = exchange
@@ -205,7 +207,8 @@ class RandomFaults:
         exchange.reset()
 
     def _release(self, exchange: Exchange) -> None:
-        if exchange.seen.op == "part":  # it may replace a newer one, and the store then refuses
+        # A late part may replace a newer one, and the store then refuses to complete the upload.
+        if exchange.seen.op == "part":
             self._harmed.add(exchange.seen.key)
-        if exchange.seen.op != "create":  # which could outlast the bucket
+        if exchange.seen.op != "create":  # a late upload could begin after the bucket's clean-up
             threading.Thread(target=_land, args=[exchange], daemon=True).start()

@@ -91,9 +91,9 @@ class Server(Daemon):
     """A store. It keeps its port and its data over a restart."""
 
     transport = "http"  # what carries a mount's bytes to it, unless a test says otherwise
-    guards_completion = True  # it holds the end of an upload to its condition
+    guards_completion = True  # it enforces preconditions on CompleteMultipartUpload
     keeps_checksums = True
-    is_shared = False  # by many tests, so none of them counts its connections or threads
+    is_shared = False  # many tests use it, so none may count its connections or threads
 
     def __init__(self, directory: Path, host: str = "127.0.0.1", ca_bundle: Path | None = None,
                  env: Environment | None = None, port: int | None = None) -> None:

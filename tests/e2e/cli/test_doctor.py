@@ -75,6 +75,7 @@ def on_dc(gateway_bucket, new_nic, vendor):
     return examine
 
 
+@pytest.mark.smoke
 def test_all_is_well_on_the_gateway(gateway_bucket, tmp_path):
     found = doctor(gateway_bucket, prefix="a/b", rdma="ucx", env={"TMPDIR": str(tmp_path)})
     assert found.verdict == "A mount would work, by ucx."

@@ -63,7 +63,8 @@ def test_a_file_whose_name_became_a_directory_is_kept(bucket, mount, tmp_path):
     file = os.open(mounted.path / "f", os.O_WRONLY | os.O_CREAT)
     os.write(file, b"results")
     (mount(bucket).path / "f").mkdir()
-    if bucket.server.transport == "ucx":  # the gateway cannot hold both
+    # The gateway cannot have a file and a directory of one name.
+    if bucket.server.transport == "ucx":
         with pytest.raises(OSError):
             os.close(file)
         mounted.recover("--extract", mounted.kept()[0]["id"], tmp_path / "f")
@@ -74,6 +75,7 @@ def test_a_file_whose_name_became_a_directory_is_kept(bucket, mount, tmp_path):
 
 
 @pytest.mark.each_store
+@pytest.mark.smoke
 def test_a_loser_replaces_the_winner_only_if_told_to(bucket, mount):
     mounted = mount(bucket, ttl="inf")
     change = lose_a_race(mounted, writing(b"ours"))

@@ -9,6 +9,8 @@ import subprocess
 import threading
 import time
 
+import pytest
+
 from harness import MiB, REPO, faults, program, run, wait_until
 from harness.service import checked_metrics
 from support.mounts import Gate, fails_with, noise, on_key
@@ -69,6 +71,7 @@ def test_failures_are_shown_as_text(gateway_bucket, mount, proxy):
     assert shown["requests"].endswith(" 1 failed")
 
 
+@pytest.mark.smoke
 def test_status_as_json(gateway_bucket, mount):
     mounted = mount(gateway_bucket)
     (mounted.path / "f").write_bytes(b"12345")

@@ -31,6 +31,7 @@ def expect_failure(paths, *causes, status=1):
     assert actual == status
 
 
+@pytest.mark.smoke
 def test_a_warm_tree_is_read_without_the_store_until_it_changes(bucket, mount, cache_dir):
     files = {"d/large": noise(5 * PART + 1), "d/e/f/deep": b"deep", "single": b"1",
              **{f"d/e/{number}": noise(number + 1) for number in range(50)}}
@@ -123,7 +124,7 @@ def test_other_filesystems_are_left_alone(gateway_bucket, mount, small_disk, cac
     gateway_bucket.put("f", b"data")
     gateway_bucket.put("covered/f", b"hidden")
     mounted = mount(gateway_bucket, cache_dir=cache_dir, ttl="inf",
-                    allow_other=True)  # or root could not mount there for another user
+                    allow_other=True)  # or root could not mount a tmpfs inside another user's mount
     (small_disk(mounted.path / "covered", "1M") / "foreign").write_bytes(b"not ours")
     assert warm(mounted.path) == (0, "")
     assert moved(mounted, "get") == 4

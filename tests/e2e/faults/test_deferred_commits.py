@@ -18,7 +18,8 @@ OUTAGE = faults.error(500, "InternalError")
 
 @pytest.fixture
 def mounted(bucket, mount, front, cache_dir):
-    """The store has been tried with a write, so that `timeout` is spent on nothing else."""
+    """A mount that has already probed the store's preconditions, so that a test's `timeout` is
+    spent on its own commit alone."""
     mounted = mount(bucket, endpoint=front.endpoint, timeout=3, mem="32M", cache_dir=cache_dir)
     (mounted.path / "d").mkdir()
     for _ in range(2):
@@ -27,7 +28,7 @@ def mounted(bucket, mount, front, cache_dir):
 
 
 def write_in_outage(front, path, data, mode="wb", ops=WRITES):
-    """The outage goes on afterwards."""
+    """Write a file whose close fails because the store is down. The store stays down afterwards."""
     file = open(path, mode, 0)
     file.write(data)
     front.inject(OUTAGE, *ops)
@@ -202,13 +203,13 @@ def test_a_slow_store_gets_it(gateway_bucket, proxy, mount):
     mounted = mount(gateway_bucket, endpoint=front.endpoint, timeout=7, rdma="off")
     write_in_outage(front, mounted.path / "new", b"data")
     front.heal()
-    front.inject(faults.delay(1.8), "list")  # longer than a brief attempt would wait
+    front.inject(faults.delay(1.8), "list")  # a slow listing must not make the retry give up
     await_stored(mounted)
     assert gateway_bucket.get("new") == b"data"
 
 
 def test_a_rewrite_that_fails_unfinished_is_not_stored_unasked(bucket, front, mounted):
-    """Neither writer has had an error from a write that the mount refused."""
+    """The commit fails while the writer is still at work, so the file may be only a fragment."""
     front.inject(OUTAGE, *WRITES)
     file = os.open(mounted.path / "d/old", os.O_WRONLY | os.O_TRUNC | os.O_DSYNC)
     for call in lambda: os.write(file, b"the first block"), lambda: os.close(file):

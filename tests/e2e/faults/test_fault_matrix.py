@@ -18,7 +18,8 @@ OLD, SMALL, LARGE = b"old", noise(1000), noise(5 * MiB + 1)
 
 @dataclass
 class Job:
-    """What a program does to cause one kind of request. Keys are endings of the cell's own."""
+    """What a program does to cause one kind of request. `before` and `after` are the bucket's
+    objects, by the suffix that is added to the test case's key."""
 
     op: str  # as the proxy calls it
     before: dict[str, bytes]
@@ -141,7 +142,8 @@ class Matrix:
         self.reassure(name, key)
 
     def reassure(self, name, key):
-        """Three tokens that failed in a row would begin a rest."""
+        """Let one token succeed. After three failures in a row, the mount would stop sending tokens
+        for a while."""
         if self.tokens and JOBS[name].by_token:
             self.prepare(name, f"after-{key}", faults.none)
             self.act(name, f"after-{key}")
@@ -157,6 +159,7 @@ def matrix(request, gateway_bucket, proxy, mount):
     return make
 
 
+@pytest.mark.smoke
 def test_a_passing_fault_costs_only_time(matrix):
     matrix = matrix()
     for name, job in JOBS.items():

@@ -44,7 +44,8 @@ def front(gateway_bucket, proxy):
 
 @pytest.fixture
 def mounted(gateway_bucket, mount, front):
-    """Its requests outlast the test, so whatever ends has not merely timed out."""
+    """A mount whose time-out is longer than the test, so that a call which ends has not merely
+    timed out."""
     gateway_bucket.put("f", noise(5 << 20))
     gateway_bucket.put("d/f", b"data")
     return mount(gateway_bucket, endpoint=front.endpoint, timeout=3600, ttl="inf")
@@ -53,7 +54,7 @@ def mounted(gateway_bucket, mount, front):
 @pytest.fixture
 def gate(mounted, cleanup):
     gate = Gate()
-    cleanup.callback(gate.open)  # before the unmount
+    cleanup.callback(gate.open)  # or the unmount would wait for the held requests
     return gate
 
 
@@ -208,7 +209,7 @@ def test_a_writer_sees_all_of_a_killed_program_s_call(gateway_bucket, front, gat
 
 def test_an_open_descriptor_appends_after_a_killed_program_s_call(gateway_bucket, mounted, front,
                                                                   gate, start):
-    """The kernel goes by the size that it last heard of."""
+    """The kernel would otherwise go on using the size that it last heard of."""
     with open(mounted.path / "d/f", "a+b", buffering=0) as file:
         front.inject(gate, "put", when=on_key("d/f"), times=1)
         process = start(*python("os.truncate('d/f', 1)"))

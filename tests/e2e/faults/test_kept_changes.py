@@ -116,11 +116,12 @@ def test_kept_files_have_their_room_until_they_are_deleted(gateway_bucket, mount
     mounted.remount()
     second = lose_a_race(mounted, writing(noise(7 * MiB)))
     assert re.search(r"lost are bytes \d+-7340031 \(No space left on device\)", mounted.log())
-    lose_a_race(mounted, writing(noise(14 * MiB)), uploads=1)  # which takes none of the disk
+    # All of this one's bytes are in an open upload, so it takes no disk space.
+    lose_a_race(mounted, writing(noise(14 * MiB)), uploads=1)
     assert mounted.kept()[-1]["bytes"]["uploaded"] == 14 * MiB
     mounted.recover("--discard", mounted.kept()[-1]["id"])
     assert data_of(first) == noise(14 * MiB)
-    assert usage(cache_dir) <= 16 * MiB + 32768  # the notes and directories
+    assert usage(cache_dir) <= 16 * MiB + 32768  # the extra is for the notes and directories
 
     for kept in first, second:
         os.unlink(f"{kept}.data")

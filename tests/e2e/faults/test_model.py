@@ -50,7 +50,8 @@ def test_two_mounts_keep_the_promises_under_faults(bucket, new_side, cache_dir):
     with Player(bucket, sides, profile, SEED).playing() as player:
         player.plant()
         player.play(STEPS)
-        for _ in range(200):  # whatever the seed, all of that must happen
+        # Go on until every wanted fault and event has occurred, whatever the seed.
+        for _ in range(200):
             if missing():
                 player.play(10)
         assert not missing()

@@ -122,7 +122,8 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
             run(node.mounted.program, "sync", node.mounted.path, check=False)
             assert node.mounted.status()["waiting_files"] == 0
             node.mounted.recover("--discard", "--all")
-            node.mounted.remount()  # which aborts what could not be while the gateway was down
+            # A remount aborts the uploads that could not be aborted while the gateway was down.
+            node.mounted.remount()
     with victim.faults.paused():
         for key, expected in report["files"].items():
             assert (bucket.digest(key), digest(victim.mounted.path / key)) == (expected,) * 2, key

@@ -57,7 +57,7 @@ def test_an_upload_outlasts_a_passing_fault(bucket, front, mounted, op, size, fa
 
 
 def test_an_error_inside_a_200_is_no_success(bucket, front, mounted):
-    front.requests.clear()  # of the probes
+    front.requests.clear()  # forget the mount's probes
     front.inject(faults.error(200, "InternalError"), "complete", times=1)
     (mounted.path / "f").write_bytes(noise(LARGE))
     assert len(front.seen("complete")) == 2

@@ -9,11 +9,11 @@ from harness import MiB, faults
 from support.mounts import PART, fails_with, noise, on_key
 
 TIMEOUT = 9
-SLACK = 8  # under a whole time-out, so that waiting twice shows
+SLACK = 8  # seconds; less than TIMEOUT, so that a call which waits twice is caught
 
 
 def test_each_call_ends_within_the_timeout(gateway_bucket, proxy, mount, cleanup):
-    """All at once, by HTTP and by token, so that the test takes one time-out."""
+    """All the calls run at once, by HTTP and by token, so that the test lasts only one time-out."""
     def opened(path, mode, data=b""):
         file = cleanup.enter_context(open(path, mode, buffering=0))
         if data:

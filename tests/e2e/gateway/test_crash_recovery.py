@@ -63,7 +63,8 @@ def test_killed_at_each_call(disk, prepare):
 
 @pytest.mark.parametrize("prepare", [marker_new, complete])
 def test_killed_again_at_each_call_of_the_recovery(disk, prepare):
-    """Each start gets one call further than the last, so what it finds is ever different."""
+    """The gateway is killed one call later in each start, so each start finds a different state on
+    disk."""
     calls, (new, _) = rehearse(disk, prepare)
     trial = Trial(disk, prepare)
     trial.crash(nth_after(calls, "renameat2"))
@@ -88,13 +89,14 @@ def test_the_disk_fills_at_each_call(disk, prepare):
         reply = trial.send(nth, error)
         completes = prepare in (complete, complete_in_place)
         if refused.name == "unlinkat" or completes and reply.status == 500:
-            restart(disk)  # which removes what could not be, or was not yet safe to remove
-        seen = trial.expect_old_or_new(new)  # so reads go on
+            # A restart removes the files that the failed request had to leave behind.
+            restart(disk)
+        seen = trial.expect_old_or_new(new)  # reads must work though the disk is full
         if reply.status < 300 and b"<Error>" not in reply.body:
             assert seen == new
         elif reply.status < 300:
             assert set(texts(reply, "Code")) <= {FULL[1], UNSURE[1]}
-        elif seen == new:  # only the sync of a change that others may have seen
+        elif seen == new:  # the change is visible, and only its fsync failed
             assert reply.error == UNSURE and "may not be on disk" in reply.text("Message")
         else:
             assert reply.error == FULL and os.strerror(error) in reply.text("Message")
@@ -106,7 +108,8 @@ def nth_after(calls, name):
 
 
 def test_a_completion_that_was_killed_is_repeated_in_place(disk):
-    """By then the assembly has the record of an object, and the mode of the one to be replaced."""
+    """At the kill, the assembly file already has an object's record, and the mode of the file that
+    it is to replace."""
     def prepare(disk):
         disk.put("k")
         path.chmod(0o700)
@@ -141,7 +144,8 @@ def test_a_completion_whose_last_sync_failed_can_be_repeated(disk, prepare):
 
 
 def is_durable(calls, temps):
-    """No name may reach the disk before what it names, and no reply may leave before either."""
+    """Whether these calls survive a power cut: a file is synced before it is renamed into place,
+    and everything is synced before the reply."""
     unsynced, ended = set(), set()
     for name, error, path, to in calls:
         if error or name == "unlinkat" and ended & {path, path.parent}:
@@ -154,7 +158,8 @@ def is_durable(calls, temps):
             unsynced.add(to.parent)
         elif name == "unlinkat":
             if path.name == "upload":
-                if unsynced - {temps}:  # it would go before the object that it became is safe
+                # The upload must not be removed before the object that it became is on disk.
+                if unsynced - {temps}:
                     return False
                 ended.add(path.parent)
             unsynced = unsynced - {path} | {path.parent}

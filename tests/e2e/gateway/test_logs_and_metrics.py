@@ -166,7 +166,9 @@ def test_a_stalled_or_closed_pipe_costs_only_lines(new_gateway, tmp_path):
     ask_often(server, 1)
     wait_until(lambda: "access log: Broken pipe" in server.log(), "a warning")
     with reader():
-        ask_often(server, 800)  # over twice the backlog, as the writer may hold as much
+        # Over twice the log's backlog, as the thread that writes the log may hold one backlog
+        # itself.
+        ask_often(server, 800)
         assert dropped(server) > 50
         server.stop()
 

@@ -20,6 +20,7 @@ def bucket(gateway_bucket):
     return gateway_bucket
 
 
+@pytest.mark.smoke
 def test_boto3_uploads_a_file(bucket, tmp_path):
     source = random_file(tmp_path / "source", 20 * MiB + 1)
     bucket.s3.upload_file(str(source), bucket.name, "k")

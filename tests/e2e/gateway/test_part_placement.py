@@ -1,4 +1,5 @@
-"""Parts that say where they will lie. A true hint spares a copy, and a false one does no harm."""
+"""Parts with a header that gives their offset in the object. A true offset spares a copy at
+completion, and a false one does no harm."""
 
 import os
 
@@ -127,7 +128,7 @@ def test_a_range_stays_taken_over_a_restart(new_gateway, new_bucket):
 
 
 def test_an_upload_needs_no_assembly_unless_a_part_is_in_it(upload):
-    """Earlier versions made none."""
+    """Uploads that an earlier release began have no assembly file."""
     upload.place(1, A, None)
     upload.place(2, TAIL, STEP)
     upload.assembly.unlink()

@@ -27,7 +27,8 @@ def bucket(server, new_bucket):
 
 
 def dial(server):
-    """From another address than the harness's probes, which would count against ours."""
+    """Connect from 127.0.0.2, so that the harness's own connections do not count against the limit
+    per address."""
     return socket.create_connection((server.host, server.port), PATIENCE, ("127.0.0.2", 0))
 
 

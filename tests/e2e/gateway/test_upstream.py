@@ -165,6 +165,7 @@ def test_an_upload_goes_through_any_gateway(gateway_bucket, relay, tmp_path):
     assert gateway_bucket.head("k")["Metadata"] == {"a": "b"}
 
 
+@pytest.mark.smoke
 def test_only_a_signed_request_goes_upstream(gateway_bucket, proxy, relay):
     behind = proxy(gateway_bucket.server)
     front, target = relay(behind), f"/{gateway_bucket.name}/k"
@@ -211,6 +212,7 @@ def test_the_upstream_may_speak_tls(minio_tls, new_bucket, relay):
     assert reply.error == (502, "UpstreamFailed") and b"certificate" in reply.body
 
 
+@pytest.mark.smoke
 def test_a_peer_beyond_the_limit_goes_by_http(gateway_bucket, relay, tmp_path):
     arguments = ["--max-peers", 1, *WITH_TCP]
     through = relay(gateway_bucket.server, arguments=arguments).view(gateway_bucket)

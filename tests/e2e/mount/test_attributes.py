@@ -304,7 +304,7 @@ def test_with_allow_other_modes_are_enforced(gateway_bucket, mount):
     gateway_bucket.put("shared/", Metadata={"mode": "041777"})
     gateway_bucket.put("shared/theirs", DATA, Metadata={"uid": "1234"})
     root = mount(gateway_bucket, allow_other=True, ttl="inf").path
-    run("ls", root, root / "shared")  # a listing must not lead to a guess
+    run("ls", root, root / "shared")  # a listing must not make the mount guess attributes
 
     def may(uid, script):
         return subprocess.run(["sh", "-c", script], cwd=root, user=uid, group=uid, extra_groups=[],
@@ -326,7 +326,7 @@ def test_another_clients_change_of_attributes_alone_is_seen(bucket, mount):
         for name in "d", "d/f":
             os.chmod(theirs / name, mode)
         time.sleep(0.15)
-        run("ls", "-R", ours)  # which shows the same ETags
+        run("ls", "-R", ours)  # the listing shows unchanged ETags, which must not hide the chmod
         assert [os.stat(ours / name).st_mode & 0o777 for name in ("d", "d/f")] == [mode] * 2
 
 

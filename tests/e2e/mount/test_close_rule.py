@@ -1,4 +1,5 @@
-"""Which close commits a file: that of whoever is the last at work on it, and no subprocess's."""
+"""Which close commits a file: that of the last process at work on it, and never that of a child
+which only inherited it."""
 
 import errno
 import os
@@ -41,8 +42,8 @@ def shell(name, script, mounted, wrapper=(), **arguments):
 def test_a_subprocess_commits_nothing(bucket, mounted):
     with open(mounted.path / "old", "wb", 0) as old, open(mounted.path / "new", "wb", 0) as new:
         old.write(b"half"), new.write(b"half")
-        subprocess.run(["true"])  # which closes them before it executes
-        subprocess.run(["true"], stdout=old, stderr=new)  # and at its exit
+        subprocess.run(["true"])  # this child closes the files before its exec
+        subprocess.run(["true"], stdout=old, stderr=new)  # and this one at its exit
         assert (bucket.get("old"), bucket.head("new")) == (b"good", None)
         old.write(b" and the rest")
     assert (bucket.get("old"), bucket.get("new")) == (b"half and the rest", b"half")
@@ -138,7 +139,8 @@ in_thread(lambda: os.close(file))"""), mounted.path / "new")
 
 
 def test_an_opener_commits_as_it_executes_another_program(mounted, versions):
-    """The kernel holds some of the process's locks meanwhile, which /proc must not want."""
+    """During an exec the kernel holds locks of the process. The mount reads /proc at that close,
+    and must not block on them."""
     run(*python("""gone, stays = (os.open(path, os.O_WRONLY | os.O_CREAT) for path in sys.argv[1:])
 os.write(gone, b"gone"), os.write(stays, b"stays, "), os.dup2(stays, 1)
 os.execvp("echo", ["echo", "and goes on"])"""), mounted.path / "gone", mounted.path / "stays")
@@ -173,7 +175,8 @@ base = sqlite3.connect(sys.argv[1], isolation_level=None)
 base.executescript("pragma cache_size = 1; create table t(x)")
 for _ in range(2):
     base.execute("begin")
-    base.executemany("insert into t values (zeroblob(3000))", [()] * 100)  # some reach the file
+    # These are more than SQLite's cache holds, so some are written to the file before the commit.
+    base.executemany("insert into t values (zeroblob(3000))", [()] * 100)
     subprocess.run(["true"])
     base.execute("commit")""", mounted.path / "db")
     counts = []
@@ -191,7 +194,7 @@ def test_a_closer_that_the_daemon_cannot_see_commits(bucket, mount):
     bucket.put("old", b"good")
     with open(mounted.path / "old", "wb", 0) as file:
         os.close(os.dup(file.fileno()))
-        assert bucket.get("old") == b"good"  # as a shell does that before its first write
+        assert bucket.get("old") == b"good"  # a shell closes a duplicate before its first write
         file.write(b"half")
         os.close(os.dup(file.fileno()))
         assert bucket.get("old") == b"half"
@@ -213,7 +216,7 @@ def test_a_synchronous_write_is_stored(bucket, mounted, front, access, flag):
 
 
 def test_an_asynchronous_direct_write_with_o_dsync_is_stored(bucket, mounted, versions):
-    """The kernel follows it with no fsync."""
+    """After this kind of write the kernel sends no fsync, so the write itself must commit."""
     bucket.put("f", bytes(8192))
     run("fio", "--name=f", f"--filename={mounted.path}/f", "--ioengine=libaio", "--direct=1",
         "--sync=dsync", "--rw=write", "--bs=4k", "--size=8k", "--buffer_pattern=0x01")

@@ -105,7 +105,8 @@ except PermissionError:
 
 def test_a_call_made_before_the_daemon_starts_is_held_to_the_modes(gateway_bucket, unprivileged,
                                                                    cleanup):
-    """The kernel has let each into the top directory before the daemon can ask for checks."""
+    """The kernel lets each caller into the top directory before the daemon can ask it to check
+    permissions, so the daemon must check them itself."""
     member, stranger, callers = 50, 51, {}
     gateway_bucket.put("home/", Metadata={"mode": "040750", "uid": "1234", "gid": str(member)})
     gateway_bucket.put("home/f", b"data")

@@ -78,7 +78,7 @@ def test_a_copy_across_two_expiries_finishes_whole(gateway_bucket, sts, sts_moun
             wait_until(lambda: time.time() > expiry, "the keys to expire")
         copy.write(source.read())
     assert gateway_bucket.get("copy") == data
-    assert len(sts.used) >= 3 and len(sts.seen("create")) <= 2  # the other is a probe
+    assert len(sts.used) >= 3 and len(sts.seen("create")) <= 2  # one upload is the mount's probe
     assert mounted.status()["credentials"] == "role arn:aws:iam::1:role/a, by web identity"
     assert mounted.status()["token_failures"] == 0
     assert_no_secret(sts, mounted.log())
@@ -86,7 +86,8 @@ def test_a_copy_across_two_expiries_finishes_whole(gateway_bucket, sts, sts_moun
 
 @pytest.mark.threads
 def test_keys_that_are_revoked_cost_one_fetch_and_no_token(gateway_bucket, sts, sts_mount):
-    """The parts are refused together, and first: one that left during a fence would go by HTTP."""
+    """All three parts are refused at once. A part that started later, during a fence, would go by
+    HTTP."""
     data = noise(11 * MiB)
     gateway_bucket.put("source", data)
     mounted = sts_mount(env=agent(sts), rdma="ucx", ttl="inf")

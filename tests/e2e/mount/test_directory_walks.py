@@ -196,7 +196,8 @@ def test_a_daemon_can_end_while_a_name_waits_to_be_dropped(synthetic, number):
         faults.error(403, "AccessDenied")(exchange)
 
     rule = front.inject(refuse_at_last, "head", when=on_key("a/slow"))
-    with subprocess.Popen(["touch", mounted.path / "a/slow"]) as holder:  # of the directory's lock
+    # This process holds the kernel's lock on the directory while its lookup waits.
+    with subprocess.Popen(["touch", mounted.path / "a/slow"]) as holder:
         wait_until(lambda: rule.fired, "the lookup")
         run("ls", "-l", mounted.path / "b")
         wait_until(lambda: "(notify) D" in "".join(mounted.thread_files("stat")),

@@ -27,6 +27,7 @@ def filled(gateway_bucket, mount, cache_dir):
     return mounted
 
 
+@pytest.mark.smoke
 def test_the_cache_outlives_a_crash(filled, cache_dir):
     filled.kill()
     filled.start()
@@ -85,7 +86,8 @@ def test_a_deleted_cache_dir_is_made_again(filled, cache_dir):
 
 
 def test_one_name_in_two_places_is_two_objects(gateway, new_bucket, mount, cache_dir):
-    """Even with one size and one ETag, which the key alone could not tell apart."""
+    """Objects in different buckets or under different prefixes are cached apart, even if name, size
+    and ETag are equal."""
     first, second = new_bucket(gateway), new_bucket(gateway)
     for count, (bucket, prefix) in enumerate([(first, "a"), (first, "b"), (second, "a")], 1):
         bucket.put(f"{prefix}/f", b"data")

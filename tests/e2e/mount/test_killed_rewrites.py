@@ -27,7 +27,8 @@ def killed(mounted, code, number=signal.SIGKILL, wrapper=()):
 
 
 def await_kept(mounted, count=1):
-    """A killed program is not held until its bytes are on disk."""
+    """Wait for the mount to keep the fragments. A killed program ends before its bytes are on
+    disk."""
     wait_until(lambda: mounted.status()["kept_files"] == count and not mounted.status()["writers"],
                "the fragment")
     return mounted.kept()

@@ -49,6 +49,7 @@ def carry(mounted, sources, copy, out):
 
 @pytest.mark.parametrize("copy", [cp, dd])
 @pytest.mark.each_store
+@pytest.mark.smoke
 def test_real_files_survive_a_remount(bucket, mount, tmp_path, copy):
     sizes = 0, 1, PART - 1, PART, PART + 1
     sources = [random_file(tmp_path / f"size-{size}", size, seed=size) for size in sizes]
@@ -115,8 +116,9 @@ def test_parts_go_up_while_the_program_writes(bucket, mount):
     assert bucket.get("f") == data
 
 
+@pytest.mark.smoke
 def test_a_sequential_reader_is_read_ahead_of(bucket, mount):
-    """By 32 MiB at least. How much more depends on how slow the store is."""
+    """Read-ahead reaches at least 32 MiB. How much further depends on how slow the store is."""
     bucket.put("f", noise(48 * MiB))
     mounted = mount(bucket)
     with open(mounted.path / "f", "rb", buffering=0) as file:

@@ -63,7 +63,7 @@ def uploading(mounted, key):
 
 
 def each_commit(root):
-    """Carries "f" on in every way that there is, and gives its key after each."""
+    """Change "f" in every way that leads to a commit, and yield its key after each."""
     path = root / "f"
     for change in (lambda: write(path, "ab", b"more"), lambda: write(path, "r+b", b"x", 1),
                    lambda: path.chmod(0o600), lambda: path.write_bytes(b"new"),
@@ -279,7 +279,7 @@ def test_nothing_is_asked_where_there_is_nothing_to_keep(bucket, front, mount):
     (root / "d").mkdir()
     (root / "f").write_bytes(b"data")
     assert not front.seen(*QUESTIONS)
-    if bucket.server.keeps_checksums:  # the two that have no ACLs
+    if bucket.server.keeps_checksums:  # true of the gateway and MinIO, which have no ACLs
         for _ in range(3):
             write(root / "f", "ab", b"more")
         assert len(front.seen("acl")) == 1 and len(front.seen("tagging")) <= 1

@@ -276,6 +276,7 @@ def test_a_failed_rename_leaves_the_old_name(bucket, front, mounted):
 
 
 @pytest.mark.each_store
+@pytest.mark.smoke
 def test_a_directory_moves_whole_and_alone(bucket, mounted):
     fill(bucket, TREE | NEIGHBOURS)
     root, names = mounted.path, ["", "a", "sub", "sub/b"]
@@ -295,7 +296,8 @@ def test_a_directory_moves_whole_and_alone(bucket, mounted):
 
 @pytest.mark.threads
 def test_a_directory_of_many_pages_moves_many_at_a_time(synthetic):
-    names = [f"{'x' * 200}{number:04}" for number in range(1500)]  # their receipts go to disk
+    # The names are long, so that the list of copied objects spills to disk.
+    names = [f"{'x' * 200}{number:04}" for number in range(1500)]
     store = Synthetic(f"old/{name}" for name in names)
     mounted, front = synthetic(store, release=True)
     front.inject(together(16), "copy", times=16)
@@ -393,7 +395,9 @@ def test_a_late_reply_brings_back_neither_name(bucket, front, mount):
     fill(bucket, {"d/f": DATA, "d/f.new": DATA[::-1]})
     directory, hold = mount(bucket, endpoint=front.endpoint, ttl=0.2).path / "d", Hold()
     assert (directory / "f.new").exists()
-    time.sleep(0.3)  # so that it is asked about again, for which the kernel takes no lock
+    # Let `ttl` pass, so that the kernel revalidates the name. It does that without the directory's
+    # lock.
+    time.sleep(0.3)
     with ThreadPoolExecutor(1) as thread:
         front.inject(hold, "list", times=1, when=lambda request: "new" in request.query["prefix"])
         late = thread.submit((directory / "f.new").exists)

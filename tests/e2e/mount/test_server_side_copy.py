@@ -65,7 +65,8 @@ def test_a_small_change_to_a_gibibyte_moves_little(bucket, mount):
 
 
 def ignoring(bucket):
-    """As a store that has never heard of the header: it takes the empty body for the part."""
+    """A fault: act as a store that does not know x-amz-copy-source, and so stores the empty body as
+    the part."""
     def fault(exchange):
         request = exchange.seen
         etag = bucket.s3.upload_part(
@@ -112,7 +113,8 @@ def test_a_source_replaced_during_the_commit_is_never_mixed(bucket, front, mount
     rule = front.inject(replace, op, times=1, when=lambda request: (
         request.key == "f" and request.query.get("partNumber") == part))
     if op == "complete" and not bucket.server.guards_completion:
-        patch(mounted.path / "f")  # too late for the HEAD to see, so ours wins, but whole
+        # The other write comes after the mount's HEAD, so ours replaces it, but unmixed.
+        patch(mounted.path / "f")
         assert bucket.get("f") == patched(OLD)
         assert "ignores If-Match on complete_upload" in mounted.status()["conditions_warning"]
     else:
@@ -155,6 +157,7 @@ def test_a_source_deleted_during_the_commit_is_stale(bucket, front, mounted):
 
 
 @pytest.mark.each_store
+@pytest.mark.smoke
 def test_truncating_down_and_up(bucket, front, mounted):
     expected = OLD
     for size in 2 * PART + 7, 2 * PART, 3 * PART + 1, PART + 1:
@@ -171,7 +174,7 @@ def check_patch_is_copied(bucket, mounted, key, name):
     before = traffic(mounted)
     patch(mounted.path / name)
     assert bucket.get(key) == patched(OLD)
-    assert traffic(mounted) - before <= 2 * PART  # the one part, down and up
+    assert traffic(mounted) - before <= 2 * PART  # only the patched part is downloaded and uploaded
     assert mounted.status()["requests"]["copy_part"]
 
 

@@ -12,7 +12,7 @@ from harness import KiB, MiB, run, wait_until
 from harness.synthetic import Stored, Synthetic
 from support.mounts import Hold, counting, fails_with, noise, on_key, together
 
-FEW = 16  # requests, that it takes to see what a program is doing
+FEW = 16  # requests that the mount may need to recognise an access pattern
 
 
 def numbered(count):
@@ -223,7 +223,7 @@ def test_a_listing_that_nobody_asked_for_hides_no_name_for_long(synthetic):
     make_files_until_unasked(mounted, front)
     store.keys.append("z")
     store.objects["z"] = Stored(10)
-    (mounted.path / "z").exists()  # which the kernel may now remember
+    (mounted.path / "z").exists()  # the kernel may now cache the name as missing
     wait_until((mounted.path / "z").exists, "the name to show", 30)
 
 

@@ -61,6 +61,7 @@ def test_a_stream_needs_no_disk(gateway_bucket, mount):
     assert mounted.status()["spill_write_bytes"] == 0
 
 
+@pytest.mark.smoke
 def test_spills_are_private_and_leave_nothing_behind(gateway_bucket, mount, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     mounted = mount(gateway_bucket, mem="32M", env={"TMPDIR": str(scratch)})
@@ -150,7 +151,7 @@ def test_a_lack_of_descriptors_is_not_blamed_on_the_disk(gateway_bucket, mount):
 
 
 def test_an_unlinked_file_is_freed_under_no_shared_lock(gateway_bucket, mount):
-    """The sanitized daemon would abort."""
+    """The sanitized daemon aborts if it touches the disk under such a lock."""
     mounted = mount(gateway_bucket, mem="32M")
     with open(mounted.path / "f", "w+b", buffering=0) as file:
         os.unlink(file.name)

@@ -183,7 +183,7 @@ def flock(here, sources):
 @case
 def fcntl_locks(here, sources):
     def free_bytes():
-        """Of the first four, as another process finds them."""
+        """Which of the file's first four bytes another process could lock."""
         return run(sys.executable, "-c", """if True:
             import contextlib, fcntl, sys
             with open(sys.argv[1], "r+b") as file:
@@ -202,6 +202,7 @@ def fcntl_locks(here, sources):
 
 
 @pytest.mark.each_store
+@pytest.mark.smoke
 def test_everyday_work_succeeds_and_outlasts_the_mount(bucket, mount, sources):
     mounted, checks = mount(bucket), {}
     for name, work in CASES.items():

@@ -132,7 +132,8 @@ def test_a_mapping_and_a_writer_that_bypasses_the_page_cache_agree(gateway_bucke
 def test_stores_after_close_are_committed_at_the_unmapping(gateway_bucket, mount):
     gateway_bucket.put("f", bytes(8192))
     libc.mmap.restype, size = ctypes.c_void_p, ctypes.c_size_t(8192)
-    with open(mount(gateway_bucket).path / "f", "r+b") as file:  # Python's would keep it open
+    # Use libc's mmap, because Python's would keep a descriptor of the file open.
+    with open(mount(gateway_bucket).path / "f", "r+b") as file:
         address = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED,
                             file.fileno(), ctypes.c_long(0))
     ctypes.memmove(address + 4094, b"late", 4)

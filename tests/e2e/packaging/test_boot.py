@@ -88,7 +88,7 @@ def test_mount_passes_on_its_flags_and_our_refusal(gateway_bucket, host, tmp_pat
 
 @pytest.mark.parametrize("level, priorities", [("info", [30, 27]), ("error", [27])])
 def test_the_background_logs_to_syslog(gateway_bucket, proxy, host, tmp_path, level, priorities):
-    """A priority is 24 for a daemon, and 3 more for an error or 6 for information."""
+    """A syslog priority is 24 for the daemon facility, plus 3 for an error or 6 for information."""
     front = proxy(gateway_bucket.server)
     front.inject(faults.error(403, "AccessDenied"), "put", when=lambda seen: seen.key == "d/")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog:

@@ -26,7 +26,8 @@ def mounted(new_gateway, mount, tmp_path):
 
 
 def test_all_that_7a7de6e_stored_opens(mounted, tmp_path):
-    """One test, as only one gateway can have that endpoint."""
+    """This is all one test, since the stored cache names one endpoint, and only one gateway can
+    listen there."""
     top, bucket = mounted.path, mounted.bucket
     assert sorted(os.listdir(top)) == ["d", "large", "patched", "whole"]
     info = (top / "d/small").stat()

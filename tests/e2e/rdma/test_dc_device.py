@@ -165,4 +165,4 @@ def test_auto_sends_no_bytes_around_tls(minio_tls, new_bucket, new_nic, mount):
     reason = mount(bucket, rdma="auto", env=nic.env).status()["transport_reason"]
     assert "dc: it is not encrypted, so an https endpoint needs rdma=dc" in reason
     named = mount(bucket, start=False, rdma="dc", env=nic.env)
-    assert "ignored the token" in named.attempt().stderr  # so one was sent
+    assert "ignored the token" in named.attempt().stderr  # which shows that a token was sent

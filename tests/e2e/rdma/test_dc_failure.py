@@ -17,7 +17,7 @@ from harness.vendor import Call
 from support.mounts import noise
 
 FIRST_REST = 2  # seconds
-KEPT_CONNECTIONS = 64  # idle ones, by each I/O thread
+KEPT_CONNECTIONS = 64  # the idle connections that each I/O thread may keep
 TRANSFER_FAILED = faults.error(500, "RDMATransferFailed")
 
 
@@ -55,7 +55,8 @@ def hold_back(server, op, key):
 
 
 def test_a_first_token_does_not_have_the_virtual_address(dc_mount):
-    """One random address in 2^15 is as low as a process's, so it takes the highest of several."""
+    """One random address in 2^15 is as low as a real virtual address, so the test looks at the
+    highest of three."""
     servers = [dc_mount(Standard())[1] for _ in range(3)]
     addresses = {server.moved[0][1].address for server in servers}
     assert len(addresses) == 3 and 1 << 48 < max(addresses) < 1 << 63
@@ -205,7 +206,7 @@ def test_a_dead_device_is_not_offered_to_the_server(dc_mount):
 
 @pytest.mark.threads
 def test_a_late_get_changes_no_byte_that_a_reader_sees(dc_mount):
-    """Over several fences, because the key of the first comes back."""
+    """The test spans several fences, because the fake NIC soon reuses the first one's rkey."""
     mounted, server = dc_mount(Standard(), mem="32M", ttl="inf")
     tokens, files = [], {}
 

@@ -182,6 +182,7 @@ def test_without_token_parts_a_file_of_one_block_is_one_put(dc_mount):
 
 @pytest.mark.parametrize("option, algorithm", [(None, "crc64nvme"), ("crc32c", "crc32c"),
                                                ("off", None)])
+@pytest.mark.smoke
 def test_uploads_carry_crc64nvme_unless_told_otherwise(dc_mount, option, algorithm):
     mounted, server = dc_mount(servers.Aistor(), checksum=option, part_size="5M")
     write_new(mounted), write_new(mounted, PART + 1)
@@ -219,6 +220,7 @@ def test_read_only_credentials_still_read_by_token(gateway_bucket, dc_mount):
     assert mounted.status()["token_limits"]["put"] == 0
 
 
+@pytest.mark.smoke
 def test_reads_shrink_to_the_servers_limit(dc_mount):
     small = servers.CephStaged()
     small.limit = 2 * MiB
@@ -240,7 +242,7 @@ def test_parts_above_the_servers_limit_go_by_http(dc_mount):
     mounted, server = dc_mount(servers.CephStaged(), part_size="9M")
     write_new(mounted, 27 * MiB)
     assert mounted.status()["token_limits"]["upload_part"] == 8 * MiB
-    assert mounted.status()["throttled"] == 0  # though it says 503
+    assert mounted.status()["throttled"] == 0  # the server's 503 was not taken for throttling
     key = write_new(mounted, 19 * MiB)
     assert [request.status for request in token_uploads(server) if request.key == key] == [200]
     assert moved(server, key, "part") == MiB

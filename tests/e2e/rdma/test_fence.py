@@ -68,13 +68,15 @@ def test_a_late_get_changes_no_byte(connect, ending):
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(data)
 
-    (mounted.path / "first").read_bytes()  # so that the gateway knows the block's key
+    # After this, the gateway has the remote key of the pool's block.
+    (mounted.path / "first").read_bytes()
     front.inject(straggler, "get", when=on_key("late"), times=1)
     assert (mounted.path / "late").read_bytes() == b"2" * FILE
     await_fences(mounted)
     for name in others:
         (mounted.path / name).read_bytes()
-    assert mounted.status()["pool_used_bytes"] == POOL  # so one of them has the window
+    # The pool is full, so another file now occupies the memory that the late token names.
+    assert mounted.status()["pool_used_bytes"] == POOL
 
     straggler.deliver()
     gets = len(front.seen("get"))
@@ -86,7 +88,8 @@ def test_a_late_get_changes_no_byte(connect, ending):
 @pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])
 @pytest.mark.threads
 def test_a_late_put_stores_no_other_files_bytes(connect):
-    (mounted, front), straggler = connect(checksum="off"), Straggler()  # or that would stop it
+    # Checksums are off, as they would catch the wrong bytes and hide a missing fence.
+    (mounted, front), straggler = connect(checksum="off"), Straggler()
     (mounted.path / "first").write_bytes(b"1" * FILE)
     front.inject(straggler, "put", when=on_key("late"), times=1)
     front.inject(faults.error(403, "AccessDenied"), "put", when=on_key("late"))
@@ -145,7 +148,7 @@ def test_many_failures_leave_nothing_behind(connect, fabric, failures):
             file.write(b"%8d" % number)
         file.truncate(steps * step)
 
-    # Every third token of each operation works, or it would rest.
+    # Every third token of each operation works, or the mount would stop sending tokens.
     pattern = [straggler, faults.error(502, "RdmaTransferFailed"), faults.none,
                faults.error(500, "InternalError"), faults.lose_reply, faults.none]
     kinds = {"get": itertools.cycle(pattern), "put": itertools.cycle(pattern)}

@@ -36,7 +36,7 @@ def rdma(*words):
 
 
 def queue_pairs(server):
-    threads = os.listdir(f"/proc/{server.pid}/task")  # the kernel names the one that made each
+    threads = os.listdir(f"/proc/{server.pid}/task")  # the kernel lists a queue pair by its thread
     return {pair["lqpn"] for pair in rdma("resource", "show", "qp")
             if str(pair.get("pid")) in threads}
 
@@ -82,7 +82,8 @@ def copies(bucket, window):
 
 
 def stall(bucket, window, pool, tokens):
-    """PUTs whose work is posted, in order, on a connection whose far end says nothing."""
+    """Start PUTs whose RDMA reads are posted, in order, on a connection whose peer has stopped
+    answering."""
     assert copies(bucket, window)
     window.command(b"m")
     puts = []
@@ -209,7 +210,7 @@ def test_it_dials_only_the_http_peer_and_its_rdma_subnets(own_bucket, window, cl
     [line] = [line for line in bucket.server.log().splitlines() if "--rdma-allow" in line]
     assert "198.51.100.1" in line
     reply = call(bucket, "PUT", "k", window.token(ip="127.0.0.1"))
-    assert "has no RDMA device" in reply.text("Message")  # so it was allowed
+    assert "has no RDMA device" in reply.text("Message")  # so the address itself was allowed
 
 
 def test_a_list_replaces_both(new_gateway, new_bucket, window):

@@ -89,7 +89,9 @@ def test_bad_tokens(bucket, new_window):
     malformed = [{TOKEN: text} for text in (
         "2" + good[1:], good[:40], ":".join([*head, key[:16], worker]),
         ":".join([*head, key, b64(b"not an address")]))]
-    for token in [*beyond, *malformed, window.token(0), *beyond]:  # with the key new, then kept
+    # The ranges beyond the window are tried twice: with a remote key that is new to the gateway,
+    # and with one that it has cached.
+    for token in [*beyond, *malformed, window.token(0), *beyond]:
         assert call(bucket, "GET", "k", {**token, "Range": "bytes=0-0"}).error == invalid
         assert call(bucket, "PUT", "k", token).error == invalid
         assert REPLY in call(bucket, "GET", "k", window.token()).headers
@@ -221,7 +223,8 @@ def test_a_peer_that_saw_no_step_is_not_kept(own_bucket, new_window):
 
 @pytest.fixture
 def dead_worker(new_window):
-    """A window that has died, and the setting under which the next worker takes its TCP port."""
+    """A peer that has died, and the environment with which the next peer takes over its TCP
+    port."""
     same_port = {"UCX_TCP_PORT_RANGE": str(free_port())}
     dead = new_window(TCP, **same_port)
     dead.kill()
@@ -255,7 +258,7 @@ def test_a_dead_peers_port_leads_back_to_the_gateway(own_bucket, dead_worker, me
 def test_its_workers_keep_off_the_ports_that_mounts_are_given(own_bucket, new_window):
     bucket, window = own_bucket(), new_window(TCP)
     assert REPLY in call(bucket, "GET", "k", window.token()).headers
-    holdings(bucket.server)  # so that no descriptor is about to go
+    holdings(bucket.server)  # wait for the gateway's descriptors to settle
     assert min(set(bucket.server.tcp_ports(TCP_LISTEN)) - {bucket.server.port}) >= 61000
 
 
@@ -269,7 +272,8 @@ def test_a_thousand_failures_leave_nothing(own_bucket, new_window):
         replies = pool.map(lambda each: call(bucket, each[0], "k", each[1].token()), requests)
         assert [reply.error for reply in replies] == [FAILED] * 1000 + [DECLINED] * 50
     expect_holdings(bucket.server, before)
-    window = new_window(TCP)  # there are far fewer stages than failures
+    # A transfer still works, so the failures have leaked none of the few bounce buffers.
+    window = new_window(TCP)
     assert REPLY in call(bucket, "GET", "k", window.token()).headers
     assert window.content() == DATA
 

@@ -34,7 +34,8 @@ def link_down(mounted):
 
 
 def test_a_copy_survives_a_restart_and_a_lost_link(bucket, mount, cleanup):
-    """Read-ahead and parts are under way at each blow. A child writes, so that nothing flushes."""
+    """Read-ahead and uploads are in flight at each failure. A child does the writing, so that no
+    close of ours commits the file."""
     mounted, data = mount(bucket, rdma="rc", mem="32M", part_size="5M"), noise(MiB + 7) * 199
     (bucket.server.root / bucket.name / "source").write_bytes(data)
     source = cleanup.enter_context(open(mounted.path / "source", "rb"))
@@ -50,7 +51,7 @@ def test_a_copy_survives_a_restart_and_a_lost_link(bucket, mount, cleanup):
         while not all(now > then for now, then in zip(by_token(), before)):
             assert writer.stdin.write(source.read(MiB)), "it never returned to RDMA"
             if mounted.status()["transport"] != "rc":
-                time.sleep(0.5)  # or the file might end before the rest does
+                time.sleep(0.5)  # or the copy might end before tokens are tried again
 
     copy_until_on_rdma()
     bucket.server.kill()
@@ -122,7 +123,8 @@ def test_a_host_without_a_fabric_makes_no_probe(new_gateway, new_bucket, mount, 
     assert {op for op, count in status["requests"].items() if count} == {"list"}
     assert "without ucx_transports= there is only shared memory" in status["transport_reason"]
 
-    # This mount does share the gateway's memory, but the gateway takes no remote client's word.
+    # This mount could share memory with the gateway, but the gateway refuses that to a client with
+    # another host's address.
     insisting = mount(bucket, rdma="auto", ucx_transports="sysv", wrapper=far)
     assert insisting.status()["transport"] == "http"
     assert "198.51.100.2 is on another host" in bucket.server.log()

@@ -27,7 +27,8 @@ def traffic():
 
 
 def queue_pairs():
-    """The numbers of the guest's connected queue pairs. The kernel is slow to reuse one."""
+    """The numbers of the guest's connected queue pairs. The kernel is slow to reuse a number, so a
+    new connection shows."""
     return {pair["lqpn"] for pair in rdma("resource", "show", "qp")
             if (pair["type"], pair["state"]) == ("RC", "RTS")}
 

@@ -11,7 +11,8 @@ from support.mounts import PART, fails_with, noise, token_share
 
 REPLY = "x-amz-ucx-rdma-reply"
 LARGE = 3 * PART + 1
-SHORT = b"fi\0\0\0", {REPLY: f"200:{2:016x}"}  # what is stored of five bytes, and the reply
+# Of five bytes that were sent, two arrive: the stored object, and the server's reply.
+SHORT = b"fi\0\0\0", {REPLY: f"200:{2:016x}"}
 
 
 @pytest.fixture
@@ -39,12 +40,13 @@ def expect_tokens_both_ways(mounted):
         "ucx", 1, 1)
 
 
+@pytest.mark.smoke
 def test_auto_takes_ucx_and_leaves_no_litter(gateway_bucket, mount):
     expect_tokens_both_ways(mount(gateway_bucket, rdma="auto"))
     assert (gateway_bucket.keys(), gateway_bucket.uploads()) == (["f"], [])
 
 
-# UCX will not run TCP on ::1, so test_guest.py has that combination.
+# UCX will not run TCP on ::1, so test_rc_mount.py tests TCP over IPv6 in the guest.
 @pytest.mark.parametrize("host, transports", [("127.0.0.1", "sm"), ("::1", "sm"),
                                               ("127.0.0.1", "tcp")])
 def test_ucx_works_on_each_family_and_transport(new_gateway, new_bucket, mount, host, transports):
@@ -58,6 +60,7 @@ def test_auto_never_takes_ucx_over_tcp_unasked(new_gateway, new_bucket, mount):
     assert round_trip(mounted)[1]["transport"] == "http"
 
 
+@pytest.mark.smoke
 def test_off_sends_no_token(gateway_bucket, mount, front):
     assert round_trip(mount(gateway_bucket, endpoint=front.endpoint, rdma="off"))[1][
         "transport"] == "http"
@@ -197,6 +200,7 @@ def test_repeated_failures_rest_the_fabric_for_a_while(gateway_bucket, mount, fr
     assert mounted.log().count("keep failing") == 1
 
 
+@pytest.mark.smoke
 def test_a_mount_outlives_a_gateway_restart(new_gateway, new_bucket, mount):
     bucket = new_bucket(new_gateway())
     mounted = mount(bucket)

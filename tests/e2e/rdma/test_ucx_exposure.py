@@ -15,7 +15,7 @@ OTHER = 4242
 
 
 def segment_modes(daemon):
-    """Of the System V segments that it has made."""
+    """The permission bits of the System V shared memory segments that the daemon has made."""
     rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
     return {int(row[2], 8) & 0o777 for row in rows if int(row[4]) == daemon.pid}
 
@@ -33,7 +33,8 @@ def test_memory_is_private_and_nothing_listens(new_gateway, new_bucket, mount, r
     write_by_token(mounted)
     assert segment_modes(mounted) == segment_modes(server) == {0o600}
     assert (mounted.tcp_ports(TCP_LISTEN), server.tcp_ports(TCP_LISTEN)) == ([], [server.port])
-    assert "UCX" not in mounted.log() + server.log()  # it has nothing to complain of
+    # UCX has printed no warning.
+    assert "UCX" not in mounted.log() + server.log()
 
 
 def test_tcp_has_to_be_named_at_both_ends(gateway_bucket, new_gateway, new_bucket, mount):
@@ -47,7 +48,8 @@ def test_tcp_has_to_be_named_at_both_ends(gateway_bucket, new_gateway, new_bucke
 @pytest.mark.parametrize("capability, transport", [("-", "http"), ("+", "ucx")])
 def test_another_users_gateway_needs_cap_ipc_owner(new_gateway, new_bucket, mount, monkeypatch,
                                                    capability, transport):
-    """It is in the mount's group. CAP_DAC_OVERRIDE only lets it into the test's directories."""
+    """The gateway runs as another user, in the mount's group. CAP_DAC_OVERRIDE only lets it into
+    the test's directories."""
     kept = f"+dac_override,{capability}ipc_owner"
     as_other = ["setpriv", f"--reuid={OTHER}", f"--regid={os.getgid()}", "--clear-groups",
                 f"--inh-caps={kept}", f"--ambient-caps={kept}"]

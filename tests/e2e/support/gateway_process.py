@@ -8,7 +8,9 @@ from pathlib import Path
 from harness import program, run, wait_until
 from support.raw_s3 import private
 
-BEFORE_EXPIRY = 8  # seconds: what goes by then did not go for having been idle
+# Seconds. This is less than the gateway's idle time-outs, so whatever it frees by then was not
+# freed for being idle.
+BEFORE_EXPIRY = 8
 
 
 def attempt(*arguments, **env):
@@ -16,7 +18,7 @@ def attempt(*arguments, **env):
 
 
 def complaint(root, *arguments, listen="127.0.0.1:0", **env):
-    """The one line with which it refuses to start."""
+    """Start a gateway that must refuse to run, and return its one line of error."""
     result = attempt("--listen", listen, "--root", root, *arguments, **env)
     assert result.returncode and result.stderr.count("\n") == 1, result.stderr
     return result.stderr
@@ -35,7 +37,8 @@ def clients(server):
 
 
 def holdings(server):
-    """What it holds once it has no HTTP connection."""
+    """The descriptors, threads and other resources that the gateway holds once its clients have
+    left."""
     wait_until(lambda: not clients(server), "clients to leave")
     expect_spinning(server, False)  # a socket is closed a moment after its thread has ended
     return _count(server)

@@ -47,7 +47,7 @@ class Disk:
         self._trace.write_bytes(b"")
 
     def calls(self):
-        """Those since the last plan."""
+        """The system calls that the gateway has made since plan() was last called."""
         lines = (line.split("\t") for line in self._trace.read_text().splitlines())
         return [Call(name, int(error), Path(path), Path(to)) for name, error, path, to in lines]
 
@@ -61,7 +61,8 @@ class Disk:
         self.server.start()
 
     def call(self, method, rest="", headers=None, body=None, base="/bucket/"):
-        """On one connection, since a sanitized thread is slow to start."""
+        """Send a request. All use one connection, since each costs a thread, which is slow to start
+        under sanitizers."""
         target = base + rest
         self.connection.request(method, target, body, sign(self.server, method, target, headers))
         reply = self.connection.getresponse()
@@ -128,7 +129,8 @@ def described(data, age="new"):
     return {"x-amz-meta-age": age, "x-amz-checksum-crc32": b64(crc32(data))}
 
 
-# Each prepares the bucket, and gives the arguments of the request to be tried.
+# Each of these functions prepares the bucket for one way to write, and returns the arguments of
+# the request that does the writing.
 
 def put_new(disk):
     return "PUT", "a/b/k", described(NEW), NEW
@@ -196,7 +198,8 @@ def complete(disk):
 
 
 def complete_in_place(disk):
-    """Only the first part gets its place, so the second is copied in."""
+    """Both parts claim offset 0. Only the first is written in place, so the completion must copy
+    the second."""
     target, document = disk.upload("k", bytes(5 * MiB), NEW, headers=AT_START)
     return "POST", target, {}, document
 
@@ -278,7 +281,8 @@ class Trial:
         self.disk.server.expect_exit(-signal.SIGKILL)
 
     def expect_old_or_new(self, new):
-        """Gives the state, which is the old one to its ETags, or else the new one."""
+        """Assert that the bucket is unchanged, ETags included, or else in the state `new`. Return
+        the state."""
         seen, _ = state = self.disk.state()
         if self.request[1:2] == ("?delete",):  # each key is a change of its own
             assert all(self.before[0][name] == value for name, value in seen.items())

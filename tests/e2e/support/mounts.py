@@ -20,11 +20,13 @@ PART = 8 * MiB
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
 AT_FDCWD, RENAME_NOREPLACE, RENAME_EXCHANGE = -100, 1, 2
 
-# Of the random tests. CI keeps to one, so that a red run points at the change that it was for.
+# The seed of the random tests. It is fixed in CI, so that a failure there is due to the change
+# under test.
 SEED = int(os.environ.get("S3RDMAFS_TEST_SEED",
                           1 if os.environ.get("CI") == "true" else random.randrange(1 << 32)))
 
-# No call is left to report on these bytes: they are committed after the program has gone.
+# A program that writes through a mapping after it has closed the file. The mount commits those
+# bytes after the program has gone, so no call can report a failure.
 STORE_AFTER_CLOSE = """import ctypes, mmap, os, sys
 libc = ctypes.CDLL(None)
 libc.mmap.restype = ctypes.c_void_p
@@ -86,7 +88,8 @@ def blocks_in(cache_dir):
 
 
 def disk_usage(paths):
-    """In bytes. A running mount may evict a file between the listing and its stat."""
+    """The disk space that these files take, in bytes. A running mount may evict one between the
+    listing and its stat."""
     total = 0
     for path in paths:
         with contextlib.suppress(FileNotFoundError):
@@ -101,7 +104,7 @@ def token_share(status, direction):
 
 
 def on_key(key):
-    """For Proxy.inject: leaves the probes alone."""
+    """A condition for Proxy.inject that matches only this key, and so not the mount's probes."""
     return lambda request: request.key == key
 
 

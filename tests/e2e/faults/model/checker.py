@@ -1,8 +1,6 @@
-"""Makes a call, and holds its result and the bucket to the promises.
-
-Calls are made one at a time. For each key, a call has a list of the states that it may leave. The
-bucket says which it was, and the model goes on from there.
-"""
+"""Makes a call on a mount, and checks its result and the bucket against the reference model. Calls
+are made one at a time. For each key, a call has a list of the states that it may leave. The bucket
+shows which one it left, and the model goes on from there."""
 
 import base64
 import contextlib
@@ -18,7 +16,8 @@ from urllib.parse import unquote
 
 from .reference import IMPLIED, Entry, Refused, View, is_on_the_way, is_within, parent
 
-EXCUSED_ERRORS = {errno.EACCES, errno.EIO, errno.ESTALE, errno.EFAULT}  # the last, of a mapping
+# The errors that an injected refusal can explain. EFAULT is how a mapped file reports one.
+EXCUSED_ERRORS = {errno.EACCES, errno.EIO, errno.ESTALE, errno.EFAULT}
 
 
 class Unsuitable(Exception):
@@ -36,7 +35,8 @@ class Side:
         return next((file for file in self.files if file.has_name and file.key == path), None)
 
     def learn_of_harm(self):
-        """Whether the last call had cause to fail. A request can be sent one call ahead."""
+        """Whether an injected fault may have failed the last call. Faults in the call before count
+        too, since the mount may have sent the request early, as a prefetch."""
         keys, earlier = self.faults.take_harmed(), self._was_harmed
         self._was_harmed = bool(keys)
         for file in self.files:
@@ -44,7 +44,7 @@ class Side:
         return earlier or bool(keys)
 
     def has_committed_early(self):
-        """Whether the log has said so, since the last call."""
+        """Whether the mount has logged an early commit since this was last asked."""
         known, self._early_commits = self._early_commits, self.mounted.log().count("mitting early")
         return self._early_commits > known
 
@@ -55,7 +55,8 @@ class Side:
         os.close(descriptor)
 
     def abandon(self, files):
-        """Close them, whatever comes of it. No commit is left for the kernel's release to make."""
+        """Close these files and ignore errors. Each is synced first, so that no commit is left to
+        the kernel's release, which comes at an unknown time."""
         for file in list(files):
             for descriptor in list(file.handles):
                 with contextlib.suppress(OSError):
@@ -68,7 +69,7 @@ class Side:
 class Effect:
     """What a call on names does if it succeeds."""
 
-    result: object = None  # or a test of it
+    result: object = None  # the expected result, or a function that checks it
     objects: dict = field(default_factory=dict)  # by key, the states that it may leave
     moves: dict = field(default_factory=dict)  # new keys, by old key
     then: object = None  # takes the result, and brings the open files up to date
@@ -132,14 +133,17 @@ class Checker:
         else:
             assert error or result == effect.result, f"the model has {effect.result}"
         for file in files:
-            file.harmed |= harmed  # what it needs of a removed object may not have been fetched
+            # An open file whose object the call removed may have failed to fetch that object's
+            # bytes first.
+            file.harmed |= harmed
         if effect.then:
             effect.then(result)
         self.check_bucket(effect.objects, files)
         return result
 
     def call_on_file(self, side, file, call, after=None):
-        """A call that may commit only early. Return its result, or None if it has failed."""
+        """Make a call, such as a write, that commits nothing unless the mount runs out of space.
+        Return its result, or None if it failed."""
         before = file.now
         result, error, harmed = self._call(side, call)
         if file.failed:
@@ -181,7 +185,8 @@ class Checker:
                 self.seen["lost races"] += 1
         elif file.key and file.now != file.base:
             assert stored, "it should have lost to the other writer"
-            states = stored if file.stale else [file.now]  # whose attributes it keeps is open
+            # For a stale file, it is not promised whose attributes the commit keeps.
+            states = stored if file.stale else [file.now]
             self.seen["multipart commits"] += len(file.now.data) > self.part_size
         base, now = file.base, file.now
         self.check_bucket({file.key: states} if stored else {}, [file])
@@ -190,13 +195,15 @@ class Checker:
         file.failed, file.touched, file.is_new = bool(error), not file.key and file.touched, False
 
     def check_bucket(self, allowed, own=()):
-        """Other keys must be as they were. `own` are the files whose doing the changes are."""
+        """Each key in `allowed` must be in one of its listed states, and every other key unchanged.
+        `own` are the open files that made the changes."""
         before, changed = View(self.objects), set()
         for key in sorted(set(allowed).union(*(s.faults.take_written() for s in self.sides))):
             old, old_etag = self.objects.get(key), self._etags.get(key)
             states = allowed.get(key, [old])
             if not old and key.endswith("/") and key[:-1] in before:
-                states = [*states, IMPLIED]  # it gets a marker before an entry leaves it
+                # A directory without a marker gets one before an entry is removed from it.
+                states = [*states, IMPLIED]
             new = self._fetch(key)
             assert new in states, f'"{key}" was {old}, is {new}, and should be one of {states}'
             if (new, self._etags.get(key)) != (old, old_etag):
@@ -218,9 +225,11 @@ class Checker:
         return result, error, side.learn_of_harm()
 
     def _excuse(self, error, harmed, files, expected=0):
-        """An error needs a cause. A fault that passes is none."""
+        """Fail unless something explains the error. A transient fault does not, as the mount must
+        retry it."""
         if error in (errno.ESTALE, errno.EFAULT) and any(
-                file.stale or (not file.key and file.has_filled_parts)  # and cannot commit early
+                # An unlinked file cannot commit early to read back parts that it has uploaded.
+                file.stale or (not file.key and file.has_filled_parts)
                 for file in files):
             self.seen["stale calls"] += 1
             return
@@ -278,13 +287,15 @@ class Checker:
         side.mounted.recover("--discard", changes[-1]["id"])
 
     def _find_out(self, side, file):
-        """A call has failed, and may have done some of its work. fsync says if the file is lost."""
+        """After a failed call, which may have done some of its work, use fsync to learn whether the
+        whole file has failed."""
         file.failed = bool(attempt(lambda: os.fsync(next(iter(file.handles))))[1])
         if not file.failed:
             side.abandon([file])
 
     def _may_store(self, file, before):
-        """What a commit may put in the bucket: nothing, if that would overwrite another's work."""
+        """The states that a commit may put in the bucket. There are none if it would overwrite
+        another writer's work."""
         held = self.objects.get(file.key)
         if not file.key or not file.touched or (held and not self._is_base(file)):
             return []
@@ -295,8 +306,8 @@ class Checker:
         return bool(held and file.base) and held.data == file.base.data
 
     def _is_contested(self, side, path):
-        """Whether it is open if a stale file still has its name. That depends on the lookups made,
-        and on whether the store gives equal bytes equal ETags."""
+        """Whether the model cannot tell if a stale file still has this name. That depends on the
+        lookups made, and on whether the store gives equal bytes equal ETags."""
         def is_in_doubt(file):
             holds_directory = file.has_writer and "/" in file.key
             return holds_directory or (not file.failed and (file.touched or self._is_base(file)))

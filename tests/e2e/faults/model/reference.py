@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 class Entry:
     """An object, or a file as a program sees it."""
 
-    mode: int  # with the type. A directory that nobody has made has no more than that
+    mode: int  # includes the file type, which is all that a directory without a marker has
     data: bytes = b""
     xattrs: frozenset = frozenset()  # of (name, value)
 
@@ -68,7 +68,8 @@ class File:
     touched: bool = False  # it may have unsaved changes
     stale: bool = False  # somebody else has changed its object, or removed its directory
     harmed: bool = False  # a request for it was refused, which may show at any later call
-    has_filled_parts: bool = False  # perhaps; and the mount may have dropped them
+    # It may have whole parts that the mount has uploaded and dropped from memory.
+    has_filled_parts: bool = False
     failed: bool = False
     handles: dict[int, int] = field(default_factory=dict)  # the flags of each descriptor
 
@@ -108,7 +109,8 @@ class View(dict):
                       if path and parent(path) == directory)
 
     def find(self, path):
-        """The entry, or None if only the last name is missing. Every link leads nowhere."""
+        """The entry, or None if only the last name is missing. In this model all symbolic links
+        dangle."""
         if path and not self.follow(parent(path)).is_dir:
             raise Refused(errno.ENOTDIR)
         return self.get(path)

@@ -137,7 +137,8 @@ class Player(Checker):
     # Choices
 
     def _path(self, wanted=lambda entry: True):
-        """Mostly one that suits, often one that another mount has open, and sometimes any."""
+        """Choose a path: mostly one that `wanted` accepts, often one that is open on another mount,
+        and sometimes a new one."""
         view, chance = self.view(self.side), self.random.random()
         paths = sorted(path for path, entry in view.items() if path and wanted(entry))
         shared = [file.key for side in self.sides for file in side.files if file.key in paths]
@@ -149,7 +150,7 @@ class Player(Checker):
         return self._path(lambda entry: stat.S_ISREG(entry.mode))
 
     def _new_path(self):
-        """It may be taken all the same, or lie below a file."""
+        """Choose a path for a new entry. Now and then it exists already, or lies below a file."""
         view, chance = self.view(self.side), self.random.random()
         paths = [f"{place}/{name}".lstrip("/") for place, entry in sorted(view.items())
                  if place.count("/") < self.profile.depth and (entry.is_dir or chance < 0.1)
@@ -172,7 +173,8 @@ class Player(Checker):
         return size > MiB or self.random.random() < self.profile.large
 
     def _offset(self, size):
-        """Anywhere, but often at the end of the file or close to that of a part."""
+        """Choose an offset: anywhere, but often at the end of the file or near a boundary between
+        parts."""
         if not self._is_large(size):
             return self.random.choice([0, size, self.random.randrange(size + 5000)])
         span = self.profile.span
@@ -242,7 +244,8 @@ class Player(Checker):
             objects = {key: [None] for key in moves}
             for source, target in moves.items():
                 objects[target] = [self.objects.get(source)]
-                if (file := files.get(source)) and file.is_new:  # it replaces when it is committed
+                # A file that was never stored replaces the target only when it is committed.
+                if (file := files.get(source)) and file.is_new:
                     objects[target] = [self.objects.get(target), file.now]
                 elif file:
                     objects[target].append(file.now)
@@ -306,7 +309,8 @@ class Player(Checker):
         def predict(view):
             entry = change(view.follow(path))
             key = path + "/" * entry.is_dir
-            waits = file and (file.has_writer or file.touched)  # it may go up with the data
+            # The change to an open file may be stored later, together with its data.
+            waits = file and (file.has_writer or file.touched)
 
             def then(_):
                 if file:
@@ -375,7 +379,8 @@ class Player(Checker):
         file, descriptor = handle or self._handle()
         writes = file.handles[descriptor] & os.O_ACCMODE
         if writes and file.touched and not file.now.data and not file.is_new:
-            self.fsync((file, descriptor))  # or it would be stored at the release, at any time
+            # Without this, an emptied file is stored at the kernel's release, at an unknown time.
+            self.fsync((file, descriptor))
         self._note("close", descriptor)
         if writes:
             self.commit(self.side, file, lambda: self.side.close(file, descriptor))
@@ -492,7 +497,8 @@ class Player(Checker):
                 self.close(handle)
 
     def subprocess(self):
-        """It inherits all the files that are open on any mount, and commits none."""
+        """Run a child that inherits the files open on every mount. Its exit must commit none of
+        them."""
         descriptors = [each for side in self.sides for file in side.files for each in file.handles]
         self._note("subprocess ->")
         subprocess.run(["true"], pass_fds=descriptors[::2], check=True)
@@ -510,7 +516,8 @@ class Player(Checker):
         return path, entry
 
     def kill_writer(self):
-        """A program is killed while it rewrites a file. Only text takes the old one's place."""
+        """Kill a program while it rewrites a file. Partial text replaces the old file; partial
+        binary data must not."""
         (path, old), is_text = self._idle_file(), self.random.random() < 0.3
         new = replace(old, data=b"step 1\n" if is_text else b"\0" + self._data())
         self._note("kill a writer of", path, len(new.data), "->")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness import MiB, Mount
 
-STRETCHES = 6  # of a life. The first two are for the pool and the connections to fill
+# A daemon's life is cut into this many equal stretches. The first two are warm-up.
+STRETCHES = 6
 
 
 class Gauge:
@@ -44,7 +45,8 @@ class Gauge:
         return "\n".join(lines)
 
     def growth(self):
-        """What is clearly higher in both of the last two stretches than in the middle ones."""
+        """The resources whose use is clearly higher in both of the last two stretches than in the
+        middle two."""
         slack = {"heap, MiB": 8, "shared, MiB": 16, "descriptors": 8}
         return [f"{self.name}: {what}" for what, allowed in slack.items()
                 if min((values := self.medians(what))[4:]) > max(values[2:4]) + allowed]

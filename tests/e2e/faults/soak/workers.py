@@ -83,7 +83,8 @@ class Worker(threading.Thread):
         self.mount = mount = self.random.choice(self.mounts)
         self.doing, self.since, self._doubts = f"{step.__name__} on {mount}", time.monotonic(), {}
         try:
-            top = os.open(mount / self.name, os.O_PATH)  # which no later mount takes the place of
+            # Work through a descriptor, so that a step cannot continue on a restarted mount.
+            top = os.open(mount / self.name, os.O_PATH)
         except OSError as error:
             if error.errno not in FAILURES and mount != self.mounts[-1]:
                 raise
@@ -132,7 +133,8 @@ class Worker(threading.Thread):
                               stdin=subprocess.DEVNULL)
 
     def _is_kept(self, path, data, offset):
-        """Whether `recover` has these bytes of the file. Then it can forget what is not waiting."""
+        """Whether `recover` has these bytes of the file. Kept changes that the mount will not store
+        by itself are discarded afterwards."""
         cache_dir, found = self.cache_dirs[self.mount], False
         for change in json.loads(self._recover(cache_dir, "--json").stdout):
             if change["key"] != f"{self.name}/{path}" or change["bytes"]["lost"]:
@@ -147,7 +149,8 @@ class Worker(threading.Thread):
         return found
 
     def _account_for(self, path, data, offset):
-        """The list comes first, as a file that waits may move to the bucket at any time."""
+        """Assert that accepted bytes are kept or stored. Look in that order, as the mount may store
+        a kept file at any time."""
         assert not data or self._is_kept(path, data, offset) or (
             (self._held(path) or b"")[offset:offset + len(data)] == data), (
             f"{len(data)} bytes of {path} were accepted, and are neither stored nor kept")
@@ -209,7 +212,8 @@ class Worker(threading.Thread):
                                pass_fds=[top], stderr=subprocess.DEVNULL)
         self._expect(path, self.files[path])
         while child.returncode == -signal.SIGKILL and self.mount != self.mounts[-1] and (
-                not self._is_kept(path, data, 0)):  # it is not held until then
+                # The killed program can end before the mount has kept its bytes.
+                not self._is_kept(path, data, 0)):
             time.sleep(0.1)
 
     def patch(self, top):
@@ -219,7 +223,8 @@ class Worker(threading.Thread):
         path, data = self._old_path(), self._data()[:64 * KiB]
         old = self.files[path]
         offset = self.random.choice([len(old), self.random.randrange(len(old))])
-        lengths = len(data), *range(-offset % (4 * KiB), len(data), 4 * KiB)  # the kernel's cuts
+        # The kernel splits a write at page boundaries, so a failure may leave any of these lengths.
+        lengths = len(data), *range(-offset % (4 * KiB), len(data), 4 * KiB)
         self._doubts[path] = lambda held: held in map(with_start_of_data, lengths)
         self._write(top, path, os.O_RDWR, data, offset, with_start_of_data(len(data)))
 
@@ -239,7 +244,7 @@ class Worker(threading.Thread):
         for source, target in moves.items():
             data = self.files[source]
             self._doubts[source] = lambda held, target=target, data=data: (
-                held is None and self._held(target) == data)  # never neither
+                held is None and self._held(target) == data)  # at least one name must hold the data
             self._doubts[target] = lambda held, data=data: held == data
         os.rename(old, new, src_dir_fd=top, dst_dir_fd=top)
         for source, target in moves.items():
