@@ -1,5 +1,5 @@
 base_sources = files(
-  'checksum.c', 'clock.c', 'err.c', 'event.c', 'fields.c', 'histogram.c', 'huge.c', 'log.c',
+  'checksum.c', 'clock.c', 'err.c', 'event.c', 'fields.c', 'histogram.c', 'huge_pages.c', 'log.c',
   'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c', 'spelling.c', 'strbuf.c',
   'subnet.c', 'text.c', 'thread.c', 'workq.c',
 )

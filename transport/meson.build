@@ -14,10 +14,9 @@ endif
 
 transport_sources = files(
   'scratch.c', 'store.c',
-  'aws/chain.c', 'aws/command.c', 'aws/fetch.c', 'aws/file.c', 'aws/ini.c', 'aws/keys.c',
-  'aws/process.c', 'aws/provider.c', 'aws/remote.c', 'aws/search.c', 'aws/settings.c',
   'rdma/common.c', 'rdma/fabric_table.c', 'rdma/http_fabric.c', 'rdma/watcher.c',
 )
+subdir('aws')
 subdir('http')
 subdir('s3')
 

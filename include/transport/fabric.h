@@ -13,7 +13,7 @@
 #include "base/checksum.h"
 #include "base/err.h"
 #include "base/fields.h"
-#include "base/huge.h"
+#include "base/huge_pages.h"
 #include "base/numa.h"
 #include "base/subnet.h"
 #include "transport/token.h"

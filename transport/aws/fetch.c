@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "aws/config/lookup.h"
 #include "base/clock.h"
-#include "search.h"
 
 static int fetch_from_file(const struct aws_source *source, struct aws_keys **out, struct err *err)
 {

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "aws/keys/keys.h"
 #include "http/http.h"
-#include "keys.h"
 #include "transport/aws.h"
 
 #define AWS_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

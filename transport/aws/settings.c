@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "search.h"
+#include "aws/config/lookup.h"
 
 #define DEFAULT_REGION "us-east-1"
 

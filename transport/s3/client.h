@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "aws/provider.h"
+#include "aws/credential_refresh.h"
 #include "base/workq.h"
 #include "http/http.h"
 #include "keep_tags_acls.h"

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "base/huge.h"
+#include "base/huge_pages.h"
 
 struct shm_segment {   /* all zero if there is none */
 	uint64_t addr; /* as its owner sees it */

@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/err.h"
-#include "base/huge.h"
+#include "base/huge_pages.h"
 #include "base/net.h"
 #include "base/parse.h"
 #include "base/subnet.h"

@@ -1,7 +1,7 @@
 deps = [transport, curl, jansson]
 unit_tests += {
-  'aws_keys': {'sources': files('test_aws_keys.c', 'awsbed.c'), 'deps': deps, 'threads': true},
-  'aws_settings': {'sources': files('test_aws_settings.c', 'awsbed.c'), 'deps': deps},
+  'aws_keys': {'sources': files('test_aws_keys.c', 'aws_fixture.c'), 'deps': deps, 'threads': true},
+  'aws_settings': {'sources': files('test_aws_settings.c', 'aws_fixture.c'), 'deps': deps},
 
   'token': {'sources': files('test_token.c'), 'deps': deps},
   's3_listing': {'sources': files('test_s3_listing.c'), 'deps': deps},

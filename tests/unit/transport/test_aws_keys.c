@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "aws/provider.h"
-#include "awsbed.h"
+#include "aws/credential_refresh.h"
+#include "aws_fixture.h"
 
 #define LIMIT (60 * SEC)
 #define PAIR "\"AccessKeyId\":\"id\",\"SecretAccessKey\":\"hunter2\""

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "aws/config/lookup.h"
 #include "aws/fetch.h"
-#include "aws/search.h"
-#include "awsbed.h"
+#include "aws_fixture.h"
 #include "s3/request/region_clock.h"
 
 #define CREDENTIALS ".aws/credentials"

@@ -1,4 +1,4 @@
-#include "base/huge.h"
+#include "base/huge_pages.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#include "ini.h"
+#include "aws/config/ini.h"
 #include "transport/sigv4.h"
 
 struct aws_keys {

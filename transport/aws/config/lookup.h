@@ -1,5 +1,5 @@
 /*
- * search.h: a look through the options, the environment and both files.
+ * lookup.h: a look through the options, the environment and both files.
  *
  * As with strbuf, the first failure is remembered. From then on nothing is found, so ask for all
  * that is wanted, and look at @error once.

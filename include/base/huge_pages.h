@@ -1,5 +1,5 @@
 /*
- * huge.h: shared memory in huge pages, on hosts that would give it only small ones.
+ * huge_pages.h: shared memory in huge pages, on hosts that would give it only small ones.
  *
  * The first touch of a huge page costs a quarter of what as many small ones do. For that its
  * mapping has to be aligned, which System V segments are not.

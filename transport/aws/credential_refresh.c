@@ -1,4 +1,4 @@
-#include "provider.h"
+#include "credential_refresh.h"
 
 #include <stdlib.h>
 #include <string.h>

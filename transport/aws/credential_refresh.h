@@ -1,5 +1,6 @@
 /*
- * provider.h: the current keys of a source, renewed before they expire and when they are refused.
+ * credential_refresh.h: the current keys of a source, renewed before they expire and when they are
+ * refused.
  *
  * Keys that cannot change cost no thread. Otherwise one thread fetches, and another keeps the
  * time, so that a slow source holds no waiter past its deadline. Keys that do not expire wake

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "aws/config/lookup.h"
+#include "aws/keys/keys.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "http/url.h"
-#include "keys.h"
-#include "search.h"
 
 #define CONTAINER_ORIGIN "http://169.254.170.2"
 #define INSTANCE_ORIGIN "http://169.254.169.254"

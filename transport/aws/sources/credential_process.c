@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "aws/config/lookup.h"
+#include "aws/fetch.h"
 #include "base/clock.h"
-#include "fetch.h"
-#include "search.h"
 
 #define OUTPUT_MAX (64 * KIB)
 #define BY_HAND "run it by hand to see why"

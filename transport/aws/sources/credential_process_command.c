@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fetch.h"
-#include "search.h"
+#include "aws/config/lookup.h"
+#include "aws/fetch.h"
 
 #define BLANKS " \t"
 

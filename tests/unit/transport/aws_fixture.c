@@ -1,4 +1,4 @@
-#include "awsbed.h"
+#include "aws_fixture.h"
 
 #include <fcntl.h>
 #include <ftw.h>

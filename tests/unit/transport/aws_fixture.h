@@ -1,4 +1,4 @@
-/* awsbed.h: a home of its own for each test, which is also its working directory. */
+/* aws_fixture.h: a home of its own for each test, which is also its working directory. */
 #pragma once
 
 #include "transport/aws.h"

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "aws/fetch.h"
 #include "base/clock.h"
-#include "fetch.h"
 #include "http/blocking_request.h"
 #include "transport/xml.h"
 

@@ -1,4 +1,4 @@
-#include "search.h"
+#include "lookup.h"
 
 #include <pwd.h>
 #include <stdarg.h>
