@@ -22,7 +22,10 @@ static const struct initiator_ops *const built_in[] = {
 
 _Static_assert(ARRAY_SIZE(built_in) <= FABRICS_MAX + 1, "FABRICS_MAX is too small");
 
-/* Fabrics pin the stages. Leave half of the limit for their queues. */
+/*
+ * Registering a bounce buffer pins it, which counts against RLIMIT_MEMLOCK. The buffers get half of
+ * that limit, and the rest is left for the fabrics' queues.
+ */
 static unsigned affordable_buffers(void)
 {
 	struct rlimit limit;

@@ -1,5 +1,5 @@
 /*
- * fabrics.h: all the initiators of this host, and what their transfers share.
+ * fabrics.h: the RDMA fabrics that work on this host, and the state that all their transfers share.
  *
  * Threading: any thread, many at once.
  */
@@ -14,19 +14,26 @@
 
 struct fabrics {
 	struct bounce_pool buffers;
-	struct numa_home home; /* of the host's NICs, if they have the same */
+	/* The NUMA node of the host's RDMA NICs, if they are all on the same one. */
+	struct numa_home home;
 	struct initiator *initiators[FABRICS_MAX + 1]; /* ends with NULL */
 
-	/* Until when tokens that we may not use, and those that we cannot, go unlogged. */
+	/*
+	 * Rate limits for the warning about a declined token: the earliest time at which it may be
+	 * logged again. Tokens that the access rules forbid are limited apart from all others.
+	 */
 	_Atomic int64_t next_forbidden_log, next_unusable_log;
 };
 
-/* Logs which fabrics there are, and why not the others. Having none is no error. */
+/*
+ * Open every fabric of this build, and log the reason for each one that fails. It is not an error
+ * if none opens. @config is borrowed until fabrics_close().
+ */
 int fabrics_open(const struct initiator_config *config, struct fabrics **out, struct err *err);
-void fabrics_close(struct fabrics *fabrics); /* until here, @config is borrowed */
+void fabrics_close(struct fabrics *fabrics);
 
-/* Whether the header is a token of any dialect, be it one that we do not speak. */
+/* Whether a header with this name carries an RDMA token, even of a kind that we do not support. */
 bool is_token_header(const char *name);
 
-/* Return: the initiator that takes such tokens, or NULL. */
+/* Return: the open initiator whose tokens come in the header @token_header, or NULL. */
 struct initiator *fabrics_find(const struct fabrics *fabrics, const char *token_header);

@@ -6,10 +6,17 @@
 #include "base/log.h"
 
 #define STEP_TIMEOUT (10 * SEC)
-#define MAPPED_STEP (256 * KIB) /* stays in the CPU's cache from the copy to the write */
+/*
+ * The size of a step that copies from a mapped window. It is small enough that the bytes are still
+ * in the CPU's cache when they are written out.
+ */
+#define MAPPED_STEP (256 * KIB)
 #define DECLINE_LOG_INTERVAL (10 * SEC)
 
-/* Each stale key can cost the others one repeat, and a mount may have many on their way. */
+/*
+ * Every stale key that breaks a connection makes the other transfers on it retry once, and a mount
+ * may have many requests with stale keys in flight.
+ */
 #define RETRIES_MAX 16
 
 #define HUNG_UP "the client has hung up"
@@ -48,7 +55,10 @@ static int attach(struct transfer *transfer, struct remote_window **out, struct 
 	return ret;
 }
 
-/* A client that is declined once will be again, and at its own pace. */
+/*
+ * The warning is rate-limited, because a client whose token is declined usually sends many more. A
+ * port that is down has been logged already.
+ */
 static void log_decline(struct transfer *transfer, int errnum, const char *why)
 {
 	struct fabrics *fabrics = transfer->fabrics;
@@ -103,7 +113,10 @@ static int fail(struct transfer *transfer, const struct err *why)
 			    transfer->initiator->ops->name, why->msg);
 }
 
-/* The caller holds a stage, which from now on counts against the new connection. */
+/*
+ * Replace the window with one on a new connection. The caller holds a bounce buffer, which is moved
+ * from the old connection's share to the new one's.
+ */
 static int reattach(struct transfer *transfer)
 {
 	struct remote_window *fresh;
@@ -152,7 +165,10 @@ static int run_step(struct transfer *transfer, struct transfer_step *step)
 	}
 }
 
-/* A stage is held for a step and no longer, so a large transfer keeps no other waiting. */
+/*
+ * Move @len bytes: to the peer if @fill is set, and otherwise from it. The bounce buffer is given
+ * back after every step, so that a large transfer does not starve the others.
+ */
 static int run_steps(struct transfer *transfer, uint64_t len, transfer_fill_fn fill,
 		     transfer_drain_fn drain, void *ctx)
 {
@@ -162,7 +178,11 @@ static int run_steps(struct transfer *transfer, uint64_t len, transfer_fill_fn f
 	struct transfer_step step = { .to_peer = fill };
 	int ret = 0;
 
-	if (!first->mapped) /* for good, since this connection will bring more tokens */
+	/*
+	 * Move this thread to the NIC's NUMA node, and leave it there: the thread serves one HTTP
+	 * connection, which will bring more tokens.
+	 */
+	if (!first->mapped)
 		numa_place_thread(&transfer->fabrics->home, pthread_self());
 	for (; step.offset < len && !ret; step.offset += step.len) {
 		struct bounce_buffer *buffer = bounce_buffer_take(buffers, transfer->window->share,
@@ -177,7 +197,7 @@ static int run_steps(struct transfer *transfer, uint64_t len, transfer_fill_fn f
 			ret = fill(ctx, buffer->data, step.len);
 		if (!ret)
 			ret = run_step(transfer, &step);
-		/* Only a client that is still there has left the piece as it was. */
+		/* A client that has hung up may have reused the memory while we read it. */
 		if (!ret && drain)
 			ret = check_client(transfer) ?: drain(ctx, buffer->data, step.len);
 		bounce_buffer_return(buffers, transfer->window->share, buffer);

@@ -1,8 +1,9 @@
 /*
- * fabric.h: the ways by which a server can reach our memory.
+ * fabric.h: the interface of the fabrics, which let a server read and write our memory by RDMA.
  *
- * The mount is the passive side: a fabric provides blocks and names windows of them in tokens,
- * and the server moves the bytes. Plain HTTP is the fabric that has no tokens.
+ * The mount is the passive side. A fabric allocates and registers blocks of memory, and makes
+ * tokens, each of which names a range (a "window") of one block. The token goes in a request's
+ * headers, and the server moves the bytes. Plain HTTP is modelled as a fabric that has no tokens.
  *
  * Threading: any thread.
  */
@@ -19,13 +20,17 @@
 #include "transport/token.h"
 #include "transport/ucx_transports.h"
 
-#define FABRIC_DC_KEY 0xffeeddcc /* what every known server has unless told otherwise */
+/* The default DC access key. Every known server uses it unless configured otherwise. */
+#define FABRIC_DC_KEY 0xffeeddcc
+/* The default limit on the connections that rc accepts. */
 #define FABRIC_CONNECTIONS 1024
 
+/* An open fabric. Each implementation embeds this in its own state. */
 struct fabric {
 	const struct fabric_ops *ops;
-	_Atomic(const char *) outage; /* why no token could work just now, or NULL */
-	struct numa_home home;	      /* of its NIC */
+	/* Why the fabric is out of order, such as a port that is down; or NULL while it works. */
+	_Atomic(const char *) outage;
+	struct numa_home home; /* the NUMA node of its NIC */
 };
 
 /* Memory that is registered as a whole, under one key. */
@@ -33,28 +38,38 @@ struct fabric_block {
 	struct fabric *fabric;
 	char *base;
 	size_t len;
-	struct huge_map shared; /* if @base is in that, have it faulted in before a first write */
+	/*
+	 * For shared memory, the huge page mapping that @base lies in; otherwise all zero. Call
+	 * huge_map_fault_in() on a range of it before first writing to that range.
+	 */
+	struct huge_map shared;
 };
 
+/* The range of memory that one request transfers. */
 struct fabric_window {
-	const struct fabric_block *block; /* NULL for memory that no token may name */
+	/* NULL if the memory is not in a block, in which case it has to go by HTTP. */
+	const struct fabric_block *block;
 	void *addr;
 	size_t len;
 };
 
-/* The user's choices. Start from FABRIC_SETTINGS_DEFAULT, which leaves all to us. */
+/* The mount options for RDMA. FABRIC_SETTINGS_DEFAULT chooses everything automatically. */
 struct fabric_settings {
-	const char *device; /* dc and rc, as are the next two */
+	/* For dc and rc: the device, port and local address to use. Zero means any. */
+	const char *device;
 	uint32_t port;
 	union net_addr addr;
 
-	int gid_index; /* dc, as are the next two */
+	/* For dc only. */
+	int gid_index;
 	uint64_t dc_key;
 	const char *token_header;
 
-	struct subnets allowed; /* rc, as is the next */
+	/* For rc only: who may connect to us, and how many connections we accept. */
+	struct subnets allowed;
 	uint32_t connections;
 
+	/* For ucx only. */
 	struct ucx_transports ucx_transports;
 };
 
@@ -65,48 +80,60 @@ struct fabric_settings {
 
 struct fabric_config {
 	const struct fabric_settings *settings; /* borrowed until close() */
-	const char *const *store_names;		/* the endpoints' hosts, up to a NULL */
-	union net_addr local, peer;		/* the ends of an HTTP connection to the store */
-	unsigned choice;			/* of port, in order of promise, from 0 */
+	const char *const *store_names;		/* the endpoints' host names, ending with NULL */
+	union net_addr local, peer; /* the two ends of an HTTP connection to the store */
+	/* Which usable port to open: 0 for the one likeliest to reach the store, 1 for the next. */
+	unsigned choice;
 };
 
 struct fabric_ops {
 	const char *name;
-	const char *token_header;    /* NULL if there are no tokens */
-	enum checksum_kind checksum; /* the one that its servers expect, if they are particular */
-	bool has_ports;		     /* the config's choice applies */
-	bool header_varies;	     /* the settings' token_header applies */
+	const char *token_header; /* NULL if there are no tokens */
+	/* The checksum that this fabric's servers require, if they require a particular one. */
+	enum checksum_kind checksum;
+	bool has_ports;	    /* open() can choose among ports, by the config's @choice */
+	bool header_varies; /* the user may override @token_header in the settings */
 
-	/* These may sleep. All blocks are withdrawn before close(). */
+	/*
+	 * These may sleep. provide() allocates and registers a block of @len bytes. Every block
+	 * must be withdrawn before close().
+	 */
 	int (*open)(const struct fabric_config *config, struct fabric **out, struct err *err);
 	void (*close)(struct fabric *fabric);
 	int (*provide)(struct fabric *fabric, size_t len, struct fabric_block **out,
 		       struct err *err);
 
 	/*
-	 * The fences, which may sleep too. After either, no token that named the block can reach
-	 * memory that is in use, however late it arrives. withdraw() frees the block. rekey(),
-	 * which a fabric may lack, keeps its bytes where they are; if that fails, the block is fit
-	 * only to be copied and withdrawn.
+	 * The two ways to fence a block. After either, no earlier token for the block can reach
+	 * memory that is in use, however late its transfer arrives. Both may sleep.
+	 *
+	 * withdraw() deregisters the block and frees it.
+	 *
+	 * rekey() gives the block a new key and keeps its bytes in place. It is NULL if the fabric
+	 * cannot do that. If it fails, the caller may only copy the block's bytes and withdraw it.
 	 */
 	void (*withdraw)(struct fabric_block *block);
 	int (*rekey)(struct fabric_block *block, struct err *err);
 
 	/*
-	 * These never sleep. reply() gives -ENOENT if the server gave none, and leaves the count
-	 * in *@out as it is if the server left that out.
+	 * These never sleep. token() appends the token for @window to @out. reply() parses the
+	 * server's answer to a token from the response headers, and returns -ENOENT if there is
+	 * none. If the server sent no byte count, @out->bytes is left unchanged.
 	 */
 	int (*token)(const struct fabric_window *window, struct strbuf *out);
 	int (*reply)(const struct fields *headers, struct token_reply *out);
 };
 
-/* The fabrics with tokens, best first, up to a NULL. One left out of the build fails to open. */
+/*
+ * The fabrics that use tokens, in order of preference and ending with NULL. A fabric that is left
+ * out of the build is still listed, but fails to open.
+ */
 extern const struct fabric_ops *const fabric_table[];
 
 const struct fabric_ops *fabric_by_name(const char *name);
 
-/* Always there, and needs neither opening nor closing. Its memory is not pinned. */
+/* The fabric for plain HTTP. It needs no opening or closing, and does not pin its memory. */
 struct fabric *fabric_http(void);
 
-/* Raise the memory lock limit as far as we may. Return: the limit, or UINT64_MAX for none. */
+/* Raise RLIMIT_MEMLOCK to its hard limit. Return: the limit, or UINT64_MAX if there is none. */
 uint64_t fabric_raise_lock_limit(void);

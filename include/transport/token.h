@@ -1,9 +1,10 @@
 /*
- * token.h: the headers that name a client's memory, and the replies to them.
- * docs/contributing/formats.md has the text forms.
+ * token.h: formats and parses RDMA tokens, and the replies to them.
  *
- * A token is a bearer credential: never log one.
- * The parsers return 0 or -EINVAL.
+ * A token is a request header that names a range of the client's memory, the "window". Each fabric
+ * has its own kind, and docs/wire-formats.md describes them.
+ *
+ * Whoever has a token can access that memory, so never log one. The parsers return 0 or -EINVAL.
  */
 #pragma once
 
@@ -17,19 +18,24 @@
 #define UCX_TOKEN_HEADER "x-amz-ucx-rdma-token"
 #define UCX_REPLY_HEADER "x-amz-ucx-rdma-reply"
 
-/* With an UploadPart, by token or not: where in the object the part is expected to lie. */
+/* Sent with every UploadPart: the offset that the part is expected to have in the object. */
 #define PART_OFFSET_HEADER "x-s3rdma-part-offset"
 
-/* With an error: the token is not why, and nothing will touch the window on its account. */
+/*
+ * Sent with an error reply, to say that the token did not cause the error, and that no transfer for
+ * it is or will be in flight. The client may then reuse the window without a fence.
+ */
 #define WINDOW_RELEASED_HEADER "x-s3rdma-window-released"
 
-/* With an error: its code, which the reply to a HEAD has no body for. */
+/*
+ * Sent with an error reply: the S3 error code, since the reply to a HEAD has no body to carry it.
+ */
 #define ERROR_CODE_HEADER "x-amz-error-code"
 
 struct dc_token {
 	uint64_t addr;
 	uint32_t len, rkey;
-	uint32_t target; /* 24 bits */
+	uint32_t target; /* the number of the DC target, which has 24 bits */
 	uint16_t lid;
 	uint8_t gid[16];
 };
@@ -49,7 +55,7 @@ int rc_token_parse(const char *text, struct rc_token *out);
 #define UCX_WORKER_MAX 4096
 
 struct ucx_token {
-	uint64_t region; /* a worker never gives two registrations the same number */
+	uint64_t region; /* identifies the registration; a worker never reuses a number */
 	uint64_t addr, len;
 	size_t rkey_len, worker_len;
 	uint8_t rkey[UCX_RKEY_MAX];
@@ -65,10 +71,13 @@ struct token_reply {
 	uint64_t bytes;
 };
 
-/* dc has a header for each, and may leave out the count. Return: -ENOENT if there is no status. */
+/*
+ * A dc server sends the status and the byte count in separate headers. It may omit the count, and
+ * @out->bytes is then left unchanged. Return: -ENOENT if there is no status.
+ */
 int dc_reply_parse(const struct fields *headers, struct token_reply *out);
 
-/* rc and ucx have both in one. */
+/* An rc or ucx server sends the status and the byte count in one header, as STATUS:BYTES. */
 #define TOKEN_REPLY_SIZE 21
 
 void token_reply_format(const struct token_reply *reply, char out[TOKEN_REPLY_SIZE]);

@@ -1,7 +1,8 @@
 /*
- * ucx_context.h: starting UCX so that no other user, and no other host, can reach the process.
+ * ucx_context.h: starts UCX so that, by default, no other user or host can reach the process.
  *
- * In a program that links this, every System V segment is made with mode 0600.
+ * Linking this module replaces shmget(), so that every System V segment that the program creates is
+ * private to its user.
  */
 #pragma once
 
@@ -9,6 +10,6 @@
 
 #include "transport/ucx_transports.h"
 
-/* As ucp_init(), with only @transports, and the other settings that both programs need. */
+/* Call ucp_init() with only @transports enabled, and the settings that mount and gateway share. */
 ucs_status_t ucx_context_create(const ucp_params_t *params, const struct ucx_transports *transports,
 				ucp_context_h *out);

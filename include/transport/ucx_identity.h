@@ -1,12 +1,12 @@
 /*
- * ucx_identity.h: how a UCX worker shows that it is the one that a token names.
+ * ucx_identity.h: the handshake by which a UCX worker shows that it is the one that a token names.
  *
- * An address leads to whoever holds its TCP port now, and where UCX emulates RDMA it checks neither
- * the key nor the worker. So before its first get or put on an endpoint a server asks who is there,
- * and the worker answers with the fingerprint of its own address. docs/contributing/formats.md has
- * both.
+ * Over TCP, a worker's address leads to whichever process has that port now. UCX emulates RDMA
+ * there, and checks neither the key nor the identity of the worker. So before its first get or put
+ * on an endpoint, a server sends a question as an active message, and the worker answers with a
+ * fingerprint of its own address. docs/wire-formats.md describes both messages.
  *
- * Threading: as for any call on the worker, whose context needs UCP_FEATURE_AM.
+ * Threading: the same rules as for any call on the worker. Its context needs UCP_FEATURE_AM.
  */
 #pragma once
 
@@ -17,17 +17,18 @@
 
 #include "base/hash.h"
 
+/* The ids of the two active messages. */
 enum {
 	UCX_AM_QUESTION = 1,
 	UCX_AM_ANSWER = 2,
 };
 
-/* The caller's memory; must outlive the worker. */
+/* The caller allocates this, and it must outlive the worker. */
 struct ucx_identity {
-	uint64_t answer; /* as it goes on the wire */
+	uint64_t answer; /* the worker's fingerprint, in big-endian order */
 };
 
-/* An address holds its worker's random 64-bit id. */
+/* The hash of an address identifies its worker, as it includes the worker's random 64-bit id. */
 static inline uint64_t ucx_fingerprint(const void *address, size_t len)
 {
 	return hash_bytes(address, len);
@@ -47,7 +48,7 @@ static inline ucs_status_t ucx_am_listen(ucp_worker_h worker, unsigned id,
 	return ucp_worker_set_am_recv_handler(worker, &handler);
 }
 
-/* An answer that cannot be sent leaves the server to its time-out. */
+/* Answers a question. If the answer cannot be sent, the server will time out. */
 static inline ucs_status_t ucx_identity_on_question(void *arg, const void *header,
 						    size_t header_len, void *data, size_t len,
 						    const ucp_am_recv_param_t *from)
@@ -61,11 +62,14 @@ static inline ucs_status_t ucx_identity_on_question(void *arg, const void *heade
 	request = ucp_am_send_nbx(from->reply_ep, UCX_AM_ANSWER, &identity->answer,
 				  sizeof(identity->answer), NULL, 0, &plain);
 	if (UCS_PTR_IS_PTR(request))
-		ucp_request_free(request); /* it is sent all the same */
+		ucp_request_free(request); /* this does not cancel the send */
 	return UCS_OK;
 }
 
-/* Have @worker answer from now on. @address is the one in its tokens, or empty if it has none. */
+/*
+ * Make @worker answer questions from now on. @address is the address that its tokens carry, or is
+ * empty for a worker that is named in no token.
+ */
 static inline ucs_status_t ucx_identity_serve(struct ucx_identity *identity, ucp_worker_h worker,
 					      const void *address, size_t len)
 {
@@ -73,7 +77,10 @@ static inline ucs_status_t ucx_identity_serve(struct ucx_identity *identity, ucp
 	return ucx_am_listen(worker, UCX_AM_QUESTION, ucx_identity_on_question, identity);
 }
 
-/* Return: as ucp_am_send_nbx(). The answer comes to the handler of UCX_AM_ANSWER. */
+/*
+ * Ask the worker at the other end of @ep who it is. The answer arrives at the handler of
+ * UCX_AM_ANSWER. Return: the result of ucp_am_send_nbx().
+ */
 static inline ucs_status_ptr_t ucx_identity_ask(ucp_ep_h ep)
 {
 	const ucp_request_param_t with_reply = {

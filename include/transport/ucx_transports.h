@@ -1,21 +1,26 @@
 /*
- * ucx_transports.h: which of its transports UCX may use, in the mount and in the gateway.
+ * ucx_transports.h: the list of transports that UCX may use, in the mount and in the gateway.
  *
- * On a network transport a UCX worker reads and writes any address of its process for whoever
- * connects, with no key. So there is only shared memory unless the operator names others. UCX_TLS
- * does not count as naming them: clusters set it for MPI, in every user's environment.
+ * On a network transport, a UCX worker lets anybody who connects read and write any address of its
+ * process, without a key. So only shared memory is enabled unless the operator names other
+ * transports in our own option. We ignore UCX_TLS, because clusters set it in every user's
+ * environment for MPI.
  */
 #pragma once
 
-/* Not POSIX shared memory, whose key is a descriptor's number and so can come to name another. */
+/*
+ * System V shared memory only. A key for POSIX shared memory holds the number of a file descriptor,
+ * so a stale key could open whichever file has that number by then.
+ */
 #define UCX_DEFAULT_TRANSPORTS "sysv"
 
 struct ucx_transports {
-	char names[128]; /* with commas between, as UCX takes them; empty if none were named */
+	char names[128]; /* separated by commas, as UCX takes them; empty for the default */
 };
 
 /*
- * @text has UCX's names, with '+' or ',' between them. Return: 0, or -EINVAL. That is also the
- * answer to "all" and "^NAME", which would turn transports on without naming them.
+ * Parse a list of UCX's transport names, separated by '+' or ','.
+ * Return: 0 or -EINVAL. "all" and "^NAME" are invalid, because they would enable transports that
+ * the operator has not named.
  */
 int ucx_transports_parse(const char *text, struct ucx_transports *out);

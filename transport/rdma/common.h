@@ -1,4 +1,4 @@
-/* fabrics.h: what the fabrics share. */
+/* common.h: helpers that the mount's fabrics share. */
 #pragma once
 
 #include "transport/fabric.h"
@@ -7,10 +7,16 @@
 int fabric_block_map(struct fabric *fabric, size_t len, struct fabric_block *block,
 		     struct err *err);
 
-/* Add the likeliest cause to a message that memory could not be registered. Return: @error. */
+/*
+ * Append the value of RLIMIT_MEMLOCK, if there is a limit, to the message in @err. That limit is
+ * the usual reason why memory cannot be registered. Return: @error.
+ */
 int fabric_explain_lock_limit(struct err *err, int error);
 
-/* @why lasts for good, or is NULL once the fabric works again. Each change is logged. */
+/*
+ * Record why the fabric is out of order, or pass NULL once it works again. Each change is logged.
+ * @why is not copied, so it must be a static string.
+ */
 void fabric_set_outage(struct fabric *fabric, const char *why);
 
 /* Read the STATUS:BYTES reply in the header @name. */

@@ -33,6 +33,7 @@ struct dc {
 	struct dc_token address GUARDED_BY(dc_address_lock);
 };
 
+/* Take a new DC target through the INIT state to RTR (ready to receive). */
 static int activate_target(struct ibv_qp *target, const struct fabric_port *port)
 {
 	struct ibv_qp_attr init = {
@@ -90,7 +91,7 @@ static int create_target(struct dc *dc, const struct fabric_port *port, struct i
 	return 0;
 }
 
-/* A target has its number only once it is ready. */
+/* Make new tokens name the current target. It must be in RTR, as only then does it get a number. */
 static void publish_address(struct dc *dc)
 {
 	LOCK_GUARD(&dc->lock);
@@ -101,8 +102,8 @@ static void publish_address(struct dc *dc)
 }
 
 /*
- * New tokens name the new target before the old one goes. A target has no error state that we could
- * ask for: destroying it is what drains it.
+ * Create and publish the new target before destroying the old one. Unlike other queue pairs, a DC
+ * target cannot be moved to the error state, so destroying it is the only way to drain it.
  */
 static int replace_target(struct dc *dc, const struct fabric_port *port, struct err *err)
 {
@@ -125,7 +126,10 @@ static bool same_address(const struct fabric_port *a, const struct fabric_port *
 	       memcmp(a->gid, b->gid, sizeof(a->gid)) == 0;
 }
 
-/* Return: why there is no working target, or NULL. */
+/*
+ * Replace the target if it has failed, or if the port's address has changed.
+ * Return: NULL if there is a working target, or else the reason why there is none.
+ */
 static const char *refresh_target(struct dc *dc)
 {
 	struct fabric_port port;
@@ -158,7 +162,10 @@ static bool serve_events(struct fabric_watcher *watcher)
 	return outage;
 }
 
-/* Return: how many of the tests in choose_port() @port passes, and then how good its GID is. */
+/*
+ * Rank a port for choose_port(): 0 if it has no DC transport, 1 if it is not active, and otherwise
+ * higher for a better GID.
+ */
 static unsigned rank(const struct fabric_port *port)
 {
 	if (!port->has_dc)
@@ -185,6 +192,7 @@ static int choose_port(const struct fabric_config *config, struct fabric_port *o
 
 	if (ret)
 		return ret;
+	/* Skip the best ports, which earlier choices have tried. */
 	for (unsigned i = 0; i < config->choice; i++)
 		ports[best_of(ports, count)].has_dc = false;
 	*out = ports[best_of(ports, count)];

@@ -13,7 +13,8 @@
 
 struct nic_block {
 	struct fabric_block block;
-	struct ibv_mr *mr; /* NULL after a re-keying has failed */
+	struct ibv_mr *mr; /* NULL if nic_rekey() could not register the block again */
+	/* The address by which peers refer to the start of the block. */
 	uint64_t iova;
 };
 
@@ -50,12 +51,15 @@ void nic_fini(struct nic *nic)
 }
 
 /*
- * A key and an address are all that guards a block. Keys are easy to guess and soon recur, as few
- * of their bits vary. So each registration gets a random remote address, which neither a stranger
- * nor the holder of an older token knows.
+ * Choose the remote address of a registration.
  *
- * It is below 2^63, so that the block's end cannot wrap. It keeps the offset of @base in a huge
- * page, or the NIC could not map those whole. That leaves 42 random bits.
+ * Only its key and its address protect a block. Keys are easy to guess and are soon reused, because
+ * few of their bits vary. So each registration gets a random address, which neither an outsider nor
+ * the holder of an older token knows.
+ *
+ * The address is below 2^63, so that the end of the block cannot wrap around. It has the same
+ * offset within a huge page as @base, or the NIC could not map huge pages whole. That leaves 42
+ * random bits.
  */
 static uint64_t random_iova(const void *base)
 {
@@ -96,7 +100,10 @@ err_free:
 	return ret;
 }
 
-/* If the key cannot be revoked, it keeps the old pages, which are then no longer ours. */
+/*
+ * This is safe even if deregistering fails. The key then keeps the old pages pinned, but after
+ * munmap() they are no longer part of our address space.
+ */
 void nic_withdraw(struct fabric_block *block)
 {
 	struct nic_block *own = block_of(block);
@@ -107,7 +114,7 @@ void nic_withdraw(struct fabric_block *block)
 	free(own);
 }
 
-/* The old key goes first, or the memory lock limit would have to cover both. */
+/* Deregister first. Otherwise RLIMIT_MEMLOCK would have to cover both registrations. */
 int nic_rekey(struct fabric_block *block, struct err *err)
 {
 	struct nic_block *own = block_of(block);
@@ -166,7 +173,8 @@ enum nic_event nic_next_event(struct nic *nic, struct ibv_qp **qp)
 		}
 		log_debug("%s: %s", nic->fabric.ops->name, ibv_event_type_str(event.event_type));
 		kind = classify_event(nic, &event, qp);
-		ibv_ack_async_event(&event); /* or destroying its queue pair would wait for ever */
+		/* Destroying a queue pair blocks until its events have been acknowledged. */
+		ibv_ack_async_event(&event);
 	}
 	return kind;
 }

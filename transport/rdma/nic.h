@@ -1,7 +1,8 @@
 /*
  * nic.h: what dc and rc share: one port of one device, its registered blocks, and its events.
  *
- * Threading: events are for the watcher alone. The rest is for any thread.
+ * Threading: only the watcher thread may call nic_next_event() and nic_port_is_up(). Any thread may
+ *            call the rest.
  */
 #pragma once
 
@@ -15,33 +16,33 @@ struct nic {
 	struct ibv_context *context; /* borrowed */
 	unsigned port;
 	struct ibv_pd *pd;
-	struct ibv_cq *cq; /* never polled, as we post no work */
+	struct ibv_cq *cq; /* queue pairs need one, but we post no work and never poll it */
 
 	struct fabric_watcher watcher;
 	bool dead; /* the device has failed, or is gone */
 };
 
-/* After a failure too, nic_fini() frees what there is. */
+/* Call nic_fini() even if nic_init() fails, to free whatever it had set up. */
 int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct err *err);
 void nic_fini(struct nic *nic);
 
-/* For struct fabric_ops. */
+/* These implement provide(), withdraw() and rekey() of struct fabric_ops. */
 int nic_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err);
 void nic_withdraw(struct fabric_block *block);
 int nic_rekey(struct fabric_block *block, struct err *err);
 
-/* How a peer names the start of @window. */
+/* The remote address and the remote key by which a peer reaches the start of @window. */
 uint64_t nic_address(const struct fabric_window *window);
 uint32_t nic_key(const struct fabric_window *window);
 
 enum nic_event {
 	NIC_NO_EVENT,
-	NIC_PORT_CHANGED, /* look at it again */
+	NIC_PORT_CHANGED, /* the caller should query the port again */
 	NIC_QP_FAILED,
 };
 
-/* Take the next event that matters, without waiting. *@qp is set for NIC_QP_FAILED. */
+/* Take the next relevant event of the device, without waiting. *@qp is set for NIC_QP_FAILED. */
 enum nic_event nic_next_event(struct nic *nic, struct ibv_qp **qp);
 
-/* Begin an outage if the port is not active, or the device dead. Return: whether all is well. */
+/* Return: whether the device works and the port is active. If not, an outage is recorded. */
 bool nic_port_is_up(struct nic *nic);

@@ -1,4 +1,4 @@
-/* Finding the devices, their ports, and on each the GID that a store is likeliest to reach. */
+/* Lists the RDMA devices and their ports, and picks the GID that a store is likeliest to reach. */
 #include "ports.h"
 
 #include <stdio.h>
@@ -13,15 +13,19 @@
 #define mlx5dv_is_supported(device) false
 #endif
 
+/* How likely it is that the store can reach a GID, from the worst to the best. */
 enum gid_score {
 	UNUSABLE,
 	ROUTABLE,
 	IPV4,
-	SAME_FAMILY,  /* as the store's address: both ends need the same */
-	SAME_ADDRESS, /* as our end of the HTTP connection */
+	SAME_FAMILY,  /* the IP version of the store's address; both ends need the same */
+	SAME_ADDRESS, /* the address of our end of the HTTP connection */
 };
 
-/* RoCE v1 and v2 entries hold the same bytes. Only v2 is routed, and only v2 do servers use. */
+/*
+ * A RoCE port lists each address twice, for v1 and for v2. We take only v2 entries, because only v2
+ * can be routed, and it is what servers use.
+ */
 static enum gid_score rate_gid(const struct ibv_gid_entry *entry,
 			       const struct fabric_config *config)
 {
@@ -97,7 +101,7 @@ static int add_port(struct port_list *list, struct ibv_context *context, unsigne
 	return ret;
 }
 
-/* @err is set if the device adds nothing. */
+/* Add the matching ports of @device to @list. If there are none, @err says why. */
 static void add_device(struct port_list *list, struct ibv_device *device,
 		       const struct fabric_config *config, struct err *err)
 {

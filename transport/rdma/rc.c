@@ -36,7 +36,9 @@ struct rc {
 	uint64_t refusals;
 };
 
-/* Disconnecting puts the queue pair in the error state. It has no work to flush. */
+/*
+ * Disconnecting puts the queue pair in the error state. We posted no work, so none needs flushing.
+ */
 static void drop_conn(struct rc *rc, struct accepted_conn *conn)
 {
 	DL_DELETE(rc->conns, conn);
@@ -66,7 +68,10 @@ static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_c
 
 	if (!conn)
 		return err_nomem(err);
-	/* A passive end never learns that its peer has died. One that lives will dial again. */
+	/*
+	 * At the limit, drop the oldest connection. We never send, so we cannot tell whether its
+	 * peer has died. If that peer is alive, it will connect again.
+	 */
 	if (rc->conns && rc->conn_count >= rc->settings->connections)
 		drop_conn(rc, rc->conns);
 	if (rdma_create_qp(id, rc->nic.pd, &attr) || rdma_accept(id, &granted)) {
@@ -100,7 +105,8 @@ static void answer_request(struct rc *rc, const struct rdma_cm_event *event)
 	rdma_destroy_id(event->id);
 	net_addr_format(&peer, text);
 	rc->refusals++;
-	if (!(rc->refusals & (rc->refusals - 1))) /* ever more rarely */
+	/* Log only the 1st, 2nd, 4th, 8th refusal, and so on. */
+	if (!(rc->refusals & (rc->refusals - 1)))
 		log_warn("rc: refused a connection from %s: %s", text, err.msg);
 }
 
@@ -121,14 +127,18 @@ static bool serve_events(struct fabric_watcher *watcher)
 	enum nic_event kind;
 	struct ibv_qp *qp;
 
-	/* A dead port would lose our goodbye. The peer sends its own, once it can. */
+	/*
+	 * While the port is down our disconnect message would be lost, so keep a failed connection.
+	 * The peer will disconnect once the port is up again.
+	 */
 	while ((kind = nic_next_event(&rc->nic, &qp)))
 		if (kind == NIC_QP_FAILED && nic_port_is_up(&rc->nic))
 			drop_conn(rc, qp->qp_context);
 	while (rdma_get_cm_event(rc->channel, &event) == 0) {
 		struct rdma_cm_event copy = *event;
 
-		rdma_ack_cm_event(event); /* first, or destroying its id would wait for ever */
+		/* Acknowledge first, as rdma_destroy_id() blocks until that is done. */
+		rdma_ack_cm_event(event);
 		handle_event(rc, &copy);
 	}
 	if (nic_port_is_up(&rc->nic))
@@ -146,7 +156,10 @@ static bool port_is_usable(const struct rdma_cm_id *id, const struct fabric_sett
 	       ibv_query_port(id->verbs, id->port_num, &attr) == 0 && attr.state == IBV_PORT_ACTIVE;
 }
 
-/* Any free port will do, so that many mounts can share a host. Skips *@passes that would work. */
+/*
+ * Try to bind the listener to @addr, on any free port number, so that many mounts can share a host.
+ * While *@skip is positive, a usable address is passed over, and *@skip is decremented.
+ */
 static bool bind_to(struct rc *rc, union net_addr addr, unsigned *skip)
 {
 	/* A token has no room for the scope that a link-local address needs. */
@@ -161,7 +174,10 @@ static bool bind_to(struct rc *rc, union net_addr addr, unsigned *skip)
 	return false;
 }
 
-/* The address that reaches the store by HTTP is the best guess; then any that has a device. */
+/*
+ * Bind to rdma_addr if the user gave it. Otherwise try the local address of our HTTP connection to
+ * the store first, and then every other address of this host.
+ */
 static int bind_listener(struct rc *rc, const struct fabric_config *config, struct err *err)
 {
 	const struct fabric_settings *settings = config->settings;
@@ -204,7 +220,7 @@ static void allow_host(struct rc *rc, const char *name)
 	freeaddrinfo(found);
 }
 
-/* Unless the user has a list: the store's addresses, and our own subnet. */
+/* Decide who may connect: rdma_allow, or by default the store's addresses and our own subnet. */
 static void allow_peers(struct rc *rc, const struct fabric_config *config)
 {
 	rc->allowed = config->settings->allowed;
@@ -228,7 +244,7 @@ static int listen_on_device(struct rc *rc, const struct fabric_config *config, s
 	ret = bind_listener(rc, config, err);
 	if (ret)
 		return ret;
-	device = rc->listener->verbs; /* connections arrive on this context, and on no other */
+	device = rc->listener->verbs; /* every connection will use this context */
 	ret = ibv_query_device(device, &limits);
 	if (ret)
 		return err_set(err, -ret, "ibv_query_device: %s", strerror(ret));

@@ -1,9 +1,11 @@
 /*
- * The rc fabric: we listen by RDMA CM, and the server dials the address in the token.
- * We post no work, so the queue pairs exist only to be the far end of the server's.
+ * rc.h: the mount's side of the rc fabric, which uses reliable connected queue pairs.
  *
- * The watcher alone has the connections. However many events tell of one failure, the first takes
- * the connection away, and the kernel drops the rest with it.
+ * We listen through RDMA CM, and the server connects to the address in the token. We post no work
+ * requests: our queue pairs exist only as the far ends of the server's.
+ *
+ * Only the watcher thread touches the connections. One failure may raise several events. The first
+ * destroys the connection, and the kernel then discards its other events.
  */
 #pragma once
 

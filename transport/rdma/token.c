@@ -10,7 +10,10 @@
 
 #define UCX_TOKEN_VERSION "1:"
 
-/* The take_*() functions step through a token, and set *@text to NULL at the first fault. */
+/*
+ * Each take_*() function consumes the next piece of a token. On a syntax error it sets *@text to
+ * NULL, after which later calls do nothing, so the caller checks only once, with at_end().
+ */
 static uint64_t take_number(const char **text, size_t digits, unsigned base)
 {
 	uint64_t value = 0;
@@ -71,7 +74,7 @@ int dc_reply_parse(const struct fields *headers, struct token_reply *out)
 	const char *count = fields_get(headers, "x-amz-rdma-bytes-transferred");
 
 	if (!count)
-		count = fields_get(headers, "x-amz-rdma-bytes"); /* an older name */
+		count = fields_get(headers, "x-amz-rdma-bytes"); /* the header's older name */
 	if (count && parse_u64(count, &out->bytes))
 		return -EINVAL;
 	if (!status)

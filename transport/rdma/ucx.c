@@ -108,7 +108,7 @@ static void destroy_worker(struct ucx *ucx) REQUIRES(ucx_lock)
 	ucx->watcher.fds[0] = -1;
 }
 
-/* Return: whether there is a worker that may run. */
+/* Replace the worker if a fence has made it unsafe. Return: whether there is one that may run. */
 static bool ensure_worker_locked(struct ucx *ucx) REQUIRES(ucx_lock)
 {
 	struct err err;
@@ -227,7 +227,8 @@ static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **
 	struct ucx *ucx = container_of(fabric, struct ucx, fabric);
 	ucp_mem_map_params_t params = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
-		.length = align_up(len, getpagesize()) + getpagesize(), /* see ucx_withdraw() */
+		/* ucx_withdraw() needs a spare page after the block. */
+		.length = align_up(len, getpagesize()) + getpagesize(),
 		.flags = UCP_MEM_MAP_ALLOCATE,
 	};
 	ucp_mem_attr_t attr = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS };
@@ -264,7 +265,10 @@ static bool map_scratch(void *start, size_t len, int how)
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | how, -1, 0) == start;
 }
 
-/* What late transfers have written to scratch memory is freed by the fences that follow. */
+/*
+ * Remember a new scratch mapping, and free the pages that late transfers have written to the
+ * earlier ones.
+ */
 static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len) REQUIRES(ucx_lock)
 {
 	for (size_t i = 0; i < MIN(ucx->scratch_count, SCRATCH_RANGES); i++)
@@ -273,12 +277,17 @@ static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len) R
 }
 
 /*
- * A NIC checks the key, and a peer on this host keeps a mapping that nobody else has any more.
- * But where UCX emulates RDMA, our own worker writes to whatever address it is told, unchecked.
- * So scratch memory takes the block's place for good, before the worker runs again.
+ * Free a block so that a late transfer to it can do no harm.
  *
- * A shared segment is covered at once, all but a spare page, which UCX then detaches. Other memory
- * UCX unmaps, and if some thread takes the gap before we do, the worker has to be replaced.
+ * With a NIC, the old key is refused. A peer on this host writes to its own mapping of pages that
+ * we no longer use. But where UCX emulates RDMA, as over TCP, our own worker writes to whatever
+ * address it is sent, without any check. So the block's addresses must never be reused: we map
+ * scratch memory over them permanently, before the worker runs again.
+ *
+ * If the block is a shared memory segment, the scratch mapping replaces it atomically. Only the
+ * spare page at its end is left, so that UCX still has something to detach. Any other block is
+ * unmapped by UCX first. If another thread maps something into that gap before we can, the worker
+ * has to be replaced.
  */
 static void ucx_withdraw(struct fabric_block *base)
 {
@@ -287,12 +296,14 @@ static void ucx_withdraw(struct fabric_block *base)
 	size_t page = getpagesize();
 	char *start = block->address - (uintptr_t)block->address % page;
 	size_t len = align_up(block->address + base->len - start, page);
-	bool shared = madvise(start + len, page, MADV_REMOVE) == 0; /* only that takes it */
+	/* MADV_REMOVE succeeds only on shared memory, so try it on the spare page. */
+	bool shared = madvise(start + len, page, MADV_REMOVE) == 0;
 	LOCK_GUARD(&ucx->lock);
 	bool covered = shared && map_scratch(start, len, MAP_FIXED);
 
 	free_block_locked(ucx, block);
-	map_scratch(start + len, page, MAP_FIXED_NOREPLACE); /* so that neighbours merge */
+	/* Cover the spare page too, so that the kernel can merge adjacent scratch mappings. */
+	map_scratch(start + len, page, MAP_FIXED_NOREPLACE);
 	if (covered || map_scratch(start, len, MAP_FIXED_NOREPLACE)) {
 		add_scratch_range_locked(ucx, start, len);
 		return;

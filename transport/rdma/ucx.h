@@ -1,9 +1,9 @@
 /*
- * The ucx fabric: one passive worker, whose address goes in every token.
+ * ucx.h: the mount's side of the ucx fabric: one passive worker, whose address is in every token.
  *
- * UCX allocates the blocks, since only then can a server on this host map them and write
- * without our help. Transports that do need our help get it from a thread that sleeps on the
- * worker's wake-up descriptor.
+ * We let UCX allocate the blocks, because only then can a server on this host map them and access
+ * them directly. Other transports, such as TCP, need our worker to take part in each transfer. A
+ * thread that sleeps on the worker's event descriptor drives it for them.
  */
 #pragma once
 

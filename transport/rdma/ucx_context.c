@@ -6,9 +6,12 @@
 #include <unistd.h>
 
 /*
- * UCX asks for mode 0660 and has no setting for it, so this takes the place of the C library's
- * function. Changing the mode afterwards would be too late, as whoever has attached a segment keeps
- * it. It would also miss the workers' receive queues, through which UCX accepts remote writes.
+ * This replaces the C library's shmget(), to remove the permissions of group and others. UCX asks
+ * for mode 0660, and has no setting to change that.
+ *
+ * Changing the mode afterwards would be too late, because a process that has attached a segment
+ * keeps its access. It would also miss the segments of the workers' receive queues, through which
+ * UCX accepts remote writes.
  */
 __attribute__((visibility("default"))) int shmget(key_t key, size_t size, int shmflg)
 {
@@ -25,10 +28,17 @@ ucs_status_t ucx_context_create(const ucp_params_t *params, const struct ucx_tra
 	if (status != UCS_OK)
 		return status;
 	status = ucp_config_modify(config, "TLS", names);
-	/* Not from the heap, whose addresses a fence could not keep, nor POSIX shared memory. */
+	/*
+	 * Allocate blocks from System V shared memory or by mmap(). A fence could not keep
+	 * addresses on the heap reserved, and a stale key for POSIX shared memory can open other
+	 * memory.
+	 */
 	if (status == UCS_OK)
 		status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,mmap");
-	/* Or UCX aborts if a dead peer's port is called while it is making a worker there. */
+	/*
+	 * With adaptive progress, UCX aborts if somebody connects to a dead peer's TCP port just as
+	 * a new worker is being created on that port.
+	 */
 	if (status == UCS_OK)
 		status = ucp_config_modify(config, "ADAPTIVE_PROGRESS", "n");
 	if (status == UCS_OK)

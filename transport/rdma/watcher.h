@@ -7,9 +7,12 @@
 #include "base/err.h"
 
 struct fabric_watcher {
-	int fds[2]; /* -1 for none; serve() may change them */
+	int fds[2]; /* the descriptors to wait on, or -1; serve() may change them */
 
-	/* It also runs once at the start. Return: whether to run again soon in any case. */
+	/*
+	 * Called once at the start, and then whenever a descriptor is readable.
+	 * Return: true to be called again within a second, even if no descriptor is readable.
+	 */
 	bool (*serve)(struct fabric_watcher *watcher);
 
 	pthread_t thread;

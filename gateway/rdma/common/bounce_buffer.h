@@ -1,8 +1,11 @@
 /*
- * stage.h: the buffers that transfers pass through. There are few and they never move, so a fabric
- * registers each at most once, and memory is bounded however many requests there are.
+ * bounce_buffer.h: the pool of buffers that transfers pass through, between the back end and a
+ * fabric.
  *
- * Threading: any thread. The pool's lock is a leaf.
+ * There is a fixed number of buffers at fixed addresses. So a fabric registers each at most once,
+ * and memory use is bounded however many requests there are.
+ *
+ * Threading: any thread. No other lock is taken under the pool's.
  */
 #pragma once
 
@@ -21,7 +24,10 @@ struct bounce_buffer {
 
 LOCK_CLASS(bounce_pool_lock);
 
-/* Each peer has a share, so that a silent one cannot keep all the stages. */
+/*
+ * The semaphore hands out buffers in order of arrival. It limits each peer to a quarter of them, so
+ * that a peer that stops responding cannot tie up the whole pool.
+ */
 struct bounce_pool {
 	struct fair_semaphore semaphore;
 	struct bounce_buffer buffers[BOUNCE_BUFFERS_MAX];
@@ -35,7 +41,7 @@ struct bounce_pool {
 int bounce_pool_init(struct bounce_pool *pool, unsigned count);
 void bounce_pool_fini(struct bounce_pool *pool);
 
-/* Return: a stage, or NULL if none came free by @deadline. */
+/* Wait for a buffer, and count it against @share. Return: NULL if none is free by @deadline. */
 struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct fair_share *share,
 					 int64_t deadline);
 void bounce_buffer_return(struct bounce_pool *pool, struct fair_share *share,

@@ -1,4 +1,9 @@
-/* wait.h: the two ways to wait for a completion. Each lets go of @lock meanwhile. */
+/*
+ * completion_wait.h: the two ways to wait for a completion: sleeping in poll, and busy polling.
+ *
+ * Both release @lock while they wait. Both return -ETIMEDOUT once @deadline has passed, and
+ * otherwise 0, after which the caller should check for its completion again.
+ */
 #pragma once
 
 #include <errno.h>
@@ -8,7 +13,6 @@
 #include "base/clock.h"
 #include "rdma/common/conn_cache.h"
 
-/* Both return 0 if it is worth looking again, or -ETIMEDOUT once @deadline has passed. */
 static inline int wait_asleep(struct conn_entry_lock *lock, struct pollfd *fds, nfds_t count,
 			      int64_t deadline) REQUIRES(conn_entry_lock)
 {
@@ -24,7 +28,7 @@ static inline int wait_asleep(struct conn_entry_lock *lock, struct pollfd *fds, 
 	return ready ? 0 : -ETIMEDOUT;
 }
 
-/* It yields because there may be more requests than cores. */
+/* This yields the CPU, because there may be more polling threads than cores. */
 static inline int wait_busy(struct conn_entry_lock *lock, int64_t deadline)
 	REQUIRES(conn_entry_lock)
 {

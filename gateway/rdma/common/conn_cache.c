@@ -19,6 +19,7 @@ void conn_cache_fini(struct conn_cache *cache)
 	pthread_mutex_destroy(&cache->lock.mutex);
 }
 
+/* Make sure that the event thread sweeps no later than @time. */
 static void sweep_by(struct conn_cache *cache, int64_t time) REQUIRES(conn_cache_lock)
 {
 	if (time >= cache->next_sweep)
@@ -39,7 +40,7 @@ static void make_due(struct conn_cache *cache, struct conn_cache_entry *entry)
 	sweep_by(cache, 0);
 }
 
-/* The reference that this takes is put once the entry has been halted. */
+/* This takes a reference for the event thread, which releases it after halting the entry. */
 static void evict(struct conn_cache *cache, struct conn_cache_entry *entry)
 	REQUIRES(conn_cache_lock)
 {
@@ -157,13 +158,16 @@ static void requeue_deferred(struct conn_cache *cache)
 	cache->deferred = NULL;
 }
 
-/* Return: an entry to halt or to destroy; or NULL, with the time of the next sweep in *@next. */
+/*
+ * Return: the next entry to halt or destroy. If there is none: NULL, with the time of the next
+ * sweep in *@next.
+ */
 static struct conn_cache_entry *take_due(struct conn_cache *cache, int64_t now, int64_t *next)
 {
 	LOCK_GUARD(&cache->lock);
 	struct conn_cache_entry *entry;
 
-	cache->next_sweep = 0; /* this is the sweep, so nobody need ring */
+	cache->next_sweep = 0; /* a sweep is running, so there is no need to wake the thread */
 	if (cache->idle && expiry(cache->idle) <= now)
 		evict(cache, cache->idle);
 	entry = first_due(cache, now == FOREVER);

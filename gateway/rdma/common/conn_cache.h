@@ -1,12 +1,15 @@
 /*
- * keeper.h: a bounded cache of things that are dear to set up, such as connections and keys.
+ * conn_cache.h: a bounded cache of connections, and of other things that are slow to set up, such
+ * as opened devices and unpacked keys.
  *
- * An entry is retired when it fails, when it has been idle for long, or when its room is needed.
- * From then on its key gets a new entry. Taking the old one down is slow, and so is left to the one
- * thread that sweeps: it halts the entry at once, and destroys it when its last user has gone.
+ * An entry is evicted when it fails, when it has been idle for too long, or when the cache is full.
+ * From then on, a lookup of its key makes a new entry. Tearing down the old entry is slow, so the
+ * fabric's event thread does that in its next "sweep". It halts the entry at once, and destroys it
+ * after the last user has released it.
  *
- * Ownership: entries are reference counted. The thread that sweeps needs no reference.
- * Threading: any thread. The keeper's lock is a leaf; no callback runs under it.
+ * Ownership: entries are reference counted. The event thread needs no reference, because it alone
+ *            destroys entries.
+ * Threading: any thread. No other lock is taken, and no callback runs, under the cache's lock.
  */
 #pragma once
 
@@ -21,7 +24,7 @@
 LOCK_CLASS(conn_cache_lock);
 LOCK_CLASS(conn_entry_lock);
 
-/* The first member of an entry. */
+/* Each cached struct embeds this as its first member. */
 struct conn_cache_entry {
 	/* These two protect the struct that embeds the entry. The cache itself never uses them. */
 	struct conn_entry_lock lock;
@@ -53,7 +56,7 @@ struct conn_cache_entry {
 	struct conn_cache_entry *next GUARDED_BY(conn_cache_lock);
 };
 
-/* Each callback runs once for an entry, even for one that was never set up. */
+/* Each callback runs exactly once for every entry, even for an entry that was never set up. */
 struct conn_cache_policy {
 	size_t entry_size; /* of the whole struct that embeds the entry */
 	/* The most live entries. Live and evicted entries together are limited to twice this. */
@@ -86,25 +89,36 @@ struct conn_cache {
 	int64_t next_sweep GUARDED_BY(conn_cache_lock);
 };
 
-/* @bell is a borrowed eventfd. It is rung when a sweep is due sooner than the last one said. */
+/*
+ * @wake_fd is a borrowed eventfd. The cache writes to it when a sweep is needed earlier than the
+ * time that conn_cache_sweep() last returned.
+ */
 void conn_cache_init(struct conn_cache *cache, const struct conn_cache_policy *policy, int wake_fd);
 void conn_cache_fini(struct conn_cache *cache); /* no entry may be in use */
 
 /*
- * Take a reference to the entry for @key. A new one is zeroed, for its first user to set up.
- * Return: 0, -ENOMEM, or -EBUSY if the keeper is full of entries that are in use.
+ * Take a reference to the entry for @key. If there is none, a zeroed one is added, which its first
+ * user must set up.
+ * Return: 0, -ENOMEM, or -EBUSY if the cache is full of entries that are in use or not yet
+ * destroyed.
  */
 int conn_cache_get(struct conn_cache *cache, const void *key, size_t len,
 		   struct conn_cache_entry **out);
 void conn_cache_put(struct conn_cache_entry *entry);
 
-/* May be repeated. References stay good. */
+/* Evict @entry, unless it has been evicted already. References to it remain valid. */
 void conn_cache_evict(struct conn_cache_entry *entry);
 
 unsigned conn_cache_count_live(struct conn_cache *cache);
 
-/* Halt and destroy what is due at @now. Return: when to sweep again, or FOREVER. */
+/*
+ * Evict the entries that have been idle for too long at @now, and halt and destroy evicted ones.
+ * Return: the time at which the next sweep is needed, or FOREVER.
+ */
 int64_t conn_cache_sweep(struct conn_cache *cache, int64_t now);
 
-/* The thread that sweeps, and no other, may follow ->older from here through all entries. */
+/*
+ * Return the newest entry. The event thread, and no other, may follow ->older from it to visit all
+ * entries. That needs no lock, as other threads only add entries at the front.
+ */
 struct conn_cache_entry *conn_cache_newest(struct conn_cache *cache);

@@ -40,7 +40,7 @@ static void on_wakeup(struct fd_watch *wakeup)
 	eventfd_read(wakeup->fd, &count);
 }
 
-/* Return: the milliseconds until the next sweep, or -1 if there is to be none. */
+/* Return: the milliseconds until the next sweep is needed, or -1 if none is. */
 static int sweep(struct event_thread *thread)
 {
 	int64_t next = FOREVER;

@@ -1,11 +1,15 @@
 /*
- * reaper.h: the thread that does a fabric's work off the data path. It hears the news that no
- * request is waiting for, and sweeps the fabric's keepers. It has no tick.
+ * event_thread.h: the thread that does a fabric's background work.
  *
- * Callbacks and sweeps take turns, so a callback may use any kept entry without a reference.
+ * It handles the events that no request is waiting for, such as a disconnect, and sweeps the
+ * fabric's connection caches. It sleeps until there is work, with no periodic timer. In ps(1) it is
+ * "rc-reaper" or "ucx-reaper".
  *
- * Threading: any thread.
- * Blocking:  nothing that runs on the reaper may wait for a peer, or for a thread that does.
+ * Callbacks and sweeps run one at a time on this thread, so a callback may use any cache entry
+ * without taking a reference.
+ *
+ * Threading: any thread, unless a function says otherwise.
+ * Blocking:  code on the event thread must not wait for a peer, nor for a thread that does.
  */
 #pragma once
 
@@ -16,7 +20,8 @@
 
 #define EVENT_THREAD_CACHES 2
 
-struct fd_watch { /* the caller's memory */
+/* A descriptor for the event thread to watch. The caller allocates this. */
+struct fd_watch {
 	int fd;
 	void (*ready)(struct fd_watch *watch); /* called for as long as @fd is readable */
 };
@@ -29,22 +34,32 @@ struct event_thread {
 	atomic_bool stopping;
 };
 
+/* A cache for the event thread to sweep, and the policy to initialise it with. */
 struct swept_cache {
 	struct conn_cache *cache;
 	const struct conn_cache_policy *policy;
 };
 
-/* Initialises the keepers. Entries of an earlier one may hold references to those of a later. */
+/*
+ * Initialise @caches, and start the thread. The caches are swept and destroyed in the given order,
+ * so the entries of one may hold references to the entries of a later one.
+ */
 int event_thread_start(struct event_thread *thread, const char *name,
 		       const struct swept_cache caches[EVENT_THREAD_CACHES], struct err *err);
 
-/* Destroys the keepers too, on the calling thread. No request may be using them. */
+/* Stop the thread, and destroy its caches on the calling thread. No request may be using them. */
 void event_thread_stop(struct event_thread *thread);
 
 int event_thread_watch(struct event_thread *thread, struct fd_watch *watch, struct err *err);
 
-/* Only from a callback or a sweep. Harmless if @watch is zeroed, or is not being watched. */
+/*
+ * Stop watching. Call this only from a callback or a sweep. It does nothing if @watch is all zero
+ * or is not being watched.
+ */
 void event_thread_unwatch(struct event_thread *thread, struct fd_watch *watch);
 
-/* While another thread waits on the descriptor. One call of ready() may still be on its way. */
+/*
+ * Suspend or resume a watch, so that another thread can wait on the descriptor for a while. One
+ * more call of ready() may arrive after the watch has been muted.
+ */
 void event_thread_mute(struct event_thread *thread, struct fd_watch *watch, bool muted);

@@ -1,9 +1,13 @@
 /*
- * initiator.h: the active side of one fabric. It reaches the window that a token names.
+ * initiator.h: the interface that each RDMA fabric of the gateway implements.
  *
- * Threading: any thread, many at once; a window belongs to one.
- * Blocking:  everything may sleep, but waits for a peer only until the deadline it was given.
- * Errors:    a negative errno, with @err set. No message holds any part of a token's keys.
+ * An initiator is the active side of a fabric. It reads and writes a "window": the range of a
+ * client's memory that a token names.
+ *
+ * Threading: any thread, many at once. Each window is used by one thread at a time.
+ * Blocking:  every operation may sleep, but waits for a peer only until the deadline that it was
+ *            given.
+ * Errors:    a negative errno, with @err set. No message contains any part of a token's keys.
  */
 #pragma once
 
@@ -19,25 +23,30 @@
 
 struct initiator_config {
 	bool busy_poll;
-	unsigned peers;		/* the most to keep; 0 for each fabric's own number */
-	struct subnets allowed; /* if there are any, they replace each fabric's own rule */
+	/* The most peers to stay connected to, or 0 for each fabric's default. */
+	unsigned peers;
+	/* The subnets of --rdma-allow. If there are none, each fabric applies its default rule. */
+	struct subnets allowed;
 	struct ucx_transports ucx_transports;
 };
 
+/* The part that all initiators have in common. Each fabric embeds it in its own state. */
 struct initiator {
 	const struct initiator_ops *ops;
 	const struct initiator_config *config;
 };
 
+/* The client's memory that one token names. Each fabric embeds this in a struct of its own. */
 struct remote_window {
 	struct initiator *initiator;
 	uint64_t len;
-	size_t step_max; /* the most that one step can move */
-	char *mapped;	 /* the window itself, where it is in our address space; else NULL */
-	struct fair_share *share; /* its peer's */
+	size_t step_max; /* the most bytes that one step can move */
+	/* The window's bytes, if they are shared memory that we have mapped. Otherwise NULL. */
+	char *mapped;
+	struct fair_share *share; /* the peer's share of the bounce buffers */
 };
 
-/* One piece of a transfer, between the start of a stage and a place in a window. */
+/* One piece of a transfer: @len bytes, at the start of @buffer and at @offset in the window. */
 struct transfer_step {
 	const struct bounce_buffer *buffer;
 	uint64_t offset;
@@ -56,24 +65,25 @@ struct initiator_ops {
 	unsigned (*count_peers)(struct initiator *initiator);
 
 	/*
-	 * @client is the HTTP peer that sent @token.
+	 * Check @token, connect to its peer if there is no cached connection, and make a window for
+	 * it. @client is the address of the HTTP peer that sent the token.
 	 * Return: 0, or
-	 *   -EINVAL    the token is malformed;
-	 *   -EPERM     it is not allowed, and nothing was sent;
-	 *   -ENETDOWN  the port is down, which has been logged;
-	 *   -ESTALE    a kept connection had just failed, and the next call makes a new one;
-	 * or another reason why we cannot use it.
+	 *   -EINVAL    if the token is malformed;
+	 *   -EPERM     if the access rules forbid it, in which case no packet was sent;
+	 *   -ENETDOWN  if the RDMA port is down, which has been logged already;
+	 *   -ESTALE    if the cached connection has just failed: a retry will make a new one;
+	 * or another negative errno if we cannot use the token for some other reason.
 	 */
 	int (*attach)(struct initiator *initiator, const char *token, const union net_addr *client,
 		      int64_t deadline, struct remote_window **out, struct err *err);
 	void (*detach)(struct remote_window *window);
 
 	/*
-	 * For a window that is not mapped. When it returns 0 the bytes have landed, so a transfer
-	 * that is given up between steps leaves nothing on its way.
-	 * Whatever the result, the fabric no longer touches the stage.
-	 * Return: -ESTALE if the connection failed through no known fault of this step, which may
-	 * then be repeated in a window that is attached anew.
+	 * Carry out one step on a window that is not mapped. If this returns 0 the bytes have
+	 * arrived, so a transfer that is abandoned between steps has nothing in flight. Whatever
+	 * the result, the fabric no longer touches the bounce buffer.
+	 * Return: -ESTALE if the connection failed and this step is not known to be the cause. The
+	 * caller may then attach the token again and retry the step.
 	 */
 	int (*move)(struct remote_window *window, const struct transfer_step *step,
 		    struct err *err);

@@ -35,7 +35,10 @@ void rc_on_cm_events(struct fd_watch *watch)
 	type = event->event;
 	id = event->id;
 	conn = id->context;
-	/* First, since a dial that fails to bind destroys its id under the connection's lock. */
+	/*
+	 * Acknowledge the event before taking the connection's lock. A thread that fails to bind
+	 * destroys its id under that lock, and rdma_destroy_id() waits for the acknowledgement.
+	 */
 	rdma_ack_cm_event(event);
 	if (conn)
 		rc_conn_on_event(conn, type);

@@ -1,4 +1,3 @@
-/* Work on a connection. All that is static here runs under its lock. */
 #include "rdma/rc/conn.h"
 
 #include <sys/eventfd.h>
@@ -7,9 +6,13 @@
 #include "base/thread.h"
 #include "rdma/common/completion_wait.h"
 
-#define FLUSH_TIME (2 * SEC) /* only a dead device or completion queue takes so long */
+/*
+ * How long to wait for the work requests of a failed connection to be flushed. It takes this long
+ * only if the device or the completion queue is dead.
+ */
+#define FLUSH_TIME (2 * SEC)
 
-/* A work request's id is its slot, with this bit set if a probe follows it. */
+/* A work request's id is the address of its slot, with this bit set if a read-back follows. */
 #define READBACK_FOLLOWS ((uintptr_t)1)
 
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
@@ -72,7 +75,10 @@ static int sleep_on_channel(struct rc_conn *conn, int64_t deadline) REQUIRES(con
 	return ret;
 }
 
-/* Wait for something to change, as the thread that polls if there is none yet. */
+/*
+ * Wait for a completion or a failure. If another thread is asleep on the completion channel, wait
+ * for it to signal us. Otherwise this thread polls for all.
+ */
 static int progress(struct rc_conn *conn, int64_t deadline) REQUIRES(conn_entry_lock)
 {
 	int error = conn->error, ret = 0;
@@ -111,7 +117,10 @@ static void post(struct rc_conn *conn, struct rc_slot *slot, uint32_t lkey, uint
 	slot->done = bad_wr == &slot->data;
 }
 
-/* Afterwards the device cannot touch the stage. */
+/*
+ * Wait until the work requests of @slot have completed or been flushed. If neither happens, revoke
+ * the buffer's registration. Either way, the device can no longer touch the bounce buffer.
+ */
 static void await_completion(struct rc_conn *conn, struct rc_slot *slot,
 			     const struct transfer_step *step) REQUIRES(conn_entry_lock)
 {
@@ -129,7 +138,11 @@ static void await_completion(struct rc_conn *conn, struct rc_slot *slot,
 	rc_device_revoke_buffer(conn->device, step->buffer);
 }
 
-/* For a step that was not itself refused. A silent peer would be as silent on a new connection. */
+/*
+ * Report that the connection failed, to a step that did not itself get an error from the peer.
+ * -ESTALE asks the caller to retry on a new connection. That is pointless after a time-out, since a
+ * peer that did not answer on this connection would not answer on another.
+ */
 static int report_conn_failure(const struct rc_conn *conn, struct err *err)
 	REQUIRES(conn_entry_lock)
 {

@@ -1,14 +1,16 @@
 /*
- * rc_conn.h: the one queue pair to a client's listener, shared by all its transfers.
+ * conn.h: RDMA reads and writes on the queue pair to one client, which all its transfers share.
  *
- * A step borrows one of a few slots, whose work requests are prepared once; that also bounds the
- * send queue. Of the threads that wait, one sleeps on the completion channel for all.
+ * Each step borrows one of a few slots, whose work requests are prepared in advance. The number of
+ * slots also bounds the depth of the send queue. When several threads wait for completions, one of
+ * them sleeps on the completion channel and collects the completions for all.
  *
- * Whoever first sees a failure marks the connection and retires it, so the next step dials anew.
- * The reaper then puts the queue pair in the error state. Each step stays, with its stage and its
- * reference, until its work has flushed; and when the last has left, the reaper destroys it all.
+ * The first thread that sees a failure records it and evicts the connection from the cache, so that
+ * the next step makes a new one. The event thread then puts the queue pair in the error state. Each
+ * step holds on to its bounce buffer and its reference until its work requests have been flushed.
+ * After the last reference is gone, the event thread destroys the connection.
  *
- * Threading: any thread. The functions take the connection's lock, and wait without it.
+ * Threading: any thread. The connection's lock is released while a thread waits.
  */
 #pragma once
 
@@ -16,12 +18,14 @@
 
 #define RC_SLOTS 8
 
+/* The work requests of one step. */
 struct rc_slot {
 	struct ibv_send_wr data;
-	struct ibv_send_wr readback; /* reads a byte back, which proves that the write landed */
+	/* Follows a write, and reads its last byte back to prove that the data has arrived. */
+	struct ibv_send_wr readback;
 	struct ibv_sge data_sge, readback_sge;
-	bool done;		   /* the device has finished with both */
-	enum ibv_wc_status status; /* of the first that failed */
+	bool done;		   /* the device has finished with both work requests */
+	enum ibv_wc_status status; /* of the first work request that failed */
 	struct rc_slot *next;
 };
 
@@ -59,10 +63,13 @@ struct rc_conn {
 	struct rc_slot slots[RC_SLOTS] GUARDED_BY(conn_entry_lock);
 };
 
-/* As move() in initiator.h, at the peer's address @addr. */
+/* Carry out @step at the peer's address @addr. See move() in common/initiator.h. */
 int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
 		 const struct transfer_step *step, struct err *err);
 
-/* The caller holds the lock. The first failure stands. -ENETDOWN is not logged here. */
+/*
+ * Mark the connection as failed, evict it, and wake its waiters. Only the first failure is
+ * recorded. -ENETDOWN is not logged, because the state of the port or device has been.
+ */
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 	REQUIRES(conn_entry_lock);

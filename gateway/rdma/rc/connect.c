@@ -10,10 +10,14 @@
 enum {
 	QUEUE_DEPTH = 2 * RC_SLOTS,
 	RETRIES = 7,
-	RESOLVE_MS = 4000, /* twice this is within the time that a request waits */
+	/* The address and the route each get this long, which fits in a request's deadline. */
+	RESOLVE_MS = 4000,
 };
 
-/* Binding names the port before a packet is sent, so a dead one costs no time-out. */
+/*
+ * Bind to the local address first. That tells us the RDMA port before any packet is sent, so a port
+ * that is down fails at once instead of after a time-out.
+ */
 static int start(struct rc_conn *conn, struct err *err) REQUIRES(conn_entry_lock)
 {
 	union net_addr local;
@@ -138,7 +142,8 @@ int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union n
 		conn->listener = *listener;
 		conn->failure_fd = -1;
 		ret = start(conn, err);
-		if (ret) /* the token is well formed, whatever the kernel makes of its address */
+		/* Do not pass on the kernel's -EINVAL, which would mean a malformed token. */
+		if (ret)
 			rc_conn_fail_locked(conn, ret == -ENETDOWN ? ret : -EHOSTUNREACH, err->msg);
 	}
 	while (!conn->established && !conn->error)
@@ -150,8 +155,11 @@ int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union n
 }
 
 /*
- * The error state flushes the queue pair's work. While the port is down, the goodbye to the peer
- * has to wait: it would be lost, and on Soft-RoCE would break the connection manager for good.
+ * Put the queue pair in the error state, which flushes its outstanding work requests.
+ *
+ * rdma_disconnect() does that, and also tells the peer. But while the port is down its message
+ * would be lost, and on Soft-RoCE sending it breaks the connection manager permanently. In that
+ * case we only change the state, and defer destroying the connection until the port is up again.
  */
 void rc_conn_halt(struct conn_cache_entry *entry)
 {
@@ -170,7 +178,9 @@ void rc_conn_halt(struct conn_cache_entry *entry)
 	entry->defer_destroy = &conn->device->port_down[conn->id->port_num];
 }
 
-/* No work is left by now: each step holds a reference until its own has flushed. */
+/*
+ * No work request is outstanding, as each step holds a reference until its own have been flushed.
+ */
 void rc_conn_destroy(struct conn_cache_entry *entry)
 {
 	struct rc_conn *conn = container_of(entry, struct rc_conn, entry);

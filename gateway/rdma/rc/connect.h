@@ -1,16 +1,24 @@
 /*
- * Setting up a connection by RDMA CM, and taking it down. The first request starts the dial, and
- * the reaper takes each later step as its event comes. All that is static runs under the lock.
+ * connect.h: setting up a connection through RDMA CM, and tearing it down.
+ *
+ * The first request that needs the connection starts to resolve the address. The event thread then
+ * takes each further step as its RDMA CM event arrives: it resolves the route, creates the queue
+ * pair, and connects.
  */
 #pragma once
 
 #include "rdma/rc/conn.h"
 
-/* Dial, unless that has been done. Return: -ESTALE if the connection was up, and is no more. */
+/*
+ * Start to connect, unless another request has done so, and wait for the result.
+ * Return: -ESTALE if the connection had been established and has failed since.
+ */
 int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
 		    int64_t deadline, struct err *err);
 
-/* For the reaper. */
+/* Take the next step after an RDMA CM event. This is for the event thread only. */
 void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event);
+
+/* The callbacks of the connection cache. */
 void rc_conn_halt(struct conn_cache_entry *entry);
 void rc_conn_destroy(struct conn_cache_entry *entry);

@@ -37,8 +37,9 @@ void rc_device_mark_lost(struct rc_device *device, const char *why)
 	if (device->lost)
 		return;
 	device->lost = true;
+	/* Release the connections that wait for a port to come up, since none ever will. */
 	for (size_t i = 0; i < ARRAY_SIZE(device->port_down); i++)
-		device->port_down[i] = false; /* none will come up, so let nothing wait for that */
+		device->port_down[i] = false;
 	log_warn("rc: %s is lost: %s", name_of(device), why);
 	event_thread_unwatch(&device->rc->event_thread, &device->events);
 	conn_cache_evict(&device->entry);

@@ -1,8 +1,10 @@
 /*
- * rc_device.h: what all connections through one RDMA device share: a protection domain, the
- * registrations of the stages, and the state of the ports. A device is kept until it is lost.
+ * device.h: what all connections through one RDMA device share: a protection domain, the
+ * registrations of the bounce buffers, and the state of the ports.
  *
- * Threading: any thread. A stage's registration belongs to whoever holds the stage.
+ * A device stays in the cache until it is lost, which means that it has failed or been removed.
+ *
+ * Threading: any thread.
  */
 #pragma once
 
@@ -35,18 +37,18 @@ struct rc_device {
 };
 
 /*
- * Ask the device about a port, and log if that has gone down or come up.
- * Return: 0, with the size of its largest message in *@message_max; or -ENETDOWN.
+ * Query a port, and log if it has gone down or come up since the last query.
+ * Return: 0, with the port's largest message size in *@message_max; or -ENETDOWN.
  */
 int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message_max,
 			 struct err *err);
 
-/* For the reaper. Retires the device; may be repeated. */
+/* Mark the device as lost and evict it, if that has not been done. For the event thread only. */
 void rc_device_mark_lost(struct rc_device *device, const char *why);
 
-/* Give the local key of @stage, registering it on first use. */
+/* Get the local key of @buffer, which is registered with the device on its first use. */
 int rc_device_buffer_lkey(struct rc_device *device, const struct bounce_buffer *buffer,
 			  uint32_t *lkey, struct err *err);
 
-/* Shut the device out of @stage, whatever work still names it. */
+/* Deregister @buffer, so that work requests that still refer to it can no longer access it. */
 void rc_device_revoke_buffer(struct rc_device *device, const struct bounce_buffer *buffer);

@@ -30,7 +30,7 @@ void rc_on_device_lost(struct rc_device *device, const char *why)
 	fail_conns_on(device, ANY_PORT, "the RDMA device is lost");
 }
 
-/* The event may be old by now, so the port has the last word. */
+/* A port event may be out of date by the time that we read it, so query the port itself. */
 static void recheck_port(struct rc_device *device, uint8_t port)
 {
 	size_t message_max;

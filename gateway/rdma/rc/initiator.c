@@ -10,7 +10,7 @@
 
 struct rc_window {
 	struct remote_window base;
-	struct rc_conn *conn; /* a reference */
+	struct rc_conn *conn; /* a counted reference */
 	uint64_t addr;
 	uint32_t rkey;
 };
@@ -18,7 +18,8 @@ struct rc_window {
 static const struct conn_cache_policy conn_policy = {
 	.entry_size = sizeof(struct rc_conn),
 	.limit = 1024,
-	.idle_time = 60 * SEC, /* a host that has died sends no disconnect */
+	/* Idle connections must expire, because a host that dies sends no disconnect. */
+	.idle_time = 60 * SEC,
 	.halt = rc_conn_halt,
 	.destroy = rc_conn_destroy,
 };
@@ -35,7 +36,10 @@ static struct rc_initiator *rc_of(struct initiator *initiator)
 	return container_of(initiator, struct rc_initiator, base);
 }
 
-/* For every token and not only for a dial, since another client may have made the connection. */
+/*
+ * Check that @client may make us connect to @listener. This is done for every token, even if the
+ * connection is cached, because a different client may have caused that connection.
+ */
 static int check_allowed(struct rc_initiator *rc, const union net_addr *listener,
 			 const union net_addr *client, struct err *err)
 {

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-/* Connecting a datagram socket only looks up the route. */
+/* connect() on a datagram socket sends nothing. It only looks up the route. */
 int rc_route_source(const union net_addr *remote, union net_addr *out, struct err *err)
 {
 	int fd = socket(remote->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -44,7 +44,10 @@ int rc_route_bind(struct rdma_event_channel *channel, const union net_addr *loca
 	return err_set(err, -ENODEV, "the route is from %s, which has no RDMA device", ip);
 }
 
-/* Binding is the one test that is the same on RoCE, InfiniBand and iWARP, with VLANs and bonds. */
+/*
+ * Whether @local belongs to an RDMA device. Trying to bind to it is the only test that works alike
+ * for RoCE, InfiniBand and iWARP, and through VLANs and bonds.
+ */
 static bool has_device(const union net_addr *local)
 {
 	struct rdma_cm_id *id;

@@ -1,7 +1,7 @@
 /*
- * rc_route.h: what this host's own tables say about an address. Nothing here sends a packet.
+ * route.h: looks up addresses in this host's routing table and interfaces. No packet is sent.
  *
- * Threading: any thread. The lock is a leaf.
+ * Threading: any thread. No other lock is taken under that of struct rc_subnets.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 LOCK_CLASS(rc_subnets_lock);
 
-/* The subnets of the interfaces that have an RDMA device, as they were at most a second ago. */
+/* The subnets of the interfaces that have an RDMA device. The list is cached for one second. */
 struct rc_subnets {
 	struct rc_subnets_lock lock;
 	int64_t valid_until GUARDED_BY(rc_subnets_lock);
@@ -24,9 +24,12 @@ void rc_subnets_init(struct rc_subnets *subnets);
 void rc_subnets_fini(struct rc_subnets *subnets);
 bool rc_subnets_contain(struct rc_subnets *subnets, const union net_addr *addr);
 
-/* Give the address of ours, without a port, from which @remote is reached. */
+/* Find the local IP address from which this host reaches @remote. Its port is set to 0. */
 int rc_route_source(const union net_addr *remote, union net_addr *out, struct err *err);
 
-/* Make an id on the RDMA device that has the address @local. *@out is set only on success. */
+/*
+ * Create an RDMA CM id that is bound to the device with the IP address @local. *@out is set only on
+ * success.
+ */
 int rc_route_bind(struct rdma_event_channel *channel, const union net_addr *local, void *context,
 		  struct rdma_cm_id **out, struct err *err);

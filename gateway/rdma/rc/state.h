@@ -1,14 +1,18 @@
 /*
- * rc.h: the state of the rc initiator, for the files that make it up.
+ * state.h: the state of the rc initiator, which the files of this folder share.
  *
- *   rc.c         tokens and windows
- *   rc_route.c   which addresses we may dial, and from which of ours
- *   rc_dial.c    a connection's beginning and end
- *   rc_conn.c    its work, and its failure
- *   rc_device.c  what the connections of one device share
- *   rc_events.c  the news from the connection manager and the devices
+ * Each file calls only those that are listed below it:
  *
- * Lock order: a connection, a device, a keeper.
+ *   initiator.c      checks tokens, and implements struct initiator_ops
+ *   cm_events.c      dispatches the events of RDMA CM, the connection manager
+ *   connect.c        sets up a connection, and tears it down
+ *   device_open.c    sets up a device, and releases it
+ *   device_events.c  handles the asynchronous events of a device
+ *   conn.c           posts RDMA reads and writes, and waits for their completions
+ *   device.c         tracks a device's ports, and registers the bounce buffers
+ *   route.c          looks up routes, and the subnets that have an RDMA device
+ *
+ * Lock order: a connection's lock, then a device's, then a cache's.
  */
 #pragma once
 
@@ -21,9 +25,13 @@
 struct rc_initiator {
 	struct initiator base;
 	struct rc_subnets subnets;
-	struct rdma_event_channel *channel; /* an id's context is its connection, or NULL */
+	/*
+	 * The RDMA CM channel of all our ids. The context of an id is its struct rc_conn, or NULL
+	 * if it is a device's keep-alive id.
+	 */
+	struct rdma_event_channel *channel;
 	struct fd_watch channel_watch;
 	struct event_thread event_thread;
-	struct conn_cache conns;   /* by the listener's address */
-	struct conn_cache devices; /* by verbs context */
+	struct conn_cache conns;   /* keyed by the address of the client's listener */
+	struct conn_cache devices; /* keyed by the address of the verbs context */
 };

@@ -14,11 +14,14 @@
 
 struct ucx_window {
 	struct remote_window base;
-	struct ucx_region *region; /* a reference */
+	struct ucx_region *region; /* a counted reference */
 	uint64_t addr;
 };
 
-/* Regions go soon, because our mapping keeps memory allocated that its owner has freed. */
+/*
+ * Regions expire quickly, because our mapping of one keeps its memory allocated even after the
+ * client has freed it.
+ */
 static const struct conn_cache_policy region_policy = {
 	.entry_size = sizeof(struct ucx_region),
 	.idle_time = 10 * SEC,
@@ -38,7 +41,10 @@ static struct ucx_initiator *ucx_of(struct initiator *initiator)
 	return container_of(initiator, struct ucx_initiator, base);
 }
 
-/* The route to an address of this host has that address as its source. No packet is sent. */
+/*
+ * An address belongs to this host if the route to it has that same address as its source.
+ * Connecting a datagram socket looks up the route, and sends nothing.
+ */
 static bool is_on_this_host(const union net_addr *addr)
 {
 	union net_addr source;
@@ -58,8 +64,9 @@ static bool is_on_this_host(const union net_addr *addr)
 }
 
 /*
- * Only UCX can tell where a worker's address leads, so all that we can judge is who sent it. From
- * another host, a token for shared memory could only name somebody else's.
+ * A worker address is opaque, so we cannot check where it leads. We can only check the HTTP peer
+ * that sent the token. If shared memory is the only transport, that peer must be on this host: a
+ * token from another host could only name the shared memory of some other client.
  */
 static int check_allowed(const struct initiator_config *config, const union net_addr *client,
 			 struct err *err)
@@ -141,7 +148,8 @@ static void ucx_detach(struct remote_window *base)
 static int ucx_attach(struct initiator *initiator, const char *text, const union net_addr *client,
 		      int64_t deadline, struct remote_window **out, struct err *err)
 {
-	struct ucx_token token = { 0 }; /* UCX is not told where the address and the key end */
+	/* UCX takes the address and the key without their lengths, so pad both with zeros. */
+	struct ucx_token token = { 0 };
 	struct ucx_window *window;
 	int ret;
 
@@ -179,7 +187,10 @@ static int ucx_move(struct remote_window *base, const struct transfer_step *step
 	return ucx_region_move(window->region, window->addr + step->offset, step, err);
 }
 
-/* Left to itself, UCX complains on stdout. What it was asked to trace still goes its own way. */
+/*
+ * Send UCX's errors and warnings to our log, as it would otherwise print them on stdout. Other
+ * levels, such as the traces that UCX_LOG_LEVEL asks for, are left to UCX.
+ */
 static ucs_log_func_rc_t relay_log(const char *file, unsigned line, const char *function,
 				   ucs_log_level_t level, const ucs_log_component_config_t *config,
 				   const char *fmt, va_list args)
@@ -195,11 +206,13 @@ static ucs_log_func_rc_t relay_log(const char *file, unsigned line, const char *
 
 static void set_tcp_defaults(void)
 {
-	/* Or a peer that never answers would outlast any deadline. */
+	/* Connect without blocking. Otherwise a peer that never answers defeats our deadlines. */
 	setenv("UCX_TCP_CONN_NB", "y", 0);
 	/*
-	 * Above the ports that Linux hands to mounts, so that a late token never has one of our
-	 * workers call another. UCX can abort if it destroys a worker that is answering one.
+	 * Listen above the range of ephemeral ports, from which mounts get theirs. Otherwise one of
+	 * our workers could take over a dead mount's port, and a late token would make another of
+	 * our workers connect to it. UCX can abort if a worker is destroyed while it is accepting a
+	 * connection.
 	 */
 	setenv("UCX_TCP_PORT_RANGE", "61000-65535", 0);
 }
@@ -221,9 +234,13 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	peers.limit = ucx->base.config->peers ?: peers.limit;
 	regions.limit = REGIONS_PER_PEER * peers.limit;
 	ucs_log_push_handler(relay_log);
-	if (strstr(transports->names, "tcp")) /* UCX warns of settings that it has no use for */
+	/* UCX warns about settings for a transport that is not in use. */
+	if (strstr(transports->names, "tcp"))
 		set_tcp_defaults();
-	/* A worker starts with that many buffers for each kind of shared memory; few will do. */
+	/*
+	 * Every peer has a worker, which starts with this many receive buffers for each shared
+	 * memory transport. We need fewer than UCX's default.
+	 */
 	setenv("UCX_MM_RX_BUFS_GROW", "128", 0);
 	status = ucx_context_create(&params, transports, &ucx->context);
 	if (status != UCS_OK)

@@ -8,7 +8,8 @@
 #include "rdma/common/completion_wait.h"
 
 #define ARM_ATTEMPTS 16
-#define WRONG_WORKER UCS_ERR_FIRST_ENDPOINT_FAILURE /* a status that UCX itself never gives */
+/* Our own status for a failed identity check, from a range that UCX never returns. */
+#define WRONG_WORKER UCS_ERR_FIRST_ENDPOINT_FAILURE
 
 static const char *status_text(ucs_status_t status)
 {
@@ -17,7 +18,10 @@ static const char *status_text(ucs_status_t status)
 	return ucs_status_string(status);
 }
 
-/* The first failure stands. It only marks the peer, and wakes those who wait for it. */
+/*
+ * Mark the peer as failed, evict it, and wake its waiters. Only the first failure is recorded. The
+ * worker is destroyed later, by ucx_peer_halt().
+ */
 static void fail(struct ucx_peer *peer, ucs_status_t status) REQUIRES(conn_entry_lock)
 {
 	if (peer->failure)
@@ -47,7 +51,10 @@ static int report_unreachable(const struct ucx_peer *peer, struct err *err)
 		       needs_network ? "; " UCX_ONLY_SHARED_MEMORY : "");
 }
 
-/* Called from the worker's progress, and so under the lock. Without it, UCX would abort. */
+/*
+ * The endpoint's error handler, without which UCX aborts on an error. UCX calls it while we drive
+ * the worker, so the peer's lock is held.
+ */
 static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
 	struct ucx_peer *peer = arg;
@@ -56,7 +63,7 @@ static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 	fail(peer, status);
 }
 
-/* Likewise. */
+/* Receives the peer's answer to the identity check. The peer's lock is held here too. */
 static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, void *data,
 			      size_t len, const ucp_am_recv_param_t *from)
 {
@@ -70,14 +77,17 @@ static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, 
 	return UCS_OK;
 }
 
-/* Leave the worker so that its descriptor is readable when it next needs progress. */
+/*
+ * Do the worker's pending work and arm it, so that its descriptor becomes readable when there is
+ * more.
+ */
 static void progress_and_arm(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
 	for (int round = 0; round < ARM_ATTEMPTS; round++)
 		if (peer->failure || (!ucp_worker_progress(peer->worker) &&
 				      ucp_worker_arm(peer->worker) != UCS_ERR_BUSY))
 			return;
-	ucp_worker_signal(peer->worker); /* the rest is the reaper's, in its turn */
+	ucp_worker_signal(peer->worker); /* still busy: let the event thread continue */
 }
 
 static void on_wakeup(struct fd_watch *watch)
@@ -106,7 +116,10 @@ static bool has_exited(const struct ucx_peer *peer)
 	return false;
 }
 
-/* Shared memory has no connection to break. Where this cannot be had, the idle times serve. */
+/*
+ * With shared memory there is no connection that breaks when the peer dies, so watch its process
+ * through a pidfd. If that is not possible, the peer is dropped only after its idle time.
+ */
 static void watch_process(struct ucx_peer *peer, pid_t pid) REQUIRES(conn_entry_lock)
 {
 	int fd = syscall(SYS_pidfd_open, pid, 0);
@@ -133,7 +146,8 @@ static ucs_status_t connect_to(struct ucx_peer *peer, const void *address) REQUI
 
 	if (status == UCS_OK)
 		status = ucp_worker_get_efd(peer->worker, &peer->wakeup.fd);
-	if (status == UCS_OK) /* it may have been given a dead peer's port */
+	/* Our worker answers identity checks too, as it may have got a dead peer's TCP port. */
+	if (status == UCS_OK)
 		status = ucx_identity_serve(&peer->own_identity, peer->worker, NULL, 0);
 	if (status == UCS_OK)
 		status = ucx_am_listen(peer->worker, UCX_AM_ANSWER, on_answer, peer);
@@ -176,7 +190,8 @@ int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,
 		return report_unreachable(peer, err);
 	ret = ucx_unpack_key(peer->ep, token, &region->rkey, &region->segment, err);
 	if (ret) {
-		if (!peer->regions) /* most likely a late token of a client that has gone */
+		/* If the peer's very first key is bad, the client has most likely exited. */
+		if (!peer->regions)
 			fail(peer, UCS_ERR_CANCELED);
 		return ret;
 	}
@@ -216,6 +231,7 @@ static ucs_status_t await(struct ucx_peer *peer, ucs_status_ptr_t request, int64
 	return peer->failure ?: status == UCS_INPROGRESS ? UCS_ERR_TIMED_OUT : status;
 }
 
+/* Check that the endpoint leads to the worker that the token names: see ucx_identity.h. */
 static ucs_status_t identify(struct ucx_peer *peer, int64_t deadline) REQUIRES(conn_entry_lock)
 {
 	ucs_status_t status = await(peer, ucx_identity_ask(peer->ep), deadline);
@@ -240,12 +256,16 @@ static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
 			     step->deadline);
 	status = await(peer, ucp_put_nbx(peer->ep, data, step->len, addr, rkey, &defaults),
 		       step->deadline);
-	/* A put is complete when the stage is free. Only a flush says that it has landed. */
+	/*
+	 * A put completes as soon as our buffer can be reused. Only a flush shows that the data has
+	 * reached the peer.
+	 */
 	if (status == UCS_OK)
 		status = await(peer, ucp_ep_flush_nbx(peer->ep, &defaults), step->deadline);
 	return status;
 }
 
+/* Take the worker over from the event thread for the length of one step. */
 static void take_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
 	peer->step_running = true;
@@ -254,12 +274,13 @@ static void take_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 }
 
 /*
- * The reaper gets the worker only after a first step. If it found a new peer dead before that, the
- * step would take the failure for another's, and connect again and again.
+ * Hand the worker to the event thread, which does not watch it until the first step has ended. If
+ * the event thread could find a new peer dead before that, the first step would blame the failure
+ * on some other transfer, and reconnect again and again.
  */
 static void release_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
-	struct err ignored; /* the idle times serve */
+	struct err ignored; /* without the watch, the idle time still drops a dead peer */
 
 	progress_and_arm(peer);
 	peer->step_running = false;
@@ -282,7 +303,8 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 	while (peer->step_running && !peer->failure)
 		if (cond_wait_until(&peer->entry.changed, &peer->entry.lock.mutex, step->deadline))
 			return err_set(err, -ETIMEDOUT, "the peer stayed busy with other steps");
-	if (peer->failure) /* a silent peer would be as silent on a new connection */
+	/* -ESTALE asks for a retry on a new connection, which is pointless after a time-out. */
+	if (peer->failure)
 		return report(peer, peer->failure == UCS_ERR_TIMED_OUT ? -ETIMEDOUT : -ESTALE, err);
 	take_worker(peer);
 	status = peer->identified ? UCS_OK : identify(peer, step->deadline);
@@ -293,7 +315,10 @@ int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct trans
 	release_worker(peer);
 	if (status == UCS_OK)
 		return 0;
-	while (peer->worker) /* until it is gone, it may touch the stage */
+	/*
+	 * Wait until the worker has been destroyed, as it may touch the bounce buffer until then.
+	 */
+	while (peer->worker)
 		pthread_cond_wait(&peer->entry.changed, &peer->entry.lock.mutex);
 	return report(peer, -ECOMM, err);
 }
@@ -314,7 +339,8 @@ void ucx_peer_halt(struct conn_cache_entry *entry)
 
 	if (!peer->worker)
 		return;
-	while (peer->step_running) /* not for long, since the failure has woken it */
+	/* This wait is short, because the peer's failure has woken the running step. */
+	while (peer->step_running)
 		pthread_cond_wait(&entry->changed, &entry->lock.mutex);
 	event_thread_unwatch(&peer->ucx->event_thread, &peer->wakeup);
 	event_thread_unwatch(&peer->ucx->event_thread, &peer->process);
@@ -322,7 +348,8 @@ void ucx_peer_halt(struct conn_cache_entry *entry)
 		drop_key(region);
 		conn_cache_evict(&region->entry);
 	}
-	ucp_worker_destroy(peer->worker); /* and its endpoint, without waiting for anybody */
+	/* This destroys the endpoint too, without waiting for the peer. */
+	ucp_worker_destroy(peer->worker);
 	peer->worker = NULL;
 	pthread_cond_broadcast(&entry->changed);
 }

@@ -1,12 +1,15 @@
 /*
- * ucx_peer.h: the way to one client's UCX worker, and the keys to its memory.
+ * peer.h: the endpoint to one client's UCX worker, and the keys to that client's memory regions.
  *
- * Shared memory is fast only in UCX's default error mode, where nothing but destroying a worker
- * calls off an operation. So each peer has a worker of its own, and fails alone. One step at a time
- * drives that worker; between steps the reaper does, and so hears when the peer goes.
+ * UCX's shared memory transports are fast only in its default error handling mode. In that mode,
+ * the only way to cancel an operation is to destroy the worker. So we create a worker for each
+ * peer, and one peer's failure does not affect the others.
  *
- * Threading: any thread. The functions take the peer's lock, which comes after a region's, and
- *            let go of it while they wait.
+ * One step at a time drives a peer's worker. Between steps the event thread drives it, and so
+ * notices when the peer disconnects.
+ *
+ * Threading: any thread. The functions take the peer's lock, and release it while they wait. A
+ *            region's lock is taken before a peer's.
  */
 #pragma once
 
@@ -14,7 +17,7 @@
 #include "rdma/ucx/token_check.h"
 #include "transport/ucx_identity.h"
 
-/* One registration of a peer's. */
+/* A block of memory that a peer has registered under one key. Windows lie within it. */
 struct ucx_region {
 	struct conn_cache_entry entry;
 
@@ -22,8 +25,10 @@ struct ucx_region {
 	struct ucx_peer *peer;	    /* a counted reference; NULL until then */
 	struct shm_segment segment; /* all zero unless the region is shared memory on this host */
 
-	/* Under the lock of the peer, not that of the region. */
-	/* The key is NULL if @segment is mapped instead, or if the peer has been halted. */
+	/*
+	 * These are under the lock of the peer, not that of the region. @rkey is NULL if @segment
+	 * is mapped instead, or if the peer has been halted.
+	 */
 	ucp_rkey_h rkey GUARDED_BY(conn_entry_lock);
 	struct ucx_region *prev GUARDED_BY(conn_entry_lock);
 	struct ucx_region *next GUARDED_BY(conn_entry_lock);
@@ -58,20 +63,27 @@ struct ucx_peer {
 int ucx_peer_check(struct ucx_peer *peer, struct err *err);
 
 /*
- * Connect, unless that has been done, and unpack the token's key into @region.
- * On success @region takes over the caller's reference to @peer. -ESTALE is as above.
+ * Connect to the peer, unless that has been done, and unpack the token's key into @region. On
+ * success, @region takes over the caller's reference to @peer.
+ * Return: -ESTALE if the peer had been connected and has failed since.
  */
 int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,
 			const struct ucx_token *token, struct ucx_region *region, struct err *err);
 
-/* As move() in initiator.h, at the peer's address @addr. A failure is the end of the peer. */
+/*
+ * Carry out @step at the peer's address @addr. See move() in common/initiator.h. If the operation
+ * fails, the whole peer is marked as failed.
+ */
 int ucx_region_move(struct ucx_region *region, uint64_t addr, const struct transfer_step *step,
 		    struct err *err);
 
-/* When a window goes without a step. Until a first step, nobody would hear of the peer's death. */
+/*
+ * Evict @peer if no step has ever used it. Call this when a window is detached. The event thread
+ * watches a worker only after its first step, so it would not notice the death of an unused peer.
+ */
 void ucx_peer_drop_if_unused(struct ucx_peer *peer);
 
-/* For the keepers. Halting a peer retires its regions. */
+/* The callbacks of the peer and region caches. Halting a peer evicts its regions. */
 void ucx_peer_halt(struct conn_cache_entry *entry);
 void ucx_peer_destroy(struct conn_cache_entry *entry);
 void ucx_region_destroy(struct conn_cache_entry *entry);

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <sys/shm.h>
 
-#define LARGE_WINDOW (256 * KIB) /* worth the huge pages around it */
+/* For a window of at least this size, it pays to fault in the whole huge pages around it. */
+#define LARGE_WINDOW (256 * KIB)
 
 int shm_segment_attach(int id, uint64_t owner_addr, struct shm_segment *out)
 {

@@ -1,7 +1,7 @@
 /*
- * segment.h: a peer's System V shared memory, mapped into our address space.
+ * shm_segment.h: a peer's System V shared memory segment, mapped into our address space.
  *
- * Threading: any thread may open windows, many at once.
+ * Threading: any number of threads may call shm_segment_window() at once.
  */
 #pragma once
 
@@ -9,19 +9,23 @@
 
 #include "base/huge_pages.h"
 
-struct shm_segment {   /* all zero if there is none */
-	uint64_t addr; /* as its owner sees it */
+struct shm_segment {   /* all zero if no segment is attached */
+	uint64_t addr; /* the segment's address in its owner's process */
 	struct huge_map map;
-	bool unmirrored; /* @map is only what shmat() gave, as hugetlb memory cannot be mirrored */
-	pid_t creator;	 /* 0 if that is in another PID namespace */
+	/*
+	 * Normally @map is a second mapping, aligned for huge pages. That is not possible for
+	 * hugetlb memory. Then this is true, and @map is the mapping that shmat() returned.
+	 */
+	bool unmirrored;
+	pid_t creator; /* 0 if the creator is in another PID namespace */
 };
 
 /* Return: 0 or a negative errno. @out is set only on success. */
 int shm_segment_attach(int id, uint64_t owner_addr, struct shm_segment *out);
-void shm_segment_detach(struct shm_segment *segment); /* harmless if there is none */
+void shm_segment_detach(struct shm_segment *segment); /* does nothing if none is attached */
 
 /*
- * Find the owner's @len bytes at @addr, and fault them in. May sleep.
- * Return: NULL unless all of them are inside the segment.
+ * Translate @addr from the owner's address space to ours, and fault in @len bytes. This may sleep.
+ * Return: NULL unless all of those bytes are inside the segment.
  */
 char *shm_segment_window(struct shm_segment *segment, uint64_t addr, uint64_t len);

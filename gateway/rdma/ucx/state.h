@@ -13,10 +13,13 @@ struct ucx_initiator {
 	struct initiator base;
 	ucp_context_h context;
 	struct event_thread event_thread;
-	struct conn_cache peers;   /* by worker address */
-	struct conn_cache regions; /* by worker address and region number */
+	struct conn_cache peers;   /* keyed by worker address */
+	struct conn_cache regions; /* keyed by region number and worker address */
 
-	/* The last workers whose process ended. UCX leaks when it tries to connect to one. */
-	_Atomic uint64_t exited[UCX_EXITS_REMEMBERED]; /* a ring of fingerprints */
-	unsigned exit_count;			       /* the reaper's own */
+	/*
+	 * A ring of the fingerprints of the latest workers whose process has exited. We do not try
+	 * to connect to these, because UCX leaks when such an attempt fails.
+	 */
+	_Atomic uint64_t exited[UCX_EXITS_REMEMBERED];
+	unsigned exit_count; /* only the event thread uses this */
 };

@@ -5,20 +5,24 @@
 #include <string.h>
 
 enum {
-	ADDRESS_VERSION_MASK = 0x0f, /* of the first byte */
+	ADDRESS_VERSION_MASK = 0x0f, /* the version is in the first byte of an address */
 	ADDRESS_VERSION_MAX = 1,
 	NO_SEGMENT = -1,
 };
 
-/* No other domain packs a piece of this size. */
+/*
+ * The part of a packed key that UCX's System V memory domain contributes. We recognise it by its
+ * size, which the part of no other domain has.
+ */
 struct __attribute__((packed)) sysv_key {
 	int32_t id;
 	uint64_t owner_addr;
 };
 
 /*
- * A key is a 64-bit map of memory domains, a byte for the type of memory, and then a counted piece
- * for each domain. Return: whether it holds all of that.
+ * A packed key is a 64-bit bitmap of memory domains, a byte for the type of memory, and then for
+ * each domain a length byte followed by that many bytes. The System V part is copied to @sysv.
+ * Return: whether the key is long enough to hold all of that.
  */
 static bool parse_key(const struct ucx_token *token, struct sysv_key *sysv)
 {
@@ -85,7 +89,10 @@ int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
 	ucp_rkey_h rkey;
 	void *local;
 
-	/* First, so that the segment stays in being until UCX has attached it. */
+	/*
+	 * Attach the segment before UCX does. If it is gone, we then fail cleanly. If it is not,
+	 * our attachment keeps it in existence until UCX has attached it too.
+	 */
 	parse_key(token, &sysv);
 	if (sysv.id != NO_SEGMENT && shares_memory(ep) && map_segment(&sysv, &found, err))
 		return -EKEYREJECTED;

@@ -1,9 +1,10 @@
 /*
- * ucx_guard.h: checks on the parts of a token that only UCX should have to understand.
+ * token_check.h: checks the worker address and the packed key of a token before UCX sees them.
  *
- * UCX trusts them. It aborts on an address of an unknown version, and when a key fails to unpack it
- * releases memory that it never mapped. An honest client brings that about, by freeing a block
- * while a token for it is on its way. These checks cover such accidents, and not forgery.
+ * UCX does not validate either. It aborts on an address of an unknown version, and when a key fails
+ * to unpack, it releases memory that it never mapped. A well-behaved client can cause the second,
+ * by freeing a block while a token for it is in flight. These checks protect against such
+ * accidents. They do not protect against a forged token.
  */
 #pragma once
 
@@ -13,12 +14,13 @@
 #include "rdma/ucx/shm_segment.h"
 #include "transport/token.h"
 
-/* Return: 0, or -EINVAL if the address or the key is not of a shape that UCX packs. */
+/* Return: 0, or -EINVAL if the address or the key does not have the layout that UCX produces. */
 int ucx_check_token(const struct ucx_token *token, struct err *err);
 
 /*
- * ucp_ep_rkey_unpack() for a token that has passed the check. If the key opens memory on this host,
- * that is attached as @segment, which outlasts the key. Outputs are set only on success.
+ * Call ucp_ep_rkey_unpack() for a token that has passed ucx_check_token(). If the key is for shared
+ * memory on this host, that memory is also attached as @segment, which stays valid after the key is
+ * destroyed. @out and @segment are set only on success.
  */
 int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
 		   struct shm_segment *segment, struct err *err);

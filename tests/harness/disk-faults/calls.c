@@ -1,9 +1,10 @@
 /*
  * A library to preload into the gateway. It records each call that changes or syncs a file below
- * $DISK_FAULTS_ROOT, and at the Nth of them kills the process or fills the disk.
+ * $DISK_FAULTS_ROOT. At the Nth such call, it kills the process or starts to return an error.
  *
- * $DISK_FAULTS_PLAN is a file with a struct plan, which the test may rewrite between requests.
- * $DISK_FAULTS_TRACE gains a line for each call: its name, its errno and its paths, between tabs.
+ * $DISK_FAULTS_PLAN is a file that holds a struct fault_plan. The test may rewrite it between
+ * requests. $DISK_FAULTS_TRACE gets a line for each call, with its name, its errno and its paths,
+ * separated by tabs.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -22,8 +23,12 @@
 #include <unistd.h>
 
 struct fault_plan {
-	atomic_int countdown; /* the call that brings this to 0 is hit */
-	int error; /* 0 kills. Else that call fails, and so do all later ones but removals */
+	atomic_int countdown; /* the fault is injected at the call that brings this to 0 */
+	/*
+	 * If this is 0, the process is killed. Otherwise that call fails with this errno, and so
+	 * does every later one except unlinkat(), as on a full disk.
+	 */
+	int error;
 };
 
 struct traced_call {
@@ -53,7 +58,7 @@ __attribute__((constructor)) static void set_up(void)
 		abort();
 }
 
-/* @name may be NULL, for @fd itself. */
+/* Find the path of @name in the directory @fd, or of @fd itself if @name is NULL. */
 static void resolve(int fd, const char *name, char path[PATH_MAX])
 {
 	char link[32];
@@ -65,7 +70,7 @@ static void resolve(int fd, const char *name, char path[PATH_MAX])
 	snprintf(path + len, PATH_MAX - len, "%s%s", name ? "/" : "", name ?: "");
 }
 
-/* Return: whether to make the call. If not, errno is set. */
+/* Return: whether to make the real call. If not, errno is set to the injected error. */
 static bool should_proceed(struct traced_call *call, int fd, const char *name)
 {
 	int left;

@@ -20,7 +20,10 @@ static bool in_main_program(const void *code)
 	       caller.dli_fbase == program.dli_fbase;
 }
 
-/* UCX and librdmacm are shown no device: they would hand it to verbs that are not faked. */
+/*
+ * Only the main program sees the fake devices. UCX and librdmacm get an empty list, because they
+ * would pass a device to verbs that are not faked.
+ */
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	bool shown = in_main_program(__builtin_return_address(0));
@@ -53,7 +56,10 @@ bool mlx5dv_is_supported(struct ibv_device *device)
 	return container_of(device, struct device, ibv)->mlx5;
 }
 
-/* The context is not an extended one, so the inlines of verbs.h call the functions below. */
+/*
+ * This is not an extended context, so the inline functions of verbs.h fall back on the library's
+ * entry points, which we define.
+ */
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	int fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);

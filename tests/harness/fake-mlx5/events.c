@@ -1,4 +1,4 @@
-/* events.c: asynchronous events. A context's async_fd counts those that wait for it. */
+/* events.c: asynchronous events. A context's async_fd is an eventfd that counts its unread ones. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 struct queued_event {
 	struct ibv_async_event ibv;
 	const struct verbs_object *context;
-	struct verbs_object *qp; /* if it is about one */
+	struct verbs_object *qp; /* the queue pair that the event is about, or NULL */
 	struct queued_event *next;
 };
 
@@ -67,7 +67,7 @@ void event_for_targets(const struct device *device, enum ibv_event_type type)
 	}
 }
 
-/* As after a firmware reset: what was open is useless, but the device can be opened again. */
+/* As in a firmware reset, open contexts become useless, but the device can be opened again. */
 void event_device_fatal(const struct device *device)
 {
 	event_for_port(device, 0, IBV_EVENT_DEVICE_FATAL);

@@ -1,12 +1,13 @@
 /*
- * fake.h: a ConnectX NIC with DC targets, and the wire to it, for LD_PRELOAD.
+ * fake.h: a fake ConnectX NIC with DC targets, loaded by LD_PRELOAD in place of libibverbs and
+ * libmlx5. Tests act as the remote side through a Unix socket: see wire.c.
  *
- * It shares no code with the product, so that it is an independent check. docs/testing.md
- * describes its variables.
+ * It shares no RDMA code with the product, so that it is an independent check. docs/testing.md
+ * describes its environment variables.
  *
- * Threading: one lock covers all state, and a transfer holds it. So, as on a real device, no byte
- *            moves once ibv_dereg_mr() or ibv_destroy_qp() has returned. Every function declared
- *            here needs the lock.
+ * Threading: one lock covers all state, and is held during a transfer. So, as on a real device, no
+ *            byte moves once ibv_dereg_mr() or ibv_destroy_qp() has returned. The caller of any
+ *            function declared here must hold the lock.
  */
 #pragma once
 
@@ -51,8 +52,9 @@ enum kind {
 	KIND_COUNT,
 };
 
+/* Any object that the verbs create. All that are alive are in the list @objects. */
 struct verbs_object {
-	union { /* first, so that the caller's pointer is ours */
+	union { /* first, so that a verbs handle can be cast to this struct */
 		struct ibv_context context;
 		struct ibv_pd pd;
 		struct ibv_cq cq;
@@ -61,20 +63,23 @@ struct verbs_object {
 		struct ibv_mr mr;
 	};
 	enum kind kind;
-	struct verbs_object *owner; /* its context; a context owns itself */
+	struct verbs_object *owner; /* the context that it belongs to; for a context, itself */
+	/* The objects that must not be destroyed before this one. */
 	struct verbs_object *uses[3];
 	struct verbs_object *next;
 
-	bool dead;	  /* CONTEXT: its device has failed */
-	unsigned unacked; /* QP: events about it that were read */
-	unsigned access;  /* QP, MR */
-	uint64_t iova;	  /* MR */
-	uint64_t dc_key;  /* QP, as are the rest */
+	bool dead;	  /* for a context: its device has failed */
+	unsigned unacked; /* for a QP: events that have been read but not acknowledged */
+	unsigned access;  /* for a QP or an MR: the access flags */
+	uint64_t iova;	  /* for an MR */
+
+	/* The rest is for a QP. */
+	uint64_t dc_key;
 	uint8_t port_num, gid_index;
 	union ibv_gid gid;
 };
 
-/* What an initiator must know to reach memory. */
+/* An RDMA read or write as it arrives from the network: the target and the memory it names. */
 struct remote_access {
 	union ibv_gid gid;
 	uint64_t lid, dct, dc_key, rkey, address, length;
@@ -93,12 +98,14 @@ extern const char *const kind_names[KIND_COUNT];
 int fake_lock(void);
 void fake_unlock(const int *unused);
 
-/* Report a misuse, which fails the test. Return: EINVAL, which errno is set to as well. */
+/*
+ * Report a misuse of the verbs, which fails the test. Return: EINVAL, which is also put in errno.
+ */
 int violation(const char *format, ...) PRINTF_LIKE(1, 2);
 void *fail_with(int code);
-/* NULL, after a violation, unless @handle is a live object of this kind. */
+/* Return: the object, if @handle is a live one of this kind. Otherwise NULL, after a violation. */
 struct verbs_object *object_find(const void *handle, enum kind kind);
-/* NULL, with errno, if the device has failed. @owner is NULL for a context. */
+/* @owner is NULL to create a context. Return: NULL, with errno set, if the device has failed. */
 struct verbs_object *object_create(enum kind kind, struct verbs_object *owner);
 /* Return: 0, or a positive errno after a violation. */
 int object_destroy(const void *handle, enum kind kind);
@@ -114,9 +121,9 @@ bool port_change(const char *description);
 void event_for_port(const struct device *device, unsigned number, enum ibv_event_type type);
 void event_for_targets(const struct device *device, enum ibv_event_type type);
 void event_device_fatal(const struct device *device);
-void events_drop(const struct verbs_object *object); /* those not yet read */
+void events_drop(const struct verbs_object *object); /* discards the unread events about @object */
 
-/* target.c and memory.c. Return: NULL, or why the access is refused. */
+/* target.c and memory.c. Return: NULL if the access is allowed, or else why it is refused. */
 const char *target_check_access(const struct remote_access *remote, const struct ibv_pd **pd);
 const char *memory_check_access(const struct remote_access *remote, const struct ibv_pd *pd,
 				unsigned access, void **out);

@@ -1,4 +1,4 @@
-/* memory.c: protection domains, memory regions, and what their keys open. */
+/* memory.c: protection domains, memory regions, and the checks on remote access to them. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -51,8 +51,8 @@ static bool slot_taken(uint32_t slot)
 }
 
 /*
- * A real key is a slot, which is reused at once, and eight bits that vary. Here only one bit does,
- * so that a dead key comes back within a test. Return: 0 if there is no slot.
+ * A real key is a slot number, which is reused at once, and eight bits that vary. Here only one bit
+ * varies, so that a revoked key recurs within a short test. Return: 0 if no slot is free.
  */
 static uint32_t next_key(void)
 {
@@ -107,7 +107,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 		.pd = pd,
 		.addr = addr,
 		.length = length,
-		.lkey = ~key, /* unlike mlx5's, so that a mix-up shows */
+		.lkey = ~key, /* mlx5 makes the two keys equal, which would hide a mix-up */
 		.rkey = key,
 	};
 	mr->uses[0] = domain;

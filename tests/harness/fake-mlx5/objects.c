@@ -1,4 +1,4 @@
-/* objects.c: which objects are alive, the order in which they may go, and reports of misuse. */
+/* objects.c: tracks the live objects, checks the order of their destruction, and reports misuse. */
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
@@ -26,7 +26,7 @@ void fake_unlock(const int *unused)
 	errno = saved;
 }
 
-/* A file as well as stderr, which a daemon in the background has closed. */
+/* The report goes to a file as well as to stderr, since a daemon has closed its stderr. */
 int violation(const char *format, ...)
 {
 	char text[256], path[PATH_MAX];

@@ -142,13 +142,13 @@ static int check_path(const struct verbs_object *qp, const struct ibv_ah_attr *p
 	if (memcmp(path->grh.dgid.raw, zero.raw, sizeof(zero.raw)) != 0)
 		return violation("to RTR with a destination GID");
 	if (index >= GID_TABLE_LEN || !gids[index].valid)
-		return errno = ENODATA; /* no misuse: an entry can go at any time */
+		return errno = ENODATA; /* not a violation: a GID can vanish at any time */
 	if (gids[index].type == IBV_GID_TYPE_ROCE_V1)
 		return violation("to RTR with GID %u, which is RoCE v1", index);
 	return 0;
 }
 
-/* Numbers differ between processes, since all of a test's mounts are on one wire. */
+/* A target's number includes the process id, so that the mounts of one test get different ones. */
 static uint32_t next_number(void)
 {
 	static uint32_t count;
@@ -188,7 +188,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		return to_init(target, attr, attr_mask);
 	if (qp->state == IBV_QPS_INIT && attr->qp_state == IBV_QPS_RTR)
 		return to_rtr(target, attr, attr_mask);
-	/* Right for other queue pairs, and harmless, but Linux refuses it for a target. */
+	/*
+	 * This is valid for other queue pairs, so it is no violation. Linux refuses it for a DCT.
+	 */
 	if (attr->qp_state == IBV_QPS_ERR && attr_mask == IBV_QP_STATE)
 		return errno = EINVAL;
 	return violation("a target goes from state %d to %d", qp->state, attr->qp_state);
@@ -207,7 +209,10 @@ static int try_destroy(const struct ibv_qp *qp, bool last_try)
 	return last_try ? violation("ibv_destroy_qp waits for an event's acknowledgement") : EAGAIN;
 }
 
-/* The real one waits for ever, until every event that was read about @qp is acknowledged. */
+/*
+ * The real function blocks until every event that was read about @qp has been acknowledged. This
+ * one reports a violation after a time-out.
+ */
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	int ret;

@@ -52,7 +52,7 @@ static const char *move(const struct remote_access *remote, void *data, bool wri
 	return problem;
 }
 
-/* The data is staged, so that the lock is never held while the peer is waited for. */
+/* The data passes through a buffer, so that the lock is never held while we wait for the socket. */
 static void transfer(const char *arguments, bool write, FILE *in, FILE *out)
 {
 	const char *problem = "bad command";
@@ -133,7 +133,10 @@ static ssize_t transmit(void *fd, const char *data, size_t length)
 
 static void *run(void *unused)
 {
-	/* The socket orders a transfer before its reply. Plain stdio would hide that from TSan. */
+	/*
+	 * ThreadSanitizer learns from recv() and send() that a transfer happens before the reply to
+	 * it. It does not see the calls that stdio makes internally, so we supply our own.
+	 */
 	static const cookie_io_functions_t calls = { .read = receive, .write = transmit };
 
 	for (;;) {
@@ -150,7 +153,10 @@ static void *run(void *unused)
 	return NULL;
 }
 
-/* Not a constructor: a daemon forks before it opens a device, and a thread would stay behind. */
+/*
+ * This cannot be a constructor. A daemon forks before it opens a device, and a thread that was
+ * started earlier would not exist in the child.
+ */
 void wire_start(void)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -167,7 +173,7 @@ void wire_start(void)
 		violation("FAKE_MLX5_DIR: cannot listen at %s", address.sun_path);
 		return;
 	}
-	sigfillset(&all); /* signals are the program's */
+	sigfillset(&all); /* leave all signals to the program's own threads */
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	if (pthread_create(&thread, NULL, run, NULL))
 		abort();

@@ -1,10 +1,14 @@
 /*
- * rc-window SIZE FILE ADDRESS: a passive rc peer, which prints the token for a window of its
- * memory.
+ * rc-window SIZE FILE ADDRESS: a stand-in for a mount, to test the gateway's rc fabric. It
+ * registers SIZE bytes of memory (the window), listens on ADDRESS, and prints a token for them.
  *
- * Each byte on stdin is a command, which is echoed when done: 'l' loads the window from FILE, and
- * 's' saves it there; 'm' makes its connections mute, and 'd' disconnects them; 'h' does that, and
- * holds new ones unanswered until the next command.
+ * Each byte on stdin is a command, which is echoed when it has been carried out:
+ *
+ *   l  load the window from FILE
+ *   s  save the window to FILE
+ *   m  mute the connections: put their queue pairs in the error state, without disconnecting
+ *   d  disconnect them
+ *   h  disconnect them, and leave new connection requests unanswered until the next command
  */
 #include <err.h>
 #include <poll.h>
@@ -17,7 +21,8 @@
 #include "transport/token.h"
 #include "window_file.h"
 
-#define IOVA ((uint64_t)1 << 60) /* no virtual address, since a token's need not be one */
+/* The window's remote address. It is not a valid virtual address, as a token's need not be one. */
+#define IOVA ((uint64_t)1 << 60)
 #define CONNECTIONS_MAX 64
 
 struct rc_test_peer {

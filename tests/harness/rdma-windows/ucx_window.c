@@ -1,8 +1,13 @@
 /*
- * ucx-window SIZE FILE: a passive UCX peer, which prints the token for a window of its memory.
+ * ucx-window SIZE FILE: a stand-in for a mount, to test the gateway's ucx fabric. It has UCX
+ * allocate SIZE bytes of memory (the window), and prints a token for them.
  *
- * Each byte on stdin is a command, which is echoed when done: 'l' loads the window from FILE,
- * 's' saves it there, 'c' starts changing it without end, and 'f' frees it.
+ * Each byte on stdin is a command, which is echoed when it has been carried out:
+ *
+ *   l  load the window from FILE
+ *   s  save the window to FILE
+ *   c  keep changing the window's bytes until the next command
+ *   f  free the window
  */
 #include <err.h>
 #include <poll.h>

@@ -1,3 +1,4 @@
+/* Tests that the gateway's bounce buffers are shared fairly between peers. */
 #include "unit.h"
 
 #include "base/thread.h"

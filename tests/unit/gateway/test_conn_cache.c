@@ -1,3 +1,4 @@
+/* Tests of the gateway's connection cache: eviction, idle times, and the order of tear-down. */
 #include <errno.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -155,7 +156,7 @@ static void an_entry_can_defer_its_destruction(void **state)
 	assert_int_equal(destroyed, 0);
 	defer_destroy[0] = false;
 	sweep();
-	assert_int_equal(destroyed, 1); /* and the other with the keeper */
+	assert_int_equal(destroyed, 1); /* conn_cache_fini() destroys the other */
 }
 
 #define CACHE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

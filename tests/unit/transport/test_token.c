@@ -1,3 +1,4 @@
+/* Tests of the text forms of RDMA tokens, and of the replies to them. */
 #include "unit.h"
 
 #include "transport/token.h"
