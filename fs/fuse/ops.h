@@ -1,7 +1,7 @@
 /* ops.h: the FUSE operations. Each turns a request into one call on the namespace or a file. */
 #pragma once
 
-#include "request.h"
+#include "killable_request.h"
 
 /* Each file fills in its own operations. */
 void ops_add_names(struct fuse_lowlevel_ops *ops);

@@ -5,7 +5,7 @@
 
 #include "config.h"
 #include "control/client.h"
-#include "request.h"
+#include "killable_request.h"
 #include "transport/preconditions.h"
 
 /* Return: 0 or -1, as jansson does. Its setters take NULL for either object. */

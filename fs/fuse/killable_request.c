@@ -1,4 +1,4 @@
-#include "request.h"
+#include "killable_request.h"
 
 #include <stdlib.h>
 #include <string.h>

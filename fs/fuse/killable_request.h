@@ -1,5 +1,5 @@
 /*
- * request.h: a request that may wait for the store, and letting go of a program that is killed in
+ * killable_request.h: a request that may wait for the store, and letting go of a program that is killed in
  * one.
  *
  * Once we have read a request, the kernel holds even a killed program until the reply. So a watcher
