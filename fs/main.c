@@ -42,7 +42,7 @@ static const char usage[] =
 	"  --help                 print this and exit\n"
 	"  --version              print the version and exit\n";
 
-static int mount_command(int argc, char *const *argv, enum options_use use, struct err *err)
+static int mount_command(int argc, char *const *argv, enum options_mode use, struct err *err)
 {
 	struct options options;
 	int ret = options_parse(argc, argv, use, &options, err);
@@ -66,7 +66,7 @@ static bool has_argument(int argc, char *const *argv, const char *brief, const c
 static void print_help(void)
 {
 	fputs(usage, stdout);
-	options_describe(stdout);
+	options_print_help(stdout);
 }
 
 static struct spelling nearest_command(const char *word)

@@ -13,7 +13,7 @@
 
 enum {
 	CELLS_MAX = sizeof(CELLS) - 1,
-	WORDS_WIDTH = 42, /* all but the cells, at its longest */
+	TEXT_WIDTH = 42, /* all but the cells, at its longest */
 	DEFAULT_COLUMNS = 80,
 };
 
@@ -26,9 +26,10 @@ static int columns(void)
 	return (known ? size.ws_col : DEFAULT_COLUMNS) - 1;
 }
 
-static void compose(const struct bar *bar, uint64_t done, int room, char *out, size_t size)
+static void compose(const struct progress_bar *bar, uint64_t done, int max_width, char *out,
+		    size_t size)
 {
-	int cells = MIN(MAX(room - WORDS_WIDTH, 0), CELLS_MAX);
+	int cells = MIN(MAX(max_width - TEXT_WIDTH, 0), CELLS_MAX);
 	double share;
 
 	if (!bar->total) {
@@ -41,27 +42,27 @@ static void compose(const struct bar *bar, uint64_t done, int room, char *out, s
 }
 
 /* Blanks rub out the last frame, so any terminal will do. */
-static void draw(struct bar *bar, uint64_t done)
+static void draw(struct progress_bar *bar, uint64_t done)
 {
 	char line[128];
-	int room;
+	int max_width;
 
 	bar->drawn_at = clock_now();
 	if (!isatty(STDERR_FILENO))
 		return;
-	room = columns();
-	compose(bar, done, room, line, sizeof(line));
-	bar->width = MIN(MAX(bar->width, (int)strlen(line)), room);
+	max_width = columns();
+	compose(bar, done, max_width, line, sizeof(line));
+	bar->width = MIN(MAX(bar->width, (int)strlen(line)), max_width);
 	fprintf(stderr, "\r%-*.*s", bar->width, bar->width, line);
 }
 
-void bar_show(struct bar *bar, uint64_t done)
+void progress_bar_update(struct progress_bar *bar, uint64_t done)
 {
 	if (!bar->drawn_at || clock_now() - bar->drawn_at >= FRAME_TIME)
 		draw(bar, done);
 }
 
-void bar_hide(struct bar *bar)
+void progress_bar_hide(struct progress_bar *bar)
 {
 	if (bar->width)
 		fprintf(stderr, "\r%*s\r", bar->width, "");
@@ -69,7 +70,7 @@ void bar_hide(struct bar *bar)
 	bar->drawn_at = 0;
 }
 
-void bar_leave(struct bar *bar, uint64_t done)
+void progress_bar_finish(struct progress_bar *bar, uint64_t done)
 {
 	draw(bar, done);
 	if (bar->width)

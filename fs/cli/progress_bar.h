@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct bar {
+struct progress_bar {
 	const char *label;
 	uint64_t total; /* in bytes; 0 while that is what is being found out */
 
@@ -18,6 +18,8 @@ struct bar {
 	int width; /* of what is on the screen */
 };
 
-void bar_show(struct bar *bar, uint64_t done);	/* cheap: it draws ten times a second at most */
-void bar_hide(struct bar *bar);			/* before anything else is printed */
-void bar_leave(struct bar *bar, uint64_t done); /* draw it for good, and end the line */
+void progress_bar_update(struct progress_bar *bar,
+			 uint64_t done);	  /* cheap: it draws ten times a second at most */
+void progress_bar_hide(struct progress_bar *bar); /* before anything else is printed */
+void progress_bar_finish(struct progress_bar *bar,
+			 uint64_t done); /* draw it for good, and end the line */

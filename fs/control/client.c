@@ -12,9 +12,9 @@
 #include "ioctl.h"
 
 #define FUSE_SUPER_MAGIC 0x65735546 /* in <linux/magic.h> only from Linux 5.17 */
-#define PATIENCE_SECONDS 8
+#define TIMEOUT_SECONDS 8
 
-struct answer {
+struct status_reply {
 	int error; /* a positive errno, or 0 */
 	struct status_text text;
 };
@@ -33,7 +33,7 @@ json_t *json_text(const char *text)
 }
 
 /* To another filesystem or to a device, the number of our ioctl could mean anything. */
-static int ask(int fd, unsigned long request, void *data)
+static int send_ioctl(int fd, unsigned long request, void *data)
 {
 	struct statfs fs;
 
@@ -57,39 +57,40 @@ static int explain(const char *path, int error, struct err *err)
 		return err_set(err, -ETIME,
 			       "the daemon of \"%s\" has not answered in %d s; if it is stopped or "
 			       "frozen, continue or kill it",
-			       path, PATIENCE_SECONDS);
+			       path, TIMEOUT_SECONDS);
 	return err_set(err, err_negative(-error), "\"%s\": %s", path, strerror(error));
 }
 
-static int read_answer(const struct answer *answer, const char *path, json_t **out, struct err *err)
+static int parse_reply(const struct status_reply *reply, const char *path, json_t **out,
+		       struct err *err)
 {
-	const struct status_text *text = &answer->text;
+	const struct status_text *text = &reply->text;
 
-	if (answer->error)
-		return explain(path, answer->error, err);
+	if (reply->error)
+		return explain(path, reply->error, err);
 	*out = json_loadb(text->json, strnlen(text->json, sizeof(text->json)), 0, NULL);
 	return *out ? 0 : err_set(err, -EBADMSG, "\"%s\" gave no readable status", path);
 }
 
-int report_fetch(int fd, const char *path, json_t **out, struct err *err)
+int control_fetch_status(int fd, const char *path, json_t **out, struct err *err)
 {
-	struct answer answer = { 0 };
+	struct status_reply reply = { 0 };
 
-	answer.error = ask(fd, STATUS_IOCTL, &answer.text);
-	return read_answer(&answer, path, out, err);
+	reply.error = send_ioctl(fd, STATUS_IOCTL, &reply.text);
+	return parse_reply(&reply, path, out, err);
 }
 
-int report_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err)
+int control_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err)
 {
-	int error = ask(fd, request, data);
+	int error = send_ioctl(fd, request, data);
 
 	return error ? explain(path, error, err) : 0;
 }
 
-int report_open(const char *path, struct err *err)
+int control_open(const char *path, struct err *err)
 {
-	struct mount_entry entry;
-	int fd = mounts_find(path, &entry) || !mounts_join(&entry)
+	struct mount_table_entry entry;
+	int fd = mount_table_find(path, &entry) || !mount_become_owner(&entry)
 			 ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 			 : -1;
 
@@ -97,37 +98,38 @@ int report_open(const char *path, struct err *err)
 }
 
 /* The path is followed first, as the mount's owner may lack the groups for that. */
-static int ask_as_owner(const struct mount_entry *entry, struct status_text *out)
+static int query_as_owner(const struct mount_table_entry *entry, struct status_text *out)
 {
-	int place = open(entry->path, O_PATH | O_CLOEXEC), dir, error;
+	int path_fd = open(entry->path, O_PATH | O_CLOEXEC), dir, error;
 
-	if (place < 0)
+	if (path_fd < 0)
 		return errno;
-	dir = mounts_join(entry) ? -1 : openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	error = dir < 0 ? errno : ask(dir, STATUS_IOCTL, out);
+	dir = mount_become_owner(entry) ? -1
+					: openat(path_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	error = dir < 0 ? errno : send_ioctl(dir, STATUS_IOCTL, out);
 	if (dir >= 0)
 		close(dir);
-	close(place);
+	close(path_fd);
 	return error;
 }
 
 /* Not even SIGKILL ends a request that the daemon has read, so it must hold nobody's pipes. */
-static _Noreturn void run_errand(const struct mount_entry *entry, int channel)
+static _Noreturn void run_child(const struct mount_table_entry *entry, int channel)
 {
-	struct answer answer = { 0 };
+	struct status_reply reply = { 0 };
 
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fd != channel)
 			close(fd);
-	answer.error = ask_as_owner(entry, &answer.text);
-	_exit(send(channel, &answer, sizeof(answer), MSG_NOSIGNAL) < 0);
+	reply.error = query_as_owner(entry, &reply.text);
+	_exit(send(channel, &reply, sizeof(reply), MSG_NOSIGNAL) < 0);
 }
 
-static void await_errand(pid_t child, int channel, struct answer *out)
+static void await_child(pid_t child, int channel, struct status_reply *out)
 {
 	struct pollfd ready = { .fd = channel, .events = POLLIN };
 
-	if (TEMP_FAILURE_RETRY(poll(&ready, 1, PATIENCE_SECONDS * 1000)) <= 0) {
+	if (TEMP_FAILURE_RETRY(poll(&ready, 1, TIMEOUT_SECONDS * 1000)) <= 0) {
 		kill(child, SIGKILL);
 		out->error = ETIME;
 		return;
@@ -137,9 +139,10 @@ static void await_errand(pid_t child, int channel, struct answer *out)
 	waitpid(child, NULL, 0);
 }
 
-int report_fetch_at(const struct mount_entry *entry, json_t **out, struct err *err)
+int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
+				  struct err *err)
 {
-	struct answer answer = { 0 };
+	struct status_reply reply = { 0 };
 	pid_t child;
 	int ends[2];
 
@@ -147,11 +150,11 @@ int report_fetch_at(const struct mount_entry *entry, json_t **out, struct err *e
 		return err_sys(err, "socketpair");
 	child = fork();
 	if (!child)
-		run_errand(entry, ends[1]);
-	answer.error = child < 0 ? errno : 0;
+		run_child(entry, ends[1]);
+	reply.error = child < 0 ? errno : 0;
 	close(ends[1]);
 	if (child > 0)
-		await_errand(child, ends[0], &answer);
+		await_child(child, ends[0], &reply);
 	close(ends[0]);
-	return read_answer(&answer, entry->path, out, err);
+	return parse_reply(&reply, entry->path, out, err);
 }

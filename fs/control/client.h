@@ -10,22 +10,23 @@
 #include "host/mount_table.h"
 
 /* Ask the mount that @fd, opened as @path, is on. -ENOTTY: it is none of ours. -ENOTCONN: dead. */
-int report_fetch(int fd, const char *path, json_t **out, struct err *err);
+int control_fetch_status(int fd, const char *path, json_t **out, struct err *err);
 
 /*
  * The same by a child, which can act as the mount's owner, and be left behind if the daemon is
  * frozen (-ETIME). Call it before any thread starts.
  */
-int report_fetch_at(const struct mount_entry *entry, json_t **out, struct err *err);
+int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
+				  struct err *err);
 
 /* A string for JSON. A store's message may be cut short, or not UTF-8 at all. */
 json_t *json_text(const char *text);
 
 /* Return: a descriptor for the next. If @path is a mount that shuts root out, root joins it. */
-int report_open(const char *path, struct err *err);
+int control_open(const char *path, struct err *err);
 
 /* Send one of the ioctls to the mount that @fd, opened as @path, is on. Errors are as above. */
-int report_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err);
+int control_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err);
 
 /* A field that an older daemon lacks reads as empty, or 0. */
 static inline const char *report_text(const json_t *report, const char *name)
@@ -55,5 +56,5 @@ static inline const char *report_condition_field(bool if_absent)
 }
 
 /* people.c and metrics.c */
-void report_for_people(const json_t *report, struct strbuf *out);
-void report_as_metrics(const json_t *report, const char *mountpoint, struct strbuf *out);
+void status_format_text(const json_t *report, struct strbuf *out);
+void status_format_prometheus(const json_t *report, const char *mountpoint, struct strbuf *out);

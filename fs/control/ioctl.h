@@ -10,23 +10,23 @@ struct status_text {
 	char json[8192]; /* one object, NUL-terminated */
 };
 
-struct warm_step { /* the arguments of file_warm() */
+struct warm_args { /* the arguments of file_warm() */
 	uint64_t offset;
 	uint64_t warmth;
 };
 
-struct sync_call {
+struct sync_args {
 	uint64_t in_haste; /* in: give up within seconds on a store that is down */
 	uint64_t unstored; /* out: how many files are kept on disk, or have been lost */
 };
 
-struct kept_site {	   /* where to look for a mount's kept changes */
+struct kept_location {	   /* where to look for a mount's kept changes */
 	char place[4096];  /* as for kept_scan() */
 	char origin[8192]; /* that its notes have */
 	uint32_t owner;
 };
 
-struct recover_call {
+struct recover_args {
 	char id[32]; /* in: of the kept change */
 	enum recover_action {
 		RECOVER_STORE,
@@ -40,14 +40,14 @@ struct recover_call {
 #define STATUS_IOCTL _IOR(0xd3, 1, struct status_text)
 
 /* file_warm(), on a file that is open for reading. Otherwise EBADF, or EISDIR. */
-#define WARM_IOCTL _IOW(0xd3, 2, struct warm_step)
+#define WARM_IOCTL _IOW(0xd3, 2, struct warm_args)
 
 /* cache_sync_disk() */
 #define SYNC_DISK_IOCTL _IO(0xd3, 3)
 
 /* ns_sync() of what has been closed, at and below the file or directory. */
-#define SYNC_IOCTL _IOWR(0xd3, 4, struct sync_call)
+#define SYNC_IOCTL _IOWR(0xd3, 4, struct sync_args)
 
 /* These two are for root and the mount's owner. Otherwise EPERM. */
-#define KEPT_SITE_IOCTL _IOR(0xd3, 5, struct kept_site)
-#define RECOVER_IOCTL _IOWR(0xd3, 6, struct recover_call) /* ns_store_kept(), ns_discard_kept() */
+#define KEPT_LOCATION_IOCTL _IOR(0xd3, 5, struct kept_location)
+#define RECOVER_IOCTL _IOWR(0xd3, 6, struct recover_args) /* ns_store_kept(), ns_discard_kept() */

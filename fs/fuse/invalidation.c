@@ -16,23 +16,23 @@
 
 #define DRAIN_POLL_MSEC 10
 
-struct dropper {
+struct invalidator {
 	struct ns *ns;
 	struct fuse_session *session;
 	struct workq *thread; /* which has descriptors of its own, and so must do nothing else */
-	bool apart;
+	bool has_own_fds;
 
 	struct work work;
 	fuse_ino_t node;
 	const char *name;
-	struct event dropped;
+	struct event done;
 };
 
 /*
  * The kernel ends a daemon's requests when the descriptor that read them is closed. So this thread
  * leaves the shared table, and has a clone under the same number. Without one it goes on as it is.
  */
-static void set_apart(uint32_t session_fd)
+static void use_own_descriptor(uint32_t session_fd)
 {
 	int clone;
 
@@ -47,66 +47,67 @@ static void set_apart(uint32_t session_fd)
 	close(clone);
 }
 
-static void notify(struct work *work)
+static void notify_kernel(struct work *work)
 {
-	struct dropper *dropper = container_of(work, struct dropper, work);
+	struct invalidator *invalidator = container_of(work, struct invalidator, work);
 
-	if (!dropper->apart)
-		set_apart(fuse_session_fd(dropper->session));
-	dropper->apart = true;
-	if (dropper->name)
-		fuse_lowlevel_notify_inval_entry(dropper->session, dropper->node, dropper->name,
-						 strlen(dropper->name));
+	if (!invalidator->has_own_fds)
+		use_own_descriptor(fuse_session_fd(invalidator->session));
+	invalidator->has_own_fds = true;
+	if (invalidator->name)
+		fuse_lowlevel_notify_inval_entry(invalidator->session, invalidator->node,
+						 invalidator->name, strlen(invalidator->name));
 	else
-		fuse_lowlevel_notify_inval_inode(dropper->session, dropper->node, 0, 0);
-	event_signal(&dropper->dropped);
+		fuse_lowlevel_notify_inval_inode(invalidator->session, invalidator->node, 0, 0);
+	event_signal(&invalidator->done);
 }
 
-static void drop(void *context, struct inode *dir, const char *name)
+static void invalidate(void *context, struct inode *dir, const char *name)
 {
-	struct dropper *dropper = context;
-	uint64_t seen = event_count(&dropper->dropped);
+	struct invalidator *invalidator = context;
+	uint64_t seen = event_count(&invalidator->done);
 
-	dropper->node = dir == ns_root(dropper->ns) ? FUSE_ROOT_ID : (uintptr_t)dir;
-	dropper->name = name;
-	workq_add(dropper->thread, &dropper->work);
-	event_wait(&dropper->dropped, seen, FOREVER);
+	invalidator->node = dir == ns_root(invalidator->ns) ? FUSE_ROOT_ID : (uintptr_t)dir;
+	invalidator->name = name;
+	workq_add(invalidator->thread, &invalidator->work);
+	event_wait(&invalidator->done, seen, FOREVER);
 }
 
-int dropper_start(struct ns *ns, struct fuse_session *session, struct dropper **out)
+int invalidator_start(struct ns *ns, struct fuse_session *session, struct invalidator **out)
 {
-	struct dropper *dropper = malloc(sizeof(*dropper));
+	struct invalidator *invalidator = malloc(sizeof(*invalidator));
 	int ret;
 
-	if (!dropper)
+	if (!invalidator)
 		return -ENOMEM;
-	*dropper = (struct dropper){ .ns = ns, .session = session, .work.run = notify };
-	ret = workq_create("notify", 1, &dropper->thread);
+	*invalidator =
+		(struct invalidator){ .ns = ns, .session = session, .work.run = notify_kernel };
+	ret = workq_create("notify", 1, &invalidator->thread);
 	if (ret) {
-		free(dropper);
+		free(invalidator);
 		return ret;
 	}
-	event_init(&dropper->dropped);
-	ns_set_dropper(ns, drop, dropper);
-	*out = dropper;
+	event_init(&invalidator->done);
+	ns_set_dropper(ns, invalidate, invalidator);
+	*out = invalidator;
 	return 0;
 }
 
-void dropper_stop(struct dropper *dropper)
+void invalidator_stop(struct invalidator *invalidator)
 {
-	struct fuse_session *session = dropper->session;
+	struct fuse_session *session = invalidator->session;
 	struct pollfd requests = { .fd = fuse_session_fd(session), .events = POLLIN };
 	struct fuse_buf buf = { 0 };
 
 	fcntl(requests.fd, F_SETFL, O_NONBLOCK); /* a request can be withdrawn after the poll */
-	while (ns_set_dropper(dropper->ns, NULL, NULL)) {
+	while (ns_set_dropper(invalidator->ns, NULL, NULL)) {
 		fuse_session_reset(session);
 		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&
 		    fuse_session_receive_buf(session, &buf) > 0)
 			fuse_session_process_buf(session, &buf);
 	}
 	free(buf.mem);
-	workq_destroy(dropper->thread);
-	event_fini(&dropper->dropped);
-	free(dropper);
+	workq_destroy(invalidator->thread);
+	event_fini(&invalidator->done);
+	free(invalidator);
 }

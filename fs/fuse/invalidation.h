@@ -9,7 +9,8 @@
 
 #include "ops.h"
 
-struct dropper;
+struct invalidator;
 
-int dropper_start(struct ns *ns, struct fuse_session *session, struct dropper **out);
-void dropper_stop(struct dropper *dropper); /* once the session's own threads have ended */
+int invalidator_start(struct ns *ns, struct fuse_session *session, struct invalidator **out);
+void invalidator_stop(
+	struct invalidator *invalidator); /* once the session's own threads have ended */

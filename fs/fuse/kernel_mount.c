@@ -31,7 +31,7 @@ static bool is_fresh_connection(int fd)
 	       init.revents == POLLIN;
 }
 
-static int check_passed(const char *mountpoint, int fd, struct err *err)
+static int check_passed_fd(const char *mountpoint, int fd, struct err *err)
 {
 	if (!is_fresh_connection(fd))
 		return err_set(err, -EBADF,
@@ -49,34 +49,34 @@ static int refuse(const char *mountpoint, int error, const char *advice, struct 
 		       advice);
 }
 
-static int refuse_taken(const struct mount_entry *entry, struct err *err)
+static int refuse_already_mounted(const struct mount_table_entry *entry, struct err *err)
 {
 	return err_set(err, -EBUSY,
 		       "a bucket is already mounted on \"%s\"; run \"s3rdmafs umount\" first",
 		       entry->path);
 }
 
-static int check_dead(const struct mount_entry *entry, struct err *err)
+static int check_daemon_is_dead(const struct mount_table_entry *entry, struct err *err)
 {
 	json_t *report = NULL;
-	int ret = report_fetch_at(entry, &report, err);
+	int ret = control_fetch_status_as_owner(entry, &report, err);
 
 	json_decref(report);
 	if (ret == -ENOTCONN)
 		return 0;
 	if (ret == -ETIME)
 		return ret;
-	return refuse_taken(entry, err);
+	return refuse_already_mounted(entry, err);
 }
 
 /* The rule on owners is fusermount3's. */
-static int check_directory(const struct mount_entry *entry, struct err *err)
+static int check_directory(const struct mount_table_entry *entry, struct err *err)
 {
 	const char *path = entry->path;
 	struct stat st;
 
 	if (entry->kind == MOUNTED_OURS)
-		return check_dead(entry, err);
+		return check_daemon_is_dead(entry, err);
 	if (stat(path, &st))
 		return refuse(path, -errno, "unmount what is there, or use another directory", err);
 	if (!S_ISDIR(st.st_mode))
@@ -88,7 +88,7 @@ static int check_directory(const struct mount_entry *entry, struct err *err)
 }
 
 /* Return: NULL; or what to do about the failure that is then in @err. */
-static const char *try_device(struct err *err)
+static const char *fuse_device_try_open(struct err *err)
 {
 	int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
 
@@ -103,43 +103,43 @@ static const char *try_device(struct err *err)
 static int check_device(struct err *err)
 {
 	struct err cause;
-	const char *advice = try_device(&cause);
+	const char *advice = fuse_device_try_open(&cause);
 
 	return advice ? err_set(err, -ENODEV, "%s; %s", cause.msg, advice) : 0;
 }
 
-int attach_check(const struct options *options, struct mount_entry *out, struct err *err)
+int mount_point_check(const struct options *options, struct mount_table_entry *out, struct err *err)
 {
 	const char *mountpoint = options->mountpoint;
 	int ret;
 
 	if (options->passed_fd >= 0) {
-		*out = (struct mount_entry){ 0 };
+		*out = (struct mount_table_entry){ 0 };
 		snprintf(out->path, sizeof(out->path), "%s", mountpoint);
-		return check_passed(mountpoint, options->passed_fd, err);
+		return check_passed_fd(mountpoint, options->passed_fd, err);
 	}
-	ret = mounts_find(mountpoint, out);
+	ret = mount_table_find(mountpoint, out);
 	if (ret)
 		return refuse(mountpoint, ret,
 			      ret == -ENOENT ? "make it with mkdir" : "use another directory", err);
 	return check_directory(out, err) ?: check_device(err);
 }
 
-int attach_make_way(const struct mount_entry *entry, struct err *err)
+int mount_point_clear_dead(const struct mount_table_entry *entry, struct err *err)
 {
 	struct statfs fs;
 	int ret;
 
-	if (entry->kind != MOUNTED_OURS || !mounts_remains(entry))
+	if (entry->kind != MOUNTED_OURS || !mount_is_still_there(entry))
 		return 0;
 	if (statfs(entry->path, &fs) == 0 || errno != ENOTCONN) /* a newcomer has its number */
-		return refuse_taken(entry, err);
+		return refuse_already_mounted(entry, err);
 	log_warn("replacing the mount on \"%s\", whose daemon has died", entry->path);
-	ret = detach(entry->path, true, err);
+	ret = kernel_unmount(entry->path, true, err);
 	return ret ? err_wrap(err, ret, "cannot clear \"%s\"", entry->path) : 0;
 }
 
-bool attach_has_helper(void)
+bool fusermount_is_on_path(void)
 {
 	const char *variable = getenv("PATH");
 	char path[PATH_MAX];
@@ -147,7 +147,7 @@ bool attach_has_helper(void)
 	for (const char *dir = variable ? variable : "/usr/bin:/bin"; *dir; dir += *dir == ':') {
 		int len = strcspn(dir, ":");
 
-		snprintf(path, sizeof(path), "%.*s/" FUSE_HELPER, len, dir);
+		snprintf(path, sizeof(path), "%.*s/" FUSERMOUNT, len, dir);
 		if (access(path, X_OK) == 0)
 			return true;
 		dir += len;
@@ -173,12 +173,12 @@ static bool users_may_allow_others(void)
 /* @err has libfuse's words, and keeps them if no better can be found. Return: what to do. */
 static const char *diagnose(bool allow_other, struct err *err)
 {
-	const char *advice = try_device(err);
+	const char *advice = fuse_device_try_open(err);
 
 	if (advice)
 		return advice;
-	if (geteuid() && !attach_has_helper()) {
-		err_format(err, FUSE_HELPER " is not on PATH");
+	if (geteuid() && !fusermount_is_on_path()) {
+		err_format(err, FUSERMOUNT " is not on PATH");
 		return "install the package fuse3";
 	}
 	if (geteuid() && allow_other && !users_may_allow_others()) {
@@ -186,37 +186,38 @@ static const char *diagnose(bool allow_other, struct err *err)
 		return "add a line \"user_allow_other\" to " FUSE_CONF;
 	}
 	err_prefix(err, FUSE_DEVICE " opens, but the mount was refused");
-	return geteuid() ? "check that " FUSE_HELPER " is setuid root, and may mount here"
+	return geteuid() ? "check that " FUSERMOUNT " is setuid root, and may mount here"
 			 : "give a container --cap-add SYS_ADMIN, and let AppArmor allow mounts";
 }
 
 /* libfuse and its helper explain themselves on standard error, and a failure is to be one line. */
-struct earshot {
-	int heard, saved;
+struct stderr_capture {
+	int buffer, saved;
 };
 
-static struct earshot listen_in(void)
+static struct stderr_capture capture_stderr(void)
 {
-	struct earshot earshot = { memfd_create("stderr", MFD_CLOEXEC),
-				   fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) };
+	struct stderr_capture capture = { memfd_create("stderr", MFD_CLOEXEC),
+					  fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
+						STDERR_FILENO + 1) };
 
-	if (earshot.heard >= 0 && earshot.saved >= 0)
-		dup2(earshot.heard, STDERR_FILENO);
-	return earshot;
+	if (capture.buffer >= 0 && capture.saved >= 0)
+		dup2(capture.buffer, STDERR_FILENO);
+	return capture;
 }
 
-static void stop_listening(struct earshot earshot, struct err *first_line)
+static void restore_stderr(struct stderr_capture capture, struct err *first_line)
 {
 	*first_line = (struct err){ "" };
-	if (earshot.saved >= 0) {
-		dup2(earshot.saved, STDERR_FILENO);
-		close(earshot.saved);
+	if (capture.saved >= 0) {
+		dup2(capture.saved, STDERR_FILENO);
+		close(capture.saved);
 	}
-	if (earshot.heard < 0)
+	if (capture.buffer < 0)
 		return;
-	if (pread(earshot.heard, first_line->msg, sizeof(first_line->msg) - 1, 0) > 0)
+	if (pread(capture.buffer, first_line->msg, sizeof(first_line->msg) - 1, 0) > 0)
 		first_line->msg[strcspn(first_line->msg, "\n")] = '\0';
-	close(earshot.heard);
+	close(capture.buffer);
 }
 
 static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args)
@@ -228,13 +229,13 @@ static void on_fuse_log(enum fuse_log_level level, const char *fmt, va_list args
 		  (int)strcspn(text.msg, "\n"), text.msg);
 }
 
-const char *attach(struct fuse_session *session, const char *mountpoint, bool allow_other,
-		   struct err *err)
+const char *kernel_mount(struct fuse_session *session, const char *mountpoint, bool allow_other,
+			 struct err *err)
 {
-	struct earshot earshot = listen_in();
+	struct stderr_capture capture = capture_stderr();
 	int ret = fuse_session_mount(session, mountpoint);
 
-	stop_listening(earshot, err);
+	restore_stderr(capture, err);
 	fuse_set_log_func(on_fuse_log);
 	if (ret)
 		return diagnose(allow_other, err);
@@ -244,25 +245,26 @@ const char *attach(struct fuse_session *session, const char *mountpoint, bool al
 }
 
 /* Its words are translated by no locale here, and are all that tells of EBUSY. */
-static int detach_by_helper(const char *mountpoint, bool lazily, struct err *err)
+static int unmount_by_fusermount(const char *mountpoint, bool lazily, struct err *err)
 {
-	char *argv[] = { FUSE_HELPER, lazily ? "-uz" : "-u", "--", (char *)mountpoint, NULL };
-	struct earshot earshot = listen_in();
+	char *argv[] = { FUSERMOUNT, lazily ? "-uz" : "-u", "--", (char *)mountpoint, NULL };
+	struct stderr_capture capture = capture_stderr();
 	int status = 0, ret;
 	pid_t child;
 
-	ret = posix_spawnp(&child, FUSE_HELPER, NULL, NULL, argv, environ);
+	ret = posix_spawnp(&child, FUSERMOUNT, NULL, NULL, argv, environ);
 	if (!ret && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
 		ret = errno;
-	stop_listening(earshot, err);
+	restore_stderr(capture, err);
 	if (ret)
-		return err_set(err, -EPERM, FUSE_HELPER ": %s", strerror(ret));
+		return err_set(err, -EPERM, FUSERMOUNT ": %s", strerror(ret));
 	return !status ? 0 : strstr(err->msg, strerror(EBUSY)) ? -EBUSY : -EPERM;
 }
 
-int detach(const char *mountpoint, bool lazily, struct err *err)
+int kernel_unmount(const char *mountpoint, bool lazily, struct err *err)
 {
 	if (umount2(mountpoint, UMOUNT_NOFOLLOW | (lazily ? MNT_DETACH : 0)) == 0)
 		return 0;
-	return errno == EPERM ? detach_by_helper(mountpoint, lazily, err) : err_sys(err, "umount");
+	return errno == EPERM ? unmount_by_fusermount(mountpoint, lazily, err)
+			      : err_sys(err, "umount");
 }

@@ -7,19 +7,20 @@
 #include "options/options.h"
 
 #define FUSE_DEVICE "/dev/fuse"
-#define FUSE_HELPER "fusermount3"
+#define FUSERMOUNT "fusermount3"
 
 /* Refuse what cannot be mounted on. A dead mount of ours can: then @out is MOUNTED_OURS. */
-int attach_check(const struct options *options, struct mount_entry *out, struct err *err);
+int mount_point_check(const struct options *options, struct mount_table_entry *out,
+		      struct err *err);
 
 /* Clear that one. Call it last: an error is safer for programs than the empty directory beneath. */
-int attach_make_way(const struct mount_entry *entry, struct err *err);
+int mount_point_clear_dead(const struct mount_table_entry *entry, struct err *err);
 
 /* Return: NULL once it is mounted; or what to do about the failure that is then in @err. */
-const char *attach(struct fuse_session *session, const char *mountpoint, bool allow_other,
-		   struct err *err);
+const char *kernel_mount(struct fuse_session *session, const char *mountpoint, bool allow_other,
+			 struct err *err);
 
 /* Return: 0, or -EBUSY or another error. @lazily, it works even while the mount is in use. */
-int detach(const char *mountpoint, bool lazily, struct err *err);
+int kernel_unmount(const char *mountpoint, bool lazily, struct err *err);
 
-bool attach_has_helper(void);
+bool fusermount_is_on_path(void);

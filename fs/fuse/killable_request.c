@@ -9,64 +9,65 @@
 #include "base/thread.h"
 #include "process/caller.h"
 
-#define LOOK_PERIOD (200 * MSEC)
+#define CHECK_PERIOD (200 * MSEC)
 #define CLOSE_GRACE SEC
 
 enum {
-	GRACED = 64,
-	LOOKS_PER_PERIOD = 256, /* with more calls than this, each is looked at less often */
+	GRACE_HISTORY = 64,
+	CHECKS_PER_PERIOD = 256, /* with more calls than this, each is looked at less often */
 };
 
-struct calls {
+struct request_tracker {
 	pthread_t watcher;
 	pthread_mutex_t lock; /* guards the rest, and the private part of each call */
 	pthread_cond_t wake, changed;
-	struct call *all; /* the oldest first */
-	struct call *looked_at;
-	unsigned count, let_go;
+	struct fs_request *requests; /* the oldest first */
+	struct fs_request *being_checked;
+	unsigned count, abandoned;
 	bool idle, stopping;
 
 	/* Threads that have had their grace. They have more files to close. */
-	pid_t graced[GRACED];
-	unsigned graced_count;
+	pid_t grace_used[GRACE_HISTORY];
+	unsigned grace_used_count;
 };
 
-static void hold_inodes(struct call *call)
+static void hold_inodes(struct fs_request *request)
 {
-	if (call->held[0])
+	if (request->held[0])
 		return;
-	call->held[0] = ns_hold(call->ns, call->inode, NULL);
-	if (call->kind == CALL_CHANGES && call->name)
-		call->held[1] = ns_hold(call->ns, call->inode, call->name);
-	if (call->to_inode) {
-		call->held[2] = ns_hold(call->ns, call->to_inode, NULL);
-		call->held[3] = ns_hold(call->ns, call->to_inode, call->to_name);
+	request->held[0] = ns_hold(request->ns, request->inode, NULL);
+	if (request->kind == REQUEST_MODIFY && request->name)
+		request->held[1] = ns_hold(request->ns, request->inode, request->name);
+	if (request->to_inode) {
+		request->held[2] = ns_hold(request->ns, request->to_inode, NULL);
+		request->held[3] = ns_hold(request->ns, request->to_inode, request->to_name);
 	}
 }
 
-static bool only_looks(const struct call *call)
+static bool is_read_only(const struct fs_request *request)
 {
-	return call->kind == CALL_ASKS || call->kind == CALL_LISTS;
+	return request->kind == REQUEST_QUERY || request->kind == REQUEST_READDIR;
 }
 
-static bool moves_between_dirs(const struct call *call)
+static bool moves_between_dirs(const struct fs_request *request)
 {
-	return call->to_inode && call->to_inode != call->inode;
+	return request->to_inode && request->to_inode != request->inode;
 }
 
 /* Whether the kernel would keep the two apart. */
-static bool is_at(const struct call *call, const struct inode *dir, const char *name)
+static bool names_entry(const struct fs_request *request, const struct inode *dir, const char *name)
 {
-	return call->inode == dir && call->name && name && strcmp(call->name, name) == 0;
+	return request->inode == dir && request->name && name && strcmp(request->name, name) == 0;
 }
 
 /* Whether the kernel would keep @a waiting for @b. A lookup is spared where the names differ. */
-static bool clashes(const struct call *a, const struct call *b)
+static bool conflicts(const struct fs_request *a, const struct fs_request *b)
 {
-	if (b->kind != CALL_CHANGES)
-		return a->kind == CALL_LISTS && b->kind == CALL_LISTS && a->handle == b->handle;
-	if (a->kind != CALL_CHANGES)
-		return is_at(a, b->inode, b->name) || is_at(a, b->to_inode, b->to_name);
+	if (b->kind != REQUEST_MODIFY)
+		return a->kind == REQUEST_READDIR && b->kind == REQUEST_READDIR &&
+		       a->handle == b->handle;
+	if (a->kind != REQUEST_MODIFY)
+		return names_entry(a, b->inode, b->name) || names_entry(a, b->to_inode, b->to_name);
 	for (size_t i = 0; i < ARRAY_SIZE(a->held); i++)
 		for (size_t j = 0; j < ARRAY_SIZE(b->held); j++)
 			if (a->held[i] && a->held[i] == b->held[j])
@@ -74,267 +75,275 @@ static bool clashes(const struct call *a, const struct call *b)
 	return moves_between_dirs(a) && moves_between_dirs(b);
 }
 
-static bool must_wait_locked(const struct calls *calls, const struct call *call)
+static bool must_wait_locked(const struct request_tracker *tracker,
+			     const struct fs_request *request)
 {
-	for (const struct call *other = calls->all; other != call; other = other->next)
-		if (other->state == CALL_LET_GO && clashes(call, other))
+	for (const struct fs_request *other = tracker->requests; other != request;
+	     other = other->next)
+		if (other->state == REQUEST_ABANDONED && conflicts(request, other))
 			return true;
 	return false;
 }
 
-static bool has_had_grace_locked(const struct calls *calls, pid_t thread)
+static bool has_used_grace_locked(const struct request_tracker *tracker, pid_t thread)
 {
-	for (unsigned i = 0; i < MIN(calls->graced_count, GRACED); i++)
-		if (calls->graced[i] == thread)
+	for (unsigned i = 0; i < MIN(tracker->grace_used_count, GRACE_HISTORY); i++)
+		if (tracker->grace_used[i] == thread)
 			return true;
 	return false;
 }
 
 /* Its other files are committed at their release, which takes none of the session's threads. */
-static bool is_in_a_hurry(struct calls *calls, const struct call *call)
+static bool killed_after_grace(struct request_tracker *tracker, const struct fs_request *request)
 {
-	bool graced;
+	bool grace_used;
 
-	pthread_mutex_lock(&calls->lock);
-	graced = has_had_grace_locked(calls, call->caller);
-	pthread_mutex_unlock(&calls->lock);
-	return graced && caller_fate(call->caller) == CALLER_KILLED;
+	pthread_mutex_lock(&tracker->lock);
+	grace_used = has_used_grace_locked(tracker, request->caller);
+	pthread_mutex_unlock(&tracker->lock);
+	return grace_used && caller_state(request->caller) == CALLER_KILLED;
 }
 
-static int enter(struct calls *calls, struct call *call)
+static int start_watching(struct request_tracker *tracker, struct fs_request *request)
 {
-	LOCK_GUARD(&calls->lock);
+	LOCK_GUARD(&tracker->lock);
 
-	call->look_at = clock_now() + (call->kind == CALL_CLOSES ? CLOSE_GRACE : LOOK_PERIOD);
-	call->state = CALL_WATCHED;
-	DL_APPEND(calls->all, call);
-	calls->count++;
-	if (calls->idle)
-		pthread_cond_signal(&calls->wake);
-	if (!calls->let_go)
+	request->check_at =
+		clock_now() + (request->kind == REQUEST_FLUSH ? CLOSE_GRACE : CHECK_PERIOD);
+	request->state = REQUEST_WATCHED;
+	DL_APPEND(tracker->requests, request);
+	tracker->count++;
+	if (tracker->idle)
+		pthread_cond_signal(&tracker->wake);
+	if (!tracker->abandoned)
 		return 0;
-	hold_inodes(call);
-	for (; call->state == CALL_WATCHED && must_wait_locked(calls, call); call->waited = true)
-		pthread_cond_wait(&calls->changed, &calls->lock);
-	return call->state == CALL_WATCHED ? 0 : -EINTR;
+	hold_inodes(request);
+	for (; request->state == REQUEST_WATCHED && must_wait_locked(tracker, request);
+	     request->waited = true)
+		pthread_cond_wait(&tracker->changed, &tracker->lock);
+	return request->state == REQUEST_WATCHED ? 0 : -EINTR;
 }
 
-int call_begin(struct call *call)
+int request_begin(struct fs_request *request)
 {
-	struct mount *mount = mount_of(call->req);
+	struct mount *mount = mount_of(request->req);
 
 	store_set_call_start(clock_now());
-	call->mount = mount;
-	call->ns = mount->ns;
-	call->inode = inode_at(mount->ns, call->node);
-	call->to_inode = call->to_node ? inode_at(mount->ns, call->to_node) : NULL;
-	call->caller = call->for_nobody ? 0 : fuse_req_ctx(call->req)->pid;
-	if (call->kind == CALL_CHANGES && mount->options->read_only)
+	request->mount = mount;
+	request->ns = mount->ns;
+	request->inode = inode_at(mount->ns, request->node);
+	request->to_inode = request->to_node ? inode_at(mount->ns, request->to_node) : NULL;
+	request->caller = request->is_writeback ? 0 : fuse_req_ctx(request->req)->pid;
+	if (request->kind == REQUEST_MODIFY && mount->options->read_only)
 		return -EROFS; /* the kernel lets it through if a parent has mounted us as rw */
-	if (call->kind == CALL_CLOSES && is_in_a_hurry(mount->calls, call))
+	if (request->kind == REQUEST_FLUSH && killed_after_grace(mount->tracker, request))
 		return -EINTR;
-	return enter(mount->calls, call);
+	return start_watching(mount->tracker, request);
 }
 
-static void leave_locked(struct calls *calls, struct call *call)
+static void stop_watching_locked(struct request_tracker *tracker, struct fs_request *request)
 {
-	DL_DELETE(calls->all, call);
-	calls->count--;
-	if (calls->looked_at == call)
-		calls->looked_at = NULL;
-	call->state = CALL_OURS;
+	DL_DELETE(tracker->requests, request);
+	tracker->count--;
+	if (tracker->being_checked == request)
+		tracker->being_checked = NULL;
+	request->state = REQUEST_UNWATCHED;
 }
 
-static bool take_back(struct call *call)
+static bool claim(struct fs_request *request)
 {
-	struct calls *calls = call->mount->calls;
-	LOCK_GUARD(&calls->lock);
+	struct request_tracker *tracker = request->mount->tracker;
+	LOCK_GUARD(&tracker->lock);
 
-	if (call->state == CALL_WATCHED)
-		leave_locked(calls, call);
-	return call->state == CALL_OURS;
+	if (request->state == REQUEST_WATCHED)
+		stop_watching_locked(tracker, request);
+	return request->state == REQUEST_UNWATCHED;
 }
 
-bool call_answer(struct call *call, int result)
+bool request_claim_reply(struct fs_request *request, int result)
 {
-	if (!take_back(call))
+	if (!claim(request))
 		return false;
 	if (result)
-		fuse_reply_err(call->req, -result);
+		fuse_reply_err(request->req, -result);
 	return !result;
 }
 
-void call_finish(struct call *call, int result)
+void request_reply_result(struct fs_request *request, int result)
 {
-	if (call_answer(call, result))
-		fuse_reply_err(call->req, 0);
+	if (request_claim_reply(request, result))
+		fuse_reply_err(request->req, 0);
 }
 
-static void end_let_go(struct call *call)
+static void end_abandoned(struct fs_request *request)
 {
-	struct calls *calls = call->mount->calls;
-	LOCK_GUARD(&calls->lock);
+	struct request_tracker *tracker = request->mount->tracker;
+	LOCK_GUARD(&tracker->lock);
 
-	if (call->kind == CALL_CHANGES)
-		ns_announce(call->ns, call->inode, call->name);
-	if (call->to_inode)
-		ns_announce(call->ns, call->to_inode, call->to_name);
-	leave_locked(calls, call);
-	calls->let_go--;
-	pthread_cond_broadcast(&calls->changed);
+	if (request->kind == REQUEST_MODIFY)
+		ns_announce(request->ns, request->inode, request->name);
+	if (request->to_inode)
+		ns_announce(request->ns, request->to_inode, request->to_name);
+	stop_watching_locked(tracker, request);
+	tracker->abandoned--;
+	pthread_cond_broadcast(&tracker->changed);
 }
 
-/* After call_answer(), only this thread changes the state. */
-void call_end(struct call *call)
+/* After request_claim_reply(), only this thread changes the state. */
+void request_end(struct fs_request *request)
 {
 	store_set_call_start(0);
-	if (call->state == CALL_LET_GO)
-		end_let_go(call);
-	if (call->close)
-		calls_close_handle(call->mount, call->handle, call->close);
-	for (size_t i = 0; i < ARRAY_SIZE(call->held); i++)
-		if (call->held[i])
-			ns_forget(call->ns, call->held[i], 1);
+	if (request->state == REQUEST_ABANDONED)
+		end_abandoned(request);
+	if (request->deferred_close)
+		request_tracker_close_handle(request->mount, request->handle,
+					     request->deferred_close);
+	for (size_t i = 0; i < ARRAY_SIZE(request->held); i++)
+		if (request->held[i])
+			ns_forget(request->ns, request->held[i], 1);
 }
 
-static bool leave_to_user(struct calls *calls, uint64_t handle, handle_closer *close)
+static bool defer_close(struct request_tracker *tracker, uint64_t handle, handle_closer *close)
 {
-	LOCK_GUARD(&calls->lock);
+	LOCK_GUARD(&tracker->lock);
 
-	for (struct call *call = calls->all; calls->let_go && call; call = call->next) {
-		if (call->state == CALL_LET_GO && call->handle == handle) {
-			call->close = close;
+	for (struct fs_request *request = tracker->requests; tracker->abandoned && request;
+	     request = request->next) {
+		if (request->state == REQUEST_ABANDONED && request->handle == handle) {
+			request->deferred_close = close;
 			return true;
 		}
 	}
 	return false;
 }
 
-void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *close)
+void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_closer *close)
 {
-	if (!leave_to_user(mount->calls, handle, close))
+	if (!defer_close(mount->tracker, handle, close))
 		close(mount->ns, handle);
 }
 
-static void let_go_locked(struct calls *calls, struct call *call)
+static void abandon_locked(struct request_tracker *tracker, struct fs_request *request)
 {
-	hold_inodes(call);
-	call->state = CALL_LET_GO;
-	call->look_at = FOREVER;
-	calls->let_go++;
-	if (call->kind == CALL_CLOSES && !has_had_grace_locked(calls, call->caller))
-		calls->graced[calls->graced_count++ % GRACED] = call->caller;
-	fuse_reply_err(call->req, EINTR);
-	pthread_cond_broadcast(&calls->changed);
+	hold_inodes(request);
+	request->state = REQUEST_ABANDONED;
+	request->check_at = FOREVER;
+	tracker->abandoned++;
+	if (request->kind == REQUEST_FLUSH && !has_used_grace_locked(tracker, request->caller))
+		tracker->grace_used[tracker->grace_used_count++ % GRACE_HISTORY] = request->caller;
+	fuse_reply_err(request->req, EINTR);
+	pthread_cond_broadcast(&tracker->changed);
 }
 
 /*
  * Of a hidden caller we know only that it had a signal. It may live on, so it gets EINTR only where
  * it can safely try again.
  */
-static bool is_unwanted_locked(const struct call *call, enum caller_fate fate)
+static bool should_abandon_locked(const struct fs_request *request, enum caller_state state)
 {
-	if (fate != CALLER_HIDDEN)
-		return fate == CALLER_KILLED;
-	return only_looks(call) && fuse_req_interrupted(call->req);
+	if (state != CALLER_HIDDEN)
+		return state == CALLER_KILLED;
+	return is_read_only(request) && fuse_req_interrupted(request->req);
 }
 
 /* Lets go of the lock meanwhile. */
-static void look_at_locked(struct calls *calls, struct call *call)
+static void check_caller_locked(struct request_tracker *tracker, struct fs_request *request)
 {
-	pid_t thread = call->caller;
-	enum caller_fate fate;
+	pid_t thread = request->caller;
+	enum caller_state state;
 
-	call->look_at = clock_now() + LOOK_PERIOD * (1 + calls->count / LOOKS_PER_PERIOD);
-	calls->looked_at = call;
-	pthread_mutex_unlock(&calls->lock);
-	fate = caller_fate(thread);
-	if (fate == CALLER_KILLED)
+	request->check_at = clock_now() + CHECK_PERIOD * (1 + tracker->count / CHECKS_PER_PERIOD);
+	tracker->being_checked = request;
+	pthread_mutex_unlock(&tracker->lock);
+	state = caller_state(thread);
+	if (state == CALLER_KILLED)
 		log_debug("thread %d has been killed, and its request goes on", thread);
-	pthread_mutex_lock(&calls->lock);
-	if (calls->looked_at && is_unwanted_locked(call, fate))
-		let_go_locked(calls, call);
+	pthread_mutex_lock(&tracker->lock);
+	if (tracker->being_checked && should_abandon_locked(request, state))
+		abandon_locked(tracker, request);
 }
 
-static struct call *next_due_locked(const struct calls *calls)
+static struct fs_request *next_due_locked(const struct request_tracker *tracker)
 {
-	struct call *first = NULL;
+	struct fs_request *first = NULL;
 
-	for (struct call *call = calls->all; call; call = call->next)
-		if (call->state == CALL_WATCHED && (!first || call->look_at < first->look_at))
-			first = call;
+	for (struct fs_request *request = tracker->requests; request; request = request->next)
+		if (request->state == REQUEST_WATCHED &&
+		    (!first || request->check_at < first->check_at))
+			first = request;
 	return first;
 }
 
 /* A busy mount wakes it once a period, and not for each request. An idle one never does. */
-static void *watch(void *arg)
+static void *run_watcher(void *arg)
 {
-	struct calls *calls = arg;
-	LOCK_GUARD(&calls->lock);
+	struct request_tracker *tracker = arg;
+	LOCK_GUARD(&tracker->lock);
 
-	while (!calls->stopping) {
-		struct call *call = next_due_locked(calls);
+	while (!tracker->stopping) {
+		struct fs_request *request = next_due_locked(tracker);
 		int64_t now = clock_now();
 
-		if (call && call->look_at <= now) {
-			look_at_locked(calls, call);
+		if (request && request->check_at <= now) {
+			check_caller_locked(tracker, request);
 			continue;
 		}
 		/* After an idle wait there is always a timed one, even if the call has ended. */
-		calls->idle = !call && !calls->idle;
-		cond_wait_until(&calls->wake, &calls->lock,
-				calls->idle
-					? FOREVER
-					: MIN(call ? call->look_at : FOREVER, now + LOOK_PERIOD));
+		tracker->idle = !request && !tracker->idle;
+		cond_wait_until(&tracker->wake, &tracker->lock,
+				tracker->idle ? FOREVER
+					      : MIN(request ? request->check_at : FOREVER,
+						    now + CHECK_PERIOD));
 	}
 	return NULL;
 }
 
-unsigned calls_deserted(const struct mount *mount)
+unsigned request_tracker_abandoned_changes(const struct mount *mount)
 {
-	LOCK_GUARD(&mount->calls->lock);
+	LOCK_GUARD(&mount->tracker->lock);
 	unsigned count = 0;
 
-	for (const struct call *call = mount->calls->all; call; call = call->next)
-		count += call->state == CALL_LET_GO && !only_looks(call);
+	for (const struct fs_request *request = mount->tracker->requests; request;
+	     request = request->next)
+		count += request->state == REQUEST_ABANDONED && !is_read_only(request);
 	return count;
 }
 
-static void calls_free(struct calls *calls)
+static void tracker_free(struct request_tracker *tracker)
 {
-	pthread_cond_destroy(&calls->changed);
-	pthread_cond_destroy(&calls->wake);
-	pthread_mutex_destroy(&calls->lock);
-	free(calls);
+	pthread_cond_destroy(&tracker->changed);
+	pthread_cond_destroy(&tracker->wake);
+	pthread_mutex_destroy(&tracker->lock);
+	free(tracker);
 }
 
-int calls_start(struct mount *mount)
+int request_tracker_start(struct mount *mount)
 {
-	struct calls *calls = calloc(1, sizeof(*calls));
+	struct request_tracker *tracker = calloc(1, sizeof(*tracker));
 	int ret;
 
-	if (!calls)
+	if (!tracker)
 		return -ENOMEM;
-	nosleep_mutex_init(&calls->lock);
-	pthread_cond_init(&calls->wake, NULL);
-	pthread_cond_init(&calls->changed, NULL);
-	ret = thread_start(&calls->watcher, "watch", watch, calls);
+	nosleep_mutex_init(&tracker->lock);
+	pthread_cond_init(&tracker->wake, NULL);
+	pthread_cond_init(&tracker->changed, NULL);
+	ret = thread_start(&tracker->watcher, "watch", run_watcher, tracker);
 	if (ret)
-		calls_free(calls);
+		tracker_free(tracker);
 	else
-		mount->calls = calls;
+		mount->tracker = tracker;
 	return ret;
 }
 
-void calls_stop(struct mount *mount)
+void request_tracker_stop(struct mount *mount)
 {
-	struct calls *calls = mount->calls;
+	struct request_tracker *tracker = mount->tracker;
 
-	pthread_mutex_lock(&calls->lock);
-	calls->stopping = true;
-	pthread_cond_signal(&calls->wake);
-	pthread_mutex_unlock(&calls->lock);
-	pthread_join(calls->watcher, NULL);
-	calls_free(calls);
-	mount->calls = NULL;
+	pthread_mutex_lock(&tracker->lock);
+	tracker->stopping = true;
+	pthread_cond_signal(&tracker->wake);
+	pthread_mutex_unlock(&tracker->lock);
+	pthread_join(tracker->watcher, NULL);
+	tracker_free(tracker);
+	mount->tracker = NULL;
 }

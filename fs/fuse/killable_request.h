@@ -1,6 +1,6 @@
 /*
- * killable_request.h: a request that may wait for the store, and letting go of a program that is killed in
- * one.
+ * killable_request.h: a request that may wait for the store, and letting go of a program that is
+ * killed in one.
  *
  * Once we have read a request, the kernel holds even a killed program until the reply. So a watcher
  * answers EINTR for it. The work is not cancelled, and nothing below needs to know: it goes on to
@@ -10,9 +10,8 @@
  * that has been let go therefore holds its inodes itself, and others that the kernel would have
  * kept apart from it wait here. When it ends, the kernel is told to forget what it changed.
  *
- * Ownership: the request is not the handler's between call_begin() and call_answer(): use the
- *            call's own fields.
- * Threading: the lock of the calls comes before that of the namespace.
+ * Ownership: the request is not the handler's between request_begin() and request_claim_reply():
+ * use the call's own fields. Threading: the lock of the calls comes before that of the namespace.
  */
 #pragma once
 
@@ -20,42 +19,42 @@
 
 #include "cli/mount/setup.h"
 
-enum call_kind {
-	CALL_ASKS,
-	CALL_LISTS,   /* through a directory handle, which takes one at a time */
-	CALL_CHANGES, /* the inode; or, with a name, the directory and that entry */
-	CALL_SYNCS,
-	CALL_CLOSES, /* a killed program is given a moment, so that it mostly ends with all stored
-		      */
+enum request_kind {
+	REQUEST_QUERY,
+	REQUEST_READDIR, /* through a directory handle, which takes one at a time */
+	REQUEST_MODIFY,	 /* the inode; or, with a name, the directory and that entry */
+	REQUEST_SYNC,
+	REQUEST_FLUSH, /* a killed program is given a moment, so that it mostly ends with all stored
+			*/
 };
 
 typedef void handle_closer(struct ns *ns, uint64_t handle);
 
-struct call {
+struct fs_request {
 	fuse_req_t req;
-	enum call_kind kind;
+	enum request_kind kind;
 	fuse_ino_t node, to_node; /* the second of each is a rename's */
 	const char *name, *to_name;
-	uint64_t handle; /* or 0 */
-	bool for_nobody; /* the kernel makes it by itself, and would not try again */
+	uint64_t handle;   /* or 0 */
+	bool is_writeback; /* the kernel makes it by itself, and would not try again */
 
-	/* Set by call_begin(). */
+	/* Set by request_begin(). */
 	struct mount *mount;
 	struct ns *ns;
 	struct inode *inode, *to_inode;
 	bool waited; /* for one that was let go, so what the kernel knew is out of date */
 
 	/* Private. */
-	enum call_state {
-		CALL_OURS,
-		CALL_WATCHED,
-		CALL_LET_GO
+	enum request_state {
+		REQUEST_UNWATCHED,
+		REQUEST_WATCHED,
+		REQUEST_ABANDONED
 	} state;
 	pid_t caller;
-	int64_t look_at; /* when the watcher next looks at the caller */
+	int64_t check_at; /* when the watcher next looks at the caller */
 	struct inode *held[4];
-	handle_closer *close; /* the handle has been released meanwhile */
-	struct call *prev, *next;
+	handle_closer *deferred_close; /* the handle has been released meanwhile */
+	struct fs_request *prev, *next;
 };
 
 static inline struct mount *mount_of(fuse_req_t req)
@@ -70,29 +69,30 @@ static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
 }
 
 /* Declare a call that ends with its scope. Further arguments initialise other fields. */
-#define CALL(call, request, its_kind, its_node, ...)                                               \
-	__attribute__((cleanup(call_end))) struct call call = {                                    \
-		.req = (request), .kind = (its_kind), .node = (its_node), __VA_ARGS__              \
+#define REQUEST(request, its_req, its_kind, its_node, ...)                                         \
+	__attribute__((cleanup(request_end))) struct fs_request request = {                        \
+		.req = (its_req), .kind = (its_kind), .node = (its_node), __VA_ARGS__              \
 	}
 
 /* Return: 0; or do not do the work: -EINTR if its program has been killed already, or -EROFS. */
-int call_begin(struct call *call);
+int request_begin(struct fs_request *request);
 
 /*
  * Reply with @result if that is an error. Return: true if the request is the handler's again, for
  * its reply of success. If it is false for a @result of 0, undo what the kernel was to be given.
  */
-bool call_answer(struct call *call, int result);
+bool request_claim_reply(struct fs_request *request, int result);
 
-void call_finish(struct call *call, int result); /* for a request whose success says no more */
-void call_end(struct call *call);
+void request_reply_result(struct fs_request *request,
+			  int result); /* for a request whose success says no more */
+void request_end(struct fs_request *request);
 
 /* Call @close now; or, if calls on @handle have been let go, when the last of them ends. */
-void calls_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
+void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
 
 /* How many changes go on whose programs have been killed. */
-unsigned calls_deserted(const struct mount *mount);
+unsigned request_tracker_abandoned_changes(const struct mount *mount);
 
 /* These set and clear @mount->calls. */
-int calls_start(struct mount *mount);
-void calls_stop(struct mount *mount); /* no call may be left */
+int request_tracker_start(struct mount *mount);
+void request_tracker_stop(struct mount *mount); /* no call may be left */

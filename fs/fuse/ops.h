@@ -9,15 +9,15 @@ void ops_add_attrs(struct fuse_lowlevel_ops *ops);
 void ops_add_files(struct fuse_lowlevel_ops *ops);
 void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
 
-static inline struct ns_file *open_of(const struct fuse_file_info *fi)
+static inline struct ns_file *open_file_of(const struct fuse_file_info *fi)
 {
 	return (struct ns_file *)(uintptr_t)fi->fh;
 }
 
-/* Before call_begin(), while the request is still the handler's. */
-static inline void note_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
+/* Before request_begin(), while the request is still the handler's. */
+static inline void record_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
 {
-	users_note_write(&open_of(fi)->users, fuse_req_ctx(req)->pid, bytes);
+	close_rule_record_write(&open_file_of(fi)->users, fuse_req_ctx(req)->pid, bytes);
 }
 
 /* The kernel has applied the umask. */

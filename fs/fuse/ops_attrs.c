@@ -4,34 +4,34 @@
 
 #include "ops.h"
 
-static void reply_attr(struct call *call, int result)
+static void reply_attr(struct fs_request *request, int result)
 {
 	struct ns_entry entry;
 
-	if (call_answer(call, result ?: ns_getattr(call->ns, call->inode, &entry)))
-		fuse_reply_attr(call->req, &entry.attr, entry_param(&entry).attr_timeout);
+	if (request_claim_reply(request, result ?: ns_getattr(request->ns, request->inode, &entry)))
+		fuse_reply_attr(request->req, &entry.attr, entry_param(&entry).attr_timeout);
 }
 
 static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_ASKS, node);
+	REQUEST(request, req, REQUEST_QUERY, node);
 
-	reply_attr(&call, call_begin(&call));
+	reply_attr(&request, request_begin(&request));
 }
 
 /* It comes only where the kernel enforces no modes, and then only running a file can be refused. */
 static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 {
-	CALL(call, req, CALL_ASKS, node);
+	REQUEST(request, req, REQUEST_QUERY, node);
 	struct ns_entry entry;
-	int ret = call_begin(&call) ?: ns_peek(call.ns, call.inode, &entry);
+	int ret = request_begin(&request) ?: ns_peek(request.ns, request.inode, &entry);
 
 	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode)) {
-		ret = ns_getattr(call.ns, call.inode, &entry);
+		ret = ns_getattr(request.ns, request.inode, &entry);
 		if (!ret && !(entry.attr.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
 			ret = -EACCES;
 	}
-	call_finish(&call, ret);
+	request_reply_result(&request, ret);
 }
 
 /* It is stored before our close, which may not be the last: the kernel tells of those in its own
@@ -55,76 +55,81 @@ static int truncate_by_handle(struct ns_file *open, off_t size)
 }
 
 /* A truncation comes with a new time, which it sets by itself. The access time is not kept. */
-static struct attrs attrs_of(const struct stat *st, int which)
+static struct attrs attrs_of(const struct stat *st, int to_set)
 {
 	struct attrs attrs = { .mode = st->st_mode & ALLPERMS,
 			       .uid = st->st_uid,
 			       .gid = st->st_gid,
 			       .mtime = st->st_mtim };
 
-	attrs.known |= which & FUSE_SET_ATTR_MODE ? ATTR_MODE : 0;
-	attrs.known |= which & FUSE_SET_ATTR_UID ? ATTR_UID : 0;
-	attrs.known |= which & FUSE_SET_ATTR_GID ? ATTR_GID : 0;
+	attrs.known |= to_set & FUSE_SET_ATTR_MODE ? ATTR_MODE : 0;
+	attrs.known |= to_set & FUSE_SET_ATTR_UID ? ATTR_UID : 0;
+	attrs.known |= to_set & FUSE_SET_ATTR_GID ? ATTR_GID : 0;
 	attrs.known |=
-		(which & FUSE_SET_ATTR_MTIME) && !(which & FUSE_SET_ATTR_SIZE) ? ATTR_MTIME : 0;
-	if (which & FUSE_SET_ATTR_MTIME_NOW)
+		(to_set & FUSE_SET_ATTR_MTIME) && !(to_set & FUSE_SET_ATTR_SIZE) ? ATTR_MTIME : 0;
+	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
 		clock_gettime(CLOCK_REALTIME, &attrs.mtime);
 	return attrs;
 }
 
-static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int which,
+static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_set,
 		       struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_CHANGES, node, .handle = fi ? fi->fh : 0);
-	struct attrs wanted = attrs_of(st, which);
+	REQUEST(request, req, REQUEST_MODIFY, node, .handle = fi ? fi->fh : 0);
+	struct attrs wanted = attrs_of(st, to_set);
 	int ret;
 
-	if (fi && (which & FUSE_SET_ATTR_SIZE))
-		note_writer(req, fi, 0);
-	ret = call_begin(&call);
-	if (!ret && (which & FUSE_SET_ATTR_SIZE))
-		ret = fi ? truncate_by_handle(open_of(fi), st->st_size)
-			 : truncate_by_path(call.ns, call.inode, st->st_size);
-	reply_attr(&call, ret ?: ns_setattr(call.ns, call.inode, &wanted));
+	if (fi && (to_set & FUSE_SET_ATTR_SIZE))
+		record_writer(req, fi, 0);
+	ret = request_begin(&request);
+	if (!ret && (to_set & FUSE_SET_ATTR_SIZE))
+		ret = fi ? truncate_by_handle(open_file_of(fi), st->st_size)
+			 : truncate_by_path(request.ns, request.inode, st->st_size);
+	reply_attr(&request, ret ?: ns_setattr(request.ns, request.inode, &wanted));
 }
 
-/* With no @room, the caller asks how much it needs. */
-static void reply_bytes(struct call *call, int result, struct strbuf *bytes, size_t room)
+/* With no @buffer_size, the caller asks how much it needs. */
+static void reply_bytes(struct fs_request *request, int result, struct strbuf *bytes,
+			size_t buffer_size)
 {
-	bool wanted = call_answer(call, result ?: room && bytes->len > room ? -ERANGE : 0);
+	bool wanted = request_claim_reply(
+		request, result
+				 ?: buffer_size && bytes->len > buffer_size ? -ERANGE
+									    : 0);
 
-	if (wanted && room)
-		fuse_reply_buf(call->req, bytes->data, bytes->len);
+	if (wanted && buffer_size)
+		fuse_reply_buf(request->req, bytes->data, bytes->len);
 	else if (wanted)
-		fuse_reply_xattr(call->req, bytes->len);
+		fuse_reply_xattr(request->req, bytes->len);
 	strbuf_free(bytes);
 }
 
-static void op_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t room)
+static void op_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t buffer_size)
 {
-	CALL(call, req, CALL_ASKS, node);
+	REQUEST(request, req, REQUEST_QUERY, node);
 	struct strbuf value = { 0 };
-	int ret = call_begin(&call) ?: ns_getxattr(call.ns, call.inode, name, &value);
+	int ret = request_begin(&request) ?: ns_getxattr(request.ns, request.inode, name, &value);
 
-	reply_bytes(&call, ret, &value, room);
+	reply_bytes(&request, ret, &value, buffer_size);
 }
 
-static void op_listxattr(fuse_req_t req, fuse_ino_t node, size_t room)
+static void op_listxattr(fuse_req_t req, fuse_ino_t node, size_t buffer_size)
 {
-	CALL(call, req, CALL_ASKS, node);
+	REQUEST(request, req, REQUEST_QUERY, node);
 	struct strbuf names = { 0 };
-	int ret = call_begin(&call) ?: ns_listxattr(call.ns, call.inode, &names);
+	int ret = request_begin(&request) ?: ns_listxattr(request.ns, request.inode, &names);
 
-	reply_bytes(&call, ret, &names, room);
+	reply_bytes(&request, ret, &names, buffer_size);
 }
 
 static void op_setxattr(fuse_req_t req, fuse_ino_t node, const char *name, const char *value,
 			size_t len, int flags)
 {
-	CALL(call, req, CALL_CHANGES, node);
-	int ret = call_begin(&call) ?: ns_setxattr(call.ns, call.inode, name, value, len, flags);
+	REQUEST(request, req, REQUEST_MODIFY, node);
+	int ret = request_begin(&request)
+			  ?: ns_setxattr(request.ns, request.inode, name, value, len, flags);
 
-	call_finish(&call, ret);
+	request_reply_result(&request, ret);
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t node, const char *name)

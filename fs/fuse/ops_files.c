@@ -3,10 +3,11 @@
 
 #include "ops.h"
 
-static void describe_open(const struct call *call, struct fuse_file_info *fi, struct ns_file *open)
+static void describe_open(const struct fs_request *request, struct fuse_file_info *fi,
+			  struct ns_file *open)
 {
 	if (open->access & FILE_WRITE)
-		users_note_open(&open->users, call->caller, fi->flags & O_TRUNC);
+		close_rule_record_open(&open->users, request->caller, fi->flags & O_TRUNC);
 	fi->fh = (uintptr_t)open;
 	fi->direct_io = open->bypass_page_cache;
 	fi->keep_cache = open->page_cache_valid;
@@ -18,42 +19,44 @@ static void describe_open(const struct call *call, struct fuse_file_info *fi, st
 
 static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	CALL(call, req, fi->flags & (O_ACCMODE | O_TRUNC) ? CALL_CHANGES : CALL_ASKS, node);
+	REQUEST(request, req, fi->flags & (O_ACCMODE | O_TRUNC) ? REQUEST_MODIFY : REQUEST_QUERY,
+		node);
 	struct ns_file *open = NULL;
-	int ret = call_begin(&call);
+	int ret = request_begin(&request);
 
 	if (!ret) /* on ESTALE the kernel looks the name up again, and gets the size too */
-		ret = call.waited ? -ESTALE : ns_open(call.ns, call.inode, fi->flags, &open);
+		ret = request.waited ? -ESTALE
+				     : ns_open(request.ns, request.inode, fi->flags, &open);
 	if (!ret)
-		describe_open(&call, fi, open);
-	if ((call_answer(&call, ret) && !fuse_reply_open(req, fi)) || ret)
+		describe_open(&request, fi, open);
+	if ((request_claim_reply(&request, ret) && !fuse_reply_open(req, fi)) || ret)
 		return;
 	if (fi->flags & O_TRUNC) /* its program has gone, and the object must stay as it is */
 		file_writer_killed(open->handle);
-	ns_close(call.ns, open);
+	ns_close(request.ns, open);
 }
 
 static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 		      struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_CHANGES, parent, .name = name);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
 	struct ns_maker maker = maker_of(req, mode);
 	struct fuse_entry_param param;
 	struct ns_entry entry;
 	struct ns_file *open;
-	int ret =
-		call_begin(&call)
-			?: ns_open_new(call.ns, call.inode, name, fi->flags, &maker, &entry, &open);
+	int ret = request_begin(&request)
+			  ?: ns_open_new(request.ns, request.inode, name, fi->flags, &maker, &entry,
+					 &open);
 
 	if (ret) {
-		call_finish(&call, ret);
+		request_reply_result(&request, ret);
 		return;
 	}
-	describe_open(&call, fi, open);
+	describe_open(&request, fi, open);
 	param = entry_param(&entry);
-	if (!call_answer(&call, 0) || fuse_reply_create(req, &param, fi)) {
-		ns_close(call.ns, open);
-		ns_forget(call.ns, entry.inode, 1);
+	if (!request_claim_reply(&request, 0) || fuse_reply_create(req, &param, fi)) {
+		ns_close(request.ns, open);
+		ns_forget(request.ns, entry.inode, 1);
 	}
 }
 
@@ -61,15 +64,15 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		    struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_ASKS, node, .handle = fi->fh);
+	REQUEST(request, req, REQUEST_QUERY, node, .handle = fi->fh);
 	struct file_view view;
-	int ret = call_begin(&call) ?: file_read(open_of(fi)->handle, off, size, &view);
+	int ret = request_begin(&request) ?: file_read(open_file_of(fi)->handle, off, size, &view);
 
 	if (ret) {
-		call_finish(&call, ret);
+		request_reply_result(&request, ret);
 		return;
 	}
-	if (call_answer(&call, 0))
+	if (request_claim_reply(&request, 0))
 		fuse_reply_iov(req, view.pieces, view.count);
 	file_view_release(&view);
 }
@@ -79,20 +82,20 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
  * program's call has changed that. The pieces of a direct write come in any order, so they cannot
  * be moved, and are refused.
  */
-static ssize_t write_or_append(struct call *call, const struct fuse_file_info *fi, uint64_t off,
-			       const char *data, size_t size)
+static ssize_t write_or_append(struct fs_request *request, const struct fuse_file_info *fi,
+			       uint64_t off, const char *data, size_t size)
 {
 	bool appends = (fi->flags & (O_APPEND | O_DIRECT)) == O_APPEND;
-	uint64_t at = appends ? ns_end_of(call->inode, off) : off;
+	uint64_t at = appends ? ns_end_of(request->inode, off) : off;
 	ssize_t ret;
 
-	if ((fi->flags & O_APPEND) && !appends && ns_missed_change(open_of(fi))) {
-		open_of(fi)->outdated = true;
+	if ((fi->flags & O_APPEND) && !appends && ns_missed_change(open_file_of(fi))) {
+		open_file_of(fi)->outdated = true;
 		return -ESTALE;
 	}
-	ret = file_write(open_of(fi)->handle, at, data, size);
+	ret = file_write(open_file_of(fi)->handle, at, data, size);
 	if (at != off)
-		ns_announce(call->ns, call->inode, NULL);
+		ns_announce(request->ns, request->inode, NULL);
 	return ret;
 }
 
@@ -100,15 +103,15 @@ static ssize_t write_or_append(struct call *call, const struct fuse_file_info *f
  * The kernel follows a write that is to be synchronous with an fsync, but not one that goes around
  * its cache.
  */
-static ssize_t write_for_program(struct call *call, const struct fuse_file_info *fi, uint64_t off,
-				 const char *data, size_t size)
+static ssize_t write_for_program(struct fs_request *request, const struct fuse_file_info *fi,
+				 uint64_t off, const char *data, size_t size)
 {
-	struct ns_file *open = open_of(fi);
+	struct ns_file *open = open_file_of(fi);
 	ssize_t done;
 
 	if (fi->flags & O_DSYNC)
 		file_expect_sync_write(open->handle);
-	done = write_or_append(call, fi, off, data, size);
+	done = write_or_append(request, fi, off, data, size);
 	if (done >= 0 && (fi->flags & O_DSYNC) &&
 	    (open->bypass_page_cache || (fi->flags & O_DIRECT)))
 		return file_sync(open->handle) ?: done;
@@ -118,17 +121,18 @@ static ssize_t write_for_program(struct call *call, const struct fuse_file_info 
 static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t size, off_t off,
 		     struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_CHANGES, node, .handle = fi->fh, .for_nobody = fi->writepage);
-	struct file_handle *handle = open_of(fi)->handle;
+	REQUEST(request, req, REQUEST_MODIFY, node, .handle = fi->fh,
+		.is_writeback = fi->writepage);
+	struct file_handle *handle = open_file_of(fi)->handle;
 	ssize_t ret;
 
 	if (!fi->writepage)
-		note_writer(req, fi, size);
-	ret = call_begin(&call);
+		record_writer(req, fi, size);
+	ret = request_begin(&request);
 	if (!ret)
 		ret = fi->writepage ? file_write_back(handle, off, data, size)
-				    : write_for_program(&call, fi, off, data, size);
-	if (call_answer(&call, MIN(ret, 0)))
+				    : write_for_program(&request, fi, off, data, size);
+	if (request_claim_reply(&request, MIN(ret, 0)))
 		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }
 
@@ -150,15 +154,17 @@ static int allocate(struct file_handle *handle, int mode, uint64_t off, uint64_t
 static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, off_t len,
 			 struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_CHANGES, node, .handle = fi->fh);
+	REQUEST(request, req, REQUEST_MODIFY, node, .handle = fi->fh);
 	struct ns_entry now;
 	int ret;
 
-	note_writer(req, fi, 0);
-	ret = call_begin(&call);
+	record_writer(req, fi, 0);
+	ret = request_begin(&request);
 	/* Its only error is that of a failed upload, which the handle knows by its true name. */
-	ns_peek(call.ns, call.inode, &now);
-	call_finish(&call, ret ?: allocate(open_of(fi)->handle, mode, off, len, now.attr.st_size));
+	ns_peek(request.ns, request.inode, &now);
+	request_reply_result(
+		&request,
+		ret ?: allocate(open_file_of(fi)->handle, mode, off, len, now.attr.st_size));
 }
 
 /* It comes before the call begins, which that of a killed program may never do. */
@@ -166,35 +172,36 @@ static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
 {
 	struct close_facts facts = { .thread = fuse_req_ctx(req)->pid,
 				     .device = mount_of(req)->device };
-	struct close_verdict verdict;
+	struct close_decision decision;
 
 	if (!(open->access & FILE_WRITE))
 		return FILE_FLUSH_NOTHING;
 	ns_describe_close(open, &facts);
-	verdict = users_note_close(&open->users, &facts);
-	if (verdict.writer_killed)
+	decision = close_rule_decide(&open->users, &facts);
+	if (decision.writer_killed)
 		file_writer_killed(open->handle);
-	if (verdict.opener_done)
+	if (decision.opener_done)
 		file_end_work(open->handle);
-	return verdict.flush;
+	return decision.flush;
 }
 
 static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_CLOSES, node, .handle = fi->fh);
-	enum file_flush flush = apply_close_rule(req, open_of(fi));
-	int ret = call_begin(&call) ?: file_flush(open_of(fi)->handle, flush);
+	REQUEST(request, req, REQUEST_FLUSH, node, .handle = fi->fh);
+	enum file_flush flush = apply_close_rule(req, open_file_of(fi));
+	int ret = request_begin(&request) ?: file_flush(open_file_of(fi)->handle, flush);
 
 	if (ret)
-		ns_note_failure(call.ns, call.inode);
-	call_finish(&call, ret);
+		ns_note_failure(request.ns, request.inode);
+	request_reply_result(&request, ret);
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_SYNCS, node, .handle = fi->fh);
+	REQUEST(request, req, REQUEST_SYNC, node, .handle = fi->fh);
 
-	call_finish(&call, call_begin(&call) ?: file_sync(open_of(fi)->handle));
+	request_reply_result(&request,
+			     request_begin(&request) ?: file_sync(open_file_of(fi)->handle));
 }
 
 static void close_file(struct ns *ns, uint64_t handle)
@@ -204,7 +211,7 @@ static void close_file(struct ns *ns, uint64_t handle)
 
 static void op_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	calls_close_handle(mount_of(req), fi->fh, close_file);
+	request_tracker_close_handle(mount_of(req), fi->fh, close_file);
 	fuse_reply_err(req, 0);
 }
 

@@ -6,7 +6,7 @@
 #include "status_report.h"
 
 /* The kernel checks no access for an ioctl. This one fetches data, as only a reader may. */
-static int warm(const struct ns_file *open, const struct warm_step *step)
+static int warm(const struct ns_file *open, const struct warm_args *step)
 {
 	if (!(open->access & FILE_READ))
 		return -EBADF;
@@ -16,19 +16,19 @@ static int warm(const struct ns_file *open, const struct warm_step *step)
 }
 
 /* A file that failed and could not be kept has left no name, so it counts for every path. */
-static int sync_closed(const struct call *call, struct sync_call *sync)
+static int sync_closed(const struct fs_request *request, struct sync_args *sync)
 {
-	int failure = ns_sync(call->ns, call->inode,
+	int failure = ns_sync(request->ns, request->inode,
 			      sync->in_haste ? NS_SYNC_CLOSED_IN_HASTE : NS_SYNC_CLOSED);
-	int ret = ns_count_kept(call->ns, call->inode, &sync->unstored);
+	int ret = ns_count_kept(request->ns, request->inode, &sync->unstored);
 	struct cache_status status;
 
-	cache_status(call->mount->cache, &status);
+	cache_status(request->mount->cache, &status);
 	sync->unstored += status.unkept_files;
 	return ret ?: sync->unstored ? 0 : failure;
 }
 
-static int describe_site(const struct disk_config *disk, struct kept_site *out)
+static int describe_kept_location(const struct disk_config *disk, struct kept_location *out)
 {
 	if (strlen(disk_place(disk)) >= sizeof(out->place) ||
 	    strlen(disk->origin) >= sizeof(out->origin))
@@ -39,47 +39,49 @@ static int describe_site(const struct disk_config *disk, struct kept_site *out)
 	return 0;
 }
 
-static int recover(const struct call *call, struct recover_call *recover)
+static int recover(const struct fs_request *request, struct recover_args *recover)
 {
-	if (call->mount->options->read_only)
+	if (request->mount->options->read_only)
 		return -EROFS;
 	if (recover->action > RECOVER_DISCARD || !memchr(recover->id, '\0', sizeof(recover->id)))
 		return -EINVAL;
 	recover->why = (struct err){ "" };
 	recover->error = recover->action == RECOVER_DISCARD
-				 ? ns_discard_kept(call->ns, recover->id, &recover->why)
-				 : ns_store_kept(call->ns, recover->id,
+				 ? ns_discard_kept(request->ns, recover->id, &recover->why)
+				 : ns_store_kept(request->ns, recover->id,
 						 recover->action == RECOVER_REPLACE, &recover->why);
 	return 0;
 }
 
 union ioctl_data {
 	struct status_text status;
-	struct warm_step step;
-	struct sync_call sync;
-	struct kept_site site;
-	struct recover_call recover;
+	struct warm_args step;
+	struct sync_args sync;
+	struct kept_location location;
+	struct recover_args recover;
 };
 
-static int carry_out(const struct call *call, uid_t asker, unsigned cmd, const struct ns_file *open,
-		     union ioctl_data *data)
+static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned cmd,
+		    const struct ns_file *open, union ioctl_data *data)
 {
 	/* Kept changes may be any user's, and storing one checks nobody's access to its name. */
-	bool is_owner = !asker || asker == geteuid();
+	bool is_owner = !caller_uid || caller_uid == geteuid();
 
 	switch (cmd) {
 	case STATUS_IOCTL:
-		return status_collect(call->mount, asker, &data->status);
+		return status_report_build(request->mount, caller_uid, &data->status);
 	case WARM_IOCTL:
 		return open ? warm(open, &data->step) : -EISDIR;
 	case SYNC_DISK_IOCTL: /* no more than sync(2) lets anyone do */
-		return cache_sync_disk(call->mount->cache);
+		return cache_sync_disk(request->mount->cache);
 	case SYNC_IOCTL:
-		return sync_closed(call, &data->sync);
-	case KEPT_SITE_IOCTL:
-		return is_owner ? describe_site(&call->mount->options->disk, &data->site) : -EPERM;
+		return sync_closed(request, &data->sync);
+	case KEPT_LOCATION_IOCTL:
+		return is_owner ? describe_kept_location(&request->mount->options->disk,
+							 &data->location)
+				: -EPERM;
 	case RECOVER_IOCTL:
-		return is_owner ? recover(call, &data->recover) : -EPERM;
+		return is_owner ? recover(request, &data->recover) : -EPERM;
 	default:
 		return -ENOTTY;
 	}
@@ -90,15 +92,17 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 		     struct fuse_file_info *fi, unsigned flags, const void *in, size_t in_size,
 		     size_t out_size)
 {
-	CALL(call, req, CALL_ASKS, node, .handle = fi->fh);
-	const struct ns_file *open = flags & FUSE_IOCTL_DIR ? NULL : open_of(fi);
-	uid_t asker = fuse_req_ctx(req)->uid;
+	REQUEST(request, req, REQUEST_QUERY, node, .handle = fi->fh);
+	const struct ns_file *open = flags & FUSE_IOCTL_DIR ? NULL : open_file_of(fi);
+	uid_t caller_uid = fuse_req_ctx(req)->uid;
 	union ioctl_data data;
 
 	memset(&data, 0, sizeof(data));
 	if (in_size)
 		memcpy(&data, in, MIN(in_size, sizeof(data)));
-	if (call_answer(&call, call_begin(&call) ?: carry_out(&call, asker, cmd, open, &data)))
+	if (request_claim_reply(&request,
+				request_begin(&request)
+					?: dispatch(&request, caller_uid, cmd, open, &data)))
 		fuse_reply_ioctl(req, 0, &data, MIN(out_size, sizeof(data)));
 }
 

@@ -24,23 +24,23 @@ struct fuse_entry_param entry_param(const struct ns_entry *entry)
 	};
 }
 
-static void reply_entry(struct call *call, int result, const struct ns_entry *entry)
+static void reply_entry(struct fs_request *request, int result, const struct ns_entry *entry)
 {
 	struct fuse_entry_param param = entry_param(entry);
 
-	if ((!call_answer(call, result) || fuse_reply_entry(call->req, &param)) && !result &&
-	    entry->inode)
-		ns_forget(call->ns, entry->inode, 1);
+	if ((!request_claim_reply(request, result) || fuse_reply_entry(request->req, &param)) &&
+	    !result && entry->inode)
+		ns_forget(request->ns, entry->inode, 1);
 }
 
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	CALL(call, req, CALL_ASKS, parent, .name = name);
+	REQUEST(request, req, REQUEST_QUERY, parent, .name = name);
 	struct ns_entry entry = { 0 };
-	int ret = call_begin(&call) ?: ns_lookup(call.ns, call.inode, name, &entry);
+	int ret = request_begin(&request) ?: ns_lookup(request.ns, request.inode, name, &entry);
 
 	/* An entry without an inode lets the kernel remember the absence. */
-	reply_entry(&call, ret == -ENOENT ? 0 : ret, &entry);
+	reply_entry(&request, ret == -ENOENT ? 0 : ret, &entry);
 }
 
 static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)
@@ -53,43 +53,47 @@ static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)
 
 static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
-	CALL(call, req, CALL_CHANGES, parent, .name = name);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
 	struct ns_maker maker = maker_of(req, mode);
 	struct ns_entry entry = { 0 };
-	int ret = call_begin(&call) ?: ns_mkdir(call.ns, call.inode, name, &maker, &entry);
+	int ret = request_begin(&request)
+			  ?: ns_mkdir(request.ns, request.inode, name, &maker, &entry);
 
-	reply_entry(&call, ret, &entry);
+	reply_entry(&request, ret, &entry);
 }
 
 static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	CALL(call, req, CALL_CHANGES, parent, .name = name);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
 
-	call_finish(&call, call_begin(&call) ?: ns_unlink(call.ns, call.inode, name));
+	request_reply_result(&request,
+			     request_begin(&request) ?: ns_unlink(request.ns, request.inode, name));
 }
 
 static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	CALL(call, req, CALL_CHANGES, parent, .name = name);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
 
-	call_finish(&call, call_begin(&call) ?: ns_rmdir(call.ns, call.inode, name));
+	request_reply_result(&request,
+			     request_begin(&request) ?: ns_rmdir(request.ns, request.inode, name));
 }
 
-static void make(fuse_req_t req, fuse_ino_t parent, const char *name, const char *target,
-		 mode_t mode)
+static void make_file_or_symlink(fuse_req_t req, fuse_ino_t parent, const char *name,
+				 const char *target, mode_t mode)
 {
-	CALL(call, req, CALL_CHANGES, parent, .name = name);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
 	struct ns_maker maker = maker_of(req, mode);
 	struct ns_entry entry = { 0 };
-	int ret = call_begin(&call) ?: ns_make(call.ns, call.inode, name, target, &maker, &entry);
+	int ret = request_begin(&request)
+			  ?: ns_make(request.ns, request.inode, name, target, &maker, &entry);
 
-	reply_entry(&call, ret, &entry);
+	reply_entry(&request, ret, &entry);
 }
 
 static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
 {
 	if (S_ISREG(mode))
-		make(req, parent, name, NULL, mode);
+		make_file_or_symlink(req, parent, name, NULL, mode);
 	else
 		fuse_reply_err(req, EPERM);
 }
@@ -101,29 +105,32 @@ static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const ch
 
 static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
 {
-	make(req, parent, name, target, ACCESSPERMS);
+	make_file_or_symlink(req, parent, name, target, ACCESSPERMS);
 }
 
 static void op_readlink(fuse_req_t req, fuse_ino_t node)
 {
-	CALL(call, req, CALL_ASKS, node);
+	REQUEST(request, req, REQUEST_QUERY, node);
 	char target[PATH_MAX];
 
-	if (call_answer(&call, call_begin(&call) ?: ns_readlink(call.ns, call.inode, target)))
+	if (request_claim_reply(&request,
+				request_begin(&request)
+					?: ns_readlink(request.ns, request.inode, target)))
 		fuse_reply_readlink(req, target);
 }
 
 static void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
 		      const char *new_name, unsigned flags)
 {
-	CALL(call, req, CALL_CHANGES, parent, .name = name, .to_node = new_parent,
-	     .to_name = new_name);
-	int ret = call_begin(&call);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name, .to_node = new_parent,
+		.to_name = new_name);
+	int ret = request_begin(&request);
 
 	if (!ret && (flags & ~RENAME_NOREPLACE))
 		ret = -EINVAL;
-	call_finish(&call,
-		    ret ?: ns_rename(call.ns, call.inode, name, call.to_inode, new_name, !flags));
+	request_reply_result(&request, ret
+					       ?: ns_rename(request.ns, request.inode, name,
+							    request.to_inode, new_name, !flags));
 }
 
 static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
@@ -148,7 +155,7 @@ static void close_dir(struct ns *ns, uint64_t handle)
 
 static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	calls_close_handle(mount_of(req), fi->fh, close_dir);
+	request_tracker_close_handle(mount_of(req), fi->fh, close_dir);
 	fuse_reply_err(req, 0);
 }
 
@@ -159,10 +166,10 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info
 static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		       struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_LISTS, node, .handle = fi->fh);
+	REQUEST(request, req, REQUEST_READDIR, node, .handle = fi->fh);
 	struct ns_dir *handle = (struct ns_dir *)(uintptr_t)fi->fh;
 	char *out = malloc(size);
-	int ret = call_begin(&call) ?: out ? 0 : -ENOMEM;
+	int ret = request_begin(&request) ?: out ? 0 : -ENOMEM;
 	uint64_t position = off;
 	size_t used = 0;
 
@@ -170,7 +177,7 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		struct ns_dirent dirent;
 		size_t len;
 
-		ret = ns_readdir(call.ns, handle, &position, !used, &dirent);
+		ret = ns_readdir(request.ns, handle, &position, !used, &dirent);
 		if (ret)
 			break;
 		len = fuse_add_direntry(/* which has no use for the request */
@@ -182,7 +189,7 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 			break;
 		used += len;
 	}
-	if (call_answer(&call, used || ret == -ENOENT ? 0 : ret))
+	if (request_claim_reply(&request, used || ret == -ENOENT ? 0 : ret))
 		fuse_reply_buf(req, out, used);
 	free(out);
 }
@@ -190,12 +197,12 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 /* Names are stored as they change, so only a syncfs(2) has anything to wait for. */
 static void op_fsyncdir(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
 {
-	CALL(call, req, CALL_SYNCS, node);
-	int ret = call_begin(&call);
+	REQUEST(request, req, REQUEST_SYNC, node);
+	int ret = request_begin(&request);
 
 	if (!ret && fi->fh == SYNCFS_HANDLE)
-		ret = ns_sync(call.ns, call.inode, NS_SYNC_OPEN_TOO);
-	call_finish(&call, ret);
+		ret = ns_sync(request.ns, request.inode, NS_SYNC_OPEN_TOO);
+	request_reply_result(&request, ret);
 }
 
 static void op_statfs(fuse_req_t req, fuse_ino_t node)

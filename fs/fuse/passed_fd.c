@@ -71,7 +71,7 @@ static bool mode_allows(fuse_req_t req, const struct stat *root, unsigned wanted
 }
 
 /* Return: whether the request may go on. If not, it has been answered. */
-static bool admit(fuse_req_t req, fuse_ino_t node, unsigned wanted)
+static bool check_access(fuse_req_t req, fuse_ino_t node, unsigned wanted)
 {
 	struct stat root;
 
@@ -81,33 +81,34 @@ static bool admit(fuse_req_t req, fuse_ino_t node, unsigned wanted)
 	return false;
 }
 
-static bool may_set_attrs(fuse_req_t req, const struct stat *root, const struct stat *st, int which)
+static bool may_set_attrs(fuse_req_t req, const struct stat *root, const struct stat *st,
+			  int to_set)
 {
 	const int touch = FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME |
 			  FUSE_SET_ATTR_MTIME_NOW;
 
 	if (fuse_req_ctx(req)->uid != root->st_uid)
-		return (!which || which == touch) && mode_allows(req, root, which ? W_OK : 0);
-	if ((which & FUSE_SET_ATTR_UID) && st->st_uid != root->st_uid)
+		return (!to_set || to_set == touch) && mode_allows(req, root, to_set ? W_OK : 0);
+	if ((to_set & FUSE_SET_ATTR_UID) && st->st_uid != root->st_uid)
 		return false;
-	return !(which & FUSE_SET_ATTR_GID) || st->st_gid == root->st_gid ||
+	return !(to_set & FUSE_SET_ATTR_GID) || st->st_gid == root->st_gid ||
 	       is_in_group(req, st->st_gid);
 }
 
-static void checked_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int which,
+static void checked_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_set,
 			    struct fuse_file_info *fi)
 {
 	struct stat root;
 
-	if (needs_check(req, node, &root) && !may_set_attrs(req, &root, st, which))
+	if (needs_check(req, node, &root) && !may_set_attrs(req, &root, st, to_set))
 		fuse_reply_err(req, EPERM);
 	else
-		inner.setattr(req, node, st, which, fi);
+		inner.setattr(req, node, st, to_set, fi);
 }
 
 static void checked_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	if (admit(req, parent, X_OK))
+	if (check_access(req, parent, X_OK))
 		inner.lookup(req, parent, name);
 }
 
@@ -115,35 +116,35 @@ static void checked_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 static void checked_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 			   struct fuse_file_info *fi)
 {
-	if (admit(req, parent, W_OK | X_OK))
+	if (check_access(req, parent, W_OK | X_OK))
 		inner.create(req, parent, name, mode, fi);
 }
 
 static void checked_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	if (admit(req, node, R_OK))
+	if (check_access(req, node, R_OK))
 		inner.opendir(req, node, fi);
 }
 
 /* To the kernel's question for an ACL, any other error would fail the access itself. */
-static void checked_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t room)
+static void checked_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t buffer_size)
 {
 	if (skip_prefix(name, "system.posix_acl_"))
 		fuse_reply_err(req, ENODATA);
-	else if (admit(req, node, R_OK))
-		inner.getxattr(req, node, name, room);
+	else if (check_access(req, node, R_OK))
+		inner.getxattr(req, node, name, buffer_size);
 }
 
 static void checked_setxattr(fuse_req_t req, fuse_ino_t node, const char *name, const char *value,
 			     size_t len, int flags)
 {
-	if (admit(req, node, W_OK))
+	if (check_access(req, node, W_OK))
 		inner.setxattr(req, node, name, value, len, flags);
 }
 
 static void checked_removexattr(fuse_req_t req, fuse_ino_t node, const char *name)
 {
-	if (admit(req, node, W_OK))
+	if (check_access(req, node, W_OK))
 		inner.removexattr(req, node, name);
 }
 

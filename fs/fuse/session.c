@@ -56,20 +56,20 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 		 status.tokens.reason.msg);
 }
 
-/* Return: as workers_run(). */
+/* Return: as worker_pool_run(). */
 static int serve(struct mount *mount, struct fuse_session *session)
 {
-	struct dropper *dropper;
-	int ret = kernel_flags_prepare(session) ?: calls_start(mount);
+	struct invalidator *invalidator;
+	int ret = kernel_flags_prepare(session) ?: request_tracker_start(mount);
 
 	if (ret)
 		return ret;
-	ret = dropper_start(mount->ns, session, &dropper);
+	ret = invalidator_start(mount->ns, session, &invalidator);
 	if (!ret) {
-		ret = workers_run(session);
-		dropper_stop(dropper);
+		ret = worker_pool_run(session);
+		invalidator_stop(invalidator);
 	}
-	calls_stop(mount);
+	request_tracker_stop(mount);
 	return ret;
 }
 
@@ -94,7 +94,7 @@ static struct fuse_session *create_session(struct mount *mount)
 	    !fuse_opt_add_opt(&list, options->read_only ? "ro" : "rw") &&
 	    !(options->noexec && fuse_opt_add_opt(&list, "noexec")) &&
 	    !(options->allow_other && fuse_opt_add_opt(&list, "allow_other")) &&
-	    !(mount_is_enforced(options) && fuse_opt_add_opt(&list, "default_permissions")) &&
+	    !(options_enforce_modes(options) && fuse_opt_add_opt(&list, "default_permissions")) &&
 	    !fuse_opt_add_arg(&args, "s3rdmafs") && !fuse_opt_add_arg(&args, "-o") &&
 	    !fuse_opt_add_arg(&args, list))
 		session = fuse_session_new(&args, &ops, sizeof(ops), mount);
@@ -118,13 +118,13 @@ int session_run(struct mount *mount, struct err *err)
 		ret = err_set(err, -EIO, "cannot set the signal handlers");
 		goto out_session;
 	}
-	advice = attach(session, mountpoint, mount->options->allow_other, &cause);
+	advice = kernel_mount(session, mountpoint, mount->options->allow_other, &cause);
 	if (advice) {
 		ret = err_set(err, -EIO, "cannot mount on \"%s\": %s; %s", mountpoint, cause.msg,
 			      advice);
 		goto out_signals;
 	}
-	mount->device = mounts_device(mountpoint, mount->options->passed_fd);
+	mount->device = mount_find_device(mountpoint, mount->options->passed_fd);
 	if (mount->options->passed_fd < 0)
 		raise_read_ahead(mount->device);
 	ret = serve(mount, session);

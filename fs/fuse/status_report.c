@@ -175,12 +175,13 @@ static int add_latency(json_t *report, const struct s3_status *s3)
 	return ret | json_object_set_new(report, "latency", all);
 }
 
-static int add_trouble(json_t *report, const char *name, const struct err *trouble, uid_t asker)
+static int add_private_error(json_t *report, const char *name, const struct err *error,
+			     uid_t caller_uid)
 {
-	bool shown = !asker || asker == geteuid() || !*trouble->msg;
+	bool shown = !caller_uid || caller_uid == geteuid() || !*error->msg;
 
-	return json_object_set_new(
-		report, name, json_text(shown ? trouble->msg : "(shown to the mount's owner)"));
+	return json_object_set_new(report, name,
+				   json_text(shown ? error->msg : "(shown to the mount's owner)"));
 }
 
 /* Those that are down go last. Return: whether there was one to go. */
@@ -197,8 +198,8 @@ static bool omit_a_server(json_t *report)
 /* Unmounting depends on the report, so absurdly long names must not cost all of it. */
 static int serialise(json_t *report, struct status_text *out)
 {
-	static const char *const wordy[] = { "last_error", "last_failed_file", "cache_dir",
-					     "kept_dir",   "source",	       "endpoint" };
+	static const char *const long_fields[] = { "last_error", "last_failed_file", "cache_dir",
+						   "kept_dir",	 "source",	     "endpoint" };
 
 	for (size_t i = 0;;) {
 		size_t len = json_dumpb(report, out->json, sizeof(out->json), JSON_COMPACT);
@@ -211,15 +212,16 @@ static int serialise(json_t *report, struct status_text *out)
 		}
 		if (omit_a_server(report))
 			continue;
-		if (i == ARRAY_SIZE(wordy) ||
-		    json_object_set_new(report, wordy[i++], json_string("(too long to show)")))
+		if (i == ARRAY_SIZE(long_fields) ||
+		    json_object_set_new(report, long_fields[i++],
+					json_string("(too long to show)")))
 			return -EOVERFLOW;
 	}
 }
 
-int status_collect(const struct mount *mount, uid_t asker, struct status_text *out)
+int status_report_build(const struct mount *mount, uid_t caller_uid, struct status_text *out)
 {
-	unsigned deserted = calls_deserted(mount);
+	unsigned abandoned = request_tracker_abandoned_changes(mount);
 	struct cache_status cache;
 	struct s3_status s3;
 	struct ns_status ns;
@@ -236,11 +238,11 @@ int status_collect(const struct mount *mount, uid_t asker, struct status_text *o
 			   "transport_reason", json_text(s3.tokens.reason.msg));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
 	    add_numbers(report, &s3, &cache, &ns) ||
-	    set_number(report, "background_changes", deserted + ns.releases) ||
+	    set_number(report, "background_changes", abandoned + ns.releases) ||
 	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
 	    add_checksums(report, &s3) ||
-	    add_trouble(report, "last_error", &s3.last_error, asker) ||
-	    add_trouble(report, "last_failed_file", &cache.last_failed_file, asker) ||
+	    add_private_error(report, "last_error", &s3.last_error, caller_uid) ||
+	    add_private_error(report, "last_failed_file", &cache.last_failed_file, caller_uid) ||
 	    add_latency(report, &s3) || add_servers(report, mount->s3))
 		ret = -ENOMEM;
 	else

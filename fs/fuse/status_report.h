@@ -5,4 +5,4 @@
 #include "control/ioctl.h"
 
 /* It never waits for the store. Only the daemon's own user and root are told names of files. */
-int status_collect(const struct mount *mount, uid_t asker, struct status_text *out);
+int status_report_build(const struct mount *mount, uid_t asker, struct status_text *out);

@@ -9,4 +9,4 @@
  * that takes the signals.
  * Return: 0 after an unmount; positive if it was told to stop while still mounted; or -errno.
  */
-int workers_run(struct fuse_session *session);
+int worker_pool_run(struct fuse_session *session);

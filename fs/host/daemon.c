@@ -72,7 +72,7 @@ int daemon_fork(int *ready_fd, struct err *err)
 }
 
 /* Until now we were in the command's process group, so that Ctrl-C ended the attempt. */
-static void go_behind(int ready_fd)
+static void detach_from_terminal(int ready_fd)
 {
 	int null = open("/dev/null", O_RDWR);
 
@@ -92,7 +92,7 @@ static void go_behind(int ready_fd)
 void daemon_ready(int ready_fd)
 {
 	if (ready_fd >= 0)
-		go_behind(ready_fd);
+		detach_from_terminal(ready_fd);
 	service_notify("READY=1");
 }
 

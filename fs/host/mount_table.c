@@ -20,7 +20,7 @@ static unsigned id_option(const struct mntent *line, const char *name)
 	return option ? strtoul(option + strlen(name) + 1, NULL, 10) : 0;
 }
 
-static void describe(const struct mntent *line, struct mount_entry *out)
+static void describe(const struct mntent *line, struct mount_table_entry *out)
 {
 	out->kind = strcmp(line->mnt_type, "fuse.s3rdmafs") == 0 ? MOUNTED_OURS
 		    : strcmp(line->mnt_type, "fuse") == 0	 ? MOUNTED_FUSE
@@ -30,7 +30,7 @@ static void describe(const struct mntent *line, struct mount_entry *out)
 	out->allow_other = hasmntopt(line, "allow_other");
 }
 
-static void search_table(struct mount_entry *out)
+static void search_table(struct mount_table_entry *out)
 {
 	FILE *table = setmntent("/proc/self/mounts", "re");
 	char text[8 * PATH_MAX];
@@ -45,7 +45,7 @@ static void search_table(struct mount_entry *out)
 }
 
 /* realpath(3) may ask the daemon. It has to do where there is no /proc. */
-static int name_of(int fd, const char *path, char out[PATH_MAX])
+static int canonical_path(int fd, const char *path, char out[PATH_MAX])
 {
 	char link[32];
 
@@ -53,15 +53,15 @@ static int name_of(int fd, const char *path, char out[PATH_MAX])
 	return readlink(link, out, PATH_MAX - 1) > 0 || realpath(path, out) ? 0 : -errno;
 }
 
-int mounts_find(const char *path, struct mount_entry *out)
+int mount_table_find(const char *path, struct mount_table_entry *out)
 {
 	int fd = open(path, O_PATH | O_CLOEXEC), ret;
 	struct statx st;
 
-	*out = (struct mount_entry){ 0 };
+	*out = (struct mount_table_entry){ 0 };
 	if (fd < 0)
 		return -errno;
-	ret = name_of(fd, path, out->path);
+	ret = canonical_path(fd, path, out->path);
 	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) == 0)
 		out->device = makedev(st.stx_dev_major, st.stx_dev_minor);
 	close(fd);
@@ -70,15 +70,15 @@ int mounts_find(const char *path, struct mount_entry *out)
 	return ret;
 }
 
-bool mounts_remains(const struct mount_entry *entry)
+bool mount_is_still_there(const struct mount_table_entry *entry)
 {
-	struct mount_entry now;
+	struct mount_table_entry now;
 
-	return mounts_find(entry->path, &now) == 0 && now.kind == entry->kind &&
+	return mount_table_find(entry->path, &now) == 0 && now.kind == entry->kind &&
 	       now.device == entry->device;
 }
 
-int mounts_join(const struct mount_entry *entry)
+int mount_become_owner(const struct mount_table_entry *entry)
 {
 	if (entry->kind == MOUNTED_OTHER || entry->allow_other || geteuid() ||
 	    (getuid() == entry->uid && getgid() == entry->gid))
@@ -103,7 +103,7 @@ static dev_t device_of_connection(int fd)
 	return makedev(number >> 20, number & ((1 << 20) - 1));
 }
 
-dev_t mounts_device(const char *path, int passed_fd)
+dev_t mount_find_device(const char *path, int passed_fd)
 {
 	struct statx st;
 

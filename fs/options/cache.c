@@ -39,7 +39,7 @@ static bool set_io_uring(struct options *options, const char *value)
 	return options->disk.no_uring || strcmp(value, "on") == 0;
 }
 
-const struct option_word cache_words[] = {
+const struct option_spec cache_option_specs[] = {
 	{ "mem", "SIZE", set_mem, "a size of up to 64T, such as 512M or 1.5G",
 	  "the buffer pool (default: 1G, less on a small host)" },
 	{ "part_size", "SIZE", set_part_size, "a whole number of MiB from 5M to 1G",
@@ -59,7 +59,7 @@ void cache_options_default(struct options *options)
 }
 
 /* A bucket's name has no slash, and the length tells where the endpoint ends. */
-static int name_origin(struct options *options, struct err *err)
+static int set_cache_origin(struct options *options, struct err *err)
 {
 	const struct s3_config *s3 = &options->s3;
 	int len = strlen(s3->endpoint);
@@ -72,20 +72,20 @@ static int name_origin(struct options *options, struct err *err)
 	return options->disk.origin ? 0 : err_nomem(err);
 }
 
-static int size_pool(struct options *options, struct err *err)
+static int set_pool_size(struct options *options, struct err *err)
 {
-	uint64_t least = cache_min_mem(options->part_size);
+	uint64_t minimum = cache_min_mem(options->part_size);
 
 	if (!options->mem)
-		options->mem = MAX(align_down(MIN(DEFAULT_MEM, host_memory() / 4), MIB), least);
-	if (options->mem < least)
+		options->mem = MAX(align_down(MIN(DEFAULT_MEM, host_memory() / 4), MIB), minimum);
+	if (options->mem < minimum)
 		return err_set(err, -EINVAL,
 			       "mem must be at least %" PRIu64 "M for parts of %" PRIu64 "M",
-			       least / MIB, options->part_size / MIB);
+			       minimum / MIB, options->part_size / MIB);
 	return 0;
 }
 
-int cache_options_settle(struct options *options, struct err *err)
+int cache_options_finish(struct options *options, struct err *err)
 {
-	return size_pool(options, err) ?: name_origin(options, err);
+	return set_pool_size(options, err) ?: set_cache_origin(options, err);
 }

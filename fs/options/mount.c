@@ -16,19 +16,19 @@ static bool set_ttl(struct options *options, const char *value)
 static bool set_uid(struct options *options, const char *value)
 {
 	options->owner.forced |= ATTR_UID;
-	return option_u32(value, 10, UINT32_MAX - 1, &options->owner.uid);
+	return option_parse_u32(value, 10, UINT32_MAX - 1, &options->owner.uid);
 }
 
 static bool set_gid(struct options *options, const char *value)
 {
 	options->owner.forced |= ATTR_GID;
-	return option_u32(value, 10, UINT32_MAX - 1, &options->owner.gid);
+	return option_parse_u32(value, 10, UINT32_MAX - 1, &options->owner.gid);
 }
 
 static bool set_umask(struct options *options, const char *value)
 {
 	options->owner.forced |= ATTR_MODE;
-	return option_u32(value, 8, 0777, &options->owner.umask);
+	return option_parse_u32(value, 8, 0777, &options->owner.umask);
 }
 
 static bool set_attrs(struct options *options, const char *value)
@@ -84,7 +84,7 @@ static bool set_exec(struct options *options, const char *value)
 	return true;
 }
 
-const struct option_word mount_words[] = {
+const struct option_spec mount_option_specs[] = {
 	{ "ttl", "DURATION|inf", set_ttl,
 	  "inf, or a duration of up to 68 years, " DURATION_EXAMPLES,
 	  "how long names and attributes are trusted (default: 1s)" },
@@ -112,17 +112,17 @@ const struct option_word mount_words[] = {
  * write to the bucket could become root on every node. Where a parent makes the mount with them,
  * no file shows a set-id bit, and no object is ever a device.
  */
-const char *const words_for_others[] = {
+const char *const ignored_options[] = {
 	"defaults", "auto",	  "noauto",  "nofail",	 "_netdev",    "comment",  "user",
 	"users",    "nouser",	  "owner",   "group",	 "suid",       "nosuid",   "dev",
 	"nodev",    "atime",	  "noatime", "diratime", "nodiratime", "relatime", "norelatime",
 	"lazytime", "nolazytime", "async",   "dirsync",	 "nonempty",   NULL,
 };
 
-bool option_is_for_others(const char *name)
+bool option_is_ignored(const char *name)
 {
-	for (const char *const *word = words_for_others; *word; word++)
-		if (strcmp(name, *word) == 0)
+	for (const char *const *spec = ignored_options; *spec; spec++)
+		if (strcmp(name, *spec) == 0)
 			return true;
 	return strncasecmp(name, "x-", 2) == 0;
 }

@@ -4,14 +4,14 @@
 #include "table.h"
 
 /* mount(8) gives a helper -s for sloppy, -f for fake, -n for no mtab and -v for verbose. */
-static bool take_flags(struct options *options, enum options_use use, const char *arg)
+static bool take_flags(struct options *options, enum options_mode mode, const char *arg)
 {
-	const char *letters = use == OPTIONS_HELPER ? "sfnv" : "f";
+	const char *letters = mode == OPTIONS_HELPER ? "sfnv" : "f";
 
 	if (*arg != '-' || !arg[1] || arg[1 + strspn(arg + 1, letters)])
 		return false;
 	if (strchr(arg, 'f'))
-		*(use == OPTIONS_HELPER ? &options->fake : &options->foreground) = true;
+		*(mode == OPTIONS_HELPER ? &options->fake : &options->foreground) = true;
 	return true;
 }
 
@@ -20,19 +20,19 @@ static int passed_fd_of(const char *mountpoint)
 	const char *number = skip_prefix(mountpoint ?: "", "/dev/fd/");
 	uint32_t fd;
 
-	return number && option_u32(number, 10, INT_MAX, &fd) ? (int)fd : -1;
+	return number && option_parse_u32(number, 10, INT_MAX, &fd) ? (int)fd : -1;
 }
 
-static int parse_arguments(int argc, char *const *argv, enum options_use use,
+static int parse_arguments(int argc, char *const *argv, enum options_mode mode,
 			   struct options *options, struct err *err)
 {
-	bool mounting = use != OPTIONS_DOCTOR;
+	bool mounting = mode != OPTIONS_DOCTOR;
 	int ret = 0;
 
 	for (int i = 0; i < argc && !ret; i++) {
 		const char *arg = argv[i];
 
-		if (take_flags(options, use, arg))
+		if (take_flags(options, mode, arg))
 			continue;
 		if (strcmp(arg, "-o") == 0)
 			ret = option_apply_list(options, ++i < argc ? argv[i] : NULL, err);
@@ -56,7 +56,7 @@ static int parse_arguments(int argc, char *const *argv, enum options_use use,
 	return ret;
 }
 
-static int keep_prefix(struct options *options, const char *prefix, struct err *err)
+static int set_prefix(struct options *options, const char *prefix, struct err *err)
 {
 	size_t len;
 	char *copy;
@@ -64,7 +64,7 @@ static int keep_prefix(struct options *options, const char *prefix, struct err *
 	prefix += strspn(prefix, "/");
 	for (len = strlen(prefix); len && prefix[len - 1] == '/';)
 		len--;
-	copy = options_keep(options, prefix, len + 1);
+	copy = options_copy_string(options, prefix, len + 1);
 	if (!copy)
 		return err_nomem(err);
 	copy[len] = len ? '/' : '\0';
@@ -82,18 +82,18 @@ static int parse_source(struct options *options, struct err *err)
 		return err_set(
 			err, -EINVAL,
 			"the source must be s3://BUCKET[/PREFIX]; a URL goes in -o endpoint=");
-	options->s3.bucket = options_keep(options, bucket, rest - bucket);
+	options->s3.bucket = options_copy_string(options, bucket, rest - bucket);
 	if (!options->s3.bucket)
 		return err_nomem(err);
-	if (!option_is_plain(options->s3.bucket))
+	if (!option_is_plain_name(options->s3.bucket))
 		return err_set(
 			err, -EINVAL,
 			"\"%s\" names no bucket; the source comes first, as s3://BUCKET[/PREFIX]",
 			options->source);
-	return keep_prefix(options, rest + (*rest == ':'), err);
+	return set_prefix(options, rest + (*rest == ':'), err);
 }
 
-int options_parse(int argc, char *const *argv, enum options_use use, struct options *out,
+int options_parse(int argc, char *const *argv, enum options_mode mode, struct options *out,
 		  struct err *err)
 {
 	int ret;
@@ -104,14 +104,14 @@ int options_parse(int argc, char *const *argv, enum options_use use, struct opti
 	mount_options_default(out);
 	ret = rdma_options_default(out, err);
 	if (!ret)
-		ret = parse_arguments(argc, argv, use, out, err);
+		ret = parse_arguments(argc, argv, mode, out, err);
 	if (!ret)
 		ret = parse_source(out, err);
 	if (!ret)
-		ret = store_options_settle(out, err);
+		ret = store_options_finish(out, err);
 	if (!ret)
-		ret = cache_options_settle(out, err);
-	return ret || use == OPTIONS_DOCTOR ? ret : options_check_credentials(out, err);
+		ret = cache_options_finish(out, err);
+	return ret || mode == OPTIONS_DOCTOR ? ret : options_check_credentials(out, err);
 }
 
 void options_free(struct options *options)

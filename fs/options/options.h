@@ -35,17 +35,17 @@ struct options {
 	struct fields strings; /* owns those above that are not from @argv or the environment */
 };
 
-enum options_use {
+enum options_mode {
 	OPTIONS_MOUNT,
 	OPTIONS_HELPER, /* as mount.s3rdmafs, with the flags of mount(8) */
 	OPTIONS_DOCTOR, /* no mount point, and options_check_credentials() is left to the caller */
 };
 
 /* Parse the arguments after the command's name. Call options_free() whatever the result. */
-int options_parse(int argc, char *const *argv, enum options_use use, struct options *out,
+int options_parse(int argc, char *const *argv, enum options_mode mode, struct options *out,
 		  struct err *err);
 int options_check_credentials(const struct options *options, struct err *err);
 void options_free(struct options *options);
 
 /* List the options, for --help. */
-void options_describe(FILE *out);
+void options_print_help(FILE *out);

@@ -57,7 +57,7 @@ static bool set_dc_key(struct options *options, const char *value)
 static bool set_rdma_header(struct options *options, const char *value)
 {
 	options->rdma.token_header = value;
-	return option_is_plain(value) && strcasestr(value, "rdma");
+	return option_is_plain_name(value) && strcasestr(value, "rdma");
 }
 
 static bool set_rdma_allow(struct options *options, const char *value)
@@ -67,7 +67,7 @@ static bool set_rdma_allow(struct options *options, const char *value)
 
 static bool set_rdma_connections(struct options *options, const char *value)
 {
-	return option_u32(value, 10, UINT16_MAX, &options->rdma.connections) &&
+	return option_parse_u32(value, 10, UINT16_MAX, &options->rdma.connections) &&
 	       options->rdma.connections;
 }
 
@@ -76,7 +76,7 @@ static bool set_ucx_transports(struct options *options, const char *value)
 	return ucx_transports_parse(value, &options->rdma.ucx_transports) == 0;
 }
 
-const struct option_word rdma_words[] = {
+const struct option_spec rdma_option_specs[] = {
 	{ "rdma", "FABRIC", set_rdma, "auto, off, dc, rc or ucx",
 	  "auto (default), off, dc, rc or ucx" },
 	{ "rdma_dev", "NAME", set_rdma_dev, "a device's name, such as mlx5_0",

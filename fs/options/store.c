@@ -75,7 +75,7 @@ static bool set_storage_class(struct options *options, const char *value)
 	};
 
 	options->s3.storage_class = spelt_as(classes, value) ?: value;
-	return option_is_plain(value);
+	return option_is_plain_name(value);
 }
 
 static bool set_sse(struct options *options, const char *value)
@@ -115,7 +115,7 @@ static bool set_timeout(struct options *options, const char *value)
 	       options->s3.timeout <= TIMEOUT_MAX;
 }
 
-const struct option_word store_words[] = {
+const struct option_spec store_option_specs[] = {
 	{ "endpoint", "URL[+URL...]", set_endpoint, "a URL",
 	  "the store (default: AWS_ENDPOINT_URL, the profile's, or AWS)" },
 	{ "region", "NAME", set_region, "a region's name",
@@ -167,32 +167,32 @@ static int check_combination(struct options *options, struct err *err)
 	return 0;
 }
 
-int store_options_settle(struct options *options, struct err *err)
+int store_options_finish(struct options *options, struct err *err)
 {
-	struct aws_settings *found = &options->store.found;
+	struct aws_settings *resolved = &options->store.resolved;
 	struct s3_config *s3 = &options->s3;
 	int ret = check_combination(options, err)
-			  ?: aws_settings_find(&options->store.aws, found, err);
+			  ?: aws_settings_find(&options->store.aws, resolved, err);
 
-	s3->endpoint = found->endpoint;
-	s3->endpoint_from = found->endpoint_from;
-	s3->region = found->region;
-	s3->addressing = found->addressing;
-	s3->credentials = found->source;
-	s3->ca_bundle = found->ca_bundle;
-	s3->ca_bundle_from = found->ca_bundle_from;
+	s3->endpoint = resolved->endpoint;
+	s3->endpoint_from = resolved->endpoint_from;
+	s3->region = resolved->region;
+	s3->addressing = resolved->addressing;
+	s3->credentials = resolved->source;
+	s3->ca_bundle = resolved->ca_bundle;
+	s3->ca_bundle_from = resolved->ca_bundle_from;
 	return ret;
 }
 
 void store_options_free(struct options *options)
 {
-	aws_settings_free(&options->store.found);
+	aws_settings_free(&options->store.resolved);
 }
 
 int options_check_credentials(const struct options *options, struct err *err)
 {
 	if (options->s3.credentials)
 		return 0;
-	*err = options->store.found.no_source;
+	*err = options->store.resolved.no_source;
 	return -EINVAL;
 }

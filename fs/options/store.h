@@ -6,5 +6,5 @@
 struct store_options {
 	bool checksum_given;
 	struct aws_options aws;
-	struct aws_settings found; /* owns much of the s3_config */
+	struct aws_settings resolved; /* owns much of the s3_config */
 };

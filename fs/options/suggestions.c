@@ -7,7 +7,7 @@
 /* Those of s3fs, Mountpoint and other filesystems. */
 static const struct {
 	const char *name, *advice;
-} strangers[] = {
+} foreign_options[] = {
 	{ "url", "use endpoint=" },
 	{ "host", "use endpoint=" },
 	{ "use_path_request_style", "use addressing=path" },
@@ -47,24 +47,24 @@ static const char *nearest_to(const char *name)
 	struct spelling spelling = { .typed = name };
 
 	for (const struct option_group *group = option_groups; group->title; group++)
-		for (const struct option_word *word = group->words; word->name; word++)
-			spelling_consider(&spelling, word->name);
-	for (const char *const *word = words_for_others; *word; word++)
-		spelling_consider(&spelling, *word);
+		for (const struct option_spec *spec = group->specs; spec->name; spec++)
+			spelling_consider(&spelling, spec->name);
+	for (const char *const *spec = ignored_options; *spec; spec++)
+		spelling_consider(&spelling, *spec);
 	return spelling.nearest;
 }
 
-int option_refuse(const char *name, struct err *err)
+int option_report_unknown(const char *name, struct err *err)
 {
 	const char *nearest = nearest_to(name);
-	const struct option_word *word = option_find(nearest ?: "");
+	const struct option_spec *spec = option_find(nearest ?: "");
 
-	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
-		if (strcmp(name, strangers[i].name) == 0)
+	for (size_t i = 0; i < ARRAY_SIZE(foreign_options); i++)
+		if (strcmp(name, foreign_options[i].name) == 0)
 			return err_set(err, -EINVAL, "there is no option \"%s\"; %s", name,
-				       strangers[i].advice);
+				       foreign_options[i].advice);
 	if (nearest)
 		return err_set(err, -EINVAL, "unknown option \"%s\"; did you mean %s%s?", name,
-			       nearest, word && word->form ? "=" : "");
+			       nearest, spec && spec->value_syntax ? "=" : "");
 	return err_set(err, -EINVAL, "unknown option \"%s\"; see s3rdmafs --help", name);
 }

@@ -7,14 +7,14 @@
 #include "base/parse.h"
 
 const struct option_group option_groups[] = {
-	{ "The store", store_words },
-	{ "The mount", mount_words },
-	{ "Memory and disk", cache_words },
-	{ "RDMA", rdma_words },
+	{ "The store", store_option_specs },
+	{ "The mount", mount_option_specs },
+	{ "Memory and disk", cache_option_specs },
+	{ "RDMA", rdma_option_specs },
 	{ 0 },
 };
 
-char *options_keep(struct options *options, const char *text, size_t len)
+char *options_copy_string(struct options *options, const char *text, size_t len)
 {
 	fields_addn(&options->strings, "", 0, text, len);
 	if (fields_error(&options->strings))
@@ -22,7 +22,7 @@ char *options_keep(struct options *options, const char *text, size_t len)
 	return options->strings.items[options->strings.count - 1].value;
 }
 
-bool option_is_plain(const char *name)
+bool option_is_plain_name(const char *name)
 {
 	if (!isalnum((unsigned char)*name))
 		return false;
@@ -31,7 +31,7 @@ bool option_is_plain(const char *name)
 	return !*name;
 }
 
-bool option_u32(const char *value, unsigned base, uint32_t max, uint32_t *out)
+bool option_parse_u32(const char *value, unsigned base, uint32_t max, uint32_t *out)
 {
 	uint64_t number;
 
@@ -48,47 +48,48 @@ const char *option_or_env(const char *chosen, const char *name)
 	return value && *value ? value : NULL;
 }
 
-const struct option_word *option_find(const char *name)
+const struct option_spec *option_find(const char *name)
 {
 	for (const struct option_group *group = option_groups; group->title; group++)
-		for (const struct option_word *word = group->words; word->name; word++)
-			if (strcmp(word->name, name) == 0)
-				return word;
+		for (const struct option_spec *spec = group->specs; spec->name; spec++)
+			if (strcmp(spec->name, name) == 0)
+				return spec;
 	return NULL;
 }
 
-int option_apply(struct options *options, const struct option_word *word, const char *name,
+int option_apply(struct options *options, const struct option_spec *spec, const char *name,
 		 const char *value, struct err *err)
 {
-	if (word->form && !value)
-		return err_set(err, -EINVAL, "option %s needs a value: %s", name, word->wanted);
-	if (!word->form && value)
+	if (spec->value_syntax && !value)
+		return err_set(err, -EINVAL, "option %s needs a value: %s", name, spec->expected);
+	if (!spec->value_syntax && value)
 		return err_set(err, -EINVAL, "option %s takes no value", name);
-	if (word->set(options, value))
+	if (spec->set(options, value))
 		return 0;
-	return err_set(err, -EINVAL, "%s=%s: expected %s", name, word->secret ? "..." : value,
-		       word->wanted);
+	return err_set(err, -EINVAL, "%s=%s: expected %s", name, spec->secret ? "..." : value,
+		       spec->expected);
 }
 
 static int apply_one(struct options *options, char *value, struct err *err)
 {
 	const char *name = strsep(&value, "=");
-	const struct option_word *word = option_find(name);
+	const struct option_spec *spec = option_find(name);
 
-	if (word)
-		return option_apply(options, word, name, value, err);
-	return option_is_for_others(name) ? 0 : option_refuse(name, err);
+	if (spec)
+		return option_apply(options, spec, name, value, err);
+	return option_is_ignored(name) ? 0 : option_report_unknown(name, err);
 }
 
 static bool is_size_or_duration(const char *name, int len)
 {
-	const struct option_word *word;
+	const struct option_spec *spec;
 	char copy[32];
 
 	snprintf(copy, sizeof(copy), "%.*s", len, name);
-	word = option_find(copy);
-	return word && word->form &&
-	       (skip_prefix(word->form, "SIZE") || skip_prefix(word->form, "DURATION"));
+	spec = option_find(copy);
+	return spec && spec->value_syntax &&
+	       (skip_prefix(spec->value_syntax, "SIZE") ||
+		skip_prefix(spec->value_syntax, "DURATION"));
 }
 
 /*
@@ -117,7 +118,7 @@ int option_apply_list(struct options *options, const char *list, struct err *err
 
 	if (!list)
 		return err_set(err, -EINVAL, "-o needs a list of options");
-	rest = options_keep(options, list, strlen(list));
+	rest = options_copy_string(options, list, strlen(list));
 	if (!rest)
 		return err_nomem(err);
 	while (rest && !ret) {
@@ -128,17 +129,17 @@ int option_apply_list(struct options *options, const char *list, struct err *err
 	return ret;
 }
 
-void options_describe(FILE *out)
+void options_print_help(FILE *out)
 {
 	for (const struct option_group *group = option_groups; group->title; group++) {
 		fprintf(out, "\n%s:\n", group->title);
-		for (const struct option_word *word = group->words; word->name; word++) {
+		for (const struct option_spec *spec = group->specs; spec->name; spec++) {
 			char usage[64];
 
-			snprintf(usage, sizeof(usage), "%s%s%s", word->name, word->form ? "=" : "",
-				 word->form ?: "");
-			if (word->help)
-				fprintf(out, "  %-22s %s\n", usage, word->help);
+			snprintf(usage, sizeof(usage), "%s%s%s", spec->name,
+				 spec->value_syntax ? "=" : "", spec->value_syntax ?: "");
+			if (spec->help)
+				fprintf(out, "  %-22s %s\n", usage, spec->help);
 		}
 	}
 }

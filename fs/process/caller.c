@@ -15,7 +15,7 @@
 #define BIT_OF(number) ((uint64_t)1 << ((number)-1))
 
 /* By default, these are ignored or only stop a program. */
-#define HARMLESS                                                                                   \
+#define NONFATAL_SIGNALS                                                                           \
 	(BIT_OF(SIGCHLD) | BIT_OF(SIGCONT) | BIT_OF(SIGURG) | BIT_OF(SIGWINCH) | BIT_OF(SIGSTOP) | \
 	 BIT_OF(SIGTSTP) | BIT_OF(SIGTTIN) | BIT_OF(SIGTTOU))
 
@@ -26,8 +26,8 @@ enum {
 	DESCRIPTORS_MAX = 1024
 };
 
-struct status {
-	uint64_t own, shared; /* the pending signals */
+struct proc_status {
+	uint64_t thread_pending, process_pending; /* the pending signals */
 	uint64_t blocked, ignored, caught;
 	uint64_t process, tracer;
 	uint64_t descriptors; /* the size of its table, which is 0 once it is exiting */
@@ -41,25 +41,25 @@ static FILE *open_proc(pid_t thread, const char *name)
 	return fopen(path, "re");
 }
 
-static bool read_status(pid_t thread, struct status *out)
+static bool read_status(pid_t thread, struct proc_status *out)
 {
 	const struct {
 		const char *label;
 		uint64_t *value;
 		int base;
 	} fields[] = {
-		{ "SigPnd:", &out->own, 16 },	    { "ShdPnd:", &out->shared, 16 },
-		{ "SigBlk:", &out->blocked, 16 },   { "SigIgn:", &out->ignored, 16 },
-		{ "SigCgt:", &out->caught, 16 },    { "FDSize:", &out->descriptors, 10 },
-		{ "TracerPid:", &out->tracer, 10 }, { "Tgid:", &out->process, 10 },
+		{ "SigPnd:", &out->thread_pending, 16 }, { "ShdPnd:", &out->process_pending, 16 },
+		{ "SigBlk:", &out->blocked, 16 },	 { "SigIgn:", &out->ignored, 16 },
+		{ "SigCgt:", &out->caught, 16 },	 { "FDSize:", &out->descriptors, 10 },
+		{ "TracerPid:", &out->tracer, 10 },	 { "Tgid:", &out->process, 10 },
 	};
 	FILE *file = open_proc(thread, "status");
-	size_t found = 0, room = 0;
+	size_t found = 0, capacity = 0;
 	char *line = NULL;
 
 	if (!file)
 		return false;
-	while (getline(&line, &room, file) > 0) {
+	while (getline(&line, &capacity, file) > 0) {
 		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
 			const char *value = skip_prefix(line, fields[i].label);
 
@@ -90,62 +90,62 @@ static bool exits_by_signal(pid_t thread)
 	return field && WIFSIGNALED(strtol(field, NULL, 10));
 }
 
-enum caller_fate caller_fate(pid_t thread)
+enum caller_state caller_state(pid_t thread)
 {
-	struct status status;
+	struct proc_status status;
 	uint64_t fatal;
 
 	if (!thread || !read_status(thread, &status))
 		return CALLER_HIDDEN;
-	fatal = ~(HARMLESS | status.blocked | status.ignored | status.caught);
+	fatal = ~(NONFATAL_SIGNALS | status.blocked | status.ignored | status.caught);
 	if (status.tracer) /* a debugger may swallow any other */
 		fatal = BIT_OF(SIGKILL);
-	if (status.shared & fatal)
+	if (status.process_pending & fatal)
 		return CALLER_KILLED;
 	/* An ordinary exit sends SIGKILL to the other threads, one of which may close the files. */
-	if (status.descriptors ? status.own & fatal : exits_by_signal(thread))
+	if (status.descriptors ? status.thread_pending & fatal : exits_by_signal(thread))
 		return CALLER_KILLED;
-	return CALLER_LIVES;
+	return CALLER_ALIVE;
 }
 
 /* Signal 0 is not sent. The kernel looks the thread up before it checks any permission. */
-bool caller_is_in(pid_t thread, pid_t process)
+bool caller_belongs_to(pid_t thread, pid_t process)
 {
 	return thread && process && (tgkill(process, thread, 0) == 0 || errno != ESRCH);
 }
 
 pid_t caller_process(pid_t thread)
 {
-	struct status status;
+	struct proc_status status;
 
-	if (caller_is_in(thread, thread))
+	if (caller_belongs_to(thread, thread))
 		return thread;
 	return thread && read_status(thread, &status) ? (pid_t)status.process : 0;
 }
 
 /* The number of a mount is that of the caller's own mount namespace. */
-static enum caller_holds holds_if_on(pid_t thread, uint64_t mount_id, dev_t device)
+static enum caller_descriptor match_mount(pid_t thread, uint64_t mount_id, dev_t device)
 {
 	FILE *file = device ? open_proc(thread, "mountinfo") : NULL;
-	enum caller_holds holds = CALLER_MAY_HOLD;
+	enum caller_descriptor match = DESCRIPTOR_UNKNOWN;
 	char *line = NULL, *rest;
-	size_t room = 0;
+	size_t capacity = 0;
 
 	if (!file)
-		return holds;
-	while (holds == CALLER_MAY_HOLD && getline(&line, &room, file) > 0) {
+		return match;
+	while (match == DESCRIPTOR_UNKNOWN && getline(&line, &capacity, file) > 0) {
 		unsigned long major;
 
 		if (strtoull(line, &rest, 10) != mount_id)
 			continue;
 		strtoull(rest, &rest, 10); /* its parent's */
 		major = strtoul(rest, &rest, 10);
-		holds = makedev(major, strtoul(rest + 1, NULL, 10)) == device ? CALLER_HOLDS_IT
-									      : CALLER_HOLDS_NONE;
+		match = makedev(major, strtoul(rest + 1, NULL, 10)) == device ? DESCRIPTOR_FOUND
+									      : DESCRIPTOR_NONE;
 	}
 	free(line);
 	fclose(file);
-	return holds;
+	return match;
 }
 
 static bool read_number(const char *text, const char *label, int base, uint64_t *out)
@@ -158,8 +158,8 @@ static bool read_number(const char *text, const char *label, int base, uint64_t 
 }
 
 /* The same key has the same inode number on every mount. "ino" is there from Linux 5.14. */
-static enum caller_holds holds_by(pid_t thread, int fdinfo, const char *name, dev_t device,
-				  uint64_t inode)
+static enum caller_descriptor match_descriptor(pid_t thread, int fdinfo, const char *name,
+					       dev_t device, uint64_t inode)
 {
 	int fd = openat(fdinfo, name, O_RDONLY | O_CLOEXEC);
 	uint64_t flags, mount_id, number;
@@ -170,20 +170,20 @@ static enum caller_holds holds_by(pid_t thread, int fdinfo, const char *name, de
 	if (fd >= 0)
 		close(fd);
 	if (closed)
-		return CALLER_HOLDS_NONE;
+		return DESCRIPTOR_NONE;
 	text[MAX(len, 0)] = '\0';
 	if (!read_number(text, "\nflags:", 8, &flags) ||
 	    !read_number(text, "\nmnt_id:", 10, &mount_id) ||
 	    !read_number(text, "\nino:", 10, &number))
-		return CALLER_MAY_HOLD;
+		return DESCRIPTOR_UNKNOWN;
 	return number == inode && (flags & O_ACCMODE) != O_RDONLY
-		       ? holds_if_on(thread, mount_id, device)
-		       : CALLER_HOLDS_NONE;
+		       ? match_mount(thread, mount_id, device)
+		       : DESCRIPTOR_NONE;
 }
 
-enum caller_holds caller_holds(pid_t thread, dev_t device, uint64_t inode)
+enum caller_descriptor caller_find_descriptor(pid_t thread, dev_t device, uint64_t inode)
 {
-	enum caller_holds holds = CALLER_HOLDS_NONE;
+	enum caller_descriptor match = DESCRIPTOR_NONE;
 	unsigned count = 0;
 	char path[48];
 	DIR *dir;
@@ -191,12 +191,13 @@ enum caller_holds caller_holds(pid_t thread, dev_t device, uint64_t inode)
 	snprintf(path, sizeof(path), "/proc/%d/fdinfo", thread);
 	dir = opendir(path);
 	if (!dir)
-		return CALLER_MAY_HOLD;
-	for (struct dirent *entry; holds == CALLER_HOLDS_NONE && (entry = readdir(dir));)
+		return DESCRIPTOR_UNKNOWN;
+	for (struct dirent *entry; match == DESCRIPTOR_NONE && (entry = readdir(dir));)
 		if (*entry->d_name != '.')
-			holds = ++count > DESCRIPTORS_MAX ? CALLER_MAY_HOLD
-							  : holds_by(thread, dirfd(dir),
-								     entry->d_name, device, inode);
+			match = ++count > DESCRIPTORS_MAX
+					? DESCRIPTOR_UNKNOWN
+					: match_descriptor(thread, dirfd(dir), entry->d_name,
+							   device, inode);
 	closedir(dir);
-	return holds;
+	return match;
 }

@@ -10,23 +10,24 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum caller_fate {
+enum caller_state {
 	CALLER_HIDDEN, /* in another PID namespace, or gone */
-	CALLER_LIVES,  /* or exits of its own accord */
+	CALLER_ALIVE,  /* or exits of its own accord */
 	CALLER_KILLED, /* it has a signal that ends it, or is exiting because of one */
 };
 
-enum caller_fate caller_fate(pid_t thread);
+enum caller_state caller_state(pid_t thread);
 
 /* Return: the process that @thread belongs to; or 0, if it is hidden. */
 pid_t caller_process(pid_t thread);
-bool caller_is_in(pid_t thread, pid_t process); /* quicker; either may be 0 */
+bool caller_belongs_to(pid_t thread, pid_t process); /* quicker; either may be 0 */
 
-enum caller_holds {
-	CALLER_HOLDS_NONE,
-	CALLER_HOLDS_IT,
-	CALLER_MAY_HOLD, /* /proc will not say, or there are too many descriptors to look through */
+enum caller_descriptor {
+	DESCRIPTOR_NONE,
+	DESCRIPTOR_FOUND,
+	DESCRIPTOR_UNKNOWN, /* /proc will not say, or there are too many descriptors to look through
+			     */
 };
 
 /* Whether @thread has a descriptor that can write this file. One that is exiting has none. */
-enum caller_holds caller_holds(pid_t thread, dev_t device, uint64_t inode);
+enum caller_descriptor caller_find_descriptor(pid_t thread, dev_t device, uint64_t inode);

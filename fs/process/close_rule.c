@@ -2,17 +2,17 @@
 
 #include "caller.h"
 
-static void note_change(struct open_users *users)
+static void record_change(struct open_users *users)
 {
 	users->changed = true;
 	*users->last_changer = users->opener;
 }
 
-void users_note_open(struct open_users *users, pid_t thread, bool truncated)
+void close_rule_record_open(struct open_users *users, pid_t thread, bool truncated)
 {
 	users->opener = caller_process(thread);
 	if (truncated)
-		note_change(users);
+		record_change(users);
 }
 
 static bool is_writer(const struct open_users *users, pid_t process)
@@ -29,20 +29,20 @@ static void add_writer(struct open_users *users, pid_t process)
 	for (unsigned i = 0; i < MIN(users->writers_added, OPEN_WRITERS_MAX); i++) {
 		pid_t old = users->writers[i];
 
-		if (old && !caller_is_in(old, old) &&
+		if (old && !caller_belongs_to(old, old) &&
 		    atomic_compare_exchange_strong(&users->writers[i], &old, process))
 			return;
 	}
 	users->writers[users->writers_added++ % OPEN_WRITERS_MAX] = process;
 }
 
-void users_note_write(struct open_users *users, pid_t thread, uint64_t bytes)
+void close_rule_record_write(struct open_users *users, pid_t thread, uint64_t bytes)
 {
 	pid_t process;
 
-	note_change(users);
+	record_change(users);
 	users->written += bytes;
-	if (thread == users->last_thread || caller_is_in(thread, users->opener))
+	if (thread == users->last_thread || caller_belongs_to(thread, users->opener))
 		return;
 	process = caller_process(thread);
 	if (process && !is_writer(users, process))
@@ -51,54 +51,57 @@ void users_note_write(struct open_users *users, pid_t thread, uint64_t bytes)
 }
 
 /* Such as touch(1). It has no part in another program's rewrite, to publish it or to spoil it. */
-static bool is_bystander(const struct open_users *users, const struct close_facts *facts)
+static bool is_unrelated_to_rewrite(const struct open_users *users, const struct close_facts *facts)
 {
 	return facts->rewriting && facts->writers > 1 && !users->changed &&
 	       *users->last_changer != users->opener;
 }
 
 /* /proc shows a second open(2) of the file just as it does a copy of this one. */
-static struct close_verdict judge_opener(struct open_users *users, const struct close_facts *facts)
+static struct close_decision decide_for_opener(struct open_users *users,
+					       const struct close_facts *facts)
 {
-	enum caller_holds holds = caller_holds(facts->thread, facts->device, facts->inode);
+	enum caller_descriptor descriptor =
+		caller_find_descriptor(facts->thread, facts->device, facts->inode);
 
-	if (holds == CALLER_HOLDS_IT && facts->writers == 1)
-		return (struct close_verdict){ .flush = FILE_FLUSH_NOTHING };
-	users->opener_let_go = true;
-	if (holds == CALLER_HOLDS_NONE)
-		return (struct close_verdict){ .flush = FILE_FLUSH_ALL, .opener_done = true };
-	return (struct close_verdict){ .flush = FILE_FLUSH_WRITES };
+	if (descriptor == DESCRIPTOR_FOUND && facts->writers == 1)
+		return (struct close_decision){ .flush = FILE_FLUSH_NOTHING };
+	users->opener_closed = true;
+	if (descriptor == DESCRIPTOR_NONE)
+		return (struct close_decision){ .flush = FILE_FLUSH_ALL, .opener_done = true };
+	return (struct close_decision){ .flush = FILE_FLUSH_WRITES };
 }
 
 /* So `sh -c 'cat a >f'` hears of a failure, and a loop of commands uploads twice the file at most.
  */
-static enum file_flush judge_writer(struct open_users *users)
+static enum file_flush decide_for_writer(struct open_users *users)
 {
 	uint64_t written = users->written;
 
-	if (!users->opener_let_go && written < users->commit_at)
+	if (!users->opener_closed && written < users->commit_at)
 		return FILE_FLUSH_NOTHING;
 	users->commit_at = 2 * written;
 	return FILE_FLUSH_WRITES;
 }
 
-struct close_verdict users_note_close(struct open_users *users, const struct close_facts *facts)
+struct close_decision close_rule_decide(struct open_users *users, const struct close_facts *facts)
 {
-	pid_t process = caller_is_in(facts->thread, users->opener) ? users->opener
-								   : caller_process(facts->thread);
-	struct close_verdict verdict = { .flush = FILE_FLUSH_WRITES };
+	pid_t process = caller_belongs_to(facts->thread, users->opener)
+				? users->opener
+				: caller_process(facts->thread);
+	struct close_decision decision = { .flush = FILE_FLUSH_WRITES };
 
 	if (!process)
-		return verdict;
+		return decision;
 	if (process == users->opener)
-		verdict = judge_opener(users, facts);
+		decision = decide_for_opener(users, facts);
 	else if (!is_writer(users, process))
-		return (struct close_verdict){ .flush = FILE_FLUSH_NOTHING };
+		return (struct close_decision){ .flush = FILE_FLUSH_NOTHING };
 	else if (users->opener)
-		verdict.flush = judge_writer(users);
-	if (is_bystander(users, facts))
-		verdict.flush = FILE_FLUSH_NOTHING;
+		decision.flush = decide_for_writer(users);
+	if (is_unrelated_to_rewrite(users, facts))
+		decision.flush = FILE_FLUSH_NOTHING;
 	else if (facts->rewriting)
-		verdict.writer_killed = caller_fate(facts->thread) == CALLER_KILLED;
-	return verdict;
+		decision.writer_killed = caller_state(facts->thread) == CALLER_KILLED;
+	return decision;
 }

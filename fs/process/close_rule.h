@@ -21,7 +21,7 @@
 struct open_users {
 	pid_t opener;		     /* or 0, if it cannot be identified */
 	_Atomic pid_t *last_changer; /* the file's: the opener of the open that last changed it */
-	atomic_bool opener_let_go, changed;	 /* the file, through this open */
+	atomic_bool opener_closed, changed;	 /* the file, through this open */
 	_Atomic pid_t writers[OPEN_WRITERS_MAX]; /* the others */
 	atomic_uint writers_added;
 	_Atomic pid_t last_thread;	     /* that wrote, and so needs no second look */
@@ -29,8 +29,8 @@ struct open_users {
 };
 
 /* @thread is 0 if it is in a PID namespace that the mount cannot see. */
-void users_note_open(struct open_users *users, pid_t thread, bool truncated);
-void users_note_write(struct open_users *users, pid_t thread, uint64_t bytes);
+void close_rule_record_open(struct open_users *users, pid_t thread, bool truncated);
+void close_rule_record_write(struct open_users *users, pid_t thread, uint64_t bytes);
 
 struct close_facts {
 	pid_t thread;
@@ -40,10 +40,10 @@ struct close_facts {
 	bool rewriting;
 };
 
-struct close_verdict {
+struct close_decision {
 	enum file_flush flush;
 	bool opener_done;   /* it has surely closed its last copy */
 	bool writer_killed; /* the opener counts as one. It is found out only for a rewrite. */
 };
 
-struct close_verdict users_note_close(struct open_users *users, const struct close_facts *facts);
+struct close_decision close_rule_decide(struct open_users *users, const struct close_facts *facts);

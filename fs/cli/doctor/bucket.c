@@ -4,7 +4,7 @@
 
 #include "checks.h"
 
-#define SERVERS_PATIENCE (60 * SEC)
+#define SERVER_PROBE_WAIT (60 * SEC)
 
 enum {
 	SKEW_NOTICED = 60,	/* seconds */
@@ -14,7 +14,7 @@ enum {
 bool check_credentials(struct doctor *doctor)
 {
 	const struct s3_config *config = &doctor->options->s3;
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	char date[DATE_SIZE];
 	time_t expire_at;
 	struct err err;
@@ -37,7 +37,7 @@ bool check_credentials(struct doctor *doctor)
 bool check_endpoint(struct doctor *doctor)
 {
 	const struct s3_config *config = &doctor->options->s3;
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	char peer[INET6_ADDRSTRLEN];
 	struct err err;
 	int ret = s3_greet(config, &doctor->greeting, &err);
@@ -53,7 +53,7 @@ bool check_endpoint(struct doctor *doctor)
 
 bool check_list(struct doctor *doctor)
 {
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	struct err err;
 	int ret = s3_open(&doctor->options->s3, &doctor->mount.s3, &err);
 
@@ -71,7 +71,7 @@ bool check_list(struct doctor *doctor)
 bool check_clock(struct doctor *doctor)
 {
 	int64_t skew = doctor->greeting.skew, gap = imaxabs(skew);
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 
 	if (!doctor->greeting.dated) {
 		report_line(report, GRADE_SKIP, "the store does not tell its time");
@@ -88,7 +88,7 @@ bool check_clock(struct doctor *doctor)
 	return true;
 }
 
-static void report_server(struct report *report, const struct s3_server_status *server,
+static void report_server(struct doctor_report *report, const struct s3_server_status *server,
 			  bool has_fabric)
 {
 	const struct s3_token_status *tokens = &server->tokens;
@@ -110,7 +110,7 @@ bool check_servers(struct doctor *doctor)
 	struct s3 *s3 = doctor->mount.s3;
 	size_t count;
 
-	s3_spread(s3, doctor->options->read_only, SERVERS_PATIENCE);
+	s3_spread(s3, doctor->options->read_only, SERVER_PROBE_WAIT);
 	count = s3_servers(s3, servers);
 	if (count == 1)
 		report_line(&doctor->report, GRADE_OK, "one, which gets every request");

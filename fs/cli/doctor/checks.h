@@ -10,7 +10,7 @@
 
 struct doctor {
 	const struct options *options;
-	struct report report;
+	struct doctor_report report;
 	struct s3_greeting greeting; /* zero unless the endpoint has answered */
 	struct mount mount;	     /* .s3 is set once the bucket has been listed */
 	bool writable;		     /* an object has been written, read and deleted */
@@ -44,7 +44,7 @@ bool check_round_trip(struct doctor *doctor);
 bool check_fence(struct doctor *doctor);
 
 /* For a fabric that lets us down: HTTP will do, unless the user has named the fabric. */
-static inline enum grade fabric_grade(const struct doctor *doctor)
+static inline enum check_grade fabric_grade(const struct doctor *doctor)
 {
 	return doctor->options->fabric ? GRADE_FAIL : GRADE_WARN;
 }

@@ -12,7 +12,7 @@
 #define NEEDS(step) (1u << (step))
 
 /* A fabric may change the checksum of every upload, so nothing is written before it is chosen. */
-enum step {
+enum check_step {
 	FUSE,
 	URING,
 	DISK,
@@ -75,18 +75,18 @@ static void defer_signals(void)
 
 static void run_steps(struct doctor *doctor)
 {
-	const char *culprits[STEPS] = { 0 }; /* the failed check that each step is held up by */
+	const char *blocked_by[STEPS] = { 0 }; /* the failed check that each step is held up by */
 
-	for (enum step step = 0; step < STEPS && !interruption; step++) {
-		for (enum step need = 0; need < step && !culprits[step]; need++)
+	for (enum check_step step = 0; step < STEPS && !interruption; step++) {
+		for (enum check_step need = 0; need < step && !blocked_by[step]; need++)
 			if (steps[step].needs & NEEDS(need))
-				culprits[step] = culprits[need];
+				blocked_by[step] = blocked_by[need];
 		doctor->report.topic = steps[step].topic;
-		if (culprits[step])
+		if (blocked_by[step])
 			report_line(&doctor->report, GRADE_SKIP, "the %s check failed",
-				    culprits[step]);
+				    blocked_by[step]);
 		else if (!steps[step].check(doctor))
-			culprits[step] = steps[step].topic;
+			blocked_by[step] = steps[step].topic;
 	}
 }
 
@@ -97,7 +97,7 @@ static void print_count(unsigned count, const char *noun)
 	puts(".");
 }
 
-static int conclude(const struct doctor *doctor)
+static int print_summary(const struct doctor *doctor)
 {
 	const unsigned *counts = doctor->report.counts;
 	struct s3_status status;
@@ -114,20 +114,20 @@ static int conclude(const struct doctor *doctor)
 	return EXIT_SUCCESS;
 }
 
-static int examine(const struct options *options)
+static int run_checks(const struct options *options)
 {
-	struct options rehearsed = *options;
-	struct doctor doctor = { .options = options, .mount = { .options = &rehearsed } };
+	struct options trial_options = *options;
+	struct doctor doctor = { .options = options, .mount = { .options = &trial_options } };
 	int status;
 
-	rehearsed.disk.dir = NULL; /* it has a check of its own, which evicts nothing */
+	trial_options.disk.dir = NULL; /* it has a check of its own, which evicts nothing */
 	log_init("s3rdmafs",
 		 options->log_level == LOG_LEVEL_INFO ? LOG_LEVEL_WARN : options->log_level);
 	daemon_prepare_descriptors();
 	signal(SIGPIPE, SIG_IGN);
 	defer_signals();
 	run_steps(&doctor);
-	status = interruption ? EXIT_FAILURE : conclude(&doctor);
+	status = interruption ? EXIT_FAILURE : print_summary(&doctor);
 	if (doctor.mount.s3)
 		s3_close(doctor.mount.s3);
 	return status;
@@ -142,7 +142,7 @@ int doctor_command(int argc, char *const *argv)
 	if (options_parse(argc, argv, OPTIONS_DOCTOR, &options, &err))
 		log_error("%s", err.msg);
 	else
-		status = examine(&options);
+		status = run_checks(&options);
 	options_free(&options);
 	if (interruption)
 		raise(interruption);

@@ -9,7 +9,7 @@
 bool check_uring(struct doctor *doctor)
 {
 	const struct disk_config *config = &doctor->options->disk;
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	struct err err;
 
 	if (config->no_uring) {
@@ -47,36 +47,36 @@ static int try_cache_dir(const char *dir, struct disk_status *out, struct err *e
 	return 0;
 }
 
-static int try_place(const struct options *options, const struct place *place,
-		     struct disk_status *disk, uint64_t *vacant, struct err *err)
+static int try_disk_dir(const struct options *options, const struct disk_dir *dir,
+			struct disk_status *disk, uint64_t *free_bytes, struct err *err)
 {
-	int ret = options->disk.dir ? try_cache_dir(place->path, disk, err) : 0;
+	int ret = options->disk.dir ? try_cache_dir(dir->path, disk, err) : 0;
 	struct statvfs fs;
 
 	if (ret)
 		return ret;
-	if (statvfs(place->path, &fs) || (!options->disk.dir && access(place->path, W_OK | X_OK)))
-		return err_sys(err, "%s \"%s\"", place->what, place->path);
-	*vacant = (uint64_t)fs.f_bavail * fs.f_frsize;
+	if (statvfs(dir->path, &fs) || (!options->disk.dir && access(dir->path, W_OK | X_OK)))
+		return err_sys(err, "%s \"%s\"", dir->what, dir->path);
+	*free_bytes = (uint64_t)fs.f_bavail * fs.f_frsize;
 	return 0;
 }
 
-static void report_room(struct doctor *doctor, const char *path, const struct disk_status *disk,
-			uint64_t vacant)
+static void report_free_space(struct doctor *doctor, const char *path,
+			      const struct disk_status *disk, uint64_t free_bytes)
 {
 	const struct disk_config *config = &doctor->options->disk;
-	bool cramped = vacant + disk->used < MAX(config->size, CACHE_SIZE_MIN);
-	enum grade grade = cramped ? GRADE_WARN : GRADE_OK;
+	bool too_small = free_bytes + disk->used < MAX(config->size, CACHE_SIZE_MIN);
+	enum check_grade grade = too_small ? GRADE_WARN : GRADE_OK;
 
 	if (config->dir)
 		report_line(&doctor->report, grade, "%s holds %s, has %s free, and %s O_DIRECT",
-			    path, size_text(disk->used).text, size_text(vacant).text,
+			    path, size_text(disk->used).text, size_text(free_bytes).text,
 			    disk->direct ? "takes" : "lacks");
 	else
 		report_line(&doctor->report, grade,
 			    "no cache_dir; unsaved data may spill to %s, which has %s free", path,
-			    size_text(vacant).text);
-	if (cramped)
+			    size_text(free_bytes).text);
+	if (too_small)
 		report_advice("the disk would fill before cache_size= is reached; make room");
 }
 
@@ -84,8 +84,8 @@ bool check_disk(struct doctor *doctor)
 {
 	const struct options *options = doctor->options;
 	struct disk_status disk = { 0 };
-	struct place place;
-	uint64_t vacant;
+	struct disk_dir dir;
+	uint64_t free_bytes;
 	struct err err;
 	int ret;
 
@@ -93,9 +93,9 @@ bool check_disk(struct doctor *doctor)
 		report_line(&doctor->report, GRADE_SKIP, "ro with no cache_dir needs none");
 		return true;
 	}
-	ret = place_find(options, &place, &err);
+	ret = disk_dir_resolve(options, &dir, &err);
 	if (!ret)
-		ret = try_place(options, &place, &disk, &vacant, &err);
+		ret = try_disk_dir(options, &dir, &disk, &free_bytes, &err);
 	if (ret) {
 		report_line(&doctor->report, options->disk.dir ? GRADE_FAIL : GRADE_WARN, "%s",
 			    err.msg);
@@ -103,6 +103,6 @@ bool check_disk(struct doctor *doctor)
 			      options->disk.dir ? "" : ", or writes that outgrow mem= will fail");
 		return false;
 	}
-	report_room(doctor, place.path, &disk, vacant);
+	report_free_space(doctor, dir.path, &disk, free_bytes);
 	return true;
 }

@@ -19,7 +19,7 @@ static void finish_line(const char *fmt, va_list args)
 	fflush(stdout); /* the next check may take a while, or log */
 }
 
-void report_line(struct report *report, enum grade grade, const char *fmt, ...)
+void report_line(struct doctor_report *report, enum check_grade grade, const char *fmt, ...)
 {
 	static const char *const names[GRADES] = { "ok", "skip", "warn", "FAIL" };
 	va_list args;

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-enum grade {
+enum check_grade {
 	GRADE_OK,
 	GRADE_SKIP,
 	GRADE_WARN, /* a mount would work, but not as well as it could */
@@ -16,12 +16,13 @@ enum grade {
 	GRADES,
 };
 
-struct report {
+struct doctor_report {
 	const char *topic; /* of the lines to come */
 	unsigned counts[GRADES];
 };
 
-void report_line(struct report *report, enum grade grade, const char *fmt, ...) PRINTF_LIKE(3, 4);
+void report_line(struct doctor_report *report, enum check_grade grade, const char *fmt, ...)
+	PRINTF_LIKE(3, 4);
 
 /* What to do about the line before. */
 void report_advice(const char *fmt, ...) PRINTF_LIKE(1, 2);

@@ -6,7 +6,7 @@
 #include "checks.h"
 #include "transport/ports.h"
 
-static void report_port(struct report *report, const struct fabric_port *port)
+static void report_port(struct doctor_report *report, const struct fabric_port *port)
 {
 	char gid[INET6_ADDRSTRLEN + 32] = "no usable GID", address[INET6_ADDRSTRLEN];
 	union net_addr addr;
@@ -39,7 +39,7 @@ bool check_ports(struct doctor *doctor)
 {
 	const struct fabric_settings *settings = &doctor->options->rdma;
 	struct fabric_config config = port_config(doctor);
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	bool chosen = settings->device || settings->port;
 	struct fabric_port *ports;
 	struct err err;
@@ -59,24 +59,24 @@ bool check_ports(struct doctor *doctor)
 	return true;
 }
 
-struct hearing {
+struct probe_observer {
 	struct doctor *doctor;
 	const struct fabric_ops *last; /* to have been tried */
-	bool get_stopped_it;	       /* its other operations then fail without being tried */
+	bool get_failed;	       /* its other operations then fail without being tried */
 };
 
-static void hear_of_operation(struct hearing *hearing, enum store_op op, int result,
-			      const char *why_not)
+static void report_operation(struct probe_observer *observer, enum store_op op, int result,
+			     const char *why_not)
 {
-	struct report *report = &hearing->doctor->report;
+	struct doctor_report *report = &observer->doctor->report;
 
 	if (op == STORE_GET)
-		hearing->get_stopped_it = result && result != -EOPNOTSUPP && result != -ENODATA;
+		observer->get_failed = result && result != -EOPNOTSUPP && result != -ENODATA;
 	if (!result) {
 		report_line(report, GRADE_OK, "a token moved the right bytes");
 	} else if (result == -ENODATA) {
 		report_line(report, GRADE_SKIP, "%s", why_not);
-	} else if (op != STORE_GET && hearing->get_stopped_it) {
+	} else if (op != STORE_GET && observer->get_failed) {
 		report_line(report, GRADE_SKIP, "the get check failed");
 	} else {
 		report_line(report, GRADE_WARN, "%s", why_not);
@@ -88,29 +88,29 @@ static void hear_of_operation(struct hearing *hearing, enum store_op op, int res
 	}
 }
 
-static void hear(void *context, const struct fabric_ops *fabric, enum store_op op, int result,
-		 const char *why_not)
+static void on_probe_result(void *context, const struct fabric_ops *fabric, enum store_op op,
+			    int result, const char *why_not)
 {
-	struct hearing *hearing = context;
-	struct report *report = &hearing->doctor->report;
+	struct probe_observer *observer = context;
+	struct doctor_report *report = &observer->doctor->report;
 	const char *topic = report->topic;
 	char label[32];
 
-	hearing->last = fabric;
+	observer->last = fabric;
 	snprintf(label, sizeof(label), "%s %s", fabric->name,
 		 op < STORE_OPS ? store_op_name(op) : "");
 	report->topic = label;
 	if (op < STORE_OPS)
-		hear_of_operation(hearing, op, result, why_not);
+		report_operation(observer, op, result, why_not);
 	else if (result) /* most hosts lack most fabrics */
 		report_line(report,
-			    result == -ENODEV && !hearing->doctor->options->fabric ? GRADE_SKIP
-										   : GRADE_WARN,
+			    result == -ENODEV && !observer->doctor->options->fabric ? GRADE_SKIP
+										    : GRADE_WARN,
 			    "%s", why_not);
 	report->topic = topic;
 }
 
-static void report_untried(struct report *report, const struct fabric_ops *last)
+static void report_untried(struct doctor_report *report, const struct fabric_ops *last)
 {
 	const char *topic = report->topic;
 	bool past = false;
@@ -147,16 +147,16 @@ static void advise_on_nic(struct doctor *doctor)
 bool check_transport(struct doctor *doctor)
 {
 	struct s3_rdma_config config = mount_rdma_config(doctor->options);
-	struct hearing hearing = { .doctor = doctor };
-	struct report *report = &doctor->report;
+	struct probe_observer observer = { .doctor = doctor };
+	struct doctor_report *report = &doctor->report;
 	struct err err;
 
 	if (doctor->options->rdma_off) {
 		report_line(report, GRADE_OK, "http, as rdma=off");
 		return true;
 	}
-	config.report = hear;
-	config.context = &hearing;
+	config.report = on_probe_result;
+	config.context = &observer;
 	if (s3_negotiate(doctor->mount.s3, &config, &err)) {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
 		report_advice("check that both ends have this fabric; rdma=auto takes what works");
@@ -164,7 +164,7 @@ bool check_transport(struct doctor *doctor)
 		return false;
 	}
 	if (!config.fabric)
-		report_untried(report, hearing.last);
+		report_untried(report, observer.last);
 	if (s3_fabric(doctor->mount.s3) != fabric_http()) {
 		report_line(report, GRADE_OK, "%s, for each operation that is ok above",
 			    s3_fabric(doctor->mount.s3)->ops->name);
@@ -179,7 +179,7 @@ bool check_transport(struct doctor *doctor)
 static void report_pool(struct doctor *doctor, const char *fabric)
 {
 	uint64_t limit = fabric_raise_lock_limit();
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	struct cache_status pool;
 	bool whole;
 

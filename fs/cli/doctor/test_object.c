@@ -9,40 +9,40 @@ enum {
 	CANDIDATES = 3, /* objects to try; they may be unreadable, or change under us */
 };
 
-int specimen_init(struct specimen *specimen, struct store *store, struct fabric *fabric,
-		  size_t piece, int64_t timeout, struct err *err)
+int test_object_init(struct test_object *test, struct store *store, struct fabric *fabric,
+		     size_t piece, int64_t timeout, struct err *err)
 {
-	*specimen = (struct specimen){ .fabric = fabric, .piece = piece };
-	scratch_init(&specimen->scratch, store, timeout);
-	specimen->expected = malloc(piece);
-	if (!specimen->expected)
+	*test = (struct test_object){ .fabric = fabric, .piece = piece };
+	scratch_init(&test->scratch, store, timeout);
+	test->expected = malloc(piece);
+	if (!test->expected)
 		return err_nomem(err);
-	return fabric->ops->provide(fabric, piece, &specimen->block, err);
+	return fabric->ops->provide(fabric, piece, &test->block, err);
 }
 
-void specimen_fini(struct specimen *specimen)
+void test_object_fini(struct test_object *test)
 {
-	if (specimen->block)
-		specimen->fabric->ops->withdraw(specimen->block);
-	scratch_fini(&specimen->scratch);
-	free(specimen->expected);
-	free(specimen->key);
+	if (test->block)
+		test->fabric->ops->withdraw(test->block);
+	scratch_fini(&test->scratch);
+	free(test->expected);
+	free(test->key);
 }
 
-static int replace_block(struct specimen *specimen, struct err *err)
+static int replace_block(struct test_object *test, struct err *err)
 {
-	struct fabric *fabric = specimen->fabric;
+	struct fabric *fabric = test->fabric;
 
-	fabric->ops->withdraw(specimen->block);
-	specimen->block = NULL;
-	return fabric->ops->provide(fabric, specimen->piece, &specimen->block, err);
+	fabric->ops->withdraw(test->block);
+	test->block = NULL;
+	return fabric->ops->provide(fabric, test->piece, &test->block, err);
 }
 
-int specimen_fence(struct specimen *specimen, struct err *err)
+int test_object_fence(struct test_object *test, struct err *err)
 {
-	const struct fabric_ops *ops = specimen->fabric->ops;
+	const struct fabric_ops *ops = test->fabric->ops;
 
-	return ops->rekey ? ops->rekey(specimen->block, err) : replace_block(specimen, err);
+	return ops->rekey ? ops->rekey(test->block, err) : replace_block(test, err);
 }
 
 /* SplitMix64 of each word's position, so that bytes in the wrong place show. @offset is aligned. */
@@ -59,159 +59,158 @@ static void generate(uint64_t seed, uint64_t offset, char *out, size_t len)
 }
 
 /* The caller frees the reply. */
-static int call(struct specimen *specimen, struct store_req *req, struct err *err)
+static int send_request(struct test_object *test, struct store_req *req, struct err *err)
 {
-	req->key = specimen->key;
-	if (req->key ? store_call(specimen->scratch.store, req)
-		     : scratch_call(&specimen->scratch, req))
+	req->key = test->key;
+	if (req->key ? store_call(test->scratch.store, req) : scratch_call(&test->scratch, req))
 		*err = req->reply.err;
 	return req->reply.result;
 }
 
-static struct fabric_window window(const struct specimen *specimen, size_t len)
+static struct fabric_window window(const struct test_object *test, size_t len)
 {
 	return (struct fabric_window){
-		.block = specimen->fabric == fabric_http() ? NULL : specimen->block,
-		.addr = specimen->block->base,
+		.block = test->fabric == fabric_http() ? NULL : test->block,
+		.addr = test->block->base,
 		.len = len,
 	};
 }
 
 /* A late transfer must not spoil the next piece. Return: @ret, unless no block is left. */
-static int retire_if_exposed(struct specimen *specimen, const struct store_req *req, int ret,
-			     struct err *err)
+static int replace_block_if_exposed(struct test_object *test, const struct store_req *req, int ret,
+				    struct err *err)
 {
 	struct err why;
 
-	if (!req->reply.exposed || replace_block(specimen, &why) == 0)
+	if (!req->reply.exposed || replace_block(test, &why) == 0)
 		return ret;
 	*err = why;
 	return -ENOMEM;
 }
 
-static int send_piece(struct specimen *specimen, struct store_req *req, uint64_t seed,
+static int send_piece(struct test_object *test, struct store_req *req, uint64_t seed,
 		      uint64_t offset, size_t len, struct err *err)
 {
-	req->data = window(specimen, len);
+	req->data = window(test, len);
 	generate(seed, offset, req->data.addr, len);
-	specimen->written += len;
-	return retire_if_exposed(specimen, req, call(specimen, req, err), err);
+	test->written += len;
+	return replace_block_if_exposed(test, req, send_request(test, req, err), err);
 }
 
-static int send_parts(struct specimen *specimen, struct store_req *finish, uint64_t seed,
+static int send_parts(struct test_object *test, struct store_req *finish, uint64_t seed,
 		      struct store_part *parts, struct err *err)
 {
 	int ret = 0;
 
-	for (uint64_t offset = 0; offset < finish->size && !ret; offset += specimen->piece) {
+	for (uint64_t offset = 0; offset < finish->size && !ret; offset += test->piece) {
 		struct store_req part = { .op = STORE_UPLOAD_PART,
 					  .route = finish->route,
 					  .upload_id = finish->upload_id,
 					  .part_index = finish->part_count };
 
-		ret = send_piece(specimen, &part, seed, offset,
-				 MIN(finish->size - offset, specimen->piece), err);
+		ret = send_piece(test, &part, seed, offset, MIN(finish->size - offset, test->piece),
+				 err);
 		parts[finish->part_count++] = part.reply.part;
 		store_req_fini(&part);
 	}
 	return ret;
 }
 
-static int upload(struct specimen *specimen, struct store_req *finish, uint64_t seed,
+static int upload(struct test_object *test, struct store_req *finish, uint64_t seed,
 		  struct store_part *parts, struct err *err)
 {
 	struct store_req start = { .op = STORE_UPLOAD_START };
-	int ret = call(specimen, &start, err);
+	int ret = send_request(test, &start, err);
 
 	if (!ret) {
 		finish->upload_id = start.reply.upload_id;
 		finish->parts = parts;
-		ret = send_parts(specimen, finish, seed, parts, err);
+		ret = send_parts(test, finish, seed, parts, err);
 		if (!ret)
-			ret = call(specimen, finish, err);
+			ret = send_request(test, finish, err);
 		if (ret)
-			scratch_abort(&specimen->scratch, finish->upload_id);
+			scratch_abort(&test->scratch, finish->upload_id);
 	}
 	store_req_fini(&start);
 	return ret;
 }
 
-int specimen_write(struct specimen *specimen, struct store_req commit, struct err *err)
+int test_object_write(struct test_object *test, struct store_req commit, struct err *err)
 {
-	struct store_part parts[SPECIMEN_PARTS_MAX];
+	struct store_part parts[TEST_OBJECT_PARTS_MAX];
 	uint64_t seed;
 	int ret;
 
 	random_bytes(&seed, sizeof(seed));
-	ret = commit.op == STORE_PUT ? send_piece(specimen, &commit, seed, 0, commit.size, err)
-				     : upload(specimen, &commit, seed, parts, err);
+	ret = commit.op == STORE_PUT ? send_piece(test, &commit, seed, 0, commit.size, err)
+				     : upload(test, &commit, seed, parts, err);
 	if (!ret) {
-		specimen->object = commit.reply.object;
-		specimen->object.size = commit.size;
-		specimen->seed = seed;
+		test->object = commit.reply.object;
+		test->object.size = commit.size;
+		test->seed = seed;
 	}
 	store_req_fini(&commit);
 	return ret;
 }
 
-static struct store_req get_request(const struct specimen *specimen, uint64_t offset,
+static struct store_req get_request(const struct test_object *test, uint64_t offset,
 				    struct fabric_window data, enum store_route route)
 {
 	return (struct store_req){ .op = STORE_GET,
 				   .route = route,
 				   .data = data,
 				   .offset = offset,
-				   .size = specimen->object.size,
-				   .if_match = specimen->object.etag };
+				   .size = test->object.size,
+				   .if_match = test->object.etag };
 }
 
-static int expect_piece(struct specimen *specimen, uint64_t offset, size_t len, struct err *err)
+static int expect_piece(struct test_object *test, uint64_t offset, size_t len, struct err *err)
 {
-	struct fabric_window data = { .addr = specimen->expected, .len = len };
-	struct store_req req = get_request(specimen, offset, data, STORE_ROUTE_HTTP);
+	struct fabric_window data = { .addr = test->expected, .len = len };
+	struct store_req req = get_request(test, offset, data, STORE_ROUTE_HTTP);
 	int ret = 0;
 
-	if (specimen->key)
-		ret = call(specimen, &req, err);
+	if (test->key)
+		ret = send_request(test, &req, err);
 	else
-		generate(specimen->seed, offset, specimen->expected, len);
+		generate(test->seed, offset, test->expected, len);
 	store_req_fini(&req);
 	return ret;
 }
 
-static int compare_piece(struct specimen *specimen, uint64_t offset, size_t len,
+static int compare_piece(struct test_object *test, uint64_t offset, size_t len,
 			 enum store_route route, struct err *err)
 {
-	struct store_req req = get_request(specimen, offset, window(specimen, len), route);
+	struct store_req req = get_request(test, offset, window(test, len), route);
 	char *bytes = req.data.addr;
 	int ret;
 
 	for (size_t i = 0; i < len; i++) /* the block may still hold the right ones */
-		bytes[i] = ~specimen->expected[i];
-	ret = call(specimen, &req, err);
-	if (!ret && memcmp(bytes, specimen->expected, len) != 0)
+		bytes[i] = ~test->expected[i];
+	ret = send_request(test, &req, err);
+	if (!ret && memcmp(bytes, test->expected, len) != 0)
 		ret = err_set(err, -EILSEQ, "the %zu bytes at %" PRIu64 " came back changed", len,
 			      offset);
-	ret = retire_if_exposed(specimen, &req, ret, err);
+	ret = replace_block_if_exposed(test, &req, ret, err);
 	store_req_fini(&req);
 	return ret;
 }
 
-int specimen_verify(struct specimen *specimen, uint64_t len, enum store_route route,
-		    struct err *err)
+int test_object_verify(struct test_object *test, uint64_t len, enum store_route route,
+		       struct err *err)
 {
-	uint64_t end = MIN(len, specimen->object.size);
+	uint64_t end = MIN(len, test->object.size);
 	int ret = 0;
 
-	for (uint64_t offset = 0; offset < end && !ret; offset += specimen->piece) {
-		size_t piece = MIN(end - offset, specimen->piece);
+	for (uint64_t offset = 0; offset < end && !ret; offset += test->piece) {
+		size_t piece = MIN(end - offset, test->piece);
 
-		ret = expect_piece(specimen, offset, piece, err);
+		ret = expect_piece(test, offset, piece, err);
 		if (!ret)
-			ret = compare_piece(specimen, offset, piece, route, err);
+			ret = compare_piece(test, offset, piece, route, err);
 		if (ret == -EAGAIN)
-			ret = compare_piece(specimen, offset, piece, STORE_ROUTE_HTTP, err);
-		specimen->read += piece;
+			ret = compare_piece(test, offset, piece, STORE_ROUTE_HTTP, err);
+		test->read += piece;
 	}
 	return ret;
 }
@@ -223,20 +222,20 @@ static int largest_first(const void *a, const void *b)
 	return (one->object.size < other->object.size) - (one->object.size > other->object.size);
 }
 
-static int borrow_entry(struct specimen *specimen, const struct store_entry *entry, struct err *err)
+static int try_existing(struct test_object *test, const struct store_entry *entry, struct err *err)
 {
 	int ret;
 
-	free(specimen->key);
-	specimen->key = strdup(entry->name);
-	if (!specimen->key)
+	free(test->key);
+	test->key = strdup(entry->name);
+	if (!test->key)
 		return err_nomem(err);
-	specimen->object = entry->object;
-	ret = expect_piece(specimen, 0, 1, err);
+	test->object = entry->object;
+	ret = expect_piece(test, 0, 1, err);
 	return ret ? err_wrap(err, ret, "cannot read \"%s\"", entry->name) : 0;
 }
 
-static int borrow_from(struct specimen *specimen, struct store_page *page, struct err *err)
+static int pick_existing(struct test_object *test, struct store_page *page, struct err *err)
 {
 	int ret = err_set(err, -ENODATA, "found no object to read"), tries = CANDIDATES;
 
@@ -246,24 +245,24 @@ static int borrow_from(struct specimen *specimen, struct store_page *page, struc
 		const struct store_entry *entry = &page->entries[i];
 
 		if (entry->object.size && !skip_prefix(entry->name, SCRATCH_PREFIX)) {
-			ret = borrow_entry(specimen, entry, err);
+			ret = try_existing(test, entry, err);
 			tries--;
 		}
 	}
 	return ret;
 }
 
-int specimen_borrow(struct specimen *specimen, struct err *err)
+int test_object_use_existing(struct test_object *test, struct err *err)
 {
 	struct store_req list = {
 		.op = STORE_LIST, .key = "", .recursive = true, .max_keys = CANDIDATE_KEYS
 	};
-	int ret = store_call(specimen->scratch.store, &list);
+	int ret = store_call(test->scratch.store, &list);
 
 	if (ret)
 		*err = list.reply.err;
 	else
-		ret = borrow_from(specimen, &list.reply.page, err);
+		ret = pick_existing(test, &list.reply.page, err);
 	store_req_fini(&list);
 	return ret;
 }

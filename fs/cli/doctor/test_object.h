@@ -11,9 +11,9 @@
 #include "transport/s3.h"
 #include "transport/scratch.h"
 
-#define SPECIMEN_PARTS_MAX 3
+#define TEST_OBJECT_PARTS_MAX 3
 
-struct specimen {
+struct test_object {
 	struct scratch scratch;
 	struct store_object object;
 	uint64_t written, read; /* by any transport */
@@ -27,23 +27,23 @@ struct specimen {
 	uint64_t seed;	/* of the bytes of the one that is */
 };
 
-/* With fabric_http(), no request has a token. Call specimen_fini() whatever the result. */
-int specimen_init(struct specimen *specimen, struct store *store, struct fabric *fabric,
-		  size_t piece, int64_t timeout, struct err *err);
-void specimen_fini(struct specimen *specimen); /* removes all that was written */
+/* With fabric_http(), no request has a token. Call test_object_fini() whatever the result. */
+int test_object_init(struct test_object *test, struct store *store, struct fabric *fabric,
+		     size_t piece, int64_t timeout, struct err *err);
+void test_object_fini(struct test_object *test); /* removes all that was written */
 
 /*
  * Store fresh bytes. @commit has the size and the route. It is a PUT of one piece
  * at most, or an UPLOAD_FINISH, for which each piece is a part. Return: the store's result.
  */
-int specimen_write(struct specimen *specimen, struct store_req commit, struct err *err);
+int test_object_write(struct test_object *test, struct store_req commit, struct err *err);
 
 /* Take a large and readable object from the start of the listing. -ENODATA if there is none. */
-int specimen_borrow(struct specimen *specimen, struct err *err);
+int test_object_use_existing(struct test_object *test, struct err *err);
 
 /* Read up to @len bytes from the start, and compare them with what we wrote, or what HTTP gives. */
-int specimen_verify(struct specimen *specimen, uint64_t len, enum store_route route,
-		    struct err *err);
+int test_object_verify(struct test_object *test, uint64_t len, enum store_route route,
+		       struct err *err);
 
 /* As the pool would: give the block a new key where the fabric can, and else replace it. */
-int specimen_fence(struct specimen *specimen, struct err *err);
+int test_object_fence(struct test_object *test, struct err *err);

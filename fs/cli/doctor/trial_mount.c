@@ -18,7 +18,7 @@ static const char *try_mount(const char *path, bool allow_other, struct err *err
 	fuse_opt_free_args(&args);
 	if (!session)
 		return err_set(err, "free some memory", "cannot start a FUSE session");
-	advice = attach(session, path, allow_other, err);
+	advice = kernel_mount(session, path, allow_other, err);
 	if (!advice)
 		fuse_session_unmount(session);
 	fuse_session_destroy(session);
@@ -28,7 +28,7 @@ static const char *try_mount(const char *path, bool allow_other, struct err *err
 bool check_fuse(struct doctor *doctor)
 {
 	bool allow_other = doctor->options->allow_other;
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	const char *tmp = getenv("TMPDIR"), *advice;
 	char path[PATH_MAX];
 	struct err err;
@@ -50,6 +50,6 @@ bool check_fuse(struct doctor *doctor)
 	}
 	report_line(report, GRADE_OK, "a trial mount%s worked, with libfuse %s%s",
 		    allow_other ? " with allow_other" : "", fuse_pkgversion(),
-		    attach_has_helper() ? "" : "; there is no " FUSE_HELPER ", so use umount");
+		    fusermount_is_on_path() ? "" : "; there is no " FUSERMOUNT ", so use umount");
 	return true;
 }

@@ -5,25 +5,25 @@
 
 #define SMALL (4 * KIB)
 
-static int begin(struct doctor *doctor, struct specimen *specimen, struct err *err)
+static int begin(struct doctor *doctor, struct test_object *test, struct err *err)
 {
-	return specimen_init(specimen, s3_store(doctor->mount.s3), fabric_http(), SMALL,
-			     doctor->options->s3.timeout, err);
+	return test_object_init(test, s3_store(doctor->mount.s3), fabric_http(), SMALL,
+				doctor->options->s3.timeout, err);
 }
 
-static int write_read_delete(struct specimen *specimen, struct err *err)
+static int write_read_delete(struct test_object *test, struct err *err)
 {
 	struct store_req put = { .op = STORE_PUT, .size = SMALL }, delete = { .op = STORE_DELETE };
-	int ret = scratch_may_write(&specimen->scratch, err);
+	int ret = scratch_may_write(&test->scratch, err);
 
 	if (ret)
 		return err_wrap(err, ret, "nothing was written");
-	ret = specimen_write(specimen, put, err);
+	ret = test_object_write(test, put, err);
 	if (ret)
 		return err_wrap(err, ret, "cannot write an object");
-	if (specimen_verify(specimen, SMALL, STORE_ROUTE_HTTP, err))
+	if (test_object_verify(test, SMALL, STORE_ROUTE_HTTP, err))
 		return err_wrap(err, -EIO, "cannot read back an object");
-	if (scratch_call(&specimen->scratch, &delete))
+	if (scratch_call(&test->scratch, &delete))
 		ret = err_set(err, -EIO, "cannot delete an object: %s", delete.reply.err.msg);
 	store_req_fini(&delete);
 	return ret;
@@ -44,8 +44,8 @@ static void report_checksums(struct doctor *doctor)
 /* Keys that may only read are no failure: such a mount starts, and serves readers. */
 bool check_write(struct doctor *doctor)
 {
-	struct report *report = &doctor->report;
-	struct specimen specimen;
+	struct doctor_report *report = &doctor->report;
+	struct test_object test;
 	struct err err;
 	int ret;
 
@@ -53,10 +53,10 @@ bool check_write(struct doctor *doctor)
 		report_line(report, GRADE_SKIP, "the mount is read-only");
 		return true;
 	}
-	ret = begin(doctor, &specimen, &err);
+	ret = begin(doctor, &test, &err);
 	if (!ret)
-		ret = write_read_delete(&specimen, &err);
-	specimen_fini(&specimen);
+		ret = write_read_delete(&test, &err);
+	test_object_fini(&test);
 	doctor->writable = !ret;
 	if (!ret) {
 		report_line(report, GRADE_OK, "an object was written, read back and deleted");
@@ -96,7 +96,7 @@ static bool try_conditions(struct doctor *doctor)
 	return true;
 }
 
-static void report_enforced(struct report *report, const struct condition_finding *findings)
+static void report_enforced(struct doctor_report *report, const struct condition_finding *findings)
 {
 	struct strbuf list = { 0 };
 
@@ -114,7 +114,7 @@ static void report_enforced(struct report *report, const struct condition_findin
 bool check_conditions(struct doctor *doctor)
 {
 	struct condition_finding findings[CONDITION_COUNT];
-	struct report *report = &doctor->report;
+	struct doctor_report *report = &doctor->report;
 	struct strbuf gaps = { 0 };
 
 	if (!doctor->writable) {

@@ -27,7 +27,7 @@ static int go_down(char path[PATH_MAX], const char *name, size_t len)
 	return 0;
 }
 
-static int follow(char path[PATH_MAX], const char *route, unsigned *links);
+static int follow(char path[PATH_MAX], const char *relative, unsigned *links);
 
 static int follow_if_link(char path[PATH_MAX], unsigned *links)
 {
@@ -43,19 +43,19 @@ static int follow_if_link(char path[PATH_MAX], unsigned *links)
 	return follow(path, target, links);
 }
 
-/* Move @path along @route. Unlike realpath(3), this goes on through what does not exist yet. */
-static int follow(char path[PATH_MAX], const char *route, unsigned *links)
+/* Move @path along @relative. Unlike realpath(3), this goes on through what does not exist yet. */
+static int follow(char path[PATH_MAX], const char *relative, unsigned *links)
 {
 	int ret = 0;
 
-	if (*route == '/')
+	if (*relative == '/')
 		*path = '\0';
-	for (size_t len; !ret && *route; route += len + (route[len] == '/')) {
-		len = strcspn(route, "/");
-		if (len == 2 && strncmp(route, "..", len) == 0)
+	for (size_t len; !ret && *relative; relative += len + (relative[len] == '/')) {
+		len = strcspn(relative, "/");
+		if (len == 2 && strncmp(relative, "..", len) == 0)
 			go_up(path);
-		else if (strncmp(route, ".", len) != 0)
-			ret = go_down(path, route, len) ?: follow_if_link(path, links);
+		else if (strncmp(relative, ".", len) != 0)
+			ret = go_down(path, relative, len) ?: follow_if_link(path, links);
 	}
 	return ret;
 }
@@ -74,7 +74,7 @@ static int resolve(const char *given, char path[PATH_MAX])
 	return ret || *path ? ret : go_down(path, "", 0);
 }
 
-int place_find(const struct options *options, struct place *out, struct err *err)
+int disk_dir_resolve(const struct options *options, struct disk_dir *out, struct err *err)
 {
 	const char *given = disk_place(&options->disk);
 	int ret;
@@ -93,21 +93,21 @@ static bool is_same(const char *a, const char *b)
 }
 
 /* By identity too, since a bind mount gives a directory a second name. A dead mount has none. */
-static bool is_at_or_under(struct place place, const char *top)
+static bool is_at_or_under(struct disk_dir dir, const char *top)
 {
-	for (; !is_same(*place.path ? place.path : "/", top); go_up(place.path))
-		if (!*place.path)
+	for (; !is_same(*dir.path ? dir.path : "/", top); go_up(dir.path))
+		if (!*dir.path)
 			return false;
 	return true;
 }
 
-int place_settle(struct options *options, struct place *out, struct err *err)
+int disk_dir_prepare(struct options *options, struct disk_dir *out, struct err *err)
 {
 	int ret;
 
 	if (options->read_only && !options->disk.dir)
 		return 0; /* nothing will go to disk */
-	ret = place_find(options, out, err);
+	ret = disk_dir_resolve(options, out, err);
 	if (ret)
 		return ret;
 	if (options->passed_fd < 0 && is_at_or_under(*out, options->mountpoint))

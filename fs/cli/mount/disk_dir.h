@@ -9,16 +9,16 @@
 
 #include "options/options.h"
 
-struct place {
+struct disk_dir {
 	const char *what;    /* "cache_dir" or "TMPDIR" */
 	char path[PATH_MAX]; /* absolute, and through no symlink; it need not exist */
 };
 
-int place_find(const struct options *options, struct place *out, struct err *err);
+int disk_dir_resolve(const struct options *options, struct disk_dir *out, struct err *err);
 
 /*
  * Find the place, refuse one at or under the mount point, and make @options or $TMPDIR name it in
  * a way that neither chdir(2) nor the mount can change. @options then borrows from @out.
  * Call before any thread starts.
  */
-int place_settle(struct options *options, struct place *out, struct err *err);
+int disk_dir_prepare(struct options *options, struct disk_dir *out, struct err *err);

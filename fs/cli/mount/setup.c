@@ -15,7 +15,7 @@
 #define MEM_PER_FILE (16 * KIB)
 #define FILES_MIN 8192
 
-#define SERVERS_PATIENCE (2 * SEC) /* those that take longer join when they are ready */
+#define SERVER_PROBE_WAIT (2 * SEC) /* those that take longer join when they are ready */
 
 /* The fabric is to blame for the failure in @err only if all goes well without it. */
 static int create_cache_without_fabric(struct mount *mount, struct cache_config *config,
@@ -57,7 +57,7 @@ int mount_create_cache(struct mount *mount, struct err *err)
 	return create_cache_without_fabric(mount, &config, ret, err);
 }
 
-bool mount_is_enforced(const struct options *options)
+bool options_enforce_modes(const struct options *options)
 {
 	return options->allow_other || options->default_permissions || options->passed_fd >= 0;
 }
@@ -71,7 +71,7 @@ static int create_namespace(struct mount *mount, struct err *err)
 		.ttl = options->ttl,
 		.owner = options->owner,
 		.attrs = options->attrs,
-		.enforced = mount_is_enforced(options),
+		.enforced = options_enforce_modes(options),
 		.hide_set_id = options->passed_fd >= 0, /* the parent may have mounted with suid */
 		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
 	};
@@ -106,7 +106,7 @@ static int negotiate(struct mount *mount, struct err *err)
 		   : 0;
 }
 
-static void tell_of_waiting_files(const struct mount *mount)
+static void warn_of_waiting_files(const struct mount *mount)
 {
 	struct cache_status status;
 
@@ -132,18 +132,18 @@ static int serve(struct mount *mount, struct err *err)
 	if (ret)
 		goto out_cache;
 
-	s3_spread(mount->s3, mount->options->read_only, SERVERS_PATIENCE);
+	s3_spread(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
 	if (!mount->options->read_only) {
 		cache_abort_leftovers(mount->cache);
 		ns_resume(mount->ns);
 	}
-	ret = attach_make_way(&mount->site, err) ?: session_run(mount, err);
+	ret = mount_point_clear_dead(&mount->site, err) ?: session_run(mount, err);
 	unsaved = ns_close_all(mount->ns, mount->cut_off);
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
 	cache_await_aborts(mount->cache);
-	tell_of_waiting_files(mount);
+	warn_of_waiting_files(mount);
 	s3_cancel_all(mount->s3); /* only those, and what was sent ahead, can be left */
 	ns_destroy(mount->ns);
 out_cache:
@@ -155,12 +155,12 @@ out_s3:
 
 int mount_check_memory(const struct options *options, struct err *err)
 {
-	uint64_t most = host_memory();
+	uint64_t available = host_memory();
 
-	if (options->mem <= most)
+	if (options->mem <= available)
 		return 0;
 	return err_set(err, -ENOMEM, "mem is %s, and this host or cgroup has %s",
-		       size_text(options->mem).text, size_text(most).text);
+		       size_text(options->mem).text, size_text(available).text);
 }
 
 static int check_options(const struct options *options, struct err *err)
@@ -176,12 +176,12 @@ int mount_run(const struct options *given, struct err *err)
 {
 	struct options options = *given;
 	struct mount mount = { .options = &options, .ready_fd = -1 };
-	struct place place;
-	int ret = check_options(given, err) ?: attach_check(given, &mount.site, err);
+	struct disk_dir disk_dir;
+	int ret = check_options(given, err) ?: mount_point_check(given, &mount.site, err);
 
 	options.mountpoint = mount.site.path;
 	if (!ret)
-		ret = place_settle(&options, &place, err);
+		ret = disk_dir_prepare(&options, &disk_dir, err);
 	if (ret || options.fake)
 		return ret;
 	signal(SIGPIPE, SIG_IGN);

@@ -13,36 +13,36 @@
 #include "control/client.h"
 #include "source.h"
 
-struct request {
+struct recover_options {
 	bool json, store, extract, discard, replace, all;
-	struct fields words; /* PATH, and then the ids or ID and FILE; as names */
+	struct fields operands; /* PATH, and then the ids or ID and FILE; as names */
 };
 
-static int check_request(const struct request *request, struct err *err)
+static int check_options(const struct recover_options *options, struct err *err)
 {
-	size_t ids = request->words.count - 1;
+	size_t ids = options->operands.count - 1;
 
-	if (!request->words.count)
+	if (!options->operands.count)
 		return err_set(err, -EINVAL, "recover needs a mount point or a cache_dir");
-	if (request->json + request->store + request->extract + request->discard > 1)
+	if (options->json + options->store + options->extract + options->discard > 1)
 		return err_set(err, -EINVAL,
 			       "give one of --json, --store, --extract and --discard");
-	if (request->replace && (request->all || !(request->store || request->extract)))
+	if (options->replace && (options->all || !(options->store || options->extract)))
 		return err_set(err, -EINVAL, "--replace goes with --store or --extract, and an ID");
-	if (request->extract)
-		return ids == 2 && !request->all
+	if (options->extract)
+		return ids == 2 && !options->all
 			       ? 0
 			       : err_set(err, -EINVAL, "--extract needs PATH, one ID and a FILE");
-	if (request->store || request->discard)
-		return request->all == !ids
+	if (options->store || options->discard)
+		return options->all == !ids
 			       ? 0
 			       : err_set(err, -EINVAL, "after PATH, give some IDs or else --all");
-	return ids || request->all
+	return ids || options->all
 		       ? err_set(err, -EINVAL, "say what to do: --store, --extract or --discard")
 		       : 0;
 }
 
-static int parse(int argc, char *const *argv, struct request *out, struct err *err)
+static int parse(int argc, char *const *argv, struct recover_options *out, struct err *err)
 {
 	const struct command_flag flags[] = {
 		{ "--json", &out->json },
@@ -59,18 +59,18 @@ static int parse(int argc, char *const *argv, struct request *out, struct err *e
 		if (*argv[i] == '-')
 			ret = command_take_flag(flags, argv[i], err);
 		else
-			fields_add(&out->words, argv[i], "");
+			fields_add(&out->operands, argv[i], "");
 	}
-	return ret ?: fields_error(&out->words) ? err_nomem(err) : check_request(out, err);
+	return ret ?: fields_error(&out->operands) ? err_nomem(err) : check_options(out, err);
 }
 
-static int locate(struct recovery *recovery, struct err *err)
+static int locate(struct kept_source *source, struct err *err)
 {
-	struct kept_site *site = &recovery->site;
-	int fd = report_open(recovery->path, err);
-	int ret = fd < 0 ? fd : report_ioctl(fd, recovery->path, KEPT_SITE_IOCTL, site, err);
+	struct kept_location *location = &source->location;
+	int fd = control_open(source->path, err);
+	int ret = fd < 0 ? fd : control_ioctl(fd, source->path, KEPT_LOCATION_IOCTL, location, err);
 
-	recovery->mount = ret ? -1 : fd;
+	source->mount = ret ? -1 : fd;
 	if (ret && fd >= 0)
 		close(fd);
 	if (ret == -EPERM)
@@ -78,55 +78,56 @@ static int locate(struct recovery *recovery, struct err *err)
 			       "only root and the mount's owner may see its kept changes");
 	if (ret != -ENOTTY)
 		return ret;
-	site->owner = geteuid();
-	snprintf(site->place, sizeof(site->place), "%s", recovery->path);
+	location->owner = geteuid();
+	snprintf(location->place, sizeof(location->place), "%s", source->path);
 	return 0;
 }
 
 /* A daemon in a container has files that are out of sight here. */
-static int check_visible(const struct recovery *recovery, struct err *err)
+static int check_visible(const struct kept_source *source, struct err *err)
 {
 	json_t *report = NULL;
 	int ret = 0;
 
-	if (recovery->mount >= 0 && access(recovery->site.place, R_OK | X_OK) &&
-	    !report_fetch(recovery->mount, recovery->path, &report, err) &&
+	if (source->mount >= 0 && access(source->location.place, R_OK | X_OK) &&
+	    !control_fetch_status(source->mount, source->path, &report, err) &&
 	    report_number(report, "kept_files"))
 		ret = err_set(
 			err, -ENOENT,
 			"the daemon keeps changes in \"%.200s\", which cannot be read from here",
-			recovery->site.place);
+			source->location.place);
 	json_decref(report);
 	return ret;
 }
 
-static int open_change(const struct recovery *recovery, const char *id, struct kept **out,
+static int open_change(const struct kept_source *source, const char *id, struct kept **out,
 		       struct err *err)
 {
-	int ret = kept_open(recovery->site.place, recovery->site.owner, id, out);
+	int ret = kept_open(source->location.place, source->location.owner, id, out);
 
 	if (ret == -ENOENT)
 		return err_set(err, ret, "no such change is kept");
 	return ret ? err_set(err, ret, "cannot read its note: %s", strerror(-ret)) : 0;
 }
 
-static int extract(const struct recovery *recovery, const struct request *request, struct err *err)
+static int extract(const struct kept_source *source, const struct recover_options *options,
+		   struct err *err)
 {
-	const char *id = request->words.items[1].name, *path = request->words.items[2].name;
+	const char *id = options->operands.items[1].name, *path = options->operands.items[2].name;
 	struct kept *kept;
-	int ret = open_change(recovery, id, &kept, err);
+	int ret = open_change(source, id, &kept, err);
 
 	if (!ret) {
-		ret = recover_extract(kept, path, request->replace, err);
+		ret = recover_extract(kept, path, options->replace, err);
 		kept_free(kept);
 	}
 	return ret ? err_wrap(err, ret, "%s", id) : 0;
 }
 
-static int discard_unmounted(const struct recovery *recovery, const char *id, struct err *err)
+static int discard_unmounted(const struct kept_source *source, const char *id, struct err *err)
 {
 	struct kept *kept;
-	int ret = open_change(recovery, id, &kept, err);
+	int ret = open_change(source, id, &kept, err);
 
 	if (ret)
 		return ret;
@@ -140,39 +141,39 @@ static int discard_unmounted(const struct recovery *recovery, const char *id, st
 	return ret;
 }
 
-static int act_on(const struct recovery *recovery, const struct request *request, const char *id,
-		  struct err *err)
+static int store_or_discard(const struct kept_source *source, const struct recover_options *options,
+			    const char *id, struct err *err)
 {
-	struct recover_call call = { .action = request->discard	  ? RECOVER_DISCARD
-					       : request->replace ? RECOVER_REPLACE
+	struct recover_args args = { .action = options->discard	  ? RECOVER_DISCARD
+					       : options->replace ? RECOVER_REPLACE
 								  : RECOVER_STORE };
 	int ret;
 
-	if (recovery->mount < 0)
-		return discard_unmounted(recovery, id, err);
-	snprintf(call.id, sizeof(call.id), "%s", id);
-	ret = report_ioctl(recovery->mount, recovery->path, RECOVER_IOCTL, &call, err);
-	if (!ret && call.error)
-		*err = call.why;
-	return ret ?: call.error;
+	if (source->mount < 0)
+		return discard_unmounted(source, id, err);
+	snprintf(args.id, sizeof(args.id), "%s", id);
+	ret = control_ioctl(source->mount, source->path, RECOVER_IOCTL, &args, err);
+	if (!ret && args.error)
+		*err = args.why;
+	return ret ?: args.error;
 }
 
-struct choice {
-	const struct recovery *recovery;
+struct kept_selection {
+	const struct kept_source *source;
 	bool whole_only;
 	struct fields ids; /* each with its time, which sorts as text */
 };
 
-static int choose_one(void *context, const char *path, const struct kept *kept, int error)
+static int select_one(void *context, const char *path, const struct kept *kept, int error)
 {
-	struct choice *choice = context;
+	struct kept_selection *selection = context;
 
-	if (!kept || !recovery_covers(choice->recovery, kept))
+	if (!kept || !kept_source_includes(selection->source, kept))
 		return 0;
-	if (choice->whole_only && !kept_is_finished(kept))
+	if (selection->whole_only && !kept_is_finished(kept))
 		log_info("%s is left, as %s", kept_id(kept), kept_cause_text(kept->cause));
 	else
-		fields_addf(&choice->ids, kept_id(kept), "%020lld", (long long)kept->time);
+		fields_addf(&selection->ids, kept_id(kept), "%020lld", (long long)kept->time);
 	return 0;
 }
 
@@ -182,69 +183,71 @@ static int newest_first(const void *left, const void *right)
 }
 
 /* Of two changes to one file, the later is stored, and the other is then in conflict with it. */
-static int choose_all(const struct recovery *recovery, struct request *request, struct err *err)
+static int select_all(const struct kept_source *source, struct recover_options *options,
+		      struct err *err)
 {
-	struct choice choice = { recovery, request->store };
-	int ret = kept_scan(recovery->site.place, recovery->site.owner, choose_one, &choice);
+	struct kept_selection selection = { source, options->store };
+	int ret = kept_scan(source->location.place, source->location.owner, select_one, &selection);
 
-	if (choice.ids.count)
-		qsort(choice.ids.items, choice.ids.count, sizeof(struct field), newest_first);
-	for (size_t i = 0; i < choice.ids.count; i++)
-		fields_add(&request->words, choice.ids.items[i].name, "");
-	ret = ret ?: fields_error(&choice.ids) ?: fields_error(&request->words);
-	fields_free(&choice.ids);
+	if (selection.ids.count)
+		qsort(selection.ids.items, selection.ids.count, sizeof(struct field), newest_first);
+	for (size_t i = 0; i < selection.ids.count; i++)
+		fields_add(&options->operands, selection.ids.items[i].name, "");
+	ret = ret ?: fields_error(&selection.ids) ?: fields_error(&options->operands);
+	fields_free(&selection.ids);
 	return ret ? err_nomem(err) : 0;
 }
 
-static int act_on_each(const struct recovery *recovery, struct request *request, struct err *err)
+static int store_or_discard_each(const struct kept_source *source, struct recover_options *options,
+				 struct err *err)
 {
 	size_t failed = 0;
 	int ret;
 
-	if (request->store && recovery->mount < 0)
+	if (options->store && source->mount < 0)
 		return err_set(err, -EINVAL, "--store needs a mount, and \"%s\" is none",
-			       recovery->path);
-	ret = request->all ? choose_all(recovery, request, err) : 0;
-	for (size_t i = 1; i < request->words.count && !ret; i++) {
-		const char *id = request->words.items[i].name;
+			       source->path);
+	ret = options->all ? select_all(source, options, err) : 0;
+	for (size_t i = 1; i < options->operands.count && !ret; i++) {
+		const char *id = options->operands.items[i].name;
 
-		if (act_on(recovery, request, id, err)) {
+		if (store_or_discard(source, options, id, err)) {
 			log_error("%s: %s", id, err->msg);
 			failed++;
 		}
 	}
 	if (ret || !failed)
 		return ret;
-	return err_set(err, -EIO, "%zu of %zu not %s", failed, request->words.count - 1,
-		       request->store ? "stored" : "discarded");
+	return err_set(err, -EIO, "%zu of %zu not %s", failed, options->operands.count - 1,
+		       options->store ? "stored" : "discarded");
 }
 
-static int run(struct request *request, struct err *err)
+static int run(struct recover_options *options, struct err *err)
 {
-	struct recovery recovery = { .path = request->words.items[0].name };
-	int ret = locate(&recovery, err) ?: check_visible(&recovery, err);
+	struct kept_source source = { .path = options->operands.items[0].name };
+	int ret = locate(&source, err) ?: check_visible(&source, err);
 
-	if (!ret && request->extract)
-		ret = extract(&recovery, request, err);
-	else if (!ret && (request->store || request->discard))
-		ret = act_on_each(&recovery, request, err);
+	if (!ret && options->extract)
+		ret = extract(&source, options, err);
+	else if (!ret && (options->store || options->discard))
+		ret = store_or_discard_each(&source, options, err);
 	else if (!ret)
-		ret = recover_list(&recovery, request->json, err);
-	if (recovery.mount >= 0)
-		close(recovery.mount);
+		ret = recover_list(&source, options->json, err);
+	if (source.mount >= 0)
+		close(source.mount);
 	return ret;
 }
 
 int recover_command(int argc, char *const *argv)
 {
-	struct request request = { 0 };
+	struct recover_options options = { 0 };
 	struct err err;
-	int status = parse(argc, argv, &request, &err) ? EXIT_USAGE
-		     : run(&request, &err)	       ? EXIT_FAILURE
+	int status = parse(argc, argv, &options, &err) ? EXIT_USAGE
+		     : run(&options, &err)	       ? EXIT_FAILURE
 						       : EXIT_SUCCESS;
 
 	if (status)
 		log_error("%s", err.msg);
-	fields_free(&request.words);
+	fields_free(&options.operands);
 	return status;
 }

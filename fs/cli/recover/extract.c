@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "source.h"
 
-#define STEP MIB
+#define COPY_CHUNK MIB
 
 struct extraction {
 	const struct kept *kept;
@@ -34,8 +34,8 @@ static int extract_range(const struct extraction *job, const struct kept_range *
 						   : 0;
 	int ret = 0;
 
-	for (uint64_t off = range->start; off < end && !ret; off += STEP) {
-		size_t len = MIN(end - off, STEP);
+	for (uint64_t off = range->start; off < end && !ret; off += COPY_CHUNK) {
+		size_t len = MIN(end - off, COPY_CHUNK);
 
 		ret = kept_read(job->kept, off, len, job->bytes)
 			      ?: write_all(job->fd, off, job->bytes, len);
@@ -51,7 +51,7 @@ static int extract_all(struct extraction *job)
 	if (fstat(job->fd, &st))
 		return -errno;
 	job->old_size = st.st_size;
-	job->bytes = malloc(STEP);
+	job->bytes = malloc(COPY_CHUNK);
 	for (size_t i = 0; job->bytes && i < job->kept->count && !ret; i++)
 		ret = extract_range(job, &job->kept->ranges[i]);
 	if (!ret && !job->bytes)

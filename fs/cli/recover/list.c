@@ -7,8 +7,8 @@
 #include "control/client.h"
 #include "source.h"
 
-struct listing {
-	const struct recovery *recovery;
+struct kept_listing {
+	const struct kept_source *source;
 	json_t *array; /* or NULL, for people */
 	unsigned shown, others, unreadable;
 };
@@ -44,11 +44,11 @@ static void print_bytes(const struct kept *kept)
 	putchar('\n');
 }
 
-static void print_change(const struct listing *listing, const struct kept *kept)
+static void print_change(const struct kept_listing *listing, const struct kept *kept)
 {
 	printf("%s  ", kept_id(kept));
 	print_text(kept->key);
-	if (listing->recovery->mount < 0) { /* less the length that it starts with */
+	if (listing->source->mount < 0) { /* less the length that it starts with */
 		fputs("\n    from   ", stdout);
 		print_text(kept->origin + strspn(kept->origin, "0123456789:"));
 	}
@@ -80,7 +80,7 @@ static int add_change(json_t *array, const struct kept *kept)
 
 static int list_one(void *context, const char *path, const struct kept *kept, int error)
 {
-	struct listing *listing = context;
+	struct kept_listing *listing = context;
 
 	if (!kept) {
 		log_error("cannot read %s: %s", path,
@@ -90,7 +90,7 @@ static int list_one(void *context, const char *path, const struct kept *kept, in
 		listing->unreadable++;
 		return 0;
 	}
-	if (!recovery_covers(listing->recovery, kept)) {
+	if (!kept_source_includes(listing->source, kept)) {
 		listing->others++;
 		return 0;
 	}
@@ -101,11 +101,11 @@ static int list_one(void *context, const char *path, const struct kept *kept, in
 	return 0;
 }
 
-static void print_ending(const struct listing *listing)
+static void print_ending(const struct kept_listing *listing)
 {
-	const struct recovery *recovery = listing->recovery;
+	const struct kept_source *source = listing->source;
 
-	if (!listing->shown && recovery->mount >= 0)
+	if (!listing->shown && source->mount >= 0)
 		puts("Nothing is kept.");
 	else if (!listing->shown)
 		puts("That is not a mount, and nothing is kept in it. A mount keeps changes in "
@@ -115,16 +115,16 @@ static void print_ending(const struct listing *listing)
 		return;
 	printf("Other endpoints, buckets or prefixes have %u: run \"s3rdmafs recover ",
 	       listing->others);
-	print_text(recovery->site.place);
+	print_text(source->location.place);
 	puts("\".");
 }
 
-int recover_list(const struct recovery *recovery, bool as_json, struct err *err)
+int recover_list(const struct kept_source *source, bool as_json, struct err *err)
 {
-	struct listing listing = { recovery, as_json ? json_array() : NULL };
+	struct kept_listing listing = { source, as_json ? json_array() : NULL };
 	int ret = as_json && !listing.array ? -ENOMEM
-					    : kept_scan(recovery->site.place, recovery->site.owner,
-							list_one, &listing);
+					    : kept_scan(source->location.place,
+							source->location.owner, list_one, &listing);
 
 	if (!ret && as_json && json_dumpf(listing.array, stdout, JSON_INDENT(2)) == 0)
 		putchar('\n');

@@ -7,19 +7,19 @@
 #include "control/ioctl.h"
 
 /* Where the changes are, and the mount that they belong to, if that was given. */
-struct recovery {
+struct kept_source {
 	const char *path;
-	int mount; /* a descriptor on it; or -1, and then @site has no origin */
-	struct kept_site site;
+	int mount; /* a descriptor on it; or -1, and then @location has no origin */
+	struct kept_location location;
 };
 
-static inline bool recovery_covers(const struct recovery *recovery, const struct kept *kept)
+static inline bool kept_source_includes(const struct kept_source *source, const struct kept *kept)
 {
-	return recovery->mount < 0 || strcmp(kept->origin, recovery->site.origin) == 0;
+	return source->mount < 0 || strcmp(kept->origin, source->location.origin) == 0;
 }
 
 /* list.c: print them, the oldest first. */
-int recover_list(const struct recovery *recovery, bool as_json, struct err *err);
+int recover_list(const struct kept_source *source, bool as_json, struct err *err);
 
 /*
  * extract.c: write the bytes of @kept to the file at @path, which must be new unless @replace is

@@ -3,14 +3,14 @@
 #include "control/client.h"
 #include "transport/store.h"
 
-struct series {
+struct metric_series {
 	const char *field;
 	const char *labels[5];
 };
 
-static const struct family {
+static const struct metric_family {
 	const char *name, *type, *help;
-	struct series series[4];
+	struct metric_series series[4];
 } families[] = {
 	{ "transferred_bytes_total",
 	  "counter",
@@ -96,7 +96,8 @@ static const struct family {
 	  { { "credentials_expire_at" } } },
 };
 
-static void add_family(struct prometheus *writer, const struct family *family, const json_t *report)
+static void add_family(struct prometheus *writer, const struct metric_family *family,
+		       const json_t *report)
 {
 	prometheus_family(writer, family->name, family->type, family->help);
 	for (size_t i = 0; i < ARRAY_SIZE(family->series) && family->series[i].field; i++)
@@ -132,7 +133,7 @@ static void add_requests(struct prometheus *writer, const json_t *report)
 	}
 }
 
-void report_as_metrics(const json_t *report, const char *mountpoint, struct strbuf *out)
+void status_format_prometheus(const json_t *report, const char *mountpoint, struct strbuf *out)
 {
 	struct prometheus writer = { .out = out,
 				     .prefix = "s3rdmafs_",

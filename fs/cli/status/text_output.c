@@ -99,17 +99,17 @@ static void add_conditions(struct strbuf *out, const json_t *report)
 	strbuf_free(&list);
 }
 
-struct span_text {
+struct duration_text {
 	char text[32];
 };
 
-static struct span_text span_text(long long seconds)
+static struct duration_text duration_text(long long seconds)
 {
 	static const struct {
 		int length;
 		const char *name;
 	} units[] = { { 86400, "days" }, { 3600, "h" }, { 60, "min" }, { 1, "s" } };
-	struct span_text out;
+	struct duration_text out;
 	size_t i = 0;
 
 	while (units[i].length > 1 && seconds < 2LL * units[i].length)
@@ -126,7 +126,7 @@ static void add_credentials(struct strbuf *out, const json_t *report)
 		  left = expiry - time(NULL);
 
 	if (expiry && left > 0)
-		add_row(out, "keys", "%s, good for %s", source, span_text(left).text);
+		add_row(out, "keys", "%s, good for %s", source, duration_text(left).text);
 	else if (*source)
 		add_row(out, "keys", "%s%s", source, expiry ? ", EXPIRED" : "");
 }
@@ -144,13 +144,14 @@ static void add_servers(struct strbuf *out, const json_t *report)
 		const json_t *server = json_array_get(list, i);
 		const char *reason = report_text(server, "reason");
 		bool is_up = json_is_true(json_object_get(server, "up"));
-		bool is_news =
+		bool has_own_reason =
 			*reason && strcmp(reason, report_text(report, "transport_reason")) != 0;
 
 		add_row(out, "", "%s: %lld requests, %s%s%s%s", report_text(server, "name"),
 			report_number(server, "requests"),
-			is_up ? report_text(server, "transport") : "DOWN", is_news ? " (" : "",
-			is_news ? reason : "", is_news ? ")" : "");
+			is_up ? report_text(server, "transport") : "DOWN",
+			has_own_reason ? " (" : "", has_own_reason ? reason : "",
+			has_own_reason ? ")" : "");
 	}
 }
 
@@ -175,7 +176,7 @@ static void add_traffic(struct strbuf *out, const json_t *report)
 		add_row(out, "cache hits", "nothing has been read");
 }
 
-static void add_troubles(struct strbuf *out, const json_t *report)
+static void add_failures(struct strbuf *out, const json_t *report)
 {
 	long long at = report_number(report, "last_error_at");
 
@@ -189,13 +190,13 @@ static void add_troubles(struct strbuf *out, const json_t *report)
 			report_number(report, "kept_files"), report_size(report, "kept_bytes").text,
 			report_number(report, "waiting_files"));
 	if (at)
-		add_row(out, "last error", "%s ago: %s", span_text(time(NULL) - at).text,
+		add_row(out, "last error", "%s ago: %s", duration_text(time(NULL) - at).text,
 			report_text(report, "last_error"));
 	else
 		add_row(out, "last error", "none");
 }
 
-void report_for_people(const json_t *report, struct strbuf *out)
+void status_format_text(const json_t *report, struct strbuf *out)
 {
 	add_row(out, "source", "%s at %s", report_text(report, "source"),
 		report_text(report, "endpoint"));
@@ -213,5 +214,5 @@ void report_for_people(const json_t *report, struct strbuf *out)
 	add_conditions(out, report);
 	if (*report_text(report, "checksums_warning"))
 		add_row(out, "checksums", "%s", report_text(report, "checksums_warning"));
-	add_troubles(out, report);
+	add_failures(out, report);
 }

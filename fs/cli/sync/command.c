@@ -11,12 +11,12 @@
 
 int sync_path(const char *path, bool in_haste, struct err *err)
 {
-	struct sync_call sync = { .in_haste = in_haste };
-	int fd = report_open(path, err), ret;
+	struct sync_args sync = { .in_haste = in_haste };
+	int fd = control_open(path, err), ret;
 
 	if (fd < 0)
 		return fd;
-	ret = report_ioctl(fd, path, SYNC_IOCTL, &sync, err);
+	ret = control_ioctl(fd, path, SYNC_IOCTL, &sync, err);
 	close(fd);
 	if (ret || !sync.unstored)
 		return ret;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-	HOLDERS_SHOWN = 5
+	PROCESSES_SHOWN = 5
 };
 
 bool process_name(pid_t pid, char out[16])
@@ -55,14 +55,14 @@ static bool has_link_to(pid_t pid, const char *kind, dev_t device)
 	return found;
 }
 
-void holders_describe(dev_t device, struct strbuf *out)
+void busy_processes_describe(dev_t device, struct strbuf *out)
 {
 	DIR *processes = opendir("/proc");
 	unsigned count = 0;
 
 	if (!processes)
 		return;
-	for (struct dirent *each; count <= HOLDERS_SHOWN && (each = readdir(processes));) {
+	for (struct dirent *each; count <= PROCESSES_SHOWN && (each = readdir(processes));) {
 		pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
 		char name[16];
 
@@ -71,7 +71,7 @@ void holders_describe(dev_t device, struct strbuf *out)
 		      has_link_to(pid, "map_files", device)) ||
 		    !process_name(pid, name))
 			continue;
-		if (count++ == HOLDERS_SHOWN)
+		if (count++ == PROCESSES_SHOWN)
 			strbuf_puts(out, " and more");
 		else
 			strbuf_printf(out, "%s%s (%d)", out->len ? ", " : "", name, pid);

@@ -25,18 +25,18 @@
 #define EXIT_WAIT_MSEC 10000
 
 /* The kernel tells of a last close in its own time, and somebody's "status" is brief. */
-#define BUSY_GRACE SEC
+#define BUSY_RETRY_TIME SEC
 
 /* A daemon that is told to stop drops the connection, and then unmounts whatever is on the path. */
-#define DEATH_GRACE (500 * MSEC)
+#define SELF_UNMOUNT_WAIT (500 * MSEC)
 
-struct unmounting {
-	struct mount_entry entry;
+struct umount_job {
+	struct mount_table_entry entry;
 	json_t *report; /* the latest */
-	struct bar bar;
+	struct progress_bar bar;
 	bool retried;
 	uint64_t sent_before;
-	int64_t told_at; /* of the progress; 0 until there has been something to wait for */
+	int64_t logged_at; /* of the progress; 0 until there has been something to wait for */
 };
 
 static uint64_t bytes_sent(const json_t *report)
@@ -44,51 +44,52 @@ static uint64_t bytes_sent(const json_t *report)
 	return report_number(report, "rdma_put_bytes") + report_number(report, "http_put_bytes");
 }
 
-static void tell_progress(const struct unmounting *job)
+static void log_progress(const struct umount_job *job)
 {
 	const json_t *report = job->report;
-	bool troubled = time(NULL) - report_number(report, "last_error_at") <= LINE_PERIOD / SEC;
+	bool recent_error =
+		time(NULL) - report_number(report, "last_error_at") <= LINE_PERIOD / SEC;
 
 	log_info("waiting for %s to be stored; %s sent so far%s%s",
 		 report_size(report, "dirty_bytes").text,
-		 size_text(bytes_sent(report) - job->sent_before).text, troubled ? "; " : "",
-		 troubled ? report_text(report, "last_error") : "");
+		 size_text(bytes_sent(report) - job->sent_before).text, recent_error ? "; " : "",
+		 recent_error ? report_text(report, "last_error") : "");
 }
 
-static void show_progress(struct unmounting *job)
+static void show_progress(struct umount_job *job)
 {
-	if (!job->told_at) {
+	if (!job->logged_at) {
 		job->sent_before = bytes_sent(job->report);
 		job->bar.total = report_number(job->report, "dirty_bytes");
 	}
-	if (!job->told_at || clock_now() - job->told_at >= LINE_PERIOD) {
-		bar_hide(&job->bar);
-		tell_progress(job);
-		job->told_at = clock_now();
+	if (!job->logged_at || clock_now() - job->logged_at >= LINE_PERIOD) {
+		progress_bar_hide(&job->bar);
+		log_progress(job);
+		job->logged_at = clock_now();
 	}
-	bar_show(&job->bar, bytes_sent(job->report) - job->sent_before);
+	progress_bar_update(&job->bar, bytes_sent(job->report) - job->sent_before);
 }
 
-static int explain_busy(const struct unmounting *job, struct err *err)
+static int explain_busy(const struct umount_job *job, struct err *err)
 {
-	struct strbuf holders = { 0 };
+	struct strbuf processes = { 0 };
 
-	holders_describe(job->entry.device, &holders);
+	busy_processes_describe(job->entry.device, &processes);
 	err_format(err, "\"%s\" is still mounted, as it is in use by %s, with %s unsaved; %s",
 		   job->entry.path,
-		   holders.len ? holders.data : "another user, a container or a mount below it",
+		   processes.len ? processes.data : "another user, a container or a mount below it",
 		   report_size(job->report, "dirty_bytes").text, "end that use and try again");
-	strbuf_free(&holders);
+	strbuf_free(&processes);
 	return -EBUSY;
 }
 
 /* -ENOTCONN also if the mount has gone. The last report is kept then. */
-static int refresh(struct unmounting *job, struct err *err)
+static int refresh(struct umount_job *job, struct err *err)
 {
 	json_t *report = NULL;
-	int ret = report_fetch_at(&job->entry, &report, err);
+	int ret = control_fetch_status_as_owner(&job->entry, &report, err);
 
-	if (!mounts_remains(&job->entry))
+	if (!mount_is_still_there(&job->entry))
 		ret = -ENOTCONN;
 	json_decref(ret ? report : job->report);
 	job->report = ret ? job->report : report;
@@ -96,7 +97,7 @@ static int refresh(struct unmounting *job, struct err *err)
 }
 
 /* By a child, which may have to become the mount's owner. The next report has the outcome. */
-static void retry_waiting_files(struct unmounting *job)
+static void retry_waiting_files(struct umount_job *job)
 {
 	pid_t child;
 
@@ -110,26 +111,27 @@ static void retry_waiting_files(struct unmounting *job)
 }
 
 /* A writer may be on a bind mount of it, and then would not make the kernel refuse. */
-static int drain_and_detach(struct unmounting *job, struct err *err)
+static int drain_and_unmount(struct umount_job *job, struct err *err)
 {
-	for (int64_t deadline = clock_now() + BUSY_GRACE;; poll(NULL, 0, POLL_MSEC)) {
+	for (int64_t deadline = clock_now() + BUSY_RETRY_TIME;; poll(NULL, 0, POLL_MSEC)) {
 		int ret = refresh(job, err);
 
 		if (ret)
 			return ret;
 		if (report_number(job->report, "background_changes")) {
 			show_progress(job);
-			deadline = clock_now() + BUSY_GRACE;
+			deadline = clock_now() + BUSY_RETRY_TIME;
 			continue;
 		}
-		bar_hide(&job->bar);
+		progress_bar_hide(&job->bar);
 		if (report_number(job->report, "waiting_files") && !job->retried) {
 			retry_waiting_files(job);
-			deadline = clock_now() + BUSY_GRACE;
+			deadline = clock_now() + BUSY_RETRY_TIME;
 			continue;
 		}
-		ret = report_number(job->report, "writers") ? -EBUSY
-							    : detach(job->entry.path, false, err);
+		ret = report_number(job->report, "writers")
+			      ? -EBUSY
+			      : kernel_unmount(job->entry.path, false, err);
 		if (ret != -EBUSY)
 			return ret ? err_wrap(err, ret, "cannot unmount \"%s\"", job->entry.path)
 				   : 0;
@@ -154,7 +156,7 @@ static void await_exit(pid_t pid)
 	close(daemon.fd);
 }
 
-static void tell_of_kept(const json_t *report)
+static void warn_of_kept_changes(const json_t *report)
 {
 	long long kept = report_number(report, "kept_files");
 
@@ -164,13 +166,13 @@ static void tell_of_kept(const json_t *report)
 			 report_size(report, "kept_bytes").text, report_text(report, "kept_dir"));
 }
 
-static int conclude(const struct unmounting *job, struct err *err)
+static int report_outcome(const struct umount_job *job, struct err *err)
 {
 	long long failed = report_unstored(job->report),
 		  waiting = report_number(job->report, "waiting_files");
 
 	await_exit((pid_t)report_number(job->report, "pid"));
-	tell_of_kept(job->report);
+	warn_of_kept_changes(job->report);
 	if (waiting)
 		return err_set(err, -EIO,
 			       "unmounted, but %lld %s for the store; a mount within the hour goes "
@@ -182,21 +184,21 @@ static int conclude(const struct unmounting *job, struct err *err)
 			       "was %s",
 			       failed, failed == 1 ? "file was" : "files were",
 			       report_text(job->report, "last_failed_file"));
-	if (job->told_at || job->retried)
+	if (job->logged_at || job->retried)
 		log_info("all is stored");
 	return 0;
 }
 
-static bool vanishes(const struct mount_entry *entry)
+static bool vanishes(const struct mount_table_entry *entry)
 {
-	for (int64_t deadline = clock_now() + DEATH_GRACE; mounts_remains(entry);
+	for (int64_t deadline = clock_now() + SELF_UNMOUNT_WAIT; mount_is_still_there(entry);
 	     poll(NULL, 0, POLL_MSEC))
 		if (clock_now() >= deadline)
 			return false;
 	return true;
 }
 
-static int clear_dead(const struct unmounting *job, struct err *err)
+static int clear_dead(const struct umount_job *job, struct err *err)
 {
 	const char *path = job->entry.path;
 	int ret;
@@ -212,10 +214,10 @@ static int clear_dead(const struct unmounting *job, struct err *err)
 		return err_set(err, -ENOTTY,
 			       "\"%s\" is a dead FUSE mount, but may not be ours; use umount",
 			       path);
-	ret = detach(path, true, err);
+	ret = kernel_unmount(path, true, err);
 	if (ret)
 		return err_wrap(err, ret, "cannot unmount \"%s\", whose daemon has died", path);
-	if (job->told_at)
+	if (job->logged_at)
 		return err_set(err, -EIO, "unmounted, but the daemon died before all was stored");
 	log_warn("cleared \"%s\", whose daemon had died; files that were open then are as last "
 		 "stored",
@@ -224,9 +226,9 @@ static int clear_dead(const struct unmounting *job, struct err *err)
 }
 
 /* -ENOTTY or -ENOENT: there is no mount of ours. */
-static int unmount(struct unmounting *job, const char *path, struct err *err)
+static int unmount(struct umount_job *job, const char *path, struct err *err)
 {
-	int ret = mounts_find(path, &job->entry);
+	int ret = mount_table_find(path, &job->entry);
 
 	if (ret)
 		return err_set(err, ret, "\"%s\": %s", path, strerror(-ret));
@@ -234,16 +236,16 @@ static int unmount(struct unmounting *job, const char *path, struct err *err)
 		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount point", path);
 	if (chdir("/")) /* or we might be the one that keeps it busy */
 		return err_sys(err, "/");
-	ret = drain_and_detach(job, err);
-	bar_hide(&job->bar);
+	ret = drain_and_unmount(job, err);
+	progress_bar_hide(&job->bar);
 	if (ret == -ENOTCONN)
 		return clear_dead(job, err);
-	return ret ?: conclude(job, err);
+	return ret ?: report_outcome(job, err);
 }
 
 int umount_command(int argc, char *const *argv, struct err *err)
 {
-	struct unmounting job = { .bar.label = "storing" };
+	struct umount_job job = { .bar.label = "storing" };
 	bool if_mounted = false;
 	const struct command_flag flags[] = { { "--if-mounted", &if_mounted }, { 0 } };
 	const char *path;

@@ -14,27 +14,27 @@
 
 #define ROUNDS_MAX 8
 
-struct target {
-	struct roots roots;
+struct warm_target {
+	struct warm_paths paths;
 	const char *path; /* one of them, which stands for the mount */
 	int fd;
-	uint64_t budget, total;
+	uint64_t cache_size, total;
 };
 
-struct round {
-	struct pass fetch, check;
+struct warm_round {
+	struct tree_walk fetch, check;
 };
 
-static int find_budget(struct target *target, struct err *err)
+static int find_cache_size(struct warm_target *target, struct err *err)
 {
 	json_t *report;
-	int ret = report_fetch(target->fd, target->path, &report, err);
+	int ret = control_fetch_status(target->fd, target->path, &report, err);
 
 	if (ret == -ENOTTY)
 		return err_set(err, ret, "\"%s\" is not on an s3rdmafs mount", target->path);
 	if (ret)
 		return ret;
-	target->budget = json_integer_value(json_object_get(report, "disk_bytes"));
+	target->cache_size = json_integer_value(json_object_get(report, "disk_bytes"));
 	if (!json_is_string(json_object_get(report, "cache_dir")))
 		ret = err_set(
 			err, -EOPNOTSUPP,
@@ -44,44 +44,45 @@ static int find_budget(struct target *target, struct err *err)
 	return ret;
 }
 
-static int measure(struct target *target, struct err *err)
+static int measure(struct warm_target *target, struct err *err)
 {
-	struct pass pass = { .kind = PASS_MEASURE, .quiet = true, .bar.label = "counting" };
+	struct tree_walk walk = { .action = WALK_MEASURE, .quiet = true, .bar.label = "counting" };
 
-	pass_run(&pass, &target->roots);
-	target->total = pass.done;
-	if (target->total <= target->budget)
+	tree_walk_run(&walk, &target->paths);
+	target->total = walk.done;
+	if (target->total <= target->cache_size)
 		return 0;
 	return err_set(err, -ENOSPC, "%s of data cannot fit in a cache of %s; raise cache_size=",
-		       size_text(target->total).text, size_text(target->budget).text);
+		       size_text(target->total).text, size_text(target->cache_size).text);
 }
 
 /* What was fetched last may have pushed out what was fetched first. Hence the check. */
-static struct round run_round(const struct target *target)
+static struct warm_round run_round(const struct warm_target *target)
 {
-	struct round round = {
-		.fetch = { .kind = PASS_FETCH,
+	struct warm_round round = {
+		.fetch = { .action = WALK_FETCH,
 			   .bar = { .label = "fetching", .total = target->total } },
-		.check = { .kind = PASS_CHECK,
+		.check = { .action = WALK_CHECK,
 			   .bar = { .label = "checking", .total = target->total } },
 	};
 
-	pass_run(&round.fetch, &target->roots);
+	tree_walk_run(&round.fetch, &target->paths);
 	round.check.quiet = round.fetch.failed;
-	pass_run(&round.check, &target->roots);
+	tree_walk_run(&round.check, &target->paths);
 	return round;
 }
 
 /* In a cache that is full of other data, a second fetch is a hit, which makes a block stay. */
-static bool is_worth_repeating(const struct round *round)
+static bool is_worth_repeating(const struct warm_round *round)
 {
 	return round->check.missing && !round->fetch.full && !round->fetch.failed &&
 	       !round->check.failed;
 }
 
-static int judge(const struct target *target, const struct round *round, struct err *err)
+static int report_outcome(const struct warm_target *target, const struct warm_round *round,
+			  struct err *err)
 {
-	const struct pass *fetch = &round->fetch, *check = &round->check;
+	const struct tree_walk *fetch = &round->fetch, *check = &round->check;
 
 	if (fetch->full || (check->missing && (!fetch->failed || check->done < fetch->done)))
 		return err_set(err, -ENOSPC,
@@ -91,26 +92,27 @@ static int judge(const struct target *target, const struct round *round, struct 
 	if (fetch->failed || check->failed)
 		return err_set(err, -EIO, "not all was fetched: the cache holds %s of it",
 			       size_text(check->done).text);
-	bar_leave(&(struct bar){ .label = "on disk", .total = check->done }, check->done);
+	progress_bar_finish(&(struct progress_bar){ .label = "on disk", .total = check->done },
+			    check->done);
 	return 0;
 }
 
-static int fill(const struct target *target, struct err *err)
+static int fill(const struct warm_target *target, struct err *err)
 {
-	struct round round = run_round(target);
+	struct warm_round round = run_round(target);
 
 	for (unsigned rounds = 1; rounds < ROUNDS_MAX && is_worth_repeating(&round); rounds++)
 		round = run_round(target);
 	if (ioctl(target->fd, SYNC_DISK_IOCTL))
 		return err_sys(err, "cannot flush the cache to its disk");
-	return judge(target, &round, err);
+	return report_outcome(target, &round, err);
 }
 
 /* One root that cannot be opened must not hold up the rest. The passes report it. */
-static int open_target(struct target *target, struct err *err)
+static int open_target(struct warm_target *target, struct err *err)
 {
-	for (size_t i = 0; i < target->roots.count; i++) {
-		target->path = target->roots.items[i].path;
+	for (size_t i = 0; i < target->paths.count; i++) {
+		target->path = target->paths.items[i].path;
 		target->fd = open(target->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 		if (target->fd >= 0)
 			return 0;
@@ -118,14 +120,14 @@ static int open_target(struct target *target, struct err *err)
 	return err_sys(err, "\"%s\"", target->path);
 }
 
-static int warm_mount(struct roots roots, struct err *err)
+static int warm_mount(struct warm_paths paths, struct err *err)
 {
-	struct target target = { .roots = roots };
+	struct warm_target target = { .paths = paths };
 	int ret = open_target(&target, err);
 
 	if (ret)
 		return ret;
-	ret = find_budget(&target, err);
+	ret = find_cache_size(&target, err);
 	if (!ret)
 		ret = measure(&target, err);
 	if (!ret)
@@ -134,21 +136,21 @@ static int warm_mount(struct roots roots, struct err *err)
 	return ret;
 }
 
-static bool warm_paths(char *const *paths, size_t count)
+static bool warm_all(char *const *paths, size_t count)
 {
-	struct roots all, some;
-	bool success = roots_find(paths, count, &all) == 0;
+	struct warm_paths all, some;
+	bool success = warm_paths_resolve(paths, count, &all) == 0;
 
 	for (size_t first = 0; first < all.count; first += some.count) {
 		struct err err;
 
-		some = roots_of_one_mount(&all, first);
+		some = warm_paths_on_one_mount(&all, first);
 		if (warm_mount(some, &err)) {
 			log_error("%s", err.msg);
 			success = false;
 		}
 	}
-	roots_free(&all);
+	warm_paths_free(&all);
 	return success;
 }
 
@@ -158,5 +160,5 @@ int warm_command(int argc, char *const *argv)
 
 	if (first < 0)
 		return EXIT_USAGE;
-	return warm_paths(argv + first, argc - first) ? EXIT_SUCCESS : EXIT_FAILURE;
+	return warm_all(argv + first, argc - first) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

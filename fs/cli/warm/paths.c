@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-static int examine(const char *path, struct root *out, struct err *err)
+static int examine(const char *path, struct warm_path *out, struct err *err)
 {
 	char real[PATH_MAX];
 	struct stat st;
@@ -24,13 +24,13 @@ static int examine(const char *path, struct root *out, struct err *err)
 		return err_set(err, -EINVAL, "\"%s\" is neither a file nor a directory", path);
 	if (!realpath(path, real))
 		return err_sys(err, "\"%s\"", path);
-	*out = (struct root){ .path = path, .dev = st.st_dev, .is_dir = S_ISDIR(st.st_mode) };
+	*out = (struct warm_path){ .path = path, .dev = st.st_dev, .is_dir = S_ISDIR(st.st_mode) };
 	return asprintf(&out->real, "%s/", real) < 0 ? err_nomem(err) : 0;
 }
 
 static int compare(const void *left, const void *right)
 {
-	const struct root *a = left, *b = right;
+	const struct warm_path *a = left, *b = right;
 
 	if (a->dev != b->dev)
 		return a->dev < b->dev ? -1 : 1;
@@ -38,34 +38,34 @@ static int compare(const void *left, const void *right)
 }
 
 /* Counted twice, data might seem not to fit. Once sorted, all that is in a tree follows it. */
-static void drop_repeats(struct roots *roots)
+static void remove_duplicates(struct warm_paths *paths)
 {
-	struct root *items = roots->items;
+	struct warm_path *items = paths->items;
 	size_t kept = 0;
 
-	qsort(items, roots->count, sizeof(*items), compare);
-	for (size_t i = 0; i < roots->count; i++) {
+	qsort(items, paths->count, sizeof(*items), compare);
+	for (size_t i = 0; i < paths->count; i++) {
 		if (kept && items[i].dev == items[kept - 1].dev &&
 		    skip_prefix(items[i].real, items[kept - 1].real))
 			free(items[i].real);
 		else
 			items[kept++] = items[i];
 	}
-	roots->count = kept;
+	paths->count = kept;
 }
 
-int roots_find(char *const *paths, size_t count, struct roots *out)
+int warm_paths_resolve(char *const *args, size_t count, struct warm_paths *out)
 {
 	int error = 0;
 
-	*out = (struct roots){ .items = calloc(count, sizeof(*out->items)) };
+	*out = (struct warm_paths){ .items = calloc(count, sizeof(*out->items)) };
 	if (!out->items) {
 		log_error("out of memory");
 		return -ENOMEM;
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct err err;
-		int ret = examine(paths[i], &out->items[out->count], &err);
+		int ret = examine(args[i], &out->items[out->count], &err);
 
 		if (ret) {
 			log_error("%s", err.msg);
@@ -74,22 +74,22 @@ int roots_find(char *const *paths, size_t count, struct roots *out)
 			out->count++;
 		}
 	}
-	drop_repeats(out);
+	remove_duplicates(out);
 	return error;
 }
 
-void roots_free(struct roots *roots)
+void warm_paths_free(struct warm_paths *paths)
 {
-	for (size_t i = 0; i < roots->count; i++)
-		free(roots->items[i].real);
-	free(roots->items);
+	for (size_t i = 0; i < paths->count; i++)
+		free(paths->items[i].real);
+	free(paths->items);
 }
 
-struct roots roots_of_one_mount(const struct roots *roots, size_t first)
+struct warm_paths warm_paths_on_one_mount(const struct warm_paths *paths, size_t first)
 {
-	struct roots part = { .items = roots->items + first };
+	struct warm_paths part = { .items = paths->items + first };
 
-	while (first + part.count < roots->count && part.items[part.count].dev == part.items->dev)
+	while (first + part.count < paths->count && part.items[part.count].dev == part.items->dev)
 		part.count++;
 	return part;
 }

@@ -5,24 +5,24 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-struct root {
+struct warm_path {
 	const char *path; /* as it was typed */
 	dev_t dev;
 	bool is_dir;
 	char *real; /* the canonical path, and a slash */
 };
 
-struct roots {
-	struct root *items;
+struct warm_paths {
+	struct warm_path *items;
 	size_t count;
 };
 
 /*
- * A path that is of no use is logged and left out. @paths is borrowed.
- * Return: 0, or the error of the last such path. Call roots_free() whatever the result.
+ * A path that is of no use is logged and left out. @args is borrowed.
+ * Return: 0, or the error of the last such path. Call warm_paths_free() whatever the result.
  */
-int roots_find(char *const *paths, size_t count, struct roots *out);
-void roots_free(struct roots *roots);
+int warm_paths_resolve(char *const *args, size_t count, struct warm_paths *out);
+void warm_paths_free(struct warm_paths *paths);
 
-/* Those from index @first on that share its filesystem. The result borrows from @roots. */
-struct roots roots_of_one_mount(const struct roots *roots, size_t first);
+/* Those from index @first on that share its filesystem. The result borrows from @paths. */
+struct warm_paths warm_paths_on_one_mount(const struct warm_paths *paths, size_t first);

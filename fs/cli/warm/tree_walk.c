@@ -17,210 +17,210 @@
 
 enum {
 	THREADS = 16,
-	JOBS_MAX = 2 * THREADS, /* how far the walk may get ahead */
+	FILES_PENDING_MAX = 2 * THREADS, /* how far the walk may get ahead */
 };
 
-struct crew {
+struct walk_workers {
 	dev_t dev;
 	struct workq *queue;
 
 	pthread_mutex_t lock; /* guards the rest, and what the pass holds */
-	pthread_cond_t job_ended;
-	unsigned jobs;
-	struct pass *pass;
+	pthread_cond_t file_finished;
+	unsigned files_pending;
+	struct tree_walk *walk;
 };
 
 /* One thread's share in a job: it takes the next step until none is left. */
-struct hand {
+struct warm_task {
 	struct work work;
-	struct job *job;
+	struct warm_file *file;
 };
 
 /* One file. The first hand opens it and calls the others, and the last to finish frees it. */
-struct job {
-	struct crew *crew;
+struct warm_file {
+	struct walk_workers *workers;
 	int fd;
 	uint64_t size;
 	_Atomic uint64_t next; /* the offset of a step that nobody has taken */
-	atomic_uint hands_busy;
+	atomic_uint tasks_running;
 	atomic_int error;
-	struct hand hands[THREADS];
+	struct warm_task tasks[THREADS];
 	char path[];
 };
 
-static void note_failure(struct crew *crew, const char *path, int error)
+static void record_failure(struct walk_workers *workers, const char *path, int error)
 {
-	LOCK_GUARD(&crew->lock);
-	struct pass *pass = crew->pass;
+	LOCK_GUARD(&workers->lock);
+	struct tree_walk *walk = workers->walk;
 
 	if (error == -ENOSPC) {
-		pass->full = true;
+		walk->full = true;
 		return;
 	}
-	pass->failed = true;
-	if (!pass->quiet) {
-		bar_hide(&pass->bar);
+	walk->failed = true;
+	if (!walk->quiet) {
+		progress_bar_hide(&walk->bar);
 		log_error("\"%s\": %s", path, strerror(-error));
 	}
 }
 
-static void note_bytes(struct crew *crew, uint64_t *count, uint64_t bytes)
+static void record_bytes(struct walk_workers *workers, uint64_t *count, uint64_t bytes)
 {
-	LOCK_GUARD(&crew->lock);
+	LOCK_GUARD(&workers->lock);
 
 	*count += bytes;
-	bar_show(&crew->pass->bar, crew->pass->done);
+	progress_bar_update(&workers->walk->bar, workers->walk->done);
 }
 
-static bool is_full(struct crew *crew)
+static bool is_full(struct walk_workers *workers)
 {
-	LOCK_GUARD(&crew->lock);
+	LOCK_GUARD(&workers->lock);
 
-	return crew->pass->full;
+	return workers->walk->full;
 }
 
 /* Wait until fewer than @limit jobs are left. Return: whether the pass is to go on. */
-static bool await_jobs(struct crew *crew, unsigned limit)
+static bool await_files(struct walk_workers *workers, unsigned limit)
 {
-	LOCK_GUARD(&crew->lock);
+	LOCK_GUARD(&workers->lock);
 
-	while (crew->jobs >= limit)
-		pthread_cond_wait(&crew->job_ended, &crew->lock);
-	return !crew->pass->full;
+	while (workers->files_pending >= limit)
+		pthread_cond_wait(&workers->file_finished, &workers->lock);
+	return !workers->walk->full;
 }
 
-static void count_job(struct crew *crew, int change)
+static void count_file(struct walk_workers *workers, int change)
 {
-	LOCK_GUARD(&crew->lock);
+	LOCK_GUARD(&workers->lock);
 
-	crew->jobs += change;
-	pthread_cond_signal(&crew->job_ended);
+	workers->files_pending += change;
+	pthread_cond_signal(&workers->file_finished);
 }
 
-static void end_job(struct job *job)
+static void finish_file(struct warm_file *file)
 {
-	struct crew *crew = job->crew;
+	struct walk_workers *workers = file->workers;
 
-	if (job->error)
-		note_failure(crew, job->path, job->error);
-	if (job->fd >= 0)
-		close(job->fd);
-	free(job);
-	count_job(crew, -1);
+	if (file->error)
+		record_failure(workers, file->path, file->error);
+	if (file->fd >= 0)
+		close(file->fd);
+	free(file);
+	count_file(workers, -1);
 }
 
-static int take_step(struct job *job, uint64_t offset)
+static int warm_chunk(struct warm_file *file, uint64_t offset)
 {
-	struct pass *pass = job->crew->pass;
-	bool checking = pass->kind == PASS_CHECK;
-	struct warm_step step = { offset, checking ? FILE_WARM_CHECK : FILE_WARM_FETCH };
-	int ret = ioctl(job->fd, WARM_IOCTL, &step) ? -errno : 0;
+	struct tree_walk *walk = file->workers->walk;
+	bool checking = walk->action == WALK_CHECK;
+	struct warm_args args = { offset, checking ? FILE_WARM_CHECK : FILE_WARM_FETCH };
+	int ret = ioctl(file->fd, WARM_IOCTL, &args) ? -errno : 0;
 
 	if (ret && !(checking && ret == -ENOENT))
 		return ret;
-	note_bytes(job->crew, ret ? &pass->missing : &pass->done,
-		   MIN(FILE_WARM_STEP, job->size - offset));
+	record_bytes(file->workers, ret ? &walk->missing : &walk->done,
+		     MIN(FILE_WARM_STEP, file->size - offset));
 	return 0;
 }
 
-static void take_steps(struct work *work)
+static void warm_chunks(struct work *work)
 {
-	struct job *job = container_of(work, struct hand, work)->job;
+	struct warm_file *file = container_of(work, struct warm_task, work)->file;
 
-	while (!job->error && !is_full(job->crew)) {
-		uint64_t offset = atomic_fetch_add(&job->next, FILE_WARM_STEP);
+	while (!file->error && !is_full(file->workers)) {
+		uint64_t offset = atomic_fetch_add(&file->next, FILE_WARM_STEP);
 		int ret;
 
-		if (offset >= job->size)
+		if (offset >= file->size)
 			break;
-		ret = take_step(job, offset);
+		ret = warm_chunk(file, offset);
 		if (ret)
-			job->error = ret;
+			file->error = ret;
 	}
-	if (--job->hands_busy == 0)
-		end_job(job);
+	if (--file->tasks_running == 0)
+		finish_file(file);
 }
 
-static bool is_our_file(const struct crew *crew, const struct stat *st)
+static bool is_our_file(const struct walk_workers *workers, const struct stat *st)
 {
-	return S_ISREG(st->st_mode) && st->st_dev == crew->dev;
+	return S_ISREG(st->st_mode) && st->st_dev == workers->dev;
 }
 
 /* The size stays 0 if there are no steps to take. What is mounted over a file is never opened. */
-static int prepare(struct job *job)
+static int prepare(struct warm_file *file)
 {
-	struct crew *crew = job->crew;
+	struct walk_workers *workers = file->workers;
 	struct stat st;
 
-	if (lstat(job->path, &st))
+	if (lstat(file->path, &st))
 		return -errno;
-	if (!is_our_file(crew, &st))
+	if (!is_our_file(workers, &st))
 		return 0;
-	if (crew->pass->kind == PASS_MEASURE) {
-		note_bytes(crew, &crew->pass->done, st.st_size);
+	if (workers->walk->action == WALK_MEASURE) {
+		record_bytes(workers, &workers->walk->done, st.st_size);
 		return 0;
 	}
-	job->fd = open(job->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	if (job->fd < 0 || fstat(job->fd, &st))
+	file->fd = open(file->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (file->fd < 0 || fstat(file->fd, &st))
 		return -errno;
-	job->size = is_our_file(crew, &st) ? st.st_size : 0;
+	file->size = is_our_file(workers, &st) ? st.st_size : 0;
 	return 0;
 }
 
-static void lend_hand(struct job *job, unsigned index, void (*run)(struct work *work))
+static void queue_task(struct warm_file *file, unsigned index, void (*run)(struct work *work))
 {
-	job->hands[index] = (struct hand){ .work.run = run, .job = job };
-	job->hands_busy++;
-	workq_add(job->crew->queue, &job->hands[index].work);
+	file->tasks[index] = (struct warm_task){ .work.run = run, .file = file };
+	file->tasks_running++;
+	workq_add(file->workers->queue, &file->tasks[index].work);
 }
 
-static void begin_job(struct work *work)
+static void start_file(struct work *work)
 {
-	struct job *job = container_of(work, struct hand, work)->job;
+	struct warm_file *file = container_of(work, struct warm_task, work)->file;
 
-	job->error = prepare(job);
-	for (unsigned i = 1; i < THREADS && i * FILE_WARM_STEP < job->size; i++)
-		lend_hand(job, i, take_steps);
-	take_steps(work);
+	file->error = prepare(file);
+	for (unsigned i = 1; i < THREADS && i * FILE_WARM_STEP < file->size; i++)
+		queue_task(file, i, warm_chunks);
+	warm_chunks(work);
 }
 
-static void visit_file(struct crew *crew, const char *path)
+static void queue_file(struct walk_workers *workers, const char *path)
 {
 	size_t path_size = strlen(path) + 1;
-	struct job *job = calloc(1, sizeof(*job) + path_size);
+	struct warm_file *file = calloc(1, sizeof(*file) + path_size);
 
-	if (!job) {
-		note_failure(crew, path, -ENOMEM);
+	if (!file) {
+		record_failure(workers, path, -ENOMEM);
 		return;
 	}
-	job->crew = crew;
-	job->fd = -1;
-	memcpy(job->path, path, path_size);
-	count_job(crew, 1);
-	lend_hand(job, 0, begin_job);
+	file->workers = workers;
+	file->fd = -1;
+	memcpy(file->path, path, path_size);
+	count_file(workers, 1);
+	queue_task(file, 0, start_file);
 }
 
-static void visit_dir(struct crew *crew, struct strbuf *path);
+static void walk_dir(struct walk_workers *workers, struct strbuf *path);
 
 /* The crew looks at files, as that may take a request each. */
-static void visit_entry(struct crew *crew, struct strbuf *path, unsigned char type)
+static void walk_entry(struct walk_workers *workers, struct strbuf *path, unsigned char type)
 {
 	struct stat st;
 
 	if (type != DT_REG && lstat(path->data, &st))
-		note_failure(crew, path->data, -errno);
+		record_failure(workers, path->data, -errno);
 	else if (type == DT_REG || S_ISREG(st.st_mode))
-		visit_file(crew, path->data);
-	else if (S_ISDIR(st.st_mode) && st.st_dev == crew->dev)
-		visit_dir(crew, path);
+		queue_file(workers, path->data);
+	else if (S_ISDIR(st.st_mode) && st.st_dev == workers->dev)
+		walk_dir(workers, path);
 }
 
-static int visit_entries(struct crew *crew, struct strbuf *path, DIR *dir)
+static int walk_entries(struct walk_workers *workers, struct strbuf *path, DIR *dir)
 {
 	const char *slash = path->data[path->len - 1] == '/' ? "" : "/";
 	size_t len = path->len;
 
-	while (await_jobs(crew, JOBS_MAX)) {
+	while (await_files(workers, FILES_PENDING_MAX)) {
 		struct dirent *entry;
 
 		errno = 0;
@@ -232,53 +232,53 @@ static int visit_entries(struct crew *crew, struct strbuf *path, DIR *dir)
 		strbuf_printf(path, "%s%s", slash, entry->d_name);
 		if (strbuf_error(path))
 			return -ENOMEM;
-		visit_entry(crew, path, entry->d_type);
+		walk_entry(workers, path, entry->d_type);
 		strbuf_truncate(path, len);
 	}
 	return 0;
 }
 
-static void visit_dir(struct crew *crew, struct strbuf *path)
+static void walk_dir(struct walk_workers *workers, struct strbuf *path)
 {
 	DIR *dir = opendir(path->data);
-	int ret = dir ? visit_entries(crew, path, dir) : -errno;
+	int ret = dir ? walk_entries(workers, path, dir) : -errno;
 
 	if (dir)
 		closedir(dir);
 	if (ret)
-		note_failure(crew, strbuf_str(path), ret);
+		record_failure(workers, strbuf_str(path), ret);
 }
 
-static void visit_root(struct crew *crew, const struct root *root)
+static void walk_path(struct walk_workers *workers, const struct warm_path *start)
 {
 	struct strbuf path = { 0 };
 
-	strbuf_puts(&path, root->path);
+	strbuf_puts(&path, start->path);
 	if (strbuf_error(&path))
-		note_failure(crew, root->path, -ENOMEM);
+		record_failure(workers, start->path, -ENOMEM);
 	else
-		visit_entry(crew, &path, root->is_dir ? DT_DIR : DT_REG);
+		walk_entry(workers, &path, start->is_dir ? DT_DIR : DT_REG);
 	strbuf_free(&path);
 }
 
-void pass_run(struct pass *pass, const struct roots *roots)
+void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths)
 {
-	struct crew crew = {
-		.dev = roots->items->dev,
+	struct walk_workers workers = {
+		.dev = paths->items->dev,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.job_ended = PTHREAD_COND_INITIALIZER,
-		.pass = pass,
+		.file_finished = PTHREAD_COND_INITIALIZER,
+		.walk = walk,
 	};
-	int ret = workq_create("warm", THREADS, &crew.queue);
+	int ret = workq_create("warm", THREADS, &workers.queue);
 
 	if (ret) {
-		note_failure(&crew, roots->items->path, ret);
+		record_failure(&workers, paths->items->path, ret);
 		return;
 	}
-	bar_show(&pass->bar, 0);
-	for (size_t i = 0; i < roots->count && await_jobs(&crew, JOBS_MAX); i++)
-		visit_root(&crew, &roots->items[i]);
-	await_jobs(&crew, 1); /* a queue that is closing would start no threads for the last */
-	workq_destroy(crew.queue);
-	bar_hide(&pass->bar);
+	progress_bar_update(&walk->bar, 0);
+	for (size_t i = 0; i < paths->count && await_files(&workers, FILES_PENDING_MAX); i++)
+		walk_path(&workers, &paths->items[i]);
+	await_files(&workers, 1); /* a queue that is closing would start no threads for the last */
+	workq_destroy(workers.queue);
+	progress_bar_hide(&walk->bar);
 }

@@ -9,16 +9,16 @@
 #include "cli/progress_bar.h"
 #include "paths.h"
 
-enum pass_kind {
-	PASS_MEASURE,
-	PASS_FETCH,
-	PASS_CHECK,
+enum walk_action {
+	WALK_MEASURE,
+	WALK_FETCH,
+	WALK_CHECK,
 };
 
-struct pass {
-	enum pass_kind kind;
+struct tree_walk {
+	enum walk_action action;
 	bool quiet; /* failures are not logged, since another pass has done or will do that */
-	struct bar bar;
+	struct progress_bar bar;
 
 	/* The results, which start at zero. */
 	uint64_t done;	  /* bytes measured, fetched, or found in the cache */
@@ -27,5 +27,5 @@ struct pass {
 	bool full;	  /* the cache had no room, which ended the pass */
 };
 
-/* @roots are on one s3rdmafs mount. The bar is hidden afterwards. */
-void pass_run(struct pass *pass, const struct roots *roots);
+/* @paths are on one s3rdmafs mount. The bar is hidden afterwards. */
+void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths);
