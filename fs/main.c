@@ -7,13 +7,14 @@
 #include "base/signals.h"
 #include "base/spelling.h"
 #include "cli/doctor/command.h"
-#include "cli/mount/setup.h"
+#include "cli/mount/lifecycle.h"
 #include "cli/recover/command.h"
 #include "cli/status/command.h"
 #include "cli/sync/command.h"
 #include "cli/umount/command.h"
 #include "cli/warm/command.h"
 #include "config.h"
+#include "options/table.h"
 
 static const char usage[] =
 	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"

@@ -19,19 +19,6 @@ struct status_reply {
 	struct status_text text;
 };
 
-json_t *json_text(const char *text)
-{
-	struct strbuf encoded = { 0 };
-	json_t *value;
-
-	if (utf8_valid(text))
-		return json_string(text);
-	uri_encode_path(&encoded, text);
-	value = json_string(strbuf_str(&encoded));
-	strbuf_free(&encoded);
-	return value;
-}
-
 /* To another filesystem or to a device, the number of our ioctl could mean anything. */
 static int send_ioctl(int fd, unsigned long request, void *data)
 {

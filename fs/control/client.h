@@ -1,60 +1,33 @@
-/* client.h: getting a daemon's report, reading it, and showing it. docs/reference/status.md has its
- * fields.
+/*
+ * client.h: how the commands send ioctls to the daemon of a running mount.
+ *
+ * @path is used in error messages. These errors are common to all the functions:
+ *   -ENOTTY:   the path is not on an s3rdmafs mount.
+ *   -ENOTCONN: the mount's daemon has died.
  */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/err.h"
-#include "base/text.h"
 #include "host/mount_table.h"
+#include "status_json.h"
 
-/* Ask the mount that @fd, opened as @path, is on. -ENOTTY: it is none of ours. -ENOTCONN: dead. */
+/*
+ * Open @path for the functions below. If it is the mount point of a user's mount, to which FUSE
+ * denies root access, then a root process permanently becomes that user.
+ * Return: a file descriptor, or a negative errno.
+ */
+int control_open(const char *path, struct err *err);
+
+/* Send one of the ioctls of ioctl.h to the mount that @fd is open on. */
+int control_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err);
+
+/* Get the status report of the mount that @fd is open on. The caller releases *@out. */
 int control_fetch_status(int fd, const char *path, json_t **out, struct err *err);
 
 /*
- * The same by a child, which can act as the mount's owner, and be left behind if the daemon is
- * frozen (-ETIME). Call it before any thread starts.
+ * Get the status report through a child process. The child can become the mount's owner without
+ * affecting the caller, and can be left behind if the daemon is frozen, which gives -ETIME.
+ * This forks, so call it before any thread starts.
  */
 int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
 				  struct err *err);
-
-/* A string for JSON. A store's message may be cut short, or not UTF-8 at all. */
-json_t *json_text(const char *text);
-
-/* Return: a descriptor for the next. If @path is a mount that shuts root out, root joins it. */
-int control_open(const char *path, struct err *err);
-
-/* Send one of the ioctls to the mount that @fd, opened as @path, is on. Errors are as above. */
-int control_ioctl(int fd, const char *path, unsigned long request, void *data, struct err *err);
-
-/* A field that an older daemon lacks reads as empty, or 0. */
-static inline const char *report_text(const json_t *report, const char *name)
-{
-	return json_string_value(json_object_get(report, name)) ?: "";
-}
-
-static inline long long report_number(const json_t *report, const char *name)
-{
-	return json_integer_value(json_object_get(report, name));
-}
-
-static inline struct size_text report_size(const json_t *report, const char *name)
-{
-	return size_text(report_number(report, name));
-}
-
-/* The files that have failed since the mount began, and have been neither stored nor given up. */
-static inline long long report_unstored(const json_t *report)
-{
-	return report_number(report, "failed_files") - report_number(report, "settled_files");
-}
-
-static inline const char *report_condition_field(bool if_absent)
-{
-	return if_absent ? "if_none_match" : "if_match";
-}
-
-/* people.c and metrics.c */
-void status_format_text(const json_t *report, struct strbuf *out);
-void status_format_prometheus(const json_t *report, const char *mountpoint, struct strbuf *out);

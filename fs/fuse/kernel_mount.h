@@ -1,26 +1,30 @@
-/* kernel_mount.h: putting a FUSE session on a mount point, and what stands in the way of that. */
+/*
+ * kernel_mount.h: making and removing the kernel's mount, and diagnosing why that fails.
+ *
+ * Threading: mounting and unmounting redirect standard error while they run, to capture the
+ *            messages of libfuse and fusermount3.
+ */
 #pragma once
 
 #include <fuse_lowlevel.h>
+#include <stdbool.h>
 
-#include "host/mount_table.h"
-#include "options/options.h"
+#include "base/err.h"
 
 #define FUSE_DEVICE "/dev/fuse"
 #define FUSERMOUNT "fusermount3"
 
-/* Refuse what cannot be mounted on. A dead mount of ours can: then @out is MOUNTED_OURS. */
-int mount_point_check(const struct options *options, struct mount_table_entry *out,
-		      struct err *err);
-
-/* Clear that one. Call it last: an error is safer for programs than the empty directory beneath. */
-int mount_point_clear_dead(const struct mount_table_entry *entry, struct err *err);
-
-/* Return: NULL once it is mounted; or what to do about the failure that is then in @err. */
+/* Return: NULL on success. On failure, @err has the cause and the result is advice for the user. */
 const char *kernel_mount(struct fuse_session *session, const char *mountpoint, bool allow_other,
 			 struct err *err);
 
-/* Return: 0, or -EBUSY or another error. @lazily, it works even while the mount is in use. */
+/*
+ * Return: 0, -EBUSY if the mount is in use, or another negative errno. With @lazily, the mount is
+ * detached even if it is in use, as by "umount -l".
+ */
 int kernel_unmount(const char *mountpoint, bool lazily, struct err *err);
+
+/* Check that /dev/fuse can be opened. Return: as for kernel_mount(). */
+const char *fuse_device_try_open(struct err *err);
 
 bool fusermount_is_on_path(void);

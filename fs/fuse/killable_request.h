@@ -17,7 +17,7 @@
 
 #include <fuse_lowlevel.h>
 
-#include "cli/mount/setup.h"
+#include "mount.h"
 
 enum request_kind {
 	REQUEST_QUERY,

@@ -1,6 +1,7 @@
 /* ops.h: the FUSE operations. Each turns a request into one call on the namespace or a file. */
 #pragma once
 
+#include "base/clock.h"
 #include "killable_request.h"
 
 /* Each file fills in its own operations. */
@@ -26,4 +27,14 @@ static inline struct ns_maker maker_of(fuse_req_t req, mode_t mode)
 	return (struct ns_maker){ fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid, mode };
 }
 
-struct fuse_entry_param entry_param(const struct ns_entry *entry);
+#define LONGEST_TIMEOUT (INT32_MAX * SEC)
+
+static inline struct fuse_entry_param entry_param(const struct ns_entry *entry)
+{
+	return (struct fuse_entry_param){
+		.ino = (uintptr_t)entry->inode,
+		.attr = entry->attr,
+		.attr_timeout = (double)MIN(entry->attr_ttl, LONGEST_TIMEOUT) / SEC,
+		.entry_timeout = (double)MIN(entry->name_ttl, LONGEST_TIMEOUT) / SEC,
+	};
+}

@@ -4,25 +4,12 @@
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
-#include "base/clock.h"
 #include "kernel_flags.h"
 #include "ops.h"
 
 /* A bucket has no size, but programs that check for room must find some. */
 #define CLAIMED_CAPACITY (1024 * TIB)
 #define CLAIMED_BLOCK_SIZE (4 * KIB)
-
-#define LONGEST_TIMEOUT (INT32_MAX * SEC)
-
-struct fuse_entry_param entry_param(const struct ns_entry *entry)
-{
-	return (struct fuse_entry_param){
-		.ino = (uintptr_t)entry->inode,
-		.attr = entry->attr,
-		.attr_timeout = (double)MIN(entry->attr_ttl, LONGEST_TIMEOUT) / SEC,
-		.entry_timeout = (double)MIN(entry->name_ttl, LONGEST_TIMEOUT) / SEC,
-	};
-}
 
 static void reply_entry(struct fs_request *request, int result, const struct ns_entry *entry)
 {

@@ -1,4 +1,5 @@
-/* The FUSE session: mounting, serving and unmounting. */
+#include "session.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -10,6 +11,7 @@
 
 #include "base/log.h"
 #include "host/daemon.h"
+#include "host/mount_table.h"
 #include "invalidation.h"
 #include "kernel_flags.h"
 #include "kernel_mount.h"

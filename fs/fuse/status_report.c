@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "control/client.h"
+#include "control/status_json.h"
 #include "killable_request.h"
 #include "transport/preconditions.h"
 

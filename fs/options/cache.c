@@ -1,10 +1,10 @@
-/* The options of memory and the local disk. */
+#include "cache.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/parse.h"
 #include "host/memory_limit.h"
-#include "table.h"
 
 #define DEFAULT_MEM GIB
 #define DEFAULT_PART_SIZE (8 * MIB)

@@ -1,10 +1,10 @@
-/* The options of the mount itself, and those that any line of fstab may have. */
+#include "mount.h"
+
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "table.h"
 
 #define DEFAULT_TTL SEC
 
@@ -133,4 +133,9 @@ void mount_options_default(struct options *options)
 	options->owner = (struct ns_owner){ .uid = getuid(), .gid = getgid(), .umask = 022 };
 	options->attrs = true;
 	options->log_level = LOG_LEVEL_INFO;
+}
+
+bool options_enforce_modes(const struct options *options)
+{
+	return options->allow_other || options->default_permissions || options->passed_fd >= 0;
 }

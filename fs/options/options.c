@@ -1,7 +1,12 @@
-/* The command line of a mount: its flags, its source and its mount point. */
+#include "options.h"
+
 #include <string.h>
 
-#include "table.h"
+#include "cache.h"
+#include "list.h"
+#include "mount.h"
+#include "rdma.h"
+#include "store.h"
 
 /* mount(8) gives a helper -s for sloppy, -f for fake, -n for no mtab and -v for verbose. */
 static bool take_flags(struct options *options, enum options_mode mode, const char *arg)

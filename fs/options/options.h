@@ -1,17 +1,27 @@
 /* options.h: what the command line and the environment ask of a mount. */
 #pragma once
 
-#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "ns/ns.h"
-#include "store.h"
 #include "transport/s3.h"
 
 #define CACHE_SIZE_MIN (16 * MIB)
 #define CACHE_SIZE_MAX (512 * TIB)
+
+/* The options about the store that do not go straight into an s3_config. */
+struct store_options {
+	bool checksum_given;
+
+	/* What the command line says. */
+	struct aws_options aws;
+
+	/* The same, completed from the environment and the profile. The s3_config points into it.
+	 */
+	struct aws_settings resolved;
+};
 
 struct options {
 	const char *source, *mountpoint;
@@ -47,5 +57,8 @@ int options_parse(int argc, char *const *argv, enum options_mode mode, struct op
 int options_check_credentials(const struct options *options, struct err *err);
 void options_free(struct options *options);
 
-/* List the options, for --help. */
-void options_print_help(FILE *out);
+/*
+ * Whether the kernel may use file modes and owners to decide access. With /dev/fd/N we cannot see
+ * the options that the parent mounted with, so the answer is always yes.
+ */
+bool options_enforce_modes(const struct options *options);

@@ -1,8 +1,9 @@
-/* The options of the fabrics. */
+#include "rdma.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/parse.h"
-#include "table.h"
 
 static bool set_rdma(struct options *options, const char *value)
 {
@@ -116,11 +117,12 @@ int rdma_options_default(struct options *options, struct err *err)
 
 	options->rdma = (struct fabric_settings)FABRIC_SETTINGS_DEFAULT;
 	for (size_t i = 0; i < ARRAY_SIZE(variables) && !ret; i++) {
-		const char *name = variables[i].name, *value = option_or_env(NULL, name);
+		const char *name = variables[i].name, *value = getenv(name);
 
-		if (value)
-			ret = option_apply(options, option_find(variables[i].option), name, value,
-					   err);
+		if (value && *value)
+			ret = option_apply(options,
+					   option_find_in(rdma_option_specs, variables[i].option),
+					   name, value, err);
 	}
 	return ret;
 }

@@ -1,9 +1,9 @@
-/* The options that say where the store is, and how to speak to it. */
+#include "store.h"
+
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "table.h"
 
 /* When a MinIO node dies, its locks hold up their keys for as much as two minutes. */
 #define DEFAULT_TIMEOUT (180 * SEC)

@@ -1,10 +1,14 @@
-/* store.h: the options about the store that are no part of an s3_config. */
+/* store.h: the options that say where the S3 store is, and how to talk to it. */
 #pragma once
 
-#include "transport/aws.h"
+#include "spec.h"
 
-struct store_options {
-	bool checksum_given;
-	struct aws_options aws;
-	struct aws_settings resolved; /* owns much of the s3_config */
-};
+extern const struct option_spec store_option_specs[];
+
+/* Call before the command line is parsed. */
+void store_options_default(struct options *options);
+
+/* Call afterwards. Fills in what was not given from the environment and the AWS profile. */
+int store_options_finish(struct options *options, struct err *err);
+
+void store_options_free(struct options *options);

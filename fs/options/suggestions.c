@@ -1,7 +1,9 @@
-/* What to tell someone who gives an option that we do not have. */
+#include "suggestions.h"
+
 #include <string.h>
 
 #include "base/spelling.h"
+#include "mount.h"
 #include "table.h"
 
 /* Those of s3fs, Mountpoint and other filesystems. */

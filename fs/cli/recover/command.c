@@ -11,7 +11,8 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "control/client.h"
-#include "source.h"
+#include "extract.h"
+#include "list.h"
 
 struct recover_options {
 	bool json, store, extract, discard, replace, all;

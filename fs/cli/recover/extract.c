@@ -1,11 +1,12 @@
-/* Writing a kept change to an ordinary file. */
+#include "extract.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "source.h"
 
 #define COPY_CHUNK MIB
 

@@ -1,11 +1,11 @@
-/* The list of kept changes, for people or as JSON. */
+#include "list.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "control/client.h"
-#include "source.h"
+#include "control/status_json.h"
 
 struct kept_listing {
 	const struct kept_source *source;

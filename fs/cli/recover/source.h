@@ -1,4 +1,4 @@
-/* source.h: what the parts of "s3rdmafs recover" share. */
+/* source.h: where "s3rdmafs recover" looks for kept changes. */
 #pragma once
 
 #include <string.h>
@@ -6,23 +6,19 @@
 #include "cache/kept.h"
 #include "control/ioctl.h"
 
-/* Where the changes are, and the mount that they belong to, if that was given. */
+/* The user's PATH is either on a mount, or is a directory in which mounts keep changes. */
 struct kept_source {
 	const char *path;
-	int mount; /* a descriptor on it; or -1, and then @location has no origin */
+
+	/* A descriptor open on the mount. If PATH is not on one, -1, and @location has no origin.
+	 */
+	int mount;
+
 	struct kept_location location;
 };
 
+/* Several mounts can share a directory. Given a mount, only that mount's changes are included. */
 static inline bool kept_source_includes(const struct kept_source *source, const struct kept *kept)
 {
 	return source->mount < 0 || strcmp(kept->origin, source->location.origin) == 0;
 }
-
-/* list.c: print them, the oldest first. */
-int recover_list(const struct kept_source *source, bool as_json, struct err *err);
-
-/*
- * extract.c: write the bytes of @kept to the file at @path, which must be new unless @replace is
- * set or the change is a patch. -ENODATA: all was written that can be, and that is not all.
- */
-int recover_extract(const struct kept *kept, const char *path, bool replace, struct err *err);

@@ -6,6 +6,8 @@
 
 #include "cli/command.h"
 #include "control/client.h"
+#include "prometheus_output.h"
+#include "text_output.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 

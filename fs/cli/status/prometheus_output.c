@@ -1,6 +1,6 @@
-/* The report in Prometheus's text format. */
+#include "prometheus_output.h"
+
 #include "base/prometheus.h"
-#include "control/client.h"
 #include "transport/store.h"
 
 struct metric_series {

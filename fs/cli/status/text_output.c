@@ -1,10 +1,10 @@
-/* The report as people read it: what matters most first, and nothing that says nothing. */
+#include "text_output.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/client.h"
 #include "control/ioctl.h"
 #include "transport/preconditions.h"
 

@@ -1,0 +1,92 @@
+#include "lifecycle.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "disk_dir.h"
+#include "fuse/session.h"
+#include "host/daemon.h"
+#include "mount_point.h"
+#include "setup.h"
+
+#define SERVER_PROBE_WAIT (2 * SEC) /* those that take longer join when they are ready */
+
+static void warn_of_waiting_files(const struct mount *mount)
+{
+	struct cache_status status;
+
+	cache_status(mount->cache, &status);
+	if (status.waiting_files)
+		log_warn("files that still wait for the store: %" PRIu64 "; mount again within the "
+			 "hour, or see \"s3rdmafs recover\"",
+			 status.waiting_files);
+}
+
+static int serve(struct mount *mount, const struct mount_table_entry *mount_point, struct err *err)
+{
+	int ret = s3_open(&mount->options->s3, &mount->s3, err), unsaved;
+
+	if (ret)
+		return ret;
+	ret = mount_negotiate_rdma(mount, err);
+	if (!ret)
+		ret = mount_create_cache(mount, err);
+	if (ret)
+		goto out_s3;
+	ret = mount_create_namespace(mount, err);
+	if (ret)
+		goto out_cache;
+
+	s3_spread(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
+	if (!mount->options->read_only) {
+		cache_abort_leftovers(mount->cache);
+		ns_resume(mount->ns);
+	}
+	ret = mount_point_clear_dead(mount_point, err) ?: session_run(mount, err);
+	unsaved = ns_close_all(mount->ns, mount->cut_off);
+	if (!ret && unsaved)
+		ret = err_set(err, unsaved, "not every open file was stored: %s",
+			      strerror(-unsaved));
+	cache_await_aborts(mount->cache);
+	warn_of_waiting_files(mount);
+	s3_cancel_all(mount->s3); /* only those, and what was sent ahead, can be left */
+	ns_destroy(mount->ns);
+out_cache:
+	cache_destroy(mount->cache);
+out_s3:
+	s3_close(mount->s3);
+	return ret;
+}
+
+static int check_options(const struct options *options, struct err *err)
+{
+	struct err cause;
+
+	if (mount_check_memory(options, &cause))
+		return err_set(err, -ENOMEM, "%s; " MOUNT_MEMORY_ADVICE, cause.msg);
+	return 0;
+}
+
+int mount_run(const struct options *given, struct err *err)
+{
+	struct options options = *given;
+	struct mount mount = { .options = &options, .ready_fd = -1 };
+	struct mount_table_entry mount_point = { 0 };
+	struct disk_dir disk_dir;
+	int ret = check_options(given, err) ?: mount_point_check(given, &mount_point, err);
+
+	options.mountpoint = mount_point.path;
+	if (!ret)
+		ret = disk_dir_prepare(&options, &disk_dir, err);
+	if (ret || options.fake)
+		return ret;
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN); /* to a spill, the limit on a file's size is a full disk */
+	daemon_limit_heap();
+	daemon_prepare_descriptors();
+	if (!options.foreground)
+		ret = daemon_fork(&mount.ready_fd, err);
+	return ret ?: serve(&mount, &mount_point, err);
+}

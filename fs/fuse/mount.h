@@ -1,0 +1,27 @@
+/* mount.h: the state of one running mount, which every FUSE operation can reach. */
+#pragma once
+
+#include "ns/ns.h"
+#include "options/options.h"
+
+struct mount {
+	/* The mount point and the cache_dir in these options are absolute paths. */
+	const struct options *options;
+
+	/* The layers, from the bottom up. */
+	struct s3 *s3;
+	struct cache *cache;
+	struct ns *ns;
+
+	/* Exists only while the session is being served. See killable_request.h. */
+	struct request_tracker *tracker;
+
+	/* The mount's device number. It is 0 before mounting, or if the kernel does not tell it. */
+	dev_t device;
+
+	/* The pipe to pass to daemon_ready(), or -1 if the mount runs in the foreground. */
+	int ready_fd;
+
+	/* A signal or an error ended the session, so programs may still have had files open. */
+	bool cut_off;
+};
