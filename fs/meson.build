@@ -16,7 +16,7 @@ fs = declare_dependency(link_with: fs_lib, dependencies: cache)
 
 executable('s3rdmafs',
   'main.c',
-  'cli/command.c', 'cli/progress_bar.c',
+  'cli/arguments.c', 'cli/progress_bar.c',
   'cli/doctor/bucket.c', 'cli/doctor/command.c', 'cli/doctor/disk.c', 'cli/doctor/trial_mount.c',
   'cli/doctor/output.c', 'cli/doctor/rdma.c', 'cli/doctor/round_trip.c', 'cli/doctor/test_object.c',
   'cli/doctor/writes.c',

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/arguments.h"
 #include "control/client.h"
 #include "prometheus_output.h"
 #include "text_output.h"

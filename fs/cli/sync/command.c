@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "cli/command.h"
+#include "cli/arguments.h"
 #include "control/client.h"
 #include "control/ioctl.h"
 

@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "busy_processes.h"
-#include "cli/command.h"
+#include "cli/arguments.h"
 #include "cli/progress_bar.h"
 #include "cli/sync/command.h"
 #include "control/client.h"

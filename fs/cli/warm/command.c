@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/arguments.h"
 #include "control/client.h"
 #include "control/ioctl.h"
 #include "tree_walk.h"

@@ -1,4 +1,4 @@
-/* command.h: the arguments of a command. */
+/* arguments.h: the arguments of a command. */
 #pragma once
 
 #include <stdbool.h>

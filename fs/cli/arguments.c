@@ -1,4 +1,4 @@
-#include "command.h"
+#include "arguments.h"
 
 #include <string.h>
 
