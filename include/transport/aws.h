@@ -1,6 +1,8 @@
 /*
- * aws.h: where a store is and where its keys come from, as the AWS tools would find out.
- * docs/credentials.md has the order.
+ * aws.h: finds a store's endpoint and region and the source of its credentials, from the options,
+ * the environment and the files in ~/.aws, just as the AWS tools would. docs/credentials.md has the
+ * order. "Keys" are one set of credentials: an access key id, a secret, and perhaps a session
+ * token.
  *
  * Threading: the settings are found before any thread starts, and never change.
  */
@@ -14,7 +16,7 @@
 #define AWS_NAME_SIZE 256
 
 enum aws_addressing {
-	AWS_ADDRESSING_UNSET, /* in the end, the same as auto */
+	AWS_ADDRESSING_UNSET, /* not chosen; it ends up the same as auto */
 	AWS_ADDRESSING_AUTO,
 	AWS_ADDRESSING_PATH,
 	AWS_ADDRESSING_VIRTUAL,
@@ -32,29 +34,35 @@ enum aws_source_kind {
 	AWS_SOURCE_KINDS,
 };
 
-/* How to get keys. Paths are absolute. */
+/* Where keys come from. A field's comment names the kinds that use it. All paths are absolute. */
 struct aws_source {
 	enum aws_source_kind kind;
-	char name[AWS_NAME_SIZE]; /* for people, to follow "from"; it holds no secret */
+	char name[AWS_NAME_SIZE]; /* for messages, as in "keys from NAME"; has no secret */
 
 	const char *access_key, *secret_key; /* ENVIRONMENT */
 	const char *token;		     /* ENVIRONMENT, CONTAINER; may be NULL */
 
-	/* FILE: the file. PROCESS: the program. WEB_IDENTITY, CONTAINER: the token's file. */
+	/* FILE: the profile file. PROCESS: the program. WEB_IDENTITY, CONTAINER: the token file. */
 	const char *path;
 	const char *profile; /* FILE */
-	bool in_config;	     /* FILE: it is not the credentials file */
-	struct fields words; /* PROCESS: its arguments. ROLE, WEB_IDENTITY: the form for STS */
+	bool in_config;	     /* FILE: @path is the config file, not the credentials file */
+	/*
+	 * PROCESS: the command's arguments. ROLE, WEB_IDENTITY: the parameters of the STS request.
+	 */
+	struct fields words;
 
-	/* The server, for the kinds that have one, and the setting that says where it is. */
+	/*
+	 * For the kinds that ask a server: its scheme, host and port; the path and query to
+	 * request; and, for messages, the name of the setting that gave the URL.
+	 */
 	const char *origin, *target, *url_from;
 	const char *region;	 /* ROLE */
-	struct aws_source *base; /* ROLE: whose keys assume it */
+	struct aws_source *base; /* ROLE: the source of the keys that assume the role */
 
-	struct fields strings; /* owns those above */
+	struct fields strings; /* owns the strings above */
 };
 
-/* What the command line says. Zero leaves a choice to the environment and the files. */
+/* The command line's options. For any that is zero, the environment and the files decide. */
 struct aws_options {
 	const char *profile, *credentials_file, *config_file;
 	const char *endpoint, *region, *ca_bundle;
@@ -64,23 +72,28 @@ struct aws_options {
 
 struct aws_settings {
 	const char *endpoint, *region;
-	const char *ca_bundle;			    /* or NULL for the system's */
-	const char *endpoint_from, *ca_bundle_from; /* the option, variable or line, for advice */
+	const char *ca_bundle; /* NULL to use the system's certificates */
+	/* For messages: the option, variable or line of a file that each setting came from. */
+	const char *endpoint_from, *ca_bundle_from;
 	enum aws_addressing addressing;
-	struct aws_source *source; /* or NULL, */
-	struct err no_source;	   /* for this reason */
-	struct fields strings;	   /* owns those above */
+	struct aws_source *source; /* NULL if there is no usable source of keys */
+	struct err no_source;	   /* why @source is NULL */
+	struct fields strings;	   /* owns the strings above */
 };
 
 /*
- * Reads the files, but runs nothing and sends nothing. That there is no usable source of keys is
- * no failure. Call aws_settings_free() whatever the result.
+ * Find the settings. This reads the files, but runs no program and sends no request. It succeeds
+ * even if there is no usable source of keys. Call aws_settings_free() whatever the result.
  */
 int aws_settings_find(const struct aws_options *options, struct aws_settings *out, struct err *err);
 void aws_settings_free(struct aws_settings *settings);
 
-enum aws_addressing aws_addressing_by_name(const char *name); /* UNSET if it is none */
+/* Return: the style with this name, or AWS_ADDRESSING_UNSET if there is none. */
+enum aws_addressing aws_addressing_by_name(const char *name);
 
-/* Get keys once, within @limit, and drop them. *@expire_at is 0 if they never expire. */
+/*
+ * Test @source: fetch keys once, waiting up to @limit, and discard them. *@expire_at is when they
+ * expire, or 0 if they never do.
+ */
 int aws_source_try(const struct aws_source *source, const char *ca_bundle, int64_t limit,
 		   time_t *expire_at, struct err *err);

@@ -9,40 +9,74 @@
 #include "base/thread.h"
 #include "base/workq.h"
 
-#define MARGIN (900 * SEC)	 /* before the expiry, unless half the lifetime is less */
-#define PAUSE_FIRST (200 * MSEC) /* between two fetches, doubling while they are in vain */
-#define PAUSE_MAX (60 * SEC)
-#define PAUSE_AWAITED (2 * SEC)	 /* the longest while somebody waits */
-#define REREAD_AFTER (2 * SEC)	 /* for a file whose keys are in use */
-#define DOUBT_PATIENCE (3 * SEC) /* for a refusal that may well be honest, */
-#define DOUBT_REST (30 * SEC)	 /* and how long the next are believed once one was */
-#define LIFETIME_MAX (366 * INT64_C(86400))
+/* Refresh keys this long before they expire, or halfway through their lifetime if that is later. */
+#define REFRESH_MARGIN (900 * SEC)
 
+/* The pause between fetches. It doubles with each one that yields no usable keys. */
+#define BACKOFF_FIRST (200 * MSEC)
+#define BACKOFF_MAX (60 * SEC)
+#define BACKOFF_MAX_WITH_WAITERS (2 * SEC)
+
+/* A profile file is read again this often, for as long as its keys are being used. */
+#define REREAD_AFTER (2 * SEC)
+
+/*
+ * A refusal is "uncertain" if it may mean a real lack of permission, and not bad keys. Such a
+ * request waits only briefly for new keys. If they do not help, further uncertain refusals are
+ * taken at face value for a while, so that they do not each cause a fetch.
+ */
+#define UNCERTAIN_WAIT_MAX (3 * SEC)
+#define UNCERTAIN_TRUST_TIME (30 * SEC)
+
+#define LIFETIME_MAX (366 * INT64_C(86400)) /* in seconds; it keeps nanoseconds from overflowing   \
+					     */
+
+/*
+ * How often one request may ask for other keys. The longest useful sequence is for a file that was
+ * read half written: its new keys, then the previous ones, then the file once more.
+ */
 enum {
-	RENEWALS_MAX =
-		3 /* of one request: a file's new keys, the former ones, and the file again */
+	RENEWALS_MAX = 3
 };
+
+LOCK_CLASS(provider_lock);
 
 struct aws_provider {
 	const struct aws_source *source;
 	struct http_engine *http;
-	int64_t limit;
+	int64_t fetch_timeout;
 	atomic_bool cancelled;
-	struct workq *fetcher; /* NULL if the keys cannot change */
+	struct workq *fetcher; /* runs @fetch; NULL if the keys cannot change */
 	struct work fetch;
-	pthread_t keeper;
+	pthread_t scheduler; /* starts fetches when they are due, and releases waiters */
 
-	pthread_mutex_t lock; /* guards the rest */
-	pthread_cond_t changed;
-	struct aws_keys *keys;
-	struct aws_keys *former; /* a file's last good ones: it may have been read half written */
-	uint64_t rejected; /* a hash of those that last gave way to them, to say so only once */
-	struct aws_provider_status status;
-	struct aws_waiter *waiters;
-	bool fetching;
-	uint64_t begun, succeeded; /* the numbers of the last such fetches */
-	unsigned futile;	   /* fetches in a row that gave no live keys */
-	int64_t fetched_at, due, believing_until;
+	/* The lock guards the remaining fields. */
+	struct provider_lock lock;
+	pthread_cond_t changed; /* wakes the scheduler */
+	struct aws_keys *keys GUARDED_BY(provider_lock);
+	/*
+	 * For a profile file, the last keys that the store accepted. They are the fallback if the
+	 * file turns out to have been read while it was half written.
+	 */
+	struct aws_keys *previous_keys GUARDED_BY(provider_lock);
+	/* A hash of the keys last given up for @previous_keys, so that this is logged only once. */
+	uint64_t rejected_hash GUARDED_BY(provider_lock);
+	struct aws_provider_status status GUARDED_BY(provider_lock);
+	struct aws_waiter *waiters GUARDED_BY(provider_lock);
+	bool fetching GUARDED_BY(provider_lock);
+	/* Fetches are numbered from 1. These are the last that began and the last that succeeded.
+	 */
+	uint64_t last_begun GUARDED_BY(provider_lock), last_succeeded GUARDED_BY(provider_lock);
+	/* When the last fetch ended, and when the next one is due. */
+	int64_t fetched_at GUARDED_BY(provider_lock), due GUARDED_BY(provider_lock);
+	/* Until this time, an uncertain refusal causes no fetch. */
+	int64_t trust_refusals_until GUARDED_BY(provider_lock);
+
+	/*
+	 * The number of fetches in a row that failed or gave expired keys. Only the fetching thread
+	 * changes it, under the lock, so that thread may also read it without the lock.
+	 */
+	unsigned failed_fetches;
 };
 
 static bool is_file(const struct aws_provider *provider)
@@ -60,37 +94,39 @@ static int64_t time_left(time_t expire_at)
 		       : 0;
 }
 
-static int64_t pause_locked(const struct aws_provider *provider)
+static int64_t backoff(const struct aws_provider *provider) REQUIRES(provider_lock)
 {
-	return MIN(PAUSE_FIRST << MIN(provider->futile, 16), PAUSE_MAX);
+	return MIN(BACKOFF_FIRST << MIN(provider->failed_fetches, 16), BACKOFF_MAX);
 }
 
-static void schedule_locked(struct aws_provider *provider)
+/* Set the time of the next fetch. A fetch that gave expired keys counts as a failed one. */
+static void schedule_next_fetch(struct aws_provider *provider) REQUIRES(provider_lock)
 {
 	int64_t left = time_left(provider->status.expire_at), wait;
 
 	if (!left)
-		provider->futile += !*provider->status.trouble.msg && provider->status.expire_at;
-	if (provider->futile)
-		wait = left ? MIN(pause_locked(provider), left / 4) : pause_locked(provider);
+		provider->failed_fetches +=
+			!*provider->status.trouble.msg && provider->status.expire_at;
+	if (provider->failed_fetches)
+		wait = left ? MIN(backoff(provider), left / 4) : backoff(provider);
 	else
-		wait = MAX(left / 2, left - MARGIN);
+		wait = MAX(left / 2, left - REFRESH_MARGIN);
 	provider->fetched_at = clock_now();
-	provider->due = provider->status.expire_at ? provider->fetched_at + MAX(wait, PAUSE_FIRST)
+	provider->due = provider->status.expire_at ? provider->fetched_at + MAX(wait, BACKOFF_FIRST)
 						   : FOREVER;
 }
 
-/* Takes the reference. */
-static void adopt_locked(struct aws_provider *provider, struct aws_keys *keys)
+/* Make freshly fetched @keys the current ones. This takes over the caller's reference. */
+static void adopt_keys(struct aws_provider *provider, struct aws_keys *keys) REQUIRES(provider_lock)
 {
 	struct aws_keys *old = provider->keys;
 
 	if (*provider->status.trouble.msg)
 		log_info("there are keys from %s again", provider->source->name);
 	provider->status = (struct aws_provider_status){ .expire_at = keys->expire_at };
-	provider->succeeded = provider->begun;
+	provider->last_succeeded = provider->last_begun;
 	if (!keys->expire_at || time_left(keys->expire_at))
-		provider->futile = 0;
+		provider->failed_fetches = 0;
 	if (aws_keys_equal(keys, old)) {
 		aws_keys_put(keys);
 		return;
@@ -98,22 +134,23 @@ static void adopt_locked(struct aws_provider *provider, struct aws_keys *keys)
 	log_debug("new keys from %s", provider->source->name);
 	provider->keys = keys;
 	if (is_file(provider) && old->accepted) {
-		aws_keys_put(provider->former);
-		provider->former = old;
+		aws_keys_put(provider->previous_keys);
+		provider->previous_keys = old;
 	} else {
 		aws_keys_put(old);
 	}
 }
 
-static void note_failure_locked(struct aws_provider *provider, const struct err *err)
+static void record_failure(struct aws_provider *provider, const struct err *err)
+	REQUIRES(provider_lock)
 {
 	if (!*provider->status.trouble.msg && !provider->cancelled)
 		log_warn("keeping the old keys, and trying again: %s", err->msg);
 	provider->status.trouble = *err;
-	provider->futile++;
+	provider->failed_fetches++;
 }
 
-/* A source that keeps failing may just be slow, so it is given longer. */
+/* A source that keeps failing may just be slow, so allow it up to four times the time-out. */
 static void run_fetch(struct work *work)
 {
 	struct aws_provider *provider = container_of(work, struct aws_provider, fetch);
@@ -121,54 +158,65 @@ static void run_fetch(struct work *work)
 	struct aws_fetch fetch = { provider->http, clock_now(), &provider->cancelled, &err };
 	struct aws_keys *keys = NULL;
 
-	fetch.deadline += provider->limit << MIN(provider->futile, 2); /* only we change that */
+	fetch.deadline += provider->fetch_timeout << MIN(provider->failed_fetches, 2);
 	aws_fetch(&fetch, provider->source, &keys);
 
 	DEFER_LOGS();
 	LOCK_GUARD(&provider->lock);
 	if (keys)
-		adopt_locked(provider, keys);
+		adopt_keys(provider, keys);
 	else
-		note_failure_locked(provider, &err);
-	schedule_locked(provider);
+		record_failure(provider, &err);
+	schedule_next_fetch(provider);
 	provider->fetching = false;
 	pthread_cond_signal(&provider->changed);
 }
 
-/* Return: when to come back. */
-static int64_t fetch_if_due_locked(struct aws_provider *provider, int64_t now)
+/* Start a fetch if one is due. Return: when to check again, unless something changes first. */
+static int64_t fetch_if_due(struct aws_provider *provider, int64_t now) REQUIRES(provider_lock)
 {
-	int64_t due = provider->due, pause = MIN(pause_locked(provider), PAUSE_AWAITED);
+	int64_t due = provider->due, pause = MIN(backoff(provider), BACKOFF_MAX_WITH_WAITERS);
 
 	if (provider->fetching)
 		return FOREVER;
 	if (provider->waiters)
-		due = MIN(due, provider->fetched_at +
-				       (is_file(provider) && !provider->futile ? 0 : pause));
+		due = MIN(due,
+			  provider->fetched_at +
+				  (is_file(provider) && !provider->failed_fetches ? 0 : pause));
 	if (due > now)
 		return due;
 	provider->fetching = true;
-	provider->begun++;
+	provider->last_begun++;
 	workq_add(provider->fetcher, &provider->fetch);
 	return FOREVER;
 }
 
-/* Reading a sound file again costs next to nothing. Anything else is spared the next doubts. */
-static void give_up_locked(struct aws_provider *provider, const struct aws_waiter *waiter)
+/*
+ * A waiter ends without new keys. If its refusal was uncertain, it was probably a real lack of
+ * permission, so stop fetching for such refusals for a while. A readable profile file is exempt,
+ * because reading it again costs almost nothing.
+ */
+static void record_no_renewal(struct aws_provider *provider, const struct aws_waiter *waiter)
+	REQUIRES(provider_lock)
 {
-	if (!waiter->certain && (!is_file(provider) || provider->futile))
-		provider->believing_until = clock_now() + DOUBT_REST;
+	if (!waiter->certain && (!is_file(provider) || provider->failed_fetches))
+		provider->trust_refusals_until = clock_now() + UNCERTAIN_TRUST_TIME;
 }
 
-/* Return: a waiter whose wait is over, now off the list; or NULL, with *@wake brought forward. */
-static struct aws_waiter *release_locked(struct aws_provider *provider, int64_t now, int64_t *wake)
+/*
+ * Remove and return a waiter that is done: it has new keys, its deadline has passed, the provider
+ * is cancelled, or a fetch since its refusal gave the same keys again. If there is none, return
+ * NULL and lower *@wake to the earliest deadline.
+ */
+static struct aws_waiter *take_finished_waiter(struct aws_provider *provider, int64_t now,
+					       int64_t *wake) REQUIRES(provider_lock)
 {
 	struct aws_waiter *waiter;
 
 	DL_FOREACH(provider->waiters, waiter) {
 		waiter->renewed = waiter->refused != provider->keys;
 		if (waiter->renewed || provider->cancelled || now >= waiter->deadline ||
-		    (provider->succeeded >= waiter->fetch && !provider->futile))
+		    (provider->last_succeeded >= waiter->fetch && !provider->failed_fetches))
 			break;
 		*wake = MIN(*wake, waiter->deadline);
 	}
@@ -176,30 +224,30 @@ static struct aws_waiter *release_locked(struct aws_provider *provider, int64_t 
 		return NULL;
 	DL_DELETE(provider->waiters, waiter);
 	if (!waiter->renewed)
-		give_up_locked(provider, waiter);
+		record_no_renewal(provider, waiter);
 	return waiter;
 }
 
-static void *keep(void *arg)
+static void *run_scheduler(void *arg)
 {
 	struct aws_provider *provider = arg;
 
-	pthread_mutex_lock(&provider->lock);
+	LOCK(&provider->lock);
 	while (provider->waiters || !provider->cancelled) {
 		int64_t now = clock_now(), wake = FOREVER;
-		struct aws_waiter *waiter = release_locked(provider, now, &wake);
+		struct aws_waiter *waiter = take_finished_waiter(provider, now, &wake);
 
 		if (waiter) {
-			pthread_mutex_unlock(&provider->lock);
+			UNLOCK(&provider->lock);
 			waiter->ready(waiter, waiter->renewed);
-			pthread_mutex_lock(&provider->lock);
+			LOCK(&provider->lock);
 		} else {
-			int64_t due = fetch_if_due_locked(provider, now);
+			int64_t due = fetch_if_due(provider, now);
 
-			cond_wait_until(&provider->changed, &provider->lock, MIN(wake, due));
+			cond_wait_until(&provider->changed, &provider->lock.mutex, MIN(wake, due));
 		}
 	}
-	pthread_mutex_unlock(&provider->lock);
+	UNLOCK(&provider->lock);
 	return NULL;
 }
 
@@ -208,7 +256,7 @@ static int start_threads(struct aws_provider *provider, struct err *err)
 	int ret = workq_create("keys-fetch", 1, &provider->fetcher);
 
 	if (!ret)
-		ret = thread_start(&provider->keeper, "keys", keep, provider);
+		ret = thread_start(&provider->scheduler, "keys", run_scheduler, provider);
 	if (!ret)
 		return 0;
 	if (provider->fetcher)
@@ -217,8 +265,8 @@ static int start_threads(struct aws_provider *provider, struct err *err)
 	return err_set(err, ret, "cannot start a thread to renew keys: %s", strerror(-ret));
 }
 
-int aws_provider_create(const struct aws_source *source, struct http_engine *http, int64_t limit,
-			struct aws_provider **out, struct err *err)
+int aws_provider_create(const struct aws_source *source, struct http_engine *http,
+			int64_t fetch_timeout, struct aws_provider **out, struct err *err)
 {
 	struct aws_provider *provider = calloc(1, sizeof(*provider));
 	int ret;
@@ -227,15 +275,17 @@ int aws_provider_create(const struct aws_source *source, struct http_engine *htt
 		return err_nomem(err);
 	provider->source = source;
 	provider->http = http;
-	provider->limit = limit;
+	provider->fetch_timeout = fetch_timeout;
 	provider->fetch.run = run_fetch;
-	nosleep_mutex_init(&provider->lock);
+	nosleep_mutex_init(&provider->lock.mutex);
 	pthread_cond_init(&provider->changed, NULL);
-	ret = aws_fetch(&(struct aws_fetch){ http, clock_now() + limit, &provider->cancelled, err },
-			source, &provider->keys);
+	ASSUME_LOCKED(&provider->lock);
+	ret = aws_fetch(
+		&(struct aws_fetch){ http, clock_now() + fetch_timeout, &provider->cancelled, err },
+		source, &provider->keys);
 	if (provider->keys && source->kind != AWS_ENVIRONMENT) {
 		provider->status.expire_at = provider->keys->expire_at;
-		schedule_locked(provider);
+		schedule_next_fetch(provider);
 		ret = start_threads(provider, err);
 	}
 	if (ret)
@@ -257,13 +307,14 @@ void aws_provider_destroy(struct aws_provider *provider)
 {
 	aws_provider_cancel(provider);
 	if (provider->fetcher) {
-		pthread_join(provider->keeper, NULL);
+		pthread_join(provider->scheduler, NULL);
 		workq_destroy(provider->fetcher);
 	}
-	aws_keys_put(provider->former);
+	ASSUME_LOCKED(&provider->lock);
+	aws_keys_put(provider->previous_keys);
 	aws_keys_put(provider->keys);
 	pthread_cond_destroy(&provider->changed);
-	pthread_mutex_destroy(&provider->lock);
+	pthread_mutex_destroy(&provider->lock.mutex);
 	free(provider);
 }
 
@@ -278,22 +329,22 @@ struct aws_keys *aws_provider_keys(struct aws_provider *provider)
 	return aws_keys_get(provider->keys);
 }
 
-static void go_back_locked(struct aws_provider *provider)
+static void revert_to_previous_keys(struct aws_provider *provider) REQUIRES(provider_lock)
 {
 	uint64_t hash = hash_bytes(provider->keys->text, provider->keys->size);
 
-	if (hash != provider->rejected)
+	if (hash != provider->rejected_hash)
 		log_warn("a request with the new keys from %s was refused; trying the former ones",
 			 provider->source->name);
-	provider->rejected = hash;
+	provider->rejected_hash = hash;
 	aws_keys_put(provider->keys);
-	provider->keys = provider->former;
-	provider->former = NULL;
+	provider->keys = provider->previous_keys;
+	provider->previous_keys = NULL;
 	pthread_cond_signal(&provider->changed);
 }
 
-/* Return: whether it has to wait. If not, it has its answer. */
-static bool enlist(struct aws_provider *provider, struct aws_waiter *waiter)
+/* Return: true if @waiter was queued. Otherwise @waiter->renewed already has its answer. */
+static bool add_waiter(struct aws_provider *provider, struct aws_waiter *waiter)
 {
 	int64_t now = clock_now();
 	DEFER_LOGS();
@@ -302,18 +353,19 @@ static bool enlist(struct aws_provider *provider, struct aws_waiter *waiter)
 	waiter->renewed = false;
 	if (!provider->fetcher || provider->cancelled || waiter->renewals++ >= RENEWALS_MAX)
 		return false;
-	if (waiter->refused == provider->keys && provider->former && !provider->keys->accepted)
-		go_back_locked(provider);
+	if (waiter->refused == provider->keys && provider->previous_keys &&
+	    !provider->keys->accepted)
+		revert_to_previous_keys(provider);
 	waiter->renewed = waiter->refused != provider->keys;
-	if (waiter->renewed || (!waiter->certain && now < provider->believing_until))
+	if (waiter->renewed || (!waiter->certain && now < provider->trust_refusals_until))
 		return false;
 	if (waiter->fetch && !is_file(provider)) {
-		give_up_locked(provider, waiter);
+		record_no_renewal(provider, waiter);
 		return false;
 	}
 	if (!waiter->certain)
-		waiter->deadline = MIN(waiter->deadline, now + DOUBT_PATIENCE);
-	waiter->fetch = provider->begun + 1;
+		waiter->deadline = MIN(waiter->deadline, now + UNCERTAIN_WAIT_MAX);
+	waiter->fetch = provider->last_begun + 1;
 	DL_APPEND(provider->waiters, waiter);
 	pthread_cond_signal(&provider->changed);
 	return true;
@@ -321,7 +373,7 @@ static bool enlist(struct aws_provider *provider, struct aws_waiter *waiter)
 
 void aws_provider_renew(struct aws_provider *provider, struct aws_waiter *waiter)
 {
-	if (!enlist(provider, waiter))
+	if (!add_waiter(provider, waiter))
 		waiter->ready(waiter, waiter->renewed);
 }
 

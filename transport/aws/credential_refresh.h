@@ -1,53 +1,63 @@
 /*
- * credential_refresh.h: the current keys of a source, renewed before they expire and when they are
- * refused.
+ * credential_refresh.h: a credentials provider. It holds the current keys of a source, and
+ * refreshes them before they expire and whenever the store refuses them.
  *
- * Keys that cannot change cost no thread. Otherwise one thread fetches, and another keeps the
- * time, so that a slow source holds no waiter past its deadline. Keys that do not expire wake
- * neither while they are not used.
+ * Keys that cannot change need no thread. Otherwise one thread fetches keys and another watches the
+ * clock, so that a slow source cannot hold a waiter past its deadline. If the keys have no expiry,
+ * both threads sleep for as long as the keys are not used.
  *
- * Ownership: the source and the engine are borrowed. A waiter is the caller's memory.
- * Threading: any thread. Only create and destroy sleep. The lock is held for no callback.
+ * Ownership: the source and the HTTP engine are borrowed. A waiter is the caller's memory.
+ * Threading: any thread. Only create and destroy sleep. No callback runs under the provider's lock.
  */
 #pragma once
 
+#include "aws/keys/blame.h"
 #include "fetch.h"
 
 struct aws_provider;
 
-/* A request that has been refused. It starts zeroed, and serves for all of its attempts. */
+/*
+ * A request that the store has refused, and that waits for other keys. Zero it once, and use the
+ * same waiter for all the attempts of the request.
+ */
 struct aws_waiter {
 	/* Runs on a thread of the provider or inside aws_provider_renew(), and must not sleep. */
 	void (*ready)(struct aws_waiter *waiter, bool renewed);
-	const struct aws_keys *refused; /* the caller holds a reference */
-	bool certain;			/* the keys are to blame, and no lack of permission */
+	const struct aws_keys *refused; /* the keys that were refused; the caller's reference */
+	bool certain;			/* the keys are surely at fault, rather than permissions */
 	int64_t deadline;
 
-	/* Private. */
+	/* Private to the provider. */
 	unsigned renewals;
-	uint64_t fetch; /* the number of the first that began after the refusal, or 0 */
+	uint64_t fetch; /* the number of the first fetch to begin after the refusal, or 0 */
 	bool renewed;
 	struct aws_waiter *prev, *next;
 };
 
-/* Succeeds only with the first keys in hand, for which it waits up to @limit. */
-int aws_provider_create(const struct aws_source *source, struct http_engine *http, int64_t limit,
-			struct aws_provider **out, struct err *err);
+/* Fetch the first keys, waiting up to @fetch_timeout, and fail if there are none. */
+int aws_provider_create(const struct aws_source *source, struct http_engine *http,
+			int64_t fetch_timeout, struct aws_provider **out, struct err *err);
 
-/* Fetch no more, and let all waiters go, present and future. */
+/* Stop fetching, and release all waiters. Later waiters are released at once. */
 void aws_provider_cancel(struct aws_provider *provider);
 
-/* Cancel the engine first, or this waits for a request that is under way. */
+/* Cancel the HTTP engine first, or this waits for any fetch that is in progress. */
 void aws_provider_destroy(struct aws_provider *provider);
 
-/* Return: a reference, or NULL if the source is AWS_ANONYMOUS. Set @accepted once they work. */
+/*
+ * Return: a reference to the current keys, or NULL if the source is AWS_ANONYMOUS. The caller sets
+ * their @accepted flag once the store has accepted them.
+ */
 struct aws_keys *aws_provider_keys(struct aws_provider *provider);
 
-/* Call @waiter->ready() exactly once, by its deadline, to say whether there are other keys. */
+/*
+ * Ask for keys other than @waiter->refused. @waiter->ready() is called exactly once, no later than
+ * the deadline, and is told whether there are such keys now.
+ */
 void aws_provider_renew(struct aws_provider *provider, struct aws_waiter *waiter);
 
 struct aws_provider_status {
-	time_t expire_at;   /* or 0 */
+	time_t expire_at;   /* 0 if the keys never expire */
 	struct err trouble; /* why the last fetch failed, or empty */
 };
 

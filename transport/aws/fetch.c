@@ -2,24 +2,20 @@
 
 #include <string.h>
 
-#include "aws/config/lookup.h"
 #include "base/clock.h"
 
-static int fetch_from_file(const struct aws_source *source, struct aws_keys **out, struct err *err)
+/* Get the keys of the role's base source, which may be another role, and assume it with them. */
+static int fetch_role(const struct aws_fetch *fetch, const struct aws_source *role,
+		      struct aws_keys **out)
 {
-	struct aws_section section = aws_profile_section(source->profile, source->in_config);
-	struct aws_keys *keys = NULL;
-	struct aws_ini ini;
-	int ret = aws_ini_load(source->path, &ini, err);
+	struct aws_keys *base_keys = NULL;
+	int ret = aws_fetch(fetch, role->base, &base_keys);
 
-	ret = ret ?: aws_keys_from_ini(&ini, section, &keys, err);
-	aws_ini_free(&ini);
-	if (!keys)
-		return ret
-			       ?: err_set(err, -ENOKEY, "%s has no keys now; restore them",
-					  source->name);
-	*out = keys;
-	return 0;
+	if (ret)
+		return ret;
+	ret = aws_fetch_by_assume_role(fetch, role, base_keys, out);
+	aws_keys_put(base_keys);
+	return ret;
 }
 
 int aws_fetch(const struct aws_fetch *fetch, const struct aws_source *source, struct aws_keys **out)
@@ -29,12 +25,13 @@ int aws_fetch(const struct aws_fetch *fetch, const struct aws_source *source, st
 		return aws_keys_create(source->access_key, source->secret_key, source->token, out,
 				       fetch->err);
 	case AWS_FILE:
-		return fetch_from_file(source, out, fetch->err);
+		return aws_fetch_from_file(fetch, source, out);
 	case AWS_PROCESS:
 		return aws_fetch_from_process(fetch, source, out);
 	case AWS_ROLE:
+		return fetch_role(fetch, source, out);
 	case AWS_WEB_IDENTITY:
-		return aws_fetch_from_sts(fetch, source, out);
+		return aws_fetch_by_web_identity(fetch, source, out);
 	case AWS_CONTAINER:
 		return aws_fetch_from_container(fetch, source, out);
 	case AWS_INSTANCE:
@@ -59,47 +56,4 @@ int aws_source_try(const struct aws_source *source, const char *ca_bundle, int64
 	aws_keys_put(keys);
 	http_engine_destroy(fetch.http);
 	return ret;
-}
-
-enum aws_blame aws_blame_of(const char *code)
-{
-	static const struct {
-		const char *code;
-		enum aws_blame blame;
-	} codes[] = {
-		{ "InvalidAccessKeyId", AWS_BLAME_ID },
-		{ "InvalidClientTokenId", AWS_BLAME_ID }, /* STS's word for the same */
-		{ "SignatureDoesNotMatch", AWS_BLAME_SECRET },
-		{ "ExpiredToken", AWS_BLAME_TOKEN },
-		{ "InvalidToken", AWS_BLAME_TOKEN },
-		{ "InvalidTokenId", AWS_BLAME_TOKEN },
-		{ "TokenRefreshRequired", AWS_BLAME_TOKEN },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
-		if (strcmp(code, codes[i].code) == 0)
-			return codes[i].blame;
-	return AWS_BLAME_NOTHING;
-}
-
-void aws_advise(const struct aws_source *source, enum aws_blame blame, struct strbuf *out)
-{
-	static const struct {
-		const char *verb, *variable, *key;
-	} parts[] = {
-		[AWS_BLAME_ID] = { "check", "AWS_ACCESS_KEY_ID", "aws_access_key_id" },
-		[AWS_BLAME_SECRET] = { "check", "AWS_SECRET_ACCESS_KEY", "aws_secret_access_key" },
-		[AWS_BLAME_TOKEN] = { "renew", "AWS_SESSION_TOKEN", "aws_session_token" },
-	};
-
-	if (source->kind == AWS_ANONYMOUS)
-		strbuf_puts(out, "that is not public; give keys in place of anonymous");
-	else if (source->kind == AWS_ENVIRONMENT)
-		strbuf_printf(out, "%s %s", parts[blame].verb, parts[blame].variable);
-	else if (source->kind == AWS_FILE)
-		strbuf_printf(out, "%s %s of %s", parts[blame].verb, parts[blame].key,
-			      source->name);
-	else
-		strbuf_printf(out, "check that the keys from %s are current, and for this store",
-			      source->name);
 }

@@ -1,8 +1,8 @@
-/* The endpoint, the region and the rest of what says how to reach a store. */
+/* Finding the settings of a store: its endpoint, region, addressing style and CA bundle. */
 #include <ctype.h>
 #include <string.h>
 
-#include "aws/config/lookup.h"
+#include "credential_chain.h"
 
 #define DEFAULT_REGION "us-east-1"
 
@@ -18,77 +18,78 @@ enum aws_addressing aws_addressing_by_name(const char *name)
 	return AWS_ADDRESSING_UNSET;
 }
 
-/* It goes into a host's name, and into the scope of each signature. */
-static const char *find_region(struct aws_search *search)
+/* Check the region's characters, since it becomes part of a host name and of each signature. */
+static const char *find_region(struct aws_lookup *lookup)
 {
-	struct aws_choice region = { search->options->region, "region=" };
+	struct aws_value region = { lookup->options->region, "region=" };
 
-	region = aws_or_variable(aws_or_variable(region, "AWS_REGION"), "AWS_DEFAULT_REGION");
-	region = aws_or_key(search, region, "region");
+	region = aws_or_env(aws_or_env(region, "AWS_REGION"), "AWS_DEFAULT_REGION");
+	region = aws_or_profile(lookup, region, "region");
 	for (const char *p = region.value; p && *p; p++)
 		if (!isalnum((unsigned char)*p) && (p == region.value || !strchr("-._", *p)))
-			aws_search_fail(search, "\"%.*s\" is not a region's name; check %s",
+			aws_lookup_fail(lookup, "\"%.*s\" is not a region's name; check %s",
 					(int)strcspn(region.value, " \t=") ?: 1, region.value,
 					region.from);
 	return region.value ?: DEFAULT_REGION;
 }
 
-static struct aws_choice find_endpoint(struct aws_search *search, const char *region)
+static struct aws_value find_endpoint(struct aws_lookup *lookup, const char *region)
 {
-	struct aws_choice url = { search->options->endpoint, "endpoint=" };
+	struct aws_value url = { lookup->options->endpoint, "endpoint=" };
 
 	if (!url.value)
-		url = aws_endpoint(search, "s3", "AWS_ENDPOINT_URL_S3");
+		url = aws_endpoint(lookup, "s3", "AWS_ENDPOINT_URL_S3");
 	if (url.value)
 		return url;
-	return (struct aws_choice){ aws_default_endpoint(search, "s3", region),
-				    "endpoint= and region=" };
+	return (struct aws_value){ aws_default_endpoint(lookup, "s3", region),
+				   "endpoint= and region=" };
 }
 
-static enum aws_addressing find_addressing(struct aws_search *search)
+static enum aws_addressing find_addressing(struct aws_lookup *lookup)
 {
-	struct aws_choice style;
+	struct aws_value style;
 
-	if (search->options->addressing)
-		return search->options->addressing;
-	style = aws_nested_key(search, search->profile, "s3", "addressing_style");
-	style = aws_or_key(search, style, "addressing_style");
+	if (lookup->options->addressing)
+		return lookup->options->addressing;
+	style = aws_nested_value(lookup, lookup->profile, "s3", "addressing_style");
+	style = aws_or_profile(lookup, style, "addressing_style");
 	if (style.value && !aws_addressing_by_name(style.value))
-		aws_search_fail(search, "%s must be auto, path or virtual", style.from);
+		aws_lookup_fail(lookup, "%s must be auto, path or virtual", style.from);
 	return aws_addressing_by_name(style.value ?: "auto");
 }
 
-static void find_store(struct aws_search *search, struct aws_settings *out)
+static void find_store(struct aws_lookup *lookup, struct aws_settings *out)
 {
-	struct aws_choice bundle = { search->options->ca_bundle, "ca_bundle=" };
-	const char *region = find_region(search);
-	struct aws_choice endpoint = find_endpoint(search, region);
+	struct aws_value bundle = { lookup->options->ca_bundle, "ca_bundle=" };
+	const char *region = find_region(lookup);
+	struct aws_value endpoint = find_endpoint(lookup, region);
 
-	bundle = aws_or_key(search, aws_or_variable(bundle, "AWS_CA_BUNDLE"), "ca_bundle");
-	out->region = aws_keep(search, &out->strings, region);
-	out->endpoint = aws_keep(search, &out->strings, endpoint.value);
-	out->endpoint_from = aws_keep(search, &out->strings, endpoint.from);
-	out->ca_bundle = aws_keep(search, &out->strings, aws_absolute(search, bundle.value));
-	out->ca_bundle_from = aws_keep(search, &out->strings, bundle.from);
-	out->addressing = find_addressing(search);
+	bundle = aws_or_profile(lookup, aws_or_env(bundle, "AWS_CA_BUNDLE"), "ca_bundle");
+	out->region = aws_copy_string(lookup, &out->strings, region);
+	out->endpoint = aws_copy_string(lookup, &out->strings, endpoint.value);
+	out->endpoint_from = aws_copy_string(lookup, &out->strings, endpoint.from);
+	out->ca_bundle =
+		aws_copy_string(lookup, &out->strings, aws_absolute_path(lookup, bundle.value));
+	out->ca_bundle_from = aws_copy_string(lookup, &out->strings, bundle.from);
+	out->addressing = find_addressing(lookup);
 }
 
 int aws_settings_find(const struct aws_options *options, struct aws_settings *out, struct err *err)
 {
-	struct aws_search search;
+	struct aws_lookup lookup;
 	int ret;
 
 	*out = (struct aws_settings){ 0 };
-	aws_search_begin(&search, options);
-	find_store(&search, out);
-	ret = search.error;
+	aws_lookup_begin(&lookup, options);
+	find_store(&lookup, out);
+	ret = lookup.error;
 	if (ret) {
-		*err = search.err;
+		*err = lookup.err;
 	} else {
-		out->source = aws_choose_source(&search, out);
-		out->no_source = search.err;
+		out->source = aws_choose_source(&lookup, out);
+		out->no_source = lookup.err;
 	}
-	aws_search_end(&search);
+	aws_lookup_end(&lookup);
 	return ret;
 }
 

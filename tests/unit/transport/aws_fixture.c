@@ -9,15 +9,15 @@
 
 #define TEMPLATE "/tmp/s3rdmafs-aws-XXXXXX"
 
-char bed_home[sizeof(TEMPLATE)];
+char fixture_home[sizeof(TEMPLATE)];
 static struct aws_settings settings;
 
-int bed_set_up(void **state)
+int fixture_set_up(void **state)
 {
-	memcpy(bed_home, TEMPLATE, sizeof(TEMPLATE));
-	assert_non_null(mkdtemp(bed_home));
-	bed_export("");
-	return chdir(bed_home) | mkdir(".aws", 0700);
+	memcpy(fixture_home, TEMPLATE, sizeof(TEMPLATE));
+	assert_non_null(mkdtemp(fixture_home));
+	fixture_export("");
+	return chdir(fixture_home) | mkdir(".aws", 0700);
 }
 
 static int remove_one(const char *path, const struct stat *st, int type, struct FTW *where)
@@ -25,13 +25,13 @@ static int remove_one(const char *path, const struct stat *st, int type, struct 
 	return remove(path);
 }
 
-int bed_tear_down(void **state)
+int fixture_tear_down(void **state)
 {
 	aws_settings_free(&settings);
-	return chdir("/") | nftw(bed_home, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+	return chdir("/") | nftw(fixture_home, remove_one, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-void bed_write(const char *path, const char *text)
+void fixture_write(const char *path, const char *text)
 {
 	int fd = open("next", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
 
@@ -39,13 +39,13 @@ void bed_write(const char *path, const char *text)
 	assert_int_equal(close(fd) | rename("next", path), 0);
 }
 
-void bed_export(const char *variables)
+void fixture_export(const char *variables)
 {
 	char copy[512], *rest = copy;
 
 	snprintf(copy, sizeof(copy), "%s", variables);
 	clearenv();
-	setenv("HOME", bed_home, 1);
+	setenv("HOME", fixture_home, 1);
 	while (rest && *rest) {
 		char *value = strsep(&rest, " "), *name = strsep(&value, "=");
 
@@ -53,7 +53,7 @@ void bed_export(const char *variables)
 	}
 }
 
-const char *bed_find(struct aws_options options, const struct aws_settings **out)
+const char *fixture_find(struct aws_options options, const struct aws_settings **out)
 {
 	static struct err err;
 

@@ -1,20 +1,24 @@
-/* aws_fixture.h: a home of its own for each test, which is also its working directory. */
+/* aws_fixture.h: a scratch home directory for each test, which is also its working directory. */
 #pragma once
 
 #include "transport/aws.h"
 
-extern char bed_home[];
+extern char fixture_home[];
 
-/* They leave no variable but HOME. */
-int bed_set_up(void **state);
-int bed_tear_down(void **state);
+/* Setting up clears the environment, except for HOME. */
+int fixture_set_up(void **state);
+int fixture_tear_down(void **state);
 
-#define bed_test(test) cmocka_unit_test_setup_teardown(test, bed_set_up, bed_tear_down)
+#define fixture_test(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)
 
-void bed_write(const char *path, const char *text); /* it can be run, too */
+/* Replace the file at @path atomically. The new file is executable. */
+void fixture_write(const char *path, const char *text);
 
-/* Set each "NAME=VALUE" of @variables, with blanks between, and no others but HOME. */
-void bed_export(const char *variables);
+/* Replace the environment with HOME and @variables, a space-separated list of NAME=VALUE. */
+void fixture_export(const char *variables);
 
-/* The settings last until the next call. Return: NULL, or why there are none, or no source. */
-const char *bed_find(struct aws_options options, const struct aws_settings **out);
+/*
+ * Find the settings, which last until the next call. Return: NULL on success, or the message that
+ * says why there are no settings or no source of keys.
+ */
+const char *fixture_find(struct aws_options options, const struct aws_settings **out);

@@ -20,7 +20,7 @@
 static struct aws_provider *provider;
 static struct err err;
 
-struct request {
+struct fake_request {
 	struct aws_waiter waiter;
 	struct aws_keys *keys;
 	atomic_int answer; /* -1 while it waits */
@@ -30,18 +30,18 @@ static const struct aws_source *source_of(const char *config)
 {
 	const struct aws_settings *found;
 
-	bed_write(".aws/config", config);
-	assert_null(bed_find((struct aws_options){ 0 }, &found));
+	fixture_write(".aws/config", config);
+	assert_null(fixture_find((struct aws_options){ 0 }, &found));
 	return found->source;
 }
 
-/* Each run adds a byte to "runs". */
+/* Write the credential_process script. Each run of it adds a byte to the file "runs". */
 static void set_script(const char *body)
 {
 	char text[1024];
 
 	snprintf(text, sizeof(text), "cd; echo >>runs\n%s", body);
-	bed_write("script", text);
+	fixture_write("script", text);
 }
 
 static const struct aws_source *process(const char *body)
@@ -50,7 +50,7 @@ static const struct aws_source *process(const char *body)
 
 	set_script(body);
 	snprintf(config, sizeof(config), "[default]\ncredential_process = bash %s/script",
-		 bed_home);
+		 fixture_home);
 	return source_of(config);
 }
 
@@ -68,32 +68,32 @@ static void start(const struct aws_source *source)
 
 static void on_ready(struct aws_waiter *waiter, bool renewed)
 {
-	container_of(waiter, struct request, waiter)->answer = renewed;
+	container_of(waiter, struct fake_request, waiter)->answer = renewed;
 }
 
-static void sign(struct request *request)
+static void sign(struct fake_request *request)
 {
 	aws_keys_put(request->keys);
 	request->keys = aws_provider_keys(provider);
 }
 
-static void refuse(struct request *request, bool certain, int64_t patience)
+static void refuse(struct fake_request *request, bool certain, int64_t timeout)
 {
 	request->answer = -1;
 	request->waiter.ready = on_ready;
 	request->waiter.refused = request->keys;
 	request->waiter.certain = certain;
-	request->waiter.deadline = clock_now() + patience;
+	request->waiter.deadline = clock_now() + timeout;
 	aws_provider_renew(provider, &request->waiter);
 }
 
-static int answer(struct request *request)
+static int answer(struct fake_request *request)
 {
 	wait_until(request->answer >= 0);
 	return request->answer;
 }
 
-static void stop(struct request *request)
+static void stop(struct fake_request *request)
 {
 	aws_provider_destroy(provider);
 	aws_keys_put(request->keys);
@@ -154,7 +154,7 @@ static void a_bad_reply_is_not_quoted(void **state)
 static void a_process_inherits_only_what_it_needs(void **state)
 {
 	int fd = open("/dev/null", O_RDONLY);
-	struct request request = { 0 };
+	struct fake_request request = { 0 };
 	sigset_t blocked;
 
 	assert_int_equal(dup2(fd, 77), 77);
@@ -163,7 +163,7 @@ static void a_process_inherits_only_what_it_needs(void **state)
 	pthread_sigmask(SIG_BLOCK, &blocked, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_IGN);
-	bed_export("NOTIFY_SOCKET=/run/x OTHER=kept");
+	fixture_export("NOTIFY_SOCKET=/run/x OTHER=kept");
 	start(process("set -e; test ! -e /proc/$$/fd/77; test $OLDPWD = /\n"
 		      "test \"$NOTIFY_SOCKET$OTHER\" = kept; printenv PATH >&2\n"
 		      "grep -q '^SigBlk:.0*$' /proc/self/status\n"
@@ -197,7 +197,7 @@ static void a_process_that_fails_is_not_quoted(void **state)
 
 static void a_child_that_keeps_the_pipe_is_not_waited_for(void **state)
 {
-	struct request request = { 0 };
+	struct fake_request request = { 0 };
 
 	assert_int_equal(mkfifo("hold", 0600), 0);
 	start(process("cat hold &\n" FRESH));
@@ -205,9 +205,9 @@ static void a_child_that_keeps_the_pipe_is_not_waited_for(void **state)
 	stop(&request);
 }
 
-static void keys_are_renewed_unasked_and_outlast_a_failing_source(void **state)
+static void keys_are_refreshed_in_the_background_and_outlast_a_failing_source(void **state)
 {
-	struct request request = { 0 };
+	struct fake_request request = { 0 };
 	struct aws_keys *first;
 
 	start(process("mkdir ran || exit 1\n" SHORT_LIVED));
@@ -222,26 +222,26 @@ static void keys_are_renewed_unasked_and_outlast_a_failing_source(void **state)
 	stop(&request);
 }
 
-static void a_crowd_that_is_refused_causes_one_fetch(void **state)
+static void many_refused_requests_cause_one_fetch(void **state)
 {
-	struct request crowd[50] = { 0 };
+	struct fake_request requests[50] = { 0 };
 
 	start(process(FRESH));
-	for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
-		sign(&crowd[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
-		refuse(&crowd[i], true, LIMIT);
-	for (size_t i = 0; i < ARRAY_SIZE(crowd); i++) {
-		assert_true(answer(&crowd[i]));
-		aws_keys_put(crowd[i].keys);
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		sign(&requests[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		refuse(&requests[i], true, LIMIT);
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+		assert_true(answer(&requests[i]));
+		aws_keys_put(requests[i].keys);
 	}
 	assert_int_equal(runs(), 2);
 	aws_provider_destroy(provider);
 }
 
-static void an_honest_refusal_costs_one_fetch_and_the_next_none(void **state)
+static void an_uncertain_refusal_costs_one_fetch_and_the_next_none(void **state)
 {
-	struct request request = { 0 }, next = { 0 };
+	struct fake_request request = { 0 }, next = { 0 };
 
 	start(process(FRESH));
 	sign(&request);
@@ -261,7 +261,7 @@ static void an_honest_refusal_costs_one_fetch_and_the_next_none(void **state)
 
 static void a_stuck_source_holds_up_neither_a_deadline_nor_the_end(void **state)
 {
-	struct request patient = { 0 }, hasty = { 0 };
+	struct fake_request patient = { 0 }, hasty = { 0 };
 	int64_t began = clock_now();
 
 	start(process(FRESH));
@@ -281,7 +281,7 @@ static void a_stuck_source_holds_up_neither_a_deadline_nor_the_end(void **state)
 
 #define FILE_WITH(secret) "[default]\naws_access_key_id = id\naws_secret_access_key = " secret
 
-static bool signs_with(struct request *request, const char *secret)
+static bool signs_with(struct fake_request *request, const char *secret)
 {
 	sign(request);
 	return strcmp(request->keys->secret_key, secret) == 0;
@@ -289,21 +289,21 @@ static bool signs_with(struct request *request, const char *secret)
 
 static void a_half_written_file_does_not_cost_good_keys(void **state)
 {
-	struct request request = { 0 };
+	struct fake_request request = { 0 };
 
 	start(source_of(FILE_WITH("old")));
 	sign(&request);
 	request.keys->accepted = true;
-	bed_write(".aws/config", FILE_WITH("ne"));
+	fixture_write(".aws/config", FILE_WITH("ne"));
 	wait_until(signs_with(&request, "ne"));
 	refuse(&request, true, LIMIT);
 	assert_true(answer(&request) && signs_with(&request, "old"));
 
-	bed_write(".aws/config", "[default]\naws_access_key_id = id\naws_sec");
+	fixture_write(".aws/config", "[default]\naws_access_key_id = id\naws_sec");
 	refuse(&request, true, LIMIT);
 	wait_until(*aws_provider_status(provider).trouble.msg);
 	assert_int_equal(request.answer, -1);
-	bed_write(".aws/config", FILE_WITH("new"));
+	fixture_write(".aws/config", FILE_WITH("new"));
 	assert_true(answer(&request) && signs_with(&request, "new"));
 	stop(&request);
 }
@@ -313,14 +313,14 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_expiry_is_read_in_any_zone),
 		cmocka_unit_test(a_bad_reply_is_not_quoted),
-		bed_test(a_process_inherits_only_what_it_needs),
-		bed_test(a_process_that_fails_is_not_quoted),
-		bed_test(a_child_that_keeps_the_pipe_is_not_waited_for),
-		bed_test(keys_are_renewed_unasked_and_outlast_a_failing_source),
-		bed_test(a_crowd_that_is_refused_causes_one_fetch),
-		bed_test(an_honest_refusal_costs_one_fetch_and_the_next_none),
-		bed_test(a_stuck_source_holds_up_neither_a_deadline_nor_the_end),
-		bed_test(a_half_written_file_does_not_cost_good_keys),
+		fixture_test(a_process_inherits_only_what_it_needs),
+		fixture_test(a_process_that_fails_is_not_quoted),
+		fixture_test(a_child_that_keeps_the_pipe_is_not_waited_for),
+		fixture_test(keys_are_refreshed_in_the_background_and_outlast_a_failing_source),
+		fixture_test(many_refused_requests_cause_one_fetch),
+		fixture_test(an_uncertain_refusal_costs_one_fetch_and_the_next_none),
+		fixture_test(a_stuck_source_holds_up_neither_a_deadline_nor_the_end),
+		fixture_test(a_half_written_file_does_not_cost_good_keys),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,7 @@
-/* What is found in the options, the environment and the files. Nothing is sent or run. */
+/*
+ * Finding settings and credential sources in the options, the environment and the files. No test
+ * here sends a request or runs a program.
+ */
 #include "unit.h"
 
 #include <pwd.h>
@@ -21,8 +24,9 @@
 static const struct aws_settings *found;
 
 #define find(...)                                                                                  \
-	assert_string_equal(bed_find((struct aws_options){ __VA_ARGS__ }, &found) ?: "", "")
-#define refuse(why, ...) check_refusal(bed_find((struct aws_options){ __VA_ARGS__ }, &found), why)
+	assert_string_equal(fixture_find((struct aws_options){ __VA_ARGS__ }, &found) ?: "", "")
+#define refuse(why, ...)                                                                           \
+	check_refusal(fixture_find((struct aws_options){ __VA_ARGS__ }, &found), why)
 
 static void check_refusal(const char *message, const char *why)
 {
@@ -50,7 +54,7 @@ static void files_are_read_as_people_save_them(void **state)
 		struct aws_keys *keys;
 		struct err err;
 
-		bed_write(CREDENTIALS, files[i]);
+		fixture_write(CREDENTIALS, files[i]);
 		find();
 		assert_int_equal(
 			aws_fetch(&(struct aws_fetch){ .err = &err }, found->source, &keys), 0);
@@ -118,21 +122,22 @@ static void what_is_ambiguous_is_refused_with_its_line(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		bed_write(CONFIG, cases[i][0]);
+		fixture_write(CONFIG, cases[i][0]);
 		refuse(cases[i][1]);
 	}
 }
 
 static void a_fault_in_another_profile_does_not_matter(void **state)
 {
-	bed_write(CONFIG, "[profile a]\ncredential_process = x\n  --pin hunter2\n"
-			  "[profile b] old\n[profile c]\nmy note = hunter2\n"
-			  "[sso-session d]\nsso_registration_scopes = a,\n  b\n[default]\n" PAIR);
+	fixture_write(CONFIG,
+		      "[profile a]\ncredential_process = x\n  --pin hunter2\n"
+		      "[profile b] old\n[profile c]\nmy note = hunter2\n"
+		      "[sso-session d]\nsso_registration_scopes = a,\n  b\n[default]\n" PAIR);
 	find();
 	refuse("config:3: expected KEY", .profile = "a");
 	refuse("config:4: expected [NAME]", .profile = "b");
 	refuse("config:6: expected KEY", .profile = "c");
-	bed_write(CONFIG, "[profile a]\ndefault]\n" PAIR);
+	fixture_write(CONFIG, "[profile a]\ndefault]\n" PAIR);
 	refuse("config:2: expected KEY");
 }
 
@@ -143,7 +148,7 @@ static void what_is_no_text_file_is_refused(void **state)
 	refuse(".aws is not a file", .config_file = ".aws");
 	refuse("too large", .config_file = "/dev/zero");
 	refuse("No such file or directory; check credentials_file=", .credentials_file = "absent");
-	bed_write(CONFIG, "[");
+	fixture_write(CONFIG, "[");
 	assert_int_equal(truncate(CONFIG, 2), 0);
 	refuse("save it as UTF-8");
 }
@@ -169,44 +174,44 @@ static void sources_come_in_the_order_of_the_aws_tools(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		bed_export(cases[i].variables);
-		bed_write(CREDENTIALS, cases[i].credentials);
-		bed_write(CONFIG, cases[i].config);
+		fixture_export(cases[i].variables);
+		fixture_write(CREDENTIALS, cases[i].credentials);
+		fixture_write(CONFIG, cases[i].config);
 		find(.imds = true);
 		assert_int_equal(found->source->kind, cases[i].kind);
 	}
 }
 
-static void an_option_passes_over_the_keys_of_the_environment(void **state)
+static void a_profile_option_overrides_the_environment(void **state)
 {
-	bed_export(ENV_PAIR WEB);
-	bed_write(CREDENTIALS, "[p]\n" PAIR);
-	bed_write("keys", "[default]\n" PAIR);
+	fixture_export(ENV_PAIR WEB);
+	fixture_write(CREDENTIALS, "[p]\n" PAIR);
+	fixture_write("keys", "[default]\n" PAIR);
 	find(.profile = "p");
 	assert_contains(found->source->name, "profile \"p\" in /tmp/");
 	find(.credentials_file = "keys");
-	assert_string_equal(skip_prefix(found->source->path, bed_home), "/keys");
+	assert_string_equal(skip_prefix(found->source->path, fixture_home), "/keys");
 	find(.anonymous = true);
 	assert_int_equal(found->source->kind, AWS_ANONYMOUS);
 	refuse("no profile \"q\" in", .profile = "q");
 	refuse("no credentials: give profile \"default\" an aws_access_key_id",
 	       .profile = "default");
-	bed_export("AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=hunter2\r");
+	fixture_export("AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=hunter2\r");
 	refuse("AWS_SECRET_ACCESS_KEY holds a stray");
 }
 
 static void instance_metadata_has_to_be_asked_for(void **state)
 {
 	refuse("no credentials: set AWS_ACCESS_KEY_ID");
-	bed_write(CONFIG, ROLE "credential_source = Ec2InstanceMetadata\n");
+	fixture_write(CONFIG, ROLE "credential_source = Ec2InstanceMetadata\n");
 	find();
 	assert_string_equal(found->source->base->origin, "http://169.254.169.254");
-	bed_export("AWS_EC2_METADATA_DISABLED=True");
+	fixture_export("AWS_EC2_METADATA_DISABLED=True");
 	refuse("config:3 asks for instance metadata; unset");
 	refuse("imds asks for instance metadata", .imds = true, .config_file = "/dev/null");
 }
 
-static void a_containers_token_goes_to_no_stranger(void **state)
+static void a_container_token_is_sent_only_to_safe_urls(void **state)
 {
 	static const char *const allowed[] = { "http://127.0.0.9:1/a?b", "http://[::1]",
 					       "http://localhost/",	 "http://169.254.170.23/v1",
@@ -216,12 +221,12 @@ static void a_containers_token_goes_to_no_stranger(void **state)
 		setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", allowed[i], 1);
 		find();
 	}
-	bed_export("AWS_CONTAINER_CREDENTIALS_FULL_URI=http://localhost.example/");
+	fixture_export("AWS_CONTAINER_CREDENTIALS_FULL_URI=http://localhost.example/");
 	refuse("FULL_URI must use https://");
-	bed_export("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=@a.example/");
+	fixture_export("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=@a.example/");
 	find();
 	assert_string_equal(found->source->origin, "http://169.254.170.2");
-	bed_export(CONTAINER "AWS_CONTAINER_AUTHORIZATION_TOKEN=hunter2\r\nx:y");
+	fixture_export(CONTAINER "AWS_CONTAINER_AUTHORIZATION_TOKEN=hunter2\r\nx:y");
 	refuse("AWS_CONTAINER_AUTHORIZATION_TOKEN holds a stray");
 }
 
@@ -234,7 +239,7 @@ static void roles_form_a_chain_of_limited_length(void **state)
 			      i + 1);
 	strbuf_puts(&text, "external_id = x\nduration_seconds = 900\nrole_session_name = me\n"
 			   "region = cn-north-1\n[profile 9]\n" PAIR);
-	bed_write(CONFIG, text.data);
+	fixture_write(CONFIG, text.data);
 	strbuf_free(&text);
 	refuse("over 8 roles", .profile = "0");
 	find(.profile = "1");
@@ -249,22 +254,22 @@ static void roles_form_a_chain_of_limited_length(void **state)
 	strbuf_free(&text);
 }
 
-static void a_role_goes_to_aws_unasked_only_for_a_store_there(void **state)
+static void sts_defaults_to_aws_only_for_a_store_on_aws(void **state)
 {
-	bed_export(WEB);
+	fixture_export(WEB);
 	refuse("endpoint= names a store that is not AWS's", .endpoint = "https://store.example");
 	refuse("say where STS is", .endpoint = "http://ec2-10-0-0-1.compute.amazonaws.com:9000");
 	find(.endpoint = "https://bucket.vpce-1.s3.us-east-1.vpce.amazonaws.com");
 	assert_string_equal(found->source->origin, "https://sts.us-east-1.amazonaws.com");
-	bed_export(WEB "AWS_ENDPOINT_URL_S3=http://store");
+	fixture_export(WEB "AWS_ENDPOINT_URL_S3=http://store");
 	refuse("AWS_ENDPOINT_URL_S3 names a store");
-	bed_export(WEB "AWS_ENDPOINT_URL_STS=https://sts.amazonaws.com");
+	fixture_export(WEB "AWS_ENDPOINT_URL_STS=https://sts.amazonaws.com");
 	find(.endpoint = "http://store");
 	setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true", 1);
 	refuse("URLS=false", .endpoint = "http://store");
 }
 
-static void the_nearest_setting_wins(void **state)
+static void the_most_specific_setting_wins(void **state)
 {
 	static const char *const cases[][4] = {
 		{ "", "http://services", "http://profile", "there" },
@@ -277,22 +282,22 @@ static void the_nearest_setting_wins(void **state)
 		  "https://s3.there.amazonaws.com", "https://sts.there.amazonaws.com", "there" },
 	};
 
-	bed_write(CREDENTIALS, "[default]\nregion = there\n" PAIR);
-	bed_write(CONFIG, ROLE
-		  "source_profile = default\nregion = here\nservices = mine\n"
-		  "s3 =\n  addressing_style = virtual\nendpoint_url = http://profile\n"
-		  "ca_bundle = ~/my ca.pem\n[services mine]\nsqs =\n endpoint_url = http://no\n"
-		  "S3 =\n\tendpoint_url = http://services\n");
+	fixture_write(CREDENTIALS, "[default]\nregion = there\n" PAIR);
+	fixture_write(CONFIG, ROLE
+		      "source_profile = default\nregion = here\nservices = mine\n"
+		      "s3 =\n  addressing_style = virtual\nendpoint_url = http://profile\n"
+		      "ca_bundle = ~/my ca.pem\n[services mine]\nsqs =\n endpoint_url = http://no\n"
+		      "S3 =\n\tendpoint_url = http://services\n");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		bed_export(cases[i][0]);
+		fixture_export(cases[i][0]);
 		find();
 		assert_string_equal(found->endpoint, cases[i][1]);
 		assert_string_equal(found->source->origin, cases[i][2]);
 		assert_string_equal(found->region, cases[i][3]);
 	}
 	assert_int_equal(found->addressing, AWS_ADDRESSING_VIRTUAL);
-	assert_string_equal(skip_prefix(found->ca_bundle, bed_home), "/my ca.pem");
-	bed_export("");
+	assert_string_equal(skip_prefix(found->ca_bundle, fixture_home), "/my ca.pem");
+	fixture_export("");
 	find(.endpoint = "http://mine", .addressing = AWS_ADDRESSING_AUTO, .ca_bundle = "/ca");
 	assert_string_equal(found->endpoint, "http://mine");
 	assert_string_equal(found->ca_bundle, "/ca");
@@ -304,11 +309,11 @@ static void a_command_is_split_as_by_a_shell(void **state)
 	static const char *const words[] = { "./my tool", "a b",   "",	  "c\"\\d",
 					     "e#f",	  "$HOME", "g\\h" };
 
-	bed_write(CONFIG,
-		  "[default]\ncredential_process = \"./my tool\" a\\ b '' \"c\\\"\\d\"\te#f "
-		  "$HOME 'g\\h' # it's a comment\n");
+	fixture_write(CONFIG,
+		      "[default]\ncredential_process = \"./my tool\" a\\ b '' \"c\\\"\\d\"\te#f "
+		      "$HOME 'g\\h' # it's a comment\n");
 	find();
-	assert_string_equal(skip_prefix(found->source->path, bed_home), "/./my tool");
+	assert_string_equal(skip_prefix(found->source->path, fixture_home), "/./my tool");
 	assert_int_equal(found->source->words.count, ARRAY_SIZE(words));
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		assert_string_equal(found->source->words.items[i].value, words[i]);
@@ -360,20 +365,20 @@ static void a_bucket_goes_in_the_host_where_it_can_and_should(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		bed_test(files_are_read_as_people_save_them),
-		bed_test(what_is_ambiguous_is_refused_with_its_line),
-		bed_test(a_fault_in_another_profile_does_not_matter),
-		bed_test(what_is_no_text_file_is_refused),
-		bed_test(sources_come_in_the_order_of_the_aws_tools),
-		bed_test(an_option_passes_over_the_keys_of_the_environment),
-		bed_test(instance_metadata_has_to_be_asked_for),
-		bed_test(a_containers_token_goes_to_no_stranger),
-		bed_test(roles_form_a_chain_of_limited_length),
-		bed_test(a_role_goes_to_aws_unasked_only_for_a_store_there),
-		bed_test(the_nearest_setting_wins),
-		bed_test(a_command_is_split_as_by_a_shell),
-		bed_test(the_password_database_stands_in_for_home),
-		bed_test(a_bucket_goes_in_the_host_where_it_can_and_should),
+		fixture_test(files_are_read_as_people_save_them),
+		fixture_test(what_is_ambiguous_is_refused_with_its_line),
+		fixture_test(a_fault_in_another_profile_does_not_matter),
+		fixture_test(what_is_no_text_file_is_refused),
+		fixture_test(sources_come_in_the_order_of_the_aws_tools),
+		fixture_test(a_profile_option_overrides_the_environment),
+		fixture_test(instance_metadata_has_to_be_asked_for),
+		fixture_test(a_container_token_is_sent_only_to_safe_urls),
+		fixture_test(roles_form_a_chain_of_limited_length),
+		fixture_test(sts_defaults_to_aws_only_for_a_store_on_aws),
+		fixture_test(the_most_specific_setting_wins),
+		fixture_test(a_command_is_split_as_by_a_shell),
+		fixture_test(the_password_database_stands_in_for_home),
+		fixture_test(a_bucket_goes_in_the_host_where_it_can_and_should),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,45 +7,20 @@
 #include "base/text.h"
 
 #define BLANKS " \t"
-#define NO_TITLE "expected [NAME] on a line of its own"
-#define NO_SETTING "expected KEY = VALUE on one line, a [section] or a comment"
+#define BAD_SECTION_LINE "expected [NAME] on a line of its own"
+#define BAD_SETTING_LINE "expected KEY = VALUE on one line, a [section] or a comment"
 
-struct parser {
+struct ini_parser {
 	struct aws_ini *ini;
-	struct aws_entry at; /* what the next entry inherits */
+	struct aws_entry at; /* the current section, path and line, to copy into entries */
 	size_t room;
-	const char *opener; /* the last key without a value, while lines are indented under it */
-	size_t opener_indent;
+	/*
+	 * The last key that had no value, such as "s3 =". Lines indented further are nested in it.
+	 */
+	const char *parent_key;
+	size_t parent_indent;
 	struct err *err;
 };
-
-/* Pasting from a web page brings no-break spaces, and joining files brings byte-order marks. */
-static const char *const spaces[] = { " ", "\t", "\r", "\n", "\f", "\u00a0", "\u200b", "\ufeff" };
-
-static size_t space_at(const char *text)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
-		if (skip_prefix(text, spaces[i]))
-			return strlen(spaces[i]);
-	return 0;
-}
-
-char *aws_trim(char *text)
-{
-	char *end;
-
-	while (space_at(text))
-		text += space_at(text);
-	end = text;
-	for (char *p = text; *p;) {
-		if (space_at(p))
-			p += space_at(p);
-		else
-			end = ++p;
-	}
-	*end = '\0';
-	return text;
-}
 
 static bool is_comment(const char *text)
 {
@@ -60,7 +35,7 @@ static bool is_quoted(const char *text)
 	       skip_prefix(text, "\u201c") || skip_prefix(text, "\u2018");
 }
 
-static int add_entry(struct parser *parser, const struct aws_entry *entry)
+static int add_entry(struct ini_parser *parser, const struct aws_entry *entry)
 {
 	struct aws_ini *ini = parser->ini;
 
@@ -77,16 +52,20 @@ static int add_entry(struct parser *parser, const struct aws_entry *entry)
 	return 0;
 }
 
-/* The AWS tools take such a line, as part of a value or as a setting that nothing reads. */
-static int spoil_section(struct parser *parser, const char *why)
+/*
+ * Record a malformed line, which fails lookups in its section only. The AWS tools accept a file
+ * with such a line, reading it as part of a value or as an unknown setting, so the rest must stay
+ * usable.
+ */
+static int add_bad_line(struct ini_parser *parser, const char *why)
 {
 	struct aws_entry entry = parser->at;
 
-	entry.doubt = why;
+	entry.problem = why;
 	return add_entry(parser, &entry);
 }
 
-static struct aws_section split_title(char *title)
+static struct aws_section parse_section_name(char *title)
 {
 	static const char *const types[] = { "profile", "services", "sso-session" };
 	size_t len = strcspn(title, BLANKS);
@@ -105,21 +84,24 @@ static struct aws_section split_title(char *title)
 	return (struct aws_section){ "", title };
 }
 
-static int parse_section(struct parser *parser, char *line)
+static int parse_section(struct ini_parser *parser, char *line)
 {
 	char *end = strchr(line, ']'), *rest = end ? aws_trim(end + 1) : NULL;
 
 	if (!end)
-		return aws_refuse(parser->err, &parser->at, NO_TITLE);
+		return aws_ini_error(parser->err, &parser->at, BAD_SECTION_LINE);
 	*end = '\0';
-	parser->at.section = split_title(aws_trim(line + 1));
-	parser->opener = NULL;
+	parser->at.section = parse_section_name(aws_trim(line + 1));
+	parser->parent_key = NULL;
 	if (*rest && !is_comment(rest))
-		return spoil_section(parser, NO_TITLE);
+		return add_bad_line(parser, BAD_SECTION_LINE);
 	return add_entry(parser, &parser->at);
 }
 
-/* A comment after one word is taken for one. After several, it could be more of the same. */
+/*
+ * Set @entry's value, without any trailing comment. A '#' or ';' after a single word starts a
+ * comment. After several words it could also be part of the value, so that is marked as a problem.
+ */
 static void read_value(struct aws_entry *entry, char *value)
 {
 	char *after = value + strcspn(value, BLANKS);
@@ -130,16 +112,16 @@ static void read_value(struct aws_entry *entry, char *value)
 		return;
 	}
 	if (strcmp(entry->key, "credential_process") == 0)
-		return; /* it has the shell's rules for quotes and comments */
+		return; /* its own parser handles quotes and comments, as a shell would */
 	if (is_comment(after + strspn(after, BLANKS))) {
 		*after = '\0';
 		aws_trim(value);
 	}
 	if (is_quoted(value))
-		entry->doubt = "is in quotes, which would count as part of it; remove them";
-	for (; *after && !entry->doubt; after++)
+		entry->problem = "is in quotes, which would count as part of it; remove them";
+	for (; *after && !entry->problem; after++)
 		if (strchr(BLANKS, *after) && is_comment(after + 1))
-			entry->doubt =
+			entry->problem =
 				"may or may not end in a comment; give that a line of its own";
 }
 
@@ -152,31 +134,31 @@ static bool lower_key(char *key)
 	return !*key;
 }
 
-static int parse_setting(struct parser *parser, char *line, size_t indent)
+static int parse_setting(struct ini_parser *parser, char *line, size_t indent)
 {
 	struct aws_entry entry = parser->at;
 	char *value = line, *key = aws_trim(strsep(&value, "=:"));
 
-	/* The second line of a token that an editor has wrapped ends in base64's padding. */
+	/* Reject "xyz==" too: it is the tail of a base64 token that an editor has wrapped. */
 	if (!value || !lower_key(key) || strcmp(value, "=") == 0)
 		return entry.section.name && (value || indent)
-			       ? spoil_section(parser, NO_SETTING)
-			       : aws_refuse(parser->err, &entry, NO_SETTING);
+			       ? add_bad_line(parser, BAD_SETTING_LINE)
+			       : aws_ini_error(parser->err, &entry, BAD_SETTING_LINE);
 	if (!entry.section.name)
-		return aws_refuse(parser->err, &entry,
-				  "a setting comes before any section; put [default] above it");
+		return aws_ini_error(parser->err, &entry,
+				     "a setting comes before any section; put [default] above it");
 	entry.key = key;
 	read_value(&entry, aws_trim(value));
-	if (parser->opener && indent > parser->opener_indent) {
-		entry.block = parser->opener;
+	if (parser->parent_key && indent > parser->parent_indent) {
+		entry.block = parser->parent_key;
 	} else {
-		parser->opener = *entry.value ? NULL : key;
-		parser->opener_indent = indent;
+		parser->parent_key = *entry.value ? NULL : key;
+		parser->parent_indent = indent;
 	}
 	return add_entry(parser, &entry);
 }
 
-static int parse_line(struct parser *parser, char *line)
+static int parse_line(struct ini_parser *parser, char *line)
 {
 	char *start = aws_trim(line);
 
@@ -188,9 +170,9 @@ static int parse_line(struct parser *parser, char *line)
 
 int aws_ini_load(const char *path, struct aws_ini *out, struct err *err)
 {
-	struct parser parser = { .ini = out,
-				 .at = { .block = "", .key = "", .value = "", .path = path },
-				 .err = err };
+	struct ini_parser parser = { .ini = out,
+				     .at = { .block = "", .key = "", .value = "", .path = path },
+				     .err = err };
 	int ret;
 
 	*out = (struct aws_ini){ 0 };
@@ -216,7 +198,7 @@ void aws_ini_free(struct aws_ini *ini)
 	*ini = (struct aws_ini){ 0 };
 }
 
-/* [default], [DEFAULT] and [profile default] are one. */
+/* [default], [DEFAULT] and [profile default] all name the same section. */
 static bool is_default(struct aws_section section)
 {
 	return (!*section.type || strcmp(section.type, "profile") == 0) &&
@@ -239,8 +221,11 @@ const struct aws_entry *aws_ini_section(const struct aws_ini *ini, struct aws_se
 	return NULL;
 }
 
-/* Only an endpoint makes sense both in a profile and under the name of a service there. */
-static bool is_stray(const struct aws_entry *entry)
+/*
+ * Whether a key that is nested under another was probably indented by mistake. The one key that
+ * makes sense both in a profile and nested under a service's name is endpoint_url.
+ */
+static bool is_misindented(const struct aws_entry *entry)
 {
 	return strcmp(entry->key, "endpoint_url") != 0 || strchr(entry->block, '_') ||
 	       strcmp(entry->block, "region") == 0 || strcmp(entry->block, "output") == 0;
@@ -249,29 +234,31 @@ static bool is_stray(const struct aws_entry *entry)
 int aws_ini_get(const struct aws_ini *ini, struct aws_section section, const char *block,
 		const char *key, const struct aws_entry **out, struct err *err)
 {
-	const struct aws_entry *found = NULL, *stray = NULL;
+	const struct aws_entry *found = NULL, *misindented = NULL;
 
 	*out = NULL;
 	for (size_t i = 0; i < ini->count; i++) {
 		const struct aws_entry *entry = &ini->entries[i];
 
-		if (!*entry->key && entry->doubt && is_in(entry, section))
-			return aws_refuse(err, entry, "%s", entry->doubt);
+		if (!*entry->key && entry->problem && is_in(entry, section))
+			return aws_ini_error(err, entry, "%s", entry->problem);
 		if (strcmp(entry->key, key) != 0 || !is_in(entry, section))
 			continue;
 		if (strcmp(entry->block, block) != 0)
-			stray = !*block && is_stray(entry) ? entry : stray;
-		else if (entry->doubt)
-			return aws_refuse(err, entry, "%s %s", key, entry->doubt);
+			misindented = !*block && is_misindented(entry) ? entry : misindented;
+		else if (entry->problem)
+			return aws_ini_error(err, entry, "%s %s", key, entry->problem);
 		else if (found && strcmp(found->value, entry->value) != 0)
-			return aws_refuse(err, entry, "%s has another value on line %u; remove one",
-					  key, found->line);
+			return aws_ini_error(err, entry,
+					     "%s has another value on line %u; remove one", key,
+					     found->line);
 		else
 			found = entry;
 	}
-	if (!found && stray)
-		return aws_refuse(err, stray,
-				  "%s is indented under a key without a value; unindent it", key);
+	if (!found && misindented)
+		return aws_ini_error(err, misindented,
+				     "%s is indented under a key without a value; unindent it",
+				     key);
 	*out = found && *found->value ? found : NULL;
 	return 0;
 }

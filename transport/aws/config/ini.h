@@ -1,9 +1,9 @@
 /*
- * ini.h: the syntax of AWS's credentials and config files.
+ * ini.h: the parser for AWS's credentials file and config file.
  *
- * A line that makes no sense fails whoever looks in its section, or the whole file if it may have
- * been meant to open one. A value that could be read in two ways fails only whoever asks for it.
- * No message quotes a line, as any may hold a secret.
+ * A mistake fails as little as it safely can. An ambiguous value fails only the lookup of that key.
+ * A malformed line fails any lookup in its section. Only a line that may have been meant to start a
+ * section fails the whole file. No message quotes a line, because any line may hold a secret.
  *
  * Ownership: entries and their strings last until aws_ini_free(). The path is borrowed.
  */
@@ -11,25 +11,25 @@
 
 #include "base/err.h"
 #include "base/strbuf.h"
-
-#define AWS_FILE_MAX MIB
+#include "text_file.h"
 
 struct aws_section {
 	const char *type; /* "profile", "services", "sso-session", or empty */
 	const char *name;
 };
 
+/* One line of the file: a setting, the start of a section, or a malformed line. */
 struct aws_entry {
 	struct aws_section section;
 	const char *block; /* the key that it is indented under, or empty */
-	const char *key;   /* in lower case; empty for a line that is no setting */
+	const char *key;   /* in lower case; empty if the line is not a setting */
 	const char *value;
-	const char *doubt; /* what is wrong with the value or the line, or NULL */
+	const char *problem; /* what is wrong with the value or the line, or NULL */
 	const char *path;
 	unsigned line;
 };
 
-struct aws_ini { /* zeroed, it is an empty file */
+struct aws_ini { /* all zeros is an empty file */
 	struct strbuf text;
 	struct aws_entry *entries;
 	size_t count;
@@ -42,17 +42,14 @@ void aws_ini_free(struct aws_ini *ini);
 /* The line that opens @section, or NULL. */
 const struct aws_entry *aws_ini_section(const struct aws_ini *ini, struct aws_section section);
 
-/* *@out is NULL if the key is absent or has no value. @block is empty for none. */
+/*
+ * Look up @key in @section. @block is the key that it is indented under, such as "s3", or "" for
+ * none. *@out is set to NULL if the key is absent or its value is empty.
+ */
 int aws_ini_get(const struct aws_ini *ini, struct aws_section section, const char *block,
 		const char *key, const struct aws_entry **out, struct err *err);
 
 /* Set the message to "PATH:LINE: ...". Evaluates to -EINVAL. */
-#define aws_refuse(err, entry, ...)                                                                \
+#define aws_ini_error(err, entry, ...)                                                             \
 	(err_format(err, __VA_ARGS__),                                                             \
 	 err_wrap(err, -EINVAL, "%s:%u", (entry)->path, (entry)->line))
-
-/* Drop the blanks and line ends around @text, in place, and any byte-order mark. */
-char *aws_trim(char *text);
-
-/* file.c: append all of a text file. It never waits for a writer, as at a pipe. */
-int aws_read_file(const char *path, struct strbuf *out, struct err *err);

@@ -1,8 +1,9 @@
 /*
- * lookup.h: a look through the options, the environment and both files.
+ * lookup.h: looks settings up in the options, the environment, the credentials file and the config
+ * file, and remembers where each value came from so that messages can point to it.
  *
- * As with strbuf, the first failure is remembered. From then on nothing is found, so ask for all
- * that is wanted, and look at @error once.
+ * Errors are sticky, as with strbuf: the first failure is remembered, and later lookups in the
+ * files find nothing. So look up everything that is needed, and check @error once at the end.
  */
 #pragma once
 
@@ -11,52 +12,70 @@
 
 #define AWS_DEFAULT_PROFILE "default"
 
-struct aws_search {
+/* Used in place of PATH where that is not set, as at boot. */
+#define AWS_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+struct aws_lookup {
 	const struct aws_options *options;
 	const char *profile;
-	const char *credentials_path, *config_path; /* NULL for want of a home */
+	const char *credentials_path, *config_path; /* NULL if there is no home directory */
 	struct aws_ini credentials, config;
 	struct fields strings;
 	int error;
 	struct err err;
 };
 
-/* A value, or NULL; and the option, variable or line that gave it. Both last as the search does. */
-struct aws_choice {
+/*
+ * A setting's value, or NULL if it is not set, and the name of the option, variable or line of a
+ * file that gave it. Both strings last until aws_lookup_end().
+ */
+struct aws_value {
 	const char *value, *from;
 };
 
-void aws_search_begin(struct aws_search *search, const struct aws_options *options);
-void aws_search_end(struct aws_search *search);
+/* Choose the profile and load both files. Call aws_lookup_end() even if that fails. */
+void aws_lookup_begin(struct aws_lookup *lookup, const struct aws_options *options);
+void aws_lookup_end(struct aws_lookup *lookup);
 
-void aws_search_fail(struct aws_search *search, const char *fmt, ...) PRINTF_LIKE(2, 3);
+/* Record a failure with this message, unless there has been one already. */
+void aws_lookup_fail(struct aws_lookup *lookup, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
-/* Return: text that lasts as long as @owner, or NULL after a failure. A NULL @text stays so. */
-const char *aws_keep(struct aws_search *search, struct fields *owner, const char *text);
-const char *aws_format(struct aws_search *search, const char *fmt, ...) PRINTF_LIKE(2, 3);
+/* Return: a copy of @text that @owner owns; or NULL if @text is NULL or the lookup has failed. */
+const char *aws_copy_string(struct aws_lookup *lookup, struct fields *owner, const char *text);
+/* Like asprintf(), but the string lasts until aws_lookup_end(). Return: NULL after a failure. */
+const char *aws_format(struct aws_lookup *lookup, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
-/* From the root, and with "~/" spelt out. Links are not followed, as they may be what rotates. */
-const char *aws_absolute(struct aws_search *search, const char *path);
+/*
+ * Make @path absolute, and expand a leading "~/". Symbolic links are not resolved, because
+ * credentials are often rotated by pointing a link at a new file.
+ */
+const char *aws_absolute_path(struct aws_lookup *lookup, const char *path);
 
-bool aws_has_profile(struct aws_search *search, const char *profile);
+bool aws_has_profile(struct aws_lookup *lookup, const char *profile);
 
-/* The first of these that is set wins. An empty variable is not. */
-struct aws_choice aws_or_variable(struct aws_choice chosen, const char *name);
-struct aws_choice aws_or_key(struct aws_search *search, struct aws_choice chosen, const char *key);
+/*
+ * Return @chosen if it is set. Otherwise fall back to an environment variable, or to a key in the
+ * current profile. An empty variable counts as not set.
+ */
+struct aws_value aws_or_env(struct aws_value chosen, const char *name);
+struct aws_value aws_or_profile(struct aws_lookup *lookup, struct aws_value chosen,
+				const char *key);
 
-struct aws_choice aws_variable(const char *name);
-bool aws_variable_is_true(const char *name);
+struct aws_value aws_env(const char *name);
+bool aws_env_is_true(const char *name);
 
-/* From the credentials file, or else the config file. */
-struct aws_choice aws_key(struct aws_search *search, const char *profile, const char *key);
-struct aws_choice aws_nested_key(struct aws_search *search, const char *profile, const char *block,
-				 const char *key);
+/* Look @key up in @profile: first in the credentials file, and then in the config file. */
+struct aws_value aws_profile_value(struct aws_lookup *lookup, const char *profile, const char *key);
+struct aws_value aws_nested_value(struct aws_lookup *lookup, const char *profile, const char *block,
+				  const char *key);
 
-/* What is configured for "s3" or "sts". @variable is the one for that service alone. */
-struct aws_choice aws_endpoint(struct aws_search *search, const char *service,
-			       const char *variable);
-bool aws_ignores_endpoints(struct aws_search *search);
-const char *aws_default_endpoint(struct aws_search *search, const char *service,
+/*
+ * The endpoint URL that is configured for @service, which is "s3" or "sts". @variable is the
+ * environment variable for that service alone, such as AWS_ENDPOINT_URL_S3.
+ */
+struct aws_value aws_endpoint(struct aws_lookup *lookup, const char *service, const char *variable);
+bool aws_ignores_endpoints(struct aws_lookup *lookup);
+const char *aws_default_endpoint(struct aws_lookup *lookup, const char *service,
 				 const char *region);
 
 static inline struct aws_section aws_profile_section(const char *profile, bool in_config)
@@ -64,13 +83,5 @@ static inline struct aws_section aws_profile_section(const char *profile, bool i
 	return (struct aws_section){ in_config ? "profile" : "", profile };
 }
 
-/* Append HOME, or else the user's home in the password database. Return: whether there is one. */
+/* Append the home directory: HOME, or else from the password database. Return: false if none. */
 bool aws_home(struct strbuf *out);
-
-/* chain.c: the source of keys for @store's endpoint and region, or NULL after a failure. */
-struct aws_source *aws_choose_source(struct aws_search *search, const struct aws_settings *store);
-void aws_source_free(struct aws_source *source);
-
-/* command.c: fill in the program and the arguments of a credential_process. */
-void aws_parse_command(struct aws_search *search, struct aws_choice command,
-		       struct aws_source *source);

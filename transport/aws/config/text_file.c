@@ -1,10 +1,39 @@
-/* Reading the small files that hold settings, keys and tokens. */
+#include "text_file.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ini.h"
+#include "base/text.h"
+
+/* Pasting from a web page adds no-break spaces, and concatenating files adds byte-order marks. */
+static const char *const spaces[] = { " ", "\t", "\r", "\n", "\f", "\u00a0", "\u200b", "\ufeff" };
+
+static size_t space_at(const char *text)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
+		if (skip_prefix(text, spaces[i]))
+			return strlen(spaces[i]);
+	return 0;
+}
+
+char *aws_trim(char *text)
+{
+	char *end;
+
+	while (space_at(text))
+		text += space_at(text);
+	end = text;
+	for (char *p = text; *p;) {
+		if (space_at(p))
+			p += space_at(p);
+		else
+			end = ++p;
+	}
+	*end = '\0';
+	return text;
+}
 
 static int read_all(int fd, const char *path, struct strbuf *out, struct err *err)
 {

@@ -69,8 +69,8 @@ static int get_key(const struct aws_ini *ini, struct aws_section section, const 
 	int ret = aws_ini_get(ini, section, "", key, out, err);
 
 	if (*out && !aws_is_text((*out)->value, with_blanks))
-		return aws_refuse(err, *out, "%s holds a stray blank or control; paste it again",
-				  key);
+		return aws_ini_error(err, *out, "%s holds a stray blank or control; paste it again",
+				     key);
 	return ret;
 }
 
@@ -85,12 +85,12 @@ int aws_keys_from_ini(const struct aws_ini *ini, struct aws_section section, str
 	if (ret || (!id && !secret))
 		return ret;
 	if (!id || !secret)
-		return aws_refuse(err, id ?: secret, "this profile has half a key pair; add %s",
-				  id ? "aws_secret_access_key" : "aws_access_key_id");
+		return aws_ini_error(err, id ?: secret, "this profile has half a key pair; add %s",
+				     id ? "aws_secret_access_key" : "aws_access_key_id");
 	return aws_keys_create(id->value, secret->value, token ? token->value : NULL, out, err);
 }
 
-/* RFC 3339. Without a zone there is no telling when it is. */
+/* Parse an RFC 3339 time. One without a time zone is ambiguous, and is rejected. */
 static bool parse_time(const char *text, time_t *out)
 {
 	struct tm tm = { 0 };
@@ -139,7 +139,11 @@ static int read_object(json_t *object, struct fields *out, struct err *err)
 		if (strcasecmp(name, "Version") == 0 && json_number_value(value) != 1 &&
 		    strcmp(json_string_value(value) ?: "", "1") != 0)
 			return err_set(err, -EBADMSG, "a Version other than 1");
-		if (!json_is_null(value)) /* what is no string is then unfit for any use */
+		/*
+		 * A value that is not a string becomes "\n", which fails validation if the field is
+		 * used.
+		 */
+		if (!json_is_null(value))
 			fields_add(out, name, json_string_value(value) ?: "\n");
 	}
 	return 0;

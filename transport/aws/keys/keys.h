@@ -1,10 +1,11 @@
 /*
- * keys.h: one set of credentials, and the forms in which they come.
+ * keys.h: one set of credentials ("keys"), and parsers for the formats in which they arrive.
  *
- * Ownership: reference counted. Each maker gives one reference, and sets *@out only on success.
+ * Ownership: reference counted. The functions that create keys set *@out, to one reference, only on
+ *            success.
  * Threading: any thread. The strings never change.
  *
- * No message quotes what was being read.
+ * Error messages never quote the input, which may contain a secret.
  */
 #pragma once
 
@@ -16,35 +17,38 @@
 
 struct aws_keys {
 	const char *access_key, *secret_key;
-	const char *token;    /* or NULL */
-	time_t expire_at;     /* or 0 */
-	atomic_bool accepted; /* by the store, at least once */
+	const char *token;    /* the session token, or NULL */
+	time_t expire_at;     /* 0 if they never expire */
+	atomic_bool accepted; /* the store has accepted them at least once */
 	atomic_uint references;
 	size_t size;
 	char text[];
 };
 
-/* Whether @text is not empty, and could go in a header. */
+/* Whether @text is non-empty and has no control characters, nor spaces unless @with_blanks. */
 bool aws_is_text(const char *text, bool with_blanks);
 
-/* An empty @token is none. Return: 0, -ENOMEM, or -EBADMSG if something is missing or unfit. */
+/*
+ * @token may be NULL or empty. Return: 0, -ENOMEM, or -EBADMSG if a part is missing or has
+ * characters that it must not have.
+ */
 int aws_keys_create(const char *access_key, const char *secret_key, const char *token,
 		    struct aws_keys **out, struct err *err);
 
-/* These take NULL too. */
+/* Take and drop a reference. Both accept NULL. */
 struct aws_keys *aws_keys_get(struct aws_keys *keys);
 void aws_keys_put(struct aws_keys *keys);
 
 bool aws_keys_equal(const struct aws_keys *a, const struct aws_keys *b);
 
-/* A section with no keys at all is no failure, and leaves *@out alone. */
+/* If the section has no keys at all, this returns 0 and leaves *@out unchanged. */
 int aws_keys_from_ini(const struct aws_ini *ini, struct aws_section section, struct aws_keys **out,
 		      struct err *err);
 
-/* What a process, a container's agent or instance metadata gives; and what STS does. */
+/* JSON comes from a credential_process, a container endpoint or instance metadata; XML from STS. */
 int aws_keys_from_json(const struct strbuf *json, struct aws_keys **out, struct err *err);
 int aws_keys_from_xml(const struct strbuf *xml, struct aws_keys **out, struct err *err);
 
-/* Add the token and the signature to @headers, which are those of @request. */
+/* Sign @request: add the session token and Authorization to @headers, which is its header list. */
 int aws_keys_sign(const struct aws_keys *keys, const struct sigv4_request *request,
 		  struct fields *headers);

@@ -1,4 +1,8 @@
-/* Running a credential_process. What it prints may be secret, on either stream. */
+/*
+ * Keys from a credential_process: run the program, and parse the JSON that it prints. Its output
+ * may hold secrets, so standard output is never quoted in a message and standard error is
+ * discarded.
+ */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -9,25 +13,34 @@
 #include <unistd.h>
 
 #include "aws/config/lookup.h"
-#include "aws/fetch.h"
 #include "base/clock.h"
+#include "sources.h"
 
 #define OUTPUT_MAX (64 * KIB)
 #define BY_HAND "run it by hand to see why"
 
 enum {
-	TICK_MS = 10, /* its end is polled for: an agent that it starts may keep the pipe open */
-	DYING_TICKS = 50, /* one that is stuck in the kernel is left behind */
+	/*
+	 * How often to poll for the program's exit. The end of its output cannot be relied on,
+	 * because it may start an agent that keeps the pipe open.
+	 */
+	/*
+	 * How long to wait for it after SIGKILL. A process that is stuck in the kernel is
+	 * abandoned.
+	 */
+	TICK_MS = 10,
+	KILL_WAIT_TICKS = 50,
 };
 
-struct child {
+struct credential_process {
 	pid_t pid;
-	int out; /* or -1 after its end */
+	int out; /* the pipe from its standard output; -1 after end of file */
 	int status;
 	struct strbuf output;
 };
 
-static bool is_for_us_alone(const char *variable)
+/* The variables that systemd meant for this daemon alone, and an empty PATH or HOME. */
+static bool is_withheld(const char *variable)
 {
 	static const char *const prefixes[] = { "NOTIFY_SOCKET=", "LISTEN_", "WATCHDOG_",
 						"JOURNAL_STREAM=" };
@@ -38,17 +51,20 @@ static bool is_for_us_alone(const char *variable)
 	return strcmp(variable, "PATH=") == 0 || strcmp(variable, "HOME=") == 0;
 }
 
-/* At boot there may be neither HOME nor PATH, and few programs do without. */
+/*
+ * Build the program's environment. At boot HOME and PATH may be unset, and most programs need them,
+ * so supply defaults.
+ */
 static void list_variables(struct fields *out)
 {
 	struct strbuf home = { 0 };
 
 	for (char **variable = environ; variable && *variable; variable++)
-		if (!is_for_us_alone(*variable))
+		if (!is_withheld(*variable))
 			fields_add(out, "", *variable);
-	if (!aws_variable("PATH").value)
+	if (!aws_env("PATH").value)
 		fields_add(out, "", "PATH=" AWS_DEFAULT_PATH);
-	if (!aws_variable("HOME").value && aws_home(&home))
+	if (!aws_env("HOME").value && aws_home(&home))
 		fields_addf(out, "", "HOME=%s", strbuf_str(&home));
 	out->failed |= home.failed;
 	strbuf_free(&home);
@@ -63,8 +79,8 @@ static char **values_of(const struct fields *list)
 	return values;
 }
 
-/* This and the next two return a positive errno, as posix_spawn() does. */
-static int close_the_rest(posix_spawn_file_actions_t *actions)
+/* close_other_fds(), arrange_files() and spawn() return a positive errno, as posix_spawn() does. */
+static int close_other_fds(posix_spawn_file_actions_t *actions)
 {
 #if __GLIBC_PREREQ(2, 34)
 	return posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1);
@@ -79,7 +95,10 @@ static int close_the_rest(posix_spawn_file_actions_t *actions)
 #endif
 }
 
-/* It starts in the root even before the daemon has gone there, so that every run is alike. */
+/*
+ * The program always runs in "/". The daemon changes to "/" only after the first fetch, and every
+ * run should behave the same.
+ */
 static int arrange_files(posix_spawn_file_actions_t *actions, int out)
 {
 	int ret = posix_spawn_file_actions_adddup2(actions, out, STDOUT_FILENO);
@@ -89,10 +108,13 @@ static int arrange_files(posix_spawn_file_actions_t *actions, int out)
 							  O_RDWR, 0);
 	ret = ret ?: posix_spawn_file_actions_adddup2(actions, STDIN_FILENO, STDERR_FILENO);
 	ret = ret ?: posix_spawn_file_actions_addchdir_np(actions, "/");
-	return ret ?: close_the_rest(actions);
+	return ret ?: close_other_fds(actions);
 }
 
-/* In a session of its own it has no terminal to prompt on, and can be killed with its children. */
+/*
+ * Run the program in its own session, so that it has no terminal to prompt on, and so that it can
+ * be killed together with its children.
+ */
 static int spawn(const char *path, char **argv, char **envp, int out, pid_t *pid)
 {
 	posix_spawn_file_actions_t actions;
@@ -115,7 +137,7 @@ static int spawn(const char *path, char **argv, char **envp, int out, pid_t *pid
 	return ret;
 }
 
-static int start(const struct aws_source *source, struct child *child)
+static int start(const struct aws_source *source, struct credential_process *child)
 {
 	struct fields variables = { 0 };
 	char **argv, **envp;
@@ -135,8 +157,8 @@ static int start(const struct aws_source *source, struct child *child)
 	return ret;
 }
 
-/* Return: whether anything came. */
-static bool collect(struct child *child, int wait_ms)
+/* Wait up to @wait_ms for output, and append it. Return: whether there was any. */
+static bool read_output(struct credential_process *child, int wait_ms)
 {
 	struct pollfd pipe = { .fd = child->out, .events = POLLIN };
 	char chunk[4096];
@@ -154,20 +176,23 @@ static bool collect(struct child *child, int wait_ms)
 	return got > 0;
 }
 
-/* Where SIGCHLD is ignored there is no status to be had, and the output has to speak for it. */
-static bool has_ended(struct child *child)
+/*
+ * If SIGCHLD is ignored, waitpid() fails once the child has ended and gives no status. The status
+ * then stays 0, and the output alone decides whether the run succeeded.
+ */
+static bool has_ended(struct credential_process *child)
 {
 	return waitpid(child->pid, &child->status, WNOHANG) != 0;
 }
 
-static int supervise(const struct aws_fetch *fetch, struct child *child)
+static int supervise(const struct aws_fetch *fetch, struct credential_process *child)
 {
 	bool ended = false;
 	int ret = 0;
 
 	while (!ret) {
 		ended = ended || has_ended(child);
-		if (!collect(child, ended ? 0 : TICK_MS) && ended)
+		if (!read_output(child, ended ? 0 : TICK_MS) && ended)
 			return 0;
 		if (child->output.len > OUTPUT_MAX)
 			ret = err_set(fetch->err, -EBADMSG, "it prints too much; " BY_HAND);
@@ -176,12 +201,13 @@ static int supervise(const struct aws_fetch *fetch, struct child *child)
 	}
 	if (!ended)
 		kill(-child->pid, SIGKILL);
-	for (int i = 0; i < DYING_TICKS && !ended && !has_ended(child); i++)
+	for (int i = 0; i < KILL_WAIT_TICKS && !ended && !has_ended(child); i++)
 		poll(NULL, 0, TICK_MS);
 	return ret;
 }
 
-static int read_result(const struct child *child, struct aws_keys **out, struct err *err)
+static int read_result(const struct credential_process *child, struct aws_keys **out,
+		       struct err *err)
 {
 	struct err what;
 	int ret;
@@ -199,7 +225,7 @@ static int read_result(const struct child *child, struct aws_keys **out, struct 
 int aws_fetch_from_process(const struct aws_fetch *fetch, const struct aws_source *source,
 			   struct aws_keys **out)
 {
-	struct child child = { .out = -1 };
+	struct credential_process child = { .out = -1 };
 	int ret = start(source, &child);
 
 	if (ret)

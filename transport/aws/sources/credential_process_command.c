@@ -1,14 +1,16 @@
-/* The command line of a credential_process. Any word may be a secret, so none is quoted. */
+/* Any word of the command may be a secret, so messages never quote one. */
+#include "credential_process_command.h"
+
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aws/config/lookup.h"
-#include "aws/fetch.h"
-
 #define BLANKS " \t"
 
-/* By the shell's rules for quotes and backslashes. Return: what follows, or NULL at a fault. */
+/*
+ * Append the first word of @text to @word, following the shell's rules for quotes and backslashes.
+ * Return: the start of the next word, or NULL if a quote is left open.
+ */
 static const char *take_word(const char *text, struct strbuf *word)
 {
 	char quote = '\0';
@@ -27,7 +29,7 @@ static const char *take_word(const char *text, struct strbuf *word)
 	return quote ? NULL : text + strspn(text, BLANKS);
 }
 
-static void split(struct aws_search *search, struct aws_choice command, struct fields *words)
+static void split(struct aws_lookup *lookup, struct aws_value command, struct fields *words)
 {
 	const char *rest = command.value;
 
@@ -35,7 +37,7 @@ static void split(struct aws_search *search, struct aws_choice command, struct f
 		struct strbuf word = { 0 };
 
 		if (strchr(";|&<>", *rest))
-			aws_search_fail(search,
+			aws_lookup_fail(lookup,
 					"%s is run without a shell; quote its %c, or use sh -c",
 					command.from, *rest);
 		rest = take_word(rest, &word);
@@ -44,18 +46,18 @@ static void split(struct aws_search *search, struct aws_choice command, struct f
 		strbuf_free(&word);
 	}
 	if (!rest)
-		aws_search_fail(search, "%s has an open quote; close it", command.from);
+		aws_lookup_fail(lookup, "%s has an open quote; close it", command.from);
 }
 
-static const char *find_program(struct aws_search *search, const char *name)
+static const char *find_program(struct aws_lookup *lookup, const char *name)
 {
-	const char *rest = aws_variable("PATH").value ?: AWS_DEFAULT_PATH;
+	const char *rest = aws_env("PATH").value ?: AWS_DEFAULT_PATH;
 
 	if (strchr(name, '/'))
 		return name;
 	while (*rest) {
 		int len = strcspn(rest, ":");
-		const char *path = aws_format(search, "%.*s/%s", len, rest, name);
+		const char *path = aws_format(lookup, "%.*s/%s", len, rest, name);
 		struct stat st;
 
 		if (len && path && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
@@ -66,16 +68,17 @@ static const char *find_program(struct aws_search *search, const char *name)
 	return NULL;
 }
 
-void aws_parse_command(struct aws_search *search, struct aws_choice command,
+void aws_parse_command(struct aws_lookup *lookup, struct aws_value command,
 		       struct aws_source *source)
 {
 	const char *program = NULL;
 
-	split(search, command, &source->words);
+	split(lookup, command, &source->words);
 	if (source->words.count)
-		program = find_program(search, source->words.items[0].value);
+		program = find_program(lookup, source->words.items[0].value);
 	if (!program)
-		aws_search_fail(search, "%s names no program in PATH; give its whole path",
+		aws_lookup_fail(lookup, "%s names no program in PATH; give its whole path",
 				command.from);
-	source->path = aws_keep(search, &source->strings, aws_absolute(search, program));
+	source->path =
+		aws_copy_string(lookup, &source->strings, aws_absolute_path(lookup, program));
 }

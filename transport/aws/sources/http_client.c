@@ -1,29 +1,22 @@
-/* Asking a server for keys: STS, a container's agent, or instance metadata. */
+#include "http_client.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "aws/fetch.h"
+#include "aws/config/text_file.h"
+#include "aws/keys/blame.h"
 #include "base/clock.h"
-#include "http/blocking_request.h"
 #include "transport/xml.h"
 
-#define ROLES_PATH "/latest/meta-data/iam/security-credentials/"
 #define CODE_SIZE 48
-#define SKEW_ALLOWED 300 /* seconds, by the strictest servers */
+#define SKEW_ALLOWED 300 /* the clock skew, in seconds, that the strictest servers allow */
 
-/* The requests of one fetch. */
-struct visit {
-	const struct aws_fetch *fetch;
-	const struct aws_source *source;
-	struct fields headers;
-	struct strbuf form;
-	struct strbuf token; /* the secret that the server is shown */
-	struct http_blocking_request errand;
-};
-
-/* A server's message may repeat a secret in any encoding, so only a plain code is passed on. */
+/*
+ * Copy the error code from an XML reply. The server's message could repeat a secret in any
+ * encoding, so only a short, purely alphabetic code is ever shown to the user.
+ */
 static int on_error_element(void *code, const char *path, char *text)
 {
 	const char *name = strstr(path, "Error/Code");
@@ -37,7 +30,10 @@ static int on_error_element(void *code, const char *path, char *text)
 	return 0;
 }
 
-/* AWS's STS has the same code for a stale signature as for a wrong secret. */
+/*
+ * STS reports a signature with a wrong time and a wrong secret by the same code, so compare the
+ * reply's Date header with our clock to tell them apart.
+ */
 static bool clocks_differ(const struct http_reply *reply)
 {
 	const char *text = fields_get(&reply->headers, "date");
@@ -47,11 +43,11 @@ static bool clocks_differ(const struct http_reply *reply)
 	       imaxabs(date - time(NULL)) > SKEW_ALLOWED;
 }
 
-static void advise(const struct visit *visit, const char *code, struct strbuf *out)
+static void add_advice(const struct aws_client *client, const char *code, struct strbuf *out)
 {
-	const struct aws_source *source = visit->source, *base = source->base;
+	const struct aws_source *source = client->source, *base = source->base;
 
-	if (base && *code && clocks_differ(&visit->errand.http.reply))
+	if (base && *code && clocks_differ(&client->request.http.reply))
 		strbuf_puts(out, "check this host's clock, which is far from that of STS");
 	else if (base && aws_blame_of(code))
 		aws_advise(base, aws_blame_of(code), out);
@@ -70,32 +66,32 @@ static void advise(const struct visit *visit, const char *code, struct strbuf *o
 			      source->path);
 }
 
-static int explain(struct visit *visit)
+static int explain_failure(struct aws_client *client)
 {
-	const struct http_reply *reply = &visit->errand.http.reply;
-	const struct aws_source *source = visit->source;
+	const struct http_reply *reply = &client->request.http.reply;
+	const struct aws_source *source = client->source;
 	struct strbuf text = { 0 };
 	char code[CODE_SIZE] = "";
 
 	xml_parse_reply(strbuf_str(&reply->body), reply->body.len, on_error_element, code);
-	if (visit->token.len && strstr(code, visit->token.data))
+	if (client->token.len && strstr(code, client->token.data))
 		*code = '\0';
 	if (reply->error)
 		strbuf_printf(&text, "%s (", reply->err.msg);
 	else
 		strbuf_printf(&text, "HTTP %ld%s%s (", reply->status, *code ? " " : "", code);
 	if (source->kind == AWS_INSTANCE || !http_advise(reply, source->url_from, &text))
-		advise(visit, code, &text);
-	err_format(visit->fetch->err, "%s)", strbuf_str(&text));
+		add_advice(client, code, &text);
+	err_format(client->fetch->err, "%s)", strbuf_str(&text));
 	strbuf_free(&text);
 	return reply->error ?: -EACCES;
 }
 
-/* @path and @name are joined. On success the body is the reply's. */
-static int ask(struct visit *visit, const char *method, const char *path, const char *name)
+int aws_client_send(struct aws_client *client, const char *method, const char *path,
+		    const char *name)
 {
-	const struct aws_source *source = visit->source;
-	struct http_call *http = &visit->errand.http;
+	const struct aws_source *source = client->source;
+	struct http_call *http = &client->request.http;
 	struct strbuf url = { 0 };
 	int ret;
 
@@ -103,157 +99,68 @@ static int ask(struct visit *visit, const char *method, const char *path, const 
 	uri_encode(&url, name);
 	http->method = method;
 	http->url = url.data;
-	http->headers = &visit->headers;
-	http->body = visit->form.data;
-	http->body_len = visit->form.len;
+	http->headers = &client->headers;
+	http->body = client->form.data;
+	http->body_len = client->form.len;
 	http->direct = source->kind == AWS_CONTAINER || source->kind == AWS_INSTANCE;
-	if (url.failed || visit->form.failed || visit->headers.failed || visit->token.failed) {
-		ret = err_nomem(visit->fetch->err);
+	if (url.failed || client->form.failed || client->headers.failed || client->token.failed) {
+		ret = err_nomem(client->fetch->err);
 	} else {
-		http_send_blocking(visit->fetch->http, &visit->errand, visit->fetch->deadline);
-		ret = http_succeeded(&http->reply) ? 0 : explain(visit);
+		http_send_blocking(client->fetch->http, &client->request, client->fetch->deadline);
+		ret = http_succeeded(&http->reply) ? 0 : explain_failure(client);
 	}
 	strbuf_free(&url);
 	return ret;
 }
 
-/* The one word or line that @text holds. */
-static const char *line_in(struct strbuf *text)
+void aws_client_add_sts_form(struct aws_client *client)
+{
+	fields_add(&client->headers, "content-type", "application/x-www-form-urlencoded");
+	sigv4_query(&client->form, &client->source->words);
+}
+
+const char *aws_single_line(struct strbuf *text)
 {
 	const char *line = text->data ? aws_trim(text->data) : "";
 
 	return aws_is_text(line, true) ? line : NULL;
 }
 
-/* It is read for every fetch, as it rotates. */
-static int read_token(struct visit *visit)
+int aws_client_read_token_file(struct aws_client *client)
 {
 	struct strbuf text = { 0 };
-	int ret = aws_read_file(visit->source->path, &text, visit->fetch->err);
-	const char *token = ret ? NULL : line_in(&text);
-	struct err why = *visit->fetch->err;
+	int ret = aws_read_file(client->source->path, &text, client->fetch->err);
+	const char *token = ret ? NULL : aws_single_line(&text);
+	struct err why = *client->fetch->err;
 
 	if (token)
-		strbuf_puts(&visit->token, token);
+		strbuf_puts(&client->token, token);
 	else if (ret)
-		err_format(visit->fetch->err, "%s; check the name of the token's file", why.msg);
+		err_format(client->fetch->err, "%s; check the name of the token's file", why.msg);
 	else
-		ret = err_set(visit->fetch->err, -EINVAL, "%s must hold a token, on one line",
-			      visit->source->path);
+		ret = err_set(client->fetch->err, -EINVAL, "%s must hold a token, on one line",
+			      client->source->path);
 	strbuf_free(&text);
 	return ret;
 }
 
-/* End the visit, and unless it has failed with @ret, read the keys in its last reply. */
-static int conclude(struct visit *visit, int ret, struct aws_keys **out)
+int aws_client_finish(struct aws_client *client, int ret, struct aws_keys **out)
 {
-	const struct strbuf *body = &visit->errand.http.reply.body;
-	const struct aws_source *source = visit->source;
-	struct err *err = visit->fetch->err, what;
+	const struct strbuf *body = &client->request.http.reply.body;
+	const struct aws_source *source = client->source;
+	bool is_sts = source->kind == AWS_ROLE || source->kind == AWS_WEB_IDENTITY;
+	struct err *err = client->fetch->err, what;
 
 	if (!ret) {
-		ret = source->region ? aws_keys_from_xml(body, out, &what)
-				     : aws_keys_from_json(body, out, &what);
+		ret = is_sts ? aws_keys_from_xml(body, out, &what)
+			     : aws_keys_from_json(body, out, &what);
 		if (ret)
 			err_format(err, "it answered with %s (check %s)", what.msg,
 				   source->url_from);
 	}
-	http_call_reset(&visit->errand.http);
-	strbuf_free(&visit->token);
-	strbuf_free(&visit->form);
-	fields_free(&visit->headers);
+	http_call_reset(&client->request.http);
+	strbuf_free(&client->token);
+	strbuf_free(&client->form);
+	fields_free(&client->headers);
 	return ret ? err_wrap(err, ret, "no keys from %s at %s", source->name, source->origin) : 0;
-}
-
-static int sign(struct visit *visit, const struct aws_keys *keys)
-{
-	static const struct fields no_query;
-	const struct aws_source *source = visit->source;
-	char date[DATE_SIZE], hash[SIGV4_HEX_SIZE];
-	struct sigv4_request request = {
-		.scope = { .time = date, .region = source->region, .service = "sts" },
-		.method = "POST",
-		.path = source->target,
-		.query = &no_query,
-		.headers = &visit->headers,
-		.payload_hash = hash,
-	};
-
-	date_format(DATE_AMZ, time(NULL), date);
-	fields_add(&visit->headers, "host", strrchr(source->origin, '/') + 1);
-	fields_add(&visit->headers, "x-amz-date", date);
-	strbuf_puts(&visit->token, keys->token ?: "");
-	if (sigv4_hash(strbuf_str(&visit->form), visit->form.len, hash) ||
-	    aws_keys_sign(keys, &request, &visit->headers))
-		return err_nomem(visit->fetch->err);
-	return 0;
-}
-
-static int show_web_identity(struct visit *visit)
-{
-	int ret = read_token(visit);
-
-	strbuf_puts(&visit->form, "&WebIdentityToken=");
-	uri_encode(&visit->form, strbuf_str(&visit->token));
-	return ret;
-}
-
-int aws_fetch_from_sts(const struct aws_fetch *fetch, const struct aws_source *source,
-		       struct aws_keys **out)
-{
-	struct visit visit = { .fetch = fetch, .source = source };
-	struct aws_keys *base = NULL;
-	int ret = source->base ? aws_fetch(fetch, source->base, &base) : 0;
-
-	if (ret)
-		return ret;
-	fields_add(&visit.headers, "content-type", "application/x-www-form-urlencoded");
-	sigv4_query(&visit.form, &source->words);
-	ret = base ? sign(&visit, base) : show_web_identity(&visit);
-	aws_keys_put(base);
-	return conclude(&visit, ret ?: ask(&visit, "POST", source->target, ""), out);
-}
-
-int aws_fetch_from_container(const struct aws_fetch *fetch, const struct aws_source *source,
-			     struct aws_keys **out)
-{
-	struct visit visit = { .fetch = fetch, .source = source };
-	int ret = source->path ? read_token(&visit) : 0;
-
-	if (source->token)
-		strbuf_puts(&visit.token, source->token);
-	if (visit.token.len)
-		fields_add(&visit.headers, "authorization", visit.token.data);
-	return conclude(&visit, ret ?: ask(&visit, "GET", source->target, ""), out);
-}
-
-/* *@out lasts until the next request has its URL and headers. */
-static int ask_for_line(struct visit *visit, const char *method, const char *path, const char **out)
-{
-	int ret = ask(visit, method, path, "");
-
-	if (ret)
-		return ret;
-	*out = line_in(&visit->errand.http.reply.body);
-	return *out ? 0
-		    : err_set(visit->fetch->err, -EBADMSG,
-			      "%s gave no single line (check that the instance has a role)", path);
-}
-
-int aws_fetch_from_instance(const struct aws_fetch *fetch, const struct aws_source *source,
-			    struct aws_keys **out)
-{
-	struct visit visit = { .fetch = fetch, .source = source };
-	const char *token = NULL, *role = NULL;
-	int ret;
-
-	fields_add(&visit.headers, "x-aws-ec2-metadata-token-ttl-seconds", "300");
-	ret = ask_for_line(&visit, "PUT", "/latest/api/token", &token);
-	if (ret)
-		return conclude(&visit, ret, out);
-	strbuf_puts(&visit.token, token);
-	fields_free(&visit.headers);
-	fields_add(&visit.headers, "x-aws-ec2-metadata-token", token);
-	ret = ask_for_line(&visit, "GET", ROLES_PATH, &role);
-	return conclude(&visit, ret ?: ask(&visit, "GET", ROLES_PATH, role), out);
 }

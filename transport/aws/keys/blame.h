@@ -1,0 +1,18 @@
+/* blame.h: which part of the keys a server's error code blames, and what to tell the user to do. */
+#pragma once
+
+#include "base/strbuf.h"
+#include "transport/aws.h"
+
+enum aws_blame {
+	AWS_BLAME_NOTHING, /* the error is not about the keys */
+	AWS_BLAME_ID,	   /* the access key id is unknown */
+	AWS_BLAME_SECRET,  /* the signature is wrong */
+	AWS_BLAME_TOKEN,   /* the session token is invalid or has expired */
+};
+
+/* @code is the error code in a reply from S3 or STS, such as "ExpiredToken". */
+enum aws_blame aws_blame_of(const char *code);
+
+/* Append advice for the user, given that a server has rejected the keys from @source. */
+void aws_advise(const struct aws_source *source, enum aws_blame blame, struct strbuf *out);
