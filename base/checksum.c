@@ -16,7 +16,11 @@ static uint64_t crc32_update(uint64_t crc, const uint8_t *data, size_t len)
 
 static uint64_t crc32c_update(uint64_t crc, const uint8_t *data, size_t len)
 {
-	uint32_t state = ~crc; /* this one routine leaves the inversions to us, and takes an int */
+	/*
+	 * Unlike ISA-L's other CRCs, crc32_iscsi() does not invert its state, and its length is an
+	 * int.
+	 */
+	uint32_t state = ~crc;
 
 	for (size_t step; len; data += step, len -= step) {
 		step = MIN(len, GIB);
@@ -31,7 +35,7 @@ static uint64_t crc64nvme_update(uint64_t crc, const uint8_t *data, size_t len)
 	return crc64_rocksoft_refl(crc, data, len);
 }
 #else
-/* ISA-L has this polynomial only from 2.31. Slicing-by-8 stands in. */
+/* ISA-L has this polynomial only from version 2.31, so compute it here by slicing-by-8. */
 static uint64_t crc64_table[8][256];
 
 static void crc64_table_fill(void)

@@ -5,14 +5,14 @@
 void event_init(struct event *event)
 {
 	*event = (struct event){ 0 };
-	nosleep_mutex_init(&event->lock);
+	nosleep_mutex_init(&event->lock.mutex);
 	pthread_cond_init(&event->cond, NULL);
 }
 
 void event_fini(struct event *event)
 {
 	pthread_cond_destroy(&event->cond);
-	pthread_mutex_destroy(&event->lock);
+	pthread_mutex_destroy(&event->lock.mutex);
 }
 
 uint64_t event_count(struct event *event)
@@ -20,7 +20,10 @@ uint64_t event_count(struct event *event)
 	return event->count;
 }
 
-/* Both counters are sequentially consistent: either we see the sleeper, or it sees the count. */
+/*
+ * Skipping the lock when nobody sleeps is safe, because both counters are sequentially consistent:
+ * either this thread sees the new sleeper, or the sleeper sees the new count.
+ */
 void event_signal(struct event *event)
 {
 	event->count++;
@@ -37,7 +40,7 @@ int event_wait(struct event *event, uint64_t seen, int64_t deadline)
 
 	event->sleepers++;
 	while (event->count == seen && !ret)
-		ret = cond_wait_until(&event->cond, &event->lock, deadline);
+		ret = cond_wait_until(&event->cond, &event->lock.mutex, deadline);
 	event->sleepers--;
 	return ret;
 }

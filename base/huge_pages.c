@@ -8,7 +8,7 @@
 
 #define HUGE_PAGE (2 * MIB)
 
-/* Older headers lack these. An older kernel refuses them, which costs only page faults. */
+/* Older headers lack these. An older kernel rejects them, and pages are then faulted in on use. */
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
 #endif
@@ -17,8 +17,9 @@
 #endif
 
 /*
- * By a bare system call, since UCX puts a function in mremap()'s place that drops the address.
- * @at is NULL for anywhere. Return: the address, or a negative errno.
+ * Map the memory at @start again at @at, or anywhere if @at is NULL. This makes the system call
+ * directly, because UCX replaces mremap() with a wrapper that drops the new address.
+ * Return: the address, or a negative errno.
  */
 static long mirror(void *start, size_t len, void *at)
 {
@@ -29,26 +30,27 @@ static long mirror(void *start, size_t len, void *at)
 }
 
 /*
- * An older kernel unmaps the target before it refuses, and another thread may then map something
- * there. So a target that failed is left alone, and a trial keeps that from being a common leak.
+ * Reserve an aligned region, and mirror the memory into it. If that fails, an older kernel has
+ * already unmapped the region, and another thread may have mapped something there since. So after a
+ * failure the region is leaked rather than unmapped. To keep that rare, first test with one page.
  */
 static int mirror_aligned(void *start, size_t len, char **out)
 {
 	long ret = mirror(start, getpagesize(), NULL);
 	size_t slack;
-	char *room;
+	char *region;
 
 	if (ret < 0)
 		return ret;
 	syscall(SYS_munmap, ret, (size_t)getpagesize());
-	room = mmap(NULL, len + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (room == MAP_FAILED)
+	region = mmap(NULL, len + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (region == MAP_FAILED)
 		return -ENOMEM;
-	slack = -(uintptr_t)room % HUGE_PAGE;
-	*out = room + slack;
+	slack = -(uintptr_t)region % HUGE_PAGE;
+	*out = region + slack;
 	ret = mirror(start, len, *out);
 	if (slack)
-		munmap(room, slack);
+		munmap(region, slack);
 	munmap(*out + len, HUGE_PAGE - slack);
 	return MIN(ret, 0);
 }
@@ -75,7 +77,7 @@ void huge_map_free(struct huge_map *map)
 	*map = (struct huge_map){ 0 };
 }
 
-/* One call instead of a fault for each page. Shared memory comes out writable too. */
+/* One call replaces a fault for each page. For shared memory, the pages become writable too. */
 void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len)
 {
 	size_t skew = offset % getpagesize();
@@ -83,7 +85,9 @@ void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len)
 	madvise(map->base + offset - skew, len + skew, MADV_POPULATE_READ);
 }
 
-/* A collapse needs a first page to start from. Memory that somebody has touched is left as it is.
+/*
+ * Fault in one huge page. MADV_COLLAPSE needs at least one small page to be present, so fault that
+ * in first. Memory that has already been touched is not collapsed.
  */
 static void fault_in_one(struct huge_map *map, size_t offset)
 {

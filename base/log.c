@@ -91,7 +91,7 @@ static void emit(enum log_level level, const char *message)
 		fprintf(stderr, "%s: %s%s\n", log_program, levels[level].label, line);
 }
 
-/* Without memory, the line is lost. */
+/* Queue a line for log_defer_end(). If memory runs out, the line is lost. */
 static void defer(enum log_level level, const char *message)
 {
 	struct deferred_line *line = malloc(sizeof(*line) + strlen(message) + 1);

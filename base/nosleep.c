@@ -1,6 +1,7 @@
 /*
- * The linker sends our calls of each function that is wrapped here to its wrapper (ld --wrap), so
- * callers need no annotation. meson.build has the same list. Calls within libraries are not seen.
+ * The linker redirects our calls of each function that is wrapped here to its wrapper (ld --wrap),
+ * so callers need no annotation. meson.build lists the same functions. Calls that are made inside
+ * shared libraries are not redirected, and so are not checked.
  */
 #include "base/nosleep.h"
 
@@ -19,7 +20,7 @@
 
 #include "base/util.h"
 
-/* Its type marks such a mutex, so that the calls on it need not change. */
+/* A no-sleep mutex is recognised by its pthread type, so it needs no special lock calls. */
 #define NOSLEEP_TYPE PTHREAD_MUTEX_ERRORCHECK
 #define GLIBC_TYPE_MASK 3
 
@@ -38,7 +39,7 @@
 
 void __sanitizer_print_stack_trace(void) __attribute__((weak));
 
-static _Thread_local unsigned held; /* how many of these mutexes the thread has locked */
+static _Thread_local unsigned held; /* how many no-sleep mutexes this thread holds */
 
 void nosleep_mutex_init(pthread_mutex_t *mutex)
 {
@@ -70,7 +71,7 @@ void might_sleep(const char *what)
 {
 	if (!held)
 		return;
-	held = 0; /* the report makes such calls itself */
+	held = 0; /* printing the report makes wrapped calls too */
 	fprintf(stderr, "%s: %s under a no-sleep lock\n", program_invocation_short_name, what);
 	print_stack();
 	abort();
@@ -83,7 +84,7 @@ WRAP(int, pthread_mutex_lock, pthread_mutex_t *mutex)
 	else
 		might_sleep("taking an ordinary mutex");
 	if (__real_pthread_mutex_lock(mutex))
-		abort(); /* the thread has it already */
+		abort(); /* the thread already holds this mutex */
 	return 0;
 }
 

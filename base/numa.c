@@ -19,7 +19,7 @@ enum {
 	LINE_SIZE = 4096,
 };
 
-/* Read the first line of the file @dir/@name, which is empty if there is none. */
+/* Read the first line of the file @dir/@name. If the file cannot be read, @line is empty. */
 static void read_line(const char *dir, const char *name, char line[LINE_SIZE])
 {
 	char path[PATH_MAX];
@@ -54,8 +54,11 @@ int numa_parse_cpus(const char *list, cpu_set_t *out)
 	return 0;
 }
 
-/* A device that is near no node says -1, and a virtual one says nothing. */
-static bool read_home(const char *device, struct numa_home *out)
+/*
+ * Read the node of @device into @out. Return: false if it is not the node that @out already has, or
+ * if it has none: numa_node is then -1, or missing for a virtual device.
+ */
+static bool read_device_node(const char *device, struct numa_home *out)
 {
 	char line[LINE_SIZE];
 	cpu_set_t allowed;
@@ -71,19 +74,23 @@ static bool read_home(const char *device, struct numa_home *out)
 		CPU_ZERO(&allowed);
 	CPU_AND(&out->cpus, &out->cpus, &allowed);
 	if (CPU_COUNT(&out->cpus) < MIN(CPU_COUNT(&allowed) / 2, CPUS_ENOUGH))
-		CPU_ZERO(&out->cpus); /* being crowded there would cost more than being far */
+		/*
+		 * With so few CPUs on the node, crowding our threads there would cost more than
+		 * remote memory.
+		 */
+		CPU_ZERO(&out->cpus);
 	return true;
 }
 
 void numa_find_home(const char *pattern, struct numa_home *out)
 {
 	glob_t devices;
-	bool shared = glob(pattern, GLOB_NOSORT, NULL, &devices) == 0;
+	bool same_node = glob(pattern, GLOB_NOSORT, NULL, &devices) == 0;
 
 	*out = (struct numa_home){ 0 };
-	for (size_t i = 0; shared && i < devices.gl_pathc; i++)
-		shared = read_home(devices.gl_pathv[i], out);
-	if (!shared)
+	for (size_t i = 0; same_node && i < devices.gl_pathc; i++)
+		same_node = read_device_node(devices.gl_pathv[i], out);
+	if (!same_node)
 		*out = (struct numa_home){ 0 };
 	globfree(&devices);
 }
@@ -97,7 +104,7 @@ void numa_place_memory(const struct numa_home *home, void *start, size_t len)
 	    policy != MPOL_DEFAULT)
 		return;
 	nodes[home->node / LONG_BIT] = 1UL << home->node % LONG_BIT;
-	/* The kernel takes one bit fewer than it is told. */
+	/* mbind(2) uses one bit fewer than its maxnode argument says, hence the + 1. */
 	syscall(SYS_mbind, start, len, (long)MPOL_PREFERRED, nodes, NODES_MAX + 1UL, 0UL);
 }
 

@@ -11,7 +11,7 @@ static void note_hangup(void)
 	sigaction(SIGHUP, NULL, &inherited_hangup);
 }
 
-/* Only this section runs before the constructors of shared libraries. */
+/* Save the action before UCX changes it. Only .preinit_array runs before library constructors. */
 static void (*preinit)(void) __attribute__((section(".preinit_array"), used)) = note_hangup;
 
 void signals_init(void)

@@ -26,7 +26,10 @@ void base64_encode(const void *data, size_t len, char *out)
 	EVP_EncodeBlock((unsigned char *)out, data, len);
 }
 
-/* A group at a time, because libcrypto counts padding as data and would overrun @out. */
+/*
+ * Decode four characters at a time, because libcrypto also writes bytes for the padding, which
+ * could overrun @out.
+ */
 ssize_t base64_decode(const char *text, size_t len, void *out, size_t room)
 {
 	size_t done = 0;
@@ -41,7 +44,7 @@ ssize_t base64_decode(const char *text, size_t len, void *out, size_t room)
 		    EVP_DecodeBlock(bytes, (const unsigned char *)group, 4) != 3)
 			return -EINVAL;
 		if (pad && bytes[3 - pad])
-			return -EINVAL; /* no encoder sets the bits that are left over */
+			return -EINVAL; /* the unused bits before the padding must be zero */
 		memcpy((char *)out + done, bytes, 3 - pad);
 		done += 3 - pad;
 	}
@@ -136,7 +139,10 @@ bool utf8_valid(const char *text)
 	return true;
 }
 
-/* Terminals obey U+0080 to U+009F too, and may take stray bytes for those. */
+/*
+ * Terminals also obey the C1 controls, U+0080 to U+009F. In text that is not valid UTF-8 they may
+ * take any high byte for one of those, so all high bytes count as controls there.
+ */
 static bool is_control(const unsigned char *p, bool utf8)
 {
 	if (*p < 0x80)
@@ -187,7 +193,11 @@ void random_bytes(void *out, size_t len)
 		if (got < 0 && errno == EINTR)
 			continue;
 		if (got < 0)
-			abort(); /* a kernel before 3.17; guessable ids would be worse */
+			/*
+			 * Only a kernel before 3.17 fails here. Going on with guessable ids would
+			 * be worse.
+			 */
+			abort();
 		out = (char *)out + got;
 		len -= got;
 	}

@@ -8,13 +8,22 @@
 #include "base/thread.h"
 #include "base/util.h"
 
+LOCK_CLASS(workq_lock);
+
 struct workq {
 	const char *name;
-	pthread_mutex_t lock;
+	unsigned max_threads;
+
+	struct workq_lock lock;
 	pthread_cond_t wake;
-	struct work *jobs;
-	unsigned queued, idle, started, max_threads;
-	bool closing;
+	struct work *jobs GUARDED_BY(workq_lock);
+	unsigned queued GUARDED_BY(workq_lock); /* the length of @jobs */
+	unsigned idle GUARDED_BY(workq_lock);	/* threads that are not running a job */
+	bool closing GUARDED_BY(workq_lock);
+
+	/* These change under the lock until @closing is set. After that they are read without it.
+	 */
+	unsigned started;
 	pthread_t threads[];
 };
 
@@ -22,27 +31,27 @@ static void *worker(void *arg)
 {
 	struct workq *queue = arg;
 
-	pthread_mutex_lock(&queue->lock);
+	LOCK(&queue->lock);
 	while (queue->jobs || !queue->closing) {
 		struct work *work = queue->jobs;
 
 		if (!work) {
-			pthread_cond_wait(&queue->wake, &queue->lock);
+			pthread_cond_wait(&queue->wake, &queue->lock.mutex);
 			continue;
 		}
 		DL_DELETE(queue->jobs, work);
 		queue->queued--;
 		queue->idle--;
-		pthread_mutex_unlock(&queue->lock);
+		UNLOCK(&queue->lock);
 		work->run(work);
-		pthread_mutex_lock(&queue->lock);
+		LOCK(&queue->lock);
 		queue->idle++;
 	}
-	pthread_mutex_unlock(&queue->lock);
+	UNLOCK(&queue->lock);
 	return NULL;
 }
 
-static int grow_locked(struct workq *queue)
+static int start_worker(struct workq *queue) REQUIRES(workq_lock)
 {
 	int ret = thread_start(&queue->threads[queue->started], queue->name, worker, queue);
 
@@ -62,11 +71,11 @@ int workq_create(const char *name, unsigned max_threads, struct workq **out)
 		return -ENOMEM;
 	queue->name = name;
 	queue->max_threads = max_threads;
-	nosleep_mutex_init(&queue->lock);
+	nosleep_mutex_init(&queue->lock.mutex);
 	pthread_cond_init(&queue->wake, NULL);
-	pthread_mutex_lock(&queue->lock);
-	ret = grow_locked(queue);
-	pthread_mutex_unlock(&queue->lock);
+	LOCK(&queue->lock);
+	ret = start_worker(queue);
+	UNLOCK(&queue->lock);
 	if (ret) {
 		workq_destroy(queue);
 		return ret;
@@ -77,14 +86,14 @@ int workq_create(const char *name, unsigned max_threads, struct workq **out)
 
 void workq_destroy(struct workq *queue)
 {
-	pthread_mutex_lock(&queue->lock);
+	LOCK(&queue->lock);
 	queue->closing = true;
 	pthread_cond_broadcast(&queue->wake);
-	pthread_mutex_unlock(&queue->lock);
+	UNLOCK(&queue->lock);
 	for (unsigned i = 0; i < queue->started; i++)
 		pthread_join(queue->threads[i], NULL);
 	pthread_cond_destroy(&queue->wake);
-	pthread_mutex_destroy(&queue->lock);
+	pthread_mutex_destroy(&queue->lock.mutex);
 	free(queue);
 }
 
@@ -94,70 +103,75 @@ void workq_add(struct workq *queue, struct work *work)
 
 	DL_APPEND(queue->jobs, work);
 	queue->queued++;
-	/* If no thread can start, those that run already get to the job. */
+	/* If a new thread cannot start, one of the existing threads will get to the job. */
 	if (queue->queued > queue->idle && queue->started < queue->max_threads && !queue->closing)
-		grow_locked(queue);
+		start_worker(queue);
 	pthread_cond_signal(&queue->wake);
 }
 
-struct batch {
+/* The items of one workq_run_each() call, which the caller and its helpers take one at a time. */
+struct workq_batch {
 	struct workq *queue;
 	void (*job)(void *item);
-	char *next, *end;
+	char *next GUARDED_BY(workq_lock); /* the first item that no thread has taken */
+	char *end;
 	size_t size;
-	unsigned hands; /* this, and @next, under the queue's lock */
+	unsigned helpers GUARDED_BY(workq_lock); /* how many have not finished */
 	pthread_cond_t finished;
 };
 
-struct hand {
+struct batch_helper {
 	struct work work;
-	struct batch *batch;
+	struct workq_batch *batch;
 };
 
-/* Lets go of the lock meanwhile. */
-static void take_items_locked(struct batch *batch)
+/* Run items until none is left. The lock is released while each one runs. */
+static void run_items(struct workq_batch *batch) REQUIRES(workq_lock)
 {
 	while (batch->next < batch->end) {
 		void *item = batch->next;
 
 		batch->next += batch->size;
-		pthread_mutex_unlock(&batch->queue->lock);
+		UNLOCK(&batch->queue->lock);
 		batch->job(item);
-		pthread_mutex_lock(&batch->queue->lock);
+		LOCK(&batch->queue->lock);
 	}
 }
 
-static void lend_hand(struct work *work)
+static void run_helper(struct work *work)
 {
-	struct batch *batch = container_of(work, struct hand, work)->batch;
+	struct workq_batch *batch = container_of(work, struct batch_helper, work)->batch;
 	LOCK_GUARD(&batch->queue->lock);
 
-	take_items_locked(batch);
-	if (--batch->hands == 0)
+	run_items(batch);
+	if (--batch->helpers == 0)
 		pthread_cond_signal(&batch->finished);
 }
 
-/* The caller works too, so a lone item needs no thread, and a lack of memory only costs time. */
+/*
+ * The calling thread runs items too. So a single item needs no other thread, and if there is no
+ * memory for the helpers, the work only takes longer.
+ */
 void workq_run_each(struct workq *queue, void (*job)(void *item), void *items, size_t count,
 		    size_t size)
 {
 	unsigned wanted = count ? MIN(count - 1, queue->max_threads) : 0;
-	struct hand *hands = wanted ? calloc(wanted, sizeof(*hands)) : NULL;
-	struct batch batch = {
-		queue, job, items, items, size, hands ? wanted : 0, PTHREAD_COND_INITIALIZER
+	struct batch_helper *helpers = wanted ? calloc(wanted, sizeof(*helpers)) : NULL;
+	struct workq_batch batch = {
+		queue, job, items, items, size, helpers ? wanted : 0, PTHREAD_COND_INITIALIZER
 	};
 
 	if (count)
 		batch.end += count * size;
-	for (unsigned i = 0; hands && i < wanted; i++) {
-		hands[i] = (struct hand){ .work.run = lend_hand, .batch = &batch };
-		workq_add(queue, &hands[i].work);
+	for (unsigned i = 0; helpers && i < wanted; i++) {
+		helpers[i] = (struct batch_helper){ .work.run = run_helper, .batch = &batch };
+		workq_add(queue, &helpers[i].work);
 	}
-	pthread_mutex_lock(&queue->lock);
-	take_items_locked(&batch);
-	while (batch.hands)
-		pthread_cond_wait(&batch.finished, &queue->lock);
-	pthread_mutex_unlock(&queue->lock);
+	LOCK(&queue->lock);
+	run_items(&batch);
+	while (batch.helpers)
+		pthread_cond_wait(&batch.finished, &queue->lock.mutex);
+	UNLOCK(&queue->lock);
 	pthread_cond_destroy(&batch.finished);
-	free(hands);
+	free(helpers);
 }

@@ -21,7 +21,7 @@ enum checksum_kind {
 #define CHECKSUM_TEXT_SIZE BASE64_SIZE(CHECKSUM_MAX)
 
 struct checksum_info {
-	const char *name;   /* "CRC32C"; the XML element is "Checksum" and this */
+	const char *name;   /* "CRC32C"; its XML element is "ChecksumCRC32C" */
 	const char *header; /* "x-amz-checksum-crc32c" */
 	size_t size;	    /* of the binary value */
 };
@@ -32,7 +32,7 @@ struct checksum {
 	struct evp_md_ctx_st *digest;
 };
 
-/* @kind must be a real one in all of these. */
+/* In all of these functions, @kind must not be CHECKSUM_NONE. */
 const struct checksum_info *checksum_info(enum checksum_kind kind);
 
 /* Return: the kind with this name in any letter case, or CHECKSUM_NONE. */
@@ -45,6 +45,6 @@ void checksum_update(struct checksum *sum, const void *data, size_t len);
 /* Write the big-endian value to @out and return its size. */
 size_t checksum_finish(struct checksum *sum, uint8_t out[CHECKSUM_MAX]);
 
-/* All three steps, giving base64 as in a header. */
+/* Compute the checksum of @data in one call, and give it in base64, as HTTP headers have it. */
 int checksum_text(enum checksum_kind kind, const void *data, size_t len,
 		  char out[CHECKSUM_TEXT_SIZE]);

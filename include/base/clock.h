@@ -18,12 +18,16 @@ static inline int64_t clock_add(int64_t time, int64_t span)
 	return span > FOREVER - time ? FOREVER : time + span;
 }
 
-/* For what is to happen at most once in @span, on any thread. *@next starts as 0. */
+/*
+ * A rate limiter: return true at most once in every @span, however many threads call it. *@next
+ * holds its state, and starts as 0.
+ */
 bool clock_claim_turn(_Atomic int64_t *next, int64_t span);
 
 /*
- * For work that began at @began, has just ended, and takes longer the more there is: when it may
- * next begin, so that it takes a twentieth of the time at most. Brief work may begin again at once.
+ * Throttle recurring work whose cost grows with the data. Call this when the work ends, with the
+ * time at which it @began. Return: the earliest time to run it again, such that it takes at most 5%
+ * of the time. Work that took less than 5 ms may run again at once.
  */
 int64_t clock_throttle(int64_t began);
 

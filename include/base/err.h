@@ -1,4 +1,4 @@
-/* err.h: the words that go with a negative errno, gaining context on their way up. */
+/* err.h: the error message that goes with a negative errno. Each caller may add context to it. */
 #pragma once
 
 #include <errno.h>
@@ -24,7 +24,10 @@ int err_from_errno(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
 #define err_nomem(err) err_set(err, -ENOMEM, "out of memory")
 
-/* Spelt out here so that the compiler and the analyser know that err_sys() is a failure. */
+/*
+ * Make sure that @code is negative. It is inline so that the compiler and the static analyser can
+ * see that err_sys() never returns 0.
+ */
 static inline int err_negative(int code)
 {
 	return code < 0 ? code : -EIO;

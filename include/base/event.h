@@ -1,19 +1,22 @@
 /*
- * event.h: an event count, to wait for a condition that several locks guard.
+ * event.h: an event count, for waiting on a condition that no single mutex guards.
  *
- * Read the count, test the condition, and wait with the count that was read:
- * a signal in between is not lost.
+ * Read the count, test the condition, and then wait with the count that was read. A signal that
+ * comes between the test and the wait is not lost.
  *
- * Threading: any thread. Its lock is a leaf.
+ * Threading: any thread. No other lock is taken while the event's is held.
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/lock.h"
+
+LOCK_CLASS(event_lock);
+
 struct event {
-	pthread_mutex_t lock;
+	struct event_lock lock; /* only for waiting on @cond; the counters are atomic */
 	pthread_cond_t cond;
 	_Atomic uint64_t count;
 	atomic_uint sleepers;

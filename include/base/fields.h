@@ -30,13 +30,14 @@ void fields_addf(struct fields *list, const char *name, const char *fmt, ...) PR
 /* The first value under @name, in any letter case, or NULL. */
 const char *fields_get(const struct fields *list, const char *name);
 
-/* These match names in the same way. @value may not lie in the list. */
+/* These also ignore the letter case of @name. @value must not point into the list. */
 void fields_remove(struct fields *list, const char *name);
 void fields_set(struct fields *list, const char *name, const char *value);
 
-int fields_copy(struct fields *to, const struct fields *from); /* on failure, @to is as it was */
-void fields_move(struct fields *to, struct fields *from);      /* leaves @from empty */
-bool fields_equal(const struct fields *a, const struct fields *b); /* in any order */
+/* Replace the contents of @to. On failure, @to is unchanged. */
+int fields_copy(struct fields *to, const struct fields *from);
+void fields_move(struct fields *to, struct fields *from);	   /* leaves @from empty */
+bool fields_equal(const struct fields *a, const struct fields *b); /* the order is ignored */
 void fields_free(struct fields *list);				   /* leaves it empty and usable */
 
 static inline int fields_error(const struct fields *list)

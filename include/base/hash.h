@@ -7,7 +7,7 @@
 #include <uthash.h>
 #include <utlist.h>
 
-/* Whether the HASH_ADD that was just given the handle @hh found the memory it needed. */
+/* Whether the last HASH_ADD of the item with the handle @hh succeeded, or ran out of memory. */
 #define HASH_ADDED(hh) ((hh).tbl != NULL)
 
 /* FNV-1a. Inode numbers and the ucx protocol use it, so it must stay the same in every release. */

@@ -1,7 +1,8 @@
 /*
- * histogram.h: how long things took. A zeroed histogram is empty.
+ * histogram.h: a histogram of latencies. A zeroed histogram is empty.
  *
- * Threading: any thread. A reading may be between the two counts of one observation.
+ * Threading: any thread. A reading is not atomic: it may include a sample in the counts but not yet
+ *            in the sum.
  */
 #pragma once
 
@@ -9,7 +10,7 @@
 
 #define HISTOGRAM_BUCKETS 16
 
-/* The longest time that each bucket takes, in nanoseconds. The last is FOREVER. */
+/* The inclusive upper bound of each bucket, in nanoseconds. The last is FOREVER. */
 extern const int64_t histogram_bounds[HISTOGRAM_BUCKETS];
 
 struct histogram {
@@ -18,7 +19,7 @@ struct histogram {
 };
 
 struct histogram_reading {
-	uint64_t counts[HISTOGRAM_BUCKETS]; /* each of its own bucket alone */
+	uint64_t counts[HISTOGRAM_BUCKETS]; /* per bucket, not cumulative */
 	uint64_t sum;			    /* in microseconds */
 };
 

@@ -1,10 +1,11 @@
 /*
- * huge_pages.h: shared memory in huge pages, on hosts that would give it only small ones.
+ * huge_pages.h: backs shared memory with huge pages, on hosts that would give it only small ones.
  *
- * The first touch of a huge page costs a quarter of what as many small ones do. For that its
- * mapping has to be aligned, which System V segments are not.
+ * Faulting in one huge page costs a quarter as much as faulting in the same memory in small pages.
+ * That needs a mapping that is aligned to the huge page size, which System V segments are not, so
+ * the memory is mapped a second time at an aligned address.
  *
- * Threading: any thread may fault in, many at once.
+ * Threading: any number of threads may fault pages in at once.
  */
 #pragma once
 
@@ -13,21 +14,23 @@
 
 #include "base/util.h"
 
-struct huge_map { /* all zero if there is none */
+struct huge_map { /* all zeros if nothing is mapped */
 	char *base;
 	size_t len;
-	atomic_bool *faulted; /* for each huge page's worth */
+	atomic_bool *faulted; /* for each 2 MiB: whether it has been faulted in */
 };
 
 /*
- * Map the @len bytes that are at @start, where a shared mapping begins, a second time. The two last
- * independently.
+ * Make a second, aligned mapping of the @len bytes of shared memory whose mapping begins at @start.
+ * Either mapping can be unmapped without affecting the other.
  * Return: 0, -ENOMEM, or -EINVAL if the memory is private or hugetlb. @out is set on success.
  */
 int huge_map_mirror(void *start, size_t len, struct huge_map *out);
-void huge_map_free(struct huge_map *map); /* harmless if there is none */
+void huge_map_free(struct huge_map *map); /* harmless if nothing is mapped */
 
-/* Fault in all the huge pages that meet @len bytes at @offset; or only the small ones. May sleep.
+/*
+ * Fault in the @len bytes at @offset: as the whole huge pages that overlap them, or with _small as
+ * small pages only. Both may sleep.
  */
 void huge_map_fault_in(struct huge_map *map, size_t offset, size_t len);
 void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len);

@@ -24,8 +24,8 @@ enum log_level {
 int log_level_by_name(const char *name, enum log_level *out);
 
 /*
- * Call before any thread starts. @program is borrowed for good. If stderr leads to systemd's
- * journal, each line starts with its level, in the form that the journal takes.
+ * Call this before any thread starts. @program must last as long as the process. If stderr goes to
+ * systemd's journal, each line starts with a priority such as "<3>", which the journal understands.
  */
 void log_init(const char *program, enum log_level level);
 void log_use_syslog(void);
@@ -36,12 +36,14 @@ void log_write(enum log_level level, const char *fmt, ...) PRINTF_LIKE(2, 3);
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
+/* These two are only for DEFER_LOGS(). */
 int log_defer_begin(void);
 void log_defer_end(const int *guard);
 
 /*
- * Keep this thread's lines in memory, and write them at the end of the scope. Put it before the
- * LOCK_GUARD of a lock under which nothing may sleep. Keep it out of functions that use goto.
+ * Hold this thread's log lines in memory, and write them at the end of the scope. Use it just
+ * before the LOCK_GUARD of a no-sleep lock (nosleep.h), so that the lines are written after the
+ * unlock. Keep it out of functions that use goto.
  */
 #define DEFER_LOGS()                                                                               \
 	__attribute__((cleanup(log_defer_end), unused)) const int log_guard = log_defer_begin()

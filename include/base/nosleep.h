@@ -19,10 +19,13 @@
 
 #if CHECK_LOCKS
 
-/* In all else, it is used and destroyed like any mutex. */
+/* Initialise a no-sleep mutex. It is then locked, unlocked and destroyed like any other. */
 void nosleep_mutex_init(pthread_mutex_t *mutex);
 
-/* Declare that the caller may sleep, for a cause that nosleep.c cannot see. @what names it. */
+/*
+ * Abort if the thread holds a no-sleep mutex. Call this before anything that may sleep and that
+ * nosleep.c does not wrap. @what names it in the report.
+ */
 void might_sleep(const char *what);
 
 #else

@@ -1,6 +1,6 @@
 /*
- * numa.h: keeping memory and threads near a device. It is all advice, so nothing here fails, and
- * what the user has chosen with taskset(1), numactl(8) or a cpuset stands.
+ * numa.h: keeps memory and threads on the NUMA node of a device. Placement is only a hint, so none
+ * of it can fail. It never overrides what the user has set with taskset(1), numactl(8) or a cpuset.
  */
 #pragma once
 
@@ -8,17 +8,20 @@
 #include <sched.h>
 #include <stdbool.h>
 
-/* Zeroed, it is nowhere in particular. */
+/* The NUMA node of a device, and the CPUs near it. All zeros means no preference. */
 struct numa_home {
 	bool known;
 	unsigned node;
-	cpu_set_t cpus; /* those of the node that we may use; perhaps none */
+	cpu_set_t cpus; /* the node's CPUs that we may use; may be empty */
 };
 
-/* The home that all devices share whose directories in sysfs match the glob(7) @pattern. */
+/*
+ * Find the node of the devices whose sysfs directories match the glob(7) @pattern. If they are not
+ * all on the same node, the result is no preference.
+ */
 void numa_find_home(const char *pattern, struct numa_home *out);
 
-/* Have the pages of a mapping that are not yet touched come from @home, while it has any. */
+/* Prefer the node of @home for the pages of a mapping that have not been touched yet. */
 void numa_place_memory(const struct numa_home *home, void *start, size_t len);
 
 void numa_place_thread(const struct numa_home *home, pthread_t thread);

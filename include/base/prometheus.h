@@ -6,18 +6,21 @@
 
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* Set the first fields, and zero the rest. */
+/* The caller sets @out, @prefix and @common, and zeroes @family. */
 struct prometheus {
 	struct strbuf *out;
-	const char *prefix;	   /* of every name */
-	const char *const *common; /* labels of every sample, or NULL */
+	const char *prefix;	   /* put before every metric's name */
+	const char *const *common; /* labels added to every sample, or NULL */
 	const char *family;
 };
 
-/* Names and values by turns. */
+/* A list of labels, as in LABELS("name1", "value1", "name2", "value2"). */
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* The samples that follow are of this family. @name is borrowed; @help is one plain line. */
+/*
+ * Start a metric family, to which the following samples belong. @name is borrowed. @help must be
+ * one line that needs no escaping.
+ */
 void prometheus_family(struct prometheus *writer, const char *name, const char *type,
 		       const char *help);
 

@@ -1,4 +1,4 @@
-/* service.h: what both daemons do to be good services. */
+/* service.h: notifying systemd and raising resource limits, for the mount and the gateway. */
 #pragma once
 
 /*
@@ -7,5 +7,5 @@
  */
 void service_notify(const char *state);
 
-/* Take all that the hard limit on this RLIMIT_* allows. */
+/* Raise the soft limit of @resource, an RLIMIT_* constant, to its hard limit. */
 void service_raise_limit(int resource);

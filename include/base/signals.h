@@ -1,10 +1,13 @@
-/* signals.h: the signals that stop a program. One that it inherits as ignored stays ignored. */
+/* signals.h: the signals that stop a program. A signal that was inherited as ignored stays so. */
 #pragma once
 
 #include <signal.h>
 
-/* Call first in main(). UCX takes SIGHUP for its debugging as it loads, and this takes it back. */
+/*
+ * Call this first in main(). UCX installs a debugging handler for SIGHUP when its library loads,
+ * and this restores the action that the process inherited.
+ */
 void signals_init(void);
 
-/* SIGHUP, SIGINT and SIGTERM, less those that are ignored, as under nohup. */
+/* Fill @set with SIGHUP, SIGINT and SIGTERM, except any that is ignored, as under nohup. */
 void signals_that_stop(sigset_t *set);

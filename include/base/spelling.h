@@ -1,11 +1,11 @@
-/* spelling.h: which of some known words a mistyped one was meant to be. */
+/* spelling.h: "did you mean ...?": finds the known word that is nearest to a mistyped one. */
 #pragma once
 
 struct spelling {
 	const char *typed;
-	const char *nearest; /* of the candidates so far; NULL if none is at all like it */
+	const char *nearest; /* the best candidate so far; NULL if none is close */
 	unsigned distance;
 };
 
-/* Start with only @typed set. @candidate is borrowed. */
+/* Call this for each known word, starting with only @typed set. @candidate is borrowed. */
 void spelling_consider(struct spelling *spelling, const char *candidate);

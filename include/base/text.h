@@ -1,4 +1,4 @@
-/* text.h: the encodings that keep bytes and names as text in URLs, headers, XML and logs. */
+/* text.h: hex, base64, percent-encoding and escaping, for URLs, headers, XML and logs. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,14 +27,17 @@ int uri_decode(char *text, bool plus_is_space);
 void xml_escape(struct strbuf *sb, const char *text);
 bool utf8_valid(const char *text);
 
-/* Spell as \xNN each byte that could forge a line or drive a terminal. */
+/*
+ * Replace with \xNN each byte that could forge a log line or control a terminal. @out must have
+ * room for ESCAPED_SIZE(strlen(@text)) bytes.
+ */
 void escape_controls(const char *text, char *out);
 
 struct size_text {
 	char text[32];
 };
 
-/* As in "8.0 MiB". Use size_text(n).text as an argument: it lasts to the end of the statement. */
+/* Format a size, as in "8.0 MiB". size_text(n).text lasts until the end of the statement. */
 struct size_text size_text(uint64_t bytes);
 
 /* What follows @prefix in @text, or NULL if @text does not start with it. */

@@ -1,4 +1,4 @@
-/* thread.h: threads that leave signals to the main one, and waits on the monotonic clock. */
+/* thread.h: starting threads that leave signals to the main thread, and waiting with a deadline. */
 #pragma once
 
 #include <pthread.h>

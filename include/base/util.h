@@ -1,4 +1,4 @@
-/* util.h: the small macros that every file wants. */
+/* util.h: small macros and helpers for sizes, alignment and arrays. */
 #pragma once
 
 #include <stddef.h>

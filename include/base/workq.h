@@ -1,7 +1,8 @@
 /*
- * workq.h: run jobs, in order of arrival, on threads that start as they are needed.
+ * workq.h: a thread pool. Jobs start in the order of their arrival, and threads are created as they
+ * are needed.
  *
- * Threading: any thread. The queue's lock is a leaf; no job runs under it.
+ * Threading: any thread. No job runs, and no other lock is taken, under the queue's lock.
  */
 #pragma once
 
@@ -19,6 +20,6 @@ int workq_create(const char *name, unsigned max_threads, struct workq **out);
 void workq_destroy(struct workq *queue); /* runs what is queued first */
 void workq_add(struct workq *queue, struct work *work);
 
-/* Run @job on each of @count items of @size bytes, as many at once as the queue may, and wait. */
+/* Run @job in parallel on each of the @count items of @size bytes, and wait for all of them. */
 void workq_run_each(struct workq *queue, void (*job)(void *item), void *items, size_t count,
 		    size_t size);

@@ -1,3 +1,4 @@
+/* The helpers in base/: parsers, dates, checksums, encodings, addresses, errors and huge pages. */
 #include "unit.h"
 
 #include <sys/mman.h>
@@ -151,7 +152,7 @@ static void base64_is_strict(void **state)
 		assert_int_equal(base64_decode(bad[i], strlen(bad[i]), out, sizeof(out)), -EINVAL);
 }
 
-static void names_stay_text(void **state)
+static void uri_and_xml_encodings_are_exact(void **state)
 {
 	char encoded[] = "a+b%2Bc%c3%A9", nul[] = "a%00", cut[] = "a%4";
 	struct strbuf sb = { 0 };
@@ -178,7 +179,7 @@ static void utf8_refuses_what_s3_would(void **state)
 		assert_false(utf8_valid(bad[i]));
 }
 
-static void controls_are_spelt_out(void **state)
+static void control_characters_are_escaped(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "\xc3\xa9\xc2\xa0\xe2\x80\x9c", "\xc3\xa9\xc2\xa0\xe2\x80\x9c" },
@@ -286,9 +287,9 @@ int main(void)
 		cmocka_unit_test(dates_agree_in_all_formats),
 		cmocka_unit_test(checksums_match_their_check_values),
 		cmocka_unit_test(base64_is_strict),
-		cmocka_unit_test(names_stay_text),
+		cmocka_unit_test(uri_and_xml_encodings_are_exact),
 		cmocka_unit_test(utf8_refuses_what_s3_would),
-		cmocka_unit_test(controls_are_spelt_out),
+		cmocka_unit_test(control_characters_are_escaped),
 		cmocka_unit_test(mapped_ipv4_is_ipv4),
 		cmocka_unit_test(subnets_hold_their_addresses_only),
 		cmocka_unit_test(errors_gain_context),

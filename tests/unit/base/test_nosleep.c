@@ -14,7 +14,7 @@ static pthread_mutex_t lock;
 static char output[16 * KIB];
 
 /* Run @body in a child, whose standard error goes to @output. Return: its wait status. */
-static int run_apart(void (*body)(void))
+static int run_in_child(void (*body)(void))
 {
 	size_t len = 0;
 	int ends[2], status;
@@ -41,7 +41,7 @@ static int run_apart(void (*body)(void))
 
 static void expect_abort(void (*body)(void), const char *what)
 {
-	int status = run_apart(body);
+	int status = run_in_child(body);
 
 	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 	assert_contains(output, what);
@@ -116,7 +116,7 @@ static void keep_the_rules(void)
 
 static void waiting_on_the_lock_and_deferred_lines_are_allowed(void **state)
 {
-	assert_int_equal(run_apart(keep_the_rules), 0);
+	assert_int_equal(run_in_child(keep_the_rules), 0);
 	assert_string_equal(output, "test: warning: first\ntest: second\ntest: third\n");
 }
 

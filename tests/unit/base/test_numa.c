@@ -1,3 +1,4 @@
+/* NUMA placement, with the devices described by a fake sysfs in a scratch directory. */
 #include "unit.h"
 
 #include <ftw.h>
@@ -44,7 +45,7 @@ static void set_attribute(const char *device, const char *name, const char *valu
 	fclose(file);
 }
 
-static struct numa_home home_of(const char *pattern)
+static struct numa_home locality_of(const char *pattern)
 {
 	struct numa_home home;
 
@@ -66,17 +67,19 @@ static void cpu_lists_have_ranges(void **state)
 		assert_int_equal(numa_parse_cpus(bad[i], &cpus), -EINVAL);
 }
 
-static void devices_have_a_home_only_if_they_agree(void **state)
+static void devices_have_a_node_only_if_they_agree(void **state)
 {
 	set_attribute("a", "numa_node", "1");
 	set_attribute("b", "numa_node", "1");
 	set_attribute("c", "numa_node", "0");
 	set_attribute("d", "numa_node", "-1");
 	set_attribute("e", "other", "");
-	assert_int_equal(home_of("[ab]").node, 1);
-	assert_true(home_of("c").known);
-	assert_false(home_of("[ac]").known || home_of("[ad]").known || home_of("d").known);
-	assert_false(home_of("e").known || home_of("absent").known || home_of("").known);
+	assert_int_equal(locality_of("[ab]").node, 1);
+	assert_true(locality_of("c").known);
+	assert_false(locality_of("[ac]").known || locality_of("[ad]").known ||
+		     locality_of("d").known);
+	assert_false(locality_of("e").known || locality_of("absent").known ||
+		     locality_of("").known);
 }
 
 static void a_thread_stays_within_our_affinity(void **state)
@@ -88,12 +91,12 @@ static void a_thread_stays_within_our_affinity(void **state)
 	assert_int_equal(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
 	set_attribute("nic", "numa_node", "0");
 	set_attribute("nic", "local_cpulist", "0-1023");
-	home = home_of("nic");
+	home = locality_of("nic");
 	assert_true(CPU_EQUAL(&home.cpus, &allowed));
 
 	snprintf(cpu, sizeof(cpu), "%d", sched_getcpu());
 	set_attribute("nic", "local_cpulist", cpu);
-	home = home_of("nic");
+	home = locality_of("nic");
 	numa_place_thread(&home, pthread_self());
 	numa_place_thread(&(struct numa_home){ .known = true }, pthread_self());
 	assert_int_equal(sched_getaffinity(0, sizeof(now), &now), 0);
@@ -109,7 +112,7 @@ static int policy_of(void *addr)
 	return policy;
 }
 
-static void memory_prefers_a_home_that_exists(void **state)
+static void memory_prefers_a_node_that_exists(void **state)
 {
 	void *memory = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct numa_home here = { .known = true };
@@ -129,9 +132,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cpu_lists_have_ranges),
-		cmocka_unit_test(devices_have_a_home_only_if_they_agree),
+		cmocka_unit_test(devices_have_a_node_only_if_they_agree),
 		cmocka_unit_test(a_thread_stays_within_our_affinity),
-		cmocka_unit_test(memory_prefers_a_home_that_exists),
+		cmocka_unit_test(memory_prefers_a_node_that_exists),
 	};
 
 	return cmocka_run_group_tests(tests, enter_sysfs, remove_sysfs);
