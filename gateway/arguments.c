@@ -12,10 +12,10 @@
 #define UPSTREAM_REQUESTS 256
 #define UPSTREAM_TIMEOUT 60
 
-static const struct client_limits default_limits = {
+static const struct connection_limits default_limits = {
 	.connections = 2048,
-	.idle = 150, /* over the two minutes for which libcurl reuses a connection */
-	.patience = 30,
+	.idle_timeout = 150, /* over the two minutes for which libcurl reuses a connection */
+	.request_timeout = 30,
 };
 
 static const struct option known[] = {
@@ -196,9 +196,10 @@ static int take(struct arguments *out, int option, const char *word, struct err 
 	case 'c':
 		return parse_limit(CONNECTIONS_FLAG, optarg, 2, &out->limits.connections, err);
 	case 'i':
-		return parse_limit("--idle-timeout", optarg, 1, &out->limits.idle, err);
+		return parse_limit("--idle-timeout", optarg, 1, &out->limits.idle_timeout, err);
 	case 't':
-		return parse_limit("--request-timeout", optarg, 1, &out->limits.patience, err);
+		return parse_limit("--request-timeout", optarg, 1, &out->limits.request_timeout,
+				   err);
 	case 'h':
 		out->help = true;
 		return 0;

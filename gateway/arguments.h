@@ -15,7 +15,7 @@ struct arguments {
 	union net_addr addr;
 	struct key_pair keys;
 	struct initiator_config rdma;
-	struct client_limits limits;
+	struct connection_limits limits;
 	bool help, version;
 };
 

@@ -51,7 +51,7 @@ static int serve(const struct arguments *options, const struct server_config *co
 {
 	bool is_ipv6 = options->addr.sa.sa_family == AF_INET6;
 	char host[INET6_ADDRSTRLEN];
-	struct server *server;
+	struct http_server *server;
 	int ret = server_start(config, &server, err);
 	int signo;
 

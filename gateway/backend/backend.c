@@ -27,7 +27,7 @@ bool storage_class_valid(const char *name)
 	       !name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
 }
 
-bool header_is_repeatable(const struct field *header)
+bool header_is_safe_to_send(const struct field *header)
 {
 	for (const char *p = header->name; *p; p++)
 		if (!isgraph((unsigned char)*p))
@@ -35,13 +35,13 @@ bool header_is_repeatable(const struct field *header)
 	return *header->name && !strpbrk(header->value, "\r\n");
 }
 
-bool listing_offer(struct listing *listing, const struct list_entry *entry)
+bool list_page_add(struct list_page *listing, const struct list_entry *entry)
 {
-	if (!listing->room) {
+	if (!listing->remaining) {
 		listing->truncated = true;
 		return false;
 	}
-	listing->room--;
+	listing->remaining--;
 	listing->add(listing, entry);
 	return true;
 }
@@ -68,7 +68,7 @@ static bool has_date(const char *header, time_t *date)
 	return header && date_parse(DATE_HTTP, header, date) == 0;
 }
 
-static int check_match(const struct conditions *conditions, const struct object_info *info,
+static int check_match(const struct conditional_headers *conditions, const struct object_info *info,
 		       struct s3_error *error)
 {
 	time_t date;
@@ -83,8 +83,8 @@ static int check_match(const struct conditions *conditions, const struct object_
 	return 0;
 }
 
-int conditions_check_read(const struct conditions *conditions, const struct object_info *info,
-			  struct s3_error *error)
+int preconditions_check_read(const struct conditional_headers *conditions,
+			     const struct object_info *info, struct s3_error *error)
 {
 	int ret = check_match(conditions, info, error);
 	bool unchanged;
@@ -100,8 +100,8 @@ int conditions_check_read(const struct conditions *conditions, const struct obje
 			 : 0;
 }
 
-int conditions_check_write(const struct conditions *conditions, const struct object_info *current,
-			   struct s3_error *error)
+int preconditions_check_write(const struct conditional_headers *conditions,
+			      const struct object_info *current, struct s3_error *error)
 {
 	if (!current && conditions->match)
 		return s3_error_set(error, S3_ERR_NO_SUCH_KEY, "If-Match: there is no such key");
@@ -116,7 +116,7 @@ int copy_resolve(const struct copy_request *copy, const struct object_info *sour
 		 struct byte_range *out, struct s3_error *error)
 {
 	/* What is a 304 to a read is a 412 here. */
-	if (conditions_check_read(&copy->conditions, source, error))
+	if (preconditions_check_read(&copy->conditions, source, error))
 		return s3_error_set(error, S3_ERR_PRECONDITION,
 				    "a condition on the source does not hold");
 	*out = copy->range.partial ? copy->range : (struct byte_range){ .len = source->size };

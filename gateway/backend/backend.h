@@ -47,16 +47,16 @@ struct object_info {
 	time_t mtime;
 	char etag[ETAG_SIZE];			/* without quotes */
 	char storage_class[STORAGE_CLASS_SIZE]; /* empty for the default */
-	struct sum sum;
+	struct checksum_value checksum;
 };
 
 /* The values of the headers, or NULL. */
-struct conditions {
+struct conditional_headers {
 	const char *match, *none_match;
 	const char *modified_since, *unmodified_since;
 };
 
-struct reply {
+struct client_reply {
 	unsigned status;
 	struct fields headers;
 	struct strbuf document;
@@ -69,13 +69,13 @@ struct original {
 	const struct fields *query;   /* decoded */
 	const struct fields *headers; /* with names in lower case */
 	int socket;
-	struct reply *reply;
+	struct client_reply *reply;
 };
 
 struct get_request {
 	const struct original *original;
 	struct object_name name;
-	struct conditions conditions;
+	struct conditional_headers conditions;
 	const char *range; /* the header's value, or NULL */
 	bool head;	   /* no byte will be read */
 };
@@ -97,15 +97,16 @@ struct put_request {
 	const struct original *original;
 	struct object_name name;
 	uint64_t size;
-	enum checksum_kind sum_kind; /* of the sum that commit() will be given */
+	enum checksum_kind checksum_kind; /* of the sum that commit() will be given */
 
 	const char *upload_id; /* NULL for a whole object */
 	unsigned part;
-	struct byte_range place; /* in the object, by the client's guess; empty if it made none */
+	struct byte_range
+		offset_hint; /* in the object, by the client's guess; empty if it made none */
 
 	/* For a whole object only. */
 	const struct fields *headers;
-	struct conditions conditions;
+	struct conditional_headers conditions;
 };
 
 struct writer {
@@ -114,29 +115,30 @@ struct writer {
 
 /* An object or a part that is made of bytes already stored. */
 struct copy_request {
-	/* Its size is not given. An object's sum_kind may be none, for whatever the source has. */
+	/* Its size is not given. An object's checksum_kind may be none, for whatever the source
+	 * has. */
 	struct put_request put;
 	bool keep_headers; /* the source's, with only the storage class from put.headers */
 
 	struct object_name source;
-	struct conditions conditions; /* on the source */
-	struct byte_range range;      /* all of the source, unless it is partial */
+	struct conditional_headers conditions; /* on the source */
+	struct byte_range range;	       /* all of the source, unless it is partial */
 };
 
-struct part_choice {
+struct completed_part {
 	unsigned number;
 	char etag[ETAG_SIZE];
-	struct sum sum; /* optional */
+	struct checksum_value checksum; /* optional */
 };
 
 struct complete_request {
 	struct object_name name;
 	const char *upload_id;
-	const struct part_choice *parts; /* at least one, in rising order */
+	const struct completed_part *parts; /* at least one, in rising order */
 	size_t count;
-	struct conditions conditions;
-	uint64_t size;	/* expected, or SIZE_UNKNOWN */
-	struct sum sum; /* expected; optional */
+	struct conditional_headers conditions;
+	uint64_t size;			/* expected, or SIZE_UNKNOWN */
+	struct checksum_value checksum; /* expected; optional */
 };
 
 struct list_entry {
@@ -148,14 +150,14 @@ struct list_entry {
 };
 
 /* One page. No string is NULL. Entries come in rising order of bytes, or of part numbers. */
-struct listing {
+struct list_page {
 	const char *prefix, *delimiter;
 	const char *after;    /* only entries beyond this name... */
 	const char *after_id; /* ...or, if this is not empty, uploads of that name beyond this id */
 	unsigned after_part;
-	unsigned room; /* entries still wanted */
+	unsigned remaining; /* entries still wanted */
 	bool truncated;
-	void (*add)(struct listing *listing, const struct list_entry *entry);
+	void (*add)(struct list_page *listing, const struct list_entry *entry);
 };
 
 struct backend {
@@ -173,11 +175,11 @@ struct backend_ops {
 	/* Optional: the requests that it has under way. Never sleeps. */
 	unsigned (*load)(struct backend *be);
 
-	int (*list_buckets)(struct backend *be, struct listing *listing, struct s3_error *error);
+	int (*list_buckets)(struct backend *be, struct list_page *listing, struct s3_error *error);
 	int (*head_bucket)(struct backend *be, const char *bucket, struct s3_error *error);
 	int (*create_bucket)(struct backend *be, const char *bucket, struct s3_error *error);
 	int (*delete_bucket)(struct backend *be, const char *bucket, struct s3_error *error);
-	int (*list_objects)(struct backend *be, const char *bucket, struct listing *listing,
+	int (*list_objects)(struct backend *be, const char *bucket, struct list_page *listing,
 			    struct s3_error *error);
 
 	int (*get)(struct backend *be, const struct get_request *get, struct reader **out,
@@ -194,9 +196,9 @@ struct backend_ops {
 	int (*put)(struct backend *be, const struct put_request *put, struct writer **out,
 		   struct s3_error *error);
 	int (*write)(struct writer *writer, const void *data, size_t len, struct s3_error *error);
-	/* The caller has written the promised size, and verified @sum against those bytes. */
-	int (*commit)(struct writer *writer, const struct sum *sum, struct object_info *out,
-		      struct s3_error *error);
+	/* The caller has written the promised size, and verified @checksum against those bytes. */
+	int (*commit)(struct writer *writer, const struct checksum_value *checksum,
+		      struct object_info *out, struct s3_error *error);
 	void (*end_write)(struct writer *writer); /* discards what was not committed */
 
 	/*
@@ -208,20 +210,20 @@ struct backend_ops {
 
 	/* Removing what is not there succeeds, unless there is a condition. */
 	int (*remove)(struct backend *be, const struct object_name *name,
-		      const struct conditions *conditions, struct s3_error *error);
+		      const struct conditional_headers *conditions, struct s3_error *error);
 
 	int (*create_upload)(struct backend *be, const struct object_name *name,
-			     const struct fields *headers, const struct sum_plan *plan,
+			     const struct fields *headers, const struct checksum_scheme *scheme,
 			     char id[UPLOAD_ID_SIZE], struct s3_error *error);
 	/* After a failure the upload is as it was. */
 	int (*complete_upload)(struct backend *be, const struct complete_request *complete,
 			       struct object_info *out, struct s3_error *error);
 	int (*abort_upload)(struct backend *be, const struct object_name *name, const char *id,
 			    struct s3_error *error);
-	int (*list_uploads)(struct backend *be, const char *bucket, struct listing *listing,
+	int (*list_uploads)(struct backend *be, const char *bucket, struct list_page *listing,
 			    struct s3_error *error);
 	int (*list_parts)(struct backend *be, const struct object_name *name, const char *id,
-			  struct listing *listing, struct s3_error *error);
+			  struct list_page *listing, struct s3_error *error);
 };
 
 /* The rules of S3 that do not depend on where the objects are. None of them sleeps. */
@@ -230,17 +232,17 @@ bool bucket_name_valid(const char *name);
 bool storage_class_valid(const char *name);
 
 /* Whether the header could be sent back as it came. */
-bool header_is_repeatable(const struct field *header);
+bool header_is_safe_to_send(const struct field *header);
 
 /* Add @entry, or else mark the page as truncated. Return: whether there was room. */
-bool listing_offer(struct listing *listing, const struct list_entry *entry);
+bool list_page_add(struct list_page *listing, const struct list_entry *entry);
 
-int conditions_check_read(const struct conditions *conditions, const struct object_info *info,
-			  struct s3_error *error);
+int preconditions_check_read(const struct conditional_headers *conditions,
+			     const struct object_info *info, struct s3_error *error);
 
 /* @current is NULL if there is no such object. */
-int conditions_check_write(const struct conditions *conditions, const struct object_info *current,
-			   struct s3_error *error);
+int preconditions_check_write(const struct conditional_headers *conditions,
+			      const struct object_info *current, struct s3_error *error);
 
 /* Test the conditions of @copy, and find which bytes of its @source it takes. */
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,

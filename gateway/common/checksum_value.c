@@ -12,44 +12,45 @@ static const uint64_t polynomials[CHECKSUM_KINDS] = {
 	[CHECKSUM_CRC64NVME] = UINT64_C(0x9a6c9329ac4bc9b5),
 };
 
-int sum_parse(enum checksum_kind kind, const char *text, struct sum *out)
+int checksum_value_parse(enum checksum_kind kind, const char *text, struct checksum_value *out)
 {
 	size_t len = strcspn(text, "-");
 	uint64_t parts = 0;
 
 	if (text[len] && (parse_u64(text + len + 1, &parts) || !parts || parts > UINT16_MAX))
 		return -EINVAL;
-	*out = (struct sum){ .kind = kind, .parts = parts };
+	*out = (struct checksum_value){ .kind = kind, .parts = parts };
 	if (base64_decode(text, len, out->value, CHECKSUM_MAX) !=
 	    (ssize_t)checksum_info(kind)->size)
 		return -EINVAL;
 	return 0;
 }
 
-void sum_format(const struct sum *sum, char out[SUM_TEXT_SIZE])
+void checksum_value_format(const struct checksum_value *checksum,
+			   char out[CHECKSUM_VALUE_TEXT_SIZE])
 {
-	base64_encode(sum->value, checksum_info(sum->kind)->size, out);
-	if (sum->parts)
-		sprintf(out + strlen(out), "-%hu", (uint16_t)sum->parts);
+	base64_encode(checksum->value, checksum_info(checksum->kind)->size, out);
+	if (checksum->parts)
+		sprintf(out + strlen(out), "-%hu", (uint16_t)checksum->parts);
 }
 
-bool sum_equal(const struct sum *a, const struct sum *b)
+bool checksum_value_equal(const struct checksum_value *a, const struct checksum_value *b)
 {
 	return a->kind == b->kind && memcmp(a->value, b->value, checksum_info(a->kind)->size) == 0;
 }
 
-enum checksum_kind sum_kind_of_header(const char *name)
+enum checksum_kind checksum_kind_of_header(const char *name)
 {
-	size_t len = strlen(SUM_HEADER_PREFIX);
+	size_t len = strlen(CHECKSUM_HEADER_PREFIX);
 	enum checksum_kind kind;
 
-	if (strncasecmp(name, SUM_HEADER_PREFIX, len) != 0)
+	if (strncasecmp(name, CHECKSUM_HEADER_PREFIX, len) != 0)
 		return CHECKSUM_NONE;
 	kind = checksum_by_name(name + len);
 	return kind == CHECKSUM_MD5 ? CHECKSUM_NONE : kind;
 }
 
-bool sum_is_crc(enum checksum_kind kind)
+bool checksum_is_crc(enum checksum_kind kind)
 {
 	return polynomials[kind];
 }
@@ -72,7 +73,7 @@ static uint64_t poly_multiply(enum checksum_kind kind, uint64_t a, uint64_t b)
 }
 
 /* crc(A B) = crc(A) * x^(8 * length of B) + crc(B), with the power found by squaring. */
-static void crc_append(struct checksum *crc, const struct sum *part, uint64_t size)
+static void crc_append(struct checksum *crc, const struct checksum_value *part, uint64_t size)
 {
 	uint64_t power = poly_one(crc->kind) >> 8, tail = 0;
 
@@ -86,24 +87,25 @@ static void crc_append(struct checksum *crc, const struct sum *part, uint64_t si
 	crc->crc ^= tail;
 }
 
-int sum_join_start(struct sum_joiner *joiner, const struct sum_plan *plan)
+int checksum_combine_start(struct checksum_combiner *combiner, const struct checksum_scheme *scheme)
 {
-	*joiner = (struct sum_joiner){ .composite = plan->composite };
-	return checksum_start(&joiner->state, plan->kind);
+	*combiner = (struct checksum_combiner){ .composite = scheme->composite };
+	return checksum_start(&combiner->state, scheme->kind);
 }
 
-void sum_join(struct sum_joiner *joiner, const struct sum *part, uint64_t part_size)
+void checksum_combine_part(struct checksum_combiner *combiner, const struct checksum_value *part,
+			   uint64_t part_size)
 {
-	if (joiner->composite) {
-		checksum_update(&joiner->state, part->value, checksum_info(part->kind)->size);
-		joiner->parts++;
+	if (combiner->composite) {
+		checksum_update(&combiner->state, part->value, checksum_info(part->kind)->size);
+		combiner->parts++;
 	} else {
-		crc_append(&joiner->state, part, part_size);
+		crc_append(&combiner->state, part, part_size);
 	}
 }
 
-void sum_join_finish(struct sum_joiner *joiner, struct sum *out)
+void checksum_combine_finish(struct checksum_combiner *combiner, struct checksum_value *out)
 {
-	*out = (struct sum){ .kind = joiner->state.kind, .parts = joiner->parts };
-	checksum_finish(&joiner->state, out->value);
+	*out = (struct checksum_value){ .kind = combiner->state.kind, .parts = combiner->parts };
+	checksum_finish(&combiner->state, out->value);
 }

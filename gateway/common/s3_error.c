@@ -66,7 +66,7 @@ int s3_error_format(struct s3_error *error, enum s3_error_kind kind, const char 
 	va_list args;
 
 	error->status = kinds[kind].status;
-	error->relayed = false;
+	error->from_upstream = false;
 	s3_error_set_code(error, kinds[kind].code);
 	va_start(args, fmt);
 	vsnprintf(error->message.msg, sizeof(error->message.msg), fmt, args);

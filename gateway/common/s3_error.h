@@ -53,7 +53,7 @@ struct s3_error {
 	unsigned status; /* 0 while all is well */
 	char code[64];
 	struct err message; /* the client reads this: no secret, no token */
-	bool relayed;	    /* it is that server's, whose own words are in the reply already */
+	bool from_upstream; /* it is that server's, whose own words are in the reply already */
 };
 
 int s3_error_format(struct s3_error *error, enum s3_error_kind kind, const char *fmt, ...)

@@ -11,9 +11,9 @@
 #define BODY_STEP (64 * KIB)
 #define QUIET_TIME (10 * SEC)
 
-struct client {
-	struct clients *clients;
-	struct client *prev, *next;
+struct client_connection {
+	struct connection_table *table;
+	struct client_connection *prev, *next;
 	union net_addr addr;
 	int socket;
 
@@ -24,41 +24,41 @@ struct client {
 	uint64_t step_end; /* how much of the body renews the deadline */
 };
 
-void clients_init(struct clients *clients, const struct client_limits *limits)
+void connection_table_init(struct connection_table *table, const struct connection_limits *limits)
 {
-	*clients = (struct clients){ .limits = *limits };
-	pthread_mutex_init(&clients->lock, NULL);
+	*table = (struct connection_table){ .limits = *limits };
+	pthread_mutex_init(&table->lock, NULL);
 }
 
-void clients_fini(struct clients *clients)
+void connection_table_fini(struct connection_table *table)
 {
-	pthread_mutex_destroy(&clients->lock);
+	pthread_mutex_destroy(&table->lock);
 }
 
-struct client_counts clients_count(struct clients *clients)
+struct connection_counts connection_table_counts(struct connection_table *table)
 {
-	LOCK_GUARD(&clients->lock);
+	LOCK_GUARD(&table->lock);
 
-	return clients->counts;
+	return table->counts;
 }
 
-bool clients_have_room(struct clients *clients, const struct sockaddr *peer)
+bool connection_table_has_room(struct connection_table *table, const struct sockaddr *peer)
 {
-	unsigned all, own = 0, most = clients->limits.connections;
+	unsigned all, own = 0, most = table->limits.connections;
 	char host[INET6_ADDRSTRLEN];
-	struct client *client;
+	struct client_connection *client;
 	union net_addr addr;
-	LOCK_GUARD(&clients->lock);
+	LOCK_GUARD(&table->lock);
 
 	if (!net_addr_from(peer, &addr))
 		return false;
-	all = clients->counts.open;
-	DL_FOREACH(clients->all, client)
+	all = table->counts.open;
+	DL_FOREACH(table->all, client)
 		own += net_addr_same_ip(&client->addr, &addr);
 	if (all < most && own < most / 2)
 		return true;
-	clients->counts.refused++;
-	if (clock_claim_turn(&clients->quiet_until, QUIET_TIME)) {
+	table->counts.refused++;
+	if (clock_claim_turn(&table->quiet_until, QUIET_TIME)) {
 		net_addr_format(&addr, host);
 		log_warn("refusing a connection from %s, which has %u of the %u that are "
 			 "open; " CONNECTIONS_FLAG " is %u, and half of that for one address",
@@ -67,57 +67,58 @@ bool clients_have_room(struct clients *clients, const struct sockaddr *peer)
 	return false;
 }
 
-struct client *clients_add(struct clients *clients, int socket, const struct sockaddr *peer)
+struct client_connection *connection_table_add(struct connection_table *table, int socket,
+					       const struct sockaddr *peer)
 {
-	struct client *client = calloc(1, sizeof(*client));
-	LOCK_GUARD(&clients->lock);
+	struct client_connection *client = calloc(1, sizeof(*client));
+	LOCK_GUARD(&table->lock);
 
 	if (!client)
 		return NULL;
-	client->clients = clients;
+	client->table = table;
 	client->socket = socket;
 	net_addr_from(peer, &client->addr);
 	client_await_request(client);
-	DL_APPEND(clients->all, client);
-	clients->counts.open++;
+	DL_APPEND(table->all, client);
+	table->counts.open++;
 	return client;
 }
 
-void clients_remove(struct client *client)
+void connection_table_remove(struct client_connection *client)
 {
-	LOCK_GUARD(&client->clients->lock);
+	LOCK_GUARD(&client->table->lock);
 
-	DL_DELETE(client->clients->all, client);
-	client->clients->counts.open--;
+	DL_DELETE(client->table->all, client);
+	client->table->counts.open--;
 	free(client);
 }
 
-const union net_addr *client_address(const struct client *client)
+const union net_addr *client_address(const struct client_connection *client)
 {
 	return &client->addr;
 }
 
-static void cut_off(struct client *client)
+static void cut_off(struct client_connection *client)
 {
 	const char *awaited = client->awaited;
 	char host[INET6_ADDRSTRLEN];
 
 	net_addr_format(&client->addr, host);
 	if (awaited) {
-		client->clients->counts.cut_off++;
+		client->table->counts.cut_off++;
 		log_warn("cutting off %s, which took over %u s to send %s", host,
-			 client->clients->limits.patience, awaited);
+			 client->table->limits.request_timeout, awaited);
 	}
 	shutdown(client->socket, SHUT_RDWR);
 }
 
-int64_t clients_cut_off_late(struct clients *clients)
+int64_t connection_table_expire(struct connection_table *table)
 {
 	int64_t now = clock_now(), next = FOREVER;
-	struct client *client;
-	LOCK_GUARD(&clients->lock);
+	struct client_connection *client;
+	LOCK_GUARD(&table->lock);
 
-	DL_FOREACH(clients->all, client) {
+	DL_FOREACH(table->all, client) {
 		int64_t deadline = client->deadline;
 
 		if (deadline > now)
@@ -128,35 +129,35 @@ int64_t clients_cut_off_late(struct clients *clients)
 	return next;
 }
 
-static void await(struct client *client, const char *awaited, int64_t time)
+static void await(struct client_connection *client, const char *awaited, int64_t time)
 {
 	client->deadline = clock_add(clock_now(), time);
 	client->awaited = awaited;
 }
 
-void client_await_request(struct client *client)
+void client_await_request(struct client_connection *client)
 {
-	await(client, NULL, client->clients->limits.idle * SEC);
+	await(client, NULL, client->table->limits.idle_timeout * SEC);
 }
 
-void client_await_headers(struct client *client)
+void client_await_headers(struct client_connection *client)
 {
 	client->step_end = 0;
-	await(client, "its headers", client->clients->limits.patience * SEC);
+	await(client, "its headers", client->table->limits.request_timeout * SEC);
 }
 
-void client_pause(struct client *client)
+void client_pause_deadline(struct client_connection *client)
 {
 	int64_t left = atomic_exchange(&client->deadline, FOREVER) - clock_now();
 
 	client->time_left = MAX(left, 0);
 }
 
-void client_await_body(struct client *client, uint64_t accepted)
+void client_await_body(struct client_connection *client, uint64_t accepted)
 {
 	if (accepted >= client->step_end) {
 		client->step_end = accepted + BODY_STEP;
-		client->time_left = client->clients->limits.patience * SEC;
+		client->time_left = client->table->limits.request_timeout * SEC;
 	}
 	await(client, "64 KiB of its body, or the rest of one that was refused", client->time_left);
 }

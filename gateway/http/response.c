@@ -38,7 +38,7 @@ static struct MHD_Response *from_file(const struct reader *content)
 
 static ssize_t read_content(void *cls, uint64_t position, char *buf, size_t room)
 {
-	struct request *req = cls;
+	struct client_request *req = cls;
 	const struct backend_ops *ops = req->backend->ops;
 	struct reader *content = req->reply.content;
 	ssize_t len = MIN(room, content->range.len - position);
@@ -54,9 +54,9 @@ static ssize_t read_content(void *cls, uint64_t position, char *buf, size_t room
 	return MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
-static struct MHD_Response *with_body(struct MHD_Connection *conn, struct request *req)
+static struct MHD_Response *with_body(struct MHD_Connection *conn, struct client_request *req)
 {
-	const struct reply *reply = &req->reply;
+	const struct client_reply *reply = &req->reply;
 	uint64_t len = reply->content ? reply->content->range.len : 0;
 
 	if (!len)
@@ -69,7 +69,7 @@ static struct MHD_Response *with_body(struct MHD_Connection *conn, struct reques
 						 MIN(len, READ_SIZE), read_content, req, NULL);
 }
 
-enum MHD_Result response_queue(struct MHD_Connection *conn, struct request *req)
+enum MHD_Result response_queue(struct MHD_Connection *conn, struct client_request *req)
 {
 	struct MHD_Response *response = with_body(conn, req);
 	enum MHD_Result ok = MHD_YES;
@@ -93,7 +93,7 @@ enum MHD_Result response_queue(struct MHD_Connection *conn, struct request *req)
 	return ok;
 }
 
-void response_send_last(struct MHD_Connection *conn, const struct reply *reply)
+void response_send_early_error(struct MHD_Connection *conn, const struct client_reply *reply)
 {
 	gnutls_session_t tls = tls_of(conn);
 	struct strbuf text = { 0 };

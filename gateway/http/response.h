@@ -12,10 +12,10 @@
 int connection_socket(struct MHD_Connection *conn);
 
 /* @req is borrowed until libmicrohttpd says that it is complete. */
-enum MHD_Result response_queue(struct MHD_Connection *conn, struct request *req);
+enum MHD_Result response_queue(struct MHD_Connection *conn, struct client_request *req);
 
 /*
  * libmicrohttpd cannot reply in mid-body, and before the body it resets the connection, which may
  * destroy the reply. This writes an error by hand, without waiting, and ends our side alone.
  */
-void response_send_last(struct MHD_Connection *conn, const struct reply *reply);
+void response_send_early_error(struct MHD_Connection *conn, const struct client_reply *reply);

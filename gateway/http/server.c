@@ -20,41 +20,41 @@
 /* libmicrohttpd 0.9.75 spins for the last second of its time-out, so let the janitor be first. */
 #define IDLE_MARGIN 2
 
-struct exchange {
-	struct request req;
-	const struct route *route; /* NULL for S3 */
+struct server_request {
+	struct client_request req;
+	const struct monitoring_route *route; /* NULL for S3 */
 	int64_t started;
 	char method[16]; /* a copy, since an error may make libmicrohttpd reuse its own */
 	bool begun;
 	bool refused; /* the reply has gone out ahead of the end of the body */
 
 	/* Under the server's lock. */
-	int sending; /* the socket, while an object's bytes go out on it; else -1 */
-	struct exchange *prev, *next;
+	int sending_socket; /* the socket, while an object's bytes go out on it; else -1 */
+	struct server_request *prev, *next;
 };
 
-struct server {
+struct http_server {
 	const struct server_config *config;
 	struct MHD_Daemon *daemon;
-	struct clients clients;
+	struct connection_table connections;
 	struct metrics *metrics;
 	pthread_t janitor;
 
 	pthread_mutex_t lock;
 	pthread_cond_t drained, janitor_wanted;
-	struct exchange *exchanges;
+	struct server_request *requests;
 	bool had_request; /* since the janitor's last round */
 	bool janitor_asleep, stopped;
 	atomic_bool draining; /* may be read without the lock */
 };
 
-static struct client *client_of(struct MHD_Connection *conn)
+static struct client_connection *client_of(struct MHD_Connection *conn)
 {
 	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 /* After setting a deadline that the janitor may be sleeping past. */
-static void wake_janitor(struct server *server)
+static void wake_janitor(struct http_server *server)
 {
 	LOCK_GUARD(&server->lock);
 
@@ -65,47 +65,47 @@ static void wake_janitor(struct server *server)
 
 static enum MHD_Result on_accept(void *cls, const struct sockaddr *peer, socklen_t len)
 {
-	struct server *server = cls;
+	struct http_server *server = cls;
 
-	return clients_have_room(&server->clients, peer) ? MHD_YES : MHD_NO;
+	return connection_table_has_room(&server->connections, peer) ? MHD_YES : MHD_NO;
 }
 
 /* The socket is open from before the first call until after the second. */
 static void on_connection(void *cls, struct MHD_Connection *conn, void **client,
 			  enum MHD_ConnectionNotificationCode event)
 {
-	struct server *server = cls;
+	struct http_server *server = cls;
 
 	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
 		const union MHD_ConnectionInfo *info =
 			MHD_get_connection_info(conn, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
 		const struct sockaddr *peer = info->client_addr;
 
-		*client = clients_add(&server->clients, connection_socket(conn), peer);
+		*client = connection_table_add(&server->connections, connection_socket(conn), peer);
 		if (!*client)
 			shutdown(connection_socket(conn), SHUT_RDWR);
 		wake_janitor(server);
 	} else if (*client) {
-		clients_remove(*client);
+		connection_table_remove(*client);
 	}
 }
 
 /* The only hook that sees the target before libmicrohttpd decodes it. */
 static void *on_target(void *cls, const char *target, struct MHD_Connection *conn)
 {
-	struct exchange *exchange = calloc(1, sizeof(*exchange));
-	struct server *server = cls;
+	struct server_request *request = calloc(1, sizeof(*request));
+	struct http_server *server = cls;
 
-	if (!exchange || !client_of(conn) ||
-	    request_init(&exchange->req, &server->config->service, target)) {
-		free(exchange);
+	if (!request || !client_of(conn) ||
+	    request_init(&request->req, &server->config->service, target)) {
+		free(request);
 		return NULL;
 	}
-	exchange->sending = -1;
-	exchange->started = clock_now();
+	request->sending_socket = -1;
+	request->started = clock_now();
 	client_await_headers(client_of(conn));
 	wake_janitor(server);
-	return exchange;
+	return request;
 }
 
 static enum MHD_Result on_header(void *req, enum MHD_ValueKind kind, const char *name,
@@ -115,44 +115,44 @@ static enum MHD_Result on_header(void *req, enum MHD_ValueKind kind, const char 
 	return MHD_YES;
 }
 
-static void enlist(struct server *server, struct exchange *exchange)
+static void register_request(struct http_server *server, struct server_request *request)
 {
 	LOCK_GUARD(&server->lock);
 
-	exchange->begun = true;
-	DL_APPEND(server->exchanges, exchange);
+	request->begun = true;
+	DL_APPEND(server->requests, request);
 	if (server->janitor_asleep)
 		pthread_cond_signal(&server->janitor_wanted);
-	if (server->draining && !exchange->route)
-		s3_error_format(&exchange->req.error, S3_ERR_SLOW_DOWN, STOPPING);
+	if (server->draining && !request->route)
+		s3_error_format(&request->req.error, S3_ERR_SLOW_DOWN, STOPPING);
 }
 
-static void begin(struct server *server, struct exchange *exchange, struct MHD_Connection *conn,
-		  const char *method)
+static void begin(struct http_server *server, struct server_request *request,
+		  struct MHD_Connection *conn, const char *method)
 {
-	struct request *req = &exchange->req;
+	struct client_request *req = &request->req;
 
-	snprintf(exchange->method, sizeof(exchange->method), "%s", method);
-	exchange->route = req->error.status ? NULL : route_find(method, req->path);
-	enlist(server, exchange);
-	if (exchange->route)
+	snprintf(request->method, sizeof(request->method), "%s", method);
+	request->route = req->error.status ? NULL : monitoring_route_find(method, req->path);
+	register_request(server, request);
+	if (request->route)
 		return;
 	MHD_get_connection_values(conn, MHD_HEADER_KIND, on_header, req);
 	request_begin(req, method, connection_socket(conn));
 }
 
-static void account(struct server *server, const struct exchange *exchange,
-		    const struct client *client, bool delivered)
+static void record_request(struct http_server *server, const struct server_request *request,
+			   const struct client_connection *client, bool delivered)
 {
-	struct summary summary = {
+	struct request_summary summary = {
 		.peer = client_address(client),
-		.method = exchange->method,
-		.route = exchange->route ? exchange->route->name : NULL,
-		.duration = clock_now() - exchange->started,
-		.delivered = delivered && exchange->req.reply.status,
+		.method = request->method,
+		.route = request->route ? request->route->name : NULL,
+		.duration = clock_now() - request->started,
+		.delivered = delivered && request->req.reply.status,
 	};
 
-	summary_complete(&summary, &exchange->req);
+	request_summary_fill(&summary, &request->req);
 	metrics_count(server->metrics, &summary);
 	if (server->config->access_log)
 		access_log_add(server->config->access_log, &summary);
@@ -161,27 +161,28 @@ static void account(struct server *server, const struct exchange *exchange,
 static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 			 enum MHD_RequestTerminationCode how)
 {
-	struct exchange *exchange = *context;
-	struct server *server = cls;
+	struct server_request *request = *context;
+	struct http_server *server = cls;
 
-	if (!exchange)
+	if (!request)
 		return;
-	account(server, exchange, client_of(conn), how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+	record_request(server, request, client_of(conn),
+		       how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
 	client_await_request(client_of(conn));
-	if (exchange->begun) {
+	if (request->begun) {
 		LOCK_GUARD(&server->lock);
 
-		DL_DELETE(server->exchanges, exchange);
+		DL_DELETE(server->requests, request);
 		server->had_request = true;
-		if (!server->exchanges)
+		if (!server->requests)
 			pthread_cond_signal(&server->drained);
 	}
-	request_fini(&exchange->req);
-	free(exchange);
+	request_fini(&request->req);
+	free(request);
 	*context = NULL;
 }
 
-static void finish(struct request *req)
+static void finish(struct client_request *req)
 {
 	const struct s3_error *error = &req->error;
 	bool notable;
@@ -195,25 +196,25 @@ static void finish(struct request *req)
 			  error->message.msg);
 }
 
-static enum MHD_Result respond(struct server *server, struct exchange *exchange,
+static enum MHD_Result respond(struct http_server *server, struct server_request *request,
 			       struct MHD_Connection *conn)
 {
-	struct request *req = &exchange->req;
+	struct client_request *req = &request->req;
 
-	if (exchange->route)
-		exchange->route->answer(
+	if (request->route)
+		request->route->answer(
 			req, &(struct gateway_state){ server->metrics, server->draining });
 	else
 		finish(req);
 	if (req->reply.content) {
 		LOCK_GUARD(&server->lock);
 
-		exchange->sending = connection_socket(conn);
+		request->sending_socket = connection_socket(conn);
 	}
 	return response_queue(conn, req);
 }
 
-static bool has_long_body(const struct request *req)
+static bool has_long_body(const struct client_request *req)
 {
 	const char *text = request_header(req, "content-length");
 	uint64_t len;
@@ -223,11 +224,11 @@ static bool has_long_body(const struct request *req)
 }
 
 /* What still comes is read and dropped. */
-static void refuse_early(struct exchange *exchange, struct MHD_Connection *conn)
+static void refuse_early(struct server_request *request, struct MHD_Connection *conn)
 {
-	finish(&exchange->req);
-	response_send_last(conn, &exchange->req.reply);
-	exchange->refused = true;
+	finish(&request->req);
+	response_send_early_error(conn, &request->req.reply);
+	request->refused = true;
 }
 
 /* Called once for the headers, once for each piece of the body, and once at its end. */
@@ -235,55 +236,56 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 				  const char *method, const char *version, const char *data,
 				  size_t *len, void **context)
 {
-	struct exchange *exchange = *context;
+	struct server_request *request = *context;
 
-	if (!exchange)
+	if (!request)
 		return MHD_NO;
-	client_pause(client_of(conn));
-	if (!exchange->begun) {
-		begin(cls, exchange, conn, method);
-		if (exchange->req.error.status && request_header(&exchange->req, "expect"))
-			return respond(cls, exchange, conn);
+	client_pause_deadline(client_of(conn));
+	if (!request->begun) {
+		begin(cls, request, conn, method);
+		if (request->req.error.status && request_header(&request->req, "expect"))
+			return respond(cls, request, conn);
 	} else if (*len) {
-		if (!exchange->route)
-			request_feed(&exchange->req, data, *len);
+		if (!request->route)
+			request_feed(&request->req, data, *len);
 		*len = 0;
 	} else {
-		return exchange->refused ? MHD_NO : respond(cls, exchange, conn);
+		return request->refused ? MHD_NO : respond(cls, request, conn);
 	}
-	if (exchange->req.error.status && !exchange->refused && has_long_body(&exchange->req))
-		refuse_early(exchange, conn);
-	client_await_body(client_of(conn), exchange->req.payload.received);
+	if (request->req.error.status && !request->refused && has_long_body(&request->req))
+		refuse_early(request, conn);
+	client_await_body(client_of(conn), request->req.payload.received);
 	return MHD_YES;
 }
 
 /* libmicrohttpd would try for ever to send the rest of a file that has been truncated. */
-static void cut_off_stale_replies(struct server *server)
+static void cut_off_stale_replies(struct http_server *server)
 {
-	struct exchange *exchange;
+	struct server_request *request;
 
-	DL_FOREACH(server->exchanges, exchange) {
-		struct request *req = &exchange->req;
+	DL_FOREACH(server->requests, request) {
+		struct client_request *req = &request->req;
 		struct s3_error error;
 
-		if (exchange->sending < 0 || !req->backend->ops->verify(req->reply.content, &error))
+		if (request->sending_socket < 0 ||
+		    !req->backend->ops->verify(req->reply.content, &error))
 			continue;
 		log_warn("cutting off the reply for %s: %s", req->path, error.message.msg);
-		shutdown(exchange->sending, SHUT_RDWR);
-		exchange->sending = -1;
+		shutdown(request->sending_socket, SHUT_RDWR);
+		request->sending_socket = -1;
 	}
 }
 
 /* Makes a round each second while requests keep coming, and otherwise sleeps to a deadline. */
 static void *janitor_run(void *arg)
 {
-	struct server *server = arg;
+	struct http_server *server = arg;
 
 	pthread_mutex_lock(&server->lock);
 	while (!server->stopped) {
-		int64_t next = clients_cut_off_late(&server->clients);
+		int64_t next = connection_table_expire(&server->connections);
 
-		server->janitor_asleep = !server->exchanges && !server->had_request;
+		server->janitor_asleep = !server->requests && !server->had_request;
 		server->had_request = false;
 		cond_wait_until(&server->janitor_wanted, &server->lock,
 				server->janitor_asleep ? next : MIN(next, clock_now() + SEC));
@@ -294,10 +296,10 @@ static void *janitor_run(void *arg)
 	return NULL;
 }
 
-static int start_daemon(struct server *server, struct err *err)
+static int start_daemon(struct http_server *server, struct err *err)
 {
 	const struct server_config *config = server->config;
-	const struct client_limits *limits = &config->limits;
+	const struct connection_limits *limits = &config->limits;
 	struct MHD_OptionItem tls[] = {
 		{ MHD_OPTION_HTTPS_MEM_CERT, 0, config->tls.cert.data },
 		{ MHD_OPTION_HTTPS_MEM_KEY, 0, config->tls.key.data },
@@ -323,36 +325,37 @@ static int start_daemon(struct server *server, struct err *err)
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
 		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1, /* on_accept() comes first */
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
-		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle + IDLE_MARGIN,
+		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle_timeout + IDLE_MARGIN,
 		MHD_OPTION_ARRAY, secure ? tls : &tls[ARRAY_SIZE(tls) - 1],
 		MHD_OPTION_END);
 	/* clang-format on */
 	return server->daemon ? 0 : err_sys(err, "cannot start libmicrohttpd");
 }
 
-static void server_free(struct server *server)
+static void server_free(struct http_server *server)
 {
 	pthread_cond_destroy(&server->janitor_wanted);
 	pthread_cond_destroy(&server->drained);
 	pthread_mutex_destroy(&server->lock);
 	metrics_destroy(server->metrics);
-	clients_fini(&server->clients);
+	connection_table_fini(&server->connections);
 	free(server);
 }
 
-int server_start(const struct server_config *config, struct server **out, struct err *err)
+int server_start(const struct server_config *config, struct http_server **out, struct err *err)
 {
-	struct server *server = calloc(1, sizeof(*server));
+	struct http_server *server = calloc(1, sizeof(*server));
 	int ret;
 
 	if (!server)
 		return err_nomem(err);
 	server->config = config;
-	clients_init(&server->clients, &config->limits);
+	connection_table_init(&server->connections, &config->limits);
 	pthread_mutex_init(&server->lock, NULL);
 	pthread_cond_init(&server->drained, NULL);
 	pthread_cond_init(&server->janitor_wanted, NULL);
-	server->metrics = metrics_create(&config->service, &server->clients, config->access_log);
+	server->metrics =
+		metrics_create(&config->service, &server->connections, config->access_log);
 	ret = server->metrics ? start_daemon(server, err) : err_nomem(err);
 	if (ret)
 		goto err_free;
@@ -371,20 +374,20 @@ err_free:
 	return ret;
 }
 
-static void drain(struct server *server)
+static void drain(struct http_server *server)
 {
 	int64_t deadline = clock_now() + DRAIN_TIME;
 	LOCK_GUARD(&server->lock);
 
-	while (server->exchanges && !cond_wait_until(&server->drained, &server->lock, deadline))
+	while (server->requests && !cond_wait_until(&server->drained, &server->lock, deadline))
 		;
-	if (server->exchanges)
+	if (server->requests)
 		log_warn("cutting off the requests that are still under way");
 	server->stopped = true;
 	pthread_cond_signal(&server->janitor_wanted);
 }
 
-void server_stop(struct server *server)
+void server_stop(struct http_server *server)
 {
 	int listener;
 

@@ -50,7 +50,7 @@ static void add_text(struct strbuf *line, const char *text)
 	}
 }
 
-static void format(struct strbuf *line, const struct summary *summary)
+static void format(struct strbuf *line, const struct request_summary *summary)
 {
 	char date[DATE_SIZE], peer[INET6_ADDRSTRLEN];
 	struct timespec now;
@@ -87,7 +87,7 @@ static void enqueue(struct access_log *log, const struct strbuf *line)
 	pthread_cond_signal(&log->wanted);
 }
 
-void access_log_add(struct access_log *log, const struct summary *summary)
+void access_log_add(struct access_log *log, const struct request_summary *summary)
 {
 	struct strbuf line = { 0 };
 

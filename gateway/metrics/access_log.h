@@ -19,5 +19,5 @@ int access_log_open(const char *path, struct access_log **out, struct err *err);
 /* @log may be NULL. Call just before exiting: a thread that is stuck writing is left behind. */
 void access_log_close(struct access_log *log);
 
-void access_log_add(struct access_log *log, const struct summary *summary);
+void access_log_add(struct access_log *log, const struct request_summary *summary);
 uint64_t access_log_dropped(const struct access_log *log);

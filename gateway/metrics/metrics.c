@@ -25,7 +25,7 @@ struct transport_counts {
 struct metrics {
 	struct backend *backend;
 	struct fabrics *fabrics;
-	struct clients *clients;
+	struct connection_table *connections;
 	const struct access_log *log;
 	time_t started;
 
@@ -36,8 +36,8 @@ struct metrics {
 	unsigned transport_count;
 };
 
-struct metrics *metrics_create(const struct service *service, struct clients *clients,
-			       const struct access_log *log)
+struct metrics *metrics_create(const struct s3_service *service,
+			       struct connection_table *connections, const struct access_log *log)
 {
 	struct metrics *metrics = calloc(1, sizeof(*metrics));
 
@@ -45,7 +45,7 @@ struct metrics *metrics_create(const struct service *service, struct clients *cl
 		return NULL;
 	metrics->backend = service->backend;
 	metrics->fabrics = service->fabrics;
-	metrics->clients = clients;
+	metrics->connections = connections;
 	metrics->log = log;
 	metrics->started = time(NULL);
 	metrics->transports[metrics->transport_count++].name = TRANSPORT_HTTP;
@@ -83,7 +83,7 @@ static struct transport_counts *counts_of_transport(struct metrics *metrics, con
 	return &metrics->transports[i];
 }
 
-void metrics_count(struct metrics *metrics, const struct summary *summary)
+void metrics_count(struct metrics *metrics, const struct request_summary *summary)
 {
 	struct operation_counts *operation = counts_of_operation(metrics, summary->operation);
 
@@ -174,13 +174,13 @@ static void write_fabrics(struct prometheus *writer, struct fabrics *fabrics)
 		     fair_semaphore_in_use(&fabrics->buffers.semaphore) * BOUNCE_BUFFER_SIZE);
 }
 
-static void write_clients(struct prometheus *writer, struct clients *clients)
+static void write_clients(struct prometheus *writer, struct connection_table *connections)
 {
-	struct client_counts counts = clients_count(clients);
+	struct connection_counts counts = connection_table_counts(connections);
 
 	write_single(writer, "connections", "gauge", "Open HTTP connections.", counts.open);
 	write_single(writer, "connections_limit", "gauge", "The value of " CONNECTIONS_FLAG ".",
-		     clients->limits.connections);
+		     connections->limits.connections);
 	write_single(writer, "connections_refused_total", "counter",
 		     "Connections closed at once for want of room.", counts.refused);
 	write_single(writer, "connections_cut_off_total", "counter",
@@ -199,7 +199,7 @@ void metrics_write(const struct metrics *metrics, struct strbuf *out)
 	write_transports(&writer, metrics->transports,
 			 metrics->transports + metrics->transport_count - 1);
 	write_fabrics(&writer, metrics->fabrics);
-	write_clients(&writer, metrics->clients);
+	write_clients(&writer, metrics->connections);
 	if (metrics->backend->ops->load)
 		write_single(&writer, "upstream_requests", "gauge", "Requests under way upstream.",
 			     metrics->backend->ops->load(metrics->backend));

@@ -12,9 +12,9 @@
 struct metrics;
 
 /* All are borrowed, and @log may be NULL. Return: NULL without memory. */
-struct metrics *metrics_create(const struct service *service, struct clients *clients,
-			       const struct access_log *log);
+struct metrics *metrics_create(const struct s3_service *service,
+			       struct connection_table *connections, const struct access_log *log);
 void metrics_destroy(struct metrics *metrics);
 
-void metrics_count(struct metrics *metrics, const struct summary *summary);
+void metrics_count(struct metrics *metrics, const struct request_summary *summary);
 void metrics_write(const struct metrics *metrics, struct strbuf *out);

@@ -5,7 +5,7 @@
 #include "base/prometheus.h"
 #include "s3/request/reply.h"
 
-static void finish(struct request *req, unsigned status, const char *type)
+static void finish(struct client_request *req, unsigned status, const char *type)
 {
 	req->reply.status = status;
 	fields_add(&req->reply.headers, "Content-Type", type);
@@ -16,7 +16,7 @@ static void finish(struct request *req, unsigned status, const char *type)
 	}
 }
 
-static void answer_health(struct request *req, const struct gateway_state *state)
+static void answer_health(struct client_request *req, const struct gateway_state *state)
 {
 	struct err why = { STOPPING };
 	bool well = !state->stopping && !req->backend->ops->check(req->backend, &why);
@@ -25,15 +25,15 @@ static void answer_health(struct request *req, const struct gateway_state *state
 	finish(req, well ? 200 : 503, "text/plain; charset=utf-8");
 }
 
-static void answer_metrics(struct request *req, const struct gateway_state *state)
+static void answer_metrics(struct client_request *req, const struct gateway_state *state)
 {
 	metrics_write(state->metrics, &req->reply.document);
 	finish(req, 200, PROMETHEUS_CONTENT_TYPE);
 }
 
-const struct route *route_find(const char *method, const char *path)
+const struct monitoring_route *monitoring_route_find(const char *method, const char *path)
 {
-	static const struct route routes[] = {
+	static const struct monitoring_route routes[] = {
 		{ "Health", "/-/health", answer_health },
 		{ "Metrics", "/-/metrics", answer_metrics },
 	};

@@ -15,10 +15,11 @@ struct gateway_state {
 	bool stopping;
 };
 
-struct route {
+struct monitoring_route {
 	const char *name, *path;
-	void (*answer)(struct request *req, const struct gateway_state *state); /* sets the reply */
+	void (*answer)(struct client_request *req,
+		       const struct gateway_state *state); /* sets the reply */
 };
 
 /* Return: NULL if the request is for S3. */
-const struct route *route_find(const char *method, const char *path);
+const struct monitoring_route *monitoring_route_find(const char *method, const char *path);

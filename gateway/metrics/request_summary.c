@@ -15,14 +15,14 @@ const char *token_outcome_name(enum token_outcome outcome)
 	return names[outcome];
 }
 
-static uint64_t body_sent(const struct summary *summary, const struct request *req)
+static uint64_t body_sent(const struct request_summary *summary, const struct client_request *req)
 {
 	if (!summary->delivered || req->error.status || strcmp(summary->method, "HEAD") == 0)
 		return 0;
 	return req->reply.content ? req->reply.content->range.len : req->reply.document.len;
 }
 
-static void add_token(struct summary *summary, const struct request *req)
+static void add_token(struct request_summary *summary, const struct client_request *req)
 {
 	const struct initiator *fabric = fabrics_find(req->service->fabrics, req->token->name);
 
@@ -34,7 +34,7 @@ static void add_token(struct summary *summary, const struct request *req)
 	}
 }
 
-void summary_complete(struct summary *summary, const struct request *req)
+void request_summary_fill(struct request_summary *summary, const struct client_request *req)
 {
 	const struct operation *operation = req->operation;
 

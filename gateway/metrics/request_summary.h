@@ -4,7 +4,7 @@
 #include "base/net.h"
 #include "s3/request/request.h"
 
-struct summary { /* borrows from the request */
+struct request_summary { /* borrows from the request */
 	/* The server sets these. */
 	const union net_addr *peer;
 	const char *method; /* empty if the headers never ended */
@@ -27,6 +27,6 @@ struct summary { /* borrows from the request */
 #define FABRIC_UNKNOWN "other"
 
 /* Fill in the rest of @summary. */
-void summary_complete(struct summary *summary, const struct request *req);
+void request_summary_fill(struct request_summary *summary, const struct client_request *req);
 
 const char *token_outcome_name(enum token_outcome outcome);

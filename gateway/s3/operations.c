@@ -26,8 +26,8 @@ static const struct operation operations[] = {
 	  .run = op_copy_part },
 	{ "UploadPart", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .selector = "uploadId",
 	  .parameters = "partNumber", .prepare = op_prepare_part, .run = op_commit },
-	{ "CompleteMultipartUpload", "POST", ON_OBJECT, OP_SUM_IS_OF_OBJECT, .selector = "uploadId",
-	  .run = op_complete_upload },
+	{ "CompleteMultipartUpload", "POST", ON_OBJECT, OP_CHECKSUM_IS_OF_OBJECT,
+	  .selector = "uploadId", .run = op_complete_upload },
 	{ "AbortMultipartUpload", "DELETE", ON_OBJECT, .selector = "uploadId",
 	  .run = op_abort_upload },
 
@@ -82,7 +82,7 @@ static bool is_among(const char *word, const char *words)
 	return false;
 }
 
-static bool matches(const struct operation *op, const struct request *req)
+static bool matches(const struct operation *op, const struct client_request *req)
 {
 	enum operation_scope scope = req->name.key	? ON_OBJECT
 				     : req->name.bucket ? ON_BUCKET
@@ -113,7 +113,7 @@ static int check_header(const struct field *header, struct s3_error *error)
 	return 0;
 }
 
-static int refuse(struct request *req)
+static int refuse(struct client_request *req)
 {
 	struct strbuf names = { 0 };
 	int ret;
@@ -126,7 +126,7 @@ static int refuse(struct request *req)
 	return ret;
 }
 
-static int check_headers(const struct operation *op, struct request *req)
+static int check_headers(const struct operation *op, struct client_request *req)
 {
 	int ret = 0;
 
@@ -136,7 +136,7 @@ static int check_headers(const struct operation *op, struct request *req)
 	return ret;
 }
 
-static int find_other(struct request *req, const struct operation **out)
+static int find_other(struct client_request *req, const struct operation **out)
 {
 	static const struct operation other = { .name = "Other" };
 
@@ -146,7 +146,7 @@ static int find_other(struct request *req, const struct operation **out)
 	return 0;
 }
 
-int operation_find(struct request *req, const struct operation **out)
+int operation_find(struct client_request *req, const struct operation **out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
 		if (matches(&operations[i], req)) {
@@ -157,19 +157,19 @@ int operation_find(struct request *req, const struct operation **out)
 	return find_other(req, out);
 }
 
-static bool is_passed_whole(const struct request *req)
+static bool is_passed_whole(const struct client_request *req)
 {
 	return request_is_relayed(req) && !(req->operation->flags & OP_TAKES_TOKEN);
 }
 
-int operation_prepare(struct request *req)
+int operation_prepare(struct client_request *req)
 {
 	if (is_passed_whole(req))
 		return op_prepare_relay(req);
 	return req->operation->prepare ? req->operation->prepare(req) : 0;
 }
 
-int operation_run(struct request *req)
+int operation_run(struct client_request *req)
 {
 	return is_passed_whole(req) ? op_commit(req) : req->operation->run(req);
 }

@@ -12,11 +12,11 @@
 
 #define TRAILER_SIGNATURE "x-amz-trailer-signature:"
 
-static const struct signature first_link = { "20130524T000000Z", "us-east-1", { 1 }, "seed" };
+static const struct signature_chain first_link = { "20130524T000000Z", "us-east-1", { 1 }, "seed" };
 
 /* The plain decoder, which also signs. It is the more lenient of the two. */
 struct plain {
-	struct signature chain;
+	struct signature_chain chain;
 	struct strbuf wire, data, trailer;
 	bool ended, forged;
 };
@@ -98,14 +98,14 @@ static int collect(void *data, const void *more, size_t len)
 	return 0;
 }
 
-static void require_sum(const struct sum *sum, const struct strbuf *data)
+static void require_sum(const struct checksum_value *checksum, const struct strbuf *data)
 {
-	char promised[SUM_TEXT_SIZE], actual[CHECKSUM_TEXT_SIZE];
+	char promised[CHECKSUM_VALUE_TEXT_SIZE], actual[CHECKSUM_TEXT_SIZE];
 
-	if (!sum->kind)
+	if (!checksum->kind)
 		return;
-	sum_format(sum, promised);
-	require(checksum_text(sum->kind, strbuf_str(data), data->len, actual) == 0);
+	checksum_value_format(checksum, promised);
+	require(checksum_text(checksum->kind, strbuf_str(data), data->len, actual) == 0);
 	require(same_text(promised, actual));
 }
 
@@ -113,7 +113,7 @@ static void require_sum(const struct sum *sum, const struct strbuf *data)
 static unsigned decode(const struct fields *headers, struct input wire, size_t step,
 		       struct strbuf *data)
 {
-	struct signature chain = first_link;
+	struct signature_chain chain = first_link;
 	struct s3_error error = { 0 };
 	struct payload payload = { .sink = collect, .ctx = data, .error = &error };
 	int ret = payload_start(&payload, headers, &chain, true);

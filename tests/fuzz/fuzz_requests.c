@@ -44,18 +44,18 @@ static bool may_name(const char *list, const char *etag)
 	return same_text(list, "*") || strstr(list, etag);
 }
 
-static void try_conditions(const struct conditions *conditions)
+static void try_conditions(const struct conditional_headers *conditions)
 {
 	const struct object_info info = { .mtime = FUZZ_NOW, .etag = "e-1" };
 	const char *match = conditions->match, *none_match = conditions->none_match;
 	struct s3_error error;
 
-	if (!conditions_check_write(conditions, &info, &error)) {
+	if (!preconditions_check_write(conditions, &info, &error)) {
 		require(!match || may_name(match, info.etag));
 		require(!none_match || !same_text(none_match, "*"));
 	}
-	require(!conditions_check_write(conditions, NULL, &error) == !match);
-	if (!conditions_check_read(conditions, &info, &error))
+	require(!preconditions_check_write(conditions, NULL, &error) == !match);
+	if (!preconditions_check_read(conditions, &info, &error))
 		require(!match || may_name(match, info.etag));
 	else if (error.status == 304 && none_match)
 		require(may_name(none_match, info.etag));
@@ -64,15 +64,15 @@ static void try_conditions(const struct conditions *conditions)
 static void try_headers(struct input input, uint64_t size)
 {
 	const struct key_pair keys = { "id", "secret" };
-	struct request req = { 0 };
-	const struct auth_request signable = { "GET", "/", &req.query, &req.headers };
-	struct conditions conditions;
+	struct client_request req = { 0 };
+	const struct signed_request signable = { "GET", "/", &req.query, &req.headers };
+	struct conditional_headers conditions;
 
 	take_fields(&input, &req.headers);
 	conditions = request_conditions(&req);
 	try_range(request_header(&req, "range"), size);
 	try_conditions(&conditions);
-	require(auth_verify(&signable, &keys, FUZZ_NOW, &req.signature, &req.error) != 0);
+	require(sigv4_verify_request(&signable, &keys, FUZZ_NOW, &req.signature, &req.error) != 0);
 	require(req.error.status == 400 || req.error.status == 403);
 	fields_free(&req.headers);
 }

@@ -24,5 +24,5 @@ void try_gateway_arguments(int argc, char **argv)
 	require(!arguments.tls_cert == !arguments.tls_key);
 	require(arguments.log_level <= LOG_LEVEL_DEBUG);
 	require(arguments.limits.connections >= 2);
-	require(arguments.limits.idle > 0 && arguments.limits.patience > 0);
+	require(arguments.limits.idle_timeout > 0 && arguments.limits.request_timeout > 0);
 }

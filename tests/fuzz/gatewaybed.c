@@ -20,7 +20,7 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *out);
 int __wrap_fsync(int fd);
 
 static struct fabrics no_fabrics;
-static struct service service = { .fabrics = &no_fabrics, .keys = { "id", "secret" } };
+static struct s3_service service = { .fabrics = &no_fabrics, .keys = { "id", "secret" } };
 static char root[PATH_MAX];
 static struct fields variables, first_variables;
 static uint64_t tree, first_tree; /* hashes of all that is on disk */
@@ -75,13 +75,13 @@ static bool survey(void)
 	return tree != before;
 }
 
-static void add_default(struct request *req, const char *name, const char *value)
+static void add_default(struct client_request *req, const char *name, const char *value)
 {
 	if (!request_header(req, name))
 		request_add_header(req, name, value);
 }
 
-static void sign(struct request *req, const char *method)
+static void sign(struct client_request *req, const char *method)
 {
 	const struct sigv4_request signable = {
 		.scope = { request_header(req, "x-amz-date"), "us-east-1", "s3" },
@@ -100,7 +100,7 @@ static void sign(struct request *req, const char *method)
 }
 
 /* Return: whether the signature is ours. */
-static bool take_headers(struct input *text, struct request *req, const char *method)
+static bool take_headers(struct input *text, struct client_request *req, const char *method)
 {
 	struct fields headers = { 0 };
 	char length[24];
@@ -152,7 +152,7 @@ static int on_element(void *ctx, const char *path, char *text)
 }
 
 /* As on AWS, keys that XML cannot carry spoil a listing that was not asked for URL-encoded. */
-static bool may_hold_raw_keys(const struct request *req)
+static bool may_hold_raw_keys(const struct client_request *req)
 {
 	return req->reply.status == 200 && same_text(req->method, "GET") && !req->name.key &&
 	       !*request_param(req, "encoding-type");
@@ -166,7 +166,7 @@ static bool has_forbidden_character(const char *xml)
 	return strstr(xml, "\uFFFE") || strstr(xml, "\uFFFF");
 }
 
-static void check_document(const struct request *req)
+static void check_document(const struct client_request *req)
 {
 	const struct strbuf *xml = &req->reply.document;
 	struct document document = { 0 };
@@ -190,7 +190,7 @@ static void check_headers(const struct fields *headers)
 		fields_set(&variables, "ETAG", fields_get(headers, "ETag"));
 }
 
-static void check_range(const struct reply *reply)
+static void check_range(const struct client_reply *reply)
 {
 	const struct byte_range *range = &reply->content->range;
 	uint64_t size = reply->content->info.size;
@@ -207,7 +207,7 @@ static void check_range(const struct reply *reply)
 }
 
 /* What was acknowledged can be read back, and what was deleted cannot. */
-static void check_effect(const struct request *req, struct input body)
+static void check_effect(const struct client_request *req, struct input body)
 {
 	const struct backend_ops *ops = service.backend->ops;
 	const struct get_request get = { .name = req->name };
@@ -224,12 +224,12 @@ static void check_effect(const struct request *req, struct input body)
 	require(stored && ops->get(service.backend, &get, &reader, &error) == 0);
 	require(reader->info.size == body.len && ops->read(reader, stored, body.len, &error) == 0);
 	require(same_bytes((struct input){ stored, body.len }, body));
-	require(reader->headers.count == req->stored.count);
+	require(reader->headers.count == req->stored_headers.count);
 	ops->end_read(reader);
 	free(stored);
 }
 
-static void check_reply(const struct request *req, struct input body)
+static void check_reply(const struct client_request *req, struct input body)
 {
 	bool succeeded = req->reply.status / 100 == 2;
 	bool reads = same_text(req->method, "GET") || same_text(req->method, "HEAD");
@@ -249,7 +249,7 @@ unsigned bed_request(struct input text)
 	struct strbuf expanded = { 0 };
 	char *method, *target;
 	struct input line;
-	struct request req;
+	struct client_request req;
 	unsigned status;
 	bool is_signed;
 

@@ -43,7 +43,7 @@ static int refuse_other_format(void *err, int dir, const char *name, unsigned ty
 		       name);
 }
 
-static int open_private_area(struct root *root, struct err *err)
+static int open_private_area(struct served_root *root, struct err *err)
 {
 	SCOPED_FD current = -1;
 	int ret = ensure_dir(root->fd, PRIVATE_AREA, &root->private_area, err);
@@ -66,11 +66,11 @@ static int open_private_area(struct root *root, struct err *err)
 	return ret;
 }
 
-static int reclaim(struct root *root, struct err *err)
+static int reclaim(struct served_root *root, struct err *err)
 {
 	int ret = fs_clear(root->temps);
 
-	path_reclaim(root);
+	path_replay_intent(root);
 	/* A bucket may have been made and not synced. This fails on a full disk, if at all. */
 	if (!ret && fsync(root->fd) && errno != ENOSPC && errno != EDQUOT)
 		ret = -errno;
@@ -81,7 +81,7 @@ static int reclaim(struct root *root, struct err *err)
 	return 0;
 }
 
-static int probe_features(struct temp *temp, struct err *err)
+static int probe_features(struct temp_file *temp, struct err *err)
 {
 	static const struct timespec times[2] = { { 1, 1 }, { 1, 1 } };
 	struct stat st;
@@ -101,9 +101,9 @@ static int probe_features(struct temp *temp, struct err *err)
 	return 0;
 }
 
-static int probe_filesystem(struct root *root, struct err *err)
+static int probe_filesystem(struct served_root *root, struct err *err)
 {
-	struct temp temp;
+	struct temp_file temp;
 	int ret = temp_create_file(root, &temp);
 
 	if (!ret)
@@ -118,7 +118,7 @@ static int probe_filesystem(struct root *root, struct err *err)
 
 static void dir_close(struct backend *be)
 {
-	struct root *root = root_of(be);
+	struct served_root *root = root_of(be);
 
 	fd_close(&root->uploads);
 	fd_close(&root->temps);
@@ -148,16 +148,16 @@ static const struct backend_ops dir_ops = {
 	.create_bucket = dir_create_bucket,
 	.delete_bucket = dir_delete_bucket,
 	.list_objects = dir_list_objects,
-	.get = dir_get,
+	.get = dir_get_object,
 	.read = dir_read,
 	.verify = dir_verify,
 	.end_read = dir_end_read,
-	.put = dir_put,
+	.put = dir_put_object,
 	.write = dir_write,
-	.commit = dir_commit,
+	.commit = dir_commit_put,
 	.end_write = dir_end_write,
 	.copy = dir_copy,
-	.remove = dir_remove,
+	.remove = dir_delete_object,
 	.create_upload = dir_create_upload,
 	.complete_upload = dir_complete_upload,
 	.abort_upload = dir_abort_upload,
@@ -185,13 +185,13 @@ static const char *advice_for(int errnum)
 
 int dir_backend_open(const char *path, struct backend **out, struct err *err)
 {
-	struct root *root = malloc(sizeof(*root));
+	struct served_root *root = malloc(sizeof(*root));
 	struct err why;
 	int ret;
 
 	if (!root)
 		return err_nomem(err);
-	*root = (struct root){
+	*root = (struct served_root){
 		.backend.ops = &dir_ops, .private_area = -1, .temps = -1, .uploads = -1
 	};
 	pthread_mutex_init(&root->names, NULL);

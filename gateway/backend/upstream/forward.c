@@ -7,35 +7,35 @@
 #include "base/log.h"
 #include "s3/operations.h"
 
-#define QUEUE_PATIENCE (2 * SEC)
+#define QUEUE_TIMEOUT (2 * SEC)
 #define QUIET_TIME (10 * SEC)
 
 _Static_assert(S3_LENGTH_UNKNOWN == SIZE_UNKNOWN, "an answer's length serves as a range's");
 
-struct exchange {
+struct forwarded_request {
 	struct writer writer;
 	struct reader reader;
-	unsigned users; /* of those two */
+	unsigned refs; /* of those two */
 	struct upstream *upstream;
 	const struct original *original;
 	struct s3_relay_request request;
 	struct fields headers;
-	struct body body;
-	uint64_t got;
+	struct upstream_body body;
+	uint64_t bytes_read;
 };
 
-static void exchange_put(struct exchange *exchange)
+static void forward_unref(struct forwarded_request *forward)
 {
-	if (--exchange->users)
+	if (--forward->refs)
 		return;
-	if (exchange->body.relay_call)
-		s3_relay_call_destroy(exchange->body.relay_call);
-	fair_semaphore_release(&exchange->upstream->semaphore, NULL);
-	fields_free(&exchange->headers);
-	free(exchange);
+	if (forward->body.relay_call)
+		s3_relay_call_destroy(forward->body.relay_call);
+	fair_semaphore_release(&forward->upstream->semaphore, NULL);
+	fields_free(&forward->headers);
+	free(forward);
 }
 
-static int refuse_for_now(struct upstream *upstream, struct s3_error *error)
+static int reply_busy(struct upstream *upstream, struct s3_error *error)
 {
 	if (clock_claim_turn(&upstream->quiet_until, QUIET_TIME))
 		log_warn("answering 503: all %u of " UPSTREAM_REQUESTS_FLAG " are under way",
@@ -43,11 +43,11 @@ static int refuse_for_now(struct upstream *upstream, struct s3_error *error)
 	return s3_error_set(error, S3_ERR_SLOW_DOWN, "the gateway is full");
 }
 
-static const char *payload_hash(const struct exchange *exchange)
+static const char *payload_hash(const struct forwarded_request *forward)
 {
-	const char *given = fields_get(exchange->original->headers, PAYLOAD_HASH_HEADER);
+	const char *given = fields_get(forward->original->headers, PAYLOAD_HASH_HEADER);
 
-	if (exchange->body.trailer)
+	if (forward->body.trailer)
 		return CHUNKED_UNSIGNED_MODE;
 	return skip_prefix(given, "STREAMING-") ? SIGV4_UNSIGNED_PAYLOAD : given;
 }
@@ -59,87 +59,88 @@ static bool is_slow(const struct original *original)
 	       fields_get(original->headers, COPY_SOURCE);
 }
 
-static void draft(struct exchange *exchange, const struct object_name *name)
+static void build_request(struct forwarded_request *forward, const struct object_name *name)
 {
-	const struct original *original = exchange->original;
+	const struct original *original = forward->original;
 
-	headers_for_upstream(original->headers, &exchange->headers);
-	exchange->request = (struct s3_relay_request){
+	headers_for_upstream(original->headers, &forward->headers);
+	forward->request = (struct s3_relay_request){
 		.method = original->method,
 		.bucket = name->bucket,
 		.key = name->key,
 		.query = original->query,
-		.headers = &exchange->headers,
-		.payload_hash = payload_hash(exchange),
-		.body_len = body_announce(&exchange->body, &exchange->headers),
+		.headers = &forward->headers,
+		.payload_hash = payload_hash(forward),
+		.body_len = upstream_body_add_headers(&forward->body, &forward->headers),
 		.slow = is_slow(original),
 		.asker = original->socket,
 	};
 }
 
-static int exchange_create(struct backend *be, const struct put_request *put, struct exchange **out,
-			   struct s3_error *error)
+static int forward_create(struct backend *be, const struct put_request *put,
+			  struct forwarded_request **out, struct s3_error *error)
 {
 	struct upstream *upstream = upstream_of(be);
-	struct exchange *exchange = calloc(1, sizeof(*exchange));
+	struct forwarded_request *forward = calloc(1, sizeof(*forward));
 
-	if (!exchange)
+	if (!forward)
 		return s3_error_nomem(error);
-	if (!fair_semaphore_acquire(&upstream->semaphore, NULL, clock_now() + QUEUE_PATIENCE)) {
-		free(exchange);
-		return refuse_for_now(upstream, error);
+	if (!fair_semaphore_acquire(&upstream->semaphore, NULL, clock_now() + QUEUE_TIMEOUT)) {
+		free(forward);
+		return reply_busy(upstream, error);
 	}
-	exchange->users = 1;
-	exchange->upstream = upstream;
-	exchange->original = put->original;
-	exchange->body.size = put->size;
+	forward->refs = 1;
+	forward->upstream = upstream;
+	forward->original = put->original;
+	forward->body.size = put->size;
 	if (fields_get(put->original->headers, "x-amz-trailer"))
-		exchange->body.trailer = put->sum_kind;
-	draft(exchange, &put->name);
-	if (!exchange->headers.failed)
-		exchange->body.relay_call =
-			s3_relay_call_create(upstream->relay, &exchange->request);
-	if (!exchange->body.relay_call) {
-		exchange_put(exchange);
+		forward->body.trailer = put->checksum_kind;
+	build_request(forward, &put->name);
+	if (!forward->headers.failed)
+		forward->body.relay_call = s3_relay_call_create(upstream->relay, &forward->request);
+	if (!forward->body.relay_call) {
+		forward_unref(forward);
 		return s3_error_nomem(error);
 	}
-	*out = exchange;
+	*out = forward;
 	return 0;
 }
 
-static const struct s3_answer *take_answer(const struct exchange *exchange)
+static const struct s3_answer *copy_status_and_headers(const struct forwarded_request *forward)
 {
-	const struct s3_answer *answer = s3_relay_call_answer(exchange->body.relay_call);
-	struct reply *reply = exchange->original->reply;
+	const struct s3_answer *answer = s3_relay_call_answer(forward->body.relay_call);
+	struct client_reply *reply = forward->original->reply;
 
 	reply->status = answer->status;
 	headers_for_client(answer->headers, &reply->headers);
 	return answer;
 }
 
-static int pass_refusal_on(const struct exchange *exchange, const struct err *why,
-			   struct s3_error *error)
+static int forward_upstream_error(const struct forwarded_request *forward, const struct err *why,
+				  struct s3_error *error)
 {
-	const struct s3_answer *answer = take_answer(exchange);
-	struct reply *reply = exchange->original->reply;
+	const struct s3_answer *answer = copy_status_and_headers(forward);
+	struct client_reply *reply = forward->original->reply;
 
 	strbuf_add(&reply->document, strbuf_str(&answer->document), answer->document.len);
 	if (reply->headers.failed || reply->document.failed)
 		return s3_error_nomem(error);
-	*error = (struct s3_error){ .status = answer->status, .message = *why, .relayed = true };
+	*error = (struct s3_error){ .status = answer->status,
+				    .message = *why,
+				    .from_upstream = true };
 	s3_error_set_code(error, answer->code);
 	return -EREMOTEIO;
 }
 
 /* @errnum is one of relay.h, or 0. */
-static int explain(const struct exchange *exchange, int errnum, const struct err *why,
-		   struct s3_error *error)
+static int translate_error(const struct forwarded_request *forward, int errnum,
+			   const struct err *why, struct s3_error *error)
 {
 	switch (errnum) {
 	case 0:
 		return 0;
 	case -EREMOTEIO:
-		return pass_refusal_on(exchange, why, error);
+		return forward_upstream_error(forward, why, error);
 	case -EKEYREJECTED:
 		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
 				    "the upstream refuses the gateway's own signature: %s",
@@ -159,17 +160,18 @@ static int explain(const struct exchange *exchange, int errnum, const struct err
 }
 
 /* A client that has gone may have sent its successor, which this must not overtake. */
-static int finish(struct exchange *exchange, const struct sum *sum, struct s3_error *error)
+static int finish(struct forwarded_request *forward, const struct checksum_value *checksum,
+		  struct s3_error *error)
 {
 	struct err why = { "the client has hung up" };
-	int ret = net_has_hung_up(exchange->original->socket)
+	int ret = net_has_hung_up(forward->original->socket)
 			  ? -ECANCELED
-			  : body_finish(&exchange->body, sum, &why);
+			  : upstream_body_finish(&forward->body, checksum, &why);
 
 	if (ret)
-		return explain(exchange, ret, &why, error);
-	exchange->reader.fd = -1;
-	exchange->reader.range.len = take_answer(exchange)->length;
+		return translate_error(forward, ret, &why, error);
+	forward->reader.fd = -1;
+	forward->reader.range.len = copy_status_and_headers(forward)->length;
 	return 0;
 }
 
@@ -177,42 +179,42 @@ int upstream_get(struct backend *be, const struct get_request *get, struct reade
 		 struct s3_error *error)
 {
 	const struct put_request bare = { .name = get->name, .original = get->original };
-	struct exchange *exchange;
-	int ret = exchange_create(be, &bare, &exchange, error);
+	struct forwarded_request *forward;
+	int ret = forward_create(be, &bare, &forward, error);
 
 	if (ret)
 		return ret;
-	ret = finish(exchange, NULL, error);
+	ret = finish(forward, NULL, error);
 	if (ret)
-		exchange_put(exchange);
+		forward_unref(forward);
 	else
-		*out = &exchange->reader;
+		*out = &forward->reader;
 	return ret;
 }
 
 static ssize_t receive(struct reader *reader, void *buf, size_t room, size_t least,
 		       struct s3_error *error)
 {
-	struct exchange *exchange = container_of(reader, struct exchange, reader);
+	struct forwarded_request *forward = container_of(reader, struct forwarded_request, reader);
 	struct err why = { "its reply is too short" };
-	ssize_t len = s3_relay_call_read(exchange->body.relay_call, buf, room, least, &why);
+	ssize_t len = s3_relay_call_read(forward->body.relay_call, buf, room, least, &why);
 
 	if (len < 0)
-		return err_negative(explain(exchange, len, &why, error));
-	exchange->got += len;
+		return err_negative(translate_error(forward, len, &why, error));
+	forward->bytes_read += len;
 	if ((size_t)len >= least)
 		return len;
 	if (reader->range.len != SIZE_UNKNOWN)
-		return err_negative(explain(exchange, -EIO, &why, error));
-	reader->range.len = exchange->got;
+		return err_negative(translate_error(forward, -EIO, &why, error));
+	reader->range.len = forward->bytes_read;
 	return len;
 }
 
 int upstream_read(struct reader *reader, void *buf, size_t len, struct s3_error *error)
 {
-	ssize_t got = receive(reader, buf, len, len, error);
+	ssize_t bytes_read = receive(reader, buf, len, len, error);
 
-	return MIN(got, 0);
+	return MIN(bytes_read, 0);
 }
 
 ssize_t upstream_read_some(struct reader *reader, void *buf, size_t room, struct s3_error *error)
@@ -228,43 +230,44 @@ int upstream_verify(struct reader *reader, struct s3_error *error)
 
 void upstream_end_read(struct reader *reader)
 {
-	exchange_put(container_of(reader, struct exchange, reader));
+	forward_unref(container_of(reader, struct forwarded_request, reader));
 }
 
 int upstream_put(struct backend *be, const struct put_request *put, struct writer **out,
 		 struct s3_error *error)
 {
-	struct exchange *exchange;
-	int ret = exchange_create(be, put, &exchange, error);
+	struct forwarded_request *forward;
+	int ret = forward_create(be, put, &forward, error);
 
 	if (ret)
 		return ret;
-	*out = &exchange->writer;
+	*out = &forward->writer;
 	return 0;
 }
 
 int upstream_write(struct writer *writer, const void *data, size_t len, struct s3_error *error)
 {
-	struct exchange *exchange = container_of(writer, struct exchange, writer);
+	struct forwarded_request *forward = container_of(writer, struct forwarded_request, writer);
 	struct err why;
 
-	return explain(exchange, body_write(&exchange->body, data, len, &why), &why, error);
+	return translate_error(forward, upstream_body_write(&forward->body, data, len, &why), &why,
+			       error);
 }
 
-int upstream_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-		    struct s3_error *error)
+int upstream_commit(struct writer *writer, const struct checksum_value *checksum,
+		    struct object_info *out, struct s3_error *error)
 {
-	struct exchange *exchange = container_of(writer, struct exchange, writer);
-	int ret = finish(exchange, sum, error);
+	struct forwarded_request *forward = container_of(writer, struct forwarded_request, writer);
+	int ret = finish(forward, checksum, error);
 
 	if (!ret) {
-		exchange->users++;
-		exchange->original->reply->content = &exchange->reader;
+		forward->refs++;
+		forward->original->reply->content = &forward->reader;
 	}
 	return ret;
 }
 
 void upstream_end_write(struct writer *writer)
 {
-	exchange_put(container_of(writer, struct exchange, writer));
+	forward_unref(container_of(writer, struct forwarded_request, writer));
 }

@@ -44,7 +44,7 @@ void headers_for_upstream(const struct fields *given, struct fields *out)
 {
 	for (const struct field *each = given->items; each < given->items + given->count; each++) {
 		if (strcmp(each->name, "content-encoding") == 0)
-			chunked_add_encoding(out, each->value);
+			add_content_encoding(out, each->value);
 		else if (goes_upstream(each->name))
 			fields_add(out, each->name, each->value);
 	}
@@ -71,7 +71,7 @@ void headers_for_client(const struct fields *given, struct fields *out)
 		const struct field *header = &given->items[i];
 
 		if (!is_among(header->name, own) && !is_about_rdma(header->name) &&
-		    header_is_repeatable(header))
+		    header_is_safe_to_send(header))
 			fields_add(out, header->name, header->value);
 	}
 }

@@ -8,22 +8,23 @@
 #define LINE_SIZE 160
 
 /* With the end of the chunk before it. Return: its length. */
-static size_t chunk_line(const struct body *body, uint64_t offset, char out[LINE_SIZE])
+static size_t chunk_line(const struct upstream_body *body, uint64_t offset, char out[LINE_SIZE])
 {
 	return snprintf(out, LINE_SIZE, "%s%" PRIx64 "\r\n", offset ? "\r\n" : "",
 			(uint64_t)MIN(body->size - offset, CHUNK_SIZE));
 }
 
-static size_t last_lines(const struct body *body, const struct sum *sum, char out[LINE_SIZE])
+static size_t last_lines(const struct upstream_body *body, const struct checksum_value *checksum,
+			 char out[LINE_SIZE])
 {
-	char text[SUM_TEXT_SIZE];
+	char text[CHECKSUM_VALUE_TEXT_SIZE];
 
-	sum_format(sum, text);
+	checksum_value_format(checksum, text);
 	return snprintf(out, LINE_SIZE, "%s0\r\n%s:%s\r\n\r\n", body->size ? "\r\n" : "",
-			checksum_info(sum->kind)->header, text);
+			checksum_info(checksum->kind)->header, text);
 }
 
-uint64_t body_announce(const struct body *body, struct fields *headers)
+uint64_t upstream_body_add_headers(const struct upstream_body *body, struct fields *headers)
 {
 	const char *encoding = fields_get(headers, "content-encoding");
 	struct strbuf encodings = { 0 };
@@ -40,10 +41,10 @@ uint64_t body_announce(const struct body *body, struct fields *headers)
 	fields_addf(headers, "x-amz-decoded-content-length", "%" PRIu64, body->size);
 	for (uint64_t offset = 0; offset < body->size; offset += CHUNK_SIZE)
 		len += chunk_line(body, offset, line);
-	return len + last_lines(body, &(struct sum){ .kind = body->trailer }, line);
+	return len + last_lines(body, &(struct checksum_value){ .kind = body->trailer }, line);
 }
 
-static int send_data(struct body *body, const char *data, size_t len, struct err *err)
+static int send_data(struct upstream_body *body, const char *data, size_t len, struct err *err)
 {
 	char line[LINE_SIZE];
 	int ret = 0;
@@ -61,20 +62,21 @@ static int send_data(struct body *body, const char *data, size_t len, struct err
 	return ret;
 }
 
-int body_write(struct body *body, const char *data, size_t len, struct err *err)
+int upstream_body_write(struct upstream_body *body, const char *data, size_t len, struct err *err)
 {
 	if (len && body->sent + len == body->size)
 		body->last = data[--len];
 	return send_data(body, data, len, err);
 }
 
-int body_finish(struct body *body, const struct sum *sum, struct err *err)
+int upstream_body_finish(struct upstream_body *body, const struct checksum_value *checksum,
+			 struct err *err)
 {
 	int ret = send_data(body, &body->last, !!body->size, err);
 	char lines[LINE_SIZE];
 
 	if (!ret && body->trailer)
-		ret = s3_relay_call_write(body->relay_call, lines, last_lines(body, sum, lines),
-					  err);
+		ret = s3_relay_call_write(body->relay_call, lines,
+					  last_lines(body, checksum, lines), err);
 	return ret ?: s3_relay_call_finish(body->relay_call, err);
 }

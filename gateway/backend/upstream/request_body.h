@@ -11,7 +11,7 @@
 #include "common/checksum_value.h"
 #include "transport/relay.h"
 
-struct body {
+struct upstream_body {
 	/* Zero it, and set these. */
 	struct s3_relay_call *relay_call;
 	uint64_t size;
@@ -23,8 +23,9 @@ struct body {
 };
 
 /* Append the headers that a trailer needs. Return: the length on the wire. */
-uint64_t body_announce(const struct body *body, struct fields *headers);
+uint64_t upstream_body_add_headers(const struct upstream_body *body, struct fields *headers);
 
 /* These return as s3_relay_call_write() and s3_relay_call_finish(). */
-int body_write(struct body *body, const char *data, size_t len, struct err *err);
-int body_finish(struct body *body, const struct sum *sum, struct err *err);
+int upstream_body_write(struct upstream_body *body, const char *data, size_t len, struct err *err);
+int upstream_body_finish(struct upstream_body *body, const struct checksum_value *checksum,
+			 struct err *err);

@@ -32,8 +32,8 @@ void upstream_end_read(struct reader *reader);
 int upstream_put(struct backend *be, const struct put_request *put, struct writer **out,
 		 struct s3_error *error);
 int upstream_write(struct writer *writer, const void *data, size_t len, struct s3_error *error);
-int upstream_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-		    struct s3_error *error);
+int upstream_commit(struct writer *writer, const struct checksum_value *checksum,
+		    struct object_info *out, struct s3_error *error);
 void upstream_end_write(struct writer *writer);
 
 /* headers.c: append those that are about the object, and not about one leg of the way. */

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-#define HEALTH_LASTS SEC /* anybody may ask, so the store must not hear of each time */
+#define HEALTH_CACHE_TIME SEC /* anybody may ask, so the store must not hear of each time */
 
 static void upstream_close(struct backend *be)
 {
@@ -31,7 +31,7 @@ static int upstream_check(struct backend *be, struct err *err)
 		if (health && health != upstream->health)
 			log_warn("the upstream is not working: %s", why.msg);
 		upstream->health = health;
-		upstream->checked_until = clock_now() + HEALTH_LASTS;
+		upstream->checked_until = clock_now() + HEALTH_CACHE_TIME;
 	}
 	if (upstream->health == -EKEYREJECTED)
 		return err_set(err, -EACCES, "the upstream refuses the gateway's keys");

@@ -1,13 +1,13 @@
 #include "s3/operations.h"
 #include "s3/request/reply.h"
 
-int op_head_bucket(struct request *req)
+int op_head_bucket(struct client_request *req)
 {
 	return req->backend->ops->head_bucket(req->backend, req->name.bucket, &req->error);
 }
 
 /* Any region will do, so name the default one, which is written as nothing. */
-int op_get_bucket_location(struct request *req)
+int op_get_bucket_location(struct client_request *req)
 {
 	int ret = op_head_bucket(req);
 
@@ -16,13 +16,13 @@ int op_get_bucket_location(struct request *req)
 	return ret;
 }
 
-int op_create_bucket(struct request *req)
+int op_create_bucket(struct client_request *req)
 {
 	fields_addf(&req->reply.headers, "Location", "/%s", req->name.bucket);
 	return req->backend->ops->create_bucket(req->backend, req->name.bucket, &req->error);
 }
 
-int op_delete_bucket(struct request *req)
+int op_delete_bucket(struct client_request *req)
 {
 	req->reply.status = 204;
 	return req->backend->ops->delete_bucket(req->backend, req->name.bucket, &req->error);

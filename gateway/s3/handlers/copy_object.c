@@ -6,7 +6,7 @@
 #include "s3/request/reply.h"
 
 /* "[/]BUCKET/KEY", percent-encoded. @out points into @text, which is altered. */
-static int parse_source(struct request *req, char *text, struct object_name *out)
+static int parse_source(struct client_request *req, char *text, struct object_name *out)
 {
 	char *key = strsep(&text, "?");
 
@@ -27,7 +27,7 @@ static int parse_source(struct request *req, char *text, struct object_name *out
 }
 
 /* Unlike Range, it has one form only, and is never ignored. */
-static int parse_range(struct request *req, struct byte_range *out)
+static int parse_range(struct client_request *req, struct byte_range *out)
 {
 	const char *header = request_header(req, COPY_SOURCE "-range");
 	const char *spec = header ? skip_prefix(header, "bytes=") : NULL;
@@ -44,26 +44,27 @@ static int parse_range(struct request *req, struct byte_range *out)
 	return 0;
 }
 
-static int read_part(struct request *req, struct copy_request *copy)
+static int read_part(struct client_request *req, struct copy_request *copy)
 {
 	copy->put.upload_id = request_param(req, "uploadId");
 	return request_part_number(req, &copy->put.part) ?: parse_range(req, &copy->range);
 }
 
-static int read_object(struct request *req, struct copy_request *copy)
+static int read_object(struct client_request *req, struct copy_request *copy)
 {
 	const char *directive = request_header(req, "x-amz-metadata-directive") ?: "COPY";
-	int ret = request_sum_kind(req, &copy->put.sum_kind) ?: request_gather_stored(req);
+	int ret = request_checksum_kind(req, &copy->put.checksum_kind)
+			  ?: request_collect_stored_headers(req);
 
 	if (ret)
 		return ret;
-	copy->put.headers = &req->stored;
+	copy->put.headers = &req->stored_headers;
 	copy->put.conditions = request_conditions(req);
 	copy->keep_headers = strcmp(directive, "COPY") == 0;
 	if (!copy->keep_headers && strcmp(directive, "REPLACE") != 0)
 		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
 				    "x-amz-metadata-directive must be COPY or REPLACE");
-	if (copy_is_onto_itself(copy) && copy->keep_headers && !copy->put.sum_kind &&
+	if (copy_is_onto_itself(copy) && copy->keep_headers && !copy->put.checksum_kind &&
 	    !request_header(req, STORAGE_CLASS_HEADER))
 		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST,
 				    "a copy of an object onto itself must replace its metadata, "
@@ -72,7 +73,8 @@ static int read_object(struct request *req, struct copy_request *copy)
 }
 
 /* @read_rest fills in what the two kinds of copy do not share. @result names the reply. */
-static int run_copy(struct request *req, int (*read_rest)(struct request *, struct copy_request *),
+static int run_copy(struct client_request *req,
+		    int (*read_rest)(struct client_request *, struct copy_request *),
 		    const char *result)
 {
 	struct copy_request copy = {
@@ -102,17 +104,17 @@ static int run_copy(struct request *req, int (*read_rest)(struct request *, stru
 	xml = reply_document(req, result);
 	xml_date(xml, "LastModified", info.mtime);
 	xml_etag(xml, info.etag);
-	xml_sum(xml, &info.sum);
+	xml_checksum(xml, &info.checksum);
 	xml_close(xml, result);
 	return 0;
 }
 
-int op_copy_object(struct request *req)
+int op_copy_object(struct client_request *req)
 {
 	return run_copy(req, read_object, "CopyObjectResult");
 }
 
-int op_copy_part(struct request *req)
+int op_copy_part(struct client_request *req)
 {
 	return run_copy(req, read_part, "CopyPartResult");
 }

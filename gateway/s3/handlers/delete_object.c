@@ -3,22 +3,23 @@
 #include "s3/operations.h"
 #include "s3/request/reply.h"
 
-struct batch {
-	struct request *req;
+struct delete_batch {
+	struct client_request *req;
 	struct fields objects; /* keys, each with the ETag that it must have, or "" */
 	char key[KEY_MAX + 1], etag[ETAG_SIZE];
 	bool quiet;
 };
 
-int op_delete_object(struct request *req)
+int op_delete_object(struct client_request *req)
 {
-	const struct conditions conditions = request_conditions(req);
+	const struct conditional_headers conditions = request_conditions(req);
 
 	req->reply.status = 204;
 	return req->backend->ops->remove(req->backend, &req->name, &conditions, &req->error);
 }
 
-static int copy_text(struct batch *batch, const char *path, const char *text, char *to, size_t room)
+static int copy_text(struct delete_batch *batch, const char *path, const char *text, char *to,
+		     size_t room)
 {
 	if (!*text || *to || !memccpy(to, text, '\0', room))
 		return s3_error_set(&batch->req->error, S3_ERR_MALFORMED_XML,
@@ -28,7 +29,7 @@ static int copy_text(struct batch *batch, const char *path, const char *text, ch
 
 static int take_element(void *ctx, const char *path, char *text)
 {
-	struct batch *batch = ctx;
+	struct delete_batch *batch = ctx;
 	struct s3_error *error = &batch->req->error;
 
 	if (strcmp(path, "Delete/Object/Key") == 0)
@@ -49,9 +50,10 @@ static int take_element(void *ctx, const char *path, char *text)
 	return fields_error(&batch->objects);
 }
 
-static void delete_one(struct request *req, const struct field *object, bool quiet)
+static void delete_one(struct client_request *req, const struct field *object, bool quiet)
 {
-	const struct conditions conditions = { .match = *object->value ? object->value : NULL };
+	const struct conditional_headers conditions = { .match = *object->value ? object->value
+										: NULL };
 	const struct object_name name = { req->name.bucket, object->name };
 	struct strbuf *xml = &req->reply.document;
 	struct s3_error error;
@@ -67,9 +69,9 @@ static void delete_one(struct request *req, const struct field *object, bool qui
 	xml_close(xml, outcome);
 }
 
-int op_delete_objects(struct request *req)
+int op_delete_objects(struct client_request *req)
 {
-	struct batch batch = { .req = req };
+	struct delete_batch batch = { .req = req };
 	int ret = op_head_bucket(req) ?: request_parse_document(req, take_element, &batch);
 
 	if (!ret && !batch.objects.count)

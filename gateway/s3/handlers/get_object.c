@@ -5,9 +5,9 @@
 #include "s3/operations.h"
 #include "s3/request/reply.h"
 
-static void describe(struct request *req, const struct reader *reader)
+static void describe(struct client_request *req, const struct reader *reader)
 {
-	const char *sum_mode = request_header(req, SUM_HEADER_PREFIX "mode");
+	const char *checksum_mode = request_header(req, CHECKSUM_HEADER_PREFIX "mode");
 	const struct byte_range *range = &reader->range;
 	struct fields *headers = &req->reply.headers;
 	char date[DATE_SIZE];
@@ -25,11 +25,12 @@ static void describe(struct request *req, const struct reader *reader)
 		fields_addf(headers, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
 			    range->first, range->first + range->len - 1, reader->info.size);
 	}
-	if (range->len == reader->info.size && sum_mode && strcasecmp(sum_mode, "ENABLED") == 0)
-		reply_sum(req, &reader->info.sum);
+	if (range->len == reader->info.size && checksum_mode &&
+	    strcasecmp(checksum_mode, "ENABLED") == 0)
+		reply_checksum(req, &reader->info.checksum);
 }
 
-static int open_object(struct request *req, bool head)
+static int open_object(struct client_request *req, bool head)
 {
 	const struct get_request get = {
 		.original = &req->original,
@@ -45,19 +46,19 @@ static int open_object(struct request *req, bool head)
 	return ret;
 }
 
-int op_head_object(struct request *req)
+int op_head_object(struct client_request *req)
 {
 	return open_object(req, true);
 }
 
 static int fill_window(void *ctx, void *buf, size_t len)
 {
-	struct request *req = ctx;
+	struct client_request *req = ctx;
 
 	return req->backend->ops->read(req->reply.content, buf, len, &req->error);
 }
 
-static int send_by_token(struct request *req)
+static int send_by_token(struct client_request *req)
 {
 	struct reader *reader = req->reply.content;
 	uint64_t len = reader->range.len;
@@ -78,7 +79,7 @@ static int send_by_token(struct request *req)
 	return 0;
 }
 
-int op_get_object(struct request *req)
+int op_get_object(struct client_request *req)
 {
 	int ret = open_object(req, false);
 

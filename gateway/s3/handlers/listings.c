@@ -8,9 +8,9 @@
 
 #define BUCKETS_MAX 10000
 
-struct page {
-	struct listing listing;
-	struct request *req;
+struct list_reply {
+	struct list_page listing;
+	struct client_request *req;
 	const char *root;
 	struct strbuf *xml;
 	struct strbuf prefixes; /* they follow all the objects */
@@ -23,7 +23,8 @@ struct page {
 	unsigned last_part;
 };
 
-static void add_key(const struct page *page, struct strbuf *xml, const char *name, const char *key)
+static void add_key(const struct list_reply *page, struct strbuf *xml, const char *name,
+		    const char *key)
 {
 	xml_open(xml, name);
 	if (page->url_encoded)
@@ -34,7 +35,7 @@ static void add_key(const struct page *page, struct strbuf *xml, const char *nam
 }
 
 /* Repeat a parameter that holds a key, if it was given. */
-static void echo(struct page *page, const char *name, const char *parameter)
+static void echo(struct list_reply *page, const char *name, const char *parameter)
 {
 	const char *value = request_param(page->req, parameter);
 
@@ -42,9 +43,9 @@ static void echo(struct page *page, const char *name, const char *parameter)
 		add_key(page, page->xml, name, value);
 }
 
-static struct page *note_entry(struct listing *listing, const struct list_entry *entry)
+static struct list_reply *note_entry(struct list_page *listing, const struct list_entry *entry)
 {
-	struct page *page = container_of(listing, struct page, listing);
+	struct list_reply *page = container_of(listing, struct list_reply, listing);
 
 	snprintf(page->last, sizeof(page->last), "%s", entry->name);
 	snprintf(page->last_id, sizeof(page->last_id), "%s", entry->upload_id ?: "");
@@ -53,7 +54,8 @@ static struct page *note_entry(struct listing *listing, const struct list_entry 
 }
 
 /* Leaves @number alone if the parameter is absent, and takes no more than @max. */
-static int read_number(struct request *req, const char *parameter, unsigned max, unsigned *number)
+static int read_number(struct client_request *req, const char *parameter, unsigned max,
+		       unsigned *number)
 {
 	const char *text = fields_get(&req->query, parameter);
 	uint64_t value;
@@ -68,9 +70,10 @@ static int read_number(struct request *req, const char *parameter, unsigned max,
 }
 
 /* The caller has set the request, the root, the highest limit and the listing's callback. */
-static int page_start(struct page *page, const char *limit_parameter, const char *after_parameter)
+static int page_start(struct list_reply *page, const char *limit_parameter,
+		      const char *after_parameter)
 {
-	struct request *req = page->req;
+	struct client_request *req = page->req;
 	const char *encoding = request_param(req, "encoding-type");
 	int ret = read_number(req, limit_parameter, page->limit, &page->limit);
 
@@ -84,7 +87,7 @@ static int page_start(struct page *page, const char *limit_parameter, const char
 	page->listing.delimiter = request_param(req, "delimiter");
 	page->listing.after = request_param(req, after_parameter);
 	page->listing.after_id = request_param(req, "upload-id-marker");
-	page->listing.room = page->limit;
+	page->listing.remaining = page->limit;
 	page->xml = reply_document(req, page->root);
 	if (page->url_encoded)
 		xml_text(page->xml, "EncodingType", "url");
@@ -92,19 +95,19 @@ static int page_start(struct page *page, const char *limit_parameter, const char
 }
 
 /* A page of no entries has no place to go on from. */
-static bool has_more(const struct page *page)
+static bool has_more(const struct list_reply *page)
 {
 	return page->listing.truncated && page->limit;
 }
 
-static int page_end(struct page *page)
+static int page_end(struct list_reply *page)
 {
 	xml_bool(page->xml, "IsTruncated", has_more(page));
 	xml_close(page->xml, page->root);
 	return 0;
 }
 
-static void add_bucket(struct listing *listing, const struct list_entry *entry)
+static void add_bucket(struct list_page *listing, const struct list_entry *entry)
 {
 	struct strbuf *xml = note_entry(listing, entry)->xml;
 
@@ -114,12 +117,12 @@ static void add_bucket(struct listing *listing, const struct list_entry *entry)
 	xml_close(xml, "Bucket");
 }
 
-int op_list_buckets(struct request *req)
+int op_list_buckets(struct client_request *req)
 {
-	struct page page = { .listing.add = add_bucket,
-			     .req = req,
-			     .root = "ListAllMyBucketsResult",
-			     .limit = BUCKETS_MAX };
+	struct list_reply page = { .listing.add = add_bucket,
+				   .req = req,
+				   .root = "ListAllMyBucketsResult",
+				   .limit = BUCKETS_MAX };
 	int ret = page_start(&page, "max-buckets", "continuation-token");
 
 	if (ret)
@@ -140,9 +143,9 @@ static void add_content(struct strbuf *xml, const struct object_info *info)
 	xml_number(xml, "Size", info->size);
 }
 
-static void add_object(struct listing *listing, const struct list_entry *entry)
+static void add_object(struct list_page *listing, const struct list_entry *entry)
 {
-	struct page *page = note_entry(listing, entry);
+	struct list_reply *page = note_entry(listing, entry);
 
 	if (entry->is_prefix) {
 		xml_open(&page->prefixes, "CommonPrefixes");
@@ -159,7 +162,7 @@ static void add_object(struct listing *listing, const struct list_entry *entry)
 }
 
 /* A token is the base64 of the name that ended the page before. */
-static int read_continuation(struct page *page)
+static int read_continuation(struct list_reply *page)
 {
 	const char *token = request_param(page->req, "continuation-token");
 
@@ -174,11 +177,12 @@ static int read_continuation(struct page *page)
 }
 
 /* What both versions share. */
-static int list_objects(struct request *req, struct page *page, const char *after_parameter)
+static int list_objects(struct client_request *req, struct list_reply *page,
+			const char *after_parameter)
 {
 	int ret;
 
-	*page = (struct page){
+	*page = (struct list_reply){
 		.listing.add = add_object, .req = req, .root = "ListBucketResult", .limit = PAGE_MAX
 	};
 	ret = page_start(page, "max-keys", after_parameter) ?: read_continuation(page);
@@ -196,9 +200,9 @@ static int list_objects(struct request *req, struct page *page, const char *afte
 	return ret;
 }
 
-int op_list_objects(struct request *req)
+int op_list_objects(struct client_request *req)
 {
-	struct page page;
+	struct list_reply page;
 	int ret = list_objects(req, &page, "marker");
 
 	if (ret)
@@ -209,10 +213,10 @@ int op_list_objects(struct request *req)
 	return page_end(&page);
 }
 
-int op_list_objects_v2(struct request *req)
+int op_list_objects_v2(struct client_request *req)
 {
 	char token[BASE64_SIZE(KEY_MAX)];
-	struct page page;
+	struct list_reply page;
 	int ret;
 
 	if (strcmp(request_param(req, "list-type"), "2") != 0)
@@ -221,7 +225,7 @@ int op_list_objects_v2(struct request *req)
 	if (ret)
 		return ret;
 	echo(&page, "StartAfter", "start-after");
-	xml_number(page.xml, "KeyCount", page.limit - page.listing.room);
+	xml_number(page.xml, "KeyCount", page.limit - page.listing.remaining);
 	if (has_more(&page)) {
 		base64_encode(page.last, strlen(page.last), token);
 		xml_text(page.xml, "NextContinuationToken", token);
@@ -229,9 +233,9 @@ int op_list_objects_v2(struct request *req)
 	return page_end(&page);
 }
 
-static void add_upload(struct listing *listing, const struct list_entry *entry)
+static void add_upload(struct list_page *listing, const struct list_entry *entry)
 {
-	struct page *page = note_entry(listing, entry);
+	struct list_reply *page = note_entry(listing, entry);
 
 	xml_open(page->xml, "Upload");
 	add_key(page, page->xml, "Key", entry->name);
@@ -240,12 +244,12 @@ static void add_upload(struct listing *listing, const struct list_entry *entry)
 	xml_close(page->xml, "Upload");
 }
 
-int op_list_uploads(struct request *req)
+int op_list_uploads(struct client_request *req)
 {
-	struct page page = { .listing.add = add_upload,
-			     .req = req,
-			     .root = "ListMultipartUploadsResult",
-			     .limit = PAGE_MAX };
+	struct list_reply page = { .listing.add = add_upload,
+				   .req = req,
+				   .root = "ListMultipartUploadsResult",
+				   .limit = PAGE_MAX };
 	int ret = page_start(&page, "max-uploads", "key-marker");
 
 	if (!ret)
@@ -264,20 +268,20 @@ int op_list_uploads(struct request *req)
 	return page_end(&page);
 }
 
-static void add_part(struct listing *listing, const struct list_entry *entry)
+static void add_part(struct list_page *listing, const struct list_entry *entry)
 {
 	struct strbuf *xml = note_entry(listing, entry)->xml;
 
 	xml_open(xml, "Part");
 	xml_number(xml, "PartNumber", entry->part);
 	add_content(xml, &entry->info);
-	xml_sum(xml, &entry->info.sum);
+	xml_checksum(xml, &entry->info.checksum);
 	xml_close(xml, "Part");
 }
 
-int op_list_parts(struct request *req)
+int op_list_parts(struct client_request *req)
 {
-	struct page page = {
+	struct list_reply page = {
 		.listing.add = add_part, .req = req, .root = "ListPartsResult", .limit = PAGE_MAX
 	};
 	const char *id = request_param(req, "uploadId");

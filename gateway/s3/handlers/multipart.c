@@ -6,34 +6,34 @@
 #include "s3/operations.h"
 #include "s3/request/reply.h"
 
-struct choices {
+struct part_list {
 	struct s3_error *error;
-	struct part_choice *parts; /* room for PART_NUMBER_MAX */
+	struct completed_part *parts; /* room for PART_NUMBER_MAX */
 	size_t count;
-	struct part_choice next;
+	struct completed_part next;
 };
 
-static int read_plan(struct request *req, struct sum_plan *plan)
+static int read_checksum_scheme(struct client_request *req, struct checksum_scheme *scheme)
 {
-	const char *type = request_header(req, SUM_TYPE_HEADER);
+	const char *type = request_header(req, CHECKSUM_TYPE_HEADER);
 	int ret;
 
-	*plan = (struct sum_plan){ 0 };
-	ret = request_sum_kind(req, &plan->kind);
-	if (ret || !plan->kind)
+	*scheme = (struct checksum_scheme){ 0 };
+	ret = request_checksum_kind(req, &scheme->kind);
+	if (ret || !scheme->kind)
 		return ret;
-	plan->composite = plan->kind != CHECKSUM_CRC64NVME;
-	if (!type || strcasecmp(type, sum_type_name(plan->composite)) == 0)
+	scheme->composite = scheme->kind != CHECKSUM_CRC64NVME;
+	if (!type || strcasecmp(type, checksum_type_name(scheme->composite)) == 0)
 		return 0;
-	plan->composite = false;
-	if (!sum_is_crc(plan->kind) || strcasecmp(type, sum_type_name(false)) != 0)
+	scheme->composite = false;
+	if (!checksum_is_crc(scheme->kind) || strcasecmp(type, checksum_type_name(false)) != 0)
 		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST,
 				    "there is no %s checksum of type %s",
-				    checksum_info(plan->kind)->name, type);
+				    checksum_info(scheme->kind)->name, type);
 	return 0;
 }
 
-static struct strbuf *start_result(struct request *req, const char *root)
+static struct strbuf *start_result(struct client_request *req, const char *root)
 {
 	struct strbuf *xml = reply_document(req, root);
 
@@ -41,22 +41,23 @@ static struct strbuf *start_result(struct request *req, const char *root)
 	return xml;
 }
 
-int op_create_upload(struct request *req)
+int op_create_upload(struct client_request *req)
 {
 	char id[UPLOAD_ID_SIZE];
-	struct sum_plan plan;
+	struct checksum_scheme scheme;
 	struct strbuf *xml;
-	int ret = read_plan(req, &plan) ?: request_gather_stored(req);
+	int ret = read_checksum_scheme(req, &scheme) ?: request_collect_stored_headers(req);
 
 	if (!ret)
-		ret = req->backend->ops->create_upload(req->backend, &req->name, &req->stored,
-						       &plan, id, &req->error);
+		ret = req->backend->ops->create_upload(
+			req->backend, &req->name, &req->stored_headers, &scheme, id, &req->error);
 	if (ret)
 		return ret;
-	if (plan.kind) {
-		fields_add(&req->reply.headers, SUM_ALGORITHM_HEADER,
-			   checksum_info(plan.kind)->name);
-		fields_add(&req->reply.headers, SUM_TYPE_HEADER, sum_type_name(plan.composite));
+	if (scheme.kind) {
+		fields_add(&req->reply.headers, CHECKSUM_ALGORITHM_HEADER,
+			   checksum_info(scheme.kind)->name);
+		fields_add(&req->reply.headers, CHECKSUM_TYPE_HEADER,
+			   checksum_type_name(scheme.composite));
 	}
 	xml = start_result(req, "InitiateMultipartUploadResult");
 	xml_text(xml, "UploadId", id);
@@ -64,15 +65,15 @@ int op_create_upload(struct request *req)
 	return 0;
 }
 
-static int take_detail(struct choices *choices, const char *name, const char *text)
+static int take_detail(struct part_list *list, const char *name, const char *text)
 {
 	const char *algorithm = skip_prefix(name, "Checksum");
-	struct part_choice *part = &choices->next;
+	struct completed_part *part = &list->next;
 	uint64_t number;
 
 	if (strcmp(name, "PartNumber") == 0) {
 		if (parse_u64(text, &number) || !number || number > PART_NUMBER_MAX)
-			return s3_error_set(choices->error, S3_ERR_INVALID_PART,
+			return s3_error_set(list->error, S3_ERR_INVALID_PART,
 					    "PartNumber must be from 1 to %d", PART_NUMBER_MAX);
 		part->number = number;
 	} else if (strcmp(name, "ETag") == 0) {
@@ -81,8 +82,8 @@ static int take_detail(struct choices *choices, const char *name, const char *te
 	} else if (algorithm && *text) {
 		enum checksum_kind kind = checksum_by_name(algorithm);
 
-		if (!kind || sum_parse(kind, text, &part->sum))
-			return s3_error_set(choices->error, S3_ERR_INVALID_PART,
+		if (!kind || checksum_value_parse(kind, text, &part->checksum))
+			return s3_error_set(list->error, S3_ERR_INVALID_PART,
 					    "%s is unknown or malformed", name);
 	}
 	return 0;
@@ -91,70 +92,71 @@ static int take_detail(struct choices *choices, const char *name, const char *te
 static int take_element(void *ctx, const char *path, char *text)
 {
 	const char *rest = skip_prefix(path, "CompleteMultipartUpload/Part");
-	struct choices *choices = ctx;
+	struct part_list *list = ctx;
 
 	if (rest && *rest == '/')
-		return take_detail(choices, rest + 1, text);
+		return take_detail(list, rest + 1, text);
 	if (!rest || *rest)
 		return 0;
-	if (!choices->next.number || !choices->next.etag[0])
-		return s3_error_set(choices->error, S3_ERR_MALFORMED_XML,
+	if (!list->next.number || !list->next.etag[0])
+		return s3_error_set(list->error, S3_ERR_MALFORMED_XML,
 				    "a Part needs a PartNumber and an ETag");
 	/* As the numbers rise, there cannot be more parts than there is room for. */
-	if (choices->count && choices->next.number <= choices->parts[choices->count - 1].number)
-		return s3_error_set(choices->error, S3_ERR_INVALID_PART_ORDER,
-				    "part %u is out of order", choices->next.number);
-	choices->parts[choices->count++] = choices->next;
-	choices->next = (struct part_choice){ 0 };
+	if (list->count && list->next.number <= list->parts[list->count - 1].number)
+		return s3_error_set(list->error, S3_ERR_INVALID_PART_ORDER,
+				    "part %u is out of order", list->next.number);
+	list->parts[list->count++] = list->next;
+	list->next = (struct completed_part){ 0 };
 	return 0;
 }
 
-static int complete(struct request *req, const struct choices *choices, struct object_info *out)
+static int complete(struct client_request *req, const struct part_list *list,
+		    struct object_info *out)
 {
 	const char *size = request_header(req, "x-amz-mp-object-size");
 	struct complete_request wanted = {
 		.name = req->name,
 		.upload_id = request_param(req, "uploadId"),
-		.parts = choices->parts,
-		.count = choices->count,
+		.parts = list->parts,
+		.count = list->count,
 		.conditions = request_conditions(req),
 		.size = SIZE_UNKNOWN,
 	};
 
-	if (!choices->count)
+	if (!list->count)
 		return s3_error_set(&req->error, S3_ERR_MALFORMED_XML, "the body names no part");
 	if (size && parse_u64(size, &wanted.size))
 		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
 				    "x-amz-mp-object-size is not a number");
-	return sum_from_headers(&req->headers, &wanted.sum, &req->error)
+	return checksum_from_headers(&req->headers, &wanted.checksum, &req->error)
 		       ?: req->backend->ops->complete_upload(req->backend, &wanted, out,
 							     &req->error);
 }
 
-int op_complete_upload(struct request *req)
+int op_complete_upload(struct client_request *req)
 {
-	struct choices choices = { .error = &req->error };
+	struct part_list list = { .error = &req->error };
 	struct object_info info;
 	struct strbuf *xml;
 	int ret;
 
-	choices.parts = reallocarray(NULL, PART_NUMBER_MAX, sizeof(*choices.parts));
-	if (!choices.parts)
+	list.parts = reallocarray(NULL, PART_NUMBER_MAX, sizeof(*list.parts));
+	if (!list.parts)
 		return s3_error_nomem(&req->error);
-	ret = request_parse_document(req, take_element, &choices) ?: complete(req, &choices, &info);
-	free(choices.parts);
+	ret = request_parse_document(req, take_element, &list) ?: complete(req, &list, &info);
+	free(list.parts);
 	if (ret)
 		return ret;
 	xml = start_result(req, "CompleteMultipartUploadResult");
 	xml_etag(xml, info.etag);
-	xml_sum(xml, &info.sum);
-	if (info.sum.kind)
-		xml_text(xml, "ChecksumType", sum_type_name(info.sum.parts));
+	xml_checksum(xml, &info.checksum);
+	if (info.checksum.kind)
+		xml_text(xml, "ChecksumType", checksum_type_name(info.checksum.parts));
 	xml_close(xml, "CompleteMultipartUploadResult");
 	return 0;
 }
 
-int op_abort_upload(struct request *req)
+int op_abort_upload(struct client_request *req)
 {
 	req->reply.status = 204;
 	return req->backend->ops->abort_upload(req->backend, &req->name,

@@ -6,17 +6,17 @@
 #include "transport/token.h"
 
 /* It is only a hint, so one that cannot be right is as good as none. */
-static void read_place(const struct request *req, struct put_request *put)
+static void read_offset_hint(const struct client_request *req, struct put_request *put)
 {
 	const char *text = request_header(req, PART_OFFSET_HEADER);
 	uint64_t offset;
 
 	if (put->upload_id && text && !parse_u64(text, &offset) &&
 	    offset <= (put->part - 1) * PUT_SIZE_MAX)
-		put->place = (struct byte_range){ .first = offset, .len = put->size };
+		put->offset_hint = (struct byte_range){ .first = offset, .len = put->size };
 }
 
-static int start_writer(struct request *req, struct put_request *put)
+static int start_writer(struct client_request *req, struct put_request *put)
 {
 	if (req->token) {
 		int ret = request_begin_transfer(req);
@@ -34,27 +34,28 @@ static int start_writer(struct request *req, struct put_request *put)
 	put->original = &req->original;
 	put->name = req->name;
 	put->size = req->payload.size;
-	put->sum_kind = payload_sum(&req->payload)->kind;
-	read_place(req, put);
+	put->checksum_kind = payload_checksum(&req->payload)->kind;
+	read_offset_hint(req, put);
 	return req->backend->ops->put(req->backend, put, &req->writer, &req->error);
 }
 
-int op_prepare_object(struct request *req)
+int op_prepare_object(struct client_request *req)
 {
-	struct put_request put = { .headers = &req->stored, .conditions = request_conditions(req) };
-	int ret = request_is_relayed(req) ? 0 : request_gather_stored(req);
+	struct put_request put = { .headers = &req->stored_headers,
+				   .conditions = request_conditions(req) };
+	int ret = request_is_relayed(req) ? 0 : request_collect_stored_headers(req);
 
 	return ret ?: start_writer(req, &put);
 }
 
-int op_prepare_part(struct request *req)
+int op_prepare_part(struct client_request *req)
 {
 	struct put_request put = { .upload_id = request_param(req, "uploadId") };
 
 	return request_part_number(req, &put.part) ?: start_writer(req, &put);
 }
 
-int op_prepare_relay(struct request *req)
+int op_prepare_relay(struct client_request *req)
 {
 	struct payload *payload = &req->payload;
 	struct put_request put = { 0 };
@@ -69,17 +70,17 @@ int op_prepare_relay(struct request *req)
 	return start_writer(req, &put);
 }
 
-int op_commit(struct request *req)
+int op_commit(struct client_request *req)
 {
-	const struct sum *sum = payload_sum(&req->payload);
+	const struct checksum_value *checksum = payload_checksum(&req->payload);
 	struct object_info info;
-	int ret = req->backend->ops->commit(req->writer, sum, &info, &req->error);
+	int ret = req->backend->ops->commit(req->writer, checksum, &info, &req->error);
 
 	if (ret)
 		return ret;
 	if (!request_is_relayed(req)) {
 		reply_etag(req, info.etag);
-		reply_sum(req, sum);
+		reply_checksum(req, checksum);
 	}
 	if (req->transfer.window)
 		reply_transferred(req, req->transfer.window, req->transfer.window->len);

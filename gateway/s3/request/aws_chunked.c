@@ -5,12 +5,12 @@
 
 #include "base/parse.h"
 
-static int malformed(struct chunked *decoder, const char *why)
+static int malformed(struct chunked_decoder *decoder, const char *why)
 {
 	return s3_error_set(decoder->error, S3_ERR_INVALID_REQUEST, "aws-chunked: %s", why);
 }
 
-static int end_chunk(struct chunked *decoder)
+static int end_chunk(struct chunked_decoder *decoder)
 {
 	uint8_t digest[CHECKSUM_MAX];
 	char hash[SIGV4_HEX_SIZE];
@@ -19,10 +19,10 @@ static int end_chunk(struct chunked *decoder)
 		return 0;
 	decoder->hashing = false;
 	hex_encode(digest, checksum_finish(&decoder->hash, digest), hash);
-	return auth_verify_chunk(decoder->chain, hash, decoder->claimed, decoder->error);
+	return sigv4_verify_chunk(decoder->chain, hash, decoder->claimed, decoder->error);
 }
 
-static int begin_chunk(struct chunked *decoder, const char *line)
+static int begin_chunk(struct chunked_decoder *decoder, const char *line)
 {
 	size_t digits = strcspn(line, ";");
 	const char *claimed = skip_prefix(line + digits, ";chunk-signature=");
@@ -42,7 +42,7 @@ static int begin_chunk(struct chunked *decoder, const char *line)
 }
 
 /* Blank lines mean nothing here, as clients differ over where they put them. */
-static int take_trailer(struct chunked *decoder, const char *line)
+static int take_trailer(struct chunked_decoder *decoder, const char *line)
 {
 	const char *claimed = skip_prefix(line, "x-amz-trailer-signature:");
 	char text[CHUNKED_LINE_MAX + 1], hash[SIGV4_HEX_SIZE];
@@ -53,7 +53,7 @@ static int take_trailer(struct chunked *decoder, const char *line)
 		decoder->trailer_signed = true;
 		if (sigv4_hash(text, snprintf(text, sizeof(text), "%s\n", decoder->trailer), hash))
 			return s3_error_nomem(decoder->error);
-		return auth_verify_trailer(decoder->chain, hash, claimed, decoder->error);
+		return sigv4_verify_trailer(decoder->chain, hash, claimed, decoder->error);
 	}
 	if (decoder->trailer[0] || !strchr(line, ':'))
 		return malformed(decoder, "the last chunk is followed by more than one trailer");
@@ -61,7 +61,7 @@ static int take_trailer(struct chunked *decoder, const char *line)
 	return 0;
 }
 
-static int take_line(struct chunked *decoder)
+static int take_line(struct chunked_decoder *decoder)
 {
 	size_t len = decoder->line_len;
 
@@ -77,7 +77,7 @@ static int take_line(struct chunked *decoder)
 	return end_chunk(decoder);
 }
 
-static int take_framing(struct chunked *decoder, char byte)
+static int take_framing(struct chunked_decoder *decoder, char byte)
 {
 	if (byte == '\n')
 		return take_line(decoder);
@@ -87,7 +87,7 @@ static int take_framing(struct chunked *decoder, char byte)
 	return 0;
 }
 
-static int take_data(struct chunked *decoder, const char *data, size_t len)
+static int take_data(struct chunked_decoder *decoder, const char *data, size_t len)
 {
 	if (decoder->hashing)
 		checksum_update(&decoder->hash, data, len);
@@ -97,7 +97,7 @@ static int take_data(struct chunked *decoder, const char *data, size_t len)
 	return decoder->data(decoder->ctx, data, len);
 }
 
-int chunked_feed(struct chunked *decoder, const char *data, size_t len)
+int chunked_feed(struct chunked_decoder *decoder, const char *data, size_t len)
 {
 	int ret = 0;
 
@@ -113,7 +113,7 @@ int chunked_feed(struct chunked *decoder, const char *data, size_t len)
 	return ret;
 }
 
-int chunked_finish(struct chunked *decoder)
+int chunked_finish(struct chunked_decoder *decoder)
 {
 	if (decoder->state != CHUNKED_TRAILER || decoder->line_len)
 		return s3_error_set(decoder->error, S3_ERR_INCOMPLETE_BODY,
@@ -123,7 +123,7 @@ int chunked_finish(struct chunked *decoder)
 	return 0;
 }
 
-void chunked_free(struct chunked *decoder)
+void chunked_free(struct chunked_decoder *decoder)
 {
 	uint8_t digest[CHECKSUM_MAX];
 
@@ -132,7 +132,7 @@ void chunked_free(struct chunked *decoder)
 	decoder->hashing = false;
 }
 
-void chunked_add_encoding(struct fields *headers, const char *list)
+void add_content_encoding(struct fields *headers, const char *list)
 {
 	struct strbuf kept = { 0 };
 

@@ -18,9 +18,9 @@
 /* Sets the fault when it fails. */
 typedef int (*chunked_data_fn)(void *ctx, const void *data, size_t len);
 
-struct chunked {
+struct chunked_decoder {
 	/* Zero the decoder, and set these. */
-	struct signature *chain; /* NULL if the chunks are not signed */
+	struct signature_chain *chain; /* NULL if the chunks are not signed */
 	chunked_data_fn data;
 	void *ctx;
 	struct s3_error *error;
@@ -42,9 +42,9 @@ struct chunked {
 	bool hashing, trailer_signed;
 };
 
-int chunked_feed(struct chunked *decoder, const char *data, size_t len);
-int chunked_finish(struct chunked *decoder);
-void chunked_free(struct chunked *decoder);
+int chunked_feed(struct chunked_decoder *decoder, const char *data, size_t len);
+int chunked_finish(struct chunked_decoder *decoder);
+void chunked_free(struct chunked_decoder *decoder);
 
 /* Add a Content-Encoding of @list less aws-chunked, which is no property of an object. */
-void chunked_add_encoding(struct fields *headers, const char *list);
+void add_content_encoding(struct fields *headers, const char *list);

@@ -14,10 +14,10 @@ static const struct {
 	{ "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER", true },
 };
 
-static int parse_sum(enum checksum_kind kind, const char *text, struct sum *out,
-		     struct s3_error *error)
+static int parse_checksum(enum checksum_kind kind, const char *text, struct checksum_value *out,
+			  struct s3_error *error)
 {
-	if (!sum_parse(kind, text, out))
+	if (!checksum_value_parse(kind, text, out))
 		return 0;
 	return s3_error_set(error,
 			    kind == CHECKSUM_MD5 ? S3_ERR_INVALID_DIGEST : S3_ERR_INVALID_REQUEST,
@@ -25,23 +25,25 @@ static int parse_sum(enum checksum_kind kind, const char *text, struct sum *out,
 			    checksum_info(kind)->size);
 }
 
-static bool is_sum_setting(const char *name)
+static bool is_checksum_setting(const char *name)
 {
-	return strcasecmp(name, SUM_TYPE_HEADER) == 0 ||
-	       strcasecmp(name, SUM_HEADER_PREFIX "algorithm") == 0 ||
-	       strcasecmp(name, SUM_HEADER_PREFIX "mode") == 0;
+	return strcasecmp(name, CHECKSUM_TYPE_HEADER) == 0 ||
+	       strcasecmp(name, CHECKSUM_HEADER_PREFIX "algorithm") == 0 ||
+	       strcasecmp(name, CHECKSUM_HEADER_PREFIX "mode") == 0;
 }
 
-int sum_from_headers(const struct fields *headers, struct sum *out, struct s3_error *error)
+int checksum_from_headers(const struct fields *headers, struct checksum_value *out,
+			  struct s3_error *error)
 {
 	int ret = 0;
 
-	*out = (struct sum){ 0 };
+	*out = (struct checksum_value){ 0 };
 	for (size_t i = 0; i < headers->count && !ret; i++) {
 		const struct field *header = &headers->items[i];
-		enum checksum_kind kind = sum_kind_of_header(header->name);
+		enum checksum_kind kind = checksum_kind_of_header(header->name);
 
-		if (!skip_prefix(header->name, SUM_HEADER_PREFIX) || is_sum_setting(header->name))
+		if (!skip_prefix(header->name, CHECKSUM_HEADER_PREFIX) ||
+		    is_checksum_setting(header->name))
 			continue;
 		if (!kind)
 			return s3_error_set(error, S3_ERR_NOT_IMPLEMENTED, "%s is not supported",
@@ -49,7 +51,7 @@ int sum_from_headers(const struct fields *headers, struct sum *out, struct s3_er
 		if (out->kind)
 			return s3_error_set(error, S3_ERR_INVALID_REQUEST,
 					    "there are two checksums");
-		ret = parse_sum(kind, header->value, out, error);
+		ret = parse_checksum(kind, header->value, out, error);
 	}
 	return ret;
 }
@@ -63,13 +65,14 @@ static int take(void *ctx, const void *data, size_t len)
 				    "the body has more than the %" PRIu64 " bytes announced",
 				    payload->size);
 	payload->received += len;
-	for (struct digest *each = payload->digests; each < payload->digests + DIGESTS; each++)
+	for (struct payload_digest *each = payload->digests; each < payload->digests + DIGESTS;
+	     each++)
 		if (each->running)
 			checksum_update(&each->state, data, len);
 	return payload->sink(payload->ctx, data, len);
 }
 
-static bool parse_sha256(const char *hex, struct sum *out)
+static bool parse_sha256(const char *hex, struct checksum_value *out)
 {
 	if (strlen(hex) != SIGV4_HEX_SIZE - 1)
 		return false;
@@ -84,7 +87,8 @@ static bool parse_sha256(const char *hex, struct sum *out)
 	return true;
 }
 
-static int read_mode(struct payload *payload, const struct fields *headers, struct signature *chain)
+static int read_mode(struct payload *payload, const struct fields *headers,
+		     struct signature_chain *chain)
 {
 	const char *encoding = fields_get(headers, "content-encoding");
 	const char *mode = fields_get(headers, PAYLOAD_HASH_HEADER);
@@ -93,7 +97,7 @@ static int read_mode(struct payload *payload, const struct fields *headers, stru
 		if (strcmp(mode, streaming_modes[i].name) != 0)
 			continue;
 		payload->is_chunked = true;
-		payload->chunked = (struct chunked){
+		payload->chunked = (struct chunked_decoder){
 			.chain = streaming_modes[i].is_signed ? chain : NULL,
 			.data = take,
 			.ctx = payload,
@@ -124,41 +128,41 @@ static int read_size(struct payload *payload, const struct fields *headers)
 	return 0;
 }
 
-static int read_sums(struct payload *payload, const struct fields *headers, bool summed)
+static int read_checksums(struct payload *payload, const struct fields *headers, bool has_checksum)
 {
-	struct sum *sum = &payload->digests[DIGEST_CHECKSUM].expected;
+	struct checksum_value *checksum = &payload->digests[DIGEST_CHECKSUM].expected;
 	const char *trailer = fields_get(headers, "x-amz-trailer");
 	const char *md5 = fields_get(headers, "content-md5");
-	int ret = summed ? sum_from_headers(headers, sum, payload->error) : 0;
+	int ret = has_checksum ? checksum_from_headers(headers, checksum, payload->error) : 0;
 
 	if (!ret && md5)
-		ret = parse_sum(CHECKSUM_MD5, md5, &payload->digests[DIGEST_MD5].expected,
-				payload->error);
+		ret = parse_checksum(CHECKSUM_MD5, md5, &payload->digests[DIGEST_MD5].expected,
+				     payload->error);
 	if (ret || !trailer)
 		return ret;
-	if (sum->kind || !payload->is_chunked)
+	if (checksum->kind || !payload->is_chunked)
 		return s3_error_set(
 			payload->error, S3_ERR_INVALID_REQUEST,
 			"x-amz-trailer needs an aws-chunked body, and no other checksum");
-	sum->kind = sum_kind_of_header(trailer);
-	if (!sum->kind)
+	checksum->kind = checksum_kind_of_header(trailer);
+	if (!checksum->kind)
 		return s3_error_set(payload->error, S3_ERR_NOT_IMPLEMENTED,
 				    "the trailer %s is not supported", trailer);
 	payload->expects_trailer = true;
 	return 0;
 }
 
-int payload_start(struct payload *payload, const struct fields *headers, struct signature *chain,
-		  bool summed)
+int payload_start(struct payload *payload, const struct fields *headers,
+		  struct signature_chain *chain, bool has_checksum)
 {
 	int ret = read_mode(payload, headers, chain);
 
 	if (!ret)
 		ret = read_size(payload, headers);
 	if (!ret)
-		ret = read_sums(payload, headers, summed);
-	for (struct digest *each = payload->digests; each < payload->digests + DIGESTS && !ret;
-	     each++) {
+		ret = read_checksums(payload, headers, has_checksum);
+	for (struct payload_digest *each = payload->digests;
+	     each < payload->digests + DIGESTS && !ret; each++) {
 		if (!each->expected.kind)
 			continue;
 		ret = checksum_start(&each->state, each->expected.kind);
@@ -179,28 +183,29 @@ int payload_feed(struct payload *payload, const void *data, size_t len)
 
 static int read_trailer(struct payload *payload)
 {
-	struct sum *sum = &payload->digests[DIGEST_CHECKSUM].expected;
+	struct checksum_value *checksum = &payload->digests[DIGEST_CHECKSUM].expected;
 	char *value = payload->chunked.trailer;
 	const char *name = strsep(&value, ":");
 
 	if (!value && !payload->expects_trailer)
 		return 0;
-	if (!value || !payload->expects_trailer || sum_kind_of_header(name) != sum->kind)
+	if (!value || !payload->expects_trailer || checksum_kind_of_header(name) != checksum->kind)
 		return s3_error_set(payload->error, S3_ERR_INVALID_REQUEST,
 				    "the body's trailer is not what x-amz-trailer announced");
-	return parse_sum(sum->kind, value + strspn(value, " \t"), sum, payload->error);
+	return parse_checksum(checksum->kind, value + strspn(value, " \t"), checksum,
+			      payload->error);
 }
 
 /* Return: whether it is as expected, or was never asked for. */
-static bool digest_finish(struct digest *digest)
+static bool digest_finish(struct payload_digest *digest)
 {
-	struct sum actual = { .kind = digest->expected.kind };
+	struct checksum_value actual = { .kind = digest->expected.kind };
 
 	if (!digest->running)
 		return true;
 	digest->running = false;
 	checksum_finish(&digest->state, actual.value);
-	return !digest->expected.parts && sum_equal(&actual, &digest->expected);
+	return !digest->expected.parts && checksum_value_equal(&actual, &digest->expected);
 }
 
 int payload_finish(struct payload *payload)

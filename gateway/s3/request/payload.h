@@ -9,8 +9,8 @@
 #include "backend/backend.h"
 #include "s3/request/aws_chunked.h"
 
-struct digest {
-	struct sum expected; /* of kind CHECKSUM_NONE if it was not asked for */
+struct payload_digest {
+	struct checksum_value expected; /* of kind CHECKSUM_NONE if it was not asked for */
 	struct checksum state;
 	bool running;
 };
@@ -34,22 +34,24 @@ struct payload {
 
 	/* Private. */
 	bool expects_trailer;
-	struct chunked chunked;
-	struct digest digests[DIGESTS];
+	struct chunked_decoder chunked;
+	struct payload_digest digests[DIGESTS];
 };
 
-/* @chain must outlive the payload. Unless @summed, x-amz-checksum-* is about something else. */
-int payload_start(struct payload *payload, const struct fields *headers, struct signature *chain,
-		  bool summed);
+/* @chain must outlive the payload. Unless @has_checksum, x-amz-checksum-* is about something else.
+ */
+int payload_start(struct payload *payload, const struct fields *headers,
+		  struct signature_chain *chain, bool has_checksum);
 int payload_feed(struct payload *payload, const void *data, size_t len);
 int payload_finish(struct payload *payload);
 void payload_free(struct payload *payload);
 
 /* Its kind is known from the start, and its value is verified by payload_finish(). */
-static inline const struct sum *payload_sum(const struct payload *payload)
+static inline const struct checksum_value *payload_checksum(const struct payload *payload)
 {
 	return &payload->digests[DIGEST_CHECKSUM].expected;
 }
 
 /* Find the one x-amz-checksum-* header, if there is one. */
-int sum_from_headers(const struct fields *headers, struct sum *out, struct s3_error *error);
+int checksum_from_headers(const struct fields *headers, struct checksum_value *out,
+			  struct s3_error *error);

@@ -10,7 +10,7 @@
 #define XML_DECLARATION "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 #define XML_NAMESPACE "http://s3.amazonaws.com/doc/2006-03-01/"
 
-void reply_clear(struct request *req)
+void reply_clear(struct client_request *req)
 {
 	if (req->reply.content)
 		req->backend->ops->end_read(req->reply.content);
@@ -19,7 +19,7 @@ void reply_clear(struct request *req)
 	strbuf_free(&req->reply.document);
 }
 
-static void write_error(struct request *req)
+static void write_error(struct client_request *req)
 {
 	struct strbuf *xml = &req->reply.document;
 
@@ -42,34 +42,35 @@ static bool is_unrelated_to_token(unsigned status)
 }
 
 /* Unless the fabric is to blame, the client needs no fence, and can use its window again. */
-void reply_error(struct request *req)
+void reply_error(struct client_request *req)
 {
 	unsigned status = req->error.status;
 
-	if (!req->error.relayed)
+	if (!req->error.from_upstream)
 		write_error(req);
 	req->reply.status = status;
 	if (req->token && is_unrelated_to_token(status) && !req->transfer.may_still_land)
 		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
 }
 
-void reply_etag(struct request *req, const char *etag)
+void reply_etag(struct client_request *req, const char *etag)
 {
 	fields_addf(&req->reply.headers, "ETag", "\"%s\"", etag);
 }
 
-void reply_sum(struct request *req, const struct sum *sum)
+void reply_checksum(struct client_request *req, const struct checksum_value *checksum)
 {
-	char text[SUM_TEXT_SIZE];
+	char text[CHECKSUM_VALUE_TEXT_SIZE];
 
-	if (!sum->kind)
+	if (!checksum->kind)
 		return;
-	sum_format(sum, text);
-	fields_add(&req->reply.headers, checksum_info(sum->kind)->header, text);
-	fields_add(&req->reply.headers, SUM_TYPE_HEADER, sum_type_name(sum->parts));
+	checksum_value_format(checksum, text);
+	fields_add(&req->reply.headers, checksum_info(checksum->kind)->header, text);
+	fields_add(&req->reply.headers, CHECKSUM_TYPE_HEADER, checksum_type_name(checksum->parts));
 }
 
-void reply_transferred(struct request *req, const struct remote_window *window, uint64_t bytes)
+void reply_transferred(struct client_request *req, const struct remote_window *window,
+		       uint64_t bytes)
 {
 	char text[TOKEN_REPLY_SIZE];
 
@@ -77,7 +78,7 @@ void reply_transferred(struct request *req, const struct remote_window *window, 
 	fields_add(&req->reply.headers, window->initiator->ops->reply_header, text);
 }
 
-struct strbuf *reply_document(struct request *req, const char *root)
+struct strbuf *reply_document(struct client_request *req, const char *root)
 {
 	fields_add(&req->reply.headers, "Content-Type", "application/xml");
 	strbuf_printf(&req->reply.document, XML_DECLARATION "<%s xmlns=\"" XML_NAMESPACE "\">",
@@ -153,15 +154,15 @@ void xml_etag(struct strbuf *xml, const char *etag)
 	strbuf_puts(xml, "&quot;</ETag>");
 }
 
-void xml_sum(struct strbuf *xml, const struct sum *sum)
+void xml_checksum(struct strbuf *xml, const struct checksum_value *checksum)
 {
-	char text[SUM_TEXT_SIZE];
+	char text[CHECKSUM_VALUE_TEXT_SIZE];
 	const char *name;
 
-	if (!sum->kind)
+	if (!checksum->kind)
 		return;
-	name = checksum_info(sum->kind)->name;
-	sum_format(sum, text);
+	name = checksum_info(checksum->kind)->name;
+	checksum_value_format(checksum, text);
 	strbuf_printf(xml, "<Checksum%s>%s</Checksum%s>", name, text, name);
 }
 
@@ -178,7 +179,7 @@ void xml_error(struct strbuf *xml, const struct s3_error *error)
 	xml_text(xml, "Message", message.msg);
 }
 
-int request_parse_document(struct request *req, int (*element)(void *, const char *, char *),
+int request_parse_document(struct client_request *req, int (*element)(void *, const char *, char *),
 			   void *ctx)
 {
 	int ret = xml_parse(strbuf_str(&req->document), req->document.len, element, ctx);

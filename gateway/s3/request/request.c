@@ -20,7 +20,7 @@ static bool decode(char *text, bool plus_is_space)
 	return uri_decode(text, plus_is_space) == 0 && utf8_valid(text);
 }
 
-static int parse_query(struct request *req, char *query)
+static int parse_query(struct client_request *req, char *query)
 {
 	while (query) {
 		char *value = strsep(&query, "&");
@@ -35,7 +35,7 @@ static int parse_query(struct request *req, char *query)
 	return 0;
 }
 
-static int parse_path(struct request *req)
+static int parse_path(struct client_request *req)
 {
 	char *key = req->decoded_path + 1, *bucket;
 
@@ -49,11 +49,11 @@ static int parse_path(struct request *req)
 	return 0;
 }
 
-int request_init(struct request *req, const struct service *service, const char *target)
+int request_init(struct client_request *req, const struct s3_service *service, const char *target)
 {
 	char *query = strdup(target);
 
-	*req = (struct request){ .service = service, .backend = service->backend };
+	*req = (struct client_request){ .service = service, .backend = service->backend };
 	req->path = strsep(&query, "?");
 	req->decoded_path = req->path ? strdup(req->path) : NULL;
 	if (!req->decoded_path) {
@@ -69,7 +69,7 @@ int request_init(struct request *req, const struct service *service, const char 
 }
 
 /* Before the reply goes out, so that a client who has it finds nothing of its request left. */
-static void release_input(struct request *req)
+static void release_input(struct client_request *req)
 {
 	transfer_end(&req->transfer);
 	if (req->writer)
@@ -79,18 +79,18 @@ static void release_input(struct request *req)
 	strbuf_free(&req->document);
 }
 
-void request_fini(struct request *req)
+void request_fini(struct client_request *req)
 {
 	release_input(req);
 	reply_clear(req);
-	fields_free(&req->stored);
+	fields_free(&req->stored_headers);
 	fields_free(&req->headers);
 	fields_free(&req->query);
 	free(req->decoded_path);
 	free(req->path);
 }
 
-void request_add_header(struct request *req, const char *name, const char *value)
+void request_add_header(struct client_request *req, const char *name, const char *value)
 {
 	size_t len = strlen(value);
 
@@ -103,7 +103,7 @@ void request_add_header(struct request *req, const char *name, const char *value
 		*p = tolower((unsigned char)*p);
 }
 
-int request_check_name(struct request *req, const struct object_name *name)
+int request_check_name(struct client_request *req, const struct object_name *name)
 {
 	if (name->bucket && !bucket_name_valid(name->bucket))
 		return s3_error_set(
@@ -116,7 +116,7 @@ int request_check_name(struct request *req, const struct object_name *name)
 	return 0;
 }
 
-static int find_token(struct request *req)
+static int find_token(struct client_request *req)
 {
 	const char *length = request_header(req, "content-length");
 
@@ -140,7 +140,7 @@ static int find_token(struct request *req)
 	return 0;
 }
 
-static int check_headers(struct request *req)
+static int check_headers(struct client_request *req)
 {
 	size_t bytes = 0;
 
@@ -155,7 +155,7 @@ static int check_headers(struct request *req)
 	return 0;
 }
 
-static int check_document_size(struct request *req, uint64_t size)
+static int check_document_size(struct client_request *req, uint64_t size)
 {
 	if (size <= DOCUMENT_MAX)
 		return 0;
@@ -165,7 +165,7 @@ static int check_document_size(struct request *req, uint64_t size)
 
 static int take_payload(void *ctx, const void *data, size_t len)
 {
-	struct request *req = ctx;
+	struct client_request *req = ctx;
 	int ret;
 
 	if (req->writer)
@@ -177,9 +177,10 @@ static int take_payload(void *ctx, const void *data, size_t len)
 	return req->document.failed ? s3_error_nomem(&req->error) : 0;
 }
 
-static int begin(struct request *req)
+static int begin(struct client_request *req)
 {
-	const struct auth_request signable = { req->method, req->path, &req->query, &req->headers };
+	const struct signed_request signable = { req->method, req->path, &req->query,
+						 &req->headers };
 	int ret;
 
 	if (req->headers.failed || req->query.failed)
@@ -187,8 +188,8 @@ static int begin(struct request *req)
 	req->payload = (struct payload){ .sink = take_payload, .ctx = req, .error = &req->error };
 	ret = check_headers(req);
 	if (!ret)
-		ret = auth_verify(&signable, &req->service->keys, time(NULL), &req->signature,
-				  &req->error);
+		ret = sigv4_verify_request(&signable, &req->service->keys, time(NULL),
+					   &req->signature, &req->error);
 	if (!ret)
 		ret = request_check_name(req, &req->name);
 	if (!ret)
@@ -197,7 +198,7 @@ static int begin(struct request *req)
 		ret = find_token(req);
 	if (!ret)
 		ret = payload_start(&req->payload, &req->headers, &req->signature,
-				    !(req->operation->flags & OP_SUM_IS_OF_OBJECT));
+				    !(req->operation->flags & OP_CHECKSUM_IS_OF_OBJECT));
 	if (!ret)
 		ret = operation_prepare(req);
 	if (!ret && !req->writer && req->payload.size != SIZE_UNKNOWN)
@@ -205,7 +206,7 @@ static int begin(struct request *req)
 	return ret;
 }
 
-void request_begin(struct request *req, const char *method, int socket)
+void request_begin(struct client_request *req, const char *method, int socket)
 {
 	req->method = method;
 	req->original =
@@ -214,13 +215,13 @@ void request_begin(struct request *req, const char *method, int socket)
 		release_input(req);
 }
 
-void request_feed(struct request *req, const void *data, size_t len)
+void request_feed(struct client_request *req, const void *data, size_t len)
 {
 	if (!req->error.status && payload_feed(&req->payload, data, len))
 		release_input(req);
 }
 
-int request_begin_transfer(struct request *req)
+int request_begin_transfer(struct client_request *req)
 {
 	return transfer_begin(&req->transfer, req->service->fabrics, req->token,
 			      req->original.socket, &req->error);
@@ -231,7 +232,7 @@ static int feed_from_window(void *payload, const void *data, size_t len)
 	return payload_feed(payload, data, len);
 }
 
-static int finish(struct request *req)
+static int finish(struct client_request *req)
 {
 	int ret = 0;
 
@@ -246,7 +247,7 @@ static int finish(struct request *req)
 	return ret;
 }
 
-void request_finish(struct request *req)
+void request_finish(struct client_request *req)
 {
 	req->reply.status = 200;
 	if (req->error.status || finish(req))
@@ -254,7 +255,7 @@ void request_finish(struct request *req)
 	release_input(req);
 }
 
-int request_part_number(struct request *req, unsigned *out)
+int request_part_number(struct client_request *req, unsigned *out)
 {
 	uint64_t number;
 
@@ -266,9 +267,9 @@ int request_part_number(struct request *req, unsigned *out)
 	return 0;
 }
 
-int request_sum_kind(struct request *req, enum checksum_kind *out)
+int request_checksum_kind(struct client_request *req, enum checksum_kind *out)
 {
-	const char *algorithm = request_header(req, SUM_ALGORITHM_HEADER);
+	const char *algorithm = request_header(req, CHECKSUM_ALGORITHM_HEADER);
 
 	*out = algorithm ? checksum_by_name(algorithm) : CHECKSUM_NONE;
 	if (algorithm && (!*out || *out == CHECKSUM_MD5))
@@ -277,9 +278,9 @@ int request_sum_kind(struct request *req, enum checksum_kind *out)
 	return 0;
 }
 
-struct conditions request_conditions(const struct request *req)
+struct conditional_headers request_conditions(const struct client_request *req)
 {
-	return (struct conditions){
+	return (struct conditional_headers){
 		.match = request_header(req, "if-match"),
 		.none_match = request_header(req, "if-none-match"),
 		.modified_since = request_header(req, "if-modified-since"),
@@ -299,7 +300,7 @@ static bool is_stored(const char *name)
 	return skip_prefix(name, METADATA_PREFIX);
 }
 
-static int store_class(struct request *req)
+static int store_class(struct client_request *req)
 {
 	const char *name = request_header(req, STORAGE_CLASS_HEADER);
 
@@ -309,11 +310,11 @@ static int store_class(struct request *req)
 		return s3_error_set(&req->error, S3_ERR_INVALID_STORAGE_CLASS,
 				    "a storage class is up to %d capitals, digits and underscores",
 				    STORAGE_CLASS_SIZE - 1);
-	fields_add(&req->stored, STORAGE_CLASS_HEADER, name);
+	fields_add(&req->stored_headers, STORAGE_CLASS_HEADER, name);
 	return 0;
 }
 
-int request_gather_stored(struct request *req)
+int request_collect_stored_headers(struct client_request *req)
 {
 	size_t metadata = 0;
 
@@ -323,19 +324,19 @@ int request_gather_stored(struct request *req)
 
 		if (!is_stored(header->name))
 			continue;
-		if (!header_is_repeatable(header))
+		if (!header_is_safe_to_send(header))
 			return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
 					    "the header %s has a character that HTTP forbids",
 					    header->name);
 		if (own_name)
 			metadata += strlen(own_name) + strlen(header->value);
 		if (strcmp(header->name, "content-encoding") == 0)
-			chunked_add_encoding(&req->stored, header->value);
+			add_content_encoding(&req->stored_headers, header->value);
 		else
-			fields_add(&req->stored, header->name, header->value);
+			fields_add(&req->stored_headers, header->name, header->value);
 	}
 	if (metadata > METADATA_MAX)
 		return s3_error_set(&req->error, S3_ERR_METADATA_TOO_LARGE,
 				    "the metadata is over 2 KiB");
-	return store_class(req) ?: req->stored.failed ? s3_error_nomem(&req->error) : 0;
+	return store_class(req) ?: req->stored_headers.failed ? s3_error_nomem(&req->error) : 0;
 }

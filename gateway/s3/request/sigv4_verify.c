@@ -16,7 +16,7 @@ enum {
 };
 
 /* The pieces of an Authorization header. */
-struct claim {
+struct authorization {
 	char *access_key, *day, *region, *service, *terminator;
 	char *signed_headers, *signature;
 };
@@ -31,7 +31,7 @@ static char *cut_last(char *text)
 	return slash + 1;
 }
 
-static bool claim_parse(char *text, struct claim *claim)
+static bool parse_authorization(char *text, struct authorization *auth)
 {
 	char *rest;
 
@@ -40,20 +40,20 @@ static bool claim_parse(char *text, struct claim *claim)
 
 		strsep(&value, "=");
 		if (strcmp(name, "Credential") == 0)
-			claim->access_key = value;
+			auth->access_key = value;
 		else if (strcmp(name, "SignedHeaders") == 0)
-			claim->signed_headers = value;
+			auth->signed_headers = value;
 		else if (strcmp(name, "Signature") == 0)
-			claim->signature = value;
+			auth->signature = value;
 	}
-	if (!claim->access_key || !claim->signed_headers || !claim->signature)
+	if (!auth->access_key || !auth->signed_headers || !auth->signature)
 		return false;
-	claim->terminator = cut_last(claim->access_key);
-	claim->service = cut_last(claim->access_key);
-	claim->region = cut_last(claim->access_key);
-	claim->day = cut_last(claim->access_key);
-	return claim->day && claim->region && claim->service && claim->terminator &&
-	       strcmp(claim->service, "s3") == 0 && strcmp(claim->terminator, "aws4_request") == 0;
+	auth->terminator = cut_last(auth->access_key);
+	auth->service = cut_last(auth->access_key);
+	auth->region = cut_last(auth->access_key);
+	auth->day = cut_last(auth->access_key);
+	return auth->day && auth->region && auth->service && auth->terminator &&
+	       strcmp(auth->service, "s3") == 0 && strcmp(auth->terminator, "aws4_request") == 0;
 }
 
 static bool is_listed(const char *list, const char *name)
@@ -86,8 +86,8 @@ static int gather_signed(const struct fields *headers, const char *list, struct 
 	return 0;
 }
 
-static int check_scope(const struct claim *claim, const char *time, time_t now,
-		       struct signature *out, struct s3_error *error)
+static int check_scope(const struct authorization *auth, const char *time, time_t now,
+		       struct signature_chain *out, struct s3_error *error)
 {
 	char ours[DATE_SIZE];
 	time_t then;
@@ -95,10 +95,10 @@ static int check_scope(const struct claim *claim, const char *time, time_t now,
 	if (!time || strlen(time) != sizeof(out->time) - 1 || date_parse(DATE_AMZ, time, &then))
 		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
 				    "x-amz-date is missing or malformed");
-	if (strlen(claim->day) != DAY_LEN || strncmp(claim->day, time, DAY_LEN) != 0)
+	if (strlen(auth->day) != DAY_LEN || strncmp(auth->day, time, DAY_LEN) != 0)
 		return s3_error_set(error, S3_ERR_AUTHORIZATION_MALFORMED,
 				    "the day of the credential is not that of x-amz-date");
-	if (strlen(claim->region) >= sizeof(out->region))
+	if (strlen(auth->region) >= sizeof(out->region))
 		return s3_error_set(error, S3_ERR_AUTHORIZATION_MALFORMED,
 				    "the region is too long");
 	if (llabs(then - now) > SKEW_MAX) {
@@ -108,11 +108,11 @@ static int check_scope(const struct claim *claim, const char *time, time_t now,
 				    ours);
 	}
 	stpcpy(out->time, time);
-	stpcpy(out->region, claim->region);
+	stpcpy(out->region, auth->region);
 	return 0;
 }
 
-static struct sigv4_scope scope_of(const struct signature *signature)
+static struct sigv4_scope scope_of(const struct signature_chain *signature)
 {
 	return (struct sigv4_scope){ signature->time, signature->region, "s3" };
 }
@@ -127,8 +127,8 @@ static int compare(const char *expected, const char *claimed, const char *what,
 			    "the signature of the %s is wrong; check the secret key", what);
 }
 
-static int check_signature(const struct auth_request *req, const struct claim *claim,
-			   const char *secret, struct signature *out, struct s3_error *error)
+static int check_signature(const struct signed_request *req, const struct authorization *auth,
+			   const char *secret, struct signature_chain *out, struct s3_error *error)
 {
 	struct fields headers = { 0 };
 	const struct sigv4_request signable = {
@@ -144,20 +144,20 @@ static int check_signature(const struct auth_request *req, const struct claim *c
 	if (!signable.payload_hash)
 		return s3_error_set(error, S3_ERR_INVALID_REQUEST,
 				    PAYLOAD_HASH_HEADER " is missing");
-	ret = gather_signed(req->headers, claim->signed_headers, &headers, error);
+	ret = gather_signed(req->headers, auth->signed_headers, &headers, error);
 	if (!ret && (sigv4_signature(&signable, secret, out->last) ||
 		     (skip_prefix(signable.payload_hash, "STREAMING-AWS4") &&
 		      sigv4_key(&signable.scope, secret, out->key))))
 		ret = s3_error_nomem(error);
 	fields_free(&headers);
-	return ret ?: compare(out->last, claim->signature, "request", error);
+	return ret ?: compare(out->last, auth->signature, "request", error);
 }
 
-int auth_verify(const struct auth_request *req, const struct key_pair *keys, time_t now,
-		struct signature *out, struct s3_error *error)
+int sigv4_verify_request(const struct signed_request *req, const struct key_pair *keys, time_t now,
+			 struct signature_chain *out, struct s3_error *error)
 {
 	const char *header = fields_get(req->headers, "authorization");
-	struct claim claim = { 0 };
+	struct authorization auth = { 0 };
 	char *text;
 	int ret;
 
@@ -173,22 +173,23 @@ int auth_verify(const struct auth_request *req, const struct key_pair *keys, tim
 	text = strdup(header);
 	if (!text)
 		return s3_error_nomem(error);
-	if (!claim_parse(text, &claim))
+	if (!parse_authorization(text, &auth))
 		ret = s3_error_set(
 			error, S3_ERR_AUTHORIZATION_MALFORMED,
 			"Authorization needs a Credential for s3, SignedHeaders and a Signature");
-	else if (strcmp(claim.access_key, keys->access_key) != 0)
+	else if (strcmp(auth.access_key, keys->access_key) != 0)
 		ret = s3_error_set(error, S3_ERR_INVALID_ACCESS_KEY, "the access key is unknown");
 	else
-		ret = check_scope(&claim, fields_get(req->headers, "x-amz-date"), now, out, error);
+		ret = check_scope(&auth, fields_get(req->headers, "x-amz-date"), now, out, error);
 	if (!ret)
-		ret = check_signature(req, &claim, keys->secret, out, error);
+		ret = check_signature(req, &auth, keys->secret, out, error);
 	free(text);
 	return ret;
 }
 
-static int verify_link(struct signature *chain, const char *algorithm, const char *between,
-		       const char *hash, const char *claimed, struct s3_error *error)
+static int verify_next_in_chain(struct signature_chain *chain, const char *algorithm,
+				const char *between, const char *hash, const char *claimed,
+				struct s3_error *error)
 {
 	const struct sigv4_scope scope = scope_of(chain);
 	char tail[3 * SIGV4_HEX_SIZE];
@@ -199,15 +200,15 @@ static int verify_link(struct signature *chain, const char *algorithm, const cha
 	return compare(chain->last, claimed, "body", error);
 }
 
-int auth_verify_chunk(struct signature *chain, const char *hash, const char *claimed,
-		      struct s3_error *error)
+int sigv4_verify_chunk(struct signature_chain *chain, const char *hash, const char *claimed,
+		       struct s3_error *error)
 {
-	return verify_link(chain, SIGV4_ALGORITHM "-PAYLOAD", EMPTY_HASH "\n", hash, claimed,
-			   error);
+	return verify_next_in_chain(chain, SIGV4_ALGORITHM "-PAYLOAD", EMPTY_HASH "\n", hash,
+				    claimed, error);
 }
 
-int auth_verify_trailer(struct signature *chain, const char *hash, const char *claimed,
-			struct s3_error *error)
+int sigv4_verify_trailer(struct signature_chain *chain, const char *hash, const char *claimed,
+			 struct s3_error *error)
 {
-	return verify_link(chain, SIGV4_ALGORITHM "-TRAILER", "", hash, claimed, error);
+	return verify_next_in_chain(chain, SIGV4_ALGORITHM "-TRAILER", "", hash, claimed, error);
 }

@@ -13,25 +13,25 @@ struct key_pair {
 };
 
 /* What a request has proved, from which the signatures of its chunks follow. */
-struct signature {
+struct signature_chain {
 	char time[sizeof("20130524T000000Z")];
 	char region[64];
 	uint8_t key[SIGV4_KEY_SIZE];
 	char last[SIGV4_HEX_SIZE];
 };
 
-struct auth_request {
+struct signed_request {
 	const char *method;
 	const char *path; /* as it came */
 	const struct fields *query, *headers;
 };
 
 /* The signature must cover the host, and every x-amz- header and token that the request has. */
-int auth_verify(const struct auth_request *req, const struct key_pair *keys, time_t now,
-		struct signature *out, struct s3_error *error);
+int sigv4_verify_request(const struct signed_request *req, const struct key_pair *keys, time_t now,
+			 struct signature_chain *out, struct s3_error *error);
 
 /* Check the next signature of the chain. @hash is the SHA-256 of the data or of the trailer. */
-int auth_verify_chunk(struct signature *chain, const char *hash, const char *claimed,
-		      struct s3_error *error);
-int auth_verify_trailer(struct signature *chain, const char *hash, const char *claimed,
-			struct s3_error *error);
+int sigv4_verify_chunk(struct signature_chain *chain, const char *hash, const char *claimed,
+		       struct s3_error *error);
+int sigv4_verify_trailer(struct signature_chain *chain, const char *hash, const char *claimed,
+			 struct s3_error *error);

@@ -12,9 +12,9 @@ static int collect(void *ctx, const void *data, size_t len)
 	return 0;
 }
 
-static int decode(const char *body, size_t len, size_t piece, struct signature *chain)
+static int decode(const char *body, size_t len, size_t piece, struct signature_chain *chain)
 {
-	struct chunked decoder = { .chain = chain, .data = collect, .error = &error };
+	struct chunked_decoder decoder = { .chain = chain, .data = collect, .error = &error };
 	int ret = 0;
 
 	strbuf_truncate(&decoded, 0);
@@ -60,9 +60,9 @@ static void bad_framing_is_refused(void **state)
 	assert_int_equal(decode(endless, sizeof(endless), 1, NULL), -EINVAL);
 }
 
-static struct signature example_chain(const char *seed)
+static struct signature_chain example_chain(const char *seed)
 {
-	struct signature chain = { .time = "20130524T000000Z", .region = "us-east-1" };
+	struct signature_chain chain = { .time = "20130524T000000Z", .region = "us-east-1" };
 	const struct sigv4_scope scope = { chain.time, chain.region, "s3" };
 
 	assert_int_equal(sigv4_key(&scope, "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", chain.key),
@@ -82,9 +82,9 @@ static void add_chunk(struct strbuf *body, size_t len, const char *signature)
 /* The values are those of the example in the S3 API reference. */
 static void signed_chunks_and_trailer_are_verified(void **state)
 {
-	const struct signature seed =
+	const struct signature_chain seed =
 		example_chain("106e2a8a18243abcf37539882f36619c00e2dfc72633413f02d3b74544bfeb8e");
-	struct signature chain = seed;
+	struct signature_chain chain = seed;
 	struct strbuf body = { 0 };
 	size_t unsigned_len;
 

@@ -1,15 +1,15 @@
 #include "common/checksum_value.h"
 #include "unit.h"
 
-static struct sum sum_of(enum checksum_kind kind, const void *data, size_t len)
+static struct checksum_value checksum_of(enum checksum_kind kind, const void *data, size_t len)
 {
-	struct sum sum = { .kind = kind };
+	struct checksum_value checksum = { .kind = kind };
 	struct checksum state;
 
 	assert_int_equal(checksum_start(&state, kind), 0);
 	checksum_update(&state, data, len);
-	checksum_finish(&state, sum.value);
-	return sum;
+	checksum_finish(&state, checksum.value);
+	return checksum;
 }
 
 static void joined_crcs_equal_the_crc_of_all_the_bytes(void **state)
@@ -21,19 +21,21 @@ static void joined_crcs_equal_the_crc_of_all_the_bytes(void **state)
 
 	random_bytes(data, sizeof(data));
 	for (size_t k = 0; k < ARRAY_SIZE(kinds); k++) {
-		struct sum_joiner joiner;
-		struct sum joined, whole;
+		struct checksum_combiner combiner;
+		struct checksum_value joined, whole;
 		size_t offset = 0;
 
-		assert_int_equal(sum_join_start(&joiner, &(struct sum_plan){ kinds[k], false }), 0);
+		assert_int_equal(checksum_combine_start(
+					 &combiner, &(struct checksum_scheme){ kinds[k], false }),
+				 0);
 		for (size_t i = 0; i < ARRAY_SIZE(sizes); offset += sizes[i++]) {
-			struct sum part = sum_of(kinds[k], data + offset, sizes[i]);
+			struct checksum_value part = checksum_of(kinds[k], data + offset, sizes[i]);
 
-			sum_join(&joiner, &part, sizes[i]);
+			checksum_combine_part(&combiner, &part, sizes[i]);
 		}
-		sum_join_finish(&joiner, &joined);
-		whole = sum_of(kinds[k], data, offset);
-		assert_true(sum_equal(&joined, &whole));
+		checksum_combine_finish(&combiner, &joined);
+		whole = checksum_of(kinds[k], data, offset);
+		assert_true(checksum_value_equal(&joined, &whole));
 		assert_int_equal(joined.parts, 0);
 	}
 }
@@ -42,14 +44,14 @@ static void text_is_parsed_strictly(void **state)
 {
 	static const char *const bad[] = { "",		"4waSgw",     "rosUhgp5mIg=",
 					   "4waSgw==-", "4waSgw==-0", "4waSgw==-99999" };
-	char text[SUM_TEXT_SIZE];
-	struct sum sum;
+	char text[CHECKSUM_VALUE_TEXT_SIZE];
+	struct checksum_value checksum;
 
-	assert_int_equal(sum_parse(CHECKSUM_CRC32C, "4waSgw==-10000", &sum), 0);
-	sum_format(&sum, text);
+	assert_int_equal(checksum_value_parse(CHECKSUM_CRC32C, "4waSgw==-10000", &checksum), 0);
+	checksum_value_format(&checksum, text);
 	assert_string_equal(text, "4waSgw==-10000");
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		assert_int_equal(sum_parse(CHECKSUM_CRC32C, bad[i], &sum), -EINVAL);
+		assert_int_equal(checksum_value_parse(CHECKSUM_CRC32C, bad[i], &checksum), -EINVAL);
 }
 
 int main(void)

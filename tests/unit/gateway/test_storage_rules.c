@@ -42,7 +42,7 @@ static void etags_decide_before_dates(void **state)
 	static const char then[] = "Thu, 01 Jan 1970 00:00:10 GMT";
 	static const struct object_info info = { .etag = "abc", .mtime = 10 };
 	static const struct {
-		struct conditions conditions;
+		struct conditional_headers conditions;
 		int read, write, create;
 	} cases[] = {
 		{ { .match = "\"x\", \"abc\"" }, 0, 0, -ENOENT },
@@ -57,11 +57,14 @@ static void etags_decide_before_dates(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		const struct conditions *conditions = &cases[i].conditions;
+		const struct conditional_headers *conditions = &cases[i].conditions;
 
-		assert_int_equal(conditions_check_read(conditions, &info, &error), cases[i].read);
-		assert_int_equal(conditions_check_write(conditions, &info, &error), cases[i].write);
-		assert_int_equal(conditions_check_write(conditions, NULL, &error), cases[i].create);
+		assert_int_equal(preconditions_check_read(conditions, &info, &error),
+				 cases[i].read);
+		assert_int_equal(preconditions_check_write(conditions, &info, &error),
+				 cases[i].write);
+		assert_int_equal(preconditions_check_write(conditions, NULL, &error),
+				 cases[i].create);
 	}
 }
 
@@ -71,9 +74,9 @@ static void only_plain_names_make_a_path(void **state)
 	static const char *const bad[] = { "/", "/a", "a//b", "a//", ".", "..", "a/../b", "a/./" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(good); i++)
-		assert_null(path_objection(good[i]));
+		assert_null(path_invalid_reason(good[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		assert_non_null(path_objection(bad[i]));
+		assert_non_null(path_invalid_reason(bad[i]));
 }
 
 static void records_of_other_versions_or_cut_short_are_refused(void **state)

@@ -15,7 +15,7 @@ const char *path_leaf(const char *key)
 	return slash ? slash + 1 : key;
 }
 
-static const char *name_objection(const char *name, size_t len)
+static const char *name_invalid_reason(const char *name, size_t len)
 {
 	if (!len)
 		return "it has an empty name before a slash";
@@ -24,23 +24,23 @@ static const char *name_objection(const char *name, size_t len)
 	return len > NAME_MAX ? "it has a name of more than 255 bytes" : NULL;
 }
 
-const char *path_objection(const char *key)
+const char *path_invalid_reason(const char *key)
 {
-	const char *objection = NULL;
+	const char *reason = NULL;
 
-	while (*key && !objection) {
+	while (*key && !reason) {
 		size_t len = strcspn(key, "/");
 
-		objection = name_objection(key, len);
+		reason = name_invalid_reason(key, len);
 		key += len + (key[len] == '/');
 	}
-	return objection;
+	return reason;
 }
 
 /* It gets its record out of sight, so that it is never taken for a marker, even after a crash. */
-static int make_implied(struct root *root, int parent, const char *name)
+static int make_implied(struct served_root *root, int parent, const char *name)
 {
-	struct temp temp;
+	struct temp_file temp;
 	int ret = temp_create_dir(root, &temp);
 
 	if (!ret)
@@ -53,8 +53,9 @@ static int make_implied(struct root *root, int parent, const char *name)
 	return ret && ret != -EEXIST ? ret : fs_open_dir(parent, name);
 }
 
-/* Open the directories named in @key before @end. With a @maker, make those that are missing. */
-static int descend(struct root *maker, int bucket, const char *key, const char *end)
+/* Open the directories named in @key before @end. With a @create_in, make those that are missing.
+ */
+static int descend(struct served_root *create_in, int bucket, const char *key, const char *end)
 {
 	int dir = fs_open_dir(bucket, ".");
 
@@ -63,12 +64,12 @@ static int descend(struct root *maker, int bucket, const char *key, const char *
 		SCOPED_FD parent = dir;
 		char name[NAME_MAX + 1];
 
-		if (name_objection(key, len))
+		if (name_invalid_reason(key, len))
 			return -ENOENT;
 		*(char *)mempcpy(name, key, len) = '\0';
 		dir = fs_open_dir(parent, name);
-		if (dir == -ENOENT && maker)
-			dir = make_implied(maker, parent, name);
+		if (dir == -ENOENT && create_in)
+			dir = make_implied(create_in, parent, name);
 		key += len + 1;
 	}
 	return dir;
@@ -79,7 +80,7 @@ int path_open(int bucket, const char *key)
 	return descend(NULL, bucket, key, path_leaf(key));
 }
 
-int path_make(struct root *root, int bucket, const char *key)
+int path_make(struct served_root *root, int bucket, const char *key)
 {
 	return descend(root, bucket, key, path_leaf(key));
 }
@@ -96,7 +97,7 @@ static int check_implied(int parent, const char *name)
 }
 
 /* This need not be sure, as listings pass over what it leaves. */
-void path_prune(int bucket, const char *key, int *touched)
+void path_prune(int bucket, const char *key, int *dir_to_sync)
 {
 	char path[KEY_MAX + 1];
 
@@ -112,39 +113,39 @@ void path_prune(int bucket, const char *key, int *touched)
 			continue;
 		if (ret || unlinkat(parent, path_leaf(path), AT_REMOVEDIR))
 			return;
-		fd_close(touched);
-		*touched = fd_take(&parent);
+		fd_close(dir_to_sync);
+		*dir_to_sync = fd_take(&parent);
 	}
 }
 
 /* One note is enough, as names change one at a time. If a full disk refuses it, work goes on. */
-void path_note(struct root *root, const struct object_name *name)
+void path_log_intent(struct served_root *root, const struct object_name *name)
 {
 	if (strchr(name->key, '/'))
 		record_set_name(root->temps, name);
 }
 
-void path_reclaim(struct root *root)
+void path_replay_intent(struct served_root *root)
 {
 	SCOPED_FD bucket = -1;
-	SCOPED_FD touched = -1;
+	SCOPED_FD dir_to_sync = -1;
 	struct fields record = { 0 };
 	struct object_name name;
 
-	if (!record_load_name(root->temps, &record, &name) && !path_objection(name.key))
+	if (!record_load_name(root->temps, &record, &name) && !path_invalid_reason(name.key))
 		bucket = fs_open_dir(root->fd, name.bucket);
 	if (bucket >= 0)
-		path_prune(bucket, name.key, &touched);
+		path_prune(bucket, name.key, &dir_to_sync);
 	fields_free(&record);
 }
 
 static int remove_if_implied(void *ctx, int dir, const char *name, unsigned type)
 {
-	return type == DT_DIR && !check_implied(dir, name) ? path_remove_hollow(dir, name)
+	return type == DT_DIR && !check_implied(dir, name) ? path_remove_empty_tree(dir, name)
 							   : -ENOTEMPTY;
 }
 
-int path_remove_hollow(int dir, const char *name)
+int path_remove_empty_tree(int dir, const char *name)
 {
 	SCOPED_FD child = fs_open_dir(dir, name);
 	int ret = child < 0 ? child : fs_scan(child, remove_if_implied, NULL);
@@ -154,7 +155,7 @@ int path_remove_hollow(int dir, const char *name)
 	return ret;
 }
 
-int path_vacate(int dir, const char *name)
+int path_make_room_for_file(int dir, const char *name)
 {
 	struct stat st;
 	int ret;

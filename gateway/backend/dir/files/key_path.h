@@ -12,7 +12,7 @@
 const char *path_leaf(const char *key);
 
 /* Why no file can have this key, or NULL if one can. */
-const char *path_objection(const char *key);
+const char *path_invalid_reason(const char *key);
 
 /* Return: the directory part of @key, opened, or a negative errno for fs_absent() to judge. */
 int path_open(int bucket, const char *key);
@@ -21,23 +21,23 @@ int path_open(int bucket, const char *key);
 
 /*
  * Call before making or emptying the directories of @name. If we are killed before they are used or
- * pruned, path_reclaim() prunes them at the next start.
+ * pruned, path_replay_intent() prunes them at the next start.
  */
-void path_note(struct root *root, const struct object_name *name);
-void path_reclaim(struct root *root);
+void path_log_intent(struct served_root *root, const struct object_name *name);
+void path_replay_intent(struct served_root *root);
 
 /* As path_open(), durably making what is missing. -ENOTDIR if something else is in the way. */
-int path_make(struct root *root, int bucket, const char *key);
+int path_make(struct served_root *root, int bucket, const char *key);
 
 /*
  * Remove those directories of @key that are there, from the deepest up, while they are implied and
- * empty. If any goes, the descriptor *@touched gives way to the directory that now has to be
+ * empty. If any goes, the descriptor *@dir_to_sync gives way to the directory that now has to be
  * synced.
  */
-void path_prune(int bucket, const char *key, int *touched);
+void path_prune(int bucket, const char *key, int *dir_to_sync);
 
 /* Remove @name if only implied directories are below it. Return: 0, -ENOTEMPTY or another errno. */
-int path_remove_hollow(int dir, const char *name);
+int path_remove_empty_tree(int dir, const char *name);
 
 /* Let a file take @name. -EEXIST if that would displace a marker, keys, a link or the like. */
-int path_vacate(int dir, const char *name);
+int path_make_room_for_file(int dir, const char *name);

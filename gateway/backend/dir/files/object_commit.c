@@ -9,20 +9,20 @@
 #include "base/thread.h"
 
 /* A change of one key. Its descriptors outlive the lock, to be synced and closed without it. */
-struct change {
-	struct root *root;
+struct key_change {
+	struct served_root *root;
 	const struct object_name *name;
-	const struct conditions *conditions;
+	const struct conditional_headers *conditions;
 	int bucket;
-	int old;     /* keeps the blocks of what is replaced from being freed under the lock */
-	int touched; /* the directory to sync */
+	int old;	 /* keeps the blocks of what is replaced from being freed under the lock */
+	int dir_to_sync; /* the directory to sync */
 };
 
 /* Return: a descriptor, or a negative errno. Without @headers, a file's record may be damaged. */
-static int find(int bucket, const char *key, struct stat *st, struct object_info *info,
-		struct fields *headers)
+static int object_find(int bucket, const char *key, struct stat *st, struct object_info *info,
+		       struct fields *headers)
 {
-	SCOPED_FD dir = path_objection(key) ? -ENOENT : path_open(bucket, key);
+	SCOPED_FD dir = path_invalid_reason(key) ? -ENOENT : path_open(bucket, key);
 	const char *leaf = path_leaf(key);
 	SCOPED_FD fd = -1;
 	int ret;
@@ -34,11 +34,12 @@ static int find(int bucket, const char *key, struct stat *st, struct object_info
 	fd = fs_open_file(dir, leaf, st);
 	if (fd < 0)
 		return fd;
-	ret = headers ? record_load_file(fd, st, info, headers) : record_peek_file(fd, st, info);
+	ret = headers ? record_load_file(fd, st, info, headers)
+		      : record_load_file_lenient(fd, st, info);
 	return ret ?: fd_take(&fd);
 }
 
-static int cannot_read(int errnum, struct s3_error *error)
+static int object_read_error(int errnum, struct s3_error *error)
 {
 	if (fs_absent(errnum))
 		return s3_error_set(error, S3_ERR_NO_SUCH_KEY, "there is no such key");
@@ -52,18 +53,19 @@ static int cannot_read(int errnum, struct s3_error *error)
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers, struct s3_error *error)
 {
-	int fd = find(bucket, key, st, info, headers);
+	int fd = object_find(bucket, key, st, info, headers);
 
-	return fd < 0 ? cannot_read(fd, error) : fd;
+	return fd < 0 ? object_read_error(fd, error) : fd;
 }
 
-static struct change change_of(struct root *root, const struct object_name *name,
-			       const struct conditions *conditions)
+static struct key_change change_of(struct served_root *root, const struct object_name *name,
+				   const struct conditional_headers *conditions)
 {
-	return (struct change){ root, name, conditions, .bucket = -1, .old = -1, .touched = -1 };
+	return (struct key_change){ root,	  name,	     conditions,
+				    .bucket = -1, .old = -1, .dir_to_sync = -1 };
 }
 
-static int change_check(struct change *change, struct s3_error *error)
+static int change_check(struct key_change *change, struct s3_error *error)
 {
 	struct object_info current;
 	struct stat st;
@@ -71,71 +73,74 @@ static int change_check(struct change *change, struct s3_error *error)
 	change->bucket = bucket_open(change->root, change->name->bucket, error);
 	if (change->bucket < 0)
 		return change->bucket;
-	change->old = find(change->bucket, change->name->key, &st, &current, NULL);
+	change->old = object_find(change->bucket, change->name->key, &st, &current, NULL);
 	if (change->old < 0 && !fs_absent(change->old))
-		return cannot_read(change->old, error);
-	return conditions_check_write(change->conditions, change->old < 0 ? NULL : &current, error);
+		return object_read_error(change->old, error);
+	return preconditions_check_write(change->conditions, change->old < 0 ? NULL : &current,
+					 error);
 }
 
 /* Return: @ret, or the failure to make the change durable. */
-static int change_end(struct change *change, int ret, struct s3_error *error)
+static int change_end(struct key_change *change, int ret, struct s3_error *error)
 {
-	if (!ret && change->touched >= 0)
-		ret = root_sync_change(change->touched, error);
-	fd_close(&change->touched);
+	if (!ret && change->dir_to_sync >= 0)
+		ret = root_sync_change(change->dir_to_sync, error);
+	fd_close(&change->dir_to_sync);
 	fd_close(&change->old);
 	fd_close(&change->bucket);
 	return ret;
 }
 
-bool object_settle_upload(int bucket, const char *key, const char *id)
+bool object_sync_if_completed(int bucket, const char *key, const char *id)
 {
 	struct object_info info;
 	struct stat st;
-	SCOPED_FD fd = find(bucket, key, &st, &info, NULL);
-	SCOPED_FD dir = fd >= 0 && record_completes(fd, id) ? path_open(bucket, key) : -ENOENT;
+	SCOPED_FD fd = object_find(bucket, key, &st, &info, NULL);
+	SCOPED_FD dir = fd >= 0 && record_is_from_upload(fd, id) ? path_open(bucket, key) : -ENOENT;
 
 	return dir >= 0 && !fsync(dir);
 }
 
-int object_find_joined(struct root *root, const struct object_name *name, const char *id,
-		       const char *parts, struct object_info *out)
+int object_find_completed(struct served_root *root, const struct object_name *name, const char *id,
+			  const char *parts, struct object_info *out)
 {
 	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
 	struct stat st = { 0 };
-	SCOPED_FD fd = bucket < 0 ? bucket : find(bucket, name->key, &st, out, NULL);
+	SCOPED_FD fd = bucket < 0 ? bucket : object_find(bucket, name->key, &st, out, NULL);
 
-	return fd >= 0 && record_joins(fd, &st, id, parts) ? path_open(bucket, name->key) : -ENOENT;
+	return fd >= 0 && record_is_from_parts(fd, &st, id, parts) ? path_open(bucket, name->key)
+								   : -ENOENT;
 }
 
-int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
-		    const struct conditions *conditions, struct s3_error *error)
+int object_precheck(struct served_root *root, const struct object_name *name,
+		    const struct fields *headers, const struct conditional_headers *conditions,
+		    struct s3_error *error)
 {
-	struct change change = change_of(root, name, conditions);
-	const char *objection = path_objection(name->key);
+	struct key_change change = change_of(root, name, conditions);
+	const char *reason = path_invalid_reason(name->key);
 
-	if (objection)
+	if (reason)
 		return s3_error_set(error, S3_ERR_INVALID_ARGUMENT, "the key cannot be a path: %s",
-				    objection);
+				    reason);
 	if (!record_fits(headers))
 		return s3_error_set(error, S3_ERR_METADATA_TOO_LARGE,
 				    "the headers to store are too long for an extended attribute");
 	return change_end(&change, change_check(&change, error), error);
 }
 
-static int place_marker(int dir, const struct new_object *object, struct object_info *out)
+static int put_marker(int dir, const struct new_object *object, struct object_info *out)
 {
 	return record_set_marker(dir, &object->content) ?: record_load_marker(dir, out, NULL);
 }
 
-static int place_file(const struct change *change, const struct new_object *object,
-		      struct object_info *out)
+static int put_file(const struct key_change *change, const struct new_object *object,
+		    struct object_info *out)
 {
 	const char *leaf = path_leaf(change->name->key);
 	/* Our lock does not hold back somebody who puts a file there by hand. */
 	unsigned flags = change->old < 0 ? RENAME_NOREPLACE : 0;
-	int ret = path_vacate(change->touched, leaf)
-			  ?: temp_move(object->file, change->touched, leaf, flags);
+	int ret = path_make_room_for_file(change->dir_to_sync, leaf)
+			  ?: temp_move(object->file, change->dir_to_sync, leaf, flags);
 	struct stat st;
 
 	if (ret)
@@ -145,24 +150,24 @@ static int place_file(const struct change *change, const struct new_object *obje
 	return record_load_file(object->file->fd, &st, out, NULL);
 }
 
-static int place(struct change *change, const struct new_object *object, struct object_info *out,
-		 struct s3_error *error)
+static int apply_put(struct key_change *change, const struct new_object *object,
+		     struct object_info *out, struct s3_error *error)
 {
 	int dir = path_open(change->bucket, change->name->key);
 	int ret;
 
 	if (dir == -ENOENT) {
-		path_note(change->root, change->name);
+		path_log_intent(change->root, change->name);
 		dir = path_make(change->root, change->bucket, change->name->key);
 	}
-	ret = change->touched = dir;
+	ret = change->dir_to_sync = dir;
 	if (dir >= 0 && object->file)
-		ret = place_file(change, object, out);
+		ret = put_file(change, object, out);
 	else if (dir >= 0)
-		ret = place_marker(dir, object, out);
+		ret = put_marker(dir, object, out);
 	if (!ret)
 		return 0;
-	path_prune(change->bucket, change->name->key, &change->touched);
+	path_prune(change->bucket, change->name->key, &change->dir_to_sync);
 	switch (-ret) {
 	case ENOTDIR:
 		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
@@ -179,7 +184,7 @@ static int place(struct change *change, const struct new_object *object, struct 
 }
 
 /* Return: 0, -EPERM if that cannot be done here, or the errno of a full disk or quota. */
-static int give(int fd, uid_t owner, gid_t group)
+static int try_chown(int fd, uid_t owner, gid_t group)
 {
 	if (!fchown(fd, owner, group))
 		return 0;
@@ -199,19 +204,19 @@ static bool copy_acl(int from, int to)
 }
 
 /* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
-static int inherit_access(struct root *root, const struct object_name *name, int fd)
+static int inherit_access(struct served_root *root, const struct object_name *name, int fd)
 {
 	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
 	struct object_info info;
 	struct stat st = { 0 };
-	SCOPED_FD old = bucket < 0 ? -ENOENT : find(bucket, name->key, &st, &info, NULL);
+	SCOPED_FD old = bucket < 0 ? -ENOENT : object_find(bucket, name->key, &st, &info, NULL);
 	int ret;
 
 	if (old < 0)
 		return 0; /* if that is an error, the check under the lock meets it too */
-	ret = give(fd, st.st_uid, st.st_gid);
+	ret = try_chown(fd, st.st_uid, st.st_gid);
 	if (ret == -EPERM)
-		ret = give(fd, -1, st.st_gid);
+		ret = try_chown(fd, -1, st.st_gid);
 	if (ret == -EPERM)
 		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
 	else if (ret)
@@ -221,15 +226,15 @@ static int inherit_access(struct root *root, const struct object_name *name, int
 	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
 }
 
-int object_publish(struct root *root, const struct object_name *name,
-		   const struct conditions *conditions, const struct new_object *object,
-		   struct object_info *out, struct s3_error *error)
+int object_commit(struct served_root *root, const struct object_name *name,
+		  const struct conditional_headers *conditions, const struct new_object *object,
+		  struct object_info *out, struct s3_error *error)
 {
-	struct change change = change_of(root, name, conditions);
+	struct key_change change = change_of(root, name, conditions);
 	int ret;
 
 	if (object->file) {
-		ret = record_seal_file(object->file->fd, &object->content)
+		ret = record_stamp_file(object->file->fd, &object->content)
 			      ?: inherit_access(root, name, object->file->fd);
 		if (ret)
 			return s3_error_from_errno(error, ret, "cannot store the metadata");
@@ -237,14 +242,14 @@ int object_publish(struct root *root, const struct object_name *name,
 			return s3_error_sys(error, "cannot sync the object");
 	}
 	pthread_mutex_lock(&root->names);
-	ret = change_check(&change, error) ?: place(&change, object, out, error);
+	ret = change_check(&change, error) ?: apply_put(&change, object, out, error);
 	pthread_mutex_unlock(&root->names);
 	return change_end(&change, ret, error);
 }
 
-static int unplace_file(struct change *change)
+static int delete_file(struct key_change *change)
 {
-	int dir = change->touched = path_open(change->bucket, change->name->key);
+	int dir = change->dir_to_sync = path_open(change->bucket, change->name->key);
 
 	if (dir < 0)
 		return dir;
@@ -252,41 +257,42 @@ static int unplace_file(struct change *change)
 }
 
 /* An empty one is removed as it is, since a full disk may have no room for another record. */
-static int unplace_marker(struct change *change)
+static int delete_marker(struct key_change *change)
 {
 	char path[KEY_MAX + 1];
 
 	snprintf(path, sizeof(path), "%.*s", (int)strlen(change->name->key) - 1, change->name->key);
-	change->touched = path_open(change->bucket, path);
-	if (change->touched >= 0 && !unlinkat(change->touched, path_leaf(path), AT_REMOVEDIR))
+	change->dir_to_sync = path_open(change->bucket, path);
+	if (change->dir_to_sync >= 0 &&
+	    !unlinkat(change->dir_to_sync, path_leaf(path), AT_REMOVEDIR))
 		return 0;
-	fd_close(&change->touched);
-	change->touched = fd_take(&change->old);
-	return record_set_implied(change->touched);
+	fd_close(&change->dir_to_sync);
+	change->dir_to_sync = fd_take(&change->old);
+	return record_set_implied(change->dir_to_sync);
 }
 
-static int unplace(struct change *change, struct s3_error *error)
+static int apply_delete(struct key_change *change, struct s3_error *error)
 {
 	int ret;
 
-	path_note(change->root, change->name);
-	ret = *path_leaf(change->name->key) ? unplace_file(change) : unplace_marker(change);
+	path_log_intent(change->root, change->name);
+	ret = *path_leaf(change->name->key) ? delete_file(change) : delete_marker(change);
 	if (ret && !fs_absent(ret))
 		return s3_error_from_errno(error, ret, "cannot remove the object");
-	path_prune(change->bucket, change->name->key, &change->touched);
+	path_prune(change->bucket, change->name->key, &change->dir_to_sync);
 	return 0;
 }
 
-int dir_remove(struct backend *be, const struct object_name *name,
-	       const struct conditions *conditions, struct s3_error *error)
+int dir_delete_object(struct backend *be, const struct object_name *name,
+		      const struct conditional_headers *conditions, struct s3_error *error)
 {
-	struct change change = change_of(root_of(be), name, conditions);
+	struct key_change change = change_of(root_of(be), name, conditions);
 	int ret;
 
 	pthread_mutex_lock(&change.root->names);
 	ret = change_check(&change, error);
 	if (!ret && change.old >= 0)
-		ret = unplace(&change, error);
+		ret = apply_delete(&change, error);
 	pthread_mutex_unlock(&change.root->names);
 	return change_end(&change, ret, error);
 }

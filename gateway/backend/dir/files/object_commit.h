@@ -15,25 +15,26 @@ int object_open(int bucket, const char *key, struct stat *st, struct object_info
 		struct fields *headers, struct s3_error *error);
 
 /* Whether the object is what the upload @id was completed into. If so, it is now durable. */
-bool object_settle_upload(int bucket, const char *key, const char *id);
+bool object_sync_if_completed(int bucket, const char *key, const char *id);
 
 /*
  * Describe the object if it was made of these @parts of the upload @id.
  * Return: a descriptor of the directory that has its name, or a negative errno.
  */
-int object_find_joined(struct root *root, const struct object_name *name, const char *id,
-		       const char *parts, struct object_info *out);
+int object_find_completed(struct served_root *root, const struct object_name *name, const char *id,
+			  const char *parts, struct object_info *out);
 
 /* Refuse, before any work is done, a write whose key, headers or conditions rule it out. */
-int object_precheck(struct root *root, const struct object_name *name, const struct fields *headers,
-		    const struct conditions *conditions, struct s3_error *error);
+int object_precheck(struct served_root *root, const struct object_name *name,
+		    const struct fields *headers, const struct conditional_headers *conditions,
+		    struct s3_error *error);
 
 struct new_object {
-	struct temp *file; /* written in full; NULL for a marker */
+	struct temp_file *file; /* written in full; NULL for a marker */
 	struct record_content content;
 };
 
 /* Make @object the one that @name names. */
-int object_publish(struct root *root, const struct object_name *name,
-		   const struct conditions *conditions, const struct new_object *object,
-		   struct object_info *out, struct s3_error *error);
+int object_commit(struct served_root *root, const struct object_name *name,
+		  const struct conditional_headers *conditions, const struct new_object *object,
+		  struct object_info *out, struct s3_error *error);

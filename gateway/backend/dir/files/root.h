@@ -6,7 +6,7 @@
 #include "backend/backend.h"
 #include "backend/dir/files/file_ops.h"
 
-struct root {
+struct served_root {
 	struct backend backend;
 	int fd;
 	int private_area; /* locked for as long as we run */
@@ -20,9 +20,9 @@ struct root {
 	pthread_mutex_t names;
 };
 
-static inline struct root *root_of(struct backend *be)
+static inline struct served_root *root_of(struct backend *be)
 {
-	return container_of(be, struct root, backend);
+	return container_of(be, struct served_root, backend);
 }
 
 /*
@@ -32,7 +32,7 @@ static inline struct root *root_of(struct backend *be)
 int root_sync_change(int dir, struct s3_error *error);
 
 /* A file or directory that is being made, and that no key can reach yet. */
-struct temp {
+struct temp_file {
 	int dir; /* that it is in; borrowed */
 	int fd;
 	bool live; /* from its creation until it is discarded */
@@ -41,57 +41,59 @@ struct temp {
 };
 
 /* These three return 0 or a negative errno. @flags are those of renameat2(2). */
-int temp_create_file(struct root *root, struct temp *temp);
-int temp_create_dir(struct root *root, struct temp *temp);
-int temp_move(struct temp *temp, int dir, const char *name, unsigned flags);
+int temp_create_file(struct served_root *root, struct temp_file *temp);
+int temp_create_dir(struct served_root *root, struct temp_file *temp);
+int temp_move(struct temp_file *temp, int dir, const char *name, unsigned flags);
 
-static inline bool temp_is_moved(const struct temp *temp)
+static inline bool temp_is_moved(const struct temp_file *temp)
 {
 	return !temp->name[0];
 }
 
 /* Close it, and remove it unless it was moved. */
-void temp_discard(struct temp *temp);
+void temp_discard(struct temp_file *temp);
 
 /* bucket.c */
-int bucket_open(struct root *root, const char *bucket, struct s3_error *error); /* a descriptor */
-int dir_list_buckets(struct backend *be, struct listing *listing, struct s3_error *error);
+int bucket_open(struct served_root *root, const char *bucket,
+		struct s3_error *error); /* a descriptor */
+int dir_list_buckets(struct backend *be, struct list_page *listing, struct s3_error *error);
 int dir_head_bucket(struct backend *be, const char *bucket, struct s3_error *error);
 int dir_create_bucket(struct backend *be, const char *bucket, struct s3_error *error);
 int dir_delete_bucket(struct backend *be, const char *bucket, struct s3_error *error);
 
 /* list.c */
-int dir_list_objects(struct backend *be, const char *bucket, struct listing *listing,
+int dir_list_objects(struct backend *be, const char *bucket, struct list_page *listing,
 		     struct s3_error *error);
 
 /* read.c */
-int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
-	    struct s3_error *error);
-void dir_narrow(struct reader *reader, const struct byte_range *range); /* before any read */
+int dir_get_object(struct backend *be, const struct get_request *get, struct reader **out,
+		   struct s3_error *error);
+void dir_reader_set_range(struct reader *reader,
+			  const struct byte_range *range); /* before any read */
 int dir_read(struct reader *reader, void *buf, size_t len, struct s3_error *error);
 int dir_verify(struct reader *reader, struct s3_error *error);
 void dir_end_read(struct reader *reader);
 
 /* write.c */
-int put_precheck(struct root *root, const struct put_request *put, struct s3_error *error);
-int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
-	    struct s3_error *error);
+int put_precheck(struct served_root *root, const struct put_request *put, struct s3_error *error);
+int dir_put_object(struct backend *be, const struct put_request *put, struct writer **out,
+		   struct s3_error *error);
 int dir_write(struct writer *writer, const void *data, size_t len, struct s3_error *error);
-int dir_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-	       struct s3_error *error);
+int dir_commit_put(struct writer *writer, const struct checksum_value *checksum,
+		   struct object_info *out, struct s3_error *error);
 void dir_end_write(struct writer *writer);
 
 /* object.c */
-int dir_remove(struct backend *be, const struct object_name *name,
-	       const struct conditions *conditions, struct s3_error *error);
+int dir_delete_object(struct backend *be, const struct object_name *name,
+		      const struct conditional_headers *conditions, struct s3_error *error);
 
 /* upload.c */
 int dir_create_upload(struct backend *be, const struct object_name *name,
-		      const struct fields *headers, const struct sum_plan *plan,
+		      const struct fields *headers, const struct checksum_scheme *scheme,
 		      char id[UPLOAD_ID_SIZE], struct s3_error *error);
 int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
 		     struct s3_error *error);
-int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
+int dir_list_uploads(struct backend *be, const char *bucket, struct list_page *listing,
 		     struct s3_error *error);
 
 /* copy.c */
@@ -104,4 +106,4 @@ int dir_complete_upload(struct backend *be, const struct complete_request *compl
 
 /* parts.c */
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
-		   struct listing *listing, struct s3_error *error);
+		   struct list_page *listing, struct s3_error *error);

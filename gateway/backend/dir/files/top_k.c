@@ -6,19 +6,19 @@
 
 static int compare(const void *left, const void *right)
 {
-	const struct shortlist_item *a = left, *b = right;
+	const struct top_k_item *a = left, *b = right;
 
-	return strcmp(a->name, b->name) ?: strcmp(a->detail, b->detail);
+	return strcmp(a->name, b->name) ?: strcmp(a->tiebreak, b->tiebreak);
 }
 
-static void cut_to(struct shortlist *list, size_t count)
+static void cut_to(struct top_k *list, size_t count)
 {
 	for (size_t i = count; i < list->count; i++)
 		free(list->items[i].name);
 	list->count = count;
 }
 
-void shortlist_sort(struct shortlist *list)
+void top_k_sort(struct top_k *list)
 {
 	if (list->count)
 		qsort(list->items, list->count, sizeof(*list->items), compare);
@@ -29,10 +29,10 @@ void shortlist_sort(struct shortlist *list)
 }
 
 /* Gather twice the limit, then drop the later half. From then on its edge turns most names away. */
-int shortlist_add(struct shortlist *list, const char *name, const char *detail)
+int top_k_add(struct top_k *list, const char *name, const char *tiebreak)
 {
-	struct shortlist_item item = { (char *)name, detail };
-	size_t name_size = strlen(name) + 1, detail_size = strlen(detail) + 1;
+	struct top_k_item item = { (char *)name, tiebreak };
+	size_t name_size = strlen(name) + 1, tiebreak_size = strlen(tiebreak) + 1;
 
 	if (!list->items)
 		list->items = calloc(2 * list->limit, sizeof(*list->items));
@@ -40,17 +40,17 @@ int shortlist_add(struct shortlist *list, const char *name, const char *detail)
 		return 0;
 	if (!list->items)
 		return -ENOMEM;
-	item.name = malloc(name_size + detail_size);
+	item.name = malloc(name_size + tiebreak_size);
 	if (!item.name)
 		return -ENOMEM;
-	item.detail = memcpy(mempcpy(item.name, name, name_size), detail, detail_size);
+	item.tiebreak = memcpy(mempcpy(item.name, name, name_size), tiebreak, tiebreak_size);
 	list->items[list->count++] = item;
 	if (list->count == 2 * list->limit)
-		shortlist_sort(list);
+		top_k_sort(list);
 	return 0;
 }
 
-void shortlist_free(struct shortlist *list)
+void top_k_free(struct top_k *list)
 {
 	cut_to(list, 0);
 	free(list->items);

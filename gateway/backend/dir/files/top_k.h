@@ -7,22 +7,22 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct shortlist_item {
+struct top_k_item {
 	char *name;
-	const char *detail; /* decides between equal names */
+	const char *tiebreak; /* decides between equal names */
 };
 
 /* Zero it and set @limit, which must not be 0. */
-struct shortlist {
+struct top_k {
 	size_t limit;
-	struct shortlist_item *items;
+	struct top_k_item *items;
 	size_t count;
 	bool overflowed; /* there were more than @limit */
 };
 
 /* Copies the strings. Return: 0 or -ENOMEM. */
-int shortlist_add(struct shortlist *list, const char *name, const char *detail);
+int top_k_add(struct top_k *list, const char *name, const char *tiebreak);
 
 /* Leave the first @limit in @items, in rising order of bytes. */
-void shortlist_sort(struct shortlist *list);
-void shortlist_free(struct shortlist *list);
+void top_k_sort(struct top_k *list);
+void top_k_free(struct top_k *list);

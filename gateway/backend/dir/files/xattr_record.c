@@ -24,7 +24,7 @@ void record_format(const struct fields *record, struct strbuf *out)
 }
 
 /* All of a record may go into a reply, where one bad field would spoil a whole listing. */
-static bool is_sound(const struct field *field)
+static bool field_is_valid(const struct field *field)
 {
 	size_t len = strlen(field->value);
 
@@ -32,7 +32,7 @@ static bool is_sound(const struct field *field)
 		return len && len < ETAG_SIZE && strspn(field->value, "0123456789abcdef-") == len;
 	if (strcasecmp(field->name, STORAGE_CLASS_HEADER) == 0)
 		return storage_class_valid(field->value);
-	return header_is_repeatable(field);
+	return header_is_safe_to_send(field);
 }
 
 int record_parse(const char *text, size_t len, struct fields *out)
@@ -51,7 +51,7 @@ int record_parse(const char *text, size_t len, struct fields *out)
 		text = newline + 1;
 	}
 	for (size_t i = 0; i < out->count; i++)
-		if (!is_sound(&out->items[i]))
+		if (!field_is_valid(&out->items[i]))
 			return -EBADMSG;
 	return fields_error(out);
 }
@@ -116,17 +116,17 @@ int record_save(int fd, const struct fields *record)
 
 static int store(int fd, const char *name, const char *value, const struct record_content *content)
 {
-	const struct sum *sum = content->sum;
+	const struct checksum_value *checksum = content->checksum;
 	struct fields record = { 0 };
 	int ret;
 
 	fields_add(&record, name, value);
-	if (sum && sum->kind) {
-		char sum_text[SUM_TEXT_SIZE];
+	if (checksum && checksum->kind) {
+		char checksum_text[CHECKSUM_VALUE_TEXT_SIZE];
 
-		sum_format(sum, sum_text);
-		fields_add(&record, "@algorithm", checksum_info(sum->kind)->name);
-		fields_add(&record, "@checksum", sum_text);
+		checksum_value_format(checksum, checksum_text);
+		fields_add(&record, "@algorithm", checksum_info(checksum->kind)->name);
+		fields_add(&record, "@checksum", checksum_text);
 	}
 	if (content->etag)
 		fields_add(&record, "@etag", content->etag);
@@ -153,7 +153,7 @@ static int unpack(const struct fields *record, struct object_info *info, struct 
 	if (algorithm && text) {
 		enum checksum_kind kind = checksum_by_name(algorithm);
 
-		if (!kind || sum_parse(kind, text, &info->sum))
+		if (!kind || checksum_value_parse(kind, text, &info->checksum))
 			return -EBADMSG;
 	}
 	record_copy_headers(headers, record);
@@ -166,7 +166,7 @@ static void format_stamp(const struct stat *st, char out[STAMP_SIZE])
 		 (intmax_t)st->st_mtim.tv_sec, st->st_mtim.tv_nsec);
 }
 
-int record_seal_file(int fd, const struct record_content *content)
+int record_stamp_file(int fd, const struct record_content *content)
 {
 	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT } };
 	char stamp[STAMP_SIZE];
@@ -188,7 +188,7 @@ static bool is_current(const struct fields *record, const struct stat *st)
 	return strcmp(fields_get(record, "@stamp") ?: "", stamp) == 0;
 }
 
-int record_check_seal(int fd, const struct stat *st)
+int record_check_stamp(int fd, const struct stat *st)
 {
 	struct fields record = { 0 };
 	int ret = record_load(fd, &record) ?: is_current(&record, st) ? 0 : -ENOENT;
@@ -210,14 +210,14 @@ int record_load_file(int fd, const struct stat *st, struct object_info *info,
 	return ret;
 }
 
-int record_peek_file(int fd, const struct stat *st, struct object_info *info)
+int record_load_file_lenient(int fd, const struct stat *st, struct object_info *info)
 {
 	int ret = record_load_file(fd, st, info, NULL);
 
 	return ret == -EBADMSG ? 0 : ret;
 }
 
-bool record_completes(int fd, const char *id)
+bool record_is_from_upload(int fd, const char *id)
 {
 	struct fields record = { 0 };
 	bool same =
@@ -227,7 +227,7 @@ bool record_completes(int fd, const char *id)
 	return same;
 }
 
-bool record_joins(int fd, const struct stat *st, const char *id, const char *parts)
+bool record_is_from_parts(int fd, const struct stat *st, const char *id, const char *parts)
 {
 	struct fields record = { 0 };
 	bool same = !record_load(fd, &record) && is_current(&record, st) &&

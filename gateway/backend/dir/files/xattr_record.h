@@ -34,7 +34,7 @@ void record_copy_headers(struct fields *to, const struct fields *from);
 /* What a record says of an object or a part. */
 struct record_content {
 	const struct fields *headers; /* may be NULL */
-	const struct sum *sum;
+	const struct checksum_value *checksum;
 	const char *etag;   /* a copy's; NULL for one that comes from the file or directory */
 	const char *upload; /* the id of the one that this object completes, or NULL */
 	const char *parts;  /* with @upload: a digest of the list of parts */
@@ -44,23 +44,23 @@ struct record_content {
  * Give the finished file @fd a modification time that nothing else will have, and a record that
  * holds for as long as the file keeps that time and its size.
  */
-int record_seal_file(int fd, const struct record_content *content);
+int record_stamp_file(int fd, const struct record_content *content);
 
 /* Return: -ENOENT if the file's record is stale or absent. */
-int record_check_seal(int fd, const struct stat *st);
+int record_check_stamp(int fd, const struct stat *st);
 
 /* Describe the file, with what its record says unless that is stale or absent. */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
 
 /* The same without headers, passing over a damaged record: such a file can be listed or removed. */
-int record_peek_file(int fd, const struct stat *st, struct object_info *info);
+int record_load_file_lenient(int fd, const struct stat *st, struct object_info *info);
 
 /* Whether the file is the result of completing the upload @id. */
-bool record_completes(int fd, const char *id);
+bool record_is_from_upload(int fd, const char *id);
 
 /* The same, but only with these @parts, and if the file has not been edited since. */
-bool record_joins(int fd, const struct stat *st, const char *id, const char *parts);
+bool record_is_from_parts(int fd, const struct stat *st, const char *id, const char *parts);
 
 /* What can be said from @st alone. */
 void record_describe_file(const struct stat *st, struct object_info *info);

@@ -7,49 +7,50 @@
 #include "backend/dir/files/xattr_record.h"
 
 /* In the record: the first says what the file is, and the second recurs for each run of grants. */
-#define MARK "@assembly"
-#define GRANTED "@granted"
+#define FIELD_IN_PLACE_FILE "@assembly"
+#define FIELD_RESERVED "@granted"
 
-static int save(int fd, struct fields *grants)
+static int save(int fd, struct fields *ranges)
 {
 	int ret;
 
-	fields_add(grants, MARK, "");
-	ret = record_save(fd, grants);
-	fields_free(grants);
+	fields_add(ranges, FIELD_IN_PLACE_FILE, "");
+	ret = record_save(fd, ranges);
+	fields_free(ranges);
 	return ret;
 }
 
-int assembly_create(int dir)
+int in_place_create(int dir)
 {
-	SCOPED_FD fd = openat(dir, ASSEMBLY_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	SCOPED_FD fd = openat(dir, IN_PLACE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 
 	if (fd < 0)
 		return -errno;
 	return save(fd, &(struct fields){ 0 }) ?: fsync(fd) ? -errno : 0;
 }
 
-static int open_locked(const struct upload *upload, int lock)
+static int open_locked(const struct stored_upload *upload, int lock)
 {
-	SCOPED_FD fd = openat(upload->dir, ASSEMBLY_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+	SCOPED_FD fd = openat(upload->dir, IN_PLACE_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
 
 	return fd < 0 || flock(fd, lock | LOCK_NB) ? err_negative(-errno) : fd_take(&fd);
 }
 
 static int load(int fd, struct fields *record)
 {
-	return record_load(fd, record) ?: fields_get(record, MARK) ? 0 : -ESTALE;
+	return record_load(fd, record) ?: fields_get(record, FIELD_IN_PLACE_FILE) ? 0 : -ESTALE;
 }
 
 /* Neighbours merge, so parts that come roughly in order take few fields however many they are. */
-static int add_grant(const struct fields *record, struct byte_range wanted, struct fields *out)
+static int add_reservation(const struct fields *record, struct byte_range wanted,
+			   struct fields *out)
 {
 	for (size_t i = 0; i < record->count; i++) {
 		const struct field *field = &record->items[i];
 		struct byte_range taken;
 		uint64_t start, end;
 
-		if (strcmp(field->name, GRANTED) != 0)
+		if (strcmp(field->name, FIELD_RESERVED) != 0)
 			continue;
 		if (record_parse_range(field->value, &taken))
 			return -EBADMSG;
@@ -58,36 +59,36 @@ static int add_grant(const struct fields *record, struct byte_range wanted, stru
 		if (start < end)
 			return -EBUSY;
 		if (start > end) {
-			record_add_range(out, GRANTED, &taken);
+			record_add_range(out, FIELD_RESERVED, &taken);
 		} else {
 			wanted.first = MIN(wanted.first, taken.first);
 			wanted.len += taken.len;
 		}
 	}
-	record_add_range(out, GRANTED, &wanted);
+	record_add_range(out, FIELD_RESERVED, &wanted);
 	return 0;
 }
 
 /* A lock that is independent of flock(2). @type is F_WRLCK or F_UNLCK. */
-static int set_turn(int fd, short type)
+static int set_write_lock(int fd, short type)
 {
 	return fcntl(fd, F_OFD_SETLKW, &(struct flock){ .l_type = type }) ? -errno : 0;
 }
 
-static int grant(int fd, const struct byte_range *range)
+static int reserve_range(int fd, const struct byte_range *range)
 {
 	struct fields before = { 0 }, after = { 0 };
-	int ret = set_turn(fd, F_WRLCK);
+	int ret = set_write_lock(fd, F_WRLCK);
 
 	if (!ret)
-		ret = load(fd, &before) ?: add_grant(&before, *range, &after) ?: save(fd, &after);
-	set_turn(fd, F_UNLCK);
+		ret = load(fd, &before) ?: add_reservation(&before, *range, &after) ?: save(fd, &after);
+	set_write_lock(fd, F_UNLCK);
 	fields_free(&after);
 	fields_free(&before);
 	return ret;
 }
 
-int assembly_claim(const struct upload *upload, const struct byte_range *range)
+int in_place_reserve(const struct stored_upload *upload, const struct byte_range *range)
 {
 	SCOPED_FD fd = open_locked(upload, LOCK_SH);
 	int ret = MIN(fd, 0);
@@ -95,22 +96,22 @@ int assembly_claim(const struct upload *upload, const struct byte_range *range)
 	if (!ret) /* fails if the filesystem has no file so long */
 		ret = fs_seek(fd, range->first + range->len);
 	if (!ret)
-		ret = fs_seek(fd, range->first) ?: grant(fd, range);
+		ret = fs_seek(fd, range->first) ?: reserve_range(fd, range);
 	return ret ?: fd_take(&fd);
 }
 
 /* The kernel takes one write to a file at a time in any case, but would have the others spin. */
-int assembly_write(int fd, const void *data, size_t len)
+int in_place_write(int fd, const void *data, size_t len)
 {
 	int ret;
 
-	set_turn(fd, F_WRLCK);
+	set_write_lock(fd, F_WRLCK);
 	ret = fs_write(fd, data, len);
-	set_turn(fd, F_UNLCK);
+	set_write_lock(fd, F_UNLCK);
 	return ret;
 }
 
-void assembly_vacate(int fd, const struct byte_range *range)
+void in_place_punch_hole(int fd, const struct byte_range *range)
 {
 	fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range->first, range->len);
 }
@@ -119,20 +120,20 @@ void assembly_vacate(int fd, const struct byte_range *range)
  * If a completion sealed the file but did not publish it, take back the owner and mode that it got
  * from the object it was to replace. The upload's directory was made under the same umask.
  */
-static int take_back(const struct upload *upload, int fd)
+static int restore_access(const struct stored_upload *upload, int fd)
 {
 	struct stat st, dir;
 
 	if (fstat(fd, &st) || fstat(upload->dir, &dir))
 		return -errno;
-	if (st.st_nlink != 1 || !record_completes(fd, upload->id))
+	if (st.st_nlink != 1 || !record_is_from_upload(fd, upload->id))
 		return -ESTALE;
 	if (fchown(fd, dir.st_uid, dir.st_gid) || fchmod(fd, dir.st_mode & DEFFILEMODE))
 		return -errno;
 	return 0;
 }
 
-int assembly_seize(const struct upload *upload, struct temp *out)
+int in_place_take(const struct stored_upload *upload, struct temp_file *out)
 {
 	SCOPED_FD fd = open_locked(upload, LOCK_EX);
 	struct fields record = { 0 };
@@ -140,18 +141,18 @@ int assembly_seize(const struct upload *upload, struct temp *out)
 
 	fields_free(&record);
 	if (fd >= 0 && ret == -ESTALE)
-		ret = take_back(upload, fd);
+		ret = restore_access(upload, fd);
 	if (!ret)
-		*out = (struct temp){ .dir = upload->dir,
-				      .fd = fd_take(&fd),
-				      .name = ASSEMBLY_FILE };
+		*out = (struct temp_file){ .dir = upload->dir,
+					   .fd = fd_take(&fd),
+					   .name = IN_PLACE_FILE };
 	return ret;
 }
 
 /* Not left to the next seizure, since the mode may be one that keeps us from opening the file. */
-void assembly_release(const struct upload *upload, struct temp *file)
+void in_place_release(const struct stored_upload *upload, struct temp_file *file)
 {
 	if (!temp_is_moved(file))
-		take_back(upload, file->fd);
+		restore_access(upload, file->fd);
 	fd_close(&file->fd);
 }

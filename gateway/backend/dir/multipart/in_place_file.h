@@ -15,21 +15,21 @@
 
 #include "backend/dir/multipart/upload.h"
 
-#define ASSEMBLY_FILE "assembly"
+#define IN_PLACE_FILE "assembly"
 
 /* In the directory of a new upload. The file is synced, but not its name. */
-int assembly_create(int dir);
+int in_place_create(int dir);
 
 /* Return: a descriptor that is set to the start of @range. Needs the upload's LOCK_SH. */
-int assembly_claim(const struct upload *upload, const struct byte_range *range);
-int assembly_write(int fd, const void *data, size_t len);
+int in_place_reserve(const struct stored_upload *upload, const struct byte_range *range);
+int in_place_write(int fd, const void *data, size_t len);
 
 /* Give back the room of a @range that holds no part, where the filesystem can. */
-void assembly_vacate(int fd, const struct byte_range *range);
+void in_place_punch_hole(int fd, const struct byte_range *range);
 
 /*
  * Take the file, unless somebody is still writing to it. Needs the upload's LOCK_EX.
  * @out can be moved; release it in any case, and do not discard it.
  */
-int assembly_seize(const struct upload *upload, struct temp *out);
-void assembly_release(const struct upload *upload, struct temp *file);
+int in_place_take(const struct stored_upload *upload, struct temp_file *out);
+void in_place_release(const struct stored_upload *upload, struct temp_file *file);

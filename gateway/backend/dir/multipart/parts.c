@@ -8,7 +8,7 @@
 #include "backend/dir/multipart/in_place_file.h"
 #include "base/parse.h"
 
-#define PART_PLACE "placed-at" /* in a record: its range of the assembly */
+#define PART_IN_PLACE_RANGE "placed-at" /* in a record: its range of the assembly */
 
 enum {
 	PART_NAME_SIZE = 12
@@ -25,12 +25,12 @@ static const char *part_name(unsigned number, char name[PART_NAME_SIZE])
  * after its own retry does not spoil the ETag that the client holds. A range of the assembly is as
  * good as an origin, since it is written once.
  */
-static void steady_etag(struct object_info *info, const char *origin)
+static void set_stable_etag(struct object_info *info, const char *origin)
 {
 	uint8_t identity[sizeof(info->size) + CHECKSUM_MAX];
 
-	if (info->sum.kind) {
-		memcpy(mempcpy(identity, &info->size, sizeof(info->size)), info->sum.value,
+	if (info->checksum.kind) {
+		memcpy(mempcpy(identity, &info->size, sizeof(info->size)), info->checksum.value,
 		       CHECKSUM_MAX);
 		record_etag(identity, sizeof(identity), info->etag);
 	} else if (origin) {
@@ -38,76 +38,77 @@ static void steady_etag(struct object_info *info, const char *origin)
 	}
 }
 
-static int part_describe(int fd, const struct stat *st, struct part *part)
+static int part_describe(int fd, const struct stat *st, struct stored_part *part)
 {
 	struct fields headers = { 0 };
 	int ret = record_load_file(fd, st, &part->info, &headers);
-	const char *place = fields_get(&headers, PART_PLACE);
+	const char *place = fields_get(&headers, PART_IN_PLACE_RANGE);
 	struct byte_range range = { .len = st->st_size };
 
 	if (!ret && place)
 		ret = record_parse_range(place, &range);
 	else if (!ret && !st->st_size) /* it may be a placed part that has lost its record */
-		ret = record_check_seal(fd, st);
+		ret = record_check_stamp(fd, st);
 	if (!ret) {
-		part->placed = place;
+		part->in_place = place;
 		part->offset = range.first;
 		part->info.size = range.len;
-		steady_etag(&part->info, place ?: fields_get(&headers, PART_ORIGIN));
+		set_stable_etag(&part->info, place ?: fields_get(&headers, PART_ORIGIN));
 	}
 	fields_free(&headers);
 	return ret;
 }
 
-int part_open(const struct upload *upload, unsigned number, struct part *out)
+int part_open(const struct stored_upload *upload, unsigned number, struct stored_part *out)
 {
 	char name[PART_NAME_SIZE];
 	struct stat st;
 	SCOPED_FD fd = fs_open_file(upload->dir, part_name(number, name), &st);
 	int ret = fd < 0 ? fd : part_describe(fd, &st, out);
 
-	if (ret || !out->placed)
+	if (ret || !out->in_place)
 		return ret ?: fd_take(&fd);
 	fd_close(&fd);
-	fd = fs_open_file(upload->dir, ASSEMBLY_FILE, &st);
+	fd = fs_open_file(upload->dir, IN_PLACE_FILE, &st);
 	if (fd >= 0 && out->offset + out->info.size > (uint64_t)st.st_size)
 		return -EBADMSG;
 	return fd_take(&fd);
 }
 
-int part_precheck(struct root *root, const struct put_request *put, struct s3_error *error)
+int part_precheck(struct served_root *root, const struct put_request *put, struct s3_error *error)
 {
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = upload_open(root, &put->name, put->upload_id, 0, &upload, error);
 
-	if (!ret && upload.plan.kind && upload.plan.kind != put->sum_kind)
+	if (!ret && upload.scheme.kind && upload.scheme.kind != put->checksum_kind)
 		ret = s3_error_set(error, S3_ERR_INVALID_REQUEST,
 				   "each part of this upload needs %s",
-				   checksum_info(upload.plan.kind)->header);
+				   checksum_info(upload.scheme.kind)->header);
 	upload_close(&upload);
 	return ret;
 }
 
-int part_claim(struct root *root, const struct put_request *put)
+int part_reserve_in_place(struct served_root *root, const struct put_request *put)
 {
-	struct upload upload;
+	struct stored_upload upload;
 	struct s3_error ignored; /* the commit meets it again */
 	int fd = -1;
 
-	if (!put->place.len)
+	if (!put->offset_hint.len)
 		return -1;
 	if (!upload_open(root, &put->name, put->upload_id, LOCK_SH, &upload, &ignored))
-		fd = assembly_claim(&upload, &put->place);
+		fd = in_place_reserve(&upload, &put->offset_hint);
 	upload_close(&upload);
 	return MAX(fd, -1);
 }
 
-static int part_enter(const struct upload *upload, unsigned number, struct temp *file,
-		      struct object_info *out, struct s3_error *error)
+static int rename_into_upload(const struct stored_upload *upload, unsigned number,
+			      struct temp_file *file, struct object_info *out,
+			      struct s3_error *error)
 {
 	char name[PART_NAME_SIZE];
 	int ret = temp_move(file, upload->dir, part_name(number, name), 0);
-	struct part part;
+	struct stored_part part;
 	struct stat st;
 
 	if (!ret && fstat(file->fd, &st))
@@ -120,12 +121,13 @@ static int part_enter(const struct upload *upload, unsigned number, struct temp 
 	return root_sync_change(upload->dir, error);
 }
 
-int part_publish(struct root *root, const struct put_request *put, struct temp *file,
-		 const struct sum *sum, struct object_info *out, struct s3_error *error)
+int part_commit(struct served_root *root, const struct put_request *put, struct temp_file *file,
+		const struct checksum_value *checksum, struct object_info *out,
+		struct s3_error *error)
 {
-	const struct record_content content = { .headers = put->headers, .sum = sum };
-	int ret = record_seal_file(file->fd, &content);
-	struct upload upload;
+	const struct record_content content = { .headers = put->headers, .checksum = checksum };
+	int ret = record_stamp_file(file->fd, &content);
+	struct stored_upload upload;
 
 	if (ret)
 		return s3_error_from_errno(error, ret, "cannot store the part's checksum");
@@ -133,67 +135,67 @@ int part_publish(struct root *root, const struct put_request *put, struct temp *
 		return s3_error_sys(error, "cannot sync the part");
 	ret = upload_open(root, &put->name, put->upload_id, LOCK_SH, &upload, error);
 	if (!ret)
-		ret = part_enter(&upload, put->part, file, out, error);
+		ret = rename_into_upload(&upload, put->part, file, out, error);
 	upload_close(&upload);
 	return ret;
 }
 
-int part_publish_placed(struct root *root, const struct put_request *put, int claimed,
-			struct temp *file, const struct sum *sum, struct object_info *out,
-			struct s3_error *error)
+int part_commit_in_place(struct served_root *root, const struct put_request *put, int in_place_fd,
+			 struct temp_file *file, const struct checksum_value *checksum,
+			 struct object_info *out, struct s3_error *error)
 {
 	struct put_request placed = *put;
 	struct fields record = { 0 };
 	int ret;
 
-	if (fsync(claimed))
+	if (fsync(in_place_fd))
 		return s3_error_sys(error, "cannot sync the part");
 	placed.headers = &record;
-	record_add_range(&record, PART_PLACE, &put->place);
+	record_add_range(&record, PART_IN_PLACE_RANGE, &put->offset_hint);
 	ret = fields_error(&record) ? s3_error_nomem(error)
-				    : part_publish(root, &placed, file, sum, out, error);
+				    : part_commit(root, &placed, file, checksum, out, error);
 	fields_free(&record);
 	return ret;
 }
 
 static int count_part(void *ctx, int dir, const char *name, unsigned type)
 {
-	struct part_census *census = ctx;
+	struct part_counts *counts = ctx;
 	uint64_t number;
 
 	if (!parse_u64(name, &number) && number <= PART_NUMBER_MAX) {
-		census->count++;
-		census->highest = MAX(census->highest, number);
+		counts->count++;
+		counts->highest = MAX(counts->highest, number);
 	}
 	return 0;
 }
 
-int parts_count(const struct upload *upload, struct part_census *out)
+int parts_count(const struct stored_upload *upload, struct part_counts *out)
 {
-	*out = (struct part_census){ 0 };
+	*out = (struct part_counts){ 0 };
 	return fs_scan(upload->dir, count_part, out);
 }
 
 int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
-		   struct listing *listing, struct s3_error *error)
+		   struct list_page *listing, struct s3_error *error)
 {
 	struct list_entry entry = { .name = name->key, .part = listing->after_part };
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = upload_open(root_of(be), name, id, LOCK_SH, &upload, error);
-	struct part_census census = { 0 };
+	struct part_counts counts = { 0 };
 
 	if (!ret) {
-		ret = parts_count(&upload, &census);
+		ret = parts_count(&upload, &counts);
 		if (ret)
 			ret = s3_error_from_errno(error, ret, "cannot list the parts");
 	}
-	while (!ret && !listing->truncated && entry.part++ < census.highest) {
-		struct part part = { 0 };
+	while (!ret && !listing->truncated && entry.part++ < counts.highest) {
+		struct stored_part part = { 0 };
 		SCOPED_FD fd = part_open(&upload, entry.part, &part);
 
 		entry.info = part.info;
 		if (fd >= 0)
-			listing_offer(listing, &entry);
+			list_page_add(listing, &entry);
 		else if (fd != -ENOENT)
 			ret = s3_error_from_errno(error, fd, "cannot open part %u", entry.part);
 	}

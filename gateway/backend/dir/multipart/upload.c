@@ -25,10 +25,10 @@ enum {
 };
 
 struct upload_scan {
-	struct root *root;
+	struct served_root *root;
 	const char *bucket;
-	const struct listing *listing;
-	struct shortlist found;
+	const struct list_page *listing;
+	struct top_k found;
 };
 
 static void make_id(char id[UPLOAD_ID_SIZE])
@@ -55,7 +55,7 @@ static time_t id_time(const char *id)
 	return time / SEC;
 }
 
-static int read_record(struct upload *upload)
+static int read_record(struct stored_upload *upload)
 {
 	char text[RECORD_MAX + 4 * KEY_MAX];
 	struct stat st;
@@ -75,14 +75,15 @@ static int read_record(struct upload *upload)
 	algorithm = fields_get(&upload->record, "@algorithm");
 	type = fields_get(&upload->record, "@type");
 	if (algorithm && type)
-		upload->plan = (struct sum_plan){ checksum_by_name(algorithm),
-						  strcmp(type, sum_type_name(true)) == 0 };
+		upload->scheme =
+			(struct checksum_scheme){ checksum_by_name(algorithm),
+						  strcmp(type, checksum_type_name(true)) == 0 };
 	return 0;
 }
 
-static int load(struct root *root, const char *id, int lock, struct upload *upload)
+static int load(struct served_root *root, const char *id, int lock, struct stored_upload *upload)
 {
-	*upload = (struct upload){ .root = root, .id = id };
+	*upload = (struct stored_upload){ .root = root, .id = id };
 	upload->dir = id_valid(id) ? fs_open_dir(root->uploads, id) : -ENOENT;
 	if (upload->dir < 0)
 		return upload->dir;
@@ -91,13 +92,13 @@ static int load(struct root *root, const char *id, int lock, struct upload *uplo
 	return read_record(upload);
 }
 
-static bool is_in(const struct upload *upload, const char *bucket)
+static bool is_in(const struct stored_upload *upload, const char *bucket)
 {
 	return strcmp(upload->name.bucket, bucket) == 0;
 }
 
-int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
-		struct upload *upload, struct s3_error *error)
+int upload_open(struct served_root *root, const struct object_name *name, const char *id, int lock,
+		struct stored_upload *upload, struct s3_error *error)
 {
 	int ret = load(root, id, lock, upload);
 
@@ -109,14 +110,14 @@ int upload_open(struct root *root, const struct object_name *name, const char *i
 	return 0;
 }
 
-void upload_close(struct upload *upload)
+void upload_close(struct stored_upload *upload)
 {
 	fields_free(&upload->record);
 	fd_close(&upload->dir);
 }
 
 /* Whatever cannot be removed now goes at the next start. */
-static void remove_remains(struct upload *upload)
+static void remove_directory(struct stored_upload *upload)
 {
 	int ret = fs_clear(upload->dir);
 
@@ -128,18 +129,18 @@ static void remove_remains(struct upload *upload)
 }
 
 /* The parts go even if the sync fails, since that may be for want of the room that they take. */
-static int upload_remove(struct upload *upload, struct s3_error *error)
+static int upload_remove(struct stored_upload *upload, struct s3_error *error)
 {
 	int ret;
 
 	if (unlinkat(upload->dir, RECORD_FILE, 0))
 		return errno == ENOENT ? 0 : s3_error_sys(error, "cannot remove the upload");
 	ret = root_sync_change(upload->dir, error);
-	remove_remains(upload);
+	remove_directory(upload);
 	return ret;
 }
 
-void upload_retire(struct upload *upload)
+void upload_discard(struct stored_upload *upload)
 {
 	struct s3_error error;
 
@@ -147,35 +148,35 @@ void upload_retire(struct upload *upload)
 		log_warn("retiring the upload %s: %s", upload->id, error.message.msg);
 }
 
-static bool is_obsolete(const struct upload *upload)
+static bool is_obsolete(const struct stored_upload *upload)
 {
 	SCOPED_FD bucket = fs_open_dir(upload->root->fd, upload->name.bucket);
 
 	if (bucket < 0)
 		return bucket == -ENOENT;
-	return object_settle_upload(bucket, upload->name.key, upload->id);
+	return object_sync_if_completed(bucket, upload->name.key, upload->id);
 }
 
 static int reclaim_one(void *root, int dir, const char *id, unsigned type)
 {
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = load(root, id, 0, &upload);
 
 	if (ret == -ENOENT && upload.dir >= 0)
-		remove_remains(&upload);
+		remove_directory(&upload);
 	else if (!ret && is_obsolete(&upload))
-		upload_retire(&upload);
+		upload_discard(&upload);
 	upload_close(&upload);
 	return 0;
 }
 
-int uploads_reclaim(struct root *root)
+int uploads_reclaim(struct served_root *root)
 {
 	return fs_scan(root->uploads, reclaim_one, root);
 }
 
 static int write_record(int dir, const struct object_name *name, const struct fields *headers,
-			const struct sum_plan *plan)
+			const struct checksum_scheme *scheme)
 {
 	SCOPED_FD fd = openat(dir, RECORD_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	struct strbuf text = { 0 };
@@ -185,9 +186,9 @@ static int write_record(int dir, const struct object_name *name, const struct fi
 	if (fd < 0)
 		return -errno;
 	record_add_name(&record, name);
-	if (plan->kind) {
-		fields_add(&record, "@algorithm", checksum_info(plan->kind)->name);
-		fields_add(&record, "@type", sum_type_name(plan->composite));
+	if (scheme->kind) {
+		fields_add(&record, "@algorithm", checksum_info(scheme->kind)->name);
+		fields_add(&record, "@type", checksum_type_name(scheme->composite));
 	}
 	record_copy_headers(&record, headers);
 	record_format(&record, &text);
@@ -200,12 +201,12 @@ static int write_record(int dir, const struct object_name *name, const struct fi
 }
 
 int dir_create_upload(struct backend *be, const struct object_name *name,
-		      const struct fields *headers, const struct sum_plan *plan,
+		      const struct fields *headers, const struct checksum_scheme *scheme,
 		      char id[UPLOAD_ID_SIZE], struct s3_error *error)
 {
-	struct root *root = root_of(be);
-	struct temp temp;
-	int ret = object_precheck(root, name, headers, &(struct conditions){ 0 }, error);
+	struct served_root *root = root_of(be);
+	struct temp_file temp;
+	int ret = object_precheck(root, name, headers, &(struct conditional_headers){ 0 }, error);
 
 	if (ret)
 		return ret;
@@ -216,13 +217,13 @@ int dir_create_upload(struct backend *be, const struct object_name *name,
 	make_id(id);
 	ret = temp_create_dir(root, &temp);
 	if (!ret)
-		ret = write_record(temp.fd, name, headers, plan) ?: assembly_create(temp.fd);
+		ret = write_record(temp.fd, name, headers, scheme) ?: in_place_create(temp.fd);
 	if (!ret)
 		ret = fsync(temp.fd) ? -errno : temp_move(&temp, root->uploads, id, 0);
 	if (!ret && fsync(root->uploads)) {
 		ret = -errno;
-		remove_remains(
-			&(struct upload){ root, id, .dir = temp.fd }); /* nobody has its id */
+		remove_directory(&(struct stored_upload){ root, id,
+							  .dir = temp.fd }); /* nobody has its id */
 	}
 	temp_discard(&temp);
 	return ret ? s3_error_from_errno(error, ret, "cannot create the upload") : 0;
@@ -231,7 +232,7 @@ int dir_create_upload(struct backend *be, const struct object_name *name,
 int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
 		     struct s3_error *error)
 {
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = upload_open(root_of(be), name, id, LOCK_EX, &upload, error);
 
 	if (!ret)
@@ -251,19 +252,19 @@ static int scan_result(const char *id, int ret)
 static int abort_one(void *ctx, int dir, const char *id, unsigned type)
 {
 	struct upload_scan *scan = ctx;
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = load(scan->root, id, 0, &upload);
 
 	if (!ret && is_in(&upload, scan->bucket)) {
 		ret = flock(upload.dir, LOCK_EX) ? -errno : 0;
 		if (!ret)
-			upload_retire(&upload);
+			upload_discard(&upload);
 	}
 	upload_close(&upload);
 	return scan_result(id, ret);
 }
 
-void uploads_abort_all(struct root *root, const char *bucket)
+void uploads_abort_all(struct served_root *root, const char *bucket)
 {
 	int ret =
 		fs_scan(root->uploads, abort_one, &(struct upload_scan){ root, .bucket = bucket });
@@ -272,7 +273,7 @@ void uploads_abort_all(struct root *root, const char *bucket)
 		log_warn("cannot abort the uploads of %s: %s", bucket, strerror(-ret));
 }
 
-static bool is_wanted(const struct listing *listing, const char *key, const char *id)
+static bool is_wanted(const struct list_page *listing, const char *key, const char *id)
 {
 	int order = strcmp(key, listing->after);
 
@@ -281,36 +282,39 @@ static bool is_wanted(const struct listing *listing, const char *key, const char
 	return order > 0 && skip_prefix(key, listing->prefix);
 }
 
-static int consider(void *ctx, int dir, const char *id, unsigned type)
+static int collect_upload(void *ctx, int dir, const char *id, unsigned type)
 {
 	struct upload_scan *scan = ctx;
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = load(scan->root, id, 0, &upload);
 	const char *key = upload.name.key;
 
 	if (!ret && is_in(&upload, scan->bucket) && is_wanted(scan->listing, key, id))
-		ret = shortlist_add(&scan->found, key, id);
+		ret = top_k_add(&scan->found, key, id);
 	upload_close(&upload);
 	return scan_result(id, ret);
 }
 
-int dir_list_uploads(struct backend *be, const char *bucket, struct listing *listing,
+int dir_list_uploads(struct backend *be, const char *bucket, struct list_page *listing,
 		     struct s3_error *error)
 {
-	struct upload_scan scan = { root_of(be), bucket, listing, { .limit = listing->room + 1 } };
+	struct upload_scan scan = {
+		root_of(be), bucket, listing, { .limit = listing->remaining + 1 }
+	};
 	int ret = dir_head_bucket(be, bucket, error);
 
 	if (ret)
 		return ret;
-	ret = fs_scan(scan.root->uploads, consider, &scan);
-	shortlist_sort(&scan.found);
+	ret = fs_scan(scan.root->uploads, collect_upload, &scan);
+	top_k_sort(&scan.found);
 	for (size_t i = 0; i < scan.found.count && !ret; i++) {
-		const struct shortlist_item *item = &scan.found.items[i];
+		const struct top_k_item *item = &scan.found.items[i];
 
-		listing_offer(listing, &(struct list_entry){ .name = item->name,
-							     .upload_id = item->detail,
-							     .info.mtime = id_time(item->detail) });
+		list_page_add(listing,
+			      &(struct list_entry){ .name = item->name,
+						    .upload_id = item->tiebreak,
+						    .info.mtime = id_time(item->tiebreak) });
 	}
-	shortlist_free(&scan.found);
+	top_k_free(&scan.found);
 	return ret ? s3_error_from_errno(error, ret, "cannot list the uploads") : 0;
 }

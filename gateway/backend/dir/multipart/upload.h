@@ -9,26 +9,26 @@
 
 #include "backend/dir/files/root.h"
 
-struct upload {
-	struct root *root;
+struct stored_upload {
+	struct served_root *root;
 	const char *id; /* borrowed */
 	int dir;
 	struct fields record;
 	struct object_name name; /* points into the record */
-	struct sum_plan plan;
+	struct checksum_scheme scheme;
 };
 
 /* @lock is LOCK_SH, LOCK_EX or 0. Call upload_close() whatever the result. */
-int upload_open(struct root *root, const struct object_name *name, const char *id, int lock,
-		struct upload *upload, struct s3_error *error);
-void upload_close(struct upload *upload);
+int upload_open(struct served_root *root, const struct object_name *name, const char *id, int lock,
+		struct stored_upload *upload, struct s3_error *error);
+void upload_close(struct stored_upload *upload);
 
 /* For uploads that have no more use. A failure is only logged, as the next start tries again. */
-void upload_retire(struct upload *upload); /* needs LOCK_EX */
-void uploads_abort_all(struct root *root, const char *bucket);
+void upload_discard(struct stored_upload *upload); /* needs LOCK_EX */
+void uploads_abort_all(struct served_root *root, const char *bucket);
 
 /*
  * Remove those that a crash left behind: half removed, completed, or of a deleted bucket.
  * Return: 0 or a negative errno.
  */
-int uploads_reclaim(struct root *root);
+int uploads_reclaim(struct served_root *root);

@@ -8,8 +8,8 @@
 #include "base/thread.h"
 
 struct bucket_scan {
-	const struct listing *listing;
-	struct shortlist names;
+	const struct list_page *listing;
+	struct top_k names;
 };
 
 static int no_such_bucket(const char *bucket, struct s3_error *error)
@@ -17,7 +17,7 @@ static int no_such_bucket(const char *bucket, struct s3_error *error)
 	return s3_error_set(error, S3_ERR_NO_SUCH_BUCKET, "there is no bucket %s", bucket);
 }
 
-int bucket_open(struct root *root, const char *bucket, struct s3_error *error)
+int bucket_open(struct served_root *root, const char *bucket, struct s3_error *error)
 {
 	int fd = fs_open_dir(root->fd, bucket);
 
@@ -26,23 +26,23 @@ int bucket_open(struct root *root, const char *bucket, struct s3_error *error)
 	return fd < 0 ? s3_error_from_errno(error, fd, "cannot open the bucket") : fd;
 }
 
-static int consider(void *ctx, int dir, const char *name, unsigned type)
+static int collect_bucket(void *ctx, int dir, const char *name, unsigned type)
 {
 	struct bucket_scan *scan = ctx;
 
 	if (type != DT_DIR || !bucket_name_valid(name) ||
 	    !skip_prefix(name, scan->listing->prefix) || strcmp(name, scan->listing->after) <= 0)
 		return 0;
-	return shortlist_add(&scan->names, name, "");
+	return top_k_add(&scan->names, name, "");
 }
 
-int dir_list_buckets(struct backend *be, struct listing *listing, struct s3_error *error)
+int dir_list_buckets(struct backend *be, struct list_page *listing, struct s3_error *error)
 {
-	struct bucket_scan scan = { listing, { .limit = listing->room + 1 } };
-	struct root *root = root_of(be);
-	int ret = fs_scan(root->fd, consider, &scan);
+	struct bucket_scan scan = { listing, { .limit = listing->remaining + 1 } };
+	struct served_root *root = root_of(be);
+	int ret = fs_scan(root->fd, collect_bucket, &scan);
 
-	shortlist_sort(&scan.names);
+	top_k_sort(&scan.names);
 	for (size_t i = 0; i < scan.names.count && !ret; i++) {
 		struct list_entry entry = { .name = scan.names.items[i].name };
 		struct statx st;
@@ -51,9 +51,9 @@ int dir_list_buckets(struct backend *be, struct listing *listing, struct s3_erro
 			  &st) == 0)
 			entry.info.mtime =
 				(st.stx_mask & STATX_BTIME ? st.stx_btime : st.stx_mtime).tv_sec;
-		listing_offer(listing, &entry);
+		list_page_add(listing, &entry);
 	}
-	shortlist_free(&scan.names);
+	top_k_free(&scan.names);
 	return ret ? s3_error_from_errno(error, ret, "cannot list the root") : 0;
 }
 
@@ -65,7 +65,7 @@ int dir_head_bucket(struct backend *be, const char *bucket, struct s3_error *err
 }
 
 /* Under the lock, so that no object is stored in a bucket that is not yet on disk. */
-static int make_bucket(struct root *root, const char *bucket)
+static int make_bucket(struct served_root *root, const char *bucket)
 {
 	LOCK_GUARD(&root->names);
 	int ret;
@@ -92,11 +92,11 @@ int dir_create_bucket(struct backend *be, const char *bucket, struct s3_error *e
 
 int dir_delete_bucket(struct backend *be, const char *bucket, struct s3_error *error)
 {
-	struct root *root = root_of(be);
+	struct served_root *root = root_of(be);
 	int ret;
 
 	pthread_mutex_lock(&root->names);
-	ret = path_remove_hollow(root->fd, bucket);
+	ret = path_remove_empty_tree(root->fd, bucket);
 	pthread_mutex_unlock(&root->names);
 	if (fs_absent(ret))
 		return no_such_bucket(bucket, error);

@@ -9,18 +9,18 @@
 #define PIECE_SIZE (256 * KIB)
 #define ATTEMPTS_MAX 4
 
-struct copy {
-	struct root *root;
+struct copy_attempt {
+	struct served_root *root;
 	const struct copy_request *request;
 	struct reader *source;
-	struct temp file; /* stays zeroed for a marker */
-	struct sum sum;	  /* of the kind to compute, if any */
-	bool overtaken;	  /* the source was to be replaced, and somebody else did that first */
+	struct temp_file file;		/* stays zeroed for a marker */
+	struct checksum_value checksum; /* of the kind to compute, if any */
+	bool lost_race; /* the source was to be replaced, and somebody else did that first */
 	struct s3_error *error;
 };
 
 /* @state may be NULL. */
-static int pump(struct copy *copy, struct checksum *state)
+static int copy_through_buffer(struct copy_attempt *copy, struct checksum *state)
 {
 	void *piece = malloc(PIECE_SIZE);
 	int ret = piece ? 0 : s3_error_nomem(copy->error);
@@ -40,42 +40,42 @@ static int pump(struct copy *copy, struct checksum *state)
 	return ret;
 }
 
-static int fill_and_sum(struct copy *copy)
+static int copy_with_checksum(struct copy_attempt *copy)
 {
 	struct checksum state;
-	int ret = checksum_start(&state, copy->sum.kind);
+	int ret = checksum_start(&state, copy->checksum.kind);
 
 	if (ret)
 		return s3_error_from_errno(copy->error, ret, "cannot start the checksum");
-	ret = pump(copy, &state);
-	checksum_finish(&state, copy->sum.value);
+	ret = copy_through_buffer(copy, &state);
+	checksum_finish(&state, copy->checksum.value);
 	return ret;
 }
 
-static int fill(struct copy *copy)
+static int copy_in_kernel(struct copy_attempt *copy)
 {
 	const struct byte_range *range = &copy->source->range;
 	int ret = fs_append(copy->file.fd, copy->source->fd, range->first, range->len);
 
 	if (ret == -EXDEV) /* the source is on a filesystem mounted below the root */
-		return pump(copy, NULL);
+		return copy_through_buffer(copy, NULL);
 	if (!ret)
 		return 0;
 	return dir_verify(copy->source, copy->error)
 		       ?: s3_error_from_errno(copy->error, ret, "cannot copy the data");
 }
 
-static int copy_bytes(struct copy *copy, bool to_marker)
+static int copy_bytes(struct copy_attempt *copy, bool to_marker)
 {
 	int ret = to_marker ? 0 : temp_create_file(copy->root, &copy->file);
 
 	if (ret)
 		return s3_error_from_errno(copy->error, ret, "cannot create a file");
-	ret = copy->sum.kind ? fill_and_sum(copy) : fill(copy);
+	ret = copy->checksum.kind ? copy_with_checksum(copy) : copy_in_kernel(copy);
 	return ret ?: dir_verify(copy->source, copy->error);
 }
 
-static int make_part(struct copy *copy, struct object_info *out)
+static int make_part(struct copy_attempt *copy, struct object_info *out)
 {
 	const struct reader *source = copy->source;
 	struct put_request put = copy->request->put;
@@ -87,44 +87,45 @@ static int make_part(struct copy *copy, struct object_info *out)
 		    source->range.first, source->range.len);
 	ret = fields_error(&record) ? s3_error_nomem(copy->error) : copy_bytes(copy, false);
 	if (!ret)
-		ret = part_publish(copy->root, &put, &copy->file, &copy->sum, out, copy->error);
+		ret = part_commit(copy->root, &put, &copy->file, &copy->checksum, out, copy->error);
 	fields_free(&record);
 	return ret;
 }
 
 /* Onto itself, a copy must not bring back the bytes of a version that has since been replaced. */
-static int publish_object(struct copy *copy, const struct new_object *object,
-			  struct object_info *out)
+static int commit_object(struct copy_attempt *copy, const struct new_object *object,
+			 struct object_info *out)
 {
 	const struct put_request *put = &copy->request->put;
-	struct conditions conditions = put->conditions;
+	struct conditional_headers conditions = put->conditions;
 	bool onto_itself = copy_is_onto_itself(copy->request);
 	int ret;
 
 	if (onto_itself) {
-		ret = conditions_check_write(&conditions, &copy->source->info, copy->error);
+		ret = preconditions_check_write(&conditions, &copy->source->info, copy->error);
 		if (ret)
 			return ret;
-		conditions = (struct conditions){ .match = copy->source->info.etag };
+		conditions = (struct conditional_headers){ .match = copy->source->info.etag };
 	}
-	ret = object_publish(copy->root, &put->name, &conditions, object, out, copy->error);
-	copy->overtaken = onto_itself && ret && copy->error->status == 412;
+	ret = object_commit(copy->root, &put->name, &conditions, object, out, copy->error);
+	copy->lost_race = onto_itself && ret && copy->error->status == 412;
 	return ret;
 }
 
-static int make_object(struct copy *copy, struct object_info *out)
+static int make_object(struct copy_attempt *copy, struct object_info *out)
 {
 	const struct object_info *source = &copy->source->info;
 	struct put_request put = copy->request->put;
 	bool is_marker = !*path_leaf(put.name.key);
 	struct fields headers = { 0 };
 	struct new_object object = { is_marker ? NULL : &copy->file,
-				     { &headers, &source->sum, .etag = source->etag } };
+				     { &headers, &source->checksum, .etag = source->etag } };
 	int ret;
 
-	if (put.sum_kind && (put.sum_kind != source->sum.kind || source->sum.parts)) {
-		copy->sum.kind = put.sum_kind;
-		object.content.sum = &copy->sum;
+	if (put.checksum_kind &&
+	    (put.checksum_kind != source->checksum.kind || source->checksum.parts)) {
+		copy->checksum.kind = put.checksum_kind;
+		object.content.checksum = &copy->checksum;
 	}
 	copy_choose_headers(copy->request, &copy->source->headers, &headers);
 	put.headers = &headers;
@@ -132,36 +133,36 @@ static int make_object(struct copy *copy, struct object_info *out)
 	ret = fields_error(&headers) ? s3_error_nomem(copy->error)
 				     : put_precheck(copy->root, &put, copy->error);
 	if (!ret)
-		ret = copy_bytes(copy, is_marker) ?: publish_object(copy, &object, out);
+		ret = copy_bytes(copy, is_marker) ?: commit_object(copy, &object, out);
 	fields_free(&headers);
 	return ret;
 }
 
-static int follow_plan(struct copy *copy)
+static int use_upload_checksum_kind(struct copy_attempt *copy)
 {
 	const struct put_request *put = &copy->request->put;
-	struct upload upload;
+	struct stored_upload upload;
 	int ret = upload_open(copy->root, &put->name, put->upload_id, 0, &upload, copy->error);
 
-	copy->sum.kind = upload.plan.kind;
+	copy->checksum.kind = upload.scheme.kind;
 	upload_close(&upload);
 	return ret;
 }
 
-static int attempt(struct copy *copy, struct object_info *out)
+static int attempt(struct copy_attempt *copy, struct object_info *out)
 {
 	const struct get_request get = { .name = copy->request->source };
 	bool is_part = copy->request->put.upload_id;
 	struct byte_range range;
-	int ret = is_part ? follow_plan(copy) : 0;
+	int ret = is_part ? use_upload_checksum_kind(copy) : 0;
 
 	if (!ret)
-		ret = dir_get(&copy->root->backend, &get, &copy->source, copy->error);
+		ret = dir_get_object(&copy->root->backend, &get, &copy->source, copy->error);
 	if (ret)
 		return ret;
 	ret = copy_resolve(copy->request, &copy->source->info, &range, copy->error);
 	if (!ret) {
-		dir_narrow(copy->source, &range);
+		dir_reader_set_range(copy->source, &range);
 		ret = is_part ? make_part(copy, out) : make_object(copy, out);
 	}
 	temp_discard(&copy->file);
@@ -173,10 +174,12 @@ int dir_copy(struct backend *be, const struct copy_request *request, struct obje
 	     struct s3_error *error)
 {
 	for (int i = 0; i < ATTEMPTS_MAX; i++) {
-		struct copy copy = { .root = root_of(be), .request = request, .error = error };
+		struct copy_attempt copy = { .root = root_of(be),
+					     .request = request,
+					     .error = error };
 		int ret = attempt(&copy, out);
 
-		if (!copy.overtaken)
+		if (!copy.lost_race)
 			return ret;
 		s3_error_clear(error);
 	}

@@ -13,8 +13,8 @@ static struct file_reader *file_of(struct reader *reader)
 	return container_of(reader, struct file_reader, base);
 }
 
-int dir_get(struct backend *be, const struct get_request *get, struct reader **out,
-	    struct s3_error *error)
+int dir_get_object(struct backend *be, const struct get_request *get, struct reader **out,
+		   struct s3_error *error)
 {
 	SCOPED_FD bucket = bucket_open(root_of(be), get->name.bucket, error);
 	struct file_reader *file;
@@ -31,7 +31,7 @@ int dir_get(struct backend *be, const struct get_request *get, struct reader **o
 				 &reader->headers, error);
 	ret = MIN(reader->fd, 0);
 	if (!ret)
-		ret = conditions_check_read(&get->conditions, &reader->info, error);
+		ret = preconditions_check_read(&get->conditions, &reader->info, error);
 	if (!ret)
 		ret = range_resolve(get->range, reader->info.size, &reader->range, error);
 	if (ret) {
@@ -43,7 +43,7 @@ int dir_get(struct backend *be, const struct get_request *get, struct reader **o
 	return 0;
 }
 
-void dir_narrow(struct reader *reader, const struct byte_range *range)
+void dir_reader_set_range(struct reader *reader, const struct byte_range *range)
 {
 	reader->range = *range;
 	file_of(reader)->offset = range->first;

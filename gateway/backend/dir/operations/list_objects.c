@@ -18,21 +18,21 @@ enum {
 	BATCH_MIN = 64,
 };
 
-struct walk {
-	struct listing *listing;
+struct key_walk {
+	struct list_page *listing;
 	char key[KEY_MAX + 1];	/* of the entry at hand */
 	char last[KEY_MAX + 1]; /* only names beyond this one are listed */
 };
 
 /* One pass over a directory, for the next entries that may hold something to list. */
-struct pass {
-	struct walk *walk;
-	size_t base;	    /* the length of the directory's key */
-	const char *beyond; /* where the pass before ended */
-	struct shortlist names;
+struct scan_batch {
+	struct key_walk *walk;
+	size_t base;		  /* the length of the directory's key */
+	const char *resume_after; /* where the pass before ended */
+	struct top_k names;
 };
 
-static int walk_dir(struct walk *walk, int dir);
+static int walk_dir(struct key_walk *walk, int dir);
 
 /* The length of the key that an entry gives, or 0 if it gives none. */
 static size_t key_length(size_t base, const char *name, unsigned type)
@@ -71,9 +71,9 @@ static int holds_object(int parent, const char *name, size_t key_len)
 }
 
 /* The length of the common prefix that the key at hand falls under, or 0. */
-static size_t common_length(const struct walk *walk)
+static size_t common_length(const struct key_walk *walk)
 {
-	const struct listing *listing = walk->listing;
+	const struct list_page *listing = walk->listing;
 	const char *found;
 
 	if (!*listing->delimiter)
@@ -83,7 +83,7 @@ static size_t common_length(const struct walk *walk)
 }
 
 /* List the first @len bytes of the key at hand: an object with @info, or else a common prefix. */
-static int offer(struct walk *walk, size_t len, const struct object_info *info)
+static int add_to_page(struct key_walk *walk, size_t len, const struct object_info *info)
 {
 	struct list_entry entry = { .name = walk->last, .is_prefix = !info };
 
@@ -92,7 +92,7 @@ static int offer(struct walk *walk, size_t len, const struct object_info *info)
 	*(char *)mempcpy(walk->last, walk->key, len) = '\0';
 	if (info)
 		entry.info = *info;
-	return listing_offer(walk->listing, &entry) ? 0 : PAGE_FULL;
+	return list_page_add(walk->listing, &entry) ? 0 : PAGE_FULL;
 }
 
 static int describe_file(int dir, const char *name, struct object_info *info)
@@ -101,7 +101,7 @@ static int describe_file(int dir, const char *name, struct object_info *info)
 	SCOPED_FD fd = fs_open_file(dir, name, &st);
 
 	if (fd >= 0)
-		return record_peek_file(fd, &st, info);
+		return record_load_file_lenient(fd, &st, info);
 	if (fd != -EACCES && fd != -EAGAIN) /* not ours to read, or under somebody's lease */
 		return fd;
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
@@ -110,21 +110,21 @@ static int describe_file(int dir, const char *name, struct object_info *info)
 	return 0;
 }
 
-static int visit_file(struct walk *walk, int dir, const char *name)
+static int visit_file(struct key_walk *walk, int dir, const char *name)
 {
 	size_t common = common_length(walk);
 	struct object_info info;
 	int ret;
 
 	if (common)
-		return offer(walk, common, NULL);
+		return add_to_page(walk, common, NULL);
 	ret = describe_file(dir, name, &info);
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	return offer(walk, strlen(walk->key), &info);
+	return add_to_page(walk, strlen(walk->key), &info);
 }
 
-static int visit_dir(struct walk *walk, int parent, const char *name)
+static int visit_dir(struct key_walk *walk, int parent, const char *name)
 {
 	size_t common = common_length(walk);
 	SCOPED_FD dir = -1;
@@ -132,7 +132,7 @@ static int visit_dir(struct walk *walk, int parent, const char *name)
 	if (common) {
 		int ret = holds_object(parent, name, strlen(walk->key));
 
-		return ret == FOUND ? offer(walk, common, NULL) : ret;
+		return ret == FOUND ? add_to_page(walk, common, NULL) : ret;
 	}
 	dir = fs_open_dir(parent, name);
 	if (dir < 0)
@@ -140,7 +140,7 @@ static int visit_dir(struct walk *walk, int parent, const char *name)
 	return walk_dir(walk, dir);
 }
 
-static int visit(struct walk *walk, int dir, size_t base, char *name)
+static int visit(struct key_walk *walk, int dir, size_t base, char *name)
 {
 	size_t len = strlen(name);
 
@@ -151,17 +151,17 @@ static int visit(struct walk *walk, int dir, size_t base, char *name)
 	return visit_dir(walk, dir, name);
 }
 
-static int consider(void *ctx, int dir, const char *name, unsigned type)
+static int collect_entry(void *ctx, int dir, const char *name, unsigned type)
 {
-	struct pass *pass = ctx;
-	struct walk *walk = pass->walk;
-	char *own = walk->key + pass->base;
+	struct scan_batch *batch = ctx;
+	struct key_walk *walk = batch->walk;
+	char *own = walk->key + batch->base;
 	size_t common;
 
-	if (!key_length(pass->base, name, type))
+	if (!key_length(batch->base, name, type))
 		return 0;
 	stpcpy(stpcpy(own, name), type == DT_DIR ? "/" : "");
-	if (!skip_prefix(walk->key, walk->listing->prefix) || strcmp(own, pass->beyond) <= 0)
+	if (!skip_prefix(walk->key, walk->listing->prefix) || strcmp(own, batch->resume_after) <= 0)
 		return 0;
 	if (strcmp(walk->key, walk->last) <= 0 &&
 	    !(type == DT_DIR && skip_prefix(walk->last, walk->key)))
@@ -169,10 +169,10 @@ static int consider(void *ctx, int dir, const char *name, unsigned type)
 	common = common_length(walk);
 	if (common && strncmp(walk->key, walk->last, common) <= 0)
 		return 0;
-	return shortlist_add(&pass->names, own, "");
+	return top_k_add(&batch->names, own, "");
 }
 
-static int offer_marker(struct walk *walk, int dir)
+static int add_marker_to_page(struct key_walk *walk, int dir)
 {
 	struct object_info info;
 	int ret;
@@ -182,35 +182,38 @@ static int offer_marker(struct walk *walk, int dir)
 	ret = record_load_marker(dir, &info, NULL);
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	return offer(walk, strlen(walk->key), &info);
+	return add_to_page(walk, strlen(walk->key), &info);
 }
 
 /* The key at hand is that of @dir. One pass fills the page, unless entries turn out to be void. */
-static int walk_dir(struct walk *walk, int dir)
+static int walk_dir(struct key_walk *walk, int dir)
 {
-	char beyond[NAME_MAX + sizeof("/")] = "";
-	struct pass pass = { .walk = walk, .base = strlen(walk->key), .beyond = beyond };
-	int ret = offer_marker(walk, dir);
+	char resume_after[NAME_MAX + sizeof("/")] = "";
+	struct scan_batch batch = { .walk = walk,
+				    .base = strlen(walk->key),
+				    .resume_after = resume_after };
+	int ret = add_marker_to_page(walk, dir);
 
 	for (bool more = true; more && !ret;) {
-		pass.names = (struct shortlist){ .limit = walk->listing->room + BATCH_MIN };
-		ret = fs_scan(dir, consider, &pass);
-		shortlist_sort(&pass.names);
-		for (size_t i = 0; i < pass.names.count && !ret; i++) {
-			snprintf(beyond, sizeof(beyond), "%s", pass.names.items[i].name);
-			ret = visit(walk, dir, pass.base, pass.names.items[i].name);
+		batch.names = (struct top_k){ .limit = walk->listing->remaining + BATCH_MIN };
+		ret = fs_scan(dir, collect_entry, &batch);
+		top_k_sort(&batch.names);
+		for (size_t i = 0; i < batch.names.count && !ret; i++) {
+			snprintf(resume_after, sizeof(resume_after), "%s",
+				 batch.names.items[i].name);
+			ret = visit(walk, dir, batch.base, batch.names.items[i].name);
 		}
-		more = pass.names.overflowed;
-		shortlist_free(&pass.names);
+		more = batch.names.overflowed;
+		top_k_free(&batch.names);
 	}
 	return ret;
 }
 
-int dir_list_objects(struct backend *be, const char *bucket, struct listing *listing,
+int dir_list_objects(struct backend *be, const char *bucket, struct list_page *listing,
 		     struct s3_error *error)
 {
 	SCOPED_FD top = bucket_open(root_of(be), bucket, error);
-	struct walk walk = { .listing = listing };
+	struct key_walk walk = { .listing = listing };
 	SCOPED_FD dir = -1;
 	int ret;
 

@@ -7,9 +7,9 @@
 
 struct file_writer {
 	struct writer base;
-	struct root *root;
-	struct temp temp; /* stays zeroed for a marker */
-	int claimed;	  /* the assembly, if the bytes go there and not to @temp; else -1 */
+	struct served_root *root;
+	struct temp_file temp; /* stays zeroed for a marker */
+	int in_place_fd;       /* the assembly, if the bytes go there and not to @temp; else -1 */
 };
 
 static struct file_writer *file_of(struct writer *writer)
@@ -22,7 +22,7 @@ static bool is_marker(const struct put_request *put)
 	return !*path_leaf(put->name.key);
 }
 
-int put_precheck(struct root *root, const struct put_request *put, struct s3_error *error)
+int put_precheck(struct served_root *root, const struct put_request *put, struct s3_error *error)
 {
 	if (put->upload_id)
 		return part_precheck(root, put, error);
@@ -33,8 +33,8 @@ int put_precheck(struct root *root, const struct put_request *put, struct s3_err
 	return object_precheck(root, &put->name, put->headers, &put->conditions, error);
 }
 
-int dir_put(struct backend *be, const struct put_request *put, struct writer **out,
-	    struct s3_error *error)
+int dir_put_object(struct backend *be, const struct put_request *put, struct writer **out,
+		   struct s3_error *error)
 {
 	struct file_writer *file;
 	int ret = put_precheck(root_of(be), put, error);
@@ -46,13 +46,13 @@ int dir_put(struct backend *be, const struct put_request *put, struct writer **o
 		return s3_error_nomem(error);
 	file->base.put = *put;
 	file->root = root_of(be);
-	file->claimed = -1;
+	file->in_place_fd = -1;
 	ret = is_marker(put) ? 0 : temp_create_file(file->root, &file->temp);
 	if (ret) {
 		dir_end_write(&file->base);
 		return s3_error_from_errno(error, ret, "cannot create a file");
 	}
-	file->claimed = part_claim(file->root, put);
+	file->in_place_fd = part_reserve_in_place(file->root, put);
 	*out = &file->base;
 	return 0;
 }
@@ -60,35 +60,35 @@ int dir_put(struct backend *be, const struct put_request *put, struct writer **o
 int dir_write(struct writer *writer, const void *data, size_t len, struct s3_error *error)
 {
 	const struct file_writer *file = file_of(writer);
-	int ret = file->claimed < 0 ? fs_write(file->temp.fd, data, len)
-				    : assembly_write(file->claimed, data, len);
+	int ret = file->in_place_fd < 0 ? fs_write(file->temp.fd, data, len)
+					: in_place_write(file->in_place_fd, data, len);
 
 	return ret ? s3_error_from_errno(error, ret, "cannot write the data") : 0;
 }
 
-int dir_commit(struct writer *writer, const struct sum *sum, struct object_info *out,
-	       struct s3_error *error)
+int dir_commit_put(struct writer *writer, const struct checksum_value *checksum,
+		   struct object_info *out, struct s3_error *error)
 {
 	struct file_writer *file = file_of(writer);
 	const struct put_request *put = &writer->put;
 	const struct new_object object = { is_marker(put) ? NULL : &file->temp,
-					   { .headers = put->headers, .sum = sum } };
+					   { .headers = put->headers, .checksum = checksum } };
 
-	if (file->claimed >= 0)
-		return part_publish_placed(file->root, put, file->claimed, &file->temp, sum, out,
-					   error);
+	if (file->in_place_fd >= 0)
+		return part_commit_in_place(file->root, put, file->in_place_fd, &file->temp,
+					    checksum, out, error);
 	if (put->upload_id)
-		return part_publish(file->root, put, &file->temp, sum, out, error);
-	return object_publish(file->root, &put->name, &put->conditions, &object, out, error);
+		return part_commit(file->root, put, &file->temp, checksum, out, error);
+	return object_commit(file->root, &put->name, &put->conditions, &object, out, error);
 }
 
 void dir_end_write(struct writer *writer)
 {
 	struct file_writer *file = file_of(writer);
 
-	if (file->claimed >= 0 && !temp_is_moved(&file->temp))
-		assembly_vacate(file->claimed, &writer->put.place);
-	fd_close(&file->claimed);
+	if (file->in_place_fd >= 0 && !temp_is_moved(&file->temp))
+		in_place_punch_hole(file->in_place_fd, &writer->put.offset_hint);
+	fd_close(&file->in_place_fd);
 	temp_discard(&file->temp);
 	free(file);
 }
