@@ -69,6 +69,18 @@ static int serve(const struct arguments *options, const struct server_config *co
 	return 0;
 }
 
+static int open_backend(const struct arguments *options, struct s3_service *service,
+			struct err *err)
+{
+	int ret = options->root ? dir_backend_open(options->root, &service->storage, err)
+				: upstream_backend_open(&options->upstream, &service->proxy, err);
+
+	if (!ret)
+		service->backend =
+			options->root ? &service->storage->backend : &service->proxy->backend;
+	return ret;
+}
+
 /* The fabrics come last, so that a mistake is the only line in the log. */
 static int acquire(struct arguments *options, struct server_config *config, struct err *err)
 {
@@ -79,10 +91,8 @@ static int acquire(struct arguments *options, struct server_config *config, stru
 		return err_wrap(err, config->listener, "%s", options->listen);
 	if (options->tls_cert)
 		ret = tls_identity_load(options->tls_cert, options->tls_key, &config->tls, err);
-	if (!ret && options->root)
-		ret = dir_backend_open(options->root, &config->service.backend, err);
-	else if (!ret)
-		ret = upstream_backend_open(&options->upstream, &config->service.backend, err);
+	if (!ret)
+		ret = open_backend(options, &config->service, err);
 	if (!ret && options->access_log)
 		ret = access_log_open(options->access_log, &config->access_log, err);
 	return ret ?: fabrics_open(&options->rdma, &config->service.fabrics, err);

@@ -3,23 +3,24 @@ gnutls = dependency('gnutls') # libmicrohttpd's own TLS library
 
 gateway_sources = files(
   'arguments.c',
-  'common/checksum_value.c', 'common/fair_semaphore.c', 'common/s3_error.c',
-  'backend/backend.c',
-  'backend/dir/dir_backend.c',
+  'common/checksum_value.c', 'common/fair_semaphore.c', 'common/s3_error.c', 'common/s3_headers.c',
+  'backend/byte_range.c', 'backend/copy_rules.c', 'backend/object.c', 'backend/preconditions.c',
+  'backend/dir/crash_recovery.c', 'backend/dir/dir_backend.c', 'backend/dir/filesystem_check.c',
   'backend/dir/files/file_ops.c', 'backend/dir/files/key_path.c',
-  'backend/dir/files/object_commit.c', 'backend/dir/files/temp_file.c', 'backend/dir/files/top_k.c',
-  'backend/dir/files/xattr_record.c',
+  'backend/dir/files/object_commit.c', 'backend/dir/files/object_lookup.c',
+  'backend/dir/files/permissions.c', 'backend/dir/files/root.c', 'backend/dir/files/temp_file.c',
+  'backend/dir/files/top_k.c', 'backend/dir/files/xattr_record.c',
   'backend/dir/multipart/complete.c', 'backend/dir/multipart/in_place_file.c',
   'backend/dir/multipart/parts.c', 'backend/dir/multipart/upload.c',
   'backend/dir/operations/buckets.c', 'backend/dir/operations/copy_object.c',
   'backend/dir/operations/get_object.c', 'backend/dir/operations/list_objects.c',
   'backend/dir/operations/put_object.c',
-  's3/operations.c',
+  's3/dispatch.c', 's3/operations.c',
   's3/handlers/buckets.c', 's3/handlers/copy_object.c', 's3/handlers/delete_object.c',
-  's3/handlers/get_object.c', 's3/handlers/listings.c', 's3/handlers/multipart.c',
-  's3/handlers/put_object.c',
+  's3/handlers/forward.c', 's3/handlers/get_object.c', 's3/handlers/listings.c',
+  's3/handlers/multipart.c', 's3/handlers/put_object.c',
   's3/request/aws_chunked.c', 's3/request/payload.c', 's3/request/reply.c', 's3/request/request.c',
-  's3/request/sigv4_verify.c',
+  's3/request/sigv4_verify.c', 's3/request/stored_headers.c', 's3/request/xml_writer.c',
 )
 subdir('rdma')
 gateway_sources += gateway_rdma_sources

@@ -22,7 +22,7 @@ static gnutls_session_t tls_of(struct MHD_Connection *conn)
 	return info ? info->tls_session : NULL;
 }
 
-static struct MHD_Response *from_file(const struct reader *content)
+static struct MHD_Response *from_file(const struct body_reader *content)
 {
 	int fd = fcntl(content->fd, F_DUPFD_CLOEXEC, 0); /* the response closes it */
 	struct MHD_Response *response;
@@ -39,15 +39,11 @@ static struct MHD_Response *from_file(const struct reader *content)
 static ssize_t read_content(void *cls, uint64_t position, char *buf, size_t room)
 {
 	struct client_request *req = cls;
-	const struct backend_ops *ops = req->backend->ops;
-	struct reader *content = req->reply.content;
-	ssize_t len = MIN(room, content->range.len - position);
+	struct body_reader *content = req->reply.content;
 	struct s3_error error;
+	ssize_t len = content->ops->read_some(content, buf,
+					      MIN(room, content->range.len - position), &error);
 
-	if (content->fd < 0)
-		len = ops->read_some(content, buf, len, &error);
-	else
-		len = ops->read(content, buf, len, &error) ?: len;
 	if (len >= 0)
 		return len ?: MHD_CONTENT_READER_END_OF_STREAM;
 	log_warn("cutting off the reply for %s: %s", req->path, error.message.msg);

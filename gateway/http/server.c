@@ -12,6 +12,7 @@
 #include "http/listener.h"
 #include "http/response.h"
 #include "metrics/monitoring_routes.h"
+#include "s3/dispatch.h"
 
 #define DRAIN_TIME (30 * SEC)
 #define CONNECTION_MEMORY (256 * KIB)
@@ -189,7 +190,7 @@ static void finish(struct client_request *req)
 
 	request_finish(req);
 	notable = error->status == 403 || (error->status >= 500 && error->status != 501);
-	notable &= error->status != 503 || !request_is_relayed(req); /* those come in floods */
+	notable &= error->status != 503 || !req->service->proxy; /* those come in floods */
 	if (error->status >= 400)
 		log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s %s: %u %s: %s",
 			  req->method, request_logged_path(req), error->status, error->code,
@@ -268,7 +269,7 @@ static void cut_off_stale_replies(struct http_server *server)
 		struct s3_error error;
 
 		if (request->sending_socket < 0 ||
-		    !req->backend->ops->verify(req->reply.content, &error))
+		    !req->reply.content->ops->verify(req->reply.content, &error))
 			continue;
 		log_warn("cutting off the reply for %s: %s", req->path, error.message.msg);
 		shutdown(request->sending_socket, SHUT_RDWR);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "backend/dir/files/file_ops.h"
+#include "common/scoped_fd.h"
 
 #define PEM_MAX MIB
 

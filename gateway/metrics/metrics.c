@@ -23,7 +23,7 @@ struct transport_counts {
 };
 
 struct metrics {
-	struct backend *backend;
+	struct proxy *proxy; /* NULL with a storage back end */
 	struct fabrics *fabrics;
 	struct connection_table *connections;
 	const struct access_log *log;
@@ -43,7 +43,7 @@ struct metrics *metrics_create(const struct s3_service *service,
 
 	if (!metrics)
 		return NULL;
-	metrics->backend = service->backend;
+	metrics->proxy = service->proxy;
 	metrics->fabrics = service->fabrics;
 	metrics->connections = connections;
 	metrics->log = log;
@@ -200,9 +200,9 @@ void metrics_write(const struct metrics *metrics, struct strbuf *out)
 			 metrics->transports + metrics->transport_count - 1);
 	write_fabrics(&writer, metrics->fabrics);
 	write_clients(&writer, metrics->connections);
-	if (metrics->backend->ops->load)
+	if (metrics->proxy)
 		write_single(&writer, "upstream_requests", "gauge", "Requests under way upstream.",
-			     metrics->backend->ops->load(metrics->backend));
+			     metrics->proxy->ops->count_requests(metrics->proxy));
 	if (metrics->log)
 		write_single(&writer, "access_log_dropped_total", "counter",
 			     "Lines that the access log lacks.", access_log_dropped(metrics->log));

@@ -18,8 +18,9 @@ static void finish(struct client_request *req, unsigned status, const char *type
 
 static void answer_health(struct client_request *req, const struct gateway_state *state)
 {
+	struct backend *backend = req->service->backend;
 	struct err why = { STOPPING };
-	bool well = !state->stopping && !req->backend->ops->check(req->backend, &why);
+	bool well = !state->stopping && !backend->ops->check_health(backend, &why);
 
 	strbuf_printf(&req->reply.document, "%s\n", well ? "ok" : why.msg);
 	finish(req, well ? 200 : 503, "text/plain; charset=utf-8");

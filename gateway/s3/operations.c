@@ -2,6 +2,15 @@
 
 #include <string.h>
 
+#include "s3/handlers/buckets.h"
+#include "s3/handlers/copy_object.h"
+#include "s3/handlers/delete_object.h"
+#include "s3/handlers/forward.h"
+#include "s3/handlers/get_object.h"
+#include "s3/handlers/listings.h"
+#include "s3/handlers/multipart.h"
+#include "s3/handlers/put_object.h"
+
 #define LIST_PARAMETERS "prefix delimiter encoding-type max-keys"
 #define COPY_HEADERS                                                                               \
 	"x-amz-copy-source x-amz-copy-source-if-match "                                            \
@@ -10,45 +19,50 @@
 
 /* The first that matches is taken. */
 static const struct operation operations[] = {
-	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .run = op_get_object },
-	{ "HeadObject", "HEAD", ON_OBJECT, .run = op_head_object },
-	{ "CopyObject", "PUT", ON_OBJECT, .header = COPY_SOURCE,
-	  .headers = COPY_HEADERS " x-amz-tagging-directive", .run = op_copy_object },
-	{ "PutObject", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .prepare = op_prepare_object,
-	  .run = op_commit },
-	{ "DeleteObject", "DELETE", ON_OBJECT, .run = op_delete_object },
-	{ "DeleteObjects", "POST", ON_BUCKET, .selector = "delete", .run = op_delete_objects },
+	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .handler.run = op_get_object,
+	  .forward = &forward_get_object },
+	{ "HeadObject", "HEAD", ON_OBJECT, .handler.run = op_head_object },
+	{ "CopyObject", "PUT", ON_OBJECT, .required_header = COPY_SOURCE,
+	  .allowed_headers = COPY_HEADERS " x-amz-tagging-directive",
+	  .handler.run = op_copy_object },
+	{ "PutObject", "PUT", ON_OBJECT, OP_TAKES_TOKEN,
+	  .handler = { op_prepare_object, op_commit }, .forward = &forward_put_object },
+	{ "DeleteObject", "DELETE", ON_OBJECT, .handler.run = op_delete_object },
+	{ "DeleteObjects", "POST", ON_BUCKET, .required_parameter = "delete",
+	  .handler.run = op_delete_objects },
 
-	{ "CreateMultipartUpload", "POST", ON_OBJECT, .selector = "uploads",
-	  .run = op_create_upload },
-	{ "UploadPartCopy", "PUT", ON_OBJECT, .selector = "uploadId", .parameters = "partNumber",
-	  .header = COPY_SOURCE, .headers = COPY_HEADERS " x-amz-copy-source-range",
-	  .run = op_copy_part },
-	{ "UploadPart", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .selector = "uploadId",
-	  .parameters = "partNumber", .prepare = op_prepare_part, .run = op_commit },
+	{ "CreateMultipartUpload", "POST", ON_OBJECT, .required_parameter = "uploads",
+	  .handler.run = op_create_upload },
+	{ "UploadPartCopy", "PUT", ON_OBJECT, .required_parameter = "uploadId",
+	  .optional_parameters = "partNumber", .required_header = COPY_SOURCE,
+	  .allowed_headers = COPY_HEADERS " x-amz-copy-source-range", .handler.run = op_copy_part },
+	{ "UploadPart", "PUT", ON_OBJECT, OP_TAKES_TOKEN, .required_parameter = "uploadId",
+	  .optional_parameters = "partNumber", .handler = { op_prepare_part, op_commit },
+	  .forward = &forward_upload_part },
 	{ "CompleteMultipartUpload", "POST", ON_OBJECT, OP_CHECKSUM_IS_OF_OBJECT,
-	  .selector = "uploadId", .run = op_complete_upload },
-	{ "AbortMultipartUpload", "DELETE", ON_OBJECT, .selector = "uploadId",
-	  .run = op_abort_upload },
+	  .required_parameter = "uploadId", .handler.run = op_complete_upload },
+	{ "AbortMultipartUpload", "DELETE", ON_OBJECT, .required_parameter = "uploadId",
+	  .handler.run = op_abort_upload },
 
-	{ "ListObjectsV2", "GET", ON_BUCKET, .selector = "list-type",
-	  .parameters = LIST_PARAMETERS " continuation-token start-after fetch-owner",
-	  .run = op_list_objects_v2 },
-	{ "ListObjects", "GET", ON_BUCKET, .parameters = LIST_PARAMETERS " marker",
-	  .run = op_list_objects },
-	{ "ListMultipartUploads", "GET", ON_BUCKET, .selector = "uploads",
-	  .parameters = "prefix encoding-type max-uploads key-marker upload-id-marker",
-	  .run = op_list_uploads },
-	{ "ListParts", "GET", ON_OBJECT, .selector = "uploadId",
-	  .parameters = "max-parts part-number-marker", .run = op_list_parts },
-	{ "ListBuckets", "GET", ON_SERVICE, .parameters = "prefix max-buckets continuation-token",
-	  .run = op_list_buckets },
+	{ "ListObjectsV2", "GET", ON_BUCKET, .required_parameter = "list-type",
+	  .optional_parameters = LIST_PARAMETERS " continuation-token start-after fetch-owner",
+	  .handler.run = op_list_objects_v2 },
+	{ "ListObjects", "GET", ON_BUCKET, .optional_parameters = LIST_PARAMETERS " marker",
+	  .handler.run = op_list_objects },
+	{ "ListMultipartUploads", "GET", ON_BUCKET, .required_parameter = "uploads",
+	  .optional_parameters = "prefix encoding-type max-uploads key-marker upload-id-marker",
+	  .handler.run = op_list_uploads },
+	{ "ListParts", "GET", ON_OBJECT, .required_parameter = "uploadId",
+	  .optional_parameters = "max-parts part-number-marker", .handler.run = op_list_parts },
+	{ "ListBuckets", "GET", ON_SERVICE,
+	  .optional_parameters = "prefix max-buckets continuation-token",
+	  .handler.run = op_list_buckets },
 
-	{ "HeadBucket", "HEAD", ON_BUCKET, .run = op_head_bucket },
-	{ "GetBucketLocation", "GET", ON_BUCKET, .selector = "location",
-	  .run = op_get_bucket_location },
-	{ "CreateBucket", "PUT", ON_BUCKET, .run = op_create_bucket },
-	{ "DeleteBucket", "DELETE", ON_BUCKET, .run = op_delete_bucket },
+	{ "HeadBucket", "HEAD", ON_BUCKET, .handler.run = op_head_bucket },
+	{ "GetBucketLocation", "GET", ON_BUCKET, .required_parameter = "location",
+	  .handler.run = op_get_bucket_location },
+	{ "CreateBucket", "PUT", ON_BUCKET, .handler.run = op_create_bucket },
+	{ "DeleteBucket", "DELETE", ON_BUCKET, .handler.run = op_delete_bucket },
 };
 
 /* Headers, by their first letters, that make a request mean something that we do not do. */
@@ -87,17 +101,17 @@ static bool matches(const struct operation *op, const struct client_request *req
 	enum operation_scope scope = req->name.key	? ON_OBJECT
 				     : req->name.bucket ? ON_BUCKET
 							: ON_SERVICE;
-	bool selected = !op->selector;
+	bool selected = !op->required_parameter;
 
 	if (op->scope != scope || strcmp(op->method, req->method) != 0 ||
-	    (op->header && !request_header(req, op->header)))
+	    (op->required_header && !request_header(req, op->required_header)))
 		return false;
 	for (size_t i = 0; i < req->query.count; i++) {
 		const char *name = req->query.items[i].name;
 
-		if (is_among(name, op->selector))
+		if (is_among(name, op->required_parameter))
 			selected = true;
-		else if (!is_among(name, op->parameters) && strcmp(name, "x-id") != 0)
+		else if (!is_among(name, op->optional_parameters) && strcmp(name, "x-id") != 0)
 			return false; /* x-id is a label that some SDKs add */
 	}
 	return selected;
@@ -131,45 +145,37 @@ static int check_headers(const struct operation *op, struct client_request *req)
 	int ret = 0;
 
 	for (size_t i = 0; i < req->headers.count && !ret; i++)
-		if (!is_among(req->headers.items[i].name, op->headers))
+		if (!is_among(req->headers.items[i].name, op->allowed_headers))
 			ret = check_header(&req->headers.items[i], &req->error);
 	return ret;
 }
 
-static int find_other(struct client_request *req, const struct operation **out)
+static int route_to_storage(struct client_request *req, const struct operation *op)
+{
+	if (!op)
+		return refuse(req);
+	req->operation = op;
+	req->handler = op->handler;
+	return check_headers(op, req);
+}
+
+static int route_to_proxy(struct client_request *req, const struct operation *op)
 {
 	static const struct operation other = { .name = "Other" };
 
-	if (!request_is_relayed(req) || !is_among(req->method, "GET HEAD PUT POST DELETE"))
+	if (!op && !is_among(req->method, "GET HEAD PUT POST DELETE"))
 		return refuse(req);
-	*out = &other;
+	req->operation = op ?: &other;
+	req->handler = *(req->operation->forward ?: &forward_other);
 	return 0;
 }
 
-int operation_find(struct client_request *req, const struct operation **out)
+int operation_find(struct client_request *req)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
-		if (matches(&operations[i], req)) {
-			*out = &operations[i];
-			return request_is_relayed(req) ? 0 : check_headers(*out, req);
-		}
-	}
-	return find_other(req, out);
-}
+	const struct operation *op = NULL;
 
-static bool is_passed_whole(const struct client_request *req)
-{
-	return request_is_relayed(req) && !(req->operation->flags & OP_TAKES_TOKEN);
-}
-
-int operation_prepare(struct client_request *req)
-{
-	if (is_passed_whole(req))
-		return op_prepare_relay(req);
-	return req->operation->prepare ? req->operation->prepare(req) : 0;
-}
-
-int operation_run(struct client_request *req)
-{
-	return is_passed_whole(req) ? op_commit(req) : req->operation->run(req);
+	for (size_t i = 0; i < ARRAY_SIZE(operations) && !op; i++)
+		if (matches(&operations[i], req))
+			op = &operations[i];
+	return req->service->proxy ? route_to_proxy(req, op) : route_to_storage(req, op);
 }

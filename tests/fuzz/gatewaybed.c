@@ -13,6 +13,7 @@
 #include "backend/dir/files/xattr_record.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "s3/dispatch.h"
 #include "s3/operations.h"
 #include "transport/xml.h"
 
@@ -193,7 +194,7 @@ static void check_headers(const struct fields *headers)
 static void check_range(const struct client_reply *reply)
 {
 	const struct byte_range *range = &reply->content->range;
-	uint64_t size = reply->content->info.size;
+	uint64_t size = container_of(reply->content, struct object_reader, body)->info.size;
 	char expected[80];
 
 	require(range->first <= size && range->len <= size - range->first);
@@ -209,23 +210,24 @@ static void check_range(const struct client_reply *reply)
 /* What was acknowledged can be read back, and what was deleted cannot. */
 static void check_effect(const struct client_request *req, struct input body)
 {
-	const struct backend_ops *ops = service.backend->ops;
+	const struct storage_ops *ops = service.storage->ops;
 	const struct get_request get = { .name = req->name };
 	bool put = same_text(req->operation->name, "PutObject");
-	struct reader *reader;
+	struct object_reader *reader;
 	struct s3_error error;
 	char *stored;
 
 	if (same_text(req->operation->name, "DeleteObject"))
-		require(ops->get(service.backend, &get, &reader, &error) == -ENOENT);
+		require(ops->get_object(service.storage, &get, &reader, &error) == -ENOENT);
 	if (!put || skip_prefix(request_header(req, PAYLOAD_HASH_HEADER), "STREAMING-"))
 		return;
 	stored = malloc(body.len + 1);
-	require(stored && ops->get(service.backend, &get, &reader, &error) == 0);
-	require(reader->info.size == body.len && ops->read(reader, stored, body.len, &error) == 0);
+	require(stored && ops->get_object(service.storage, &get, &reader, &error) == 0);
+	require(reader->info.size == body.len &&
+		reader->body.ops->read(&reader->body, stored, body.len, &error) == 0);
 	require(same_bytes((struct input){ stored, body.len }, body));
 	require(reader->headers.count == req->stored_headers.count);
-	ops->end_read(reader);
+	reader->body.ops->close(&reader->body);
 	free(stored);
 }
 
@@ -283,7 +285,8 @@ void bed_restart(void)
 
 	if (service.backend)
 		service.backend->ops->close(service.backend);
-	require(dir_backend_open(root, &service.backend, &err) == 0);
+	require(dir_backend_open(root, &service.storage, &err) == 0);
+	service.backend = &service.storage->backend;
 	survey();
 }
 

@@ -1,27 +1,34 @@
-/* One request and its answer, as a writer and a reader. */
+#include "backend/upstream/forward.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/upstream/header_filter.h"
 #include "backend/upstream/request_body.h"
 #include "backend/upstream/upstream.h"
+#include "backend/upstream/upstream_backend.h"
 #include "base/log.h"
-#include "s3/operations.h"
+#include "transport/sigv4.h"
 
 #define QUEUE_TIMEOUT (2 * SEC)
 #define QUIET_TIME (10 * SEC)
 
 _Static_assert(S3_LENGTH_UNKNOWN == SIZE_UNKNOWN, "an answer's length serves as a range's");
 
+/* The client's body is written to @writer, and the store's body is read from @reader. */
 struct forwarded_request {
-	struct writer writer;
-	struct reader reader;
-	unsigned refs; /* of those two */
+	struct body_writer writer;
+	struct body_reader reader;
+	unsigned refs; /* one for each of the writer and the reader, while it is open */
 	struct upstream *upstream;
-	const struct original *original;
+	struct proxy_request original;
+
+	/* The request as it goes upstream. */
 	struct s3_relay_request request;
 	struct fields headers;
 	struct upstream_body body;
-	uint64_t bytes_read;
+
+	uint64_t bytes_read; /* of the store's reply */
 };
 
 static void forward_unref(struct forwarded_request *forward)
@@ -45,7 +52,7 @@ static int reply_busy(struct upstream *upstream, struct s3_error *error)
 
 static const char *payload_hash(const struct forwarded_request *forward)
 {
-	const char *given = fields_get(forward->original->headers, PAYLOAD_HASH_HEADER);
+	const char *given = fields_get(forward->original.headers, PAYLOAD_HASH_HEADER);
 
 	if (forward->body.trailer)
 		return CHUNKED_UNSIGNED_MODE;
@@ -53,63 +60,34 @@ static const char *payload_hash(const struct forwarded_request *forward)
 }
 
 /* A copy or a completion takes its time. And if we gave up on a DELETE, a repeat might pass it. */
-static bool is_slow(const struct original *original)
+static bool is_slow(const struct proxy_request *original)
 {
 	return strcmp(original->method, "POST") == 0 || strcmp(original->method, "DELETE") == 0 ||
 	       fields_get(original->headers, COPY_SOURCE);
 }
 
-static void build_request(struct forwarded_request *forward, const struct object_name *name)
+static void build_request(struct forwarded_request *forward)
 {
-	const struct original *original = forward->original;
+	const struct proxy_request *original = &forward->original;
 
 	headers_for_upstream(original->headers, &forward->headers);
 	forward->request = (struct s3_relay_request){
 		.method = original->method,
-		.bucket = name->bucket,
-		.key = name->key,
+		.bucket = original->name.bucket,
+		.key = original->name.key,
 		.query = original->query,
 		.headers = &forward->headers,
 		.payload_hash = payload_hash(forward),
 		.body_len = upstream_body_add_headers(&forward->body, &forward->headers),
 		.slow = is_slow(original),
-		.asker = original->socket,
+		.asker = original->client_socket,
 	};
-}
-
-static int forward_create(struct backend *be, const struct put_request *put,
-			  struct forwarded_request **out, struct s3_error *error)
-{
-	struct upstream *upstream = upstream_of(be);
-	struct forwarded_request *forward = calloc(1, sizeof(*forward));
-
-	if (!forward)
-		return s3_error_nomem(error);
-	if (!fair_semaphore_acquire(&upstream->semaphore, NULL, clock_now() + QUEUE_TIMEOUT)) {
-		free(forward);
-		return reply_busy(upstream, error);
-	}
-	forward->refs = 1;
-	forward->upstream = upstream;
-	forward->original = put->original;
-	forward->body.size = put->size;
-	if (fields_get(put->original->headers, "x-amz-trailer"))
-		forward->body.trailer = put->checksum_kind;
-	build_request(forward, &put->name);
-	if (!forward->headers.failed)
-		forward->body.relay_call = s3_relay_call_create(upstream->relay, &forward->request);
-	if (!forward->body.relay_call) {
-		forward_unref(forward);
-		return s3_error_nomem(error);
-	}
-	*out = forward;
-	return 0;
 }
 
 static const struct s3_answer *copy_status_and_headers(const struct forwarded_request *forward)
 {
 	const struct s3_answer *answer = s3_relay_call_answer(forward->body.relay_call);
-	struct client_reply *reply = forward->original->reply;
+	struct client_reply *reply = forward->original.reply;
 
 	reply->status = answer->status;
 	headers_for_client(answer->headers, &reply->headers);
@@ -120,7 +98,7 @@ static int forward_upstream_error(const struct forwarded_request *forward, const
 				  struct s3_error *error)
 {
 	const struct s3_answer *answer = copy_status_and_headers(forward);
-	struct client_reply *reply = forward->original->reply;
+	struct client_reply *reply = forward->original.reply;
 
 	strbuf_add(&reply->document, strbuf_str(&answer->document), answer->document.len);
 	if (reply->headers.failed || reply->document.failed)
@@ -159,40 +137,7 @@ static int translate_error(const struct forwarded_request *forward, int errnum,
 	}
 }
 
-/* A client that has gone may have sent its successor, which this must not overtake. */
-static int finish(struct forwarded_request *forward, const struct checksum_value *checksum,
-		  struct s3_error *error)
-{
-	struct err why = { "the client has hung up" };
-	int ret = net_has_hung_up(forward->original->socket)
-			  ? -ECANCELED
-			  : upstream_body_finish(&forward->body, checksum, &why);
-
-	if (ret)
-		return translate_error(forward, ret, &why, error);
-	forward->reader.fd = -1;
-	forward->reader.range.len = copy_status_and_headers(forward)->length;
-	return 0;
-}
-
-int upstream_get(struct backend *be, const struct get_request *get, struct reader **out,
-		 struct s3_error *error)
-{
-	const struct put_request bare = { .name = get->name, .original = get->original };
-	struct forwarded_request *forward;
-	int ret = forward_create(be, &bare, &forward, error);
-
-	if (ret)
-		return ret;
-	ret = finish(forward, NULL, error);
-	if (ret)
-		forward_unref(forward);
-	else
-		*out = &forward->reader;
-	return ret;
-}
-
-static ssize_t receive(struct reader *reader, void *buf, size_t room, size_t least,
+static ssize_t receive(struct body_reader *reader, void *buf, size_t room, size_t least,
 		       struct s3_error *error)
 {
 	struct forwarded_request *forward = container_of(reader, struct forwarded_request, reader);
@@ -210,42 +155,32 @@ static ssize_t receive(struct reader *reader, void *buf, size_t room, size_t lea
 	return len;
 }
 
-int upstream_read(struct reader *reader, void *buf, size_t len, struct s3_error *error)
+static int upstream_read(struct body_reader *reader, void *buf, size_t len, struct s3_error *error)
 {
 	ssize_t bytes_read = receive(reader, buf, len, len, error);
 
 	return MIN(bytes_read, 0);
 }
 
-ssize_t upstream_read_some(struct reader *reader, void *buf, size_t room, struct s3_error *error)
+static ssize_t upstream_read_some(struct body_reader *reader, void *buf, size_t room,
+				  struct s3_error *error)
 {
 	return receive(reader, buf, room, 1, error);
 }
 
 /* One reply of a store is of one version. */
-int upstream_verify(struct reader *reader, struct s3_error *error)
+static int upstream_verify(struct body_reader *reader, struct s3_error *error)
 {
 	return 0;
 }
 
-void upstream_end_read(struct reader *reader)
+static void upstream_close_reader(struct body_reader *reader)
 {
 	forward_unref(container_of(reader, struct forwarded_request, reader));
 }
 
-int upstream_put(struct backend *be, const struct put_request *put, struct writer **out,
-		 struct s3_error *error)
-{
-	struct forwarded_request *forward;
-	int ret = forward_create(be, put, &forward, error);
-
-	if (ret)
-		return ret;
-	*out = &forward->writer;
-	return 0;
-}
-
-int upstream_write(struct writer *writer, const void *data, size_t len, struct s3_error *error)
+static int upstream_write(struct body_writer *writer, const void *data, size_t len,
+			  struct s3_error *error)
 {
 	struct forwarded_request *forward = container_of(writer, struct forwarded_request, writer);
 	struct err why;
@@ -254,20 +189,71 @@ int upstream_write(struct writer *writer, const void *data, size_t len, struct s
 			       error);
 }
 
-int upstream_commit(struct writer *writer, const struct checksum_value *checksum,
-		    struct object_info *out, struct s3_error *error)
-{
-	struct forwarded_request *forward = container_of(writer, struct forwarded_request, writer);
-	int ret = finish(forward, checksum, error);
-
-	if (!ret) {
-		forward->refs++;
-		forward->original->reply->content = &forward->reader;
-	}
-	return ret;
-}
-
-void upstream_end_write(struct writer *writer)
+static void upstream_close_writer(struct body_writer *writer)
 {
 	forward_unref(container_of(writer, struct forwarded_request, writer));
+}
+
+static const struct body_reader_ops upstream_reader_ops = {
+	.read = upstream_read,
+	.read_some = upstream_read_some,
+	.verify = upstream_verify,
+	.close = upstream_close_reader,
+};
+
+static const struct body_writer_ops upstream_writer_ops = {
+	.write = upstream_write,
+	.close = upstream_close_writer,
+};
+
+int upstream_begin(struct proxy *proxy, const struct proxy_request *request,
+		   struct body_writer **out, struct s3_error *error)
+{
+	struct upstream *upstream = upstream_of(proxy);
+	struct forwarded_request *forward = calloc(1, sizeof(*forward));
+
+	if (!forward)
+		return s3_error_nomem(error);
+	if (!fair_semaphore_acquire(&upstream->semaphore, NULL, clock_now() + QUEUE_TIMEOUT)) {
+		free(forward);
+		return reply_busy(upstream, error);
+	}
+	forward->writer.ops = &upstream_writer_ops;
+	forward->refs = 1;
+	forward->upstream = upstream;
+	forward->original = *request;
+	forward->body.size = request->body_size;
+	if (fields_get(request->headers, "x-amz-trailer"))
+		forward->body.trailer = request->checksum_kind;
+	build_request(forward);
+	if (!forward->headers.failed)
+		forward->body.relay_call = s3_relay_call_create(upstream->relay, &forward->request);
+	if (!forward->body.relay_call) {
+		forward_unref(forward);
+		return s3_error_nomem(error);
+	}
+	*out = &forward->writer;
+	return 0;
+}
+
+/*
+ * The request is abandoned if its client has hung up. That client may already have sent a newer
+ * request for the same key, and this one must not take effect after it.
+ */
+int upstream_finish(struct body_writer *writer, const struct checksum_value *checksum,
+		    struct s3_error *error)
+{
+	struct forwarded_request *forward = container_of(writer, struct forwarded_request, writer);
+	struct err why = { "the client has hung up" };
+	int ret = net_has_hung_up(forward->original.client_socket)
+			  ? -ECANCELED
+			  : upstream_body_finish(&forward->body, checksum, &why);
+
+	if (ret)
+		return translate_error(forward, ret, &why, error);
+	forward->reader = (struct body_reader){ .ops = &upstream_reader_ops, .fd = -1 };
+	forward->reader.range.len = copy_status_and_headers(forward)->length;
+	forward->refs++;
+	forward->original.reply->content = &forward->reader;
+	return 0;
 }

@@ -1,8 +1,9 @@
+#include "backend/upstream/header_filter.h"
+
 #include <string.h>
 
-#include "backend/upstream/upstream.h"
-#include "s3/request/aws_chunked.h"
-#include "s3/request/sigv4_verify.h"
+#include "common/s3_headers.h"
+#include "transport/store.h"
 #include "transport/token.h"
 
 static bool is_among(const char *name, const char *const *prefixes)

@@ -1,62 +1,59 @@
-/* Opening the back end, and its health. */
+#include "backend/upstream/upstream_backend.h"
+
 #include <stdlib.h>
 
+#include "backend/upstream/forward.h"
 #include "backend/upstream/upstream.h"
 #include "base/log.h"
 #include "base/thread.h"
 
 #define HEALTH_CACHE_TIME SEC /* anybody may ask, so the store must not hear of each time */
 
-static void upstream_close(struct backend *be)
+static void upstream_close(struct backend *backend)
 {
-	struct upstream *upstream = upstream_of(be);
+	struct upstream *upstream = container_of(backend, struct upstream, proxy.backend);
 
 	if (upstream->relay)
 		s3_relay_close(upstream->relay);
 	aws_settings_free(&upstream->settings);
 	fair_semaphore_fini(&upstream->semaphore);
-	pthread_mutex_destroy(&upstream->health_lock);
+	pthread_mutex_destroy(&upstream->health_lock.mutex);
 	free(upstream);
 }
 
-static int upstream_check(struct backend *be, struct err *err)
+static int upstream_check_health(struct backend *backend, struct err *err)
 {
-	struct upstream *upstream = upstream_of(be);
+	struct upstream *upstream = container_of(backend, struct upstream, proxy.backend);
 	LOCK_GUARD(&upstream->health_lock);
 
-	if (clock_now() >= upstream->checked_until) {
+	if (clock_now() >= upstream->health_expires) {
 		struct err why;
 		int health = s3_relay_check(upstream->relay, &why);
 
 		if (health && health != upstream->health)
 			log_warn("the upstream is not working: %s", why.msg);
 		upstream->health = health;
-		upstream->checked_until = clock_now() + HEALTH_CACHE_TIME;
+		upstream->health_expires = clock_now() + HEALTH_CACHE_TIME;
 	}
 	if (upstream->health == -EKEYREJECTED)
 		return err_set(err, -EACCES, "the upstream refuses the gateway's keys");
 	return upstream->health ? err_set(err, -EIO, "the upstream is not working") : 0;
 }
 
-static unsigned upstream_load(struct backend *be)
+static unsigned upstream_count_requests(struct proxy *proxy)
 {
-	return fair_semaphore_in_use(&upstream_of(be)->semaphore);
+	return fair_semaphore_in_use(&upstream_of(proxy)->semaphore);
 }
 
-static const struct backend_ops upstream_ops = {
-	.relays = true,
+static const struct backend_ops upstream_backend_ops = {
+	.check_health = upstream_check_health,
 	.close = upstream_close,
-	.check = upstream_check,
-	.load = upstream_load,
-	.get = upstream_get,
-	.read = upstream_read,
-	.read_some = upstream_read_some,
-	.verify = upstream_verify,
-	.end_read = upstream_end_read,
-	.put = upstream_put,
-	.write = upstream_write,
-	.commit = upstream_commit,
-	.end_write = upstream_end_write,
+};
+
+static const struct proxy_ops upstream_proxy_ops = {
+	.begin = upstream_begin,
+	.finish = upstream_finish,
+	.count_requests = upstream_count_requests,
 };
 
 static int open_relay(struct upstream *upstream, const struct upstream_config *config,
@@ -83,8 +80,7 @@ static int open_relay(struct upstream *upstream, const struct upstream_config *c
 			     &upstream->relay, err);
 }
 
-int upstream_backend_open(const struct upstream_config *config, struct backend **out,
-			  struct err *err)
+int upstream_backend_open(const struct upstream_config *config, struct proxy **out, struct err *err)
 {
 	struct upstream *upstream = calloc(1, sizeof(*upstream));
 	struct err logged;
@@ -92,15 +88,15 @@ int upstream_backend_open(const struct upstream_config *config, struct backend *
 
 	if (!upstream)
 		return err_nomem(err);
-	upstream->base.ops = &upstream_ops;
+	upstream->proxy = (struct proxy){ { &upstream_backend_ops }, &upstream_proxy_ops };
 	fair_semaphore_init(&upstream->semaphore, config->requests, 0);
-	pthread_mutex_init(&upstream->health_lock, NULL);
+	pthread_mutex_init(&upstream->health_lock.mutex, NULL);
 	ret = open_relay(upstream, config, err);
 	if (ret) {
-		upstream_close(&upstream->base);
+		upstream_close(&upstream->proxy.backend);
 		return ret;
 	}
-	upstream_check(&upstream->base, &logged);
-	*out = &upstream->base;
+	upstream_check_health(&upstream->proxy.backend, &logged);
+	*out = &upstream->proxy;
 	return 0;
 }

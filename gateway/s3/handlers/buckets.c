@@ -1,9 +1,11 @@
-#include "s3/operations.h"
+#include "s3/handlers/buckets.h"
+
 #include "s3/request/reply.h"
+#include "s3/request/xml_writer.h"
 
 int op_head_bucket(struct client_request *req)
 {
-	return req->backend->ops->head_bucket(req->backend, req->name.bucket, &req->error);
+	return req->storage->ops->head_bucket(req->storage, req->name.bucket, &req->error);
 }
 
 /* Any region will do, so name the default one, which is written as nothing. */
@@ -19,11 +21,11 @@ int op_get_bucket_location(struct client_request *req)
 int op_create_bucket(struct client_request *req)
 {
 	fields_addf(&req->reply.headers, "Location", "/%s", req->name.bucket);
-	return req->backend->ops->create_bucket(req->backend, req->name.bucket, &req->error);
+	return req->storage->ops->create_bucket(req->storage, req->name.bucket, &req->error);
 }
 
 int op_delete_bucket(struct client_request *req)
 {
 	req->reply.status = 204;
-	return req->backend->ops->delete_bucket(req->backend, req->name.bucket, &req->error);
+	return req->storage->ops->delete_bucket(req->storage, req->name.bucket, &req->error);
 }

@@ -1,9 +1,13 @@
+#include "s3/handlers/copy_object.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/copy_rules.h"
 #include "base/parse.h"
-#include "s3/operations.h"
 #include "s3/request/reply.h"
+#include "s3/request/stored_headers.h"
+#include "s3/request/xml_writer.h"
 
 /* "[/]BUCKET/KEY", percent-encoded. @out points into @text, which is altered. */
 static int parse_source(struct client_request *req, char *text, struct object_name *out)
@@ -97,7 +101,7 @@ static int run_copy(struct client_request *req,
 		return s3_error_nomem(&req->error);
 	ret = parse_source(req, source, &copy.source) ?: read_rest(req, &copy);
 	if (!ret)
-		ret = req->backend->ops->copy(req->backend, &copy, &info, &req->error);
+		ret = req->storage->ops->copy(req->storage, &copy, &info, &req->error);
 	free(source);
 	if (ret)
 		return ret;

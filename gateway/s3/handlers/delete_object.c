@@ -1,7 +1,10 @@
+#include "s3/handlers/delete_object.h"
+
 #include <string.h>
 
-#include "s3/operations.h"
+#include "s3/handlers/buckets.h"
 #include "s3/request/reply.h"
+#include "s3/request/xml_writer.h"
 
 struct delete_batch {
 	struct client_request *req;
@@ -15,7 +18,7 @@ int op_delete_object(struct client_request *req)
 	const struct conditional_headers conditions = request_conditions(req);
 
 	req->reply.status = 204;
-	return req->backend->ops->remove(req->backend, &req->name, &conditions, &req->error);
+	return req->storage->ops->delete_object(req->storage, &req->name, &conditions, &req->error);
 }
 
 static int copy_text(struct delete_batch *batch, const char *path, const char *text, char *to,
@@ -57,7 +60,7 @@ static void delete_one(struct client_request *req, const struct field *object, b
 	const struct object_name name = { req->name.bucket, object->name };
 	struct strbuf *xml = &req->reply.document;
 	struct s3_error error;
-	int ret = req->backend->ops->remove(req->backend, &name, &conditions, &error);
+	int ret = req->storage->ops->delete_object(req->storage, &name, &conditions, &error);
 	const char *outcome = ret ? "Error" : "Deleted";
 
 	if (!ret && quiet)

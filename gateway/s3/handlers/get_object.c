@@ -1,14 +1,15 @@
+#include "s3/handlers/get_object.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "s3/operations.h"
 #include "s3/request/reply.h"
 
-static void describe(struct client_request *req, const struct reader *reader)
+static void add_object_headers(struct client_request *req, const struct object_reader *reader)
 {
 	const char *checksum_mode = request_header(req, CHECKSUM_HEADER_PREFIX "mode");
-	const struct byte_range *range = &reader->range;
+	const struct byte_range *range = &reader->body.range;
 	struct fields *headers = &req->reply.headers;
 	char date[DATE_SIZE];
 
@@ -30,37 +31,38 @@ static void describe(struct client_request *req, const struct reader *reader)
 		reply_checksum(req, &reader->info.checksum);
 }
 
-static int open_object(struct client_request *req, bool head)
+static int open_object(struct client_request *req)
 {
 	const struct get_request get = {
-		.original = &req->original,
 		.name = req->name,
 		.conditions = request_conditions(req),
 		.range = request_header(req, "range"),
-		.head = head,
 	};
-	int ret = req->backend->ops->get(req->backend, &get, &req->reply.content, &req->error);
+	struct object_reader *object;
+	int ret = req->storage->ops->get_object(req->storage, &get, &object, &req->error);
 
-	if (!ret && !request_is_relayed(req))
-		describe(req, req->reply.content);
-	return ret;
+	if (ret)
+		return ret;
+	req->reply.content = &object->body;
+	add_object_headers(req, object);
+	return 0;
 }
 
 int op_head_object(struct client_request *req)
 {
-	return open_object(req, true);
+	return open_object(req);
 }
 
 static int fill_window(void *ctx, void *buf, size_t len)
 {
 	struct client_request *req = ctx;
 
-	return req->backend->ops->read(req->reply.content, buf, len, &req->error);
+	return req->reply.content->ops->read(req->reply.content, buf, len, &req->error);
 }
 
-static int send_by_token(struct client_request *req)
+static int write_to_window(struct client_request *req)
 {
-	struct reader *reader = req->reply.content;
+	struct body_reader *reader = req->reply.content;
 	uint64_t len = reader->range.len;
 	int ret;
 
@@ -70,25 +72,30 @@ static int send_by_token(struct client_request *req)
 				    len, req->transfer.window->len);
 	ret = transfer_write(&req->transfer, len, fill_window, req);
 	if (!ret)
-		ret = req->backend->ops->verify(reader, &req->error);
+		ret = reader->ops->verify(reader, &req->error);
 	if (ret)
 		return ret;
 	reply_transferred(req, req->transfer.window, len);
-	req->backend->ops->end_read(reader);
+	reader->ops->close(reader);
 	req->reply.content = NULL;
 	return 0;
 }
 
-int op_get_object(struct client_request *req)
+int send_content_by_rdma(struct client_request *req)
 {
-	int ret = open_object(req, false);
+	int ret;
 
-	if (ret || !req->token || req->reply.content->range.len == SIZE_UNKNOWN)
-		return ret;
+	if (!req->token || req->reply.content->range.len == SIZE_UNKNOWN)
+		return 0;
 	ret = request_begin_transfer(req);
 	if (ret == -EOPNOTSUPP) {
 		s3_error_clear(&req->error); /* the data goes in the body */
 		return 0;
 	}
-	return ret ?: send_by_token(req);
+	return ret ?: write_to_window(req);
+}
+
+int op_get_object(struct client_request *req)
+{
+	return open_object(req) ?: send_content_by_rdma(req);
 }

@@ -1,10 +1,11 @@
-/* The operations that return a page of buckets, objects, uploads or parts. */
+#include "s3/handlers/listings.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "base/parse.h"
-#include "s3/operations.h"
 #include "s3/request/reply.h"
+#include "s3/request/xml_writer.h"
 
 #define BUCKETS_MAX 10000
 
@@ -128,7 +129,7 @@ int op_list_buckets(struct client_request *req)
 	if (ret)
 		return ret;
 	xml_open(page.xml, "Buckets");
-	ret = req->backend->ops->list_buckets(req->backend, &page.listing, &req->error);
+	ret = req->storage->ops->list_buckets(req->storage, &page.listing, &req->error);
 	xml_close(page.xml, "Buckets");
 	if (has_more(&page))
 		xml_text(page.xml, "ContinuationToken", page.last);
@@ -192,7 +193,7 @@ static int list_objects(struct client_request *req, struct list_reply *page,
 	add_key(page, page->xml, "Prefix", page->listing.prefix);
 	echo(page, "Delimiter", "delimiter");
 	xml_number(page->xml, "MaxKeys", page->limit);
-	ret = req->backend->ops->list_objects(req->backend, req->name.bucket, &page->listing,
+	ret = req->storage->ops->list_objects(req->storage, req->name.bucket, &page->listing,
 					      &req->error);
 	strbuf_puts(page->xml, strbuf_str(&page->prefixes));
 	page->xml->failed |= page->prefixes.failed;
@@ -253,7 +254,7 @@ int op_list_uploads(struct client_request *req)
 	int ret = page_start(&page, "max-uploads", "key-marker");
 
 	if (!ret)
-		ret = req->backend->ops->list_uploads(req->backend, req->name.bucket, &page.listing,
+		ret = req->storage->ops->list_uploads(req->storage, req->name.bucket, &page.listing,
 						      &req->error);
 	if (ret)
 		return ret;
@@ -291,7 +292,7 @@ int op_list_parts(struct client_request *req)
 		ret = read_number(req, "part-number-marker", PART_NUMBER_MAX,
 				  &page.listing.after_part);
 	if (!ret)
-		ret = req->backend->ops->list_parts(req->backend, &req->name, id, &page.listing,
+		ret = req->storage->ops->list_parts(req->storage, &req->name, id, &page.listing,
 						    &req->error);
 	if (ret)
 		return ret;

@@ -1,10 +1,13 @@
+#include "s3/handlers/multipart.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parse.h"
-#include "s3/operations.h"
 #include "s3/request/reply.h"
+#include "s3/request/stored_headers.h"
+#include "s3/request/xml_writer.h"
 
 struct part_list {
 	struct s3_error *error;
@@ -49,8 +52,8 @@ int op_create_upload(struct client_request *req)
 	int ret = read_checksum_scheme(req, &scheme) ?: request_collect_stored_headers(req);
 
 	if (!ret)
-		ret = req->backend->ops->create_upload(
-			req->backend, &req->name, &req->stored_headers, &scheme, id, &req->error);
+		ret = req->storage->ops->create_upload(
+			req->storage, &req->name, &req->stored_headers, &scheme, id, &req->error);
 	if (ret)
 		return ret;
 	if (scheme.kind) {
@@ -129,7 +132,7 @@ static int complete(struct client_request *req, const struct part_list *list,
 		return s3_error_set(&req->error, S3_ERR_INVALID_ARGUMENT,
 				    "x-amz-mp-object-size is not a number");
 	return checksum_from_headers(&req->headers, &wanted.checksum, &req->error)
-		       ?: req->backend->ops->complete_upload(req->backend, &wanted, out,
+		       ?: req->storage->ops->complete_upload(req->storage, &wanted, out,
 							     &req->error);
 }
 
@@ -159,6 +162,6 @@ int op_complete_upload(struct client_request *req)
 int op_abort_upload(struct client_request *req)
 {
 	req->reply.status = 204;
-	return req->backend->ops->abort_upload(req->backend, &req->name,
+	return req->storage->ops->abort_upload(req->storage, &req->name,
 					       request_param(req, "uploadId"), &req->error);
 }

@@ -1,8 +1,8 @@
-#include <string.h>
+#include "s3/handlers/put_object.h"
 
 #include "base/parse.h"
-#include "s3/operations.h"
 #include "s3/request/reply.h"
+#include "s3/request/stored_headers.h"
 #include "transport/token.h"
 
 /* It is only a hint, so one that cannot be right is as good as none. */
@@ -16,7 +16,7 @@ static void read_offset_hint(const struct client_request *req, struct put_reques
 		put->offset_hint = (struct byte_range){ .first = offset, .len = put->size };
 }
 
-static int start_writer(struct client_request *req, struct put_request *put)
+int prepare_body(struct client_request *req)
 {
 	if (req->token) {
 		int ret = request_begin_transfer(req);
@@ -31,21 +31,28 @@ static int start_writer(struct client_request *req, struct put_request *put)
 	if (req->payload.size > PUT_SIZE_MAX)
 		return s3_error_set(&req->error, S3_ERR_ENTITY_TOO_LARGE,
 				    "one PUT takes at most 5 GiB");
-	put->original = &req->original;
+	return 0;
+}
+
+static int start_writer(struct client_request *req, struct put_request *put)
+{
+	int ret = prepare_body(req);
+
+	if (ret)
+		return ret;
 	put->name = req->name;
 	put->size = req->payload.size;
 	put->checksum_kind = payload_checksum(&req->payload)->kind;
 	read_offset_hint(req, put);
-	return req->backend->ops->put(req->backend, put, &req->writer, &req->error);
+	return req->storage->ops->begin_put(req->storage, put, &req->writer, &req->error);
 }
 
 int op_prepare_object(struct client_request *req)
 {
 	struct put_request put = { .headers = &req->stored_headers,
 				   .conditions = request_conditions(req) };
-	int ret = request_is_relayed(req) ? 0 : request_collect_stored_headers(req);
 
-	return ret ?: start_writer(req, &put);
+	return request_collect_stored_headers(req) ?: start_writer(req, &put);
 }
 
 int op_prepare_part(struct client_request *req)
@@ -55,33 +62,16 @@ int op_prepare_part(struct client_request *req)
 	return request_part_number(req, &put.part) ?: start_writer(req, &put);
 }
 
-int op_prepare_relay(struct client_request *req)
-{
-	struct payload *payload = &req->payload;
-	struct put_request put = { 0 };
-
-	if (!request_header(req, "transfer-encoding") && !payload->is_chunked &&
-	    payload->size == SIZE_UNKNOWN)
-		payload->size = 0;
-	if ((payload->size || payload->is_chunked) && strcmp(req->method, "PUT") != 0 &&
-	    strcmp(req->method, "POST") != 0)
-		return s3_error_set(&req->error, S3_ERR_INVALID_REQUEST, "a %s has no body",
-				    req->method);
-	return start_writer(req, &put);
-}
-
 int op_commit(struct client_request *req)
 {
 	const struct checksum_value *checksum = payload_checksum(&req->payload);
 	struct object_info info;
-	int ret = req->backend->ops->commit(req->writer, checksum, &info, &req->error);
+	int ret = req->storage->ops->commit_put(req->writer, checksum, &info, &req->error);
 
 	if (ret)
 		return ret;
-	if (!request_is_relayed(req)) {
-		reply_etag(req, info.etag);
-		reply_checksum(req, checksum);
-	}
+	reply_etag(req, info.etag);
+	reply_checksum(req, checksum);
 	if (req->transfer.window)
 		reply_transferred(req, req->transfer.window, req->transfer.window->len);
 	return 0;

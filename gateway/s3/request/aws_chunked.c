@@ -131,21 +131,3 @@ void chunked_free(struct chunked_decoder *decoder)
 		checksum_finish(&decoder->hash, digest);
 	decoder->hashing = false;
 }
-
-void add_content_encoding(struct fields *headers, const char *list)
-{
-	struct strbuf kept = { 0 };
-
-	while (*list) {
-		size_t len = strcspn(list, ", \t");
-
-		if (len &&
-		    (len != strlen("aws-chunked") || strncasecmp(list, "aws-chunked", len) != 0))
-			strbuf_printf(&kept, "%s%.*s", kept.len ? ", " : "", (int)len, list);
-		list += len + strspn(list + len, ", \t");
-	}
-	if (kept.len)
-		fields_add(headers, "content-encoding", kept.data);
-	headers->failed |= kept.failed;
-	strbuf_free(&kept);
-}

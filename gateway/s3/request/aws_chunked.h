@@ -13,7 +13,6 @@
 #include "s3/request/sigv4_verify.h"
 
 #define CHUNKED_LINE_MAX 256
-#define CHUNKED_UNSIGNED_MODE "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
 
 /* Sets the fault when it fails. */
 typedef int (*chunked_data_fn)(void *ctx, const void *data, size_t len);
@@ -45,6 +44,3 @@ struct chunked_decoder {
 int chunked_feed(struct chunked_decoder *decoder, const char *data, size_t len);
 int chunked_finish(struct chunked_decoder *decoder);
 void chunked_free(struct chunked_decoder *decoder);
-
-/* Add a Content-Encoding of @list less aws-chunked, which is no property of an object. */
-void add_content_encoding(struct fields *headers, const char *list);

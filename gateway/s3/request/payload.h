@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "backend/backend.h"
+#include "common/checksum_value.h"
+#include "common/s3_limits.h"
 #include "s3/request/aws_chunked.h"
 
 struct payload_digest {

@@ -1,11 +1,7 @@
 #include "s3/request/reply.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-#include "base/clock.h"
+#include "s3/request/xml_writer.h"
 #include "transport/token.h"
-#include "transport/xml.h"
 
 #define XML_DECLARATION "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 #define XML_NAMESPACE "http://s3.amazonaws.com/doc/2006-03-01/"
@@ -13,7 +9,7 @@
 void reply_clear(struct client_request *req)
 {
 	if (req->reply.content)
-		req->backend->ops->end_read(req->reply.content);
+		req->reply.content->ops->close(req->reply.content);
 	req->reply.content = NULL;
 	fields_free(&req->reply.headers);
 	strbuf_free(&req->reply.document);
@@ -84,112 +80,4 @@ struct strbuf *reply_document(struct client_request *req, const char *root)
 	strbuf_printf(&req->reply.document, XML_DECLARATION "<%s xmlns=\"" XML_NAMESPACE "\">",
 		      root);
 	return &req->reply.document;
-}
-
-/* A listing has thousands, which is too many for printf. */
-static void add_tag(struct strbuf *xml, const char *start, const char *name)
-{
-	strbuf_puts(xml, start);
-	strbuf_puts(xml, name);
-	strbuf_puts(xml, ">");
-}
-
-void xml_open(struct strbuf *xml, const char *name)
-{
-	add_tag(xml, "<", name);
-}
-
-void xml_close(struct strbuf *xml, const char *name)
-{
-	add_tag(xml, "</", name);
-}
-
-void xml_text(struct strbuf *xml, const char *name, const char *text)
-{
-	xml_open(xml, name);
-	xml_escape(xml, text);
-	xml_close(xml, name);
-}
-
-void xml_number(struct strbuf *xml, const char *name, uint64_t number)
-{
-	strbuf_printf(xml, "<%s>%" PRIu64 "</%s>", name, number, name);
-}
-
-void xml_bool(struct strbuf *xml, const char *name, bool value)
-{
-	xml_text(xml, name, value ? "true" : "false");
-}
-
-void xml_date(struct strbuf *xml, const char *name, time_t time)
-{
-	char text[DATE_SIZE];
-
-	date_format(DATE_ISO, time, text);
-	xml_text(xml, name, text);
-}
-
-/* XML has every character but most of the controls, and these two. */
-static bool is_xml_unicode(const char *text)
-{
-	return utf8_valid(text) && !strstr(text, "\uFFFE") && !strstr(text, "\uFFFF");
-}
-
-void xml_object_name(struct strbuf *xml, const struct object_name *name)
-{
-	bool fits_xml = is_xml_unicode(name->key);
-
-	/* One that XML cannot carry is left out, since the client knows its key. */
-	for (const char *p = name->key; *p; p++)
-		fits_xml &= (unsigned char)*p >= ' ' || strchr("\t\n\r", *p);
-	xml_text(xml, "Bucket", name->bucket);
-	if (fits_xml)
-		xml_text(xml, "Key", name->key);
-}
-
-void xml_etag(struct strbuf *xml, const char *etag)
-{
-	strbuf_puts(xml, "<ETag>&quot;");
-	xml_escape(xml, etag);
-	strbuf_puts(xml, "&quot;</ETag>");
-}
-
-void xml_checksum(struct strbuf *xml, const struct checksum_value *checksum)
-{
-	char text[CHECKSUM_VALUE_TEXT_SIZE];
-	const char *name;
-
-	if (!checksum->kind)
-		return;
-	name = checksum_info(checksum->kind)->name;
-	checksum_value_format(checksum, text);
-	strbuf_printf(xml, "<Checksum%s>%s</Checksum%s>", name, text, name);
-}
-
-/* A message may quote any bytes of the request, or be cut in mid-character. It must still parse. */
-void xml_error(struct strbuf *xml, const struct s3_error *error)
-{
-	struct err message = error->message;
-	bool is_unicode = is_xml_unicode(message.msg);
-
-	for (unsigned char *p = (unsigned char *)message.msg; *p; p++)
-		if (*p < ' ' || (*p > '~' && !is_unicode))
-			*p = '?';
-	xml_text(xml, "Code", error->code);
-	xml_text(xml, "Message", message.msg);
-}
-
-int request_parse_document(struct client_request *req, int (*element)(void *, const char *, char *),
-			   void *ctx)
-{
-	int ret = xml_parse(strbuf_str(&req->document), req->document.len, element, ctx);
-
-	if (!ret || req->error.status)
-		return ret;
-	if (ret == -ENOMEM)
-		return s3_error_nomem(&req->error);
-	return s3_error_set(
-		&req->error, S3_ERR_MALFORMED_XML,
-		"the body is not well-formed XML, has a DOCTYPE, or is nested over %d deep",
-		XML_MAX_DEPTH);
 }

@@ -4,9 +4,8 @@
 #include <time.h>
 
 #include "common/s3_error.h"
+#include "common/s3_headers.h"
 #include "transport/sigv4.h"
-
-#define PAYLOAD_HASH_HEADER "x-amz-content-sha256"
 
 struct key_pair {
 	const char *access_key, *secret;

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/dir/files/file_ops.h"
+#include "backend/dir/files/temp_file.h"
 #include "backend/dir/files/xattr_record.h"
 
 const char *path_leaf(const char *key)
@@ -125,21 +127,8 @@ void path_log_intent(struct served_root *root, const struct object_name *name)
 		record_set_name(root->temps, name);
 }
 
-void path_replay_intent(struct served_root *root)
-{
-	SCOPED_FD bucket = -1;
-	SCOPED_FD dir_to_sync = -1;
-	struct fields record = { 0 };
-	struct object_name name;
-
-	if (!record_load_name(root->temps, &record, &name) && !path_invalid_reason(name.key))
-		bucket = fs_open_dir(root->fd, name.bucket);
-	if (bucket >= 0)
-		path_prune(bucket, name.key, &dir_to_sync);
-	fields_free(&record);
-}
-
 static int remove_if_implied(void *ctx, int dir, const char *name, unsigned type)
+	REQUIRES(dir_names_lock)
 {
 	return type == DT_DIR && !check_implied(dir, name) ? path_remove_empty_tree(dir, name)
 							   : -ENOTEMPTY;

@@ -1,9 +1,12 @@
 /*
- * path.h: keys as paths below a bucket.
+ * key_path.h: mapping keys to paths below a bucket, and creating and pruning their directories.
  *
- * A key is a directory part, up to and including its last slash, and a leaf. The leaf of a
- * directory marker is empty. Paths are walked a name at a time and through no symbolic link,
- * which is what keeps every key inside the root.
+ * A key consists of a directory part, up to and including its last slash, and a leaf. A key with an
+ * empty leaf is a directory marker. A directory that exists only because there are keys below it
+ * is called implied, and goes away with the last of them.
+ *
+ * Paths are resolved one component at a time and never through a symbolic link, so no key can
+ * reach outside the root.
  */
 #pragma once
 
@@ -11,33 +14,42 @@
 
 const char *path_leaf(const char *key);
 
-/* Why no file can have this key, or NULL if one can. */
+/* Return: the reason why @key cannot be a path, for an error message, or NULL if it can. */
 const char *path_invalid_reason(const char *key);
 
-/* Return: the directory part of @key, opened, or a negative errno for fs_absent() to judge. */
+/*
+ * Open the directory part of @key.
+ * Return: a descriptor, or a negative errno, for which fs_absent() is true if it does not exist.
+ */
 int path_open(int bucket, const char *key);
 
-/* The rest need the lock on names. */
+/*
+ * Record @name on disk before creating or emptying its directories. If the gateway is killed while
+ * they are empty, crash recovery finds the name and prunes them.
+ */
+void path_log_intent(struct served_root *root, const struct object_name *name)
+	REQUIRES(dir_names_lock);
 
 /*
- * Call before making or emptying the directories of @name. If we are killed before they are used or
- * pruned, path_replay_intent() prunes them at the next start.
+ * Like path_open(), but create and sync any directories that are missing.
+ * Return: -ENOTDIR if a file or a link is in the way.
  */
-void path_log_intent(struct served_root *root, const struct object_name *name);
-void path_replay_intent(struct served_root *root);
-
-/* As path_open(), durably making what is missing. -ENOTDIR if something else is in the way. */
-int path_make(struct served_root *root, int bucket, const char *key);
+int path_make(struct served_root *root, int bucket, const char *key) REQUIRES(dir_names_lock);
 
 /*
- * Remove those directories of @key that are there, from the deepest up, while they are implied and
- * empty. If any goes, the descriptor *@dir_to_sync gives way to the directory that now has to be
- * synced.
+ * Remove the directories of @key that are implied and empty, from the deepest one upwards. If any
+ * is removed, *@dir_to_sync is closed and replaced by the parent of the last one.
  */
-void path_prune(int bucket, const char *key, int *dir_to_sync);
+void path_prune(int bucket, const char *key, int *dir_to_sync) REQUIRES(dir_names_lock);
 
-/* Remove @name if only implied directories are below it. Return: 0, -ENOTEMPTY or another errno. */
-int path_remove_empty_tree(int dir, const char *name);
+/*
+ * Remove the directory @name, provided that there are only implied directories below it.
+ * Return: 0, -ENOTEMPTY or another negative errno.
+ */
+int path_remove_empty_tree(int dir, const char *name) REQUIRES(dir_names_lock);
 
-/* Let a file take @name. -EEXIST if that would displace a marker, keys, a link or the like. */
-int path_make_room_for_file(int dir, const char *name);
+/*
+ * Make sure that a file can be renamed to @name, by removing any empty implied directories there.
+ * Return: -EEXIST if @name is a marker, a directory with keys in it, a link or a special file.
+ */
+int path_make_room_for_file(int dir, const char *name) REQUIRES(dir_names_lock);

@@ -1,7 +1,9 @@
+#include "backend/dir/files/temp_file.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "backend/dir/files/root.h"
+#include "backend/dir/files/file_ops.h"
 
 static void temp_init(struct served_root *root, struct temp_file *temp, bool is_dir)
 {

@@ -9,7 +9,9 @@
 
 #include <sys/stat.h>
 
-#include "backend/backend.h"
+#include "backend/byte_range.h"
+#include "backend/object.h"
+#include "base/strbuf.h"
 
 #define RECORD_XATTR "user.s3rdma"
 #define RECORD_MAX 3900 /* ext4 has one 4 KiB block for all the attributes of a file */

@@ -1,9 +1,12 @@
-/* Completing an upload: checking the chosen parts, and joining them into the object. */
+#include "backend/dir/multipart/complete.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/object_commit.h"
+#include "backend/dir/files/object_lookup.h"
 #include "backend/dir/multipart/in_place_file.h"
 #include "backend/dir/multipart/parts.h"
 
@@ -217,12 +220,12 @@ static int finish(const struct stored_upload *upload, const struct complete_requ
 	return ret ?: join(upload, complete, &totals, out, error);
 }
 
-int dir_complete_upload(struct backend *be, const struct complete_request *complete,
+int dir_complete_upload(struct storage *storage, const struct complete_request *complete,
 			struct object_info *out, struct s3_error *error)
 {
 	struct stored_upload upload;
-	int ret = upload_open(root_of(be), &complete->name, complete->upload_id, LOCK_EX, &upload,
-			      error);
+	int ret = upload_open(root_of(storage), &complete->name, complete->upload_id, LOCK_EX,
+			      &upload, error);
 
 	if (!ret)
 		ret = finish(&upload, complete, out, error);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/xattr_record.h"
 
 /* In the record: the first says what the file is, and the second recurs for each run of grants. */

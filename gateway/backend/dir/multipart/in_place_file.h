@@ -1,35 +1,41 @@
 /*
- * assembly.h: the sparse file in which an upload's parts can be written where they will lie in the
- * object, so that completion has only to rename it.
+ * in_place_file.h: a sparse file in each multipart upload, into which parts are written at the
+ * offsets that they will have in the object. Completion then renames it instead of copying parts.
  *
- * A range of it is granted once and never again, so no attempt can spoil the bytes of another. A
- * part that gets no range has a file of its own. The grants are in the file's record, and so reach
- * the disk with the bytes. Once the file has been sealed as an object it grants no more, but can be
- * seized again until it has left; nothing makes a new one.
+ * A part must first reserve its range. No range is ever reserved twice, so a retry cannot overwrite
+ * the data of another attempt; a part that gets no range goes to a file of its own. Reservations
+ * are kept in the file's record, so the fsync of the data makes them durable too.
  *
- * Threading: whoever writes a range holds a shared flock(2) on the file, which comes after the
- *            upload's.
- * Errors:    a negative errno. That of a claim or a seizure only means doing without the file.
+ * A completion replaces that record with the object's. If the completion then fails, the file takes
+ * no more reservations, but a later completion can still use it. It is never created a second time.
+ *
+ * Threading: each writer of a range holds a shared flock(2) on the file, taken after the upload's.
+ * Errors:    a negative errno. If reserving or taking fails, the caller does without this file.
  */
 #pragma once
 
+#include "backend/dir/files/temp_file.h"
 #include "backend/dir/multipart/upload.h"
 
-#define IN_PLACE_FILE "assembly"
+#define IN_PLACE_FILE "assembly" /* its name on disk */
 
-/* In the directory of a new upload. The file is synced, but not its name. */
+/* Create and sync the file in @dir, the directory of a new upload. The caller syncs @dir. */
 int in_place_create(int dir);
 
-/* Return: a descriptor that is set to the start of @range. Needs the upload's LOCK_SH. */
+/*
+ * Reserve @range. The caller holds the upload's LOCK_SH.
+ * Return: a descriptor for in_place_write(), positioned at the start of the range.
+ */
 int in_place_reserve(const struct stored_upload *upload, const struct byte_range *range);
 int in_place_write(int fd, const void *data, size_t len);
 
-/* Give back the room of a @range that holds no part, where the filesystem can. */
+/* Free the disk space of a @range that holds no part, if the filesystem can punch holes. */
 void in_place_punch_hole(int fd, const struct byte_range *range);
 
 /*
- * Take the file, unless somebody is still writing to it. Needs the upload's LOCK_EX.
- * @out can be moved; release it in any case, and do not discard it.
+ * Lock the file for a completion, which holds the upload's LOCK_EX. This fails if a part is still
+ * being written to it. Otherwise @out can be committed like a temporary file. Whether or not that
+ * succeeds, end with in_place_release() and never with temp_discard(), which would delete the data.
  */
 int in_place_take(const struct stored_upload *upload, struct temp_file *out);
 void in_place_release(const struct stored_upload *upload, struct temp_file *file);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/xattr_record.h"
 #include "backend/dir/multipart/in_place_file.h"
 #include "base/parse.h"
@@ -176,12 +177,12 @@ int parts_count(const struct stored_upload *upload, struct part_counts *out)
 	return fs_scan(upload->dir, count_part, out);
 }
 
-int dir_list_parts(struct backend *be, const struct object_name *name, const char *id,
+int dir_list_parts(struct storage *storage, const struct object_name *name, const char *id,
 		   struct list_page *listing, struct s3_error *error)
 {
 	struct list_entry entry = { .name = name->key, .part = listing->after_part };
 	struct stored_upload upload;
-	int ret = upload_open(root_of(be), name, id, LOCK_SH, &upload, error);
+	int ret = upload_open(root_of(storage), name, id, LOCK_SH, &upload, error);
 	struct part_counts counts = { 0 };
 
 	if (!ret) {

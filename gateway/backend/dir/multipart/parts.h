@@ -1,41 +1,54 @@
 /*
- * parts.h: the parts of an upload. Each is a file that is named by its number, and replaced in one
- * step. That holds either the part's bytes, or only a record of where they are in the assembly.
+ * parts.h: the parts of a multipart upload.
+ *
+ * Each part is a file in the upload's directory. It is named by the part's number, and a rename
+ * replaces it atomically. The file either holds the part's data, or is empty and has a record of
+ * where the data is in the upload's in-place file (in_place_file.h).
  */
 #pragma once
 
+#include "backend/dir/files/temp_file.h"
 #include "backend/dir/multipart/upload.h"
 
-/* In a copied part's record: the version and the range that it was made of. */
+/* The field of a copied part's record that gives the ETag and the range of its source. */
 #define PART_ORIGIN "copied-from"
 
 struct stored_part {
 	struct object_info info;
-	bool in_place;	 /* its bytes are in the assembly */
-	uint64_t offset; /* of its bytes, in the file that has them */
+	bool in_place;	 /* its data is in the in-place file */
+	uint64_t offset; /* where its data starts, in whichever file holds it */
 };
 
-/* Return: a descriptor of the file that has the part's bytes, or a negative errno. */
+/* Return: a descriptor of the file that holds the part's data, or a negative errno. */
 int part_open(const struct stored_upload *upload, unsigned number, struct stored_part *out);
 
 struct part_counts {
-	unsigned count, highest;
+	unsigned count;
+	unsigned highest; /* part number */
 };
 
 /* Return: 0 or a negative errno. */
 int parts_count(const struct stored_upload *upload, struct part_counts *out);
 
+/* Fail early if the upload does not exist, or needs another kind of checksum than @put has. */
 int part_precheck(struct served_root *root, const struct put_request *put, struct s3_error *error);
 
-/* Return: a descriptor to write the part in the assembly, or -1 if it needs a file of its own. */
+/*
+ * Reserve the range of the in-place file that @put's offset hint names.
+ * Return: a descriptor positioned at that range, or -1 if the part must go to a file of its own.
+ */
 int part_reserve_in_place(struct served_root *root, const struct put_request *put);
 
-/* The headers of @put, if there are any, go into the part's record. */
+/* Durably add @file to the upload as a part. Any headers in @put go into the part's record. */
 int part_commit(struct served_root *root, const struct put_request *put, struct temp_file *file,
 		const struct checksum_value *checksum, struct object_info *out,
 		struct s3_error *error);
 
-/* The same for a part that was written to @in_place_fd. @file is empty. */
+/* Like part_commit(), for a part whose data was written to @in_place_fd. @file is empty. */
 int part_commit_in_place(struct served_root *root, const struct put_request *put, int in_place_fd,
 			 struct temp_file *file, const struct checksum_value *checksum,
 			 struct object_info *out, struct s3_error *error);
+
+/* This is list_parts() of struct storage_ops. */
+int dir_list_parts(struct storage *storage, const struct object_name *name, const char *id,
+		   struct list_page *listing, struct s3_error *error);

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/object_commit.h"
 #include "backend/dir/files/top_k.h"
-#include "backend/dir/files/xattr_record.h"
 #include "backend/dir/multipart/in_place_file.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -81,7 +81,7 @@ static int read_record(struct stored_upload *upload)
 	return 0;
 }
 
-static int load(struct served_root *root, const char *id, int lock, struct stored_upload *upload)
+int upload_load(struct served_root *root, const char *id, int lock, struct stored_upload *upload)
 {
 	*upload = (struct stored_upload){ .root = root, .id = id };
 	upload->dir = id_valid(id) ? fs_open_dir(root->uploads, id) : -ENOENT;
@@ -100,7 +100,7 @@ static bool is_in(const struct stored_upload *upload, const char *bucket)
 int upload_open(struct served_root *root, const struct object_name *name, const char *id, int lock,
 		struct stored_upload *upload, struct s3_error *error)
 {
-	int ret = load(root, id, lock, upload);
+	int ret = upload_load(root, id, lock, upload);
 
 	if (ret && !fs_absent(ret))
 		return s3_error_from_errno(error, ret, "cannot open the upload");
@@ -117,7 +117,7 @@ void upload_close(struct stored_upload *upload)
 }
 
 /* Whatever cannot be removed now goes at the next start. */
-static void remove_directory(struct stored_upload *upload)
+void upload_remove_directory(struct stored_upload *upload)
 {
 	int ret = fs_clear(upload->dir);
 
@@ -136,7 +136,7 @@ static int upload_remove(struct stored_upload *upload, struct s3_error *error)
 	if (unlinkat(upload->dir, RECORD_FILE, 0))
 		return errno == ENOENT ? 0 : s3_error_sys(error, "cannot remove the upload");
 	ret = root_sync_change(upload->dir, error);
-	remove_directory(upload);
+	upload_remove_directory(upload);
 	return ret;
 }
 
@@ -146,33 +146,6 @@ void upload_discard(struct stored_upload *upload)
 
 	if (upload_remove(upload, &error))
 		log_warn("retiring the upload %s: %s", upload->id, error.message.msg);
-}
-
-static bool is_obsolete(const struct stored_upload *upload)
-{
-	SCOPED_FD bucket = fs_open_dir(upload->root->fd, upload->name.bucket);
-
-	if (bucket < 0)
-		return bucket == -ENOENT;
-	return object_sync_if_completed(bucket, upload->name.key, upload->id);
-}
-
-static int reclaim_one(void *root, int dir, const char *id, unsigned type)
-{
-	struct stored_upload upload;
-	int ret = load(root, id, 0, &upload);
-
-	if (ret == -ENOENT && upload.dir >= 0)
-		remove_directory(&upload);
-	else if (!ret && is_obsolete(&upload))
-		upload_discard(&upload);
-	upload_close(&upload);
-	return 0;
-}
-
-int uploads_reclaim(struct served_root *root)
-{
-	return fs_scan(root->uploads, reclaim_one, root);
 }
 
 static int write_record(int dir, const struct object_name *name, const struct fields *headers,
@@ -200,11 +173,11 @@ static int write_record(int dir, const struct object_name *name, const struct fi
 	return ret;
 }
 
-int dir_create_upload(struct backend *be, const struct object_name *name,
+int dir_create_upload(struct storage *storage, const struct object_name *name,
 		      const struct fields *headers, const struct checksum_scheme *scheme,
 		      char id[UPLOAD_ID_SIZE], struct s3_error *error)
 {
-	struct served_root *root = root_of(be);
+	struct served_root *root = root_of(storage);
 	struct temp_file temp;
 	int ret = object_precheck(root, name, headers, &(struct conditional_headers){ 0 }, error);
 
@@ -222,18 +195,18 @@ int dir_create_upload(struct backend *be, const struct object_name *name,
 		ret = fsync(temp.fd) ? -errno : temp_move(&temp, root->uploads, id, 0);
 	if (!ret && fsync(root->uploads)) {
 		ret = -errno;
-		remove_directory(&(struct stored_upload){ root, id,
-							  .dir = temp.fd }); /* nobody has its id */
+		upload_remove_directory(&(struct stored_upload){
+			root, id, .dir = temp.fd }); /* nobody has its id */
 	}
 	temp_discard(&temp);
 	return ret ? s3_error_from_errno(error, ret, "cannot create the upload") : 0;
 }
 
-int dir_abort_upload(struct backend *be, const struct object_name *name, const char *id,
+int dir_abort_upload(struct storage *storage, const struct object_name *name, const char *id,
 		     struct s3_error *error)
 {
 	struct stored_upload upload;
-	int ret = upload_open(root_of(be), name, id, LOCK_EX, &upload, error);
+	int ret = upload_open(root_of(storage), name, id, LOCK_EX, &upload, error);
 
 	if (!ret)
 		ret = upload_remove(&upload, error);
@@ -253,7 +226,7 @@ static int abort_one(void *ctx, int dir, const char *id, unsigned type)
 {
 	struct upload_scan *scan = ctx;
 	struct stored_upload upload;
-	int ret = load(scan->root, id, 0, &upload);
+	int ret = upload_load(scan->root, id, 0, &upload);
 
 	if (!ret && is_in(&upload, scan->bucket)) {
 		ret = flock(upload.dir, LOCK_EX) ? -errno : 0;
@@ -286,7 +259,7 @@ static int collect_upload(void *ctx, int dir, const char *id, unsigned type)
 {
 	struct upload_scan *scan = ctx;
 	struct stored_upload upload;
-	int ret = load(scan->root, id, 0, &upload);
+	int ret = upload_load(scan->root, id, 0, &upload);
 	const char *key = upload.name.key;
 
 	if (!ret && is_in(&upload, scan->bucket) && is_wanted(scan->listing, key, id))
@@ -295,16 +268,18 @@ static int collect_upload(void *ctx, int dir, const char *id, unsigned type)
 	return scan_result(id, ret);
 }
 
-int dir_list_uploads(struct backend *be, const char *bucket, struct list_page *listing,
+int dir_list_uploads(struct storage *storage, const char *bucket, struct list_page *listing,
 		     struct s3_error *error)
 {
 	struct upload_scan scan = {
-		root_of(be), bucket, listing, { .limit = listing->remaining + 1 }
+		root_of(storage), bucket, listing, { .limit = listing->remaining + 1 }
 	};
-	int ret = dir_head_bucket(be, bucket, error);
+	int bucket_dir = bucket_open(scan.root, bucket, error);
+	int ret;
 
-	if (ret)
-		return ret;
+	if (bucket_dir < 0)
+		return bucket_dir;
+	close(bucket_dir); /* it only has to exist */
 	ret = fs_scan(scan.root->uploads, collect_upload, &scan);
 	top_k_sort(&scan.found);
 	for (size_t i = 0; i < scan.found.count && !ret; i++) {

@@ -1,9 +1,11 @@
 /*
- * upload.h: multipart uploads. Each is a directory of the private area, with its parts, their
- * assembly, and a file for its record. It exists for as long as the record does.
+ * upload.h: creating, opening, listing and removing multipart uploads.
  *
- * Threading: flock(2) on the directory. Parts arrive under a shared lock; completing and aborting
- *            take it exclusively, and before the lock on names.
+ * Each upload is a directory in the private area, named by its id. It contains the parts, the
+ * in-place file, and a file with the upload's record. Unlinking that file ends the upload.
+ *
+ * Threading: an upload is locked with flock(2) on its directory. Adding a part takes the lock
+ *            shared. Completing or aborting takes it exclusively, before the root's names_lock.
  */
 #pragma once
 
@@ -14,21 +16,40 @@ struct stored_upload {
 	const char *id; /* borrowed */
 	int dir;
 	struct fields record;
-	struct object_name name; /* points into the record */
+	struct object_name name; /* points into @record */
 	struct checksum_scheme scheme;
 };
 
-/* @lock is LOCK_SH, LOCK_EX or 0. Call upload_close() whatever the result. */
+/*
+ * Open the upload @id and read its record. @lock is LOCK_SH, LOCK_EX, or 0 for no lock. Call
+ * upload_close() even after a failure. Return: 0 or a negative errno.
+ */
+int upload_load(struct served_root *root, const char *id, int lock, struct stored_upload *upload);
+
+/* Like upload_load(), but the upload must be one for @name, and a failure sets @error. */
 int upload_open(struct served_root *root, const struct object_name *name, const char *id, int lock,
 		struct stored_upload *upload, struct s3_error *error);
 void upload_close(struct stored_upload *upload);
 
-/* For uploads that have no more use. A failure is only logged, as the next start tries again. */
-void upload_discard(struct stored_upload *upload); /* needs LOCK_EX */
+/*
+ * The next three only log their failures, since their callers have already succeeded. Crash
+ * recovery tries again at the next start.
+ */
+
+/* Remove an upload that is no longer needed. No other request may be using it: hold LOCK_EX. */
+void upload_discard(struct stored_upload *upload);
+
+/* Remove the directory of an upload, with all that is left in it, and sync nothing. */
+void upload_remove_directory(struct stored_upload *upload);
+
+/* Remove all uploads of a bucket that has been deleted. */
 void uploads_abort_all(struct served_root *root, const char *bucket);
 
-/*
- * Remove those that a crash left behind: half removed, completed, or of a deleted bucket.
- * Return: 0 or a negative errno.
- */
-int uploads_reclaim(struct served_root *root);
+/* These are operations of struct storage_ops. */
+int dir_create_upload(struct storage *storage, const struct object_name *name,
+		      const struct fields *headers, const struct checksum_scheme *scheme,
+		      char id[UPLOAD_ID_SIZE], struct s3_error *error);
+int dir_abort_upload(struct storage *storage, const struct object_name *name, const char *id,
+		     struct s3_error *error);
+int dir_list_uploads(struct storage *storage, const char *bucket, struct list_page *listing,
+		     struct s3_error *error);

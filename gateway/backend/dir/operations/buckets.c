@@ -1,30 +1,18 @@
+#include "backend/dir/operations/buckets.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/top_k.h"
 #include "backend/dir/multipart/upload.h"
-#include "base/thread.h"
 
 struct bucket_scan {
 	const struct list_page *listing;
 	struct top_k names;
 };
-
-static int no_such_bucket(const char *bucket, struct s3_error *error)
-{
-	return s3_error_set(error, S3_ERR_NO_SUCH_BUCKET, "there is no bucket %s", bucket);
-}
-
-int bucket_open(struct served_root *root, const char *bucket, struct s3_error *error)
-{
-	int fd = fs_open_dir(root->fd, bucket);
-
-	if (fs_absent(fd))
-		return no_such_bucket(bucket, error);
-	return fd < 0 ? s3_error_from_errno(error, fd, "cannot open the bucket") : fd;
-}
 
 static int collect_bucket(void *ctx, int dir, const char *name, unsigned type)
 {
@@ -36,10 +24,10 @@ static int collect_bucket(void *ctx, int dir, const char *name, unsigned type)
 	return top_k_add(&scan->names, name, "");
 }
 
-int dir_list_buckets(struct backend *be, struct list_page *listing, struct s3_error *error)
+int dir_list_buckets(struct storage *storage, struct list_page *listing, struct s3_error *error)
 {
 	struct bucket_scan scan = { listing, { .limit = listing->remaining + 1 } };
-	struct served_root *root = root_of(be);
+	struct served_root *root = root_of(storage);
 	int ret = fs_scan(root->fd, collect_bucket, &scan);
 
 	top_k_sort(&scan.names);
@@ -57,9 +45,9 @@ int dir_list_buckets(struct backend *be, struct list_page *listing, struct s3_er
 	return ret ? s3_error_from_errno(error, ret, "cannot list the root") : 0;
 }
 
-int dir_head_bucket(struct backend *be, const char *bucket, struct s3_error *error)
+int dir_head_bucket(struct storage *storage, const char *bucket, struct s3_error *error)
 {
-	SCOPED_FD fd = bucket_open(root_of(be), bucket, error);
+	SCOPED_FD fd = bucket_open(root_of(storage), bucket, error);
 
 	return MIN(fd, 0);
 }
@@ -67,7 +55,7 @@ int dir_head_bucket(struct backend *be, const char *bucket, struct s3_error *err
 /* Under the lock, so that no object is stored in a bucket that is not yet on disk. */
 static int make_bucket(struct served_root *root, const char *bucket)
 {
-	LOCK_GUARD(&root->names);
+	LOCK_GUARD(&root->names_lock);
 	int ret;
 
 	if (mkdirat(root->fd, bucket, 0777))
@@ -78,26 +66,26 @@ static int make_bucket(struct served_root *root, const char *bucket)
 	return ret;
 }
 
-int dir_create_bucket(struct backend *be, const char *bucket, struct s3_error *error)
+int dir_create_bucket(struct storage *storage, const char *bucket, struct s3_error *error)
 {
-	int ret = make_bucket(root_of(be), bucket);
+	int ret = make_bucket(root_of(storage), bucket);
 
 	if (ret != -EEXIST)
 		return ret ? s3_error_from_errno(error, ret, "cannot create the bucket") : 0;
-	if (dir_head_bucket(be, bucket, error) == -ENXIO)
+	if (dir_head_bucket(storage, bucket, error) == -ENXIO)
 		return s3_error_set(error, S3_ERR_KEY_CONFLICT, "a file or a link has the name %s",
 				    bucket);
 	return s3_error_set(error, S3_ERR_BUCKET_EXISTS, "the bucket %s exists", bucket);
 }
 
-int dir_delete_bucket(struct backend *be, const char *bucket, struct s3_error *error)
+int dir_delete_bucket(struct storage *storage, const char *bucket, struct s3_error *error)
 {
-	struct served_root *root = root_of(be);
+	struct served_root *root = root_of(storage);
 	int ret;
 
-	pthread_mutex_lock(&root->names);
+	LOCK(&root->names_lock);
 	ret = path_remove_empty_tree(root->fd, bucket);
-	pthread_mutex_unlock(&root->names);
+	UNLOCK(&root->names_lock);
 	if (fs_absent(ret))
 		return no_such_bucket(bucket, error);
 	if (ret == -ENOTEMPTY)

@@ -1,10 +1,15 @@
-/* Objects and parts that are copies. Holding the source open is what keeps to one version. */
+#include "backend/dir/operations/copy_object.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "backend/copy_rules.h"
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/object_commit.h"
 #include "backend/dir/multipart/parts.h"
+#include "backend/dir/operations/get_object.h"
+#include "backend/dir/operations/put_object.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define ATTEMPTS_MAX 4
@@ -12,22 +17,29 @@
 struct copy_attempt {
 	struct served_root *root;
 	const struct copy_request *request;
-	struct reader *source;
+	struct object_reader *source;
 	struct temp_file file;		/* stays zeroed for a marker */
 	struct checksum_value checksum; /* of the kind to compute, if any */
 	bool lost_race; /* the source was to be replaced, and somebody else did that first */
 	struct s3_error *error;
 };
 
+/* Fail if the source file has been edited in place since it was opened. */
+static int verify_source(struct copy_attempt *copy)
+{
+	return copy->source->body.ops->verify(&copy->source->body, copy->error);
+}
+
 /* @state may be NULL. */
 static int copy_through_buffer(struct copy_attempt *copy, struct checksum *state)
 {
+	struct body_reader *source = &copy->source->body;
 	void *piece = malloc(PIECE_SIZE);
 	int ret = piece ? 0 : s3_error_nomem(copy->error);
 
-	for (uint64_t left = copy->source->range.len, len; left && !ret; left -= len) {
+	for (uint64_t left = source->range.len, len; left && !ret; left -= len) {
 		len = MIN(left, PIECE_SIZE);
-		ret = dir_read(copy->source, piece, len, copy->error);
+		ret = source->ops->read(source, piece, len, copy->error);
 		if (ret)
 			break;
 		if (state)
@@ -54,15 +66,14 @@ static int copy_with_checksum(struct copy_attempt *copy)
 
 static int copy_in_kernel(struct copy_attempt *copy)
 {
-	const struct byte_range *range = &copy->source->range;
-	int ret = fs_append(copy->file.fd, copy->source->fd, range->first, range->len);
+	const struct byte_range *range = &copy->source->body.range;
+	int ret = fs_append(copy->file.fd, copy->source->body.fd, range->first, range->len);
 
 	if (ret == -EXDEV) /* the source is on a filesystem mounted below the root */
 		return copy_through_buffer(copy, NULL);
 	if (!ret)
 		return 0;
-	return dir_verify(copy->source, copy->error)
-		       ?: s3_error_from_errno(copy->error, ret, "cannot copy the data");
+	return verify_source(copy) ?: s3_error_from_errno(copy->error, ret, "cannot copy the data");
 }
 
 static int copy_bytes(struct copy_attempt *copy, bool to_marker)
@@ -72,19 +83,19 @@ static int copy_bytes(struct copy_attempt *copy, bool to_marker)
 	if (ret)
 		return s3_error_from_errno(copy->error, ret, "cannot create a file");
 	ret = copy->checksum.kind ? copy_with_checksum(copy) : copy_in_kernel(copy);
-	return ret ?: dir_verify(copy->source, copy->error);
+	return ret ?: verify_source(copy);
 }
 
 static int make_part(struct copy_attempt *copy, struct object_info *out)
 {
-	const struct reader *source = copy->source;
+	const struct object_reader *source = copy->source;
 	struct put_request put = copy->request->put;
 	struct fields record = { 0 };
 	int ret;
 
 	put.headers = &record;
 	fields_addf(&record, PART_ORIGIN, "%s %" PRIu64 " %" PRIu64, source->info.etag,
-		    source->range.first, source->range.len);
+		    source->body.range.first, source->body.range.len);
 	ret = fields_error(&record) ? s3_error_nomem(copy->error) : copy_bytes(copy, false);
 	if (!ret)
 		ret = part_commit(copy->root, &put, &copy->file, &copy->checksum, out, copy->error);
@@ -157,7 +168,7 @@ static int attempt(struct copy_attempt *copy, struct object_info *out)
 	int ret = is_part ? use_upload_checksum_kind(copy) : 0;
 
 	if (!ret)
-		ret = dir_get_object(&copy->root->backend, &get, &copy->source, copy->error);
+		ret = dir_get_object(&copy->root->storage, &get, &copy->source, copy->error);
 	if (ret)
 		return ret;
 	ret = copy_resolve(copy->request, &copy->source->info, &range, copy->error);
@@ -166,15 +177,15 @@ static int attempt(struct copy_attempt *copy, struct object_info *out)
 		ret = is_part ? make_part(copy, out) : make_object(copy, out);
 	}
 	temp_discard(&copy->file);
-	dir_end_read(copy->source);
+	copy->source->body.ops->close(&copy->source->body);
 	return ret;
 }
 
-int dir_copy(struct backend *be, const struct copy_request *request, struct object_info *out,
+int dir_copy(struct storage *storage, const struct copy_request *request, struct object_info *out,
 	     struct s3_error *error)
 {
 	for (int i = 0; i < ATTEMPTS_MAX; i++) {
-		struct copy_attempt copy = { .root = root_of(be),
+		struct copy_attempt copy = { .root = root_of(storage),
 					     .request = request,
 					     .error = error };
 		int ret = attempt(&copy, out);

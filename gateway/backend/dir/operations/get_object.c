@@ -1,52 +1,19 @@
+#include "backend/dir/operations/get_object.h"
+
 #include <stdlib.h>
 
-#include "backend/dir/files/object_commit.h"
+#include "backend/dir/files/object_lookup.h"
+#include "common/scoped_fd.h"
 
 struct file_reader {
-	struct reader base;
-	struct stat opened;
-	uint64_t offset;
+	struct object_reader object;
+	struct stat opened; /* the file as it was when opened; zeroed for a directory marker */
+	uint64_t offset;    /* of the next read */
 };
 
-static struct file_reader *file_of(struct reader *reader)
+static struct file_reader *file_of(struct body_reader *reader)
 {
-	return container_of(reader, struct file_reader, base);
-}
-
-int dir_get_object(struct backend *be, const struct get_request *get, struct reader **out,
-		   struct s3_error *error)
-{
-	SCOPED_FD bucket = bucket_open(root_of(be), get->name.bucket, error);
-	struct file_reader *file;
-	struct reader *reader;
-	int ret;
-
-	if (bucket < 0)
-		return bucket;
-	file = calloc(1, sizeof(*file));
-	if (!file)
-		return s3_error_nomem(error);
-	reader = &file->base;
-	reader->fd = object_open(bucket, get->name.key, &file->opened, &reader->info,
-				 &reader->headers, error);
-	ret = MIN(reader->fd, 0);
-	if (!ret)
-		ret = preconditions_check_read(&get->conditions, &reader->info, error);
-	if (!ret)
-		ret = range_resolve(get->range, reader->info.size, &reader->range, error);
-	if (ret) {
-		dir_end_read(reader);
-		return ret;
-	}
-	file->offset = reader->range.first;
-	*out = reader;
-	return 0;
-}
-
-void dir_reader_set_range(struct reader *reader, const struct byte_range *range)
-{
-	reader->range = *range;
-	file_of(reader)->offset = range->first;
+	return container_of(reader, struct file_reader, object.body);
 }
 
 static int changed(struct s3_error *error)
@@ -55,7 +22,7 @@ static int changed(struct s3_error *error)
 			    "the file was changed while it was being read");
 }
 
-int dir_read(struct reader *reader, void *buf, size_t len, struct s3_error *error)
+static int dir_read(struct body_reader *reader, void *buf, size_t len, struct s3_error *error)
 {
 	struct file_reader *file = file_of(reader);
 
@@ -71,9 +38,15 @@ int dir_read(struct reader *reader, void *buf, size_t len, struct s3_error *erro
 	return 0;
 }
 
+static ssize_t dir_read_some(struct body_reader *reader, void *buf, size_t room,
+			     struct s3_error *error)
+{
+	return dir_read(reader, buf, room, error) ?: (ssize_t)room;
+}
+
 /* Not by the change time: that also moves when the file is replaced, which does a reader no harm.
  */
-int dir_verify(struct reader *reader, struct s3_error *error)
+static int dir_verify(struct body_reader *reader, struct s3_error *error)
 {
 	const struct stat *then = &file_of(reader)->opened;
 	struct stat now;
@@ -88,9 +61,55 @@ int dir_verify(struct reader *reader, struct s3_error *error)
 	return 0;
 }
 
-void dir_end_read(struct reader *reader)
+static void dir_close_reader(struct body_reader *reader)
 {
+	struct file_reader *file = file_of(reader);
+
 	fd_close(&reader->fd);
-	fields_free(&reader->headers);
-	free(file_of(reader));
+	fields_free(&file->object.headers);
+	free(file);
+}
+
+static const struct body_reader_ops file_reader_ops = {
+	.read = dir_read,
+	.read_some = dir_read_some,
+	.verify = dir_verify,
+	.close = dir_close_reader,
+};
+
+int dir_get_object(struct storage *storage, const struct get_request *get,
+		   struct object_reader **out, struct s3_error *error)
+{
+	SCOPED_FD bucket = bucket_open(root_of(storage), get->name.bucket, error);
+	struct object_reader *object;
+	struct file_reader *file;
+	int ret;
+
+	if (bucket < 0)
+		return bucket;
+	file = calloc(1, sizeof(*file));
+	if (!file)
+		return s3_error_nomem(error);
+	object = &file->object;
+	object->body.ops = &file_reader_ops;
+	object->body.fd = object_open(bucket, get->name.key, &file->opened, &object->info,
+				      &object->headers, error);
+	ret = MIN(object->body.fd, 0);
+	if (!ret)
+		ret = preconditions_check_read(&get->conditions, &object->info, error);
+	if (!ret)
+		ret = range_resolve(get->range, object->info.size, &object->body.range, error);
+	if (ret) {
+		dir_close_reader(&object->body);
+		return ret;
+	}
+	file->offset = object->body.range.first;
+	*out = object;
+	return 0;
+}
+
+void dir_reader_set_range(struct object_reader *object, const struct byte_range *range)
+{
+	object->body.range = *range;
+	file_of(&object->body)->offset = range->first;
 }

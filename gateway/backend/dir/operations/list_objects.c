@@ -2,12 +2,15 @@
  * Listing objects: a walk of the tree in the order of keys, where a directory counts as "name/".
  * The functions return 0 to go on, PAGE_FULL, or a negative errno.
  */
+#include "backend/dir/operations/list_objects.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/top_k.h"
 #include "backend/dir/files/xattr_record.h"
@@ -209,10 +212,10 @@ static int walk_dir(struct key_walk *walk, int dir)
 	return ret;
 }
 
-int dir_list_objects(struct backend *be, const char *bucket, struct list_page *listing,
+int dir_list_objects(struct storage *storage, const char *bucket, struct list_page *listing,
 		     struct s3_error *error)
 {
-	SCOPED_FD top = bucket_open(root_of(be), bucket, error);
+	SCOPED_FD top = bucket_open(root_of(storage), bucket, error);
 	struct key_walk walk = { .listing = listing };
 	SCOPED_FD dir = -1;
 	int ret;

@@ -1,18 +1,22 @@
+#include "backend/dir/operations/put_object.h"
+
 #include <stdlib.h>
 
+#include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/object_commit.h"
 #include "backend/dir/multipart/in_place_file.h"
 #include "backend/dir/multipart/parts.h"
 
 struct file_writer {
-	struct writer base;
+	struct body_writer base;
+	struct put_request put;
 	struct served_root *root;
 	struct temp_file temp; /* stays zeroed for a marker */
 	int in_place_fd;       /* the assembly, if the bytes go there and not to @temp; else -1 */
 };
 
-static struct file_writer *file_of(struct writer *writer)
+static struct file_writer *file_of(struct body_writer *writer)
 {
 	return container_of(writer, struct file_writer, base);
 }
@@ -33,31 +37,8 @@ int put_precheck(struct served_root *root, const struct put_request *put, struct
 	return object_precheck(root, &put->name, put->headers, &put->conditions, error);
 }
 
-int dir_put_object(struct backend *be, const struct put_request *put, struct writer **out,
-		   struct s3_error *error)
-{
-	struct file_writer *file;
-	int ret = put_precheck(root_of(be), put, error);
-
-	if (ret)
-		return ret;
-	file = calloc(1, sizeof(*file));
-	if (!file)
-		return s3_error_nomem(error);
-	file->base.put = *put;
-	file->root = root_of(be);
-	file->in_place_fd = -1;
-	ret = is_marker(put) ? 0 : temp_create_file(file->root, &file->temp);
-	if (ret) {
-		dir_end_write(&file->base);
-		return s3_error_from_errno(error, ret, "cannot create a file");
-	}
-	file->in_place_fd = part_reserve_in_place(file->root, put);
-	*out = &file->base;
-	return 0;
-}
-
-int dir_write(struct writer *writer, const void *data, size_t len, struct s3_error *error)
+static int dir_write(struct body_writer *writer, const void *data, size_t len,
+		     struct s3_error *error)
 {
 	const struct file_writer *file = file_of(writer);
 	int ret = file->in_place_fd < 0 ? fs_write(file->temp.fd, data, len)
@@ -66,11 +47,52 @@ int dir_write(struct writer *writer, const void *data, size_t len, struct s3_err
 	return ret ? s3_error_from_errno(error, ret, "cannot write the data") : 0;
 }
 
-int dir_commit_put(struct writer *writer, const struct checksum_value *checksum,
+static void dir_close_writer(struct body_writer *writer)
+{
+	struct file_writer *file = file_of(writer);
+
+	if (file->in_place_fd >= 0 && !temp_is_moved(&file->temp))
+		in_place_punch_hole(file->in_place_fd, &file->put.offset_hint);
+	fd_close(&file->in_place_fd);
+	temp_discard(&file->temp);
+	free(file);
+}
+
+static const struct body_writer_ops file_writer_ops = {
+	.write = dir_write,
+	.close = dir_close_writer,
+};
+
+int dir_begin_put(struct storage *storage, const struct put_request *put, struct body_writer **out,
+		  struct s3_error *error)
+{
+	struct file_writer *file;
+	int ret = put_precheck(root_of(storage), put, error);
+
+	if (ret)
+		return ret;
+	file = calloc(1, sizeof(*file));
+	if (!file)
+		return s3_error_nomem(error);
+	file->base.ops = &file_writer_ops;
+	file->put = *put;
+	file->root = root_of(storage);
+	file->in_place_fd = -1;
+	ret = is_marker(put) ? 0 : temp_create_file(file->root, &file->temp);
+	if (ret) {
+		dir_close_writer(&file->base);
+		return s3_error_from_errno(error, ret, "cannot create a file");
+	}
+	file->in_place_fd = part_reserve_in_place(file->root, put);
+	*out = &file->base;
+	return 0;
+}
+
+int dir_commit_put(struct body_writer *writer, const struct checksum_value *checksum,
 		   struct object_info *out, struct s3_error *error)
 {
 	struct file_writer *file = file_of(writer);
-	const struct put_request *put = &writer->put;
+	const struct put_request *put = &file->put;
 	const struct new_object object = { is_marker(put) ? NULL : &file->temp,
 					   { .headers = put->headers, .checksum = checksum } };
 
@@ -80,15 +102,4 @@ int dir_commit_put(struct writer *writer, const struct checksum_value *checksum,
 	if (put->upload_id)
 		return part_commit(file->root, put, &file->temp, checksum, out, error);
 	return object_commit(file->root, &put->name, &put->conditions, &object, out, error);
-}
-
-void dir_end_write(struct writer *writer)
-{
-	struct file_writer *file = file_of(writer);
-
-	if (file->in_place_fd >= 0 && !temp_is_moved(&file->temp))
-		in_place_punch_hole(file->in_place_fd, &writer->put.offset_hint);
-	fd_close(&file->in_place_fd);
-	temp_discard(&file->temp);
-	free(file);
 }

@@ -1,0 +1,41 @@
+#include "backend/copy_rules.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+int copy_resolve(const struct copy_request *copy, const struct object_info *source,
+		 struct byte_range *out, struct s3_error *error)
+{
+	/* What is a 304 to a read is a 412 here. */
+	if (preconditions_check_read(&copy->conditions, source, error))
+		return s3_error_set(error, S3_ERR_PRECONDITION,
+				    "a condition on the source does not hold");
+	*out = copy->range.partial ? copy->range : (struct byte_range){ .len = source->size };
+	if (out->first > source->size || out->len > source->size - out->first)
+		return s3_error_set(error, S3_ERR_INVALID_ARGUMENT,
+				    "the range is not inside the source's %" PRIu64 " bytes",
+				    source->size);
+	if (out->len > PUT_SIZE_MAX)
+		return s3_error_set(error, S3_ERR_INVALID_REQUEST, "one copy takes at most 5 GiB");
+	return 0;
+}
+
+bool copy_is_onto_itself(const struct copy_request *copy)
+{
+	return !copy->put.upload_id && strcmp(copy->put.name.bucket, copy->source.bucket) == 0 &&
+	       strcmp(copy->put.name.key, copy->source.key) == 0;
+}
+
+/* A storage class is never inherited. */
+void copy_choose_headers(const struct copy_request *copy, const struct fields *inherited,
+			 struct fields *out)
+{
+	const struct fields *from = copy->keep_headers ? inherited : copy->put.headers;
+	const char *storage_class = fields_get(copy->put.headers, STORAGE_CLASS_HEADER);
+
+	for (size_t i = 0; i < from->count; i++)
+		if (strcmp(from->items[i].name, STORAGE_CLASS_HEADER) != 0)
+			fields_add(out, from->items[i].name, from->items[i].value);
+	if (storage_class)
+		fields_add(out, STORAGE_CLASS_HEADER, storage_class);
+}

@@ -1,0 +1,49 @@
+#include "backend/dir/files/permissions.h"
+
+#include <sys/xattr.h>
+
+#include "backend/dir/files/file_ops.h"
+#include "backend/dir/files/object_lookup.h"
+
+/* Return: 0, -EPERM if that cannot be done here, or the errno of a full disk or quota. */
+static int try_chown(int fd, uid_t owner, gid_t group)
+{
+	if (!fchown(fd, owner, group))
+		return 0;
+	return errno == ENOSPC || errno == EDQUOT ? -errno : -EPERM;
+}
+
+/* Return: whether @to has the ACL of @from, or that has none. */
+static bool copy_acl(int from, int to)
+{
+	static const char name[] = "system.posix_acl_access";
+	char acl[4 * KIB];
+	ssize_t len = fgetxattr(from, name, acl, sizeof(acl));
+
+	if (len < 0)
+		return errno == ENODATA || errno == EOPNOTSUPP;
+	return fsetxattr(to, name, acl, len, 0) == 0;
+}
+
+/* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
+int inherit_permissions(struct served_root *root, const struct object_name *name, int fd)
+{
+	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
+	struct object_info info;
+	struct stat st = { 0 };
+	SCOPED_FD old = bucket < 0 ? -ENOENT : object_find(bucket, name->key, &st, &info, NULL);
+	int ret;
+
+	if (old < 0)
+		return 0; /* if that is an error, the check under the lock meets it too */
+	ret = try_chown(fd, st.st_uid, st.st_gid);
+	if (ret == -EPERM)
+		ret = try_chown(fd, -1, st.st_gid);
+	if (ret == -EPERM)
+		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
+	else if (ret)
+		return ret;
+	if (!copy_acl(old, fd)) /* the mode alone would let in those whom the ACL kept out */
+		st.st_mode &= S_IRWXU;
+	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
+}

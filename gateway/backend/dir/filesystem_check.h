@@ -1,0 +1,10 @@
+/* filesystem_check.h: checking, at the start, that the root's filesystem has what we rely on. */
+#pragma once
+
+#include "backend/dir/files/root.h"
+
+/*
+ * Try extended attributes, nanosecond timestamps and RENAME_NOREPLACE on a temporary file.
+ * Return: 0, or a negative errno with @err set: -EOPNOTSUPP if one of them is missing.
+ */
+int filesystem_check(struct served_root *root, struct err *err);

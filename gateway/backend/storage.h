@@ -1,0 +1,139 @@
+/*
+ * storage.h: the interface of a back end that stores objects. The handlers in s3/ parse S3 requests
+ * into these operations, and know nothing else about where the objects are.
+ *
+ * Ownership: arguments are borrowed for the call, unless a comment says otherwise.
+ * Threading: any thread, many at once.
+ * Blocking:  every operation may sleep. One that changes something returns 0 only once the
+ *            change is durable.
+ * Errors:    a negative errno, with @error set.
+ */
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/body.h"
+#include "backend/list_page.h"
+#include "backend/preconditions.h"
+
+/* GetObject or HeadObject. */
+struct get_request {
+	struct object_name name;
+	struct conditional_headers conditions;
+	const char *range; /* the value of the Range header, or NULL */
+};
+
+/* One version of an object, open for reading. Closing @body frees all of it. */
+struct object_reader {
+	struct body_reader body;
+	struct object_info info;
+	struct fields headers; /* those that were stored with the object */
+};
+
+/* PutObject or UploadPart. */
+struct put_request {
+	struct object_name name;
+	uint64_t size;
+	enum checksum_kind checksum_kind; /* of the checksum that commit_put() will be given */
+
+	/* For UploadPart only; PutObject has a NULL @upload_id. */
+	const char *upload_id;
+	unsigned part;
+
+	/* Where the client expects the part to lie in the object. It is empty if there is no hint.
+	 */
+	struct byte_range offset_hint;
+
+	/* For PutObject only. */
+	const struct fields *headers;
+	struct conditional_headers conditions;
+};
+
+/* CopyObject or UploadPartCopy. */
+struct copy_request {
+	/*
+	 * The destination, without a size. For CopyObject, a checksum_kind of CHECKSUM_NONE keeps
+	 * the checksum of the source.
+	 */
+	struct put_request put;
+
+	/* Keep the headers of the source, and take only the storage class from @put.headers. */
+	bool keep_headers;
+
+	struct object_name source;
+	struct conditional_headers conditions; /* on the source */
+	struct byte_range range;	       /* ignored unless its @partial is set */
+};
+
+/* A part, as the client lists it in CompleteMultipartUpload. */
+struct completed_part {
+	unsigned number;
+	char etag[ETAG_SIZE];
+	struct checksum_value checksum; /* optional */
+};
+
+/* CompleteMultipartUpload. */
+struct complete_request {
+	struct object_name name;
+	const char *upload_id;
+	const struct completed_part *parts; /* at least one, in ascending order */
+	size_t count;
+	struct conditional_headers conditions;
+
+	/* What the client expects of the whole object. */
+	uint64_t size;			/* or SIZE_UNKNOWN */
+	struct checksum_value checksum; /* optional */
+};
+
+struct storage {
+	struct backend backend;
+	const struct storage_ops *ops;
+};
+
+struct storage_ops {
+	int (*list_buckets)(struct storage *storage, struct list_page *listing,
+			    struct s3_error *error);
+	int (*head_bucket)(struct storage *storage, const char *bucket, struct s3_error *error);
+	int (*create_bucket)(struct storage *storage, const char *bucket, struct s3_error *error);
+	int (*delete_bucket)(struct storage *storage, const char *bucket, struct s3_error *error);
+	int (*list_objects)(struct storage *storage, const char *bucket, struct list_page *listing,
+			    struct s3_error *error);
+
+	int (*get_object)(struct storage *storage, const struct get_request *get,
+			  struct object_reader **out, struct s3_error *error);
+
+	/* Start an object or a part. What @put points to is borrowed until the writer is closed. */
+	int (*begin_put)(struct storage *storage, const struct put_request *put,
+			 struct body_writer **out, struct s3_error *error);
+
+	/*
+	 * Make the object or part visible, and describe it in @out. The caller has written all of
+	 * the announced size, and verified @checksum against those bytes.
+	 */
+	int (*commit_put)(struct body_writer *writer, const struct checksum_value *checksum,
+			  struct object_info *out, struct s3_error *error);
+
+	/*
+	 * Copy from a single version of the source, even if that is replaced meanwhile. A copied
+	 * object keeps the source's ETag. A copied part gets its upload's kind of checksum.
+	 */
+	int (*copy)(struct storage *storage, const struct copy_request *copy,
+		    struct object_info *out, struct s3_error *error);
+
+	/* Deleting a key that does not exist succeeds, unless there is an If-Match. */
+	int (*delete_object)(struct storage *storage, const struct object_name *name,
+			     const struct conditional_headers *conditions, struct s3_error *error);
+
+	int (*create_upload)(struct storage *storage, const struct object_name *name,
+			     const struct fields *headers, const struct checksum_scheme *scheme,
+			     char id[UPLOAD_ID_SIZE], struct s3_error *error);
+
+	/* A failure leaves the upload and its parts in place, so the client can try again. */
+	int (*complete_upload)(struct storage *storage, const struct complete_request *complete,
+			       struct object_info *out, struct s3_error *error);
+	int (*abort_upload)(struct storage *storage, const struct object_name *name, const char *id,
+			    struct s3_error *error);
+	int (*list_uploads)(struct storage *storage, const char *bucket, struct list_page *listing,
+			    struct s3_error *error);
+	int (*list_parts)(struct storage *storage, const struct object_name *name, const char *id,
+			  struct list_page *listing, struct s3_error *error);
+};

@@ -1,0 +1,11 @@
+/*
+ * multipart.h: the handlers that create, complete and abort a multipart upload. Its parts arrive
+ * through put_object.h and copy_object.h.
+ */
+#pragma once
+
+#include "s3/request/request.h"
+
+int op_create_upload(struct client_request *req);
+int op_complete_upload(struct client_request *req);
+int op_abort_upload(struct client_request *req);
