@@ -6,19 +6,19 @@
 struct fair_semaphore_waiter {
 	struct fair_share *share;
 	bool admitted;
-	pthread_cond_t called;
+	pthread_cond_t wakeup;
 	struct fair_semaphore_waiter *prev, *next;
 };
 
 void fair_semaphore_init(struct fair_semaphore *sem, unsigned capacity, unsigned share_max)
 {
 	*sem = (struct fair_semaphore){ .capacity = capacity, .share_max = share_max };
-	pthread_mutex_init(&sem->lock, NULL);
+	pthread_mutex_init(&sem->lock.mutex, NULL);
 }
 
 void fair_semaphore_fini(struct fair_semaphore *sem)
 {
-	pthread_mutex_destroy(&sem->lock);
+	pthread_mutex_destroy(&sem->lock.mutex);
 }
 
 unsigned fair_semaphore_in_use(struct fair_semaphore *sem)
@@ -28,7 +28,8 @@ unsigned fair_semaphore_in_use(struct fair_semaphore *sem)
 	return sem->in_use;
 }
 
-static bool try_entering_locked(struct fair_semaphore *sem, struct fair_share *share)
+static bool try_acquire(struct fair_semaphore *sem, struct fair_share *share)
+	REQUIRES(fair_semaphore_lock)
 {
 	if (sem->in_use == sem->capacity || (share && share->held >= sem->share_max))
 		return false;
@@ -38,18 +39,21 @@ static bool try_entering_locked(struct fair_semaphore *sem, struct fair_share *s
 	return true;
 }
 
-/* Room is handed over, so whoever has just left cannot take it again ahead of the others. */
-static void admit_locked(struct fair_semaphore *sem)
+/*
+ * Hand free slots directly to the waiters. If they were only woken, a thread that has just released
+ * a slot could take it again ahead of them.
+ */
+static void admit_waiters(struct fair_semaphore *sem) REQUIRES(fair_semaphore_lock)
 {
 	struct fair_semaphore_waiter *waiter, *following;
 
 	DL_FOREACH_SAFE(sem->waiters, waiter, following) {
 		if (sem->in_use == sem->capacity)
 			break;
-		waiter->admitted = try_entering_locked(sem, waiter->share);
+		waiter->admitted = try_acquire(sem, waiter->share);
 		if (waiter->admitted) {
 			DL_DELETE(sem->waiters, waiter);
-			pthread_cond_signal(&waiter->called);
+			pthread_cond_signal(&waiter->wakeup);
 		}
 	}
 }
@@ -57,17 +61,17 @@ static void admit_locked(struct fair_semaphore *sem)
 bool fair_semaphore_acquire(struct fair_semaphore *sem, struct fair_share *share, int64_t deadline)
 {
 	struct fair_semaphore_waiter waiter = { .share = share,
-						.called = PTHREAD_COND_INITIALIZER };
+						.wakeup = PTHREAD_COND_INITIALIZER };
 	LOCK_GUARD(&sem->lock);
 
-	if (try_entering_locked(sem, share))
+	if (try_acquire(sem, share))
 		return true;
 	DL_APPEND(sem->waiters, &waiter);
-	while (!waiter.admitted && !cond_wait_until(&waiter.called, &sem->lock, deadline))
+	while (!waiter.admitted && !cond_wait_until(&waiter.wakeup, &sem->lock.mutex, deadline))
 		;
 	if (!waiter.admitted)
 		DL_DELETE(sem->waiters, &waiter);
-	pthread_cond_destroy(&waiter.called);
+	pthread_cond_destroy(&waiter.wakeup);
 	return waiter.admitted;
 }
 
@@ -78,7 +82,7 @@ void fair_semaphore_release(struct fair_semaphore *sem, struct fair_share *share
 	sem->in_use--;
 	if (share)
 		share->held--;
-	admit_locked(sem);
+	admit_waiters(sem);
 }
 
 void fair_semaphore_move(struct fair_semaphore *sem, struct fair_share *from, struct fair_share *to)
@@ -87,5 +91,5 @@ void fair_semaphore_move(struct fair_semaphore *sem, struct fair_share *from, st
 
 	from->held--;
 	to->held++;
-	admit_locked(sem);
+	admit_waiters(sem);
 }

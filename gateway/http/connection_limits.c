@@ -13,26 +13,30 @@
 
 struct client_connection {
 	struct connection_table *table;
-	struct client_connection *prev, *next;
 	union net_addr addr;
 	int socket;
+	struct client_connection *prev GUARDED_BY(connection_table_lock);
+	struct client_connection *next GUARDED_BY(connection_table_lock);
 
+	/* Set by the connection's thread, and read by the thread that enforces the deadlines. */
 	_Atomic int64_t deadline;
-	const char *_Atomic awaited; /* for the log; NULL between requests */
+	const char *_Atomic awaited; /* what must arrive, for the log; NULL while idle */
 
-	int64_t time_left; /* during a pause */
-	uint64_t step_end; /* how much of the body renews the deadline */
+	/* Used by the connection's thread alone. */
+	int64_t time_left; /* until the deadline, when it was paused */
+	uint64_t step_end; /* the size of the body at which the deadline is next renewed */
 };
 
 void connection_table_init(struct connection_table *table, const struct connection_limits *limits)
 {
-	*table = (struct connection_table){ .limits = *limits };
-	pthread_mutex_init(&table->lock, NULL);
+	*table =
+		(struct connection_table){ .limits = *limits, .counts.limit = limits->connections };
+	pthread_mutex_init(&table->lock.mutex, NULL);
 }
 
 void connection_table_fini(struct connection_table *table)
 {
-	pthread_mutex_destroy(&table->lock);
+	pthread_mutex_destroy(&table->lock.mutex);
 }
 
 struct connection_counts connection_table_counts(struct connection_table *table)
@@ -98,7 +102,7 @@ const union net_addr *client_address(const struct client_connection *client)
 	return &client->addr;
 }
 
-static void cut_off(struct client_connection *client)
+static void cut_off(struct client_connection *client) REQUIRES(connection_table_lock)
 {
 	const char *awaited = client->awaited;
 	char host[INET6_ADDRSTRLEN];

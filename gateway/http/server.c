@@ -21,17 +21,21 @@
 /* libmicrohttpd 0.9.75 spins for the last second of its time-out, so let the janitor be first. */
 #define IDLE_MARGIN 2
 
-struct server_request {
-	struct client_request req;
-	const struct monitoring_route *route; /* NULL for S3 */
-	int64_t started;
-	char method[16]; /* a copy, since an error may make libmicrohttpd reuse its own */
-	bool begun;
-	bool refused; /* the reply has gone out ahead of the end of the body */
+LOCK_CLASS(http_server_lock);
 
-	/* Under the server's lock. */
-	int sending_socket; /* the socket, while an object's bytes go out on it; else -1 */
-	struct server_request *prev, *next;
+/* A request, from its first line until its reply has been sent or its connection has closed. */
+struct server_request {
+	struct client_request s3;
+	const struct monitoring_route *route; /* NULL for an S3 request */
+	int64_t started;
+	char method[16]; /* a copy, since libmicrohttpd may reuse its own buffer after an error */
+	bool begun;	 /* its headers have arrived, and it is on the server's list */
+	bool refused;	 /* an error reply was sent before the end of the body */
+
+	/* The client's socket once an object is being sent on it, and otherwise -1. */
+	int sending_socket GUARDED_BY(http_server_lock);
+	struct server_request *prev GUARDED_BY(http_server_lock);
+	struct server_request *next GUARDED_BY(http_server_lock);
 };
 
 struct http_server {
@@ -39,14 +43,15 @@ struct http_server {
 	struct MHD_Daemon *daemon;
 	struct connection_table connections;
 	struct metrics *metrics;
-	pthread_t janitor;
+	pthread_t janitor;    /* the thread that enforces time-outs */
+	atomic_bool draining; /* the server is stopping, and refuses new requests */
 
-	pthread_mutex_t lock;
+	struct http_server_lock lock;
 	pthread_cond_t drained, janitor_wanted;
-	struct server_request *requests;
-	bool had_request; /* since the janitor's last round */
-	bool janitor_asleep, stopped;
-	atomic_bool draining; /* may be read without the lock */
+	struct server_request *requests GUARDED_BY(http_server_lock);
+	bool had_request GUARDED_BY(http_server_lock);	  /* since the janitor's last round */
+	bool janitor_asleep GUARDED_BY(http_server_lock); /* it is not waking once a second */
+	bool stopped GUARDED_BY(http_server_lock);	  /* the janitor is to exit */
 };
 
 static struct client_connection *client_of(struct MHD_Connection *conn)
@@ -98,10 +103,11 @@ static void *on_target(void *cls, const char *target, struct MHD_Connection *con
 	struct http_server *server = cls;
 
 	if (!request || !client_of(conn) ||
-	    request_init(&request->req, &server->config->service, target)) {
+	    request_init(&request->s3, &server->config->service, target)) {
 		free(request);
 		return NULL;
 	}
+	ASSUME_LOCKED(&server->lock); /* no other thread can see the request yet */
 	request->sending_socket = -1;
 	request->started = clock_now();
 	client_await_headers(client_of(conn));
@@ -125,13 +131,13 @@ static void register_request(struct http_server *server, struct server_request *
 	if (server->janitor_asleep)
 		pthread_cond_signal(&server->janitor_wanted);
 	if (server->draining && !request->route)
-		s3_error_format(&request->req.error, S3_ERR_SLOW_DOWN, STOPPING);
+		s3_error_format(&request->s3.error, S3_ERR_SLOW_DOWN, STOPPING);
 }
 
 static void begin(struct http_server *server, struct server_request *request,
 		  struct MHD_Connection *conn, const char *method)
 {
-	struct client_request *req = &request->req;
+	struct client_request *req = &request->s3;
 
 	snprintf(request->method, sizeof(request->method), "%s", method);
 	request->route = req->error.status ? NULL : monitoring_route_find(method, req->path);
@@ -150,10 +156,10 @@ static void record_request(struct http_server *server, const struct server_reque
 		.method = request->method,
 		.route = request->route ? request->route->name : NULL,
 		.duration = clock_now() - request->started,
-		.delivered = delivered && request->req.reply.status,
+		.delivered = delivered && request->s3.reply.status,
 	};
 
-	request_summary_fill(&summary, &request->req);
+	request_summary_fill(&summary, &request->s3);
 	metrics_count(server->metrics, &summary);
 	if (server->config->access_log)
 		access_log_add(server->config->access_log, &summary);
@@ -178,7 +184,7 @@ static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 		if (!server->requests)
 			pthread_cond_signal(&server->drained);
 	}
-	request_fini(&request->req);
+	request_fini(&request->s3);
 	free(request);
 	*context = NULL;
 }
@@ -197,14 +203,24 @@ static void finish(struct client_request *req)
 			  error->message.msg);
 }
 
+static void answer_monitoring(struct http_server *server, struct server_request *request)
+{
+	const struct gateway_state state = {
+		.metrics = server->metrics,
+		.connections = connection_table_counts(&server->connections),
+		.stopping = server->draining,
+	};
+
+	request->route->answer(&request->s3, &state);
+}
+
 static enum MHD_Result respond(struct http_server *server, struct server_request *request,
 			       struct MHD_Connection *conn)
 {
-	struct client_request *req = &request->req;
+	struct client_request *req = &request->s3;
 
 	if (request->route)
-		request->route->answer(
-			req, &(struct gateway_state){ server->metrics, server->draining });
+		answer_monitoring(server, request);
 	else
 		finish(req);
 	if (req->reply.content) {
@@ -227,8 +243,8 @@ static bool has_long_body(const struct client_request *req)
 /* What still comes is read and dropped. */
 static void refuse_early(struct server_request *request, struct MHD_Connection *conn)
 {
-	finish(&request->req);
-	response_send_early_error(conn, &request->req.reply);
+	finish(&request->s3);
+	response_send_early_error(conn, &request->s3.reply);
 	request->refused = true;
 }
 
@@ -244,28 +260,28 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 	client_pause_deadline(client_of(conn));
 	if (!request->begun) {
 		begin(cls, request, conn, method);
-		if (request->req.error.status && request_header(&request->req, "expect"))
+		if (request->s3.error.status && request_header(&request->s3, "expect"))
 			return respond(cls, request, conn);
 	} else if (*len) {
 		if (!request->route)
-			request_feed(&request->req, data, *len);
+			request_feed(&request->s3, data, *len);
 		*len = 0;
 	} else {
 		return request->refused ? MHD_NO : respond(cls, request, conn);
 	}
-	if (request->req.error.status && !request->refused && has_long_body(&request->req))
+	if (request->s3.error.status && !request->refused && has_long_body(&request->s3))
 		refuse_early(request, conn);
-	client_await_body(client_of(conn), request->req.payload.received);
+	client_await_body(client_of(conn), request->s3.payload.received);
 	return MHD_YES;
 }
 
 /* libmicrohttpd would try for ever to send the rest of a file that has been truncated. */
-static void cut_off_stale_replies(struct http_server *server)
+static void cut_off_stale_replies(struct http_server *server) REQUIRES(http_server_lock)
 {
 	struct server_request *request;
 
 	DL_FOREACH(server->requests, request) {
-		struct client_request *req = &request->req;
+		struct client_request *req = &request->s3;
 		struct s3_error error;
 
 		if (request->sending_socket < 0 ||
@@ -282,18 +298,18 @@ static void *janitor_run(void *arg)
 {
 	struct http_server *server = arg;
 
-	pthread_mutex_lock(&server->lock);
+	LOCK(&server->lock);
 	while (!server->stopped) {
 		int64_t next = connection_table_expire(&server->connections);
 
 		server->janitor_asleep = !server->requests && !server->had_request;
 		server->had_request = false;
-		cond_wait_until(&server->janitor_wanted, &server->lock,
+		cond_wait_until(&server->janitor_wanted, &server->lock.mutex,
 				server->janitor_asleep ? next : MIN(next, clock_now() + SEC));
 		server->janitor_asleep = false;
 		cut_off_stale_replies(server);
 	}
-	pthread_mutex_unlock(&server->lock);
+	UNLOCK(&server->lock);
 	return NULL;
 }
 
@@ -337,7 +353,7 @@ static void server_free(struct http_server *server)
 {
 	pthread_cond_destroy(&server->janitor_wanted);
 	pthread_cond_destroy(&server->drained);
-	pthread_mutex_destroy(&server->lock);
+	pthread_mutex_destroy(&server->lock.mutex);
 	metrics_destroy(server->metrics);
 	connection_table_fini(&server->connections);
 	free(server);
@@ -352,11 +368,10 @@ int server_start(const struct server_config *config, struct http_server **out, s
 		return err_nomem(err);
 	server->config = config;
 	connection_table_init(&server->connections, &config->limits);
-	pthread_mutex_init(&server->lock, NULL);
+	pthread_mutex_init(&server->lock.mutex, NULL);
 	pthread_cond_init(&server->drained, NULL);
 	pthread_cond_init(&server->janitor_wanted, NULL);
-	server->metrics =
-		metrics_create(&config->service, &server->connections, config->access_log);
+	server->metrics = metrics_create(&config->service, config->access_log);
 	ret = server->metrics ? start_daemon(server, err) : err_nomem(err);
 	if (ret)
 		goto err_free;
@@ -380,7 +395,8 @@ static void drain(struct http_server *server)
 	int64_t deadline = clock_now() + DRAIN_TIME;
 	LOCK_GUARD(&server->lock);
 
-	while (server->requests && !cond_wait_until(&server->drained, &server->lock, deadline))
+	while (server->requests &&
+	       !cond_wait_until(&server->drained, &server->lock.mutex, deadline))
 		;
 	if (server->requests)
 		log_warn("cutting off the requests that are still under way");

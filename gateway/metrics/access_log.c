@@ -17,20 +17,23 @@
 #define CLOSE_SECONDS 2
 #define QUIET_TIME (10 * SEC)
 
+LOCK_CLASS(access_log_lock);
+
 struct access_log {
 	const char *path; /* NULL for standard output */
 	pthread_t writer;
-	_Atomic uint64_t dropped;
+	_Atomic uint64_t dropped; /* lines */
 
-	pthread_mutex_t lock;
+	struct access_log_lock lock;
 	pthread_cond_t wanted;
-	struct strbuf backlog;
-	bool overflowed, closing;
+	struct strbuf backlog GUARDED_BY(access_log_lock); /* lines for the writer to take */
+	bool overflowed GUARDED_BY(access_log_lock);	   /* a line did not fit in the backlog */
+	bool closing GUARDED_BY(access_log_lock);
 
-	/* The writer's. */
+	/* Used by the writer thread alone. */
 	int fd;
-	bool mid_line; /* a write was cut short */
-	_Atomic int64_t quiet_until;
+	bool mid_line;		     /* the last write stopped in the middle of a line */
+	_Atomic int64_t quiet_until; /* no warning is logged before this time */
 };
 
 /* Percent-encoding what JSON would have to escape leaves a path that means the same. */
@@ -182,7 +185,7 @@ static bool take_batch(struct access_log *log, struct strbuf *batch, bool *overf
 	LOCK_GUARD(&log->lock);
 
 	while (!log->backlog.len && !log->overflowed && !log->closing)
-		pthread_cond_wait(&log->wanted, &log->lock);
+		pthread_cond_wait(&log->wanted, &log->lock.mutex);
 	*batch = log->backlog;
 	*overflowed = log->overflowed;
 	log->backlog = (struct strbuf){ 0 };
@@ -210,7 +213,7 @@ static void log_free(struct access_log *log)
 	if (log->path && log->fd >= 0)
 		close(log->fd);
 	pthread_cond_destroy(&log->wanted);
-	pthread_mutex_destroy(&log->lock);
+	pthread_mutex_destroy(&log->lock.mutex);
 	free(log);
 }
 
@@ -236,7 +239,7 @@ int access_log_open(const char *path, struct access_log **out, struct err *err)
 	if (!log)
 		return err_nomem(err);
 	log->path = strcmp(path, "-") == 0 ? NULL : path;
-	pthread_mutex_init(&log->lock, NULL);
+	pthread_mutex_init(&log->lock.mutex, NULL);
 	pthread_cond_init(&log->wanted, NULL);
 	ret = start(log, err);
 	if (ret) {
@@ -253,10 +256,10 @@ void access_log_close(struct access_log *log)
 
 	if (!log)
 		return;
-	pthread_mutex_lock(&log->lock);
+	LOCK(&log->lock);
 	log->closing = true;
 	pthread_cond_signal(&log->wanted);
-	pthread_mutex_unlock(&log->lock);
+	UNLOCK(&log->lock);
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += CLOSE_SECONDS;
 	if (pthread_timedjoin_np(log->writer, NULL, &deadline) == 0)

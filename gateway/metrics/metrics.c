@@ -25,7 +25,6 @@ struct transport_counts {
 struct metrics {
 	struct proxy *proxy; /* NULL with a storage back end */
 	struct fabrics *fabrics;
-	struct connection_table *connections;
 	const struct access_log *log;
 	time_t started;
 
@@ -36,8 +35,7 @@ struct metrics {
 	unsigned transport_count;
 };
 
-struct metrics *metrics_create(const struct s3_service *service,
-			       struct connection_table *connections, const struct access_log *log)
+struct metrics *metrics_create(const struct s3_service *service, const struct access_log *log)
 {
 	struct metrics *metrics = calloc(1, sizeof(*metrics));
 
@@ -45,7 +43,6 @@ struct metrics *metrics_create(const struct s3_service *service,
 		return NULL;
 	metrics->proxy = service->proxy;
 	metrics->fabrics = service->fabrics;
-	metrics->connections = connections;
 	metrics->log = log;
 	metrics->started = time(NULL);
 	metrics->transports[metrics->transport_count++].name = TRANSPORT_HTTP;
@@ -174,20 +171,19 @@ static void write_fabrics(struct prometheus *writer, struct fabrics *fabrics)
 		     fair_semaphore_in_use(&fabrics->buffers.semaphore) * BOUNCE_BUFFER_SIZE);
 }
 
-static void write_clients(struct prometheus *writer, struct connection_table *connections)
+static void write_connections(struct prometheus *writer, const struct connection_counts *counts)
 {
-	struct connection_counts counts = connection_table_counts(connections);
-
-	write_single(writer, "connections", "gauge", "Open HTTP connections.", counts.open);
+	write_single(writer, "connections", "gauge", "Open HTTP connections.", counts->open);
 	write_single(writer, "connections_limit", "gauge", "The value of " CONNECTIONS_FLAG ".",
-		     connections->limits.connections);
+		     counts->limit);
 	write_single(writer, "connections_refused_total", "counter",
-		     "Connections closed at once for want of room.", counts.refused);
+		     "Connections closed at once for want of room.", counts->refused);
 	write_single(writer, "connections_cut_off_total", "counter",
-		     "Connections closed because a request came too slowly.", counts.cut_off);
+		     "Connections closed because a request came too slowly.", counts->cut_off);
 }
 
-void metrics_write(const struct metrics *metrics, struct strbuf *out)
+void metrics_write(const struct metrics *metrics, const struct connection_counts *connections,
+		   struct strbuf *out)
 {
 	struct prometheus writer = { .out = out, .prefix = "s3rdma_gateway_" };
 
@@ -199,7 +195,7 @@ void metrics_write(const struct metrics *metrics, struct strbuf *out)
 	write_transports(&writer, metrics->transports,
 			 metrics->transports + metrics->transport_count - 1);
 	write_fabrics(&writer, metrics->fabrics);
-	write_clients(&writer, metrics->connections);
+	write_connections(&writer, connections);
 	if (metrics->proxy)
 		write_single(&writer, "upstream_requests", "gauge", "Requests under way upstream.",
 			     metrics->proxy->ops->count_requests(metrics->proxy));

@@ -28,7 +28,7 @@ static void answer_health(struct client_request *req, const struct gateway_state
 
 static void answer_metrics(struct client_request *req, const struct gateway_state *state)
 {
-	metrics_write(state->metrics, &req->reply.document);
+	metrics_write(state->metrics, &state->connections, &req->reply.document);
 	finish(req, 200, PROMETHEUS_CONTENT_TYPE);
 }
 

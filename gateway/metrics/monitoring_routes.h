@@ -1,8 +1,9 @@
 /*
- * routes.h: the paths that are not S3's, and need no signature. No bucket's name starts with "-".
+ * monitoring_routes.h: the health check at /-/health and the metrics at /-/metrics. They need no
+ * signature. They cannot collide with S3's paths, since no bucket's name starts with "-".
  *
  * Threading: any thread.
- * Blocking:  an answer may wait for storage.
+ * Blocking:  the health check may wait for the back end.
  */
 #pragma once
 
@@ -10,16 +11,20 @@
 
 #define STOPPING "the gateway is stopping"
 
+/* What the HTTP server tells a route about itself. */
 struct gateway_state {
 	const struct metrics *metrics;
+	struct connection_counts connections;
 	bool stopping;
 };
 
 struct monitoring_route {
-	const char *name, *path;
-	void (*answer)(struct client_request *req,
-		       const struct gateway_state *state); /* sets the reply */
+	const char *name; /* stands for the operation, in metrics and in the access log */
+	const char *path;
+
+	/* Fill in @req->reply. */
+	void (*answer)(struct client_request *req, const struct gateway_state *state);
 };
 
-/* Return: NULL if the request is for S3. */
+/* Return: the route that serves this request, or NULL if it is an S3 request. */
 const struct monitoring_route *monitoring_route_find(const char *method, const char *path);
