@@ -14,7 +14,8 @@
 
 static const struct connection_limits default_limits = {
 	.connections = 2048,
-	.idle_timeout = 150, /* over the two minutes for which libcurl reuses a connection */
+	/* Longer than the two minutes for which libcurl reuses an idle connection. */
+	.idle_timeout = 150,
 	.request_timeout = 30,
 };
 
@@ -112,7 +113,10 @@ static int read_key(const char *name, const char **out, struct err *err)
 		       name);
 }
 
-/* What follows "=" is left out, as it may be a secret that was meant for the environment. */
+/*
+ * Report an unknown option, and suggest a similar one. Anything after "=" is left out of the
+ * message, since it may be a secret that was meant for the environment.
+ */
 static int refuse_flag(const char *word, struct err *err)
 {
 	int len = strcspn(word, "="), dashes = strspn(word, "-");
@@ -139,7 +143,8 @@ static int take_upstream(struct upstream_config *upstream, struct err *err)
 	return 0;
 }
 
-static int settle_backend(struct arguments *out, struct err *err)
+/* Require exactly one back end, and fill in the defaults for an upstream. */
+static int check_backend_options(struct arguments *out, struct err *err)
 {
 	struct upstream_config *upstream = &out->upstream;
 
@@ -154,15 +159,16 @@ static int settle_backend(struct arguments *out, struct err *err)
 	return 0;
 }
 
-/* @word is the argument in which getopt found @option. */
-static int take(struct arguments *out, int option, const char *word, struct err *err)
+/* Handle one result of getopt_long(). @word is the argument that it came from, for messages. */
+static int take_option(struct arguments *out, int option, const char *word, struct err *err)
 {
 	switch (option) {
 	case 'l':
 		out->listen = optarg;
 		return 0;
 	case 'r':
-		out->root = *optarg ? optarg : NULL; /* the service gives both, and one is empty */
+		/* The systemd unit passes both --root and --upstream, one of them empty. */
+		out->root = *optarg ? optarg : NULL;
 		return 0;
 	case 'u':
 		return take_upstream(&out->upstream, err);
@@ -218,17 +224,17 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct err *er
 	int option, ret = 0;
 
 	*out = (struct arguments){ .limits = default_limits, .log_level = LOG_LEVEL_INFO };
-	optind = 0; /* which also makes getopt forget any other command line */
+	optind = 0; /* 0, unlike 1, also resets the internal state of getopt */
 	for (int at = 1; !ret && (option = getopt_long(argc, argv, "+:hV", known, NULL)) != -1;
 	     at = optind)
-		ret = take(out, option, argv[at], err);
+		ret = take_option(out, option, argv[at], err);
 	if (ret || out->help || out->version)
 		return ret;
 	if (optind < argc)
 		return err_set(err, -EINVAL, "unexpected argument %s", argv[optind]);
 	if (!out->listen)
 		return err_set(err, -EINVAL, "--listen is required");
-	if (settle_backend(out, err))
+	if (check_backend_options(out, err))
 		return -EINVAL;
 	if (!out->tls_cert != !out->tls_key)
 		return err_set(err, -EINVAL, TLS_CERT_FLAG " and " TLS_KEY_FLAG " go together");

@@ -1,4 +1,4 @@
-/* arguments.h: what the command line and the environment ask of the gateway. */
+/* arguments.h: parsing the gateway's command line, and its keys from the environment. */
 #pragma once
 
 #include "backend/upstream/upstream_backend.h"
@@ -7,17 +7,20 @@
 
 struct arguments {
 	const char *listen;
-	const char *root; /* or else the upstream's URL is set */
+	const char *root; /* exactly one of this and @upstream.url is set */
 	struct upstream_config upstream;
-	const char *tls_cert, *tls_key; /* both or neither */
+	const char *tls_cert, *tls_key; /* either both are set, or neither */
 	const char *access_log;
 	enum log_level log_level;
-	union net_addr addr;
+	union net_addr addr; /* parsed from @listen */
 	struct key_pair keys;
 	struct initiator_config rdma;
 	struct connection_limits limits;
 	bool help, version;
 };
 
-/* @out borrows from @argv. Call before any thread starts. Return: 0 or a negative errno. */
+/*
+ * Call before any thread starts. @out points into @argv and the environment.
+ * Return: 0, or a negative errno with @err set.
+ */
 int arguments_parse(int argc, char **argv, struct arguments *out, struct err *err);

@@ -46,6 +46,7 @@ static const char help[] =
 	"GET /-/health and GET /-/metrics (for Prometheus) need no signature.\n"
 	"SIGTERM or SIGINT stops the gateway, once the requests under way have ended.\n";
 
+/* Run the server until one of the signals in @stop arrives. */
 static int serve(const struct arguments *options, const struct server_config *config,
 		 const sigset_t *stop, struct err *err)
 {
@@ -81,8 +82,11 @@ static int open_backend(const struct arguments *options, struct s3_service *serv
 	return ret;
 }
 
-/* The fabrics come last, so that a mistake is the only line in the log. */
-static int acquire(struct arguments *options, struct server_config *config, struct err *err)
+/*
+ * Open all that the server needs. The fabrics come last because opening them logs several lines:
+ * this way, the error for a wrong argument is the only line in the log.
+ */
+static int open_resources(struct arguments *options, struct server_config *config, struct err *err)
 {
 	int ret = 0;
 
@@ -98,7 +102,7 @@ static int acquire(struct arguments *options, struct server_config *config, stru
 	return ret ?: fabrics_open(&options->rdma, &config->service.fabrics, err);
 }
 
-static void release(struct server_config *config)
+static void close_resources(struct server_config *config)
 {
 	if (config->service.fabrics)
 		fabrics_close(config->service.fabrics);
@@ -116,7 +120,9 @@ static int run(struct arguments *options, struct err *err)
 	sigset_t stop;
 	int ret;
 
-	/* Before any library starts a thread, so that all inherit the mask. */
+	/*
+	 * Block these before any library starts a thread, so that every thread inherits the mask.
+	 */
 	signals_that_stop(&stop);
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);
 	signal(SIGPIPE, SIG_IGN);
@@ -124,8 +130,8 @@ static int run(struct arguments *options, struct err *err)
 	service_raise_limit(RLIMIT_NOFILE);
 	service_raise_limit(RLIMIT_MEMLOCK);
 
-	ret = acquire(options, &config, err) ?: serve(options, &config, &stop, err);
-	release(&config);
+	ret = open_resources(options, &config, err) ?: serve(options, &config, &stop, err);
+	close_resources(&config);
 	return ret;
 }
 

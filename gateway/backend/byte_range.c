@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/util.h"
 
-/* "bytes=FIRST-LAST", "bytes=FIRST-" or "bytes=-COUNT", as the interval [@first, @end). */
+/* Parse "bytes=FIRST-LAST", "bytes=FIRST-" or "bytes=-COUNT" into the interval [@first, @end). */
 static bool range_parse(const char *header, uint64_t size, uint64_t *first, uint64_t *end)
 {
 	const char *spec = header ? skip_prefix(header, "bytes=") : NULL;

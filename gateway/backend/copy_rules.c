@@ -6,7 +6,7 @@
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,
 		 struct byte_range *out, struct s3_error *error)
 {
-	/* What is a 304 to a read is a 412 here. */
+	/* A condition that would give a GET a 304 gives a copy a 412. */
 	if (preconditions_check_read(&copy->conditions, source, error))
 		return s3_error_set(error, S3_ERR_PRECONDITION,
 				    "a condition on the source does not hold");
@@ -26,7 +26,7 @@ bool copy_is_onto_itself(const struct copy_request *copy)
 	       strcmp(copy->put.name.key, copy->source.key) == 0;
 }
 
-/* A storage class is never inherited. */
+/* The storage class always comes from the request, even if the other headers are inherited. */
 void copy_choose_headers(const struct copy_request *copy, const struct fields *inherited,
 			 struct fields *out)
 {

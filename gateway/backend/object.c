@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Wider than the rule for new buckets on AWS, so that more existing directories can be served. */
+/*
+ * This allows more than AWS does for new buckets, so that more existing directories can be served.
+ */
 bool bucket_name_valid(const char *name)
 {
 	size_t len = strlen(name);

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-/* @list is "*", or ETags between commas, with or without quotes. */
+/* Whether @etag matches @list, which is "*" or comma-separated ETags, with or without quotes. */
 static bool etag_listed(const char *list, const char *etag)
 {
 	static const char separators[] = "\", \t";
@@ -26,6 +26,7 @@ static bool has_date(const char *header, time_t *date)
 	return header && date_parse(DATE_HTTP, header, date) == 0;
 }
 
+/* Check If-Match or, only if that is absent, If-Unmodified-Since. */
 static int check_match(const struct conditional_headers *conditions, const struct object_info *info,
 		       struct s3_error *error)
 {

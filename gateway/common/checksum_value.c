@@ -5,7 +5,7 @@
 
 #include "base/parse.h"
 
-/* Reflected, as the CRCs are: the top bit stands for x^0. */
+/* The generator polynomials, in the CRCs' reflected bit order: the top bit stands for x^0. */
 static const uint64_t polynomials[CHECKSUM_KINDS] = {
 	[CHECKSUM_CRC32] = 0xedb88320,
 	[CHECKSUM_CRC32C] = 0x82f63b78,
@@ -55,11 +55,13 @@ bool checksum_is_crc(enum checksum_kind kind)
 	return polynomials[kind];
 }
 
+/* The polynomial 1, in reflected bit order. */
 static uint64_t poly_one(enum checksum_kind kind)
 {
 	return checksum_info(kind)->size == 8 ? UINT64_C(1) << 63 : UINT64_C(1) << 31;
 }
 
+/* Multiply two polynomials modulo the generator polynomial of @kind. */
 static uint64_t poly_multiply(enum checksum_kind kind, uint64_t a, uint64_t b)
 {
 	uint64_t product = 0;
@@ -72,7 +74,10 @@ static uint64_t poly_multiply(enum checksum_kind kind, uint64_t a, uint64_t b)
 	return product;
 }
 
-/* crc(A B) = crc(A) * x^(8 * length of B) + crc(B), with the power found by squaring. */
+/*
+ * Extend @crc, the CRC of some data A, by @size bytes B whose CRC is @part, without reading B:
+ * crc(A B) = crc(A) * x^(8 * size) + crc(B). The power of x is found by repeated squaring.
+ */
 static void crc_append(struct checksum *crc, const struct checksum_value *part, uint64_t size)
 {
 	uint64_t power = poly_one(crc->kind) >> 8, tail = 0;

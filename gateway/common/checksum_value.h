@@ -1,4 +1,7 @@
-/* sum.h: checksums as values, and how those of parts make up that of an object. */
+/*
+ * checksum_value.h: finished checksums: their text form in S3's headers, and how those of a
+ * multipart upload's parts combine into that of the object.
+ */
 #pragma once
 
 #include "base/checksum.h"
@@ -9,26 +12,30 @@
 #define CHECKSUM_VALUE_TEXT_SIZE (CHECKSUM_TEXT_SIZE + sizeof("-10000"))
 
 struct checksum_value {
-	enum checksum_kind kind; /* CHECKSUM_NONE: there is none */
-	unsigned parts;		 /* not 0 for a composite: a sum of that many sums */
+	enum checksum_kind kind; /* CHECKSUM_NONE if there is no checksum */
+	unsigned parts;		 /* the number of parts if it is composite, or else 0 */
 	uint8_t value[CHECKSUM_MAX];
 };
 
-/* The text is base64, followed by "-PARTS" for a composite. Return: 0 or -EINVAL. */
+/* The text form is base64, followed by "-PARTS" if it is composite. Return: 0 or -EINVAL. */
 int checksum_value_parse(enum checksum_kind kind, const char *text, struct checksum_value *out);
 void checksum_value_format(const struct checksum_value *checksum,
 			   char out[CHECKSUM_VALUE_TEXT_SIZE]);
 
-/* Compares kinds and values. Clients are free to leave out the number of parts. */
+/* Compares the kinds and values, but not the numbers of parts, which clients may leave out. */
 bool checksum_value_equal(const struct checksum_value *a, const struct checksum_value *b);
 
-/* The kind that an x-amz-checksum-* header carries, or CHECKSUM_NONE. */
+/* The kind of checksum that the x-amz-checksum-* header @name carries, or CHECKSUM_NONE. */
 enum checksum_kind checksum_kind_of_header(const char *name);
 
-/* How the sum of a multipart object is made. */
+/* How the checksum of a multipart object is made from its parts. */
 struct checksum_scheme {
 	enum checksum_kind kind;
-	bool composite; /* or else of all the bytes, which takes a CRC */
+	/*
+	 * A composite checksum is a checksum of the parts' checksums. The alternative covers all of
+	 * the object's bytes, and is possible only with a CRC.
+	 */
+	bool composite;
 };
 
 bool checksum_is_crc(enum checksum_kind kind);
@@ -44,7 +51,10 @@ struct checksum_combiner {
 	unsigned parts;
 };
 
-/* @scheme must name a real kind. After a successful start, finish exactly once. */
+/*
+ * Start, add the checksum of each part in order, and finish. The kind in @scheme must not be
+ * CHECKSUM_NONE. After a successful start, finish exactly once.
+ */
 int checksum_combine_start(struct checksum_combiner *combiner,
 			   const struct checksum_scheme *scheme);
 void checksum_combine_part(struct checksum_combiner *combiner, const struct checksum_value *part,

@@ -1,4 +1,4 @@
-/* fault.h: an S3 error, on its way from wherever it arose to the reply. */
+/* s3_error.h: the error of a request, as S3 reports it: an HTTP status, a code and a message. */
 #pragma once
 
 #include <stdbool.h>
@@ -48,25 +48,39 @@ enum s3_error_kind {
 	S3_ERR_UPSTREAM_SILENT,
 };
 
-/* Plain values and not a kind, so that a back end can pass on the error of another server. */
+/*
+ * It holds the status and code rather than an s3_error_kind, so that a proxy can pass on any error
+ * of the upstream store.
+ */
 struct s3_error {
-	unsigned status; /* 0 while all is well */
+	unsigned status; /* 0 if there is no error */
 	char code[64];
-	struct err message; /* the client reads this: no secret, no token */
-	bool from_upstream; /* it is that server's, whose own words are in the reply already */
+	struct err message; /* sent to the client, so it must hold no secret or token */
+	/* The error came from the upstream store, whose own error reply is already in place. */
+	bool from_upstream;
 };
 
+/* Where the result is used, prefer the macros below: they tell the analyzer that it is negative. */
 int s3_error_format(struct s3_error *error, enum s3_error_kind kind, const char *fmt, ...)
 	PRINTF_LIKE(3, 4);
 int s3_error_format_errno(struct s3_error *error, int code, const char *fmt, ...) PRINTF_LIKE(3, 4);
 
-/* Of another server's @code, keep only what needs no escaping anywhere. */
+/*
+ * Set the code to another server's @code, cut at the first character that is not a letter, a digit
+ * or a dot. The result needs no escaping in XML, JSON or a header.
+ */
 void s3_error_set_code(struct s3_error *error, const char *code);
 
-/* Evaluates to the negative errno of @kind. Only S3_ERR_NO_SUCH_KEY gives -ENOENT. */
+/*
+ * Set @error, with a message in the manner of printf. Evaluates to a negative errno that depends on
+ * @kind. Only S3_ERR_NO_SUCH_KEY gives -ENOENT.
+ */
 #define s3_error_set(error, kind, ...) err_negative(s3_error_format(error, kind, __VA_ARGS__))
 
-/* A failure of the system, with the message "context: strerror". Never evaluates to -ENOENT. */
+/*
+ * Set @error for a system call that failed with the negative errno @code. The message is the
+ * formatted text followed by strerror(). Evaluates to a negative errno, but never to -ENOENT.
+ */
 #define s3_error_from_errno(error, code, ...)                                                      \
 	err_negative(s3_error_format_errno(error, code, __VA_ARGS__))
 #define s3_error_sys(error, ...) s3_error_from_errno(error, -errno, __VA_ARGS__)

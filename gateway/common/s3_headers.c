@@ -5,7 +5,7 @@
 
 #include "base/strbuf.h"
 
-/* It is only a label here, so any name of the usual form will do. */
+/* The gateway stores a class only as a label, so it accepts any name of the usual form. */
 bool storage_class_valid(const char *name)
 {
 	return *name && strlen(name) < STORAGE_CLASS_SIZE &&

@@ -1,9 +1,15 @@
-/* listener.h: the gateway's port, taken before the rest of the start, which may be long. */
+/*
+ * listener.h: the listening socket. It is bound first, so that a port that is in use is reported at
+ * once, but it listens only after the rest of the start, which may take long.
+ */
 #pragma once
 
 #include "base/err.h"
 #include "base/net.h"
 
-/* A port of 0 in @addr becomes the real one. Return: a socket that is yet to listen, or -errno. */
+/*
+ * If the port in @addr is 0, it is replaced by the one that the kernel chose.
+ * Return: a socket that is bound but not yet listening, or a negative errno.
+ */
 int listener_bind(union net_addr *addr, struct err *err);
 int listener_listen(int listener, struct err *err);

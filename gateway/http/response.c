@@ -60,7 +60,10 @@ static struct MHD_Response *with_body(struct MHD_Connection *conn, struct client
 						       MHD_RESPMEM_MUST_COPY);
 	if (!tls_of(conn) && reply->content->fd >= 0)
 		return from_file(reply->content);
-	/* Where it cannot use sendfile(), libmicrohttpd would read and send 4 KiB at a time. */
+	/*
+	 * Do not give libmicrohttpd a file that it cannot sendfile(): it would send 4 KiB at a
+	 * time.
+	 */
 	return MHD_create_response_from_callback(len == SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : len,
 						 MIN(len, READ_SIZE), read_content, req, NULL);
 }
@@ -72,14 +75,17 @@ enum MHD_Result response_queue(struct MHD_Connection *conn, struct client_reques
 
 	if (!response)
 		return MHD_NO;
-	/* Or libmicrohttpd 0.9.75 would send the last chunk of a body after the headers. */
+	/*
+	 * A reply to HEAD has no body, but if its length is unknown, libmicrohttpd 0.9.75 would
+	 * still send a terminating chunk. HTTP/1.0 has no chunks.
+	 */
 	if (req->reply.content && req->reply.content->range.len == SIZE_UNKNOWN &&
 	    strcmp(req->method, "HEAD") == 0)
 		ok = MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
 	for (size_t i = 0; i < req->reply.headers.count && ok; i++) {
 		const struct field *header = &req->reply.headers.items[i];
 
-		/* libmicrohttpd refuses an empty value; a blank reads as one. */
+		/* libmicrohttpd refuses an empty value, but clients read a space as empty. */
 		ok = MHD_add_response_header(response, header->name,
 					     *header->value ? header->value : " ");
 	}

@@ -1,5 +1,5 @@
 /*
- * response.h: putting a request's reply on a libmicrohttpd connection, with TLS or without.
+ * response.h: sending a request's reply on a libmicrohttpd connection, with or without TLS.
  *
  * Threading: only the connection's thread, from within its access handler.
  */
@@ -11,11 +11,13 @@
 
 int connection_socket(struct MHD_Connection *conn);
 
-/* @req is borrowed until libmicrohttpd says that it is complete. */
+/* Queue @req->reply. @req is borrowed until libmicrohttpd reports the request as completed. */
 enum MHD_Result response_queue(struct MHD_Connection *conn, struct client_request *req);
 
 /*
- * libmicrohttpd cannot reply in mid-body, and before the body it resets the connection, which may
- * destroy the reply. This writes an error by hand, without waiting, and ends our side alone.
+ * Send an error reply while the request's body is still arriving. libmicrohttpd cannot do that: it
+ * does not reply in the middle of a body, and if it replies before one it resets the connection,
+ * which may destroy the reply. So this writes to the socket directly, without blocking, and then
+ * shuts down only the sending direction.
  */
 void response_send_early_error(struct MHD_Connection *conn, const struct client_reply *reply);

@@ -16,9 +16,13 @@
 
 #define DRAIN_TIME (30 * SEC)
 #define CONNECTION_MEMORY (256 * KIB)
-#define DISCARD_MAX (4 * MIB) /* of a refused body, to keep the connection */
+/* The longest body of a failed request that is read and discarded to keep its connection open. */
+#define DISCARD_MAX (4 * MIB)
 
-/* libmicrohttpd 0.9.75 spins for the last second of its time-out, so let the janitor be first. */
+/*
+ * Seconds added to libmicrohttpd's own idle time-out. Version 0.9.75 spins for the last second of
+ * that, so our janitor thread must close an idle connection before then.
+ */
 #define IDLE_MARGIN 2
 
 LOCK_CLASS(http_server_lock);
@@ -59,7 +63,9 @@ static struct client_connection *client_of(struct MHD_Connection *conn)
 	return MHD_get_connection_info(conn, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-/* After setting a deadline that the janitor may be sleeping past. */
+/*
+ * Call after setting a connection's deadline, since the janitor may be sleeping until a later time.
+ */
 static void wake_janitor(struct http_server *server)
 {
 	LOCK_GUARD(&server->lock);
@@ -76,7 +82,7 @@ static enum MHD_Result on_accept(void *cls, const struct sockaddr *peer, socklen
 	return connection_table_has_room(&server->connections, peer) ? MHD_YES : MHD_NO;
 }
 
-/* The socket is open from before the first call until after the second. */
+/* Called when a connection starts and when it ends. Its socket is open during both calls. */
 static void on_connection(void *cls, struct MHD_Connection *conn, void **client,
 			  enum MHD_ConnectionNotificationCode event)
 {
@@ -96,7 +102,10 @@ static void on_connection(void *cls, struct MHD_Connection *conn, void **client,
 	}
 }
 
-/* The only hook that sees the target before libmicrohttpd decodes it. */
+/*
+ * Called with a request's first line. No other callback sees the path and query before
+ * libmicrohttpd decodes them, and the signature covers the encoded path.
+ */
 static void *on_target(void *cls, const char *target, struct MHD_Connection *conn)
 {
 	struct server_request *request = calloc(1, sizeof(*request));
@@ -148,6 +157,7 @@ static void begin(struct http_server *server, struct server_request *request,
 	request_begin(req, method, connection_socket(conn));
 }
 
+/* Add a request that has ended to the metrics and the access log. */
 static void record_request(struct http_server *server, const struct server_request *request,
 			   const struct client_connection *client, bool delivered)
 {
@@ -189,6 +199,7 @@ static void on_completed(void *cls, struct MHD_Connection *conn, void **context,
 	*context = NULL;
 }
 
+/* Run the rest of an S3 request, and log its error if it has one. */
 static void finish(struct client_request *req)
 {
 	const struct s3_error *error = &req->error;
@@ -196,7 +207,8 @@ static void finish(struct client_request *req)
 
 	request_finish(req);
 	notable = error->status == 403 || (error->status >= 500 && error->status != 501);
-	notable &= error->status != 503 || !req->service->proxy; /* those come in floods */
+	/* An overloaded upstream causes floods of 503s, so those are not worth a warning. */
+	notable &= error->status != 503 || !req->service->proxy;
 	if (error->status >= 400)
 		log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s %s: %u %s: %s",
 			  req->method, request_logged_path(req), error->status, error->code,
@@ -240,7 +252,9 @@ static bool has_long_body(const struct client_request *req)
 	       (text && (parse_u64(text, &len) || len > DISCARD_MAX));
 }
 
-/* What still comes is read and dropped. */
+/*
+ * Send the error reply without waiting for the rest of the body, which is then read and discarded.
+ */
 static void refuse_early(struct server_request *request, struct MHD_Connection *conn)
 {
 	finish(&request->s3);
@@ -275,7 +289,10 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 	return MHD_YES;
 }
 
-/* libmicrohttpd would try for ever to send the rest of a file that has been truncated. */
+/*
+ * Close the connections that are sending a file which has been edited since it was opened. If it
+ * was truncated, libmicrohttpd would try to send the missing bytes for ever.
+ */
 static void cut_off_stale_replies(struct http_server *server) REQUIRES(http_server_lock)
 {
 	struct server_request *request;
@@ -293,7 +310,10 @@ static void cut_off_stale_replies(struct http_server *server) REQUIRES(http_serv
 	}
 }
 
-/* Makes a round each second while requests keep coming, and otherwise sleeps to a deadline. */
+/*
+ * The janitor thread closes connections that have timed out or are sending an edited file. It wakes
+ * once a second while there are requests, and otherwise only for the next deadline.
+ */
 static void *janitor_run(void *arg)
 {
 	struct http_server *server = arg;
@@ -328,7 +348,8 @@ static int start_daemon(struct http_server *server, struct err *err)
 
 	if (ret)
 		return ret;
-	listener = fcntl(config->listener, F_DUPFD_CLOEXEC, 0); /* a failed start may close it */
+	/* libmicrohttpd gets a duplicate, since it may close the socket if it fails to start. */
+	listener = fcntl(config->listener, F_DUPFD_CLOEXEC, 0);
 	if (listener < 0)
 		return err_sys(err, "cannot listen");
 	/* clang-format off */
@@ -340,7 +361,8 @@ static int start_daemon(struct http_server *server, struct err *err)
 		MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
 		MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1, /* on_accept() comes first */
+		/* on_accept() refuses first */
+		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
 		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle_timeout + IDLE_MARGIN,
 		MHD_OPTION_ARRAY, secure ? tls : &tls[ARRAY_SIZE(tls) - 1],
@@ -410,7 +432,8 @@ void server_stop(struct http_server *server)
 
 	server->draining = true;
 	listener = MHD_quiesce_daemon(server->daemon);
-	shutdown(listener, SHUT_RDWR); /* it may be closed only once the daemon has stopped */
+	/* Stop accepting now. The socket cannot be closed until the daemon has stopped. */
+	shutdown(listener, SHUT_RDWR);
 	drain(server);
 	pthread_join(server->janitor, NULL);
 	MHD_stop_daemon(server->daemon);

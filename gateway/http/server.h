@@ -1,5 +1,6 @@
 /*
- * server.h: the HTTP server. Each connection has a thread, on which its requests may sleep.
+ * server.h: the HTTP server, built on libmicrohttpd, and its graceful shutdown. Each connection has
+ * its own thread, so a request may block.
  *
  * The caller must ignore SIGPIPE.
  */
@@ -23,5 +24,5 @@ struct server_config {
 /* @config is borrowed until server_stop() returns. */
 int server_start(const struct server_config *config, struct http_server **out, struct err *err);
 
-/* Refuse new work, give the requests under way half a minute to end, and free the server. */
+/* Refuse new requests, wait up to 30 seconds for those in progress, and free the server. */
 void server_stop(struct http_server *server);

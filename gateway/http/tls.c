@@ -30,7 +30,7 @@ static int read_file(const char *path, struct strbuf *out, struct err *err)
 	return len ? err_sys(err, "cannot read it") : 0;
 }
 
-/* Up to the first NUL, as libmicrohttpd will take it. */
+/* The text ends at the first NUL, since libmicrohttpd takes it as a C string. */
 static gnutls_datum_t datum_of(const struct strbuf *pem)
 {
 	return (gnutls_datum_t){ (unsigned char *)strbuf_str(pem), strlen(strbuf_str(pem)) };

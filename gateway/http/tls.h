@@ -1,6 +1,6 @@
 /*
- * tls.h: the certificate and key that libmicrohttpd is given, checked first so that an operator
- * learns which of them is wrong.
+ * tls.h: loading the TLS certificate and private key. They are checked here, before libmicrohttpd
+ * gets them, so that the error can say which of the two is wrong and how.
  */
 #pragma once
 
@@ -11,11 +11,12 @@
 #define TLS_KEY_FLAG "--tls-key"
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
-struct tls_identity { /* in PEM */
+/* The contents of the two PEM files. */
+struct tls_identity {
 	struct strbuf cert, key;
 };
 
 /* *@out is set only on success. */
 int tls_identity_load(const char *cert_path, const char *key_path, struct tls_identity *out,
 		      struct err *err);
-void tls_identity_free(struct tls_identity *identity); /* harmless if it is zeroed */
+void tls_identity_free(struct tls_identity *identity); /* does nothing if it is zeroed */

@@ -13,7 +13,8 @@
 #include "base/thread.h"
 
 #define BACKLOG_MAX MIB
-#define LOGGED_PATH_MAX 3200 /* holds any bucket and key, and keeps a line within PIPE_BUF */
+/* Enough for any encoded bucket and key, yet small enough to keep a line within PIPE_BUF. */
+#define LOGGED_PATH_MAX 3200
 #define CLOSE_SECONDS 2
 #define QUIET_TIME (10 * SEC)
 
@@ -36,7 +37,10 @@ struct access_log {
 	_Atomic int64_t quiet_until; /* no warning is logged before this time */
 };
 
-/* Percent-encoding what JSON would have to escape leaves a path that means the same. */
+/*
+ * Append @text for use inside a JSON string. Whatever JSON would have to escape is percent-encoded
+ * instead, which does not change the meaning of a path.
+ */
 static void add_text(struct strbuf *line, const char *text)
 {
 	size_t end = line->len + LOGGED_PATH_MAX;
@@ -104,13 +108,16 @@ uint64_t access_log_dropped(const struct access_log *log)
 	return log->dropped;
 }
 
-static void complain(struct access_log *log, const char *what, const char *why)
+static void warn_rate_limited(struct access_log *log, const char *what, const char *why)
 {
 	if (clock_claim_turn(&log->quiet_until, QUIET_TIME))
 		log_warn("%s the access log: %s", what, why);
 }
 
-/* Without waiting for a FIFO to get a reader. */
+/*
+ * The file is opened non-blocking, so as not to wait for a FIFO to get a reader, and is then made
+ * blocking.
+ */
 static int open_file(const char *path)
 {
 	int fd =
@@ -121,7 +128,7 @@ static int open_file(const char *path)
 	return fd;
 }
 
-static void follow_name(struct access_log *log)
+static void reopen_if_rotated(struct access_log *log)
 {
 	struct stat named, held;
 	int fd;
@@ -131,7 +138,7 @@ static void follow_name(struct access_log *log)
 		return;
 	fd = open_file(log->path);
 	if (fd < 0) {
-		complain(log, "cannot reopen", strerror(errno));
+		warn_rate_limited(log, "cannot reopen", strerror(errno));
 		return;
 	}
 	close(log->fd);
@@ -139,7 +146,10 @@ static void follow_name(struct access_log *log)
 	log->mid_line = false;
 }
 
-/* Whole lines, and so few that a pipe does not mix them with those of stderr. */
+/*
+ * How much to write at once: whole lines of at most PIPE_BUF bytes. A pipe writes those atomically,
+ * so they do not get mixed up with lines from stderr.
+ */
 static size_t piece_size(const char *text, size_t len)
 {
 	const char *last = memrchr(text, '\n', MIN(len, PIPE_BUF));
@@ -171,15 +181,15 @@ static void write_batch(struct access_log *log, const struct strbuf *batch)
 	size_t done;
 
 	if (log->path)
-		follow_name(log);
+		reopen_if_rotated(log);
 	done = write_lines(log, batch->data, batch->len);
 	if (done < batch->len)
-		complain(log, "dropping lines of", strerror(errno));
+		warn_rate_limited(log, "dropping lines of", strerror(errno));
 	for (; done < batch->len; done++)
 		log->dropped += batch->data[done] == '\n';
 }
 
-/* Return: false once there will be no more. */
+/* Wait for lines and take all of them. Return: false once the log is closing and none are left. */
 static bool take_batch(struct access_log *log, struct strbuf *batch, bool *overflowed)
 {
 	LOCK_GUARD(&log->lock);
@@ -201,7 +211,7 @@ static void *writer_run(void *arg)
 
 	while (take_batch(log, &batch, &overflowed)) {
 		if (overflowed)
-			complain(log, "dropping lines of", "it takes them too slowly");
+			warn_rate_limited(log, "dropping lines of", "it takes them too slowly");
 		write_batch(log, &batch);
 		strbuf_free(&batch);
 	}

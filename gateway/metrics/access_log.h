@@ -1,9 +1,10 @@
 /*
- * access_log.h: a line of JSON for each request. A thread of its own writes them, and follows the
- * file's name when that is rotated. Lines that it cannot write, or keep up with, are dropped.
+ * access_log.h: the access log, with one line of JSON for each request. A separate thread writes
+ * the lines, and reopens the file when it has been rotated. Lines are dropped if that thread cannot
+ * write them or falls too far behind.
  *
  * Threading: any thread. The log's lock is a leaf.
- * Blocking:  only open and close wait for the file.
+ * Blocking:  only access_log_open() and access_log_close() wait for the file.
  */
 #pragma once
 
@@ -13,10 +14,16 @@
 
 struct access_log;
 
-/* @path is borrowed for good; "-" is standard output. The caller must ignore SIGPIPE. */
+/*
+ * @path must stay valid until the process exits; "-" means standard output. The caller must ignore
+ * SIGPIPE.
+ */
 int access_log_open(const char *path, struct access_log **out, struct err *err);
 
-/* @log may be NULL. Call just before exiting: a thread that is stuck writing is left behind. */
+/*
+ * Flush and close @log, which may be NULL. Call this only just before exiting: if the writer thread
+ * is stuck, it is left running.
+ */
 void access_log_close(struct access_log *log);
 
 void access_log_add(struct access_log *log, const struct request_summary *summary);

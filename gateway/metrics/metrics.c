@@ -30,7 +30,7 @@ struct metrics {
 
 	struct operation_counts operations[OPERATIONS_MAX];
 
-	/* HTTP, then the fabrics that are on, then one for the tokens of all others. */
+	/* First HTTP, then each fabric that is enabled, and last one entry for all other tokens. */
 	struct transport_counts transports[FABRICS_MAX + 2];
 	unsigned transport_count;
 };
@@ -57,6 +57,9 @@ void metrics_destroy(struct metrics *metrics)
 	free(metrics);
 }
 
+/*
+ * Find the slot of an operation, or claim a free one without a lock. Return: NULL if all are taken.
+ */
 static struct operation_counts *counts_of_operation(struct metrics *metrics, const char *name)
 {
 	for (size_t i = 0; i < OPERATIONS_MAX; i++) {
@@ -71,6 +74,7 @@ static struct operation_counts *counts_of_operation(struct metrics *metrics, con
 	return NULL;
 }
 
+/* A name that matches no transport gets the last entry. */
 static struct transport_counts *counts_of_transport(struct metrics *metrics, const char *name)
 {
 	unsigned i = 0;

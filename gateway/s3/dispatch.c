@@ -9,6 +9,7 @@
 #define HEADER_BYTES_MAX (64 * KIB)
 #define DOCUMENT_MAX (4 * MIB) /* enough for XML that lists 10,000 parts or 1,000 keys */
 
+/* Set @req->token if the request has an RDMA token, and check that it may have one. */
 static int find_token(struct client_request *req)
 {
 	const char *length = request_header(req, "content-length");
@@ -56,6 +57,7 @@ static int check_document_size(struct client_request *req, uint64_t size)
 			    req->operation->name);
 }
 
+/* The sink for the decoded body. */
 static int take_payload(void *ctx, const void *data, size_t len)
 {
 	struct client_request *req = ctx;
@@ -118,6 +120,7 @@ static int feed_from_window(void *payload, const void *data, size_t len)
 	return payload_feed(payload, data, len);
 }
 
+/* Fetch the data by RDMA if this is a PUT with a token, verify the body, and run the handler. */
 static int finish(struct client_request *req)
 {
 	int ret = 0;

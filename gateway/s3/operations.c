@@ -17,7 +17,7 @@
 	"x-amz-copy-source-if-none-match x-amz-copy-source-if-modified-since "                     \
 	"x-amz-copy-source-if-unmodified-since"
 
-/* The first that matches is taken. */
+/* A request is routed to the first entry that matches it. */
 static const struct operation operations[] = {
 	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .handler.run = op_get_object,
 	  .forward = &forward_get_object },
@@ -65,10 +65,10 @@ static const struct operation operations[] = {
 	{ "DeleteBucket", "DELETE", ON_BUCKET, .handler.run = op_delete_bucket },
 };
 
-/* Headers, by their first letters, that make a request mean something that we do not do. */
+/* Prefixes of the names of headers that ask for features which the storage handlers lack. */
 static const struct {
 	const char *prefix;
-	const char *harmless; /* the values that ask for nothing, between spaces */
+	const char *harmless; /* values that need no such feature, separated by spaces */
 } unsupported_headers[] = {
 	{ "if-range", NULL },
 	{ "x-amz-acl", "private bucket-owner-full-control" },
@@ -101,7 +101,7 @@ static bool matches(const struct operation *op, const struct client_request *req
 	enum operation_scope scope = req->name.key	? ON_OBJECT
 				     : req->name.bucket ? ON_BUCKET
 							: ON_SERVICE;
-	bool selected = !op->required_parameter;
+	bool has_required = !op->required_parameter;
 
 	if (op->scope != scope || strcmp(op->method, req->method) != 0 ||
 	    (op->required_header && !request_header(req, op->required_header)))
@@ -109,12 +109,13 @@ static bool matches(const struct operation *op, const struct client_request *req
 	for (size_t i = 0; i < req->query.count; i++) {
 		const char *name = req->query.items[i].name;
 
+		/* x-id only repeats the name of the operation. Some SDKs add it. */
 		if (is_among(name, op->required_parameter))
-			selected = true;
+			has_required = true;
 		else if (!is_among(name, op->optional_parameters) && strcmp(name, "x-id") != 0)
-			return false; /* x-id is a label that some SDKs add */
+			return false;
 	}
-	return selected;
+	return has_required;
 }
 
 static int check_header(const struct field *header, struct s3_error *error)

@@ -8,6 +8,7 @@
 #include "backend/dir/files/xattr_record.h"
 #include "backend/dir/multipart/upload.h"
 
+/* Prune the directories of the last key that path_log_intent() recorded. */
 static void prune_logged_key(struct served_root *root)
 {
 	SCOPED_FD bucket = -1;
@@ -23,6 +24,7 @@ static void prune_logged_key(struct served_root *root)
 	fields_free(&record);
 }
 
+/* Whether the upload's bucket is gone, or its object has already been committed. */
 static bool is_obsolete(const struct stored_upload *upload)
 {
 	SCOPED_FD bucket = fs_open_dir(upload->root->fd, upload->name.bucket);
@@ -32,6 +34,7 @@ static bool is_obsolete(const struct stored_upload *upload)
 	return object_sync_if_completed(bucket, upload->name.key, upload->id);
 }
 
+/* A directory without a record is what is left of an upload that was being removed. */
 static int clean_up_upload(void *root, int dir, const char *id, unsigned type)
 {
 	struct stored_upload upload;
@@ -50,7 +53,10 @@ int recover_after_crash(struct served_root *root, struct err *err)
 	int ret = fs_clear(root->temps);
 
 	prune_logged_key(root);
-	/* A bucket may have been made and not synced. This fails on a full disk, if at all. */
+	/*
+	 * The last run may have created a bucket and been killed before syncing it. A full disk
+	 * must not prevent the start, so that failure is ignored.
+	 */
 	if (!ret && fsync(root->fd) && errno != ENOSPC && errno != EDQUOT)
 		ret = -errno;
 	if (!ret)

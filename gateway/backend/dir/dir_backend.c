@@ -29,7 +29,7 @@ static void dir_close(struct backend *backend)
 	free(root);
 }
 
-/* A full disk passes, since it can still be read and emptied. */
+/* A full disk counts as healthy, since objects can still be read and deleted. */
 static int dir_check_health(struct backend *backend, struct err *err)
 {
 	int root = container_of(backend, struct served_root, storage.backend)->fd;

@@ -37,7 +37,7 @@ int filesystem_check(struct served_root *root, struct err *err)
 	if (!ret)
 		ret = probe_features(&temp, err);
 	else if (ret == -ENOSPC || ret == -EDQUOT)
-		ret = 0; /* a full disk must still be served, so that it can be emptied */
+		ret = 0; /* a full disk must still be served, so that clients can empty it */
 	else
 		err_format(err, "cannot create a file in " PRIVATE_AREA ": %s", strerror(-ret));
 	temp_discard(&temp);

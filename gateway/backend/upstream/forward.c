@@ -13,7 +13,7 @@
 #define QUEUE_TIMEOUT (2 * SEC)
 #define QUIET_TIME (10 * SEC)
 
-_Static_assert(S3_LENGTH_UNKNOWN == SIZE_UNKNOWN, "an answer's length serves as a range's");
+_Static_assert(S3_LENGTH_UNKNOWN == SIZE_UNKNOWN, "a reply's length is used as a range's length");
 
 /* The client's body is written to @writer, and the store's body is read from @reader. */
 struct forwarded_request {
@@ -50,6 +50,10 @@ static int reply_busy(struct upstream *upstream, struct s3_error *error)
 	return s3_error_set(error, S3_ERR_SLOW_DOWN, "the gateway is full");
 }
 
+/*
+ * The x-amz-content-sha256 to send. A client's chunk signatures cannot be forwarded, since they
+ * depend on the client's signature of the request.
+ */
 static const char *payload_hash(const struct forwarded_request *forward)
 {
 	const char *given = fields_get(forward->original.headers, PAYLOAD_HASH_HEADER);
@@ -59,7 +63,11 @@ static const char *payload_hash(const struct forwarded_request *forward)
 	return skip_prefix(given, "STREAMING-") ? SIGV4_UNSIGNED_PAYLOAD : given;
 }
 
-/* A copy or a completion takes its time. And if we gave up on a DELETE, a repeat might pass it. */
+/*
+ * Whether to allow the store much longer to reply. A copy or a completion can take long. A DELETE
+ * gets the same time, because if we gave up on it, it might still take effect after the client has
+ * repeated it and gone on to write the key again.
+ */
 static bool is_slow(const struct proxy_request *original)
 {
 	return strcmp(original->method, "POST") == 0 || strcmp(original->method, "DELETE") == 0 ||
@@ -110,7 +118,7 @@ static int forward_upstream_error(const struct forwarded_request *forward, const
 	return -EREMOTEIO;
 }
 
-/* @errnum is one of relay.h, or 0. */
+/* Set @error for @errnum, which is 0 or one of the errors that transport/relay.h lists. */
 static int translate_error(const struct forwarded_request *forward, int errnum,
 			   const struct err *why, struct s3_error *error)
 {
@@ -137,6 +145,10 @@ static int translate_error(const struct forwarded_request *forward, int errnum,
 	}
 }
 
+/*
+ * Read from @least to @room bytes of the store's reply. Fewer mean that it has ended, which is an
+ * error unless its length was unknown. In that case the length is recorded for the access log.
+ */
 static ssize_t receive(struct body_reader *reader, void *buf, size_t room, size_t least,
 		       struct s3_error *error)
 {
@@ -168,7 +180,7 @@ static ssize_t upstream_read_some(struct body_reader *reader, void *buf, size_t 
 	return receive(reader, buf, room, 1, error);
 }
 
-/* One reply of a store is of one version. */
+/* A single reply from the store always comes from a single version of the object. */
 static int upstream_verify(struct body_reader *reader, struct s3_error *error)
 {
 	return 0;

@@ -6,21 +6,24 @@
 #include "transport/store.h"
 #include "transport/token.h"
 
-static bool is_among(const char *name, const char *const *prefixes)
+static bool has_any_prefix(const char *name, const char *const *prefixes)
 {
 	while (*prefixes && strncasecmp(name, *prefixes, strlen(*prefixes)) != 0)
 		prefixes++;
 	return *prefixes;
 }
 
-/* Every dialect's token and reply has that word in its name. */
+/* Every protocol for S3 over RDMA has "rdma" in the names of its token and reply headers. */
 static bool is_about_rdma(const char *name)
 {
 	return strcasestr(name, "rdma") &&
 	       strncasecmp(name, STORE_USER_META, strlen(STORE_USER_META)) != 0;
 }
 
-/* We sign whatever we pass on, so that is only what S3 knows. */
+/*
+ * The gateway signs every header that it forwards, so it forwards only those that S3 defines. The
+ * ones in @own describe the signature and the framing, and are set anew for the upstream.
+ */
 static bool goes_upstream(const char *name)
 {
 	static const char *const known[] = {
@@ -38,7 +41,7 @@ static bool goes_upstream(const char *name)
 
 	if (strcmp(name, PART_OFFSET_HEADER) == 0)
 		return true;
-	return is_among(name, known) && !is_among(name, own) && !is_about_rdma(name);
+	return has_any_prefix(name, known) && !has_any_prefix(name, own) && !is_about_rdma(name);
 }
 
 void headers_for_upstream(const struct fields *given, struct fields *out)
@@ -51,7 +54,10 @@ void headers_for_upstream(const struct fields *given, struct fields *out)
 	}
 }
 
-/* The Date must be ours, as it is by our clock that a client's signature is judged. */
+/*
+ * The store's Date is dropped in favour of our own, because clients correct their clocks by it and
+ * it is our clock against which their signatures are checked.
+ */
 void headers_for_client(const struct fields *given, struct fields *out)
 {
 	static const char *const own[] = {
@@ -71,7 +77,7 @@ void headers_for_client(const struct fields *given, struct fields *out)
 	for (size_t i = 0; i < given->count; i++) {
 		const struct field *header = &given->items[i];
 
-		if (!is_among(header->name, own) && !is_about_rdma(header->name) &&
+		if (!has_any_prefix(header->name, own) && !is_about_rdma(header->name) &&
 		    header_is_safe_to_send(header))
 			fields_add(out, header->name, header->value);
 	}

@@ -7,13 +7,17 @@
 #define CHUNK_SIZE MIB
 #define LINE_SIZE 160
 
-/* With the end of the chunk before it. Return: its length. */
+/*
+ * Format the line that starts the chunk at @offset, after the CRLF that ends any previous chunk.
+ * Return: the length of the text.
+ */
 static size_t chunk_line(const struct upstream_body *body, uint64_t offset, char out[LINE_SIZE])
 {
 	return snprintf(out, LINE_SIZE, "%s%" PRIx64 "\r\n", offset ? "\r\n" : "",
 			(uint64_t)MIN(body->size - offset, CHUNK_SIZE));
 }
 
+/* Format the final, empty chunk and the trailer. Return: the length of the text. */
 static size_t last_lines(const struct upstream_body *body, const struct checksum_value *checksum,
 			 char out[LINE_SIZE])
 {

@@ -1,10 +1,12 @@
 /*
- * body.h: a request's bytes on their way upstream.
+ * request_body.h: streaming the body of a client's request to the upstream store.
  *
- * They come before they are verified, and not every store checks them. So the last one is held back
- * until the finish: without it the store has a short body, and keeps nothing.
+ * The data is sent before its checksums have been verified, and not every store verifies them
+ * itself. So the last byte is held back until upstream_body_finish(). If that is never called, the
+ * store sees a truncated body and stores nothing.
  *
- * A checksum that came in a trailer goes on in one, in unsigned chunks of our own.
+ * A checksum that the client sent in a trailer is forwarded in a trailer too. For that, the body is
+ * framed anew in unsigned aws-chunked chunks.
  */
 #pragma once
 
@@ -12,20 +14,20 @@
 #include "transport/relay.h"
 
 struct upstream_body {
-	/* Zero it, and set these. */
+	/* To initialize it, zero it and set these. */
 	struct s3_relay_call *relay_call;
 	uint64_t size;
-	enum checksum_kind trailer; /* or CHECKSUM_NONE */
+	enum checksum_kind trailer; /* the trailer's checksum, or CHECKSUM_NONE */
 
 	/* Private. */
 	uint64_t sent;
-	char last;
+	char last; /* the byte that is held back */
 };
 
-/* Append the headers that a trailer needs. Return: the length on the wire. */
+/* Add the headers that announce a trailer, if there is one. Return: the length with framing. */
 uint64_t upstream_body_add_headers(const struct upstream_body *body, struct fields *headers);
 
-/* These return as s3_relay_call_write() and s3_relay_call_finish(). */
+/* These return the errors of s3_relay_call_write() and s3_relay_call_finish(). */
 int upstream_body_write(struct upstream_body *body, const char *data, size_t len, struct err *err);
 int upstream_body_finish(struct upstream_body *body, const struct checksum_value *checksum,
 			 struct err *err);

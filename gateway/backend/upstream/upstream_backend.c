@@ -7,7 +7,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-#define HEALTH_CACHE_TIME SEC /* anybody may ask, so the store must not hear of each time */
+/* Health checks need no signature, so their result is cached to keep floods away from the store. */
+#define HEALTH_CACHE_TIME SEC
 
 static void upstream_close(struct backend *backend)
 {

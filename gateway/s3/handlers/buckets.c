@@ -8,7 +8,7 @@ int op_head_bucket(struct client_request *req)
 	return req->storage->ops->head_bucket(req->storage, req->name.bucket, &req->error);
 }
 
-/* Any region will do, so name the default one, which is written as nothing. */
+/* The gateway accepts any region, so it reports us-east-1, which S3 writes as an empty element. */
 int op_get_bucket_location(struct client_request *req)
 {
 	int ret = op_head_bucket(req);

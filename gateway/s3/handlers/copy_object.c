@@ -9,12 +9,14 @@
 #include "s3/request/stored_headers.h"
 #include "s3/request/xml_writer.h"
 
-/* "[/]BUCKET/KEY", percent-encoded. @out points into @text, which is altered. */
+/*
+ * Parse x-amz-copy-source: "[/]BUCKET/KEY", percent-encoded. @text is altered; @out points into it.
+ */
 static int parse_source(struct client_request *req, char *text, struct object_name *out)
 {
 	char *key = strsep(&text, "?");
 
-	/* "null" is the version of every object in a bucket that keeps none. */
+	/* In a bucket without versioning, every object has the version "null". */
 	if (text && strcmp(text, "versionId=null") != 0)
 		return s3_error_set(&req->error, S3_ERR_NOT_IMPLEMENTED,
 				    COPY_SOURCE " with a version is not supported");
@@ -30,7 +32,7 @@ static int parse_source(struct client_request *req, char *text, struct object_na
 	return request_check_name(req, out);
 }
 
-/* Unlike Range, it has one form only, and is never ignored. */
+/* Parse x-amz-copy-source-range. Unlike Range, it must be "bytes=FIRST-LAST", or it is an error. */
 static int parse_range(struct client_request *req, struct byte_range *out)
 {
 	const char *header = request_header(req, COPY_SOURCE "-range");
@@ -76,7 +78,10 @@ static int read_object(struct client_request *req, struct copy_request *copy)
 	return 0;
 }
 
-/* @read_rest fills in what the two kinds of copy do not share. @result names the reply. */
+/*
+ * @read_rest parses what is specific to CopyObject or to UploadPartCopy. @result is the root
+ * element of the reply.
+ */
 static int run_copy(struct client_request *req,
 		    int (*read_rest)(struct client_request *, struct copy_request *),
 		    const char *result)

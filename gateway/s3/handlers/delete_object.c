@@ -6,10 +6,11 @@
 #include "s3/request/reply.h"
 #include "s3/request/xml_writer.h"
 
+/* The body of a DeleteObjects, as it is being parsed. */
 struct delete_batch {
 	struct client_request *req;
-	struct fields objects; /* keys, each with the ETag that it must have, or "" */
-	char key[KEY_MAX + 1], etag[ETAG_SIZE];
+	struct fields objects; /* each name is a key, and its value the required ETag or "" */
+	char key[KEY_MAX + 1], etag[ETAG_SIZE]; /* of the current <Object> */
 	bool quiet;
 };
 

@@ -89,7 +89,7 @@ int send_content_by_rdma(struct client_request *req)
 		return 0;
 	ret = request_begin_transfer(req);
 	if (ret == -EOPNOTSUPP) {
-		s3_error_clear(&req->error); /* the data goes in the body */
+		s3_error_clear(&req->error); /* the token is declined, so the data goes by HTTP */
 		return 0;
 	}
 	return ret ?: write_to_window(req);

@@ -9,21 +9,23 @@
 
 #define BUCKETS_MAX 10000
 
+/* The XML reply to a listing, as it is being built. */
 struct list_reply {
 	struct list_page listing;
 	struct client_request *req;
-	const char *root;
+	const char *root; /* the name of the root element */
 	struct strbuf *xml;
-	struct strbuf prefixes; /* they follow all the objects */
+	struct strbuf prefixes; /* <CommonPrefixes>, which must follow all <Contents> */
 	bool url_encoded;
 	unsigned limit;
-	char after[KEY_MAX + 1]; /* from a continuation token */
+	char after[KEY_MAX + 1]; /* decoded from the continuation token */
 
-	/* Of the last entry, where the next page starts. */
+	/* The last entry that was added. The next page starts after it. */
 	char last[KEY_MAX + 1], last_id[UPLOAD_ID_SIZE];
 	unsigned last_part;
 };
 
+/* Append an element that holds a key, URL-encoded if the client asked for that. */
 static void add_key(const struct list_reply *page, struct strbuf *xml, const char *name,
 		    const char *key)
 {
@@ -35,8 +37,8 @@ static void add_key(const struct list_reply *page, struct strbuf *xml, const cha
 	xml_close(xml, name);
 }
 
-/* Repeat a parameter that holds a key, if it was given. */
-static void echo(struct list_reply *page, const char *name, const char *parameter)
+/* If the request has the query @parameter, repeat its value in the element @name. */
+static void echo_parameter(struct list_reply *page, const char *name, const char *parameter)
 {
 	const char *value = request_param(page->req, parameter);
 
@@ -44,6 +46,7 @@ static void echo(struct list_reply *page, const char *name, const char *paramete
 		add_key(page, page->xml, name, value);
 }
 
+/* Remember @entry as the last one on the page. */
 static struct list_reply *note_entry(struct list_page *listing, const struct list_entry *entry)
 {
 	struct list_reply *page = container_of(listing, struct list_reply, listing);
@@ -54,7 +57,7 @@ static struct list_reply *note_entry(struct list_page *listing, const struct lis
 	return page;
 }
 
-/* Leaves @number alone if the parameter is absent, and takes no more than @max. */
+/* Read a numeric query parameter, capped at @max. If it is absent, @number is left unchanged. */
 static int read_number(struct client_request *req, const char *parameter, unsigned max,
 		       unsigned *number)
 {
@@ -70,7 +73,10 @@ static int read_number(struct client_request *req, const char *parameter, unsign
 	return 0;
 }
 
-/* The caller has set the request, the root, the highest limit and the listing's callback. */
+/*
+ * Read the parameters that all listings share, and start the reply. The caller has set @req, @root
+ * and @listing.add in @page, and @limit to the largest page that is allowed.
+ */
 static int page_start(struct list_reply *page, const char *limit_parameter,
 		      const char *after_parameter)
 {
@@ -95,7 +101,9 @@ static int page_start(struct list_reply *page, const char *limit_parameter,
 	return 0;
 }
 
-/* A page of no entries has no place to go on from. */
+/*
+ * A page with a limit of 0 is never reported as truncated: it has no last entry to continue from.
+ */
 static bool has_more(const struct list_reply *page)
 {
 	return page->listing.truncated && page->limit;
@@ -162,7 +170,7 @@ static void add_object(struct list_page *listing, const struct list_entry *entry
 	xml_close(page->xml, "Contents");
 }
 
-/* A token is the base64 of the name that ended the page before. */
+/* A continuation token is the last name of the previous page, in base64. */
 static int read_continuation(struct list_reply *page)
 {
 	const char *token = request_param(page->req, "continuation-token");
@@ -177,7 +185,7 @@ static int read_continuation(struct list_reply *page)
 	return 0;
 }
 
-/* What both versions share. */
+/* The part that ListObjects and ListObjectsV2 have in common. */
 static int list_objects(struct client_request *req, struct list_reply *page,
 			const char *after_parameter)
 {
@@ -191,7 +199,7 @@ static int list_objects(struct client_request *req, struct list_reply *page,
 		return ret;
 	xml_text(page->xml, "Name", req->name.bucket);
 	add_key(page, page->xml, "Prefix", page->listing.prefix);
-	echo(page, "Delimiter", "delimiter");
+	echo_parameter(page, "Delimiter", "delimiter");
 	xml_number(page->xml, "MaxKeys", page->limit);
 	ret = req->storage->ops->list_objects(req->storage, req->name.bucket, &page->listing,
 					      &req->error);
@@ -225,7 +233,7 @@ int op_list_objects_v2(struct client_request *req)
 	ret = list_objects(req, &page, "start-after");
 	if (ret)
 		return ret;
-	echo(&page, "StartAfter", "start-after");
+	echo_parameter(&page, "StartAfter", "start-after");
 	xml_number(page.xml, "KeyCount", page.limit - page.listing.remaining);
 	if (has_more(&page)) {
 		base64_encode(page.last, strlen(page.last), token);
@@ -259,8 +267,8 @@ int op_list_uploads(struct client_request *req)
 	if (ret)
 		return ret;
 	xml_text(page.xml, "Bucket", req->name.bucket);
-	echo(&page, "Prefix", "prefix");
-	echo(&page, "KeyMarker", "key-marker");
+	echo_parameter(&page, "Prefix", "prefix");
+	echo_parameter(&page, "KeyMarker", "key-marker");
 	xml_number(page.xml, "MaxUploads", page.limit);
 	if (has_more(&page)) {
 		add_key(&page, page.xml, "NextKeyMarker", page.last);

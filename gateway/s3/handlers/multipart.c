@@ -9,13 +9,18 @@
 #include "s3/request/stored_headers.h"
 #include "s3/request/xml_writer.h"
 
+/* The body of a CompleteMultipartUpload, as it is being parsed. */
 struct part_list {
 	struct s3_error *error;
 	struct completed_part *parts; /* room for PART_NUMBER_MAX */
 	size_t count;
-	struct completed_part next;
+	struct completed_part next; /* the current <Part> */
 };
 
+/*
+ * As on AWS, CRC64NVME always covers the full object, SHA checksums are always composite, and the
+ * other CRCs are composite unless x-amz-checksum-type says otherwise.
+ */
 static int read_checksum_scheme(struct client_request *req, struct checksum_scheme *scheme)
 {
 	const char *type = request_header(req, CHECKSUM_TYPE_HEADER);
@@ -104,7 +109,9 @@ static int take_element(void *ctx, const char *path, char *text)
 	if (!list->next.number || !list->next.etag[0])
 		return s3_error_set(list->error, S3_ERR_MALFORMED_XML,
 				    "a Part needs a PartNumber and an ETag");
-	/* As the numbers rise, there cannot be more parts than there is room for. */
+	/*
+	 * Part numbers must ascend and are at most PART_NUMBER_MAX, so the array cannot overflow.
+	 */
 	if (list->count && list->next.number <= list->parts[list->count - 1].number)
 		return s3_error_set(list->error, S3_ERR_INVALID_PART_ORDER,
 				    "part %u is out of order", list->next.number);

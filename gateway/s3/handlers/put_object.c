@@ -5,7 +5,10 @@
 #include "s3/request/stored_headers.h"
 #include "transport/token.h"
 
-/* It is only a hint, so one that cannot be right is as good as none. */
+/*
+ * Read where the client expects a part to lie in its object. This is only a hint, so one that is
+ * malformed, or larger than the earlier parts could add up to, is ignored.
+ */
 static void read_offset_hint(const struct client_request *req, struct put_request *put)
 {
 	const char *text = request_header(req, PART_OFFSET_HEADER);

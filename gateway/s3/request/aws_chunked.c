@@ -41,7 +41,10 @@ static int begin_chunk(struct chunked_decoder *decoder, const char *line)
 	return decoder->left ? 0 : end_chunk(decoder);
 }
 
-/* Blank lines mean nothing here, as clients differ over where they put them. */
+/*
+ * Handle a line after the last chunk. Blank lines are skipped, since clients differ in where they
+ * put them.
+ */
 static int take_trailer(struct chunked_decoder *decoder, const char *line)
 {
 	const char *claimed = skip_prefix(line, "x-amz-trailer-signature:");

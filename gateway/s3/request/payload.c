@@ -25,6 +25,7 @@ static int parse_checksum(enum checksum_kind kind, const char *text, struct chec
 			    checksum_info(kind)->size);
 }
 
+/* Whether this is one of the x-amz-checksum-* headers that do not hold a checksum. */
 static bool is_checksum_setting(const char *name)
 {
 	return strcasecmp(name, CHECKSUM_TYPE_HEADER) == 0 ||
@@ -87,6 +88,7 @@ static bool parse_sha256(const char *hex, struct checksum_value *out)
 	return true;
 }
 
+/* x-amz-content-sha256 is a SHA-256 of the body, UNSIGNED-PAYLOAD, or a mode of aws-chunked. */
 static int read_mode(struct payload *payload, const struct fields *headers,
 		     struct signature_chain *chain)
 {
@@ -196,7 +198,7 @@ static int read_trailer(struct payload *payload)
 			      payload->error);
 }
 
-/* Return: whether it is as expected, or was never asked for. */
+/* Return: true if the digest matches, or if the request did not ask for it. */
 static bool digest_finish(struct payload_digest *digest)
 {
 	struct checksum_value actual = { .kind = digest->expected.kind };

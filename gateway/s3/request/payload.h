@@ -1,8 +1,10 @@
 /*
- * payload.h: the bytes of a request, from its body or from a window. They lose their framing, and
- * are held to the length and to every digest that the headers promise.
+ * payload.h: verifying the data of a request, whether it comes in the HTTP body or by RDMA. Any
+ * aws-chunked framing is removed, and the data is checked against the length and against every
+ * digest that the headers announce.
  *
- * The sink sees them before they are verified: keep nothing unless payload_finish() succeeds.
+ * The sink gets the data before it is verified, so it must keep nothing unless payload_finish()
+ * succeeds.
  */
 #pragma once
 
@@ -11,7 +13,7 @@
 #include "s3/request/aws_chunked.h"
 
 struct payload_digest {
-	struct checksum_value expected; /* of kind CHECKSUM_NONE if it was not asked for */
+	struct checksum_value expected; /* of kind CHECKSUM_NONE if the request has none */
 	struct checksum state;
 	bool running;
 };
@@ -24,12 +26,13 @@ enum {
 };
 
 struct payload {
-	/* Zero the payload, and set these. */
+	/* To initialize the payload, zero it and set these. */
 	chunked_data_fn sink;
 	void *ctx;
 	struct s3_error *error;
 
-	uint64_t size; /* promised, or SIZE_UNKNOWN; may be set anew before the first byte */
+	/* The announced size, or SIZE_UNKNOWN. The caller may change it before feeding any data. */
+	uint64_t size;
 	uint64_t received;
 	bool is_chunked;
 
@@ -39,7 +42,9 @@ struct payload {
 	struct payload_digest digests[DIGESTS];
 };
 
-/* @chain must outlive the payload. Unless @has_checksum, x-amz-checksum-* is about something else.
+/*
+ * Read the length, framing and digests from @headers. @chain must outlive the payload. If
+ * @has_checksum is false, x-amz-checksum-* headers are not about this data, and are ignored.
  */
 int payload_start(struct payload *payload, const struct fields *headers,
 		  struct signature_chain *chain, bool has_checksum);
@@ -47,12 +52,15 @@ int payload_feed(struct payload *payload, const void *data, size_t len);
 int payload_finish(struct payload *payload);
 void payload_free(struct payload *payload);
 
-/* Its kind is known from the start, and its value is verified by payload_finish(). */
+/*
+ * The request's x-amz-checksum-*. Its kind is known after payload_start(), but its value can be
+ * relied on only after payload_finish().
+ */
 static inline const struct checksum_value *payload_checksum(const struct payload *payload)
 {
 	return &payload->digests[DIGEST_CHECKSUM].expected;
 }
 
-/* Find the one x-amz-checksum-* header, if there is one. */
+/* Parse the x-amz-checksum-* header, if there is one. Having more than one is an error. */
 int checksum_from_headers(const struct fields *headers, struct checksum_value *out,
 			  struct s3_error *error);

@@ -30,14 +30,20 @@ static void write_error(struct client_request *req)
 	xml_close(xml, "Error");
 }
 
-/* A fault that may pass, or one that is about the object. A request with no token would meet it. */
+/*
+ * Whether an error is temporary or is about the object, so that a request without an RDMA token
+ * would have met it too.
+ */
 static bool is_unrelated_to_token(unsigned status)
 {
 	return status == 404 || status == 409 || status == 412 || status == 416 || status == 429 ||
 	       (status >= 500 && status != 501);
 }
 
-/* Unless the fabric is to blame, the client needs no fence, and can use its window again. */
+/*
+ * After a failed request with an RDMA token, the client must normally fence its memory before it
+ * uses it again. If no transfer can still be in flight, a header tells it that it need not.
+ */
 void reply_error(struct client_request *req)
 {
 	unsigned status = req->error.status;

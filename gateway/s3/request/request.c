@@ -63,7 +63,6 @@ int request_init(struct client_request *req, const struct s3_service *service, c
 	return 0;
 }
 
-/* Before the reply goes out, so that a client who has it finds nothing of its request left. */
 void request_release_input(struct client_request *req)
 {
 	transfer_end(&req->transfer);

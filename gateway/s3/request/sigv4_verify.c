@@ -8,10 +8,11 @@
 #include "base/clock.h"
 #include "rdma/fabrics.h"
 
+/* The SHA-256 of no data. */
 #define EMPTY_HASH "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 enum {
-	SKEW_MAX = 15 * 60,
+	SKEW_MAX = 15 * 60, /* seconds by which a client's clock may differ from ours */
 	DAY_LEN = 8,
 };
 
@@ -21,6 +22,7 @@ struct authorization {
 	char *signed_headers, *signature;
 };
 
+/* Cut @text at its last slash. Return: what followed the slash, or NULL if there is none. */
 static char *cut_last(char *text)
 {
 	char *slash = strrchr(text, '/');
@@ -68,6 +70,9 @@ static bool is_listed(const char *list, const char *name)
 	return false;
 }
 
+/*
+ * Copy the headers named in @list to @out, and fail if one that must be signed is not among them.
+ */
 static int gather_signed(const struct fields *headers, const char *list, struct fields *out,
 			 struct s3_error *error)
 {
@@ -86,6 +91,7 @@ static int gather_signed(const struct fields *headers, const char *list, struct 
 	return 0;
 }
 
+/* Check the request's time, and the day and region of its credential. Save the time and region. */
 static int check_scope(const struct authorization *auth, const char *time, time_t now,
 		       struct signature_chain *out, struct s3_error *error)
 {
@@ -117,6 +123,7 @@ static struct sigv4_scope scope_of(const struct signature_chain *signature)
 	return (struct sigv4_scope){ signature->time, signature->region, "s3" };
 }
 
+/* Compare in constant time, so that the timing does not reveal how much of a signature is right. */
 static int compare(const char *expected, const char *claimed, const char *what,
 		   struct s3_error *error)
 {

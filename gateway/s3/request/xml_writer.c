@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "transport/xml.h"
 
-/* A listing has thousands, which is too many for printf. */
+/* This avoids printf, which is too slow for the thousands of tags in a listing. */
 static void add_tag(struct strbuf *xml, const char *start, const char *name)
 {
 	strbuf_puts(xml, start);
@@ -49,7 +49,10 @@ void xml_date(struct strbuf *xml, const char *name, time_t time)
 	xml_text(xml, name, text);
 }
 
-/* XML has every character but most of the controls, and these two. */
+/*
+ * Whether @text is valid UTF-8 without U+FFFE and U+FFFF, which XML forbids. Control characters,
+ * most of which it forbids too, are left for the caller to check.
+ */
 static bool is_xml_unicode(const char *text)
 {
 	return utf8_valid(text) && !strstr(text, "\uFFFE") && !strstr(text, "\uFFFF");
@@ -59,7 +62,7 @@ void xml_object_name(struct strbuf *xml, const struct object_name *name)
 {
 	bool fits_xml = is_xml_unicode(name->key);
 
-	/* One that XML cannot carry is left out, since the client knows its key. */
+	/* A key that XML cannot represent is left out. The client knows which key it asked for. */
 	for (const char *p = name->key; *p; p++)
 		fits_xml &= (unsigned char)*p >= ' ' || strchr("\t\n\r", *p);
 	xml_text(xml, "Bucket", name->bucket);
@@ -86,7 +89,10 @@ void xml_checksum(struct strbuf *xml, const struct checksum_value *checksum)
 	strbuf_printf(xml, "<Checksum%s>%s</Checksum%s>", name, text, name);
 }
 
-/* A message may quote any bytes of the request, or be cut in mid-character. It must still parse. */
+/*
+ * A message may quote arbitrary bytes of the request, or be truncated in the middle of a character.
+ * Such bytes are replaced by "?", so that the reply is still well-formed.
+ */
 void xml_error(struct strbuf *xml, const struct s3_error *error)
 {
 	struct err message = error->message;

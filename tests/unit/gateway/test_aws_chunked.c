@@ -1,3 +1,4 @@
+/* Tests of the aws-chunked decoder: its framing, and the signatures of chunks and trailers. */
 #include <string.h>
 
 #include "s3/request/aws_chunked.h"

@@ -1,3 +1,4 @@
+/* Tests of the text form of checksums, and of combining the CRCs of an upload's parts. */
 #include "common/checksum_value.h"
 #include "unit.h"
 
@@ -12,7 +13,7 @@ static struct checksum_value checksum_of(enum checksum_kind kind, const void *da
 	return checksum;
 }
 
-static void joined_crcs_equal_the_crc_of_all_the_bytes(void **state)
+static void combined_crcs_equal_the_crc_of_all_the_bytes(void **state)
 {
 	static const enum checksum_kind kinds[] = { CHECKSUM_CRC32, CHECKSUM_CRC32C,
 						    CHECKSUM_CRC64NVME };
@@ -57,7 +58,7 @@ static void text_is_parsed_strictly(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(joined_crcs_equal_the_crc_of_all_the_bytes),
+		cmocka_unit_test(combined_crcs_equal_the_crc_of_all_the_bytes),
 		cmocka_unit_test(text_is_parsed_strictly),
 	};
 

@@ -1,4 +1,4 @@
-/* Ranges, conditions, paths and records. */
+/* Tests of Range headers, preconditions, the keys that can be paths, and the format of records. */
 #include <string.h>
 
 #include "backend/dir/files/key_path.h"

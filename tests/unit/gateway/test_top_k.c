@@ -1,3 +1,4 @@
+/* Tests of the bounded selection of names with which directories are listed. */
 #include <stdio.h>
 
 #include "backend/dir/files/top_k.h"

@@ -18,7 +18,10 @@ int fs_open_file(int dir, const char *name, struct stat *st)
 {
 	SCOPED_FD fd = -1;
 
-	/* Look first, since merely opening a device can do things; and again, as names move. */
+	/*
+	 * Check the type before opening, since merely opening a device can have side effects. Check
+	 * it again afterwards, since the entry may have been replaced in between.
+	 */
 	if (fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW))
 		return -errno;
 	if (!S_ISREG(st->st_mode))
@@ -81,7 +84,7 @@ static unsigned type_of(int dir, const struct dirent *entry)
 
 int fs_scan(int dir, fs_visit_fn visit, void *ctx)
 {
-	int fd = fs_open_dir(dir, "."); /* a position of our own */
+	int fd = fs_open_dir(dir, "."); /* so as not to move the offset of @dir */
 	DIR *stream;
 	int ret = 0;
 

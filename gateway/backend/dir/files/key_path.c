@@ -39,7 +39,10 @@ const char *path_invalid_reason(const char *key)
 	return reason;
 }
 
-/* It gets its record out of sight, so that it is never taken for a marker, even after a crash. */
+/*
+ * Create an implied directory. It is given its record in the private area and then renamed into
+ * place, so that it is never mistaken for a directory marker, even after a crash.
+ */
 static int make_implied(struct served_root *root, int parent, const char *name)
 {
 	struct temp_file temp;
@@ -55,7 +58,9 @@ static int make_implied(struct served_root *root, int parent, const char *name)
 	return ret && ret != -EEXIST ? ret : fs_open_dir(parent, name);
 }
 
-/* Open the directories named in @key before @end. With a @create_in, make those that are missing.
+/*
+ * Open the directory that @key names up to @end. If @create_in is not NULL, create the directories
+ * that are missing, using its private area.
  */
 static int descend(struct served_root *create_in, int bucket, const char *key, const char *end)
 {
@@ -98,7 +103,7 @@ static int check_implied(int parent, const char *name)
 	return record_load_marker(dir, &info, NULL) == -ENOENT ? 0 : -EEXIST;
 }
 
-/* This need not be sure, as listings pass over what it leaves. */
+/* Failures are ignored, since listings skip empty implied directories anyway. */
 void path_prune(int bucket, const char *key, int *dir_to_sync)
 {
 	char path[KEY_MAX + 1];
@@ -120,7 +125,10 @@ void path_prune(int bucket, const char *key, int *dir_to_sync)
 	}
 }
 
-/* One note is enough, as names change one at a time. If a full disk refuses it, work goes on. */
+/*
+ * Each name overwrites the one before, which is enough because names change one at a time. A
+ * failure, as on a full disk, is ignored: at worst a crash leaves an empty directory.
+ */
 void path_log_intent(struct served_root *root, const struct object_name *name)
 {
 	if (strchr(name->key, '/'))

@@ -9,14 +9,21 @@
 #include "backend/dir/files/object_lookup.h"
 #include "backend/dir/files/permissions.h"
 
-/* A change of one key. Its descriptors outlive the lock, to be synced and closed without it. */
+/*
+ * A PUT or DELETE of one key. Its descriptors stay open after names_lock is released, so that the
+ * slow fsync and close happen outside the lock.
+ */
 struct key_change {
 	struct served_root *root;
 	const struct object_name *name;
 	const struct conditional_headers *conditions;
 	int bucket;
-	int old;	 /* keeps the blocks of what is replaced from being freed under the lock */
-	int dir_to_sync; /* the directory to sync */
+	/*
+	 * The current object, or a negative errno. While it is open, replacing or unlinking it does
+	 * not make the kernel free its blocks, which would be slow under the lock.
+	 */
+	int old;
+	int dir_to_sync;
 };
 
 static struct key_change change_of(struct served_root *root, const struct object_name *name,
@@ -26,6 +33,7 @@ static struct key_change change_of(struct served_root *root, const struct object
 				    .bucket = -1, .old = -1, .dir_to_sync = -1 };
 }
 
+/* Open the bucket and the current object, and check the preconditions against that object. */
 static int change_check(struct key_change *change, struct s3_error *error)
 {
 	struct object_info current;
@@ -41,7 +49,9 @@ static int change_check(struct key_change *change, struct s3_error *error)
 					 error);
 }
 
-/* Return: @ret, or the failure to make the change durable. */
+/*
+ * Sync the change unless @ret is an error, and close everything. Return: @ret, or the sync's error.
+ */
 static int change_end(struct key_change *change, int ret, struct s3_error *error)
 {
 	if (!ret && change->dir_to_sync >= 0)
@@ -77,7 +87,7 @@ static int put_file(const struct key_change *change, const struct new_object *ob
 		    struct object_info *out) REQUIRES(dir_names_lock)
 {
 	const char *leaf = path_leaf(change->name->key);
-	/* Our lock does not hold back somebody who puts a file there by hand. */
+	/* names_lock does not stop another program from creating a file of this name meanwhile. */
 	unsigned flags = change->old < 0 ? RENAME_NOREPLACE : 0;
 	int ret = path_make_room_for_file(change->dir_to_sync, leaf)
 			  ?: temp_move(object->file, change->dir_to_sync, leaf, flags);
@@ -85,11 +95,15 @@ static int put_file(const struct key_change *change, const struct new_object *ob
 
 	if (ret)
 		return ret;
-	if (fstat(object->file->fd, &st)) /* only now, since the move changed the ETag */
+	/* Stat the file only now: the rename changed its ctime, which is part of its ETag. */
+	if (fstat(object->file->fd, &st))
 		return -errno;
 	return record_load_file(object->file->fd, &st, out, NULL);
 }
 
+/*
+ * Put @object in place, creating its directories if necessary. After a failure, prune them again.
+ */
 static int apply_put(struct key_change *change, const struct new_object *object,
 		     struct object_info *out, struct s3_error *error) REQUIRES(dir_names_lock)
 {
@@ -153,7 +167,10 @@ static int delete_file(struct key_change *change)
 	return unlinkat(dir, path_leaf(change->name->key), 0) ? -errno : 0;
 }
 
-/* An empty one is removed as it is, since a full disk may have no room for another record. */
+/*
+ * Remove the marker's directory if it is empty, and otherwise turn it into an implied directory.
+ * Removal is tried first, since a full disk may have no room to rewrite the directory's record.
+ */
 static int delete_marker(struct key_change *change)
 {
 	char path[KEY_MAX + 1];

@@ -4,7 +4,6 @@
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/xattr_record.h"
 
-/* Return: a descriptor, or a negative errno. Without @headers, a file's record may be damaged. */
 int object_find(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers)
 {

@@ -5,7 +5,7 @@
 #include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/object_lookup.h"
 
-/* Return: 0, -EPERM if that cannot be done here, or the errno of a full disk or quota. */
+/* Return: 0, -ENOSPC or -EDQUOT, or -EPERM for any other failure to change the owner. */
 static int try_chown(int fd, uid_t owner, gid_t group)
 {
 	if (!fchown(fd, owner, group))
@@ -13,7 +13,7 @@ static int try_chown(int fd, uid_t owner, gid_t group)
 	return errno == ENOSPC || errno == EDQUOT ? -errno : -EPERM;
 }
 
-/* Return: whether @to has the ACL of @from, or that has none. */
+/* Return: true if the ACL of @from was copied to @to, or if there is none to copy. */
 static bool copy_acl(int from, int to)
 {
 	static const char name[] = "system.posix_acl_access";
@@ -25,7 +25,7 @@ static bool copy_acl(int from, int to)
 	return fsetxattr(to, name, acl, len, 0) == 0;
 }
 
-/* A private file stays private. An ordinary user's gateway cannot give files away, and need not. */
+/* An unprivileged gateway cannot set the owner. That is no error: it then sets only the group. */
 int inherit_permissions(struct served_root *root, const struct object_name *name, int fd)
 {
 	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
@@ -35,15 +35,17 @@ int inherit_permissions(struct served_root *root, const struct object_name *name
 	int ret;
 
 	if (old < 0)
-		return 0; /* if that is an error, the check under the lock meets it too */
+		return 0; /* any real error recurs in the check under the lock */
 	ret = try_chown(fd, st.st_uid, st.st_gid);
 	if (ret == -EPERM)
 		ret = try_chown(fd, -1, st.st_gid);
 	if (ret == -EPERM)
-		st.st_mode &= ~S_IRWXG; /* they were meant for another group */
+		st.st_mode &= ~S_IRWXG; /* those rights were meant for the old group */
 	else if (ret)
 		return ret;
-	if (!copy_acl(old, fd)) /* the mode alone would let in those whom the ACL kept out */
+
+	/* Without its ACL, the mode could admit users whom the ACL kept out. */
+	if (!copy_acl(old, fd))
 		st.st_mode &= S_IRWXU;
 	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;
 }

@@ -38,7 +38,7 @@ int temp_move(struct temp_file *temp, int dir, const char *name, unsigned flags)
 	return 0;
 }
 
-/* Whatever cannot be removed now goes at the next start. */
+/* Failures are ignored: crash recovery removes what is left at the next start. */
 void temp_discard(struct temp_file *temp)
 {
 	if (!temp->live)

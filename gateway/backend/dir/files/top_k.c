@@ -28,7 +28,10 @@ void top_k_sort(struct top_k *list)
 	}
 }
 
-/* Gather twice the limit, then drop the later half. From then on its edge turns most names away. */
+/*
+ * Items accumulate up to twice the limit. They are then sorted, and the larger half is dropped.
+ * After that, a name that is larger than all of those kept is rejected with one comparison.
+ */
 int top_k_add(struct top_k *list, const char *name, const char *tiebreak)
 {
 	struct top_k_item item = { (char *)name, tiebreak };

@@ -1,6 +1,6 @@
 /*
- * shortlist.h: the first few, in order, of any number of names that come in no order.
- * This is what lets a directory of any size be listed in bounded memory.
+ * top_k.h: keeping the k smallest of any number of names that arrive in any order. This lets one
+ * page of a directory of any size be listed in bounded memory.
  */
 #pragma once
 
@@ -9,20 +9,20 @@
 
 struct top_k_item {
 	char *name;
-	const char *tiebreak; /* decides between equal names */
+	const char *tiebreak; /* orders items whose names are equal */
 };
 
-/* Zero it and set @limit, which must not be 0. */
+/* To initialize it, zero it and set @limit, which must not be 0. */
 struct top_k {
 	size_t limit;
 	struct top_k_item *items;
 	size_t count;
-	bool overflowed; /* there were more than @limit */
+	bool overflowed; /* more than @limit names were added */
 };
 
-/* Copies the strings. Return: 0 or -ENOMEM. */
+/* Add a copy of both strings. Return: 0 or -ENOMEM. */
 int top_k_add(struct top_k *list, const char *name, const char *tiebreak);
 
-/* Leave the first @limit in @items, in rising order of bytes. */
+/* Sort @items in ascending byte order, and keep only the first @limit of them. */
 void top_k_sort(struct top_k *list);
 void top_k_free(struct top_k *list);

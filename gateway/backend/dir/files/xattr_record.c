@@ -11,8 +11,12 @@
 
 enum {
 	STAMP_SIZE = 64,
-	OWN_FIELDS_MAX =
-		200, /* the first line, a stamp, a checksum, and an ETag or an upload's two */
+
+	/*
+	 * Room for what is not a header: the first line, a stamp, a checksum, and either an ETag or
+	 * an upload's id and digest.
+	 */
+	OWN_FIELDS_MAX = 200,
 };
 
 void record_format(const struct fields *record, struct strbuf *out)
@@ -23,7 +27,9 @@ void record_format(const struct fields *record, struct strbuf *out)
 	out->failed |= record->failed;
 }
 
-/* All of a record may go into a reply, where one bad field would spoil a whole listing. */
+/*
+ * Any field of a record may end up in a reply, where a malformed one could break a whole listing.
+ */
 static bool field_is_valid(const struct field *field)
 {
 	size_t len = strlen(field->value);
@@ -114,6 +120,7 @@ int record_save(int fd, const struct fields *record)
 	return ret;
 }
 
+/* Save a record that consists of the field @name, with @value, followed by @content. */
 static int store(int fd, const char *name, const char *value, const struct record_content *content)
 {
 	const struct checksum_value *checksum = content->checksum;
@@ -140,6 +147,7 @@ static int store(int fd, const char *name, const char *value, const struct recor
 	return ret;
 }
 
+/* Copy the ETag, storage class and checksum from @record to @info, and its headers to @headers. */
 static int unpack(const struct fields *record, struct object_info *info, struct fields *headers)
 {
 	const char *algorithm = fields_get(record, "@algorithm");
@@ -172,7 +180,10 @@ int record_stamp_file(int fd, const struct record_content *content)
 	char stamp[STAMP_SIZE];
 	struct stat st;
 
-	/* The kernel would stamp the file with its tick, which the next edit could share. */
+	/*
+	 * The kernel's own timestamps are only as fine as its tick, so an edit right after our last
+	 * write could leave the modification time unchanged.
+	 */
 	clock_gettime(CLOCK_REALTIME, &times[1]);
 	if (futimens(fd, times) || fstat(fd, &st))
 		return -errno;
@@ -238,7 +249,10 @@ bool record_is_from_parts(int fd, const struct stat *st, const char *id, const c
 	return same;
 }
 
-/* The suffix is that of a multipart object, which tells clients that this is no MD5. */
+/*
+ * The ETag is three CRCs in hex, and ends in "-1". That suffix makes it look like the ETag of a
+ * multipart object, so that clients do not mistake it for an MD5 of the data.
+ */
 void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE])
 {
 	static const enum checksum_kind kinds[] = { CHECKSUM_CRC64NVME, CHECKSUM_CRC32C,
@@ -256,7 +270,7 @@ void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE])
 	memcpy(etag, "-1", sizeof("-1"));
 }
 
-/* The change time is in the ETag since, unlike the modification time, nobody can set it back. */
+/* The ETag covers the ctime because, unlike the mtime, that cannot be set back after an edit. */
 void record_describe_file(const struct stat *st, struct object_info *info)
 {
 	const uint64_t identity[] = {
@@ -283,7 +297,10 @@ int record_set_marker(int dir, const struct record_content *content)
 	return store(dir, "@marker", written, content);
 }
 
-/* The directory's own times move with its entries, so they stay out of the ETag. */
+/*
+ * A directory's own timestamps change whenever its entries do, so the ETag of a marker uses only
+ * its inode number and @written, the time in its record. @written is NULL if it has no record.
+ */
 static int describe_marker(int dir, const char *written, struct object_info *info)
 {
 	char identity[2 * STAMP_SIZE];

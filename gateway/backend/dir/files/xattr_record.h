@@ -1,9 +1,13 @@
 /*
- * record.h: what a file or directory cannot say for itself, kept in one extended attribute.
+ * xattr_record.h: an object's metadata, stored in one extended attribute of its file or directory,
+ * and the ETags that are derived from files.
  *
- * A record is a list of fields. Ours have names that start with '@'; the rest are the object's
- * headers. The functions return 0 or a negative errno: -EBADMSG for a record that is damaged or of
- * another version, and -E2BIG for one that is too long.
+ * A record is a list of named fields. Names that start with '@' are the gateway's own, and the rest
+ * are the object's headers. A file's record has a stamp: the file's size and modification time. If
+ * the file is edited by another program, the stamp no longer matches and the record is stale.
+ *
+ * Errors: 0 or a negative errno. -EBADMSG means that a record is damaged or of another version, and
+ * -E2BIG that it is too long.
  */
 #pragma once
 
@@ -16,14 +20,15 @@
 #define RECORD_XATTR "user.s3rdma"
 #define RECORD_MAX 3900 /* ext4 has one 4 KiB block for all the attributes of a file */
 
+/* Convert a record to and from its text form. */
 void record_format(const struct fields *record, struct strbuf *out);
 int record_parse(const char *text, size_t len, struct fields *out);
 
-/* A file without a record gives an empty one. */
+/* Read and write the attribute. A file that does not have it yields an empty record. */
 int record_load(int fd, struct fields *record);
 int record_save(int fd, const struct fields *record);
 
-/* A field's value of the form "FIRST LENGTH". */
+/* Write and parse a field whose value is a range, in the form "FIRST LENGTH". */
 void record_add_range(struct fields *record, const char *name, const struct byte_range *range);
 int record_parse_range(const char *text, struct byte_range *out);
 
@@ -33,59 +38,74 @@ bool record_fits(const struct fields *headers);
 /* Append to @to the fields of @from that are headers. Does nothing if either is NULL. */
 void record_copy_headers(struct fields *to, const struct fields *from);
 
-/* What a record says of an object or a part. */
+/* What is to be recorded about an object or a part. */
 struct record_content {
 	const struct fields *headers; /* may be NULL */
 	const struct checksum_value *checksum;
-	const char *etag;   /* a copy's; NULL for one that comes from the file or directory */
-	const char *upload; /* the id of the one that this object completes, or NULL */
-	const char *parts;  /* with @upload: a digest of the list of parts */
+	/* The ETag that a copy inherits, or NULL to derive one from the file or directory. */
+	const char *etag;
+	/*
+	 * For an object that completes a multipart upload: the upload's id, and a digest of its
+	 * list of parts. Otherwise both are NULL.
+	 */
+	const char *upload;
+	const char *parts;
 };
 
 /*
- * Give the finished file @fd a modification time that nothing else will have, and a record that
- * holds for as long as the file keeps that time and its size.
+ * Write the record of the finished file @fd. The file first gets a modification time of nanosecond
+ * precision, so that any later edit changes it and makes the record stale.
  */
 int record_stamp_file(int fd, const struct record_content *content);
 
 /* Return: -ENOENT if the file's record is stale or absent. */
 int record_check_stamp(int fd, const struct stat *st);
 
-/* Describe the file, with what its record says unless that is stale or absent. */
+/*
+ * Describe a file from @st, and from its record unless that is stale or absent. @headers may be
+ * NULL.
+ */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
 
-/* The same without headers, passing over a damaged record: such a file can be listed or removed. */
+/* Like record_load_file(), but ignore a damaged record, so the file can be listed or deleted. */
 int record_load_file_lenient(int fd, const struct stat *st, struct object_info *info);
 
 /* Whether the file is the result of completing the upload @id. */
 bool record_is_from_upload(int fd, const char *id);
 
-/* The same, but only with these @parts, and if the file has not been edited since. */
+/* Like record_is_from_upload(), but the digest @parts must match too, and the stamp be current. */
 bool record_is_from_parts(int fd, const struct stat *st, const char *id, const char *parts);
 
-/* What can be said from @st alone. */
+/* Describe a file from @st alone: its size, modification time and ETag. */
 void record_describe_file(const struct stat *st, struct object_info *info);
 
-/* An ETag that stands for these bytes. */
+/* Derive an ETag from the @len bytes at @identity. */
 void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE]);
 
 /*
- * A directory is an object, its marker, unless its record says that it is implied: that it is there
- * only for the sake of the keys below it. So one that was made by hand is a marker.
+ * A directory counts as an empty object, a directory marker, unless its record says that it is
+ * implied, which means that it exists only to hold the keys below it. A directory that another
+ * program has created has no record, and is therefore a marker.
  */
 int record_set_implied(int dir);
 int record_set_marker(int dir, const struct record_content *content);
 
-/* Return: -ENOENT if @dir is implied. @headers may be NULL. */
+/* Describe a directory marker. @headers may be NULL. Return: -ENOENT if @dir is implied. */
 int record_load_marker(int dir, struct object_info *info, struct fields *headers);
 
-/* Let @dir remember one name. */
+/* Replace the record of @dir by one that holds just the bucket and key in @name. */
 int record_set_name(int dir, const struct object_name *name);
 
-/* @out points into @record, which the caller frees. Return: -ENOENT if @dir remembers none. */
+/*
+ * Read what record_set_name() stored. @out points into @record, which the caller must free.
+ * Return: -ENOENT if @dir has no record.
+ */
 int record_load_name(int dir, struct fields *record, struct object_name *out);
 
-/* A name as the fields @bucket and @key. Taking it decodes the key in place, so do that once. */
+/*
+ * Add or extract the fields "@bucket" and "@key". Extracting decodes the key in place, so it must
+ * be done only once for each record.
+ */
 void record_add_name(struct fields *record, const struct object_name *name);
 int record_take_name(struct fields *record, struct object_name *out);

@@ -10,14 +10,18 @@
 #include "backend/dir/multipart/in_place_file.h"
 #include "backend/dir/multipart/parts.h"
 
-/* What the chosen parts come to. */
+/* Totals over the parts that the client has listed. */
 struct part_totals {
 	uint64_t size;
 	struct checksum_value checksum;
 	char parts[HEX_SIZE(sizeof(uint64_t))]; /* a digest of their numbers and ETags */
-	unsigned in_place, misplaced;		/* of the parts in the assembly */
+	/*
+	 * Of the parts in the in-place file, how many are at the right offset and how many are not.
+	 */
+	unsigned in_place, misplaced;
 };
 
+/* The digest is stored with the object, so that a repeat of this completion can be recognized. */
 static void digest_parts(const struct complete_request *complete, struct part_totals *totals)
 {
 	uint8_t value[CHECKSUM_MAX];
@@ -105,9 +109,13 @@ static int check_totals(const struct complete_request *complete, const struct pa
 }
 
 /*
- * The assembly becomes the object only if that costs no part its bytes, for this may yet fail. A
- * gap may hold those of a part that was replaced, which a power cut must not bring back once it is
- * filled.
+ * Whether the in-place file can become the object. The completion may still fail, so preparing the
+ * file must not destroy the data of any part. That rules it out if a part in it is at the wrong
+ * offset, or if the upload has parts that the client did not list.
+ *
+ * Parts with files of their own are copied into the gaps. A gap may hold the data of an earlier
+ * version of such a part. So the upload's directory is synced first: otherwise a power cut could
+ * bring back that version's record after its data has been overwritten.
  */
 static bool may_join_in_place(const struct stored_upload *upload,
 			      const struct complete_request *complete,
@@ -120,7 +128,10 @@ static bool may_join_in_place(const struct stored_upload *upload,
 	       (totals->in_place == complete->count || !fsync(upload->dir));
 }
 
-/* Called with the file that has a part's bytes, and the range that they take in the object. */
+/*
+ * Called for each part. @from is the file that holds its data, and @range is where it belongs in
+ * the object's file @to.
+ */
 typedef int (*part_visit_fn)(const struct stored_part *part, int from, int to,
 			     const struct byte_range *range);
 
@@ -130,12 +141,14 @@ static int copy_part(const struct stored_part *part, int from, int to,
 	return fs_seek(to, range->first) ?: fs_append(to, from, part->offset, range->len);
 }
 
+/* Copy a part that has a file of its own into the in-place file. */
 static int fill_gap(const struct stored_part *part, int from, int to,
 		    const struct byte_range *range)
 {
 	return part->in_place ? 0 : copy_part(part, from, to, range);
 }
 
+/* Undo fill_gap(), to free the space. */
 static int clear_gap(const struct stored_part *part, int from, int to,
 		     const struct byte_range *range)
 {
@@ -160,6 +173,7 @@ static int visit_parts(const struct stored_upload *upload, const struct complete
 	return ret;
 }
 
+/* Build the object, in the in-place file if possible and otherwise in a new one, and commit it. */
 static int join(const struct stored_upload *upload, const struct complete_request *complete,
 		const struct part_totals *totals, struct object_info *out, struct s3_error *error)
 {
@@ -194,9 +208,9 @@ static int join(const struct stored_upload *upload, const struct complete_reques
 }
 
 /*
- * An earlier attempt may have published the object and then failed to sync its name. Then only that
- * is left to do: the conditions were met at the time, and the parts may have left with the
- * assembly.
+ * An earlier attempt may have committed the object and then failed to sync its directory. In that
+ * case only the sync is repeated. The preconditions held at the time, and the parts cannot be
+ * checked again, since their data may have become the object.
  */
 static int finish(const struct stored_upload *upload, const struct complete_request *complete,
 		  struct object_info *out, struct s3_error *error)

@@ -7,7 +7,10 @@
 #include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/xattr_record.h"
 
-/* In the record: the first says what the file is, and the second recurs for each run of grants. */
+/*
+ * Fields of the file's record. The first marks it as an in-place file that accepts reservations.
+ * The second occurs once for each contiguous run of reserved bytes.
+ */
 #define FIELD_IN_PLACE_FILE "@assembly"
 #define FIELD_RESERVED "@granted"
 
@@ -37,12 +40,16 @@ static int open_locked(const struct stored_upload *upload, int lock)
 	return fd < 0 || flock(fd, lock | LOCK_NB) ? err_negative(-errno) : fd_take(&fd);
 }
 
+/* Return: -ESTALE if a completion has replaced the record, or it is missing. */
 static int load(int fd, struct fields *record)
 {
 	return record_load(fd, record) ?: fields_get(record, FIELD_IN_PLACE_FILE) ? 0 : -ESTALE;
 }
 
-/* Neighbours merge, so parts that come roughly in order take few fields however many they are. */
+/*
+ * Copy the reservations in @record to @out, and add @wanted. Adjacent ranges are merged, so parts
+ * that arrive roughly in order need only a few fields. Return: -EBUSY if @wanted overlaps one.
+ */
 static int add_reservation(const struct fields *record, struct byte_range wanted,
 			   struct fields *out)
 {
@@ -70,7 +77,7 @@ static int add_reservation(const struct fields *record, struct byte_range wanted
 	return 0;
 }
 
-/* A lock that is independent of flock(2). @type is F_WRLCK or F_UNLCK. */
+/* Take (F_WRLCK) or release (F_UNLCK) a lock on the whole file. It is independent of flock(2). */
 static int set_write_lock(int fd, short type)
 {
 	return fcntl(fd, F_OFD_SETLKW, &(struct flock){ .l_type = type }) ? -errno : 0;
@@ -94,14 +101,18 @@ int in_place_reserve(const struct stored_upload *upload, const struct byte_range
 	SCOPED_FD fd = open_locked(upload, LOCK_SH);
 	int ret = MIN(fd, 0);
 
-	if (!ret) /* fails if the filesystem has no file so long */
+	/* Seeking to the end fails if the filesystem cannot have a file that large. */
+	if (!ret)
 		ret = fs_seek(fd, range->first + range->len);
 	if (!ret)
 		ret = fs_seek(fd, range->first) ?: reserve_range(fd, range);
 	return ret ?: fd_take(&fd);
 }
 
-/* The kernel takes one write to a file at a time in any case, but would have the others spin. */
+/*
+ * The kernel serializes writes to one file anyway, but the threads that wait for it would spin.
+ * With this lock they sleep instead.
+ */
 int in_place_write(int fd, const void *data, size_t len)
 {
 	int ret;
@@ -118,8 +129,10 @@ void in_place_punch_hole(int fd, const struct byte_range *range)
 }
 
 /*
- * If a completion sealed the file but did not publish it, take back the owner and mode that it got
- * from the object it was to replace. The upload's directory was made under the same umask.
+ * A completion that failed may have given the file the owner and mode of the object that it was to
+ * replace. Restore those of a new file, which follow from the upload's directory, as that was
+ * created under the same umask.
+ * Return: -ESTALE unless the file has one link and was stamped by a completion of this upload.
  */
 static int restore_access(const struct stored_upload *upload, int fd)
 {
@@ -150,7 +163,10 @@ int in_place_take(const struct stored_upload *upload, struct temp_file *out)
 	return ret;
 }
 
-/* Not left to the next seizure, since the mode may be one that keeps us from opening the file. */
+/*
+ * Access is restored now, rather than at the next in_place_take(), because the inherited mode might
+ * not allow the gateway to open the file again.
+ */
 void in_place_release(const struct stored_upload *upload, struct temp_file *file)
 {
 	if (!temp_is_moved(file))

@@ -9,7 +9,8 @@
 #include "backend/dir/multipart/in_place_file.h"
 #include "base/parse.h"
 
-#define PART_IN_PLACE_RANGE "placed-at" /* in a record: its range of the assembly */
+/* The field of a part's record that gives its range of the in-place file. */
+#define PART_IN_PLACE_RANGE "placed-at"
 
 enum {
 	PART_NAME_SIZE = 12
@@ -22,9 +23,12 @@ static const char *part_name(unsigned number, char name[PART_NAME_SIZE])
 }
 
 /*
- * Where there is a checksum or an origin, the ETag comes from it. Then a first attempt that arrives
- * after its own retry does not spoil the ETag that the client holds. A range of the assembly is as
- * good as an origin, since it is written once.
+ * Derive a part's ETag from its checksum, or else from @origin, so that two attempts with the same
+ * data get the same ETag. Otherwise a first attempt that finished after its own retry would
+ * invalidate the ETag that the client holds.
+ *
+ * @origin is the source of a copy, or a range of the in-place file, which is written only once.
+ * With neither a checksum nor an origin, the part keeps the ETag of its file.
  */
 static void set_stable_etag(struct object_info *info, const char *origin)
 {
@@ -48,7 +52,7 @@ static int part_describe(int fd, const struct stat *st, struct stored_part *part
 
 	if (!ret && place)
 		ret = record_parse_range(place, &range);
-	else if (!ret && !st->st_size) /* it may be a placed part that has lost its record */
+	else if (!ret && !st->st_size) /* it may be an in-place part whose record is lost */
 		ret = record_check_stamp(fd, st);
 	if (!ret) {
 		part->in_place = place;
@@ -92,7 +96,7 @@ int part_precheck(struct served_root *root, const struct put_request *put, struc
 int part_reserve_in_place(struct served_root *root, const struct put_request *put)
 {
 	struct stored_upload upload;
-	struct s3_error ignored; /* the commit meets it again */
+	struct s3_error ignored; /* any error recurs, and is reported, at the commit */
 	int fd = -1;
 
 	if (!put->offset_hint.len)

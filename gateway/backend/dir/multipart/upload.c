@@ -17,7 +17,9 @@
 
 #define RECORD_FILE "upload"
 
-/* An id is the time of creation in nanoseconds, so that ids sort by age, and as many random bits.
+/*
+ * An upload id is 32 hex digits: the time of creation in nanoseconds, so that ids sort by age, and
+ * then 64 random bits.
  */
 enum {
 	TIME_DIGITS = 16,
@@ -116,7 +118,6 @@ void upload_close(struct stored_upload *upload)
 	fd_close(&upload->dir);
 }
 
-/* Whatever cannot be removed now goes at the next start. */
 void upload_remove_directory(struct stored_upload *upload)
 {
 	int ret = fs_clear(upload->dir);
@@ -128,7 +129,10 @@ void upload_remove_directory(struct stored_upload *upload)
 			 strerror(-ret));
 }
 
-/* The parts go even if the sync fails, since that may be for want of the room that they take. */
+/*
+ * End the upload by unlinking its record, and then remove its parts. They are removed even if the
+ * sync fails, since it may have failed for lack of the very space that they take up.
+ */
 static int upload_remove(struct stored_upload *upload, struct s3_error *error)
 {
 	int ret;
@@ -195,8 +199,8 @@ int dir_create_upload(struct storage *storage, const struct object_name *name,
 		ret = fsync(temp.fd) ? -errno : temp_move(&temp, root->uploads, id, 0);
 	if (!ret && fsync(root->uploads)) {
 		ret = -errno;
-		upload_remove_directory(&(struct stored_upload){
-			root, id, .dir = temp.fd }); /* nobody has its id */
+		/* The client will never learn the id, so it could not abort the upload. */
+		upload_remove_directory(&(struct stored_upload){ root, id, .dir = temp.fd });
 	}
 	temp_discard(&temp);
 	return ret ? s3_error_from_errno(error, ret, "cannot create the upload") : 0;
@@ -214,7 +218,7 @@ int dir_abort_upload(struct storage *storage, const struct object_name *name, co
 	return ret;
 }
 
-/* An upload that has gone, or whose record is damaged, must not hold up the others. */
+/* A scan skips an upload that has just been removed or whose record is damaged, and goes on. */
 static int scan_result(const char *id, int ret)
 {
 	if (ret == -EBADMSG)
@@ -246,6 +250,7 @@ void uploads_abort_all(struct served_root *root, const char *bucket)
 		log_warn("cannot abort the uploads of %s: %s", bucket, strerror(-ret));
 }
 
+/* Whether the upload has the prefix of @listing, and sorts after its markers. */
 static bool is_wanted(const struct list_page *listing, const char *key, const char *id)
 {
 	int order = strcmp(key, listing->after);

@@ -31,10 +31,7 @@ int upload_open(struct served_root *root, const struct object_name *name, const 
 		struct stored_upload *upload, struct s3_error *error);
 void upload_close(struct stored_upload *upload);
 
-/*
- * The next three only log their failures, since their callers have already succeeded. Crash
- * recovery tries again at the next start.
- */
+/* The next three functions only log their failures: crash recovery cleans up at the next start. */
 
 /* Remove an upload that is no longer needed. No other request may be using it: hold LOCK_EX. */
 void upload_discard(struct stored_upload *upload);

@@ -52,7 +52,10 @@ int dir_head_bucket(struct storage *storage, const char *bucket, struct s3_error
 	return MIN(fd, 0);
 }
 
-/* Under the lock, so that no object is stored in a bucket that is not yet on disk. */
+/*
+ * The lock is held across the sync, so that no object is stored in a bucket that is not yet
+ * durable.
+ */
 static int make_bucket(struct served_root *root, const char *bucket)
 {
 	LOCK_GUARD(&root->names_lock);

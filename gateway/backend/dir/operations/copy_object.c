@@ -18,9 +18,11 @@ struct copy_attempt {
 	struct served_root *root;
 	const struct copy_request *request;
 	struct object_reader *source;
-	struct temp_file file;		/* stays zeroed for a marker */
-	struct checksum_value checksum; /* of the kind to compute, if any */
-	bool lost_race; /* the source was to be replaced, and somebody else did that first */
+	struct temp_file file; /* stays zeroed if the copy is a directory marker */
+	/* The checksum to compute while copying. Its kind is CHECKSUM_NONE if none is needed. */
+	struct checksum_value checksum;
+	/* In a copy onto itself, another request replaced the object first. */
+	bool lost_race;
 	struct s3_error *error;
 };
 
@@ -30,7 +32,9 @@ static int verify_source(struct copy_attempt *copy)
 	return copy->source->body.ops->verify(&copy->source->body, copy->error);
 }
 
-/* @state may be NULL. */
+/*
+ * Read and write the data a piece at a time, and add it to the checksum @state unless that is NULL.
+ */
 static int copy_through_buffer(struct copy_attempt *copy, struct checksum *state)
 {
 	struct body_reader *source = &copy->source->body;
@@ -103,7 +107,10 @@ static int make_part(struct copy_attempt *copy, struct object_info *out)
 	return ret;
 }
 
-/* Onto itself, a copy must not bring back the bytes of a version that has since been replaced. */
+/*
+ * A copy onto itself is committed only if the object is still the version that was copied.
+ * Otherwise it would undo a write that happened meanwhile.
+ */
 static int commit_object(struct copy_attempt *copy, const struct new_object *object,
 			 struct object_info *out)
 {
@@ -181,6 +188,7 @@ static int attempt(struct copy_attempt *copy, struct object_info *out)
 	return ret;
 }
 
+/* A copy onto itself that loses a race with another write starts again from the new version. */
 int dir_copy(struct storage *storage, const struct copy_request *request, struct object_info *out,
 	     struct s3_error *error)
 {

@@ -44,7 +44,9 @@ static ssize_t dir_read_some(struct body_reader *reader, void *buf, size_t room,
 	return dir_read(reader, buf, room, error) ?: (ssize_t)room;
 }
 
-/* Not by the change time: that also moves when the file is replaced, which does a reader no harm.
+/*
+ * An edit is detected by the size and the mtime. The ctime is not compared: it also changes when
+ * the file is replaced by a rename, and that does not affect a reader that has it open.
  */
 static int dir_verify(struct body_reader *reader, struct s3_error *error)
 {

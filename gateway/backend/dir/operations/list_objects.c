@@ -1,6 +1,6 @@
 /*
- * Listing objects: a walk of the tree in the order of keys, where a directory counts as "name/".
- * The functions return 0 to go on, PAGE_FULL, or a negative errno.
+ * The tree is walked in the order of keys, in which a directory sorts as "name/". Unless a comment
+ * says otherwise, the functions return 0 to continue the walk, PAGE_FULL, or a negative errno.
  */
 #include "backend/dir/operations/list_objects.h"
 
@@ -18,26 +18,28 @@
 enum {
 	PAGE_FULL = 1,
 	FOUND = 1,
-	BATCH_MIN = 64,
+	BATCH_MIN = 64, /* entries that a scan collects beyond those that fit on the page */
 };
 
 struct key_walk {
 	struct list_page *listing;
-	char key[KEY_MAX + 1];	/* of the entry at hand */
-	char last[KEY_MAX + 1]; /* only names beyond this one are listed */
+	char key[KEY_MAX + 1];	/* the key of the current entry */
+	char last[KEY_MAX + 1]; /* only names that sort after this one are listed */
 };
 
-/* One pass over a directory, for the next entries that may hold something to list. */
+/* One scan of a directory, which collects the next few entries that may have something to list. */
 struct scan_batch {
 	struct key_walk *walk;
 	size_t base;		  /* the length of the directory's key */
-	const char *resume_after; /* where the pass before ended */
+	const char *resume_after; /* the last entry of the previous batch */
 	struct top_k names;
 };
 
 static int walk_dir(struct key_walk *walk, int dir);
 
-/* The length of the key that an entry gives, or 0 if it gives none. */
+/*
+ * The length of an entry's key, given the length @base of its directory's, or 0 if it has no key.
+ */
 static size_t key_length(size_t base, const char *name, unsigned type)
 {
 	size_t len = base + strlen(name) + (type == DT_DIR);
@@ -64,7 +66,11 @@ static int holds_object(int parent, const char *name, size_t key_len)
 	int ret;
 
 	if (dir == -EACCES)
-		return FOUND; /* not ours, so made by hand; listing inside it gives the error */
+		/*
+		 * It is unreadable, so another program made it, and it counts as a marker. A
+		 * listing inside it will report the error.
+		 */
+		return FOUND;
 	if (dir < 0)
 		return fs_absent(dir) ? 0 : dir;
 	ret = record_load_marker(dir, &info, NULL);
@@ -73,7 +79,7 @@ static int holds_object(int parent, const char *name, size_t key_len)
 	return ret ?: FOUND;
 }
 
-/* The length of the common prefix that the key at hand falls under, or 0. */
+/* The length of the common prefix into which the delimiter rolls up the current key, or 0. */
 static size_t common_length(const struct key_walk *walk)
 {
 	const struct list_page *listing = walk->listing;
@@ -85,7 +91,10 @@ static size_t common_length(const struct key_walk *walk)
 	return found ? found - walk->key + strlen(listing->delimiter) : 0;
 }
 
-/* List the first @len bytes of the key at hand: an object with @info, or else a common prefix. */
+/*
+ * List the first @len bytes of the current key, unless they are not after the last name listed.
+ * They are an object described by @info, or a common prefix if @info is NULL.
+ */
 static int add_to_page(struct key_walk *walk, size_t len, const struct object_info *info)
 {
 	struct list_entry entry = { .name = walk->last, .is_prefix = !info };
@@ -105,7 +114,8 @@ static int describe_file(int dir, const char *name, struct object_info *info)
 
 	if (fd >= 0)
 		return record_load_file_lenient(fd, &st, info);
-	if (fd != -EACCES && fd != -EAGAIN) /* not ours to read, or under somebody's lease */
+	/* A file that is unreadable, or under a lease, is listed without its record. */
+	if (fd != -EACCES && fd != -EAGAIN)
 		return fd;
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
 		return -errno;
@@ -143,6 +153,7 @@ static int visit_dir(struct key_walk *walk, int parent, const char *name)
 	return walk_dir(walk, dir);
 }
 
+/* @name is an entry of @dir, with a slash appended if it is a directory. */
 static int visit(struct key_walk *walk, int dir, size_t base, char *name)
 {
 	size_t len = strlen(name);
@@ -154,6 +165,10 @@ static int visit(struct key_walk *walk, int dir, size_t base, char *name)
 	return visit_dir(walk, dir, name);
 }
 
+/*
+ * Add an entry to the batch, unless it is outside the prefix or has been listed already. A
+ * directory that sorts before the last name listed is still added if that name is inside it.
+ */
 static int collect_entry(void *ctx, int dir, const char *name, unsigned type)
 {
 	struct scan_batch *batch = ctx;
@@ -188,7 +203,10 @@ static int add_marker_to_page(struct key_walk *walk, int dir)
 	return add_to_page(walk, strlen(walk->key), &info);
 }
 
-/* The key at hand is that of @dir. One pass fills the page, unless entries turn out to be void. */
+/*
+ * List @dir, whose key is the current one. One batch usually fills the page. Further scans are
+ * needed only if too many entries add nothing, as empty implied directories do.
+ */
 static int walk_dir(struct key_walk *walk, int dir)
 {
 	char resume_after[NAME_MAX + sizeof("/")] = "";

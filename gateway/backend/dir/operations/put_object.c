@@ -12,8 +12,9 @@ struct file_writer {
 	struct body_writer base;
 	struct put_request put;
 	struct served_root *root;
-	struct temp_file temp; /* stays zeroed for a marker */
-	int in_place_fd;       /* the assembly, if the bytes go there and not to @temp; else -1 */
+	struct temp_file temp; /* stays zeroed for a directory marker */
+	/* The in-place file if the data goes there instead of to @temp, or else -1. */
+	int in_place_fd;
 };
 
 static struct file_writer *file_of(struct body_writer *writer)
