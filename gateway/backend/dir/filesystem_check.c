@@ -9,7 +9,7 @@
 #include "backend/dir/files/temp_file.h"
 #include "backend/dir/files/xattr_record.h"
 
-static int probe_features(struct temp_file *temp, struct err *err)
+static int probe_features(struct temp_entry *temp, struct err *err)
 {
 	static const struct timespec times[2] = { { 1, 1 }, { 1, 1 } };
 	struct stat st;
@@ -31,7 +31,7 @@ static int probe_features(struct temp_file *temp, struct err *err)
 
 int filesystem_check(struct served_root *root, struct err *err)
 {
-	struct temp_file temp;
+	struct temp_entry temp;
 	int ret = temp_create_file(root, &temp);
 
 	if (!ret)

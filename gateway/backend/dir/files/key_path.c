@@ -45,7 +45,7 @@ const char *path_invalid_reason(const char *key)
  */
 static int make_implied(struct served_root *root, int parent, const char *name)
 {
-	struct temp_file temp;
+	struct temp_entry temp;
 	int ret = temp_create_dir(root, &temp);
 
 	if (!ret)

@@ -18,7 +18,7 @@ int object_precheck(struct served_root *root, const struct object_name *name,
 		    struct s3_error *error);
 
 struct new_object {
-	struct temp_file *file; /* with all of the data; NULL for a directory marker */
+	struct temp_entry *file; /* with all of the data; NULL for a directory marker */
 	struct record_content content;
 };
 

@@ -5,23 +5,23 @@
 
 #include "backend/dir/files/file_ops.h"
 
-static void temp_init(struct served_root *root, struct temp_file *temp, bool is_dir)
+static void temp_init(struct served_root *root, struct temp_entry *temp, bool is_dir)
 {
 	uint8_t id[16];
 
-	*temp = (struct temp_file){ .dir = root->temps, .fd = -1, .live = true, .is_dir = is_dir };
+	*temp = (struct temp_entry){ .dir = root->temps, .fd = -1, .live = true, .is_dir = is_dir };
 	random_bytes(id, sizeof(id));
 	hex_encode(id, sizeof(id), temp->name);
 }
 
-int temp_create_file(struct served_root *root, struct temp_file *temp)
+int temp_create_file(struct served_root *root, struct temp_entry *temp)
 {
 	temp_init(root, temp, false);
 	temp->fd = openat(root->temps, temp->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	return temp->fd < 0 ? -errno : 0;
 }
 
-int temp_create_dir(struct served_root *root, struct temp_file *temp)
+int temp_create_dir(struct served_root *root, struct temp_entry *temp)
 {
 	temp_init(root, temp, true);
 	if (mkdirat(root->temps, temp->name, 0777))
@@ -30,7 +30,7 @@ int temp_create_dir(struct served_root *root, struct temp_file *temp)
 	return MIN(temp->fd, 0);
 }
 
-int temp_move(struct temp_file *temp, int dir, const char *name, unsigned flags)
+int temp_move(struct temp_entry *temp, int dir, const char *name, unsigned flags)
 {
 	if (renameat2(temp->dir, temp->name, dir, name, flags))
 		return -errno;
@@ -39,7 +39,7 @@ int temp_move(struct temp_file *temp, int dir, const char *name, unsigned flags)
 }
 
 /* Failures are ignored: crash recovery removes what is left at the next start. */
-void temp_discard(struct temp_file *temp)
+void temp_discard(struct temp_entry *temp)
 {
 	if (!temp->live)
 		return;

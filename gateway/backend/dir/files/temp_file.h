@@ -8,7 +8,7 @@
 
 #include "backend/dir/files/root.h"
 
-struct temp_file {
+struct temp_entry {
 	int dir; /* the directory that contains it; borrowed */
 	int fd;
 	bool live; /* true from its creation until it is discarded */
@@ -17,16 +17,16 @@ struct temp_file {
 };
 
 /* Call temp_discard() afterwards, even if these fail. */
-int temp_create_file(struct served_root *root, struct temp_file *temp);
-int temp_create_dir(struct served_root *root, struct temp_file *temp);
+int temp_create_file(struct served_root *root, struct temp_entry *temp);
+int temp_create_dir(struct served_root *root, struct temp_entry *temp);
 
 /* Rename @temp to @name in @dir, leaving it open. @flags are those of renameat2(2). */
-int temp_move(struct temp_file *temp, int dir, const char *name, unsigned flags);
+int temp_move(struct temp_entry *temp, int dir, const char *name, unsigned flags);
 
-static inline bool temp_is_moved(const struct temp_file *temp)
+static inline bool temp_is_moved(const struct temp_entry *temp)
 {
 	return !temp->name[0];
 }
 
 /* Close @temp, and remove it unless it was moved. Does nothing if it is zeroed. */
-void temp_discard(struct temp_file *temp);
+void temp_discard(struct temp_entry *temp);

@@ -177,7 +177,7 @@ static int visit_parts(const struct stored_upload *upload, const struct complete
 static int join(const struct stored_upload *upload, const struct complete_request *complete,
 		const struct part_totals *totals, struct object_info *out, struct s3_error *error)
 {
-	struct temp_file file;
+	struct temp_entry file;
 	const struct new_object object = { &file,
 					   { .headers = &upload->record,
 					     .checksum = &totals->checksum,

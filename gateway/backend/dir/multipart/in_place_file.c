@@ -147,7 +147,7 @@ static int restore_access(const struct stored_upload *upload, int fd)
 	return 0;
 }
 
-int in_place_take(const struct stored_upload *upload, struct temp_file *out)
+int in_place_take(const struct stored_upload *upload, struct temp_entry *out)
 {
 	SCOPED_FD fd = open_locked(upload, LOCK_EX);
 	struct fields record = { 0 };
@@ -157,9 +157,9 @@ int in_place_take(const struct stored_upload *upload, struct temp_file *out)
 	if (fd >= 0 && ret == -ESTALE)
 		ret = restore_access(upload, fd);
 	if (!ret)
-		*out = (struct temp_file){ .dir = upload->dir,
-					   .fd = fd_take(&fd),
-					   .name = IN_PLACE_FILE };
+		*out = (struct temp_entry){ .dir = upload->dir,
+					    .fd = fd_take(&fd),
+					    .name = IN_PLACE_FILE };
 	return ret;
 }
 
@@ -167,7 +167,7 @@ int in_place_take(const struct stored_upload *upload, struct temp_file *out)
  * Access is restored now, rather than at the next in_place_take(), because the inherited mode might
  * not allow the gateway to open the file again.
  */
-void in_place_release(const struct stored_upload *upload, struct temp_file *file)
+void in_place_release(const struct stored_upload *upload, struct temp_entry *file)
 {
 	if (!temp_is_moved(file))
 		restore_access(upload, file->fd);

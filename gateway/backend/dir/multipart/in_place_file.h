@@ -37,5 +37,5 @@ void in_place_punch_hole(int fd, const struct byte_range *range);
  * being written to it. Otherwise @out can be committed like a temporary file. Whether or not that
  * succeeds, end with in_place_release() and never with temp_discard(), which would delete the data.
  */
-int in_place_take(const struct stored_upload *upload, struct temp_file *out);
-void in_place_release(const struct stored_upload *upload, struct temp_file *file);
+int in_place_take(const struct stored_upload *upload, struct temp_entry *out);
+void in_place_release(const struct stored_upload *upload, struct temp_entry *file);

@@ -108,7 +108,7 @@ int part_reserve_in_place(struct served_root *root, const struct put_request *pu
 }
 
 static int rename_into_upload(const struct stored_upload *upload, unsigned number,
-			      struct temp_file *file, struct object_info *out,
+			      struct temp_entry *file, struct object_info *out,
 			      struct s3_error *error)
 {
 	char name[PART_NAME_SIZE];
@@ -126,7 +126,7 @@ static int rename_into_upload(const struct stored_upload *upload, unsigned numbe
 	return root_sync_change(upload->dir, error);
 }
 
-int part_commit(struct served_root *root, const struct put_request *put, struct temp_file *file,
+int part_commit(struct served_root *root, const struct put_request *put, struct temp_entry *file,
 		const struct checksum_value *checksum, struct object_info *out,
 		struct s3_error *error)
 {
@@ -146,7 +146,7 @@ int part_commit(struct served_root *root, const struct put_request *put, struct 
 }
 
 int part_commit_in_place(struct served_root *root, const struct put_request *put, int in_place_fd,
-			 struct temp_file *file, const struct checksum_value *checksum,
+			 struct temp_entry *file, const struct checksum_value *checksum,
 			 struct object_info *out, struct s3_error *error)
 {
 	struct put_request placed = *put;

@@ -40,13 +40,13 @@ int part_precheck(struct served_root *root, const struct put_request *put, struc
 int part_reserve_in_place(struct served_root *root, const struct put_request *put);
 
 /* Durably add @file to the upload as a part. Any headers in @put go into the part's record. */
-int part_commit(struct served_root *root, const struct put_request *put, struct temp_file *file,
+int part_commit(struct served_root *root, const struct put_request *put, struct temp_entry *file,
 		const struct checksum_value *checksum, struct object_info *out,
 		struct s3_error *error);
 
 /* Like part_commit(), for a part whose data was written to @in_place_fd. @file is empty. */
 int part_commit_in_place(struct served_root *root, const struct put_request *put, int in_place_fd,
-			 struct temp_file *file, const struct checksum_value *checksum,
+			 struct temp_entry *file, const struct checksum_value *checksum,
 			 struct object_info *out, struct s3_error *error);
 
 /* This is list_parts() of struct storage_ops. */

@@ -182,7 +182,7 @@ int dir_create_upload(struct storage *storage, const struct object_name *name,
 		      char id[UPLOAD_ID_SIZE], struct s3_error *error)
 {
 	struct served_root *root = root_of(storage);
-	struct temp_file temp;
+	struct temp_entry temp;
 	int ret = object_precheck(root, name, headers, &(struct conditional_headers){ 0 }, error);
 
 	if (ret)

@@ -18,7 +18,7 @@ struct copy_attempt {
 	struct served_root *root;
 	const struct copy_request *request;
 	struct object_reader *source;
-	struct temp_file file; /* stays zeroed if the copy is a directory marker */
+	struct temp_entry file; /* stays zeroed if the copy is a directory marker */
 	/* The checksum to compute while copying. Its kind is CHECKSUM_NONE if none is needed. */
 	struct checksum_value checksum;
 	/* In a copy onto itself, another request replaced the object first. */

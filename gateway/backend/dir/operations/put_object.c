@@ -12,7 +12,7 @@ struct file_writer {
 	struct body_writer base;
 	struct put_request put;
 	struct served_root *root;
-	struct temp_file temp; /* stays zeroed for a directory marker */
+	struct temp_entry temp; /* stays zeroed for a directory marker */
 	/* The in-place file if the data goes there instead of to @temp, or else -1. */
 	int in_place_fd;
 };
