@@ -8,6 +8,7 @@
 #include "disk_dir.h"
 #include "fuse/session.h"
 #include "host/daemon.h"
+#include "missing_prefix.h"
 #include "mount_point.h"
 #include "setup.h"
 
@@ -39,6 +40,7 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 	if (ret)
 		goto out_cache;
 
+	warn_if_prefix_is_missing(mount);
 	s3_spread(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
 	if (!mount->options->read_only) {
 		cache_abort_leftovers(mount->cache);
