@@ -9,5 +9,5 @@ foreach unit : ['s3rdmafs@.service', 's3rdma-gateway.service']
 endforeach
 install_data('s3rdma-gateway.sysusers', rename: 's3rdma-gateway.conf', install_dir: 'lib/sysusers.d')
 
-# Not into /etc, where a second installation would replace the keys.
+# Install this as an example. In /etc, installing again would overwrite the user's keys.
 install_data('gateway.conf', install_dir: docdir / 'examples')
