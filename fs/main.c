@@ -7,53 +7,33 @@
 #include "base/signals.h"
 #include "base/spelling.h"
 #include "cli/doctor/command.h"
-#include "cli/mount/lifecycle.h"
+#include "cli/help.h"
+#include "cli/mount/command.h"
 #include "cli/recover/command.h"
 #include "cli/status/command.h"
 #include "cli/sync/command.h"
 #include "cli/umount/command.h"
 #include "cli/warm/command.h"
 #include "config.h"
-#include "options/table.h"
 
-static const char usage[] =
-	"Usage: s3rdmafs s3://BUCKET[/PREFIX] MOUNTPOINT [-f] [-o OPTION,...]\n"
-	"       s3rdmafs umount [--if-mounted] MOUNTPOINT\n"
-	"       s3rdmafs status [--json | --prometheus] [--watch] MOUNTPOINT\n"
-	"       s3rdmafs doctor s3://BUCKET[/PREFIX] [-o OPTION,...]\n"
-	"       s3rdmafs warm PATH...\n"
-	"       s3rdmafs sync PATH...\n"
-	"       s3rdmafs recover [--json] PATH\n"
-	"       s3rdmafs recover --store [--replace] PATH (ID... | --all)\n"
-	"       s3rdmafs recover --discard PATH (ID... | --all)\n"
-	"       s3rdmafs recover --extract [--replace] PATH ID FILE\n"
-	"\n"
-	"Mount an S3 bucket. Data moves by RDMA where the server can, and else by HTTP.\n"
-	"Keys are found as the AWS tools find them. BUCKET and BUCKET:PREFIX are sources\n"
-	"too, and MOUNTPOINT may be /dev/fd/N.\n"
-	"umount waits until all is stored, and fails if anything was not. It also\n"
-	"clears a mount whose daemon has died.\n"
-	"doctor tries all that a mount needs, and exits with 0 if one would work.\n"
-	"warm fetches files and trees of a mount into its cache_dir.\n"
-	"sync returns when all that has been closed below PATH is in the bucket.\n"
-	"recover deals with changes that could not be stored, and are kept on this host.\n"
-	"Its PATH is the mount; or, without one, the cache_dir or else /var/tmp.\n"
-	"\n"
-	"  -f                     stay in the foreground, and log to standard error\n"
-	"  --help                 print this and exit\n"
-	"  --version              print the version and exit\n";
+/* Every command that has a name, in the order of --help. Anything else is a bucket to mount. */
+static const struct command *const commands[] = {
+	&umount_command,
+	&status_command,
+	&doctor_command,
+	&warm_command,
+	&sync_command,
+	&recover_command,
+	NULL,
+};
 
-static int mount_command(int argc, char *const *argv, enum options_mode use, struct err *err)
+static const struct command *find_command(const char *word)
 {
-	struct options options;
-	int ret = options_parse(argc, argv, use, &options, err);
-
-	if (!ret) {
-		log_init("s3rdmafs", options.log_level);
-		ret = mount_run(&options, err);
-	}
-	options_free(&options);
-	return ret;
+	for (const struct command *const *each = commands; *each; each++)
+		if (strcmp(word, (*each)->name) == 0 ||
+		    ((*each)->alias && strcmp(word, (*each)->alias) == 0))
+			return *each;
+	return NULL;
 }
 
 static bool has_argument(int argc, char *const *argv, const char *brief, const char *full)
@@ -64,20 +44,16 @@ static bool has_argument(int argc, char *const *argv, const char *brief, const c
 	return false;
 }
 
-static void print_help(void)
-{
-	fputs(usage, stdout);
-	options_print_help(stdout);
-}
-
+/* A word with ":" or "/" in it is plainly a bucket, and is not compared with the commands. */
 static struct spelling nearest_command(const char *word)
 {
-	static const char *const commands[] = { "doctor", "recover", "status", "sync",
-						"umount", "unmount", "warm" };
 	struct spelling spelling = { .typed = word };
 
-	for (size_t i = 0; i < ARRAY_SIZE(commands) && !strpbrk(word, ":/"); i++)
-		spelling_consider(&spelling, commands[i]);
+	for (const struct command *const *each = commands; *each && !strpbrk(word, ":/"); each++) {
+		spelling_consider(&spelling, (*each)->name);
+		if ((*each)->alias)
+			spelling_consider(&spelling, (*each)->alias);
+	}
 	return spelling;
 }
 
@@ -110,7 +86,7 @@ static int mount_unless_mistyped(int argc, char *const *argv, struct err *err)
 			"that name as s3://%s",
 			word, spelling.nearest, word);
 	}
-	ret = mount_command(argc, argv, OPTIONS_MOUNT, err);
+	ret = mount_with_arguments(argc, argv, OPTIONS_MOUNT, err);
 	if (!ret || !spelling.nearest)
 		return ret;
 	cause = *err;
@@ -120,30 +96,24 @@ static int mount_unless_mistyped(int argc, char *const *argv, struct err *err)
 
 int main(int argc, char **argv)
 {
-	const char *command = argc > 1 ? argv[1] : "";
+	bool is_mount_helper = skip_prefix(program_invocation_short_name, "mount.");
+	const struct command *command = argc > 1 && !is_mount_helper ? find_command(argv[1]) : NULL;
+	bool wants_help = has_argument(argc, argv, "-h", "--help");
 	struct err err;
 	int ret = 0;
 
 	signals_init();
 	log_init("s3rdmafs", LOG_LEVEL_INFO);
-	if (has_argument(argc, argv, "-h", "--help"))
-		print_help();
+	if (wants_help && command)
+		help_print_command(command);
+	else if (wants_help)
+		help_print_overview(&mount_command, commands);
 	else if (has_argument(argc, argv, "-V", "--version"))
 		puts("s3rdmafs " S3RDMAFS_VERSION);
-	else if (skip_prefix(program_invocation_short_name, "mount."))
-		ret = mount_command(argc - 1, argv + 1, OPTIONS_HELPER, &err);
-	else if (strcmp(command, "doctor") == 0)
-		return doctor_command(argc - 2, argv + 2);
-	else if (strcmp(command, "warm") == 0)
-		return warm_command(argc - 2, argv + 2);
-	else if (strcmp(command, "sync") == 0)
-		return sync_command(argc - 2, argv + 2);
-	else if (strcmp(command, "recover") == 0)
-		return recover_command(argc - 2, argv + 2);
-	else if (strcmp(command, "status") == 0)
-		ret = status_command(argc - 2, argv + 2, &err);
-	else if (strcmp(command, "umount") == 0 || strcmp(command, "unmount") == 0)
-		ret = umount_command(argc - 2, argv + 2, &err);
+	else if (command)
+		return command->run(argc - 2, argv + 2);
+	else if (is_mount_helper)
+		ret = mount_with_arguments(argc - 1, argv + 1, OPTIONS_HELPER, &err);
 	else
 		ret = mount_unless_mistyped(argc - 1, argv + 1, &err);
 	if (ret)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Completion for s3rdmafs and s3rdma-gateway. Commands, flags and options come from their --help.
 
-# _s3rdmafs_offer WORD...: adds those that fit $cur.
+# _s3rdmafs_offer WORD...: adds the words that start with $cur to the completions.
 _s3rdmafs_offer() {
 	local word
 	for word; do
@@ -31,13 +31,13 @@ _s3rdmafs_value() {
 # _s3rdmafs_option TAIL: completes the last of a list of options. Readline will replace only TAIL,
 # which is what follows the last "=" or ":".
 _s3rdmafs_option() {
-	local whole=$cur cur=${cur##*,} name names
+	local whole=$cur cur=${cur##*,} listed=${help#*Options for -o:} name names
 	[[ $whole == *,* ]] || cur=${cur#-o}
 	if [[ $cur == *=* ]]; then
 		name=${cur%%=*} cur=${cur#*=}
-		_s3rdmafs_value "$(grep -F "  $name=" <<<"$help")"
+		_s3rdmafs_value "$(grep -F "  $name=" <<<"$listed")"
 	else
-		mapfile -t names < <(sed -nE 's/^  ([a-z][a-z_0-9]*=?).*/\1/p' <<<"$help")
+		mapfile -t names < <(sed -nE 's/^  ([a-z][a-z_0-9]*=?).*/\1/p' <<<"$listed")
 		_s3rdmafs_offer "${names[@]}"
 	fi
 	COMPREPLY=("${COMPREPLY[@]/#/"${whole%"$cur"}"}")
@@ -45,7 +45,8 @@ _s3rdmafs_option() {
 	compopt -o nospace
 }
 
-# From the kernel's table, since looking at a mount whose daemon is stuck would block the shell.
+# Offers the mount points of s3rdmafs. They come from the kernel's table, since looking at a mount
+# whose daemon is stuck would block the shell.
 _s3rdmafs_mounts() {
 	local path type
 	while read -r _ path type _; do

@@ -4,8 +4,9 @@
 
 #include "base/log.h"
 #include "base/spelling.h"
+#include "options/usage_error.h"
 
-int command_take_flag(const struct command_flag *flags, const char *arg, struct err *err)
+int arguments_take_flag(const struct command_flag *flags, const char *arg, struct err *err)
 {
 	struct spelling spelling = { .typed = arg };
 
@@ -19,35 +20,39 @@ int command_take_flag(const struct command_flag *flags, const char *arg, struct 
 	if (spelling.nearest)
 		return err_set(err, -EINVAL, "unexpected \"%s\"; did you mean %s?", arg,
 			       spelling.nearest);
-	return err_set(err, -EINVAL, "unexpected \"%s\"; see s3rdmafs --help", arg);
+	return err_set(err, -EINVAL, "unexpected \"%s\"", arg);
 }
 
-int command_parse(const char *command, int argc, char *const *argv,
-		  const struct command_flag *flags, const char **path, struct err *err)
+int arguments_parse_mount_point(const char *command, int argc, char *const *argv,
+				const struct command_flag *flags, const char **path,
+				struct err *err)
 {
 	int ret = 0;
 
 	*path = NULL;
 	for (int i = 0; i < argc && !ret; i++) {
 		if (*argv[i] == '-' || *path)
-			ret = command_take_flag(flags, argv[i], err);
+			ret = arguments_take_flag(flags, argv[i], err);
 		else
 			*path = argv[i];
 	}
 	return ret || *path ? ret : err_set(err, -EINVAL, "%s needs a mount point", command);
 }
 
-int command_find_paths(const char *command, int argc, char *const *argv)
+int arguments_find_paths(const char *command, int argc, char *const *argv, struct err *err)
 {
 	int first = argc && strcmp(argv[0], "--") == 0;
 
-	for (int i = 0; !first && i < argc; i++) {
-		if (*argv[i] == '-') {
-			log_error("unexpected \"%s\"; see s3rdmafs --help", argv[i]);
-			return -1;
-		}
-	}
+	for (int i = 0; !first && i < argc; i++)
+		if (*argv[i] == '-')
+			return err_set(err, -EINVAL, "unexpected \"%s\"", argv[i]);
 	if (first == argc)
-		log_error("%s needs a file or a directory", command);
-	return first == argc ? -1 : first;
+		return err_set(err, -EINVAL, "%s needs a file or a directory", command);
+	return first;
+}
+
+void arguments_log_error(const char *command, struct err *err)
+{
+	usage_error_add_hint(err, command);
+	log_error("%s", err->msg);
 }

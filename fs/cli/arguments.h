@@ -1,21 +1,29 @@
-/* arguments.h: the arguments of a command. */
+/* arguments.h: parsing the flags and paths that follow a command's name. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/err.h"
 
+/* A flag that takes no value. An array of these ends with an entry whose name is NULL. */
 struct command_flag {
 	const char *name;
-	bool *given;
+	bool *given; /* set to true if the flag is on the command line */
 };
 
-/* @flags ends in one without a name. */
-int command_take_flag(const struct command_flag *flags, const char *arg, struct err *err);
+/* Set the flag that @arg names. If there is none, fail, and suggest the closest spelling. */
+int arguments_take_flag(const struct command_flag *flags, const char *arg, struct err *err);
 
-/* For a command that takes flags and one mount point. */
-int command_parse(const char *command, int argc, char *const *argv,
-		  const struct command_flag *flags, const char **path, struct err *err);
+/* Parse the arguments of a command that takes @flags and one mount point. */
+int arguments_parse_mount_point(const char *command, int argc, char *const *argv,
+				const struct command_flag *flags, const char **path,
+				struct err *err);
 
-/* For one that takes only paths. Return: the index of the first; or -1, after logging why not. */
-int command_find_paths(const char *command, int argc, char *const *argv);
+/*
+ * Check the arguments of a command that takes only paths. After a leading "--", a path may start
+ * with "-". Return: the index of the first path, or -EINVAL.
+ */
+int arguments_find_paths(const char *command, int argc, char *const *argv, struct err *err);
+
+/* Log @err, which is a mistake in the arguments of @command, with a pointer to its --help. */
+void arguments_log_error(const char *command, struct err *err);

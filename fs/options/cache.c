@@ -43,13 +43,13 @@ const struct option_spec cache_option_specs[] = {
 	{ "mem", "SIZE", set_mem, "a size of up to 64T, such as 512M or 1.5G",
 	  "the buffer pool (default: 1G, less on a small host)" },
 	{ "part_size", "SIZE", set_part_size, "a whole number of MiB from 5M to 1G",
-	  "of the first 1,000 parts of a file (default: 8M)" },
+	  "the size of an upload's first 1,000 parts (default: 8M)" },
 	{ "cache_dir", "DIR", set_cache_dir, "a directory, with $HOME in the place of ~",
 	  "keep what is read on disk, across mounts (default: none)" },
 	{ "cache_size", "SIZE", set_cache_size, "a size from 16M to 512T, such as 500G or 1.5T",
-	  "the most to take of the disk (default: half of what is free)" },
+	  "the most disk space to use (default: half of what is free)" },
 	{ "io_uring", "on|off", set_io_uring, "on or off",
-	  "off: plain reads and writes for the disk" },
+	  "use io_uring for the local disk (default: on)" },
 	{ 0 },
 };
 

@@ -7,6 +7,7 @@
 #include "mount.h"
 #include "rdma.h"
 #include "store.h"
+#include "usage_error.h"
 
 /* mount(8) gives a helper -s for sloppy, -f for fake, -n for no mtab and -v for verbose. */
 static bool take_flags(struct options *options, enum options_mode mode, const char *arg)
@@ -44,19 +45,16 @@ static int parse_arguments(int argc, char *const *argv, enum options_mode mode,
 		else if (skip_prefix(arg, "-o"))
 			ret = option_apply_list(options, arg + 2, err);
 		else if (skip_prefix(arg, "--") || (options->mountpoint && strchr(arg, '=')))
-			ret = err_set(
-				err, -EINVAL,
-				"unexpected \"%.*s\"; options go after -o: see s3rdmafs --help",
-				(int)strcspn(arg, "="), arg);
+			ret = err_set(err, -EINVAL, "unexpected \"%.*s\"; options go after -o",
+				      (int)strcspn(arg, "="), arg);
 		else if (*arg == '-' || options->mountpoint)
-			ret = err_set(err, -EINVAL, "unexpected \"%s\"; see s3rdmafs --help", arg);
+			ret = err_set(err, -EINVAL, "unexpected \"%s\"", arg);
 		else
 			*(options->source ? &options->mountpoint : &options->source) = arg;
 	}
 	options->passed_fd = passed_fd_of(options->mountpoint);
 	if (!ret && (!options->source || mounting != !!options->mountpoint))
-		ret = err_set(err, -EINVAL,
-			      "expected s3://BUCKET and %s mount point; see s3rdmafs --help",
+		ret = err_set(err, -EINVAL, "expected s3://BUCKET and %s mount point",
 			      mounting ? "a" : "no");
 	return ret;
 }
@@ -98,6 +96,16 @@ static int parse_source(struct options *options, struct err *err)
 	return set_prefix(options, rest + (*rest == ':'), err);
 }
 
+static int parse_command_line(int argc, char *const *argv, enum options_mode mode,
+			      struct options *options, struct err *err)
+{
+	int ret = parse_arguments(argc, argv, mode, options, err) ?: parse_source(options, err);
+
+	if (ret == -EINVAL)
+		usage_error_add_hint(err, mode == OPTIONS_DOCTOR ? "doctor" : NULL);
+	return ret;
+}
+
 int options_parse(int argc, char *const *argv, enum options_mode mode, struct options *out,
 		  struct err *err)
 {
@@ -109,9 +117,7 @@ int options_parse(int argc, char *const *argv, enum options_mode mode, struct op
 	mount_options_default(out);
 	ret = rdma_options_default(out, err);
 	if (!ret)
-		ret = parse_arguments(argc, argv, mode, out, err);
-	if (!ret)
-		ret = parse_source(out, err);
+		ret = parse_command_line(argc, argv, mode, out, err);
 	if (!ret)
 		ret = store_options_finish(out, err);
 	if (!ret)

@@ -68,5 +68,5 @@ int option_report_unknown(const char *name, struct err *err)
 	if (nearest)
 		return err_set(err, -EINVAL, "unknown option \"%s\"; did you mean %s%s?", name,
 			       nearest, spec && spec->value_syntax ? "=" : "");
-	return err_set(err, -EINVAL, "unknown option \"%s\"; see s3rdmafs --help", name);
+	return err_set(err, -EINVAL, "unknown option \"%s\"", name);
 }

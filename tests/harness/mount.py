@@ -14,7 +14,7 @@ from .bucket import Bucket
 from .daemon import Daemon, Environment, run
 from .environment import program, settings
 
-_STATUS_SIZE = 8192  # both as in fs/ioctl.h
+_STATUS_SIZE = 8192  # both as in fs/control/ioctl.h
 _STATUS_IOCTL = 2 << 30 | _STATUS_SIZE << 16 | 0xD3 << 8 | 1
 
 

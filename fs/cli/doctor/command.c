@@ -133,7 +133,7 @@ static int run_checks(const struct options *options)
 	return status;
 }
 
-int doctor_command(int argc, char *const *argv)
+static int run_doctor(int argc, char *const *argv)
 {
 	struct options options;
 	int status = EXIT_USAGE;
@@ -148,3 +148,21 @@ int doctor_command(int argc, char *const *argv)
 		raise(interruption);
 	return status;
 }
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.takes_options = true,
+	.usage = USAGE_LINES("s3://BUCKET[/PREFIX] [-o OPTION,...]"),
+	.summary = "test whether a mount would work, and by what transport",
+	.help = "Test everything that a mount with the same options would need, from FUSE and\n"
+		"the keys to RDMA, and say what to do about each problem. Unless you give -o ro,\n"
+		"this writes a few test objects and deletes them. The exit status is 0 if a mount\n"
+		"would work, 1 if it would not, and 2 for bad arguments.\n"
+		"\n"
+		"  -o OPTION,...          the options of the mount, as listed below\n"
+		"  --help, -h             print this help and exit\n"
+		"\n"
+		"Example:\n"
+		"    s3rdmafs doctor s3://data -o endpoint=http://10.1.0.7:9000\n",
+	.run = run_doctor,
+};

@@ -1,8 +1,6 @@
-/* command.h: "s3rdmafs doctor", which rehearses a mount and says what it finds. */
+/* command.h: "s3rdmafs doctor", which tests everything that a mount would need. */
 #pragma once
 
-/*
- * Takes the arguments after "doctor", and reports its own errors.
- * Return: the exit status: 0 if a mount would work, 1 if not, and 2 for bad usage.
- */
-int doctor_command(int argc, char *const *argv);
+#include "cli/command.h"
+
+extern const struct command doctor_command;

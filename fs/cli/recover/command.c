@@ -58,7 +58,7 @@ static int parse(int argc, char *const *argv, struct recover_options *out, struc
 
 	for (int i = 0; i < argc && !ret; i++) {
 		if (*argv[i] == '-')
-			ret = command_take_flag(flags, argv[i], err);
+			ret = arguments_take_flag(flags, argv[i], err);
 		else
 			fields_add(&out->operands, argv[i], "");
 	}
@@ -223,7 +223,7 @@ static int store_or_discard_each(const struct kept_source *source, struct recove
 		       options->store ? "stored" : "discarded");
 }
 
-static int run(struct recover_options *options, struct err *err)
+static int perform(struct recover_options *options, struct err *err)
 {
 	struct kept_source source = { .path = options->operands.items[0].name };
 	int ret = locate(&source, err) ?: check_visible(&source, err);
@@ -239,16 +239,45 @@ static int run(struct recover_options *options, struct err *err)
 	return ret;
 }
 
-int recover_command(int argc, char *const *argv)
+static int run_recover(int argc, char *const *argv)
 {
 	struct recover_options options = { 0 };
+	int status = EXIT_SUCCESS;
 	struct err err;
-	int status = parse(argc, argv, &options, &err) ? EXIT_USAGE
-		     : run(&options, &err)	       ? EXIT_FAILURE
-						       : EXIT_SUCCESS;
 
-	if (status)
+	if (parse(argc, argv, &options, &err)) {
+		arguments_log_error("recover", &err);
+		status = EXIT_USAGE;
+	} else if (perform(&options, &err)) {
 		log_error("%s", err.msg);
+		status = EXIT_FAILURE;
+	}
 	fields_free(&options.operands);
 	return status;
 }
+
+const struct command recover_command = {
+	.name = "recover",
+	.usage =
+		USAGE_LINES("[--json] PATH", "--store [--replace] PATH (ID... | --all)",
+			    "--discard PATH (ID... | --all)", "--extract [--replace] PATH ID FILE"),
+	.summary = "deal with changes that could not be stored",
+	.help = "When a mount cannot store a file, it keeps the changes on this host. List them,\n"
+		"with their IDs, or store, discard or extract them. PATH is the mount point. If\n"
+		"nothing is mounted, give the cache_dir that was used, or else $TMPDIR or "
+		"/var/tmp.\n"
+		"\n"
+		"  --json                 print the list as JSON\n"
+		"  --store                store the changes in the bucket; this needs a mount\n"
+		"  --discard              delete the changes\n"
+		"  --extract              write one change to FILE\n"
+		"  --replace              with --store, overwrite a different version in the\n"
+		"                         bucket; with --extract, overwrite FILE\n"
+		"  --all                  act on every change; --store skips incomplete files\n"
+		"  --help, -h             print this help and exit\n"
+		"\n"
+		"Example:\n"
+		"    s3rdmafs recover /mnt/data\n"
+		"    s3rdmafs recover --store /mnt/data --all\n",
+	.run = run_recover,
+};

@@ -1,5 +1,6 @@
-/* command.h: "s3rdmafs recover". */
+/* command.h: "s3rdmafs recover", which deals with changes that could not be stored. */
 #pragma once
 
-/* Takes the arguments after those two words, and reports its own errors. Return: an exit status. */
-int recover_command(int argc, char *const *argv);
+#include "cli/command.h"
+
+extern const struct command recover_command;

@@ -1,9 +1,11 @@
 #include "command.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "cli/arguments.h"
 #include "control/client.h"
 #include "prometheus_output.h"
@@ -60,23 +62,59 @@ static int show(const struct status_args *args, struct err *err)
 	return ret;
 }
 
-int status_command(int argc, char *const *argv, struct err *err)
+static int parse(int argc, char *const *argv, struct status_args *args, struct err *err)
 {
-	struct status_args args = { 0 };
-	const struct command_flag flags[] = { { "--json", &args.json },
-					      { "--prometheus", &args.metrics },
-					      { "--watch", &args.watch },
+	const struct command_flag flags[] = { { "--json", &args->json },
+					      { "--prometheus", &args->metrics },
+					      { "--watch", &args->watch },
 					      { 0 } };
-	int ret = command_parse("status", argc, argv, flags, &args.path, err);
+	int ret = arguments_parse_mount_point("status", argc, argv, flags, &args->path, err);
+
+	if (!ret && args->json && args->metrics)
+		return err_set(err, -EINVAL, "give --json or --prometheus, not both");
+	return ret;
+}
+
+static int show_once_or_watch(struct status_args *args, struct err *err)
+{
+	int ret = mount_table_find(args->path, &args->entry);
 
 	if (ret)
-		return ret;
-	if (args.json && args.metrics)
-		return err_set(err, -EINVAL, "give --json or --prometheus, not both");
-	ret = mount_table_find(args.path, &args.entry);
-	if (ret)
-		return err_set(err, ret, "\"%s\": %s", args.path, strerror(-ret));
-	while (!(ret = show(&args, err)) && args.watch)
+		return err_set(err, ret, "\"%s\": %s", args->path, strerror(-ret));
+	while (!(ret = show(args, err)) && args->watch)
 		sleep(1);
 	return ret;
 }
+
+static int run_status(int argc, char *const *argv)
+{
+	struct status_args args = { 0 };
+	struct err err;
+
+	if (parse(argc, argv, &args, &err)) {
+		arguments_log_error("status", &err);
+		return EXIT_FAILURE;
+	}
+	if (show_once_or_watch(&args, &err)) {
+		log_error("%s", err.msg);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.usage = USAGE_LINES("[--json | --prometheus] [--watch] MOUNTPOINT"),
+	.summary = "show what a mount is doing",
+	.help = "Show what a running mount is doing: whether data moves by RDMA or HTTP, its\n"
+		"throughput and memory, how much is not yet stored, and its last error.\n"
+		"\n"
+		"  --json                 print one JSON object\n"
+		"  --prometheus           print metrics in Prometheus's text format\n"
+		"  --watch                print again every second, until the mount is gone\n"
+		"  --help, -h             print this help and exit\n"
+		"\n"
+		"Example:\n"
+		"    s3rdmafs status --watch /mnt/data\n",
+	.run = run_status,
+};

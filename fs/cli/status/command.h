@@ -1,6 +1,6 @@
-/* command.h: "s3rdmafs status", given the arguments after those two words. */
+/* command.h: "s3rdmafs status", which shows what a running mount is doing. */
 #pragma once
 
-#include "base/err.h"
+#include "cli/command.h"
 
-int status_command(int argc, char *const *argv, struct err *err);
+extern const struct command status_command;

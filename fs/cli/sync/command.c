@@ -25,15 +25,16 @@ int sync_path(const char *path, bool in_haste, struct err *err)
 		       sync.unstored, sync.unstored == 1 ? "file is" : "files are");
 }
 
-int sync_command(int argc, char *const *argv)
+static int run_sync(int argc, char *const *argv)
 {
-	int first = command_find_paths("sync", argc, argv), status = EXIT_SUCCESS;
+	struct err err;
+	int first = arguments_find_paths("sync", argc, argv, &err), status = EXIT_SUCCESS;
 
-	if (first < 0)
+	if (first < 0) {
+		arguments_log_error("sync", &err);
 		return EXIT_USAGE;
+	}
 	for (int i = first; i < argc; i++) {
-		struct err err;
-
 		if (sync_path(argv[i], false, &err)) {
 			log_error("%s", err.msg);
 			status = EXIT_FAILURE;
@@ -41,3 +42,18 @@ int sync_command(int argc, char *const *argv)
 	}
 	return status;
 }
+
+const struct command sync_command = {
+	.name = "sync",
+	.usage = USAGE_LINES("PATH..."),
+	.summary = "wait until closed files are in the bucket",
+	.help = "Wait until every file that has been closed at or below each PATH is in the\n"
+		"bucket. This fails if one of them could not be stored. Each PATH is a file or a\n"
+		"directory on a mount.\n"
+		"\n"
+		"  --help, -h             print this help and exit\n"
+		"\n"
+		"Example:\n"
+		"    s3rdmafs sync /mnt/data/checkpoints\n",
+	.run = run_sync,
+};

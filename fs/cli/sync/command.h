@@ -1,12 +1,13 @@
-/* command.h: "s3rdmafs sync". */
+/* command.h: "s3rdmafs sync", which waits until closed files are in the bucket. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/err.h"
+#include "cli/command.h"
 
-/* Takes the arguments after those two words, and reports its own errors. Return: an exit status. */
-int sync_command(int argc, char *const *argv);
+extern const struct command sync_command;
 
-/* What it does for one path. @in_haste: give up within seconds on a store that is down. */
+/*
+ * Sync the files at and below one path, and fail if any is not stored. With @in_haste, give up
+ * within seconds if the store is down.
+ */
 int sync_path(const char *path, bool in_haste, struct err *err);

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -243,16 +244,41 @@ static int unmount(struct umount_job *job, const char *path, struct err *err)
 	return ret ?: report_outcome(job, err);
 }
 
-int umount_command(int argc, char *const *argv, struct err *err)
+static int run_umount(int argc, char *const *argv)
 {
 	struct umount_job job = { .bar.label = "storing" };
 	bool if_mounted = false;
 	const struct command_flag flags[] = { { "--if-mounted", &if_mounted }, { 0 } };
 	const char *path;
+	struct err err;
 	int ret;
 
 	signal(SIGPIPE, SIG_IGN); /* the work does not depend on anybody reading of it */
-	ret = command_parse("umount", argc, argv, flags, &path, err) ?: unmount(&job, path, err);
+	if (arguments_parse_mount_point("umount", argc, argv, flags, &path, &err)) {
+		arguments_log_error("umount", &err);
+		return EXIT_FAILURE;
+	}
+	ret = unmount(&job, path, &err);
 	json_decref(job.report);
-	return if_mounted && (ret == -ENOTTY || ret == -ENOENT) ? 0 : ret;
+	if (!ret || (if_mounted && (ret == -ENOTTY || ret == -ENOENT)))
+		return EXIT_SUCCESS;
+	log_error("%s", err.msg);
+	return EXIT_FAILURE;
 }
+
+const struct command umount_command = {
+	.name = "umount",
+	.alias = "unmount",
+	.usage = USAGE_LINES("[--if-mounted] MOUNTPOINT"),
+	.summary = "wait until everything is stored, and unmount",
+	.help = "Wait until every file is stored in the bucket, and then unmount. This fails if\n"
+		"a file could not be stored, or if a program is still using the mount. It also\n"
+		"clears a mount whose daemon has died.\n"
+		"\n"
+		"  --if-mounted           succeed if no bucket is mounted there\n"
+		"  --help, -h             print this help and exit\n"
+		"\n"
+		"Example:\n"
+		"    s3rdmafs umount /mnt/data\n",
+	.run = run_umount,
+};

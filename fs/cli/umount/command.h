@@ -1,6 +1,6 @@
-/* command.h: "s3rdmafs umount", given the arguments after those two words. */
+/* command.h: "s3rdmafs umount", which unmounts once everything is stored. */
 #pragma once
 
-#include "base/err.h"
+#include "cli/command.h"
 
-int umount_command(int argc, char *const *argv, struct err *err);
+extern const struct command umount_command;

@@ -154,11 +154,29 @@ static bool warm_all(char *const *paths, size_t count)
 	return success;
 }
 
-int warm_command(int argc, char *const *argv)
+static int run_warm(int argc, char *const *argv)
 {
-	int first = command_find_paths("warm", argc, argv);
+	struct err err;
+	int first = arguments_find_paths("warm", argc, argv, &err);
 
-	if (first < 0)
+	if (first < 0) {
+		arguments_log_error("warm", &err);
 		return EXIT_USAGE;
+	}
 	return warm_all(argv + first, argc - first) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+const struct command warm_command = {
+	.name = "warm",
+	.usage = USAGE_LINES("PATH..."),
+	.summary = "fetch files into the disk cache",
+	.help = "Fetch each PATH, which is a file or a directory tree on a mount, into that\n"
+		"mount's disk cache, so that later reads come from the local disk. The mount must\n"
+		"have a cache_dir. This fails if the data does not fit in the cache.\n"
+		"\n"
+		"  --help, -h             print this help and exit\n"
+		"\n"
+		"Example:\n"
+		"    s3rdmafs warm /mnt/sets/imagenet\n",
+	.run = run_warm,
+};

@@ -1,5 +1,6 @@
-/* command.h: "s3rdmafs warm". */
+/* command.h: "s3rdmafs warm", which fetches files into a mount's disk cache. */
 #pragma once
 
-/* Takes the arguments after those two words, and reports its own errors. Return: an exit status. */
-int warm_command(int argc, char *const *argv);
+#include "cli/command.h"
+
+extern const struct command warm_command;

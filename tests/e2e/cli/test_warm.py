@@ -16,7 +16,7 @@ import pytest
 from harness import MiB, faults, program, run
 from support.mounts import PART, blocks_in, fails_with, moved, noise, on_key
 
-WARM_IOCTL = 1 << 30 | 16 << 16 | 0xD3 << 8 | 2  # as in fs/ioctl.h
+WARM_IOCTL = 1 << 30 | 16 << 16 | 0xD3 << 8 | 2  # as in fs/control/ioctl.h
 
 
 def warm(*paths):

@@ -123,13 +123,21 @@ def test_a_container_that_cannot_mount_is_told_why(gateway_bucket, mount, sandbo
     ({"memory": "1G"}, r"did you mean mem=\?"),
     ({"colour": "red"}, 'unknown option "colour"; see s3rdmafs --help'),
     ({"url": "http://127.0.0.1"}, 'no option "url"; use endpoint='),
-    ({"mem": "lots"}, "mem=lots: expected a whole number and a unit, such as 512M"),
+    ({"mem": "lots"}, "mem=lots: expected a size of up to 64T, such as 512M or 1.5G"),
     ({"mem": "60T"}, "mem is 60.0 TiB, and this host or cgroup has .*; lower mem="),
     ({"cache_dir": "~/cache"}, r"with \$HOME in the place of ~"),
     ({"netdev": True}, r"did you mean _netdev\?"),
     ({"log_level": "loud"}, "expected error, warning, info or debug")])
 def test_a_bad_option_is_named(gateway_bucket, mount, option, cause):
     expect_refusal(mount(gateway_bucket, start=False, **option), cause)
+
+
+def test_durations_take_units_and_sizes_take_fractions(gateway_bucket, mount, tmp_path):
+    mounted = mount(gateway_bucket, ttl="5m", timeout="1.5m", mem="64.3M", cache_size="0.25G",
+                    cache_dir=tmp_path / "cache")
+    assert mounted.status()["disk_bytes"] == 256 << 20
+    (mounted.path / "f").write_bytes(data := noise(2 * PART + 1))
+    assert (mounted.path / "f").read_bytes() == data
 
 
 def test_a_slip_on_the_command_line_gets_a_hint(gateway, tmp_path):

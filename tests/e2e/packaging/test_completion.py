@@ -42,6 +42,9 @@ def test_a_tab_finishes_the_word(tmp_path):
     cases = {
         "s3rdmafs sta": "s3rdmafs status",
         "s3rdmafs status --w": "s3rdmafs status --watch",
+        "s3rdmafs warm --h": "s3rdmafs warm --help",
+        "s3rdmafs b /m -o wa": "s3rdmafs b /m -o wa",
+        "s3rdmafs b /m -o timeout=": "s3rdmafs b /m -o timeout=",
         "s3rdmafs umount --w": "s3rdmafs umount --w",
         "s3rdmafs warm no": "s3rdmafs warm notes.pem",
         "s3rdmafs s3://b/p n": "s3rdmafs s3://b/p nvme/",
