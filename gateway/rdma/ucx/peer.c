@@ -188,7 +188,8 @@ int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,
 	}
 	if (peer->failure)
 		return report_unreachable(peer, err);
-	ret = ucx_unpack_key(peer->ep, token, &region->rkey, &region->segment, err);
+	ret = ucx_unpack_key(peer->ep, &ucx->base.config->ucx_transports, token, &region->rkey,
+			     &region->segment, err);
 	if (ret) {
 		/* If the peer's very first key is bad, the client has most likely exited. */
 		if (!peer->regions)

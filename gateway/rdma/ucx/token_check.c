@@ -52,8 +52,44 @@ int ucx_check_token(const struct ucx_token *token, struct err *err)
 	return parse_key(token, &sysv) ? 0 : err_set(err, -EINVAL, "the key is cut short");
 }
 
-/* Only then does UCX look for a key's segment here. It tells no other way in all versions. */
-static bool shares_memory(ucp_ep_h ep)
+#if UCP_API_VERSION >= UCP_VERSION(1, 14)
+
+#define LANES_MAX 64
+
+static bool has_shared_memory_lane(ucp_ep_h ep)
+{
+	ucp_transport_entry_t lanes[LANES_MAX];
+	ucp_ep_attr_t attr = {
+		.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+		.transports = { .entries = lanes,
+				.num_entries = LANES_MAX,
+				.entry_size = sizeof(lanes[0]) },
+	};
+
+	/* A full array may be incomplete, or untouched by a library older than its headers. */
+	if (ucp_ep_query(ep, &attr) != UCS_OK || attr.transports.num_entries == LANES_MAX)
+		return true;
+	for (unsigned i = 0; i < attr.transports.num_entries; i++)
+		if (strcmp(lanes[i].transport_name, "sysv") == 0 ||
+		    strcmp(lanes[i].transport_name, "posix") == 0)
+			return true;
+	return false;
+}
+
+#else
+
+/*
+ * UCX 1.12 and 1.13 (Debian 12 has 1.13) name an endpoint's transports only in their debug text, so
+ * we search that. Delete this once the build requires 1.14. There is no good alternative:
+ *
+ * - ucp_ep_query() has UCP_EP_ATTR_FIELD_TRANSPORTS only from 1.14.
+ * - ucp_rkey_ptr() needs an unpacked key, and unpacking is the step that can crash.
+ * - Failing to attach the segment proves nothing: it may be gone, or be on another host.
+ * - A trial connection from a second context, restricted to sysv, would give the answer. But it
+ *   would open a shared memory transport that the operator may have left out, and it would cost a
+ *   second worker and an error message from UCX for every peer on the network.
+ */
+static bool has_shared_memory_lane(ucp_ep_h ep)
 {
 	char *text = NULL;
 	size_t len;
@@ -68,6 +104,21 @@ static bool shares_memory(ucp_ep_h ep)
 	return shares;
 }
 
+#endif
+
+/*
+ * Whether the peer at the other end of @ep is reached through shared memory, in which case UCX
+ * attaches the System V segment of any key that it unpacks. For a peer on the network UCX ignores
+ * that part of the key, whose id means nothing on this host.
+ *
+ * In case of doubt the answer is true, which at worst declines a good token.
+ */
+static bool shares_memory(ucp_ep_h ep, const struct ucx_transports *transports)
+{
+	/* By default sysv is the only transport, so every endpoint uses it. */
+	return !*transports->names || has_shared_memory_lane(ep);
+}
+
 static int map_segment(const struct sysv_key *sysv, struct shm_segment *out, struct err *err)
 {
 	int ret = shm_segment_attach(sysv->id, sysv->owner_addr, out);
@@ -80,8 +131,9 @@ static int map_segment(const struct sysv_key *sysv, struct shm_segment *out, str
 	return 0;
 }
 
-int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
-		   struct shm_segment *segment, struct err *err)
+int ucx_unpack_key(ucp_ep_h ep, const struct ucx_transports *transports,
+		   const struct ucx_token *token, ucp_rkey_h *out, struct shm_segment *segment,
+		   struct err *err)
 {
 	struct shm_segment found = { 0 };
 	struct sysv_key sysv;
@@ -94,7 +146,8 @@ int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
 	 * our attachment keeps it in existence until UCX has attached it too.
 	 */
 	parse_key(token, &sysv);
-	if (sysv.id != NO_SEGMENT && shares_memory(ep) && map_segment(&sysv, &found, err))
+	if (sysv.id != NO_SEGMENT && shares_memory(ep, transports) &&
+	    map_segment(&sysv, &found, err))
 		return -EKEYREJECTED;
 	status = ucp_ep_rkey_unpack(ep, token->rkey, &rkey);
 	if (found.map.base && status == UCS_OK && ucp_rkey_ptr(rkey, found.addr, &local) == UCS_OK)

@@ -13,14 +13,18 @@
 #include "base/err.h"
 #include "rdma/ucx/shm_segment.h"
 #include "transport/token.h"
+#include "transport/ucx_transports.h"
 
 /* Return: 0, or -EINVAL if the address or the key does not have the layout that UCX produces. */
 int ucx_check_token(const struct ucx_token *token, struct err *err);
 
 /*
- * Call ucp_ep_rkey_unpack() for a token that has passed ucx_check_token(). If the key is for shared
- * memory on this host, that memory is also attached as @segment, which stays valid after the key is
- * destroyed. @out and @segment are set only on success.
+ * Call ucp_ep_rkey_unpack() for a token that has passed ucx_check_token(). @transports are those of
+ * the context that @ep belongs to.
+ *
+ * If the key is for shared memory on this host, that memory is also attached as @segment, which
+ * stays valid after the key is destroyed. @out and @segment are set only on success.
  */
-int ucx_unpack_key(ucp_ep_h ep, const struct ucx_token *token, ucp_rkey_h *out,
-		   struct shm_segment *segment, struct err *err);
+int ucx_unpack_key(ucp_ep_h ep, const struct ucx_transports *transports,
+		   const struct ucx_token *token, ucp_rkey_h *out, struct shm_segment *segment,
+		   struct err *err);

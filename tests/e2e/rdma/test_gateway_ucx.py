@@ -132,8 +132,11 @@ def test_a_peer_out_of_reach_is_declined(new_gateway, new_bucket, new_window):
     assert window.fields[-1] not in bucket.server.log()
 
 
-def test_a_token_that_comes_after_its_memory_was_freed_is_declined(bucket, new_window):
-    window = new_window()
+@pytest.mark.parametrize("arguments", [[], WITH_TCP], ids=["default", "with_tcp"])
+def test_a_token_that_comes_after_its_memory_was_freed_is_declined(new_gateway, new_bucket,
+                                                                   new_window, arguments):
+    bucket, window = new_bucket(new_gateway(arguments=arguments)), new_window()
+    bucket.put("k", DATA)
     window.command(b"f")
     reply = call(bucket, "PUT", "k", window.token())
     assert reply.error == (501, "NotImplemented") and "is gone" in reply.text("Message")
