@@ -10,10 +10,12 @@ enum {
 	UNLINK_ATTEMPTS = 3
 };
 
+LOCK_CLASS(store_batch_lock);
+
 struct store_batch {
-	pthread_mutex_t lock;
+	struct store_batch_lock lock;
 	pthread_cond_t finished;
-	size_t pending;
+	size_t pending GUARDED_BY(store_batch_lock);
 };
 
 static _Thread_local int64_t call_start;
@@ -39,21 +41,23 @@ static void batch_member_done(struct store_req *req)
 
 void store_call_all(struct store *store, struct store_req *reqs, size_t count)
 {
-	struct store_batch batch = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, count };
+	struct store_batch batch = { { PTHREAD_MUTEX_INITIALIZER },
+				     PTHREAD_COND_INITIALIZER,
+				     count };
 
 	for (size_t i = 0; i < count; i++) {
 		reqs[i].done = batch_member_done;
 		reqs[i].batch = &batch;
 		store->submit(store, &reqs[i]);
 	}
-	pthread_mutex_lock(&batch.lock);
+	LOCK(&batch.lock);
 	while (batch.pending)
-		pthread_cond_wait(&batch.finished, &batch.lock);
-	pthread_mutex_unlock(&batch.lock);
+		pthread_cond_wait(&batch.finished, &batch.lock.mutex);
+	UNLOCK(&batch.lock);
 	for (size_t i = 0; i < count; i++)
 		reqs[i].batch = NULL;
 	pthread_cond_destroy(&batch.finished);
-	pthread_mutex_destroy(&batch.lock);
+	pthread_mutex_destroy(&batch.lock.mutex);
 }
 
 int store_call(struct store *store, struct store_req *req)

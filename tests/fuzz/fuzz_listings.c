@@ -9,7 +9,7 @@
 #include <limits.h>
 
 #include "ns/prefetch/listing_cache.h"
-#include "s3/client.h"
+#include "s3/request/ops/listing.h"
 
 static void require_sound(const struct store_page *page)
 {

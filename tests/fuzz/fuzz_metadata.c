@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 
 #include "ns/inode/stat.h"
-#include "s3/client.h"
+#include "s3/request/ops/metadata.h"
 
 #define ALL_ATTRS (ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME)
 

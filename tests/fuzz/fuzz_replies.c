@@ -8,7 +8,8 @@
 #include "httpbed.h"
 
 #include "base/clock.h"
-#include "s3/client.h"
+#include "s3/request/call.h"
+#include "s3/request/ops/list_cursor.h"
 
 #define SESSION_TOKEN "SESSIONSECRET"
 #define OBJECT_SIZE 5 /* or, with "range", that of the range, */

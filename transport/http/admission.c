@@ -6,15 +6,16 @@
 void admission_init(struct http_admission *admission)
 {
 	*admission = (struct http_admission){ 0 };
-	nosleep_mutex_init(&admission->lock);
+	nosleep_mutex_init(&admission->lock.mutex);
 }
 
 void admission_fini(struct http_admission *admission)
 {
-	pthread_mutex_destroy(&admission->lock);
+	pthread_mutex_destroy(&admission->lock.mutex);
 }
 
 static void grant_locked(struct concurrency_limit *limit, struct http_slot *slot, int64_t now)
+	REQUIRES(http_admission_lock)
 {
 	slot->state = HTTP_SLOT_GRANTED;
 	slot->granted_at = now;
@@ -23,7 +24,7 @@ static void grant_locked(struct concurrency_limit *limit, struct http_slot *slot
 
 /* @asking is awake already, and may be NULL. */
 static void admit_locked(struct http_admission *admission, enum http_class which,
-			 const struct http_slot *asking, int64_t now)
+			 const struct http_slot *asking, int64_t now) REQUIRES(http_admission_lock)
 {
 	struct concurrency_limit *limit = &admission->limits[which];
 

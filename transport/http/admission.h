@@ -5,16 +5,17 @@
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "concurrency_limit.h"
 #include "http.h"
 
+LOCK_CLASS(http_admission_lock);
+
 struct http_admission {
-	pthread_mutex_t lock;
-	struct concurrency_limit limits[HTTP_CLASSES];
-	struct http_slot *waiting[HTTP_CLASSES];
-	uint64_t throttled;
+	struct http_admission_lock lock;
+	struct concurrency_limit limits[HTTP_CLASSES] GUARDED_BY(http_admission_lock);
+	struct http_slot *waiting[HTTP_CLASSES] GUARDED_BY(http_admission_lock);
+	uint64_t throttled GUARDED_BY(http_admission_lock);
 };
 
 void admission_init(struct http_admission *admission);

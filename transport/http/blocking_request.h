@@ -17,9 +17,3 @@ struct http_blocking_request {
 /* Send it ahead of any queue, and a few times more if it gets no answer or a passing fault. */
 void http_send_blocking(struct http_engine *engine, struct http_blocking_request *request,
 			int64_t deadline);
-
-/*
- * Append what to do if @reply shows that the way to the server is at fault, and return whether it
- * does. @setting is what gave the URL.
- */
-bool http_advise(const struct http_reply *reply, const char *setting, struct strbuf *out);

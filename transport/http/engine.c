@@ -18,6 +18,8 @@ enum {
 	KEPT_CONNECTIONS = 64
 };
 
+LOCK_CLASS(http_inbox_lock);
+
 struct io_thread {
 	struct http_engine *engine;
 	pthread_t thread;
@@ -25,18 +27,20 @@ struct io_thread {
 	struct http_call *calls; /* the thread's own: waiting their turn, or under way */
 	atomic_uint load;
 
-	pthread_mutex_t lock; /* guards @inbox */
-	struct http_call *inbox;
+	struct http_inbox_lock lock; /* guards @inbox */
+	struct http_call *inbox GUARDED_BY(http_inbox_lock);
 };
+
+LOCK_CLASS(http_start_lock);
 
 struct http_engine {
 	const char *ca_bundle;
 	struct http_admission admission;
 	atomic_bool cancelled, closing;
-	unsigned ordinary;	  /* so many threads never touch a disk; the next one sends files */
-	atomic_uint in_use;	  /* the first of those, which get the calls */
-	atomic_uint count;	  /* of those that have started */
-	pthread_mutex_t starting; /* held to start the one for files */
+	unsigned ordinary;  /* so many threads never touch a disk; the next one sends files */
+	atomic_uint in_use; /* the first of those, which get the calls */
+	atomic_uint count;  /* of those that have started */
+	struct http_start_lock starting; /* held to start the one for files */
 	struct io_thread threads[MAX_THREADS + 1];
 };
 
@@ -81,10 +85,10 @@ static int64_t service_calls(struct io_thread *io)
 	int64_t now = clock_now(), wake = FOREVER;
 	struct http_call *call, *following;
 
-	pthread_mutex_lock(&io->lock);
+	LOCK(&io->lock);
 	DL_CONCAT(io->calls, io->inbox);
 	io->inbox = NULL;
-	pthread_mutex_unlock(&io->lock);
+	UNLOCK(&io->lock);
 
 	DL_FOREACH_SAFE(io->calls, call, following) {
 		int ret = 0;
@@ -143,7 +147,7 @@ static int io_start(struct http_engine *engine, struct io_thread *io)
 	if (!io->multi)
 		return -ENOMEM;
 	curl_multi_setopt(io->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
-	nosleep_mutex_init(&io->lock);
+	nosleep_mutex_init(&io->lock.mutex);
 	ret = thread_start(&io->thread, "http", io_loop, io);
 	if (ret)
 		curl_multi_cleanup(io->multi);
@@ -174,7 +178,7 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out)
 	}
 	engine->ca_bundle = ca_bundle;
 	admission_init(&engine->admission);
-	pthread_mutex_init(&engine->starting, NULL);
+	pthread_mutex_init(&engine->starting.mutex, NULL);
 	for (engine->ordinary = thread_count(); engine->count < engine->ordinary; engine->count++) {
 		int ret = io_start(engine, &engine->threads[engine->count]);
 
@@ -210,9 +214,9 @@ void http_engine_destroy(struct http_engine *engine)
 		pthread_join(engine->threads[i].thread, NULL);
 	for (unsigned i = 0; i < engine->count; i++) {
 		curl_multi_cleanup(engine->threads[i].multi);
-		pthread_mutex_destroy(&engine->threads[i].lock);
+		pthread_mutex_destroy(&engine->threads[i].lock.mutex);
 	}
-	pthread_mutex_destroy(&engine->starting);
+	pthread_mutex_destroy(&engine->starting.mutex);
 	admission_fini(&engine->admission);
 	free(engine);
 	curl_global_cleanup();
@@ -265,8 +269,8 @@ void http_submit(struct http_engine *engine, struct http_call *call)
 		http_sends_file(call) ? file_thread(engine, call) : least_loaded(engine, call);
 
 	io->load++;
-	pthread_mutex_lock(&io->lock);
+	LOCK(&io->lock);
 	DL_APPEND(io->inbox, call);
-	pthread_mutex_unlock(&io->lock);
+	UNLOCK(&io->lock);
 	curl_multi_wakeup(io->multi);
 }

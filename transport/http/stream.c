@@ -1,83 +1,11 @@
 #include "stream.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
-#include "base/thread.h"
 #include "transfer.h"
 
 #define WATCH_MS 100 /* libcurl cannot wait for a hang-up */
-
-/* A multi handle with at most one connection. */
-struct http_conn {
-	CURLM *multi;
-	const void *tag;
-	struct http_conn *prev, *next;
-};
-
-static void conn_destroy(struct http_conn *conn)
-{
-	curl_multi_cleanup(conn->multi);
-	free(conn);
-}
-
-void http_conn_cache_init(struct http_conn_cache *conns)
-{
-	*conns = (struct http_conn_cache){ 0 };
-	pthread_mutex_init(&conns->lock, NULL);
-}
-
-void http_conn_cache_fini(struct http_conn_cache *conns)
-{
-	struct http_conn *conn, *following;
-
-	DL_FOREACH_SAFE(conns->idle, conn, following)
-		conn_destroy(conn);
-	pthread_mutex_destroy(&conns->lock);
-}
-
-/* A few of others are left alone, or a light load would connect anew for each server in turn. */
-static struct http_conn *find_conn(struct http_conn_cache *conns, const void *tag)
-{
-	LOCK_GUARD(&conns->lock);
-	struct http_conn *conn;
-	unsigned passed = 0;
-
-	DL_FOREACH(conns->idle, conn) {
-		if (conn->tag == tag)
-			break;
-		passed++;
-	}
-	if (!conn && passed >= HTTP_SPARE_CONNS)
-		conn = conns->idle->prev;
-	if (conn)
-		DL_DELETE(conns->idle, conn);
-	return conn;
-}
-
-static struct http_conn *conn_create(void)
-{
-	struct http_conn *conn = calloc(1, sizeof(*conn));
-
-	if (!conn)
-		return NULL;
-	conn->multi = curl_multi_init();
-	if (!conn->multi) {
-		free(conn);
-		return NULL;
-	}
-	curl_multi_setopt(conn->multi, CURLMOPT_MAXCONNECTS, 1L);
-	return conn;
-}
-
-static void http_conn_cache_put(struct http_conn_cache *conns, struct http_conn *conn)
-{
-	LOCK_GUARD(&conns->lock);
-
-	DL_PREPEND(conns->idle, conn);
-}
 
 static size_t on_send(char *out, size_t size, size_t count, void *arg)
 {
@@ -218,7 +146,7 @@ int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, 
 	call->not_before = clock_now();
 	if (net_has_hung_up(stream->watched))
 		return fail(stream, -ECANCELED, "the client has hung up");
-	stream->conn = find_conn(conns, tag) ?: conn_create();
+	stream->conn = http_conn_cache_get(conns, tag);
 	if (!stream->conn || http_transfer_begin(call, ca_bundle))
 		return fail(stream, call->reply.error ?: -ENOMEM, "out of memory");
 	stream->conn->tag = tag;

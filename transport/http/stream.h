@@ -10,17 +10,8 @@
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "connection_cache.h"
 #include "http.h"
-
-#define HTTP_SPARE_CONNS 16
-
-/* The connections that are kept: as many as there have been streams at once, and the spares. */
-struct http_conn_cache {
-	pthread_mutex_t lock;
-	struct http_conn *idle; /* the last to be used comes first */
-};
 
 struct http_stream {
 	/* The caller sets these. The call takes no turn, and its body is only a length. */
@@ -40,9 +31,6 @@ struct http_stream {
 	size_t spare_used;   /* and how much of that has been read */
 	bool starved, paused, ended;
 };
-
-void http_conn_cache_init(struct http_conn_cache *conns);
-void http_conn_cache_fini(struct http_conn_cache *conns); /* every stream must be closed */
 
 /*
  * Send the head of the request, and wait until its body is wanted or the answer has begun. Streams

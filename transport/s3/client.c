@@ -8,6 +8,10 @@
 
 #include "base/clock.h"
 #include "base/nosleep.h"
+#include "keep_tags_acls.h"
+#include "s3/endpoints/refresh.h"
+#include "s3/probe/precondition_probe.h"
+#include "s3/request/retry.h"
 
 #define OPEN_TIMEOUT (8 * SEC)
 #define HEALTH_CHECK_GRACE SEC /* for a probe to remove its object */
@@ -127,6 +131,17 @@ static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 	return ret;
 }
 
+static void submit(struct store *store, struct store_req *req)
+{
+	struct s3 *s3 = container_of(store, struct s3, store);
+
+	if (req->predecessor)
+		s3_submit_keeping_tags_acls(s3, req);
+	else
+		s3_start(s3, req,
+			 (struct s3_call_options){ .precondition = s3_plan_precondition(s3, req) });
+}
+
 static size_t token_limit(struct store *store, enum store_op op)
 {
 	return s3_pool_token_limit(&container_of(store, struct s3, store)->pool, op);
@@ -142,7 +157,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3 = calloc(1, sizeof(*s3));
 	if (!s3)
 		return err_nomem(err);
-	s3->store.submit = s3_submit;
+	s3->store.submit = submit;
 	s3->store.token_limit = token_limit;
 	s3->store.copy_max = COPY_MAX;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
@@ -151,7 +166,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3_precondition_table_init(&s3->preconditions);
 	s3_stats_init(&s3->stats);
 	outage_init(&s3->outage);
-	nosleep_mutex_init(&s3->region_clock.lock);
+	nosleep_mutex_init(&s3->region_clock.lock.mutex);
 	ret = s3_pool_init(&s3->pool, config, &s3->dialect, err) ?: check_ca_bundle(config, err);
 	if (!ret)
 		ret = start_threads(s3, err);
@@ -208,7 +223,7 @@ void s3_close(struct s3 *s3)
 		aws_provider_destroy(s3->provider);
 	if (s3->http)
 		http_engine_destroy(s3->http);
-	pthread_mutex_destroy(&s3->region_clock.lock);
+	pthread_mutex_destroy(&s3->region_clock.lock.mutex);
 	outage_fini(&s3->outage);
 	s3_stats_fini(&s3->stats);
 	s3_precondition_table_fini(&s3->preconditions);
@@ -249,4 +264,20 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 		 *corrections.region ? corrections.region : s3->config.region);
 	snprintf(out->credentials, sizeof(out->credentials), "%s", s3->config.credentials->name);
 	s3_pool_token_status(&s3->pool, &out->tokens);
+}
+
+size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX])
+{
+	return s3_pool_list(&s3->pool, out);
+}
+
+struct fabric *s3_fabric(struct s3 *s3)
+{
+	return s3->dialect.fabric;
+}
+
+void s3_drop_fabric(struct s3 *s3, const char *reason)
+{
+	s3->dialect.fabric->ops->close(s3->dialect.fabric);
+	s3->dialect = s3_http_dialect(s3, reason);
 }

@@ -5,7 +5,10 @@
 
 #include "base/log.h"
 #include "base/parse.h"
-#include "client.h"
+#include "s3/probe/precondition_probe.h"
+#include "s3/request/ops/tags_acls.h"
+#include "s3/request/retry.h"
+#include "s3/request/timeouts.h"
 
 /* A refusal may be about that object alone, so the question is not given up for good. */
 #define PAUSE_AFTER_REFUSAL (60 * SEC)
@@ -29,41 +32,12 @@ struct carry_over {
 	const struct fields *given; /* the headers that the new object gets; NULL if not known */
 };
 
-void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
-{
-	const char *server;
-
-	if (s3->access.counts_tags)
-		return;
-	/* These two are known to count, so a bucket without any tags never has to be asked. */
-	server = fields_get(headers, "server") ?: "";
-	if (fields_get(headers, S3_TAG_COUNT_HEADER) || strcmp(server, "AmazonS3") == 0 ||
-	    skip_prefix(server, "MinIO"))
-		s3->access.counts_tags = true;
-}
-
 static uint64_t tag_count(const struct fields *meta)
 {
 	const char *text = meta ? fields_get(meta, S3_TAG_COUNT_HEADER) : NULL;
 	uint64_t count;
 
 	return text && parse_u64(text, &count) == 0 ? count : 0;
-}
-
-static const char *tags_in(const struct fields *headers)
-{
-	return (headers ? fields_get(headers, S3_TAGS_HEADER) : NULL) ?: "";
-}
-
-static bool is_grant(const struct field *header)
-{
-	return skip_prefix(header->name, S3_GRANT_HEADERS);
-}
-
-/* The store does it for a copy, and the start of an upload has done it for its end. */
-static bool should_have_tags_already(const struct store_req *req)
-{
-	return req->op == STORE_COPY || req->op == STORE_UPLOAD_FINISH;
 }
 
 static bool may_ask(const struct s3_optional_api *feature)
@@ -102,7 +76,7 @@ static void learn_feature(struct s3_optional_api *feature, int result)
 static int failure_of(const struct store_req *req, const struct tags_acl_read *reading,
 		      const struct store_req *asked)
 {
-	bool has_tags = tag_count(reading->meta ?: req->meta) || *tags_in(req->begun_with);
+	bool has_tags = tag_count(reading->meta ?: req->meta) || *s3_tags_in(req->begun_with);
 	int result = asked->reply.result;
 
 	if (result == -ENOENT || result == -EOPNOTSUPP || asked->op == STORE_GET_OWNERSHIP)
@@ -240,8 +214,8 @@ static bool has_tag(const char *tags, const char *tag)
 /* A store may list the same tags in another order each time. */
 static bool has_tags_of(const struct fields *headers, const struct fields *other)
 {
-	for (const char *tag = tags_in(other); *tag; tag = next_tag(tag))
-		if (!has_tag(tags_in(headers), tag))
+	for (const char *tag = s3_tags_in(other); *tag; tag = next_tag(tag))
+		if (!has_tag(s3_tags_in(headers), tag))
 			return false;
 	return true;
 }
@@ -251,7 +225,7 @@ static bool has_grants_of(const struct fields *headers, const struct fields *oth
 	for (size_t i = 0; i < other->count; i++) {
 		const struct field *grant = &other->items[i];
 
-		if (is_grant(grant) &&
+		if (s3_is_grant(grant) &&
 		    strcmp(fields_get(headers, grant->name) ?: "", grant->value) != 0)
 			return false;
 	}
@@ -278,21 +252,21 @@ static bool tags_may_differ(const struct carry_over *carry_over)
 	const struct fields *given = carry_over->given, *wanted = &carry_over->predecessor.headers;
 
 	if (!given)
-		return *tags_in(wanted) || may_ask(&carry_over->s3->access.tags);
+		return *s3_tags_in(wanted) || may_ask(&carry_over->s3->access.tags);
 	return !has_tags_of(given, wanted) || !has_tags_of(wanted, given);
 }
 
 /* Ceph 16 loses the tags of a copy and of a multipart upload. */
 static bool tags_may_be_lost(const struct carry_over *carry_over)
 {
-	return *tags_in(carry_over->given) &&
+	return *s3_tags_in(carry_over->given) &&
 	       !carry_over->s3->access.keeps_tags[carry_over->req->op];
 }
 
 static void describe_acl(const struct fields *headers, struct strbuf *out)
 {
 	for (size_t i = 0; headers && i < headers->count; i++)
-		if (is_grant(&headers->items[i]))
+		if (s3_is_grant(&headers->items[i]))
 			strbuf_printf(out, "%s%s: %s", out->len ? "; " : "",
 				      skip_prefix(headers->items[i].name, S3_GRANT_HEADERS),
 				      headers->items[i].value);
@@ -314,15 +288,16 @@ static void report_acl(const struct carry_over *carry_over, const char *why)
 
 static void report_tags(const struct carry_over *carry_over, const char *why)
 {
-	const char *key = carry_over->req->key, *wanted = tags_in(&carry_over->predecessor.headers);
+	const char *key = carry_over->req->key,
+		   *wanted = s3_tags_in(&carry_over->predecessor.headers);
 
 	if (!tags_may_differ(carry_over))
 		log_error("\"%s\" may have lost its tags, which were %s: %s", key, wanted, why);
 	else
 		log_error("\"%s\" should have the tags [%s], but may have those of its upload, "
 			  "[%s]: %s",
-			  key, wanted, carry_over->given ? tags_in(carry_over->given) : "unknown",
-			  why);
+			  key, wanted,
+			  carry_over->given ? s3_tags_in(carry_over->given) : "unknown", why);
 }
 
 /* For an upload that another mount began. If this fails, both are set whatever they are. */
@@ -416,7 +391,9 @@ static void submit_successor(struct store *store, struct store_req *req)
 	struct carry_over *carry_over = container_of(store, struct carry_over, store);
 
 	s3_start(carry_over->s3, req,
-		 (struct s3_call_options){ .access = &carry_over->predecessor.headers });
+		 (struct s3_call_options){ .access = &carry_over->predecessor.headers,
+					   .precondition =
+						   s3_plan_precondition(carry_over->s3, req) });
 }
 
 /* The request is done() only when its tags and ACL are in place, so a copy of it is what is sent.
@@ -443,70 +420,10 @@ void s3_submit_keeping_tags_acls(struct s3 *s3, struct store_req *req)
 	req->reply.result = read_predecessor(&carry_over);
 	if (!req->reply.result) {
 		call_successor(&carry_over);
-		if (should_have_tags_already(req) && may_have_worked(&req->reply))
+		if (s3_inherits_tags(req) && may_have_worked(&req->reply))
 			correct_successor(&carry_over);
 	}
 	fields_free(&carry_over.successor.headers);
 	fields_free(&carry_over.predecessor.headers);
 	req->done(req);
-}
-
-static void copy_grants(struct fields *to, const struct fields *from)
-{
-	for (size_t i = 0; from && i < from->count; i++)
-		if (is_grant(&from->items[i]))
-			fields_add(to, from->items[i].name, from->items[i].value);
-}
-
-void s3_write_tags_and_grants(struct s3_call *call)
-{
-	if (*tags_in(call->access) && !should_have_tags_already(call->req))
-		fields_add(&call->headers, S3_TAGS_HEADER, tags_in(call->access));
-	if (!call->without_grants)
-		copy_grants(&call->headers, call->access);
-}
-
-/* The tags are there even if there are none, as an empty list stands for "not known". */
-void s3_note_sent_tags_and_grants(struct s3_call *call)
-{
-	if (!call->access)
-		return;
-	fields_add(&call->req->reply.meta, S3_TAGS_HEADER, tags_in(&call->headers));
-	copy_grants(&call->req->reply.meta, &call->headers);
-}
-
-static bool has_sent_grants(const struct s3_call *call)
-{
-	for (size_t i = 0; i < call->headers.count; i++)
-		if (is_grant(&call->headers.items[i]))
-			return true;
-	return false;
-}
-
-void s3_write_acl(struct s3_call *call)
-{
-	if (!call->without_grants)
-		copy_grants(&call->headers, call->req->meta);
-	if (!has_sent_grants(call))
-		fields_add(&call->headers, "x-amz-acl", "private");
-}
-
-/*
- * The keys may lack the right to set an ACL, the bucket may forbid public ones, or a grantee may
- * be gone, for which Ceph says 404. Without its grants an object is open to nobody new.
- */
-bool s3_retry_without_grants(struct s3_call *call)
-{
-	long status = call->http.reply.status;
-
-	if (call->without_grants && !call->req->reply.result &&
-	    !atomic_exchange(&call->s3->access.warned_of_grants, true))
-		log_warn("\"%s\" is private now, as the store refused its ACL; "
-			 "allow s3:PutObjectAcl to keep such ACLs",
-			 call->req->key);
-	if (!call->req->reply.result || !has_sent_grants(call) ||
-	    (status != 400 && status != 403 && status != 404 && status != 501))
-		return false;
-	call->without_grants = true;
-	return true;
 }

@@ -2,7 +2,9 @@
 #include <stdio.h>
 
 #include "client.h"
+#include "http/advice.h"
 #include "http/blocking_request.h"
+#include "s3/endpoints/addressing.h"
 
 static int read_ping_reply(const struct s3 *s3, const struct s3_endpoint *endpoint,
 			   const struct http_reply *reply, struct s3_greeting *out, struct err *err)

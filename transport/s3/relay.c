@@ -6,8 +6,12 @@
 #include <unistd.h>
 
 #include "base/parse.h"
-#include "client.h"
 #include "http/stream.h"
+#include "s3/endpoints/failure_detection.h"
+#include "s3/endpoints/refresh.h"
+#include "s3/request/auth_errors.h"
+#include "s3/request/error_mapping.h"
+#include "s3/request/sign.h"
 #include "transport/sigv4.h"
 
 #define KEYS_TIMEOUT (5 * SEC)

@@ -11,7 +11,7 @@
 #include "aws/config/lookup.h"
 #include "aws/fetch.h"
 #include "aws_fixture.h"
-#include "s3/request/region_clock.h"
+#include "s3/endpoints/addressing.h"
 
 #define CREDENTIALS ".aws/credentials"
 #define CONFIG ".aws/config"

@@ -5,7 +5,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "s3/endpoints/failure_detection.h"
 #include "s3/endpoints/pool.h"
+#include "s3/endpoints/refresh.h"
 
 #define ORIGIN "http://store.test:9000"
 
@@ -56,15 +58,14 @@ static void pass_time(void)
 {
 	struct s3_server *server;
 
-	pthread_mutex_lock(&pool.lock);
+	LOCK(&pool.lock);
 	if (pool.endpoints->next_lookup != FOREVER)
 		pool.endpoints->next_lookup = 0;
 	for (server = pool.servers; server; server = server->next)
 		if (!server->up)
 			server->next_check = 0;
-	pthread_mutex_unlock(&pool.lock);
-	s3_refresh_start(&pool, (struct s3_health_checker){ .health_check = health_check },
-			 FOREVER);
+	UNLOCK(&pool.lock);
+	s3_refresh_start(&pool, (struct s3_health_checker){ .check = health_check }, FOREVER);
 }
 
 static void report(struct s3_server *server, long status, char peer, uint16_t port)

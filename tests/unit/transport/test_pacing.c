@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "http/admission.h"
-#include "s3/client.h"
+#include "s3/request/timeouts.h"
 
 static void a_crowd_that_is_throttled_halves_the_width_once(void **state)
 {

@@ -1,6 +1,8 @@
 #include "unit.h"
 
-#include "s3/client.h"
+#include "s3/request/ops/common.h"
+#include "s3/request/ops/list_cursor.h"
+#include "s3/request/ops/listing.h"
 #include "transport/xml.h"
 
 #define LISTING(body)                                                                              \

@@ -8,6 +8,7 @@
 #include "aws/config/text_file.h"
 #include "aws/keys/blame.h"
 #include "base/clock.h"
+#include "http/advice.h"
 #include "transport/xml.h"
 
 #define CODE_SIZE 48

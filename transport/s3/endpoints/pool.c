@@ -1,75 +1,14 @@
 #include "pool.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "addressing.h"
 #include "base/hash.h"
-#include "base/log.h"
 #include "base/thread.h"
-#include "s3/request/region_clock.h"
+#include "refresh.h"
 
 #define CONNECT_TIMEOUT (5 * SEC) /* where there are others to turn to */
-#define BUSY_TIMEOUT (5 * SEC)
-
-/* A server that fails this soon after its return stays away longer. */
-#define PROBATION (60 * SEC)
-
-enum {
-	FAILURES_MAX = 3
-};
-
-struct s3_server *s3_server_add_locked(struct s3_endpoint *endpoint, const union net_addr *address)
-{
-	struct s3_server *server = calloc(1, sizeof(*server));
-	struct s3_endpoint_pool *pool = endpoint->pool;
-	char ip[INET6_ADDRSTRLEN] = "";
-
-	if (!server)
-		return NULL;
-	server->endpoint = endpoint;
-	if (address) {
-		server->address = *address;
-		net_addr_format(address, ip);
-	}
-	snprintf(server->name, sizeof(server->name), "%.200s%s%s", endpoint->url.origin,
-		 address ? " at " : "", ip);
-	if (address || pool->endpoint_count > 1)
-		stpcpy(stpcpy(server->label, server->name), ": ");
-	s3_tokens_init(&server->tokens, pool->dialect, server->label);
-	DL_APPEND(pool->servers, server);
-	pool->count++;
-	return server;
-}
-
-static void remove_server(struct s3_server *server)
-{
-	DL_DELETE(server->endpoint->pool->servers, server);
-	s3_tokens_fini(&server->tokens);
-	free(server);
-}
-
-void s3_server_retire_locked(struct s3_server *server)
-{
-	server->up = false;
-	server->retired = true;
-	server->endpoint->pool->count--;
-	if (!server->refs)
-		remove_server(server);
-}
-
-void s3_server_put_locked(struct s3_server *server)
-{
-	if (!--server->refs && server->retired)
-		remove_server(server);
-}
-
-void s3_server_put(struct s3_server *server)
-{
-	LOCK_GUARD(&server->endpoint->pool->lock);
-
-	s3_server_put_locked(server);
-}
 
 /* libcurl takes these names for loopback, and asks nobody. */
 static bool needs_lookup(const char *host)
@@ -132,7 +71,7 @@ int s3_pool_init(struct s3_endpoint_pool *pool, const struct s3_config *config,
 	int ret;
 
 	*pool = (struct s3_endpoint_pool){ .dialect = dialect, .bucket = config->bucket };
-	nosleep_mutex_init(&pool->lock);
+	nosleep_mutex_init(&pool->lock.mutex);
 	pthread_cond_init(&pool->task_ended, NULL);
 	ret = list ? add_endpoints(pool, config, list, err) : err_nomem(err);
 	free(list);
@@ -147,16 +86,17 @@ void s3_pool_fini(struct s3_endpoint_pool *pool)
 	if (pool->queue)
 		workq_destroy(pool->queue);
 	DL_FOREACH_SAFE(pool->servers, server, following)
-		remove_server(server);
+		s3_server_remove_locked(server);
 	for (unsigned i = 0; i < pool->endpoint_count; i++)
 		http_url_free(&pool->endpoints[i].url);
 	free(pool->endpoints);
 	pthread_cond_destroy(&pool->task_ended);
-	pthread_mutex_destroy(&pool->lock);
+	pthread_mutex_destroy(&pool->lock.mutex);
 }
 
 /* Each quality outweighs all that follow it. */
 static unsigned score_locked(struct s3_server *server, const struct s3_server_choice *choice)
+	REQUIRES(s3_pool_lock)
 {
 	const struct store_req *req = choice->token;
 
@@ -166,7 +106,7 @@ static unsigned score_locked(struct s3_server *server, const struct s3_server_ch
 }
 
 static struct s3_server *choose_locked(struct s3_endpoint_pool *pool,
-				       const struct s3_server_choice *choice)
+				       const struct s3_server_choice *choice) REQUIRES(s3_pool_lock)
 {
 	struct s3_server *best = pool->servers;
 	unsigned best_score;
@@ -225,127 +165,6 @@ void s3_server_route(struct s3_server *server, struct http_call *call)
 	}
 	call->address = server->address;
 	call->connect_timeout = pool->count > 1 ? CONNECT_TIMEOUT : 0;
-}
-
-/* It may come back as another server, so its tokens have to be proved anew. */
-void s3_server_mark_down_locked(struct s3_server *server, const char *why)
-{
-	int64_t now = clock_now();
-
-	if (*why && (server->up || !*server->why_down.msg))
-		log_warn("leaving out %s: %s", server->name, why);
-	if (server->up && *why && server->pause && now < server->up_since + PROBATION)
-		server->pause = MIN(2 * server->pause, S3_CHECK_PAUSE_MAX);
-	else if (server->up)
-		server->pause = *why ? S3_CHECK_PAUSE : 0;
-	server->next_check = now + (server->up ? server->pause : S3_CHECK_PAUSE);
-	server->up = false;
-	server->drops++;
-	err_format(&server->why_down, "%s", why);
-	s3_tokens_reset(&server->tokens, NULL);
-}
-
-void s3_server_mark_down(struct s3_server *server, const char *why)
-{
-	DEFER_LOGS();
-	LOCK_GUARD(&server->endpoint->pool->lock);
-
-	if (server->up)
-		s3_server_mark_down_locked(server, why);
-}
-
-static void reset_failures_locked(struct s3_server *server)
-{
-	server->failures = 0;
-	server->busy_since = 0;
-}
-
-static bool says_slow_down(const struct http_reply *reply)
-{
-	return strcmp(fields_get(&reply->headers, ERROR_CODE_HEADER) ?: "", "SlowDown") == 0 ||
-	       strstr(strbuf_str(&reply->body), "<Code>SlowDown</Code>");
-}
-
-/* One that throttles is at work. Any other 503 may be throttling too, so it is slow to count. */
-static bool status_fails_server_locked(struct s3_server *server, const struct http_call *call)
-{
-	long status = call->reply.status;
-
-	if (status < 500 || status == 501 || status == 507 || says_slow_down(&call->reply)) {
-		reset_failures_locked(server);
-		return false;
-	}
-	if (http_may_blame_token(call))
-		return false;
-	if (status != 503)
-		return ++server->failures >= FAILURES_MAX;
-	server->busy_since = server->busy_since ?: clock_now();
-	return clock_now() - server->busy_since >= BUSY_TIMEOUT;
-}
-
-static bool error_fails_server_locked(struct s3_server *server, const struct http_reply *reply)
-{
-	if (!reply->began || reply->error == -ECANCELED || reply->error == -ENOMEM ||
-	    reply->overflowed)
-		return false;
-	if (!reply->sent || reply->error == -ETIMEDOUT)
-		return true;
-	return !reply->permanent && ++server->failures >= FAILURES_MAX;
-}
-
-static void count_reply_locked(struct s3_server *server, const struct http_call *call)
-{
-	const struct http_reply *reply = &call->reply;
-	struct err why = reply->err;
-
-	if (!(reply->error ? error_fails_server_locked(server, reply)
-			   : status_fails_server_locked(server, call)))
-		return;
-	if (!reply->error)
-		err_format(&why, "it keeps answering HTTP %ld", reply->status);
-	reset_failures_locked(server);
-	s3_server_mark_down_locked(server, why.msg);
-}
-
-static bool has_others_up_locked(const struct s3_server *server)
-{
-	const struct s3_server *each;
-
-	DL_FOREACH(server->endpoint->pool->servers, each)
-		if (each->up && each != server)
-			return true;
-	return false;
-}
-
-bool s3_server_get_if_others_up(struct s3_server *server)
-{
-	LOCK_GUARD(&server->endpoint->pool->lock);
-	bool found = has_others_up_locked(server);
-
-	server->refs += found;
-	return found;
-}
-
-bool s3_server_report(struct s3_server *server, const struct http_call *call, bool pinned)
-{
-	struct s3_endpoint_pool *pool = server->endpoint->pool;
-	DEFER_LOGS();
-	LOCK_GUARD(&pool->lock);
-
-	if (!call->reply.error && call->reply.peer.sa.sa_family) {
-		server->endpoint->local = call->reply.local;
-		server->endpoint->peer = call->reply.peer;
-	}
-	if (pinned || !pool->checker.health_check || pool->count == 1)
-		return false;
-	/* What was sent before its return says nothing of it now. */
-	if (server->up && call->not_before >= server->up_since)
-		count_reply_locked(server, call);
-	if (has_others_up_locked(server))
-		return !server->up;
-	if (!server->up && http_succeeded(&call->reply))
-		server->next_check = 0;
-	return false;
 }
 
 size_t s3_pool_token_limit(struct s3_endpoint_pool *pool, enum store_op op)

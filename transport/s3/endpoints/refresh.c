@@ -1,4 +1,5 @@
-/* The roster's work in the background: visits to servers, and looking up names. */
+#include "refresh.h"
+
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +7,6 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "pool.h"
 
 #define LOOKUP_PAUSE (60 * SEC)
 #define RECHECK_PAUSE_MAX (128 * SEC)
@@ -26,7 +26,7 @@ static bool has_address(const struct s3_server *server)
 	return server->address.sa.sa_family;
 }
 
-static void end_task_locked(struct s3_endpoint_pool *pool)
+static void end_task_locked(struct s3_endpoint_pool *pool) REQUIRES(s3_pool_lock)
 {
 	s3_refresh_due_locked(pool);
 	pool->tasks--;
@@ -34,7 +34,7 @@ static void end_task_locked(struct s3_endpoint_pool *pool)
 }
 
 /* The endpoint is never left without a server, nor without one that is up if it has one now. */
-static void retire_leaving_locked(struct s3_endpoint *endpoint)
+static void retire_leaving_locked(struct s3_endpoint *endpoint) REQUIRES(s3_pool_lock)
 {
 	struct s3_server *server, *following;
 	bool has_replacement = false, is_up = false;
@@ -51,7 +51,7 @@ static void retire_leaving_locked(struct s3_endpoint *endpoint)
 			s3_server_retire_locked(server);
 }
 
-static void admit_locked(struct s3_server *server, bool recheck)
+static void admit_locked(struct s3_server *server, bool recheck) REQUIRES(s3_pool_lock)
 {
 	int64_t now = clock_now();
 
@@ -71,6 +71,7 @@ static void admit_locked(struct s3_server *server, bool recheck)
 }
 
 static void apply_result_locked(struct s3_server *server, int result, const struct err *err)
+	REQUIRES(s3_pool_lock)
 {
 	if (result >= 0) {
 		admit_locked(server, result);
@@ -92,23 +93,22 @@ static void run_health_check(struct work *work)
 	uint64_t drops;
 	int ret;
 
-	pthread_mutex_lock(&pool->lock);
+	LOCK(&pool->lock);
 	checker = pool->checker;
 	drops = server->drops;
-	pthread_mutex_unlock(&pool->lock);
-	ret = checker.health_check ? checker.health_check(checker.context, server, &err)
-				   : -ECANCELED;
+	UNLOCK(&pool->lock);
+	ret = checker.check ? checker.check(checker.context, server, &err) : -ECANCELED;
 
 	DEFER_LOGS();
-	pthread_mutex_lock(&pool->lock);
+	LOCK(&pool->lock);
 	if (server->drops != drops)
 		s3_tokens_reset(&server->tokens, NULL); /* its proof may be from before that */
-	else if (pool->checker.health_check && !server->retired)
+	else if (pool->checker.check && !server->retired)
 		apply_result_locked(server, ret, &err);
 	server->checking = false;
 	s3_server_put_locked(server);
 	end_task_locked(pool);
-	pthread_mutex_unlock(&pool->lock);
+	UNLOCK(&pool->lock);
 }
 
 static bool is_among(const union net_addr *addr, const struct addresses *set)
@@ -140,6 +140,7 @@ static void look_up(const struct s3_endpoint *endpoint, int family, struct addre
 }
 
 static void list_known_locked(const struct s3_endpoint *endpoint, struct addresses *out)
+	REQUIRES(s3_pool_lock)
 {
 	const struct s3_server *server;
 
@@ -151,7 +152,7 @@ static void list_known_locked(const struct s3_endpoint *endpoint, struct address
 
 /* The name as one server leaves too. Of more than there is room for, each client takes others. */
 static void update_servers_locked(struct s3_endpoint *endpoint, const struct addresses *known,
-				  const struct addresses *found)
+				  const struct addresses *found) REQUIRES(s3_pool_lock)
 {
 	struct s3_server *server;
 	unsigned staying = 0, start;
@@ -179,24 +180,24 @@ static void run_lookup(struct work *work)
 	struct addresses found = { .count = 0 }, known;
 	union net_addr peer;
 
-	pthread_mutex_lock(&pool->lock);
+	LOCK(&pool->lock);
 	peer = endpoint->peer;
-	pthread_mutex_unlock(&pool->lock);
+	UNLOCK(&pool->lock);
 	if (net_addr_port(&peer) == endpoint->url.port)
 		look_up(endpoint, peer.sa.sa_family, &found);
 
-	pthread_mutex_lock(&pool->lock);
+	LOCK(&pool->lock);
 	list_known_locked(endpoint, &known);
 	if (known.count ? found.count > 0 : found.count > 1 && is_among(&peer, &found))
 		update_servers_locked(endpoint, &known, &found);
 	endpoint->next_lookup = clock_now() + LOOKUP_PAUSE;
 	end_task_locked(pool);
-	pthread_mutex_unlock(&pool->lock);
+	UNLOCK(&pool->lock);
 }
 
 /* Most clients never have one. Return: whether it will run. */
 static bool add_task_locked(struct s3_endpoint_pool *pool, struct work *work,
-			    void (*run)(struct work *work))
+			    void (*run)(struct work *work)) REQUIRES(s3_pool_lock)
 {
 	if (!pool->queue && workq_create("roster", THREADS, &pool->queue))
 		return false;
@@ -211,7 +212,7 @@ void s3_refresh_due_locked(struct s3_endpoint_pool *pool)
 	int64_t now = clock_now();
 	struct s3_server *server;
 
-	if (!pool->checker.health_check)
+	if (!pool->checker.check)
 		return;
 	for (struct s3_endpoint *each = pool->endpoints;
 	     each < pool->endpoints + pool->endpoint_count; each++)
@@ -241,7 +242,7 @@ void s3_refresh_start(struct s3_endpoint_pool *pool, struct s3_health_checker ch
 
 	pool->checker = checker;
 	s3_refresh_due_locked(pool);
-	while (pool->tasks && !cond_wait_until(&pool->task_ended, &pool->lock, deadline))
+	while (pool->tasks && !cond_wait_until(&pool->task_ended, &pool->lock.mutex, deadline))
 		;
 }
 

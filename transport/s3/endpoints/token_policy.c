@@ -12,13 +12,13 @@ void s3_tokens_init(struct s3_token_policy *tokens, const struct s3_rdma_dialect
 		    const char *label)
 {
 	*tokens = (struct s3_token_policy){ .dialect = dialect, .label = label };
-	nosleep_mutex_init(&tokens->lock);
+	nosleep_mutex_init(&tokens->lock.mutex);
 	s3_tokens_reset(tokens, NULL);
 }
 
 void s3_tokens_fini(struct s3_token_policy *tokens)
 {
-	pthread_mutex_destroy(&tokens->lock);
+	pthread_mutex_destroy(&tokens->lock.mutex);
 }
 
 void s3_tokens_reset(struct s3_token_policy *tokens, const struct s3_token_proof *proof)
@@ -34,7 +34,7 @@ void s3_tokens_reset(struct s3_token_policy *tokens, const struct s3_token_proof
 	}
 }
 
-static bool is_open_locked(const struct s3_token_policy *tokens)
+static bool is_open_locked(const struct s3_token_policy *tokens) REQUIRES(s3_token_lock)
 {
 	return tokens->dialect->header && !tokens->off && !tokens->dialect->fabric->outage;
 }
@@ -55,6 +55,7 @@ bool s3_tokens_admit(struct s3_token_policy *tokens, const struct store_req *req
 }
 
 static size_t limit_locked(const struct s3_token_policy *tokens, enum store_op op, int64_t now)
+	REQUIRES(s3_token_lock)
 {
 	if (!is_open_locked(tokens) || !tokens->proof.proved[op])
 		return 0;
@@ -70,6 +71,7 @@ size_t s3_tokens_limit(struct s3_token_policy *tokens, enum store_op op)
 
 /* Say what of @op goes by HTTP, and why. Return: whether any of it does. */
 static bool explain_locked(const struct s3_token_policy *tokens, enum store_op op, struct err *out)
+	REQUIRES(s3_token_lock)
 {
 	const struct token_backoff *backoff = &tokens->backoff[op];
 	const char *name = store_op_name(op), *failure = tokens->last_failure[op].msg;

@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "token_backoff.h"
 #include "transport/s3.h"
 
@@ -26,17 +25,20 @@ struct s3_token_proof {
 	struct err why_not[STORE_OPS];
 };
 
+LOCK_CLASS(s3_token_lock);
+
 struct s3_token_policy {
 	const struct s3_rdma_dialect *dialect;
 	const char *label; /* starts each line in the log */
 
-	pthread_mutex_t lock; /* guards the rest */
-	struct s3_token_proof proof;
-	struct token_backoff backoff[STORE_OPS];
-	struct err last_failure[STORE_OPS];
-	bool idle;	  /* an operation has come to rest, and no token has worked since */
-	bool off;	  /* for good, */
-	struct err cause; /* and why */
+	struct s3_token_lock lock; /* guards the rest */
+	struct s3_token_proof proof GUARDED_BY(s3_token_lock);
+	struct token_backoff backoff[STORE_OPS] GUARDED_BY(s3_token_lock);
+	struct err last_failure[STORE_OPS] GUARDED_BY(s3_token_lock);
+	bool idle GUARDED_BY(
+		s3_token_lock); /* an operation has come to rest, and no token has worked since */
+	bool off GUARDED_BY(s3_token_lock);	    /* for good, */
+	struct err cause GUARDED_BY(s3_token_lock); /* and why */
 };
 
 /* Nothing is proved at first. @dialect and @label are borrowed. */

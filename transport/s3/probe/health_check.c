@@ -1,5 +1,6 @@
 /* What a server has to show before a mount uses it: the bucket, our objects, and its tokens. */
 #include "rdma_probe.h"
+#include "s3/endpoints/refresh.h"
 
 static int list_bucket(struct probe *probe, struct err *err)
 {
@@ -90,7 +91,7 @@ static bool prove(struct probe *probe)
 
 	if (!probe->s3->dialect.header)
 		return false;
-	probe_all(probe, NULL, &proof, results);
+	probe_tokens(probe, NULL, &proof, results);
 	s3_tokens_reset(&probe->server->tokens, &proof);
 	return proof.count < probe->s3->proved_count;
 }
@@ -113,9 +114,4 @@ void s3_spread(struct s3 *s3, bool read_only, int64_t wait_limit)
 	s3->read_only = read_only;
 	s3_refresh_start(&s3->pool, (struct s3_health_checker){ health_check, s3 },
 			 clock_now() + wait_limit);
-}
-
-size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX])
-{
-	return s3_pool_list(&s3->pool, out);
 }

@@ -1,9 +1,14 @@
-/* How the store treats one condition: a write for which it is true, and one for which it is not. */
+#include "precondition_probe.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "s3/client.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "s3/request/retry.h"
 #include "transport/scratch.h"
+
+#define REPROBE_PAUSE (60 * SEC) /* after one that a passing fault has spoilt */
 
 #define OTHER_ETAG "0123456789abcdef0123456789abcdef"
 #define CONTENT "s3rdmafs was trying a condition. This object may be deleted.\n"
@@ -23,7 +28,8 @@ static void submit(struct store *store, struct store_req *req)
 {
 	struct precondition_probe *probe = container_of(store, struct precondition_probe, store);
 
-	s3_start(probe->s3, req, (struct s3_call_options){ .trial = true, .form = probe->form });
+	s3_start(probe->s3, req,
+		 (struct s3_call_options){ .trial = true, .precondition.form = probe->form });
 }
 
 /* A refusal shows nothing if an earlier attempt of ours may be its cause. Frees the reply. */
@@ -181,8 +187,8 @@ static void end_in_background(struct work *work)
 	end(probe);
 }
 
-int run_probe(struct s3 *s3, const struct condition *condition, struct condition_finding *out,
-	      struct err *err)
+static int run_probe(struct s3 *s3, const struct condition *condition,
+		     struct condition_finding *out, struct err *err)
 {
 	struct precondition_probe *probe = malloc(sizeof(*probe));
 	int ret, untidy;
@@ -207,4 +213,83 @@ int run_probe(struct s3 *s3, const struct condition *condition, struct condition
 	else
 		end(probe);
 	return untidy == -EACCES ? err_set(err, -EPERM, "a probe could not be deleted") : ret;
+}
+
+int s3_try_condition(struct s3 *s3, unsigned index, struct err *err)
+{
+	struct s3_precondition_table *table = &s3->preconditions;
+	struct s3_precondition_entry *entry = &table->entries[index];
+	struct condition_finding finding = { .tried = true };
+	int ret = run_probe(s3, &conditions_all[index], &finding, err);
+	bool lasting = !ret || ret == -EACCES || ret == -EOPNOTSUPP;
+	LOCK_GUARD(&table->lock);
+
+	if (!ret)
+		entry->finding = finding;
+	entry->finding.tried = true;
+	entry->next_probe = lasting ? FOREVER : clock_now() + REPROBE_PAUSE;
+	for (unsigned i = 0; ret == -EPERM && i < CONDITION_COUNT; i++) {
+		table->entries[i].finding.tried = true;
+		table->entries[i].next_probe = FOREVER;
+	}
+	entry->probing = false;
+	pthread_cond_broadcast(&table->probe_ended);
+	return ret;
+}
+
+/*
+ * Return: whether the caller is to run the probe of @entry. If another thread is running it, wait
+ * for the result, but not for long. Whoever runs or waits for a probe loses so much time that a
+ * HEAD made before is out of date, so @plan->just_checked is set only if no probe is due.
+ */
+static bool claim_probe(struct s3 *s3, const struct store_req *req,
+			struct s3_precondition_entry *entry, struct s3_precondition *plan)
+{
+	struct s3_precondition_table *table = &s3->preconditions;
+	int64_t deadline = clock_now() + s3_probe_timeout(s3);
+	LOCK_GUARD(&table->lock);
+
+	plan->just_checked = req->just_looked && clock_now() < entry->next_probe;
+	while (entry->probing)
+		if (cond_wait_until(&table->probe_ended, &table->lock.mutex, deadline))
+			return false;
+	entry->probing = clock_now() >= entry->next_probe;
+	return entry->probing;
+}
+
+static enum s3_enforcement enforcement_for(enum condition_support support)
+{
+	if (support == CONDITION_ENFORCED)
+		return S3_ENFORCE_BY_STORE;
+	return support == CONDITION_UNPROVED ? S3_ENFORCE_UNPROVED : S3_ENFORCE_BY_HEAD;
+}
+
+struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_req *req)
+{
+	struct s3_precondition plan = { .form = S3_FORM_USUAL, .enforcement = S3_ENFORCE_NONE };
+	int index = s3_condition_index(req);
+	struct s3_precondition_entry *entry;
+	struct condition_finding finding;
+	struct err err;
+
+	if (index < 0)
+		return plan;
+	if (req->only_if_repeated) {
+		plan.form = S3_FORM_OMITTED;
+		return plan;
+	}
+	entry = &s3->preconditions.entries[index];
+	if (claim_probe(s3, req, entry, &plan) && s3_try_condition(s3, index, &err))
+		log_debug("cannot try %s on %s: %s", condition_header(&conditions_all[index]),
+			  store_op_name(req->op), err.msg);
+	LOCK(&s3->preconditions.lock);
+	finding = entry->finding;
+	UNLOCK(&s3->preconditions.lock);
+
+	plan.enforcement = enforcement_for(finding.support);
+	if (finding.support == CONDITION_REFUSED)
+		plan.form = S3_FORM_OMITTED;
+	else if (finding.unquoted)
+		plan.form = S3_FORM_UNQUOTED;
+	return plan;
 }

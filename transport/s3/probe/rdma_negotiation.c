@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "rdma_probe.h"
+#include "s3/endpoints/refresh.h"
 
 /* One that cannot reach the other may cost a time-out, and there may be dozens of each. */
 enum {
@@ -83,9 +84,9 @@ static int compete(struct negotiation *negotiation, struct s3_token_proof *proof
 {
 	struct s3_rdma_dialect *dialect = &negotiation->s3->dialect;
 	struct fabric *loser = dialect->fabric;
-	int ret = probe_all(&negotiation->probe,
-			    negotiation->config->keep_checksum ? NULL : &dialect->checksum, proof,
-			    results);
+	int ret = probe_tokens(&negotiation->probe,
+			       negotiation->config->keep_checksum ? NULL : &dialect->checksum,
+			       proof, results);
 
 	if (proof->count > negotiation->proof.count) {
 		loser = negotiation->best.fabric;
@@ -197,20 +198,9 @@ int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err 
 	s3->proved_count = negotiation.proof.count;
 	probe_fini(&negotiation.probe);
 	s3_server_put(first);
-	if (CPU_COUNT(&s3_fabric(s3)->home.cpus))
-		http_engine_move(s3->http, &s3_fabric(s3)->home);
+	if (CPU_COUNT(&s3->dialect.fabric->home.cpus))
+		http_engine_move(s3->http, &s3->dialect.fabric->home);
 
 	s3_stats_forget_probes(&s3->stats);
 	return ret ? err_wrap(err, ret, "cannot use rdma=%s", config->fabric->name) : 0;
-}
-
-struct fabric *s3_fabric(struct s3 *s3)
-{
-	return s3->dialect.fabric;
-}
-
-void s3_drop_fabric(struct s3 *s3, const char *reason)
-{
-	s3->dialect.fabric->ops->close(s3->dialect.fabric);
-	s3->dialect = s3_http_dialect(s3, reason);
 }

@@ -2,42 +2,11 @@
 
 #include <string.h>
 
-#define PROBE_TIMEOUT (10 * SEC)
-
 enum {
-	PROBE_SIZE = 4096,
 	WINDOWS = 16, /* more than one fabric's probes can use */
 	SAMPLES = 2,  /* existing objects to try; they may be unreadable, or change under us */
 	SAMPLE_KEYS = 100,
 };
-
-/* A write with a condition is here to show what the server makes of that, so nothing guards it. */
-static void submit(struct store *store, struct store_req *req)
-{
-	struct probe *probe = container_of(store, struct probe, store);
-	struct s3_call_options options = { .server = probe->server,
-					   .in_health_check = probe->in_health_check };
-
-	options.trial = req->if_absent;
-	s3_start(probe->s3, req, options);
-}
-
-void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only)
-{
-	*probe = (struct probe){ .store = { .submit = submit, .key_max = s3->store.key_max },
-				 .s3 = s3,
-				 .server = server,
-				 .read_only = read_only };
-	scratch_init(&probe->scratch, &probe->store, MIN(s3->config.timeout, PROBE_TIMEOUT));
-}
-
-/* If the server has failed meanwhile, another can remove what it was given. */
-void probe_fini(struct probe *probe)
-{
-	if (probe->in_health_check && scratch_tidy(&probe->scratch))
-		probe->server = NULL;
-	scratch_fini(&probe->scratch);
-}
 
 /* Each token has a window of its own, as one that fails may still be reached later. */
 static struct store_req token_request(struct probe *probe, enum store_op op, const char *bytes,
@@ -49,29 +18,6 @@ static struct store_req token_request(struct probe *probe, enum store_op op, con
 	return (struct store_req){ .op = op,
 				   .route = STORE_ROUTE_PROBE,
 				   .data = { probe->block, window, len } };
-}
-
-/* Without a key, it is for the scratch key. The caller frees the reply. */
-static int call(struct probe *probe, struct store_req *req, struct err *err)
-{
-	req->timeout = probe->scratch.timeout;
-	if (req->key ? store_call(&probe->store, req) : scratch_call(&probe->scratch, req))
-		*err = req->reply.err;
-	probe->scratch.versioned |= req->reply.version != NULL;
-	return req->reply.result;
-}
-
-int probe_call(struct probe *probe, struct store_req *req, struct store_object *made,
-	       struct err *err)
-{
-	int ret = call(probe, req, err);
-
-	if (made) {
-		*made = req->reply.object;
-		made->size = PROBE_SIZE;
-	}
-	store_req_fini(req);
-	return ret;
 }
 
 static int read_start(struct probe *probe, struct store_req req, const char *key,
@@ -119,7 +65,7 @@ static int prove_get_with_sample(struct probe *probe, struct err *err)
 		.op = STORE_LIST, .key = "", .recursive = true, .max_keys = SAMPLE_KEYS
 	};
 	const struct store_page *page = &list.reply.page;
-	int ret = PROBE_UNTRIED, tries = call(probe, &list, err) ? 0 : SAMPLES;
+	int ret = PROBE_UNTRIED, tries = probe_send(probe, &list, err) ? 0 : SAMPLES;
 
 	for (size_t i = 0; tries && i < page->count && ret == PROBE_UNTRIED; i++) {
 		const struct store_entry *entry = &page->entries[i];
@@ -200,7 +146,7 @@ static int prove_part_of(struct probe *probe, const char *upload_id, enum store_
 	part = token_request(probe, STORE_UPLOAD_PART, bytes, sizeof(bytes));
 	part.route = route;
 	part.upload_id = upload_id;
-	ret = call(probe, &part, err);
+	ret = probe_send(probe, &part, err);
 	if (!ret && scratch_may_write(&probe->scratch, err) == 0) {
 		ret = probe_call(probe, &finish, &object, err);
 		*completed = !ret;
@@ -216,7 +162,7 @@ static int try_upload(struct probe *probe, enum store_route route, struct err *e
 	int ret = may_write(probe, scratch_may_upload, err);
 
 	if (!ret)
-		ret = call(probe, &start, err);
+		ret = probe_send(probe, &start, err);
 	if (!ret)
 		ret = prove_part_of(probe, start.reply.upload_id, route, &completed, err);
 	if (start.reply.upload_id && !completed)
@@ -246,7 +192,7 @@ static bool takes_checksum(struct probe *probe)
 static void prove_writes(struct probe *probe, enum checksum_kind *checksum, struct err *why_not,
 			 int *results)
 {
-	enum checksum_kind expected = s3_fabric(probe->s3)->ops->checksum;
+	enum checksum_kind expected = probe->s3->dialect.fabric->ops->checksum;
 
 	if (checksum && expected && expected != *checksum) {
 		enum checksum_kind usual = *checksum;
@@ -265,10 +211,10 @@ static void prove_writes(struct probe *probe, enum checksum_kind *checksum, stru
  * A token GET is harmless and comes first. If it shows a server that knows nothing of the fabric,
  * or cannot reach us by it, nothing need be written.
  */
-int probe_all(struct probe *probe, enum checksum_kind *checksum, struct s3_token_proof *proof,
-	      int results[STORE_OPS])
+int probe_tokens(struct probe *probe, enum checksum_kind *checksum, struct s3_token_proof *proof,
+		 int results[STORE_OPS])
 {
-	struct fabric *fabric = s3_fabric(probe->s3);
+	struct fabric *fabric = probe->s3->dialect.fabric;
 	struct err *why_not = proof->why_not;
 	int ret = fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe->block,
 				       &why_not[STORE_GET]);

@@ -1,7 +1,8 @@
-/* Refusals that other keys, or another server, might not meet. */
+#include "auth_errors.h"
+
 #include <string.h>
 
-#include "s3/client.h"
+#include "error_mapping.h"
 
 bool s3_keys_are_invalid(const struct s3_call *call)
 {
@@ -44,45 +45,4 @@ bool s3_should_renew_keys(struct s3_call *call)
 	call->waiter.deadline = call->deadline;
 	/* While mounting, they have only just been fetched. */
 	return call->s3->connected && (call->blame || may_be_expired_session(call, code));
-}
-
-void s3_advise_on_keys(const struct s3_call *call, const char *code, struct strbuf *out)
-{
-	const struct aws_source *source = call->s3->config.credentials;
-	struct aws_provider_status status = aws_provider_status(call->s3->provider);
-	bool denied = strcmp(code, "AccessDenied") == 0;
-	enum aws_blame blame = aws_blame_of(code);
-
-	if (blame && *status.trouble.msg)
-		strbuf_puts(out, status.trouble.msg);
-	else if (blame || (denied && !call->keys))
-		aws_advise(source, blame, out);
-	else if (denied && !call->s3->connected)
-		strbuf_printf(out, "allow s3:ListBucket for the keys from %s%s", source->name,
-			      call->s3->config.requester_pays ? "" : ", or try requester_pays");
-}
-
-bool s3_ask_another_server(struct s3_call *call)
-{
-	if (!call->shut_out || call->suspect || call->choice.server ||
-	    !s3_server_get_if_others_up(call->server))
-		return false;
-	call->suspect = call->server;
-	call->suspect_status = call->http.reply.status;
-	return true;
-}
-
-void s3_compare_servers(struct s3_call *call)
-{
-	const struct http_reply *http = &call->http.reply;
-	struct err why;
-
-	if (!call->suspect)
-		return;
-	err_format(&why, "it has refused with HTTP %ld what another server takes",
-		   call->suspect_status);
-	if (call->server && call->server != call->suspect && http->status && http->status < 500 &&
-	    !call->shut_out)
-		s3_server_mark_down(call->suspect, why.msg);
-	s3_server_put(call->suspect);
 }

@@ -1,9 +1,11 @@
-/* From a failed attempt to an errno, a message, and whether to try again. */
+#include "error_mapping.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "http/blocking_request.h"
-#include "s3/client.h"
+#include "http/advice.h"
+#include "s3/request/ops/copy.h"
+#include "s3/request/ops/tags_acls.h"
 #include "transport/xml.h"
 
 struct error_mapping {
@@ -157,6 +159,22 @@ static bool may_quote_secret(const struct s3_call *call, const char *session_tok
 	       (session_token && strstr(strbuf_str(&call->http.reply.body), session_token));
 }
 
+static void advise_on_keys(const struct s3_call *call, const char *code, struct strbuf *out)
+{
+	const struct aws_source *source = call->s3->config.credentials;
+	struct aws_provider_status status = aws_provider_status(call->s3->provider);
+	bool denied = strcmp(code, "AccessDenied") == 0;
+	enum aws_blame blame = aws_blame_of(code);
+
+	if (blame && *status.trouble.msg)
+		strbuf_puts(out, status.trouble.msg);
+	else if (blame || (denied && !call->keys))
+		aws_advise(source, blame, out);
+	else if (denied && !call->s3->connected)
+		strbuf_printf(out, "allow s3:ListBucket for the keys from %s%s", source->name,
+			      call->s3->config.requester_pays ? "" : ", or try requester_pays");
+}
+
 /* Once a mount has worked, the way to the store is not for its settings to answer for. */
 static void advise(const struct s3_call *call, const char *code, const char *usual,
 		   struct strbuf *out)
@@ -173,7 +191,7 @@ static void advise(const struct s3_call *call, const char *code, const char *usu
 	if (usual)
 		strbuf_puts(out, usual);
 	else
-		s3_advise_on_keys(call, code, out);
+		advise_on_keys(call, code, out);
 }
 
 static void describe(struct s3_call *call, const struct s3_error_body *body, const char *usual)

@@ -10,12 +10,12 @@
 
 void outage_init(struct outage *outage)
 {
-	nosleep_mutex_init(&outage->lock);
+	nosleep_mutex_init(&outage->lock.mutex);
 }
 
 void outage_fini(struct outage *outage)
 {
-	pthread_mutex_destroy(&outage->lock);
+	pthread_mutex_destroy(&outage->lock.mutex);
 }
 
 static void end_streak(struct failure_streak *streak, int64_t now)
@@ -31,6 +31,7 @@ void outage_note_answer(struct outage *outage, enum http_class traffic_class, in
 }
 
 static void extend_streak_locked(struct failure_streak *streak, int64_t stuck_at, int64_t now)
+	REQUIRES(outage_lock)
 {
 	int64_t answered_at = streak->answered_at;
 

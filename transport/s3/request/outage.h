@@ -13,23 +13,25 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/lock.h"
 #include "http/http.h"
 #include "transport/store.h"
 
 #define OUTAGE_ENDINGS 1024 /* as many calls as can be stuck at once */
 
+LOCK_CLASS(outage_lock);
+
 /* Attempts that have failed, with no answer between them. */
 struct failure_streak {
 	_Atomic int64_t first; /* when the first of them stopped making progress; 0 if none has */
-	int64_t last;	       /* when the latest ended */
+	int64_t last GUARDED_BY(outage_lock); /* when the latest ended */
 	_Atomic int64_t answered_at;
 };
 
 struct outage {
-	pthread_mutex_t lock; /* guards all that is not atomic */
+	struct outage_lock lock; /* guards all that is not atomic */
 
 	/* A store that has lost its quorum may answer reads and no writes, so each lane has one. */
 	struct failure_streak all, classes[HTTP_CLASSES];
@@ -38,8 +40,8 @@ struct outage {
 	struct outage_ended_request {
 		uint64_t id;
 		int64_t counted_from, ended_at;
-	} endings[OUTAGE_ENDINGS];
-	unsigned ending_count;
+	} endings[OUTAGE_ENDINGS] GUARDED_BY(outage_lock);
+	unsigned ending_count GUARDED_BY(outage_lock);
 	_Atomic int64_t last_ended_at;
 };
 

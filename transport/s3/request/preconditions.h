@@ -1,51 +1,29 @@
 /*
- * guard.h: holding a write to its condition, as far as the store allows.
+ * preconditions.h: holds a conditional write to its If-Match or If-None-Match condition on a store
+ * that is not known to enforce it.
  *
- * Threading: any thread. The lock is a leaf.
+ * On such a store each attempt is preceded by a HEAD, the precheck. That narrows the race with
+ * other writers to one round trip, but cannot close it.
  */
 #pragma once
 
-#include <pthread.h>
+#include "call.h"
 
-#include "transport/preconditions.h"
+/* Whether the write relies on a precheck, because the store may not enforce its condition. */
+static inline bool s3_enforces_by_head(const struct s3_call *call)
+{
+	return call->precondition.enforcement == S3_ENFORCE_BY_HEAD ||
+	       call->precondition.enforcement == S3_ENFORCE_UNPROVED;
+}
 
-struct s3_call;
-
-/* How a request's condition is sent. */
-enum s3_precondition_form {
-	S3_FORM_USUAL,
-	S3_FORM_UNQUOTED,
-	S3_FORM_OMITTED,
-};
-
-struct s3_precondition_table {
-	pthread_mutex_t lock;
-	pthread_cond_t probe_ended;
-	struct s3_precondition_entry {
-		struct condition_finding finding;
-		bool probing;
-		int64_t next_probe;
-	} entries[CONDITION_COUNT];
-};
-
-void s3_precondition_table_init(struct s3_precondition_table *preconditions);
-void s3_precondition_table_fini(struct s3_precondition_table *preconditions);
-
-/* Set the call's form and support. It sleeps if the condition has yet to be tried. */
-void s3_guard_prepare(struct s3_call *call);
-
-/* Whether a HEAD has to go before the next attempt. */
+/* Whether a HEAD has to be sent before the next attempt. */
 bool s3_needs_precheck(const struct s3_call *call);
 
-/* Return: 0 if that HEAD lets the write go ahead. A failure is explained in the call's reply. */
+/* Return: 0 if @head shows that the condition holds. The call's reply explains a failure. */
 int s3_read_precheck(struct s3_call *call, const struct store_reply *head);
 
-/* After a final answer. Return: whether to ask again, with the condition in another form. */
-bool s3_retry_in_other_form(struct s3_call *call);
-
 /*
- * trial.c. Waits for the store. Return: 0 with a support in @out, or why there is none.
- * -EPERM: nothing can be tried without leaving it in the bucket.
+ * Call this after a final reply. Return: whether to repeat the call with its condition in another
+ * form, which has then been set.
  */
-int run_probe(struct s3 *s3, const struct condition *condition, struct condition_finding *out,
-	      struct err *err);
+bool s3_retry_in_other_form(struct s3_call *call);

@@ -1,51 +1,37 @@
 /*
- * site.h: where requests go, and the region and time that they are signed for. A refusal can
- * correct each of these.
+ * region_clock.h: follows the bucket's real region and the store's clock.
+ *
+ * A signature is valid only for the right region and time. When an error reply shows that either is
+ * wrong, all later requests are signed with the corrected value.
  *
  * Threading: any thread. The lock is a leaf.
  */
 #pragma once
 
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/strbuf.h"
-#include "http/url.h"
-#include "transport/aws.h"
-
-#define S3_REGION_SIZE 64
-#define S3_AWS_ORIGIN_SIZE (S3_REGION_SIZE + sizeof("https://s3..amazonaws.com"))
+#include "base/lock.h"
+#include "s3/endpoints/addressing.h"
 
 struct s3;
 struct s3_call;
-struct s3_endpoint;
 
-/* How a store differs from the configuration. Empty strings where it does not. */
+/* Where the store has turned out to differ from the configuration. */
 struct s3_corrections {
-	char region[S3_REGION_SIZE];
-	char origin[S3_AWS_ORIGIN_SIZE];
-	int64_t skew; /* the seconds that its clock is ahead of ours */
+	char region[S3_REGION_SIZE];	 /* empty if the configured one is right */
+	char origin[S3_AWS_ORIGIN_SIZE]; /* AWS's host for that region, if requests now go there */
+	int64_t skew; /* the seconds by which the store's clock is ahead of ours */
 };
 
+LOCK_CLASS(s3_region_clock_lock);
+
 struct s3_region_clock {
-	pthread_mutex_t lock;
-	struct s3_corrections corrections;
+	struct s3_region_clock_lock lock;
+	struct s3_corrections corrections GUARDED_BY(s3_region_clock_lock);
 };
 
 struct s3_corrections s3_current_corrections(struct s3 *s3);
 
 /*
- * Learn from the refusal of @call, with the @code and @region of its body, which may be empty.
- * Return: whether the request deserves to be signed again.
+ * Learn from the error reply to @call. @code and @region come from its body, and may be empty.
+ * Return: whether to sign the request again and retry it.
  */
 bool s3_correct_region_or_clock(struct s3_call *call, const char *code, const char *region);
-
-/* Return: whether @origin is AWS's default for some region, and @region has one, now in @out. */
-bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGIN_SIZE]);
-
-/* Whether requests to @url name @bucket in their host. Where none could, the path has to do. */
-bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, const char *bucket);
-
-/* Append @origin, which stands for @endpoint, with the bucket in it if that is where it goes. */
-void s3_add_origin(struct strbuf *url, const struct s3_endpoint *endpoint, const char *origin);

@@ -1,9 +1,21 @@
-/* The life of a request: attempts, the waits between them, and its deadline. */
+#include "retry.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "auth_errors.h"
+#include "backoff.h"
 #include "base/log.h"
-#include "s3/client.h"
+#include "build.h"
+#include "failover.h"
+#include "preconditions.h"
+#include "reply.h"
+#include "s3/endpoints/failure_detection.h"
+#include "s3/request/ops/checksums.h"
+#include "s3/request/ops/copy.h"
+#include "s3/request/ops/tags_acls.h"
+#include "timeouts.h"
+#include "token_reply.h"
 
 enum {
 	FEW_ATTEMPTS = 4,
@@ -14,21 +26,6 @@ enum {
 #define QUICK_CHECKSUM_MAX (128 * KIB) /* takes less time than waking another thread for it */
 
 static void attempt(struct s3_call *call, int64_t start);
-
-void s3_release_attempt(struct s3_call *call)
-{
-	http_call_reset(&call->http);
-	fields_free(&call->headers);
-	strbuf_free(&call->xml);
-	strbuf_free(&call->url);
-	aws_keys_put(call->keys);
-	call->keys = NULL;
-	if (call->server) {
-		call->choice.avoid = call->server;
-		s3_server_put(call->server);
-	}
-	call->server = NULL;
-}
 
 static void finish(struct s3_call *call)
 {
@@ -293,7 +290,7 @@ static void precheck_done(struct store_req *head)
 /* The HEAD waits for the turn, so that nothing comes between it and the write. */
 static void attempt(struct s3_call *call, int64_t start)
 {
-	call->http.urgent = call->guarded && call->support != CONDITION_ENFORCED;
+	call->http.urgent = s3_enforces_by_head(call);
 	if (!s3_needs_precheck(call)) {
 		send_attempt(call, start);
 		return;
@@ -336,8 +333,6 @@ static int prepare(struct s3_call *call)
 
 	if (req->op == STORE_UPLOAD_COPY)
 		return s3_check_part_copy(call);
-	if (!call->trial)
-		s3_guard_prepare(call);
 	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 
@@ -353,7 +348,7 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options optio
 		call->in_health_check = options.in_health_check;
 		call->is_nested = options.nested;
 		call->choice.server = options.server;
-		call->form = options.form;
+		call->precondition = options.precondition;
 		call->access = options.access;
 		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
 		call->hurried = req->route == STORE_ROUTE_PROBE || options.in_health_check ||
@@ -373,14 +368,4 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options optio
 	now = MAX(clock_now(), options.not_before);
 	s3_set_deadline(call, now);
 	attempt(call, now);
-}
-
-void s3_submit(struct store *store, struct store_req *req)
-{
-	struct s3 *s3 = container_of(store, struct s3, store);
-
-	if (req->predecessor)
-		s3_submit_keeping_tags_acls(s3, req);
-	else
-		s3_start(s3, req, (struct s3_call_options){ 0 });
 }

@@ -2,16 +2,16 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "s3/client.h"
+#include "call.h"
 
 void s3_stats_init(struct s3_stats *stats)
 {
-	nosleep_mutex_init(&stats->lock);
+	nosleep_mutex_init(&stats->lock.mutex);
 }
 
 void s3_stats_fini(struct s3_stats *stats)
 {
-	pthread_mutex_destroy(&stats->lock);
+	pthread_mutex_destroy(&stats->lock.mutex);
 }
 
 void s3_stats_attempt(const struct s3_call *call)

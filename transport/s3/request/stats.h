@@ -5,27 +5,28 @@
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "transport/s3.h"
 
 struct s3_call;
+
+LOCK_CLASS(s3_stats_lock);
 
 struct s3_stats {
 	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
 	struct histogram latency[STORE_OPS];
 
-	pthread_mutex_t lock; /* guards the rest */
+	struct s3_stats_lock lock; /* guards the rest */
 	struct s3_flow {
 		uint64_t by_rdma, by_http;
 		struct s3_second {
 			int64_t number; /* by clock_now() */
 			uint64_t bytes;
 		} recent[S3_RATE_SECONDS + 1];
-	} got, put;
-	uint64_t errors;
-	struct err last_error;
-	time_t last_error_at;
+	} got GUARDED_BY(s3_stats_lock), put GUARDED_BY(s3_stats_lock);
+	uint64_t errors GUARDED_BY(s3_stats_lock);
+	struct err last_error GUARDED_BY(s3_stats_lock);
+	time_t last_error_at GUARDED_BY(s3_stats_lock);
 };
 
 void s3_stats_init(struct s3_stats *stats);

@@ -1,12 +1,8 @@
-/* The times of a request: its deadline, how long an attempt may be silent, and the pause after. */
+#include "timeouts.h"
+
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/parse.h"
-#include "s3/client.h"
-
-#define BACKOFF_FIRST (25 * MSEC)
-#define BACKOFF_MAX (2 * SEC)
 
 /* What an attempt gets that starts at the deadline, so that the store's error is the one told. */
 #define LAST_CHANCE (500 * MSEC)
@@ -70,7 +66,7 @@ static bool must_wait_out_stall(const struct s3_call *call)
 	 * attributes. The copy of a rename finds its source gone by then.
 	 */
 	if (req->op == STORE_DELETE)
-		return call->support != CONDITION_ENFORCED;
+		return call->precondition.enforcement != S3_ENFORCE_BY_STORE;
 	if (req->op == STORE_COPY && strcmp(req->source, req->key) == 0)
 		return true;
 	return req->route == STORE_ROUTE_PROBE || call->trial || !call->s3->connected;
@@ -131,29 +127,4 @@ void s3_account_call(struct s3_call *call)
 		return;
 	if (req->reply.result == -EAGAIN || (req->reply.expired && call->has_own_time))
 		outage_note_ended_request(&call->s3->outage, req, call->counted_from, clock_now());
-}
-
-/* Retry-After has either seconds or a date. */
-static int64_t pause_asked_for(const struct s3_call *call)
-{
-	const char *text = fields_get(&call->http.reply.headers, "retry-after");
-	int64_t most = s3_stall_time(call), seconds = 0;
-	uint64_t number;
-	time_t date;
-
-	if (text && parse_u64(text, &number) == 0)
-		seconds = (int64_t)MIN(number, INT32_MAX);
-	else if (text && date_parse(DATE_HTTP, text, &date) == 0)
-		seconds = MAX(date - time(NULL) - call->corrections.skew, 0);
-	return seconds > most / SEC ? most : seconds * SEC;
-}
-
-/* Exponential, and jittered over its upper half. */
-int64_t s3_backoff(const struct s3_call *call)
-{
-	int64_t half = MIN(BACKOFF_FIRST << MIN(call->attempts - 1, 16), BACKOFF_MAX) / 2;
-	uint32_t jitter;
-
-	random_bytes(&jitter, sizeof(jitter));
-	return MAX(half, pause_asked_for(call)) + jitter % half;
 }

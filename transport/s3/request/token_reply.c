@@ -1,13 +1,10 @@
-/*
- * What the answer to a token is worth. docs/reference/rdma.md lists how the servers differ.
- *
- * Only a finished transfer shows that nothing more will touch the window. An error may come from
- * a proxy while the server is still at work, and a server may fall back after it has begun. So
- * every other ending leaves the window exposed, unless our gateway says that it has let go of it.
- */
+#include "token_reply.h"
+
 #include <string.h>
 
-#include "s3/client.h"
+#include "auth_errors.h"
+#include "error_mapping.h"
+#include "s3/request/ops/common.h"
 
 enum {
 	NOT_IMPLEMENTED = 501

@@ -1,7 +1,9 @@
-/* The checksum of the data to send. It goes in a header, so a file takes a pass of its own. */
-#include <stdlib.h>
+#include "checksums.h"
 
-#include "s3/client.h"
+#include <stdlib.h>
+#include <string.h>
+
+#include "common.h"
 
 #define PIECE_SIZE (32 * KIB) /* small, as many parts are summed at once */
 
@@ -42,4 +44,70 @@ int s3_checksum_data(enum checksum_kind kind, struct store_req *req, char out[CH
 				     : checksum_text(kind, req->data.addr, req->data.len, out);
 
 	return ret == -ENOMEM ? err_nomem(&req->reply.err) : ret;
+}
+
+void s3_note_checksum_echo(struct s3_call *call, bool echoed)
+{
+	enum s3_crc_support unknown = S3_CRC_UNKNOWN;
+
+	/* Only a PUT is conclusive: a store may check the CRC of a part, and not repeat it. */
+	if (call->req->op == STORE_PUT)
+		call->s3->crc_support = echoed ? S3_CRC_CHECKED : S3_CRC_IGNORED;
+	else if (echoed)
+		atomic_compare_exchange_strong(&call->s3->crc_support, &unknown, S3_CRC_CHECKED);
+}
+
+int s3_check_checksum_echo(struct s3_call *call)
+{
+	const char *echo =
+		*call->checksum
+			? s3_reply_header(call, checksum_info(s3_checksum(call->s3))->header)
+			: "";
+
+	if (*call->checksum)
+		s3_note_checksum_echo(call, *echo);
+	if (!*echo || strcmp(echo, call->checksum) == 0)
+		return 0;
+	call->req->reply.botched = true;
+	return s3_bad_reply(call, "has the checksum of other bytes");
+}
+
+/* Our gateway passes it on to its upstream. The servers of dc would hold the empty body to it. */
+static bool suits_token(const struct s3_call *call)
+{
+	return call->s3->crc_support == S3_CRC_IGNORED &&
+	       !call->s3->dialect.fabric->ops->header_varies;
+}
+
+bool s3_wants_md5(const struct s3_call *call)
+{
+	if (!*call->checksum || !call->req->data.len || call->s3->crc_support == S3_CRC_CHECKED)
+		return false;
+	return skip_prefix(call->server->endpoint->url.origin, "http://") &&
+	       (!call->with_token || suits_token(call));
+}
+
+int s3_take_md5(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+	int ret = s3_checksum_data(CHECKSUM_MD5, req, call->md5);
+
+	return ret == -EOPNOTSUPP ? 0 : ret; /* a FIPS host has no MD5 */
+}
+
+enum checksum_kind s3_reply_checksum(const struct s3_call *call)
+{
+	static const enum checksum_kind fast[] = { CHECKSUM_CRC32C, CHECKSUM_CRC32,
+						   CHECKSUM_CRC64NVME };
+
+	if (!s3_gets_whole(call) || s3_checksum(call->s3) == CHECKSUM_NONE ||
+	    strcmp(s3_reply_header(call, "x-amz-checksum-type"), "COMPOSITE") == 0)
+		return CHECKSUM_NONE;
+	for (size_t i = 0; i < ARRAY_SIZE(fast); i++) {
+		const char *value = s3_reply_header(call, checksum_info(fast[i])->header);
+
+		if (*value && !strchr(value, '-')) /* "-N" ends a checksum of N parts' checksums */
+			return fast[i];
+	}
+	return CHECKSUM_NONE;
 }

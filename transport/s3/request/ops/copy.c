@@ -1,11 +1,11 @@
-/*
- * The answers to copies. Sending the bytes is always right, and only slower, so whatever
- * looks like a store without the operation is taken for one.
- */
+#include "copy.h"
+
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "s3/client.h"
+#include "common.h"
+#include "metadata.h"
 #include "transport/xml.h"
 
 #define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
@@ -35,7 +35,7 @@ static bool changes_if_decoded(const char *key)
  * Ceph 16 decodes the source of a part twice, and so would take "a%41" for its neighbour "aA".
  * Where that matters, every byte is first encoded twice, which to other stores names nothing.
  */
-bool s3_encodes_source_twice(const struct s3_call *call)
+static bool encodes_source_twice(const struct s3_call *call)
 {
 	return call->req->op == STORE_UPLOAD_COPY && !call->usual_source &&
 	       (strpbrk(call->s3->config.prefix, "%?") || changes_if_decoded(call->req->source));
@@ -45,12 +45,54 @@ bool s3_retry_with_plain_source(struct s3_call *call)
 {
 	struct store_reply *reply = &call->req->reply;
 
-	if (!reply->result || call->http.reply.error || !s3_encodes_source_twice(call))
+	if (!reply->result || call->http.reply.error || !encodes_source_twice(call))
 		return false;
 	call->usual_source = call->http.reply.status == 404;
 	if (!call->usual_source && reply->result != -ESTALE)
 		reply->result = -EOPNOTSUPP; /* it may be Ceph all the same, so send the bytes */
 	return call->usual_source;
+}
+
+static void encode_twice(struct strbuf *out, const char *text)
+{
+	for (; *text; text++)
+		strbuf_printf(out, "%%25%02X", (unsigned char)*text);
+}
+
+static void add_source(struct s3_call *call)
+{
+	struct strbuf source = { 0 };
+
+	s3_add_bucket(&source, call);
+	if (encodes_source_twice(call)) {
+		strbuf_puts(&source, "/");
+		encode_twice(&source, call->s3->config.prefix);
+		encode_twice(&source, call->req->source);
+	} else {
+		s3_add_key(&source, call, call->req->source);
+	}
+	fields_add(&call->headers, "x-amz-copy-source", strbuf_str(&source));
+	fields_addf(&call->headers, "x-amz-copy-source-if-match", "\"%s\"", call->req->source_etag);
+	call->headers.failed |= source.failed;
+	strbuf_free(&source);
+}
+
+void s3_build_copy(struct s3_call *call, struct fields *query)
+{
+	s3_add_conditions(call);
+	add_source(call);
+	s3_write_meta(call);
+	fields_add(&call->headers, "x-amz-metadata-directive", "REPLACE");
+}
+
+void s3_build_upload_copy(struct s3_call *call, struct fields *query)
+{
+	const struct store_req *req = call->req;
+
+	fields_addf(query, "partNumber", "%u", req->part_index + 1);
+	add_source(call);
+	fields_addf(&call->headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64,
+		    req->offset, req->offset + req->data.len - 1);
 }
 
 /* The reply's message says how it showed. */
@@ -96,7 +138,7 @@ static bool has_no_body(const struct http_reply *http)
 	       (fields_get(&http->headers, "etag") || fields_get(&http->headers, "content-length"));
 }
 
-int s3_read_copy(struct s3_call *call)
+int s3_read_upload_copy(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 	struct store_reply *reply = &call->req->reply;
@@ -124,7 +166,7 @@ static bool is_refusal(long status, const char *code, int error)
 
 int s3_copy_error(struct s3_call *call, const char *code, int error)
 {
-	if (s3_encodes_source_twice(call))
+	if (encodes_source_twice(call))
 		return error;
 	if (error == -ENOENT && strcmp(code, "NoSuchUpload") != 0)
 		return -ESTALE; /* it is the source that has gone */

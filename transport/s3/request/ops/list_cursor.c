@@ -1,13 +1,11 @@
-/*
- * The cursor of a listing: the store's token, and what we need to tell that the next page gets us
- * further. It reads EMPTY:MARK:LAST:TOKEN, with the last name so far percent-encoded.
- */
+#include "list_cursor.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
-#include "s3/client.h"
+#include "base/text.h"
 
 enum {
 	FIELDS_BEFORE_TOKEN = 3

@@ -1,10 +1,12 @@
-/* The reply to ListObjectsV2. */
+#include "listing.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "s3/client.h"
+#include "common.h"
+#include "list_cursor.h"
 #include "transport/xml.h"
 
 struct listing_parser {
@@ -120,5 +122,45 @@ int s3_parse_listing(const char *xml, size_t len, const char *prefix, struct sto
 	ret = decode_names(page, listing.url_encoded, prefix);
 	if (!ret && page->count)
 		qsort(page->entries, page->count, sizeof(*page->entries), by_name);
+	return ret;
+}
+
+void s3_build_list(struct s3_call *call, struct fields *query)
+{
+	const struct store_req *req = call->req;
+
+	fields_add(query, "list-type", "2");
+	fields_add(query, "encoding-type", "url");
+	fields_addf(query, "prefix", "%s%s", call->s3->config.prefix, req->key);
+	if (!req->recursive)
+		fields_add(query, "delimiter", "/");
+	if (req->max_keys)
+		fields_addf(query, "max-keys", "%u", req->max_keys);
+	if (req->cursor)
+		fields_add(query, "continuation-token", s3_cursor_token(req->cursor));
+	else if (req->start_after)
+		fields_addf(query, "start-after", "%s%s", call->s3->config.prefix,
+			    req->start_after);
+}
+
+int s3_read_list(struct s3_call *call)
+{
+	const struct strbuf *body = &call->http.reply.body;
+	struct store_req *req = call->req;
+	struct store_page *page = &req->reply.page;
+	struct strbuf prefix = { 0 };
+	int ret;
+
+	strbuf_printf(&prefix, "%s%s", call->s3->config.prefix, req->key);
+	ret = strbuf_error(&prefix);
+	if (!ret)
+		ret = s3_parse_listing(strbuf_str(body), body->len, prefix.data, page);
+	strbuf_free(&prefix);
+	if (ret == -ENOMEM)
+		return err_nomem(&req->reply.err);
+	if (ret)
+		return s3_bad_reply(call, "is not an S3 listing");
+	ret = s3_follow_cursor(req->cursor, page, &req->reply.err);
+	call->hurried |= ret == -EBADMSG;
 	return ret;
 }

@@ -1,8 +1,9 @@
-/* The headers that belong to an object, and that a rewrite has to send again. */
+#include "metadata.h"
+
 #include <ctype.h>
 #include <string.h>
 
-#include "s3/client.h"
+#include "tags_acls.h"
 #include "transport/scratch.h"
 
 #define STORAGE_CLASS "x-amz-storage-class"

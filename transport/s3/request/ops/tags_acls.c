@@ -1,8 +1,9 @@
-/* Tags and ACLs, which are XML when they are read, and headers when an object is made. */
+#include "tags_acls.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "s3/client.h"
+#include "base/log.h"
 #include "transport/xml.h"
 
 #define GRANT "AccessControlPolicy/AccessControlList/Grant"
@@ -98,7 +99,7 @@ static void add_decoded(struct strbuf *xml, const char *element, char *text)
 	strbuf_printf(xml, "</%s>", element);
 }
 
-void s3_tags_to_xml(const char *header, struct strbuf *xml)
+static void tags_to_xml(const char *header, struct strbuf *xml)
 {
 	char *copy = strdup(header), *rest = copy;
 
@@ -238,4 +239,101 @@ int s3_tag_acl_error(const struct s3_call *call, const char *code, int error)
 			      http->status == 501 || strcmp(code, "NotImplemented") == 0))
 		return -EOPNOTSUPP;
 	return error;
+}
+
+void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
+{
+	const char *server;
+
+	if (s3->access.counts_tags)
+		return;
+	/* These two are known to count, so a bucket without any tags never has to be asked. */
+	server = fields_get(headers, "server") ?: "";
+	if (fields_get(headers, S3_TAG_COUNT_HEADER) || strcmp(server, "AmazonS3") == 0 ||
+	    skip_prefix(server, "MinIO"))
+		s3->access.counts_tags = true;
+}
+
+const char *s3_tags_in(const struct fields *headers)
+{
+	return (headers ? fields_get(headers, S3_TAGS_HEADER) : NULL) ?: "";
+}
+
+bool s3_is_grant(const struct field *header)
+{
+	return skip_prefix(header->name, S3_GRANT_HEADERS);
+}
+
+static void copy_grants(struct fields *to, const struct fields *from)
+{
+	for (size_t i = 0; from && i < from->count; i++)
+		if (s3_is_grant(&from->items[i]))
+			fields_add(to, from->items[i].name, from->items[i].value);
+}
+
+void s3_write_tags_and_grants(struct s3_call *call)
+{
+	if (*s3_tags_in(call->access) && !s3_inherits_tags(call->req))
+		fields_add(&call->headers, S3_TAGS_HEADER, s3_tags_in(call->access));
+	if (!call->without_grants)
+		copy_grants(&call->headers, call->access);
+}
+
+/* The tags are there even if there are none, as an empty list stands for "not known". */
+void s3_note_sent_tags_and_grants(struct s3_call *call)
+{
+	if (!call->access)
+		return;
+	fields_add(&call->req->reply.meta, S3_TAGS_HEADER, s3_tags_in(&call->headers));
+	copy_grants(&call->req->reply.meta, &call->headers);
+}
+
+static bool has_sent_grants(const struct s3_call *call)
+{
+	for (size_t i = 0; i < call->headers.count; i++)
+		if (s3_is_grant(&call->headers.items[i]))
+			return true;
+	return false;
+}
+
+void s3_build_put_acl(struct s3_call *call, struct fields *query)
+{
+	if (!call->without_grants)
+		copy_grants(&call->headers, call->req->meta);
+	if (!has_sent_grants(call))
+		fields_add(&call->headers, "x-amz-acl", "private");
+}
+
+/*
+ * The keys may lack the right to set an ACL, the bucket may forbid public ones, or a grantee may
+ * be gone, for which Ceph says 404. Without its grants an object is open to nobody new.
+ */
+bool s3_retry_without_grants(struct s3_call *call)
+{
+	long status = call->http.reply.status;
+
+	if (call->without_grants && !call->req->reply.result &&
+	    !atomic_exchange(&call->s3->access.warned_of_grants, true))
+		log_warn("\"%s\" is private now, as the store refused its ACL; "
+			 "allow s3:PutObjectAcl to keep such ACLs",
+			 call->req->key);
+	if (!call->req->reply.result || !has_sent_grants(call) ||
+	    (status != 400 && status != 403 && status != 404 && status != 501))
+		return false;
+	call->without_grants = true;
+	return true;
+}
+
+/* S3 demands a digest of this body. */
+void s3_build_put_tags(struct s3_call *call, struct fields *query)
+{
+	const char *tags = call->req->meta ? fields_get(call->req->meta, S3_TAGS_HEADER) : NULL;
+	char md5[CHECKSUM_TEXT_SIZE];
+
+	tags_to_xml(tags ?: "", &call->xml);
+	fields_add(&call->headers, "content-type", "application/xml");
+	if (checksum_text(CHECKSUM_MD5, strbuf_str(&call->xml), call->xml.len, md5) == 0)
+		fields_add(&call->headers, checksum_info(CHECKSUM_MD5)->header, md5);
+	call->http.body = call->xml.data;
+	call->http.body_len = call->xml.len;
 }

@@ -1,0 +1,117 @@
+/*
+ * server_list.h: the data of the endpoint pool, and the life cycle of a server in it.
+ *
+ * An endpoint is a URL that the user gave. A server is where an attempt is sent: an endpoint as a
+ * whole or, if its host name has several addresses, one of those. A server that fails is marked
+ * down, and comes back up when it passes a health check. One whose address has left the DNS is
+ * retired.
+ *
+ * Ownership: servers are reference counted. A retired one is freed with its last reference.
+ * Threading: any thread. The pool's lock is taken before the lock of a server's token policy, and
+ *            before that of the work queue.
+ */
+#pragma once
+
+#include "base/lock.h"
+#include "base/workq.h"
+#include "http/http.h"
+#include "http/url.h"
+#include "token_policy.h"
+
+/* The shortest and the longest wait before a server that is down gets a health check. */
+#define S3_CHECK_PAUSE (2 * SEC)
+#define S3_CHECK_PAUSE_MAX (32 * SEC)
+
+LOCK_CLASS(s3_pool_lock);
+
+struct s3_endpoint {
+	struct s3_endpoint_pool *pool;
+	struct http_url url;
+	bool virtual_host;	/* the bucket goes in the host name instead of the path */
+	atomic_bool accepted;	/* it is taken to serve the same objects as the other endpoints */
+	atomic_bool mismatched; /* a health check has once shown that it leads to another store */
+	struct work lookup;	/* resolves the host name */
+
+	/* Guarded by the pool's lock. */
+	union net_addr local GUARDED_BY(s3_pool_lock); /* our end of the last answered connection */
+	union net_addr peer GUARDED_BY(s3_pool_lock);  /* and its other end */
+	/* FOREVER while a DNS lookup is running, and for a host that needs none. */
+	int64_t next_lookup GUARDED_BY(s3_pool_lock);
+};
+
+struct s3_server {
+	struct s3_endpoint *endpoint;
+	union net_addr address; /* has no family if libcurl chooses the address */
+	char name[S3_SERVER_NAME_SIZE];
+	char label[S3_SERVER_NAME_SIZE + 2]; /* starts log lines; empty for a lone server */
+	struct s3_token_policy tokens;
+	struct work health_check;
+
+	/* Guarded by the pool's lock. */
+	bool up GUARDED_BY(s3_pool_lock);
+	bool checking GUARDED_BY(s3_pool_lock);	      /* a health check is queued or running */
+	bool leaving GUARDED_BY(s3_pool_lock);	      /* it stays only until a replacement is up */
+	bool retired GUARDED_BY(s3_pool_lock);	      /* it stays only until @refs is 0 */
+	struct err why_down GUARDED_BY(s3_pool_lock); /* empty unless it has failed */
+	unsigned refs GUARDED_BY(s3_pool_lock);	      /* also the measure of how busy it is */
+	uint64_t attempts GUARDED_BY(s3_pool_lock);
+	uint64_t drops GUARDED_BY(s3_pool_lock);     /* how often it has been marked down */
+	unsigned failures GUARDED_BY(s3_pool_lock);  /* in a row */
+	int64_t busy_since GUARDED_BY(s3_pool_lock); /* when a run of 503s began, or 0 */
+	int64_t up_since GUARDED_BY(s3_pool_lock);
+	int64_t pause GUARDED_BY(s3_pool_lock); /* from going down to its first health check */
+	int64_t next_check GUARDED_BY(s3_pool_lock);
+	struct s3_server *prev GUARDED_BY(s3_pool_lock), *next GUARDED_BY(s3_pool_lock);
+};
+
+/* How to check a server. The mount and the gateway's relay each have their own way. */
+struct s3_health_checker {
+	/*
+	 * Runs on a background thread, and may sleep. Return: 0 if @server is fit for use; 1 if it
+	 * is fit, but should be checked again because it may do better later; -EXDEV if it belongs
+	 * to another store; or another negative errno.
+	 */
+	int (*check)(void *context, struct s3_server *server, struct err *err);
+	void *context;
+};
+
+struct s3_endpoint_pool {
+	const struct s3_rdma_dialect *dialect;
+	const char *bucket;
+	struct s3_endpoint *endpoints;
+	unsigned endpoint_count;
+
+	/* The lock guards the rest. */
+	struct s3_pool_lock lock;
+	struct s3_server *servers GUARDED_BY(s3_pool_lock); /* least recently picked first */
+	unsigned count GUARDED_BY(s3_pool_lock); /* of the servers that are not retired */
+	struct s3_health_checker checker GUARDED_BY(s3_pool_lock); /* zero unless refresh is on */
+	struct workq *queue GUARDED_BY(s3_pool_lock); /* runs health checks and DNS lookups */
+	unsigned tasks GUARDED_BY(s3_pool_lock);      /* how many of those are queued or running */
+	pthread_cond_t task_ended;
+};
+
+/*
+ * Add a server that is down, and due for a health check. With a NULL @address it stands for the
+ * whole endpoint. Return: NULL if out of memory.
+ */
+struct s3_server *s3_server_add_locked(struct s3_endpoint *endpoint, const union net_addr *address)
+	REQUIRES(s3_pool_lock);
+
+/* Take @server out of use for good. It is freed as soon as it has no references. */
+void s3_server_retire_locked(struct s3_server *server) REQUIRES(s3_pool_lock);
+
+/* Unlink and free @server, which must have no references. */
+void s3_server_remove_locked(struct s3_server *server) REQUIRES(s3_pool_lock);
+
+/* Give up a reference. */
+void s3_server_put(struct s3_server *server);
+void s3_server_put_locked(struct s3_server *server) REQUIRES(s3_pool_lock);
+
+/*
+ * Leave @server out until it passes a health check. An empty @why means that it has not failed but
+ * is merely unchecked, so the check is due at once. The first form ignores a server that is down
+ * already.
+ */
+void s3_server_mark_down(struct s3_server *server, const char *why);
+void s3_server_mark_down_locked(struct s3_server *server, const char *why) REQUIRES(s3_pool_lock);

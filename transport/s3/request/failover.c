@@ -1,0 +1,28 @@
+#include "failover.h"
+
+#include "s3/endpoints/failure_detection.h"
+
+bool s3_ask_another_server(struct s3_call *call)
+{
+	if (!call->shut_out || call->suspect || call->choice.server ||
+	    !s3_server_get_if_others_up(call->server))
+		return false;
+	call->suspect = call->server;
+	call->suspect_status = call->http.reply.status;
+	return true;
+}
+
+void s3_compare_servers(struct s3_call *call)
+{
+	const struct http_reply *http = &call->http.reply;
+	struct err why;
+
+	if (!call->suspect)
+		return;
+	err_format(&why, "it has refused with HTTP %ld what another server takes",
+		   call->suspect_status);
+	if (call->server && call->server != call->suspect && http->status && http->status < 500 &&
+	    !call->shut_out)
+		s3_server_mark_down(call->suspect, why.msg);
+	s3_server_put(call->suspect);
+}

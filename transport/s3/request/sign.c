@@ -1,0 +1,42 @@
+#include "sign.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "s3/endpoints/addressing.h"
+#include "transport/sigv4.h"
+
+void s3_address(struct s3_call *call, const char *path, const struct fields *query)
+{
+	const struct s3_endpoint *endpoint = call->server->endpoint;
+	const char *moved = call->corrections.origin;
+
+	s3_add_origin(&call->url, endpoint, *moved ? moved : endpoint->url.origin);
+	if (!call->url.failed)
+		fields_add(&call->headers, "host", strrchr(call->url.data, '/') + 1);
+	strbuf_printf(&call->url, "%s%s", path, query->count ? "?" : "");
+	sigv4_query(&call->url, query);
+	call->http.url = call->url.data;
+	s3_server_route(call->server, &call->http);
+	if (*moved)
+		call->http.address = (union net_addr){ 0 };
+}
+
+int s3_sign(struct s3_call *call, const char *path, const struct fields *query,
+	    const char *payload_hash)
+{
+	char date[DATE_SIZE];
+	struct sigv4_request request = {
+		.scope = { .time = date, .region = s3_region(call), .service = "s3" },
+		.method = call->http.method,
+		.path = path,
+		.query = query,
+		.headers = &call->headers,
+		.payload_hash = payload_hash,
+	};
+
+	date_format(DATE_AMZ, time(NULL) + call->corrections.skew, date);
+	fields_add(&call->headers, "x-amz-date", date);
+	fields_add(&call->headers, "x-amz-content-sha256", payload_hash);
+	return aws_keys_sign(call->keys, &request, &call->headers);
+}
