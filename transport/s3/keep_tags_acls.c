@@ -58,8 +58,7 @@ static void submit(struct store *store, struct store_req *req)
 {
 	struct carry_over *carry_over = container_of(store, struct carry_over, store);
 
-	s3_start(carry_over->s3, req,
-		 (struct s3_call_options){ .nested = true, .for_write = true });
+	s3_start(carry_over->s3, req, (struct s3_call_options){ .role = S3_ROLE_WRITE_STEP });
 }
 
 static void learn_feature(struct s3_optional_api *feature, int result)

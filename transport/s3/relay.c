@@ -78,7 +78,7 @@ static void report(struct s3_relay_call *relayed)
 	struct s3_call *call = &relayed->call;
 
 	if (!relayed->reported && call->http.reply.began)
-		s3_server_report(call->server, &call->http, call->choice.server);
+		s3_server_report(call->attempt.server, &call->http, call->choice.server);
 	relayed->reported = true;
 }
 
@@ -109,13 +109,13 @@ static int build(struct s3_relay_call *relayed)
 	const struct s3_relay_request *request = relayed->request;
 	struct s3_call *call = &relayed->call;
 	struct strbuf path = { 0 };
-	int ret = fields_copy(&call->headers, request->headers);
+	int ret = fields_copy(&call->attempt.headers, request->headers);
 
-	call->server = s3_pool_pick(&call->s3->pool, &call->choice);
-	call->corrections = s3_current_corrections(call->s3);
-	call->keys = aws_provider_keys(call->s3->provider);
+	call->attempt.server = s3_pool_pick(&call->s3->pool, &call->choice);
+	call->attempt.corrections = s3_current_corrections(call->s3);
+	call->attempt.keys = aws_provider_keys(call->s3->provider);
 	call->http.method = request->method;
-	call->http.headers = &call->headers;
+	call->http.headers = &call->attempt.headers;
 	call->http.body_len = request->body_len;
 	call->http.stall_timeout = relayed->stall_timeout;
 	strbuf_puts(&path, "/");
@@ -125,7 +125,7 @@ static int build(struct s3_relay_call *relayed)
 	s3_address(call, strbuf_str(&path), request->query);
 	if (!ret)
 		ret = s3_sign(call, strbuf_str(&path), request->query, request->payload_hash);
-	if (path.failed || call->url.failed || call->headers.failed)
+	if (path.failed || call->attempt.url.failed || call->attempt.headers.failed)
 		ret = -ENOMEM;
 	strbuf_free(&path);
 	return ret;
@@ -163,7 +163,7 @@ static bool renew_keys(struct s3_relay_call *relayed)
 {
 	struct s3_call *call = &relayed->call;
 
-	call->deadline = clock_now() + KEYS_TIMEOUT;
+	call->time.deadline = clock_now() + KEYS_TIMEOUT;
 	if (!s3_should_renew_keys(call))
 		return false;
 	aws_provider_renew(call->s3->provider, &call->waiter);
@@ -173,9 +173,9 @@ static bool renew_keys(struct s3_relay_call *relayed)
 
 static bool is_about_signature(const struct s3_call *call, const char *code)
 {
-	const char *token = call->keys->token;
+	const char *token = call->attempt.keys->token;
 
-	return call->blame || strcmp(code, "RequestTimeTooSkewed") == 0 ||
+	return call->attempt.blame || strcmp(code, "RequestTimeTooSkewed") == 0 ||
 	       strcmp(code, "AuthorizationHeaderMalformed") == 0 ||
 	       (token && strstr(strbuf_str(&call->http.reply.body), token));
 }
@@ -257,8 +257,8 @@ static int attempt(struct s3_relay_call *relayed, struct err *err)
 	if (build(relayed))
 		return err_nomem(err);
 	return after_step(relayed,
-			  http_stream_open(&relayed->stream, &relayed->relay->conns, call->server,
-					   call->s3->config.ca_bundle),
+			  http_stream_open(&relayed->stream, &relayed->relay->conns,
+					   call->attempt.server, call->s3->config.ca_bundle),
 			  err);
 }
 

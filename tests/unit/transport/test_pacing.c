@@ -77,7 +77,7 @@ static void an_urgent_call_passes_a_full_lane_and_counts_in_it(void **state)
 
 static int64_t stall_time_for(int64_t timeout)
 {
-	return s3_stall_time(&(struct s3_call){ .timeout = timeout });
+	return s3_stall_time(&(struct s3_call){ .time.timeout = timeout });
 }
 
 static void silence_is_noticed_as_soon_with_three_minutes_as_with_one(void **state)

@@ -1,7 +1,6 @@
 #include "unit.h"
 
 #include "s3/request/ops/common.h"
-#include "s3/request/ops/list_cursor.h"
 #include "s3/request/ops/listing.h"
 #include "transport/xml.h"
 

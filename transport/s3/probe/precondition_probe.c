@@ -29,7 +29,8 @@ static void submit(struct store *store, struct store_req *req)
 	struct precondition_probe *probe = container_of(store, struct precondition_probe, store);
 
 	s3_start(probe->s3, req,
-		 (struct s3_call_options){ .trial = true, .precondition.form = probe->form });
+		 (struct s3_call_options){ .role = S3_ROLE_PRECONDITION_PROBE,
+					   .precondition.form = probe->form });
 }
 
 /* A refusal shows nothing if an earlier attempt of ours may be its cause. Frees the reply. */

@@ -11,7 +11,8 @@ static void submit(struct store *store, struct store_req *req)
 	struct s3_call_options options = { .server = probe->server,
 					   .in_health_check = probe->in_health_check };
 
-	options.trial = req->if_absent;
+	if (req->if_absent)
+		options.role = S3_ROLE_PRECONDITION_PROBE;
 	s3_start(probe->s3, req, options);
 }
 

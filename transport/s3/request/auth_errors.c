@@ -6,7 +6,7 @@
 
 bool s3_keys_are_invalid(const struct s3_call *call)
 {
-	return call->blame == AWS_BLAME_ID || call->blame == AWS_BLAME_TOKEN;
+	return call->attempt.blame == AWS_BLAME_ID || call->attempt.blame == AWS_BLAME_TOKEN;
 }
 
 /* The refusal of a HEAD has no code, and not every store has one for a session that is over. */
@@ -14,14 +14,14 @@ static bool may_be_expired_session(const struct s3_call *call, const char *code)
 {
 	if (!*code)
 		return call->req->op == STORE_HEAD;
-	return call->keys->token && strcmp(code, "AccessDenied") == 0;
+	return call->attempt.keys->token && strcmp(code, "AccessDenied") == 0;
 }
 
 static bool have_expired(const struct s3_call *call)
 {
 	time_t expire_at = aws_provider_status(call->s3->provider).expire_at;
 
-	return expire_at && expire_at <= time(NULL) + call->corrections.skew;
+	return expire_at && expire_at <= time(NULL) + call->attempt.corrections.skew;
 }
 
 bool s3_should_renew_keys(struct s3_call *call)
@@ -29,20 +29,20 @@ bool s3_should_renew_keys(struct s3_call *call)
 	const struct http_reply *http = &call->http.reply;
 	char code[S3_CODE_SIZE];
 
-	call->blame = AWS_BLAME_NOTHING;
+	call->attempt.blame = AWS_BLAME_NOTHING;
 	call->waiter.certain = false;
-	if (!call->keys || http->error)
+	if (!call->attempt.keys || http->error)
 		return false;
 	if (http->status != 400 && http->status != 401 && http->status != 403) {
-		if (!call->keys->accepted && (http_succeeded(http) || http->status == 404))
-			call->keys->accepted = true;
+		if (!call->attempt.keys->accepted && (http_succeeded(http) || http->status == 404))
+			call->attempt.keys->accepted = true;
 		return false;
 	}
 	s3_error_code(call, code);
-	call->blame = aws_blame_of(code);
-	call->waiter.refused = call->keys;
-	call->waiter.certain = call->blame || have_expired(call);
-	call->waiter.deadline = call->deadline;
+	call->attempt.blame = aws_blame_of(code);
+	call->waiter.refused = call->attempt.keys;
+	call->waiter.certain = call->attempt.blame || have_expired(call);
+	call->waiter.deadline = call->time.deadline;
 	/* While mounting, they have only just been fetched. */
-	return call->s3->connected && (call->blame || may_be_expired_session(call, code));
+	return call->s3->connected && (call->attempt.blame || may_be_expired_session(call, code));
 }

@@ -18,7 +18,7 @@ static int64_t pause_asked_for(const struct s3_call *call)
 	if (text && parse_u64(text, &number) == 0)
 		seconds = (int64_t)MIN(number, INT32_MAX);
 	else if (text && date_parse(DATE_HTTP, text, &date) == 0)
-		seconds = MAX(date - time(NULL) - call->corrections.skew, 0);
+		seconds = MAX(date - time(NULL) - call->attempt.corrections.skew, 0);
 	return seconds > most / SEC ? most : seconds * SEC;
 }
 

@@ -20,16 +20,17 @@ static void add_token(struct s3_call *call)
 	const struct fabric_window *window = &call->req->data;
 	struct strbuf token = { 0 };
 
-	call->with_token = window->block->fabric->ops->token(window, &token) == 0;
-	if (call->with_token)
-		fields_add(&call->headers, call->s3->dialect.header, token.data);
+	if (window->block->fabric->ops->token(window, &token) == 0)
+		fields_add(&call->attempt.headers, call->s3->dialect.header, token.data);
+	else
+		call->attempt.token = S3_TOKEN_NONE;
 	strbuf_free(&token);
 }
 
 static void set_target(struct s3_target *target)
 {
 	struct s3_call *call = target->call;
-	bool virtual_host = call->server->endpoint->virtual_host;
+	bool virtual_host = call->attempt.server->endpoint->virtual_host;
 
 	if (!virtual_host)
 		s3_add_bucket(&target->path, call);
@@ -53,8 +54,8 @@ static int sign(struct s3_target *target)
 	char hash[SIGV4_HEX_SIZE] = SIGV4_UNSIGNED_PAYLOAD;
 	int ret = 0;
 
-	if (!call->with_token && !s3_sends_data(call->req))
-		ret = sigv4_hash(strbuf_str(&call->xml), call->xml.len, hash);
+	if (!s3_has_token(call) && !s3_sends_data(call->req))
+		ret = sigv4_hash(strbuf_str(&call->attempt.xml), call->attempt.xml.len, hash);
 	return ret ?: s3_sign(call, strbuf_str(&target->path), &target->query, hash);
 }
 
@@ -62,7 +63,8 @@ static int sign(struct s3_target *target)
 static void add_offset_hint(struct s3_call *call)
 {
 	if (call->req->op == STORE_UPLOAD_PART)
-		fields_addf(&call->headers, PART_OFFSET_HEADER, "%" PRIu64, call->req->offset);
+		fields_addf(&call->attempt.headers, PART_OFFSET_HEADER, "%" PRIu64,
+			    call->req->offset);
 }
 
 int s3_build_request(struct s3_call *call)
@@ -70,21 +72,22 @@ int s3_build_request(struct s3_call *call)
 	struct s3_target target = { .call = call };
 	int ret;
 
-	call->corrections = s3_current_corrections(call->s3);
-	call->keys = aws_provider_keys(call->s3->provider);
+	call->attempt.corrections = s3_current_corrections(call->s3);
+	call->attempt.keys = aws_provider_keys(call->s3->provider);
 	call->http.method = s3_operations[call->req->op].method;
-	call->http.headers = &call->headers;
+	call->http.headers = &call->attempt.headers;
 	call->http.body_len = 0;
-	if (call->with_token)
+	if (s3_has_token(call))
 		add_token(call);
 	if (s3_operations[call->req->op].build)
 		s3_operations[call->req->op].build(call, &target.query);
 	set_target(&target);
 	if (call->s3->config.requester_pays)
-		fields_add(&call->headers, "x-amz-request-payer", "requester");
-	ret = call->keys ? sign(&target) : 0;
+		fields_add(&call->attempt.headers, "x-amz-request-payer", "requester");
+	ret = call->attempt.keys ? sign(&target) : 0;
 	add_offset_hint(call);
-	if (target.path.failed || call->url.failed || call->xml.failed || call->headers.failed)
+	if (target.path.failed || call->attempt.url.failed || call->attempt.xml.failed ||
+	    call->attempt.headers.failed)
 		ret = -ENOMEM;
 	fields_free(&target.query);
 	strbuf_free(&target.path);

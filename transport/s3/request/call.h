@@ -41,60 +41,115 @@ struct s3_precondition {
 	bool just_checked; /* the caller's own HEAD is recent enough for the first attempt */
 };
 
-/* How a request differs that the client makes for itself. */
-struct s3_call_options {
-	bool nested;	/* it is a step of another request */
-	bool for_write; /* it reads on behalf of a write, and goes in that lane */
-	bool trial;	/* its condition goes in @form, and nothing else guards it */
-	struct s3_precondition precondition;
-	int64_t not_before;
-	const struct fields *access; /* the tags and grants of the object that it makes */
-	struct s3_server *server;    /* the only one that it may go to, which the caller holds */
-	bool in_health_check;	     /* its bytes are no file's, and its failure nobody's loss */
+/* Why a call is made. That decides how it is counted and queued, and whose time it uses. */
+enum s3_call_role {
+	/* It stands by itself, like every request from the layers above. */
+	S3_ROLE_PRIMARY,
+	/*
+	 * It is a step of a write, such as a precheck or a request for tags or an ACL. It queues
+	 * with the writes, even if it only reads.
+	 */
+	S3_ROLE_WRITE_STEP,
+	/* It is the HEAD that confirms a PUT by token. */
+	S3_ROLE_TOKEN_CONFIRMATION,
+	/* It belongs to a probe of the store's conditional writes, and may be meant to fail. */
+	S3_ROLE_PRECONDITION_PROBE,
 };
 
-/* One store request, through all its attempts. */
+/* What the client says about a call besides the store request. All zero is an ordinary call. */
+struct s3_call_options {
+	enum s3_call_role role;
+	bool in_health_check; /* it gets few attempts, and its bytes and errors are not counted */
+	struct s3_server *server; /* if set, the only server to use; the caller has a reference */
+	int64_t not_before;	  /* the earliest time for the first attempt */
+	struct s3_precondition precondition;
+	const struct fields
+		*access; /* the tags and grants for the object that it creates, or NULL */
+};
+
+enum s3_retry_limit {
+	S3_UNTIL_DEADLINE,
+	S3_FEW_ATTEMPTS, /* the caller cannot wait, or more attempts would fail in the same way */
+};
+
+/* Flags for what a call has given up. Each lasts for all of its remaining attempts. */
+enum s3_fallback {
+	S3_FALLBACK_NO_TOKEN = 1 << 0,	   /* its data goes by HTTP */
+	S3_FALLBACK_NO_GRANTS = 1 << 1,	   /* the store has refused its ACL */
+	S3_FALLBACK_PLAIN_SOURCE = 1 << 2, /* the source of its copy is encoded once, as usual */
+};
+
+/* How far an attempt has got with its RDMA token. */
+enum s3_token_state {
+	S3_TOKEN_NONE,
+	S3_TOKEN_SENT,		 /* the request carries one */
+	S3_TOKEN_USED,		 /* the server has confirmed that it moved the data by it */
+	S3_TOKEN_USED_FOR_RANGE, /* it has also confirmed that it kept to the GET's range */
+};
+
+/* Flags for what a failed attempt has shown besides its errno. One reply can show several. */
+enum s3_fault {
+	S3_FAULT_CHECKSUM = 1 << 0,	   /* the downloaded data does not match its checksum */
+	S3_FAULT_NOT_IMPLEMENTED = 1 << 1, /* the store lacks something that the request uses */
+	S3_FAULT_DENIED = 1 << 2, /* this server may be refusing every request: see failover.h */
+};
+
+/* The state of the current attempt. It is all zero between attempts. */
+struct s3_attempt {
+	/* These are set before it is sent. */
+	struct s3_server *server;	   /* a reference */
+	struct aws_keys *keys;		   /* a reference, or NULL for an anonymous request */
+	struct s3_corrections corrections; /* the region and clock that it is signed with */
+	struct strbuf url;
+	struct fields headers;
+	struct strbuf xml; /* the body, if that is XML */
+	enum s3_token_state token;
+
+	/* These are set from its reply, which also advances @token. */
+	enum aws_blame blame; /* which part of the keys the store has rejected */
+	unsigned faults;      /* of enum s3_fault */
+};
+
+/* A call's share of time. timeouts.c sets these, and outage.h explains how calls share time. */
+struct s3_call_time {
+	int64_t started, timeout, deadline;
+	int64_t counted_from; /* when its time-out began to run, which may be before @started */
+	int64_t allowance;    /* how much time spent moving data may still be added to @deadline */
+	bool has_own_time;    /* false if an earlier request that it repeats used up the time-out */
+};
+
 struct s3_call {
+	/* These are fixed when the call starts. */
 	struct s3 *s3;
 	struct store_req *req;
-	int64_t started, timeout, deadline;
-	int64_t counted_from; /* when its time-out began: see outage.h */
-	int64_t allowance;    /* how much time spent moving data may yet be added to the deadline */
-	unsigned attempts, correction_count;
-	bool has_own_time; /* and not just what was left by a request that it repeats */
-	bool hurried;	   /* more than a few attempts would be of no use */
+	enum s3_call_role role;
+	bool in_health_check;
+	const struct fields
+		*access; /* the tags and grants for the object that it creates, or NULL */
 	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
-	char md5[CHECKSUM_TEXT_SIZE];	   /* the same, once an attempt has wanted it */
-	bool may_use_token;
-	bool trial, in_health_check;
-	bool is_nested; /* it is a step of another request */
-	struct s3_server_choice choice;
-	struct s3_server *suspect; /* held: it has refused, and another is being asked */
-	long suspect_status;
-	bool usual_source; /* the store did not know its source when that was encoded twice */
 
-	bool without_grants;	     /* the store has refused those in @access */
-	const struct fields *access; /* tags and grants, or NULL */
-
-	struct aws_waiter waiter;
-
+	/* These carry over from one attempt to the next. */
+	struct s3_call_time time;
+	enum s3_retry_limit retry_limit;
+	unsigned attempts;
+	unsigned
+		correction_count; /* how often its replies have corrected the region or the clock */
+	unsigned fallbacks;	  /* of enum s3_fallback */
 	struct s3_precondition precondition;
+	struct s3_server_choice choice;
+	struct s3_server
+		*suspect;    /* a reference to a server whose refusal is being checked, or NULL */
+	long suspect_status; /* the HTTP status of that refusal */
+	char md5[CHECKSUM_TEXT_SIZE]; /* of the data to send; empty until an attempt needs it */
 
-	/* The present attempt. */
-	struct s3_server *server;
-	struct s3_corrections corrections;
-	struct aws_keys *keys; /* NULL if it is anonymous */
-	enum aws_blame blame;
-	bool with_token;     /* it carries a token */
-	bool moved_by_token; /* and the server says that it used it */
-	bool moved_range;    /* and that it kept to the range */
-	bool bad_checksum, not_implemented;
-	bool shut_out; /* the server may be refusing everything, and not only this */
-	struct strbuf url, xml;
-	struct fields headers;
-	struct http_call http;
-	struct work digest, verify;
-	struct store_req head; /* that goes before the attempt, or confirms it */
+	struct s3_attempt attempt;
+
+	/* What the call can be waiting for. Every attempt reuses these. */
+	struct http_call http;	  /* the attempt's request and reply */
+	struct store_req head;	  /* a precheck, or the confirmation of a token */
+	struct aws_waiter waiter; /* new keys */
+	struct work digest;	  /* the MD5 of a large upload */
+	struct work verify;	  /* the checksum of a large download */
 };
 
 /* Whether to retry after an attempt. Either way, the store reply has its result and message. */
@@ -105,6 +160,23 @@ enum s3_verdict {
 
 /* Free what the current attempt holds, and have the next one prefer another server. */
 void s3_release_attempt(struct s3_call *call);
+
+static inline bool s3_has_token(const struct s3_call *call)
+{
+	return call->attempt.token != S3_TOKEN_NONE;
+}
+
+static inline bool s3_moved_by_token(const struct s3_call *call)
+{
+	return call->attempt.token == S3_TOKEN_USED ||
+	       call->attempt.token == S3_TOKEN_USED_FOR_RANGE;
+}
+
+/* Whether the call is a step of another call. */
+static inline bool s3_is_nested(const struct s3_call *call)
+{
+	return call->role == S3_ROLE_WRITE_STEP || call->role == S3_ROLE_TOKEN_CONFIRMATION;
+}
 
 static inline bool s3_sends_data(const struct store_req *req)
 {
@@ -131,10 +203,11 @@ static inline bool s3_sends_file(const struct store_req *req)
 static inline bool s3_gets_whole(const struct s3_call *call)
 {
 	return call->req->op == STORE_GET && call->req->data.len == call->req->size &&
-	       !(call->with_token && call->s3->dialect.custom_header);
+	       !(s3_has_token(call) && call->s3->dialect.custom_header);
 }
 
 static inline const char *s3_region(const struct s3_call *call)
 {
-	return *call->corrections.region ? call->corrections.region : call->s3->config.region;
+	return *call->attempt.corrections.region ? call->attempt.corrections.region
+						 : call->s3->config.region;
 }

@@ -99,7 +99,8 @@ static void read_error_body(const struct s3_call *call, struct s3_error_body *ou
 	const char *code = fields_get(&http->headers, ERROR_CODE_HEADER)
 				   ?: fields_get(&http->headers, "x-minio-error-code");
 
-	*out = (struct s3_error_body){ .secret = call->keys ? call->keys->token : NULL };
+	*out = (struct s3_error_body){ .secret = call->attempt.keys ? call->attempt.keys->token
+								    : NULL };
 	quote(out, code ?: "", out->code, sizeof(out->code));
 	xml_parse_reply(strbuf_str(&http->body), http->body.len, on_error_element, out);
 }
@@ -155,7 +156,7 @@ static const struct error_mapping *mapping_of(const struct s3_call *call, const 
 /* A server's message may quote the request, and with it either kind of token. */
 static bool may_quote_secret(const struct s3_call *call, const char *session_token)
 {
-	return call->with_token ||
+	return s3_has_token(call) ||
 	       (session_token && strstr(strbuf_str(&call->http.reply.body), session_token));
 }
 
@@ -168,7 +169,7 @@ static void advise_on_keys(const struct s3_call *call, const char *code, struct 
 
 	if (blame && *status.trouble.msg)
 		strbuf_puts(out, status.trouble.msg);
-	else if (blame || (denied && !call->keys))
+	else if (blame || (denied && !call->attempt.keys))
 		aws_advise(source, blame, out);
 	else if (denied && !call->s3->connected)
 		strbuf_printf(out, "allow s3:ListBucket for the keys from %s%s", source->name,
@@ -183,7 +184,7 @@ static void advise(const struct s3_call *call, const char *code, const char *usu
 	const struct s3 *s3 = call->s3;
 
 	if (!s3->connected && http_advise(http, s3_endpoint_setting(&s3->config), out)) {
-		if (call->server->endpoint->virtual_host &&
+		if (call->attempt.server->endpoint->virtual_host &&
 		    s3->config.addressing == AWS_ADDRESSING_VIRTUAL)
 			strbuf_puts(out, "; or try addressing=path");
 		return;
@@ -215,6 +216,32 @@ static void describe(struct s3_call *call, const struct s3_error_body *body, con
 	strbuf_free(&text);
 }
 
+/* Return: flags of enum s3_fault. */
+static unsigned faults_of(const struct http_reply *http, const char *code,
+			  const struct error_mapping *mapping)
+{
+	bool not_from_store = http->status == 404 && !*code && mapping->verdict == S3_RETRY;
+	unsigned faults = 0;
+
+	if (mapping->error == -EACCES || strcmp(code, "NoSuchBucket") == 0 ||
+	    http->status / 100 == 3 || not_from_store)
+		faults |= S3_FAULT_DENIED;
+	if (http->status == 501 || strcmp(code, "NotImplemented") == 0)
+		faults |= S3_FAULT_NOT_IMPLEMENTED;
+	return faults;
+}
+
+/*
+ * A precondition probe takes -EOPNOTSUPP and -EACCES as lasting results. Keys that are merely out
+ * of date must not look like a lack of permission, or the probe would never be repeated.
+ */
+static int probe_error(const struct s3_call *call, int error)
+{
+	if (call->attempt.faults & S3_FAULT_NOT_IMPLEMENTED)
+		return -EOPNOTSUPP;
+	return call->waiter.certain && error == -EACCES ? -EIO : error;
+}
+
 enum s3_verdict s3_read_error(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
@@ -243,13 +270,8 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		reply->result = s3_copy_error(call, body.code, reply->result);
 	if (s3_reads_tags_or_acl(call->req) && mapping->verdict == S3_FINAL)
 		reply->result = s3_tag_acl_error(call, body.code, reply->result);
-	call->shut_out = mapping->error == -EACCES || strcmp(body.code, "NoSuchBucket") == 0 ||
-			 http->status / 100 == 3 ||
-			 (http->status == 404 && !*body.code && mapping->verdict == S3_RETRY);
-	call->not_implemented = http->status == 501 || strcmp(body.code, "NotImplemented") == 0;
-	if (call->trial && call->not_implemented)
-		reply->result = -EOPNOTSUPP;
-	else if (call->trial && call->waiter.certain && reply->result == -EACCES)
-		reply->result = -EIO; /* it is not forbidden, and is worth trying with other keys */
+	call->attempt.faults |= faults_of(http, body.code, mapping);
+	if (call->role == S3_ROLE_PRECONDITION_PROBE)
+		reply->result = probe_error(call, reply->result);
 	return mapping->verdict;
 }

@@ -4,10 +4,10 @@
 
 bool s3_ask_another_server(struct s3_call *call)
 {
-	if (!call->shut_out || call->suspect || call->choice.server ||
-	    !s3_server_get_if_others_up(call->server))
+	if (!(call->attempt.faults & S3_FAULT_DENIED) || call->suspect || call->choice.server ||
+	    !s3_server_get_if_others_up(call->attempt.server))
 		return false;
-	call->suspect = call->server;
+	call->suspect = call->attempt.server;
 	call->suspect_status = call->http.reply.status;
 	return true;
 }
@@ -21,8 +21,8 @@ void s3_compare_servers(struct s3_call *call)
 		return;
 	err_format(&why, "it has refused with HTTP %ld what another server takes",
 		   call->suspect_status);
-	if (call->server && call->server != call->suspect && http->status && http->status < 500 &&
-	    !call->shut_out)
+	if (call->attempt.server && call->attempt.server != call->suspect && http->status &&
+	    http->status < 500 && !(call->attempt.faults & S3_FAULT_DENIED))
 		s3_server_mark_down(call->suspect, why.msg);
 	s3_server_put(call->suspect);
 }

@@ -50,7 +50,7 @@ bool s3_retry_in_other_form(struct s3_call *call)
 		remember_form(call);
 		return false;
 	}
-	if (call->not_implemented)
+	if (call->attempt.faults & S3_FAULT_NOT_IMPLEMENTED)
 		call->precondition.form = S3_FORM_OMITTED;
 	else if (status == 412 && req->if_match && call->precondition.form == S3_FORM_USUAL)
 		call->precondition.form = S3_FORM_UNQUOTED;

@@ -70,8 +70,8 @@ static bool correct_clock(struct s3_call *call, const char *code)
 	    !(blamed || (!*code && call->http.reply.status == 403)))
 		return false;
 	skew = date - time(NULL);
-	differs = imaxabs(skew - call->corrections.skew) >= SKEW_SUSPECT;
-	if (differs || (blamed && !call->corrections.skew))
+	differs = imaxabs(skew - call->attempt.corrections.skew) >= SKEW_SUSPECT;
+	if (differs || (blamed && !call->attempt.corrections.skew))
 		set_skew(call->s3, skew);
 	else if (blamed || call->correction_count)
 		set_skew(call->s3, 0); /* it has not helped: the Date may be a proxy's */

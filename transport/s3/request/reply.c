@@ -24,7 +24,8 @@ enum s3_verdict s3_read_reply(struct s3_call *call)
 	const struct http_reply *http = &call->http.reply;
 
 	/* Too much is no broken connection: it may be another version, or all of this one. */
-	call->hurried |= http->overflowed;
+	if (http->overflowed)
+		call->retry_limit = S3_FEW_ATTEMPTS;
 	if (!http->overflowed && (!http_succeeded(http) || s3_holds_error(http)))
 		return s3_read_error(call);
 	return conclude(call, s3_operations[call->req->op].read(call));
@@ -36,9 +37,9 @@ enum s3_verdict s3_verify_reply(struct s3_call *call)
 	enum checksum_kind kind = s3_reply_checksum(call);
 	char actual[CHECKSUM_TEXT_SIZE];
 
-	call->bad_checksum =
-		checksum_text(kind, data->addr, data->len, actual) ||
-		strcmp(actual, s3_reply_header(call, checksum_info(kind)->header)) != 0;
-	return conclude(call,
-			call->bad_checksum ? s3_bad_reply(call, "does not match its checksum") : 0);
+	if (checksum_text(kind, data->addr, data->len, actual) == 0 &&
+	    strcmp(actual, s3_reply_header(call, checksum_info(kind)->header)) == 0)
+		return conclude(call, 0);
+	call->attempt.faults |= S3_FAULT_CHECKSUM;
+	return conclude(call, s3_bad_reply(call, "does not match its checksum"));
 }

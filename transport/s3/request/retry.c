@@ -25,7 +25,7 @@ enum {
 
 #define QUICK_CHECKSUM_MAX (128 * KIB) /* takes less time than waking another thread for it */
 
-static void attempt(struct s3_call *call, int64_t start);
+static void start_attempt(struct s3_call *call, int64_t start);
 
 static void finish(struct s3_call *call)
 {
@@ -64,16 +64,16 @@ static void retry(struct s3_call *call, int64_t start)
 	req->reply.repeated = repeated;
 	req->reply.botched = botched;
 	s3_release_attempt(call);
-	attempt(call, start);
+	start_attempt(call, start);
 }
 
 static void retry_after_backoff(struct s3_call *call)
 {
 	int64_t start = clock_now() + s3_backoff(call);
-	bool spent = call->hurried && call->attempts >= FEW_ATTEMPTS;
+	bool spent = call->retry_limit == S3_FEW_ATTEMPTS && call->attempts >= FEW_ATTEMPTS;
 
-	call->req->reply.expired = start >= call->deadline || (spent && call->req->in_haste);
-	if (start < call->deadline && !spent)
+	call->req->reply.expired = start >= call->time.deadline || (spent && call->req->in_haste);
+	if (start < call->time.deadline && !spent)
 		retry(call, start);
 	else
 		finish(call);
@@ -93,10 +93,10 @@ static void fall_back_to_http(struct s3_call *call)
 		req->reply.result = -EAGAIN;
 		finish(call);
 	} else {
-		call->may_use_token = false;
+		call->fallbacks |= S3_FALLBACK_NO_TOKEN;
 		if (fields_get(&call->http.reply.headers, "retry-after"))
 			now += s3_backoff(call);
-		call->deadline = MAX(call->deadline, now + s3_grace_time(call->s3));
+		call->time.deadline = MAX(call->time.deadline, now + s3_grace_time(call->s3));
 		retry(call, now);
 	}
 }
@@ -104,7 +104,7 @@ static void fall_back_to_http(struct s3_call *call)
 /* At once, after a refusal. A GET whose window that has exposed must come again with another. */
 static void retry_now(struct s3_call *call)
 {
-	if (call->with_token && call->req->op == STORE_GET) {
+	if (s3_has_token(call) && call->req->op == STORE_GET) {
 		call->req->reply.result = -EAGAIN;
 		finish(call);
 	} else {
@@ -114,9 +114,9 @@ static void retry_now(struct s3_call *call)
 
 static void decide_next(struct s3_call *call, enum s3_verdict verdict)
 {
-	if (verdict == S3_RETRY && !call->moved_by_token && call->req->data.addr)
-		s3_tokens_shorten_backoff(&call->server->tokens, call->req->op);
-	if (call->moved_by_token && s3_conclude_token(call, verdict) == S3_TOKEN_FAILED)
+	if (verdict == S3_RETRY && !s3_moved_by_token(call) && call->req->data.addr)
+		s3_tokens_shorten_backoff(&call->attempt.server->tokens, call->req->op);
+	if (s3_moved_by_token(call) && s3_conclude_token(call, verdict) == S3_TOKEN_FAILED)
 		fall_back_to_http(call);
 	else if (s3_ask_another_server(call))
 		retry_now(call);
@@ -169,14 +169,15 @@ static void confirm(struct s3_call *call)
 					 .timeout = s3_stall_time(call),
 					 .done = confirmation_done };
 	s3_start(call->s3, &call->head,
-		 (struct s3_call_options){ .nested = true,
+		 (struct s3_call_options){ .role = S3_ROLE_TOKEN_CONFIRMATION,
 					   .server = call->choice.server,
 					   .in_health_check = call->in_health_check });
 }
 
 static void check_token(struct s3_call *call)
 {
-	enum s3_token_outcome outcome = call->with_token ? s3_read_token_reply(call) : S3_TOKEN_OK;
+	enum s3_token_outcome outcome =
+		s3_has_token(call) ? s3_read_token_reply(call) : S3_TOKEN_OK;
 
 	if (outcome == S3_TOKEN_UNCONFIRMED)
 		confirm(call);
@@ -194,7 +195,7 @@ static void keys_ready(struct aws_waiter *waiter, bool renewed)
 		check_token(call);
 		return;
 	}
-	req->reply.exposed |= call->with_token;
+	req->reply.exposed |= s3_has_token(call);
 	req->reply.result = err_set(&req->reply.err, -EACCES, "HTTP %ld with outdated keys",
 				    call->http.reply.status);
 	retry_now(call);
@@ -208,7 +209,7 @@ static void attempt_done(struct http_call *http)
 	s3_account_attempt(call);
 	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
-	if (s3_server_report(call->server, http, call->choice.server) && !http->reply.sent)
+	if (s3_server_report(call->attempt.server, http, call->choice.server) && !http->reply.sent)
 		http->reply.permanent = http->reply.error == -ECANCELED; /* another may do */
 	if (s3_should_renew_keys(call))
 		aws_provider_renew(s3->provider, &call->waiter);
@@ -234,7 +235,7 @@ static void build_and_submit(struct s3_call *call)
 		return;
 	}
 	s3_set_attempt_timeouts(call, call->http.not_before);
-	call->http.has_token = call->with_token;
+	call->http.has_token = s3_has_token(call);
 	call->http.ignore_throttling = call->attempts > THROTTLE_COUNTED_ATTEMPTS;
 	s3_stats_attempt(call);
 	http_submit(call->s3->http, &call->http);
@@ -256,14 +257,14 @@ static void send_attempt(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
 	struct s3 *s3 = call->s3;
+	bool wants_token =
+		!(call->fallbacks & S3_FALLBACK_NO_TOKEN) && s3_token_eligible(&s3->dialect, req);
 
 	call->attempts++;
-	call->not_implemented = call->shut_out = false;
-	call->moved_by_token = call->moved_range = call->bad_checksum = false;
-	call->with_token = call->may_use_token && s3_token_eligible(&s3->dialect, req);
-	call->choice.token = call->with_token ? req : NULL;
-	call->server = s3_pool_pick(&s3->pool, &call->choice);
-	call->with_token = call->with_token && s3_tokens_admit(&call->server->tokens, req);
+	call->choice.token = wants_token ? req : NULL;
+	call->attempt.server = s3_pool_pick(&s3->pool, &call->choice);
+	if (wants_token && s3_tokens_admit(&call->attempt.server->tokens, req))
+		call->attempt.token = S3_TOKEN_SENT;
 	call->http.not_before = start;
 	if (*call->md5 || !s3_wants_md5(call))
 		build_and_submit(call);
@@ -288,7 +289,7 @@ static void precheck_done(struct store_req *head)
 }
 
 /* The HEAD waits for the turn, so that nothing comes between it and the write. */
-static void attempt(struct s3_call *call, int64_t start)
+static void start_attempt(struct s3_call *call, int64_t start)
 {
 	call->http.urgent = s3_enforces_by_head(call);
 	if (!s3_needs_precheck(call)) {
@@ -297,12 +298,12 @@ static void attempt(struct s3_call *call, int64_t start)
 	}
 	call->head = (struct store_req){ .op = STORE_HEAD,
 					 .key = call->req->key,
-					 .timeout = MAX(MIN(call->deadline - start, call->timeout),
+					 .timeout = MAX(MIN(call->time.deadline - start,
+							    call->time.timeout),
 							s3_grace_time(call->s3)),
 					 .done = precheck_done };
-	s3_start(
-		call->s3, &call->head,
-		(struct s3_call_options){ .not_before = start, .nested = true, .for_write = true });
+	s3_start(call->s3, &call->head,
+		 (struct s3_call_options){ .not_before = start, .role = S3_ROLE_WRITE_STEP });
 }
 
 /*
@@ -322,7 +323,7 @@ static int take_checksum(struct s3_call *call)
 		return ret;
 	ret = checksum_text(kind, "", 0, of_nothing);
 	if (!ret && strcmp(call->checksum, of_nothing) == 0)
-		call->may_use_token = false;
+		call->fallbacks |= S3_FALLBACK_NO_TOKEN;
 	return ret ? err_nomem(&call->req->reply.err) : 0;
 }
 
@@ -336,29 +337,40 @@ static int prepare(struct s3_call *call)
 	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 
-void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options options)
+static struct s3_call *create_call(struct s3 *s3, struct store_req *req,
+				   const struct s3_call_options *options)
 {
 	struct s3_call *call = calloc(1, sizeof(*call));
+	bool mounting = !s3->connected;
+
+	if (!call)
+		return NULL;
+	call->s3 = s3;
+	call->req = req;
+	call->role = options->role;
+	call->in_health_check = options->in_health_check;
+	call->access = options->access;
+	call->precondition = options->precondition;
+	call->choice.server = options->server;
+	if (req->route == STORE_ROUTE_HTTP || !req->data.addr)
+		call->fallbacks = S3_FALLBACK_NO_TOKEN;
+	if (req->route == STORE_ROUTE_PROBE || options->in_health_check || req->in_haste ||
+	    mounting)
+		call->retry_limit = S3_FEW_ATTEMPTS;
+	call->http.traffic_class =
+		options->role == S3_ROLE_WRITE_STEP ? HTTP_CLASS_WRITES : class_of(req);
+	call->http.done = attempt_done;
+	call->digest.run = digest_and_submit;
+	call->verify.run = verify;
+	call->waiter.ready = keys_ready;
+	return call;
+}
+
+void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options options)
+{
+	struct s3_call *call = create_call(s3, req, &options);
 	int64_t now;
 
-	if (call) {
-		call->s3 = s3;
-		call->req = req;
-		call->trial = options.trial;
-		call->in_health_check = options.in_health_check;
-		call->is_nested = options.nested;
-		call->choice.server = options.server;
-		call->precondition = options.precondition;
-		call->access = options.access;
-		call->may_use_token = req->route != STORE_ROUTE_HTTP && req->data.addr;
-		call->hurried = req->route == STORE_ROUTE_PROBE || options.in_health_check ||
-				req->in_haste || !s3->connected; /* while mounting */
-		call->http.traffic_class = options.for_write ? HTTP_CLASS_WRITES : class_of(req);
-		call->http.done = attempt_done;
-		call->digest.run = digest_and_submit;
-		call->verify.run = verify;
-		call->waiter.ready = keys_ready;
-	}
 	req->reply.result = call ? prepare(call) : err_nomem(&req->reply.err);
 	if (req->reply.result) {
 		free(call);
@@ -367,5 +379,5 @@ void s3_start(struct s3 *s3, struct store_req *req, struct s3_call_options optio
 	}
 	now = MAX(clock_now(), options.not_before);
 	s3_set_deadline(call, now);
-	attempt(call, now);
+	start_attempt(call, now);
 }

@@ -8,16 +8,17 @@
 
 void s3_address(struct s3_call *call, const char *path, const struct fields *query)
 {
-	const struct s3_endpoint *endpoint = call->server->endpoint;
-	const char *moved = call->corrections.origin;
+	const struct s3_endpoint *endpoint = call->attempt.server->endpoint;
+	const char *moved = call->attempt.corrections.origin;
 
-	s3_add_origin(&call->url, endpoint, *moved ? moved : endpoint->url.origin);
-	if (!call->url.failed)
-		fields_add(&call->headers, "host", strrchr(call->url.data, '/') + 1);
-	strbuf_printf(&call->url, "%s%s", path, query->count ? "?" : "");
-	sigv4_query(&call->url, query);
-	call->http.url = call->url.data;
-	s3_server_route(call->server, &call->http);
+	s3_add_origin(&call->attempt.url, endpoint, *moved ? moved : endpoint->url.origin);
+	if (!call->attempt.url.failed)
+		fields_add(&call->attempt.headers, "host",
+			   strrchr(call->attempt.url.data, '/') + 1);
+	strbuf_printf(&call->attempt.url, "%s%s", path, query->count ? "?" : "");
+	sigv4_query(&call->attempt.url, query);
+	call->http.url = call->attempt.url.data;
+	s3_server_route(call->attempt.server, &call->http);
 	if (*moved)
 		call->http.address = (union net_addr){ 0 };
 }
@@ -31,12 +32,12 @@ int s3_sign(struct s3_call *call, const char *path, const struct fields *query,
 		.method = call->http.method,
 		.path = path,
 		.query = query,
-		.headers = &call->headers,
+		.headers = &call->attempt.headers,
 		.payload_hash = payload_hash,
 	};
 
-	date_format(DATE_AMZ, time(NULL) + call->corrections.skew, date);
-	fields_add(&call->headers, "x-amz-date", date);
-	fields_add(&call->headers, "x-amz-content-sha256", payload_hash);
-	return aws_keys_sign(call->keys, &request, &call->headers);
+	date_format(DATE_AMZ, time(NULL) + call->attempt.corrections.skew, date);
+	fields_add(&call->attempt.headers, "x-amz-date", date);
+	fields_add(&call->attempt.headers, "x-amz-content-sha256", payload_hash);
+	return aws_keys_sign(call->attempt.keys, &request, &call->attempt.headers);
 }

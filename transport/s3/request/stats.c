@@ -18,7 +18,10 @@ void s3_stats_attempt(const struct s3_call *call)
 {
 	struct s3_stats *stats = &call->s3->stats;
 
-	++*(call->trial ? &stats->trial_requests : &stats->requests[call->req->op]);
+	if (call->role == S3_ROLE_PRECONDITION_PROBE)
+		stats->trial_requests++;
+	else
+		stats->requests[call->req->op]++;
 }
 
 static void note_error(const struct s3_call *call, bool final)
@@ -40,7 +43,7 @@ static void note_error(const struct s3_call *call, bool final)
 
 void s3_stats_retry(const struct s3_call *call)
 {
-	if (call->trial || call->in_health_check)
+	if (call->role == S3_ROLE_PRECONDITION_PROBE || call->in_health_check)
 		return;
 	call->s3->stats.retries++;
 	note_error(call, false);
@@ -53,7 +56,7 @@ static void count_payload(const struct s3_call *call, int64_t now)
 	struct s3_second *second = &flow->recent[now / SEC % ARRAY_SIZE(flow->recent)];
 	LOCK_GUARD(&stats->lock);
 
-	*(call->moved_by_token ? &flow->by_rdma : &flow->by_http) += call->req->data.len;
+	*(s3_moved_by_token(call) ? &flow->by_rdma : &flow->by_http) += call->req->data.len;
 	if (second->number != now / SEC)
 		*second = (struct s3_second){ .number = now / SEC };
 	second->bytes += call->req->data.len;
@@ -64,10 +67,10 @@ void s3_stats_end(const struct s3_call *call)
 	const struct store_req *req = call->req;
 	int64_t now;
 
-	if (call->trial || call->in_health_check)
+	if (call->role == S3_ROLE_PRECONDITION_PROBE || call->in_health_check)
 		return;
 	now = clock_now();
-	histogram_add(&call->s3->stats.latency[req->op], now - call->started);
+	histogram_add(&call->s3->stats.latency[req->op], now - call->time.started);
 	if (req->reply.result)
 		note_error(call, true);
 	else if (req->op == STORE_GET || s3_sends_data(req))

@@ -29,15 +29,15 @@ static int64_t unseen_work(const struct store_req *req)
 static void take_over_lost_time(struct s3_call *call)
 {
 	struct outage *outage = &call->s3->outage;
-	int64_t now = call->started, call_start = store_call_start();
+	int64_t now = call->time.started, call_start = store_call_start();
 	int64_t of_repeat =
-		call->is_nested ? now : outage_repeat_waiting_since(outage, call->req, now);
+		s3_is_nested(call) ? now : outage_repeat_waiting_since(outage, call->req, now);
 	int64_t of_call = call_start ? outage_call_waiting_since(outage, call->http.traffic_class,
 								 call_start, now)
 				     : now;
 
-	call->counted_from = MIN(of_repeat, of_call);
-	call->has_own_time = of_repeat + call->s3->config.timeout > now;
+	call->time.counted_from = MIN(of_repeat, of_call);
+	call->time.has_own_time = of_repeat + call->s3->config.timeout > now;
 }
 
 void s3_set_deadline(struct s3_call *call, int64_t start)
@@ -46,14 +46,14 @@ void s3_set_deadline(struct s3_call *call, int64_t start)
 	const struct s3 *s3 = call->s3;
 	int64_t shared;
 
-	call->started = start;
-	call->timeout = req->timeout ? req->timeout : s3->config.timeout;
+	call->time.started = start;
+	call->time.timeout = req->timeout ? req->timeout : s3->config.timeout;
 	take_over_lost_time(call);
-	shared = MAX(call->counted_from + MAX(call->timeout, s3->config.timeout),
+	shared = MAX(call->time.counted_from + MAX(call->time.timeout, s3->config.timeout),
 		     start + s3_grace_time(s3));
-	call->deadline = MIN(start + call->timeout, shared) + unseen_work(req);
+	call->time.deadline = MIN(start + call->time.timeout, shared) + unseen_work(req);
 	if (req->op != STORE_UPLOAD_COPY)
-		call->allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
+		call->time.allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
 }
 
 /* Whether a silent attempt is better waited for than repeated. */
@@ -69,16 +69,17 @@ static bool must_wait_out_stall(const struct s3_call *call)
 		return call->precondition.enforcement != S3_ENFORCE_BY_STORE;
 	if (req->op == STORE_COPY && strcmp(req->source, req->key) == 0)
 		return true;
-	return req->route == STORE_ROUTE_PROBE || call->trial || !call->s3->connected;
+	return req->route == STORE_ROUTE_PROBE || call->role == S3_ROLE_PRECONDITION_PROBE ||
+	       !call->s3->connected;
 }
 
 void s3_set_attempt_timeouts(struct s3_call *call, int64_t start)
 {
-	int64_t end = MAX(call->deadline, start + LAST_CHANCE), left = end - start;
+	int64_t end = MAX(call->time.deadline, start + LAST_CHANCE), left = end - start;
 	int64_t stall = s3_stall_time(call) + unseen_work(call->req);
 
 	call->http.not_before = start;
-	call->http.deadline = end + call->allowance;
+	call->http.deadline = end + call->time.allowance;
 	call->http.stall_timeout = must_wait_out_stall(call) ? left : MIN(left, stall);
 	/* What has not been sent can be repeated, whatever it is. */
 	if (call->http.stall_timeout > stall && !call->http.connect_timeout && call->s3->connected)
@@ -104,11 +105,11 @@ static int64_t time_of_progress(const struct s3_call *call)
 
 void s3_account_attempt(struct s3_call *call)
 {
-	int64_t credit = MIN(time_of_progress(call), call->allowance), now = clock_now();
+	int64_t credit = MIN(time_of_progress(call), call->time.allowance), now = clock_now();
 	struct outage *outage = &call->s3->outage;
 
-	call->deadline += credit;
-	call->allowance -= credit;
+	call->time.deadline += credit;
+	call->time.allowance -= credit;
 	if (call->choice.server) /* it is a check of one server, which may be known to be down */
 		return;
 	if (is_answer(&call->http.reply))
@@ -123,8 +124,9 @@ void s3_account_call(struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
-	if (call->is_nested || req->timeout || req->in_haste)
+	if (s3_is_nested(call) || req->timeout || req->in_haste)
 		return;
-	if (req->reply.result == -EAGAIN || (req->reply.expired && call->has_own_time))
-		outage_note_ended_request(&call->s3->outage, req, call->counted_from, clock_now());
+	if (req->reply.result == -EAGAIN || (req->reply.expired && call->time.has_own_time))
+		outage_note_ended_request(&call->s3->outage, req, call->time.counted_from,
+					  clock_now());
 }

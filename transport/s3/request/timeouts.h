@@ -9,7 +9,7 @@
  */
 static inline int64_t s3_stall_time(const struct s3_call *call)
 {
-	return MIN(call->timeout / 3, MAX(20 * SEC, call->timeout / 9));
+	return MIN(call->time.timeout / 3, MAX(20 * SEC, call->time.timeout / 9));
 }
 
 /*

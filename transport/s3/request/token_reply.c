@@ -15,9 +15,9 @@ static bool is_probe(const struct s3_call *call)
 	return call->req->route == STORE_ROUTE_PROBE;
 }
 
-static enum s3_token_outcome moved(struct s3_call *call)
+static enum s3_token_outcome moved(struct s3_call *call, enum s3_token_state state)
 {
-	call->moved_by_token = true;
+	call->attempt.token = state;
 	return S3_TOKEN_OK;
 }
 
@@ -28,7 +28,7 @@ static enum s3_token_outcome fail(struct s3_call *call, int result, bool refused
 	call->req->reply.exposed = true;
 	if (!is_probe(call) && call->http.reply.error != -ECANCELED) {
 		call->s3->stats.token_failures++;
-		s3_tokens_fail(&call->server->tokens, call->req, refused);
+		s3_tokens_fail(&call->attempt.server->tokens, call->req, refused);
 	}
 	return S3_TOKEN_FAILED;
 }
@@ -41,7 +41,7 @@ static void describe(struct s3_call *call, const char *support)
 static void disable_tokens(struct s3_call *call)
 {
 	if (!is_probe(call))
-		s3_tokens_disable(&call->server->tokens, call->req->reply.err.msg);
+		s3_tokens_disable(&call->attempt.server->tokens, call->req->reply.err.msg);
 }
 
 /* An upload that it took for something else has been stored, so the proofs are worthless. */
@@ -81,12 +81,10 @@ static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
 		return not_used(call, declined, came_in_body);
 	if (reply->bytes != req->data.len || call->http.reply.sink_used)
 		return mishandled(call, "botched");
-	if (!parsed && is_success(reply->status)) {
-		call->moved_range = reply->status == 206;
-		return moved(call);
-	}
+	if (!parsed && is_success(reply->status))
+		return moved(call, reply->status == 206 ? S3_TOKEN_USED_FOR_RANGE : S3_TOKEN_USED);
 	if (silent && call->s3->dialect.custom_header && req->op != STORE_UPLOAD_PART)
-		return req->op == STORE_GET ? moved(call) : S3_TOKEN_UNCONFIRMED;
+		return req->op == STORE_GET ? moved(call, S3_TOKEN_USED) : S3_TOKEN_UNCONFIRMED;
 	return mishandled(call, silent ? "ignored" : "botched");
 }
 
@@ -131,7 +129,8 @@ enum s3_token_outcome s3_read_token_confirmation(struct s3_call *call,
 		describe(call, "did not confirm");
 		return fail(call, -EIO, false);
 	}
-	return head->object.size == call->req->data.len ? moved(call) : mishandled(call, "ignored");
+	return head->object.size == call->req->data.len ? moved(call, S3_TOKEN_USED)
+							: mishandled(call, "ignored");
 }
 
 /* A range has no checksum. So if whole objects come wrong, there is no telling what else does. */
@@ -139,11 +138,11 @@ enum s3_token_outcome s3_conclude_token(struct s3_call *call, enum s3_verdict ve
 {
 	if (verdict == S3_RETRY) {
 		err_prefix(&call->req->reply.err, "by token");
-		if (call->bad_checksum)
+		if (call->attempt.faults & S3_FAULT_CHECKSUM)
 			disable_tokens(call);
 		return fail(call, -EPROTO, false);
 	}
 	if (!call->req->reply.result && !is_probe(call))
-		s3_tokens_succeed(&call->server->tokens, call->req);
+		s3_tokens_succeed(&call->attempt.server->tokens, call->req);
 	return S3_TOKEN_OK;
 }

@@ -83,8 +83,8 @@ bool s3_wants_md5(const struct s3_call *call)
 {
 	if (!*call->checksum || !call->req->data.len || call->s3->crc_support == S3_CRC_CHECKED)
 		return false;
-	return skip_prefix(call->server->endpoint->url.origin, "http://") &&
-	       (!call->with_token || suits_token(call));
+	return skip_prefix(call->attempt.server->endpoint->url.origin, "http://") &&
+	       (!s3_has_token(call) || suits_token(call));
 }
 
 int s3_take_md5(struct s3_call *call)

@@ -25,10 +25,10 @@ void s3_add_conditions(struct s3_call *call)
 	if (call->precondition.form == S3_FORM_OMITTED)
 		return;
 	if (call->req->if_match)
-		fields_addf(&call->headers, "if-match", "%s%s%s", quote, call->req->if_match,
-			    quote);
+		fields_addf(&call->attempt.headers, "if-match", "%s%s%s", quote,
+			    call->req->if_match, quote);
 	else if (call->req->if_absent)
-		fields_add(&call->headers, "if-none-match", "*");
+		fields_add(&call->attempt.headers, "if-none-match", "*");
 }
 
 const char *s3_reply_header(const struct s3_call *call, const char *name)

@@ -37,7 +37,8 @@ static bool changes_if_decoded(const char *key)
  */
 static bool encodes_source_twice(const struct s3_call *call)
 {
-	return call->req->op == STORE_UPLOAD_COPY && !call->usual_source &&
+	return call->req->op == STORE_UPLOAD_COPY &&
+	       !(call->fallbacks & S3_FALLBACK_PLAIN_SOURCE) &&
 	       (strpbrk(call->s3->config.prefix, "%?") || changes_if_decoded(call->req->source));
 }
 
@@ -47,10 +48,13 @@ bool s3_retry_with_plain_source(struct s3_call *call)
 
 	if (!reply->result || call->http.reply.error || !encodes_source_twice(call))
 		return false;
-	call->usual_source = call->http.reply.status == 404;
-	if (!call->usual_source && reply->result != -ESTALE)
+	if (call->http.reply.status == 404) {
+		call->fallbacks |= S3_FALLBACK_PLAIN_SOURCE;
+		return true;
+	}
+	if (reply->result != -ESTALE)
 		reply->result = -EOPNOTSUPP; /* it may be Ceph all the same, so send the bytes */
-	return call->usual_source;
+	return false;
 }
 
 static void encode_twice(struct strbuf *out, const char *text)
@@ -71,9 +75,10 @@ static void add_source(struct s3_call *call)
 	} else {
 		s3_add_key(&source, call, call->req->source);
 	}
-	fields_add(&call->headers, "x-amz-copy-source", strbuf_str(&source));
-	fields_addf(&call->headers, "x-amz-copy-source-if-match", "\"%s\"", call->req->source_etag);
-	call->headers.failed |= source.failed;
+	fields_add(&call->attempt.headers, "x-amz-copy-source", strbuf_str(&source));
+	fields_addf(&call->attempt.headers, "x-amz-copy-source-if-match", "\"%s\"",
+		    call->req->source_etag);
+	call->attempt.headers.failed |= source.failed;
 	strbuf_free(&source);
 }
 
@@ -82,7 +87,7 @@ void s3_build_copy(struct s3_call *call, struct fields *query)
 	s3_add_conditions(call);
 	add_source(call);
 	s3_write_meta(call);
-	fields_add(&call->headers, "x-amz-metadata-directive", "REPLACE");
+	fields_add(&call->attempt.headers, "x-amz-metadata-directive", "REPLACE");
 }
 
 void s3_build_upload_copy(struct s3_call *call, struct fields *query)
@@ -91,7 +96,7 @@ void s3_build_upload_copy(struct s3_call *call, struct fields *query)
 
 	fields_addf(query, "partNumber", "%u", req->part_index + 1);
 	add_source(call);
-	fields_addf(&call->headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64,
+	fields_addf(&call->attempt.headers, "x-amz-copy-source-range", "bytes=%" PRIu64 "-%" PRIu64,
 		    req->offset, req->offset + req->data.len - 1);
 }
 

@@ -161,6 +161,7 @@ int s3_read_list(struct s3_call *call)
 	if (ret)
 		return s3_bad_reply(call, "is not an S3 listing");
 	ret = s3_follow_cursor(req->cursor, page, &req->reply.err);
-	call->hurried |= ret == -EBADMSG;
+	if (ret == -EBADMSG)
+		call->retry_limit = S3_FEW_ATTEMPTS;
 	return ret;
 }

@@ -91,13 +91,14 @@ void s3_write_meta(struct s3_call *call)
 	const struct fields *meta = call->req->meta;
 
 	if (!meta || !fields_get(meta, "content-type"))
-		fields_add(&call->headers, "content-type", "application/octet-stream");
+		fields_add(&call->attempt.headers, "content-type", "application/octet-stream");
 	for (size_t i = 0; meta && i < meta->count; i++)
 		if (is_sent_again(&meta->items[i]))
-			fields_add(&call->headers, meta->items[i].name, meta->items[i].value);
+			fields_add(&call->attempt.headers, meta->items[i].name,
+				   meta->items[i].value);
 	s3_write_tags_and_grants(call);
 	if (config->storage_class && is_file(call->req->key))
-		fields_set(&call->headers, STORAGE_CLASS, config->storage_class);
+		fields_set(&call->attempt.headers, STORAGE_CLASS, config->storage_class);
 	if (config->sse)
-		set_encryption(&call->headers, config);
+		set_encryption(&call->attempt.headers, config);
 }

@@ -26,10 +26,11 @@ void s3_build_upload_start(struct s3_call *call, struct fields *query)
 	fields_add(query, "uploads", "");
 	s3_write_meta(call);
 	if (kind != CHECKSUM_NONE)
-		fields_add(&call->headers, "x-amz-checksum-algorithm", checksum_info(kind)->name);
+		fields_add(&call->attempt.headers, "x-amz-checksum-algorithm",
+			   checksum_info(kind)->name);
 	/* It is the only type that this one has, but some stores want it said. */
 	if (kind == CHECKSUM_CRC64NVME)
-		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
+		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");
 }
 
 int s3_read_upload_start(struct s3_call *call)
@@ -56,15 +57,16 @@ int s3_read_upload_part(struct s3_call *call)
 void s3_build_upload_finish(struct s3_call *call, struct fields *query)
 {
 	enum checksum_kind kind = declared_checksum(call);
-	struct strbuf *xml = &call->xml;
+	struct strbuf *xml = &call->attempt.xml;
 
 	s3_add_conditions(call);
-	fields_add(&call->headers, "content-type", "application/xml");
+	fields_add(&call->attempt.headers, "content-type", "application/xml");
 	if (kind == CHECKSUM_CRC64NVME)
-		fields_add(&call->headers, "x-amz-checksum-type", "FULL_OBJECT");
+		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");
 	/* The receipt for a copy does not say how much was copied. */
 	if (call->req->will_copy)
-		fields_addf(&call->headers, "x-amz-mp-object-size", "%" PRIu64, call->req->size);
+		fields_addf(&call->attempt.headers, "x-amz-mp-object-size", "%" PRIu64,
+			    call->req->size);
 	strbuf_puts(xml,
 		    "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
 	for (unsigned i = 0; i < call->req->part_count; i++) {

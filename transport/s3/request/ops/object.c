@@ -16,10 +16,10 @@ void s3_build_get(struct s3_call *call, struct fields *query)
 
 	s3_add_conditions(call);
 	if (!s3_gets_whole(call))
-		fields_addf(&call->headers, "range", "bytes=%" PRIu64 "-%" PRIu64, req->offset,
-			    req->offset + req->data.len - 1);
+		fields_addf(&call->attempt.headers, "range", "bytes=%" PRIu64 "-%" PRIu64,
+			    req->offset, req->offset + req->data.len - 1);
 	else if (s3_checksum(call->s3) != CHECKSUM_NONE)
-		fields_add(&call->headers, "x-amz-checksum-mode", "ENABLED");
+		fields_add(&call->attempt.headers, "x-amz-checksum-mode", "ENABLED");
 	/* Even with a token, which the server is free to decline. */
 	call->http.sink = req->data.addr;
 	call->http.sink_len = req->data.len;
@@ -41,7 +41,7 @@ static bool is_for_our_range(const struct s3_call *call)
 	char range[80];
 
 	if (!*given)
-		return req->data.len == req->size || call->moved_range;
+		return req->data.len == req->size || call->attempt.token == S3_TOKEN_USED_FOR_RANGE;
 	snprintf(range, sizeof(range), "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, req->offset,
 		 req->offset + req->data.len - 1, req->size);
 	return strcmp(given, range) == 0;
@@ -59,7 +59,7 @@ int s3_read_get(struct s3_call *call)
 	if (!is_for_our_range(call))
 		return s3_bad_reply(call, "is for another range");
 	if (call->http.reply.overflowed ||
-	    (!call->moved_by_token && call->http.reply.sink_used != req->data.len))
+	    (!s3_moved_by_token(call) && call->http.reply.sink_used != req->data.len))
 		return s3_bad_reply(call, "has the wrong length");
 	return req->data.len == req->size ? read_meta(call) : 0;
 }
@@ -77,11 +77,11 @@ int s3_read_head(struct s3_call *call)
 void s3_add_payload(struct s3_call *call)
 {
 	if (*call->checksum)
-		fields_add(&call->headers, checksum_info(s3_checksum(call->s3))->header,
+		fields_add(&call->attempt.headers, checksum_info(s3_checksum(call->s3))->header,
 			   call->checksum);
 	if (*call->md5 && s3_wants_md5(call))
-		fields_add(&call->headers, checksum_info(CHECKSUM_MD5)->header, call->md5);
-	if (!call->with_token) {
+		fields_add(&call->attempt.headers, checksum_info(CHECKSUM_MD5)->header, call->md5);
+	if (!s3_has_token(call)) {
 		call->http.body = call->req->data.addr;
 		call->http.body_len = call->req->data.len;
 		call->http.body_fd = call->req->fd;

@@ -274,9 +274,9 @@ static void copy_grants(struct fields *to, const struct fields *from)
 void s3_write_tags_and_grants(struct s3_call *call)
 {
 	if (*s3_tags_in(call->access) && !s3_inherits_tags(call->req))
-		fields_add(&call->headers, S3_TAGS_HEADER, s3_tags_in(call->access));
-	if (!call->without_grants)
-		copy_grants(&call->headers, call->access);
+		fields_add(&call->attempt.headers, S3_TAGS_HEADER, s3_tags_in(call->access));
+	if (!(call->fallbacks & S3_FALLBACK_NO_GRANTS))
+		copy_grants(&call->attempt.headers, call->access);
 }
 
 /* The tags are there even if there are none, as an empty list stands for "not known". */
@@ -284,24 +284,24 @@ void s3_note_sent_tags_and_grants(struct s3_call *call)
 {
 	if (!call->access)
 		return;
-	fields_add(&call->req->reply.meta, S3_TAGS_HEADER, s3_tags_in(&call->headers));
-	copy_grants(&call->req->reply.meta, &call->headers);
+	fields_add(&call->req->reply.meta, S3_TAGS_HEADER, s3_tags_in(&call->attempt.headers));
+	copy_grants(&call->req->reply.meta, &call->attempt.headers);
 }
 
 static bool has_sent_grants(const struct s3_call *call)
 {
-	for (size_t i = 0; i < call->headers.count; i++)
-		if (s3_is_grant(&call->headers.items[i]))
+	for (size_t i = 0; i < call->attempt.headers.count; i++)
+		if (s3_is_grant(&call->attempt.headers.items[i]))
 			return true;
 	return false;
 }
 
 void s3_build_put_acl(struct s3_call *call, struct fields *query)
 {
-	if (!call->without_grants)
-		copy_grants(&call->headers, call->req->meta);
+	if (!(call->fallbacks & S3_FALLBACK_NO_GRANTS))
+		copy_grants(&call->attempt.headers, call->req->meta);
 	if (!has_sent_grants(call))
-		fields_add(&call->headers, "x-amz-acl", "private");
+		fields_add(&call->attempt.headers, "x-amz-acl", "private");
 }
 
 /*
@@ -312,7 +312,7 @@ bool s3_retry_without_grants(struct s3_call *call)
 {
 	long status = call->http.reply.status;
 
-	if (call->without_grants && !call->req->reply.result &&
+	if ((call->fallbacks & S3_FALLBACK_NO_GRANTS) && !call->req->reply.result &&
 	    !atomic_exchange(&call->s3->access.warned_of_grants, true))
 		log_warn("\"%s\" is private now, as the store refused its ACL; "
 			 "allow s3:PutObjectAcl to keep such ACLs",
@@ -320,7 +320,7 @@ bool s3_retry_without_grants(struct s3_call *call)
 	if (!call->req->reply.result || !has_sent_grants(call) ||
 	    (status != 400 && status != 403 && status != 404 && status != 501))
 		return false;
-	call->without_grants = true;
+	call->fallbacks |= S3_FALLBACK_NO_GRANTS;
 	return true;
 }
 
@@ -330,10 +330,11 @@ void s3_build_put_tags(struct s3_call *call, struct fields *query)
 	const char *tags = call->req->meta ? fields_get(call->req->meta, S3_TAGS_HEADER) : NULL;
 	char md5[CHECKSUM_TEXT_SIZE];
 
-	tags_to_xml(tags ?: "", &call->xml);
-	fields_add(&call->headers, "content-type", "application/xml");
-	if (checksum_text(CHECKSUM_MD5, strbuf_str(&call->xml), call->xml.len, md5) == 0)
-		fields_add(&call->headers, checksum_info(CHECKSUM_MD5)->header, md5);
-	call->http.body = call->xml.data;
-	call->http.body_len = call->xml.len;
+	tags_to_xml(tags ?: "", &call->attempt.xml);
+	fields_add(&call->attempt.headers, "content-type", "application/xml");
+	if (checksum_text(CHECKSUM_MD5, strbuf_str(&call->attempt.xml), call->attempt.xml.len,
+			  md5) == 0)
+		fields_add(&call->attempt.headers, checksum_info(CHECKSUM_MD5)->header, md5);
+	call->http.body = call->attempt.xml.data;
+	call->http.body_len = call->attempt.xml.len;
 }
