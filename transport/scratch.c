@@ -42,7 +42,7 @@ void scratch_abort(struct scratch *scratch, const char *upload_id)
 	store_req_fini(&req);
 }
 
-/* With a NULL @version, the key as such. */
+/* Delete one version. With a NULL @version this is a plain DELETE of the key. */
 static int delete_one(struct scratch *scratch, const char *version, struct err *err)
 {
 	struct store_req req = { .op = STORE_DELETE, .version = version };
@@ -90,7 +90,11 @@ int scratch_fini(struct scratch *scratch)
 	return ret;
 }
 
-/* Where versions are kept, a plain DELETE leaves a marker, and removing that is another right. */
+/*
+ * Test whether we may delete, before anything has been written. In a versioned bucket a plain
+ * DELETE leaves a delete marker, and removing that takes another permission, so that one is tested
+ * first.
+ */
 static int try_deleting(struct scratch *scratch, struct err *err)
 {
 	int ret;
@@ -113,6 +117,10 @@ int scratch_may_write(struct scratch *scratch, struct err *err)
 	return scratch->refusal;
 }
 
+/*
+ * Keys that may not delete objects may still abort uploads. Aborting one that does not exist shows
+ * whether they can.
+ */
 int scratch_may_upload(struct scratch *scratch, struct err *err)
 {
 	struct store_req req = { .op = STORE_UPLOAD_ABORT, .upload_id = "none" };

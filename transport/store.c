@@ -90,7 +90,10 @@ static int look_up_etag(struct store *store, const char *key, char etag[STORE_ET
 	return ret;
 }
 
-/* Return: -EAGAIN if the key holds another version, which @etag then is. */
+/*
+ * Delete @key if it has @etag. Return: -EAGAIN if it holds another version, whose ETag is then in
+ * @etag.
+ */
 static int delete_version(struct store *store, const char *key, char etag[STORE_ETAG_SIZE])
 {
 	struct store_req req = {
@@ -124,7 +127,8 @@ int store_unlink(struct store *store, const char *key, const char *etag)
 		if (ret != -EAGAIN)
 			return ret;
 	}
-	return store_delete(store, key); /* it is rewritten faster than we can look */
+	/* The key is rewritten faster than we can follow, so delete it without a condition. */
+	return store_delete(store, key);
 }
 
 static int by_name(const void *name, const void *entry)

@@ -1,6 +1,6 @@
 /*
- * preconditions.h: how a store treats the conditions on a write. Each is tried on a scratch key
- * before the first write that has it.
+ * preconditions.h: how a store treats If-Match and If-None-Match on writes. Each kind of condition
+ * is probed on a scratch key before the first write that uses it.
  *
  * Threading: any thread.
  */
@@ -11,28 +11,28 @@
 
 struct s3;
 
-/* For any but the second, a HEAD goes before each such write. */
+/* Unless a condition is ENFORCED, a HEAD checks it before each write that has it. */
 enum condition_support {
 	CONDITION_UNPROVED,
 	CONDITION_ENFORCED,
 	CONDITION_IGNORED, /* the write goes through though the condition is false */
-	CONDITION_REFUSED, /* it fails though the condition is true, so that is left out */
+	CONDITION_REFUSED, /* the write fails though the condition is true, so we omit it */
 };
 
 struct condition {
 	enum store_op op;
-	bool if_absent; /* or else if_match */
+	bool if_absent; /* true for If-None-Match, false for If-Match */
 };
 
 #define CONDITION_COUNT 7
 
-/* Every condition that a write can have. Those of one operation are neighbours. */
+/* Every condition that a write can have. Those of one operation are adjacent. */
 extern const struct condition conditions_all[CONDITION_COUNT];
 
 struct condition_finding {
 	enum condition_support support;
-	bool unquoted; /* the store wants the ETag so */
-	bool tried;    /* even if that showed nothing */
+	bool unquoted; /* the store wants the ETag without quotes */
+	bool tried;    /* a probe has been attempted, even if it gave no result */
 };
 
 #define CONDITION_GAP_COST                                                                         \
@@ -42,12 +42,15 @@ struct condition_finding {
 const char *condition_header(const struct condition *condition);
 const char *condition_support_name(enum condition_support support);
 
+/* Copy what is known so far, in the order of conditions_all. */
 void s3_conditions(struct s3 *s3, struct condition_finding out[CONDITION_COUNT]);
 
-/* Make the trial of conditions_all[@index] now. It waits for the store. */
+/* Probe conditions_all[@index] now, and record the result. This waits for the store. */
 int s3_try_condition(struct s3 *s3, unsigned index, struct err *err);
 
-/* Say which of those that were tried the store is not known to enforce. Nothing, if there is none.
+/*
+ * Append a sentence that lists the probed conditions that the store is not known to enforce. If
+ * there are none, append nothing.
  */
 void conditions_describe_gaps(const struct condition_finding findings[CONDITION_COUNT],
 			      struct strbuf *out);

@@ -1,19 +1,21 @@
 /*
- * relay.h: passing somebody else's request on to the store, under our own signature.
+ * relay.h: forwards a request from one of the gateway's clients to the store, under our own
+ * signature.
  *
- * It has the client's keys, servers, region and clock, but none of its judgement: the answer is
- * handed back as it is, and it is for the asker to try again. Only a request that cannot have
- * taken effect, and whose body has not begun, is repeated here.
+ * The relay shares the S3 client's keys, endpoint pool, region and clock, but does not interpret
+ * replies. They are handed back as they are, and retrying is up to the gateway's client. The relay
+ * repeats a request only if it cannot have taken effect and its body has not begun.
  *
- * Ownership: a request and all that it points to stay put until s3_relay_call_destroy().
- * Threading: any thread; a call belongs to one at a time.
- * Blocking:  all but the creation and destruction of a call wait for the store.
- * Errors:    a negative errno, with @err set, after which a call can only be destroyed:
- *   -EREMOTEIO     the store has refused, and the answer says how;
- *   -EKEYREJECTED  it has refused our keys or signature, which is nothing to the asker;
- *   -EAGAIN        likewise, but that has been put right;
- *   -ECANCELED     the asker has hung up;
- *   -ETIMEDOUT, -ENOMEM, or another failure on the way.
+ * Ownership: a request and all that it points to must stay valid until s3_relay_call_destroy().
+ * Threading: any thread, but one at a time for each call.
+ * Blocking:  everything waits for the store, except creating and destroying a call.
+ * Errors:    a negative errno, with @err set. After one, the call can only be destroyed.
+ * - -EREMOTEIO: the store has refused the request, and the answer says how.
+ * - -EKEYREJECTED: the store has refused our own keys or signature, which is not the client's
+ *   fault.
+ * - -EAGAIN: the same, but the cause has been corrected, so a new call may succeed.
+ * - -ECANCELED: the client has hung up.
+ * - -ETIMEDOUT, -ENOMEM, or another failure of the connection.
  */
 #pragma once
 
@@ -28,44 +30,46 @@ struct s3_relay_request {
 	const char *method;
 	const char *bucket, *key; /* not encoded; either may be NULL */
 	const struct fields *query;
-	const struct fields *headers; /* without those of the connection and of a signature */
+	const struct fields *headers; /* without hop-by-hop headers or those of a signature */
 	const char *payload_hash;
-	uint64_t body_len; /* only of a PUT or POST */
-	bool slow;	   /* the store may work on it for long in silence */
-	int asker;	   /* its socket, or -1 */
+	uint64_t body_len; /* 0 except for a PUT or POST */
+	bool slow;	   /* the store may be silent for a long time while it works on this */
+	int asker;	   /* the client's socket, which is watched for a hang-up; or -1 */
 };
 
 struct s3_answer {
 	unsigned status;
 	const struct fields *headers;
-	uint64_t length; /* of a success's body, or of what a HEAD is about */
+	uint64_t length; /* of the body of a success; for a HEAD, of the object */
 
-	/* Of a refusal. */
+	/* For a refusal: its S3 error code and its body. */
 	char code[64];
 	struct strbuf document;
 };
 
 /*
- * @config has an empty bucket and prefix, and its timeout is how long the store may be silent.
- * This gets the keys, and sends nothing to the store.
+ * Fetch the keys, without contacting the store. The bucket and prefix in @config are empty, and its
+ * timeout is how long the store may be silent.
  */
 int s3_relay_open(const struct s3_config *config, struct s3_relay **out, struct err *err);
-void s3_relay_close(struct s3_relay *relay); /* every relayed must be gone */
+void s3_relay_close(struct s3_relay *relay); /* every call must have been destroyed */
 
-/* Whether the store answers, and knows our keys. */
+/* Return: 0 if the store answers and knows our keys. */
 int s3_relay_check(struct s3_relay *relay, struct err *err);
 
-/* Nothing is sent before the first write, or the finish. Return: NULL without memory. */
+/*
+ * Nothing is sent until the first write or s3_relay_call_finish(). Return: NULL if out of memory.
+ */
 struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
 					   const struct s3_relay_request *request);
 
-/* The store gets a short body, and so keeps nothing, unless all of it was written. */
+/* Unless the whole body was written, the store sees a truncated request and stores nothing. */
 void s3_relay_call_destroy(struct s3_relay_call *relayed);
 
 int s3_relay_call_write(struct s3_relay_call *relayed, const void *data, size_t len,
 			struct err *err);
 
-/* After the whole body. Return: 0 if the answer is a success. */
+/* Call this after writing the whole body. Return: 0 if the answer is a success. */
 int s3_relay_call_finish(struct s3_relay_call *relayed, struct err *err);
 const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relayed);
 

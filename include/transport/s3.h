@@ -1,8 +1,9 @@
 /*
- * s3.h: the store that speaks S3, by token where the server has proved that it can.
+ * s3.h: the S3 client, which implements store.h. Data moves by RDMA token where the server has
+ * proved that it can, and otherwise by HTTP.
  *
- * Threading: open, negotiate, drop, spread and close from one thread, with no request under way.
- *            The rest from any thread.
+ * Threading: call s3_open(), s3_negotiate(), s3_drop_fabric(), s3_spread() and s3_close() from one
+ *            thread, with no request under way. Call the rest from any thread.
  */
 #pragma once
 
@@ -24,16 +25,20 @@ struct s3_config {
 	const char *bucket;
 	const char *prefix; /* empty, or ending in '/' */
 	const struct aws_source *credentials;
-	const char *ca_bundle;			    /* or NULL for the system's */
-	const char *endpoint_from, *ca_bundle_from; /* the settings to name in advice, or NULL */
+	const char *ca_bundle; /* or NULL for the system's */
+	/* The options or variables that gave those two values, for use in advice; or NULL. */
+	const char *endpoint_from, *ca_bundle_from;
 	enum aws_addressing addressing;
-	const char *storage_class, *sse, *sse_kms_key; /* NULL leaves an object its own */
+	const char *storage_class, *sse, *sse_kms_key; /* NULL keeps each object's own setting */
 	bool requester_pays;
 	enum checksum_kind checksum;
 	int64_t timeout;
 };
 
-/* The wait for the first keys, and for the first answer. With both, s3_open() stays under 10 s. */
+/*
+ * How long to wait for the first keys, and again for the first reply. It is short enough that
+ * s3_open() takes less than 10 s in all.
+ */
 static inline int64_t s3_first_timeout(const struct s3_config *config)
 {
 	return MIN(config->timeout, 6 * SEC);
@@ -48,11 +53,12 @@ struct s3_rdma_config {
 	const struct fabric_ops *fabric;	/* NULL: the best that works, else HTTP */
 	const struct fabric_settings *settings; /* borrowed until s3_close() */
 	bool read_only;				/* probe without writing */
-	bool keep_checksum;			/* even if the fabric's servers expect another */
+	bool keep_checksum; /* keep the configured checksum, even if the fabric prefers another */
 
 	/*
-	 * If set, hears of each fabric that is tried: first with STORE_OPS of its opening, and then
-	 * of each operation. -ENODATA means that the bucket gave no means of trying.
+	 * If set, this is called for each fabric that is tried: first with @op STORE_OPS for the
+	 * result of opening it, and then for each operation. -ENODATA means that the operation
+	 * could not be tried, as in an empty bucket that we may not write to.
 	 */
 	void (*report)(void *context, const struct fabric_ops *fabric, enum store_op op, int result,
 		       const char *why_not);
@@ -66,78 +72,90 @@ struct s3_rdma_config {
 
 struct s3_token_status {
 	const char *transport;
-	struct err reason; /* why anything goes by HTTP */
+	struct err reason; /* why some or all transfers go by HTTP, if they do */
 	size_t limits[STORE_OPS];
 };
 
-/* An endpoint, or one of several addresses of its name. */
+/* A server is an endpoint or, if its host name has several addresses, one of those. */
 struct s3_server_status {
 	char name[S3_SERVER_NAME_SIZE];
-	bool up; /* if not, the tokens' reason says why */
+	bool up; /* if it is down, @tokens.reason says why */
 	uint64_t attempts;
 	struct s3_token_status tokens;
 };
 
 struct s3_status {
-	struct s3_token_status tokens; /* of the server where they do best */
+	struct s3_token_status tokens; /* of the server that takes the most by token */
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	uint64_t get_rate, put_rate;  /* bytes a second, over the last S3_RATE_SECONDS */
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
-	uint64_t trial_requests;      /* of conditions, and not among those */
+	uint64_t trial_requests; /* attempts of precondition probes, which are not in @requests */
 	uint64_t retries, token_failures, throttled;
-	uint64_t errors; /* requests that failed for good, other than for a key that is absent */
-	struct histogram_reading latency[STORE_OPS]; /* of requests, with all their attempts */
-	struct err last_error; /* of an attempt, even if a later one succeeded; or empty */
+	uint64_t errors; /* requests that failed for good, other than for an absent key */
+	struct histogram_reading latency[STORE_OPS]; /* of whole requests, including retries */
+	struct err last_error; /* of any attempt, even if a retry succeeded; or empty */
 	time_t last_error_at;
-	bool ignores_checksums; /* as far as a PUT has shown */
+	bool ignores_checksums; /* a PUT has shown that the store does not check CRCs */
 	struct {
 		unsigned names, reads, writes;
 	} concurrency;	    /* how many requests may be under way just now */
-	char region[64];    /* that requests are signed for, */
-	int64_t clock_skew; /* and the seconds that are added to our time */
+	char region[64];    /* the region that requests are signed for */
+	int64_t clock_skew; /* the seconds that are added to our time when signing */
 
-	char credentials[AWS_NAME_SIZE]; /* where the keys come from; no secret */
+	char credentials[AWS_NAME_SIZE]; /* the name of the keys' source, which is not secret */
 	time_t credentials_expire_at;	 /* or 0 for never */
 };
 
-/* The operations that can have a token, up to STORE_OPS. */
+/* The operations that can have a token. STORE_OPS ends the list. */
 extern const enum store_op s3_token_ops[];
 
-/* What an endpoint gives away without credentials. */
+/* What can be learnt about an endpoint without credentials. */
 struct s3_greeting {
 	char origin[S3_SERVER_NAME_SIZE];
 	union net_addr local, peer; /* the ends of the connection */
-	bool dated;		    /* the reply had a Date, */
-	int64_t skew;		    /* which was this many seconds ahead of our clock */
+	bool dated;		    /* the reply had a Date header */
+	int64_t skew;		    /* the seconds by which that was ahead of our clock */
 };
 
-/* Send an unsigned HEAD for the bucket, until an endpoint answers. A refusal is an answer too. */
+/*
+ * Send an unsigned HEAD for the bucket to each endpoint in turn, until one replies. Any HTTP status
+ * counts as a reply.
+ */
 int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err);
 
-/* Succeeds only once an endpoint has listed the bucket for these credentials. Starts on HTTP. */
+/*
+ * This succeeds only if an endpoint lists the bucket with these credentials. The client uses HTTP
+ * until s3_negotiate().
+ */
 int s3_open(const struct s3_config *config, struct s3 **out, struct err *err);
 void s3_close(struct s3 *s3);
 
 struct store *s3_store(struct s3 *s3);
 
-/* Find a fabric by probing. It fails only if the fabric that @config names cannot be had. */
+/*
+ * Choose a fabric by probing. This fails only if @config names a fabric and that one does not work.
+ */
 int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err);
 
 /* The fabric whose blocks can travel by token. It lasts until it is dropped, or s3_close(). */
 struct fabric *s3_fabric(struct s3 *s3);
 
-/* Close the fabric, whose blocks must all be withdrawn, and stay on HTTP for this reason. */
+/*
+ * Close the fabric and use HTTP from now on. All its blocks must have been withdrawn. @reason
+ * appears in the status.
+ */
 void s3_drop_fabric(struct s3 *s3, const char *reason);
 
 /*
- * One server has had all requests so far. From now on the others are tried in the background, and
- * share them once they are found fit. This waits up to @patience for the first round.
- * The fabric can no longer be dropped.
+ * Start using all servers; until this call, one gets every request. The others are health-checked
+ * in the background, and share the requests once they pass. This waits up to @wait_limit for the
+ * first round of checks. Afterwards the fabric can no longer be dropped.
  */
-void s3_spread(struct s3 *s3, bool read_only, int64_t patience);
+void s3_spread(struct s3 *s3, bool read_only, int64_t wait_limit);
 
 /* End all requests, present and future, with -ECANCELED. */
 void s3_cancel_all(struct s3 *s3);
 
 void s3_status(struct s3 *s3, struct s3_status *out);
-size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX]); /* by name */
+/* Report on every server, sorted by name. Return: how many there are. */
+size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX]);

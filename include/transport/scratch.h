@@ -1,6 +1,6 @@
 /*
- * scratch.h: a key of our own to try things on, of which nothing is left afterwards: no object,
- * and in a versioned bucket no version and no delete marker.
+ * scratch.h: a key with a random name, on which probes can write. Nothing is left of it afterwards:
+ * no object, and in a versioned bucket no version and no delete marker.
  *
  * Threading: one thread at a time. Everything waits for the store.
  */
@@ -15,7 +15,7 @@ struct scratch {
 	struct store *store;
 	int64_t timeout; /* of each request */
 	char key[sizeof(SCRATCH_PREFIX) + 2 * SCRATCH_ID_SIZE];
-	bool versioned; /* set it if the bucket is known to keep versions */
+	bool versioned; /* the caller sets this if the bucket is known to keep versions */
 
 	/* Private. */
 	bool asked, written;
@@ -26,16 +26,27 @@ struct scratch {
 
 void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout);
 int scratch_tidy(
-	struct scratch *scratch); /* remove it now; after a failure, the next tries again */
-int scratch_fini(struct scratch *scratch); /* logs what it cannot remove */
+	/*
+	 * Delete what has been written so far. If that fails, the next call or scratch_fini() tries
+	 * again.
+	 */
+	struct scratch *scratch);
+/* Delete what is left, and log it if that fails. */
+int scratch_fini(struct scratch *scratch);
 
-/* Before any request: put a few letters after the prefix, for whoever reads the store's log. */
+/*
+ * Overwrite the start of the key's random part with @mark, to help whoever reads the store's log.
+ * Call this before any request.
+ */
 void scratch_mark(struct scratch *scratch, const char *mark);
 
-/* Return: 0 if an object may be written, because we could delete it again. */
+/* Return: 0 if we are able to delete the key, and so may write it. */
 int scratch_may_write(struct scratch *scratch, struct err *err);
 
-/* The same for an upload that will not be completed. */
+/*
+ * Return: 0 if we are able to abort an upload to the key, and so may start one that will not be
+ * completed.
+ */
 int scratch_may_upload(struct scratch *scratch, struct err *err);
 
 /* store_call(), with the key and the time-out filled in. */

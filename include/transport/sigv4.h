@@ -18,13 +18,13 @@ struct sigv4_scope {
 struct sigv4_request {
 	struct sigv4_scope scope;
 	const char *method;
-	const char *path;	      /* percent-encoded, and never normalised */
+	const char *path;	      /* percent-encoded, and not normalised */
 	const struct fields *query;   /* not encoded, in any order */
 	const struct fields *headers; /* just those to sign, in any order and letter case */
 	const char *payload_hash;
 };
 
-/* Append the canonical form of @query, which is also fit for the wire. */
+/* Append the canonical form of @query, which can also be used in the URL. */
 void sigv4_query(struct strbuf *sb, const struct fields *query);
 
 int sigv4_signature(const struct sigv4_request *req, const char *secret, char out[SIGV4_HEX_SIZE]);
@@ -33,10 +33,10 @@ int sigv4_signature(const struct sigv4_request *req, const char *secret, char ou
 int sigv4_authorization(struct strbuf *sb, const struct sigv4_request *req, const char *access_key,
 			const char *secret);
 
-/* The steps, which also serve the signatures of aws-chunked bodies. */
+/* The single steps of signing. The chunk signatures of aws-chunked bodies use them too. */
 int sigv4_hash(const void *data, size_t len, char out[SIGV4_HEX_SIZE]);
 int sigv4_key(const struct sigv4_scope *scope, const char *secret, uint8_t key[SIGV4_KEY_SIZE]);
 
-/* Sign the four lines: @algorithm, the time, the scope, @tail. */
+/* Sign a string of four lines: @algorithm, the time, the scope and @tail. */
 int sigv4_sign(const struct sigv4_scope *scope, const uint8_t key[SIGV4_KEY_SIZE],
 	       const char *algorithm, const char *tail, char out[SIGV4_HEX_SIZE]);

@@ -1,12 +1,13 @@
 /*
- * store.h: an object store, as the layers above see it. s3.h makes the real one.
+ * store.h: an object store, as the layers above see it. s3.h provides the real one.
  *
- * Keys are relative to the mount's prefix. A store retries by itself, and ends every request
- * by a deadline.
+ * Keys are relative to the mount's prefix. A store retries by itself, and ends every request by a
+ * deadline.
  *
- * Ownership: a request and all that it points to are the caller's, and stay put until done().
- * Threading: submit from any thread. done() runs exactly once, on a thread of the store or
- *            inside submit, so hold no lock that it takes. It must not sleep.
+ * Ownership: a request and all that it points to are the caller's, and must stay valid until
+ *            done().
+ * Threading: submit from any thread. done() runs exactly once, on a thread of the store or inside
+ *            submit, so hold no lock that it takes. It must not sleep.
  */
 #pragma once
 
@@ -24,9 +25,12 @@
  * class, encryption and the like, and the user metadata, whose names start with this.
  */
 #define STORE_USER_META "x-amz-meta-"
-#define STORE_USER_META_MAX 2048 /* of all its names and values together */
+#define STORE_USER_META_MAX 2048 /* bytes, of all user metadata names and values together */
 
-/* The user metadata that tells one commit from any other, unless there was no room for it. */
+/*
+ * The user metadata that holds a unique ID for each commit. It is left out if there is no room for
+ * it.
+ */
 #define STORE_WRITE_ID STORE_USER_META "s3rdmafs-write"
 
 enum store_op {
@@ -42,7 +46,7 @@ enum store_op {
 	STORE_UPLOAD_ABORT,
 	STORE_COPY,
 
-	/* Only the store itself makes these, for a request that has a predecessor. */
+	/* The S3 client makes these by itself, for a request that has a predecessor. */
 	STORE_GET_TAGS,
 	STORE_PUT_TAGS,
 	STORE_GET_ACL,
@@ -51,10 +55,11 @@ enum store_op {
 	STORE_OPS,
 };
 
+/* How a request's data travels. BEST uses an RDMA token where one works, and otherwise HTTP. */
 enum store_route {
 	STORE_ROUTE_BEST,
 	STORE_ROUTE_HTTP,
-	STORE_ROUTE_PROBE, /* only by token, proved or not: never to write a user's key */
+	STORE_ROUTE_PROBE, /* only by token, even if unproved; never use it to write a user's key */
 };
 
 /* One version of an object. */
@@ -64,19 +69,19 @@ struct store_object {
 	char etag[STORE_ETAG_SIZE]; /* opaque, without its quotes */
 };
 
-/* The store's receipt for one part. */
+/* What the store replied to one part. Completing the upload needs it. */
 struct store_part {
 	char etag[STORE_ETAG_SIZE];
 	char checksum[CHECKSUM_TEXT_SIZE];
 };
 
 struct store_entry {
-	char *name; /* the key, less the prefix that was listed; or a common prefix, ending in '/'
-		     */
+	/* The key without the prefix that was listed; or a common prefix, which ends in '/'. */
+	char *name;
 	struct store_object object; /* zero for a common prefix */
 };
 
-/* Entries are in byte order. A page may be short, even empty, and still have a next. */
+/* Entries are in byte order. A page may be short, or even empty, without being the last. */
 struct store_page {
 	struct store_entry *entries;
 	size_t count;
@@ -85,7 +90,7 @@ struct store_page {
 
 struct store_req {
 	const char *key; /* LIST: the prefix */
-	int64_t timeout; /* 0 for the store's own */
+	int64_t timeout; /* 0 for the store's default */
 	void (*done)(struct store_req *req);
 	enum store_op op;
 
@@ -96,41 +101,43 @@ struct store_req {
 	uint64_t size;	 /* GET, PUT, COPY, UPLOAD_FINISH: of the whole object */
 
 	/*
-	 * UPLOAD_PART, if @data has a length but no address: its bytes are at @offset in this file,
-	 * which is not open for O_DIRECT. They go by HTTP. -EIO if they cannot all be read.
+	 * UPLOAD_PART: if @data has a length but no address, the bytes are at @offset in this file,
+	 * which must not be open with O_DIRECT. They go by HTTP. The result is -EIO if they cannot
+	 * all be read.
 	 */
 	int fd;
 
 	/*
-	 * Only an upload whose UPLOAD_START and UPLOAD_FINISH both say so may have copied parts. It
-	 * need not have any. Its parts are checksummed as ever, but the object as a whole is not.
+	 * UPLOAD_START, UPLOAD_FINISH: set this in both if the upload may have copied parts. Each
+	 * part that is sent still has a checksum, but the object as a whole then has none.
 	 */
 	bool will_copy;
 
-	bool in_haste; /* any request: it expires after a few attempts, as the caller will come
-			  again */
+	/* Any request: give up after a few attempts, because the caller will try again later. */
+	bool in_haste;
 
 	/*
-	 * COPY makes an object of all of @source, and UPLOAD_COPY a part of its @data.len bytes at
-	 * @offset. -ESTALE: it is not @source_etag. -EOPNOTSUPP, perhaps without a request: the
-	 * store cannot, so send the bytes.
+	 * COPY makes an object from all of @source. UPLOAD_COPY makes a part from its @data.len
+	 * bytes at @offset. The result is -ESTALE if the source's ETag is not @source_etag. It is
+	 * -EOPNOTSUPP, possibly without a request being sent, if the store cannot copy; the caller
+	 * must then upload the bytes.
 	 */
 	const char *source, *source_etag;
 
-	/* PUT, COPY, UPLOAD_START; may be NULL */
+	/* PUT, COPY, UPLOAD_START: the new object's metadata, or NULL. */
 	const struct fields *meta;
 
 	/*
-	 * The same three, and UPLOAD_FINISH; NULL for a new file. The key of the object that this
-	 * one carries on, and whose tags and ACL it gets. @meta must stem from that object's, and
-	 * an UPLOAD_FINISH then needs it too.
+	 * PUT, COPY, UPLOAD_START, UPLOAD_FINISH: the key of the object whose tags and ACL the new
+	 * one inherits, or NULL for a new file. @meta must then derive from that object's metadata,
+	 * and must be set for UPLOAD_FINISH too.
 	 */
 	const char *predecessor;
 
 	/*
 	 * UPLOAD_FINISH gives the object the tags and ACL that @predecessor has at that time. If
-	 * the object is made and they cannot be set, it succeeds, and logs what is left.
-	 * These two save requests, and may be NULL or empty.
+	 * the object is created but they cannot be set, the request succeeds and logs the
+	 * difference. The next two fields only save requests, and may be NULL or empty.
 	 */
 	const struct fields *begun_with; /* the @meta in the reply to the UPLOAD_START */
 	const struct fields *seen_meta;	 /* if @just_looked: the @meta in the reply to that HEAD */
@@ -141,7 +148,7 @@ struct store_req {
 	unsigned part_count;
 	unsigned part_index; /* from 0 */
 
-	/* DELETE: that version alone, if set */
+	/* DELETE: if set, the ID of the one version to delete. */
 	const char *version;
 
 	/* LIST */
@@ -151,46 +158,63 @@ struct store_req {
 	bool recursive;
 
 	/*
-	 * PUT, COPY, UPLOAD_FINISH. GET and DELETE take if_match only. They hold for every attempt:
-	 * where the store would not enforce one, a HEAD just before it does, which leaves a gap of
-	 * one round trip. If there is no object to match, a write may give -ENOENT or -ESTALE, or
-	 * go ahead.
+	 * Preconditions for PUT, COPY and UPLOAD_FINISH. GET and DELETE take @if_match only. They
+	 * hold for every attempt: if the store would not enforce one, a HEAD checks it just before,
+	 * which leaves a race of one round trip. If @if_match is set and there is no object, a
+	 * write may give -ENOENT or -ESTALE, or may go ahead.
 	 */
 	bool if_absent;
-	bool just_looked;      /* the caller has this moment made that HEAD */
-	bool only_if_repeated; /* it binds only an attempt after one that may have taken effect */
+	bool just_looked; /* the caller has just checked the condition with its own HEAD */
+	/*
+	 * Apply the condition only to a retry that follows an attempt that may have taken effect.
+	 */
+	bool only_if_repeated;
 	const char *if_match;
 
 	/* Filled in by the store, and freed by store_req_fini(). */
 	struct store_reply {
 		/*
-		 * 0, or a negative errno fit for a program, explained in @err. Notably:
-		 * -ENOENT: no such key or upload. -ESTALE: a condition failed.
-		 * -EAGAIN: a GET left its window exposed; ask again, with other memory.
+		 * 0, or a negative errno that can be passed to a program. @err explains it.
+		 * Notably:
+		 * - -ENOENT: there is no such key or upload.
+		 * - -ESTALE: a precondition has failed.
+		 * - -EAGAIN: a GET has left its window exposed; ask again, with other memory.
 		 */
 		int result;
 		struct err err;
 
-		/* It failed in a way that may pass, and was repeated until its time ran out. */
+		/* The failure is transient, but the request ran out of time for retries. */
 		bool expired;
 
-		/* A transfer may yet reach the window: do not reuse it before a fence. */
+		/*
+		 * The server may still access the window by RDMA, so do not reuse that memory
+		 * before a fence.
+		 */
 		bool exposed;
 
-		/* An earlier attempt may have taken effect, and be why this one was refused. */
+		/*
+		 * An earlier attempt may have taken effect, which may be why the last one was
+		 * refused.
+		 */
 		bool repeated;
 
-		/* The store has confirmed other bytes than an attempt sent, and may hold them. */
+		/*
+		 * The store has confirmed an upload with another checksum than was sent, so it may
+		 * hold corrupt data.
+		 */
 		bool botched;
 
-		/* HEAD; with the time, a GET of a whole object; UPLOAD_START, for @begun_with */
+		/*
+		 * HEAD, and a GET of a whole object: its metadata. Such a GET sets @object.mtime
+		 * too. UPLOAD_START: the value to pass as @begun_with.
+		 */
 		struct fields meta;
 
-		struct store_object object; /* HEAD; whatever makes an object gives the ETag */
+		struct store_object object; /* HEAD; a write gives only the ETag */
 		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */
 		char *upload_id;	    /* UPLOAD_START */
 		struct store_page page;	    /* LIST */
-		char *version; /* that was read or made, if the bucket keeps versions */
+		char *version; /* the version ID that was read or created, in a versioned bucket */
 	} reply;
 
 	struct store_batch *batch; /* private to store_call_all() */
@@ -198,8 +222,9 @@ struct store_req {
 
 struct store {
 	/*
-	 * Takes the checksum of data to be sent, so this may use the CPU, or the disk, a while.
-	 * A write that has a condition or a predecessor may also wait for the store in here.
+	 * Start a request. This computes the checksum of data to be sent, so it may spend a while
+	 * on the CPU or the disk. A write that has a precondition or a predecessor may also wait
+	 * for the store in here.
 	 */
 	void (*submit)(struct store *store, struct store_req *req);
 
@@ -207,12 +232,12 @@ struct store {
 	size_t (*token_limit)(struct store *store, enum store_op op);
 
 	uint64_t copy_max; /* the largest object for COPY */
-	size_t key_max;	   /* what the prefix leaves of STORE_KEY_MAX */
+	size_t key_max;	   /* the longest key: STORE_KEY_MAX less the prefix */
 };
 
 /*
- * From now on this thread works for a program's call that began at @start; or, with 0, for none.
- * While the store answers nothing, all the requests of one call share one time-out.
+ * Declare that this thread now works for a system call that began at @start; 0 means for none.
+ * While the store answers nothing, all the requests of one system call share one time-out.
  */
 void store_set_call_start(int64_t start);
 int64_t store_call_start(void);
@@ -223,13 +248,14 @@ int store_call(struct store *store, struct store_req *req);
 /* Submit all at once and wait for all. */
 void store_call_all(struct store *store, struct store_req *reqs, size_t count);
 
-/* Delete whatever @key holds, and log a failure. That it holds nothing is none. */
+/* Delete whatever @key holds, and log a failure. An absent key counts as success. */
 int store_delete(struct store *store, const char *key);
 
 /*
- * The same, but on a condition, so that a DELETE that is repeated or arrives late spares the
- * object's successor. @etag is what the key is thought to hold, or empty. -EIO: a reply was lost,
- * and there is no telling whether what the key holds now came before that DELETE or after it.
+ * Like store_delete(), but with If-Match, so that a DELETE that is repeated or arrives late cannot
+ * remove a newer object. @etag is what the key is thought to hold, or empty if unknown. -EIO means
+ * that a reply was lost, and there is no telling whether the key's present object was written
+ * before that DELETE or after it.
  */
 int store_unlink(struct store *store, const char *key, const char *etag);
 

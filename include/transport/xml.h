@@ -1,4 +1,4 @@
-/* xml.h: the flat XML of S3, as one call for each element. */
+/* xml.h: parses the simple XML of S3, with one callback for each element. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,8 +8,8 @@
 
 /*
  * Called as each element closes, so children come before their parent. @path is like
- * "ListBucketResult/Contents/Key". @text is that of a leaf, and is the callback's to alter
- * until it returns. Anything but 0 ends the parse.
+ * "ListBucketResult/Contents/Key". @text is the content of a leaf element; the callback may alter
+ * it, but not keep it. Any result but 0 ends the parse.
  */
 typedef int (*xml_element_fn)(void *ctx, const char *path, char *text);
 
@@ -21,10 +21,10 @@ typedef int (*xml_element_fn)(void *ctx, const char *path, char *text);
 int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx);
 
 /*
- * The same for what a store says, where a reference such as &#x01; gives that control character.
- * XML forbids it, but that is how stores quote a key. NUL stays an error.
+ * The same for a store's reply, in which a reference such as &#x01; gives that control character.
+ * XML forbids this, but stores quote keys that way. A reference to NUL is still an error.
  */
 int xml_parse_reply(const char *data, size_t len, xml_element_fn element, void *ctx);
 
-/* Whether it is for its depth that a document is refused. */
+/* Whether the parser rejects this document because it is nested too deeply. */
 bool xml_is_too_deep(const char *data, size_t len);

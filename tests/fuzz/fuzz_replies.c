@@ -56,6 +56,7 @@ static struct s3 *open_store(const char *words)
 		proof.proved[*op] = true;
 	if (strstr(words, "token"))
 		s3->dialect = dialect;
+	ASSUME_LOCKED(&s3->pool.lock);
 	s3_tokens_reset(&s3->pool.servers->tokens, &proof);
 	return s3;
 }

@@ -22,7 +22,10 @@ static void grant_locked(struct concurrency_limit *limit, struct http_slot *slot
 	limit->running++;
 }
 
-/* @asking is awake already, and may be NULL. */
+/*
+ * Grant free slots to the calls at the head of the queue, and wake their threads. The thread of
+ * @asking, which may be NULL, is awake already.
+ */
 static void admit_locked(struct http_admission *admission, enum http_class which,
 			 const struct http_slot *asking, int64_t now) REQUIRES(http_admission_lock)
 {

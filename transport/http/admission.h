@@ -1,5 +1,8 @@
 /*
- * gate.h: calls take their turn in their lane, in order of arrival, whichever thread has them.
+ * admission.h: queues the calls that exceed the concurrency limit of their traffic class.
+ *
+ * A call needs a slot in order to run. Slots are granted in order of arrival, across all I/O
+ * threads.
  *
  * Threading: any thread. The lock is a leaf.
  */
@@ -22,13 +25,16 @@ void admission_init(struct http_admission *admission);
 void admission_fini(struct http_admission *admission);
 
 /*
- * Return: whether @call may start. If not, ask again when @multi is woken, and now and then, since
- * a lane also widens with time.
+ * Ask for a slot. Return: whether @call has one. If not, ask again when @multi is woken, and also
+ * periodically, since a limit rises with time.
  */
 bool admission_enter(struct http_admission *admission, struct http_call *call, CURLM *multi,
 		     int64_t now);
 
-/* For every call that has ended, even one that never entered. Its reply is complete. */
+/*
+ * Give back the call's slot, and adjust the limit according to its reply. Call this for every call
+ * that has ended, even if it never asked for a slot.
+ */
 void admission_leave(struct http_admission *admission, struct http_call *call, int64_t now);
 
 void admission_status(struct http_admission *admission, int64_t now, struct http_status *out);

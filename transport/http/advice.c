@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Go's servers, nginx and Apache say so in plain HTTP, with a 400. */
+/* Go's servers, nginx and Apache answer plain HTTP on a TLS port with a 400 that mentions HTTPS. */
 static bool asks_for_tls(const struct http_reply *reply)
 {
 	const char *body = strbuf_str(&reply->body);
@@ -10,7 +10,7 @@ static bool asks_for_tls(const struct http_reply *reply)
 	return reply->status == 400 && strstr(body, "HTTPS") && !strstr(body, "<Error");
 }
 
-/* Return: what follows "check SETTING". */
+/* Return: the text that follows "check SETTING", or NULL if there is no advice. */
 static const char *advice_for(const struct http_reply *reply)
 {
 	if (!reply->error)

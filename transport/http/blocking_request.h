@@ -1,5 +1,6 @@
 /*
- * errand.h: a small request that somebody waits for, and what to tell them if it gets nowhere.
+ * blocking_request.h: sends one small HTTP request and waits for its reply. It serves for fetching
+ * credentials and for pinging an endpoint.
  *
  * Threading: any thread but an I/O thread.
  */
@@ -10,10 +11,12 @@
 #include "http.h"
 
 struct http_blocking_request {
-	struct http_call http; /* the caller says what to send, and resets it in the end */
+	struct http_call http; /* the caller fills in the request, and resets it afterwards */
 	sem_t done;
 };
 
-/* Send it ahead of any queue, and a few times more if it gets no answer or a passing fault. */
+/*
+ * Send @request ahead of any queue, and wait. It is retried a few times after a transient failure.
+ */
 void http_send_blocking(struct http_engine *engine, struct http_blocking_request *request,
 			int64_t deadline);

@@ -14,7 +14,11 @@ unsigned concurrency_limit_get(const struct concurrency_limit *limit, int64_t no
 void concurrency_limit_throttled(struct concurrency_limit *limit, int64_t sent_at, int64_t now)
 {
 	if (sent_at < limit->lowered_at)
-		return; /* it is one of the crowd that has been answered for */
+		/*
+		 * The request was sent before the limit was last lowered, so it has been allowed
+		 * for.
+		 */
+		return;
 	limit->lowered =
 		MAX(MIN(concurrency_limit_get(limit, now), limit->running) / 2, CONCURRENCY_MIN);
 	limit->lowered_at = now;

@@ -44,7 +44,10 @@ void http_conn_cache_fini(struct http_conn_cache *conns)
 	pthread_mutex_destroy(&conns->lock.mutex);
 }
 
-/* A few of others are left alone, or a light load would connect anew for each server in turn. */
+/*
+ * Reuse another server's connection only if SPARE_CONNS of them are idle. Otherwise a light load
+ * that alternates between servers would reconnect for every request.
+ */
 static struct http_conn *find_conn(struct http_conn_cache *conns, const void *tag)
 {
 	LOCK_GUARD(&conns->lock);

@@ -1,4 +1,7 @@
-/* The I/O threads: they start calls when due, drive them, and end those that take too long. */
+/*
+ * engine.c: the I/O threads. They start calls when due, drive them, and end those that take too
+ * long.
+ */
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -24,10 +27,10 @@ struct io_thread {
 	struct http_engine *engine;
 	pthread_t thread;
 	CURLM *multi;
-	struct http_call *calls; /* the thread's own: waiting their turn, or under way */
+	struct http_call *calls; /* queued or under way; only this thread touches them */
 	atomic_uint load;
 
-	struct http_inbox_lock lock; /* guards @inbox */
+	struct http_inbox_lock lock;
 	struct http_call *inbox GUARDED_BY(http_inbox_lock);
 };
 
@@ -37,10 +40,11 @@ struct http_engine {
 	const char *ca_bundle;
 	struct http_admission admission;
 	atomic_bool cancelled, closing;
-	unsigned ordinary;  /* so many threads never touch a disk; the next one sends files */
-	atomic_uint in_use; /* the first of those, which get the calls */
-	atomic_uint count;  /* of those that have started */
-	struct http_start_lock starting; /* held to start the one for files */
+	/* The number of threads that never touch a disk. The one after them sends files. */
+	unsigned ordinary;
+	atomic_uint in_use;		 /* how many of the ordinary threads are given calls */
+	atomic_uint count;		 /* how many threads have started */
+	struct http_start_lock starting; /* held while starting the thread for files */
 	struct io_thread threads[MAX_THREADS + 1];
 };
 
@@ -55,7 +59,7 @@ static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
 	call->done(call);
 }
 
-/* Return: 0, also if it has to go on waiting for its turn. */
+/* Start the transfer if the call can have a slot. Return: 0, also if it has to go on waiting. */
 static int start(struct io_thread *io, struct http_call *call, int64_t now)
 {
 	int ret = call->reply.error;
@@ -71,7 +75,10 @@ static int start(struct io_thread *io, struct http_call *call, int64_t now)
 	return ret;
 }
 
-/* When the call next needs us, if the network stays quiet. */
+/*
+ * When the call next needs attention if nothing happens on the network: to be started, or to time
+ * out.
+ */
 static int64_t due_at(const struct http_call *call)
 {
 	if (!call->transfer.easy)
@@ -79,7 +86,10 @@ static int64_t due_at(const struct http_call *call)
 	return MIN(call->deadline, clock_add(call->transfer.last_moved, call->stall_timeout));
 }
 
-/* Return: the time at which to come back. */
+/*
+ * Take in new calls, start those that are due and end those that are late. Return: when to do so
+ * again.
+ */
 static int64_t service_calls(struct io_thread *io)
 {
 	int64_t now = clock_now(), wake = FOREVER;
@@ -233,7 +243,10 @@ void http_engine_status(struct http_engine *engine, struct http_status *out)
 	admission_status(&engine->admission, clock_now(), out);
 }
 
-/* Servers divide the threads among them, or each thread would keep a connection to every one. */
+/*
+ * Each server is given a subset of the threads. Otherwise every thread would keep connections to
+ * every server.
+ */
 static struct io_thread *least_loaded(struct http_engine *engine, const struct http_call *call)
 {
 	unsigned count = engine->in_use, stride = MAX(MIN(call->servers, count), 1);
@@ -247,7 +260,11 @@ static struct io_thread *least_loaded(struct http_engine *engine, const struct h
 	return io;
 }
 
-/* Most mounts never need it. If it will not start, an ordinary thread reports the failure. */
+/*
+ * Return the thread that sends files, which is started on first use as most mounts never need it.
+ * If it cannot be started, the call is marked as failed and given to an ordinary thread to
+ * complete.
+ */
 static struct io_thread *file_thread(struct http_engine *engine, struct http_call *call)
 {
 	struct io_thread *io = &engine->threads[engine->ordinary];

@@ -1,10 +1,10 @@
 /*
- * http.h: HTTP requests on a few I/O threads, each of which owns a curl multi handle.
+ * http.h: asynchronous HTTP requests on a few I/O threads, each of which owns a curl multi handle.
  *
- * One call is sent at most once: retrying is the caller's business. Calls whose body is in a file
- * share a thread of their own, so that a slow disk holds up no others.
+ * A call is sent at most once; retrying is up to the caller. Calls whose body is in a file share a
+ * thread of their own, so that a slow disk holds up no others.
  *
- * Ownership: a call and all that it points to are the caller's, and stay put until done().
+ * Ownership: a call and all that it points to are the caller's, and must stay valid until done().
  * Threading: submit from any thread. done() runs on an I/O thread and must not sleep.
  */
 #pragma once
@@ -23,7 +23,10 @@
 
 struct http_engine;
 
-/* No call waits for one in another lane. lane.h says how many each lets through. */
+/*
+ * Each traffic class has its own concurrency limit, so a call never queues behind those of another
+ * class. NAMES is for lookups and listings.
+ */
 enum http_class {
 	HTTP_CLASS_NAMES,
 	HTTP_CLASS_READS,
@@ -33,7 +36,7 @@ enum http_class {
 
 struct http_status {
 	unsigned limits[HTTP_CLASSES];
-	uint64_t throttled; /* replies */
+	uint64_t throttled; /* how many replies have asked us to slow down */
 };
 
 struct http_call {
@@ -42,20 +45,26 @@ struct http_call {
 	const void *body;
 	size_t body_len;
 	uint64_t body_offset;
-	int body_fd; /* a body with a length but no address is at @body_offset in this file */
-	union net_addr address; /* to connect to; of no family for any of the URL's host */
-	void *sink;		/* if set, takes the body of a 2xx reply */
+	/* If @body is NULL but @body_len is not 0, the body is at @body_offset in this file. */
+	int body_fd;
+	/* The address to connect to. If it has no family, libcurl resolves the URL's host. */
+	union net_addr address;
+	void *sink; /* if set, receives the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
-	int64_t stall_timeout;	 /* the longest wait for its turn, and for the next byte to move */
-	int64_t connect_timeout; /* a shorter one for a new connection, or 0 */
+	int64_t stall_timeout;	 /* the longest wait for a slot, or for the next byte to move */
+	int64_t connect_timeout; /* a shorter limit for connecting, or 0 */
 	enum http_class traffic_class;
-	unsigned server, servers; /* which of how many it goes to, from 0; or both 0 */
-	bool urgent;		  /* it counts in its lane, but does not wait for a turn */
-	bool has_token;		/* which some servers refuse with a 503, so that is no throttling */
-	bool ignore_throttling; /* it has been refused so often that one more says nothing of the
-				   load */
-	bool direct;		/* never through a proxy */
+	/*
+	 * The call goes to server number @server of @servers. That selects its I/O thread. Both may
+	 * be 0.
+	 */
+	unsigned server, servers;
+	bool urgent; /* it takes a slot at once, even above the concurrency limit */
+	/* Some servers refuse an RDMA token with a 503, which then does not mean throttling. */
+	bool has_token;
+	bool ignore_throttling; /* if it is throttled, do not lower the concurrency limit */
+	bool direct;		/* never use a proxy */
 	void (*done)(struct http_call *call);
 
 	/* Filled in by the engine, and freed by http_call_reset(). */
@@ -63,17 +72,18 @@ struct http_call {
 		int error; /* 0 if a whole reply came, whatever its status */
 		struct err err;
 		CURLcode code;	 /* if the error is libcurl's */
-		bool permanent;	 /* another try would end the same way */
+		bool permanent;	 /* a retry would fail in the same way */
 		bool overflowed; /* the body did not fit the sink */
-		bool began;	 /* it has had its turn */
+		bool began;	 /* it got a slot, and its transfer was started */
 		bool sent;	 /* the server may have seen the request */
 		long status;
 		struct fields headers;
 		struct strbuf body;
 		size_t sink_used;
-		int64_t queued_for;	    /* from @not_before to its turn */
-		int64_t moving_for;	    /* from @not_before to the last byte that moved */
-		union net_addr local, peer; /* only the second has its port */
+		int64_t queued_for; /* from @not_before until it got a slot */
+		int64_t moving_for; /* from @not_before to the last byte that moved */
+		union net_addr local,
+			peer; /* the ends of the connection; only @peer has its port */
 	} reply;
 
 	/* Private to the engine. */
@@ -82,10 +92,10 @@ struct http_call {
 		struct curl_slist *header_lines, *connect_to;
 		size_t body_sent, header_bytes;
 		int64_t last_moved;
-		bool headers_complete; /* the last line of the header was the empty one */
+		bool headers_complete; /* the empty line that ends the headers has come */
 		char detail[CURL_ERROR_SIZE];
 	} transfer;
-	struct http_slot { /* under the gate's lock */
+	struct http_slot { /* guarded by the lock in struct http_admission */
 		enum {
 			HTTP_SLOT_NONE,
 			HTTP_SLOT_AWAITED,
@@ -102,7 +112,10 @@ struct http_call {
 int http_engine_create(const char *ca_bundle, struct http_engine **out);
 void http_engine_destroy(struct http_engine *engine); /* every call must be done */
 
-/* Go on with as many threads as suit the CPUs of @home, which has some, and keep them there. */
+/*
+ * Pin the I/O threads to the CPUs of @home, of which there must be some, and use only as many
+ * threads as suit that number of CPUs.
+ */
 void http_engine_move(struct http_engine *engine, const struct numa_home *home);
 
 /* End all calls, present and future, with -ECANCELED. */
@@ -123,7 +136,10 @@ static inline bool http_succeeded(const struct http_reply *reply)
 	return !reply->error && reply->status / 100 == 2;
 }
 
-/* For a call that has failed: it had a token, and nobody has said that this is not why. */
+/*
+ * Whether the failure of @call may be due to its RDMA token. It is not if our gateway says so in
+ * its error reply.
+ */
 static inline bool http_may_blame_token(const struct http_call *call)
 {
 	return call->has_token && (call->reply.status < 400 ||

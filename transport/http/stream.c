@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "transfer.h"
 
-#define WATCH_MS 100 /* libcurl cannot wait for a hang-up */
+#define WATCH_MS 100 /* how often to check @watched, as libcurl cannot poll for a hang-up */
 
 static size_t on_send(char *out, size_t size, size_t count, void *arg)
 {
@@ -37,7 +37,10 @@ static size_t deliver(struct http_stream *stream, const char *data, size_t len)
 	return len;
 }
 
-/* libcurl hands over all that one read of the socket has brought, wanted or not. */
+/*
+ * libcurl hands over all that one read of the socket has brought. What does not fit the caller's
+ * buffer is kept in @spare.
+ */
 static size_t on_body(char *data, size_t size, size_t len, void *arg)
 {
 	struct http_stream *stream = arg;
@@ -54,7 +57,7 @@ static size_t on_body(char *data, size_t size, size_t len, void *arg)
 	return stream->spare.failed ? 0 : len;
 }
 
-/* Closes the connection, unless the exchange is complete. */
+/* End the transfer. libcurl closes the connection unless the exchange is complete. */
 static void end(struct http_stream *stream, CURLcode code)
 {
 	if (stream->conn && stream->call->transfer.easy)
@@ -90,7 +93,8 @@ static void resume(struct http_stream *stream)
 {
 	CURLcode code = CURLE_OK;
 
-	stream->call->transfer.last_moved = clock_now(); /* the caller's time is not the server's */
+	/* The time that the caller was away must not count as a stall of the server. */
+	stream->call->transfer.last_moved = clock_now();
 	if (stream->paused) {
 		stream->paused = stream->starved = false;
 		code = curl_easy_pause(stream->call->transfer.easy, CURLPAUSE_CONT);
@@ -111,7 +115,10 @@ static void wait_for_socket(struct http_stream *stream)
 		curl_multi_poll(stream->conn->multi, NULL, 0, WATCH_MS, NULL);
 }
 
-/* Go on until @is_enough says so, or the end. Return: the error of an end that came first. */
+/*
+ * Run the transfer until @is_enough(@stream, @arg) is true. Return: 0, or the error with which the
+ * transfer ended before that.
+ */
 static int drive(struct http_stream *stream, bool (*is_enough)(const struct http_stream *, size_t),
 		 size_t arg)
 {
@@ -164,7 +171,10 @@ int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, 
 	return drive(stream, wants_more, 0);
 }
 
-/* If all has been read, one more step lets libcurl see that, and keep the connection. */
+/*
+ * If the whole body has been read, one more step lets libcurl notice that and keep the connection
+ * open.
+ */
 void http_stream_close(struct http_stream *stream)
 {
 	if (stream->conn && stream->answered && !stream->ended)

@@ -1,12 +1,14 @@
 /*
- * stream.h: one HTTP call that its caller drives, a piece at a time, on its own thread.
+ * stream.h: an HTTP call that its caller drives, a piece at a time, on its own thread. The
+ * gateway's relay uses it.
  *
- * Bytes go straight between the caller's memory and libcurl. While the caller is away, the kernel
+ * Bytes go straight between the caller's memory and libcurl. Between the caller's steps, the kernel
  * goes on filling or draining the socket. As in http.h, a call is sent at most once.
  *
- * Threading: one thread at a time for each stream, and any for the lines, whose lock is a leaf.
- * Blocking:  all but the close sleep, until no byte has moved for the call's patience.
- * Errors:    a negative errno, which is also the reply's, and lasts.
+ * Threading: one thread at a time for each stream.
+ * Blocking:  all but close may sleep. They fail once no byte has moved for the call's
+ *            stall_timeout.
+ * Errors:    a negative errno, which is also put in the reply. The stream has then ended.
  */
 #pragma once
 
@@ -14,9 +16,13 @@
 #include "http.h"
 
 struct http_stream {
-	/* The caller sets these. The call takes no turn, and its body is only a length. */
+	/*
+	 * The caller sets these two. The call is not subject to a concurrency limit. Of its body,
+	 * only @body_len is used.
+	 */
 	struct http_call *call;
-	int watched; /* a socket: if its peer hangs up, the stream ends with -ECANCELED; or -1 */
+	/* A socket to watch, or -1. If its peer hangs up, the stream ends with -ECANCELED. */
+	int watched;
 
 	bool all_sent; /* libcurl has had the whole body */
 	bool answered; /* the reply has its status and headers */
@@ -27,22 +33,29 @@ struct http_stream {
 	const char *source;
 	char *sink;
 	size_t source_len, sink_room;
-	struct strbuf spare; /* what has come ahead of a read, */
-	size_t spare_used;   /* and how much of that has been read */
+	struct strbuf spare; /* body bytes that arrived before a read asked for them */
+	size_t spare_used;   /* how many of those have been read since */
 	bool starved, paused, ended;
 };
 
 /*
- * Send the head of the request, and wait until its body is wanted or the answer has begun. Streams
- * with one @tag are likely to go to one server. Whatever the result, http_stream_close() follows.
+ * Send the request's headers, and wait until libcurl wants the body or the reply has begun. @tag
+ * stands for the server, and selects a connection to reuse. Call http_stream_close() whatever the
+ * result.
  */
 int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, const void *tag,
 		     const char *ca_bundle);
 
-/* The server sees a short body unless all of it was written. The stream can be opened again. */
+/*
+ * Unless the whole body was written, the server sees a truncated request. The stream can be opened
+ * again.
+ */
 void http_stream_close(struct http_stream *stream);
 
-/* Wait until more is wanted, or the answer has begun. After the last byte, only that can be. */
+/*
+ * Send part of the body, and wait until libcurl wants more or the reply has begun. The write of the
+ * last byte therefore waits for the reply.
+ */
 int http_stream_write(struct http_stream *stream, const void *data, size_t len);
 
 /* Return: from @least to @room bytes of the reply's body, or fewer at its end. */

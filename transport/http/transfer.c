@@ -30,7 +30,8 @@ static size_t on_header(char *line, size_t size, size_t len, void *arg)
 	}
 	call->transfer.headers_complete = len && (*line == '\r' || *line == '\n');
 	if (len >= 5 && memcmp(line, "HTTP/", 5) == 0) {
-		fields_free(&call->reply.headers); /* those of a 1xx, or of a proxy's tunnel */
+		/* A new status line: drop the headers of a 1xx reply or of a proxy's CONNECT. */
+		fields_free(&call->reply.headers);
 		return len;
 	}
 	if (!colon)
@@ -107,8 +108,9 @@ static size_t on_send(char *out, size_t size, size_t count, void *arg)
 }
 
 /*
- * When a reused connection dies, libcurl sends the request again by itself and reports
- * success, though the first copy may still be on its way. Our callers have to know.
+ * When a reused connection dies, libcurl silently sends the request again on a new one, although
+ * the first copy may still be carried out. Our callers have to know about that, so the second
+ * sending is aborted. An older libcurl has no hook for it, so there no connection is reused.
  */
 #if CURL_AT_LEAST_VERSION(7, 80, 0)
 static int on_request(void *arg, char *peer_ip, char *local_ip, int peer_port, int local_port)
@@ -169,7 +171,10 @@ static int set_headers(struct http_call *call)
 	return ret;
 }
 
-/* A sixteenth of the memory that it serves, so that the pool bounds all such buffers together. */
+/*
+ * The size of libcurl's buffer for a transfer of @len bytes. Making it a sixteenth of that lets the
+ * size of the buffer pool bound all such buffers together.
+ */
 static long buffer_size(size_t len)
 {
 	return MIN(MAX((long)len / 16, CURL_MAX_WRITE_SIZE), BULK_BUFFER_SIZE);
@@ -194,7 +199,10 @@ static CURLcode set_method(struct http_call *call)
 	return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
 }
 
-/* The URL still gives the Host header, the port, and the name that a certificate must have. */
+/*
+ * Connect to @call->address if it is set. The URL still gives the Host header, the port, and the
+ * name that the certificate must have.
+ */
 static bool set_address(struct http_call *call)
 {
 	struct http_transfer *transfer = &call->transfer;
@@ -256,7 +264,10 @@ static bool is_permanent(CURLcode code)
 	}
 }
 
-/* Of a new connection, which is all that there are where libcurl cannot say what it has sent. */
+/*
+ * Whether @code shows that the request was never sent. This is for a libcurl that cannot tell us
+ * itself. There every request has a new connection, so a failure to connect is proof.
+ */
 static bool is_before_sending(CURLcode code)
 {
 	return !CURL_AT_LEAST_VERSION(7, 80, 0) &&

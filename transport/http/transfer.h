@@ -3,7 +3,7 @@
 
 #include "http.h"
 
-/* Large enough to spare system calls, and small enough to stay in the CPU's cache. */
+/* Large enough to save system calls, and small enough to stay in the CPU's cache. */
 #define BULK_BUFFER_SIZE (256L * 1024)
 
 static inline bool http_sends_file(const struct http_call *call)
@@ -11,14 +11,16 @@ static inline bool http_sends_file(const struct http_call *call)
 	return call->body_len && !call->body;
 }
 
-/* Make @call->transfer.easy. Whatever the result, http_transfer_end() follows. */
+/* Create @call->transfer.easy. Call http_transfer_end() whatever the result. */
 int http_transfer_begin(struct http_call *call, const char *ca_bundle);
 
-/* Record why the call fails, unless an earlier reason stands. Return: the error. */
+/* Record why the call has failed, unless it has an error already. Return: the call's error. */
 int http_transfer_fail(struct http_call *call, int error, bool permanent, const char *why);
 
-/* Put the status and the ends of the connection, as far as they are known, in the reply. */
+/* Copy the status and the connection's addresses into the reply, as far as they are known. */
 void http_transfer_note(struct http_call *call);
 
-/* Complete the reply and free the easy handle, which must be off its multi handle. */
+/*
+ * Complete the reply and free the easy handle, which must have been removed from its multi handle.
+ */
 void http_transfer_end(struct http_call *call, CURLcode code);

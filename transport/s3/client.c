@@ -1,4 +1,6 @@
-/* Opening and closing the client, and its first contact with the store. */
+/*
+ * client.c: opens and closes the S3 client, and is the entry point for its requests and its status.
+ */
 #include "client.h"
 
 #include <stdio.h>
@@ -14,11 +16,12 @@
 #include "s3/request/retry.h"
 
 #define OPEN_TIMEOUT (8 * SEC)
-#define HEALTH_CHECK_GRACE SEC /* for a probe to remove its object */
+#define HEALTH_CHECK_GRACE SEC /* at shutdown, for a health check to delete its scratch object */
 #define COPY_MAX (5 * GIB)
 
 enum {
-	VERIFIER_THREADS = 16 /* they start as needed, and MD5 needs one for each 500 MB/s */
+	/* They start as needed. MD5 takes one thread for each 500 MB/s. */
+	VERIFIER_THREADS = 16
 };
 
 static int check_ca_bundle(const struct s3_config *config, struct err *err)
@@ -50,7 +53,10 @@ static int start_threads(struct s3 *s3, struct err *err)
 	return 0;
 }
 
-/* Advice comes last, in brackets. What has none, and is no refusal, may be no store's answer. */
+/*
+ * Explain why the first listing failed. A message that ends in brackets has advice already. Any
+ * other failure, except a denial, may mean that the endpoint is not an S3 store at all.
+ */
 static void explain_listing(const struct s3 *s3, const struct store_reply *reply, struct err *err)
 {
 	const char *bracket = strrchr(reply->err.msg, ')');
@@ -64,7 +70,7 @@ static void explain_listing(const struct s3 *s3, const struct store_reply *reply
 		   s3->pool.endpoints->url.origin);
 }
 
-/* The first listing through each endpoint. */
+/* The first requests of a mount: a listing through each endpoint, all in parallel. */
 struct first_listing {
 	struct store store;
 	struct s3 *s3;
@@ -81,7 +87,10 @@ static void submit_to_server(struct store *store, struct store_req *req)
 			 .server = listing_round->servers[req - listing_round->reqs] });
 }
 
-/* The first that has answered is the one in use, until the others have been visited. */
+/*
+ * Use only the first endpoint that has answered. The others stay down until they pass a health
+ * check.
+ */
 static void choose_first_endpoint(const struct first_listing *listing_round, size_t count)
 {
 	struct s3 *s3 = listing_round->s3;
@@ -101,7 +110,10 @@ static void choose_first_endpoint(const struct first_listing *listing_round, siz
 	s3->connected = s3->first;
 }
 
-/* A listing, as its errors have a body, and credentials that are limited to the prefix allow it. */
+/*
+ * Check the bucket with a listing instead of a HEAD, because its errors have a body that explains
+ * them, and because keys that are limited to the prefix may make it.
+ */
 static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {
 	int64_t timeout = MIN(s3_first_timeout(&s3->config), MAX(deadline - clock_now(), SEC));

@@ -10,26 +10,30 @@
 #include "s3/request/retry.h"
 #include "s3/request/timeouts.h"
 
-/* A refusal may be about that object alone, so the question is not given up for good. */
+/*
+ * How long to stop asking for tags or ACLs after being denied. The denial may concern that one
+ * object, so we do not stop for good.
+ */
 #define PAUSE_AFTER_REFUSAL (60 * SEC)
 
 /* The tags and grants of one object, and how reading them went. */
 struct tags_acl_read {
 	const char *key;
-	const struct fields *meta; /* the object's, for its count of tags; NULL if not known */
-	struct fields headers;	   /* that would set them */
+	const struct fields *meta; /* the object's metadata, for its tag count; NULL if unknown */
+	struct fields headers;	   /* the tags and grants, as the headers that would set them */
 	bool acl_refused;
 	bool expired;
 	struct err err;
 };
 
-/* Sends the requests of this file, and then the one that they are for. */
+/* The state of carrying the tags and ACL over for @req. All requests go through @store. */
 struct carry_over {
 	struct store store;
 	struct s3 *s3;
 	struct store_req *req;
 	struct tags_acl_read predecessor, successor;
-	const struct fields *given; /* the headers that the new object gets; NULL if not known */
+	/* The tags and grants that the successor is created with, or NULL if they are not known. */
+	const struct fields *given;
 };
 
 static uint64_t tag_count(const struct fields *meta)
@@ -45,6 +49,7 @@ static bool may_ask(const struct s3_optional_api *feature)
 	return clock_now() >= feature->ask_after;
 }
 
+/* Whether the tags have to be read, for an object with the metadata @meta, which may be NULL. */
 static bool wants_tags(const struct carry_over *carry_over, const struct fields *meta)
 {
 	const struct s3_tag_acl_support *access = &carry_over->s3->access;
@@ -71,7 +76,11 @@ static void learn_feature(struct s3_optional_api *feature, int result)
 		feature->ask_after = clock_now() + PAUSE_AFTER_REFUSAL;
 }
 
-/* Tags can decide who may read an object, so one that is known to have them never loses them. */
+/*
+ * Return: the error with which the write @req must fail after the read @asked, or 0. Being denied
+ * is usually tolerated. But tags can decide who may read an object, so a write that would drop tags
+ * that are known to exist fails with -EACCES.
+ */
 static int failure_of(const struct store_req *req, const struct tags_acl_read *reading,
 		      const struct store_req *asked)
 {
@@ -107,7 +116,7 @@ static int take_answer(struct carry_over *carry_over, struct tags_acl_read *read
 	return fields_error(&reading->headers) ? err_nomem(&reading->err) : 0;
 }
 
-/* All in one round trip. */
+/* Send the requests for both in parallel, so that they cost one round trip. */
 static int read_tags_and_acl(struct carry_over *carry_over, struct tags_acl_read *reading)
 {
 	struct s3_tag_acl_support *access = &carry_over->s3->access;
@@ -119,7 +128,10 @@ static int read_tags_and_acl(struct carry_over *carry_over, struct tags_acl_read
 		asked[count++] = (struct store_req){ .op = STORE_GET_TAGS, .key = reading->key };
 	if (may_ask(&access->acls)) {
 		asked[count++] = (struct store_req){ .op = STORE_GET_ACL, .key = reading->key };
-		/* AWS gives an ACL for each object even in a bucket that has switched them off. */
+		/*
+		 * AWS returns an ACL even where the bucket has ACLs switched off, so ask once
+		 * whether it has.
+		 */
 		if (access->acls.allowed && !atomic_exchange(&access->asked_ownership, true))
 			asked[count++] =
 				(struct store_req){ .op = STORE_GET_OWNERSHIP,
@@ -134,7 +146,10 @@ static int read_tags_and_acl(struct carry_over *carry_over, struct tags_acl_read
 	return ret;
 }
 
-/* The metadata of an upload is as old as its start, so only a new HEAD can count for its end. */
+/*
+ * Return: the predecessor's current metadata, or NULL if unknown. The metadata of a multipart
+ * upload dates from its start, so at its end only a HEAD that the caller has just made will do.
+ */
 static const struct fields *meta_of_predecessor(const struct store_req *req)
 {
 	bool looked = req->just_looked && req->seen_meta && req->seen_meta->count;
@@ -144,7 +159,7 @@ static const struct fields *meta_of_predecessor(const struct store_req *req)
 	return looked && strcmp(req->key, req->predecessor) == 0 ? req->seen_meta : NULL;
 }
 
-/* A failure is explained in the reply of the successor's request. */
+/* A failure is explained in the reply of the write. */
 static int read_predecessor(struct carry_over *carry_over)
 {
 	struct tags_acl_read *reading = &carry_over->predecessor;
@@ -161,7 +176,10 @@ static int read_predecessor(struct carry_over *carry_over)
 	return ret;
 }
 
-/* The user metadata has the write id, so this tells our object from any other. */
+/*
+ * Whether the object in @head has the size and user metadata that @req sent. That includes the
+ * write ID, so it tells our object from any other.
+ */
 static bool has_meta_of(const struct store_req *req, const struct store_reply *head)
 {
 	for (size_t i = 0; req->meta && i < req->meta->count; i++) {
@@ -174,7 +192,11 @@ static bool has_meta_of(const struct store_req *req, const struct store_reply *h
 	return req->meta && head->object.size == req->size;
 }
 
-/* An upload that was resumed knows its write id, but not the other metadata that it began with. */
+/*
+ * Whether the object in @head is the one that @req created. If @req failed, it has no ETag to
+ * compare. A resumed upload knows its write ID, but not the rest of the metadata that it began
+ * with.
+ */
 static bool is_result_of(const struct store_req *req, const struct store_reply *head)
 {
 	const char *id = req->meta ? fields_get(req->meta, STORE_WRITE_ID) : NULL;
@@ -210,7 +232,7 @@ static bool has_tag(const char *tags, const char *tag)
 	return false;
 }
 
-/* A store may list the same tags in another order each time. */
+/* Whether @headers has every tag of @other. A store may list tags in another order each time. */
 static bool has_tags_of(const struct fields *headers, const struct fields *other)
 {
 	for (const char *tag = s3_tags_in(other); *tag; tag = next_tag(tag))
@@ -299,7 +321,10 @@ static void report_tags(const struct carry_over *carry_over, const char *why)
 			  carry_over->given ? s3_tags_in(carry_over->given) : "unknown", why);
 }
 
-/* For an upload that another mount began. If this fails, both are set whatever they are. */
+/*
+ * Find out which tags and grants the successor has, for an upload that another mount began. If that
+ * fails they stay unknown, and so both are set regardless.
+ */
 static void read_successor(struct carry_over *carry_over, const struct fields *meta)
 {
 	struct tags_acl_read *reading = &carry_over->successor;
@@ -311,7 +336,10 @@ static void read_successor(struct carry_over *carry_over, const struct fields *m
 		carry_over->given = &reading->headers;
 }
 
-/* Ceph acknowledges an ACL and drops it if the object changes just then, so it is read back. */
+/*
+ * Ceph acknowledges an ACL but drops it if the object changes at that moment, so the ACL is read
+ * back.
+ */
 static void set_acl(struct carry_over *carry_over)
 {
 	struct store_req put = { .op = STORE_PUT_ACL,
@@ -340,7 +368,10 @@ static void set_tags(struct carry_over *carry_over)
 	store_req_fini(&put);
 }
 
-/* @head shows that the key holds our own object. The two are set in turn, or they would race. */
+/*
+ * Correct the successor, which @head has shown to be our own object. The ACL and the tags are set
+ * one after the other, because the two requests would race in the store.
+ */
 static void set_tags_and_acl(struct carry_over *carry_over, const struct store_reply *head)
 {
 	const struct store_req *req = carry_over->req;
@@ -356,7 +387,10 @@ static void set_tags_and_acl(struct carry_over *carry_over, const struct store_r
 		set_tags(carry_over);
 }
 
-/* Another object is left alone, though it may have been made from ours, or ours may yet arrive. */
+/*
+ * Log what may be wrong, when the key cannot be confirmed to hold our object. Any other object is
+ * left alone, although it may have been derived from ours, or ours may still arrive.
+ */
 static void report_unset(const struct carry_over *carry_over, const struct store_reply *head)
 {
 	const char *why = head->result ? head->err.msg : "the name holds another object just now";
@@ -367,7 +401,10 @@ static void report_unset(const struct carry_over *carry_over, const struct store
 		report_tags(carry_over, why);
 }
 
-/* The commit has happened or may have, and cannot be undone. So a failure here is only logged. */
+/*
+ * Give the successor its predecessor's tags and ACL, if it may lack them. The write has happened,
+ * or may have, and cannot be undone, so a failure here is only logged.
+ */
 static void correct_successor(struct carry_over *carry_over)
 {
 	const struct store_req *req = carry_over->req;
@@ -395,7 +432,9 @@ static void submit_successor(struct store *store, struct store_req *req)
 						   s3_plan_precondition(carry_over->s3, req) });
 }
 
-/* The request is done() only when its tags and ACL are in place, so a copy of it is what is sent.
+/*
+ * Send the write and wait for it. A copy of the request is sent, because the caller's done() must
+ * not run until the tags and ACL are in place.
  */
 static void call_successor(struct carry_over *carry_over)
 {

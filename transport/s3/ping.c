@@ -1,4 +1,7 @@
-/* What an endpoint gives away without credentials. */
+/*
+ * ping.c: sends an unsigned HEAD, to learn without credentials whether an endpoint can be reached
+ * and what its clock says.
+ */
 #include <stdio.h>
 
 #include "client.h"

@@ -16,7 +16,10 @@
 
 #define KEYS_TIMEOUT (5 * SEC)
 #define CHECK_TIMEOUT (5 * SEC)
-#define SILENCE_SUSPECT SEC /* an asker that gives up after that counts against the server */
+/*
+ * If a client gives up after the server was silent this long, that counts as the server's failure.
+ */
+#define SUSPICIOUS_SILENCE SEC
 #define DOCUMENT_MAX (64 * KIB)
 
 enum {
@@ -32,8 +35,8 @@ struct s3_relay {
 struct s3_relay_call {
 	struct s3_relay *relay;
 	const struct s3_relay_request *request;
-	struct s3_call call;  /* its HTTP call is the stream's */
-	struct store_req req; /* for the words of a failure */
+	struct s3_call call;  /* @stream drives its HTTP call */
+	struct store_req req; /* a dummy, which receives the message of a failure */
 	struct http_stream stream;
 	struct s3_answer answer;
 	int64_t stall_timeout;
@@ -72,7 +75,10 @@ struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
 	return relayed;
 }
 
-/* A success counts only once its body has come, as far as that is wanted. */
+/*
+ * Tell the endpoint pool how the attempt went, once. For a success that is put off until the
+ * attempt is released, since the body may still break off.
+ */
 static void report(struct s3_relay_call *relayed)
 {
 	struct s3_call *call = &relayed->call;
@@ -131,6 +137,7 @@ static int build(struct s3_relay_call *relayed)
 	return ret;
 }
 
+/* Return: the stream's error, after reporting it to the endpoint pool. */
 static int transfer_failed(struct s3_relay_call *relayed, struct err *err)
 {
 	struct s3_call *call = &relayed->call;
@@ -139,13 +146,16 @@ static int transfer_failed(struct s3_relay_call *relayed, struct err *err)
 
 	err_format(err, "%s", http->reply.err.msg);
 	if (error == -ECANCELED && !relayed->request->slow && http->reply.began &&
-	    clock_now() - http->not_before - http->reply.moving_for >= SILENCE_SUSPECT)
+	    clock_now() - http->not_before - http->reply.moving_for >= SUSPICIOUS_SILENCE)
 		http->reply.error = err_set(&http->reply.err, -EIO, "it is silent");
 	report(relayed);
 	return error;
 }
 
-/* What does not fit is of no interest, and a refusal stands even if its body breaks off. */
+/*
+ * Read the body of an error reply, up to DOCUMENT_MAX. The reply still counts as a refusal if its
+ * body breaks off.
+ */
 static void read_document(struct s3_relay_call *relayed)
 {
 	struct http_reply *reply = &relayed->call.http.reply;
@@ -159,6 +169,7 @@ static void read_document(struct s3_relay_call *relayed)
 	reply->error = 0;
 }
 
+/* If the refusal may be due to our keys, wait for new ones. Return: whether there are new ones. */
 static bool renew_keys(struct s3_relay_call *relayed)
 {
 	struct s3_call *call = &relayed->call;
@@ -171,6 +182,10 @@ static bool renew_keys(struct s3_relay_call *relayed)
 	return call->waiter.renewed;
 }
 
+/*
+ * Whether the refusal concerns our own keys or signature, or quotes our session token. The client
+ * must not see such a reply.
+ */
 static bool is_about_signature(const struct s3_call *call, const char *code)
 {
 	const char *token = call->attempt.keys->token;
@@ -225,13 +240,15 @@ static int read_answer(struct s3_relay_call *relayed, struct err *err)
 	answer->length = announced_length(answer);
 	if (answer->status / 100 != 2)
 		return refused(relayed, err);
-	s3_should_renew_keys(call); /* which notes that they work */
+	s3_should_renew_keys(call); /* only to mark the keys as accepted */
 	if (!relayed->stream.all_sent)
 		return err_set(err, -EIO, "it answered before it had the whole body");
 	return 0;
 }
 
-/* After a step of the stream that gave @result. */
+/*
+ * Handle the @result of opening the stream or writing to it, and read the answer if it has begun.
+ */
 static int after_step(struct s3_relay_call *relayed, int result, struct err *err)
 {
 	if (result)
@@ -239,7 +256,10 @@ static int after_step(struct s3_relay_call *relayed, int result, struct err *err
 	return relayed->stream.answered ? read_answer(relayed, err) : 0;
 }
 
-/* Before the first byte of any body. */
+/*
+ * Whether a failure to open the stream can be retried. No byte of the request's body has been sent
+ * yet, so a request that has a body cannot have taken effect.
+ */
 static bool may_repeat(const struct s3_relay_call *relayed, int error)
 {
 	const struct http_reply *reply = &relayed->call.http.reply;
@@ -262,7 +282,10 @@ static int attempt(struct s3_relay_call *relayed, struct err *err)
 			  err);
 }
 
-/* A request without a body has its answer when this returns. */
+/*
+ * Open the stream, unless that has been done. A request without a body has its answer when this
+ * returns.
+ */
 static int open_once(struct s3_relay_call *relayed, struct err *err)
 {
 	int ret;
@@ -288,7 +311,7 @@ int s3_relay_call_write(struct s3_relay_call *relayed, const void *data, size_t 
 	return after_step(relayed, http_stream_write(&relayed->stream, data, len), err);
 }
 
-/* The write of the last byte has waited for the answer. */
+/* If the request has a body, the write of its last byte has already waited for the answer. */
 int s3_relay_call_finish(struct s3_relay_call *relayed, struct err *err)
 {
 	int ret = open_once(relayed, err);
@@ -306,7 +329,10 @@ ssize_t s3_relay_call_read(struct s3_relay_call *relayed, void *buf, size_t room
 	return len < 0 ? transfer_failed(relayed, err) : len;
 }
 
-/* Keys that may not list the buckets are refused in a way that shows them to be known. */
+/*
+ * Send ListBuckets to @server, or to any if that is NULL. AccessDenied counts as success, since it
+ * shows that the store knows our keys.
+ */
 static int check(struct s3_relay *relay, struct s3_server *server, struct err *err)
 {
 	const struct fields none = { 0 };
@@ -322,7 +348,8 @@ static int check(struct s3_relay *relay, struct s3_server *server, struct err *e
 	relayed->call.choice.server = server;
 	relayed->stall_timeout = MIN(relayed->stall_timeout, CHECK_TIMEOUT);
 	ret = s3_relay_call_finish(relayed, err);
-	if (!ret) /* so that the connection is kept, as a rule */
+	/* Read the body, so that the connection can usually be reused. */
+	if (!ret)
 		http_stream_read(&relayed->stream, start, sizeof(start), sizeof(start));
 	if (ret == -EREMOTEIO && strcmp(relayed->answer.code, "AccessDenied") == 0)
 		ret = 0;

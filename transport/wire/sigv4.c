@@ -7,8 +7,9 @@
 #include <string.h>
 
 enum {
+	/* The length of YYYYMMDD. */
 	DAY_LEN = 8
-}; /* YYYYMMDD */
+};
 
 static int by_name_then_value(const void *left, const void *right)
 {
@@ -41,7 +42,7 @@ void sigv4_query(struct strbuf *sb, const struct fields *query)
 	strbuf_free(&name);
 }
 
-/* Orders indexes into @items. Values of one name stay in the order in which they came. */
+/* Compare two indexes into @items. Headers of the same name keep their original order. */
 static int by_header_name(const void *left, const void *right, void *items)
 {
 	size_t a = *(const size_t *)left, b = *(const size_t *)right;
@@ -57,7 +58,7 @@ static void add_lower(struct strbuf *sb, const char *text)
 		strbuf_add(sb, &(char){ tolower((unsigned char)*text) }, 1);
 }
 
-/* Trim the ends, and fold each inner run of blanks to one space. */
+/* Append @text without its outer blanks, and with each inner run of blanks as one space. */
 static void add_folded(struct strbuf *sb, const char *text)
 {
 	static const char blanks[] = " \t";

@@ -9,7 +9,10 @@
 
 #include "base/strbuf.h"
 
-/* Expat refuses a reference to a control character, so it is shown <?control N?> in its place. */
+/*
+ * Expat rejects a character reference to a control character. So each is replaced with the
+ * processing instruction <?control N?>, which on_instruction() turns back into the character.
+ */
 #define CONTROL "control"
 
 struct xml_reader {
@@ -23,7 +26,7 @@ struct xml_reader {
 	bool too_deep, with_controls;
 };
 
-/* expat may still call a handler or two after this. */
+/* Expat may still call a few handlers after this, so they check @reader->error. */
 static void stop(struct xml_reader *reader, int error)
 {
 	reader->error = error;
@@ -62,7 +65,7 @@ static void on_end(void *data, const char *name)
 
 	if (reader->error)
 		return;
-	strbuf_puts(&reader->text, ""); /* so that there is a string to hand out */
+	strbuf_puts(&reader->text, ""); /* so that @text.data is never NULL */
 	if (!reader->path.failed && !reader->text.failed)
 		ret = reader->element(reader->ctx, reader->path.data, reader->text.data);
 	if (ret)
@@ -85,7 +88,10 @@ static void on_instruction(void *data, const char *target, const char *text)
 		on_text(data, &byte, 1);
 }
 
-/* Return: the length of the reference to a control character at @p, or 0 if that is none. */
+/*
+ * Return: the length of the reference to a control character that starts at @p, or 0 if there is
+ * none.
+ */
 static size_t control_at(const char *p, const char *end, unsigned *code)
 {
 	char text[sizeof("&#x0000;")] = "", *after;
@@ -123,7 +129,10 @@ static bool feed_with_controls(struct xml_reader *reader, const char *data, cons
 	return feed(reader, data, end - data, true);
 }
 
-/* In CDATA a reference is plain text, and must stay so. */
+/*
+ * Inside CDATA a character reference is plain text, so a document that has any CDATA is left
+ * unchanged.
+ */
 static bool feed_all(struct xml_reader *reader, const char *data, size_t len)
 {
 	if (reader->with_controls && !memmem(data, len, "<![CDATA[", strlen("<![CDATA[")))

@@ -1,4 +1,7 @@
-/* The choice of a server, and how the servers of a name follow its addresses. */
+/*
+ * Tests of the endpoint pool: which server is picked, when one is marked down, and how the servers
+ * follow the DNS.
+ */
 #include "unit.h"
 
 #include <netdb.h>
@@ -13,7 +16,11 @@
 
 static struct s3_endpoint_pool pool;
 static struct s3_rdma_dialect dialect;
-static const char *addresses, *serving; /* each character is the last digit of 10.0.0.N */
+/*
+ * The addresses in the DNS, and those that pass a health check. Each character is the N of
+ * 10.0.0.N.
+ */
+static const char *addresses, *serving;
 
 int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
 		       struct addrinfo **out);
@@ -53,7 +60,7 @@ static int health_check(void *context, struct s3_server *server, struct err *err
 	return strchr(serving, last) ? 0 : err_set(err, -EIO, "it is down");
 }
 
-/* Let every chore be due, and see them done. */
+/* Make the DNS lookup and every health check due, and wait until they have run. */
 static void pass_time(void)
 {
 	struct s3_server *server;
@@ -68,6 +75,13 @@ static void pass_time(void)
 	s3_refresh_start(&pool, (struct s3_health_checker){ .check = health_check }, FOREVER);
 }
 
+static struct s3_server *first_server(void)
+{
+	LOCK_GUARD(&pool.lock);
+
+	return pool.servers;
+}
+
 static void report(struct s3_server *server, long status, char peer, uint16_t port)
 {
 	struct http_call call = { .not_before = clock_now() };
@@ -77,7 +91,7 @@ static void report(struct s3_server *server, long status, char peer, uint16_t po
 	s3_server_report(server, &call, false);
 }
 
-/* Its first answer comes from @peer at @port. */
+/* Create the pool, as if its first reply had come from 10.0.0.@peer at @port. */
 static void open_pool(const char *endpoint, char peer, uint16_t port)
 {
 	const struct s3_config config = { .endpoint = endpoint, .bucket = "b" };
@@ -87,7 +101,7 @@ static void open_pool(const char *endpoint, char peer, uint16_t port)
 	assert_int_equal(s3_pool_init(&pool, &config, &dialect, &err), 0);
 	for (unsigned i = 0; i < pool.endpoint_count; i++)
 		pool.endpoints[i].accepted = true;
-	report(pool.servers, 200, peer, port);
+	report(first_server(), 200, peer, port);
 	pass_time();
 }
 
@@ -97,7 +111,7 @@ static int close_pool(void **state)
 	return 0;
 }
 
-/* The last character of each name, followed by '!' if it is down. */
+/* @expected has the last character of each server's name, followed by '!' if it is down. */
 static void expect_servers(const char *expected)
 {
 	struct s3_server_status list[S3_SERVERS_MAX];
@@ -110,7 +124,7 @@ static void expect_servers(const char *expected)
 	assert_string_equal(text, expected);
 }
 
-static void an_address_that_has_gone_stays_until_a_successor_works(void **state)
+static void an_address_that_has_gone_stays_until_a_replacement_works(void **state)
 {
 	struct s3_server *held;
 
@@ -141,7 +155,7 @@ static void a_name_behind_a_proxy_is_one_server(void **state)
 	addresses = serving = "23";
 	open_pool(ORIGIN, '2', 3128);
 	expect_servers("0");
-	report(pool.servers, 200, '9', 9000);
+	report(first_server(), 200, '9', 9000);
 	pass_time();
 	expect_servers("0");
 }
@@ -151,7 +165,7 @@ static void the_only_server_is_never_dropped(void **state)
 	addresses = serving = "2";
 	open_pool(ORIGIN, '2', 9000);
 	for (int i = 0; i < 10; i++)
-		report(pool.servers, 500, '2', 9000);
+		report(first_server(), 500, '2', 9000);
 	expect_servers("0");
 }
 
@@ -188,7 +202,8 @@ static void a_lasting_503_drops_a_server_unless_it_says_slow_down(void **state)
 
 	serving = "12";
 	open_pool("http://10.0.0.1+http://10.0.0.2", '1', 80);
-	one = pool.servers;
+	one = first_server();
+	ASSUME_LOCKED(&pool.lock); /* no task is running */
 	one->busy_since = clock_now() - 5 * SEC;
 	strbuf_puts(&call.reply.body, "<Error><Code>SlowDown</Code></Error>");
 	s3_server_report(one, &call, false);
@@ -203,7 +218,7 @@ static void a_lasting_503_drops_a_server_unless_it_says_slow_down(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(an_address_that_has_gone_stays_until_a_successor_works,
+		cmocka_unit_test_teardown(an_address_that_has_gone_stays_until_a_replacement_works,
 					  close_pool),
 		cmocka_unit_test_teardown(a_name_behind_a_proxy_is_one_server, close_pool),
 		cmocka_unit_test_teardown(a_lasting_503_drops_a_server_unless_it_says_slow_down,

@@ -1,10 +1,13 @@
-/* How many requests go at once, and where they go. */
+/*
+ * Tests of the concurrency limit, of time-outs during an outage, and of following a bucket to its
+ * region.
+ */
 #include "unit.h"
 
 #include "http/admission.h"
 #include "s3/request/timeouts.h"
 
-static void a_crowd_that_is_throttled_halves_the_width_once(void **state)
+static void a_burst_of_throttled_requests_halves_the_limit_once(void **state)
 {
 	struct concurrency_limit limit = { .running = 64 };
 
@@ -17,7 +20,7 @@ static void a_crowd_that_is_throttled_halves_the_width_once(void **state)
 	assert_int_equal(concurrency_limit_get(&limit, 2 * SEC + 10), CONCURRENCY_MIN);
 }
 
-static void the_width_comes_back_with_replies_and_with_time(void **state)
+static void the_limit_recovers_with_replies_and_with_time(void **state)
 {
 	struct concurrency_limit limit = { .running = 8 };
 
@@ -32,7 +35,7 @@ static void the_width_comes_back_with_replies_and_with_time(void **state)
 	assert_int_equal(concurrency_limit_get(&limit, FOREVER), CONCURRENCY_MAX);
 }
 
-static void a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other(void **state)
+static void a_full_class_keeps_its_calls_in_order_and_holds_up_no_other(void **state)
 {
 	static struct http_call writes[CONCURRENCY_MAX + 3],
 		lookup = { .traffic_class = HTTP_CLASS_NAMES };
@@ -47,7 +50,7 @@ static void a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other(void **st
 				 i < CONCURRENCY_MAX);
 	}
 	assert_true(admission_enter(&admission, &lookup, multi, SEC));
-	admission_leave(&admission, &waiting[0], SEC); /* it has given up */
+	admission_leave(&admission, &waiting[0], SEC); /* the first call in the queue gives up */
 	assert_false(admission_enter(&admission, &waiting[1], multi, SEC));
 	admission_leave(&admission, &writes[0], SEC);
 	assert_false(admission_enter(&admission, &waiting[2], multi, SEC));
@@ -56,7 +59,7 @@ static void a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other(void **st
 	curl_multi_cleanup(multi);
 }
 
-static void an_urgent_call_passes_a_full_lane_and_counts_in_it(void **state)
+static void an_urgent_call_skips_the_queue_and_takes_a_slot(void **state)
 {
 	static struct http_call calls[CONCURRENCY_MAX + 1], urgent = { .urgent = true };
 	struct http_call *waiting = &calls[CONCURRENCY_MAX];
@@ -145,10 +148,10 @@ static void only_a_default_host_follows_the_region(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_crowd_that_is_throttled_halves_the_width_once),
-		cmocka_unit_test(the_width_comes_back_with_replies_and_with_time),
-		cmocka_unit_test(a_full_lane_keeps_its_calls_in_order_and_holds_up_no_other),
-		cmocka_unit_test(an_urgent_call_passes_a_full_lane_and_counts_in_it),
+		cmocka_unit_test(a_burst_of_throttled_requests_halves_the_limit_once),
+		cmocka_unit_test(the_limit_recovers_with_replies_and_with_time),
+		cmocka_unit_test(a_full_class_keeps_its_calls_in_order_and_holds_up_no_other),
+		cmocka_unit_test(an_urgent_call_skips_the_queue_and_takes_a_slot),
 		cmocka_unit_test(silence_is_noticed_as_soon_with_three_minutes_as_with_one),
 		cmocka_unit_test(a_call_has_lost_only_the_time_in_which_nothing_was_answered),
 		cmocka_unit_test(only_a_prompt_read_of_the_same_key_is_a_repeat),

@@ -1,4 +1,6 @@
-/* Parts that are copied, or sent from a file, against a server that answers from a script. */
+/*
+ * Tests of parts that are copied or sent from a file, against a server that answers from a script.
+ */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -42,7 +44,10 @@ static void take_request(FILE *in)
 		*rig.body = '\0';
 }
 
-/* A reply ends with its connection, so none shows by its framing that it was cut off. */
+/*
+ * Each reply ends by closing its connection, so the client cannot tell from the framing that one
+ * was cut off.
+ */
 static void *serve(void *arg)
 {
 	for (const char *const *reply = rig.script; *reply; reply++) {
@@ -102,7 +107,7 @@ static struct s3_status status(void)
 	return out;
 }
 
-/* It takes exactly one attempt for each reply. */
+/* Send @req, and check that it makes exactly one attempt for each reply in @script. */
 static int call(struct store_req *req, const char *const *script)
 {
 	uint64_t attempts = status().requests[req->op];
@@ -225,7 +230,10 @@ static void test_a_part_is_sent_from_a_file(void **state)
 	close(req.fd);
 }
 
-/* With a checksum it shows before the request, and without one in the middle of it. */
+/*
+ * With a checksum the read fails before the request is sent. Without one it fails in the middle of
+ * the body.
+ */
 static void check_unreadable(int fd, const char *message)
 {
 	struct store_req req = part(STORE_UPLOAD_PART, fd);

@@ -1,8 +1,9 @@
+/* Tests of when RDMA tokens are held back after failures, and when they are tried again. */
 #include "unit.h"
 
 #include "s3/endpoints/token_backoff.h"
 
-/* Return: whether the last of them began a rest. */
+/* Return: whether the third failure started a backoff. */
 static bool fail_thrice(struct token_backoff *backoff, size_t len, bool refused)
 {
 	assert_false(token_backoff_fail(backoff, len, refused, 0));
@@ -10,7 +11,7 @@ static bool fail_thrice(struct token_backoff *backoff, size_t len, bool refused)
 	return token_backoff_fail(backoff, len, refused, 0);
 }
 
-static void scattered_failures_rest_nothing(void **state)
+static void scattered_failures_start_no_backoff(void **state)
 {
 	struct token_backoff backoff = { 0 };
 
@@ -22,7 +23,7 @@ static void scattered_failures_rest_nothing(void **state)
 	assert_int_equal(token_backoff_limit(&backoff, 0), SIZE_MAX);
 }
 
-static void a_rest_lets_one_trial_through_ever_more_rarely(void **state)
+static void a_backoff_lets_one_trial_through_ever_more_rarely(void **state)
 {
 	struct token_backoff backoff = { 0 };
 	int64_t now = 0;
@@ -71,7 +72,7 @@ static void a_size_that_is_small_or_has_worked_is_no_limit(void **state)
 	assert_int_equal(token_backoff_limit(&known, 0), 0);
 }
 
-static void an_outage_leaves_only_a_short_rest(void **state)
+static void an_outage_leaves_only_a_short_backoff(void **state)
 {
 	struct token_backoff backoff = { 0 };
 	int64_t now = 0;
@@ -87,9 +88,9 @@ static void an_outage_leaves_only_a_short_rest(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(scattered_failures_rest_nothing),
-		cmocka_unit_test(a_rest_lets_one_trial_through_ever_more_rarely),
-		cmocka_unit_test(an_outage_leaves_only_a_short_rest),
+		cmocka_unit_test(scattered_failures_start_no_backoff),
+		cmocka_unit_test(a_backoff_lets_one_trial_through_ever_more_rarely),
+		cmocka_unit_test(an_outage_leaves_only_a_short_backoff),
 		cmocka_unit_test(refusals_of_a_size_set_a_limit),
 		cmocka_unit_test(a_size_that_is_small_or_has_worked_is_no_limit),
 	};

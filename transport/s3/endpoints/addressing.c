@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Any other label could make the name of somebody's bucket, such as s3.s3.amazonaws.com. */
+/*
+ * This is strict because any other label could form the host name of somebody's bucket, as in
+ * s3.s3.amazonaws.com.
+ */
 #define AWS_REGION "[a-z]{2}(-[a-z]+)+-[0-9]+"
 #define LABEL "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
@@ -34,7 +37,10 @@ bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGI
 	return true;
 }
 
-/* AWS's certificates cover one label more, so a name with a dot would not verify. */
+/*
+ * By default a bucket with a dot in its name uses path style, because AWS's wildcard certificates
+ * cover only one label.
+ */
 bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, const char *bucket)
 {
 	union net_addr addr;

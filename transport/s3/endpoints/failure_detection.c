@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 
+/* A server is marked down if it has been replying 503 for this long. */
 #define BUSY_TIMEOUT (5 * SEC)
 
 enum {
@@ -23,7 +24,11 @@ static bool says_slow_down(const struct http_reply *reply)
 	       strstr(strbuf_str(&reply->body), "<Code>SlowDown</Code>");
 }
 
-/* One that throttles is at work. Any other 503 may be throttling too, so it is slow to count. */
+/*
+ * Count a reply, and return whether the server should be marked down. SlowDown shows that it is
+ * working. Any other 503 may be throttling too, so those count by their duration instead of their
+ * number.
+ */
 static bool status_fails_server_locked(struct s3_server *server, const struct http_call *call)
 	REQUIRES(s3_pool_lock)
 {
@@ -41,6 +46,10 @@ static bool status_fails_server_locked(struct s3_server *server, const struct ht
 	return clock_now() - server->busy_since >= BUSY_TIMEOUT;
 }
 
+/*
+ * The same for an attempt without a complete reply. A failure to connect, or a time-out, is enough
+ * by itself.
+ */
 static bool error_fails_server_locked(struct s3_server *server, const struct http_reply *reply)
 	REQUIRES(s3_pool_lock)
 {
@@ -98,11 +107,14 @@ bool s3_server_report(struct s3_server *server, const struct http_call *call, bo
 	}
 	if (pinned || !pool->checker.check || pool->count == 1)
 		return false;
-	/* What was sent before its return says nothing of it now. */
+	/*
+	 * An attempt that began before the server came back up says nothing of its present state.
+	 */
 	if (server->up && call->not_before >= server->up_since)
 		count_reply_locked(server, call);
 	if (has_others_up_locked(server))
 		return !server->up;
+	/* No other server is up, and this one has just worked, so check it at once. */
 	if (!server->up && http_succeeded(&call->reply))
 		server->next_check = 0;
 	return false;

@@ -8,9 +8,12 @@
 #include "base/thread.h"
 #include "refresh.h"
 
-#define CONNECT_TIMEOUT (5 * SEC) /* where there are others to turn to */
+#define CONNECT_TIMEOUT (5 * SEC) /* if there is another server to turn to */
 
-/* libcurl takes these names for loopback, and asks nobody. */
+/*
+ * An IP address needs no DNS lookup. Nor do "localhost" and names under it, which libcurl resolves
+ * to loopback by itself.
+ */
 static bool needs_lookup(const char *host)
 {
 	const char *dot = strrchr(host, '.');
@@ -25,6 +28,7 @@ static int add_endpoint(struct s3_endpoint *endpoint, const struct s3_config *co
 	int ret = http_url_parse(text, &endpoint->url);
 	struct s3_server *server;
 
+	ASSUME_LOCKED(&endpoint->pool->lock); /* no other thread knows the pool yet */
 	if (ret == -ENOMEM)
 		return err_nomem(err);
 	if (ret || strcmp(endpoint->url.target, "/") != 0)
@@ -83,6 +87,8 @@ void s3_pool_fini(struct s3_endpoint_pool *pool)
 	struct s3_server *server, *following;
 
 	s3_refresh_stop(pool, 0);
+	/* No task can start any more, and destroying the queue waits for those that have. */
+	ASSUME_LOCKED(&pool->lock);
 	if (pool->queue)
 		workq_destroy(pool->queue);
 	DL_FOREACH_SAFE(pool->servers, server, following)
@@ -94,7 +100,7 @@ void s3_pool_fini(struct s3_endpoint_pool *pool)
 	pthread_mutex_destroy(&pool->lock.mutex);
 }
 
-/* Each quality outweighs all that follow it. */
+/* Rank a server for an attempt. Each criterion outweighs all those after it. */
 static unsigned score_locked(struct s3_server *server, const struct s3_server_choice *choice)
 	REQUIRES(s3_pool_lock)
 {
@@ -105,6 +111,10 @@ static unsigned score_locked(struct s3_server *server, const struct s3_server_ch
 	       (req && s3_tokens_limit(&server->tokens, req->op) >= req->data.len);
 }
 
+/*
+ * Of the best, take the one with the fewest references. Moving it to the end of the list makes
+ * equals take turns.
+ */
 static struct s3_server *choose_locked(struct s3_endpoint_pool *pool,
 				       const struct s3_server_choice *choice) REQUIRES(s3_pool_lock)
 {
@@ -188,7 +198,6 @@ static size_t total_limit(const struct s3_token_status *status)
 	return sum;
 }
 
-/* The server whose tokens do best speaks for all, as that is where the bytes go. */
 void s3_pool_token_status(struct s3_endpoint_pool *pool, struct s3_token_status *out)
 {
 	LOCK_GUARD(&pool->lock);

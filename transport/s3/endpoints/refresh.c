@@ -33,7 +33,10 @@ static void end_task_locked(struct s3_endpoint_pool *pool) REQUIRES(s3_pool_lock
 	pthread_cond_broadcast(&pool->task_ended);
 }
 
-/* The endpoint is never left without a server, nor without one that is up if it has one now. */
+/*
+ * Retire the servers whose addresses have left the DNS, as far as they have replacements. The
+ * endpoint always keeps a server, and keeps one that is up if it has one now.
+ */
 static void retire_leaving_locked(struct s3_endpoint *endpoint) REQUIRES(s3_pool_lock)
 {
 	struct s3_server *server, *following;
@@ -51,6 +54,10 @@ static void retire_leaving_locked(struct s3_endpoint *endpoint) REQUIRES(s3_pool
 			s3_server_retire_locked(server);
 }
 
+/*
+ * Mark @server up after it has passed a health check. With @recheck it is checked again, at growing
+ * intervals.
+ */
 static void admit_locked(struct s3_server *server, bool recheck) REQUIRES(s3_pool_lock)
 {
 	int64_t now = clock_now();
@@ -70,12 +77,15 @@ static void admit_locked(struct s3_server *server, bool recheck) REQUIRES(s3_poo
 	retire_leaving_locked(server->endpoint);
 }
 
+/* @result is that of the health check. */
 static void apply_result_locked(struct s3_server *server, int result, const struct err *err)
 	REQUIRES(s3_pool_lock)
 {
 	if (result >= 0) {
 		admit_locked(server, result);
-	} else if (server->up) { /* its own requests will tell */
+		/* The server is in use, so leave it to ordinary requests to show whether it is
+		 * down. */
+	} else if (server->up) {
 		server->next_check = clock_now() + S3_CHECK_PAUSE_MAX;
 	} else {
 		s3_server_mark_down_locked(server, err->msg);
@@ -102,7 +112,8 @@ static void run_health_check(struct work *work)
 	DEFER_LOGS();
 	LOCK(&pool->lock);
 	if (server->drops != drops)
-		s3_tokens_reset(&server->tokens, NULL); /* its proof may be from before that */
+		/* It was marked down during the check, so the check's proof may be out of date. */
+		s3_tokens_reset(&server->tokens, NULL);
 	else if (pool->checker.check && !server->retired)
 		apply_result_locked(server, ret, &err);
 	server->checking = false;
@@ -119,7 +130,10 @@ static bool is_among(const union net_addr *addr, const struct addresses *set)
 	return false;
 }
 
-/* Only those of the family that is known to work, or each host might count twice. */
+/*
+ * Resolve the endpoint's host name. Take only addresses of @family, which is known to work;
+ * otherwise a host with both IPv4 and IPv6 would count as two servers.
+ */
 static void look_up(const struct s3_endpoint *endpoint, int family, struct addresses *out)
 {
 	struct addrinfo hints = { .ai_family = family, .ai_socktype = SOCK_STREAM }, *found;
@@ -150,7 +164,11 @@ static void list_known_locked(const struct s3_endpoint *endpoint, struct address
 			out->items[out->count++] = server->address;
 }
 
-/* The name as one server leaves too. Of more than there is room for, each client takes others. */
+/*
+ * Add a server for each new address in @found, and mark the others as leaving. That includes the
+ * server that stood for the whole endpoint. If there are more addresses than room, start at a
+ * random one, so that different clients use different servers.
+ */
 static void update_servers_locked(struct s3_endpoint *endpoint, const struct addresses *known,
 				  const struct addresses *found) REQUIRES(s3_pool_lock)
 {
@@ -172,7 +190,11 @@ static void update_servers_locked(struct s3_endpoint *endpoint, const struct add
 	retire_leaving_locked(endpoint);
 }
 
-/* A name whose answers come from elsewhere is behind a proxy, which has to go on choosing. */
+/*
+ * An endpoint is split into one server for each address only if it has several, and its replies
+ * have come from one of them. If they come from elsewhere, a proxy is in between, and must go on
+ * choosing the address.
+ */
 static void run_lookup(struct work *work)
 {
 	struct s3_endpoint *endpoint = container_of(work, struct s3_endpoint, lookup);
@@ -195,7 +217,10 @@ static void run_lookup(struct work *work)
 	UNLOCK(&pool->lock);
 }
 
-/* Most clients never have one. Return: whether it will run. */
+/*
+ * The work queue is created on first use, as most clients never need it. Return: whether @work was
+ * queued.
+ */
 static bool add_task_locked(struct s3_endpoint_pool *pool, struct work *work,
 			    void (*run)(struct work *work)) REQUIRES(s3_pool_lock)
 {

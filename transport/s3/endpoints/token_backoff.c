@@ -34,7 +34,7 @@ bool token_backoff_succeed(struct token_backoff *backoff, size_t len)
 	backoff->largest_ok = MAX(backoff->largest_ok, len);
 	if (recovered)
 		backoff->active = false;
-	/* A small success says nothing of the large transfers that are being refused. */
+	/* The success of a small transfer says nothing about larger ones that are being refused. */
 	if (backoff->unexplained || len >= backoff->smallest_failed)
 		backoff->failures = 0;
 	return recovered;
@@ -54,7 +54,8 @@ bool token_backoff_fail(struct token_backoff *backoff, size_t len, bool refused,
 		return false;
 
 	if (backoff->unexplained)
-		backoff->limit = backoff->largest_ok = 0; /* it may come back as another server */
+		/* Forget which sizes have worked: the server may come back with other limits. */
+		backoff->limit = backoff->largest_ok = 0;
 	else
 		backoff->limit = MAX(backoff->largest_ok,
 				     (size_t)1 << log2_floor(backoff->smallest_failed - 1));

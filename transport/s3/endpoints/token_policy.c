@@ -69,7 +69,7 @@ size_t s3_tokens_limit(struct s3_token_policy *tokens, enum store_op op)
 	return limit_locked(tokens, op, clock_now());
 }
 
-/* Say what of @op goes by HTTP, and why. Return: whether any of it does. */
+/* Describe which transfers of @op go by HTTP, and why. Return: whether any do. */
 static bool explain_locked(const struct s3_token_policy *tokens, enum store_op op, struct err *out)
 	REQUIRES(s3_token_lock)
 {
@@ -108,7 +108,8 @@ void s3_tokens_status(struct s3_token_policy *tokens, struct s3_token_status *ou
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
 		struct err so_far = out->reason, more;
 
-		out->limits[*op] = limit_locked(tokens, *op, 0); /* as between trials */
+		/* Time 0 gives the limit that applies between trial transfers. */
+		out->limits[*op] = limit_locked(tokens, *op, 0);
 		if (explain_locked(tokens, *op, &more))
 			err_format(&out->reason, "%s%s%s", so_far.msg, *so_far.msg ? "; " : "",
 				   more.msg);
@@ -133,7 +134,7 @@ void s3_tokens_fail(struct s3_token_policy *tokens, const struct store_req *req,
 	LOCK_GUARD(&tokens->lock);
 	struct err text;
 
-	/* Where the cause is known already, the stragglers add nothing. */
+	/* Ignore the failures of transfers that were still under way when tokens were stopped. */
 	if (!is_open_locked(tokens) || !tokens->proof.proved[req->op] ||
 	    !token_backoff_fail(backoff, req->data.len, refused, clock_now()))
 		return;

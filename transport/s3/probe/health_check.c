@@ -1,4 +1,7 @@
-/* What a server has to show before a mount uses it: the bucket, our objects, and its tokens. */
+/*
+ * health_check.c: what a server must show before a mount uses it. It has to list the bucket, and
+ * serve the same objects as the other endpoints. Its RDMA tokens are probed too.
+ */
 #include "rdma_probe.h"
 #include "s3/endpoints/refresh.h"
 
@@ -16,7 +19,7 @@ static int call_through(struct probe *probe, struct s3_server *server, struct st
 	return probe_call(probe, &req, NULL, err);
 }
 
-/* Through a server that is in use. */
+/* Write the scratch object through a server that is already in use. */
 static int write_scratch(struct probe *probe, struct err *err)
 {
 	int ret;
@@ -36,7 +39,10 @@ static bool is_answer(int result)
 	return !result || result == -ESTALE || result == -EOPNOTSUPP;
 }
 
-/* What the trials of conditions find is taken to hold for every server. */
+/*
+ * The results of the precondition probes are applied to all servers, so this one must treat
+ * If-None-Match as the others do.
+ */
 static int compare_conditions(struct probe *probe, struct s3_server *server, struct err *err)
 {
 	const struct store_req put = { .op = STORE_PUT, .if_absent = true };
@@ -51,6 +57,7 @@ static int compare_conditions(struct probe *probe, struct s3_server *server, str
 	return 0;
 }
 
+/* Check that @server sees an object that was just written through another. */
 static int compare(struct probe *probe, struct s3_server *server, struct err *err)
 {
 	int ret = write_scratch(probe, err);
@@ -65,7 +72,10 @@ static int compare(struct probe *probe, struct s3_server *server, struct err *er
 	return ret ?: compare_conditions(probe, server, err);
 }
 
-/* It has the benefit of the doubt only if we may not write. */
+/*
+ * Check that the server's endpoint leads to the same store as those in use. If we may not write,
+ * that cannot be tested, and is assumed unless an earlier check has shown otherwise.
+ */
 static int check_same_store(struct probe *probe, struct err *err)
 {
 	struct s3_server *server = probe->server;
@@ -83,7 +93,10 @@ static int check_same_store(struct probe *probe, struct err *err)
 	return ret == PROBE_UNTRIED && !endpoint->mismatched ? 0 : ret;
 }
 
-/* Return: whether another server has proved more. */
+/*
+ * Probe the server's tokens. Return: whether fewer operations work than in the negotiation, so that
+ * the server should be checked again later.
+ */
 static bool prove(struct probe *probe)
 {
 	struct s3_token_proof proof = { 0 };

@@ -8,18 +8,18 @@
 #include "s3/request/retry.h"
 #include "transport/scratch.h"
 
-#define REPROBE_PAUSE (60 * SEC) /* after one that a passing fault has spoilt */
+#define REPROBE_PAUSE (60 * SEC) /* after a probe that a transient fault has spoilt */
 
 #define OTHER_ETAG "0123456789abcdef0123456789abcdef"
 #define CONTENT "s3rdmafs was trying a condition. This object may be deleted.\n"
 
 struct precondition_probe {
-	struct store store; /* sends each request just as it is given */
+	struct store store; /* sends each request as it is, with no precheck */
 	struct s3 *s3;
 	enum s3_precondition_form form;
 	struct scratch target, source;
 	char content[sizeof(CONTENT)];
-	struct store_object stored, original; /* what the two keys hold */
+	struct store_object stored, original; /* what @target and @source hold */
 	struct err *err;
 	struct work cleanup;
 };
@@ -33,7 +33,10 @@ static void submit(struct store *store, struct store_req *req)
 					   .precondition.form = probe->form });
 }
 
-/* A refusal shows nothing if an earlier attempt of ours may be its cause. Frees the reply. */
+/*
+ * Send @req to a scratch key, and free its reply. A failed condition proves nothing if an earlier
+ * attempt of the same request may have caused it, so that becomes -EIO.
+ */
 static int call(struct precondition_probe *probe, struct scratch *scratch, struct store_req *req,
 		struct store_object *made)
 {
@@ -97,7 +100,7 @@ static int upload(struct precondition_probe *probe, struct store_req finish)
 	return ret;
 }
 
-/* @etag is for a condition that takes one. */
+/* Make a write with @condition. @etag is used if that is If-Match. */
 static int try_write(struct precondition_probe *probe, const struct condition *condition,
 		     const char *etag)
 {
@@ -122,7 +125,10 @@ static bool is_refusal(int result)
 	return result == -ESTALE || result == -EOPNOTSUPP;
 }
 
-/* Leaves the trial with the first form in which a true condition lets the write through. */
+/*
+ * Find the first form of the header with which a true condition lets the write through, and leave
+ * it in @probe->form.
+ */
 static int find_form(struct precondition_probe *probe, const struct condition *condition)
 {
 	int ret = try_write(probe, condition, probe->stored.etag);
@@ -138,6 +144,10 @@ static int find_form(struct precondition_probe *probe, const struct condition *c
 	return ret;
 }
 
+/*
+ * Write with a true condition, and then with a false one. For If-None-Match, the first write
+ * creates the object that makes the second false.
+ */
 static int examine(struct precondition_probe *probe, const struct condition *condition,
 		   struct condition_finding *out)
 {
@@ -178,7 +188,9 @@ static void end(struct precondition_probe *probe)
 	free(probe);
 }
 
-/* The store is in trouble. It gets all of the time-out to come back, but no write waits for that.
+/*
+ * The scratch objects could not be deleted, so the store is in trouble. Try again with the full
+ * time-out, on a thread that no write waits for.
  */
 static void end_in_background(struct work *work)
 {
@@ -188,11 +200,15 @@ static void end_in_background(struct work *work)
 	end(probe);
 }
 
+/*
+ * Return: 0 with the result in @out, or why there is none. -EPERM means that no condition can be
+ * probed, because the scratch objects could not be deleted again.
+ */
 static int run_probe(struct s3 *s3, const struct condition *condition,
 		     struct condition_finding *out, struct err *err)
 {
 	struct precondition_probe *probe = malloc(sizeof(*probe));
-	int ret, untidy;
+	int ret, cleanup_error;
 
 	if (!probe)
 		return err_nomem(err);
@@ -208,12 +224,13 @@ static int run_probe(struct s3 *s3, const struct condition *condition,
 	if (ret == -EACCES || ret == -ENAMETOOLONG)
 		ret = -EPERM;
 	ret = ret ?: examine(probe, condition, out);
-	untidy = scratch_tidy(&probe->target) ?: scratch_tidy(&probe->source);
-	if (untidy && untidy != -EACCES)
+	cleanup_error = scratch_tidy(&probe->target) ?: scratch_tidy(&probe->source);
+	if (cleanup_error && cleanup_error != -EACCES)
 		workq_add(s3->probe_cleanup, &probe->cleanup);
 	else
 		end(probe);
-	return untidy == -EACCES ? err_set(err, -EPERM, "a probe could not be deleted") : ret;
+	return cleanup_error == -EACCES ? err_set(err, -EPERM, "a probe could not be deleted")
+					: ret;
 }
 
 int s3_try_condition(struct s3 *s3, unsigned index, struct err *err)

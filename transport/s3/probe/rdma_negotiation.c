@@ -1,10 +1,16 @@
-/* Finding the fabric on which the most operations work. Of equals, the first in the table wins. */
+/*
+ * rdma_negotiation.c: chooses the RDMA fabric when mounting. It probes the fabrics in turn, and
+ * keeps the one on which the most operations work. In a tie, the earlier one in fabric_table wins.
+ */
 #include <string.h>
 
 #include "rdma_probe.h"
 #include "s3/endpoints/refresh.h"
 
-/* One that cannot reach the other may cost a time-out, and there may be dozens of each. */
+/*
+ * Each port and server that cannot reach each other may cost a time-out, and there may be dozens of
+ * both.
+ */
 enum {
 	PORTS_TO_TRY = 3,
 	SERVERS_TO_TRY = 3,
@@ -15,8 +21,8 @@ struct negotiation {
 	const struct s3_rdma_config *config;
 	struct probe probe;
 
-	struct s3_rdma_dialect best; /* HTTP's, until a fabric proves anything */
-	struct s3_token_proof proof; /* of that */
+	struct s3_rdma_dialect best; /* plain HTTP until some fabric proves an operation */
+	struct s3_token_proof proof; /* what @best has proved */
 	bool settled;		     /* no other fabric could do better */
 };
 
@@ -28,7 +34,10 @@ static void report(const struct negotiation *negotiation, const struct fabric_op
 					    why->msg);
 }
 
-/* A NIC carries the bytes in the clear, so whoever has asked for TLS must ask for that too. */
+/*
+ * RDMA through a NIC is not encrypted. So with an https endpoint, such a fabric is used only if the
+ * user has named it.
+ */
 static bool would_bypass_tls(const struct negotiation *negotiation, const struct fabric_ops *ops)
 {
 	const struct s3_endpoint_pool *pool = &negotiation->s3->pool;
@@ -41,6 +50,7 @@ static bool would_bypass_tls(const struct negotiation *negotiation, const struct
 	return false;
 }
 
+/* Open a fabric on its port number @choice, and make it the client's dialect. */
 static int open_fabric(struct negotiation *negotiation, const struct fabric_ops *ops,
 		       unsigned choice, struct err *err)
 {
@@ -49,14 +59,14 @@ static int open_fabric(struct negotiation *negotiation, const struct fabric_ops 
 	struct s3 *s3 = negotiation->s3;
 	struct s3_rdma_dialect dialect = s3_http_dialect(s3, "");
 	const char *names[S3_SERVERS_MAX + 1] = { 0 };
-	struct fabric_config config = {
-		.settings = settings,
-		.store_names = names,
-		.local = endpoint->local,
-		.peer = endpoint->peer,
-		.choice = choice,
-	};
+	struct fabric_config config = { .settings = settings,
+					.store_names = names,
+					.choice = choice };
 	int ret;
+
+	ASSUME_LOCKED(&s3->pool.lock); /* no request or background task is under way */
+	config.local = endpoint->local;
+	config.peer = endpoint->peer;
 
 	for (unsigned i = 0; i < s3->pool.endpoint_count; i++)
 		names[i] = s3->pool.endpoints[i].url.host;
@@ -64,7 +74,11 @@ static int open_fabric(struct negotiation *negotiation, const struct fabric_ops 
 	if (ret)
 		return ret;
 	if (would_bypass_tls(negotiation,
-			     ops)) { /* only now, as a lack of NICs is the better reason */
+			     /*
+			      * This is checked after opening, because "no NIC" is the more useful
+			      * reason to report.
+			      */
+			     ops)) {
 		ops->close(dialect.fabric);
 		return err_set(err, -EPERM,
 			       "it is not encrypted, so an https endpoint needs rdma=%s",
@@ -78,7 +92,10 @@ static int open_fabric(struct negotiation *negotiation, const struct fabric_ops 
 	return 0;
 }
 
-/* Try the fabric that has just been opened, and close whichever is worse of it and the best. */
+/*
+ * Probe the fabric that has just been opened. Keep it if it beats the best so far, and close the
+ * loser.
+ */
 static int compete(struct negotiation *negotiation, struct s3_token_proof *proof,
 		   int results[STORE_OPS])
 {
@@ -120,7 +137,10 @@ static int try_port(struct negotiation *negotiation, const struct fabric_ops *op
 	return proof.count ? 0 : -EOPNOTSUPP;
 }
 
-/* The likeliest port may be on a network that the store is not. Its failure is the one to tell. */
+/*
+ * Try several ports, since the most promising one may be on another network than the store. If all
+ * fail, report the failure of the first.
+ */
 static int try_fabric(struct negotiation *negotiation, const struct fabric_ops *ops,
 		      struct err *err)
 {
@@ -150,7 +170,7 @@ static int try_fabrics(struct negotiation *negotiation, struct err *reasons)
 	return 0;
 }
 
-/* Return: whether one of the servers after @first has a fabric that @first has not. */
+/* No fabric works with @first, so try the servers after it. Return: whether one works with any. */
 static bool try_others(struct negotiation *negotiation, const struct s3_server *first)
 {
 	struct s3_endpoint_pool *pool = &negotiation->s3->pool;
@@ -170,7 +190,8 @@ static bool try_others(struct negotiation *negotiation, const struct s3_server *
 		probe_init(&negotiation->probe, negotiation->s3, server,
 			   negotiation->config->read_only);
 		try_fabrics(negotiation, &ignored);
-		s3_server_put(server); /* before the start, none can go */
+		/* It stays valid: no server is retired before the refresh starts. */
+		s3_server_put(server);
 		tried++;
 	}
 	return negotiation->proof.count;

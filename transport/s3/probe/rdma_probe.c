@@ -3,12 +3,16 @@
 #include <string.h>
 
 enum {
-	WINDOWS = 16, /* more than one fabric's probes can use */
-	SAMPLES = 2,  /* existing objects to try; they may be unreadable, or change under us */
+	WINDOWS = 16, /* more than the probes of one fabric can use up */
+	/* How many existing objects to try, as one may be unreadable or change meanwhile. */
+	SAMPLES = 2,
 	SAMPLE_KEYS = 100,
 };
 
-/* Each token has a window of its own, as one that fails may still be reached later. */
+/*
+ * Make a request whose window holds @bytes. Each token gets a window of its own, because the server
+ * may still touch that of a failed one.
+ */
 static struct store_req token_request(struct probe *probe, enum store_op op, const char *bytes,
 				      size_t len)
 {
@@ -20,6 +24,7 @@ static struct store_req token_request(struct probe *probe, enum store_op op, con
 				   .data = { probe->block, window, len } };
 }
 
+/* Read the first bytes of @object with the GET @req. */
 static int read_start(struct probe *probe, struct store_req req, const char *key,
 		      const struct store_object *object, struct err *err)
 {
@@ -38,6 +43,10 @@ static int read_by_http(struct probe *probe, const char *key, const struct store
 	return read_start(probe, req, key, object, err);
 }
 
+/*
+ * Read an object by HTTP and by token, and compare. The window starts with every bit wrong, so a
+ * server that writes nothing is caught.
+ */
 static int prove_get_with(struct probe *probe, const char *key, const struct store_object *object,
 			  struct err *err)
 {
@@ -59,6 +68,7 @@ static int prove_get_with(struct probe *probe, const char *key, const struct sto
 	return ret;
 }
 
+/* Use objects that exist already, so that nothing has to be written. */
 static int prove_get_with_sample(struct probe *probe, struct err *err)
 {
 	struct store_req list = {
@@ -130,7 +140,10 @@ static int try_put(struct probe *probe, enum store_route route, struct err *err)
 	return ret ? ret : expect_stored(probe, &object, bytes, err);
 }
 
-/* Where the object could not be deleted, the upload is not completed, and its receipt must do. */
+/*
+ * Send a part, complete the upload and read it back. If we could not delete the resulting object,
+ * the upload is not completed, and the reply to the part has to serve as proof.
+ */
 static int prove_part_of(struct probe *probe, const char *upload_id, enum store_route route,
 			 bool *completed, struct err *err)
 {
@@ -171,7 +184,7 @@ static int try_upload(struct probe *probe, enum store_route route, struct err *e
 	return ret;
 }
 
-/* Return: how many of the two work. */
+/* Try UploadPart and PUT by token. Return: how many of the two work. */
 static unsigned try_writes(struct probe *probe, struct err *why_not, int *results)
 {
 	results[STORE_UPLOAD_PART] =
@@ -180,6 +193,7 @@ static unsigned try_writes(struct probe *probe, struct err *why_not, int *result
 	return !results[STORE_UPLOAD_PART] + !results[STORE_PUT];
 }
 
+/* Whether both kinds of upload work by HTTP with the dialect's checksum. */
 static bool takes_checksum(struct probe *probe)
 {
 	struct err err;
@@ -188,7 +202,11 @@ static bool takes_checksum(struct probe *probe)
 	       !try_upload(probe, STORE_ROUTE_HTTP, &err);
 }
 
-/* Every upload takes the dialect's checksum, by HTTP too, so all kinds have to work with it. */
+/*
+ * Try the checksum that the fabric's servers expect first, and then the configured one. Uploads by
+ * HTTP carry the same checksum, so the former is kept only if both PUTs and parts work with it, by
+ * token or else by HTTP.
+ */
 static void prove_writes(struct probe *probe, enum checksum_kind *checksum, struct err *why_not,
 			 int *results)
 {
@@ -208,8 +226,8 @@ static void prove_writes(struct probe *probe, enum checksum_kind *checksum, stru
 }
 
 /*
- * A token GET is harmless and comes first. If it shows a server that knows nothing of the fabric,
- * or cannot reach us by it, nothing need be written.
+ * A GET is harmless, so it is tried first. If it shows that the server does not know the fabric or
+ * cannot reach us by it, nothing has to be written.
  */
 int probe_tokens(struct probe *probe, enum checksum_kind *checksum, struct s3_token_proof *proof,
 		 int results[STORE_OPS])

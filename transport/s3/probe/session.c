@@ -4,7 +4,7 @@
 
 #define PROBE_TIMEOUT (10 * SEC)
 
-/* A write with a condition is here to show what the server makes of that, so nothing guards it. */
+/* A conditional write is only sent here to see how the server treats it, so it gets no precheck. */
 static void submit(struct store *store, struct store_req *req)
 {
 	struct probe *probe = container_of(store, struct probe, store);
@@ -25,7 +25,7 @@ void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bo
 	scratch_init(&probe->scratch, &probe->store, MIN(s3->config.timeout, PROBE_TIMEOUT));
 }
 
-/* If the server has failed meanwhile, another can remove what it was given. */
+/* If the server under check cannot delete the scratch object, let another server do it. */
 void probe_fini(struct probe *probe)
 {
 	if (probe->in_health_check && scratch_tidy(&probe->scratch))
@@ -33,7 +33,6 @@ void probe_fini(struct probe *probe)
 	scratch_fini(&probe->scratch);
 }
 
-/* Without a key, it is for the scratch key. The caller frees the reply. */
 int probe_send(struct probe *probe, struct store_req *req, struct err *err)
 {
 	req->timeout = probe->scratch.timeout;

@@ -9,7 +9,10 @@ bool s3_keys_are_invalid(const struct s3_call *call)
 	return call->attempt.blame == AWS_BLAME_ID || call->attempt.blame == AWS_BLAME_TOKEN;
 }
 
-/* The refusal of a HEAD has no code, and not every store has one for a session that is over. */
+/*
+ * Whether a refusal that does not blame the keys may be due to them anyway. The reply to a HEAD has
+ * no error code, and some stores answer an expired session with a plain AccessDenied.
+ */
 static bool may_be_expired_session(const struct s3_call *call, const char *code)
 {
 	if (!*code)
@@ -43,6 +46,9 @@ bool s3_should_renew_keys(struct s3_call *call)
 	call->waiter.refused = call->attempt.keys;
 	call->waiter.certain = call->attempt.blame || have_expired(call);
 	call->waiter.deadline = call->time.deadline;
-	/* While mounting, they have only just been fetched. */
+	/*
+	 * While mounting, the keys have only just been fetched, so fetching them again is
+	 * pointless.
+	 */
 	return call->s3->connected && (call->attempt.blame || may_be_expired_session(call, code));
 }

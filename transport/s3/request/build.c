@@ -7,14 +7,14 @@
 #include "sign.h"
 #include "transport/sigv4.h"
 
-/* What a request needs only until it is signed. */
+/* The path and query of a request. They are needed only until it is signed. */
 struct s3_target {
 	struct s3_call *call;
 	struct strbuf path;
 	struct fields query;
 };
 
-/* If the fabric will not make one, the request goes without. */
+/* If the fabric cannot make a token, the data goes by HTTP. */
 static void add_token(struct s3_call *call)
 {
 	const struct fabric_window *window = &call->req->data;
@@ -47,7 +47,10 @@ static void set_target(struct s3_target *target)
 	s3_address(call, strbuf_str(&target->path), &target->query);
 }
 
-/* File data is guarded by its checksum, as SHA-256 would cost more than sending it. */
+/*
+ * File data is sent as an unsigned payload, because its SHA-256 would take longer than sending it.
+ * Its checksum protects it instead.
+ */
 static int sign(struct s3_target *target)
 {
 	struct s3_call *call = target->call;
@@ -59,7 +62,10 @@ static int sign(struct s3_target *target)
 	return ret ?: s3_sign(call, strbuf_str(&target->path), &target->query, hash);
 }
 
-/* Unsigned, so that a proxy may drop it. Only our gateway looks at it, and does not trust it. */
+/*
+ * Say where in the object a part lies. Only our gateway reads this header, and only as a hint. It
+ * is added after signing, so that a proxy may drop it.
+ */
 static void add_offset_hint(struct s3_call *call)
 {
 	if (call->req->op == STORE_UPLOAD_PART)

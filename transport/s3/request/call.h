@@ -194,18 +194,23 @@ static inline bool s3_reads_tags_or_acl(const struct store_req *req)
 	       req->op == STORE_GET_OWNERSHIP;
 }
 
+/* Whether the data of a part is in a local file instead of in memory. */
 static inline bool s3_sends_file(const struct store_req *req)
 {
 	return req->op == STORE_UPLOAD_PART && req->data.len && !req->data.addr;
 }
 
-/* Of a server with a header of its own, we know only that it takes tokens with a range. */
+/*
+ * Whether a GET is sent without a Range header. A server that needs a custom token header is only
+ * known to accept tokens together with a range, so it always gets one.
+ */
 static inline bool s3_gets_whole(const struct s3_call *call)
 {
 	return call->req->op == STORE_GET && call->req->data.len == call->req->size &&
 	       !(s3_has_token(call) && call->s3->dialect.custom_header);
 }
 
+/* The region that the current attempt is signed for. */
 static inline const char *s3_region(const struct s3_call *call)
 {
 	return *call->attempt.corrections.region ? call->attempt.corrections.region

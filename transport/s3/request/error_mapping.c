@@ -9,13 +9,14 @@
 #include "transport/xml.h"
 
 struct error_mapping {
-	const char *code; /* the store's, or NULL to go by the status */
+	const char *code; /* an S3 error code, or NULL to match by @status */
 	long status;
 	int error;
 	enum s3_verdict verdict;
 	const char *advice;
 };
 
+/* The first row that matches applies, so error codes come before bare statuses. */
 static const struct error_mapping mappings[] = {
 	{ "RequestTimeTooSkewed", 0, -EIO, S3_FINAL, "check this host's clock" },
 	{ "AuthorizationHeaderMalformed", 0, -EIO, S3_FINAL, "check region=" },
@@ -31,7 +32,7 @@ static const struct error_mapping mappings[] = {
 	{ "MetadataTooLarge", 0, -ENOSPC, S3_FINAL, NULL },
 	{ "QuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
 	{ "XMinioAdminBucketQuotaExceeded", 0, -EDQUOT, S3_FINAL, NULL },
-	{ "NotImplemented", 0, -EIO, S3_FINAL, NULL }, /* even inside a 200 */
+	{ "NotImplemented", 0, -EIO, S3_FINAL, NULL }, /* even if the status is 200 */
 	{ "AccessDenied", 0, -EACCES, S3_FINAL, NULL },
 	{ "RequestTimeout", 0, -ETIMEDOUT, S3_RETRY, NULL },
 	{ "ConditionalRequestConflict", 0, -ESTALE, S3_RETRY, NULL },
@@ -40,12 +41,13 @@ static const struct error_mapping mappings[] = {
 	{ "SlowDown", 0, -EIO, S3_RETRY, NULL },
 	{ "BadDigest", 0, -EIO, S3_RETRY, NULL },
 	{ "XAmzContentChecksumMismatch", 0, -EIO, S3_RETRY, NULL },
-	{ NULL, 200, -EIO, S3_RETRY, NULL }, /* an <Error> after the status had gone */
+	{ NULL, 200, -EIO, S3_RETRY, NULL }, /* an <Error> document after status 200 was sent */
 	{ NULL, 401, -EACCES, S3_FINAL, NULL },
 	{ NULL, 403, -EACCES, S3_FINAL, NULL },
 	{ NULL, 408, -ETIMEDOUT, S3_RETRY, NULL },
 	{ NULL, 412, -ESTALE, S3_FINAL, NULL },
-	{ NULL, 416, -ESTALE, S3_FINAL, NULL }, /* our ranges fit the version that we know */
+	{ NULL, 416, -ESTALE, S3_FINAL,
+	  NULL }, /* we ask only for valid ranges, so the object shrank */
 	{ NULL, 429, -EIO, S3_RETRY, NULL },
 	{ NULL, 500, -EIO, S3_RETRY, NULL },
 	{ NULL, 502, -EIO, S3_RETRY, NULL },
@@ -54,14 +56,19 @@ static const struct error_mapping mappings[] = {
 	{ NULL, 507, -ENOSPC, S3_FINAL, NULL },
 };
 
+/* The fields of an <Error> document. */
 struct s3_error_body {
 	const char *secret; /* the session token, or NULL */
 	char code[S3_CODE_SIZE];
 	char message[200];
-	char region[S3_REGION_SIZE + 1]; /* so that one that is cut is too long */
+	char region[S3_REGION_SIZE +
+		    1]; /* a region that is cut to fit is still too long to be valid */
 };
 
-/* The body may spell the token with character references, so look again once it is decoded. */
+/*
+ * Copy @text unless it contains the session token, which must stay out of messages. The raw body is
+ * searched too, but there the token could be hidden by XML character references.
+ */
 static void quote(const struct s3_error_body *body, const char *text, char *out, size_t room)
 {
 	if (!body->secret || !strstr(text, body->secret))
@@ -81,6 +88,7 @@ static int on_error_element(void *ctx, const char *path, char *text)
 	return 0;
 }
 
+/* End the parse at the first element that closes, with -EREMOTEIO if the root is <Error>. */
 static int stop_in_root(void *ctx, const char *path, char *text)
 {
 	return strcmp(path, "Error") == 0 || skip_prefix(path, "Error/") ? -EREMOTEIO : -ECANCELED;
@@ -92,7 +100,7 @@ bool s3_holds_error(const struct http_reply *http)
 	       xml_parse_reply(http->body.data, http->body.len, stop_in_root, NULL) == -EREMOTEIO;
 }
 
-/* The body is a courtesy: a HEAD has none, and a proxy may send HTML. */
+/* All fields may stay empty: the reply to a HEAD has no body, and a proxy may send HTML. */
 static void read_error_body(const struct s3_call *call, struct s3_error_body *out)
 {
 	const struct http_reply *http = &call->http.reply;
@@ -113,7 +121,10 @@ void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE])
 	memcpy(out, body.code, S3_CODE_SIZE);
 }
 
-/* Whether a 404 without a code is the store's, and not that of a proxy that has lost the store. */
+/*
+ * Whether a 404 without an error code comes from the store, and so means that the key is absent. It
+ * could also come from a proxy that has lost its route to the store.
+ */
 static bool is_from_store(const struct s3_call *call)
 {
 	const struct fields *headers = &call->http.reply.headers;
@@ -126,7 +137,10 @@ static bool is_from_store(const struct s3_call *call)
 	return !call->s3->gives_request_ids && !skip_prefix(type, "text/");
 }
 
-/* An empty prefix lists as a success, and a write without a condition needs no object. */
+/*
+ * Whether "not found" is a sensible answer to @req. A prefix without keys is listed successfully,
+ * and a write without If-Match needs no existing object.
+ */
 static bool can_be_absent(const struct store_req *req)
 {
 	return req->op != STORE_LIST && req->op != STORE_UPLOAD_START &&
@@ -153,7 +167,7 @@ static const struct error_mapping *mapping_of(const struct s3_call *call, const 
 	return &unknown;
 }
 
-/* A server's message may quote the request, and with it either kind of token. */
+/* A server's message may quote the request, and so reveal its RDMA token or session token. */
 static bool may_quote_secret(const struct s3_call *call, const char *session_token)
 {
 	return s3_has_token(call) ||
@@ -176,7 +190,10 @@ static void advise_on_keys(const struct s3_call *call, const char *code, struct 
 			      call->s3->config.requester_pays ? "" : ", or try requester_pays");
 }
 
-/* Once a mount has worked, the way to the store is not for its settings to answer for. */
+/*
+ * Append advice for the user. @usual is the advice from the table, or NULL. The endpoint settings
+ * are questioned only while mounting; once they have worked, they are not the cause.
+ */
 static void advise(const struct s3_call *call, const char *code, const char *usual,
 		   struct strbuf *out)
 {
@@ -195,6 +212,7 @@ static void advise(const struct s3_call *call, const char *code, const char *usu
 		advise_on_keys(call, code, out);
 }
 
+/* Set the reply's message, in the form "HTTP 403 Code: message (advice)". */
 static void describe(struct s3_call *call, const struct s3_error_body *body, const char *usual)
 {
 	const struct http_reply *http = &call->http.reply;

@@ -4,9 +4,11 @@
 #include "base/hash.h"
 #include "base/thread.h"
 
-/* After this long with no request, nothing is known of the store, and nothing counts as a repeat.
+/*
+ * Failures and ended requests are forgotten after this long. The store may have recovered since,
+ * and a new request for the same key no longer counts as a repeat.
  */
-#define MEMORY (5 * SEC)
+#define FORGET_AFTER (5 * SEC)
 
 void outage_init(struct outage *outage)
 {
@@ -35,7 +37,7 @@ static void extend_streak_locked(struct failure_streak *streak, int64_t stuck_at
 {
 	int64_t answered_at = streak->answered_at;
 
-	if (!streak->first || stuck_at > streak->last + MEMORY)
+	if (!streak->first || stuck_at > streak->last + FORGET_AFTER)
 		streak->first = MAX(stuck_at, answered_at);
 	streak->last = now;
 }
@@ -57,7 +59,7 @@ static int64_t failing_since(struct outage *outage, struct failure_streak *strea
 		return now;
 
 	LOCK_GUARD(&outage->lock);
-	return now > streak->last + MEMORY ? now : first;
+	return now > streak->last + FORGET_AFTER ? now : first;
 }
 
 int64_t outage_call_waiting_since(struct outage *outage, enum http_class traffic_class,
@@ -69,14 +71,19 @@ int64_t outage_call_waiting_since(struct outage *outage, enum http_class traffic
 	return MAX(call_start, MIN(of_all, of_class));
 }
 
-/* The kernel's second read may be of another range, so a time-out is remembered by the key alone.
+/*
+ * A request that timed out is identified by its key alone, because the kernel's second read may be
+ * for another range.
  */
 static uint64_t id_of_key(const struct store_req *req)
 {
 	return hash_text(req->key);
 }
 
-/* A token's failure says nothing of the other ranges of its object. */
+/*
+ * A request whose token failed is identified by its range too, because only that range is asked for
+ * again.
+ */
 static uint64_t id_of_range(const struct store_req *req)
 {
 	return id_of_key(req) ^ ~req->offset;
@@ -103,7 +110,8 @@ static int64_t search_endings(struct outage *outage, const struct store_req *req
 	for (unsigned i = 0; i < MIN(outage->ending_count, OUTAGE_ENDINGS); i++) {
 		const struct outage_ended_request *ending = &outage->endings[i];
 
-		if ((ending->id == key || ending->id == range) && now <= ending->ended_at + MEMORY)
+		if ((ending->id == key || ending->id == range) &&
+		    now <= ending->ended_at + FORGET_AFTER)
 			since = MIN(since, ending->counted_from);
 	}
 	return since;
@@ -113,6 +121,7 @@ int64_t outage_repeat_waiting_since(struct outage *outage, const struct store_re
 {
 	bool reads = req->op == STORE_GET || req->op == STORE_HEAD || req->op == STORE_LIST;
 
-	return reads && now <= outage->last_ended_at + MEMORY ? search_endings(outage, req, now)
-							      : now;
+	return reads && now <= outage->last_ended_at + FORGET_AFTER
+		       ? search_endings(outage, req, now)
+		       : now;
 }

@@ -10,7 +10,6 @@ const struct condition conditions_all[CONDITION_COUNT] = {
 	{ STORE_DELETE, false },
 };
 
-/* Return: its place in conditions_all, or -1 if @req is no conditional write. */
 int s3_condition_index(const struct store_req *req)
 {
 	for (int i = 0; i < CONDITION_COUNT && (req->if_match || req->if_absent); i++)
@@ -37,6 +36,7 @@ const char *condition_support_name(enum condition_support support)
 	return names[support];
 }
 
+/* Append a clause that lists the probed conditions whose support is @support. */
 static void describe_gap(const struct condition_finding *findings, enum condition_support support,
 			 const char *verb, struct strbuf *out)
 {

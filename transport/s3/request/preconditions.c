@@ -24,6 +24,7 @@ int s3_read_precheck(struct s3_call *call, const struct store_reply *head)
 	return 0;
 }
 
+/* Without a probe, a write that has succeeded is the best guide to the form for the next. */
 static void remember_form(const struct s3_call *call)
 {
 	struct condition_finding *finding =
@@ -35,8 +36,9 @@ static void remember_form(const struct s3_call *call)
 }
 
 /*
- * Without a trial, all that we have is a refusal just after a HEAD that found the condition true.
- * A 412 is never reason enough to leave the condition out: the HEAD may have been out of date.
+ * If the probe could not be made, the form is found here by trial and error. The precheck has just
+ * found the condition true, so a refusal suggests that the store dislikes the form. But a 412 never
+ * justifies omitting the condition, as the object may have changed since that HEAD.
  */
 bool s3_retry_in_other_form(struct s3_call *call)
 {

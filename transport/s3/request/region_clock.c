@@ -9,7 +9,7 @@
 #include "call.h"
 
 enum {
-	CORRECTIONS_MAX = 3, /* of one request: the region, the clock, and one to spare */
+	CORRECTIONS_MAX = 3, /* for each call: the region, the clock, and one to spare */
 	SKEW_SUSPECT = 240,  /* seconds; the strictest stores allow 300 */
 };
 
@@ -20,6 +20,10 @@ struct s3_corrections s3_current_corrections(struct s3 *s3)
 	return s3->region_clock.corrections;
 }
 
+/*
+ * Sign for @region from now on. If the only endpoint is a default host of AWS, also go to that
+ * region's host.
+ */
 static void move_to(struct s3 *s3, const char *region)
 {
 	struct s3_corrections *corrections = &s3->region_clock.corrections;
@@ -58,7 +62,10 @@ static void set_skew(struct s3 *s3, int64_t skew)
 	s3->region_clock.corrections.skew = skew;
 }
 
-/* The refusal of a HEAD has no code, so there the Date has to show that the clock is to blame. */
+/*
+ * The reply to a HEAD has no error code, so after a bare 403 its Date header alone has to show
+ * whether the clock is to blame.
+ */
 static bool correct_clock(struct s3_call *call, const char *code)
 {
 	const char *text = fields_get(&call->http.reply.headers, "date");
@@ -74,7 +81,8 @@ static bool correct_clock(struct s3_call *call, const char *code)
 	if (differs || (blamed && !call->attempt.corrections.skew))
 		set_skew(call->s3, skew);
 	else if (blamed || call->correction_count)
-		set_skew(call->s3, 0); /* it has not helped: the Date may be a proxy's */
+		/* Correcting has not helped, so undo it: the Date may come from a proxy. */
+		set_skew(call->s3, 0);
 	return differs || blamed;
 }
 

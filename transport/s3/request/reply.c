@@ -8,6 +8,10 @@
 #include "s3/request/ops/table.h"
 #include "transport/xml.h"
 
+/*
+ * Turn a reader's result into the store reply's. A damaged reply is retried, unless it is XML that
+ * is nested too deeply, which would only happen again.
+ */
 static enum s3_verdict conclude(struct s3_call *call, int ret)
 {
 	const struct strbuf *body = &call->http.reply.body;
@@ -23,7 +27,11 @@ enum s3_verdict s3_read_reply(struct s3_call *call)
 {
 	const struct http_reply *http = &call->http.reply;
 
-	/* Too much is no broken connection: it may be another version, or all of this one. */
+	/*
+	 * A body that is longer than the range is not a network fault. The object may have been
+	 * replaced, or the store may have ignored the range. The reader tells which, and more than
+	 * a few retries would not help.
+	 */
 	if (http->overflowed)
 		call->retry_limit = S3_FEW_ATTEMPTS;
 	if (!http->overflowed && (!http_succeeded(http) || s3_holds_error(http)))

@@ -19,11 +19,15 @@
 
 enum {
 	FEW_ATTEMPTS = 4,
-	THROTTLE_COUNTED_ATTEMPTS =
-		6, /* a key that is always throttled must not slow the rest for long */
+	/*
+	 * Only this many attempts of a call can lower the concurrency limit. Otherwise one key that
+	 * is always throttled would slow down all other requests for a long time.
+	 */
+	THROTTLE_COUNTED_ATTEMPTS = 6,
 };
 
-#define QUICK_CHECKSUM_MAX (128 * KIB) /* takes less time than waking another thread for it */
+/* Checksumming this much on the spot takes less time than waking another thread for it. */
+#define QUICK_CHECKSUM_MAX (128 * KIB)
 
 static void start_attempt(struct s3_call *call, int64_t start);
 
@@ -44,12 +48,19 @@ static void finish(struct s3_call *call)
 	req->done(req);
 }
 
-/* Short of a whole answer that refuses it, a request that has left may yet be carried out. */
+/*
+ * A request that was sent may have been carried out, or may still be, unless a complete 3xx or 4xx
+ * reply says that it was refused.
+ */
 static bool may_have_worked(const struct http_reply *http)
 {
 	return http->sent && (http->error || (http->status / 100 != 3 && http->status / 100 != 4));
 }
 
+/*
+ * Start another attempt at @start. Of the store reply, only the three warnings about earlier
+ * attempts are kept.
+ */
 static void retry(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
@@ -67,6 +78,7 @@ static void retry(struct s3_call *call, int64_t start)
 	start_attempt(call, start);
 }
 
+/* End the call instead if the pause would pass its deadline, or if it has no attempts left. */
 static void retry_after_backoff(struct s3_call *call)
 {
 	int64_t start = clock_now() + s3_backoff(call);
@@ -79,7 +91,11 @@ static void retry_after_backoff(struct s3_call *call)
 		finish(call);
 }
 
-/* A spoilt token costs one attempt, even at the deadline: RDMA must never cost data. */
+/*
+ * The attempt's token has failed. An upload is repeated by HTTP, even if its deadline has passed,
+ * because RDMA must never be the reason that data is lost. A GET ends with -EAGAIN, since its
+ * caller has to supply other memory. A probe is a test of the token, so it never falls back.
+ */
 static void fall_back_to_http(struct s3_call *call)
 {
 	struct store_req *req = call->req;
@@ -101,7 +117,10 @@ static void fall_back_to_http(struct s3_call *call)
 	}
 }
 
-/* At once, after a refusal. A GET whose window that has exposed must come again with another. */
+/*
+ * Retry without a pause, after a refusal that may not recur. A GET with a token cannot be retried
+ * here: its window is exposed, so the caller has to ask again with other memory.
+ */
 static void retry_now(struct s3_call *call)
 {
 	if (s3_has_token(call) && call->req->op == STORE_GET) {
@@ -112,8 +131,13 @@ static void retry_now(struct s3_call *call)
 	}
 }
 
+/* The reply has been read and verified. End the call, or choose how to repeat it. */
 static void decide_next(struct s3_call *call, enum s3_verdict verdict)
 {
+	/*
+	 * If a transfer by HTTP has failed too, earlier failures of tokens may not have been the
+	 * fabric's fault.
+	 */
 	if (verdict == S3_RETRY && !s3_moved_by_token(call) && call->req->data.addr)
 		s3_tokens_shorten_backoff(&call->attempt.server->tokens, call->req->op);
 	if (s3_moved_by_token(call) && s3_conclude_token(call, verdict) == S3_TOKEN_FAILED)
@@ -162,6 +186,7 @@ static void confirmation_done(struct store_req *head)
 	read_answer(call, outcome);
 }
 
+/* Send a HEAD to see what a PUT by token has stored, since its reply does not say. */
 static void confirm(struct s3_call *call)
 {
 	call->head = (struct store_req){ .op = STORE_HEAD,
@@ -185,7 +210,11 @@ static void check_token(struct s3_call *call)
 		read_answer(call, outcome);
 }
 
-/* With new keys the refusal says nothing of a token. Its window is exposed, as after any other. */
+/*
+ * The provider has answered a request for new keys. If it has some, the old keys explain the
+ * refusal, so it does not count against the attempt's token. The token's window is exposed all the
+ * same.
+ */
 static void keys_ready(struct aws_waiter *waiter, bool renewed)
 {
 	struct s3_call *call = container_of(waiter, struct s3_call, waiter);
@@ -209,8 +238,12 @@ static void attempt_done(struct http_call *http)
 	s3_account_attempt(call);
 	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
+	/*
+	 * An unsent request can be retried on another server, even after an error that is permanent
+	 * for this one.
+	 */
 	if (s3_server_report(call->attempt.server, http, call->choice.server) && !http->reply.sent)
-		http->reply.permanent = http->reply.error == -ECANCELED; /* another may do */
+		http->reply.permanent = http->reply.error == -ECANCELED;
 	if (s3_should_renew_keys(call))
 		aws_provider_renew(s3->provider, &call->waiter);
 	else
@@ -288,7 +321,10 @@ static void precheck_done(struct store_req *head)
 		send_attempt(call, now);
 }
 
-/* The HEAD waits for the turn, so that nothing comes between it and the write. */
+/*
+ * Where a HEAD checks the write's condition, it is the HEAD that waits for a slot under the
+ * concurrency limit. The write then skips the queue, to keep the gap between the two short.
+ */
 static void start_attempt(struct s3_call *call, int64_t start)
 {
 	call->http.urgent = s3_enforces_by_head(call);
@@ -307,8 +343,9 @@ static void start_attempt(struct s3_call *call, int64_t start)
 }
 
 /*
- * The checksum is also what makes a server that ignores a token refuse the empty body.
- * It cannot do that if it is the checksum of nothing.
+ * Compute the checksum of the data to send. It also makes a server that ignores a token refuse the
+ * empty body. That protection fails if the data happens to have the checksum of no bytes, so such
+ * data goes by HTTP.
  */
 static int take_checksum(struct s3_call *call)
 {
@@ -327,7 +364,7 @@ static int take_checksum(struct s3_call *call)
 	return ret ? err_nomem(&call->req->reply.err) : 0;
 }
 
-/* What comes before the first attempt. A failure is explained in the reply. */
+/* Do what is needed once, before the first attempt. The reply's message explains a failure. */
 static int prepare(struct s3_call *call)
 {
 	struct store_req *req = call->req;

@@ -24,6 +24,7 @@ void s3_stats_attempt(const struct s3_call *call)
 		stats->requests[call->req->op]++;
 }
 
+/* Remember the latest error, other than those that are expected in normal use. */
 static void note_error(const struct s3_call *call, bool final)
 {
 	const struct store_req *req = call->req;
@@ -86,7 +87,10 @@ void s3_stats_forget_probes(struct s3_stats *stats)
 	*stats->last_error.msg = '\0';
 }
 
-/* The oldest second counts only for the part of it that is still within the span. */
+/*
+ * The bytes a second over the last S3_RATE_SECONDS. The oldest second counts only for the fraction
+ * of it that is still within that time.
+ */
 static uint64_t rate_of(const struct s3_flow *flow, int64_t now)
 {
 	double bytes = 0;

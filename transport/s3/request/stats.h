@@ -16,11 +16,11 @@ struct s3_stats {
 	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
 	struct histogram latency[STORE_OPS];
 
-	struct s3_stats_lock lock; /* guards the rest */
+	struct s3_stats_lock lock; /* guards the fields below; those above are atomic */
 	struct s3_flow {
 		uint64_t by_rdma, by_http;
 		struct s3_second {
-			int64_t number; /* by clock_now() */
+			int64_t number; /* which second of clock_now() it is */
 			uint64_t bytes;
 		} recent[S3_RATE_SECONDS + 1];
 	} got GUARDED_BY(s3_stats_lock), put GUARDED_BY(s3_stats_lock);
@@ -32,12 +32,18 @@ struct s3_stats {
 void s3_stats_init(struct s3_stats *stats);
 void s3_stats_fini(struct s3_stats *stats);
 
-/* An attempt of @call is sent; it has failed and is repeated; the call is over. */
+/*
+ * Count an attempt that is being sent, one that has failed and will be repeated, and the end of a
+ * call.
+ */
 void s3_stats_attempt(const struct s3_call *call);
 void s3_stats_retry(const struct s3_call *call);
 void s3_stats_end(const struct s3_call *call);
 
-/* Their bytes were no file's, and their failures nobody's loss. */
+/*
+ * Reset the counts of bytes and errors after the RDMA negotiation. Its probes moved no file's data,
+ * and their failures harmed nobody.
+ */
 void s3_stats_forget_probes(struct s3_stats *stats);
 
 void s3_stats_status(struct s3_stats *stats, struct s3_status *out);

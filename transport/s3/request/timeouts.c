@@ -4,20 +4,23 @@
 
 #include "base/clock.h"
 
-/* What an attempt gets that starts at the deadline, so that the store's error is the one told. */
-#define LAST_CHANCE (500 * MSEC)
+/*
+ * An attempt that starts close to the deadline still gets this long, so that the user sees the
+ * store's own error instead of our time-out.
+ */
+#define ATTEMPT_TIME_MIN (500 * MSEC)
 
-/* A transfer that keeps up this many bytes a second is never cut off by the deadline. */
+/* A transfer that moves at least this many bytes a second is never cut off by the deadline. */
 #define SLOWEST_LINK (32 * KIB)
 
-/* Likewise for a store that joins the parts of an upload, of which we see nothing. */
+/* The bytes a second at which a slow store assembles the parts of a multipart upload. */
 #define SLOWEST_JOIN (32 * MIB)
 
-/* And for one that copies, with many others at once. */
+/* The bytes a second at which a slow store makes one copy, while it makes many others too. */
 #define SLOWEST_COPY (4 * MIB)
 
-/* How long the store may need for work in which no byte comes our way. */
-static int64_t unseen_work(const struct store_req *req)
+/* How long the store may need for work during which it sends us nothing. */
+static int64_t silent_work_time(const struct store_req *req)
 {
 	if (s3_copies(req))
 		return (int64_t)((req->op == STORE_COPY ? req->size : req->data.len) /
@@ -26,6 +29,7 @@ static int64_t unseen_work(const struct store_req *req)
 	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
 }
 
+/* Backdate the start of the call's time-out by time already lost. outage.h says when. */
 static void take_over_lost_time(struct s3_call *call)
 {
 	struct outage *outage = &call->s3->outage;
@@ -51,19 +55,24 @@ void s3_set_deadline(struct s3_call *call, int64_t start)
 	take_over_lost_time(call);
 	shared = MAX(call->time.counted_from + MAX(call->time.timeout, s3->config.timeout),
 		     start + s3_grace_time(s3));
-	call->time.deadline = MIN(start + call->time.timeout, shared) + unseen_work(req);
+	call->time.deadline = MIN(start + call->time.timeout, shared) + silent_work_time(req);
 	if (req->op != STORE_UPLOAD_COPY)
 		call->time.allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
 }
 
-/* Whether a silent attempt is better waited for than repeated. */
+/*
+ * Whether an attempt that has gone silent is waited for until the deadline, instead of being
+ * abandoned and repeated. Probes and the requests made while mounting have short time-outs anyway.
+ */
 static bool must_wait_out_stall(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
 	/*
-	 * One that its repeat overtook could hit the file's successor, or undo a later change of
-	 * attributes. The copy of a rename finds its source gone by then.
+	 * An abandoned attempt may still be carried out after its repeat has succeeded. A late
+	 * DELETE could then remove a newer file of that name, and a late copy of an object onto
+	 * itself could undo a later change of attributes. The late copy of a rename is harmless, as
+	 * its source has gone by then.
 	 */
 	if (req->op == STORE_DELETE)
 		return call->precondition.enforcement != S3_ENFORCE_BY_STORE;
@@ -75,25 +84,30 @@ static bool must_wait_out_stall(const struct s3_call *call)
 
 void s3_set_attempt_timeouts(struct s3_call *call, int64_t start)
 {
-	int64_t end = MAX(call->time.deadline, start + LAST_CHANCE), left = end - start;
-	int64_t stall = s3_stall_time(call) + unseen_work(call->req);
+	int64_t end = MAX(call->time.deadline, start + ATTEMPT_TIME_MIN), left = end - start;
+	int64_t stall = s3_stall_time(call) + silent_work_time(call->req);
 
 	call->http.not_before = start;
 	call->http.deadline = end + call->time.allowance;
 	call->http.stall_timeout = must_wait_out_stall(call) ? left : MIN(left, stall);
-	/* What has not been sent can be repeated, whatever it is. */
+	/*
+	 * A request that has not been sent is always safe to repeat, so never wait long to connect.
+	 */
 	if (call->http.stall_timeout > stall && !call->http.connect_timeout && call->s3->connected)
 		call->http.connect_timeout = s3_stall_time(call);
 }
 
-/* Anything but a failure that is likely to pass. */
+/* Whether the store has really answered, as opposed to failing in a way that is likely to pass. */
 static bool is_answer(const struct http_reply *http)
 {
 	return !http->error && http->status != 408 && http->status != 429 &&
 	       (http->status < 500 || http->status == 501 || http->status == 507);
 }
 
-/* Waiting for a turn in its lane is progress only while those ahead of it are answered. */
+/*
+ * How long the attempt was making progress. Time spent queued under the concurrency limit counts
+ * only if other requests of its class were being answered meanwhile.
+ */
 static int64_t time_of_progress(const struct s3_call *call)
 {
 	const struct http_call *http = &call->http;
@@ -110,7 +124,10 @@ void s3_account_attempt(struct s3_call *call)
 
 	call->time.deadline += credit;
 	call->time.allowance -= credit;
-	if (call->choice.server) /* it is a check of one server, which may be known to be down */
+	/*
+	 * A call that is pinned to one server, which may be down, says nothing of the whole store.
+	 */
+	if (call->choice.server)
 		return;
 	if (is_answer(&call->http.reply))
 		outage_note_answer(outage, call->http.traffic_class, now);
@@ -119,7 +136,10 @@ void s3_account_attempt(struct s3_call *call)
 				    call->http.not_before + credit, now);
 }
 
-/* A repeat that had no time of its own is not remembered, so the one after it starts afresh. */
+/*
+ * A repeat that had no time of its own is not recorded, so the request after it gets a full
+ * time-out again.
+ */
 void s3_account_call(struct s3_call *call)
 {
 	const struct store_req *req = call->req;

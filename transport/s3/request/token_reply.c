@@ -21,7 +21,10 @@ static enum s3_token_outcome moved(struct s3_call *call, enum s3_token_state sta
 	return S3_TOKEN_OK;
 }
 
-/* The reply has its message already. */
+/*
+ * Record that the token has failed. The caller has set the reply's message. @refused means that the
+ * server itself said no, as opposed to a fault on the way.
+ */
 static enum s3_token_outcome fail(struct s3_call *call, int result, bool refused)
 {
 	call->req->reply.result = result;
@@ -33,9 +36,9 @@ static enum s3_token_outcome fail(struct s3_call *call, int result, bool refused
 	return S3_TOKEN_FAILED;
 }
 
-static void describe(struct s3_call *call, const char *support)
+static void describe(struct s3_call *call, const char *verb)
 {
-	err_format(&call->req->reply.err, "the server %s the token", support);
+	err_format(&call->req->reply.err, "the server %s the token", verb);
 }
 
 static void disable_tokens(struct s3_call *call)
@@ -44,15 +47,21 @@ static void disable_tokens(struct s3_call *call)
 		s3_tokens_disable(&call->attempt.server->tokens, call->req->reply.err.msg);
 }
 
-/* An upload that it took for something else has been stored, so the proofs are worthless. */
-static enum s3_token_outcome mishandled(struct s3_call *call, const char *support)
+/*
+ * The server reported success but did not use the token properly. For an upload, it may have stored
+ * the wrong data although it had passed the probes, so it gets no more tokens.
+ */
+static enum s3_token_outcome mishandled(struct s3_call *call, const char *verb)
 {
-	describe(call, support);
+	describe(call, verb);
 	if (s3_sends_data(call->req))
 		disable_tokens(call);
 	return fail(call, -EPROTO, false);
 }
 
+/*
+ * The server did not use the token. A GET still succeeds if its data came in the HTTP body instead.
+ */
 static enum s3_token_outcome not_used(struct s3_call *call, bool declined, bool came_in_body)
 {
 	describe(call, declined ? "declined" : "ignored");
@@ -65,35 +74,49 @@ static bool is_success(unsigned status)
 	return status == 200 || status == 204 || status == 206;
 }
 
+/*
+ * For a 2xx reply. @parsed is the result of parsing the server's token reply into @reply, and is
+ * -ENOENT if there was none.
+ */
 static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
 					  const struct token_reply *reply)
 {
 	const struct store_req *req = call->req;
-	bool silent = parsed == -ENOENT, declined = !parsed && reply->status == NOT_IMPLEMENTED;
+	bool no_token_reply = parsed == -ENOENT,
+	     declined = !parsed && reply->status == NOT_IMPLEMENTED;
 	bool came_in_body = call->http.reply.sink_used == req->data.len;
 
-	/* An <Error>, or a proxy's page: it claims no upload, so it says nothing of tokens. */
-	if (silent && s3_sends_data(req) && !fields_get(&call->http.reply.headers, "etag")) {
+	/*
+	 * Without an ETag this is an <Error> document or a proxy's page. It does not claim that
+	 * anything was stored, so it is no evidence that the server mishandles tokens.
+	 */
+	if (no_token_reply && s3_sends_data(req) &&
+	    !fields_get(&call->http.reply.headers, "etag")) {
 		describe(call, "did not answer");
 		return fail(call, -EIO, false);
 	}
-	if (declined || (silent && came_in_body))
+	if (declined || (no_token_reply && came_in_body))
 		return not_used(call, declined, came_in_body);
 	if (reply->bytes != req->data.len || call->http.reply.sink_used)
 		return mishandled(call, "botched");
 	if (!parsed && is_success(reply->status))
 		return moved(call, reply->status == 206 ? S3_TOKEN_USED_FOR_RANGE : S3_TOKEN_USED);
-	if (silent && call->s3->dialect.custom_header && req->op != STORE_UPLOAD_PART)
+	/* A server with a custom token header may send no token reply at all. */
+	if (no_token_reply && call->s3->dialect.custom_header && req->op != STORE_UPLOAD_PART)
 		return req->op == STORE_GET ? moved(call, S3_TOKEN_USED) : S3_TOKEN_UNCONFIRMED;
-	return mishandled(call, silent ? "ignored" : "botched");
+	return mishandled(call, no_token_reply ? "ignored" : "botched");
 }
 
-/* Whether the status is about the object, and so would be the same without a token. */
+/* Whether the status is about the object, and so would have been the same without a token. */
 static bool is_about_object(long status)
 {
 	return status == 404 || status == 409 || status == 412 || status == 416;
 }
 
+/*
+ * For any other ending. S3_TOKEN_OK here means that the token is not to blame, so the failure is
+ * handled like any other.
+ */
 static enum s3_token_outcome read_failure(struct s3_call *call, bool declined)
 {
 	const struct http_reply *http = &call->http.reply;
@@ -133,7 +156,10 @@ enum s3_token_outcome s3_read_token_confirmation(struct s3_call *call,
 							: mishandled(call, "ignored");
 }
 
-/* A range has no checksum. So if whole objects come wrong, there is no telling what else does. */
+/*
+ * A whole object that fails its checksum switches tokens off for the server. Ranges have no
+ * checksum, so the same fault would go unnoticed in them.
+ */
 enum s3_token_outcome s3_conclude_token(struct s3_call *call, enum s3_verdict verdict)
 {
 	if (verdict == S3_RETRY) {

@@ -5,7 +5,7 @@
 
 #include "common.h"
 
-#define PIECE_SIZE (32 * KIB) /* small, as many parts are summed at once */
+#define PIECE_SIZE (32 * KIB) /* small, since many parts may be checksummed at once */
 
 static int feed(struct checksum *sum, struct store_req *req, void *piece)
 {
@@ -50,7 +50,10 @@ void s3_note_checksum_echo(struct s3_call *call, bool echoed)
 {
 	enum s3_crc_support unknown = S3_CRC_UNKNOWN;
 
-	/* Only a PUT is conclusive: a store may check the CRC of a part, and not repeat it. */
+	/*
+	 * Only a PUT can show that CRCs are ignored: a store may check that of a part without
+	 * echoing it.
+	 */
 	if (call->req->op == STORE_PUT)
 		call->s3->crc_support = echoed ? S3_CRC_CHECKED : S3_CRC_IGNORED;
 	else if (echoed)
@@ -72,7 +75,11 @@ int s3_check_checksum_echo(struct s3_call *call)
 	return s3_bad_reply(call, "has the checksum of other bytes");
 }
 
-/* Our gateway passes it on to its upstream. The servers of dc would hold the empty body to it. */
+/*
+ * Whether an upload by token should carry Content-MD5. Our gateway passes the header on to an
+ * upstream store that ignores CRCs. The servers of the dc fabric would check it against the empty
+ * HTTP body, and fail.
+ */
 static bool suits_token(const struct s3_call *call)
 {
 	return call->s3->crc_support == S3_CRC_IGNORED &&
@@ -92,7 +99,7 @@ int s3_take_md5(struct s3_call *call)
 	struct store_req *req = call->req;
 	int ret = s3_checksum_data(CHECKSUM_MD5, req, call->md5);
 
-	return ret == -EOPNOTSUPP ? 0 : ret; /* a FIPS host has no MD5 */
+	return ret == -EOPNOTSUPP ? 0 : ret; /* a host in FIPS mode has no MD5 */
 }
 
 enum checksum_kind s3_reply_checksum(const struct s3_call *call)
@@ -106,7 +113,10 @@ enum checksum_kind s3_reply_checksum(const struct s3_call *call)
 	for (size_t i = 0; i < ARRAY_SIZE(fast); i++) {
 		const char *value = s3_reply_header(call, checksum_info(fast[i])->header);
 
-		if (*value && !strchr(value, '-')) /* "-N" ends a checksum of N parts' checksums */
+		/*
+		 * A value that ends in "-N" is a checksum of N parts' checksums, not of the data.
+		 */
+		if (*value && !strchr(value, '-'))
 			return fast[i];
 	}
 	return CHECKSUM_NONE;

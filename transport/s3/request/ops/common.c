@@ -38,7 +38,6 @@ const char *s3_reply_header(const struct s3_call *call, const char *name)
 	return value ? value : "";
 }
 
-/* The readers return 0, -EBADMSG for a fault that another attempt may not have, or an errno. */
 int s3_bad_reply(struct s3_call *call, const char *what)
 {
 	return err_set(&call->req->reply.err, -EBADMSG, "the store's reply %s", what);
@@ -92,7 +91,6 @@ static int on_result_element(void *ctx, const char *path, char *text)
 	return 0;
 }
 
-/* These can be answered 200, and still break off. */
 int s3_read_result(struct s3_call *call)
 {
 	const struct strbuf *body = &call->http.reply.body;

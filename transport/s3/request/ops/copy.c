@@ -10,7 +10,10 @@
 
 #define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
 
-/* AWS copies no range of a smaller object, and its refusal would look like a lack of all copies. */
+/*
+ * AWS refuses to copy a range of an object that is smaller than this. We would mistake that refusal
+ * for a lack of UploadPartCopy, so such a copy is not attempted.
+ */
 #define SMALLEST_SOURCE (5 * MIB)
 
 int s3_check_part_copy(struct s3_call *call)
@@ -24,6 +27,7 @@ int s3_check_part_copy(struct s3_call *call)
 	return 0;
 }
 
+/* Whether @key would name another object if it were decoded once too often. */
 static bool changes_if_decoded(const char *key)
 {
 	const char *query = strchrnul(key, '?');
@@ -32,8 +36,9 @@ static bool changes_if_decoded(const char *key)
 }
 
 /*
- * Ceph 16 decodes the source of a part twice, and so would take "a%41" for its neighbour "aA".
- * Where that matters, every byte is first encoded twice, which to other stores names nothing.
+ * Ceph 16 percent-decodes the source of UploadPartCopy twice, and so would copy from "aA" when
+ * asked for "a%41". For such keys the first attempt encodes every byte twice. Other stores find no
+ * object of that name, and are then asked again in the usual way.
  */
 static bool encodes_source_twice(const struct s3_call *call)
 {
@@ -53,7 +58,10 @@ bool s3_retry_with_plain_source(struct s3_call *call)
 		return true;
 	}
 	if (reply->result != -ESTALE)
-		reply->result = -EOPNOTSUPP; /* it may be Ceph all the same, so send the bytes */
+		/*
+		 * The store may still be Ceph, so the usual encoding is unsafe. Upload the bytes.
+		 */
+		reply->result = -EOPNOTSUPP;
 	return false;
 }
 
@@ -100,7 +108,7 @@ void s3_build_upload_copy(struct s3_call *call, struct fields *query)
 		    req->offset, req->offset + req->data.len - 1);
 }
 
-/* The reply's message says how it showed. */
+/* Stop using UploadPartCopy for good. The caller has put the reason in the reply's message. */
 static int give_up_copying(struct s3_call *call)
 {
 	if (!atomic_exchange(&call->s3->cannot_copy, true))
@@ -136,7 +144,10 @@ static int on_element(void *ctx, const char *path, char *text)
 	return 0;
 }
 
-/* As opposed to a result that broke off before its first byte, which only the framing tells. */
+/*
+ * Whether the reply was meant to have no body, as when the store took the copy for an empty
+ * UploadPart. Only the headers tell that from a result that broke off before its first byte.
+ */
 static bool has_no_body(const struct http_reply *http)
 {
 	return !http->body.len &&
@@ -160,7 +171,10 @@ int s3_read_upload_copy(struct s3_call *call)
 	return give_up_copying(call);
 }
 
-/* A policy can forbid the copy alone. If it forbids more, sending the part will say so. */
+/*
+ * Whether the store will not make this copy. AccessDenied counts too, since a policy can forbid
+ * copying alone. If it forbids writing altogether, uploading the bytes will report that.
+ */
 static bool is_refusal(long status, const char *code, int error)
 {
 	if (error == -EACCES)
@@ -174,9 +188,12 @@ int s3_copy_error(struct s3_call *call, const char *code, int error)
 	if (encodes_source_twice(call))
 		return error;
 	if (error == -ENOENT && strcmp(code, "NoSuchUpload") != 0)
-		return -ESTALE; /* it is the source that has gone */
+		return -ESTALE; /* the source has gone */
 	if (!is_refusal(call->http.reply.status, code, error))
 		return error;
-	/* The refusal of a whole object may be about that one alone, and costs a single request. */
+	/*
+	 * A refused CopyObject may be about that one object, and wastes only one request, so it is
+	 * not remembered.
+	 */
 	return call->req->op == STORE_COPY ? -EOPNOTSUPP : give_up_copying(call);
 }

@@ -11,10 +11,15 @@ enum {
 	FIELDS_BEFORE_TOKEN = 3
 };
 
+/*
+ * The text form of a cursor is EMPTY:MARK:LAST:TOKEN. These are its first three fields, with LAST
+ * percent-encoded. TOKEN is the store's continuation token.
+ */
 struct list_cursor {
-	unsigned long empty; /* pages in a row */
-	uint64_t mark;	     /* the hash of one of their tokens, for Brent's test for a cycle */
-	char *last;	     /* NULL before the first name */
+	unsigned long empty; /* how many empty pages have come in a row */
+	/* The hash of the token of one of those pages, for Brent's cycle detection. */
+	uint64_t mark;
+	char *last; /* the last name that was listed; NULL before the first */
 };
 
 const char *s3_cursor_token(const char *cursor)
@@ -24,7 +29,7 @@ const char *s3_cursor_token(const char *cursor)
 	return cursor;
 }
 
-/* A name has a '+' before it, as it may be empty. */
+/* LAST starts with a '+' if there is a last name, since that name may be empty. */
 static int read_cursor(const char *cursor, struct list_cursor *out)
 {
 	char *rest;
@@ -54,7 +59,10 @@ static int write_cursor(const struct list_cursor *state, struct store_page *page
 	return 0;
 }
 
-/* Some stores begin a page with the common prefix that ended the one before. */
+/*
+ * Check that the page starts after the last name. Some stores begin a page with the common prefix
+ * that ended the page before; that duplicate is removed.
+ */
 static int check_order(const struct list_cursor *state, struct store_page *page, struct err *err)
 {
 	int order = page->count && state->last ? strcmp(page->entries[0].name, state->last) : 1;
@@ -68,6 +76,7 @@ static int check_order(const struct list_cursor *state, struct store_page *page,
 	return 0;
 }
 
+/* Fail a listing whose tokens go in a circle, or that has too many empty pages in a row. */
 static int check_progress(struct list_cursor *state, const char *cursor,
 			  const struct store_page *page, struct err *err)
 {

@@ -12,7 +12,7 @@
 struct listing_parser {
 	struct store_page *page;
 	size_t room;
-	struct store_entry entry; /* the one being read */
+	struct store_entry entry; /* the entry that is being parsed */
 	bool has_size;
 	bool url_encoded, truncated, says_if_truncated;
 };
@@ -63,7 +63,7 @@ static int on_element(void *ctx, const char *full_path, char *text)
 	if (strcmp(path, "Contents/Size") == 0) {
 		listing->has_size = !parse_u64(text, &object->size) && object->size <= INT64_MAX;
 	} else if (strcmp(path, "Contents/ETag") == 0) {
-		s3_copy_etag(text, object->etag); /* some stores give a marker none */
+		s3_copy_etag(text, object->etag); /* some stores list none for a directory marker */
 	} else if (strcmp(path, "Contents/LastModified") == 0) {
 		date_parse(DATE_ISO, text, &object->mtime);
 	} else if (strcmp(path, "EncodingType") == 0) {
@@ -75,7 +75,10 @@ static int on_element(void *ctx, const char *full_path, char *text)
 	return 0;
 }
 
-/* Only now, as EncodingType may follow the keys. A key with a NUL is dropped: no path has one. */
+/*
+ * Decode the names and remove @prefix. This waits for the end of the document, because EncodingType
+ * may follow the keys. A key that contains a NUL is dropped, as no path can name it.
+ */
 static int decode_names(struct store_page *page, bool url_encoded, const char *prefix)
 {
 	size_t kept = 0;

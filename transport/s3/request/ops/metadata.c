@@ -22,13 +22,13 @@ static const char *const system_meta[] = {
 	SSE_KEY,
 	SSE_BUCKET_KEY,
 	STORAGE_CLASS,
-	S3_TAG_COUNT_HEADER, /* which says whether to ask for tags, and is not sent */
+	S3_TAG_COUNT_HEADER, /* kept to tell whether the object has tags; never sent */
 	"x-amz-website-redirect-location",
 };
 
 static bool is_meta(const struct field *header)
 {
-	/* Some stores keep the framing of the upload as if it were the object's. */
+	/* Some stores keep the transfer encoding of the upload as if it described the object. */
 	if (strcasecmp(header->name, "content-encoding") == 0 &&
 	    strcmp(header->value, "aws-chunked") == 0)
 		return false;
@@ -54,13 +54,20 @@ int s3_read_meta(const struct fields *headers, struct fields *meta)
 	return 0;
 }
 
-/* Cold classes bill a least size and time for each object, and some cannot be read back. */
+/*
+ * Whether @key is a user's file, and not a directory marker or a probe. Only files get the
+ * storage_class option: cold classes bill a minimum size and duration for each object, and some
+ * cannot be read back.
+ */
 static bool is_file(const char *key)
 {
 	return *key && key[strlen(key) - 1] != '/' && !skip_prefix(key, SCRATCH_PREFIX);
 }
 
-/* Markers and probes are encrypted too, as a bucket's policy may refuse all that is not. */
+/*
+ * Directory markers and probes are encrypted too, as a bucket's policy may refuse any object that
+ * is not.
+ */
 static void set_encryption(struct fields *headers, const struct s3_config *config)
 {
 	if (strcmp(fields_get(headers, SSE) ?: "", config->sse) != 0) {
@@ -72,7 +79,10 @@ static void set_encryption(struct fields *headers, const struct s3_config *confi
 		fields_set(headers, SSE_KEY, config->sse_kms_key);
 }
 
-/* An object that is put in such a class cannot be read until somebody has restored it. */
+/*
+ * An object in such a class cannot be read until it has been restored, so a rewrite does not keep
+ * the class.
+ */
 static bool is_archive_class(const char *name)
 {
 	return strcasecmp(name, "GLACIER") == 0 || strcasestr(name, "ARCHIVE");

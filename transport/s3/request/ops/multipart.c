@@ -11,8 +11,9 @@
 #include "transport/xml.h"
 
 /*
- * MinIO refuses to copy a part into an upload that has declared a checksum. The parts that we
- * send carry theirs all the same, and are checked against it.
+ * The checksum that is declared for the whole upload. MinIO refuses to copy a part into an upload
+ * that has declared one. The parts that we send carry their own all the same, and are checked
+ * against it.
  */
 static enum checksum_kind declared_checksum(const struct s3_call *call)
 {
@@ -28,7 +29,7 @@ void s3_build_upload_start(struct s3_call *call, struct fields *query)
 	if (kind != CHECKSUM_NONE)
 		fields_add(&call->attempt.headers, "x-amz-checksum-algorithm",
 			   checksum_info(kind)->name);
-	/* It is the only type that this one has, but some stores want it said. */
+	/* CRC64NVME has no other checksum type, but some stores want the type stated. */
 	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");
 }
@@ -63,7 +64,10 @@ void s3_build_upload_finish(struct s3_call *call, struct fields *query)
 	fields_add(&call->attempt.headers, "content-type", "application/xml");
 	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");
-	/* The receipt for a copy does not say how much was copied. */
+	/*
+	 * The reply to a part's copy does not say how much was copied, so have the store check the
+	 * total.
+	 */
 	if (call->req->will_copy)
 		fields_addf(&call->attempt.headers, "x-amz-mp-object-size", "%" PRIu64,
 			    call->req->size);

@@ -20,7 +20,7 @@ void s3_build_get(struct s3_call *call, struct fields *query)
 			    req->offset, req->offset + req->data.len - 1);
 	else if (s3_checksum(call->s3) != CHECKSUM_NONE)
 		fields_add(&call->attempt.headers, "x-amz-checksum-mode", "ENABLED");
-	/* Even with a token, which the server is free to decline. */
+	/* Accept the data in the body even with a token, since the server may decline the token. */
 	call->http.sink = req->data.addr;
 	call->http.sink_len = req->data.len;
 }

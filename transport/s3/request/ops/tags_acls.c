@@ -8,6 +8,7 @@
 
 #define GRANT "AccessControlPolicy/AccessControlList/Grant"
 
+/* A document that is being parsed. It counts only if its root element is @root. */
 struct xml_reply {
 	const char *root;
 	xml_element_fn element;
@@ -22,7 +23,9 @@ static int on_element(void *ctx, const char *path, char *text)
 	return document->element(document, path, text);
 }
 
-/* A store that does not know the query sends the object instead. */
+/*
+ * A store that does not know ?tagging or ?acl ignores the parameter, and sends the object itself.
+ */
 static bool is_the_object(const struct http_reply *http)
 {
 	return http->status == 200 && fields_get(&http->headers, "etag") &&
@@ -79,7 +82,7 @@ int s3_read_tags(struct s3_call *call)
 	struct store_reply *reply = &call->req->reply;
 	int ret;
 
-	/* Ceph 16 sends no body for tags that it has stored wrongly, and cannot read itself. */
+	/* Ceph 16 sends an empty body for tags that it has stored wrongly and cannot read back. */
 	if (strcmp(fields_get(&call->http.reply.headers, "content-length") ?: "", "0") == 0)
 		return 0;
 	ret = parse(call, &reader.document);
@@ -99,6 +102,7 @@ static void add_decoded(struct strbuf *xml, const char *element, char *text)
 	strbuf_printf(xml, "</%s>", element);
 }
 
+/* Make the body of a PutObjectTagging from the value of an x-amz-tagging header. */
 static void tags_to_xml(const char *header, struct strbuf *xml)
 {
 	char *copy = strdup(header), *rest = copy;
@@ -127,12 +131,16 @@ static const struct {
 
 struct acl_reader {
 	struct xml_reply document;
-	struct strbuf owner, grantee;			 /* as in a header: id="..." */
-	size_t permission;				 /* of this grant; its index plus one */
-	struct strbuf grantees[ARRAY_SIZE(permissions)]; /* with commas between them */
+	struct strbuf owner, grantee; /* as in a header: id="..." */
+	size_t permission;	      /* of the current grant: 1 + its index in permissions, or 0 */
+	struct strbuf
+		grantees[ARRAY_SIZE(permissions)]; /* for each permission, separated by commas */
 };
 
-/* The header has no escapes, so a name that could be read as two is left out. */
+/*
+ * A grant header has no way to escape characters, so a name that could be misread as several
+ * grantees is left out.
+ */
 static void name_grantee(struct strbuf *out, const char *kind, const char *name)
 {
 	for (const unsigned char *p = (const unsigned char *)name; *p; p++)
@@ -178,7 +186,10 @@ static int on_acl_element(void *ctx, const char *path, char *text)
 	return strbuf_error(&reader->owner);
 }
 
-/* It is what any new object gets, and sending it would need a right that the keys may lack. */
+/*
+ * Whether the ACL grants only full control to the owner. A new object gets that anyway, and sending
+ * it would need a permission that the keys may lack.
+ */
 static bool is_private(const struct acl_reader *reader)
 {
 	for (size_t i = 1; i < ARRAY_SIZE(permissions); i++)
@@ -195,7 +206,8 @@ int s3_read_acl(struct s3_call *call)
 	int ret = parse(call, &reader.document);
 	bool wanted = !ret && !is_private(&reader);
 
-	if (!ret && !wanted && !reader.owner.len) /* MinIO's stand-in names nobody */
+	/* MinIO has no ACLs, and sends a dummy one that names no owner. */
+	if (!ret && !wanted && !reader.owner.len)
 		ret = unsupported(call);
 	for (size_t i = 0; i < ARRAY_SIZE(permissions); i++) {
 		if (wanted && reader.grantees[i].len)
@@ -215,7 +227,10 @@ static int on_ownership_element(void *ctx, const char *path, char *text)
 		       : 0;
 }
 
-/* Any other reply leaves ACLs possible. A store that does not know the query lists the bucket. */
+/*
+ * Only BucketOwnerEnforced shows that ACLs are switched off. Any other reply leaves them possible,
+ * including the listing that a store sends if it does not know this query.
+ */
 int s3_read_ownership(struct s3_call *call)
 {
 	const struct strbuf *body = &call->http.reply.body;
@@ -229,8 +244,8 @@ int s3_tag_acl_error(const struct s3_call *call, const char *code, int error)
 	const struct http_reply *http = &call->http.reply;
 
 	if (call->req->op == STORE_GET_OWNERSHIP)
-		return -EPERM; /* it is only asked in order to save requests, so no failure counts
-				*/
+		/* This request only serves to save others, so no failure of it matters. */
+		return -EPERM;
 	if (error == -EACCES && (!*code || strcmp(code, "AccessDenied") == 0))
 		return -EPERM;
 	if (strcmp(code, "NoSuchTagSet") == 0 || strcmp(code, "NoSuchTagSetError") == 0)
@@ -247,7 +262,10 @@ void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
 
 	if (s3->access.counts_tags)
 		return;
-	/* These two are known to count, so a bucket without any tags never has to be asked. */
+	/*
+	 * AWS and MinIO are known to give the count, so a bucket without tags is never asked for
+	 * them.
+	 */
 	server = fields_get(headers, "server") ?: "";
 	if (fields_get(headers, S3_TAG_COUNT_HEADER) || strcmp(server, "AmazonS3") == 0 ||
 	    skip_prefix(server, "MinIO"))
@@ -279,7 +297,10 @@ void s3_write_tags_and_grants(struct s3_call *call)
 		copy_grants(&call->attempt.headers, call->access);
 }
 
-/* The tags are there even if there are none, as an empty list stands for "not known". */
+/*
+ * The tags field is added even if it is empty, because metadata without any field means "not
+ * known".
+ */
 void s3_note_sent_tags_and_grants(struct s3_call *call)
 {
 	if (!call->access)
@@ -305,8 +326,9 @@ void s3_build_put_acl(struct s3_call *call, struct fields *query)
 }
 
 /*
- * The keys may lack the right to set an ACL, the bucket may forbid public ones, or a grantee may
- * be gone, for which Ceph says 404. Without its grants an object is open to nobody new.
+ * A write can be refused for its grants in several ways: the keys may lack the permission to set an
+ * ACL, the bucket may forbid public ones, or a grantee may no longer exist, for which Ceph replies
+ * 404. Dropping the grants is safe, as it gives nobody new access.
  */
 bool s3_retry_without_grants(struct s3_call *call)
 {
@@ -324,7 +346,7 @@ bool s3_retry_without_grants(struct s3_call *call)
 	return true;
 }
 
-/* S3 demands a digest of this body. */
+/* S3 requires Content-MD5 on this request. */
 void s3_build_put_tags(struct s3_call *call, struct fields *query)
 {
 	const char *tags = call->req->meta ? fields_get(call->req->meta, S3_TAGS_HEADER) : NULL;
