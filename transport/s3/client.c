@@ -80,32 +80,30 @@ struct first_listing {
 
 static void submit_to_server(struct store *store, struct store_req *req)
 {
-	struct first_listing *listing_round = container_of(store, struct first_listing, store);
+	struct first_listing *first = container_of(store, struct first_listing, store);
 
-	s3_start(listing_round->s3, req,
-		 (struct s3_call_options){
-			 .server = listing_round->servers[req - listing_round->reqs] });
+	s3_start(first->s3, req,
+		 (struct s3_call_options){ .server = first->servers[req - first->reqs] });
 }
 
 /*
  * Use only the first endpoint that has answered. The others stay down until they pass a health
  * check.
  */
-static void choose_first_endpoint(const struct first_listing *listing_round, size_t count)
+static void choose_first_endpoint(const struct first_listing *first, size_t count)
 {
-	struct s3 *s3 = listing_round->s3;
+	struct s3 *s3 = first->s3;
 
 	for (size_t i = 0; i < count && !s3->first; i++)
-		if (!listing_round->reqs[i].reply.result)
-			s3->first = listing_round->servers[i]->endpoint;
+		if (!first->reqs[i].reply.result)
+			s3->first = first->servers[i]->endpoint;
 	for (size_t i = 0; i < count && s3->first; i++) {
-		const struct store_reply *reply = &listing_round->reqs[i].reply;
+		const struct store_reply *reply = &first->reqs[i].reply;
 
-		if (listing_round->servers[i]->endpoint == s3->first)
+		if (first->servers[i]->endpoint == s3->first)
 			s3->first->accepted = true;
 		else
-			s3_server_mark_down(listing_round->servers[i],
-					    reply->result ? reply->err.msg : "");
+			s3_server_mark_down(first->servers[i], reply->result ? reply->err.msg : "");
 	}
 	s3->connected = s3->first;
 }
@@ -118,28 +116,28 @@ static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {
 	int64_t timeout = MIN(s3_first_timeout(&s3->config), MAX(deadline - clock_now(), SEC));
 	size_t count = s3->pool.endpoint_count;
-	struct first_listing listing_round = { .store.submit = submit_to_server, .s3 = s3 };
+	struct first_listing first = { .store.submit = submit_to_server, .s3 = s3 };
 	int ret;
 
-	listing_round.reqs = calloc(count, sizeof(*listing_round.reqs));
-	if (!listing_round.reqs)
+	first.reqs = calloc(count, sizeof(*first.reqs));
+	if (!first.reqs)
 		return err_nomem(err);
 	for (size_t i = 0; i < count; i++) {
-		listing_round.servers[i] = s3_endpoint_get_server(&s3->pool.endpoints[i]);
-		listing_round.reqs[i] = (struct store_req){
+		first.servers[i] = s3_endpoint_get_server(&s3->pool.endpoints[i]);
+		first.reqs[i] = (struct store_req){
 			.op = STORE_LIST, .key = "", .max_keys = 1, .timeout = timeout
 		};
 	}
-	store_call_all(&listing_round.store, listing_round.reqs, count);
-	choose_first_endpoint(&listing_round, count);
-	ret = s3->connected ? 0 : listing_round.reqs->reply.result;
+	store_call_all(&first.store, first.reqs, count);
+	choose_first_endpoint(&first, count);
+	ret = s3->connected ? 0 : first.reqs->reply.result;
 	if (ret)
-		explain_listing(s3, &listing_round.reqs->reply, err);
+		explain_listing(s3, &first.reqs->reply, err);
 	for (size_t i = 0; i < count; i++) {
-		store_req_fini(&listing_round.reqs[i]);
-		s3_server_put(listing_round.servers[i]);
+		store_req_fini(&first.reqs[i]);
+		s3_server_put(first.servers[i]);
 	}
-	free(listing_round.reqs);
+	free(first.reqs);
 	return ret;
 }
 

@@ -30,9 +30,8 @@ enum s3_crc_support {
 
 /* An API that the store may lack, or that our keys may not be allowed to use. */
 struct s3_optional_api {
-	_Atomic int64_t
-		ask_after;   /* do not use it before this time; FOREVER if the store lacks it */
-	atomic_bool allowed; /* it has worked for at least one object */
+	_Atomic int64_t ask_after; /* not used before this time; FOREVER if the store lacks it */
+	atomic_bool allowed;	   /* it has worked for at least one object */
 };
 
 /* What the store has shown so far about tags and ACLs. */
@@ -71,7 +70,7 @@ struct s3 {
 	atomic_bool cannot_copy;       /* it lacks UploadPartCopy */
 	atomic_bool versioned;	       /* the bucket keeps versions */
 	_Atomic enum s3_crc_support crc_support;
-	struct s3_tag_acl_support access;
+	struct s3_tag_acl_support tag_acl_support;
 };
 
 /* Create a client without contacting the store. Only the first form fetches its keys. */

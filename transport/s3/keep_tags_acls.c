@@ -50,20 +50,20 @@ static bool may_ask(const struct s3_optional_api *feature)
 }
 
 /* Whether the tags have to be read, for an object with the metadata @meta, which may be NULL. */
-static bool wants_tags(const struct carry_over *carry_over, const struct fields *meta)
+static bool wants_tags(const struct carry_over *carry, const struct fields *meta)
 {
-	const struct s3_tag_acl_support *access = &carry_over->s3->access;
+	const struct s3_tag_acl_support *support = &carry->s3->tag_acl_support;
 
-	if (carry_over->req->op == STORE_COPY && access->keeps_tags[STORE_COPY])
+	if (carry->req->op == STORE_COPY && support->keeps_tags[STORE_COPY])
 		return false;
-	return tag_count(meta) || (!(meta && access->counts_tags) && may_ask(&access->tags));
+	return tag_count(meta) || (!(meta && support->counts_tags) && may_ask(&support->tags));
 }
 
 static void submit(struct store *store, struct store_req *req)
 {
-	struct carry_over *carry_over = container_of(store, struct carry_over, store);
+	struct carry_over *carry = container_of(store, struct carry_over, store);
 
-	s3_start(carry_over->s3, req, (struct s3_call_options){ .role = S3_ROLE_WRITE_STEP });
+	s3_start(carry->s3, req, (struct s3_call_options){ .role = S3_ROLE_WRITE_STEP });
 }
 
 static void learn_feature(struct s3_optional_api *feature, int result)
@@ -94,17 +94,18 @@ static int failure_of(const struct store_req *req, const struct tags_acl_read *r
 	return asked->op == STORE_GET_TAGS && has_tags && req->op != STORE_COPY ? -EACCES : 0;
 }
 
-static int take_answer(struct carry_over *carry_over, struct tags_acl_read *reading,
+static int take_answer(struct carry_over *carry, struct tags_acl_read *reading,
 		       const struct store_req *asked)
 {
-	struct s3_tag_acl_support *access = &carry_over->s3->access;
+	struct s3_tag_acl_support *support = &carry->s3->tag_acl_support;
 	const struct fields *found = &asked->reply.meta;
-	int result = asked->reply.result, ret = failure_of(carry_over->req, reading, asked);
+	int result = asked->reply.result, ret = failure_of(carry->req, reading, asked);
 
 	if (asked->op != STORE_GET_OWNERSHIP)
-		learn_feature(asked->op == STORE_GET_TAGS ? &access->tags : &access->acls, result);
+		learn_feature(asked->op == STORE_GET_TAGS ? &support->tags : &support->acls,
+			      result);
 	else if (result == -EOPNOTSUPP)
-		access->acls.ask_after = FOREVER;
+		support->acls.ask_after = FOREVER;
 	if (ret) {
 		reading->expired = asked->reply.expired;
 		return err_set(&reading->err, ret, "cannot read the %s that it is to keep: %s",
@@ -117,30 +118,30 @@ static int take_answer(struct carry_over *carry_over, struct tags_acl_read *read
 }
 
 /* Send the requests for both in parallel, so that they cost one round trip. */
-static int read_tags_and_acl(struct carry_over *carry_over, struct tags_acl_read *reading)
+static int read_tags_and_acl(struct carry_over *carry, struct tags_acl_read *reading)
 {
-	struct s3_tag_acl_support *access = &carry_over->s3->access;
+	struct s3_tag_acl_support *support = &carry->s3->tag_acl_support;
 	struct store_req asked[3];
 	size_t count = 0;
 	int ret = 0;
 
-	if (wants_tags(carry_over, reading->meta))
+	if (wants_tags(carry, reading->meta))
 		asked[count++] = (struct store_req){ .op = STORE_GET_TAGS, .key = reading->key };
-	if (may_ask(&access->acls)) {
+	if (may_ask(&support->acls)) {
 		asked[count++] = (struct store_req){ .op = STORE_GET_ACL, .key = reading->key };
 		/*
 		 * AWS returns an ACL even where the bucket has ACLs switched off, so ask once
 		 * whether it has.
 		 */
-		if (access->acls.allowed && !atomic_exchange(&access->asked_ownership, true))
+		if (support->acls.allowed && !atomic_exchange(&support->asked_ownership, true))
 			asked[count++] =
 				(struct store_req){ .op = STORE_GET_OWNERSHIP,
 						    .key = "",
-						    .timeout = s3_probe_timeout(carry_over->s3) };
+						    .timeout = s3_probe_timeout(carry->s3) };
 	}
-	store_call_all(&carry_over->store, asked, count);
+	store_call_all(&carry->store, asked, count);
 	for (size_t i = 0; i < count; i++) {
-		ret = ret ?: take_answer(carry_over, reading, &asked[i]);
+		ret = ret ?: take_answer(carry, reading, &asked[i]);
 		store_req_fini(&asked[i]);
 	}
 	return ret;
@@ -160,15 +161,15 @@ static const struct fields *meta_of_predecessor(const struct store_req *req)
 }
 
 /* A failure is explained in the reply of the write. */
-static int read_predecessor(struct carry_over *carry_over)
+static int read_predecessor(struct carry_over *carry)
 {
-	struct tags_acl_read *reading = &carry_over->predecessor;
-	struct store_req *req = carry_over->req;
+	struct tags_acl_read *reading = &carry->predecessor;
+	struct store_req *req = carry->req;
 	int ret;
 
 	reading->key = req->predecessor;
 	reading->meta = meta_of_predecessor(req);
-	ret = read_tags_and_acl(carry_over, reading);
+	ret = read_tags_and_acl(carry, reading);
 	if (ret) {
 		req->reply.err = reading->err;
 		req->reply.expired = reading->expired;
@@ -258,30 +259,32 @@ static bool same_grants(const struct fields *a, const struct fields *b)
 	return has_grants_of(a, b) && has_grants_of(b, a);
 }
 
-static bool acl_may_differ(const struct carry_over *carry_over)
+static bool acl_may_differ(const struct carry_over *carry)
 {
-	const struct fields *given = carry_over->given, *wanted = &carry_over->predecessor.headers;
-	const struct s3_optional_api *acls = &carry_over->s3->access.acls;
+	const struct fields *given = carry->given, *wanted = &carry->predecessor.headers;
+	const struct s3_optional_api *acls = &carry->s3->tag_acl_support.acls;
 
 	if (!given)
 		return acls->allowed && may_ask(acls);
 	return !same_grants(given, wanted);
 }
 
-static bool tags_may_differ(const struct carry_over *carry_over)
+static bool tags_may_differ(const struct carry_over *carry)
 {
-	const struct fields *given = carry_over->given, *wanted = &carry_over->predecessor.headers;
+	const struct fields *given = carry->given, *wanted = &carry->predecessor.headers;
 
 	if (!given)
-		return *s3_tags_in(wanted) || may_ask(&carry_over->s3->access.tags);
+		return *s3_tags_in(wanted) || may_ask(&carry->s3->tag_acl_support.tags);
 	return !has_tags_of(given, wanted) || !has_tags_of(wanted, given);
 }
 
-/* Ceph 16 loses the tags of a copy and of a multipart upload. */
-static bool tags_may_be_lost(const struct carry_over *carry_over)
+/*
+ * Ceph 16 loses the tags of a copy and of a multipart upload. So they are checked until the
+ * operation has been seen to keep them.
+ */
+static bool tags_may_be_lost(const struct carry_over *carry)
 {
-	return *s3_tags_in(carry_over->given) &&
-	       !carry_over->s3->access.keeps_tags[carry_over->req->op];
+	return *s3_tags_in(carry->given) && !carry->s3->tag_acl_support.keeps_tags[carry->req->op];
 }
 
 static void describe_acl(const struct fields *headers, struct strbuf *out)
@@ -295,76 +298,74 @@ static void describe_acl(const struct fields *headers, struct strbuf *out)
 		strbuf_puts(out, headers ? "private" : "unknown");
 }
 
-static void report_acl(const struct carry_over *carry_over, const char *why)
+static void report_acl(const struct carry_over *carry, const char *why)
 {
 	struct strbuf given = { 0 }, wanted = { 0 };
 
-	describe_acl(carry_over->given, &given);
-	describe_acl(&carry_over->predecessor.headers, &wanted);
+	describe_acl(carry->given, &given);
+	describe_acl(&carry->predecessor.headers, &wanted);
 	log_error("\"%s\" should have the ACL [%s], but may have that of its upload, [%s]: %s",
-		  carry_over->req->key, strbuf_str(&wanted), strbuf_str(&given), why);
+		  carry->req->key, strbuf_str(&wanted), strbuf_str(&given), why);
 	strbuf_free(&wanted);
 	strbuf_free(&given);
 }
 
-static void report_tags(const struct carry_over *carry_over, const char *why)
+static void report_tags(const struct carry_over *carry, const char *why)
 {
-	const char *key = carry_over->req->key,
-		   *wanted = s3_tags_in(&carry_over->predecessor.headers);
+	const char *key = carry->req->key, *wanted = s3_tags_in(&carry->predecessor.headers);
 
-	if (!tags_may_differ(carry_over))
+	if (!tags_may_differ(carry))
 		log_error("\"%s\" may have lost its tags, which were %s: %s", key, wanted, why);
 	else
 		log_error("\"%s\" should have the tags [%s], but may have those of its upload, "
 			  "[%s]: %s",
-			  key, wanted,
-			  carry_over->given ? s3_tags_in(carry_over->given) : "unknown", why);
+			  key, wanted, carry->given ? s3_tags_in(carry->given) : "unknown", why);
 }
 
 /*
  * Find out which tags and grants the successor has, for an upload that another mount began. If that
  * fails they stay unknown, and so both are set regardless.
  */
-static void read_successor(struct carry_over *carry_over, const struct fields *meta)
+static void read_successor(struct carry_over *carry, const struct fields *meta)
 {
-	struct tags_acl_read *reading = &carry_over->successor;
+	struct tags_acl_read *reading = &carry->successor;
 
-	reading->key = carry_over->req->key;
+	reading->key = carry->req->key;
 	reading->meta = meta;
-	if (!read_tags_and_acl(carry_over, reading) &&
-	    !(reading->acl_refused && carry_over->s3->access.acls.allowed))
-		carry_over->given = &reading->headers;
+	if (!read_tags_and_acl(carry, reading) &&
+	    !(reading->acl_refused && carry->s3->tag_acl_support.acls.allowed))
+		carry->given = &reading->headers;
 }
 
 /*
  * Ceph acknowledges an ACL but drops it if the object changes at that moment, so the ACL is read
  * back.
  */
-static void set_acl(struct carry_over *carry_over)
+static void set_acl(struct carry_over *carry)
 {
 	struct store_req put = { .op = STORE_PUT_ACL,
-				 .key = carry_over->req->key,
-				 .meta = &carry_over->predecessor.headers };
+				 .key = carry->req->key,
+				 .meta = &carry->predecessor.headers };
 	struct store_req get = { .op = STORE_GET_ACL, .key = put.key };
 
-	if (store_call(&carry_over->store, &put))
-		report_acl(carry_over, put.reply.err.msg);
-	else if (store_call(&carry_over->store, &get))
-		report_acl(carry_over, get.reply.err.msg);
-	else if (carry_over->given && same_grants(&get.reply.meta, carry_over->given))
-		report_acl(carry_over, "the store has not changed it");
+	if (store_call(&carry->store, &put))
+		report_acl(carry, put.reply.err.msg);
+	else if (store_call(&carry->store, &get))
+		report_acl(carry, get.reply.err.msg);
+	else if (carry->given && same_grants(&get.reply.meta, carry->given))
+		report_acl(carry, "the store has not changed it");
 	store_req_fini(&get);
 	store_req_fini(&put);
 }
 
-static void set_tags(struct carry_over *carry_over)
+static void set_tags(struct carry_over *carry)
 {
 	struct store_req put = { .op = STORE_PUT_TAGS,
-				 .key = carry_over->req->key,
-				 .meta = &carry_over->predecessor.headers };
+				 .key = carry->req->key,
+				 .meta = &carry->predecessor.headers };
 
-	if (store_call(&carry_over->store, &put))
-		report_tags(carry_over, put.reply.err.msg);
+	if (store_call(&carry->store, &put))
+		report_tags(carry, put.reply.err.msg);
 	store_req_fini(&put);
 }
 
@@ -372,96 +373,94 @@ static void set_tags(struct carry_over *carry_over)
  * Correct the successor, which @head has shown to be our own object. The ACL and the tags are set
  * one after the other, because the two requests would race in the store.
  */
-static void set_tags_and_acl(struct carry_over *carry_over, const struct store_reply *head)
+static void set_tags_and_acl(struct carry_over *carry, const struct store_reply *head)
 {
-	const struct store_req *req = carry_over->req;
+	const struct store_req *req = carry->req;
 	bool tagged = tag_count(&head->meta);
 
-	if (!carry_over->given)
-		read_successor(carry_over, &head->meta);
-	else if (tagged && tags_may_be_lost(carry_over) && has_meta_of(req, head))
-		carry_over->s3->access.keeps_tags[req->op] = true;
-	if (acl_may_differ(carry_over))
-		set_acl(carry_over);
-	if (tags_may_differ(carry_over) || (!tagged && tags_may_be_lost(carry_over)))
-		set_tags(carry_over);
+	if (!carry->given)
+		read_successor(carry, &head->meta);
+	else if (tagged && tags_may_be_lost(carry) && has_meta_of(req, head))
+		carry->s3->tag_acl_support.keeps_tags[req->op] = true;
+	if (acl_may_differ(carry))
+		set_acl(carry);
+	if (tags_may_differ(carry) || (!tagged && tags_may_be_lost(carry)))
+		set_tags(carry);
 }
 
 /*
  * Log what may be wrong, when the key cannot be confirmed to hold our object. Any other object is
  * left alone, although it may have been derived from ours, or ours may still arrive.
  */
-static void report_unset(const struct carry_over *carry_over, const struct store_reply *head)
+static void report_unset(const struct carry_over *carry, const struct store_reply *head)
 {
 	const char *why = head->result ? head->err.msg : "the name holds another object just now";
 
-	if (acl_may_differ(carry_over))
-		report_acl(carry_over, why);
-	if (tags_may_differ(carry_over) || (head->result && tags_may_be_lost(carry_over)))
-		report_tags(carry_over, why);
+	if (acl_may_differ(carry))
+		report_acl(carry, why);
+	if (tags_may_differ(carry) || (head->result && tags_may_be_lost(carry)))
+		report_tags(carry, why);
 }
 
 /*
  * Give the successor its predecessor's tags and ACL, if it may lack them. The write has happened,
  * or may have, and cannot be undone, so a failure here is only logged.
  */
-static void correct_successor(struct carry_over *carry_over)
+static void correct_successor(struct carry_over *carry)
 {
-	const struct store_req *req = carry_over->req;
+	const struct store_req *req = carry->req;
 	struct store_req head = { .op = STORE_HEAD, .key = req->key };
 
-	if (!acl_may_differ(carry_over) && !tags_may_differ(carry_over) &&
-	    !tags_may_be_lost(carry_over))
+	if (!acl_may_differ(carry) && !tags_may_differ(carry) && !tags_may_be_lost(carry))
 		return;
 	if (req->reply.expired)
-		head.timeout = s3_grace_time(carry_over->s3);
-	if (!store_call(&carry_over->store, &head) && is_result_of(req, &head.reply))
-		set_tags_and_acl(carry_over, &head.reply);
+		head.timeout = s3_grace_time(carry->s3);
+	if (!store_call(&carry->store, &head) && is_result_of(req, &head.reply))
+		set_tags_and_acl(carry, &head.reply);
 	else if (head.reply.result != -ENOENT)
-		report_unset(carry_over, &head.reply);
+		report_unset(carry, &head.reply);
 	store_req_fini(&head);
 }
 
 static void submit_successor(struct store *store, struct store_req *req)
 {
-	struct carry_over *carry_over = container_of(store, struct carry_over, store);
+	struct carry_over *carry = container_of(store, struct carry_over, store);
 
-	s3_start(carry_over->s3, req,
-		 (struct s3_call_options){ .access = &carry_over->predecessor.headers,
-					   .precondition =
-						   s3_plan_precondition(carry_over->s3, req) });
+	s3_start(carry->s3, req,
+		 (struct s3_call_options){ .tags_and_grants = &carry->predecessor.headers,
+					   .precondition = s3_plan_precondition(carry->s3, req) });
 }
 
 /*
  * Send the write and wait for it. A copy of the request is sent, because the caller's done() must
  * not run until the tags and ACL are in place.
  */
-static void call_successor(struct carry_over *carry_over)
+static void call_successor(struct carry_over *carry)
 {
-	struct store_req sent = *carry_over->req;
+	struct store_req sent = *carry->req;
 
-	carry_over->store.submit = submit_successor;
-	store_call(&carry_over->store, &sent);
-	carry_over->store.submit = submit;
-	carry_over->req->reply = sent.reply;
+	carry->store.submit = submit_successor;
+	store_call(&carry->store, &sent);
+	carry->store.submit = submit;
+	carry->req->reply = sent.reply;
 }
 
 void s3_submit_keeping_tags_acls(struct s3 *s3, struct store_req *req)
 {
-	struct carry_over carry_over = { .store.submit = submit, .s3 = s3, .req = req };
+	struct carry_over carry = { .store.submit = submit, .s3 = s3, .req = req };
 	const struct fields *begun = req->begun_with;
 
 	if (req->op != STORE_UPLOAD_FINISH)
-		carry_over.given = &carry_over.predecessor.headers;
+		carry.given = &carry.predecessor.headers;
 	else if (begun && begun->count && !fields_error(begun))
-		carry_over.given = begun;
-	req->reply.result = read_predecessor(&carry_over);
+		carry.given = begun;
+	req->reply.result = read_predecessor(&carry);
 	if (!req->reply.result) {
-		call_successor(&carry_over);
+		call_successor(&carry);
 		if (s3_inherits_tags(req) && may_have_worked(&req->reply))
-			correct_successor(&carry_over);
+			correct_successor(&carry);
 	}
-	fields_free(&carry_over.successor.headers);
-	fields_free(&carry_over.predecessor.headers);
+	fields_free(&carry.successor.headers);
+	fields_free(&carry.predecessor.headers);
 	req->done(req);
 }

@@ -83,9 +83,8 @@ static void apply_result_locked(struct s3_server *server, int result, const stru
 {
 	if (result >= 0) {
 		admit_locked(server, result);
-		/* The server is in use, so leave it to ordinary requests to show whether it is
-		 * down. */
 	} else if (server->up) {
+		/* It is in use, so leave it to ordinary requests to show whether it is down. */
 		server->next_check = clock_now() + S3_CHECK_PAUSE_MAX;
 	} else {
 		s3_server_mark_down_locked(server, err->msg);

@@ -42,12 +42,11 @@ struct s3_token_policy {
 	struct s3_token_proof proof GUARDED_BY(s3_token_lock);
 	struct token_backoff backoff[STORE_OPS] GUARDED_BY(s3_token_lock);
 	struct err last_failure[STORE_OPS] GUARDED_BY(s3_token_lock);
-	bool idle GUARDED_BY(
-		/*
-		 * An operation has backed off completely, and no token has worked since. The status
-		 * then names HTTP as the transport.
-		 */
-		s3_token_lock);
+	/*
+	 * An operation has backed off completely, and no token has worked since. The status then
+	 * names HTTP as the transport.
+	 */
+	bool idle GUARDED_BY(s3_token_lock);
 	bool off GUARDED_BY(s3_token_lock);	    /* tokens are disabled for good */
 	struct err cause GUARDED_BY(s3_token_lock); /* why they are */
 };

@@ -8,7 +8,7 @@
 #include "s3/request/retry.h"
 #include "transport/scratch.h"
 
-#define REPROBE_PAUSE (60 * SEC) /* after a probe that a transient fault has spoilt */
+#define REPROBE_PAUSE (60 * SEC) /* after a probe has failed for a transient reason */
 
 #define OTHER_ETAG "0123456789abcdef0123456789abcdef"
 #define CONTENT "s3rdmafs was trying a condition. This object may be deleted.\n"

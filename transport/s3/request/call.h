@@ -63,8 +63,7 @@ struct s3_call_options {
 	struct s3_server *server; /* if set, the only server to use; the caller has a reference */
 	int64_t not_before;	  /* the earliest time for the first attempt */
 	struct s3_precondition precondition;
-	const struct fields
-		*access; /* the tags and grants for the object that it creates, or NULL */
+	const struct fields *tags_and_grants; /* for the object that it creates, or NULL */
 };
 
 enum s3_retry_limit {
@@ -83,8 +82,8 @@ enum s3_fallback {
 enum s3_token_state {
 	S3_TOKEN_NONE,
 	S3_TOKEN_SENT,		 /* the request carries one */
-	S3_TOKEN_USED,		 /* the server has confirmed that it moved the data by it */
-	S3_TOKEN_USED_FOR_RANGE, /* it has also confirmed that it kept to the GET's range */
+	S3_TOKEN_USED,		 /* the reply shows that the data has moved by token */
+	S3_TOKEN_USED_FOR_RANGE, /* the reply also shows that the server kept to the GET's range */
 };
 
 /* Flags for what a failed attempt has shown besides its errno. One reply can show several. */
@@ -124,22 +123,19 @@ struct s3_call {
 	struct store_req *req;
 	enum s3_call_role role;
 	bool in_health_check;
-	const struct fields
-		*access; /* the tags and grants for the object that it creates, or NULL */
-	char checksum[CHECKSUM_TEXT_SIZE]; /* of the data to send, or empty */
+	const struct fields *tags_and_grants; /* for the object that it creates, or NULL */
+	char checksum[CHECKSUM_TEXT_SIZE];    /* of the data to send, or empty */
 
 	/* These carry over from one attempt to the next. */
 	struct s3_call_time time;
 	enum s3_retry_limit retry_limit;
 	unsigned attempts;
-	unsigned
-		correction_count; /* how often its replies have corrected the region or the clock */
-	unsigned fallbacks;	  /* of enum s3_fallback */
+	unsigned correction_count; /* how often it has corrected the region or the clock */
+	unsigned fallbacks;	   /* of enum s3_fallback */
 	struct s3_precondition precondition;
 	struct s3_server_choice choice;
-	struct s3_server
-		*suspect;    /* a reference to a server whose refusal is being checked, or NULL */
-	long suspect_status; /* the HTTP status of that refusal */
+	struct s3_server *suspect;    /* a reference to the server whose refusal is in doubt */
+	long suspect_status;	      /* the HTTP status of that refusal */
 	char md5[CHECKSUM_TEXT_SIZE]; /* of the data to send; empty until an attempt needs it */
 
 	struct s3_attempt attempt;

@@ -386,7 +386,7 @@ static struct s3_call *create_call(struct s3 *s3, struct store_req *req,
 	call->req = req;
 	call->role = options->role;
 	call->in_health_check = options->in_health_check;
-	call->access = options->access;
+	call->tags_and_grants = options->tags_and_grants;
 	call->precondition = options->precondition;
 	call->choice.server = options->server;
 	if (req->route == STORE_ROUTE_HTTP || !req->data.addr)

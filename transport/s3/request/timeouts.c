@@ -44,6 +44,7 @@ static void take_over_lost_time(struct s3_call *call)
 	call->time.has_own_time = of_repeat + call->s3->config.timeout > now;
 }
 
+/* A backdated time-out can only bring the deadline forward, and always leaves the grace time. */
 void s3_set_deadline(struct s3_call *call, int64_t start)
 {
 	const struct store_req *req = call->req;

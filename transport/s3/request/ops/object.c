@@ -34,6 +34,10 @@ static int read_meta(struct s3_call *call)
 	return s3_read_meta(&call->http.reply.headers, &reply->meta) ? err_nomem(&reply->err) : 0;
 }
 
+/*
+ * A reply without Content-Range is accepted only for the whole object, or if the token reply has
+ * confirmed the range.
+ */
 static bool is_for_our_range(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;

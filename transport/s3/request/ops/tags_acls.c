@@ -133,8 +133,7 @@ struct acl_reader {
 	struct xml_reply document;
 	struct strbuf owner, grantee; /* as in a header: id="..." */
 	size_t permission;	      /* of the current grant: 1 + its index in permissions, or 0 */
-	struct strbuf
-		grantees[ARRAY_SIZE(permissions)]; /* for each permission, separated by commas */
+	struct strbuf grantees[ARRAY_SIZE(permissions)]; /* comma-separated lists */
 };
 
 /*
@@ -260,7 +259,7 @@ void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
 {
 	const char *server;
 
-	if (s3->access.counts_tags)
+	if (s3->tag_acl_support.counts_tags)
 		return;
 	/*
 	 * AWS and MinIO are known to give the count, so a bucket without tags is never asked for
@@ -269,7 +268,7 @@ void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
 	server = fields_get(headers, "server") ?: "";
 	if (fields_get(headers, S3_TAG_COUNT_HEADER) || strcmp(server, "AmazonS3") == 0 ||
 	    skip_prefix(server, "MinIO"))
-		s3->access.counts_tags = true;
+		s3->tag_acl_support.counts_tags = true;
 }
 
 const char *s3_tags_in(const struct fields *headers)
@@ -291,10 +290,11 @@ static void copy_grants(struct fields *to, const struct fields *from)
 
 void s3_write_tags_and_grants(struct s3_call *call)
 {
-	if (*s3_tags_in(call->access) && !s3_inherits_tags(call->req))
-		fields_add(&call->attempt.headers, S3_TAGS_HEADER, s3_tags_in(call->access));
+	if (*s3_tags_in(call->tags_and_grants) && !s3_inherits_tags(call->req))
+		fields_add(&call->attempt.headers, S3_TAGS_HEADER,
+			   s3_tags_in(call->tags_and_grants));
 	if (!(call->fallbacks & S3_FALLBACK_NO_GRANTS))
-		copy_grants(&call->attempt.headers, call->access);
+		copy_grants(&call->attempt.headers, call->tags_and_grants);
 }
 
 /*
@@ -303,7 +303,7 @@ void s3_write_tags_and_grants(struct s3_call *call)
  */
 void s3_note_sent_tags_and_grants(struct s3_call *call)
 {
-	if (!call->access)
+	if (!call->tags_and_grants)
 		return;
 	fields_add(&call->req->reply.meta, S3_TAGS_HEADER, s3_tags_in(&call->attempt.headers));
 	copy_grants(&call->req->reply.meta, &call->attempt.headers);
@@ -335,7 +335,7 @@ bool s3_retry_without_grants(struct s3_call *call)
 	long status = call->http.reply.status;
 
 	if ((call->fallbacks & S3_FALLBACK_NO_GRANTS) && !call->req->reply.result &&
-	    !atomic_exchange(&call->s3->access.warned_of_grants, true))
+	    !atomic_exchange(&call->s3->tag_acl_support.warned_of_grants, true))
 		log_warn("\"%s\" is private now, as the store refused its ACL; "
 			 "allow s3:PutObjectAcl to keep such ACLs",
 			 call->req->key);
