@@ -9,10 +9,10 @@
 
 enum {
 	MIN_BLOCKS = 4,
-	UPLOAD_THREADS = CACHE_PARTS_SHARED + 256,
+	UPLOAD_THREADS = MOUNT_PARTS_IN_FLIGHT + 256,
 	ABORTERS = 8,
 	DISK_READERS = 16,
-	SHELVERS = 4,
+	DISK_WRITERS = 4,
 	WAITING_MAX = 4096
 };
 
@@ -40,7 +40,7 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 	if (!ret && config->disk.dir)
 		ret = workq_create("disk-read", DISK_READERS, &cache->disk_readers);
 	if (!ret && config->disk.dir)
-		ret = workq_create("disk-write", SHELVERS, &cache->shelvers);
+		ret = workq_create("disk-write", DISK_WRITERS, &cache->disk_writers);
 	if (ret)
 		return err_set(err, ret, "cannot start a thread");
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
@@ -64,7 +64,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->file_size_max = grid_limit(cache->grid);
 	cache->started = clock_wall();
 	/* Each holds a descriptor. */
-	cache->waiting_max = MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4);
+	cache->deferred_files_max = MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4);
 	event_init(&cache->changed);
 	pthread_mutex_init(&cache->kept.lock, NULL);
 	nosleep_mutex_init(&cache->lock);
@@ -94,8 +94,8 @@ void cache_destroy(struct cache *cache)
 		workq_destroy(cache->aborters);
 	if (cache->disk_readers)
 		workq_destroy(cache->disk_readers);
-	if (cache->shelvers)
-		workq_destroy(cache->shelvers);
+	if (cache->disk_writers)
+		workq_destroy(cache->disk_writers);
 	if (cache->disk)
 		disk_close(cache->disk);
 	if (cache->pool)
@@ -125,7 +125,7 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.dirty_bytes = cache->dirty_bytes,
 		.read_hit_bytes = cache->read_hit_bytes,
 		.unkept_files = cache->unkept_files,
-		.waiting_files = cache->waiting,
+		.waiting_files = cache->deferred_files,
 		.settled_files = cache->settled_files,
 	};
 	out->read_bytes = cache->read_bytes; /* after the hits, so that it is never less */

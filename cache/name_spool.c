@@ -35,7 +35,7 @@ int name_spool_spill(struct name_spool *spool, bool or_lose)
 
 int name_spool_read(struct name_spool *spool, uint64_t *at, char out[NAME_SPOOL_STRING_MAX])
 {
-	char stowed[1 + NAME_SPOOL_STRING_MAX];
+	char from_disk[1 + NAME_SPOOL_STRING_MAX];
 	const char *text;
 
 	if (*at >= name_spool_len(spool))
@@ -45,14 +45,15 @@ int name_spool_read(struct name_spool *spool, uint64_t *at, char out[NAME_SPOOL_
 	} else {
 		struct range range = { *at - !!*at,
 				       MIN(*at + NAME_SPOOL_STRING_MAX, spool->tail_at) };
-		int ret = spool->lost ? -ENOSPC
-				      : spill_read(spool->spill,
-						   &(struct disk_piece){ range, stowed, NULL }, 1);
+		int ret = spool->lost
+				  ? -ENOSPC
+				  : spill_read(spool->spill,
+					       &(struct disk_piece){ range, from_disk, NULL }, 1);
 
 		if (ret)
 			return ret;
-		stowed[range_len(range) - 1] = '\0';
-		text = stowed + !!*at;
+		from_disk[range_len(range) - 1] = '\0';
+		text = from_disk + !!*at;
 	}
 	if (*at && *at != spool->tail_at && text[-1])
 		return -EINVAL;

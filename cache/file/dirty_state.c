@@ -8,18 +8,18 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-void turn_take(struct file *file)
+void file_io_lock(struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
 	while (file->turn_taken)
 		pthread_cond_wait(&file->turn_free, &file->lock);
 	file->turn_taken = true;
-	if (file->draft)
-		file->draft->upload.keep_sent = file->readers > 0;
+	if (file->dirty)
+		file->dirty->upload.keep_sent = file->readers > 0;
 }
 
-void turn_end(struct file *file)
+void file_io_unlock(struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
@@ -27,7 +27,7 @@ void turn_end(struct file *file)
 	pthread_cond_signal(&file->turn_free);
 }
 
-void turn_expect_copy(struct file *file)
+void file_expect_copy(struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
@@ -43,37 +43,37 @@ static int check_size(const struct cache *cache, const char *key, uint64_t size)
 	return -EFBIG;
 }
 
-int turn_begin_draft(struct file *file)
+int file_begin_dirty(struct file *file)
 {
 	const struct fields *stored =
-		file->waiting ? &file->waiting->base_meta : &file->target.meta;
-	struct draft *draft;
-	int ret = draft_create(file->cache, &file->target, file->base, &draft);
+		file->deferred ? &file->deferred->base_meta : &file->target.meta;
+	struct dirty_file *dirty;
+	int ret = dirty_file_create(file->cache, &file->target, file->base, &dirty);
 
 	if (ret)
 		return ret;
-	if (file->base && fields_copy(&draft->upload.base_meta, stored)) {
-		draft_destroy(draft);
+	if (file->base && fields_copy(&dirty->upload.base_meta, stored)) {
+		dirty_file_destroy(dirty);
 		return -ENOMEM;
 	}
-	draft->detached = file->removed;
+	dirty->detached = file->removed;
 
 	LOCK_GUARD(&file->lock);
-	draft->upload.keep_sent = file->readers > 0;
-	file->draft = draft;
+	dirty->upload.keep_sent = file->readers > 0;
+	file->dirty = dirty;
 	return 0;
 }
 
-int turn_begin_change(struct file *file, uint64_t size)
+int file_begin_change(struct file *file, uint64_t size)
 {
-	int ret = turn_check(file) ?: check_size(file->cache, file->target.key, size);
+	int ret = file_check_failure(file) ?: check_size(file->cache, file->target.key, size);
 
-	if (!ret && !file->draft && file->waiting)
-		ret = turn_resume(file, !size);
-	return ret || file->draft ? ret : turn_begin_draft(file);
+	if (!ret && !file->dirty && file->deferred)
+		ret = retry_begin_change(file, !size);
+	return ret || file->dirty ? ret : file_begin_dirty(file);
 }
 
-void turn_adopt(struct file *file, struct version *stored, struct fields *meta)
+void file_adopt(struct file *file, struct version *stored, struct fields *meta)
 {
 	LOCK_GUARD(&file->lock);
 
@@ -86,7 +86,7 @@ void turn_adopt(struct file *file, struct version *stored, struct fields *meta)
 	if (meta) {
 		fields_move(&file->target.meta, meta);
 		file->has_meta = true;
-		file->written = false;
+		file->meta_marked_written = false;
 	}
 }
 
@@ -112,10 +112,10 @@ static bool was_killed(struct file *file)
 	return file->rewrite.killed;
 }
 
-bool turn_may_pass(const struct file *file, int error)
+bool failure_is_transient(const struct file *file, int error)
 {
 	return (error == -EIO || error == -ETIMEDOUT || error == -ENOMEM) &&
-	       !file->draft->upload.refused;
+	       !file->dirty->upload.refused;
 }
 
 /* Whether its writer has had an error, or will at its next write, so that it is not all there. */
@@ -123,7 +123,7 @@ static bool is_fragment(struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
-	return file->changing || file->write_error || file->sync_write ||
+	return file->in_write_call || file->write_error || file->sync_write ||
 	       (file->rewrite.active && file->at_work);
 }
 
@@ -135,26 +135,27 @@ static enum kept_cause cause_of(struct file *file, int error)
 		return was_killed(file) ? KEPT_KILLED : KEPT_STOPPED;
 	if (is_fragment(file))
 		return KEPT_FAILED_WRITE;
-	if (!turn_may_pass(file, error))
+	if (!failure_is_transient(file, error))
 		return error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;
 	if (file->exclusive && !file->base) /* a lock file must not turn up after its time */
 		return KEPT_EXCLUSIVE;
-	return file->waiting || cache->waiting < cache->waiting_max ? KEPT_OUTAGE : KEPT_OVERFLOW;
+	return file->deferred || cache->deferred_files < cache->deferred_files_max ? KEPT_OUTAGE
+										   : KEPT_OVERFLOW;
 }
 
 /* Return: the draft's changes, if the file is to wait for the store with them. */
 static struct kept *keep_changes(struct file *file, int error)
 {
 	enum kept_cause cause = cause_of(file, error);
-	struct draft *draft = file->draft;
+	struct dirty_file *dirty = file->dirty;
 	struct kept *kept;
 
-	if (!draft->dirty.total && cause != KEPT_OUTAGE)
+	if (!dirty->ranges.total && cause != KEPT_OUTAGE)
 		return NULL;
-	kept = draft_rescue(draft, cause,
-			    draft->upload.failure
-				    ?: error == -ECANCELED ? NULL
-							   : strerror(-error));
+	kept = kept_save(dirty, cause,
+			 dirty->upload.failure
+				 ?: error == -ECANCELED ? NULL
+							: strerror(-error));
 	if (kept && kept->cause == KEPT_OUTAGE)
 		return kept;
 	kept_free(kept);
@@ -162,21 +163,21 @@ static struct kept *keep_changes(struct file *file, int error)
 }
 
 /* Return: whether the file is to wait for the store, with this draft's changes or earlier ones. */
-static bool fail_draft(struct file *file, int error)
+static bool save_failed_changes(struct file *file, int error)
 {
 	struct kept *kept = NULL;
 
 	report_failure(file, error);
-	if (file->draft && !file->removed && file->urgency != UNCHANGED)
+	if (file->dirty && !file->removed && file->change_level != UNCHANGED)
 		kept = keep_changes(file, error);
-	if (kept && turn_wait(file, kept) == 0) {
-		file->waiting_from = file->failures + 1;
+	if (kept && deferred_set(file, kept) == 0) {
+		file->deferred_at_failure = file->failures + 1;
 		return true;
 	}
 	if (kept)
 		kept_hold_back(file->cache, kept, KEPT_OVERFLOW);
 	kept_free(kept);
-	if (!file->waiting || turn_wait(file, file->waiting))
+	if (!file->deferred || deferred_set(file, file->deferred))
 		return false;
 
 	LOCK_GUARD(&file->lock);
@@ -184,60 +185,60 @@ static bool fail_draft(struct file *file, int error)
 	return true;
 }
 
-int turn_end_draft(struct file *file, int error)
+int file_end_dirty(struct file *file, int error)
 {
-	struct draft *draft = file->draft;
-	bool waits;
+	struct dirty_file *dirty = file->dirty;
+	bool deferred;
 
-	if (draft)
-		upload_drain(&draft->upload);
-	waits = error && fail_draft(file, error);
-	if (draft)
-		draft_detach(draft);
+	if (dirty)
+		multipart_drain(&dirty->upload);
+	deferred = error && save_failed_changes(file, error);
+	if (dirty)
+		dirty_file_detach(dirty);
 	pthread_mutex_lock(&file->lock);
-	file->draft = NULL;
+	file->dirty = NULL;
 	file->rewrite = (struct rewrite){ 0 };
 	file->sync_write = false;
-	file->error = waits ? 0 : error;
+	file->error = deferred ? 0 : error;
 	file->failures += error != 0;
 	file->last_failure = error ?: file->last_failure;
 	file->stored_at = clock_now();
 	pthread_mutex_unlock(&file->lock);
-	file->urgency = UNCHANGED;
+	file->change_level = UNCHANGED;
 	file->write_error = 0;
-	if (draft)
-		draft_destroy(draft);
-	return file->error && file->waiting ? turn_hold_back(file, KEPT_OVERFLOW, error) : error;
+	if (dirty)
+		dirty_file_destroy(dirty);
+	return file->error && file->deferred ? deferred_give_up(file, KEPT_OVERFLOW, error) : error;
 }
 
-int turn_commit_meta(struct file *file)
+int file_commit_meta(struct file *file)
 {
-	int ret = turn_begin_draft(file) ?: draft_truncate(file->draft, file->size);
+	int ret = file_begin_dirty(file) ?: dirty_file_truncate(file->dirty, file->size);
 
 	if (ret)
-		return turn_end_draft(file, ret);
-	fields_free(&file->draft->upload.base_meta); /* what the object has now is out of date */
-	file->urgency = CHANGED;
-	return turn_commit(file);
+		return file_end_dirty(file, ret);
+	fields_free(&file->dirty->upload.base_meta); /* what the object has now is out of date */
+	file->change_level = CHANGED;
+	return file_commit(file);
 }
 
 /* Metadata that has changed since a multipart upload began follows in a commit of its own. */
-int turn_conclude(struct file *file, struct version *stored)
+int file_finish_commit(struct file *file, struct version *stored)
 {
-	struct upload *upload = &file->draft->upload;
+	struct object_upload *upload = &file->dirty->upload;
 	bool outdated = upload->meta_outdated;
 	int ret = outdated ? upload_wanted_meta(upload, &upload->meta) : 0;
 
-	turn_adopt(file, stored, ret ? NULL : &upload->meta);
-	turn_stored_waiting(file);
-	turn_end_draft(file, 0);
+	file_adopt(file, stored, ret ? NULL : &upload->meta);
+	deferred_mark_stored(file);
+	file_end_dirty(file, 0);
 	if (ret)
-		return turn_end_draft(file, ret);
-	return outdated ? turn_commit_meta(file) : 0;
+		return file_end_dirty(file, ret);
+	return outdated ? file_commit_meta(file) : 0;
 }
 
 /* Return: why a rewrite may not take the place of the old object. Otherwise it is one no more. */
-static int release_rewrite(struct file *file)
+static int approve_rewrite(struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
@@ -257,17 +258,17 @@ static int commit_padded(struct file *file)
 
 	log_info("\"%s\": committing early, with zeros for the parts that were cut off",
 		 file->target.key);
-	ret = draft_pad(file->draft) ?: draft_commit(file->draft, &stored);
+	ret = dirty_file_pad(file->dirty) ?: dirty_file_commit(file->dirty, &stored);
 	if (ret) {
-		if (draft_truncate(file->draft, file->size))
+		if (dirty_file_truncate(file->dirty, file->size))
 			file->write_error = ret;
-		return turn_end_draft(file, ret);
+		return file_end_dirty(file, ret);
 	}
-	file->draft->upload.meta_outdated = true; /* so that a second commit follows */
-	return turn_conclude(file, stored);
+	file->dirty->upload.meta_outdated = true; /* so that a second commit follows */
+	return file_finish_commit(file, stored);
 }
 
-int turn_commit(struct file *file)
+int file_commit(struct file *file)
 {
 	struct version *stored;
 	int ret;
@@ -275,26 +276,26 @@ int turn_commit(struct file *file)
 	if (file->removed)
 		return file->error;
 	/* A draft is made before its first write can fail. */
-	if (file->draft && file->urgency == UNCHANGED)
-		turn_end_draft(file, 0);
-	if (!file->draft)
-		return file->waiting ? turn_store_waiting(file) : file->error;
-	ret = release_rewrite(file) ?: draft_commit(file->draft, &stored);
-	if (ret == DRAFT_SPARE_PARTS)
+	if (file->dirty && file->change_level == UNCHANGED)
+		file_end_dirty(file, 0);
+	if (!file->dirty)
+		return file->deferred ? retry_commit(file) : file->error;
+	ret = approve_rewrite(file) ?: dirty_file_commit(file->dirty, &stored);
+	if (ret == COMMIT_NEEDS_PADDING)
 		return commit_padded(file);
-	return ret ? turn_end_draft(file, ret) : turn_conclude(file, stored);
+	return ret ? file_end_dirty(file, ret) : file_finish_commit(file, stored);
 }
 
-int turn_check(struct file *file)
+int file_check_failure(struct file *file)
 {
 	int ret = 0;
 
-	if (file->draft && !file->removed)
-		ret = was_killed(file) ? -ECANCELED : upload_error(&file->draft->upload);
-	return ret ? turn_end_draft(file, ret) : file->error;
+	if (file->dirty && !file->removed)
+		ret = was_killed(file) ? -ECANCELED : upload_error(&file->dirty->upload);
+	return ret ? file_end_dirty(file, ret) : file->error;
 }
 
-int turn_commit_early(struct file *file)
+int file_commit_early(struct file *file)
 {
 	if (file->removed) {
 		log_error("\"%s\" was deleted, and the mount no longer holds all of it",
@@ -303,38 +304,38 @@ int turn_commit_early(struct file *file)
 	}
 	log_info("\"%s\": committing early, to get at data that has been uploaded",
 		 file->target.key);
-	return turn_commit(file);
+	return file_commit(file);
 }
 
-int turn_relabel(struct file *file, const struct fields *meta)
+int store_new_meta(struct file *file, const struct fields *meta)
 {
-	struct target target = file->target;
+	struct commit_target target = file->target;
 	struct version *stored;
 	int ret;
 
 	target.meta = (struct fields){ 0 };
-	turn_expect_copy(file);
-	ret = fields_copy(&target.meta, meta) ?: store_as(file->base, &target, &stored);
+	file_expect_copy(file);
+	ret = fields_copy(&target.meta, meta) ?: copy_version(file->base, &target, &stored);
 	if (!ret)
-		turn_adopt(file, stored, &target.meta);
+		file_adopt(file, stored, &target.meta);
 	else if (ret == -ESTALE)
 		file->base->gone = true;
 	fields_free(&target.meta);
 	return ret;
 }
 
-int store_as(struct version *source, struct target *target, struct version **out)
+int copy_version(struct version *source, struct commit_target *target, struct version **out)
 {
-	struct draft *draft;
+	struct dirty_file *dirty;
 	int ret = check_size(source->cache, target->key, source->object.size)
-			  ?: draft_create(source->cache, target, source, &draft);
+			  ?: dirty_file_create(source->cache, target, source, &dirty);
 
 	if (ret)
 		return ret;
-	ret = draft_commit(draft, out);
+	ret = dirty_file_commit(dirty, out);
 	if (!ret)
-		fields_move(&target->meta, &draft->upload.meta);
-	draft_detach(draft);
-	draft_destroy(draft);
+		fields_move(&target->meta, &dirty->upload.meta);
+	dirty_file_detach(dirty);
+	dirty_file_destroy(dirty);
 	return ret;
 }

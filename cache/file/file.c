@@ -22,14 +22,14 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 	if (file->target.key && object)
 		file->base = version_create(cache, key);
 	else if (file->target.key)
-		draft_create(cache, &file->target, NULL, &file->draft);
+		dirty_file_create(cache, &file->target, NULL, &file->dirty);
 	if (object && file->base) {
 		file->base->object = *object;
 		file->size = object->size;
 		file->target.mtime.tv_sec = object->mtime;
 		memcpy(file->target.replaces, object->etag, sizeof(object->etag));
-	} else if (file->draft) {
-		file->urgency = CHANGED;
+	} else if (file->dirty) {
+		file->change_level = CHANGED;
 		clock_gettime(CLOCK_REALTIME, &file->target.mtime);
 	} else {
 		file_destroy(file);
@@ -41,11 +41,11 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 
 void file_destroy(struct file *file)
 {
-	if (file->draft)
-		draft_destroy(file->draft);
-	file->cache->waiting -= file->waiting != NULL;
-	kept_free(file->waiting);
-	free(file->why);
+	if (file->dirty)
+		dirty_file_destroy(file->dirty);
+	file->cache->deferred_files -= file->deferred != NULL;
+	kept_free(file->deferred);
+	free(file->retry_error);
 	version_put(file->base);
 	fields_free(&file->target.meta);
 	free(file->target.key);
@@ -57,8 +57,8 @@ void file_destroy(struct file *file)
 void file_state(struct file *file, struct file_state *out)
 {
 	LOCK_GUARD(&file->lock);
-	bool unsaved = file->draft || file->waiting || file->copying;
-	int error = file->rewrite.killed && !file->waiting ? -ECANCELED : file->error;
+	bool unsaved = file->dirty || file->deferred || file->copying;
+	int error = file->rewrite.killed && !file->deferred ? -ECANCELED : file->error;
 
 	*out = (struct file_state){
 		.size = file->size,
@@ -76,9 +76,9 @@ void file_state(struct file *file, struct file_state *out)
 	};
 	if (file->base)
 		memcpy(out->etag, file->base->object.etag, sizeof(out->etag));
-	if (file->waiting) {
-		out->waiting_since = file->waiting->time;
-		snprintf(out->waiting_id, sizeof(out->waiting_id), "%s", kept_id(file->waiting));
+	if (file->deferred) {
+		out->waiting_since = file->deferred->time;
+		snprintf(out->waiting_id, sizeof(out->waiting_id), "%s", kept_id(file->deferred));
 	}
 }
 
@@ -119,9 +119,9 @@ static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
 	int ret;
 
 	if (handle_error(handle) == -ECANCELED) /* a killed writer's fragment is not to be seen */
-		turn_check(file);
+		file_check_failure(file);
 	range = range_within(off, len, file->size);
-	if (!file->draft && !file->waiting)
+	if (!file->dirty && !file->deferred)
 		return -EAGAIN;
 	if (!range_len(range))
 		return 0;
@@ -130,13 +130,13 @@ static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
 		return ret;
 	view_add(view, buf, 0, range_len(range));
 	buf_unpin(buf);
-	ret = file->draft ? draft_read(file->draft, &handle->reader, range, buf->data)
-			  : turn_read_waiting(file, &handle->reader, range, buf->data);
+	ret = file->dirty ? dirty_file_read(file->dirty, &handle->reader, range, buf->data)
+			  : deferred_read(file, &handle->reader, range, buf->data);
 	if (ret)
 		file_view_release(view);
-	if (ret != DRAFT_DROPPED)
+	if (ret != PART_DROPPED)
 		return ret;
-	ret = turn_commit_early(file);
+	ret = file_commit_early(file);
 	return ret ? ret : -EAGAIN;
 }
 
@@ -148,7 +148,7 @@ static int read_base(struct file_handle *handle, uint64_t off, size_t len, struc
 	int ret;
 
 	pthread_mutex_lock(&file->lock);
-	ret = file->draft || file->waiting ? -EAGAIN : file->error;
+	ret = file->dirty || file->deferred ? -EAGAIN : file->error;
 	if (!ret)
 		base = version_get(file->base);
 	handle->reader.alone = file->readers == 1;
@@ -163,7 +163,7 @@ static int read_base(struct file_handle *handle, uint64_t off, size_t len, struc
 		handle->cold = true;
 	if (ret == -ESTALE) {
 		LOCK_GUARD(&file->lock);
-		if (file->draft || file->waiting || file->copying || file->base != base)
+		if (file->dirty || file->deferred || file->copying || file->base != base)
 			ret = -EAGAIN;
 	}
 	version_put(base);
@@ -179,9 +179,9 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 		ret = read_base(handle, off, len, view);
 		if (ret != -EAGAIN)
 			break;
-		turn_take(handle->file);
+		file_io_lock(handle->file);
 		ret = read_unsaved(handle, off, len, view);
-		turn_end(handle->file);
+		file_io_unlock(handle->file);
 	}
 	return ret;
 }
@@ -191,7 +191,7 @@ bool file_was_cold(const struct file_handle *handle)
 	return handle->cold;
 }
 
-int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)
+int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode)
 {
 	struct file *file = handle->file;
 	struct version *base;
@@ -206,7 +206,7 @@ int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth)
 	pthread_mutex_unlock(&file->lock);
 	if (base && off < base->object.size)
 		ret = version_warm(base, range_within(off, FILE_WARM_STEP, base->object.size),
-				   warmth);
+				   mode);
 	version_put(base);
 	return ret;
 }

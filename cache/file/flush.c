@@ -24,7 +24,7 @@ void file_end_work(struct file_handle *handle)
 	handle->at_work = false;
 }
 
-static void note_flush(struct file_handle *handle)
+static void record_flush(struct file_handle *handle)
 {
 	LOCK_GUARD(&handle->file->lock);
 
@@ -39,16 +39,17 @@ int file_flush(struct file_handle *handle, enum file_flush flush)
 
 	if (!(handle->access & FILE_WRITE))
 		return 0;
-	note_flush(handle);
+	record_flush(handle);
 	ret = handle_error(handle);
 	if (flush == FILE_FLUSH_NOTHING && ret != -ECANCELED)
 		return ret;
-	turn_take(file);
-	if (!handle_error(handle) && (flush == FILE_FLUSH_ALL || file->urgency != ONLY_EMPTIED))
-		ret = turn_commit(file);
+	file_io_lock(file);
+	if (!handle_error(handle) &&
+	    (flush == FILE_FLUSH_ALL || file->change_level != ONLY_EMPTIED))
+		ret = file_commit(file);
 	else
-		ret = turn_check(file) ?: handle_error(handle);
-	turn_end(file);
+		ret = file_check_failure(file) ?: handle_error(handle);
+	file_io_unlock(file);
 	return ret;
 }
 
@@ -64,14 +65,14 @@ int file_sync(struct file_handle *handle)
 	struct file *file = handle->file;
 	int ret;
 
-	turn_take(file);
+	file_io_lock(file);
 	if (handle_error(handle)) {
-		ret = turn_check(file) ?: handle_error(handle);
+		ret = file_check_failure(file) ?: handle_error(handle);
 	} else {
 		end_rewrite(file);
-		ret = turn_commit(file);
+		ret = file_commit(file);
 	}
-	turn_end(file);
+	file_io_unlock(file);
 	return ret;
 }
 
@@ -79,7 +80,7 @@ static bool is_due(struct file *file, bool open_too)
 {
 	LOCK_GUARD(&file->lock);
 
-	return file->draft && (!file->at_work || (open_too && !file->rewrite.active));
+	return file->dirty && (!file->at_work || (open_too && !file->rewrite.active));
 }
 
 /* The first look spares the wait for a writer whose file is not wanted. */
@@ -89,11 +90,11 @@ int file_settle(struct file *file, bool open_too)
 
 	if (!is_due(file, open_too))
 		return 0;
-	turn_take(file);
+	file_io_lock(file);
 	if (is_due(file, open_too))
-		turn_commit(file);
+		file_commit(file);
 	ret = file->error;
-	turn_end(file);
+	file_io_unlock(file);
 	return ret == -ECANCELED ? 0 : ret;
 }
 
@@ -113,17 +114,17 @@ int file_abandon_rewrite(struct file_handle *handle)
 	struct file *file = handle->file;
 	int ret = 0;
 
-	turn_take(file);
-	if (file->draft && !file->removed &&
+	file_io_lock(file);
+	if (file->dirty && !file->removed &&
 	    (file->rewrite.active ||
-	     (file->base && !file->waiting && file->draft->base_len < file->base->object.size)))
-		ret = turn_end_draft(file, -ECANCELED);
-	turn_end(file);
+	     (file->base && !file->deferred && file->dirty->base_len < file->base->object.size)))
+		ret = file_end_dirty(file, -ECANCELED);
+	file_io_unlock(file);
 	return ret;
 }
 
 /* Return: whether it was the last writer. */
-static bool leave(struct file_handle *handle)
+static bool count_handle_out(struct file_handle *handle)
 {
 	struct file *file = handle->file;
 	LOCK_GUARD(&file->lock);
@@ -145,11 +146,11 @@ static int commit_at_release(struct file_handle *handle)
 	struct file *file = handle->file;
 	int ret;
 
-	turn_take(file);
-	ret = turn_check(file);
-	if (!ret && file->draft && !has_writers(file))
-		ret = turn_commit(file);
-	turn_end(file);
+	file_io_lock(file);
+	ret = file_check_failure(file);
+	if (!ret && file->dirty && !has_writers(file))
+		ret = file_commit(file);
+	file_io_unlock(file);
 	return ret ?: handle_error(handle);
 }
 
@@ -157,11 +158,12 @@ int file_close(struct file_handle *handle)
 {
 	int ret = 0;
 
-	note_flush(handle);
+	record_flush(handle);
 	file_end_work(handle);
-	if (leave(handle) || ((handle->access & FILE_WRITE) && handle_error(handle) == -ECANCELED))
+	if (count_handle_out(handle) ||
+	    ((handle->access & FILE_WRITE) && handle_error(handle) == -ECANCELED))
 		ret = commit_at_release(handle);
-	reader_fini(handle->file->cache, &handle->reader);
+	read_context_fini(handle->file->cache, &handle->reader);
 	free(handle);
 	return ret;
 }

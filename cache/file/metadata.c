@@ -12,8 +12,8 @@ static bool may_learn_locked(const struct file *file, const struct store_object 
 {
 	if (!file->base || !object)
 		return !file->has_meta;
-	return !file->turn_taken && !file->draft && !file->waiting && asked_at >= file->stored_at &&
-	       strcmp(object->etag, file->base->object.etag) == 0;
+	return !file->turn_taken && !file->dirty && !file->deferred &&
+	       asked_at >= file->stored_at && strcmp(object->etag, file->base->object.etag) == 0;
 }
 
 void file_learn_meta(struct file *file, const struct store_object *object, struct fields *meta,
@@ -25,7 +25,7 @@ void file_learn_meta(struct file *file, const struct store_object *object, struc
 		return;
 	fields_move(&file->target.meta, meta);
 	file->has_meta = true;
-	file->written = false;
+	file->meta_marked_written = false;
 	if (object && !file->stored_at)
 		file->target.mtime.tv_sec = object->mtime;
 }
@@ -47,13 +47,13 @@ void file_attrs(struct file *file, struct attrs *out)
 bool file_fetch_meta(struct file *file)
 {
 	struct fields meta = { 0 };
-	struct reader reader = { 0 };
+	struct read_context reader = { 0 };
 	struct version *base = NULL;
 	struct file_view view;
 	bool found;
 
 	pthread_mutex_lock(&file->lock);
-	if (file->readers && !file->draft && file->base && file->size &&
+	if (file->readers && !file->dirty && file->base && file->size &&
 	    file->size <= FETCH_FOR_META_MAX)
 		base = version_get(file->base);
 	pthread_mutex_unlock(&file->lock);
@@ -61,7 +61,7 @@ bool file_fetch_meta(struct file *file)
 		return false;
 	if (version_read(base, &reader, (struct range){ 0, 1 }, &view) == 0)
 		file_view_release(&view);
-	reader_fini(file->cache, &reader);
+	read_context_fini(file->cache, &reader);
 	found = version_take_meta(base, &meta);
 	if (found)
 		file_learn_meta(file, NULL, &meta, 0);
@@ -75,7 +75,7 @@ static bool commit_will_come(struct file *file)
 {
 	LOCK_GUARD(&file->lock);
 
-	return file->draft || file->unflushed;
+	return file->dirty || file->unflushed;
 }
 
 /* With the turn. */
@@ -84,17 +84,17 @@ static int change_meta(struct file *file, struct fields *meta, bool with_data)
 	int ret;
 
 	if (file->removed) {
-		turn_adopt(file, NULL, meta);
+		file_adopt(file, NULL, meta);
 		return 0;
 	}
 	if (!with_data)
-		return turn_relabel(file, meta);
-	ret = turn_begin_change(file, file->size);
+		return store_new_meta(file, meta);
+	ret = file_begin_change(file, file->size);
 	if (ret)
 		return ret;
-	turn_adopt(file, NULL, meta);
-	file->draft->upload.meta_outdated = true;
-	file->urgency = CHANGED;
+	file_adopt(file, NULL, meta);
+	file->dirty->upload.meta_outdated = true;
+	file->change_level = CHANGED;
 	return 0;
 }
 
@@ -104,18 +104,18 @@ int file_edit_meta(struct file *file, struct meta_edit edit)
 	bool with_data;
 	int ret;
 
-	turn_take(file);
-	ret = turn_check(file);
+	file_io_lock(file);
+	ret = file_check_failure(file);
 	with_data = commit_will_come(file);
-	if (!ret && file->waiting && !with_data)
-		ret = turn_store_waiting(file);
+	if (!ret && file->deferred && !with_data)
+		ret = retry_commit(file);
 	if (!ret && !file->has_meta && !file->removed)
 		ret = -ESTALE;
 	if (!ret)
 		ret = meta_apply(&file->target.meta, edit, file->target.mtime, &meta);
 	if (!ret)
 		ret = change_meta(file, &meta, with_data);
-	turn_end(file);
+	file_io_unlock(file);
 	fields_free(&meta);
 	return ret == -EALREADY ? 0 : ret;
 }

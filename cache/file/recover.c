@@ -6,7 +6,7 @@
 #include "state.h"
 
 /* The first version of the note has no metadata. A new file's mode is unknown, so it is private. */
-static int make_up_meta(struct cache *cache, struct kept *kept, const struct store_reply *head)
+static int default_meta(struct cache *cache, struct kept *kept, const struct store_reply *head)
 {
 	struct attrs private = { .known = ATTR_MODE, .type = S_IFREG, .mode = S_IRUSR | S_IWUSR };
 
@@ -36,7 +36,7 @@ static int check_base(const struct kept *kept, const struct store_reply *head, s
 }
 
 /* The file is to replace what the store has now, which need not be the change's own base. */
-static int aim(struct file *file, const struct store_reply *head)
+static int set_base(struct file *file, const struct store_reply *head)
 {
 	struct version *current =
 		head->result ? NULL : version_create(file->cache, file->target.key);
@@ -67,7 +67,7 @@ static int prepare(struct cache *cache, struct kept *kept, bool replace, struct 
 	if (ret && ret != -ENOENT)
 		return err_set(err, ret, "%s", head->reply.err.msg);
 	ret = replace ? 0 : check_base(kept, &head->reply, err);
-	if (!ret && !kept->meta.count && make_up_meta(cache, kept, &head->reply))
+	if (!ret && !kept->meta.count && default_meta(cache, kept, &head->reply))
 		ret = err_nomem(err);
 	return ret;
 }
@@ -83,7 +83,7 @@ int kept_store(struct cache *cache, struct kept *kept, bool replace, struct err 
 	if (ret) {
 		kept_free(kept);
 	} else {
-		ret = aim(file, &head.reply) ? err_nomem(err) : file_retry(file, false, err);
+		ret = set_base(file, &head.reply) ? err_nomem(err) : file_retry(file, false, err);
 		file_destroy(file);
 	}
 	store_req_fini(&head);

@@ -8,19 +8,19 @@
 #include "state.h"
 
 /* All that a file needs under its new key, made ready so that move_end() cannot fail. */
-struct move_hold {
-	struct target target;
-	struct version *base, *next;
+struct move_prepared {
+	struct commit_target target;
+	struct version *base, *new_version;
 };
 
 /* Return: 0, or -ENOENT without a word in the log. The caller ends @head. */
-static int look_at(struct cache *cache, const char *key, struct store_req *head)
+static int head_object(struct cache *cache, const char *key, struct store_req *head)
 {
 	*head = (struct store_req){ .op = STORE_HEAD, .key = key };
 	return store_call(cache->store, head) == -ENOENT ? -ENOENT : store_report(head);
 }
 
-static int retype(const struct move *move, struct fields *meta)
+static int update_content_type(const struct move *move, struct fields *meta)
 {
 	const char *type = fields_get(meta, META_TYPE);
 
@@ -30,9 +30,9 @@ static int retype(const struct move *move, struct fields *meta)
 }
 
 /* A @source with no ETag yet becomes what is there. The caller ends @head. */
-static int look_at_source(struct move *move, struct version *source, struct store_req *head)
+static int head_source(struct move *move, struct version *source, struct store_req *head)
 {
-	int ret = look_at(move->cache, move->from, head);
+	int ret = head_object(move->cache, move->from, head);
 
 	if (!ret && !*source->object.etag)
 		source->object = head->reply.object;
@@ -43,46 +43,47 @@ static int look_at_source(struct move *move, struct version *source, struct stor
 }
 
 /* The metadata is read afresh, as another client can change it and leave the ETag. */
-static int copy_object(struct move *move, struct version *source, struct move_hold *hold)
+static int copy_object(struct move *move, struct version *source, struct move_prepared *prepared)
 {
 	struct store_req head;
-	int ret = look_at_source(move, source, &head);
+	int ret = head_source(move, source, &head);
 
 	memcpy(move->original.etag, source->object.etag, sizeof(move->original.etag));
 	move->original.meta_hash = meta_hash(&head.reply.meta);
-	hold->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
-	hold->target.replaces_any = move->replace;
-	hold->target.expected = move->expected;
-	fields_move(&hold->target.meta, &head.reply.meta);
+	prepared->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
+	prepared->target.replaces_any = move->replace;
+	prepared->target.expected = move->expected;
+	fields_move(&prepared->target.meta, &head.reply.meta);
 	store_req_fini(&head);
 	if (ret)
 		return ret;
-	ret = retype(move, &hold->target.meta) ?: store_as(source, &hold->target, &hold->base);
+	ret = update_content_type(move, &prepared->target.meta)
+		      ?: copy_version(source, &prepared->target, &prepared->base);
 	move->copied = !ret;
 	if (ret == -ESTALE) { /* either end may have changed */
-		look_at_source(move, source, &head);
+		head_source(move, source, &head);
 		store_req_fini(&head);
 	}
 	return ret;
 }
 
-static int copy_without_file(struct move *move, struct move_hold *hold)
+static int copy_without_file(struct move *move, struct move_prepared *prepared)
 {
 	struct version *source = version_create(move->cache, move->from);
-	int ret = source ? copy_object(move, source, hold) : -ENOMEM;
+	int ret = source ? copy_object(move, source, prepared) : -ENOMEM;
 
 	version_put(source);
 	return ret;
 }
 
 /* Such a file may be waiting to replace an object already, which goes with the old name. */
-static int aim_unstored(struct move *move, struct move_hold *hold)
+static int prepare_unstored(struct move *move, struct move_prepared *prepared)
 {
 	struct store_req head;
-	int ret = look_at(move->cache, move->to, &head);
+	int ret = head_object(move->cache, move->to, &head);
 
 	if (!ret)
-		memcpy(hold->target.replaces, head.reply.object.etag, STORE_ETAG_SIZE);
+		memcpy(prepared->target.replaces, head.reply.object.etag, STORE_ETAG_SIZE);
 	store_req_fini(&head);
 	memcpy(move->original.etag, move->file->target.replaces, sizeof(move->original.etag));
 	if (!ret && !move->replace)
@@ -91,64 +92,65 @@ static int aim_unstored(struct move *move, struct move_hold *hold)
 }
 
 /* With the turn. */
-static int copy_file(struct move *move, struct move_hold *hold)
+static int copy_file(struct move *move, struct move_prepared *prepared)
 {
 	struct file *file = move->file;
 	int ret;
 
 	move->source_gone = file->error || file->removed;
-	ret = move->source_gone ? -ESTALE : turn_check(file);
-	if (!ret && file->waiting) {
-		ret = turn_prepare_rename(file);
+	ret = move->source_gone ? -ESTALE : file_check_failure(file);
+	if (!ret && file->deferred) {
+		ret = retry_before_rename(file);
 		move->source_gone = file->error == -ESTALE; /* the name is somebody else's by now */
 	}
-	if (!ret && file->draft && (file->draft->upload.id || (move->commit_first && file->base))) {
+	if (!ret && file->dirty && (file->dirty->upload.id || (move->commit_first && file->base))) {
 		log_info("\"%s\": committing early, to rename it", move->from);
-		ret = turn_commit(file);
+		ret = file_commit(file);
 	}
 	if (ret)
 		return ret;
-	turn_expect_copy(file);
-	ret = file->base ? copy_object(move, file->base, hold) : aim_unstored(move, hold);
-	if (ret || (!file->draft && !file->waiting))
+	file_expect_copy(file);
+	ret = file->base ? copy_object(move, file->base, prepared)
+			 : prepare_unstored(move, prepared);
+	if (ret || (!file->dirty && !file->deferred))
 		return ret;
-	hold->next = version_create(move->cache, move->to);
-	if (!hold->next)
+	prepared->new_version = version_create(move->cache, move->to);
+	if (!prepared->new_version)
 		return -ENOMEM;
-	return fields_copy(&hold->target.meta, &file->target.meta)
-		       ?: retype(move, &hold->target.meta);
+	return fields_copy(&prepared->target.meta, &file->target.meta)
+		       ?: update_content_type(move, &prepared->target.meta);
 }
 
-static void hold_free(struct move_hold *hold)
+static void prepared_free(struct move_prepared *prepared)
 {
-	version_put(hold->next);
-	version_put(hold->base);
-	fields_free(&hold->target.meta);
-	free(hold->target.key);
-	free(hold);
+	version_put(prepared->new_version);
+	version_put(prepared->base);
+	fields_free(&prepared->target.meta);
+	free(prepared->target.key);
+	free(prepared);
 }
 
 int move_copy(struct move *move)
 {
-	struct move_hold *hold = calloc(1, sizeof(*hold));
+	struct move_prepared *prepared = calloc(1, sizeof(*prepared));
 	int ret;
 
-	if (hold)
-		hold->target.key = strdup(move->to);
-	if (!hold || !hold->target.key) {
-		free(hold);
+	if (prepared)
+		prepared->target.key = strdup(move->to);
+	if (!prepared || !prepared->target.key) {
+		free(prepared);
 		return -ENOMEM;
 	}
 	if (move->file)
-		turn_take(move->file);
-	ret = move->file ? copy_file(move, hold) : copy_without_file(move, hold);
+		file_io_lock(move->file);
+	ret = move->file ? copy_file(move, prepared) : copy_without_file(move, prepared);
 	if (move->file && !ret) {
-		move->hold = hold;
+		move->prepared = prepared;
 		return 0;
 	}
 	if (move->file)
-		turn_end(move->file);
-	hold_free(hold);
+		file_io_unlock(move->file);
+	prepared_free(prepared);
 	return ret;
 }
 
@@ -157,7 +159,7 @@ static int delete_original(const struct move *move)
 {
 	const struct move_original *original = &move->original;
 	struct store_req req;
-	int ret = look_at(move->cache, move->from, &req);
+	int ret = head_object(move->cache, move->from, &req);
 	bool same = !ret && strcmp(req.reply.object.etag, original->etag) == 0 &&
 		    (!original->meta_hash || original->meta_hash == meta_hash(&req.reply.meta));
 
@@ -187,32 +189,32 @@ int move_delete(const struct move *move)
 	return ret == -ENOENT || ret == -ESTALE ? 0 : ret;
 }
 
-static void take_new_key(struct file *file, struct move_hold *hold)
+static void take_new_key(struct file *file, struct move_prepared *prepared)
 {
 	char *old_key = file->target.key;
 
 	pthread_mutex_lock(&file->lock);
-	file->target.key = hold->target.key;
-	memcpy(file->target.replaces, hold->target.replaces, sizeof(file->target.replaces));
+	file->target.key = prepared->target.key;
+	memcpy(file->target.replaces, prepared->target.replaces, sizeof(file->target.replaces));
 	pthread_mutex_unlock(&file->lock);
-	hold->target.key = old_key;
-	turn_adopt(file, hold->base, &hold->target.meta);
-	if (file->draft)
-		draft_rebase(file->draft, hold->base, hold->next);
+	prepared->target.key = old_key;
+	file_adopt(file, prepared->base, &prepared->target.meta);
+	if (file->dirty)
+		dirty_file_rebase(file->dirty, prepared->base, prepared->new_version);
 	else
-		version_put(hold->next);
-	if (file->waiting)
-		turn_renamed(file);
-	hold->base = hold->next = NULL;
+		version_put(prepared->new_version);
+	if (file->deferred)
+		deferred_rename(file);
+	prepared->base = prepared->new_version = NULL;
 }
 
 void move_end(struct move *move, bool moved)
 {
-	if (!move->hold)
+	if (!move->prepared)
 		return;
 	if (moved)
-		take_new_key(move->file, move->hold);
-	turn_end(move->file);
-	hold_free(move->hold);
-	move->hold = NULL;
+		take_new_key(move->file, move->prepared);
+	file_io_unlock(move->file);
+	prepared_free(move->prepared);
+	move->prepared = NULL;
 }

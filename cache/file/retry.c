@@ -12,49 +12,49 @@
 #include "state.h"
 
 /* Return: the change that the file had, if any. */
-static struct kept *exchange(struct file *file, struct kept *kept)
+static struct kept *swap_deferred(struct file *file, struct kept *kept)
 {
 	LOCK_GUARD(&file->lock);
-	struct kept *old = file->waiting;
+	struct kept *old = file->deferred;
 
-	file->waiting = kept;
-	file->cache->waiting += !!kept - !!old;
+	file->deferred = kept;
+	file->cache->deferred_files += !!kept - !!old;
 	return old;
 }
 
-void turn_discard_waiting(struct file *file)
+void deferred_discard(struct file *file)
 {
-	struct kept *kept = exchange(file, NULL);
+	struct kept *kept = swap_deferred(file, NULL);
 
 	if (kept)
 		kept_discard(file->cache, kept);
 	kept_free(kept);
 }
 
-void turn_stored_waiting(struct file *file)
+void deferred_mark_stored(struct file *file)
 {
-	struct kept *kept = file->waiting;
+	struct kept *kept = file->deferred;
 
-	if (kept && (!file->draft || file->draft->upload.keeps_write_id)) {
+	if (kept && (!file->dirty || file->dirty->upload.keeps_write_id)) {
 		log_info("\"%s\" has now been stored, from %s", file->target.key, kept_id(kept));
 		free(kept->upload_id); /* it has become the object */
 		kept->upload_id = NULL;
 	}
-	turn_discard_waiting(file);
+	deferred_discard(file);
 }
 
-int turn_wait(struct file *file, struct kept *kept)
+int deferred_set(struct file *file, struct kept *kept)
 {
 	struct fields meta = { 0 };
 	struct kept *old;
 
 	if (fields_copy(&meta, &kept->meta))
 		return -ENOMEM;
-	turn_adopt(file, NULL, &meta);
+	file_adopt(file, NULL, &meta);
 	pthread_mutex_lock(&file->lock);
 	file->size = kept->size;
 	pthread_mutex_unlock(&file->lock);
-	old = exchange(file, kept);
+	old = swap_deferred(file, kept);
 	if (old && old != kept) {
 		kept_discard(file->cache, old);
 		kept_free(old);
@@ -70,24 +70,24 @@ static void fail(struct file *file, int error)
 	file->stored_at = clock_now();
 }
 
-int turn_hold_back(struct file *file, enum kept_cause cause, int error)
+int deferred_give_up(struct file *file, enum kept_cause cause, int error)
 {
-	struct kept *kept = file->waiting;
+	struct kept *kept = file->deferred;
 
 	fail(file, error);
 	if (cause == KEPT_REFUSED || cause == KEPT_CONFLICT || cause == KEPT_INCOMPLETE) {
 		free(kept->error);
-		kept->error = file->why ? strdup(file->why) : NULL;
+		kept->error = file->retry_error ? strdup(file->retry_error) : NULL;
 	}
 	if (kept->cause == KEPT_OUTAGE || cause == KEPT_INCOMPLETE)
 		kept_hold_back(file->cache, kept, cause);
-	kept_free(exchange(file, NULL));
+	kept_free(swap_deferred(file, NULL));
 	return error;
 }
 
 /* The commit that failed did reach the store. If its bytes are in doubt, they replace themselves.
  */
-static int adopt_landed(struct file *file, const struct store_reply *head)
+static int adopt_stored_object(struct file *file, const struct store_reply *head)
 {
 	struct version *stored = version_create(file->cache, file->target.key);
 	bool outdated = meta_hash(&head->meta) != meta_hash(&file->target.meta);
@@ -95,14 +95,14 @@ static int adopt_landed(struct file *file, const struct store_reply *head)
 	if (!stored)
 		return -ENOMEM;
 	stored->object = head->object;
-	turn_adopt(file, stored, NULL);
-	if (file->waiting->doubted)
+	file_adopt(file, stored, NULL);
+	if (file->deferred->doubted)
 		return 0;
-	turn_stored_waiting(file);
-	return outdated ? turn_commit_meta(file) : 0;
+	deferred_mark_stored(file);
+	return outdated ? file_commit_meta(file) : 0;
 }
 
-static bool has_landed(const struct kept *kept, const struct store_reply *head)
+static bool was_stored(const struct kept *kept, const struct store_reply *head)
 {
 	if (head->result || !meta_same_write(&head->meta, &kept->meta))
 		return false;
@@ -112,28 +112,28 @@ static bool has_landed(const struct kept *kept, const struct store_reply *head)
 	return head->object.size == kept->size;
 }
 
-static void note_reason(struct file *file, const char *why)
+static void set_retry_error(struct file *file, const char *why)
 {
-	free(file->why);
-	file->why = why ? strdup(why) : NULL;
+	free(file->retry_error);
+	file->retry_error = why ? strdup(why) : NULL;
 }
 
 /* Return: 0 if the store still has the base, or has the change itself, which then ends its wait. */
-static int look_at_store(struct file *file)
+static int check_store(struct file *file)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = file->target.key };
 	int ret = store_call(file->cache->store, &head);
 
 	if (ret && ret != -ENOENT) {
 		store_report(&head);
-		note_reason(file, head.reply.err.msg);
+		set_retry_error(file, head.reply.err.msg);
 		if (!head.reply.expired && ret != -ENOMEM && ret != -ECANCELED)
-			turn_hold_back(file, KEPT_REFUSED, ret);
-	} else if (has_landed(file->waiting, &head.reply)) {
-		ret = adopt_landed(file, &head.reply);
+			deferred_give_up(file, KEPT_REFUSED, ret);
+	} else if (was_stored(file->deferred, &head.reply)) {
+		ret = adopt_stored_object(file, &head.reply);
 	} else if (strcmp(ret ? "" : head.reply.object.etag, file->target.replaces) != 0) {
-		note_reason(file, "the object is not the one that was changed");
-		ret = turn_hold_back(file, KEPT_CONFLICT, -ESTALE);
+		set_retry_error(file, "the object is not the one that was changed");
+		ret = deferred_give_up(file, KEPT_CONFLICT, -ESTALE);
 	} else {
 		ret = 0;
 	}
@@ -157,23 +157,23 @@ static void lose_upload(struct kept *kept)
 /* The mount cancels its requests as it stops, and the next one tries again. */
 static int end_attempt(struct file *file, int error)
 {
-	struct upload *upload = &file->draft->upload;
+	struct object_upload *upload = &file->dirty->upload;
 	enum kept_cause cause = error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;
-	bool passing;
+	bool transient;
 
-	upload_drain(upload);
-	passing = turn_may_pass(file, error) || error == -ECANCELED;
-	note_reason(file, upload->failure ?: strerror(-error));
-	if (upload->doubted && !file->waiting->doubted) {
-		file->waiting->doubted = true;
-		kept_write_note(file->cache, file->waiting);
+	multipart_drain(upload);
+	transient = failure_is_transient(file, error) || error == -ECANCELED;
+	set_retry_error(file, upload->failure ?: strerror(-error));
+	if (upload->doubted && !file->deferred->doubted) {
+		file->deferred->doubted = true;
+		kept_write_manifest(file->cache, file->deferred);
 	}
-	if (upload->ended && upload->kept_open) {
-		lose_upload(file->waiting);
+	if (upload->gone && upload->kept_open) {
+		lose_upload(file->deferred);
 		cause = KEPT_INCOMPLETE;
 	}
-	turn_end_draft(file, 0);
-	return passing ? error : turn_hold_back(file, cause, error);
+	file_end_dirty(file, 0);
+	return transient ? error : deferred_give_up(file, cause, error);
 }
 
 static bool fits_grid(const struct file *file, const struct kept *kept)
@@ -187,50 +187,50 @@ static int commit_kept(struct file *file)
 	struct version *stored;
 	int ret;
 
-	if (!fits_grid(file, file->waiting)) {
-		note_reason(file, "it needs a mount with the part_size that it was written by");
-		return turn_hold_back(file, KEPT_REFUSED, -EINVAL);
+	if (!fits_grid(file, file->deferred)) {
+		set_retry_error(file, "it needs a mount with the part_size that it was written by");
+		return deferred_give_up(file, KEPT_REFUSED, -EINVAL);
 	}
-	ret = turn_begin_draft(file);
+	ret = file_begin_dirty(file);
 	if (ret)
 		return ret;
-	file->draft->upload.keeps_write_id = true;
-	file->draft->upload.committing = true;
-	file->draft->upload.in_haste = file->in_haste;
-	ret = draft_replay(file->draft, file->waiting) ?: draft_commit(file->draft, &stored);
-	return ret ? end_attempt(file, ret) : turn_conclude(file, stored);
+	file->dirty->upload.keeps_write_id = true;
+	file->dirty->upload.committing = true;
+	file->dirty->upload.in_haste = file->in_haste;
+	ret = kept_replay(file->dirty, file->deferred) ?: dirty_file_commit(file->dirty, &stored);
+	return ret ? end_attempt(file, ret) : file_finish_commit(file, stored);
 }
 
-int turn_store_waiting(struct file *file)
+int retry_commit(struct file *file)
 {
-	int ret = look_at_store(file);
+	int ret = check_store(file);
 
-	return ret || !file->waiting ? ret : commit_kept(file);
+	return ret || !file->deferred ? ret : commit_kept(file);
 }
 
 static int replay_for_changes(struct file *file, bool empty)
 {
-	int ret = turn_begin_draft(file);
+	int ret = file_begin_dirty(file);
 
 	if (ret || empty)
-		return ret ?: draft_truncate(file->draft, 0);
-	file->draft->detached = true;
-	ret = draft_replay(file->draft, file->waiting);
-	file->draft->detached = false;
+		return ret ?: dirty_file_truncate(file->dirty, 0);
+	file->dirty->detached = true;
+	ret = kept_replay(file->dirty, file->deferred);
+	file->dirty->detached = false;
 	if (ret)
-		turn_end_draft(file, 0);
+		file_end_dirty(file, 0);
 	return ret;
 }
 
 /* A draft that changed the parts of the open upload would spoil them for the kept change. */
-int turn_resume(struct file *file, bool empty)
+int retry_begin_change(struct file *file, bool empty)
 {
-	int ret = look_at_store(file);
+	int ret = check_store(file);
 
-	if (ret || !file->waiting)
+	if (ret || !file->deferred)
 		return ret;
-	return file->waiting->upload_id && !empty ? commit_kept(file)
-						  : replay_for_changes(file, empty);
+	return file->deferred->upload_id && !empty ? commit_kept(file)
+						   : replay_for_changes(file, empty);
 }
 
 static int by_offset(const void *offset, const void *item)
@@ -241,9 +241,9 @@ static int by_offset(const void *offset, const void *item)
 	return off < range->start ? -1 : off >= range->end;
 }
 
-int turn_read_waiting(struct file *file, struct reader *reader, struct range range, char *out)
+int deferred_read(struct file *file, struct read_context *reader, struct range range, char *out)
 {
-	const struct kept *kept = file->waiting;
+	const struct kept *kept = file->deferred;
 	const struct kept_range *each =
 		bsearch(&range.start, kept->ranges, kept->count, sizeof(*each), by_offset);
 	int ret = 0;
@@ -252,7 +252,7 @@ int turn_read_waiting(struct file *file, struct reader *reader, struct range ran
 		struct range run = { range.start, MIN(range.end, each->end) };
 
 		if (each->kind == KEPT_UPLOADED)
-			ret = DRAFT_DROPPED;
+			ret = PART_DROPPED;
 		else if (each->kind == KEPT_UNCHANGED)
 			ret = version_copy(file->base, reader, run, out);
 		else
@@ -264,15 +264,15 @@ int turn_read_waiting(struct file *file, struct reader *reader, struct range ran
 }
 
 /* Anything else would need a copy in the store, so the store has to be back. */
-int turn_prepare_rename(struct file *file)
+int retry_before_rename(struct file *file)
 {
-	return file->base || file->draft || file->waiting->upload_id ? turn_commit(file)
-								     : look_at_store(file);
+	return file->base || file->dirty || file->deferred->upload_id ? file_commit(file)
+								      : check_store(file);
 }
 
-void turn_renamed(struct file *file)
+void deferred_rename(struct file *file)
 {
-	struct kept *kept = file->waiting;
+	struct kept *kept = file->deferred;
 	char *key = strdup(file->target.key);
 	int ret = key ? fields_copy(&kept->meta, &file->target.meta) : -ENOMEM;
 
@@ -281,7 +281,7 @@ void turn_renamed(struct file *file)
 		kept->key = key;
 		stpcpy(kept->base.etag, file->target.replaces);
 	}
-	ret = ret ?: kept_write_note(file->cache, kept);
+	ret = ret ?: kept_write_manifest(file->cache, kept);
 	if (ret)
 		log_error("\"%s\": %s" KEPT_NOTE_SUFFIX " still has its old name: %s",
 			  file->target.key, kept->path, strerror(-ret));
@@ -294,10 +294,10 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
 
 	if (ret)
 		return ret;
-	turn_end_draft(file, 0); /* that of a new file. No other thread knows of it yet. */
+	file_end_dirty(file, 0); /* that of a new file. No other thread knows of it yet. */
 	stpcpy(file->target.replaces, kept->base.etag);
 	file->target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
-	ret = turn_wait(file, kept);
+	ret = deferred_set(file, kept);
 	if (ret)
 		file_destroy(file);
 	else
@@ -306,44 +306,44 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
 }
 
 /* While a draft lies over the kept change, its writer's commit will see to both. */
-static int take_turn_if_waiting(struct file *file)
+static int lock_if_deferred(struct file *file)
 {
-	turn_take(file);
-	return file->draft ? -EBUSY : file->waiting ? 0 : -EALREADY;
+	file_io_lock(file);
+	return file->dirty ? -EBUSY : file->deferred ? 0 : -EALREADY;
 }
 
 int file_retry(struct file *file, bool in_haste, struct err *err)
 {
-	int ret = take_turn_if_waiting(file);
+	int ret = lock_if_deferred(file);
 
-	note_reason(file, NULL);
+	set_retry_error(file, NULL);
 	file->in_haste = in_haste;
-	ret = ret ?: turn_store_waiting(file);
+	ret = ret ?: retry_commit(file);
 	file->in_haste = false;
 	if (ret)
-		err_format(err, "%s", file->why ?: strerror(-ret));
-	turn_end(file);
+		err_format(err, "%s", file->retry_error ?: strerror(-ret));
+	file_io_unlock(file);
 	return ret;
 }
 
 int file_hold_back(struct file *file, enum kept_cause cause)
 {
-	int ret = take_turn_if_waiting(file);
+	int ret = lock_if_deferred(file);
 
 	if (!ret)
-		turn_hold_back(file, cause, -ESTALE);
-	turn_end(file);
+		deferred_give_up(file, cause, -ESTALE);
+	file_io_unlock(file);
 	return ret;
 }
 
 int file_discard_waiting(struct file *file)
 {
-	int ret = take_turn_if_waiting(file);
+	int ret = lock_if_deferred(file);
 
 	if (!ret) {
 		fail(file, -ESTALE);
-		turn_discard_waiting(file);
+		deferred_discard(file);
 	}
-	turn_end(file);
+	file_io_unlock(file);
 	return ret;
 }

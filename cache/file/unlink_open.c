@@ -13,7 +13,7 @@ static bool has_readers(struct file *file)
 static bool would_fit(const struct file *file, uint64_t len)
 {
 	struct cache *cache = file->cache;
-	uint64_t own = file->draft ? file->draft->dirty.total : 0;
+	uint64_t own = file->dirty ? file->dirty->ranges.total : 0;
 	struct disk_status disk;
 
 	disk_status(cache->disk, &disk);
@@ -22,28 +22,28 @@ static bool would_fit(const struct file *file, uint64_t len)
 }
 
 /* A reader whose close we have yet to hear of must not cost more than the first part. */
-static int keep_contents(struct file *file)
+static int copy_up_contents(struct file *file)
 {
-	uint64_t len = file->draft ? file->draft->base_len : file->size, off = 0;
+	uint64_t len = file->dirty ? file->dirty->base_len : file->size, off = 0;
 	int ret = 0;
 
-	if ((len || file->waiting) && has_readers(file)) {
-		ret = would_fit(file, len) ? turn_begin_change(file, file->size) : -ENOSPC;
+	if ((len || file->deferred) && has_readers(file)) {
+		ret = would_fit(file, len) ? file_begin_change(file, file->size) : -ENOSPC;
 		if (!ret) {
-			file->draft->detached = true;
-			len = file->draft->base_len;
+			file->dirty->detached = true;
+			len = file->dirty->base_len;
 		}
 	}
-	while (!ret && off < len && file->draft && file->draft->detached && has_readers(file))
-		ret = draft_absorb(file->draft, &off);
-	file->kept = !ret && off == len;
+	while (!ret && off < len && file->dirty && file->dirty->detached && has_readers(file))
+		ret = dirty_file_copy_up(file->dirty, &off);
+	file->fully_local = !ret && off == len;
 	return ret;
 }
 
 const char *file_retire_begin(struct file *file)
 {
-	turn_take(file);
-	if (!file->removed && !turn_check(file) && keep_contents(file))
+	file_io_lock(file);
+	if (!file->removed && !file_check_failure(file) && copy_up_contents(file))
 		log_warn("\"%s\" is being removed while it is open, and cannot all be kept",
 			 file->target.key);
 	return file->target.replaces;
@@ -53,27 +53,27 @@ void file_retire_end(struct file *file, bool gone)
 {
 	file->removed |= gone;
 	pthread_mutex_lock(&file->lock);
-	file->lost = file->removed && !file->kept;
+	file->lost = file->removed && !file->fully_local;
 	if (file->removed)
 		file->rewrite = (struct rewrite){ 0 };
-	if (file->removed && file->waiting && !file->draft)
+	if (file->removed && file->deferred && !file->dirty)
 		file->error = -ESTALE;
 	pthread_mutex_unlock(&file->lock);
 	if (file->removed)
-		turn_discard_waiting(file);
-	if (file->draft && file->removed)
-		draft_orphan(file->draft);
-	else if (file->draft && file->urgency == UNCHANGED)
-		turn_end_draft(file, 0);
-	else if (file->draft)
-		file->draft->detached = false;
-	turn_end(file);
+		deferred_discard(file);
+	if (file->dirty && file->removed)
+		dirty_file_orphan(file->dirty);
+	else if (file->dirty && file->change_level == UNCHANGED)
+		file_end_dirty(file, 0);
+	else if (file->dirty)
+		file->dirty->detached = false;
+	file_io_unlock(file);
 }
 
 int file_remove(struct file *file)
 {
 	const char *etag = file_retire_begin(file);
-	bool failed = file->error || file->waiting; /* but may have reached the store */
+	bool failed = file->error || file->deferred; /* but may have reached the store */
 	int ret = 0;
 
 	if (*etag || failed)

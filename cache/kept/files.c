@@ -11,16 +11,16 @@
 #include "cache/kept.h"
 #include "disk/kept_dir.h"
 
-#define NOTE_MAX (64 * MIB) /* far more than the ranges of any draft take */
+#define MANIFEST_MAX (64 * MIB) /* far more than the ranges of any draft take */
 #define FILE_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 
-struct path {
+struct kept_path {
 	char text[PATH_MAX + sizeof(KEPT_DATA_SUFFIX)];
 };
 
-static struct path path_of(const char *stem, const char *suffix)
+static struct kept_path path_of(const char *stem, const char *suffix)
 {
-	struct path path;
+	struct kept_path path;
 
 	snprintf(path.text, sizeof(path.text), "%s%s", stem, suffix);
 	return path;
@@ -52,7 +52,7 @@ static int parse_file(int fd, struct kept *out)
 	char *text;
 	int ret;
 
-	if (fstat(fd, &st) || (uint64_t)st.st_size > NOTE_MAX)
+	if (fstat(fd, &st) || (uint64_t)st.st_size > MANIFEST_MAX)
 		return -EBADMSG;
 	text = calloc(1, st.st_size + 1);
 	if (!text)
@@ -68,61 +68,61 @@ static int parse_file(int fd, struct kept *out)
 static int load(const char *stem, struct kept **out)
 {
 	struct kept *kept = *out = kept_create();
-	int note, ret;
+	int manifest, ret;
 
 	if (kept)
 		kept->path = strdup(stem);
 	if (!kept || !kept->path)
 		return -ENOMEM;
 	kept->fd = open(path_of(stem, KEPT_DATA_SUFFIX).text, FILE_FLAGS);
-	note = kept->fd < 0 ? -1 : open(path_of(stem, KEPT_NOTE_SUFFIX).text, FILE_FLAGS);
-	if (note < 0)
+	manifest = kept->fd < 0 ? -1 : open(path_of(stem, KEPT_NOTE_SUFFIX).text, FILE_FLAGS);
+	if (manifest < 0)
 		return err_negative(-errno);
-	ret = parse_file(note, kept);
-	close(note);
+	ret = parse_file(manifest, kept);
+	close(manifest);
 	return ret;
 }
 
 /* One that has lost either of its files has been deleted. */
-static int visit_note(const char *note, kept_visitor *visit, void *context)
+static int visit_manifest(const char *manifest, kept_visitor *visit, void *context)
 {
-	struct path stem = path_of(note, "");
+	struct kept_path stem = path_of(manifest, "");
 	struct kept *kept;
 	int ret;
 
 	*strrchr(stem.text, '.') = '\0';
 	ret = load(stem.text, &kept);
 	if (ret != -ENOMEM)
-		ret = ret == -ENOENT ? 0 : visit(context, note, ret ? NULL : kept, ret);
+		ret = ret == -ENOENT ? 0 : visit(context, manifest, ret ? NULL : kept, ret);
 	kept_free(kept);
 	return ret;
 }
 
 int kept_scan(const char *place, uid_t owner, kept_visitor *visit, void *context)
 {
-	glob_t notes;
-	int ret = kept_dir_find(place, owner, "*" KEPT_NOTE_SUFFIX, &notes);
+	glob_t manifests;
+	int ret = kept_dir_find(place, owner, "*" KEPT_NOTE_SUFFIX, &manifests);
 
-	for (size_t i = 0; !ret && i < notes.gl_pathc; i++)
-		ret = visit_note(notes.gl_pathv[i], visit, context);
-	globfree(&notes);
+	for (size_t i = 0; !ret && i < manifests.gl_pathc; i++)
+		ret = visit_manifest(manifests.gl_pathv[i], visit, context);
+	globfree(&manifests);
 	return ret;
 }
 
 int kept_open(const char *place, uid_t owner, const char *id, struct kept **out)
 {
 	struct kept *kept = NULL;
-	glob_t notes;
+	glob_t manifests;
 	int ret;
 
 	if (strlen(id) != KEPT_ID_SIZE - 1 || id[strspn(id, "0123456789abcdefTZ-")])
 		return -ENOENT;
-	ret = kept_dir_find(place, owner, path_of(id, KEPT_NOTE_SUFFIX).text, &notes);
-	if (!ret && notes.gl_pathc) {
-		*strrchr(*notes.gl_pathv, '.') = '\0';
-		ret = load(*notes.gl_pathv, &kept);
+	ret = kept_dir_find(place, owner, path_of(id, KEPT_NOTE_SUFFIX).text, &manifests);
+	if (!ret && manifests.gl_pathc) {
+		*strrchr(*manifests.gl_pathv, '.') = '\0';
+		ret = load(*manifests.gl_pathv, &kept);
 	}
-	globfree(&notes);
+	globfree(&manifests);
 	if (ret || !kept) {
 		kept_free(kept);
 		return ret ?: -ENOENT;

@@ -12,7 +12,7 @@
 #include "disk/kept_writer.h"
 #include "upload/abort.h"
 
-static const char *place_of(const struct cache *cache)
+static const char *kept_dir(const struct cache *cache)
 {
 	return disk_place(disk_config(cache->disk));
 }
@@ -28,24 +28,24 @@ static bool is_evictable(const struct cache *cache, const struct kept *kept)
 	return kept->cause == KEPT_KILLED && (!kept->upload_id || is_ours(cache, kept));
 }
 
-static void add_to_tally(const struct cache *cache, const struct kept *kept, int sign,
-			 struct kept_tally *tally)
+static void add_to_usage(const struct cache *cache, const struct kept *kept, int sign,
+			 struct kept_tally *usage)
 {
 	uint64_t bytes = kept_bytes(kept, KEPT_ON_DISK) + kept_bytes(kept, KEPT_UPLOADED);
 
-	if (is_evictable(cache, kept) && (sign > 0 || tally->fragments))
-		tally->fragments += sign;
-	if (is_ours(cache, kept) && (sign > 0 || (tally->files && tally->bytes >= bytes))) {
-		tally->files += sign;
-		tally->bytes += sign * (int64_t)bytes;
+	if (is_evictable(cache, kept) && (sign > 0 || usage->fragments))
+		usage->fragments += sign;
+	if (is_ours(cache, kept) && (sign > 0 || (usage->files && usage->bytes >= bytes))) {
+		usage->files += sign;
+		usage->bytes += sign * (int64_t)bytes;
 	}
 }
 
-static void adjust_tally(struct cache *cache, const struct kept *kept, int sign)
+static void adjust_usage(struct cache *cache, const struct kept *kept, int sign)
 {
 	LOCK_GUARD(&cache->kept.lock);
 
-	add_to_tally(cache, kept, sign, &cache->kept.tally);
+	add_to_usage(cache, kept, sign, &cache->kept.usage);
 }
 
 static int count_one(void *context, const char *path, const struct kept *kept, int error)
@@ -53,7 +53,7 @@ static int count_one(void *context, const char *path, const struct kept *kept, i
 	struct cache *cache = context;
 
 	if (kept)
-		add_to_tally(cache, kept, 1, &cache->kept.tally);
+		add_to_usage(cache, kept, 1, &cache->kept.usage);
 	return 0;
 }
 
@@ -64,14 +64,14 @@ void kept_tally(struct cache *cache, struct kept_tally *out)
 	int64_t began = clock_now();
 
 	if (began >= cache->kept.next_at) {
-		cache->kept.tally = (struct kept_tally){ 0 };
-		kept_scan(place_of(cache), geteuid(), count_one, cache);
+		cache->kept.usage = (struct kept_tally){ 0 };
+		kept_scan(kept_dir(cache), geteuid(), count_one, cache);
 		cache->kept.next_at = clock_throttle(began);
 	}
-	*out = cache->kept.tally;
+	*out = cache->kept.usage;
 }
 
-struct filter {
+struct origin_filter {
 	struct cache *cache;
 	kept_visitor *visit;
 	void *context;
@@ -79,7 +79,7 @@ struct filter {
 
 static int visit_if_ours(void *context, const char *path, const struct kept *kept, int error)
 {
-	const struct filter *filter = context;
+	const struct origin_filter *filter = context;
 
 	return kept && is_ours(filter->cache, kept) ? filter->visit(filter->context, path, kept, 0)
 						    : 0;
@@ -87,14 +87,14 @@ static int visit_if_ours(void *context, const char *path, const struct kept *kep
 
 int kept_scan_ours(struct cache *cache, kept_visitor *visit, void *context)
 {
-	return kept_scan(place_of(cache), geteuid(), visit_if_ours,
-			 &(struct filter){ cache, visit, context });
+	return kept_scan(kept_dir(cache), geteuid(), visit_if_ours,
+			 &(struct origin_filter){ cache, visit, context });
 }
 
 static int take(struct cache *cache, const char *id, bool any_origin, struct kept **out)
 {
 	struct kept *kept;
-	int ret = kept_open(place_of(cache), geteuid(), id, &kept);
+	int ret = kept_open(kept_dir(cache), geteuid(), id, &kept);
 
 	if (ret)
 		return ret;
@@ -111,14 +111,14 @@ int kept_take(struct cache *cache, const char *id, struct kept **out)
 	return take(cache, id, false, out);
 }
 
-int kept_write_note(struct cache *cache, const struct kept *kept)
+int kept_write_manifest(struct cache *cache, const struct kept *kept)
 {
-	struct strbuf note = { 0 };
+	struct strbuf manifest = { 0 };
 	int ret;
 
-	kept_format(kept, &note);
-	ret = kept_writer_write_note(cache->disk, kept->path, &note);
-	strbuf_free(&note);
+	kept_format(kept, &manifest);
+	ret = kept_writer_write_note(cache->disk, kept->path, &manifest);
+	strbuf_free(&manifest);
 	return ret;
 }
 
@@ -127,7 +127,7 @@ void kept_hold_back(struct cache *cache, struct kept *kept, enum kept_cause caus
 	int ret;
 
 	kept->cause = cause;
-	ret = kept_write_note(cache, kept);
+	ret = kept_write_manifest(cache, kept);
 	log_warn("\"%s\" waits for \"s3rdmafs recover\" as %s: %s", kept->key, kept_id(kept),
 		 kept_cause_text(cause));
 	if (ret)
@@ -144,7 +144,7 @@ static int remove_with_upload(struct cache *cache, const struct kept *kept)
 		return ret;
 	}
 	kept_dir_subtract_usage(cache->disk, kept_bytes(kept, KEPT_ON_DISK));
-	adjust_tally(cache, kept, -1);
+	adjust_usage(cache, kept, -1);
 	if (kept->upload_id)
 		abort_upload(cache, kept->key, kept->upload_id,
 			     upload_record_add(cache->disk, kept->key, kept->upload_id));
@@ -159,15 +159,15 @@ int kept_discard(struct cache *cache, struct kept *kept)
 	return ret;
 }
 
-struct oldest {
+struct oldest_fragment {
 	struct cache *cache;
 	int64_t time;
 	char id[KEPT_ID_SIZE];
 };
 
-static int note_if_older(void *context, const char *path, const struct kept *kept, int error)
+static int remember_if_older(void *context, const char *path, const struct kept *kept, int error)
 {
-	struct oldest *oldest = context;
+	struct oldest_fragment *oldest = context;
 
 	if (kept && is_evictable(oldest->cache, kept) && kept->time < oldest->time) {
 		oldest->time = kept->time;
@@ -178,11 +178,11 @@ static int note_if_older(void *context, const char *path, const struct kept *kep
 
 static bool evict_older_than(struct cache *cache, int64_t time)
 {
-	struct oldest oldest = { cache, time, "" };
+	struct oldest_fragment oldest = { cache, time, "" };
 	struct kept *kept;
 	bool evicted;
 
-	kept_scan(place_of(cache), geteuid(), note_if_older, &oldest);
+	kept_scan(kept_dir(cache), geteuid(), remember_if_older, &oldest);
 	if (!*oldest.id || take(cache, oldest.id, true, &kept))
 		return false;
 	evicted = remove_with_upload(cache, kept) == 0;
@@ -195,23 +195,23 @@ static bool evict_older_than(struct cache *cache, int64_t time)
 
 bool kept_evict_fragment(struct cache *cache)
 {
-	struct kept_tally tally;
+	struct kept_tally usage;
 
-	kept_tally(cache, &tally);
-	return tally.fragments && evict_older_than(cache, FOREVER);
+	kept_tally(cache, &usage);
+	return usage.fragments && evict_older_than(cache, FOREVER);
 }
 
 /* Open uploads take none of the disk, and would else pile up with each job that is pre-empted. */
-void kept_count_in(struct cache *cache, const struct kept *kept)
+void kept_inventory_add(struct cache *cache, const struct kept *kept)
 {
 	struct disk_status disk;
-	struct kept_tally tally;
+	struct kept_tally usage;
 
-	adjust_tally(cache, kept, 1);
+	adjust_usage(cache, kept, 1);
 	if (kept->cause != KEPT_KILLED)
 		return;
 	disk_status(cache->disk, &disk);
 	do
-		kept_tally(cache, &tally);
-	while (tally.bytes > disk.size && evict_older_than(cache, kept->time));
+		kept_tally(cache, &usage);
+	while (usage.bytes > disk.size && evict_older_than(cache, kept->time));
 }

@@ -3,10 +3,10 @@
 
 #include "memory/budget.h"
 
-int kept_write_note(struct cache *cache, const struct kept *kept);
+int kept_write_manifest(struct cache *cache, const struct kept *kept);
 
 /* @kept has just been made. If it is a killed writer's fragment, older ones may have to go. */
-void kept_count_in(struct cache *cache, const struct kept *kept);
+void kept_inventory_add(struct cache *cache, const struct kept *kept);
 
 /* Discard the oldest fragment of a killed writer, to make room. Return: whether there was one. */
 bool kept_evict_fragment(struct cache *cache);

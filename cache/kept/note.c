@@ -87,7 +87,7 @@ void kept_free(struct kept *kept)
 	free(kept);
 }
 
-static uint64_t reached(const struct kept *kept)
+static uint64_t ranges_end(const struct kept *kept)
 {
 	return kept->count ? kept->ranges[kept->count - 1].end : 0;
 }
@@ -95,7 +95,7 @@ static uint64_t reached(const struct kept *kept)
 int kept_add_range(struct kept *kept, enum kept_kind kind, uint64_t end,
 		   const struct store_part *receipt)
 {
-	struct kept_range range = { kind, reached(kept), end, NULL };
+	struct kept_range range = { kind, ranges_end(kept), end, NULL };
 
 	if (!receipt && kept->count && kept->ranges[kept->count - 1].kind == kind) {
 		kept->ranges[kept->count - 1].end = end;
@@ -246,7 +246,7 @@ static int parse_range(enum kept_kind kind, char *words, struct kept *out)
 	uint64_t start, len;
 
 	if (parse_number(strsep(&words, " "), &start) || parse_number(strsep(&words, " "), &len) ||
-	    start != reached(out) || !len)
+	    start != ranges_end(out) || !len)
 		return -EBADMSG;
 	if (kind == KEPT_UPLOADED &&
 	    (parse_text_into(strsep(&words, " "), receipt.etag, sizeof(receipt.etag)) ||
@@ -304,7 +304,7 @@ static bool is_consistent(const struct kept *kept)
 	bool has_upload = kept->upload_id && *kept->upload_id; /* "" would abort the object */
 
 	return kept->origin && kept->key && *kept->key && strlen(kept->key) <= STORE_KEY_MAX &&
-	       reached(kept) == kept->size && has_upload == !!kept->upload_id &&
+	       ranges_end(kept) == kept->size && has_upload == !!kept->upload_id &&
 	       (has_upload || !kept_bytes(kept, KEPT_UPLOADED)) &&
 	       (*kept->base.etag || (!kept->has_base_size && !kept_bytes(kept, KEPT_UNCHANGED)));
 }

@@ -6,17 +6,18 @@
 #include "cached_extent.h"
 
 /* The oldest span's block gives way first, or a large extent would cost pages all over the pool. */
-static int evict_from_one_block_locked(struct cache *cache, struct span *oldest, size_t len,
-				       unsigned skip, struct buf **out)
+static int evict_from_one_block_locked(struct cache *cache, struct cached_extent *oldest,
+				       size_t len, unsigned skip, struct buf **out)
 {
 	unsigned block = buf_block_index(oldest->buf);
 	int ret = -EAGAIN;
 
-	for (struct span *span = oldest, *following; span && ret == -EAGAIN; span = following) {
-		following = span->next;
-		if (buf_block_index(span->buf) != block)
+	for (struct cached_extent *extent = oldest, *following; extent && ret == -EAGAIN;
+	     extent = following) {
+		following = extent->next;
+		if (buf_block_index(extent->buf) != block)
 			continue;
-		span_drop_locked(span);
+		cached_extent_drop_locked(extent);
 		ret = pool_take(cache->pool, len, skip, out);
 	}
 	return ret;
@@ -28,7 +29,7 @@ static int take_or_evict_locked(struct cache *cache, size_t len, unsigned skip, 
 	int ret = pool_take(cache->pool, len, skip, out);
 
 	while (ret == -EAGAIN) {
-		struct span *oldest = cache->lru;
+		struct cached_extent *oldest = cache->lru;
 
 		while (oldest && buf_block_index(oldest->buf) < skip)
 			oldest = oldest->next;
@@ -43,7 +44,7 @@ struct buf *memory_try_locked(struct cache *cache, size_t len)
 {
 	struct buf *buf;
 
-	return cache->waiters || take_or_evict_locked(cache, len, 0, &buf) ? NULL : buf;
+	return cache->memory_waiters || take_or_evict_locked(cache, len, 0, &buf) ? NULL : buf;
 }
 
 static int memory_take(struct cache *cache, size_t len, struct buf **out)
@@ -51,7 +52,7 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 	int ret = 0;
 
 	pthread_mutex_lock(&cache->lock);
-	cache->waiters++;
+	cache->memory_waiters++;
 	while (!ret) {
 		uint64_t seen = event_count(&cache->changed);
 
@@ -63,7 +64,7 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 		ret = event_wait(&cache->changed, seen, clock_now() + 2 * cache->timeout);
 		pthread_mutex_lock(&cache->lock);
 	}
-	cache->waiters--;
+	cache->memory_waiters--;
 	pthread_mutex_unlock(&cache->lock);
 	if (ret != -ETIMEDOUT)
 		return ret;
@@ -85,11 +86,11 @@ int memory_try_dirty(struct cache *cache, size_t len, bool soon_sent, struct buf
 	uint64_t share = cache->mem / 4 * 3 - (soon_sent ? 0 : cache->block_size);
 	LOCK_GUARD(&cache->lock);
 
-	if (cache->dirty_held + pool_extent_size(len) > share)
+	if (cache->dirty_memory + pool_extent_size(len) > share)
 		return -ENOMEM;
 	if (take_or_evict_locked(cache, len, soon_sent ? 1 : 2, out))
 		return -ENOMEM;
-	cache->dirty_held += (*out)->len;
+	cache->dirty_memory += (*out)->len;
 	return 0;
 }
 
@@ -98,7 +99,7 @@ int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out)
 	int ret = memory_take(cache, len, out);
 
 	if (!ret)
-		cache->dirty_held += (*out)->len;
+		cache->dirty_memory += (*out)->len;
 	return ret;
 }
 
@@ -109,13 +110,13 @@ int memory_try_for_commit(struct cache *cache, size_t len, struct buf **out)
 	*out = memory_try_locked(cache, len);
 	if (!*out)
 		return -ENOMEM;
-	cache->dirty_held += (*out)->len;
+	cache->dirty_memory += (*out)->len;
 	return 0;
 }
 
 void memory_release_dirty(struct cache *cache, size_t len)
 {
-	cache->dirty_held -= len;
+	cache->dirty_memory -= len;
 	cache->dirty_releases++;
 	event_signal(&cache->changed);
 }
@@ -130,13 +131,13 @@ void memory_free_dirty(struct cache *cache, struct buf *buf)
 	}
 }
 
-void memory_drain_begin(struct cache *cache)
+void memory_writeback_begin(struct cache *cache)
 {
-	cache->draining++;
+	cache->writebacks++;
 }
 
-void memory_drain_end(struct cache *cache)
+void memory_writeback_end(struct cache *cache)
 {
-	cache->draining--;
+	cache->writebacks--;
 	event_signal(&cache->changed);
 }

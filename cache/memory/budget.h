@@ -19,13 +19,13 @@
 #include "disk/disk.h"
 #include "ranges/part_grid.h"
 
-#define CACHE_PARTS_SHARED 64 /* with so many on their way, an upload sends one at a time */
+#define MOUNT_PARTS_IN_FLIGHT 64 /* with so many on their way, an upload sends one at a time */
 
 struct cache {
 	struct store *store;
 	struct pool *pool;
 	struct disk *disk;
-	struct workq *uploaders, *aborters, *disk_readers, *shelvers;
+	struct workq *uploaders, *aborters, *disk_readers, *disk_writers;
 	struct grid grid;
 	uint64_t mem, block_size, file_size_max;
 	int64_t timeout;
@@ -36,33 +36,34 @@ struct cache {
 	struct event changed;
 
 	_Atomic uint64_t dirty_bytes, dirty_ranges;
-	_Atomic uint64_t copies_on_disk; /* the bytes of sent parts that are kept for readers */
-	_Atomic uint64_t unshelved; /* the pinned bytes that are on their way to the disk cache */
-	_Atomic uint64_t dirty_held, dirty_releases; /* of whole extents; releases of disk too */
-	atomic_uint draining; /* uploads under way, which will release some */
+	_Atomic uint64_t sent_bytes_on_disk; /* the bytes of sent parts that are kept for readers */
+	_Atomic uint64_t
+		disk_write_backlog; /* the pinned bytes that are on their way to the disk cache */
+	_Atomic uint64_t dirty_memory, dirty_releases; /* of whole extents; releases of disk too */
+	atomic_uint writebacks; /* uploads under way, which will release some */
 
 	_Atomic uint64_t read_bytes, read_hit_bytes;
 
-	atomic_uint sending;	      /* parts, of all uploads */
+	atomic_uint parts_in_flight;  /* parts, of all uploads */
 	atomic_uint aborts;	      /* that are going on in the background */
 	_Atomic int64_t request_time; /* of recent large GETs */
-	atomic_bool swift;	      /* one of them has reached STREAM_SWIFT_RATE */
+	atomic_bool fast_store;	      /* one of them has reached FAST_STORE_RATE */
 	atomic_uint fetches;	      /* under way; changes under the lock */
 
-	atomic_uint waiting; /* files that wait for the store, as kept changes */
-	unsigned waiting_max;
+	atomic_uint deferred_files; /* files that wait for the store, as kept changes */
+	unsigned deferred_files_max;
 	_Atomic uint64_t unkept_files;	/* that failed, and of which the disk took no note */
 	_Atomic uint64_t settled_files; /* that had failed, and have since been stored or removed */
 
-	struct kept_census {
+	struct kept_inventory {
 		pthread_mutex_t lock; /* held while the disk is read */
-		struct kept_tally tally;
+		struct kept_tally usage;
 		int64_t next_at; /* when the files may next be counted */
 	} kept;
 
-	pthread_mutex_t lock; /* guards the rest, all versions and all streams */
-	struct span *lru;     /* clean and idle, the oldest first */
-	unsigned waiters, readers_ahead;
+	pthread_mutex_t lock;	   /* guards the rest, all versions and all streams */
+	struct cached_extent *lru; /* clean and idle, the oldest first */
+	unsigned memory_waiters, readers_ahead;
 	uint64_t failed_files;
 	struct err last_failed_file;
 };
@@ -81,8 +82,8 @@ int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out);
 int memory_try_for_commit(struct cache *cache, size_t len, struct buf **out); /* without waiting */
 
 /* Bracket an upload or a commit. Writers that are short of room wait for these to end. */
-void memory_drain_begin(struct cache *cache);
-void memory_drain_end(struct cache *cache);
+void memory_writeback_begin(struct cache *cache);
+void memory_writeback_end(struct cache *cache);
 
 /* Free such an extent, if @buf is not NULL. */
 void memory_free_dirty(struct cache *cache, struct buf *buf);

@@ -14,86 +14,89 @@ static int by_position(const void *left, const void *right)
 	return (a->start >= b->end) - (a->end <= b->start);
 }
 
-struct span *span_find_locked(struct version *version, struct range range)
+struct cached_extent *cached_extent_find_locked(struct version *version, struct range range)
 {
-	struct range **found = tfind(&range, &version->spans, by_position);
+	struct range **found = tfind(&range, &version->extents, by_position);
 
-	return found ? container_of(*found, struct span, range) : NULL;
+	return found ? container_of(*found, struct cached_extent, range) : NULL;
 }
 
-struct span *span_first_locked(struct version *version, struct range range)
+struct cached_extent *cached_extent_first_locked(struct version *version, struct range range)
 {
-	struct span *first = NULL, *span;
+	struct cached_extent *first = NULL, *extent;
 
-	for (; range_len(range) && (span = span_find_locked(version, range)); first = span)
-		range.end = MAX(span->range.start, range.start);
+	for (; range_len(range) && (extent = cached_extent_find_locked(version, range));
+	     first = extent)
+		range.end = MAX(extent->range.start, range.start);
 	return first;
 }
 
-struct span *span_add_locked(struct version *version, struct range range, struct buf *buf)
+struct cached_extent *cached_extent_add_locked(struct version *version, struct range range,
+					       struct buf *buf)
 {
-	struct span *span = malloc(sizeof(*span));
+	struct cached_extent *extent = malloc(sizeof(*extent));
 
-	if (span) {
-		*span = (struct span){ version, range, buf, .state = -EINPROGRESS, .users = 1 };
-		if (tsearch(&span->range, &version->spans, by_position))
-			return span;
+	if (extent) {
+		*extent = (struct cached_extent){ version, range, buf, .state = -EINPROGRESS,
+						  .users = 1 };
+		if (tsearch(&extent->range, &version->extents, by_position))
+			return extent;
 	}
-	free(span);
+	free(extent);
 	buf_put(buf);
 	return NULL;
 }
 
-static void unindex(struct span *span)
+static void unindex(struct cached_extent *extent)
 {
-	tdelete(&span->range, &span->version->spans, by_position);
-	buf_put(span->buf);
-	span->buf = NULL;
+	tdelete(&extent->range, &extent->version->extents, by_position);
+	buf_put(extent->buf);
+	extent->buf = NULL;
 }
 
-void span_settle_locked(struct span *span, int result)
+void cached_extent_complete_locked(struct cached_extent *extent, int result)
 {
-	span->state = result;
+	extent->state = result;
 	if (result)
-		unindex(span);
-	pthread_cond_broadcast(&span->version->settled);
+		unindex(extent);
+	pthread_cond_broadcast(&extent->version->extent_completed);
 }
 
-void span_hold_locked(struct span *span)
+void cached_extent_hold_locked(struct cached_extent *extent)
 {
-	if (span->users++ == 0)
-		DL_DELETE(span->version->cache->lru, span);
+	if (extent->users++ == 0)
+		DL_DELETE(extent->version->cache->lru, extent);
 }
 
-void span_release_locked(struct span *span)
+void cached_extent_release_locked(struct cached_extent *extent)
 {
-	struct cache *cache = span->version->cache;
+	struct cache *cache = extent->version->cache;
 
-	if (--span->users)
+	if (--extent->users)
 		return;
-	if (span->state) {
-		free(span);
+	if (extent->state) {
+		free(extent);
 		return;
 	}
-	DL_APPEND(cache->lru, span);
+	DL_APPEND(cache->lru, extent);
 	event_signal(&cache->changed);
 }
 
-bool span_bequeath_locked(struct span *span, struct version *heir)
+bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to)
 {
-	if (span_find_locked(heir, span->range) ||
-	    !tsearch(&span->range, &heir->spans, by_position)) {
-		span_drop_locked(span);
+	if (cached_extent_find_locked(to, extent->range) ||
+	    !tsearch(&extent->range, &to->extents, by_position)) {
+		cached_extent_drop_locked(extent);
 		return false;
 	}
-	tdelete(&span->range, &span->version->spans, by_position);
-	span->version = heir;
+	tdelete(&extent->range, &extent->version->extents, by_position);
+	extent->version = to;
 	return true;
 }
 
-void span_drop_locked(struct span *span)
+void cached_extent_drop_locked(struct cached_extent *extent)
 {
-	DL_DELETE(span->version->cache->lru, span);
-	unindex(span);
-	free(span);
+	DL_DELETE(extent->version->cache->lru, extent);
+	unindex(extent);
+	free(extent);
 }

@@ -12,30 +12,32 @@
 
 struct version;
 
-struct span {
+struct cached_extent {
 	struct version *version;
 	struct range range;
 	struct buf *buf;
 	int state;	/* 0 once filled; -EINPROGRESS; or why it failed, and is out of the index */
 	unsigned users; /* its fetch, and its waiters */
-	struct span *prev, *next;
+	struct cached_extent *prev, *next;
 };
 
 /* Any span that has a byte of @range, or NULL. */
-struct span *span_find_locked(struct version *version, struct range range);
-struct span *span_first_locked(struct version *version, struct range range); /* the lowest */
+struct cached_extent *cached_extent_find_locked(struct version *version, struct range range);
+struct cached_extent *cached_extent_first_locked(struct version *version,
+						 struct range range); /* the lowest */
 
 /* Return: a span in progress, with one user, that has taken over @buf; or NULL, and @buf is put. */
-struct span *span_add_locked(struct version *version, struct range range, struct buf *buf);
+struct cached_extent *cached_extent_add_locked(struct version *version, struct range range,
+					       struct buf *buf);
 
 /* End a span's time in progress. */
-void span_settle_locked(struct span *span, int result);
+void cached_extent_complete_locked(struct cached_extent *extent, int result);
 
-void span_hold_locked(struct span *span);
-void span_release_locked(struct span *span);
+void cached_extent_hold_locked(struct cached_extent *extent);
+void cached_extent_release_locked(struct cached_extent *extent);
 
 /* Give a span that has no user to @heir. Return: false if it has been dropped instead. */
-bool span_bequeath_locked(struct span *span, struct version *heir);
+bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to);
 
 /* Free a span that has no user. Its extent lives on in any view that has it. */
-void span_drop_locked(struct span *span);
+void cached_extent_drop_locked(struct cached_extent *extent);

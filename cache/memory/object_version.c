@@ -15,7 +15,7 @@ struct version *version_create(struct cache *cache, const char *key)
 		return NULL;
 	version->cache = cache;
 	version->refs = 1;
-	pthread_cond_init(&version->settled, NULL);
+	pthread_cond_init(&version->extent_completed, NULL);
 	memcpy(version->key, key, key_size);
 	return version;
 }
@@ -30,8 +30,8 @@ struct version *version_get(struct version *version)
 
 static void forget_locked(struct version *version, struct range range)
 {
-	for (struct span *span; (span = span_find_locked(version, range));)
-		span_drop_locked(span);
+	for (struct cached_extent *extent; (extent = cached_extent_find_locked(version, range));)
+		cached_extent_drop_locked(extent);
 }
 
 void version_put_locked(struct version *version)
@@ -40,7 +40,7 @@ void version_put_locked(struct version *version)
 		return;
 	forget_locked(version, (struct range){ 0, UINT64_MAX });
 	fields_free(&version->meta);
-	pthread_cond_destroy(&version->settled);
+	pthread_cond_destroy(&version->extent_completed);
 	free(version);
 }
 
@@ -52,35 +52,35 @@ void version_put(struct version *version)
 	}
 }
 
-void version_adopt(struct version *version, struct range range, struct buf *buf)
+void version_add_extent(struct version *version, struct range range, struct buf *buf)
 {
 	LOCK_GUARD(&version->cache->lock);
-	struct span *span = span_add_locked(version, range, buf);
+	struct cached_extent *extent = cached_extent_add_locked(version, range, buf);
 
-	if (span) {
-		span_settle_locked(span, 0);
-		span_release_locked(span);
+	if (extent) {
+		cached_extent_complete_locked(extent, 0);
+		cached_extent_release_locked(extent);
 	}
 }
 
-struct buf *version_peek(struct version *version, struct range range)
+struct buf *version_pin_extent(struct version *version, struct range range)
 {
 	LOCK_GUARD(&version->cache->lock);
-	struct span *span = span_find_locked(version, range);
+	struct cached_extent *extent = cached_extent_find_locked(version, range);
 
-	return span ? buf_pin(span->buf) : NULL;
+	return extent ? buf_pin(extent->buf) : NULL;
 }
 
-bool version_inherit(struct version *heir, struct version *version)
+bool version_move_extents(struct version *to, struct version *version)
 {
 	LOCK_GUARD(&version->cache->lock);
 	struct range rest = { 0, UINT64_MAX };
 	bool any = false;
 
-	for (struct span *span; (span = span_first_locked(version, rest));) {
-		rest.start = span->range.end;
-		if (!span->users)
-			any |= span_bequeath_locked(span, heir);
+	for (struct cached_extent *extent; (extent = cached_extent_first_locked(version, rest));) {
+		rest.start = extent->range.end;
+		if (!extent->users)
+			any |= cached_extent_transfer_locked(extent, to);
 	}
 	return any;
 }
@@ -95,7 +95,7 @@ bool version_take_meta(struct version *version, struct fields *out)
 	return had_meta;
 }
 
-void version_forget(struct version *version, struct range range)
+void version_drop_extents(struct version *version, struct range range)
 {
 	LOCK_GUARD(&version->cache->lock);
 

@@ -21,8 +21,8 @@ struct version {
 
 	/* Under the cache's lock. */
 	unsigned refs;
-	void *spans; /* a tsearch(3) tree */
-	pthread_cond_t settled;
+	void *extents; /* a tsearch(3) tree */
+	pthread_cond_t extent_completed;
 	struct fields meta; /* that came with a GET of all of it, until somebody takes it */
 	bool has_meta;
 	time_t meta_time; /* the object's, by that GET; or 0 */
@@ -31,11 +31,11 @@ struct version {
 };
 
 /* Who reads, and what becomes of the pages afterwards. */
-struct reader {
-	struct streams streams; /* under the cache's lock, as is the next */
-	bool counted;		/* among those that share the memory for read-ahead */
-	uint64_t limit;		/* if set, the end of a part, past which nothing is fetched */
-	atomic_bool alone;	/* nobody else reads this file */
+struct read_context {
+	struct readahead readahead; /* under the cache's lock, as is the next */
+	bool counted;		    /* among those that share the memory for read-ahead */
+	uint64_t limit;		    /* if set, the end of a part, past which nothing is fetched */
+	atomic_bool alone;	    /* nobody else reads this file */
 };
 
 struct version *version_create(struct cache *cache, const char *key); /* NULL without memory */
@@ -44,33 +44,34 @@ void version_put(struct version *version); /* takes NULL */
 void version_put_locked(struct version *version);
 
 /* Keep @buf, and become its owner, as the bytes of @range. None may be held yet. */
-void version_adopt(struct version *version, struct range range, struct buf *buf);
+void version_add_extent(struct version *version, struct range range, struct buf *buf);
 
 /* Return: the extent that was adopted for @range, pinned; or NULL if it was evicted. */
-struct buf *version_peek(struct version *version, struct range range);
+struct buf *version_pin_extent(struct version *version, struct range range);
 
 /*
  * @heir has the same bytes as @version. It gets the extents that it lacks, if they are not in use.
  * Return: whether there were any.
  */
-bool version_inherit(struct version *heir, struct version *version);
+bool version_move_extents(struct version *to, struct version *version);
 
 /* Return: whether there was any metadata to move to @out. */
 bool version_take_meta(struct version *version, struct fields *out);
 
 /* Drop the extents that meet @range. Nobody may be reading through the version. */
-void version_forget(struct version *version, struct range range);
+void version_drop_extents(struct version *version, struct range range);
 
 /*
  * read.c: all want a range inside the object, and give -ESTALE if they need the store and it
  * no longer has this version. A view is of at most FILE_READ_MAX bytes. Copying never waits for
  * memory, so its caller may hold some.
  */
-int version_read(struct version *version, struct reader *reader, struct range range,
+int version_read(struct version *version, struct read_context *reader, struct range range,
 		 struct file_view *view);
-int version_copy(struct version *version, struct reader *reader, struct range range, char *out);
-int version_warm(struct version *version, struct range range, enum file_warmth warmth);
-void reader_fini(struct cache *cache, struct reader *reader);
+int version_copy(struct version *version, struct read_context *reader, struct range range,
+		 char *out);
+int version_warm(struct version *version, struct range range, enum file_warm_mode mode);
+void read_context_fini(struct cache *cache, struct read_context *reader);
 
 /* Pin @buf, and add its @len bytes at @skip. */
 static inline void view_add(struct file_view *view, struct buf *buf, size_t skip, size_t len)

@@ -19,16 +19,16 @@
 enum {
 	WRITE_ID_SIZE = 16,
 	ENCODED_TARGET_MAX = 1024,
-	ATTRS_ROOM = 256, /* what the write id and all the attributes can take */
+	ATTRS_RESERVE = 256, /* what the write id and all the attributes can take */
 	NANO_DIGITS = 9,
 };
 
 /* The names of each attribute. The first is the one that we write, and has precedence. */
-static const struct spelling {
+static const struct attr_name {
 	const char *name;
 	enum attr attr;
 	bool octal;
-} spellings[] = {
+} attr_names[] = {
 	{ USER("mode"), ATTR_MODE, false },
 	{ USER("uid"), ATTR_UID, false },
 	{ USER("gid"), ATTR_GID, false },
@@ -101,15 +101,15 @@ static bool parse_time(const char *text, struct timespec *out)
 	return true;
 }
 
-static bool parse(const struct spelling *spelling, const char *text, struct attrs *attrs)
+static bool parse(const struct attr_name *entry, const char *text, struct attrs *attrs)
 {
 	if (!text)
 		return false;
-	if (spelling->attr == ATTR_MODE)
-		return parse_mode(text, spelling->octal, attrs);
-	if (spelling->attr & (ATTR_UID | ATTR_GID))
-		return parse_id(text, spelling->attr == ATTR_UID ? &attrs->uid : &attrs->gid);
-	return parse_time(text, spelling->attr == ATTR_MTIME ? &attrs->mtime : &attrs->ctime);
+	if (entry->attr == ATTR_MODE)
+		return parse_mode(text, entry->octal, attrs);
+	if (entry->attr & (ATTR_UID | ATTR_GID))
+		return parse_id(text, entry->attr == ATTR_UID ? &attrs->uid : &attrs->gid);
+	return parse_time(text, entry->attr == ATTR_MTIME ? &attrs->mtime : &attrs->ctime);
 }
 
 void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
@@ -119,7 +119,7 @@ void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
 	is_marker |=
 		skip_prefix(type, META_DIRECTORY_TYPE) || skip_prefix(type, "httpd/unix-directory");
 	*out = (struct attrs){ .type = is_marker ? S_IFDIR : S_IFREG };
-	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+	for (const struct attr_name *s = attr_names; s < attr_names + ARRAY_SIZE(attr_names); s++)
 		if (!(out->known & s->attr) && parse(s, fields_get(meta, s->name), out))
 			out->known |= s->attr;
 	out->target_len = is_marker ? 0 : meta_get_target(meta, NULL, 0);
@@ -128,9 +128,9 @@ void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
 }
 
 /* A field such as "owner: alice" is somebody's own, and not an attribute. */
-static void forget(struct fields *meta, unsigned attrs)
+static void remove_attrs(struct fields *meta, unsigned attrs)
 {
-	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+	for (const struct attr_name *s = attr_names; s < attr_names + ARRAY_SIZE(attr_names); s++)
 		if ((s->attr & attrs) && parse(s, fields_get(meta, s->name), &(struct attrs){ 0 }))
 			fields_remove(meta, s->name);
 }
@@ -154,7 +154,7 @@ static void set_time(struct fields *meta, const char *name, struct timespec time
 
 void meta_write(struct fields *meta, const struct attrs *attrs)
 {
-	forget(meta, attrs->known);
+	remove_attrs(meta, attrs->known);
 	if (attrs->known & ATTR_MODE) /* the leading zero makes every tool read it as octal */
 		set(meta, USER("mode"), "0%o", attrs->type | attrs->mode);
 	if (attrs->known & ATTR_UID)
@@ -194,7 +194,7 @@ void meta_set_target(struct fields *meta, const char *target)
 
 static bool is_attribute(const struct field *field)
 {
-	for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+	for (const struct attr_name *s = attr_names; s < attr_names + ARRAY_SIZE(attr_names); s++)
 		if (strcmp(s->name, field->name) == 0)
 			return parse(s, field->value, &(struct attrs){ 0 });
 	return strcmp(field->name, META_WRITE_ID) == 0;
@@ -228,7 +228,7 @@ static size_t user_size(const struct fields *meta, bool with_attributes)
 
 bool meta_leaves_room(const struct fields *meta)
 {
-	return user_size(meta, false) + ATTRS_ROOM <= STORE_USER_META_MAX;
+	return user_size(meta, false) + ATTRS_RESERVE <= STORE_USER_META_MAX;
 }
 
 void meta_drop_set_id(struct fields *meta)
@@ -244,7 +244,7 @@ void meta_drop_set_id(struct fields *meta)
 }
 
 /* The field is like "gid:0/md5:HEX/mode:33188", and the rest of it is still true. */
-static void forget_packed_md5(struct fields *meta, const char *name)
+static void remove_packed_md5(struct fields *meta, const char *name)
 {
 	const char *item = fields_get(meta, name);
 	struct strbuf kept = { 0 };
@@ -267,7 +267,7 @@ static void forget_packed_md5(struct fields *meta, const char *name)
 }
 
 /* Whole names only: one such as "git-sha1" or "source-md5" is about something else. */
-static void forget_digests(struct fields *meta)
+static void remove_digests(struct fields *meta)
 {
 	static const char *const names[] = {
 		RCLONE_CHECKSUM,	 USER("checksum"),
@@ -282,18 +282,18 @@ static void forget_digests(struct fields *meta)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		fields_remove(meta, names[i]);
-	forget_packed_md5(meta, USER("s3cmd-attrs"));
-	forget_packed_md5(meta, USER("mc-attrs"));
+	remove_packed_md5(meta, USER("s3cmd-attrs"));
+	remove_packed_md5(meta, USER("mc-attrs"));
 }
 
 void meta_note_write(struct fields *meta)
 {
-	forget(meta, ATTR_MTIME | ATTR_CTIME);
-	forget_digests(meta);
+	remove_attrs(meta, ATTR_MTIME | ATTR_CTIME);
+	remove_digests(meta);
 	meta_drop_set_id(meta);
 }
 
-bool meta_note_new_start(struct fields *meta)
+bool meta_start_changed(struct fields *meta)
 {
 	size_t count = meta->count;
 
@@ -312,7 +312,7 @@ void meta_pin_time(struct fields *meta, struct timespec mtime)
 
 void meta_sign(struct fields *meta)
 {
-	static const char *const spare[] = { USER("ctime"), USER("mtime"), META_WRITE_ID };
+	static const char *const optional[] = { USER("ctime"), USER("mtime"), META_WRITE_ID };
 	uint8_t id[WRITE_ID_SIZE];
 	char hex[HEX_SIZE(WRITE_ID_SIZE)];
 
@@ -321,9 +321,9 @@ void meta_sign(struct fields *meta)
 	set(meta, META_WRITE_ID, "1:%s", hex);
 	if (user_size(meta, false) > STORE_USER_META_MAX)
 		return; /* it came from a store with a higher limit */
-	for (size_t i = 0; i < ARRAY_SIZE(spare) && user_size(meta, true) > STORE_USER_META_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(optional) && user_size(meta, true) > STORE_USER_META_MAX;
 	     i++)
-		fields_remove(meta, spare[i]);
+		fields_remove(meta, optional[i]);
 }
 
 bool meta_same_write(const struct fields *a, const struct fields *b)

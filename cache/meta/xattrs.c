@@ -9,19 +9,19 @@ json_t *xattrs_unpack(const struct fields *meta)
 {
 	char *text = strdup(fields_get(meta, META_XATTRS) ?: "");
 	json_t *packed;
-	bool starved;
+	bool out_of_memory;
 
 	if (!text)
 		return NULL;
 	/* jansson takes a lack of memory for bad syntax, or leaves out what did not fit. */
 	errno = 0;
 	packed = uri_decode(text, false) ? NULL : json_loads(text, 0, NULL);
-	starved = errno == ENOMEM;
+	out_of_memory = errno == ENOMEM;
 	free(text);
-	if (json_is_object(packed) && !starved)
+	if (json_is_object(packed) && !out_of_memory)
 		return packed;
 	json_decref(packed);
-	return starved ? NULL : json_object();
+	return out_of_memory ? NULL : json_object();
 }
 
 int xattrs_pack(struct fields *meta, const json_t *packed)

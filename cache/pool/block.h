@@ -12,20 +12,20 @@ struct pool_block {
 	struct fabric_block *memory; /* only the fencer changes it */
 	struct buddy buddy;
 	struct buf *live;
-	struct buf *dead;	  /* quarantined, and wanted by nobody */
+	struct buf *quarantine;	  /* quarantined, and wanted by nobody */
 	size_t used, quarantined; /* the bytes in those two lists */
 	unsigned loans;		  /* windows that a token may name */
-	bool tainted;		  /* a late transfer may reach @memory, so there are no new loans */
+	bool needs_fence;	  /* a late transfer may reach @memory, so there are no new loans */
 };
 
 struct pool {
 	struct fabric *fabric;
 	struct event *freed;
-	size_t plain; /* so many blocks at the start are never the fabric's */
+	size_t http_blocks; /* so many blocks at the start are never the fabric's */
 
-	pthread_t fencer;
+	pthread_t fence_thread;
 	struct event fence_due;
-	atomic_bool has_fencer, closing;
+	atomic_bool has_fence_thread, closing;
 	atomic_bool evacuating;	   /* the fencer wants to hear of pins that go */
 	pthread_mutex_t move_lock; /* held while an extent is BUF_MOVING */
 
@@ -43,4 +43,4 @@ struct pool {
 void buf_recycle_locked(struct buf *buf);
 
 /* fence.c: the fencer's thread. It ends once @closing is set and @fence_due signalled. */
-void *pool_run_fencer(void *arg); /* the pool */
+void *fence_thread_main(void *arg); /* the pool */

@@ -23,18 +23,18 @@ static void lift_quarantine(struct pool_block *block, struct fabric_block *memor
 	LOCK_GUARD(&block->pool->lock);
 	struct buf *buf, *following;
 
-	DL_FOREACH_SAFE(block->dead, buf, following)
+	DL_FOREACH_SAFE(block->quarantine, buf, following)
 		buf_recycle_locked(buf);
 	DL_FOREACH(block->live, buf)
 		buf->quarantined = false;
-	block->dead = NULL;
+	block->quarantine = NULL;
 	block->quarantined = 0;
 	block->memory = memory;
-	block->tainted = false;
+	block->needs_fence = false;
 	event_signal(block->pool->freed);
 }
 
-static bool hold_unless_dying(struct buf *buf)
+static bool get_unless_zero(struct buf *buf)
 {
 	unsigned refs = buf->refs;
 
@@ -57,14 +57,14 @@ static struct buf *next_to_move(struct pool_block *block, const struct fabric_bl
 	DL_FOREACH(block->live, buf) {
 		if (buf->memory != old)
 			break;
-		if (!buf->pins && hold_unless_dying(buf))
+		if (!buf->pins && get_unless_zero(buf))
 			return buf;
 		*pinned = true;
 	}
 	return NULL;
 }
 
-static void note_moved(struct buf *buf)
+static void record_move(struct buf *buf)
 {
 	struct pool_block *block = buf->block;
 	LOCK_GUARD(&block->pool->lock);
@@ -83,7 +83,7 @@ static void move_unless_pinned(struct buf *buf)
 	if (!atomic_compare_exchange_strong(&buf->pins, &none, BUF_MOVING))
 		return;
 	memcpy(buf->block->memory->base + buf->offset, buf->data, buf->len);
-	note_moved(buf);
+	record_move(buf);
 	buf->pins &= ~BUF_MOVING;
 }
 
@@ -142,7 +142,7 @@ static bool is_due(struct pool_block *block)
 {
 	LOCK_GUARD(&block->pool->lock);
 
-	return block->tainted && !(block->memory->fabric->ops->rekey && block->loans);
+	return block->needs_fence && !(block->memory->fabric->ops->rekey && block->loans);
 }
 
 static void count_fence(struct pool *pool)
@@ -165,7 +165,7 @@ static int fence(struct pool_block *block, struct err *err)
 	return ret;
 }
 
-static int tend(struct pool_block *block, struct err *err)
+static int fence_if_due(struct pool_block *block, struct err *err)
 {
 	struct pool *pool = block->pool;
 	int ret = is_due(block) ? fence(block, err) : 0;
@@ -175,7 +175,7 @@ static int tend(struct pool_block *block, struct err *err)
 	return ret;
 }
 
-void *pool_run_fencer(void *arg)
+void *fence_thread_main(void *arg)
 {
 	struct pool *pool = arg;
 	bool was_failing = false;
@@ -184,8 +184,8 @@ void *pool_run_fencer(void *arg)
 		bool failing = false;
 		struct err err, cause;
 
-		for (size_t i = pool->plain; i < pool->count; i++) {
-			if (tend(&pool->blocks[i], &err)) {
+		for (size_t i = pool->http_blocks; i < pool->count; i++) {
+			if (fence_if_due(&pool->blocks[i], &err)) {
 				failing = true;
 				cause = err;
 			}

@@ -10,7 +10,8 @@
 #define SMALL_EXTENT_MAX (512 * KIB)
 
 /* Give memory to the blocks that lack it, from the last, while @fabric has any. */
-static int fill(struct pool *pool, struct fabric *fabric, size_t *lacking, struct err *err)
+static int provide_memory(struct pool *pool, struct fabric *fabric, size_t *lacking,
+			  struct err *err)
 {
 	for (; *lacking; --*lacking) {
 		struct pool_block *block = &pool->blocks[*lacking - 1];
@@ -22,7 +23,7 @@ static int fill(struct pool *pool, struct fabric *fabric, size_t *lacking, struc
 	return 0;
 }
 
-static int lay_out(struct pool *pool, uint64_t size, size_t block_size)
+static int init_blocks(struct pool *pool, uint64_t size, size_t block_size)
 {
 	for (uint64_t start = 0; start < size; start += block_size) {
 		struct pool_block *block = &pool->blocks[pool->count++];
@@ -40,21 +41,21 @@ static int start(struct pool *pool, uint64_t size, size_t block_size, struct err
 	size_t lacking;
 	int ret;
 
-	if (lay_out(pool, size, block_size))
+	if (init_blocks(pool, size, block_size))
 		return err_nomem(err);
 	lacking = pool->count;
-	ret = fill(pool, pool->fabric, &lacking, err);
-	pool->plain = lacking;
+	ret = provide_memory(pool, pool->fabric, &lacking, err);
+	pool->http_blocks = lacking;
 	if (ret && lacking < pool->count && pool->fabric != fabric_http()) {
 		log_warn("%s: only %" PRIu64 " of %" PRIu64 " MiB can travel by RDMA: %s",
 			 pool->fabric->ops->name, (size - lacking * block_size) / MIB, size / MIB,
 			 err->msg);
-		ret = fill(pool, fabric_http(), &lacking, err);
+		ret = provide_memory(pool, fabric_http(), &lacking, err);
 	}
 	if (ret)
 		return ret;
-	ret = thread_start(&pool->fencer, "fence", pool_run_fencer, pool);
-	pool->has_fencer = !ret;
+	ret = thread_start(&pool->fence_thread, "fence", fence_thread_main, pool);
+	pool->has_fence_thread = !ret;
 	return ret ? err_set(err, ret, "cannot start a thread") : 0;
 }
 
@@ -86,14 +87,14 @@ void pool_destroy(struct pool *pool)
 {
 	pool->closing = true;
 	event_signal(&pool->fence_due);
-	if (pool->has_fencer)
-		pthread_join(pool->fencer, NULL);
+	if (pool->has_fence_thread)
+		pthread_join(pool->fence_thread, NULL);
 	for (struct pool_block *block = pool->blocks; block < pool->blocks + pool->count; block++) {
 		struct buf *buf, *following;
 
 		if (block->memory)
 			block->memory->fabric->ops->withdraw(block->memory);
-		DL_FOREACH_SAFE(block->dead, buf, following)
+		DL_FOREACH_SAFE(block->quarantine, buf, following)
 			free(buf);
 		buddy_fini(&block->buddy);
 	}
@@ -133,7 +134,7 @@ unsigned pool_block_count(const struct pool *pool)
 /* A fence has one block too many. */
 uint64_t pool_fabric_share(const struct pool *pool)
 {
-	size_t blocks = pool->count - pool->plain + 1;
+	size_t blocks = pool->count - pool->http_blocks + 1;
 
 	return pool->fabric == fabric_http() ? 0 : blocks * pool->blocks->len;
 }
@@ -144,22 +145,24 @@ static unsigned order_of(const struct buf *buf)
 }
 
 /* Small extents fill the blocks from the last, large ones from the first that is the fabric's. */
-static struct pool_block *nth_choice(struct pool *pool, size_t len, unsigned skip, size_t n)
+static struct pool_block *nth_preferred_block(struct pool *pool, size_t len, unsigned skip,
+					      size_t n)
 {
-	size_t index = MAX(pool->plain, skip) + n;
+	size_t index = MAX(pool->http_blocks, skip) + n;
 
 	if (len <= SMALL_EXTENT_MAX || index >= pool->count)
 		index = pool->count - 1 - n;
 	return &pool->blocks[index];
 }
 
-static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool tainted)
+static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool needs_fence)
 {
 	for (size_t n = 0; skip + n < pool->count; n++) {
-		struct pool_block *block = nth_choice(pool, buf->len, skip, n);
+		struct pool_block *block = nth_preferred_block(pool, buf->len, skip, n);
 		size_t first;
 
-		if (block->tainted != tainted || !buddy_take(&block->buddy, order_of(buf), &first))
+		if (block->needs_fence != needs_fence ||
+		    !buddy_take(&block->buddy, order_of(buf), &first))
 			continue;
 		buf->block = block;
 		buf->memory = block->memory;
@@ -196,7 +199,7 @@ void buf_recycle_locked(struct buf *buf)
 	free(buf);
 }
 
-static void give_back(struct buf *buf)
+static void release_extent(struct buf *buf)
 {
 	struct pool_block *block = buf->block;
 	LOCK_GUARD(&block->pool->lock);
@@ -204,14 +207,14 @@ static void give_back(struct buf *buf)
 	DL_DELETE(block->live, buf);
 	block->used -= buf->len;
 	if (buf->quarantined) {
-		DL_APPEND(block->dead, buf);
+		DL_APPEND(block->quarantine, buf);
 		block->quarantined += buf->len;
 	} else {
 		buf_recycle_locked(buf);
 	}
 }
 
-static void tell_fencer(struct pool *pool)
+static void wake_fence_thread(struct pool *pool)
 {
 	if (pool->evacuating)
 		event_signal(&pool->fence_due);
@@ -224,8 +227,8 @@ void buf_put(struct buf *buf)
 	if (!buf || --buf->refs)
 		return;
 	pool = buf->block->pool;
-	give_back(buf);
-	tell_fencer(pool);
+	release_extent(buf);
+	wake_fence_thread(pool);
 	event_signal(pool->freed);
 }
 
@@ -259,7 +262,7 @@ void buf_unpin(struct buf *buf)
 	if (!buf)
 		return;
 	buf->pins--;
-	tell_fencer(buf->block->pool);
+	wake_fence_thread(buf->block->pool);
 	buf_put(buf);
 }
 
@@ -269,7 +272,7 @@ struct fabric_window buf_lend(struct buf *buf, size_t len)
 	struct pool_block *block = buf->block;
 	LOCK_GUARD(&block->pool->lock);
 
-	if (!block->tainted && buf->memory == block->memory) {
+	if (!block->needs_fence && buf->memory == block->memory) {
 		window.block = block->memory;
 		block->loans++;
 	}
@@ -284,8 +287,8 @@ static void end_loan(struct buf *buf, bool exposed)
 
 	block->loans--;
 	if (exposed && buf->memory == block->memory)
-		buf->quarantined = block->tainted = true;
-	if (block->tainted)
+		buf->quarantined = block->needs_fence = true;
+	if (block->needs_fence)
 		event_signal(&block->pool->fence_due);
 }
 

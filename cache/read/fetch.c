@@ -10,43 +10,44 @@
 /* It holds a reference to the version, and counts among the cache's fetches. */
 struct fetch {
 	struct version *version;
-	struct span *span;	 /* until it is settled */
-	struct disk_piece piece; /* what the store is asked for, and then the disk to keep */
+	struct cached_extent *extent; /* until it is settled */
+	struct disk_piece piece;      /* what the store is asked for, and then the disk to keep */
 	struct store_req req;
 	int64_t call_start; /* of the read that it was made for */
 	int64_t asked_at;
-	struct work work, *then;
+	struct work work, *on_completion;
 	struct fetch *next;
 };
 
-uint64_t fetch_grain(const struct cache *cache)
+uint64_t fetch_alignment(const struct cache *cache)
 {
-	return block_cache_enabled(cache->disk) ? CACHE_BLOCK_SIZE : STREAM_GRAIN;
+	return block_cache_enabled(cache->disk) ? CACHE_BLOCK_SIZE : READAHEAD_ALIGNMENT;
 }
 
-bool fetch_is_backed_up(const struct cache *cache)
+bool fetch_disk_is_behind(const struct cache *cache)
 {
-	return cache->unshelved > cache->mem / 4;
+	return cache->disk_write_backlog > cache->mem / 4;
 }
 
-static struct block_cache_key name_of(const struct version *version)
+static struct block_cache_key disk_key(const struct version *version)
 {
 	return (struct block_cache_key){ version->key, &version->object };
 }
 
-bool fetch_is_shelved(struct version *version, struct range range)
+bool fetch_is_on_disk(struct version *version, struct range range)
 {
-	return block_cache_has(version->cache->disk, name_of(version), range);
+	return block_cache_has(version->cache->disk, disk_key(version), range);
 }
 
 /* @buf is pinned, and is for @range. Return: the piece of it that the disk could not fill. */
-static struct disk_piece read_shelf(struct version *version, struct range range, struct buf *buf)
+static struct disk_piece read_from_disk(struct version *version, struct range range,
+					struct buf *buf)
 {
 	struct disk *disk = version->cache->disk;
 	struct disk_piece piece = { range, buf->data, buf };
 
 	if (block_cache_enabled(disk))
-		piece.range = block_cache_read(disk, name_of(version), &piece);
+		piece.range = block_cache_read(disk, disk_key(version), &piece);
 	if (range_len(piece.range))
 		piece.data += piece.range.start - range.start;
 	return piece;
@@ -103,16 +104,16 @@ static int get_and_wait(struct version *version, const struct disk_piece *piece,
 	return end_request(version, piece, &req, true);
 }
 
-int fetch_plain(struct version *version, struct range range, char *out)
+int fetch_by_http(struct version *version, struct range range, char *out)
 {
 	return get_and_wait(version, &(struct disk_piece){ range, out, NULL }, STORE_ROUTE_HTTP);
 }
 
-static int fill_alone(struct version *version, struct range range, struct buf *buf,
-		      enum store_route route, bool must_keep)
+static int fill_unshared(struct version *version, struct range range, struct buf *buf,
+			 enum store_route route, bool must_keep)
 {
 	struct disk *disk = version->cache->disk;
-	struct disk_piece piece = read_shelf(version, range, buf);
+	struct disk_piece piece = read_from_disk(version, range, buf);
 	int ret;
 
 	if (!range_len(piece.range))
@@ -120,11 +121,11 @@ static int fill_alone(struct version *version, struct range range, struct buf *b
 	ret = get_and_wait(version, &piece, route);
 	if (ret || !block_cache_enabled(disk))
 		return ret;
-	ret = block_cache_write(disk, name_of(version), &piece);
+	ret = block_cache_write(disk, disk_key(version), &piece);
 	return must_keep ? ret : 0;
 }
 
-int fetch_alone(struct version *version, struct range range, bool must_keep, struct buf **out)
+int fetch_unshared(struct version *version, struct range range, bool must_keep, struct buf **out)
 {
 	int ret = -EAGAIN;
 
@@ -132,7 +133,7 @@ int fetch_alone(struct version *version, struct range range, bool must_keep, str
 		ret = memory_take_pinned(version->cache, range_len(range), out);
 		if (ret)
 			return ret;
-		ret = fill_alone(version, range, *out, route, must_keep);
+		ret = fill_unshared(version, range, *out, route, must_keep);
 		if (ret)
 			buf_unpin(*out);
 	}
@@ -152,21 +153,21 @@ static void destroy(struct fetch *fetch)
 	event_signal(&cache->changed);
 }
 
-static void settle(struct fetch *fetch, int result)
+static void complete_extent(struct fetch *fetch, int result)
 {
 	LOCK_GUARD(&fetch->version->cache->lock);
 
-	span_settle_locked(fetch->span, result);
-	span_release_locked(fetch->span);
+	cached_extent_complete_locked(fetch->extent, result);
+	cached_extent_release_locked(fetch->extent);
 }
 
-static void shelve(struct work *work)
+static void write_to_disk(struct work *work)
 {
 	struct fetch *fetch = container_of(work, struct fetch, work);
 	struct cache *cache = fetch->version->cache;
 
-	block_cache_write(cache->disk, name_of(fetch->version), &fetch->piece);
-	cache->unshelved -= fetch->piece.buf->len;
+	block_cache_write(cache->disk, disk_key(fetch->version), &fetch->piece);
+	cache->disk_write_backlog -= fetch->piece.buf->len;
 	destroy(fetch);
 }
 
@@ -175,27 +176,27 @@ static void finish(struct fetch *fetch, int result)
 {
 	struct cache *cache = fetch->version->cache;
 	bool keep = !result && range_len(fetch->piece.range) && block_cache_enabled(cache->disk) &&
-		    cache->unshelved <= cache->mem / 2;
+		    cache->disk_write_backlog <= cache->mem / 2;
 
 	if (!keep) {
 		buf_unpin(fetch->piece.buf);
 		fetch->piece.buf = NULL;
 	}
-	settle(fetch, result);
-	if (fetch->then)
-		fetch->then->run(fetch->then);
+	complete_extent(fetch, result);
+	if (fetch->on_completion)
+		fetch->on_completion->run(fetch->on_completion);
 	if (!keep) {
 		destroy(fetch);
 		return;
 	}
-	cache->unshelved += fetch->piece.buf->len;
-	fetch->work.run = shelve;
-	workq_add(cache->shelvers, &fetch->work);
+	cache->disk_write_backlog += fetch->piece.buf->len;
+	fetch->work.run = write_to_disk;
+	workq_add(cache->disk_writers, &fetch->work);
 }
 
 static void fetch_done(struct store_req *req);
 
-static void ask_store(struct fetch *fetch, enum store_route route)
+static void submit_get(struct fetch *fetch, enum store_route route)
 {
 	struct store *store = fetch->version->cache->store;
 
@@ -205,38 +206,38 @@ static void ask_store(struct fetch *fetch, enum store_route route)
 	store->submit(store, &fetch->req);
 }
 
-static void take_extent(struct fetch *fetch)
+static void pin_extent(struct fetch *fetch)
 {
-	struct buf *buf = fetch->span->buf;
+	struct buf *buf = fetch->extent->buf;
 
-	fetch->piece = (struct disk_piece){ fetch->span->range, buf_pin(buf)->data, buf };
+	fetch->piece = (struct disk_piece){ fetch->extent->range, buf_pin(buf)->data, buf };
 }
 
 /* After a token has failed, its extent is of no more use. Return: whether there is another. */
-static bool change_extent(struct fetch *fetch)
+static bool replace_extent(struct fetch *fetch)
 {
 	struct cache *cache = fetch->version->cache;
-	struct span *span = fetch->span;
+	struct cached_extent *extent = fetch->extent;
 	LOCK_GUARD(&cache->lock);
 
 	buf_unpin(fetch->piece.buf);
 	fetch->piece.buf = NULL;
-	buf_put(span->buf);
-	span->buf = memory_try_locked(cache, range_len(span->range));
-	if (span->buf)
-		take_extent(fetch);
-	return span->buf;
+	buf_put(extent->buf);
+	extent->buf = memory_try_locked(cache, range_len(extent->range));
+	if (extent->buf)
+		pin_extent(fetch);
+	return extent->buf;
 }
 
-static bool is_awaited(struct span *span)
+static bool is_awaited(struct cached_extent *extent)
 {
-	LOCK_GUARD(&span->version->cache->lock);
+	LOCK_GUARD(&extent->version->cache->lock);
 
-	return span->users > 1;
+	return extent->users > 1;
 }
 
 /* A sample that is lost to a race does no harm. */
-static void note_time(const struct fetch *fetch)
+static void record_request_time(const struct fetch *fetch)
 {
 	struct cache *cache = fetch->version->cache;
 	uint64_t len = range_len(fetch->piece.range), time = clock_now() - fetch->asked_at;
@@ -244,69 +245,70 @@ static void note_time(const struct fetch *fetch)
 	if (len < MIB)
 		return;
 	cache->request_time = (7 * cache->request_time + time) / 8;
-	if (time <= len * SEC / STREAM_SWIFT_RATE)
-		cache->swift = true;
+	if (time <= len * SEC / FAST_STORE_RATE)
+		cache->fast_store = true;
 }
 
 static void fetch_done(struct store_req *req)
 {
 	struct fetch *fetch = container_of(req, struct fetch, req);
 	int ret = end_request(fetch->version, &fetch->piece, req,
-			      req->reply.result && is_awaited(fetch->span));
+			      req->reply.result && is_awaited(fetch->extent));
 
 	if (!ret)
-		note_time(fetch);
-	if (ret == -EAGAIN && change_extent(fetch))
-		ask_store(fetch, STORE_ROUTE_HTTP);
+		record_request_time(fetch);
+	if (ret == -EAGAIN && replace_extent(fetch))
+		submit_get(fetch, STORE_ROUTE_HTTP);
 	else
 		finish(fetch, ret);
 }
 
-static void ask_disk(struct work *work)
+static void read_disk_then_store(struct work *work)
 {
 	struct fetch *fetch = container_of(work, struct fetch, work);
 
-	fetch->piece = read_shelf(fetch->version, fetch->piece.range, fetch->piece.buf);
+	fetch->piece = read_from_disk(fetch->version, fetch->piece.range, fetch->piece.buf);
 	store_set_call_start(fetch->call_start);
 	if (range_len(fetch->piece.range))
-		ask_store(fetch, STORE_ROUTE_BEST);
+		submit_get(fetch, STORE_ROUTE_BEST);
 	else
 		finish(fetch, 0);
 	store_set_call_start(0);
 }
 
-struct span *fetch_prepare_locked(struct version *version, struct range range, struct fetch **queue)
+struct cached_extent *fetch_prepare_locked(struct version *version, struct range range,
+					   struct fetch **queue)
 {
 	struct cache *cache = version->cache;
 	struct fetch *fetch;
-	struct span *span;
+	struct cached_extent *extent;
 	struct buf *buf;
 
-	span = span_first_locked(version, range);
-	if (span)
-		range.end = span->range.start;
+	extent = cached_extent_first_locked(version, range);
+	if (extent)
+		range.end = extent->range.start;
 	fetch = malloc(sizeof(*fetch));
 	buf = fetch ? memory_try_locked(cache, range_len(range)) : NULL;
-	span = buf ? span_add_locked(version, range, buf) : NULL;
-	if (!span) {
+	extent = buf ? cached_extent_add_locked(version, range, buf) : NULL;
+	if (!extent) {
 		free(fetch);
 		return NULL;
 	}
 	*fetch = (struct fetch){ .version = version,
-				 .span = span,
+				 .extent = extent,
 				 .call_start = store_call_start(),
-				 .work.run = ask_disk };
-	take_extent(fetch);
+				 .work.run = read_disk_then_store };
+	pin_extent(fetch);
 	LL_APPEND(*queue, fetch);
 	version->unread = true;
 	version->refs++;
 	cache->fetches++;
-	return span;
+	return extent;
 }
 
-void fetch_then(struct fetch *fetch, struct work *then)
+void fetch_on_completion(struct fetch *fetch, struct work *on_completion)
 {
-	fetch->then = then;
+	fetch->on_completion = on_completion;
 }
 
 void fetch_start(struct fetch *queue)
@@ -319,6 +321,6 @@ void fetch_start(struct fetch *queue)
 		if (block_cache_enabled(cache->disk))
 			workq_add(cache->disk_readers, &fetch->work);
 		else
-			ask_store(fetch, STORE_ROUTE_BEST);
+			submit_get(fetch, STORE_ROUTE_BEST);
 	}
 }

@@ -44,7 +44,7 @@ bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch
 	if (!version)
 		return false;
 	version->object = prefetch->object;
-	if (!fetch_is_backed_up(cache) && !fetch_is_shelved(version, all))
+	if (!fetch_disk_is_behind(cache) && !fetch_is_on_disk(version, all))
 		fetch = prepare(version, all);
 	if (!fetch) {
 		version_put(version);
@@ -52,7 +52,7 @@ bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch
 	}
 	prefetch->pages = version;
 	prefetch->ended.run = ended;
-	fetch_then(fetch, &prefetch->ended);
+	fetch_on_completion(fetch, &prefetch->ended);
 	fetch_start(fetch);
 	return true;
 }
@@ -63,7 +63,7 @@ void object_prefetch_hand_over(struct version *pages, struct file *file)
 
 	if (pages && file->base && file->base->object.size == pages->object.size &&
 	    strcmp(file->base->object.etag, pages->object.etag) == 0 &&
-	    version_inherit(file->base, pages))
+	    version_move_extents(file->base, pages))
 		file->base->unread = true;
 	version_put(pages);
 }

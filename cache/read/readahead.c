@@ -4,8 +4,8 @@
 #include "cache/file.h"
 
 #define FIRST_REQUEST MIB
-#define REQUEST_MAX (8 * MIB)	 /* fits the token limit that any known server starts with */
-#define SWIFT_REQUEST (16 * MIB) /* costs the store less, if fewer connections will do */
+#define REQUEST_MAX (8 * MIB)	      /* fits the token limit that any known server starts with */
+#define FAST_STORE_REQUEST (16 * MIB) /* costs the store less, if fewer connections will do */
 #define RUN_MIN (256 * KIB)
 #define WINDOW_PER_RUN 8
 
@@ -21,69 +21,75 @@
 #define WINDOW_FAR (128 * MIB)
 
 enum {
-	IDLE_READS = 4 * STREAMS_MAX /* of its reader's, after which a stream counts as given up */
+	IDLE_READS =
+		4 * READAHEAD_STREAMS /* of its reader's, after which a stream counts as given up */
 };
 
-uint64_t stream_window_for(int64_t request_time)
+uint64_t readahead_window_for(int64_t request_time)
 {
 	return MIN(MAX(request_time / MSEC * WINDOW_BYTES_PER_MSEC, WINDOW_NEAR), WINDOW_FAR);
 }
 
-static bool is_active(const struct streams *all, const struct stream *stream)
+static bool is_active(const struct readahead *readahead, const struct readahead_stream *stream)
 {
-	return stream->window && all->reads - stream->last_read < IDLE_READS;
+	return stream->window && readahead->reads - stream->last_read < IDLE_READS;
 }
 
 /* With slack for every stream, random reads would often seem to continue one. */
-static bool continues(const struct streams *all, const struct stream *stream, struct range range)
+static bool continues(const struct readahead *readahead, const struct readahead_stream *stream,
+		      struct range range)
 {
-	if (stream != &all->each[all->latest] && !is_active(all, stream))
+	if (stream != &readahead->streams[readahead->latest] && !is_active(readahead, stream))
 		return range.start == stream->next;
 	return range.end + REORDER_SLACK >= stream->next &&
 	       range.start <= stream->next + REORDER_SLACK;
 }
 
-static uint64_t distance(const struct stream *stream, struct range range)
+static uint64_t distance(const struct readahead_stream *stream, struct range range)
 {
 	return MAX(stream->next, range.start) - MIN(stream->next, range.start);
 }
 
-static struct stream *find(struct streams *all, struct range range)
+static struct readahead_stream *find(struct readahead *readahead, struct range range)
 {
-	struct stream *nearest = NULL;
+	struct readahead_stream *nearest = NULL;
 
-	for (struct stream *stream = all->each; stream < all->each + STREAMS_MAX; stream++)
-		if (continues(all, stream, range) &&
+	for (struct readahead_stream *stream = readahead->streams;
+	     stream < readahead->streams + READAHEAD_STREAMS; stream++)
+		if (continues(readahead, stream, range) &&
 		    (!nearest || distance(stream, range) < distance(nearest, range)))
 			nearest = stream;
 	return nearest;
 }
 
 /* Random reads in between do not push out a stream that is going on. */
-static struct stream *least_needed(struct streams *all)
+static struct readahead_stream *least_needed(struct readahead *readahead)
 {
-	struct stream *least = all->each;
+	struct readahead_stream *least = readahead->streams;
 
-	for (struct stream *stream = all->each; stream < all->each + STREAMS_MAX; stream++)
-		if (is_active(all, stream) != is_active(all, least)
-			    ? is_active(all, least)
+	for (struct readahead_stream *stream = readahead->streams;
+	     stream < readahead->streams + READAHEAD_STREAMS; stream++)
+		if (is_active(readahead, stream) != is_active(readahead, least)
+			    ? is_active(readahead, least)
 			    : stream->last_read < least->last_read)
 			least = stream;
 	return least;
 }
 
-unsigned streams_active(const struct streams *all, uint64_t size)
+unsigned readahead_active_streams(const struct readahead *readahead, uint64_t size)
 {
 	unsigned count = 0;
 
-	for (const struct stream *stream = all->each; stream < all->each + STREAMS_MAX; stream++)
-		count += is_active(all, stream) && stream->next < size;
+	for (const struct readahead_stream *stream = readahead->streams;
+	     stream < readahead->streams + READAHEAD_STREAMS; stream++)
+		count += is_active(readahead, stream) && stream->next < size;
 	return count;
 }
 
-struct stream *streams_advance(struct streams *all, struct range range, uint64_t window_max)
+struct readahead_stream *readahead_record_read(struct readahead *readahead, struct range range,
+					       uint64_t window_max)
 {
-	struct stream *stream = find(all, range);
+	struct readahead_stream *stream = find(readahead, range);
 
 	if (stream) {
 		stream->run += range_len(range);
@@ -92,49 +98,52 @@ struct stream *streams_advance(struct streams *all, struct range range, uint64_t
 			stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
 	} else {
 		/* The first read of a run does not count: it may be a large random one. */
-		stream = least_needed(all);
-		*stream = (struct stream){ .next = range.end, .behind = range.start };
+		stream = least_needed(readahead);
+		*stream = (struct readahead_stream){ .next = range.end, .behind = range.start };
 	}
-	stream->last_read = ++all->reads;
-	all->latest = stream - all->each;
+	stream->last_read = ++readahead->reads;
+	readahead->latest = stream - readahead->streams;
 	return stream;
 }
 
-static uint64_t grain(const struct stream *stream)
+static uint64_t alignment(const struct readahead_stream *stream)
 {
-	return MAX(stream->grain, STREAM_GRAIN);
+	return MAX(stream->alignment, READAHEAD_ALIGNMENT);
 }
 
-static uint64_t request_max(const struct stream *stream)
+static uint64_t request_max(const struct readahead_stream *stream)
 {
 	if (!stream->token_limit)
-		return stream->swift && stream->window >= 4 * SWIFT_REQUEST ? SWIFT_REQUEST
-									    : REQUEST_MAX;
-	return align_down(MIN(MAX(stream->token_limit, FIRST_REQUEST), REQUEST_MAX), grain(stream));
+		return stream->fast_store && stream->window >= 4 * FAST_STORE_REQUEST
+			       ? FAST_STORE_REQUEST
+			       : REQUEST_MAX;
+	return align_down(MIN(MAX(stream->token_limit, FIRST_REQUEST), REQUEST_MAX),
+			  alignment(stream));
 }
 
-static uint64_t request_size(const struct stream *stream)
+static uint64_t request_size(const struct readahead_stream *stream)
 {
 	return (uint64_t)1 << log2_floor(
-		       MIN(MAX(stream->window / 2, grain(stream)), request_max(stream)));
+		       MIN(MAX(stream->window / 2, alignment(stream)), request_max(stream)));
 }
 
-struct range stream_demand(const struct stream *stream, struct range wanted, uint64_t size)
+struct range readahead_on_miss(const struct readahead_stream *stream, struct range wanted,
+			       uint64_t size)
 {
 	uint64_t unit = MAX(request_size(stream), wanted.start ? 0 : FIRST_REQUEST);
 
 	if (size <= FILE_WHOLE_MAX)
 		return (struct range){ 0, size };
-	wanted.start = align_down(wanted.start, grain(stream));
+	wanted.start = align_down(wanted.start, alignment(stream));
 	wanted.end = MIN(align_up(wanted.end, unit), wanted.start + request_max(stream));
 	wanted.end = MIN(wanted.end, size);
 	return wanted;
 }
 
-struct range stream_next_ahead(const struct stream *stream, uint64_t size)
+struct range readahead_next(const struct readahead_stream *stream, uint64_t size)
 {
 	/* @ahead may be the end of the object, as it was before a commit. */
-	uint64_t start = align_up(MAX(stream->ahead, stream->next), grain(stream));
+	uint64_t start = align_up(MAX(stream->ahead, stream->next), alignment(stream));
 	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);
 
 	if (size <= FILE_WHOLE_MAX || start >= size || end > stream->next + stream->window)
@@ -142,7 +151,7 @@ struct range stream_next_ahead(const struct stream *stream, uint64_t size)
 	return (struct range){ start, end };
 }
 
-uint64_t stream_passed(const struct stream *stream)
+uint64_t readahead_consumed(const struct readahead_stream *stream)
 {
 	return stream->window && stream->next > REORDER_SLACK ? stream->next - REORDER_SLACK : 0;
 }

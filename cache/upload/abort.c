@@ -6,13 +6,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define SETTLE_WAIT (2 * SEC)
+#define ABORT_WAIT (2 * SEC)
 
 enum {
 	PENDING_MAX = 4096
 };
 
-struct pending {
+struct pending_abort {
 	struct work work;
 	struct cache *cache;
 	struct upload_record record;
@@ -27,18 +27,18 @@ static bool try_abort(struct cache *cache, const char *key, const char *upload_i
 	struct store_req req = {
 		.op = STORE_UPLOAD_ABORT, .key = key, .upload_id = upload_id, .timeout = timeout
 	};
-	bool settled = !store_call(cache->store, &req) || !req.reply.expired;
+	bool answered = !store_call(cache->store, &req) || !req.reply.expired;
 
-	if (settled)
+	if (answered)
 		upload_record_release(cache->disk, record, !store_report_unless_absent(&req));
 	store_req_fini(&req);
-	return settled;
+	return answered;
 }
 
 /* A refusal ends it, and so does the end of the mount, which cancels all requests. */
 static void keep_trying(struct work *work)
 {
-	struct pending *pending = container_of(work, struct pending, work);
+	struct pending_abort *pending = container_of(work, struct pending_abort, work);
 	struct cache *cache = pending->cache;
 
 	while (!try_abort(cache, pending->key, pending->upload_id, pending->record, cache->timeout))
@@ -51,7 +51,7 @@ static void keep_trying(struct work *work)
 static void abort_later(struct cache *cache, const char *key, const char *upload_id,
 			struct upload_record record)
 {
-	struct pending *pending = NULL;
+	struct pending_abort *pending = NULL;
 
 	if (cache->aborts < PENDING_MAX)
 		pending = malloc(sizeof(*pending) + strlen(key) + 1 + strlen(upload_id) + 1);
@@ -60,7 +60,8 @@ static void abort_later(struct cache *cache, const char *key, const char *upload
 		upload_record_release(cache->disk, record, false);
 		return;
 	}
-	*pending = (struct pending){ .work.run = keep_trying, .cache = cache, .record = record };
+	*pending =
+		(struct pending_abort){ .work.run = keep_trying, .cache = cache, .record = record };
 	pending->upload_id = stpcpy(pending->key, key) + 1;
 	stpcpy(pending->upload_id, upload_id);
 	cache->aborts++;
@@ -70,7 +71,7 @@ static void abort_later(struct cache *cache, const char *key, const char *upload
 void abort_upload(struct cache *cache, const char *key, const char *upload_id,
 		  struct upload_record record)
 {
-	if (!try_abort(cache, key, upload_id, record, MIN(cache->timeout, AFTERMATH_TIMEOUT)))
+	if (!try_abort(cache, key, upload_id, record, MIN(cache->timeout, CLEANUP_TIMEOUT)))
 		abort_later(cache, key, upload_id, record);
 }
 
@@ -89,7 +90,7 @@ void cache_abort_leftovers(struct cache *cache)
 
 void cache_await_aborts(struct cache *cache)
 {
-	int64_t deadline = clock_now() + SETTLE_WAIT;
+	int64_t deadline = clock_now() + ABORT_WAIT;
 
 	for (uint64_t seen; seen = event_count(&cache->changed), cache->aborts;)
 		if (event_wait(&cache->changed, seen, deadline) || clock_now() >= deadline)

@@ -9,7 +9,7 @@
 #include "memory/budget.h"
 
 /* The store may be dead, and a program is waiting to hear that its file failed. */
-#define AFTERMATH_TIMEOUT (5 * SEC)
+#define CLEANUP_TIMEOUT (5 * SEC)
 
 /* Waits that long for the store, and then goes on in the background. Takes over @record. */
 void abort_upload(struct cache *cache, const char *key, const char *upload_id,

@@ -28,7 +28,7 @@ static bool condition_holds(const struct store_req *req, const struct store_req 
  * Return: 0 if the store has our data; -EAGAIN, with a new condition in @req that may point to
  * @etag; or the error.
  */
-static int review_failure(struct upload *upload, struct store_req *req, bool doubt,
+static int review_failure(struct object_upload *upload, struct store_req *req, bool doubt,
 			  char etag[STORE_ETAG_SIZE])
 {
 	bool refused = req->reply.result == -ESTALE || req->reply.result == -ENOENT;
@@ -36,7 +36,7 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 	bool ours, deleted;
 	int ret;
 
-	head.timeout = refused ? 0 : MIN(upload->cache->timeout, AFTERMATH_TIMEOUT);
+	head.timeout = refused ? 0 : MIN(upload->cache->timeout, CLEANUP_TIMEOUT);
 	/* A change that has had to wait must not bring back what was deleted meanwhile. */
 	deleted = store_call(upload->cache->store, &head) == -ENOENT && !upload->keeps_write_id;
 	ours = !head.reply.result && meta_same_write(&head.reply.meta, &upload->meta);
@@ -49,7 +49,7 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		ret = -ESTALE; /* it is the source that has changed */
 	} else if (refused ? !ours && condition_holds(req, &head)
 			   : !ours || req->if_match == etag) {
-		upload_report(upload, req);
+		upload_report_failure(upload, req);
 		ret = refused ? -EIO : req->reply.result;
 	} else if (ours || deleted) {
 		req->if_match = ours ? memcpy(etag, head.reply.object.etag, STORE_ETAG_SIZE) : NULL;
@@ -57,25 +57,25 @@ static int review_failure(struct upload *upload, struct store_req *req, bool dou
 		ret = -EAGAIN;
 	} else if (head.reply.result && head.reply.result != -ENOENT &&
 		   (req->reply.repeated || doubt || req->reply.result != -ESTALE)) {
-		ret = upload_report(upload,
-				    &head); /* it may be our own write that was in the way */
+		ret = upload_report_failure(
+			upload, &head); /* it may be our own write that was in the way */
 	} else if (req->only_if_repeated && req->reply.repeated) {
 		log_error("%s \"%s\": a reply was lost, and somebody else has written it since",
 			  store_op_name(req->op), req->key);
 		ret = -EIO; /* after -ESTALE, the kernel would make the rename again */
 	} else {
 		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
-		upload_report(upload, req);
-		upload->ended = false; /* for all that we know, it is the object that is missing */
+		upload_report_failure(upload, req);
+		upload->gone = false; /* for all that we know, it is the object that is missing */
 		ret = -ESTALE;
 	}
 	store_req_fini(&head);
 	return ret;
 }
 
-static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
+static int commit(struct object_upload *upload, struct store_req *req, struct buf *buf)
 {
-	const struct target *target = upload->target;
+	const struct commit_target *target = upload->target;
 	char etag[STORE_ETAG_SIZE];
 	bool doubt = false;
 	int ret = -EAGAIN;
@@ -97,13 +97,13 @@ static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
 		req->just_looked = false;
 	}
 	if (ret == -EAGAIN) {
-		upload_report(upload, req);
+		upload_report_failure(upload, req);
 		ret = doubt ? -EIO : -ESTALE;
 	}
 	upload->doubted = doubt;
 	if (!ret) {
-		upload->next->object = req->reply.object;
-		upload->next->object.size = req->size;
+		upload->new_version->object = req->reply.object;
+		upload->new_version->object.size = req->size;
 	}
 	store_req_fini(req);
 	req->if_match = NULL;
@@ -114,7 +114,7 @@ static int commit(struct upload *upload, struct store_req *req, struct buf *buf)
  * Just before the commit @req. If the version has changed too, the commit will fail by its
  * condition.
  */
-static int look_for_changes(struct upload *upload, struct store_req *req)
+static int check_remote_meta(struct object_upload *upload, struct store_req *req)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = req->key };
 	int ret;
@@ -123,7 +123,7 @@ static int look_for_changes(struct upload *upload, struct store_req *req)
 		return 0;
 	ret = store_call(upload->cache->store, &head);
 	req->just_looked = !ret && strcmp(head.reply.object.etag, upload->target->replaces) == 0;
-	ret = ret && ret != -ENOENT ? upload_report(upload, &head) : 0;
+	ret = ret && ret != -ENOENT ? upload_report_failure(upload, &head) : 0;
 	if (req->just_looked) {
 		fields_move(&upload->seen_meta, &head.reply.meta);
 		upload->meta_outdated |=
@@ -133,15 +133,15 @@ static int look_for_changes(struct upload *upload, struct store_req *req)
 	return ret;
 }
 
-int upload_put(struct upload *upload, struct part *part, uint64_t size)
+int upload_commit_put(struct object_upload *upload, struct dirty_part *part, uint64_t size)
 {
 	struct store_req req = upload_request(upload, STORE_PUT);
 	int ret;
 
 	req.size = size;
-	ret = look_for_changes(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, part ? part->buf : NULL);
+	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, part ? part->buf : NULL);
 	if (!ret && part)
-		upload_hand_over(upload, part, (struct range){ 0, size });
+		upload_mark_clean(upload, part, (struct range){ 0, size });
 	return ret;
 }
 
@@ -149,7 +149,8 @@ int upload_put(struct upload *upload, struct part *part, uint64_t size)
  * Some stores copy a part whatever its source has become. If that is still the same object after
  * the last copy, the parts are all of one version.
  */
-static int confirm_source(struct upload *upload, struct part *const *parts, unsigned count)
+static int confirm_source(struct object_upload *upload, struct dirty_part *const *parts,
+			  unsigned count)
 {
 	const struct version *source = NULL;
 	struct store_req head = { .op = STORE_HEAD };
@@ -164,12 +165,13 @@ static int confirm_source(struct upload *upload, struct part *const *parts, unsi
 	if (ret ? ret == -ENOENT : strcmp(head.reply.object.etag, source->object.etag) != 0)
 		head.reply.result = err_set(&head.reply.err, -ESTALE,
 					    "someone else changed it while it was being copied");
-	ret = head.reply.result ? upload_report(upload, &head) : 0;
+	ret = head.reply.result ? upload_report_failure(upload, &head) : 0;
 	store_req_fini(&head);
 	return ret;
 }
 
-int upload_finish(struct upload *upload, struct part *const *parts, unsigned count, uint64_t size)
+int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *parts,
+			unsigned count, uint64_t size)
 {
 	struct store_req req = upload_request(upload, STORE_UPLOAD_FINISH);
 	struct store_part *receipts = calloc(count, sizeof(*receipts));
@@ -187,17 +189,17 @@ int upload_finish(struct upload *upload, struct part *const *parts, unsigned cou
 	req.begun_with = &upload->begun_with;
 	req.seen_meta = &upload->seen_meta;
 	req.size = size;
-	ret = confirm_source(upload, parts, count) ?: look_for_changes(upload, &req) ?: commit(upload, &req, NULL);
+	ret = confirm_source(upload, parts, count) ?: check_remote_meta(upload, &req) ?: commit(upload, &req, NULL);
 	free(receipts);
 	if (!ret && !upload->copy_refused) { /* or else it may be the copy that was found stored */
-		upload_drop_record(upload);
+		multipart_drop_record(upload);
 		free(upload->id);
 		upload->id = NULL;
 	}
 	return ret;
 }
 
-int upload_copy(struct upload *upload, struct version *source)
+int upload_commit_copy(struct object_upload *upload, struct version *source)
 {
 	struct store_req req = upload_request(upload, STORE_COPY);
 	int ret;
@@ -205,9 +207,9 @@ int upload_copy(struct upload *upload, struct version *source)
 	req.source = source->key;
 	req.source_etag = source->object.etag;
 	req.size = source->object.size;
-	ret = look_for_changes(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, NULL);
+	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, NULL);
 	upload->copy_refused = ret == -EOPNOTSUPP;
 	if (!ret)
-		version_inherit(upload->next, source);
+		version_move_extents(upload->new_version, source);
 	return ret;
 }

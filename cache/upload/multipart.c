@@ -9,26 +9,27 @@
 #include "meta/merge.h"
 
 enum {
-	PARTS_IN_FLIGHT = 16
+	FILE_PARTS_IN_FLIGHT = 16
 };
 
-int upload_init(struct upload *upload, struct cache *cache, const struct target *target)
+int upload_init(struct object_upload *upload, struct cache *cache,
+		const struct commit_target *target)
 {
-	*upload = (struct upload){ .cache = cache,
-				   .target = target,
-				   .record = NO_UPLOAD_RECORD,
-				   .next = version_create(cache, target->key) };
-	if (!upload->next)
+	*upload = (struct object_upload){ .cache = cache,
+					  .target = target,
+					  .record = NO_UPLOAD_RECORD,
+					  .new_version = version_create(cache, target->key) };
+	if (!upload->new_version)
 		return -ENOMEM;
 	pthread_mutex_init(&upload->lock, NULL);
 	pthread_cond_init(&upload->part_done, NULL);
 	return 0;
 }
 
-void upload_fini(struct upload *upload)
+void upload_fini(struct object_upload *upload)
 {
 	spill_destroy(upload->spill);
-	version_put(upload->next);
+	version_put(upload->new_version);
 	fields_free(&upload->meta);
 	fields_free(&upload->base_meta);
 	fields_free(&upload->seen_meta);
@@ -38,39 +39,39 @@ void upload_fini(struct upload *upload)
 	pthread_mutex_destroy(&upload->lock);
 }
 
-int upload_error(struct upload *upload)
+int upload_error(struct object_upload *upload)
 {
 	LOCK_GUARD(&upload->lock);
 
 	return upload->error;
 }
 
-static void fail_locked(struct upload *upload, int error)
+static void fail_locked(struct object_upload *upload, int error)
 {
 	if (!upload->error) /* -ENOENT would tell a program that its open file does not exist */
 		upload->error = error == -ENOENT ? -EIO : error;
 }
 
-int upload_report(struct upload *upload, const struct store_req *req)
+int upload_report_failure(struct object_upload *upload, const struct store_req *req)
 {
 	if (!upload->failure)
 		upload->failure = strdup(req->reply.err.msg);
 	upload->refused = !req->reply.expired;
-	upload->ended = req->reply.result == -ENOENT && req->upload_id;
+	upload->gone = req->reply.result == -ENOENT && req->upload_id;
 	return store_report(req);
 }
 
-struct store_req upload_request(const struct upload *upload, enum store_op op)
+struct store_req upload_request(const struct object_upload *upload, enum store_op op)
 {
 	bool is_part = op == STORE_UPLOAD_PART || op == STORE_UPLOAD_COPY;
 
 	return (struct store_req){ .op = op,
-				   .key = upload->next->key,
+				   .key = upload->new_version->key,
 				   .upload_id = upload->id,
 				   .in_haste = upload->in_haste && !is_part };
 }
 
-static int take_in_changes(const struct upload *upload, struct fields *meta)
+static int merge_remote_changes(const struct object_upload *upload, struct fields *meta)
 {
 	struct fields base = { 0 }, seen = { 0 };
 	int ret = fields_copy(&base, &upload->base_meta) ?: fields_copy(&seen, &upload->seen_meta);
@@ -85,18 +86,18 @@ static int take_in_changes(const struct upload *upload, struct fields *meta)
 	return ret;
 }
 
-int upload_wanted_meta(const struct upload *upload, struct fields *out)
+int upload_wanted_meta(const struct object_upload *upload, struct fields *out)
 {
 	int ret = fields_copy(out, &upload->target->meta);
 
 	if (!ret && upload->seen_meta.count)
-		ret = take_in_changes(upload, out);
+		ret = merge_remote_changes(upload, out);
 	if (!ret && upload->cache->store_times)
 		meta_pin_time(out, upload->target->mtime);
 	return ret ?: fields_error(out);
 }
 
-int upload_add_meta(struct upload *upload, struct store_req *req)
+int upload_add_meta(struct object_upload *upload, struct store_req *req)
 {
 	int ret;
 
@@ -114,25 +115,26 @@ int upload_add_meta(struct upload *upload, struct store_req *req)
 	return -ENOMEM;
 }
 
-void upload_hand_over(struct upload *upload, struct part *part, struct range range)
+void upload_mark_clean(struct object_upload *upload, struct dirty_part *part, struct range range)
 {
 	size_t len = part->buf->len;
 
-	version_adopt(upload->next, range, part->buf);
+	version_add_extent(upload->new_version, range, part->buf);
 	part->buf = NULL;
 	memory_release_dirty(upload->cache, len);
 }
 
 /* A long write would else touch the whole pool. Its recent past stays, for a seek back. */
-static void drop_behind(struct upload *upload, const struct part *part)
+static void drop_behind(struct object_upload *upload, const struct dirty_part *part)
 {
-	uint64_t first_end = upload->cache->grid.first_size, kept = upload->cache->mem / 4;
+	uint64_t first_end = upload->cache->grid.first_size, recent = upload->cache->mem / 4;
 
-	if (!upload->keep_sent && part->range.start > first_end + kept)
-		version_forget(upload->next, (struct range){ first_end, part->range.start - kept });
+	if (!upload->keep_sent && part->range.start > first_end + recent)
+		version_drop_extents(upload->new_version,
+				     (struct range){ first_end, part->range.start - recent });
 }
 
-int upload_need_spill(struct upload *upload)
+int upload_ensure_spill(struct object_upload *upload)
 {
 	struct spill *spill, *none = NULL;
 	int ret;
@@ -145,20 +147,20 @@ int upload_need_spill(struct upload *upload)
 	return ret;
 }
 
-static void set_on_disk(struct upload *upload, struct part *part, bool on_disk)
+static void set_on_disk(struct object_upload *upload, struct dirty_part *part, bool on_disk)
 {
-	if (part->spare)
-		upload->cache->copies_on_disk -= range_len(part->range);
-	part->spare = false;
+	if (part->disk_is_copy)
+		upload->cache->sent_bytes_on_disk -= range_len(part->range);
+	part->disk_is_copy = false;
 	part->on_disk = on_disk;
 }
 
-void upload_claim_disk(struct upload *upload, struct part *part)
+void upload_mark_on_disk(struct object_upload *upload, struct dirty_part *part)
 {
 	set_on_disk(upload, part, true);
 }
 
-void upload_leave_disk(struct upload *upload, struct part *part)
+void upload_free_disk(struct object_upload *upload, struct dirty_part *part)
 {
 	if (!part->on_disk)
 		return;
@@ -168,20 +170,20 @@ void upload_leave_disk(struct upload *upload, struct part *part)
 }
 
 /* Other files cannot take the room back, so copies get only half of it. */
-static bool wants_copy(struct upload *upload, const struct part *part)
+static bool should_keep_on_disk(struct object_upload *upload, const struct dirty_part *part)
 {
 	struct disk_status disk;
 
-	if (!upload->keep_sent || upload->committing || upload_need_spill(upload))
+	if (!upload->keep_sent || upload->committing || upload_ensure_spill(upload))
 		return false;
 	disk_status(upload->cache->disk, &disk);
-	return upload->cache->copies_on_disk + range_len(part->range) <= disk.size / 2;
+	return upload->cache->sent_bytes_on_disk + range_len(part->range) <= disk.size / 2;
 }
 
 /* The store cannot give a part back before the commit, so readers need a copy on disk. */
-static void keep_or_drop(struct upload *upload, struct part *part)
+static void release_sent_part(struct object_upload *upload, struct dirty_part *part)
 {
-	bool keep = wants_copy(upload, part);
+	bool keep = should_keep_on_disk(upload, part);
 
 	if (keep && !part->on_disk) {
 		struct disk_piece piece = { part->range, buf_pin(part->buf)->data, part->buf };
@@ -191,17 +193,18 @@ static void keep_or_drop(struct upload *upload, struct part *part)
 		buf_unpin(part->buf);
 	}
 	if (keep) {
-		part->spare = true;
-		upload->cache->copies_on_disk += range_len(part->range);
+		part->disk_is_copy = true;
+		upload->cache->sent_bytes_on_disk += range_len(part->range);
 	} else {
-		upload_leave_disk(upload, part);
+		upload_free_disk(upload, part);
 	}
 	drop_behind(upload, part);
 	if (part->buf)
-		upload_hand_over(upload, part, part->range);
+		upload_mark_clean(upload, part, part->range);
 }
 
-int upload_send_data(struct upload *upload, struct store_req *req, struct buf *buf, size_t len)
+int upload_send_data(struct object_upload *upload, struct store_req *req, struct buf *buf,
+		     size_t len)
 {
 	if (buf)
 		req->data = buf_lend(buf, len);
@@ -211,7 +214,8 @@ int upload_send_data(struct upload *upload, struct store_req *req, struct buf *b
 	return req->reply.result;
 }
 
-static struct store_req part_request(const struct upload *upload, const struct part *part)
+static struct store_req part_request(const struct object_upload *upload,
+				     const struct dirty_part *part)
 {
 	struct store_req req =
 		upload_request(upload, part->source ? STORE_UPLOAD_COPY : STORE_UPLOAD_PART);
@@ -230,8 +234,8 @@ static struct store_req part_request(const struct upload *upload, const struct p
 
 static void send_part(struct work *work)
 {
-	struct part *part = container_of(work, struct part, work);
-	struct upload *upload = part->upload;
+	struct dirty_part *part = container_of(work, struct dirty_part, work);
+	struct object_upload *upload = part->upload;
 	struct cache *cache = upload->cache;
 	struct store_req req = part_request(upload, part);
 	int ret = upload_error(upload);
@@ -246,7 +250,7 @@ static void send_part(struct work *work)
 	if (sent)
 		part->receipt = req.reply.part;
 	if (sent && !part->source)
-		keep_or_drop(upload, part);
+		release_sent_part(upload, part);
 	if (part->source && ret == -EOPNOTSUPP) {
 		upload->cannot_copy = true;
 		ret = 0;
@@ -254,20 +258,20 @@ static void send_part(struct work *work)
 
 	pthread_mutex_lock(&upload->lock);
 	if (req.reply.result && ret && !upload->error)
-		upload_report(upload, &req);
+		upload_report_failure(upload, &req);
 	if (ret)
 		fail_locked(upload, ret);
 	part->state = sent ? PART_SENT : PART_OPEN;
 	upload->sending--;
-	cache->sending--;
+	cache->parts_in_flight--;
 	pthread_cond_signal(&upload->part_done);
 	pthread_mutex_unlock(&upload->lock); /* the upload may be gone after this */
 
 	store_req_fini(&req);
-	memory_drain_end(cache);
+	memory_writeback_end(cache);
 }
 
-int upload_begin(struct upload *upload, bool will_copy)
+int multipart_begin(struct object_upload *upload, bool will_copy)
 {
 	struct store_req req = upload_request(upload, STORE_UPLOAD_START);
 
@@ -278,7 +282,7 @@ int upload_begin(struct upload *upload, bool will_copy)
 	req.will_copy = upload->will_copy = will_copy;
 	if (store_call(upload->cache->store, &req)) {
 		LOCK_GUARD(&upload->lock);
-		fail_locked(upload, upload_report(upload, &req));
+		fail_locked(upload, upload_report_failure(upload, &req));
 	} else {
 		upload->id = req.reply.upload_id;
 		req.reply.upload_id = NULL;
@@ -290,14 +294,14 @@ int upload_begin(struct upload *upload, bool will_copy)
 }
 
 /* Each upload may have one part on its way, however many others are stuck. */
-static bool may_send_locked(const struct upload *upload)
+static bool may_send_locked(const struct object_upload *upload)
 {
-	return !upload->sending ||
-	       (upload->sending < PARTS_IN_FLIGHT && upload->cache->sending < CACHE_PARTS_SHARED);
+	return !upload->sending || (upload->sending < FILE_PARTS_IN_FLIGHT &&
+				    upload->cache->parts_in_flight < MOUNT_PARTS_IN_FLIGHT);
 }
 
-int upload_send(struct upload *upload, struct part *part, struct range range,
-		const struct version *source)
+int multipart_send_part(struct object_upload *upload, struct dirty_part *part, struct range range,
+			const struct version *source)
 {
 	LOCK_GUARD(&upload->lock);
 
@@ -305,7 +309,7 @@ int upload_send(struct upload *upload, struct part *part, struct range range,
 		pthread_cond_wait(&upload->part_done, &upload->lock);
 	if (upload->error)
 		return upload->error;
-	upload->reach = MAX(upload->reach, part->index + 1);
+	upload->index_end = MAX(upload->index_end, part->index + 1);
 	part->state = PART_SENDING;
 	part->upload = upload;
 	part->range = range;
@@ -313,13 +317,13 @@ int upload_send(struct upload *upload, struct part *part, struct range range,
 	part->call_start = upload->committing ? store_call_start() : 0;
 	part->work.run = send_part;
 	upload->sending++;
-	upload->cache->sending++;
-	memory_drain_begin(upload->cache);
+	upload->cache->parts_in_flight++;
+	memory_writeback_begin(upload->cache);
 	workq_add(upload->cache->uploaders, &part->work);
 	return 0;
 }
 
-void upload_settle(struct upload *upload, struct part *part)
+void multipart_wait_part(struct object_upload *upload, struct dirty_part *part)
 {
 	LOCK_GUARD(&upload->lock);
 
@@ -327,21 +331,21 @@ void upload_settle(struct upload *upload, struct part *part)
 		pthread_cond_wait(&upload->part_done, &upload->lock);
 }
 
-bool upload_is_open(struct upload *upload, const struct part *part)
+bool multipart_part_is_open(struct object_upload *upload, const struct dirty_part *part)
 {
 	LOCK_GUARD(&upload->lock);
 
 	return part->state == PART_OPEN;
 }
 
-bool upload_is_busy(struct upload *upload)
+bool multipart_is_busy(struct object_upload *upload)
 {
 	LOCK_GUARD(&upload->lock);
 
 	return upload->sending > 0;
 }
 
-bool upload_wait_one(struct upload *upload)
+bool multipart_wait_any(struct object_upload *upload)
 {
 	LOCK_GUARD(&upload->lock);
 
@@ -351,29 +355,29 @@ bool upload_wait_one(struct upload *upload)
 	return true;
 }
 
-int upload_drain(struct upload *upload)
+int multipart_drain(struct object_upload *upload)
 {
-	while (upload_wait_one(upload))
+	while (multipart_wait_any(upload))
 		;
 	return upload_error(upload);
 }
 
-void upload_drop_record(struct upload *upload)
+void multipart_drop_record(struct object_upload *upload)
 {
 	upload_record_release(upload->cache->disk, upload->record, true);
 	upload->record = NO_UPLOAD_RECORD;
 }
 
-void upload_abort(struct upload *upload)
+void multipart_abort(struct object_upload *upload)
 {
-	upload_drain(upload);
+	multipart_drain(upload);
 	if (!upload->id)
 		return;
 	if (!upload->kept_open)
-		abort_upload(upload->cache, upload->next->key, upload->id, upload->record);
+		abort_upload(upload->cache, upload->new_version->key, upload->id, upload->record);
 	upload->record = NO_UPLOAD_RECORD;
 	upload->kept_open = false;
-	upload->reach = 0;
+	upload->index_end = 0;
 	free(upload->id);
 	upload->id = NULL;
 }

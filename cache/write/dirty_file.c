@@ -9,114 +9,116 @@
  * scattered writes from using memory, and from slowing down.
  */
 enum {
-	DRAFT_RANGES_MAX = 1 << 16,
+	FILE_RANGES_MAX = 1 << 16,
 	CACHE_RANGES_MAX = 1 << 18
 };
 
 #define FILL_STEP MIB
 
-int draft_create(struct cache *cache, const struct target *target, struct version *base,
-		 struct draft **out)
+int dirty_file_create(struct cache *cache, const struct commit_target *target, struct version *base,
+		      struct dirty_file **out)
 {
-	struct draft *draft = calloc(1, sizeof(*draft));
+	struct dirty_file *dirty = calloc(1, sizeof(*dirty));
 
-	if (!draft || upload_init(&draft->upload, cache, target)) {
-		free(draft);
+	if (!dirty || upload_init(&dirty->upload, cache, target)) {
+		free(dirty);
 		return -ENOMEM;
 	}
-	draft->cache = cache;
-	draft->filler.alone = true;
+	dirty->cache = cache;
+	dirty->base_reader.alone = true;
 	if (base) {
-		draft->base = version_get(base);
-		draft->upload.predecessor = base->key;
-		draft->size = draft->base_len = base->object.size;
+		dirty->base = version_get(base);
+		dirty->upload.predecessor = base->key;
+		dirty->size = dirty->base_len = base->object.size;
 	}
-	*out = draft;
+	*out = dirty;
 	return 0;
 }
 
 /* Add the change in the dirty set since it was @before to the cache's totals. */
-static void account(struct draft *draft, const struct ranges *before)
+static void account(struct dirty_file *dirty, const struct ranges *before)
 {
-	draft->cache->dirty_bytes += draft->dirty.total - before->total;
-	draft->cache->dirty_ranges += draft->dirty.count - before->count;
+	dirty->cache->dirty_bytes += dirty->ranges.total - before->total;
+	dirty->cache->dirty_ranges += dirty->ranges.count - before->count;
 }
 
-static void clip_dirty(struct draft *draft, uint64_t end)
+static void clip_dirty(struct dirty_file *dirty, uint64_t end)
 {
-	struct ranges before = draft->dirty;
+	struct ranges before = dirty->ranges;
 
-	ranges_clip(&draft->dirty, end);
-	account(draft, &before);
+	ranges_clip(&dirty->ranges, end);
+	account(dirty, &before);
 }
 
-void draft_destroy(struct draft *draft)
+void dirty_file_destroy(struct dirty_file *dirty)
 {
-	parts_free(draft, 0);
-	free(draft->parts);
-	clip_dirty(draft, 0);
-	ranges_free(&draft->dirty);
-	reader_fini(draft->cache, &draft->filler);
-	upload_fini(&draft->upload);
-	version_put(draft->base);
-	free(draft);
+	parts_free(dirty, 0);
+	free(dirty->parts);
+	clip_dirty(dirty, 0);
+	ranges_free(&dirty->ranges);
+	read_context_fini(dirty->cache, &dirty->base_reader);
+	upload_fini(&dirty->upload);
+	version_put(dirty->base);
+	free(dirty);
 }
 
-void draft_rebase(struct draft *draft, struct version *base, struct version *next)
+void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct version *new_version)
 {
-	version_put(draft->base);
-	draft->base = base ? version_get(base) : NULL;
-	draft->upload.predecessor = base ? base->key : NULL;
-	version_put(draft->upload.next);
-	draft->upload.next = next;
+	version_put(dirty->base);
+	dirty->base = base ? version_get(base) : NULL;
+	dirty->upload.predecessor = base ? base->key : NULL;
+	version_put(dirty->upload.new_version);
+	dirty->upload.new_version = new_version;
 }
 
-void draft_detach(struct draft *draft)
+void dirty_file_detach(struct dirty_file *dirty)
 {
-	draft->detached = true;
-	upload_abort(&draft->upload);
+	dirty->detached = true;
+	multipart_abort(&dirty->upload);
 }
 
-void draft_orphan(struct draft *draft)
+void dirty_file_orphan(struct dirty_file *dirty)
 {
-	draft_detach(draft);
-	for (unsigned i = 0; i < draft->slots && draft->upload.keep_sent; i++)
-		if (draft->parts[i] && draft->parts[i]->state == PART_SENT)
-			part_move_to_disk(draft, draft->parts[i]); /* if it is still there */
+	dirty_file_detach(dirty);
+	for (unsigned i = 0; i < dirty->part_slots && dirty->upload.keep_sent; i++)
+		if (dirty->parts[i] && dirty->parts[i]->state == PART_SENT)
+			part_move_to_disk(dirty, dirty->parts[i]); /* if it is still there */
 }
 
-int draft_mark_dirty(struct draft *draft, struct range range)
+int parts_mark_dirty(struct dirty_file *dirty, struct range range)
 {
-	struct ranges before = draft->dirty;
-	int ret = ranges_add(&draft->dirty, range);
+	struct ranges before = dirty->ranges;
+	int ret = ranges_add(&dirty->ranges, range);
 
-	account(draft, &before);
+	account(dirty, &before);
 	return ret;
 }
 
-static int read_unchanged(struct draft *draft, struct reader *reader, struct range range, char *out)
+static int read_unchanged(struct dirty_file *dirty, struct read_context *reader, struct range range,
+			  char *out)
 {
-	struct range stored = { range.start, MAX(range.start, MIN(range.end, draft->base_len)) };
+	struct range stored = { range.start, MAX(range.start, MIN(range.end, dirty->base_len)) };
 
 	memset(out + range_len(stored), 0, range.end - stored.end);
-	return range_len(stored) ? version_copy(draft->base, reader, stored, out) : 0;
+	return range_len(stored) ? version_copy(dirty->base, reader, stored, out) : 0;
 }
 
-int draft_read(struct draft *draft, struct reader *reader, struct range range, char *out)
+int dirty_file_read(struct dirty_file *dirty, struct read_context *reader, struct range range,
+		    char *out)
 {
 	int ret = 0;
 
 	while (range_len(range) && !ret) {
 		struct range run = range;
 
-		if (ranges_run(&draft->dirty, range, &run.end)) {
-			struct part *part =
-				part_find(draft, grid_index(draft->cache->grid, run.start));
+		if (ranges_run(&dirty->ranges, range, &run.end)) {
+			struct dirty_part *part =
+				part_find(dirty, grid_index(dirty->cache->grid, run.start));
 
-			run.end = MIN(run.end, part_range(draft, part).end);
-			ret = part_read(draft, part, run, out);
+			run.end = MIN(run.end, part_range(dirty, part).end);
+			ret = part_read(dirty, part, run, out);
 		} else {
-			ret = read_unchanged(draft, reader, run, out);
+			ret = read_unchanged(dirty, reader, run, out);
 		}
 		out += range_len(run);
 		range.start = run.end;
@@ -125,115 +127,116 @@ int draft_read(struct draft *draft, struct reader *reader, struct range range, c
 }
 
 /* One read serves all the gaps of @step, however many. */
-static int fill_step(struct draft *draft, struct part *part, struct range step, char *bytes)
+static int fill_step(struct dirty_file *dirty, struct dirty_part *part, struct range step,
+		     char *bytes)
 {
-	int ret = read_unchanged(draft, &draft->filler, step, bytes);
+	int ret = read_unchanged(dirty, &dirty->base_reader, step, bytes);
 
 	for (struct range run = step; run.start < step.end && !ret; run.start = run.end) {
-		if (ranges_run(&draft->dirty, (struct range){ run.start, step.end }, &run.end))
+		if (ranges_run(&dirty->ranges, (struct range){ run.start, step.end }, &run.end))
 			continue;
-		ret = part_store(draft, part, run, bytes + (run.start - step.start));
+		ret = part_buffer_write(dirty, part, run, bytes + (run.start - step.start));
 		if (!ret)
-			ret = draft_mark_dirty(draft, run);
+			ret = parts_mark_dirty(dirty, run);
 	}
 	return ret;
 }
 
-int part_fill_gaps(struct draft *draft, struct part *part, struct range range)
+int part_fill_gaps(struct dirty_file *dirty, struct dirty_part *part, struct range range)
 {
-	struct range step = ranges_hull(&draft->dirty, range, false);
+	struct range step = ranges_hull(&dirty->ranges, range, false);
 	char *bytes = range_len(step) ? malloc(MIN(range_len(step), FILL_STEP)) : NULL;
 	int ret = range_len(step) && !bytes ? -ENOMEM : 0;
 
 	/* The next part may well be one that the store copies. */
-	draft->filler.limit =
-		draft->upload.cannot_copy || draft->detached ? 0 : part_range(draft, part).end;
-	for (; range_len(step) && !ret; step = ranges_hull(&draft->dirty, range, false)) {
+	dirty->base_reader.limit =
+		dirty->upload.cannot_copy || dirty->detached ? 0 : part_range(dirty, part).end;
+	for (; range_len(step) && !ret; step = ranges_hull(&dirty->ranges, range, false)) {
 		step.end = MIN(step.end, step.start + FILL_STEP);
-		ret = fill_step(draft, part, step, bytes);
+		ret = fill_step(dirty, part, step, bytes);
 	}
 	free(bytes);
 	return ret;
 }
 
-int draft_absorb(struct draft *draft, uint64_t *off)
+int dirty_file_copy_up(struct dirty_file *dirty, uint64_t *off)
 {
-	struct part *part = part_get(draft, grid_index(draft->cache->grid, *off));
+	struct dirty_part *part = part_get(dirty, grid_index(dirty->cache->grid, *off));
 	struct range range = { .start = *off };
 
 	if (!part)
 		return -ENOMEM;
-	*off = range.end = MIN(part_range(draft, part).end, draft->base_len);
-	return part_fill_gaps(draft, part, range);
+	*off = range.end = MIN(part_range(dirty, part).end, dirty->base_len);
+	return part_fill_gaps(dirty, part, range);
 }
 
-static bool is_scattered(const struct draft *draft)
+static bool has_too_many_ranges(const struct dirty_file *dirty)
 {
-	return draft->dirty.count >= DRAFT_RANGES_MAX ||
-	       draft->cache->dirty_ranges >= CACHE_RANGES_MAX;
+	return dirty->ranges.count >= FILE_RANGES_MAX ||
+	       dirty->cache->dirty_ranges >= CACHE_RANGES_MAX;
 }
 
-ssize_t draft_write(struct draft *draft, uint64_t off, const char *data, size_t len)
+ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *data, size_t len)
 {
-	struct part *part = part_get(draft, grid_index(draft->cache->grid, off));
+	struct dirty_part *part = part_get(dirty, grid_index(dirty->cache->grid, off));
 	struct range whole, range;
 	bool was_full;
 	int ret = 0;
 
 	if (!part)
 		return -ENOMEM;
-	whole = part_range(draft, part);
+	whole = part_range(dirty, part);
 	range = (struct range){ off, MIN(off + len, whole.end) };
-	was_full = ranges_cover(&draft->dirty, whole);
-	if (is_scattered(draft))
-		ret = part_fill_gaps(draft, part, ranges_bridge(&draft->dirty, range, whole));
+	was_full = ranges_cover(&dirty->ranges, whole);
+	if (has_too_many_ranges(dirty))
+		ret = part_fill_gaps(dirty, part, ranges_bridge(&dirty->ranges, range, whole));
 	if (!ret)
-		ret = part_store(draft, part, range, data);
+		ret = part_buffer_write(dirty, part, range, data);
 	if (!ret)
-		ret = draft_mark_dirty(draft, range);
+		ret = parts_mark_dirty(dirty, range);
 	if (ret) {
-		clip_dirty(draft, draft->size); /* a bridge may have led past the end */
+		clip_dirty(dirty, dirty->size); /* a bridge may have led past the end */
 		return ret;
 	}
-	draft->size = MAX(draft->size, range.end);
+	dirty->size = MAX(dirty->size, range.end);
 
 	/* A part that is being rewritten stays, as it may well be again. */
-	if (!was_full && !draft->detached && ranges_cover(&draft->dirty, whole))
-		part_filled(draft, part);
+	if (!was_full && !dirty->detached && ranges_cover(&dirty->ranges, whole))
+		part_send_or_hold(dirty, part);
 	return range_len(range);
 }
 
 /* A sent part that the new end cuts through has to be sent again, shorter. */
-static int cut_parts(struct draft *draft, uint64_t size)
+static int cut_parts(struct dirty_file *dirty, uint64_t size)
 {
-	unsigned index = grid_index(draft->cache->grid, size);
-	struct part *part = part_find(draft, index);
-	bool cut_through = size > grid_part(draft->cache->grid, index).start;
+	unsigned index = grid_index(dirty->cache->grid, size);
+	struct dirty_part *part = part_find(dirty, index);
+	bool cut_through = size > grid_part(dirty->cache->grid, index).start;
 
 	if (cut_through && part && part->state == PART_SENT) {
-		int ret = part_reopen(draft, part);
+		int ret = part_reopen(dirty, part);
 
 		if (ret)
 			return ret;
 	}
 	if (cut_through && part && part->on_disk)
-		spill_discard(draft->upload.spill,
-			      (struct range){ size, part_range(draft, part).end });
-	parts_free(draft, index + cut_through);
-	version_forget(draft->upload.next, (struct range){ size, UINT64_MAX });
+		spill_discard(dirty->upload.spill,
+			      (struct range){ size, part_range(dirty, part).end });
+	parts_free(dirty, index + cut_through);
+	version_drop_extents(dirty->upload.new_version, (struct range){ size, UINT64_MAX });
 	if (!size)
-		upload_abort(&draft->upload);
+		multipart_abort(&dirty->upload);
 	return 0;
 }
 
-int draft_truncate(struct draft *draft, uint64_t size)
+int dirty_file_truncate(struct dirty_file *dirty, uint64_t size)
 {
-	int ret = size < draft->size ? cut_parts(draft, size) : 0;
+	int ret = size < dirty->size ? cut_parts(dirty, size) : 0;
 
 	if (ret)
 		return ret;
-	clip_dirty(draft, size);
-	draft->base_len = MIN(draft->base_len, size);
-	draft->size = size;
+	clip_dirty(dirty, size);
+	dirty->base_len = MIN(dirty->base_len, size);
+	dirty->size = size;
 	return 0;
 }

@@ -7,7 +7,7 @@
 
 #define STEP MIB
 
-static int replay_bytes(struct draft *draft, const struct kept *kept, struct range range,
+static int replay_bytes(struct dirty_file *dirty, const struct kept *kept, struct range range,
 			char *bytes)
 {
 	while (range_len(range)) {
@@ -17,7 +17,7 @@ static int replay_bytes(struct draft *draft, const struct kept *kept, struct ran
 		if (done)
 			log_error("cannot read %s" KEPT_DATA_SUFFIX ": %s", kept->path,
 				  strerror(-done));
-		done = done ? -ENODEV : draft_write(draft, range.start, bytes, len);
+		done = done ? -ENODEV : dirty_file_write(dirty, range.start, bytes, len);
 		if (done < 0)
 			return done;
 		range.start += done;
@@ -25,42 +25,43 @@ static int replay_bytes(struct draft *draft, const struct kept *kept, struct ran
 	return 0;
 }
 
-static int replay_receipt(struct draft *draft, struct range range, const struct store_part *receipt)
+static int replay_receipt(struct dirty_file *dirty, struct range range,
+			  const struct store_part *receipt)
 {
-	unsigned index = grid_index(draft->cache->grid, range.start);
-	struct range whole = grid_part(draft->cache->grid, index);
-	struct part *part = part_get(draft, index);
+	unsigned index = grid_index(dirty->cache->grid, range.start);
+	struct range whole = grid_part(dirty->cache->grid, index);
+	struct dirty_part *part = part_get(dirty, index);
 
 	if (!part)
 		return -ENOMEM;
-	if (range.start != whole.start || range.end != MIN(whole.end, draft->size))
+	if (range.start != whole.start || range.end != MIN(whole.end, dirty->size))
 		return -EBADMSG;
 	part->state = PART_SENT;
 	part->range = range;
 	part->receipt = *receipt;
-	return draft_mark_dirty(draft, range);
+	return parts_mark_dirty(dirty, range);
 }
 
 /*
  * No more writes will come to the part that ends before @next. Sending it now means that a patch
  * needs no second copy of itself on a disk that the first may have filled.
  */
-static int send_if_passed(struct draft *draft, uint64_t written_to, uint64_t next)
+static int send_if_passed(struct dirty_file *dirty, uint64_t written_to, uint64_t next)
 {
-	struct part *part = part_find(draft, grid_index(draft->cache->grid, written_to - 1));
-	struct range whole = part_range(draft, part);
+	struct dirty_part *part = part_find(dirty, grid_index(dirty->cache->grid, written_to - 1));
+	struct range whole = part_range(dirty, part);
 	int ret;
 
-	if (draft->detached || next < whole.end || !part->index ||
-	    ranges_cover(&draft->dirty, whole))
+	if (dirty->detached || next < whole.end || !part->index ||
+	    ranges_cover(&dirty->ranges, whole))
 		return 0;
-	ret = part_fill_gaps(draft, part, whole);
+	ret = part_fill_gaps(dirty, part, whole);
 	if (!ret)
-		part_filled(draft, part);
+		part_send_or_hold(dirty, part);
 	return ret;
 }
 
-static int replay_ranges(struct draft *draft, const struct kept *kept, char *bytes)
+static int replay_ranges(struct dirty_file *dirty, const struct kept *kept, char *bytes)
 {
 	uint64_t written_to = 0;
 	int ret = 0;
@@ -70,11 +71,11 @@ static int replay_ranges(struct draft *draft, const struct kept *kept, char *byt
 		struct range range = { each->start, each->end };
 
 		if (each->kind == KEPT_UPLOADED)
-			ret = replay_receipt(draft, range, each->receipt);
+			ret = replay_receipt(dirty, range, each->receipt);
 		if (each->kind != KEPT_ON_DISK)
 			continue;
-		ret = written_to ? send_if_passed(draft, written_to, range.start) : 0;
-		ret = ret ?: replay_bytes(draft, kept, range, bytes) ?: upload_error(&draft->upload);
+		ret = written_to ? send_if_passed(dirty, written_to, range.start) : 0;
+		ret = ret ?: replay_bytes(dirty, kept, range, bytes) ?: upload_error(&dirty->upload);
 		written_to = range.end;
 	}
 	return ret;
@@ -89,10 +90,10 @@ static uint64_t end_of_unchanged(const struct kept *kept)
 	return count ? kept->ranges[count - 1].end : 0;
 }
 
-static int resume_upload(struct upload *upload, const struct kept *kept)
+static int resume_upload(struct object_upload *upload, const struct kept *kept)
 {
 	if (!upload->predecessor && *kept->base.etag) /* deleted, so its tags and ACL are to go */
-		upload->predecessor = upload->next->key;
+		upload->predecessor = upload->new_version->key;
 	upload->kept_open = true;
 	upload->will_copy = kept->will_copy;
 	upload->cannot_copy = !kept->will_copy;
@@ -101,19 +102,19 @@ static int resume_upload(struct upload *upload, const struct kept *kept)
 	return upload->id ? fields_copy(&upload->meta, &kept->meta) : -ENOMEM;
 }
 
-int draft_replay(struct draft *draft, const struct kept *kept)
+int kept_replay(struct dirty_file *dirty, const struct kept *kept)
 {
 	char *bytes = malloc(STEP);
 	int ret = bytes ? 0 : -ENOMEM;
 
-	draft->base_len = MIN(draft->base_len, end_of_unchanged(kept));
-	draft->size = kept->size;
+	dirty->base_len = MIN(dirty->base_len, end_of_unchanged(kept));
+	dirty->size = kept->size;
 	if (!ret && kept->upload_id)
-		ret = resume_upload(&draft->upload, kept);
-	ret = ret ?: replay_ranges(draft, kept, bytes);
+		ret = resume_upload(&dirty->upload, kept);
+	ret = ret ?: replay_ranges(dirty, kept, bytes);
 	free(bytes);
 	if (ret != -ENODEV && ret != -EBADMSG)
 		return ret;
-	draft->upload.refused = true; /* no later attempt would fare better */
+	dirty->upload.refused = true; /* no later attempt would fare better */
 	return -EIO;
 }

@@ -15,105 +15,105 @@ enum {
 	RANGES_IN_LOG = 8
 };
 
-struct rescue {
-	struct draft *draft;
+struct save_job {
+	struct dirty_file *dirty;
 	struct kept_writer file;
 	char *bytes;
 	struct ranges missing; /* dirty, and not on the disk */
 	int error;	       /* the first reason for that, other than a part that was dropped */
 };
 
-static int write_run(struct rescue *rescue, const struct part *part, struct range run)
+static int write_run(struct save_job *job, const struct dirty_part *part, struct range run)
 {
 	int ret;
 
 	do
-		ret = kept_writer_write(&rescue->file, run, rescue->bytes);
+		ret = kept_writer_write(&job->file, run, job->bytes);
 	while (io_is_full(ret) && part->state != PART_SENT &&
-	       kept_evict_fragment(rescue->draft->cache));
+	       kept_evict_fragment(job->dirty->cache));
 	return ret;
 }
 
 /* Return: an error only if a loss could not be noted. */
-static int copy_run(struct rescue *rescue, struct part *part, struct range run)
+static int copy_run(struct save_job *job, struct dirty_part *part, struct range run)
 {
-	struct draft *draft = rescue->draft;
-	int ret = part_read(draft, part, run, rescue->bytes);
+	struct dirty_file *dirty = job->dirty;
+	int ret = part_read(dirty, part, run, job->bytes);
 
 	/* Or a spill that fills the budget would leave no room for its own copy. */
 	if (part->on_disk)
-		spill_discard(draft->upload.spill,
-			      (struct range){ part_range(draft, part).start, run.end });
+		spill_discard(dirty->upload.spill,
+			      (struct range){ part_range(dirty, part).start, run.end });
 	if (!ret)
-		ret = write_run(rescue, part, run);
-	if (ret != DRAFT_DROPPED && !rescue->error)
-		rescue->error = ret;
-	return ret ? ranges_add(&rescue->missing, run) : 0;
+		ret = write_run(job, part, run);
+	if (ret != PART_DROPPED && !job->error)
+		job->error = ret;
+	return ret ? ranges_add(&job->missing, run) : 0;
 }
 
-static int copy_part(struct rescue *rescue, struct part *part)
+static int copy_part(struct save_job *job, struct dirty_part *part)
 {
-	struct range rest = part_range(rescue->draft, part);
+	struct range rest = part_range(job->dirty, part);
 	int ret = 0;
 
 	for (struct range run; range_len(rest) && !ret; rest.start = run.end) {
 		run = (struct range){ rest.start,
 				      MIN(rest.end, align_down(rest.start, STEP) + STEP) };
-		if (ranges_run(&rescue->draft->dirty, run, &run.end))
-			ret = copy_run(rescue, part, run);
+		if (ranges_run(&job->dirty->ranges, run, &run.end))
+			ret = copy_run(job, part, run);
 	}
 	return ret;
 }
 
 /* Parts that the store has come last, as the disk may not have room for all. */
-static int copy_parts(struct rescue *rescue)
+static int copy_parts(struct save_job *job)
 {
 	int ret = 0;
 
 	for (int sent = 0; sent <= 1; sent++) {
-		for (unsigned i = 0; i < rescue->draft->slots && !ret; i++) {
-			struct part *part = part_find(rescue->draft, i);
+		for (unsigned i = 0; i < job->dirty->part_slots && !ret; i++) {
+			struct dirty_part *part = part_find(job->dirty, i);
 
 			if (part && (part->state == PART_SENT) == sent)
-				ret = copy_part(rescue, part);
+				ret = copy_part(job, part);
 		}
 	}
 	return ret;
 }
 
 /* Return: the part that starts at @off, if the open upload has to stand in for the disk there. */
-static const struct part *uploaded_part(const struct rescue *rescue, uint64_t off)
+static const struct dirty_part *uploaded_part(const struct save_job *job, uint64_t off)
 {
-	struct draft *draft = rescue->draft;
-	const struct part *part = part_find(draft, grid_index(draft->cache->grid, off));
+	struct dirty_file *dirty = job->dirty;
+	const struct dirty_part *part = part_find(dirty, grid_index(dirty->cache->grid, off));
 
-	return part && part->state == PART_SENT && draft->upload.id && !draft->upload.ended &&
-			       ranges_meet(&rescue->missing, part->range)
+	return part && part->state == PART_SENT && dirty->upload.id && !dirty->upload.gone &&
+			       ranges_meet(&job->missing, part->range)
 		       ? part
 		       : NULL;
 }
 
 /* Add the range that starts at *@off, and move that on. */
-static int describe_range(const struct rescue *rescue, uint64_t *off, struct kept *kept)
+static int describe_range(const struct save_job *job, uint64_t *off, struct kept *kept)
 {
-	const struct draft *draft = rescue->draft;
-	const struct part *part = uploaded_part(rescue, *off);
-	struct range run = { *off, draft->size };
+	const struct dirty_file *dirty = job->dirty;
+	const struct dirty_part *part = uploaded_part(job, *off);
+	struct range run = { *off, dirty->size };
 	enum kept_kind kind = KEPT_ZEROS;
 
 	if (part) {
 		*off = part->range.end;
 		return kept_add_range(kept, KEPT_UPLOADED, *off, &part->receipt);
 	}
-	if (rescue->missing.count) { /* the next part may be an uploaded one */
-		struct grid grid = draft->cache->grid;
+	if (job->missing.count) { /* the next part may be an uploaded one */
+		struct grid grid = dirty->cache->grid;
 
 		run.end = MIN(run.end, grid_part(grid, grid_index(grid, run.start)).end);
 	}
-	if (ranges_run(&draft->dirty, run, &run.end)) {
-		kind = ranges_run(&rescue->missing, run, &run.end) ? KEPT_LOST : KEPT_ON_DISK;
-	} else if (run.start < draft->base_len) {
-		run.end = MIN(run.end, draft->base_len);
+	if (ranges_run(&dirty->ranges, run, &run.end)) {
+		kind = ranges_run(&job->missing, run, &run.end) ? KEPT_LOST : KEPT_ON_DISK;
+	} else if (run.start < dirty->base_len) {
+		run.end = MIN(run.end, dirty->base_len);
 		kind = KEPT_UNCHANGED;
 	}
 	*off = run.end;
@@ -121,7 +121,7 @@ static int describe_range(const struct rescue *rescue, uint64_t *off, struct kep
 }
 
 /* By its write id, a later attempt can tell that the commit did reach the store. */
-static int describe_meta(const struct upload *upload, struct kept *kept)
+static int describe_meta(const struct object_upload *upload, struct kept *kept)
 {
 	const char *id = fields_get(&upload->meta, META_WRITE_ID);
 	int ret = upload_wanted_meta(upload, &kept->meta);
@@ -137,25 +137,25 @@ static int describe_meta(const struct upload *upload, struct kept *kept)
 								: &upload->base_meta);
 }
 
-static int describe(const struct rescue *rescue, struct kept *kept)
+static int describe(const struct save_job *job, struct kept *kept)
 {
-	const struct draft *draft = rescue->draft;
-	const struct upload *upload = &draft->upload;
+	const struct dirty_file *dirty = job->dirty;
+	const struct object_upload *upload = &dirty->upload;
 	int ret = describe_meta(upload, kept);
 
-	for (uint64_t off = 0; off < draft->size && !ret;)
-		ret = describe_range(rescue, &off, kept);
+	for (uint64_t off = 0; off < dirty->size && !ret;)
+		ret = describe_range(job, &off, kept);
 	if (kept_bytes(kept, KEPT_UPLOADED) && !(kept->upload_id = strdup(upload->id)))
 		return -ENOMEM;
-	kept->path = strdup(rescue->file.path);
-	kept->origin = strdup(disk_config(draft->cache->disk)->origin);
+	kept->path = strdup(job->file.path);
+	kept->origin = strdup(disk_config(dirty->cache->disk)->origin);
 	kept->key = strdup(upload->target->key);
-	kept->size = draft->size;
+	kept->size = dirty->size;
 	kept->time = clock_wall();
 	stpcpy(kept->base.etag, upload->target->replaces);
-	kept->has_base_size = draft->base && *kept->base.etag;
-	kept->base.size = draft->base ? draft->base->object.size : 0;
-	kept->part_size = draft->cache->grid.first_size;
+	kept->has_base_size = dirty->base && *kept->base.etag;
+	kept->base.size = dirty->base ? dirty->base->object.size : 0;
+	kept->part_size = dirty->cache->grid.first_size;
 	kept->will_copy = upload->will_copy;
 	kept->doubted = upload->doubted;
 	kept->meta_outdated = upload->meta_outdated;
@@ -164,7 +164,7 @@ static int describe(const struct rescue *rescue, struct kept *kept)
 	return ret ?: kept->path && kept->origin && kept->key ? 0 : -ENOMEM;
 }
 
-static void list_losses(const struct rescue *rescue, const struct kept *kept, struct strbuf *out)
+static void list_losses(const struct save_job *job, const struct kept *kept, struct strbuf *out)
 {
 	unsigned count = 0;
 
@@ -175,16 +175,16 @@ static void list_losses(const struct rescue *rescue, const struct kept *kept, st
 				      kept->ranges[i].end - 1);
 	if (count)
 		strbuf_printf(out, "%s (%s)", count > RANGES_IN_LOG ? " and more" : "",
-			      rescue->error ? strerror(-rescue->error)
-					    : "the store has ended the upload");
+			      job->error ? strerror(-job->error)
+					 : "the store has ended the upload");
 }
 
-static void report(const struct rescue *rescue, const struct kept *kept)
+static void report(const struct save_job *job, const struct kept *kept)
 {
 	bool whole = kept_bytes(kept, KEPT_ON_DISK) + kept_bytes(kept, KEPT_ZEROS) == kept->size;
 	struct strbuf losses = { 0 };
 
-	list_losses(rescue, kept, &losses);
+	list_losses(job, kept, &losses);
 	log_warn("\"%s\": %s %s" KEPT_DATA_SUFFIX "%s%s; %s", kept->key,
 		 whole ? "the whole file is kept as" : "the changes are kept in", kept->path,
 		 kept->upload_id ? " and in an open upload" : "", strbuf_str(&losses),
@@ -193,61 +193,61 @@ static void report(const struct rescue *rescue, const struct kept *kept)
 	strbuf_free(&losses);
 }
 
-static int write_files(struct rescue *rescue, struct kept *kept)
+static int write_files(struct save_job *job, struct kept *kept)
 {
-	struct draft *draft = rescue->draft;
-	int ret = copy_parts(rescue) ?: kept_writer_link(&rescue->file) ?: describe(rescue, kept);
+	struct dirty_file *dirty = job->dirty;
+	int ret = copy_parts(job) ?: kept_writer_link(&job->file) ?: describe(job, kept);
 
 	if (ret)
 		return ret;
 	if (kept->upload_id) /* first, or after a crash the next mount would abort it */
-		upload_drop_record(&draft->upload);
+		multipart_drop_record(&dirty->upload);
 	do
-		ret = kept_write_note(draft->cache, kept);
-	while (io_is_full(ret) && kept_evict_fragment(draft->cache));
-	draft->upload.kept_open = !ret && kept->upload_id;
+		ret = kept_write_manifest(dirty->cache, kept);
+	while (io_is_full(ret) && kept_evict_fragment(dirty->cache));
+	dirty->upload.kept_open = !ret && kept->upload_id;
 	return ret;
 }
 
-static int begin(struct rescue *rescue)
+static int begin(struct save_job *job)
 {
-	struct draft *draft = rescue->draft;
+	struct dirty_file *dirty = job->dirty;
 	int ret;
 
 	do
-		ret = kept_writer_begin(draft->cache->disk, draft->size, &rescue->file);
-	while (io_is_full(ret) && kept_evict_fragment(draft->cache));
+		ret = kept_writer_begin(dirty->cache->disk, dirty->size, &job->file);
+	while (io_is_full(ret) && kept_evict_fragment(dirty->cache));
 	return ret;
 }
 
-struct kept *draft_rescue(struct draft *draft, enum kept_cause cause, const char *why)
+struct kept *kept_save(struct dirty_file *dirty, enum kept_cause cause, const char *why)
 {
-	struct rescue rescue = { .draft = draft, .bytes = malloc(STEP) };
-	const char *key = draft->upload.target->key;
+	struct save_job job = { .dirty = dirty, .bytes = malloc(STEP) };
+	const char *key = dirty->upload.target->key;
 	struct kept *kept = kept_create();
-	int ret = kept && rescue.bytes ? begin(&rescue) : -ENOMEM;
+	int ret = kept && job.bytes ? begin(&job) : -ENOMEM;
 
 	if (!ret) {
 		kept->cause = cause;
 		kept->error = why ? strdup(why) : NULL;
-		ret = write_files(&rescue, kept);
-		kept->fd = kept_writer_end(&rescue.file);
+		ret = write_files(&job, kept);
+		kept->fd = kept_writer_end(&job.file);
 	}
 	if (!ret) {
-		report(&rescue, kept);
-		kept_count_in(draft->cache, kept);
-	} else if (rescue.file.named) {
+		report(&job, kept);
+		kept_inventory_add(dirty->cache, kept);
+	} else if (job.file.named) {
 		log_error("\"%s\": changes are kept in %s" KEPT_DATA_SUFFIX
 			  ", but not a note of their ranges, and some may be missing: %s",
-			  key, rescue.file.path, strerror(-ret));
+			  key, job.file.path, strerror(-ret));
 	} else {
 		log_error("\"%s\": cannot keep the changes on disk: %s", key, strerror(-ret));
 	}
-	ranges_free(&rescue.missing);
-	free(rescue.bytes);
+	ranges_free(&job.missing);
+	free(job.bytes);
 	if (!ret)
 		return kept;
-	draft->cache->unkept_files++;
+	dirty->cache->unkept_files++;
 	kept_free(kept);
 	return NULL;
 }

@@ -8,158 +8,163 @@ enum {
 	BATCH = 64
 };
 
-struct part *part_find(struct draft *draft, unsigned index)
+struct dirty_part *part_find(struct dirty_file *dirty, unsigned index)
 {
-	struct part *part = index < draft->slots ? draft->parts[index] : NULL;
+	struct dirty_part *part = index < dirty->part_slots ? dirty->parts[index] : NULL;
 
 	if (part)
-		upload_settle(&draft->upload, part);
+		multipart_wait_part(&dirty->upload, part);
 	return part;
 }
 
-struct part *part_get(struct draft *draft, unsigned index)
+struct dirty_part *part_get(struct dirty_file *dirty, unsigned index)
 {
-	if (index >= draft->slots) {
-		unsigned slots = MAX(index + 1, 2 * draft->slots);
-		struct part **parts = reallocarray(draft->parts, slots, sizeof(struct part *));
+	if (index >= dirty->part_slots) {
+		unsigned part_slots = MAX(index + 1, 2 * dirty->part_slots);
+		struct dirty_part **parts =
+			reallocarray(dirty->parts, part_slots, sizeof(struct dirty_part *));
 
 		if (!parts)
 			return NULL;
-		memset(parts + draft->slots, 0, (slots - draft->slots) * sizeof(struct part *));
-		draft->parts = parts;
-		draft->slots = slots;
+		memset(parts + dirty->part_slots, 0,
+		       (part_slots - dirty->part_slots) * sizeof(struct dirty_part *));
+		dirty->parts = parts;
+		dirty->part_slots = part_slots;
 	}
-	if (!draft->parts[index]) {
-		draft->parts[index] = calloc(1, sizeof(struct part));
-		if (draft->parts[index])
-			draft->parts[index]->index = index;
+	if (!dirty->parts[index]) {
+		dirty->parts[index] = calloc(1, sizeof(struct dirty_part));
+		if (dirty->parts[index])
+			dirty->parts[index]->index = index;
 	}
-	return part_find(draft, index);
+	return part_find(dirty, index);
 }
 
-void parts_free(struct draft *draft, unsigned from_index)
+void parts_free(struct dirty_file *dirty, unsigned from_index)
 {
-	for (unsigned i = from_index; i < draft->slots; i++) {
-		struct part *part = part_find(draft, i);
+	for (unsigned i = from_index; i < dirty->part_slots; i++) {
+		struct dirty_part *part = part_find(dirty, i);
 
 		if (!part)
 			continue;
-		memory_free_dirty(draft->cache, part->buf);
-		upload_leave_disk(&draft->upload, part);
+		memory_free_dirty(dirty->cache, part->buf);
+		upload_free_disk(&dirty->upload, part);
 		free(part);
-		draft->parts[i] = NULL;
+		dirty->parts[i] = NULL;
 	}
 }
 
 /* Return: the extent that has the part's bytes, pinned; or NULL. */
-static struct buf *pin_extent(struct draft *draft, struct part *part)
+static struct buf *pin_extent(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (part->state == PART_SENT)
-		return part->sent ? buf_pin(part->sent)
-				  : version_peek(draft->upload.next, part_range(draft, part));
+		return part->sent_buf ? buf_pin(part->sent_buf)
+				      : version_pin_extent(dirty->upload.new_version,
+							   part_range(dirty, part));
 	return part->buf ? buf_pin(part->buf) : NULL;
 }
 
 /* @buf is pinned, and mirrors @part. */
-static struct disk_piece piece_of(struct draft *draft, struct part *part, struct buf *buf,
-				  struct range range)
+static struct disk_piece piece_of(struct dirty_file *dirty, struct dirty_part *part,
+				  struct buf *buf, struct range range)
 {
 	return (struct disk_piece){ range,
-				    buf->data + (range.start - part_range(draft, part).start),
+				    buf->data + (range.start - part_range(dirty, part).start),
 				    buf };
 }
 
-static int read_piece(struct draft *draft, struct part *part, const struct disk_piece *piece)
+static int read_piece(struct dirty_file *dirty, struct dirty_part *part,
+		      const struct disk_piece *piece)
 {
-	struct buf *buf = pin_extent(draft, part);
+	struct buf *buf = pin_extent(dirty, part);
 
 	if (!buf)
-		return part->on_disk ? spill_read(draft->upload.spill, piece, 1) : DRAFT_DROPPED;
-	memcpy(piece->data, piece_of(draft, part, buf, piece->range).data, range_len(piece->range));
+		return part->on_disk ? spill_read(dirty->upload.spill, piece, 1) : PART_DROPPED;
+	memcpy(piece->data, piece_of(dirty, part, buf, piece->range).data, range_len(piece->range));
 	buf_unpin(buf);
 	return 0;
 }
 
-int part_read(struct draft *draft, struct part *part, struct range range, char *out)
+int part_read(struct dirty_file *dirty, struct dirty_part *part, struct range range, char *out)
 {
-	return read_piece(draft, part, &(struct disk_piece){ range, out, NULL });
+	return read_piece(dirty, part, &(struct disk_piece){ range, out, NULL });
 }
 
-int part_write(struct draft *draft, struct part *part, struct range range, const char *data)
+int part_write(struct dirty_file *dirty, struct dirty_part *part, struct range range,
+	       const char *data)
 {
 	if (part->on_disk)
-		return spill_write(draft->upload.spill,
+		return spill_write(dirty->upload.spill,
 				   &(struct disk_piece){ range, (char *)data, NULL }, 1);
-	memcpy(piece_of(draft, part, buf_pin(part->buf), range).data, data, range_len(range));
+	memcpy(piece_of(dirty, part, buf_pin(part->buf), range).data, data, range_len(range));
 	buf_unpin(part->buf);
 	return 0;
 }
 
 /* The bytes are elsewhere now. A late token may still be reading the extent that was sent. */
-static void leave_memory(struct draft *draft, struct part *part)
+static void leave_memory(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (part->state == PART_SENT)
-		version_forget(draft->upload.next, part_range(draft, part));
-	memory_free_dirty(draft->cache, part->buf);
+		version_drop_extents(dirty->upload.new_version, part_range(dirty, part));
+	memory_free_dirty(dirty->cache, part->buf);
 	part->buf = NULL;
 	part->state = PART_OPEN;
 }
 
-int part_move_to_extent(struct draft *draft, struct part *part, struct buf *buf)
+int part_move_to_extent(struct dirty_file *dirty, struct dirty_part *part, struct buf *buf)
 {
-	struct range used = ranges_hull(&draft->dirty, part_range(draft, part), true);
-	struct disk_piece piece = piece_of(draft, part, buf_pin(buf), used);
+	struct range used = ranges_hull(&dirty->ranges, part_range(dirty, part), true);
+	struct disk_piece piece = piece_of(dirty, part, buf_pin(buf), used);
 	int ret;
 
 	buf_fault_in(buf);
-	ret = range_len(used) ? read_piece(draft, part, &piece) : 0;
+	ret = range_len(used) ? read_piece(dirty, part, &piece) : 0;
 	buf_unpin(buf);
 	if (ret) {
-		memory_free_dirty(draft->cache, buf);
+		memory_free_dirty(dirty->cache, buf);
 		return ret;
 	}
-	upload_leave_disk(&draft->upload, part);
-	leave_memory(draft, part);
+	upload_free_disk(&dirty->upload, part);
+	leave_memory(dirty, part);
 	part->buf = buf;
 	return 0;
 }
 
 /* Only what is dirty: the rest of an extent may be another file's. */
-static int write_out(struct draft *draft, struct part *part, struct buf *buf)
+static int write_out(struct dirty_file *dirty, struct dirty_part *part, struct buf *buf)
 {
-	struct range whole = part_range(draft, part);
+	struct range whole = part_range(dirty, part);
 	struct disk_piece pieces[BATCH];
 	size_t count = 0;
 	int ret = 0;
 
 	for (struct range run = whole; run.start < whole.end && !ret; run.start = run.end) {
-		if (ranges_run(&draft->dirty, (struct range){ run.start, whole.end }, &run.end))
-			pieces[count++] = piece_of(draft, part, buf, run);
+		if (ranges_run(&dirty->ranges, (struct range){ run.start, whole.end }, &run.end))
+			pieces[count++] = piece_of(dirty, part, buf, run);
 		if (count && (count == BATCH || run.end == whole.end)) {
-			ret = spill_write(draft->upload.spill, pieces, count);
+			ret = spill_write(dirty->upload.spill, pieces, count);
 			count = 0;
 		}
 	}
 	return ret;
 }
 
-int part_move_to_disk(struct draft *draft, struct part *part)
+int part_move_to_disk(struct dirty_file *dirty, struct dirty_part *part)
 {
-	int ret = upload_need_spill(&draft->upload);
+	int ret = upload_ensure_spill(&dirty->upload);
 
 	if (!ret && !part->on_disk) {
-		struct buf *buf = pin_extent(draft, part);
+		struct buf *buf = pin_extent(dirty, part);
 
 		if (!buf && part->state == PART_SENT)
-			return DRAFT_DROPPED;
-		ret = buf ? write_out(draft, part, buf) : 0;
+			return PART_DROPPED;
+		ret = buf ? write_out(dirty, part, buf) : 0;
 		buf_unpin(buf);
 		if (ret)
-			spill_discard(draft->upload.spill, part_range(draft, part));
+			spill_discard(dirty->upload.spill, part_range(dirty, part));
 	}
 	if (ret)
 		return ret;
-	upload_claim_disk(&draft->upload, part);
-	leave_memory(draft, part);
+	upload_mark_on_disk(&dirty->upload, part);
+	leave_memory(dirty, part);
 	return 0;
 }

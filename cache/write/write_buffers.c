@@ -11,66 +11,66 @@
 #include "parts.h"
 
 /* How long a stream waits for the transfers of other files, before it goes by way of the disk. */
-#define STREAM_WAIT_MAX (250 * MSEC)
+#define SEQUENTIAL_WAIT_MAX (250 * MSEC)
 
 /* How long a writer waits when both are full, no upload is running, and nobody frees any room. */
 #define IDLE_WAIT_MAX (5 * SEC)
 
-struct request {
-	struct draft *draft;
-	struct part *part;
+struct buffer_request {
+	struct dirty_file *dirty;
+	struct dirty_part *part;
 	struct range range; /* may be empty */
 	const char *data;
-	size_t len;  /* of the extent that it takes */
-	bool stream; /* the part is likely to be filled, and sent */
+	size_t len;	 /* of the extent that it takes */
+	bool sequential; /* the part is likely to be filled, and sent */
 };
 
-static int put_data(const struct request *req)
+static int put_data(const struct buffer_request *req)
 {
-	return range_len(req->range) ? part_write(req->draft, req->part, req->range, req->data) : 0;
+	return range_len(req->range) ? part_write(req->dirty, req->part, req->range, req->data) : 0;
 }
 
 /* Return: -EAGAIN if there is no room. */
-static int try_memory(const struct request *req, bool whole_part)
+static int try_memory(const struct buffer_request *req, bool whole_part)
 {
-	struct draft *draft = req->draft;
-	size_t len = whole_part ? range_len(part_range(draft, req->part)) : req->len;
+	struct dirty_file *dirty = req->dirty;
+	size_t len = whole_part ? range_len(part_range(dirty, req->part)) : req->len;
 	struct buf *buf;
 	int ret;
 
-	if (len > draft->cache->block_size || memory_try_dirty(draft->cache, len, whole_part, &buf))
+	if (len > dirty->cache->block_size || memory_try_dirty(dirty->cache, len, whole_part, &buf))
 		return -EAGAIN;
-	ret = part_move_to_extent(draft, req->part, buf);
+	ret = part_move_to_extent(dirty, req->part, buf);
 	return ret ? ret : put_data(req);
 }
 
 /* A stream's own idle parts make way for it. Mostly that is its first. Return: whether any did. */
-static bool spill_another_part(const struct request *req)
+static bool spill_another_part(const struct buffer_request *req)
 {
-	for (unsigned i = 0; i < req->draft->slots; i++) {
-		struct part *part = part_find(req->draft, i);
+	for (unsigned i = 0; i < req->dirty->part_slots; i++) {
+		struct dirty_part *part = part_find(req->dirty, i);
 
 		if (part && part != req->part && part->buf)
-			return part_move_to_disk(req->draft, part) == 0;
+			return part_move_to_disk(req->dirty, part) == 0;
 	}
 	return false;
 }
 
-static int try_memory_as_stream(const struct request *req)
+static int try_memory_sequential(const struct buffer_request *req)
 {
-	struct cache *cache = req->draft->cache;
-	int64_t deadline = clock_now() + STREAM_WAIT_MAX;
+	struct cache *cache = req->dirty->cache;
+	int64_t deadline = clock_now() + SEQUENTIAL_WAIT_MAX;
 
 	for (;;) {
 		uint64_t seen = event_count(&cache->changed);
-		bool busy = upload_is_busy(&req->draft->upload),
-		     others = cache->draining || cache->fetches;
+		bool busy = multipart_is_busy(&req->dirty->upload),
+		     others = cache->writebacks || cache->fetches;
 		int ret = try_memory(req, true);
 
 		if (ret != -EAGAIN)
 			return ret;
 		if (busy)
-			upload_wait_one(&req->draft->upload);
+			multipart_wait_any(&req->dirty->upload);
 		else if (others && clock_now() < deadline)
 			event_wait(&cache->changed, seen, deadline);
 		else if (!spill_another_part(req))
@@ -79,40 +79,40 @@ static int try_memory_as_stream(const struct request *req)
 }
 
 /* A spill that cannot even be made is a disk without room, unless descriptors are what it lacks. */
-static int try_disk(const struct request *req)
+static int try_disk(const struct buffer_request *req)
 {
-	int ret = upload_need_spill(&req->draft->upload);
+	int ret = upload_ensure_spill(&req->dirty->upload);
 
 	if (ret)
 		return ret == -ENFILE ? ret : -ENOSPC;
-	ret = part_move_to_disk(req->draft, req->part);
+	ret = part_move_to_disk(req->dirty, req->part);
 	return ret ? ret : put_data(req);
 }
 
 /* Let go of the copies of sent parts, or else send what is full. Return: whether that did any. */
-static int free_own_room(const struct request *req)
+static int free_own_space(const struct buffer_request *req)
 {
-	struct draft *draft = req->draft;
-	bool freed = upload_is_busy(&draft->upload);
+	struct dirty_file *dirty = req->dirty;
+	bool freed = multipart_is_busy(&dirty->upload);
 	int ret;
 
-	if (draft->detached) /* the store has none of it */
+	if (dirty->detached) /* the store has none of it */
 		return false;
-	for (unsigned i = 0; i < draft->slots; i++) {
-		struct part *part = part_find(draft, i);
+	for (unsigned i = 0; i < dirty->part_slots; i++) {
+		struct dirty_part *part = part_find(dirty, i);
 
 		if (part && part != req->part && part->state == PART_SENT && part->on_disk) {
-			upload_leave_disk(&draft->upload, part);
+			upload_free_disk(&dirty->upload, part);
 			freed = true;
 		}
 	}
 	if (freed)
 		return freed;
-	ret = parts_send_full(draft, 1, req->part);
-	return ret ? ret : parts_send_full(draft, 0, req->part);
+	ret = parts_send_full(dirty, 1, req->part);
+	return ret ? ret : parts_send_full(dirty, 0, req->part);
 }
 
-static int try_anywhere(const struct request *req)
+static int try_anywhere(const struct buffer_request *req)
 {
 	int ret = try_memory(req, false);
 
@@ -122,9 +122,9 @@ static int try_anywhere(const struct request *req)
 }
 
 /* The disk is full of unsaved data. Go on while others make room, if not for ever. */
-static int struggle(const struct request *req)
+static int wait_for_space(const struct buffer_request *req)
 {
-	struct cache *cache = req->draft->cache;
+	struct cache *cache = req->dirty->cache;
 	int64_t wait = MIN(cache->timeout, IDLE_WAIT_MAX), idle_since = clock_now();
 	int64_t deadline = idle_since + cache->timeout;
 
@@ -134,14 +134,14 @@ static int struggle(const struct request *req)
 
 		if (ret != -ENOSPC)
 			return ret;
-		ret = upload_error(&req->draft->upload);
+		ret = upload_error(&req->dirty->upload);
 		if (!ret)
-			ret = free_own_room(req) ?: kept_evict_fragment(cache);
+			ret = free_own_space(req) ?: kept_evict_fragment(cache);
 		if (ret < 0)
 			return ret;
 		if (ret)
 			continue;
-		if (cache->draining > req->draft->upload.committing ||
+		if (cache->writebacks > req->dirty->upload.committing ||
 		    cache->dirty_releases != releases)
 			idle_since = clock_now();
 		releases = cache->dirty_releases;
@@ -151,69 +151,71 @@ static int struggle(const struct request *req)
 	}
 	log_error("\"%s\": memory and disk are full of data that cannot be uploaded yet; "
 		  "raise cache_size=, or give a cache_dir= with more room",
-		  req->draft->upload.next->key);
+		  req->dirty->upload.new_version->key);
 	return -ENOSPC;
 }
 
 /* A small file starts small and grows. A file that has filled a part will likely fill the next. */
-static void size_request(struct request *req)
+static void size_request(struct buffer_request *req)
 {
-	const struct draft *draft = req->draft;
-	struct range whole = part_range(draft, req->part);
-	struct range used = ranges_hull(&draft->dirty, whole, true);
+	const struct dirty_file *dirty = req->dirty;
+	struct range whole = part_range(dirty, req->part);
+	struct range used = ranges_hull(&dirty->ranges, whole, true);
 	struct range before = { 0, req->range.start };
 
 	req->len = MAX(MAX(used.end, req->range.end), whole.start) - whole.start;
 	if (req->part->index)
-		before = grid_part(draft->cache->grid, req->part->index - 1);
-	req->stream = !draft->detached && range_len(whole) <= draft->cache->block_size &&
-		      (req->part->index || pool_extent_size(req->len) >= whole.end) &&
-		      (!range_len(before) || ranges_cover(&draft->dirty, before));
+		before = grid_part(dirty->cache->grid, req->part->index - 1);
+	req->sequential = !dirty->detached && range_len(whole) <= dirty->cache->block_size &&
+			  (req->part->index || pool_extent_size(req->len) >= whole.end) &&
+			  (!range_len(before) || ranges_cover(&dirty->ranges, before));
 }
 
-int part_store(struct draft *draft, struct part *part, struct range range, const char *data)
+int part_buffer_write(struct dirty_file *dirty, struct dirty_part *part, struct range range,
+		      const char *data)
 {
-	struct request req = { .draft = draft, .part = part, .range = range, .data = data };
+	struct buffer_request req = { .dirty = dirty, .part = part, .range = range, .data = data };
 	int ret = -EAGAIN;
 
-	if (part->buf && range.end <= part_range(draft, part).start + part->buf->len)
+	if (part->buf && range.end <= part_range(dirty, part).start + part->buf->len)
 		return put_data(&req);
 	/* Or taking a new extent could evict the very one that has its bytes. */
 	if (part->state == PART_SENT && !part->on_disk) {
-		part->sent = version_peek(draft->upload.next, part_range(draft, part));
-		if (!part->sent)
-			return DRAFT_DROPPED;
+		part->sent_buf =
+			version_pin_extent(dirty->upload.new_version, part_range(dirty, part));
+		if (!part->sent_buf)
+			return PART_DROPPED;
 	}
 	size_request(&req);
 	if (!part->on_disk)
-		ret = req.stream ? try_memory_as_stream(&req) : try_memory(&req, false);
+		ret = req.sequential ? try_memory_sequential(&req) : try_memory(&req, false);
 	if (ret == -EAGAIN)
 		ret = try_disk(&req);
 	if (ret == -ENOSPC)
-		ret = struggle(&req);
-	buf_unpin(part->sent);
-	part->sent = NULL;
+		ret = wait_for_space(&req);
+	buf_unpin(part->sent_buf);
+	part->sent_buf = NULL;
 	return ret;
 }
 
-int part_reopen(struct draft *draft, struct part *part)
+int part_reopen(struct dirty_file *dirty, struct dirty_part *part)
 {
-	return part_store(draft, part, (struct range){ 0, 0 }, NULL);
+	return part_buffer_write(dirty, part, (struct range){ 0, 0 }, NULL);
 }
 
 /* It waits for no other file's unsaved data. Instead it overdraws, by one part at most. */
-int part_load(struct draft *draft, struct part *part, size_t len)
+int part_load(struct dirty_file *dirty, struct dirty_part *part, size_t len)
 {
 	struct buf *buf;
 	int ret = 0;
 
 	if (part->buf && part->buf->len >= len)
 		return 0;
-	while (!ret && memory_try_dirty(draft->cache, len, true, &buf)) {
-		if (!upload_wait_one(&draft->upload)) {
-			ret = memory_take_for_commit(draft->cache, len, &buf);
+	while (!ret && memory_try_dirty(dirty->cache, len, true, &buf)) {
+		if (!multipart_wait_any(&dirty->upload)) {
+			ret = memory_take_for_commit(dirty->cache, len, &buf);
 			break;
 		}
 	}
-	return ret ? ret : part_move_to_extent(draft, part, buf);
+	return ret ? ret : part_move_to_extent(dirty, part, buf);
 }

@@ -113,7 +113,7 @@ int file_zero(struct file_handle *handle, uint64_t off, uint64_t len);
 
 #define FILE_WARM_STEP (8 * MIB)
 
-enum file_warmth {
+enum file_warm_mode {
 	FILE_WARM_FETCH, /* get what the disk cache lacks, or has damaged */
 	FILE_WARM_CHECK, /* only look: -ENOENT if it lacks any */
 };
@@ -122,7 +122,7 @@ enum file_warmth {
  * Have the stored bytes at @off, a multiple of FILE_WARM_STEP, in the disk cache: one step of them,
  * or all up to the end. -ENOSPC: there is no room. -EOPNOTSUPP: there is no cache_dir.
  */
-int file_warm(struct file_handle *handle, uint64_t off, enum file_warmth warmth);
+int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode);
 
 /*
  * Quick. Move @meta into the file, if it came with the file's own @object and the file has nothing

@@ -55,7 +55,7 @@ void meta_note_write(struct fields *meta);
  * The first byte has been overwritten or cut off. It is there that a compressed stream says what it
  * is, so drop Content-Encoding, which an append keeps. Return: whether there was one.
  */
-bool meta_note_new_start(struct fields *meta);
+bool meta_start_changed(struct fields *meta);
 
 /* Write @mtime, unless there is one already. */
 void meta_pin_time(struct fields *meta, struct timespec mtime);

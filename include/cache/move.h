@@ -34,7 +34,7 @@ struct move {
 		uint64_t meta_hash;	    /* or 0 */
 	} original;
 
-	struct move_hold *hold; /* private */
+	struct move_prepared *prepared; /* private */
 };
 
 /*

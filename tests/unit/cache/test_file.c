@@ -102,7 +102,7 @@ static int close_file(void)
 	assert_int_equal(status.dirty_bytes, 0);
 	assert_int_equal(status.pool_used_bytes, 0);
 	assert_int_equal(status.disk.used, remove_unsaved());
-	assert_int_equal(cache->dirty_held + cache->dirty_ranges + cache->copies_on_disk, 0);
+	assert_int_equal(cache->dirty_memory + cache->dirty_ranges + cache->sent_bytes_on_disk, 0);
 	assert_int_equal(memstore_open_uploads(&mem), 0);
 	return ret;
 }

@@ -94,7 +94,7 @@ static void early_commit(void)
 
 	for (uint64_t off = 0; off < 6 * PART; off += PART) {
 		put(off, PART);
-		wait_until(!cache->sending); /* a part that ends last is not dropped */
+		wait_until(!cache->parts_in_flight); /* a part that ends last is not dropped */
 	}
 	put(PART + 1, 10);
 	assert_true(!undisturbed() || bucket.generation > before);

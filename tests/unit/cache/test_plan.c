@@ -201,13 +201,14 @@ static void ranges_match_a_bitmap(void **state)
 }
 
 /* Return: the size of the last request that the window allowed, or 0. */
-static uint64_t read_at(struct streams *all, uint64_t off, uint64_t len)
+static uint64_t read_at(struct readahead *all, uint64_t off, uint64_t len)
 {
-	struct stream *stream = streams_advance(all, (struct range){ off, off + len }, 64 * MIB);
+	struct readahead_stream *stream =
+		readahead_record_read(all, (struct range){ off, off + len }, 64 * MIB);
 	uint64_t last = 0;
 
-	for (struct range next; range_len(next = stream_next_ahead(stream, TIB));) {
-		assert_int_equal(next.start % STREAM_GRAIN, 0);
+	for (struct range next; range_len(next = readahead_next(stream, TIB));) {
+		assert_int_equal(next.start % READAHEAD_ALIGNMENT, 0);
 		stream->ahead = next.end;
 		last = range_len(next);
 	}
@@ -215,14 +216,14 @@ static uint64_t read_at(struct streams *all, uint64_t off, uint64_t len)
 	return last;
 }
 
-static struct stream *latest(struct streams *all)
+static struct readahead_stream *latest(struct readahead *all)
 {
-	return &all->each[all->latest];
+	return &all->streams[all->latest];
 }
 
 static void the_window_grows_despite_reordering(void **state)
 {
-	struct streams all = { 0 };
+	struct readahead all = { 0 };
 	uint64_t largest = 0;
 
 	for (uint64_t i = 0; i < 512; i++) {
@@ -232,14 +233,14 @@ static void the_window_grows_despite_reordering(void **state)
 	}
 	assert_int_equal(largest, 8 * MIB);
 	assert_int_equal(latest(&all)->window, 64 * MIB);
-	assert_int_equal(streams_active(&all, TIB), 1);
+	assert_int_equal(readahead_active_streams(&all, TIB), 1);
 	assert_int_equal(read_at(&all, 10 * GIB, MIB), 0);
 	assert_int_equal(latest(&all)->window, 0);
 }
 
 static void each_stream_of_a_reader_has_its_window(void **state)
 {
-	struct streams all = { 0 };
+	struct readahead all = { 0 };
 	uint64_t seed = 1;
 
 	for (uint64_t step = 0; step < 100; step++) {
@@ -250,34 +251,34 @@ static void each_stream_of_a_reader_has_its_window(void **state)
 				read_at(&all, (10 + pick(&seed, 1000)) * GIB + step, 1);
 		}
 	}
-	assert_int_equal(streams_active(&all, TIB), 8);
+	assert_int_equal(readahead_active_streams(&all, TIB), 8);
 	for (uint64_t step = 100; step < 200; step++)
 		read_at(&all, step * 128 * KIB, 128 * KIB);
-	assert_int_equal(streams_active(&all, TIB), 1);
+	assert_int_equal(readahead_active_streams(&all, TIB), 1);
 }
 
 static void a_far_store_gets_a_wider_window(void **state)
 {
-	assert_int_equal(stream_window_for(0), 32 * MIB);
-	assert_int_equal(stream_window_for(5 * MSEC), 32 * MIB);
-	assert_int_equal(stream_window_for(20 * MSEC), 60 * MIB);
-	assert_int_equal(stream_window_for(60 * SEC), 128 * MIB);
+	assert_int_equal(readahead_window_for(0), 32 * MIB);
+	assert_int_equal(readahead_window_for(5 * MSEC), 32 * MIB);
+	assert_int_equal(readahead_window_for(20 * MSEC), 60 * MIB);
+	assert_int_equal(readahead_window_for(60 * SEC), 128 * MIB);
 }
 
 static void only_a_swift_store_without_tokens_gets_larger_requests(void **state)
 {
-	struct stream stream = { .window = 64 * MIB };
+	struct readahead_stream stream = { .window = 64 * MIB };
 
-	assert_int_equal(range_len(stream_next_ahead(&stream, GIB)), 8 * MIB);
-	stream.swift = true;
-	assert_int_equal(range_len(stream_next_ahead(&stream, GIB)), 16 * MIB);
+	assert_int_equal(range_len(readahead_next(&stream, GIB)), 8 * MIB);
+	stream.fast_store = true;
+	assert_int_equal(range_len(readahead_next(&stream, GIB)), 16 * MIB);
 	stream.token_limit = GIB;
-	assert_int_equal(range_len(stream_next_ahead(&stream, GIB)), 8 * MIB);
+	assert_int_equal(range_len(readahead_next(&stream, GIB)), 8 * MIB);
 }
 
 static void random_reads_fetch_little(void **state)
 {
-	struct streams all = { 0 };
+	struct readahead all = { 0 };
 	uint64_t seed = 1;
 
 	for (int i = 0; i < 1000; i++) {
@@ -285,21 +286,24 @@ static void random_reads_fetch_little(void **state)
 		struct range wanted = { off, off + 4 * KIB };
 
 		assert_int_equal(read_at(&all, off, 4 * KIB), 0);
-		assert_int_equal(range_len(stream_demand(latest(&all), wanted, TIB)), STREAM_GRAIN);
+		assert_int_equal(range_len(readahead_on_miss(latest(&all), wanted, TIB)),
+				 READAHEAD_ALIGNMENT);
 	}
 }
 
 static void read_ahead_keeps_to_the_grain_when_an_object_has_grown(void **state)
 {
-	struct stream stream = { .next = 2 * MIB, .window = 16 * MIB, .ahead = 7 * MIB + 1234 };
+	struct readahead_stream stream = { .next = 2 * MIB,
+					   .window = 16 * MIB,
+					   .ahead = 7 * MIB + 1234 };
 
-	assert_int_equal(stream_next_ahead(&stream, GIB).start, 7 * MIB + STREAM_GRAIN);
+	assert_int_equal(readahead_next(&stream, GIB).start, 7 * MIB + READAHEAD_ALIGNMENT);
 }
 
 static void a_small_object_comes_whole(void **state)
 {
-	struct range range =
-		stream_demand(&(struct stream){ 0 }, (struct range){ MIB, MIB + 1 }, 3 * MIB);
+	struct range range = readahead_on_miss(&(struct readahead_stream){ 0 },
+					       (struct range){ MIB, MIB + 1 }, 3 * MIB);
 
 	assert_int_equal(range.start, 0);
 	assert_int_equal(range.end, 3 * MIB);

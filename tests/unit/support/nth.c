@@ -130,14 +130,14 @@ static void check_accounts(void)
 {
 	struct cache_status status;
 
-	wait_until(!cache->fetches && !cache->draining && !cache->aborts);
+	wait_until(!cache->fetches && !cache->writebacks && !cache->aborts);
 	cache_status(cache, &status);
 	assert_int_equal(status.pool_used_bytes, 0);
 	assert_int_equal(status.dirty_bytes, 0);
-	assert_int_equal(cache->dirty_held, 0);
+	assert_int_equal(cache->dirty_memory, 0);
 	assert_int_equal(cache->dirty_ranges, 0);
-	assert_int_equal(cache->copies_on_disk, 0);
-	assert_int_equal(cache->unshelved, 0);
+	assert_int_equal(cache->sent_bytes_on_disk, 0);
+	assert_int_equal(cache->disk_write_backlog, 0);
 	assert_int_equal(cache->readers_ahead, 0);
 	ASSUME_LOCKED(&cache->disk->accounting.lock);
 	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
