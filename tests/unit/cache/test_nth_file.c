@@ -1,5 +1,5 @@
 /* The cache, with the Nth call failing. */
-#include "nthfile.h"
+#include "nth_file_model.h"
 
 #include "cache/name_spool.h"
 #include "disk/upload_record.h"

@@ -1,7 +1,7 @@
 memstore_sources = files('memstore.c')
 
 # For the tests that fail the Nth call of each kind; see nth.h.
-nth_sources = memstore_sources + files('nth.c', 'nthfaults.c')
+nth_sources = memstore_sources + files('nth.c', 'nth_faults.c')
 nth_wraps = [
   'asprintf', 'calloc', 'malloc', 'pthread_create', 'realloc', 'reallocarray', 'strdup', 'strndup',
   'tsearch', 'vasprintf',

@@ -63,7 +63,7 @@ struct cache_config nth_cache_config(void); /* that @cache was made with */
 /* In the run's directory, which is TMPDIR and the cache_dir. The result is for globfree(). */
 glob_t nth_find_files(const char *pattern);
 
-/* nthfaults.c */
+/* nth_faults.c */
 
 struct nth_plan {
 	enum nth_fault fault;

@@ -1,4 +1,4 @@
-#include "nthfile.h"
+#include "nth_file_model.h"
 
 #include <stdio.h>
 

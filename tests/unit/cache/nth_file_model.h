@@ -1,5 +1,5 @@
 /*
- * nthfile.h: a file against a plain array, with the Nth call failing.
+ * nth_file_model.h: a file against a plain array, with the Nth call failing.
  *
  * The program goes on after an error. After each of its calls the bucket must hold what it did
  * before, or else the file as it is.
