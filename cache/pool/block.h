@@ -1,46 +1,63 @@
-/* block.h: the inside of the pool, for pool.c, which hands extents out, and for fence.c. */
+/* block.h: the pool's private structures, shared by pool.c, buf.c and fence.c. */
 #pragma once
 
+#include "base/lock.h"
 #include "buddy.h"
 #include "pool.h"
 
-#define BUF_MOVING (1u << 31) /* in a buf's pins */
+/* This bit is set in an extent's pin count while a fence copies the extent to new memory. */
+#define BUF_MOVING (1u << 31)
+
+LOCK_CLASS(pool_lock);
+LOCK_CLASS(pool_move_lock);
+LOCK_CLASS(pool_watcher_lock);
 
 struct pool_block {
 	struct pool *pool;
 	size_t len;
-	struct fabric_block *memory; /* only the fencer changes it */
-	struct buddy buddy;
-	struct buf *live;
-	struct buf *quarantine;	  /* quarantined, and wanted by nobody */
-	size_t used, quarantined; /* the bytes in those two lists */
-	unsigned loans;		  /* windows that a token may name */
-	bool needs_fence;	  /* a late transfer may reach @memory, so there are no new loans */
+
+	/*
+	 * Only the fence thread changes this, under the pool's lock. So that thread can read it
+	 * without the lock, but others need the lock.
+	 */
+	struct fabric_block *memory;
+
+	/* Guarded by the pool's lock. */
+	struct buddy buddy GUARDED_BY(pool_lock);
+	struct buf *live GUARDED_BY(pool_lock);	      /* extents that are in use */
+	struct buf *quarantine GUARDED_BY(pool_lock); /* freed ones that wait for the fence */
+	size_t used GUARDED_BY(pool_lock);	      /* the bytes in @live */
+	size_t quarantined GUARDED_BY(pool_lock);     /* the bytes in @quarantine */
+	unsigned loans GUARDED_BY(pool_lock);	      /* windows that are lent out for RDMA */
+
+	/* A late transfer may reach @memory, so no more windows are lent out for RDMA. */
+	bool needs_fence GUARDED_BY(pool_lock);
 };
 
 struct pool {
+	/* These do not change after pool_create(). */
 	struct fabric *fabric;
 	struct event *freed;
-	size_t http_blocks; /* so many blocks at the start are never the fabric's */
+	size_t count;	    /* of blocks */
+	size_t http_blocks; /* this many blocks at the start could not be registered */
 
 	pthread_t fence_thread;
-	struct event fence_due;
+	struct event fence_due; /* wakes the fence thread */
 	atomic_bool has_fence_thread, closing;
-	atomic_bool evacuating;	   /* the fencer wants to hear of pins that go */
-	pthread_mutex_t move_lock; /* held while an extent is BUF_MOVING */
+	atomic_bool evacuating; /* the fence thread is waiting for extents to be unpinned */
 
-	pthread_mutex_t watcher_lock; /* held to change or call the watcher, which may sleep */
-	pool_watcher *watcher;
-	void *watcher_arg;
+	struct pool_move_lock move_lock; /* held while an extent is marked BUF_MOVING */
 
-	pthread_mutex_t lock; /* guards the rest, and all in the blocks that changes */
-	uint64_t fences;
-	size_t count;
+	/* Held to change the watcher or to call it. The watcher may sleep. */
+	struct pool_watcher_lock watcher_lock;
+	pool_watcher *watcher GUARDED_BY(pool_watcher_lock);
+	void *watcher_arg GUARDED_BY(pool_watcher_lock);
+
+	struct pool_lock lock; /* also guards the blocks */
+	uint64_t fences GUARDED_BY(pool_lock);
+
 	struct pool_block blocks[];
 };
 
-/* Free an extent that is in no list, and make its room available. */
-void buf_recycle_locked(struct buf *buf);
-
-/* fence.c: the fencer's thread. It ends once @closing is set and @fence_due signalled. */
-void *fence_thread_main(void *arg); /* the pool */
+/* Free an extent that is in neither of its block's lists, so that its memory can be reused. */
+void buf_recycle_locked(struct buf *buf) REQUIRES(pool_lock);

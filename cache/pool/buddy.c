@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* @order is that of @node's children. */
+/* Recompute @node from its two children, which are of @order. */
 static void merge_children(struct buddy *buddy, size_t node, unsigned order)
 {
 	uint8_t left = buddy->largest[2 * node], right = buddy->largest[2 * node + 1];

@@ -1,6 +1,7 @@
 /*
- * buddy.h: a buddy allocator of units, which always takes the lowest range that fits.
- * Reusing low ranges keeps a stream in pages that are already mapped. No locking.
+ * buddy.h: a buddy allocator, which counts in units and always picks the lowest range that fits.
+ * Reusing low addresses keeps a sequential transfer in pages that are already mapped. The caller
+ * does the locking.
  */
 #pragma once
 
@@ -9,14 +10,19 @@
 #include <stdint.h>
 
 struct buddy {
-	unsigned order; /* the root spans 1 << order units */
+	unsigned order; /* the whole tree covers 1 << order units */
 
-	/* A heap from index 1: one more than the largest free order below, or 0. */
+	/*
+	 * A complete binary tree in an array: the root is at index 1, and node N has the children
+	 * 2N and 2N + 1. Each node holds one more than the order of the largest free range below
+	 * it, or 0 if nothing there is free.
+	 */
 	uint8_t *largest;
 };
 
-int buddy_init(struct buddy *buddy, size_t units); /* any number of units but 0 */
+int buddy_init(struct buddy *buddy, size_t units); /* @units must not be 0 */
 void buddy_fini(struct buddy *buddy);
 
+/* Allocate 1 << @order units, and set *@first to the first of them. Return: false if none fit. */
 bool buddy_take(struct buddy *buddy, unsigned order, size_t *first);
 void buddy_give(struct buddy *buddy, unsigned order, size_t first);

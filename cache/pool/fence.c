@@ -1,12 +1,5 @@
-/*
- * Fencing: shutting late transfers out of a block, so that its quarantined extents can be reused.
- *
- * Where the fabric can give a block a new key, the bytes stay put. That waits until the block's
- * other transfers have ended, which the loss of the old key would fail.
- *
- * Otherwise fresh memory takes the block's place at once, and each extent moves to the same offset
- * in it when it is not pinned. Blocks take turns, so there is at most one too many.
- */
+#include "fence.h"
+
 #include <string.h>
 
 #include "base/clock.h"
@@ -17,7 +10,9 @@
 
 #define RETRY_PAUSE (5 * SEC)
 
-/* From here on the block's memory is @memory, which no old token can reach. */
+/*
+ * Make @memory, which no old token can reach, the block's memory, and free the quarantined extents.
+ */
 static void lift_quarantine(struct pool_block *block, struct fabric_block *memory)
 {
 	LOCK_GUARD(&block->pool->lock);
@@ -34,6 +29,7 @@ static void lift_quarantine(struct pool_block *block, struct fabric_block *memor
 	event_signal(block->pool->freed);
 }
 
+/* Take a reference, unless the extent is already being freed. Return: whether one was taken. */
 static bool get_unless_zero(struct buf *buf)
 {
 	unsigned refs = buf->refs;
@@ -44,8 +40,10 @@ static bool get_unless_zero(struct buf *buf)
 }
 
 /*
- * Return: a reference to an extent in @old that seems free to move, or NULL; and then in
- * *@pinned whether any is left. Those that have moved go to the end of the list.
+ * Return: a reference to an extent that is still in @old and is not pinned just now. If there is
+ * none, return NULL and set *@pinned to whether any extent remains in @old.
+ *
+ * Extents that have moved are at the end of the list, so the search stops at the first of them.
  */
 static struct buf *next_to_move(struct pool_block *block, const struct fabric_block *old,
 				bool *pinned)
@@ -87,6 +85,7 @@ static void move_unless_pinned(struct buf *buf)
 	buf->pins &= ~BUF_MOVING;
 }
 
+/* Copy every extent from @old to the block's new memory, waiting for those that are pinned. */
 static void evacuate(struct pool_block *block, const struct fabric_block *old)
 {
 	struct pool *pool = block->pool;
@@ -152,7 +151,10 @@ static void count_fence(struct pool *pool)
 	pool->fences++;
 }
 
-/* The lock limit may not cover the old and the new at once, so plain memory can stand between. */
+/*
+ * The limit on locked memory may not allow the old and the new memory to be registered at once.
+ * Then ordinary memory replaces the old, and fence_if_due() replaces that in turn.
+ */
 static int fence(struct pool_block *block, struct err *err)
 {
 	struct fabric *fabric = block->pool->fabric;
@@ -165,6 +167,7 @@ static int fence(struct pool_block *block, struct err *err)
 	return ret;
 }
 
+/* This also gives registered memory back to a block that a fence has left with ordinary memory. */
 static int fence_if_due(struct pool_block *block, struct err *err)
 {
 	struct pool *pool = block->pool;

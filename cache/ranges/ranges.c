@@ -22,7 +22,7 @@ static size_t first_reaching(const struct ranges *set, uint64_t off)
 	return low;
 }
 
-/* Put the @count ranges @with in the place of those from @first to before @last. */
+/* Replace the items from @first up to, but not including, @last by the @count ranges in @with. */
 static int replace(struct ranges *set, size_t first, size_t last, const struct range *with,
 		   size_t count)
 {
@@ -75,10 +75,10 @@ int ranges_remove(struct ranges *set, struct range range)
 	return replace(set, first, last, rest, count);
 }
 
+/* Removing a tail never splits a range in two, so it needs no memory and cannot fail. */
 void ranges_clip(struct ranges *set, uint64_t end)
 {
-	ranges_remove(set,
-		      (struct range){ end, UINT64_MAX }); /* it splits none, so it cannot fail */
+	ranges_remove(set, (struct range){ end, UINT64_MAX });
 }
 
 void ranges_free(struct ranges *set)

@@ -9,10 +9,10 @@ struct range {
 	uint64_t start, end; /* @end is the first offset outside */
 };
 
-struct ranges { /* zeroed, it is empty */
+struct ranges { /* a zeroed struct is an empty set */
 	struct range *items;
 	size_t count, room;
-	uint64_t total;
+	uint64_t total; /* the sum of their lengths */
 };
 
 static inline uint64_t range_len(struct range range)
@@ -20,28 +20,37 @@ static inline uint64_t range_len(struct range range)
 	return range.end - range.start;
 }
 
-/* What a file of @size bytes has of the @len at @off. */
+/* Return: the piece of the @len bytes at @off that lies inside a file of @size bytes. */
 static inline struct range range_within(uint64_t off, uint64_t len, uint64_t size)
 {
 	return (struct range){ off < size ? off : size, off + len < size ? off + len : size };
 }
 
-int ranges_add(struct ranges *set, struct range range);	   /* -ENOMEM changes nothing */
-int ranges_remove(struct ranges *set, struct range range); /* likewise */
-void ranges_clip(struct ranges *set, uint64_t end);
+/* If one of these two returns -ENOMEM, the set is unchanged. */
+int ranges_add(struct ranges *set, struct range range);
+int ranges_remove(struct ranges *set, struct range range);
+
+void ranges_clip(struct ranges *set, uint64_t end); /* removes everything from @end on */
 void ranges_free(struct ranges *set);
 
 /*
- * Find the first run in @within, whose offsets are all in the set or all outside it.
- * Return: which of the two; *@run_end is where it ends.
+ * Measure the run at the start of @within: the longest stretch whose offsets are either all in the
+ * set or all outside it. *@run_end is where it ends. Return: whether it is in the set.
  */
 bool ranges_run(const struct ranges *set, struct range within, uint64_t *run_end);
 
+/* Whether the set contains all of @range; and whether it contains any of it. */
 bool ranges_cover(const struct ranges *set, struct range range);
 bool ranges_meet(const struct ranges *set, struct range range);
 
-/* The smallest range with all of @within that is @inside the set, or outside it. May be empty. */
+/*
+ * Return: the smallest range that contains every offset of @within that is in the set, or, without
+ * @inside, every one that is not in the set. It is empty if there are no such offsets.
+ */
 struct range ranges_hull(const struct ranges *set, struct range within, bool inside);
 
-/* The shorter gap in @within that parts @range from the set; empty if they touch, or none does. */
+/*
+ * Return: the gap between @range and the nearest range of the set, looking only at @within. It is
+ * empty if @range touches the set, or if the set has nothing in @within.
+ */
 struct range ranges_bridge(const struct ranges *set, struct range range, struct range within);

@@ -1,0 +1,74 @@
+/*
+ * buf.h: extents, which are contiguous buffers that are allocated from the pool.
+ *
+ * An RDMA transfer that failed or timed out may still reach its extent later. Such an extent is
+ * quarantined: its memory is not reused until its block has been fenced (fence.h). A fence keeps
+ * the contents of all other extents, but may move those that are not pinned to a new address.
+ *
+ * Ownership: an extent has one owner. It is freed once the owner has called buf_put() and every
+ *            pin has been dropped.
+ * Threading: any thread. These functions take only the pool's own locks.
+ * Blocking:  none of them sleeps, though buf_pin() may wait while a fence copies that one extent.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "transport/fabric.h"
+
+#define POOL_UNIT (4 * KIB) /* the smallest extent */
+
+struct pool;
+
+struct buf {
+	char *data; /* valid only while the extent is pinned */
+	size_t len; /* the requested length, rounded up by pool_extent_size() */
+
+	/* Private to the pool. */
+	struct pool_block *block;
+	struct fabric_block *memory; /* the block's memory; during a fence, maybe its old memory */
+	size_t offset;
+	atomic_uint refs, pins;
+	bool quarantined;
+	struct buf *prev, *next;
+};
+
+static inline size_t pool_extent_size(size_t len)
+{
+	return (size_t)1 << log2_ceil(MAX(len, POOL_UNIT));
+}
+
+/*
+ * Allocate an extent from any block but the first @skip. Its contents are stale, not zero.
+ * On failure *@out is NULL.
+ * -EAGAIN: the pool is full. -ENOMEM: malloc() failed, so evicting extents would not help.
+ */
+int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out);
+
+void buf_put(struct buf *buf); /* accepts NULL */
+unsigned buf_block_index(const struct buf *buf);
+
+/* Return: the registered memory that the extent lies in. The extent must be pinned. */
+const struct fabric_block *buf_memory(const struct buf *buf);
+
+/*
+ * Map the extent's pages in one go, which is cheaper than a page fault for each.
+ * The extent must be pinned, and the caller must hold no lock.
+ */
+void buf_fault_in(struct buf *buf);
+
+/*
+ * Keep the extent allocated and at its address. A fence waits for pins to be dropped, so do not
+ * hold one for longer than a request takes. Return: @buf.
+ */
+struct buf *buf_pin(struct buf *buf);
+void buf_unpin(struct buf *buf); /* accepts NULL */
+
+/* Pin the extent for a store request. Return: a window of its first @len bytes. */
+struct fabric_window buf_lend(struct buf *buf, size_t len);
+
+/*
+ * Undo buf_lend() once the request has ended. Set @exposed if an RDMA transfer may still reach
+ * the window, and the extent is then quarantined.
+ */
+void buf_return(struct buf *buf, const struct fabric_window *window, bool exposed);
