@@ -1,11 +1,11 @@
-/* Setting the cache up and taking it down. */
+/* Creating and destroying the cache, and reporting its status. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "cache_state.h"
 #include "disk/block_cache.h"
-#include "memory/budget.h"
 
 enum {
 	MIN_BLOCKS = 4,
@@ -21,7 +21,9 @@ uint64_t cache_min_mem(uint64_t part_size)
 	return MIN_BLOCKS * pool_extent_size(part_size);
 }
 
-/* Large enough for the grid's largest part, if the pool can have several blocks of that size. */
+/*
+ * A block should hold the grid's largest part, but the pool must have at least MIN_BLOCKS blocks.
+ */
 static size_t choose_block_size(const struct cache *cache)
 {
 	size_t useful = pool_extent_size(MIN(grid_largest_part(cache->grid), CACHE_PART_MAX));
@@ -63,11 +65,11 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
 	cache->started = clock_wall();
-	/* Each holds a descriptor. */
+	/* Each file whose commit is deferred holds a file descriptor. */
 	cache->deferred_files_max = MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4);
 	event_init(&cache->changed);
-	pthread_mutex_init(&cache->kept.lock, NULL);
-	nosleep_mutex_init(&cache->lock);
+	pthread_mutex_init(&cache->kept.lock.mutex, NULL);
+	nosleep_mutex_init(&cache->lock.mutex);
 	ret = start(cache, config, err);
 	if (ret) {
 		cache_destroy(cache);
@@ -100,8 +102,8 @@ void cache_destroy(struct cache *cache)
 		disk_close(cache->disk);
 	if (cache->pool)
 		pool_destroy(cache->pool);
-	pthread_mutex_destroy(&cache->lock);
-	pthread_mutex_destroy(&cache->kept.lock);
+	pthread_mutex_destroy(&cache->lock.mutex);
+	pthread_mutex_destroy(&cache->kept.lock.mutex);
 	event_fini(&cache->changed);
 	free(cache);
 }
@@ -128,7 +130,8 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.waiting_files = cache->deferred_files,
 		.settled_files = cache->settled_files,
 	};
-	out->read_bytes = cache->read_bytes; /* after the hits, so that it is never less */
+	/* Read this after the hits, so that it is never less than they are. */
+	out->read_bytes = cache->read_bytes;
 	disk_status(cache->disk, &out->disk);
 
 	LOCK_GUARD(&cache->lock);

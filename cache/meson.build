@@ -5,7 +5,7 @@ subdir('disk')
 cache_lib = static_library('cache',
   'ranges/part_grid.c', 'ranges/ranges.c',
   'pool/buddy.c', 'pool/buf.c', 'pool/fence.c', 'pool/pool.c',
-  'memory/budget.c', 'memory/cached_extent.c', 'memory/object_version.c',
+  'memory/budget.c', 'memory/cached_extent.c', 'memory/eviction.c', 'memory/object_version.c',
   'meta/merge.c', 'meta/posix_attrs.c', 'meta/xattrs.c',
   'read/cached_read.c', 'read/fetch.c', 'read/object_prefetch.c', 'read/readahead.c',
   'upload/abort.c', 'upload/conditional_commit.c', 'upload/multipart.c',

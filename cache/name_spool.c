@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "cache_state.h"
 #include "disk/spill.h"
-#include "memory/budget.h"
 
 #define TAIL_MAX (256 * KIB)
 
@@ -43,6 +43,7 @@ int name_spool_read(struct name_spool *spool, uint64_t *at, char out[NAME_SPOOL_
 	if (*at >= spool->tail_at) {
 		text = spool->tail.data + (*at - spool->tail_at);
 	} else {
+		/* Read the byte before the string too, to check that it ends another. */
 		struct range range = { *at - !!*at,
 				       MIN(*at + NAME_SPOOL_STRING_MAX, spool->tail_at) };
 		int ret = spool->lost

@@ -3,42 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "cached_extent.h"
-
-/* The oldest span's block gives way first, or a large extent would cost pages all over the pool. */
-static int evict_from_one_block_locked(struct cache *cache, struct cached_extent *oldest,
-				       size_t len, unsigned skip, struct buf **out)
-{
-	unsigned block = buf_block_index(oldest->buf);
-	int ret = -EAGAIN;
-
-	for (struct cached_extent *extent = oldest, *following; extent && ret == -EAGAIN;
-	     extent = following) {
-		following = extent->next;
-		if (buf_block_index(extent->buf) != block)
-			continue;
-		cached_extent_drop_locked(extent);
-		ret = pool_take(cache->pool, len, skip, out);
-	}
-	return ret;
-}
-
-/* Return: as pool_take(). */
-static int take_or_evict_locked(struct cache *cache, size_t len, unsigned skip, struct buf **out)
-{
-	int ret = pool_take(cache->pool, len, skip, out);
-
-	while (ret == -EAGAIN) {
-		struct cached_extent *oldest = cache->lru;
-
-		while (oldest && buf_block_index(oldest->buf) < skip)
-			oldest = oldest->next;
-		if (!oldest)
-			break;
-		ret = evict_from_one_block_locked(cache, oldest, len, skip, out);
-	}
-	return ret;
-}
+#include "eviction.h"
 
 struct buf *memory_try_locked(struct cache *cache, size_t len)
 {
@@ -51,7 +16,7 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 {
 	int ret = 0;
 
-	pthread_mutex_lock(&cache->lock);
+	LOCK(&cache->lock);
 	cache->memory_waiters++;
 	while (!ret) {
 		uint64_t seen = event_count(&cache->changed);
@@ -59,13 +24,16 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 		ret = take_or_evict_locked(cache, len, 0, out);
 		if (ret != -EAGAIN)
 			break;
-		pthread_mutex_unlock(&cache->lock);
-		/* Requests end by their deadlines, so only a pool at a standstill is hopeless. */
+		UNLOCK(&cache->lock);
+		/*
+		 * Every request ends by its deadline, so give up only if nothing at all has
+		 * happened for longer than that.
+		 */
 		ret = event_wait(&cache->changed, seen, clock_now() + 2 * cache->timeout);
-		pthread_mutex_lock(&cache->lock);
+		LOCK(&cache->lock);
 	}
 	cache->memory_waiters--;
-	pthread_mutex_unlock(&cache->lock);
+	UNLOCK(&cache->lock);
 	if (ret != -ETIMEDOUT)
 		return ret;
 	log_error("no room for %zu bytes came free in the pool; raise mem=", len);
@@ -77,6 +45,7 @@ int memory_take_pinned(struct cache *cache, size_t len, struct buf **out)
 	int ret = memory_take(cache, len, out);
 
 	if (!ret)
+		/* Trade the owner's reference for a pin, so that unpinning frees the extent. */
 		buf_put(buf_pin(*out));
 	return ret;
 }

@@ -6,7 +6,10 @@
 #include "base/hash.h"
 #include "object_version.h"
 
-/* Ranges that overlap count as equal. */
+/*
+ * Compare two ranges for tsearch(3). Ranges that overlap count as equal, so a search finds any
+ * extent that overlaps its key.
+ */
 static int by_position(const void *left, const void *right)
 {
 	const struct range *a = left, *b = right;
@@ -47,7 +50,7 @@ struct cached_extent *cached_extent_add_locked(struct version *version, struct r
 	return NULL;
 }
 
-static void unindex(struct cached_extent *extent)
+static void unindex(struct cached_extent *extent) REQUIRES(cache_lock)
 {
 	tdelete(&extent->range, &extent->version->extents, by_position);
 	buf_put(extent->buf);

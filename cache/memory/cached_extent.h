@@ -1,14 +1,15 @@
 /*
- * span.h: one extent of a version's bytes, on its way from the store or already here.
+ * cached_extent.h: one byte range of an object version, in the pool or being fetched into it.
  *
- * The spans of a version never overlap. One that is neither being fetched nor waited for is on
- * the cache's LRU list, and may be dropped whenever the cache's lock is let go.
+ * The cached extents of a version never overlap. One that has no users is on the cache's LRU
+ * list, and may be evicted whenever the cache's lock is released.
  *
- * Threading: all under the cache's lock.
+ * Threading: every function and every field needs the cache's lock, except that a fetch in
+ *            progress reads the fields that only it can change.
  */
 #pragma once
 
-#include "budget.h"
+#include "cache_state.h"
 
 struct version;
 
@@ -16,28 +17,45 @@ struct cached_extent {
 	struct version *version;
 	struct range range;
 	struct buf *buf;
-	int state;	/* 0 once filled; -EINPROGRESS; or why it failed, and is out of the index */
-	unsigned users; /* its fetch, and its waiters */
-	struct cached_extent *prev, *next;
+
+	/*
+	 * -EINPROGRESS while it is being fetched, and 0 once it has its data. Any other value is
+	 * the error of the fetch, and the extent has then been removed from its version.
+	 */
+	int state GUARDED_BY(cache_lock);
+
+	unsigned users GUARDED_BY(cache_lock); /* its fetch, and the readers that wait for that */
+	struct cached_extent *prev, *next;     /* in the LRU list */
 };
 
-/* Any span that has a byte of @range, or NULL. */
-struct cached_extent *cached_extent_find_locked(struct version *version, struct range range);
-struct cached_extent *cached_extent_first_locked(struct version *version,
-						 struct range range); /* the lowest */
+/* Return: any cached extent that overlaps @range, or NULL. */
+struct cached_extent *cached_extent_find_locked(struct version *version, struct range range)
+	REQUIRES(cache_lock);
 
-/* Return: a span in progress, with one user, that has taken over @buf; or NULL, and @buf is put. */
+/* Return: the cached extent with the lowest offset among those that overlap @range, or NULL. */
+struct cached_extent *cached_extent_first_locked(struct version *version, struct range range)
+	REQUIRES(cache_lock);
+
+/*
+ * Add an extent for @range to @version. It starts as -EINPROGRESS, with one user, and owns @buf.
+ * Return: NULL if malloc() fails, and @buf has then been freed.
+ */
 struct cached_extent *cached_extent_add_locked(struct version *version, struct range range,
-					       struct buf *buf);
+					       struct buf *buf) REQUIRES(cache_lock);
 
-/* End a span's time in progress. */
-void cached_extent_complete_locked(struct cached_extent *extent, int result);
+/* Record the result of the extent's fetch, and wake the readers that wait for it. */
+void cached_extent_complete_locked(struct cached_extent *extent, int result) REQUIRES(cache_lock);
 
-void cached_extent_hold_locked(struct cached_extent *extent);
-void cached_extent_release_locked(struct cached_extent *extent);
+/* Add or remove a user. An extent that has users is not evicted. */
+void cached_extent_hold_locked(struct cached_extent *extent) REQUIRES(cache_lock);
+void cached_extent_release_locked(struct cached_extent *extent) REQUIRES(cache_lock);
 
-/* Give a span that has no user to @heir. Return: false if it has been dropped instead. */
-bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to);
+/*
+ * Move an extent that has no users to the version @to.
+ * Return: false if it was dropped instead, as when @to already has some of its range.
+ */
+bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to)
+	REQUIRES(cache_lock);
 
-/* Free a span that has no user. Its extent lives on in any view that has it. */
-void cached_extent_drop_locked(struct cached_extent *extent);
+/* Free an extent that has no users. Its buffer stays allocated for as long as a view pins it. */
+void cached_extent_drop_locked(struct cached_extent *extent) REQUIRES(cache_lock);

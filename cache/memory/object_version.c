@@ -13,6 +13,7 @@ struct version *version_create(struct cache *cache, const char *key)
 
 	if (!version)
 		return NULL;
+	ASSUME_LOCKED(&cache->lock); /* no other thread can see the version yet */
 	version->cache = cache;
 	version->refs = 1;
 	pthread_cond_init(&version->extent_completed, NULL);
@@ -28,7 +29,7 @@ struct version *version_get(struct version *version)
 	return version;
 }
 
-static void forget_locked(struct version *version, struct range range)
+static void drop_extents_locked(struct version *version, struct range range) REQUIRES(cache_lock)
 {
 	for (struct cached_extent *extent; (extent = cached_extent_find_locked(version, range));)
 		cached_extent_drop_locked(extent);
@@ -38,7 +39,7 @@ void version_put_locked(struct version *version)
 {
 	if (--version->refs)
 		return;
-	forget_locked(version, (struct range){ 0, UINT64_MAX });
+	drop_extents_locked(version, (struct range){ 0, UINT64_MAX });
 	fields_free(&version->meta);
 	pthread_cond_destroy(&version->extent_completed);
 	free(version);
@@ -99,5 +100,5 @@ void version_drop_extents(struct version *version, struct range range)
 {
 	LOCK_GUARD(&version->cache->lock);
 
-	forget_locked(version, range);
+	drop_extents_locked(version, range);
 }

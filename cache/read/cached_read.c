@@ -1,27 +1,29 @@
 /*
- * Reading a version.
- *
- * The shared path finds or starts spans, and lends out their pages. It never waits for memory,
- * since a reader may already hold some. Where it cannot go on for want of memory, the reader lets
- * go of everything and fetches just its own bytes.
+ * A read normally goes through the shared cache: it finds or starts fetching the cached extents
+ * that it needs, and pins them in a view. That path never waits for memory, because it may be
+ * holding pins already. If it runs out of memory, it drops all its pins, and the reader fetches
+ * just its own bytes into a private buffer.
  */
+#include "cached_read.h"
+
 #include <string.h>
 
 #include "base/thread.h"
 #include "disk/block_cache.h"
 #include "fetch.h"
 
-/* Lets go of the lock meanwhile. */
-static void submit_locked(struct cache *cache, struct fetch *queue)
+/* Start the fetches in @queue. This releases the cache's lock while it does so. */
+static void submit_locked(struct cache *cache, struct fetch *queue) REQUIRES(cache_lock)
 {
 	if (!queue)
 		return;
-	pthread_mutex_unlock(&cache->lock);
+	UNLOCK(&cache->lock);
 	fetch_start(queue);
-	pthread_mutex_lock(&cache->lock);
+	LOCK(&cache->lock);
 }
 
 static struct cached_extent *extent_at_locked(struct version *version, uint64_t off)
+	REQUIRES(cache_lock)
 {
 	return cached_extent_find_locked(version, (struct range){ off, off + 1 });
 }
@@ -31,8 +33,12 @@ static uint64_t fetch_limit(const struct version *version, const struct read_con
 	return reader->limit ? MIN(reader->limit, version->object.size) : version->object.size;
 }
 
-/* Start @range after whatever is held of it before @off, which is in a hole. */
+/*
+ * Move the start of @range past any data that is cached before @off. The byte at @off must not be
+ * cached.
+ */
 static struct range skip_cached_locked(struct version *version, struct range range, uint64_t off)
+	REQUIRES(cache_lock)
 {
 	for (struct cached_extent *extent;
 	     range.start < off &&
@@ -42,7 +48,7 @@ static struct range skip_cached_locked(struct version *version, struct range ran
 }
 
 static void read_ahead_locked(struct version *version, struct readahead_stream *stream,
-			      uint64_t end, struct fetch **queue)
+			      uint64_t end, struct fetch **queue) REQUIRES(cache_lock)
 {
 	while (!version->gone && !fetch_disk_is_behind(version->cache)) {
 		struct range range = readahead_next(stream, end);
@@ -60,10 +66,12 @@ static void read_ahead_locked(struct version *version, struct readahead_stream *
 }
 
 /*
- * An object that the pool cannot keep would only push out all else, and touch every page of it.
- * Its stream reuses its own few extents instead.
+ * Drop the cached extents that a sequential reader has passed. This is for objects that are too
+ * large to stay cached: reading one would otherwise evict everything else and touch every page of
+ * the pool, whereas this way it reuses the same few extents.
  */
 static void drop_behind_locked(struct version *version, struct readahead_stream *stream)
+	REQUIRES(cache_lock)
 {
 	uint64_t passed = readahead_consumed(stream);
 
@@ -79,14 +87,18 @@ static void drop_behind_locked(struct version *version, struct readahead_stream 
 }
 
 static void count_reader_locked(struct cache *cache, struct read_context *reader, bool counted)
+	REQUIRES(cache_lock)
 {
 	cache->readers_ahead = cache->readers_ahead - reader->counted + counted;
 	reader->counted = counted;
 }
 
-/* The readers share half the pool, and a reader's streams its share. */
+/*
+ * Record a read of @range, and return its stream. Read-ahead may use half of the pool. That is
+ * divided equally among the readers, and each reader's share among its streams.
+ */
 static struct readahead_stream *advance_locked(struct version *version, struct read_context *reader,
-					       struct range range)
+					       struct range range) REQUIRES(cache_lock)
 {
 	struct cache *cache = version->cache;
 	uint64_t size = version->object.size;
@@ -111,9 +123,12 @@ void read_context_fini(struct cache *cache, struct read_context *reader)
 	count_reader_locked(cache, reader, false);
 }
 
-/* Add the first piece of @range to @view, and move its start past it. Fetch nothing past @end. */
+/*
+ * Add the first cached extent of @range to @view, fetching it if need be, and move the start of
+ * @range past it. Nothing beyond @end is fetched.
+ */
 static int view_piece_locked(struct version *version, struct readahead_stream *stream, uint64_t end,
-			     struct range *range, struct file_view *view)
+			     struct range *range, struct file_view *view) REQUIRES(cache_lock)
 {
 	struct cached_extent *extent = extent_at_locked(version, range->start);
 	struct fetch *queue = NULL;
@@ -126,7 +141,8 @@ static int view_piece_locked(struct version *version, struct readahead_stream *s
 
 		extent = fetch_prepare_locked(
 			version, skip_cached_locked(version, demand, range->start), &queue);
-		stream->ahead = 0; /* what was read ahead may have been lost as well */
+		/* After a miss, what was read ahead may have been evicted too, so look again. */
+		stream->ahead = 0;
 	}
 	if (!extent)
 		return -EAGAIN;
@@ -135,7 +151,7 @@ static int view_piece_locked(struct version *version, struct readahead_stream *s
 	view->awaited |= extent->state == -EINPROGRESS;
 	submit_locked(version->cache, queue);
 	while (extent->state == -EINPROGRESS)
-		pthread_cond_wait(&version->extent_completed, &version->cache->lock);
+		pthread_cond_wait(&version->extent_completed, &version->cache->lock.mutex);
 	ret = extent->state;
 	if (!ret) {
 		uint64_t len = MIN(range->end, extent->range.end) - range->start;
@@ -147,7 +163,10 @@ static int view_piece_locked(struct version *version, struct readahead_stream *s
 	return ret;
 }
 
-/* Return: -EAGAIN if the caller has to fetch for itself. On failure the view is empty. */
+/*
+ * Read @range through the shared cache. On failure the view is empty. Return: -EAGAIN if the cache
+ * lacks memory or the view is full, so that the caller has to fetch the data privately.
+ */
 static int view_shared(struct version *version, struct read_context *reader, struct range range,
 		       struct file_view *view)
 {

@@ -6,14 +6,19 @@
 #include "base/hash.h"
 #include "base/thread.h"
 #include "disk/block_cache.h"
+#include "memory/budget.h"
+#include "readahead.h"
 
-/* It holds a reference to the version, and counts among the cache's fetches. */
+/* One asynchronous fetch. It holds a reference to its version, and is counted in cache->fetches. */
 struct fetch {
 	struct version *version;
-	struct cached_extent *extent; /* until it is settled */
-	struct disk_piece piece;      /* what the store is asked for, and then the disk to keep */
+	struct cached_extent *extent; /* valid until complete_extent() */
+
+	/* The bytes to GET from the store, and afterwards to write to the disk cache. */
+	struct disk_piece piece;
+
 	struct store_req req;
-	int64_t call_start; /* of the read that it was made for */
+	int64_t call_start; /* when the read() that caused the fetch began */
 	int64_t asked_at;
 	struct work work, *on_completion;
 	struct fetch *next;
@@ -39,7 +44,10 @@ bool fetch_is_on_disk(struct version *version, struct range range)
 	return block_cache_has(version->cache->disk, disk_key(version), range);
 }
 
-/* @buf is pinned, and is for @range. Return: the piece of it that the disk could not fill. */
+/*
+ * Fill @buf, which is pinned and is meant for @range, from the disk cache. Return: the piece that
+ * is still missing.
+ */
 static struct disk_piece read_from_disk(struct version *version, struct range range,
 					struct buf *buf)
 {
@@ -53,7 +61,9 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 	return piece;
 }
 
-/* The caller returns the extent, if the piece has one. */
+/*
+ * If @piece lies in an extent, this lends that extent to the request, and end_request() returns it.
+ */
 static struct store_req get_request(struct version *version, const struct disk_piece *piece,
 				    enum store_route route)
 {
@@ -73,6 +83,10 @@ static struct store_req get_request(struct version *version, const struct disk_p
 	return req;
 }
 
+/*
+ * Finish a GET, and free its reply. Return: its result, which is -ESTALE if the store no longer has
+ * this version.
+ */
 static int end_request(struct version *version, const struct disk_piece *piece,
 		       struct store_req *req, bool awaited)
 {
@@ -80,7 +94,8 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 
 	if (piece->buf)
 		buf_return(piece->buf, &req->data, req->reply.exposed);
-	if (awaited && ret != -EAGAIN) /* read-ahead may fail in silence */
+	/* A failed read-ahead that nobody is waiting for is not worth a line in the log. */
+	if (awaited && ret != -EAGAIN)
 		store_report(req);
 	if (!ret && req->data.len == req->size) {
 		LOCK_GUARD(&version->cache->lock);
@@ -171,7 +186,10 @@ static void write_to_disk(struct work *work)
 	destroy(fetch);
 }
 
-/* Readers have the bytes before the disk does. A disk that is hopelessly slow goes without. */
+/*
+ * Hand the data to the readers first, and only then queue it for the disk cache. If the disk is so
+ * slow that half of the pool is queued already, this data is not written to it.
+ */
 static void finish(struct fetch *fetch, int result)
 {
 	struct cache *cache = fetch->version->cache;
@@ -213,7 +231,10 @@ static void pin_extent(struct fetch *fetch)
 	fetch->piece = (struct disk_piece){ fetch->extent->range, buf_pin(buf)->data, buf };
 }
 
-/* After a token has failed, its extent is of no more use. Return: whether there is another. */
+/*
+ * A failed RDMA transfer may still write to its buffer, so the retry needs another. Return: whether
+ * one was available.
+ */
 static bool replace_extent(struct fetch *fetch)
 {
 	struct cache *cache = fetch->version->cache;
@@ -236,7 +257,10 @@ static bool is_awaited(struct cached_extent *extent)
 	return extent->users > 1;
 }
 
-/* A sample that is lost to a race does no harm. */
+/*
+ * Update the measurements that size the read-ahead window. Two threads may do so at once and lose a
+ * sample, which does no harm.
+ */
 static void record_request_time(const struct fetch *fetch)
 {
 	struct cache *cache = fetch->version->cache;

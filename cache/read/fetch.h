@@ -1,6 +1,6 @@
 /*
- * fetch.h: getting a version's bytes into extents, from the disk cache or else from the store.
- * What comes from the store goes on to the disk cache.
+ * fetch.h: loading a version's bytes into the pool, from the disk cache or else by a GET.
+ * Whatever comes from the store is then written to the disk cache.
  */
 #pragma once
 
@@ -9,30 +9,34 @@
 
 struct fetch;
 
-/* What the ranges of all these must start at a multiple of, and end at if not with the object. */
+/* A range that is fetched into the pool starts and ends at a multiple of this, or at the EOF. */
 uint64_t fetch_alignment(const struct cache *cache);
 
 /*
- * Make a span of @range, which starts in a hole, or of as much as lies before the next span, and
- * add its fetch to @queue. Return: NULL if that would take waiting for memory.
+ * Create a cached extent for @range, and append the fetch that will fill it to @queue. The first
+ * byte of @range must not be cached. If a later byte is, the new extent ends there.
+ * Return: the extent, or NULL if no memory is available without waiting.
  */
 struct cached_extent *fetch_prepare_locked(struct version *version, struct range range,
-					   struct fetch **queue);
-void fetch_on_completion(struct fetch *fetch,
-			 struct work *on_completion); /* is run once its span has settled */
-void fetch_start(struct fetch *queue);		      /* without the lock */
+					   struct fetch **queue) REQUIRES(cache_lock);
 
-/* Whether the disk cache has all of @range, going by the names of its blocks alone. */
+/* Have @on_completion run when the fetch has succeeded or failed. Call it before fetch_start(). */
+void fetch_on_completion(struct fetch *fetch, struct work *on_completion);
+
+/* Start all the fetches in @queue. The caller must not hold the cache's lock. */
+void fetch_start(struct fetch *queue);
+
+/* Whether the disk cache has blocks for all of @range. Their contents are not verified. */
 bool fetch_is_on_disk(struct version *version, struct range range);
 
-/* Whether the disk is too far behind for more to be read ahead. */
+/* Whether so much is waiting to be written to the disk cache that read-ahead should pause. */
 bool fetch_disk_is_behind(const struct cache *cache);
 
 /*
- * Wait for an extent that no span has, and for @range to be in it. *@out is pinned.
- * If @must_keep, it is an error that the disk cache cannot have it.
+ * Load @range into a private extent, which other readers do not see, waiting for memory if need
+ * be. *@out is pinned. With @must_keep, failing to write it to the disk cache is an error too.
  */
 int fetch_unshared(struct version *version, struct range range, bool must_keep, struct buf **out);
 
-/* The last resort: any range, by HTTP, into any memory. */
+/* The last resort, which needs no extent and no alignment: GET @range by HTTP, into @out. */
 int fetch_by_http(struct version *version, struct range range, char *out);

@@ -13,6 +13,7 @@ uint64_t object_prefetch_window(const struct cache *cache)
 	return MIN(cache->mem / 8, WINDOW_MAX);
 }
 
+/* The GET brings the metadata only if it succeeds, so that tells whether there are pages. */
 static void ended(struct work *work)
 {
 	struct object_prefetch *prefetch = container_of(work, struct object_prefetch, ended);

@@ -4,25 +4,34 @@
 #include "cache/file.h"
 
 #define FIRST_REQUEST MIB
-#define REQUEST_MAX (8 * MIB)	      /* fits the token limit that any known server starts with */
-#define FAST_STORE_REQUEST (16 * MIB) /* costs the store less, if fewer connections will do */
+
+/* Every known server accepts an RDMA transfer of this size in its default configuration. */
+#define REQUEST_MAX (8 * MIB)
+
+/* A fast store needs fewer connections, and fewer, larger requests cost it less. */
+#define FAST_STORE_REQUEST (16 * MIB)
+
+/* Read-ahead starts after this many sequential bytes, and its window is a multiple of the run. */
 #define RUN_MIN (256 * KIB)
 #define WINDOW_PER_RUN 8
 
-/* The kernel's reads reach us out of order, and page faults skip about. */
+/*
+ * A read within this distance of a stream's position still counts as sequential, because the
+ * kernel's reads arrive out of order, and page faults skip about.
+ */
 #define REORDER_SLACK (2 * MIB)
 
 /*
- * Pages that are read soon after they came are cheaper, so the window is no wider than it takes to
- * keep this rate up over the time of a request.
+ * Data is cheaper to copy soon after it has arrived. So the window is only as large as it takes to
+ * sustain this rate for the duration of one request, between the two limits below.
  */
 #define WINDOW_BYTES_PER_MSEC (3 * MIB)
 #define WINDOW_NEAR (32 * MIB)
 #define WINDOW_FAR (128 * MIB)
 
+/* A stream counts as abandoned once its reader has made this many reads elsewhere. */
 enum {
-	IDLE_READS =
-		4 * READAHEAD_STREAMS /* of its reader's, after which a stream counts as given up */
+	IDLE_READS = 4 * READAHEAD_STREAMS
 };
 
 uint64_t readahead_window_for(int64_t request_time)
@@ -35,7 +44,10 @@ static bool is_active(const struct readahead *readahead, const struct readahead_
 	return stream->window && readahead->reads - stream->last_read < IDLE_READS;
 }
 
-/* With slack for every stream, random reads would often seem to continue one. */
+/*
+ * Whether a read of @range continues @stream. An idle stream needs an exact match: if all streams
+ * had slack, random reads would often seem to continue one of them.
+ */
 static bool continues(const struct readahead *readahead, const struct readahead_stream *stream,
 		      struct range range)
 {
@@ -62,7 +74,10 @@ static struct readahead_stream *find(struct readahead *readahead, struct range r
 	return nearest;
 }
 
-/* Random reads in between do not push out a stream that is going on. */
+/*
+ * Return: the stream to reuse for a new run. Idle streams go first, so that random reads in between
+ * do not displace a sequential one. Otherwise it is the least recently used.
+ */
 static struct readahead_stream *least_needed(struct readahead *readahead)
 {
 	struct readahead_stream *least = readahead->streams;
@@ -97,7 +112,10 @@ struct readahead_stream *readahead_record_read(struct readahead *readahead, stru
 		stream->window =
 			stream->run < RUN_MIN ? 0 : MIN(stream->run * WINDOW_PER_RUN, window_max);
 	} else {
-		/* The first read of a run does not count: it may be a large random one. */
+		/*
+		 * The first read does not count towards the run, since it may be one large random
+		 * read.
+		 */
 		stream = least_needed(readahead);
 		*stream = (struct readahead_stream){ .next = range.end, .behind = range.start };
 	}
@@ -142,7 +160,10 @@ struct range readahead_on_miss(const struct readahead_stream *stream, struct ran
 
 struct range readahead_next(const struct readahead_stream *stream, uint64_t size)
 {
-	/* @ahead may be the end of the object, as it was before a commit. */
+	/*
+	 * Align the start, because @ahead may be the old end of an object that a commit has since
+	 * extended.
+	 */
 	uint64_t start = align_up(MAX(stream->ahead, stream->next), alignment(stream));
 	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);
 

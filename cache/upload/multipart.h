@@ -7,8 +7,10 @@
  */
 #pragma once
 
+#include "cache/meta.h"
 #include "disk/spill.h"
 #include "disk/upload_record.h"
+#include "memory/budget.h"
 #include "memory/object_version.h"
 
 /* What a commit stores besides the bytes, and in the place of what. */

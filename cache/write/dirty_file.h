@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "read/cached_read.h"
 #include "upload/multipart.h"
 
 #define PART_DROPPED (-ENODATA)

@@ -1,0 +1,77 @@
+/*
+ * cache_state.h: struct cache, which holds what all the files of one mount share.
+ *
+ * Lock order: a file's state lock or an upload's lock, then the cache's lock, then the pool's.
+ */
+#pragma once
+
+#include "base/lock.h"
+#include "base/workq.h"
+#include "cache/cache.h"
+#include "cache/kept.h"
+#include "pool/pool.h"
+#include "ranges/part_grid.h"
+
+/* Once the mount is uploading this many parts, each file may have only one part in flight. */
+#define MOUNT_PARTS_IN_FLIGHT 64
+
+LOCK_CLASS(cache_lock);
+LOCK_CLASS(kept_inventory_lock);
+
+struct cache {
+	/* These do not change after cache_create(). */
+	struct store *store;
+	struct pool *pool;
+	struct disk *disk;
+	struct workq *uploaders, *aborters;
+	struct workq *disk_readers, *disk_writers; /* NULL without a cache_dir */
+	struct grid grid;
+	uint64_t mem;	     /* the size of the pool */
+	uint64_t block_size; /* of the pool's blocks, and so of the largest extent */
+	uint64_t file_size_max;
+	unsigned deferred_files_max;
+	int64_t timeout;
+	bool store_times;
+	int64_t started; /* by clock_wall() */
+
+	/* Signalled when memory is freed or turns clean, and when a fetch, upload or abort ends. */
+	struct event changed;
+
+	/* Unsaved data, over all files. */
+	_Atomic uint64_t dirty_bytes, dirty_ranges;
+	_Atomic uint64_t dirty_memory;	 /* the full size of the extents that hold it */
+	_Atomic uint64_t dirty_releases; /* how often it has given up memory or disk space */
+	atomic_uint writebacks;		 /* part uploads and commits that are under way */
+
+	/* Uploads. */
+	atomic_uint parts_in_flight;
+	atomic_uint aborts;		     /* that are being retried in the background */
+	_Atomic uint64_t sent_bytes_on_disk; /* copies of uploaded parts, kept for readers */
+
+	/* Reads. */
+	_Atomic uint64_t read_bytes, read_hit_bytes;
+	_Atomic uint64_t disk_write_backlog; /* fetched bytes that are queued for the disk cache */
+	_Atomic int64_t request_time;	     /* the moving average over large GETs */
+	atomic_bool fast_store;		     /* a large GET has reached FAST_STORE_RATE */
+	atomic_uint fetches;		     /* under way; changed only under the cache's lock */
+
+	/* Files whose commit has failed. */
+	atomic_uint deferred_files;	/* the mount will try again to store these */
+	_Atomic uint64_t unkept_files;	/* their changes could not be kept on disk either */
+	_Atomic uint64_t settled_files; /* they have since been stored or removed */
+
+	/* The latest count of the kept changes on disk. */
+	struct kept_inventory {
+		struct kept_inventory_lock lock; /* held while the directory is scanned */
+		struct kept_tally usage GUARDED_BY(kept_inventory_lock);
+		int64_t next_at GUARDED_BY(kept_inventory_lock); /* no new scan before this time */
+	} kept;
+
+	/* This lock also guards all versions, cached extents and read-ahead state. */
+	struct cache_lock lock;
+	struct cached_extent *lru GUARDED_BY(cache_lock); /* evictable extents, the oldest first */
+	unsigned memory_waiters GUARDED_BY(cache_lock);	  /* threads that wait for an extent */
+	unsigned readers_ahead GUARDED_BY(cache_lock);	  /* readers with active read-ahead */
+	uint64_t failed_files GUARDED_BY(cache_lock);
+	struct err last_failed_file GUARDED_BY(cache_lock);
+};
