@@ -115,7 +115,7 @@ static bool was_killed(struct file *file)
 bool failure_is_transient(const struct file *file, int error)
 {
 	return (error == -EIO || error == -ETIMEDOUT || error == -ENOMEM) &&
-	       !file->dirty->upload.refused;
+	       !file->dirty->upload.failure.refused;
 }
 
 /* Whether its writer has had an error, or will at its next write, so that it is not all there. */
@@ -153,7 +153,7 @@ static struct kept *keep_changes(struct file *file, int error)
 	if (!dirty->ranges.total && cause != KEPT_OUTAGE)
 		return NULL;
 	kept = kept_save(dirty, cause,
-			 dirty->upload.failure
+			 dirty->upload.failure.message
 				 ?: error == -ECANCELED ? NULL
 							: strerror(-error));
 	if (kept && kept->cause == KEPT_OUTAGE)

@@ -163,12 +163,12 @@ static int end_attempt(struct file *file, int error)
 
 	multipart_drain(upload);
 	transient = failure_is_transient(file, error) || error == -ECANCELED;
-	set_retry_error(file, upload->failure ?: strerror(-error));
-	if (upload->doubted && !file->deferred->doubted) {
+	set_retry_error(file, upload->failure.message ?: strerror(-error));
+	if (upload->failure.doubted && !file->deferred->doubted) {
 		file->deferred->doubted = true;
 		kept_write_manifest(file->cache, file->deferred);
 	}
-	if (upload->gone && upload->kept_open) {
+	if (upload->failure.gone && upload->kept_open) {
 		lose_upload(file->deferred);
 		cause = KEPT_INCOMPLETE;
 	}

@@ -16,11 +16,11 @@ struct pending_abort {
 	struct work work;
 	struct cache *cache;
 	struct upload_record record;
-	char *upload_id; /* after the key */
+	char *upload_id; /* points into the same allocation, behind the key */
 	char key[];
 };
 
-/* Return: whether the matter is settled, which it is not if the store used up all of @timeout. */
+/* Return: true if the store has answered, even with a refusal; false if the request timed out. */
 static bool try_abort(struct cache *cache, const char *key, const char *upload_id,
 		      struct upload_record record, int64_t timeout)
 {
@@ -35,7 +35,7 @@ static bool try_abort(struct cache *cache, const char *key, const char *upload_i
 	return answered;
 }
 
-/* A refusal ends it, and so does the end of the mount, which cancels all requests. */
+/* Retry until the store answers. Unmounting ends the loop too, since it cancels all requests. */
 static void keep_trying(struct work *work)
 {
 	struct pending_abort *pending = container_of(work, struct pending_abort, work);

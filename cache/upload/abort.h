@@ -1,16 +1,23 @@
 /*
- * abort.h: seeing to it that the store discards an unfinished upload, now or when it is back.
+ * abort.h: aborting multipart uploads, so that the store discards their parts. An abort that the
+ * store does not answer is retried in the background.
  *
  * Threading: any thread.
  */
 #pragma once
 
+#include "cache_state.h"
 #include "disk/upload_record.h"
-#include "memory/budget.h"
 
-/* The store may be dead, and a program is waiting to hear that its file failed. */
+/*
+ * The time-out for requests that follow a failure. It is short, because the store may be down, and
+ * a program is waiting to be told that its file has failed.
+ */
 #define CLEANUP_TIMEOUT (5 * SEC)
 
-/* Waits that long for the store, and then goes on in the background. Takes over @record. */
+/*
+ * Abort the upload, waiting at most CLEANUP_TIMEOUT before going on in the background. This takes
+ * over @record.
+ */
 void abort_upload(struct cache *cache, const char *key, const char *upload_id,
 		  struct upload_record record);

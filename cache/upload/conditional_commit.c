@@ -1,12 +1,14 @@
-/* The last request of an upload, which makes the object: its condition, and what a failure means.
- */
+#include "conditional_commit.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "abort.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "cache/meta.h"
 #include "multipart.h"
+#include "sent_parts.h"
 
 enum {
 	COMMIT_ATTEMPTS = 3
@@ -66,7 +68,8 @@ static int review_failure(struct object_upload *upload, struct store_req *req, b
 	} else {
 		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
 		upload_report_failure(upload, req);
-		upload->gone = false; /* for all that we know, it is the object that is missing */
+		upload->failure.gone =
+			false; /* for all that we know, it is the object that is missing */
 		ret = -ESTALE;
 	}
 	store_req_fini(&head);
@@ -100,7 +103,7 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		upload_report_failure(upload, req);
 		ret = doubt ? -EIO : -ESTALE;
 	}
-	upload->doubted = doubt;
+	upload->failure.doubted = doubt;
 	if (!ret) {
 		upload->new_version->object = req->reply.object;
 		upload->new_version->object.size = req->size;
@@ -111,8 +114,8 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 }
 
 /*
- * Just before the commit @req. If the version has changed too, the commit will fail by its
- * condition.
+ * Just before the commit @req, read the object's metadata, in case another client has changed it.
+ * If the contents have changed too, the commit will fail by its precondition.
  */
 static int check_remote_meta(struct object_upload *upload, struct store_req *req)
 {
@@ -146,8 +149,8 @@ int upload_commit_put(struct object_upload *upload, struct dirty_part *part, uin
 }
 
 /*
- * Some stores copy a part whatever its source has become. If that is still the same object after
- * the last copy, the parts are all of one version.
+ * Some stores copy a part even if its source has been replaced. If the source still has the same
+ * ETag after the last copy, then all the parts came from that one version.
  */
 static int confirm_source(struct object_upload *upload, struct dirty_part *const *parts,
 			  unsigned count)
@@ -191,7 +194,11 @@ int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *
 	req.size = size;
 	ret = confirm_source(upload, parts, count) ?: check_remote_meta(upload, &req) ?: commit(upload, &req, NULL);
 	free(receipts);
-	if (!ret && !upload->copy_refused) { /* or else it may be the copy that was found stored */
+	/*
+	 * After a refused copy, the object with our write id may be that copy, and then the
+	 * multipart upload is still open. So it is left for the owner to abort.
+	 */
+	if (!ret && !upload->copy_refused) {
 		multipart_drop_record(upload);
 		free(upload->id);
 		upload->id = NULL;

@@ -192,7 +192,7 @@ static int commit_parts(struct dirty_file *dirty, const struct plan_input *input
 	int ret = send_and_finish(dirty, input);
 
 	if (ret != -EIO || upload->index_end <= plan_parts(input) || multipart_drain(upload) ||
-	    !upload->refused || upload->gone)
+	    !upload->failure.refused || upload->failure.gone)
 		return ret;
 	if (!reopen_all_parts(dirty, plan_parts(input)))
 		return COMMIT_NEEDS_PADDING;

@@ -11,8 +11,11 @@
  */
 #pragma once
 
+#include "memory/budget.h"
 #include "read/cached_read.h"
+#include "upload/conditional_commit.h"
 #include "upload/multipart.h"
+#include "upload/sent_parts.h"
 
 #define PART_DROPPED (-ENODATA)
 #define COMMIT_NEEDS_PADDING (-ERANGE)

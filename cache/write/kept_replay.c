@@ -115,6 +115,6 @@ int kept_replay(struct dirty_file *dirty, const struct kept *kept)
 	free(bytes);
 	if (ret != -ENODEV && ret != -EBADMSG)
 		return ret;
-	dirty->upload.refused = true; /* no later attempt would fare better */
+	dirty->upload.failure.refused = true; /* no later attempt would fare better */
 	return -EIO;
 }

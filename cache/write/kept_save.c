@@ -87,7 +87,8 @@ static const struct dirty_part *uploaded_part(const struct save_job *job, uint64
 	struct dirty_file *dirty = job->dirty;
 	const struct dirty_part *part = part_find(dirty, grid_index(dirty->cache->grid, off));
 
-	return part && part->state == PART_SENT && dirty->upload.id && !dirty->upload.gone &&
+	return part && part->state == PART_SENT && dirty->upload.id &&
+			       !dirty->upload.failure.gone &&
 			       ranges_meet(&job->missing, part->range)
 		       ? part
 		       : NULL;
@@ -157,7 +158,7 @@ static int describe(const struct save_job *job, struct kept *kept)
 	kept->base.size = dirty->base ? dirty->base->object.size : 0;
 	kept->part_size = dirty->cache->grid.first_size;
 	kept->will_copy = upload->will_copy;
-	kept->doubted = upload->doubted;
+	kept->doubted = upload->failure.doubted;
 	kept->meta_outdated = upload->meta_outdated;
 	if (kept->cause == KEPT_OUTAGE && kept_bytes(kept, KEPT_LOST))
 		kept->cause = KEPT_INCOMPLETE;

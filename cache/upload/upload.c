@@ -1,0 +1,121 @@
+#include "upload.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/thread.h"
+#include "cache/meta.h"
+#include "meta/merge.h"
+
+int upload_init(struct object_upload *upload, struct cache *cache,
+		const struct commit_target *target)
+{
+	*upload = (struct object_upload){ .cache = cache,
+					  .target = target,
+					  .record = NO_UPLOAD_RECORD,
+					  .new_version = version_create(cache, target->key) };
+	if (!upload->new_version)
+		return -ENOMEM;
+	pthread_mutex_init(&upload->lock.mutex, NULL);
+	pthread_cond_init(&upload->part_done, NULL);
+	return 0;
+}
+
+void upload_fini(struct object_upload *upload)
+{
+	spill_destroy(upload->spill);
+	version_put(upload->new_version);
+	fields_free(&upload->meta);
+	fields_free(&upload->base_meta);
+	fields_free(&upload->seen_meta);
+	fields_free(&upload->begun_with);
+	free(upload->failure.message);
+	pthread_cond_destroy(&upload->part_done);
+	pthread_mutex_destroy(&upload->lock.mutex);
+}
+
+int upload_error(struct object_upload *upload)
+{
+	LOCK_GUARD(&upload->lock);
+
+	return upload->error;
+}
+
+int upload_report_failure(struct object_upload *upload, const struct store_req *req)
+{
+	if (!upload->failure.message)
+		upload->failure.message = strdup(req->reply.err.msg);
+	upload->failure.refused = !req->reply.expired;
+	upload->failure.gone = req->reply.result == -ENOENT && req->upload_id;
+	return store_report(req);
+}
+
+struct store_req upload_request(const struct object_upload *upload, enum store_op op)
+{
+	bool is_part = op == STORE_UPLOAD_PART || op == STORE_UPLOAD_COPY;
+
+	return (struct store_req){ .op = op,
+				   .key = upload->new_version->key,
+				   .upload_id = upload->id,
+				   .in_haste = upload->in_haste && !is_part };
+}
+
+/* Add to @meta whatever other clients have changed in the object's metadata since our base. */
+static int merge_remote_changes(const struct object_upload *upload, struct fields *meta)
+{
+	struct fields base = { 0 }, seen = { 0 };
+	int ret = fields_copy(&base, &upload->base_meta) ?: fields_copy(&seen, &upload->seen_meta);
+
+	if (upload->new_bytes) {
+		meta_note_write(&base);
+		meta_note_write(&seen);
+	}
+	ret = ret ?: fields_error(&base) ?: fields_error(&seen) ?: meta_merge(meta, &base, &seen);
+	fields_free(&base);
+	fields_free(&seen);
+	return ret;
+}
+
+int upload_wanted_meta(const struct object_upload *upload, struct fields *out)
+{
+	int ret = fields_copy(out, &upload->target->meta);
+
+	if (!ret && upload->seen_meta.count)
+		ret = merge_remote_changes(upload, out);
+	if (!ret && upload->cache->store_times)
+		meta_pin_time(out, upload->target->mtime);
+	return ret ?: fields_error(out);
+}
+
+int upload_add_meta(struct object_upload *upload, struct store_req *req)
+{
+	int ret;
+
+	req->meta = &upload->meta;
+	req->predecessor = upload->predecessor;
+	if (upload->copy_refused)
+		return 0;
+	ret = upload_wanted_meta(upload, &upload->meta);
+	if (!upload->keeps_write_id)
+		meta_sign(&upload->meta);
+	upload->meta_outdated = false;
+	if (!ret && !fields_error(&upload->meta))
+		return 0;
+	/*
+	 * It may still have the old version's write id, which would make that version look like
+	 * ours.
+	 */
+	fields_free(&upload->meta);
+	return -ENOMEM;
+}
+
+int upload_send_data(struct object_upload *upload, struct store_req *req, struct buf *buf,
+		     size_t len)
+{
+	if (buf)
+		req->data = buf_lend(buf, len);
+	store_call(upload->cache->store, req);
+	if (buf)
+		buf_return(buf, &req->data, req->reply.exposed);
+	return req->reply.result;
+}

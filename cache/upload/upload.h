@@ -1,0 +1,161 @@
+/*
+ * upload.h: the state of making one new version of an object, and what all its requests share.
+ * multipart.h sends the parts, and conditional_commit.h makes the final request.
+ *
+ * Threading: one thread at a time, the owner, makes all calls. Parts are sent by the cache's upload
+ *            threads. A part belongs to those from multipart_send_part() until it is no longer
+ *            PART_SENDING, which multipart_wait_part() waits for.
+ * Blocking:  of the functions here, only upload_send_data() waits for the store.
+ */
+#pragma once
+
+#include "disk/spill.h"
+#include "disk/upload_record.h"
+#include "memory/object_version.h"
+
+/* Where a commit goes, with which metadata, and what it may overwrite. */
+struct commit_target {
+	char *key;
+	struct fields meta;
+	struct timespec mtime; /* is stored if @meta has no time of its own */
+
+	/* The ETag that @key must still have. If it is empty, @key must not exist. */
+	char replaces[STORE_ETAG_SIZE];
+
+	/* For a rename, with an empty @replaces: overwrite whatever @key holds. */
+	bool replaces_any;
+
+	/*
+	 * With @replaces_any: the ETag that @key is thought to have, "" for no object, or NULL if
+	 * unknown. A request that is repeated after a lost reply overwrites nothing but that.
+	 */
+	const char *expected;
+};
+
+enum part_state {
+	/* It can be written. Its dirty bytes are in the spill file if @on_disk, or else in @buf. */
+	PART_OPEN,
+
+	/* It is complete and is being uploaded, or the store is copying it from another object. */
+	PART_SENDING,
+
+	/*
+	 * The store has it, and has given a @receipt. Its buffer is now a clean extent of the new
+	 * version, which may be evicted. The spill file may have a copy.
+	 */
+	PART_SENT,
+};
+
+/* One part of a file that is being written. part_grid.h says which bytes it covers. */
+struct dirty_part {
+	unsigned index;
+	enum part_state state; /* while it is PART_SENDING, it needs the upload's lock */
+	struct buf *buf;       /* the part's bytes from its start, as unsaved data; may be NULL */
+	struct buf *sent_buf;  /* pins the clean extent of a sent part while that is reopened */
+	bool on_disk;
+	struct store_part receipt;
+
+	/* These are set when the part is sent. */
+	struct object_upload *upload;
+	struct range range;
+	const struct version *source; /* the object that the store copies it from, or NULL */
+	int64_t call_start;	      /* when the commit that waits for it began, or 0 */
+	bool disk_is_copy;	      /* it is counted in the cache's @sent_bytes_on_disk */
+	struct work work;
+};
+
+LOCK_CLASS(upload_lock);
+
+struct object_upload {
+	struct cache *cache;
+	const struct commit_target *target; /* borrowed; the owner may change it between calls */
+	const char *predecessor;     /* the key whose tags and ACL the object inherits, or NULL */
+	struct version *new_version; /* the version that is being made */
+
+	/* The metadata that was sent to the store. A multipart upload fixes it at its start. */
+	struct fields meta;
+
+	/* The owner sets this when it changes the target's metadata. Sending @meta clears it. */
+	bool meta_outdated;
+
+	/* This is the retry of a deferred commit, so it reuses the write id in the target. */
+	bool keeps_write_id;
+
+	/* The requests that begin and end the upload give up after a few attempts. */
+	bool in_haste;
+
+	/*
+	 * The store has refused to copy the whole object. An earlier attempt at that copy may have
+	 * succeeded all the same, so the upload that takes its place keeps the same write id.
+	 */
+	bool copy_refused;
+
+	/* The multipart upload, if one has begun. */
+	char *id;
+	struct upload_record record;
+	bool kept_open;		  /* a kept change refers to its parts, so it must not be aborted */
+	unsigned index_end;	  /* one more than the highest index of any part that was sent */
+	bool will_copy;		  /* it was begun in the mode that allows copied parts */
+	struct fields begun_with; /* the tags and ACL that it was begun with; empty if resumed */
+
+	/*
+	 * Another client can change an object's metadata without changing its ETag. So if the
+	 * owner has put the base version's metadata in @base_meta, the commit first reads the
+	 * current metadata into @seen_meta, and merges the differences into its own.
+	 */
+	struct fields base_meta, seen_meta;
+
+	/* The owner sets this if the contents change. Times and checksums are then not merged. */
+	bool new_bytes;
+
+	/* The upload threads use these without the lock. */
+	atomic_bool keep_sent;	       /* the file has readers, who may need sent parts again */
+	atomic_bool committing;	       /* the commit has begun, so sent parts need no copies */
+	atomic_bool cannot_copy;       /* the store has refused to copy a part */
+	_Atomic(struct spill *) spill; /* set once, by upload_ensure_spill() */
+
+	/* Guarded by the upload's lock. */
+	struct upload_lock lock;
+	pthread_cond_t part_done;
+	unsigned sending GUARDED_BY(upload_lock); /* the number of parts in flight */
+	int error GUARDED_BY(upload_lock);	  /* the first; a failed upload stays failed */
+
+	/*
+	 * How the upload failed. An upload thread sets these under the lock. The owner uses them
+	 * without the lock, once no part is in flight.
+	 */
+	struct upload_failure {
+		char *message; /* may be NULL */
+		bool refused;  /* the store refused the request, so a retry would not help */
+		bool gone;     /* the store no longer has the multipart upload */
+		bool doubted;  /* an object that has our write id may have the wrong bytes */
+	} failure;
+};
+
+int upload_init(struct object_upload *upload, struct cache *cache,
+		const struct commit_target *target);
+
+/* A multipart upload that has begun must have been committed or aborted first. */
+void upload_fini(struct object_upload *upload);
+
+/* Return: the first error in beginning the multipart upload or in sending a part, or 0. */
+int upload_error(struct object_upload *upload);
+
+/* Return: a request of the kind @op, with the key and the upload id filled in. */
+struct store_req upload_request(const struct object_upload *upload, enum store_op op);
+
+/* Make the request @req and wait for it. Its body is the first @len bytes of @buf, if any. */
+int upload_send_data(struct object_upload *upload, struct store_req *req, struct buf *buf,
+		     size_t len);
+
+/* Log the failed request @req, and record it in @upload->failure. Return: its result. */
+int upload_report_failure(struct object_upload *upload, const struct store_req *req);
+
+/*
+ * Set @out to the metadata that the object should get: the target's, with a modification time, and
+ * merged with other clients' changes. It does not have a new write id yet.
+ */
+int upload_wanted_meta(const struct object_upload *upload, struct fields *out);
+
+/* Prepare @upload->meta and attach it to @req, which is a PUT, a copy or the start of an upload. */
+int upload_add_meta(struct object_upload *upload, struct store_req *req);
