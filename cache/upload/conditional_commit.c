@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/meta.h"
+#include "commit_verdict.h"
 #include "multipart.h"
 #include "sent_parts.h"
 
@@ -14,73 +15,112 @@ enum {
 	COMMIT_ATTEMPTS = 3
 };
 
-static bool condition_holds(const struct store_req *req, const struct store_req *head)
+/* What one commit remembers from each attempt to the next. */
+struct commit_history {
+	bool in_doubt;		    /* an attempt has had an unclear transfer */
+	bool overwrites_ours;	    /* the precondition is that the key has @etag */
+	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */
+};
+
+static bool precondition_holds(const struct store_req *req, const struct store_req *head)
 {
 	if (!req->if_match)
 		return !req->if_absent || head->reply.result == -ENOENT;
 	return !head->reply.result && strcmp(head->reply.object.etag, req->if_match) == 0;
 }
 
-/*
- * A commit that failed may have happened all the same. If a reply was lost, the store holds our
- * object, and refuses the retry. If a token was mishandled, it holds anything at all under our
- * metadata, so once there is @doubt, only a commit that is seen to succeed counts, or to have
- * replaced that object.
- *
- * Return: 0 if the store has our data; -EAGAIN, with a new condition in @req that may point to
- * @etag; or the error.
- */
-static int review_failure(struct object_upload *upload, struct store_req *req, bool doubt,
-			  char etag[STORE_ETAG_SIZE])
+static enum commit_reply classify_reply(int result)
 {
-	bool refused = req->reply.result == -ESTALE || req->reply.result == -ENOENT;
-	struct store_req head = { .op = STORE_HEAD, .key = req->key };
-	bool ours, deleted;
-	int ret;
+	if (result == -ESTALE)
+		return REPLY_PRECONDITION_FAILED;
+	return result == -ENOENT ? REPLY_NOT_FOUND : REPLY_OTHER_ERROR;
+}
 
-	head.timeout = refused ? 0 : MIN(upload->cache->timeout, CLEANUP_TIMEOUT);
-	/* A change that has had to wait must not bring back what was deleted meanwhile. */
-	deleted = store_call(upload->cache->store, &head) == -ENOENT && !upload->keeps_write_id;
-	ours = !head.reply.result && meta_same_write(&head.reply.meta, &upload->meta);
-	if (ours && req->if_match == etag && !condition_holds(req, &head))
-		doubt = req->reply.botched;
-	if (ours && head.reply.object.size == req->size && !doubt) {
-		req->reply.object = head.reply.object;
-		ret = 0;
-	} else if (refused && req->source && condition_holds(req, &head)) {
-		ret = -ESTALE; /* it is the source that has changed */
-	} else if (refused ? !ours && condition_holds(req, &head)
-			   : !ours || req->if_match == etag) {
+static enum commit_found classify_head(const struct object_upload *upload,
+				       const struct store_reply *head, uint64_t size)
+{
+	if (head->result)
+		return head->result == -ENOENT ? FOUND_NOTHING : FOUND_UNKNOWN;
+	if (!meta_same_write(&head->meta, &upload->meta))
+		return FOUND_OTHER;
+	return head->object.size == size ? FOUND_OURS : FOUND_OURS_WRONG_SIZE;
+}
+
+/* Return: 0 if the data is stored; -EAGAIN, with a new precondition in @req; or the error. */
+static int act_on_verdict(struct object_upload *upload, enum commit_verdict verdict,
+			  struct store_req *req, const struct store_req *head,
+			  struct commit_history *history)
+{
+	switch (verdict) {
+	case VERDICT_STORED:
+		req->reply.object = head->reply.object;
+		return 0;
+	case VERDICT_OVERWRITE_OURS:
+		memcpy(history->etag, head->reply.object.etag, sizeof(history->etag));
+		history->overwrites_ours = true;
+		req->if_match = history->etag;
+		req->if_absent = false;
+		return -EAGAIN;
+	case VERDICT_CREATE:
+		history->overwrites_ours = false;
+		req->if_match = NULL;
+		req->if_absent = true;
+		return -EAGAIN;
+	case VERDICT_FAILED:
+		return upload_report_failure(upload, req);
+	case VERDICT_REFUSED:
 		upload_report_failure(upload, req);
-		ret = refused ? -EIO : req->reply.result;
-	} else if (ours || deleted) {
-		req->if_match = ours ? memcpy(etag, head.reply.object.etag, STORE_ETAG_SIZE) : NULL;
-		req->if_absent = !ours;
-		ret = -EAGAIN;
-	} else if (head.reply.result && head.reply.result != -ENOENT &&
-		   (req->reply.repeated || doubt || req->reply.result != -ESTALE)) {
-		ret = upload_report_failure(
-			upload, &head); /* it may be our own write that was in the way */
-	} else if (req->only_if_repeated && req->reply.repeated) {
+		return -EIO;
+	case VERDICT_SOURCE_CHANGED:
+		return -ESTALE;
+	case VERDICT_UNKNOWN:
+		return upload_report_failure(upload, head);
+	case VERDICT_OVERTAKEN:
 		log_error("%s \"%s\": a reply was lost, and somebody else has written it since",
 			  store_op_name(req->op), req->key);
-		ret = -EIO; /* after -ESTALE, the kernel would make the rename again */
-	} else {
+		return -EIO; /* on -ESTALE, the kernel would repeat the rename */
+	case VERDICT_CONFLICT:
+	default:
 		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
 		upload_report_failure(upload, req);
-		upload->failure.gone =
-			false; /* for all that we know, it is the object that is missing */
-		ret = -ESTALE;
+		/* A "not found" may have been about the object, and not about the upload. */
+		upload->failure.gone = false;
+		return -ESTALE;
 	}
+}
+
+/* Find out by a HEAD what became of the failed commit @req. Return: as act_on_verdict(). */
+static int review_failure(struct object_upload *upload, struct store_req *req,
+			  struct commit_history *history)
+{
+	struct store_req head = { .op = STORE_HEAD, .key = req->key };
+	struct commit_facts facts = {
+		.reply = classify_reply(req->reply.result),
+		.is_copy = req->source != NULL,
+		.is_retry = upload->keeps_write_id,
+		.overwrites_ours = history->overwrites_ours,
+		.repeated = req->reply.repeated,
+		.only_if_repeated = req->only_if_repeated,
+		.in_doubt = history->in_doubt,
+		.botched = req->reply.botched,
+	};
+	int ret;
+
+	if (facts.reply == REPLY_OTHER_ERROR) /* the store may be down */
+		head.timeout = MIN(upload->cache->timeout, CLEANUP_TIMEOUT);
+	store_call(upload->cache->store, &head);
+	facts.found = classify_head(upload, &head.reply, req->size);
+	facts.precondition_holds = precondition_holds(req, &head);
+	ret = act_on_verdict(upload, commit_verdict(&facts), req, &head, history);
 	store_req_fini(&head);
 	return ret;
 }
 
+/* Send @req with its precondition. Any further attempts go by HTTP, which leaves no doubt. */
 static int commit(struct object_upload *upload, struct store_req *req, struct buf *buf)
 {
 	const struct commit_target *target = upload->target;
-	char etag[STORE_ETAG_SIZE];
-	bool doubt = false;
+	struct commit_history history = { 0 };
 	int ret = -EAGAIN;
 
 	req->if_match = *target->replaces ? target->replaces : NULL;
@@ -93,17 +133,17 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
 		ret = upload_send_data(upload, req, buf, req->size);
-		doubt |= req->reply.exposed || req->reply.botched;
+		history.in_doubt |= req->reply.exposed || req->reply.botched;
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
-			ret = review_failure(upload, req, doubt, etag);
+			ret = review_failure(upload, req, &history);
 		req->route = STORE_ROUTE_HTTP;
 		req->just_looked = false;
 	}
 	if (ret == -EAGAIN) {
 		upload_report_failure(upload, req);
-		ret = doubt ? -EIO : -ESTALE;
+		ret = history.in_doubt ? -EIO : -ESTALE;
 	}
-	upload->failure.doubted = doubt;
+	upload->failure.doubted = history.in_doubt;
 	if (!ret) {
 		upload->new_version->object = req->reply.object;
 		upload->new_version->object.size = req->size;

@@ -2,6 +2,7 @@ subdir('disk')
 
 deps = [cache, jansson]
 unit_tests += {
+  'commit_verdict': {'sources': files('test_commit_verdict.c'), 'deps': deps},
   'fence': {'sources': files('test_fence.c'), 'deps': deps, 'threads': true},
   'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps},
   'kept_manifest': {'sources': files('test_kept_manifest.c'), 'deps': deps},
