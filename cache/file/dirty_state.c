@@ -34,15 +34,6 @@ void file_expect_copy(struct file *file)
 	file->copying = true;
 }
 
-static int check_size(const struct cache *cache, const char *key, uint64_t size)
-{
-	if (size <= cache->file_size_max)
-		return 0;
-	log_error("\"%s\": files can be written up to %" PRIu64 " GiB; raise part_size=", key,
-		  cache->file_size_max / GIB);
-	return -EFBIG;
-}
-
 int file_begin_dirty(struct file *file)
 {
 	const struct fields *stored =
@@ -66,7 +57,8 @@ int file_begin_dirty(struct file *file)
 
 int file_begin_change(struct file *file, uint64_t size)
 {
-	int ret = file_check_failure(file) ?: check_size(file->cache, file->target.key, size);
+	int ret = file_check_failure(file)
+			  ?: dirty_file_check_size(file->cache, file->target.key, size);
 
 	if (!ret && !file->dirty && file->deferred)
 		ret = retry_begin_change(file, !size);
@@ -321,21 +313,5 @@ int store_new_meta(struct file *file, const struct fields *meta)
 	else if (ret == -ESTALE)
 		file->base->gone = true;
 	fields_free(&target.meta);
-	return ret;
-}
-
-int copy_version(struct version *source, struct commit_target *target, struct version **out)
-{
-	struct dirty_file *dirty;
-	int ret = check_size(source->cache, target->key, source->object.size)
-			  ?: dirty_file_create(source->cache, target, source, &dirty);
-
-	if (ret)
-		return ret;
-	ret = dirty_file_commit(dirty, out);
-	if (!ret)
-		fields_move(&target->meta, &dirty->upload.meta);
-	dirty_file_detach(dirty);
-	dirty_file_destroy(dirty);
 	return ret;
 }

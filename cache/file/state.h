@@ -8,7 +8,12 @@
 #pragma once
 
 #include "cache/kept.h"
+#include "memory/budget.h"
+#include "upload/multipart.h"
+#include "write/commit.h"
 #include "write/dirty_file.h"
+#include "write/kept_replay.h"
+#include "write/kept_save.h"
 
 enum change_level {
 	UNCHANGED,

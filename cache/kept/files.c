@@ -1,4 +1,4 @@
-/* Finding kept changes on the disk, and reading them. */
+/* The two files of each kept change: finding, opening, locking, reading and removing them. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "cache/kept.h"
 #include "disk/kept_dir.h"
 
-#define MANIFEST_MAX (64 * MIB) /* far more than the ranges of any draft take */
+#define MANIFEST_MAX (64 * MIB) /* far more than any file's ranges take */
 #define FILE_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 
 struct kept_path {
@@ -64,7 +64,7 @@ static int parse_file(int fd, struct kept *out)
 	return ret;
 }
 
-/* *@out is to be freed whatever the result. */
+/* Open the change whose two files start with @stem. The caller frees *@out, even on failure. */
 static int load(const char *stem, struct kept **out)
 {
 	struct kept *kept = *out = kept_create();
@@ -83,7 +83,7 @@ static int load(const char *stem, struct kept **out)
 	return ret;
 }
 
-/* One that has lost either of its files has been deleted. */
+/* A change that lacks either of its two files counts as deleted, and is skipped. */
 static int visit_manifest(const char *manifest, kept_visitor *visit, void *context)
 {
 	struct kept_path stem = path_of(manifest, "");
@@ -131,7 +131,7 @@ int kept_open(const char *place, uid_t owner, const char *id, struct kept **out)
 	return 0;
 }
 
-/* Whoever held the lock until now may have changed the note, or removed it. */
+/* The previous holder of the lock may have changed or removed the manifest, so it is read again. */
 int kept_lock(struct kept *kept)
 {
 	struct kept *now, old = *kept;

@@ -1,4 +1,3 @@
-/* A mount's kept changes as a whole: counting them, removing them, and keeping them bounded. */
 #include "inventory.h"
 
 #include <stdio.h>
@@ -22,12 +21,16 @@ static bool is_ours(const struct cache *cache, const struct kept *kept)
 	return strcmp(kept->origin, disk_config(cache->disk)->origin) == 0;
 }
 
-/* Those of other buckets take from the same budget, but we could not end their uploads. */
+/*
+ * Fragments from mounts of other buckets share our disk budget, so they can be evicted too, unless
+ * they have an open upload, which we could not abort.
+ */
 static bool is_evictable(const struct cache *cache, const struct kept *kept)
 {
 	return kept->cause == KEPT_KILLED && (!kept->upload_id || is_ours(cache, kept));
 }
 
+/* @sign is 1 to count @kept in, and -1 to count it out. The totals never drop below zero. */
 static void add_to_usage(const struct cache *cache, const struct kept *kept, int sign,
 			 struct kept_tally *usage)
 {
@@ -49,6 +52,7 @@ static void adjust_usage(struct cache *cache, const struct kept *kept, int sign)
 }
 
 static int count_one(void *context, const char *path, const struct kept *kept, int error)
+	REQUIRES(kept_inventory_lock)
 {
 	struct cache *cache = context;
 
@@ -57,7 +61,10 @@ static int count_one(void *context, const char *path, const struct kept *kept, i
 	return 0;
 }
 
-/* Users and other mounts change the files too. What we do ourselves shows at once. */
+/*
+ * This mount's own changes show in the totals at once. Users and other mounts also add and remove
+ * files, so the directory is scanned again from time to time.
+ */
 void kept_tally(struct cache *cache, struct kept_tally *out)
 {
 	LOCK_GUARD(&cache->kept.lock);
@@ -201,7 +208,10 @@ bool kept_evict_fragment(struct cache *cache)
 	return usage.fragments && evict_older_than(cache, FOREVER);
 }
 
-/* Open uploads take none of the disk, and would else pile up with each job that is pre-empted. */
+/*
+ * Parts in open uploads take no disk space, so a full disk would never evict them, and they would
+ * pile up with every job that is pre-empted. So they count against the same limit here.
+ */
 void kept_inventory_add(struct cache *cache, const struct kept *kept)
 {
 	struct disk_status disk;

@@ -1,12 +1,19 @@
-/* tally.h: what the rest of the cache does to its kept changes, besides what is in cache/kept.h. */
+/*
+ * inventory.h: managing all of a mount's kept changes: counting them, removing them, and limiting
+ * the space that they take. The functions that other layers use are in cache/kept.h.
+ *
+ * A "fragment" is the partial file that a writer left when it was killed during a rewrite.
+ * Fragments are the only kept changes that the mount discards unasked.
+ */
 #pragma once
 
-#include "memory/budget.h"
+#include "cache_state.h"
 
+/* Write the manifest of @kept to disk, replacing any earlier one. */
 int kept_write_manifest(struct cache *cache, const struct kept *kept);
 
-/* @kept has just been made. If it is a killed writer's fragment, older ones may have to go. */
+/* Count the new change @kept. If it is a fragment, older fragments may be discarded. */
 void kept_inventory_add(struct cache *cache, const struct kept *kept);
 
-/* Discard the oldest fragment of a killed writer, to make room. Return: whether there was one. */
+/* Discard the oldest fragment, to free disk space. Return: whether there was one. */
 bool kept_evict_fragment(struct cache *cache);

@@ -1,4 +1,7 @@
-/* The note that describes a kept change, as text. docs/contributing/formats.md has the format. */
+/*
+ * The manifest of a kept change, in memory and as text. docs/contributing/formats.md describes the
+ * format.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +14,7 @@
 #define MAGIC "s3rdmafs-unsaved"
 
 enum {
-	FORMAT = 2 /* version 1 has only some of its lines */
+	FORMAT = 2 /* version 1 has a subset of these lines */
 };
 
 static const struct {
@@ -221,7 +224,7 @@ static int parse_flag(const char *value, bool *out)
 	return *out || strcmp(value, "0") == 0 ? 0 : -EBADMSG;
 }
 
-/* It will be a header of a request, so it must not be able to end its line. */
+/* The field will be sent as an HTTP header, so refuse any character that could end the line. */
 static int parse_field(char *value, struct fields *out)
 {
 	char *name = strsep(&value, "=");
@@ -301,7 +304,8 @@ static int parse_line(const char *label, char *value, struct kept *out)
 
 static bool is_consistent(const struct kept *kept)
 {
-	bool has_upload = kept->upload_id && *kept->upload_id; /* "" would abort the object */
+	/* An abort with an empty upload id would be a DELETE of the object itself. */
+	bool has_upload = kept->upload_id && *kept->upload_id;
 
 	return kept->origin && kept->key && *kept->key && strlen(kept->key) <= STORE_KEY_MAX &&
 	       ranges_end(kept) == kept->size && has_upload == !!kept->upload_id &&

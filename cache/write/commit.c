@@ -1,87 +1,38 @@
-/* Sending a draft: its parts as they fill, and the rest of the plan at the commit. */
+#include "commit.h"
+
 #include "base/log.h"
 #include "commit_plan.h"
+#include "dirty_file.h"
+#include "memory/budget.h"
 #include "parts.h"
+#include "upload/conditional_commit.h"
+#include "upload/multipart.h"
+#include "write_buffers.h"
+#include "writeback.h"
 
-/* The base has over a part's worth of bytes, which the store may yet be asked to copy. */
-static bool may_copy(const struct dirty_file *dirty)
-{
-	return dirty->base_len > dirty->cache->grid.first_size;
-}
-
-/* Where the store takes no part by token, the largest file that it would take as a whole; or 0. */
-static uint64_t single_max(const struct dirty_file *dirty)
-{
-	struct cache *cache = dirty->cache;
-	struct store *store = cache->store;
-
-	if (may_copy(dirty) || store->token_limit(store, STORE_UPLOAD_PART))
-		return 0;
-	return MIN(store->token_limit(store, STORE_PUT), cache->block_size);
-}
-
-/* Bring all of @range together: in an extent, or on disk if no extent is that large. */
+/* Make @part hold all of @range: in a buffer, or on disk if no extent can be that large. */
 static int assemble(struct dirty_file *dirty, struct dirty_part *part, struct range range)
 {
-	int ret = 0;
+	int ret = part_load(dirty, part, range_len(range));
 
-	if (range_len(range) <= dirty->cache->block_size)
-		ret = part_load(dirty, part, range_len(range));
 	return ret ? ret : part_fill_gaps(dirty, part, range);
 }
 
-/* The store is to copy the part from @source, if that is set. */
+/* Start uploading @range as @part; or, if there is a @source, have the store copy it from there. */
 static int send_part(struct dirty_file *dirty, struct dirty_part *part, struct range range,
 		     const struct version *source)
 {
-	int ret = multipart_begin(&dirty->upload, may_copy(dirty));
+	int ret = multipart_begin(&dirty->upload, writeback_may_copy(dirty));
 
 	if (!ret && !source)
 		ret = assemble(dirty, part, range);
 	return ret ? ret : multipart_send_part(&dirty->upload, part, range, source);
 }
 
-int parts_send_full(struct dirty_file *dirty, unsigned from_index, const struct dirty_part *except)
-{
-	int sent = 0;
-
-	for (unsigned i = from_index; i < dirty->part_slots; i++) {
-		struct dirty_part *part = dirty->parts[i];
-		int ret;
-
-		if (!part || part == except || !multipart_part_is_open(&dirty->upload, part) ||
-		    !ranges_cover(&dirty->ranges, part_range(dirty, part)))
-			continue;
-		ret = send_part(dirty, part, part_range(dirty, part), NULL);
-		if (ret)
-			return ret;
-		sent++;
-	}
-	return sent;
-}
-
-/* Parts that we keep back for a single PUT must leave the pool to others' writes. */
-static bool should_hold(const struct dirty_file *dirty, const struct dirty_part *part)
-{
-	return !dirty->upload.id && !part->on_disk && dirty->size <= single_max(dirty) &&
-	       dirty->cache->dirty_memory <= dirty->cache->mem / 4;
-}
-
-/* The first part waits, as programs come back to patch a header. So does one that fails to load. */
-void part_send_or_hold(struct dirty_file *dirty, struct dirty_part *part)
-{
-	bool held = dirty->holding_parts;
-
-	if (!part->index)
-		return;
-	dirty->holding_parts = should_hold(dirty, part);
-	if (held && !dirty->holding_parts)
-		parts_send_full(dirty, 1, NULL);
-	else if (!dirty->holding_parts)
-		send_part(dirty, part, part_range(dirty, part), NULL);
-}
-
-/* A single PUT of more than the first part. Return: -EAGAIN if there is no room just now. */
+/*
+ * Gather a file of several parts into one extent, and store it by a single PUT. Return: -EAGAIN if
+ * no such extent is available just now.
+ */
 static int commit_large_put(struct dirty_file *dirty)
 {
 	struct range range = { 0, dirty->size };
@@ -99,6 +50,7 @@ static int commit_large_put(struct dirty_file *dirty)
 	return ret;
 }
 
+/* Store a file that fits in its first part by a single PUT. */
 static int commit_small_put(struct dirty_file *dirty)
 {
 	struct dirty_part *part = NULL;
@@ -111,10 +63,11 @@ static int commit_small_put(struct dirty_file *dirty)
 	return ret ? ret : upload_commit_put(&dirty->upload, part, dirty->size);
 }
 
+/* A multipart commit goes over the parts three times, in this order. */
 enum commit_pass {
-	SEND_CHANGED, /* first, which frees their memory for any others to pass through */
+	SEND_CHANGED, /* first, to free their memory for the other passes */
 	COPY_UNCHANGED,
-	SEND_UNCHANGED, /* those that the store would not copy */
+	SEND_UNCHANGED, /* the parts that the store would not copy */
 	PASSES
 };
 
@@ -130,7 +83,7 @@ static int run_pass(struct dirty_file *dirty, const struct plan_input *input, en
 		if (step.unchanged != (pass != SEND_CHANGED) ||
 		    (part && !multipart_part_is_open(upload, part)))
 			continue;
-		if (pass == COPY_UNCHANGED && (upload->cannot_copy || !may_copy(dirty)))
+		if (pass == COPY_UNCHANGED && (upload->cannot_copy || !writeback_may_copy(dirty)))
 			break;
 		part = part_get(dirty, i);
 		if (!part)
@@ -154,6 +107,7 @@ static int send_and_finish(struct dirty_file *dirty, const struct plan_input *in
 					 dirty->size);
 }
 
+/* Have a sent part sent again. One that the store copied has no local data, and needs no space. */
 static int reopen_part(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (!part || part->state != PART_SENT)
@@ -174,7 +128,10 @@ int dirty_file_pad(struct dirty_file *dirty)
 	return ret == PART_DROPPED ? -EIO : ret;
 }
 
-/* Return: whether every part could be opened again, and then the upload has been given up. */
+/*
+ * Reopen the first @count parts, and abort the upload, so that it can start afresh. Return: false,
+ * without aborting, if a part could not be reopened.
+ */
 static bool reopen_all_parts(struct dirty_file *dirty, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++)
@@ -184,8 +141,10 @@ static bool reopen_all_parts(struct dirty_file *dirty, unsigned count)
 	return true;
 }
 
-/* Ceph 16 refuses to finish an upload without all its parts, of which a truncation may have cut
- * some. */
+/*
+ * Ceph 16 refuses to complete an upload unless all the parts that were sent are included, but a
+ * truncation may have cut some off. In that case the file is uploaded again without them.
+ */
 static int commit_parts(struct dirty_file *dirty, const struct plan_input *input)
 {
 	struct object_upload *upload = &dirty->upload;
@@ -227,7 +186,7 @@ int dirty_file_commit(struct dirty_file *dirty, struct version **out)
 		.base_len = dirty->base_len,
 		.dirty = &dirty->ranges,
 		.upload_begun = dirty->upload.id != NULL,
-		.single_max = single_max(dirty),
+		.single_max = writeback_large_put_max(dirty),
 		.base_size = dirty->base ? dirty->base->object.size : 0,
 		.copy_max = dirty->cache->store->copy_max,
 	};
@@ -241,5 +200,21 @@ int dirty_file_commit(struct dirty_file *dirty, struct version **out)
 	memory_writeback_end(dirty->cache);
 	if (!ret)
 		*out = version_get(dirty->upload.new_version);
+	return ret;
+}
+
+int copy_version(struct version *source, struct commit_target *target, struct version **out)
+{
+	struct dirty_file *dirty;
+	int ret = dirty_file_check_size(source->cache, target->key, source->object.size)
+			  ?: dirty_file_create(source->cache, target, source, &dirty);
+
+	if (ret)
+		return ret;
+	ret = dirty_file_commit(dirty, out);
+	if (!ret)
+		fields_move(&target->meta, &dirty->upload.meta);
+	dirty_file_detach(dirty);
+	dirty_file_destroy(dirty);
 	return ret;
 }

@@ -6,24 +6,30 @@
 
 #include "ranges/part_grid.h"
 
-/* A file is the first @base_len bytes of its base, then zeros, under the @dirty ranges. */
+/*
+ * The file to be stored is the first @base_len bytes of its base version and then zeros up to
+ * @size, with the @dirty ranges laid on top.
+ */
 struct plan_input {
 	struct grid grid;
 	uint64_t size, base_len;
 	const struct ranges *dirty;
 	bool upload_begun;
-	uint64_t single_max; /* the largest single PUT, if that is to be more than the first part */
+	uint64_t single_max; /* the limit for one PUT, if larger than the first part */
 	uint64_t base_size, copy_max;
 };
 
 struct plan_step {
 	struct range range;
-	bool unchanged; /* these very bytes are in the base, at the same offsets */
+	bool unchanged; /* the base has the same bytes at the same offsets */
 };
 
-/* Whether one request can copy all of the base instead. If the store will not, the plan holds. */
+/*
+ * Whether the file is identical to its base, and small enough for one request to copy it. If the
+ * store refuses that, the caller goes on with plan_parts().
+ */
 bool plan_is_copy(const struct plan_input *input);
 
-/* Return: the number of parts in the upload; or 0 for a single PUT, which is step 0. */
+/* Return: the number of parts to upload; or 0 for a single PUT, which step 0 then describes. */
 unsigned plan_parts(const struct plan_input *input);
 struct plan_step plan_step(const struct plan_input *input, unsigned index);

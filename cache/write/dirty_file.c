@@ -1,12 +1,19 @@
-/* Reading and changing a draft. */
+#include "dirty_file.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "parts.h"
+#include "upload/multipart.h"
+#include "write_buffers.h"
+#include "writeback.h"
 
 /*
- * Past either of these, a write is joined to the nearest dirty range in its part. That keeps
- * scattered writes from using memory, and from slowing down.
+ * Limits on the number of dirty ranges, for one file and for the mount. Beyond either, a write is
+ * joined to the nearest dirty range in its part, by filling the gap from the base. This bounds the
+ * memory and the time that scattered writes take.
  */
 enum {
 	FILE_RANGES_MAX = 1 << 16,
@@ -14,6 +21,15 @@ enum {
 };
 
 #define FILL_STEP MIB
+
+int dirty_file_check_size(const struct cache *cache, const char *key, uint64_t size)
+{
+	if (size <= cache->file_size_max)
+		return 0;
+	log_error("\"%s\": files can be written up to %" PRIu64 " GiB; raise part_size=", key,
+		  cache->file_size_max / GIB);
+	return -EFBIG;
+}
 
 int dirty_file_create(struct cache *cache, const struct commit_target *target, struct version *base,
 		      struct dirty_file **out)
@@ -35,7 +51,7 @@ int dirty_file_create(struct cache *cache, const struct commit_target *target, s
 	return 0;
 }
 
-/* Add the change in the dirty set since it was @before to the cache's totals. */
+/* Update the mount's totals after a change to the dirty ranges, which used to be @before. */
 static void account(struct dirty_file *dirty, const struct ranges *before)
 {
 	dirty->cache->dirty_bytes += dirty->ranges.total - before->total;
@@ -82,10 +98,10 @@ void dirty_file_orphan(struct dirty_file *dirty)
 	dirty_file_detach(dirty);
 	for (unsigned i = 0; i < dirty->part_slots && dirty->upload.keep_sent; i++)
 		if (dirty->parts[i] && dirty->parts[i]->state == PART_SENT)
-			part_move_to_disk(dirty, dirty->parts[i]); /* if it is still there */
+			part_move_to_disk(dirty, dirty->parts[i]); /* fails if it was evicted */
 }
 
-int parts_mark_dirty(struct dirty_file *dirty, struct range range)
+int dirty_file_mark(struct dirty_file *dirty, struct range range)
 {
 	struct ranges before = dirty->ranges;
 	int ret = ranges_add(&dirty->ranges, range);
@@ -94,6 +110,7 @@ int parts_mark_dirty(struct dirty_file *dirty, struct range range)
 	return ret;
 }
 
+/* Read @range as it is without the dirty ranges: from the base, and zeros beyond that. */
 static int read_unchanged(struct dirty_file *dirty, struct read_context *reader, struct range range,
 			  char *out)
 {
@@ -126,7 +143,7 @@ int dirty_file_read(struct dirty_file *dirty, struct read_context *reader, struc
 	return ret;
 }
 
-/* One read serves all the gaps of @step, however many. */
+/* Fill all the gaps in @step from a single read of the base, for which @bytes is the buffer. */
 static int fill_step(struct dirty_file *dirty, struct dirty_part *part, struct range step,
 		     char *bytes)
 {
@@ -137,7 +154,7 @@ static int fill_step(struct dirty_file *dirty, struct dirty_part *part, struct r
 			continue;
 		ret = part_buffer_write(dirty, part, run, bytes + (run.start - step.start));
 		if (!ret)
-			ret = parts_mark_dirty(dirty, run);
+			ret = dirty_file_mark(dirty, run);
 	}
 	return ret;
 }
@@ -148,7 +165,7 @@ int part_fill_gaps(struct dirty_file *dirty, struct dirty_part *part, struct ran
 	char *bytes = range_len(step) ? malloc(MIN(range_len(step), FILL_STEP)) : NULL;
 	int ret = range_len(step) && !bytes ? -ENOMEM : 0;
 
-	/* The next part may well be one that the store copies. */
+	/* Do not read ahead into the next part if the store may be able to copy that one. */
 	dirty->base_reader.limit =
 		dirty->upload.cannot_copy || dirty->detached ? 0 : part_range(dirty, part).end;
 	for (; range_len(step) && !ret; step = ranges_hull(&dirty->ranges, range, false)) {
@@ -193,20 +210,25 @@ ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *dat
 	if (!ret)
 		ret = part_buffer_write(dirty, part, range, data);
 	if (!ret)
-		ret = parts_mark_dirty(dirty, range);
+		ret = dirty_file_mark(dirty, range);
 	if (ret) {
-		clip_dirty(dirty, dirty->size); /* a bridge may have led past the end */
+		clip_dirty(dirty, dirty->size); /* filling the gap may have gone past the end */
 		return ret;
 	}
 	dirty->size = MAX(dirty->size, range.end);
 
-	/* A part that is being rewritten stays, as it may well be again. */
+	/*
+	 * A part that was already full is not sent: having been overwritten once, it may be again.
+	 */
 	if (!was_full && !dirty->detached && ranges_cover(&dirty->ranges, whole))
 		part_send_or_hold(dirty, part);
 	return range_len(range);
 }
 
-/* A sent part that the new end cuts through has to be sent again, shorter. */
+/*
+ * Drop all data from the offset @size on. If that offset is inside a part that has been sent, the
+ * part is reopened, since it has to be sent again, shorter.
+ */
 static int cut_parts(struct dirty_file *dirty, uint64_t size)
 {
 	unsigned index = grid_index(dirty->cache->grid, size);

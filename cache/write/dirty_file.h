@@ -1,84 +1,50 @@
-/*
- * draft.h: a file's unsaved changes, and the one path by which they reach the store.
- *
- * The content is the first @base_len bytes of @base, then zeros, under the dirty ranges. Dirty
- * bytes are with their part: in its extent, in the spill file, or sent. A sent part may be dropped,
- * and the store cannot give it back before the commit. A call that needs one returns PART_DROPPED
- * and changes nothing: commit, and repeat it on the new version.
- *
- * Threading: one thread at a time.
- * Blocking:  all but create may wait for memory, the disk or the store.
- */
+/* dirty_file.h: reading, writing and truncating a file that has unsaved changes. */
 #pragma once
 
-#include "memory/budget.h"
-#include "read/cached_read.h"
-#include "upload/conditional_commit.h"
-#include "upload/multipart.h"
-#include "upload/sent_parts.h"
+#include "dirty_state.h"
 
-#define PART_DROPPED (-ENODATA)
-#define COMMIT_NEEDS_PADDING (-ERANGE)
+/* Return: 0, or -EFBIG, with a line in the log, if a file of @size has too many parts to store. */
+int dirty_file_check_size(const struct cache *cache, const char *key, uint64_t size);
 
-struct dirty_file {
-	struct cache *cache;
-	struct version *base; /* NULL for a new file */
-	uint64_t size, base_len;
-	struct ranges ranges;
-	struct dirty_part **parts; /* by index; any may be NULL */
-	unsigned part_slots;
-	struct object_upload upload;
-	struct read_context base_reader; /* reads the base for the gaps in parts */
-	bool holding_parts; /* full parts have been kept back, in the hope of a single PUT */
-	bool detached;	    /* it will never be committed, so nothing is sent */
-};
-
-/* @target is borrowed. @base may be under another key than it. */
+/* @target is borrowed. @base may be NULL, or have another key than @target. This never waits. */
 int dirty_file_create(struct cache *cache, const struct commit_target *target, struct version *base,
 		      struct dirty_file **out);
-void dirty_file_destroy(struct dirty_file *dirty); /* committed, detached, or never written to */
 
-/* @range lies inside the file. */
+/* It must have been committed or detached, or never have been written to. */
+void dirty_file_destroy(struct dirty_file *dirty);
+
+/* @range must lie inside the file. */
 int dirty_file_read(struct dirty_file *dirty, struct read_context *reader, struct range range,
 		    char *out);
 
-/* Return: the bytes taken, which end with the part that @off is in; or an error. */
+/* Write as much as fits in the part that contains @off. Return: the bytes written, or an error. */
 ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *data, size_t len);
+
 int dirty_file_truncate(struct dirty_file *dirty, uint64_t size);
 
-/*
- * On success *@out is a reference to what was stored. The draft is spent, unless the result is
- * COMMIT_NEEDS_PADDING: the store wants the parts that a truncation has cut off, and the upload
- * cannot be begun again. Then it can be committed once it has been padded with zeros as far as
- * those.
- */
-int dirty_file_commit(struct dirty_file *dirty, struct version **out);
-int dirty_file_pad(struct dirty_file *dirty);
+/* Add @range to the dirty ranges. Its part must have the bytes already. */
+int dirty_file_mark(struct dirty_file *dirty, struct range range);
+
+/* Make all of @range, which lies in @part, dirty, by copying in the bytes that it reads as now. */
+int part_fill_gaps(struct dirty_file *dirty, struct dirty_part *part, struct range range);
 
 /*
- * The target has a new key, before any upload began. @base has the same bytes as the old one, and
- * @next is a new version under that key, whose reference the draft takes.
+ * Copy the base's bytes from *@off to the end of that part into the dirty file, so that reading
+ * them no longer needs the store. *@off is moved to where the copy ends.
+ */
+int dirty_file_copy_up(struct dirty_file *dirty, uint64_t *off);
+
+/*
+ * The file has been renamed before its multipart upload began. @base is the copy of the old base
+ * under the new key. @new_version is an empty version with that key, and its reference is taken.
  */
 void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct version *new_version);
 
-/* Take in what the file still has from the first part of its base at @off, and move @off on. */
-int dirty_file_copy_up(struct dirty_file *dirty, uint64_t *off);
-
-/* Give up storing it. */
+/* Give up storing it, and abort its multipart upload. */
 void dirty_file_detach(struct dirty_file *dirty);
 
 /*
- * kept/rescue.c: keep its changes on the disk, and log where. No part is being sent. If some are
- * only in the upload, that stays open. Return: the change, locked; or NULL, and that is logged.
- */
-struct kept *kept_save(struct dirty_file *dirty, enum kept_cause cause, const char *why);
-
-/*
- * kept/replay.c: give a new draft the contents of @kept, which has no lost bytes. Unless the draft
- * is detached, it sends parts meanwhile. One that is cannot take a change that has an upload.
- */
-int kept_replay(struct dirty_file *dirty, const struct kept *kept);
-
-/* Like dirty_file_detach(), for one that stays in use: what has not been dropped yet never will be.
+ * Detach the dirty file of a deleted file that is still open. If it has readers, uploaded parts
+ * that are still in memory are moved to disk, so that they cannot be evicted any more.
  */
 void dirty_file_orphan(struct dirty_file *dirty);

@@ -1,12 +1,16 @@
-/* Turning a kept change back into a draft, by making its writes again. */
+#include "kept_replay.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "dirty_file.h"
 #include "parts.h"
+#include "writeback.h"
 
 #define STEP MIB
 
+/* Return: -ENODEV if the kept data cannot be read, to tell that from an error of the store. */
 static int replay_bytes(struct dirty_file *dirty, const struct kept *kept, struct range range,
 			char *bytes)
 {
@@ -25,6 +29,7 @@ static int replay_bytes(struct dirty_file *dirty, const struct kept *kept, struc
 	return 0;
 }
 
+/* Record that the open upload already has the part that covers @range. */
 static int replay_receipt(struct dirty_file *dirty, struct range range,
 			  const struct store_part *receipt)
 {
@@ -39,12 +44,13 @@ static int replay_receipt(struct dirty_file *dirty, struct range range,
 	part->state = PART_SENT;
 	part->range = range;
 	part->receipt = *receipt;
-	return parts_mark_dirty(dirty, range);
+	return dirty_file_mark(dirty, range);
 }
 
 /*
- * No more writes will come to the part that ends before @next. Sending it now means that a patch
- * needs no second copy of itself on a disk that the first may have filled.
+ * The replay has written up to @written_to, and goes on at @next. If that leaves a part behind,
+ * fill its gaps and send it now. Otherwise the scattered writes would all be on disk a second time,
+ * and the kept change may have filled the disk already.
  */
 static int send_if_passed(struct dirty_file *dirty, uint64_t written_to, uint64_t next)
 {
@@ -92,7 +98,11 @@ static uint64_t end_of_unchanged(const struct kept *kept)
 
 static int resume_upload(struct object_upload *upload, const struct kept *kept)
 {
-	if (!upload->predecessor && *kept->base.etag) /* deleted, so its tags and ACL are to go */
+	/*
+	 * If the base has been deleted, the upload still has the tags and ACL that it was begun
+	 * with. Naming the missing object as the predecessor makes the commit drop them.
+	 */
+	if (!upload->predecessor && *kept->base.etag)
 		upload->predecessor = upload->new_version->key;
 	upload->kept_open = true;
 	upload->will_copy = kept->will_copy;

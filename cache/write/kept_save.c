@@ -1,4 +1,5 @@
-/* Turning a draft that could not be stored into a kept change. */
+#include "kept_save.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "disk/kept_writer.h"
 #include "kept/inventory.h"
 #include "parts.h"
+#include "upload/multipart.h"
 
 #define STEP MIB
 
@@ -19,10 +21,14 @@ struct save_job {
 	struct dirty_file *dirty;
 	struct kept_writer file;
 	char *bytes;
-	struct ranges missing; /* dirty, and not on the disk */
-	int error;	       /* the first reason for that, other than a part that was dropped */
+	struct ranges missing; /* dirty bytes that could not be saved to disk */
+	int error;	       /* the first cause of that, other than PART_DROPPED */
 };
 
+/*
+ * If the disk is full, discard what killed writers have left, but not for a part that the store
+ * has.
+ */
 static int write_run(struct save_job *job, const struct dirty_part *part, struct range run)
 {
 	int ret;
@@ -34,13 +40,15 @@ static int write_run(struct save_job *job, const struct dirty_part *part, struct
 	return ret;
 }
 
-/* Return: an error only if a loss could not be noted. */
+/* Save @run, or add it to the missing ranges. Return: an error only if even that fails. */
 static int copy_run(struct save_job *job, struct dirty_part *part, struct range run)
 {
 	struct dirty_file *dirty = job->dirty;
 	int ret = part_read(dirty, part, run, job->bytes);
 
-	/* Or a spill that fills the budget would leave no room for its own copy. */
+	/*
+	 * Release the spilled data first, or a spill that fills the disk budget could not be saved.
+	 */
 	if (part->on_disk)
 		spill_discard(dirty->upload.spill,
 			      (struct range){ part_range(dirty, part).start, run.end });
@@ -65,7 +73,7 @@ static int copy_part(struct save_job *job, struct dirty_part *part)
 	return ret;
 }
 
-/* Parts that the store has come last, as the disk may not have room for all. */
+/* The disk may not have space for everything, so the parts that the store already has come last. */
 static int copy_parts(struct save_job *job)
 {
 	int ret = 0;
@@ -81,7 +89,7 @@ static int copy_parts(struct save_job *job)
 	return ret;
 }
 
-/* Return: the part that starts at @off, if the open upload has to stand in for the disk there. */
+/* Return: the part at @off, if it could not be saved to disk but is in the open upload; or NULL. */
 static const struct dirty_part *uploaded_part(const struct save_job *job, uint64_t off)
 {
 	struct dirty_file *dirty = job->dirty;
@@ -94,7 +102,7 @@ static const struct dirty_part *uploaded_part(const struct save_job *job, uint64
 		       : NULL;
 }
 
-/* Add the range that starts at *@off, and move that on. */
+/* Add the range that starts at *@off to the manifest, and move *@off to its end. */
 static int describe_range(const struct save_job *job, uint64_t *off, struct kept *kept)
 {
 	const struct dirty_file *dirty = job->dirty;
@@ -121,7 +129,9 @@ static int describe_range(const struct save_job *job, uint64_t *off, struct kept
 	return kept_add_range(kept, kind, run.end, NULL);
 }
 
-/* By its write id, a later attempt can tell that the commit did reach the store. */
+/*
+ * Keep the failed commit's write id, so that a retry can tell if that commit did reach the store.
+ */
 static int describe_meta(const struct object_upload *upload, struct kept *kept)
 {
 	const char *id = fields_get(&upload->meta, META_WRITE_ID);
@@ -138,6 +148,7 @@ static int describe_meta(const struct object_upload *upload, struct kept *kept)
 								: &upload->base_meta);
 }
 
+/* Fill in the manifest. */
 static int describe(const struct save_job *job, struct kept *kept)
 {
 	const struct dirty_file *dirty = job->dirty;
@@ -201,7 +212,10 @@ static int write_files(struct save_job *job, struct kept *kept)
 
 	if (ret)
 		return ret;
-	if (kept->upload_id) /* first, or after a crash the next mount would abort it */
+	/*
+	 * Drop the upload's record first, or after a crash the next mount would abort the upload.
+	 */
+	if (kept->upload_id)
 		multipart_drop_record(&dirty->upload);
 	do
 		ret = kept_write_manifest(dirty->cache, kept);

@@ -1,8 +1,11 @@
-/* The parts of a draft, and moving their bytes between extents and the spill file. */
 #include "parts.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "memory/budget.h"
+#include "upload/multipart.h"
+#include "upload/sent_parts.h"
 
 enum {
 	BATCH = 64
@@ -53,7 +56,7 @@ void parts_free(struct dirty_file *dirty, unsigned from_index)
 	}
 }
 
-/* Return: the extent that has the part's bytes, pinned; or NULL. */
+/* Return: the extent that holds the part's bytes, pinned; or NULL if they are not in memory. */
 static struct buf *pin_extent(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (part->state == PART_SENT)
@@ -63,7 +66,7 @@ static struct buf *pin_extent(struct dirty_file *dirty, struct dirty_part *part)
 	return part->buf ? buf_pin(part->buf) : NULL;
 }
 
-/* @buf is pinned, and mirrors @part. */
+/* Locate @range in @buf, which is pinned and holds @part from its first byte. */
 static struct disk_piece piece_of(struct dirty_file *dirty, struct dirty_part *part,
 				  struct buf *buf, struct range range)
 {
@@ -100,7 +103,10 @@ int part_write(struct dirty_file *dirty, struct dirty_part *part, struct range r
 	return 0;
 }
 
-/* The bytes are elsewhere now. A late token may still be reading the extent that was sent. */
+/*
+ * The part's bytes have been copied elsewhere, so free its old extent and open the part. The extent
+ * of a sent part is never written to again, since a late RDMA transfer may still be reading it.
+ */
 static void leave_memory(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (part->state == PART_SENT)
@@ -129,7 +135,10 @@ int part_move_to_extent(struct dirty_file *dirty, struct dirty_part *part, struc
 	return 0;
 }
 
-/* Only what is dirty: the rest of an extent may be another file's. */
+/*
+ * Write the part's dirty ranges to the spill file. The rest of @buf is left out, as it may hold
+ * stale data of another file.
+ */
 static int write_out(struct dirty_file *dirty, struct dirty_part *part, struct buf *buf)
 {
 	struct range whole = part_range(dirty, part);

@@ -1,57 +1,36 @@
-/* parts.h: what the files that make up a draft share. The rules of draft.h apply. */
+/*
+ * parts.h: the parts of a dirty file, and moving their bytes between memory and the spill file.
+ * Nothing here waits for space: write_buffers.h decides where the bytes go.
+ */
 #pragma once
 
-#include "dirty_file.h"
+#include "dirty_state.h"
 
 static inline struct range part_range(const struct dirty_file *dirty, const struct dirty_part *part)
 {
 	return grid_part(dirty->cache->grid, part->index);
 }
 
-/* parts.c: where a part's bytes are. None of this waits for room. */
-
-/* The part @index once it is not being sent. The first gives NULL if there is none yet. */
+/* Return: part @index, after waiting until it is not in flight; or NULL if there is none. */
 struct dirty_part *part_find(struct dirty_file *dirty, unsigned index);
-struct dirty_part *part_get(struct dirty_file *dirty, unsigned index); /* NULL without memory */
+
+/* Like part_find(), but it creates the part if need be. Return: NULL if out of memory. */
+struct dirty_part *part_get(struct dirty_file *dirty, unsigned index);
+
 void parts_free(struct dirty_file *dirty, unsigned from_index);
 
-/* @range is dirty. */
+/* All of @range must be dirty. */
 int part_read(struct dirty_file *dirty, struct dirty_part *part, struct range range, char *out);
 
-/* @part is open, and on disk or in an extent that reaches that far. */
+/* @part must be open, and either on disk or in a buffer that reaches to the end of @range. */
 int part_write(struct dirty_file *dirty, struct dirty_part *part, struct range range,
 	       const char *data);
 
 /*
- * Give the dirty bytes a new home, and open the part if it was sent. @buf is counted as unsaved
- * data, and is the part's or freed. A failure changes nothing else.
+ * Move the part's dirty bytes to @buf, or to the spill file. A part that was sent becomes open
+ * again. A failure leaves the part as it was.
+ *
+ * @buf must have been allocated for unsaved data. The part takes it, or on failure it is freed.
  */
 int part_move_to_extent(struct dirty_file *dirty, struct dirty_part *part, struct buf *buf);
 int part_move_to_disk(struct dirty_file *dirty, struct dirty_part *part);
-
-/* room.c: choosing between the two, and what to do when neither has room. */
-
-/* Open @part, and put @data in it. This does not mark it dirty. */
-int part_buffer_write(struct dirty_file *dirty, struct dirty_part *part, struct range range,
-		      const char *data);
-
-/* Open @part, wherever there is room. */
-int part_reopen(struct dirty_file *dirty, struct dirty_part *part);
-
-/* Open @part in an extent of at least @len bytes, for a send that will soon free it. */
-int part_load(struct dirty_file *dirty, struct dirty_part *part, size_t len);
-
-/* draft.c */
-
-int parts_mark_dirty(struct dirty_file *dirty, struct range range);
-
-/* Make all of @range dirty, without changing what it reads as. */
-int part_fill_gaps(struct dirty_file *dirty, struct dirty_part *part, struct range range);
-
-/* commit.c */
-
-/* @part has just been filled: send it, unless it is better kept. A failure is the upload's. */
-void part_send_or_hold(struct dirty_file *dirty, struct dirty_part *part);
-
-/* Send all the open parts from @from_index that are full, but for @spared. Return: how many. */
-int parts_send_full(struct dirty_file *dirty, unsigned from_index, const struct dirty_part *except);

@@ -1,28 +1,27 @@
-/*
- * Finding room for a part's bytes.
- *
- * A part stays in memory if it can, and else goes to disk until it is sent. So no writer depends
- * on another's closing its file. A stream gets the pool's last whole part, and waits for uploads
- * rather than spill, which is why a checkpoint needs no disk.
- */
+#include "write_buffers.h"
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "kept/inventory.h"
+#include "memory/budget.h"
 #include "parts.h"
+#include "upload/multipart.h"
+#include "upload/sent_parts.h"
+#include "writeback.h"
 
-/* How long a stream waits for the transfers of other files, before it goes by way of the disk. */
+/* How long a sequential writer waits for other files' transfers to free memory before it spills. */
 #define SEQUENTIAL_WAIT_MAX (250 * MSEC)
 
-/* How long a writer waits when both are full, no upload is running, and nobody frees any room. */
+/* With memory and disk both full, how long a writer waits if nothing is being uploaded or freed. */
 #define IDLE_WAIT_MAX (5 * SEC)
 
 struct buffer_request {
 	struct dirty_file *dirty;
 	struct dirty_part *part;
-	struct range range; /* may be empty */
+	struct range range; /* to be written; empty if the part is only being reopened */
 	const char *data;
-	size_t len;	 /* of the extent that it takes */
-	bool sequential; /* the part is likely to be filled, and sent */
+	size_t len;	 /* the size of buffer that the part needs */
+	bool sequential; /* the part is likely to be filled and sent soon */
 };
 
 static int put_data(const struct buffer_request *req)
@@ -30,7 +29,9 @@ static int put_data(const struct buffer_request *req)
 	return range_len(req->range) ? part_write(req->dirty, req->part, req->range, req->data) : 0;
 }
 
-/* Return: -EAGAIN if there is no room. */
+/*
+ * Move the part to a new buffer, and write the data. Return: -EAGAIN if there is no memory for it.
+ */
 static int try_memory(const struct buffer_request *req, bool whole_part)
 {
 	struct dirty_file *dirty = req->dirty;
@@ -44,7 +45,10 @@ static int try_memory(const struct buffer_request *req, bool whole_part)
 	return ret ? ret : put_data(req);
 }
 
-/* A stream's own idle parts make way for it. Mostly that is its first. Return: whether any did. */
+/*
+ * Free memory by spilling another part of the same file, which is usually its first. Return:
+ * whether one was spilled.
+ */
 static bool spill_another_part(const struct buffer_request *req)
 {
 	for (unsigned i = 0; i < req->dirty->part_slots; i++) {
@@ -56,6 +60,10 @@ static bool spill_another_part(const struct buffer_request *req)
 	return false;
 }
 
+/*
+ * Get a buffer for the whole part. Wait for this file's own uploads, and briefly for those of other
+ * files.
+ */
 static int try_memory_sequential(const struct buffer_request *req)
 {
 	struct cache *cache = req->dirty->cache;
@@ -78,7 +86,10 @@ static int try_memory_sequential(const struct buffer_request *req)
 	}
 }
 
-/* A spill that cannot even be made is a disk without room, unless descriptors are what it lacks. */
+/*
+ * Failing to create the spill file counts as a full disk, unless the cause is a lack of file
+ * descriptors.
+ */
 static int try_disk(const struct buffer_request *req)
 {
 	int ret = upload_ensure_spill(&req->dirty->upload);
@@ -89,14 +100,17 @@ static int try_disk(const struct buffer_request *req)
 	return ret ? ret : put_data(req);
 }
 
-/* Let go of the copies of sent parts, or else send what is full. Return: whether that did any. */
+/*
+ * Free space by dropping this file's disk copies of sent parts, or else by uploading its full
+ * parts. Return: a positive number if that did anything, 0 if not, or an error.
+ */
 static int free_own_space(const struct buffer_request *req)
 {
 	struct dirty_file *dirty = req->dirty;
 	bool freed = multipart_is_busy(&dirty->upload);
 	int ret;
 
-	if (dirty->detached) /* the store has none of it */
+	if (dirty->detached) /* the local data is the only copy */
 		return false;
 	for (unsigned i = 0; i < dirty->part_slots; i++) {
 		struct dirty_part *part = part_find(dirty, i);
@@ -121,7 +135,10 @@ static int try_anywhere(const struct buffer_request *req)
 	return ret == -EAGAIN ? try_disk(req) : ret;
 }
 
-/* The disk is full of unsaved data. Go on while others make room, if not for ever. */
+/*
+ * The disk is full of unsaved data. Keep trying for as long as others are freeing space, but no
+ * longer than the mount's time-out.
+ */
 static int wait_for_space(const struct buffer_request *req)
 {
 	struct cache *cache = req->dirty->cache;
@@ -141,6 +158,10 @@ static int wait_for_space(const struct buffer_request *req)
 			return ret;
 		if (ret)
 			continue;
+		/*
+		 * This file's own commit counts as a writeback, but waiting for it would be in
+		 * vain.
+		 */
 		if (cache->writebacks > req->dirty->upload.committing ||
 		    cache->dirty_releases != releases)
 			idle_since = clock_now();
@@ -155,7 +176,10 @@ static int wait_for_space(const struct buffer_request *req)
 	return -ENOSPC;
 }
 
-/* A small file starts small and grows. A file that has filled a part will likely fill the next. */
+/*
+ * Choose the buffer size, and guess whether the writer is sequential. A small file's buffer starts
+ * small and grows. A writer that has filled the previous part will probably fill this one too.
+ */
 static void size_request(struct buffer_request *req)
 {
 	const struct dirty_file *dirty = req->dirty;
@@ -179,7 +203,7 @@ int part_buffer_write(struct dirty_file *dirty, struct dirty_part *part, struct 
 
 	if (part->buf && range.end <= part_range(dirty, part).start + part->buf->len)
 		return put_data(&req);
-	/* Or taking a new extent could evict the very one that has its bytes. */
+	/* Pin the sent part's data, or allocating the new buffer could evict it. */
 	if (part->state == PART_SENT && !part->on_disk) {
 		part->sent_buf =
 			version_pin_extent(dirty->upload.new_version, part_range(dirty, part));
@@ -201,21 +225,4 @@ int part_buffer_write(struct dirty_file *dirty, struct dirty_part *part, struct 
 int part_reopen(struct dirty_file *dirty, struct dirty_part *part)
 {
 	return part_buffer_write(dirty, part, (struct range){ 0, 0 }, NULL);
-}
-
-/* It waits for no other file's unsaved data. Instead it overdraws, by one part at most. */
-int part_load(struct dirty_file *dirty, struct dirty_part *part, size_t len)
-{
-	struct buf *buf;
-	int ret = 0;
-
-	if (part->buf && part->buf->len >= len)
-		return 0;
-	while (!ret && memory_try_dirty(dirty->cache, len, true, &buf)) {
-		if (!multipart_wait_any(&dirty->upload)) {
-			ret = memory_take_for_commit(dirty->cache, len, &buf);
-			break;
-		}
-	}
-	return ret ? ret : part_move_to_extent(dirty, part, buf);
 }

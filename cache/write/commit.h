@@ -1,0 +1,26 @@
+/* commit.h: storing a dirty file, by the requests that commit_plan.h chooses. */
+#pragma once
+
+#include "dirty_state.h"
+
+#define COMMIT_NEEDS_PADDING (-ERANGE)
+
+/*
+ * On success, *@out is a reference to the stored version. After this call the dirty file cannot be
+ * committed again, with one exception.
+ *
+ * COMMIT_NEEDS_PADDING means that the store insists on parts that a truncation has cut off, and
+ * that the upload cannot be restarted without them, because other parts have been evicted. The
+ * commit can then be repeated after dirty_file_pad().
+ */
+int dirty_file_commit(struct dirty_file *dirty, struct version **out);
+
+/* Extend the file with zeros, so that it reaches into the last part that was ever sent. */
+int dirty_file_pad(struct dirty_file *dirty);
+
+/*
+ * Store the contents of @source as @target, by a server-side copy if possible. That is how objects
+ * are renamed, and how their metadata is changed. On success, *@out is a reference to the new
+ * version, and @target->meta is the metadata that was stored.
+ */
+int copy_version(struct version *source, struct commit_target *target, struct version **out);
