@@ -1,12 +1,13 @@
-/* Opening and reading a file. */
+/* Creating a file, opening handles on it, and reporting its state. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "disk/block_cache.h"
-#include "state.h"
+#include "deferred_commit.h"
+#include "dirty_lifecycle.h"
+#include "write/dirty_file.h"
 
 int file_create(struct cache *cache, const char *key, const struct store_object *object,
 		struct file **out)
@@ -15,22 +16,23 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 
 	if (!file)
 		return -ENOMEM;
+	ASSUME_LOCKED(&file->io_lock); /* no other thread can see the file yet */
 	file->cache = cache;
-	nosleep_mutex_init(&file->lock);
-	pthread_cond_init(&file->turn_free, NULL);
-	file->target.key = strdup(key);
-	if (file->target.key && object)
-		file->base = version_create(cache, key);
-	else if (file->target.key)
-		dirty_file_create(cache, &file->target, NULL, &file->dirty);
-	if (object && file->base) {
-		file->base->object = *object;
-		file->size = object->size;
-		file->target.mtime.tv_sec = object->mtime;
-		memcpy(file->target.replaces, object->etag, sizeof(object->etag));
-	} else if (file->dirty) {
+	nosleep_mutex_init(&file->state_lock.mutex);
+	pthread_cond_init(&file->io_lock.released, NULL);
+	file->content.target.key = strdup(key);
+	if (file->content.target.key && object)
+		file->content.base = version_create(cache, key);
+	else if (file->content.target.key)
+		dirty_file_create(cache, &file->content.target, NULL, &file->content.dirty);
+	if (object && file->content.base) {
+		file->content.base->object = *object;
+		file->content.size = object->size;
+		file->content.target.mtime.tv_sec = object->mtime;
+		memcpy(file->content.target.replaces, object->etag, sizeof(object->etag));
+	} else if (file->content.dirty) {
 		file->change_level = CHANGED;
-		clock_gettime(CLOCK_REALTIME, &file->target.mtime);
+		clock_gettime(CLOCK_REALTIME, &file->content.target.mtime);
 	} else {
 		file_destroy(file);
 		return -ENOMEM;
@@ -39,52 +41,74 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 	return 0;
 }
 
+int file_create_waiting(struct cache *cache, struct kept *kept, struct file **out)
+{
+	struct file *file;
+	int ret = file_create(cache, kept->key, kept->has_base_size ? &kept->base : NULL, &file);
+
+	if (ret)
+		return ret;
+	ASSUME_LOCKED(&file->io_lock); /* no other thread can see the file yet */
+	file_end_dirty(file, 0);       /* a new file starts with a dirty file */
+	stpcpy(file->content.target.replaces, kept->base.etag);
+	file->content.target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
+	ret = deferred_set(file, kept);
+	if (ret)
+		file_destroy(file);
+	else
+		*out = file;
+	return ret;
+}
+
 void file_destroy(struct file *file)
 {
-	if (file->dirty)
-		dirty_file_destroy(file->dirty);
-	file->cache->deferred_files -= file->deferred != NULL;
-	kept_free(file->deferred);
+	ASSUME_LOCKED(&file->io_lock); /* no other thread uses the file any more */
+	if (file->content.dirty)
+		dirty_file_destroy(file->content.dirty);
+	file->cache->deferred_files -= file->content.deferred != NULL;
+	kept_free(file->content.deferred);
 	free(file->retry_error);
-	version_put(file->base);
-	fields_free(&file->target.meta);
-	free(file->target.key);
-	pthread_cond_destroy(&file->turn_free);
-	pthread_mutex_destroy(&file->lock);
+	version_put(file->content.base);
+	fields_free(&file->content.target.meta);
+	free(file->content.target.key);
+	pthread_cond_destroy(&file->io_lock.released);
+	pthread_mutex_destroy(&file->state_lock.mutex);
 	free(file);
 }
 
 void file_state(struct file *file, struct file_state *out)
 {
-	LOCK_GUARD(&file->lock);
-	bool unsaved = file->dirty || file->deferred || file->copying;
-	int error = file->rewrite.killed && !file->deferred ? -ECANCELED : file->error;
+	LOCK_GUARD(&file->state_lock);
+	bool unsaved = file->content.dirty || file->content.deferred || file->content.copying;
+	int error =
+		file->rewrite.killed && !file->content.deferred ? -ECANCELED : file->failure.error;
 
 	*out = (struct file_state){
-		.size = file->size,
-		.mtime = file->target.mtime,
+		.size = file->content.size,
+		.mtime = file->content.target.mtime,
 		.unsaved = unsaved,
-		.broken = error || (!unsaved && file->base && file->base->gone),
+		.broken = error || (!unsaved && file->content.base && file->content.base->gone),
 		.rewriting = file->rewrite.active,
 		.writers = file->writers,
-		.reversions = file->reversions,
-		.at_work = file->at_work,
-		.has_meta = file->has_meta,
-		.lost = file->lost,
+		.reversions = file->failure.reversions,
+		.at_work = file->unreleased,
+		.has_meta = file->content.has_meta,
+		.lost = file->content.lost,
 		.error = error,
-		.stored_at = file->stored_at,
+		.stored_at = file->content.stored_at,
 	};
-	if (file->base)
-		memcpy(out->etag, file->base->object.etag, sizeof(out->etag));
-	if (file->deferred) {
-		out->waiting_since = file->deferred->time;
-		snprintf(out->waiting_id, sizeof(out->waiting_id), "%s", kept_id(file->deferred));
+	if (file->content.base)
+		memcpy(out->etag, file->content.base->object.etag, sizeof(out->etag));
+	if (file->content.deferred) {
+		out->waiting_since = file->content.deferred->time;
+		snprintf(out->waiting_id, sizeof(out->waiting_id), "%s",
+			 kept_id(file->content.deferred));
 	}
 }
 
 void file_mark_exclusive(struct file *file)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
 	file->exclusive = true;
 }
@@ -92,7 +116,7 @@ void file_mark_exclusive(struct file *file)
 int file_open(struct file *file, unsigned access, struct file_handle **out)
 {
 	struct file_handle *handle = calloc(1, sizeof(*handle));
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
 	if (!handle)
 		return -ENOMEM;
@@ -100,113 +124,11 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 	handle->access = access;
 	file->readers += !!(access & FILE_READ);
 	file->writers += !!(access & FILE_WRITE);
-	handle->failures = file->failures;
-	handle->reversions = file->reversions;
-	handle->unflushed = handle->at_work = access & FILE_WRITE;
+	handle->failures = file->failure.count;
+	handle->reversions = file->failure.reversions;
+	handle->unflushed = handle->unreleased = access & FILE_WRITE;
 	file->unflushed += handle->unflushed;
-	file->at_work += handle->at_work;
+	file->unreleased += handle->unreleased;
 	*out = handle;
 	return 0;
-}
-
-/* Return: -EAGAIN if nothing is unsaved, or nothing any more. */
-static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
-			struct file_view *view)
-{
-	struct file *file = handle->file;
-	struct range range;
-	struct buf *buf;
-	int ret;
-
-	if (handle_error(handle) == -ECANCELED) /* a killed writer's fragment is not to be seen */
-		file_check_failure(file);
-	range = range_within(off, len, file->size);
-	if (!file->dirty && !file->deferred)
-		return -EAGAIN;
-	if (!range_len(range))
-		return 0;
-	ret = memory_take_pinned(file->cache, range_len(range), &buf);
-	if (ret)
-		return ret;
-	view_add(view, buf, 0, range_len(range));
-	buf_unpin(buf);
-	ret = file->dirty ? dirty_file_read(file->dirty, &handle->reader, range, buf->data)
-			  : deferred_read(file, &handle->reader, range, buf->data);
-	if (ret)
-		file_view_release(view);
-	if (ret != PART_DROPPED)
-		return ret;
-	ret = file_commit_early(file);
-	return ret ? ret : -EAGAIN;
-}
-
-/* Return: -EAGAIN if something is unsaved, or if our own commit has replaced the base meanwhile. */
-static int read_base(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
-{
-	struct file *file = handle->file;
-	struct version *base = NULL;
-	int ret;
-
-	pthread_mutex_lock(&file->lock);
-	ret = file->dirty || file->deferred ? -EAGAIN : file->error;
-	if (!ret)
-		base = version_get(file->base);
-	handle->reader.alone = file->readers == 1;
-	pthread_mutex_unlock(&file->lock);
-	if (ret)
-		return ret;
-
-	if (off < base->object.size)
-		ret = version_read(base, &handle->reader, range_within(off, len, base->object.size),
-				   view);
-	if (atomic_exchange(&base->unread, false))
-		handle->cold = true;
-	if (ret == -ESTALE) {
-		LOCK_GUARD(&file->lock);
-		if (file->dirty || file->deferred || file->copying || file->base != base)
-			ret = -EAGAIN;
-	}
-	version_put(base);
-	return ret;
-}
-
-int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
-{
-	int ret = len <= FILE_READ_MAX ? -EAGAIN : -EINVAL;
-
-	view->count = 0;
-	while (ret == -EAGAIN) {
-		ret = read_base(handle, off, len, view);
-		if (ret != -EAGAIN)
-			break;
-		file_io_lock(handle->file);
-		ret = read_unsaved(handle, off, len, view);
-		file_io_unlock(handle->file);
-	}
-	return ret;
-}
-
-bool file_was_cold(const struct file_handle *handle)
-{
-	return handle->cold;
-}
-
-int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode)
-{
-	struct file *file = handle->file;
-	struct version *base;
-	int ret = 0;
-
-	if (!block_cache_enabled(file->cache->disk))
-		return -EOPNOTSUPP;
-	if (off % FILE_WARM_STEP)
-		return -EINVAL;
-	pthread_mutex_lock(&file->lock);
-	base = file->base ? version_get(file->base) : NULL;
-	pthread_mutex_unlock(&file->lock);
-	if (base && off < base->object.size)
-		ret = version_warm(base, range_within(off, FILE_WARM_STEP, base->object.size),
-				   mode);
-	version_put(base);
-	return ret;
 }

@@ -1,32 +1,22 @@
-/* The calls that commit a file, and closing its handles. */
+/* flush, fsync and close: which of these calls commit a file, and what they return. */
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "state.h"
-
-int handle_error(const struct file_handle *handle)
-{
-	struct file *file = handle->file;
-	LOCK_GUARD(&file->lock);
-
-	if (file->error || file->rewrite.killed)
-		return file->error ?: -ECANCELED;
-	return (handle->access & FILE_WRITE) && handle->failures != file->failures
-		       ? file->last_failure
-		       : 0;
-}
+#include "commit.h"
+#include "dirty_lifecycle.h"
+#include "io_lock.h"
 
 void file_end_work(struct file_handle *handle)
 {
-	LOCK_GUARD(&handle->file->lock);
+	LOCK_GUARD(&handle->file->state_lock);
 
-	handle->file->at_work -= handle->at_work;
-	handle->at_work = false;
+	handle->file->unreleased -= handle->unreleased;
+	handle->unreleased = false;
 }
 
 static void record_flush(struct file_handle *handle)
 {
-	LOCK_GUARD(&handle->file->lock);
+	LOCK_GUARD(&handle->file->state_lock);
 
 	handle->file->unflushed -= handle->unflushed;
 	handle->unflushed = false;
@@ -53,9 +43,9 @@ int file_flush(struct file_handle *handle, enum file_flush flush)
 	return ret;
 }
 
-static void end_rewrite(struct file *file)
+static void end_rewrite(struct file *file) REQUIRES(file_io_lock)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
 	file->rewrite.active = false;
 }
@@ -76,14 +66,15 @@ int file_sync(struct file_handle *handle)
 	return ret;
 }
 
+/* Whether file_settle() is to commit the file. */
 static bool is_due(struct file *file, bool open_too)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	return file->dirty && (!file->at_work || (open_too && !file->rewrite.active));
+	return file->content.dirty && (!file->unreleased || (open_too && !file->rewrite.active));
 }
 
-/* The first look spares the wait for a writer whose file is not wanted. */
+/* Checking first without the I/O lock avoids waiting for a writer whose file would be skipped. */
 int file_settle(struct file *file, bool open_too)
 {
 	int ret;
@@ -93,20 +84,25 @@ int file_settle(struct file *file, bool open_too)
 	file_io_lock(file);
 	if (is_due(file, open_too))
 		file_commit(file);
-	ret = file->error;
+	ret = file->failure.error;
 	file_io_unlock(file);
 	return ret == -ECANCELED ? 0 : ret;
 }
 
-/* An empty file may be a checkpoint that was killed before its first write. */
+/*
+ * An empty file counts as binary: it may be a checkpoint whose writer was killed before any write.
+ */
 void file_writer_killed(struct file_handle *handle)
 {
 	struct rewrite *rewrite = &handle->file->rewrite;
-	LOCK_GUARD(&handle->file->lock);
+	LOCK_GUARD(&handle->file->state_lock);
 
-	/* A handle that has failed has no part in a later rewrite. */
-	rewrite->killed |=
-		rewrite->active && !rewrite->is_text && handle->failures == handle->file->failures;
+	/*
+	 * A handle that has failed earlier had no part in this rewrite, so its death does not
+	 * matter.
+	 */
+	rewrite->killed |= rewrite->active && !rewrite->is_text &&
+			   handle->failures == handle->file->failure.count;
 }
 
 int file_abandon_rewrite(struct file_handle *handle)
@@ -115,9 +111,10 @@ int file_abandon_rewrite(struct file_handle *handle)
 	int ret = 0;
 
 	file_io_lock(file);
-	if (file->dirty && !file->removed &&
+	if (file->content.dirty && !file->removed &&
 	    (file->rewrite.active ||
-	     (file->base && !file->deferred && file->dirty->base_len < file->base->object.size)))
+	     (file->content.base && !file->content.deferred &&
+	      file->content.dirty->base_len < file->content.base->object.size)))
 		ret = file_end_dirty(file, -ECANCELED);
 	file_io_unlock(file);
 	return ret;
@@ -127,7 +124,7 @@ int file_abandon_rewrite(struct file_handle *handle)
 static bool count_handle_out(struct file_handle *handle)
 {
 	struct file *file = handle->file;
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
 	file->readers -= !!(handle->access & FILE_READ);
 	return (handle->access & FILE_WRITE) && --file->writers == 0;
@@ -135,12 +132,15 @@ static bool count_handle_out(struct file_handle *handle)
 
 static bool has_writers(struct file *file)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
 	return file->writers > 0;
 }
 
-/* One that has opened it meanwhile may have truncated it, and will commit in its turn. */
+/*
+ * Another writer may have opened the file meanwhile, and truncated it. Then the commit is left to
+ * that writer's close.
+ */
 static int commit_at_release(struct file_handle *handle)
 {
 	struct file *file = handle->file;
@@ -148,7 +148,7 @@ static int commit_at_release(struct file_handle *handle)
 
 	file_io_lock(file);
 	ret = file_check_failure(file);
-	if (!ret && file->dirty && !has_writers(file))
+	if (!ret && file->content.dirty && !has_writers(file))
 		ret = file_commit(file);
 	file_io_unlock(file);
 	return ret ?: handle_error(handle);

@@ -1,47 +1,55 @@
-/* A file's metadata: learning it, and changing it. */
+/* A file's metadata: caching what the store reports of it, and changing it, as for chmod. */
 #include <string.h>
 
 #include "base/thread.h"
-#include "state.h"
+#include "commit.h"
+#include "dirty_lifecycle.h"
+#include "io_lock.h"
+#include "retry.h"
+#include "write/commit.h"
 
-/* Fetching so little in vain costs hardly more than a HEAD. */
+/* Up to this size, fetching a file that is never read costs hardly more than a HEAD. */
 #define FETCH_FOR_META_MAX MIB
 
+/*
+ * Whether metadata that was requested at @asked_at, and came with @object, may replace the file's.
+ */
 static bool may_learn_locked(const struct file *file, const struct store_object *object,
-			     int64_t asked_at)
+			     int64_t asked_at) REQUIRES(file_state_lock)
 {
-	if (!file->base || !object)
-		return !file->has_meta;
-	return !file->turn_taken && !file->dirty && !file->deferred &&
-	       asked_at >= file->stored_at && strcmp(object->etag, file->base->object.etag) == 0;
+	if (!file->content.base || !object)
+		return !file->content.has_meta;
+	return !file->io_lock.held && !file->content.dirty && !file->content.deferred &&
+	       asked_at >= file->content.stored_at &&
+	       strcmp(object->etag, file->content.base->object.etag) == 0;
 }
 
 void file_learn_meta(struct file *file, const struct store_object *object, struct fields *meta,
 		     int64_t asked_at)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
 	if (!may_learn_locked(file, object, asked_at))
 		return;
-	fields_move(&file->target.meta, meta);
-	file->has_meta = true;
-	file->meta_marked_written = false;
-	if (object && !file->stored_at)
-		file->target.mtime.tv_sec = object->mtime;
+	fields_move(&file->content.target.meta, meta);
+	file->content.has_meta = true;
+	file->content.meta_marked_written = false;
+	if (object && !file->content.stored_at)
+		file->content.target.mtime.tv_sec = object->mtime;
 }
 
 int file_get_meta(struct file *file, struct fields *out)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	return fields_copy(out, &file->target.meta);
+	return fields_copy(out, &file->content.target.meta);
 }
 
 void file_attrs(struct file *file, struct attrs *out)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	meta_read(&file->target.meta, false, out);
+	meta_read(&file->content.target.meta, false, out);
 }
 
 bool file_fetch_meta(struct file *file)
@@ -52,11 +60,11 @@ bool file_fetch_meta(struct file *file)
 	struct file_view view;
 	bool found;
 
-	pthread_mutex_lock(&file->lock);
-	if (file->readers && !file->dirty && file->base && file->size &&
-	    file->size <= FETCH_FOR_META_MAX)
-		base = version_get(file->base);
-	pthread_mutex_unlock(&file->lock);
+	LOCK(&file->state_lock);
+	if (file->readers && !file->content.dirty && file->content.base && file->content.size &&
+	    file->content.size <= FETCH_FOR_META_MAX)
+		base = version_get(file->content.base);
+	UNLOCK(&file->state_lock);
 	if (!base)
 		return false;
 	if (version_read(base, &reader, (struct range){ 0, 1 }, &view) == 0)
@@ -70,16 +78,37 @@ bool file_fetch_meta(struct file *file)
 	return found;
 }
 
-/* A handle that has never been flushed is sure to be, and its close can report a failure. */
+/*
+ * Whether a commit will follow anyway, so that a change of metadata can go with it. A handle that
+ * has never been flushed is sure to be closed, and that close() can report a failure.
+ */
 static bool commit_will_come(struct file *file)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	return file->dirty || file->unflushed;
+	return file->content.dirty || file->unflushed;
 }
 
-/* With the turn. */
+/* Store the base again with @meta. There must be no dirty file. A failure changes nothing. */
+static int store_new_meta(struct file *file, const struct fields *meta) REQUIRES(file_io_lock)
+{
+	struct commit_target target = file->content.target;
+	struct version *stored;
+	int ret;
+
+	target.meta = (struct fields){ 0 };
+	file_expect_copy(file);
+	ret = fields_copy(&target.meta, meta) ?: copy_version(file->content.base, &target, &stored);
+	if (!ret)
+		file_adopt(file, stored, &target.meta);
+	else if (ret == -ESTALE)
+		file->content.base->gone = true;
+	fields_free(&target.meta);
+	return ret;
+}
+
 static int change_meta(struct file *file, struct fields *meta, bool with_data)
+	REQUIRES(file_io_lock)
 {
 	int ret;
 
@@ -89,11 +118,11 @@ static int change_meta(struct file *file, struct fields *meta, bool with_data)
 	}
 	if (!with_data)
 		return store_new_meta(file, meta);
-	ret = file_begin_change(file, file->size);
+	ret = file_begin_change(file, file->content.size);
 	if (ret)
 		return ret;
 	file_adopt(file, NULL, meta);
-	file->dirty->upload.meta_outdated = true;
+	file->content.dirty->upload.meta_outdated = true;
 	file->change_level = CHANGED;
 	return 0;
 }
@@ -107,12 +136,13 @@ int file_edit_meta(struct file *file, struct meta_edit edit)
 	file_io_lock(file);
 	ret = file_check_failure(file);
 	with_data = commit_will_come(file);
-	if (!ret && file->deferred && !with_data)
+	if (!ret && file->content.deferred && !with_data)
 		ret = retry_commit(file);
-	if (!ret && !file->has_meta && !file->removed)
+	if (!ret && !file->content.has_meta && !file->removed)
 		ret = -ESTALE;
 	if (!ret)
-		ret = meta_apply(&file->target.meta, edit, file->target.mtime, &meta);
+		ret = meta_apply(&file->content.target.meta, edit, file->content.target.mtime,
+				 &meta);
 	if (!ret)
 		ret = change_meta(file, &meta, with_data);
 	file_io_unlock(file);

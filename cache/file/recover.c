@@ -1,11 +1,14 @@
-/* Storing a kept change because its user says so, whatever its cause and its age. */
+/* "s3rdmafs recover --store": storing a kept change on request, whatever its cause and its age. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "state.h"
 
-/* The first version of the note has no metadata. A new file's mode is unknown, so it is private. */
+/*
+ * Version 1 of the manifest has no metadata, so take that of the current object. If there is none,
+ * the file's mode is unknown, and it is made private.
+ */
 static int default_meta(struct cache *cache, struct kept *kept, const struct store_reply *head)
 {
 	struct attrs private = { .known = ATTR_MODE, .type = S_IFREG, .mode = S_IRUSR | S_IWUSR };
@@ -19,6 +22,7 @@ static int default_meta(struct cache *cache, struct kept *kept, const struct sto
 	return fields_error(&kept->meta);
 }
 
+/* Check that storing @kept neither overwrites another client's version, nor lacks its base. */
 static int check_base(const struct kept *kept, const struct store_reply *head, struct err *err)
 {
 	bool is_patch = kept_bytes(kept, KEPT_UNCHANGED);
@@ -35,19 +39,19 @@ static int check_base(const struct kept *kept, const struct store_reply *head, s
 		       is_patch ? "lays the changes over that one" : "overwrites that");
 }
 
-/* The file is to replace what the store has now, which need not be the change's own base. */
+/* Make the file replace what the store has now, which need not be the base of the kept change. */
 static int set_base(struct file *file, const struct store_reply *head)
 {
 	struct version *current =
-		head->result ? NULL : version_create(file->cache, file->target.key);
+		head->result ? NULL : version_create(file->cache, file->content.target.key);
 
 	if (!head->result && !current)
 		return -ENOMEM;
 	if (current)
 		current->object = head->object;
-	version_put(file->base);
-	file->base = current;
-	stpcpy(file->target.replaces, current ? head->object.etag : "");
+	version_put(file->content.base);
+	file->content.base = current;
+	stpcpy(file->content.target.replaces, current ? head->object.etag : "");
 	return 0;
 }
 

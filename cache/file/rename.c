@@ -5,15 +5,24 @@
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "state.h"
+#include "commit.h"
+#include "deferred_commit.h"
+#include "dirty_lifecycle.h"
+#include "io_lock.h"
+#include "retry.h"
+#include "write/commit.h"
+#include "write/dirty_file.h"
 
-/* All that a file needs under its new key, made ready so that move_end() cannot fail. */
+/*
+ * Everything that the file needs under its new key. It is allocated by move_copy(), so that
+ * move_end() cannot fail.
+ */
 struct move_prepared {
 	struct commit_target target;
 	struct version *base, *new_version;
 };
 
-/* Return: 0, or -ENOENT without a word in the log. The caller ends @head. */
+/* Send a HEAD. Any error but -ENOENT is logged. The caller calls store_req_fini() on @head. */
 static int head_object(struct cache *cache, const char *key, struct store_req *head)
 {
 	*head = (struct store_req){ .op = STORE_HEAD, .key = key };
@@ -29,7 +38,10 @@ static int update_content_type(const struct move *move, struct fields *meta)
 	return fields_error(meta);
 }
 
-/* A @source with no ETag yet becomes what is there. The caller ends @head. */
+/*
+ * Check that the old key still holds @source. If @source has no ETag yet, it is set to whatever is
+ * there. The caller calls store_req_fini() on @head.
+ */
 static int head_source(struct move *move, struct version *source, struct store_req *head)
 {
 	int ret = head_object(move->cache, move->from, head);
@@ -42,7 +54,7 @@ static int head_source(struct move *move, struct version *source, struct store_r
 	return -ESTALE;
 }
 
-/* The metadata is read afresh, as another client can change it and leave the ETag. */
+/* The metadata is read again, because another client can change it without changing the ETag. */
 static int copy_object(struct move *move, struct version *source, struct move_prepared *prepared)
 {
 	struct store_req head;
@@ -60,7 +72,7 @@ static int copy_object(struct move *move, struct version *source, struct move_pr
 	ret = update_content_type(move, &prepared->target.meta)
 		      ?: copy_version(source, &prepared->target, &prepared->base);
 	move->copied = !ret;
-	if (ret == -ESTALE) { /* either end may have changed */
+	if (ret == -ESTALE) { /* find out if it is the source that has changed */
 		head_source(move, source, &head);
 		store_req_fini(&head);
 	}
@@ -76,8 +88,13 @@ static int copy_without_file(struct move *move, struct move_prepared *prepared)
 	return ret;
 }
 
-/* Such a file may be waiting to replace an object already, which goes with the old name. */
+/*
+ * Rename a file that has never been stored. It needs no copy, but its commit must replace whatever
+ * the new key holds. If an earlier rename had already put it over an object, that object is the
+ * original to be deleted.
+ */
 static int prepare_unstored(struct move *move, struct move_prepared *prepared)
+	REQUIRES(file_io_lock)
 {
 	struct store_req head;
 	int ret = head_object(move->cache, move->to, &head);
@@ -85,40 +102,67 @@ static int prepare_unstored(struct move *move, struct move_prepared *prepared)
 	if (!ret)
 		memcpy(prepared->target.replaces, head.reply.object.etag, STORE_ETAG_SIZE);
 	store_req_fini(&head);
-	memcpy(move->original.etag, move->file->target.replaces, sizeof(move->original.etag));
+	memcpy(move->original.etag, move->file->content.target.replaces,
+	       sizeof(move->original.etag));
 	if (!ret && !move->replace)
 		return -ESTALE;
 	return ret == -ENOENT ? 0 : ret;
 }
 
-/* With the turn. */
-static int copy_file(struct move *move, struct move_prepared *prepared)
+/*
+ * A new file whose kept change is all on disk can be renamed by rewriting its manifest. Any other
+ * needs a copy in the store, and so has to be committed first.
+ */
+static int resolve_deferred(struct file *file) REQUIRES(file_io_lock)
+{
+	return file->content.base || file->content.dirty || file->content.deferred->upload_id
+		       ? file_commit(file)
+		       : retry_check_store(file);
+}
+
+static int copy_file(struct move *move, struct move_prepared *prepared) REQUIRES(file_io_lock)
 {
 	struct file *file = move->file;
 	int ret;
 
-	move->source_gone = file->error || file->removed;
+	move->source_gone = file->failure.error || file->removed;
 	ret = move->source_gone ? -ESTALE : file_check_failure(file);
-	if (!ret && file->deferred) {
-		ret = retry_before_rename(file);
-		move->source_gone = file->error == -ESTALE; /* the name is somebody else's by now */
+	if (!ret && file->content.deferred) {
+		ret = resolve_deferred(file);
+		/* -ESTALE means that another client has written the old name. */
+		move->source_gone = file->failure.error == -ESTALE;
 	}
-	if (!ret && file->dirty && (file->dirty->upload.id || (move->commit_first && file->base))) {
+	if (!ret && file->content.dirty &&
+	    (file->content.dirty->upload.id || (move->commit_first && file->content.base))) {
 		log_info("\"%s\": committing early, to rename it", move->from);
 		ret = file_commit(file);
 	}
 	if (ret)
 		return ret;
 	file_expect_copy(file);
-	ret = file->base ? copy_object(move, file->base, prepared)
-			 : prepare_unstored(move, prepared);
-	if (ret || (!file->dirty && !file->deferred))
+	ret = file->content.base ? copy_object(move, file->content.base, prepared)
+				 : prepare_unstored(move, prepared);
+	if (ret || (!file->content.dirty && !file->content.deferred))
 		return ret;
 	prepared->new_version = version_create(move->cache, move->to);
 	if (!prepared->new_version)
 		return -ENOMEM;
-	return fields_copy(&prepared->target.meta, &file->target.meta)
+	return fields_copy(&prepared->target.meta, &file->content.target.meta)
 		       ?: update_content_type(move, &prepared->target.meta);
+}
+
+/* On success the file's I/O lock stays held, until move_end(). */
+static int lock_and_copy_file(struct move *move, struct move_prepared *prepared)
+{
+	int ret;
+
+	file_io_lock(move->file);
+	ret = copy_file(move, prepared);
+	if (ret)
+		file_io_unlock(move->file);
+	else
+		file_io_lock_park(move->file);
+	return ret;
 }
 
 static void prepared_free(struct move_prepared *prepared)
@@ -141,20 +185,18 @@ int move_copy(struct move *move)
 		free(prepared);
 		return -ENOMEM;
 	}
-	if (move->file)
-		file_io_lock(move->file);
-	ret = move->file ? copy_file(move, prepared) : copy_without_file(move, prepared);
-	if (move->file && !ret) {
+	ret = move->file ? lock_and_copy_file(move, prepared) : copy_without_file(move, prepared);
+	if (move->file && !ret)
 		move->prepared = prepared;
-		return 0;
-	}
-	if (move->file)
-		file_io_unlock(move->file);
-	prepared_free(prepared);
+	else
+		prepared_free(prepared);
 	return ret;
 }
 
-/* No condition knows of metadata, and the ETag does not change with it. Hence the HEAD. */
+/*
+ * A HEAD comes first, because another client may have changed only the metadata. That leaves the
+ * ETag as it is, so no precondition would notice.
+ */
 static int delete_original(const struct move *move)
 {
 	const struct move_original *original = &move->original;
@@ -172,7 +214,7 @@ static int delete_original(const struct move *move)
 				  .just_looked = true };
 	ret = store_call(move->cache->store, &req);
 	if (ret == -ESTALE && req.reply.repeated)
-		ret = 0; /* a store may say so of a key that we have just deleted */
+		ret = 0; /* the first sending may have deleted it */
 	else if (ret != -ESTALE)
 		store_report_unless_absent(&req);
 	store_req_fini(&req);
@@ -189,21 +231,22 @@ int move_delete(const struct move *move)
 	return ret == -ENOENT || ret == -ESTALE ? 0 : ret;
 }
 
-static void take_new_key(struct file *file, struct move_prepared *prepared)
+static void take_new_key(struct file *file, struct move_prepared *prepared) REQUIRES(file_io_lock)
 {
-	char *old_key = file->target.key;
+	char *old_key = file->content.target.key;
 
-	pthread_mutex_lock(&file->lock);
-	file->target.key = prepared->target.key;
-	memcpy(file->target.replaces, prepared->target.replaces, sizeof(file->target.replaces));
-	pthread_mutex_unlock(&file->lock);
+	LOCK(&file->state_lock);
+	file->content.target.key = prepared->target.key;
+	memcpy(file->content.target.replaces, prepared->target.replaces,
+	       sizeof(file->content.target.replaces));
+	UNLOCK(&file->state_lock);
 	prepared->target.key = old_key;
 	file_adopt(file, prepared->base, &prepared->target.meta);
-	if (file->dirty)
-		dirty_file_rebase(file->dirty, prepared->base, prepared->new_version);
+	if (file->content.dirty)
+		dirty_file_rebase(file->content.dirty, prepared->base, prepared->new_version);
 	else
 		version_put(prepared->new_version);
-	if (file->deferred)
+	if (file->content.deferred)
 		deferred_rename(file);
 	prepared->base = prepared->new_version = NULL;
 }
@@ -212,6 +255,7 @@ void move_end(struct move *move, bool moved)
 {
 	if (!move->prepared)
 		return;
+	file_io_lock_resume(move->file);
 	if (moved)
 		take_new_key(move->file, move->prepared);
 	file_io_unlock(move->file);

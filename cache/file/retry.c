@@ -1,107 +1,40 @@
-/*
- * A file that waits for the store. Its contents are a kept change, which is never altered: each
- * attempt to store it, and each further change, plays it back into a new draft.
- */
+#include "retry.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/thread.h"
+#include "commit_dirty.h"
+#include "commit_failure.h"
+#include "deferred_commit.h"
+#include "dirty_lifecycle.h"
+#include "io_lock.h"
 #include "kept/inventory.h"
-#include "state.h"
+#include "upload/multipart.h"
+#include "write/commit.h"
+#include "write/dirty_file.h"
+#include "write/kept_replay.h"
 
-/* Return: the change that the file had, if any. */
-static struct kept *swap_deferred(struct file *file, struct kept *kept)
-{
-	LOCK_GUARD(&file->lock);
-	struct kept *old = file->deferred;
-
-	file->deferred = kept;
-	file->cache->deferred_files += !!kept - !!old;
-	return old;
-}
-
-void deferred_discard(struct file *file)
-{
-	struct kept *kept = swap_deferred(file, NULL);
-
-	if (kept)
-		kept_discard(file->cache, kept);
-	kept_free(kept);
-}
-
-void deferred_mark_stored(struct file *file)
-{
-	struct kept *kept = file->deferred;
-
-	if (kept && (!file->dirty || file->dirty->upload.keeps_write_id)) {
-		log_info("\"%s\" has now been stored, from %s", file->target.key, kept_id(kept));
-		free(kept->upload_id); /* it has become the object */
-		kept->upload_id = NULL;
-	}
-	deferred_discard(file);
-}
-
-int deferred_set(struct file *file, struct kept *kept)
-{
-	struct fields meta = { 0 };
-	struct kept *old;
-
-	if (fields_copy(&meta, &kept->meta))
-		return -ENOMEM;
-	file_adopt(file, NULL, &meta);
-	pthread_mutex_lock(&file->lock);
-	file->size = kept->size;
-	pthread_mutex_unlock(&file->lock);
-	old = swap_deferred(file, kept);
-	if (old && old != kept) {
-		kept_discard(file->cache, old);
-		kept_free(old);
-	}
-	return 0;
-}
-
-static void fail(struct file *file, int error)
-{
-	LOCK_GUARD(&file->lock);
-
-	file->error = error;
-	file->stored_at = clock_now();
-}
-
-int deferred_give_up(struct file *file, enum kept_cause cause, int error)
-{
-	struct kept *kept = file->deferred;
-
-	fail(file, error);
-	if (cause == KEPT_REFUSED || cause == KEPT_CONFLICT || cause == KEPT_INCOMPLETE) {
-		free(kept->error);
-		kept->error = file->retry_error ? strdup(file->retry_error) : NULL;
-	}
-	if (kept->cause == KEPT_OUTAGE || cause == KEPT_INCOMPLETE)
-		kept_hold_back(file->cache, kept, cause);
-	kept_free(swap_deferred(file, NULL));
-	return error;
-}
-
-/* The commit that failed did reach the store. If its bytes are in doubt, they replace themselves.
+/*
+ * The failed commit did reach the store, so that object becomes the base. If its bytes are in
+ * doubt, the commit stays deferred, and the retry will overwrite it.
  */
 static int adopt_stored_object(struct file *file, const struct store_reply *head)
+	REQUIRES(file_io_lock)
 {
-	struct version *stored = version_create(file->cache, file->target.key);
-	bool outdated = meta_hash(&head->meta) != meta_hash(&file->target.meta);
+	struct version *stored = version_create(file->cache, file->content.target.key);
+	bool outdated = meta_hash(&head->meta) != meta_hash(&file->content.target.meta);
 
 	if (!stored)
 		return -ENOMEM;
 	stored->object = head->object;
 	file_adopt(file, stored, NULL);
-	if (file->deferred->doubted)
+	if (file->content.deferred->doubted)
 		return 0;
 	deferred_mark_stored(file);
 	return outdated ? file_commit_meta(file) : 0;
 }
 
+/* Whether the object that @head describes was made by the commit that we took to have failed. */
 static bool was_stored(const struct kept *kept, const struct store_reply *head)
 {
 	if (head->result || !meta_same_write(&head->meta, &kept->meta))
@@ -112,16 +45,15 @@ static bool was_stored(const struct kept *kept, const struct store_reply *head)
 	return head->object.size == kept->size;
 }
 
-static void set_retry_error(struct file *file, const char *why)
+static void set_retry_error(struct file *file, const char *why) REQUIRES(file_io_lock)
 {
 	free(file->retry_error);
 	file->retry_error = why ? strdup(why) : NULL;
 }
 
-/* Return: 0 if the store still has the base, or has the change itself, which then ends its wait. */
-static int check_store(struct file *file)
+int retry_check_store(struct file *file)
 {
-	struct store_req head = { .op = STORE_HEAD, .key = file->target.key };
+	struct store_req head = { .op = STORE_HEAD, .key = file->content.target.key };
 	int ret = store_call(file->cache->store, &head);
 
 	if (ret && ret != -ENOENT) {
@@ -129,9 +61,9 @@ static int check_store(struct file *file)
 		set_retry_error(file, head.reply.err.msg);
 		if (!head.reply.expired && ret != -ENOMEM && ret != -ECANCELED)
 			deferred_give_up(file, KEPT_REFUSED, ret);
-	} else if (was_stored(file->deferred, &head.reply)) {
+	} else if (was_stored(file->content.deferred, &head.reply)) {
 		ret = adopt_stored_object(file, &head.reply);
-	} else if (strcmp(ret ? "" : head.reply.object.etag, file->target.replaces) != 0) {
+	} else if (strcmp(ret ? "" : head.reply.object.etag, file->content.target.replaces) != 0) {
 		set_retry_error(file, "the object is not the one that was changed");
 		ret = deferred_give_up(file, KEPT_CONFLICT, -ESTALE);
 	} else {
@@ -141,6 +73,7 @@ static int check_store(struct file *file)
 	return ret;
 }
 
+/* The store has discarded the multipart upload, so the parts that only it had are lost. */
 static void lose_upload(struct kept *kept)
 {
 	for (size_t i = 0; i < kept->count; i++) {
@@ -154,22 +87,25 @@ static void lose_upload(struct kept *kept)
 	kept->upload_id = NULL;
 }
 
-/* The mount cancels its requests as it stops, and the next one tries again. */
-static int end_attempt(struct file *file, int error)
+/*
+ * Clean up after a retry has failed with @error. -ECANCELED counts as transient: it means that this
+ * mount is stopping, and the next mount will try again.
+ */
+static int end_attempt(struct file *file, int error) REQUIRES(file_io_lock)
 {
-	struct object_upload *upload = &file->dirty->upload;
+	struct object_upload *upload = &file->content.dirty->upload;
 	enum kept_cause cause = error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;
 	bool transient;
 
 	multipart_drain(upload);
 	transient = failure_is_transient(file, error) || error == -ECANCELED;
 	set_retry_error(file, upload->failure.message ?: strerror(-error));
-	if (upload->failure.doubted && !file->deferred->doubted) {
-		file->deferred->doubted = true;
-		kept_write_manifest(file->cache, file->deferred);
+	if (upload->failure.doubted && !file->content.deferred->doubted) {
+		file->content.deferred->doubted = true;
+		kept_write_manifest(file->cache, file->content.deferred);
 	}
 	if (upload->failure.gone && upload->kept_open) {
-		lose_upload(file->deferred);
+		lose_upload(file->content.deferred);
 		cause = KEPT_INCOMPLETE;
 	}
 	file_end_dirty(file, 0);
@@ -182,134 +118,69 @@ static bool fits_grid(const struct file *file, const struct kept *kept)
 	       (!kept->upload_id || kept->part_size == file->cache->grid.first_size);
 }
 
-static int commit_kept(struct file *file)
+static int commit_kept(struct file *file) REQUIRES(file_io_lock)
 {
 	struct version *stored;
 	int ret;
 
-	if (!fits_grid(file, file->deferred)) {
+	if (!fits_grid(file, file->content.deferred)) {
 		set_retry_error(file, "it needs a mount with the part_size that it was written by");
 		return deferred_give_up(file, KEPT_REFUSED, -EINVAL);
 	}
 	ret = file_begin_dirty(file);
 	if (ret)
 		return ret;
-	file->dirty->upload.keeps_write_id = true;
-	file->dirty->upload.committing = true;
-	file->dirty->upload.in_haste = file->in_haste;
-	ret = kept_replay(file->dirty, file->deferred) ?: dirty_file_commit(file->dirty, &stored);
+	file->content.dirty->upload.keeps_write_id = true;
+	file->content.dirty->upload.committing = true;
+	file->content.dirty->upload.in_haste = file->in_haste;
+	ret = kept_replay(file->content.dirty, file->content.deferred)
+		      ?: dirty_file_commit(file->content.dirty, &stored);
 	return ret ? end_attempt(file, ret) : file_finish_commit(file, stored);
 }
 
 int retry_commit(struct file *file)
 {
-	int ret = check_store(file);
+	int ret = retry_check_store(file);
 
-	return ret || !file->deferred ? ret : commit_kept(file);
+	return ret || !file->content.deferred ? ret : commit_kept(file);
 }
 
-static int replay_for_changes(struct file *file, bool empty)
+static int replay_for_changes(struct file *file, bool empty) REQUIRES(file_io_lock)
 {
 	int ret = file_begin_dirty(file);
 
 	if (ret || empty)
-		return ret ?: dirty_file_truncate(file->dirty, 0);
-	file->dirty->detached = true;
-	ret = kept_replay(file->dirty, file->deferred);
-	file->dirty->detached = false;
+		return ret ?: dirty_file_truncate(file->content.dirty, 0);
+	file->content.dirty->detached = true;
+	ret = kept_replay(file->content.dirty, file->content.deferred);
+	file->content.dirty->detached = false;
 	if (ret)
 		file_end_dirty(file, 0);
 	return ret;
 }
 
-/* A draft that changed the parts of the open upload would spoil them for the kept change. */
+/*
+ * If the kept change has an open multipart upload, it is committed first. New writes would replace
+ * parts of that upload, and the kept change could then not be restored.
+ */
 int retry_begin_change(struct file *file, bool empty)
 {
-	int ret = check_store(file);
+	int ret = retry_check_store(file);
 
-	if (ret || !file->deferred)
+	if (ret || !file->content.deferred)
 		return ret;
-	return file->deferred->upload_id && !empty ? commit_kept(file)
-						   : replay_for_changes(file, empty);
+	return file->content.deferred->upload_id && !empty ? commit_kept(file)
+							   : replay_for_changes(file, empty);
 }
 
-static int by_offset(const void *offset, const void *item)
-{
-	const struct kept_range *range = item;
-	uint64_t off = *(const uint64_t *)offset;
-
-	return off < range->start ? -1 : off >= range->end;
-}
-
-int deferred_read(struct file *file, struct read_context *reader, struct range range, char *out)
-{
-	const struct kept *kept = file->deferred;
-	const struct kept_range *each =
-		bsearch(&range.start, kept->ranges, kept->count, sizeof(*each), by_offset);
-	int ret = 0;
-
-	for (; range_len(range) && !ret; each++) {
-		struct range run = { range.start, MIN(range.end, each->end) };
-
-		if (each->kind == KEPT_UPLOADED)
-			ret = PART_DROPPED;
-		else if (each->kind == KEPT_UNCHANGED)
-			ret = version_copy(file->base, reader, run, out);
-		else
-			ret = kept_read(kept, run.start, range_len(run), out) ? -EIO : 0;
-		out += range_len(run);
-		range.start = run.end;
-	}
-	return ret;
-}
-
-/* Anything else would need a copy in the store, so the store has to be back. */
-int retry_before_rename(struct file *file)
-{
-	return file->base || file->dirty || file->deferred->upload_id ? file_commit(file)
-								      : check_store(file);
-}
-
-void deferred_rename(struct file *file)
-{
-	struct kept *kept = file->deferred;
-	char *key = strdup(file->target.key);
-	int ret = key ? fields_copy(&kept->meta, &file->target.meta) : -ENOMEM;
-
-	if (key) {
-		free(kept->key);
-		kept->key = key;
-		stpcpy(kept->base.etag, file->target.replaces);
-	}
-	ret = ret ?: kept_write_manifest(file->cache, kept);
-	if (ret)
-		log_error("\"%s\": %s" KEPT_NOTE_SUFFIX " still has its old name: %s",
-			  file->target.key, kept->path, strerror(-ret));
-}
-
-int file_create_waiting(struct cache *cache, struct kept *kept, struct file **out)
-{
-	struct file *file;
-	int ret = file_create(cache, kept->key, kept->has_base_size ? &kept->base : NULL, &file);
-
-	if (ret)
-		return ret;
-	file_end_dirty(file, 0); /* that of a new file. No other thread knows of it yet. */
-	stpcpy(file->target.replaces, kept->base.etag);
-	file->target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
-	ret = deferred_set(file, kept);
-	if (ret)
-		file_destroy(file);
-	else
-		*out = file;
-	return ret;
-}
-
-/* While a draft lies over the kept change, its writer's commit will see to both. */
-static int lock_if_deferred(struct file *file)
+/*
+ * Take the I/O lock, whatever the result. Return: 0 if the file's commit is deferred; -EALREADY if
+ * not; or -EBUSY if it has further changes, whose writer's commit will store everything.
+ */
+static int lock_if_deferred(struct file *file) ACQUIRES(file_io_lock)
 {
 	file_io_lock(file);
-	return file->dirty ? -EBUSY : file->deferred ? 0 : -EALREADY;
+	return file->content.dirty ? -EBUSY : file->content.deferred ? 0 : -EALREADY;
 }
 
 int file_retry(struct file *file, bool in_haste, struct err *err)
@@ -341,7 +212,7 @@ int file_discard_waiting(struct file *file)
 	int ret = lock_if_deferred(file);
 
 	if (!ret) {
-		fail(file, -ESTALE);
+		file_fail(file, -ESTALE);
 		deferred_discard(file);
 	}
 	file_io_unlock(file);

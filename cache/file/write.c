@@ -1,14 +1,21 @@
-/* Changing a file's contents. */
+/* Changing a file's contents: write, write-back of mapped pages, truncate and zeroing. */
 #include <string.h>
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "state.h"
+#include "commit.h"
+#include "deferred_commit.h"
+#include "dirty_lifecycle.h"
+#include "io_lock.h"
+#include "write/dirty_file.h"
 
-#define SNIFFED_SIZE (4 * KIB) /* a NUL in so many first bytes makes a file binary, as for git */
+/*
+ * A file counts as binary if it has a NUL in this many first bytes. git uses the same kind of test.
+ */
+#define SNIFFED_SIZE (4 * KIB)
 
-/* Take the turn for a program's call. Return: an error that the call is to give. */
-static int begin_call(struct file_handle *handle)
+/* Take the I/O lock for a program's call, whatever the result. Return: the handle's error, or 0. */
+static int begin_call(struct file_handle *handle) ACQUIRES(file_io_lock)
 {
 	file_io_lock(handle->file);
 	handle->file->in_write_call = true;
@@ -16,21 +23,22 @@ static int begin_call(struct file_handle *handle)
 }
 
 /*
- * What a program has written is not all that it meant to, once it has had an error. A handle that
- * has failed has no part in what others have written since.
+ * Once a program has had an error from a write, the file is not all that it meant to write, and
+ * must not be stored as if it were. This does not apply to what others have written since the
+ * handle failed.
  */
-static void record_write_error(struct file_handle *handle, int error)
+static void record_write_error(struct file_handle *handle, int error) REQUIRES(file_io_lock)
 {
 	struct file *file = handle->file;
 
-	if (file->dirty && handle->failures == file->failures)
+	if (file->content.dirty && handle->failures == file->failure.count)
 		file->write_error = file->write_error ?: error;
-	else if (!file->dirty && file->deferred &&
+	else if (!file->content.dirty && file->content.deferred &&
 		 handle->failures + 1 == file->deferred_at_failure)
 		deferred_give_up(file, KEPT_FAILED_WRITE, error);
 }
 
-static ssize_t end_call(struct file_handle *handle, ssize_t result)
+static ssize_t end_call(struct file_handle *handle, ssize_t result) RELEASES(file_io_lock)
 {
 	if (result < 0)
 		record_write_error(handle, result);
@@ -39,25 +47,31 @@ static ssize_t end_call(struct file_handle *handle, ssize_t result)
 	return result;
 }
 
-/* With the turn. It comes first, as a write may begin the upload, which fixes the metadata. */
-static int begin_write(struct file *file, uint64_t from, uint64_t size)
+/*
+ * Update the metadata for a change at offset @from. That has to precede the write, which may begin
+ * the multipart upload, after which the upload's metadata is fixed.
+ */
+static int begin_write(struct file *file, uint64_t from, uint64_t size) REQUIRES(file_io_lock)
 {
 	int ret = file_begin_change(file, size);
 
 	if (ret)
 		return ret;
 
-	LOCK_GUARD(&file->lock);
-	clock_gettime(CLOCK_REALTIME, &file->target.mtime);
-	if (!file->meta_marked_written)
-		meta_note_write(&file->target.meta);
-	file->meta_marked_written = true;
-	if (!from && meta_start_changed(&file->target.meta))
-		file->dirty->upload.meta_outdated = true;
+	LOCK_GUARD(&file->state_lock);
+	clock_gettime(CLOCK_REALTIME, &file->content.target.mtime);
+	if (!file->content.meta_marked_written)
+		meta_note_write(&file->content.target.meta);
+	file->content.meta_marked_written = true;
+	if (!from && meta_start_changed(&file->content.target.meta))
+		file->content.dirty->upload.meta_outdated = true;
 	return 0;
 }
 
-/* With the turn, in a rewrite. Bytes that cannot be read count as binary, which is the safer. */
+/*
+ * Bytes that cannot be read count as binary. That is the safer guess, as a binary rewrite is not
+ * committed if its writer is killed.
+ */
 static bool is_text(struct dirty_file *dirty)
 {
 	struct range start = { 0, MIN(dirty->size, SNIFFED_SIZE) };
@@ -67,31 +81,34 @@ static bool is_text(struct dirty_file *dirty)
 	       !memchr(bytes, '\0', start.end);
 }
 
-/* With the turn. The draft has changed, but not before @off. */
-static void record_change(struct file *file, uint64_t off)
+/* Update the file after its dirty file has been changed at @off or later. */
+static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock)
 {
-	struct dirty_file *dirty = file->dirty;
-	bool emptied = !dirty->size && (file->deferred || (file->base && file->base->object.size));
-	bool sniffed = file->rewrite.active && MIN(off, file->size) < SNIFFED_SIZE;
+	struct dirty_file *dirty = file->content.dirty;
+	bool emptied = !dirty->size && (file->content.deferred ||
+					(file->content.base && file->content.base->object.size));
+	bool sniffed = file->rewrite.active && MIN(off, file->content.size) < SNIFFED_SIZE;
 	bool text = sniffed && is_text(dirty);
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	file->size = dirty->size;
+	file->content.size = dirty->size;
 	file->change_level = MAX(file->change_level, dirty->size ? CHANGED : ONLY_EMPTIED);
 	file->rewrite.active |= emptied && !file->removed;
 	if (sniffed)
 		file->rewrite.is_text = text;
 }
 
-/* With the turn. *@done counts what was taken, whatever the result. */
+/* *@done counts the bytes that have been written, even if this fails. */
 static int write_dirty(struct file *file, uint64_t off, const char *data, size_t len, size_t *done)
+	REQUIRES(file_io_lock)
 {
 	ssize_t ret = 0;
 
 	while (*done < len && ret >= 0) {
-		ret = begin_write(file, off, MAX(off + len, file->size));
+		ret = begin_write(file, off, MAX(off + len, file->content.size));
 		if (!ret)
-			ret = dirty_file_write(file->dirty, off + *done, data + *done, len - *done);
+			ret = dirty_file_write(file->content.dirty, off + *done, data + *done,
+					       len - *done);
 		if (ret == PART_DROPPED) {
 			ret = file_commit_early(file);
 		} else if (ret > 0) {
@@ -113,39 +130,45 @@ ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, s
 void file_expect_sync_write(struct file_handle *handle)
 {
 	struct file *file = handle->file;
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	file->sync_write |= handle->failures == file->failures;
+	file->sync_write |= handle->failures == file->failure.count;
 }
 
-/* With the turn. */
+/* Nobody will repeat a failed write of mapped pages, so if it cannot be done, the file fails. */
 static int write_pages(struct file *file, uint64_t off, const void *data, size_t len)
+	REQUIRES(file_io_lock)
 {
-	unsigned failures = file->failures;
+	unsigned failures = file->failure.count;
 	size_t done = 0;
 	int ret = write_dirty(file, off, data, len, &done);
 
-	if (ret == -ENOSPC && file->failures == failures && !file->removed) {
+	if (ret == -ENOSPC && file->failure.count == failures && !file->removed) {
 		log_info("\"%s\": committing early, to make room for a mapping's pages",
-			 file->target.key);
+			 file->content.target.key);
 		ret = file_commit(file) ?: write_dirty(file, off, data, len, &done);
 	}
-	return ret && file->failures == failures && !file->error ? file_end_dirty(file, ret) : ret;
+	return ret && file->failure.count == failures && !file->failure.error
+		       ? file_end_dirty(file, ret)
+		       : ret;
 }
 
-/* A failed handle's mapping goes on, as long as the file still has all that was in it. */
+/*
+ * A handle that has failed may go on writing back its mapped pages, unless the file has since been
+ * reverted to older contents, which those pages would not match.
+ */
 int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len)
 {
 	int ret = begin_call(handle);
 
-	if (handle->reversions == handle->file->reversions)
+	if (handle->reversions == handle->file->failure.reversions)
 		ret = write_pages(handle->file, off, data, len);
 	return end_call(handle, ret);
 }
 
-static int truncate_dirty(struct file *file, uint64_t size)
+static int truncate_dirty(struct file *file, uint64_t size) REQUIRES(file_io_lock)
 {
-	int ret = begin_write(file, size, size) ?: dirty_file_truncate(file->dirty, size);
+	int ret = begin_write(file, size, size) ?: dirty_file_truncate(file->content.dirty, size);
 
 	if (!ret)
 		record_change(file, size);
@@ -157,8 +180,11 @@ int file_truncate(struct file_handle *handle, uint64_t size)
 	struct file *file = handle->file;
 	int ret = begin_call(handle);
 
-	/* To its own size, it would only cost an upload of all that is there. */
-	if (!ret && (!size || size != file->size))
+	/*
+	 * Skip a truncation to the present size, which would only cause the whole file to be
+	 * uploaded.
+	 */
+	if (!ret && (!size || size != file->content.size))
 		ret = truncate_dirty(file, size);
 	if (ret == PART_DROPPED)
 		ret = file_commit_early(file) ?: truncate_dirty(file, size);
@@ -169,16 +195,17 @@ int file_extend(struct file_handle *handle, uint64_t size)
 {
 	int ret = begin_call(handle);
 
-	if (!ret && size > handle->file->size)
+	if (!ret && size > handle->file->content.size)
 		ret = truncate_dirty(handle->file, size);
 	return end_call(handle, ret);
 }
 
 int file_zero(struct file_handle *handle, uint64_t off, uint64_t len)
 {
-	static char zeros[MIB]; /* not const, or it would be part of the program */
+	/* Not const, since that would add a megabyte to the executable. */
+	static char zeros[MIB];
 	int ret = begin_call(handle);
-	struct range range = range_within(off, len, handle->file->size);
+	struct range range = range_within(off, len, handle->file->content.size);
 
 	while (range_len(range) && !ret) {
 		size_t done = 0;

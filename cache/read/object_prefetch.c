@@ -60,12 +60,12 @@ bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch
 
 void object_prefetch_hand_over(struct version *pages, struct file *file)
 {
-	LOCK_GUARD(&file->lock);
+	LOCK_GUARD(&file->state_lock);
 
-	if (pages && file->base && file->base->object.size == pages->object.size &&
-	    strcmp(file->base->object.etag, pages->object.etag) == 0 &&
-	    version_move_extents(file->base, pages))
-		file->base->unread = true;
+	if (pages && file->content.base && file->content.base->object.size == pages->object.size &&
+	    strcmp(file->content.base->object.etag, pages->object.etag) == 0 &&
+	    version_move_extents(file->content.base, pages))
+		file->content.base->unread = true;
 	version_put(pages);
 }
 

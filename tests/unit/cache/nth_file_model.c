@@ -368,7 +368,7 @@ static void retry_if_waiting(void)
 {
 	struct err err;
 
-	if (file->deferred && !step(file_retry(file, false, &err)))
+	if (file->content.deferred && !step(file_retry(file, false, &err)))
 		expect_stored();
 }
 
@@ -386,8 +386,8 @@ static void work_on_file(const struct scenario *scenario)
 	retry_if_waiting();
 	nth_end();
 	retry_if_waiting();
-	assert_false(file->deferred);
-	check_kept_files(ret && file->error);
+	assert_false(file->content.deferred);
+	check_kept_files(ret && file->failure.error);
 	file_destroy(file);
 	if (scenario->nth.cache_dir)
 		check_records();

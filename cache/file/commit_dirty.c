@@ -1,0 +1,83 @@
+#include "commit_dirty.h"
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "deferred_commit.h"
+#include "dirty_lifecycle.h"
+#include "write/commit.h"
+#include "write/dirty_file.h"
+
+int file_commit_meta(struct file *file)
+{
+	int ret = file_begin_dirty(file)
+			  ?: dirty_file_truncate(file->content.dirty, file->content.size);
+
+	if (ret)
+		return file_end_dirty(file, ret);
+	/* The object's present metadata is known to be outdated, so do not merge it. */
+	fields_free(&file->content.dirty->upload.base_meta);
+	file->change_level = CHANGED;
+	return file->removed ? file->failure.error : file_commit_dirty(file);
+}
+
+int file_finish_commit(struct file *file, struct version *stored)
+{
+	struct object_upload *upload = &file->content.dirty->upload;
+	bool outdated = upload->meta_outdated;
+	int ret = outdated ? upload_wanted_meta(upload, &upload->meta) : 0;
+
+	file_adopt(file, stored, ret ? NULL : &upload->meta);
+	deferred_mark_stored(file);
+	file_end_dirty(file, 0);
+	if (ret)
+		return file_end_dirty(file, ret);
+	return outdated ? file_commit_meta(file) : 0;
+}
+
+/*
+ * Return: the reason why a rewrite must not replace the old object; or 0, which ends the rewrite.
+ */
+static int approve_rewrite(struct file *file) REQUIRES(file_io_lock)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	if (file->rewrite.killed)
+		return -ECANCELED;
+	if (file->rewrite.active && file->write_error)
+		return file->write_error;
+	file->rewrite.active = false;
+	return 0;
+}
+
+/*
+ * Handle COMMIT_NEEDS_PADDING. The only way to save the evicted parts is to commit the file with
+ * zeros at its end, and then again at its true size. Other clients can see the zeros for a moment.
+ */
+static int commit_padded(struct file *file) REQUIRES(file_io_lock)
+{
+	struct version *stored;
+	int ret;
+
+	log_info("\"%s\": committing early, with zeros for the parts that were cut off",
+		 file->content.target.key);
+	ret = dirty_file_pad(file->content.dirty)
+		      ?: dirty_file_commit(file->content.dirty, &stored);
+	if (ret) {
+		if (dirty_file_truncate(file->content.dirty, file->content.size))
+			file->write_error = ret;
+		return file_end_dirty(file, ret);
+	}
+	file->content.dirty->upload.meta_outdated = true; /* forces the second commit */
+	return file_finish_commit(file, stored);
+}
+
+int file_commit_dirty(struct file *file)
+{
+	struct version *stored;
+	int ret;
+
+	ret = approve_rewrite(file) ?: dirty_file_commit(file->content.dirty, &stored);
+	if (ret == COMMIT_NEEDS_PADDING)
+		return commit_padded(file);
+	return ret ? file_end_dirty(file, ret) : file_finish_commit(file, stored);
+}

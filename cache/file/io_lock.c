@@ -1,0 +1,25 @@
+#include "io_lock.h"
+
+#include "base/thread.h"
+
+void file_io_lock(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	while (file->io_lock.held)
+		pthread_cond_wait(&file->io_lock.released, &file->state_lock.mutex);
+	file->io_lock.held = true;
+	ANALYZE(lock_acquired, &file->io_lock);
+	/* A reader may have opened or closed the file since the lock was last held. */
+	if (file->content.dirty)
+		file->content.dirty->upload.keep_sent = file->readers > 0;
+}
+
+void file_io_unlock(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	ANALYZE(lock_released, &file->io_lock);
+	file->io_lock.held = file->content.copying = false;
+	pthread_cond_signal(&file->io_lock.released);
+}

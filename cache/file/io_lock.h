@@ -1,0 +1,27 @@
+/*
+ * io_lock.h: the lock that serialises all changes to one file, and reads of its unsaved data.
+ *
+ * Unlike the file's state lock, it is held across I/O, so taking it can mean waiting for a whole
+ * commit. state.h says what each of the two guards.
+ */
+#pragma once
+
+#include "state.h"
+
+void file_io_lock(struct file *file) ACQUIRES(file_io_lock);
+void file_io_unlock(struct file *file) RELEASES(file_io_lock);
+
+/*
+ * A rename or an unlink holds the lock from one call of the public interface to another, perhaps on
+ * another thread. The first call ends with file_io_lock_park(), and the second begins with
+ * file_io_lock_resume(). They do nothing but tell that to clang's analysis.
+ */
+static inline void file_io_lock_park(struct file *file) RELEASES(file_io_lock)
+{
+	ANALYZE(lock_released, &file->io_lock);
+}
+
+static inline void file_io_lock_resume(struct file *file) ACQUIRES(file_io_lock)
+{
+	ANALYZE(lock_acquired, &file->io_lock);
+}

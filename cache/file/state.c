@@ -1,0 +1,58 @@
+#include "state.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+void file_expect_copy(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	file->content.copying = true;
+}
+
+void file_adopt(struct file *file, struct version *stored, struct fields *meta)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	if (stored) {
+		version_put(file->content.base);
+		file->content.base = stored;
+		memcpy(file->content.target.replaces, stored->object.etag,
+		       sizeof(file->content.target.replaces));
+		file->content.stored_at = clock_now();
+	}
+	if (meta) {
+		fields_move(&file->content.target.meta, meta);
+		file->content.has_meta = true;
+		file->content.meta_marked_written = false;
+	}
+}
+
+bool file_writer_was_killed(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return file->rewrite.killed;
+}
+
+int handle_error(const struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	LOCK_GUARD(&file->state_lock);
+
+	if (file->failure.error || file->rewrite.killed)
+		return file->failure.error ?: -ECANCELED;
+	return (handle->access & FILE_WRITE) && handle->failures != file->failure.count
+		       ? file->failure.last
+		       : 0;
+}
+
+void file_fail(struct file *file, int error)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	file->failure.error = error;
+	file->content.stored_at = clock_now();
+}
