@@ -1,6 +1,7 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.72')
 gnutls = dependency('gnutls') # libmicrohttpd's own TLS library
 
+# The core needs neither the HTTP server nor the S3 client, so tests and fuzzers can link it alone.
 gateway_sources = files(
   'arguments.c',
   'common/checksum_value.c', 'common/fair_semaphore.c', 'common/s3_error.c', 'common/s3_headers.c',

@@ -33,8 +33,7 @@ struct body_reader_ops {
 	ssize_t (*read_some)(struct body_reader *reader, void *buf, size_t room,
 			     struct s3_error *error);
 
-	/* Fail if the data may have changed since the reader was opened. Any thread may call this.
-	 */
+	/* Fail if the data may have changed since it was opened. Any thread may call this. */
 	int (*verify)(struct body_reader *reader, struct s3_error *error);
 
 	void (*close)(struct body_reader *reader);

@@ -21,8 +21,7 @@ struct list_page {
 	/* Only names that sort after this one are listed. */
 	const char *after;
 
-	/* If this is not empty, uploads of the key @after are listed too, if their id is greater.
-	 */
+	/* If this is not empty, uploads of the key @after with a greater id are listed too. */
 	const char *after_id;
 
 	unsigned after_part; /* only parts with a higher number are listed */

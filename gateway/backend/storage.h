@@ -39,8 +39,7 @@ struct put_request {
 	const char *upload_id;
 	unsigned part;
 
-	/* Where the client expects the part to lie in the object. It is empty if there is no hint.
-	 */
+	/* Where the client expects the part to lie in the object; empty if there is no hint. */
 	struct byte_range offset_hint;
 
 	/* For PutObject only. */

@@ -31,6 +31,7 @@ enum checksum_kind checksum_kind_of_header(const char *name);
 /* How the checksum of a multipart object is made from its parts. */
 struct checksum_scheme {
 	enum checksum_kind kind;
+
 	/*
 	 * A composite checksum is a checksum of the parts' checksums. The alternative covers all of
 	 * the object's bytes, and is possible only with a CRC.

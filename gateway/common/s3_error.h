@@ -49,13 +49,14 @@ enum s3_error_kind {
 };
 
 /*
- * It holds the status and code rather than an s3_error_kind, so that a proxy can pass on any error
- * of the upstream store.
+ * An error holds a status and a code rather than an s3_error_kind, so that a proxy can pass on any
+ * error of the upstream store.
  */
 struct s3_error {
 	unsigned status; /* 0 if there is no error */
 	char code[64];
 	struct err message; /* sent to the client, so it must hold no secret or token */
+
 	/* The error came from the upstream store, whose own error reply is already in place. */
 	bool from_upstream;
 };

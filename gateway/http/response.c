@@ -24,7 +24,7 @@ static gnutls_session_t tls_of(struct MHD_Connection *conn)
 
 static struct MHD_Response *from_file(const struct body_reader *content)
 {
-	int fd = fcntl(content->fd, F_DUPFD_CLOEXEC, 0); /* the response closes it */
+	int fd = fcntl(content->fd, F_DUPFD_CLOEXEC, 0); /* libmicrohttpd closes it */
 	struct MHD_Response *response;
 
 	if (fd < 0)

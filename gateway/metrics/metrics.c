@@ -58,7 +58,8 @@ void metrics_destroy(struct metrics *metrics)
 }
 
 /*
- * Find the slot of an operation, or claim a free one without a lock. Return: NULL if all are taken.
+ * Find the slot of an operation, or claim a free one without a lock.
+ * Return: NULL if all slots are taken.
  */
 static struct operation_counts *counts_of_operation(struct metrics *metrics, const char *name)
 {

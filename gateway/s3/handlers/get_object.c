@@ -60,6 +60,7 @@ static int fill_window(void *ctx, void *buf, size_t len)
 	return req->reply.content->ops->read(req->reply.content, buf, len, &req->error);
 }
 
+/* Send the reply's content to the window, the range of the client's memory that its token names. */
 static int write_to_window(struct client_request *req)
 {
 	struct body_reader *reader = req->reply.content;

@@ -50,7 +50,7 @@ static int start_writer(struct client_request *req, struct put_request *put)
 	return req->storage->ops->begin_put(req->storage, put, &req->writer, &req->error);
 }
 
-int op_prepare_object(struct client_request *req)
+int op_prepare_put_object(struct client_request *req)
 {
 	struct put_request put = { .headers = &req->stored_headers,
 				   .conditions = request_conditions(req) };
@@ -58,14 +58,14 @@ int op_prepare_object(struct client_request *req)
 	return request_collect_stored_headers(req) ?: start_writer(req, &put);
 }
 
-int op_prepare_part(struct client_request *req)
+int op_prepare_upload_part(struct client_request *req)
 {
 	struct put_request put = { .upload_id = request_param(req, "uploadId") };
 
 	return request_part_number(req, &put.part) ?: start_writer(req, &put);
 }
 
-int op_commit(struct client_request *req)
+int op_commit_put(struct client_request *req)
 {
 	const struct checksum_value *checksum = payload_checksum(&req->payload);
 	struct object_info info;

@@ -3,9 +3,9 @@
 
 #include "s3/request/request.h"
 
-int op_prepare_object(struct client_request *req);
-int op_prepare_part(struct client_request *req);
-int op_commit(struct client_request *req);
+int op_prepare_put_object(struct client_request *req);
+int op_prepare_upload_part(struct client_request *req);
+int op_commit_put(struct client_request *req);
 
 /*
  * Begin the RDMA transfer if the request has a token, and make sure that @req->payload.size is

@@ -8,7 +8,7 @@
 #include "s3/request/reply.h"
 #include "transport/xml.h"
 
-#define TARGET_MAX (16 * KIB) /* enough for a listing's three encoded keys */
+#define TARGET_MAX (16 * KIB) /* enough for a listing with three encoded keys */
 
 static bool decode(char *text, bool plus_is_space)
 {

@@ -18,9 +18,11 @@ struct key_change {
 	const struct object_name *name;
 	const struct conditional_headers *conditions;
 	int bucket;
+
 	/*
-	 * The current object, or a negative errno. While it is open, replacing or unlinking it does
-	 * not make the kernel free its blocks, which would be slow under the lock.
+	 * The current object, or a negative errno. Keeping it open means that its blocks are freed
+	 * only at the close, and not by the rename or unlink under the lock, where that would be
+	 * slow.
 	 */
 	int old;
 	int dir_to_sync;
@@ -50,7 +52,8 @@ static int change_check(struct key_change *change, struct s3_error *error)
 }
 
 /*
- * Sync the change unless @ret is an error, and close everything. Return: @ret, or the sync's error.
+ * Sync the change unless @ret is an error, and close its descriptors.
+ * Return: @ret, or the error of the sync.
  */
 static int change_end(struct key_change *change, int ret, struct s3_error *error)
 {
@@ -101,9 +104,7 @@ static int put_file(const struct key_change *change, const struct new_object *ob
 	return record_load_file(object->file->fd, &st, out, NULL);
 }
 
-/*
- * Put @object in place, creating its directories if necessary. After a failure, prune them again.
- */
+/* Put @object in place, creating its directories if necessary. A failure prunes them again. */
 static int apply_put(struct key_change *change, const struct new_object *object,
 		     struct object_info *out, struct s3_error *error) REQUIRES(dir_names_lock)
 {

@@ -42,8 +42,10 @@ void record_copy_headers(struct fields *to, const struct fields *from);
 struct record_content {
 	const struct fields *headers; /* may be NULL */
 	const struct checksum_value *checksum;
+
 	/* The ETag that a copy inherits, or NULL to derive one from the file or directory. */
 	const char *etag;
+
 	/*
 	 * For an object that completes a multipart upload: the upload's id, and a digest of its
 	 * list of parts. Otherwise both are NULL.
@@ -61,10 +63,7 @@ int record_stamp_file(int fd, const struct record_content *content);
 /* Return: -ENOENT if the file's record is stale or absent. */
 int record_check_stamp(int fd, const struct stat *st);
 
-/*
- * Describe a file from @st, and from its record unless that is stale or absent. @headers may be
- * NULL.
- */
+/* Describe a file from @st and, unless it is stale or absent, its record. @headers may be NULL. */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
 

@@ -14,7 +14,8 @@
 struct part_totals {
 	uint64_t size;
 	struct checksum_value checksum;
-	char parts[HEX_SIZE(sizeof(uint64_t))]; /* a digest of their numbers and ETags */
+	char parts[HEX_SIZE(sizeof(uint64_t))]; /* a digest of their numbers and ETags, in hex */
+
 	/*
 	 * Of the parts in the in-place file, how many are at the right offset and how many are not.
 	 */

@@ -149,16 +149,16 @@ int part_commit_in_place(struct served_root *root, const struct put_request *put
 			 struct temp_entry *file, const struct checksum_value *checksum,
 			 struct object_info *out, struct s3_error *error)
 {
-	struct put_request placed = *put;
+	struct put_request with_range = *put;
 	struct fields record = { 0 };
 	int ret;
 
 	if (fsync(in_place_fd))
 		return s3_error_sys(error, "cannot sync the part");
-	placed.headers = &record;
+	with_range.headers = &record;
 	record_add_range(&record, PART_IN_PLACE_RANGE, &put->offset_hint);
 	ret = fields_error(&record) ? s3_error_nomem(error)
-				    : part_commit(root, &placed, file, checksum, out, error);
+				    : part_commit(root, &with_range, file, checksum, out, error);
 	fields_free(&record);
 	return ret;
 }

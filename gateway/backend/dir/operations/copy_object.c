@@ -19,8 +19,10 @@ struct copy_attempt {
 	const struct copy_request *request;
 	struct object_reader *source;
 	struct temp_entry file; /* stays zeroed if the copy is a directory marker */
+
 	/* The checksum to compute while copying. Its kind is CHECKSUM_NONE if none is needed. */
 	struct checksum_value checksum;
+
 	/* In a copy onto itself, another request replaced the object first. */
 	bool lost_race;
 	struct s3_error *error;

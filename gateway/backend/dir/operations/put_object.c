@@ -13,6 +13,7 @@ struct file_writer {
 	struct put_request put;
 	struct served_root *root;
 	struct temp_entry temp; /* stays zeroed for a directory marker */
+
 	/* The in-place file if the data goes there instead of to @temp, or else -1. */
 	int in_place_fd;
 };
