@@ -2,10 +2,10 @@
  * AWS's credentials and config files, and what a source of keys answers.
  *
  * The input is the config file; after a line of "===" the credentials file; and after another the
- * servers' replies, as in httpbed.h. All of it is also read as a process's output and as STS's.
+ * servers' replies, as in http_fixture.h. All of it is also read as a process's output and as STS's.
  * No process is run. "hunter2" is the secret in the token's file, and in the seeds' values.
  */
-#include "httpbed.h"
+#include "http_fixture.h"
 
 #include "aws/fetch.h"
 #include "base/clock.h"

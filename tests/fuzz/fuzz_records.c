@@ -4,7 +4,7 @@
  * The input's first line names one of the places below, and the rest is the record to put there.
  * $STAMP is what makes it current for that file. The gateway then starts, and serves.
  */
-#include "gatewaybed.h"
+#include "gateway_fixture.h"
 
 #include <stdio.h>
 #include <sys/xattr.h>

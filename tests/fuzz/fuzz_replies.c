@@ -2,10 +2,10 @@
  * What a store answers: headers, results, errors and the replies to tokens, through all attempts.
  *
  * The input's first line is an operation's name or "greet", and any of the words that are looked
- * for below. The rest is a script as in httpbed.h. A success must be borne out by the reply, and so
+ * for below. The rest is a script as in http_fixture.h. A success must be borne out by the reply, and so
  * must an absence. "move ORIGIN" is followed by a region instead.
  */
-#include "httpbed.h"
+#include "http_fixture.h"
 
 #include "base/clock.h"
 #include "s3/request/call.h"

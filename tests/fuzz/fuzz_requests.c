@@ -1,10 +1,10 @@
 /*
  * The gateway's requests: targets, queries, signatures, ranges, conditions, copy sources and XML.
  *
- * The input is requests as in gatewaybed.h, with a line of "---" between them. Or else it is an
+ * The input is requests as in gateway_fixture.h, with a line of "---" between them. Or else it is an
  * object's size on a line, and headers. Those go straight to their parsers, which is much quicker.
  */
-#include "gatewaybed.h"
+#include "gateway_fixture.h"
 
 #include "base/parse.h"
 #include "s3/request/request.h"

@@ -4,8 +4,8 @@ mount_layers = declare_dependency(
   include_directories: ['../../cache', '../../fs', '../../transport'],
   dependencies: [fs, curl],
 )
-gateway_bed = declare_dependency(
-  link_whole: static_library('gatewaybed', 'gatewaybed.c',
+gateway_fixture = declare_dependency(
+  link_whole: static_library('gateway_fixture', 'gateway_fixture.c',
     dependencies: gateway_core,
     build_by_default: false,
   ),
@@ -17,7 +17,7 @@ gateway_arguments = declare_dependency(
     build_by_default: false,
   ),
 )
-http_bed = declare_dependency(sources: 'httpbed.c', dependencies: mount_layers)
+http_fixture = declare_dependency(sources: 'http_fixture.c', dependencies: mount_layers)
 http_calls = [
   'clock_now', 'curl_easy_getinfo', 'curl_easy_setopt', 'http_engine_create', 'http_submit',
   'workq_add',
@@ -27,13 +27,13 @@ http_calls = [
 foreach name, target : {
   'cache_files': [mount_layers, ['pthread_timedjoin_np']],
   'chunked': [gateway_core, []],
-  'credentials': [http_bed, http_calls + 'aws_read_file'],
+  'credentials': [http_fixture, http_calls + 'aws_read_file'],
   'listings': [mount_layers, []],
   'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
   'options': [[mount_layers, gateway_arguments], ['aws_read_file', 'fopen64']],
-  'records': [gateway_bed, ['clock_gettime', 'fsync']],
-  'replies': [http_bed, http_calls],
-  'requests': [gateway_bed, ['clock_gettime', 'fsync']],
+  'records': [gateway_fixture, ['clock_gettime', 'fsync']],
+  'replies': [http_fixture, http_calls],
+  'requests': [gateway_fixture, ['clock_gettime', 'fsync']],
   'tokens': [[gateway_core, ucx], []],
 }
   # Where a kernel randomises 32 bits, a PIE may land on the memory of older sanitizers.

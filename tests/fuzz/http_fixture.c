@@ -1,4 +1,4 @@
-#include "httpbed.h"
+#include "http_fixture.h"
 
 #include <stdarg.h>
 

@@ -1,4 +1,4 @@
-#include "gatewaybed.h"
+#include "gateway_fixture.h"
 
 #include <ctype.h>
 #include <ftw.h>

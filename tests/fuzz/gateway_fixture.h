@@ -1,5 +1,5 @@
 /*
- * gatewaybed.h: the gateway without its HTTP server and its fabrics, serving a scratch directory.
+ * gateway_fixture.h: the gateway without its HTTP server and its fabrics, serving a scratch directory.
  *
  * Each input finds the bucket "b" with the objects "k", "d/" and "d/e/f", and an upload for "u"
  * with two parts. In a request, $ID, $ETAG and $NEXT are the last upload id, ETag and continuation

@@ -1,5 +1,5 @@
 /*
- * httpbed.h: stands in for the I/O threads and for libcurl, so that nothing is ever sent.
+ * http_fixture.h: stands in for the I/O threads and for libcurl, so that nothing is ever sent.
  *
  * Each call is answered inside http_submit() with the next reply of a script. A reply is a line
  * with the status, header lines, an empty line and the body; a line of "---" ends it. "lost" after
