@@ -1,4 +1,4 @@
-/* s3rdmafs: choose the command, and report how it went. */
+/* The entry point of s3rdmafs and mount.s3rdmafs: choose the command, and run it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +57,10 @@ static struct spelling nearest_command(const char *word)
 	return spelling;
 }
 
-/* For the type fuse.s3rdmafs, mount.fuse3 runs us so, and always says "suid" or "nosuid". */
+/*
+ * Recognise a call from mount.fuse3, which handles the fstab type fuse.s3rdmafs. It runs us as
+ * "SOURCE MOUNTPOINT -o OPTIONS", and always includes "suid" or "nosuid" in the options.
+ */
 static bool is_from_fstab(int argc, char *const *argv)
 {
 	return argc == 4 && strcmp(argv[2], "-o") == 0 &&
@@ -65,8 +68,10 @@ static bool is_from_fstab(int argc, char *const *argv)
 }
 
 /*
- * A mistyped command would be taken for a bucket, and signed requests would go out, by default to
- * AWS. A word that is less like one is only guessed at, once it has failed as a bucket.
+ * Mount, unless the first argument looks like a mistyped command. Taking "stauts" for a bucket
+ * would send signed requests, by default to AWS, so a word that is one edit away from a command is
+ * refused. A word that is less similar is tried as a bucket, and the command is suggested only if
+ * that fails.
  */
 static int mount_unless_mistyped(int argc, char *const *argv, struct err *err)
 {

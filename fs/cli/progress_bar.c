@@ -13,7 +13,7 @@
 
 enum {
 	CELLS_MAX = sizeof(CELLS) - 1,
-	TEXT_WIDTH = 42, /* all but the cells, at its longest */
+	TEXT_WIDTH = 42, /* the most that the text around the cells can take */
 	DEFAULT_COLUMNS = 80,
 };
 
@@ -36,12 +36,13 @@ static void compose(const struct progress_bar *bar, uint64_t done, int max_width
 		snprintf(out, size, "%s %s", bar->label, size_text(done).text);
 		return;
 	}
-	share = (double)MIN(done, bar->total) / bar->total; /* files may grow meanwhile */
+	/* Files may have grown since the total was measured. */
+	share = (double)MIN(done, bar->total) / bar->total;
 	snprintf(out, size, "%-8s [%-*.*s] %3d%% %s of %s", bar->label, cells, (int)(share * cells),
 		 CELLS, (int)(share * 100), size_text(done).text, size_text(bar->total).text);
 }
 
-/* Blanks rub out the last frame, so any terminal will do. */
+/* The previous frame is overwritten with spaces, which needs no terminal escape codes. */
 static void draw(struct progress_bar *bar, uint64_t done)
 {
 	char line[128];

@@ -1,6 +1,5 @@
 /*
- * progress_bar.h: a progress bar on standard error. Unless that is a terminal, nothing is ever
- * drawn.
+ * progress_bar.h: a progress bar on standard error. Nothing is drawn unless that is a terminal.
  *
  * Threading: one thread at a time.
  */
@@ -11,15 +10,18 @@
 
 struct progress_bar {
 	const char *label;
-	uint64_t total; /* in bytes; 0 while that is what is being found out */
+	uint64_t total; /* in bytes; if 0, only a running count is shown */
 
-	/* Private, and zero at first. */
+	/* Private. Initialise these to zero. */
 	int64_t drawn_at;
-	int width; /* of what is on the screen */
+	int width; /* of the text that is on the screen */
 };
 
-void progress_bar_update(struct progress_bar *bar,
-			 uint64_t done);	  /* cheap: it draws ten times a second at most */
-void progress_bar_hide(struct progress_bar *bar); /* before anything else is printed */
-void progress_bar_finish(struct progress_bar *bar,
-			 uint64_t done); /* draw it for good, and end the line */
+/* This is cheap to call often: it draws at most ten times a second. */
+void progress_bar_update(struct progress_bar *bar, uint64_t done);
+
+/* Erase the bar. Call this before printing anything else. */
+void progress_bar_hide(struct progress_bar *bar);
+
+/* Draw the bar one last time, and end the line, so that it stays on the screen. */
+void progress_bar_finish(struct progress_bar *bar, uint64_t done);

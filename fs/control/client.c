@@ -19,7 +19,10 @@ struct status_reply {
 	struct status_text text;
 };
 
-/* To another filesystem or to a device, the number of our ioctl could mean anything. */
+/*
+ * Return: 0 or a positive errno. The ioctl is sent only to a FUSE filesystem, because to another
+ * filesystem or to a device its number could mean anything.
+ */
 static int send_ioctl(int fd, unsigned long request, void *data)
 {
 	struct statfs fs;
@@ -84,7 +87,10 @@ int control_open(const char *path, struct err *err)
 	return fd < 0 ? explain(path, errno, err) : fd;
 }
 
-/* The path is followed first, as the mount's owner may lack the groups for that. */
+/*
+ * Open the path before becoming the mount's owner, who may lack the groups that are needed to reach
+ * it.
+ */
 static int query_as_owner(const struct mount_table_entry *entry, struct status_text *out)
 {
 	int path_fd = open(entry->path, O_PATH | O_CLOEXEC), dir, error;
@@ -100,7 +106,10 @@ static int query_as_owner(const struct mount_table_entry *entry, struct status_t
 	return error;
 }
 
-/* Not even SIGKILL ends a request that the daemon has read, so it must hold nobody's pipes. */
+/*
+ * The child's part. If the daemon reads the request and then hangs, not even SIGKILL ends this
+ * process. So it first closes its standard streams, which may be pipes that somebody is waiting on.
+ */
 static _Noreturn void run_child(const struct mount_table_entry *entry, int channel)
 {
 	struct status_reply reply = { 0 };

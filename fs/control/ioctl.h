@@ -1,4 +1,7 @@
-/* ioctl.h: what the commands ask of a daemon, through anything that they have open on its mount. */
+/*
+ * ioctl.h: the ioctls by which the commands talk to a mount's daemon. They can be sent on any file
+ * or directory that is open on the mount.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -7,47 +10,52 @@
 #include "base/err.h"
 
 struct status_text {
-	char json[8192]; /* one object, NUL-terminated */
+	char json[8192]; /* one JSON object, NUL-terminated */
 };
 
-struct warm_args { /* the arguments of file_warm() */
+/* The arguments of file_warm(). */
+struct warm_args {
 	uint64_t offset;
 	uint64_t warmth;
 };
 
 struct sync_args {
-	uint64_t in_haste; /* in: give up within seconds on a store that is down */
-	uint64_t unstored; /* out: how many files are kept on disk, or have been lost */
+	uint64_t in_haste; /* in: give up within seconds if the store is down */
+	uint64_t unstored; /* out: how many files are only kept on disk, or are lost */
 };
 
-struct kept_location {	   /* where to look for a mount's kept changes */
-	char place[4096];  /* as for kept_scan() */
-	char origin[8192]; /* that its notes have */
+/* Where a mount keeps the changes that it could not store. */
+struct kept_location {
+	char place[4096];  /* the directory to pass to kept_scan() */
+	char origin[8192]; /* the endpoint, bucket and prefix that mark its changes */
 	uint32_t owner;
 };
 
 struct recover_args {
-	char id[32]; /* in: of the kept change */
+	char id[32]; /* in: the id of the kept change */
 	enum recover_action {
 		RECOVER_STORE,
 		RECOVER_REPLACE,
 		RECOVER_DISCARD
 	} action;
-	int32_t error; /* out: 0 or a negative errno, and why */
+	int32_t error; /* out: 0, or a negative errno that @why explains */
 	struct err why;
 };
 
 #define STATUS_IOCTL _IOR(0xd3, 1, struct status_text)
 
-/* file_warm(), on a file that is open for reading. Otherwise EBADF, or EISDIR. */
+/*
+ * Fetch part of a file into the disk cache. EBADF unless it is open for reading; EISDIR on a
+ * directory.
+ */
 #define WARM_IOCTL _IOW(0xd3, 2, struct warm_args)
 
-/* cache_sync_disk() */
+/* Flush the disk cache to its disk. */
 #define SYNC_DISK_IOCTL _IO(0xd3, 3)
 
-/* ns_sync() of what has been closed, at and below the file or directory. */
+/* Store the closed files at and below the file or directory. */
 #define SYNC_IOCTL _IOWR(0xd3, 4, struct sync_args)
 
-/* These two are for root and the mount's owner. Otherwise EPERM. */
+/* Only root and the mount's owner may send these two. Anybody else gets EPERM. */
 #define KEPT_LOCATION_IOCTL _IOR(0xd3, 5, struct kept_location)
-#define RECOVER_IOCTL _IOWR(0xd3, 6, struct recover_args) /* ns_store_kept(), ns_discard_kept() */
+#define RECOVER_IOCTL _IOWR(0xd3, 6, struct recover_args) /* store or discard a kept change */

@@ -15,7 +15,7 @@
  */
 json_t *json_text(const char *text);
 
-/* A field that an older daemon lacks reads as empty, or 0. */
+/* A missing field, as in the report of an older daemon, reads as "" or 0. */
 static inline const char *report_text(const json_t *report, const char *name)
 {
 	return json_string_value(json_object_get(report, name)) ?: "";
@@ -31,7 +31,9 @@ static inline struct size_text report_size(const json_t *report, const char *nam
 	return size_text(report_number(report, name));
 }
 
-/* The files that have failed since the mount began, and have been neither stored nor given up. */
+/*
+ * Return: how many files have failed since the mount began, and not been stored or discarded since.
+ */
 static inline long long report_unstored(const json_t *report)
 {
 	return report_number(report, "failed_files") - report_number(report, "settled_files");

@@ -19,9 +19,14 @@
 struct invalidator {
 	struct ns *ns;
 	struct fuse_session *session;
-	struct workq *thread; /* which has descriptors of its own, and so must do nothing else */
+	/*
+	 * A queue with one thread. That thread has a private table of file descriptors, so it must
+	 * not be given any other work.
+	 */
+	struct workq *thread;
 	bool has_own_fds;
 
+	/* The invalidation in progress. The name is NULL to invalidate the inode itself. */
 	struct work work;
 	fuse_ino_t node;
 	const char *name;
@@ -29,8 +34,10 @@ struct invalidator {
 };
 
 /*
- * The kernel ends a daemon's requests when the descriptor that read them is closed. So this thread
- * leaves the shared table, and has a clone under the same number. Without one it goes on as it is.
+ * Give this thread a private table of descriptors, in which the session's number refers to a clone
+ * of the FUSE device. The kernel aborts a dead daemon's requests only when the descriptor that read
+ * them is closed, and a blocked thread that shared that descriptor would keep it open for ever. If
+ * a step fails, the thread carries on with the original descriptor.
  */
 static void use_own_descriptor(uint32_t session_fd)
 {
@@ -99,7 +106,8 @@ void invalidator_stop(struct invalidator *invalidator)
 	struct pollfd requests = { .fd = fuse_session_fd(session), .events = POLLIN };
 	struct fuse_buf buf = { 0 };
 
-	fcntl(requests.fd, F_SETFL, O_NONBLOCK); /* a request can be withdrawn after the poll */
+	/* The kernel can withdraw a request between our poll and our read, so do not block. */
+	fcntl(requests.fd, F_SETFL, O_NONBLOCK);
 	while (ns_set_dropper(invalidator->ns, NULL, NULL)) {
 		fuse_session_reset(session);
 		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&

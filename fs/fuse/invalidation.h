@@ -1,9 +1,10 @@
 /*
- * invalidation.h: telling the kernel to forget the names that the namespace gives up.
+ * invalidation.h: telling the kernel to drop cached names and inodes, when the namespace asks.
  *
- * That call waits, and cannot be killed, until it has the directory's lock, whose holder may be
- * waiting for us. So the session must be served until it returns, and if the daemon dies, the
- * requests that it had must end although this thread lives on.
+ * An invalidation blocks, unkillably, until it gets the kernel's lock on the directory. The holder
+ * of that lock may be waiting for a reply from us. This has two consequences. At shutdown, requests
+ * must be served until the last invalidation returns. And if the daemon is killed, the kernel must
+ * abort its requests even though the thread that is blocked cannot exit yet.
  */
 #pragma once
 
@@ -12,5 +13,8 @@
 struct invalidator;
 
 int invalidator_start(struct ns *ns, struct fuse_session *session, struct invalidator **out);
-void invalidator_stop(
-	struct invalidator *invalidator); /* once the session's own threads have ended */
+
+/*
+ * Call after the worker threads have ended. This serves requests while an invalidation is blocked.
+ */
+void invalidator_stop(struct invalidator *invalidator);

@@ -6,7 +6,7 @@
 
 #if HAVE_FUSE_CUSTOM_IO
 
-/* The headers that we build with may be older than these. */
+/* Defined here because the kernel headers that we build with may be too old to have them. */
 #define OPCODE_SYNCFS 50
 #define INIT_EXT (1U << 30)
 #define INIT2_HAS_SYNCFS (1U << (44 - 32))
@@ -22,7 +22,7 @@ void kernel_flags_request(struct fuse_conn_info *conn)
 	wanted_flags2 = conn->proto_minor >= MINOR_WITH_SYNCFS ? INIT2_HAS_SYNCFS : 0;
 }
 
-/* A kernel ignores a flag that it lacks, and that for syncfs unless the mount is root's. */
+/* A kernel ignores flags that it does not know. It also ignores HAS_SYNCFS, unless root mounted. */
 static void add_flags(const struct iovec *reply)
 {
 	struct fuse_init_out *init = reply->iov_base;
@@ -42,7 +42,10 @@ static ssize_t send_reply(int fd, struct iovec *iov, int count, void *mount)
 	return writev(fd, iov, count);
 }
 
-/* libfuse has no operation for SYNCFS, whose reply has the same form as that of FSYNCDIR. */
+/*
+ * Read a request, and rewrite SYNCFS as FSYNCDIR. libfuse has no operation for SYNCFS, and the two
+ * have replies of the same form.
+ */
 static ssize_t receive(int fd, void *buf, size_t len, void *mount)
 {
 	struct fuse_in_header *header = buf;
@@ -64,7 +67,7 @@ int kernel_flags_prepare(struct fuse_session *session)
 	return fuse_session_custom_io(session, &io, fuse_session_fd(session));
 }
 
-#else /* before 3.14 there is no way */
+#else /* libfuse before 3.14 has no hooks for reading requests and writing replies */
 
 void kernel_flags_request(struct fuse_conn_info *conn)
 {

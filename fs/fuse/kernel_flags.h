@@ -1,9 +1,12 @@
 /*
- * kernel_flags.h: asking the kernel for what libfuse offers only in later versions.
+ * kernel_flags.h: enabling kernel features that older versions of libfuse cannot ask for, by
+ * editing the reply to INIT on its way out.
  *
- * PARALLEL_DIROPS lets lookups in one directory overlap. HANDLE_KILLPRIV_V2 says that we drop the
- * set-id bits ourselves, without which every write(2) would first ask for an extended attribute.
- * HAS_SYNCFS has syncfs(2) reach us. It then comes as an fsyncdir with SYNCFS_HANDLE.
+ * PARALLEL_DIROPS lets several lookups in one directory run at once.
+ * HANDLE_KILLPRIV_V2 says that we clear the set-id bits ourselves. Without it, the kernel would ask
+ * for an extended attribute before every write(2).
+ * HAS_SYNCFS makes the kernel pass syncfs(2) on. The operations see it as an fsyncdir whose handle
+ * is SYNCFS_HANDLE.
  */
 #pragma once
 
@@ -11,5 +14,5 @@
 
 #define SYNCFS_HANDLE UINT64_MAX
 
-int kernel_flags_prepare(struct fuse_session *session); /* once it is mounted */
-void kernel_flags_request(struct fuse_conn_info *conn); /* from the init operation */
+int kernel_flags_prepare(struct fuse_session *session); /* call once @session is mounted */
+void kernel_flags_request(struct fuse_conn_info *conn); /* call from the init operation */

@@ -57,7 +57,10 @@ static bool users_may_allow_others(void)
 	return found;
 }
 
-/* @err has libfuse's words, and keeps them if no better can be found. Return: what to do. */
+/*
+ * Find out why a mount failed. @err comes in with libfuse's message, which is replaced if a clearer
+ * cause is found. Return: advice for the user.
+ */
 static const char *diagnose(bool allow_other, struct err *err)
 {
 	const char *advice = fuse_device_try_open(err);
@@ -77,7 +80,10 @@ static const char *diagnose(bool allow_other, struct err *err)
 			 : "give a container --cap-add SYS_ADMIN, and let AppArmor allow mounts";
 }
 
-/* libfuse and its helper explain themselves on standard error, and a failure is to be one line. */
+/*
+ * libfuse and fusermount3 print their errors to standard error. We capture that in a memfd, so that
+ * a failure can be reported as one line of our own.
+ */
 struct stderr_capture {
 	int buffer, saved;
 };
@@ -131,7 +137,11 @@ const char *kernel_mount(struct fuse_session *session, const char *mountpoint, b
 	return NULL;
 }
 
-/* Its words are translated by no locale here, and are all that tells of EBUSY. */
+/*
+ * An unprivileged user must unmount through fusermount3. Only its message tells whether the cause
+ * of a failure was EBUSY. Neither program sets a locale, so the text can be compared with our
+ * strerror().
+ */
 static int unmount_by_fusermount(const char *mountpoint, bool lazily, struct err *err)
 {
 	char *argv[] = { FUSERMOUNT, lazily ? "-uz" : "-u", "--", (char *)mountpoint, NULL };

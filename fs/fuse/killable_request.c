@@ -10,25 +10,37 @@
 #include "process/caller.h"
 
 #define CHECK_PERIOD (200 * MSEC)
+/* How long a killed program is kept waiting in close(2), for its file to be stored. */
 #define CLOSE_GRACE SEC
 
 enum {
 	GRACE_HISTORY = 64,
-	CHECKS_PER_PERIOD = 256, /* with more calls than this, each is looked at less often */
+	/* With more requests in progress than this, each is checked less often. */
+	CHECKS_PER_PERIOD = 256,
 };
+
+LOCK_CLASS(tracker_lock);
 
 struct request_tracker {
 	pthread_t watcher;
-	pthread_mutex_t lock; /* guards the rest, and the private part of each call */
-	pthread_cond_t wake, changed;
-	struct fs_request *requests; /* the oldest first */
-	struct fs_request *being_checked;
-	unsigned count, abandoned;
-	bool idle, stopping;
+	pthread_cond_t wake;	/* wakes the watcher */
+	pthread_cond_t changed; /* a request has been abandoned, or an abandoned one has ended */
 
-	/* Threads that have had their grace. They have more files to close. */
-	pid_t grace_used[GRACE_HISTORY];
-	unsigned grace_used_count;
+	/* The lock guards the fields below, and the private fields of each request on the list. */
+	struct tracker_lock lock;
+	struct fs_request *requests GUARDED_BY(tracker_lock); /* the oldest first */
+	struct fs_request *being_checked GUARDED_BY(tracker_lock);
+	unsigned count GUARDED_BY(tracker_lock);
+	unsigned abandoned GUARDED_BY(tracker_lock);
+	bool idle GUARDED_BY(tracker_lock); /* the watcher is waiting with no time-out */
+	bool stopping GUARDED_BY(tracker_lock);
+
+	/*
+	 * A ring of the killed threads that have already waited CLOSE_GRACE in one close. Such a
+	 * thread may have many more files to close, and is not made to wait for those.
+	 */
+	pid_t grace_used[GRACE_HISTORY] GUARDED_BY(tracker_lock);
+	unsigned grace_used_count GUARDED_BY(tracker_lock);
 };
 
 static void hold_inodes(struct fs_request *request)
@@ -54,13 +66,16 @@ static bool moves_between_dirs(const struct fs_request *request)
 	return request->to_inode && request->to_inode != request->inode;
 }
 
-/* Whether the kernel would keep the two apart. */
+/* Whether @request is about the entry @name of @dir. */
 static bool names_entry(const struct fs_request *request, const struct inode *dir, const char *name)
 {
 	return request->inode == dir && request->name && name && strcmp(request->name, name) == 0;
 }
 
-/* Whether the kernel would keep @a waiting for @b. A lookup is spared where the names differ. */
+/*
+ * Whether the kernel's locks would have made @a wait for @b, had @b not been abandoned. As an
+ * exception, a lookup need not wait for a change to a different name in the same directory.
+ */
 static bool conflicts(const struct fs_request *a, const struct fs_request *b)
 {
 	if (b->kind != REQUEST_MODIFY)
@@ -76,7 +91,7 @@ static bool conflicts(const struct fs_request *a, const struct fs_request *b)
 }
 
 static bool must_wait_locked(const struct request_tracker *tracker,
-			     const struct fs_request *request)
+			     const struct fs_request *request) REQUIRES(tracker_lock)
 {
 	for (const struct fs_request *other = tracker->requests; other != request;
 	     other = other->next)
@@ -86,6 +101,7 @@ static bool must_wait_locked(const struct request_tracker *tracker,
 }
 
 static bool has_used_grace_locked(const struct request_tracker *tracker, pid_t thread)
+	REQUIRES(tracker_lock)
 {
 	for (unsigned i = 0; i < MIN(tracker->grace_used_count, GRACE_HISTORY); i++)
 		if (tracker->grace_used[i] == thread)
@@ -93,14 +109,18 @@ static bool has_used_grace_locked(const struct request_tracker *tracker, pid_t t
 	return false;
 }
 
-/* Its other files are committed at their release, which takes none of the session's threads. */
+/*
+ * Whether the caller has been killed, and has already used its grace period on another file. Its
+ * close then fails at once. The file is committed in the background at its release, which does not
+ * occupy a FUSE thread.
+ */
 static bool killed_after_grace(struct request_tracker *tracker, const struct fs_request *request)
 {
 	bool grace_used;
 
-	pthread_mutex_lock(&tracker->lock);
+	LOCK(&tracker->lock);
 	grace_used = has_used_grace_locked(tracker, request->caller);
-	pthread_mutex_unlock(&tracker->lock);
+	UNLOCK(&tracker->lock);
 	return grace_used && caller_state(request->caller) == CALLER_KILLED;
 }
 
@@ -120,7 +140,7 @@ static int start_watching(struct request_tracker *tracker, struct fs_request *re
 	hold_inodes(request);
 	for (; request->state == REQUEST_WATCHED && must_wait_locked(tracker, request);
 	     request->waited = true)
-		pthread_cond_wait(&tracker->changed, &tracker->lock);
+		pthread_cond_wait(&tracker->changed, &tracker->lock.mutex);
 	return request->state == REQUEST_WATCHED ? 0 : -EINTR;
 }
 
@@ -134,14 +154,16 @@ int request_begin(struct fs_request *request)
 	request->inode = inode_at(mount->ns, request->node);
 	request->to_inode = request->to_node ? inode_at(mount->ns, request->to_node) : NULL;
 	request->caller = request->is_writeback ? 0 : fuse_req_ctx(request->req)->pid;
+	/* The kernel does not refuse changes if a parent process has mounted us read-write. */
 	if (request->kind == REQUEST_MODIFY && mount->options->read_only)
-		return -EROFS; /* the kernel lets it through if a parent has mounted us as rw */
+		return -EROFS;
 	if (request->kind == REQUEST_FLUSH && killed_after_grace(mount->tracker, request))
 		return -EINTR;
 	return start_watching(mount->tracker, request);
 }
 
 static void stop_watching_locked(struct request_tracker *tracker, struct fs_request *request)
+	REQUIRES(tracker_lock)
 {
 	DL_DELETE(tracker->requests, request);
 	tracker->count--;
@@ -189,7 +211,7 @@ static void end_abandoned(struct fs_request *request)
 	pthread_cond_broadcast(&tracker->changed);
 }
 
-/* After request_claim_reply(), only this thread changes the state. */
+/* The state is read without the lock: after request_claim_reply(), only this thread changes it. */
 void request_end(struct fs_request *request)
 {
 	store_set_call_start(0);
@@ -224,6 +246,7 @@ void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_c
 }
 
 static void abandon_locked(struct request_tracker *tracker, struct fs_request *request)
+	REQUIRES(tracker_lock)
 {
 	hold_inodes(request);
 	request->state = REQUEST_ABANDONED;
@@ -236,34 +259,40 @@ static void abandon_locked(struct request_tracker *tracker, struct fs_request *r
 }
 
 /*
- * Of a hidden caller we know only that it had a signal. It may live on, so it gets EINTR only where
- * it can safely try again.
+ * For a caller that /proc does not show, the kernel's interrupt tells us only that it got some
+ * signal. It may survive that, so it gets EINTR only for a request that is safe to repeat.
  */
 static bool should_abandon_locked(const struct fs_request *request, enum caller_state state)
+	REQUIRES(tracker_lock)
 {
 	if (state != CALLER_HIDDEN)
 		return state == CALLER_KILLED;
 	return is_read_only(request) && fuse_req_interrupted(request->req);
 }
 
-/* Lets go of the lock meanwhile. */
+/*
+ * Abandon @request if its caller has been killed. The lock is dropped while /proc is read. If the
+ * request ends in that time, being_checked is cleared, and @request must not be touched again.
+ */
 static void check_caller_locked(struct request_tracker *tracker, struct fs_request *request)
+	REQUIRES(tracker_lock)
 {
 	pid_t thread = request->caller;
 	enum caller_state state;
 
 	request->check_at = clock_now() + CHECK_PERIOD * (1 + tracker->count / CHECKS_PER_PERIOD);
 	tracker->being_checked = request;
-	pthread_mutex_unlock(&tracker->lock);
+	UNLOCK(&tracker->lock);
 	state = caller_state(thread);
 	if (state == CALLER_KILLED)
 		log_debug("thread %d has been killed, and its request goes on", thread);
-	pthread_mutex_lock(&tracker->lock);
+	LOCK(&tracker->lock);
 	if (tracker->being_checked && should_abandon_locked(request, state))
 		abandon_locked(tracker, request);
 }
 
 static struct fs_request *next_due_locked(const struct request_tracker *tracker)
+	REQUIRES(tracker_lock)
 {
 	struct fs_request *first = NULL;
 
@@ -274,7 +303,10 @@ static struct fs_request *next_due_locked(const struct request_tracker *tracker)
 	return first;
 }
 
-/* A busy mount wakes it once a period, and not for each request. An idle one never does. */
+/*
+ * The watcher thread. On a busy mount it wakes on a timer, so that requests need not signal it. On
+ * an idle mount it sleeps until the next request does.
+ */
 static void *run_watcher(void *arg)
 {
 	struct request_tracker *tracker = arg;
@@ -288,9 +320,12 @@ static void *run_watcher(void *arg)
 			check_caller_locked(tracker, request);
 			continue;
 		}
-		/* After an idle wait there is always a timed one, even if the call has ended. */
+		/*
+		 * An indefinite wait is always followed by a timed one, even if the request that
+		 * woke us has already ended. Otherwise every short request would signal us.
+		 */
 		tracker->idle = !request && !tracker->idle;
-		cond_wait_until(&tracker->wake, &tracker->lock,
+		cond_wait_until(&tracker->wake, &tracker->lock.mutex,
 				tracker->idle ? FOREVER
 					      : MIN(request ? request->check_at : FOREVER,
 						    now + CHECK_PERIOD));
@@ -313,7 +348,7 @@ static void tracker_free(struct request_tracker *tracker)
 {
 	pthread_cond_destroy(&tracker->changed);
 	pthread_cond_destroy(&tracker->wake);
-	pthread_mutex_destroy(&tracker->lock);
+	pthread_mutex_destroy(&tracker->lock.mutex);
 	free(tracker);
 }
 
@@ -324,7 +359,7 @@ int request_tracker_start(struct mount *mount)
 
 	if (!tracker)
 		return -ENOMEM;
-	nosleep_mutex_init(&tracker->lock);
+	nosleep_mutex_init(&tracker->lock.mutex);
 	pthread_cond_init(&tracker->wake, NULL);
 	pthread_cond_init(&tracker->changed, NULL);
 	ret = thread_start(&tracker->watcher, "watch", run_watcher, tracker);
@@ -339,10 +374,10 @@ void request_tracker_stop(struct mount *mount)
 {
 	struct request_tracker *tracker = mount->tracker;
 
-	pthread_mutex_lock(&tracker->lock);
+	LOCK(&tracker->lock);
 	tracker->stopping = true;
 	pthread_cond_signal(&tracker->wake);
-	pthread_mutex_unlock(&tracker->lock);
+	UNLOCK(&tracker->lock);
 	pthread_join(tracker->watcher, NULL);
 	tracker_free(tracker);
 	mount->tracker = NULL;

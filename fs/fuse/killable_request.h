@@ -1,17 +1,20 @@
 /*
- * killable_request.h: a request that may wait for the store, and letting go of a program that is
- * killed in one.
+ * killable_request.h: letting a killed program exit while its FUSE request waits for the store.
  *
- * Once we have read a request, the kernel holds even a killed program until the reply. So a watcher
- * answers EINTR for it. The work is not cancelled, and nothing below needs to know: it goes on to
- * its end, and a killed program's writes are still committed.
+ * Once the daemon has read a request, the kernel keeps the calling program waiting for the reply,
+ * even after SIGKILL. So a watcher thread checks on the callers of slow requests, and replies EINTR
+ * for any that has been killed. The request is then "abandoned". Its handler is not cancelled, and
+ * the layers below are not told: the work runs to its end, so a killed program's writes are still
+ * committed.
  *
- * With that reply the kernel gives up the references and locks that it had for the request. A call
- * that has been let go therefore holds its inodes itself, and others that the kernel would have
- * kept apart from it wait here. When it ends, the kernel is told to forget what it changed.
+ * On that early reply, the kernel drops the inode references and the locks that it held for the
+ * request. An abandoned request therefore takes its own references, and later requests that the
+ * kernel's locks would have blocked wait for it here. When it ends, the kernel is told to
+ * invalidate whatever it changed.
  *
- * Ownership: the request is not the handler's between request_begin() and request_claim_reply():
- * use the call's own fields. Threading: the lock of the calls comes before that of the namespace.
+ * Ownership: between request_begin() and request_claim_reply(), the watcher may reply and so free
+ *            the fuse_req_t. The handler must then use only the fields of its fs_request.
+ * Threading: the tracker's lock is taken before the namespace's lock.
  */
 #pragma once
 
@@ -20,40 +23,70 @@
 #include "mount.h"
 
 enum request_kind {
+	/* Changes nothing: lookup, getattr, read and the like. */
 	REQUEST_QUERY,
-	REQUEST_READDIR, /* through a directory handle, which takes one at a time */
-	REQUEST_MODIFY,	 /* the inode; or, with a name, the directory and that entry */
+
+	/* Reads through a directory handle, which allows only one request at a time. */
+	REQUEST_READDIR,
+
+	/* Changes the inode. If the request has a name, it changes that entry of the directory. */
+	REQUEST_MODIFY,
+
+	/* fsync(2) or syncfs(2). */
 	REQUEST_SYNC,
-	REQUEST_FLUSH, /* a killed program is given a moment, so that it mostly ends with all stored
-			*/
+
+	/*
+	 * close(2). A killed program is made to wait a second before this is abandoned, so that its
+	 * files are usually stored by the time that it exits.
+	 */
+	REQUEST_FLUSH,
 };
 
 typedef void handle_closer(struct ns *ns, uint64_t handle);
 
+/* One FUSE request in progress. It lives on its handler's stack; declare it with REQUEST(). */
 struct fs_request {
 	fuse_req_t req;
 	enum request_kind kind;
-	fuse_ino_t node, to_node; /* the second of each is a rename's */
+	/*
+	 * The inode, or with a name its directory. to_node and to_name are a rename's destination.
+	 */
+	fuse_ino_t node, to_node;
 	const char *name, *to_name;
-	uint64_t handle;   /* or 0 */
-	bool is_writeback; /* the kernel makes it by itself, and would not try again */
+	uint64_t handle; /* the file or directory handle that the request uses, or 0 */
+
+	/*
+	 * The kernel is writing back the pages of a mapping. No program is waiting, and the kernel
+	 * would not retry, so the request is never abandoned.
+	 */
+	bool is_writeback;
 
 	/* Set by request_begin(). */
 	struct mount *mount;
 	struct ns *ns;
 	struct inode *inode, *to_inode;
-	bool waited; /* for one that was let go, so what the kernel knew is out of date */
 
-	/* Private. */
+	/* It had to wait for an abandoned request, so what the kernel knew may be out of date. */
+	bool waited;
+
+	/*
+	 * Private to killable_request.c. While the request is on the tracker's list, other threads
+	 * use these under the tracker's lock. They are not annotated, because the handler's thread
+	 * also uses them without the lock, before and after that time.
+	 */
 	enum request_state {
 		REQUEST_UNWATCHED,
 		REQUEST_WATCHED,
 		REQUEST_ABANDONED
 	} state;
 	pid_t caller;
-	int64_t check_at; /* when the watcher next looks at the caller */
+	int64_t check_at; /* when the watcher will next check on the caller */
+	/* References to the inode and its named entry, and likewise for a rename's destination. */
 	struct inode *held[4];
-	handle_closer *deferred_close; /* the handle has been released meanwhile */
+
+	/* Set if the kernel released the handle while this request was abandoned. */
+	handle_closer *deferred_close;
+
 	struct fs_request *prev, *next;
 };
 
@@ -62,37 +95,52 @@ static inline struct mount *mount_of(fuse_req_t req)
 	return fuse_req_userdata(req);
 }
 
-/* The kernel's name for an inode is its address. st_ino is another matter. */
+/* The node id that we give the kernel is the inode's address. It is unrelated to st_ino. */
 static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
 {
 	return node == FUSE_ROOT_ID ? ns_root(ns) : (struct inode *)(uintptr_t)node;
 }
 
-/* Declare a call that ends with its scope. Further arguments initialise other fields. */
+/*
+ * Declare a request, and call request_end() on it when it goes out of scope. Further arguments are
+ * designated initialisers for other fields.
+ */
 #define REQUEST(request, its_req, its_kind, its_node, ...)                                         \
 	__attribute__((cleanup(request_end))) struct fs_request request = {                        \
 		.req = (its_req), .kind = (its_kind), .node = (its_node), __VA_ARGS__              \
 	}
 
-/* Return: 0; or do not do the work: -EINTR if its program has been killed already, or -EROFS. */
+/*
+ * Start watching the request, and wait for any abandoned request that conflicts with it.
+ * Return: 0 if the handler should do the work; -EINTR if the caller has already been killed; or
+ * -EROFS for a change to a read-only mount.
+ */
 int request_begin(struct fs_request *request);
 
 /*
- * Reply with @result if that is an error. Return: true if the request is the handler's again, for
- * its reply of success. If it is false for a @result of 0, undo what the kernel was to be given.
+ * Take the right to reply back from the watcher. If @result is an error, this also sends it.
+ * Return: true if the handler must now send its reply of success. If it is false although @result
+ * is 0, the request was abandoned, and the handler must release whatever it was going to give the
+ * kernel.
  */
 bool request_claim_reply(struct fs_request *request, int result);
 
-void request_reply_result(struct fs_request *request,
-			  int result); /* for a request whose success says no more */
+/* Reply with @result, for an operation whose reply carries no data. */
+void request_reply_result(struct fs_request *request, int result);
+
 void request_end(struct fs_request *request);
 
-/* Call @close now; or, if calls on @handle have been let go, when the last of them ends. */
+/*
+ * Call @close on @handle. If abandoned requests still use the handle, wait for the last to end:
+ * that request makes the call, and this function returns at once.
+ */
 void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
 
-/* How many changes go on whose programs have been killed. */
+/* Return: the number of abandoned requests that are still modifying, syncing or closing files. */
 unsigned request_tracker_abandoned_changes(const struct mount *mount);
 
-/* These set and clear @mount->calls. */
+/* Start the watcher thread, and set @mount->tracker. */
 int request_tracker_start(struct mount *mount);
-void request_tracker_stop(struct mount *mount); /* no call may be left */
+
+/* Stop the thread, and clear @mount->tracker. Every request must have ended. */
+void request_tracker_stop(struct mount *mount);

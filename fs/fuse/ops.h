@@ -1,10 +1,13 @@
-/* ops.h: the FUSE operations. Each turns a request into one call on the namespace or a file. */
+/*
+ * ops.h: what the FUSE operations share. Each operation turns a request from the kernel into a call
+ * on the namespace or on an open file.
+ */
 #pragma once
 
 #include "base/clock.h"
 #include "killable_request.h"
 
-/* Each file fills in its own operations. */
+/* Each ops_*.c file adds its own operations to the table. */
 void ops_add_names(struct fuse_lowlevel_ops *ops);
 void ops_add_attrs(struct fuse_lowlevel_ops *ops);
 void ops_add_files(struct fuse_lowlevel_ops *ops);
@@ -15,13 +18,16 @@ static inline struct ns_file *open_file_of(const struct fuse_file_info *fi)
 	return (struct ns_file *)(uintptr_t)fi->fh;
 }
 
-/* Before request_begin(), while the request is still the handler's. */
+/*
+ * Tell the close rule who is writing. Call this before request_begin(), while @req is still safe to
+ * use.
+ */
 static inline void record_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
 {
 	close_rule_record_write(&open_file_of(fi)->users, fuse_req_ctx(req)->pid, bytes);
 }
 
-/* The kernel has applied the umask. */
+/* The owner and mode for a new file. The kernel has already applied the umask to @mode. */
 static inline struct ns_maker maker_of(fuse_req_t req, mode_t mode)
 {
 	return (struct ns_maker){ fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid, mode };
@@ -29,6 +35,7 @@ static inline struct ns_maker maker_of(fuse_req_t req, mode_t mode)
 
 #define LONGEST_TIMEOUT (INT32_MAX * SEC)
 
+/* Convert an entry of the namespace to libfuse's form. */
 static inline struct fuse_entry_param entry_param(const struct ns_entry *entry)
 {
 	return (struct fuse_entry_param){

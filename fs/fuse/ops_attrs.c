@@ -1,4 +1,4 @@
-/* The operations on attributes, extended ones too. */
+/* The FUSE operations on attributes: stat, access, chmod, chown, truncate, times and xattrs. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -19,7 +19,10 @@ static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 	reply_attr(&request, request_begin(&request));
 }
 
-/* It comes only where the kernel enforces no modes, and then only running a file can be refused. */
+/*
+ * The kernel sends this only if it is not enforcing file modes itself. All access is then allowed,
+ * except to execute a regular file that has no execute bit.
+ */
 static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 {
 	REQUEST(request, req, REQUEST_QUERY, node);
@@ -34,8 +37,11 @@ static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 	request_reply_result(&request, ret);
 }
 
-/* It is stored before our close, which may not be the last: the kernel tells of those in its own
- * time. */
+/*
+ * Handle truncate(2). The change is committed explicitly, because our close commits only if it is
+ * the file's last. Another handle may seem to be open still, since the kernel sends releases
+ * asynchronously.
+ */
 static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 {
 	struct ns_file *open;
@@ -48,13 +54,19 @@ static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 	return ret ?: closed;
 }
 
-/* The kernel undoes a direct append that has failed, by truncating to the size that it believes. */
+/*
+ * When a direct append fails, the kernel truncates the file back to the size that it has cached. If
+ * we refused the append because that size was out of date, the truncation would lose data.
+ */
 static int truncate_by_handle(struct ns_file *open, off_t size)
 {
 	return open->outdated ? -ESTALE : file_truncate(open->handle, size);
 }
 
-/* A truncation comes with a new time, which it sets by itself. The access time is not kept. */
+/*
+ * Collect the attributes that a setattr changes. The modification time that comes with a truncation
+ * is ignored, because truncating sets it anyway. Access times are not stored.
+ */
 static struct attrs attrs_of(const struct stat *st, int to_set)
 {
 	struct attrs attrs = { .mode = st->st_mode & ALLPERMS,
@@ -88,7 +100,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_
 	reply_attr(&request, ret ?: ns_setattr(request.ns, request.inode, &wanted));
 }
 
-/* With no @buffer_size, the caller asks how much it needs. */
+/* Reply with an xattr value or list. A @buffer_size of 0 asks only for the size that is needed. */
 static void reply_bytes(struct fs_request *request, int result, struct strbuf *bytes,
 			size_t buffer_size)
 {

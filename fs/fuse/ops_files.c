@@ -1,4 +1,4 @@
-/* The operations on the contents of files. */
+/* The FUSE operations on the contents of files: open, read, write, fallocate, fsync and close. */
 #include <fcntl.h>
 
 #include "ops.h"
@@ -12,7 +12,10 @@ static void describe_open(const struct fs_request *request, struct fuse_file_inf
 	fi->direct_io = open->bypass_page_cache;
 	fi->keep_cache = open->page_cache_valid;
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
-	/* Or its close would queue for a thread, and in the kernel behind any stuck writer. */
+	/*
+	 * Ask for no flush when a read-only handle is closed. The flush would have to wait for a
+	 * free thread here, and in the kernel behind any writer that is stuck.
+	 */
 	fi->noflush = !(open->access & FILE_WRITE);
 #endif
 }
@@ -24,14 +27,19 @@ static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 	struct ns_file *open = NULL;
 	int ret = request_begin(&request);
 
-	if (!ret) /* on ESTALE the kernel looks the name up again, and gets the size too */
+	/*
+	 * If we waited for an abandoned request, the size that the kernel has cached may be wrong.
+	 * ESTALE makes it look the name up again, which refreshes the size, and retry the open.
+	 */
+	if (!ret)
 		ret = request.waited ? -ESTALE
 				     : ns_open(request.ns, request.inode, fi->flags, &open);
 	if (!ret)
 		describe_open(&request, fi, open);
 	if ((request_claim_reply(&request, ret) && !fuse_reply_open(req, fi)) || ret)
 		return;
-	if (fi->flags & O_TRUNC) /* its program has gone, and the object must stay as it is */
+	/* The program never got the handle, so its O_TRUNC must not empty the stored object. */
+	if (fi->flags & O_TRUNC)
 		file_writer_killed(open->handle);
 	ns_close(request.ns, open);
 }
@@ -60,7 +68,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 	}
 }
 
-/* The kernel copies straight from the extents that the store wrote to. */
+/* The reply points into the buffer pool, so the kernel copies straight from the downloaded data. */
 static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		    struct fuse_file_info *fi)
 {
@@ -78,9 +86,10 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 }
 
 /*
- * The kernel appends at the size that it last heard of, without asking again, even if a killed
- * program's call has changed that. The pieces of a direct write come in any order, so they cannot
- * be moved, and are refused.
+ * For O_APPEND, the kernel sends the file size that it has cached as the offset. That size is out
+ * of date if an abandoned request has changed the file since, so the write is moved to the real
+ * end. A direct append cannot be moved, because its pieces arrive in any order. It is refused
+ * instead.
  */
 static ssize_t write_or_append(struct fs_request *request, const struct fuse_file_info *fi,
 			       uint64_t off, const char *data, size_t size)
@@ -100,8 +109,8 @@ static ssize_t write_or_append(struct fs_request *request, const struct fuse_fil
 }
 
 /*
- * The kernel follows a write that is to be synchronous with an fsync, but not one that goes around
- * its cache.
+ * Write, and honour O_DSYNC. The kernel sends an fsync after a synchronous write that went through
+ * the page cache. It sends none after one that bypassed the cache, so then we sync here.
  */
 static ssize_t write_for_program(struct fs_request *request, const struct fuse_file_info *fi,
 				 uint64_t off, const char *data, size_t size)
@@ -136,7 +145,7 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
 		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
 }
 
-/* A bucket sets no room aside, so only the size and the bytes can change. */
+/* A bucket cannot reserve space, so fallocate(2) can only extend the file or zero a range of it. */
 static int allocate(struct file_handle *handle, int mode, uint64_t off, uint64_t len,
 		    uint64_t old_size)
 {
@@ -144,7 +153,7 @@ static int allocate(struct file_handle *handle, int mode, uint64_t off, uint64_t
 
 	if (action && action != FALLOC_FL_PUNCH_HOLE && action != FALLOC_FL_ZERO_RANGE)
 		return -EOPNOTSUPP;
-	/* This comes first so that -EFBIG leaves the file as it was. What it adds is zero. */
+	/* Extend first, so that -EFBIG leaves the file unchanged. The added bytes are zeros. */
 	ret = file_extend(handle, mode & FALLOC_FL_KEEP_SIZE ? 0 : off + len);
 	if (ret || !action || off >= old_size)
 		return ret;
@@ -160,14 +169,20 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, o
 
 	record_writer(req, fi, 0);
 	ret = request_begin(&request);
-	/* Its only error is that of a failed upload, which the handle knows by its true name. */
+	/*
+	 * We need only the size. The peek fails only if an upload has failed, and then the calls on
+	 * the handle report the exact error.
+	 */
 	ns_peek(request.ns, request.inode, &now);
 	request_reply_result(
 		&request,
 		ret ?: allocate(open_file_of(fi)->handle, mode, off, len, now.attr.st_size));
 }
 
-/* It comes before the call begins, which that of a killed program may never do. */
+/*
+ * Decide what this close commits. Call this before request_begin(): that may fail at once for a
+ * killed program, and the file must still learn that its writer was killed.
+ */
 static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
 {
 	struct close_facts facts = { .thread = fuse_req_ctx(req)->pid,

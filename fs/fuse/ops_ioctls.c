@@ -1,11 +1,14 @@
-/* The operations of ioctl.h. Any process that can open something on the mount can send them. */
+/*
+ * The daemon's side of the ioctls in control/ioctl.h. Any process that can open a file or directory
+ * on the mount can send them, so each handler does its own permission check.
+ */
 #include <string.h>
 #include <unistd.h>
 
 #include "ops.h"
 #include "status_report.h"
 
-/* The kernel checks no access for an ioctl. This one fetches data, as only a reader may. */
+/* Warming fetches the file's data, so it needs a handle that is open for reading. */
 static int warm(const struct ns_file *open, const struct warm_args *step)
 {
 	if (!(open->access & FILE_READ))
@@ -15,7 +18,11 @@ static int warm(const struct ns_file *open, const struct warm_args *step)
 	return file_warm(open->handle, step->offset, step->warmth);
 }
 
-/* A file that failed and could not be kept has left no name, so it counts for every path. */
+/*
+ * Store the closed files at and below the inode, and count those that are still not stored. A file
+ * that failed and could not even be kept has left no record of its name, so it is counted whatever
+ * the path.
+ */
 static int sync_closed(const struct fs_request *request, struct sync_args *sync)
 {
 	int failure = ns_sync(request->ns, request->inode,
@@ -64,7 +71,10 @@ union ioctl_data {
 static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned cmd,
 		    const struct ns_file *open, union ioctl_data *data)
 {
-	/* Kept changes may be any user's, and storing one checks nobody's access to its name. */
+	/*
+	 * Only root and the mount's owner may handle kept changes. The changes may belong to any
+	 * user, and storing one does not check anybody's permissions on the file.
+	 */
 	bool is_owner = !caller_uid || caller_uid == geteuid();
 
 	switch (cmd) {
@@ -72,7 +82,7 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 		return status_report_build(request->mount, caller_uid, &data->status);
 	case WARM_IOCTL:
 		return open ? warm(open, &data->step) : -EISDIR;
-	case SYNC_DISK_IOCTL: /* no more than sync(2) lets anyone do */
+	case SYNC_DISK_IOCTL: /* open to all users, as sync(2) is */
 		return cache_sync_disk(request->mount->cache);
 	case SYNC_IOCTL:
 		return sync_closed(request, &data->sync);
@@ -87,7 +97,7 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 	}
 }
 
-/* The kernel takes the sizes from the number of the ioctl. */
+/* The kernel decodes @in_size and @out_size from the ioctl's number, @cmd. */
 static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 		     struct fuse_file_info *fi, unsigned flags, const void *in, size_t in_size,
 		     size_t out_size)

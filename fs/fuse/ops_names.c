@@ -1,4 +1,6 @@
-/* The operations on names and directories. */
+/*
+ * The FUSE operations on names and directories: lookup, mkdir, unlink, rename, readdir and so on.
+ */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +9,7 @@
 #include "kernel_flags.h"
 #include "ops.h"
 
-/* A bucket has no size, but programs that check for room must find some. */
+/* A bucket has no capacity, but statfs(2) must report plenty, for programs that check for space. */
 #define CLAIMED_CAPACITY (1024 * TIB)
 #define CLAIMED_BLOCK_SIZE (4 * KIB)
 
@@ -26,7 +28,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request) ?: ns_lookup(request.ns, request.inode, name, &entry);
 
-	/* An entry without an inode lets the kernel remember the absence. */
+	/* For a missing name, reply with an entry without an inode. The kernel can cache that. */
 	reply_entry(&request, ret == -ENOENT ? 0 : ret, &entry);
 }
 
@@ -147,8 +149,9 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info
 }
 
 /*
- * Names that are at hand go out at once. There is no READDIRPLUS: a listing has no attributes to
- * give, and the kernel would keep an inode for every name.
+ * Fill the reply with the entries that are already listed, and wait for the store only if there are
+ * none. READDIRPLUS is not implemented: an S3 listing has no modes or owners to put in it, and the
+ * kernel would keep an inode for every name.
  */
 static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		       struct fuse_file_info *fi)
@@ -167,11 +170,11 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		ret = ns_readdir(request.ns, handle, &position, !used, &dirent);
 		if (ret)
 			break;
-		len = fuse_add_direntry(/* which has no use for the request */
-					NULL, out + used, size - used, dirent.name,
-					&(struct stat){ .st_ino = dirent.number,
-							.st_mode = dirent.type },
-					position);
+		/* libfuse does not use the request here, and the watcher may have freed it. */
+		len = fuse_add_direntry(
+			NULL, out + used, size - used, dirent.name,
+			&(struct stat){ .st_ino = dirent.number, .st_mode = dirent.type },
+			position);
 		if (len > size - used)
 			break;
 		used += len;
@@ -181,7 +184,10 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 	free(out);
 }
 
-/* Names are stored as they change, so only a syncfs(2) has anything to wait for. */
+/*
+ * Changes to a directory are stored as they are made, so its fsync has nothing to do. This
+ * operation also receives syncfs(2), which does have work to do; see kernel_flags.h.
+ */
 static void op_fsyncdir(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
 {
 	REQUEST(request, req, REQUEST_SYNC, node);

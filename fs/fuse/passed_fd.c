@@ -6,31 +6,38 @@
 
 #include "base/clock.h"
 
+/* For how long after INIT we check access to the root directory ourselves. See needs_check(). */
 #define CHECK_PERIOD (10 * SEC)
 
-/* A process has one session. */
+/* These can be global, because a process serves only one session. */
 static struct fuse_lowlevel_ops inner; /* the operations that are wrapped */
 static _Atomic int64_t check_until;
 
-/* On a kernel that lacks it, libfuse ends the session. */
+/*
+ * If the kernel does not support POSIX ACLs, libfuse ends the session, so modes are never ignored.
+ */
 static void init_with_acls(void *data, struct fuse_conn_info *conn)
 {
 	struct mount *mount = data;
 
 	conn->want |= FUSE_CAP_POSIX_ACL;
 	check_until = clock_now() + CHECK_PERIOD;
-	/* Or an unchecked call could use the result of another user's lookup, and send none. */
+	/*
+	 * Keep the kernel from caching the root's entries for now. Otherwise an unchecked system
+	 * call could use the result of another user's lookup, and send us no request to check.
+	 */
 	ns_uncache_root_names(mount->ns, check_until);
 	inner.init(data, conn);
 }
 
 /*
- * The kernel checks no mode until INIT is answered. A call that is made while the daemon starts has
- * thus passed its check on the top directory, and waits with its first request. All that it does
- * afterwards is checked. So requests on the top directory are checked here too, but only at first:
- * we know less of a caller than the kernel does, such as its capabilities.
+ * The kernel checks no file modes until we have replied to INIT. A system call that is made while
+ * the daemon is starting has therefore skipped the check on the root directory, and is blocked in
+ * its first request. The kernel does check all its later steps. So we check requests on the root
+ * directory ourselves, but only for a short time after INIT, because we know less about a caller
+ * than the kernel does (its capabilities, for example).
  *
- * Return: whether this request needs that, with the directory's attributes in @root.
+ * Return: whether this request needs our check. If so, @root has the directory's attributes.
  */
 static bool needs_check(fuse_req_t req, fuse_ino_t node, struct stat *root)
 {
@@ -45,7 +52,10 @@ static bool needs_check(fuse_req_t req, fuse_ino_t node, struct stat *root)
 	return true;
 }
 
-/* A caller that /proc does not show, as in another PID namespace, has only its primary group. */
+/*
+ * Supplementary groups come from /proc. For a caller that /proc does not show, such as one in
+ * another PID namespace, only the primary group counts.
+ */
 static bool is_in_group(fuse_req_t req, gid_t group)
 {
 	bool found = fuse_req_ctx(req)->gid == group;
@@ -70,7 +80,7 @@ static bool mode_allows(fuse_req_t req, const struct stat *root, unsigned wanted
 	return (granted & wanted) == wanted;
 }
 
-/* Return: whether the request may go on. If not, it has been answered. */
+/* Return: true if the request is allowed. Otherwise this has replied with EACCES. */
 static bool check_access(fuse_req_t req, fuse_ino_t node, unsigned wanted)
 {
 	struct stat root;
@@ -112,7 +122,10 @@ static void checked_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 		inner.lookup(req, parent, name);
 }
 
-/* The other ways to change a directory are checked after their lookup, and so after INIT. */
+/*
+ * mkdir, unlink and the rest need no wrapper. The kernel checks their write permission after it has
+ * looked the name up, and so after INIT.
+ */
 static void checked_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 			   struct fuse_file_info *fi)
 {
@@ -126,7 +139,7 @@ static void checked_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_in
 		inner.opendir(req, node, fi);
 }
 
-/* To the kernel's question for an ACL, any other error would fail the access itself. */
+/* When the kernel asks for an ACL, reply ENODATA. Any other error would make it deny the access. */
 static void checked_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t buffer_size)
 {
 	if (skip_prefix(name, "system.posix_acl_"))

@@ -1,13 +1,17 @@
 /*
- * passed_fd.h: having modes enforced on a connection that a parent has mounted (/dev/fd/N).
+ * passed_fd.h: enforcing file modes when a parent process has made the mount, and passed us its
+ * descriptor as /dev/fd/N.
  *
- * The daemon can neither see nor change the parent's options, and mount.fuse3's drop_privileges
- * leaves out default_permissions. But the kernel also turns that on for a filesystem that asks for
- * POSIX ACLs in its reply to INIT. So we ask for them, and say of every file that it has none.
+ * The daemon can neither see nor change the options that the parent mounted with, and mount.fuse3's
+ * drop_privileges leaves out default_permissions. However, the kernel also turns
+ * default_permissions on for a filesystem that asks for POSIX ACLs in its reply to INIT. So we ask
+ * for ACLs, and then report that no file has one.
  */
 #pragma once
 
 #include "ops.h"
 
-/* Wrap the operations that this takes. Call it once, when @ops is otherwise complete. */
+/*
+ * Wrap some of the operations in permission checks. Call this once, after @ops has been filled in.
+ */
 void passed_fd_enforce_modes(struct fuse_lowlevel_ops *ops);

@@ -18,14 +18,19 @@
 #include "passed_fd.h"
 #include "worker_pool.h"
 
-/* Read-ahead and direct I/O, which come in the background, leave most threads to the rest. */
+/*
+ * The most background requests (read-ahead and direct I/O) that the kernel may have in progress. It
+ * is well below the number of worker threads, so that other requests still find a thread.
+ */
 #define MAX_BACKGROUND 192
 
-#define KERNEL_READ_AHEAD MIB /* one full request; a page fault at random reads as much */
+/* The size of the largest read request. Note that a page fault in a mapping reads this much too. */
+#define KERNEL_READ_AHEAD MIB
 
 /*
- * The reply to INIT can only lower the kernel's read-ahead from 128 KiB, which makes for eight
- * times the requests. Raising it takes root, and a writable /sys.
+ * Raise the kernel's read-ahead through sysfs. Its default of 128 KiB causes eight times as many
+ * requests, and the reply to INIT can only lower it. This needs root and a writable /sys, so a
+ * failure is ignored.
  */
 static void raise_read_ahead(dev_t device)
 {
@@ -47,7 +52,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	struct s3_status status;
 
 	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
-	/* A read is as large as a write may be. */
+	/* The kernel's largest read follows max_write, so this limits reads too. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
 	conn->max_readahead = KERNEL_READ_AHEAD;
 	kernel_flags_request(conn);
@@ -58,7 +63,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 		 status.tokens.reason.msg);
 }
 
-/* Return: as worker_pool_run(). */
+/* Return: the same as worker_pool_run(). */
 static int serve(struct mount *mount, struct fuse_session *session)
 {
 	struct invalidator *invalidator;
@@ -136,7 +141,8 @@ int session_run(struct mount *mount, struct err *err)
 	fuse_session_unmount(session);
 out_signals:
 	fuse_remove_signal_handlers(session);
-	signal(SIGPIPE, SIG_IGN); /* there are commits still to come */
+	/* libfuse has just restored the default action, and there are still files to commit. */
+	signal(SIGPIPE, SIG_IGN);
 out_session:
 	fuse_session_destroy(session);
 	return ret;

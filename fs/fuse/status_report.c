@@ -8,7 +8,10 @@
 #include "killable_request.h"
 #include "transport/preconditions.h"
 
-/* Return: 0 or -1, as jansson does. Its setters take NULL for either object. */
+/*
+ * Return: 0 or -1, as jansson does. Its setters fail cleanly if the object or the value is NULL, so
+ * the functions in this file do not check their allocations one by one.
+ */
 static int set_number(json_t *object, const char *name, uint64_t number)
 {
 	return json_object_set_new(object, name, json_integer(number));
@@ -184,7 +187,10 @@ static int add_private_error(json_t *report, const char *name, const struct err 
 				   json_text(shown ? error->msg : "(shown to the mount's owner)"));
 }
 
-/* Those that are down go last. Return: whether there was one to go. */
+/*
+ * Remove one server from the report, to shorten it. Servers that are down matter most, so they are
+ * removed last. Return: false if there was none left to remove.
+ */
 static bool omit_a_server(json_t *report)
 {
 	json_t *list = json_object_get(report, "servers");
@@ -195,7 +201,10 @@ static bool omit_a_server(json_t *report)
 	return json_array_remove(list, (i ?: json_array_size(list)) - 1) == 0;
 }
 
-/* Unmounting depends on the report, so absurdly long names must not cost all of it. */
+/*
+ * Write the report into the ioctl's fixed buffer. If it is too long, drop servers and then long
+ * strings until it fits. It must not fail for that, because "s3rdmafs umount" depends on it.
+ */
 static int serialise(json_t *report, struct status_text *out)
 {
 	static const char *const long_fields[] = { "last_error", "last_failed_file", "cache_dir",
@@ -228,7 +237,10 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 	json_t *report;
 	int ret;
 
-	/* Work under way is counted before its outcome, so that none is missed between the two. */
+	/*
+	 * Count the work in progress before reading the counts of failures. In the other order, a
+	 * commit that failed between the two readings would appear in neither.
+	 */
 	ns_status(mount->ns, &ns);
 	cache_status(mount->cache, &cache);
 	s3_status(mount->s3, &s3);

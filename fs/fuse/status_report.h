@@ -1,8 +1,11 @@
-/* status_report.h: the daemon's report on itself. */
+/* status_report.h: building the JSON report that the daemon gives to "s3rdmafs status". */
 #pragma once
 
 #include "control/ioctl.h"
 #include "mount.h"
 
-/* It never waits for the store. Only the daemon's own user and root are told names of files. */
+/*
+ * This never waits for the store. Error messages can contain file names, so they are included only
+ * if @caller_uid is root or the daemon's own user.
+ */
 int status_report_build(const struct mount *mount, uid_t asker, struct status_text *out);

@@ -1,11 +1,14 @@
 /*
- * A request keeps its thread while it waits for the store, so there have to be many threads. Any
- * request may be a write of 1 MiB, and libfuse's own loop gives each thread a buffer of that size.
- * The kernel hands requests to the threads in turn, so a single writer soon makes all of them
- * resident.
+ * This replaces libfuse's multi-threaded loop, to save memory.
  *
- * Here only a few threads read at a time, and the buffers are shared. A small request is copied
- * out, so a buffer is held only by a thread that is reading, or is serving a large request.
+ * A request occupies its thread while it waits for the store, so many threads are needed. Any
+ * request may be a write of 1 MiB, so libfuse's loop gives each thread a buffer of that size. The
+ * kernel hands requests to the threads in turn, so even a single writer soon makes all those
+ * buffers resident.
+ *
+ * Here, only a few threads read from the kernel at a time, and they share the buffers. A small
+ * request is copied out of its buffer. A thread therefore holds a buffer only while it is reading,
+ * or while it is handling a large request.
  */
 #include "worker_pool.h"
 
@@ -33,29 +36,35 @@ struct fuse_worker {
 	struct worker_pool *pool;
 	pthread_t thread;
 	struct fuse_worker *prev, *next;
-	struct fuse_buf buffer; /* libfuse allocates its memory, if it has none */
+	struct fuse_buf buffer; /* libfuse allocates the memory if .mem is NULL */
 	uint64_t small_request[SMALL_REQUEST_MAX / sizeof(uint64_t)];
 };
+
+LOCK_CLASS(worker_pool_lock);
 
 struct worker_pool {
 	struct fuse_session *session;
 	sem_t ended;
-
-	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t reader_wanted;
-	struct fuse_worker *list;
-	unsigned count, readers, idle;
-	bool reader_pending; /* a thread has been woken or started, and is yet to read */
-	bool stopping;
-	int error;
-	struct fuse_buf spares[SPARE_BUFFERS_MAX + 1];
-	unsigned spare_count;
-	unsigned buffers_in_use; /* buffers that threads have, to read into or to serve from */
+
+	/* The lock guards the fields below. */
+	struct worker_pool_lock lock;
+	struct fuse_worker *list GUARDED_BY(worker_pool_lock);
+	unsigned count GUARDED_BY(worker_pool_lock);
+	unsigned readers GUARDED_BY(worker_pool_lock); /* threads that are reading */
+	unsigned idle GUARDED_BY(worker_pool_lock);    /* threads that are waiting to read */
+	/* A thread has been woken or started to read, and has not begun to yet. */
+	bool reader_pending GUARDED_BY(worker_pool_lock);
+	bool stopping GUARDED_BY(worker_pool_lock);
+	int error GUARDED_BY(worker_pool_lock);
+	struct fuse_buf spares[SPARE_BUFFERS_MAX + 1] GUARDED_BY(worker_pool_lock);
+	unsigned spare_count GUARDED_BY(worker_pool_lock);
+	unsigned buffers_in_use GUARDED_BY(worker_pool_lock); /* held by threads */
 };
 
 static void *run_worker(void *arg);
 
-static int add_worker_locked(struct worker_pool *pool)
+static int add_worker_locked(struct worker_pool *pool) REQUIRES(worker_pool_lock)
 {
 	struct fuse_worker *worker = malloc(sizeof(*worker));
 	int ret;
@@ -74,8 +83,11 @@ static int add_worker_locked(struct worker_pool *pool)
 	return 0;
 }
 
-/* If no thread can start, the next that ends its request reads. */
-static void wake_reader_locked(struct worker_pool *pool)
+/*
+ * Wake an idle thread to read, or start a new one. If neither is possible, the next thread to
+ * finish its request will read.
+ */
+static void wake_reader_locked(struct worker_pool *pool) REQUIRES(worker_pool_lock)
 {
 	if (pool->idle)
 		pthread_cond_signal(&pool->reader_wanted);
@@ -83,8 +95,11 @@ static void wake_reader_locked(struct worker_pool *pool)
 		pool->idle || (pool->count < THREADS_MAX && add_worker_locked(pool) == 0);
 }
 
-/* There are about as many spares as buffers in use, so they go after a burst of writes. */
-static void put_buffer_locked(struct fuse_worker *worker)
+/*
+ * Return the worker's buffer to the spares. Only about as many spares are kept as there are buffers
+ * in use, so that the memory is freed after a burst of writes.
+ */
+static void put_buffer_locked(struct fuse_worker *worker) REQUIRES(worker_pool_lock)
 {
 	struct worker_pool *pool = worker->pool;
 
@@ -97,7 +112,7 @@ static void put_buffer_locked(struct fuse_worker *worker)
 		free(pool->spares[--pool->spare_count].mem);
 }
 
-static void remove_worker_locked(struct fuse_worker *worker)
+static void remove_worker_locked(struct fuse_worker *worker) REQUIRES(worker_pool_lock)
 {
 	DL_DELETE(worker->pool->list, worker);
 	worker->pool->count--;
@@ -105,7 +120,7 @@ static void remove_worker_locked(struct fuse_worker *worker)
 	free(worker);
 }
 
-/* Wait for a turn to read. Return: false if the thread is to end, and @worker may then be gone. */
+/* Wait until this thread may read. Return: false if it should exit; @worker may then be freed. */
 static bool begin_reading(struct fuse_worker *worker)
 {
 	struct worker_pool *pool = worker->pool;
@@ -118,7 +133,7 @@ static bool begin_reading(struct fuse_worker *worker)
 			return false;
 		}
 		pool->idle++;
-		pthread_cond_wait(&pool->reader_wanted, &pool->lock);
+		pthread_cond_wait(&pool->reader_wanted, &pool->lock.mutex);
 	}
 	if (pool->stopping)
 		return false;
@@ -141,7 +156,10 @@ static void end_reading(struct fuse_worker *worker, bool keep_buffer)
 		wake_reader_locked(pool);
 }
 
-/* Only here can the thread be cancelled. Return: the request's size, 0 at the end, or -errno. */
+/*
+ * Read one request. This is the only place where the thread can be cancelled.
+ * Return: the size of the request, 0 at the end of the session, or a negative errno.
+ */
 static int receive(struct fuse_worker *worker)
 {
 	int ret;
@@ -154,7 +172,10 @@ static int receive(struct fuse_worker *worker)
 	return ret;
 }
 
-/* Not inlined: AddressSanitizer trips over the variables of a frame that was cancelled. */
+/*
+ * Keep this out of the frame of run_worker(), which can be cancelled. AddressSanitizer reports
+ * false errors on the local variables of a cancelled frame.
+ */
 static __attribute__((noinline)) void serve(struct fuse_worker *worker)
 {
 	struct fuse_buf request = worker->buffer;
@@ -193,12 +214,16 @@ static void *run_worker(void *arg)
 	return NULL;
 }
 
-/* Once the session has ended, no thread adds to the list or leaves it. */
-static void stop_workers(struct worker_pool *pool)
+/*
+ * Cancel and join all threads. Once stopping is set, no thread changes the list, and after the
+ * joins no thread uses the spares. So the lock is not needed.
+ */
+static int stop_workers(struct worker_pool *pool)
 {
 	struct fuse_worker *worker, *next;
 
 	end_session(pool, 0);
+	ASSUME_LOCKED(&pool->lock);
 	DL_FOREACH(pool->list, worker)
 		pthread_cancel(worker->thread);
 	DL_FOREACH_SAFE(pool->list, worker, next) {
@@ -208,6 +233,7 @@ static void stop_workers(struct worker_pool *pool)
 	}
 	while (pool->spare_count)
 		free(pool->spares[--pool->spare_count].mem);
+	return pool->error;
 }
 
 static int start_workers(struct worker_pool *pool)
@@ -224,22 +250,22 @@ static bool is_connected(struct fuse_session *session)
 	return poll(&device, 1, 0) <= 0;
 }
 
-/* libfuse's signal handlers mark the session as exited, and interrupt the wait. */
+/* A signal ends the loop: libfuse's handler marks the session as exited, and sem_wait() returns. */
 int worker_pool_run(struct fuse_session *session)
 {
 	struct worker_pool pool = { .session = session };
-	int ret;
+	int ret, error;
 
 	sem_init(&pool.ended, 0, 0);
-	nosleep_mutex_init(&pool.lock);
+	nosleep_mutex_init(&pool.lock.mutex);
 	pthread_cond_init(&pool.reader_wanted, NULL);
 	ret = start_workers(&pool);
 	while (!ret && !fuse_session_exited(session) && sem_wait(&pool.ended))
 		;
-	stop_workers(&pool);
+	error = stop_workers(&pool);
 	pthread_cond_destroy(&pool.reader_wanted);
-	pthread_mutex_destroy(&pool.lock);
+	pthread_mutex_destroy(&pool.lock.mutex);
 	sem_destroy(&pool.ended);
 	fuse_session_reset(session);
-	return ret ?: pool.error ?: is_connected(session);
+	return ret ?: error ?: is_connected(session);
 }

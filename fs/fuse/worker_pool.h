@@ -1,12 +1,12 @@
-/* worker_pool.h: the threads that read requests from the kernel, and see each through to its reply.
- */
+/* worker_pool.h: the threads that read FUSE requests from the kernel, and handle them. */
 #pragma once
 
 #include <fuse_lowlevel.h>
 
 /*
- * Serve @session until it ends, and wait for the requests that are under way. Call it on the thread
- * that takes the signals.
- * Return: 0 after an unmount; positive if it was told to stop while still mounted; or -errno.
+ * Serve @session until it ends, and wait for the requests in progress. Call this on the thread that
+ * receives signals.
+ * Return: 0 after an unmount; a positive number if it was told to stop while still mounted; or a
+ * negative errno.
  */
 int worker_pool_run(struct fuse_session *session);

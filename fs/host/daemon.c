@@ -16,8 +16,9 @@
 #define ARENAS_MAX 4
 
 /*
- * Left to itself, glibc makes up to eight arenas for each processor, and raises the threshold to
- * the largest buffer that has been freed. Each arena then keeps such buffers for good.
+ * By default, glibc makes up to eight arenas for each processor, and raises its mmap threshold to
+ * the size of the largest buffer that has been freed. Buffers of that size then come from the
+ * arenas, each of which keeps them for ever.
  */
 void daemon_limit_heap(void)
 {
@@ -54,7 +55,8 @@ int daemon_fork(int *ready_fd, struct err *err)
 	int ends[2], ret;
 	pid_t child;
 
-	unsetenv("NOTIFY_SOCKET"); /* it is that of whatever service ran the command */
+	/* The socket belongs to whichever service ran this command, and is not ours to notify. */
+	unsetenv("NOTIFY_SOCKET");
 	if (pipe2(ends, O_CLOEXEC))
 		return err_sys(err, "pipe");
 	child = fork();
@@ -71,7 +73,7 @@ int daemon_fork(int *ready_fd, struct err *err)
 	return ret;
 }
 
-/* Until now we were in the command's process group, so that Ctrl-C ended the attempt. */
+/* This is left until the mount works, so that Ctrl-C can still end a slow attempt to mount. */
 static void detach_from_terminal(int ready_fd)
 {
 	int null = open("/dev/null", O_RDWR);

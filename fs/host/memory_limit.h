@@ -1,10 +1,13 @@
-/* memory_limit.h: how much memory this process could have. */
+/* memory_limit.h: how much memory this process can use, given the host's RAM and its cgroup. */
 #pragma once
 
 #include <stdint.h>
 
-/* The host's RAM, or the tightest limit of our control group and those above it. */
+/* Return: the host's RAM, or the lowest limit of our cgroup and its ancestors if that is less. */
 uint64_t host_memory(void);
 
-/* That limit alone, from a file like /proc/self/cgroup and a tree like /sys/fs/cgroup. */
+/*
+ * Return: the lowest limit of a cgroup and its ancestors, or UINT64_MAX if there is none.
+ * @membership is a file like /proc/self/cgroup, and @root a directory like /sys/fs/cgroup.
+ */
 uint64_t cgroup_memory_limit(const char *membership, const char *root);

@@ -44,7 +44,9 @@ static void search_table(struct mount_table_entry *out)
 	endmntent(table);
 }
 
-/* realpath(3) may ask the daemon. It has to do where there is no /proc. */
+/*
+ * Prefer /proc, because realpath(3) may send requests to the daemon. Use that only if /proc fails.
+ */
 static int canonical_path(int fd, const char *path, char out[PATH_MAX])
 {
 	char link[32];
@@ -86,7 +88,7 @@ int mount_become_owner(const struct mount_table_entry *entry)
 	return setgroups(0, NULL) || setgid(entry->gid) || setuid(entry->uid) ? -1 : 0;
 }
 
-/* The kernel's own form of a device number has 20 bits for the minor. */
+/* fdinfo shows the device number in the kernel's internal form, whose low 20 bits are the minor. */
 static dev_t device_of_connection(int fd)
 {
 	char text[128];

@@ -1,5 +1,7 @@
-/* mount_table.h: what the kernel says is mounted where. Nothing here asks a daemon, which may be
- * dead.
+/*
+ * mount_table.h: finding out from the kernel what is mounted on a path.
+ *
+ * These functions avoid sending requests to a FUSE daemon, which may be dead or stuck.
  */
 #pragma once
 
@@ -8,14 +10,15 @@
 #include <sys/types.h>
 
 struct mount_table_entry {
-	char path[PATH_MAX]; /* absolute, and through no symlink */
+	char path[PATH_MAX]; /* absolute, with symlinks resolved */
 	enum {
-		MOUNTED_OTHER, /* or nothing */
-		MOUNTED_FUSE,  /* with no subtype, as a parent that passes /dev/fd/N may leave it */
+		MOUNTED_OTHER, /* another filesystem, or not a mount point at all */
+		MOUNTED_FUSE,  /* FUSE with no subtype: perhaps ours, mounted by a parent
+				*/
 		MOUNTED_OURS,
 	} kind;
 	dev_t device;
-	uid_t uid; /* of its owner, if it is FUSE */
+	uid_t uid; /* the owner of a FUSE mount */
 	gid_t gid;
 	bool allow_other;
 };
@@ -27,13 +30,15 @@ int mount_table_find(const char *path, struct mount_table_entry *out);
 bool mount_is_still_there(const struct mount_table_entry *entry);
 
 /*
- * FUSE shuts even root out of a user's mount. If that is so here, become its owner for good.
+ * Without allow_other, FUSE denies even root access to a user's mount. If we are root and that
+ * applies to @entry, switch permanently to the owner's user and group.
  * Return: 0, or -1 with errno set.
  */
 int mount_become_owner(const struct mount_table_entry *entry);
 
 /*
- * The device of the FUSE mount that has just been made on @path; or by a parent, if @passed_fd is
- * not -1. Return: 0 if the kernel will not say, as for the latter before Linux 6.16.
+ * Return: the device number of the FUSE mount that was just made on @path, or, unless @passed_fd is
+ * -1, of the mount that a parent made with that descriptor. It is 0 if the kernel does not tell, as
+ * for a passed descriptor before Linux 6.16.
  */
 dev_t mount_find_device(const char *path, int passed_fd);

@@ -24,7 +24,11 @@ static bool set_part_size(struct options *options, const char *value)
 static bool set_cache_dir(struct options *options, const char *value)
 {
 	options->disk.dir = value;
-	return *value && *value != '~'; /* which no shell expands in the middle of a word */
+	/*
+	 * Refuse a leading "~": the shell leaves it unexpanded after "-o", which the user did not
+	 * intend.
+	 */
+	return *value && *value != '~';
 }
 
 static bool set_cache_size(struct options *options, const char *value)
@@ -58,7 +62,11 @@ void cache_options_default(struct options *options)
 	options->part_size = DEFAULT_PART_SIZE;
 }
 
-/* A bucket's name has no slash, and the length tells where the endpoint ends. */
+/*
+ * Build the string that identifies this endpoint, bucket and prefix in the disk cache and in kept
+ * changes. It is unambiguous, because it starts with the endpoint's length and a bucket's name has
+ * no slash.
+ */
 static int set_cache_origin(struct options *options, struct err *err)
 {
 	const struct s3_config *s3 = &options->s3;

@@ -9,7 +9,11 @@
 #include "store.h"
 #include "usage_error.h"
 
-/* mount(8) gives a helper -s for sloppy, -f for fake, -n for no mtab and -v for verbose. */
+/*
+ * Return: whether @arg is a group of single-letter flags. mount(8) may pass its helper -s (sloppy),
+ * -f (fake), -n (no mtab) and -v (verbose), of which only -f has an effect. When the user runs us
+ * directly, -f means foreground.
+ */
 static bool take_flags(struct options *options, enum options_mode mode, const char *arg)
 {
 	const char *letters = mode == OPTIONS_HELPER ? "sfnv" : "f";
@@ -75,13 +79,16 @@ static int set_prefix(struct options *options, const char *prefix, struct err *e
 	return utf8_valid(copy) ? 0 : err_set(err, -EINVAL, "the prefix is not valid UTF-8");
 }
 
-/* With or without s3://, and with a slash or a colon before the prefix. */
+/*
+ * Split the source into bucket and prefix. "s3://" is optional, and "/" or ":" precedes the prefix.
+ */
 static int parse_source(struct options *options, struct err *err)
 {
 	const char *bucket = options->source + (strncasecmp(options->source, "s3://", 5) ? 0 : 5);
 	const char *rest = bucket + strcspn(bucket, "/:");
 
-	if (skip_prefix(rest, "://")) /* not quoted: it may hold a password */
+	/* The message does not quote the URL, because it may contain a password. */
+	if (skip_prefix(rest, "://"))
 		return err_set(
 			err, -EINVAL,
 			"the source must be s3://BUCKET[/PREFIX]; a URL goes in -o endpoint=");

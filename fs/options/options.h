@@ -1,4 +1,4 @@
-/* options.h: what the command line and the environment ask of a mount. */
+/* options.h: the settings of a mount, parsed from the command line and the environment. */
 #pragma once
 
 #include <sys/types.h>
@@ -25,9 +25,15 @@ struct store_options {
 
 struct options {
 	const char *source, *mountpoint;
-	int passed_fd; /* N if the mount point is /dev/fd/N, which a parent has mounted; or -1 */
+
+	/*
+	 * N if the mount point is /dev/fd/N, a FUSE device that a parent process has mounted. Else
+	 * -1.
+	 */
+	int passed_fd;
+
 	bool foreground;
-	bool fake; /* only check the arguments */
+	bool fake; /* mount(8)'s -f: check the arguments, but do not mount */
 	enum log_level log_level;
 
 	struct s3_config s3;
@@ -37,23 +43,25 @@ struct options {
 	struct fabric_settings rdma;
 
 	uint64_t mem, part_size;
-	struct disk_config disk; /* its directory is as it was typed */
+	struct disk_config disk; /* its .dir is as typed, and may be a relative path */
 	int64_t ttl;
 	struct ns_owner owner;
 	bool attrs, read_only, allow_other, default_permissions, noexec;
 
-	struct fields strings; /* owns those above that are not from @argv or the environment */
+	/* Owns the strings above, except those that point into argv or the environment. */
+	struct fields strings;
 };
 
 enum options_mode {
 	OPTIONS_MOUNT,
-	OPTIONS_HELPER, /* as mount.s3rdmafs, with the flags of mount(8) */
-	OPTIONS_DOCTOR, /* no mount point, and options_check_credentials() is left to the caller */
+	OPTIONS_HELPER, /* run as mount.s3rdmafs, which takes the flags of mount(8) */
+	OPTIONS_DOCTOR, /* takes no mount point, and does not check for credentials */
 };
 
 /* Parse the arguments after the command's name. Call options_free() whatever the result. */
 int options_parse(int argc, char *const *argv, enum options_mode mode, struct options *out,
 		  struct err *err);
+/* Fail, with an explanation, if no source of credentials was found. */
 int options_check_credentials(const struct options *options, struct err *err);
 void options_free(struct options *options);
 

@@ -54,7 +54,7 @@ static bool set_dc_key(struct options *options, const char *value)
 	return parse_decimal_or_hex(value, UINT64_MAX, &options->rdma.dc_key);
 }
 
-/* With "rdma" in its name, it is none of those that mean something else to S3. */
+/* The name must contain "rdma", so that it cannot be a header that means something else to S3. */
 static bool set_rdma_header(struct options *options, const char *value)
 {
 	options->rdma.token_header = value;
@@ -104,7 +104,10 @@ const struct option_spec rdma_option_specs[] = {
 	{ 0 },
 };
 
-/* versitygw's users have these set already. They come first, so that options beat them. */
+/*
+ * Take defaults from the environment variables that versitygw's clients use, since its users have
+ * them set already. Options on the command line are applied later, and override them.
+ */
 int rdma_options_default(struct options *options, struct err *err)
 {
 	static const struct {

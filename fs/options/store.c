@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/parse.h"
 
-/* When a MinIO node dies, its locks hold up their keys for as much as two minutes. */
+/* This outlasts the death of a MinIO node, whose locks can block their keys for two minutes. */
 #define DEFAULT_TIMEOUT (180 * SEC)
 #define TIMEOUT_MAX (86400 * SEC)
 
@@ -57,7 +57,10 @@ static bool set_imds(struct options *options, const char *value)
 	return true;
 }
 
-/* Return: the one of @names, which end in NULL, that is @value in any letter case; or NULL. */
+/*
+ * Return: the entry of @names that equals @value in any letter case, or NULL. @names ends with
+ * NULL.
+ */
 static const char *spelt_as(const char *const *names, const char *value)
 {
 	while (*names && strcasecmp(*names, value) != 0)
@@ -65,7 +68,10 @@ static const char *spelt_as(const char *const *names, const char *value)
 	return *names;
 }
 
-/* s3fs has AWS's classes in lower case. Other stores have classes of their own, in either. */
+/*
+ * AWS's classes are converted to upper case, because s3fs users write them in lower case. Any other
+ * name is passed on as typed, because other stores have classes of their own.
+ */
 static bool set_storage_class(struct options *options, const char *value)
 {
 	static const char *const classes[] = {

@@ -6,7 +6,7 @@
 #include "mount.h"
 #include "table.h"
 
-/* Those of s3fs, Mountpoint and other filesystems. */
+/* Options of s3fs, Mountpoint and other filesystems, and what to use here instead. */
 static const struct {
 	const char *name, *advice;
 } foreign_options[] = {

@@ -14,23 +14,26 @@
 
 #define BIT_OF(number) ((uint64_t)1 << ((number)-1))
 
-/* By default, these are ignored or only stop a program. */
+/* The signals whose default action is to be ignored, or only to stop the program. */
 #define NONFATAL_SIGNALS                                                                           \
 	(BIT_OF(SIGCHLD) | BIT_OF(SIGCONT) | BIT_OF(SIGURG) | BIT_OF(SIGWINCH) | BIT_OF(SIGSTOP) | \
 	 BIT_OF(SIGTSTP) | BIT_OF(SIGTTIN) | BIT_OF(SIGTTOU))
 
 enum {
-	EXIT_CODE_FIELD = 52, /* of stat, as proc(5) counts */
+	EXIT_CODE_FIELD = 52, /* fields of /proc/PID/stat, numbered as in proc(5) */
 	NAME_FIELD = 2,
-	/* How many to search at a close, at microseconds each. It is the usual RLIMIT_NOFILE. */
+	/*
+	 * The most descriptors to search at a close; each takes microseconds. This is the usual
+	 * RLIMIT_NOFILE.
+	 */
 	DESCRIPTORS_MAX = 1024
 };
 
 struct proc_status {
-	uint64_t thread_pending, process_pending; /* the pending signals */
+	uint64_t thread_pending, process_pending; /* masks of signals */
 	uint64_t blocked, ignored, caught;
 	uint64_t process, tracer;
-	uint64_t descriptors; /* the size of its table, which is 0 once it is exiting */
+	uint64_t descriptors; /* the size of its descriptor table; 0 once it is exiting */
 };
 
 static FILE *open_proc(pid_t thread, const char *name)
@@ -73,7 +76,10 @@ static bool read_status(pid_t thread, struct proc_status *out)
 	return found == ARRAY_SIZE(fields);
 }
 
-/* Only for a thread that is exiting: this file blocks while one closes its files for an exec. */
+/*
+ * Call this only for a thread that is exiting. Reading /proc/PID/stat blocks while a thread closes
+ * its files for an exec, and that close may be waiting for us.
+ */
 static bool exits_by_signal(pid_t thread)
 {
 	FILE *file = open_proc(thread, "stat");
@@ -84,7 +90,8 @@ static bool exits_by_signal(pid_t thread)
 		return false;
 	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
 	fclose(file);
-	field = strrchr(text, ')'); /* the name may hold anything */
+	/* The program's name, in parentheses, may itself contain spaces and parentheses. */
+	field = strrchr(text, ')');
 	for (int i = NAME_FIELD; field && i < EXIT_CODE_FIELD; i++)
 		field = strchr(field + 1, ' ');
 	return field && WIFSIGNALED(strtol(field, NULL, 10));
@@ -98,17 +105,24 @@ enum caller_state caller_state(pid_t thread)
 	if (!thread || !read_status(thread, &status))
 		return CALLER_HIDDEN;
 	fatal = ~(NONFATAL_SIGNALS | status.blocked | status.ignored | status.caught);
-	if (status.tracer) /* a debugger may swallow any other */
+	if (status.tracer) /* a debugger can suppress any signal but SIGKILL */
 		fatal = BIT_OF(SIGKILL);
 	if (status.process_pending & fatal)
 		return CALLER_KILLED;
-	/* An ordinary exit sends SIGKILL to the other threads, one of which may close the files. */
+	/*
+	 * Once the thread is exiting, go by its exit code and not by its pending signals. Even a
+	 * normal exit sends SIGKILL to the process's other threads, and one of those may be the one
+	 * that closes the files.
+	 */
 	if (status.descriptors ? status.thread_pending & fatal : exits_by_signal(thread))
 		return CALLER_KILLED;
 	return CALLER_ALIVE;
 }
 
-/* Signal 0 is not sent. The kernel looks the thread up before it checks any permission. */
+/*
+ * Signal 0 only tests for the thread. The kernel looks the thread up before it checks permissions,
+ * so any result but ESRCH means that the thread is in that process.
+ */
 bool caller_belongs_to(pid_t thread, pid_t process)
 {
 	return thread && process && (tgkill(process, thread, 0) == 0 || errno != ESRCH);
@@ -123,7 +137,10 @@ pid_t caller_process(pid_t thread)
 	return thread && read_status(thread, &status) ? (pid_t)status.process : 0;
 }
 
-/* The number of a mount is that of the caller's own mount namespace. */
+/*
+ * Check whether the mount @mount_id is ours, by its device number. Mount ids differ between mount
+ * namespaces, so the id is looked up in the caller's own mountinfo.
+ */
 static enum caller_descriptor match_mount(pid_t thread, uint64_t mount_id, dev_t device)
 {
 	FILE *file = device ? open_proc(thread, "mountinfo") : NULL;
@@ -138,7 +155,7 @@ static enum caller_descriptor match_mount(pid_t thread, uint64_t mount_id, dev_t
 
 		if (strtoull(line, &rest, 10) != mount_id)
 			continue;
-		strtoull(rest, &rest, 10); /* its parent's */
+		strtoull(rest, &rest, 10); /* skip the id of the parent mount */
 		major = strtoul(rest, &rest, 10);
 		match = makedev(major, strtoul(rest + 1, NULL, 10)) == device ? DESCRIPTOR_FOUND
 									      : DESCRIPTOR_NONE;
@@ -157,7 +174,11 @@ static bool read_number(const char *text, const char *label, int base, uint64_t 
 	return line;
 }
 
-/* The same key has the same inode number on every mount. "ino" is there from Linux 5.14. */
+/*
+ * Check whether the descriptor @name can write our file. An equal inode number is not enough,
+ * because a key has the same number on every mount of its bucket. fdinfo has the "ino" line only
+ * from Linux 5.14.
+ */
 static enum caller_descriptor match_descriptor(pid_t thread, int fdinfo, const char *name,
 					       dev_t device, uint64_t inode)
 {

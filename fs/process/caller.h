@@ -1,8 +1,9 @@
 /*
- * caller.h: what /proc says of the thread that made a request.
+ * caller.h: reading from /proc the state of the thread that made a FUSE request.
  *
- * The kernel's interrupts cannot tell us this. One comes for any signal, even one that the program
- * catches; none comes for a later signal; and none for direct I/O or read-ahead.
+ * FUSE interrupts cannot tell us whether that thread has been killed. The kernel sends one for any
+ * signal, even one that the program catches. It sends none for a second signal, and none at all for
+ * direct I/O or read-ahead.
  */
 #pragma once
 
@@ -11,23 +12,29 @@
 #include <sys/types.h>
 
 enum caller_state {
-	CALLER_HIDDEN, /* in another PID namespace, or gone */
-	CALLER_ALIVE,  /* or exits of its own accord */
-	CALLER_KILLED, /* it has a signal that ends it, or is exiting because of one */
+	CALLER_HIDDEN, /* not in /proc: it is in another PID namespace, or has gone */
+	CALLER_ALIVE,  /* running, or exiting normally */
+	CALLER_KILLED, /* a fatal signal is pending, or it is exiting because of one */
 };
 
 enum caller_state caller_state(pid_t thread);
 
-/* Return: the process that @thread belongs to; or 0, if it is hidden. */
+/* Return: the id of the process that @thread belongs to, or 0 if /proc does not show it. */
 pid_t caller_process(pid_t thread);
-bool caller_belongs_to(pid_t thread, pid_t process); /* quicker; either may be 0 */
+
+/* Faster than caller_process(), as it does not read /proc. False if either argument is 0. */
+bool caller_belongs_to(pid_t thread, pid_t process);
 
 enum caller_descriptor {
 	DESCRIPTOR_NONE,
 	DESCRIPTOR_FOUND,
-	DESCRIPTOR_UNKNOWN, /* /proc will not say, or there are too many descriptors to look through
-			     */
+
+	/* /proc does not tell, or there are too many descriptors to search. */
+	DESCRIPTOR_UNKNOWN,
 };
 
-/* Whether @thread has a descriptor that can write this file. One that is exiting has none. */
+/*
+ * Search the descriptors of @thread for one that is open for writing on this file. A thread that is
+ * exiting has no descriptors left.
+ */
 enum caller_descriptor caller_find_descriptor(pid_t thread, dev_t device, uint64_t inode);

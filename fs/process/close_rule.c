@@ -23,7 +23,10 @@ static bool is_writer(const struct open_users *users, pid_t process)
 	return false;
 }
 
-/* A loop in a shell has any number of writers, but few at a time. */
+/*
+ * Reuse the slot of a writer that has exited. A loop in a shell script can have any number of
+ * writers in all, but has few at a time.
+ */
 static void add_writer(struct open_users *users, pid_t process)
 {
 	for (unsigned i = 0; i < MIN(users->writers_added, OPEN_WRITERS_MAX); i++) {
@@ -50,14 +53,22 @@ void close_rule_record_write(struct open_users *users, pid_t thread, uint64_t by
 	users->last_thread = thread;
 }
 
-/* Such as touch(1). It has no part in another program's rewrite, to publish it or to spoil it. */
+/*
+ * Whether this open changed nothing, while another program is rewriting the file: touch(1), for
+ * example. Its close must not commit the half-written file, and its being killed must not fail the
+ * rewrite.
+ */
 static bool is_unrelated_to_rewrite(const struct open_users *users, const struct close_facts *facts)
 {
 	return facts->rewriting && facts->writers > 1 && !users->changed &&
 	       *users->last_changer != users->opener;
 }
 
-/* /proc shows a second open(2) of the file just as it does a copy of this one. */
+/*
+ * The opener's close commits, unless it still has a copy of the descriptor. /proc cannot tell a
+ * copy from a second open(2) of the same file, so a descriptor that we find counts as a copy only
+ * if the file has just one handle open for writing.
+ */
 static struct close_decision decide_for_opener(struct open_users *users,
 					       const struct close_facts *facts)
 {
@@ -72,7 +83,11 @@ static struct close_decision decide_for_opener(struct open_users *users,
 	return (struct close_decision){ .flush = FILE_FLUSH_WRITES };
 }
 
-/* So `sh -c 'cat a >f'` hears of a failure, and a loop of commands uploads twice the file at most.
+/*
+ * Decide for a process that has written through an inherited descriptor. While the opener still has
+ * the file, such a close commits the first time, and then whenever the bytes written have doubled.
+ * That way `sh -c 'cat a >f'` is told of a failure, and a loop of many commands uploads at most
+ * twice the file's size.
  */
 static enum file_flush decide_for_writer(struct open_users *users)
 {

@@ -1,12 +1,14 @@
 /*
- * close_rule.h: which close(2) commits a file. docs/reference/semantics.md has the rule as a table.
+ * close_rule.h: deciding which close(2) commits a file. docs/reference/semantics.md has the rule as
+ * a table.
  *
- * The kernel tells of every close of every copy of a descriptor, such as those that a subprocess
- * inherits, and only afterwards of the last. So we note who opened the file and who has written
- * it, and a close commits unless one of them is still at work.
+ * The kernel sends a flush for every close of every copy of a descriptor, including the copies that
+ * subprocesses inherit. It tells us which close was the last only afterwards, when it is too late
+ * to return an error. So we record which process opened the file and which have written to it, and
+ * a close commits unless one of them is still working on the file.
  *
  * Threading: any thread.
- * Blocking:  these read /proc, and make no call to the mount.
+ * Blocking:  these functions read /proc, and never access the mount.
  */
 #pragma once
 
@@ -15,35 +17,53 @@
 
 #include "cache/file.h"
 
-#define OPEN_WRITERS_MAX 64 /* past so many living ones, the first are forgotten */
+/* With more live writers than this, the earliest are forgotten. */
+#define OPEN_WRITERS_MAX 64
 
-/* The processes that use one open(2). */
+/* The processes that use one open file description, which is the result of one open(2). */
 struct open_users {
-	pid_t opener;		     /* or 0, if it cannot be identified */
-	_Atomic pid_t *last_changer; /* the file's: the opener of the open that last changed it */
-	atomic_bool opener_closed, changed;	 /* the file, through this open */
-	_Atomic pid_t writers[OPEN_WRITERS_MAX]; /* the others */
+	pid_t opener; /* the process that opened it, or 0 if that is not known */
+
+	/* Shared by all the opens of the file: the opener of the one that last changed it. */
+	_Atomic pid_t *last_changer;
+
+	atomic_bool opener_closed; /* the opener has closed what may be its last copy */
+	atomic_bool changed;	   /* the file has been changed through this open */
+
+	/* The processes other than the opener that have written. */
+	_Atomic pid_t writers[OPEN_WRITERS_MAX];
+
 	atomic_uint writers_added;
-	_Atomic pid_t last_thread;	     /* that wrote, and so needs no second look */
-	_Atomic uint64_t written, commit_at; /* bytes; and how many make the next commit due */
+
+	/* The last thread that wrote. Its next write needs no look at /proc. */
+	_Atomic pid_t last_thread;
+
+	/* The bytes written so far, and the count at which a non-opener's close next commits. */
+	_Atomic uint64_t written, commit_at;
 };
 
 /* @thread is 0 if it is in a PID namespace that the mount cannot see. */
 void close_rule_record_open(struct open_users *users, pid_t thread, bool truncated);
 void close_rule_record_write(struct open_users *users, pid_t thread, uint64_t bytes);
 
+/* What is known about one close(2). */
 struct close_facts {
 	pid_t thread;
-	dev_t device;	  /* the mount's, or 0 if that is not known */
-	uint64_t inode;	  /* the file's number */
-	unsigned writers; /* its handles that are open for writing */
+	dev_t device;	  /* the mount's device, or 0 if that is not known */
+	uint64_t inode;	  /* the file's inode number */
+	unsigned writers; /* how many handles of the file are open for writing */
+	/* An existing object was emptied, as by O_TRUNC, and has not been committed since. */
 	bool rewriting;
 };
 
 struct close_decision {
 	enum file_flush flush;
-	bool opener_done;   /* it has surely closed its last copy */
-	bool writer_killed; /* the opener counts as one. It is found out only for a rewrite. */
+
+	/* The opener has certainly closed its last copy of the descriptor. */
+	bool opener_done;
+
+	/* The closing process, a writer or the opener, was killed. Checked only for a rewrite. */
+	bool writer_killed;
 };
 
 struct close_decision close_rule_decide(struct open_users *users, const struct close_facts *facts);

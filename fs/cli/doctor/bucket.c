@@ -1,4 +1,6 @@
-/* The way to the bucket: keys, an endpoint that answers, and a clock that it accepts. */
+/*
+ * The checks of access to the bucket: the keys, the endpoint, listing, the clock and each server.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,7 +10,7 @@
 
 enum {
 	SKEW_NOTICED = 60,	/* seconds */
-	SKEW_REFUSED = 15 * 60, /* by SigV4 */
+	SKEW_REFUSED = 15 * 60, /* stores refuse a SigV4 signature beyond this */
 };
 
 bool check_credentials(struct doctor *doctor)
@@ -67,7 +69,10 @@ bool check_list(struct doctor *doctor)
 	return false;
 }
 
-/* The Date may be a proxy's, so a store that has let us in has the last word. */
+/*
+ * The Date header may come from a proxy. So even a large skew is only a warning, if the store has
+ * accepted our signed listing.
+ */
 bool check_clock(struct doctor *doctor)
 {
 	int64_t skew = doctor->greeting.skew, gap = imaxabs(skew);

@@ -1,4 +1,4 @@
-/* The order of the checks, what each needs, and the verdict. */
+/* The order of the checks, their dependencies, and the summary at the end. */
 #include "command.h"
 
 #include <stdio.h>
@@ -11,7 +11,10 @@
 
 #define NEEDS(step) (1u << (step))
 
-/* A fabric may change the checksum of every upload, so nothing is written before it is chosen. */
+/*
+ * The checks, in order. Choosing a fabric may change the kind of checksum that uploads carry, so
+ * TRANSPORT comes before the checks that write.
+ */
 enum check_step {
 	FUSE,
 	URING,
@@ -60,7 +63,10 @@ static void on_signal(int number)
 	interruption = number;
 }
 
-/* The check at hand gets to tidy up after itself, unless the signal comes again. */
+/*
+ * On a signal to stop, let the current check finish, so that it deletes its test objects. If the
+ * same signal comes again, it ends the process at once.
+ */
 static void defer_signals(void)
 {
 	struct sigaction action = { .sa_handler = on_signal,
@@ -75,7 +81,8 @@ static void defer_signals(void)
 
 static void run_steps(struct doctor *doctor)
 {
-	const char *blocked_by[STEPS] = { 0 }; /* the failed check that each step is held up by */
+	/* For each step, the topic of the failed check that prevents it from running. */
+	const char *blocked_by[STEPS] = { 0 };
 
 	for (enum check_step step = 0; step < STEPS && !interruption; step++) {
 		for (enum check_step need = 0; need < step && !blocked_by[step]; need++)
@@ -120,7 +127,11 @@ static int run_checks(const struct options *options)
 	struct doctor doctor = { .options = options, .mount = { .options = &trial_options } };
 	int status;
 
-	trial_options.disk.dir = NULL; /* it has a check of its own, which evicts nothing */
+	/*
+	 * Keep the trial cache out of the cache_dir, where it might evict data. check_disk() tests
+	 * that.
+	 */
+	trial_options.disk.dir = NULL;
 	log_init("s3rdmafs",
 		 options->log_level == LOG_LEVEL_INFO ? LOG_LEVEL_WARN : options->log_level);
 	daemon_prepare_descriptors();

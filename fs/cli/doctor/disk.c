@@ -1,4 +1,4 @@
-/* The disk tier: how it would do its I/O, and whether its directory will do. */
+/* The checks of the local disk: whether io_uring works, and whether the directory can be used. */
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -26,7 +26,10 @@ bool check_uring(struct doctor *doctor)
 	return true;
 }
 
-/* Open it as a mount does, but with a budget that evicts nothing. With no files, no store. */
+/*
+ * Open the cache_dir as a mount would, but with the largest cache size, so that nothing is evicted.
+ * No file is opened, so the cache needs no store.
+ */
 static int try_cache_dir(const char *dir, struct disk_status *out, struct err *err)
 {
 	struct cache_config config = {

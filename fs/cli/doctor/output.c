@@ -16,7 +16,7 @@ static void finish_line(const char *fmt, va_list args)
 	vsnprintf(text, sizeof(text), fmt, args);
 	escape_controls(text, line);
 	puts(line);
-	fflush(stdout); /* the next check may take a while, or log */
+	fflush(stdout); /* the next check may be slow, or may log to stderr */
 }
 
 void report_line(struct doctor_report *report, enum check_grade grade, const char *fmt, ...)

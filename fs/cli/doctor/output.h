@@ -1,6 +1,8 @@
 /*
- * output.h: doctor's lines on standard output. Control characters are escaped, so a store or a
- * key can neither forge a line nor drive the terminal.
+ * output.h: printing doctor's results on standard output.
+ *
+ * Control characters are escaped, so text from a store or a key cannot forge a line or send
+ * commands to the terminal.
  *
  * Threading: one thread.
  */
@@ -17,12 +19,12 @@ enum check_grade {
 };
 
 struct doctor_report {
-	const char *topic; /* of the lines to come */
+	const char *topic; /* the name of the check, printed on each line */
 	unsigned counts[GRADES];
 };
 
 void report_line(struct doctor_report *report, enum check_grade grade, const char *fmt, ...)
 	PRINTF_LIKE(3, 4);
 
-/* What to do about the line before. */
+/* Print advice on what to do about the previous line. */
 void report_advice(const char *fmt, ...) PRINTF_LIKE(1, 2);

@@ -1,4 +1,4 @@
-/* The ports, the fabrics that work over them, and how much of the pool those can reach. */
+/* The checks of RDMA: the ports, which fabrics work, and how much of the pool can be registered. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +34,9 @@ static struct fabric_config port_config(const struct doctor *doctor)
 				       .peer = doctor->greeting.peer };
 }
 
-/* Nothing here is a failure: whether a port was needed shows when the fabrics are tried. */
+/*
+ * A bad port is at most a warning. Whether it is needed shows later, when the fabrics are probed.
+ */
 bool check_ports(struct doctor *doctor)
 {
 	const struct fabric_settings *settings = &doctor->options->rdma;
@@ -59,10 +61,12 @@ bool check_ports(struct doctor *doctor)
 	return true;
 }
 
+/* The state of the callback that prints each probe's result during the negotiation. */
 struct probe_observer {
 	struct doctor *doctor;
-	const struct fabric_ops *last; /* to have been tried */
-	bool get_failed;	       /* its other operations then fail without being tried */
+	const struct fabric_ops *last; /* the last fabric that was probed */
+	/* The GET probe failed, so the fabric's other operations fail without being probed. */
+	bool get_failed;
 };
 
 static void report_operation(struct probe_observer *observer, enum store_op op, int result,
@@ -124,7 +128,7 @@ static void report_untried(struct doctor_report *report, const struct fabric_ops
 	report->topic = topic;
 }
 
-/* For a host whose NIC has carried no token. */
+/* Give advice if this host has an RDMA NIC, although no fabric works over it. */
 static void advise_on_nic(struct doctor *doctor)
 {
 	struct fabric_config config = port_config(doctor);
@@ -194,8 +198,10 @@ static void report_pool(struct doctor *doctor, const char *fabric)
 			      "in systemd), or lower mem=");
 }
 
-/* The cache fills its pool sooner or later, and to try one that is too large could take the host
- * down. */
+/*
+ * A mount fills its pool sooner or later, so a pool that is larger than the memory is a failure.
+ * Check this first, because even trying such a pool could bring the host down.
+ */
 static bool pool_fits(struct doctor *doctor)
 {
 	struct err err;
@@ -207,7 +213,10 @@ static bool pool_fits(struct doctor *doctor)
 	return false;
 }
 
-/* The limit alone says little: root may pass it, and shared memory is not locked. */
+/*
+ * Create the pool for real, to see how much of it gets registered. RLIMIT_MEMLOCK alone says
+ * little: root may exceed it, and the shared memory that ucx uses is not locked.
+ */
 bool check_memory(struct doctor *doctor)
 {
 	const struct fabric_ops *ops = s3_fabric(doctor->mount.s3)->ops;
@@ -226,7 +235,8 @@ bool check_memory(struct doctor *doctor)
 			    size_text(doctor->options->mem).text);
 	else
 		report_pool(doctor, ops->name);
-	cache_destroy(doctor->mount.cache); /* the round trip needs some of what it has locked */
+	/* Free the pool, because the round trip needs some of the locked memory for itself. */
+	cache_destroy(doctor->mount.cache);
 	doctor->mount.cache = NULL;
 	return true;
 }

@@ -1,22 +1,22 @@
-/* Real transfers by the transport that was chosen, with every byte compared. */
+/* The checks that move real data by the chosen transport, and compare every byte. */
 #include "checks.h"
 #include "test_object.h"
 
-#define LAST_PART_SIZE (64 * KIB + 1) /* the last part, which ends on no boundary */
+#define LAST_PART_SIZE (64 * KIB + 1) /* an odd size, so that the object's end is not aligned */
 #define FENCE_TEST_SIZE (64 * KIB)
 
-/* A specimen, and the counters from before it moved. */
+/* A test object, and the client's counters from before it was transferred. */
 struct round_trip {
 	struct doctor *doctor;
 	struct store *store;
 	struct fabric *fabric;
 	struct test_object test;
 	struct s3_status before;
-	enum store_route put_route, get_route; /* across the fence */
+	enum store_route put_route, get_route; /* used only by the fence check */
 };
 
 struct token_counts {
-	uint64_t put, got, failures; /* the bytes by token, and the tokens that failed */
+	uint64_t put, got, failures; /* bytes moved by token, and failed token transfers */
 };
 
 /* Call test_object_fini() whatever the result. */
@@ -56,7 +56,7 @@ static int write_and_verify(struct test_object *test, enum store_op op, uint64_t
 	return ret ? err_wrap(err, ret, "cannot read back %s", size_text(size).text) : 0;
 }
 
-/* Both ways of writing, as some servers take tokens for only one. */
+/* Test both a multipart upload and a single PUT, as some servers accept tokens for only one. */
 static int run_round_trip(struct round_trip *trip, struct err *err)
 {
 	uint64_t part = trip->doctor->options->part_size, large = 2 * part + LAST_PART_SIZE;
@@ -115,7 +115,10 @@ bool check_round_trip(struct doctor *doctor)
 	return passed;
 }
 
-/* One attempt by token, whose failure HTTP does not hide, for each operation that would get one. */
+/*
+ * Choose the route for @op. If it would normally use a token, allow only the token, so that a
+ * fallback to HTTP cannot hide a failure.
+ */
 static enum store_route strict_route(const struct round_trip *trip, enum store_op op)
 {
 	return trip->store->token_limit(trip->store, op) >= FENCE_TEST_SIZE ? STORE_ROUTE_PROBE
@@ -132,7 +135,10 @@ static int write_and_verify_by_token(struct round_trip *trip, struct err *err)
 	return ret ? ret : test_object_verify(&trip->test, FENCE_TEST_SIZE, trip->get_route, err);
 }
 
-/* The first transfers let the server learn the old key, which it must then not go on using. */
+/*
+ * Transfer, fence the memory, and transfer again. The first transfers give the server the chance to
+ * cache the old RDMA key, which it must not use afterwards.
+ */
 static int cross_fence(struct round_trip *trip, struct err *err)
 {
 	const char *outage;
@@ -151,7 +157,10 @@ static int cross_fence(struct round_trip *trip, struct err *err)
 	return ret ? err_wrap(err, ret, "after the fence") : 0;
 }
 
-/* A new key on a NIC comes with a new address. Servers must not keep the old of either. */
+/*
+ * Check that tokens still work after a fence. On a NIC, a fence gives the memory a new key and a
+ * new remote address, so this finds servers that cache either.
+ */
 bool check_fence(struct doctor *doctor)
 {
 	struct store *store = s3_store(doctor->mount.s3);

@@ -6,7 +6,8 @@
 
 enum {
 	CANDIDATE_KEYS = 100,
-	CANDIDATES = 3, /* objects to try; they may be unreadable, or change under us */
+	/* How many objects to try. One may be unreadable, or may change while we read it. */
+	CANDIDATES = 3,
 };
 
 int test_object_init(struct test_object *test, struct store *store, struct fabric *fabric,
@@ -45,7 +46,10 @@ int test_object_fence(struct test_object *test, struct err *err)
 	return ops->rekey ? ops->rekey(test->block, err) : replace_block(test, err);
 }
 
-/* SplitMix64 of each word's position, so that bytes in the wrong place show. @offset is aligned. */
+/*
+ * Generate the object's bytes at @offset, a multiple of 8. Each word is the SplitMix64 hash of its
+ * position, so that misplaced bytes are detected.
+ */
 static void generate(uint64_t seed, uint64_t offset, char *out, size_t len)
 {
 	for (size_t at = 0; at < len; at += sizeof(uint64_t)) {
@@ -76,7 +80,10 @@ static struct fabric_window window(const struct test_object *test, size_t len)
 	};
 }
 
-/* A late transfer must not spoil the next piece. Return: @ret, unless no block is left. */
+/*
+ * If @req ended in a way that may still let the server access the buffer, replace the buffer, so
+ * that a late transfer cannot corrupt the next piece. Return: @ret, or -ENOMEM if that fails.
+ */
 static int replace_block_if_exposed(struct test_object *test, const struct store_req *req, int ret,
 				    struct err *err)
 {
@@ -185,7 +192,8 @@ static int compare_piece(struct test_object *test, uint64_t offset, size_t len,
 	char *bytes = req.data.addr;
 	int ret;
 
-	for (size_t i = 0; i < len; i++) /* the block may still hold the right ones */
+	/* Make every byte wrong first. The buffer may still hold the right ones from the write. */
+	for (size_t i = 0; i < len; i++)
 		bytes[i] = ~test->expected[i];
 	ret = send_request(test, &req, err);
 	if (!ret && memcmp(bytes, test->expected, len) != 0)

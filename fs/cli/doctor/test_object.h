@@ -1,10 +1,11 @@
 /*
- * test_object.h: an object whose bytes we know, to move to and from the store.
+ * test_object.h: an object with known contents, for testing transfers to and from the store.
  *
- * It is either ours, under a scratch key, or one that is there already and is only read.
- * It moves piece by piece through one block, so its size costs no memory.
+ * It is either written by us under a scratch key, or is an existing object that we only read. It is
+ * transferred piece by piece through one buffer, so a large object needs no more memory.
  *
- * Threading: one thread. Everything waits for the store.
+ * Threading: one thread.
+ * Blocking:  the functions wait for the store.
  */
 #pragma once
 
@@ -16,34 +17,46 @@
 struct test_object {
 	struct scratch scratch;
 	struct store_object object;
-	uint64_t written, read; /* by any transport */
+	uint64_t written, read; /* bytes, by RDMA or HTTP */
 
 	/* Private. */
 	struct fabric *fabric;
-	struct fabric_block *block; /* NULL after a fence has failed */
+	struct fabric_block *block; /* the buffer; NULL if replacing it has failed */
 	size_t piece;
-	char *expected; /* one piece */
-	char *key;	/* of the object that is not ours */
-	uint64_t seed;	/* of the bytes of the one that is */
+	char *expected; /* the bytes that the current piece should have */
+	char *key;	/* of the existing object, or NULL if the object is ours */
+	uint64_t seed;	/* from which our own object's bytes are generated */
 };
 
-/* With fabric_http(), no request has a token. Call test_object_fini() whatever the result. */
+/*
+ * @piece is the size of the buffer. With fabric_http(), no request uses a token. Call
+ * test_object_fini() whatever the result.
+ */
 int test_object_init(struct test_object *test, struct store *store, struct fabric *fabric,
 		     size_t piece, int64_t timeout, struct err *err);
-void test_object_fini(struct test_object *test); /* removes all that was written */
+
+/* Also deletes everything that was written to the store. */
+void test_object_fini(struct test_object *test);
 
 /*
- * Store fresh bytes. @commit has the size and the route. It is a PUT of one piece
- * at most, or an UPLOAD_FINISH, for which each piece is a part. Return: the store's result.
+ * Write the object with new random bytes. @commit gives the size, the route and the operation:
+ * either STORE_PUT, for at most one piece, or STORE_UPLOAD_FINISH, for a multipart upload with one
+ * part for each piece. Return: the store's result.
  */
 int test_object_write(struct test_object *test, struct store_req commit, struct err *err);
 
-/* Take a large and readable object from the start of the listing. -ENODATA if there is none. */
+/*
+ * Use an existing object instead of writing one: the largest readable object near the start of the
+ * listing. Return: -ENODATA if there is none.
+ */
 int test_object_use_existing(struct test_object *test, struct err *err);
 
-/* Read up to @len bytes from the start, and compare them with what we wrote, or what HTTP gives. */
+/*
+ * Read up to @len bytes from the start of the object, and compare them with what we wrote. For an
+ * existing object, compare them with a second read by HTTP.
+ */
 int test_object_verify(struct test_object *test, uint64_t len, enum store_route route,
 		       struct err *err);
 
-/* As the pool would: give the block a new key where the fabric can, and else replace it. */
+/* Fence the buffer as the pool would: give it a new key if the fabric can, or else replace it. */
 int test_object_fence(struct test_object *test, struct err *err);

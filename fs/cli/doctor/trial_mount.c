@@ -1,4 +1,4 @@
-/* What the kernel lets this user do. Only a real mount can tell about FUSE. */
+/* The check that this user can mount FUSE filesystems. Only a real mount can tell for certain. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -6,7 +6,10 @@
 #include "checks.h"
 #include "fuse/kernel_mount.h"
 
-/* Nobody knows of @path, so nobody waits for the requests that go unanswered. As attach(). */
+/*
+ * Mount and unmount at once. No requests are served, which is harmless because no program knows of
+ * @path. Return: as for kernel_mount().
+ */
 static const char *try_mount(const char *path, bool allow_other, struct err *err)
 {
 	static const struct fuse_lowlevel_ops no_ops;

@@ -1,4 +1,6 @@
-/* Whether the store takes our writes, and holds them to their conditions. All of it by HTTP. */
+/*
+ * The checks that the store accepts writes, and enforces their preconditions. Both use only HTTP.
+ */
 #include "checks.h"
 #include "test_object.h"
 #include "transport/preconditions.h"
@@ -41,7 +43,7 @@ static void report_checksums(struct doctor *doctor)
 		"use https, which notices that, or upgrade the store; uploads are guarded by MD5");
 }
 
-/* Keys that may only read are no failure: such a mount starts, and serves readers. */
+/* Read-only keys give only a warning, because a mount with them starts, and can be read. */
 bool check_write(struct doctor *doctor)
 {
 	struct doctor_report *report = &doctor->report;
@@ -77,7 +79,7 @@ bool check_write(struct doctor *doctor)
 	return true;
 }
 
-/* The mount's own trials. Return: whether each one showed something. */
+/* Run the same precondition probes as a mount does. Return: false if one could not be completed. */
 static bool try_conditions(struct doctor *doctor)
 {
 	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
@@ -85,7 +87,7 @@ static bool try_conditions(struct doctor *doctor)
 		struct err err;
 		int ret = s3_try_condition(doctor->mount.s3, i, &err);
 
-		/* A mount does without copies. */
+		/* A mount can work without server-side copies. */
 		if (!ret || (condition->op == STORE_COPY && ret == -EOPNOTSUPP))
 			continue;
 		report_line(&doctor->report, GRADE_FAIL, "cannot try %s on %s: %s",

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LINKS_MAX 40 /* as in the kernel */
+#define LINKS_MAX 40 /* the kernel's limit on symlinks in one path */
 
-/* @path is absolute. The root is "" here. */
+/* Remove the last component of the absolute @path. The root directory is written as "" here. */
 static void go_up(char *path)
 {
 	char *slash = strrchr(path, '/');
@@ -34,8 +34,9 @@ static int follow_if_link(char path[PATH_MAX], unsigned *links)
 	char target[PATH_MAX];
 	ssize_t len = readlink(path, target, sizeof(target) - 1);
 
+	/* It is not a symlink, or cannot be read. Any error is reported when it is opened. */
 	if (len < 0)
-		return 0; /* if it is of no use, whoever opens it says why */
+		return 0;
 	if (++*links > LINKS_MAX)
 		return -ELOOP;
 	target[len] = '\0';
@@ -43,7 +44,10 @@ static int follow_if_link(char path[PATH_MAX], unsigned *links)
 	return follow(path, target, links);
 }
 
-/* Move @path along @relative. Unlike realpath(3), this goes on through what does not exist yet. */
+/*
+ * Resolve @relative, starting at @path. Unlike realpath(3), this accepts components that do not
+ * exist.
+ */
 static int follow(char path[PATH_MAX], const char *relative, unsigned *links)
 {
 	int ret = 0;
@@ -92,7 +96,10 @@ static bool is_same(const char *a, const char *b)
 				     one.st_dev == other.st_dev && one.st_ino == other.st_ino);
 }
 
-/* By identity too, since a bind mount gives a directory a second name. A dead mount has none. */
+/*
+ * Each ancestor is compared with @top by inode as well as by name, because a bind mount gives a
+ * directory a second name. The names are still needed, because a dead mount cannot be stat'ed.
+ */
 static bool is_at_or_under(struct disk_dir dir, const char *top)
 {
 	for (; !is_same(*dir.path ? dir.path : "/", top); go_up(dir.path))

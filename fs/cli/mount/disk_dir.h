@@ -1,7 +1,9 @@
 /*
- * disk_dir.h: where the disk tier's files go: the cache_dir, or else the temporary directory.
+ * disk_dir.h: finding the directory for a mount's files on the local disk, which is the cache_dir
+ * or else the temporary directory.
  *
- * Under the mount point, the daemon would wait for itself. Nothing here creates anything.
+ * That directory must not be under the mount point, or the daemon would send requests to itself and
+ * deadlock. These functions do not create it.
  */
 #pragma once
 
@@ -10,15 +12,15 @@
 #include "options/options.h"
 
 struct disk_dir {
-	const char *what;    /* "cache_dir" or "TMPDIR" */
-	char path[PATH_MAX]; /* absolute, and through no symlink; it need not exist */
+	const char *what;    /* the setting that named it: "cache_dir" or "TMPDIR" */
+	char path[PATH_MAX]; /* absolute, with symlinks resolved; it need not exist */
 };
 
 int disk_dir_resolve(const struct options *options, struct disk_dir *out, struct err *err);
 
 /*
- * Find the place, refuse one at or under the mount point, and make @options or $TMPDIR name it in
- * a way that neither chdir(2) nor the mount can change. @options then borrows from @out.
- * Call before any thread starts.
+ * Resolve the directory, and refuse it if it is at or under the mount point. Then store its
+ * absolute path in @options or in $TMPDIR, so that neither chdir(2) nor the new mount changes what
+ * it refers to. @options then points into @out. Call this before any thread starts.
  */
 int disk_dir_prepare(struct options *options, struct disk_dir *out, struct err *err);

@@ -12,7 +12,11 @@
 #include "mount_point.h"
 #include "setup.h"
 
-#define SERVER_PROBE_WAIT (2 * SEC) /* those that take longer join when they are ready */
+/*
+ * How long the mount waits for the first health check of the store's other servers. A server that
+ * takes longer is put to use when it passes.
+ */
+#define SERVER_PROBE_WAIT (2 * SEC)
 
 static void warn_of_waiting_files(const struct mount *mount)
 {
@@ -53,7 +57,8 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 			      strerror(-unsaved));
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
-	s3_cancel_all(mount->s3); /* only those, and what was sent ahead, can be left */
+	/* Only aborts of uploads and prefetch requests can still be in progress. */
+	s3_cancel_all(mount->s3);
 	ns_destroy(mount->ns);
 out_cache:
 	cache_destroy(mount->cache);
@@ -85,7 +90,10 @@ int mount_run(const struct options *given, struct err *err)
 	if (ret || options.fake)
 		return ret;
 	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN); /* to a spill, the limit on a file's size is a full disk */
+	/*
+	 * If a spill file reaches RLIMIT_FSIZE, the write should fail as it would on a full disk.
+	 */
+	signal(SIGXFSZ, SIG_IGN);
 	daemon_limit_heap();
 	daemon_prepare_descriptors();
 	if (!options.foreground)

@@ -15,7 +15,9 @@
 #define INIT_WAIT_MSEC 2000
 #define FUSE_DEVICE_NUMBER makedev(10, 229)
 
-/* A connection that has just been mounted has the kernel's INIT waiting. */
+/*
+ * Whether @fd is a FUSE device that has just been mounted: the kernel's INIT is then waiting on it.
+ */
 static bool is_fresh_connection(int fd)
 {
 	struct pollfd init = { .fd = fd, .events = POLLIN };
@@ -64,7 +66,7 @@ static int check_daemon_is_dead(const struct mount_table_entry *entry, struct er
 	return refuse_already_mounted(entry, err);
 }
 
-/* The rule on owners is fusermount3's. */
+/* The check on permissions and ownership is the same as fusermount3 makes. */
 static int check_directory(const struct mount_table_entry *entry, struct err *err)
 {
 	const char *path = entry->path;
@@ -114,7 +116,10 @@ int mount_point_clear_dead(const struct mount_table_entry *entry, struct err *er
 
 	if (entry->kind != MOUNTED_OURS || !mount_is_still_there(entry))
 		return 0;
-	if (statfs(entry->path, &fs) == 0 || errno != ENOTCONN) /* a newcomer has its number */
+	/*
+	 * A new, live mount may have replaced the dead one, and been given the same device number.
+	 */
+	if (statfs(entry->path, &fs) == 0 || errno != ENOTCONN)
 		return refuse_already_mounted(entry, err);
 	log_warn("replacing the mount on \"%s\", whose daemon has died", entry->path);
 	ret = kernel_unmount(entry->path, true, err);

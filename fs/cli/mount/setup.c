@@ -2,11 +2,17 @@
 
 #include "host/memory_limit.h"
 
-/* An inode takes about a tenth of this. */
+/*
+ * The namespace remembers one file for each MEM_PER_FILE bytes of mem=. An inode takes about a
+ * tenth of that.
+ */
 #define MEM_PER_FILE (16 * KIB)
 #define FILES_MIN 8192
 
-/* The fabric is to blame for the failure in @err only if all goes well without it. */
+/*
+ * Creating the cache with a fabric has failed with @failure and @err. Try again without the fabric.
+ * If that works, the fabric was the cause: fail if the user named it, and otherwise stay on HTTP.
+ */
 static int create_cache_without_fabric(struct mount *mount, struct cache_config *config,
 				       int failure, struct err *err)
 {
@@ -56,7 +62,8 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 		.owner = options->owner,
 		.attrs = options->attrs,
 		.enforced = options_enforce_modes(options),
-		.hide_set_id = options->passed_fd >= 0, /* the parent may have mounted with suid */
+		/* The parent process may have mounted us with suid. */
+		.hide_set_id = options->passed_fd >= 0,
 		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
 	};
 

@@ -1,6 +1,7 @@
 /*
- * The command reads the kept changes itself, so that they can be listed and extracted when nothing
- * will mount. Whatever needs the store is left to the daemon.
+ * This command reads the kept changes from the disk itself, so that they can be listed and
+ * extracted even when the bucket cannot be mounted. Anything that needs the store is done by the
+ * daemon, through an ioctl.
  */
 #include "command.h"
 
@@ -16,7 +17,8 @@
 
 struct recover_options {
 	bool json, store, extract, discard, replace, all;
-	struct fields operands; /* PATH, and then the ids or ID and FILE; as names */
+	/* The arguments that are not flags, as field names: PATH, and then IDs, or ID and FILE. */
+	struct fields operands;
 };
 
 static int check_options(const struct recover_options *options, struct err *err)
@@ -65,6 +67,7 @@ static int parse(int argc, char *const *argv, struct recover_options *out, struc
 	return ret ?: fields_error(&out->operands) ? err_nomem(err) : check_options(out, err);
 }
 
+/* Ask the mount where it keeps changes. If PATH is not on a mount, it is that directory itself. */
 static int locate(struct kept_source *source, struct err *err)
 {
 	struct kept_location *location = &source->location;
@@ -84,7 +87,10 @@ static int locate(struct kept_source *source, struct err *err)
 	return 0;
 }
 
-/* A daemon in a container has files that are out of sight here. */
+/*
+ * Fail if the daemon has kept changes in a directory that we cannot read, as when it runs in a
+ * container. Otherwise we would wrongly report that nothing is kept.
+ */
 static int check_visible(const struct kept_source *source, struct err *err)
 {
 	json_t *report = NULL;
@@ -162,7 +168,7 @@ static int store_or_discard(const struct kept_source *source, const struct recov
 struct kept_selection {
 	const struct kept_source *source;
 	bool whole_only;
-	struct fields ids; /* each with its time, which sorts as text */
+	struct fields ids; /* the value of each is its time, zero-padded to sort as text */
 };
 
 static int select_one(void *context, const char *path, const struct kept *kept, int error)
@@ -183,7 +189,10 @@ static int newest_first(const void *left, const void *right)
 	return strcmp(((const struct field *)right)->value, ((const struct field *)left)->value);
 }
 
-/* Of two changes to one file, the later is stored, and the other is then in conflict with it. */
+/*
+ * For --all, add the id of every change to the operands, newest first. Of two changes to one file,
+ * the newer is then stored, and the older is refused as a conflict.
+ */
 static int select_all(const struct kept_source *source, struct recover_options *options,
 		      struct err *err)
 {

@@ -13,7 +13,7 @@
 struct extraction {
 	const struct kept *kept;
 	int fd;
-	uint64_t old_size; /* of the file that a patch is laid over */
+	uint64_t old_size; /* of the existing file that a partial change is written over */
 	char *bytes;
 };
 
@@ -27,7 +27,11 @@ static int write_all(int fd, uint64_t off, const char *data, size_t len)
 	return 0;
 }
 
-/* The data file has zeros for all that is not on disk. Past the old end, a hole does as well. */
+/*
+ * Write the ranges that are on disk, and the ranges of zeros, which the kept data file also reads
+ * as zeros. Zeros past the old end of the output file are skipped, because a hole there reads the
+ * same.
+ */
 static int extract_range(const struct extraction *job, const struct kept_range *range)
 {
 	uint64_t end = range->kind == KEPT_ON_DISK ? range->end
@@ -84,7 +88,7 @@ static int check_complete(const struct extraction *job, const char *path, struct
 	return 0;
 }
 
-/* It may have been private, so the new file is. */
+/* A new file gets mode 0600, because the original may have been private. */
 int recover_extract(const struct kept *kept, const char *path, bool replace, struct err *err)
 {
 	int flags = kept_bytes(kept, KEPT_UNCHANGED) ? 0 : replace ? O_TRUNC : O_EXCL;

@@ -9,11 +9,13 @@
 
 struct kept_listing {
 	const struct kept_source *source;
-	json_t *array; /* or NULL, for people */
+	json_t *array; /* the JSON output, or NULL for text output */
 	unsigned shown, others, unreadable;
 };
 
-/* Names and a store's words could drive a terminal. */
+/*
+ * Escape control characters: file names and the store's messages could contain terminal commands.
+ */
 static void print_text(const char *text)
 {
 	char *escaped = malloc(ESCAPED_SIZE(strlen(text)));
@@ -48,8 +50,9 @@ static void print_change(const struct kept_listing *listing, const struct kept *
 {
 	printf("%s  ", kept_id(kept));
 	print_text(kept->key);
-	if (listing->source->mount < 0) { /* less the length that it starts with */
+	if (listing->source->mount < 0) {
 		fputs("\n    from   ", stdout);
+		/* An origin starts with a length and a colon, which are of no use to the reader. */
 		print_text(kept->origin + strspn(kept->origin, "0123456789:"));
 	}
 	printf("\n    why    %s%s", kept_cause_text(kept->cause), kept->error ? ": " : "");

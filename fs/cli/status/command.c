@@ -25,7 +25,7 @@ static int append_json(const char *text, size_t len, void *out)
 	return 0;
 }
 
-/* Watched, JSON is one object on each line. */
+/* With --watch, each JSON report is printed on one line. */
 static void render(const struct status_args *args, const json_t *report, struct strbuf *out)
 {
 	bool redrawn = args->watch && !args->json && isatty(STDOUT_FILENO);
@@ -43,7 +43,7 @@ static void render(const struct status_args *args, const json_t *report, struct 
 		strbuf_puts(out, "\n");
 }
 
-/* The mount is opened anew each time, so that a watcher does not keep it busy. */
+/* The mount is opened again for each report, so that --watch does not prevent an unmount. */
 static int show(const struct status_args *args, struct err *err)
 {
 	struct strbuf text = { 0 };

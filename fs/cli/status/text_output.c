@@ -8,7 +8,7 @@
 #include "control/ioctl.h"
 #include "transport/preconditions.h"
 
-/* Some of the words are a store's. */
+/* Control characters are escaped, because some of the text comes from the store. */
 static PRINTF_LIKE(3, 4) void add_row(struct strbuf *out, const char *label, const char *fmt, ...)
 {
 	char text[sizeof(struct status_text)], line[ESCAPED_SIZE(sizeof(text))];
@@ -131,7 +131,7 @@ static void add_credentials(struct strbuf *out, const json_t *report)
 		add_row(out, "keys", "%s%s", source, expiry ? ", EXPIRED" : "");
 }
 
-/* One alone is the endpoint, of which all has been said. */
+/* List the servers only if there are several. The other rows already describe a single one. */
 static void add_servers(struct strbuf *out, const json_t *report)
 {
 	long long up = report_number(report, "servers_up"),

@@ -28,7 +28,7 @@ bool process_name(pid_t pid, char out[16])
 	return found;
 }
 
-/* Without asking the file's filesystem, which may be stuck. */
+/* AT_STATX_DONT_SYNC keeps the kernel from asking the file's filesystem, which may be stuck. */
 static bool is_on(int dir, const char *link, dev_t device)
 {
 	struct statx st;

@@ -1,11 +1,14 @@
-/* busy_processes.h: which programs keep a mount busy. */
+/* busy_processes.h: finding the processes that keep a mount busy. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/strbuf.h"
 
-/* List the first few that we may see, as "cp (4711), bash (17)". */
+/*
+ * Append the first few processes that use @device to @out, as in "cp (4711), bash (17)". Only those
+ * that /proc lets us inspect are found.
+ */
 void busy_processes_describe(dev_t device, struct strbuf *out);
 
 /* Return: whether there is such a process, whose name is then in @out. */

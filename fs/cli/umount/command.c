@@ -1,6 +1,7 @@
 /*
- * Unmounting with a verdict. The daemon can be asked only through its mount, so what it still has
- * to store is waited for first.
+ * Unlike umount(8), this command reports whether everything was stored. The daemon can be queried
+ * only through its mount, so the command waits for the remaining commits first, and unmounts
+ * afterwards.
  */
 #include "command.h"
 
@@ -25,19 +26,28 @@
 #define LINE_PERIOD (5 * SEC)
 #define EXIT_WAIT_MSEC 10000
 
-/* The kernel tells of a last close in its own time, and somebody's "status" is brief. */
+/*
+ * How long to keep retrying a busy mount. It can be busy for just a moment, because the kernel
+ * sends the release of a closed file asynchronously, or because somebody is running "s3rdmafs
+ * status".
+ */
 #define BUSY_RETRY_TIME SEC
 
-/* A daemon that is told to stop drops the connection, and then unmounts whatever is on the path. */
+/*
+ * How long to wait for a dead mount to disappear by itself. A daemon that gets a signal to stop
+ * first closes its FUSE connection, and then unmounts whatever is on the path. If we cleared the
+ * mount first, the daemon could unmount something else.
+ */
 #define SELF_UNMOUNT_WAIT (500 * MSEC)
 
 struct umount_job {
 	struct mount_table_entry entry;
-	json_t *report; /* the latest */
+	json_t *report; /* the latest status report */
 	struct progress_bar bar;
+	/* The files that were waiting for the store have been tried once more. */
 	bool retried;
 	uint64_t sent_before;
-	int64_t logged_at; /* of the progress; 0 until there has been something to wait for */
+	int64_t logged_at; /* when progress was last logged; 0 if there has been no wait */
 };
 
 static uint64_t bytes_sent(const json_t *report)
@@ -84,7 +94,10 @@ static int explain_busy(const struct umount_job *job, struct err *err)
 	return -EBUSY;
 }
 
-/* -ENOTCONN also if the mount has gone. The last report is kept then. */
+/*
+ * Fetch a new status report. Return: -ENOTCONN if the daemon has died or the mount has gone. On any
+ * failure, the previous report is kept.
+ */
 static int refresh(struct umount_job *job, struct err *err)
 {
 	json_t *report = NULL;
@@ -97,7 +110,10 @@ static int refresh(struct umount_job *job, struct err *err)
 	return ret;
 }
 
-/* By a child, which may have to become the mount's owner. The next report has the outcome. */
+/*
+ * Sync in a child process, because that may have to become the mount's owner. The outcome shows in
+ * the next status report.
+ */
 static void retry_waiting_files(struct umount_job *job)
 {
 	pid_t child;
@@ -111,7 +127,10 @@ static void retry_waiting_files(struct umount_job *job)
 		waitpid(child, NULL, 0);
 }
 
-/* A writer may be on a bind mount of it, and then would not make the kernel refuse. */
+/*
+ * Wait for background commits, and unmount. A file that is open for writing counts as busy even if
+ * the kernel would allow the unmount, as it does when the writer uses a bind mount.
+ */
 static int drain_and_unmount(struct umount_job *job, struct err *err)
 {
 	for (int64_t deadline = clock_now() + BUSY_RETRY_TIME;; poll(NULL, 0, POLL_MSEC)) {
@@ -141,7 +160,10 @@ static int drain_and_unmount(struct umount_job *job, struct err *err)
 	}
 }
 
-/* Its number means nothing here if it is in another PID namespace. */
+/*
+ * Wait for the daemon to exit. If it runs in another PID namespace, @pid may be some other process
+ * here, so its name is checked first.
+ */
 static void await_exit(pid_t pid)
 {
 	struct pollfd daemon = { .fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN };
@@ -226,7 +248,7 @@ static int clear_dead(const struct umount_job *job, struct err *err)
 	return 0;
 }
 
-/* -ENOTTY or -ENOENT: there is no mount of ours. */
+/* Return: -ENOTTY or -ENOENT if there is no s3rdmafs mount at @path. */
 static int unmount(struct umount_job *job, const char *path, struct err *err)
 {
 	int ret = mount_table_find(path, &job->entry);
@@ -235,7 +257,7 @@ static int unmount(struct umount_job *job, const char *path, struct err *err)
 		return err_set(err, ret, "\"%s\": %s", path, strerror(-ret));
 	if (job->entry.kind == MOUNTED_OTHER)
 		return err_set(err, -ENOTTY, "\"%s\" is not an s3rdmafs mount point", path);
-	if (chdir("/")) /* or we might be the one that keeps it busy */
+	if (chdir("/")) /* our own working directory might keep the mount busy */
 		return err_sys(err, "/");
 	ret = drain_and_unmount(job, err);
 	progress_bar_hide(&job->bar);
@@ -253,7 +275,8 @@ static int run_umount(int argc, char *const *argv)
 	struct err err;
 	int ret;
 
-	signal(SIGPIPE, SIG_IGN); /* the work does not depend on anybody reading of it */
+	/* Finish unmounting even if the reader of our messages has gone. */
+	signal(SIGPIPE, SIG_IGN);
 	if (arguments_parse_mount_point("umount", argc, argv, flags, &path, &err)) {
 		arguments_log_error("umount", &err);
 		return EXIT_FAILURE;

@@ -1,4 +1,7 @@
-/* For each mount: measure the data, fetch it, see that it is all still there, and flush it. */
+/*
+ * For each mount, warming takes four steps: add up the sizes of the files, fetch them, check that
+ * they are all still in the cache, and flush the cache to its disk.
+ */
 #include "command.h"
 
 #include <fcntl.h>
@@ -14,9 +17,10 @@
 
 #define ROUNDS_MAX 8
 
+/* The paths to warm that are on one mount. */
 struct warm_target {
 	struct warm_paths paths;
-	const char *path; /* one of them, which stands for the mount */
+	const char *path; /* the first that could be opened; @fd is open on it, for ioctls */
 	int fd;
 	uint64_t cache_size, total;
 };
@@ -56,7 +60,7 @@ static int measure(struct warm_target *target, struct err *err)
 		       size_text(target->total).text, size_text(target->cache_size).text);
 }
 
-/* What was fetched last may have pushed out what was fetched first. Hence the check. */
+/* Fetch everything, and then check, because the last files may have evicted the first. */
 static struct warm_round run_round(const struct warm_target *target)
 {
 	struct warm_round round = {
@@ -72,7 +76,10 @@ static struct warm_round run_round(const struct warm_target *target)
 	return round;
 }
 
-/* In a cache that is full of other data, a second fetch is a hit, which makes a block stay. */
+/*
+ * Repeating helps if the cache is full of other data. It evicts blocks that were used only once
+ * first, and fetching a block again counts as a second use, which protects it.
+ */
 static bool is_worth_repeating(const struct warm_round *round)
 {
 	return round->check.missing && !round->fetch.full && !round->fetch.failed &&
@@ -108,7 +115,10 @@ static int fill(const struct warm_target *target, struct err *err)
 	return report_outcome(target, &round, err);
 }
 
-/* One root that cannot be opened must not hold up the rest. The passes report it. */
+/*
+ * Open any one of the paths. A path that cannot be opened must not stop the others from being
+ * warmed, and the tree walk will report it.
+ */
 static int open_target(struct warm_target *target, struct err *err)
 {
 	for (size_t i = 0; i < target->paths.count; i++) {

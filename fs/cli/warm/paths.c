@@ -37,7 +37,10 @@ static int compare(const void *left, const void *right)
 	return strcmp(a->real, b->real);
 }
 
-/* Counted twice, data might seem not to fit. Once sorted, all that is in a tree follows it. */
+/*
+ * Remove each path that is the same as another or inside it. Data that was counted twice might seem
+ * not to fit in the cache. After sorting, everything inside a directory comes right after it.
+ */
 static void remove_duplicates(struct warm_paths *paths)
 {
 	struct warm_path *items = paths->items;

@@ -1,4 +1,4 @@
-/* paths.h: the files and trees that were asked for, in order of filesystem, and none twice. */
+/* paths.h: the paths that the user asked to warm, grouped by mount, with duplicates removed. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@ struct warm_path {
 	const char *path; /* as it was typed */
 	dev_t dev;
 	bool is_dir;
-	char *real; /* the canonical path, and a slash */
+	char *real; /* the canonical path, with a slash appended */
 };
 
 struct warm_paths {
@@ -18,11 +18,12 @@ struct warm_paths {
 };
 
 /*
- * A path that is of no use is logged and left out. @args is borrowed.
+ * Examine each of @args, which @out then points into. One that does not exist, or is not a regular
+ * file or a directory, is logged and left out.
  * Return: 0, or the error of the last such path. Call warm_paths_free() whatever the result.
  */
 int warm_paths_resolve(char *const *args, size_t count, struct warm_paths *out);
 void warm_paths_free(struct warm_paths *paths);
 
-/* Those from index @first on that share its filesystem. The result borrows from @paths. */
+/* Return: the paths from index @first on that are on the same filesystem. It points into @paths. */
 struct warm_paths warm_paths_on_one_mount(const struct warm_paths *paths, size_t first);

@@ -1,4 +1,4 @@
-/* The caller's thread walks the trees. A crew of others opens the files and asks the daemon. */
+/* The calling thread reads the directories. Worker threads open the files and send the ioctls. */
 #include "tree_walk.h"
 
 #include <dirent.h>
@@ -17,31 +17,37 @@
 
 enum {
 	THREADS = 16,
-	FILES_PENDING_MAX = 2 * THREADS, /* how far the walk may get ahead */
+	FILES_PENDING_MAX = 2 * THREADS, /* how far the walk may get ahead of the workers */
 };
+
+LOCK_CLASS(walk_workers_lock);
 
 struct walk_workers {
 	dev_t dev;
 	struct workq *queue;
-
-	pthread_mutex_t lock; /* guards the rest, and what the pass holds */
 	pthread_cond_t file_finished;
-	unsigned files_pending;
 	struct tree_walk *walk;
+
+	/* The lock guards the count below, and the results and progress bar in *walk. */
+	struct walk_workers_lock lock;
+	unsigned files_pending GUARDED_BY(walk_workers_lock);
 };
 
-/* One thread's share in a job: it takes the next step until none is left. */
+/* One worker's part in warming a file: it takes the file's next chunk until none is left. */
 struct warm_task {
 	struct work work;
 	struct warm_file *file;
 };
 
-/* One file. The first hand opens it and calls the others, and the last to finish frees it. */
+/*
+ * A file that is being warmed. Its first task opens it and queues more tasks. The last to finish
+ * frees it.
+ */
 struct warm_file {
 	struct walk_workers *workers;
 	int fd;
 	uint64_t size;
-	_Atomic uint64_t next; /* the offset of a step that nobody has taken */
+	_Atomic uint64_t next; /* the offset of the first chunk that no task has taken */
 	atomic_uint tasks_running;
 	atomic_int error;
 	struct warm_task tasks[THREADS];
@@ -79,13 +85,13 @@ static bool is_full(struct walk_workers *workers)
 	return workers->walk->full;
 }
 
-/* Wait until fewer than @limit jobs are left. Return: whether the pass is to go on. */
+/* Wait until fewer than @limit files are pending. Return: false if the cache is full. */
 static bool await_files(struct walk_workers *workers, unsigned limit)
 {
 	LOCK_GUARD(&workers->lock);
 
 	while (workers->files_pending >= limit)
-		pthread_cond_wait(&workers->file_finished, &workers->lock);
+		pthread_cond_wait(&workers->file_finished, &workers->lock.mutex);
 	return !workers->walk->full;
 }
 
@@ -146,7 +152,10 @@ static bool is_our_file(const struct walk_workers *workers, const struct stat *s
 	return S_ISREG(st->st_mode) && st->st_dev == workers->dev;
 }
 
-/* The size stays 0 if there are no steps to take. What is mounted over a file is never opened. */
+/*
+ * Open the file and set its size, or when measuring, only count its size. The size stays 0 if there
+ * is nothing to fetch or check. A file that is mounted from another filesystem is never opened.
+ */
 static int prepare(struct warm_file *file)
 {
 	struct walk_workers *workers = file->workers;
@@ -202,7 +211,10 @@ static void queue_file(struct walk_workers *workers, const char *path)
 
 static void walk_dir(struct walk_workers *workers, struct strbuf *path);
 
-/* The crew looks at files, as that may take a request each. */
+/*
+ * Regular files are not stat'ed here but by the workers, because each may take a request to the
+ * store.
+ */
 static void walk_entry(struct walk_workers *workers, struct strbuf *path, unsigned char type)
 {
 	struct stat st;
@@ -265,7 +277,7 @@ void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths)
 {
 	struct walk_workers workers = {
 		.dev = paths->items->dev,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.lock.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.file_finished = PTHREAD_COND_INITIALIZER,
 		.walk = walk,
 	};
@@ -278,7 +290,10 @@ void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths)
 	progress_bar_update(&walk->bar, 0);
 	for (size_t i = 0; i < paths->count && await_files(&workers, FILES_PENDING_MAX); i++)
 		walk_path(&workers, &paths->items[i]);
-	await_files(&workers, 1); /* a queue that is closing would start no threads for the last */
+	/*
+	 * Wait first: a queue that is being destroyed starts no threads for the last file's tasks.
+	 */
+	await_files(&workers, 1);
 	workq_destroy(workers.queue);
 	progress_bar_hide(&walk->bar);
 }

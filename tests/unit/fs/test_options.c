@@ -1,3 +1,4 @@
+/* Tests of the mount's command line and environment, and of reading the cgroup's memory limit. */
 #include "unit.h"
 
 #include <stdio.h>
@@ -75,7 +76,7 @@ static void a_prefix_ends_in_one_slash(void **state)
 	}
 }
 
-static void an_origin_has_one_spelling(void **state)
+static void extra_slashes_do_not_change_the_cache_origin(void **state)
 {
 	assert_int_equal(parse("s3://b/p", "/mnt", "-oendpoint=http://127.0.0.1:1"), 0);
 	assert_string_equal(options.disk.origin, "18:http://127.0.0.1:1/b/p/");
@@ -171,7 +172,7 @@ static void options_win_over_the_environment(void **state)
 	assert_string_equal(options.s3.region, "here");
 }
 
-static void versitygws_variables_count(void **state)
+static void versitygw_variables_give_defaults(void **state)
 {
 	setenv("VGWRDMA_RDMA_DEV", "mlx5_1", 1);
 	setenv("VGWRDMA_RDMA_PORT", "2", 1);
@@ -220,11 +221,11 @@ int main(void)
 		cmocka_unit_test_setup(options_come_in_any_order, set_up),
 		cmocka_unit_test_setup(durations_take_units_and_sizes_take_fractions, set_up),
 		cmocka_unit_test_setup(a_prefix_ends_in_one_slash, set_up),
-		cmocka_unit_test_setup(an_origin_has_one_spelling, set_up),
+		cmocka_unit_test_setup(extra_slashes_do_not_change_the_cache_origin, set_up),
 		cmocka_unit_test_setup(a_bad_option_is_named, set_up),
 		cmocka_unit_test_setup(bad_arguments_are_refused, set_up),
 		cmocka_unit_test_setup(options_win_over_the_environment, set_up),
-		cmocka_unit_test_setup(versitygws_variables_count, set_up),
+		cmocka_unit_test_setup(versitygw_variables_give_defaults, set_up),
 		cmocka_unit_test(a_parent_cgroup_limits_too),
 	};
 
