@@ -23,7 +23,7 @@ def region() -> str:
 
 
 class Relay(Daemon):
-    """Runs relay.py."""
+    """Runs delay_relay.py."""
 
     def __init__(self, server: Server, delay: float, directory: Path) -> None:
         super().__init__(directory / "relay.log")
@@ -33,7 +33,7 @@ class Relay(Daemon):
         self.endpoint = f"http://127.0.0.1:{port}"
 
     def command(self) -> Sequence[object]:
-        return [sys.executable, Path(__file__).with_name("relay.py"), *self._arguments]
+        return [sys.executable, Path(__file__).with_name("delay_relay.py"), *self._arguments]
 
     def ready(self) -> bool:
         return "listening" in self.log()

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import datasets
-import large
-import lifetime
-import small
+import large_files
+import small_files
+import startup_and_idle
 from contenders import RIVALS
 from trial import Sample, Trial
 
@@ -34,35 +34,36 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("read", "Cold read", "MiB/s", large.plain_read, (*_LARGE, "ceiling-direct", "curl")),
-    Workload("direct", "Cold read, `O_DIRECT`", "MiB/s", large.direct_read,
+    Workload("read", "Cold read", "MiB/s", large_files.plain_read,
+             (*_LARGE, "ceiling-direct", "curl")),
+    Workload("direct", "Cold read, `O_DIRECT`", "MiB/s", large_files.direct_read,
              (*_LARGE, "ceiling-direct")),
-    Workload("mmap", "Cold read, `mmap`", "MiB/s", large.mapped_read, _LARGE),
-    Workload("write", "Write until stored", "MiB/s", large.write,
+    Workload("mmap", "Cold read, `mmap`", "MiB/s", large_files.mapped_read, _LARGE),
+    Workload("write", "Write until stored", "MiB/s", large_files.write,
              (*_LARGE, "ceiling-direct", "curl"), None),
-    Workload("ordered", "64 KiB files in listing order", "files/s", small.reader(1, False), _HTTP,
-             datasets.small_files, DELAY),
-    Workload("shuffled", "64 KiB files shuffled, 16 threads", "files/s", small.reader(16, True),
+    Workload("ordered", "64 KiB files in listing order", "files/s", small_files.reader(1, False),
              _HTTP, datasets.small_files, DELAY),
-    Workload("create", "Creating 64 KiB files", "files/s", small.create, _HTTP, None, DELAY),
-    Workload("find", "`find` over 4 KiB files", "entries/s", small.find, _HTTP, datasets.tree,
+    Workload("shuffled", "64 KiB files shuffled, 16 threads", "files/s",
+             small_files.reader(16, True), _HTTP, datasets.small_files, DELAY),
+    Workload("create", "Creating 64 KiB files", "files/s", small_files.create, _HTTP, None, DELAY),
+    Workload("find", "`find` over 4 KiB files", "entries/s", small_files.find, _HTTP, datasets.tree,
              DELAY),
     # The other rivals do not show stored modes and owners.
-    Workload("ls", "`ls -l` with stored attributes", "entries/s", small.long_listing,
+    Workload("ls", "`ls -l` with stored attributes", "entries/s", small_files.long_listing,
              ("http", "s3fs"), datasets.owned_files, DELAY),
-    Workload("random", "4 KiB random reads", "reads/s", large.random_rate, _UNTARGETED),
+    Workload("random", "4 KiB random reads", "reads/s", large_files.random_rate, _UNTARGETED),
     Workload("fetched", "4 KiB random reads, bytes fetched", "for each byte asked",
-             large.random_waste, _UNTARGETED, delay=0),
-    Workload("readers8", "8 readers at once", "MiB/s", large.readers(8),
+             large_files.random_waste, _UNTARGETED, delay=0),
+    Workload("readers8", "8 readers at once", "MiB/s", large_files.readers(8),
              (*_UNTARGETED, "upstream"), datasets.shards),
-    Workload("readers64", "64 readers at once", "MiB/s", large.readers(64), _UNTARGETED,
+    Workload("readers64", "64 readers at once", "MiB/s", large_files.readers(64), _UNTARGETED,
              datasets.shards),
-    Workload("pool", "Second pass, from the pool", "MiB/s", large.from_pool, _OURS,
+    Workload("pool", "Second pass, from the pool", "MiB/s", large_files.from_pool, _OURS,
              datasets.fitting_file),
-    Workload("disk", "Second pass, from the disk cache", "MiB/s", large.from_disk, ("http",)),
-    Workload("start", "Start-up", "ms", lifetime.start_up, _UNTARGETED),
-    Workload("idle", "CPU time of an idle mount", "ms/s", lifetime.idle_mount, _OURS),
-    Workload("idle-gateway", "CPU time of an idle gateway", "ms/s", lifetime.idle_gateway,
+    Workload("disk", "Second pass, from the disk cache", "MiB/s", large_files.from_disk, ("http",)),
+    Workload("start", "Start-up", "ms", startup_and_idle.start_up, _UNTARGETED),
+    Workload("idle", "CPU time of an idle mount", "ms/s", startup_and_idle.idle_mount, _OURS),
+    Workload("idle-gateway", "CPU time of an idle gateway", "ms/s", startup_and_idle.idle_gateway,
              ("rdma",)),
 ]
 

@@ -2,7 +2,7 @@
 
 It parses nothing, because it shares the processors with what is being measured.
 
-    relay.py PORT STORE_PORT DELAY_SECONDS COUNTER_FILE
+    delay_relay.py PORT STORE_PORT DELAY_SECONDS COUNTER_FILE
 """
 
 import asyncio

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from datasets import SOURCE
 from harness import MiB, is_mounted
-from large import opened, verify
+from large_files import opened, verify
 from trial import Sample, Trial, WrongData
 
 
