@@ -97,6 +97,7 @@ def measure(cells: Sequence[Cell], arguments: argparse.Namespace) -> None:
             return stack.enter_context(remote_store(arguments.endpoint, arguments.bucket)
                                        if name == "remote" else local_store(name, scratch / name))
 
+        # A contender that has no store is given this one, and ignores it.
         unused = "remote" if arguments.endpoint else "gateway"
         measure_all(cells, lambda contender: store(contender.store or unused),
                     Data(scratch, arguments.size * MiB, arguments.files), arguments.runs,
@@ -138,7 +139,7 @@ def compare(arguments: argparse.Namespace) -> None:
              for workload in (remote_workloads() if remote else WORKLOADS)
              if workload.key in arguments.only
              for contender in chosen
-             if contender.key in workload.entrants and not contender.missing()]
+             if contender.key in workload.contenders and not contender.missing()]
     if not cells:
         sys.exit("none of these contenders is installed and takes part in these workloads")
     check_scratch(arguments.scratch, xattrs=not remote)
@@ -157,9 +158,11 @@ def compare(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:  # an exit cleans up
+    # Turn signals into SystemExit, so that mounts and stores are cleaned up.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    if arguments.endpoint and not arguments.listing:  # which needs the user's keys and settings
+    # The user's own store needs their keys and settings. Any other run is isolated from those.
+    if arguments.endpoint and not arguments.listing:
         os.environ.update(AWS_EC2_METADATA_DISABLED="true", LC_ALL="C.UTF-8")
     else:
         isolate()

@@ -22,12 +22,14 @@ RIVALS = "s3fs", "rclone", "rclone-tuned", "mountpoint", "geesefs"
 
 @dataclass(frozen=True)
 class Contender:
+    """One way to reach the objects: a filesystem with particular options, or plain curl."""
+
     key: str
     name: str
-    store: str | None  # None if it keeps no data, and there is nothing to verify
+    store: str | None  # None if it stores no data, so that there is nothing to verify
     mount: Mounter | None  # None for curl
-    tool: str | None = None  # the third-party program that it is
-    through_gateway: bool = False  # one with --upstream stands before the store
+    tool: str | None = None  # the third-party program that it needs
+    through_gateway: bool = False  # it reaches the store through a gateway with --upstream
 
     @property
     def tools(self) -> list[str]:
@@ -45,7 +47,9 @@ def version(tool: str) -> str:
 
 @dataclass(frozen=True)
 class Ours:
-    options: str  # as after -o; the last of a name counts
+    """Mounts s3rdmafs itself."""
+
+    options: str  # as given to -o; if an option is repeated, the last value wins
 
     def __call__(self, path: Path, store: Store) -> Mount:
         pairs = (option.partition("=") for option in self.options.split(",") if option)
@@ -55,8 +59,10 @@ class Ours:
 
 
 class Ceiling(FuseMount):
+    """A mount of fuse-ceiling.c, which does no work and so shows the speed limit of FUSE."""
+
     def start(self) -> None:
-        """Our mount raises the read-ahead for itself, so its yardstick gets what suits it."""
+        """s3rdmafs raises its own kernel read-ahead, so raise the ceiling's too, to be fair."""
         super().start()
         device = self.path.stat().st_dev
         setting = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb")
@@ -74,32 +80,34 @@ def _with_prefix(store: Store, separator: str) -> str:
     return store.bucket.name + (separator + store.prefix.rstrip("/") if store.prefix else "")
 
 
-def _trust(variable: str, store: Store) -> dict[str, str]:
+def _ca_bundle_env(variable: str, store: Store) -> dict[str, str]:
     bundle = store.bucket.server.ca_bundle
     return {variable: str(bundle)} if bundle else {}
 
 
 def s3fs(path: Path, store: Store) -> FuseMount:
-    # It stages every file in tmpdir, so that is on tmpfs too.
+    # s3fs keeps a copy of every open file in tmpdir, so put that on the scratch tmpfs too.
     options = (f"url={store.endpoint},endpoint={region()},use_path_request_style,"
                f"tmpdir={path.parent}")
     if store.prefix:
-        options += ",compat_dir"  # 1.97 finds no prefix without it, even one that has a marker
+        # Without this, s3fs 1.97 cannot mount a prefix, even one that has a directory marker.
+        options += ",compat_dir"
     command = [find_tool("s3fs"), _with_prefix(store, ":/"), path, "-f", "-o", options]
     keys = zip(("AWSACCESSKEYID", "AWSSECRETACCESSKEY"), credentials())  # as s3fs 1.90 names them
-    return RivalMount(path, command, env={**dict(keys), **_trust("CURL_CA_BUNDLE", store)})
+    return RivalMount(path, command, env={**dict(keys), **_ca_bundle_env("CURL_CA_BUNDLE", store)})
 
 
 def rclone(flags: str = "") -> Mounter:
     def mount(path: Path, store: Store) -> FuseMount:
         names = "RCLONE_S3_ACCESS_KEY_ID", "RCLONE_S3_SECRET_ACCESS_KEY", "RCLONE_S3_SESSION_TOKEN"
-        guest = ["--s3-no-check-bucket"] if store.prefix else []  # or it tries to create the bucket
+        # Without this flag, rclone would try to create the user's bucket.
+        no_create = ["--s3-no-check-bucket"] if store.prefix else []
         return RivalMount(
             path,
             [find_tool("rclone"), "mount", f":s3:{_with_prefix(store, '/')}", path,
              "--s3-provider", "Minio", "--s3-endpoint", store.endpoint, "--s3-region", region(),
-             "--cache-dir", path.parent, *guest, *flags.split()],
-            env={**dict(zip(names, credentials())), **_trust("RCLONE_CA_CERT", store),
+             "--cache-dir", path.parent, *no_create, *flags.split()],
+            env={**dict(zip(names, credentials())), **_ca_bundle_env("RCLONE_CA_CERT", store),
                  "AWS_CA_BUNDLE": None, "RCLONE_CONFIG": os.devnull})
     return mount
 

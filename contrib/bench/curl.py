@@ -1,4 +1,4 @@
-"""Signed requests by curl, which is both a yardstick and a quick way to fill a store."""
+"""Signed S3 requests by curl, which serves as a baseline and as a quick way to fill a store."""
 
 import json
 import tempfile
@@ -35,7 +35,7 @@ class Transfer:
 
 
 def curl(store: Store, transfers: Iterable[Transfer]) -> None:
-    """The settings go in a private file, since anyone can read a command line."""
+    """Run the transfers. The keys go in a private file, since anyone can read a command line."""
     sections = ["fail\n" + "".join(f"{name} = {json.dumps(str(value), ensure_ascii=False)}\n"
                                    for name, value in transfer.settings(store))
                 for transfer in transfers]

@@ -13,19 +13,23 @@ from curl import Transfer, curl
 from harness import KiB, MiB, random_file
 from stores import Store
 
-SOURCE, FITTING = "source", "fitting"
+SOURCE, POOL_SIZED = "source", "fitting"
 SHARDS = 64
 SMALL, TINY = 64 * KiB, 4 * KiB
-BRANCH = 500  # files in each directory of the tree
+FILES_PER_DIRECTORY = 500  # files in each directory of the tree
 _NOISE = random.Random(1).randbytes(MiB + SMALL)
 
 
 class Data:
+    """The sizes, names and contents of the test data of one run."""
+
     def __init__(self, scratch: Path, size: int, files: int) -> None:
         self.scratch, self.size = scratch, size
-        self.fitting_size = min(size, 256 * MiB)  # the pool keeps no object of over half its size
+        # An object that stays in the mount's buffer pool, which keeps none of over half its size.
+        self.pool_sized_bytes = min(size, 256 * MiB)
         self.names = [f"{number:06}" for number in range(files)]
-        self.tree = [f"{number // BRANCH:03}/{number:06}" for number in range(4 * files)]
+        self.tree = [f"{number // FILES_PER_DIRECTORY:03}/{number:06}"
+                     for number in range(4 * files)]
 
     @functools.cached_property
     def source(self) -> Path:
@@ -37,7 +41,7 @@ class Data:
             return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 
     def shard(self, number: int) -> range:
-        """Its place in the source."""
+        """The byte range of the source file that this shard holds."""
         return range(number * self.size // SHARDS, (number + 1) * self.size // SHARDS)
 
 
@@ -47,13 +51,14 @@ def small_content(name: str) -> bytes:
 
 
 def attributes(name: str) -> dict[str, int]:
-    """As s3fs stores them. No mount would show these by default."""
+    """A file's metadata in s3fs's format, with values that differ from any mount's defaults."""
     number = int(name)
     return {"mode": stat.S_IFREG | (0o640, 0o750, 0o604)[number % 3], "uid": 54321, "gid": 54322,
             "mtime": 1_500_000_000 + number}
 
 
-Dataset = Callable[[Data, Path], Iterator[Transfer]]  # the path is a directory to stage files in
+# Yields the uploads that create some objects. The path is a directory for the files to upload.
+Dataset = Callable[[Data, Path], Iterator[Transfer]]
 
 
 def _staged(stage: Path, key: str, content: bytes) -> Transfer:
@@ -66,8 +71,8 @@ def one_file(data: Data, stage: Path) -> Iterator[Transfer]:
     yield Transfer(SOURCE, data.source, upload=True)
 
 
-def fitting_file(data: Data, stage: Path) -> Iterator[Transfer]:
-    yield _staged(stage, FITTING, data.content[:data.fitting_size])
+def pool_sized_file(data: Data, stage: Path) -> Iterator[Transfer]:
+    yield _staged(stage, POOL_SIZED, data.content[:data.pool_sized_bytes])
 
 
 def shards(data: Data, stage: Path) -> Iterator[Transfer]:

@@ -1,6 +1,6 @@
-"""Stands in front of a store, delays what is sent to it, and counts what comes back.
+"""A TCP relay that delays the bytes sent to a store, and counts the bytes that come back.
 
-It parses nothing, because it shares the processors with what is being measured.
+It does not parse HTTP, so as to take little CPU time from the programs being measured.
 
     delay_relay.py PORT STORE_PORT DELAY_SECONDS COUNTER_FILE
 """
@@ -18,7 +18,7 @@ HOST = "127.0.0.1"
 
 
 class PreciseSelector(selectors.EpollSelector):
-    """Epoll rounds a time-out up to a millisecond, which would add 5% to the delay."""
+    """Waits with select(). Epoll rounds up to whole milliseconds, adding 5% to the delay."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         ready = super().select(0)
@@ -28,7 +28,7 @@ class PreciseSelector(selectors.EpollSelector):
 
 
 class End(asyncio.BufferedProtocol):
-    """One of the two sockets of a connection. Asyncio gives each TCP_NODELAY."""
+    """One of the two sockets of a connection. Asyncio sets TCP_NODELAY on both."""
 
     transport: asyncio.Transport
     peer: "End"
@@ -47,7 +47,7 @@ class End(asyncio.BufferedProtocol):
         self.peer.transport.resume_reading()
 
     def send(self, data: bytes) -> None:
-        """No bytes stand for the end."""
+        """Send the data, or close the socket if the data is empty."""
         if not data:
             self.transport.close()
         elif not self.transport.is_closing():
@@ -70,7 +70,8 @@ class ClientEnd(End):
     def __init__(self, store_port: int, delay: float, counter: memoryview) -> None:
         self.store_port, self.delay, self.peer = store_port, delay, StoreEnd(self, counter)
         self.loop = asyncio.get_running_loop()
-        self.held: collections.deque[bytes] = collections.deque()  # timers may tie, and swap
+        # A queue keeps the bytes in order, since timers that are due together fire in any order.
+        self.held: collections.deque[bytes] = collections.deque()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)

@@ -1,7 +1,7 @@
 /*
  * The speed limit of FUSE on this host: a filesystem that does no work. Every name in its root is
  * one 64 GiB file, read from and written to a ring of RAM that is larger than the CPU's caches, as
- * a real buffer pool would be. It stays in front.
+ * a real buffer pool would be. It runs in the foreground.
  *
  *   fuse-ceiling MOUNTPOINT [-o direct_io,splice,clone_fd]
  */
@@ -151,7 +151,7 @@ int main(int argc, char **argv)
 		return 2;
 	}
 
-	/* Touched before mounting, so that no measurement pays for the page faults. */
+	/* Touch the ring before mounting, so that no measurement pays for the page faults. */
 	ceiling.ring = aligned_alloc(HUGE_PAGE, RING_ALLOCATION);
 	if (!ceiling.ring) {
 		perror("fuse-ceiling");

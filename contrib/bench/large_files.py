@@ -12,7 +12,7 @@ from pathlib import Path
 
 from contenders import Ours
 from curl import Transfer, curl
-from datasets import FITTING, SHARDS, SOURCE
+from datasets import POOL_SIZED, SHARDS, SOURCE
 from harness import KiB, MiB, program, run
 from trial import TIMEOUT, Sample, Trial, WrongData
 
@@ -48,7 +48,11 @@ def compare(trial: Trial, offset: int, block: bytes) -> None:
 
 
 def verify(trial: Trial, descriptor: int, place: range) -> None:
-    """The descriptor that was timed keeps its mode, and the very pages that it was given."""
+    """Check that the file holds the given byte range of the source.
+
+    Pass the descriptor that was timed, so that this reads with the same flags and sees the same
+    cached pages.
+    """
     if trial.verifiable:
         for offset, buffer in blocks(descriptor, len(place)):
             compare(trial, place.start + offset, buffer[:len(place) - offset])
@@ -83,10 +87,10 @@ def direct_read(trial: Trial) -> Sample:
 
 
 def through_mapping(descriptor: int, size: int, use: Callable[[int, bytes], object]) -> None:
-    """In a child, since an error in a mapping is a SIGBUS."""
+    """Read through mmap. This runs in a child process, because an I/O error raises SIGBUS."""
     def work() -> None:
         with mmap.mmap(descriptor, size, mmap.MAP_SHARED, mmap.PROT_READ) as mapping:
-            for offset in range(0, size, 64 * KiB):  # so small that malloc needs no new pages
+            for offset in range(0, size, 64 * KiB):  # small, so malloc reuses its pages
                 use(offset, mapping[offset:offset + 64 * KiB])
 
     child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
@@ -155,7 +159,7 @@ def readers(count: int) -> Callable[[Trial], Sample]:
 
 
 def read_at_random(trial: Trial) -> int:
-    """How many reads there was time for. They cover at most a hundredth of the file."""
+    """Return the number of reads done before the cut-off. They cover at most 1% of the file."""
     places = range(0, trial.data.size, RANDOM_SIZE)
     offsets = random.Random(0).sample(places, min(RANDOM_READS, len(places) // 100))
     read = []
@@ -182,7 +186,7 @@ def fetched(trial: Trial) -> int:
     return by_http + trial.counter("rdma_get_bytes")
 
 
-def random_waste(trial: Trial) -> Sample:
+def read_amplification(trial: Trial) -> Sample:
     before = fetched(trial)
     asked = read_at_random(trial) * RANDOM_SIZE
     return trial.sample((fetched(trial) - before) / asked)
@@ -197,10 +201,10 @@ def second_pass(trial: Trial, key: str, size: int) -> Sample:
 
 
 def from_pool(trial: Trial) -> Sample:
-    with opened(trial.path / FITTING) as descriptor:
-        read_through(descriptor, trial.data.fitting_size)
+    with opened(trial.path / POOL_SIZED) as descriptor:
+        read_through(descriptor, trial.data.pool_sized_bytes)
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-    return second_pass(trial, FITTING, trial.data.fitting_size)
+    return second_pass(trial, POOL_SIZED, trial.data.pool_sized_bytes)
 
 
 def from_disk(trial: Trial) -> Sample:

@@ -13,7 +13,7 @@ SIZES = 100_000, 1_000_000
 
 
 def list_once(scratch: Path, store: Synthetic) -> tuple[float, float, float]:
-    """The seconds that it takes, those of the daemon's CPU, and the daemon's peak in MiB."""
+    """Return the elapsed seconds, the daemon's CPU seconds, and its peak memory in MiB."""
     server = Gateway(scratch, release=True)  # never started: the proxy answers everything
     with contextlib.closing(Proxy(server)) as front:
         front.inject(store)

@@ -22,10 +22,12 @@ FAILURES = AssertionError, BotoCoreError, ClientError, OSError, subprocess.Timeo
 
 @dataclass
 class Cell:
+    """One cell of the results table: the samples of one workload on one contender."""
+
     workload: Workload
     contender: Contender
     samples: list[Sample] = field(default_factory=list)
-    failure: str = ""  # one failure voids its samples
+    failure: str = ""  # if any run fails, all of the samples are discarded
 
     def __str__(self) -> str:
         return f"{self.workload.key}: {self.contender.key}"
@@ -45,7 +47,8 @@ def run_trial(cell: Cell, store: Store, data: Data, cut_off: float) -> Sample:
             trial.check_transport()
             trial.unmount()
         finally:
-            if trial.mount:  # unmount() could raise, and that would swallow a Ctrl-C
+            # Kill the mount: unmount() could raise an exception, which would hide a Ctrl-C.
+            if trial.mount:
                 trial.mount.kill()
     return sample
 
@@ -57,7 +60,7 @@ def measure_all(cells: Sequence[Cell], store_of: Callable[[Contender], Store], d
         if dataset:
             fill(store, dataset, data)
 
-    # Interleaved, so that a drift in the machine's speed falls on all alike.
+    # Interleave the runs, so that a drift in the machine's speed affects all contenders alike.
     for run in range(1, runs + 1):
         for cell in (cell for cell in cells if not cell.failure):
             began = time.monotonic()

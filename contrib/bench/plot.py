@@ -1,4 +1,4 @@
-"""A picture of the workloads that have targets: one panel for each, and a bar for each mount."""
+"""Draws the workloads that have targets, with a panel for each and a bar for each contender."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +48,7 @@ def plot(cells: Sequence[Cell], path: Path) -> None:
     if not lines:
         return
     heights = [max(map(len, line)) for line in lines]
-    # Text stays text and the ids stay the same, so that the file is small and so are its diffs.
+    # Store text as text, and use stable ids, so that the SVG file and its diffs are small.
     matplotlib.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": ""})
     inches = 10.5, sum(0.35 + 0.19 * rows for rows in heights)
     figure = Figure(figsize=inches, layout="constrained")

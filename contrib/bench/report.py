@@ -36,7 +36,7 @@ def target_tables(verdicts: Sequence[Verdict]) -> Iterator[str]:
                      "Met"], "lrlrrrrl", map(target_row, group))
 
 
-def middle(values: Iterable[float | None]) -> str:
+def median_of(values: Iterable[float | None]) -> str:
     known = [value for value in values if value is not None]
     return number(median(known)) if known else ""
 
@@ -45,8 +45,8 @@ def figure_row(cell: Cell) -> list[str]:
     if cell.failure:
         return [cell.contender.name, "failed", "", "", "", "", ""]
     values, *others, _ = zip(*(asdict(sample).values() for sample in cell.samples))
-    return [cell.contender.name, middle(values), f"{number(min(values))} to {number(max(values))}",
-            *map(middle, others)]
+    return [cell.contender.name, median_of(values),
+            f"{number(min(values))} to {number(max(values))}", *map(median_of, others)]
 
 
 def figure_tables(cells: Sequence[Cell]) -> Iterator[str]:
@@ -58,17 +58,17 @@ def figure_tables(cells: Sequence[Cell]) -> Iterator[str]:
 
 def cost_row(cell: Cell) -> list[str]:
     def per_gib(seconds: Callable[[Sample], float | None]) -> str:
-        return middle(None if (spent := seconds(each)) is None else spent / each.gibibytes
-                      for each in cell.samples)
+        return median_of(None if (spent := seconds(each)) is None else spent / each.gibibytes
+                         for each in cell.samples)
 
     return [cell.workload.title, "`ucx` through the gateway" if cell.contender.through_gateway
-            else "plain HTTP", middle(each.value for each in cell.samples),
+            else "plain HTTP", median_of(each.value for each in cell.samples),
             per_gib(lambda each: each.cpu_seconds), per_gib(lambda each: each.gateway_cpu_seconds),
             per_gib(lambda each: each.store_cpu_seconds)]
 
 
 def gateway_table(cells: Sequence[Cell]) -> Iterator[str]:
-    """What a gateway before MinIO costs and saves."""
+    """Compare the speed and CPU time of reaching MinIO directly and through a gateway."""
     relayed = [cell.workload for cell in cells if cell.contender.through_gateway and cell.samples]
     pairs = [cell for cell in cells if cell.workload in relayed and cell.samples and
              cell.contender.key in ("http", "upstream")]

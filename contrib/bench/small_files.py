@@ -1,4 +1,4 @@
-"""Workloads on many small files. A slow mount is cut off, and rated on what it has done."""
+"""Workloads on many small files. A slow mount is stopped early, and rated on the part it did."""
 
 import os
 import random
@@ -14,8 +14,8 @@ from harness import MiB, run
 from trial import TIMEOUT, Sample, Trial, WrongData
 
 
-def in_time(names: Iterator[str], deadline: float) -> Iterator[str]:
-    """At least one, if there is one."""
+def until_deadline(names: Iterator[str], deadline: float) -> Iterator[str]:
+    """Yield names until the deadline, but always the first."""
     for name in names:
         yield name
         if time.perf_counter() > deadline:
@@ -33,7 +33,7 @@ def reader(threads: int, shuffled: bool) -> Callable[[Trial], Sample]:
 
         def read_some(queue: Iterator[str], deadline: float) -> int:
             count = 0
-            for count, name in enumerate(in_time(queue, deadline), 1):
+            for count, name in enumerate(until_deadline(queue, deadline), 1):
                 with open(f"{directory}/{name}", "rb") as file:
                     if file.read() != small_content(name):
                         raise WrongData(f"wrong bytes in {name}")
@@ -48,7 +48,8 @@ def reader(threads: int, shuffled: bool) -> Callable[[Trial], Sample]:
             done = sum(pool.map(read_some, [iter(names)] * threads, [deadline] * threads))
             trial.stop()
         check_names(names, trial.data.names)
-        # One that was cut off has listed every file, and must not pay for that out of a few.
+        # A mount that was stopped early has listed all of the files but read only some. So spread
+        # the time of the listing over all files, and the time of the reads over those that it read.
         return trial.sample(1 / (listing / len(names) + (trial.seconds - listing) / done))
     return measure
 
@@ -58,7 +59,7 @@ def create(trial: Trial) -> Sample:
     try:
         directory.mkdir()
         with trial.timed():
-            for name in in_time(iter(trial.data.names), time.perf_counter() + trial.cut_off):
+            for name in until_deadline(iter(trial.data.names), time.perf_counter() + trial.cut_off):
                 with open(directory / name, "wb") as file:
                     file.write(small_content(name))
                 written.append(name)
@@ -72,14 +73,14 @@ def create(trial: Trial) -> Sample:
 
 
 def find(trial: Trial) -> Sample:
-    """Names come in bursts, so the time of one that is cut off ends with its last burst."""
+    """find prints names in bursts. If it is stopped early, its time ends at the last burst."""
     root, output, ended = trial.path / "tree", bytearray(), False
     with trial.timed(), subprocess.Popen(["find", root], stdout=subprocess.PIPE) as process:
         assert process.stdout
         deadline = time.perf_counter() + trial.cut_off
         while not ended:
-            patience = deadline - time.perf_counter() if output else TIMEOUT
-            if patience < 0 or not select.select([process.stdout], [], [], patience)[0]:
+            timeout = deadline - time.perf_counter() if output else TIMEOUT
+            if timeout < 0 or not select.select([process.stdout], [], [], timeout)[0]:
                 process.kill()
                 break
             output += (burst := os.read(process.stdout.fileno(), MiB))

@@ -1,4 +1,4 @@
-"""What a mount costs when it is not working."""
+"""Workloads that measure the time to mount, and the CPU time of an idle mount or gateway."""
 
 import threading
 import time
@@ -11,7 +11,10 @@ from trial import Sample, Trial, WrongData
 
 
 def start_up(trial: Trial) -> Sample:
-    """Until a file can be looked up. The harness itself looks only every 20 ms."""
+    """The time until a file can be looked up.
+
+    A thread of our own polls for the mount, because the harness checks only every 20 ms.
+    """
     failed = threading.Event()
 
     def look_up() -> int:
@@ -33,8 +36,8 @@ def start_up(trial: Trial) -> Sample:
     return trial.sample(1000 * trial.seconds)
 
 
-def rest(trial: Trial) -> Sample:
-    """After some work, so that there are connections and threads that might stay busy."""
+def idle_period(trial: Trial) -> Sample:
+    """Time an idle period. Read first, to start connections and threads that might stay busy."""
     with opened(trial.path / SOURCE) as descriptor:
         verify(trial, descriptor, range(MiB))
     time.sleep(trial.cut_off / 4)
@@ -44,8 +47,8 @@ def rest(trial: Trial) -> Sample:
 
 
 def idle_mount(trial: Trial) -> Sample:
-    return trial.sample(1000 * (rest(trial).cpu_seconds or 0) / trial.seconds)
+    return trial.sample(1000 * (idle_period(trial).cpu_seconds or 0) / trial.seconds)
 
 
 def idle_gateway(trial: Trial) -> Sample:
-    return trial.sample(1000 * (rest(trial).store_cpu_seconds or 0) / trial.seconds)
+    return trial.sample(1000 * (idle_period(trial).store_cpu_seconds or 0) / trial.seconds)

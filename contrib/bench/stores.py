@@ -1,4 +1,4 @@
-"""Where the objects are: in a store that we start, or under a prefix in the user's own."""
+"""The S3 store of a run: a server that we start, or a new prefix in the user's own bucket."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from harness.upstream import UpstreamGateway
 
 
 def credentials() -> tuple[str, str, str]:
-    """The access key, the secret, and the session token or nothing."""
+    """The access key, the secret, and the session token, which may be empty."""
     return (os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"],
             os.environ.get("AWS_SESSION_TOKEN", ""))
 
@@ -58,24 +58,24 @@ class Remote(Server):
 @dataclass(frozen=True)
 class Store:
     bucket: Bucket
-    prefix: str = ""  # of every key; it ends in a slash
+    prefix: str = ""  # put before every key; unless empty, it ends in a slash
     relay: Relay | None = None
     gateway: UpstreamGateway | None = None
 
     @property
     def endpoint(self) -> str:
-        """For the contender. What the benchmark itself asks goes straight to the store."""
+        """The endpoint for the contender. The benchmark's own requests go straight to the store."""
         return (self.relay or self.gateway or self.bucket.server).endpoint
 
     def sizes(self, directory: str) -> list[int]:
-        """Of the objects in a directory, without its marker."""
+        """The sizes of the objects in a directory, leaving out directory markers."""
         pages = self.bucket.s3.get_paginator("list_objects_v2").paginate(
             Bucket=self.bucket.name, Prefix=f"{self.prefix}{directory}/")
         return [entry["Size"] for page in pages for entry in page.get("Contents", [])
                 if not entry["Key"].endswith("/")]
 
     def remove(self, directory: str = "") -> None:
-        """Remove the objects and unfinished uploads whose keys go on like this after the prefix."""
+        """Remove the objects and unfinished uploads whose keys start with prefix + directory."""
         bucket, start = self.bucket, self.prefix + directory
         assert start, "that would be the whole bucket"
         for upload in bucket.uploads(start):
@@ -85,7 +85,8 @@ class Store:
         for first in range(0, len(keys), 1000):
             bucket.s3.delete_objects(Bucket=bucket.name,
                                      Delete={"Objects": keys[first:first + 1000], "Quiet": True})
-        for key in bucket.keys(start):  # a refusal is only raised for a single key
+        # A bulk delete does not raise when it refuses a key, so delete what is left one by one.
+        for key in bucket.keys(start):
             bucket.delete(key)
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""What we aim at, and whether a run got there."""
+"""The performance targets, and whether a run has met them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ CURL_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Target:
+    """On one workload, our contender's figure divided by a reference's must reach a ratio."""
+
     ours: str
     workload: str
     ratio: float
-    references: tuple[str, ...] = RIVALS  # the best of these counts
-    curl: str | None = None  # the workload in which curl shows the limit of the store
-    cpu: bool = False  # it is about CPU seconds for each GiB, so less is better
+    references: tuple[str, ...] = RIVALS  # we are compared with the best of these contenders
+    curl: str | None = None  # the workload whose curl figure shows the store's own speed limit
+    cpu: bool = False  # the figure is CPU seconds per GiB, so lower is better
 
     def figure(self, cell: Cell) -> float:
         if not self.cpu:
@@ -74,12 +76,12 @@ class Verdict:
 
     @property
     def met(self) -> bool:
-        """Where the store is the limit, it is enough to lead every rival and come near to curl."""
+        """If the store is the bottleneck, it is enough to beat every rival and come near curl."""
         return self.reaches_ratio or self.ratio > 1 and (self.share_of_curl or 0) >= CURL_SHARE
 
 
 def verdicts(cells: Sequence[Cell], remote: bool) -> Iterator[Verdict]:
-    """Of the targets for which both sides were measured."""
+    """Yield a verdict for each target whose contender and reference were both measured."""
     measured = {(cell.workload.key, cell.contender.key): cell for cell in cells if cell.samples}
     for target in targets(remote):
         ours = measured.get((target.workload, target.ours))

@@ -21,23 +21,25 @@ class WrongData(AssertionError):
 
 @dataclass(frozen=True)
 class Sample:
-    value: float  # in the workload's unit; the rest is about the timed part
+    """The result of one trial. The times are those of its timed part."""
+
+    value: float  # in the workload's unit
     seconds: float
     cpu_seconds: float | None
     store_cpu_seconds: float | None
     peak_mib: float | None
-    gateway_cpu_seconds: float | None  # of one that stands before the store
+    gateway_cpu_seconds: float | None  # of the gateway in front of the store, if there is one
 
     @property
     def gibibytes(self) -> float:
-        """That were moved, if the value is in MiB/s."""
+        """The amount of data that was moved. This is valid only if the value is in MiB/s."""
         return self.value * self.seconds / 1024
 
 
 def warm_free_memory(size: int) -> None:
     """A virtual machine may hand idle memory back to its host, and is slow to get it again.
 
-    Whoever ran next would pay for that, so touch as much as a workload may need, and free it.
+    That would slow the next contender, so touch as much as the workload may need, and free it.
     """
     with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
         with contextlib.suppress(OSError):
@@ -56,7 +58,7 @@ class Trial:
         self._peak: float | None = None
 
     def start_mount(self, mounter: Mounter | None = None) -> None:
-        """In place of the last. It is killed if it gets stuck, which frees us."""
+        """Replace any current mount. The new one is killed after TIMEOUT, so we cannot hang."""
         self.unmount()
         if mounter := mounter or self.contender.mount:
             self.mount = mounter(self.path, self.store)
@@ -81,7 +83,10 @@ class Trial:
         self._ended = self._clocks()
 
     def stop_when(self, stored: Callable[[], object]) -> None:
-        """A filesystem may go on uploading after close. The asking itself is not timed."""
+        """Keep the clocks running until stored() is true, as uploads may continue after close.
+
+        The final call of stored() is not timed.
+        """
         self.stop()
         while self.verifiable and not stored():
             if self.seconds > TIMEOUT:
@@ -101,7 +106,7 @@ class Trial:
                       self._peak, gateway_cpu if self.store.gateway else None)
 
     def counter(self, name: str) -> int:
-        """One of our own mount's, or 0 for any other."""
+        """A counter from the status of an s3rdmafs mount, or 0 for any other contender."""
         return int(self.mount.status()[name]) if isinstance(self.mount, Mount) else 0
 
     def check_transport(self) -> None:

@@ -1,4 +1,4 @@
-"""What the benchmark asks of a fresh mount, and of which."""
+"""The table of workloads, and the contenders that take part in each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +14,8 @@ DELAY = 0.010
 
 _OURS = "rdma", "http"
 _LARGE = *_OURS, "upstream", *RIVALS, "rdma-off", "ceiling"
-_UNTARGETED = *_OURS, *(key for key in RIVALS if key != "rclone")  # tuned will do, and saves time
+# Workloads that have no target run only the tuned rclone, to save time.
+_UNTARGETED = *_OURS, *(key for key in RIVALS if key != "rclone")
 _HTTP = "http", *RIVALS
 
 
@@ -24,9 +25,9 @@ class Workload:
     name: str
     unit: str
     measure: Callable[[Trial], Sample]  # raises if the data is wrong
-    entrants: tuple[str, ...]  # keys of contenders
+    contenders: tuple[str, ...]  # keys of contenders
     dataset: datasets.Dataset | None = datasets.one_file
-    delay: float | None = None  # None for no relay
+    delay: float | None = None  # the seconds that a relay adds to each request; None for no relay
 
     @property
     def title(self) -> str:
@@ -53,13 +54,13 @@ WORKLOADS = [
              ("http", "s3fs"), datasets.owned_files, DELAY),
     Workload("random", "4 KiB random reads", "reads/s", large_files.random_rate, _UNTARGETED),
     Workload("fetched", "4 KiB random reads, bytes fetched", "for each byte asked",
-             large_files.random_waste, _UNTARGETED, delay=0),
+             large_files.read_amplification, _UNTARGETED, delay=0),
     Workload("readers8", "8 readers at once", "MiB/s", large_files.readers(8),
              (*_UNTARGETED, "upstream"), datasets.shards),
     Workload("readers64", "64 readers at once", "MiB/s", large_files.readers(64), _UNTARGETED,
              datasets.shards),
     Workload("pool", "Second pass, from the pool", "MiB/s", large_files.from_pool, _OURS,
-             datasets.fitting_file),
+             datasets.pool_sized_file),
     Workload("disk", "Second pass, from the disk cache", "MiB/s", large_files.from_disk, ("http",)),
     Workload("start", "Start-up", "ms", startup_and_idle.start_up, _UNTARGETED),
     Workload("idle", "CPU time of an idle mount", "ms/s", startup_and_idle.idle_mount, _OURS),
@@ -69,7 +70,10 @@ WORKLOADS = [
 
 
 def remote_workloads() -> list[Workload]:
-    """A relay would hide the store's address from TLS, and from the mount's choice of a NIC."""
+    """The workloads for the user's own store.
+
+    They use no relay, which would hide the store's address from TLS and from our choice of a NIC.
+    """
     fewer = {"fetched": _OURS, "idle-gateway": ()}
-    return [replace(workload, delay=None, entrants=fewer.get(workload.key, workload.entrants))
+    return [replace(workload, delay=None, contenders=fewer.get(workload.key, workload.contenders))
             for workload in WORKLOADS]
