@@ -33,7 +33,9 @@ void __wrap_random_bytes(void *out, size_t len)
 	}
 }
 
-/* Not to stderr, which is closed to keep the parsers' own complaints out of the log. */
+/*
+ * Report through the sanitizer. stderr is closed, to keep the parsers' own messages out of the log.
+ */
 void fuzz_fail(const char *file, int line, const char *condition)
 {
 	char text[512];

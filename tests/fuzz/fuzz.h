@@ -1,8 +1,9 @@
 /*
- * fuzz.h: what the fuzz targets share. docs/testing.md says how to run them.
+ * fuzz.h: what the fuzz targets share. scripts/fuzz builds and runs them.
  *
- * Inputs are text wherever the parser's are, so that a seed can be written and a finding read.
- * So that an input can be repeated, time() stands still, and random_bytes() starts afresh.
+ * Where a parser takes text, its target's input is text too, so that people can write seeds and
+ * read findings. To make every input reproducible, time() always returns FUZZ_NOW, and
+ * random_bytes() restarts the same sequence for each input.
  */
 #pragma once
 
@@ -15,16 +16,16 @@
 
 #define FUZZ_NOW 1369353600 /* 20130524T000000Z */
 
-/* What is left of an input. It is not NUL-terminated. */
+/* The part of an input that has not been consumed yet. It is not NUL-terminated. */
 struct input {
 	const char *data;
 	size_t len;
 };
 
-/* Each target has this. It must leave no memory and no descriptor behind. */
+/* Each target defines this, to run one input. It must leak no memory and no descriptor. */
 void fuzz_one(struct input input);
 
-/* A target may have this, to set up what all its inputs share. */
+/* A target may define this, to set up the state that all its inputs share. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
@@ -51,15 +52,21 @@ static inline bool same_bytes(struct input a, struct input b)
 	return a.len == b.len && memcmp(a.data, b.data, a.len) == 0;
 }
 
-/* Take what comes before @separator, and drop that. Without one, take all. */
+/*
+ * Consume and return the bytes before @separator, and skip the separator. If there is none, consume
+ * everything.
+ */
 struct input take_until(struct input *input, const char *separator);
 struct input take_bytes(struct input *input, size_t most);
 
-/* These end at a NUL, and are the caller's to free. A read past their end is a finding. */
+/*
+ * Return a copy as a string, cut at the first NUL, which the caller frees. It is allocated at its
+ * exact size, so AddressSanitizer reports any read past its end.
+ */
 char *text_of(struct input input);
 char *take_line(struct input *input);
 
-/* Take "NAME: VALUE" lines, up to an empty one. As in HTTP, a value loses its outer blanks. */
+/* Consume "NAME: VALUE" lines, up to an empty line. As in HTTP, each value is trimmed. */
 void take_fields(struct input *input, struct fields *out);
 
 /* Append @input to @out, with each "$NAME" that is among @variables replaced by its value. */
@@ -68,5 +75,5 @@ void expand(struct input input, const struct fields *variables, struct strbuf *o
 /* A directory under TMPDIR, which is made by the first call and removed at exit. */
 const char *scratch_dir(void);
 
-void remove_tree(const char *path); /* if it is there */
+void remove_tree(const char *path); /* a missing @path is no error */
 void write_file(const char *path, struct input content);

@@ -1,8 +1,9 @@
 /*
- * The files in cache_dir, as a crash, a bad disk or a person may leave them.
+ * Fuzzes the files in cache_dir, as a crash, a bad disk or a person may leave them.
  *
- * A mount has cached two objects. The input's first line names one of the kinds of damage below,
- * and the rest is its bytes. The next mount must start, and must never serve a wrong byte.
+ * A first mount caches two objects, "k" and "other". The input's first line names a kind of damage
+ * (see fuzz_one()), and the rest is the data for it. The next mount must start, and must never
+ * serve a wrong byte.
  */
 #include "fuzz.h"
 
@@ -24,15 +25,15 @@ int __wrap_pthread_timedjoin_np(pthread_t thread, void **result, const struct ti
 static const struct store_object object = { .size = sizeof(CONTENT) - 1, .etag = "e" };
 static char cache_dir[PATH_MAX];
 
-/* What the first mount left. */
+/* The state that the first mount left: where the block of "k" is, and the space used. */
 static struct {
-	unsigned shard; /* of "k" */
+	unsigned shard;
 	char dir[3];
 	struct cache_name block;
 	uint64_t used;
-} left;
+} initial;
 
-/* However slow the machine, the tidying is over when the tier has opened. */
+/* Wait without a time-out, so that the trim thread has always finished when disk_open() returns. */
 int __wrap_pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *until)
 {
 	return pthread_join(thread, result);
@@ -73,7 +74,7 @@ static int put(struct disk *disk, const char *key)
 				 &(struct disk_piece){ { 0, object.size }, data, NULL });
 }
 
-/* Return: whether it is there. */
+/* Read the object @key, and check its bytes. Return: whether it was cached. */
 static bool get(struct disk *disk, const char *key)
 {
 	char data[sizeof(CONTENT)] = "";
@@ -90,11 +91,11 @@ static void find_block(struct disk *disk)
 	ACCOUNTING_GUARD(&disk->accounting);
 	struct block_file entry;
 
-	for (left.shard = 0; !disk->accounting.table.shards[left.shard].bytes;)
-		left.shard++;
-	require(shard_sample(disk, left.shard, &entry, 1) == 1);
-	left.block = entry.name;
-	memcpy(left.dir, entry.name.text, 2);
+	for (initial.shard = 0; !disk->accounting.table.shards[initial.shard].bytes;)
+		initial.shard++;
+	require(shard_sample(disk, initial.shard, &entry, 1) == 1);
+	initial.block = entry.name;
+	memcpy(initial.dir, entry.name.text, 2);
 }
 
 static void fill_cache(void)
@@ -105,7 +106,7 @@ static void fill_cache(void)
 	find_block(disk);
 	require(put(disk, "other") == 0);
 	require(mkdir(path_of(".", "uploads"), 0700) == 0);
-	left.used = used_by(disk);
+	initial.used = used_by(disk);
 	disk_close(disk);
 }
 
@@ -119,10 +120,10 @@ static size_t read_file(const char *path, void *out, size_t room)
 	return len;
 }
 
-/* The bytes replace the block of "k". Only the very same ones are believed. */
+/* Replace the block file of "k" with @bytes. It must be a hit only if they are identical. */
 static void try_block(struct input bytes)
 {
-	const char *path = path_of(left.dir, left.block.text);
+	const char *path = path_of(initial.dir, initial.block.text);
 	char before[256];
 	size_t len = read_file(path, before, sizeof(before));
 	struct disk *disk;
@@ -131,21 +132,21 @@ static void try_block(struct input bytes)
 	disk = open_disk();
 	require(get(disk, "k") == same_bytes(bytes, (struct input){ before, len }));
 	require(put(disk, "k") == 0 && get(disk, "k") && get(disk, "other"));
-	require(used_by(disk) == left.used);
+	require(used_by(disk) == initial.used);
 	disk_close(disk);
 }
 
-/* The bytes are XORed into the ledger, from the tally of "k" on. */
-static void spoil_ledger(struct input bytes, bool seal)
+/* XOR @bytes into the ledger file, starting at the entry for the shard of "k". */
+static void corrupt_ledger(struct input bytes, bool fix_crc)
 {
 	const char *path = path_of(".", "ledger");
 	struct usage_table table;
 
 	require(read_file(path, &table, sizeof(table)) == sizeof(table));
 	for (size_t i = 0; i < bytes.len; i++)
-		((char *)&table)[(left.shard * sizeof(struct dir_usage) + i) % sizeof(table)] ^=
+		((char *)&table)[(initial.shard * sizeof(struct dir_usage) + i) % sizeof(table)] ^=
 			bytes.data[i];
-	if (seal)
+	if (fix_crc)
 		table.crc = cache_crc32c(table.shards, sizeof(table.shards));
 	write_file(path, (struct input){ (char *)&table, sizeof(table) });
 }
@@ -154,13 +155,13 @@ static void require_recovery(void)
 {
 	struct disk *disk = open_disk();
 
-	require(used_by(disk) == left.used && get(disk, "k") && get(disk, "other"));
+	require(used_by(disk) == initial.used && get(disk, "k") && get(disk, "other"));
 	disk_close(disk);
 }
 
 static void try_flipped_ledger(struct input bytes)
 {
-	spoil_ledger(bytes, false);
+	corrupt_ledger(bytes, false);
 	require_recovery();
 }
 
@@ -170,12 +171,12 @@ static void try_other_ledger(struct input bytes)
 	require_recovery();
 }
 
-/* Nothing shows that its tallies are wrong, so they may cost blocks. */
-static void try_sealed_ledger(struct input bytes)
+/* With a valid CRC the damage cannot be detected, so blocks may be evicted needlessly. */
+static void try_ledger_with_valid_crc(struct input bytes)
 {
 	struct disk *disk;
 
-	spoil_ledger(bytes, true);
+	corrupt_ledger(bytes, true);
 	disk = open_disk();
 	get(disk, "k");
 	if (!put(disk, "new"))
@@ -183,7 +184,7 @@ static void try_sealed_ledger(struct input bytes)
 	disk_close(disk);
 }
 
-struct scan {
+struct upload_scan {
 	struct disk *disk;
 	struct fields *uploads;
 };
@@ -191,9 +192,10 @@ struct scan {
 static void take_upload(void *context, const char *key, const char *upload_id,
 			struct upload_record record)
 {
-	struct scan *scan = context;
+	struct upload_scan *scan = context;
 
-	require(*key && *upload_id); /* or its abort would be another request */
+	/* Without both, the request to abort the upload would mean something else. */
+	require(*key && *upload_id);
 	fields_add(scan->uploads, key, upload_id);
 	upload_record_release(scan->disk, record, true);
 }
@@ -201,29 +203,32 @@ static void take_upload(void *context, const char *key, const char *upload_id,
 /* Add the key and id of each upload that a mount would abort. Return: how many there are now. */
 static size_t take_uploads(struct disk *disk, struct fields *uploads)
 {
-	upload_record_scan(disk, take_upload, &(struct scan){ disk, uploads });
+	upload_record_scan(disk, take_upload, &(struct upload_scan){ disk, uploads });
 	return uploads->count;
 }
 
 static bool names_our_origin(struct input record)
 {
 	char *line;
-	bool reserved_here;
+	bool is_ours;
 
 	take_until(&record, "\n");
 	line = take_line(&record);
-	reserved_here = !uri_decode(line, false) && same_text(line, "origin " ORIGIN);
+	is_ours = !uri_decode(line, false) && same_text(line, "origin " ORIGIN);
 	free(line);
-	return reserved_here;
+	return is_ours;
 }
 
-/* The bytes are the record of an upload. Nobody else's is aborted, and ours reads back. */
+/*
+ * Use @bytes as an upload record. It must be picked up only if it names our origin, and its key and
+ * id must then survive being written to a new record and read again.
+ */
 static void try_upload(struct input bytes)
 {
 	struct fields first = { 0 }, again = { 0 };
 	struct disk *disk;
 
-	write_file(path_of("uploads", left.block.text), bytes);
+	write_file(path_of("uploads", initial.block.text), bytes);
 	disk = open_disk();
 	if (take_uploads(disk, &first)) {
 		struct upload_record held =
@@ -235,16 +240,16 @@ static void try_upload(struct input bytes)
 		require(take_uploads(disk, &again) == 1 && fields_equal(&first, &again));
 		require(same_text(first.items[0].name, again.items[0].name));
 	}
-	require(used_by(disk) == left.used);
+	require(used_by(disk) == initial.used);
 	disk_close(disk);
 	fields_free(&again);
 	fields_free(&first);
 }
 
-/* The bytes are the name of somebody's file, in each of our directories. It stays. */
-static void try_stranger(struct input bytes)
+/* Create a foreign file named @bytes in each of our directories. None may be deleted. */
+static void try_foreign_file(struct input bytes)
 {
-	const char *const dirs[] = { ".", left.dir, "uploads" };
+	const char *const dirs[] = { ".", initial.dir, "uploads" };
 	char *name = text_of(bytes);
 	bool fits = *name && strlen(name) <= NAME_MAX && !strchr(name, '/') &&
 		    !cache_name_is_valid(name) && access(path_of(".", name), F_OK);
@@ -269,9 +274,9 @@ void fuzz_one(struct input input)
 		const char *name;
 		void (*try)(struct input bytes);
 	} kinds[] = {
-		{ "block", try_block },		{ "flipped", try_flipped_ledger },
-		{ "ledger", try_other_ledger }, { "sealed", try_sealed_ledger },
-		{ "stranger", try_stranger },	{ "upload", try_upload },
+		{ "block", try_block },		  { "flipped", try_flipped_ledger },
+		{ "ledger", try_other_ledger },	  { "sealed", try_ledger_with_valid_crc },
+		{ "stranger", try_foreign_file }, { "upload", try_upload },
 	};
 	struct input kind = take_until(&input, "\n");
 

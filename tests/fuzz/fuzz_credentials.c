@@ -1,9 +1,10 @@
 /*
- * AWS's credentials and config files, and what a source of keys answers.
+ * Fuzzes AWS's config and credentials files, and the replies of the sources of credentials.
  *
- * The input is the config file; after a line of "===" the credentials file; and after another the
- * servers' replies, as in http_fixture.h. All of it is also read as a process's output and as STS's.
- * No process is run. "hunter2" is the secret in the token's file, and in the seeds' values.
+ * The input has three sections, separated by lines of "===": the config file, the credentials file,
+ * and a script of server replies as in http_fixture.h. The whole input is also parsed as the JSON
+ * of a credential_process and as the XML of STS. No process is run. The secret in the token file
+ * and in the seeds is "hunter2", and error messages must not reveal it.
  */
 #include "http_fixture.h"
 
@@ -26,7 +27,7 @@ int __wrap_aws_read_file(const char *path, struct strbuf *out, struct err *err)
 	return 0;
 }
 
-static void require_fit(struct aws_keys *keys)
+static void require_valid_keys(struct aws_keys *keys)
 {
 	require(*keys->access_key && !strpbrk(keys->access_key, " \r\n") && *keys->secret_key);
 	require(!keys->token || (*keys->token && !strpbrk(keys->token, " \r\n")));
@@ -45,15 +46,15 @@ static void try_reply(struct input input,
 	if (read(&text, &keys, &err))
 		require(!strstr(err.msg, SECRET));
 	else
-		require_fit(keys);
+		require_valid_keys(keys);
 	strbuf_free(&text);
 }
 
-static bool stays_in_bed(const struct aws_source *source)
+static bool uses_only_the_fixture(const struct aws_source *source)
 {
 	for (; source; source = source->base)
 		if (source->kind == AWS_PROCESS ||
-		    (source->origin && !same_text(source->origin, BED_ENDPOINT)))
+		    (source->origin && !same_text(source->origin, FIXTURE_ENDPOINT)))
 			return false;
 	return true;
 }
@@ -64,15 +65,18 @@ static void try_source(const struct aws_source *source, struct input script, boo
 	struct aws_fetch fetch = { .deadline = 6 * SEC, .err = &err };
 	struct aws_keys *keys = NULL;
 
-	bed_play(script);
+	fixture_set_replies(script);
 	if (aws_fetch(&fetch, source, &keys))
 		require(!keys && *err.msg && (may_be_quoted || !strstr(err.msg, SECRET)));
 	else
-		require_fit(keys);
-	bed_reset();
+		require_valid_keys(keys);
+	fixture_reset();
 }
 
-/* A message may name a profile or a role, and so whatever has strayed into one. */
+/*
+ * A message may name a profile, a role or a path. If the input has put the secret in one of those,
+ * it is no fault for the secret to appear.
+ */
 static bool names_hold_secret(const struct aws_source *source)
 {
 	return source && (strstr(source->name, SECRET) || strstr(source->path ?: "", SECRET) ||
@@ -83,10 +87,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	clearenv();
 	setenv("HOME", "/nonexistent", 1);
-	setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", BED_ENDPOINT, 1);
-	setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", BED_ENDPOINT "/agent", 1);
+	setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", FIXTURE_ENDPOINT, 1);
+	setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", FIXTURE_ENDPOINT "/agent", 1);
 	setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "/token", 1);
-	return setenv("AWS_ENDPOINT_URL_STS", BED_ENDPOINT, 1);
+	return setenv("AWS_ENDPOINT_URL_STS", FIXTURE_ENDPOINT, 1);
 }
 
 void fuzz_one(struct input input)
@@ -106,7 +110,7 @@ void fuzz_one(struct input input)
 		require(*found.endpoint && *found.region && !strpbrk(found.region, "/@ \r\n"));
 		require(!found.ca_bundle || *found.ca_bundle == '/');
 		require(found.source || *found.no_source.msg);
-		if (found.source && stays_in_bed(found.source))
+		if (found.source && uses_only_the_fixture(found.source))
 			try_source(found.source, input, names_hold_secret(found.source));
 	}
 	aws_settings_free(&found);

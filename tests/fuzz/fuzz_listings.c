@@ -1,7 +1,7 @@
 /*
- * A page of a listing, from its XML to the answers that it gives to lookups.
+ * Fuzzes one page of a listing, from parsing its XML to answering lookups from it.
  *
- * The input is the prefix that was listed, on a line, and then the reply's body.
+ * The input is a line with the prefix that was listed, followed by the body of the reply.
  */
 #include "fuzz.h"
 
@@ -11,7 +11,7 @@
 #include "ns/prefetch/listing_cache.h"
 #include "s3/request/ops/listing.h"
 
-static void require_sound(const struct store_page *page)
+static void require_valid_page(const struct store_page *page)
 {
 	require(!page->next || *page->next);
 	for (size_t i = 0; i < page->count; i++) {
@@ -28,7 +28,10 @@ static bool fits_xml(const char *text)
 	return utf8_valid(text) && !strstr(text, "\uFFFE") && !strstr(text, "\uFFFF");
 }
 
-/* Where it can, as a store that ignores encoding-type does, with references for controls. */
+/*
+ * Write @page as XML. If XML can represent all the names, escape them as a store that ignores
+ * encoding-type does. Otherwise URL-encode them.
+ */
 static void format_page(const struct store_page *page, const char *prefix, struct strbuf *xml)
 {
 	bool plain = fits_xml(prefix);
@@ -49,8 +52,11 @@ static void format_page(const struct store_page *page, const char *prefix, struc
 	strbuf_puts(xml, "<IsTruncated>false</IsTruncated></ListBucketResult>");
 }
 
-/* The same entries come back whole, and a body that is cut short is never a shorter page. */
-static void try_again(const struct store_page *page, const char *prefix, size_t cut)
+/*
+ * Formatting and parsing the page must give the same entries. A truncated body must be an error,
+ * and never a shorter page.
+ */
+static void try_round_trip(const struct store_page *page, const char *prefix, size_t cut)
 {
 	struct store_req whole = { 0 }, part = { 0 };
 	struct strbuf xml = { 0 };
@@ -102,8 +108,8 @@ void fuzz_one(struct input input)
 
 	require(ret == 0 || ret == -EBADMSG);
 	if (!ret) {
-		require_sound(page);
-		try_again(page, prefix, input.len);
+		require_valid_page(page);
+		try_round_trip(page, prefix, input.len);
 		try_lookups(page, prefix);
 	}
 	store_req_fini(&req);

@@ -1,8 +1,9 @@
 /*
- * An object's metadata: POSIX attributes, link targets and extended attributes.
+ * Fuzzes an object's metadata: POSIX attributes, link targets and extended attributes.
  *
- * The input is the headers of a HEAD, an empty line, the name of an extended attribute on a line,
- * and its value. Each kind of change is made to that metadata, and must change nothing else.
+ * The input is the headers of a HEAD reply, an empty line, a line with the name of an extended
+ * attribute, and its value. Each kind of change is applied to that metadata, and must leave
+ * everything else as it was.
  */
 #include "fuzz.h"
 
@@ -27,7 +28,7 @@ int __wrap_attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out
 	return fields_copy(out, &stored);
 }
 
-/* Not meta_apply(), whose ctime is that of the real clock. */
+/* Apply the edit directly, because meta_apply() would set the ctime from the real clock. */
 int __wrap_attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit)
 {
 	struct fields edited = { 0 };
@@ -55,7 +56,7 @@ static void require_same(const struct attrs *a, const struct attrs *b, unsigned 
 	require(!(which & ATTR_CTIME) || same_time(a->ctime, b->ctime));
 }
 
-static struct attrs read_sound(const struct fields *meta, bool is_marker)
+static struct attrs read_valid_attrs(const struct fields *meta, bool is_marker)
 {
 	char target[PATH_MAX];
 	struct attrs attrs;
@@ -76,25 +77,25 @@ static struct attrs read_sound(const struct fields *meta, bool is_marker)
 
 static void try_rewrite(const struct fields *meta, bool is_marker)
 {
-	struct attrs before = read_sound(meta, is_marker), after;
+	struct attrs before = read_valid_attrs(meta, is_marker), after;
 	struct fields copy = { 0 };
 
 	fields_copy(&copy, meta);
 	meta_write(&copy, &before);
-	after = read_sound(&copy, is_marker);
+	after = read_valid_attrs(&copy, is_marker);
 	require_same(&before, &after, ALL_ATTRS);
 	fields_free(&copy);
 }
 
 static void try_commit(const struct fields *meta)
 {
-	struct attrs before = read_sound(meta, false), after;
+	struct attrs before = read_valid_attrs(meta, false), after;
 	struct fields copy = { 0 };
 
 	fields_copy(&copy, meta);
 	meta_note_write(&copy);
 	meta_pin_time(&copy, some_time);
-	after = read_sound(&copy, false);
+	after = read_valid_attrs(&copy, false);
 	require_same(&before, &after, ATTR_UID | ATTR_GID);
 	require(after.type == before.type && !(after.mode & S_ISUID));
 	require((after.mode & ACCESSPERMS) == (before.mode & ACCESSPERMS));
@@ -105,7 +106,7 @@ static void try_commit(const struct fields *meta)
 		const struct field *field = &meta->items[i];
 		const char *kept = fields_get(&copy, field->name);
 
-		/* Our own spellings give way to what we write. */
+		/* A commit rewrites the times, the mode and our bookkeeping. All else must stay. */
 		if (!meta_is_bookkeeping(field) && !strstr(field->name, "time") &&
 		    !strstr(field->name, "mode"))
 			require(kept && same_text(kept, field->value));
@@ -139,7 +140,7 @@ static void show_xattrs(const char *except, struct fields *out)
 		char *text = malloc(HEX_SIZE(value.len)), key[HEX_SIZE(XATTR_NAME_MAX)];
 
 		require(text && strlen(name) <= XATTR_NAME_MAX);
-		require(ret == 0 || ret == -EIO); /* listed, so neither absent nor a bad name */
+		require(ret == 0 || ret == -EIO); /* a listed name is valid and present */
 		hex_encode(name, strlen(name), key);
 		hex_encode(value.data, value.len, text);
 		require(!fields_get(out, key));

@@ -1,7 +1,9 @@
 /*
- * Both command lines, the small parsers of base/, and the system files that the mount reads.
+ * Fuzzes the command lines of the mount and the gateway, the small parsers in base/, and the system
+ * files that the mount reads.
  *
- * Each line is an argument, and also goes to each small parser. The input stands in for the files.
+ * Each line of the input is one argument, and is also given to each small parser. The whole input
+ * serves as the contents of any file that is read.
  */
 #include "fuzz.h"
 
@@ -129,7 +131,7 @@ static void try_addresses(const char *text)
 
 static void try_base64(const char *text)
 {
-	size_t len = strlen(text), room = len / 2 + 2; /* too little for a long one */
+	size_t len = strlen(text), room = len / 2 + 2; /* deliberately too small for long input */
 	char *bytes = malloc(room), *written = malloc(BASE64_SIZE(room));
 	ssize_t size;
 
@@ -160,7 +162,7 @@ static void try_uri(const char *text)
 	free(decoded);
 }
 
-/* The C library has the second opinion. UTF-16 has room for just the valid code points. */
+/* Compare with iconv(3). Converting to UTF-16 succeeds for exactly the valid code points. */
 static void try_utf8(const char *text)
 {
 	static iconv_t to_utf16;
@@ -193,7 +195,8 @@ static void try_escapes(const char *text)
 	strbuf_puts(&xml, "<a>");
 	xml_escape(&xml, text);
 	strbuf_puts(&xml, "</a>");
-	if (xml_parse(xml.data, xml.len, require_text, (char *)text)) /* XML cannot carry these */
+	/* Only for what XML cannot represent. */
+	if (xml_parse(xml.data, xml.len, require_text, (char *)text))
 		require(!same_text(line, text) || strstr(text, "\uFFFE") || strstr(text, "\uFFFF"));
 	strbuf_free(&xml);
 	free(line);
@@ -215,7 +218,7 @@ static void try_small_parsers(const char *text)
 	try_escapes(text);
 }
 
-/* Fit for a header's name, a host's name or a part of a signature's scope. */
+/* Whether @name is safe as a header name, in a host name, and in the scope of a signature. */
 static bool is_plain(const char *name)
 {
 	for (const char *p = name; *p; p++)

@@ -1,8 +1,10 @@
 /*
- * The records that the gateway keeps on disk, as a crash, a bad disk or a person may leave them.
+ * Fuzzes the records that the gateway keeps on disk, as a crash, a bad disk or a person may leave
+ * them.
  *
- * The input's first line names one of the places below, and the rest is the record to put there.
- * $STAMP is what makes it current for that file. The gateway then starts, and serves.
+ * The input's first line names a kind of file (see fuzz_one()), and the rest is the record to give
+ * that file. $STAMP is replaced by the file's size and mtime, without which the gateway would treat
+ * the record as out of date. The gateway is then restarted, and must serve requests.
  */
 #include "gateway_fixture.h"
 
@@ -18,7 +20,7 @@
 
 static unsigned serve(const char *request)
 {
-	return bed_request(input_of(request));
+	return fixture_request(input_of(request));
 }
 
 static void try_format(struct input text)
@@ -48,14 +50,14 @@ static void set_record(const char *path, struct input text)
 			  0));
 	strbuf_free(&record);
 	fields_free(&variables);
-	bed_restart();
+	fixture_restart();
 }
 
 static void try_file(struct input text)
 {
 	unsigned status;
 
-	set_record(bed_path("b/k"), text);
+	set_record(fixture_path("b/k"), text);
 	status = serve("GET /b/k\nx-amz-checksum-mode: ENABLED");
 	require(status == 200 || status == 500);
 	if (serve("PUT /b/copy\nx-amz-copy-source: b/k") == 200)
@@ -66,17 +68,17 @@ static void try_file(struct input text)
 
 static void try_marker(struct input text)
 {
-	set_record(bed_path("b/d"), text);
+	set_record(fixture_path("b/d"), text);
 	serve("HEAD /b/d/\nx-amz-checksum-mode: ENABLED");
 	serve("GET /b?list-type=2&encoding-type=url");
 	require(serve("GET /b/d/e/f") == 200);
 	require(serve("DELETE /b/d/e/f") == 204);
 }
 
-/* Whatever it is, it can be got rid of. */
+/* Whatever the record of a part says, the upload can be either completed or aborted. */
 static void try_part(struct input text)
 {
-	set_record(bed_path(UPLOADS "%s/00001", bed_upload_id()), text);
+	set_record(fixture_path(UPLOADS "%s/00001", fixture_upload_id()), text);
 	serve("GET /b/u?uploadId=$ID&max-parts=1");
 	if (serve(COMPLETE) == 200)
 		require(serve("GET /b/u\nx-amz-checksum-mode: ENABLED") == 200);
@@ -84,10 +86,12 @@ static void try_part(struct input text)
 		require(serve("DELETE /b/u?uploadId=$ID") == 204);
 }
 
-/* Whatever it claims to have granted, a part can be stored. */
+/*
+ * Whatever the record of the assembly file says, a part can be uploaded and the upload completed.
+ */
 static void try_assembly(struct input text)
 {
-	set_record(bed_path(UPLOADS "%s/assembly", bed_upload_id()), text);
+	set_record(fixture_path(UPLOADS "%s/assembly", fixture_upload_id()), text);
 	require(serve("PUT /b/u?uploadId=$ID&partNumber=1\nx-s3rdma-part-offset: 0\n"
 		      "x-amz-checksum-crc32: NhCmhg==\n\nhello") == 200);
 	require(serve(COMPLETE) == 200);
@@ -95,20 +99,20 @@ static void try_assembly(struct input text)
 
 static void try_upload(struct input text)
 {
-	write_file(bed_path(UPLOADS "%s/upload", bed_upload_id()), text);
-	bed_restart();
+	write_file(fixture_path(UPLOADS "%s/upload", fixture_upload_id()), text);
+	fixture_restart();
 	if (serve(COMPLETE) == 200)
 		require(serve("GET /b/u\nx-amz-checksum-mode: ENABLED") == 200);
 	require(serve("GET /b?uploads") == 200);
 	require(serve("POST /b/other?uploads") == 200);
 }
 
-/* What a crash left in the making goes, and takes no object with it. */
+/* A temporary directory that a crash has left is removed at the start, and no object is lost. */
 static void try_temp(struct input text)
 {
-	require(mkdir(bed_path(".s3rdma/v1/tmp/left"), 0700) == 0);
-	set_record(bed_path(".s3rdma/v1/tmp/left"), text);
-	require(stat(bed_path(".s3rdma/v1/tmp/left"), &(struct stat){ 0 }) != 0);
+	require(mkdir(fixture_path(".s3rdma/v1/tmp/left"), 0700) == 0);
+	set_record(fixture_path(".s3rdma/v1/tmp/left"), text);
+	require(stat(fixture_path(".s3rdma/v1/tmp/left"), &(struct stat){ 0 }) != 0);
 	require(serve("HEAD /b/k") == 200 && serve("HEAD /b/d/") == 200);
 	require(serve("HEAD /b/d/e/f") == 200);
 }
@@ -128,5 +132,5 @@ void fuzz_one(struct input input)
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
 		if (same_bytes(place, input_of(places[i].name)))
 			places[i].try(input);
-	bed_reset();
+	fixture_reset();
 }

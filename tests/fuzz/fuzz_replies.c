@@ -1,9 +1,14 @@
 /*
- * What a store answers: headers, results, errors and the replies to tokens, through all attempts.
+ * Fuzzes a store's replies to the S3 client, across retries: headers, results, errors, and replies
+ * to RDMA tokens.
  *
- * The input's first line is an operation's name or "greet", and any of the words that are looked
- * for below. The rest is a script as in http_fixture.h. A success must be borne out by the reply, and so
- * must an absence. "move ORIGIN" is followed by a region instead.
+ * The input's first line is the name of a store operation, or "greet" for a ping, followed by any
+ * of the option words that this file looks for, such as "token" or "range". The rest is a script of
+ * replies as in http_fixture.h. The client may report success, or that an object is absent, only if
+ * the last reply supports that.
+ *
+ * If the first line is "move ORIGIN", the rest is instead a region that the client is redirected
+ * to.
  */
 #include "http_fixture.h"
 
@@ -12,13 +17,13 @@
 #include "s3/request/ops/list_cursor.h"
 
 #define SESSION_TOKEN "SESSIONSECRET"
-#define OBJECT_SIZE 5 /* or, with "range", that of the range, */
+#define OBJECT_SIZE 5 /* with the word "range", the size of the range instead */
 #define RANGE "bytes 2-6/10"
 #define EMPTY_LISTING "200\n\n<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
 
 static const struct aws_source keys = { AWS_ENVIRONMENT, .access_key = "id", .secret_key = "secret",
 					.token = SESSION_TOKEN };
-static const struct s3_config config = { .endpoint = BED_ENDPOINT,
+static const struct s3_config config = { .endpoint = FIXTURE_ENDPOINT,
 					 .region = "us-east-1",
 					 .bucket = "b",
 					 .prefix = "p/",
@@ -50,7 +55,7 @@ static struct s3 *open_store(const char *words)
 	struct err err;
 	struct s3 *s3;
 
-	bed_play(input_of(EMPTY_LISTING));
+	fixture_set_replies(input_of(EMPTY_LISTING));
 	require(s3_open(&config, &s3, &err) == 0);
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
 		proof.proved[*op] = true;
@@ -61,7 +66,7 @@ static struct s3 *open_store(const char *words)
 	return s3;
 }
 
-static void ask(enum store_op op, const char *words, char *memory, struct store_req *req)
+static void build_request(enum store_op op, const char *words, char *memory, struct store_req *req)
 {
 	static const struct store_part part = { "e", "AAAAAA==" };
 	bool in_range = op == STORE_GET && strstr(words, "range");
@@ -87,10 +92,12 @@ static void ask(enum store_op op, const char *words, char *memory, struct store_
 
 static const char *last_header(const char *name)
 {
-	return fields_get(&bed_last_reply()->headers, name) ?: "";
+	return fields_get(&fixture_last_reply()->headers, name) ?: "";
 }
 
-/* It goes back into headers and XML, between quotes. */
+/*
+ * An ETag is sent back in headers and XML, between quotes, so it must be printable and have none.
+ */
 static void require_etag(const char *etag)
 {
 	require(*etag);
@@ -107,10 +114,10 @@ static void check_get(const struct store_req *req, bool by_token)
 	require(strstr(last_header("etag"), req->reply.object.etag));
 	require(!req->if_match || same_text(req->reply.object.etag, req->if_match));
 	if (by_token) {
-		require(!bed_last_reply()->body.len && !req->reply.exposed);
+		require(!fixture_last_reply()->body.len && !req->reply.exposed);
 		return;
 	}
-	require(same_bytes(got, bed_last_reply()->body));
+	require(same_bytes(got, fixture_last_reply()->body));
 	require(!req->offset || same_text(last_header("content-range"), RANGE));
 	require(checksum_text(CHECKSUM_CRC32C, got.data, got.len, actual) == 0);
 	if (!req->offset && !req->reply.exposed && *promised && !strchr(promised, '-') &&
@@ -122,7 +129,7 @@ static void check_success(const struct store_req *req, const struct s3_status *s
 {
 	const struct store_reply *reply = &req->reply;
 
-	require(bed_last_reply()->status / 100 == 2);
+	require(fixture_last_reply()->status / 100 == 2);
 	switch (req->op) {
 	case STORE_GET:
 		require_etag(reply->object.etag);
@@ -151,7 +158,7 @@ static void check_success(const struct store_req *req, const struct s3_status *s
 		require(reply->upload_id && *reply->upload_id);
 		break;
 	case STORE_GET_TAGS:
-	case STORE_GET_ACL: /* they go back as headers */
+	case STORE_GET_ACL: /* the values are sent back as headers */
 		for (size_t i = 0; i < reply->meta.count; i++)
 			require(!strpbrk(reply->meta.items[i].value, "\r\n"));
 		break;
@@ -162,7 +169,7 @@ static void check_success(const struct store_req *req, const struct s3_status *s
 
 static void check_failure(const struct store_req *req)
 {
-	const struct bed_reply *last = bed_last_reply();
+	const struct fixture_reply *last = fixture_last_reply();
 	const struct store_reply *reply = &req->reply;
 
 	require(reply->result < 0 && reply->result != -EBADMSG && *reply->err.msg);
@@ -175,7 +182,7 @@ static void check_failure(const struct store_req *req)
 		*last_header("x-amz-error-code") || *last_header("x-minio-error-code"));
 }
 
-/* No page goes back to before the end of an earlier one. */
+/* Fetch the remaining pages. No page may start before the last name of the page before it. */
 static void follow_pages(struct store *store, struct store_req *req)
 {
 	const struct store_page *page = &req->reply.page;
@@ -200,8 +207,8 @@ static void try_request(enum store_op op, const char *words, struct input script
 	struct store_req req;
 
 	require(memory);
-	ask(op, words, memory, &req);
-	bed_play(script);
+	build_request(op, words, memory, &req);
+	fixture_set_replies(script);
 	store_call(s3_store(s3), &req);
 	if (strstr(words, "pages"))
 		follow_pages(s3_store(s3), &req);
@@ -215,18 +222,18 @@ static void try_request(enum store_op op, const char *words, struct input script
 	free(memory);
 }
 
-static void try_greeting(struct input script)
+static void try_ping(struct input script)
 {
 	struct s3_greeting greeting;
 	struct err err;
 
-	bed_play(script);
+	fixture_set_replies(script);
 	if (!s3_greet(&config, &greeting, &err))
 		require(greeting.dated ? *last_header("date") : !greeting.skew);
 }
 
-/* The region that a reply names can move us only from one of AWS's own hosts to another. */
-static void try_move(const char *origin, struct input rest)
+/* A region that a reply names may redirect us only from one of AWS's own hosts to another. */
+static void try_region_redirect(const char *origin, struct input rest)
 {
 	char *region = text_of(rest), moved[S3_AWS_ORIGIN_SIZE];
 
@@ -248,9 +255,9 @@ void fuzz_one(struct input input)
 		if (same_bytes(name, input_of(store_op_name(op))))
 			try_request(op, words, input);
 	if (same_bytes(name, input_of("greet")))
-		try_greeting(input);
+		try_ping(input);
 	if (same_bytes(name, input_of("move")))
-		try_move(words, input);
-	bed_reset();
+		try_region_redirect(words, input);
+	fixture_reset();
 	free(words);
 }

@@ -1,8 +1,10 @@
 /*
- * The gateway's requests: targets, queries, signatures, ranges, conditions, copy sources and XML.
+ * Fuzzes the gateway's requests: targets, queries, signatures, ranges, conditions, copy sources and
+ * XML.
  *
- * The input is requests as in gateway_fixture.h, with a line of "---" between them. Or else it is an
- * object's size on a line, and headers. Those go straight to their parsers, which is much quicker.
+ * The input has one of two forms. It may be requests as in gateway_fixture.h, separated by lines of
+ * "---". Or it may be a line with an object's size, followed by headers. Those go straight to the
+ * header parsers, which is much faster.
  */
 #include "gateway_fixture.h"
 
@@ -80,12 +82,12 @@ static void try_headers(struct input input, uint64_t size)
 static void try_requests(struct input input)
 {
 	for (unsigned i = 0; i < REQUESTS_MAX && input.len; i++) {
-		unsigned status = bed_request(take_until(&input, "\n---\n"));
+		unsigned status = fixture_request(take_until(&input, "\n---\n"));
 
 		/* Nothing is wrong with the disk, so no request may be blamed on the gateway. */
 		require(status < 500 || status == 501);
 	}
-	bed_reset();
+	fixture_reset();
 }
 
 void fuzz_one(struct input input)

@@ -1,7 +1,8 @@
 /*
- * Tokens, the replies to them, and the gateway's check of a UCX address and key.
+ * Fuzzes RDMA tokens, the replies to them, and the gateway's check of a UCX address and remote key.
  *
- * Every parser gets the whole input. What one accepts must be the text that we would have written.
+ * Every parser gets the whole input. If one accepts it, formatting the result must give the same
+ * text again.
  */
 #include "fuzz.h"
 
@@ -27,7 +28,9 @@ static void try_rc(const char *text)
 	strbuf_free(&written);
 }
 
-/* Walk the key as UCX will, in memory of just its size. */
+/*
+ * Walk the remote key as UCX will, in a buffer of its exact size so that any overread is reported.
+ */
 static void try_token_check(const struct ucx_token *token)
 {
 	uint8_t *key;
@@ -64,7 +67,7 @@ static void try_ucx(const char *text)
 	try_token_check(&token);
 }
 
-/* The other way round: the input is a byte of address, and then a key. */
+/* Format a token and parse it back. The input is a one-byte worker address, then a remote key. */
 static void try_ucx_bytes(struct input input)
 {
 	struct ucx_token token = { .len = 1, .worker_len = 1 }, read;

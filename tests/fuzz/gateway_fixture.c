@@ -23,8 +23,8 @@ int __wrap_fsync(int fd);
 static struct fabrics no_fabrics;
 static struct s3_service service = { .fabrics = &no_fabrics, .keys = { "id", "secret" } };
 static char root[PATH_MAX];
-static struct fields variables, first_variables;
-static uint64_t tree, first_tree; /* hashes of all that is on disk */
+static struct fields variables, initial_variables;
+static uint64_t tree_hash, initial_tree_hash; /* hashes of the scratch directory's contents */
 static long ticks;
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *out)
@@ -38,7 +38,7 @@ int __wrap_fsync(int fd)
 	return 0;
 }
 
-const char *bed_path(const char *fmt, ...)
+const char *fixture_path(const char *fmt, ...)
 {
 	static char path[2 * PATH_MAX];
 	char *below = stpcpy(stpcpy(path, root), "/");
@@ -50,9 +50,9 @@ const char *bed_path(const char *fmt, ...)
 	return path;
 }
 
-const char *bed_upload_id(void)
+const char *fixture_upload_id(void)
 {
-	return fields_get(&first_variables, "ID");
+	return fields_get(&initial_variables, "ID");
 }
 
 static int hash_entry(const char *path, const struct stat *st, int type, struct FTW *place)
@@ -61,19 +61,19 @@ static int hash_entry(const char *path, const struct stat *st, int type, struct 
 	ssize_t len = lgetxattr(path, RECORD_XATTR, record, sizeof(record));
 
 	require(place->level != 1 || same_text(path, root));
-	tree += hash_text(path) *
-		(hash_bytes(record, MAX(len, 0)) + (type == FTW_F ? st->st_ino + st->st_size : 0));
+	tree_hash += hash_text(path) * (hash_bytes(record, MAX(len, 0)) +
+					(type == FTW_F ? st->st_ino + st->st_size : 0));
 	return 0;
 }
 
-/* Return: whether anything has changed since the last time. */
-static bool survey(void)
+/* Hash the scratch directory. Return: whether it has changed since the last call. */
+static bool tree_has_changed(void)
 {
-	uint64_t before = tree;
+	uint64_t before = tree_hash;
 
-	tree = 0;
+	tree_hash = 0;
 	require(nftw(scratch_dir(), hash_entry, 16, FTW_PHYS) == 0);
-	return tree != before;
+	return tree_hash != before;
 }
 
 static void add_default(struct client_request *req, const char *name, const char *value)
@@ -100,7 +100,7 @@ static void sign(struct client_request *req, const char *method)
 	strbuf_free(&value);
 }
 
-/* Return: whether the signature is ours. */
+/* Parse the headers, and add those that are missing. Return: whether we signed the request. */
 static bool take_headers(struct input *text, struct client_request *req, const char *method)
 {
 	struct fields headers = { 0 };
@@ -122,7 +122,7 @@ static bool take_headers(struct input *text, struct client_request *req, const c
 	return true;
 }
 
-struct document {
+struct reply_document {
 	struct strbuf last_key;
 	unsigned entries;
 	bool url_encoded;
@@ -131,7 +131,7 @@ struct document {
 static int on_element(void *ctx, const char *path, char *text)
 {
 	const char *name = strrchr(path, '/') ?: "";
-	struct document *document = ctx;
+	struct reply_document *document = ctx;
 
 	if (same_text(name, "/UploadId"))
 		fields_set(&variables, "ID", text);
@@ -152,7 +152,10 @@ static int on_element(void *ctx, const char *path, char *text)
 	return 0;
 }
 
-/* As on AWS, keys that XML cannot carry spoil a listing that was not asked for URL-encoded. */
+/*
+ * A key may contain characters that XML cannot represent. As on AWS, a listing with such a key is
+ * then invalid XML, unless the request asked for URL encoding.
+ */
 static bool may_hold_raw_keys(const struct client_request *req)
 {
 	return req->reply.status == 200 && same_text(req->method, "GET") && !req->name.key &&
@@ -170,7 +173,7 @@ static bool has_forbidden_character(const char *xml)
 static void check_document(const struct client_request *req)
 {
 	const struct strbuf *xml = &req->reply.document;
-	struct document document = { 0 };
+	struct reply_document document = { 0 };
 
 	require(req->reply.status < 400 || xml->len);
 	if (xml->len && xml_parse(xml->data, xml->len, on_element, &document))
@@ -207,7 +210,7 @@ static void check_range(const struct client_reply *reply)
 	require(range->len && same_text(fields_get(&reply->headers, "Content-Range"), expected));
 }
 
-/* What was acknowledged can be read back, and what was deleted cannot. */
+/* After a successful PUT the object must read back the same. After a DELETE it must be gone. */
 static void check_effect(const struct client_request *req, struct input body)
 {
 	const struct storage_ops *ops = service.storage->ops;
@@ -237,7 +240,7 @@ static void check_reply(const struct client_request *req, struct input body)
 	bool reads = same_text(req->method, "GET") || same_text(req->method, "HEAD");
 
 	require(req->reply.status >= 200 && req->reply.status < 600);
-	require(!survey() || (succeeded && !reads));
+	require(!tree_has_changed() || (succeeded && !reads));
 	check_headers(&req->reply.headers);
 	check_document(req);
 	if (req->reply.content)
@@ -246,7 +249,7 @@ static void check_reply(const struct client_request *req, struct input body)
 		check_effect(req, body);
 }
 
-unsigned bed_request(struct input text)
+unsigned fixture_request(struct input text)
 {
 	struct strbuf expanded = { 0 };
 	char *method, *target;
@@ -279,7 +282,7 @@ unsigned bed_request(struct input text)
 	return status;
 }
 
-void bed_restart(void)
+void fixture_restart(void)
 {
 	struct err err;
 
@@ -287,41 +290,41 @@ void bed_restart(void)
 		service.backend->ops->close(service.backend);
 	require(dir_backend_open(root, &service.storage, &err) == 0);
 	service.backend = &service.storage->backend;
-	survey();
+	tree_has_changed();
 }
 
-static void furnish(void)
+static void populate(void)
 {
 	static const char *const requests[] = {
 		"PUT /b",
-		("PUT /b/k\nx-amz-meta-a: 1\nx-amz-checksum-crc32: TCdQvQ==\n\n" BED_CONTENT),
+		("PUT /b/k\nx-amz-meta-a: 1\nx-amz-checksum-crc32: TCdQvQ==\n\n" FIXTURE_CONTENT),
 		"PUT /b/d/",
 		"PUT /b/d/e/f\n\nf",
 		"POST /b/u?uploads\nx-amz-checksum-algorithm: CRC32",
 		"PUT /b/u?uploadId=$ID&partNumber=2\nx-amz-copy-source: b/k",
 		("PUT /b/u?uploadId=$ID&partNumber=1\nx-amz-checksum-crc32: "
-		 "TCdQvQ==\n\n" BED_CONTENT),
+		 "TCdQvQ==\n\n" FIXTURE_CONTENT),
 	};
 
 	remove_tree(root);
 	require(mkdir(root, 0700) == 0);
-	bed_restart();
+	fixture_restart();
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
-		require(bed_request(input_of(requests[i])) == 200);
-	first_tree = tree;
-	fields_copy(&first_variables, &variables);
+		require(fixture_request(input_of(requests[i])) == 200);
+	initial_tree_hash = tree_hash;
+	fields_copy(&initial_variables, &variables);
 }
 
-void bed_reset(void)
+void fixture_reset(void)
 {
-	if (tree != first_tree)
-		furnish();
-	fields_copy(&variables, &first_variables);
+	if (tree_hash != initial_tree_hash)
+		populate();
+	fields_copy(&variables, &initial_variables);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	snprintf(root, sizeof(root), "%s/root", scratch_dir());
-	furnish();
+	populate();
 	return 0;
 }

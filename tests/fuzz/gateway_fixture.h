@@ -1,25 +1,29 @@
 /*
- * gateway_fixture.h: the gateway without its HTTP server and its fabrics, serving a scratch directory.
+ * gateway_fixture.h: the gateway without its HTTP server and its fabrics, serving a scratch
+ * directory.
  *
- * Each input finds the bucket "b" with the objects "k", "d/" and "d/e/f", and an upload for "u"
- * with two parts. In a request, $ID, $ETAG and $NEXT are the last upload id, ETag and continuation
- * token that a reply gave: at first those of that upload and of its part 1.
+ * Each input starts with the bucket "b", which has the objects "k", "d/" and "d/e/f", and a
+ * multipart upload for "u" with two parts. In a request, $ID, $ETAG and $NEXT are replaced by the
+ * last upload id, ETag and continuation token that a reply contained. At the start, $ID is the id
+ * of that upload and $ETAG is the ETag of its part 1.
  */
 #pragma once
 
 #include "fuzz.h"
 
-#define BED_CONTENT "abcdefghijklmnopqrstuvwxyz" /* of "k" */
+#define FIXTURE_CONTENT "abcdefghijklmnopqrstuvwxyz" /* the contents of the object "k" */
 
-/* A path below the root. It lasts until the next call. */
-const char *bed_path(const char *fmt, ...) PRINTF_LIKE(1, 2);
-const char *bed_upload_id(void);
+/* Format a path under the served directory. It lasts until the next call. */
+const char *fixture_path(const char *fmt, ...) PRINTF_LIKE(1, 2);
+const char *fixture_upload_id(void);
 
 /*
- * Serve "METHOD TARGET", header lines, an empty line and a body. The bed signs it, unless it has an
- * Authorization, and checks all that holds for any request. Return: the status.
+ * Serve one request: a line "METHOD TARGET", header lines, an empty line and a body. The fixture
+ * signs the request unless it has a signature already, and checks the properties that every reply
+ * must have. Return: the HTTP status.
  */
-unsigned bed_request(struct input text);
+unsigned fixture_request(struct input text);
 
-void bed_restart(void);
-void bed_reset(void); /* at the end of each input */
+void fixture_restart(void);
+/* Restore the starting state. Call this at the end of each input. */
+void fixture_reset(void);

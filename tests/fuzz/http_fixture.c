@@ -16,7 +16,7 @@ CURLcode __wrap_curl_easy_getinfo(CURL *easy, CURLINFO which, ...);
 
 static curl_write_callback on_header, on_body;
 static struct input script;
-static struct bed_reply last;
+static struct fixture_reply last;
 static int64_t now;
 
 int __wrap_http_engine_create(const char *ca_bundle, struct http_engine **out)
@@ -60,7 +60,7 @@ CURLcode __wrap_curl_easy_getinfo(CURL *easy, CURLINFO which, ...)
 	return CURLE_OK;
 }
 
-/* In memory of just that size, and without a NUL. */
+/* Pass @bytes to @callback in a buffer of their exact size, so that any overread is reported. */
 static bool deliver(curl_write_callback callback, struct http_call *call, struct input bytes)
 {
 	char *copy = malloc(bytes.len ?: 1);
@@ -72,7 +72,7 @@ static bool deliver(curl_write_callback callback, struct http_call *call, struct
 	return taken == bytes.len;
 }
 
-/* libcurl itself refuses a header with a NUL, and a status that is no final one. */
+/* Feed @reply to the call. Like libcurl, refuse a header with a NUL, and a status below 200. */
 static CURLcode answer(struct http_call *call, struct input reply)
 {
 	char *first = take_line(&reply);
@@ -98,15 +98,15 @@ static CURLcode answer(struct http_call *call, struct input reply)
 static void forget_last(void)
 {
 	fields_free(&last.headers);
-	last = (struct bed_reply){ .body = input_of("") };
+	last = (struct fixture_reply){ .body = input_of("") };
 }
 
 void __wrap_http_submit(struct http_engine *engine, struct http_call *call)
 {
 	CURLcode code = CURLE_OK;
 
-	/* No reply may send a request elsewhere, or break one of its lines. */
-	require(skip_prefix(call->url, BED_ENDPOINT "/") && !strpbrk(call->url, " \r\n#"));
+	/* No reply may redirect a later request to another host, or inject a line break into it. */
+	require(skip_prefix(call->url, FIXTURE_ENDPOINT "/") && !strpbrk(call->url, " \r\n#"));
 	for (size_t i = 0; i < call->headers->count; i++)
 		require(!strpbrk(call->headers->items[i].value, "\r\n"));
 	now = MAX(now, call->not_before);
@@ -122,18 +122,18 @@ void __wrap_http_submit(struct http_engine *engine, struct http_call *call)
 	call->done(call);
 }
 
-void bed_play(struct input replies)
+void fixture_set_replies(struct input replies)
 {
 	script = replies;
 	now = MAX(now, SEC);
 }
 
-const struct bed_reply *bed_last_reply(void)
+const struct fixture_reply *fixture_last_reply(void)
 {
 	return &last;
 }
 
-void bed_reset(void)
+void fixture_reset(void)
 {
 	forget_last();
 	now = 0;
