@@ -6,7 +6,7 @@ transport_sources += files(
   'probe/health_check.c', 'probe/precondition_probe.c', 'probe/rdma_negotiation.c',
   'probe/rdma_probe.c', 'probe/session.c',
   'request/auth_errors.c', 'request/backoff.c', 'request/build.c', 'request/call.c',
-  'request/error_mapping.c', 'request/failover.c', 'request/outage.c',
+  'request/denial_recheck.c', 'request/error_mapping.c', 'request/outage.c',
   'request/precondition_support.c', 'request/preconditions.c', 'request/region_clock.c',
   'request/reply.c', 'request/retry.c', 'request/sign.c', 'request/stats.c', 'request/timeouts.c',
   'request/token_reply.c',

@@ -7,7 +7,7 @@ unit_tests += {
   's3_listing': {'sources': files('test_s3_listing.c'), 'deps': deps},
 
   'token_backoff': {'sources': files('test_token_backoff.c'), 'deps': deps},
-  'pacing': {'sources': files('test_pacing.c'), 'deps': deps},
+  'concurrency_limit': {'sources': files('test_concurrency_limit.c'), 'deps': deps},
   'endpoint_pool': {
     'sources': files('test_endpoint_pool.c'), 'deps': deps, 'threads': true,
     'wraps': ['getaddrinfo', 'freeaddrinfo'],

@@ -90,7 +90,8 @@ enum s3_token_state {
 enum s3_fault {
 	S3_FAULT_CHECKSUM = 1 << 0,	   /* the downloaded data does not match its checksum */
 	S3_FAULT_NOT_IMPLEMENTED = 1 << 1, /* the store lacks something that the request uses */
-	S3_FAULT_DENIED = 1 << 2, /* this server may be refusing every request: see failover.h */
+	S3_FAULT_DENIED =
+		1 << 2, /* this server may be refusing every request: see denial_recheck.h */
 };
 
 /* The state of the current attempt. It is all zero between attempts. */

@@ -7,7 +7,7 @@
 #include "backoff.h"
 #include "base/log.h"
 #include "build.h"
-#include "failover.h"
+#include "denial_recheck.h"
 #include "preconditions.h"
 #include "reply.h"
 #include "s3/endpoints/failure_detection.h"

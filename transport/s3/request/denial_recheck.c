@@ -1,4 +1,4 @@
-#include "failover.h"
+#include "denial_recheck.h"
 
 #include "s3/endpoints/failure_detection.h"
 

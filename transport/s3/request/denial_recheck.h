@@ -1,6 +1,6 @@
 /*
- * failover.h: asks a second server before believing that access is denied or that the bucket is
- * missing.
+ * denial_recheck.h: asks a second server before believing that access is denied or that the bucket
+ * is missing.
  *
  * One misconfigured server of several may refuse every request. If another server then accepts the
  * same request, the first is marked down. Servers that fail in other ways are the business of
