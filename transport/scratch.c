@@ -72,7 +72,7 @@ static int delete_or_warn(struct scratch *scratch, struct err *err)
 	return ret;
 }
 
-int scratch_tidy(struct scratch *scratch)
+int scratch_remove(struct scratch *scratch)
 {
 	struct err err;
 	int ret = scratch->written ? delete_all(scratch, &err) : 0;

@@ -1,3 +1,4 @@
+/* store.c: helpers that work on any store, such as blocking calls, safe deletes and paging. */
 #include "transport/store.h"
 
 #include <stdlib.h>

@@ -29,7 +29,7 @@ void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout)
 /*
  * Delete what has been written so far. If that fails, the next call or scratch_fini() tries again.
  */
-int scratch_tidy(struct scratch *scratch);
+int scratch_remove(struct scratch *scratch);
 
 /* Delete what is left, and log it if that fails. */
 int scratch_fini(struct scratch *scratch);

@@ -140,7 +140,7 @@ struct store_req {
 	 * difference. The next two fields only save requests, and may be NULL or empty.
 	 */
 	const struct fields *begun_with; /* the @meta in the reply to the UPLOAD_START */
-	const struct fields *seen_meta;	 /* if @just_looked: the @meta in the reply to that HEAD */
+	const struct fields *seen_meta;	 /* with @just_looked: the @meta from the caller's HEAD */
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;

@@ -39,6 +39,8 @@ void http_conn_cache_fini(struct http_conn_cache *conns)
 {
 	struct http_conn *conn, *following;
 
+	ASSUME_LOCKED(&conns->lock); /* no other thread uses the cache any more */
+
 	DL_FOREACH_SAFE(conns->idle, conn, following)
 		conn_destroy(conn);
 	pthread_mutex_destroy(&conns->lock.mutex);

@@ -1,4 +1,7 @@
-/* transfer.h: one call as a curl easy handle. Only the thread that drives the call uses these. */
+/*
+ * transfer.h: runs one HTTP call as a curl easy handle. Only the thread that drives the call uses
+ * these functions.
+ */
 #pragma once
 
 #include "http.h"

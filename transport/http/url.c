@@ -7,7 +7,7 @@
 #include "base/parse.h"
 #include "base/strbuf.h"
 
-/* Return: whether the URL has that part, which is then appended with @before. */
+/* If @url has the part @which, append @before and that part to @out, and return true. */
 static bool add_part(struct strbuf *out, const char *before, CURLU *url, CURLUPart which)
 {
 	char *part = NULL;

@@ -1,3 +1,4 @@
+/* relay.c: the gateway's way to its upstream store. include/transport/relay.h describes it. */
 #include "transport/relay.h"
 
 #include <semaphore.h>

@@ -8,6 +8,8 @@ unit_tests += {
 
   'token_backoff': {'sources': files('test_token_backoff.c'), 'deps': deps},
   'concurrency_limit': {'sources': files('test_concurrency_limit.c'), 'deps': deps},
+  's3_addressing': {'sources': files('test_s3_addressing.c'), 'deps': deps},
+  's3_timeouts': {'sources': files('test_s3_timeouts.c'), 'deps': deps},
   'endpoint_pool': {
     'sources': files('test_endpoint_pool.c'), 'deps': deps, 'threads': true,
     'wraps': ['getaddrinfo', 'freeaddrinfo'],

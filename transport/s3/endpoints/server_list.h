@@ -56,7 +56,7 @@ struct s3_server {
 	unsigned refs GUARDED_BY(s3_pool_lock);	      /* also the measure of how busy it is */
 	uint64_t attempts GUARDED_BY(s3_pool_lock);
 	uint64_t drops GUARDED_BY(s3_pool_lock);     /* how often it has been marked down */
-	unsigned failures GUARDED_BY(s3_pool_lock);  /* in a row */
+	unsigned failures GUARDED_BY(s3_pool_lock);  /* how many attempts in a row have failed */
 	int64_t busy_since GUARDED_BY(s3_pool_lock); /* when a run of 503s began, or 0 */
 	int64_t up_since GUARDED_BY(s3_pool_lock);
 	int64_t pause GUARDED_BY(s3_pool_lock); /* from going down to its first health check */

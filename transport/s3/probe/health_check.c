@@ -86,7 +86,7 @@ static int check_same_store(struct probe *probe, struct err *err)
 		return 0;
 	ret = compare(probe, server, err);
 	probe->server = NULL;
-	scratch_tidy(&probe->scratch);
+	scratch_remove(&probe->scratch);
 	probe->server = server;
 	if (ret == -EXDEV)
 		endpoint->mismatched = true;

@@ -224,7 +224,7 @@ static int run_probe(struct s3 *s3, const struct condition *condition,
 	if (ret == -EACCES || ret == -ENAMETOOLONG)
 		ret = -EPERM;
 	ret = ret ?: examine(probe, condition, out);
-	cleanup_error = scratch_tidy(&probe->target) ?: scratch_tidy(&probe->source);
+	cleanup_error = scratch_remove(&probe->target) ?: scratch_remove(&probe->source);
 	if (cleanup_error && cleanup_error != -EACCES)
 		workq_add(s3->probe_cleanup, &probe->cleanup);
 	else

@@ -28,7 +28,7 @@ void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bo
 /* If the server under check cannot delete the scratch object, let another server do it. */
 void probe_fini(struct probe *probe)
 {
-	if (probe->in_health_check && scratch_tidy(&probe->scratch))
+	if (probe->in_health_check && scratch_remove(&probe->scratch))
 		probe->server = NULL;
 	scratch_fini(&probe->scratch);
 }

@@ -90,8 +90,7 @@ enum s3_token_state {
 enum s3_fault {
 	S3_FAULT_CHECKSUM = 1 << 0,	   /* the downloaded data does not match its checksum */
 	S3_FAULT_NOT_IMPLEMENTED = 1 << 1, /* the store lacks something that the request uses */
-	S3_FAULT_DENIED =
-		1 << 2, /* this server may be refusing every request: see denial_recheck.h */
+	S3_FAULT_DENIED = 1 << 2,	   /* a denial that denial_recheck.h may want to confirm */
 };
 
 /* The state of the current attempt. It is all zero between attempts. */

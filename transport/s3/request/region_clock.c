@@ -10,7 +10,11 @@
 
 enum {
 	CORRECTIONS_MAX = 3, /* for each call: the region, the clock, and one to spare */
-	SKEW_SUSPECT = 240,  /* seconds; the strictest stores allow 300 */
+	/*
+	 * A clock that is off by this many seconds may cause refusals. The strictest stores allow
+	 * 300.
+	 */
+	SKEW_SUSPECT = 240,
 };
 
 struct s3_corrections s3_current_corrections(struct s3 *s3)
