@@ -1,10 +1,10 @@
-/* meta_merge.h: joining two sets of changes to one object's metadata. Pure. */
+/* merge.h: a three-way merge of two clients' changes to one object's metadata. Pure. */
 #pragma once
 
 #include "base/fields.h"
 
 /*
- * @ours and @theirs have both come from @base. Add their changes to @ours, but for those to a field
- * or an extended attribute that we have changed too.
+ * @ours and @theirs are both derived from @base. Apply their changes to @ours. Where both sides
+ * have changed the same field or the same extended attribute, ours wins.
  */
 int meta_merge(struct fields *ours, const struct fields *base, const struct fields *theirs);

@@ -1,3 +1,7 @@
+/*
+ * Reading and writing POSIX attributes in object metadata, in our own format and in those of other
+ * tools.
+ */
 #include "cache/meta.h"
 
 #include <inttypes.h>
@@ -13,17 +17,20 @@
 
 #define USER(name) STORE_USER_META name
 
-#define LINK_TARGET USER("--symlink-target") /* GeeseFS's */
+#define LINK_TARGET USER("--symlink-target") /* as GeeseFS names it */
 #define RCLONE_CHECKSUM USER("md5chksum")
 
 enum {
 	WRITE_ID_SIZE = 16,
 	ENCODED_TARGET_MAX = 1024,
-	ATTRS_RESERVE = 256, /* what the write id and all the attributes can take */
+	ATTRS_RESERVE = 256, /* the most that the write id and all attributes take */
 	NANO_DIGITS = 9,
 };
 
-/* The names of each attribute. The first is the one that we write, and has precedence. */
+/*
+ * The fields that can hold each attribute. We write the first, and when reading, earlier ones take
+ * precedence.
+ */
 static const struct attr_name {
 	const char *name;
 	enum attr attr;
@@ -50,7 +57,10 @@ static const struct attr_name {
 	{ USER("group"), ATTR_GID, false },
 };
 
-/* s3fs and GeeseFS write it in decimal, and rclone in octal with no leading zero. */
+/*
+ * s3fs and GeeseFS write the mode in decimal. rclone writes it in octal with no leading zero, which
+ * is recognised by its length.
+ */
 static bool parse_mode(const char *text, bool octal, struct attrs *attrs)
 {
 	size_t len = strlen(text);
@@ -75,7 +85,10 @@ static bool parse_id(const char *text, uint32_t *out)
 	return true;
 }
 
-/* "SECONDS", "SECONDS.FRACTION" or "NANOSECONDSns". As in a timespec, a fraction counts forward. */
+/*
+ * The forms are "SECONDS", "SECONDS.FRACTION" and "NANOSECONDSns". As in a struct timespec, the
+ * fraction is added even to a negative number of seconds.
+ */
 static bool parse_time(const char *text, struct timespec *out)
 {
 	bool negative = *text == '-';
@@ -127,7 +140,10 @@ void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
 		out->type = S_IFLNK;
 }
 
-/* A field such as "owner: alice" is somebody's own, and not an attribute. */
+/*
+ * Remove every field that holds one of @attrs. A field that does not parse, such as "owner: alice",
+ * is a user's own data, and stays.
+ */
 static void remove_attrs(struct fields *meta, unsigned attrs)
 {
 	for (const struct attr_name *s = attr_names; s < attr_names + ARRAY_SIZE(attr_names); s++)
@@ -211,7 +227,10 @@ bool meta_is_bookkeeping(const struct field *field)
 	return is_attribute(field);
 }
 
-/* MinIO counts the prefix of each name, though AWS does not. */
+/*
+ * The size that counts against the store's limit. It includes each name's prefix, which MinIO
+ * counts although AWS does not.
+ */
 static size_t user_size(const struct fields *meta, bool with_attributes)
 {
 	size_t size = 0;
@@ -243,7 +262,7 @@ void meta_drop_set_id(struct fields *meta)
 	meta_write(meta, &attrs);
 }
 
-/* The field is like "gid:0/md5:HEX/mode:33188", and the rest of it is still true. */
+/* Remove only the checksum from a field such as "gid:0/md5:HEX/mode:33188". */
 static void remove_packed_md5(struct fields *meta, const char *name)
 {
 	const char *item = fields_get(meta, name);
@@ -266,7 +285,10 @@ static void remove_packed_md5(struct fields *meta, const char *name)
 	strbuf_free(&kept);
 }
 
-/* Whole names only: one such as "git-sha1" or "source-md5" is about something else. */
+/*
+ * Remove other tools' checksums of the contents. Names must match exactly, since a field such as
+ * "git-sha1" or "source-md5" is about something else.
+ */
 static void remove_digests(struct fields *meta)
 {
 	static const char *const names[] = {
@@ -320,7 +342,7 @@ void meta_sign(struct fields *meta)
 	hex_encode(id, sizeof(id), hex);
 	set(meta, META_WRITE_ID, "1:%s", hex);
 	if (user_size(meta, false) > STORE_USER_META_MAX)
-		return; /* it came from a store with a higher limit */
+		return; /* the store evidently has a higher limit */
 	for (size_t i = 0; i < ARRAY_SIZE(optional) && user_size(meta, true) > STORE_USER_META_MAX;
 	     i++)
 		fields_remove(meta, optional[i]);

@@ -13,7 +13,10 @@ json_t *xattrs_unpack(const struct fields *meta)
 
 	if (!text)
 		return NULL;
-	/* jansson takes a lack of memory for bad syntax, or leaves out what did not fit. */
+	/*
+	 * When memory runs out, jansson reports a syntax error or silently omits values, so check
+	 * errno.
+	 */
 	errno = 0;
 	packed = uri_decode(text, false) ? NULL : json_loads(text, 0, NULL);
 	out_of_memory = errno == ENOMEM;

@@ -1,14 +1,15 @@
 /*
- * file.h: the bytes of one file: a version of an object, and the changes not yet committed.
+ * file.h: the contents of one file: a version of an object, and the changes not yet committed.
  *
- * A file follows its own commits and no others. If someone else replaces the object, the file
- * is outdated, and the caller makes a new one.
+ * A file sees its own commits, but not those of other clients. If another client replaces the
+ * object, the file is outdated, and the caller creates a new one.
  *
- * Once an upload has failed, the changes are kept on disk (kept.h), and every later call fails the
- * same way. But after a fault that may pass, a whole file is "waiting": only the writers that were
- * open then have failed, and to all others it is as it was written, until file_retry() stores it.
+ * When an upload fails, the changes are kept on disk (kept.h), and every later call returns the
+ * same error. The exception is a complete file that failed because of an outage. Its commit is
+ * deferred, and it is said to be "waiting" for the store. Only the writers that were open at the
+ * time get the error. Everybody else sees the file as it was written, until file_retry() stores it.
  *
- * Threading: any thread. Changes to one file take turns.
+ * Threading: any thread. Changes to one file are serialised by its I/O lock.
  * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait
  *            for memory, the disk or the store, each time with a deadline.
  */
@@ -34,42 +35,44 @@ enum file_access {
 
 struct file_state {
 	uint64_t size;
-	struct timespec mtime; /* of the object or the last write, if the metadata has none */
+	struct timespec mtime; /* of the object or the last write; for when the metadata has none */
 	bool has_meta;
-	bool unsaved;	/* or being copied: either way, the store may not show what we have */
+	bool unsaved;	/* it has changes or is being copied, so the store may differ */
 	bool broken;	/* an upload failed, or a read found the object replaced */
-	bool lost;	/* it has been removed, and what it held was not kept */
-	bool rewriting; /* its object has been emptied, and there has been no commit since */
-	bool at_work;	/* a writer has yet to have its file_end_work() */
+	bool lost;	/* it has been deleted, and its contents could not all be kept */
+	bool rewriting; /* it was truncated to zero, and has not been committed since */
+	bool at_work;	/* there is a writer that has not had file_end_work() */
 	unsigned writers;
-	unsigned
-		reversions; /* how often failed changes have been undone, back to what is waiting */
-	int error;	    /* of the upload that failed */
-	int64_t waiting_since; /* by clock_wall(); or 0, and then the next is empty */
-	char waiting_id[KEPT_ID_SIZE];
-	int64_t stored_at;	    /* when our last commit ended, by clock_now(); or 0 */
-	char etag[STORE_ETAG_SIZE]; /* empty if the store has never held the file */
+	unsigned reversions;   /* how often a failure has taken it back to its waiting contents */
+	int error;	       /* of the upload that failed */
+	int64_t waiting_since; /* by clock_wall(); 0 if it is not waiting */
+	char waiting_id[KEPT_ID_SIZE]; /* of its kept change; empty if it is not waiting */
+	int64_t stored_at;	       /* when our last commit ended, by clock_now(); or 0 */
+	char etag[STORE_ETAG_SIZE];    /* empty if the store has never held the file */
 };
 
-/* The pool's own pages, held until file_view_release(). */
+/* The result of a read: pointers into the pool, which stay valid until file_view_release(). */
 struct file_view {
 	unsigned count;
-	bool awaited; /* private */
+	bool awaited; /* private: the read had to wait for a fetch */
 	struct iovec pieces[FILE_VIEW_PIECES];
 	struct buf *bufs[FILE_VIEW_PIECES];
 };
 
-/* Quick. With no @object the file is new, empty and unsaved. */
+/* Quick. Without an @object, the file is new, empty and unsaved. */
 int file_create(struct cache *cache, const char *key, const struct store_object *object,
 		struct file **out);
 
-/* A file that is waiting, with the locked @kept as its contents. On success it owns that. */
+/*
+ * Create a waiting file whose contents are @kept, which must be locked. On success the file owns
+ * @kept.
+ */
 int file_create_waiting(struct cache *cache, struct kept *kept, struct file **out);
 
-/* Quick. It was made with O_EXCL, so if its first commit fails, it does not wait. */
+/* Quick. The file was created with O_EXCL, so if its first commit fails, that is not retried. */
 void file_mark_exclusive(struct file *file);
 
-/* Quick. No handle may be left. */
+/* Quick. All its handles must have been closed. */
 void file_destroy(struct file *file);
 
 void file_state(struct file *file, struct file_state *out); /* quick */
@@ -80,126 +83,149 @@ int file_open(struct file *file, unsigned access, struct file_handle **out);
 /* Frees the handle. The last writer's close commits whatever is unsaved, and returns the result. */
 int file_close(struct file_handle *handle);
 
-/* Gives all @len bytes, or all up to the end of the file, or an error. */
+/* Read all @len bytes, or as many as there are before the end of the file, or else fail. */
 int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view);
 void file_view_release(struct file_view *view);
 
-/* Quick. Whether it has read bytes that had to be fetched first. */
+/* Quick. Whether @handle has read any bytes that had to be fetched first. */
 bool file_was_cold(const struct file_handle *handle);
 
 /*
- * Return: the bytes taken, which are fewer than @len only if the rest would fail.
- * -EFBIG: past what the part grid can hold.
+ * Return: the bytes written, which are fewer than @len only if writing the rest would fail.
+ * -EFBIG: the file would need more parts than an upload can have.
  * -ENOSPC: the pool and the disk are full of changes that cannot be uploaded yet.
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
 
-/* Quick. The next write is a synchronous one, so if its commit fails, the write has failed. */
+/* Quick. The next write is synchronous (O_SYNC), so if its commit fails, the write has failed. */
 void file_expect_sync_write(struct file_handle *handle);
 
 /*
- * For a mapping's pages, whose owner cannot be told and will not try again: all, or the file fails.
- * If there is no room, it makes some by an early commit.
+ * Write back the pages of a memory mapping. The program cannot be told of an error, and will not
+ * try again, so either all is written or the whole file fails. If space is short, this commits
+ * early to free some.
  */
 int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len);
 
 int file_truncate(struct file_handle *handle, uint64_t size);
 
-/* Make the file at least @size bytes long. No room is set aside. */
+/* Make the file at least @size bytes long. No space is reserved for it. */
 int file_extend(struct file_handle *handle, uint64_t size);
 
-/* Zero @len bytes at @off, as far as the file goes. */
+/* Zero the @len bytes at @off. This does not extend the file. */
 int file_zero(struct file_handle *handle, uint64_t off, uint64_t len);
 
 #define FILE_WARM_STEP (8 * MIB)
 
 enum file_warm_mode {
-	FILE_WARM_FETCH, /* get what the disk cache lacks, or has damaged */
-	FILE_WARM_CHECK, /* only look: -ENOENT if it lacks any */
+	FILE_WARM_FETCH, /* fetch whatever is missing or damaged in the disk cache */
+	FILE_WARM_CHECK, /* fetch nothing, and return -ENOENT if anything is missing */
 };
 
 /*
- * Have the stored bytes at @off, a multiple of FILE_WARM_STEP, in the disk cache: one step of them,
- * or all up to the end. -ENOSPC: there is no room. -EOPNOTSUPP: there is no cache_dir.
+ * Load FILE_WARM_STEP bytes of the stored object, or what is left of it, into the disk cache. @off
+ * must be a multiple of that step. -ENOSPC: the disk cache is full. -EOPNOTSUPP: there is no
+ * cache_dir.
  */
 int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode);
 
 /*
- * Quick. Move @meta into the file, if it came with the file's own @object and the file has nothing
- * newer. With no @object, it is taken only if the file has none. A file that was made from an
- * object needs its metadata before it is changed, or a commit would drop that.
+ * Quick. Offer the file the metadata from a request that was sent at @asked_at. The file takes
+ * @meta if @object is its own version, and it has nothing newer. Without an @object, it takes @meta
+ * only if it has none.
+ *
+ * A file that was created from an object must be given its metadata before it is changed. Otherwise
+ * the commit would erase the object's metadata.
  */
 void file_learn_meta(struct file *file, const struct store_object *object, struct fields *meta,
 		     int64_t asked_at);
 
-/* If the file is small and open for reading, fetch it now. Return: whether that brought metadata.
+/*
+ * If the file is small and open for reading, fetch it now, since that GET saves a HEAD. Return:
+ * whether it brought the metadata.
  */
 bool file_fetch_meta(struct file *file);
 
-int file_get_meta(struct file *file, struct fields *out); /* quick, as is the next */
-void file_attrs(struct file *file, struct attrs *out);
+int file_get_meta(struct file *file, struct fields *out); /* quick */
+void file_attrs(struct file *file, struct attrs *out);	  /* quick */
 
 /*
- * If the file is being written, the change goes up with its data. Otherwise it is stored now, by a
- * copy in the store, and a failure leaves the file as it was.
+ * Change the metadata. If the file is being written, the change is stored along with its data.
+ * Otherwise it is stored now, by a server-side copy, and a failure leaves the file as it was.
  */
 int file_edit_meta(struct file *file, struct meta_edit edit);
 
 enum file_flush {
-	FILE_FLUSH_NOTHING, /* only report a failure */
+	FILE_FLUSH_NOTHING, /* commit nothing, but report an earlier failure */
 
 	/*
-	 * Commit, unless all that has happened is a truncation to nothing. Shells and dd close a
-	 * duplicate between that and their first write.
+	 * Commit, unless the only change is a truncation to zero. Shells and dd close a duplicate
+	 * descriptor between truncating a file and first writing to it.
 	 */
 	FILE_FLUSH_WRITES,
 	FILE_FLUSH_ALL,
 };
 
 /*
- * What close(2) needs. A rewrite in which a write has failed is not committed by this, nor by
- * file_close(): the file fails, and the old object stays.
+ * Call this for each close(2). If a write has failed during a rewrite, neither this nor
+ * file_close() commits it: the file fails, and the old object stays.
  */
 int file_flush(struct file_handle *handle, enum file_flush flush);
 int file_sync(struct file_handle *handle);
 
-/* Quick. The program that opened @handle has let go of it. */
+/*
+ * Quick. The program that opened @handle has closed it, though a mapping or a child may still use
+ * it.
+ */
 void file_end_work(struct file_handle *handle);
 
-/* Quick. A process that opened or wrote @handle has been killed. That fails a binary rewrite. */
+/*
+ * Quick. A process that opened or wrote to @handle has been killed. If it was rewriting the file,
+ * and that is not text, the file fails, so that the old object stays.
+ */
 void file_writer_killed(struct file_handle *handle);
 
 /*
- * Commit its changes if no program is at work on it; with @open_too, also if one is, unless it is
- * a rewrite. Return: the file's error, which one that is then waiting does not have.
+ * For sync: commit the file's changes if all its writers have had file_end_work(). With @open_too,
+ * commit even if they have not, unless the file is being rewritten. Return: the file's error, which
+ * is 0 if the failure has left it waiting.
  */
 int file_settle(struct file *file, bool open_too);
 
 /*
- * For a file that is waiting: try to store it; leave it for "s3rdmafs recover", as a refusal does
- * too; or give it up. -EALREADY: it is not waiting. -EBUSY: it is being changed. An attempt
- * @in_haste soon gives up on a store that fails, so what its caller has checked is still true.
+ * These three are for a waiting file. They return -EALREADY if it is not waiting, and -EBUSY if it
+ * is being changed.
+ *
+ * file_retry() tries to store it. If the store refuses, it is left for "s3rdmafs recover". With
+ * @in_haste, a failing store is given only a few attempts, so that whatever the caller has just
+ * checked is still true at the commit.
+ *
+ * file_hold_back() stops retrying, and leaves the file for "s3rdmafs recover".
+ *
+ * file_discard_waiting() throws its changes away.
  */
 int file_retry(struct file *file, bool in_haste, struct err *err);
 int file_hold_back(struct file *file, enum kept_cause cause);
 int file_discard_waiting(struct file *file);
 
 /*
- * The writer is being cut off. If it had truncated the object to rewrite it, fail the file, since
- * a commit would put the start of the new one in the place of all of the old.
- * Return: -ECANCELED if it did.
+ * The writer is being cut off, as by an unmount. If it had truncated the object in order to rewrite
+ * it, fail the file, since a commit would replace the whole old object by the start of the new one.
+ * Return: -ECANCELED if the file was failed, or else 0.
  */
 int file_abandon_rewrite(struct file_handle *handle);
 
 /*
- * Bracket whatever takes the object away, during which the file cannot change. If it is open for
- * reading, the first fetches what is missing, room permitting. Once the object is @gone, handles go
- * on with what the mount holds, and nothing more is stored.
+ * Call these around an operation that deletes or replaces the file's object. The file cannot change
+ * in between. If it is open for reading, the first call fetches all its contents, space permitting.
+ * If the object is then @gone, open handles go on using that local copy, and nothing more is
+ * stored.
  *
- * Return: the ETag of the object under the file's key, or "" for none, valid until
- * file_retire_end(). If the file was renamed over another before it was first stored, that is the
- * other file's object.
+ * Return: the ETag of the object under the file's key, or "" for none. It is valid until
+ * file_retire_end(). If the file was renamed over another before it was first stored, it is the
+ * ETag of that other file's object.
  */
 const char *file_retire_begin(struct file *file);
 void file_retire_end(struct file *file, bool gone);
-int file_remove(struct file *file); /* the same around a DELETE */
+/* Delete the file's object, between those two calls. */
+int file_remove(struct file *file);

@@ -1,13 +1,13 @@
 /*
- * kept.h: changes that could not be stored, and are kept on the local disk.
+ * kept.h: "kept changes", which could not be stored and are kept on the local disk instead.
  *
- * Each is a sparse file with the bytes at their own offsets, and a note beside it that says what
- * they are. docs/contributing/formats.md has the format. The calls that take no cache need no
- * mount.
+ * Each is a sparse data file with the bytes at their own offsets, and beside it a manifest that
+ * describes them. Messages to users call that the note. docs/contributing/formats.md has the
+ * format. The functions that take no struct cache work without a mount.
  *
  * Ownership: whoever stores or discards a change holds a lock on it, which ends with the process.
  * Threading: one thread at a time for each struct kept.
- * Blocking:  all but those on notes wait for the disk, and some for the store.
+ * Blocking:  all but those in manifest.c wait for the disk, and some for the store.
  */
 #pragma once
 
@@ -22,9 +22,12 @@
 
 struct cache;
 
-/* Why a change was not stored. The mount tries again by itself only after an outage. */
+/*
+ * Why a change was not stored; manifest.c describes each cause. The mount retries by itself only
+ * after an outage.
+ */
 enum kept_cause {
-	KEPT_UNKNOWN, /* the first version of the note does not say */
+	KEPT_UNKNOWN, /* version 1 of the manifest gives no cause */
 	KEPT_OUTAGE,
 	KEPT_REFUSED,
 	KEPT_CONFLICT,
@@ -56,9 +59,10 @@ struct kept_range {
 	struct store_part *receipt; /* of an uploaded part */
 };
 
-struct kept {	    /* it owns all that it points to */
-	char *path; /* of both files, less the suffix */
-	int fd;	    /* of the data; or -1 */
+/* One kept change. It owns everything that it points to. */
+struct kept {
+	char *path; /* of both files, without the suffix */
+	int fd;	    /* of the data file; or -1 */
 
 	char *origin, *key;
 	uint64_t size;
@@ -66,13 +70,14 @@ struct kept {	    /* it owns all that it points to */
 	enum kept_cause cause;
 	char *error; /* what the store or the disk said; may be NULL */
 
-	struct store_object base; /* the version that it is to replace; no ETag for none */
+	struct store_object base; /* the version to be replaced; its ETag is empty if none */
 	bool has_base_size;
-	struct fields meta;	 /* to be stored; with the write id of the failed commit */
-	struct fields base_meta; /* what the base had, if that is known */
-	bool doubted;		 /* an object that has that write id may have other bytes */
+	struct fields meta;	 /* to be stored; it has the failed commit's write id */
+	struct fields base_meta; /* the base's metadata, if that is known */
+	bool doubted;		 /* an object with that write id may have the wrong bytes */
 
-	char *upload_id; /* or NULL, and then the next three mean nothing */
+	/* The multipart upload that is still open, or NULL. The other fields here describe it. */
+	char *upload_id;
 	uint64_t part_size;
 	bool will_copy;
 	bool meta_outdated; /* the upload was begun with other metadata */
@@ -81,70 +86,85 @@ struct kept {	    /* it owns all that it points to */
 	size_t count, room;
 };
 
-/* note.c */
+/* manifest.c: a change in memory, and its manifest as text. */
 
-struct kept *kept_create(void);	   /* NULL without memory */
-void kept_free(struct kept *kept); /* takes NULL. The files stay. */
+struct kept *kept_create(void); /* NULL if out of memory */
+void kept_free(struct kept *kept); /* accepts NULL, and leaves the files on disk */
 
-/* Add the range from the end of the last to @end. @receipt is copied, and may be NULL. */
+/*
+ * Append a range that starts where the previous one ends, and ends at @end. @receipt is copied,
+ * and may be NULL.
+ */
 int kept_add_range(struct kept *kept, enum kept_kind kind, uint64_t end,
 		   const struct store_part *receipt);
 uint64_t kept_bytes(const struct kept *kept, enum kept_kind kind);
 
-/* Whether it is surely all that its writer meant the file to be. */
+/* Whether its writer is known to have finished it, so that it is not just the start of a file. */
 bool kept_is_finished(const struct kept *kept);
 
 const char *kept_cause_name(enum kept_cause cause); /* one word */
-const char *kept_cause_text(enum kept_cause cause); /* a clause, for people */
+const char *kept_cause_text(enum kept_cause cause); /* a phrase, for messages */
 const char *kept_kind_name(enum kept_kind kind);
 
 void kept_format(const struct kept *kept, struct strbuf *out);
 
-/* @text is taken apart. Return: 0; -EPROTO for a later version; -EBADMSG; or -ENOMEM. */
+/*
+ * Parse a manifest, modifying @text in the process. Return: 0; -EPROTO if it is of a later version;
+ * -EBADMSG if it is damaged; or -ENOMEM.
+ */
 int kept_parse(char *text, struct kept *out);
 
-/* files.c */
+/* files.c: the files of changes on disk. */
 
 const char *kept_id(const struct kept *kept);
 
 /*
  * Call @visit for each change that @owner's mounts have kept under @place, which is a cache_dir or
- * a temporary directory. It gets a change that it must not keep; or NULL, if the note at @path
- * cannot be read, and why. Return: -ENOMEM, or the first result of @visit that is not 0.
+ * a temporary directory. @kept is valid only during the call. If the manifest at @path cannot be
+ * read, @kept is NULL and @error says why. Return: -ENOMEM; or the first result of @visit that is
+ * not 0; or 0.
  */
 typedef int kept_visitor(void *context, const char *path, const struct kept *kept, int error);
 int kept_scan(const char *place, uid_t owner, kept_visitor *visit, void *context);
 
-/* Open the change @id, without its lock. -ENOENT: there is none. */
+/* Open the change @id, without locking it. -ENOENT: there is no such change. */
 int kept_open(const char *place, uid_t owner, const char *id, struct kept **out);
 
-/* Take its lock, and read its note again. -EBUSY: a mount has it. -ENOENT: it has gone. */
+/*
+ * Lock it, and read its manifest again. -EBUSY: a mount holds the lock. -ENOENT: it has been
+ * removed.
+ */
 int kept_lock(struct kept *kept);
 
 int kept_read(const struct kept *kept, uint64_t off, size_t len, char *out);
-int kept_unlink(const struct kept *kept); /* it can still be read */
 
-/* tally.c: those of one mount, whose origin is its own. */
+/* Remove its files. @kept can still be read afterwards. */
+int kept_unlink(const struct kept *kept);
+
+/* inventory.c: the changes of one mount, which are those with its endpoint, bucket and prefix. */
 
 struct kept_tally {
-	uint64_t files, bytes; /* the bytes are those on disk and those in open uploads */
-	uint64_t fragments;    /* the files that killed writers left */
+	uint64_t files, bytes; /* @bytes counts those on disk and those in open uploads */
+	uint64_t fragments;    /* partial files that killed writers have left */
 };
 
 void kept_tally(struct cache *cache, struct kept_tally *out);
 int kept_scan_ours(struct cache *cache, kept_visitor *visit, void *context);
 
-/* Open and lock. Return: as kept_open() and kept_lock(). */
+/* Open and lock one of this mount's changes. Return: as kept_open() and kept_lock(). */
 int kept_take(struct cache *cache, const char *id, struct kept **out);
 
-/* It is no longer to be stored unasked. The note and the log say so. */
+/*
+ * Record in the manifest and the log that, because of @cause, it will not be retried automatically.
+ */
 void kept_hold_back(struct cache *cache, struct kept *kept, enum kept_cause cause);
 
-/* Remove it, and have the store end its upload. The caller frees it. */
+/* Remove its files, and abort its multipart upload. The caller still frees @kept. */
 int kept_discard(struct cache *cache, struct kept *kept);
 
 /*
- * store.c: store it over its base; or, with @replace, over whatever its key holds, which then gives
- * the bytes that it has not changed. Success removes it. Either way this frees it.
+ * file/recover.c: store it, if its key still holds its base. With @replace, store it over whatever
+ * the key holds, and take any unchanged bytes from that object. Success removes its files. @kept is
+ * freed whatever the result.
  */
 int kept_store(struct cache *cache, struct kept *kept, bool replace, struct err *err);

@@ -1,8 +1,9 @@
 /*
  * meta.h: POSIX attributes in an object's metadata. docs/contributing/formats.md has the format.
  *
- * A change touches only the fields that it is about, so all that we do not understand is kept.
- * Running out of memory shows in fields_error(). No locking and no I/O.
+ * A change touches only the fields that it concerns, so fields that we do not understand are
+ * preserved. A function that runs out of memory marks the struct fields, for fields_error(). There
+ * is no locking and no I/O.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "transport/store.h"
 
 #define META_TYPE "content-type"
-#define META_WRITE_ID STORE_WRITE_ID /* the format, "1:", and random hex */
+#define META_WRITE_ID STORE_WRITE_ID /* its value is "1:" and random hex digits */
 #define META_DIRECTORY_TYPE "application/x-directory"
 
 enum attr {
@@ -29,21 +30,34 @@ struct attrs {
 	uid_t uid;
 	gid_t gid;
 	struct timespec mtime, ctime;
-	size_t target_len; /* of a symbolic link whose target is in the metadata; else 0 */
+	size_t target_len; /* if the metadata holds a symbolic link's target; else 0 */
 };
 
-/* What does not parse is not known. @is_marker: the key ends in '/'. */
+/*
+ * Attributes that are missing or do not parse are not set in @out->known. @is_marker says that the
+ * key ends in '/', and so marks a directory.
+ */
 void meta_read(const struct fields *meta, bool is_marker, struct attrs *out);
-void meta_write(struct fields *meta, const struct attrs *attrs); /* those that are known */
+void meta_write(struct fields *meta, const struct attrs *attrs); /* only the known ones */
 
-/* Return: the length of the target, which is in @out if @room has space for it and a NUL; or 0. */
+/*
+ * Return: the length of the symbolic link's target, or 0 if the metadata has none. The target is
+ * copied to @out if it fits in @room bytes, with its NUL.
+ */
 size_t meta_get_target(const struct fields *meta, char *out, size_t room);
-void meta_set_target(struct fields *meta, const char *target); /* unless it is long */
+/* Put a symbolic link's target in the metadata, unless it is too long for that. */
+void meta_set_target(struct fields *meta, const char *target);
 
-/* Whether this field of the user metadata is ours or another filesystem's, and not a user's. */
+/*
+ * Whether this field of the user metadata was written by a filesystem, ours or another, and not by
+ * a user.
+ */
 bool meta_is_bookkeeping(const struct field *field);
 
-/* Whether the user metadata is within the store's limit, with room for any attributes. */
+/*
+ * Whether the user metadata is small enough to stay within the store's limit with all attributes
+ * added.
+ */
 bool meta_leaves_room(const struct fields *meta);
 
 void meta_drop_set_id(struct fields *meta);
@@ -52,33 +66,37 @@ void meta_drop_set_id(struct fields *meta);
 void meta_note_write(struct fields *meta);
 
 /*
- * The first byte has been overwritten or cut off. It is there that a compressed stream says what it
- * is, so drop Content-Encoding, which an append keeps. Return: whether there was one.
+ * The file's first byte has been overwritten or truncated away. A compressed stream is recognised
+ * by its start, so drop Content-Encoding. An append keeps that field. Return: whether there was one
+ * to drop.
  */
 bool meta_start_changed(struct fields *meta);
 
-/* Write @mtime, unless there is one already. */
+/* Set the modification time to @mtime, unless the metadata has one already. */
 void meta_pin_time(struct fields *meta, struct timespec mtime);
 
 /*
- * Make it ready to be stored, with a new random write id. An object that another tool has filled
- * to the limit goes without our times, and if need be without the id.
+ * Give the metadata a new, random write id, by which one commit is told from all others. If that
+ * exceeds the store's limit, because another tool has filled the metadata, our times are left out,
+ * and if need be the id too.
  */
 void meta_sign(struct fields *meta);
+/* Whether both have a write id, and it is the same. */
 bool meta_same_write(const struct fields *a, const struct fields *b);
 
-/* Of the user metadata, in any order. It is never 0. */
+/* Return: a hash of the user metadata that does not depend on its order. It is never 0. */
 uint64_t meta_hash(const struct fields *meta);
 
-/* A change, which is made to a copy of the metadata. Return: 0 or a negative errno. */
+/* A change to metadata. @apply makes it to a copy, and returns 0 or a negative errno. */
 struct meta_edit {
 	int (*apply)(struct fields *meta, const void *arg);
 	const void *arg;
 };
 
 /*
- * Set @out to @meta with @edit made, and the ctime now. The object's time stays @mtime unless the
- * edit gives another. Return: 0, -EALREADY if the edit changes nothing, or its error.
+ * Set @out to @meta with @edit applied, and with the present time as its ctime. The modification
+ * time stays @mtime, unless the metadata or the edit gives another. Return: 0; -EALREADY if the
+ * edit changes nothing; or the edit's error.
  */
 int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec mtime,
 	       struct fields *out);

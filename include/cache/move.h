@@ -1,10 +1,9 @@
 /*
- * move.h: giving an object another key, by a copy and a delete in the store.
+ * move.h: renaming an object, by a server-side copy and then a delete.
  *
- * The steps are apart so that all the copies of a directory can come before its first delete.
- * A copy is never taken back: another client that makes the same move may have deleted the
- * original. A move of a file holds up all changes to it from a successful move_copy() to
- * move_end().
+ * The steps are separate, so that a directory's rename can make all its copies before its first
+ * delete. A copy is never undone, because another client that is making the same move may have
+ * deleted the original. From a successful move_copy() until move_end(), the file cannot be changed.
  *
  * Threading: one thread at a time for each move, though not always the same.
  * Blocking:  all but move_end() wait for the store.
@@ -16,35 +15,43 @@
 struct move {
 	struct cache *cache;
 	const char *from, *to;
-	struct file *file;    /* that has the key @from, if any */
-	bool replace;	      /* whatever @to holds; otherwise that gives -ESTALE */
-	const char *expected; /* if known, the ETag at @to, or empty: a repeated copy replaces no
-				 other */
-	bool commit_first;    /* @to has something, which an outdated copy must not replace */
+	struct file *file; /* the file whose key is @from, or NULL */
+	bool replace;	   /* overwrite an object at @to, instead of failing with -ESTALE */
+
+	/*
+	 * The ETag that @to is thought to have, "" for no object, or NULL if unknown. A copy that
+	 * is repeated after a lost reply overwrites nothing but that.
+	 */
+	const char *expected;
+
+	/*
+	 * Commit unsaved changes before the copy, so that an object at @to is not replaced by an
+	 * outdated version.
+	 */
+	bool commit_first;
 
 	/* If set, and the content type is still @old_type, it becomes @new_type. */
 	const char *old_type, *new_type;
 
 	/* Set by move_copy(). */
 	bool copied;	  /* @to has been written */
-	bool source_gone; /* why it gave -ESTALE: there is no such object, or it is not the file's
-			   */
+	bool source_gone; /* the -ESTALE is because @from was deleted or replaced */
 	struct move_original {
 		char etag[STORE_ETAG_SIZE]; /* empty if there is nothing to delete */
-		uint64_t meta_hash;	    /* or 0 */
+		uint64_t meta_hash;	    /* of its metadata; 0 if unknown */
 	} original;
 
 	struct move_prepared *prepared; /* private */
 };
 
 /*
- * A file that has never been stored needs no copy, and will replace @to when it is committed. One
- * whose upload has begun is committed first.
+ * A file that has never been stored needs no copy: it will replace @to when it is committed. A file
+ * whose multipart upload has begun is committed first.
  */
 int move_copy(struct move *move);
 
-/* It leaves alone a version that somebody else has written since. */
+/* Delete the original, unless another client has changed it since the copy. */
 int move_delete(const struct move *move);
 
-/* The file, if any, goes on under the new key if it has @moved, and else as it was. */
+/* If there is a file, it takes the new key if it has @moved, and otherwise stays as it was. */
 void move_end(struct move *move, bool moved);

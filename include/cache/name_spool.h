@@ -1,8 +1,10 @@
 /*
- * name_spool.h: any number of strings, in bounded memory. All but its end is on disk, within
- * cache_size. A string's position stays valid until the spool is cleared.
+ * name_spool.h: an append-only list of strings that uses bounded memory. The newest strings are in
+ * memory, and the rest are on disk, where they count against cache_size. A string's position stays
+ * valid until the spool is cleared.
  *
- * Threading: one thread at a time. Blocking: all may wait for the disk.
+ * Threading: one thread at a time.
+ * Blocking:  all may wait for the disk.
  */
 #pragma once
 
@@ -10,29 +12,36 @@
 
 #define NAME_SPOOL_STRING_MAX 2048 /* with its NUL */
 
-struct name_spool { /* set the cache, and zero the rest */
+/* To initialise it, set @cache and zero the rest. */
+struct name_spool {
 	struct cache *cache;
-	struct strbuf tail;
-	uint64_t tail_at;
+	struct strbuf tail; /* the strings that are still in memory */
+	uint64_t tail_at;   /* the position of the first of those */
 	struct spill *spill;
-	bool lost; /* the disk has refused some of what came before the tail */
+	bool lost; /* some strings before the tail could not be written */
 };
 
-/* Return: 0 or -ENOMEM. The string can be read until the next name_spool_spill(), whatever the disk
- * does.
+/*
+ * Append @text. It stays in memory at least until the next name_spool_spill(), so it can be read
+ * back even if the disk is full. Return: 0 or -ENOMEM.
  */
 int name_spool_add(struct name_spool *spool, const char *text);
 
-/* Move what has been added to disk, if that is much. On failure it is kept, unless @or_lose. */
+/*
+ * Move the strings in memory to disk, if there are enough of them. If that fails, they stay in
+ * memory, unless @or_lose allows them to be dropped.
+ */
 int name_spool_spill(struct name_spool *spool, bool or_lose);
 
 /*
- * Read the string at *@at, and move that on to the next. Return: 0; -ENOENT at the end, or past
- * it; -EINVAL if no string starts there; or -ENOSPC or -EIO if it has been lost.
+ * Read the string at the position *@at, and set *@at to the position of the next. Return: 0;
+ * -ENOENT at or past the end; -EINVAL if no string starts there; or -ENOSPC or -EIO if it has been
+ * lost.
  */
 int name_spool_read(struct name_spool *spool, uint64_t *at, char out[NAME_SPOOL_STRING_MAX]);
 
-void name_spool_clear(struct name_spool *spool); /* frees everything, and leaves it usable */
+/* Free all the strings. The spool can be used again. */
+void name_spool_clear(struct name_spool *spool);
 
 static inline uint64_t name_spool_len(const struct name_spool *spool)
 {

@@ -1,11 +1,11 @@
 /*
- * object_prefetch.h: fetching all of a small object that nobody has opened yet.
+ * object_prefetch.h: fetching the whole of a small object before anybody has opened it.
  *
- * Its pages are clean like any others, and may have gone again when a file comes to take them.
+ * The result is ordinary clean data in the cache, so it may be evicted before a file takes it over.
  *
- * Ownership: a prefetch and its key are the caller's, and stay put until done().
- * Threading: any thread. done() runs as that of a store request does.
- * Blocking:  only object_prefetch_start() may sleep, on the disk.
+ * Ownership: a prefetch and its key belong to the caller, and must stay valid until done().
+ * Threading: any thread. done() runs like the done() of a store request, and so must not sleep.
+ * Blocking:  only object_prefetch_start() may sleep, and only for the disk.
  */
 #pragma once
 
@@ -16,11 +16,13 @@ struct version;
 
 struct object_prefetch {
 	const char *key;
-	struct store_object
-		object; /* of 1 to FILE_WHOLE_MAX bytes; the store may correct its time */
+	struct store_object object; /* 1 to FILE_WHOLE_MAX bytes; the GET may update its mtime */
 	void (*done)(struct object_prefetch *prefetch);
 
-	/* For done() to take over. There are no pages if the store did not give that version. */
+	/*
+	 * The results, which done() takes over. @pages is NULL if that version could not be
+	 * fetched.
+	 */
 	struct version *pages;
 	struct fields meta;
 
@@ -33,6 +35,9 @@ uint64_t object_prefetch_window(const struct cache *cache);
 /* Return: false, and done() does not run, if memory is short or the disk cache has the object. */
 bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch);
 
-/* Both use up @pages, which may be NULL. A file of another version has no use for them. */
+/*
+ * Give @pages to @file, if that is of the same version; or just free them. Both functions consume
+ * @pages, which may be NULL.
+ */
 void object_prefetch_hand_over(struct version *pages, struct file *file);
 void object_prefetch_discard(struct version *pages);

@@ -3,5 +3,8 @@
 
 #include "base/err.h"
 
-/* Set up a ring and run one request. Kernels, sysctls and seccomp filters all may forbid it. */
+/*
+ * Set up a ring and run one request on it. An old kernel, a sysctl or a seccomp filter may each
+ * forbid that.
+ */
 int uring_probe(struct err *err);
