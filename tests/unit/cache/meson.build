@@ -2,15 +2,18 @@ subdir('disk')
 
 deps = [cache, jansson]
 unit_tests += {
+  'commit_plan': {'sources': files('test_commit_plan.c'), 'deps': deps},
   'commit_verdict': {'sources': files('test_commit_verdict.c'), 'deps': deps},
   'fence': {'sources': files('test_fence.c'), 'deps': deps, 'threads': true},
   'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps},
   'kept_manifest': {'sources': files('test_kept_manifest.c'), 'deps': deps},
-  'posix_attrs': {'sources': files('test_posix_attrs.c'), 'deps': deps},
+  'meta_merge': {'sources': files('test_meta_merge.c'), 'deps': deps},
   'nth_file': {
     'sources': files('test_nth_file.c', 'nth_file_model.c') + nth_sources, 'deps': deps,
     'wraps': nth_wraps, 'slow': true,
   },
-  'commit_plan': {'sources': files('test_commit_plan.c'), 'deps': deps},
   'pool': {'sources': files('test_pool.c'), 'deps': deps},
+  'posix_attrs': {'sources': files('test_posix_attrs.c'), 'deps': deps},
+  'ranges': {'sources': files('test_ranges.c'), 'deps': deps},
+  'readahead': {'sources': files('test_readahead.c'), 'deps': deps},
 }

@@ -7,26 +7,29 @@
 #include "file/state.h"
 
 #define MAX_SIZE (6 * MIB)
-#define LABEL STORE_USER_META "label"
+#define TAG STORE_USER_META "label"
 
 struct contents {
 	bool exists;
 	uint64_t size;
-	char label;
+	char tag;
 	char bytes[MAX_SIZE];
 };
 
-static char noise[MAX_SIZE + 4 * KIB];
+static char random_data[MAX_SIZE + 4 * KIB];
 static size_t shift;
 
 static struct file *file;
 static struct file_handle *handle;
 static const char *key;
 static uint64_t part_size;
-static struct contents model, stored; /* the file; and its object, when that was last looked at */
+/* What the file should hold; and what its object held when it was last checked. */
+static struct contents model, stored;
 static bool written, removed, raced;
-static struct range unsure; /* of the write that failed the file, which may have taken some */
-static bool cut_adrift;	    /* it has lost its object, or may have, and so can be stale */
+/* The range of the write that made the file fail. Any of its bytes may be old or new. */
+static struct range failed_write;
+/* The file's object may have been deleted or replaced, so -ESTALE is acceptable. */
+static bool may_be_stale;
 
 static void resize(uint64_t size)
 {
@@ -40,9 +43,9 @@ static void copy_contents(struct contents *to, const struct contents *from)
 	memcpy(to, from, offsetof(struct contents, bytes) + from->size);
 }
 
-static char label_of(const struct memstore_object *object)
+static char tag_of(const struct memstore_object *object)
 {
-	return *(fields_get(&object->meta, LABEL) ?: "");
+	return *(fields_get(&object->meta, TAG) ?: "");
 }
 
 static bool has_bytes(const struct memstore_object *object, const struct contents *contents)
@@ -61,22 +64,25 @@ static int file_error(void)
 	return state.error;
 }
 
-/* A label that is set after the upload has begun follows the bytes, in a request of its own. */
-static void look_at_bucket(void)
+/*
+ * The bucket must hold the old contents or the model's. The tag, a field of the metadata, is
+ * checked separately: if it changes after an upload has begun, a second commit stores it.
+ */
+static void check_bucket(void)
 {
 	struct memstore_object *object = memstore_find(&bucket, key);
 
 	if (!has_bytes(object, &stored)) {
-		char label = stored.label;
+		char tag = stored.tag;
 
 		assert_false(removed || raced);
 		assert_true(has_bytes(object, &model));
 		copy_contents(&stored, &model);
-		stored.label = label;
+		stored.tag = tag;
 	}
-	if (object && label_of(object) != stored.label) {
-		assert_int_equal(label_of(object), model.label);
-		stored.label = model.label;
+	if (object && tag_of(object) != stored.tag) {
+		assert_int_equal(tag_of(object), model.tag);
+		stored.tag = model.tag;
 	}
 }
 
@@ -84,32 +90,35 @@ static void expect_stored(void)
 {
 	struct memstore_object *object = memstore_find(&bucket, key);
 
-	if ((!object && cut_adrift) || (raced && !written))
+	if ((!object && may_be_stale) || (raced && !written))
 		return; /* there was nothing to commit */
 	assert_true(removed ? !object : has_bytes(object, &model));
-	assert_true(!object || label_of(object) == model.label);
+	assert_true(!object || tag_of(object) == model.tag);
 }
 
-/* Make a call on the file, before the model follows it. A file that has failed stays so. */
+/*
+ * Make a call on the file, and check its result and the bucket. The model is updated afterwards. A
+ * file that has already failed must return the same error again.
+ */
 #define step(call)                                                                                 \
 	({                                                                                         \
 		int before = file_error(), result = (call);                                        \
                                                                                                    \
 		if (before)                                                                        \
 			assert_int_equal(result, before);                                          \
-		if (result != -ESTALE || !cut_adrift)                                              \
+		if (result != -ESTALE || !may_be_stale)                                            \
 			nth_check(result);                                                         \
-		look_at_bucket();                                                                  \
+		check_bucket();                                                                    \
 		result;                                                                            \
 	})
 
-/* The same for a call that needs a handle that has not failed. */
+/* Like step(), for a change through the handle. If the handle has failed, so must the call. */
 #define change(call)                                                                               \
 	({                                                                                         \
-		int refusal = handle_error(handle), outcome = step(call);                          \
+		int handle_failure = handle_error(handle), outcome = step(call);                   \
                                                                                                    \
-		if (refusal)                                                                       \
-			assert_int_equal(outcome, refusal);                                        \
+		if (handle_failure)                                                                \
+			assert_int_equal(outcome, handle_failure);                                 \
 		outcome;                                                                           \
 	})
 
@@ -121,33 +130,33 @@ static int write_all(struct file_handle *writer, uint64_t off, const void *data,
 	return MIN(done, 0);
 }
 
-/* The pieces end with the parts, so that an early commit falls between two. */
-void write_by(uint64_t off, uint64_t len, bool mapped)
+/* Write one part at a time, so that an early commit can only happen between two writes. */
+void do_write_by(uint64_t off, uint64_t len, bool mapped)
 {
 	shift = (shift + 101) % (4 * KIB);
 	for (uint64_t end = off + len; off < end; off += len) {
-		const char *data = noise + off + shift;
+		const char *data = random_data + off + shift;
 
 		len = MIN(end, align_up(off + 1, part_size)) - off;
 		if (!handle_error(handle))
-			unsure = (struct range){ off, off + len };
+			failed_write = (struct range){ off, off + len };
 		if (change((mapped ? file_write_back : write_all)(handle, off, data, len))) {
 			assert_true(!mapped || file_error());
 			continue;
 		}
-		unsure = (struct range){ 0, 0 };
+		failed_write = (struct range){ 0, 0 };
 		written = true;
 		resize(MAX(model.size, off + len));
 		memcpy(model.bytes + off, data, len);
 	}
 }
 
-void put(uint64_t off, uint64_t len)
+void do_write(uint64_t off, uint64_t len)
 {
-	write_by(off, len, false);
+	do_write_by(off, len, false);
 }
 
-void get(uint64_t off, uint64_t len)
+void do_read(uint64_t off, uint64_t len)
 {
 	uint64_t end = MAX(MIN(off + len, model.size), off);
 	struct file_view view;
@@ -161,72 +170,72 @@ void get(uint64_t off, uint64_t len)
 	file_view_release(&view);
 }
 
-void get_all(void)
+void do_read_all(void)
 {
 	for (uint64_t off = 0; off < model.size; off += part_size)
-		get(off, part_size);
+		do_read(off, part_size);
 }
 
-void cut(uint64_t size)
+void do_truncate(uint64_t size)
 {
 	if (!change(file_truncate(handle, size)))
 		resize(size);
 }
 
-void zero(uint64_t off, uint64_t len)
+void do_zero(uint64_t off, uint64_t len)
 {
 	if (!handle_error(handle))
-		unsure = (struct range){ off, off + len };
+		failed_write = (struct range){ off, off + len };
 	if (change(file_zero(handle, off, len)))
 		return;
-	unsure = (struct range){ 0, 0 };
+	failed_write = (struct range){ 0, 0 };
 	memset(model.bytes + off, 0, len);
 }
 
-void append(uint64_t len)
+void do_append(uint64_t len)
 {
-	put(model.size, len);
+	do_write(model.size, len);
 }
 
-void warm(void)
+void do_warm(void)
 {
 	if (!step(file_warm(handle, 0, FILE_WARM_FETCH)))
 		assert_int_equal(file_warm(handle, 0, FILE_WARM_CHECK), 0);
 }
 
-void save(void)
+void do_sync(void)
 {
 	if (!change(file_sync(handle)))
 		expect_stored();
 }
 
-static int set_label(struct fields *meta, const void *text)
+static int set_tag(struct fields *meta, const void *text)
 {
-	fields_set(meta, LABEL, text);
+	fields_set(meta, TAG, text);
 	return 0;
 }
 
-/* One that fails may have reached the store, though only if its reply was lost. */
-void relabel(void)
+/* A change that fails may have reached the store all the same, but only if its reply was lost. */
+void do_change_meta(void)
 {
-	char old = model.label, text[] = { ++model.label, '\0' };
+	char old = model.tag, text[] = { ++model.tag, '\0' };
 
-	if (!step(file_edit_meta(file, (struct meta_edit){ set_label, text })))
+	if (!step(file_edit_meta(file, (struct meta_edit){ set_tag, text })))
 		return;
-	if (stored.label == model.label)
-		assert_true(cut_adrift = nth_left_doubt());
-	model.label = old;
+	if (stored.tag == model.tag)
+		assert_true(may_be_stale = nth_left_doubt());
+	model.tag = old;
 }
 
-void remove_file(void)
+void do_remove(void)
 {
 	removed = !nth_check(file_remove(file));
 	stored.exists = stored.exists && memstore_find(&bucket, key);
 	assert_false(removed && memstore_find(&bucket, key));
-	cut_adrift = nth_struck();
+	may_be_stale = nth_struck();
 }
 
-void rename_file(void)
+void do_rename(void)
 {
 	struct move move = { .cache = cache,
 			     .from = key,
@@ -241,26 +250,26 @@ void rename_file(void)
 		nth_check(ret);
 	if (!ret)
 		assert_null(memstore_find(&bucket, move.from));
-	cut_adrift = ret && move.copied && !memstore_find(&bucket, move.from);
-	if (cut_adrift) { /* the file stays under the old name, with nothing there */
+	may_be_stale = ret && move.copied && !memstore_find(&bucket, move.from);
+	if (may_be_stale) { /* the file stays under the old name, with nothing there */
 		struct memstore_object *copy = memstore_find(&bucket, move.to);
 
 		assert_true(has_bytes(copy, &stored) || has_bytes(copy, &model));
 		stored.exists = false;
 	}
 	key = ret ? move.from : move.to;
-	look_at_bucket();
+	check_bucket();
 }
 
 void lose_race(void)
 {
 	stored.exists = true;
-	stored.label = '\0';
+	stored.tag = '\0';
 	stored.size = stpcpy(stored.bytes, "rival") - stored.bytes;
 	nth_spare(true);
 	memstore_put(&bucket, key, stored.bytes, stored.size);
 	nth_spare(false);
-	raced = cut_adrift = true;
+	raced = may_be_stale = true;
 }
 
 static void check_kept_bytes(const struct kept *kept, struct range range, bool unchanged)
@@ -268,12 +277,12 @@ static void check_kept_bytes(const struct kept *kept, struct range range, bool u
 	static char bytes[MAX_SIZE];
 
 	range.end = MIN(range.end, model.size);
-	if (range.start >= range.end ||
-	    (unchanged && !raced)) /* else the base is that of the start */
+	/* Unchanged bytes are checked only after a lost race, when the base is the initial data. */
+	if (range.start >= range.end || (unchanged && !raced))
 		return;
 	assert_int_equal(kept_read(kept, range.start, range_len(range), bytes), 0);
-	assert_false(memcmp(unchanged ? noise + range.start : bytes, model.bytes + range.start,
-			    range_len(range)));
+	assert_false(memcmp(unchanged ? random_data + range.start : bytes,
+			    model.bytes + range.start, range_len(range)));
 }
 
 static bool disk_may_have_failed(void)
@@ -282,7 +291,7 @@ static bool disk_may_have_failed(void)
 	       nth_struck_by(NTH_DISK_FULL);
 }
 
-/* The note must account for every byte of the file, and the log must say where they are. */
+/* The manifest must account for every byte of the file, and the log must say where they are. */
 static int check_kept_file(void *count, const char *path, const struct kept *kept, int error)
 {
 	struct kept *taken;
@@ -297,9 +306,11 @@ static int check_kept_file(void *count, const char *path, const struct kept *kep
 
 		if (each->kind == KEPT_LOST || each->kind == KEPT_UPLOADED)
 			continue;
-		check_kept_bytes(kept, (struct range){ each->start, MIN(each->end, unsure.start) },
+		check_kept_bytes(kept,
+				 (struct range){ each->start, MIN(each->end, failed_write.start) },
 				 unchanged);
-		check_kept_bytes(kept, (struct range){ MAX(each->start, unsure.end), each->end },
+		check_kept_bytes(kept,
+				 (struct range){ MAX(each->start, failed_write.end), each->end },
 				 unchanged);
 	}
 	assert_int_equal(kept_take(cache, kept_id(kept), &taken), 0);
@@ -309,7 +320,7 @@ static int check_kept_file(void *count, const char *path, const struct kept *kep
 	return 0;
 }
 
-/* Unless the disk is at fault, what a failed file was given is in the bucket or is kept. */
+/* Unless the disk has failed, what was written to a failed file must be in the bucket or kept. */
 static void check_kept_files(bool failed)
 {
 	unsigned count = 0;
@@ -320,7 +331,8 @@ static void check_kept_files(bool failed)
 	if (failed && written && model.size && !removed && !disk_may_have_failed())
 		assert_true(count || has_bytes(memstore_find(&bucket, key), &model));
 
-	found = nth_find_files("{*-unsaved-*,*/unsaved}/*"); /* without a note */
+	/* Any files that remain are data without a manifest, which only a fault explains. */
+	found = nth_find_files("{*-unsaved-*,*/unsaved}/*");
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		assert_true(nth_struck());
 		assert_int_equal(unlink(found.gl_pathv[i]), 0);
@@ -328,7 +340,7 @@ static void check_kept_files(bool failed)
 	globfree(&found);
 }
 
-/* With a cache_dir, the next mount ends an upload whose abort has failed. */
+/* With a cache_dir, the next mount must abort any upload whose abort has failed. */
 static void check_records(void)
 {
 	struct memstore_upload *upload;
@@ -363,7 +375,7 @@ static int open_file(unsigned access)
 	return ret;
 }
 
-/* The fault may strike the attempt too, but once it has ended, the file must be stored. */
+/* The fault may hit the retry too. But once faults have stopped, a retry must store the file. */
 static void retry_if_waiting(void)
 {
 	struct err err;
@@ -372,7 +384,7 @@ static void retry_if_waiting(void)
 		expect_stored();
 }
 
-static void work_on_file(const struct scenario *scenario)
+static void work_on_file(const struct file_scenario *scenario)
 {
 	int ret = 0;
 
@@ -393,7 +405,7 @@ static void work_on_file(const struct scenario *scenario)
 		check_records();
 }
 
-static void set_scene(const struct scenario *scenario)
+static void set_up_bucket(const struct file_scenario *scenario)
 {
 	assert_int_equal(memstore_open_uploads(&bucket), 0);
 	memstore_empty(&bucket);
@@ -403,35 +415,35 @@ static void set_scene(const struct scenario *scenario)
 	bucket.cannot_copy = scenario->cannot_copy;
 	stored.exists = scenario->base;
 	stored.size = scenario->base;
-	stored.label = stored.exists ? '0' : '\0';
-	memcpy(stored.bytes, noise, stored.size);
+	stored.tag = stored.exists ? '0' : '\0';
+	memcpy(stored.bytes, random_data, stored.size);
 	if (stored.exists)
-		fields_add(&memstore_put(&bucket, key, noise, stored.size)->meta, LABEL, "0");
+		fields_add(&memstore_put(&bucket, key, random_data, stored.size)->meta, TAG, "0");
 	copy_contents(&model, &stored);
 	model.exists = true;
-	written = removed = raced = cut_adrift = false;
-	unsure = (struct range){ 0, 0 };
+	written = removed = raced = may_be_stale = false;
+	failed_write = (struct range){ 0, 0 };
 }
 
-static void make_noise(void)
+static void make_random_data(void)
 {
 	uint64_t seed = 1;
 
-	if (*noise) /* an earlier run has */
+	if (*random_data) /* an earlier run has filled it */
 		return;
-	for (size_t i = 0; i < sizeof(noise); i += sizeof(seed))
-		memcpy(noise + i, &(uint64_t){ pick(&seed, UINT64_MAX) }, sizeof(seed));
+	for (size_t i = 0; i < sizeof(random_data); i += sizeof(seed))
+		memcpy(random_data + i, &(uint64_t){ pick(&seed, UINT64_MAX) }, sizeof(seed));
 }
 
 void run_file(const struct nth_scenario *nth)
 {
-	const struct scenario *scenario = container_of(nth, struct scenario, nth);
+	const struct file_scenario *scenario = container_of(nth, struct file_scenario, nth);
 
-	make_noise();
-	set_scene(scenario);
+	make_random_data();
+	set_up_bucket(scenario);
 	nth_begin();
 	work_on_file(scenario);
 	nth_recover();
-	set_scene(scenario);
+	set_up_bucket(scenario);
 	work_on_file(scenario);
 }

@@ -1,8 +1,9 @@
 /*
- * nth_file_model.h: a file against a plain array, with the Nth call failing.
+ * nth_file_model.h: file operations, compared with a plain array as the model, while the Nth call
+ * fails (nth.h).
  *
- * The program goes on after an error. After each of its calls the bucket must hold what it did
- * before, or else the file as it is.
+ * The scenario goes on after an error. After each operation, the bucket must hold either what it
+ * held before, or the file's current contents.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 
 #include "cache/file.h"
 
-struct scenario {
+struct file_scenario {
 	struct nth_scenario nth;
 	void (*work)(void);
 	uint64_t base; /* the size of the object at the start; 0 for none */
@@ -18,19 +19,20 @@ struct scenario {
 	bool cannot_copy;
 };
 
-void run_file(const struct nth_scenario *nth); /* opens the file, does the work, and closes it */
+/* Open the file, run the scenario's @work, close the file, and check the result. */
+void run_file(const struct nth_scenario *nth);
 
-/* For the work. Each makes its calls on the file, and checks what comes of them. */
-void write_by(uint64_t off, uint64_t len, bool mapped);
-void put(uint64_t off, uint64_t len);
-void append(uint64_t len);
-void zero(uint64_t off, uint64_t len);
-void cut(uint64_t size);
-void get(uint64_t off, uint64_t len);
-void get_all(void);
-void warm(void);
-void save(void);
-void relabel(void);
-void remove_file(void);
-void rename_file(void);
-void lose_race(void); /* another client replaces the object, and must not be overwritten */
+/* The steps for @work to use. Each does one operation on the file and the model, and checks it. */
+void do_write_by(uint64_t off, uint64_t len, bool mapped);
+void do_write(uint64_t off, uint64_t len);
+void do_append(uint64_t len);
+void do_zero(uint64_t off, uint64_t len);
+void do_truncate(uint64_t size);
+void do_read(uint64_t off, uint64_t len);
+void do_read_all(void);
+void do_warm(void);
+void do_sync(void);
+void do_change_meta(void);
+void do_remove(void);
+void do_rename(void);
+void lose_race(void); /* another client writes the object, which must then survive */

@@ -1,4 +1,4 @@
-/* Fences, on a fabric of plain memory that counts its keys, and can run out of them. */
+/* Fences, tested with a fake fabric that counts its registrations and can be made to fail them. */
 #include "unit.h"
 
 #include "base/clock.h"
@@ -62,7 +62,9 @@ static struct pool_usage usage(void)
 	return now;
 }
 
-/* Whatever has happened, the pool is as it began. */
+/*
+ * Check that all the pool's memory is registered and can be allocated again, and destroy the pool.
+ */
 static void expect_whole_and_destroy(void)
 {
 	struct buf *blocks[BLOCKS];
@@ -96,7 +98,7 @@ static bool holds(struct buf *buf, char byte)
 	return same;
 }
 
-/* Return: where a late transfer would land. */
+/* End a transfer as if it had timed out. Return: the address that it might still write to. */
 static char *expose(struct buf *buf)
 {
 	struct fabric_window window = buf_lend(buf, buf->len);
@@ -105,7 +107,7 @@ static char *expose(struct buf *buf)
 	return window.addr;
 }
 
-static bool can_travel(struct buf *buf)
+static bool can_use_rdma(struct buf *buf)
 {
 	struct fabric_window window = buf_lend(buf, buf->len);
 	bool by_token = window.block && window.block->fabric == &fabric;
@@ -127,8 +129,8 @@ static void a_new_key_waits_for_other_transfers(void **state)
 	expose(exposed);
 	buf_put(exposed);
 	assert_null(try_extent(pool, MIB, 0));
-	assert_false(can_travel(neighbour));
-	assert_true(can_travel(other));
+	assert_false(can_use_rdma(neighbour));
+	assert_true(can_use_rdma(other));
 	assert_int_equal(usage().quarantined, MIB);
 	assert_int_equal(rekeys, 0);
 
@@ -136,7 +138,7 @@ static void a_new_key_waits_for_other_transfers(void **state)
 	wait_until(usage().fences == 1);
 	assert_int_equal(rekeys, 1);
 	assert_ptr_equal(neighbour->data, loan.addr);
-	assert_true(holds(neighbour, 2) && can_travel(neighbour));
+	assert_true(holds(neighbour, 2) && can_use_rdma(neighbour));
 	buf_put(neighbour);
 	buf_put(other);
 	expect_whole_and_destroy();
@@ -155,7 +157,7 @@ static void a_replaced_block_keeps_its_pages(void **state)
 	late = expose(exposed);
 	buf_put(exposed);
 
-	wait_until(can_travel(idle) && !usage().quarantined);
+	wait_until(can_use_rdma(idle) && !usage().quarantined);
 	successor = take_filled(512 * KIB, 4);
 	memset(late, 9, 512 * KIB);
 	assert_int_equal(blocks_out, BLOCKS + 1);
@@ -182,14 +184,14 @@ static void a_block_returns_to_a_fabric_that_has_no_spare(void **state)
 		rekey_fails = true;
 		buf = take_filled(MIB, 1);
 		expose(buf);
-		wait_until(usage().fences == 1 && can_travel(buf));
+		wait_until(usage().fences == 1 && can_use_rdma(buf));
 		assert_true(holds(buf, 1));
 		buf_put(buf);
 		expect_whole_and_destroy();
 	}
 }
 
-static void what_cannot_be_registered_travels_by_http(void **state)
+static void what_cannot_be_registered_goes_by_http(void **state)
 {
 	struct buf *first, *second;
 
@@ -198,13 +200,13 @@ static void what_cannot_be_registered_travels_by_http(void **state)
 	assert_int_equal(usage().registered, BLOCK);
 	first = take_filled(BLOCK, 1);
 	second = take_filled(BLOCK, 2);
-	assert_true(can_travel(first) && !can_travel(second));
+	assert_true(can_use_rdma(first) && !can_use_rdma(second));
 	buf_put(first);
 	buf_put(second);
 	pool_destroy(pool);
 }
 
-/* Return: NULL unless an extent lost its bytes. */
+/* Allocate, expose and free extents at random. Return: NULL, unless an extent lost its contents. */
 static void *churn(void *arg)
 {
 	uint64_t seed = (uintptr_t)arg;
@@ -229,21 +231,21 @@ static void *churn(void *arg)
 	return intact ? NULL : arg;
 }
 
-static void thousands_of_failures_cost_nothing(void **state)
+static void thousands_of_failed_transfers_lose_no_memory_or_data(void **state)
 {
 	const struct fabric_ops *kinds[] = { &replacing, &rekeying };
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		pthread_t threads[4];
-		void *spoilt;
+		void *corrupted;
 
 		assert_int_equal(create(kinds[i], BLOCKS + 1), 0);
 		for (uintptr_t t = 0; t < ARRAY_SIZE(threads); t++)
 			assert_int_equal(thread_start(&threads[t], "churn", churn, (void *)(t + 1)),
 					 0);
 		for (size_t t = 0; t < ARRAY_SIZE(threads); t++) {
-			pthread_join(threads[t], &spoilt);
-			assert_null(spoilt);
+			pthread_join(threads[t], &corrupted);
+			assert_null(corrupted);
 		}
 		wait_until(usage().fences);
 		expect_whole_and_destroy();
@@ -256,8 +258,8 @@ int main(void)
 		cmocka_unit_test(a_new_key_waits_for_other_transfers),
 		cmocka_unit_test(a_replaced_block_keeps_its_pages),
 		cmocka_unit_test(a_block_returns_to_a_fabric_that_has_no_spare),
-		cmocka_unit_test(what_cannot_be_registered_travels_by_http),
-		cmocka_unit_test(thousands_of_failures_cost_nothing),
+		cmocka_unit_test(what_cannot_be_registered_goes_by_http),
+		cmocka_unit_test(thousands_of_failed_transfers_lose_no_memory_or_data),
 	};
 
 	log_init("test", LOG_LEVEL_ERROR);

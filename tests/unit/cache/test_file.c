@@ -1,4 +1,7 @@
-/* A file against a plain array, with the smallest pool and a store in memory. */
+/*
+ * File operations, compared with a plain array as the model, using the smallest pool and an
+ * in-memory store.
+ */
 #include "unit.h"
 
 #include <glob.h>
@@ -10,7 +13,7 @@
 #include "cache/file.h"
 #include "cache/kept.h"
 #include "cache/name_spool.h"
-#include "memory/budget.h"
+#include "cache_state.h"
 #include "memstore.h"
 #include "upload/abort.h"
 
@@ -21,7 +24,7 @@ static struct memstore mem;
 static struct cache *cache;
 static struct file *file;
 static struct file_handle *handle;
-static char *noise, *model;
+static char *random_data, *model;
 static uint64_t model_size;
 static char scratch[256]; /* the TMPDIR of all the tests */
 
@@ -59,7 +62,7 @@ static void open_file(unsigned access)
 	assert_int_equal(file_open(file, access, &handle), 0);
 }
 
-/* Return: what the files of changes that were not stored took of the disk. */
+/* Remove the files of any kept changes. Return: the disk space that they took. */
 static uint64_t remove_unsaved(void)
 {
 	char pattern[sizeof(scratch) + 8];
@@ -109,8 +112,8 @@ static int close_file(void)
 
 static void seed_store(size_t size)
 {
-	memstore_put(&mem, "key", noise + 7, size);
-	memcpy(model, noise + 7, size);
+	memstore_put(&mem, "key", random_data + 7, size);
+	memcpy(model, random_data + 7, size);
 	model_size = size;
 }
 
@@ -121,19 +124,20 @@ static void resize_model(uint64_t size)
 	model_size = size;
 }
 
-/* Return: 0, or the error that stopped it. The model takes what the file took. */
+/* Write to the file, and to the model whatever the file accepts. Return: 0, or the file's error. */
 static int write_both(uint64_t off, size_t len)
 {
 	static size_t shift;
 
 	shift = (shift + 4099) % MIB;
 	for (uint64_t end = off + len; off < end;) {
-		ssize_t done = file_write(handle, off, noise + off + shift, MIN(end - off, MIB));
+		ssize_t done =
+			file_write(handle, off, random_data + off + shift, MIN(end - off, MIB));
 
 		if (done < 0)
 			return done;
 		resize_model(MAX(model_size, off + done));
-		memcpy(model + off, noise + off + shift, done);
+		memcpy(model + off, random_data + off + shift, done);
 		off += done;
 	}
 	return 0;
@@ -212,7 +216,7 @@ static void any_sequence_matches_the_model(void **state)
 	assert_true(disk_now().spill_read_bytes && mem.by_op[STORE_UPLOAD_COPY]);
 }
 
-static void a_full_disk_refuses_a_write_and_spoils_nothing(void **state)
+static void a_full_disk_refuses_a_write_and_corrupts_nothing(void **state)
 {
 	int ret = 0;
 
@@ -226,7 +230,8 @@ static void a_full_disk_refuses_a_write_and_spoils_nothing(void **state)
 	assert_int_equal(file_sync(handle), 0);
 	expect_stored();
 
-	assert_int_equal(write_both(0, MAX_SIZE) | close_file(), 0); /* a stream needs no room */
+	/* A sequential write needs no disk space. */
+	assert_int_equal(write_both(0, MAX_SIZE) | close_file(), 0);
 	expect_stored();
 }
 
@@ -242,7 +247,7 @@ static void a_part_too_large_for_the_pool_goes_by_way_of_the_disk(void **state)
 	assert_int_equal(mem.parts_from_files, 5);
 }
 
-static void a_commit_that_has_no_room_ends(void **state)
+static void a_commit_without_space_fails_and_does_not_hang(void **state)
 {
 	assert_int_equal(create_cache(4 * MIB), 0);
 	cache->block_size = 4 * MIB;
@@ -259,8 +264,8 @@ static void a_mapping_that_fills_the_disk_loses_nothing(void **state)
 	seed_store(MAX_SIZE);
 	open_file(FILE_READ | FILE_WRITE);
 	for (uint64_t off = 1; off < 5 * PART; off += PART) {
-		assert_int_equal(file_write_back(handle, off, noise, PART - 1), 0);
-		memcpy(model + off, noise, PART - 1);
+		assert_int_equal(file_write_back(handle, off, random_data, PART - 1), 0);
+		memcpy(model + off, random_data, PART - 1);
 	}
 	assert_true(mem.generation > 1);
 	assert_int_equal(close_file(), 0);
@@ -309,7 +314,7 @@ static void a_reader_finds_sent_parts_on_disk(void **state)
 	expect_stored();
 }
 
-static void a_stream_larger_than_the_pool_is_sent_once(void **state)
+static void a_sequential_write_larger_than_the_pool_is_sent_once(void **state)
 {
 	open_file(FILE_WRITE);
 	assert_int_equal(write_both(0, MAX_SIZE - 1), 0);
@@ -321,7 +326,7 @@ static void a_stream_larger_than_the_pool_is_sent_once(void **state)
 	assert_int_equal(mem.by_op[STORE_GET] + disk_now().spill_write_bytes, 0);
 }
 
-static void without_token_parts_a_file_that_fits_an_extent_goes_whole(void **state)
+static void without_rdma_parts_a_file_that_fits_an_extent_is_one_put(void **state)
 {
 	mem.token_limits[STORE_PUT] = STORE_TOKEN_MAX;
 	seed_store(4 * MIB);
@@ -360,17 +365,17 @@ static void very_many_small_writes_keep_the_rest(void **state)
 
 static unsigned requests, fail_at;
 
-static enum memstore_mishap lose_one(void)
+static enum memstore_fault lose_one(void)
 {
 	return __atomic_add_fetch(&requests, 1, __ATOMIC_SEQ_CST) == fail_at ? MEMSTORE_LOSE_REQUEST
-									     : MEMSTORE_NO_MISHAP;
+									     : MEMSTORE_NO_FAULT;
 }
 
 static void a_failure_is_reported_and_leaves_the_old_object(void **state)
 {
 	bool fired = true;
 
-	mem.mishap = lose_one;
+	mem.fault = lose_one;
 	for (unsigned nth = 1; fired; nth++) {
 		unsigned before;
 		int ret;
@@ -400,7 +405,7 @@ static void a_replaced_object_is_never_mixed_in(void **state)
 	seed_store(4 * PART);
 	open_file(FILE_READ | FILE_WRITE);
 	assert_int_equal(read_and_compare(0, 4096), 0);
-	memstore_put(&mem, "key", noise, 4 * PART);
+	memstore_put(&mem, "key", random_data, 4 * PART);
 	assert_int_equal(read_and_compare(3 * PART, 4096), -ESTALE);
 	assert_int_equal(read_and_compare(0, 4096), 0);
 	assert_int_equal(write_both(0, 1), 0);
@@ -418,7 +423,7 @@ static void a_write_past_the_grid_is_refused_at_once(void **state)
 	expect_stored();
 }
 
-static void a_spool_that_fills_the_disk_still_has_its_end(void **state)
+static void a_spool_that_fills_the_disk_keeps_its_newest_strings(void **state)
 {
 	char text[NAME_SPOOL_STRING_MAX], read[NAME_SPOOL_STRING_MAX];
 	uint64_t at = 0, inside = 1, first = 0;
@@ -466,31 +471,31 @@ int main(void)
 #define FILE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		FILE_TEST(any_sequence_matches_the_model),
-		FILE_TEST(a_full_disk_refuses_a_write_and_spoils_nothing),
+		FILE_TEST(a_full_disk_refuses_a_write_and_corrupts_nothing),
 		FILE_TEST(a_part_too_large_for_the_pool_goes_by_way_of_the_disk),
-		FILE_TEST(a_commit_that_has_no_room_ends),
+		FILE_TEST(a_commit_without_space_fails_and_does_not_hang),
 		FILE_TEST(a_mapping_that_fills_the_disk_loses_nothing),
 		FILE_TEST(a_deleted_file_keeps_what_it_had_sent),
 		FILE_TEST(a_sent_part_that_is_still_here_needs_no_early_commit),
 		FILE_TEST(the_store_copies_what_has_not_changed),
 		FILE_TEST(a_reader_finds_sent_parts_on_disk),
-		FILE_TEST(a_stream_larger_than_the_pool_is_sent_once),
-		FILE_TEST(without_token_parts_a_file_that_fits_an_extent_goes_whole),
+		FILE_TEST(a_sequential_write_larger_than_the_pool_is_sent_once),
+		FILE_TEST(without_rdma_parts_a_file_that_fits_an_extent_is_one_put),
 		FILE_TEST(needing_a_dropped_part_commits_early),
 		FILE_TEST(very_many_small_writes_keep_the_rest),
 		FILE_TEST(a_failure_is_reported_and_leaves_the_old_object),
 		FILE_TEST(a_replaced_object_is_never_mixed_in),
 		FILE_TEST(a_write_past_the_grid_is_refused_at_once),
-		FILE_TEST(a_spool_that_fills_the_disk_still_has_its_end),
+		FILE_TEST(a_spool_that_fills_the_disk_keeps_its_newest_strings),
 	};
-	static uint64_t noise_words[(MAX_SIZE + MIB) / sizeof(uint64_t)];
+	static uint64_t random_words[(MAX_SIZE + MIB) / sizeof(uint64_t)];
 	static char model_bytes[MAX_SIZE];
 	uint64_t seed = 1;
 	int failed;
 
-	for (size_t i = 0; i < ARRAY_SIZE(noise_words); i++)
-		noise_words[i] = pick(&seed, UINT64_MAX);
-	noise = (char *)noise_words;
+	for (size_t i = 0; i < ARRAY_SIZE(random_words); i++)
+		random_words[i] = pick(&seed, UINT64_MAX);
+	random_data = (char *)random_words;
 	model = model_bytes;
 	log_init("test", LOG_LEVEL_ERROR);
 	snprintf(scratch, sizeof(scratch), "%s/s3rdmafs-file.XXXXXX",

@@ -1,13 +1,16 @@
-/* The cache, with the Nth call failing. */
+/* Scenarios for the cache, each run with every one of its calls failing in turn (nth.h). */
 #include "nth_file_model.h"
 
 #include "cache/name_spool.h"
+#include "cache_state.h"
 #include "disk/upload_record.h"
-#include "memory/budget.h"
 
 #define PART NTH_PART
 
-/* In the run that has no fault, a scenario must take the path that it is there for. */
+/*
+ * Whether this is the run without a fault. Scenarios check in it that they exercise the code path
+ * that they are meant to.
+ */
 static bool undisturbed(void)
 {
 	return !nth_was_reached();
@@ -23,68 +26,68 @@ static struct disk_status disk_now(void)
 
 static void small_file(void)
 {
-	put(0, 100);
-	put(100, 5000); /* it outgrows its extent */
-	get_all();
-	save();
-	put(50, 10);
+	do_write(0, 100);
+	do_write(100, 5000); /* it outgrows its extent */
+	do_read_all();
+	do_sync();
+	do_write(50, 10);
 }
 
-static void stream(void)
+static void sequential_write(void)
 {
-	put(0, 5 * PART + 9);
-	put(10, 10);
+	do_write(0, 5 * PART + 9);
+	do_write(10, 10);
 	assert_true(!undisturbed() || bucket.by_op[STORE_UPLOAD_PART]);
 }
 
 static void random_writes(void)
 {
-	put(3 * PART + 7, 100);
-	put(PART - 5, 10);
-	put(3 * PART + 500, 100);
-	get(PART - 100, 200);
+	do_write(3 * PART + 7, 100);
+	do_write(PART - 5, 10);
+	do_write(3 * PART + 500, 100);
+	do_read(PART - 100, 200);
 }
 
 static void appends(void)
 {
-	append(10);
-	save();
-	append(PART);
+	do_append(10);
+	do_sync();
+	do_append(PART);
 }
 
 static void truncations(void)
 {
-	put(PART, 2 * PART);
-	cut(2 * PART + 9); /* through a part that has been sent */
-	cut(3 * PART + 9);
-	zero(5, 50);
-	get_all();
-	save();
-	cut(0);
-	put(0, 9);
+	do_write(PART, 2 * PART);
+	do_truncate(2 * PART + 9); /* through a part that has been sent */
+	do_truncate(3 * PART + 9);
+	do_zero(5, 50);
+	do_read_all();
+	do_sync();
+	do_truncate(0);
+	do_write(0, 9);
 }
 
 static void spill(void)
 {
 	for (uint64_t part = 0; part < 3; part++)
-		put(part * PART + 1, PART - 1);
-	put(2 * PART + 9, 9);
-	get_all();
-	cut(2 * PART + 5000);
+		do_write(part * PART + 1, PART - 1);
+	do_write(2 * PART + 9, 9);
+	do_read_all();
+	do_truncate(2 * PART + 5000);
 	assert_true(!undisturbed() || disk_now().spill_read_bytes);
 }
 
 static void mapping(void)
 {
 	for (uint64_t part = 0; part < 3; part++)
-		write_by(part * PART + 1, PART - 1, true);
+		do_write_by(part * PART + 1, PART - 1, true);
 }
 
 static void read_back_sent_parts(void)
 {
-	put(0, 5 * PART);
-	get_all();
-	put(PART + 1, 10);
+	do_write(0, 5 * PART);
+	do_read_all();
+	do_write(PART + 1, 10);
 	assert_true(!undisturbed() || disk_now().spill_write_bytes);
 }
 
@@ -93,18 +96,19 @@ static void early_commit(void)
 	unsigned before = bucket.generation;
 
 	for (uint64_t off = 0; off < 6 * PART; off += PART) {
-		put(off, PART);
-		wait_until(!cache->parts_in_flight); /* a part that ends last is not dropped */
+		do_write(off, PART);
+		/* Have the parts end in order, or an early one might not be dropped. */
+		wait_until(!cache->parts_in_flight);
 	}
-	put(PART + 1, 10);
+	do_write(PART + 1, 10);
 	assert_true(!undisturbed() || bucket.generation > before);
 }
 
 static void single_put(void)
 {
 	bucket.token_limits[STORE_PUT] = STORE_TOKEN_MAX;
-	put(0, 3 * PART);
-	save();
+	do_write(0, 3 * PART);
+	do_sync();
 	assert_true(!undisturbed() || !bucket.by_op[STORE_UPLOAD_START]);
 }
 
@@ -112,66 +116,66 @@ static void disk_cache(void)
 {
 	uint64_t gets = bucket.by_op[STORE_GET];
 
-	warm();
-	get_all();
+	do_warm();
+	do_read_all();
 	assert_true(!undisturbed() || bucket.by_op[STORE_GET] <= gets + 1);
 }
 
 static void remove_while_open(void)
 {
-	put(PART + 9, 9);
-	remove_file();
-	get_all();
-	put(9, 9);
+	do_write(PART + 9, 9);
+	do_remove();
+	do_read_all();
+	do_write(9, 9);
 }
 
 static void rename_and_read(void)
 {
-	rename_file();
-	get_all();
+	do_rename();
+	do_read_all();
 }
 
 static void rename_unsaved(void)
 {
-	put(9, 9);
-	rename_file();
-	put(99, 9);
+	do_write(9, 9);
+	do_rename();
+	do_write(99, 9);
 }
 
 static void rename_while_uploading(void)
 {
-	put(0, 2 * PART + 9);
-	rename_file();
+	do_write(0, 2 * PART + 9);
+	do_rename();
 }
 
-static void label_while_uploading(void)
+static void change_meta_while_uploading(void)
 {
-	put(0, 2 * PART + 9);
-	relabel();
+	do_write(0, 2 * PART + 9);
+	do_change_meta();
 }
 
 static void race(void)
 {
-	put(PART + 99, 9);
-	put(0, 9);
+	do_write(PART + 99, 9);
+	do_write(0, 9);
 	lose_race();
 }
 
 static void race_with_spill(void)
 {
-	put(1, PART - 1);
-	put(PART + 1, PART - 1);
+	do_write(1, PART - 1);
+	do_write(PART + 1, PART - 1);
 	lose_race();
 }
 
 static void abandon_upload(void)
 {
-	put(0, 2 * PART);
-	cut(0);
-	put(PART, PART);
+	do_write(0, 2 * PART);
+	do_truncate(0);
+	do_write(PART, PART);
 }
 
-/* Of two uploads, a crashed mount has recorded one. */
+/* There are two open uploads. Only the one that a crashed mount recorded may be aborted. */
 static void run_leftovers(const struct nth_scenario *nth)
 {
 	struct store_req starts[] = { { .op = STORE_UPLOAD_START, .key = "ours" },
@@ -237,12 +241,12 @@ static void run_spool(const struct nth_scenario *nth)
 #define BOTH (FILE_READ | FILE_WRITE)
 #define ROOMY (31 * PART)
 
-static const struct scenario scenarios[] = {
+static const struct file_scenario scenarios[] = {
 	{ .nth = { "start", run_start, .cache_dir = true } },
 	{ { "leftovers", run_leftovers, .cache_dir = true } },
 	{ { "spool", run_spool } },
 	{ { "small_file", run_file }, small_file, 0, BOTH },
-	{ { "stream", run_file }, stream, 0, FILE_WRITE },
+	{ { "sequential_write", run_file }, sequential_write, 0, FILE_WRITE },
 	{ { "single_put", run_file, .mem = ROOMY }, single_put, 0, FILE_WRITE },
 	{ { "random_writes", run_file, .mem = ROOMY }, random_writes, 5 * PART, BOTH },
 	{ { "random_writes_without_copies", run_file }, random_writes, 5 * PART, BOTH, true },
@@ -252,8 +256,8 @@ static const struct scenario scenarios[] = {
 	{ { "mapping", run_file }, mapping, 0, BOTH },
 	{ { "read_back_sent_parts", run_file }, read_back_sent_parts, 0, BOTH },
 	{ { "early_commit", run_file }, early_commit, 0, FILE_WRITE },
-	{ { "read_ahead", run_file, MIB, 8 * MIB }, get_all, 4 * MIB + 9, FILE_READ },
-	{ { "disk_cache", run_file, MIB, .cache_dir = true }, get_all, PART, FILE_READ },
+	{ { "read_ahead", run_file, MIB, 8 * MIB }, do_read_all, 4 * MIB + 9, FILE_READ },
+	{ { "disk_cache", run_file, MIB, .cache_dir = true }, do_read_all, PART, FILE_READ },
 	{ { "warm", run_file, 2 * MIB, .cache_dir = true }, disk_cache, MIB + 9, FILE_READ },
 	{ { "remove_while_open", run_file }, remove_while_open, 3 * PART, BOTH },
 	{ { "rename", run_file }, rename_and_read, PART, FILE_READ },
@@ -262,9 +266,9 @@ static const struct scenario scenarios[] = {
 	{ { "rename_unsaved", run_file }, rename_unsaved, PART, BOTH },
 	{ { "rename_unstored", run_file }, rename_unsaved, 0, BOTH },
 	{ { "rename_while_uploading", run_file }, rename_while_uploading, 0, FILE_WRITE },
-	{ { "label", run_file }, relabel, PART, FILE_READ },
-	{ { "label_by_parts", run_file }, relabel, 2 * PART + 9, FILE_READ },
-	{ { "label_while_uploading", run_file }, label_while_uploading, 9, FILE_WRITE },
+	{ { "change_meta", run_file }, do_change_meta, PART, FILE_READ },
+	{ { "change_meta_by_parts", run_file }, do_change_meta, 2 * PART + 9, FILE_READ },
+	{ { "change_meta_while_uploading", run_file }, change_meta_while_uploading, 9, FILE_WRITE },
 	{ { "race", run_file }, race, PART + 9, FILE_WRITE },
 	{ { "race_with_spill", run_file, .cache_dir = true }, race_with_spill, 0, BOTH },
 	{ { "recorded_upload", run_file, .cache_dir = true }, abandon_upload, 0, FILE_WRITE },

@@ -1,3 +1,4 @@
+/* Allocating extents from the pool. */
 #include "unit.h"
 
 #include "extent.h"

@@ -1,4 +1,4 @@
-/* Attributes in metadata, as we and other tools spell them. */
+/* POSIX attributes in object metadata, in our own format and in those of other tools. */
 #include "unit.h"
 
 #include "cache/meta.h"
@@ -74,8 +74,8 @@ static void nonsense_is_not_an_attribute(void **state)
 	assert_int_equal(read_one(STORE_USER_META "--symlink-target", "a%00", false).type, S_IFREG);
 }
 
-/* These spellings are a stored format. */
-static void a_change_replaces_other_spellings_and_nothing_else(void **state)
+/* The expected names and values are a stored format, and must not change. */
+static void a_change_replaces_other_tools_fields_and_nothing_else(void **state)
 {
 	const struct attrs attrs = { ATTR_MODE | ATTR_UID | ATTR_MTIME, S_IFREG, 0640, 12,
 				     .mtime = { 7, 5 } };
@@ -98,7 +98,7 @@ static void a_change_replaces_other_spellings_and_nothing_else(void **state)
 	fields_free(&meta);
 }
 
-static void the_room_that_is_left_takes_any_attributes(void **state)
+static void the_reserved_space_fits_all_attributes(void **state)
 {
 	const struct timespec longest = { -INT64_MAX, 999999999 };
 	const struct attrs attrs = { ~0u,     S_IFREG, ALLPERMS, UINT32_MAX - 1, UINT32_MAX - 1,
@@ -123,8 +123,8 @@ int main(void)
 		cmocka_unit_test(each_tools_mode_is_read),
 		cmocka_unit_test(each_tools_time_is_read),
 		cmocka_unit_test(nonsense_is_not_an_attribute),
-		cmocka_unit_test(a_change_replaces_other_spellings_and_nothing_else),
-		cmocka_unit_test(the_room_that_is_left_takes_any_attributes),
+		cmocka_unit_test(a_change_replaces_other_tools_fields_and_nothing_else),
+		cmocka_unit_test(the_reserved_space_fits_all_attributes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,6 @@
-/* extent.h: taking an extent, for tests in which only the pool can run out. */
+/*
+ * extent.h: allocating an extent, for tests in which the pool may be full but malloc() never fails.
+ */
 #pragma once
 
 #include "unit.h"

@@ -41,7 +41,7 @@ static int by_key(const struct memstore_object *a, const struct memstore_object 
 	return strcmp(a->key, b->key);
 }
 
-/* It takes over @data. */
+/* Create or replace an object, which takes over @data. */
 static struct memstore_object *make(struct memstore *mem, const char *key, struct strbuf data,
 				    const struct fields *meta, unsigned parts)
 {
@@ -97,7 +97,9 @@ static int look(const struct memstore_object *object, struct store_req *req)
 	return 0;
 }
 
-/* The cursor is the last key that has been accounted for. */
+/*
+ * A page's cursor is the last key that it covers, either by itself or as part of a common prefix.
+ */
 static int list(struct memstore *mem, struct store_req *req)
 {
 	size_t room = MIN(req->max_keys ?: SIZE_MAX, mem->page_size);
@@ -268,11 +270,11 @@ static int serve(struct memstore *mem, struct store_req *req)
 	}
 }
 
-static int serve_with(struct memstore *mem, struct store_req *req, enum memstore_mishap mishap)
+static int serve_with(struct memstore *mem, struct store_req *req, enum memstore_fault fault)
 {
 	struct memstore_upload *upload;
 
-	if (mishap == MEMSTORE_LOSE_REPLY || mishap == MEMSTORE_REPEAT) {
+	if (fault == MEMSTORE_LOSE_REPLY || fault == MEMSTORE_REPEAT) {
 		serve(mem, req);
 		upload = find_upload(mem, req->key, req->reply.upload_id);
 		if (upload)
@@ -280,7 +282,7 @@ static int serve_with(struct memstore *mem, struct store_req *req, enum memstore
 		store_req_fini(req);
 		req->reply.repeated = true;
 	}
-	if (mishap == MEMSTORE_NO_MISHAP || mishap == MEMSTORE_REPEAT)
+	if (fault == MEMSTORE_NO_FAULT || fault == MEMSTORE_REPEAT)
 		return serve(mem, req);
 	upload = find_upload(mem, req->key, req->upload_id);
 	if (upload && req->op == STORE_UPLOAD_ABORT)
@@ -294,18 +296,18 @@ static int serve_with(struct memstore *mem, struct store_req *req, enum memstore
 static void submit(struct store *store, struct store_req *req)
 {
 	struct memstore *mem = container_of(store, struct memstore, store);
-	enum memstore_mishap mishap = mem->mishap ? mem->mishap() : MEMSTORE_NO_MISHAP;
+	enum memstore_fault fault = mem->fault ? mem->fault() : MEMSTORE_NO_FAULT;
 
-	pthread_mutex_lock(&mem->lock);
+	LOCK(&mem->lock);
 	if (mem->serving)
 		mem->serving(true);
 	mem->by_op[req->op]++;
-	req->reply.result = serve_with(mem, req, mishap);
+	req->reply.result = serve_with(mem, req, fault);
 	if (req->reply.result)
 		err_format(&req->reply.err, "%s", strerror(-req->reply.result));
 	if (mem->serving)
 		mem->serving(false);
-	pthread_mutex_unlock(&mem->lock);
+	UNLOCK(&mem->lock);
 	req->done(req);
 }
 
@@ -359,11 +361,11 @@ void memstore_init(struct memstore *mem)
 		.part_min = 5 * MIB,
 		.page_size = 1000,
 	};
-	pthread_mutex_init(&mem->lock, NULL);
+	pthread_mutex_init(&mem->lock.mutex, NULL);
 }
 
 void memstore_fini(struct memstore *mem)
 {
 	memstore_empty(mem);
-	pthread_mutex_destroy(&mem->lock);
+	pthread_mutex_destroy(&mem->lock.mutex);
 }

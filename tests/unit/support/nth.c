@@ -1,4 +1,4 @@
-/* The runs of a scenario, and what has to be true after each. */
+/* Running a scenario once for each fault, and checking after each run that nothing has leaked. */
 #include "nth.h"
 
 #include <dirent.h>
@@ -7,11 +7,12 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "cache_state.h"
 #include "disk/disk_private.h"
-#include "memory/budget.h"
 
 #define HANG_SECONDS 60
-#define NEVER (3600 * SEC) /* a wait that only the time-out would end is a hang */
+/* The cache's time-out. It is so long that a wait which only it would end shows as a hang. */
+#define NEVER (3600 * SEC)
 
 struct memstore bucket;
 struct cache *cache;
@@ -27,7 +28,8 @@ static const char *const fault_names[NTH_FAULTS] = {
 };
 
 static const struct nth_scenario *current;
-static char position[64]; /* of the run under way, as S3RDMAFS_TEST_NTH takes it; or empty */
+/* The current run's fault, in the form that S3RDMAFS_TEST_NTH takes to repeat it; or empty. */
+static char position[64];
 static char scratch[PATH_MAX];
 static unsigned total_runs;
 
@@ -80,7 +82,10 @@ struct cache_config nth_cache_config(void)
 {
 	uint64_t part_size = current->part_size ?: NTH_PART;
 
-	/* What a ring fails to write is left to the plain calls, so those are the ones to fail. */
+	/*
+	 * io_uring is off. It falls back to plain system calls, and those are the ones that can be
+	 * failed.
+	 */
 	return (struct cache_config){
 		.store = &bucket.store,
 		.fabric = fabric_http(),
@@ -126,7 +131,7 @@ glob_t nth_find_files(const char *pattern)
 	return found;
 }
 
-static void check_accounts(void)
+static void check_nothing_leaked(void)
 {
 	struct cache_status status;
 
@@ -138,6 +143,7 @@ static void check_accounts(void)
 	assert_int_equal(cache->dirty_ranges, 0);
 	assert_int_equal(cache->sent_bytes_on_disk, 0);
 	assert_int_equal(cache->disk_write_backlog, 0);
+	ASSUME_LOCKED(&cache->lock); /* the cache is idle */
 	assert_int_equal(cache->readers_ahead, 0);
 	ASSUME_LOCKED(&cache->disk->accounting.lock);
 	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
@@ -156,11 +162,11 @@ static void run_once(struct nth_plan plan)
 	memstore_init(&bucket);
 	bucket.part_min = config.part_size;
 	bucket.store.copy_max = 2 * config.part_size;
-	bucket.mishap = nth_mishap;
+	bucket.fault = nth_store_fault;
 	bucket.serving = nth_spare;
 	assert_int_equal(cache_create(&config, &cache, &err), 0);
 	current->run(current);
-	check_accounts();
+	check_nothing_leaked();
 	cache_destroy(cache);
 	memstore_fini(&bucket);
 	empty_scratch();
@@ -168,7 +174,7 @@ static void run_once(struct nth_plan plan)
 	total_runs++;
 }
 
-/* Return: how many calls there were to fail. */
+/* Run the scenario for N = 1, 2, and so on. Return: how many calls it makes that can be failed. */
 static unsigned sweep(struct nth_plan plan)
 {
 	const char *only = getenv("S3RDMAFS_TEST_NTH");
@@ -221,7 +227,10 @@ int nth_main(int argc, char **argv, const struct nth_scenario *first, size_t cou
 	}
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
-	/* The threads of a run that has failed are still at work, so nothing can follow it. */
+	/*
+	 * After a failed assertion the cache's threads are still running, so no other test can
+	 * follow.
+	 */
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	signal(SIGABRT, give_up);
 	signal(SIGALRM, give_up);

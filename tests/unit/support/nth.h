@@ -1,10 +1,12 @@
 /*
- * nth.h: running a scenario again and again, with its Nth allocation, request or disk write
- * failing, for every N until there is no Nth; and then again, with all from the Nth on failing.
+ * nth.h: fault injection. A scenario is run again and again, with its Nth allocation, request or
+ * disk write failing, for N = 1, 2, ... until it makes fewer than N such calls. Then the same is
+ * done with every call from the Nth on failing.
  *
- * Each run has an empty bucket and a new cache. The scenario sets its scene, does its work between
- * nth_begin() and nth_end(), checks the outcome, and does the work once more. After that the cache
- * must hold nothing, and no upload or descriptor may be left. LeakSanitizer sees to the heap.
+ * Each run starts with an empty bucket and a new cache. The scenario prepares its data, does its
+ * work between nth_begin() and nth_end(), checks the outcome, and does the work once more without
+ * faults. After that the cache must be empty, and no upload or descriptor may be left open.
+ * LeakSanitizer checks the heap.
  */
 #pragma once
 
@@ -26,54 +28,66 @@ enum nth_fault {
 	NTH_FAULTS
 };
 
-#define NTH_PART (64 * KIB) /* the least that is ever fetched */
+#define NTH_PART (64 * KIB) /* the smallest size that is ever fetched */
 
-struct nth_scenario { /* to be embedded in what it takes to run it */
+/* A test embeds this in a struct that has the rest of its scenario. */
+struct nth_scenario {
 	const char *name;
 	void (*run)(const struct nth_scenario *scenario);
-	uint64_t
-		part_size; /* 0 for NTH_PART. The pool is the smallest for it, unless @mem is set */
-	uint64_t mem;
+	uint64_t part_size; /* 0 for NTH_PART */
+	uint64_t mem;	    /* 0 for the smallest pool that the part size allows */
 	bool cache_dir;
 };
 
 extern struct memstore bucket;
 extern struct cache *cache;
 
-/* Run the scenarios that argv[1] matches, or all. They lie @size bytes apart. */
+/*
+ * Run the scenarios whose names match argv[1], or else all. They are an array of @count structs of
+ * @size bytes, each with a struct nth_scenario embedded.
+ */
 int nth_main(int argc, char **argv, const struct nth_scenario *first, size_t count, size_t size);
 
+/* Faults are injected only between these two calls. */
 void nth_begin(void);
 void nth_end(void);
 
-/* Whether this run's fault has struck; and whether it is of that kind as well. */
+/* Whether this run's fault has been injected yet; and whether it has, and is of the kind @fault. */
 bool nth_struck(void);
 bool nth_struck_by(enum nth_fault fault);
-bool nth_left_doubt(void); /* a request may have taken effect unseen */
+bool nth_left_doubt(void); /* a request that failed may have taken effect */
 
-/* Nothing has struck from now on: what follows has to succeed. */
+/* Stop injecting faults, and forget those so far, so that any later error fails the test. */
 void nth_recover(void);
 
-/* Return: @result, which is 0 or else an error that the fault explains. */
+/*
+ * Fail the test unless @result is 0, or an error that the injected fault explains. Return: @result.
+ */
 #define nth_check(result) nth_check_at(result, __FILE__, __LINE__)
 int nth_check_at(int result, const char *file, int line);
 
-struct cache_config nth_cache_config(void); /* that @cache was made with */
+struct cache_config nth_cache_config(void); /* the configuration of @cache */
 
-/* In the run's directory, which is TMPDIR and the cache_dir. The result is for globfree(). */
+/*
+ * Find files in the run's directory, which is TMPDIR and the cache_dir. Call globfree() afterwards.
+ */
 glob_t nth_find_files(const char *pattern);
 
-/* nth_faults.c */
+/* The rest is in nth_faults.c. */
 
 struct nth_plan {
 	enum nth_fault fault;
 	unsigned nth;
-	bool onward;
+	bool onward; /* all later calls fail too */
 };
 
-void nth_arm(struct nth_plan plan); /* which does not begin it */
-bool nth_was_reached(void);
-enum memstore_mishap nth_mishap(void);
-void nth_spare(bool spared); /* this thread's calls, until as many calls with false */
-void nth_skip_time(int64_t span);
-extern char nth_log[16 * KIB]; /* since nth_arm() */
+/* Choose the fault for the next run. Nothing is injected before nth_begin(). */
+void nth_arm(struct nth_plan plan);
+bool nth_was_reached(void); /* whether this run has got as far as the Nth call */
+enum memstore_fault nth_store_fault(void);
+
+/* Exempt this thread's calls from faults, or end that. Calls nest. */
+void nth_spare(bool spared);
+
+void nth_skip_time(int64_t span); /* advances clock_now() */
+extern char nth_log[16 * KIB];	  /* what has been logged since nth_arm() */

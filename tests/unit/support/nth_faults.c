@@ -1,4 +1,4 @@
-/* The calls that the linker routes through here, so that the Nth can fail. */
+/* Wrappers that the linker puts around library calls, so that the Nth call can be made to fail. */
 #include "nth.h"
 
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include "base/thread.h"
 #include "wrap.h"
 
-/* A wait that is no longer is a pause for room to come free. One that is longer is a hang. */
+/* A timed wait up to this long is a normal pause for space to be freed. A longer one is a hang. */
 #define PAUSE_MAX (10 * SEC)
 
 #define TORN_WRITE_MIN (8 * KIB)
@@ -22,10 +22,12 @@ static atomic_uint calls;
 static _Thread_local int spared;
 static _Atomic int64_t skipped;
 
-static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Serialises appending to the log. It is read without the lock, when the cache is idle. */
+LOCK_CLASS(nth_log_lock);
+static struct nth_log_lock log_lock = { PTHREAD_MUTEX_INITIALIZER };
 char nth_log[16 * KIB];
 
-static bool strikes(enum nth_fault fault)
+static bool inject(enum nth_fault fault)
 {
 	unsigned call;
 
@@ -78,24 +80,23 @@ void nth_spare(bool spare)
 	spared += spare ? 1 : -1;
 }
 
-enum memstore_mishap nth_mishap(void)
+enum memstore_fault nth_store_fault(void)
 {
-	if (strikes(NTH_LOST_REQUEST)) {
-		nth_skip_time(PAUSE_MAX); /* the store has been silent, and not refused */
+	if (inject(NTH_LOST_REQUEST)) {
+		nth_skip_time(PAUSE_MAX); /* as if the request had timed out */
 		return MEMSTORE_LOSE_REQUEST;
 	}
-	if (strikes(NTH_LOST_REPLY))
+	if (inject(NTH_LOST_REPLY))
 		return MEMSTORE_LOSE_REPLY;
 	if (begun && !spared && nth_struck_by(NTH_REPEATED_THEN_LOST) && calls++ == plan.nth)
 		return MEMSTORE_LOSE_REQUEST;
-	return strikes(NTH_REPEATED_THEN_LOST) || strikes(NTH_REPEATED_REQUEST)
-		       ? MEMSTORE_REPEAT
-		       : MEMSTORE_NO_MISHAP;
+	return inject(NTH_REPEATED_THEN_LOST) || inject(NTH_REPEATED_REQUEST) ? MEMSTORE_REPEAT
+									      : MEMSTORE_NO_FAULT;
 }
 
 static bool no_memory(void)
 {
-	return strikes(NTH_ALLOCATION) && fail_with(ENOMEM);
+	return inject(NTH_ALLOCATION) && fail_with(ENOMEM);
 }
 
 WRAP(void *, malloc, size_t size)
@@ -157,11 +158,11 @@ WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attr, void *(
 
 static bool no_disk(void)
 {
-	return (strikes(NTH_DISK_ERROR) && fail_with(EIO)) ||
-	       (strikes(NTH_DISK_FULL) && fail_with(ENOSPC));
+	return (inject(NTH_DISK_ERROR) && fail_with(EIO)) ||
+	       (inject(NTH_DISK_FULL) && fail_with(ENOSPC));
 }
 
-/* A long write that fails leaves its first half behind. */
+/* A long write that fails is torn: its first half reaches the file. */
 WRAP(ssize_t, pwrite64, int fd, const void *data, size_t len, off_t offset)
 {
 	int error;
@@ -201,7 +202,7 @@ WRAP(int, fallocate64, int fd, int mode, off_t offset, off_t len)
 	return no_disk() ? -1 : __real_fallocate64(fd, mode, offset, len);
 }
 
-/* No run outlasts a power cut, so none waits for the device. */
+/* No test needs its data to survive a power cut, so skip the slow flush. */
 WRAP(int, fdatasync, int fd)
 {
 	return no_disk() ? -1 : 0;
@@ -222,7 +223,7 @@ WRAP(int64_t, clock_now, void)
 	return __real_clock_now() + skipped;
 }
 
-/* After a fault the clock leaps over a pause, which thousands of runs could not sit out. */
+/* After a fault, advance the clock instead of pausing. Thousands of runs would take too long. */
 WRAP(int, cond_wait_until, pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline)
 {
 	int64_t left = deadline - __wrap_clock_now();
@@ -235,7 +236,7 @@ WRAP(int, cond_wait_until, pthread_cond_t *cond, pthread_mutex_t *lock, int64_t 
 				      deadline == FOREVER ? FOREVER : __real_clock_now() + left);
 }
 
-/* Only the log of a run that fails is of any use. */
+/* Collect the log in memory. It is printed only if the run fails. */
 WRAP(void, log_write, enum log_level level, const char *fmt, ...)
 {
 	LOCK_GUARD(&log_lock);

@@ -1,4 +1,4 @@
-/* wrap.h: standing in for a function that the linker has been told to --wrap. */
+/* wrap.h: defining a replacement for a function that the linker has been told to --wrap. */
 #pragma once
 
 #include <errno.h>
