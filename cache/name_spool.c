@@ -1,3 +1,4 @@
+/* A list of strings whose tail is in memory, and whose older strings are in a spill file. */
 #include "cache/name_spool.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* commit_dirty.h: committing a file's dirty file, and making the result its new base. */
+/* commit_dirty.h: committing a file's unsaved changes, and making the result its new base. */
 #pragma once
 
 #include "state.h"

@@ -1,4 +1,4 @@
-/* dirty_lifecycle.h: giving a file a dirty file to hold its changes, and taking that away again. */
+/* dirty_lifecycle.h: creating and destroying the struct dirty_file that holds a file's changes. */
 #pragma once
 
 #include "state.h"

@@ -1,3 +1,4 @@
+/* Renaming an object, and moving its open file, with any unsaved changes, to the new key. */
 #include "cache/move.h"
 
 #include <stdlib.h>

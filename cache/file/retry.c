@@ -39,7 +39,8 @@ static bool was_stored(const struct kept *kept, const struct store_reply *head)
 {
 	if (head->result || !meta_same_write(&head->meta, &kept->meta))
 		return false;
-	if (kept->doubted) /* a server that ignores a token stores an empty object */
+	/* A server that ignores an RDMA token stores an empty object. */
+	if (kept->doubted)
 		return !kept_bytes(kept, KEPT_UNCHANGED) &&
 		       (head->object.size == kept->size || !head->object.size);
 	return head->object.size == kept->size;

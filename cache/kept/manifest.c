@@ -104,14 +104,14 @@ int kept_add_range(struct kept *kept, enum kept_kind kind, uint64_t end,
 		kept->ranges[kept->count - 1].end = end;
 		return 0;
 	}
-	if (kept->count == kept->room) {
-		size_t room = MAX(2 * kept->room, 4);
-		struct kept_range *ranges = reallocarray(kept->ranges, room, sizeof(*ranges));
+	if (kept->count == kept->capacity) {
+		size_t capacity = MAX(2 * kept->capacity, 4);
+		struct kept_range *ranges = reallocarray(kept->ranges, capacity, sizeof(*ranges));
 
 		if (!ranges)
 			return -ENOMEM;
 		kept->ranges = ranges;
-		kept->room = room;
+		kept->capacity = capacity;
 	}
 	if (receipt) {
 		range.receipt = malloc(sizeof(*receipt));
@@ -205,9 +205,9 @@ static int parse_text(char *value, char **out)
 	return *out ? 0 : -ENOMEM;
 }
 
-static int parse_text_into(char *value, char *out, size_t room)
+static int parse_text_into(char *value, char *out, size_t capacity)
 {
-	if (!value || uri_decode(value, false) || strlen(value) >= room)
+	if (!value || uri_decode(value, false) || strlen(value) >= capacity)
 		return -EBADMSG;
 	stpcpy(out, value);
 	return 0;

@@ -183,7 +183,7 @@ void meta_write(struct fields *meta, const struct attrs *attrs)
 		set_time(meta, USER("ctime"), attrs->ctime);
 }
 
-size_t meta_get_target(const struct fields *meta, char *out, size_t room)
+size_t meta_get_target(const struct fields *meta, char *out, size_t size)
 {
 	const char *encoded = fields_get(meta, LINK_TARGET);
 	char target[PATH_MAX];
@@ -193,7 +193,7 @@ size_t meta_get_target(const struct fields *meta, char *out, size_t room)
 	    uri_decode(target, false))
 		return 0;
 	len = strlen(target);
-	if (len < room)
+	if (len < size)
 		memcpy(out, target, len + 1);
 	return len;
 }

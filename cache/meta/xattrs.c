@@ -1,3 +1,4 @@
+/* Converting extended attributes between a field of the metadata and a JSON object. */
 #include "cache/xattrs.h"
 
 #include <stdlib.h>

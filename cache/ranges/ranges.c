@@ -26,14 +26,14 @@ static size_t first_reaching(const struct ranges *set, uint64_t off)
 static int replace(struct ranges *set, size_t first, size_t last, const struct range *with,
 		   size_t count)
 {
-	if (set->count + count - (last - first) > set->room) {
-		size_t room = MAX(2 * set->room, 2);
-		struct range *items = reallocarray(set->items, room, sizeof(*items));
+	if (set->count + count - (last - first) > set->capacity) {
+		size_t capacity = MAX(2 * set->capacity, 2);
+		struct range *items = reallocarray(set->items, capacity, sizeof(*items));
 
 		if (!items)
 			return -ENOMEM;
 		set->items = items;
-		set->room = room;
+		set->capacity = capacity;
 	}
 	for (size_t i = first; i < last; i++)
 		set->total -= range_len(set->items[i]);

@@ -11,7 +11,7 @@ struct range {
 
 struct ranges { /* a zeroed struct is an empty set */
 	struct range *items;
-	size_t count, room;
+	size_t count, capacity;
 	uint64_t total; /* the sum of their lengths */
 };
 

@@ -1,3 +1,4 @@
+/* Prefetching a small object into a version of its own, whose extents a file takes over later. */
 #include "cache/object_prefetch.h"
 
 #include <string.h>

@@ -182,7 +182,9 @@ int upload_commit_put(struct object_upload *upload, struct dirty_part *part, uin
 	int ret;
 
 	req.size = size;
-	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, part ? part->buf : NULL);
+	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req);
+	if (!ret)
+		ret = commit(upload, &req, part ? part->buf : NULL);
 	if (!ret && part)
 		upload_mark_clean(upload, part, (struct range){ 0, size });
 	return ret;
@@ -232,8 +234,11 @@ int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *
 	req.begun_with = &upload->begun_with;
 	req.seen_meta = &upload->seen_meta;
 	req.size = size;
-	ret = confirm_source(upload, parts, count) ?: check_remote_meta(upload, &req) ?: commit(upload, &req, NULL);
+	ret = confirm_source(upload, parts, count) ?: check_remote_meta(upload, &req);
+	if (!ret)
+		ret = commit(upload, &req, NULL);
 	free(receipts);
+
 	/*
 	 * After a refused copy, the object with our write id may be that copy, and then the
 	 * multipart upload is still open. So it is left for the owner to abort.
@@ -254,7 +259,9 @@ int upload_commit_copy(struct object_upload *upload, struct version *source)
 	req.source = source->key;
 	req.source_etag = source->object.etag;
 	req.size = source->object.size;
-	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req) ?: commit(upload, &req, NULL);
+	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req);
+	if (!ret)
+		ret = commit(upload, &req, NULL);
 	upload->copy_refused = ret == -EOPNOTSUPP;
 	if (!ret)
 		version_move_extents(upload->new_version, source);

@@ -81,7 +81,10 @@ static int replay_ranges(struct dirty_file *dirty, const struct kept *kept, char
 		if (each->kind != KEPT_ON_DISK)
 			continue;
 		ret = written_to ? send_if_passed(dirty, written_to, range.start) : 0;
-		ret = ret ?: replay_bytes(dirty, kept, range, bytes) ?: upload_error(&dirty->upload);
+		if (!ret)
+			ret = replay_bytes(dirty, kept, range, bytes);
+		if (!ret)
+			ret = upload_error(&dirty->upload);
 		written_to = range.end;
 	}
 	return ret;

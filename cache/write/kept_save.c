@@ -114,7 +114,7 @@ static int describe_range(const struct save_job *job, uint64_t *off, struct kept
 		*off = part->range.end;
 		return kept_add_range(kept, KEPT_UPLOADED, *off, &part->receipt);
 	}
-	if (job->missing.count) { /* the next part may be an uploaded one */
+	if (job->missing.count) { /* stop at the part's end, as the next may be uploaded */
 		struct grid grid = dirty->cache->grid;
 
 		run.end = MIN(run.end, grid_part(grid, grid_index(grid, run.start)).end);

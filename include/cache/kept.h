@@ -83,12 +83,12 @@ struct kept {
 	bool meta_outdated; /* the upload was begun with other metadata */
 
 	struct kept_range *ranges; /* in order, from 0 to @size */
-	size_t count, room;
+	size_t count, capacity;
 };
 
 /* manifest.c: a change in memory, and its manifest as text. */
 
-struct kept *kept_create(void); /* NULL if out of memory */
+struct kept *kept_create(void);	   /* NULL if out of memory */
 void kept_free(struct kept *kept); /* accepts NULL, and leaves the files on disk */
 
 /*

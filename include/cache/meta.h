@@ -42,9 +42,9 @@ void meta_write(struct fields *meta, const struct attrs *attrs); /* only the kno
 
 /*
  * Return: the length of the symbolic link's target, or 0 if the metadata has none. The target is
- * copied to @out if it fits in @room bytes, with its NUL.
+ * copied to @out if it fits in @size bytes, with its NUL.
  */
-size_t meta_get_target(const struct fields *meta, char *out, size_t room);
+size_t meta_get_target(const struct fields *meta, char *out, size_t size);
 /* Put a symbolic link's target in the metadata, unless it is too long for that. */
 void meta_set_target(struct fields *meta, const char *target);
 
