@@ -32,7 +32,7 @@ bool failure_is_transient(const struct file *file, int error)
  * Whether the contents are incomplete, because the writer has had an error or will get one on its
  * next write.
  */
-static bool is_fragment(struct file *file) REQUIRES(file_io_lock)
+static bool is_unfinished(struct file *file) REQUIRES(file_io_lock)
 {
 	LOCK_GUARD(&file->state_lock);
 
@@ -46,7 +46,7 @@ static enum kept_cause cause_of(struct file *file, int error) REQUIRES(file_io_l
 
 	if (error == -ECANCELED)
 		return file_writer_was_killed(file) ? KEPT_KILLED : KEPT_STOPPED;
-	if (is_fragment(file))
+	if (is_unfinished(file))
 		return KEPT_FAILED_WRITE;
 	if (!failure_is_transient(file, error))
 		return error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;

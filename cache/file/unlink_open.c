@@ -36,8 +36,8 @@ static bool would_fit(const struct file *file, uint64_t len) REQUIRES(file_io_lo
  */
 static int copy_up_contents(struct file *file) REQUIRES(file_io_lock)
 {
-	uint64_t len = file->content.dirty ? file->content.dirty->base_len : file->content.size,
-		 off = 0;
+	uint64_t len = file->content.dirty ? file->content.dirty->base_len : file->content.size;
+	uint64_t off = 0;
 	int ret = 0;
 
 	if ((len || file->content.deferred) && has_readers(file)) {

@@ -80,8 +80,8 @@ static bool should_hold(const struct dirty_file *dirty, const struct dirty_part 
 }
 
 /*
- * The first part is always held back, because programs often return to patch a header. A part that
- * cannot be loaded just now stays open, and the commit sends it.
+ * The first part is not sent from here, because programs often return to patch a header. A part
+ * that cannot be loaded into memory stays open, and the commit sends it.
  */
 void part_send_or_hold(struct dirty_file *dirty, struct dirty_part *part)
 {
