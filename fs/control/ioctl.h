@@ -26,7 +26,7 @@ struct sync_args {
 
 /* Where a mount keeps the changes that it could not store. */
 struct kept_location {
-	char place[4096];  /* the directory to pass to kept_scan() */
+	char dir[4096];	   /* the directory to pass to kept_scan() */
 	char origin[8192]; /* the endpoint, bucket and prefix that mark its changes */
 	uint32_t owner;
 };

@@ -10,6 +10,7 @@
 #include "process/caller.h"
 
 #define CHECK_PERIOD (200 * MSEC)
+
 /* How long a killed program is kept waiting in close(2), for its file to be stored. */
 #define CLOSE_GRACE SEC
 

@@ -48,11 +48,14 @@ typedef void handle_closer(struct ns *ns, uint64_t handle);
 struct fs_request {
 	fuse_req_t req;
 	enum request_kind kind;
+
 	/*
-	 * The inode, or with a name its directory. to_node and to_name are a rename's destination.
+	 * The inode that the request is about or, if there is a name, the directory that has that
+	 * entry. to_node and to_name are the destination of a rename.
 	 */
 	fuse_ino_t node, to_node;
 	const char *name, *to_name;
+
 	uint64_t handle; /* the file or directory handle that the request uses, or 0 */
 
 	/*
@@ -81,6 +84,7 @@ struct fs_request {
 	} state;
 	pid_t caller;
 	int64_t check_at; /* when the watcher will next check on the caller */
+
 	/* References to the inode and its named entry, and likewise for a rename's destination. */
 	struct inode *held[4];
 
@@ -118,7 +122,7 @@ static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
 int request_begin(struct fs_request *request);
 
 /*
- * Take the right to reply back from the watcher. If @result is an error, this also sends it.
+ * Stop the watcher from replying to the request. If @result is an error, this also sends it.
  * Return: true if the handler must now send its reply of success. If it is false although @result
  * is 0, the request was abandoned, and the handler must release whatever it was going to give the
  * kernel.
@@ -131,8 +135,8 @@ void request_reply_result(struct fs_request *request, int result);
 void request_end(struct fs_request *request);
 
 /*
- * Call @close on @handle. If abandoned requests still use the handle, wait for the last to end:
- * that request makes the call, and this function returns at once.
+ * Call @close on @handle. If abandoned requests still use the handle, return at once instead,
+ * and leave the call to the last of them to end.
  */
 void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
 

@@ -23,5 +23,5 @@ struct mount {
 	int ready_fd;
 
 	/* A signal or an error ended the session, so programs may still have had files open. */
-	bool cut_off;
+	bool ended_without_unmount;
 };

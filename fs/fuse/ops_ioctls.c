@@ -37,10 +37,10 @@ static int sync_closed(const struct fs_request *request, struct sync_args *sync)
 
 static int describe_kept_location(const struct disk_config *disk, struct kept_location *out)
 {
-	if (strlen(disk_place(disk)) >= sizeof(out->place) ||
+	if (strlen(disk_place(disk)) >= sizeof(out->dir) ||
 	    strlen(disk->origin) >= sizeof(out->origin))
 		return -ENAMETOOLONG;
-	stpcpy(out->place, disk_place(disk));
+	stpcpy(out->dir, disk_place(disk));
 	stpcpy(out->origin, disk->origin);
 	out->owner = geteuid();
 	return 0;

@@ -136,7 +136,7 @@ int session_run(struct mount *mount, struct err *err)
 		raise_read_ahead(mount->device);
 	ret = serve(mount, session);
 	daemon_stopping();
-	mount->cut_off = ret != 0;
+	mount->ended_without_unmount = ret != 0;
 	ret = ret < 0 ? err_set(err, ret, "the FUSE session failed: %s", strerror(-ret)) : 0;
 	fuse_session_unmount(session);
 out_signals:

@@ -53,6 +53,7 @@ struct worker_pool {
 	unsigned count GUARDED_BY(worker_pool_lock);
 	unsigned readers GUARDED_BY(worker_pool_lock); /* threads that are reading */
 	unsigned idle GUARDED_BY(worker_pool_lock);    /* threads that are waiting to read */
+
 	/* A thread has been woken or started to read, and has not begun to yet. */
 	bool reader_pending GUARDED_BY(worker_pool_lock);
 	bool stopping GUARDED_BY(worker_pool_lock);

@@ -13,8 +13,7 @@ struct mount_table_entry {
 	char path[PATH_MAX]; /* absolute, with symlinks resolved */
 	enum {
 		MOUNTED_OTHER, /* another filesystem, or not a mount point at all */
-		MOUNTED_FUSE,  /* FUSE with no subtype: perhaps ours, mounted by a parent
-				*/
+		MOUNTED_FUSE,  /* no subtype: perhaps ours, mounted by a parent */
 		MOUNTED_OURS,
 	} kind;
 	dev_t device;

@@ -18,18 +18,14 @@ struct store_options {
 	/* What the command line says. */
 	struct aws_options aws;
 
-	/* The same, completed from the environment and the profile. The s3_config points into it.
-	 */
+	/* The same, completed from the environment and the profile. */
 	struct aws_settings resolved;
 };
 
 struct options {
 	const char *source, *mountpoint;
 
-	/*
-	 * N if the mount point is /dev/fd/N, a FUSE device that a parent process has mounted. Else
-	 * -1.
-	 */
+	/* N if the mount point is /dev/fd/N, a FUSE device that a parent has mounted; or -1. */
 	int passed_fd;
 
 	bool foreground;
@@ -61,8 +57,10 @@ enum options_mode {
 /* Parse the arguments after the command's name. Call options_free() whatever the result. */
 int options_parse(int argc, char *const *argv, enum options_mode mode, struct options *out,
 		  struct err *err);
+
 /* Fail, with an explanation, if no source of credentials was found. */
 int options_check_credentials(const struct options *options, struct err *err);
+
 void options_free(struct options *options);
 
 /*

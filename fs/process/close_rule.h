@@ -52,6 +52,7 @@ struct close_facts {
 	dev_t device;	  /* the mount's device, or 0 if that is not known */
 	uint64_t inode;	  /* the file's inode number */
 	unsigned writers; /* how many handles of the file are open for writing */
+
 	/* An existing object was emptied, as by O_TRUNC, and has not been committed since. */
 	bool rewriting;
 };

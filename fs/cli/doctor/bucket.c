@@ -1,10 +1,7 @@
-/*
- * The checks of access to the bucket: the keys, the endpoint, listing, the clock and each server.
- */
+#include "bucket.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
-
-#include "checks.h"
 
 #define SERVER_PROBE_WAIT (60 * SEC)
 
@@ -42,14 +39,14 @@ bool check_endpoint(struct doctor *doctor)
 	struct doctor_report *report = &doctor->report;
 	char peer[INET6_ADDRSTRLEN];
 	struct err err;
-	int ret = s3_greet(config, &doctor->greeting, &err);
+	int ret = s3_greet(config, &doctor->ping, &err);
 
 	if (ret) {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
 		return false;
 	}
-	net_addr_format(&doctor->greeting.peer, peer);
-	report_line(report, GRADE_OK, "%s answers, from %s", doctor->greeting.origin, peer);
+	net_addr_format(&doctor->ping.peer, peer);
+	report_line(report, GRADE_OK, "%s answers, from %s", doctor->ping.origin, peer);
 	return true;
 }
 
@@ -75,10 +72,10 @@ bool check_list(struct doctor *doctor)
  */
 bool check_clock(struct doctor *doctor)
 {
-	int64_t skew = doctor->greeting.skew, gap = imaxabs(skew);
+	int64_t skew = doctor->ping.skew, gap = imaxabs(skew);
 	struct doctor_report *report = &doctor->report;
 
-	if (!doctor->greeting.dated) {
+	if (!doctor->ping.dated) {
 		report_line(report, GRADE_SKIP, "the store does not tell its time");
 	} else if (gap < SKEW_NOTICED) {
 		report_line(report, GRADE_OK, "within %" PRId64 " s of the store's", gap + 1);

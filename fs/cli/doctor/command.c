@@ -6,8 +6,13 @@
 
 #include "base/log.h"
 #include "base/signals.h"
-#include "checks.h"
+#include "bucket.h"
+#include "disk.h"
 #include "host/daemon.h"
+#include "rdma.h"
+#include "round_trip.h"
+#include "trial_mount.h"
+#include "writes.h"
 
 #define NEEDS(step) (1u << (step))
 

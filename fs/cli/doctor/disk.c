@@ -1,9 +1,9 @@
-/* The checks of the local disk: whether io_uring works, and whether the directory can be used. */
+#include "disk.h"
+
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "cache/uring.h"
-#include "checks.h"
 #include "cli/mount/disk_dir.h"
 
 bool check_uring(struct doctor *doctor)

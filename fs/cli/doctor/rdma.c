@@ -1,9 +1,9 @@
-/* The checks of RDMA: the ports, which fabrics work, and how much of the pool can be registered. */
+#include "rdma.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "checks.h"
 #include "transport/ports.h"
 
 static void report_port(struct doctor_report *report, const struct fabric_port *port)
@@ -30,8 +30,8 @@ static void report_port(struct doctor_report *report, const struct fabric_port *
 static struct fabric_config port_config(const struct doctor *doctor)
 {
 	return (struct fabric_config){ .settings = &doctor->options->rdma,
-				       .local = doctor->greeting.local,
-				       .peer = doctor->greeting.peer };
+				       .local = doctor->ping.local,
+				       .peer = doctor->ping.peer };
 }
 
 /*
@@ -106,7 +106,7 @@ static void on_probe_result(void *context, const struct fabric_ops *fabric, enum
 	report->topic = label;
 	if (op < STORE_OPS)
 		report_operation(observer, op, result, why_not);
-	else if (result) /* most hosts lack most fabrics */
+	else if (result) /* missing hardware is normal, unless the user named the fabric */
 		report_line(report,
 			    result == -ENODEV && !observer->doctor->options->fabric ? GRADE_SKIP
 										    : GRADE_WARN,

@@ -1,5 +1,5 @@
-/* The checks that move real data by the chosen transport, and compare every byte. */
-#include "checks.h"
+#include "round_trip.h"
+
 #include "test_object.h"
 
 #define LAST_PART_SIZE (64 * KIB + 1) /* an odd size, so that the object's end is not aligned */

@@ -62,7 +62,7 @@ static void generate(uint64_t seed, uint64_t offset, char *out, size_t len)
 	}
 }
 
-/* The caller frees the reply. */
+/* Send @req for the test object's key, and wait. The caller frees the reply. */
 static int send_request(struct test_object *test, struct store_req *req, struct err *err)
 {
 	req->key = test->key;

@@ -24,8 +24,8 @@ struct test_object {
 	struct fabric_block *block; /* the buffer; NULL if replacing it has failed */
 	size_t piece;
 	char *expected; /* the bytes that the current piece should have */
-	char *key;	/* of the existing object, or NULL if the object is ours */
-	uint64_t seed;	/* from which our own object's bytes are generated */
+	char *key;	/* the key of the existing object, or NULL if the object is ours */
+	uint64_t seed;	/* the random seed of our own object's bytes */
 };
 
 /*

@@ -1,9 +1,9 @@
-/* The check that this user can mount FUSE filesystems. Only a real mount can tell for certain. */
+#include "trial_mount.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "checks.h"
 #include "fuse/kernel_mount.h"
 
 /*

@@ -1,7 +1,5 @@
-/*
- * The checks that the store accepts writes, and enforces their preconditions. Both use only HTTP.
- */
-#include "checks.h"
+#include "writes.h"
+
 #include "test_object.h"
 #include "transport/preconditions.h"
 

@@ -113,7 +113,7 @@ int disk_dir_prepare(struct options *options, struct disk_dir *out, struct err *
 	int ret;
 
 	if (options->read_only && !options->disk.dir)
-		return 0; /* nothing will go to disk */
+		return 0; /* such a mount never uses the local disk */
 	ret = disk_dir_resolve(options, out, err);
 	if (ret)
 		return ret;

@@ -29,6 +29,7 @@ static void warn_of_waiting_files(const struct mount *mount)
 			 status.waiting_files);
 }
 
+/* Create the layers from the bottom up, serve the mount, and destroy them in reverse order. */
 static int serve(struct mount *mount, const struct mount_table_entry *mount_point, struct err *err)
 {
 	int ret = s3_open(&mount->options->s3, &mount->s3, err), unsaved;
@@ -51,7 +52,7 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 		ns_resume(mount->ns);
 	}
 	ret = mount_point_clear_dead(mount_point, err) ?: session_run(mount, err);
-	unsaved = ns_close_all(mount->ns, mount->cut_off);
+	unsaved = ns_close_all(mount->ns, mount->ended_without_unmount);
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
@@ -90,9 +91,7 @@ int mount_run(const struct options *given, struct err *err)
 	if (ret || options.fake)
 		return ret;
 	signal(SIGPIPE, SIG_IGN);
-	/*
-	 * If a spill file reaches RLIMIT_FSIZE, the write should fail as it would on a full disk.
-	 */
+	/* A spill file that reaches RLIMIT_FSIZE should get an error, as on a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
 	daemon_limit_heap();
 	daemon_prepare_descriptors();

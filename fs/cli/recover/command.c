@@ -83,7 +83,7 @@ static int locate(struct kept_source *source, struct err *err)
 	if (ret != -ENOTTY)
 		return ret;
 	location->owner = geteuid();
-	snprintf(location->place, sizeof(location->place), "%s", source->path);
+	snprintf(location->dir, sizeof(location->dir), "%s", source->path);
 	return 0;
 }
 
@@ -96,13 +96,13 @@ static int check_visible(const struct kept_source *source, struct err *err)
 	json_t *report = NULL;
 	int ret = 0;
 
-	if (source->mount >= 0 && access(source->location.place, R_OK | X_OK) &&
+	if (source->mount >= 0 && access(source->location.dir, R_OK | X_OK) &&
 	    !control_fetch_status(source->mount, source->path, &report, err) &&
 	    report_number(report, "kept_files"))
 		ret = err_set(
 			err, -ENOENT,
 			"the daemon keeps changes in \"%.200s\", which cannot be read from here",
-			source->location.place);
+			source->location.dir);
 	json_decref(report);
 	return ret;
 }
@@ -110,7 +110,7 @@ static int check_visible(const struct kept_source *source, struct err *err)
 static int open_change(const struct kept_source *source, const char *id, struct kept **out,
 		       struct err *err)
 {
-	int ret = kept_open(source->location.place, source->location.owner, id, out);
+	int ret = kept_open(source->location.dir, source->location.owner, id, out);
 
 	if (ret == -ENOENT)
 		return err_set(err, ret, "no such change is kept");
@@ -197,7 +197,7 @@ static int select_all(const struct kept_source *source, struct recover_options *
 		      struct err *err)
 {
 	struct kept_selection selection = { source, options->store };
-	int ret = kept_scan(source->location.place, source->location.owner, select_one, &selection);
+	int ret = kept_scan(source->location.dir, source->location.owner, select_one, &selection);
 
 	if (selection.ids.count)
 		qsort(selection.ids.items, selection.ids.count, sizeof(struct field), newest_first);

@@ -118,7 +118,7 @@ static void print_ending(const struct kept_listing *listing)
 		return;
 	printf("Other endpoints, buckets or prefixes have %u: run \"s3rdmafs recover ",
 	       listing->others);
-	print_text(source->location.place);
+	print_text(source->location.dir);
 	puts("\".");
 }
 
@@ -126,7 +126,7 @@ int recover_list(const struct kept_source *source, bool as_json, struct err *err
 {
 	struct kept_listing listing = { source, as_json ? json_array() : NULL };
 	int ret = as_json && !listing.array ? -ENOMEM
-					    : kept_scan(source->location.place,
+					    : kept_scan(source->location.dir,
 							source->location.owner, list_one, &listing);
 
 	if (!ret && as_json && json_dumpf(listing.array, stdout, JSON_INDENT(2)) == 0)

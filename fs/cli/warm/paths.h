@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 struct warm_path {
-	const char *path; /* as it was typed */
+	const char *path; /* as the user typed it */
 	dev_t dev;
 	bool is_dir;
 	char *real; /* the canonical path, with a slash appended */

@@ -1,0 +1,13 @@
+/*
+ * disk.h: the checks of the local disk: whether io_uring works, and whether the directory can be
+ * used.
+ */
+#pragma once
+
+#include "doctor.h"
+
+/* Check whether the kernel lets us use io_uring. */
+bool check_uring(struct doctor *doctor);
+
+/* Check that the cache_dir, or else the temporary directory, is writable and has free space. */
+bool check_disk(struct doctor *doctor);

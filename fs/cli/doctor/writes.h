@@ -1,0 +1,13 @@
+/*
+ * writes.h: the checks that the store accepts writes, and enforces their preconditions. Both use
+ * only HTTP.
+ */
+#pragma once
+
+#include "doctor.h"
+
+/* Write, read and delete a small object. On success, @doctor->writable is set. */
+bool check_write(struct doctor *doctor);
+
+/* Find out which of If-Match and If-None-Match the store enforces. */
+bool check_conditions(struct doctor *doctor);
