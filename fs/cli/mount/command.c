@@ -2,10 +2,10 @@
 
 #include "lifecycle.h"
 
-int mount_with_arguments(int argc, char *const *argv, enum options_mode use, struct err *err)
+int mount_with_arguments(int argc, char *const *argv, enum options_mode mode, struct err *err)
 {
 	struct options options;
-	int ret = options_parse(argc, argv, use, &options, err);
+	int ret = options_parse(argc, argv, mode, &options, err);
 
 	if (!ret) {
 		log_init("s3rdmafs", options.log_level);
