@@ -158,10 +158,6 @@ static int find_news(const struct visit *dir, const char *name, bool want_meta, 
 	if (listed.kind == NEWS_FILE) /* without its ETag it could not be read */
 		want_meta |= news_type_is_open(ns, listed.object.size) || !*listed.object.etag;
 	if (current && (listed.kind != NEWS_FILE || !want_meta)) {
-		/* Its GET has to be waited for anyway, and spares the kernel a guess. */
-		if (listed.will_be_read && ns->config.attrs &&
-		    take_head(ns, dir->inode, name, false, out) && out->kind)
-			return 0;
 		*out = (struct news){ .kind = listed.kind,
 				      .asked_at = listed.asked_at,
 				      .object = listed.object,

@@ -100,7 +100,6 @@ struct listed {
 	struct store_object object; /* of a file */
 	bool has_bare_key;	    /* an empty object has the directory's name */
 	bool scouted;		    /* by a page that no program asked for */
-	bool will_be_read;	    /* a small file, going by the others in the directory */
 };
 
 /* Return: whether the pages tell what @name is. */

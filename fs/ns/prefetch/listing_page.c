@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "access_pattern.h"
+#include "listing_page.h"
 #include "base/thread.h"
 
 #define MALLOC_OVERHEAD 24
@@ -231,7 +231,6 @@ bool listing_find(struct listings *all, struct listing *listing, const char *nam
 		if (found && !*suffixes[i]) {
 			out->kind = NEWS_FILE;
 			out->object = spot.page->entries[spot.index].object;
-			out->will_be_read = walk_will_read_locked(spot);
 		} else if (empty) {
 			out->kind = NEWS_DIR;
 		}
