@@ -4,7 +4,7 @@
  * While it is fresh, a page shows which names are free, so making a file needs no other request
  * than its PUT. And however old it is, it tells which files a GET can look up.
  *
- * Nobody waits for such a page. The lookups in a directory pay for it, by the names that it brings.
+ * Nobody waits for such a page. The lookups in a directory pay for it.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +15,7 @@
 #include "listing_page.h"
 
 enum {
-	PAGE_PRICE = 8, /* in lookups, and one more for so many names: */
-	NAMES_PER_LOOKUP = 16,
+	PAGE_PRICE = 8, /* in lookups */
 	CREDIT_MAX = 128,
 	RISING_RUN = 6,
 
@@ -57,7 +56,6 @@ static void scout_done(struct store_req *req)
 {
 	struct scout *scout = container_of(req, struct scout, req);
 	struct listings *all = scout->all;
-	int price = req->reply.page.count / NAMES_PER_LOOKUP;
 	struct page *page = req->reply.result ? NULL
 					      : page_create(scout->dir_key,
 							    scout->start + strlen(scout->dir_key),
@@ -66,7 +64,8 @@ static void scout_done(struct store_req *req)
 
 	if (scout->listing) {
 		scout->listing->scouting.scout = NULL;
-		scout->listing->scouting.credit -= page ? price : CREDIT_MAX;
+		if (!page)
+			scout->listing->scouting.credit -= CREDIT_MAX;
 	}
 	if (page && scout->listing) {
 		page->scouted = true;
