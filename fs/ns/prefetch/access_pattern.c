@@ -141,27 +141,15 @@ void walk_note_read_locked(struct listings *all, struct listing *listing, uint64
 	publish(all, walk, APPETITE_PER_READ, now);
 }
 
-static void fill_from(struct spot spot, bool large_too, size_t limit, struct window *window)
-{
-	for (; spot.index < spot.page->count && window->count < limit; spot.index++)
-		if (is_candidate(spot, large_too))
-			window->spots[window->count++] = spot;
-}
-
 static void choose_by_position(struct spot wanted, struct window *window)
 {
 	size_t limit = MIN(slot_at(wanted)->run * WINDOW_PER_RUN, WALK_WINDOW);
-	struct page *page = wanted.page, *following;
 	bool large_too = takes_large_too(wanted);
+	struct spot spot = wanted;
 
-	fill_from((struct spot){ page, wanted.index + 1 }, large_too, limit, window);
-	if (window->count == limit)
-		return;
-	DL_FOREACH(page->listing->pages, following)
-		if (strcmp(following->after, page->entries[page->count - 1].name) == 0)
-			break;
-	if (following)
-		fill_from((struct spot){ following, 0 }, large_too, limit, window);
+	while (++spot.index < spot.page->count && window->count < limit)
+		if (is_candidate(spot, large_too))
+			window->spots[window->count++] = spot;
 }
 
 /* The window is kept in rising order. */
