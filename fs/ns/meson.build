@@ -1,11 +1,20 @@
+# Each folder calls only those that are listed after it.
 ns_sources = files(
+  'ns.c',
+
+  'ops/close.c',
+  'ops/create.c',
   'ops/dir_marker.c',
   'ops/mime.c',
+  'ops/mkdir.c',
+  'ops/new_attrs.c',
   'ops/open.c',
   'ops/readdir.c',
+  'ops/readlink.c',
   'ops/remove.c',
   'ops/rename.c',
   'ops/rename_tree.c',
+  'ops/setattr.c',
   'ops/xattr.c',
 
   'kept/recover.c',
@@ -14,17 +23,28 @@ ns_sources = files(
   'kept/sync.c',
 
   'lookup/create_check.c',
+  'lookup/getattr.c',
   'lookup/lookup.c',
+  'lookup/query.c',
   'lookup/result.c',
+  'lookup/revalidate.c',
   'lookup/root_marker.c',
 
+  'inode/evict.c',
   'inode/inode.c',
   'inode/invalidate.c',
+  'inode/key.c',
+  'inode/name_changes.c',
+  'inode/name_table.c',
   'inode/path_pin.c',
   'inode/stat.c',
 
   'prefetch/access_pattern.c',
+  'prefetch/create_run.c',
   'prefetch/list_prefetch.c',
+  'prefetch/list_prefetch_plan.c',
+  'prefetch/listing_cache.c',
   'prefetch/listing_page.c',
   'prefetch/stat_prefetch.c',
+  'prefetch/stat_prefetch_plan.c',
 )

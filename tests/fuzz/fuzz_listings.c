@@ -75,11 +75,11 @@ static void try_round_trip(const struct store_page *page, const char *prefix, si
 /* A key that is on the page is never said to be absent. */
 static void try_lookups(struct store_page *page, const char *prefix)
 {
-	struct listing listing = { 0 };
+	struct dir_listing listing = { 0 };
 	struct fields names = { 0 };
 	bool is_last = !page->next;
-	struct listings all;
-	struct listed found;
+	struct listing_cache all;
+	struct listed_name found;
 
 	for (size_t i = 0; i < page->count; i++) {
 		const char *name = page->entries[i].name;
@@ -87,15 +87,15 @@ static void try_lookups(struct store_page *page, const char *prefix)
 		if (*name && strlen(name) <= NAME_MAX && !strchr(name, '/'))
 			fields_add(&names, name, "");
 	}
-	listings_init(&all, NULL, NULL, 0);
+	listing_cache_init(&all, NULL, NULL, 0);
 	listing_add(&all, &listing, prefix, NULL, page, 1);
 	for (size_t i = 0; i < names.count; i++)
 		require(listing_find(&all, &listing, names.items[i].name, &found)
-				? found.kind != NEWS_ABSENT
+				? found.kind != NAME_ABSENT
 				: !is_last);
 	listing_clear(&all, &listing);
-	require(listings_size(&all) == 0);
-	listings_fini(&all);
+	require(listing_cache_size(&all) == 0);
+	listing_cache_fini(&all);
 	fields_free(&names);
 }
 

@@ -10,7 +10,9 @@
 #include <limits.h>
 #include <sys/xattr.h>
 
-#include "ns/inode/stat.h"
+#include "ns/inode/ns_state.h"
+#include "ns/lookup/getattr.h"
+#include "ns/ops/setattr.h"
 #include "s3/request/ops/metadata.h"
 
 #define ALL_ATTRS (ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME)

@@ -1,55 +1,20 @@
 #include "inode.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
-#include "ns/kept/retry.h"
-#include "ns/lookup/result.h"
-#include "ns/lookup/root_marker.h"
+#include "key.h"
+#include "name_changes.h"
+#include "ns_state.h"
 
 enum {
-	ROOT_NUMBER = 1,
-	CLOSERS = 64,
-	MOVERS = 32
+	ROOT_NUMBER = 1
 };
 
-void inode_key_locked(const struct inode *inode, struct key *out)
+struct inode *inode_child_locked(struct ns *ns, struct inode *dir, const char *name)
 {
-	size_t end = 0, room = sizeof(out->text) - 1;
-
-	for (const struct inode *each = inode; each->parent; each = each->parent)
-		end += strlen(each->name) + !each->file;
-	out->text[MIN(end, room)] = '\0';
-	for (; inode->parent; inode = inode->parent) {
-		size_t len = strlen(inode->name);
-
-		if (!inode->file && --end < room)
-			out->text[end] = '/';
-		end -= len;
-		if (end < room)
-			memcpy(out->text + end, inode->name, MIN(len, room - end));
-	}
-}
-
-int key_join(const struct ns *ns, const struct key *dir, const char *name, const char *suffix,
-	     struct key *out)
-{
-	size_t len = snprintf(out->text, sizeof(out->text), "%s%s%s", dir->text, name, suffix);
-
-	if (strlen(name) > NAME_MAX || len > ns->config.store->key_max)
-		return -ENAMETOOLONG;
-	return utf8_valid(name) ? 0 : -EILSEQ;
-}
-
-struct inode *inode_child_locked(struct inode *dir, const char *name)
-{
-	struct inode *child;
-
-	HASH_FIND(by_name, dir->children, name, strlen(name), child);
-	return child;
+	return name_table_find(&ns->names, dir, name);
 }
 
 struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name)
@@ -57,7 +22,7 @@ struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name)
 	LOCK_GUARD(&ns->lock);
 
 	if (name)
-		inode = inode_child_locked(inode, name);
+		inode = inode_child_locked(ns, inode, name);
 	if (inode)
 		inode->refs++;
 	return inode;
@@ -67,12 +32,12 @@ struct inode *inode_walk_locked(struct inode *top, struct inode *inode)
 {
 	if (inode->children)
 		return inode->children;
-	while (inode != top && !inode->by_name.next)
+	while (inode != top && !inode->sibling_next)
 		inode = inode->parent;
-	return inode == top ? NULL : inode->by_name.next;
+	return inode == top ? NULL : inode->sibling_next;
 }
 
-static struct inode *holder_of_locked(struct ns *ns, uint64_t number)
+static struct inode *find_by_number_locked(struct ns *ns, uint64_t number) REQUIRES(ns_lock)
 {
 	struct inode *holder;
 
@@ -81,23 +46,24 @@ static struct inode *holder_of_locked(struct ns *ns, uint64_t number)
 }
 
 /*
- * A key has the same number on every mount; or a higher one, if that is taken. Files that are all
- * renamed from one temporary name make a long run of those.
+ * A key gets the same number on every mount, unless that is taken; then it gets the next free one.
+ * A renamed file keeps its number, so saving many files through one temporary name takes a long run
+ * of numbers. The search therefore resumes where the last one ended.
  */
 uint64_t inode_number_locked(struct ns *ns, const char *key)
 {
 	uint64_t own = key_number(key), number = own;
-	struct inode *first = holder_of_locked(ns, own);
+	struct inode *first = find_by_number_locked(ns, own);
 
 	if (!first)
 		return own;
-	for (number += first->chain; holder_of_locked(ns, number);)
+	for (number += first->collision_offset; find_by_number_locked(ns, number);)
 		number++;
-	first->chain = number - own;
+	first->collision_offset = number - own;
 	return number;
 }
 
-static struct inode *inode_alloc(struct ns *ns, const char *name, mode_t type)
+static struct inode *alloc_locked(struct ns *ns, const char *name, mode_t type) REQUIRES(ns_lock)
 {
 	struct inode *inode = calloc(1, sizeof(*inode));
 
@@ -111,7 +77,7 @@ static struct inode *inode_alloc(struct ns *ns, const char *name, mode_t type)
 	inode->refs = 1;
 	DL_APPEND(ns->all, inode);
 	ns->count++;
-	ns->droppable += type != S_IFDIR;
+	ns->evictable += type != S_IFDIR;
 	return inode;
 }
 
@@ -130,11 +96,11 @@ static void reap(struct work *work)
 }
 
 /* Freeing the unsaved data of an unlinked file waits for the disk, so another thread does it. */
-static void inode_free(struct ns *ns, struct inode *inode)
+static void free_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
 	DL_DELETE(ns->all, inode);
 	ns->count--;
-	ns->droppable -= inode->type != S_IFDIR;
+	ns->evictable -= inode->type != S_IFDIR;
 	if (!inode->file)
 		listing_clear(&ns->listings, &inode->listing);
 	if (inode_state(inode).unsaved) {
@@ -151,24 +117,39 @@ void inode_count_writers_locked(struct inode *inode, int change)
 		inode->writers += change;
 }
 
-static bool attach_locked(struct inode *inode)
+static void attach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
-	HASH_ADD_KEYPTR(by_name, inode->parent->children, inode->name, strlen(inode->name), inode);
-	inode->attached = HASH_ADDED(inode->by_name);
-	if (inode->attached && inode->writers)
+	name_table_add(&ns->names, inode);
+	DL_APPEND2(inode->parent->children, inode, sibling_prev, sibling_next);
+	inode->attached = true;
+	if (inode->writers)
 		inode_count_writers_locked(inode->parent, inode->writers);
-	return inode->attached;
 }
 
-static void leave_parent_locked(struct inode *inode)
+static void leave_parent_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
-	HASH_DELETE(by_name, inode->parent->children, inode);
+	name_table_remove(&ns->names, inode);
+	DL_DELETE2(inode->parent->children, inode, sibling_prev, sibling_next);
 	inode->attached = false;
 	if (inode->writers)
 		inode_count_writers_locked(inode->parent, -(int)inode->writers);
 }
 
-static bool number_locked(struct ns *ns, struct inode *inode, const char *key)
+/*
+ * An evictable inode has been added. Open files cannot be evicted, so an eviction may achieve
+ * nothing. To keep that cheap, a number of inodes must be added between one eviction and the next.
+ */
+static void schedule_eviction_locked(struct ns *ns) REQUIRES(ns_lock)
+{
+	if (++ns->eviction.added < ns->config.files_max / EVICTION_SHARE ||
+	    ns->evictable <= ns->config.files_max || ns->eviction.queued)
+		return;
+	ns->eviction.queued = true;
+	workq_add(ns->invalidator, &ns->eviction.work);
+}
+
+static bool assign_number_locked(struct ns *ns, struct inode *inode, const char *key)
+	REQUIRES(ns_lock)
 {
 	inode->number = inode_number_locked(ns, key);
 	HASH_ADD(by_number, ns->numbers, number, sizeof(inode->number), inode);
@@ -179,7 +160,7 @@ static bool number_locked(struct ns *ns, struct inode *inode, const char *key)
 int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
 		     const struct store_object *object, struct inode **out)
 {
-	struct key dir_key, key;
+	struct ns_key dir_key, key;
 	struct inode *inode;
 	int ret;
 
@@ -187,18 +168,19 @@ int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t 
 	ret = key_join(ns, &dir_key, name, type == S_IFDIR ? "/" : "", &key);
 	if (ret)
 		return ret;
-	inode = inode_alloc(ns, name, type);
+	inode = alloc_locked(ns, name, type);
 	if (!inode)
 		return -ENOMEM;
 	inode->parent = dir;
 	dir->refs++;
 	if ((type != S_IFDIR && file_create(ns->config.cache, key.text, object, &inode->file)) ||
-	    !number_locked(ns, inode, key.text) || !attach_locked(inode)) {
+	    !assign_number_locked(ns, inode, key.text)) {
 		inode_put_locked(ns, inode, 1);
 		return -ENOMEM;
 	}
+	attach_locked(ns, inode);
 	if (inode->file)
-		drop_excess_locked(ns);
+		schedule_eviction_locked(ns);
 	*out = inode;
 	return 0;
 }
@@ -217,8 +199,8 @@ bool inode_unsaved_locked(const struct inode *inode)
 	return inode->file ? inode_state(inode).unsaved : inode->writers > 0;
 }
 
-/* Its successor can have the number, once no program can see this one any more. */
-static void release_number_locked(struct ns *ns, struct inode *inode)
+/* Once no program can see this inode any more, the next inode of that key can have its number. */
+static void release_number_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
 	if (inode->numbered && !inode->attached && !inode->opens) {
 		HASH_DELETE(by_number, ns->numbers, inode);
@@ -226,98 +208,63 @@ static void release_number_locked(struct ns *ns, struct inode *inode)
 	}
 }
 
-/* What it knew must outlast it, or older news could take its place. */
-static void unname_locked(struct ns *ns, struct inode *inode)
+/*
+ * The time at which this inode was last known to be right is recorded under its name. Without that,
+ * an older lookup result could bring back an older version once the inode has gone.
+ */
+static void remove_name_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
 	if (inode->attached) {
 		struct file_state state = inode_state(inode);
 
-		news_outdate_locked(
-			ns, inode->parent, inode->name,
-			state.broken ? clock_now()
-				     : MAX(MAX(state.stored_at, inode->meta_at), inode->seen_at));
-		leave_parent_locked(inode);
+		name_changes_outdate_locked(ns, inode->parent, inode->name,
+					    state.broken ? clock_now()
+							 : MAX(MAX(state.stored_at, inode->meta_at),
+							       inode->validated_at));
+		leave_parent_locked(ns, inode);
 	}
 	release_number_locked(ns, inode);
 }
 
-void inode_keep_locked(struct ns *ns, struct inode *inode)
+void inode_retain_locked(struct ns *ns, struct inode *inode)
 {
-	if (inode->attached && !inode->kept) {
-		inode->kept = true;
+	if (inode->attached && !inode->retained) {
+		inode->retained = true;
 		inode->refs++;
 		if (!inode->file) {
-			ns->droppable++;
-			drop_excess_locked(ns);
+			ns->evictable++;
+			schedule_eviction_locked(ns);
 		}
 	}
 }
 
-void inode_let_go_locked(struct ns *ns, struct inode *inode)
+void inode_unretain_locked(struct ns *ns, struct inode *inode)
 {
-	if (inode->kept) {
-		inode->kept = false;
-		ns->droppable -= !inode->file;
+	if (inode->retained) {
+		inode->retained = false;
+		ns->evictable -= !inode->file;
 		inode_put_locked(ns, inode, 1);
 	}
 }
 
 void inode_detach_locked(struct ns *ns, struct inode *inode)
 {
-	unname_locked(ns, inode);
-	inode_let_go_locked(ns, inode);
+	remove_name_locked(ns, inode);
+	inode_unretain_locked(ns, inode);
 }
 
-int new_name_init(struct new_name *name, const char *text)
-{
-	*name = (struct new_name){ .text = strdup(text) };
-	if (name->text)
-		HASH_ADD_KEYPTR(by_name, name->table, "/", 1, &name->filler);
-	if (name->table)
-		return 0;
-	free(name->text);
-	return -ENOMEM;
-}
-
-void new_name_fini(struct new_name *name)
-{
-	HASH_CLEAR(by_name, name->table);
-	free(name->text);
-}
-
-/* uthash allocates only to make a table or to expand one, and the next addition can do that. */
-static void attach_without_memory_locked(struct inode *inode, struct new_name *name)
-{
-	struct inode *dir = inode->parent, *filler = dir->children ? NULL : &name->filler;
-	UT_hash_table *table;
-	unsigned noexpand;
-
-	if (filler) {
-		dir->children = filler;
-		name->table = NULL;
-	}
-	table = dir->children->by_name.tbl;
-	noexpand = table->noexpand;
-	table->noexpand = true;
-	attach_locked(inode);
-	table->noexpand = noexpand;
-	if (filler)
-		HASH_DELETE(by_name, dir->children, filler);
-}
-
-void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, struct new_name *name)
+void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
 {
 	struct inode *old_dir = inode->parent;
 
 	dir->refs++;
 	if (inode->attached)
-		leave_parent_locked(inode);
+		leave_parent_locked(ns, inode);
 	free(inode->name);
-	inode->name = name->text;
-	name->text = NULL;
+	inode->name = name;
 	inode->parent = dir;
 	inode_put_locked(ns, old_dir, 1);
-	attach_without_memory_locked(inode, name);
+	attach_locked(ns, inode);
 }
 
 void inode_use_locked(struct ns *ns, struct inode *inode)
@@ -334,13 +281,14 @@ void inode_closed_locked(struct ns *ns, struct inode *inode)
 	inode_put_locked(ns, inode, 1);
 }
 
+/* Freeing an inode drops its reference to its parent, so this goes up the tree. */
 void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs)
 {
 	while (inode->parent && (inode->refs -= refs) == 0) {
 		struct inode *parent = inode->parent;
 
-		unname_locked(ns, inode);
-		inode_free(ns, inode);
+		remove_name_locked(ns, inode);
+		free_locked(ns, inode);
 		inode = parent;
 		refs = 1;
 	}
@@ -353,70 +301,27 @@ void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups)
 	inode_put_locked(ns, inode, lookups);
 }
 
-struct inode *ns_root(struct ns *ns)
+int inode_tree_init(struct ns *ns)
 {
-	return ns->root;
-}
-
-void ns_status(struct ns *ns, struct ns_status *out)
-{
-	LOCK_GUARD(&ns->lock);
-
-	*out = (struct ns_status){ ns->count, listings_size(&ns->listings), ns->writers,
-				   ns->releases };
-}
-
-int ns_create(const struct ns_config *config, struct ns **out)
-{
-	struct ns *ns = calloc(1, sizeof(*ns));
-
-	if (!ns)
+	ASSUME_LOCKED(&ns->lock);
+	ns->root = alloc_locked(ns, "", S_IFDIR);
+	ns->changes = name_changes_create();
+	if (!ns->root || !ns->changes || name_table_init(&ns->names))
 		return -ENOMEM;
-	ns->config = *config;
-	clock_gettime(CLOCK_REALTIME, &ns->started);
-	nosleep_mutex_init(&ns->lock);
-	pthread_cond_init(&ns->visits_changed, NULL);
-	listings_init(&ns->listings, config->store, config->cache, config->ttl);
-	ns->root = inode_alloc(ns, "", S_IFDIR);
-	ns->changes = news_changes_create();
-	if (retries_init(ns) || !ns->root || !ns->changes ||
-	    mime_load(MIME_TYPES_PATH, &ns->mime) || workq_create("rename", MOVERS, &ns->movers) ||
-	    workq_create("close", CLOSERS, &ns->closers) || workq_create("drop", 1, &ns->dropper) ||
-	    workq_create("reap", 1, &ns->reaper)) {
-		ns_destroy(ns);
-		return -ENOMEM;
-	}
 	ns->root->number = ROOT_NUMBER;
-	ns->root->attached = ns->root->has_marker = true; /* it exists without one */
-	*out = ns;
+	ns->root->attached = true;
+	ns->root->has_marker = true; /* the root exists without a marker, so none need be made */
 	return 0;
 }
 
-/* The kernel need not forget anything before it unmounts. */
-void ns_destroy(struct ns *ns)
+void inode_tree_fini(struct ns *ns)
 {
 	struct inode *inode, *following;
 
-	retries_fini(ns);
-	root_marker_destroy(ns->root_marker);
-	if (ns->dropper)
-		workq_destroy(ns->dropper);
-	if (ns->closers)
-		workq_destroy(ns->closers);
-	if (ns->movers)
-		workq_destroy(ns->movers);
-	ns_close_dirs(ns);
+	ASSUME_LOCKED(&ns->lock);
 	HASH_CLEAR(by_number, ns->numbers);
-	DL_FOREACH(ns->all, inode)
-		HASH_CLEAR(by_name, inode->children);
 	DL_FOREACH_SAFE(ns->all, inode, following)
-		inode_free(ns, inode);
-	if (ns->reaper)
-		workq_destroy(ns->reaper);
-	listings_fini(&ns->listings);
-	mime_free(ns->mime);
+		free_locked(ns, inode);
+	name_table_fini(&ns->names);
 	free(ns->changes);
-	pthread_cond_destroy(&ns->visits_changed);
-	pthread_mutex_destroy(&ns->lock);
-	free(ns);
 }

@@ -1,182 +1,159 @@
 /*
- * inode.h: the tree of inodes.
+ * inode.h: the tree of inodes, with their references and inode numbers.
  *
- * Threading: the namespace's lock guards all here. It comes before the locks of the listings and
- *            the cache, and nothing sleeps under it (base/nosleep.h).
+ * An inode is "attached" while its name in its parent leads to it. Once it has been unlinked, or
+ * replaced by another version, it is detached, and lives on only for those who still refer to it.
+ *
+ * Threading: the namespace's lock guards the tree. It is taken before the locks of the listing
+ *            cache and the data cache, and nothing sleeps under it (base/nosleep.h).
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/hash.h"
+#include "base/lock.h"
 #include "base/workq.h"
 #include "ns/ns.h"
-#include "ns/ops/mime.h"
+#include "ns/prefetch/create_run.h"
 #include "ns/prefetch/listing_cache.h"
 
-/* A name that the store has been asked about, and did not have. */
-struct miss {
-	uint64_t hash;
-	int64_t asked_at, answered_at;
-};
-
-/* New names, with no long pause between them. */
-struct spree {
-	unsigned made;
-	int64_t at; /* of the last */
-};
+LOCK_CLASS(ns_lock);
 
 struct inode {
-	struct inode *parent; /* holds a reference; NULL for the root */
-	char *name;
+	/* These are set before any other thread can see the inode, and need no lock. */
 	mode_t type;
 	struct file *file; /* NULL for a directory */
 	uint64_t number;
-	uint64_t chain; /* how far above its number the last search that met it first has ended */
-	uint64_t refs;	/* lookups, handles and children */
-	unsigned opens; /* handles */
-	unsigned writers, visits; /* of it, and below it; for writers, only by way of names */
-	int64_t seen_at;	  /* when the store was last asked about it */
-	bool attached;		  /* its name leads to it */
-	bool numbered;		  /* it is in the table of numbers */
-	bool unlinked;		  /* by us */
-	bool frozen;		  /* it is being renamed or removed */
-	bool kept; /* by a reference of its own, since a rename left it another key's number */
 
-	/* A file's. */
-	bool ever_opened;
-	atomic_uint unheard;	    /* how many changes it has had that the kernel missed */
-	unsigned reversions;	    /* the file's, as far as they have been announced */
-	_Atomic pid_t last_changer; /* for its handles' users */
-	unsigned relooked;	    /* how many of those an open has since had it look up */
-	bool cache_bypassed; /* a write has gone around the page cache since that was last emptied
-			      */
-	unsigned bypassers;  /* handles that write so */
-	bool queued;	     /* for a retry; the queue has a reference, and counts as a writer */
-	struct inode *queue_prev, *queue_next;
-	struct work reap;
+	/*
+	 * A rename changes these under the namespace's lock. A thread that has pinned the inode's
+	 * path may read them without it.
+	 */
+	struct inode *parent; /* holds a reference; NULL for the root */
+	char *name;
 
-	/* A directory's. */
-	struct inode *children;
-	struct listing listing;
-	bool has_marker;    /* false if unknown */
-	bool has_bare_key;  /* an empty object without the slash may be its marker, in the old style
-			     */
-	struct fields meta; /* the marker's */
-	time_t marker_time; /* of the marker, or 0 */
-	int64_t meta_at;    /* when those two were true; 0 while they are unknown */
-	struct timespec touched; /* when we last changed a name in it, or 0 */
-	struct miss last_miss;
-	struct spree spree;
+	/* Under the namespace's lock. */
+	uint64_t refs GUARDED_BY(ns_lock);  /* mainly from lookups, open handles and children */
+	unsigned opens GUARDED_BY(ns_lock); /* open handles */
+	unsigned pins GUARDED_BY(ns_lock);  /* path pins on it, or on anything below it */
+	bool attached GUARDED_BY(ns_lock);
+	bool unlinked GUARDED_BY(ns_lock); /* this mount has removed it, or renamed over it */
+	bool frozen GUARDED_BY(ns_lock);   /* it is being renamed or removed; see path_pin.h */
+	bool retained GUARDED_BY(ns_lock); /* see inode_retain_locked() */
+	bool numbered GUARDED_BY(ns_lock); /* it is in the table of inode numbers */
+	/* Handles open for writing, and queued retries, on it or on attached files below it. */
+	unsigned writers GUARDED_BY(ns_lock);
+	/* When it was last known to match the store, or 0. The ttl of its name counts from then. */
+	int64_t validated_at GUARDED_BY(ns_lock);
+	/* How far above this inode's number the last search that collided with it found a free one.
+	 */
+	uint64_t collision_offset GUARDED_BY(ns_lock);
 
-	UT_hash_handle by_name, by_number;
-	struct inode *prev, *next;
+	/* Only for a file, and also under the lock. */
+	bool ever_opened GUARDED_BY(ns_lock);
+	bool queued GUARDED_BY(ns_lock); /* it is in the retry queue */
+	/* The file's count of reversions, when the kernel was last told to drop its pages. */
+	unsigned reversions GUARDED_BY(ns_lock);
+	/* What @missed_changes was when an open last made the kernel look the file up again. */
+	unsigned missed_at_last_estale GUARDED_BY(ns_lock);
+	/* The kernel's cached pages may be out of date, so the next open must drop them. */
+	bool page_cache_stale GUARDED_BY(ns_lock);
+	unsigned bypassers GUARDED_BY(ns_lock); /* handles whose writes bypass the page cache */
+
+	/* Only for a file, and used without the lock. */
+	atomic_uint missed_changes; /* how many changes to it the kernel has not seen */
+	_Atomic pid_t last_changer; /* shared by its handles; see close_rule.h */
+
+	/* Only for a directory, and under the lock. */
+	struct inode *children GUARDED_BY(ns_lock); /* the attached ones, linked by @sibling_next */
+	bool has_marker GUARDED_BY(ns_lock);	    /* false if that is not known */
+	/* An empty object has its name without the slash, and may be a marker in the old style. */
+	bool has_bare_key GUARDED_BY(ns_lock);
+	struct fields meta GUARDED_BY(ns_lock); /* the marker's metadata */
+	time_t marker_time GUARDED_BY(ns_lock); /* the marker's Last-Modified, or 0 */
+	int64_t meta_at GUARDED_BY(ns_lock);	/* when those two were read or stored; 0 if never */
+	/* When this mount last made or removed a name in it, or 0. It is shown as the mtime. */
+	struct timespec modified_at GUARDED_BY(ns_lock);
+	struct lookup_miss last_miss GUARDED_BY(ns_lock);
+	struct create_run create_run GUARDED_BY(ns_lock);
+
+	struct dir_listing listing; /* under the listing cache's lock */
+
+	/* Its places in the namespace's lists and tables, all under the namespace's lock. */
+	struct inode *prev, *next;		   /* all inodes */
+	struct inode *sibling_prev, *sibling_next; /* the parent's children */
+	struct inode *queue_prev, *queue_next;	   /* the retry queue */
+	struct inode *bucket_next;		   /* the name table */
+	uint64_t name_hash;
+	UT_hash_handle by_number;
+
+	struct work reap; /* frees it on another thread, if that may take disk I/O */
 };
 
-struct ns {
-	struct ns_config config;
-	struct timespec started;
-	struct mime *mime;
-	struct listings listings;
-	struct root_marker *root_marker; /* NULL unless the root's attributes are stored */
-	_Atomic int64_t root_names_uncached_until;
-	struct workq *movers, *closers, *dropper, *reaper;
-	atomic_bool warned_of_keys, has_folder_markers;
+/* Make the root and the table of names. Return: 0 or -ENOMEM. */
+int inode_tree_init(struct ns *ns);
 
-	pthread_mutex_t lock;
-	pthread_cond_t visits_changed;
-	struct inode *root, *numbers;
-	struct inode *all;	 /* the least recently used first */
-	size_t count, droppable; /* all; and the files and kept directories */
-	struct change *changes;
-	struct ns_file *files;
-	unsigned writers;     /* among those */
-	atomic_uint releases; /* on the closers */
-	struct ns_dir *dirs;
+/* Free every inode, whatever references are left. No other thread may be using any. */
+void inode_tree_fini(struct ns *ns);
 
-	struct spree spree; /* in any directories */
+/* The number that an inode for @key would get if it were made now. */
+uint64_t inode_number_locked(struct ns *ns, const char *key) REQUIRES(ns_lock);
 
-	/* retry.c */
-	struct retries {
-		struct workq *thread;
-		struct work work;
-		pthread_cond_t wake;
-		struct inode *queue; /* the oldest first */
-		bool running, hastened, attempting, stopping;
-	} retries;
+/* Return: the attached inode @name in @dir, without a new reference; or NULL. */
+struct inode *inode_child_locked(struct ns *ns, struct inode *dir, const char *name)
+	REQUIRES(ns_lock);
 
-	/* drop.c */
-	void (*drop)(void *context, struct inode *dir, const char *name);
-	void *drop_context;
-	bool dropping, sweep_due;
-	size_t added_since_sweep;
-	struct work sweep;
-};
-
-/* It ends in '/' for a directory, and is empty for the root. One that is too long stays so. */
-struct key {
-	char text[STORE_KEY_MAX + 2];
-};
-
-void inode_key_locked(const struct inode *inode, struct key *out);
-
-/* The key of @name and @suffix in @dir. Needs no lock. Return: 0, -ENAMETOOLONG or -EILSEQ. */
-int key_join(const struct ns *ns, const struct key *dir, const char *name, const char *suffix,
-	     struct key *out);
-
-/* The number that an inode made for @key now would get. */
-uint64_t inode_number_locked(struct ns *ns, const char *key);
-
-struct inode *inode_child_locked(struct inode *dir, const char *name);
-
-/* The one after @inode in a walk of all that is attached below @top, which starts with @top. */
-struct inode *inode_walk_locked(struct inode *top, struct inode *inode);
+/*
+ * Step through @top and all the inodes that are attached below it, parents first. Start with
+ * @inode equal to @top. Return: the next inode, or NULL at the end.
+ */
+struct inode *inode_walk_locked(struct inode *top, struct inode *inode) REQUIRES(ns_lock);
 
 /*
  * Attach a new inode, with one reference, under a name that is free. For a file, @object is as
  * for file_create().
  */
 int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
-		     const struct store_object *object, struct inode **out);
-void inode_use_locked(struct ns *ns, struct inode *inode); /* a reference, for a lookup */
-void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs);
-void inode_closed_locked(struct ns *ns, struct inode *inode);
+		     const struct store_object *object, struct inode **out) REQUIRES(ns_lock);
 
-/* So that it has its number for as long as it has its name, or until inodes are too many. */
-void inode_keep_locked(struct ns *ns, struct inode *inode);
+/* Take a reference, and mark the inode as recently used. */
+void inode_use_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
-/* Both may free it, unless the caller has a reference. */
-void inode_detach_locked(struct ns *ns, struct inode *inode);
-void inode_let_go_locked(struct ns *ns, struct inode *inode); /* if it is kept */
+/* Drop @refs references. The last one frees the inode. */
+void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs) REQUIRES(ns_lock);
 
-/* All the memory that it takes to give an inode a new name. It must stay where it is. */
-struct new_name {
-	char *text;
-	struct inode *table; /* of children, for a directory that has none; only @filler is in it */
-	struct inode filler;
-};
+/* A handle on the inode has been closed. This drops the handle's reference. */
+void inode_closed_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
-int new_name_init(struct new_name *name, const char *text);
-void new_name_fini(struct new_name *name); /* whether or not it has been used */
+/*
+ * Keep a renamed inode in memory, by a reference of its own, until it is detached or evicted. Its
+ * number comes from its old key, so it would get another if it were forgotten and looked up again.
+ */
+void inode_retain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
-/* Give it @name, which is free, in @dir. It has no visits. */
-void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir,
-		       struct new_name *name);
+/* Undo inode_retain_locked(), if the inode is retained. That may free it. */
+void inode_unretain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
-/* A directory has the state of an empty file that is saved. */
+/* Make the inode's name no longer lead to it. That may free it, unless the caller has a reference.
+ */
+void inode_detach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
+
+/*
+ * Attach @inode as @name in @dir. The name must be free, and the inode must have no pins. It takes
+ * over @name, which is from malloc(). This cannot fail, as the store has been changed already.
+ */
+void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
+	REQUIRES(ns_lock);
+
+/* The state of the inode's file. For a directory, all its fields are zero. */
 struct file_state inode_state(const struct inode *inode);
 
-/* Whether it has changes, in it or below it, that news from the store cannot know of. */
-bool inode_unsaved_locked(const struct inode *inode);
+/* Whether this file, or a file below this directory, may have changes that the store lacks. */
+bool inode_unsaved_locked(const struct inode *inode) REQUIRES(ns_lock);
 
-/* A writer keeps the directories above its file, for as long as that has its name in them. */
-void inode_count_writers_locked(struct inode *inode, int change);
-
-/* drop.c: have the caller of the namespace forget a name; or the least used, if they are many. */
-void drop_name_locked(struct ns *ns, struct inode *dir, const char *name);
-void drop_excess_locked(struct ns *ns);
-void drop_await(struct ns *ns); /* all that has been asked for so far. Needs no lock. */
-
-/* readdir.c */
-void ns_close_dirs(struct ns *ns);
+/*
+ * Add @change to the writers of @inode and of the directories above it. A directory with a writer
+ * below it stays in the tree, even if the store has no key there yet.
+ */
+void inode_count_writers_locked(struct inode *inode, int change) REQUIRES(ns_lock);

@@ -1,64 +1,62 @@
 #include "path_pin.h"
 
-#include "base/thread.h"
-
-static bool is_frozen_locked(const struct inode *inode)
+static bool is_frozen_locked(const struct inode *inode) REQUIRES(ns_lock)
 {
 	while (inode && !inode->frozen)
 		inode = inode->parent;
 	return inode;
 }
 
-static void enter_locked(struct ns *ns, struct inode *inode, struct visit *out)
+static void pin_locked(struct ns *ns, struct inode *inode, struct path_pin *out) REQUIRES(ns_lock)
 {
 	out->ns = ns;
 	out->inode = inode;
 	inode_key_locked(inode, &out->key);
 	for (; inode; inode = inode->parent)
-		inode->visits++;
+		inode->pins++;
 }
 
-struct visit visit_begin(struct ns *ns, struct inode *inode)
+struct path_pin path_pin(struct ns *ns, struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
-	struct visit visit;
+	struct path_pin pin;
 
 	while (is_frozen_locked(inode))
-		pthread_cond_wait(&ns->visits_changed, &ns->lock);
-	enter_locked(ns, inode, &visit);
-	return visit;
+		pthread_cond_wait(&ns->pins_changed, &ns->lock.mutex);
+	pin_locked(ns, inode, &pin);
+	return pin;
 }
 
-void visit_begin_both(struct ns *ns, struct inode *a, struct inode *b, struct visit out[2])
+void path_pin_both(struct ns *ns, struct inode *a, struct inode *b, struct path_pin out[2])
 {
 	LOCK_GUARD(&ns->lock);
 
 	while (is_frozen_locked(a) || is_frozen_locked(b))
-		pthread_cond_wait(&ns->visits_changed, &ns->lock);
-	enter_locked(ns, a, &out[0]);
-	enter_locked(ns, b, &out[1]);
+		pthread_cond_wait(&ns->pins_changed, &ns->lock.mutex);
+	pin_locked(ns, a, &out[0]);
+	pin_locked(ns, b, &out[1]);
 }
 
-void visit_end(struct visit *visit)
+void path_unpin(struct path_pin *pin)
 {
-	LOCK_GUARD(&visit->ns->lock);
+	LOCK_GUARD(&pin->ns->lock);
 
-	for (struct inode *inode = visit->inode; inode; inode = inode->parent)
-		if (--inode->visits == 0 && inode->frozen)
-			pthread_cond_broadcast(&visit->ns->visits_changed);
+	for (struct inode *inode = pin->inode; inode; inode = inode->parent)
+		if (--inode->pins == 0 && inode->frozen)
+			pthread_cond_broadcast(&pin->ns->pins_changed);
 }
 
-void visit_freeze(struct ns *ns, struct inode *inode)
+void path_freeze(struct ns *ns, struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
 
 	inode->frozen = true;
-	while (inode->visits)
-		pthread_cond_wait(&ns->visits_changed, &ns->lock);
+	while (inode->pins)
+		pthread_cond_wait(&ns->pins_changed, &ns->lock.mutex);
 }
 
-void visit_thaw_locked(struct ns *ns, struct inode *inode)
+void path_thaw_locked(struct ns *ns, struct inode *inode)
 {
 	inode->frozen = false;
-	pthread_cond_broadcast(&ns->visits_changed);
+	pthread_cond_broadcast(&ns->pins_changed);
 }

@@ -1,27 +1,29 @@
 /*
- * visit.h: holding an inode's key still while it is used in requests.
+ * path_pin.h: keeping an inode's key from changing while it is used in requests.
  *
- * A rename or a removal freezes its inode, and waits for the visits to that and to all below it.
- * New ones wait for the thaw. So never begin a visit during another.
+ * A rename or an unlink freezes its inode, and waits until neither that inode nor any below it is
+ * pinned. New pins there wait for the thaw. So a thread must not take a pin while it holds another:
+ * it could wait for a rename that is waiting for it. path_pin_both() takes two at once.
  */
 #pragma once
 
-#include "inode.h"
+#include "key.h"
+#include "ns_state.h"
 
-struct visit {
+struct path_pin {
 	struct ns *ns;
 	struct inode *inode;
-	struct key key;
+	struct ns_key key;
 };
 
-struct visit visit_begin(struct ns *ns, struct inode *inode);
-void visit_begin_both(struct ns *ns, struct inode *a, struct inode *b, struct visit out[2]);
-void visit_end(struct visit *visit);
+struct path_pin path_pin(struct ns *ns, struct inode *inode);
+void path_pin_both(struct ns *ns, struct inode *a, struct inode *b, struct path_pin out[2]);
+void path_unpin(struct path_pin *pin);
 
-/* A visit to the end of the scope. Keep it out of functions that use goto. */
-#define VISIT(name, ns, inode)                                                                     \
-	__attribute__((cleanup(visit_end))) struct visit name = visit_begin(ns, inode)
+/* Declare @name as a pin that lasts to the end of the scope. Keep it out of functions with goto. */
+#define PIN_PATH(name, ns, inode)                                                                  \
+	__attribute__((cleanup(path_unpin))) struct path_pin name = path_pin(ns, inode)
 
-/* The caller is visiting its parent. */
-void visit_freeze(struct ns *ns, struct inode *inode);
-void visit_thaw_locked(struct ns *ns, struct inode *inode);
+/* The caller must have pinned the inode's parent. */
+void path_freeze(struct ns *ns, struct inode *inode);
+void path_thaw_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);

@@ -1,16 +1,24 @@
-/* attrs.h: between an inode's metadata and what stat(2) shows. */
+/* stat.h: turning what is known about an inode into what stat(2) shows. It sends no requests. */
 #pragma once
 
-#include "path_pin.h"
+#include "ns_state.h"
 
-void attrs_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *out);
+/* Fill in the attributes, and how long the kernel may cache them and the name. */
+void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *out)
+	REQUIRES(ns_lock);
 
-/* A copy of its metadata, which is fetched if need be. */
-int attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out);
+/* The time to show for a directory whose metadata has none. */
+struct timespec stat_marker_time_locked(const struct ns *ns, const struct inode *inode)
+	REQUIRES(ns_lock);
 
-/* Change what the store has now, or what a file that is being written will store. */
-int attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit);
+/* The root of a whole bucket can have no marker, so its attributes last as long as the mount. */
+static inline bool can_have_marker(const struct ns *ns, const struct inode *dir)
+{
+	return dir->parent || ns->root_marker;
+}
 
-/* The metadata of a new inode in @dir. The caller frees @out whatever the result. */
-int attrs_for_new(const struct visit *dir, const char *name, mode_t type,
-		  const struct ns_maker *maker, struct fields *out);
+/* Whether this is the root of a mount that keeps the root's attributes in its prefix's marker. */
+static inline bool is_prefix_root(const struct ns *ns, const struct inode *inode)
+{
+	return inode == ns->root && ns->root_marker;
+}

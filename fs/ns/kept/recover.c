@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/thread.h"
-#include "ns/lookup/result.h"
+#include "ns/inode/invalidate.h"
+#include "ns/inode/name_changes.h"
 
 /* Return: a reference to the inode of the file that is waiting with the change @id; or NULL. */
 static struct inode *find_waiting(struct ns *ns, const char *id)
@@ -24,25 +24,25 @@ static struct inode *find_waiting(struct ns *ns, const char *id)
 }
 
 /*
- * The store has a new version of @key. The first name on its path that is not known to be a
- * directory is the one that may be remembered wrongly, if only as missing.
+ * @key has been stored without going through an inode. Invalidate the first name on its path that
+ * is not a known directory: that one may be cached as an older version, or as absent.
  */
-static void announce(struct ns *ns, char *key)
+static void invalidate_path(struct ns *ns, char *key)
 {
 	LOCK_GUARD(&ns->lock);
 	struct inode *dir = ns->root, *child;
 	const char *name = strsep(&key, "/");
 
-	for (; (child = inode_child_locked(dir, name)) && !child->file && key;
+	for (; (child = inode_child_locked(ns, dir, name)) && !child->file && key;
 	     name = strsep(&key, "/"))
 		dir = child;
 	if (child && child->file && !child->frozen && !inode_unsaved_locked(child))
 		inode_detach_locked(ns, child);
-	news_changed_locked(ns, dir, name, false);
-	drop_name_locked(ns, dir, name);
+	name_changes_record_locked(ns, dir, name, false);
+	invalidate_locked(ns, dir, name);
 }
 
-static int take(struct ns *ns, const char *id, struct kept **out, struct err *err)
+static int take_change(struct ns *ns, const char *id, struct kept **out, struct err *err)
 {
 	int ret = kept_take(ns->config.cache, id, out);
 
@@ -53,19 +53,20 @@ static int take(struct ns *ns, const char *id, struct kept **out, struct err *er
 	return ret ? err_set(err, ret, "cannot read its note: %s", strerror(-ret)) : 0;
 }
 
+/* Store a change that is not the contents of any waiting file. */
 static int store_held_back(struct ns *ns, const char *id, bool replace, struct err *err)
 {
 	char key[STORE_KEY_MAX + 1];
 	struct kept *kept;
-	int ret = take(ns, id, &kept, err);
+	int ret = take_change(ns, id, &kept, err);
 
 	if (ret)
 		return ret;
 	snprintf(key, sizeof(key), "%s", kept->key);
 	ret = kept_store(ns->config.cache, kept, replace, err);
 	if (!ret) {
-		announce(ns, key);
-		drop_await(ns);
+		invalidate_path(ns, key);
+		invalidate_wait(ns);
 	}
 	return ret;
 }
@@ -75,7 +76,10 @@ static int explain_busy(struct err *err)
 	return err_set(err, -EBUSY, "a program is changing that file; try again once it is closed");
 }
 
-/* A waiting file that turns out to have lost its base is held back, and can then replace. */
+/*
+ * If the retry of a waiting file finds that another client has changed the object, the file stops
+ * waiting. Its change is then stored like any other, which succeeds only with @replace.
+ */
 int ns_store_kept(struct ns *ns, const char *id, bool replace, struct err *err)
 {
 	struct inode *inode = find_waiting(ns, id);
@@ -104,7 +108,7 @@ int ns_discard_kept(struct ns *ns, const char *id, struct err *err)
 		if (ret != -EALREADY)
 			return ret ? explain_busy(err) : 0;
 	}
-	ret = take(ns, id, &kept, err);
+	ret = take_change(ns, id, &kept, err);
 	if (ret)
 		return ret;
 	ret = kept_discard(ns->config.cache, kept);

@@ -1,26 +1,25 @@
-/* Giving the files that an earlier mount left waiting their names again. */
+/* At start-up, put the files that an earlier mount left waiting back in the tree and the queue. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "retry.h"
 
-struct candidates {
-	struct candidate {
+struct waiting_changes {
+	struct waiting_change {
 		int64_t time;
 		char id[KEPT_ID_SIZE];
-		struct inode *inode; /* a reference, once it has one */
+		struct inode *inode; /* holds a reference; NULL until it is in the tree */
 	} * items;
 	size_t count;
 };
 
-static int add_candidate(void *context, const char *path, const struct kept *kept, int error)
+static int add_change(void *context, const char *path, const struct kept *kept, int error)
 {
-	struct candidates *all = context;
-	struct candidate *items;
+	struct waiting_changes *all = context;
+	struct waiting_change *items;
 
 	if (kept->cause != KEPT_OUTAGE)
 		return 0;
@@ -28,22 +27,26 @@ static int add_candidate(void *context, const char *path, const struct kept *kep
 	if (!items)
 		return -ENOMEM;
 	all->items = items;
-	items[all->count] = (struct candidate){ .time = kept->time };
+	items[all->count] = (struct waiting_change){ .time = kept->time };
 	snprintf(items[all->count++].id, KEPT_ID_SIZE, "%s", kept_id(kept));
 	return 0;
 }
 
 static int by_time(const void *left, const void *right)
 {
-	const struct candidate *a = left, *b = right;
+	const struct waiting_change *a = left, *b = right;
 
 	return (a->time > b->time) - (a->time < b->time);
 }
 
-/* Move the reference *@inode to its child @name. -EEXIST: a later change has taken that. */
+/*
+ * Replace the reference in *@inode by one to its child @name, which is made if need be. -EEXIST: a
+ * later change has taken that name.
+ */
 static int descend_locked(struct ns *ns, struct inode **inode, const char *name, mode_t type)
+	REQUIRES(ns_lock)
 {
-	struct inode *dir = *inode, *child = inode_child_locked(dir, name);
+	struct inode *dir = *inode, *child = inode_child_locked(ns, dir, name);
 	int ret = 0;
 
 	if (child && (child->file || type != S_IFDIR))
@@ -59,7 +62,7 @@ static int descend_locked(struct ns *ns, struct inode **inode, const char *name,
 	return 0;
 }
 
-/* The directories are taken on trust. The retry looks whether they are still there. */
+/* Make the inodes for @key. Its directories are assumed to exist; the retry will check that. */
 static int add_path(struct ns *ns, const char *key, struct inode **out)
 {
 	char path[STORE_KEY_MAX + 1], *rest = path;
@@ -80,8 +83,11 @@ static int add_path(struct ns *ns, const char *key, struct inode **out)
 	return ret;
 }
 
-/* Return: KEPT_OUTAGE if the file has taken @kept; or why it is not to be stored unasked. */
-static enum kept_cause give_name(struct ns *ns, struct kept *kept, struct inode **out)
+/*
+ * Make a waiting file of @kept. Return: KEPT_OUTAGE if the file in *@out has taken it over; or else
+ * the reason why the change must be left for "s3rdmafs recover".
+ */
+static enum kept_cause adopt_change(struct ns *ns, struct kept *kept, struct inode **out)
 {
 	struct inode *inode;
 	struct file *file;
@@ -96,23 +102,23 @@ static enum kept_cause give_name(struct ns *ns, struct kept *kept, struct inode 
 		ns_forget(ns, inode, 1);
 		return KEPT_OVERFLOW;
 	}
-	file_destroy(inode->file); /* nothing is served yet, so nobody has seen it */
+	file_destroy(inode->file); /* no request is served yet, so nobody has seen it */
 	inode->file = file;
 	*out = inode;
 	return KEPT_OUTAGE;
 }
 
-/* One that cannot be taken is another mount's, which is still running. */
-static void resume(struct ns *ns, struct candidate *candidate)
+/* A change that cannot be locked belongs to another mount that is still running. */
+static void resume(struct ns *ns, struct waiting_change *change)
 {
 	struct cache *cache = ns->config.cache;
 	enum kept_cause cause;
 	struct kept *kept;
 
-	if (kept_take(cache, candidate->id, &kept))
+	if (kept_take(cache, change->id, &kept))
 		return;
-	cause = kept->cause == KEPT_OUTAGE ? give_name(ns, kept, &candidate->inode) : kept->cause;
-	if (candidate->inode) {
+	cause = kept->cause == KEPT_OUTAGE ? adopt_change(ns, kept, &change->inode) : kept->cause;
+	if (change->inode) {
 		log_info("\"%s\" was left waiting by an earlier mount, and will be stored",
 			 kept->key);
 		return;
@@ -124,12 +130,13 @@ static void resume(struct ns *ns, struct candidate *candidate)
 
 void ns_resume(struct ns *ns)
 {
-	struct candidates all = { 0 };
+	struct waiting_changes all = { 0 };
 
-	kept_scan_ours(ns->config.cache, add_candidate, &all);
+	kept_scan_ours(ns->config.cache, add_change, &all);
 	if (all.count)
 		qsort(all.items, all.count, sizeof(*all.items), by_time);
-	for (size_t i = all.count; i--;) /* of two changes to one file, the later has its name */
+	/* Go from the newest, so that of two changes to one file the later gets the name. */
+	for (size_t i = all.count; i--;)
 		resume(ns, &all.items[i]);
 
 	LOCK_GUARD(&ns->lock);

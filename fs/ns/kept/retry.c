@@ -17,25 +17,26 @@ static bool has_entries(const struct store_req *list)
 }
 
 /*
- * See whether the file still has a place. If it has none, *@cause says why. A store that refuses
- * the question may yet take the file.
+ * Check that the file's directory still exists, and that no directory has taken its name. If either
+ * fails, *@cause says which. A store that denies the listing may still accept the file, so that is
+ * no error. Return: 0 or STORE_IS_DOWN.
  */
-static int probe(struct ns *ns, struct inode *inode, enum retry_manner manner,
-		 enum kept_cause *cause)
+static int check_destination(struct ns *ns, struct inode *inode, enum retry_mode mode,
+			     enum kept_cause *cause)
 {
-	VISIT(visit, ns, inode);
-	const char *slash = strrchr(visit.key.text, '/');
-	struct key below, dir = visit.key;
+	PIN_PATH(pin, ns, inode);
+	const char *slash = strrchr(pin.key.text, '/');
+	struct ns_key below, dir = pin.key;
 	struct store_req lists[] = { { .key = dir.text }, { .key = below.text } };
-	size_t count = 1 + !key_join(ns, &visit.key, "", "/", &below);
+	size_t count = 1 + !key_join(ns, &pin.key, "", "/", &below);
 	int ret = 0;
 
-	dir.text[slash ? slash + 1 - visit.key.text : 0] = '\0';
+	dir.text[slash ? slash + 1 - pin.key.text : 0] = '\0';
 	for (size_t i = 0; i < count; i++) {
 		lists[i].op = STORE_LIST;
 		lists[i].max_keys = 1;
-		lists[i].in_haste = manner != RETRY_PATIENTLY;
-		lists[i].timeout = manner == RETRY_BRIEFLY ? BRIEF_TIMEOUT : 0;
+		lists[i].in_haste = mode != RETRY_PATIENTLY;
+		lists[i].timeout = mode == RETRY_BRIEFLY ? BRIEF_TIMEOUT : 0;
 	}
 	store_call_all(ns->config.store, lists, count);
 	if (slash && !lists[0].reply.result && !has_entries(&lists[0]))
@@ -50,7 +51,7 @@ static int probe(struct ns *ns, struct inode *inode, enum retry_manner manner,
 	return ret;
 }
 
-int retry_now(struct ns *ns, struct inode *inode, enum retry_manner manner)
+int retry_now(struct ns *ns, struct inode *inode, enum retry_mode mode)
 {
 	struct file_state state = inode_state(inode);
 	enum kept_cause cause = KEPT_OUTAGE;
@@ -62,15 +63,14 @@ int retry_now(struct ns *ns, struct inode *inode, enum retry_manner manner)
 	if (clock_wall() - state.waiting_since > RETRY_AGE_MAX)
 		cause = KEPT_EXPIRED;
 	else
-		ret = probe(ns, inode, manner, &cause);
+		ret = check_destination(ns, inode, mode, &cause);
 	if (!ret)
-		ret = cause == KEPT_OUTAGE
-			      ? file_retry(inode->file, manner != RETRY_PATIENTLY, &err)
-			      : file_hold_back(inode->file, cause);
+		ret = cause == KEPT_OUTAGE ? file_retry(inode->file, mode != RETRY_PATIENTLY, &err)
+					   : file_hold_back(inode->file, cause);
 	return ret != -EBUSY && inode_state(inode).waiting_since ? ret : 0;
 }
 
-static void dequeue_locked(struct ns *ns, struct inode *inode)
+static void dequeue_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
 	DL_DELETE2(ns->retries.queue, inode, queue_prev, queue_next);
 	inode->queued = false;
@@ -79,12 +79,13 @@ static void dequeue_locked(struct ns *ns, struct inode *inode)
 }
 
 /*
- * One at a time and in order, so that a file that marks others as complete comes after them. Only
- * this takes an inode out of the queue. Lets go of the lock meanwhile.
+ * Make one round. The files go one at a time, in the order of their failures, so that a file such
+ * as _SUCCESS is stored after those that it declares complete. The lock is released during each
+ * attempt. That is safe because only this function removes inodes from the queue.
  */
-static void make_round_locked(struct ns *ns, bool last)
+static void retry_all_locked(struct ns *ns, bool last) REQUIRES(ns_lock)
 {
-	struct retries *retries = &ns->retries;
+	struct retry_queue *retries = &ns->retries;
 	bool given_up = false;
 
 	retries->attempting = true;
@@ -92,9 +93,9 @@ static void make_round_locked(struct ns *ns, bool last)
 		if (!given_up && (last || !retries->stopping)) {
 			int ret;
 
-			pthread_mutex_unlock(&ns->lock);
+			UNLOCK(&ns->lock);
 			ret = retry_now(ns, inode, last ? RETRY_BRIEFLY : RETRY_ONCE);
-			pthread_mutex_lock(&ns->lock);
+			LOCK(&ns->lock);
 			given_up = last ? ret : ret == STORE_IS_DOWN;
 		}
 		following = inode->queue_next;
@@ -107,23 +108,23 @@ static void make_round_locked(struct ns *ns, bool last)
 static void run(struct work *work)
 {
 	struct ns *ns = container_of(work, struct ns, retries.work);
-	struct retries *retries = &ns->retries;
+	struct retry_queue *retries = &ns->retries;
 	LOCK_GUARD(&ns->lock);
 
 	for (int64_t pause = FIRST_PAUSE; retries->queue && !retries->stopping;
 	     pause = MIN(2 * pause, PAUSE_MAX)) {
-		if (!retries->hastened)
-			cond_wait_until(&retries->wake, &ns->lock, clock_now() + pause);
-		retries->hastened = false;
+		if (!retries->skip_pause)
+			cond_wait_until(&retries->wake, &ns->lock.mutex, clock_now() + pause);
+		retries->skip_pause = false;
 		if (!retries->stopping)
-			make_round_locked(ns, false);
+			retry_all_locked(ns, false);
 	}
 	retries->running = false;
 }
 
 void retry_later_locked(struct ns *ns, struct inode *inode)
 {
-	struct retries *retries = &ns->retries;
+	struct retry_queue *retries = &ns->retries;
 
 	if (inode->queued || !inode_state(inode).waiting_since)
 		return;
@@ -137,36 +138,36 @@ void retry_later_locked(struct ns *ns, struct inode *inode)
 	}
 }
 
-void retries_hasten(struct ns *ns)
+void retry_queue_wake(struct ns *ns)
 {
 	LOCK_GUARD(&ns->lock);
 
-	ns->retries.hastened = ns->retries.running;
+	ns->retries.skip_pause = ns->retries.running;
 	pthread_cond_signal(&ns->retries.wake);
 }
 
-void retries_finish(struct ns *ns)
+void retry_queue_finish(struct ns *ns)
 {
 	LOCK_GUARD(&ns->lock);
 
 	ns->retries.stopping = true;
 	if (!ns->retries.attempting)
-		make_round_locked(ns, true);
+		retry_all_locked(ns, true);
 }
 
-int retries_init(struct ns *ns)
+int retry_queue_init(struct ns *ns)
 {
 	pthread_cond_init(&ns->retries.wake, NULL);
 	ns->retries.work.run = run;
 	return workq_create("retry", 1, &ns->retries.thread);
 }
 
-void retries_fini(struct ns *ns)
+void retry_queue_fini(struct ns *ns)
 {
-	pthread_mutex_lock(&ns->lock);
+	LOCK(&ns->lock);
 	ns->retries.stopping = true;
 	pthread_cond_signal(&ns->retries.wake);
-	pthread_mutex_unlock(&ns->lock);
+	UNLOCK(&ns->lock);
 	if (ns->retries.thread)
 		workq_destroy(ns->retries.thread);
 	pthread_cond_destroy(&ns->retries.wake);

@@ -1,33 +1,44 @@
 /*
- * retry.h: storing the files that wait for the store, by a thread that runs while there are any.
+ * retry.h: retrying the commits that failed while the store was down.
  *
- * Such a file is unsaved and has no handle, so the queue holds its inode, and the directories
- * above that, as a writer would.
+ * Such a file is "waiting": its contents are kept on the local disk (cache/kept.h), and it stays
+ * visible on this mount. A background thread retries the waiting files in rounds, with a growing
+ * pause. They may have no open handle, so the queue holds a reference to each inode, and counts as
+ * its writer. That keeps the file and the directories above it in the tree.
  */
 #pragma once
 
-#include "ns/inode/inode.h"
+#include "ns/inode/ns_state.h"
 
-/* After this long, others may have gone on without a file, and its arrival could surprise them. */
+/*
+ * A file that has waited longer is not stored unless the user asks. Others may have carried on
+ * without it, and its late arrival could surprise them.
+ */
 #define RETRY_AGE_MAX (3600 * SEC)
 
-int retries_init(struct ns *ns);
-void retries_fini(struct ns *ns); /* waits for an attempt, unless the store cancels that */
+int retry_queue_init(struct ns *ns);
+
+/* Stop the thread. This waits for an attempt in progress, unless the store cancels its requests. */
+void retry_queue_fini(struct ns *ns);
 
 /* Queue @inode, if its file is waiting. */
-void retry_later_locked(struct ns *ns, struct inode *inode);
+void retry_later_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
-enum retry_manner {
-	RETRY_PATIENTLY, /* as any call would */
-	RETRY_ONCE,	 /* a request that fails is hardly repeated, but a slow one has its time */
-	RETRY_BRIEFLY,	 /* the same, but a store that is silent is given up on within seconds */
+/* How long an attempt persists. */
+enum retry_mode {
+	RETRY_PATIENTLY, /* with the usual retries and time-outs */
+	RETRY_ONCE,    /* a failed request is repeated only a few times; a slow one is waited for */
+	RETRY_BRIEFLY, /* like RETRY_ONCE, but a silent store is given up on within seconds */
 };
 
-/* Try, if it is waiting and no program is at work on it. Return: 0; or why it is waiting still. */
-int retry_now(struct ns *ns, struct inode *inode, enum retry_manner manner);
+/*
+ * Try to store the file now, if it is waiting and no program is changing it. Return: the error, if
+ * the attempt failed and the file is still waiting; otherwise 0.
+ */
+int retry_now(struct ns *ns, struct inode *inode, enum retry_mode mode);
 
-/* The store is back, so the next round need not wait. */
-void retries_hasten(struct ns *ns);
+/* The store is answering again, so start the next round without a pause. */
+void retry_queue_wake(struct ns *ns);
 
-/* Make one last round, unless an attempt is under way. No more follow. */
-void retries_finish(struct ns *ns);
+/* At unmount: make one last round, unless one is in progress. No more follow. */
+void retry_queue_finish(struct ns *ns);

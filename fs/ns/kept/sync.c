@@ -1,24 +1,25 @@
-/* Seeing to it that what has been closed below a directory is in the bucket. */
+/* For "s3rdmafs sync" and unmounting: store everything that has been closed below a directory. */
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "base/thread.h"
+#include "ns/inode/key.h"
 #include "retry.h"
 
-struct settling {
-	struct inode *inode; /* a reference */
+struct sync_job {
+	struct inode *inode; /* holds a reference */
 	bool open_too;
 	int error;
 };
 
-static bool is_below_locked(const struct inode *inode, const struct inode *top)
+static bool is_below_locked(const struct inode *inode, const struct inode *top) REQUIRES(ns_lock)
 {
 	while (inode && inode != top)
 		inode = inode->attached ? inode->parent : NULL;
 	return inode;
 }
 
-static void add_locked(struct inode *inode, struct inode *top, struct settling *all, size_t *count)
+static void add_locked(struct inode *inode, struct inode *top, struct sync_job *all, size_t *count)
+	REQUIRES(ns_lock)
 {
 	if (!is_below_locked(inode, top))
 		return;
@@ -29,8 +30,12 @@ static void add_locked(struct inode *inode, struct inode *top, struct settling *
 	++*count;
 }
 
-/* The files that are waiting or have a writer, some perhaps twice. Without @all, only count. */
-static size_t gather_locked(struct ns *ns, struct inode *top, struct settling *all)
+/*
+ * Collect the files at or below @top that are waiting or open for writing. A file may be collected
+ * more than once. If @all is NULL, only count them.
+ */
+static size_t gather_locked(struct ns *ns, struct inode *top, struct sync_job *all)
+	REQUIRES(ns_lock)
 {
 	size_t count = 0;
 
@@ -42,40 +47,44 @@ static size_t gather_locked(struct ns *ns, struct inode *top, struct settling *a
 	return count;
 }
 
-static struct settling *gather(struct ns *ns, struct inode *top, size_t *count)
+static struct sync_job *gather(struct ns *ns, struct inode *top, size_t *count)
 {
 	LOCK_GUARD(&ns->lock);
-	struct settling *all = calloc(gather_locked(ns, top, NULL) + 1, sizeof(*all));
+	struct sync_job *all = calloc(gather_locked(ns, top, NULL) + 1, sizeof(*all));
 
 	*count = all ? gather_locked(ns, top, all) : 0;
 	return all;
 }
 
-static void settle_one(void *item)
+static void sync_one(void *item)
 {
-	struct settling *settling = item;
-	struct inode *inode = settling->inode;
+	struct sync_job *job = item;
+	struct inode *inode = job->inode;
 	int64_t waiting_since = inode_state(inode).waiting_since;
 
-	settling->error = file_settle(inode->file, settling->open_too);
-	if (!settling->error && inode_state(inode).waiting_since > waiting_since)
-		settling->error = -EIO;
+	job->error = file_settle(inode->file, job->open_too);
+	/* A commit that failed and left the file waiting reports no error itself. */
+	if (!job->error && inode_state(inode).waiting_since > waiting_since)
+		job->error = -EIO;
 }
 
 /*
- * After one failure that may pass, the rest would only cost a time-out each. The threads of renames
- * are not used, as a rename holds files that these wait for.
+ * First commit the files in parallel, and then retry those that are waiting. Once the store seems
+ * to be down, the remaining retries are skipped, as each would only cost a time-out.
+ *
+ * The commits run on the close workers. On the rename workers they could deadlock, by waiting for a
+ * file that a rename holds while the rename waits for a worker.
  */
-int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner)
+int ns_sync(struct ns *ns, struct inode *top, enum ns_sync mode)
 {
 	size_t count;
-	struct settling *all = gather(ns, top, &count);
+	struct sync_job *all = gather(ns, top, &count);
 	int error = all ? 0 : -ENOMEM;
 	bool given_up = false;
 
 	for (size_t i = 0; i < count; i++)
-		all[i].open_too = manner == NS_SYNC_OPEN_TOO;
-	workq_run_each(ns->closers, settle_one, all, count, sizeof(*all));
+		all[i].open_too = mode == NS_SYNC_OPEN_TOO;
+	workq_run_each(ns->close_workers, sync_one, all, count, sizeof(*all));
 	for (size_t i = 0; i < count; i++) {
 		error = error ?: all[i].error;
 		given_up |= all[i].error == -EIO && inode_state(all[i].inode).waiting_since;
@@ -86,7 +95,7 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner)
 
 		given_up = given_up ||
 			   retry_now(ns, all[i].inode,
-				     manner == NS_SYNC_CLOSED ? RETRY_PATIENTLY : RETRY_BRIEFLY);
+				     mode == NS_SYNC_CLOSED ? RETRY_PATIENTLY : RETRY_BRIEFLY);
 		state = inode_state(all[i].inode);
 		if (was_waiting && (state.waiting_since || state.error) && !state.lost)
 			error = error ?: -EIO;
@@ -94,36 +103,36 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync manner)
 	}
 	free(all);
 	if (!given_up)
-		retries_hasten(ns);
+		retry_queue_wake(ns);
 	return error ?: given_up ? -EIO : 0;
 }
 
-struct counting {
-	struct key key;
+struct kept_count {
+	struct ns_key key;
 	bool is_dir;
 	uint64_t count;
 };
 
-/* A rewrite that was cut short has never been closed. */
+/* A rewrite whose writer was killed or cut off was never closed, so it does not count. */
 static int count_if_below(void *context, const char *path, const struct kept *kept, int error)
 {
-	struct counting *counting = context;
-	const char *rest = skip_prefix(kept->key, counting->key.text);
+	struct kept_count *tally = context;
+	const char *rest = skip_prefix(kept->key, tally->key.text);
 
-	counting->count += rest && (counting->is_dir || !*rest) && kept->cause != KEPT_KILLED &&
-			   kept->cause != KEPT_STOPPED;
+	tally->count += rest && (tally->is_dir || !*rest) && kept->cause != KEPT_KILLED &&
+			kept->cause != KEPT_STOPPED;
 	return 0;
 }
 
 int ns_count_kept(struct ns *ns, struct inode *top, uint64_t *out)
 {
-	struct counting counting = { .is_dir = !top->file };
+	struct kept_count tally = { .is_dir = !top->file };
 	int ret;
 
-	pthread_mutex_lock(&ns->lock);
-	inode_key_locked(top, &counting.key);
-	pthread_mutex_unlock(&ns->lock);
-	ret = kept_scan_ours(ns->config.cache, count_if_below, &counting);
-	*out = counting.count;
+	LOCK(&ns->lock);
+	inode_key_locked(top, &tally.key);
+	UNLOCK(&ns->lock);
+	ret = kept_scan_ours(ns->config.cache, count_if_below, &tally);
+	*out = tally.count;
 	return ret;
 }

@@ -1,24 +1,26 @@
 /*
- * vacancy.h: making sure that a name is free, before something is made under it.
+ * create_check.h: checking that a name is free, before a file or directory is created under it.
  *
- * That takes a request, whatever the ttl. But for a program that makes many files it would double
- * the time, so there a recent listing will do. If another client has made the name since, that is
- * the first of two writers, and our commit fails.
+ * This normally takes a round trip to the store, whatever the ttl. For a program that creates many
+ * files that would double the time, so during a long create run a listing up to a second old is
+ * trusted instead. If another client has taken the name since, our conditional commit fails.
+ *
+ * Each check returns 0 if the name is free, -ESTALE if it is taken, or the store's error.
  */
 #pragma once
 
 #include "ns/inode/path_pin.h"
 
-/* Both give 0, -ESTALE if the name is taken, or the store's error. */
-int vacancy_for_file(const struct visit *dir, const char *name, int open_flags);
+/* Always ask the store. */
+int create_check_in_store(const struct path_pin *dir, const char *name);
 
-/* *@free_at is when nothing was below the name, if many files are being made; or else 0. */
-int vacancy_for_dir(const struct visit *dir, const char *name, int64_t *free_at);
-void vacancy_begin_filling(struct ns *ns, struct inode *dir, const char *key, int64_t free_at);
+int create_check_file(const struct path_pin *dir, const char *name, int open_flags);
+
+/* During a long create run, *@free_at is set to when the name was found free; otherwise to 0. */
+int create_check_dir(const struct path_pin *dir, const char *name, int64_t *free_at);
 
 /*
- * Whether many names have just been made in @dir, and no stored file looked up. A lookup does not
- * say what it is for, and elsewhere it may be for a file that another node has only just stored.
+ * @dir has been made during a long create run, so files are likely to be created in it next. Record
+ * that it was empty at @free_at, so that their names need no check in the store.
  */
-bool vacancy_is_filling(const struct visit *dir);
-void vacancy_found_file_locked(struct inode *dir);
+void create_check_note_new_dir(struct ns *ns, struct inode *dir, const char *key, int64_t free_at);

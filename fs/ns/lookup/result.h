@@ -1,73 +1,53 @@
 /*
- * news.h: what the store holds under a name, and what that does to the tree of inodes.
+ * result.h: what the store holds under a name, and how that updates the tree of inodes.
  *
- * News takes time to arrive, and may be older than a change that we made meanwhile. So each piece
- * carries the time at which it was asked for, and loses against anything known since.
+ * A reply takes time to arrive, and this mount may have changed the name in the meantime. So each
+ * result carries the time at which it was asked for, and is ignored if anything newer is known.
  */
 #pragma once
 
-#include "ns/inode/path_pin.h"
+#include "ns/inode/ns_state.h"
 
-struct news {
-	enum news_kind kind;
+struct lookup_result {
+	enum name_kind kind;
 	int64_t asked_at;
-	struct store_object object; /* of the file, or of a marker whose metadata is here */
-	bool has_marker;	    /* false if unknown */
-	bool has_bare_key;	    /* likewise; see struct inode */
-	bool scouted;		    /* likewise; see struct listed */
-	bool has_meta;		    /* of a directory without a marker, it is empty */
-	struct fields meta;	    /* whoever takes the news in frees it */
+	struct store_object object; /* of the file, or of the marker that @meta is from */
+	bool has_marker;	    /* false if that is not known */
+	bool has_bare_key;	    /* false if that is not known; see struct inode */
+	bool speculative;	    /* it comes from a listing that no program asked for */
+
+	/* Whether @meta is known. It is empty for a directory that has no marker. */
+	bool has_meta;
+	struct fields meta; /* the owner of the result frees it, even after applying the result */
 };
 
-/* What is left of the time for which news asked for at @asked_at may be trusted. */
-int64_t ns_trust_left(const struct ns *ns, int64_t asked_at);
-
-/* Whether it takes the metadata of an object of this size to tell what it is. */
-bool news_type_is_open(const struct ns *ns, uint64_t size);
-
-/* Make news of @head, which is of a file's key or a marker's, and is used up. */
-void news_from_head(const struct ns *ns, struct head *head, bool of_marker, struct news *out);
-
-/* Detach @inode if @news supersedes it, or else bring it up to date. */
-void news_revalidate_locked(struct ns *ns, struct inode *inode, struct news *news);
-
-/* The same for the metadata of a directory alone. */
-void news_of_marker_locked(struct inode *dir, struct news *news);
+/*
+ * Whether only its metadata can tell what an object of this size is. A small one may be a symbolic
+ * link, and an empty one a directory marker in the old style.
+ */
+bool type_needs_metadata(const struct ns *ns, uint64_t size);
 
 /*
- * Take in @news of a name. Return: 0, with a reference in *@out; -ENOENT; or -EAGAIN if it is
- * too old to tell.
+ * Turn @head into a result, taking over its metadata if it succeeded. @of_marker says whether the
+ * HEAD was of a directory's marker or of a file's key.
  */
-int news_learn_locked(struct ns *ns, struct inode *dir, const char *name, struct news *news,
-		      struct inode **out);
+void result_from_head(const struct ns *ns, struct head_result *head, bool of_marker,
+		      struct lookup_result *out);
+
+/* Detach @inode if @result shows that it has been replaced or removed; or else refresh it. */
+void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
+	REQUIRES(ns_lock);
+
+/* Update only the metadata of @dir from @result, unless what it has is newer. */
+void result_apply_marker_locked(struct inode *dir, struct lookup_result *result) REQUIRES(ns_lock);
 
 /*
- * When each name last changed, in a table of fixed size. Names that share a slot outdate each
- * other's news, which costs a request and nothing else.
+ * Apply @result to @name, making an inode if need be. Return: 0, with a reference in *@out;
+ * -ENOENT; or -EAGAIN if the name may have changed since the result was asked for.
  */
-struct change *news_changes_create(void); /* for free() */
-void news_outdate_locked(struct ns *ns, struct inode *dir, const char *name, int64_t until);
-bool news_is_outdated_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at);
+int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,
+			struct lookup_result *result, struct inode **out) REQUIRES(ns_lock);
 
-/* We have made or removed the name just now. */
-void news_changed_locked(struct ns *ns, struct inode *dir, const char *name, bool removed);
-
-/* Whether we have removed it since @time. It may not remember. */
-bool news_was_removed_locked(struct ns *ns, struct inode *dir, const char *name, int64_t time);
-
-/* What we knew of the name has proved wrong. Takes the lock. Return: -ESTALE. */
-int news_distrust(struct ns *ns, struct inode *dir, const char *name);
-
-/* lookup.c: these ask the store. */
-
-/* About a file's own key or a directory's marker, unless the inode has gone or is unsaved. */
-int lookup_before_change(const struct visit *visit);
-
-/* The same for its attributes, which a HEAD that was sent ahead, or a GET, may bring instead. */
-int lookup_attrs(const struct visit *visit);
-
-/* The file is about to be opened for reading. Give it whatever has been prefetched. */
-void lookup_prefetched(const struct visit *visit);
-
-/* Return: 0, or -ESTALE if the name is taken. */
-int lookup_check_free(const struct visit *dir, const char *name);
+/* What is cached about @name may be wrong, so make the next lookup ask the store. Return: -ESTALE.
+ */
+int lookup_distrust(struct ns *ns, struct inode *dir, const char *name);

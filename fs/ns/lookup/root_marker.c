@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "ns/prefetch/stat_prefetch.h"
 #include "result.h"
 
 #define FIRST_WAIT (10 * SEC)
@@ -18,11 +19,14 @@ struct root_marker {
 
 	/* Under the namespace's lock. */
 	pthread_cond_t finished;
-	int64_t started_at; /* of the background read, or 0 if none is under way */
-	int64_t retry_at;   /* after a failure, the earliest time for the next */
+	int64_t started_at GUARDED_BY(ns_lock); /* of the background read; 0 if there is none */
+	int64_t retry_at GUARDED_BY(ns_lock);	/* after a failure, when the next read may start */
 };
 
-/* With keys that may list only the prefix, some stores refuse the HEAD of a missing key. */
+/*
+ * If the credentials may list only the prefix, some stores answer the HEAD of a missing marker with
+ * 403 and not 404. A listing then tells whether the marker is just missing.
+ */
 static bool listing_lacks_marker(struct store *store)
 {
 	struct store_req list = { .op = STORE_LIST, .key = "", .max_keys = 1 };
@@ -37,15 +41,15 @@ static bool listing_lacks_marker(struct store *store)
 	return lacks;
 }
 
-static void learn(struct ns *ns, struct head *head)
+static void apply_head(struct ns *ns, struct head_result *head)
 {
 	LOCK_GUARD(&ns->lock);
-	struct news news;
+	struct lookup_result result;
 
-	news_from_head(ns, head, true, &news);
-	news.has_marker = true; /* the root exists without one, so none is made to keep it */
-	news_of_marker_locked(ns->root, &news);
-	fields_free(&news.meta);
+	result_from_head(ns, head, true, &result);
+	result.has_marker = true; /* the root exists without one, so none need be made */
+	result_apply_marker_locked(ns->root, &result);
+	fields_free(&result.meta);
 }
 
 int root_marker_read(struct ns *ns)
@@ -53,7 +57,7 @@ int root_marker_read(struct ns *ns)
 	struct store_req req = { .op = STORE_HEAD, .key = "" };
 	int64_t asked_at = clock_now();
 	int ret = store_call(ns->config.store, &req);
-	struct head head;
+	struct head_result head;
 
 	if (ret == -ENOENT || (ret == -EACCES && listing_lacks_marker(ns->config.store)))
 		ret = 0;
@@ -62,7 +66,7 @@ int root_marker_read(struct ns *ns)
 			 req.reply.err.msg);
 	head_from_reply(&req, asked_at, &head);
 	if (!ret)
-		learn(ns, &head);
+		apply_head(ns, &head);
 	fields_free(&head.meta);
 	return ret;
 }
@@ -85,7 +89,7 @@ static void refresh(struct ns *ns, int64_t wait)
 	LOCK_GUARD(&ns->lock);
 	int64_t started_at;
 
-	if (ns_trust_left(ns, ns->root->meta_at) || clock_now() < marker->retry_at)
+	if (ttl_left(ns, ns->root->meta_at) || clock_now() < marker->retry_at)
 		return;
 	if (!marker->started_at) {
 		marker->started_at = clock_now();
@@ -93,7 +97,7 @@ static void refresh(struct ns *ns, int64_t wait)
 	}
 	started_at = marker->started_at;
 	while (marker->started_at == started_at)
-		if (cond_wait_until(&marker->finished, &ns->lock, started_at + wait))
+		if (cond_wait_until(&marker->finished, &ns->lock.mutex, started_at + wait))
 			break;
 }
 

@@ -2,14 +2,18 @@
 
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
 #include "ns/lookup/result.h"
+#include "ns/lookup/revalidate.h"
+#include "ns/prefetch/stat_prefetch.h"
 
-static const char *const suffixes[] = { "/", "", FOLDER_SUFFIX }; /* by the bit of each style */
+/* The key suffix of each marker style, in the order of their bits. */
+static const char *const suffixes[] = { "/", "", FOLDER_SUFFIX };
 
-/* After a lost reply, the retry is refused because of our own success. */
-static int review_refusal(struct ns *ns, const char *key, const struct fields *meta)
+/*
+ * A conditional PUT was refused. If the reply to an earlier attempt was lost, the marker that is in
+ * the way is our own, which its write id shows.
+ */
+static int check_if_ours(struct ns *ns, const char *key, const struct fields *meta)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = key };
 	bool ours = !store_call(ns->config.store, &head) && meta_same_write(&head.reply.meta, meta);
@@ -33,14 +37,14 @@ int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_abse
 	if (fields_error(meta))
 		return -ENOMEM;
 	if (store_call(ns->config.store, &req) == -ESTALE)
-		ret = review_refusal(ns, key, meta);
+		ret = check_if_ours(ns, key, meta);
 	else
 		ret = store_report(&req);
 	store_req_fini(&req);
 	return ret;
 }
 
-int marker_store(const struct visit *dir, struct fields *meta, bool if_absent)
+int marker_store(const struct path_pin *dir, struct fields *meta, bool if_absent)
 {
 	int ret = marker_put(dir->ns, dir->key.text, meta, if_absent);
 	LOCK_GUARD(&dir->ns->lock);
@@ -53,25 +57,28 @@ int marker_store(const struct visit *dir, struct fields *meta, bool if_absent)
 	return ret;
 }
 
-static bool needs_marker(const struct visit *dir)
+static bool needs_marker(const struct path_pin *dir)
 {
 	LOCK_GUARD(&dir->ns->lock);
 
 	return dir->inode->attached && !dir->inode->has_marker;
 }
 
-/* It looks first, as a store that ignores the condition would lose another tool's attributes. */
-int marker_ensure(const struct visit *dir)
+/*
+ * Look for a marker first. A store that ignores If-None-Match would otherwise let us overwrite the
+ * attributes in another tool's marker.
+ */
+int marker_ensure(const struct path_pin *dir)
 {
 	struct fields meta = { 0 };
 	struct timespec now;
-	int ret = lookup_before_change(dir);
+	int ret = revalidate_before_change(dir);
 
 	if (ret || !needs_marker(dir))
 		return ret;
-	pthread_mutex_lock(&dir->ns->lock);
-	ret = fields_copy(&meta, &dir->inode->meta); /* of one in the old style */
-	pthread_mutex_unlock(&dir->ns->lock);
+	LOCK(&dir->ns->lock);
+	ret = fields_copy(&meta, &dir->inode->meta); /* from an old-style marker, if any */
+	UNLOCK(&dir->ns->lock);
 	clock_gettime(CLOCK_REALTIME, &now);
 	if (dir->ns->config.attrs)
 		meta_pin_time(&meta, now);
@@ -80,15 +87,15 @@ int marker_ensure(const struct visit *dir)
 	return ret;
 }
 
-void marker_keep(const struct visit *dir)
+void marker_preserve_dir(const struct path_pin *dir)
 {
 	if (needs_marker(dir) && marker_ensure(dir)) {
 		LOCK_GUARD(&dir->ns->lock);
-		dir->inode->has_marker = true; /* or every removal would try again */
+		dir->inode->has_marker = true; /* so that later removals do not try again */
 	}
 }
 
-static int survey_entries(struct ns *ns, struct store_req *list, struct survey *out)
+static int read_entries(struct ns *ns, struct store_req *list, struct dir_probe *out)
 {
 	const struct store_page *page = &list->reply.page;
 
@@ -102,45 +109,45 @@ static int survey_entries(struct ns *ns, struct store_req *list, struct survey *
 	return store_report(list);
 }
 
-static int survey_head(struct ns *ns, struct store_req *req, enum marker_style style,
-		       struct survey *out)
+static int read_old_marker(struct ns *ns, struct store_req *req, enum marker_style style,
+			   struct dir_probe *out)
 {
-	struct news news;
-	struct head head;
+	struct lookup_result result;
+	struct head_result head;
 
 	if (req->reply.result)
 		return store_report_unless_absent(req);
 	head_from_reply(req, 0, &head);
-	news_from_head(ns, &head, false, &news);
-	if (style == MARKER_TYPED ? news.kind == NEWS_DIR : !head.object.size)
+	result_from_head(ns, &head, false, &result);
+	if (style == MARKER_TYPED ? result.kind == NAME_DIR : !head.object.size)
 		out->old_markers |= style;
 	else if (style == MARKER_TYPED)
 		out->is_file = true;
-	fields_free(&news.meta);
+	fields_free(&result.meta);
 	return 0;
 }
 
-static bool has_unsaved_entry(const struct visit *dir, const char *name)
+static bool has_unsaved_entry(const struct path_pin *dir, const char *name)
 {
 	LOCK_GUARD(&dir->ns->lock);
-	struct inode *inode = inode_child_locked(dir->inode, name);
+	struct inode *inode = inode_child_locked(dir->ns, dir->inode, name);
 
 	for (struct inode *child = inode ? inode->children : NULL; child;
-	     child = child->by_name.next)
+	     child = child->sibling_next)
 		if (inode_unsaved_locked(child))
 			return true;
 	return false;
 }
 
-int marker_survey(const struct visit *dir, const char *name, struct survey *out)
+int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe *out)
 {
 	struct store_req reqs[ARRAY_SIZE(suffixes)];
-	struct key keys[ARRAY_SIZE(suffixes)];
+	struct ns_key keys[ARRAY_SIZE(suffixes)];
 	size_t count = 0;
 	int ret = 0;
 
-	/* First, as a file that is committed meanwhile is then in one or the other. */
-	*out = (struct survey){ .has_entries = has_unsaved_entry(dir, name) };
+	/* Check for unsaved files before listing, so that one committed meanwhile is not missed. */
+	*out = (struct dir_probe){ .has_entries = has_unsaved_entry(dir, name) };
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !ret; i++) {
 		ret = key_join(dir->ns, &dir->key, name, suffixes[i], &keys[i]);
 		reqs[i] = (struct store_req){ .op = i ? STORE_HEAD : STORE_LIST,
@@ -151,20 +158,20 @@ int marker_survey(const struct visit *dir, const char *name, struct survey *out)
 	if (!count)
 		return ret;
 	store_call_all(dir->ns->config.store, reqs, count);
-	ret = survey_entries(dir->ns, &reqs[0], out);
+	ret = read_entries(dir->ns, &reqs[0], out);
 	for (size_t i = 1; i < count && !ret; i++)
-		ret = survey_head(dir->ns, &reqs[i], 1 << i, out);
+		ret = read_old_marker(dir->ns, &reqs[i], 1 << i, out);
 	for (size_t i = 0; i < count; i++)
 		store_req_fini(&reqs[i]);
 	return ret;
 }
 
-int marker_remove(const struct visit *dir, const char *name, unsigned styles)
+int marker_remove(const struct path_pin *dir, const char *name, unsigned styles)
 {
 	int ret = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !ret; i++) {
-		struct key key;
+		struct ns_key key;
 
 		if (styles & 1 << i)
 			ret = key_join(dir->ns, &dir->key, name, suffixes[i], &key)

@@ -1,8 +1,9 @@
 /*
- * marker.h: keeping a directory in the store, by an empty object "name/" that has its attributes.
+ * dir_marker.h: directory markers, the empty objects "name/" that hold a directory's attributes and
+ * keep it in existence while it is empty.
  *
- * Other tools leave none, or one in an older style: "name" with a directory's content type, or
- * "name_$folder$". Those are believed and removed, and never written.
+ * Other tools store no marker, or one in an old style: "name" with a directory's content type, or
+ * "name_$folder$". We recognise and remove those, but never write them.
  *
  * Blocking: all wait for the store.
  */
@@ -10,30 +11,39 @@
 
 #include "ns/inode/path_pin.h"
 
-/* Sign @meta, and store it at @key. -ESTALE: with @if_absent, somebody else's is there. */
+/*
+ * Add a write id to @meta, and store a marker with it at @key. With @if_absent, -ESTALE means that
+ * another client's marker is there.
+ */
 int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_absent);
 
-/* The same for a directory that has an inode, which then takes @meta. */
-int marker_store(const struct visit *dir, struct fields *meta, bool if_absent);
+/* Like marker_put(), for a directory that has an inode. On success the inode takes over @meta. */
+int marker_store(const struct path_pin *dir, struct fields *meta, bool if_absent);
 
-int marker_ensure(const struct visit *dir); /* give it one if it has none */
+/* Store a marker for the directory if it has none. */
+int marker_ensure(const struct path_pin *dir);
 
-/* The same, so that it outlives its last entry, unless it is known to have one. It may fail. */
-void marker_keep(const struct visit *dir);
+/*
+ * Call this before taking an entry out of @dir. Without a marker, the directory would vanish with
+ * its last entry, so one is stored unless it is known to exist. A failure is ignored.
+ */
+void marker_preserve_dir(const struct path_pin *dir);
 
 enum marker_style {
-	MARKER_SLASH = 1 << 0,
-	MARKER_TYPED = 1 << 1,
-	MARKER_FOLDER = 1 << 2,
+	MARKER_SLASH = 1 << 0,	/* "name/" */
+	MARKER_TYPED = 1 << 1,	/* "name", with a directory's content type */
+	MARKER_FOLDER = 1 << 2, /* "name_$folder$" */
 };
 
-struct survey {
+/* What the store holds under a name that may be a directory. */
+struct dir_probe {
 	unsigned old_markers; /* a mask of enum marker_style */
 	bool has_marker, has_entries;
 	bool is_file; /* an ordinary object has the name */
 };
 
-/* What is under @name in @dir, by three requests at once. Unsaved files count as entries. */
-int marker_survey(const struct visit *dir, const char *name, struct survey *out);
+/* Examine @name in @dir, by three parallel requests. Unsaved files count as entries. */
+int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe *out);
 
-int marker_remove(const struct visit *dir, const char *name, unsigned styles);
+/* Delete the markers of @name in @styles, a mask of enum marker_style. */
+int marker_remove(const struct path_pin *dir, const char *name, unsigned styles);

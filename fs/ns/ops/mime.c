@@ -17,7 +17,7 @@ static int by_extension(const void *left, const void *right)
 	return strcasecmp(((const struct field *)left)->name, ((const struct field *)right)->name);
 }
 
-/* A line is a type and its extensions. */
+/* Each line has a content type, followed by its extensions. */
 static void add_line(struct fields *types, char *line)
 {
 	const char *type, *extension;

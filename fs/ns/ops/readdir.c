@@ -1,44 +1,38 @@
-/*
- * Listing a directory: what is not stored yet, then the store's pages as they are needed.
- *
- * A handle writes each name on a spool, after a letter for its type, and a position is a place on
- * that. So any position can be asked for again, whatever has happened to the directory.
- *
- * One name can have up to three keys, which need not be neighbours: "a", "a/" and "a_$folder$".
- * Only the last of them goes on the spool, which lets a directory hide a file. A key waits for the
- * next page if that could have a later one.
- */
+#include "readdir.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "cache/name_spool.h"
+#include "ns/inode/name_changes.h"
+#include "ns/inode/path_pin.h"
 #include "ns/lookup/result.h"
 
-enum letter {
-	LETTER_FILE = 'f',
-	LETTER_DIR = 'd',
-	LETTER_OPEN = '?' /* a file, a symbolic link, or a marker in the old style */
+enum type_tag {
+	TAG_FILE = 'f',
+	TAG_DIR = 'd',
+	TAG_UNKNOWN = '?' /* a file, a symbolic link, or a marker in the old style */
 };
 
 enum {
-	DOT_ENTRIES = 2
+	DOT_ENTRIES = 2 /* "." and "..", at positions 0 and 1 */
 };
 
 struct ns_dir {
 	struct inode *inode;
 	struct name_spool spool;
-	int64_t started_at; /* 0 before the first page */
+	int64_t started_at; /* when the first page was requested, or 0 */
 	bool at_end;
-	int error; /* for want of memory the spool has a gap, so only a rewind helps */
+	int error; /* a name could not be spooled, so every read fails until a rewind */
 
-	struct fields unsaved;	/* the names that came first, sorted */
-	struct fields waiting;	/* keys, each with its letter */
-	struct key key;		/* the directory's, when it was last asked for */
-	char *cursor, *reached; /* of the next page; and the last name so far */
+	struct fields
+		unsaved; /* the names that were given first because they are unsaved, sorted */
+	struct fields deferred; /* keys that wait for the next page, each with its tag */
+	struct ns_key key;	/* the directory's key when the last page was requested */
+	char *cursor;		/* the store's cursor for the next page */
+	char *last_name;	/* the last entry that the store has listed so far */
 	struct ns_dir *prev, *next;
 };
 
@@ -62,10 +56,10 @@ static void rewind_dir(struct ns_dir *handle)
 {
 	name_spool_clear(&handle->spool);
 	fields_free(&handle->unsaved);
-	fields_free(&handle->waiting);
+	fields_free(&handle->deferred);
 	free(handle->cursor);
-	free(handle->reached);
-	handle->cursor = handle->reached = NULL;
+	free(handle->last_name);
+	handle->cursor = handle->last_name = NULL;
 	handle->started_at = handle->error = handle->at_end = 0;
 }
 
@@ -79,10 +73,11 @@ void ns_closedir(struct ns *ns, struct ns_dir *handle)
 	free(handle);
 }
 
-void ns_close_dirs(struct ns *ns)
+void readdir_close_all(struct ns *ns)
 {
 	struct ns_dir *handle, *following;
 
+	ASSUME_LOCKED(&ns->lock); /* no other thread is left to open or close one */
 	DL_FOREACH_SAFE(ns->dirs, handle, following)
 		ns_closedir(ns, handle);
 }
@@ -92,23 +87,25 @@ static int by_field_name(const void *left, const void *right)
 	return strcmp(((const struct field *)left)->name, ((const struct field *)right)->name);
 }
 
-static void record(struct ns_dir *handle, enum letter letter, const char *name)
+static void record(struct ns_dir *handle, enum type_tag tag, const char *name)
 {
 	char text[1 + NAME_MAX + 1];
 
-	snprintf(text, sizeof(text), "%c%s", letter, name);
+	snprintf(text, sizeof(text), "%c%s", tag, name);
 	handle->error = handle->error ?: name_spool_add(&handle->spool, text);
 }
 
-/* Before the first page is asked for: whatever is committed later is in one or the other. */
+/*
+ * Call this before the first page is requested, so that a file committed meanwhile is not missed.
+ */
 static void add_unsaved(struct ns *ns, struct ns_dir *handle)
 {
 	struct fields *names = &handle->unsaved;
 	LOCK_GUARD(&ns->lock);
 
-	for (struct inode *child = handle->inode->children; child; child = child->by_name.next) {
+	for (struct inode *child = handle->inode->children; child; child = child->sibling_next) {
 		if (inode_unsaved_locked(child)) {
-			record(handle, child->file ? LETTER_OPEN : LETTER_DIR, child->name);
+			record(handle, child->file ? TAG_UNKNOWN : TAG_DIR, child->name);
 			fields_add(names, child->name, "");
 		}
 	}
@@ -117,7 +114,7 @@ static void add_unsaved(struct ns *ns, struct ns_dir *handle)
 	handle->error = handle->error ?: fields_error(names);
 }
 
-static bool came_first(const struct ns_dir *handle, char *name)
+static bool was_listed_as_unsaved(const struct ns_dir *handle, char *name)
 {
 	return handle->unsaved.count &&
 	       bsearch(&(struct field){ name, NULL }, handle->unsaved.items, handle->unsaved.count,
@@ -130,16 +127,20 @@ static bool is_path_component(const char *name, size_t len)
 	       !(len <= 2 && strspn(name, ".") >= len) && utf8_valid(name);
 }
 
-/* The length of the name that @key is one of the keys of. */
-static size_t name_len(const char *key, enum letter letter)
+/* The length of the name in @key, without a directory's suffix. */
+static size_t name_len(const char *key, enum type_tag tag)
 {
 	size_t len = strlen(key);
 
-	if (letter != LETTER_DIR)
+	if (tag != TAG_DIR)
 		return len;
 	return len - (key[len - 1] == '/' ? 1 : strlen(FOLDER_SUFFIX));
 }
 
+/*
+ * Whether @page has a directory key, @name plus @suffix, that sorts after @key. That key is written
+ * to @later in either case.
+ */
 static bool has_later_key(const struct store_page *page, const char *key, const char *name,
 			  const char *suffix, char later[NAME_MAX + sizeof(FOLDER_SUFFIX)])
 {
@@ -151,10 +152,10 @@ static bool has_later_key(const struct store_page *page, const char *key, const 
 }
 
 static void add_key(struct ns *ns, struct ns_dir *handle, const struct store_page *page,
-		    const char *key, enum letter letter)
+		    const char *key, enum type_tag tag)
 {
 	char name[NAME_MAX + 1], later[NAME_MAX + sizeof(FOLDER_SUFFIX)];
-	size_t len = name_len(key, letter);
+	size_t len = name_len(key, tag);
 
 	if (!is_path_component(key, len)) {
 		if (!atomic_exchange(&ns->warned_of_keys, true))
@@ -163,62 +164,66 @@ static void add_key(struct ns *ns, struct ns_dir *handle, const struct store_pag
 		return;
 	}
 	*(char *)mempcpy(name, key, len) = '\0';
-	if (came_first(handle, name) || has_later_key(page, key, name, "/", later) ||
+	if (was_listed_as_unsaved(handle, name) || has_later_key(page, key, name, "/", later) ||
 	    has_later_key(page, key, name, FOLDER_SUFFIX, later))
 		return;
 	if (page->next && (!page->count || strcmp(later, page->entries[page->count - 1].name) > 0))
-		fields_addf(&handle->waiting, key, "%c", letter);
+		fields_addf(&handle->deferred, key, "%c", tag);
 	else
-		record(handle, letter, name);
+		record(handle, tag, name);
 }
 
-static enum letter letter_of(struct ns *ns, const struct store_entry *entry)
+static enum type_tag tag_of(struct ns *ns, const struct store_entry *entry)
 {
 	if (entry->name[strlen(entry->name) - 1] == '/')
-		return LETTER_DIR;
+		return TAG_DIR;
 	if (is_folder_marker(entry)) {
 		ns->has_folder_markers = true;
-		return LETTER_DIR;
+		return TAG_DIR;
 	}
-	return news_type_is_open(ns, entry->object.size) ? LETTER_OPEN : LETTER_FILE;
+	return type_needs_metadata(ns, entry->object.size) ? TAG_UNKNOWN : TAG_FILE;
 }
 
-/* After a rename, a directory that ended the last page comes again. */
+/*
+ * If the directory was renamed between two pages, the listing resumes by name and not by cursor.
+ * The store then repeats a subdirectory that ended the last page, which is skipped.
+ */
 static void add_page(struct ns *ns, struct ns_dir *handle, const struct store_page *page)
 {
-	struct fields waited = { 0 };
+	struct fields deferred = { 0 };
 
-	fields_move(&waited, &handle->waiting);
-	for (size_t i = 0; i < waited.count; i++)
-		add_key(ns, handle, page, waited.items[i].name, *waited.items[i].value);
-	fields_free(&waited);
+	fields_move(&deferred, &handle->deferred);
+	for (size_t i = 0; i < deferred.count; i++)
+		add_key(ns, handle, page, deferred.items[i].name, *deferred.items[i].value);
+	fields_free(&deferred);
 	for (size_t i = 0; i < page->count; i++) {
 		const struct store_entry *entry = &page->entries[i];
 
 		if (!*entry->name) {
 			LOCK_GUARD(&ns->lock);
 			handle->inode->has_marker = true;
-		} else if (!handle->reached || strcmp(entry->name, handle->reached) != 0) {
-			add_key(ns, handle, page, entry->name, letter_of(ns, entry));
+		} else if (!handle->last_name || strcmp(entry->name, handle->last_name) != 0) {
+			add_key(ns, handle, page, entry->name, tag_of(ns, entry));
 		}
 	}
-	handle->error = handle->error ?: fields_error(&handle->waiting);
+	handle->error = handle->error ?: fields_error(&handle->deferred);
 }
 
-static void take_page(const struct visit *dir, struct ns_dir *handle, struct store_page *page,
+static void take_page(const struct path_pin *dir, struct ns_dir *handle, struct store_page *page,
 		      int64_t asked_at)
 {
-	char *reached = page->count ? strdup(page->entries[page->count - 1].name) : NULL;
+	char *last_name = page->count ? strdup(page->entries[page->count - 1].name) : NULL;
 
-	if (page->count && !reached)
+	if (page->count && !last_name)
 		handle->error = -ENOMEM;
-	name_spool_spill(&handle->spool, true); /* only a seek back would miss it */
+	/* The names that are spooled so far have been read, and only a seek back needs them. */
+	name_spool_spill(&handle->spool, true);
 	add_page(dir->ns, handle, page);
-	listing_add(&dir->ns->listings, &dir->inode->listing, dir->key.text, handle->reached, page,
-		    asked_at);
-	if (reached) {
-		free(handle->reached);
-		handle->reached = reached;
+	listing_add(&dir->ns->listings, &dir->inode->listing, dir->key.text, handle->last_name,
+		    page, asked_at);
+	if (last_name) {
+		free(handle->last_name);
+		handle->last_name = last_name;
 	}
 	free(handle->cursor);
 	handle->cursor = page->next;
@@ -226,11 +231,11 @@ static void take_page(const struct visit *dir, struct ns_dir *handle, struct sto
 	page->next = NULL;
 }
 
-/* After a failure it can be called again, and goes on from where it was. */
+/* Fetch and spool the next page. After a failure, another call asks for the same page. */
 static int read_page(struct ns *ns, struct ns_dir *handle)
 {
-	VISIT(visit, ns, handle->inode);
-	struct store_req list = { .op = STORE_LIST, .key = visit.key.text };
+	PIN_PATH(pin, ns, handle->inode);
+	struct store_req list = { .op = STORE_LIST, .key = pin.key.text };
 	int64_t asked_at = clock_now();
 	char after[2 * STORE_KEY_MAX];
 	int ret;
@@ -239,39 +244,40 @@ static int read_page(struct ns *ns, struct ns_dir *handle)
 		handle->started_at = asked_at;
 		add_unsaved(ns, handle);
 	}
-	if (strcmp(visit.key.text, handle->key.text) != 0) { /* the cursor is for the old name */
-		handle->key = visit.key;
+	/* If the directory has been renamed, the cursor belongs to its old key. */
+	if (strcmp(pin.key.text, handle->key.text) != 0) {
+		handle->key = pin.key;
 		free(handle->cursor);
 		handle->cursor = NULL;
 	}
-	snprintf(after, sizeof(after), "%s%s", visit.key.text, handle->reached ?: "");
-	list.start_after = handle->reached ? after : NULL;
+	snprintf(after, sizeof(after), "%s%s", pin.key.text, handle->last_name ?: "");
+	list.start_after = handle->last_name ? after : NULL;
 	list.cursor = handle->cursor;
 	store_call(ns->config.store, &list);
 	ret = store_report(&list);
 	if (!ret)
-		take_page(&visit, handle, &list.reply.page, asked_at);
+		take_page(&pin, handle, &list.reply.page, asked_at);
 	store_req_fini(&list);
 	return ret;
 }
 
-/* Return: false for a name that we have removed since it was listed. */
+/* Turn the spooled @text into an entry. Return: false if this mount has since removed the name. */
 static bool describe(struct ns *ns, struct ns_dir *handle, const char *text, struct ns_dirent *out)
 {
 	LOCK_GUARD(&ns->lock);
-	struct inode *inode = inode_child_locked(handle->inode, text + 1);
-	struct key key;
+	struct inode *inode = inode_child_locked(ns, handle->inode, text + 1);
+	struct ns_key key;
 
 	snprintf(out->name, sizeof(out->name), "%.*s", NAME_MAX, text + 1);
-	out->type = *text == LETTER_DIR ? S_IFDIR : *text == LETTER_FILE ? S_IFREG : 0;
+	out->type = *text == TAG_DIR ? S_IFDIR : *text == TAG_FILE ? S_IFREG : 0;
 	if (!inode) {
-		key_join(ns, &handle->key, out->name, *text == LETTER_DIR ? "/" : "", &key);
+		key_join(ns, &handle->key, out->name, *text == TAG_DIR ? "/" : "", &key);
 		out->number = inode_number_locked(ns, key.text);
-		return !news_was_removed_locked(ns, handle->inode, out->name, handle->started_at);
+		return !name_removed_since_locked(ns, handle->inode, out->name, handle->started_at);
 	}
 	out->number = inode->number;
-	if (inode->seen_at >= handle->started_at || inode_unsaved_locked(inode) ||
-	    (!out->type && ns_trust_left(ns, inode->seen_at)))
+	if (inode->validated_at >= handle->started_at || inode_unsaved_locked(inode) ||
+	    (!out->type && ttl_left(ns, inode->validated_at)))
 		out->type = inode->type;
 	return true;
 }

@@ -1,32 +1,41 @@
-/* Renaming: what has to be true of the two names, and what becomes of their inodes. */
-#include "base/clock.h"
-#include "base/thread.h"
+/*
+ * Renaming a file or directory: checking both names, and updating their inodes afterwards. The
+ * objects themselves are moved by cache/move.h for a file, and rename_tree.h for a directory.
+ */
+#include <stdlib.h>
+#include <string.h>
+
 #include "cache/move.h"
 #include "dir_marker.h"
+#include "mime.h"
+#include "ns/inode/invalidate.h"
+#include "ns/inode/name_changes.h"
+#include "ns/lookup/create_check.h"
 #include "ns/lookup/result.h"
 #include "rename_tree.h"
 
-struct end {
-	const struct visit *dir;
+/* The source or the target of a rename. */
+struct rename_side {
+	const struct path_pin *dir;
 	const char *name;
-	struct key key;
-	struct inode *inode; /* a reference, or NULL */
+	struct ns_key key;
+	struct inode *inode; /* holds a reference; NULL if the name has no inode */
 };
 
-struct rename {
+struct rename_op {
 	struct ns *ns;
-	struct end from, to;
+	struct rename_side from, to;
 	bool replace;
 	bool replaced; /* whatever had the new name is gone, even if the rest failed */
 };
 
-static void keep_old_directory(const struct rename *rename)
+static void preserve_source_dir(const struct rename_op *rename)
 {
 	if (rename->from.dir->inode != rename->to.dir->inode)
-		marker_keep(rename->from.dir);
+		marker_preserve_dir(rename->from.dir);
 }
 
-static int rename_file(struct rename *rename)
+static int rename_file(struct rename_op *rename)
 {
 	struct file *replaced = rename->to.inode ? rename->to.inode->file : NULL;
 	struct move move = {
@@ -38,18 +47,21 @@ static int rename_file(struct rename *rename)
 		.expected = "",
 		.commit_first = replaced != NULL,
 	};
-	/* Many stores ignore a condition on a copy, so it is asked first. */
-	int ret = rename->replace ? 0 : lookup_check_free(rename->to.dir, rename->to.name);
+	/* Many stores ignore If-None-Match on a copy, so check first that the name is free. */
+	int ret = rename->replace ? 0 : create_check_in_store(rename->to.dir, rename->to.name);
 
 	if (ret)
 		return ret;
-	if (rename->from.inode->type == S_IFREG) { /* so a temporary name does not decide it */
+	/*
+	 * Let the content type follow the name, as files are often written under a temporary one.
+	 */
+	if (rename->from.inode->type == S_IFREG) {
 		move.old_type = mime_type_of(rename->ns->mime, rename->from.name);
 		move.new_type = mime_type_of(rename->ns->mime, rename->to.name);
 	}
-	keep_old_directory(rename);
+	preserve_source_dir(rename);
 	if (replaced) {
-		visit_freeze(rename->ns, rename->to.inode);
+		path_freeze(rename->ns, rename->to.inode);
 		move.expected = file_retire_begin(replaced);
 	}
 	ret = move_copy(&move) ?: move_delete(&move);
@@ -60,9 +72,9 @@ static int rename_file(struct rename *rename)
 	return ret;
 }
 
-static int survey_both(const struct rename *rename, struct survey *from, struct survey *to)
+static int probe_both(const struct rename_op *rename, struct dir_probe *from, struct dir_probe *to)
 {
-	int ret = marker_survey(rename->to.dir, rename->to.name, to);
+	int ret = marker_probe(rename->to.dir, rename->to.name, to);
 
 	if (ret)
 		return ret;
@@ -73,73 +85,81 @@ static int survey_both(const struct rename *rename, struct survey *from, struct 
 		return -ENOTEMPTY;
 	if (to->is_file && !to->has_marker && !to->old_markers)
 		return -ENOTDIR;
-	return marker_survey(rename->from.dir, rename->from.name, from);
+	return marker_probe(rename->from.dir, rename->from.name, from);
 }
 
-static int rename_directory(struct rename *rename)
+static int rename_directory(struct rename_op *rename)
 {
-	struct visit source = { rename->ns, rename->from.inode, rename->from.key };
-	struct survey from, to;
-	int ret = survey_both(rename, &from, &to);
+	struct path_pin source = { rename->ns, rename->from.inode, rename->from.key };
+	struct dir_probe from, to;
+	int ret = probe_both(rename, &from, &to);
 
 	if (ret)
 		return ret;
-	keep_old_directory(rename);
-	if (from.old_markers) /* they lie outside it, so it gets one that moves along */
+	preserve_source_dir(rename);
+	/* Old-style markers lie outside the prefix, so replace them by one that moves with it. */
+	if (from.old_markers)
 		ret = marker_ensure(&source)
 			      ?: marker_remove(rename->from.dir, rename->from.name,
 					       from.old_markers);
-	ret = ret ?: tree_move(rename->ns, source.inode, &source.key, &rename->to.key);
+	ret = ret ?: rename_tree(rename->ns, source.inode, &source.key, &rename->to.key);
 	rename->replaced = !ret;
 	return ret;
 }
 
-/* The listings were of other keys, and a copy may have another ETag. */
+/*
+ * Drop the cached listings at and below @top: they were of the old keys, and a copy may have
+ * another ETag. Directories that have @moved keep their inode numbers, and the others must be
+ * looked up again.
+ */
 static void update_directories_locked(struct ns *ns, struct inode *top, bool moved)
+	REQUIRES(ns_lock)
 {
 	for (struct inode *inode = top; inode; inode = inode_walk_locked(top, inode)) {
 		if (inode->file)
 			continue;
 		listing_clear(&ns->listings, &inode->listing);
 		if (moved)
-			inode_keep_locked(ns, inode);
+			inode_retain_locked(ns, inode);
 		else
-			inode->seen_at = 0;
+			inode->validated_at = 0;
 	}
 }
 
-static void conclude(struct rename *rename, struct new_name *reserved, int result)
+/* Record the outcome in the tree. On success, the renamed inode takes over @name_copy. */
+static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 {
 	const char *new_name = rename->to.name;
 	struct inode *inode = rename->from.inode, *new_dir = rename->to.dir->inode;
 	struct ns *ns = rename->ns;
 	LOCK_GUARD(&ns->lock);
-	struct inode *displaced = inode_child_locked(new_dir, new_name);
+	struct inode *displaced = inode_child_locked(ns, new_dir, new_name);
 
 	if (rename->replaced && displaced)
 		inode_detach_locked(ns, displaced);
 	if (rename->to.inode) {
 		rename->to.inode->unlinked |= !result;
 		update_directories_locked(ns, rename->to.inode, false);
-		visit_thaw_locked(ns, rename->to.inode);
+		path_thaw_locked(ns, rename->to.inode);
 	}
 	update_directories_locked(ns, inode, !result);
 	if (!result) {
-		news_changed_locked(ns, inode->parent, inode->name, true);
-		news_changed_locked(ns, new_dir, new_name, false);
-		inode_move_locked(ns, inode, new_dir, reserved);
-		inode->seen_at = clock_now();
-		inode_keep_locked(ns, inode);
-	} else if (result != -ESTALE && result != -ENOTEMPTY) { /* it may exist now all the same */
-		drop_name_locked(ns, new_dir, new_name);
+		name_changes_record_locked(ns, inode->parent, inode->name, true);
+		name_changes_record_locked(ns, new_dir, new_name, false);
+		inode_move_locked(ns, inode, new_dir, name_copy);
+		inode->validated_at = clock_now();
+		inode_retain_locked(ns, inode);
+	} else if (result != -ESTALE && result != -ENOTEMPTY) {
+		/* The rename failed part of the way, so the new name may exist all the same. */
+		invalidate_locked(ns, new_dir, new_name);
 	}
-	visit_thaw_locked(ns, inode);
+	path_thaw_locked(ns, inode);
 }
 
 /* The kernel has made the same checks, but on inodes that may have been superseded since. */
-static int check(struct rename *rename)
+static int check_and_make_keys(struct rename_op *rename)
 {
-	struct end *from = &rename->from, *to = &rename->to;
+	struct rename_side *from = &rename->from, *to = &rename->to;
 	const char *suffix, *rest;
 	int ret;
 
@@ -153,47 +173,52 @@ static int check(struct rename *rename)
 	if (ret)
 		return ret;
 	rest = skip_prefix(to->key.text, from->key.text);
-	return rest && (!*rest || *suffix) ? -EINVAL : 0; /* onto itself, or into itself */
+	return rest && (!*rest || *suffix) ? -EINVAL : 0; /* onto or into itself */
 }
 
-static int carry_out(struct rename *rename)
+static int run_rename(struct rename_op *rename)
 {
-	struct new_name new_name;
-	int ret = check(rename) ?: new_name_init(&new_name, rename->to.name);
+	int ret = check_and_make_keys(rename);
+	char *name_copy;
 
 	if (ret)
 		return ret;
-	visit_freeze(rename->ns, rename->from.inode);
+	/* Allocate now, as nothing may fail once the objects have been moved. */
+	name_copy = strdup(rename->to.name);
+	if (!name_copy)
+		return -ENOMEM;
+	path_freeze(rename->ns, rename->from.inode);
 	ret = rename->from.inode->file ? rename_file(rename) : rename_directory(rename);
-	conclude(rename, &new_name, ret);
-	new_name_fini(&new_name);
+	update_inodes(rename, name_copy, ret);
+	if (ret)
+		free(name_copy);
 	return ret;
 }
 
-static void end_fini(struct end *end, struct visit *visit, int result)
+static void side_fini(struct rename_side *side, struct path_pin *pin, int result)
 {
 	if (result)
-		news_distrust(visit->ns, visit->inode, end->name);
-	if (end->inode)
-		ns_forget(visit->ns, end->inode, 1);
-	visit_end(visit);
+		lookup_distrust(pin->ns, pin->inode, side->name);
+	if (side->inode)
+		ns_forget(pin->ns, side->inode, 1);
+	path_unpin(pin);
 }
 
 int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *new_dir,
 	      const char *new_name, bool replace)
 {
-	struct visit visits[2];
-	struct rename rename = { .ns = ns,
-				 .from = { .dir = &visits[0], .name = name },
-				 .to = { .dir = &visits[1], .name = new_name },
-				 .replace = replace };
+	struct path_pin pins[2];
+	struct rename_op rename = { .ns = ns,
+				    .from = { .dir = &pins[0], .name = name },
+				    .to = { .dir = &pins[1], .name = new_name },
+				    .replace = replace };
 	int ret;
 
-	visit_begin_both(ns, dir, new_dir, visits);
+	path_pin_both(ns, dir, new_dir, pins);
 	rename.from.inode = ns_hold(ns, dir, name);
 	rename.to.inode = ns_hold(ns, new_dir, new_name);
-	ret = carry_out(&rename);
-	end_fini(&rename.from, &visits[0], ret);
-	end_fini(&rename.to, &visits[1], ret);
+	ret = run_rename(&rename);
+	side_fini(&rename.from, &pins[0], ret);
+	side_fini(&rename.to, &pins[1], ret);
 	return ret;
 }

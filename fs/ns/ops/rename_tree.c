@@ -1,7 +1,3 @@
-/*
- * Files that have inodes are held from their copy to the end, so that none commits in between. The
- * other objects go in batches, from one spool to the next.
- */
 #include "rename_tree.h"
 
 #include <inttypes.h>
@@ -10,34 +6,36 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/thread.h"
 #include "cache/move.h"
 #include "cache/name_spool.h"
+#include "ns/inode/invalidate.h"
 
 enum {
 	BATCH = 1000
 };
 
-struct tree {
+struct tree_rename {
 	struct ns *ns;
 	struct inode *dir;
-	const struct key *from, *to;
-	atomic_int error; /* the first */
-	struct job *held;
+	const struct ns_key *from, *to;
+	atomic_int error;	  /* the first failure, or 0 */
+	struct object_move *held; /* the files that have inodes */
 	size_t held_count;
-	struct name_spool listed; /* names, relative to the directory */
-	struct name_spool copied; /* the same, each after the hash and the ETag of its original */
+	struct name_spool listed; /* the objects to copy, relative to the directory */
+	struct name_spool copied; /* the objects to delete; see note_copies() */
 };
 
-struct job {
-	struct tree *tree;
-	struct inode *inode; /* a reference, or NULL */
+struct object_move {
+	struct tree_rename *tree;
+	struct inode *inode; /* holds a reference; NULL if the object has no inode */
 	struct move move;
-	char *keys;
-	bool ready, moved; /* for the delete; and past it */
+	char *keys;  /* the storage of @move.from and @move.to */
+	bool copied; /* so the original may be deleted */
+	bool moved;  /* the original has been deleted */
 };
 
-static int fail(struct tree *tree, int error)
+/* Record @error if it is the first. It may be 0. Return: the first error so far. */
+static int fail(struct tree_rename *tree, int error)
 {
 	int none = 0;
 
@@ -45,15 +43,15 @@ static int fail(struct tree *tree, int error)
 	return tree->error;
 }
 
-static void check_length(struct tree *tree, const char *name)
+static void check_length(struct tree_rename *tree, const char *name)
 {
 	if (strlen(tree->to->text) + strlen(name) > tree->ns->config.store->key_max)
 		fail(tree, -ENAMETOOLONG);
 }
 
-static void job_init(struct job *job, struct tree *tree, const char *name)
+static void job_init(struct object_move *job, struct tree_rename *tree, const char *name)
 {
-	*job = (struct job){ .tree = tree, .move.cache = tree->ns->config.cache };
+	*job = (struct object_move){ .tree = tree, .move.cache = tree->ns->config.cache };
 	if (asprintf(&job->keys, "%s%s%c%s%s", tree->from->text, name, '\0', tree->to->text, name) <
 	    0) {
 		job->keys = NULL;
@@ -65,13 +63,16 @@ static void job_init(struct job *job, struct tree *tree, const char *name)
 	}
 }
 
-static const char *name_of(const struct job *job)
+static const char *name_of(const struct object_move *job)
 {
 	return job->move.from + strlen(job->tree->from->text);
 }
 
-/* The store has another version, or none. The listing will take care of that. */
-static bool give_up_inode(struct job *job)
+/*
+ * Another client has replaced or removed this file's object. Without its inode, the name is moved
+ * like any other that was listed. Return: false if the file has unsaved changes.
+ */
+static bool detach_if_saved(struct object_move *job)
 {
 	struct ns *ns = job->tree->ns;
 	LOCK_GUARD(&ns->lock);
@@ -84,22 +85,22 @@ static bool give_up_inode(struct job *job)
 
 static void copy_one(void *item)
 {
-	struct job *job = item;
+	struct object_move *job = item;
 	int ret;
 
 	if (job->tree->error)
 		return;
 	ret = move_copy(&job->move);
-	job->ready = !ret;
-	if (ret && !(job->move.source_gone && (!job->inode || give_up_inode(job))))
+	job->copied = !ret;
+	if (ret && !(job->move.source_gone && (!job->inode || detach_if_saved(job))))
 		fail(job->tree, ret);
 }
 
 static void delete_one(void *item)
 {
-	struct job *job = item;
+	struct object_move *job = item;
 
-	if (job->ready && !job->tree->error) {
+	if (job->copied && !job->tree->error) {
 		int ret = move_delete(&job->move);
 
 		job->moved = !ret;
@@ -107,23 +108,24 @@ static void delete_one(void *item)
 	}
 }
 
-static void run(struct tree *tree, void (*step)(void *job), struct job *jobs, size_t count)
+static void run(struct tree_rename *tree, void (*step)(void *job), struct object_move *jobs,
+		size_t count)
 {
-	workq_run_each(tree->ns->movers, step, jobs, count, sizeof(*jobs));
+	workq_run_each(tree->ns->rename_workers, step, jobs, count, sizeof(*jobs));
 }
 
-static void free_jobs(struct job *jobs, size_t count)
+static void free_jobs(struct object_move *jobs, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		free(jobs[i].keys);
 	free(jobs);
 }
 
-static void hold_inodes(struct tree *tree)
+static void hold_inodes(struct tree_rename *tree)
 {
 	LOCK_GUARD(&tree->ns->lock);
 	size_t count = 0;
-	struct key key;
+	struct ns_key key;
 
 	for (struct inode *inode = tree->dir; inode; inode = inode_walk_locked(tree->dir, inode))
 		count += inode->file != NULL;
@@ -133,7 +135,7 @@ static void hold_inodes(struct tree *tree)
 		return;
 	}
 	for (struct inode *inode = tree->dir; inode; inode = inode_walk_locked(tree->dir, inode)) {
-		struct job *job = &tree->held[tree->held_count];
+		struct object_move *job = &tree->held[tree->held_count];
 
 		if (!inode->file)
 			continue;
@@ -148,7 +150,7 @@ static void hold_inodes(struct tree *tree)
 	}
 }
 
-static bool is_held(struct tree *tree, const char *name)
+static bool is_held(struct tree_rename *tree, const char *name)
 {
 	LOCK_GUARD(&tree->ns->lock);
 	struct inode *inode = tree->dir;
@@ -156,11 +158,11 @@ static bool is_held(struct tree *tree, const char *name)
 
 	snprintf(path, sizeof(path), "%s", name);
 	while (inode && rest)
-		inode = inode_child_locked(inode, strsep(&rest, "/"));
+		inode = inode_child_locked(tree->ns, inode, strsep(&rest, "/"));
 	return inode && inode->file;
 }
 
-static void list_all(struct tree *tree)
+static void list_all(struct tree_rename *tree)
 {
 	struct store_req list = { .op = STORE_LIST, .key = tree->from->text, .recursive = true };
 	const struct store_page *page = &list.reply.page;
@@ -180,8 +182,8 @@ static void list_all(struct tree *tree)
 	store_req_fini(&list);
 }
 
-/* Each of these two makes a job of a string from a spool, or returns false. */
-static bool job_to_copy(struct tree *tree, char *name, struct job *job)
+/* Return: false if no job is needed, because the file has an inode and is moved with that. */
+static bool job_to_copy(struct tree_rename *tree, char *name, struct object_move *job)
 {
 	if (is_held(tree, name))
 		return false;
@@ -189,24 +191,28 @@ static bool job_to_copy(struct tree *tree, char *name, struct job *job)
 	return true;
 }
 
-static bool job_to_delete(struct tree *tree, char *text, struct job *job)
+/* Make a job from a record that note_copies() wrote. Return: true. */
+static bool job_to_delete(struct tree_rename *tree, char *text, struct object_move *job)
 {
 	const char *hash = strsep(&text, "\""), *etag = strsep(&text, "\"");
 
 	job_init(job, tree, text);
 	job->move.original.meta_hash = strtoull(hash, NULL, 16);
 	stpcpy(job->move.original.etag, etag);
-	job->ready = true;
+	job->copied = true;
 	return true;
 }
 
-/* An ETag has no quotes in it. */
-static void note_copies(struct tree *tree, const struct job *jobs, size_t count)
+/*
+ * Spool a record for each copy, so that only the version that was copied is deleted. It has the
+ * hash of the metadata, the ETag and the name. Quotes separate them, as no ETag contains one.
+ */
+static void note_copies(struct tree_rename *tree, const struct object_move *jobs, size_t count)
 {
 	char text[NAME_SPOOL_STRING_MAX];
 
-	for (const struct job *job = jobs; job < jobs + count; job++) {
-		if (!job->ready)
+	for (const struct object_move *job = jobs; job < jobs + count; job++) {
+		if (!job->copied)
 			continue;
 		snprintf(text, sizeof(text), "%" PRIx64 "\"%s\"%s", job->move.original.meta_hash,
 			 job->move.original.etag, name_of(job));
@@ -215,12 +221,12 @@ static void note_copies(struct tree *tree, const struct job *jobs, size_t count)
 	fail(tree, name_spool_spill(&tree->copied, false));
 }
 
-static void run_spool(struct tree *tree, struct name_spool *spool, bool copying)
+static void run_spool(struct tree_rename *tree, struct name_spool *spool, bool copying)
 {
 	char text[NAME_SPOOL_STRING_MAX];
 
 	for (uint64_t at = 0; at < name_spool_len(spool) && !tree->error;) {
-		struct job *jobs = calloc(BATCH, sizeof(*jobs));
+		struct object_move *jobs = calloc(BATCH, sizeof(*jobs));
 		size_t count = 0;
 
 		if (!jobs) {
@@ -237,53 +243,54 @@ static void run_spool(struct tree *tree, struct name_spool *spool, bool copying)
 	}
 }
 
-static void release_inodes(struct tree *tree)
+static void release_inodes(struct tree_rename *tree)
 {
 	struct ns *ns = tree->ns;
 
-	for (struct job *job = tree->held; job < tree->held + tree->held_count; job++) {
+	for (struct object_move *job = tree->held; job < tree->held + tree->held_count; job++) {
 		move_end(&job->move, job->moved);
 
 		LOCK_GUARD(&ns->lock);
 		job->inode->frozen = false;
 		if (job->moved && tree->error) {
-			drop_name_locked(ns, job->inode->parent, job->inode->name);
+			invalidate_locked(ns, job->inode->parent, job->inode->name);
 			inode_detach_locked(ns, job->inode);
 		} else if (job->moved) {
-			inode_keep_locked(ns, job->inode);
+			inode_retain_locked(ns, job->inode);
 		}
 		inode_put_locked(ns, job->inode, 1);
 	}
 	free_jobs(tree->held, tree->held_count);
 }
 
-int tree_move(struct ns *ns, struct inode *dir, const struct key *from, const struct key *to)
+int rename_tree(struct ns *ns, struct inode *dir, const struct ns_key *from,
+		const struct ns_key *to)
 {
-	struct tree tree = { ns,
-			     dir,
-			     from,
-			     to,
-			     .listed.cache = ns->config.cache,
-			     .copied.cache = ns->config.cache };
-	const char *whole = from->text;
+	struct tree_rename tree = { ns,
+				    dir,
+				    from,
+				    to,
+				    .listed.cache = ns->config.cache,
+				    .copied.cache = ns->config.cache };
+	const char *complete = from->text; /* the directory that has everything, for the log */
 
-	/* First, as one that is committed and forgotten must be in the listing. */
+	/* Hold the files before listing, so that one committed meanwhile is not missed. */
 	hold_inodes(&tree);
 	list_all(&tree);
 	if (!tree.held_count && !name_spool_len(&tree.listed))
-		fail(&tree, -ESTALE); /* somebody has removed it all */
+		fail(&tree, -ESTALE); /* another client has removed the directory */
 	if (tree.error)
-		whole = NULL;
+		complete = NULL;
 	run(&tree, copy_one, tree.held, tree.held_count);
 	run_spool(&tree, &tree.listed, true);
 	if (!tree.error)
-		whole = to->text;
+		complete = to->text;
 	run_spool(&tree, &tree.copied, false);
 	run(&tree, delete_one, tree.held, tree.held_count);
-	if (tree.error && whole)
+	if (tree.error && complete)
 		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it that had "
 			  "been stored, and the other may have some",
-			  from->text, to->text, whole);
+			  from->text, to->text, complete);
 	if (tree.held)
 		release_inodes(&tree);
 	name_spool_clear(&tree.copied);

@@ -1,8 +1,9 @@
 /*
  * Extended attributes in the "user." namespace.
  *
- * They are stored as s3fs does: in one field, as a percent-encoded JSON object of base64 values.
- * Any other user metadata is shown as one too, which is how rclone and GeeseFS store theirs.
+ * They are stored as s3fs stores them: packed into one metadata field, as a percent-encoded JSON
+ * object of base64 values. Each other field of user metadata is shown as an attribute too, since
+ * that is how rclone and GeeseFS store theirs.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,9 @@
 
 #include "base/parse.h"
 #include "cache/xattrs.h"
-#include "ns/inode/stat.h"
+#include "ns/inode/ns_state.h"
+#include "ns/lookup/getattr.h"
+#include "setattr.h"
 
 #define USER_NAMESPACE "user."
 
@@ -21,7 +24,7 @@ struct xattr_change {
 	int flags;
 };
 
-/* Return: what follows "user." in the name under which @field is shown, or NULL if it is not. */
+/* Return: the name of @field as an attribute, without "user."; or NULL if it is not shown. */
 static const char *shown_name(const struct field *field)
 {
 	if (strcmp(field->name, META_XATTRS) == 0 || meta_is_bookkeeping(field))
@@ -40,7 +43,9 @@ static const struct field *find_field(const struct fields *meta, const char *nam
 	return NULL;
 }
 
-/* GeeseFS escapes "%" and what is not printable. Any other "%" is rclone's, which escapes nothing.
+/*
+ * Decode the value of a plain metadata field. GeeseFS percent-encodes "%" and unprintable bytes,
+ * while rclone encodes nothing. So a "%" is decoded only where GeeseFS would have written it.
  */
 static void add_plain_value(const char *text, struct strbuf *out)
 {
@@ -106,7 +111,8 @@ static void add_names(const struct fields *meta, json_t *packed, struct strbuf *
 	json_object_foreach(packed, name, value) if (is_valid_name(name))
 		strbuf_add(out, name, strlen(name) + 1);
 	for (size_t i = 0; i < meta->count; i++) {
-		char full[XATTR_NAME_MAX + 2]; /* so that one that is cut short is too long */
+		/* One byte to spare, so that a name that is cut short is still too long. */
+		char full[XATTR_NAME_MAX + 2];
 
 		snprintf(full, sizeof(full), USER_NAMESPACE "%s",
 			 shown_name(&meta->items[i]) ?: "");
@@ -115,7 +121,7 @@ static void add_names(const struct fields *meta, json_t *packed, struct strbuf *
 	}
 }
 
-/* The value of @name; or all the names, if that is NULL. */
+/* Add the value of @name to @out; or the list of all names, if @name is NULL. */
 static int read_xattrs(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out)
 {
 	struct fields meta = { 0 };
@@ -140,7 +146,7 @@ int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct str
 
 int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out)
 {
-	/* The kernel lets nobody get a symbolic link's. */
+	/* The kernel refuses to read "user." attributes of a symbolic link, so list none. */
 	return ns->config.attrs && inode->type != S_IFLNK ? read_xattrs(ns, inode, NULL, out) : 0;
 }
 

@@ -1,193 +1,236 @@
-/*
- * Most programs take the entries as they were listed. cp, and in a large directory find, du and rm,
- * go by inode number instead. Each entry that is wanted in such an order pays for a few more, which
- * bounds the waste. Entries that are wanted at random pay for none.
- */
 #include "access_pattern.h"
 
 #include <limits.h>
 #include <string.h>
 
-#include "base/clock.h"
-
 enum {
-	EARNED = 8,	/* requests, by each entry that is wanted */
-	STRIDE_MAX = 4, /* a walk may skip entries, */
-	LAG_MAX = 16,	/* and others may be wanted between two of its own */
-	RUN_MIN = 2,
-	WINDOW_PER_RUN = 4,
-	RISING_RUN = 6, /* chance gives so many rising numbers once in thousands */
+	/* A sequential run may skip entries, but must access one in every so many. */
+	STRIDE_MAX = 4,
+	/* How many other accesses may come between two of one run, as when two runs alternate. */
+	INTERLEAVED_MAX = 16,
 
-	/* Each entry that is wanted takes one, so it lasts while half of them are read. */
-	APPETITE_PER_READ = 2,
-	APPETITE_HUNGRY = 2,
-	APPETITE_MAX = 32,
-	SIZE_SPREAD = 8, /* between the files that were read and those that will be */
+	SEQUENTIAL_RUN_MIN = 2, /* prefetching starts when a run is this long */
+	DEPTH_PER_ACCESS = 4,	/* entries added to the window by each access of the run */
+
+	/* Inode numbers rise this many times in a row by chance only once in thousands of tries. */
+	RISING_RUN_MIN = 6,
+
+	/* Each access costs a point, so the score holds while half of the entries are read. */
+	SCORE_PER_READ = 2,
+	SCORE_READING = 2, /* from this score on, the program counts as reading */
+	SCORE_MAX = 32,
+
+	SIZE_RATIO_MAX = 8, /* of a file that is prefetched to those that were read */
+	SIZE_DECAY = 32,    /* each read shrinks the remembered size by this fraction of it */
 };
 
-#define SIZE_FLOOR (64 * KIB) /* a GET of this much costs about what a HEAD does */
+/* A GET of this size costs about the same as a HEAD, so such a file is never too large. */
+#define CHEAP_GET_SIZE (64 * KIB)
 
-static bool was_just_wanted(struct spot spot, int64_t now)
+static bool was_just_accessed_locked(struct entry_ref ref, int64_t now) REQUIRES(listing_lock)
 {
-	return slot_at(spot)->wanted_at && now - slot_at(spot)->wanted_at < WALK_PAUSE_MAX;
+	return state_at(ref)->accessed_at && now - state_at(ref)->accessed_at < PATTERN_TIMEOUT;
 }
 
-bool walk_has_passed_locked(struct spot spot, int64_t now)
+/* In a repeated pass every entry has been accessed before, so only a recent access counts. */
+bool pattern_has_passed_locked(struct entry_ref ref, int64_t now)
 {
-	return spot.page->listing->walk.repeating ? was_just_wanted(spot, now)
-						  : slot_at(spot)->wanted_at;
+	return ref.page->listing->pattern.repeat_pass ? was_just_accessed_locked(ref, now)
+						      : state_at(ref)->accessed_at;
 }
 
-bool walk_is_hungry_locked(const struct listing *listing)
+bool pattern_is_reading_locked(const struct dir_listing *listing)
 {
-	return listing->walk.appetite >= APPETITE_HUNGRY;
+	return listing->pattern.read_score >= SCORE_READING;
 }
 
-/* A program that reads the labels in a directory may have no use for the images beside them. */
-bool walk_will_read_locked(struct spot spot)
+/* Size matters: a program that reads small label files may not want the images beside them. */
+bool pattern_will_read_locked(struct entry_ref ref)
 {
-	const struct listing *listing = spot.page->listing;
-	const struct store_object *object = &entry_at(spot)->object;
-	uint64_t size_max = MAX(listing->walk.read_size * SIZE_SPREAD, SIZE_FLOOR);
+	const struct dir_listing *listing = ref.page->listing;
+	const struct store_object *object = &entry_at(ref)->object;
+	uint64_t size_max = MAX(listing->pattern.read_size * SIZE_RATIO_MAX, CHEAP_GET_SIZE);
 
-	return walk_is_hungry_locked(listing) && *object->etag && object->size &&
+	return pattern_is_reading_locked(listing) && *object->etag && object->size &&
 	       object->size <= MIN(size_max, FILE_WHOLE_MAX);
 }
 
-/* Only what could be a symbolic link has to be looked at by a program that wants the types. */
-static bool takes_large_too(struct spot wanted)
+/*
+ * A program that only needs file types, such as find, stats only the objects that are small enough
+ * to be symbolic links: the listing has told it that the others are regular files. So larger
+ * objects are predicted only if the program has just accessed one, or is reading.
+ */
+static bool includes_large_locked(struct entry_ref accessed) REQUIRES(listing_lock)
 {
-	return entry_at(wanted)->object.size >= PATH_MAX ||
-	       walk_is_hungry_locked(wanted.page->listing);
+	return entry_at(accessed)->object.size >= PATH_MAX ||
+	       pattern_is_reading_locked(accessed.page->listing);
 }
 
-/* Not a marker of this directory, nor a name that no path can have. */
-static bool is_candidate(struct spot spot, bool large_too)
+/* Names that consist of dots and slashes, or are empty as a marker's is, are never accessed. */
+static bool is_candidate(struct entry_ref ref, bool include_large)
 {
-	const struct store_entry *entry = entry_at(spot);
+	const struct store_entry *entry = entry_at(ref);
 
-	return (large_too || entry->object.size < PATH_MAX) &&
+	return (include_large || entry->object.size < PATH_MAX) &&
 	       entry->name[strspn(entry->name, "./")];
 }
 
 /*
- * A program that walks a tree does in the next directory as it did in the last. But it may be
- * another program, so the appetite lasts for one entry.
+ * A program that walks a tree treats each directory as it did the last. So a directory that has
+ * been idle starts from the mount's latest pattern, if that is recent. As it may be another
+ * program after all, the inherited read score runs out unless the first entry is read.
  */
-static void resume(const struct listings *all, struct walk *walk, int64_t now)
+static void restart_if_idle_locked(const struct listing_cache *listings,
+				   struct access_pattern *pattern, int64_t now)
+	REQUIRES(listing_lock)
 {
-	if (now - walk->at < WALK_PAUSE_MAX)
+	if (now - pattern->updated_at < PATTERN_TIMEOUT)
 		return;
-	*walk = now - all->latest.at < WALK_PAUSE_MAX ? all->latest : (struct walk){ 0 };
-	walk->number = 0;
-	walk->appetite = MIN(walk->appetite, APPETITE_HUNGRY + 1);
-	walk->rising = walk->rising >= RISING_RUN ? RISING_RUN - 1 : 0;
+	*pattern = now - listings->mount_pattern.updated_at < PATTERN_TIMEOUT
+			   ? listings->mount_pattern
+			   : (struct access_pattern){ 0 };
+	pattern->last_number = 0;
+	pattern->read_score = MIN(pattern->read_score, SCORE_READING + 1);
+	pattern->rising_run = pattern->rising_run >= RISING_RUN_MIN ? RISING_RUN_MIN - 1 : 0;
 }
 
-/* At the start of a page there is no telling, and the walk is taken to go on. */
-static unsigned run_to(struct spot spot, int64_t now)
+/*
+ * The length of the sequential run that an access to @ref continues, or 0. At the start of a page
+ * there are no earlier entries to check, so the directory's current run is assumed to go on.
+ */
+static unsigned sequential_run_to_locked(struct entry_ref ref, int64_t now) REQUIRES(listing_lock)
 {
-	const struct listing *listing = spot.page->listing;
-	bool large_too = takes_large_too(spot);
+	const struct dir_listing *listing = ref.page->listing;
+	bool include_large = includes_large_locked(ref);
 
-	for (unsigned stride = 0; stride < STRIDE_MAX; stride += is_candidate(spot, large_too)) {
-		if (spot.index-- == 0)
-			return listing->walk.run;
-		if (was_just_wanted(spot, now) &&
-		    listing->wants - slot_at(spot)->wanted_as <= LAG_MAX)
-			return MIN(slot_at(spot)->run + 1, WALK_WINDOW);
+	for (unsigned stride = 0; stride < STRIDE_MAX; stride += is_candidate(ref, include_large)) {
+		if (ref.index-- == 0)
+			return listing->pattern.sequential_run;
+		if (was_just_accessed_locked(ref, now) &&
+		    listing->accesses - state_at(ref)->access_index <= INTERLEAVED_MAX)
+			return MIN(state_at(ref)->sequential_run + 1, PREFETCH_DEPTH_MAX);
 	}
 	return 0;
 }
 
-/* The mount's appetite is of its own making, as many directories may be read by turns. */
-static void publish(struct listings *all, struct walk *walk, int change, int64_t now)
+static int clamp_score(int score)
 {
-	int appetite = now - all->latest.at < WALK_PAUSE_MAX ? all->latest.appetite : 0;
-
-	walk->appetite = MIN(MAX(walk->appetite + change, 0), APPETITE_MAX);
-	walk->at = now;
-	all->latest = *walk;
-	all->latest.appetite = MIN(MAX(appetite + change, 0), APPETITE_MAX);
+	return MIN(MAX(score, 0), SCORE_MAX);
 }
 
-void walk_note_wanted_locked(struct listings *all, struct spot spot)
+/*
+ * Add @change to the read score, and make @pattern the mount's latest. The mount counts its own
+ * score across all directories. If it copied the directory's, then the stat of a subdirectory in a
+ * parent where nothing is read would lose the score that the previous subdirectory built up.
+ */
+static void update_locked(struct listing_cache *listings, struct access_pattern *pattern,
+			  int change, int64_t now) REQUIRES(listing_lock)
 {
-	struct listing *listing = spot.page->listing;
-	struct page_slot *slot = slot_at(spot);
-	struct walk *walk = &listing->walk;
-	int64_t now = clock_now();
-	bool counts = !was_just_wanted(spot, now); /* a lookup, a stat and an open are one */
+	struct access_pattern *mount = &listings->mount_pattern;
+	int mount_score = now - mount->updated_at < PATTERN_TIMEOUT ? mount->read_score : 0;
 
-	resume(all, walk, now);
-	if (counts) {
-		walk->repeating = slot->wanted_at;
-		slot->run = walk->run = run_to(spot, now);
-		slot->wanted_as = ++listing->wants;
-		walk->rising = slot->number > walk->number ? walk->rising + 1 : 0;
-		walk->number = slot->number;
+	pattern->read_score = clamp_score(pattern->read_score + change);
+	pattern->updated_at = now;
+	*mount = *pattern;
+	mount->read_score = clamp_score(mount_score + change);
+}
+
+void pattern_note_access_locked(struct listing_cache *listings, struct entry_ref accessed,
+				int64_t now)
+{
+	struct dir_listing *listing = accessed.page->listing;
+	struct access_pattern *pattern = &listing->pattern;
+	struct entry_state *state = state_at(accessed);
+	/* The lookup, the stat and the open of one file count as a single access. */
+	bool is_new = !was_just_accessed_locked(accessed, now);
+
+	restart_if_idle_locked(listings, pattern, now);
+	if (is_new) {
+		pattern->repeat_pass = state->accessed_at;
+		pattern->sequential_run = sequential_run_to_locked(accessed, now);
+		state->sequential_run = pattern->sequential_run;
+		state->access_index = ++listing->accesses;
+		pattern->rising_run =
+			state->number > pattern->last_number ? pattern->rising_run + 1 : 0;
+		pattern->last_number = state->number;
 	}
-	slot->wanted_at = now;
-	publish(all, walk, -counts, now);
+	state->accessed_at = now;
+	update_locked(listings, pattern, is_new ? -1 : 0, now);
 }
 
-void walk_note_read_locked(struct listings *all, struct listing *listing, uint64_t size)
+void pattern_note_read_locked(struct listing_cache *listings, struct dir_listing *listing,
+			      uint64_t size, int64_t now)
 {
-	struct walk *walk = &listing->walk;
-	int64_t now = clock_now();
+	struct access_pattern *pattern = &listing->pattern;
 
-	resume(all, walk, now);
-	walk->read_size = MAX(size, walk->read_size - walk->read_size / APPETITE_MAX);
-	publish(all, walk, APPETITE_PER_READ, now);
+	restart_if_idle_locked(listings, pattern, now);
+	pattern->read_size = MAX(size, pattern->read_size - pattern->read_size / SIZE_DECAY);
+	update_locked(listings, pattern, SCORE_PER_READ, now);
 }
 
-static void choose_by_position(struct spot wanted, struct window *window)
+/* The window ends with the page. The run then carries on from the first entry of the next. */
+static void predict_sequential_locked(struct entry_ref accessed, struct prefetch_window *window)
+	REQUIRES(listing_lock)
 {
-	size_t limit = MIN(slot_at(wanted)->run * WINDOW_PER_RUN, WALK_WINDOW);
-	bool large_too = takes_large_too(wanted);
-	struct spot spot = wanted;
+	size_t depth =
+		MIN(state_at(accessed)->sequential_run * DEPTH_PER_ACCESS, PREFETCH_DEPTH_MAX);
+	bool include_large = includes_large_locked(accessed);
+	struct entry_ref ref = accessed;
 
-	while (++spot.index < spot.page->count && window->count < limit)
-		if (is_candidate(spot, large_too))
-			window->spots[window->count++] = spot;
+	while (++ref.index < ref.page->count && window->count < depth)
+		if (is_candidate(ref, include_large))
+			window->entries[window->count++] = ref;
 }
 
-/* The window is kept in rising order. */
-static void choose_by_number(struct spot wanted, struct window *window)
+/* Keep the window sorted by inode number. If it is full, its last entry gives way. */
+static void insert_by_number_locked(struct prefetch_window *window, struct entry_ref ref)
+	REQUIRES(listing_lock)
 {
-	uint64_t after = slot_at(wanted)->number, limit = UINT64_MAX;
-	bool large_too = takes_large_too(wanted);
-	struct page *page;
+	size_t at;
 
-	DL_FOREACH(wanted.page->listing->pages, page) {
-		for (struct spot spot = { page, 0 }; spot.index < page->count; spot.index++) {
-			uint64_t number = slot_at(spot)->number;
-			size_t at;
+	window->count += window->count < PREFETCH_DEPTH_MAX;
+	for (at = window->count - 1;
+	     at && state_at(window->entries[at - 1])->number > state_at(ref)->number; at--)
+		window->entries[at] = window->entries[at - 1];
+	window->entries[at] = ref;
+}
 
-			if (number <= after || number >= limit || !is_candidate(spot, large_too))
+/* Choose, from all the directory's pages, the entries with the next higher inode numbers. */
+static void predict_by_number_locked(struct entry_ref accessed, struct prefetch_window *window)
+	REQUIRES(listing_lock)
+{
+	uint64_t after = state_at(accessed)->number, limit = UINT64_MAX;
+	bool include_large = includes_large_locked(accessed);
+	struct listing_page *page;
+
+	DL_FOREACH(accessed.page->listing->pages, page) {
+		for (struct entry_ref ref = { page, 0 }; ref.index < page->count; ref.index++) {
+			uint64_t number = state_at(ref)->number;
+
+			if (number <= after || number >= limit || !is_candidate(ref, include_large))
 				continue;
-			window->count += window->count < WALK_WINDOW;
-			for (at = window->count - 1;
-			     at && slot_at(window->spots[at - 1])->number > number; at--)
-				window->spots[at] = window->spots[at - 1];
-			window->spots[at] = spot;
-			if (window->count == WALK_WINDOW)
-				limit = slot_at(window->spots[WALK_WINDOW - 1])->number;
+			insert_by_number_locked(window, ref);
+			if (window->count == PREFETCH_DEPTH_MAX)
+				limit = state_at(window->entries[window->count - 1])->number;
 		}
 	}
 }
 
-void walk_choose_locked(struct spot wanted, struct window *out)
+void pattern_predict_locked(struct entry_ref accessed, struct prefetch_window *out)
 {
-	unsigned rising = wanted.page->listing->walk.rising;
+	unsigned rising_run = accessed.page->listing->pattern.rising_run;
 
 	out->count = 0;
-	out->earned = EARNED;
-	if (rising < RISING_RUN && slot_at(wanted)->run >= RUN_MIN) {
-		choose_by_position(wanted, out);
-	} else if (rising % EARNED == RISING_RUN) {
-		/* Only now and then, as it takes a pass over all the pages. */
-		choose_by_number(wanted, out);
-		out->earned *= EARNED;
+	out->requests_max = REQUESTS_PER_ACCESS;
+	if (rising_run < RISING_RUN_MIN &&
+	    state_at(accessed)->sequential_run >= SEQUENTIAL_RUN_MIN) {
+		predict_sequential_locked(accessed, out);
+	} else if (rising_run % REQUESTS_PER_ACCESS == RISING_RUN_MIN) {
+		/*
+		 * This scans every page of the directory, so it is done only on every eighth
+		 * access, which then spends the allowance of all eight.
+		 */
+		predict_by_number_locked(accessed, out);
+		out->requests_max *= REQUESTS_PER_ACCESS;
 	}
 }

@@ -1,32 +1,48 @@
 /*
- * walk.h: telling from the entries that a program wants which it will want next, and whether it
- * will read them. All is under the listings' lock.
+ * access_pattern.h: predicting which entries of a directory a program will access next, and
+ * whether it will read them.
+ *
+ * An access is a stat or an open. Two orders are recognised. Most programs take the entries in the
+ * order of the listing. cp sorts them by inode number, and so do find, du and rm in a large
+ * directory. For accesses in any other order, nothing is predicted.
+ *
+ * These functions do no I/O and read no clock. The entries that they are given must be on pages
+ * that are still cached.
  */
 #pragma once
 
 #include "listing_page.h"
 
 enum {
-	WALK_WINDOW = 64
+	PREFETCH_DEPTH_MAX = 64, /* entries */
+
+	/* How many requests one access may send ahead. This bounds the cost of a wrong guess. */
+	REQUESTS_PER_ACCESS = 8,
 };
 
-struct window {
+/* The entries that are likely to be accessed next, the nearest first. */
+struct prefetch_window {
 	size_t count;
-	unsigned earned; /* so many of them may be asked for now */
-	struct spot spots[WALK_WINDOW];
+	unsigned requests_max; /* how many of them may be requested now */
+	struct entry_ref entries[PREFETCH_DEPTH_MAX];
 };
 
-void walk_note_wanted_locked(struct listings *all, struct spot spot);
-void walk_note_read_locked(struct listings *all, struct listing *listing, uint64_t size);
+void pattern_note_access_locked(struct listing_cache *listings, struct entry_ref accessed,
+				int64_t now) REQUIRES(listing_lock);
 
-/* Whether this walk has already wanted the entry. */
-bool walk_has_passed_locked(struct spot spot, int64_t now);
+/* A program has read a small file of @size bytes in this directory, which had to be fetched. */
+void pattern_note_read_locked(struct listing_cache *listings, struct dir_listing *listing,
+			      uint64_t size, int64_t now) REQUIRES(listing_lock);
 
-/* Whether the files that are wanted go on to be read, and are not cached. */
-bool walk_is_hungry_locked(const struct listing *listing);
+/* Whether the program's current pass over the directory has already accessed this entry. */
+bool pattern_has_passed_locked(struct entry_ref ref, int64_t now) REQUIRES(listing_lock);
 
-/* Whether it is, and this is a small file like those. */
-bool walk_will_read_locked(struct spot spot);
+/* Whether the program goes on to read the files that it accesses, and finds them uncached. */
+bool pattern_is_reading_locked(const struct dir_listing *listing) REQUIRES(listing_lock);
 
-/* The entries that are likely to follow the one that was @wanted, the nearest first. */
-void walk_choose_locked(struct spot wanted, struct window *out);
+/* Whether the program is reading, and this entry is a small file like those that it has read. */
+bool pattern_will_read_locked(struct entry_ref ref) REQUIRES(listing_lock);
+
+/* Predict what follows @accessed, which has just been given to pattern_note_access_locked(). */
+void pattern_predict_locked(struct entry_ref accessed, struct prefetch_window *out)
+	REQUIRES(listing_lock);

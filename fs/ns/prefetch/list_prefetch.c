@@ -1,179 +1,94 @@
-/*
- * Listing a directory that no program has, because its names are being looked up one by one.
- *
- * While it is fresh, a page shows which names are free, so making a file needs no other request
- * than its PUT. And however old it is, it tells which files a GET can look up.
- *
- * Nobody waits for such a page. The lookups in a directory pay for it.
- */
+#include "list_prefetch.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "listing_page.h"
 
-enum {
-	PAGE_PRICE = 8, /* in lookups */
-	CREDIT_MAX = 128,
-	RISING_RUN = 6,
-
-	/* Beyond these, pages would go stale, or be dropped, before they were of use. */
-	PASSING_PAGES_MAX = 4,
-	PAGES_MAX = 64,
-};
-
-struct scout {
-	struct listings *all;
-	struct listing *listing; /* NULL once that has been cleared */
-	bool passing;
+struct list_request {
+	struct listing_cache *listings;
+	struct dir_listing *listing GUARDED_BY(listing_lock); /* NULL if it has been cancelled */
+	enum list_purpose purpose;
 	int64_t asked_at;
 	struct store_req req;
-	char dir_key[STORE_KEY_MAX + 2], start[2 * STORE_KEY_MAX + 2];
+	char dir_key[STORE_KEY_MAX + 2];
+	char start_key[2 * STORE_KEY_MAX + 2]; /* @dir_key, then the name that the page follows */
 };
 
-void scout_credit_locked(struct listing *listing)
+void list_prefetch_cancel_locked(struct dir_listing *listing)
 {
-	struct scouting *scouting = &listing->scouting;
-	int64_t now = clock_now();
-
-	if (now - scouting->at >= WALK_PAUSE_MAX)
-		scouting->credit = MIN(scouting->credit, 0);
-	scouting->credit = MIN(scouting->credit + 1, CREDIT_MAX);
-	scouting->at = now;
+	if (listing->list_in_flight)
+		listing->list_in_flight->listing = NULL;
+	listing->list_in_flight = NULL;
+	lookup_pattern_clear(&listing->lookups);
 }
 
-void scout_recall_locked(struct listing *listing)
+static void list_done(struct store_req *req)
 {
-	if (listing->scouting.scout)
-		listing->scouting.scout->listing = NULL;
-	free(listing->scouting.last_name);
-	listing->scouting = (struct scouting){ 0 };
-}
+	struct list_request *request = container_of(req, struct list_request, req);
+	struct listing_cache *listings = request->listings;
+	const char *after = request->start_key + strlen(request->dir_key);
+	struct listing_page *page =
+		req->reply.result
+			? NULL
+			: page_create(request->dir_key, after, &req->reply.page, request->asked_at);
+	LOCK_GUARD(&listings->lock);
+	struct dir_listing *listing = request->listing;
 
-static void scout_done(struct store_req *req)
-{
-	struct scout *scout = container_of(req, struct scout, req);
-	struct listings *all = scout->all;
-	struct page *page = req->reply.result ? NULL
-					      : page_create(scout->dir_key,
-							    scout->start + strlen(scout->dir_key),
-							    &req->reply.page, scout->asked_at);
-	LOCK_GUARD(&all->lock);
-
-	if (scout->listing) {
-		scout->listing->scouting.scout = NULL;
-		if (!page)
-			scout->listing->scouting.credit -= CREDIT_MAX;
-	}
-	if (page && scout->listing) {
-		page->scouted = true;
-		page->passing = scout->passing;
-		page_add_locked(all, scout->listing, page);
+	if (listing)
+		listing->list_in_flight = NULL;
+	if (listing && page) {
+		page->speculative = true;
+		page->short_lived = request->purpose == LIST_FOR_FREE_NAMES;
+		page_add_locked(listings, listing, page);
+	} else if (listing) {
+		lookup_pattern_note_failure(&listing->lookups);
 	} else if (page) {
 		page_put_locked(page);
 	}
 	store_req_fini(req);
-	free(scout);
-	listings_end_request_locked(all);
+	free(request);
+	listing_cache_end_request_locked(listings);
 }
 
-/* Return: whether the names that went to the store have been rising. */
-static bool note_name(struct scouting *scouting, const char *name)
+/* Return: a request that counts as in flight, to be submitted; or NULL if none is to be sent. */
+static struct list_request *prepare(struct listing_cache *listings, struct dir_listing *listing,
+				    const char *dir_key, const char *name,
+				    enum list_purpose purpose)
 {
-	int order = strcmp(name, scouting->last_name ?: "");
+	LOCK_GUARD(&listings->lock);
+	int64_t now = clock_now();
+	const char *after = list_prefetch_plan_locked(listings, listing, name, purpose, now);
+	struct list_request *request = after ? malloc(sizeof(*request)) : NULL;
 
-	scouting->rising = order < 0 ? 0 : scouting->rising + (order > 0);
-	free(scouting->last_name);
-	scouting->last_name = strdup(name);
-	return scouting->rising >= RISING_RUN;
-}
-
-/*
- * Return: where a page has to start to come nearer to @name than those that are there; or NULL if
- * it would be of no use. For a free name only the pages that are fresh count.
- */
-static const char *choose_start_locked(struct listings *all, struct listing *listing,
-				       const char *name, bool absent, bool rising)
-{
-	int64_t fresh_since = clock_now() - MIN(all->ttl, LISTING_RECENT);
-	struct page *page, *following;
-	const char *start = "";
-	unsigned count = 0;
-
-	DL_FOREACH_SAFE(listing->pages, page, following) {
-		const char *end = page->last ? NULL : page->entries[page->count - 1].name;
-		bool stale = page->asked_at <= fresh_since;
-
-		if (stale && page->passing) {
-			page_drop_locked(all, listing, page);
-			continue;
-		}
-		if (stale && absent)
-			continue;
-		count++;
-		if (strcmp(page->after, name) >= 0)
-			continue;
-		if (!end || strcmp(name, end) <= 0)
-			return NULL;
-		if (strcmp(end, start) > 0)
-			start = end;
-	}
-	if (rising)
-		return name;
-	return count < (absent ? PASSING_PAGES_MAX : PAGES_MAX) ? start : NULL;
-}
-
-static struct scout *prepare(struct listings *all, struct listing *listing, const char *dir_key,
-			     const char *name, enum scout_for what)
-{
-	struct scouting *scouting = &listing->scouting;
-	bool absent = what == SCOUT_FOR_FREE_NAMES;
-	LOCK_GUARD(&all->lock);
-	bool rising = note_name(scouting, name);
-	const char *after = !what || scouting->scout || scouting->credit < PAGE_PRICE
-				    ? NULL
-				    : choose_start_locked(all, listing, name, absent, rising);
-	struct scout *scout = after ? malloc(sizeof(*scout)) : NULL;
-
-	if (!scout)
+	if (!request)
 		return NULL;
-	*scout = (struct scout){
-		.all = all,
+	*request = (struct list_request){
+		.listings = listings,
 		.listing = listing,
-		.passing = absent,
-		.asked_at = clock_now(),
+		.purpose = purpose,
+		.asked_at = now,
 		.req = { .op = STORE_LIST,
-			 .key = scout->dir_key,
-			 .start_after = *after ? scout->start : NULL,
-			 .done = scout_done },
+			 .key = request->dir_key,
+			 .start_after = *after ? request->start_key : NULL,
+			 .done = list_done },
 	};
-	snprintf(scout->dir_key, sizeof(scout->dir_key), "%s", dir_key);
-	snprintf(scout->start, sizeof(scout->start), "%s%s", dir_key, after);
-	scouting->scout = scout;
-	scouting->credit -= PAGE_PRICE;
-	all->under_way++;
-	return scout;
+	snprintf(request->dir_key, sizeof(request->dir_key), "%s", dir_key);
+	snprintf(request->start_key, sizeof(request->start_key), "%s%s", dir_key, after);
+	listing->list_in_flight = request;
+	listings->in_flight++;
+	return request;
 }
 
-void listing_scout(struct listings *all, struct listing *listing, const char *dir_key,
-		   const char *name, enum scout_for what)
+void list_prefetch_after_lookup(struct listing_cache *listings, struct dir_listing *listing,
+				const char *dir_key, const char *name, enum list_purpose purpose)
 {
-	struct scout *scout = all->ttl ? prepare(all, listing, dir_key, name, what) : NULL;
+	/* With ttl=0 nothing that is cached is trusted, so a page would be wasted. */
+	struct list_request *request =
+		listings->ttl ? prepare(listings, listing, dir_key, name, purpose) : NULL;
 
-	if (scout)
-		all->store->submit(all->store, &scout->req);
-}
-
-void listing_add_empty(struct listings *all, struct listing *listing, const char *dir_key,
-		       int64_t asked_at)
-{
-	struct page *page = page_create(dir_key, NULL, &(struct store_page){ 0 }, asked_at);
-	LOCK_GUARD(&all->lock);
-
-	if (page) {
-		page->scouted = page->passing = true;
-		page_add_locked(all, listing, page);
-	}
+	if (request)
+		listings->store->submit(listings->store, &request->req);
 }

@@ -1,149 +1,60 @@
 /*
- * listing.h: the pages that listings have brought, kept to answer lookups and to ask ahead.
+ * listing_cache.h: a cache of the pages that LIST requests have returned.
  *
- * All directories share one budget, and the page that was least recently used goes first.
+ * Cached pages answer lookups without a request, and tell the prefetcher which entries come next.
+ * All directories share one memory budget, and the least recently used page is evicted first.
  *
- * Threading: any thread. The lock comes before the cache's.
- * Blocking:  only the two that take, and listings_fini(), wait.
+ * Threading: any thread. The listing cache's lock is taken after the namespace's lock, and before
+ *            the locks of the data cache.
+ * Blocking:  only listing_cache_fini() waits.
  */
 #pragma once
 
-#include <pthread.h>
+#include "listing_page.h"
 
-#include "base/clock.h"
-#include "base/hash.h"
-#include "cache/object_prefetch.h"
+void listing_cache_init(struct listing_cache *listings, struct store *store, struct cache *cache,
+			int64_t ttl);
 
-#define LISTINGS_SIZE_MAX (32 * MIB)
-#define LISTING_RECENT SEC /* no older a page can spare a new file its lookup, whatever the ttl */
-#define FOLDER_SUFFIX                                                                              \
-	"_$folder$" /* of an empty object that marks a directory, in Hadoop's style                \
-		     */
+/* Wait for the prefetch requests in flight. Every directory's listing must have been cleared. */
+void listing_cache_fini(struct listing_cache *listings);
 
-struct page;
-
-/* How a directory's entries are being wanted. */
-struct walk {
-	int64_t at;
-	uint64_t number;      /* of the last */
-	unsigned rising, run; /* how many came by rising number, and as they were listed */
-	bool repeating;	      /* it had been wanted before */
-	int appetite;
-	uint64_t read_size; /* about the largest of the files that were last read */
-};
-
-/* How its names are being looked up. */
-struct scouting {
-	int64_t at;
-	int credit;
-	char *last_name; /* that went to the store */
-	unsigned rising;
-	struct scout *scout; /* under way */
-};
-
-struct listings {
-	struct store *store;
-	struct cache *cache;
-	int64_t ttl;
-	pthread_mutex_t lock;
-	pthread_cond_t quiet; /* nothing is under way any more */
-	struct waiter *waiters;
-	struct page *lru;
-	size_t size;
-	unsigned under_way; /* requests */
-	struct walk latest; /* in any directory */
-};
-
-/* One directory's. Zeroed, it is empty. */
-struct listing {
-	struct page *pages; /* the newest first */
-	uint32_t wants;	    /* of entries, so far */
-	struct walk walk;
-	struct scouting scouting;
-};
-
-/* What a HEAD found. */
-struct head {
-	int result;
-	int64_t asked_at;
-	struct store_object object;
-	struct fields meta;
-};
-
-/* The inode number that @key has unless that is taken. It must stay the same in every release. */
-static inline uint64_t key_number(const char *key)
-{
-	return MAX(hash_text(key) >> 1, 2);
-}
-
-void listings_init(struct listings *all, struct store *store, struct cache *cache, int64_t ttl);
-void listings_fini(struct listings *all); /* every listing must be empty */
-size_t listings_size(struct listings *all);
+size_t listing_cache_size(struct listing_cache *listings); /* in bytes */
 
 /*
- * Take over the entries of @from, a page of the directory @dir_key that follows the name @after,
- * which is NULL for the first. Without memory they are simply not kept.
+ * Cache a page of the directory @dir_key, taking over the entries of @from. The page starts after
+ * the name @after, which is NULL for the first page. If memory is short, it is not cached.
  */
-void listing_add(struct listings *all, struct listing *listing, const char *dir_key,
+void listing_add(struct listing_cache *listings, struct dir_listing *listing, const char *dir_key,
 		 const char *after, struct store_page *from, int64_t asked_at);
-void listing_clear(struct listings *all, struct listing *listing);
 
-enum news_kind {
-	NEWS_ABSENT,
-	NEWS_FILE,
-	NEWS_DIR
+/* Cache an empty listing for a new directory, which is known to have been absent at @asked_at. */
+void listing_add_empty(struct listing_cache *listings, struct dir_listing *listing,
+		       const char *dir_key, int64_t asked_at);
+
+/* Drop all the pages of a directory, including one that is still being prefetched. */
+void listing_clear(struct listing_cache *listings, struct dir_listing *listing);
+
+enum name_kind {
+	NAME_ABSENT,
+	NAME_FILE,
+	NAME_DIR
 };
 
-struct listed {
-	enum news_kind kind;
-	int64_t asked_at;
-	struct store_object object; /* of a file */
-	bool has_bare_key;	    /* an empty object has the directory's name */
-	bool scouted;		    /* by a page that no program asked for */
-};
-
-/* Return: whether the pages tell what @name is. */
-bool listing_find(struct listings *all, struct listing *listing, const char *name,
-		  struct listed *out);
-
-enum scout_for {
-	SCOUT_FOR_NOTHING,
-	SCOUT_FOR_STORED_NAMES,
-	SCOUT_FOR_FREE_NAMES,
-};
-
-/* The store has had to be asked about @name. If that keeps happening, list the names around it. */
-void listing_scout(struct listings *all, struct listing *listing, const char *dir_key,
-		   const char *name, enum scout_for what);
-
-/* The same without a request, for a directory that was not there at @asked_at. */
-void listing_add_empty(struct listings *all, struct listing *listing, const char *dir_key,
-		       int64_t asked_at);
-
-enum wanted_as {
-	WANTED_DIR,
-	WANTED_FILE,
-	WANTED_UNREAD_FILE /* no cache can have its bytes, but perhaps the disk's */
+/* What the cached pages say about one name. */
+struct listed_name {
+	enum name_kind kind;
+	int64_t asked_at;	    /* when the oldest of the pages consulted was requested */
+	struct store_object object; /* if it is a file */
+	bool has_bare_key;	    /* it is a directory, and an empty object has the same name */
+	bool speculative;	    /* the answer rests on a page that no program asked for */
 };
 
 /*
- * The metadata of an entry is wanted. If that seems part of a walk, ask for those that will likely
- * follow. Return: whether this one has been asked for, with 0 or -ENOENT in *@out.
+ * Look @name up in the cached pages, however old they are. Each call counts as a lookup towards
+ * prefetching the directory's listing. Return: whether the pages give an answer.
  */
-bool listing_take_head(struct listings *all, struct listing *listing, const char *name,
-		       enum wanted_as as, struct head *out);
+bool listing_find(struct listing_cache *listings, struct dir_listing *listing, const char *name,
+		  struct listed_name *out);
 
-/*
- * The same for a file that is opened to be read. *@pages is what has been prefetched, or NULL.
- * Return: whether there is a *@head that came with them.
- */
-bool listing_take_pages(struct listings *all, struct listing *listing, const char *name,
-			struct version **pages, struct head *head);
-
-/* A small file in it has been read, and had to be fetched for that. */
-void listing_note_read(struct listings *all, struct listing *listing, uint64_t size);
-
-bool is_folder_marker(const struct store_entry *entry); /* one with FOLDER_SUFFIX */
-
-/* Move the reply to @req, which was sent at @asked_at, to @out. */
-void head_from_reply(struct store_req *req, int64_t asked_at, struct head *out);
+/* Whether @entry is an empty object whose name ends in FOLDER_SUFFIX. */
+bool is_folder_marker(const struct store_entry *entry);

@@ -1,98 +1,62 @@
+#include "listing_page.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "listing_page.h"
-#include "base/thread.h"
+#define MALLOC_OVERHEAD 24 /* an estimate, in bytes for each allocation */
 
-#define MALLOC_OVERHEAD 24
-
-void listings_init(struct listings *all, struct store *store, struct cache *cache, int64_t ttl)
+static void page_free(struct listing_page *page)
 {
-	*all = (struct listings){ .store = store, .cache = cache, .ttl = ttl };
-	nosleep_mutex_init(&all->lock);
-	pthread_cond_init(&all->quiet, NULL);
-}
-
-void listings_fini(struct listings *all)
-{
-	pthread_mutex_lock(&all->lock);
-	while (all->under_way)
-		pthread_cond_wait(&all->quiet, &all->lock);
-	pthread_mutex_unlock(&all->lock);
-	pthread_cond_destroy(&all->quiet);
-	pthread_mutex_destroy(&all->lock);
-}
-
-void listings_end_request_locked(struct listings *all)
-{
-	if (--all->under_way == 0)
-		pthread_cond_signal(&all->quiet);
-}
-
-size_t listings_size(struct listings *all)
-{
-	LOCK_GUARD(&all->lock);
-
-	return all->size;
-}
-
-void page_put_locked(struct page *page)
-{
-	if (--page->refs)
-		return;
 	for (size_t i = 0; i < page->count; i++) {
-		if (page->slots[i].head)
-			fields_free(&page->slots[i].head->meta);
-		free(page->slots[i].head);
-		object_prefetch_discard(page->slots[i].pages);
+		if (page->states[i].head)
+			fields_free(&page->states[i].head->meta);
+		free(page->states[i].head);
+		object_prefetch_discard(page->states[i].data);
 		free(page->entries[i].name);
 	}
 	free(page->entries);
-	free(page->slots);
+	free(page->states);
 	free(page->after);
 	free(page->dir_key);
 	free(page);
 }
 
-void page_drop_locked(struct listings *all, struct listing *listing, struct page *page)
+void page_put_locked(struct listing_page *page)
+{
+	if (--page->refs == 0)
+		page_free(page);
+}
+
+void page_drop_locked(struct listing_cache *listings, struct dir_listing *listing,
+		      struct listing_page *page)
 {
 	DL_DELETE(listing->pages, page);
-	DL_DELETE2(all->lru, page, lru_prev, lru_next);
-	all->size -= page->size;
+	DL_DELETE2(listings->lru, page, lru_prev, lru_next);
+	listings->size -= page->size;
 	page->listing = NULL;
 	page_put_locked(page);
 }
 
-void page_charge_locked(struct listings *all, struct page *page, ssize_t change)
+void page_charge_locked(struct listing_cache *listings, struct listing_page *page, ssize_t change)
 {
-	struct page *oldest, *following;
+	struct listing_page *oldest, *following;
 
 	if (!page->listing)
 		return;
 	page->size += change;
-	all->size += change;
-	DL_FOREACH_SAFE2(all->lru, oldest, following, lru_next)
+	listings->size += change;
+	DL_FOREACH_SAFE2(listings->lru, oldest, following, lru_next)
 	{
-		if (all->size <= LISTINGS_SIZE_MAX)
+		if (listings->size <= LISTING_CACHE_SIZE_MAX)
 			break;
-		page_drop_locked(all, oldest->listing, oldest);
+		page_drop_locked(listings, oldest->listing, oldest);
 	}
 }
 
-void listing_clear(struct listings *all, struct listing *listing)
-{
-	LOCK_GUARD(&all->lock);
-	struct page *page, *following;
-
-	DL_FOREACH_SAFE(listing->pages, page, following)
-		page_drop_locked(all, listing, page);
-	scout_recall_locked(listing);
-}
-
-/* Return: the bytes that it takes. */
-static size_t take_entries(struct page *page, struct store_page *from)
+/* Move the entries of @from to @page. Return: an estimate of the memory that the page uses. */
+static size_t take_entries(struct listing_page *page, struct store_page *from)
 {
 	size_t size = sizeof(*page) + 2 * strlen(page->dir_key) + NAME_MAX;
 	char key[2 * STORE_KEY_MAX];
@@ -101,47 +65,48 @@ static size_t take_entries(struct page *page, struct store_page *from)
 	page->count = from->count;
 	from->entries = NULL;
 	from->count = 0;
-	if (page->count) /* the parser leaves room to grow */
+	if (page->count) /* give back the room that the parser left for growth */
 		page->entries = reallocarray(page->entries, page->count, sizeof(*page->entries))
 					?: page->entries;
 	for (size_t i = 0; i < page->count; i++) {
 		snprintf(key, sizeof(key), "%s%s", page->dir_key, page->entries[i].name);
-		page->slots[i].number = key_number(key);
-		size += sizeof(*page->entries) + sizeof(*page->slots) + MALLOC_OVERHEAD +
+		page->states[i].number = key_number(key);
+		size += sizeof(*page->entries) + sizeof(*page->states) + MALLOC_OVERHEAD +
 			strlen(page->entries[i].name);
 	}
 	return size;
 }
 
-static int by_start(const struct page *a, const struct page *b)
+static int by_start(const struct listing_page *a, const struct listing_page *b)
 {
 	return strcmp(a->after, b->after);
 }
 
-struct page *page_create(const char *dir_key, const char *after, struct store_page *from,
-			 int64_t asked_at)
+struct listing_page *page_create(const char *dir_key, const char *after, struct store_page *from,
+				 int64_t asked_at)
 {
-	struct page *page = from->count || !from->next ? malloc(sizeof(*page)) : NULL;
+	struct listing_page *page = from->count || !from->next ? malloc(sizeof(*page)) : NULL;
 
 	if (!page)
 		return NULL;
-	*page = (struct page){ .refs = 1,
-			       .asked_at = asked_at,
-			       .dir_key = strdup(dir_key),
-			       .after = strdup(after ?: ""),
-			       .last = !from->next,
-			       .slots = calloc(from->count + 1, sizeof(*page->slots)) };
-	if (!page->dir_key || !page->after || !page->slots) {
-		page_put_locked(page);
+	*page = (struct listing_page){ .refs = 1,
+				       .asked_at = asked_at,
+				       .dir_key = strdup(dir_key),
+				       .after = strdup(after ?: ""),
+				       .last = !from->next,
+				       .states = calloc(from->count + 1, sizeof(*page->states)) };
+	if (!page->dir_key || !page->after || !page->states) {
+		page_free(page);
 		return NULL;
 	}
 	page->size = take_entries(page, from);
 	return page;
 }
 
-void page_add_locked(struct listings *all, struct listing *listing, struct page *page)
+void page_add_locked(struct listing_cache *listings, struct dir_listing *listing,
+		     struct listing_page *page)
 {
-	struct page *old;
+	struct listing_page *old;
 
 	DL_SEARCH(listing->pages, old, page, by_start);
 	if (old && old->asked_at > page->asked_at) {
@@ -149,31 +114,25 @@ void page_add_locked(struct listings *all, struct listing *listing, struct page 
 		return;
 	}
 	if (old) {
-		page->passing &= old->passing;
-		page_drop_locked(all, listing, old);
+		/* The page that this replaces may have been kept for its entries too. */
+		page->short_lived &= old->short_lived;
+		page_drop_locked(listings, listing, old);
 	}
 	page->listing = listing;
 	DL_PREPEND(listing->pages, page);
-	DL_APPEND2(all->lru, page, lru_prev, lru_next);
-	all->size += page->size;
-	page_charge_locked(all, page, 0);
-}
-
-void listing_add(struct listings *all, struct listing *listing, const char *dir_key,
-		 const char *after, struct store_page *from, int64_t asked_at)
-{
-	struct page *page = page_create(dir_key, after, from, asked_at);
-	LOCK_GUARD(&all->lock);
-
-	if (page)
-		page_add_locked(all, listing, page);
+	DL_APPEND2(listings->lru, page, lru_prev, lru_next);
+	listings->size += page->size;
+	page_charge_locked(listings, page, 0);
 }
 
 /*
- * Some stores sort a directory as if it had no slash. If a page ends with one, a name that falls
- * between the two spellings may be on either side of the cut, so neither page shows it absent.
+ * Whether @name surely sorts before the last entry of @page.
+ *
+ * Some stores sort the directory "a/" as if it were "a". If a page ends with that directory, a name
+ * between the two spellings, such as "a.txt", may be on this page or the next. So this page must
+ * not be taken to show that the name is absent.
  */
-static bool spans(const struct page *page, const char *name)
+static bool is_before_end(const struct listing_page *page, const char *name)
 {
 	const char *end = page->entries[page->count - 1].name;
 	size_t len = strlen(end);
@@ -181,10 +140,10 @@ static bool spans(const struct page *page, const char *name)
 	return len && end[len - 1] == '/' ? strncmp(name, end, len - 1) < 0 : strcmp(name, end) < 0;
 }
 
-struct spot page_find_locked(struct listings *all, struct listing *listing, const char *name,
-			     bool *found)
+struct entry_ref page_find_locked(struct listing_cache *listings, struct dir_listing *listing,
+				  const char *name, bool *found)
 {
-	struct page *page;
+	struct listing_page *page;
 
 	*found = false;
 	DL_FOREACH(listing->pages, page) {
@@ -194,55 +153,12 @@ struct spot page_find_locked(struct listings *all, struct listing *listing, cons
 			continue;
 		entry = store_page_find(&(struct store_page){ page->entries, page->count, NULL },
 					name);
-		if (!entry && !page->last && !spans(page, name))
+		if (!entry && !page->last && !is_before_end(page, name))
 			continue;
-		DL_DELETE2(all->lru, page, lru_prev, lru_next);
-		DL_APPEND2(all->lru, page, lru_prev, lru_next);
+		DL_DELETE2(listings->lru, page, lru_prev, lru_next);
+		DL_APPEND2(listings->lru, page, lru_prev, lru_next);
 		*found = entry;
-		return (struct spot){ page, entry ? entry - page->entries : 0 };
+		return (struct entry_ref){ page, entry ? entry - page->entries : 0 };
 	}
-	return (struct spot){ 0 };
-}
-
-bool listing_find(struct listings *all, struct listing *listing, const char *name,
-		  struct listed *out)
-{
-	static const char *const suffixes[] = { "/", FOLDER_SUFFIX, "" }; /* by precedence */
-	LOCK_GUARD(&all->lock);
-
-	scout_credit_locked(listing);
-	*out = (struct listed){ .kind = NEWS_ABSENT, .asked_at = INT64_MAX };
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-		char entry[NAME_MAX + sizeof(FOLDER_SUFFIX)];
-		struct spot spot;
-		bool found, empty;
-
-		snprintf(entry, sizeof(entry), "%s%s", name, suffixes[i]);
-		spot = page_find_locked(all, listing, entry, &found);
-		empty = found && !spot.page->entries[spot.index].object.size;
-		if (out->kind) {
-			out->has_bare_key = empty && !*suffixes[i];
-			continue;
-		}
-		if (!spot.page)
-			return false;
-		out->scouted |= spot.page->scouted;
-		out->asked_at = MIN(out->asked_at, spot.page->asked_at);
-		if (found && !*suffixes[i]) {
-			out->kind = NEWS_FILE;
-			out->object = spot.page->entries[spot.index].object;
-		} else if (empty) {
-			out->kind = NEWS_DIR;
-		}
-	}
-	/* A long ttl must not hide a new name for the sake of a page that nobody asked for. */
-	return out->kind || !out->scouted || clock_now() - out->asked_at < LISTING_RECENT;
-}
-
-bool is_folder_marker(const struct store_entry *entry)
-{
-	size_t len = strlen(entry->name), suffix_len = strlen(FOLDER_SUFFIX);
-
-	return !entry->object.size && len > suffix_len &&
-	       strcmp(entry->name + len - suffix_len, FOLDER_SUFFIX) == 0;
+	return (struct entry_ref){ 0 };
 }

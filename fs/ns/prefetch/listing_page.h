@@ -1,73 +1,182 @@
-/* page.h: the inside of a listing. All is under the listings' lock. */
+/*
+ * listing_page.h: the pages of the listing cache, and the prefetch state that is kept with them.
+ *
+ * This is the lowest part of prefetch/: it stores, finds and evicts pages, and sends no requests.
+ */
 #pragma once
 
-#include "listing_cache.h"
+#include <pthread.h>
 
-#define WALK_PAUSE_MAX SEC
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/lock.h"
+#include "cache/object_prefetch.h"
 
-struct page_slot {
-	uint64_t number;
+#define LISTING_CACHE_SIZE_MAX (32 * MIB)
 
-	/* ahead.c: what has come for it and has not been taken, and what is being asked. */
-	struct head *head;
-	struct version *pages;
-	uint8_t under_way;
-	bool declined; /* its prefetch has been, since it was last opened */
+/* Only a page younger than this may show that a new file's name is free, however long the ttl. */
+#define LISTING_RECENT SEC
 
-	/* walk.c */
-	uint8_t run;	    /* how many entries before it were wanted in their order */
-	uint32_t wanted_as; /* the listing's count then */
-	int64_t wanted_at;
+/* After a pause this long, a program's earlier accesses no longer predict its next ones. */
+#define PATTERN_TIMEOUT SEC
+
+/* Hadoop marks the directory "name" with an empty object called "name_$folder$". */
+#define FOLDER_SUFFIX "_$folder$"
+
+/* It guards struct listing_cache, and every dir_listing and listing_page that belongs to it. */
+LOCK_CLASS(listing_lock);
+
+/* The order in which a directory's entries are being accessed. See access_pattern.h. */
+struct access_pattern {
+	int64_t updated_at;
+	unsigned sequential_run; /* how many accesses in a row have followed the listing's order */
+	unsigned rising_run;  /* how many in a row have had a higher inode number than the last */
+	uint64_t last_number; /* the inode number of the entry accessed last */
+	bool repeat_pass;     /* that entry had also been accessed in an earlier pass */
+	int read_score;	      /* goes up when a file is read, and down with each access */
+	uint64_t read_size;   /* roughly the largest of the files that were read recently */
 };
 
-struct page {
-	struct listing *listing; /* NULL once it has been dropped */
-	unsigned refs;		 /* the listing's, and those of its requests and waiters */
-	size_t size;
-	int64_t asked_at;
-	char *dir_key, *after;
-	bool last;
-	bool scouted;	   /* no program has listed it */
-	bool passing;	   /* it was listed for its gaps, and is of no use once it is stale */
-	unsigned refusals; /* of the versions that it names */
+/* How often and in what order a directory's names are looked up. See list_prefetch_plan.h. */
+struct lookup_pattern {
+	int64_t updated_at;
+	int credit;	     /* each lookup adds to it, and each prefetched page is paid from it */
+	char *last_name;     /* the last name for which the store had to be asked */
+	unsigned rising_run; /* how many such names in a row have been in ascending order */
+};
 
+struct listing_cache {
+	struct store *store;
+	struct cache *cache;
+	int64_t ttl;
+
+	struct listing_lock lock;
+	pthread_cond_t idle; /* signalled when @in_flight reaches 0 */
+
+	/* Under @lock. */
+	struct listing_page *lru GUARDED_BY(listing_lock); /* the least recently used first */
+	size_t size GUARDED_BY(listing_lock);		   /* of all pages, in bytes */
+	unsigned in_flight GUARDED_BY(listing_lock);	   /* prefetch requests */
+	struct prefetch_waiter *waiters GUARDED_BY(listing_lock);
+	struct access_pattern mount_pattern GUARDED_BY(listing_lock); /* the latest, anywhere */
+};
+
+/* What is cached of one directory. A zeroed one is empty. */
+struct dir_listing {
+	struct listing_page *pages GUARDED_BY(listing_lock); /* the newest first */
+	uint32_t accesses GUARDED_BY(listing_lock); /* how many entries have been accessed */
+	struct access_pattern pattern GUARDED_BY(listing_lock);
+	struct lookup_pattern lookups GUARDED_BY(listing_lock);
+	struct list_request *list_in_flight GUARDED_BY(listing_lock); /* a prefetch, or NULL */
+};
+
+/* The outcome of a HEAD, or of a GET that took its place. */
+struct head_result {
+	int result; /* 0 or a negative errno */
+	int64_t asked_at;
+	struct store_object object;
+	struct fields meta;
+};
+
+/* The requests that can be sent ahead for one entry. They combine into a mask. */
+enum prefetch_request {
+	PREFETCH_HEAD = 1,
+	PREFETCH_DATA = 2, /* a GET of the whole object, which brings its metadata too */
+};
+
+/* The prefetch state of one entry of a page. */
+struct entry_state {
+	uint64_t number; /* the inode number that its key hashes to */
+
+	/* What has been prefetched and not yet used. Either may be NULL. */
+	struct head_result *head;
+	struct version *data;
+
+	uint8_t in_flight; /* a mask of enum prefetch_request */
+
+	/* The data cache declined to prefetch it, so that is not tried again until it is opened. */
+	bool declined;
+
+	/* About the last access to it. */
+	uint8_t sequential_run; /* how many entries before it had been accessed in order */
+	uint32_t access_index;	/* the directory's count of accesses at the time */
+	int64_t accessed_at;	/* 0 if it has never been accessed */
+};
+
+/* One reply to a LIST request. It covers the names from just past @after to its last entry. */
+struct listing_page {
+	/* These do not change while the page is cached. */
+	int64_t asked_at;
+	char *dir_key;
+	char *after;	  /* empty for the directory's first page */
+	bool last;	  /* it covers all later names too */
+	bool speculative; /* no program asked for it */
+	bool short_lived; /* it only serves to show names free, and is useless once stale */
 	size_t count;
 	struct store_entry *entries;
-	struct page_slot *slots; /* one for each entry */
+	struct entry_state *states; /* one for each entry; their contents are under the lock */
 
-	struct page *prev, *next, *lru_prev, *lru_next;
+	/* Under the listing cache's lock. */
+	struct dir_listing *listing GUARDED_BY(listing_lock); /* NULL unless the page is cached */
+	unsigned refs GUARDED_BY(listing_lock); /* the cache's, and one per request or waiter */
+	size_t size; /* in bytes. It is first set without the lock, by page_create(). */
+	unsigned failed_gets GUARDED_BY(listing_lock); /* prefetches of versions that it lists */
+	struct listing_page *prev, *next, *lru_prev, *lru_next;
 };
 
-struct spot {
-	struct page *page;
+/* One entry of a page. */
+struct entry_ref {
+	struct listing_page *page;
 	size_t index;
 };
 
-static inline struct page_slot *slot_at(struct spot spot)
+static inline struct entry_state *state_at(struct entry_ref ref) REQUIRES(listing_lock)
 {
-	return &spot.page->slots[spot.index];
+	return &ref.page->states[ref.index];
 }
 
-static inline const struct store_entry *entry_at(struct spot spot)
+static inline const struct store_entry *entry_at(struct entry_ref ref)
 {
-	return &spot.page->entries[spot.index];
+	return &ref.page->entries[ref.index];
 }
 
-/* Needs no lock. As for listing_add(). Return: NULL without memory, or if it tells nothing. */
-struct page *page_create(const char *dir_key, const char *after, struct store_page *from,
-			 int64_t asked_at);
-void page_add_locked(struct listings *all, struct listing *listing, struct page *page);
-void page_drop_locked(struct listings *all, struct listing *listing, struct page *page);
+/* The inode number of @key, unless that is taken. It must stay the same in every release. */
+static inline uint64_t key_number(const char *key)
+{
+	return MAX(hash_text(key) >> 1, 2);
+}
 
-/* Return: the newest page that has the entry @name, or shows it absent; or no page. */
-struct spot page_find_locked(struct listings *all, struct listing *listing, const char *name,
-			     bool *found);
+/*
+ * Make a page with one reference. The arguments are those of listing_add(). Return: NULL if memory
+ * is short, or if @from is empty but not the last page, and so covers no names.
+ */
+struct listing_page *page_create(const char *dir_key, const char *after, struct store_page *from,
+				 int64_t asked_at);
 
-/* Count @change bytes more, and drop pages as need be. */
-void page_charge_locked(struct listings *all, struct page *page, ssize_t change);
-void page_put_locked(struct page *page);
-void listings_end_request_locked(struct listings *all);
+/* Cache @page, taking over its reference. Of two pages with the same start, the newer is kept. */
+void page_add_locked(struct listing_cache *listings, struct dir_listing *listing,
+		     struct listing_page *page) REQUIRES(listing_lock);
 
-/* scout.c: a name has been looked up; the listing is being cleared. */
-void scout_credit_locked(struct listing *listing);
-void scout_recall_locked(struct listing *listing);
+/* Take @page out of the cache. It is freed when its last reference goes. */
+void page_drop_locked(struct listing_cache *listings, struct dir_listing *listing,
+		      struct listing_page *page) REQUIRES(listing_lock);
+void page_put_locked(struct listing_page *page) REQUIRES(listing_lock);
+
+/*
+ * Find the newest page that covers @name, and set *@found to whether it has an entry of that name.
+ * Return: that page, with the entry's index if there is one; or a NULL page if none covers @name.
+ */
+struct entry_ref page_find_locked(struct listing_cache *listings, struct dir_listing *listing,
+				  const char *name, bool *found) REQUIRES(listing_lock);
+
+/* Add @change bytes to the size of @page, and evict pages until the cache is within its budget. */
+void page_charge_locked(struct listing_cache *listings, struct listing_page *page, ssize_t change)
+	REQUIRES(listing_lock);
+
+/* Count one prefetch request as finished. */
+static inline void listing_cache_end_request_locked(struct listing_cache *listings)
+	REQUIRES(listing_lock)
+{
+	if (--listings->in_flight == 0)
+		pthread_cond_signal(&listings->idle);
+}

@@ -1,52 +1,45 @@
-/*
- * Asking for entries ahead of a program that walks a directory.
- *
- * That is a HEAD; or, for a small file that is going to be read, a GET, which says all that the
- * HEAD would have.
- */
+#include "stat_prefetch.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "access_pattern.h"
 #include "base/clock.h"
 #include "base/thread.h"
+#include "stat_prefetch_plan.h"
 
-#define LOOKUP_PATIENCE SEC /* a GET can be stuck behind bulk reads, where a HEAD is not */
+/* A GET can be queued behind bulk reads. A stat waits this long for one, and then sends a HEAD. */
+#define STAT_WAIT_FOR_GET SEC
 
 enum {
-	UNDER_WAY_MAX = 128,
-	RENEWED_MAX = 8, /* further ahead than this, a HEAD might only go stale again */
-	REFUSALS_MAX = 4,
-	PAGES_COST = 512, /* of the heap, for a slot's prefetched pages */
+	IN_FLIGHT_MAX = 128, /* in the whole mount */
+
+	/* The heap memory that tracks one entry's prefetched data. The data itself is in the pool.
+	 */
+	DATA_OVERHEAD = 512,
 };
 
-/* Also a mask. */
-enum question {
-	ASK_HEAD = 1,
-	ASK_BYTES = 2,
-};
-
-struct ahead {
-	struct listings *all;
-	struct spot spot;
-	unsigned questions; /* the bytes if possible, and else the head */
+/* A GET or a HEAD for one entry. It holds a reference to the entry's page. */
+struct stat_request {
+	struct listing_cache *listings;
+	struct entry_ref entry;
+	unsigned requests; /* as in struct planned_request */
 	int64_t asked_at;
-	struct object_prefetch prefetch;
-	struct store_req req;
-	struct ahead *next;
+	struct object_prefetch get;
+	struct store_req head;
+	struct stat_request *next;
 	char key[];
 };
 
-/* Each has its own condition, or every answer would wake them all. */
-struct waiter {
-	const struct page_slot *slot;
+/* A thread that waits for one entry. Each has its own condition, so a reply wakes no others. */
+struct prefetch_waiter {
+	const struct entry_state *state;
 	pthread_cond_t answered;
-	struct waiter *prev, *next;
+	struct prefetch_waiter *prev, *next;
 };
 
-static size_t size_of(const struct head *head)
+static size_t memory_of(const struct head_result *head)
 {
 	size_t size = sizeof(*head) + head->meta.room * sizeof(struct field);
 
@@ -55,261 +48,243 @@ static size_t size_of(const struct head *head)
 	return size;
 }
 
-void head_from_reply(struct store_req *req, int64_t asked_at, struct head *out)
+void head_from_reply(struct store_req *req, int64_t asked_at, struct head_result *out)
 {
-	*out = (struct head){ req->reply.result, asked_at, req->reply.object, { 0 } };
+	*out = (struct head_result){ req->reply.result, asked_at, req->reply.object, { 0 } };
 	fields_move(&out->meta, &req->reply.meta);
 	store_req_fini(req);
 }
 
-/* Return: whether the slot had one. The caller has a reference to the page. */
-static bool take_head_locked(struct listings *all, struct spot spot, struct head *out)
+/*
+ * Move the entry's prefetched attributes to @out. The caller must hold a reference to the page.
+ * Return: whether there were any.
+ */
+static bool take_head_locked(struct listing_cache *listings, struct entry_ref ref,
+			     struct head_result *out) REQUIRES(listing_lock)
 {
-	struct head *head = slot_at(spot)->head;
+	struct head_result *head = state_at(ref)->head;
 
 	if (!head)
 		return false;
-	slot_at(spot)->head = NULL;
-	page_charge_locked(all, spot.page, -(ssize_t)size_of(head));
+	state_at(ref)->head = NULL;
+	page_charge_locked(listings, ref.page, -(ssize_t)memory_of(head));
 	*out = *head;
 	free(head);
 	return true;
 }
 
-static void keep_head_locked(struct listings *all, struct spot spot, struct head *head)
+/* Store @head with the entry, in place of any older one. This takes over its metadata. */
+static void keep_head_locked(struct listing_cache *listings, struct entry_ref ref,
+			     struct head_result *head) REQUIRES(listing_lock)
 {
-	struct head *kept = malloc(sizeof(*kept)), old;
+	struct head_result *kept = malloc(sizeof(*kept)), old;
 
-	if (take_head_locked(all, spot, &old))
+	if (take_head_locked(listings, ref, &old))
 		fields_free(&old.meta);
 	if (!kept) {
 		fields_free(&head->meta);
 		return;
 	}
 	*kept = *head;
-	slot_at(spot)->head = kept;
-	page_charge_locked(all, spot.page, size_of(kept));
+	state_at(ref)->head = kept;
+	page_charge_locked(listings, ref.page, memory_of(kept));
 }
 
-static void end_locked(struct ahead *ahead)
+static void finish_locked(struct stat_request *request) REQUIRES(listing_lock)
 {
-	struct listings *all = ahead->all;
-	struct waiter *waiter;
+	struct listing_cache *listings = request->listings;
+	struct entry_state *state = state_at(request->entry);
+	struct prefetch_waiter *waiter;
 
-	slot_at(ahead->spot)->under_way = 0;
-	DL_FOREACH(all->waiters, waiter)
-		if (waiter->slot == slot_at(ahead->spot))
+	state->in_flight = 0;
+	DL_FOREACH(listings->waiters, waiter)
+		if (waiter->state == state)
 			pthread_cond_signal(&waiter->answered);
-	page_put_locked(ahead->spot.page);
-	free(ahead);
-	listings_end_request_locked(all);
+	page_put_locked(request->entry.page);
+	free(request);
+	listing_cache_end_request_locked(listings);
 }
 
 static void head_done(struct store_req *req)
 {
-	struct ahead *ahead = container_of(req, struct ahead, req);
-	LOCK_GUARD(&ahead->all->lock);
-	struct head head;
+	struct stat_request *request = container_of(req, struct stat_request, head);
+	LOCK_GUARD(&request->listings->lock);
+	struct head_result head;
 
-	head_from_reply(req, ahead->asked_at, &head);
-	keep_head_locked(ahead->all, ahead->spot, &head);
-	end_locked(ahead);
+	head_from_reply(req, request->asked_at, &head);
+	keep_head_locked(request->listings, request->entry, &head);
+	finish_locked(request);
 }
 
-static void prefetch_done(struct object_prefetch *prefetch)
+static void get_done(struct object_prefetch *get)
 {
-	struct ahead *ahead = container_of(prefetch, struct ahead, prefetch);
-	struct head head = { prefetch->pages ? 0 : -ESTALE, ahead->asked_at, prefetch->object,
-			     prefetch->meta };
-	LOCK_GUARD(&ahead->all->lock);
+	struct stat_request *request = container_of(get, struct stat_request, get);
+	struct head_result head = { get->pages ? 0 : -ESTALE, request->asked_at, get->object,
+				    get->meta };
+	LOCK_GUARD(&request->listings->lock);
 
-	keep_head_locked(ahead->all, ahead->spot, &head);
-	slot_at(ahead->spot)->pages = prefetch->pages;
-	if (prefetch->pages)
-		page_charge_locked(ahead->all, ahead->spot.page, PAGES_COST);
+	keep_head_locked(request->listings, request->entry, &head);
+	state_at(request->entry)->data = get->pages;
+	if (get->pages)
+		page_charge_locked(request->listings, request->entry.page, DATA_OVERHEAD);
 	else
-		ahead->spot.page->refusals++;
-	end_locked(ahead);
+		request->entry.page->failed_gets++;
+	finish_locked(request);
 }
 
-static void submit(struct ahead *ahead)
+/* Start the GET if one is planned and the data cache accepts it; or else the HEAD, if planned. */
+static void submit(struct stat_request *request)
 {
-	struct page_slot *slot = slot_at(ahead->spot);
-	unsigned head = ahead->questions & ASK_HEAD;
-	struct listings *all = ahead->all;
+	struct listing_cache *listings = request->listings;
+	bool wants_data = request->requests & PREFETCH_DATA;
+	unsigned head = request->requests & PREFETCH_HEAD;
 
-	if ((ahead->questions & ASK_BYTES) && object_prefetch_start(all->cache, &ahead->prefetch))
+	if (wants_data && object_prefetch_start(listings->cache, &request->get))
 		return;
-	pthread_mutex_lock(&all->lock);
-	slot->declined |= ahead->questions & ASK_BYTES;
-	slot->under_way = head;
+	LOCK(&listings->lock);
+	state_at(request->entry)->declined |= wants_data;
+	state_at(request->entry)->in_flight = head;
 	if (!head)
-		end_locked(ahead);
-	pthread_mutex_unlock(&all->lock);
+		finish_locked(request);
+	UNLOCK(&listings->lock);
 	if (head)
-		all->store->submit(all->store, &ahead->req);
+		listings->store->submit(listings->store, &request->head);
 }
 
-/* Return: whether it has been added to @queue. */
-static bool prepare_locked(struct listings *all, struct spot spot, unsigned questions,
-			   struct ahead **queue)
+/* Return: a request that counts as in flight, to be submitted; or NULL if memory is short. */
+static struct stat_request *prepare_locked(struct listing_cache *listings,
+					   const struct planned_request *planned, int64_t now)
+	REQUIRES(listing_lock)
 {
-	const struct store_entry *entry = entry_at(spot);
-	struct ahead *ahead;
+	const struct store_entry *entry = entry_at(planned->entry);
+	struct listing_page *page = planned->entry.page;
+	struct stat_request *request =
+		malloc(sizeof(*request) + strlen(page->dir_key) + strlen(entry->name) + 1);
 
-	if (!questions || slot_at(spot)->under_way || all->under_way >= UNDER_WAY_MAX)
-		return false;
-	ahead = malloc(sizeof(*ahead) + strlen(spot.page->dir_key) + strlen(entry->name) + 1);
-	if (!ahead)
-		return false;
-	*ahead = (struct ahead){
-		.all = all,
-		.spot = spot,
-		.questions = questions,
-		.asked_at = clock_now(),
-		.prefetch = { .key = ahead->key, .object = entry->object, .done = prefetch_done },
-		.req = { .op = STORE_HEAD, .key = ahead->key, .done = head_done },
+	if (!request)
+		return NULL;
+	*request = (struct stat_request){
+		.listings = listings,
+		.entry = planned->entry,
+		.requests = planned->requests,
+		.asked_at = now,
+		.get = { .key = request->key, .object = entry->object, .done = get_done },
+		.head = { .op = STORE_HEAD, .key = request->key, .done = head_done },
 	};
-	stpcpy(stpcpy(ahead->key, spot.page->dir_key), entry->name);
-	slot_at(spot)->under_way = questions;
-	spot.page->refs++;
-	all->under_way++;
-	LL_APPEND(*queue, ahead);
-	return true;
+	stpcpy(stpcpy(request->key, page->dir_key), entry->name);
+	state_at(planned->entry)->in_flight = planned->requests;
+	page->refs++;
+	listings->in_flight++;
+	return request;
 }
 
-/* A page whose versions have been replaced would cost a refusal for each. */
-static bool lacks_bytes(struct spot spot)
+/* Send the requests that @access calls for. The lock is released while they are submitted. */
+static void prefetch_locked(struct listing_cache *listings, const struct entry_access *access)
+	REQUIRES(listing_lock)
 {
-	const struct page_slot *slot = slot_at(spot);
+	struct stat_request *queue = NULL, *request, *following;
+	struct prefetch_plan plan;
 
-	return walk_will_read_locked(spot) && !slot->pages && !slot->declined &&
-	       !(slot->head && slot->head->result) && spot.page->refusals < REFUSALS_MAX;
-}
-
-static bool lacks_head(const struct listings *all, struct spot spot, bool renew, int64_t now)
-{
-	const struct head *head = slot_at(spot)->head;
-
-	return !head || (renew && now - head->asked_at >= all->ttl);
-}
-
-static void plan_locked(struct listings *all, struct spot wanted, unsigned questions,
-			struct ahead **queue)
-{
-	uint64_t room = object_prefetch_window(all->cache);
-	int64_t now = clock_now();
-	struct window window;
-
-	walk_choose_locked(wanted, &window);
-	for (size_t i = 0; i < window.count && window.earned; i++) {
-		struct spot spot = window.spots[i];
-		uint64_t size = walk_will_read_locked(spot) ? entry_at(spot)->object.size : 0;
-		unsigned lacking = (lacks_bytes(spot) ? ASK_BYTES : 0) |
-				   (lacks_head(all, spot, i < RENEWED_MAX, now) ? ASK_HEAD : 0);
-
-		if (size > room)
-			break;
-		room -= size;
-		if (!walk_has_passed_locked(spot, now))
-			window.earned -= prepare_locked(all, spot, questions & lacking, queue);
+	stat_prefetch_plan_locked(listings, access, object_prefetch_window(listings->cache), &plan);
+	for (size_t i = 0; i < plan.count && listings->in_flight < IN_FLIGHT_MAX; i++) {
+		request = prepare_locked(listings, &plan.items[i], access->now);
+		if (request)
+			LL_APPEND(queue, request);
 	}
+	UNLOCK(&listings->lock);
+	LL_FOREACH_SAFE(queue, request, following)
+		submit(request);
+	LOCK(&listings->lock);
 }
 
-/*
- * Return: the entry, with a reference to its page; or no page. If @unread, its own bytes may be
- * asked for as well. Lets go of the lock meanwhile.
- */
-static struct spot want_locked(struct listings *all, struct listing *listing, const char *entry,
-			       unsigned questions, bool unread)
+/* Return: whether a cached page has the entry. If so, *@out holds a reference to that page. */
+static bool hold_entry_locked(struct listing_cache *listings, struct dir_listing *listing,
+			      const char *name, struct entry_ref *out) REQUIRES(listing_lock)
 {
-	struct ahead *queue = NULL, *ahead, *following;
 	bool found;
-	struct spot spot = page_find_locked(all, listing, entry, &found);
 
-	if (!found)
-		return (struct spot){ 0 };
-	spot.page->refs++;
-	walk_note_wanted_locked(all, spot);
-	if (walk_is_hungry_locked(listing))
-		questions |= ASK_BYTES;
-	if (unread && lacks_bytes(spot))
-		prepare_locked(all, spot, ASK_BYTES, &queue);
-	if (questions)
-		plan_locked(all, spot, questions, &queue);
-	pthread_mutex_unlock(&all->lock);
-	LL_FOREACH_SAFE(queue, ahead, following)
-		submit(ahead);
-	pthread_mutex_lock(&all->lock);
-	return spot;
+	*out = page_find_locked(listings, listing, name, &found);
+	if (found)
+		out->page->refs++;
+	return found;
 }
 
-/* @patience is for a GET. However long that takes, it is no pause of the program's. */
-static void await_locked(struct listings *all, struct spot spot, unsigned questions,
-			 int64_t patience)
+/* Wait until none of @requests is in flight for the entry, but only @get_timeout for a GET. */
+static void wait_locked(struct listing_cache *listings, struct entry_ref ref, unsigned requests,
+			int64_t get_timeout) REQUIRES(listing_lock)
 {
-	int64_t deadline = clock_add(clock_now(), patience);
-	struct waiter waiter = { .slot = slot_at(spot), .answered = PTHREAD_COND_INITIALIZER };
+	int64_t deadline = clock_add(clock_now(), get_timeout);
+	struct prefetch_waiter waiter = { .state = state_at(ref),
+					  .answered = PTHREAD_COND_INITIALIZER };
 
-	DL_APPEND(all->waiters, &waiter);
-	while (waiter.slot->under_way & questions)
-		if (cond_wait_until(&waiter.answered, &all->lock,
-				    waiter.slot->under_way & ASK_BYTES ? deadline : FOREVER))
+	DL_APPEND(listings->waiters, &waiter);
+	while (waiter.state->in_flight & requests)
+		if (cond_wait_until(&waiter.answered, &listings->lock.mutex,
+				    waiter.state->in_flight & PREFETCH_DATA ? deadline : FOREVER))
 			break;
-	DL_DELETE(all->waiters, &waiter);
+	DL_DELETE(listings->waiters, &waiter);
 	pthread_cond_destroy(&waiter.answered);
-	if (spot.page->listing)
-		slot_at(spot)->wanted_at = spot.page->listing->walk.at = clock_now();
+	/* Waiting for a slow store must not look like a pause that ends the access pattern. */
+	if (ref.page->listing)
+		state_at(ref)->accessed_at = ref.page->listing->pattern.updated_at = clock_now();
 }
 
-static bool take_answer_locked(struct listings *all, struct spot spot, struct head *out)
+/* A prefetch that failed is discarded. The caller then sends its own request and gets the error. */
+static bool take_answer_locked(struct listing_cache *listings, struct entry_ref ref,
+			       struct head_result *out) REQUIRES(listing_lock)
 {
-	return take_head_locked(all, spot, out) && (!out->result || out->result == -ENOENT);
+	return take_head_locked(listings, ref, out) && (!out->result || out->result == -ENOENT);
 }
 
-bool listing_take_head(struct listings *all, struct listing *listing, const char *name,
-		       enum wanted_as as, struct head *out)
+bool stat_prefetch_take_head(struct listing_cache *listings, struct dir_listing *listing,
+			     const char *name, enum stat_target target, struct head_result *out)
 {
-	LOCK_GUARD(&all->lock);
-	char entry[NAME_MAX + sizeof("/")];
-	struct spot spot;
+	LOCK_GUARD(&listings->lock);
+	struct entry_access access = { .needs_head = true,
+				       .unopened = target == STAT_UNOPENED_FILE,
+				       .now = clock_now() };
+	char entry_name[NAME_MAX + sizeof("/")];
 	bool taken;
 
-	snprintf(entry, sizeof(entry), "%s%s", name, as == WANTED_DIR ? "/" : "");
-	spot = want_locked(all, listing, entry, ASK_HEAD, as == WANTED_UNREAD_FILE);
-	if (!spot.page)
+	snprintf(entry_name, sizeof(entry_name), "%s%s", name, target == STAT_DIR ? "/" : "");
+	if (!hold_entry_locked(listings, listing, entry_name, &access.entry))
 		return false;
-	await_locked(all, spot, ASK_HEAD | ASK_BYTES, LOOKUP_PATIENCE);
-	taken = take_answer_locked(all, spot, out);
-	page_put_locked(spot.page);
+	prefetch_locked(listings, &access);
+	wait_locked(listings, access.entry, PREFETCH_HEAD | PREFETCH_DATA, STAT_WAIT_FOR_GET);
+	taken = take_answer_locked(listings, access.entry, out);
+	page_put_locked(access.entry.page);
 	return taken;
 }
 
-bool listing_take_pages(struct listings *all, struct listing *listing, const char *name,
-			struct version **pages, struct head *head)
+bool stat_prefetch_take_data(struct listing_cache *listings, struct dir_listing *listing,
+			     const char *name, struct version **data, struct head_result *head)
 {
-	LOCK_GUARD(&all->lock);
-	struct spot spot = want_locked(all, listing, name, 0, false);
+	LOCK_GUARD(&listings->lock);
+	struct entry_access access = { .now = clock_now() };
+	struct entry_state *state;
 	bool taken = false;
 
-	*pages = NULL;
-	if (!spot.page)
+	*data = NULL;
+	if (!hold_entry_locked(listings, listing, name, &access.entry))
 		return false;
-	await_locked(all, spot, ASK_BYTES, FOREVER);
-	slot_at(spot)->declined = false;
-	*pages = slot_at(spot)->pages;
-	slot_at(spot)->pages = NULL;
-	if (*pages) {
-		page_charge_locked(all, spot.page, -PAGES_COST);
-		taken = take_answer_locked(all, spot, head);
+	prefetch_locked(listings, &access);
+	wait_locked(listings, access.entry, PREFETCH_DATA, FOREVER);
+	state = state_at(access.entry);
+	state->declined = false;
+	*data = state->data;
+	state->data = NULL;
+	if (*data) {
+		page_charge_locked(listings, access.entry.page, -DATA_OVERHEAD);
+		taken = take_answer_locked(listings, access.entry, head);
 	}
-	page_put_locked(spot.page);
+	page_put_locked(access.entry.page);
 	return taken;
 }
 
-void listing_note_read(struct listings *all, struct listing *listing, uint64_t size)
+void stat_prefetch_note_read(struct listing_cache *listings, struct dir_listing *listing,
+			     uint64_t size)
 {
-	LOCK_GUARD(&all->lock);
+	LOCK_GUARD(&listings->lock);
 
-	walk_note_read_locked(all, listing, size);
+	pattern_note_read_locked(listings, listing, size, clock_now());
 }

@@ -12,7 +12,8 @@
 #include <stdio.h>
 
 #include "base/thread.h"
-#include "ns/inode/inode.h"
+#include "ns/inode/ns_state.h"
+#include "ns/ops/mime.h"
 #include "wrap.h"
 
 #define TTL (3600 * SEC)
@@ -90,12 +91,12 @@ static bool all_is_forgotten(void)
 	struct inode *inode, *other;
 
 	DL_FOREACH(ns->all, inode) {
-		uint64_t refs = inode->kept;
+		uint64_t refs = inode->retained;
 
 		DL_FOREACH(ns->all, other)
 			refs += other->parent == inode;
 		if ((inode->parent && inode->refs != refs) || inode->opens || inode->writers ||
-		    inode->visits || inode->frozen)
+		    inode->pins || inode->frozen)
 			return false;
 	}
 	return true;

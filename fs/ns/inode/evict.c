@@ -1,0 +1,48 @@
+#include "evict.h"
+
+#include <string.h>
+
+#include "invalidate.h"
+
+/*
+ * Try to evict the least recently used inode. Either way it moves to the end of the list, so that
+ * the next call tries another. Return: whether it can be evicted.
+ */
+static bool evict_oldest_locked(struct ns *ns) REQUIRES(ns_lock)
+{
+	struct inode *inode = ns->all, *dir = inode->parent;
+	bool idle = inode->file && inode->attached && !inode->opens && !inode->frozen;
+	bool retained_dir = !inode->file && inode->retained;
+	char name[NAME_MAX + 1];
+
+	inode_use_locked(ns, inode);
+	inode_unretain_locked(ns, inode);
+	if (idle) {
+		stpcpy(name, inode->name);
+		dir->refs++;
+		invalidate_now_locked(ns, dir, name);
+		inode_put_locked(ns, dir, 1);
+	}
+	inode_put_locked(ns, inode, 1);
+	return idle || retained_dir;
+}
+
+/* The kernel forgets an inode some time after its name is dropped, so it is counted as gone. */
+static void evict(struct work *work)
+{
+	struct ns *ns = container_of(work, struct ns, eviction.work);
+	size_t goal = ns->config.files_max - ns->config.files_max / EVICTION_SHARE;
+	LOCK_GUARD(&ns->lock);
+	size_t excess = ns->evictable - MIN(ns->evictable, goal);
+
+	ns->eviction.queued = false;
+	ns->eviction.added = 0;
+	for (size_t left = ns->count; left && excess && ns->evictable > goal && ns->drop.call;
+	     left--)
+		excess -= evict_oldest_locked(ns);
+}
+
+void evict_init(struct ns *ns)
+{
+	ns->eviction.work.run = evict;
+}

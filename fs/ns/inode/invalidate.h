@@ -1,0 +1,24 @@
+/*
+ * invalidate.h: making the kernel drop what it has cached about a name or an inode.
+ *
+ * The call goes to the function given to ns_set_dropper(). It runs on the namespace's "drop"
+ * thread, because the kernel may block it until a request in the same directory has been answered.
+ */
+#pragma once
+
+#include "ns_state.h"
+
+/*
+ * Queue the invalidation of @name in the directory @inode; or, if @name is empty, of the attributes
+ * and pages of @inode. If memory is short, the kernel keeps them until they expire.
+ */
+void invalidate_locked(struct ns *ns, struct inode *inode, const char *name) REQUIRES(ns_lock);
+
+/*
+ * Only on the "drop" thread: invalidate at once. Here a NULL @name stands for @inode itself. The
+ * lock is released during the call.
+ */
+void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name) REQUIRES(ns_lock);
+
+/* Wait for all the invalidations that have been queued so far. */
+void invalidate_wait(struct ns *ns);

@@ -1,0 +1,30 @@
+/*
+ * name_changes.h: remembering when each name last changed.
+ *
+ * A reply from the store may have been overtaken by a change that this mount made in the meantime.
+ * An inode records that by itself, but a name that was removed or forgotten has none. So the times
+ * are kept in a hash table of fixed size. If two names share a slot, a change to one makes a reply
+ * about the other look outdated, which costs only another request.
+ */
+#pragma once
+
+#include "ns_state.h"
+
+/* Return: the table, to be released with free(); or NULL. */
+struct name_change *name_changes_create(void);
+
+/* This mount has just made or removed @name. That also updates the directory's mtime. */
+void name_changes_record_locked(struct ns *ns, struct inode *dir, const char *name, bool removed)
+	REQUIRES(ns_lock);
+
+/* Treat every reply about @name that was asked for before @until as outdated. */
+void name_changes_outdate_locked(struct ns *ns, struct inode *dir, const char *name, int64_t until)
+	REQUIRES(ns_lock);
+
+/* Whether a reply about @name that was asked for at @asked_at may be outdated. */
+bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at)
+	REQUIRES(ns_lock);
+
+/* Whether this mount has removed @name since @time. If the slot was reused, this says no. */
+bool name_removed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t time)
+	REQUIRES(ns_lock);

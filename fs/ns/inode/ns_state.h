@@ -1,0 +1,79 @@
+/* ns_state.h: the state of one namespace, which all of fs/ns shares. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "inode.h"
+#include "name_table.h"
+
+/* An eviction frees one part in this many of the allowed inodes, so that evictions are rare. */
+#define EVICTION_SHARE 16
+
+struct ns {
+	/* These do not change while the mount is serving. */
+	struct ns_config config;
+	struct timespec started;
+	struct mime *mime;
+	struct inode *root;
+	struct root_marker *root_marker; /* NULL unless the root's attributes are stored */
+	struct workq *rename_workers, *close_workers, *invalidator, *reaper;
+
+	struct listing_cache listings; /* has its own lock */
+
+	/* These are used without the lock. */
+	_Atomic int64_t root_names_uncached_until;
+	atomic_uint releases;		/* queued or running on @close_workers */
+	atomic_bool warned_of_keys;	/* that are hidden because they are no valid path */
+	atomic_bool has_folder_markers; /* a listing has shown a key that ends in FOLDER_SUFFIX */
+
+	struct ns_lock lock;
+	pthread_cond_t pins_changed; /* invalidate_wait() sleeps on it too */
+
+	/* Under @lock. */
+	struct name_table names GUARDED_BY(ns_lock);
+	struct inode *numbers GUARDED_BY(ns_lock); /* a hash table by inode number */
+	struct inode *all GUARDED_BY(ns_lock);	   /* every inode, the least recently used first */
+	size_t count GUARDED_BY(ns_lock);	   /* of all inodes */
+	size_t evictable GUARDED_BY(ns_lock);	   /* how many are files or retained directories */
+	struct name_change *changes GUARDED_BY(ns_lock);  /* see name_changes.h */
+	struct ns_file *files GUARDED_BY(ns_lock);	  /* the open file handles */
+	unsigned writers GUARDED_BY(ns_lock);		  /* how many of those can write */
+	struct ns_dir *dirs GUARDED_BY(ns_lock);	  /* the open directory handles */
+	struct create_run create_run GUARDED_BY(ns_lock); /* across all directories */
+
+	/* See kept/retry.h. */
+	struct retry_queue {
+		struct workq *thread;
+		struct work work;
+		pthread_cond_t wake;
+
+		/* Under the namespace's lock. */
+		struct inode *queue GUARDED_BY(ns_lock); /* the oldest first */
+		bool running GUARDED_BY(ns_lock);	 /* @work is queued or running */
+		bool skip_pause GUARDED_BY(ns_lock);	 /* start the next round at once */
+		bool attempting GUARDED_BY(ns_lock);	 /* a round is in progress */
+		bool stopping GUARDED_BY(ns_lock);
+	} retries;
+
+	/* See invalidate.h. Under the namespace's lock. */
+	struct {
+		void (*call)(void *context, struct inode *dir, const char *name)
+			GUARDED_BY(ns_lock);
+		void *context GUARDED_BY(ns_lock);
+		bool in_call GUARDED_BY(ns_lock);
+	} drop;
+
+	/* See evict.h. */
+	struct {
+		struct work work;
+		bool queued GUARDED_BY(ns_lock);
+		size_t added GUARDED_BY(ns_lock); /* evictable inodes, since the last eviction */
+	} eviction;
+};
+
+/* How much longer an answer that was asked for at @asked_at may be trusted. 0 means never asked. */
+static inline int64_t ttl_left(const struct ns *ns, int64_t asked_at)
+{
+	return asked_at ? MAX(clock_add(asked_at, ns->config.ttl) - clock_now(), 0) : 0;
+}

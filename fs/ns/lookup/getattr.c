@@ -1,0 +1,55 @@
+#include "getattr.h"
+
+#include "revalidate.h"
+#include "root_marker.h"
+
+static bool needs_lookup(struct ns *ns, struct inode *inode, const struct ns_entry *entry)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode->attached && (entry->guessed || (!inode->file && !entry->attr_ttl));
+}
+
+/*
+ * If a file's object has gone, its attributes can no longer be fetched. A program that has the file
+ * open must still be able to see its size.
+ */
+static bool can_do_with_guess(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode->opens || inode->unlinked || !inode->file;
+}
+
+static int refresh(struct ns *ns, struct inode *inode)
+{
+	PIN_PATH(pin, ns, inode);
+
+	return revalidate_attrs(&pin);
+}
+
+int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
+{
+	int ret;
+
+	if (inode == ns->root) {
+		root_marker_refresh(ns);
+		return ns_peek(ns, inode, out);
+	}
+	ret = ns_peek(ns, inode, out);
+	if (!ret && needs_lookup(ns, inode, out))
+		ret = refresh(ns, inode) ?: ns_peek(ns, inode, out);
+	return !ret && out->guessed && !can_do_with_guess(ns, inode) ? -ESTALE : ret;
+}
+
+int attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out)
+{
+	struct ns_entry entry;
+	int ret = ns_getattr(ns, inode, &entry);
+
+	if (ret)
+		return ret;
+
+	LOCK_GUARD(&ns->lock);
+	return inode->file ? file_get_meta(inode->file, out) : fields_copy(out, &inode->meta);
+}

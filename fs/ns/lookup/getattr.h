@@ -1,0 +1,7 @@
+/* getattr.h: getting an inode's attributes, from the store if they are unknown or have expired. */
+#pragma once
+
+#include "ns/ns.h"
+
+/* Copy the inode's metadata to @out, after fetching it as ns_getattr() does. */
+int attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out);

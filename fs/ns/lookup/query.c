@@ -1,0 +1,144 @@
+#include "query.h"
+
+#include <string.h>
+
+#include "ns/inode/name_changes.h"
+#include "ns/prefetch/list_prefetch.h"
+#include "ns/prefetch/stat_prefetch.h"
+
+/* The requests of query_name(), by their places in its array. */
+enum {
+	PROBE_FILE,   /* HEAD "name" */
+	PROBE_DIR,    /* LIST "name/" */
+	PROBE_FOLDER, /* HEAD "name_$folder$", only once a listing has shown such a marker */
+	PROBES
+};
+
+bool dir_is_in_create_run(const struct path_pin *dir)
+{
+	LOCK_GUARD(&dir->ns->lock);
+
+	return create_run_is_long(&dir->inode->create_run, clock_now());
+}
+
+static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
+			struct lookup_result *out)
+{
+	struct store_req *list = &reqs[PROBE_DIR],
+			 *folder = count > PROBE_FOLDER ? &reqs[PROBE_FOLDER] : NULL;
+	const struct store_page *page = &list->reply.page;
+	struct head_result head;
+	int ret;
+
+	while (!list->reply.result && !page->count && page->next)
+		store_next_page(ns->config.store, list);
+	if (list->reply.result)
+		return store_report(list);
+	/* A directory hides a file of the same name. */
+	if (page->count || (folder && !folder->reply.result && !folder->reply.object.size)) {
+		out->kind = NAME_DIR;
+		out->has_marker = page->count && !*page->entries[0].name;
+		out->has_bare_key =
+			!reqs[PROBE_FILE].reply.result && !reqs[PROBE_FILE].reply.object.size;
+		out->has_meta = !out->has_marker && !out->has_bare_key;
+		return 0;
+	}
+	ret = store_report_unless_absent(&reqs[PROBE_FILE]);
+	if (!ret && folder)
+		ret = store_report_unless_absent(folder);
+	if (ret)
+		return ret;
+	head_from_reply(&reqs[PROBE_FILE], out->asked_at, &head);
+	result_from_head(ns, &head, false, out);
+	return 0;
+}
+
+static enum list_purpose list_purpose_for(const struct path_pin *dir,
+					  const struct lookup_result *result)
+{
+	if (result->kind)
+		return LIST_FOR_STORED_NAMES;
+	return dir_is_in_create_run(dir) ? LIST_FOR_FREE_NAMES : LIST_NOT_USEFUL;
+}
+
+int query_name(const struct path_pin *dir, const char *name, struct lookup_result *out)
+{
+	struct ns *ns = dir->ns;
+	struct ns_key keys[PROBES];
+	struct store_req reqs[PROBES] = {
+		{ .op = STORE_HEAD, .key = keys[PROBE_FILE].text },
+		{ .op = STORE_LIST, .key = keys[PROBE_DIR].text, .max_keys = 1 },
+		{ .op = STORE_HEAD, .key = keys[PROBE_FOLDER].text },
+	};
+	int ret = key_join(ns, &dir->key, name, "", &keys[PROBE_FILE]);
+	size_t count = 1;
+
+	*out = (struct lookup_result){ .kind = NAME_ABSENT, .asked_at = clock_now() };
+	if (ret)
+		return ret == -EILSEQ ? 0 : ret; /* a name that is not UTF-8 is simply absent */
+	/* A name may be short enough for a file, but too long once a suffix is added. */
+	count += !key_join(ns, &dir->key, name, "/", &keys[PROBE_DIR]);
+	count += ns->has_folder_markers && strlen(name) + strlen(FOLDER_SUFFIX) <= NAME_MAX &&
+		 !key_join(ns, &dir->key, name, FOLDER_SUFFIX, &keys[PROBE_FOLDER]);
+	store_call_all(ns->config.store, reqs, count);
+	ret = read_replies(ns, reqs, count, out);
+	for (size_t i = 0; i < count; i++)
+		store_req_fini(&reqs[i]);
+	if (!ret)
+		list_prefetch_after_lookup(&ns->listings, &dir->inode->listing, dir->key.text, name,
+					   list_purpose_for(dir, out));
+	return ret;
+}
+
+int query_head(struct ns *ns, const char *key, bool of_marker, struct lookup_result *out)
+{
+	struct store_req req = { .op = STORE_HEAD, .key = key };
+	int64_t asked_at = clock_now();
+	struct head_result head;
+	int ret;
+
+	store_call(ns->config.store, &req);
+	ret = store_report_unless_absent(&req);
+	head_from_reply(&req, asked_at, &head);
+	result_from_head(ns, &head, of_marker, out);
+	fields_free(&head.meta);
+	return ret;
+}
+
+bool answer_is_current(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return ttl_left(ns, asked_at) && !name_changed_since_locked(ns, dir, name, asked_at);
+}
+
+bool result_from_prefetch(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
+			  struct head_result *head, int64_t began, struct lookup_result *out)
+{
+	bool usable = head->asked_at >= began || answer_is_current(ns, dir, name, head->asked_at);
+
+	if (usable)
+		result_from_head(ns, head, is_dir, out);
+	fields_free(&head->meta);
+	return usable;
+}
+
+static enum stat_target stat_target_of_file(struct ns *ns, struct inode *dir, const char *name)
+{
+	LOCK_GUARD(&ns->lock);
+	struct inode *inode = inode_child_locked(ns, dir, name);
+
+	return inode && inode->ever_opened ? STAT_FILE : STAT_UNOPENED_FILE;
+}
+
+bool query_prefetched_head(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
+			   struct lookup_result *out)
+{
+	enum stat_target as = is_dir ? STAT_DIR : stat_target_of_file(ns, dir, name);
+	int64_t began = clock_now();
+	struct head_result head;
+
+	return ns->config.ttl &&
+	       stat_prefetch_take_head(&ns->listings, &dir->listing, name, as, &head) &&
+	       result_from_prefetch(ns, dir, name, is_dir, &head, began, out);
+}

@@ -1,0 +1,38 @@
+/*
+ * query.h: getting a lookup result from the store, by new requests or from a prefetched reply.
+ *
+ * Ownership: the caller frees the metadata of each result.
+ * Blocking:  the query functions wait for the store.
+ */
+#pragma once
+
+#include "ns/inode/path_pin.h"
+#include "result.h"
+
+/* Find out whether @name is a file, a directory or absent, by two or three parallel requests. */
+int query_name(const struct path_pin *dir, const char *name, struct lookup_result *out);
+
+/* Send one HEAD. That @key is absent is a result, and no error. */
+int query_head(struct ns *ns, const char *key, bool of_marker, struct lookup_result *out);
+
+/* Return: whether a prefetched reply about @name was there, and can still be trusted. */
+bool query_prefetched_head(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
+			   struct lookup_result *out);
+
+/*
+ * Turn the prefetched @head into a result, if it is current or was asked for after the caller
+ * @began. Either way its metadata is used up. Return: whether there is a result.
+ */
+bool result_from_prefetch(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
+			  struct head_result *head, int64_t began, struct lookup_result *out);
+
+/* Whether an answer about @name from @asked_at is within the ttl, and no change has overtaken it.
+ */
+bool answer_is_current(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at);
+
+/*
+ * Whether many names have just been created in @dir, with no lookup of a stored file in between.
+ * A lookup does not say whether a creation will follow. In any other directory, it may be for a
+ * file that another client has only just stored, which a prefetched listing would not show.
+ */
+bool dir_is_in_create_run(const struct path_pin *dir);

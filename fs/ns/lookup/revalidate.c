@@ -1,0 +1,99 @@
+#include "revalidate.h"
+
+#include <string.h>
+
+#include "ns/prefetch/stat_prefetch.h"
+#include "query.h"
+
+static void apply_result(const struct path_pin *pin, struct lookup_result *result)
+{
+	LOCK_GUARD(&pin->ns->lock);
+
+	if (pin->inode->file)
+		result_revalidate_locked(pin->ns, pin->inode, result);
+	else
+		result_apply_marker_locked(pin->inode, result);
+	fields_free(&result->meta);
+}
+
+static bool has_bare_key(const struct path_pin *pin)
+{
+	LOCK_GUARD(&pin->ns->lock);
+
+	return pin->inode->has_bare_key;
+}
+
+/* HEAD the directory's key without its slash. An ordinary file there counts as no marker. */
+static int head_old_marker(const struct path_pin *dir, struct lookup_result *out)
+{
+	struct ns_key key = dir->key;
+	int ret;
+
+	key.text[strlen(key.text) - 1] = '\0';
+	ret = query_head(dir->ns, key.text, false, out);
+	if (out->kind == NAME_FILE) {
+		fields_free(&out->meta);
+		*out = (struct lookup_result){ .asked_at = out->asked_at, .has_meta = true };
+	}
+	return ret;
+}
+
+static int revalidate(const struct path_pin *pin)
+{
+	struct lookup_result result;
+	int ret = query_head(pin->ns, pin->key.text, !pin->inode->file, &result);
+
+	if (!ret && !result.kind && has_bare_key(pin))
+		ret = head_old_marker(pin, &result);
+	if (!ret)
+		apply_result(pin, &result);
+	return ret;
+}
+
+int revalidate_before_change(const struct path_pin *pin)
+{
+	struct inode *inode = pin->inode;
+	bool needless;
+	int ret;
+
+	LOCK(&pin->ns->lock);
+	needless = !inode->parent || !inode->attached || inode_state(inode).unsaved;
+	UNLOCK(&pin->ns->lock);
+	ret = needless ? 0 : revalidate(pin);
+
+	LOCK_GUARD(&pin->ns->lock);
+	/* An unlinked file can still be changed, through an open handle or /proc. */
+	if (ret || inode->unlinked)
+		return ret;
+	return inode->attached && (!inode->file || inode_state(inode).has_meta) ? 0 : -ESTALE;
+}
+
+int revalidate_attrs(const struct path_pin *pin)
+{
+	struct inode *inode = pin->inode;
+	struct lookup_result result;
+
+	if (inode->file && file_fetch_meta(inode->file))
+		return 0;
+	if (has_bare_key(pin) ||
+	    !query_prefetched_head(pin->ns, inode->parent, inode->name, !inode->file, &result))
+		return revalidate(pin);
+	apply_result(pin, &result);
+	return 0;
+}
+
+void revalidate_from_prefetch(const struct path_pin *pin)
+{
+	struct inode *inode = pin->inode, *dir = inode->parent;
+	struct ns *ns = pin->ns;
+	struct version *data;
+	struct head_result head;
+	struct lookup_result result;
+
+	if (inode_state(inode).unsaved)
+		return;
+	if (stat_prefetch_take_data(&ns->listings, &dir->listing, inode->name, &data, &head) &&
+	    result_from_prefetch(ns, dir, inode->name, false, &head, FOREVER, &result))
+		apply_result(pin, &result);
+	object_prefetch_hand_over(data, inode->file);
+}

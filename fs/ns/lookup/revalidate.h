@@ -1,0 +1,21 @@
+/*
+ * revalidate.h: refreshing an inode that is already in the tree, from its object or its marker.
+ *
+ * Blocking: all may wait for the store.
+ */
+#pragma once
+
+#include "ns/inode/path_pin.h"
+
+/*
+ * Before an inode is changed, fetch its current version and metadata, whatever the ttl. Nothing is
+ * fetched for the root, or for an inode that is detached or unsaved. Return: 0; -ESTALE if another
+ * client has replaced or removed it; or the store's error.
+ */
+int revalidate_before_change(const struct path_pin *pin);
+
+/* Refresh the attributes. A prefetched HEAD will do, and so will the GET of a small open file. */
+int revalidate_attrs(const struct path_pin *pin);
+
+/* The file is being opened for reading. Give it any data and attributes that were prefetched. */
+void revalidate_from_prefetch(const struct path_pin *pin);

@@ -1,0 +1,137 @@
+#include "close.h"
+
+#include <stdlib.h>
+
+#include "ns/inode/invalidate.h"
+#include "ns/kept/retry.h"
+#include "ns/prefetch/stat_prefetch.h"
+
+enum {
+	CLOSE_BATCH = 1024
+};
+
+/*
+ * If further changes to a waiting file fail, the file reverts to the contents that were waiting. It
+ * keeps its inode, so the kernel's cached pages are then wrong.
+ */
+void close_note_failure_locked(struct ns *ns, struct inode *inode)
+{
+	unsigned reversions = inode_state(inode).reversions;
+
+	if (inode->reversions != reversions) {
+		inode->reversions = reversions;
+		inode->page_cache_stale = true;
+		inode->missed_changes++;
+		invalidate_locked(ns, inode, "");
+	}
+	retry_later_locked(ns, inode);
+}
+
+void ns_note_failure(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	close_note_failure_locked(ns, inode);
+}
+
+int ns_close(struct ns *ns, struct ns_file *open)
+{
+	struct inode *inode = open->inode;
+	bool cold = file_was_cold(open->handle);
+	uint64_t size = inode_state(inode).size;
+	int ret = file_close(open->handle);
+	LOCK_GUARD(&ns->lock);
+
+	if (cold && size <= FILE_WHOLE_MAX)
+		stat_prefetch_note_read(&ns->listings, &inode->parent->listing, size);
+	DL_DELETE(ns->files, open);
+	close_note_failure_locked(ns, inode);
+	if (open->access & FILE_WRITE)
+		inode_count_writers_locked(inode, -1);
+	ns->writers -= !!(open->access & FILE_WRITE);
+	inode->bypassers -= open->bypass_page_cache;
+	inode_closed_locked(ns, inode);
+	free(open);
+	return ret;
+}
+
+static void release(struct work *work)
+{
+	struct ns_file *open = container_of(work, struct ns_file, release);
+	struct ns *ns = open->ns;
+
+	ns_close(ns, open);
+	ns->releases--;
+}
+
+void ns_release(struct ns *ns, struct ns_file *open)
+{
+	open->ns = ns;
+	open->release.run = release;
+	file_end_work(open->handle);
+	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved) {
+		ns->releases++;
+		workq_add(ns->close_workers, &open->release);
+	} else {
+		ns_close(ns, open);
+	}
+}
+
+void ns_describe_close(const struct ns_file *open, struct close_facts *facts)
+{
+	struct file_state state = inode_state(open->inode);
+
+	facts->inode = open->inode->number;
+	facts->writers = state.writers;
+	facts->rewriting = state.rewriting;
+}
+
+struct close_job {
+	struct ns *ns;
+	struct ns_file *open;
+	bool cut_off;
+	int error;
+};
+
+static bool is_unsaved(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode_unsaved_locked(inode);
+}
+
+/* Closing the last writer commits the file. An error counts only if there was unsaved data. */
+static void close_one(void *item)
+{
+	struct close_job *job = item;
+	bool unsaved = is_unsaved(job->ns, job->open->inode);
+	int abandoned = job->cut_off ? file_abandon_rewrite(job->open->handle) : 0;
+	int ret = ns_close(job->ns, job->open);
+
+	job->error = abandoned ?: unsaved ? ret : 0;
+}
+
+/* Files are closed in parallel, so that a store that is down does not cost a time-out for each. */
+int ns_close_all(struct ns *ns, bool cut_off)
+{
+	struct close_job batch[CLOSE_BATCH];
+	int first_error = 0;
+
+	if (ns->close_workers) /* destroying the queue waits for the releases on it */
+		workq_destroy(ns->close_workers);
+	ns->close_workers = NULL;
+	retry_queue_finish(ns);
+	/* No requests are served any more, so only the batches below change the list of files. */
+	ASSUME_LOCKED(&ns->lock);
+	while (ns->files) {
+		size_t count = 0;
+
+		for (struct ns_file *open = ns->files; open && count < CLOSE_BATCH;
+		     open = open->next)
+			batch[count++] = (struct close_job){ ns, open, cut_off, 0 };
+		workq_run_each(ns->rename_workers, close_one, batch, count, sizeof(*batch));
+		for (size_t i = 0; i < count; i++)
+			first_error = first_error ?: batch[i].error;
+	}
+	return first_error;
+}

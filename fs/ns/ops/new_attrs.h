@@ -1,0 +1,8 @@
+/* new_attrs.h: the mode, owner, time and content type that a new file or directory starts with. */
+#pragma once
+
+#include "ns/inode/path_pin.h"
+
+/* Add the metadata for a new @name in @dir to @out, which the caller frees whatever the result. */
+int new_attrs_make(const struct path_pin *dir, const char *name, mode_t type,
+		   const struct ns_maker *maker, struct fields *out);

@@ -1,0 +1,68 @@
+#include "setattr.h"
+
+#include "dir_marker.h"
+#include "ns/inode/stat.h"
+#include "ns/lookup/revalidate.h"
+#include "ns/lookup/root_marker.h"
+
+/* A directory that has been removed, or cannot have a marker, keeps the change in memory only. */
+static int edit_directory(const struct path_pin *pin, struct meta_edit edit)
+{
+	struct inode *dir = pin->inode;
+	struct fields meta = { 0 };
+	struct ns *ns = pin->ns;
+	bool stored;
+	int ret;
+
+	LOCK(&ns->lock);
+	ret = meta_apply(&dir->meta, edit, stat_marker_time_locked(ns, dir), &meta);
+	stored = can_have_marker(ns, dir) && dir->attached;
+	if (!ret && !stored)
+		fields_move(&dir->meta, &meta);
+	UNLOCK(&ns->lock);
+	if (!ret && stored)
+		ret = marker_store(pin, &meta, false);
+	fields_free(&meta);
+	return ret == -EALREADY ? 0 : ret;
+}
+
+/*
+ * The current metadata is fetched first. Another client's change to it would leave the ETag as it
+ * was, so no precondition could catch that.
+ */
+int attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit)
+{
+	PIN_PATH(pin, ns, inode);
+	int ret = is_prefix_root(ns, inode) ? root_marker_read(ns) : revalidate_before_change(&pin);
+
+	if (ret)
+		return ret;
+	return inode->file ? file_edit_meta(inode->file, edit) : edit_directory(&pin, edit);
+}
+
+static int set_attrs(struct fields *meta, const void *arg)
+{
+	const struct attrs *wanted = arg;
+
+	if (wanted->type != S_IFDIR && (wanted->known & (ATTR_UID | ATTR_GID)))
+		meta_drop_set_id(meta);
+	meta_write(meta, wanted);
+	return 0;
+}
+
+int ns_setattr(struct ns *ns, struct inode *inode, const struct attrs *wanted)
+{
+	struct attrs typed = *wanted;
+	int ret;
+
+	if (!wanted->known || !ns->config.attrs)
+		return 0;
+	typed.type = inode->type;
+	ret = attrs_edit(ns, inode, (struct meta_edit){ set_attrs, &typed });
+	/* An explicit mtime overrides the time of our last change in a directory. */
+	if (!ret && (wanted->known & ATTR_MTIME)) {
+		LOCK_GUARD(&ns->lock);
+		inode->modified_at = (struct timespec){ 0 };
+	}
+	return ret;
+}

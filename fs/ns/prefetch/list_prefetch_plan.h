@@ -1,0 +1,38 @@
+/*
+ * list_prefetch_plan.h: deciding when to list a directory that no program has listed, and from
+ * which name.
+ *
+ * Each lookup in a directory earns credit, and each prefetched page spends it. So a few stray
+ * lookups never cause a listing, and listings add only a fraction to the number of requests.
+ *
+ * This does no I/O and reads no clock. list_prefetch.c sends the requests.
+ */
+#pragma once
+
+#include "listing_page.h"
+
+/* What a prefetched page would be good for. */
+enum list_purpose {
+	LIST_NOT_USEFUL,
+	LIST_FOR_STORED_NAMES, /* existing files are being looked up; a page of any age helps */
+	LIST_FOR_FREE_NAMES,   /* new files are being created; only a recent page helps */
+};
+
+/* Count a lookup, whether or not it needs the store. */
+void lookup_pattern_note_lookup(struct lookup_pattern *lookups, int64_t now);
+
+/* A prefetch has failed. Many more lookups must come before the next one. */
+void lookup_pattern_note_failure(struct lookup_pattern *lookups);
+
+void lookup_pattern_clear(struct lookup_pattern *lookups);
+
+/*
+ * The store had to be asked about @name. Decide whether to prefetch a page, and if so, pay for it.
+ * This also drops the short-lived pages that it finds stale.
+ *
+ * Return: the name after which the page should start, which is empty for the directory's start, and
+ * valid while the lock is held; or NULL for no prefetch.
+ */
+const char *list_prefetch_plan_locked(struct listing_cache *listings, struct dir_listing *listing,
+				      const char *name, enum list_purpose purpose, int64_t now)
+	REQUIRES(listing_lock);

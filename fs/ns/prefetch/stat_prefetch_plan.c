@@ -1,0 +1,77 @@
+#include "stat_prefetch_plan.h"
+
+enum {
+	/* Only this many entries ahead is an expired HEAD repeated, or it might just expire again.
+	 */
+	RENEWAL_DEPTH = 8,
+
+	/*
+	 * A GET names the version that the page lists. After this many have failed, the objects
+	 * have probably all been replaced, and further GETs would fail too.
+	 */
+	FAILED_GETS_MAX = 4,
+};
+
+static bool needs_data_locked(struct entry_ref ref) REQUIRES(listing_lock)
+{
+	const struct entry_state *state = state_at(ref);
+	bool has_failed = state->head && state->head->result;
+
+	return pattern_will_read_locked(ref) && !state->data && !state->declined && !has_failed &&
+	       ref.page->failed_gets < FAILED_GETS_MAX;
+}
+
+static bool needs_head_locked(struct entry_ref ref, size_t distance, int64_t ttl, int64_t now)
+	REQUIRES(listing_lock)
+{
+	const struct head_result *head = state_at(ref)->head;
+
+	return !head || (distance < RENEWAL_DEPTH && now - head->asked_at >= ttl);
+}
+
+/* Return: whether a request has been added to @plan. */
+static bool add_locked(struct prefetch_plan *plan, struct entry_ref ref, unsigned requests)
+	REQUIRES(listing_lock)
+{
+	if (!requests || state_at(ref)->in_flight)
+		return false;
+	plan->items[plan->count++] = (struct planned_request){ ref, requests };
+	return true;
+}
+
+static void plan_window_locked(const struct entry_access *access, unsigned allowed, int64_t ttl,
+			       uint64_t bytes_left, struct prefetch_plan *plan)
+	REQUIRES(listing_lock)
+{
+	struct prefetch_window window;
+
+	pattern_predict_locked(access->entry, &window);
+	for (size_t i = 0; i < window.count && window.requests_max; i++) {
+		struct entry_ref ref = window.entries[i];
+		uint64_t size = pattern_will_read_locked(ref) ? entry_at(ref)->object.size : 0;
+		unsigned needed = (needs_data_locked(ref) ? PREFETCH_DATA : 0) |
+				  (needs_head_locked(ref, i, ttl, access->now) ? PREFETCH_HEAD : 0);
+
+		if (size > bytes_left)
+			break;
+		bytes_left -= size;
+		if (!pattern_has_passed_locked(ref, access->now))
+			window.requests_max -= add_locked(plan, ref, allowed & needed);
+	}
+}
+
+void stat_prefetch_plan_locked(struct listing_cache *listings, const struct entry_access *access,
+			       uint64_t bytes_max, struct prefetch_plan *out)
+{
+	unsigned allowed = access->needs_head ? PREFETCH_HEAD : 0;
+
+	out->count = 0;
+	pattern_note_access_locked(listings, access->entry, access->now);
+	if (pattern_is_reading_locked(access->entry.page->listing))
+		allowed |= PREFETCH_DATA;
+	/* If the file itself is going to be read, its GET saves the lookup a HEAD. */
+	if (access->unopened && needs_data_locked(access->entry))
+		add_locked(out, access->entry, PREFETCH_DATA);
+	if (allowed)
+		plan_window_locked(access, allowed, listings->ttl, bytes_max, out);
+}
