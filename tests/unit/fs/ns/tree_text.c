@@ -1,4 +1,4 @@
-#include "nthtree.h"
+#include "tree_text.h"
 
 #include <fcntl.h>
 #include <stdio.h>

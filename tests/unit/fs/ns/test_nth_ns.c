@@ -6,7 +6,7 @@
  * another mount of the bucket does; or after the ttl, if it could not learn what became of a
  * request. A file that waits for the store is first synced, which must succeed.
  */
-#include "nthtree.h"
+#include "tree_text.h"
 
 #include <fcntl.h>
 #include <stdio.h>
