@@ -1,10 +1,10 @@
 /*
- * The namespace, with the Nth call failing.
+ * Each operation of the namespace, with its Nth allocation, request or disk write failing.
  *
- * A call that succeeds must leave the tree that it is to. One that fails leaves all of the old tree
- * or all of the new, and nothing that is in neither. Either way the mount shows at once what
- * another mount of the bucket does; or after the ttl, if it could not learn what became of a
- * request. A file that waits for the store is first synced, which must succeed.
+ * An operation that succeeds must leave the expected tree. One that fails must leave all of the old
+ * tree or all of the new, and nothing that is in neither. Either way, the mount must show the same
+ * tree as a fresh mount of the bucket: at once, or after the ttl if the outcome of a request was
+ * lost. Files that are waiting for the store are synced before the check, which must succeed.
  */
 #include "tree_text.h"
 
@@ -20,10 +20,10 @@
 
 struct scenario {
 	struct nth_scenario nth;
-	const char *before;
+	const char *before; /* the tree, in the form of tree_text.h */
 	int (*work)(void);
-	const char *after;   /* NULL if it is the same */
-	const char *between; /* what a failure may leave instead, if the work is several calls */
+	const char *after;   /* the tree that a success leaves; NULL if unchanged */
+	const char *between; /* what a failure between two calls of @work may leave */
 	void (*prepare)(void);
 };
 
@@ -48,10 +48,10 @@ static struct ns_config config_with(int64_t ttl)
 				   .files_max = 1000 };
 }
 
-static struct tree tree_in_bucket(void)
+static struct tree_text tree_in_bucket(void)
 {
 	struct ns_config config = config_with(0);
-	struct tree tree;
+	struct tree_text tree;
 	struct ns *other;
 
 	assert_int_equal(ns_create(&config, &other), 0);
@@ -60,20 +60,20 @@ static struct tree tree_in_bucket(void)
 	return tree;
 }
 
-static void set_scene(void)
+static void fill_bucket(void)
 {
 	assert_int_equal(memstore_open_uploads(&bucket), 0);
 	memstore_empty(&bucket);
-	plant(scenario->before);
+	store_tree(scenario->before);
 	if (scenario->prepare)
 		scenario->prepare();
 }
 
-/* Lookups on the way to a scenario's own call do not fail, as they have scenarios of their own. */
+/* Look up @path with no faults injected. Lookups have scenarios of their own. */
 static struct inode *at(const char *path)
 {
 	struct ns_entry entry = { .inode = ns_root(ns) };
-	struct tree names = { "" };
+	struct tree_text names = { "" };
 
 	add(&names, "%s", path);
 	nth_spare(true);
@@ -84,7 +84,7 @@ static struct inode *at(const char *path)
 	return entry.inode;
 }
 
-/* Only the root is left, and the inodes that a rename keeps for the sake of their numbers. */
+/* Whether all references are gone, except those that keep renamed inodes in memory. */
 static bool all_is_forgotten(void)
 {
 	LOCK_GUARD(&ns->lock);
@@ -105,7 +105,7 @@ static bool all_is_forgotten(void)
 static void check_outcome(int result)
 {
 	const char *before = scenario->before, *after = scenario->after ?: before;
-	struct tree tree = tree_in_bucket();
+	struct tree_text tree = tree_in_bucket();
 
 	if (!result)
 		expect_tree(tree.text, after);
@@ -136,12 +136,12 @@ static void run_ns(const struct nth_scenario *nth)
 	scenario = container_of(nth, struct scenario, nth);
 	bucket.page_size = 2;
 	assert_int_equal(ns_create(&config, &ns), 0);
-	set_scene();
+	fill_bucket();
 	nth_begin();
 	work_once();
 	nth_recover();
 	nth_skip_time(TTL);
-	set_scene();
+	fill_bucket();
 	work_once();
 	ns_destroy(ns);
 }
@@ -158,7 +158,7 @@ static void run_start(const struct nth_scenario *nth)
 
 static int look_up(void)
 {
-	struct tree tree = { "" };
+	struct tree_text tree = { "" };
 	struct ns_entry entry;
 	int ret = ns_lookup(ns, at(""), "none", &entry);
 
@@ -172,7 +172,7 @@ static int look_up(void)
 
 static int walk(void)
 {
-	struct tree tree = { "" };
+	struct tree_text tree = { "" };
 	int ret = describe_dir(ns, at(""), "", &tree);
 
 	if (!ret)
@@ -195,7 +195,10 @@ static void begin_writing(const char *dir, const char *name)
 	nth_spare(false);
 }
 
-/* It must be there under @path before it is stored, and be stored whatever came before. */
+/*
+ * Check that the open file is visible at @path if the operation succeeded, and that its close
+ * stores it in any case.
+ */
 static int end_writing(int result, const char *path)
 {
 	nth_end();
@@ -207,7 +210,7 @@ static int end_writing(int result, const char *path)
 
 static int list_pages(void)
 {
-	struct tree names = { "" };
+	struct tree_text names = { "" };
 	int ret;
 
 	begin_writing("", "n");
@@ -240,7 +243,7 @@ static int overwrite(void)
 	return ns_open(ns, at("f"), O_WRONLY | O_TRUNC, &writer) ?: write_and_close();
 }
 
-/* What is left waiting is stored by the next mount. */
+/* Files that are left waiting at the unmount must be stored by the next mount. */
 static int shut_down(void)
 {
 	struct ns_config config = config_with(TTL);
@@ -284,7 +287,7 @@ static int remove_dir(void)
 
 static int remove_file(void)
 {
-	struct tree names = { "" };
+	struct tree_text names = { "" };
 
 	nth_spare(true);
 	assert_int_equal(list(ns, at("d"), &names), 0);

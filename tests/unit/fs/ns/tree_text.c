@@ -15,7 +15,7 @@ static char large[LARGE_SIZE];
 static struct inode *held[64];
 static size_t held_count;
 
-void add(struct tree *tree, const char *fmt, ...)
+void add(struct tree_text *tree, const char *fmt, ...)
 {
 	size_t len = strlen(tree->text);
 	va_list args;
@@ -40,7 +40,8 @@ void forget_from(struct ns *mount, size_t first)
 		ns_forget(mount, held[--held_count], 1);
 }
 
-static int describe_contents(struct ns *mount, struct inode *inode, off_t size, struct tree *tree)
+static int describe_contents(struct ns *mount, struct inode *inode, off_t size,
+			     struct tree_text *tree)
 {
 	char bytes[LARGE_SIZE + 1] = "", *end = bytes;
 	struct file_view view;
@@ -60,7 +61,7 @@ static int describe_contents(struct ns *mount, struct inode *inode, off_t size, 
 	return ret;
 }
 
-static int describe_xattrs(struct ns *mount, struct inode *inode, struct tree *tree)
+static int describe_xattrs(struct ns *mount, struct inode *inode, struct tree_text *tree)
 {
 	struct strbuf names = { 0 };
 	int ret = ns_listxattr(mount, inode, &names);
@@ -77,7 +78,7 @@ static int describe_xattrs(struct ns *mount, struct inode *inode, struct tree *t
 }
 
 int describe(struct ns *mount, struct inode *dir, const char *dir_path, const char *name,
-	     struct tree *tree)
+	     struct tree_text *tree)
 {
 	char path[2 * NAME_MAX], target[PATH_MAX];
 	struct ns_entry entry;
@@ -99,7 +100,7 @@ int describe(struct ns *mount, struct inode *dir, const char *dir_path, const ch
 						   : describe_dir(mount, entry.inode, path, tree);
 }
 
-int list(struct ns *mount, struct inode *dir, struct tree *names)
+int list(struct ns *mount, struct inode *dir, struct tree_text *names)
 {
 	struct ns_dirent entry;
 	struct ns_dir *handle;
@@ -118,9 +119,9 @@ int list(struct ns *mount, struct inode *dir, struct tree *names)
 	return ret == -ENOENT ? 0 : ret;
 }
 
-int describe_dir(struct ns *mount, struct inode *dir, const char *path, struct tree *tree)
+int describe_dir(struct ns *mount, struct inode *dir, const char *path, struct tree_text *tree)
 {
-	struct tree names = { "" };
+	struct tree_text names = { "" };
 	int ret = list(mount, dir, &names);
 
 	for (char *rest = names.text; *rest && !ret;)
@@ -128,7 +129,7 @@ int describe_dir(struct ns *mount, struct inode *dir, const char *path, struct t
 	return ret;
 }
 
-/* Whether @tree has the entry that @entry starts with. */
+/* Whether @tree has the first entry of the text @entry. */
 static bool has_entry(const char *tree, const char *entry)
 {
 	for (; tree && *tree; tree = strchr(tree, ';') + 1)
@@ -160,9 +161,9 @@ void expect_tree(const char *found, const char *expected)
 		fail_msg("the tree is \"%s\", and not \"%s\"", found, expected);
 }
 
-struct tree tree_on(struct ns *mount)
+struct tree_text tree_on(struct ns *mount)
 {
-	struct tree tree = { "" };
+	struct tree_text tree = { "" };
 	size_t first = held_count;
 
 	assert_int_equal(describe_dir(mount, ns_root(mount), "", &tree), 0);
@@ -170,8 +171,8 @@ struct tree tree_on(struct ns *mount)
 	return tree;
 }
 
-/* As another tool would, which puts no link's target in the metadata. */
-static void plant_entry(char *entry)
+/* Store one object as another tool would: the target of a link is only in its contents. */
+static void store_entry_text(char *entry)
 {
 	const char *key = strsep(&entry, " "), *mode = strsep(&entry, " ");
 	bool is_dir = key[strlen(key) - 1] == '/';
@@ -197,12 +198,12 @@ static void plant_entry(char *entry)
 	strbuf_free(&xattrs);
 }
 
-void plant(const char *text)
+void store_tree(const char *text)
 {
-	struct tree tree = { "" };
+	struct tree_text tree = { "" };
 
 	memset(large, 'L', sizeof(large));
 	add(&tree, "%s", text);
 	for (char *rest = tree.text; *rest;)
-		plant_entry(strsep(&rest, ";"));
+		store_entry_text(strsep(&rest, ";"));
 }
