@@ -18,7 +18,7 @@
 
 #define TTL (3600 * SEC)
 
-struct scenario {
+struct ns_scenario {
 	struct nth_scenario nth;
 	const char *before; /* the tree, in the form of tree_text.h */
 	int (*work)(void);
@@ -27,7 +27,7 @@ struct scenario {
 	void (*prepare)(void);
 };
 
-static const struct scenario *scenario;
+static const struct ns_scenario *scenario;
 static const struct ns_maker maker = { .mode = 0750 };
 static struct ns *ns;
 static struct ns_file *writer;
@@ -133,7 +133,7 @@ static void run_ns(const struct nth_scenario *nth)
 {
 	struct ns_config config = config_with(TTL);
 
-	scenario = container_of(nth, struct scenario, nth);
+	scenario = container_of(nth, struct ns_scenario, nth);
 	bucket.page_size = 2;
 	assert_int_equal(ns_create(&config, &ns), 0);
 	fill_bucket();
@@ -355,7 +355,7 @@ static int remove_xattr(void)
 	return ns_setxattr(ns, at("x"), "user.a", NULL, 0, 0);
 }
 
-static const struct scenario scenarios[] = {
+static const struct ns_scenario scenarios[] = {
 	{ { "start", run_start } },
 	{ { "lookup", run_ns }, "d/ 750;f 640 text a=one;", look_up },
 	{ { "walk", run_ns }, "d/ 755;d/f 600 large;l 777 d/f;x 640;y 604;", walk },
