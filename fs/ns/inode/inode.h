@@ -46,8 +46,7 @@ struct inode {
 	unsigned writers GUARDED_BY(ns_lock);
 	/* When it was last known to match the store, or 0. The ttl of its name counts from then. */
 	int64_t validated_at GUARDED_BY(ns_lock);
-	/* How far above this inode's number the last search that collided with it found a free one.
-	 */
+	/* Where the next search for a free number that collides with this one resumes. */
 	uint64_t collision_offset GUARDED_BY(ns_lock);
 
 	/* Only for a file, and also under the lock. */
@@ -72,7 +71,7 @@ struct inode {
 	bool has_bare_key GUARDED_BY(ns_lock);
 	struct fields meta GUARDED_BY(ns_lock); /* the marker's metadata */
 	time_t marker_time GUARDED_BY(ns_lock); /* the marker's Last-Modified, or 0 */
-	int64_t meta_at GUARDED_BY(ns_lock);	/* when those two were read or stored; 0 if never */
+	int64_t meta_at GUARDED_BY(ns_lock);	/* when @meta was read or stored; 0 if never */
 	/* When this mount last made or removed a name in it, or 0. It is shown as the mtime. */
 	struct timespec modified_at GUARDED_BY(ns_lock);
 	struct lookup_miss last_miss GUARDED_BY(ns_lock);
@@ -135,8 +134,7 @@ void inode_retain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 /* Undo inode_retain_locked(), if the inode is retained. That may free it. */
 void inode_unretain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
-/* Make the inode's name no longer lead to it. That may free it, unless the caller has a reference.
- */
+/* Remove the inode from its parent. That may free it, unless the caller has a reference. */
 void inode_detach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
 /*

@@ -7,7 +7,7 @@
 #include "inode.h"
 #include "name_table.h"
 
-/* An eviction frees one part in this many of the allowed inodes, so that evictions are rare. */
+/* An eviction goes below the bound on inodes by 1/16 of it, so that evictions are rare. */
 #define EVICTION_SHARE 16
 
 struct ns {
@@ -24,7 +24,7 @@ struct ns {
 	/* These are used without the lock. */
 	_Atomic int64_t root_names_uncached_until;
 	atomic_uint releases;		/* queued or running on @close_workers */
-	atomic_bool warned_of_keys;	/* that are hidden because they are no valid path */
+	atomic_bool warned_of_keys;	/* a key that is no valid path has been logged */
 	atomic_bool has_folder_markers; /* a listing has shown a key that ends in FOLDER_SUFFIX */
 
 	struct ns_lock lock;

@@ -98,7 +98,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 		.attr = {
 			.st_ino = inode->number,
 			.st_mode = inode->type | attrs.mode,
-			/* A link count of 1 tells find(1) not to count subdirectories by it. */
+			/* On a directory, 1 tells find(1) that the count means nothing. */
 			.st_nlink = !inode->unlinked,
 			.st_uid = attrs.uid,
 			.st_gid = attrs.gid,

@@ -42,7 +42,7 @@ static int check_destination(struct ns *ns, struct inode *inode, enum retry_mode
 	if (slash && !lists[0].reply.result && !has_entries(&lists[0]))
 		*cause = KEPT_ORPHANED;
 	if (lists[1].reply.page.count)
-		*cause = KEPT_CONFLICT; /* a directory has its name */
+		*cause = KEPT_CONFLICT; /* a directory has taken the name */
 	for (size_t i = 0; i < count; i++) {
 		if (lists[i].reply.result && lists[i].reply.result != -EACCES)
 			ret = STORE_IS_DOWN;

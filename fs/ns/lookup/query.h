@@ -26,8 +26,7 @@ bool query_prefetched_head(struct ns *ns, struct inode *dir, const char *name, b
 bool result_from_prefetch(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
 			  struct head_result *head, int64_t began, struct lookup_result *out);
 
-/* Whether an answer about @name from @asked_at is within the ttl, and no change has overtaken it.
- */
+/* Whether an answer about @name from @asked_at is within the ttl, and the name is unchanged. */
 bool answer_is_current(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at);
 
 /*

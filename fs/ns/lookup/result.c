@@ -74,7 +74,7 @@ void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 	dir->meta_at = result->asked_at;
 }
 
-/* A key shows that all the directories above it exist, which spares them their lookups. */
+/* If a key exists, so do all the directories above it, which then need no lookup of their own. */
 static void confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t asked_at)
 	REQUIRES(ns_lock)
 {

@@ -48,6 +48,5 @@ void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,
 			struct lookup_result *result, struct inode **out) REQUIRES(ns_lock);
 
-/* What is cached about @name may be wrong, so make the next lookup ask the store. Return: -ESTALE.
- */
+/* Make the next lookup of @name ask the store, as the cache may be wrong. Return: -ESTALE. */
 int lookup_distrust(struct ns *ns, struct inode *dir, const char *name);

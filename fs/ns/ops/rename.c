@@ -26,7 +26,7 @@ struct rename_op {
 	struct ns *ns;
 	struct rename_side from, to;
 	bool replace;
-	bool replaced; /* whatever had the new name is gone, even if the rest failed */
+	bool replaced; /* the old target is gone, even if the rename then failed */
 };
 
 static void preserve_source_dir(const struct rename_op *rename)
@@ -156,7 +156,7 @@ static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 	path_thaw_locked(ns, inode);
 }
 
-/* The kernel has made the same checks, but on inodes that may have been superseded since. */
+/* The kernel has made the same checks, but the inodes may have been replaced since. */
 static int check_and_make_keys(struct rename_op *rename)
 {
 	struct rename_side *from = &rename->from, *to = &rename->to;

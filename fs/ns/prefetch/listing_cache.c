@@ -67,7 +67,9 @@ void listing_clear(struct listing_cache *listings, struct dir_listing *listing)
 bool listing_find(struct listing_cache *listings, struct dir_listing *listing, const char *name,
 		  struct listed_name *out)
 {
-	/* A name can have three keys. The first that exists decides, so a directory hides a file.
+	/*
+	 * A name can have three keys. The first that exists decides what it is, so a directory
+	 * hides a file of the same name.
 	 */
 	static const char *const suffixes[] = { "/", FOLDER_SUFFIX, "" };
 	LOCK_GUARD(&listings->lock);
@@ -83,7 +85,7 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 		snprintf(entry, sizeof(entry), "%s%s", name, suffixes[i]);
 		ref = page_find_locked(listings, listing, entry, &found);
 		empty = found && !entry_at(ref)->object.size;
-		if (out->kind) { /* it is a directory, and all that is left to learn is this */
+		if (out->kind) { /* a directory: only look for its bare key */
 			out->has_bare_key = empty && !*suffixes[i];
 			continue;
 		}

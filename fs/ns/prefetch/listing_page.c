@@ -114,7 +114,7 @@ void page_add_locked(struct listing_cache *listings, struct dir_listing *listing
 		return;
 	}
 	if (old) {
-		/* The page that this replaces may have been kept for its entries too. */
+		/* The replacement of a long-lived page is long-lived too. */
 		page->short_lived &= old->short_lived;
 		page_drop_locked(listings, listing, old);
 	}

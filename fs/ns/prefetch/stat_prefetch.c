@@ -15,8 +15,7 @@
 enum {
 	IN_FLIGHT_MAX = 128, /* in the whole mount */
 
-	/* The heap memory that tracks one entry's prefetched data. The data itself is in the pool.
-	 */
+	/* The heap bytes that track one entry's prefetched data, which is itself in the pool. */
 	DATA_OVERHEAD = 512,
 };
 

@@ -1,7 +1,9 @@
 #include "stat_prefetch_plan.h"
 
 enum {
-	/* Only this many entries ahead is an expired HEAD repeated, or it might just expire again.
+	/*
+	 * An expired HEAD is repeated only for this many entries ahead of the program. For one that
+	 * is further ahead, the new reply might expire unused too.
 	 */
 	RENEWAL_DEPTH = 8,
 

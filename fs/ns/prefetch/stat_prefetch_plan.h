@@ -19,8 +19,11 @@ struct prefetch_plan {
 	size_t count;
 	struct planned_request {
 		struct entry_ref entry;
-		unsigned requests; /* a mask of enum prefetch_request; of both, the GET is tried
-				      first */
+		/*
+		 * A mask of enum prefetch_request. With both bits, the HEAD is sent only if the
+		 * data cache declines the GET.
+		 */
+		unsigned requests;
 	} items[1 + PREFETCH_DEPTH_MAX];
 };
 

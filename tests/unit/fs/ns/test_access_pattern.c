@@ -60,8 +60,7 @@ static bool has_passed(unsigned number)
 	return pattern_has_passed_locked(ref, now);
 }
 
-/* Add a page whose inode numbers fall, so that an access in listing order never has a higher one.
- */
+/* Add a page whose inode numbers fall, so that listing order never looks like number order. */
 static struct listing_page *add_files(struct dir_listing *listing, unsigned first, unsigned count)
 {
 	struct listing_page *page = add_page(listing, first, count, false);

@@ -1,5 +1,4 @@
-/* When a directory is listed in the background, from which name, and how far the page is trusted.
- */
+/* When a directory is listed in the background, from which name, and how that page is used. */
 #include "fake_listing.h"
 
 #include <stdio.h>
