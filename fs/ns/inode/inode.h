@@ -52,12 +52,12 @@ struct inode {
 	/* Only for a file, and also under the lock. */
 	bool ever_opened GUARDED_BY(ns_lock);
 	bool queued GUARDED_BY(ns_lock); /* it is in the retry queue */
+	/* The kernel's cached pages may be out of date, so the next open must drop them. */
+	bool page_cache_stale GUARDED_BY(ns_lock);
 	/* The file's count of reversions, when the kernel was last told to drop its pages. */
 	unsigned reversions GUARDED_BY(ns_lock);
 	/* What @missed_changes was when an open last made the kernel look the file up again. */
 	unsigned missed_at_last_estale GUARDED_BY(ns_lock);
-	/* The kernel's cached pages may be out of date, so the next open must drop them. */
-	bool page_cache_stale GUARDED_BY(ns_lock);
 	unsigned bypassers GUARDED_BY(ns_lock); /* handles whose writes bypass the page cache */
 
 	/* Only for a file, and used without the lock. */
