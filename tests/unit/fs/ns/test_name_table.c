@@ -10,7 +10,7 @@ enum {
 	INODES = 2000
 };
 
-static struct inode dirs[2], inodes[INODES];
+static struct inode dir, other_dir, *inodes;
 static char names[INODES][8];
 static bool out_of_memory;
 
@@ -24,13 +24,13 @@ static void add_remove_and_find(struct name_table *table)
 {
 	for (unsigned i = 0; i < INODES; i++) {
 		snprintf(names[i], sizeof(names[i]), "%u", i / 2);
-		inodes[i] = (struct inode){ .parent = &dirs[i % 2], .name = names[i] };
+		inodes[i] = (struct inode){ .parent = i % 2 ? &dir : &other_dir, .name = names[i] };
 		name_table_add(table, &inodes[i]);
 	}
 	for (unsigned i = 0; i < INODES; i += 3)
 		name_table_remove(table, &inodes[i]);
 	for (unsigned i = 0; i < INODES; i++)
-		assert_ptr_equal(name_table_find(table, &dirs[i % 2], names[i]),
+		assert_ptr_equal(name_table_find(table, inodes[i].parent, names[i]),
 				 i % 3 ? &inodes[i] : NULL);
 }
 
@@ -58,6 +58,18 @@ static void adding_needs_no_memory(void **state)
 	name_table_fini(&table);
 }
 
+static int allocate_inodes(void **state)
+{
+	inodes = calloc(INODES, sizeof(*inodes));
+	return inodes ? 0 : -1;
+}
+
+static int free_inodes(void **state)
+{
+	free(inodes);
+	return 0;
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -65,5 +77,5 @@ int main(void)
 		cmocka_unit_test(adding_needs_no_memory),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, allocate_inodes, free_inodes);
 }
