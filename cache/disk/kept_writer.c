@@ -117,23 +117,23 @@ struct kept_note_args {
 };
 
 /*
- * Write the note under a temporary name, and rename it into place. Only the holder of the data
- * file's lock writes the note, so the temporary name need not be unique.
+ * Write the manifest under a temporary name, and rename it into place. Only the holder of the data
+ * file's lock writes the manifest, so the temporary name need not be unique.
  */
 static int write_note(void *arg)
 {
 	char name[PATH_MAX + NAME_MAX], temp_name[PATH_MAX + NAME_MAX];
-	const struct kept_note_args *note = arg;
+	const struct kept_note_args *args = arg;
 	struct io_file file = IO_NO_FILE;
 	int ret;
 
-	snprintf(name, sizeof(name), "%s" KEPT_NOTE_SUFFIX, note->path);
-	snprintf(temp_name, sizeof(temp_name), "%s.new", note->path);
+	snprintf(name, sizeof(name), "%s" KEPT_NOTE_SUFFIX, args->path);
+	snprintf(temp_name, sizeof(temp_name), "%s.new", args->path);
 	file.fd = openat(AT_FDCWD, temp_name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
 			 0600);
 	if (file.fd < 0)
 		return err_negative(-errno);
-	ret = io_write(&file, 0, note->text->data, note->text->len);
+	ret = io_write(&file, 0, args->text->data, args->text->len);
 	if (!ret && (fdatasync(file.fd) || rename(temp_name, name)))
 		ret = err_negative(-errno);
 	io_file_close(&file);

@@ -1,6 +1,6 @@
 /*
  * kept_writer.h: writes the two files of a kept change (cache/kept.h), which is a change that could
- * not be stored: a sparse file with the data, and a text note that describes it.
+ * not be stored: a sparse file with the data, and a text manifest that describes it.
  *
  * Call kept_writer_begin(), then kept_writer_write() for each range, kept_writer_link(), and
  * finally kept_writer_end(). The space that the files take counts against cache_size.
@@ -46,5 +46,5 @@ int kept_writer_link(struct kept_writer *writer);
  */
 int kept_writer_end(struct kept_writer *writer);
 
-/* Write @text as the note of the change at @path, replacing any earlier note, and flush it. */
+/* Write @text as the manifest of the change at @path, replacing any earlier manifest, and flush it. */
 int kept_writer_write_note(struct disk *disk, const char *path, const struct strbuf *text);

@@ -56,7 +56,11 @@ enum s3_call_role {
 	S3_ROLE_PRECONDITION_PROBE,
 };
 
-/* What the client says about a call besides the store request. All zero is an ordinary call. */
+/*
+ * What the client says about a call besides the store request. All zero suits a read or an
+ * unconditional write. A conditional write must take @precondition from s3_plan_precondition(), or
+ * nothing stops it from overwriting on a store that ignores conditions.
+ */
 struct s3_call_options {
 	enum s3_call_role role;
 	bool in_health_check; /* it gets few attempts, and its bytes and errors are not counted */
