@@ -92,8 +92,9 @@ struct file {
 
 	/*
 	 * Changing these three takes both the I/O lock and the state lock, so either lock is enough
-	 * to read them. clang cannot check that. There is one exception: file_learn_meta() sets the
-	 * metadata under the state lock alone, if the I/O lock is free or the file has none yet.
+	 * to read them. clang cannot check that. Two changes take the state lock alone: that of
+	 * rewrite.killed, and file_learn_meta() if the I/O lock is free or there is no metadata
+	 * yet.
 	 */
 	struct file_content content;
 	struct file_failures failure;

@@ -5,8 +5,9 @@
  * object, and refuses the repeated request because the precondition no longer holds. So the caller
  * sends a HEAD, and recognises our object by the write id in its metadata.
  *
- * The write id alone is not always enough. After an unclear RDMA transfer, the store may hold any
- * bytes at all under our metadata. Such an object is "in doubt", and has to be written again.
+ * The write id alone is not always enough. After an RDMA transfer with an unknown outcome, or a
+ * reply with the wrong checksum, the store may hold other bytes under our metadata. Such an object
+ * is "in doubt", and has to be written again.
  */
 #pragma once
 

@@ -116,7 +116,7 @@ static int review_failure(struct object_upload *upload, struct store_req *req,
 	return ret;
 }
 
-/* Send @req with its precondition. Any further attempts go by HTTP, which leaves no doubt. */
+/* Send @req with its precondition. Further attempts go by HTTP, in case RDMA was at fault. */
 static int commit(struct object_upload *upload, struct store_req *req, struct buf *buf)
 {
 	const struct commit_target *target = upload->target;

@@ -247,6 +247,29 @@ static void a_part_too_large_for_the_pool_goes_by_way_of_the_disk(void **state)
 	assert_int_equal(mem.parts_from_files, 5);
 }
 
+/* Uploading the first part to make room must not disturb the fetch that is filling the third. */
+static void a_gap_is_filled_while_memory_and_disk_are_full(void **state)
+{
+	const uint64_t others_memory = 12 * MIB, others_ranges = 1 << 18;
+
+	assert_int_equal(create_cache(64 * KIB), 0);
+	seed_store(4 * PART);
+	open_file(FILE_WRITE);
+	assert_int_equal(write_both(0, PART), 0); /* full, but held back like any first part */
+	assert_int_equal(write_both(2 * PART, 1), 0);
+
+	/* With so many dirty ranges in the mount, a write fills the gap to its neighbour. */
+	cache->dirty_memory += others_memory;
+	cache->dirty_ranges += others_ranges;
+	assert_int_equal(write_both(2 * PART + 3 * MIB, 1), 0);
+	assert_int_equal(mem.by_op[STORE_UPLOAD_START], 1);
+	cache->dirty_memory -= others_memory;
+	cache->dirty_ranges -= others_ranges;
+
+	assert_int_equal(close_file(), 0);
+	expect_stored();
+}
+
 static void a_commit_without_space_fails_and_does_not_hang(void **state)
 {
 	assert_int_equal(create_cache(4 * MIB), 0);
@@ -473,6 +496,7 @@ int main(void)
 		FILE_TEST(any_sequence_matches_the_model),
 		FILE_TEST(a_full_disk_refuses_a_write_and_corrupts_nothing),
 		FILE_TEST(a_part_too_large_for_the_pool_goes_by_way_of_the_disk),
+		FILE_TEST(a_gap_is_filled_while_memory_and_disk_are_full),
 		FILE_TEST(a_commit_without_space_fails_and_does_not_hang),
 		FILE_TEST(a_mapping_that_fills_the_disk_loses_nothing),
 		FILE_TEST(a_deleted_file_keeps_what_it_had_sent),
