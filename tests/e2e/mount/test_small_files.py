@@ -42,7 +42,7 @@ def test_files_that_are_read_in_order_are_fetched_once_and_many_at_a_time(synthe
     if by_number:
         entries.sort(key=os.DirEntry.inode)
     names = [entry.name for entry in entries]
-    front.inject(together(16), "get", times=16, when=lambda request: request.key in names[230:270])
+    front.inject(together(16), "get", times=16, when=lambda request: request.key in names[250:290])
     assert set(read_all(mounted.path, names).values()) == {bytes(4096)}
     assert sorted(keys_of(front, "get")) == sorted(names)
     assert len(keys_of(front, "head")) <= FEW
