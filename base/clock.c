@@ -27,7 +27,7 @@ int64_t clock_wall(void)
 	return now.tv_sec * SEC + now.tv_nsec;
 }
 
-bool clock_claim_turn(_Atomic int64_t *next, int64_t span)
+bool clock_rate_limit(_Atomic int64_t *next, int64_t span)
 {
 	int64_t due = *next, now = clock_now();
 

@@ -58,7 +58,7 @@ int numa_parse_cpus(const char *list, cpu_set_t *out)
  * Read the node of @device into @out. Return: false if it is not the node that @out already has, or
  * if it has none: numa_node is then -1, or missing for a virtual device.
  */
-static bool read_device_node(const char *device, struct numa_home *out)
+static bool read_device_node(const char *device, struct numa_locality *out)
 {
 	char line[LINE_SIZE];
 	cpu_set_t allowed;
@@ -82,20 +82,20 @@ static bool read_device_node(const char *device, struct numa_home *out)
 	return true;
 }
 
-void numa_find_home(const char *pattern, struct numa_home *out)
+void numa_find_locality(const char *pattern, struct numa_locality *out)
 {
 	glob_t devices;
 	bool same_node = glob(pattern, GLOB_NOSORT, NULL, &devices) == 0;
 
-	*out = (struct numa_home){ 0 };
+	*out = (struct numa_locality){ 0 };
 	for (size_t i = 0; same_node && i < devices.gl_pathc; i++)
 		same_node = read_device_node(devices.gl_pathv[i], out);
 	if (!same_node)
-		*out = (struct numa_home){ 0 };
+		*out = (struct numa_locality){ 0 };
 	globfree(&devices);
 }
 
-void numa_place_memory(const struct numa_home *home, void *start, size_t len)
+void numa_place_memory(const struct numa_locality *home, void *start, size_t len)
 {
 	unsigned long nodes[NODES_MAX / LONG_BIT] = { 0 };
 	int policy;
@@ -108,7 +108,7 @@ void numa_place_memory(const struct numa_home *home, void *start, size_t len)
 	syscall(SYS_mbind, start, len, (long)MPOL_PREFERRED, nodes, NODES_MAX + 1UL, 0UL);
 }
 
-void numa_place_thread(const struct numa_home *home, pthread_t thread)
+void numa_place_thread(const struct numa_locality *home, pthread_t thread)
 {
 	if (CPU_COUNT(&home->cpus))
 		pthread_setaffinity_np(thread, sizeof(home->cpus), &home->cpus);

@@ -19,7 +19,7 @@ void signals_init(void)
 	sigaction(SIGHUP, &inherited_hangup, NULL);
 }
 
-void signals_that_stop(sigset_t *set)
+void signals_stop_set(sigset_t *set)
 {
 	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
 	struct sigaction action;

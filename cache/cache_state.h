@@ -63,7 +63,7 @@ struct cache {
 	/* The latest count of the kept changes on disk. */
 	struct kept_inventory {
 		struct kept_inventory_lock lock; /* held while the directory is scanned */
-		struct kept_tally usage GUARDED_BY(kept_inventory_lock);
+		struct kept_usage usage GUARDED_BY(kept_inventory_lock);
 		int64_t next_at GUARDED_BY(kept_inventory_lock); /* no new scan before this time */
 	} kept;
 

@@ -123,7 +123,7 @@ static int run(struct arguments *options, struct err *err)
 	/*
 	 * Block these before any library starts a thread, so that every thread inherits the mask.
 	 */
-	signals_that_stop(&stop);
+	signals_stop_set(&stop);
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

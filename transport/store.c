@@ -98,7 +98,7 @@ static int look_up_etag(struct store *store, const char *key, char etag[STORE_ET
 static int delete_version(struct store *store, const char *key, char etag[STORE_ETAG_SIZE])
 {
 	struct store_req req = {
-		.op = STORE_DELETE, .key = key, .if_match = etag, .just_looked = true
+		.op = STORE_DELETE, .key = key, .if_match = etag, .just_checked = true
 	};
 	bool refused = store_call(store, &req) == -ESTALE;
 	int ret = refused ? look_up_etag(store, key, etag) : store_report_unless_absent(&req);

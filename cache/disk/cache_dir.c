@@ -12,7 +12,7 @@
 #define DIGEST_DIGITS ((size_t)2 * CACHE_NAME_DIGEST_SIZE)
 #define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often kept in memory */
 
-const char *disk_place(const struct disk_config *config)
+const char *disk_base_dir(const struct disk_config *config)
 {
 	const char *tmpdir = getenv("TMPDIR");
 

@@ -27,7 +27,7 @@ static void measure_filesystem(struct disk *disk)
 {
 	struct statvfs fs;
 
-	if (statvfs(disk_place(&disk->config), &fs))
+	if (statvfs(disk_base_dir(&disk->config), &fs))
 		return;
 	disk->alloc_unit = (uint64_t)1 << log2_ceil(MIN(MAX(fs.f_frsize, UNIT_MIN), UNIT_MAX));
 	if (!disk->config.size)
@@ -58,7 +58,7 @@ int disk_create_file(struct disk *disk, struct io_file *out)
 
 		return create_in(disk, disk->accounting.dir_fd, out);
 	}
-	dir = open(disk_place(&disk->config), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	dir = open(disk_base_dir(&disk->config), O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return -errno;
 	if (!disk->accounting.last_used)

@@ -64,5 +64,5 @@ int disk_create_file(struct disk *disk, struct io_file *out);
 /* Whether an error may be logged now. Disk trouble tends to repeat, so allow one line a minute. */
 static inline bool disk_may_log(_Atomic int64_t *quiet_until)
 {
-	return clock_claim_turn(quiet_until, 60 * SEC);
+	return clock_rate_limit(quiet_until, 60 * SEC);
 }

@@ -37,7 +37,7 @@ static int update_slot(struct uring_buffers *buffers, unsigned index, void *base
 }
 
 /*
- * The pool calls this when a fence is about to withdraw @memory. Nothing in it is pinned by then,
+ * The pool calls this when a fence is about to free @memory. Nothing in it is pinned by then,
  * so no transfer is using the slot.
  */
 static void unregister_block(void *arg, unsigned index, const struct fabric_block *memory)

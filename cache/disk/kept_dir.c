@@ -71,7 +71,7 @@ static void find_private_dir(struct disk *disk) REQUIRES(accounting_lock)
 {
 	glob_t dirs = { 0 };
 
-	glob_in(disk_place(&disk->config), PRIVATE_DIR "??????", &dirs);
+	glob_in(disk_base_dir(&disk->config), PRIVATE_DIR "??????", &dirs);
 	for (size_t i = 0; i < dirs.gl_pathc && !*disk->kept_dir_path; i++)
 		if (is_private(dirs.gl_pathv[i], geteuid()))
 			snprintf(disk->kept_dir_path, PATH_MAX, "%s", dirs.gl_pathv[i]);
@@ -99,7 +99,7 @@ int kept_dir_open(struct disk *disk, bool create)
 	*path = '\0';
 	if (!create)
 		return -ENOENT;
-	snprintf(path, PATH_MAX, "%s/" PRIVATE_DIR "XXXXXX", disk_place(&disk->config));
+	snprintf(path, PATH_MAX, "%s/" PRIVATE_DIR "XXXXXX", disk_base_dir(&disk->config));
 	dir = mkdtemp(path) ? open(path, DIR_FLAGS) : -1;
 	return dir < 0 ? err_negative(-errno) : dir;
 }

@@ -111,7 +111,7 @@ int kept_writer_link(struct kept_writer *writer)
 	return ret;
 }
 
-struct kept_note_args {
+struct kept_manifest_args {
 	const char *path;
 	const struct strbuf *text;
 };
@@ -123,11 +123,11 @@ struct kept_note_args {
 static int write_note(void *arg)
 {
 	char name[PATH_MAX + NAME_MAX], temp_name[PATH_MAX + NAME_MAX];
-	const struct kept_note_args *args = arg;
+	const struct kept_manifest_args *args = arg;
 	struct io_file file = IO_NO_FILE;
 	int ret;
 
-	snprintf(name, sizeof(name), "%s" KEPT_NOTE_SUFFIX, args->path);
+	snprintf(name, sizeof(name), "%s" KEPT_MANIFEST_SUFFIX, args->path);
 	snprintf(temp_name, sizeof(temp_name), "%s.new", args->path);
 	file.fd = openat(AT_FDCWD, temp_name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
 			 0600);
@@ -142,11 +142,11 @@ static int write_note(void *arg)
 	return ret;
 }
 
-int kept_writer_write_note(struct disk *disk, const char *path, const struct strbuf *text)
+int kept_writer_write_manifest(struct disk *disk, const char *path, const struct strbuf *text)
 {
 	int ret = strbuf_error(text)
 			  ?: space_retry_while_full(disk, text->len, write_note,
-						    &(struct kept_note_args){ path, text });
+						    &(struct kept_manifest_args){ path, text });
 
 	if (!ret)
 		kept_dir_sync(path);

@@ -46,5 +46,6 @@ int kept_writer_link(struct kept_writer *writer);
  */
 int kept_writer_end(struct kept_writer *writer);
 
-/* Write @text as the manifest of the change at @path, replacing any earlier manifest, and flush it. */
-int kept_writer_write_note(struct disk *disk, const char *path, const struct strbuf *text);
+/* Write @text as the manifest of the change at @path, replacing any earlier manifest, and flush it.
+ */
+int kept_writer_write_manifest(struct disk *disk, const char *path, const struct strbuf *text);

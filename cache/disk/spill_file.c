@@ -73,8 +73,8 @@ static const char *advice_for(const struct disk *disk, int error)
 int spill_file_report_error(struct disk *disk, const char *action, int error)
 {
 	if (disk_may_log(&disk->spills_quiet_until))
-		log_error("cannot %s unsaved data in %s: %s%s", action, disk_place(&disk->config),
-			  strerror(-error), advice_for(disk, error));
+		log_error("cannot %s unsaved data in %s: %s%s", action,
+			  disk_base_dir(&disk->config), strerror(-error), advice_for(disk, error));
 	if (lacks_descriptors(error))
 		return -ENFILE;
 	return io_is_full(error) || error == -EFBIG ? -ENOSPC : -EIO;

@@ -92,7 +92,7 @@ bool failure_keep_changes(struct file *file, int error)
 		return true;
 	}
 	if (kept)
-		kept_hold_back(file->cache, kept, KEPT_OVERFLOW);
+		kept_stop_retrying(file->cache, kept, KEPT_OVERFLOW);
 	kept_free(kept);
 	if (!file->content.deferred || deferred_set(file, file->content.deferred))
 		return false;

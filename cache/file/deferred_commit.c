@@ -71,7 +71,7 @@ int deferred_give_up(struct file *file, enum kept_cause cause, int error)
 		kept->error = file->retry_error ? strdup(file->retry_error) : NULL;
 	}
 	if (kept->cause == KEPT_OUTAGE || cause == KEPT_INCOMPLETE)
-		kept_hold_back(file->cache, kept, cause);
+		kept_stop_retrying(file->cache, kept, cause);
 	kept_free(swap_deferred(file, NULL));
 	return error;
 }
@@ -119,6 +119,6 @@ void deferred_rename(struct file *file)
 	}
 	ret = ret ?: kept_write_manifest(file->cache, kept);
 	if (ret)
-		log_error("\"%s\": %s" KEPT_NOTE_SUFFIX " still has its old name: %s",
+		log_error("\"%s\": %s" KEPT_MANIFEST_SUFFIX " still has its old name: %s",
 			  file->content.target.key, kept->path, strerror(-ret));
 }

@@ -6,7 +6,7 @@
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
 
-void file_end_work(struct file_handle *handle)
+void file_opener_closed(struct file_handle *handle)
 {
 	LOCK_GUARD(&handle->file->state_lock);
 
@@ -66,7 +66,7 @@ int file_sync(struct file_handle *handle)
 	return ret;
 }
 
-/* Whether file_settle() is to commit the file. */
+/* Whether file_commit_for_sync() is to commit the file. */
 static bool is_due(struct file *file, bool open_too)
 {
 	LOCK_GUARD(&file->state_lock);
@@ -75,7 +75,7 @@ static bool is_due(struct file *file, bool open_too)
 }
 
 /* Checking first without the I/O lock avoids waiting for a writer whose file would be skipped. */
-int file_settle(struct file *file, bool open_too)
+int file_commit_for_sync(struct file *file, bool open_too)
 {
 	int ret;
 
@@ -159,7 +159,7 @@ int file_close(struct file_handle *handle)
 	int ret = 0;
 
 	record_flush(handle);
-	file_end_work(handle);
+	file_opener_closed(handle);
 	if (count_handle_out(handle) ||
 	    ((handle->access & FILE_WRITE) && handle_error(handle) == -ECANCELED))
 		ret = commit_at_release(handle);

@@ -15,10 +15,10 @@ static int default_meta(struct cache *cache, struct kept *kept, const struct sto
 
 	if (fields_copy(&kept->meta, &head->meta))
 		return -ENOMEM;
-	meta_note_write(&kept->meta);
+	meta_contents_changed(&kept->meta);
 	if (head->result && cache->store_times)
 		meta_write(&kept->meta, &private);
-	meta_sign(&kept->meta);
+	meta_new_write_id(&kept->meta);
 	return fields_error(&kept->meta);
 }
 

@@ -212,7 +212,7 @@ static int delete_original(const struct move *move)
 	req = (struct store_req){ .op = STORE_DELETE,
 				  .key = move->from,
 				  .if_match = original->etag,
-				  .just_looked = true };
+				  .just_checked = true };
 	ret = store_call(move->cache->store, &req);
 	if (ret == -ESTALE && req.reply.repeated)
 		ret = 0; /* the first sending may have deleted it */

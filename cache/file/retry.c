@@ -133,7 +133,7 @@ static int commit_kept(struct file *file) REQUIRES(file_io_lock)
 		return ret;
 	file->content.dirty->upload.keeps_write_id = true;
 	file->content.dirty->upload.committing = true;
-	file->content.dirty->upload.in_haste = file->in_haste;
+	file->content.dirty->upload.few_retries = file->few_retries;
 	ret = kept_replay(file->content.dirty, file->content.deferred)
 		      ?: dirty_file_commit(file->content.dirty, &stored);
 	return ret ? end_attempt(file, ret) : file_finish_commit(file, stored);
@@ -184,21 +184,21 @@ static int lock_if_deferred(struct file *file) ACQUIRES(file_io_lock)
 	return file->content.dirty ? -EBUSY : file->content.deferred ? 0 : -EALREADY;
 }
 
-int file_retry(struct file *file, bool in_haste, struct err *err)
+int file_retry(struct file *file, bool few_retries, struct err *err)
 {
 	int ret = lock_if_deferred(file);
 
 	set_retry_error(file, NULL);
-	file->in_haste = in_haste;
+	file->few_retries = few_retries;
 	ret = ret ?: retry_commit(file);
-	file->in_haste = false;
+	file->few_retries = false;
 	if (ret)
 		err_format(err, "%s", file->retry_error ?: strerror(-ret));
 	file_io_unlock(file);
 	return ret;
 }
 
-int file_hold_back(struct file *file, enum kept_cause cause)
+int file_stop_retrying(struct file *file, enum kept_cause cause)
 {
 	int ret = lock_if_deferred(file);
 

@@ -50,7 +50,7 @@ struct file_content {
 	int64_t stored_at; /* when the last commit ended, by clock_now(); or 0 */
 	bool has_meta;	   /* the object's metadata is known, and is in @target */
 
-	/* meta_note_write() has been applied to the metadata since that was last replaced. */
+	/* meta_contents_changed() has been applied to the metadata since that was last replaced. */
 	bool meta_marked_written;
 
 	/* A server-side copy is under way, so if the base vanishes, that may be our own doing. */
@@ -103,9 +103,10 @@ struct file {
 	/* Guarded by the state lock. */
 	unsigned readers GUARDED_BY(file_state_lock);
 	unsigned writers GUARDED_BY(file_state_lock);
-	unsigned unflushed GUARDED_BY(file_state_lock);	 /* writers that have had no close() yet */
-	unsigned unreleased GUARDED_BY(file_state_lock); /* writers before their file_end_work() */
-	bool sync_write GUARDED_BY(file_state_lock);	 /* an O_SYNC write awaits the commit */
+	unsigned unflushed GUARDED_BY(file_state_lock); /* writers that have had no close() yet */
+	unsigned unreleased
+		GUARDED_BY(file_state_lock);	     /* writers before their file_opener_closed() */
+	bool sync_write GUARDED_BY(file_state_lock); /* an O_SYNC write awaits the commit */
 
 	/*
 	 * The file was created with O_EXCL. This is set under the state lock just after its
@@ -118,11 +119,11 @@ struct file {
 	bool in_write_call GUARDED_BY(file_io_lock); /* a failure now leaves a write half done */
 	int write_error GUARDED_BY(file_io_lock);    /* the first since the dirty file was made */
 	bool removed GUARDED_BY(file_io_lock);	     /* its object has been deleted or replaced */
-	bool fully_local GUARDED_BY(file_io_lock);   /* file_retire_begin() has fetched all of it */
+	bool fully_local GUARDED_BY(file_io_lock);   /* file_unlink_begin() has fetched all of it */
 
 	/* Also guarded by the I/O lock, and about the deferred commit. */
 	unsigned deferred_at_failure GUARDED_BY(file_io_lock); /* @failure.count when it began */
-	bool in_haste GUARDED_BY(file_io_lock);		       /* see file_retry() */
+	bool few_retries GUARDED_BY(file_io_lock);	       /* see file_retry() */
 	char *retry_error GUARDED_BY(file_io_lock);	       /* of the last retry; may be NULL */
 };
 

@@ -54,7 +54,7 @@ static int copy_up_contents(struct file *file) REQUIRES(file_io_lock)
 	return ret;
 }
 
-const char *file_retire_begin(struct file *file)
+const char *file_unlink_begin(struct file *file)
 {
 	file_io_lock(file);
 	if (!file->removed && !file_check_failure(file) && copy_up_contents(file))
@@ -64,7 +64,7 @@ const char *file_retire_begin(struct file *file)
 	return file->content.target.replaces;
 }
 
-void file_retire_end(struct file *file, bool gone)
+void file_unlink_end(struct file *file, bool gone)
 {
 	file_io_lock_resume(file);
 	file->removed |= gone;
@@ -88,7 +88,7 @@ void file_retire_end(struct file *file, bool gone)
 
 int file_remove(struct file *file)
 {
-	const char *etag = file_retire_begin(file);
+	const char *etag = file_unlink_begin(file);
 	/* A failed commit may have reached the store, so the object's ETag is then unknown. */
 	bool failed = file->failure.error || file->content.deferred;
 	int ret = 0;
@@ -96,6 +96,6 @@ int file_remove(struct file *file)
 	if (*etag || failed)
 		ret = store_unlink(file->cache->store, file->content.target.key,
 				   failed ? "" : etag);
-	file_retire_end(file, !ret);
+	file_unlink_end(file, !ret);
 	return ret;
 }

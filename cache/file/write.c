@@ -61,7 +61,7 @@ static int begin_write(struct file *file, uint64_t from, uint64_t size) REQUIRES
 	LOCK_GUARD(&file->state_lock);
 	clock_gettime(CLOCK_REALTIME, &file->content.target.mtime);
 	if (!file->content.meta_marked_written)
-		meta_note_write(&file->content.target.meta);
+		meta_contents_changed(&file->content.target.meta);
 	file->content.meta_marked_written = true;
 	if (!from && meta_start_changed(&file->content.target.meta))
 		file->content.dirty->upload.meta_outdated = true;

@@ -75,7 +75,7 @@ static int load(const char *stem, struct kept **out)
 	if (!kept || !kept->path)
 		return -ENOMEM;
 	kept->fd = open(path_of(stem, KEPT_DATA_SUFFIX).text, FILE_FLAGS);
-	manifest = kept->fd < 0 ? -1 : open(path_of(stem, KEPT_NOTE_SUFFIX).text, FILE_FLAGS);
+	manifest = kept->fd < 0 ? -1 : open(path_of(stem, KEPT_MANIFEST_SUFFIX).text, FILE_FLAGS);
 	if (manifest < 0)
 		return err_negative(-errno);
 	ret = parse_file(manifest, kept);
@@ -101,7 +101,7 @@ static int visit_manifest(const char *manifest, kept_visitor *visit, void *conte
 int kept_scan(const char *place, uid_t owner, kept_visitor *visit, void *context)
 {
 	glob_t manifests;
-	int ret = kept_dir_find(place, owner, "*" KEPT_NOTE_SUFFIX, &manifests);
+	int ret = kept_dir_find(place, owner, "*" KEPT_MANIFEST_SUFFIX, &manifests);
 
 	for (size_t i = 0; !ret && i < manifests.gl_pathc; i++)
 		ret = visit_manifest(manifests.gl_pathv[i], visit, context);
@@ -117,7 +117,7 @@ int kept_open(const char *place, uid_t owner, const char *id, struct kept **out)
 
 	if (strlen(id) != KEPT_ID_SIZE - 1 || id[strspn(id, "0123456789abcdefTZ-")])
 		return -ENOENT;
-	ret = kept_dir_find(place, owner, path_of(id, KEPT_NOTE_SUFFIX).text, &manifests);
+	ret = kept_dir_find(place, owner, path_of(id, KEPT_MANIFEST_SUFFIX).text, &manifests);
 	if (!ret && manifests.gl_pathc) {
 		*strrchr(*manifests.gl_pathv, '.') = '\0';
 		ret = load(*manifests.gl_pathv, &kept);
@@ -154,7 +154,7 @@ int kept_unlink(const struct kept *kept)
 {
 	if (unlink(path_of(kept->path, KEPT_DATA_SUFFIX).text) && errno != ENOENT)
 		return err_negative(-errno);
-	unlink(path_of(kept->path, KEPT_NOTE_SUFFIX).text);
+	unlink(path_of(kept->path, KEPT_MANIFEST_SUFFIX).text);
 	kept_dir_sync(kept->path);
 	return 0;
 }

@@ -13,7 +13,7 @@
 
 static const char *kept_dir(const struct cache *cache)
 {
-	return disk_place(disk_config(cache->disk));
+	return disk_base_dir(disk_config(cache->disk));
 }
 
 static bool is_ours(const struct cache *cache, const struct kept *kept)
@@ -32,7 +32,7 @@ static bool is_evictable(const struct cache *cache, const struct kept *kept)
 
 /* @sign is 1 to count @kept in, and -1 to count it out. The totals never drop below zero. */
 static void add_to_usage(const struct cache *cache, const struct kept *kept, int sign,
-			 struct kept_tally *usage)
+			 struct kept_usage *usage)
 {
 	uint64_t bytes = kept_bytes(kept, KEPT_ON_DISK) + kept_bytes(kept, KEPT_UPLOADED);
 
@@ -65,13 +65,13 @@ static int count_one(void *context, const char *path, const struct kept *kept, i
  * This mount's own changes show in the totals at once. Users and other mounts also add and remove
  * files, so the directory is scanned again from time to time.
  */
-void kept_tally(struct cache *cache, struct kept_tally *out)
+void kept_usage(struct cache *cache, struct kept_usage *out)
 {
 	LOCK_GUARD(&cache->kept.lock);
 	int64_t began = clock_now();
 
 	if (began >= cache->kept.next_at) {
-		cache->kept.usage = (struct kept_tally){ 0 };
+		cache->kept.usage = (struct kept_usage){ 0 };
 		kept_scan(kept_dir(cache), geteuid(), count_one, cache);
 		cache->kept.next_at = clock_throttle(began);
 	}
@@ -124,12 +124,12 @@ int kept_write_manifest(struct cache *cache, const struct kept *kept)
 	int ret;
 
 	kept_format(kept, &manifest);
-	ret = kept_writer_write_note(cache->disk, kept->path, &manifest);
+	ret = kept_writer_write_manifest(cache->disk, kept->path, &manifest);
 	strbuf_free(&manifest);
 	return ret;
 }
 
-void kept_hold_back(struct cache *cache, struct kept *kept, enum kept_cause cause)
+void kept_stop_retrying(struct cache *cache, struct kept *kept, enum kept_cause cause)
 {
 	int ret;
 
@@ -138,7 +138,7 @@ void kept_hold_back(struct cache *cache, struct kept *kept, enum kept_cause caus
 	log_warn("\"%s\" waits for \"s3rdmafs recover\" as %s: %s", kept->key, kept_id(kept),
 		 kept_cause_text(cause));
 	if (ret)
-		log_error("cannot write that in %s" KEPT_NOTE_SUFFIX ": %s", kept->path,
+		log_error("cannot write that in %s" KEPT_MANIFEST_SUFFIX ": %s", kept->path,
 			  strerror(-ret));
 }
 
@@ -202,9 +202,9 @@ static bool evict_older_than(struct cache *cache, int64_t time)
 
 bool kept_evict_fragment(struct cache *cache)
 {
-	struct kept_tally usage;
+	struct kept_usage usage;
 
-	kept_tally(cache, &usage);
+	kept_usage(cache, &usage);
 	return usage.fragments && evict_older_than(cache, FOREVER);
 }
 
@@ -215,13 +215,13 @@ bool kept_evict_fragment(struct cache *cache)
 void kept_inventory_add(struct cache *cache, const struct kept *kept)
 {
 	struct disk_status disk;
-	struct kept_tally usage;
+	struct kept_usage usage;
 
 	adjust_usage(cache, kept, 1);
 	if (kept->cause != KEPT_KILLED)
 		return;
 	disk_status(cache->disk, &disk);
 	do
-		kept_tally(cache, &usage);
+		kept_usage(cache, &usage);
 	while (usage.bytes > disk.size && evict_older_than(cache, kept->time));
 }

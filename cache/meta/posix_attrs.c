@@ -308,7 +308,7 @@ static void remove_digests(struct fields *meta)
 	remove_packed_md5(meta, USER("mc-attrs"));
 }
 
-void meta_note_write(struct fields *meta)
+void meta_contents_changed(struct fields *meta)
 {
 	remove_attrs(meta, ATTR_MTIME | ATTR_CTIME);
 	remove_digests(meta);
@@ -323,7 +323,7 @@ bool meta_start_changed(struct fields *meta)
 	return meta->count != count;
 }
 
-void meta_pin_time(struct fields *meta, struct timespec mtime)
+void meta_default_mtime(struct fields *meta, struct timespec mtime)
 {
 	struct attrs attrs;
 
@@ -332,7 +332,7 @@ void meta_pin_time(struct fields *meta, struct timespec mtime)
 		set_time(meta, USER("mtime"), mtime);
 }
 
-void meta_sign(struct fields *meta)
+void meta_new_write_id(struct fields *meta)
 {
 	static const char *const optional[] = { USER("ctime"), USER("mtime"), META_WRITE_ID };
 	uint8_t id[WRITE_ID_SIZE];
@@ -376,7 +376,7 @@ int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec
 	if (!ret) {
 		clock_gettime(CLOCK_REALTIME, &now.ctime);
 		meta_write(out, &now);
-		meta_pin_time(out, mtime);
+		meta_default_mtime(out, mtime);
 		ret = fields_error(out);
 	}
 	if (ret)

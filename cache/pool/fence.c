@@ -117,14 +117,14 @@ static void tell_watcher(struct pool_block *block, const struct fabric_block *ol
 static int replace(struct pool_block *block, struct fabric *fabric, struct err *err)
 {
 	struct fabric_block *old = block->memory, *fresh;
-	int ret = fabric->ops->provide(fabric, block->len, &fresh, err);
+	int ret = fabric->ops->alloc_block(fabric, block->len, &fresh, err);
 
 	if (ret)
 		return ret;
 	lift_quarantine(block, fresh);
 	evacuate(block, old);
 	tell_watcher(block, old);
-	old->fabric->ops->withdraw(old);
+	old->fabric->ops->free_block(old);
 	return 0;
 }
 

@@ -18,7 +18,7 @@ static int provide_memory(struct pool *pool, struct fabric *fabric, size_t *lack
 {
 	for (; *lacking; --*lacking) {
 		struct pool_block *block = &pool->blocks[*lacking - 1];
-		int ret = fabric->ops->provide(fabric, block->len, &block->memory, err);
+		int ret = fabric->ops->alloc_block(fabric, block->len, &block->memory, err);
 
 		if (ret)
 			return ret;
@@ -100,7 +100,7 @@ void pool_destroy(struct pool *pool)
 		struct buf *buf, *following;
 
 		if (block->memory)
-			block->memory->fabric->ops->withdraw(block->memory);
+			block->memory->fabric->ops->free_block(block->memory);
 		DL_FOREACH_SAFE(block->quarantine, buf, following)
 			free(buf);
 		buddy_fini(&block->buddy);

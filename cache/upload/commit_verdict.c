@@ -72,7 +72,7 @@ static bool found_ours(const struct commit_facts *facts)
 static bool is_in_doubt(const struct commit_facts *facts)
 {
 	if (facts->overwrites_ours && found_ours(facts) && !facts->precondition_holds)
-		return facts->botched;
+		return facts->corrupted;
 	return facts->in_doubt;
 }
 

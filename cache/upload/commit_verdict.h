@@ -47,8 +47,8 @@ struct commit_facts {
 	bool repeated;	       /* it was sent again, after a sending that may have taken effect */
 	bool only_if_repeated; /* its precondition applied only then, as for a rename */
 
-	bool in_doubt; /* this attempt or an earlier one had an unclear transfer */
-	bool botched;  /* in this very attempt, the store confirmed other bytes than we sent */
+	bool in_doubt;	/* this attempt or an earlier one had an unclear transfer */
+	bool corrupted; /* in this very attempt, the store confirmed other bytes than we sent */
 };
 
 enum commit_verdict {

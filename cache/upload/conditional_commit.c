@@ -102,7 +102,7 @@ static int review_failure(struct object_upload *upload, struct store_req *req,
 		.repeated = req->reply.repeated,
 		.only_if_repeated = req->only_if_repeated,
 		.in_doubt = history->in_doubt,
-		.botched = req->reply.botched,
+		.corrupted = req->reply.corrupted,
 	};
 	int ret;
 
@@ -133,11 +133,11 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		store_req_fini(req);
 		ret = upload_send_data(upload, req, buf, req->size);
-		history.in_doubt |= req->reply.exposed || req->reply.botched;
+		history.in_doubt |= req->reply.exposed || req->reply.corrupted;
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
 			ret = review_failure(upload, req, &history);
 		req->route = STORE_ROUTE_HTTP;
-		req->just_looked = false;
+		req->just_checked = false;
 	}
 	if (ret == -EAGAIN) {
 		upload_report_failure(upload, req);
@@ -165,9 +165,9 @@ static int check_remote_meta(struct object_upload *upload, struct store_req *req
 	if (!upload->base_meta.count || !*upload->target->replaces)
 		return 0;
 	ret = store_call(upload->cache->store, &head);
-	req->just_looked = !ret && strcmp(head.reply.object.etag, upload->target->replaces) == 0;
+	req->just_checked = !ret && strcmp(head.reply.object.etag, upload->target->replaces) == 0;
 	ret = ret && ret != -ENOENT ? upload_report_failure(upload, &head) : 0;
-	if (req->just_looked) {
+	if (req->just_checked) {
 		fields_move(&upload->seen_meta, &head.reply.meta);
 		upload->meta_outdated |=
 			meta_hash(&upload->seen_meta) != meta_hash(&upload->base_meta);

@@ -57,7 +57,7 @@ struct store_req upload_request(const struct object_upload *upload, enum store_o
 	return (struct store_req){ .op = op,
 				   .key = upload->new_version->key,
 				   .upload_id = upload->id,
-				   .in_haste = upload->in_haste && !is_part };
+				   .few_retries = upload->few_retries && !is_part };
 }
 
 /* Add to @meta whatever other clients have changed in the object's metadata since our base. */
@@ -67,8 +67,8 @@ static int merge_remote_changes(const struct object_upload *upload, struct field
 	int ret = fields_copy(&base, &upload->base_meta) ?: fields_copy(&seen, &upload->seen_meta);
 
 	if (upload->new_bytes) {
-		meta_note_write(&base);
-		meta_note_write(&seen);
+		meta_contents_changed(&base);
+		meta_contents_changed(&seen);
 	}
 	ret = ret ?: fields_error(&base) ?: fields_error(&seen) ?: meta_merge(meta, &base, &seen);
 	fields_free(&base);
@@ -83,7 +83,7 @@ int upload_wanted_meta(const struct object_upload *upload, struct fields *out)
 	if (!ret && upload->seen_meta.count)
 		ret = merge_remote_changes(upload, out);
 	if (!ret && upload->cache->store_times)
-		meta_pin_time(out, upload->target->mtime);
+		meta_default_mtime(out, upload->target->mtime);
 	return ret ?: fields_error(out);
 }
 
@@ -97,7 +97,7 @@ int upload_add_meta(struct object_upload *upload, struct store_req *req)
 		return 0;
 	ret = upload_wanted_meta(upload, &upload->meta);
 	if (!upload->keeps_write_id)
-		meta_sign(&upload->meta);
+		meta_new_write_id(&upload->meta);
 	upload->meta_outdated = false;
 	if (!ret && !fields_error(&upload->meta))
 		return 0;

@@ -82,7 +82,7 @@ struct object_upload {
 	bool keeps_write_id;
 
 	/* The requests that begin and end the upload give up after a few attempts. */
-	bool in_haste;
+	bool few_retries;
 
 	/*
 	 * The store has refused to copy the whole object. An earlier attempt at that copy may have

@@ -139,7 +139,7 @@ static int describe_meta(const struct object_upload *upload, struct kept *kept)
 
 	if (ret)
 		return ret;
-	meta_sign(&kept->meta);
+	meta_new_write_id(&kept->meta);
 	if (id)
 		fields_set(&kept->meta, META_WRITE_ID, id);
 	return fields_error(&kept->meta)

@@ -20,8 +20,8 @@ struct warm_args {
 };
 
 struct sync_args {
-	uint64_t in_haste; /* in: give up within seconds if the store is down */
-	uint64_t unstored; /* out: how many files are only kept on disk, or are lost */
+	uint64_t few_retries; /* in: give up within seconds if the store is down */
+	uint64_t unstored;    /* out: how many files are only kept on disk, or are lost */
 };
 
 /* Where a mount keeps the changes that it could not store. */

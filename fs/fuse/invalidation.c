@@ -95,7 +95,7 @@ int invalidator_start(struct ns *ns, struct fuse_session *session, struct invali
 		return ret;
 	}
 	event_init(&invalidator->done);
-	ns_set_dropper(ns, invalidate, invalidator);
+	ns_set_invalidator(ns, invalidate, invalidator);
 	*out = invalidator;
 	return 0;
 }
@@ -108,7 +108,7 @@ void invalidator_stop(struct invalidator *invalidator)
 
 	/* The kernel can withdraw a request between our poll and our read, so do not block. */
 	fcntl(requests.fd, F_SETFL, O_NONBLOCK);
-	while (ns_set_dropper(invalidator->ns, NULL, NULL)) {
+	while (ns_set_invalidator(invalidator->ns, NULL, NULL)) {
 		fuse_session_reset(session);
 		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&
 		    fuse_session_receive_buf(session, &buf) > 0)

@@ -204,9 +204,9 @@ static void end_abandoned(struct fs_request *request)
 	LOCK_GUARD(&tracker->lock);
 
 	if (request->kind == REQUEST_MODIFY)
-		ns_announce(request->ns, request->inode, request->name);
+		ns_invalidate(request->ns, request->inode, request->name);
 	if (request->to_inode)
-		ns_announce(request->ns, request->to_inode, request->to_name);
+		ns_invalidate(request->ns, request->to_inode, request->to_name);
 	stop_watching_locked(tracker, request);
 	tracker->abandoned--;
 	pthread_cond_broadcast(&tracker->changed);

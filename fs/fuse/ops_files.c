@@ -48,7 +48,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 		      struct fuse_file_info *fi)
 {
 	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
-	struct ns_maker maker = maker_of(req, mode);
+	struct ns_creator maker = maker_of(req, mode);
 	struct fuse_entry_param param;
 	struct ns_entry entry;
 	struct ns_file *open;
@@ -95,7 +95,7 @@ static ssize_t write_or_append(struct fs_request *request, const struct fuse_fil
 			       uint64_t off, const char *data, size_t size)
 {
 	bool appends = (fi->flags & (O_APPEND | O_DIRECT)) == O_APPEND;
-	uint64_t at = appends ? ns_end_of(request->inode, off) : off;
+	uint64_t at = appends ? ns_append_offset(request->inode, off) : off;
 	ssize_t ret;
 
 	if ((fi->flags & O_APPEND) && !appends && ns_missed_change(open_file_of(fi))) {
@@ -104,7 +104,7 @@ static ssize_t write_or_append(struct fs_request *request, const struct fuse_fil
 	}
 	ret = file_write(open_file_of(fi)->handle, at, data, size);
 	if (at != off)
-		ns_announce(request->ns, request->inode, NULL);
+		ns_invalidate(request->ns, request->inode, NULL);
 	return ret;
 }
 
@@ -196,7 +196,7 @@ static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
 	if (decision.writer_killed)
 		file_writer_killed(open->handle);
 	if (decision.opener_done)
-		file_end_work(open->handle);
+		file_opener_closed(open->handle);
 	return decision.flush;
 }
 

@@ -26,7 +26,7 @@ static int warm(const struct ns_file *open, const struct warm_args *step)
 static int sync_closed(const struct fs_request *request, struct sync_args *sync)
 {
 	int failure = ns_sync(request->ns, request->inode,
-			      sync->in_haste ? NS_SYNC_CLOSED_IN_HASTE : NS_SYNC_CLOSED);
+			      sync->few_retries ? NS_SYNC_CLOSED_FEW_RETRIES : NS_SYNC_CLOSED);
 	int ret = ns_count_kept(request->ns, request->inode, &sync->unstored);
 	struct cache_status status;
 
@@ -37,10 +37,10 @@ static int sync_closed(const struct fs_request *request, struct sync_args *sync)
 
 static int describe_kept_location(const struct disk_config *disk, struct kept_location *out)
 {
-	if (strlen(disk_place(disk)) >= sizeof(out->dir) ||
+	if (strlen(disk_base_dir(disk)) >= sizeof(out->dir) ||
 	    strlen(disk->origin) >= sizeof(out->origin))
 		return -ENAMETOOLONG;
-	stpcpy(out->dir, disk_place(disk));
+	stpcpy(out->dir, disk_base_dir(disk));
 	stpcpy(out->origin, disk->origin);
 	out->owner = geteuid();
 	return 0;

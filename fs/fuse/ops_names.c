@@ -43,7 +43,7 @@ static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)
 static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
 	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
-	struct ns_maker maker = maker_of(req, mode);
+	struct ns_creator maker = maker_of(req, mode);
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request)
 			  ?: ns_mkdir(request.ns, request.inode, name, &maker, &entry);
@@ -71,7 +71,7 @@ static void make_file_or_symlink(fuse_req_t req, fuse_ino_t parent, const char *
 				 const char *target, mode_t mode)
 {
 	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
-	struct ns_maker maker = maker_of(req, mode);
+	struct ns_creator maker = maker_of(req, mode);
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request)
 			  ?: ns_make(request.ns, request.inode, name, target, &maker, &entry);

@@ -92,11 +92,11 @@ static int add_disk(json_t *report, const char *dir, const struct disk_status *d
 
 static int add_kept(json_t *report, const struct mount *mount)
 {
-	struct kept_tally tally;
+	struct kept_usage tally;
 
-	kept_tally(mount->cache, &tally);
+	kept_usage(mount->cache, &tally);
 	return json_object_set_new(report, "kept_dir",
-				   json_text(disk_place(&mount->options->disk))) |
+				   json_text(disk_base_dir(&mount->options->disk))) |
 	       set_number(report, "kept_files", tally.files) |
 	       set_number(report, "kept_bytes", tally.bytes);
 }

@@ -55,7 +55,7 @@ struct ns_entry {
 };
 
 /* The user who creates a file or directory, and the permissions that it is to have. */
-struct ns_maker {
+struct ns_creator {
 	uid_t uid;
 	gid_t gid;
 	mode_t mode;
@@ -104,20 +104,21 @@ void ns_destroy(struct ns *ns);
  * attributes and pages. It is called on a thread of the namespace, with no lock held. A NULL @drop
  * ends the calls. Return: whether a call of the previous function is still running.
  */
-bool ns_set_dropper(struct ns *ns, void (*drop)(void *context, struct inode *dir, const char *name),
-		    void *context);
+bool ns_set_invalidator(struct ns *ns,
+			void (*drop)(void *context, struct inode *dir, const char *name),
+			void *context);
 
 /*
  * Quick. The kernel has missed a change to @name in @inode; or, if @name is NULL, to @inode itself.
  * Have it drop what it has cached.
  */
-void ns_announce(struct ns *ns, struct inode *inode, const char *name);
+void ns_invalidate(struct ns *ns, struct inode *inode, const char *name);
 
 /*
  * Quick. The offset for an append. That is the size that the kernel has @believed, unless it has
  * ever missed a change to the file: then it is the real size.
  */
-uint64_t ns_end_of(struct inode *inode, uint64_t believed);
+uint64_t ns_append_offset(struct inode *inode, uint64_t believed);
 
 /* Whether the kernel has missed a change since the file was opened, and may have an old size. */
 bool ns_missed_change(const struct ns_file *open);
@@ -144,12 +145,12 @@ void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups); /* quick *
 
 /* On -ENOENT, @out->name_ttl says how long the absence may be trusted. */
 int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
-int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_maker *maker,
+int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_creator *maker,
 	     struct ns_entry *out);
 
 /* Store a symbolic link to @target; or, if that is NULL, an empty file. */
 int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *target,
-	    const struct ns_maker *maker, struct ns_entry *out);
+	    const struct ns_creator *maker, struct ns_entry *out);
 int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX]);
 int ns_unlink(struct ns *ns, struct inode *dir, const char *name);
 int ns_rmdir(struct ns *ns, struct inode *dir, const char *name);
@@ -176,7 +177,7 @@ int ns_setxattr(struct ns *ns, struct inode *inode, const char *name, const void
 /* @flags are those of open(2). */
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out);
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
-		const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out);
+		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out);
 
 /* Free the handle. The last writer's close commits the file, and returns the result. */
 int ns_close(struct ns *ns, struct ns_file *open);
@@ -197,9 +198,9 @@ void ns_describe_close(const struct ns_file *open, struct close_facts *facts);
 void ns_resume(struct ns *ns);
 
 enum ns_sync {
-	NS_SYNC_CLOSED,		 /* the files that programs have closed */
-	NS_SYNC_CLOSED_IN_HASTE, /* the same, but give up on a dead store within seconds */
-	NS_SYNC_OPEN_TOO,	 /* also in haste, and open files too, except rewrites */
+	NS_SYNC_CLOSED,		    /* the files that programs have closed */
+	NS_SYNC_CLOSED_FEW_RETRIES, /* the same, but give up on a dead store within seconds */
+	NS_SYNC_OPEN_TOO,	    /* also in haste, and open files too, except rewrites */
 };
 
 /*

@@ -62,7 +62,7 @@ bool connection_table_has_room(struct connection_table *table, const struct sock
 	if (all < most && own < most / 2)
 		return true;
 	table->counts.refused++;
-	if (clock_claim_turn(&table->quiet_until, QUIET_TIME)) {
+	if (clock_rate_limit(&table->quiet_until, QUIET_TIME)) {
 		net_addr_format(&addr, host);
 		log_warn("refusing a connection from %s, which has %u of the %u that are "
 			 "open; " CONNECTIONS_FLAG " is %u, and half of that for one address",

@@ -110,7 +110,7 @@ uint64_t access_log_dropped(const struct access_log *log)
 
 static void warn_rate_limited(struct access_log *log, const char *what, const char *why)
 {
-	if (clock_claim_turn(&log->quiet_until, QUIET_TIME))
+	if (clock_rate_limit(&log->quiet_until, QUIET_TIME))
 		log_warn("%s the access log: %s", what, why);
 }
 

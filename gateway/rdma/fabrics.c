@@ -44,7 +44,7 @@ int fabrics_open(const struct initiator_config *config, struct fabrics **out, st
 		free(fabrics);
 		return err_nomem(err);
 	}
-	numa_find_home("/sys/class/infiniband/*", &fabrics->home);
+	numa_find_locality("/sys/class/infiniband/*", &fabrics->home);
 	numa_place_memory(&fabrics->home, fabrics->buffers.buffers[0].data,
 			  BOUNCE_BUFFERS_MAX * BOUNCE_BUFFER_SIZE);
 	next = fabrics->initiators;

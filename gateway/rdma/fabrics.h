@@ -15,7 +15,7 @@
 struct fabrics {
 	struct bounce_pool buffers;
 	/* The NUMA node of the host's RDMA NICs, if they are all on the same one. */
-	struct numa_home home;
+	struct numa_locality home;
 	struct initiator *initiators[FABRICS_MAX + 1]; /* ends with NULL */
 
 	/*

@@ -65,7 +65,7 @@ static void log_decline(struct transfer *transfer, int errnum, const char *why)
 	_Atomic int64_t *next_log =
 		errnum == -EPERM ? &fabrics->next_forbidden_log : &fabrics->next_unusable_log;
 
-	if (errnum != -ENETDOWN && clock_claim_turn(next_log, DECLINE_LOG_INTERVAL))
+	if (errnum != -ENETDOWN && clock_rate_limit(next_log, DECLINE_LOG_INTERVAL))
 		log_warn("declining a token for %s: %s", transfer->initiator->ops->name, why);
 }
 

@@ -22,7 +22,7 @@ static inline int64_t clock_add(int64_t time, int64_t span)
  * A rate limiter: return true at most once in every @span, however many threads call it. *@next
  * holds its state, and starts as 0.
  */
-bool clock_claim_turn(_Atomic int64_t *next, int64_t span);
+bool clock_rate_limit(_Atomic int64_t *next, int64_t span);
 
 /*
  * Throttle recurring work whose cost grows with the data. Call this when the work ends, with the

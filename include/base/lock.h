@@ -23,7 +23,7 @@
 /* Hold @lock to the end of the scope. Keep it out of functions that use goto. */
 #define LOCK_GUARD(lock)                                                                           \
 	__attribute__((cleanup(lock_guard_leave), unused)) pthread_mutex_t *const lock_guard =     \
-		lock_guard_enter((pthread_mutex_t *)(lock));                                       \
+		lock_guard_enter(&(lock)->mutex);                                                  \
 	ASSUME_LOCKED(lock)
 
 /* For a lock that is not held for exactly one scope. */
@@ -78,10 +78,6 @@ struct __attribute__((capability("lock"))) lock_capability {
 	DECLARE_EVENT(lock_acquired, name, acquire_capability)                                     \
 	DECLARE_EVENT(lock_released, name, release_capability)                                     \
 	DECLARE_EVENT(lock_assumed, name, assert_capability)
-
-static inline __attribute__((overloadable)) void lock_assumed(const pthread_mutex_t *lock)
-{
-}
 
 #else
 

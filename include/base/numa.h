@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 /* The NUMA node of a device, and the CPUs near it. All zeros means no preference. */
-struct numa_home {
+struct numa_locality {
 	bool known;
 	unsigned node;
 	cpu_set_t cpus; /* the node's CPUs that we may use; may be empty */
@@ -19,12 +19,12 @@ struct numa_home {
  * Find the node of the devices whose sysfs directories match the glob(7) @pattern. If they are not
  * all on the same node, the result is no preference.
  */
-void numa_find_home(const char *pattern, struct numa_home *out);
+void numa_find_locality(const char *pattern, struct numa_locality *out);
 
 /* Prefer the node of @home for the pages of a mapping that have not been touched yet. */
-void numa_place_memory(const struct numa_home *home, void *start, size_t len);
+void numa_place_memory(const struct numa_locality *home, void *start, size_t len);
 
-void numa_place_thread(const struct numa_home *home, pthread_t thread);
+void numa_place_thread(const struct numa_locality *home, pthread_t thread);
 
 /* Parse the kernel's "0-3,8". CPUs that a set cannot hold are left out. Return: 0 or -EINVAL. */
 int numa_parse_cpus(const char *list, cpu_set_t *out);

@@ -10,4 +10,4 @@
 void signals_init(void);
 
 /* Fill @set with SIGHUP, SIGINT and SIGTERM, except any that is ignored, as under nohup. */
-void signals_that_stop(sigset_t *set);
+void signals_stop_set(sigset_t *set);

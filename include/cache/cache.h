@@ -24,7 +24,7 @@ struct disk_config {
 };
 
 /* Return: the directory for the cache's files: the cache_dir, or else the temporary directory. */
-const char *disk_place(const struct disk_config *config);
+const char *disk_base_dir(const struct disk_config *config);
 
 struct disk_status {
 	uint64_t size, used; /* the limit, and how much of it clean and unsaved data take */

@@ -41,7 +41,7 @@ struct file_state {
 	bool broken;	/* an upload failed, or a read found the object replaced */
 	bool lost;	/* it has been deleted, and its contents could not all be kept */
 	bool rewriting; /* it was truncated to zero, and has not been committed since */
-	bool at_work;	/* there is a writer that has not had file_end_work() */
+	bool at_work;	/* there is a writer that has not had file_opener_closed() */
 	unsigned writers;
 	unsigned reversions;   /* how often a failure has taken it back to its waiting contents */
 	int error;	       /* of the upload that failed */
@@ -177,7 +177,7 @@ int file_sync(struct file_handle *handle);
  * Quick. The program that opened @handle has closed it, though a mapping or a child may still use
  * it.
  */
-void file_end_work(struct file_handle *handle);
+void file_opener_closed(struct file_handle *handle);
 
 /*
  * Quick. A process that opened or wrote to @handle has been killed. If it was rewriting the file,
@@ -186,26 +186,26 @@ void file_end_work(struct file_handle *handle);
 void file_writer_killed(struct file_handle *handle);
 
 /*
- * For sync: commit the file's changes if all its writers have had file_end_work(). With @open_too,
- * commit even if they have not, unless the file is being rewritten. Return: the file's error, which
- * is 0 if the failure has left it waiting.
+ * For sync: commit the file's changes if all its writers have had file_opener_closed(). With
+ * @open_too, commit even if they have not, unless the file is being rewritten. Return: the file's
+ * error, which is 0 if the failure has left it waiting.
  */
-int file_settle(struct file *file, bool open_too);
+int file_commit_for_sync(struct file *file, bool open_too);
 
 /*
  * These three are for a waiting file. They return -EALREADY if it is not waiting, and -EBUSY if it
  * is being changed.
  *
  * file_retry() tries to store it. If the store refuses, it is left for "s3rdmafs recover". With
- * @in_haste, a failing store is given only a few attempts, so that whatever the caller has just
+ * @few_retries, a failing store is given only a few attempts, so that whatever the caller has just
  * checked is still true at the commit.
  *
- * file_hold_back() stops retrying, and leaves the file for "s3rdmafs recover".
+ * file_stop_retrying() stops retrying, and leaves the file for "s3rdmafs recover".
  *
  * file_discard_waiting() throws its changes away.
  */
-int file_retry(struct file *file, bool in_haste, struct err *err);
-int file_hold_back(struct file *file, enum kept_cause cause);
+int file_retry(struct file *file, bool few_retries, struct err *err);
+int file_stop_retrying(struct file *file, enum kept_cause cause);
 int file_discard_waiting(struct file *file);
 
 /*
@@ -222,10 +222,10 @@ int file_abandon_rewrite(struct file_handle *handle);
  * stored.
  *
  * Return: the ETag of the object under the file's key, or "" for none. It is valid until
- * file_retire_end(). If the file was renamed over another before it was first stored, it is the
+ * file_unlink_end(). If the file was renamed over another before it was first stored, it is the
  * ETag of that other file's object.
  */
-const char *file_retire_begin(struct file *file);
-void file_retire_end(struct file *file, bool gone);
+const char *file_unlink_begin(struct file *file);
+void file_unlink_end(struct file *file, bool gone);
 /* Delete the file's object, between those two calls. */
 int file_remove(struct file *file);

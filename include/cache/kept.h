@@ -17,7 +17,7 @@
 #include "transport/store.h"
 
 #define KEPT_DATA_SUFFIX ".data"
-#define KEPT_NOTE_SUFFIX ".txt"
+#define KEPT_MANIFEST_SUFFIX ".txt"
 #define KEPT_ID_SIZE sizeof("20260301T101500Z-9c41d07e")
 
 struct cache;
@@ -143,12 +143,12 @@ int kept_unlink(const struct kept *kept);
 
 /* inventory.c: the changes of one mount, which are those with its endpoint, bucket and prefix. */
 
-struct kept_tally {
+struct kept_usage {
 	uint64_t files, bytes; /* @bytes counts those on disk and those in open uploads */
 	uint64_t fragments;    /* partial files that killed writers have left */
 };
 
-void kept_tally(struct cache *cache, struct kept_tally *out);
+void kept_usage(struct cache *cache, struct kept_usage *out);
 int kept_scan_ours(struct cache *cache, kept_visitor *visit, void *context);
 
 /* Open and lock one of this mount's changes. Return: as kept_open() and kept_lock(). */
@@ -157,7 +157,7 @@ int kept_take(struct cache *cache, const char *id, struct kept **out);
 /*
  * Record in the manifest and the log that, because of @cause, it will not be retried automatically.
  */
-void kept_hold_back(struct cache *cache, struct kept *kept, enum kept_cause cause);
+void kept_stop_retrying(struct cache *cache, struct kept *kept, enum kept_cause cause);
 
 /* Remove its files, and abort its multipart upload. The caller still frees @kept. */
 int kept_discard(struct cache *cache, struct kept *kept);

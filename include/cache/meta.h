@@ -63,7 +63,7 @@ bool meta_leaves_room(const struct fields *meta);
 void meta_drop_set_id(struct fields *meta);
 
 /* The contents have changed: drop the times, other tools' checksums, and the set-id bits. */
-void meta_note_write(struct fields *meta);
+void meta_contents_changed(struct fields *meta);
 
 /*
  * The file's first byte has been overwritten or truncated away. A compressed stream is recognised
@@ -73,14 +73,14 @@ void meta_note_write(struct fields *meta);
 bool meta_start_changed(struct fields *meta);
 
 /* Set the modification time to @mtime, unless the metadata has one already. */
-void meta_pin_time(struct fields *meta, struct timespec mtime);
+void meta_default_mtime(struct fields *meta, struct timespec mtime);
 
 /*
  * Give the metadata a new, random write id, by which one commit is told from all others. If that
  * exceeds the store's limit, because another tool has filled the metadata, our times are left out,
  * and if need be the id too.
  */
-void meta_sign(struct fields *meta);
+void meta_new_write_id(struct fields *meta);
 /* Whether both have a write id, and it is the same. */
 bool meta_same_write(const struct fields *a, const struct fields *b);
 

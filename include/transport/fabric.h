@@ -30,7 +30,7 @@ struct fabric {
 	const struct fabric_ops *ops;
 	/* Why the fabric is out of order, such as a port that is down; or NULL while it works. */
 	_Atomic(const char *) outage;
-	struct numa_home home; /* the NUMA node of its NIC */
+	struct numa_locality home; /* the NUMA node of its NIC */
 };
 
 /* Memory that is registered as a whole, under one key. */
@@ -95,24 +95,24 @@ struct fabric_ops {
 	bool header_varies; /* the user may override @token_header in the settings */
 
 	/*
-	 * These may sleep. provide() allocates and registers a block of @len bytes. Every block
-	 * must be withdrawn before close().
+	 * These may sleep. alloc_block() allocates and registers a block of @len bytes. Every block
+	 * must be freed before close().
 	 */
 	int (*open)(const struct fabric_config *config, struct fabric **out, struct err *err);
 	void (*close)(struct fabric *fabric);
-	int (*provide)(struct fabric *fabric, size_t len, struct fabric_block **out,
-		       struct err *err);
+	int (*alloc_block)(struct fabric *fabric, size_t len, struct fabric_block **out,
+			   struct err *err);
 
 	/*
 	 * The two ways to fence a block. After either, no earlier token for the block can reach
 	 * memory that is in use, however late its transfer arrives. Both may sleep.
 	 *
-	 * withdraw() deregisters the block and frees it.
+	 * free_block() deregisters the block and frees it.
 	 *
 	 * rekey() gives the block a new key and keeps its bytes in place. It is NULL if the fabric
-	 * cannot do that. If it fails, the caller may only copy the block's bytes and withdraw it.
+	 * cannot do that. If it fails, the caller may only copy the block's bytes and free it.
 	 */
-	void (*withdraw)(struct fabric_block *block);
+	void (*free_block)(struct fabric_block *block);
 	int (*rekey)(struct fabric_block *block, struct err *err);
 
 	/*

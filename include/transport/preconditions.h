@@ -46,7 +46,7 @@ const char *condition_support_name(enum condition_support support);
 void s3_conditions(struct s3 *s3, struct condition_finding out[CONDITION_COUNT]);
 
 /* Probe conditions_all[@index] now, and record the result. This waits for the store. */
-int s3_try_condition(struct s3 *s3, unsigned index, struct err *err);
+int s3_probe_condition(struct s3 *s3, unsigned index, struct err *err);
 
 /*
  * Append a sentence that lists the probed conditions that the store is not known to enforce. If

@@ -37,7 +37,7 @@ struct s3_relay_request {
 	int asker;	   /* the client's socket, which is watched for a hang-up; or -1 */
 };
 
-struct s3_answer {
+struct s3_relay_answer {
 	unsigned status;
 	const struct fields *headers;
 	uint64_t length; /* of the body of a success; for a HEAD, of the object */
@@ -71,7 +71,7 @@ int s3_relay_call_write(struct s3_relay_call *relayed, const void *data, size_t 
 
 /* Call this after writing the whole body. Return: 0 if the answer is a success. */
 int s3_relay_call_finish(struct s3_relay_call *relayed, struct err *err);
-const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relayed);
+const struct s3_relay_answer *s3_relay_call_answer(const struct s3_relay_call *relayed);
 
 /* Return: from @least to @room bytes of a success's body, or fewer at its end. */
 ssize_t s3_relay_call_read(struct s3_relay_call *relayed, void *buf, size_t room, size_t least,

@@ -2,8 +2,8 @@
  * s3.h: the S3 client, which implements store.h. Data moves by RDMA token where the server has
  * proved that it can, and otherwise by HTTP.
  *
- * Threading: call s3_open(), s3_negotiate(), s3_drop_fabric(), s3_spread() and s3_close() from one
- *            thread, with no request under way. Call the rest from any thread.
+ * Threading: call s3_open(), s3_negotiate(), s3_drop_fabric(), s3_use_all_servers() and s3_close()
+ * from one thread, with no request under way. Call the rest from any thread.
  */
 #pragma once
 
@@ -110,7 +110,7 @@ struct s3_status {
 extern const enum store_op s3_token_ops[];
 
 /* What can be learnt about an endpoint without credentials. */
-struct s3_greeting {
+struct s3_ping_reply {
 	char origin[S3_SERVER_NAME_SIZE];
 	union net_addr local, peer; /* the ends of the connection */
 	bool dated;		    /* the reply had a Date header */
@@ -121,7 +121,7 @@ struct s3_greeting {
  * Send an unsigned HEAD for the bucket to each endpoint in turn, until one replies. Any HTTP status
  * counts as a reply.
  */
-int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err);
+int s3_ping(const struct s3_config *config, struct s3_ping_reply *out, struct err *err);
 
 /*
  * This succeeds only if an endpoint lists the bucket with these credentials. The client uses HTTP
@@ -141,7 +141,7 @@ int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err 
 struct fabric *s3_fabric(struct s3 *s3);
 
 /*
- * Close the fabric and use HTTP from now on. All its blocks must have been withdrawn. @reason
+ * Close the fabric and use HTTP from now on. All its blocks must have been freed. @reason
  * appears in the status.
  */
 void s3_drop_fabric(struct s3 *s3, const char *reason);
@@ -151,7 +151,7 @@ void s3_drop_fabric(struct s3 *s3, const char *reason);
  * in the background, and share the requests once they pass. This waits up to @wait_limit for the
  * first round of checks. Afterwards the fabric can no longer be dropped.
  */
-void s3_spread(struct s3 *s3, bool read_only, int64_t wait_limit);
+void s3_use_all_servers(struct s3 *s3, bool read_only, int64_t wait_limit);
 
 /* End all requests, present and future, with -ECANCELED. */
 void s3_cancel_all(struct s3 *s3);

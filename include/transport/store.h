@@ -114,7 +114,7 @@ struct store_req {
 	bool will_copy;
 
 	/* Any request: give up after a few attempts, because the caller will try again later. */
-	bool in_haste;
+	bool few_retries;
 
 	/*
 	 * COPY makes an object from all of @source. UPLOAD_COPY makes a part from its @data.len
@@ -140,7 +140,7 @@ struct store_req {
 	 * difference. The next two fields only save requests, and may be NULL or empty.
 	 */
 	const struct fields *begun_with; /* the @meta in the reply to the UPLOAD_START */
-	const struct fields *seen_meta;	 /* with @just_looked: the @meta from the caller's HEAD */
+	const struct fields *seen_meta;	 /* with @just_checked: the @meta from the caller's HEAD */
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
@@ -164,7 +164,7 @@ struct store_req {
 	 * write may give -ENOENT or -ESTALE, or may go ahead.
 	 */
 	bool if_absent;
-	bool just_looked; /* the caller has just checked the condition with its own HEAD */
+	bool just_checked; /* the caller has just checked the condition with its own HEAD */
 	/*
 	 * Apply the condition only to a retry that follows an attempt that may have taken effect.
 	 */
@@ -202,7 +202,7 @@ struct store_req {
 		 * The store has confirmed an upload with another checksum than was sent, so it may
 		 * hold corrupt data.
 		 */
-		bool botched;
+		bool corrupted;
 
 		/*
 		 * HEAD, and a GET of a whole object: its metadata. Such a GET sets @object.mtime

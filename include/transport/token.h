@@ -2,7 +2,7 @@
  * token.h: formats and parses RDMA tokens, and the replies to them.
  *
  * A token is a request header that names a range of the client's memory, the "window". Each fabric
- * has its own kind, and docs/wire-formats.md describes them.
+ * has its own kind, and docs/contributing/formats.md describes them.
  *
  * Whoever has a token can access that memory, so never log one. The parsers return 0 or -EINVAL.
  */

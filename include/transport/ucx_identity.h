@@ -4,7 +4,7 @@
  * Over TCP, a worker's address leads to whichever process has that port now. UCX emulates RDMA
  * there, and checks neither the key nor the identity of the worker. So before its first get or put
  * on an endpoint, a server sends a question as an active message, and the worker answers with a
- * fingerprint of its own address. docs/wire-formats.md describes both messages.
+ * fingerprint of its own address. docs/contributing/formats.md describes both messages.
  *
  * Threading: the same rules as for any call on the worker. Its context needs UCP_FEATURE_AM.
  */

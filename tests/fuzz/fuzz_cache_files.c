@@ -184,7 +184,7 @@ static void try_ledger_with_valid_crc(struct input bytes)
 	disk_close(disk);
 }
 
-struct upload_scan {
+struct record_scan {
 	struct disk *disk;
 	struct fields *uploads;
 };
@@ -192,7 +192,7 @@ struct upload_scan {
 static void take_upload(void *context, const char *key, const char *upload_id,
 			struct upload_record record)
 {
-	struct upload_scan *scan = context;
+	struct record_scan *scan = context;
 
 	/* Without both, the request to abort the upload would mean something else. */
 	require(*key && *upload_id);
@@ -203,7 +203,7 @@ static void take_upload(void *context, const char *key, const char *upload_id,
 /* Add the key and id of each upload that a mount would abort. Return: how many there are now. */
 static size_t take_uploads(struct disk *disk, struct fields *uploads)
 {
-	upload_record_scan(disk, take_upload, &(struct upload_scan){ disk, uploads });
+	upload_record_scan(disk, take_upload, &(struct record_scan){ disk, uploads });
 	return uploads->count;
 }
 

@@ -95,14 +95,14 @@ static void try_commit(const struct fields *meta)
 	struct fields copy = { 0 };
 
 	fields_copy(&copy, meta);
-	meta_note_write(&copy);
-	meta_pin_time(&copy, some_time);
+	meta_contents_changed(&copy);
+	meta_default_mtime(&copy, some_time);
 	after = read_valid_attrs(&copy, false);
 	require_same(&before, &after, ATTR_UID | ATTR_GID);
 	require(after.type == before.type && !(after.mode & S_ISUID));
 	require((after.mode & ACCESSPERMS) == (before.mode & ACCESSPERMS));
 	require(same_time(after.mtime, some_time) && !(after.known & ATTR_CTIME));
-	meta_sign(&copy);
+	meta_new_write_id(&copy);
 	require(meta_hash(&copy) != 0);
 	for (size_t i = 0; i < meta->count; i++) {
 		const struct field *field = &meta->items[i];

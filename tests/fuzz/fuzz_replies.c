@@ -224,11 +224,11 @@ static void try_request(enum store_op op, const char *words, struct input script
 
 static void try_ping(struct input script)
 {
-	struct s3_greeting greeting;
+	struct s3_ping_reply greeting;
 	struct err err;
 
 	fixture_set_replies(script);
-	if (!s3_greet(&config, &greeting, &err))
+	if (!s3_ping(&config, &greeting, &err))
 		require(greeting.dated ? *last_header("date") : !greeting.skew);
 }
 

@@ -202,7 +202,7 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out)
 	return 0;
 }
 
-void http_engine_move(struct http_engine *engine, const struct numa_home *home)
+void http_engine_move(struct http_engine *engine, const struct numa_locality *home)
 {
 	engine->in_use = MIN(threads_for(&home->cpus), engine->ordinary);
 	for (unsigned i = 0; i < engine->in_use; i++)

@@ -116,7 +116,7 @@ void http_engine_destroy(struct http_engine *engine); /* every call must be done
  * Pin the I/O threads to the CPUs of @home, of which there must be some, and use only as many
  * threads as suit that number of CPUs.
  */
-void http_engine_move(struct http_engine *engine, const struct numa_home *home);
+void http_engine_move(struct http_engine *engine, const struct numa_locality *home);
 
 /* End all calls, present and future, with -ECANCELED. */
 void http_engine_cancel(struct http_engine *engine);

@@ -8,8 +8,8 @@ static void http_close(struct fabric *fabric)
 {
 }
 
-static int http_provide(struct fabric *fabric, size_t len, struct fabric_block **out,
-			struct err *err)
+static int http_alloc_block(struct fabric *fabric, size_t len, struct fabric_block **out,
+			    struct err *err)
 {
 	struct fabric_block *block = malloc(sizeof(*block));
 	int ret = block ? fabric_block_map(fabric, len, block, err) : err_nomem(err);
@@ -22,7 +22,7 @@ static int http_provide(struct fabric *fabric, size_t len, struct fabric_block *
 	return 0;
 }
 
-static void http_withdraw(struct fabric_block *block)
+static void http_free_block(struct fabric_block *block)
 {
 	munmap(block->base, block->len);
 	free(block);
@@ -33,8 +33,8 @@ struct fabric *fabric_http(void)
 	static const struct fabric_ops ops = {
 		.name = "http",
 		.close = http_close,
-		.provide = http_provide,
-		.withdraw = http_withdraw,
+		.alloc_block = http_alloc_block,
+		.free_block = http_free_block,
 	};
 	static struct fabric fabric = { .ops = &ops };
 

@@ -32,7 +32,7 @@ int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct
 {
 	nic->context = context;
 	nic->port = port;
-	numa_find_home(context->device->ibdev_path, &nic->fabric.home);
+	numa_find_locality(context->device->ibdev_path, &nic->fabric.home);
 	if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot watch the device");
 	nic->pd = ibv_alloc_pd(context);
@@ -80,7 +80,7 @@ static int register_block(struct nic_block *block, struct err *err)
 			 : fabric_explain_lock_limit(err, err_sys(err, "cannot register memory"));
 }
 
-int nic_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err)
+int nic_alloc_block(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err)
 {
 	struct nic_block *block = malloc(sizeof(*block));
 	int ret = block ? fabric_block_map(fabric, len, &block->block, err) : err_nomem(err);
@@ -104,7 +104,7 @@ err_free:
  * This is safe even if deregistering fails. The key then keeps the old pages pinned, but after
  * munmap() they are no longer part of our address space.
  */
-void nic_withdraw(struct fabric_block *block)
+void nic_free_block(struct fabric_block *block)
 {
 	struct nic_block *own = block_of(block);
 

@@ -26,9 +26,9 @@ struct nic {
 int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct err *err);
 void nic_fini(struct nic *nic);
 
-/* These implement provide(), withdraw() and rekey() of struct fabric_ops. */
-int nic_provide(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err);
-void nic_withdraw(struct fabric_block *block);
+/* These implement alloc_block(), free_block() and rekey() of struct fabric_ops. */
+int nic_alloc_block(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err);
+void nic_free_block(struct fabric_block *block);
 int nic_rekey(struct fabric_block *block, struct err *err);
 
 /* The remote address and the remote key by which a peer reaches the start of @window. */

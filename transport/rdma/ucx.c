@@ -221,13 +221,13 @@ static void free_block_locked(struct ucx *ucx, struct ucx_block *block) REQUIRES
 	free(block);
 }
 
-static int ucx_provide(struct fabric *fabric, size_t len, struct fabric_block **out,
-		       struct err *err)
+static int ucx_alloc_block(struct fabric *fabric, size_t len, struct fabric_block **out,
+			   struct err *err)
 {
 	struct ucx *ucx = container_of(fabric, struct ucx, fabric);
 	ucp_mem_map_params_t params = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
-		/* ucx_withdraw() needs a spare page after the block. */
+		/* ucx_free_block() needs a spare page after the block. */
 		.length = align_up(len, getpagesize()) + getpagesize(),
 		.flags = UCP_MEM_MAP_ALLOCATE,
 	};
@@ -289,7 +289,7 @@ static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len) R
  * unmapped by UCX first. If another thread maps something into that gap before we can, the worker
  * has to be replaced.
  */
-static void ucx_withdraw(struct fabric_block *base)
+static void ucx_free_block(struct fabric_block *base)
 {
 	struct ucx *ucx = container_of(base->fabric, struct ucx, fabric);
 	struct ucx_block *block = container_of(base, struct ucx_block, block);
@@ -342,8 +342,8 @@ const struct fabric_ops ucx_fabric_ops = {
 	.token_header = UCX_TOKEN_HEADER,
 	.open = ucx_open,
 	.close = ucx_close,
-	.provide = ucx_provide,
-	.withdraw = ucx_withdraw,
+	.alloc_block = ucx_alloc_block,
+	.free_block = ucx_free_block,
 	.token = ucx_make_token,
 	.reply = ucx_reply,
 };

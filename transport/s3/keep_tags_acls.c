@@ -153,11 +153,11 @@ static int read_tags_and_acl(struct carry_over *carry, struct tags_acl_read *rea
  */
 static const struct fields *meta_of_predecessor(const struct store_req *req)
 {
-	bool looked = req->just_looked && req->seen_meta && req->seen_meta->count;
+	bool checked = req->just_checked && req->seen_meta && req->seen_meta->count;
 
 	if (req->op != STORE_UPLOAD_FINISH)
 		return req->meta;
-	return looked && strcmp(req->key, req->predecessor) == 0 ? req->seen_meta : NULL;
+	return checked && strcmp(req->key, req->predecessor) == 0 ? req->seen_meta : NULL;
 }
 
 /* A failure is explained in the reply of the write. */

@@ -10,7 +10,8 @@
 #include "s3/endpoints/addressing.h"
 
 static int read_ping_reply(const struct s3 *s3, const struct s3_endpoint *endpoint,
-			   const struct http_reply *reply, struct s3_greeting *out, struct err *err)
+			   const struct http_reply *reply, struct s3_ping_reply *out,
+			   struct err *err)
 {
 	const char *text = fields_get(&reply->headers, "date");
 	struct strbuf advice = { 0 };
@@ -23,7 +24,7 @@ static int read_ping_reply(const struct s3 *s3, const struct s3_endpoint *endpoi
 		strbuf_free(&advice);
 		return reply->error;
 	}
-	*out = (struct s3_greeting){ .local = reply->local, .peer = reply->peer };
+	*out = (struct s3_ping_reply){ .local = reply->local, .peer = reply->peer };
 	snprintf(out->origin, sizeof(out->origin), "%s", endpoint->url.origin);
 	out->dated = text && date_parse(DATE_HTTP, text, &date) == 0;
 	if (out->dated)
@@ -31,7 +32,7 @@ static int read_ping_reply(const struct s3 *s3, const struct s3_endpoint *endpoi
 	return 0;
 }
 
-static int ping(struct s3 *s3, const struct s3_endpoint *endpoint, struct s3_greeting *out,
+static int ping(struct s3 *s3, const struct s3_endpoint *endpoint, struct s3_ping_reply *out,
 		struct err *err)
 {
 	struct fields headers = { 0 };
@@ -54,7 +55,7 @@ static int ping(struct s3 *s3, const struct s3_endpoint *endpoint, struct s3_gre
 	return ret;
 }
 
-int s3_greet(const struct s3_config *config, struct s3_greeting *out, struct err *err)
+int s3_ping(const struct s3_config *config, struct s3_ping_reply *out, struct err *err)
 {
 	struct err later;
 	struct s3 *s3;

@@ -39,7 +39,7 @@ struct s3_relay_call {
 	struct s3_call call;  /* @stream drives its HTTP call */
 	struct store_req req; /* a dummy, which receives the message of a failure */
 	struct http_stream stream;
-	struct s3_answer answer;
+	struct s3_relay_answer answer;
 	int64_t stall_timeout;
 	bool open, reported;
 	sem_t keys_ready;
@@ -106,7 +106,7 @@ void s3_relay_call_destroy(struct s3_relay_call *relayed)
 	free(relayed);
 }
 
-const struct s3_answer *s3_relay_call_answer(const struct s3_relay_call *relayed)
+const struct s3_relay_answer *s3_relay_call_answer(const struct s3_relay_call *relayed)
 {
 	return &relayed->answer;
 }
@@ -198,7 +198,7 @@ static bool is_about_signature(const struct s3_call *call, const char *code)
 
 static int refused(struct s3_relay_call *relayed, struct err *err)
 {
-	struct s3_answer *answer = &relayed->answer;
+	struct s3_relay_answer *answer = &relayed->answer;
 	struct s3_call *call = &relayed->call;
 	unsigned correction_count = call->correction_count;
 	bool renewed;
@@ -220,7 +220,7 @@ static int refused(struct s3_relay_call *relayed, struct err *err)
 	return -EREMOTEIO;
 }
 
-static uint64_t announced_length(const struct s3_answer *answer)
+static uint64_t announced_length(const struct s3_relay_answer *answer)
 {
 	const char *text = fields_get(answer->headers, "content-length");
 	uint64_t length;
@@ -234,7 +234,7 @@ static uint64_t announced_length(const struct s3_answer *answer)
 
 static int read_answer(struct s3_relay_call *relayed, struct err *err)
 {
-	struct s3_answer *answer = &relayed->answer;
+	struct s3_relay_answer *answer = &relayed->answer;
 	struct s3_call *call = &relayed->call;
 
 	answer->status = call->http.reply.status;

@@ -39,7 +39,7 @@ bool check_endpoint(struct doctor *doctor)
 	struct doctor_report *report = &doctor->report;
 	char peer[INET6_ADDRSTRLEN];
 	struct err err;
-	int ret = s3_greet(config, &doctor->ping, &err);
+	int ret = s3_ping(config, &doctor->ping, &err);
 
 	if (ret) {
 		report_line(report, GRADE_FAIL, "%s", err.msg);
@@ -112,7 +112,7 @@ bool check_servers(struct doctor *doctor)
 	struct s3 *s3 = doctor->mount.s3;
 	size_t count;
 
-	s3_spread(s3, doctor->options->read_only, SERVER_PROBE_WAIT);
+	s3_use_all_servers(s3, doctor->options->read_only, SERVER_PROBE_WAIT);
 	count = s3_servers(s3, servers);
 	if (count == 1)
 		report_line(&doctor->report, GRADE_OK, "one, which gets every request");

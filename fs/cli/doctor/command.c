@@ -78,7 +78,7 @@ static void defer_signals(void)
 				    .sa_flags = SA_RESETHAND | SA_RESTART };
 	sigset_t stop;
 
-	signals_that_stop(&stop);
+	signals_stop_set(&stop);
 	for (int number = 1; number < NSIG; number++)
 		if (sigismember(&stop, number) == 1)
 			sigaction(number, &action, NULL);

@@ -11,9 +11,9 @@
 struct doctor {
 	const struct options *options;
 	struct doctor_report report;
-	struct s3_greeting ping; /* zero unless the endpoint has answered */
-	struct mount mount;	 /* its .s3 is set once the bucket has been listed */
-	bool writable;		 /* an object has been written, read and deleted */
+	struct s3_ping_reply ping; /* zero unless the endpoint has answered */
+	struct mount mount;	   /* its .s3 is set once the bucket has been listed */
+	bool writable;		   /* an object has been written, read and deleted */
 };
 
 /*

@@ -18,13 +18,13 @@ int test_object_init(struct test_object *test, struct store *store, struct fabri
 	test->expected = malloc(piece);
 	if (!test->expected)
 		return err_nomem(err);
-	return fabric->ops->provide(fabric, piece, &test->block, err);
+	return fabric->ops->alloc_block(fabric, piece, &test->block, err);
 }
 
 void test_object_fini(struct test_object *test)
 {
 	if (test->block)
-		test->fabric->ops->withdraw(test->block);
+		test->fabric->ops->free_block(test->block);
 	scratch_fini(&test->scratch);
 	free(test->expected);
 	free(test->key);
@@ -34,9 +34,9 @@ static int replace_block(struct test_object *test, struct err *err)
 {
 	struct fabric *fabric = test->fabric;
 
-	fabric->ops->withdraw(test->block);
+	fabric->ops->free_block(test->block);
 	test->block = NULL;
-	return fabric->ops->provide(fabric, test->piece, &test->block, err);
+	return fabric->ops->alloc_block(fabric, test->piece, &test->block, err);
 }
 
 int test_object_fence(struct test_object *test, struct err *err)

@@ -83,7 +83,7 @@ static bool try_conditions(struct doctor *doctor)
 	for (unsigned i = 0; i < CONDITION_COUNT; i++) {
 		const struct condition *condition = &conditions_all[i];
 		struct err err;
-		int ret = s3_try_condition(doctor->mount.s3, i, &err);
+		int ret = s3_probe_condition(doctor->mount.s3, i, &err);
 
 		/* A mount can work without server-side copies. */
 		if (!ret || (condition->op == STORE_COPY && ret == -EOPNOTSUPP))

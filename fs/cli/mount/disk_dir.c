@@ -80,7 +80,7 @@ static int resolve(const char *given, char path[PATH_MAX])
 
 int disk_dir_resolve(const struct options *options, struct disk_dir *out, struct err *err)
 {
-	const char *given = disk_place(&options->disk);
+	const char *given = disk_base_dir(&options->disk);
 	int ret;
 
 	out->what = options->disk.dir ? "cache_dir" : "TMPDIR";

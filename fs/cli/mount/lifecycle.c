@@ -46,7 +46,7 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 		goto out_cache;
 
 	warn_if_prefix_is_missing(mount);
-	s3_spread(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
+	s3_use_all_servers(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
 	if (!mount->options->read_only) {
 		cache_abort_leftovers(mount->cache);
 		ns_resume(mount->ns);

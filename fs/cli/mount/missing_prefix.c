@@ -9,7 +9,7 @@
 static bool prefix_is_empty(struct store *store, int64_t timeout)
 {
 	struct store_req list = {
-		.op = STORE_LIST, .key = "", .max_keys = 1, .timeout = timeout, .in_haste = true
+		.op = STORE_LIST, .key = "", .max_keys = 1, .timeout = timeout, .few_retries = true
 	};
 	const struct store_page *page = &list.reply.page;
 	int ret = store_call(store, &list);

@@ -9,9 +9,9 @@
 #include "control/client.h"
 #include "control/ioctl.h"
 
-int sync_path(const char *path, bool in_haste, struct err *err)
+int sync_path(const char *path, bool few_retries, struct err *err)
 {
-	struct sync_args sync = { .in_haste = in_haste };
+	struct sync_args sync = { .few_retries = few_retries };
 	int fd = control_open(path, err), ret;
 
 	if (fd < 0)

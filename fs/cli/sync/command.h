@@ -7,7 +7,7 @@
 extern const struct command sync_command;
 
 /*
- * Sync the files at and below one path, and fail if any is not stored. With @in_haste, give up
+ * Sync the files at and below one path, and fail if any is not stored. With @few_retries, give up
  * within seconds if the store is down.
  */
-int sync_path(const char *path, bool in_haste, struct err *err);
+int sync_path(const char *path, bool few_retries, struct err *err);

@@ -24,8 +24,9 @@ void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name)
 	ns->drop.in_call = false;
 }
 
-bool ns_set_dropper(struct ns *ns, void (*drop)(void *context, struct inode *dir, const char *name),
-		    void *context)
+bool ns_set_invalidator(struct ns *ns,
+			void (*drop)(void *context, struct inode *dir, const char *name),
+			void *context)
 {
 	LOCK_GUARD(&ns->lock);
 
@@ -56,7 +57,7 @@ void invalidate_locked(struct ns *ns, struct inode *inode, const char *name)
 	workq_add(ns->invalidator, &item->work);
 }
 
-void ns_announce(struct ns *ns, struct inode *inode, const char *name)
+void ns_invalidate(struct ns *ns, struct inode *inode, const char *name)
 {
 	LOCK_GUARD(&ns->lock);
 
@@ -65,7 +66,7 @@ void ns_announce(struct ns *ns, struct inode *inode, const char *name)
 	invalidate_locked(ns, inode, name ?: "");
 }
 
-uint64_t ns_end_of(struct inode *inode, uint64_t believed)
+uint64_t ns_append_offset(struct inode *inode, uint64_t believed)
 {
 	return inode->missed_changes ? inode_state(inode).size : believed;
 }

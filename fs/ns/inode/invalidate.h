@@ -1,7 +1,7 @@
 /*
  * invalidate.h: making the kernel drop what it has cached about a name or an inode.
  *
- * The call goes to the function given to ns_set_dropper(). It runs on the namespace's "drop"
+ * The call goes to the function given to ns_set_invalidator(). It runs on the namespace's "drop"
  * thread, because the kernel may block it until a request in the same directory has been answered.
  */
 #pragma once

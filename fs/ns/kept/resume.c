@@ -124,7 +124,7 @@ static void resume(struct ns *ns, struct waiting_change *change)
 		return;
 	}
 	if (cause != kept->cause)
-		kept_hold_back(cache, kept, cause);
+		kept_stop_retrying(cache, kept, cause);
 	kept_free(kept);
 }
 

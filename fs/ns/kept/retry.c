@@ -35,7 +35,7 @@ static int check_destination(struct ns *ns, struct inode *inode, enum retry_mode
 	for (size_t i = 0; i < count; i++) {
 		lists[i].op = STORE_LIST;
 		lists[i].max_keys = 1;
-		lists[i].in_haste = mode != RETRY_PATIENTLY;
+		lists[i].few_retries = mode != RETRY_PATIENTLY;
 		lists[i].timeout = mode == RETRY_BRIEFLY ? BRIEF_TIMEOUT : 0;
 	}
 	store_call_all(ns->config.store, lists, count);
@@ -66,7 +66,7 @@ int retry_now(struct ns *ns, struct inode *inode, enum retry_mode mode)
 		ret = check_destination(ns, inode, mode, &cause);
 	if (!ret)
 		ret = cause == KEPT_OUTAGE ? file_retry(inode->file, mode != RETRY_PATIENTLY, &err)
-					   : file_hold_back(inode->file, cause);
+					   : file_stop_retrying(inode->file, cause);
 	return ret != -EBUSY && inode_state(inode).waiting_since ? ret : 0;
 }
 

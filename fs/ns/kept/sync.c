@@ -62,7 +62,7 @@ static void sync_one(void *item)
 	struct inode *inode = job->inode;
 	int64_t waiting_since = inode_state(inode).waiting_since;
 
-	job->error = file_settle(inode->file, job->open_too);
+	job->error = file_commit_for_sync(inode->file, job->open_too);
 	/* A commit that failed and left the file waiting reports no error itself. */
 	if (!job->error && inode_state(inode).waiting_since > waiting_since)
 		job->error = -EIO;

@@ -68,7 +68,7 @@ void ns_release(struct ns *ns, struct ns_file *open)
 {
 	open->ns = ns;
 	open->release.run = release;
-	file_end_work(open->handle);
+	file_opener_closed(open->handle);
 	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved) {
 		ns->releases++;
 		workq_add(ns->close_workers, &open->release);

@@ -39,7 +39,7 @@ static int add_and_open(const struct path_pin *dir, const char *name, mode_t typ
 }
 
 static int create(struct ns *ns, struct inode *dir, const char *name, const char *target, int flags,
-		  const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out)
+		  const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out)
 {
 	mode_t type = target ? S_IFLNK : S_IFREG;
 	struct fields meta = { 0 };
@@ -57,13 +57,13 @@ static int create(struct ns *ns, struct inode *dir, const char *name, const char
 }
 
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
-		const struct ns_maker *maker, struct ns_entry *entry, struct ns_file **out)
+		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out)
 {
 	return create(ns, dir, name, NULL, flags, maker, entry, out);
 }
 
 int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *target,
-	    const struct ns_maker *maker, struct ns_entry *out)
+	    const struct ns_creator *maker, struct ns_entry *out)
 {
 	struct ns_file *open;
 	struct inode *inode;

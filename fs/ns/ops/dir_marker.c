@@ -33,7 +33,7 @@ int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_abse
 	req.predecessor = if_absent ? NULL : key;
 	if (!fields_get(meta, META_TYPE))
 		fields_add(meta, META_TYPE, META_DIRECTORY_TYPE);
-	meta_sign(meta);
+	meta_new_write_id(meta);
 	if (fields_error(meta))
 		return -ENOMEM;
 	if (store_call(ns->config.store, &req) == -ESTALE)
@@ -81,7 +81,7 @@ int marker_ensure(const struct path_pin *dir)
 	UNLOCK(&dir->ns->lock);
 	clock_gettime(CLOCK_REALTIME, &now);
 	if (dir->ns->config.attrs)
-		meta_pin_time(&meta, now);
+		meta_default_mtime(&meta, now);
 	ret = ret ?: marker_store(dir, &meta, true);
 	fields_free(&meta);
 	return ret;

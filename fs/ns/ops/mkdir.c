@@ -25,7 +25,7 @@ static int add_directory(const struct path_pin *dir, const char *name, struct lo
  * If several clients make the same directory, the conditional PUT lets one succeed. The others get
  * ESTALE, so their kernels look the name up again and find the directory.
  */
-int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_maker *maker,
+int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_creator *maker,
 	     struct ns_entry *out)
 {
 	struct lookup_result result = { .kind = NAME_DIR, .has_marker = true, .has_meta = true };

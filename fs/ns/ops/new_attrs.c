@@ -19,7 +19,7 @@ static int inherit(const struct path_pin *dir, struct attrs *attrs)
 }
 
 int new_attrs_make(const struct path_pin *dir, const char *name, mode_t type,
-		   const struct ns_maker *maker, struct fields *out)
+		   const struct ns_creator *maker, struct fields *out)
 {
 	struct attrs attrs = { .known = ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME,
 			       .type = type,

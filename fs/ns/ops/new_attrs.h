@@ -5,4 +5,4 @@
 
 /* Add the metadata for a new @name in @dir to @out, which the caller frees whatever the result. */
 int new_attrs_make(const struct path_pin *dir, const char *name, mode_t type,
-		   const struct ns_maker *maker, struct fields *out);
+		   const struct ns_creator *maker, struct fields *out);

@@ -62,13 +62,13 @@ static int rename_file(struct rename_op *rename)
 	preserve_source_dir(rename);
 	if (replaced) {
 		path_freeze(rename->ns, rename->to.inode);
-		move.expected = file_retire_begin(replaced);
+		move.expected = file_unlink_begin(replaced);
 	}
 	ret = move_copy(&move) ?: move_delete(&move);
 	move_end(&move, !ret);
 	rename->replaced = move.copied || !ret;
 	if (replaced)
-		file_retire_end(replaced, rename->replaced);
+		file_unlink_end(replaced, rename->replaced);
 	return ret;
 }
 

@@ -44,7 +44,7 @@ static void forward_unref(struct forwarded_request *forward)
 
 static int reply_busy(struct upstream *upstream, struct s3_error *error)
 {
-	if (clock_claim_turn(&upstream->quiet_until, QUIET_TIME))
+	if (clock_rate_limit(&upstream->quiet_until, QUIET_TIME))
 		log_warn("answering 503: all %u of " UPSTREAM_REQUESTS_FLAG " are under way",
 			 upstream->semaphore.capacity);
 	return s3_error_set(error, S3_ERR_SLOW_DOWN, "the gateway is full");
@@ -92,9 +92,10 @@ static void build_request(struct forwarded_request *forward)
 	};
 }
 
-static const struct s3_answer *copy_status_and_headers(const struct forwarded_request *forward)
+static const struct s3_relay_answer *
+copy_status_and_headers(const struct forwarded_request *forward)
 {
-	const struct s3_answer *answer = s3_relay_call_answer(forward->body.relay_call);
+	const struct s3_relay_answer *answer = s3_relay_call_answer(forward->body.relay_call);
 	struct client_reply *reply = forward->original.reply;
 
 	reply->status = answer->status;
@@ -105,7 +106,7 @@ static const struct s3_answer *copy_status_and_headers(const struct forwarded_re
 static int forward_upstream_error(const struct forwarded_request *forward, const struct err *why,
 				  struct s3_error *error)
 {
-	const struct s3_answer *answer = copy_status_and_headers(forward);
+	const struct s3_relay_answer *answer = copy_status_and_headers(forward);
 	struct client_reply *reply = forward->original.reply;
 
 	strbuf_add(&reply->document, strbuf_str(&answer->document), answer->document.len);

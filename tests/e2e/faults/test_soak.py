@@ -1,4 +1,4 @@
-"""Many programs, under random faults, while the daemons are killed. See docs/testing.md."""
+"""Many programs, under random faults, while the daemons are killed. See docs/contributing/testing.md."""
 
 import json
 import os

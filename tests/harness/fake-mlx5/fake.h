@@ -2,8 +2,8 @@
  * fake.h: a fake ConnectX NIC with DC targets, loaded by LD_PRELOAD in place of libibverbs and
  * libmlx5. Tests act as the remote side through a Unix socket: see wire.c.
  *
- * It shares no RDMA code with the product, so that it is an independent check. docs/testing.md
- * describes its environment variables.
+ * It shares no RDMA code with the product, so that it is an independent check.
+ * docs/contributing/testing.md describes its environment variables.
  *
  * Threading: one lock covers all state, and is held during a transfer. So, as on a real device, no
  *            byte moves once ibv_dereg_mr() or ibv_destroy_qp() has returned. The caller of any

@@ -10,7 +10,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-static pthread_mutex_t lock;
+LOCK_CLASS(test_lock);
+static struct test_lock lock;
 static char output[16 * KIB];
 
 /* Run @body in a child, whose standard error goes to @output. Return: its wait status. */
@@ -26,7 +27,7 @@ static int run_in_child(void (*body)(void))
 	if (!child) {
 		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 		dup2(ends[1], STDERR_FILENO);
-		nosleep_mutex_init(&lock);
+		nosleep_mutex_init(&lock.mutex);
 		body();
 		_exit(0);
 	}
@@ -58,9 +59,9 @@ static void close_a_file(void)
 
 static void sleep_a_moment(void)
 {
-	pthread_mutex_lock(&lock);
+	LOCK(&lock);
 	usleep(1);
-	pthread_mutex_unlock(&lock);
+	UNLOCK(&lock);
 }
 
 static void log_below_the_level(void)
@@ -103,7 +104,7 @@ static void wait_and_defer_lines(void)
 	LOCK_GUARD(&lock);
 
 	log_warn("first");
-	cond_wait_until(&cond, &lock, 0);
+	cond_wait_until(&cond, &lock.mutex, 0);
 	log_info("second");
 }
 

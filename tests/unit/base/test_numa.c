@@ -45,11 +45,11 @@ static void set_attribute(const char *device, const char *name, const char *valu
 	fclose(file);
 }
 
-static struct numa_home locality_of(const char *pattern)
+static struct numa_locality locality_of(const char *pattern)
 {
-	struct numa_home home;
+	struct numa_locality home;
 
-	numa_find_home(pattern, &home);
+	numa_find_locality(pattern, &home);
 	return home;
 }
 
@@ -85,7 +85,7 @@ static void devices_have_a_node_only_if_they_agree(void **state)
 static void a_thread_stays_within_our_affinity(void **state)
 {
 	cpu_set_t allowed, now;
-	struct numa_home home;
+	struct numa_locality home;
 	char cpu[16];
 
 	assert_int_equal(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
@@ -98,7 +98,7 @@ static void a_thread_stays_within_our_affinity(void **state)
 	set_attribute("nic", "local_cpulist", cpu);
 	home = locality_of("nic");
 	numa_place_thread(&home, pthread_self());
-	numa_place_thread(&(struct numa_home){ .known = true }, pthread_self());
+	numa_place_thread(&(struct numa_locality){ .known = true }, pthread_self());
 	assert_int_equal(sched_getaffinity(0, sizeof(now), &now), 0);
 	assert_true(CPU_COUNT(&now) == 1 && CPU_EQUAL(&now, &home.cpus));
 }
@@ -115,11 +115,11 @@ static int policy_of(void *addr)
 static void memory_prefers_a_node_that_exists(void **state)
 {
 	void *memory = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct numa_home here = { .known = true };
+	struct numa_locality here = { .known = true };
 	int before = policy_of(memory);
 
-	numa_place_memory(&(struct numa_home){ 0 }, memory, MIB);
-	numa_place_memory(&(struct numa_home){ .known = true, .node = 1023 }, memory, MIB);
+	numa_place_memory(&(struct numa_locality){ 0 }, memory, MIB);
+	numa_place_memory(&(struct numa_locality){ .known = true, .node = 1023 }, memory, MIB);
 	assert_int_equal(policy_of(memory), before);
 	assert_int_equal(getcpu(NULL, &here.node), 0);
 	numa_place_memory(&here, memory, MIB);

@@ -232,7 +232,7 @@ void do_remove(void)
 	removed = !nth_check(file_remove(file));
 	stored.exists = stored.exists && memstore_find(&bucket, key);
 	assert_false(removed && memstore_find(&bucket, key));
-	may_be_stale = nth_struck();
+	may_be_stale = nth_injected();
 }
 
 void do_rename(void)
@@ -266,9 +266,9 @@ void lose_race(void)
 	stored.exists = true;
 	stored.tag = '\0';
 	stored.size = stpcpy(stored.bytes, "rival") - stored.bytes;
-	nth_spare(true);
+	nth_exempt_thread(true);
 	memstore_put(&bucket, key, stored.bytes, stored.size);
-	nth_spare(false);
+	nth_exempt_thread(false);
 	raced = may_be_stale = true;
 }
 
@@ -287,8 +287,8 @@ static void check_kept_bytes(const struct kept *kept, struct range range, bool u
 
 static bool disk_may_have_failed(void)
 {
-	return nth_struck_by(NTH_ALLOCATION) || nth_struck_by(NTH_DISK_ERROR) ||
-	       nth_struck_by(NTH_DISK_FULL);
+	return nth_injected_kind(NTH_ALLOCATION) || nth_injected_kind(NTH_DISK_ERROR) ||
+	       nth_injected_kind(NTH_DISK_FULL);
 }
 
 /* The manifest must account for every byte of the file, and the log must say where they are. */
@@ -334,7 +334,7 @@ static void check_kept_files(bool failed)
 	/* Any files that remain are data without a manifest, which only a fault explains. */
 	found = nth_find_files("{*-unsaved-*,*/unsaved}/*");
 	for (size_t i = 0; i < found.gl_pathc; i++) {
-		assert_true(nth_struck());
+		assert_true(nth_injected());
 		assert_int_equal(unlink(found.gl_pathv[i]), 0);
 	}
 	globfree(&found);
@@ -364,10 +364,10 @@ static int open_file(unsigned access)
 
 	if (ret)
 		return ret;
-	nth_spare(true);
+	nth_exempt_thread(true);
 	if (object)
 		fields_copy(&meta, &object->meta);
-	nth_spare(false);
+	nth_exempt_thread(false);
 	file_learn_meta(file, NULL, &meta, 0);
 	ret = nth_check(file_open(file, access, &handle));
 	if (ret)

@@ -33,15 +33,15 @@ static void an_overwrite_that_took_effect_ends_the_doubt(void **state)
 {
 	expect(VERDICT_STORED, OTHER_ERROR, FOUND_OURS, .in_doubt = true, .overwrites_ours = true);
 	expect(VERDICT_STORED, PRECONDITION, FOUND_OURS, .in_doubt = true, .overwrites_ours = true);
-	expect(VERDICT_OVERWRITE_OURS, PRECONDITION, FOUND_OURS, .in_doubt = true, .botched = true,
-	       .overwrites_ours = true);
+	expect(VERDICT_OVERWRITE_OURS, PRECONDITION, FOUND_OURS, .in_doubt = true,
+	       .corrupted = true, .overwrites_ours = true);
 }
 
 static void an_overwrite_that_fails_is_not_tried_again(void **state)
 {
 	expect(VERDICT_FAILED, OTHER_ERROR, FOUND_OURS, .in_doubt = true, .overwrites_ours = true,
 	       .precondition_holds = true);
-	expect(VERDICT_FAILED, OTHER_ERROR, FOUND_OURS, .in_doubt = true, .botched = true,
+	expect(VERDICT_FAILED, OTHER_ERROR, FOUND_OURS, .in_doubt = true, .corrupted = true,
 	       .overwrites_ours = true);
 	expect(VERDICT_FAILED, OTHER_ERROR, FOUND_OURS_WRONG_SIZE, .overwrites_ours = true);
 }
@@ -109,7 +109,7 @@ static void expect_safe(const struct commit_facts *facts, enum commit_verdict ve
 	/* Success needs our object, whole, and either never in doubt or since replaced. */
 	if (verdict == VERDICT_STORED) {
 		assert_int_equal(facts->found, FOUND_OURS);
-		assert_false(facts->botched);
+		assert_false(facts->corrupted);
 		assert_true(!facts->in_doubt ||
 			    (facts->overwrites_ours && !facts->precondition_holds));
 	}
@@ -142,11 +142,11 @@ static void every_combination_of_facts_is_safe(void **state)
 			.repeated = n & 16,
 			.only_if_repeated = n & 32,
 			.in_doubt = n & 64,
-			.botched = n & 128,
+			.corrupted = n & 128,
 		};
 		enum commit_verdict verdict = commit_verdict(&facts);
 
-		if (facts.botched && !facts.in_doubt) /* a botched transfer is an unclear one */
+		if (facts.corrupted && !facts.in_doubt) /* corruption always implies doubt */
 			continue;
 		expect_safe(&facts, verdict);
 		reached[verdict] = true;

@@ -15,18 +15,18 @@ static atomic_bool rekey_fails;
 static struct event freed;
 static struct pool *pool;
 
-static int provide(struct fabric *self, size_t len, struct fabric_block **out, struct err *err)
+static int alloc_block(struct fabric *self, size_t len, struct fabric_block **out, struct err *err)
 {
 	if (blocks_out == blocks_max)
 		return err_nomem(err);
-	assert_int_equal(fabric_http()->ops->provide(self, len, out, err), 0);
+	assert_int_equal(fabric_http()->ops->alloc_block(self, len, out, err), 0);
 	blocks_out++;
 	return 0;
 }
 
-static void withdraw(struct fabric_block *block)
+static void free_block(struct fabric_block *block)
 {
-	fabric_http()->ops->withdraw(block);
+	fabric_http()->ops->free_block(block);
 	blocks_out--;
 }
 
@@ -37,10 +37,10 @@ static int rekey(struct fabric_block *block, struct err *err)
 }
 
 static const struct fabric_ops replacing = { .name = "fake",
-					     .provide = provide,
-					     .withdraw = withdraw };
+					     .alloc_block = alloc_block,
+					     .free_block = free_block };
 static const struct fabric_ops rekeying = {
-	.name = "fake", .provide = provide, .withdraw = withdraw, .rekey = rekey
+	.name = "fake", .alloc_block = alloc_block, .free_block = free_block, .rekey = rekey
 };
 
 static int create(const struct fabric_ops *ops, unsigned most_blocks)

@@ -523,7 +523,7 @@ int main(void)
 	model = model_bytes;
 	log_init("test", LOG_LEVEL_ERROR);
 	snprintf(scratch, sizeof(scratch), "%s/s3rdmafs-file.XXXXXX",
-		 disk_place(&(struct disk_config){ 0 }));
+		 disk_base_dir(&(struct disk_config){ 0 }));
 	if (!mkdtemp(scratch) || setenv("TMPDIR", scratch, 1))
 		return EXIT_FAILURE;
 	failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -189,7 +189,7 @@ static void run_leftovers(const struct nth_scenario *nth)
 	for (int mount = 0; mount < 2; mount++) {
 		cache_abort_leftovers(cache);
 		wait_until(!cache->aborts);
-		assert_true(nth_struck() || memstore_open_uploads(&bucket) == 1);
+		assert_true(nth_injected() || memstore_open_uploads(&bucket) == 1);
 		nth_recover();
 	}
 	assert_string_equal(bucket.uploads->key, "theirs");
@@ -211,7 +211,7 @@ static void run_start(const struct nth_scenario *nth)
 	ret = cache_create(&config, &cache, &err);
 	nth_end();
 	if (ret) {
-		assert_true(nth_struck() && *err.msg);
+		assert_true(nth_injected() && *err.msg);
 		assert_int_equal(cache_create(&config, &cache, &err), 0);
 	}
 }

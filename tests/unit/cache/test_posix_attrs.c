@@ -92,7 +92,7 @@ static void a_change_replaces_other_tools_fields_and_nothing_else(void **state)
 	fields_add(&expected, STORE_USER_META "mode", "0100640");
 	assert_true(fields_equal(&meta, &expected));
 	assert_int_equal(meta_hash(&meta), meta_hash(&expected));
-	meta_sign(&meta);
+	meta_new_write_id(&meta);
 	assert_int_not_equal(meta_hash(&meta), meta_hash(&expected));
 	fields_free(&expected);
 	fields_free(&meta);
@@ -112,7 +112,7 @@ static void the_reserved_space_fits_all_attributes(void **state)
 		fields_set(&meta, STORE_USER_META "a", value);
 	}
 	meta_write(&meta, &attrs);
-	meta_sign(&meta);
+	meta_new_write_id(&meta);
 	assert_int_equal(meta.count, 7);
 	fields_free(&meta);
 }

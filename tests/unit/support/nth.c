@@ -66,12 +66,12 @@ __attribute__((visibility("default"))) void __asan_on_error(void)
 
 int nth_check_at(int result, const char *file, int line)
 {
-	bool fits = result == -EIO || (result == -ENOMEM && nth_struck_by(NTH_ALLOCATION)) ||
+	bool fits = result == -EIO || (result == -ENOMEM && nth_injected_kind(NTH_ALLOCATION)) ||
 		    (result == -ENOSPC &&
-		     (nth_struck_by(NTH_ALLOCATION) || nth_struck_by(NTH_DISK_ERROR) ||
-		      nth_struck_by(NTH_DISK_FULL)));
+		     (nth_injected_kind(NTH_ALLOCATION) || nth_injected_kind(NTH_DISK_ERROR) ||
+		      nth_injected_kind(NTH_DISK_FULL)));
 
-	if (result && (!fits || !nth_struck() || nth_struck_by(NTH_REPEATED_REQUEST))) {
+	if (result && (!fits || !nth_injected() || nth_injected_kind(NTH_REPEATED_REQUEST))) {
 		print_error("no fault explains \"%s\"\n", strerror(-result));
 		_fail(file, line);
 	}
@@ -163,7 +163,7 @@ static void run_once(struct nth_plan plan)
 	bucket.part_min = config.part_size;
 	bucket.store.copy_max = 2 * config.part_size;
 	bucket.fault = nth_store_fault;
-	bucket.serving = nth_spare;
+	bucket.serving = nth_exempt_thread;
 	assert_int_equal(cache_create(&config, &cache, &err), 0);
 	current->run(current);
 	check_nothing_leaked();

@@ -53,8 +53,8 @@ void nth_begin(void);
 void nth_end(void);
 
 /* Whether this run's fault has been injected yet; and whether it has, and is of the kind @fault. */
-bool nth_struck(void);
-bool nth_struck_by(enum nth_fault fault);
+bool nth_injected(void);
+bool nth_injected_kind(enum nth_fault fault);
 bool nth_left_doubt(void); /* a request that failed may have taken effect */
 
 /* Stop injecting faults, and forget those so far, so that any later error fails the test. */
@@ -87,7 +87,7 @@ bool nth_was_reached(void); /* whether this run has got as far as the Nth call *
 enum memstore_fault nth_store_fault(void);
 
 /* Exempt this thread's calls from faults, or end that. Calls nest. */
-void nth_spare(bool spared);
+void nth_exempt_thread(bool spared);
 
 void nth_skip_time(int64_t span); /* advances clock_now() */
 extern char nth_log[16 * KIB];	  /* what has been logged since nth_arm() */

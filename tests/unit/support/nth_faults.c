@@ -50,19 +50,19 @@ void nth_end(void)
 	begun = false;
 }
 
-bool nth_struck(void)
+bool nth_injected(void)
 {
 	return struck;
 }
 
-bool nth_struck_by(enum nth_fault fault)
+bool nth_injected_kind(enum nth_fault fault)
 {
 	return struck && fault == plan.fault;
 }
 
 bool nth_left_doubt(void)
 {
-	return nth_struck_by(NTH_LOST_REPLY) || nth_struck_by(NTH_REPEATED_THEN_LOST);
+	return nth_injected_kind(NTH_LOST_REPLY) || nth_injected_kind(NTH_REPEATED_THEN_LOST);
 }
 
 void nth_recover(void)
@@ -75,7 +75,7 @@ bool nth_was_reached(void)
 	return calls >= plan.nth;
 }
 
-void nth_spare(bool spare)
+void nth_exempt_thread(bool spare)
 {
 	spared += spare ? 1 : -1;
 }
@@ -88,7 +88,7 @@ enum memstore_fault nth_store_fault(void)
 	}
 	if (inject(NTH_LOST_REPLY))
 		return MEMSTORE_LOSE_REPLY;
-	if (begun && !spared && nth_struck_by(NTH_REPEATED_THEN_LOST) && calls++ == plan.nth)
+	if (begun && !spared && nth_injected_kind(NTH_REPEATED_THEN_LOST) && calls++ == plan.nth)
 		return MEMSTORE_LOSE_REQUEST;
 	return inject(NTH_REPEATED_THEN_LOST) || inject(NTH_REPEATED_REQUEST) ? MEMSTORE_REPEAT
 									      : MEMSTORE_NO_FAULT;

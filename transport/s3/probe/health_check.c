@@ -122,7 +122,7 @@ static int health_check(void *context, struct s3_server *server, struct err *err
 	return ret;
 }
 
-void s3_spread(struct s3 *s3, bool read_only, int64_t wait_limit)
+void s3_use_all_servers(struct s3 *s3, bool read_only, int64_t wait_limit)
 {
 	s3->read_only = read_only;
 	s3_refresh_start(&s3->pool, (struct s3_health_checker){ health_check, s3 },

@@ -233,7 +233,7 @@ static int run_probe(struct s3 *s3, const struct condition *condition,
 					: ret;
 }
 
-int s3_try_condition(struct s3 *s3, unsigned index, struct err *err)
+int s3_probe_condition(struct s3 *s3, unsigned index, struct err *err)
 {
 	struct s3_precondition_table *table = &s3->preconditions;
 	struct s3_precondition_entry *entry = &table->entries[index];
@@ -267,7 +267,7 @@ static bool claim_probe(struct s3 *s3, const struct store_req *req,
 	int64_t deadline = clock_now() + s3_probe_timeout(s3);
 	LOCK_GUARD(&table->lock);
 
-	plan->just_checked = req->just_looked && clock_now() < entry->next_probe;
+	plan->just_checked = req->just_checked && clock_now() < entry->next_probe;
 	while (entry->probing)
 		if (cond_wait_until(&table->probe_ended, &table->lock.mutex, deadline))
 			return false;
@@ -297,7 +297,7 @@ struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_re
 		return plan;
 	}
 	entry = &s3->preconditions.entries[index];
-	if (claim_probe(s3, req, entry, &plan) && s3_try_condition(s3, index, &err))
+	if (claim_probe(s3, req, entry, &plan) && s3_probe_condition(s3, index, &err))
 		log_debug("cannot try %s on %s: %s", condition_header(&conditions_all[index]),
 			  store_op_name(req->op), err.msg);
 	LOCK(&s3->preconditions.lock);

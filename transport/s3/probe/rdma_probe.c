@@ -234,8 +234,8 @@ int probe_tokens(struct probe *probe, enum checksum_kind *checksum, struct s3_to
 {
 	struct fabric *fabric = probe->s3->dialect.fabric;
 	struct err *why_not = proof->why_not;
-	int ret = fabric->ops->provide(fabric, WINDOWS * PROBE_SIZE, &probe->block,
-				       &why_not[STORE_GET]);
+	int ret = fabric->ops->alloc_block(fabric, WINDOWS * PROBE_SIZE, &probe->block,
+					   &why_not[STORE_GET]);
 	int get;
 
 	probe->windows = 0;
@@ -246,7 +246,7 @@ int probe_tokens(struct probe *probe, enum checksum_kind *checksum, struct s3_to
 		return ret;
 	if (!get || get == -EOPNOTSUPP || get == PROBE_UNTRIED)
 		prove_writes(probe, checksum, why_not, results);
-	fabric->ops->withdraw(probe->block);
+	fabric->ops->free_block(probe->block);
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
 		proof->proved[*op] = !results[*op];
 		proof->count += !results[*op];

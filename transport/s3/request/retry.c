@@ -64,7 +64,7 @@ static bool may_have_worked(const struct http_reply *http)
 static void retry(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
-	bool exposed = req->reply.exposed, botched = req->reply.botched;
+	bool exposed = req->reply.exposed, corrupted = req->reply.corrupted;
 	bool repeated = req->reply.repeated || may_have_worked(&call->http.reply);
 
 	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
@@ -73,7 +73,7 @@ static void retry(struct s3_call *call, int64_t start)
 	store_req_fini(req);
 	req->reply.exposed = exposed;
 	req->reply.repeated = repeated;
-	req->reply.botched = botched;
+	req->reply.corrupted = corrupted;
 	s3_release_attempt(call);
 	start_attempt(call, start);
 }
@@ -84,7 +84,8 @@ static void retry_after_backoff(struct s3_call *call)
 	int64_t start = clock_now() + s3_backoff(call);
 	bool spent = call->retry_limit == S3_FEW_ATTEMPTS && call->attempts >= FEW_ATTEMPTS;
 
-	call->req->reply.expired = start >= call->time.deadline || (spent && call->req->in_haste);
+	call->req->reply.expired =
+		start >= call->time.deadline || (spent && call->req->few_retries);
 	if (start < call->time.deadline && !spent)
 		retry(call, start);
 	else
@@ -391,7 +392,7 @@ static struct s3_call *create_call(struct s3 *s3, struct store_req *req,
 	call->choice.server = options->server;
 	if (req->route == STORE_ROUTE_HTTP || !req->data.addr)
 		call->fallbacks = S3_FALLBACK_NO_TOKEN;
-	if (req->route == STORE_ROUTE_PROBE || options->in_health_check || req->in_haste ||
+	if (req->route == STORE_ROUTE_PROBE || options->in_health_check || req->few_retries ||
 	    mounting)
 		call->retry_limit = S3_FEW_ATTEMPTS;
 	call->http.traffic_class =

@@ -145,7 +145,7 @@ void s3_account_call(struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
-	if (s3_is_nested(call) || req->timeout || req->in_haste)
+	if (s3_is_nested(call) || req->timeout || req->few_retries)
 		return;
 	if (req->reply.result == -EAGAIN || (req->reply.expired && call->time.has_own_time))
 		outage_note_ended_request(&call->s3->outage, req, call->time.counted_from,

@@ -28,7 +28,7 @@ struct ns_scenario {
 };
 
 static const struct ns_scenario *scenario;
-static const struct ns_maker maker = { .mode = 0750 };
+static const struct ns_creator maker = { .mode = 0750 };
 static struct ns *ns;
 static struct ns_file *writer;
 
@@ -76,11 +76,11 @@ static struct inode *at(const char *path)
 	struct tree_text names = { "" };
 
 	add(&names, "%s", path);
-	nth_spare(true);
+	nth_exempt_thread(true);
 	for (char *rest = names.text; rest && *rest;)
 		assert_int_equal(
 			hold(ns_lookup(ns, entry.inode, strsep(&rest, "/"), &entry), &entry), 0);
-	nth_spare(false);
+	nth_exempt_thread(false);
 	return entry.inode;
 }
 
@@ -189,10 +189,10 @@ static int open_writer(const char *dir, const char *name)
 
 static void begin_writing(const char *dir, const char *name)
 {
-	nth_spare(true);
+	nth_exempt_thread(true);
 	assert_int_equal(open_writer(dir, name), 0);
 	assert_int_equal(file_write(writer->handle, 0, "new", 3), 3);
-	nth_spare(false);
+	nth_exempt_thread(false);
 }
 
 /*
@@ -289,9 +289,9 @@ static int remove_file(void)
 {
 	struct tree_text names = { "" };
 
-	nth_spare(true);
+	nth_exempt_thread(true);
 	assert_int_equal(list(ns, at("d"), &names), 0);
-	nth_spare(false);
+	nth_exempt_thread(false);
 	at("d/f");
 	return ns_unlink(ns, at("d"), "f");
 }
@@ -304,9 +304,9 @@ static int move(const char *dir, const char *name, const char *new_dir, const ch
 
 	snprintf(path, sizeof(path), "%s%s%s", dir, *dir ? "/" : "", name);
 	at(path);
-	nth_spare(true);
+	nth_exempt_thread(true);
 	hold(ns_lookup(ns, at(new_dir), new_name, &entry), &entry);
-	nth_spare(false);
+	nth_exempt_thread(false);
 	return ns_rename(ns, at(dir), name, at(new_dir), new_name, replace);
 }
 

@@ -141,7 +141,7 @@ static bool has_entry(const char *tree, const char *entry)
 bool lies_within(const char *tree, const char *one, const char *other, const char *third)
 {
 	for (; *tree; tree = strchr(tree, ';') + 1) {
-		bool implied = skip_prefix(strchr(tree, ' ') - 1, NO_MARKER) && nth_struck();
+		bool implied = skip_prefix(strchr(tree, ' ') - 1, NO_MARKER) && nth_injected();
 
 		if (!implied && !has_entry(one, tree) && !has_entry(other, tree) &&
 		    !has_entry(third, tree))

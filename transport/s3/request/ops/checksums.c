@@ -71,7 +71,7 @@ int s3_check_checksum_echo(struct s3_call *call)
 		s3_note_checksum_echo(call, *echo);
 	if (!*echo || strcmp(echo, call->checksum) == 0)
 		return 0;
-	call->req->reply.botched = true;
+	call->req->reply.corrupted = true;
 	return s3_bad_reply(call, "has the checksum of other bytes");
 }
 
