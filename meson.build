@@ -63,7 +63,7 @@ subdir('contrib/packaging/systemd')
 subdir('tests/unit')
 subdir('tests/harness/disk-faults')
 subdir('tests/harness/fake-mlx5')
-subdir('tests/harness/rdma-windows')
+subdir('tests/harness/rdma-peers')
 subdir('tests/fuzz')
 
 # mount(8) looks for its helpers in /sbin alone, which only root can write.

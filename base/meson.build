@@ -1,7 +1,7 @@
 base_sources = files(
-  'checksum.c', 'clock.c', 'err.c', 'event.c', 'fields.c', 'histogram.c', 'huge_pages.c', 'log.c',
-  'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c', 'spelling.c', 'strbuf.c',
-  'subnet.c', 'text.c', 'thread.c', 'workq.c',
+  'checksum.c', 'clock.c', 'did_you_mean.c', 'err.c', 'event.c', 'fields.c', 'histogram.c',
+  'huge_pages.c', 'log.c', 'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c',
+  'strbuf.c', 'subnet.c', 'text.c', 'thread.c', 'workq.c',
 )
 
 # These calls pass through nosleep.c, which sees that they are not made under the wrong lock.

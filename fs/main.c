@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/did_you_mean.h"
 #include "base/log.h"
 #include "base/signals.h"
-#include "base/spelling.h"
 #include "cli/doctor/command.h"
 #include "cli/help.h"
 #include "cli/mount/command.h"

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/did_you_mean.h"
 #include "base/parse.h"
-#include "base/spelling.h"
 
 #define LIMIT_MAX 1000000U
 #define UPSTREAM_REQUESTS 256

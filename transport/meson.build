@@ -13,7 +13,7 @@ if have_ucx
 endif
 
 transport_sources = files(
-  'scratch.c', 'store.c',
+  'scratch_key.c', 'store.c',
   'rdma/common.c', 'rdma/fabric_table.c', 'rdma/http_fabric.c', 'rdma/watcher.c',
 )
 subdir('aws')

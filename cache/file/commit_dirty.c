@@ -4,7 +4,7 @@
 #include "base/thread.h"
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
-#include "write/commit.h"
+#include "write/commit_requests.h"
 #include "write/dirty_file.h"
 
 int file_commit_meta(struct file *file)

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "kept/inventory.h"
+#include "kept_changes/inventory.h"
 
 /*
  * Set the file's deferred contents to @kept, which may be NULL. Return: the previous ones, or NULL.

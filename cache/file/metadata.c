@@ -6,7 +6,7 @@
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
 #include "retry.h"
-#include "write/commit.h"
+#include "write/commit_requests.h"
 
 /* Up to this size, fetching a file that is never read costs hardly more than a HEAD. */
 #define FETCH_FOR_META_MAX MIB

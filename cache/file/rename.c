@@ -1,5 +1,5 @@
 /* Renaming an object, and moving its open file, with any unsaved changes, to the new key. */
-#include "cache/move.h"
+#include "cache/rename.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
 #include "retry.h"
-#include "write/commit.h"
+#include "write/commit_requests.h"
 #include "write/dirty_file.h"
 
 /*

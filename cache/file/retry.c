@@ -8,9 +8,9 @@
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
-#include "kept/inventory.h"
+#include "kept_changes/inventory.h"
 #include "upload/multipart.h"
-#include "write/commit.h"
+#include "write/commit_requests.h"
 #include "write/dirty_file.h"
 #include "write/kept_replay.h"
 

@@ -1,6 +1,6 @@
 /*
  * state.h: struct file and struct file_handle, for the sources behind cache/file.h and
- * cache/move.h.
+ * cache/rename.h.
  *
  * A file has two locks:
  *

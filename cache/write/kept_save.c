@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "disk/kept_writer.h"
-#include "kept/inventory.h"
+#include "kept_changes/inventory.h"
 #include "parts.h"
 #include "upload/multipart.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "kept/inventory.h"
+#include "kept_changes/inventory.h"
 #include "memory/budget.h"
 #include "parts.h"
 #include "upload/multipart.h"

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/did_you_mean.h"
 #include "base/log.h"
-#include "base/spelling.h"
 #include "options/usage_error.h"
 
 int arguments_take_flag(const struct command_flag *flags, const char *arg, struct err *err)

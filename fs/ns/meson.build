@@ -17,10 +17,10 @@ ns_sources = files(
   'ops/setattr.c',
   'ops/xattr.c',
 
-  'kept/recover.c',
-  'kept/resume.c',
-  'kept/retry.c',
-  'kept/sync.c',
+  'recovery/recover.c',
+  'recovery/resume.c',
+  'recovery/retry.c',
+  'recovery/sync.c',
 
   'lookup/create_check.c',
   'lookup/getattr.c',

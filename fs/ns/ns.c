@@ -6,10 +6,10 @@
 #include "base/thread.h"
 #include "ns/inode/evict.h"
 #include "ns/inode/ns_state.h"
-#include "ns/kept/retry.h"
 #include "ns/lookup/root_marker.h"
 #include "ns/ops/mime.h"
 #include "ns/ops/readdir.h"
+#include "ns/recovery/retry.h"
 
 enum {
 	CLOSE_WORKERS = 64,

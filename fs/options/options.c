@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cache.h"
-#include "list.h"
 #include "mount.h"
+#include "parse.h"
 #include "rdma.h"
 #include "store.h"
 #include "usage_error.h"

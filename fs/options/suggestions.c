@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/spelling.h"
+#include "base/did_you_mean.h"
 #include "mount.h"
 #include "table.h"
 

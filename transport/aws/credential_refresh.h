@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "aws/keys/blame.h"
+#include "aws/keys/rejection.h"
 #include "fetch.h"
 
 struct aws_provider;

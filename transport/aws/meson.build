@@ -5,7 +5,7 @@ transport_sources += files(
   'credential_chain.c',
   'credential_refresh.c',
   'fetch.c',
-  'keys/blame.c',
+  'keys/rejection.c',
   'keys/keys.c',
   'settings.c',
   'sources/assume_role.c',

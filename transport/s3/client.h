@@ -18,7 +18,7 @@
 #include "s3/endpoints/pool.h"
 #include "s3/request/outage.h"
 #include "s3/request/precondition_support.h"
-#include "s3/request/region_clock.h"
+#include "s3/request/region_and_clock.h"
 #include "s3/request/stats.h"
 
 /* Whether the store checks the CRC of an upload. One that does echoes it in its reply. */

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "client.h"
-#include "http/advice.h"
 #include "http/blocking_request.h"
+#include "http/error_advice.h"
 #include "s3/endpoints/addressing.h"
 
 static int read_ping_reply(const struct s3 *s3, const struct s3_endpoint *endpoint,

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "transport/s3.h"
-#include "transport/scratch.h"
+#include "transport/scratch_key.h"
 
 #define TEST_OBJECT_PARTS_MAX 3
 

@@ -42,7 +42,7 @@ struct ns {
 	struct ns_dir *dirs GUARDED_BY(ns_lock);	  /* the open directory handles */
 	struct create_run create_run GUARDED_BY(ns_lock); /* across all directories */
 
-	/* See kept/retry.h. */
+	/* See recovery/retry.h. */
 	struct retry_queue {
 		struct workq *thread;
 		struct work work;

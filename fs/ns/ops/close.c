@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "ns/inode/invalidate.h"
-#include "ns/kept/retry.h"
 #include "ns/prefetch/stat_prefetch.h"
+#include "ns/recovery/retry.h"
 
 enum {
 	CLOSE_BATCH = 1024

@@ -1,11 +1,11 @@
 /*
  * Renaming a file or directory: checking both names, and updating their inodes afterwards. The
- * objects themselves are moved by cache/move.h for a file, and rename_tree.h for a directory.
+ * objects themselves are moved by cache/rename.h for a file, and rename_tree.h for a directory.
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache/move.h"
+#include "cache/rename.h"
 #include "dir_marker.h"
 #include "mime.h"
 #include "ns/inode/invalidate.h"

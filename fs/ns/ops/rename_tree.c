@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "cache/move.h"
 #include "cache/name_spool.h"
+#include "cache/rename.h"
 #include "ns/inode/invalidate.h"
 
 enum {

@@ -21,11 +21,11 @@ on_each_path = pytest.mark.parametrize("transport", [SHARED_MEMORY, TCP])
 
 
 class Peer(contextlib.AbstractContextManager):
-    """One of the programs in tests/harness/rdma-windows that offer a window of their memory."""
+    """One of the programs in tests/harness/rdma-peers that offer a window of their memory."""
 
     def __init__(self, name, size, file, *arguments, env=None):
         self.file = file
-        program = build_directory(False) / "tests/harness/rdma-windows" / name
+        program = build_directory(False) / "tests/harness/rdma-peers" / name
         self.process = subprocess.Popen(
             [program, str(size), file, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             bufsize=0, env={**os.environ, **(env or {})})

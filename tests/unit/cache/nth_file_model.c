@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "cache/move.h"
+#include "cache/rename.h"
 #include "file/state.h"
 
 #define MAX_SIZE (6 * MIB)

@@ -1,7 +1,7 @@
 /* Tests of when RDMA tokens are held back after failures, and when they are tried again. */
 #include "unit.h"
 
-#include "s3/endpoints/token_backoff.h"
+#include "s3/endpoints/rdma_token_backoff.h"
 
 /* Return: whether the third failure started a backoff. */
 static bool fail_thrice(struct token_backoff *backoff, size_t len, bool refused)

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "aws/config/text_file.h"
-#include "aws/keys/blame.h"
+#include "aws/keys/rejection.h"
 #include "base/clock.h"
-#include "http/advice.h"
+#include "http/error_advice.h"
 #include "transport/xml.h"
 
 #define CODE_SIZE 48

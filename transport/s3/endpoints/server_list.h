@@ -16,7 +16,7 @@
 #include "base/workq.h"
 #include "http/http.h"
 #include "http/url.h"
-#include "token_policy.h"
+#include "rdma_token_policy.h"
 
 /* The shortest and the longest wait before a server that is down gets a health check. */
 #define S3_CHECK_PAUSE (2 * SEC)

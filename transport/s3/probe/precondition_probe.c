@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "s3/request/retry.h"
-#include "transport/scratch.h"
+#include "transport/scratch_key.h"
 
 #define REPROBE_PAUSE (60 * SEC) /* after a probe has failed for a transient reason */
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "s3/client.h"
-#include "transport/scratch.h"
+#include "transport/scratch_key.h"
 
 #define PROBE_SIZE 4096 /* of the data in a probe's transfer */
 

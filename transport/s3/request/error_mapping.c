@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "http/advice.h"
+#include "http/error_advice.h"
 #include "s3/request/ops/copy.h"
 #include "s3/request/ops/tags_acls.h"
 #include "transport/xml.h"

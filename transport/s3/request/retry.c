@@ -9,13 +9,13 @@
 #include "build.h"
 #include "denial_recheck.h"
 #include "preconditions.h"
+#include "rdma_token_reply.h"
 #include "reply.h"
 #include "s3/endpoints/failure_detection.h"
 #include "s3/request/ops/checksums.h"
 #include "s3/request/ops/copy.h"
 #include "s3/request/ops/tags_acls.h"
 #include "timeouts.h"
-#include "token_reply.h"
 
 enum {
 	FEW_ATTEMPTS = 4,

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tags_acls.h"
-#include "transport/scratch.h"
+#include "transport/scratch_key.h"
 
 #define STORAGE_CLASS "x-amz-storage-class"
 #define SSE "x-amz-server-side-encryption"

@@ -1,4 +1,4 @@
-#include "region_clock.h"
+#include "region_and_clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

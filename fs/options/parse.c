@@ -1,4 +1,4 @@
-#include "list.h"
+#include "parse.h"
 
 #include <ctype.h>
 #include <string.h>

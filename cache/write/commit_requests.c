@@ -1,4 +1,4 @@
-#include "commit.h"
+#include "commit_requests.h"
 
 #include "base/log.h"
 #include "commit_plan.h"

@@ -1,4 +1,4 @@
-#include "token_backoff.h"
+#include "rdma_token_backoff.h"
 
 static bool holds_back(const struct token_backoff *backoff, size_t len)
 {

@@ -1,4 +1,4 @@
-#include "transport/scratch.h"
+#include "transport/scratch_key.h"
 
 #include <string.h>
 

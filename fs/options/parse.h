@@ -1,4 +1,4 @@
-/* list.h: parsing the comma-separated list of options that follows -o. */
+/* parse.h: parsing the comma-separated list of options that follows -o. */
 #pragma once
 
 #include "options.h"

@@ -1,4 +1,5 @@
-/* blame.h: which part of the keys a server's error code blames, and what to tell the user to do. */
+/* rejection.h: which part of the keys a server's error code blames, and what to tell the user to
+ * do. */
 #pragma once
 
 #include "base/strbuf.h"

@@ -1,4 +1,4 @@
-#include "blame.h"
+#include "rejection.h"
 
 #include <string.h>
 

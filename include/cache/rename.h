@@ -1,5 +1,5 @@
 /*
- * move.h: renaming an object, by a server-side copy and then a delete.
+ * rename.h: renaming an object, by a server-side copy and then a delete.
  *
  * The steps are separate, so that a directory's rename can make all its copies before its first
  * delete. A copy is never undone, because another client that is making the same move may have

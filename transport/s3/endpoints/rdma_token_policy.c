@@ -1,4 +1,4 @@
-#include "token_policy.h"
+#include "rdma_token_policy.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* spelling.h: "did you mean ...?": finds the known word that is nearest to a mistyped one. */
+/* did_you_mean.h: "did you mean ...?": finds the known word that is nearest to a mistyped one. */
 #pragma once
 
 struct spelling {

@@ -1,4 +1,4 @@
-/* commit.h: storing a dirty file, by the requests that commit_plan.h chooses. */
+/* commit_requests.h: storing a dirty file, by the requests that commit_plan.h chooses. */
 #pragma once
 
 #include "dirty_state.h"

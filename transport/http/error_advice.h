@@ -1,4 +1,4 @@
-/* advice.h: tells the user what to check when a server cannot be reached. */
+/* error_advice.h: tells the user what to check when a server cannot be reached. */
 #pragma once
 
 #include "http.h"

@@ -1,4 +1,4 @@
-#include "base/spelling.h"
+#include "base/did_you_mean.h"
 
 #include <ctype.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /*
- * scratch.h: a key with a random name, on which probes can write. Nothing is left of it afterwards:
- * no object, and in a versioned bucket no version and no delete marker.
+ * scratch_key.h: a key with a random name, on which probes can write. Nothing is left of it
+ * afterwards: no object, and in a versioned bucket no version and no delete marker.
  *
  * Threading: one thread at a time. Everything waits for the store.
  */

@@ -1,7 +1,7 @@
 /*
- * token_policy.h: decides which transfers to one server get an RDMA token.
+ * rdma_token_policy.h: decides which transfers to one server get an RDMA token.
  *
- * An operation gets tokens once a probe has proved it, except while token_backoff.h holds them
+ * An operation gets tokens once a probe has proved it, except while rdma_token_backoff.h holds them
  * back. A server that has corrupted data gets no more tokens at all.
  *
  * Threading: any thread. The lock is a leaf.
@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/lock.h"
-#include "token_backoff.h"
+#include "rdma_token_backoff.h"
 #include "transport/s3.h"
 
 /* How the client uses RDMA. It is the same for all servers, and fixed once the fabric is chosen. */

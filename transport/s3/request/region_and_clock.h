@@ -1,5 +1,5 @@
 /*
- * region_clock.h: follows the bucket's real region and the store's clock.
+ * region_and_clock.h: follows the bucket's real region and the store's clock.
  *
  * A signature is valid only for the right region and time. When an error reply shows that either is
  * wrong, all later requests are signed with the corrected value.

@@ -1,5 +1,5 @@
 /*
- * token_backoff.h: stops using RDMA tokens for a while when they keep failing. There is one of
+ * rdma_token_backoff.h: stops using RDMA tokens for a while when they keep failing. There is one of
  * these for each operation on each server.
  *
  * Several failures in a row start a backoff, during which transfers go by HTTP. If the server

@@ -1,4 +1,4 @@
-#include "token_reply.h"
+#include "rdma_token_reply.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "advice.h"
+#include "error_advice.h"
 
 #include <string.h>
 

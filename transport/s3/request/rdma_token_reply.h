@@ -1,6 +1,6 @@
 /*
- * token_reply.h: decides from the reply whether the server really moved the data by RDMA token.
- * docs/reference/rdma.md lists how the servers differ.
+ * rdma_token_reply.h: decides from the reply whether the server really moved the data by RDMA
+ * token. docs/reference/rdma.md lists how the servers differ.
  *
  * Only a completed transfer proves that nothing more will touch the window, which is the memory
  * that the token names. An error may come from a proxy while the server is still at work, and a
