@@ -23,7 +23,7 @@ struct client_connection {
 	const char *_Atomic awaited; /* what must arrive, for the log; NULL while idle */
 
 	/* Used by the connection's thread alone. */
-	int64_t time_left; /* until the deadline, when it was paused */
+	int64_t time_left; /* the time that remained when the deadline was paused */
 	uint64_t step_end; /* the size of the body at which the deadline is next renewed */
 };
 

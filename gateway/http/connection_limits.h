@@ -1,9 +1,10 @@
 /*
  * connection_limits.h: the limit on the number of HTTP connections, and the time-outs that close
- * idle and slow ones. Each connection has one deadline, for whatever it must send next.
+ * idle and slow ones. Each connection has one deadline, by which its client must send the next
+ * piece of a request.
  *
  * Threading: any thread may call the connection_table_ functions. Only a connection's own thread
- *            may call the client_ functions. The lock is a leaf.
+ *            may call the client_ functions. No other lock is taken under the table's lock.
  */
 #pragma once
 
@@ -29,7 +30,7 @@ LOCK_CLASS(connection_table_lock);
 struct connection_table {
 	struct connection_limits limits;
 
-	/* A refused client keeps trying, so the warning is not repeated before this time. */
+	/* A refused client keeps trying, so no further refusal is logged before this time. */
 	_Atomic int64_t quiet_until;
 
 	struct connection_table_lock lock;
@@ -48,7 +49,8 @@ struct connection_counts connection_table_counts(struct connection_table *table)
 bool connection_table_has_room(struct connection_table *table, const struct sockaddr *peer);
 
 /*
- * Add a connection, and start its idle time-out. @socket is borrowed until it is removed.
+ * Add a connection, and start its idle time-out. @socket is borrowed until
+ * connection_table_remove().
  * Return: NULL if there is no memory.
  */
 struct client_connection *connection_table_add(struct connection_table *table, int socket,
@@ -64,7 +66,10 @@ const union net_addr *client_address(const struct client_connection *client);
 void client_await_request(struct client_connection *client);
 void client_await_headers(struct client_connection *client);
 
-/* Suspend the deadline while the gateway works, so that this time is not held against a client. */
+/*
+ * Suspend the deadline while the gateway works, so that the client does not time out because the
+ * gateway is slow.
+ */
 void client_pause_deadline(struct client_connection *client);
 
 /*

@@ -1,6 +1,7 @@
 /*
- * listener.h: the listening socket. It is bound first, so that a port that is in use is reported at
- * once, but it listens only after the rest of the start, which may take long.
+ * listener.h: the listening socket. It is bound early in start-up, so that a port that is in use is
+ * reported at once. It starts listening only after the rest of start-up, which may take a long
+ * time.
  */
 #pragma once
 

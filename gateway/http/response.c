@@ -61,8 +61,8 @@ static struct MHD_Response *with_body(struct MHD_Connection *conn, struct client
 	if (!tls_of(conn) && reply->content->fd >= 0)
 		return from_file(reply->content);
 	/*
-	 * Do not give libmicrohttpd a file that it cannot sendfile(): it would send 4 KiB at a
-	 * time.
+	 * Use a callback, even for a file. Over TLS libmicrohttpd cannot use sendfile(), and it
+	 * would then send a file only 4 KiB at a time.
 	 */
 	return MHD_create_response_from_callback(len == SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : len,
 						 MIN(len, READ_SIZE), read_content, req, NULL);
@@ -77,7 +77,8 @@ enum MHD_Result response_queue(struct MHD_Connection *conn, struct client_reques
 		return MHD_NO;
 	/*
 	 * A reply to HEAD has no body, but if its length is unknown, libmicrohttpd 0.9.75 would
-	 * still send a terminating chunk. HTTP/1.0 has no chunks.
+	 * still send a terminating chunk. Forcing HTTP/1.0, which has no chunked encoding, prevents
+	 * that.
 	 */
 	if (req->reply.content && req->reply.content->range.len == SIZE_UNKNOWN &&
 	    strcmp(req->method, "HEAD") == 0)

@@ -16,8 +16,8 @@ enum MHD_Result response_queue(struct MHD_Connection *conn, struct client_reques
 
 /*
  * Send an error reply while the request's body is still arriving. libmicrohttpd cannot do that: it
- * does not reply in the middle of a body, and if it replies before one it resets the connection,
- * which may destroy the reply. So this writes to the socket directly, without blocking, and then
- * shuts down only the sending direction.
+ * never replies in the middle of a body. If it replies before reading the body, it resets the
+ * connection, and the client may lose the reply. So this function writes to the socket directly,
+ * without blocking, and then shuts down only the sending direction.
  */
 void response_send_early_error(struct MHD_Connection *conn, const struct client_reply *reply);

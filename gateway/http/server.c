@@ -20,8 +20,9 @@
 #define DISCARD_MAX (4 * MIB)
 
 /*
- * Seconds added to libmicrohttpd's own idle time-out. Version 0.9.75 spins for the last second of
- * that, so our janitor thread must close an idle connection before then.
+ * Seconds by which libmicrohttpd's idle time-out exceeds ours. libmicrohttpd 0.9.75 busy-loops
+ * during the last second of its time-out, so janitor_run() must close an idle connection before
+ * that second begins.
  */
 #define IDLE_MARGIN 2
 
@@ -53,9 +54,11 @@ struct http_server {
 	struct http_server_lock lock;
 	pthread_cond_t drained, janitor_wanted;
 	struct server_request *requests GUARDED_BY(http_server_lock);
-	bool had_request GUARDED_BY(http_server_lock);	  /* since the janitor's last round */
-	bool janitor_asleep GUARDED_BY(http_server_lock); /* it is not waking once a second */
-	bool stopped GUARDED_BY(http_server_lock);	  /* the janitor is to exit */
+	/* Since the janitor last woke, a connection has opened or a request has begun or ended. */
+	bool had_request GUARDED_BY(http_server_lock);
+	/* The janitor is sleeping until the next deadline, instead of waking once a second. */
+	bool janitor_asleep GUARDED_BY(http_server_lock);
+	bool stopped GUARDED_BY(http_server_lock); /* the janitor is to exit */
 };
 
 static struct client_connection *client_of(struct MHD_Connection *conn)
@@ -64,7 +67,8 @@ static struct client_connection *client_of(struct MHD_Connection *conn)
 }
 
 /*
- * Call after setting a connection's deadline, since the janitor may be sleeping until a later time.
+ * Call after setting a connection's deadline, since the janitor thread, which enforces the
+ * deadlines, may be sleeping until a later time.
  */
 static void wake_janitor(struct http_server *server)
 {
@@ -103,8 +107,9 @@ static void on_connection(void *cls, struct MHD_Connection *conn, void **client,
 }
 
 /*
- * Called with a request's first line. No other callback sees the path and query before
- * libmicrohttpd decodes them, and the signature covers the encoded path.
+ * Called with a request's first line. Verifying the signature needs the path while it is still
+ * percent-encoded, and only this callback sees the path and query before libmicrohttpd decodes
+ * them.
  */
 static void *on_target(void *cls, const char *target, struct MHD_Connection *conn)
 {
@@ -207,7 +212,7 @@ static void finish(struct client_request *req)
 
 	request_finish(req);
 	notable = error->status == 403 || (error->status >= 500 && error->status != 501);
-	/* An overloaded upstream causes floods of 503s, so those are not worth a warning. */
+	/* An overloaded upstream store causes floods of 503s, so those are not worth a warning. */
 	notable &= error->status != 503 || !req->service->proxy;
 	if (error->status >= 400)
 		log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s %s: %u %s: %s",
@@ -290,8 +295,8 @@ static enum MHD_Result on_request(void *cls, struct MHD_Connection *conn, const 
 }
 
 /*
- * Close the connections that are sending a file which has been edited since it was opened. If it
- * was truncated, libmicrohttpd would try to send the missing bytes for ever.
+ * Close the connections that are sending a file which has been edited since it was opened. If the
+ * file was truncated, libmicrohttpd would try to send the missing bytes for ever.
  */
 static void cut_off_stale_replies(struct http_server *server) REQUIRES(http_server_lock)
 {
@@ -361,7 +366,7 @@ static int start_daemon(struct http_server *server, struct err *err)
 		MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
 		MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-		/* on_accept() refuses first */
+		/* One above our limit, so that on_accept() does the refusing. */
 		MHD_OPTION_CONNECTION_LIMIT, limits->connections + 1,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
 		MHD_OPTION_CONNECTION_TIMEOUT, limits->idle_timeout + IDLE_MARGIN,

@@ -19,4 +19,4 @@ struct tls_identity {
 /* *@out is set only on success. */
 int tls_identity_load(const char *cert_path, const char *key_path, struct tls_identity *out,
 		      struct err *err);
-void tls_identity_free(struct tls_identity *identity); /* does nothing if it is zeroed */
+void tls_identity_free(struct tls_identity *identity); /* does nothing if @identity is all zero */

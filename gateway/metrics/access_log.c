@@ -147,8 +147,8 @@ static void reopen_if_rotated(struct access_log *log)
 }
 
 /*
- * How much to write at once: whole lines of at most PIPE_BUF bytes. A pipe writes those atomically,
- * so they do not get mixed up with lines from stderr.
+ * How much to write at once: as many whole lines as fit in PIPE_BUF bytes. A write of that size to
+ * a pipe is atomic, so the lines are not interleaved with output from stderr.
  */
 static size_t piece_size(const char *text, size_t len)
 {
@@ -157,7 +157,7 @@ static size_t piece_size(const char *text, size_t len)
 	return last ? (size_t)(last + 1 - text) : len;
 }
 
-/* Return: how much was written. If that is not all, errno says why. */
+/* Return: the number of bytes written. If that is less than @len, errno says why. */
 static size_t write_lines(struct access_log *log, const char *text, size_t len)
 {
 	size_t done = 0;

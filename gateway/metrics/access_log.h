@@ -3,7 +3,7 @@
  * the lines, and reopens the file when it has been rotated. Lines are dropped if that thread cannot
  * write them or falls too far behind.
  *
- * Threading: any thread. The log's lock is a leaf.
+ * Threading: any thread. No other lock is taken under the log's lock.
  * Blocking:  only access_log_open() and access_log_close() wait for the file.
  */
 #pragma once

@@ -23,14 +23,17 @@ struct transport_counts {
 };
 
 struct metrics {
-	struct proxy *proxy; /* NULL with a storage back end */
+	struct proxy *proxy; /* NULL unless the gateway forwards requests to an upstream store */
 	struct fabrics *fabrics;
 	const struct access_log *log;
 	time_t started;
 
 	struct operation_counts operations[OPERATIONS_MAX];
 
-	/* First HTTP, then each fabric that is enabled, and last one entry for all other tokens. */
+	/*
+	 * First HTTP, then each fabric that is enabled, and finally one entry that counts the
+	 * tokens of all other fabrics.
+	 */
 	struct transport_counts transports[FABRICS_MAX + 2];
 	unsigned transport_count;
 };

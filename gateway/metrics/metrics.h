@@ -1,6 +1,7 @@
 /*
  * metrics.h: counters of requests and gauges of the gateway's state, in Prometheus's text format.
- * No label value comes from a client, so the number of series is bounded and none reveals a key.
+ * No label value comes from a client, so the number of series is bounded and no label reveals an
+ * object's key.
  *
  * Threading: any thread. Counting takes no lock.
  */

@@ -11,7 +11,7 @@
 
 #define STOPPING "the gateway is stopping"
 
-/* What the HTTP server tells a route about itself. */
+/* The state of the HTTP server, as it is passed to a route's answer(). */
 struct gateway_state {
 	const struct metrics *metrics;
 	struct connection_counts connections;
@@ -19,7 +19,7 @@ struct gateway_state {
 };
 
 struct monitoring_route {
-	const char *name; /* stands for the operation, in metrics and in the access log */
+	const char *name; /* reported as the operation in the metrics and the access log */
 	const char *path;
 
 	/* Fill in @req->reply. */

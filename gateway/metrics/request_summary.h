@@ -15,12 +15,12 @@ struct request_summary {
 
 	/* request_summary_fill() sets these. */
 	const char *path;
-	const char *operation;	  /* one of a small set of constants, so it can be a label */
+	const char *operation;	  /* one of a few constants, so it is safe as a metric's label */
 	unsigned status;	  /* 0 if there was no reply */
 	const char *error;	  /* the error's code, or empty */
 	uint64_t received, sent;  /* bytes, without headers, framing or error documents */
-	bool is_object_data;	  /* those bytes belong to an object or a part */
-	const char *transport;	  /* TRANSPORT_HTTP, or the fabric that carried them */
+	bool is_object_data;	  /* @received and @sent count an object's or a part's data */
+	const char *transport;	  /* TRANSPORT_HTTP, or the fabric that carried the bytes */
 	const char *token_fabric; /* NULL if the request had no RDMA token */
 	enum token_outcome token;
 };

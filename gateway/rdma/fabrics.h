@@ -20,7 +20,8 @@ struct fabrics {
 
 	/*
 	 * Rate limits for the warning about a declined token: the earliest time at which it may be
-	 * logged again. Tokens that the access rules forbid are limited apart from all others.
+	 * logged again. Tokens that the access rules forbid have one limit, and all other declined
+	 * tokens share the other.
 	 */
 	_Atomic int64_t next_forbidden_log, next_unusable_log;
 };

@@ -14,8 +14,9 @@
 #define DECLINE_LOG_INTERVAL (10 * SEC)
 
 /*
- * Every stale key that breaks a connection makes the other transfers on it retry once, and a mount
- * may have many requests with stale keys in flight.
+ * A token with a stale remote key (rkey) breaks its connection, and every other transfer on that
+ * connection must then retry. A mount may have many such tokens in flight, so a step may need many
+ * retries.
  */
 #define RETRIES_MAX 16
 
@@ -56,8 +57,8 @@ static int attach(struct transfer *transfer, struct remote_window **out, struct 
 }
 
 /*
- * The warning is rate-limited, because a client whose token is declined usually sends many more. A
- * port that is down has been logged already.
+ * The warning is rate-limited, because a client whose token is declined usually sends many more.
+ * -ENETDOWN gets no warning, because the fabric has already logged that the port is down.
  */
 static void log_decline(struct transfer *transfer, int errnum, const char *why)
 {
@@ -114,8 +115,8 @@ static int fail(struct transfer *transfer, const struct err *why)
 }
 
 /*
- * Replace the window with one on a new connection. The caller holds a bounce buffer, which is moved
- * from the old connection's share to the new one's.
+ * Replace the window with one on a new connection. The caller must hold a bounce buffer. From now
+ * on, that buffer counts against the new connection's quota instead of the old connection's.
  */
 static int reattach(struct transfer *transfer)
 {
@@ -180,7 +181,7 @@ static int run_steps(struct transfer *transfer, uint64_t len, transfer_fill_fn f
 
 	/*
 	 * Move this thread to the NIC's NUMA node, and leave it there: the thread serves one HTTP
-	 * connection, which will bring more tokens.
+	 * connection, whose later requests are likely to use RDMA too.
 	 */
 	if (!first->mapped)
 		numa_place_thread(&transfer->fabrics->home, pthread_self());

@@ -4,14 +4,16 @@
  * The request's token names a "window" of that memory. The bytes move in steps of at most one
  * bounce buffer each.
  *
- * All transfers to one peer share a connection, and a single stale key breaks that connection. So a
- * step that fails because of another transfer is retried on a new connection. No step is started or
- * retried once the HTTP client has hung up, because the client may then reuse the memory.
+ * All transfers to one peer share a connection, and a single stale remote key (rkey) breaks that
+ * connection. So a step that fails because of another transfer is retried on a new connection. No
+ * step is started or retried once the HTTP client has hung up, because the client may then reuse
+ * the memory.
  *
  * Threading: one thread at a time for each transfer.
  * Blocking:  every function but transfer_end() may sleep. The peer has ten seconds to connect, and
  *            ten for each step.
- * Errors:    a negative errno, with the S3 error that was given to transfer_begin() filled in.
+ * Errors:    a negative errno, and the details are in the @error that was passed to
+ *            transfer_begin().
  */
 #pragma once
 
@@ -21,7 +23,7 @@
 
 /* What became of a request's token, for the access log and the metrics. */
 enum token_outcome {
-	TOKEN_UNUSED, /* the request ended before any transfer, for some other reason */
+	TOKEN_UNUSED, /* the request ended before any transfer, but not because of its token */
 	TOKEN_MALFORMED,
 	TOKEN_DECLINED,
 	TOKEN_FAILED,
@@ -72,6 +74,6 @@ int transfer_write(struct transfer *transfer, uint64_t len, transfer_fill_fn fil
 
 /*
  * Read the whole window. @drain is given a private copy of each piece, so the client cannot change
- * the bytes between their being checksummed and stored.
+ * the bytes after they are checksummed and before they are stored.
  */
 int transfer_read(struct transfer *transfer, transfer_drain_fn drain, void *ctx);

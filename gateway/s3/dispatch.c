@@ -9,7 +9,10 @@
 #define HEADER_BYTES_MAX (64 * KIB)
 #define DOCUMENT_MAX (4 * MIB) /* enough for XML that lists 10,000 parts or 1,000 keys */
 
-/* Set @req->token if the request has an RDMA token, and check that it may have one. */
+/*
+ * Set @req->token if the request has an RDMA token, and check that a token is allowed in such a
+ * request.
+ */
 static int find_token(struct client_request *req)
 {
 	const char *length = request_header(req, "content-length");

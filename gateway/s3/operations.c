@@ -68,7 +68,7 @@ static const struct operation operations[] = {
 /* Prefixes of the names of headers that ask for features which the storage handlers lack. */
 static const struct {
 	const char *prefix;
-	const char *harmless; /* values that need no such feature, separated by spaces */
+	const char *harmless; /* values that are accepted anyway, separated by spaces */
 } unsupported_headers[] = {
 	{ "if-range", NULL },
 	{ "x-amz-acl", "private bucket-owner-full-control" },
@@ -109,7 +109,7 @@ static bool matches(const struct operation *op, const struct client_request *req
 	for (size_t i = 0; i < req->query.count; i++) {
 		const char *name = req->query.items[i].name;
 
-		/* x-id only repeats the name of the operation. Some SDKs add it. */
+		/* Ignore x-id, which some SDKs add. It only repeats the operation's name. */
 		if (is_among(name, op->required_parameter))
 			has_required = true;
 		else if (!is_among(name, op->optional_parameters) && strcmp(name, "x-id") != 0)

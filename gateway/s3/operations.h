@@ -28,21 +28,21 @@ struct operation {
 	const char *required_parameter;
 	const char *optional_parameters;
 	const char *required_header;
-	const char *allowed_headers; /* headers for which any other operation would be refused */
+	const char *allowed_headers; /* headers that are exempt from unsupported_headers[] */
 
-	/* The handler with a storage back end. */
+	/* The handler to use when the gateway stores the objects itself. */
 	struct request_handler handler;
 
-	/* The handler with a proxy back end, or NULL for forward_other. */
+	/* The handler to use when the gateway is a proxy. NULL means forward_other. */
 	const struct request_handler *forward;
 };
 
 /*
  * Set @req->operation and @req->handler.
  *
- * A request with a parameter or header that asks for an unsupported feature is never served as if
- * that were absent. With a storage back end it gets 501. With a proxy it is forwarded, since the
- * upstream store may support it.
+ * A parameter or header that asks for an unsupported feature is never silently ignored. With a
+ * storage back end, the request gets a 501 reply. With a proxy it is forwarded, since the upstream
+ * store may support the feature.
  *
  * Return: 0, or a negative errno with @req->error set.
  */

@@ -41,7 +41,10 @@ struct bounce_pool {
 int bounce_pool_init(struct bounce_pool *pool, unsigned count);
 void bounce_pool_fini(struct bounce_pool *pool);
 
-/* Wait for a buffer, and count it against @share. Return: NULL if none is free by @deadline. */
+/*
+ * Wait for a buffer, and count it against @share, the peer's quota of buffers. Return: NULL if none
+ * is free by @deadline.
+ */
 struct bounce_buffer *bounce_buffer_take(struct bounce_pool *pool, struct fair_share *share,
 					 int64_t deadline);
 void bounce_buffer_return(struct bounce_pool *pool, struct fair_share *share,

@@ -1,11 +1,11 @@
 /*
  * conn_cache.h: a bounded cache of connections, and of other things that are slow to set up, such
- * as opened devices and unpacked keys.
+ * as opened devices and unpacked UCX remote keys.
  *
  * An entry is evicted when it fails, when it has been idle for too long, or when the cache is full.
  * From then on, a lookup of its key makes a new entry. Tearing down the old entry is slow, so the
- * fabric's event thread does that in its next "sweep". It halts the entry at once, and destroys it
- * after the last user has released it.
+ * fabric's event thread does that in its next "sweep". The sweep "halts" the entry, which makes its
+ * current users fail. The entry is destroyed after the last user has released it.
  *
  * Ownership: entries are reference counted. The event thread needs no reference, because it alone
  *            destroys entries.
@@ -59,7 +59,10 @@ struct conn_cache_entry {
 /* Each callback runs exactly once for every entry, even for an entry that was never set up. */
 struct conn_cache_policy {
 	size_t entry_size; /* of the whole struct that embeds the entry */
-	/* The most live entries. Live and evicted entries together are limited to twice this. */
+	/*
+	 * The maximum number of live (not evicted) entries. Live and evicted entries together are
+	 * limited to twice this number.
+	 */
 	unsigned limit;
 	int64_t idle_time; /* an entry that is unused for this long is evicted */
 
@@ -84,7 +87,10 @@ struct conn_cache {
 	struct conn_cache_entry *idle GUARDED_BY(conn_cache_lock);
 	/* Evicted entries that the next sweep will halt or destroy. */
 	struct conn_cache_entry *due GUARDED_BY(conn_cache_lock);
-	/* Entries that only their @defer_destroy keeps alive. Each sweep checks them again. */
+	/*
+	 * Evicted entries that have no users, but whose *@defer_destroy was true. Each sweep checks
+	 * them again.
+	 */
 	struct conn_cache_entry *deferred GUARDED_BY(conn_cache_lock);
 	int64_t next_sweep GUARDED_BY(conn_cache_lock);
 };
@@ -97,8 +103,8 @@ void conn_cache_init(struct conn_cache *cache, const struct conn_cache_policy *p
 void conn_cache_fini(struct conn_cache *cache); /* no entry may be in use */
 
 /*
- * Take a reference to the entry for @key. If there is none, a zeroed one is added, which its first
- * user must set up.
+ * Take a reference to the entry for @key. If there is none, a zeroed entry is added, and its first
+ * user must set it up.
  * Return: 0, -ENOMEM, or -EBUSY if the cache is full of entries that are in use or not yet
  * destroyed.
  */

@@ -9,7 +9,8 @@
  * without taking a reference.
  *
  * Threading: any thread, unless a function says otherwise.
- * Blocking:  code on the event thread must not wait for a peer, nor for a thread that does.
+ * Blocking:  code on the event thread must not wait for a peer, nor for a thread that is waiting
+ *            for a peer.
  */
 #pragma once
 
@@ -42,7 +43,7 @@ struct swept_cache {
 
 /*
  * Initialise @caches, and start the thread. The caches are swept and destroyed in the given order,
- * so the entries of one may hold references to the entries of a later one.
+ * so a cache's entries may hold references to entries of a later cache.
  */
 int event_thread_start(struct event_thread *thread, const char *name,
 		       const struct swept_cache caches[EVENT_THREAD_CACHES], struct err *err);

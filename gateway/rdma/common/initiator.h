@@ -7,7 +7,8 @@
  * Threading: any thread, many at once. Each window is used by one thread at a time.
  * Blocking:  every operation may sleep, but waits for a peer only until the deadline that it was
  *            given.
- * Errors:    a negative errno, with @err set. No message contains any part of a token's keys.
+ * Errors:    a negative errno, with @err set. No message contains any part of a token's remote key
+ *            (rkey).
  */
 #pragma once
 
@@ -25,7 +26,10 @@ struct initiator_config {
 	bool busy_poll;
 	/* The most peers to stay connected to, or 0 for each fabric's default. */
 	unsigned peers;
-	/* The subnets of --rdma-allow. If there are none, each fabric applies its default rule. */
+	/*
+	 * The subnets of --rdma-allow. If there are none, each fabric uses its own default rule to
+	 * decide which peers are allowed.
+	 */
 	struct subnets allowed;
 	struct ucx_transports ucx_transports;
 };
@@ -40,13 +44,16 @@ struct initiator {
 struct remote_window {
 	struct initiator *initiator;
 	uint64_t len;
-	size_t step_max; /* the most bytes that one step can move */
+	size_t step_max; /* the most bytes that one call of move() can transfer */
 	/* The window's bytes, if they are shared memory that we have mapped. Otherwise NULL. */
 	char *mapped;
-	struct fair_share *share; /* the peer's share of the bounce buffers */
+	struct fair_share *share; /* counts the bounce buffers that the peer's transfers hold */
 };
 
-/* One piece of a transfer: @len bytes, at the start of @buffer and at @offset in the window. */
+/*
+ * One piece of a transfer. It copies @len bytes between the start of @buffer and @offset in the
+ * window.
+ */
 struct transfer_step {
 	const struct bounce_buffer *buffer;
 	uint64_t offset;
@@ -79,7 +86,7 @@ struct initiator_ops {
 	void (*detach)(struct remote_window *window);
 
 	/*
-	 * Carry out one step on a window that is not mapped. If this returns 0 the bytes have
+	 * Carry out one step on a window whose @mapped is NULL. If this returns 0 the bytes have
 	 * arrived, so a transfer that is abandoned between steps has nothing in flight. Whatever
 	 * the result, the fabric no longer touches the bounce buffer.
 	 * Return: -ESTALE if the connection failed and this step is not known to be the cause. The

@@ -37,7 +37,8 @@ void rc_on_cm_events(struct fd_watch *watch)
 	conn = id->context;
 	/*
 	 * Acknowledge the event before taking the connection's lock. A thread that fails to bind
-	 * destroys its id under that lock, and rdma_destroy_id() waits for the acknowledgement.
+	 * destroys its RDMA CM id while holding that lock, and rdma_destroy_id() waits for the
+	 * acknowledgement.
 	 */
 	rdma_ack_cm_event(event);
 	if (conn)

@@ -12,7 +12,10 @@
  */
 #define FLUSH_TIME (2 * SEC)
 
-/* A work request's id is the address of its slot, with this bit set if a read-back follows. */
+/*
+ * A work request's id is the address of its struct rc_slot. This bit is set in the id of an RDMA
+ * write, because the slot is not done until the read that follows the write has completed.
+ */
 #define READBACK_FOLLOWS ((uintptr_t)1)
 
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
@@ -77,7 +80,7 @@ static int sleep_on_channel(struct rc_conn *conn, int64_t deadline) REQUIRES(con
 
 /*
  * Wait for a completion or a failure. If another thread is asleep on the completion channel, wait
- * for it to signal us. Otherwise this thread polls for all.
+ * for that thread to wake us. Otherwise poll the completion queue on behalf of all waiting threads.
  */
 static int progress(struct rc_conn *conn, int64_t deadline) REQUIRES(conn_entry_lock)
 {
@@ -139,9 +142,9 @@ static void await_completion(struct rc_conn *conn, struct rc_slot *slot,
 }
 
 /*
- * Report that the connection failed, to a step that did not itself get an error from the peer.
- * -ESTALE asks the caller to retry on a new connection. That is pointless after a time-out, since a
- * peer that did not answer on this connection would not answer on another.
+ * Set the error for a step whose connection has failed, although the step itself got no error from
+ * the peer. -ESTALE asks the caller to retry on a new connection. That is pointless after a
+ * time-out, since a peer that did not answer on this connection would not answer on another.
  */
 static int report_conn_failure(const struct rc_conn *conn, struct err *err)
 	REQUIRES(conn_entry_lock)

@@ -1,14 +1,16 @@
 /*
  * conn.h: RDMA reads and writes on the queue pair to one client, which all its transfers share.
  *
- * Each step borrows one of a few slots, whose work requests are prepared in advance. The number of
- * slots also bounds the depth of the send queue. When several threads wait for completions, one of
- * them sleeps on the completion channel and collects the completions for all.
+ * Each step (one piece of a transfer) borrows one of a few slots. A slot holds work requests that
+ * were prepared in advance. The number of slots also bounds the depth of the send queue. When
+ * several threads wait for completions, one of them sleeps on the completion channel and collects
+ * the completions for all.
  *
  * The first thread that sees a failure records it and evicts the connection from the cache, so that
- * the next step makes a new one. The event thread then puts the queue pair in the error state. Each
- * step holds on to its bounce buffer and its reference until its work requests have been flushed.
- * After the last reference is gone, the event thread destroys the connection.
+ * the next step makes a new connection. The event thread then puts the queue pair in the error
+ * state. Each step holds on to its bounce buffer and its reference to the connection until its work
+ * requests have been flushed. After the last reference is gone, the event thread destroys the
+ * connection.
  *
  * Threading: any thread. The connection's lock is released while a thread waits.
  */
@@ -21,7 +23,10 @@
 /* The work requests of one step. */
 struct rc_slot {
 	struct ibv_send_wr data;
-	/* Follows a write, and reads its last byte back to prove that the data has arrived. */
+	/*
+	 * An RDMA read that follows a write. It reads back the last byte written, to prove that the
+	 * data has reached the client's memory.
+	 */
 	struct ibv_send_wr readback;
 	struct ibv_sge data_sge, readback_sge;
 	bool done;		   /* the device has finished with both work requests */
@@ -50,7 +55,7 @@ struct rc_conn {
 	 */
 	int failure_fd;
 
-	/* Every read-back lands in this byte. Its value is never used. */
+	/* The destination of every slot's @readback. Its value is never used. */
 	uint8_t readback_byte;
 	struct ibv_mr *readback_mr;
 
@@ -69,7 +74,8 @@ int rc_conn_move(struct rc_conn *conn, uint64_t addr, uint32_t rkey,
 
 /*
  * Mark the connection as failed, evict it, and wake its waiters. Only the first failure is
- * recorded. -ENETDOWN is not logged, because the state of the port or device has been.
+ * recorded. -ENETDOWN is not logged, because the failure of the port or device has been logged
+ * already.
  */
 void rc_conn_fail_locked(struct rc_conn *conn, int error, const char *why)
 	REQUIRES(conn_entry_lock);

@@ -10,7 +10,10 @@
 enum {
 	QUEUE_DEPTH = 2 * RC_SLOTS,
 	RETRIES = 7,
-	/* The address and the route each get this long, which fits in a request's deadline. */
+	/*
+	 * The time-out for resolving the address, and again for resolving the route. The two
+	 * together fit within a request's deadline for connecting.
+	 */
 	RESOLVE_MS = 4000,
 };
 
@@ -142,7 +145,10 @@ int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union n
 		conn->listener = *listener;
 		conn->failure_fd = -1;
 		ret = start(conn, err);
-		/* Do not pass on the kernel's -EINVAL, which would mean a malformed token. */
+		/*
+		 * Do not pass on the kernel's -EINVAL, which callers would take to mean that the
+		 * token is malformed.
+		 */
 		if (ret)
 			rc_conn_fail_locked(conn, ret == -ENETDOWN ? ret : -EHOSTUNREACH, err->msg);
 	}
@@ -158,8 +164,9 @@ int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union n
  * Put the queue pair in the error state, which flushes its outstanding work requests.
  *
  * rdma_disconnect() does that, and also tells the peer. But while the port is down its message
- * would be lost, and on Soft-RoCE sending it breaks the connection manager permanently. In that
- * case we only change the state, and defer destroying the connection until the port is up again.
+ * would be lost, and on Soft-RoCE sending that message breaks the connection manager permanently.
+ * In that case we only change the queue pair's state, and defer destroying the connection until the
+ * port is up again.
  */
 void rc_conn_halt(struct conn_cache_entry *entry)
 {
@@ -179,7 +186,8 @@ void rc_conn_halt(struct conn_cache_entry *entry)
 }
 
 /*
- * No work request is outstanding, as each step holds a reference until its own have been flushed.
+ * No work request is outstanding, because each step holds a reference to the connection until the
+ * step's work requests have completed or been flushed.
  */
 void rc_conn_destroy(struct conn_cache_entry *entry)
 {

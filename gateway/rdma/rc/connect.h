@@ -2,7 +2,7 @@
  * connect.h: setting up a connection through RDMA CM, and tearing it down.
  *
  * The first request that needs the connection starts to resolve the address. The event thread then
- * takes each further step as its RDMA CM event arrives: it resolves the route, creates the queue
+ * continues the set-up as each RDMA CM event arrives: it resolves the route, creates the queue
  * pair, and connects.
  */
 #pragma once
@@ -16,7 +16,10 @@
 int rc_conn_connect(struct rc_conn *conn, struct rc_initiator *rc, const union net_addr *listener,
 		    int64_t deadline, struct err *err);
 
-/* Take the next step after an RDMA CM event. This is for the event thread only. */
+/*
+ * Continue the set-up, or fail the connection, after an RDMA CM event. Only the event thread may
+ * call this.
+ */
 void rc_conn_on_event(struct rc_conn *conn, enum rdma_cm_event_type event);
 
 /* The callbacks of the connection cache. */

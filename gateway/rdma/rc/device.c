@@ -37,7 +37,11 @@ void rc_device_mark_lost(struct rc_device *device, const char *why)
 	if (device->lost)
 		return;
 	device->lost = true;
-	/* Release the connections that wait for a port to come up, since none ever will. */
+	/*
+	 * rc_conn_halt() defers destroying a connection while its port is marked as down. No port
+	 * of this device will come up again, so clear the marks to let those connections be
+	 * destroyed.
+	 */
 	for (size_t i = 0; i < ARRAY_SIZE(device->port_down); i++)
 		device->port_down[i] = false;
 	log_warn("rc: %s is lost: %s", name_of(device), why);

@@ -13,25 +13,31 @@
 struct rc_device {
 	struct conn_cache_entry entry;
 
-	/* The entry's first user sets these under its lock. After that they do not change. */
-	struct rc_initiator *rc; /* NULL until then */
 	/*
-	 * An RDMA CM id that is bound to the device and never connected. Without one, librdmacm
-	 * could close the verbs context of a removed device while we still use it.
+	 * The first thread to use the device sets these, under @entry.lock. After that they do not
+	 * change.
+	 */
+	struct rc_initiator *rc; /* NULL until the device's first use */
+	/*
+	 * An RDMA CM id that is bound to the device and never connected. Without such an id,
+	 * librdmacm could close the verbs context of a removed device while we still use it.
 	 */
 	struct rdma_cm_id *keepalive_id;
 	struct ibv_pd *pd;
 	unsigned reads_max; /* the most RDMA reads that one queue pair can have in flight */
 	struct fd_watch events;
 
-	/* By buffer index. Only the thread that holds a bounce buffer uses its element. */
+	/*
+	 * The registration of each bounce buffer, by the buffer's index. Only the thread that holds
+	 * a buffer uses that buffer's element.
+	 */
 	struct ibv_mr *buffer_mrs[BOUNCE_BUFFERS_MAX];
 
 	/* The device has failed or been removed, and has been evicted. This is never cleared. */
 	bool lost GUARDED_BY(conn_entry_lock);
 	/*
-	 * By port number. These are written under the entry's lock, but a sweep reads them without
-	 * it, through a connection's @defer_destroy.
+	 * Indexed by port number. The flags are written under @entry.lock, but conn_cache_sweep()
+	 * reads them without the lock, through a connection's @defer_destroy.
 	 */
 	atomic_bool port_down[UINT8_MAX + 1];
 };
@@ -43,10 +49,13 @@ struct rc_device {
 int rc_device_check_port(struct rc_device *device, uint8_t port, size_t *message_max,
 			 struct err *err);
 
-/* Mark the device as lost and evict it, if that has not been done. For the event thread only. */
+/*
+ * Mark the device as lost and evict it, if that has not been done. Only the event thread may call
+ * this.
+ */
 void rc_device_mark_lost(struct rc_device *device, const char *why);
 
-/* Get the local key of @buffer, which is registered with the device on its first use. */
+/* Get the local key (lkey) of @buffer. The first call for a buffer registers it with the device. */
 int rc_device_buffer_lkey(struct rc_device *device, const struct bounce_buffer *buffer,
 			  uint32_t *lkey, struct err *err);
 

@@ -37,8 +37,9 @@ static struct rc_initiator *rc_of(struct initiator *initiator)
 }
 
 /*
- * Check that @client may make us connect to @listener. This is done for every token, even if the
- * connection is cached, because a different client may have caused that connection.
+ * Check that @client is allowed to make the gateway connect to @listener, the address in its token.
+ * The check is done for every token, even if the connection is cached, because a different client
+ * may have sent the token for which that connection was made.
  */
 static int check_allowed(struct rc_initiator *rc, const union net_addr *listener,
 			 const union net_addr *client, struct err *err)

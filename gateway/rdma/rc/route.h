@@ -1,7 +1,7 @@
 /*
  * route.h: looks up addresses in this host's routing table and interfaces. No packet is sent.
  *
- * Threading: any thread. No other lock is taken under that of struct rc_subnets.
+ * Threading: any thread. No other lock is taken under the lock of struct rc_subnets.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ void rc_subnets_init(struct rc_subnets *subnets);
 void rc_subnets_fini(struct rc_subnets *subnets);
 bool rc_subnets_contain(struct rc_subnets *subnets, const union net_addr *addr);
 
-/* Find the local IP address from which this host reaches @remote. Its port is set to 0. */
+/* Find the local IP address from which this host reaches @remote. The port in *@out is set to 0. */
 int rc_route_source(const union net_addr *remote, union net_addr *out, struct err *err);
 
 /*

@@ -26,8 +26,8 @@ struct rc_initiator {
 	struct initiator base;
 	struct rc_subnets subnets;
 	/*
-	 * The RDMA CM channel of all our ids. The context of an id is its struct rc_conn, or NULL
-	 * if it is a device's keep-alive id.
+	 * The event channel that all our RDMA CM ids share. An id's context points to its struct
+	 * rc_conn, except that the context of a device's @keepalive_id is NULL.
 	 */
 	struct rdma_event_channel *channel;
 	struct fd_watch channel_watch;

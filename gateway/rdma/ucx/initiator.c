@@ -19,8 +19,8 @@ struct ucx_window {
 };
 
 /*
- * Regions expire quickly, because our mapping of one keeps its memory allocated even after the
- * client has freed it.
+ * A region is a block of memory that a client has registered. Cached regions expire quickly,
+ * because our mapping keeps the memory allocated even after the client has freed it.
  */
 static const struct conn_cache_policy region_policy = {
 	.entry_size = sizeof(struct ucx_region),
@@ -42,8 +42,8 @@ static struct ucx_initiator *ucx_of(struct initiator *initiator)
 }
 
 /*
- * An address belongs to this host if the route to it has that same address as its source.
- * Connecting a datagram socket looks up the route, and sends nothing.
+ * An address belongs to this host if the kernel picks that same address as the source address for
+ * reaching it. Connecting a datagram socket looks up the route, and sends nothing.
  */
 static bool is_on_this_host(const union net_addr *addr)
 {
@@ -148,7 +148,10 @@ static void ucx_detach(struct remote_window *base)
 static int ucx_attach(struct initiator *initiator, const char *text, const union net_addr *client,
 		      int64_t deadline, struct remote_window **out, struct err *err)
 {
-	/* UCX takes the address and the key without their lengths, so pad both with zeros. */
+	/*
+	 * UCX is not told the lengths of the worker address and the packed rkey, and may read past
+	 * their ends. So pad both with zeros.
+	 */
 	struct ucx_token token = { 0 };
 	struct ucx_window *window;
 	int ret;
@@ -209,10 +212,10 @@ static void set_tcp_defaults(void)
 	/* Connect without blocking. Otherwise a peer that never answers defeats our deadlines. */
 	setenv("UCX_TCP_CONN_NB", "y", 0);
 	/*
-	 * Listen above the range of ephemeral ports, from which mounts get theirs. Otherwise one of
-	 * our workers could take over a dead mount's port, and a late token would make another of
-	 * our workers connect to it. UCX can abort if a worker is destroyed while it is accepting a
-	 * connection.
+	 * Listen above the range of ephemeral ports, from which mounts get their ports. Otherwise
+	 * one of our UCX workers could be given a dead mount's port, and a late token from that
+	 * mount would make another of our workers connect to the first. That is dangerous, because
+	 * UCX can abort if a worker is destroyed while it is accepting a connection.
 	 */
 	setenv("UCX_TCP_PORT_RANGE", "61000-65535", 0);
 }
@@ -238,8 +241,8 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	if (strstr(transports->names, "tcp"))
 		set_tcp_defaults();
 	/*
-	 * Every peer has a worker, which starts with this many receive buffers for each shared
-	 * memory transport. We need fewer than UCX's default.
+	 * We create a UCX worker for every peer, and each worker starts with this many receive
+	 * buffers for each shared memory transport. We need fewer than UCX's default.
 	 */
 	setenv("UCX_MM_RX_BUFS_GROW", "128", 0);
 	status = ucx_context_create(&params, transports, &ucx->context);

@@ -8,7 +8,10 @@
 #include "rdma/common/completion_wait.h"
 
 #define ARM_ATTEMPTS 16
-/* Our own status for a failed identity check, from a range that UCX never returns. */
+/*
+ * Our own status for an endpoint that leads to a different worker than the token names: see
+ * identify(). The value is from a range that UCX never returns.
+ */
 #define WRONG_WORKER UCS_ERR_FIRST_ENDPOINT_FAILURE
 
 static const char *status_text(ucs_status_t status)
@@ -52,8 +55,8 @@ static int report_unreachable(const struct ucx_peer *peer, struct err *err)
 }
 
 /*
- * The endpoint's error handler, without which UCX aborts on an error. UCX calls it while we drive
- * the worker, so the peer's lock is held.
+ * The endpoint's error handler, without which UCX aborts on an error. UCX calls it from within our
+ * own calls on the worker, so the peer's lock is already held.
  */
 static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
@@ -63,7 +66,10 @@ static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 	fail(peer, status);
 }
 
-/* Receives the peer's answer to the identity check. The peer's lock is held here too. */
+/*
+ * Receives the peer's answer to identify(). UCX calls this from within our own calls on the worker,
+ * so the peer's lock is already held.
+ */
 static ucs_status_t on_answer(void *arg, const void *header, size_t header_len, void *data,
 			      size_t len, const ucp_am_recv_param_t *from)
 {
@@ -146,7 +152,10 @@ static ucs_status_t connect_to(struct ucx_peer *peer, const void *address) REQUI
 
 	if (status == UCS_OK)
 		status = ucp_worker_get_efd(peer->worker, &peer->wakeup.fd);
-	/* Our worker answers identity checks too, as it may have got a dead peer's TCP port. */
+	/*
+	 * Our worker must answer identity checks too. It may have been given a dead peer's TCP
+	 * port, and an endpoint that was meant for that peer then leads to our worker.
+	 */
 	if (status == UCS_OK)
 		status = ucx_identity_serve(&peer->own_identity, peer->worker, NULL, 0);
 	if (status == UCS_OK)
@@ -191,7 +200,10 @@ int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,
 	ret = ucx_unpack_key(peer->ep, &ucx->base.config->ucx_transports, token, &region->rkey,
 			     &region->segment, err);
 	if (ret) {
-		/* If the peer's very first key is bad, the client has most likely exited. */
+		/*
+		 * If the peer's very first rkey cannot be unpacked, the client has most likely
+		 * exited.
+		 */
 		if (!peer->regions)
 			fail(peer, UCS_ERR_CANCELED);
 		return ret;
@@ -266,7 +278,7 @@ static ucs_status_t move(struct ucx_peer *peer, ucp_rkey_h rkey, uint64_t addr,
 	return status;
 }
 
-/* Take the worker over from the event thread for the length of one step. */
+/* Reserve the worker for one step. The event thread leaves it alone until release_worker(). */
 static void take_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
 	peer->step_running = true;
@@ -275,13 +287,14 @@ static void take_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 }
 
 /*
- * Hand the worker to the event thread, which does not watch it until the first step has ended. If
- * the event thread could find a new peer dead before that, the first step would blame the failure
- * on some other transfer, and reconnect again and again.
+ * Hand the worker back to the event thread after a step. The event thread starts watching a worker
+ * only here, once the first step has ended. Otherwise it could mark a new peer as failed before
+ * that step began. The step would then assume that another transfer had broken the connection, and
+ * would reconnect again and again.
  */
 static void release_worker(struct ucx_peer *peer) REQUIRES(conn_entry_lock)
 {
-	struct err ignored; /* without the watch, the idle time still drops a dead peer */
+	struct err ignored; /* if the watch fails, a dead peer is still evicted once it is idle */
 
 	progress_and_arm(peer);
 	peer->step_running = false;

@@ -1,12 +1,13 @@
 /*
- * peer.h: the endpoint to one client's UCX worker, and the keys to that client's memory regions.
+ * peer.h: the endpoint to one client's UCX worker, and the remote keys (rkeys) to that client's
+ * memory regions.
  *
  * UCX's shared memory transports are fast only in its default error handling mode. In that mode,
  * the only way to cancel an operation is to destroy the worker. So we create a worker for each
  * peer, and one peer's failure does not affect the others.
  *
- * One step at a time drives a peer's worker. Between steps the event thread drives it, and so
- * notices when the peer disconnects.
+ * Only one step (one piece of a transfer) at a time may use a peer's worker. Between steps the
+ * event thread calls ucp_worker_progress() on it, and so notices when the peer disconnects.
  *
  * Threading: any thread. The functions take the peer's lock, and release it while they wait. A
  *            region's lock is taken before a peer's.
@@ -17,17 +18,20 @@
 #include "rdma/ucx/token_check.h"
 #include "transport/ucx_identity.h"
 
-/* A block of memory that a peer has registered under one key. Windows lie within it. */
+/*
+ * A block of memory that a peer has registered under one remote key (rkey). The memory that a token
+ * names lies within one region.
+ */
 struct ucx_region {
 	struct conn_cache_entry entry;
 
-	/* The region's first user sets these under its lock. After that they do not change. */
-	struct ucx_peer *peer;	    /* a counted reference; NULL until then */
+	/* The region's first user sets these, under @entry.lock. After that they do not change. */
+	struct ucx_peer *peer;	    /* a counted reference; NULL until the region is set up */
 	struct shm_segment segment; /* all zero unless the region is shared memory on this host */
 
 	/*
 	 * These are under the lock of the peer, not that of the region. @rkey is NULL if @segment
-	 * is mapped instead, or if the peer has been halted.
+	 * is mapped instead, or after ucx_peer_halt().
 	 */
 	ucp_rkey_h rkey GUARDED_BY(conn_entry_lock);
 	struct ucx_region *prev GUARDED_BY(conn_entry_lock);
@@ -38,18 +42,18 @@ struct ucx_peer {
 	struct conn_cache_entry entry;
 	struct fair_share share; /* counts the bounce buffers that this peer's transfers hold */
 
-	/* The entry's first user sets these under its lock. After that they do not change. */
-	struct ucx_initiator *ucx;	  /* NULL until then */
-	uint64_t fingerprint;		  /* of the peer's worker address */
+	/* The peer's first user sets these, under @entry.lock. After that they do not change. */
+	struct ucx_initiator *ucx;	  /* NULL until the peer's first use */
+	uint64_t fingerprint;		  /* a hash of the peer's worker address */
 	struct ucx_identity own_identity; /* what our worker answers if asked who it is */
 
 	/* Under the entry's lock. */
-	ucp_worker_h worker GUARDED_BY(conn_entry_lock); /* NULL once the peer has been halted */
+	ucp_worker_h worker GUARDED_BY(conn_entry_lock); /* NULL after ucx_peer_halt() */
 	ucp_ep_h ep GUARDED_BY(conn_entry_lock);
 	struct ucx_region *regions GUARDED_BY(conn_entry_lock);
 	/* The worker at the other end of @ep has answered with the expected fingerprint. */
 	bool identified GUARDED_BY(conn_entry_lock);
-	/* A step is driving the worker, and no other thread may do so. */
+	/* A transfer step is using the worker, and no other thread may do so. */
 	bool step_running GUARDED_BY(conn_entry_lock);
 	/* The first failure, which has evicted the peer. It is never cleared. */
 	ucs_status_t failure GUARDED_BY(conn_entry_lock);
@@ -63,8 +67,8 @@ struct ucx_peer {
 int ucx_peer_check(struct ucx_peer *peer, struct err *err);
 
 /*
- * Connect to the peer, unless that has been done, and unpack the token's key into @region. On
- * success, @region takes over the caller's reference to @peer.
+ * Connect to the peer, unless that has been done, and unpack the token's rkey into @region. On
+ * success, @region takes ownership of the caller's reference to @peer.
  * Return: -ESTALE if the peer had been connected and has failed since.
  */
 int ucx_peer_add_region(struct ucx_peer *peer, struct ucx_initiator *ucx,

@@ -13,8 +13,9 @@ struct shm_segment {   /* all zero if no segment is attached */
 	uint64_t addr; /* the segment's address in its owner's process */
 	struct huge_map map;
 	/*
-	 * Normally @map is a second mapping, aligned for huge pages. That is not possible for
-	 * hugetlb memory. Then this is true, and @map is the mapping that shmat() returned.
+	 * Normally the segment is mapped again at an address that is aligned for huge pages, and
+	 * @map is that "mirror". hugetlb memory cannot be mapped again. In that case @unmirrored is
+	 * true, and @map is the mapping that shmat() returned.
 	 */
 	bool unmirrored;
 	pid_t creator; /* 0 if the creator is in another PID namespace */

@@ -17,8 +17,9 @@ struct ucx_initiator {
 	struct conn_cache regions; /* keyed by region number and worker address */
 
 	/*
-	 * A ring of the fingerprints of the latest workers whose process has exited. We do not try
-	 * to connect to these, because UCX leaks when such an attempt fails.
+	 * A ring buffer of the fingerprints (address hashes) of the clients' workers whose
+	 * processes exited most recently. We do not try to connect to those workers, because UCX
+	 * leaks resources when such an attempt fails.
 	 */
 	_Atomic uint64_t exited[UCX_EXITS_REMEMBERED];
 	unsigned exit_count; /* only the event thread uses this */

@@ -11,8 +11,8 @@ enum {
 };
 
 /*
- * The part of a packed key that UCX's System V memory domain contributes. We recognise it by its
- * size, which the part of no other domain has.
+ * A packed remote key (rkey) has one part for each UCX memory domain. This is the System V domain's
+ * part. We recognise it by its size, since no other domain's part has the same size.
  */
 struct __attribute__((packed)) sysv_key {
 	int32_t id;
@@ -66,7 +66,10 @@ static bool has_shared_memory_lane(ucp_ep_h ep)
 				.entry_size = sizeof(lanes[0]) },
 	};
 
-	/* A full array may be incomplete, or untouched by a library older than its headers. */
+	/*
+	 * If the count is still LANES_MAX, the list may have been cut short, or a UCX library older
+	 * than our headers may have ignored the query. When in doubt, assume shared memory.
+	 */
 	if (ucp_ep_query(ep, &attr) != UCS_OK || attr.transports.num_entries == LANES_MAX)
 		return true;
 	for (unsigned i = 0; i < attr.transports.num_entries; i++)
@@ -83,7 +86,7 @@ static bool has_shared_memory_lane(ucp_ep_h ep)
  * we search that. Delete this once the build requires 1.14. There is no good alternative:
  *
  * - ucp_ep_query() has UCP_EP_ATTR_FIELD_TRANSPORTS only from 1.14.
- * - ucp_rkey_ptr() needs an unpacked key, and unpacking is the step that can crash.
+ * - ucp_rkey_ptr() needs an unpacked rkey, and unpacking is the step that can crash.
  * - Failing to attach the segment proves nothing: it may be gone, or be on another host.
  * - A trial connection from a second context, restricted to sysv, would give the answer. But it
  *   would open a shared memory transport that the operator may have left out, and it would cost a
@@ -108,8 +111,8 @@ static bool has_shared_memory_lane(ucp_ep_h ep)
 
 /*
  * Whether the peer at the other end of @ep is reached through shared memory, in which case UCX
- * attaches the System V segment of any key that it unpacks. For a peer on the network UCX ignores
- * that part of the key, whose id means nothing on this host.
+ * attaches the System V segment named in any rkey that it unpacks. For a peer on the network UCX
+ * ignores that part of the rkey, since the segment's id means nothing on this host.
  *
  * In case of doubt the answer is true, which at worst declines a good token.
  */
@@ -142,8 +145,9 @@ int ucx_unpack_key(ucp_ep_h ep, const struct ucx_transports *transports,
 	void *local;
 
 	/*
-	 * Attach the segment before UCX does. If it is gone, we then fail cleanly. If it is not,
-	 * our attachment keeps it in existence until UCX has attached it too.
+	 * Attach the segment before UCX does. If the segment is gone, we fail cleanly, whereas UCX
+	 * could crash. Otherwise our attachment keeps the segment in existence until UCX has
+	 * attached it too.
 	 */
 	parse_key(token, &sysv);
 	if (sysv.id != NO_SEGMENT && shares_memory(ep, transports) &&

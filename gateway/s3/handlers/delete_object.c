@@ -9,7 +9,8 @@
 /* The body of a DeleteObjects, as it is being parsed. */
 struct delete_batch {
 	struct client_request *req;
-	struct fields objects; /* each name is a key, and its value the required ETag or "" */
+	/* Each field's name is an object's key. Its value is the ETag to match, or "". */
+	struct fields objects;
 	char key[KEY_MAX + 1], etag[ETAG_SIZE]; /* of the current <Object> */
 	bool quiet;
 };

@@ -8,6 +8,7 @@ int op_get_object(struct client_request *req);
 
 /*
  * If the request has a usable RDMA token, write the reply's content to the client's memory and
- * close it. Otherwise, or if the content's length is unknown, leave it to go in the HTTP body.
+ * close @req->reply.content. Otherwise, or if the content's length is unknown, leave the content to
+ * be sent in the HTTP body.
  */
 int send_content_by_rdma(struct client_request *req);

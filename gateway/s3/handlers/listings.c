@@ -74,8 +74,9 @@ static int read_number(struct client_request *req, const char *parameter, unsign
 }
 
 /*
- * Read the parameters that all listings share, and start the reply. The caller has set @req, @root
- * and @listing.add in @page, and @limit to the largest page that is allowed.
+ * Read the parameters that all listings share, and start the reply. The caller must have set @req,
+ * @root, @listing.add and @limit in @page. @limit is the most entries that a page may have, and the
+ * request may lower it.
  */
 static int page_start(struct list_reply *page, const char *limit_parameter,
 		      const char *after_parameter)

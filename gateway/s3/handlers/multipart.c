@@ -18,8 +18,9 @@ struct part_list {
 };
 
 /*
- * As on AWS, CRC64NVME always covers the full object, SHA checksums are always composite, and the
- * other CRCs are composite unless x-amz-checksum-type says otherwise.
+ * As on AWS, CRC64NVME always covers the full object, SHA checksums are always composite (a
+ * checksum of the parts' checksums), and the other CRCs are composite unless x-amz-checksum-type
+ * says otherwise.
  */
 static int read_checksum_scheme(struct client_request *req, struct checksum_scheme *scheme)
 {

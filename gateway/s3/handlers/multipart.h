@@ -1,6 +1,6 @@
 /*
- * multipart.h: the handlers that create, complete and abort a multipart upload. Its parts arrive
- * through put_object.h and copy_object.h.
+ * multipart.h: the handlers that create, complete and abort a multipart upload. The handlers that
+ * receive the parts are in put_object.h and copy_object.h.
  */
 #pragma once
 

@@ -6,8 +6,9 @@
 #include "transport/token.h"
 
 /*
- * Read where the client expects a part to lie in its object. This is only a hint, so one that is
- * malformed, or larger than the earlier parts could add up to, is ignored.
+ * Read the offset at which the client expects this part to start in the finished object. The offset
+ * is only a hint, so it is ignored if it is malformed, or larger than the earlier parts could add
+ * up to.
  */
 static void read_offset_hint(const struct client_request *req, struct put_request *put)
 {

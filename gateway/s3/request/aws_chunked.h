@@ -33,7 +33,7 @@ struct chunked_decoder {
 		CHUNKED_DATA_END,
 		CHUNKED_TRAILER,
 	} state;
-	uint64_t left; /* bytes of the current chunk */
+	uint64_t left; /* bytes of the current chunk that are still to come */
 	char line[CHUNKED_LINE_MAX];
 	size_t line_len;
 	char claimed[SIGV4_HEX_SIZE]; /* the current chunk's signature, as the client sent it */

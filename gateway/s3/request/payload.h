@@ -3,8 +3,8 @@
  * aws-chunked framing is removed, and the data is checked against the length and against every
  * digest that the headers announce.
  *
- * The sink gets the data before it is verified, so it must keep nothing unless payload_finish()
- * succeeds.
+ * The @sink callback gets the data before the data is verified, so whatever it receives must be
+ * discarded unless payload_finish() succeeds.
  */
 #pragma once
 

@@ -32,7 +32,7 @@ static void write_error(struct client_request *req)
 
 /*
  * Whether an error is temporary or is about the object, so that a request without an RDMA token
- * would have met it too.
+ * would have failed in the same way.
  */
 static bool is_unrelated_to_token(unsigned status)
 {
@@ -41,8 +41,9 @@ static bool is_unrelated_to_token(unsigned status)
 }
 
 /*
- * After a failed request with an RDMA token, the client must normally fence its memory before it
- * uses it again. If no transfer can still be in flight, a header tells it that it need not.
+ * After a failed request with an RDMA token, the client must normally fence the buffer (revoke the
+ * token's access) before reusing it. If the token did not cause the error and no transfer can still
+ * be in flight, WINDOW_RELEASED_HEADER tells the client that no fence is needed.
  */
 void reply_error(struct client_request *req)
 {

@@ -1,6 +1,6 @@
 /*
- * request.h: the state of one S3 request, and helpers with which handlers read it.
- * s3/dispatch.h takes it through its steps.
+ * request.h: the state of one S3 request, and helpers with which handlers read it. The functions
+ * that process a request are in s3/dispatch.h.
  *
  * Threading: one thread at a time for each request.
  * Errors:    a negative errno, with @req->error set, unless a comment says otherwise.
@@ -93,8 +93,9 @@ static inline const char *request_param(const struct client_request *req, const 
 }
 
 /*
- * The part of the target that is safe to log. The query is left out, as it may hold a signature.
- * A target that is a whole URL may hold a password, so it is left out altogether.
+ * The request's path, in a form that is safe to log. The query is left out, as it may hold a
+ * signature. If the request line has a whole URL instead of a path, the result is "", as the URL
+ * may hold a password.
  */
 static inline const char *request_logged_path(const struct client_request *req)
 {
@@ -110,7 +111,10 @@ int request_check_name(struct client_request *req, const struct object_name *nam
 int request_part_number(struct client_request *req, unsigned *out);
 struct conditional_headers request_conditions(const struct client_request *req);
 
-/* Find the kind that x-amz-checksum-algorithm asks for, or CHECKSUM_NONE without that header. */
+/*
+ * Find the checksum algorithm that x-amz-checksum-algorithm asks for, or CHECKSUM_NONE without that
+ * header.
+ */
 int request_checksum_kind(struct client_request *req, enum checksum_kind *out);
 
 /* Run xml_parse() on the request's body. If @element fails, it must set @req->error. */

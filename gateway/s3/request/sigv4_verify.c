@@ -71,7 +71,8 @@ static bool is_listed(const char *list, const char *name)
 }
 
 /*
- * Copy the headers named in @list to @out, and fail if one that must be signed is not among them.
+ * Copy the headers named in @list to @out, and fail if a header that must be signed is not in
+ * @list.
  */
 static int gather_signed(const struct fields *headers, const char *list, struct fields *out,
 			 struct s3_error *error)
@@ -91,7 +92,10 @@ static int gather_signed(const struct fields *headers, const char *list, struct 
 	return 0;
 }
 
-/* Check the request's time, and the day and region of its credential. Save the time and region. */
+/*
+ * Check the request's time, and the day and region of its credential. Save the time and region in
+ * @out.
+ */
 static int check_scope(const struct authorization *auth, const char *time, time_t now,
 		       struct signature_chain *out, struct s3_error *error)
 {

@@ -17,8 +17,8 @@ struct key_pair {
 };
 
 /*
- * The result of verifying a request. Each signature of a chunk of its body is computed from the one
- * before, starting with the request's own.
+ * The result of verifying a request. If the body comes in signed chunks, each chunk's signature is
+ * computed from the previous signature, starting with that of the request itself.
  */
 struct signature_chain {
 	char time[sizeof("20130524T000000Z")];

@@ -51,7 +51,7 @@ void xml_date(struct strbuf *xml, const char *name, time_t time)
 
 /*
  * Whether @text is valid UTF-8 without U+FFFE and U+FFFF, which XML forbids. Control characters,
- * most of which it forbids too, are left for the caller to check.
+ * most of which XML forbids too, are left for the caller to check.
  */
 static bool is_xml_unicode(const char *text)
 {
