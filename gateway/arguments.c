@@ -14,7 +14,10 @@
 
 static const struct connection_limits default_limits = {
 	.connections = 2048,
-	/* Longer than the two minutes for which libcurl reuses an idle connection. */
+	/*
+	 * libcurl reuses a connection that has been idle for up to two minutes. Waiting longer than
+	 * that avoids closing a connection just as a client reuses it.
+	 */
 	.idle_timeout = 150,
 	.request_timeout = 30,
 };
@@ -115,7 +118,7 @@ static int read_key(const char *name, const char **out, struct err *err)
 
 /*
  * Report an unknown option, and suggest a similar one. Anything after "=" is left out of the
- * message, since it may be a secret that was meant for the environment.
+ * message, since it may be a secret key that belongs in an environment variable.
  */
 static int refuse_flag(const char *word, struct err *err)
 {
@@ -159,7 +162,10 @@ static int check_backend_options(struct arguments *out, struct err *err)
 	return 0;
 }
 
-/* Handle one result of getopt_long(). @word is the argument that it came from, for messages. */
+/*
+ * Handle @option, a result of getopt_long(). @word is the element of argv that it was parsed from,
+ * for use in error messages.
+ */
 static int take_option(struct arguments *out, int option, const char *word, struct err *err)
 {
 	switch (option) {

@@ -1,4 +1,7 @@
-/* arguments.h: parsing the gateway's command line, and its keys from the environment. */
+/*
+ * arguments.h: parsing the gateway's command line, and reading its credentials from the
+ * environment.
+ */
 #pragma once
 
 #include "backend/upstream/upstream_backend.h"

@@ -1,4 +1,7 @@
-/* s3rdma-gateway: an S3 server that moves object data by RDMA token. */
+/*
+ * s3rdma-gateway: an S3 server that moves object data by RDMA when a request carries a token, a
+ * header that gives access to a buffer in the client's memory.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -83,8 +86,9 @@ static int open_backend(const struct arguments *options, struct s3_service *serv
 }
 
 /*
- * Open all that the server needs. The fabrics come last because opening them logs several lines:
- * this way, the error for a wrong argument is the only line in the log.
+ * Open all that the server needs. The fabrics (RDMA back ends) come last, because opening them logs
+ * several lines. If a wrong argument makes an earlier step fail, its error is then the only line in
+ * the log.
  */
 static int open_resources(struct arguments *options, struct server_config *config, struct err *err)
 {
@@ -121,7 +125,8 @@ static int run(struct arguments *options, struct err *err)
 	int ret;
 
 	/*
-	 * Block these before any library starts a thread, so that every thread inherits the mask.
+	 * Block the stop signals before any library starts a thread. Every thread then inherits the
+	 * mask, and only the sigwait() in serve() receives them.
 	 */
 	signals_stop_set(&stop);
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);

@@ -15,31 +15,43 @@
 struct body_reader {
 	const struct body_reader_ops *ops;
 
-	/* The bytes that it yields. The length may be SIZE_UNKNOWN if there is no @fd. */
+	/*
+	 * The bytes of the object that this reader yields. The length may be SIZE_UNKNOWN if @fd is
+	 * -1.
+	 */
 	struct byte_range range;
 
-	/* A file in which @range lies, for sendfile(2), or -1. */
+	/*
+	 * The open file that holds those bytes, for use with sendfile(2), or -1 if there is none.
+	 */
 	int fd;
 };
 
 struct body_reader_ops {
-	/* Read exactly @len bytes. @buf may be a client's shared memory, so never read it back. */
+	/*
+	 * Read exactly @len bytes into @buf. @buf may be shared memory that the client can change
+	 * at any time, so an implementation must only write to it, and never read from it.
+	 */
 	int (*read)(struct body_reader *reader, void *buf, size_t len, struct s3_error *error);
 
 	/*
-	 * Read the bytes that are available, waiting only if there are none. @room must not be more
-	 * than what is left of the range. Return: their number, or 0 at the end of the body.
+	 * Read up to @room bytes, waiting only if none are available. @room must not be more than
+	 * what is left of the range. Return: the number of bytes read, or 0 at the end of the body.
 	 */
 	ssize_t (*read_some)(struct body_reader *reader, void *buf, size_t room,
 			     struct s3_error *error);
 
-	/* Fail if the data may have changed since it was opened. Any thread may call this. */
+	/*
+	 * Fail if the data may have changed since the reader was opened. Any thread may call this.
+	 */
 	int (*verify)(struct body_reader *reader, struct s3_error *error);
 
 	void (*close)(struct body_reader *reader);
 };
 
-/* What is written takes effect only with the storage's commit_put() or the proxy's finish(). */
+/*
+ * Written data is not stored until the caller calls commit_put() (storage.h) or finish() (proxy.h).
+ */
 struct body_writer {
 	const struct body_writer_ops *ops;
 };
@@ -48,6 +60,6 @@ struct body_writer_ops {
 	int (*write)(struct body_writer *writer, const void *data, size_t len,
 		     struct s3_error *error);
 
-	/* Free the writer, and discard its data unless that has taken effect. */
+	/* Free the writer. Its data is discarded unless commit_put() or finish() has stored it. */
 	void (*close)(struct body_writer *writer);
 };

@@ -11,5 +11,5 @@ struct client_reply {
 
 	/* The body is streamed from @content if that is set, and is @document otherwise. */
 	struct strbuf document;
-	struct body_reader *content; /* the request closes it */
+	struct body_reader *content; /* closed when the client's request ends */
 };

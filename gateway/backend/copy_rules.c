@@ -6,7 +6,7 @@
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,
 		 struct byte_range *out, struct s3_error *error)
 {
-	/* A condition that would give a GET a 304 gives a copy a 412. */
+	/* Where a GET would get 304 Not Modified, a copy gets 412 Precondition Failed. */
 	if (preconditions_check_read(&copy->conditions, source, error))
 		return s3_error_set(error, S3_ERR_PRECONDITION,
 				    "a condition on the source does not hold");

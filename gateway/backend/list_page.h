@@ -12,8 +12,9 @@ struct list_entry {
 };
 
 /*
- * A handler says here which entries it wants, and the back end passes them to list_page_add(), in
- * ascending order of name or of part number. A string that was not given is empty, never NULL.
+ * The request handler fills this in to say which entries it wants. The back end passes those
+ * entries to list_page_add(), in ascending order of name or of part number. A string that the
+ * client did not give is empty, never NULL.
  */
 struct list_page {
 	const char *prefix, *delimiter;

@@ -4,7 +4,8 @@
 #include <string.h>
 
 /*
- * This allows more than AWS does for new buckets, so that more existing directories can be served.
+ * These rules are looser than AWS's rules for new buckets, so that more existing directories can be
+ * served as buckets.
  */
 bool bucket_name_valid(const char *name)
 {

@@ -14,10 +14,10 @@ struct conditional_headers {
 	const char *modified_since, *unmodified_since;
 };
 
-/* For a GET or HEAD of the object that @info describes. The error is a 304 or a 412. */
+/* Check a GET or HEAD of the object that @info describes. A failure has the status 304 or 412. */
 int preconditions_check_read(const struct conditional_headers *conditions,
 			     const struct object_info *info, struct s3_error *error);
 
-/* For replacing or deleting the object @current, which is NULL if the key does not exist. */
+/* Check a request to replace or delete the object @current, which is NULL if the key is absent. */
 int preconditions_check_write(const struct conditional_headers *conditions,
 			      const struct object_info *current, struct s3_error *error);

@@ -16,7 +16,10 @@
 #include "backend/client_reply.h"
 #include "backend/object.h"
 
-/* What the pointers refer to is borrowed until the writer and the reply's content are closed. */
+/*
+ * Everything that this points to must stay valid until both the writer and the reply's content have
+ * been closed.
+ */
 struct proxy_request {
 	const char *method;
 	struct object_name name;      /* either member may be NULL */
@@ -24,7 +27,7 @@ struct proxy_request {
 	const struct fields *headers; /* with names in lower case */
 	uint64_t body_size;
 	enum checksum_kind checksum_kind; /* of the checksum that finish() will be given */
-	int client_socket;		  /* to notice if the client hangs up */
+	int client_socket;		  /* watched, to notice if the client hangs up */
 	struct client_reply *reply;
 };
 
@@ -34,7 +37,7 @@ struct proxy {
 };
 
 struct proxy_ops {
-	/* Start a request. Write its body, which may be empty, to *@out, and then finish it. */
+	/* Start a request. Write its body, which may be empty, to *@out, and then call finish(). */
 	int (*begin)(struct proxy *proxy, const struct proxy_request *request,
 		     struct body_writer **out, struct s3_error *error);
 

@@ -39,7 +39,10 @@ struct put_request {
 	const char *upload_id;
 	unsigned part;
 
-	/* Where the client expects the part to lie in the object; empty if there is no hint. */
+	/*
+	 * Where the client expects the part to lie in the finished object, according to its
+	 * PART_OFFSET_HEADER. The length is 0 if there is no such hint.
+	 */
 	struct byte_range offset_hint;
 
 	/* For PutObject only. */
@@ -50,8 +53,8 @@ struct put_request {
 /* CopyObject or UploadPartCopy. */
 struct copy_request {
 	/*
-	 * The destination, without a size. For CopyObject, a checksum_kind of CHECKSUM_NONE keeps
-	 * the checksum of the source.
+	 * The destination; @put.size is not used. For CopyObject, a checksum_kind of CHECKSUM_NONE
+	 * means that the copy keeps the checksum of the source.
 	 */
 	struct put_request put;
 
@@ -100,7 +103,10 @@ struct storage_ops {
 	int (*get_object)(struct storage *storage, const struct get_request *get,
 			  struct object_reader **out, struct s3_error *error);
 
-	/* Start an object or a part. What @put points to is borrowed until the writer is closed. */
+	/*
+	 * Start writing an object or a part. Everything that @put points to must stay valid until
+	 * the writer *@out is closed.
+	 */
 	int (*begin_put)(struct storage *storage, const struct put_request *put,
 			 struct body_writer **out, struct s3_error *error);
 
@@ -112,8 +118,9 @@ struct storage_ops {
 			  struct object_info *out, struct s3_error *error);
 
 	/*
-	 * Copy from a single version of the source, even if that is replaced meanwhile. A copied
-	 * object keeps the source's ETag. A copied part gets its upload's kind of checksum.
+	 * Copy from a single version of the source, even if the source is replaced meanwhile. A
+	 * copied object keeps the source's ETag. A copied part gets a checksum of the kind that its
+	 * multipart upload was created with.
 	 */
 	int (*copy)(struct storage *storage, const struct copy_request *copy,
 		    struct object_info *out, struct s3_error *error);

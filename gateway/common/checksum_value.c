@@ -75,8 +75,9 @@ static uint64_t poly_multiply(enum checksum_kind kind, uint64_t a, uint64_t b)
 }
 
 /*
- * Extend @crc, the CRC of some data A, by @size bytes B whose CRC is @part, without reading B:
- * crc(A B) = crc(A) * x^(8 * size) + crc(B). The power of x is found by repeated squaring.
+ * Update @crc, the CRC of some data A, to be the CRC of A followed by B. B is not read: only its
+ * CRC, @part, and its length, @size, are needed, because crc(A B) = crc(A) * x^(8 * size) + crc(B).
+ * The power of x is found by repeated squaring.
  */
 static void crc_append(struct checksum *crc, const struct checksum_value *part, uint64_t size)
 {

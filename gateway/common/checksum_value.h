@@ -1,6 +1,6 @@
 /*
- * checksum_value.h: finished checksums: their text form in S3's headers, and how those of a
- * multipart upload's parts combine into that of the object.
+ * checksum_value.h: checksums that have been computed. This covers their text form in S3's headers,
+ * and how the checksums of a multipart upload's parts combine into the object's checksum.
  */
 #pragma once
 
@@ -33,8 +33,8 @@ struct checksum_scheme {
 	enum checksum_kind kind;
 
 	/*
-	 * A composite checksum is a checksum of the parts' checksums. The alternative covers all of
-	 * the object's bytes, and is possible only with a CRC.
+	 * If true, the result is a checksum of the parts' checksums. If false, it is a checksum of
+	 * all of the object's bytes, which can be derived from the parts only with a CRC.
 	 */
 	bool composite;
 };

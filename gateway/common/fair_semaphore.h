@@ -1,10 +1,11 @@
 /*
  * fair_semaphore.h: a counting semaphore that serves its waiters in the order of their arrival.
  *
- * A slot can also be charged to a share, such as that of one RDMA peer. Each share may hold only a
- * limited number of slots, and a waiter whose share is full does not block those behind it.
+ * A slot (one unit of the count) can also be charged to a share, which is the quota of one user,
+ * such as an RDMA peer. Each share may hold only a limited number of slots. A waiter whose share is
+ * at that limit does not block the waiters behind it.
  *
- * Threading: any thread. The lock is a leaf.
+ * Threading: any thread. No other lock is taken while the semaphore's lock is held.
  */
 #pragma once
 
@@ -15,7 +16,7 @@
 
 LOCK_CLASS(fair_semaphore_lock);
 
-/* Initialize it by zeroing it. */
+/* Counts the slots that one user holds. Initialize it by zeroing it. */
 struct fair_share {
 	unsigned held GUARDED_BY(fair_semaphore_lock); /* slots */
 };
@@ -37,6 +38,6 @@ unsigned fair_semaphore_in_use(struct fair_semaphore *sem);
 bool fair_semaphore_acquire(struct fair_semaphore *sem, struct fair_share *share, int64_t deadline);
 void fair_semaphore_release(struct fair_semaphore *sem, struct fair_share *share);
 
-/* Charge a slot that is held by the share @from to the share @to, even if that one is full. */
+/* Move one held slot from the share @from to the share @to, even if @to is at its limit. */
 void fair_semaphore_move(struct fair_semaphore *sem, struct fair_share *from,
 			 struct fair_share *to);

@@ -57,18 +57,25 @@ struct s3_error {
 	char code[64];
 	struct err message; /* sent to the client, so it must hold no secret or token */
 
-	/* The error came from the upstream store, whose own error reply is already in place. */
+	/*
+	 * The error came from the upstream store. The store's own error reply has already been
+	 * copied into the reply to the client.
+	 */
 	bool from_upstream;
 };
 
-/* Where the result is used, prefer the macros below: they tell the analyzer that it is negative. */
+/*
+ * A caller that uses the return value should prefer the macros below, which let the static analyzer
+ * see that the value is negative.
+ */
 int s3_error_format(struct s3_error *error, enum s3_error_kind kind, const char *fmt, ...)
 	PRINTF_LIKE(3, 4);
 int s3_error_format_errno(struct s3_error *error, int code, const char *fmt, ...) PRINTF_LIKE(3, 4);
 
 /*
- * Set the code to another server's @code, cut at the first character that is not a letter, a digit
- * or a dot. The result needs no escaping in XML, JSON or a header.
+ * Set @error->code to @code, an S3 error code that may come from another server. It is cut at the
+ * first character that is not a letter, a digit or a dot, so the result needs no escaping in XML,
+ * JSON or an HTTP header.
  */
 void s3_error_set_code(struct s3_error *error, const char *code);
 

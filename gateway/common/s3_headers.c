@@ -5,7 +5,10 @@
 
 #include "base/strbuf.h"
 
-/* The gateway stores a class only as a label, so it accepts any name of the usual form. */
+/*
+ * To the gateway a storage class is only a label, so it accepts any name that looks like one of
+ * AWS's, such as STANDARD_IA.
+ */
 bool storage_class_valid(const char *name)
 {
 	return *name && strlen(name) < STORAGE_CLASS_SIZE &&

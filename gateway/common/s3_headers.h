@@ -21,7 +21,8 @@ bool storage_class_valid(const char *name);
 bool header_is_safe_to_send(const struct field *header);
 
 /*
- * Add a Content-Encoding header with the encodings in @list, if any are left without aws-chunked.
- * That one describes how a request's body was framed, not how the object is encoded.
+ * Add a Content-Encoding header with the encodings in @list except aws-chunked, which describes how
+ * a request's body was framed, not how the object is encoded. If no other encoding is listed, no
+ * header is added.
  */
 void add_content_encoding(struct fields *headers, const char *list);

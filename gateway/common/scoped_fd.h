@@ -11,10 +11,10 @@ static inline void fd_close(int *fd)
 	*fd = -1;
 }
 
-/* Use in place of "int". A negative value, such as an errno, is not closed. */
+/* Declare a descriptor with this instead of "int". A negative value (an error) is not closed. */
 #define SCOPED_FD __attribute__((cleanup(fd_close))) int
 
-/* Take over the descriptor in *@fd, so that it stays open at the end of the scope. */
+/* Take ownership of the descriptor in *@fd, so that it is not closed at the end of the scope. */
 static inline int fd_take(int *fd)
 {
 	int taken = *fd;

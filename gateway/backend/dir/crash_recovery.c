@@ -8,7 +8,10 @@
 #include "backend/dir/files/xattr_record.h"
 #include "backend/dir/multipart/upload.h"
 
-/* Prune the directories of the last key that path_log_intent() recorded. */
+/*
+ * Remove any empty directories that an interrupted PUT or DELETE left on its key's path.
+ * path_log_intent() recorded that key beforehand.
+ */
 static void prune_logged_key(struct served_root *root)
 {
 	SCOPED_FD bucket = -1;
@@ -34,7 +37,10 @@ static bool is_obsolete(const struct stored_upload *upload)
 	return object_sync_if_completed(bucket, upload->name.key, upload->id);
 }
 
-/* A directory without a record is what is left of an upload that was being removed. */
+/*
+ * Clean up one multipart upload. Removing an upload starts with unlinking its record file, so a
+ * directory without that file belongs to an upload whose removal was interrupted.
+ */
 static int clean_up_upload(void *root, int dir, const char *id, unsigned type)
 {
 	struct stored_upload upload;
@@ -54,8 +60,9 @@ int recover_after_crash(struct served_root *root, struct err *err)
 
 	prune_logged_key(root);
 	/*
-	 * The last run may have created a bucket and been killed before syncing it. A full disk
-	 * must not prevent the start, so that failure is ignored.
+	 * The previous run may have created a bucket and been killed before syncing the root
+	 * directory. ENOSPC and EDQUOT are ignored, since a full disk must not keep the gateway
+	 * from starting.
 	 */
 	if (!ret && fsync(root->fd) && errno != ENOSPC && errno != EDQUOT)
 		ret = -errno;

@@ -1,8 +1,8 @@
 /*
- * crash_recovery.h: removing, at the start, whatever a gateway that was killed left half done.
+ * crash_recovery.h: cleaning up, at startup, the unfinished work of a gateway that was killed.
  *
- * Objects need no repair, since each change to one is a single atomic step. So the buckets are
- * never walked, and recovery takes the same time however many objects there are.
+ * Objects need no repair, since each change to an object is a single atomic step. So the buckets
+ * are never walked, and recovery takes the same time however many objects there are.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* filesystem_check.h: checking, at the start, that the root's filesystem has what we rely on. */
+/* filesystem_check.h: checking, at startup, that the served filesystem has the features we need. */
 #pragma once
 
 #include "backend/dir/files/root.h"

@@ -51,8 +51,9 @@ static int reply_busy(struct upstream *upstream, struct s3_error *error)
 }
 
 /*
- * The x-amz-content-sha256 to send. A client's chunk signatures cannot be forwarded, since they
- * depend on the client's signature of the request.
+ * The x-amz-content-sha256 to send upstream. A body that came in signed chunks is sent unsigned.
+ * The chunks' signatures are derived from the client's signature of the request, which the gateway
+ * replaces with its own.
  */
 static const char *payload_hash(const struct forwarded_request *forward)
 {
@@ -64,9 +65,10 @@ static const char *payload_hash(const struct forwarded_request *forward)
 }
 
 /*
- * Whether to allow the store much longer to reply. A copy or a completion can take long. A DELETE
- * gets the same time, because if we gave up on it, it might still take effect after the client has
- * repeated it and gone on to write the key again.
+ * Whether to allow the store much longer to reply. A copy or a CompleteMultipartUpload (a POST) can
+ * take a long time. A DELETE gets the longer timeout for another reason. If we gave up on it, the
+ * client might retry it and then write the key again, and the first DELETE could still take effect
+ * and remove the new object.
  */
 static bool is_slow(const struct proxy_request *original)
 {
@@ -147,8 +149,9 @@ static int translate_error(const struct forwarded_request *forward, int errnum,
 }
 
 /*
- * Read from @least to @room bytes of the store's reply. Fewer mean that it has ended, which is an
- * error unless its length was unknown. In that case the length is recorded for the access log.
+ * Read between @least and @room bytes of the store's reply. Getting fewer than @least means that
+ * the reply has ended. That is an error if the store announced the reply's length. If it did not,
+ * the length is now known, and is recorded for the access log.
  */
 static ssize_t receive(struct body_reader *reader, void *buf, size_t room, size_t least,
 		       struct s3_error *error)
@@ -251,7 +254,7 @@ int upstream_begin(struct proxy *proxy, const struct proxy_request *request,
 
 /*
  * The request is abandoned if its client has hung up. That client may already have sent a newer
- * request for the same key, and this one must not take effect after it.
+ * request for the same key, which this older request must not overwrite by finishing later.
  */
 int upstream_finish(struct body_writer *writer, const struct checksum_value *checksum,
 		    struct s3_error *error)

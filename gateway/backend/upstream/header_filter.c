@@ -21,8 +21,9 @@ static bool is_about_rdma(const char *name)
 }
 
 /*
- * The gateway signs every header that it forwards, so it forwards only those that S3 defines. The
- * ones in @own describe the signature and the framing, and are set anew for the upstream.
+ * The gateway signs every header that it forwards, and so vouches for it. It therefore forwards
+ * only the headers that S3 defines, and our own PART_OFFSET_HEADER. Those in @own describe the
+ * client's signature and the framing of its body, so the gateway sends its own values instead.
  */
 static bool goes_upstream(const char *name)
 {
@@ -55,8 +56,8 @@ void headers_for_upstream(const struct fields *given, struct fields *out)
 }
 
 /*
- * The store's Date is dropped in favour of our own, because clients correct their clocks by it and
- * it is our clock against which their signatures are checked.
+ * The store's Date header is dropped in favour of the gateway's own. Clients use that header to
+ * correct the time in their signatures, and the gateway checks that time against its own clock.
  */
 void headers_for_client(const struct fields *given, struct fields *out)
 {

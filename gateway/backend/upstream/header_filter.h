@@ -1,8 +1,8 @@
 /*
  * header_filter.h: which headers are forwarded between a client and the upstream store.
  *
- * Headers that describe the object or the operation are forwarded. Those that belong to a single
- * hop are not: the connection's, the signature's, and RDMA tokens with their replies.
+ * Headers that describe the object or the operation are forwarded. Headers that apply to a single
+ * hop are not: those about the connection, the signature or an RDMA transfer.
  */
 #pragma once
 

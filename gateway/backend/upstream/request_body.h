@@ -24,7 +24,10 @@ struct upstream_body {
 	char last; /* the byte that is held back */
 };
 
-/* Add the headers that announce a trailer, if there is one. Return: the length with framing. */
+/*
+ * If the checksum is sent in a trailer, add the headers that announce the trailer to @headers.
+ * Return: the number of bytes that will be sent, including any aws-chunked framing.
+ */
 uint64_t upstream_body_add_headers(const struct upstream_body *body, struct fields *headers);
 
 /* These return the errors of s3_relay_call_write() and s3_relay_call_finish(). */

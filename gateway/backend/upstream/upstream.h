@@ -16,7 +16,7 @@ struct upstream {
 	/* Limits the requests in flight, since each of them holds buffers in libcurl. */
 	struct fair_semaphore semaphore;
 
-	/* The warning that this limit has been reached is not repeated before this time. */
+	/* The earliest time at which to log another warning that @semaphore has no free slot. */
 	_Atomic int64_t quiet_until;
 
 	/* The cached result of the last health check. The lock is held while the store is asked. */

@@ -7,7 +7,10 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-/* Health checks need no signature, so their result is cached to keep floods away from the store. */
+/*
+ * Anyone can request a health check, without a signature. The result is cached for this long, so
+ * that a flood of such requests does not reach the store.
+ */
 #define HEALTH_CACHE_TIME SEC
 
 static void upstream_close(struct backend *backend)

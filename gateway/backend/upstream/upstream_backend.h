@@ -14,6 +14,8 @@ struct upstream_config {
 	unsigned timeout;    /* seconds for which the store may be silent */
 };
 
-/* @config is borrowed until the back end is closed. This succeeds even if the store is down. */
+/*
+ * @config must stay valid until the back end is closed. Opening succeeds even if the store is down.
+ */
 int upstream_backend_open(const struct upstream_config *config, struct proxy **out,
 			  struct err *err);

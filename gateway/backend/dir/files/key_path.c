@@ -40,8 +40,10 @@ const char *path_invalid_reason(const char *key)
 }
 
 /*
- * Create an implied directory. It is given its record in the private area and then renamed into
- * place, so that it is never mistaken for a directory marker, even after a crash.
+ * Create an implied directory: one that exists only to hold the keys below it. A directory without
+ * the xattr record that says so would count as a directory marker (an empty object). So it is
+ * created under a temporary name and renamed into place only once it has that record, which is safe
+ * even against a crash.
  */
 static int make_implied(struct served_root *root, int parent, const char *name)
 {
@@ -59,8 +61,8 @@ static int make_implied(struct served_root *root, int parent, const char *name)
 }
 
 /*
- * Open the directory that @key names up to @end. If @create_in is not NULL, create the directories
- * that are missing, using its private area.
+ * Open the directory whose path is the part of @key before @end. If @create_in is not NULL, it is
+ * the served root, and any directories that are missing on the way are created.
  */
 static int descend(struct served_root *create_in, int bucket, const char *key, const char *end)
 {
@@ -92,7 +94,10 @@ int path_make(struct served_root *root, int bucket, const char *key)
 	return descend(root, bucket, key, path_leaf(key));
 }
 
-/* Return: 0 if @name is an implied directory, -ENOENT if there is none, or another errno. */
+/*
+ * Return: 0 if @name is an implied directory, -EEXIST if it is any other directory, -ENOENT if it
+ * does not exist, or another negative errno.
+ */
 static int check_implied(int parent, const char *name)
 {
 	SCOPED_FD dir = fs_open_dir(parent, name);
@@ -126,8 +131,9 @@ void path_prune(int bucket, const char *key, int *dir_to_sync)
 }
 
 /*
- * Each name overwrites the one before, which is enough because names change one at a time. A
- * failure, as on a full disk, is ignored: at worst a crash leaves an empty directory.
+ * Only the latest name is kept. That is enough, because names_lock allows only one change at a
+ * time. A failure to record it, as on a full disk, is ignored: at worst a crash leaves an empty
+ * directory.
  */
 void path_log_intent(struct served_root *root, const struct object_name *name)
 {

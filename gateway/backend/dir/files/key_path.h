@@ -24,8 +24,9 @@ const char *path_invalid_reason(const char *key);
 int path_open(int bucket, const char *key);
 
 /*
- * Record @name on disk before creating or emptying its directories. If the gateway is killed while
- * they are empty, crash recovery finds the name and prunes them.
+ * Record @name on disk. Call this before creating the directories on its path, or deleting an
+ * object from them. If the gateway is killed while those directories are empty, crash recovery
+ * finds the name and removes them.
  */
 void path_log_intent(struct served_root *root, const struct object_name *name)
 	REQUIRES(dir_names_lock);
@@ -37,8 +38,9 @@ void path_log_intent(struct served_root *root, const struct object_name *name)
 int path_make(struct served_root *root, int bucket, const char *key) REQUIRES(dir_names_lock);
 
 /*
- * Remove the directories of @key that are implied and empty, from the deepest one upwards. If any
- * is removed, *@dir_to_sync is closed and replaced by the parent of the last one.
+ * Remove the directories on @key's path that are empty and implied (not directory markers), from
+ * the deepest one upwards. If any is removed, *@dir_to_sync is closed and replaced by a descriptor
+ * of the parent of the last one removed.
  */
 void path_prune(int bucket, const char *key, int *dir_to_sync) REQUIRES(dir_names_lock);
 

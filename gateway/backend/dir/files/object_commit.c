@@ -20,9 +20,9 @@ struct key_change {
 	int bucket;
 
 	/*
-	 * The current object, or a negative errno. Keeping it open means that its blocks are freed
-	 * only at the close, and not by the rename or unlink under the lock, where that would be
-	 * slow.
+	 * A descriptor of the object that is being replaced or deleted, or a negative errno.
+	 * Freeing a file's blocks is slow. Keeping the file open defers that from the rename or
+	 * unlink, which holds names_lock, to the close, which does not.
 	 */
 	int old;
 	int dir_to_sync;
@@ -90,7 +90,10 @@ static int put_file(const struct key_change *change, const struct new_object *ob
 		    struct object_info *out) REQUIRES(dir_names_lock)
 {
 	const char *leaf = path_leaf(change->name->key);
-	/* names_lock does not stop another program from creating a file of this name meanwhile. */
+	/*
+	 * If the key did not exist, refuse to overwrite: names_lock does not stop another program
+	 * from creating a file of this name since the check.
+	 */
 	unsigned flags = change->old < 0 ? RENAME_NOREPLACE : 0;
 	int ret = path_make_room_for_file(change->dir_to_sync, leaf)
 			  ?: temp_move(object->file, change->dir_to_sync, leaf, flags);
@@ -104,7 +107,10 @@ static int put_file(const struct key_change *change, const struct new_object *ob
 	return record_load_file(object->file->fd, &st, out, NULL);
 }
 
-/* Put @object in place, creating its directories if necessary. A failure prunes them again. */
+/*
+ * Put @object in place, creating any missing parent directories. After a failure, those directories
+ * are removed again.
+ */
 static int apply_put(struct key_change *change, const struct new_object *object,
 		     struct object_info *out, struct s3_error *error) REQUIRES(dir_names_lock)
 {
@@ -169,8 +175,9 @@ static int delete_file(struct key_change *change)
 }
 
 /*
- * Remove the marker's directory if it is empty, and otherwise turn it into an implied directory.
- * Removal is tried first, since a full disk may have no room to rewrite the directory's record.
+ * Delete a directory marker (the empty object "DIR/"). Its directory is removed if it is empty.
+ * Otherwise it is marked as implied, which means that it exists only to hold the keys below it.
+ * Removal is tried first, since a full disk may have no room to rewrite the directory's xattr.
  */
 static int delete_marker(struct key_change *change)
 {

@@ -1,4 +1,4 @@
-/* object_lookup.h: finding and opening the file, or the marker's directory, that a key names. */
+/* object_lookup.h: opening what a key names: a file, or a directory if the key ends in a slash. */
 #pragma once
 
 #include <sys/stat.h>
@@ -7,7 +7,8 @@
 
 /*
  * Open the object @key and describe it. @st is set for a file, but not for a directory marker. If
- * @headers is NULL, a file whose record is damaged is accepted, so that it can still be replaced.
+ * @headers is NULL, a file whose metadata record (xattr_record.h) is damaged is accepted, so that
+ * the object can still be replaced.
  *
  * Return: a descriptor, or a negative errno, for which fs_absent() is true if there is no such key.
  */
@@ -22,16 +23,18 @@ int object_open(int bucket, const char *key, struct stat *st, struct object_info
 		struct fields *headers, struct s3_error *error);
 
 /*
- * If the object @key was made by completing the upload @id, sync the directory that contains it.
- * Return: true if it was, and is now durable, so that the upload is no longer needed.
+ * If the object @key was made by completing the multipart upload @id, sync the directory that
+ * contains the object.
+ * Return: true if the object came from that upload and is now durable. The upload can then be
+ * removed.
  */
 bool object_sync_if_completed(int bucket, const char *key, const char *id);
 
 /*
- * Find out whether the object was made by completing the upload @id with the list of parts whose
- * digest is @parts. If so, @out describes it.
+ * Find out whether the object @name was made by completing the multipart upload @id with a given
+ * list of parts. @parts is the digest of that list. If so, @out describes the object.
  *
- * Return: a descriptor of the directory that contains the object, or a negative errno.
+ * Return: a descriptor of the directory that contains the object if so, or else a negative errno.
  */
 int object_find_completed(struct served_root *root, const struct object_name *name, const char *id,
 			  const char *parts, struct object_info *out);

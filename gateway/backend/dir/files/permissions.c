@@ -25,7 +25,10 @@ static bool copy_acl(int from, int to)
 	return fsetxattr(to, name, acl, len, 0) == 0;
 }
 
-/* An unprivileged gateway cannot set the owner. That is no error: it then sets only the group. */
+/*
+ * An unprivileged gateway cannot change a file's owner. That is not an error: only the group is set
+ * in that case.
+ */
 int inherit_permissions(struct served_root *root, const struct object_name *name, int fd)
 {
 	SCOPED_FD bucket = fs_open_dir(root->fd, name->bucket);
@@ -35,7 +38,7 @@ int inherit_permissions(struct served_root *root, const struct object_name *name
 	int ret;
 
 	if (old < 0)
-		return 0; /* any real error recurs in the check under the lock */
+		return 0; /* object_commit() repeats the lookup, and reports any real error */
 	ret = try_chown(fd, st.st_uid, st.st_gid);
 	if (ret == -EPERM)
 		ret = try_chown(fd, -1, st.st_gid);
@@ -44,7 +47,7 @@ int inherit_permissions(struct served_root *root, const struct object_name *name
 	else if (ret)
 		return ret;
 
-	/* Without its ACL, the mode could admit users whom the ACL kept out. */
+	/* If the ACL cannot be copied, the mode alone could admit users whom the ACL kept out. */
 	if (!copy_acl(old, fd))
 		st.st_mode &= S_IRWXU;
 	return fchmod(fd, st.st_mode & ACCESSPERMS) ? -errno : 0;

@@ -4,8 +4,10 @@
 #include "backend/dir/files/root.h"
 
 /*
- * Give the new file @fd the permissions of the file that @name has now, if there is one, so that a
- * private file stays private. Where the group or the ACL cannot be copied, access is narrowed.
+ * Give the new file @fd the permissions of the file that it will replace, the object @name, so that
+ * a private file stays private. Does nothing if there is no such file. If the group cannot be
+ * copied, the group's permissions are dropped. If the ACL cannot be copied, only the owner's are
+ * kept.
  *
  * Return: 0 or a negative errno.
  */

@@ -1,6 +1,6 @@
 /*
- * root.h: the directory that is served. Its subdirectories are the buckets, except for the private
- * area, which holds temporary files and multipart uploads.
+ * root.h: the directory that is served (--root). Its subdirectories are the buckets, except for the
+ * private area, a hidden directory that holds temporary files and multipart uploads.
  */
 #pragma once
 
@@ -21,10 +21,11 @@ struct served_root {
 	int temps, uploads;
 
 	/*
-	 * Serializes all changes to names below the root. It is held from checking a precondition
-	 * to the rename or unlink that depends on it, and while directories are created or pruned.
-	 * A new directory is synced before the lock is released. Readers do not take it, and no
-	 * object's data is written, synced or freed while it is held.
+	 * Serializes all changes to directory entries below the root. It is held from the check of
+	 * a precondition until the rename or unlink that depends on that check, and while
+	 * directories are created or removed. A new directory is synced before the lock is
+	 * released. Readers do not take the lock, and no object's data is written, synced or freed
+	 * while it is held.
 	 */
 	struct dir_names_lock names_lock;
 };
@@ -39,7 +40,8 @@ int root_open_private_area(struct served_root *root, struct err *err);
 
 /*
  * Sync @dir after a change that other requests can already see. Any failure, even ENOSPC, is
- * reported as a 500: other errors would tell the client that nothing has changed.
+ * reported as 500 InternalError, because a more specific error would wrongly tell the client that
+ * nothing has changed.
  */
 int root_sync_change(int dir, struct s3_error *error);
 

@@ -1,6 +1,6 @@
 /*
- * temp_file.h: files and directories that are prepared in the private area, where no key reaches
- * them, and are then renamed into place.
+ * temp_file.h: files and directories that are prepared in the gateway's private area (.s3rdma),
+ * which clients cannot see, and are then renamed into place.
  *
  * Errors: 0 or a negative errno.
  */

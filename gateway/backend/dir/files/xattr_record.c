@@ -13,8 +13,9 @@ enum {
 	STAMP_SIZE = 64,
 
 	/*
-	 * Room for what is not a header: the first line, a stamp, a checksum, and either an ETag or
-	 * an upload's id and digest.
+	 * The most bytes that a record needs besides the object's headers: for FIRST_LINE, the
+	 * file's size and mtime, a checksum, and either an ETag or a multipart upload's id and the
+	 * digest of its parts.
 	 */
 	OWN_FIELDS_MAX = 200,
 };
@@ -28,7 +29,8 @@ void record_format(const struct fields *record, struct strbuf *out)
 }
 
 /*
- * Any field of a record may end up in a reply, where a malformed one could break a whole listing.
+ * Any field of a record may end up in a reply to a client. One malformed value could make a whole
+ * listing unparsable.
  */
 static bool field_is_valid(const struct field *field)
 {
@@ -181,8 +183,9 @@ int record_stamp_file(int fd, const struct record_content *content)
 	struct stat st;
 
 	/*
-	 * The kernel's own timestamps are only as fine as its tick, so an edit right after our last
-	 * write could leave the modification time unchanged.
+	 * Set the mtime from the precise clock. The kernel's own timestamps advance only once per
+	 * tick, so an edit by another program right after our last write could otherwise leave the
+	 * mtime unchanged and go unnoticed.
 	 */
 	clock_gettime(CLOCK_REALTIME, &times[1]);
 	if (futimens(fd, times) || fstat(fd, &st))
@@ -270,7 +273,10 @@ void record_etag(const void *identity, size_t len, char etag[ETAG_SIZE])
 	memcpy(etag, "-1", sizeof("-1"));
 }
 
-/* The ETag covers the ctime because, unlike the mtime, that cannot be set back after an edit. */
+/*
+ * The ETag depends on the ctime too, since a program that edits the file can restore the mtime but
+ * not the ctime.
+ */
 void record_describe_file(const struct stat *st, struct object_info *info)
 {
 	const uint64_t identity[] = {
@@ -298,8 +304,9 @@ int record_set_marker(int dir, const struct record_content *content)
 }
 
 /*
- * A directory's own timestamps change whenever its entries do, so the ETag of a marker uses only
- * its inode number and @written, the time in its record. @written is NULL if it has no record.
+ * A directory's timestamps change whenever its entries do, so they cannot go into the ETag of a
+ * directory marker. The ETag uses only the inode number and @written, the time at which the marker
+ * was stored, according to its record. @written is NULL if the directory has no record.
  */
 static int describe_marker(int dir, const char *written, struct object_info *info)
 {

@@ -24,7 +24,7 @@
 void record_format(const struct fields *record, struct strbuf *out);
 int record_parse(const char *text, size_t len, struct fields *out);
 
-/* Read and write the attribute. A file that does not have it yields an empty record. */
+/* Read and write the record in RECORD_XATTR. A file without that xattr yields an empty record. */
 int record_load(int fd, struct fields *record);
 int record_save(int fd, const struct fields *record);
 
@@ -32,7 +32,7 @@ int record_save(int fd, const struct fields *record);
 void record_add_range(struct fields *record, const char *name, const struct byte_range *range);
 int record_parse_range(const char *text, struct byte_range *out);
 
-/* Whether the record of an object with these headers is sure to fit. */
+/* Whether the record of an object with these headers is sure to fit in RECORD_MAX bytes. */
 bool record_fits(const struct fields *headers);
 
 /* Append to @to the fields of @from that are headers. Does nothing if either is NULL. */
@@ -47,8 +47,8 @@ struct record_content {
 	const char *etag;
 
 	/*
-	 * For an object that completes a multipart upload: the upload's id, and a digest of its
-	 * list of parts. Otherwise both are NULL.
+	 * For an object that is made by CompleteMultipartUpload: the upload's id, and a digest of
+	 * the list of parts in that request. Otherwise both are NULL.
 	 */
 	const char *upload;
 	const char *parts;
@@ -60,10 +60,16 @@ struct record_content {
  */
 int record_stamp_file(int fd, const struct record_content *content);
 
-/* Return: -ENOENT if the file's record is stale or absent. */
+/*
+ * Check that the size and mtime in the file's record match @st.
+ * Return: -ENOENT if they do not, or if the file has no record.
+ */
 int record_check_stamp(int fd, const struct stat *st);
 
-/* Describe a file from @st and, unless it is stale or absent, its record. @headers may be NULL. */
+/*
+ * Fill in @info from @st and the file's record, and add the stored headers to @headers unless that
+ * is NULL. The record is ignored if the file has been edited since the record was written.
+ */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
 
@@ -73,7 +79,10 @@ int record_load_file_lenient(int fd, const struct stat *st, struct object_info *
 /* Whether the file is the result of completing the upload @id. */
 bool record_is_from_upload(int fd, const char *id);
 
-/* Like record_is_from_upload(), but the digest @parts must match too, and the stamp be current. */
+/*
+ * Like record_is_from_upload(), but the digest of the list of parts must also equal @parts, and the
+ * file must not have been edited since.
+ */
 bool record_is_from_parts(int fd, const struct stat *st, const char *id, const char *parts);
 
 /* Describe a file from @st alone: its size, modification time and ETag. */
@@ -103,8 +112,8 @@ int record_set_name(int dir, const struct object_name *name);
 int record_load_name(int dir, struct fields *record, struct object_name *out);
 
 /*
- * Add or extract the fields "@bucket" and "@key". Extracting decodes the key in place, so it must
- * be done only once for each record.
+ * Add or extract the fields "@bucket" and "@key". record_take_name() URI-decodes the key in place,
+ * so it must be called only once for each record.
  */
 void record_add_name(struct fields *record, const struct object_name *name);
 int record_take_name(struct fields *record, struct object_name *out);

@@ -17,12 +17,17 @@ struct part_totals {
 	char parts[HEX_SIZE(sizeof(uint64_t))]; /* a digest of their numbers and ETags, in hex */
 
 	/*
-	 * Of the parts in the in-place file, how many are at the right offset and how many are not.
+	 * These count the parts whose data is in the upload's in-place file (in_place_file.h).
+	 * @in_place are at the offset that they will have in the object, and @misplaced are at some
+	 * other offset.
 	 */
 	unsigned in_place, misplaced;
 };
 
-/* The digest is stored with the object, so that a repeat of this completion can be recognized. */
+/*
+ * Compute a digest of the listed parts' numbers and ETags. It is stored with the object, so that a
+ * retry of the same CompleteMultipartUpload can be recognized.
+ */
 static void digest_parts(const struct complete_request *complete, struct part_totals *totals)
 {
 	uint8_t value[CHECKSUM_MAX];
@@ -110,13 +115,15 @@ static int check_totals(const struct complete_request *complete, const struct pa
 }
 
 /*
- * Whether the in-place file can become the object. The completion may still fail, so preparing the
- * file must not destroy the data of any part. That rules it out if a part in it is at the wrong
- * offset, or if the upload has parts that the client did not list.
+ * Whether the in-place file, into which parts were written directly, can be renamed to become the
+ * object. CompleteMultipartUpload may still fail and be retried, so preparing the file must not
+ * destroy the data of any part. The file is therefore not used if a part in it is not at its offset
+ * in the object, or if the upload has parts that the client did not list.
  *
- * Parts with files of their own are copied into the gaps. A gap may hold the data of an earlier
- * version of such a part. So the upload's directory is synced first: otherwise a power cut could
- * bring back that version's record after its data has been overwritten.
+ * Parts that were stored in files of their own will be copied into the gaps in the in-place file.
+ * If such a part was uploaded twice, its gap may hold the data of the first attempt. So the
+ * upload's directory is synced first. Otherwise a power cut could bring back the first attempt's
+ * part file, which would point to data that has been overwritten.
  */
 static bool may_join_in_place(const struct stored_upload *upload,
 			      const struct complete_request *complete,
@@ -130,8 +137,8 @@ static bool may_join_in_place(const struct stored_upload *upload,
 }
 
 /*
- * Called for each part. @from is the file that holds its data, and @range is where it belongs in
- * the object's file @to.
+ * Called for each part. @from is the file that holds the part's data, @to is the file that will
+ * become the object, and @range is where the data belongs in @to.
  */
 typedef int (*part_visit_fn)(const struct stored_part *part, int from, int to,
 			     const struct byte_range *range);
@@ -209,9 +216,10 @@ static int join(const struct stored_upload *upload, const struct complete_reques
 }
 
 /*
- * An earlier attempt may have committed the object and then failed to sync its directory. In that
- * case only the sync is repeated. The preconditions held at the time, and the parts cannot be
- * checked again, since their data may have become the object.
+ * Check the parts and join them into the object, unless this request is a retry and an earlier
+ * attempt committed the object but failed to sync its directory. In that case only the sync is
+ * repeated. The preconditions are not checked again, since they held when the object was committed.
+ * Nor are the parts, since the file that held their data may now be the object.
  */
 static int finish(const struct stored_upload *upload, const struct complete_request *complete,
 		  struct object_info *out, struct s3_error *error)

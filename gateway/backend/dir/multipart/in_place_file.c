@@ -8,8 +8,8 @@
 #include "backend/dir/files/xattr_record.h"
 
 /*
- * Fields of the file's record. The first marks it as an in-place file that accepts reservations.
- * The second occurs once for each contiguous run of reserved bytes.
+ * Fields of the in-place file's xattr record. FIELD_IN_PLACE_FILE is present as long as the file
+ * accepts reservations. FIELD_RESERVED occurs once for each contiguous run of reserved bytes.
  */
 #define FIELD_IN_PLACE_FILE "@assembly"
 #define FIELD_RESERVED "@granted"
@@ -40,7 +40,11 @@ static int open_locked(const struct stored_upload *upload, int lock)
 	return fd < 0 || flock(fd, lock | LOCK_NB) ? err_negative(-errno) : fd_take(&fd);
 }
 
-/* Return: -ESTALE if a completion has replaced the record, or it is missing. */
+/*
+ * Read the record that holds the file's reservations.
+ * Return: -ESTALE if it is missing, or if CompleteMultipartUpload has replaced it with the
+ * object's.
+ */
 static int load(int fd, struct fields *record)
 {
 	return record_load(fd, record) ?: fields_get(record, FIELD_IN_PLACE_FILE) ? 0 : -ESTALE;
@@ -48,7 +52,8 @@ static int load(int fd, struct fields *record)
 
 /*
  * Copy the reservations in @record to @out, and add @wanted. Adjacent ranges are merged, so parts
- * that arrive roughly in order need only a few fields. Return: -EBUSY if @wanted overlaps one.
+ * that arrive roughly in order need only a few fields.
+ * Return: -EBUSY if @wanted overlaps a range that is already reserved.
  */
 static int add_reservation(const struct fields *record, struct byte_range wanted,
 			   struct fields *out)
@@ -77,7 +82,10 @@ static int add_reservation(const struct fields *record, struct byte_range wanted
 	return 0;
 }
 
-/* Take (F_WRLCK) or release (F_UNLCK) a lock on the whole file. It is independent of flock(2). */
+/*
+ * Take (F_WRLCK) or release (F_UNLCK) an fcntl(2) lock on the whole file. This lock does not
+ * interact with the flock(2) on the same file.
+ */
 static int set_write_lock(int fd, short type)
 {
 	return fcntl(fd, F_OFD_SETLKW, &(struct flock){ .l_type = type }) ? -errno : 0;
@@ -110,8 +118,8 @@ int in_place_reserve(const struct stored_upload *upload, const struct byte_range
 }
 
 /*
- * The kernel serializes writes to one file anyway, but the threads that wait for it would spin.
- * With this lock they sleep instead.
+ * The kernel serializes writes to one file anyway, but threads that wait for the kernel's inode
+ * lock spin on the CPU. Taking the fcntl(2) lock first makes them sleep instead.
  */
 int in_place_write(int fd, const void *data, size_t len)
 {
@@ -129,10 +137,12 @@ void in_place_punch_hole(int fd, const struct byte_range *range)
 }
 
 /*
- * A completion that failed may have given the file the owner and mode of the object that it was to
- * replace. Restore those of a new file, which follow from the upload's directory, as that was
- * created under the same umask.
- * Return: -ESTALE unless the file has one link and was stamped by a completion of this upload.
+ * A CompleteMultipartUpload that failed may have given the in-place file the owner and mode of the
+ * object that it was to replace. Restore the owner and mode that the file was created with. They
+ * are derived from the upload's directory, which was created under the same umask.
+ *
+ * Return: -ESTALE unless the file has one link, and has the record that an attempt to complete this
+ * upload wrote.
  */
 static int restore_access(const struct stored_upload *upload, int fd)
 {
@@ -164,8 +174,8 @@ int in_place_take(const struct stored_upload *upload, struct temp_entry *out)
 }
 
 /*
- * Access is restored now, rather than at the next in_place_take(), because the inherited mode might
- * not allow the gateway to open the file again.
+ * The file's owner and mode are restored now, rather than at the next in_place_take(). The mode
+ * that it inherited from the object that it was to replace might not let the gateway open it again.
  */
 void in_place_release(const struct stored_upload *upload, struct temp_entry *file)
 {

@@ -9,7 +9,7 @@
 #include "backend/dir/multipart/in_place_file.h"
 #include "base/parse.h"
 
-/* The field of a part's record that gives its range of the in-place file. */
+/* The field of a part's xattr record that says where in the in-place file the part's data is. */
 #define PART_IN_PLACE_RANGE "placed-at"
 
 enum {
@@ -23,12 +23,14 @@ static const char *part_name(unsigned number, char name[PART_NAME_SIZE])
 }
 
 /*
- * Derive a part's ETag from its checksum, or else from @origin, so that two attempts with the same
- * data get the same ETag. Otherwise a first attempt that finished after its own retry would
- * invalidate the ETag that the client holds.
+ * Derive a part's ETag from its checksum, or else from @origin, so that two attempts to upload the
+ * same data get the same ETag. A slow first attempt can finish after the client's retry, and
+ * replace the part. If the ETags differed, the one that the client got from the retry would then be
+ * invalid.
  *
- * @origin is the source of a copy, or a range of the in-place file, which is written only once.
- * With neither a checksum nor an origin, the part keeps the ETag of its file.
+ * @origin is a string that identifies the data: either the source of a copy, or a range of the
+ * in-place file, where no range is written twice. With neither a checksum nor an origin, the part
+ * keeps the ETag that was derived from its file.
  */
 static void set_stable_etag(struct object_info *info, const char *origin)
 {
@@ -52,7 +54,7 @@ static int part_describe(int fd, const struct stat *st, struct stored_part *part
 
 	if (!ret && place)
 		ret = record_parse_range(place, &range);
-	else if (!ret && !st->st_size) /* it may be an in-place part whose record is lost */
+	else if (!ret && !st->st_size) /* an in-place part that lost its record looks empty */
 		ret = record_check_stamp(fd, st);
 	if (!ret) {
 		part->in_place = place;
@@ -96,7 +98,7 @@ int part_precheck(struct served_root *root, const struct put_request *put, struc
 int part_reserve_in_place(struct served_root *root, const struct put_request *put)
 {
 	struct stored_upload upload;
-	struct s3_error ignored; /* any error recurs, and is reported, at the commit */
+	struct s3_error ignored; /* part_commit() will meet any error again, and report it */
 	int fd = -1;
 
 	if (!put->offset_hint.len)

@@ -1,9 +1,10 @@
 /*
  * parts.h: the parts of a multipart upload.
  *
- * Each part is a file in the upload's directory. It is named by the part's number, and a rename
- * replaces it atomically. The file either holds the part's data, or is empty and has a record of
- * where the data is in the upload's in-place file (in_place_file.h).
+ * Each part is a file in the upload's directory, named by the part's number. Uploading the part
+ * again replaces that file atomically, by a rename. The file either holds the part's data, or is
+ * empty and has an xattr record of where the data is in the upload's in-place file
+ * (in_place_file.h).
  */
 #pragma once
 
@@ -34,7 +35,8 @@ int parts_count(const struct stored_upload *upload, struct part_counts *out);
 int part_precheck(struct served_root *root, const struct put_request *put, struct s3_error *error);
 
 /*
- * Reserve the range of the in-place file that @put's offset hint names.
+ * Reserve the range @put->offset_hint in the upload's in-place file (in_place_file.h), so that the
+ * part can be written straight to its offset in the object.
  * Return: a descriptor positioned at that range, or -1 if the part must go to a file of its own.
  */
 int part_reserve_in_place(struct served_root *root, const struct put_request *put);

@@ -130,8 +130,8 @@ void upload_remove_directory(struct stored_upload *upload)
 }
 
 /*
- * End the upload by unlinking its record, and then remove its parts. They are removed even if the
- * sync fails, since it may have failed for lack of the very space that they take up.
+ * End the upload by unlinking its record file, and then remove its parts. The parts are removed
+ * even if syncing the unlink fails: the cause may be a full disk, and removing them frees space.
  */
 static int upload_remove(struct stored_upload *upload, struct s3_error *error)
 {
@@ -218,7 +218,10 @@ int dir_abort_upload(struct storage *storage, const struct object_name *name, co
 	return ret;
 }
 
-/* A scan skips an upload that has just been removed or whose record is damaged, and goes on. */
+/*
+ * Turn @ret, the result for the upload @id, into a result for fs_scan(). An upload that has just
+ * been removed, or whose record is damaged, is skipped and does not end the scan.
+ */
 static int scan_result(const char *id, int ret)
 {
 	if (ret == -EBADMSG)
@@ -250,7 +253,10 @@ void uploads_abort_all(struct served_root *root, const char *bucket)
 		log_warn("cannot abort the uploads of %s: %s", bucket, strerror(-ret));
 }
 
-/* Whether the upload has the prefix of @listing, and sorts after its markers. */
+/*
+ * Whether the upload belongs in @listing: @key has the requested prefix, and @key and @id sort
+ * after the position at which the page starts.
+ */
 static bool is_wanted(const struct list_page *listing, const char *key, const char *id)
 {
 	int order = strcmp(key, listing->after);

@@ -1,8 +1,9 @@
 /*
  * upload.h: creating, opening, listing and removing multipart uploads.
  *
- * Each upload is a directory in the private area, named by its id. It contains the parts, the
- * in-place file, and a file with the upload's record. Unlinking that file ends the upload.
+ * Each upload is a directory in the gateway's private area, named by the upload's id. It contains
+ * the parts, the in-place file (in_place_file.h), and a record file, which holds the key, headers
+ * and checksum scheme of the future object. Unlinking the record file ends the upload.
  *
  * Threading: an upload is locked with flock(2) on its directory. Adding a part takes the lock
  *            shared. Completing or aborting takes it exclusively, before the root's names_lock.
@@ -33,10 +34,13 @@ void upload_close(struct stored_upload *upload);
 
 /* The next three functions only log their failures: crash recovery cleans up at the next start. */
 
-/* Remove an upload that is no longer needed. No other request may be using it: hold LOCK_EX. */
+/*
+ * Remove an upload that is no longer needed. The caller must hold the upload's lock exclusively
+ * (LOCK_EX) if any other request could be using it.
+ */
 void upload_discard(struct stored_upload *upload);
 
-/* Remove the directory of an upload, with all that is left in it, and sync nothing. */
+/* Remove the directory of an upload, with all that is left in it. The removal is not synced. */
 void upload_remove_directory(struct stored_upload *upload);
 
 /* Remove all uploads of a bucket that has been deleted. */

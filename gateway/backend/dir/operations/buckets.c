@@ -53,8 +53,8 @@ int dir_head_bucket(struct storage *storage, const char *bucket, struct s3_error
 }
 
 /*
- * The lock is held across the sync, so that no object is stored in a bucket that is not yet
- * durable.
+ * names_lock is held until the root directory has been synced, so that no object can be stored in a
+ * bucket that is not yet durable.
  */
 static int make_bucket(struct served_root *root, const char *bucket)
 {

@@ -23,7 +23,7 @@ struct copy_attempt {
 	/* The checksum to compute while copying. Its kind is CHECKSUM_NONE if none is needed. */
 	struct checksum_value checksum;
 
-	/* In a copy onto itself, another request replaced the object first. */
+	/* The object was being copied onto itself, and another request replaced it meanwhile. */
 	bool lost_race;
 	struct s3_error *error;
 };
@@ -110,8 +110,9 @@ static int make_part(struct copy_attempt *copy, struct object_info *out)
 }
 
 /*
- * A copy onto itself is committed only if the object is still the version that was copied.
- * Otherwise it would undo a write that happened meanwhile.
+ * When an object is copied onto itself, as clients do to change its metadata, the copy is committed
+ * only if the object is still the version that was read. Otherwise the copy would undo a write that
+ * happened meanwhile.
  */
 static int commit_object(struct copy_attempt *copy, const struct new_object *object,
 			 struct object_info *out)
@@ -190,7 +191,10 @@ static int attempt(struct copy_attempt *copy, struct object_info *out)
 	return ret;
 }
 
-/* A copy onto itself that loses a race with another write starts again from the new version. */
+/*
+ * If an object is replaced while it is being copied onto itself, the copy starts again from the new
+ * version.
+ */
 int dir_copy(struct storage *storage, const struct copy_request *request, struct object_info *out,
 	     struct s3_error *error)
 {

@@ -45,8 +45,9 @@ static ssize_t dir_read_some(struct body_reader *reader, void *buf, size_t room,
 }
 
 /*
- * An edit is detected by the size and the mtime. The ctime is not compared: it also changes when
- * the file is replaced by a rename, and that does not affect a reader that has it open.
+ * Detect an edit by another program from the file's size and mtime. The ctime is not compared,
+ * because it also changes when a rename replaces the file, which is harmless to a reader that
+ * already has the old file open.
  */
 static int dir_verify(struct body_reader *reader, struct s3_error *error)
 {

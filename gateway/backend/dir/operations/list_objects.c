@@ -27,7 +27,10 @@ struct key_walk {
 	char last[KEY_MAX + 1]; /* only names that sort after this one are listed */
 };
 
-/* One scan of a directory, which collects the next few entries that may have something to list. */
+/*
+ * One pass over a directory. It collects, in key order, the next entries that could add something
+ * to the listing. Their number is limited, so a directory may need several passes.
+ */
 struct scan_batch {
 	struct key_walk *walk;
 	size_t base;		  /* the length of the directory's key */
@@ -38,7 +41,8 @@ struct scan_batch {
 static int walk_dir(struct key_walk *walk, int dir);
 
 /*
- * The length of an entry's key, given the length @base of its directory's, or 0 if it has no key.
+ * Return: the length of the key of the directory entry @name, or 0 if the entry cannot be an object
+ * or contain one. @base is the length of its directory's key.
  */
 static size_t key_length(size_t base, const char *name, unsigned type)
 {
@@ -58,7 +62,10 @@ static int find_object(void *base, int dir, const char *name, unsigned type)
 	return type == DT_REG ? FOUND : holds_object(dir, name, len);
 }
 
-/* Return: FOUND if the directory is a marker or has an object somewhere below, 0, or an errno. */
+/*
+ * Return: FOUND if the directory @name is itself an object (a directory marker) or has an object
+ * somewhere below it, 0 if not, or a negative errno.
+ */
 static int holds_object(int parent, const char *name, size_t key_len)
 {
 	SCOPED_FD dir = fs_open_dir(parent, name);
@@ -67,8 +74,9 @@ static int holds_object(int parent, const char *name, size_t key_len)
 
 	if (dir == -EACCES)
 		/*
-		 * It is unreadable, so another program made it, and it counts as a marker. A
-		 * listing inside it will report the error.
+		 * The gateway can read the directories that it creates, so another program made
+		 * this one, and such a directory counts as a marker. A listing inside it will
+		 * report the error.
 		 */
 		return FOUND;
 	if (dir < 0)
@@ -79,7 +87,11 @@ static int holds_object(int parent, const char *name, size_t key_len)
 	return ret ?: FOUND;
 }
 
-/* The length of the common prefix into which the delimiter rolls up the current key, or 0. */
+/*
+ * If the current key has the delimiter somewhere after the listing's prefix, S3 lists a common
+ * prefix in its place: the key up to and including that delimiter.
+ * Return: the length of that common prefix, or 0 if there is none.
+ */
 static size_t common_length(const struct key_walk *walk)
 {
 	const struct list_page *listing = walk->listing;
@@ -92,8 +104,9 @@ static size_t common_length(const struct key_walk *walk)
 }
 
 /*
- * List the first @len bytes of the current key, unless they are not after the last name listed.
- * They are an object described by @info, or a common prefix if @info is NULL.
+ * Add the first @len bytes of the current key to the page as a name, provided that this name sorts
+ * after the last one listed. It names the object that @info describes, or a common prefix if @info
+ * is NULL.
  */
 static int add_to_page(struct key_walk *walk, size_t len, const struct object_info *info)
 {
@@ -114,7 +127,10 @@ static int describe_file(int dir, const char *name, struct object_info *info)
 
 	if (fd >= 0)
 		return record_load_file_lenient(fd, &st, info);
-	/* A file that is unreadable, or under a lease, is listed without its record. */
+	/*
+	 * If we may not read the file, or another program holds a lease on it (F_SETLEASE), list it
+	 * from its stat data alone, without the metadata in its xattr.
+	 */
 	if (fd != -EACCES && fd != -EAGAIN)
 		return fd;
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
@@ -204,8 +220,9 @@ static int add_marker_to_page(struct key_walk *walk, int dir)
 }
 
 /*
- * List @dir, whose key is the current one. One batch usually fills the page. Further scans are
- * needed only if too many entries add nothing, as empty implied directories do.
+ * List @dir, whose key is in @walk->key. One scan of the directory usually collects enough entries
+ * to fill the page. More scans are needed only if many of those entries yield no key, such as empty
+ * directories that are not directory markers.
  */
 static int walk_dir(struct key_walk *walk, int dir)
 {

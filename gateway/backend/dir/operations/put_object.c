@@ -14,7 +14,10 @@ struct file_writer {
 	struct served_root *root;
 	struct temp_entry temp; /* stays zeroed for a directory marker */
 
-	/* The in-place file if the data goes there instead of to @temp, or else -1. */
+	/*
+	 * For a part that is written straight to its offset in the object: the upload's in-place
+	 * file (in_place_file.h). Otherwise this is -1, and the data goes to @temp.
+	 */
 	int in_place_fd;
 };
 
