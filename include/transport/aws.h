@@ -16,7 +16,7 @@
 #define AWS_NAME_SIZE 256
 
 enum aws_addressing {
-	AWS_ADDRESSING_UNSET, /* not chosen; it ends up the same as auto */
+	AWS_ADDRESSING_UNSET, /* not chosen; the config files decide, and the default is auto */
 	AWS_ADDRESSING_AUTO,
 	AWS_ADDRESSING_PATH,
 	AWS_ADDRESSING_VIRTUAL,
@@ -52,8 +52,9 @@ struct aws_source {
 	struct fields words;
 
 	/*
-	 * For the kinds that ask a server: its scheme, host and port; the path and query to
-	 * request; and, for messages, the name of the setting that gave the URL.
+	 * For the kinds that fetch keys over HTTP. @origin is the server's scheme, host and port.
+	 * @target is the path and query to request. @url_from names the setting that gave the URL,
+	 * for messages.
 	 */
 	const char *origin, *target, *url_from;
 	const char *region;	 /* ROLE */
@@ -62,7 +63,10 @@ struct aws_source {
 	struct fields strings; /* owns the strings above */
 };
 
-/* The command line's options. For any that is zero, the environment and the files decide. */
+/*
+ * The command line's options. If one is NULL or zero, the environment and the AWS files decide that
+ * setting.
+ */
 struct aws_options {
 	const char *profile, *credentials_file, *config_file;
 	const char *endpoint, *region, *ca_bundle;
@@ -88,7 +92,7 @@ struct aws_settings {
 int aws_settings_find(const struct aws_options *options, struct aws_settings *out, struct err *err);
 void aws_settings_free(struct aws_settings *settings);
 
-/* Return: the style with this name, or AWS_ADDRESSING_UNSET if there is none. */
+/* Return: the addressing style with this name, or AWS_ADDRESSING_UNSET if there is none. */
 enum aws_addressing aws_addressing_by_name(const char *name);
 
 /*

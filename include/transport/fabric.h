@@ -22,7 +22,7 @@
 
 /* The default DC access key. Every known server uses it unless configured otherwise. */
 #define FABRIC_DC_KEY 0xffeeddcc
-/* The default limit on the connections that rc accepts. */
+/* The default limit on the number of connections that the rc fabric accepts. */
 #define FABRIC_CONNECTIONS 1024
 
 /* An open fabric. Each implementation embeds this in its own state. */
@@ -33,14 +33,15 @@ struct fabric {
 	struct numa_locality home; /* the NUMA node of its NIC */
 };
 
-/* Memory that is registered as a whole, under one key. */
+/* Memory that is registered as a whole, under one remote key (rkey). */
 struct fabric_block {
 	struct fabric *fabric;
 	char *base;
 	size_t len;
 	/*
-	 * For shared memory, the huge page mapping that @base lies in; otherwise all zero. Call
-	 * huge_map_fault_in() on a range of it before first writing to that range.
+	 * If the block is shared memory, this is the huge page mapping that contains @base.
+	 * Otherwise it is all zero. Call huge_map_fault_in() on each range of the mapping before
+	 * the first write to that range.
 	 */
 	struct huge_map shared;
 };
@@ -82,7 +83,10 @@ struct fabric_config {
 	const struct fabric_settings *settings; /* borrowed until close() */
 	const char *const *store_names;		/* the endpoints' host names, ending with NULL */
 	union net_addr local, peer; /* the two ends of an HTTP connection to the store */
-	/* Which usable port to open: 0 for the one likeliest to reach the store, 1 for the next. */
+	/*
+	 * Which usable RDMA port to open, by rank: 0 is the likeliest to reach the store, 1 the
+	 * second likeliest, and so on.
+	 */
 	unsigned choice;
 };
 
@@ -104,21 +108,23 @@ struct fabric_ops {
 			   struct err *err);
 
 	/*
-	 * The two ways to fence a block. After either, no earlier token for the block can reach
-	 * memory that is in use, however late its transfer arrives. Both may sleep.
+	 * The two ways to fence a block, that is, to revoke the access that its tokens give. After
+	 * either, no earlier token for the block can reach memory that is in use, however late its
+	 * transfer arrives. Both may sleep.
 	 *
 	 * free_block() deregisters the block and frees it.
 	 *
-	 * rekey() gives the block a new key and keeps its bytes in place. It is NULL if the fabric
-	 * cannot do that. If it fails, the caller may only copy the block's bytes and free it.
+	 * rekey() gives the block a new remote key and keeps its bytes in place. It is NULL if the
+	 * fabric cannot do that. If it fails, the caller may only copy the bytes out and then free
+	 * the block.
 	 */
 	void (*free_block)(struct fabric_block *block);
 	int (*rekey)(struct fabric_block *block, struct err *err);
 
 	/*
 	 * These never sleep. token() appends the token for @window to @out. reply() parses the
-	 * server's answer to a token from the response headers, and returns -ENOENT if there is
-	 * none. If the server sent no byte count, @out->bytes is left unchanged.
+	 * server's answer to a token from the response headers, and returns -ENOENT if they hold no
+	 * such answer. If the server sent no byte count, @out->bytes is left unchanged.
 	 */
 	int (*token)(const struct fabric_window *window, struct strbuf *out);
 	int (*reply)(const struct fields *headers, struct token_reply *out);

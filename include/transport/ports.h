@@ -1,4 +1,4 @@
-/* ports.h: the RDMA ports of this host, and the GID that we would use on each. */
+/* ports.h: the RDMA ports of this host, and the GID (RDMA address) that we would use on each. */
 #pragma once
 
 #include "transport/fabric.h"

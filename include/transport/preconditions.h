@@ -1,6 +1,6 @@
 /*
  * preconditions.h: how a store treats If-Match and If-None-Match on writes. Each kind of condition
- * is probed on a scratch key before the first write that uses it.
+ * is probed (tried out on a temporary object) before the first write that uses it.
  *
  * Threading: any thread.
  */
@@ -11,12 +11,16 @@
 
 struct s3;
 
-/* Unless a condition is ENFORCED, a HEAD checks it before each write that has it. */
+/*
+ * Unless the store is known to enforce a condition, we check the condition ourselves with a HEAD
+ * before each write that carries it.
+ */
 enum condition_support {
 	CONDITION_UNPROVED,
 	CONDITION_ENFORCED,
 	CONDITION_IGNORED, /* the write goes through though the condition is false */
-	CONDITION_REFUSED, /* the write fails though the condition is true, so we omit it */
+	/* the write fails even if the condition is true, so we omit the header */
+	CONDITION_REFUSED,
 };
 
 struct condition {
@@ -42,15 +46,15 @@ struct condition_finding {
 const char *condition_header(const struct condition *condition);
 const char *condition_support_name(enum condition_support support);
 
-/* Copy what is known so far, in the order of conditions_all. */
+/* Copy the findings so far into @out, in the order of conditions_all. */
 void s3_conditions(struct s3 *s3, struct condition_finding out[CONDITION_COUNT]);
 
 /* Probe conditions_all[@index] now, and record the result. This waits for the store. */
 int s3_probe_condition(struct s3 *s3, unsigned index, struct err *err);
 
 /*
- * Append a sentence that lists the probed conditions that the store is not known to enforce. If
- * there are none, append nothing.
+ * Append a sentence to @out, listing each condition that has been probed but is not known to be
+ * enforced. If there are none, append nothing.
  */
 void conditions_describe_gaps(const struct condition_finding findings[CONDITION_COUNT],
 			      struct strbuf *out);

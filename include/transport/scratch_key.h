@@ -1,8 +1,9 @@
 /*
- * scratch_key.h: a key with a random name, on which probes can write. Nothing is left of it
- * afterwards: no object, and in a versioned bucket no version and no delete marker.
+ * scratch_key.h: a randomly named object key that probes (trials of a store's features) can write
+ * to. Nothing is left under the key afterwards: no object, and in a versioned bucket no version and
+ * no delete marker.
  *
- * Threading: one thread at a time. Everything waits for the store.
+ * Threading: one thread at a time. Functions that send a request wait for the store.
  */
 #pragma once
 
@@ -31,7 +32,7 @@ void scratch_init(struct scratch *scratch, struct store *store, int64_t timeout)
  */
 int scratch_remove(struct scratch *scratch);
 
-/* Delete what is left, and log it if that fails. */
+/* Delete whatever is left under the scratch key, and log a warning if that fails. */
 int scratch_fini(struct scratch *scratch);
 
 /*
@@ -40,17 +41,17 @@ int scratch_fini(struct scratch *scratch);
  */
 void scratch_mark(struct scratch *scratch, const char *mark);
 
-/* Return: 0 if we are able to delete the key, and so may write it. */
+/* Check that we can clean up before writing. Return: 0 if we can delete the scratch object. */
 int scratch_may_write(struct scratch *scratch, struct err *err);
 
 /*
- * Return: 0 if we are able to abort an upload to the key, and so may start one that will not be
- * completed.
+ * Check that we can clean up before starting a multipart upload that will never be completed.
+ * Return: 0 if we can abort an upload to the scratch key.
  */
 int scratch_may_upload(struct scratch *scratch, struct err *err);
 
 /* store_call(), with the key and the time-out filled in. */
 int scratch_call(struct scratch *scratch, struct store_req *req);
 
-/* Abort an upload to the key, and log a failure. */
+/* Abort a multipart upload to the scratch key, and log a failure. */
 void scratch_abort(struct scratch *scratch, const char *upload_id);

@@ -10,7 +10,7 @@
 #define SIGV4_HEX_SIZE HEX_SIZE(32)
 
 struct sigv4_scope {
-	const char *time; /* the whole x-amz-date */
+	const char *time; /* the whole x-amz-date value: the date and the time */
 	const char *region;
 	const char *service;
 };
@@ -33,7 +33,7 @@ int sigv4_signature(const struct sigv4_request *req, const char *secret, char ou
 int sigv4_authorization(struct strbuf *sb, const struct sigv4_request *req, const char *access_key,
 			const char *secret);
 
-/* The single steps of signing. The chunk signatures of aws-chunked bodies use them too. */
+/* The individual steps of signing. The chunk signatures of aws-chunked bodies use them too. */
 int sigv4_hash(const void *data, size_t len, char out[SIGV4_HEX_SIZE]);
 int sigv4_key(const struct sigv4_scope *scope, const char *secret, uint8_t key[SIGV4_KEY_SIZE]);
 

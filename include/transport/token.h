@@ -23,7 +23,8 @@
 
 /*
  * Sent with an error reply, to say that the token did not cause the error, and that no transfer for
- * it is or will be in flight. The client may then reuse the window without a fence.
+ * it is or will be in flight. The client may then reuse the window without a fence (revoking the
+ * token's access).
  */
 #define WINDOW_RELEASED_HEADER "x-s3rdma-window-released"
 
@@ -35,7 +36,7 @@
 struct dc_token {
 	uint64_t addr;
 	uint32_t len, rkey;
-	uint32_t target; /* the number of the DC target, which has 24 bits */
+	uint32_t target; /* the QP number of the DC target (24 bits) */
 	uint16_t lid;
 	uint8_t gid[16];
 };
@@ -55,7 +56,7 @@ int rc_token_parse(const char *text, struct rc_token *out);
 #define UCX_WORKER_MAX 4096
 
 struct ucx_token {
-	uint64_t region; /* identifies the registration; a worker never reuses a number */
+	uint64_t region; /* identifies the registered block; a worker never reuses an id */
 	uint64_t addr, len;
 	size_t rkey_len, worker_len;
 	uint8_t rkey[UCX_RKEY_MAX];

@@ -10,6 +10,9 @@
 
 #include "transport/ucx_transports.h"
 
-/* Call ucp_init() with only @transports enabled, and the settings that mount and gateway share. */
+/*
+ * Call ucp_init() with only @transports enabled, and with the UCX settings that the mount and the
+ * gateway have in common.
+ */
 ucs_status_t ucx_context_create(const ucp_params_t *params, const struct ucx_transports *transports,
 				ucp_context_h *out);

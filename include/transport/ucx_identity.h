@@ -1,12 +1,14 @@
 /*
  * ucx_identity.h: the handshake by which a UCX worker shows that it is the one that a token names.
  *
- * Over TCP, a worker's address leads to whichever process has that port now. UCX emulates RDMA
- * there, and checks neither the key nor the identity of the worker. So before its first get or put
- * on an endpoint, a server sends a question as an active message, and the worker answers with a
- * fingerprint of its own address. docs/contributing/formats.md describes both messages.
+ * Over TCP, a worker's address leads to whichever process has that TCP port now. UCX emulates RDMA
+ * over TCP, and checks neither the remote key nor the identity of the worker. So before its first
+ * get or put on an endpoint, a server sends a "question" as an active message, and the worker
+ * answers with a fingerprint (a hash) of its own address. docs/contributing/formats.md describes
+ * both messages.
  *
- * Threading: the same rules as for any call on the worker. Its context needs UCP_FEATURE_AM.
+ * Threading: the same rules as for any call on the worker. The worker's context needs
+ * UCP_FEATURE_AM.
  */
 #pragma once
 
@@ -28,7 +30,10 @@ struct ucx_identity {
 	uint64_t answer; /* the worker's fingerprint, in big-endian order */
 };
 
-/* The hash of an address identifies its worker, as it includes the worker's random 64-bit id. */
+/*
+ * A hash of a worker's address identifies the worker, because the address includes the worker's
+ * random 64-bit id.
+ */
 static inline uint64_t ucx_fingerprint(const void *address, size_t len)
 {
 	return hash_bytes(address, len);
@@ -48,7 +53,10 @@ static inline ucs_status_t ucx_am_listen(ucp_worker_h worker, unsigned id,
 	return ucp_worker_set_am_recv_handler(worker, &handler);
 }
 
-/* Answers a question. If the answer cannot be sent, the server will time out. */
+/*
+ * The handler for UCX_AM_QUESTION: sends back this worker's fingerprint. If the answer cannot be
+ * sent, the server will time out.
+ */
 static inline ucs_status_t ucx_identity_on_question(void *arg, const void *header,
 						    size_t header_len, void *data, size_t len,
 						    const ucp_am_recv_param_t *from)
@@ -67,8 +75,8 @@ static inline ucs_status_t ucx_identity_on_question(void *arg, const void *heade
 }
 
 /*
- * Make @worker answer questions from now on. @address is the address that its tokens carry, or is
- * empty for a worker that is named in no token.
+ * Make @worker answer identity questions from now on. @address is the worker address that goes into
+ * tokens. It is empty for a worker that no token names, such as the gateway's.
  */
 static inline ucs_status_t ucx_identity_serve(struct ucx_identity *identity, ucp_worker_h worker,
 					      const void *address, size_t len)
@@ -91,7 +99,7 @@ static inline ucs_status_ptr_t ucx_identity_ask(ucp_ep_h ep)
 	return ucp_am_send_nbx(ep, UCX_AM_QUESTION, NULL, 0, NULL, 0, &with_reply);
 }
 
-/* Whether an answer with this @header is from the worker with this @fingerprint. */
+/* Whether @header, from a UCX_AM_ANSWER message, holds the expected @fingerprint. */
 static inline bool ucx_identity_matches(const void *header, size_t len, uint64_t fingerprint)
 {
 	uint64_t expected = htobe64(fingerprint);

@@ -2,15 +2,15 @@
  * ucx_transports.h: the list of transports that UCX may use, in the mount and in the gateway.
  *
  * On a network transport, a UCX worker lets anybody who connects read and write any address of its
- * process, without a key. So only shared memory is enabled unless the operator names other
- * transports in our own option. We ignore UCX_TLS, because clusters set it in every user's
- * environment for MPI.
+ * process, without a remote key. So only shared memory is enabled unless the operator names other
+ * transports with the ucx_transports option. We ignore UCX_TLS, because clusters set it in every
+ * user's environment for MPI.
  */
 #pragma once
 
 /*
- * System V shared memory only. A key for POSIX shared memory holds the number of a file descriptor,
- * so a stale key could open whichever file has that number by then.
+ * System V shared memory only. A remote key for POSIX shared memory contains a file descriptor
+ * number, so a stale remote key could open whichever file has since been given that descriptor.
  */
 #define UCX_DEFAULT_TRANSPORTS "sysv"
 

@@ -21,8 +21,9 @@ typedef int (*xml_element_fn)(void *ctx, const char *path, char *text);
 int xml_parse(const char *data, size_t len, xml_element_fn element, void *ctx);
 
 /*
- * The same for a store's reply, in which a reference such as &#x01; gives that control character.
- * XML forbids this, but stores quote keys that way. A reference to NUL is still an error.
+ * Like xml_parse(), but for a store's reply, in which a character reference such as &#x01; gives
+ * that control character. XML forbids this, but stores escape object keys that way. A reference to
+ * NUL is still an error.
  */
 int xml_parse_reply(const char *data, size_t len, xml_element_fn element, void *ctx);
 

@@ -1,6 +1,6 @@
 /*
- * Each from_...() function tries one kind of source. It returns NULL if that kind is not
- * configured, or after a failure, which it records in the lookup.
+ * Each from_...() function tries one kind of credentials source. It returns NULL if that kind is
+ * not configured, or after a failure, which it records in the lookup.
  */
 #include "credential_chain.h"
 
@@ -122,8 +122,9 @@ static struct aws_source *from_process(struct aws_lookup *lookup, const char *pr
 }
 
 /*
- * Without TLS, a container's token and keys must not leave the host. So plain HTTP is allowed only
- * to loopback and to the link-local addresses of the ECS and EKS agents.
+ * Without TLS, a container's authorization token and the keys that it fetches must not leave the
+ * host. So plain HTTP is allowed only to loopback and to the link-local addresses of the ECS and
+ * EKS agents.
  */
 static bool is_safe_for_secrets(const struct http_url *url)
 {
@@ -236,8 +237,9 @@ static bool is_aws(const char *endpoint)
 }
 
 /*
- * Find the URL of STS. It defaults to AWS's only if the store is AWS's. Another store may use its
- * own STS or AWS's, and a wrong guess would send a secret token to the wrong party.
+ * Find the URL of STS. The default is Amazon's STS, but only if the store is Amazon S3. Any other
+ * store may use either its own STS or Amazon's, and a wrong guess would send a secret token to the
+ * wrong party.
  */
 static struct aws_value find_sts(struct credential_chain *chain)
 {
@@ -297,8 +299,8 @@ static struct aws_source *from_web_identity(struct credential_chain *chain)
 }
 
 /*
- * Follow a source_profile setting. If that profile has static keys, use them rather than its role,
- * so that a profile can name itself as its source.
+ * Follow a source_profile setting. If the profile that it names has static keys, use those keys and
+ * ignore that profile's role. This lets a profile name itself as its source.
  */
 static struct aws_source *from_source_profile(struct credential_chain *chain, struct aws_value name)
 {
@@ -327,7 +329,7 @@ static struct aws_source *from_source_profile(struct credential_chain *chain, st
 	return source;
 }
 
-/* Find the source of the keys with which the role of @profile is assumed. */
+/* Find the source of the keys that will sign the AssumeRole request for @profile's role. */
 static struct aws_source *find_base(struct credential_chain *chain, const char *profile,
 				    struct aws_value arn)
 {
@@ -388,7 +390,7 @@ static struct aws_source *from_role(struct credential_chain *chain, const char *
 	return role;
 }
 
-/* Try the sources that a profile can have, other than a role. */
+/* Try every kind of source that @profile can configure, except a role. */
 static struct aws_source *from_plain_profile(struct aws_lookup *lookup, const char *profile)
 {
 	struct aws_source *source = from_file(lookup, profile, false);

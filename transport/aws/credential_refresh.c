@@ -12,7 +12,7 @@
 /* Refresh keys this long before they expire, or halfway through their lifetime if that is later. */
 #define REFRESH_MARGIN (900 * SEC)
 
-/* The pause between fetches. It doubles with each one that yields no usable keys. */
+/* The pause between fetches. It doubles with each fetch that yields no usable keys. */
 #define BACKOFF_FIRST (200 * MSEC)
 #define BACKOFF_MAX (60 * SEC)
 #define BACKOFF_MAX_WITH_WAITERS (2 * SEC)
@@ -21,19 +21,21 @@
 #define REREAD_AFTER (2 * SEC)
 
 /*
- * A refusal is "uncertain" if it may mean a real lack of permission, and not bad keys. Such a
- * request waits only briefly for new keys. If they do not help, further uncertain refusals are
- * taken at face value for a while, so that they do not each cause a fetch.
+ * When the store refuses a request, the refusal is "uncertain" if the cause may be a real lack of
+ * permission rather than bad keys. Such a request waits at most UNCERTAIN_WAIT_MAX for new keys. If
+ * that does not help, further uncertain refusals count as a lack of permission for
+ * UNCERTAIN_TRUST_TIME, so that they do not each cause a fetch.
  */
 #define UNCERTAIN_WAIT_MAX (3 * SEC)
 #define UNCERTAIN_TRUST_TIME (30 * SEC)
 
-#define LIFETIME_MAX (366 * INT64_C(86400)) /* in seconds; it keeps nanoseconds from overflowing   \
-					     */
+/* A cap on the lifetime of keys, in seconds, so that it cannot overflow in nanoseconds. */
+#define LIFETIME_MAX (366 * INT64_C(86400))
 
 /*
- * How often one request may ask for other keys. The longest useful sequence is for a file that was
- * read half written: its new keys, then the previous ones, then the file once more.
+ * How many times one request may ask for other keys. The most are needed when a profile file was
+ * read while half written: the request tries the keys from that read, then the previous keys, and
+ * then the keys from reading the file again.
  */
 enum {
 	RENEWALS_MAX = 3
@@ -59,13 +61,15 @@ struct aws_provider {
 	 * file turns out to have been read while it was half written.
 	 */
 	struct aws_keys *previous_keys GUARDED_BY(provider_lock);
-	/* A hash of the keys last given up for @previous_keys, so that this is logged only once. */
+	/*
+	 * A hash of the keys that were last dropped in favour of @previous_keys. It keeps us from
+	 * logging the same fallback twice.
+	 */
 	uint64_t rejected_hash GUARDED_BY(provider_lock);
 	struct aws_provider_status status GUARDED_BY(provider_lock);
 	struct aws_waiter *waiters GUARDED_BY(provider_lock);
 	bool fetching GUARDED_BY(provider_lock);
-	/* Fetches are numbered from 1. These are the last that began and the last that succeeded.
-	 */
+	/* The numbers of the last fetch to begin and the last to succeed, counted from 1. */
 	uint64_t last_begun GUARDED_BY(provider_lock), last_succeeded GUARDED_BY(provider_lock);
 	/* When the last fetch ended, and when the next one is due. */
 	int64_t fetched_at GUARDED_BY(provider_lock), due GUARDED_BY(provider_lock);
@@ -116,7 +120,7 @@ static void schedule_next_fetch(struct aws_provider *provider) REQUIRES(provider
 						   : FOREVER;
 }
 
-/* Make freshly fetched @keys the current ones. This takes over the caller's reference. */
+/* Make freshly fetched @keys the current ones. Takes ownership of the caller's reference. */
 static void adopt_keys(struct aws_provider *provider, struct aws_keys *keys) REQUIRES(provider_lock)
 {
 	struct aws_keys *old = provider->keys;
@@ -150,7 +154,10 @@ static void record_failure(struct aws_provider *provider, const struct err *err)
 	provider->failed_fetches++;
 }
 
-/* A source that keeps failing may just be slow, so allow it up to four times the time-out. */
+/*
+ * A source that keeps failing may just be slow, so double the time-out after each failed fetch, up
+ * to four times its normal length.
+ */
 static void run_fetch(struct work *work)
 {
 	struct aws_provider *provider = container_of(work, struct aws_provider, fetch);
@@ -192,9 +199,10 @@ static int64_t fetch_if_due(struct aws_provider *provider, int64_t now) REQUIRES
 }
 
 /*
- * A waiter ends without new keys. If its refusal was uncertain, it was probably a real lack of
- * permission, so stop fetching for such refusals for a while. A readable profile file is exempt,
- * because reading it again costs almost nothing.
+ * Called when a waiter is released without new keys. If its refusal was uncertain, the cause was
+ * probably a real lack of permission, so for a while such refusals start no fetch. That pause is
+ * skipped when the source is a readable profile file, because reading it again costs almost
+ * nothing.
  */
 static void record_no_renewal(struct aws_provider *provider, const struct aws_waiter *waiter)
 	REQUIRES(provider_lock)

@@ -2,11 +2,12 @@
  * credential_refresh.h: a credentials provider. It holds the current keys of a source, and
  * refreshes them before they expire and whenever the store refuses them.
  *
- * Keys that cannot change need no thread. Otherwise one thread fetches keys and another watches the
- * clock, so that a slow source cannot hold a waiter past its deadline. If the keys have no expiry,
- * both threads sleep for as long as the keys are not used.
+ * Keys that cannot change need no thread. For any others, one thread fetches keys and a second
+ * enforces deadlines, so that a slow source cannot hold a waiter past its deadline. If the keys
+ * have no expiry, both threads sleep for as long as the keys are not used.
  *
- * Ownership: the source and the HTTP engine are borrowed. A waiter is the caller's memory.
+ * Ownership: the source and the HTTP engine are borrowed. The caller allocates and owns each
+ * waiter.
  * Threading: any thread. Only create and destroy sleep. No callback runs under the provider's lock.
  */
 #pragma once
@@ -21,9 +22,9 @@ struct aws_provider;
  * same waiter for all the attempts of the request.
  */
 struct aws_waiter {
-	/* Runs on a thread of the provider or inside aws_provider_renew(), and must not sleep. */
+	/* Called on a provider thread or from aws_provider_renew(). It must not sleep. */
 	void (*ready)(struct aws_waiter *waiter, bool renewed);
-	const struct aws_keys *refused; /* the keys that were refused; the caller's reference */
+	const struct aws_keys *refused; /* the refused keys; the caller holds the reference */
 	bool certain;			/* the keys are surely at fault, rather than permissions */
 	int64_t deadline;
 
@@ -34,7 +35,7 @@ struct aws_waiter {
 	struct aws_waiter *prev, *next;
 };
 
-/* Fetch the first keys, waiting up to @fetch_timeout, and fail if there are none. */
+/* Create a provider and fetch its first keys. Fails if none arrive within @fetch_timeout. */
 int aws_provider_create(const struct aws_source *source, struct http_engine *http,
 			int64_t fetch_timeout, struct aws_provider **out, struct err *err);
 

@@ -4,7 +4,10 @@
 
 #include "base/clock.h"
 
-/* Get the keys of the role's base source, which may be another role, and assume it with them. */
+/*
+ * Fetch the keys of the role's base source, which may itself be a role. Then use those keys to
+ * assume @role.
+ */
 static int fetch_role(const struct aws_fetch *fetch, const struct aws_source *role,
 		      struct aws_keys **out)
 {

@@ -1,7 +1,7 @@
 /*
  * fetch.h: getting keys once from a source of any kind. credential_refresh.h keeps them current.
  *
- * Threading: any thread but an I/O thread, because a fetch sleeps.
+ * Threading: any thread but an HTTP I/O thread, because a fetch sleeps.
  */
 #pragma once
 

@@ -23,8 +23,8 @@ static void grant_locked(struct concurrency_limit *limit, struct http_slot *slot
 }
 
 /*
- * Grant free slots to the calls at the head of the queue, and wake their threads. The thread of
- * @asking, which may be NULL, is awake already.
+ * Grant free slots to the calls at the head of the queue, and wake their threads. @asking is the
+ * slot that the current thread is asking for, or NULL. That thread needs no waking.
  */
 static void admit_locked(struct http_admission *admission, enum http_class which,
 			 const struct http_slot *asking, int64_t now) REQUIRES(http_admission_lock)

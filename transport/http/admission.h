@@ -1,10 +1,10 @@
 /*
  * admission.h: queues the calls that exceed the concurrency limit of their traffic class.
  *
- * A call needs a slot in order to run. Slots are granted in order of arrival, across all I/O
- * threads.
+ * A call runs only while it holds a slot, which is one place within that limit. Slots are granted
+ * in order of arrival, across all I/O threads.
  *
- * Threading: any thread. The lock is a leaf.
+ * Threading: any thread. No other lock is taken under this module's lock.
  */
 #pragma once
 
@@ -25,15 +25,15 @@ void admission_init(struct http_admission *admission);
 void admission_fini(struct http_admission *admission);
 
 /*
- * Ask for a slot. Return: whether @call has one. If not, ask again when @multi is woken, and also
- * periodically, since a limit rises with time.
+ * Ask for a slot. Return: whether @call now holds one. If not, ask again when @multi, the calling
+ * thread's multi handle, is woken. Also ask periodically, since a lowered limit rises with time.
  */
 bool admission_enter(struct http_admission *admission, struct http_call *call, CURLM *multi,
 		     int64_t now);
 
 /*
- * Give back the call's slot, and adjust the limit according to its reply. Call this for every call
- * that has ended, even if it never asked for a slot.
+ * Give back the call's slot, and adjust the limit according to whether the store throttled the
+ * call. Call this for every call that has ended, even if it never asked for a slot.
  */
 void admission_leave(struct http_admission *admission, struct http_call *call, int64_t now);
 

@@ -1,8 +1,8 @@
 /*
- * blocking_request.h: sends one small HTTP request and waits for its reply. It serves for fetching
- * credentials and for pinging an endpoint.
+ * blocking_request.h: sends one small HTTP request and waits for its reply. It is used to fetch
+ * credentials and to ping an endpoint.
  *
- * Threading: any thread but an I/O thread.
+ * Threading: any thread but an HTTP I/O thread.
  */
 #pragma once
 
@@ -11,12 +11,14 @@
 #include "http.h"
 
 struct http_blocking_request {
-	struct http_call http; /* the caller fills in the request, and resets it afterwards */
+	/* The caller fills in the request, and calls http_call_reset() when done with the reply. */
+	struct http_call http;
 	sem_t done;
 };
 
 /*
- * Send @request ahead of any queue, and wait. It is retried a few times after a transient failure.
+ * Send @request without queueing behind the concurrency limit, and wait for the reply. A transient
+ * failure is retried a few times.
  */
 void http_send_blocking(struct http_engine *engine, struct http_blocking_request *request,
 			int64_t deadline);

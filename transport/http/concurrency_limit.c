@@ -15,8 +15,8 @@ void concurrency_limit_throttled(struct concurrency_limit *limit, int64_t sent_a
 {
 	if (sent_at < limit->lowered_at)
 		/*
-		 * The request was sent before the limit was last lowered, so it has been allowed
-		 * for.
+		 * The request was sent before the limit was last lowered. That lowering already
+		 * dealt with the same overload.
 		 */
 		return;
 	limit->lowered =

@@ -1,9 +1,10 @@
 /*
- * concurrency_limit.h: how many requests of one traffic class may be under way, which adapts to
- * throttling by the store.
+ * concurrency_limit.h: the limit on how many requests of one traffic class may be in flight. The
+ * limit adapts when the store throttles us.
  *
- * Throttling halves the limit. It then grows by one for each full round of accepted requests. It
- * also doubles for each second without throttling, so that stuck requests cannot keep others out.
+ * Throttling halves the limit. The limit then grows by one after each round, which is as many
+ * accepted requests as the limit itself. It also doubles for each second without throttling, so
+ * that stuck requests, which complete no round, cannot keep others out.
  *
  * No locking, no clock and no I/O.
  */
@@ -17,8 +18,8 @@
 struct concurrency_limit { /* starts zeroed, which means CONCURRENCY_MAX */
 	unsigned running;
 	/*
-	 * The limit that was set at @lowered_at, plus what accepted requests have added; 0 if it
-	 * was never lowered.
+	 * The limit that was set at @lowered_at, plus one for each round completed since. It is 0
+	 * if the limit was never lowered.
 	 */
 	unsigned lowered;
 	unsigned accepted; /* accepted requests in the current round */
@@ -27,6 +28,9 @@ struct concurrency_limit { /* starts zeroed, which means CONCURRENCY_MAX */
 
 unsigned concurrency_limit_get(const struct concurrency_limit *limit, int64_t now);
 
-/* Record that a request was throttled, or accepted. It must still be counted in @running. */
+/*
+ * Record that a request was throttled, or accepted. Call these before subtracting the request from
+ * @running.
+ */
 void concurrency_limit_throttled(struct concurrency_limit *limit, int64_t sent_at, int64_t now);
 void concurrency_limit_accepted(struct concurrency_limit *limit);

@@ -47,8 +47,9 @@ void http_conn_cache_fini(struct http_conn_cache *conns)
 }
 
 /*
- * Reuse another server's connection only if SPARE_CONNS of them are idle. Otherwise a light load
- * that alternates between servers would reconnect for every request.
+ * Prefer an idle connection to the same server. Take one that leads to another server only if at
+ * least SPARE_CONNS are idle. Otherwise a light load that alternates between servers would
+ * reconnect for every request.
  */
 static struct http_conn *find_conn(struct http_conn_cache *conns, const void *tag)
 {

@@ -3,7 +3,7 @@
  *
  * It grows to the largest number of streams that have been open at once, plus a few spares.
  *
- * Threading: any thread. The lock is a leaf.
+ * Threading: any thread. No other lock is taken under the cache's lock.
  */
 #pragma once
 
@@ -11,10 +11,13 @@
 
 #include "base/lock.h"
 
-/* libcurl keeps connections in a multi handle, so this is a multi handle with at most one. */
+/*
+ * One reusable connection. libcurl keeps its connections inside a multi handle, so each of ours is
+ * a multi handle that holds at most one.
+ */
 struct http_conn {
 	CURLM *multi;
-	const void *tag; /* stands for the server that it was last used for */
+	const void *tag; /* identifies the server that this connection last went to */
 	struct http_conn *prev, *next;
 };
 
@@ -29,8 +32,8 @@ void http_conn_cache_init(struct http_conn_cache *conns);
 void http_conn_cache_fini(struct http_conn_cache *conns); /* every stream must be closed */
 
 /*
- * Take an idle connection with this @tag if there is one, or else any. Return: NULL if out of
- * memory.
+ * Take an idle connection to the server that @tag identifies. If there is none, create one, or
+ * recycle another server's when many are idle. Return: NULL if out of memory.
  */
 struct http_conn *http_conn_cache_get(struct http_conn_cache *conns, const void *tag);
 void http_conn_cache_put(struct http_conn_cache *conns, struct http_conn *conn);

@@ -40,11 +40,14 @@ struct http_engine {
 	const char *ca_bundle;
 	struct http_admission admission;
 	atomic_bool cancelled, closing;
-	/* The number of threads that never touch a disk. The one after them sends files. */
+	/*
+	 * The number of ordinary threads, which never touch a disk. threads[@ordinary] is an extra
+	 * thread that sends request bodies from files.
+	 */
 	unsigned ordinary;
 	atomic_uint in_use;		 /* how many of the ordinary threads are given calls */
 	atomic_uint count;		 /* how many threads have started */
-	struct http_start_lock starting; /* held while starting the thread for files */
+	struct http_start_lock starting; /* held while starting the file-sending thread */
 	struct io_thread threads[MAX_THREADS + 1];
 };
 
@@ -59,7 +62,10 @@ static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
 	call->done(call);
 }
 
-/* Start the transfer if the call can have a slot. Return: 0, also if it has to go on waiting. */
+/*
+ * Start the transfer if the concurrency limit admits the call. Return: 0 if the call has started or
+ * must go on waiting, or a negative errno if it has failed.
+ */
 static int start(struct io_thread *io, struct http_call *call, int64_t now)
 {
 	int ret = call->reply.error;
@@ -87,8 +93,8 @@ static int64_t due_at(const struct http_call *call)
 }
 
 /*
- * Take in new calls, start those that are due and end those that are late. Return: when to do so
- * again.
+ * Take new calls from the inbox, start those that are due, and fail those that have timed out.
+ * Return: the time at which to call this again.
  */
 static int64_t service_calls(struct io_thread *io)
 {
@@ -219,7 +225,9 @@ void http_engine_destroy(struct http_engine *engine)
 {
 	engine->closing = true;
 	wake_all(engine);
-	/* Join all before freeing any: one may still be waking another. */
+	/*
+	 * Join every thread before freeing any multi handle: a thread may still be waking another.
+	 */
 	for (unsigned i = 0; i < engine->count; i++)
 		pthread_join(engine->threads[i].thread, NULL);
 	for (unsigned i = 0; i < engine->count; i++) {
@@ -244,8 +252,8 @@ void http_engine_status(struct http_engine *engine, struct http_status *out)
 }
 
 /*
- * Each server is given a subset of the threads. Otherwise every thread would keep connections to
- * every server.
+ * Choose the least loaded of the threads that serve @call's server. Each server has only a subset
+ * of the threads, or every thread would keep connections to every server.
  */
 static struct io_thread *least_loaded(struct http_engine *engine, const struct http_call *call)
 {
@@ -261,9 +269,9 @@ static struct io_thread *least_loaded(struct http_engine *engine, const struct h
 }
 
 /*
- * Return the thread that sends files, which is started on first use as most mounts never need it.
- * If it cannot be started, the call is marked as failed and given to an ordinary thread to
- * complete.
+ * Return the thread that sends request bodies from files. It is started on first use, as most
+ * mounts never need it. If it cannot be started, mark the call as failed and return an ordinary
+ * thread, which will report the failure through done().
  */
 static struct io_thread *file_thread(struct http_engine *engine, struct http_call *call)
 {

@@ -10,7 +10,7 @@ static bool asks_for_tls(const struct http_reply *reply)
 	return reply->status == 400 && strstr(body, "HTTPS") && !strstr(body, "<Error");
 }
 
-/* Return: the text that follows "check SETTING", or NULL if there is no advice. */
+/* Return: the rest of a message that begins "check SETTING", or NULL if there is no advice. */
 static const char *advice_for(const struct http_reply *reply)
 {
 	if (!reply->error)

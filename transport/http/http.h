@@ -1,8 +1,9 @@
 /*
  * http.h: asynchronous HTTP requests on a few I/O threads, each of which owns a curl multi handle.
  *
- * A call is sent at most once; retrying is up to the caller. Calls whose body is in a file share a
- * thread of their own, so that a slow disk holds up no others.
+ * A call (struct http_call) is one HTTP request. It is sent at most once; retrying is up to the
+ * caller. Calls whose body is in a file share a thread of their own, so that a slow disk holds up
+ * no others.
  *
  * Ownership: a call and all that it points to are the caller's, and must stay valid until done().
  * Threading: submit from any thread. done() runs on an I/O thread and must not sleep.
@@ -19,7 +20,7 @@
 #include "transport/token.h"
 
 #define HTTP_HEADERS_MAX (128 * KIB)
-#define HTTP_REPLY_MAX (16 * MIB) /* for a body that does not go to the sink */
+#define HTTP_REPLY_MAX (16 * MIB) /* the largest reply body, unless it goes to a call's @sink */
 
 struct http_engine;
 
@@ -52,18 +53,22 @@ struct http_call {
 	void *sink; /* if set, receives the body of a 2xx reply */
 	size_t sink_len;
 	int64_t not_before, deadline;
-	int64_t stall_timeout;	 /* the longest wait for a slot, or for the next byte to move */
+	/* The longest wait for a slot under the concurrency limit, or for the next byte to move. */
+	int64_t stall_timeout;
 	int64_t connect_timeout; /* a shorter limit for connecting, or 0 */
 	enum http_class traffic_class;
 	/*
-	 * The call goes to server number @server of @servers. That selects its I/O thread. Both may
-	 * be 0.
+	 * The index of the call's server, and the total number of servers. They are used to choose
+	 * an I/O thread for the call. Both may be 0.
 	 */
 	unsigned server, servers;
-	bool urgent; /* it takes a slot at once, even above the concurrency limit */
-	/* Some servers refuse an RDMA token with a 503, which then does not mean throttling. */
+	bool urgent; /* start at once, even if that exceeds the concurrency limit */
+	/*
+	 * The request carries an RDMA token. Some servers refuse a token with a 503, so a 503 for
+	 * this request need not mean throttling.
+	 */
 	bool has_token;
-	bool ignore_throttling; /* if it is throttled, do not lower the concurrency limit */
+	bool ignore_throttling; /* do not lower the concurrency limit if this call is throttled */
 	bool direct;		/* never use a proxy */
 	void (*done)(struct http_call *call);
 
@@ -71,16 +76,16 @@ struct http_call {
 	struct http_reply {
 		int error; /* 0 if a whole reply came, whatever its status */
 		struct err err;
-		CURLcode code;	 /* if the error is libcurl's */
+		CURLcode code;	 /* libcurl's error code, if the error came from libcurl */
 		bool permanent;	 /* a retry would fail in the same way */
 		bool overflowed; /* the body did not fit the sink */
-		bool began;	 /* it got a slot, and its transfer was started */
+		bool began;	 /* the call got a slot, and its transfer was started */
 		bool sent;	 /* the server may have seen the request */
 		long status;
 		struct fields headers;
 		struct strbuf body;
 		size_t sink_used;
-		int64_t queued_for; /* from @not_before until it got a slot */
+		int64_t queued_for; /* from @not_before until the call got a slot */
 		int64_t moving_for; /* from @not_before to the last byte that moved */
 		union net_addr local,
 			peer; /* the ends of the connection; only @peer has its port */
@@ -113,8 +118,8 @@ int http_engine_create(const char *ca_bundle, struct http_engine **out);
 void http_engine_destroy(struct http_engine *engine); /* every call must be done */
 
 /*
- * Pin the I/O threads to the CPUs of @home, of which there must be some, and use only as many
- * threads as suit that number of CPUs.
+ * Pin the I/O threads to the CPUs of @home, which must have at least one. From then on, use only as
+ * many threads as suit that number of CPUs.
  */
 void http_engine_move(struct http_engine *engine, const struct numa_locality *home);
 
@@ -137,8 +142,8 @@ static inline bool http_succeeded(const struct http_reply *reply)
 }
 
 /*
- * Whether the failure of @call may be due to its RDMA token. It is not if our gateway says so in
- * its error reply.
+ * Whether the failure of @call may be due to its RDMA token. Our gateway rules that out by sending
+ * WINDOW_RELEASED_HEADER with its error reply.
  */
 static inline bool http_may_blame_token(const struct http_call *call)
 {

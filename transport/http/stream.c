@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "transfer.h"
 
-#define WATCH_MS 100 /* how often to check @watched, as libcurl cannot poll for a hang-up */
+/* How often to check the @watched socket for a hang-up, which libcurl cannot poll for. */
+#define WATCH_MS 100
 
 static size_t on_send(char *out, size_t size, size_t count, void *arg)
 {
@@ -38,8 +39,8 @@ static size_t deliver(struct http_stream *stream, const char *data, size_t len)
 }
 
 /*
- * libcurl hands over all that one read of the socket has brought. What does not fit the caller's
- * buffer is kept in @spare.
+ * libcurl passes us everything that one read of the socket returned. Whatever does not fit in the
+ * caller's buffer is kept in @spare.
  */
 static size_t on_body(char *data, size_t size, size_t len, void *arg)
 {
@@ -93,7 +94,7 @@ static void resume(struct http_stream *stream)
 {
 	CURLcode code = CURLE_OK;
 
-	/* The time that the caller was away must not count as a stall of the server. */
+	/* Restart the stall timer: time spent in the caller is not a stall of the server. */
 	stream->call->transfer.last_moved = clock_now();
 	if (stream->paused) {
 		stream->paused = stream->starved = false;
@@ -172,8 +173,8 @@ int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, 
 }
 
 /*
- * If the whole body has been read, one more step lets libcurl notice that and keep the connection
- * open.
+ * If the whole reply body has been read, one more step() lets libcurl see that the transfer is
+ * complete. It then keeps the connection open for reuse.
  */
 void http_stream_close(struct http_stream *stream)
 {

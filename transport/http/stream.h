@@ -6,8 +6,8 @@
  * goes on filling or draining the socket. As in http.h, a call is sent at most once.
  *
  * Threading: one thread at a time for each stream.
- * Blocking:  all but close may sleep. They fail once no byte has moved for the call's
- *            stall_timeout.
+ * Blocking:  every function but http_stream_close() may sleep. They fail once no byte has moved for
+ *            the call's stall_timeout.
  * Errors:    a negative errno, which is also put in the reply. The stream has then ended.
  */
 #pragma once
@@ -17,15 +17,15 @@
 
 struct http_stream {
 	/*
-	 * The caller sets these two. The call is not subject to a concurrency limit. Of its body,
-	 * only @body_len is used.
+	 * The caller sets @call and @watched. The call is not subject to a concurrency limit. Of
+	 * its body fields only @body_len is used, as the bytes come from http_stream_write().
 	 */
 	struct http_call *call;
 	/* A socket to watch, or -1. If its peer hangs up, the stream ends with -ECANCELED. */
 	int watched;
 
-	bool all_sent; /* libcurl has had the whole body */
-	bool answered; /* the reply has its status and headers */
+	bool all_sent; /* the whole request body has been passed to libcurl */
+	bool answered; /* the reply's status and headers have arrived */
 
 	/* Private. */
 	struct http_conn_cache *conns;
@@ -40,15 +40,15 @@ struct http_stream {
 
 /*
  * Send the request's headers, and wait until libcurl wants the body or the reply has begun. @tag
- * stands for the server, and selects a connection to reuse. Call http_stream_close() whatever the
+ * identifies the server, and selects a connection to reuse. Call http_stream_close() whatever the
  * result.
  */
 int http_stream_open(struct http_stream *stream, struct http_conn_cache *conns, const void *tag,
 		     const char *ca_bundle);
 
 /*
- * Unless the whole body was written, the server sees a truncated request. The stream can be opened
- * again.
+ * Close the stream, which can then be opened again. If only part of the request body was written,
+ * the server sees a truncated request.
  */
 void http_stream_close(struct http_stream *stream);
 

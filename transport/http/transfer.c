@@ -109,8 +109,9 @@ static size_t on_send(char *out, size_t size, size_t count, void *arg)
 
 /*
  * When a reused connection dies, libcurl silently sends the request again on a new one, although
- * the first copy may still be carried out. Our callers have to know about that, so the second
- * sending is aborted. An older libcurl has no hook for it, so there no connection is reused.
+ * the first copy may still be carried out. Our callers must know that the first copy's outcome is
+ * unknown, so we abort the resend and fail the call. libcurl before 7.80 has no hook for that, so
+ * with it we never reuse a connection.
  */
 #if CURL_AT_LEAST_VERSION(7, 80, 0)
 static int on_request(void *arg, char *peer_ip, char *local_ip, int peer_port, int local_port)
@@ -146,7 +147,10 @@ static int add_header_line(struct http_call *call, const char *name, const char 
 
 	if (value && (strpbrk(name, "\r\n:") || strpbrk(value, "\r\n")))
 		return http_transfer_fail(call, -EINVAL, true, "a header would hold a line break");
-	/* To libcurl, "name:" removes a header of its own, and "name;" sends an empty one. */
+	/*
+	 * For libcurl, "name:" suppresses one of its default headers, and "name;" sends a header
+	 * with an empty value.
+	 */
 	if (value && *value)
 		strbuf_printf(&line, "%s: %s", name, value);
 	else
@@ -172,8 +176,9 @@ static int set_headers(struct http_call *call)
 }
 
 /*
- * The size of libcurl's buffer for a transfer of @len bytes. Making it a sixteenth of that lets the
- * size of the buffer pool bound all such buffers together.
+ * The size of libcurl's buffer for a transfer of @len bytes. It is about a sixteenth of @len. The
+ * data in flight is bounded by the mount's memory pool, so this bounds the total size of libcurl's
+ * buffers too.
  */
 static long buffer_size(size_t len)
 {
@@ -265,8 +270,9 @@ static bool is_permanent(CURLcode code)
 }
 
 /*
- * Whether @code shows that the request was never sent. This is for a libcurl that cannot tell us
- * itself. There every request has a new connection, so a failure to connect is proof.
+ * Whether @code shows that the request was never sent. This is needed only with libcurl before
+ * 7.80, which has no hook to tell us. With those versions every request has a new connection, so a
+ * failure to connect is proof.
  */
 static bool is_before_sending(CURLcode code)
 {

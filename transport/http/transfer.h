@@ -20,10 +20,11 @@ int http_transfer_begin(struct http_call *call, const char *ca_bundle);
 /* Record why the call has failed, unless it has an error already. Return: the call's error. */
 int http_transfer_fail(struct http_call *call, int error, bool permanent, const char *why);
 
-/* Copy the status and the connection's addresses into the reply, as far as they are known. */
+/* Copy the HTTP status and the connection's addresses into the reply, as far as they are known. */
 void http_transfer_note(struct http_call *call);
 
 /*
- * Complete the reply and free the easy handle, which must have been removed from its multi handle.
+ * Fill in the rest of the reply, and free the easy handle. The caller must first remove the easy
+ * handle from its multi handle.
  */
 void http_transfer_end(struct http_call *call, CURLcode code);

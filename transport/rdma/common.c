@@ -15,7 +15,7 @@ int fabric_block_map(struct fabric *fabric, size_t len, struct fabric_block *blo
 		return err_sys(err, "cannot map %zu bytes", len);
 	numa_place_memory(&fabric->home, base, len);
 	madvise(base, len, MADV_HUGEPAGE);
-	/* After a fork, copy-on-write could move us off the pages that the NIC has pinned. */
+	/* After a fork, copy-on-write could give us new pages while the NIC still uses the old. */
 	madvise(base, len, MADV_DONTFORK);
 	*block = (struct fabric_block){ .fabric = fabric, .base = base, .len = len };
 	return 0;

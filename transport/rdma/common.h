@@ -19,7 +19,7 @@ int fabric_explain_lock_limit(struct err *err, int error);
  */
 void fabric_set_outage(struct fabric *fabric, const char *why);
 
-/* Read the STATUS:BYTES reply in the header @name. */
+/* Parse the server's STATUS:BYTES answer to a token, from the response header @name. */
 int fabric_read_reply(const struct fields *headers, const char *name, struct token_reply *out);
 
 bool fabric_host_has_rdma(void);

@@ -22,14 +22,14 @@ struct dc {
 	struct ibv_context *context;
 	struct ibv_srq *srq;
 
-	/* While the watcher thread runs, only it uses these. */
+	/* Once the watcher thread has started, no other thread uses these three fields. */
 	struct ibv_qp *target;
 	struct fabric_port port; /* as it was when the target was created */
 	bool target_failed;
 
 	/* No other lock is taken under this one. */
 	struct dc_address_lock lock;
-	/* The fields that every token has in common: the target's number, LID and GID. */
+	/* The fields that every token has in common: the DC target's QP number, LID and GID. */
 	struct dc_token address GUARDED_BY(dc_address_lock);
 };
 
@@ -91,7 +91,10 @@ static int create_target(struct dc *dc, const struct fabric_port *port, struct i
 	return 0;
 }
 
-/* Make new tokens name the current target. It must be in RTR, as only then does it get a number. */
+/*
+ * Record the current DC target's address, which all later tokens will carry. The target must
+ * already be in the RTR state, because it has no QP number before that.
+ */
 static void publish_address(struct dc *dc)
 {
 	LOCK_GUARD(&dc->lock);
@@ -192,7 +195,7 @@ static int choose_port(const struct fabric_config *config, struct fabric_port *o
 
 	if (ret)
 		return ret;
-	/* Skip the best ports, which earlier choices have tried. */
+	/* Skip the @config->choice best ports, which earlier calls to open() have tried. */
 	for (unsigned i = 0; i < config->choice; i++)
 		ports[best_of(ports, count)].has_dc = false;
 	*out = ports[best_of(ports, count)];

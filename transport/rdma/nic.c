@@ -14,7 +14,9 @@
 struct nic_block {
 	struct fabric_block block;
 	struct ibv_mr *mr; /* NULL if nic_rekey() could not register the block again */
-	/* The address by which peers refer to the start of the block. */
+	/*
+	 * The remote address of the block's first byte, which peers use in RDMA reads and writes.
+	 */
 	uint64_t iova;
 };
 
@@ -53,9 +55,9 @@ void nic_fini(struct nic *nic)
 /*
  * Choose the remote address of a registration.
  *
- * Only its key and its address protect a block. Keys are easy to guess and are soon reused, because
- * few of their bits vary. So each registration gets a random address, which neither an outsider nor
- * the holder of an older token knows.
+ * A block is protected only by its remote key (rkey) and its remote address. Remote keys are easy
+ * to guess and are soon reused, because few of their bits vary. So each registration gets a random
+ * address, which neither an outsider nor the holder of an older token knows.
  *
  * The address is below 2^63, so that the end of the block cannot wrap around. It has the same
  * offset within a huge page as @base, or the NIC could not map huge pages whole. That leaves 42
@@ -101,8 +103,8 @@ err_free:
 }
 
 /*
- * This is safe even if deregistering fails. The key then keeps the old pages pinned, but after
- * munmap() they are no longer part of our address space.
+ * Freeing is safe even if ibv_dereg_mr() fails. The registration then keeps the old pages pinned,
+ * and a peer may still write to them, but after munmap() they are no longer in our address space.
  */
 void nic_free_block(struct fabric_block *block)
 {

@@ -1,5 +1,6 @@
 /*
- * nic.h: what dc and rc share: one port of one device, its registered blocks, and its events.
+ * nic.h: what the dc and rc fabrics share: one port of one device, its registered blocks, and its
+ * events.
  *
  * Threading: only the watcher thread may call nic_next_event() and nic_port_is_up(). Any thread may
  *            call the rest.

@@ -18,13 +18,13 @@ enum gid_score {
 	UNUSABLE,
 	ROUTABLE,
 	IPV4,
-	SAME_FAMILY,  /* the IP version of the store's address; both ends need the same */
-	SAME_ADDRESS, /* the address of our end of the HTTP connection */
+	SAME_FAMILY,  /* has the store's IP version, as both ends must use the same */
+	SAME_ADDRESS, /* is the local address of our HTTP connection to the store */
 };
 
 /*
- * A RoCE port lists each address twice, for v1 and for v2. We take only v2 entries, because only v2
- * can be routed, and it is what servers use.
+ * A RoCE port lists each address twice, for RoCE v1 and for RoCE v2. We take only v2 entries,
+ * because only v2 can be routed, and it is what servers use.
  */
 static enum gid_score rate_gid(const struct ibv_gid_entry *entry,
 			       const struct fabric_config *config)

@@ -69,8 +69,9 @@ static int accept_conn(struct rc *rc, struct rdma_cm_id *id, const struct rdma_c
 	if (!conn)
 		return err_nomem(err);
 	/*
-	 * At the limit, drop the oldest connection. We never send, so we cannot tell whether its
-	 * peer has died. If that peer is alive, it will connect again.
+	 * At the limit, drop the oldest connection. We never send, so connections to dead peers go
+	 * unnoticed, and the oldest may be one of those. If that peer is alive, it will connect
+	 * again.
 	 */
 	if (rc->conns && rc->conn_count >= rc->settings->connections)
 		drop_conn(rc, rc->conns);
@@ -128,8 +129,8 @@ static bool serve_events(struct fabric_watcher *watcher)
 	struct ibv_qp *qp;
 
 	/*
-	 * While the port is down our disconnect message would be lost, so keep a failed connection.
-	 * The peer will disconnect once the port is up again.
+	 * Drop a failed connection only if the port is up. Otherwise our disconnect message would
+	 * be lost, so keep the connection: the peer will disconnect once the port is back.
 	 */
 	while ((kind = nic_next_event(&rc->nic, &qp)))
 		if (kind == NIC_QP_FAILED && nic_port_is_up(&rc->nic))
@@ -137,7 +138,7 @@ static bool serve_events(struct fabric_watcher *watcher)
 	while (rdma_get_cm_event(rc->channel, &event) == 0) {
 		struct rdma_cm_event copy = *event;
 
-		/* Acknowledge first, as rdma_destroy_id() blocks until that is done. */
+		/* Acknowledge first: rdma_destroy_id() blocks while an event is unacknowledged. */
 		rdma_ack_cm_event(event);
 		handle_event(rc, &copy);
 	}
@@ -158,11 +159,12 @@ static bool port_is_usable(const struct rdma_cm_id *id, const struct fabric_sett
 
 /*
  * Try to bind the listener to @addr, on any free port number, so that many mounts can share a host.
- * While *@skip is positive, a usable address is passed over, and *@skip is decremented.
+ * *@skip is the number of usable addresses still to pass over. If it is positive and @addr is
+ * usable, decrement it and return false.
  */
 static bool bind_to(struct rc *rc, union net_addr addr, unsigned *skip)
 {
-	/* A token has no room for the scope that a link-local address needs. */
+	/* A token has no room for the scope id (the interface) that a link-local address needs. */
 	if (!addr.sa.sa_family || net_addr_is_loopback(&addr) || net_addr_is_link_local(&addr) ||
 	    rdma_create_id(rc->channel, &rc->listener, NULL, RDMA_PS_TCP))
 		return false;
@@ -220,7 +222,10 @@ static void allow_host(struct rc *rc, const char *name)
 	freeaddrinfo(found);
 }
 
-/* Decide who may connect: rdma_allow, or by default the store's addresses and our own subnet. */
+/*
+ * Decide who may connect: the subnets in the rdma_allow option, or by default the store's addresses
+ * and our own subnet.
+ */
 static void allow_peers(struct rc *rc, const struct fabric_config *config)
 {
 	rc->allowed = config->settings->allowed;

@@ -4,8 +4,8 @@
  * We listen through RDMA CM, and the server connects to the address in the token. We post no work
  * requests: our queue pairs exist only as the far ends of the server's.
  *
- * Only the watcher thread touches the connections. One failure may raise several events. The first
- * destroys the connection, and the kernel then discards its other events.
+ * Only the watcher thread touches the connections. One failure may raise several events. We destroy
+ * the connection on the first event, and the kernel then discards the rest.
  */
 #pragma once
 

@@ -24,20 +24,29 @@ struct ucx {
 	struct fabric fabric;
 	struct fabric_watcher watcher;
 	/*
-	 * The server reaches our blocks through shared memory, so their pages can be faulted in on
-	 * demand. Registering a block with a NIC faults in all of its pages at once.
+	 * True if the server reaches our blocks through shared memory, so that their pages can be
+	 * faulted in on demand. Registering a block with a NIC would fault in all of its pages at
+	 * once.
 	 */
 	bool by_shared_memory;
 
-	/* The lock guards this group, and is held for every call into UCX. */
+	/*
+	 * The lock guards the fields down to @scratch_count, and is held for every call into UCX.
+	 */
 	struct ucx_lock lock;
 	ucp_context_h context GUARDED_BY(ucx_lock);
 	ucp_worker_h worker GUARDED_BY(ucx_lock);
 	struct ucx_identity identity GUARDED_BY(ucx_lock);
-	/* A fence has failed, so this worker must be replaced and never run again. */
+	/*
+	 * Set if ucx_free_block() could not keep a freed block's addresses reserved. A late
+	 * transfer could then corrupt memory, so this worker must be replaced and never run again.
+	 */
 	bool worker_unsafe GUARDED_BY(ucx_lock);
-	uint64_t last_region GUARDED_BY(ucx_lock); /* the number of the newest block */
-	/* A ring of the scratch mappings that the latest fences made, and the count of all such. */
+	uint64_t last_region GUARDED_BY(ucx_lock); /* the region id of the newest block */
+	/*
+	 * A ring of the latest scratch mappings, which ucx_free_block() puts over freed blocks to
+	 * absorb late transfers. @scratch_count counts all that were ever made.
+	 */
 	struct iovec scratch[SCRATCH_RANGES] GUARDED_BY(ucx_lock);
 	uint64_t scratch_count GUARDED_BY(ucx_lock);
 
@@ -54,7 +63,7 @@ struct ucx_block {
 	struct fabric_block block;
 	ucp_mem_h memory;
 	uint64_t region;
-	char *address; /* that UCX knows it by */
+	char *address; /* the block's address in UCX; @block.base may be a second mapping */
 	void *rkey;
 	size_t rkey_len;
 };
@@ -108,7 +117,7 @@ static void destroy_worker(struct ucx *ucx) REQUIRES(ucx_lock)
 	ucx->watcher.fds[0] = -1;
 }
 
-/* Replace the worker if a fence has made it unsafe. Return: whether there is one that may run. */
+/* Replace the worker if it is marked unsafe. Return: whether there is a worker that may run. */
 static bool ensure_worker_locked(struct ucx *ucx) REQUIRES(ucx_lock)
 {
 	struct err err;
@@ -123,7 +132,10 @@ static bool ensure_worker_locked(struct ucx *ucx) REQUIRES(ucx_lock)
 	return !ucx->worker_unsafe;
 }
 
-/* Return: 0 once the worker is armed; -EAGAIN if it has more to do; or -ENODEV. */
+/*
+ * Return: 0 once the worker is idle and armed to signal its event descriptor; -EAGAIN if it has
+ * more to do; or -ENODEV.
+ */
 static int progress_once(struct ucx *ucx)
 {
 	LOCK_GUARD(&ucx->lock);
@@ -279,15 +291,15 @@ static void add_scratch_range_locked(struct ucx *ucx, void *start, size_t len) R
 /*
  * Free a block so that a late transfer to it can do no harm.
  *
- * With a NIC, the old key is refused. A peer on this host writes to its own mapping of pages that
- * we no longer use. But where UCX emulates RDMA, as over TCP, our own worker writes to whatever
+ * A NIC refuses the old remote key. A peer on this host writes to its own mapping of pages that we
+ * no longer use. But where UCX emulates RDMA, as over TCP, our own worker writes to whatever
  * address it is sent, without any check. So the block's addresses must never be reused: we map
  * scratch memory over them permanently, before the worker runs again.
  *
  * If the block is a shared memory segment, the scratch mapping replaces it atomically. Only the
  * spare page at its end is left, so that UCX still has something to detach. Any other block is
- * unmapped by UCX first. If another thread maps something into that gap before we can, the worker
- * has to be replaced.
+ * unmapped by UCX first. If another thread maps something into that gap before we can, a late
+ * transfer could overwrite that memory, so the worker has to be replaced.
  */
 static void ucx_free_block(struct fabric_block *base)
 {
@@ -296,7 +308,10 @@ static void ucx_free_block(struct fabric_block *base)
 	size_t page = getpagesize();
 	char *start = block->address - (uintptr_t)block->address % page;
 	size_t len = align_up(block->address + base->len - start, page);
-	/* MADV_REMOVE succeeds only on shared memory, so try it on the spare page. */
+	/*
+	 * Test for shared memory with MADV_REMOVE, which fails on any other kind. It discards data,
+	 * so use the spare page.
+	 */
 	bool shared = madvise(start + len, page, MADV_REMOVE) == 0;
 	LOCK_GUARD(&ucx->lock);
 	bool covered = shared && map_scratch(start, len, MAP_FIXED);

@@ -29,9 +29,9 @@ ucs_status_t ucx_context_create(const ucp_params_t *params, const struct ucx_tra
 		return status;
 	status = ucp_config_modify(config, "TLS", names);
 	/*
-	 * Allocate blocks from System V shared memory or by mmap(). A fence could not keep
-	 * addresses on the heap reserved, and a stale key for POSIX shared memory can open other
-	 * memory.
+	 * Allocate blocks from System V shared memory or by mmap(). The heap will not do, because
+	 * ucx_free_block() must keep a freed block's addresses reserved. Nor will POSIX shared
+	 * memory, because a stale remote key for it can open unrelated memory.
 	 */
 	if (status == UCS_OK)
 		status = ucp_config_modify(config, "ALLOC_PRIO", "md:sysv,mmap");

@@ -113,7 +113,7 @@ static void add_scope(struct strbuf *sb, const struct sigv4_scope *scope)
 static int hmac(const void *key, size_t key_len, const char *data, size_t len,
 		uint8_t out[SIGV4_KEY_SIZE])
 {
-	uint8_t mac[SIGV4_KEY_SIZE]; /* @out may be @key */
+	uint8_t mac[SIGV4_KEY_SIZE]; /* a temporary, because @out may be the same buffer as @key */
 
 	if (!HMAC(EVP_sha256(), key, key_len, (const uint8_t *)data, len, mac, NULL))
 		return -ENOMEM;

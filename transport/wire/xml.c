@@ -10,8 +10,9 @@
 #include "base/strbuf.h"
 
 /*
- * Expat rejects a character reference to a control character. So each is replaced with the
- * processing instruction <?control N?>, which on_instruction() turns back into the character.
+ * Expat rejects a character reference to a control character. So before parsing, we replace each
+ * such reference with the processing instruction <?control N?>, which on_instruction() turns back
+ * into the character.
  */
 #define CONTROL "control"
 
@@ -26,7 +27,7 @@ struct xml_reader {
 	bool too_deep, with_controls;
 };
 
-/* Expat may still call a few handlers after this, so they check @reader->error. */
+/* Expat may still call a few handlers after the parser is stopped, so they check @reader->error. */
 static void stop(struct xml_reader *reader, int error)
 {
 	reader->error = error;
@@ -130,8 +131,8 @@ static bool feed_with_controls(struct xml_reader *reader, const char *data, cons
 }
 
 /*
- * Inside CDATA a character reference is plain text, so a document that has any CDATA is left
- * unchanged.
+ * Inside CDATA a character reference is plain text and must not be replaced. So in a document that
+ * has any CDATA, no references are replaced at all.
  */
 static bool feed_all(struct xml_reader *reader, const char *data, size_t len)
 {

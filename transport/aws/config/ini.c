@@ -53,9 +53,9 @@ static int add_entry(struct ini_parser *parser, const struct aws_entry *entry)
 }
 
 /*
- * Record a malformed line, which fails lookups in its section only. The AWS tools accept a file
- * with such a line, reading it as part of a value or as an unknown setting, so the rest must stay
- * usable.
+ * Record a malformed line. It fails only the lookups in its own section. The AWS tools accept a
+ * file with such a line, reading it as part of a value or as an unknown setting, so the file's
+ * other sections must stay usable here too.
  */
 static int add_bad_line(struct ini_parser *parser, const char *why)
 {
@@ -99,8 +99,9 @@ static int parse_section(struct ini_parser *parser, char *line)
 }
 
 /*
- * Set @entry's value, without any trailing comment. A '#' or ';' after a single word starts a
- * comment. After several words it could also be part of the value, so that is marked as a problem.
+ * Set @entry's value, without any trailing comment. A '#' or ';' after a one-word value starts a
+ * comment. After several words it might instead be part of the value, so the entry is marked as
+ * having a problem.
  */
 static void read_value(struct aws_entry *entry, char *value)
 {
@@ -112,7 +113,7 @@ static void read_value(struct aws_entry *entry, char *value)
 		return;
 	}
 	if (strcmp(entry->key, "credential_process") == 0)
-		return; /* its own parser handles quotes and comments, as a shell would */
+		return; /* aws_parse_command() handles quotes and comments, as a shell would */
 	if (is_comment(after + strspn(after, BLANKS))) {
 		*after = '\0';
 		aws_trim(value);
@@ -222,8 +223,9 @@ const struct aws_entry *aws_ini_section(const struct aws_ini *ini, struct aws_se
 }
 
 /*
- * Whether a key that is nested under another was probably indented by mistake. The one key that
- * makes sense both in a profile and nested under a service's name is endpoint_url.
+ * Whether a nested key was probably indented by mistake. The only key that makes sense both
+ * directly in a profile and nested under a service's name is endpoint_url. A parent such as
+ * "region", or one with an underscore, is taken for an ordinary setting and not a service.
  */
 static bool is_misindented(const struct aws_entry *entry)
 {

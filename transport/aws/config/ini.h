@@ -1,9 +1,10 @@
 /*
  * ini.h: the parser for AWS's credentials file and config file.
  *
- * A mistake fails as little as it safely can. An ambiguous value fails only the lookup of that key.
- * A malformed line fails any lookup in its section. Only a line that may have been meant to start a
- * section fails the whole file. No message quotes a line, because any line may hold a secret.
+ * A mistake in a file causes as few failures as is safe. An ambiguous value fails only the lookup
+ * of that key. A malformed line fails any lookup in its section. The whole file fails only for a
+ * setting that comes before any section, or for a malformed line that may have been meant to start
+ * a section. No message quotes a line, because any line may hold a secret.
  *
  * Ownership: entries and their strings last until aws_ini_free(). The path is borrowed.
  */
@@ -21,7 +22,7 @@ struct aws_section {
 /* One line of the file: a setting, the start of a section, or a malformed line. */
 struct aws_entry {
 	struct aws_section section;
-	const char *block; /* the key that it is indented under, or empty */
+	const char *block; /* the key that this line is indented under, such as "s3"; or empty */
 	const char *key;   /* in lower case; empty if the line is not a setting */
 	const char *value;
 	const char *problem; /* what is wrong with the value or the line, or NULL */
@@ -43,8 +44,8 @@ void aws_ini_free(struct aws_ini *ini);
 const struct aws_entry *aws_ini_section(const struct aws_ini *ini, struct aws_section section);
 
 /*
- * Look up @key in @section. @block is the key that it is indented under, such as "s3", or "" for
- * none. *@out is set to NULL if the key is absent or its value is empty.
+ * Look up @key in @section. @block is the parent key that @key is indented under, such as "s3", or
+ * "" for none. *@out is set to NULL if the key is absent or its value is empty.
  */
 int aws_ini_get(const struct aws_ini *ini, struct aws_section section, const char *block,
 		const char *key, const struct aws_entry **out, struct err *err);

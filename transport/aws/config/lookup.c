@@ -111,8 +111,9 @@ const char *aws_absolute_path(struct aws_lookup *lookup, const char *path)
 }
 
 /*
- * Load the file that @option or else @variable names, or else @usual under the home directory. A
- * missing file is an error only if the option named it. Return: the path.
+ * Load an INI file into @out. Its path comes from @option, or else from the environment variable
+ * @variable, or else is @usual under the home directory. A missing file is an error only if @option
+ * named it. Return: the path.
  */
 static const char *load(struct aws_lookup *lookup, struct aws_value option, const char *variable,
 			const char *usual, struct aws_ini *out)

@@ -12,13 +12,14 @@
 
 #define AWS_DEFAULT_PROFILE "default"
 
-/* Used in place of PATH where that is not set, as at boot. */
+/* The search path to use when the PATH variable is not set, as at boot. */
 #define AWS_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 struct aws_lookup {
 	const struct aws_options *options;
 	const char *profile;
-	const char *credentials_path, *config_path; /* NULL if there is no home directory */
+	/* Each is NULL if no setting names the file and there is no home directory. */
+	const char *credentials_path, *config_path;
 	struct aws_ini credentials, config;
 	struct fields strings;
 	int error;
@@ -26,8 +27,8 @@ struct aws_lookup {
 };
 
 /*
- * A setting's value, or NULL if it is not set, and the name of the option, variable or line of a
- * file that gave it. Both strings last until aws_lookup_end().
+ * @value is a setting's value, or NULL if it is not set. @from names the option, variable or line
+ * of a file that gave the value. Both strings last until aws_lookup_end().
  */
 struct aws_value {
 	const char *value, *from;
@@ -83,5 +84,8 @@ static inline struct aws_section aws_profile_section(const char *profile, bool i
 	return (struct aws_section){ in_config ? "profile" : "", profile };
 }
 
-/* Append the home directory: HOME, or else from the password database. Return: false if none. */
+/*
+ * Append the home directory, from HOME or else from the password database. Return: false if neither
+ * has one.
+ */
 bool aws_home(struct strbuf *out);

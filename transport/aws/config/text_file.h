@@ -9,6 +9,5 @@
 /* Append the whole file to @out. A named pipe is refused, so this never waits for a writer. */
 int aws_read_file(const char *path, struct strbuf *out, struct err *err);
 
-/* Strip white space and byte-order marks from both ends of @text, in place. Return: the new start.
- */
+/* Strip white space and byte-order marks from both ends, in place. Return: the new start. */
 char *aws_trim(char *text);

@@ -123,7 +123,8 @@ static int from_fields(const struct fields *fields, struct aws_keys **out, struc
 	ret = aws_keys_create(fields_get(fields, "AccessKeyId"),
 			      fields_get(fields, "SecretAccessKey"), token, out, err);
 	if (!ret)
-		(*out)->expire_at = MAX(expire_at, 0); /* Go spells "never" as the year 1 */
+		/* Programs in Go write "never" as the year 1, which gives a negative time. */
+		(*out)->expire_at = MAX(expire_at, 0);
 	return ret;
 }
 
@@ -140,8 +141,8 @@ static int read_object(json_t *object, struct fields *out, struct err *err)
 		    strcmp(json_string_value(value) ?: "", "1") != 0)
 			return err_set(err, -EBADMSG, "a Version other than 1");
 		/*
-		 * A value that is not a string becomes "\n", which fails validation if the field is
-		 * used.
+		 * Store a non-string value as "\n". If we need that field, validation then rejects
+		 * the control character. If we do not, the value does no harm.
 		 */
 		if (!json_is_null(value))
 			fields_add(out, name, json_string_value(value) ?: "\n");

@@ -1,8 +1,8 @@
 /*
  * keys.h: one set of credentials ("keys"), and parsers for the formats in which they arrive.
  *
- * Ownership: reference counted. The functions that create keys set *@out, to one reference, only on
- *            success.
+ * Ownership: reference counted. A function that creates keys sets *@out only on success, and the
+ *            caller then owns one reference.
  * Threading: any thread. The strings never change.
  *
  * Error messages never quote the input, which may contain a secret.
@@ -29,8 +29,8 @@ struct aws_keys {
 bool aws_is_text(const char *text, bool with_blanks);
 
 /*
- * @token may be NULL or empty. Return: 0, -ENOMEM, or -EBADMSG if a part is missing or has
- * characters that it must not have.
+ * @token may be NULL or empty. Return: 0, -ENOMEM, or -EBADMSG if the access key or the secret is
+ * missing, or if any of the three strings has a forbidden character.
  */
 int aws_keys_create(const char *access_key, const char *secret_key, const char *token,
 		    struct aws_keys **out, struct err *err);
@@ -49,6 +49,9 @@ int aws_keys_from_ini(const struct aws_ini *ini, struct aws_section section, str
 int aws_keys_from_json(const struct strbuf *json, struct aws_keys **out, struct err *err);
 int aws_keys_from_xml(const struct strbuf *xml, struct aws_keys **out, struct err *err);
 
-/* Sign @request: add the session token and Authorization to @headers, which is its header list. */
+/*
+ * Sign @request, and add the session token and the Authorization header to @headers. @headers must
+ * be the list that @request->headers points to.
+ */
 int aws_keys_sign(const struct aws_keys *keys, const struct sigv4_request *request,
 		  struct fields *headers);

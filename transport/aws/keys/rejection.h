@@ -1,5 +1,7 @@
-/* rejection.h: which part of the keys a server's error code blames, and what to tell the user to
- * do. */
+/*
+ * rejection.h: works out from a server's error code which part of the credentials is at fault, and
+ * advises the user.
+ */
 #pragma once
 
 #include "base/strbuf.h"

@@ -1,4 +1,4 @@
-/* Keys for a role, from an AssumeRole request to STS that is signed with other keys. */
+/* Gets a role's keys from STS, by an AssumeRole request signed with the base source's keys. */
 #include <string.h>
 
 #include "base/clock.h"

@@ -21,14 +21,14 @@
 
 enum {
 	/*
-	 * How often to poll for the program's exit. The end of its output cannot be relied on,
-	 * because it may start an agent that keeps the pipe open.
-	 */
-	/*
-	 * How long to wait for it after SIGKILL. A process that is stuck in the kernel is
-	 * abandoned.
+	 * How often to poll for the program's exit. We cannot just wait for end of file on its
+	 * output, because the program may start an agent that keeps the pipe open.
 	 */
 	TICK_MS = 10,
+	/*
+	 * How many ticks to wait for the program to exit after SIGKILL. A process that is stuck in
+	 * the kernel is then abandoned.
+	 */
 	KILL_WAIT_TICKS = 50,
 };
 
@@ -39,7 +39,10 @@ struct credential_process {
 	struct strbuf output;
 };
 
-/* The variables that systemd meant for this daemon alone, and an empty PATH or HOME. */
+/*
+ * Whether to keep @variable out of the program's environment. That applies to the variables that
+ * systemd meant for this daemon alone, and to an empty PATH or HOME.
+ */
 static bool is_withheld(const char *variable)
 {
 	static const char *const prefixes[] = { "NOTIFY_SOCKET=", "LISTEN_", "WATCHDOG_",
@@ -96,8 +99,8 @@ static int close_other_fds(posix_spawn_file_actions_t *actions)
 }
 
 /*
- * The program always runs in "/". The daemon changes to "/" only after the first fetch, and every
- * run should behave the same.
+ * Always run the program in "/". The daemon itself changes to "/" only after the first fetch, so
+ * the first run would otherwise have a different working directory from the later ones.
  */
 static int arrange_files(posix_spawn_file_actions_t *actions, int out)
 {

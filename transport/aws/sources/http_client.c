@@ -32,8 +32,8 @@ static int on_error_element(void *code, const char *path, char *text)
 }
 
 /*
- * STS reports a signature with a wrong time and a wrong secret by the same code, so compare the
- * reply's Date header with our clock to tell them apart.
+ * STS returns the same error code for a wrong clock as for a wrong secret. To tell them apart,
+ * compare the reply's Date header with our clock.
  */
 static bool clocks_differ(const struct http_reply *reply)
 {

@@ -1,13 +1,15 @@
 /*
- * http_client.h: what the sources that ask a server for keys have in common: sending requests,
- * explaining failures without revealing a secret, and parsing the keys in the reply.
+ * http_client.h: code shared by the credentials sources that fetch keys over HTTP. It sends
+ * requests, explains failures without revealing a secret, and parses the keys in the reply.
  */
 #pragma once
 
 #include "http/blocking_request.h"
 #include "sources.h"
 
-/* The state of one fetch. Set @fetch and @source, zero the rest, and end with aws_client_finish().
+/*
+ * The state of one fetch. Set @fetch and @source, and zero the rest. Call aws_client_finish() at
+ * the end.
  */
 struct aws_client {
 	const struct aws_fetch *fetch;
@@ -19,16 +21,18 @@ struct aws_client {
 };
 
 /*
- * Send a request for @path, followed by the percent-encoded @name, to the source's server.
- * On success the reply is in @client->request.http.reply.
+ * Send a request to the source's server. The URL's path is @path with the percent-encoded @name
+ * appended. On success the reply is in @client->request.http.reply.
  */
 int aws_client_send(struct aws_client *client, const char *method, const char *path,
 		    const char *name);
 
-/* Make the body a form with the source's parameters for STS. */
+/* Set the request's body to the source's STS parameters, encoded as a form. */
 void aws_client_add_sts_form(struct aws_client *client);
 
-/* Read the source's token file into @client->token. The token rotates, so do this for each fetch.
+/*
+ * Read the source's token file into @client->token. Tokens are rotated, so every fetch must read
+ * the file again.
  */
 int aws_client_read_token_file(struct aws_client *client);
 

@@ -1,4 +1,4 @@
-/* Static keys from a profile in the credentials file or the config file. Each fetch rereads it. */
+/* Static keys from a profile in the credentials or config file. Each fetch rereads the file. */
 #include "aws/config/lookup.h"
 #include "sources.h"
 

@@ -4,7 +4,7 @@
  * Each function gets keys once. On success *@out holds one reference. On failure the message in
  * @fetch->err names the source, says what to do, and contains no secret.
  *
- * Threading: any thread but an I/O thread, because these functions sleep.
+ * Threading: any thread but an HTTP I/O thread, because these functions sleep.
  */
 #pragma once
 
