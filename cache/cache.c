@@ -22,7 +22,8 @@ uint64_t cache_min_mem(uint64_t part_size)
 }
 
 /*
- * A block should hold the grid's largest part, but the pool must have at least MIN_BLOCKS blocks.
+ * A pool block should be large enough for the largest part of a multipart upload. But it is made
+ * smaller if the pool would otherwise have fewer than MIN_BLOCKS blocks.
  */
 static size_t choose_block_size(const struct cache *cache)
 {
@@ -65,7 +66,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
 	cache->started = clock_wall();
-	/* Each file whose commit is deferred holds a file descriptor. */
+	/* Each file that waits for a retry of its commit holds a file descriptor. */
 	cache->deferred_files_max = MIN(WAITING_MAX, sysconf(_SC_OPEN_MAX) / 4);
 	event_init(&cache->changed);
 	pthread_mutex_init(&cache->kept.lock.mutex, NULL);
@@ -130,7 +131,7 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.waiting_files = cache->deferred_files,
 		.settled_files = cache->settled_files,
 	};
-	/* Read this after the hits, so that it is never less than they are. */
+	/* Load read_bytes after read_hit_bytes, so that the hits never exceed the total. */
 	out->read_bytes = cache->read_bytes;
 	disk_status(cache->disk, &out->disk);
 

@@ -12,7 +12,7 @@
 #include "pool/pool.h"
 #include "ranges/part_grid.h"
 
-/* Once the mount is uploading this many parts, each file may have only one part in flight. */
+/* Once the mount has this many part uploads in flight, each file is limited to one. */
 #define MOUNT_PARTS_IN_FLIGHT 64
 
 LOCK_CLASS(cache_lock);
@@ -27,40 +27,44 @@ struct cache {
 	struct workq *disk_readers, *disk_writers; /* NULL without a cache_dir */
 	struct grid grid;
 	uint64_t mem;	     /* the size of the pool */
-	uint64_t block_size; /* of the pool's blocks, and so of the largest extent */
+	uint64_t block_size; /* the size of a pool block, and of the largest extent */
 	uint64_t file_size_max;
 	unsigned deferred_files_max;
 	int64_t timeout;
 	bool store_times;
-	int64_t started; /* by clock_wall() */
+	int64_t started; /* when the cache was created, by clock_wall() */
 
-	/* Signalled when memory is freed or turns clean, and when a fetch, upload or abort ends. */
+	/*
+	 * Signalled when pool memory is freed or becomes evictable, and when a fetch, an upload or
+	 * the abort of an upload ends.
+	 */
 	struct event changed;
 
 	/* Unsaved data, over all files. */
 	_Atomic uint64_t dirty_bytes, dirty_ranges;
 	_Atomic uint64_t dirty_memory;	 /* the full size of the extents that hold it */
-	_Atomic uint64_t dirty_releases; /* how often it has given up memory or disk space */
+	_Atomic uint64_t dirty_releases; /* counts each time it frees memory or disk space */
 	atomic_uint writebacks;		 /* part uploads and commits that are under way */
 
 	/* Uploads. */
 	atomic_uint parts_in_flight;
-	atomic_uint aborts;		     /* that are being retried in the background */
+	atomic_uint aborts;		     /* multipart aborts that are being retried */
 	_Atomic uint64_t sent_bytes_on_disk; /* copies of uploaded parts, kept for readers */
 
 	/* Reads. */
 	_Atomic uint64_t read_bytes, read_hit_bytes;
 	_Atomic uint64_t disk_write_backlog; /* fetched bytes that are queued for the disk cache */
-	_Atomic int64_t request_time;	     /* the moving average over large GETs */
+	_Atomic int64_t request_time;	     /* moving average of a large GET's duration */
 	atomic_bool fast_store;		     /* a large GET has reached FAST_STORE_RATE */
-	atomic_uint fetches;		     /* under way; changed only under the cache's lock */
+	/* The number of fetches under way. It is changed only under the cache's lock. */
+	atomic_uint fetches;
 
 	/* Files whose commit has failed. */
 	atomic_uint deferred_files;	/* the mount will try again to store these */
 	_Atomic uint64_t unkept_files;	/* their changes could not be kept on disk either */
 	_Atomic uint64_t settled_files; /* they have since been stored or removed */
 
-	/* The latest count of the kept changes on disk. */
+	/* The latest totals of the kept changes (data of failed commits) on local disk. */
 	struct kept_inventory {
 		struct kept_inventory_lock lock; /* held while the directory is scanned */
 		struct kept_usage usage GUARDED_BY(kept_inventory_lock);

@@ -44,7 +44,7 @@ int name_spool_read(struct name_spool *spool, uint64_t *at, char out[NAME_SPOOL_
 	if (*at >= spool->tail_at) {
 		text = spool->tail.data + (*at - spool->tail_at);
 	} else {
-		/* Read the byte before the string too, to check that it ends another. */
+		/* Also read the preceding byte. It is a NUL if *@at is the start of a string. */
 		struct range range = { *at - !!*at,
 				       MIN(*at + NAME_SPOOL_STRING_MAX, spool->tail_at) };
 		int ret = spool->lost

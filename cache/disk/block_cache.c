@@ -58,7 +58,10 @@ static off_t file_size_of(const struct cache_block *block)
 	       (len_of(block) >= IO_LARGE ? PADDED_HEADER_SIZE : sizeof(struct block_header));
 }
 
-/* The space to reserve for @block. Add one unit, in case its shard directory has to be created. */
+/*
+ * The space to reserve for @block. It includes one extra allocation unit, in case the block's shard
+ * directory has to be created.
+ */
 static uint64_t reservation_for(const struct disk *disk, const struct cache_block *block)
 {
 	return align_up(file_size_of(block), disk->alloc_unit) + disk->alloc_unit;
@@ -136,7 +139,10 @@ static void drop_damaged(struct disk *disk, const struct cache_block *block)
 			 block->entry.name.text, disk->config.dir);
 }
 
-/* Check the file size in @block->entry, which must be filled in. Drop the block if it is wrong. */
+/*
+ * Return: whether the block's file has the expected size. If not, the file is deleted. The caller
+ * must have filled in @block->entry.st.
+ */
 static bool check_size(struct disk *disk, const struct cache_block *block)
 {
 	bool right = block->entry.st.st_size == file_size_of(block);
@@ -306,7 +312,7 @@ int block_cache_write(struct disk *disk, struct block_cache_key name,
 		return -EOPNOTSUPP;
 	ret = write_missing(disk, name, piece);
 
-	/* If the filesystem is full, evict old blocks for the new ones, just as at cache_size. */
+	/* If the filesystem is full, evict old blocks to make room, and try once more. */
 	if (io_is_full(ret) && space_evict(disk, len + len / 64 + 2 * disk->alloc_unit))
 		ret = write_missing(disk, name, piece);
 	if (ret == SPACE_OVER_LIMIT)

@@ -81,7 +81,7 @@ int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mti
 	return ret;
 }
 
-/* Go by the size and not by st_blocks, which some filesystems change long after the write. */
+/* Use st_size and not st_blocks, which some filesystems update only long after the write. */
 static uint64_t disk_usage_of(const struct disk *disk, const struct stat *st)
 {
 	return align_up(st->st_size, disk->alloc_unit);
@@ -109,8 +109,8 @@ void shards_mark_stale(struct disk *disk)
 }
 
 /*
- * Open a shard in order to change or list it. If it was changed without the accounting being told,
- * other shards probably were too, so check them all.
+ * Open a shard in order to change or list it. If its ctime shows a change that the accounting
+ * missed, other shards have probably changed too, so check them all.
  */
 static int begin_change(struct disk *disk, unsigned index, bool create, struct shard *shard)
 	REQUIRES(accounting_lock)
@@ -128,7 +128,10 @@ static int begin_change(struct disk *disk, unsigned index, bool create, struct s
 	return MIN(shard->fd, 0);
 }
 
-/* Close the shard, and account for the @change bytes of blocks that were added or removed. */
+/*
+ * Close the shard and update its usage. @change is the bytes of blocks added, or negative for
+ * blocks removed.
+ */
 static void end_change(struct disk *disk, struct shard *shard, int64_t change)
 	REQUIRES(accounting_lock)
 {
@@ -170,8 +173,8 @@ uint64_t shard_remove(struct disk *disk, const struct block_file *entry)
 	if (!stat_block(shard.fd, &now) && now.st.st_ino == entry->st.st_ino &&
 	    !unlinkat(shard.fd, now.name.text, 0))
 		/*
-		 * Report at least one unit, so that removing an empty file still counts as
-		 * progress.
+		 * Report at least one allocation unit, so that eviction counts the removal of an
+		 * empty file as progress.
 		 */
 		freed = MAX(disk_usage_of(disk, &now.st), disk->alloc_unit);
 	end_change(disk, &shard, -freed);

@@ -44,11 +44,17 @@ uint64_t shard_remove(struct disk *disk, const struct block_file *entry) REQUIRE
 void shard_remove_damaged(struct disk *disk, const struct block_file *entry)
 	REQUIRES(accounting_lock);
 
-/* List up to @room blocks of the shard @index, starting where the previous call for it ended. */
+/*
+ * List up to @room blocks of the shard @index, and return how many. Each call continues where the
+ * last one for that shard stopped. After reaching the end, the next call starts from the beginning.
+ */
 size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room)
 	REQUIRES(accounting_lock);
 
-/* Mark the shards stale whose directory has changed. This costs one stat(2) for each shard. */
+/*
+ * Mark a shard as stale if its directory has changed. This checks every shard, with one stat(2)
+ * each.
+ */
 void shards_mark_stale(struct disk *disk) REQUIRES(accounting_lock);
 
 /*

@@ -8,7 +8,7 @@
 
 #include "disk.h"
 
-/* The version of everything in the user's directory. It is part of that directory's name. */
+/* The format version of the files in the user's directory. It is part of that directory's name. */
 #define CACHE_DIR_FORMAT 1
 
 /*
@@ -45,7 +45,8 @@ int cache_dir_open(const char *cache_dir, struct err *err);
 int cache_dir_open_subdir(int user_dir, const char *name, bool create);
 
 /*
- * Remove the named temporary files (temp_file.h) that a crash has left. This also removes those
- * that a running mount is writing, and that mount's temp_file_link() then fails.
+ * Remove the named temporary files (temp_file.h) that a crash has left. They cannot be told from
+ * the temporary files of another running mount, so those go too, and that mount's temp_file_link()
+ * then fails.
  */
 void cache_dir_remove_temp_files(int user_dir);

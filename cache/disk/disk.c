@@ -13,7 +13,8 @@
 
 #define UNIT_MIN (4 * KIB)
 /*
- * Network filesystems report their transfer size as the block size, which would overstate the cost.
+ * The largest allocation unit that we believe. Network filesystems report their transfer size as
+ * the block size, which would overstate the space that each file takes.
  */
 #define UNIT_MAX (64 * KIB)
 #define TRIM_WAIT_SECONDS 1
@@ -54,7 +55,8 @@ int disk_create_file(struct disk *disk, struct io_file *out)
 	int ret, dir;
 
 	if (disk->config.dir) {
-		ACCOUNTING_GUARD(&disk->accounting); /* this recreates a deleted directory */
+		/* Taking this lock recreates the cache directory if it has been deleted. */
+		ACCOUNTING_GUARD(&disk->accounting);
 
 		return create_in(disk, disk->accounting.dir_fd, out);
 	}
@@ -96,8 +98,8 @@ static void *recount_and_trim(void *arg)
 }
 
 /*
- * Counting or shrinking a huge cache takes a long time. Wait for it only briefly, and then let it
- * finish in the background.
+ * Recounting or shrinking a huge cache takes a long time. So wait only briefly for the thread that
+ * does it, and then let the thread finish in the background.
  */
 static int start_trim_thread(struct disk *disk, struct err *err)
 {

@@ -6,7 +6,7 @@
  *   uploads (upload_record.h).
  * - Clean data: the block cache (block_cache.h). It is evicted to make room for unsaved data.
  *
- * Threading: any thread but one that runs network I/O.
+ * Threading: any thread, except those that run network I/O.
  * Blocking:  every function in this folder may wait for the disk, unless its comment says "never
  *            blocks".
  */

@@ -16,9 +16,9 @@ struct disk {
 	struct space_accounting accounting;
 
 	/*
-	 * These depend on the filesystem. Without a cache_dir, the temporary directory may not
-	 * exist when the mount starts, so they are certain only once the first spill file has been
-	 * made.
+	 * These are measured from the filesystem. Without a cache_dir, the temporary directory may
+	 * not exist when the mount starts, so the values are reliable only once the first spill
+	 * file has been created.
 	 */
 	_Atomic uint64_t size_limit; /* cache_size, or its default */
 	_Atomic uint64_t alloc_unit; /* files take a multiple of this many bytes */
@@ -30,7 +30,7 @@ struct disk {
 	long sample_cursors[SHARD_COUNT] GUARDED_BY(accounting_lock);
 	struct ghosts ghosts GUARDED_BY(accounting_lock);
 
-	/* The directory of kept changes, also guarded by accounting.lock. The path starts empty. */
+	/* The directory of kept changes (kept_dir.h). Empty until kept_dir_open() sets it. */
 	char kept_dir_path[PATH_MAX] GUARDED_BY(accounting_lock);
 	/* The directory's files are not counted again before this time. */
 	int64_t kept_recount_at GUARDED_BY(accounting_lock);

@@ -2,13 +2,14 @@
  * The blocks with the fewest hits are evicted first. A one-time scan, whose blocks are never hit,
  * therefore replaces only its own blocks.
  *
- * Among those blocks the choice is random, because evicting the oldest would give no hits at all to
- * a loop over more data than fits. The youngest third is spared, though, so that data that has just
- * been fetched is still there when it is read.
+ * Among the blocks with the fewest hits, the choice is random. If the oldest went first, a program
+ * that loops over more data than fits would never get a hit. The youngest third is spared, though,
+ * so that data that has just been fetched is still there when it is read.
  *
- * Blocks that were once popular leave in two ways, neither of which a scan can cause. They are
- * displaced by evicted blocks that keep being fetched again (ghosts.h). And while less than a third
- * of a sample has no hits, each eviction lowers the hit count of one other block.
+ * Blocks that were once popular must leave eventually too. Two rules see to that, and a scan
+ * triggers neither. First, when evicted blocks have to be fetched again, long-idle blocks are
+ * evicted whatever their hits (ghosts.h). Second, if more than two thirds of the sampled blocks
+ * have hits, each eviction lowers the hit count of one of those.
  */
 #include "eviction.h"
 
@@ -23,7 +24,7 @@ static unsigned hit_count(const struct stat *st)
 	return st->st_mtime & HITS_MAX;
 }
 
-/* A time of a few seconds ago at most, whose low bits are @hits. */
+/* Return: an mtime that encodes @hits in its low bits, and is at most a few seconds in the past. */
 static time_t mtime_for(unsigned hits)
 {
 	return ((time(NULL) - HITS_MAX) & ~(time_t)HITS_MAX) | hits;
@@ -120,7 +121,7 @@ static uint64_t evict(struct disk *disk, const struct block_file *victim) REQUIR
 	return bytes;
 }
 
-/* Evict one block, whatever its hits, if the ghosts show that it has been idle for too long. */
+/* Evict one block, whatever its hit count, if ghosts_should_evict() finds it idle for too long. */
 static uint64_t evict_idle(struct disk *disk, const struct block_file *sample, size_t count)
 	REQUIRES(accounting_lock)
 {
@@ -158,7 +159,11 @@ uint64_t eviction_run(struct disk *disk, uint64_t wanted)
 	struct block_file sample[SAMPLE_SIZE];
 	size_t count = take_sample(disk, sample);
 
-	if (!count) /* every shard's cursor may have been at its end */
+	/*
+	 * The sample is also empty if every shard's cursor was at the end of its directory.
+	 * Sampling has then rewound the cursors, so try once more.
+	 */
+	if (!count)
 		count = take_sample(disk, sample);
 	if (!count)
 		return 0;

@@ -4,7 +4,10 @@
 
 #define GHOST_HITS_MAX 32 /* unused credits are saved up for at most this many ghost hits */
 
-/* Only one name in this many is remembered, so each ghost hit earns this many credits. */
+/*
+ * Return: N, such that the table remembers only one in N evicted blocks. A ghost hit then stands
+ * for N blocks, and earns N credits.
+ */
 static uint64_t stride_for(uint64_t capacity)
 {
 	return 1 + 2 * capacity / GHOST_SLOTS;
@@ -26,8 +29,9 @@ void ghosts_record_evicted(struct ghosts *ghosts, uint64_t capacity, const struc
 }
 
 /*
- * A block counts as idle only if it has been unused for 1.5 times as long as the ghost was. Without
- * that margin, shuffled passes over a dataset would evict the blocks that they have yet to reach.
+ * On a ghost hit, let T be the time between the ghost's last use and now. Other blocks count as
+ * idle only if they have been unused for 1.5 * T. Without that margin, shuffled passes over a
+ * dataset would evict the blocks that they have yet to reach.
  */
 void ghosts_record_added(struct ghosts *ghosts, uint64_t capacity, const struct cache_name *name,
 			 int64_t now)

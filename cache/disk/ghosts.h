@@ -2,9 +2,9 @@
  * ghosts.h: a fixed-size table of recently evicted blocks ("ghosts"), which lets eviction notice
  * that the workload has changed.
  *
- * A ghost hit is an evicted block that had to be fetched again. That block deserves the space more
- * than one that has been idle for much longer than the time between its own two uses. So each ghost
- * hit earns a credit to evict one such idle block, however many hits that block has.
+ * A ghost hit is an evicted block that had to be fetched again. Say that its two uses were a time T
+ * apart. It then deserves the space more than a cached block that has been idle for much longer
+ * than T. So each ghost hit earns a credit to evict one such idle block, whatever its hit count.
  *
  * Times are file timestamps, in nanoseconds. The caller does the locking.
  */
@@ -20,9 +20,7 @@ struct ghosts { /* all zeros is an empty table */
 		int64_t used_at;
 	} slots[GHOST_SLOTS];
 
-	/*
-	 * Up to @credits blocks may be evicted, of those that were last used before @idle_before.
-	 */
+	/* Each credit allows the eviction of one block that was last used before @idle_before. */
 	uint64_t credits;
 	int64_t idle_before;
 };

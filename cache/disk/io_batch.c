@@ -1,6 +1,7 @@
 /*
- * io_uring gets one attempt at each transfer. If that is short, interrupted or refused, the rest is
- * done by pread(2) or pwrite(2), the same code that does all the work when there is no io_uring.
+ * Each transfer is tried once through io_uring. If that attempt is short, interrupted or refused,
+ * pread(2) or pwrite(2) does the rest. The same code does the whole transfer when there is no
+ * io_uring.
  */
 #include "io_batch.h"
 

@@ -31,7 +31,8 @@ void io_file_close(struct io_file *file)
 }
 
 /*
- * Require alignment to pages, not just sectors, so that no page is shared with a buffered transfer.
+ * Require alignment to pages, not just to sectors, so that a direct transfer never shares a page
+ * with a buffered one.
  */
 bool io_suits_direct(const struct disk_piece *piece)
 {

@@ -29,8 +29,9 @@ struct io_op {
 	struct disk_piece piece;
 
 	/*
-	 * The outcome: the bytes transferred, and 0 or a negative errno. Both must start as zero.
-	 * If @done is short and there is no error, a read has reached the end of the file.
+	 * The outcome: @done is the bytes transferred, and @error is 0 or a negative errno. Both
+	 * must start as zero. If @done is short and there is no error, a read has reached the end
+	 * of the file.
 	 */
 	size_t done;
 	int error;

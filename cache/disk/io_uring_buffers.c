@@ -37,8 +37,8 @@ static int update_slot(struct uring_buffers *buffers, unsigned index, void *base
 }
 
 /*
- * The pool calls this when a fence is about to free @memory. Nothing in it is pinned by then,
- * so no transfer is using the slot.
+ * The pool calls this when a fence is about to free a block's old @memory. No extent is left in
+ * that memory by then, so no transfer is using the block's io_uring buffer slot.
  */
 static void unregister_block(void *arg, unsigned index, const struct fabric_block *memory)
 {
@@ -55,9 +55,10 @@ static void unregister_block(void *arg, unsigned index, const struct fabric_bloc
 }
 
 /*
- * The most that we may register. Registered pages count against RLIMIT_MEMLOCK, and the RDMA fabric
- * needs room under that limit whenever a fence registers a block again, so leave it its share. If
- * the fabric locks nothing, let the kernel decide, since it knows which processes are exempt.
+ * Return: the most bytes that we may register with io_uring. Registered pages count against
+ * RLIMIT_MEMLOCK. The RDMA fabric needs room under the same limit whenever a fence registers a
+ * block again, so leave the fabric its share. If the fabric locks no memory, set no limit here: the
+ * kernel enforces RLIMIT_MEMLOCK, and knows which processes are exempt.
  */
 static uint64_t find_max_bytes(struct pool *pool)
 {
@@ -66,7 +67,10 @@ static uint64_t find_max_bytes(struct pool *pool)
 	return share ? limit - MIN(limit, share + FABRIC_EXTRAS) : UINT64_MAX;
 }
 
-/* io_uring_register_buffers_sparse() would need liburing 2.2 and Linux 5.19. */
+/*
+ * Register @count empty buffer slots. io_uring_register_buffers_sparse() does the same, but needs
+ * liburing 2.2 and Linux 5.19.
+ */
 static int register_empty(struct io_uring *uring, unsigned count)
 {
 	struct iovec *empty = calloc(count, sizeof(*empty));
@@ -126,8 +130,8 @@ static void register_block(struct uring_buffers *buffers, unsigned index,
 }
 
 /*
- * During a fence a pool block has both an old and a new mapping, and only one of them is
- * registered. Pieces in the other get -1.
+ * While a fence replaces a pool block's memory, extents may be in the old memory or the new. At
+ * most one of the two is registered with io_uring, so return -1 for a piece that is in the other.
  */
 int uring_buffers_index(struct uring_buffers *buffers, const struct disk_piece *piece)
 {

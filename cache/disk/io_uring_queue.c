@@ -1,6 +1,6 @@
 /*
- * Callers submit one at a time. Of the threads that are waiting for completions, one (the reaper)
- * sleeps in the kernel and collects the completions of all.
+ * Only one thread submits at a time. Of the threads that are waiting for completions, one (the
+ * reaper) sleeps in the kernel and collects the completions for all of them.
  *
  * Each caller submits its own requests and waits until they end, because the kernel may fail the
  * requests of a thread that has exited.
@@ -56,8 +56,8 @@ static int run_nop(struct io_uring *uring)
 }
 
 /*
- * Set up a ring and run one request, because a seccomp filter may allow the first but not the
- * second.
+ * Set up a ring and test it with a no-op request, because a seccomp filter may allow
+ * io_uring_setup(2) but block io_uring_enter(2).
  */
 static int set_up_ring(struct io_uring *uring, struct err *err)
 {
@@ -68,7 +68,7 @@ static int set_up_ring(struct io_uring *uring, struct err *err)
 	ret = run_nop(uring);
 	if (ret)
 		err_format(err, "cannot run a request: %s", strerror(-ret));
-	else if (!(uring->features & IORING_FEAT_RW_CUR_POS)) /* as old as IORING_OP_READ */
+	else if (!(uring->features & IORING_FEAT_RW_CUR_POS)) /* implies IORING_OP_READ exists */
 		ret = err_set(err, -ENOSYS, "it needs Linux 5.6 or later");
 	if (ret)
 		io_uring_queue_exit(uring);
@@ -143,9 +143,10 @@ static void prepare(struct io_uring_sqe *sqe, enum io_direction direction, struc
 }
 
 /*
- * Hand @count prepared requests to the kernel. Return: how many it took. A request cannot be
- * removed from the submission queue, so after a lasting error the ring must never be submitted to
- * again.
+ * Hand @count prepared requests to the kernel. Return: how many it took.
+ *
+ * Requests that the kernel did not take cannot be removed from the submission queue, and a later
+ * submit would run them. So after a permanent error, nothing is ever submitted to this ring again.
  */
 static unsigned flush_submissions(struct uring_queue *ring, unsigned count)
 	REQUIRES(uring_submit_lock)

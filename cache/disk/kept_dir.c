@@ -40,8 +40,8 @@ static int glob_in(const char *dir, const char *pattern, glob_t *out)
 }
 
 /*
- * @place may be shared, and then any user can create a directory with one of our names. So look
- * only in those that belong to @owner and that nobody else can write to.
+ * Other users may be able to write to @place, and could create a directory there that is named like
+ * ours. So search only directories that belong to @owner and that nobody else can write to.
  */
 int kept_dir_find(const char *place, uid_t owner, const char *pattern, glob_t *out)
 {
@@ -123,8 +123,8 @@ static uint64_t count_bytes(int dir)
 }
 
 /*
- * Counting is throttled, because the directory may be large. This mount accounts for its own files
- * as it adds and removes them, so only the changes of other processes are noticed late.
+ * Recounts are rate-limited, because the directory may be large. This mount accounts for its own
+ * files as it adds and removes them, so only changes by other processes are noticed late.
  */
 void kept_dir_recount(struct disk *disk)
 {

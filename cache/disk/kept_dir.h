@@ -25,7 +25,7 @@ int kept_dir_find(const char *place, uid_t owner, const char *pattern, glob_t *o
 /* Flush the directory that contains @path to disk. */
 void kept_dir_sync(const char *path);
 
-/* Tell the space accounting that files of @bytes in all have been removed from the directory. */
+/* Tell the space accounting that files totalling @bytes have been removed from the directory. */
 void kept_dir_subtract_usage(struct disk *disk, uint64_t bytes);
 
 /* Measure the directory's files again for the space accounting, if the directory has changed. */

@@ -33,7 +33,10 @@ static int create_data(void *arg)
 	return temp_file_create(writer->temp_dir, &writer->data);
 }
 
-/* The reservation ends, and the file starts to count as a kept file, under one hold of the lock. */
+/*
+ * The file's bytes move from the reservation to the kept files' total without the accounting lock
+ * being released in between, so that they are counted at all times.
+ */
 int kept_writer_end(struct kept_writer *writer)
 {
 	struct disk *disk = writer->disk;

@@ -14,7 +14,7 @@
 #include "temp_file.h"
 
 struct kept_writer {
-	char path[PATH_MAX]; /* of both files, without their suffixes */
+	char path[PATH_MAX]; /* the path of both files, without their suffixes */
 	bool named;	     /* kept_writer_link() has succeeded */
 
 	/* Private to kept_writer.c. */
@@ -22,8 +22,8 @@ struct kept_writer {
 	int dir, temp_dir;
 	struct temp_file data;
 	/*
-	 * The bytes reserved so far, and the file offset at which the last write's reservation
-	 * ends.
+	 * @reserved is the disk space reserved so far, in bytes. @reserved_end is the end offset of
+	 * the last write, rounded up to an allocation unit.
 	 */
 	uint64_t reserved, reserved_end;
 };
@@ -32,8 +32,9 @@ struct kept_writer {
 int kept_writer_begin(struct disk *disk, uint64_t size, struct kept_writer *out);
 
 /*
- * Write @range. Within each part, ranges must come in ascending order, so that a disk block that
- * two of them share is reserved only once. -ENOSPC: cache_size or the disk is full.
+ * Write @data at @range of the data file. Within each upload part, ranges must come in ascending
+ * order, so that a disk block that two of them share is reserved only once. -ENOSPC: cache_size or
+ * the disk is full.
  */
 int kept_writer_write(struct kept_writer *writer, struct range range, const char *data);
 
@@ -46,6 +47,8 @@ int kept_writer_link(struct kept_writer *writer);
  */
 int kept_writer_end(struct kept_writer *writer);
 
-/* Write @text as the manifest of the change at @path, replacing any earlier manifest, and flush it.
+/*
+ * Write @text as the manifest of the kept change at @path, replacing any earlier manifest, and
+ * flush it to disk.
  */
 int kept_writer_write_manifest(struct disk *disk, const char *path, const struct strbuf *text);

@@ -168,9 +168,10 @@ static bool write_table(int fd, struct usage_table *table)
 }
 
 /*
- * Take the mutex among processes. A mount that has been stopped by a signal could hold it for ever,
- * so after a time-out go on without it. That is safe, because blocks are added and removed
- * atomically anyway. Only the shards' usage can go wrong, and it is then counted again.
+ * Lock byte 0 of the ledger file, which is the mutex among processes. A mount that has been stopped
+ * by a signal could hold that lock for ever, so after a time-out go on without it. That is safe,
+ * because blocks are added and removed atomically anyway. At worst a shard's recorded usage becomes
+ * wrong, and the shard is then recounted.
  */
 static void lock_ledger_file(struct space_accounting *accounting) REQUIRES(accounting_lock)
 {

@@ -47,8 +47,9 @@ struct space_accounting {
 	const char *cache_dir;
 
 	/*
-	 * The user's directory in the cache_dir, or -1 without one. It is used without the lock, so
-	 * the descriptor keeps its number even if the directory is deleted and made again.
+	 * A descriptor of the user's directory in the cache_dir, or -1 without a cache_dir. Threads
+	 * use it without the lock. So if the directory is deleted and recreated, the new directory
+	 * is put under the same descriptor number.
 	 */
 	int dir_fd;
 

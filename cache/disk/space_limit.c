@@ -25,7 +25,8 @@ static uint64_t excess(struct disk *disk, uint64_t more) REQUIRES(accounting_loc
  * Evict blocks to make room for @bytes. Return: false if there was not enough to evict.
  *
  * The cache can be far over the limit, while it is being shrunk or if it is shared with a mount
- * that has a larger cache_size. So stop after freeing about @bytes, so that no caller waits long.
+ * that has a larger cache_size. Evicting all of that excess would keep the caller waiting, so stop
+ * after freeing about @bytes.
  */
 static bool make_room(struct disk *disk, uint64_t bytes) REQUIRES(accounting_lock)
 {
@@ -44,8 +45,9 @@ static bool make_room(struct disk *disk, uint64_t bytes) REQUIRES(accounting_loc
 }
 
 /*
- * Whether @bytes would fit if every cached block were evicted. Blocks that are being written do not
- * count against unsaved data, since space_commit_block() drops them if their space is needed.
+ * Whether @bytes would fit if every cached block were evicted. When the space is for unsaved data,
+ * ignore the cache blocks that are still being written: space_commit_block() discards those if
+ * unsaved data needs their space.
  */
 static bool could_fit(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
 	REQUIRES(accounting_lock)
@@ -113,8 +115,9 @@ static bool has_new_blocks(struct disk *disk)
 }
 
 /*
- * Evict blocks. If there are none but some are being written, wait a moment, because those can soon
- * be evicted too. Return: whether it is worth trying the write again.
+ * Evict about @bytes of blocks. If there is nothing to evict but new blocks are being written, wait
+ * a moment, because those will soon be evictable. Return: whether the caller should retry its
+ * write.
  */
 static bool evict_or_wait(struct disk *disk, uint64_t bytes, unsigned *waits)
 {

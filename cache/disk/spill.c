@@ -1,6 +1,7 @@
 /*
- * A spill is divided on the same grid as the parts of a multipart upload. Each part that is written
- * to gets a range of its own, its slot, in a file that may be shared with other spills.
+ * A spill is divided at the same offsets as the parts of a multipart upload (part_grid.h). The
+ * first write to a part reserves a range for it, called its slot, in a spill file. Several spills
+ * may share that file.
  */
 #include "spill.h"
 
@@ -81,7 +82,10 @@ static int add_slot(struct spill *spill, unsigned index) REQUIRES(spill_lock)
 				  &spill->slots[index]);
 }
 
-/* Translate @range to offsets in the spill file. It lies in the part @index, which has a slot. */
+/*
+ * Translate @range to offsets in the spill file. @range must lie in the part @index, and that part
+ * must have a slot.
+ */
 static struct range to_file_range(const struct spill *spill, unsigned index, struct range range)
 	REQUIRES(spill_lock)
 {
@@ -92,8 +96,9 @@ static struct range to_file_range(const struct spill *spill, unsigned index, str
 }
 
 /*
- * Append the translation of @piece to @out. A write gives a slot to each part that lacks one. A
- * read of such a part needs no I/O, and is filled with zeros here.
+ * Split @piece at part boundaries, translate it to offsets in the spill file, and append the
+ * results to @out. If a part has no slot yet, a write reserves one. A read of such a part needs no
+ * I/O, and its memory is zeroed here.
  */
 static int map_piece(struct spill *spill, enum io_direction direction,
 		     const struct disk_piece *piece, struct mapped_pieces *out) REQUIRES(spill_lock)

@@ -20,7 +20,10 @@ struct spill_file {
 	struct io_file io;
 	uint64_t alloc_unit;
 
-	/* The file takes no new users: it has lost a write, or has data that it could not erase. */
+	/*
+	 * Set if the file has lost a write, or holds data that could not be erased. No new spill is
+	 * then put in it.
+	 */
 	atomic_bool failed;
 
 	/* Guarded by disk->spill_files_lock. */
@@ -28,16 +31,17 @@ struct spill_file {
 	struct spill_file *prev GUARDED_BY(spill_files_lock), *next GUARDED_BY(spill_files_lock);
 
 	/*
-	 * The kernel reports a failed write-back only once, to one thread. This lock makes asking
-	 * for the error and remembering it one step, so that no other reader misses it.
+	 * The kernel reports a failed write-back only once, to one thread. This lock is held from
+	 * asking the kernel until the error is stored here, so that no other reader misses it.
 	 */
 	struct spill_error_lock error_lock;
 	int write_back_error GUARDED_BY(spill_error_lock);
 
 	/*
 	 * This lock is held across every write, so writes run one at a time. The kernel keeps
-	 * direct and buffered I/O coherent only if no page is dirtied during a direct write, and
-	 * one of its pages can span the pieces of two writers.
+	 * direct and buffered I/O coherent only if no cached page is dirtied during a direct write
+	 * to it. Writers of separate ranges could still break that rule, because one page of the
+	 * page cache can span both ranges.
 	 */
 	struct spill_file_lock lock;
 	/* The ranges that have been handed out to spills, whether written to or not. */
@@ -69,7 +73,10 @@ static const char *advice_for(const struct disk *disk, int error)
 	return disk->config.dir ? "" : " (cache_dir or TMPDIR names another place)";
 }
 
-/* EMFILE becomes ENFILE, or the program would conclude that its own descriptors have run out. */
+/*
+ * EMFILE is returned as ENFILE. Otherwise the application that uses the mount would conclude that
+ * it has run out of descriptors itself, when it is the daemon that has.
+ */
 int spill_file_report_error(struct disk *disk, const char *action, int error)
 {
 	if (disk_may_log(&disk->spills_quiet_until))
@@ -260,7 +267,9 @@ static void punch_hole(struct spill_file *file, struct range range) REQUIRES(spi
 	ranges_remove(&file->allocated, range);
 }
 
-/* Give back to cache_size whatever was charged beyond the space that the file really takes. */
+/*
+ * Stop counting against cache_size any bytes that were charged but that the file does not occupy.
+ */
 static void refund_unused(struct spill_file *file) REQUIRES(spill_file_lock)
 {
 	space_unreserve(file->disk, RESERVE_UNSAVED, file->charged - file->allocated.total);

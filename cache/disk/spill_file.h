@@ -30,7 +30,8 @@ int spill_file_reserve(struct spill_file *file, uint64_t len, struct range *out)
 bool spill_file_release(struct spill_file *file, struct range range);
 
 /*
- * These work like the functions of the same names in spill.h, on ranges that the caller reserved.
+ * These work like spill_write(), spill_read(), spill_discard() and spill_confirm_read() in spill.h,
+ * but on ranges from spill_file_reserve().
  */
 int spill_file_write(struct spill_file *file, const struct disk_piece *pieces, size_t count);
 int spill_file_read(struct spill_file *file, const struct disk_piece *pieces, size_t count);
@@ -40,5 +41,5 @@ int spill_file_confirm_read(struct spill_file *file, uint64_t len);
 /* The descriptor without O_DIRECT. Never blocks. */
 int spill_file_fd(const struct spill_file *file);
 
-/* Log "cannot @action unsaved data". Return: @error, translated to one that spill.h promises. */
+/* Log "cannot @action unsaved data". Return: @error, mapped to -ENOSPC, -ENFILE or -EIO. */
 int spill_file_report_error(struct disk *disk, const char *action, int error);

@@ -35,8 +35,8 @@ struct new_record {
 };
 
 /*
- * Lock the record's file. The lock lasts as long as the open file description, and a mapping keeps
- * that alive just as a descriptor does. So the caller can close @fd, and the number of uploads is
+ * Lock the record's file. An OFD lock lasts as long as the open file description, which an mmap()
+ * keeps alive just as a descriptor does. So the caller can close @fd, and the number of uploads is
  * not limited by the number of descriptors.
  */
 static int lock_record(int fd, struct upload_record *record)
@@ -60,7 +60,8 @@ static void unlock_record(struct upload_record *record)
 }
 
 /*
- * Add (@sign 1) or remove (@sign -1) a record's space. It counts, but cache_size never refuses it.
+ * Add (@sign 1) or remove (@sign -1) a record's disk space in the accounting. The space counts
+ * towards cache_size, but a record is written even if that limit has been reached.
  */
 static void account_for_record(struct disk *disk, int sign)
 {
@@ -71,7 +72,8 @@ static void account_for_record(struct disk *disk, int sign)
 }
 
 /*
- * The file gets its name only once it is complete and locked, so a scan never takes it by mistake.
+ * The file gets its name only once it is complete and locked. Otherwise upload_record_scan() in
+ * another mount could mistake it for a damaged or abandoned record.
  */
 static int write_record(void *arg)
 {
@@ -109,7 +111,9 @@ struct upload_record upload_record_add(struct disk *disk, const char *key, const
 		strbuf_puts(&pending.text, "\n");
 	}
 	pending.record.name = cache_name_random();
-	/* Do this first, because taking the accounting lock recreates a deleted cache directory. */
+	/*
+	 * Account before writing: taking the accounting lock recreates a deleted cache directory.
+	 */
 	account_for_record(disk, 1);
 	ret = strbuf_error(&pending.text)
 		      ?: space_retry_while_full(disk, disk->alloc_unit, write_record, &pending);
@@ -157,7 +161,9 @@ static int parse_record(char *text, char *values[LINES])
 			return -EPROTO;
 		text = end + 1;
 	}
-	/* Reject an empty id above all: an abort without one would be a DELETE of the object. */
+	/*
+	 * An empty upload id is dangerous: the abort request would become a DELETE of the object.
+	 */
 	return *text || !*values[LINE_KEY] || !*values[LINE_ID] ? -EBADMSG : 0;
 }
 

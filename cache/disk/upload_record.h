@@ -30,7 +30,8 @@ void upload_record_release(struct disk *disk, struct upload_record record, bool 
 
 /*
  * Call @found for each unlocked record that belongs to this endpoint, bucket and prefix. @found
- * then holds the record, and must see that it is released. Damaged records are deleted.
+ * takes ownership of the record, which must eventually be passed to upload_record_release().
+ * Damaged records are deleted.
  */
 void upload_record_scan(struct disk *disk,
 			void (*found)(void *context, const char *key, const char *upload_id,

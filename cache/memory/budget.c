@@ -26,8 +26,8 @@ static int memory_take(struct cache *cache, size_t len, struct buf **out)
 			break;
 		UNLOCK(&cache->lock);
 		/*
-		 * Every request ends by its deadline, so give up only if nothing at all has
-		 * happened for longer than that.
+		 * Every store request ends by its deadline, and may then free memory. So give up
+		 * only if the cache has seen no activity for twice that time-out.
 		 */
 		ret = event_wait(&cache->changed, seen, clock_now() + 2 * cache->timeout);
 		LOCK(&cache->lock);
@@ -45,7 +45,7 @@ int memory_take_pinned(struct cache *cache, size_t len, struct buf **out)
 	int ret = memory_take(cache, len, out);
 
 	if (!ret)
-		/* Trade the owner's reference for a pin, so that unpinning frees the extent. */
+		/* Leave the pin as the only reference, so that buf_unpin() frees the extent. */
 		buf_put(buf_pin(*out));
 	return ret;
 }

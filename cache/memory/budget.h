@@ -7,30 +7,38 @@
  *
  * Unsaved data can stay for any length of time, so it has limits, and the excess goes to disk:
  *
- * - It gets at most three quarters of the pool, and nothing of the first block. So a read or a
- *   commit always finds memory in the end, even for the largest extent.
- * - In the second block it is allowed only for parts that will soon be uploaded. So a sequential
- *   writer can always make progress.
+ * - It gets at most three quarters of the pool, and never uses the pool's first block. So a read or
+ *   a commit always finds memory in the end, even for the largest extent.
+ * - It may use the second block only for parts that will soon be uploaded (@soon_sent). That block
+ *   therefore keeps coming free, and a sequential writer can always make progress.
  */
 #pragma once
 
 #include "cache_state.h"
 
-/* Return: a new extent; or NULL if none is available now, or if other threads are waiting. */
+/*
+ * Allocate an extent without waiting. Return: NULL if there is no room now, or if other threads are
+ * already waiting for memory.
+ */
 struct buf *memory_try_locked(struct cache *cache, size_t len) REQUIRES(cache_lock);
 
 /*
- * Allocate an extent, waiting if need be. It comes pinned, and unpinning it frees it. To avoid a
- * deadlock, the caller must hold no other extent that a waiting thread could need.
+ * Allocate an extent, waiting for memory if need be. The extent is returned pinned, and buf_unpin()
+ * frees it. To avoid a deadlock, the caller must hold no other extent that a waiting thread could
+ * need.
  */
 int memory_take_pinned(struct cache *cache, size_t len, struct buf **out);
 
-/* Allocate an extent for unsaved data, within its limits. Never waits. Return: 0 or -ENOMEM. */
+/*
+ * Allocate an extent for unsaved data, within the limits described above. Set @soon_sent for a part
+ * that will soon be uploaded. Never waits. Return: 0 or -ENOMEM.
+ */
 int memory_try_dirty(struct cache *cache, size_t len, bool soon_sent, struct buf **out);
 
 /*
- * Allocate an extent for unsaved data that a commit is about to upload. It will soon be released,
- * so it may exceed the limits. The first function waits for memory, and the second does not.
+ * Allocate an extent for unsaved data that a commit is about to upload. The extent will soon be
+ * freed, so it may exceed the limits on unsaved data. memory_take_for_commit() waits for memory,
+ * and memory_try_for_commit() does not.
  */
 int memory_take_for_commit(struct cache *cache, size_t len, struct buf **out);
 int memory_try_for_commit(struct cache *cache, size_t len, struct buf **out);
@@ -40,10 +48,13 @@ void memory_free_dirty(struct cache *cache, struct buf *buf);
 
 /*
  * Record that an extent of @len bytes no longer holds unsaved data, and wake the writers that are
- * waiting for space. With a @len of 0, it is disk space that has been released.
+ * waiting for space. After releasing disk space instead, pass a @len of 0.
  */
 void memory_release_dirty(struct cache *cache, size_t len);
 
-/* Call these around a part upload or a commit. Writers that lack space wait for those to end. */
+/*
+ * Call these before and after a part upload or a commit. A writer that has run out of space keeps
+ * waiting while such work is under way, because the work will free some.
+ */
 void memory_writeback_begin(struct cache *cache);
 void memory_writeback_end(struct cache *cache);

@@ -1,11 +1,12 @@
 /*
  * cached_extent.h: one byte range of an object version, in the pool or being fetched into it.
  *
- * The cached extents of a version never overlap. One that has no users is on the cache's LRU
+ * The cached extents of a version never overlap. An extent with no users is on the cache's LRU
  * list, and may be evicted whenever the cache's lock is released.
  *
- * Threading: every function and every field needs the cache's lock, except that a fetch in
- *            progress reads the fields that only it can change.
+ * Threading: hold the cache's lock to call any function or use any field. As an exception, the
+ *            fetch that is filling an extent reads @version without the lock, since that does not
+ *            change while the extent has users.
  */
 #pragma once
 
@@ -24,8 +25,9 @@ struct cached_extent {
 	 */
 	int state GUARDED_BY(cache_lock);
 
-	unsigned users GUARDED_BY(cache_lock); /* its fetch, and the readers that wait for that */
-	struct cached_extent *prev, *next;     /* in the LRU list */
+	/* Counts the fetch that is filling the extent, and the readers that wait for that fetch. */
+	unsigned users GUARDED_BY(cache_lock);
+	struct cached_extent *prev, *next; /* in the LRU list */
 };
 
 /* Return: any cached extent that overlaps @range, or NULL. */
@@ -37,8 +39,8 @@ struct cached_extent *cached_extent_first_locked(struct version *version, struct
 	REQUIRES(cache_lock);
 
 /*
- * Add an extent for @range to @version. It starts as -EINPROGRESS, with one user, and owns @buf.
- * Return: NULL if malloc() fails, and @buf has then been freed.
+ * Add an extent for @range to @version. The extent starts in the state -EINPROGRESS, with one user,
+ * and takes ownership of @buf. Return: NULL if malloc() fails, and @buf has then been freed.
  */
 struct cached_extent *cached_extent_add_locked(struct version *version, struct range range,
 					       struct buf *buf) REQUIRES(cache_lock);
@@ -51,11 +53,11 @@ void cached_extent_hold_locked(struct cached_extent *extent) REQUIRES(cache_lock
 void cached_extent_release_locked(struct cached_extent *extent) REQUIRES(cache_lock);
 
 /*
- * Move an extent that has no users to the version @to.
- * Return: false if it was dropped instead, as when @to already has some of its range.
+ * Move an extent that has no users to the version @to. Return: false if the extent was freed
+ * instead, because @to already caches some of its range or malloc() failed.
  */
 bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to)
 	REQUIRES(cache_lock);
 
-/* Free an extent that has no users. Its buffer stays allocated for as long as a view pins it. */
+/* Free an extent that has no users. Its buffer stays allocated until the last pin is dropped. */
 void cached_extent_drop_locked(struct cached_extent *extent) REQUIRES(cache_lock);

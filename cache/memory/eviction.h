@@ -3,6 +3,9 @@
 
 #include "cache_state.h"
 
-/* Like pool_take(), but it returns -EAGAIN only when nothing useful is left to evict. */
+/*
+ * Like pool_take(), but evicts clean extents to make room. Return: -EAGAIN only when nothing is
+ * left to evict outside the first @skip blocks.
+ */
 int take_or_evict_locked(struct cache *cache, size_t len, unsigned skip, struct buf **out)
 	REQUIRES(cache_lock);

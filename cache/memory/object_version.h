@@ -23,13 +23,14 @@ struct version {
 	void *extents GUARDED_BY(cache_lock); /* a tsearch(3) tree of its cached extents */
 	pthread_cond_t extent_completed;
 
-	/* A GET of the whole object also brings its metadata, which waits here to be taken. */
+	/* The metadata from a GET of the whole object, kept until version_take_meta(). */
 	struct fields meta GUARDED_BY(cache_lock);
 	bool has_meta GUARDED_BY(cache_lock);
 
 	/*
-	 * The object's modification time according to that GET, or 0. It is set under the cache's
-	 * lock. An object prefetch reads it without the lock, once its only fetch has ended.
+	 * The object's modification time from the same GET as @meta, or 0. It is set under the
+	 * cache's lock. object_prefetch.c reads it without the lock, which is safe because the
+	 * version's only fetch has ended by then.
 	 */
 	time_t meta_time;
 
@@ -41,10 +42,16 @@ struct version *version_get(struct version *version);
 void version_put(struct version *version); /* accepts NULL */
 void version_put_locked(struct version *version) REQUIRES(cache_lock);
 
-/* Cache @buf as the data of @range, none of which may be cached yet. The version takes @buf. */
+/*
+ * Cache @buf as the data of @range, no part of which may be cached already. The version takes
+ * ownership of @buf.
+ */
 void version_add_extent(struct version *version, struct range range, struct buf *buf);
 
-/* Return: the extent that was added for @range, pinned; or NULL if it has been evicted. */
+/*
+ * Return: the buffer that version_add_extent() cached for @range, pinned; or NULL if it has been
+ * evicted.
+ */
 struct buf *version_pin_extent(struct version *version, struct range range);
 
 /*

@@ -4,7 +4,7 @@
 #include "base/fields.h"
 
 /*
- * @ours and @theirs are both derived from @base. Apply their changes to @ours. Where both sides
- * have changed the same field or the same extended attribute, ours wins.
+ * @ours and @theirs are both derived from @base. Apply to @ours whatever changed from @base to
+ * @theirs. Where both have changed the same field or the same extended attribute, @ours wins.
  */
 int meta_merge(struct fields *ours, const struct fields *base, const struct fields *theirs);

@@ -23,13 +23,16 @@
 enum {
 	WRITE_ID_SIZE = 16,
 	ENCODED_TARGET_MAX = 1024,
-	ATTRS_RESERVE = 256, /* the most that the write id and all attributes take */
+	/*
+	 * The most bytes that the POSIX attributes and the write id (a commit's random tag) take.
+	 */
+	ATTRS_RESERVE = 256,
 	NANO_DIGITS = 9,
 };
 
 /*
- * The fields that can hold each attribute. We write the first, and when reading, earlier ones take
- * precedence.
+ * The metadata fields that can hold each attribute. We write only the first field listed for an
+ * attribute. If an object has several, the one listed earliest is used.
  */
 static const struct attr_name {
 	const char *name;
@@ -58,8 +61,8 @@ static const struct attr_name {
 };
 
 /*
- * s3fs and GeeseFS write the mode in decimal. rclone writes it in octal with no leading zero, which
- * is recognised by its length.
+ * s3fs and GeeseFS write the mode in decimal. rclone writes it in octal with no leading zero, so
+ * that form is recognised by its length: six digits, or five that start with 4 for a directory.
  */
 static bool parse_mode(const char *text, bool octal, struct attrs *attrs)
 {
@@ -228,8 +231,8 @@ bool meta_is_bookkeeping(const struct field *field)
 }
 
 /*
- * The size that counts against the store's limit. It includes each name's prefix, which MinIO
- * counts although AWS does not.
+ * Return: the size of the user metadata, as it counts against the store's limit. This includes the
+ * "x-amz-meta-" prefix of each name, which MinIO counts although AWS does not.
  */
 static size_t user_size(const struct fields *meta, bool with_attributes)
 {
@@ -342,7 +345,7 @@ void meta_new_write_id(struct fields *meta)
 	hex_encode(id, sizeof(id), hex);
 	set(meta, META_WRITE_ID, "1:%s", hex);
 	if (user_size(meta, false) > STORE_USER_META_MAX)
-		return; /* the store evidently has a higher limit */
+		return; /* the object already exceeds our limit, so the store must allow more */
 	for (size_t i = 0; i < ARRAY_SIZE(optional) && user_size(meta, true) > STORE_USER_META_MAX;
 	     i++)
 		fields_remove(meta, optional[i]);

@@ -15,8 +15,8 @@ json_t *xattrs_unpack(const struct fields *meta)
 	if (!text)
 		return NULL;
 	/*
-	 * When memory runs out, jansson reports a syntax error or silently omits values, so check
-	 * errno.
+	 * When memory runs out, the JSON library (jansson) reports a syntax error or silently omits
+	 * values. Only errno reveals the real cause.
 	 */
 	errno = 0;
 	packed = uri_decode(text, false) ? NULL : json_loads(text, 0, NULL);

@@ -17,20 +17,23 @@ struct pool_block {
 	size_t len;
 
 	/*
-	 * Only the fence thread changes this, under the pool's lock. So that thread can read it
-	 * without the lock, but others need the lock.
+	 * Only the fence thread changes this pointer, and it holds the pool's lock to do so. The
+	 * fence thread may therefore read it without the lock, but other threads may not.
 	 */
 	struct fabric_block *memory;
 
 	/* Guarded by the pool's lock. */
 	struct buddy buddy GUARDED_BY(pool_lock);
 	struct buf *live GUARDED_BY(pool_lock);	      /* extents that are in use */
-	struct buf *quarantine GUARDED_BY(pool_lock); /* freed ones that wait for the fence */
+	struct buf *quarantine GUARDED_BY(pool_lock); /* freed extents that await a fence */
 	size_t used GUARDED_BY(pool_lock);	      /* the bytes in @live */
 	size_t quarantined GUARDED_BY(pool_lock);     /* the bytes in @quarantine */
-	unsigned loans GUARDED_BY(pool_lock);	      /* windows that are lent out for RDMA */
+	unsigned loans GUARDED_BY(pool_lock);	      /* extents now lent out for RDMA */
 
-	/* A late transfer may reach @memory, so no more windows are lent out for RDMA. */
+	/*
+	 * An RDMA transfer that failed or timed out may still access @memory. Until the block has
+	 * been fenced (fence.h), its extents are transferred by HTTP.
+	 */
 	bool needs_fence GUARDED_BY(pool_lock);
 };
 
@@ -59,5 +62,8 @@ struct pool {
 	struct pool_block blocks[];
 };
 
-/* Free an extent that is in neither of its block's lists, so that its memory can be reused. */
+/*
+ * Free an extent so that its memory can be reused. It must already be off its block's @live and
+ * @quarantine lists.
+ */
 void buf_recycle_locked(struct buf *buf) REQUIRES(pool_lock);

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* Recompute @node from its two children, which are of @order. */
+/* Recompute @node from its two children, each of which covers 1 << @order units. */
 static void merge_children(struct buddy *buddy, size_t node, unsigned order)
 {
 	uint8_t left = buddy->largest[2 * node], right = buddy->largest[2 * node + 1];

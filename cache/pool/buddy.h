@@ -14,8 +14,8 @@ struct buddy {
 
 	/*
 	 * A complete binary tree in an array: the root is at index 1, and node N has the children
-	 * 2N and 2N + 1. Each node holds one more than the order of the largest free range below
-	 * it, or 0 if nothing there is free.
+	 * 2N and 2N + 1. A node holds K + 1 if the largest free range in its subtree has 1 << K
+	 * units, or 0 if nothing there is free.
 	 */
 	uint8_t *largest;
 };

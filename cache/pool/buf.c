@@ -12,8 +12,9 @@ static unsigned order_of(const struct buf *buf)
 }
 
 /*
- * Return: the block to try @n-th. Small extents are taken from the last block downwards, and large
- * ones from the first registered block upwards, so that small ones do not fragment every block.
+ * Return: the block that is choice number @n for an extent of @len bytes. Small extents are taken
+ * from the last block downwards, and large ones from the first registered block upwards, so that
+ * small ones do not fragment every block.
  */
 static struct pool_block *nth_preferred_block(struct pool *pool, size_t len, unsigned skip,
 					      size_t n)
@@ -47,8 +48,8 @@ static bool place_locked(struct pool *pool, struct buf *buf, unsigned skip, bool
 }
 
 /*
- * A block that is waiting for its fence is safe to allocate from, but is the second choice, because
- * its extents are transferred by HTTP until the fence is done.
+ * A block that is waiting to be fenced is safe to allocate from. But the other blocks are tried
+ * first, because that block cannot use RDMA until the fence is done.
  */
 int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out)
 {
@@ -154,8 +155,8 @@ struct fabric_window buf_lend(struct buf *buf, size_t len)
 }
 
 /*
- * An extent that is still in a block's old memory needs no further fence, since that memory is
- * about to be released.
+ * If a fence is replacing the block's memory and the extent is still in the old memory, even an
+ * @exposed extent needs no further fence: the old memory is about to be released.
  */
 static void end_loan(struct buf *buf, bool exposed)
 {

@@ -26,7 +26,8 @@ struct buf {
 
 	/* Private to the pool. */
 	struct pool_block *block;
-	struct fabric_block *memory; /* the block's memory; during a fence, maybe its old memory */
+	/* The memory that holds the extent. During a fence, this may be the block's old memory. */
+	struct fabric_block *memory;
 	size_t offset;
 	atomic_uint refs, pins;
 	bool quarantined;
@@ -39,8 +40,9 @@ static inline size_t pool_extent_size(size_t len)
 }
 
 /*
- * Allocate an extent from any block but the first @skip. Its contents are stale, not zero.
- * On failure *@out is NULL.
+ * Allocate an extent, but not from the pool's first @skip blocks. The extent is not zeroed. On
+ * failure *@out is NULL.
+ *
  * -EAGAIN: the pool is full. -ENOMEM: malloc() failed, so evicting extents would not help.
  */
 int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out);
@@ -64,11 +66,14 @@ void buf_fault_in(struct buf *buf);
 struct buf *buf_pin(struct buf *buf);
 void buf_unpin(struct buf *buf); /* accepts NULL */
 
-/* Pin the extent for a store request. Return: a window of its first @len bytes. */
+/*
+ * Pin the extent for a store request. Return: a window, which describes the extent's first @len
+ * bytes to the transport. The window permits RDMA unless the block is being fenced.
+ */
 struct fabric_window buf_lend(struct buf *buf, size_t len);
 
 /*
- * Undo buf_lend() once the request has ended. Set @exposed if an RDMA transfer may still reach
- * the window, and the extent is then quarantined.
+ * Undo buf_lend() once the request has ended. Set @exposed if the server may still access the
+ * window by RDMA. The extent is then quarantined.
  */
 void buf_return(struct buf *buf, const struct fabric_window *window, bool exposed);

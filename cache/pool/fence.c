@@ -11,7 +11,8 @@
 #define RETRY_PAUSE (5 * SEC)
 
 /*
- * Make @memory, which no old token can reach, the block's memory, and free the quarantined extents.
+ * Set the block's memory to @memory, and free the quarantined extents. No RDMA token issued before
+ * the fence may still give access to @memory.
  */
 static void lift_quarantine(struct pool_block *block, struct fabric_block *memory)
 {
@@ -152,8 +153,9 @@ static void count_fence(struct pool *pool)
 }
 
 /*
- * The limit on locked memory may not allow the old and the new memory to be registered at once.
- * Then ordinary memory replaces the old, and fence_if_due() replaces that in turn.
+ * RLIMIT_MEMLOCK may not allow the old and the new memory to be registered at once. If the fence
+ * fails, the block therefore moves to unregistered memory, which releases the old registration.
+ * fence_if_due() then moves it back to registered memory.
  */
 static int fence(struct pool_block *block, struct err *err)
 {
@@ -167,7 +169,10 @@ static int fence(struct pool_block *block, struct err *err)
 	return ret;
 }
 
-/* This also gives registered memory back to a block that a fence has left with ordinary memory. */
+/*
+ * If a fence has left the block in unregistered memory, this also tries to move it back to
+ * registered memory.
+ */
 static int fence_if_due(struct pool_block *block, struct err *err)
 {
 	struct pool *pool = block->pool;

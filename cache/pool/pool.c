@@ -10,8 +10,8 @@
 #include "fence.h"
 
 /*
- * Get memory from @fabric for the first *@lacking blocks, starting with the last of them, until it
- * fails. *@lacking counts down.
+ * The first *@lacking blocks have no memory yet. Allocate it from @fabric, from the last of those
+ * blocks down to block 0, and decrement *@lacking for each. Stop at the first failure.
  */
 static int provide_memory(struct pool *pool, struct fabric *fabric, size_t *lacking,
 			  struct err *err)
@@ -39,8 +39,8 @@ static int init_blocks(struct pool *pool, uint64_t size, size_t block_size)
 }
 
 /*
- * If the fabric cannot register all blocks, the first ones get ordinary memory. Those matter least,
- * since unsaved data is never put in them.
+ * If the fabric cannot register all blocks, those at the start of the pool get unregistered memory,
+ * and use HTTP. They matter least, since unsaved data avoids the first two (memory/budget.h).
  */
 static int start(struct pool *pool, uint64_t size, size_t block_size, struct err *err)
 {

@@ -29,8 +29,8 @@ void pool_usage(struct pool *pool, struct pool_usage *out);
 
 /*
  * The disk cache registers the blocks with io_uring, and so has to know when a fence replaces a
- * block's memory. @watcher is called on the fence thread, after the last extent has left the old
- * @memory and before that is released. There is at most one watcher, and NULL removes it.
+ * block's memory. @watcher is called on the fence thread with the old @memory, after the last
+ * extent has left it and before it is freed. There is at most one watcher, and NULL removes it.
  */
 typedef void pool_watcher(void *arg, unsigned block_index, const struct fabric_block *memory);
 void pool_watch(struct pool *pool, pool_watcher *watcher, void *arg);

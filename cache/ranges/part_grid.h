@@ -2,8 +2,8 @@
  * part_grid.h: where the parts of a multipart upload begin and end. All functions are pure.
  *
  * The boundaries depend only on the offset, so a part can be uploaded before the file's size is
- * known. There are 1,000 parts of the first size, 1,000 of four times that size, and 8,000 of
- * sixteen times that size.
+ * known. There are 1,000 parts of @first_size bytes, then 1,000 of four times that size, and then
+ * 8,000 of sixteen times that size.
  */
 #pragma once
 

@@ -39,18 +39,18 @@ void ranges_free(struct ranges *set);
  */
 bool ranges_run(const struct ranges *set, struct range within, uint64_t *run_end);
 
-/* Whether the set contains all of @range; and whether it contains any of it. */
+/* ranges_cover(): whether the set contains all of @range. ranges_meet(): any part of it. */
 bool ranges_cover(const struct ranges *set, struct range range);
 bool ranges_meet(const struct ranges *set, struct range range);
 
 /*
- * Return: the smallest range that contains every offset of @within that is in the set, or, without
- * @inside, every one that is not in the set. It is empty if there are no such offsets.
+ * Return: the smallest range that spans all the offsets of @within that are in the set (if @inside
+ * is true), or all those that are not (if it is false). It is empty if there are no such offsets.
  */
 struct range ranges_hull(const struct ranges *set, struct range within, bool inside);
 
 /*
- * Return: the gap between @range and the nearest range of the set, looking only at @within. It is
- * empty if @range touches the set, or if the set has nothing in @within.
+ * Return: the gap between @range and the nearest range of the set that lies in @within. The gap is
+ * empty if @range overlaps or adjoins the set, or if the set has nothing in @within.
  */
 struct range ranges_bridge(const struct ranges *set, struct range range, struct range within);

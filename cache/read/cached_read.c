@@ -1,8 +1,8 @@
 /*
  * A read normally goes through the shared cache: it finds or starts fetching the cached extents
- * that it needs, and pins them in a view. That path never waits for memory, because it may be
- * holding pins already. If it runs out of memory, it drops all its pins, and the reader fetches
- * just its own bytes into a private buffer.
+ * that it needs, and pins them in a struct file_view. That path never waits for memory, because
+ * waiting while it holds pins could deadlock. If memory runs out, the read drops all its pins, and
+ * fetches just its own bytes into a private buffer.
  */
 #include "cached_read.h"
 
@@ -67,8 +67,8 @@ static void read_ahead_locked(struct version *version, struct readahead_stream *
 
 /*
  * Drop the cached extents that a sequential reader has passed. This is for objects that are too
- * large to stay cached: reading one would otherwise evict everything else and touch every page of
- * the pool, whereas this way it reuses the same few extents.
+ * large to stay cached. Reading such an object would otherwise evict everything else and touch
+ * every page of the pool. With this, the reader keeps reusing the same few extents.
  */
 static void drop_behind_locked(struct version *version, struct readahead_stream *stream)
 	REQUIRES(cache_lock)
@@ -94,8 +94,9 @@ static void count_reader_locked(struct cache *cache, struct read_context *reader
 }
 
 /*
- * Record a read of @range, and return its stream. Read-ahead may use half of the pool. That is
- * divided equally among the readers, and each reader's share among its streams.
+ * Record a read of @range, and return the stream (the run of sequential reads) that it belongs to.
+ * Read-ahead may use half of the pool. That half is divided equally among the readers, and each
+ * reader's share among its streams.
  */
 static struct readahead_stream *advance_locked(struct version *version, struct read_context *reader,
 					       struct range range) REQUIRES(cache_lock)
@@ -141,7 +142,7 @@ static int view_piece_locked(struct version *version, struct readahead_stream *s
 
 		extent = fetch_prepare_locked(
 			version, skip_cached_locked(version, demand, range->start), &queue);
-		/* After a miss, what was read ahead may have been evicted too, so look again. */
+		/* What was read ahead may have been evicted too, so make read-ahead start over. */
 		stream->ahead = 0;
 	}
 	if (!extent)

@@ -16,9 +16,10 @@
 /* The state of one reader, such as an open file handle. A zeroed struct is ready for use. */
 struct read_context {
 	struct readahead readahead GUARDED_BY(cache_lock);
-	bool counted GUARDED_BY(cache_lock); /* it is included in the cache's @readers_ahead */
+	bool counted GUARDED_BY(cache_lock); /* this reader is counted in cache->readers_ahead */
 
-	uint64_t limit;	   /* if not 0, the end of a part: nothing beyond it is fetched */
+	/* If not 0, nothing past this offset is fetched. It is set to the end of an upload part. */
+	uint64_t limit;
 	atomic_bool alone; /* the file has no other reader, so what has been read may be dropped */
 };
 
@@ -32,7 +33,10 @@ int version_read(struct version *version, struct read_context *reader, struct ra
 int version_copy(struct version *version, struct read_context *reader, struct range range,
 		 char *out);
 
-/* Put @range in the disk cache, or check that it is there. See file_warm(). */
+/*
+ * Load @range into the disk cache, or with FILE_WARM_CHECK only check that it is there. See
+ * file_warm().
+ */
 int version_warm(struct version *version, struct range range, enum file_warm_mode mode);
 
 /* Pin @buf, and append to @view the @len bytes that start @skip bytes into it. */

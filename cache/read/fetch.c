@@ -45,8 +45,8 @@ bool fetch_is_on_disk(struct version *version, struct range range)
 }
 
 /*
- * Fill @buf, which is pinned and is meant for @range, from the disk cache. Return: the piece that
- * is still missing.
+ * Read the object's bytes @range from the disk cache into @buf, which must be pinned. Return: the
+ * piece that the disk cache lacked, which has to come from the store.
  */
 static struct disk_piece read_from_disk(struct version *version, struct range range,
 					struct buf *buf)
@@ -62,7 +62,8 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 }
 
 /*
- * If @piece lies in an extent, this lends that extent to the request, and end_request() returns it.
+ * Build the GET for @piece. If @piece lies in a pool extent, the extent is lent to the request with
+ * buf_lend(), and end_request() takes it back.
  */
 static struct store_req get_request(struct version *version, const struct disk_piece *piece,
 				    enum store_route route)
@@ -188,7 +189,7 @@ static void write_to_disk(struct work *work)
 
 /*
  * Hand the data to the readers first, and only then queue it for the disk cache. If the disk is so
- * slow that half of the pool is queued already, this data is not written to it.
+ * slow that its queue already holds half of the pool, do not cache this data on disk.
  */
 static void finish(struct fetch *fetch, int result)
 {
@@ -232,8 +233,8 @@ static void pin_extent(struct fetch *fetch)
 }
 
 /*
- * A failed RDMA transfer may still write to its buffer, so the retry needs another. Return: whether
- * one was available.
+ * A failed RDMA transfer may still write to its buffer, so give the retry a new buffer. Return:
+ * whether there was memory for one.
  */
 static bool replace_extent(struct fetch *fetch)
 {

@@ -14,7 +14,7 @@ uint64_t fetch_alignment(const struct cache *cache);
 
 /*
  * Create a cached extent for @range, and append the fetch that will fill it to @queue. The first
- * byte of @range must not be cached. If a later byte is, the new extent ends there.
+ * byte of @range must not be cached. The new extent is cut short at the first byte that is cached.
  * Return: the extent, or NULL if no memory is available without waiting.
  */
 struct cached_extent *fetch_prepare_locked(struct version *version, struct range range,

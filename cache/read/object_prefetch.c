@@ -1,4 +1,7 @@
-/* Prefetching a small object into a version of its own, whose extents a file takes over later. */
+/*
+ * Prefetching a small object. The data goes into a separate struct version, and its extents are
+ * later moved to the file that needs them.
+ */
 #include "cache/object_prefetch.h"
 
 #include <string.h>
@@ -14,7 +17,7 @@ uint64_t object_prefetch_window(const struct cache *cache)
 	return MIN(cache->mem / 8, WINDOW_MAX);
 }
 
-/* The GET brings the metadata only if it succeeds, so that tells whether there are pages. */
+/* Only a successful GET leaves metadata in the version. So no metadata means no data either. */
 static void ended(struct work *work)
 {
 	struct object_prefetch *prefetch = container_of(work, struct object_prefetch, ended);

@@ -8,10 +8,16 @@
 /* Every known server accepts an RDMA transfer of this size in its default configuration. */
 #define REQUEST_MAX (8 * MIB)
 
-/* A fast store needs fewer connections, and fewer, larger requests cost it less. */
+/*
+ * The request size for a fast store. Such a store needs fewer parallel connections, and a few large
+ * requests cost it less than many small ones.
+ */
 #define FAST_STORE_REQUEST (16 * MIB)
 
-/* Read-ahead starts after this many sequential bytes, and its window is a multiple of the run. */
+/*
+ * Read-ahead starts once RUN_MIN bytes have been read in sequence. Its window is then
+ * WINDOW_PER_RUN times the bytes read in sequence so far.
+ */
 #define RUN_MIN (256 * KIB)
 #define WINDOW_PER_RUN 8
 
@@ -22,8 +28,9 @@
 #define REORDER_SLACK (2 * MIB)
 
 /*
- * Data is cheaper to copy soon after it has arrived. So the window is only as large as it takes to
- * sustain this rate for the duration of one request, between the two limits below.
+ * Data is cheaper to copy soon after it has arrived, so do not read further ahead than necessary.
+ * The window is limited to what a reader at this rate consumes while one GET is in flight. That
+ * limit is kept between WINDOW_NEAR and WINDOW_FAR.
  */
 #define WINDOW_BYTES_PER_MSEC (3 * MIB)
 #define WINDOW_NEAR (32 * MIB)
@@ -45,8 +52,9 @@ static bool is_active(const struct readahead *readahead, const struct readahead_
 }
 
 /*
- * Whether a read of @range continues @stream. An idle stream needs an exact match: if all streams
- * had slack, random reads would often seem to continue one of them.
+ * Whether a read of @range continues @stream. Only active streams and the latest one are allowed
+ * REORDER_SLACK. The others need an exact match, or random reads would often seem to continue one
+ * of them.
  */
 static bool continues(const struct readahead *readahead, const struct readahead_stream *stream,
 		      struct range range)
@@ -75,8 +83,8 @@ static struct readahead_stream *find(struct readahead *readahead, struct range r
 }
 
 /*
- * Return: the stream to reuse for a new run. Idle streams go first, so that random reads in between
- * do not displace a sequential one. Otherwise it is the least recently used.
+ * Return: the stream to reuse for a new run of reads, which is the least recently used one. Idle
+ * streams are chosen before active ones, so that random reads do not displace a sequential stream.
  */
 static struct readahead_stream *least_needed(struct readahead *readahead)
 {
@@ -161,8 +169,8 @@ struct range readahead_on_miss(const struct readahead_stream *stream, struct ran
 struct range readahead_next(const struct readahead_stream *stream, uint64_t size)
 {
 	/*
-	 * Align the start, because @ahead may be the old end of an object that a commit has since
-	 * extended.
+	 * Align the start. @ahead is unaligned if it was the end of the object, and a commit has
+	 * since made the object longer.
 	 */
 	uint64_t start = align_up(MAX(stream->ahead, stream->next), alignment(stream));
 	uint64_t end = MIN(align_up(start + 1, request_size(stream)), size);

@@ -22,12 +22,12 @@ struct readahead_stream {
 	uint64_t next;	    /* the end of the furthest read so far */
 	uint64_t run;	    /* how many bytes have been read in sequence */
 	uint64_t window;    /* how far past @next to fetch; 0 until the reads look sequential */
-	uint64_t last_read; /* the reader's count of @reads when this stream was last used */
+	uint64_t last_read; /* the value of readahead.reads when this stream was last used */
 
 	/* The caller sets these. */
 	uint64_t ahead;	      /* fetches have been started up to this offset */
 	uint64_t behind;      /* cached data before this offset has been dropped */
-	uint64_t alignment;   /* of fetches: a power of two up to 1 MiB, or 0 */
+	uint64_t alignment;   /* fetches align to this: a power of two up to 1 MiB, or 0 */
 	uint64_t token_limit; /* the largest GET that can use RDMA; 0 if none can */
 	bool fast_store;      /* the store has been seen to reach FAST_STORE_RATE */
 };
@@ -35,11 +35,11 @@ struct readahead_stream {
 /* The streams of one reader. A zeroed struct treats a read at offset 0 as sequential. */
 struct readahead {
 	struct readahead_stream streams[READAHEAD_STREAMS];
-	uint64_t reads;	 /* how many there have been */
+	uint64_t reads;	 /* the number of reads so far */
 	unsigned latest; /* the index of the stream of the last read */
 };
 
-/* Return: the largest window that is worth having if a large GET takes @request_time. */
+/* Return: the largest useful read-ahead window, in bytes, if a large GET takes @request_time. */
 uint64_t readahead_window_for(int64_t request_time);
 
 /* Record a read of @range. Return: its stream, whose window is at most @window_max. */
