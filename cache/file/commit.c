@@ -11,8 +11,8 @@ int file_commit(struct file *file)
 	if (file->removed)
 		return file->failure.error;
 	/*
-	 * A dirty file is created before the first write, so if that write failed, it has no
-	 * changes.
+	 * The dirty file is created before the first write. If that write failed, the dirty file is
+	 * unchanged, and there is nothing in it to store.
 	 */
 	if (file->content.dirty && file->change_level == UNCHANGED)
 		file_end_dirty(file, 0);

@@ -6,11 +6,14 @@
 
 #include "state.h"
 
-/* Make sure that the file has a dirty file, and that it may grow to @size bytes. */
+/* Check that the file may grow to @size bytes, and create its dirty file if it has none. */
 int file_begin_change(struct file *file, uint64_t size) REQUIRES(file_io_lock);
 
 /* Store whatever is unsaved. Nothing is stored for a file that has been deleted. */
 int file_commit(struct file *file) REQUIRES(file_io_lock);
 
-/* Commit after a PART_DROPPED, since that is the only way to make an evicted part readable. */
+/*
+ * Commit because an operation returned PART_DROPPED: it needs an uploaded part whose local copy has
+ * been evicted. The store can return those bytes only after a commit.
+ */
 int file_commit_early(struct file *file) REQUIRES(file_io_lock);

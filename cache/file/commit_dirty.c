@@ -14,7 +14,10 @@ int file_commit_meta(struct file *file)
 
 	if (ret)
 		return file_end_dirty(file, ret);
-	/* The object's present metadata is known to be outdated, so do not merge it. */
+	/*
+	 * The stored object's metadata is known to be outdated. Clearing base_meta stops the commit
+	 * from reading that metadata and merging it into ours.
+	 */
 	fields_free(&file->content.dirty->upload.base_meta);
 	file->change_level = CHANGED;
 	return file->removed ? file->failure.error : file_commit_dirty(file);
@@ -35,7 +38,8 @@ int file_finish_commit(struct file *file, struct version *stored)
 }
 
 /*
- * Return: the reason why a rewrite must not replace the old object; or 0, which ends the rewrite.
+ * If the file is being rewritten, decide whether the new contents may replace the old object.
+ * Return: 0 if so, which also ends the rewrite; or the error that forbids it.
  */
 static int approve_rewrite(struct file *file) REQUIRES(file_io_lock)
 {
@@ -50,8 +54,10 @@ static int approve_rewrite(struct file *file) REQUIRES(file_io_lock)
 }
 
 /*
- * Handle COMMIT_NEEDS_PADDING. The only way to save the evicted parts is to commit the file with
- * zeros at its end, and then again at its true size. Other clients can see the zeros for a moment.
+ * Handle COMMIT_NEEDS_PADDING: the store will not complete the upload without the parts that a
+ * truncation cut off, and some other parts exist only in that upload. To save those, commit the
+ * file padded with zeros, and then again at its true size. Other clients can see the zeros for a
+ * moment.
  */
 static int commit_padded(struct file *file) REQUIRES(file_io_lock)
 {

@@ -3,12 +3,13 @@
 
 #include "state.h"
 
-/* The file must have a dirty file. Whatever the result, it has none afterwards. */
+/* @file->content.dirty must be set. Whatever the result, it is NULL afterwards. */
 int file_commit_dirty(struct file *file) REQUIRES(file_io_lock);
 
 /*
- * The dirty file has been stored as @stored, whose reference this takes. A multipart upload has the
- * metadata that it began with, so if that has changed since, a second commit follows, and may fail.
+ * Make @stored, the version that the dirty file was just stored as, the file's base. This takes
+ * ownership of the caller's reference. A multipart upload keeps the metadata that it began with. If
+ * the metadata has changed since, this makes a second commit to update it, which may fail.
  */
 int file_finish_commit(struct file *file, struct version *stored) REQUIRES(file_io_lock);
 

@@ -51,8 +51,8 @@ static enum kept_cause cause_of(struct file *file, int error) REQUIRES(file_io_l
 	if (!failure_is_transient(file, error))
 		return error == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED;
 	/*
-	 * It may be a lock file, which must not appear long after its creator was told that it
-	 * failed.
+	 * A new file that was created with O_EXCL may be a lock file. Do not retry it, or it could
+	 * appear long after its creator was told that the creation failed.
 	 */
 	if (file->exclusive && !file->content.base)
 		return KEPT_EXCLUSIVE;

@@ -9,7 +9,10 @@
 
 #include "state.h"
 
-/* Make @kept the file's contents. On success the file owns it, and discards any earlier one. */
+/*
+ * Make @kept the file's contents. On success the file takes ownership of @kept, and discards its
+ * previous kept change, if any.
+ */
 int deferred_set(struct file *file, struct kept *kept) REQUIRES(file_io_lock);
 
 /* Remove the file's kept change, if it has one, because the file has been stored. */
@@ -24,7 +27,10 @@ void deferred_discard(struct file *file) REQUIRES(file_io_lock);
  */
 int deferred_give_up(struct file *file, enum kept_cause cause, int error) REQUIRES(file_io_lock);
 
-/* Read from the kept change. Return: PART_DROPPED for bytes that only its upload has. */
+/*
+ * Read from the kept change. Return: PART_DROPPED if some of the bytes exist only in its open
+ * multipart upload, from which they cannot be read back.
+ */
 int deferred_read(struct file *file, struct read_context *reader, struct range range, char *out)
 	REQUIRES(file_io_lock);
 

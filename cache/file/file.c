@@ -49,7 +49,7 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
 	if (ret)
 		return ret;
 	ASSUME_LOCKED(&file->io_lock); /* no other thread can see the file yet */
-	file_end_dirty(file, 0);       /* a new file starts with a dirty file */
+	file_end_dirty(file, 0);       /* drop the dirty file that a new file starts with */
 	stpcpy(file->content.target.replaces, kept->base.etag);
 	file->content.target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
 	ret = deferred_set(file, kept);

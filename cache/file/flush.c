@@ -90,7 +90,8 @@ int file_commit_for_sync(struct file *file, bool open_too)
 }
 
 /*
- * An empty file counts as binary: it may be a checkpoint whose writer was killed before any write.
+ * Only the rewrite of a binary file is abandoned when its writer is killed. An empty file counts as
+ * binary, since it may be a checkpoint whose writer was killed before its first write.
  */
 void file_writer_killed(struct file_handle *handle)
 {
@@ -98,8 +99,8 @@ void file_writer_killed(struct file_handle *handle)
 	LOCK_GUARD(&handle->file->state_lock);
 
 	/*
-	 * A handle that has failed earlier had no part in this rewrite, so its death does not
-	 * matter.
+	 * If the file has failed since this handle was opened, the handle has had no part in the
+	 * current rewrite. The death of its process then does not matter.
 	 */
 	rewrite->killed |= rewrite->active && !rewrite->is_text &&
 			   handle->failures == handle->file->failure.count;
@@ -138,8 +139,9 @@ static bool has_writers(struct file *file)
 }
 
 /*
- * Another writer may have opened the file meanwhile, and truncated it. Then the commit is left to
- * that writer's close.
+ * Commit after the last writer has closed the file. Another writer may have opened and truncated
+ * the file while we waited for the I/O lock. In that case the commit is left to that writer's
+ * close.
  */
 static int commit_at_release(struct file_handle *handle)
 {

@@ -12,9 +12,10 @@ void file_io_lock(struct file *file) ACQUIRES(file_io_lock);
 void file_io_unlock(struct file *file) RELEASES(file_io_lock);
 
 /*
- * A rename or an unlink holds the lock from one call of the public interface to another, perhaps on
- * another thread. The first call ends with file_io_lock_park(), and the second begins with
- * file_io_lock_resume(). They do nothing but tell that to clang's analysis.
+ * A rename or an unlink takes the lock in one public function and releases it in another, perhaps
+ * on another thread. The first function ends with file_io_lock_park(), and the second begins with
+ * file_io_lock_resume(). The lock stays held throughout: these two only inform clang's
+ * thread-safety analysis.
  */
 static inline void file_io_lock_park(struct file *file) RELEASES(file_io_lock)
 {

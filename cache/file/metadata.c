@@ -79,8 +79,9 @@ bool file_fetch_meta(struct file *file)
 }
 
 /*
- * Whether a commit will follow anyway, so that a change of metadata can go with it. A handle that
- * has never been flushed is sure to be closed, and that close() can report a failure.
+ * Whether a commit will follow anyway, so that a change of metadata can go with it. A writer's
+ * handle that has not been flushed yet is sure to get a close(), which will commit the change and
+ * can report a failure.
  */
 static bool commit_will_come(struct file *file)
 {

@@ -6,8 +6,8 @@
 #include "state.h"
 
 /*
- * Version 1 of the manifest has no metadata, so take that of the current object. If there is none,
- * the file's mode is unknown, and it is made private.
+ * Version 1 of the manifest has no metadata, so use the current object's. If there is no such
+ * object, the file's mode is unknown, so make it accessible to its owner only.
  */
 static int default_meta(struct cache *cache, struct kept *kept, const struct store_reply *head)
 {
@@ -22,7 +22,10 @@ static int default_meta(struct cache *cache, struct kept *kept, const struct sto
 	return fields_error(&kept->meta);
 }
 
-/* Check that storing @kept neither overwrites another client's version, nor lacks its base. */
+/*
+ * Check that storing @kept would not overwrite another client's version. If @kept needs unchanged
+ * bytes from its base version, also check that the object still exists.
+ */
 static int check_base(const struct kept *kept, const struct store_reply *head, struct err *err)
 {
 	bool is_patch = kept_bytes(kept, KEPT_UNCHANGED);
@@ -39,7 +42,10 @@ static int check_base(const struct kept *kept, const struct store_reply *head, s
 		       is_patch ? "lays the changes over that one" : "overwrites that");
 }
 
-/* Make the file replace what the store has now, which need not be the base of the kept change. */
+/*
+ * Set the file's base to the object that @head found, so that the commit replaces that object. It
+ * need not be the version that the kept change was made to.
+ */
 static int set_base(struct file *file, const struct store_reply *head)
 {
 	struct version *current =

@@ -55,7 +55,10 @@ static int head_source(struct move *move, struct version *source, struct store_r
 	return -ESTALE;
 }
 
-/* The metadata is read again, because another client can change it without changing the ETag. */
+/*
+ * Copy @source to the new key. Its metadata is read again first, because another client can change
+ * it without changing the ETag.
+ */
 static int copy_object(struct move *move, struct version *source, struct move_prepared *prepared)
 {
 	struct store_req head;
@@ -91,8 +94,8 @@ static int copy_without_file(struct move *move, struct move_prepared *prepared)
 
 /*
  * Rename a file that has never been stored. It needs no copy, but its commit must replace whatever
- * the new key holds. If an earlier rename had already put it over an object, that object is the
- * original to be deleted.
+ * the new key holds. If an earlier rename moved the file onto an existing object, that object is
+ * still under the old key, and is the original that move_delete() must delete.
  */
 static int prepare_unstored(struct move *move, struct move_prepared *prepared)
 	REQUIRES(file_io_lock)
@@ -111,8 +114,9 @@ static int prepare_unstored(struct move *move, struct move_prepared *prepared)
 }
 
 /*
- * A new file whose kept change is all on disk can be renamed by rewriting its manifest. Any other
- * needs a copy in the store, and so has to be committed first.
+ * Prepare to rename a file whose commit is deferred. If the file has never been stored and all its
+ * bytes are on disk, rewriting its manifest is enough. Any other file needs a copy in the store,
+ * and so has to be committed first.
  */
 static int resolve_deferred(struct file *file) REQUIRES(file_io_lock)
 {
@@ -215,7 +219,7 @@ static int delete_original(const struct move *move)
 				  .just_checked = true };
 	ret = store_call(move->cache->store, &req);
 	if (ret == -ESTALE && req.reply.repeated)
-		ret = 0; /* the first sending may have deleted it */
+		ret = 0; /* an earlier attempt, whose reply was lost, may have deleted it */
 	else if (ret != -ESTALE)
 		store_report_unless_absent(&req);
 	store_req_fini(&req);

@@ -15,8 +15,8 @@
 #include "write/kept_replay.h"
 
 /*
- * The failed commit did reach the store, so that object becomes the base. If its bytes are in
- * doubt, the commit stays deferred, and the retry will overwrite it.
+ * The failed commit did reach the store, so that object becomes the base. If the object may have
+ * the wrong bytes, the commit stays deferred, and the retry will overwrite the object.
  */
 static int adopt_stored_object(struct file *file, const struct store_reply *head)
 	REQUIRES(file_io_lock)
@@ -39,7 +39,10 @@ static bool was_stored(const struct kept *kept, const struct store_reply *head)
 {
 	if (head->result || !meta_same_write(&head->meta, &kept->meta))
 		return false;
-	/* A server that ignores an RDMA token stores an empty object. */
+	/*
+	 * After a doubtful transfer, an empty object can be ours too: that is what a server stores
+	 * if it ignores the RDMA token.
+	 */
 	if (kept->doubted)
 		return !kept_bytes(kept, KEPT_UNCHANGED) &&
 		       (head->object.size == kept->size || !head->object.size);
@@ -74,7 +77,9 @@ int retry_check_store(struct file *file)
 	return ret;
 }
 
-/* The store has discarded the multipart upload, so the parts that only it had are lost. */
+/*
+ * The store has discarded the multipart upload, so mark the parts that existed only there as lost.
+ */
 static void lose_upload(struct kept *kept)
 {
 	for (size_t i = 0; i < kept->count; i++) {
@@ -161,8 +166,9 @@ static int replay_for_changes(struct file *file, bool empty) REQUIRES(file_io_lo
 }
 
 /*
- * If the kept change has an open multipart upload, it is committed first. New writes would replace
- * parts of that upload, and the kept change could then not be restored.
+ * If the kept change has an open multipart upload, commit the change first. Otherwise new writes
+ * would replace parts of that upload, and after another failure the file could not go back to the
+ * kept contents.
  */
 int retry_begin_change(struct file *file, bool empty)
 {
@@ -176,7 +182,7 @@ int retry_begin_change(struct file *file, bool empty)
 
 /*
  * Take the I/O lock, whatever the result. Return: 0 if the file's commit is deferred; -EALREADY if
- * not; or -EBUSY if it has further changes, whose writer's commit will store everything.
+ * not; or -EBUSY if the file has newer changes, in which case their commit will store everything.
  */
 static int lock_if_deferred(struct file *file) ACQUIRES(file_io_lock)
 {

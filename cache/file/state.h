@@ -6,8 +6,8 @@
  *
  * - The I/O lock (io_lock.h) is held for a whole operation, such as a write or a commit, and so
  *   across waits for the disk and the store. Its holder has sole use of the dirty file.
- * - The state lock is a mutex. It is held only briefly, and never across I/O, so that stat(),
- * open() and reads of clean data do not wait for a commit.
+ * - The state lock is a mutex. It is held only briefly, and never across I/O, so that
+ *   stat(), open() and reads of clean data do not wait for a commit.
  *
  * The I/O lock is taken first.
  */
@@ -19,7 +19,7 @@
 
 LOCK_CLASS(file_state_lock);
 
-/* The I/O lock is a flag and not a mutex, because another thread may release it than took it. */
+/* The I/O lock is a flag, not a mutex, because one thread may take it and another release it. */
 struct file_io_lock;
 DECLARE_CAPABILITY(file_io_lock)
 struct file_io_lock {
@@ -41,7 +41,7 @@ struct file_content {
 
 	/*
 	 * The file's contents while its commit is deferred (deferred_commit.h), or NULL. If there
-	 * is a dirty file too, that began as a copy of this, and has the newer contents.
+	 * is also a @dirty file, it began as a copy of @deferred, and has the newer contents.
 	 */
 	struct kept *deferred;
 
@@ -50,7 +50,7 @@ struct file_content {
 	int64_t stored_at; /* when the last commit ended, by clock_now(); or 0 */
 	bool has_meta;	   /* the object's metadata is known, and is in @target */
 
-	/* meta_contents_changed() has been applied to the metadata since that was last replaced. */
+	/* meta_contents_changed() has already been applied to the current @target.meta. */
 	bool meta_marked_written;
 
 	/* A server-side copy is under way, so if the base vanishes, that may be our own doing. */
@@ -63,7 +63,10 @@ struct file_content {
 struct file_failures {
 	int error; /* if set, the file has failed for good, and for all handles */
 
-	/* Each failure fails the writers that were open at the time. They return @last. */
+	/*
+	 * The number of failures, and the latest error. A handle that was open for writing during a
+	 * failure returns @last from then on.
+	 */
 	unsigned count;
 	int last;
 
@@ -91,10 +94,10 @@ struct file {
 	struct file_state_lock state_lock;
 
 	/*
-	 * Changing these three takes both the I/O lock and the state lock, so either lock is enough
-	 * to read them. clang cannot check that. Two changes take the state lock alone: that of
-	 * rewrite.killed, and file_learn_meta() if the I/O lock is free or there is no metadata
-	 * yet.
+	 * To change these three fields, hold both the I/O lock and the state lock. Either lock is
+	 * therefore enough to read them, a rule that clang cannot check. Two changes are made under
+	 * the state lock alone. One is setting rewrite.killed. The other is file_learn_meta(),
+	 * which acts only if the I/O lock is free or the file has no metadata yet.
 	 */
 	struct file_content content;
 	struct file_failures failure;
@@ -105,7 +108,8 @@ struct file {
 	unsigned writers GUARDED_BY(file_state_lock);
 	unsigned unflushed GUARDED_BY(file_state_lock); /* writers that have had no close() yet */
 	unsigned unreleased
-		GUARDED_BY(file_state_lock);	     /* writers before their file_opener_closed() */
+		/* writers still awaiting file_opener_closed() */
+		GUARDED_BY(file_state_lock);
 	bool sync_write GUARDED_BY(file_state_lock); /* an O_SYNC write awaits the commit */
 
 	/*
@@ -117,12 +121,12 @@ struct file {
 	/* Guarded by the I/O lock. */
 	enum change_level change_level GUARDED_BY(file_io_lock);
 	bool in_write_call GUARDED_BY(file_io_lock); /* a failure now leaves a write half done */
-	int write_error GUARDED_BY(file_io_lock);    /* the first since the dirty file was made */
+	int write_error GUARDED_BY(file_io_lock);    /* the dirty file's first failed write */
 	bool removed GUARDED_BY(file_io_lock);	     /* its object has been deleted or replaced */
 	bool fully_local GUARDED_BY(file_io_lock);   /* file_unlink_begin() has fetched all of it */
 
 	/* Also guarded by the I/O lock, and about the deferred commit. */
-	unsigned deferred_at_failure GUARDED_BY(file_io_lock); /* @failure.count when it began */
+	unsigned deferred_at_failure GUARDED_BY(file_io_lock); /* @failure.count when deferred */
 	bool few_retries GUARDED_BY(file_io_lock);	       /* see file_retry() */
 	char *retry_error GUARDED_BY(file_io_lock);	       /* of the last retry; may be NULL */
 };
@@ -130,9 +134,9 @@ struct file {
 struct file_handle {
 	struct file *file;
 	unsigned access;
-	unsigned failures, reversions; /* the file's counts at the time when it was opened */
+	unsigned failures, reversions; /* the counts in @file->failure when this was opened */
 
-	/* Whether this handle is included in the file's counts of the same names. */
+	/* Whether this handle is counted in @file->unflushed and in @file->unreleased. */
 	bool unflushed GUARDED_BY(file_state_lock);
 	bool unreleased GUARDED_BY(file_state_lock);
 
@@ -150,8 +154,8 @@ bool file_writer_was_killed(struct file *file);
 void file_expect_copy(struct file *file) REQUIRES(file_io_lock);
 
 /*
- * Make @stored the file's base, taking over the caller's reference, and move @meta into the file.
- * Either may be NULL.
+ * Make @stored the file's base, taking ownership of the caller's reference, and move @meta into the
+ * file. Either may be NULL.
  */
 void file_adopt(struct file *file, struct version *stored, struct fields *meta)
 	REQUIRES(file_io_lock);

@@ -32,7 +32,8 @@ static bool would_fit(const struct file *file, uint64_t len) REQUIRES(file_io_lo
 
 /*
  * Fetch the contents part by part, for as long as the file has readers. The kernel reports a close
- * some time after it has happened, so a reader that has in fact gone costs only the first part.
+ * some time after it has happened. Checking before each part means that a reader that has already
+ * gone costs only the first part.
  */
 static int copy_up_contents(struct file *file) REQUIRES(file_io_lock)
 {

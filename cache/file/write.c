@@ -9,12 +9,13 @@
 #include "io_lock.h"
 #include "write/dirty_file.h"
 
-/*
- * A file counts as binary if it has a NUL in this many first bytes. git uses the same kind of test.
- */
+/* A file counts as binary if its first SNIFFED_SIZE bytes contain a NUL. git has a similar test. */
 #define SNIFFED_SIZE (4 * KIB)
 
-/* Take the I/O lock for a program's call, whatever the result. Return: the handle's error, or 0. */
+/*
+ * Begin a call that changes the file. This takes the I/O lock, even if it returns an error. Return:
+ * the handle's error, or 0.
+ */
 static int begin_call(struct file_handle *handle) ACQUIRES(file_io_lock)
 {
 	file_io_lock(handle->file);
@@ -23,9 +24,9 @@ static int begin_call(struct file_handle *handle) ACQUIRES(file_io_lock)
 }
 
 /*
- * Once a program has had an error from a write, the file is not all that it meant to write, and
- * must not be stored as if it were. This does not apply to what others have written since the
- * handle failed.
+ * Once a program has had an error from a write, the file lacks some of what the program meant to
+ * write, and must not be stored as if it were complete. But if this handle failed earlier and other
+ * handles have written since, its error does not count against their changes.
  */
 static void record_write_error(struct file_handle *handle, int error) REQUIRES(file_io_lock)
 {
@@ -48,8 +49,8 @@ static ssize_t end_call(struct file_handle *handle, ssize_t result) RELEASES(fil
 }
 
 /*
- * Update the metadata for a change at offset @from. That has to precede the write, which may begin
- * the multipart upload, after which the upload's metadata is fixed.
+ * Update the metadata for a change at offset @from. This must precede the write, because the write
+ * may begin the multipart upload, and an upload's metadata cannot change once it has begun.
  */
 static int begin_write(struct file *file, uint64_t from, uint64_t size) REQUIRES(file_io_lock)
 {
@@ -135,7 +136,7 @@ void file_expect_sync_write(struct file_handle *handle)
 	file->sync_write |= handle->failures == file->failure.count;
 }
 
-/* Nobody will repeat a failed write of mapped pages, so if it cannot be done, the file fails. */
+/* Nobody will repeat a failed write of mapped pages, so an error here fails the whole file. */
 static int write_pages(struct file *file, uint64_t off, const void *data, size_t len)
 	REQUIRES(file_io_lock)
 {
@@ -181,8 +182,8 @@ int file_truncate(struct file_handle *handle, uint64_t size)
 	int ret = begin_call(handle);
 
 	/*
-	 * Skip a truncation to the present size, which would only cause the whole file to be
-	 * uploaded.
+	 * Skip a truncation to the present size. It would change nothing, but would cause the whole
+	 * file to be uploaded.
 	 */
 	if (!ret && (!size || size != file->content.size))
 		ret = truncate_dirty(file, size);

@@ -22,15 +22,16 @@ static bool is_ours(const struct cache *cache, const struct kept *kept)
 }
 
 /*
- * Fragments from mounts of other buckets share our disk budget, so they can be evicted too, unless
- * they have an open upload, which we could not abort.
+ * Only fragments, the partial files that killed writers left, can be evicted. Those from mounts of
+ * other buckets share our disk budget, so they qualify too, unless they have an open multipart
+ * upload, which this mount could not abort.
  */
 static bool is_evictable(const struct cache *cache, const struct kept *kept)
 {
 	return kept->cause == KEPT_KILLED && (!kept->upload_id || is_ours(cache, kept));
 }
 
-/* @sign is 1 to count @kept in, and -1 to count it out. The totals never drop below zero. */
+/* @sign is 1 to add @kept to the totals, and -1 to subtract it. They never drop below zero. */
 static void add_to_usage(const struct cache *cache, const struct kept *kept, int sign,
 			 struct kept_usage *usage)
 {
@@ -209,8 +210,9 @@ bool kept_evict_fragment(struct cache *cache)
 }
 
 /*
- * Parts in open uploads take no disk space, so a full disk would never evict them, and they would
- * pile up with every job that is pre-empted. So they count against the same limit here.
+ * A fragment's parts in an open multipart upload take no disk space, so a full disk would never
+ * cause their eviction. They would pile up in the bucket with every job that is pre-empted. To
+ * prevent that, this counts them against the disk's size limit too.
  */
 void kept_inventory_add(struct cache *cache, const struct kept *kept)
 {

@@ -16,8 +16,8 @@
 #define CLEANUP_TIMEOUT (5 * SEC)
 
 /*
- * Abort the upload, waiting at most CLEANUP_TIMEOUT before going on in the background. This takes
- * over @record.
+ * Abort the multipart upload. If the store does not answer within CLEANUP_TIMEOUT, the attempts
+ * continue in the background. This takes ownership of @record, the upload's entry in the cache_dir.
  */
 void abort_upload(struct cache *cache, const char *key, const char *upload_id,
 		  struct upload_record record);

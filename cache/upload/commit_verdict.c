@@ -27,19 +27,22 @@ static const struct commit_case {
 	enum commit_verdict verdict;
 	unsigned when, unless;
 } cases[] = {
-	/* The object is ours and nothing speaks against it, so only the reply was lost. */
+	/* The object has our write id and no sign of wrong bytes, so only the reply was lost. */
 	{ VERDICT_STORED, .when = OURS, .unless = WRONG_SIZE | IN_DOUBT },
 
-	/* A copy has a precondition on its source too. The target's holds, so that one failed. */
+	/*
+	 * A copy has preconditions on its source and on its target. The target's still holds, so it
+	 * is the source's that failed.
+	 */
 	{ VERDICT_SOURCE_CHANGED, .when = REJECTED | COPY | PRECONDITION_HOLDS },
 
-	/* The key is as we expected, so the cause is another, such as an expired upload. */
+	/* The precondition holds, so the rejection has another cause, such as an expired upload. */
 	{ VERDICT_REFUSED, .when = REJECTED | PRECONDITION_HOLDS, .unless = OURS },
 
 	/* An ordinary error, with no sign that the request took effect. */
 	{ VERDICT_FAILED, .unless = REJECTED | OURS },
 
-	/* An ordinary error while repairing our bad object. The store is unwell, so stop here. */
+	/* An ordinary error while repairing our bad object. The store is failing, so give up. */
 	{ VERDICT_FAILED, .when = OVERWRITES_OURS, .unless = REJECTED },
 
 	/* The object has our write id, but its bytes are wrong or in doubt. */
@@ -56,7 +59,7 @@ static const struct commit_case {
 	{ VERDICT_UNKNOWN, .when = HEAD_FAILED | IN_DOUBT },
 	{ VERDICT_UNKNOWN, .when = HEAD_FAILED | NOT_FOUND },
 
-	/* The first sending had no precondition and lost its reply, so it may have succeeded. */
+	/* The first attempt had no precondition and lost its reply, so it may have succeeded. */
 	{ VERDICT_OVERTAKEN, .when = ONLY_IF_REPEATED | REPEATED },
 };
 
@@ -66,8 +69,9 @@ static bool found_ours(const struct commit_facts *facts)
 }
 
 /*
- * If this attempt was to overwrite our bad object, and the key now has another object of ours,
- * then this attempt made it. So the doubts about earlier attempts no longer count.
+ * Whether the stored object may have the wrong bytes. Suppose that this attempt was to overwrite a
+ * bad object that an earlier attempt left. If the key now has our write id but a different ETag,
+ * this attempt made that object, and doubts about earlier attempts no longer count.
  */
 static bool is_in_doubt(const struct commit_facts *facts)
 {

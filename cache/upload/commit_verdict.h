@@ -1,5 +1,6 @@
 /*
- * commit_verdict.h: deciding whether a commit that reported a failure has stored the data. Pure.
+ * commit_verdict.h: deciding whether a commit that reported a failure has stored the data. This is
+ * a pure function, with no I/O.
  *
  * A failed commit may have taken effect all the same. If its reply was lost, the store holds our
  * object, and refuses the repeated request because the precondition no longer holds. So the caller
@@ -41,13 +42,13 @@ struct commit_facts {
 	bool is_copy;  /* the request was a copy of another object */
 	bool is_retry; /* it was the retry of a deferred commit, made some time after the writes */
 
-	/* It was meant to overwrite a bad object that an earlier attempt of this commit left. */
+	/* The request was to overwrite a bad object that an earlier attempt of this commit left. */
 	bool overwrites_ours;
 
-	bool repeated;	       /* it was sent again, after a sending that may have taken effect */
-	bool only_if_repeated; /* its precondition applied only then, as for a rename */
+	bool repeated;	       /* it was resent after an attempt that may have taken effect */
+	bool only_if_repeated; /* only a resend had the precondition, as for a rename */
 
-	bool in_doubt;	/* this attempt or an earlier one had an unclear transfer */
+	bool in_doubt;	/* this attempt or an earlier one may have stored the wrong bytes */
 	bool corrupted; /* in this very attempt, the store confirmed other bytes than we sent */
 };
 
@@ -55,10 +56,10 @@ enum commit_verdict {
 	VERDICT_STORED,		/* the store has our data: the commit has succeeded */
 	VERDICT_OVERWRITE_OURS, /* try again, replacing the bad object that has our write id */
 	VERDICT_CREATE,		/* the object has been deleted: try again, as a new object */
-	VERDICT_FAILED,		/* the request's own error stands */
-	VERDICT_REFUSED,	/* the store refused it, although no other client is in the way */
+	VERDICT_FAILED,		/* return the request's own error */
+	VERDICT_REFUSED,	/* the store refused it, although its precondition holds */
 	VERDICT_SOURCE_CHANGED, /* the object to be copied has changed, not the target */
-	VERDICT_UNKNOWN,	/* it may have been stored or not: the HEAD's error stands */
+	VERDICT_UNKNOWN,	/* the outcome is unknown: return the HEAD's error */
 	VERDICT_OVERTAKEN,	/* it may have been stored, but the key has changed again since */
 	VERDICT_CONFLICT,	/* another client has written or deleted the object */
 	COMMIT_VERDICTS

@@ -17,7 +17,7 @@ enum {
 
 /* What one commit remembers from each attempt to the next. */
 struct commit_history {
-	bool in_doubt;		    /* an attempt has had an unclear transfer */
+	bool in_doubt;		    /* an attempt may have stored the wrong bytes */
 	bool overwrites_ours;	    /* the precondition is that the key has @etag */
 	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */
 };
@@ -83,7 +83,10 @@ static int act_on_verdict(struct object_upload *upload, enum commit_verdict verd
 	default:
 		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
 		upload_report_failure(upload, req);
-		/* A "not found" may have been about the object, and not about the upload. */
+		/*
+		 * A "not found" reply may have meant the object, so the multipart upload may still
+		 * exist.
+		 */
 		upload->failure.gone = false;
 		return -ESTALE;
 	}
@@ -240,8 +243,9 @@ int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *
 	free(receipts);
 
 	/*
-	 * After a refused copy, the object with our write id may be that copy, and then the
-	 * multipart upload is still open. So it is left for the owner to abort.
+	 * If the store refused an earlier copy request, that copy may have taken effect anyway. The
+	 * object with our write id may then be the copy, with this multipart upload still open. In
+	 * that case keep the upload's id, so that the owner aborts it.
 	 */
 	if (!ret && !upload->copy_refused) {
 		multipart_drop_record(upload);

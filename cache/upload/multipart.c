@@ -13,7 +13,7 @@ enum {
 
 static void fail_locked(struct object_upload *upload, int error) REQUIRES(upload_lock)
 {
-	/* -ENOENT would tell a program that its open file does not exist. */
+	/* Report -ENOENT as -EIO, or a program would be told that its open file does not exist. */
 	if (!upload->error)
 		upload->error = error == -ENOENT ? -EIO : error;
 }

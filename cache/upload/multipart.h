@@ -2,13 +2,17 @@
  * multipart.h: a multipart upload: beginning it, sending its parts in parallel, and aborting it.
  *
  * Threading: see upload.h.
- * Blocking:  all but the two functions that only ask a question may wait for the store or the disk.
+ * Blocking:  all but multipart_part_is_open() and multipart_is_busy() may wait for the store or
+ *            the disk.
  */
 #pragma once
 
 #include "upload.h"
 
-/* Begin the multipart upload, unless it has begun already. Return: the upload's error. */
+/*
+ * Begin the multipart upload, unless it has begun already. Set @will_copy if the store may be asked
+ * to copy some of its parts from another object. Return: the upload's error.
+ */
 int multipart_begin(struct object_upload *upload, bool will_copy);
 
 /*
@@ -32,8 +36,8 @@ bool multipart_wait_any(struct object_upload *upload);
 int multipart_drain(struct object_upload *upload);
 
 /*
- * Drain the upload, and have the store discard its parts, unless a kept change needs them.
- * A new multipart upload can begin afterwards.
+ * Wait for the parts in flight, and have the store discard the upload's parts, unless a kept change
+ * needs them. A new multipart upload can begin afterwards.
  */
 void multipart_abort(struct object_upload *upload);
 

@@ -12,8 +12,9 @@ void upload_mark_clean(struct object_upload *upload, struct dirty_part *part, st
 }
 
 /*
- * Drop the uploaded parts that lie far behind @part, or a long write would touch every page of the
- * pool. The first part and the most recent ones stay, in case the writer seeks back.
+ * Free the memory of uploaded parts that lie far behind @part, so that it is reused. Otherwise a
+ * long write would touch every page of the pool. The first part and the most recent ones stay, in
+ * case the writer seeks back.
  */
 static void drop_behind(struct object_upload *upload, const struct dirty_part *part)
 {
@@ -59,7 +60,10 @@ void upload_free_disk(struct object_upload *upload, struct dirty_part *part)
 	memory_release_dirty(upload->cache, 0);
 }
 
-/* Other files cannot evict these copies, so they may use only half of the disk budget. */
+/*
+ * Whether to keep a disk copy of a sent part for the file's readers. Other files cannot evict such
+ * copies, so together they may use only half of the disk budget.
+ */
 static bool should_keep_on_disk(struct object_upload *upload, const struct dirty_part *part)
 {
 	struct disk_status disk;

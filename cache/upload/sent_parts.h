@@ -4,7 +4,7 @@
  * The store cannot return a part before the commit. So the part's buffer stays in the pool as a
  * clean extent, and if the file has readers, a copy is also kept in the upload's spill file.
  *
- * Threading: see upload.h. A part is passed here only by the thread that it belongs to.
+ * Threading: see upload.h. Only the thread that currently owns a part may pass it here.
  * Blocking:  all may wait for the disk, except for the two upload_mark functions.
  */
 #pragma once
@@ -20,7 +20,7 @@ void upload_mark_on_disk(struct object_upload *upload, struct dirty_part *part);
 /* Discard whatever the spill file has of @part. */
 void upload_free_disk(struct object_upload *upload, struct dirty_part *part);
 
-/* The store has @range, so turn @part's buffer into a clean extent of the new version. */
+/* The store now has @range. Turn @part's buffer into cached, evictable data of the new version. */
 void upload_mark_clean(struct object_upload *upload, struct dirty_part *part, struct range range);
 
 /* @part has just been uploaded. Keep a copy on disk if readers may need it, and mark it clean. */

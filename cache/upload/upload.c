@@ -102,8 +102,8 @@ int upload_add_meta(struct object_upload *upload, struct store_req *req)
 	if (!ret && !fields_error(&upload->meta))
 		return 0;
 	/*
-	 * It may still have the old version's write id, which would make that version look like
-	 * ours.
+	 * Discard the half-prepared metadata. It may still have the old version's write id, and the
+	 * old version would then be mistaken for the result of this commit.
 	 */
 	fields_free(&upload->meta);
 	return -ENOMEM;

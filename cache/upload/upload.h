@@ -3,8 +3,8 @@
  * multipart.h sends the parts, and conditional_commit.h makes the final request.
  *
  * Threading: one thread at a time, the owner, makes all calls. Parts are sent by the cache's upload
- *            threads. A part belongs to those from multipart_send_part() until it is no longer
- *            PART_SENDING, which multipart_wait_part() waits for.
+ *            threads. From multipart_send_part() until it is no longer PART_SENDING, a part belongs
+ *            to those threads. multipart_wait_part() waits for that to end.
  * Blocking:  of the functions here, only upload_send_data() waits for the store.
  */
 #pragma once
@@ -17,7 +17,7 @@
 struct commit_target {
 	char *key;
 	struct fields meta;
-	struct timespec mtime; /* is stored if @meta has no time of its own */
+	struct timespec mtime; /* stored as the mtime if @meta has none */
 
 	/* The ETag that @key must still have. If it is empty, @key must not exist. */
 	char replaces[STORE_ETAG_SIZE];
@@ -27,7 +27,8 @@ struct commit_target {
 
 	/*
 	 * With @replaces_any: the ETag that @key is thought to have, "" for no object, or NULL if
-	 * unknown. A request that is repeated after a lost reply overwrites nothing but that.
+	 * unknown. If the request is repeated after a lost reply, this becomes its precondition, so
+	 * that it cannot overwrite what another client has written meanwhile.
 	 */
 	const char *expected;
 };
@@ -49,9 +50,9 @@ enum part_state {
 /* One part of a file that is being written. part_grid.h says which bytes it covers. */
 struct dirty_part {
 	unsigned index;
-	enum part_state state; /* while it is PART_SENDING, it needs the upload's lock */
+	enum part_state state; /* guarded by the upload's lock while it is PART_SENDING */
 	struct buf *buf;       /* the part's bytes from its start, as unsaved data; may be NULL */
-	struct buf *sent_buf;  /* pins the clean extent of a sent part while that is reopened */
+	struct buf *sent_buf;  /* pins a sent part's clean extent while the part is reopened */
 	bool on_disk;
 	struct store_part receipt;
 
@@ -59,8 +60,8 @@ struct dirty_part {
 	struct object_upload *upload;
 	struct range range;
 	const struct version *source; /* the object that the store copies it from, or NULL */
-	int64_t call_start;	      /* when the commit that waits for it began, or 0 */
-	bool disk_is_copy;	      /* it is counted in the cache's @sent_bytes_on_disk */
+	int64_t call_start;	      /* when the committing system call began, or 0 */
+	bool disk_is_copy;	      /* its disk copy counts in the cache's @sent_bytes_on_disk */
 	struct work work;
 };
 
@@ -75,7 +76,10 @@ struct object_upload {
 	/* The metadata that was sent to the store. A multipart upload fixes it at its start. */
 	struct fields meta;
 
-	/* The owner sets this when it changes the target's metadata. Sending @meta clears it. */
+	/*
+	 * The target's metadata has changed since @meta was prepared. The upload's owner sets this,
+	 * and upload_add_meta() clears it.
+	 */
 	bool meta_outdated;
 
 	/* This is the retry of a deferred commit, so it reuses the write id in the target. */
@@ -105,12 +109,15 @@ struct object_upload {
 	 */
 	struct fields base_meta, seen_meta;
 
-	/* The owner sets this if the contents change. Times and checksums are then not merged. */
+	/*
+	 * The upload's owner sets this if the file's contents have changed. The merge then ignores
+	 * other clients' changes to times and checksums, since those describe the old contents.
+	 */
 	bool new_bytes;
 
 	/* The upload threads use these without the lock. */
 	atomic_bool keep_sent;	       /* the file has readers, who may need sent parts again */
-	atomic_bool committing;	       /* the commit has begun, so sent parts need no copies */
+	atomic_bool committing;	       /* the commit has begun: sent parts need no disk copy */
 	atomic_bool cannot_copy;       /* the store has refused to copy a part */
 	_Atomic(struct spill *) spill; /* set once, by upload_ensure_spill() */
 
@@ -118,7 +125,7 @@ struct object_upload {
 	struct upload_lock lock;
 	pthread_cond_t part_done;
 	unsigned sending GUARDED_BY(upload_lock); /* the number of parts in flight */
-	int error GUARDED_BY(upload_lock);	  /* the first; a failed upload stays failed */
+	int error GUARDED_BY(upload_lock);	  /* the first error; it is never cleared */
 
 	/*
 	 * How the upload failed. An upload thread sets these under the lock. The owner uses them

@@ -15,7 +15,7 @@ struct plan_input {
 	uint64_t size, base_len;
 	const struct ranges *dirty;
 	bool upload_begun;
-	uint64_t single_max; /* the limit for one PUT, if larger than the first part */
+	uint64_t single_max; /* the largest single PUT; ignored if smaller than the first part */
 	uint64_t base_size, copy_max;
 };
 
@@ -30,6 +30,9 @@ struct plan_step {
  */
 bool plan_is_copy(const struct plan_input *input);
 
-/* Return: the number of parts to upload; or 0 for a single PUT, which step 0 then describes. */
+/*
+ * Return: the number of parts to upload; or 0 for a single PUT. plan_step() describes that PUT at
+ * index 0.
+ */
 unsigned plan_parts(const struct plan_input *input);
 struct plan_step plan_step(const struct plan_input *input, unsigned index);

@@ -107,7 +107,10 @@ static int send_and_finish(struct dirty_file *dirty, const struct plan_input *in
 					 dirty->size);
 }
 
-/* Have a sent part sent again. One that the store copied has no local data, and needs no space. */
+/*
+ * Reopen @part if it has been sent, so that the commit sends it again. A part that the store copied
+ * has no local data, so it needs no memory or disk space.
+ */
 static int reopen_part(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (!part || part->state != PART_SENT)

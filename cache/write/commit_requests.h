@@ -9,9 +9,10 @@
  * On success, *@out is a reference to the stored version. After this call the dirty file cannot be
  * committed again, with one exception.
  *
- * COMMIT_NEEDS_PADDING means that the store insists on parts that a truncation has cut off, and
- * that the upload cannot be restarted without them, because other parts have been evicted. The
- * commit can then be repeated after dirty_file_pad().
+ * The exception is COMMIT_NEEDS_PADDING. It means that the store will not complete the multipart
+ * upload without the parts that a truncation has cut off. A new upload is not possible either,
+ * because the local copies of other parts have been evicted. The caller can then call
+ * dirty_file_pad(), and repeat the commit.
  */
 int dirty_file_commit(struct dirty_file *dirty, struct version **out);
 

@@ -110,7 +110,7 @@ int dirty_file_mark(struct dirty_file *dirty, struct range range)
 	return ret;
 }
 
-/* Read @range as it is without the dirty ranges: from the base, and zeros beyond that. */
+/* Read @range, ignoring the dirty ranges: the base's bytes, and zeros beyond @base_len. */
 static int read_unchanged(struct dirty_file *dirty, struct read_context *reader, struct range range,
 			  char *out)
 {
@@ -165,7 +165,7 @@ int part_fill_gaps(struct dirty_file *dirty, struct dirty_part *part, struct ran
 	char *bytes = range_len(step) ? malloc(MIN(range_len(step), FILL_STEP)) : NULL;
 	int ret = range_len(step) && !bytes ? -ENOMEM : 0;
 
-	/* Do not read ahead into the next part if the store may be able to copy that one. */
+	/* Stop read-ahead at this part's end if the store may be able to copy the next part. */
 	dirty->base_reader.limit =
 		dirty->upload.cannot_copy || dirty->detached ? 0 : part_range(dirty, part).end;
 	for (; range_len(step) && !ret; step = ranges_hull(&dirty->ranges, range, false)) {
@@ -218,7 +218,8 @@ ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *dat
 	dirty->size = MAX(dirty->size, range.end);
 
 	/*
-	 * A part that was already full is not sent: having been overwritten once, it may be again.
+	 * Send the part only if this write has just filled it. A part that was already full is
+	 * being overwritten, and may well be overwritten again, so it waits for the commit.
 	 */
 	if (!was_full && !dirty->detached && ranges_cover(&dirty->ranges, whole))
 		part_send_or_hold(dirty, part);

@@ -10,7 +10,7 @@ int dirty_file_check_size(const struct cache *cache, const char *key, uint64_t s
 int dirty_file_create(struct cache *cache, const struct commit_target *target, struct version *base,
 		      struct dirty_file **out);
 
-/* It must have been committed or detached, or never have been written to. */
+/* @dirty must have been committed or detached, or else never have been written to. */
 void dirty_file_destroy(struct dirty_file *dirty);
 
 /* @range must lie inside the file. */
@@ -22,10 +22,13 @@ ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *dat
 
 int dirty_file_truncate(struct dirty_file *dirty, uint64_t size);
 
-/* Add @range to the dirty ranges. Its part must have the bytes already. */
+/* Add @range to the dirty ranges. The bytes must already be in the part that contains @range. */
 int dirty_file_mark(struct dirty_file *dirty, struct range range);
 
-/* Make all of @range, which lies in @part, dirty, by copying in the bytes that it reads as now. */
+/*
+ * Make all of @range dirty, by filling the gaps between its dirty ranges with the base's bytes, or
+ * with zeros beyond the base. @range must lie in @part.
+ */
 int part_fill_gaps(struct dirty_file *dirty, struct dirty_part *part, struct range range);
 
 /*
@@ -36,11 +39,12 @@ int dirty_file_copy_up(struct dirty_file *dirty, uint64_t *off);
 
 /*
  * The file has been renamed before its multipart upload began. @base is the copy of the old base
- * under the new key. @new_version is an empty version with that key, and its reference is taken.
+ * under the new key. @new_version is an empty version with that key. This takes ownership of the
+ * caller's reference to @new_version.
  */
 void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct version *new_version);
 
-/* Give up storing it, and abort its multipart upload. */
+/* Give up storing the dirty file, and abort its multipart upload. */
 void dirty_file_detach(struct dirty_file *dirty);
 
 /*

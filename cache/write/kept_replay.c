@@ -10,7 +10,7 @@
 
 #define STEP MIB
 
-/* Return: -ENODEV if the kept data cannot be read, to tell that from an error of the store. */
+/* Return: -ENODEV if the kept data cannot be read, to distinguish that from a store error. */
 static int replay_bytes(struct dirty_file *dirty, const struct kept *kept, struct range range,
 			char *bytes)
 {
@@ -48,9 +48,9 @@ static int replay_receipt(struct dirty_file *dirty, struct range range,
 }
 
 /*
- * The replay has written up to @written_to, and goes on at @next. If that leaves a part behind,
- * fill its gaps and send it now. Otherwise the scattered writes would all be on disk a second time,
- * and the kept change may have filled the disk already.
+ * The replay has written up to @written_to, and continues at @next. If @next is in a later part,
+ * fill the gaps in the part just written and send it now. Otherwise scattered writes would all
+ * spill, and so be on disk twice, although the kept change may have filled the disk already.
  */
 static int send_if_passed(struct dirty_file *dirty, uint64_t written_to, uint64_t next)
 {
@@ -103,7 +103,8 @@ static int resume_upload(struct object_upload *upload, const struct kept *kept)
 {
 	/*
 	 * If the base has been deleted, the upload still has the tags and ACL that it was begun
-	 * with. Naming the missing object as the predecessor makes the commit drop them.
+	 * with. The commit copies tags and ACL from the key in @predecessor, so naming the missing
+	 * object there makes the commit drop them.
 	 */
 	if (!upload->predecessor && *kept->base.etag)
 		upload->predecessor = upload->new_version->key;

@@ -22,12 +22,12 @@ struct save_job {
 	struct kept_writer file;
 	char *bytes;
 	struct ranges missing; /* dirty bytes that could not be saved to disk */
-	int error;	       /* the first cause of that, other than PART_DROPPED */
+	int error;	       /* the first error that added to @missing, except PART_DROPPED */
 };
 
 /*
- * If the disk is full, discard what killed writers have left, but not for a part that the store
- * has.
+ * Write @run to the data file. If the disk is full, make room by discarding the partial files that
+ * killed writers have left. That is not worth doing for a part that the store already has.
  */
 static int write_run(struct save_job *job, const struct dirty_part *part, struct range run)
 {
@@ -40,14 +40,15 @@ static int write_run(struct save_job *job, const struct dirty_part *part, struct
 	return ret;
 }
 
-/* Save @run, or add it to the missing ranges. Return: an error only if even that fails. */
+/* Save @run, or add it to the missing ranges. Return: an error only if both fail. */
 static int copy_run(struct save_job *job, struct dirty_part *part, struct range run)
 {
 	struct dirty_file *dirty = job->dirty;
 	int ret = part_read(dirty, part, run, job->bytes);
 
 	/*
-	 * Release the spilled data first, or a spill that fills the disk budget could not be saved.
+	 * Release the spilled data before writing it to the kept change. Both count against the
+	 * disk budget, so a spill that fills the budget could not be saved otherwise.
 	 */
 	if (part->on_disk)
 		spill_discard(dirty->upload.spill,
@@ -114,7 +115,7 @@ static int describe_range(const struct save_job *job, uint64_t *off, struct kept
 		*off = part->range.end;
 		return kept_add_range(kept, KEPT_UPLOADED, *off, &part->receipt);
 	}
-	if (job->missing.count) { /* stop at the part's end, as the next may be uploaded */
+	if (job->missing.count) { /* stop at the part's end: the next may be KEPT_UPLOADED */
 		struct grid grid = dirty->cache->grid;
 
 		run.end = MIN(run.end, grid_part(grid, grid_index(grid, run.start)).end);
@@ -213,7 +214,9 @@ static int write_files(struct save_job *job, struct kept *kept)
 	if (ret)
 		return ret;
 	/*
-	 * Drop the upload's record first, or after a crash the next mount would abort the upload.
+	 * The next mount aborts every upload that is recorded in the cache_dir. Remove this
+	 * upload's record before writing the manifest, or a crash would lose the parts that the
+	 * manifest refers to.
 	 */
 	if (kept->upload_id)
 		multipart_drop_record(&dirty->upload);

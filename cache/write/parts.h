@@ -22,7 +22,7 @@ void parts_free(struct dirty_file *dirty, unsigned from_index);
 /* All of @range must be dirty. */
 int part_read(struct dirty_file *dirty, struct dirty_part *part, struct range range, char *out);
 
-/* @part must be open, and either on disk or in a buffer that reaches to the end of @range. */
+/* @part must be PART_OPEN, and either on disk or in a buffer that reaches to the end of @range. */
 int part_write(struct dirty_file *dirty, struct dirty_part *part, struct range range,
 	       const char *data);
 
@@ -30,7 +30,8 @@ int part_write(struct dirty_file *dirty, struct dirty_part *part, struct range r
  * Move the part's dirty bytes to @buf, or to the spill file. A part that was sent becomes open
  * again. A failure leaves the part as it was.
  *
- * @buf must have been allocated for unsaved data. The part takes it, or on failure it is freed.
+ * @buf must have been allocated for unsaved data. The part takes ownership of @buf. On failure @buf
+ * is freed.
  */
 int part_move_to_extent(struct dirty_file *dirty, struct dirty_part *part, struct buf *buf);
 int part_move_to_disk(struct dirty_file *dirty, struct dirty_part *part);

@@ -46,8 +46,8 @@ static int try_memory(const struct buffer_request *req, bool whole_part)
 }
 
 /*
- * Free memory by spilling another part of the same file, which is usually its first. Return:
- * whether one was spilled.
+ * Free memory by spilling another part of the same file to disk. That is usually the file's first
+ * part, which is held back until the commit. Return: whether a part was spilled.
  */
 static bool spill_another_part(const struct buffer_request *req)
 {
@@ -159,8 +159,9 @@ static int wait_for_space(const struct buffer_request *req)
 		if (ret)
 			continue;
 		/*
-		 * This file's own commit counts as a writeback, but waiting for it would be in
-		 * vain.
+		 * Restart the idle timer if others are uploading or have freed space. This file's
+		 * own commit also counts in @writebacks, but is left out, since it would be waiting
+		 * for itself.
 		 */
 		if (cache->writebacks > req->dirty->upload.committing ||
 		    cache->dirty_releases != releases)

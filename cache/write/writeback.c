@@ -20,8 +20,9 @@ uint64_t writeback_large_put_max(const struct dirty_file *dirty)
 }
 
 /*
- * This never waits for another file's unsaved data to be stored. If this file has no upload in
- * flight to wait for, it exceeds the limit on unsaved data instead, by one part at most.
+ * This never waits for another file's unsaved data to be stored. If memory is short, it waits for
+ * this file's own parts in flight. If there are none, it exceeds the limit on unsaved data instead,
+ * by one part at most.
  */
 int part_load(struct dirty_file *dirty, struct dirty_part *part, size_t len)
 {
@@ -80,8 +81,8 @@ static bool should_hold(const struct dirty_file *dirty, const struct dirty_part 
 }
 
 /*
- * The first part is not sent from here, because programs often return to patch a header. A part
- * that cannot be loaded into memory stays open, and the commit sends it.
+ * The first part is not sent from here, because programs often seek back to update a file's header.
+ * A part that cannot be loaded into memory stays open, and the commit sends it.
  */
 void part_send_or_hold(struct dirty_file *dirty, struct dirty_part *part)
 {

@@ -7,8 +7,8 @@
 bool writeback_may_copy(const struct dirty_file *dirty);
 
 /*
- * Some stores accept a PUT by RDMA, but not a part. With those, one large PUT is the faster way.
- * Return: the largest file that should be stored like that, or 0.
+ * Some stores accept RDMA for a PUT, but not for UploadPart. With those, one large PUT is faster
+ * than a multipart upload. Return: the size of the largest file to store that way, or 0.
  */
 uint64_t writeback_large_put_max(const struct dirty_file *dirty);
 
@@ -19,8 +19,9 @@ uint64_t writeback_large_put_max(const struct dirty_file *dirty);
 int part_load(struct dirty_file *dirty, struct dirty_part *part, size_t len);
 
 /*
- * All of @part has just become dirty. Start uploading it, unless it is better held back.
- * If its upload fails, upload_error() says so.
+ * All of @part has just become dirty. Start uploading it, unless it is better held back, for
+ * example so that a single PUT can store the whole file. If its upload fails, upload_error() says
+ * so.
  */
 void part_send_or_hold(struct dirty_file *dirty, struct dirty_part *part);
 

@@ -20,7 +20,7 @@ struct disk_config {
 	uint64_t size;	    /* the cache_size limit; 0 for half of the free space */
 	const char *origin; /* the endpoint, bucket and prefix that keys are relative to */
 	bool no_uring;
-	uint64_t part_size; /* set by cache_create(), so that a spilled part lies in one piece */
+	uint64_t part_size; /* set by cache_create(), so that each spilled part is contiguous */
 };
 
 /* Return: the directory for the cache's files: the cache_dir, or else the temporary directory. */
@@ -50,9 +50,9 @@ struct cache_config {
 struct cache_status {
 	uint64_t pool_bytes, registered_bytes, pool_used_bytes, quarantined_bytes, fences;
 	uint64_t dirty_bytes;		     /* written, and not yet committed */
-	uint64_t read_bytes, read_hit_bytes; /* clean data read; and how much needed no wait */
+	uint64_t read_bytes, read_hit_bytes; /* clean bytes read; those without waiting */
 	uint64_t failed_files;		     /* whose changes were not stored */
-	struct err last_failed_file;	     /* its key, and why */
+	struct err last_failed_file;	     /* that file's key, and the error */
 	uint64_t settled_files;		     /* failed files since stored or removed */
 	uint64_t unkept_files;		     /* failed files that could not be kept on disk */
 	uint64_t waiting_files;		     /* files that the mount will try again to store */
@@ -65,7 +65,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 
 /*
  * Abort the multipart uploads that an earlier mount recorded in the cache_dir and did not finish.
- * This then waits as cache_await_aborts() does.
+ * Then wait briefly for those aborts, as cache_await_aborts() does.
  */
 void cache_abort_leftovers(struct cache *cache);
 

@@ -5,9 +5,10 @@
  * object, the file is outdated, and the caller creates a new one.
  *
  * When an upload fails, the changes are kept on disk (kept.h), and every later call returns the
- * same error. The exception is a complete file that failed because of an outage. Its commit is
- * deferred, and it is said to be "waiting" for the store. Only the writers that were open at the
- * time get the error. Everybody else sees the file as it was written, until file_retry() stores it.
+ * same error. The exception is a completely written file whose commit failed because of an outage.
+ * That commit is deferred, and the file is said to be "waiting" for the store. Only the writers
+ * that were open at the time get the error. Everybody else sees the file as it was written, while
+ * it waits for file_retry() to store it.
  *
  * Threading: any thread. Changes to one file are serialised by its I/O lock.
  * Blocking:  calls marked "quick" never sleep, and may be made under a lock. The rest may wait
@@ -35,17 +36,17 @@ enum file_access {
 
 struct file_state {
 	uint64_t size;
-	struct timespec mtime; /* of the object or the last write; for when the metadata has none */
+	struct timespec mtime; /* of the object or last write; used if the metadata has none */
 	bool has_meta;
 	bool unsaved;	/* it has changes or is being copied, so the store may differ */
 	bool broken;	/* an upload failed, or a read found the object replaced */
 	bool lost;	/* it has been deleted, and its contents could not all be kept */
 	bool rewriting; /* it was truncated to zero, and has not been committed since */
-	bool at_work;	/* there is a writer that has not had file_opener_closed() */
+	bool at_work;	/* file_opener_closed() has not yet been called for some writer */
 	unsigned writers;
-	unsigned reversions;   /* how often a failure has taken it back to its waiting contents */
-	int error;	       /* of the upload that failed */
-	int64_t waiting_since; /* by clock_wall(); 0 if it is not waiting */
+	unsigned reversions;	       /* how often a failure reverted it to its waiting contents */
+	int error;		       /* of the upload that failed */
+	int64_t waiting_since;	       /* by clock_wall(); 0 if it is not waiting */
 	char waiting_id[KEPT_ID_SIZE]; /* of its kept change; empty if it is not waiting */
 	int64_t stored_at;	       /* when our last commit ended, by clock_now(); or 0 */
 	char etag[STORE_ETAG_SIZE];    /* empty if the store has never held the file */
@@ -64,12 +65,15 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 		struct file **out);
 
 /*
- * Create a waiting file whose contents are @kept, which must be locked. On success the file owns
- * @kept.
+ * Create a file that is waiting for the store, with the contents of the kept change @kept. The
+ * caller must have locked @kept. On success the file takes ownership of it.
  */
 int file_create_waiting(struct cache *cache, struct kept *kept, struct file **out);
 
-/* Quick. The file was created with O_EXCL, so if its first commit fails, that is not retried. */
+/*
+ * Quick. Record that the file was created with O_EXCL. If its first commit fails, the mount will
+ * then not retry it.
+ */
 void file_mark_exclusive(struct file *file);
 
 /* Quick. All its handles must have been closed. */
@@ -97,7 +101,10 @@ bool file_was_cold(const struct file_handle *handle);
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
 
-/* Quick. The next write is synchronous (O_SYNC), so if its commit fails, the write has failed. */
+/*
+ * Quick. Announce that the next write is synchronous (O_SYNC). If the commit that follows it fails,
+ * the write counts as failed, and the commit is not retried.
+ */
 void file_expect_sync_write(struct file_handle *handle);
 
 /*
@@ -130,9 +137,9 @@ enum file_warm_mode {
 int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode);
 
 /*
- * Quick. Offer the file the metadata from a request that was sent at @asked_at. The file takes
- * @meta if @object is its own version, and it has nothing newer. Without an @object, it takes @meta
- * only if it has none.
+ * Quick. Offer the file @meta, from the reply to a request that was sent at @asked_at. The file
+ * accepts @meta if @object is the version that the file holds, and the file has no newer metadata.
+ * If @object is NULL, the file accepts @meta only if it has no metadata yet.
  *
  * A file that was created from an object must be given its metadata before it is changed. Otherwise
  * the commit would erase the object's metadata.
@@ -141,8 +148,8 @@ void file_learn_meta(struct file *file, const struct store_object *object, struc
 		     int64_t asked_at);
 
 /*
- * If the file is small and open for reading, fetch it now, since that GET saves a HEAD. Return:
- * whether it brought the metadata.
+ * If the file is small and open for reading, fetch its contents now. The reply to that GET includes
+ * the metadata, which saves a HEAD. Return: whether the metadata was obtained.
  */
 bool file_fetch_meta(struct file *file);
 
@@ -167,8 +174,9 @@ enum file_flush {
 };
 
 /*
- * Call this for each close(2). If a write has failed during a rewrite, neither this nor
- * file_close() commits it: the file fails, and the old object stays.
+ * Call this for each close(2). If the file was truncated to zero to be rewritten, and a write has
+ * failed since, neither this function nor file_close() commits it. The file fails, and the old
+ * object stays.
  */
 int file_flush(struct file_handle *handle, enum file_flush flush);
 int file_sync(struct file_handle *handle);
@@ -180,25 +188,26 @@ int file_sync(struct file_handle *handle);
 void file_opener_closed(struct file_handle *handle);
 
 /*
- * Quick. A process that opened or wrote to @handle has been killed. If it was rewriting the file,
- * and that is not text, the file fails, so that the old object stays.
+ * Quick. A process that opened or wrote to @handle has been killed. If the file was being rewritten
+ * after a truncation to zero, and its new contents are not text, the file fails. The old object
+ * then stays in the store.
  */
 void file_writer_killed(struct file_handle *handle);
 
 /*
- * For sync: commit the file's changes if all its writers have had file_opener_closed(). With
- * @open_too, commit even if they have not, unless the file is being rewritten. Return: the file's
- * error, which is 0 if the failure has left it waiting.
+ * Commit the file's changes on behalf of a sync, if file_opener_closed() has been called for all
+ * its writers. With @open_too, commit even if a writer is still open, unless the file is being
+ * rewritten. Return: the file's error, which is 0 if a failed commit will be retried.
  */
 int file_commit_for_sync(struct file *file, bool open_too);
 
 /*
- * These three are for a waiting file. They return -EALREADY if it is not waiting, and -EBUSY if it
- * is being changed.
+ * These three functions are for a file that is waiting for the store, which means that its commit
+ * has been deferred. They return -EALREADY if it is not waiting, and -EBUSY if it is being changed.
  *
- * file_retry() tries to store it. If the store refuses, it is left for "s3rdmafs recover". With
- * @few_retries, a failing store is given only a few attempts, so that whatever the caller has just
- * checked is still true at the commit.
+ * file_retry() tries to store the file. If the store refuses, the changes are left for "s3rdmafs
+ * recover". With @few_retries, requests give up after a few attempts. That keeps the delay short,
+ * so that whatever the caller has just checked is still true at the commit.
  *
  * file_stop_retrying() stops retrying, and leaves the file for "s3rdmafs recover".
  *
@@ -227,5 +236,5 @@ int file_abandon_rewrite(struct file_handle *handle);
  */
 const char *file_unlink_begin(struct file *file);
 void file_unlink_end(struct file *file, bool gone);
-/* Delete the file's object, between those two calls. */
+/* Delete the file's object. This calls file_unlink_begin() and file_unlink_end() itself. */
 int file_remove(struct file *file);

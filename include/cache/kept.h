@@ -1,9 +1,10 @@
 /*
  * kept.h: "kept changes", which could not be stored and are kept on the local disk instead.
  *
- * Each is a sparse data file with the bytes at their own offsets, and beside it a manifest that
- * describes them. Messages to users call that the note. docs/contributing/formats.md has the
- * format. The functions that take no struct cache work without a mount.
+ * Each consists of a sparse data file, which has the bytes at their offsets in the original file,
+ * and a manifest that describes them. Messages to users call the manifest the "note".
+ * docs/contributing/formats.md has the format. The functions that take no struct cache work without
+ * a mount.
  *
  * Ownership: whoever stores or discards a change holds a lock on it, which ends with the process.
  * Threading: one thread at a time for each struct kept.
@@ -48,7 +49,7 @@ enum kept_kind {
 	KEPT_ON_DISK,
 	KEPT_UNCHANGED, /* in the base version */
 	KEPT_ZEROS,
-	KEPT_UPLOADED, /* in one part of the open upload, which cannot be read back */
+	KEPT_UPLOADED, /* in a part of the open multipart upload, which cannot be read back */
 	KEPT_LOST,
 	KEPT_KINDS
 };
@@ -72,11 +73,11 @@ struct kept {
 
 	struct store_object base; /* the version to be replaced; its ETag is empty if none */
 	bool has_base_size;
-	struct fields meta;	 /* to be stored; it has the failed commit's write id */
+	struct fields meta;	 /* to be stored; it includes the failed commit's write id */
 	struct fields base_meta; /* the base's metadata, if that is known */
 	bool doubted;		 /* an object with that write id may have the wrong bytes */
 
-	/* The multipart upload that is still open, or NULL. The other fields here describe it. */
+	/* The multipart upload that is still open, or NULL. The next three fields describe it. */
 	char *upload_id;
 	uint64_t part_size;
 	bool will_copy;
@@ -99,7 +100,7 @@ int kept_add_range(struct kept *kept, enum kept_kind kind, uint64_t end,
 		   const struct store_part *receipt);
 uint64_t kept_bytes(const struct kept *kept, enum kept_kind kind);
 
-/* Whether its writer is known to have finished it, so that it is not just the start of a file. */
+/* Whether the writer is known to have finished the file. If not, @kept may be only part of it. */
 bool kept_is_finished(const struct kept *kept);
 
 const char *kept_cause_name(enum kept_cause cause); /* one word */
@@ -131,14 +132,14 @@ int kept_scan(const char *place, uid_t owner, kept_visitor *visit, void *context
 int kept_open(const char *place, uid_t owner, const char *id, struct kept **out);
 
 /*
- * Lock it, and read its manifest again. -EBUSY: a mount holds the lock. -ENOENT: it has been
- * removed.
+ * Lock the change, and read its manifest again. -EBUSY: a mount holds the lock. -ENOENT: it has
+ * been removed.
  */
 int kept_lock(struct kept *kept);
 
 int kept_read(const struct kept *kept, uint64_t off, size_t len, char *out);
 
-/* Remove its files. @kept can still be read afterwards. */
+/* Remove the change's data file and manifest. @kept can still be read afterwards. */
 int kept_unlink(const struct kept *kept);
 
 /* inventory.c: the changes of one mount, which are those with its endpoint, bucket and prefix. */
@@ -154,17 +155,15 @@ int kept_scan_ours(struct cache *cache, kept_visitor *visit, void *context);
 /* Open and lock one of this mount's changes. Return: as kept_open() and kept_lock(). */
 int kept_take(struct cache *cache, const char *id, struct kept **out);
 
-/*
- * Record in the manifest and the log that, because of @cause, it will not be retried automatically.
- */
+/* Record in the manifest and the log that @kept will not be retried automatically, and why. */
 void kept_stop_retrying(struct cache *cache, struct kept *kept, enum kept_cause cause);
 
-/* Remove its files, and abort its multipart upload. The caller still frees @kept. */
+/* Remove the change's two files, and abort its multipart upload. The caller still frees @kept. */
 int kept_discard(struct cache *cache, struct kept *kept);
 
 /*
- * file/recover.c: store it, if its key still holds its base. With @replace, store it over whatever
- * the key holds, and take any unchanged bytes from that object. Success removes its files. @kept is
- * freed whatever the result.
+ * file/recover.c: store @kept, if its key still holds the version that the change was made to. With
+ * @replace, overwrite whatever object the key holds, and take any unchanged bytes from that object.
+ * Success removes the change's two files. @kept is freed whatever the result.
  */
 int kept_store(struct cache *cache, struct kept *kept, bool replace, struct err *err);

@@ -2,8 +2,8 @@
  * meta.h: POSIX attributes in an object's metadata. docs/contributing/formats.md has the format.
  *
  * A change touches only the fields that it concerns, so fields that we do not understand are
- * preserved. A function that runs out of memory marks the struct fields, for fields_error(). There
- * is no locking and no I/O.
+ * preserved. A function that runs out of memory records that in the struct fields, where
+ * fields_error() reports it. There is no locking and no I/O.
  */
 #pragma once
 
@@ -55,8 +55,8 @@ void meta_set_target(struct fields *meta, const char *target);
 bool meta_is_bookkeeping(const struct field *field);
 
 /*
- * Whether the user metadata is small enough to stay within the store's limit with all attributes
- * added.
+ * Whether the user metadata would stay within the store's size limit if all POSIX attributes were
+ * added to it.
  */
 bool meta_leaves_room(const struct fields *meta);
 
@@ -76,9 +76,9 @@ bool meta_start_changed(struct fields *meta);
 void meta_default_mtime(struct fields *meta, struct timespec mtime);
 
 /*
- * Give the metadata a new, random write id, by which one commit is told from all others. If that
- * exceeds the store's limit, because another tool has filled the metadata, our times are left out,
- * and if need be the id too.
+ * Give the metadata a new, random write id, which distinguishes one commit from all others. If
+ * another tool has filled the metadata, adding the id may exceed the store's size limit. Our
+ * timestamps are then left out, and if that is not enough, so is the id.
  */
 void meta_new_write_id(struct fields *meta);
 /* Whether both have a write id, and it is the same. */
@@ -87,7 +87,10 @@ bool meta_same_write(const struct fields *a, const struct fields *b);
 /* Return: a hash of the user metadata that does not depend on its order. It is never 0. */
 uint64_t meta_hash(const struct fields *meta);
 
-/* A change to metadata. @apply makes it to a copy, and returns 0 or a negative errno. */
+/*
+ * A change to metadata. @apply is called on a copy of the metadata, and returns 0 or a negative
+ * errno.
+ */
 struct meta_edit {
 	int (*apply)(struct fields *meta, const void *arg);
 	const void *arg;

@@ -12,7 +12,7 @@
 
 #define NAME_SPOOL_STRING_MAX 2048 /* with its NUL */
 
-/* To initialise it, set @cache and zero the rest. */
+/* To initialise a spool, set @cache and zero the rest. */
 struct name_spool {
 	struct cache *cache;
 	struct strbuf tail; /* the strings that are still in memory */

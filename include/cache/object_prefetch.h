@@ -20,8 +20,8 @@ struct object_prefetch {
 	void (*done)(struct object_prefetch *prefetch);
 
 	/*
-	 * The results, which done() takes over. @pages is NULL if that version could not be
-	 * fetched.
+	 * The results. done() takes ownership of them. @pages is NULL if that version of the object
+	 * could not be fetched.
 	 */
 	struct version *pages;
 	struct fields meta;
@@ -36,8 +36,8 @@ uint64_t object_prefetch_window(const struct cache *cache);
 bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch);
 
 /*
- * Give @pages to @file, if that is of the same version; or just free them. Both functions consume
- * @pages, which may be NULL.
+ * The first function gives @pages to @file, if both are of the same version of the object. The
+ * second just frees them. Both take ownership of @pages, which may be NULL.
  */
 void object_prefetch_hand_over(struct version *pages, struct file *file);
 void object_prefetch_discard(struct version *pages);

@@ -5,7 +5,7 @@
  * delete. A copy is never undone, because another client that is making the same move may have
  * deleted the original. From a successful move_copy() until move_end(), the file cannot be changed.
  *
- * Threading: one thread at a time for each move, though not always the same.
+ * Threading: one thread at a time for each move, though not necessarily the same thread.
  * Blocking:  all but move_end() wait for the store.
  */
 #pragma once
@@ -19,8 +19,9 @@ struct move {
 	bool replace;	   /* overwrite an object at @to, instead of failing with -ESTALE */
 
 	/*
-	 * The ETag that @to is thought to have, "" for no object, or NULL if unknown. A copy that
-	 * is repeated after a lost reply overwrites nothing but that.
+	 * The ETag that @to is thought to have, "" for no object, or NULL if unknown. If the copy
+	 * request is repeated after a lost reply, this becomes its precondition, so that it cannot
+	 * overwrite what another client has written meanwhile.
 	 */
 	const char *expected;
 
@@ -30,7 +31,7 @@ struct move {
 	 */
 	bool commit_first;
 
-	/* If set, and the content type is still @old_type, it becomes @new_type. */
+	/* If @old_type is set and is the object's content type, the copy gets @new_type. */
 	const char *old_type, *new_type;
 
 	/* Set by move_copy(). */
@@ -53,5 +54,5 @@ int move_copy(struct move *move);
 /* Delete the original, unless another client has changed it since the copy. */
 int move_delete(const struct move *move);
 
-/* If there is a file, it takes the new key if it has @moved, and otherwise stays as it was. */
+/* End the move. If @moved, @move->file (if any) takes the new key. Otherwise it is unchanged. */
 void move_end(struct move *move, bool moved);
