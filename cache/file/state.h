@@ -107,9 +107,8 @@ struct file {
 	unsigned readers GUARDED_BY(file_state_lock);
 	unsigned writers GUARDED_BY(file_state_lock);
 	unsigned unflushed GUARDED_BY(file_state_lock); /* writers that have had no close() yet */
-	unsigned unreleased
-		/* writers still awaiting file_opener_closed() */
-		GUARDED_BY(file_state_lock);
+	/* The writers for which file_opener_closed() has not been called yet. */
+	unsigned unreleased GUARDED_BY(file_state_lock);
 	bool sync_write GUARDED_BY(file_state_lock); /* an O_SYNC write awaits the commit */
 
 	/*

@@ -50,7 +50,7 @@ struct cache_config {
 struct cache_status {
 	uint64_t pool_bytes, registered_bytes, pool_used_bytes, quarantined_bytes, fences;
 	uint64_t dirty_bytes;		     /* written, and not yet committed */
-	uint64_t read_bytes, read_hit_bytes; /* clean bytes read; those without waiting */
+	uint64_t read_bytes, read_hit_bytes; /* clean bytes read; how many needed no wait */
 	uint64_t failed_files;		     /* whose changes were not stored */
 	struct err last_failed_file;	     /* that file's key, and the error */
 	uint64_t settled_files;		     /* failed files since stored or removed */
