@@ -35,7 +35,7 @@ static uint64_t crc64nvme_update(uint64_t crc, const uint8_t *data, size_t len)
 	return crc64_rocksoft_refl(crc, data, len);
 }
 #else
-/* ISA-L has this polynomial only from version 2.31, so compute it here by slicing-by-8. */
+/* ISA-L has CRC64NVME only from version 2.31, so compute it here by slicing-by-8. */
 static uint64_t crc64_table[8][256];
 
 static void crc64_table_fill(void)

@@ -21,8 +21,9 @@ uint64_t event_count(struct event *event)
 }
 
 /*
- * Skipping the lock when nobody sleeps is safe, because both counters are sequentially consistent:
- * either this thread sees the new sleeper, or the sleeper sees the new count.
+ * Skipping the lock and the broadcast when no thread is waiting is safe, because count and sleepers
+ * are sequentially consistent atomics. If a thread starts to wait just now, either we see its
+ * increment of sleepers, or it sees our increment of count.
  */
 void event_signal(struct event *event)
 {

@@ -8,7 +8,10 @@
 
 #define HUGE_PAGE (2 * MIB)
 
-/* Older headers lack these. An older kernel rejects them, and pages are then faulted in on use. */
+/*
+ * Older headers lack these madvise() values. An older kernel rejects them, which is harmless: each
+ * page is then faulted in when it is first used.
+ */
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
 #endif
@@ -17,8 +20,9 @@
 #endif
 
 /*
- * Map the memory at @start again at @at, or anywhere if @at is NULL. This makes the system call
- * directly, because UCX replaces mremap() with a wrapper that drops the new address.
+ * Make a second mapping of the shared memory at @start. It is placed at @at, or anywhere if @at is
+ * NULL. This makes the mremap system call directly, because UCX replaces mremap() with a wrapper
+ * that ignores the requested address.
  * Return: the address, or a negative errno.
  */
 static long mirror(void *start, size_t len, void *at)
@@ -30,9 +34,10 @@ static long mirror(void *start, size_t len, void *at)
 }
 
 /*
- * Reserve an aligned region, and mirror the memory into it. If that fails, an older kernel has
- * already unmapped the region, and another thread may have mapped something there since. So after a
- * failure the region is leaked rather than unmapped. To keep that rare, first test with one page.
+ * Reserve a region that is aligned to a huge page, and map the memory there a second time. If that
+ * mapping fails, an older kernel has already unmapped the region, and another thread may have
+ * mapped something there since. So after a failure the region is leaked rather than unmapped. To
+ * keep such leaks rare, first test with a single page that this memory can be mapped twice.
  */
 static int mirror_aligned(void *start, size_t len, char **out)
 {
@@ -77,7 +82,10 @@ void huge_map_free(struct huge_map *map)
 	*map = (struct huge_map){ 0 };
 }
 
-/* One call replaces a fault for each page. For shared memory, the pages become writable too. */
+/*
+ * One madvise() call is cheaper than a page fault for each page. For shared memory,
+ * MADV_POPULATE_READ makes the pages writable too.
+ */
 void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len)
 {
 	size_t skew = offset % getpagesize();
@@ -86,8 +94,9 @@ void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len)
 }
 
 /*
- * Fault in one huge page. MADV_COLLAPSE needs at least one small page to be present, so fault that
- * in first. Memory that has already been touched is not collapsed.
+ * Fault in one huge page. MADV_COLLAPSE needs at least one small page to be present, so fault in
+ * the first small page beforehand. If that page is already resident, the memory is in use and is
+ * left in small pages.
  */
 static void fault_in_one(struct huge_map *map, size_t offset)
 {

@@ -1,7 +1,7 @@
 /*
- * The linker redirects our calls of each function that is wrapped here to its wrapper (ld --wrap),
- * so callers need no annotation. meson.build lists the same functions. Calls that are made inside
- * shared libraries are not redirected, and so are not checked.
+ * For each function that is wrapped in this file, the linker redirects our calls to the wrapper (ld
+ * --wrap), so callers need no annotation. meson.build lists the same functions. Calls that are made
+ * inside shared libraries are not redirected, and so are not checked.
  */
 #include "base/nosleep.h"
 
@@ -24,7 +24,7 @@
 #define NOSLEEP_TYPE PTHREAD_MUTEX_ERRORCHECK
 #define GLIBC_TYPE_MASK 3
 
-/* Weak, since some tests wrap the same calls to make them fail. */
+/* The wrappers are weak symbols, because some tests define their own to make these calls fail. */
 #define WRAP(type, name, ...)                                                                      \
 	type __real_##name(__VA_ARGS__);                                                           \
 	type __wrap_##name(__VA_ARGS__) __attribute__((weak));                                     \
@@ -51,7 +51,7 @@ void nosleep_mutex_init(pthread_mutex_t *mutex)
 	pthread_mutexattr_destroy(&attr);
 }
 
-/* POSIX has no call that gives the type of a mutex. */
+/* This reads a private field of glibc, because POSIX has no call that gives a mutex's type. */
 static bool is_nosleep(const pthread_mutex_t *mutex)
 {
 	return (mutex->__data.__kind & GLIBC_TYPE_MASK) == NOSLEEP_TYPE;

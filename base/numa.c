@@ -55,8 +55,9 @@ int numa_parse_cpus(const char *list, cpu_set_t *out)
 }
 
 /*
- * Read the node of @device into @out. Return: false if it is not the node that @out already has, or
- * if it has none: numa_node is then -1, or missing for a virtual device.
+ * Read the NUMA node of @device, a sysfs directory, into @out.
+ * Return: false if @out already holds a different node, or if the device has no node. In that case
+ * the file numa_node says -1, or is missing, as it is for a virtual device.
  */
 static bool read_device_node(const char *device, struct numa_locality *out)
 {
@@ -76,7 +77,7 @@ static bool read_device_node(const char *device, struct numa_locality *out)
 	if (CPU_COUNT(&out->cpus) < MIN(CPU_COUNT(&allowed) / 2, CPUS_ENOUGH))
 		/*
 		 * With so few CPUs on the node, crowding our threads there would cost more than
-		 * remote memory.
+		 * accessing the memory from another node.
 		 */
 		CPU_ZERO(&out->cpus);
 	return true;

@@ -43,7 +43,7 @@ int parse_u64(const char *text, uint64_t *out)
 	return parse_digits(text, strlen(text), 10, out);
 }
 
-/* A point must have digits on both sides. */
+/* A decimal point must have digits on both sides. */
 static int split_quantity(const char *text, struct quantity *out)
 {
 	size_t whole_len = strspn(text, DIGITS);

@@ -140,8 +140,9 @@ bool utf8_valid(const char *text)
 }
 
 /*
- * Terminals also obey the C1 controls, U+0080 to U+009F. In text that is not valid UTF-8 they may
- * take any high byte for one of those, so all high bytes count as controls there.
+ * Terminals also obey the C1 controls, U+0080 to U+009F. If the text is not valid UTF-8, a terminal
+ * may take any byte from 0x80 up for a C1 control, so in such text all those bytes count as
+ * controls.
  */
 static bool is_control(const unsigned char *p, bool utf8)
 {
@@ -194,8 +195,8 @@ void random_bytes(void *out, size_t len)
 			continue;
 		if (got < 0)
 			/*
-			 * Only a kernel before 3.17 fails here. Going on with guessable ids would
-			 * be worse.
+			 * Only a kernel before 3.17 fails here. Aborting is safer than going on
+			 * with ids that could be guessed.
 			 */
 			abort();
 		out = (char *)out + got;

@@ -21,7 +21,9 @@ struct workq {
 	unsigned idle GUARDED_BY(workq_lock);	/* threads that are not running a job */
 	bool closing GUARDED_BY(workq_lock);
 
-	/* These change under the lock until @closing is set. After that they are read without it.
+	/*
+	 * The threads that have been started. These two fields change under the lock until @closing
+	 * is set, and after that they are read without the lock.
 	 */
 	unsigned started;
 	pthread_t threads[];
@@ -109,7 +111,10 @@ void workq_add(struct workq *queue, struct work *work)
 	pthread_cond_signal(&queue->wake);
 }
 
-/* The items of one workq_run_each() call, which the caller and its helpers take one at a time. */
+/*
+ * The items of one workq_run_each() call, which the calling thread and some of the queue's threads
+ * (its "helpers") take one at a time.
+ */
 struct workq_batch {
 	struct workq *queue;
 	void (*job)(void *item);

@@ -25,5 +25,7 @@ int arguments_parse_mount_point(const char *command, int argc, char *const *argv
  */
 int arguments_find_paths(const char *command, int argc, char *const *argv, struct err *err);
 
-/* Log @err, which is a mistake in the arguments of @command, with a pointer to its --help. */
+/*
+ * Log @err, a mistake in the arguments of @command, and tell the user to see the command's --help.
+ */
 void arguments_log_error(const char *command, struct err *err);

@@ -8,7 +8,7 @@ struct command {
 	const char *name;
 	const char *alias; /* another word for the same command, or NULL */
 
-	/* The forms of its arguments, one for each usage line. Ends with NULL. */
+	/* The forms of the command's arguments, one for each usage line. Ends with NULL. */
 	const char *const *usage;
 
 	/* One line, for the list of commands in "s3rdmafs --help". */

@@ -1,5 +1,6 @@
 /*
- * progress_bar.h: a progress bar on standard error. Nothing is drawn unless that is a terminal.
+ * progress_bar.h: a progress bar on standard error. Nothing is drawn unless standard error is a
+ * terminal.
  *
  * Threading: one thread at a time.
  */

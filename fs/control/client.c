@@ -88,8 +88,8 @@ int control_open(const char *path, struct err *err)
 }
 
 /*
- * Open the path before becoming the mount's owner, who may lack the groups that are needed to reach
- * it.
+ * Open the path before switching to the user who owns the mount. The switch drops our supplementary
+ * groups, and without them that user may be unable to reach the path.
  */
 static int query_as_owner(const struct mount_table_entry *entry, struct status_text *out)
 {
@@ -107,8 +107,9 @@ static int query_as_owner(const struct mount_table_entry *entry, struct status_t
 }
 
 /*
- * The child's part. If the daemon reads the request and then hangs, not even SIGKILL ends this
- * process. So it first closes its standard streams, which may be pipes that somebody is waiting on.
+ * Run in the child process: query the daemon, and send the reply on @channel. If the daemon reads
+ * the request and then hangs, not even SIGKILL ends this process. So first close the standard
+ * streams, which may be pipes whose reader is waiting for end of file.
  */
 static _Noreturn void run_child(const struct mount_table_entry *entry, int channel)
 {

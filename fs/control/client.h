@@ -12,8 +12,9 @@
 #include "status_json.h"
 
 /*
- * Open @path for the functions below. If it is the mount point of a user's mount, to which FUSE
- * denies root access, then a root process permanently becomes that user.
+ * Open @path for the functions below. FUSE denies root access to a user's mount that lacks
+ * allow_other. If we are root and @path is the mount point of such a mount, this process
+ * permanently switches to that user.
  * Return: a file descriptor, or a negative errno.
  */
 int control_open(const char *path, struct err *err);
@@ -25,9 +26,9 @@ int control_ioctl(int fd, const char *path, unsigned long request, void *data, s
 int control_fetch_status(int fd, const char *path, json_t **out, struct err *err);
 
 /*
- * Get the status report through a child process. The child can become the mount's owner without
- * affecting the caller, and can be left behind if the daemon is frozen, which gives -ETIME.
- * This forks, so call it before any thread starts.
+ * Get the status report through a child process. The child can switch to the user who owns the
+ * mount without affecting the caller. If the daemon is frozen, the child is left behind and this
+ * returns -ETIME. This forks, so call it before any thread starts.
  */
 int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
 				  struct err *err);

@@ -21,13 +21,13 @@ struct warm_args {
 
 struct sync_args {
 	uint64_t few_retries; /* in: give up within seconds if the store is down */
-	uint64_t unstored;    /* out: how many files are only kept on disk, or are lost */
+	uint64_t unstored;    /* out: how many files are only on local disk, or are lost */
 };
 
 /* Where a mount keeps the changes that it could not store. */
 struct kept_location {
 	char dir[4096];	   /* the directory to pass to kept_scan() */
-	char origin[8192]; /* the endpoint, bucket and prefix that mark its changes */
+	char origin[8192]; /* its endpoint, bucket and prefix, as recorded in each change */
 	uint32_t owner;
 };
 
@@ -45,15 +45,15 @@ struct recover_args {
 #define STATUS_IOCTL _IOR(0xd3, 1, struct status_text)
 
 /*
- * Fetch part of a file into the disk cache. EBADF unless it is open for reading; EISDIR on a
- * directory.
+ * Fetch part of a file into the disk cache. Fails with EBADF unless the file is open for reading,
+ * and with EISDIR on a directory.
  */
 #define WARM_IOCTL _IOW(0xd3, 2, struct warm_args)
 
 /* Flush the disk cache to its disk. */
 #define SYNC_DISK_IOCTL _IO(0xd3, 3)
 
-/* Store the closed files at and below the file or directory. */
+/* Store every closed file at or below the file or directory on which the ioctl is sent. */
 #define SYNC_IOCTL _IOWR(0xd3, 4, struct sync_args)
 
 /* Only root and the mount's owner may send these two. Anybody else gets EPERM. */

@@ -32,7 +32,8 @@ static inline struct size_text report_size(const json_t *report, const char *nam
 }
 
 /*
- * Return: how many files have failed since the mount began, and not been stored or discarded since.
+ * Return: how many files of this mount have had a commit fail, and have not yet been stored or
+ * discarded.
  */
 static inline long long report_unstored(const json_t *report)
 {

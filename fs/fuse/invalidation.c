@@ -34,10 +34,11 @@ struct invalidator {
 };
 
 /*
- * Give this thread a private table of descriptors, in which the session's number refers to a clone
- * of the FUSE device. The kernel aborts a dead daemon's requests only when the descriptor that read
- * them is closed, and a blocked thread that shared that descriptor would keep it open for ever. If
- * a step fails, the thread carries on with the original descriptor.
+ * Give this thread a private table of descriptors, in which @session_fd refers to a clone of the
+ * FUSE device. When the daemon dies, the kernel aborts its requests only once the descriptor that
+ * read them is closed. This thread may be blocked behind one of those requests, so if it shared
+ * that descriptor, it would keep the descriptor open for ever. If a step here fails, the thread
+ * carries on with the original descriptor.
  */
 static void use_own_descriptor(uint32_t session_fd)
 {

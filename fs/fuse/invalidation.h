@@ -4,7 +4,7 @@
  * An invalidation blocks, unkillably, until it gets the kernel's lock on the directory. The holder
  * of that lock may be waiting for a reply from us. This has two consequences. At shutdown, requests
  * must be served until the last invalidation returns. And if the daemon is killed, the kernel must
- * abort its requests even though the thread that is blocked cannot exit yet.
+ * abort its requests even though our thread that is blocked in the invalidation cannot exit yet.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ struct invalidator;
 int invalidator_start(struct ns *ns, struct fuse_session *session, struct invalidator **out);
 
 /*
- * Call after the worker threads have ended. This serves requests while an invalidation is blocked.
+ * Call after the worker threads have ended. If an invalidation is still blocked, this serves FUSE
+ * requests on the calling thread until the invalidation returns.
  */
 void invalidator_stop(struct invalidator *invalidator);

@@ -22,7 +22,10 @@ void kernel_flags_request(struct fuse_conn_info *conn)
 	wanted_flags2 = conn->proto_minor >= MINOR_WITH_SYNCFS ? INIT2_HAS_SYNCFS : 0;
 }
 
-/* A kernel ignores flags that it does not know. It also ignores HAS_SYNCFS, unless root mounted. */
+/*
+ * A kernel ignores flags that it does not know. It also ignores HAS_SYNCFS, unless the mount was
+ * made by root.
+ */
 static void add_flags(const struct iovec *reply)
 {
 	struct fuse_init_out *init = reply->iov_base;

@@ -5,8 +5,8 @@
  * PARALLEL_DIROPS lets several lookups in one directory run at once.
  * HANDLE_KILLPRIV_V2 says that we clear the set-id bits ourselves. Without it, the kernel would ask
  * for an extended attribute before every write(2).
- * HAS_SYNCFS makes the kernel pass syncfs(2) on. The operations see it as an fsyncdir whose handle
- * is SYNCFS_HANDLE.
+ * HAS_SYNCFS makes the kernel send syncfs(2) to us. Our FUSE operations see it as an fsyncdir whose
+ * handle is SYNCFS_HANDLE.
  */
 #pragma once
 

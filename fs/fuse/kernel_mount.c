@@ -58,8 +58,8 @@ static bool users_may_allow_others(void)
 }
 
 /*
- * Find out why a mount failed. @err comes in with libfuse's message, which is replaced if a clearer
- * cause is found. Return: advice for the user.
+ * Find out why a mount failed. On entry @err holds libfuse's message, which is replaced if a
+ * clearer cause is found. Return: advice for the user.
  */
 static const char *diagnose(bool allow_other, struct err *err)
 {
@@ -138,9 +138,9 @@ const char *kernel_mount(struct fuse_session *session, const char *mountpoint, b
 }
 
 /*
- * An unprivileged user must unmount through fusermount3. Only its message tells whether the cause
- * of a failure was EBUSY. Neither program sets a locale, so the text can be compared with our
- * strerror().
+ * An unprivileged user must unmount through fusermount3. Only its error message tells whether a
+ * failure was EBUSY. Neither fusermount3 nor this program sets a locale, so the message can be
+ * compared with our own strerror().
  */
 static int unmount_by_fusermount(const char *mountpoint, bool lazily, struct err *err)
 {

@@ -37,8 +37,9 @@ struct request_tracker {
 	bool stopping GUARDED_BY(tracker_lock);
 
 	/*
-	 * A ring of the killed threads that have already waited CLOSE_GRACE in one close. Such a
-	 * thread may have many more files to close, and is not made to wait for those.
+	 * A ring buffer of the ids of killed threads that have already waited CLOSE_GRACE in one
+	 * close. Such a thread may have many more files to close, and is not made to wait again for
+	 * each of them.
 	 */
 	pid_t grace_used[GRACE_HISTORY] GUARDED_BY(tracker_lock);
 	unsigned grace_used_count GUARDED_BY(tracker_lock);
@@ -74,8 +75,9 @@ static bool names_entry(const struct fs_request *request, const struct inode *di
 }
 
 /*
- * Whether the kernel's locks would have made @a wait for @b, had @b not been abandoned. As an
- * exception, a lookup need not wait for a change to a different name in the same directory.
+ * Whether @a must wait for the abandoned request @b. It must if the kernel's locks would have made
+ * it wait, had we not replied to @b early. As an exception, a lookup need not wait for a change to
+ * a different name in the same directory.
  */
 static bool conflicts(const struct fs_request *a, const struct fs_request *b)
 {
@@ -111,9 +113,9 @@ static bool has_used_grace_locked(const struct request_tracker *tracker, pid_t t
 }
 
 /*
- * Whether the caller has been killed, and has already used its grace period on another file. Its
- * close then fails at once. The file is committed in the background at its release, which does not
- * occupy a FUSE thread.
+ * Whether the calling thread has been killed, and has already waited CLOSE_GRACE to close another
+ * file. If so, this close fails at once. The file is still committed when the kernel releases it.
+ * That commit runs in the background, and so does not occupy a FUSE thread.
  */
 static bool killed_after_grace(struct request_tracker *tracker, const struct fs_request *request)
 {
@@ -155,7 +157,10 @@ int request_begin(struct fs_request *request)
 	request->inode = inode_at(mount->ns, request->node);
 	request->to_inode = request->to_node ? inode_at(mount->ns, request->to_node) : NULL;
 	request->caller = request->is_writeback ? 0 : fuse_req_ctx(request->req)->pid;
-	/* The kernel does not refuse changes if a parent process has mounted us read-write. */
+	/*
+	 * Enforce "ro" ourselves. With /dev/fd/N the parent process may have made a read-write
+	 * mount, and then the kernel lets changes through.
+	 */
 	if (request->kind == REQUEST_MODIFY && mount->options->read_only)
 		return -EROFS;
 	if (request->kind == REQUEST_FLUSH && killed_after_grace(mount->tracker, request))
@@ -260,8 +265,9 @@ static void abandon_locked(struct request_tracker *tracker, struct fs_request *r
 }
 
 /*
- * For a caller that /proc does not show, the kernel's interrupt tells us only that it got some
- * signal. It may survive that, so it gets EINTR only for a request that is safe to repeat.
+ * Abandon a request if its caller has been killed. If /proc does not show the caller, we have only
+ * the FUSE interrupt, which says that some signal arrived. The caller may survive that signal, so
+ * it gets EINTR only for a read-only request, which is safe to repeat.
  */
 static bool should_abandon_locked(const struct fs_request *request, enum caller_state state)
 	REQUIRES(tracker_lock)
@@ -306,7 +312,7 @@ static struct fs_request *next_due_locked(const struct request_tracker *tracker)
 
 /*
  * The watcher thread. On a busy mount it wakes on a timer, so that requests need not signal it. On
- * an idle mount it sleeps until the next request does.
+ * an idle mount it sleeps until the next request signals it.
  */
 static void *run_watcher(void *arg)
 {
@@ -322,8 +328,9 @@ static void *run_watcher(void *arg)
 			continue;
 		}
 		/*
-		 * An indefinite wait is always followed by a timed one, even if the request that
-		 * woke us has already ended. Otherwise every short request would signal us.
+		 * Requests signal this thread only while it is in an indefinite wait. So always
+		 * follow such a wait with a timed one, even if the request that woke us has already
+		 * ended. Otherwise every short request would pay for a wake-up.
 		 */
 		tracker->idle = !request && !tracker->idle;
 		cond_wait_until(&tracker->wake, &tracker->lock.mutex,

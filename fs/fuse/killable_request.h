@@ -9,8 +9,8 @@
  *
  * On that early reply, the kernel drops the inode references and the locks that it held for the
  * request. An abandoned request therefore takes its own references, and later requests that the
- * kernel's locks would have blocked wait for it here. When it ends, the kernel is told to
- * invalidate whatever it changed.
+ * kernel's locks would have blocked wait for it here. When the abandoned request ends, we tell the
+ * kernel to invalidate whatever the request changed.
  *
  * Ownership: between request_begin() and request_claim_reply(), the watcher may reply and so free
  *            the fuse_req_t. The handler must then use only the fields of its fs_request.
@@ -26,7 +26,7 @@ enum request_kind {
 	/* Changes nothing: lookup, getattr, read and the like. */
 	REQUEST_QUERY,
 
-	/* Reads through a directory handle, which allows only one request at a time. */
+	/* Lists a directory. A directory handle allows only one such request at a time. */
 	REQUEST_READDIR,
 
 	/* Changes the inode. If the request has a name, it changes that entry of the directory. */
@@ -36,8 +36,8 @@ enum request_kind {
 	REQUEST_SYNC,
 
 	/*
-	 * close(2). A killed program is made to wait a second before this is abandoned, so that its
-	 * files are usually stored by the time that it exits.
+	 * close(2). If the program has been killed, the request is abandoned only after a second,
+	 * so that the program's files are usually stored by the time it exits.
 	 */
 	REQUEST_FLUSH,
 };
@@ -50,8 +50,8 @@ struct fs_request {
 	enum request_kind kind;
 
 	/*
-	 * The inode that the request is about or, if there is a name, the directory that has that
-	 * entry. to_node and to_name are the destination of a rename.
+	 * The inode that the request is about. If @name is set, @node is the directory that
+	 * contains that name. to_node and to_name are the destination of a rename.
 	 */
 	fuse_ino_t node, to_node;
 	const char *name, *to_name;
@@ -59,8 +59,8 @@ struct fs_request {
 	uint64_t handle; /* the file or directory handle that the request uses, or 0 */
 
 	/*
-	 * The kernel is writing back the pages of a mapping. No program is waiting, and the kernel
-	 * would not retry, so the request is never abandoned.
+	 * The kernel is writing back the dirty pages of an mmap. No program is waiting, and the
+	 * kernel would not retry, so the request is never abandoned.
 	 */
 	bool is_writeback;
 
@@ -69,13 +69,16 @@ struct fs_request {
 	struct ns *ns;
 	struct inode *inode, *to_inode;
 
-	/* It had to wait for an abandoned request, so what the kernel knew may be out of date. */
+	/*
+	 * This request had to wait for an abandoned one, so what the kernel had cached about the
+	 * inode, such as its size, may be out of date.
+	 */
 	bool waited;
 
 	/*
 	 * Private to killable_request.c. While the request is on the tracker's list, other threads
-	 * use these under the tracker's lock. They are not annotated, because the handler's thread
-	 * also uses them without the lock, before and after that time.
+	 * use these fields under the tracker's lock. The fields have no GUARDED_BY, because the
+	 * handler's thread also uses them without the lock while the request is not on the list.
 	 */
 	enum request_state {
 		REQUEST_UNWATCHED,
@@ -85,10 +88,16 @@ struct fs_request {
 	pid_t caller;
 	int64_t check_at; /* when the watcher will next check on the caller */
 
-	/* References to the inode and its named entry, and likewise for a rename's destination. */
+	/*
+	 * The references that the request holds: to @inode, to its entry @name, to @to_inode, and
+	 * to its entry @to_name. Unused slots are NULL.
+	 */
 	struct inode *held[4];
 
-	/* Set if the kernel released the handle while this request was abandoned. */
+	/*
+	 * The function with which request_end() must close @handle. It is set if the kernel
+	 * released the handle while this abandoned request was still using it.
+	 */
 	handle_closer *deferred_close;
 
 	struct fs_request *prev, *next;
@@ -122,10 +131,11 @@ static inline struct inode *inode_at(struct ns *ns, fuse_ino_t node)
 int request_begin(struct fs_request *request);
 
 /*
- * Stop the watcher from replying to the request. If @result is an error, this also sends it.
- * Return: true if the handler must now send its reply of success. If it is false although @result
- * is 0, the request was abandoned, and the handler must release whatever it was going to give the
- * kernel.
+ * Stop the watcher from replying to the request. If @result is an error, this also sends that error
+ * as the reply.
+ * Return: true if the handler must now send its reply of success. If it returns false although
+ * @result is 0, the request was abandoned, and the handler must release whatever it was going to
+ * give the kernel.
  */
 bool request_claim_reply(struct fs_request *request, int result);
 
@@ -135,12 +145,12 @@ void request_reply_result(struct fs_request *request, int result);
 void request_end(struct fs_request *request);
 
 /*
- * Call @close on @handle. If abandoned requests still use the handle, return at once instead,
- * and leave the call to the last of them to end.
+ * Call @close on @handle. If abandoned requests still use the handle, return at once instead, and
+ * @close is called when the last of those requests ends.
  */
 void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_closer *close);
 
-/* Return: the number of abandoned requests that are still modifying, syncing or closing files. */
+/* Return: how many requests of killed programs are still modifying, syncing or closing files. */
 unsigned request_tracker_abandoned_changes(const struct mount *mount);
 
 /* Start the watcher thread, and set @mount->tracker. */

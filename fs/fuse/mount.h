@@ -16,7 +16,10 @@ struct mount {
 	/* Exists only while the session is being served. See killable_request.h. */
 	struct request_tracker *tracker;
 
-	/* The mount's device number. It is 0 before mounting, or if the kernel does not tell it. */
+	/*
+	 * The mount's device number. It is 0 before mounting, or if the kernel does not report the
+	 * number.
+	 */
 	dev_t device;
 
 	/* The pipe to pass to daemon_ready(), or -1 if the mount runs in the foreground. */

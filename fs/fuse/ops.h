@@ -19,8 +19,8 @@ static inline struct ns_file *open_file_of(const struct fuse_file_info *fi)
 }
 
 /*
- * Tell the close rule who is writing. Call this before request_begin(), while @req is still safe to
- * use.
+ * Record which process is writing, so that close_rule.c can decide which close(2) commits the file.
+ * Call this before request_begin(), because after that the watcher thread may free @req.
  */
 static inline void record_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
 {

@@ -20,8 +20,8 @@ static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 }
 
 /*
- * The kernel sends this only if it is not enforcing file modes itself. All access is then allowed,
- * except to execute a regular file that has no execute bit.
+ * The kernel sends an access request only if it is not enforcing file modes itself. All access is
+ * then allowed, except to execute a regular file that has no execute bit.
  */
 static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 {
@@ -38,9 +38,9 @@ static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 }
 
 /*
- * Handle truncate(2). The change is committed explicitly, because our close commits only if it is
- * the file's last. Another handle may seem to be open still, since the kernel sends releases
- * asynchronously.
+ * Handle truncate(2). Commit the change explicitly with file_sync(), because ns_close() commits
+ * only when it closes the file's last writable handle. A handle that a program has already closed
+ * may still seem open, since the kernel sends releases asynchronously.
  */
 static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 {
@@ -55,8 +55,9 @@ static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 }
 
 /*
- * When a direct append fails, the kernel truncates the file back to the size that it has cached. If
- * we refused the append because that size was out of date, the truncation would lose data.
+ * When an append with O_DIRECT fails, the kernel truncates the file back to the size that it has
+ * cached. If we refused the append because that size was out of date, the truncation would lose
+ * data, so refuse it too.
  */
 static int truncate_by_handle(struct ns_file *open, off_t size)
 {

@@ -13,8 +13,9 @@ static void describe_open(const struct fs_request *request, struct fuse_file_inf
 	fi->keep_cache = open->page_cache_valid;
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
 	/*
-	 * Ask for no flush when a read-only handle is closed. The flush would have to wait for a
-	 * free thread here, and in the kernel behind any writer that is stuck.
+	 * Ask for no flush when a read-only handle is closed. Such a flush has nothing to do, yet
+	 * it would wait for a free thread in the daemon, and in the kernel it would queue behind
+	 * any writer that is stuck.
 	 */
 	fi->noflush = !(open->access & FILE_WRITE);
 #endif
@@ -28,8 +29,9 @@ static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 	int ret = request_begin(&request);
 
 	/*
-	 * If we waited for an abandoned request, the size that the kernel has cached may be wrong.
-	 * ESTALE makes it look the name up again, which refreshes the size, and retry the open.
+	 * If we waited for an abandoned request (one whose caller was killed), the size that the
+	 * kernel has cached may be wrong. ESTALE makes the kernel look the name up again, which
+	 * refreshes the size, and retry the open.
 	 */
 	if (!ret)
 		ret = request.waited ? -ESTALE
@@ -87,9 +89,9 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 
 /*
  * For O_APPEND, the kernel sends the file size that it has cached as the offset. That size is out
- * of date if an abandoned request has changed the file since, so the write is moved to the real
- * end. A direct append cannot be moved, because its pieces arrive in any order. It is refused
- * instead.
+ * of date if an abandoned request (one whose caller was killed) has changed the file since, so the
+ * write is moved to the real end of the file. An append with O_DIRECT cannot be moved, because the
+ * kernel splits it into requests that arrive in any order. It is refused instead.
  */
 static ssize_t write_or_append(struct fs_request *request, const struct fuse_file_info *fi,
 			       uint64_t off, const char *data, size_t size)
@@ -170,8 +172,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, o
 	record_writer(req, fi, 0);
 	ret = request_begin(&request);
 	/*
-	 * We need only the size. The peek fails only if an upload has failed, and then the calls on
-	 * the handle report the exact error.
+	 * We need only the size, so the result of ns_peek() is ignored. It fails only if an upload
+	 * has failed, and then allocate() gets the exact error from the handle.
 	 */
 	ns_peek(request.ns, request.inode, &now);
 	request_reply_result(
@@ -180,8 +182,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t off, o
 }
 
 /*
- * Decide what this close commits. Call this before request_begin(): that may fail at once for a
- * killed program, and the file must still learn that its writer was killed.
+ * Decide what this close commits. Call this before request_begin(), which may fail at once for a
+ * killed program. Even then, the file must be told that its writer was killed.
  */
 static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
 {

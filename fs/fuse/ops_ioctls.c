@@ -19,9 +19,9 @@ static int warm(const struct ns_file *open, const struct warm_args *step)
 }
 
 /*
- * Store the closed files at and below the inode, and count those that are still not stored. A file
- * that failed and could not even be kept has left no record of its name, so it is counted whatever
- * the path.
+ * Store the closed files at and below the inode, and count those that are still not stored. If a
+ * file's commit failed and its changes could not be saved on local disk either, there is no record
+ * of its name. Such a file is counted whichever path is being synced.
  */
 static int sync_closed(const struct fs_request *request, struct sync_args *sync)
 {
@@ -72,8 +72,9 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 		    const struct ns_file *open, union ioctl_data *data)
 {
 	/*
-	 * Only root and the mount's owner may handle kept changes. The changes may belong to any
-	 * user, and storing one does not check anybody's permissions on the file.
+	 * Only root and the mount's owner may handle kept changes (files that could not be stored).
+	 * The changes may belong to any user, and storing one does not check anybody's permissions
+	 * on the file.
 	 */
 	bool is_owner = !caller_uid || caller_uid == geteuid();
 

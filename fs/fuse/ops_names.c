@@ -9,7 +9,10 @@
 #include "kernel_flags.h"
 #include "ops.h"
 
-/* A bucket has no capacity, but statfs(2) must report plenty, for programs that check for space. */
+/*
+ * A bucket has no size limit, but statfs(2) must give a number. Report plenty, for programs that
+ * check for space.
+ */
 #define CLAIMED_CAPACITY (1024 * TIB)
 #define CLAIMED_BLOCK_SIZE (4 * KIB)
 
@@ -28,7 +31,10 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request) ?: ns_lookup(request.ns, request.inode, name, &entry);
 
-	/* For a missing name, reply with an entry without an inode. The kernel can cache that. */
+	/*
+	 * For a missing name, reply with a negative entry (inode 0) instead of ENOENT, so that the
+	 * kernel can cache the name's absence.
+	 */
 	reply_entry(&request, ret == -ENOENT ? 0 : ret, &entry);
 }
 
@@ -149,9 +155,9 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info
 }
 
 /*
- * Fill the reply with the entries that are already listed, and wait for the store only if there are
- * none. READDIRPLUS is not implemented: an S3 listing has no modes or owners to put in it, and the
- * kernel would keep an inode for every name.
+ * Fill the reply with the entries that have already been fetched, and wait for the store only if
+ * there are none. READDIRPLUS is not implemented: an S3 listing has no modes or owners to put in
+ * it, and the kernel would keep an inode for every name.
  */
 static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		       struct fuse_file_info *fi)
@@ -170,7 +176,10 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		ret = ns_readdir(request.ns, handle, &position, !used, &dirent);
 		if (ret)
 			break;
-		/* libfuse does not use the request here, and the watcher may have freed it. */
+		/*
+		 * Pass NULL for the request. fuse_add_direntry() does not use it, and the watcher
+		 * thread may have freed it (see killable_request.h).
+		 */
 		len = fuse_add_direntry(
 			NULL, out + used, size - used, dirent.name,
 			&(struct stat){ .st_ino = dirent.number, .st_mode = dirent.type },

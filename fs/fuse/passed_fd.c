@@ -14,7 +14,8 @@ static struct fuse_lowlevel_ops inner; /* the operations that are wrapped */
 static _Atomic int64_t check_until;
 
 /*
- * If the kernel does not support POSIX ACLs, libfuse ends the session, so modes are never ignored.
+ * Ask for POSIX ACLs, which makes the kernel enforce file modes. If the kernel does not support
+ * ACLs, libfuse ends the session, so the mount never runs with its modes unenforced.
  */
 static void init_with_acls(void *data, struct fuse_conn_info *conn)
 {
@@ -23,8 +24,9 @@ static void init_with_acls(void *data, struct fuse_conn_info *conn)
 	conn->want |= FUSE_CAP_POSIX_ACL;
 	check_until = clock_now() + CHECK_PERIOD;
 	/*
-	 * Keep the kernel from caching the root's entries for now. Otherwise an unchecked system
-	 * call could use the result of another user's lookup, and send us no request to check.
+	 * Keep the kernel from caching the root directory's entries until check_until. Otherwise a
+	 * system call that skipped the kernel's permission check could reuse another user's cached
+	 * lookup, and we would get no request to check.
 	 */
 	ns_uncache_root_names(mount->ns, check_until);
 	inner.init(data, conn);
@@ -33,9 +35,9 @@ static void init_with_acls(void *data, struct fuse_conn_info *conn)
 /*
  * The kernel checks no file modes until we have replied to INIT. A system call that is made while
  * the daemon is starting has therefore skipped the check on the root directory, and is blocked in
- * its first request. The kernel does check all its later steps. So we check requests on the root
- * directory ourselves, but only for a short time after INIT, because we know less about a caller
- * than the kernel does (its capabilities, for example).
+ * its first request. The kernel does check the later steps of that system call. So we check
+ * requests on the root directory ourselves, but only for a short time after INIT, because we know
+ * less about a caller than the kernel does (its capabilities, for example).
  *
  * Return: whether this request needs our check. If so, @root has the directory's attributes.
  */
@@ -139,7 +141,10 @@ static void checked_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_in
 		inner.opendir(req, node, fi);
 }
 
-/* When the kernel asks for an ACL, reply ENODATA. Any other error would make it deny the access. */
+/*
+ * When the kernel asks for an ACL, reply ENODATA, which means that the file has none. Any other
+ * error would make the kernel deny access to the file.
+ */
 static void checked_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t buffer_size)
 {
 	if (skip_prefix(name, "system.posix_acl_"))

@@ -24,13 +24,16 @@
  */
 #define MAX_BACKGROUND 192
 
-/* The size of the largest read request. Note that a page fault in a mapping reads this much too. */
+/*
+ * The size of the largest read request. Note that a page fault in an mmap'ed file reads this much
+ * too.
+ */
 #define KERNEL_READ_AHEAD MIB
 
 /*
- * Raise the kernel's read-ahead through sysfs. Its default of 128 KiB causes eight times as many
- * requests, and the reply to INIT can only lower it. This needs root and a writable /sys, so a
- * failure is ignored.
+ * Raise the kernel's read-ahead through sysfs. The default of 128 KiB causes eight times as many
+ * requests as KERNEL_READ_AHEAD, and the reply to INIT can only lower the value. Writing to sysfs
+ * needs root and a writable /sys, so a failure is ignored.
  */
 static void raise_read_ahead(dev_t device)
 {
@@ -52,7 +55,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	struct s3_status status;
 
 	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
-	/* The kernel's largest read follows max_write, so this limits reads too. */
+	/* The kernel derives its largest read request from max_write, so this limits reads too. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
 	conn->max_readahead = KERNEL_READ_AHEAD;
 	kernel_flags_request(conn);
@@ -141,7 +144,10 @@ int session_run(struct mount *mount, struct err *err)
 	fuse_session_unmount(session);
 out_signals:
 	fuse_remove_signal_handlers(session);
-	/* libfuse has just restored the default action, and there are still files to commit. */
+	/*
+	 * libfuse has just restored the default action of SIGPIPE. Ignore the signal again, so that
+	 * it cannot kill us while there are still files to commit.
+	 */
 	signal(SIGPIPE, SIG_IGN);
 out_session:
 	fuse_session_destroy(session);

@@ -9,8 +9,8 @@
 #include "transport/preconditions.h"
 
 /*
- * Return: 0 or -1, as jansson does. Its setters fail cleanly if the object or the value is NULL, so
- * the functions in this file do not check their allocations one by one.
+ * Return: 0 or -1, as jansson does. jansson's setters fail cleanly if the object or the value is
+ * NULL, so the functions in this file do not check their allocations one by one.
  */
 static int set_number(json_t *object, const char *name, uint64_t number)
 {
@@ -203,7 +203,8 @@ static bool omit_a_server(json_t *report)
 
 /*
  * Write the report into the ioctl's fixed buffer. If it is too long, drop servers and then long
- * strings until it fits. It must not fail for that, because "s3rdmafs umount" depends on it.
+ * strings until it fits. Length must not make this fail, because "s3rdmafs umount" depends on the
+ * report.
  */
 static int serialise(json_t *report, struct status_text *out)
 {

@@ -6,6 +6,6 @@
 
 /*
  * This never waits for the store. Error messages can contain file names, so they are included only
- * if @caller_uid is root or the daemon's own user.
+ * if the user who asks is root or the daemon's own user.
  */
 int status_report_build(const struct mount *mount, uid_t asker, struct status_text *out);

@@ -54,7 +54,7 @@ struct worker_pool {
 	unsigned readers GUARDED_BY(worker_pool_lock); /* threads that are reading */
 	unsigned idle GUARDED_BY(worker_pool_lock);    /* threads that are waiting to read */
 
-	/* A thread has been woken or started to read, and has not begun to yet. */
+	/* A thread has been woken or created to be the next reader, but is not reading yet. */
 	bool reader_pending GUARDED_BY(worker_pool_lock);
 	bool stopping GUARDED_BY(worker_pool_lock);
 	int error GUARDED_BY(worker_pool_lock);
@@ -174,8 +174,8 @@ static int receive(struct fuse_worker *worker)
 }
 
 /*
- * Keep this out of the frame of run_worker(), which can be cancelled. AddressSanitizer reports
- * false errors on the local variables of a cancelled frame.
+ * This must not be inlined into run_worker(), whose thread can be cancelled. AddressSanitizer
+ * reports false errors on the local variables of a stack frame that a cancellation has unwound.
  */
 static __attribute__((noinline)) void serve(struct fuse_worker *worker)
 {

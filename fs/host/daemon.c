@@ -55,7 +55,10 @@ int daemon_fork(int *ready_fd, struct err *err)
 	int ends[2], ret;
 	pid_t child;
 
-	/* The socket belongs to whichever service ran this command, and is not ours to notify. */
+	/*
+	 * An inherited NOTIFY_SOCKET belongs to whichever systemd service ran this command. A
+	 * background daemon must not report its own state there.
+	 */
 	unsetenv("NOTIFY_SOCKET");
 	if (pipe2(ends, O_CLOEXEC))
 		return err_sys(err, "pipe");
@@ -73,7 +76,9 @@ int daemon_fork(int *ready_fd, struct err *err)
 	return ret;
 }
 
-/* This is left until the mount works, so that Ctrl-C can still end a slow attempt to mount. */
+/*
+ * Detaching is delayed until the mount works, so that Ctrl-C can still end a slow attempt to mount.
+ */
 static void detach_from_terminal(int ready_fd)
 {
 	int null = open("/dev/null", O_RDWR);

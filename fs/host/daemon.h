@@ -9,8 +9,8 @@
 void daemon_limit_heap(void);
 
 /*
- * Open /dev/null on any of descriptors 0 to 2 that is closed, so that no other file gets its
- * number. Also raise the limit on open files as far as we are allowed.
+ * Open /dev/null on any of descriptors 0 to 2 that is closed, so that no other file is mistaken for
+ * a standard stream. Also raise the limit on open files as far as we are allowed.
  */
 void daemon_prepare_descriptors(void);
 

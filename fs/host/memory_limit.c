@@ -16,7 +16,7 @@ static bool read_line(FILE *file, char *line, int size)
 	return true;
 }
 
-/* A missing file, and "max", both mean no limit. */
+/* Read a cgroup's limit file. Return: UINT64_MAX (no limit) if it is missing or says "max". */
 static uint64_t read_limit(const char *root, const char *tree, const char *group, const char *name)
 {
 	struct strbuf path = { 0 };

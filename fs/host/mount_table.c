@@ -45,7 +45,8 @@ static void search_table(struct mount_table_entry *out)
 }
 
 /*
- * Prefer /proc, because realpath(3) may send requests to the daemon. Use that only if /proc fails.
+ * Get the path from /proc/self/fd, because realpath(3) may send requests to a daemon that is stuck.
+ * Fall back to realpath() only if /proc fails.
  */
 static int canonical_path(int fd, const char *path, char out[PATH_MAX])
 {

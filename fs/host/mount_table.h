@@ -13,7 +13,7 @@ struct mount_table_entry {
 	char path[PATH_MAX]; /* absolute, with symlinks resolved */
 	enum {
 		MOUNTED_OTHER, /* another filesystem, or not a mount point at all */
-		MOUNTED_FUSE,  /* no subtype: perhaps ours, mounted by a parent */
+		MOUNTED_FUSE,  /* plain "fuse" type: may be ours, mounted for /dev/fd/N */
 		MOUNTED_OURS,
 	} kind;
 	dev_t device;
@@ -36,8 +36,8 @@ bool mount_is_still_there(const struct mount_table_entry *entry);
 int mount_become_owner(const struct mount_table_entry *entry);
 
 /*
- * Return: the device number of the FUSE mount that was just made on @path, or, unless @passed_fd is
- * -1, of the mount that a parent made with that descriptor. It is 0 if the kernel does not tell, as
- * for a passed descriptor before Linux 6.16.
+ * Find the device number of the FUSE mount that was just made on @path. If @passed_fd is not -1,
+ * find instead that of the mount which a parent process made with that descriptor.
+ * Return: the number, or 0 if the kernel does not report it, as for @passed_fd before Linux 6.16.
  */
 dev_t mount_find_device(const char *path, int passed_fd);

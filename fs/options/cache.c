@@ -25,8 +25,8 @@ static bool set_cache_dir(struct options *options, const char *value)
 {
 	options->disk.dir = value;
 	/*
-	 * Refuse a leading "~": the shell leaves it unexpanded after "-o", which the user did not
-	 * intend.
+	 * Refuse a leading "~". The shell does not expand it inside an -o option, so it would name
+	 * a directory called "~" and not the user's home.
 	 */
 	return *value && *value != '~';
 }

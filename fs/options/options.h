@@ -15,17 +15,20 @@
 struct store_options {
 	bool checksum_given;
 
-	/* What the command line says. */
+	/* The AWS settings that the command line gives. */
 	struct aws_options aws;
 
-	/* The same, completed from the environment and the profile. */
+	/* Those settings, completed from the environment and the AWS profile. */
 	struct aws_settings resolved;
 };
 
 struct options {
 	const char *source, *mountpoint;
 
-	/* N if the mount point is /dev/fd/N, a FUSE device that a parent has mounted; or -1. */
+	/*
+	 * If the mount point is /dev/fd/N, this is N: a descriptor of /dev/fuse that a parent
+	 * process has already mounted. Otherwise it is -1.
+	 */
 	int passed_fd;
 
 	bool foreground;

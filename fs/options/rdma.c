@@ -54,7 +54,10 @@ static bool set_dc_key(struct options *options, const char *value)
 	return parse_decimal_or_hex(value, UINT64_MAX, &options->rdma.dc_key);
 }
 
-/* The name must contain "rdma", so that it cannot be a header that means something else to S3. */
+/*
+ * Set the HTTP header that carries the RDMA token. Its name must contain "rdma", so that it cannot
+ * clash with a header that means something else to S3.
+ */
 static bool set_rdma_header(struct options *options, const char *value)
 {
 	options->rdma.token_header = value;
@@ -105,8 +108,8 @@ const struct option_spec rdma_option_specs[] = {
 };
 
 /*
- * Take defaults from the environment variables that versitygw's clients use, since its users have
- * them set already. Options on the command line are applied later, and override them.
+ * Take defaults from the environment variables that versitygw's clients use, since versitygw's
+ * users already have them set. Options on the command line are applied later, and override them.
  */
 int rdma_options_default(struct options *options, struct err *err)
 {

@@ -5,7 +5,10 @@
 #include "base/clock.h"
 #include "base/parse.h"
 
-/* This outlasts the death of a MinIO node, whose locks can block their keys for two minutes. */
+/*
+ * Long enough to outlast the death of a MinIO node, after which the locks that the node held can
+ * block access to their objects for two minutes.
+ */
 #define DEFAULT_TIMEOUT (180 * SEC)
 #define TIMEOUT_MAX (86400 * SEC)
 
@@ -69,8 +72,8 @@ static const char *spelt_as(const char *const *names, const char *value)
 }
 
 /*
- * AWS's classes are converted to upper case, because s3fs users write them in lower case. Any other
- * name is passed on as typed, because other stores have classes of their own.
+ * The names of AWS's storage classes are converted to upper case, because s3fs users write them in
+ * lower case. Any other name is passed on as typed, because other stores have classes of their own.
  */
 static bool set_storage_class(struct options *options, const char *value)
 {

@@ -8,7 +8,10 @@ extern const struct option_spec store_option_specs[];
 /* Call before the command line is parsed. */
 void store_options_default(struct options *options);
 
-/* Call afterwards. Fills in what was not given from the environment and the AWS profile. */
+/*
+ * Call after the command line is parsed. Settings that it did not give are taken from the
+ * environment and the AWS profile.
+ */
 int store_options_finish(struct options *options, struct err *err);
 
 void store_options_free(struct options *options);

@@ -1,4 +1,4 @@
-/* usage_error.h: pointing from an error in the arguments to the right --help. */
+/* usage_error.h: adding to an error about the arguments a hint to see that command's --help. */
 #pragma once
 
 #include "base/err.h"

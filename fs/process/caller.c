@@ -77,8 +77,9 @@ static bool read_status(pid_t thread, struct proc_status *out)
 }
 
 /*
- * Call this only for a thread that is exiting. Reading /proc/PID/stat blocks while a thread closes
- * its files for an exec, and that close may be waiting for us.
+ * Whether a signal is the cause of @thread's exit. Call this only for a thread that is exiting. Any
+ * other thread might be closing its files for an exec. Reading /proc/PID/stat blocks until that is
+ * done, and the close may itself be waiting for our reply.
  */
 static bool exits_by_signal(pid_t thread)
 {
@@ -111,8 +112,8 @@ enum caller_state caller_state(pid_t thread)
 		return CALLER_KILLED;
 	/*
 	 * Once the thread is exiting, go by its exit code and not by its pending signals. Even a
-	 * normal exit sends SIGKILL to the process's other threads, and one of those may be the one
-	 * that closes the files.
+	 * normal exit sends SIGKILL to the process's other threads, and one of those threads may be
+	 * the one that closes the files, so a pending SIGKILL proves nothing.
 	 */
 	if (status.descriptors ? status.thread_pending & fatal : exits_by_signal(thread))
 		return CALLER_KILLED;
@@ -120,8 +121,9 @@ enum caller_state caller_state(pid_t thread)
 }
 
 /*
- * Signal 0 only tests for the thread. The kernel looks the thread up before it checks permissions,
- * so any result but ESRCH means that the thread is in that process.
+ * Signal 0 is never delivered, and only tests whether the thread exists. The kernel looks the
+ * thread up before it checks permissions, so any result but ESRCH means that the thread is in that
+ * process.
  */
 bool caller_belongs_to(pid_t thread, pid_t process)
 {
@@ -175,8 +177,9 @@ static bool read_number(const char *text, const char *label, int base, uint64_t 
 }
 
 /*
- * Check whether the descriptor @name can write our file. An equal inode number is not enough,
- * because a key has the same number on every mount of its bucket. fdinfo has the "ino" line only
+ * Check whether a descriptor of @thread is open for writing on our file. @name is its entry in the
+ * directory @fdinfo. An equal inode number is not enough, because an object has the same inode
+ * number on every mount of its bucket, so the mount is compared too. fdinfo has the "ino" line only
  * from Linux 5.14.
  */
 static enum caller_descriptor match_descriptor(pid_t thread, int fdinfo, const char *name,

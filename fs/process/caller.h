@@ -22,7 +22,10 @@ enum caller_state caller_state(pid_t thread);
 /* Return: the id of the process that @thread belongs to, or 0 if /proc does not show it. */
 pid_t caller_process(pid_t thread);
 
-/* Faster than caller_process(), as it does not read /proc. False if either argument is 0. */
+/*
+ * Whether @thread is a thread of @process. This is faster than caller_process(), as it does not
+ * read /proc. False if either argument is 0.
+ */
 bool caller_belongs_to(pid_t thread, pid_t process);
 
 enum caller_descriptor {
@@ -34,7 +37,7 @@ enum caller_descriptor {
 };
 
 /*
- * Search the descriptors of @thread for one that is open for writing on this file. A thread that is
- * exiting has no descriptors left.
+ * Search the descriptors of @thread for one that is open for writing on the file that has these
+ * @device and @inode numbers. A thread that is exiting has no descriptors left.
  */
 enum caller_descriptor caller_find_descriptor(pid_t thread, dev_t device, uint64_t inode);

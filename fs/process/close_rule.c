@@ -24,8 +24,8 @@ static bool is_writer(const struct open_users *users, pid_t process)
 }
 
 /*
- * Reuse the slot of a writer that has exited. A loop in a shell script can have any number of
- * writers in all, but has few at a time.
+ * Record @process as a writer, reusing the slot of a writer that has exited if there is one. A loop
+ * in a shell script can start any number of writers, but only a few are alive at a time.
  */
 static void add_writer(struct open_users *users, pid_t process)
 {
@@ -54,9 +54,9 @@ void close_rule_record_write(struct open_users *users, pid_t thread, uint64_t by
 }
 
 /*
- * Whether this open changed nothing, while another program is rewriting the file: touch(1), for
- * example. Its close must not commit the half-written file, and its being killed must not fail the
- * rewrite.
+ * Whether another program is rewriting the file, and nothing was changed through this open(2), as
+ * when touch(1) opens the file. Closing such a handle must not commit the half-written file. And if
+ * the closing process has been killed, that must not make the rewrite fail.
  */
 static bool is_unrelated_to_rewrite(const struct open_users *users, const struct close_facts *facts)
 {
@@ -65,9 +65,10 @@ static bool is_unrelated_to_rewrite(const struct open_users *users, const struct
 }
 
 /*
- * The opener's close commits, unless it still has a copy of the descriptor. /proc cannot tell a
- * copy from a second open(2) of the same file, so a descriptor that we find counts as a copy only
- * if the file has just one handle open for writing.
+ * Decide for the process that opened the file. Its close commits, unless the process still has a
+ * duplicate of the descriptor. /proc cannot tell a duplicate from a second open(2) of the same
+ * file, so a descriptor that we find counts as a duplicate only if the file has just one handle
+ * open for writing.
  */
 static struct close_decision decide_for_opener(struct open_users *users,
 					       const struct close_facts *facts)
@@ -84,10 +85,10 @@ static struct close_decision decide_for_opener(struct open_users *users,
 }
 
 /*
- * Decide for a process that has written through an inherited descriptor. While the opener still has
- * the file, such a close commits the first time, and then whenever the bytes written have doubled.
- * That way `sh -c 'cat a >f'` is told of a failure, and a loop of many commands uploads at most
- * twice the file's size.
+ * Decide for a process that has written through an inherited descriptor. While the process that
+ * opened the file still has it open, the first such close commits. Later ones commit only if the
+ * total bytes written have doubled since the last that did. That way `sh -c 'cat a >f'` is told of
+ * a failure, and yet a loop of many commands uploads at most twice the file's size.
  */
 static enum file_flush decide_for_writer(struct open_users *users)
 {

@@ -24,21 +24,27 @@
 struct open_users {
 	pid_t opener; /* the process that opened it, or 0 if that is not known */
 
-	/* Shared by all the opens of the file: the opener of the one that last changed it. */
+	/*
+	 * Points to a value that all handles of the file share: the process that opened the handle
+	 * through which the file was last changed.
+	 */
 	_Atomic pid_t *last_changer;
 
-	atomic_bool opener_closed; /* the opener has closed what may be its last copy */
-	atomic_bool changed;	   /* the file has been changed through this open */
+	atomic_bool opener_closed; /* the opener may have closed its last descriptor */
+	atomic_bool changed;	   /* the file has been changed through this handle */
 
 	/* The processes other than the opener that have written. */
 	_Atomic pid_t writers[OPEN_WRITERS_MAX];
 
 	atomic_uint writers_added;
 
-	/* The last thread that wrote. Its next write needs no look at /proc. */
+	/* The last thread that wrote. If it writes again, we need not look it up in /proc. */
 	_Atomic pid_t last_thread;
 
-	/* The bytes written so far, and the count at which a non-opener's close next commits. */
+	/*
+	 * The bytes written so far, and how large that total must be before a close by a process
+	 * other than the opener commits again.
+	 */
 	_Atomic uint64_t written, commit_at;
 };
 
@@ -63,7 +69,10 @@ struct close_decision {
 	/* The opener has certainly closed its last copy of the descriptor. */
 	bool opener_done;
 
-	/* The closing process, a writer or the opener, was killed. Checked only for a rewrite. */
+	/*
+	 * The closing process, which opened or wrote to the file, has been killed. This is checked
+	 * only if close_facts.rewriting is set.
+	 */
 	bool writer_killed;
 };
 

@@ -1,4 +1,4 @@
-/* checksum.h: the checksums of S3 behind one streaming interface. */
+/* checksum.h: one streaming interface to all the checksum algorithms that S3 uses. */
 #pragma once
 
 #include <stddef.h>
@@ -45,6 +45,9 @@ void checksum_update(struct checksum *sum, const void *data, size_t len);
 /* Write the big-endian value to @out and return its size. */
 size_t checksum_finish(struct checksum *sum, uint8_t out[CHECKSUM_MAX]);
 
-/* Compute the checksum of @data in one call, and give it in base64, as HTTP headers have it. */
+/*
+ * Compute the checksum of @data in one call, and write it to @out in base64, the form that S3's
+ * checksum headers use.
+ */
 int checksum_text(enum checksum_kind kind, const void *data, size_t len,
 		  char out[CHECKSUM_TEXT_SIZE]);

@@ -26,8 +26,8 @@ bool clock_rate_limit(_Atomic int64_t *next, int64_t span);
 
 /*
  * Throttle recurring work whose cost grows with the data. Call this when the work ends, with the
- * time at which it @began. Return: the earliest time to run it again, such that it takes at most 5%
- * of the time. Work that took less than 5 ms may run again at once.
+ * time at which it @began. Return: the earliest time to run it again, chosen so that the work takes
+ * up at most 5% of all elapsed time. Work that took less than 5 ms may run again at once.
  */
 int64_t clock_throttle(int64_t began);
 
@@ -41,6 +41,6 @@ enum date_format {
 
 #define DATE_SIZE 40
 
-/* Both rely on the "C" locale, which neither program leaves. */
+/* Both functions rely on the "C" locale. Neither the mount nor the gateway calls setlocale(). */
 void date_format(enum date_format format, time_t time, char out[DATE_SIZE]);
 int date_parse(enum date_format format, const char *text, time_t *out); /* 0 or -EINVAL */

@@ -4,7 +4,7 @@
  * Read the count, test the condition, and then wait with the count that was read. A signal that
  * comes between the test and the wait is not lost.
  *
- * Threading: any thread. No other lock is taken while the event's is held.
+ * Threading: any thread. No other lock is taken while the event's own lock is held.
  */
 #pragma once
 

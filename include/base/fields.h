@@ -1,8 +1,8 @@
 /*
  * fields.h: an ordered list of names and values, for headers, queries and metadata.
  *
- * A zeroed list is empty. It owns copies of its strings. As with strbuf, running out of
- * memory is remembered: fill the list, then ask fields_error().
+ * A zeroed list is empty. It owns copies of its strings. If memory runs out, the list records the
+ * failure, so add all the fields and then check fields_error() once.
  */
 #pragma once
 

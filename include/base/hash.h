@@ -10,7 +10,10 @@
 /* Whether the last HASH_ADD of the item with the handle @hh succeeded, or ran out of memory. */
 #define HASH_ADDED(hh) ((hh).tbl != NULL)
 
-/* FNV-1a. Inode numbers and the ucx protocol use it, so it must stay the same in every release. */
+/*
+ * FNV-1a. Inode numbers and the ucx protocol depend on its values, so they must stay the same in
+ * every release.
+ */
 static inline uint64_t hash_bytes(const void *data, size_t len)
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325);

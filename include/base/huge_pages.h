@@ -29,8 +29,8 @@ int huge_map_mirror(void *start, size_t len, struct huge_map *out);
 void huge_map_free(struct huge_map *map); /* harmless if nothing is mapped */
 
 /*
- * Fault in the @len bytes at @offset: as the whole huge pages that overlap them, or with _small as
- * small pages only. Both may sleep.
+ * Fault in the @len bytes at @offset. huge_map_fault_in() faults in every huge page that overlaps
+ * the range, and huge_map_fault_in_small() only the small pages that do. Both may sleep.
  */
 void huge_map_fault_in(struct huge_map *map, size_t offset, size_t len);
 void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len);

@@ -2,7 +2,8 @@
  * lock.h: mutexes, with annotations that let clang check which data each one guards.
  *
  * Every mutex belongs to a class, such as "the lock of any file". Fields and functions name the
- * class that they need, and clang-tidy reports a use of either without a lock of that class:
+ * class that they need, and clang-tidy reports any use of such a field or function without a lock
+ * of that class held:
  *
  *	LOCK_CLASS(queue_lock);
  *
@@ -13,14 +14,15 @@
  *
  *	static bool is_empty(const struct queue *queue) REQUIRES(queue_lock)
  *
- * In C, clang cannot name the lock of one particular object, so it does not notice when the lock
- * of another object of the class is held. Nor does it follow pointers to fields or to functions.
+ * In C, clang cannot name the lock of one particular object, so it does not notice if the lock that
+ * is held belongs to the wrong object of the class. Nor does it follow pointers to fields or to
+ * functions.
  */
 #pragma once
 
 #include <pthread.h>
 
-/* Hold @lock to the end of the scope. Keep it out of functions that use goto. */
+/* Hold @lock to the end of the scope. Do not use this in a function that uses goto. */
 #define LOCK_GUARD(lock)                                                                           \
 	__attribute__((cleanup(lock_guard_leave), unused)) pthread_mutex_t *const lock_guard =     \
 		lock_guard_enter(&(lock)->mutex);                                                  \
@@ -30,7 +32,10 @@
 #define LOCK(lock) (pthread_mutex_lock(&(lock)->mutex), ANALYZE(lock_acquired, lock))
 #define UNLOCK(lock) (ANALYZE(lock_released, lock), pthread_mutex_unlock(&(lock)->mutex))
 
-/* Allow what @lock guards without taking it, as in an object that no other thread can see yet. */
+/*
+ * Tell the analysis to treat @lock as held, without taking it. Use this, for example, on an object
+ * that no other thread can see yet.
+ */
 #define ASSUME_LOCKED(lock) ANALYZE(lock_assumed, lock)
 
 #define LOCK_CLASS(name)                                                                           \
@@ -43,7 +48,7 @@
 #define GUARDED_BY(name) ANNOTATE(guarded_by(name##_class))	   /* after a field */
 #define REQUIRES(name) ANNOTATE(requires_capability(name##_class)) /* the caller holds it */
 #define ACQUIRES(name) ANNOTATE(acquire_capability(name##_class))  /* returns with it held */
-#define RELEASES(name) ANNOTATE(release_capability(name##_class))  /* unlocks the caller's */
+#define RELEASES(name) ANNOTATE(release_capability(name##_class))  /* the function unlocks it */
 
 static inline pthread_mutex_t *lock_guard_enter(pthread_mutex_t *mutex)
 {
@@ -57,8 +62,9 @@ static inline void lock_guard_leave(pthread_mutex_t *const *mutex)
 }
 
 /*
- * The rest is seen by clang-tidy alone. A class is a global "capability" that is never defined.
- * Empty functions, overloaded on the type of the lock, tell the analysis when it is held.
+ * The rest of this file has an effect only under clang-tidy. Each lock class is a global
+ * "capability" variable, which is declared but never defined. Empty functions, overloaded on the
+ * type of the lock, tell the analysis when a lock of the class is held.
  */
 #ifdef __clang_analyzer__
 

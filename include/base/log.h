@@ -5,7 +5,7 @@
  * Never pass a secret or an RDMA token.
  *
  * Threading: any thread.
- * Blocking:  a line may wait for the disk or for its reader.
+ * Blocking:  logging may wait for the disk, or for the process that reads the log.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ enum log_level {
 
 #define LOG_LEVEL_NAMES "error, warning, info or debug"
 
-/* Return: 0, or -EINVAL if @name is none of those. */
+/* Return: 0, or -EINVAL if @name is not in LOG_LEVEL_NAMES. */
 int log_level_by_name(const char *name, enum log_level *out);
 
 /*
@@ -43,7 +43,7 @@ void log_defer_end(const int *guard);
 /*
  * Hold this thread's log lines in memory, and write them at the end of the scope. Use it just
  * before the LOCK_GUARD of a no-sleep lock (nosleep.h), so that the lines are written after the
- * unlock. Keep it out of functions that use goto.
+ * unlock. Do not use it in a function that uses goto.
  */
 #define DEFER_LOGS()                                                                               \
 	__attribute__((cleanup(log_defer_end), unused)) const int log_guard = log_defer_begin()

@@ -1,12 +1,13 @@
 /*
  * nosleep.h: mutexes under which a thread must not sleep, log or touch the disk.
  *
- * These are the locks that unrelated requests share, and those that are taken under them. Debug
- * and sanitized builds abort, with a stack trace, if the holder of one:
+ * Use them for the locks that unrelated requests share, and for any lock that is taken while such a
+ * lock is held. Debug and sanitized builds abort, with a stack trace, if a thread that holds a
+ * no-sleep mutex:
  *
  * - makes one of the calls that nosleep.c lists, such as close(), pread() or usleep();
  * - logs, at any level, unless DEFER_LOGS() holds the line back;
- * - waits on a condition variable, unless that releases the only such mutex that it holds;
+ * - waits on a condition variable, unless the wait releases the thread's only no-sleep mutex;
  * - takes an ordinary mutex, whose holder may be asleep.
  *
  * In other builds they are ordinary mutexes, and nothing is checked.
@@ -24,7 +25,7 @@ void nosleep_mutex_init(pthread_mutex_t *mutex);
 
 /*
  * Abort if the thread holds a no-sleep mutex. Call this before anything that may sleep and that
- * nosleep.c does not wrap. @what names it in the report.
+ * nosleep.c does not wrap. @what names the operation in the error message.
  */
 void might_sleep(const char *what);
 

@@ -21,10 +21,16 @@ struct numa_locality {
  */
 void numa_find_locality(const char *pattern, struct numa_locality *out);
 
-/* Prefer the node of @home for the pages of a mapping that have not been touched yet. */
+/*
+ * Ask the kernel to allocate the range's pages on @home's node. Pages that have already been
+ * touched do not move.
+ */
 void numa_place_memory(const struct numa_locality *home, void *start, size_t len);
 
 void numa_place_thread(const struct numa_locality *home, pthread_t thread);
 
-/* Parse the kernel's "0-3,8". CPUs that a set cannot hold are left out. Return: 0 or -EINVAL. */
+/*
+ * Parse a CPU list in the kernel's format, such as "0-3,8". CPUs beyond CPU_SETSIZE are left out.
+ * Return: 0 or -EINVAL.
+ */
 int numa_parse_cpus(const char *list, cpu_set_t *out);

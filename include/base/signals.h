@@ -1,4 +1,7 @@
-/* signals.h: the signals that stop a program. A signal that was inherited as ignored stays so. */
+/*
+ * signals.h: the signals that stop a program. If the parent process left one of them ignored, it
+ * stays ignored.
+ */
 #pragma once
 
 #include <signal.h>

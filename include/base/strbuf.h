@@ -1,7 +1,8 @@
 /*
  * strbuf.h: a growing string. A zeroed strbuf is empty.
  *
- * Running out of memory is remembered, so build the whole string and ask strbuf_error() once.
+ * If memory runs out, the strbuf records the failure, so build the whole string and then check
+ * strbuf_error() once.
  */
 #pragma once
 

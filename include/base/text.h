@@ -14,10 +14,16 @@
 void hex_encode(const void *data, size_t len, char *out);
 void base64_encode(const void *data, size_t len, char *out);
 
-/* Return: the number of bytes, or -EINVAL if @text is not padded base64 or exceeds @room. */
+/*
+ * Return: the number of bytes, or -EINVAL if @text is not padded base64 or decodes to more than
+ * @room bytes.
+ */
 ssize_t base64_decode(const char *text, size_t len, void *out, size_t room);
 
-/* Percent-encode all but the unreserved characters, as SigV4 does. A path keeps its slashes. */
+/*
+ * Percent-encode all but the unreserved characters, as SigV4 does. uri_encode_path() also leaves
+ * slashes as they are.
+ */
 void uri_encode(struct strbuf *sb, const char *text);
 void uri_encode_path(struct strbuf *sb, const char *text);
 
@@ -43,5 +49,5 @@ struct size_text size_text(uint64_t bytes);
 /* What follows @prefix in @text, or NULL if @text does not start with it. */
 const char *skip_prefix(const char *text, const char *prefix);
 
-/* Fill @out from the kernel's generator. */
+/* Fill @out from the kernel's random number generator. */
 void random_bytes(void *out, size_t len);

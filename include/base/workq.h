@@ -15,7 +15,10 @@ struct work { /* the caller's memory; the queue is done with it once run() is ca
 	struct work *prev, *next; /* private to the queue */
 };
 
-/* @name is borrowed. One thread starts at once, so that queueing cannot fail. */
+/*
+ * @name is borrowed. The first thread starts at once, so that workq_add() cannot fail for lack of a
+ * thread.
+ */
 int workq_create(const char *name, unsigned max_threads, struct workq **out);
 void workq_destroy(struct workq *queue); /* runs what is queued first */
 void workq_add(struct workq *queue, struct work *work);

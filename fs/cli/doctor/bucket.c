@@ -7,7 +7,7 @@
 
 enum {
 	SKEW_NOTICED = 60,	/* seconds */
-	SKEW_REFUSED = 15 * 60, /* stores refuse a SigV4 signature beyond this */
+	SKEW_REFUSED = 15 * 60, /* beyond this skew, stores refuse SigV4 signatures */
 };
 
 bool check_credentials(struct doctor *doctor)
@@ -67,8 +67,8 @@ bool check_list(struct doctor *doctor)
 }
 
 /*
- * The Date header may come from a proxy. So even a large skew is only a warning, if the store has
- * accepted our signed listing.
+ * The store's time is taken from the Date header of its reply, which a proxy may have set. So if
+ * the store has accepted our signed listing request, even a large skew is only a warning.
  */
 bool check_clock(struct doctor *doctor)
 {

@@ -133,8 +133,8 @@ static int run_checks(const struct options *options)
 	int status;
 
 	/*
-	 * Keep the trial cache out of the cache_dir, where it might evict data. check_disk() tests
-	 * that.
+	 * The cache that the checks create must not use the cache_dir, where it might evict the
+	 * user's data. check_disk() tests that directory separately.
 	 */
 	trial_options.disk.dir = NULL;
 	log_init("s3rdmafs",

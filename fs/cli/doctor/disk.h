@@ -1,6 +1,6 @@
 /*
- * disk.h: the checks of the local disk: whether io_uring works, and whether the directory can be
- * used.
+ * disk.h: the checks of the local disk: whether io_uring works, and whether the directory for the
+ * mount's local files can be used.
  */
 #pragma once
 

@@ -17,8 +17,8 @@ struct doctor {
 };
 
 /*
- * The grade for a fabric that fails. A mount would fall back to HTTP, so it is only a warning,
- * unless the user named that fabric.
+ * The grade for a fabric that fails. Normally a mount would fall back to HTTP, so the grade is a
+ * warning. If the user demanded the fabric with rdma=, it is a failure.
  */
 static inline enum check_grade fabric_grade(const struct doctor *doctor)
 {

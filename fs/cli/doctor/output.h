@@ -1,8 +1,8 @@
 /*
  * output.h: printing doctor's results on standard output.
  *
- * Control characters are escaped, so text from a store or a key cannot forge a line or send
- * commands to the terminal.
+ * Control characters are escaped, so text from the store, such as an object's name, cannot forge a
+ * line or send commands to the terminal.
  *
  * Threading: one thread.
  */

@@ -35,7 +35,8 @@ static struct fabric_config port_config(const struct doctor *doctor)
 }
 
 /*
- * A bad port is at most a warning. Whether it is needed shows later, when the fabrics are probed.
+ * A bad port is at most a warning. Whether the mount needs that port becomes clear only later, when
+ * check_transport() probes the fabrics.
  */
 bool check_ports(struct doctor *doctor)
 {
@@ -61,7 +62,9 @@ bool check_ports(struct doctor *doctor)
 	return true;
 }
 
-/* The state of the callback that prints each probe's result during the negotiation. */
+/*
+ * The state of the callback that prints each probe's result while s3_negotiate() tries the fabrics.
+ */
 struct probe_observer {
 	struct doctor *doctor;
 	const struct fabric_ops *last; /* the last fabric that was probed */
@@ -128,7 +131,7 @@ static void report_untried(struct doctor_report *report, const struct fabric_ops
 	report->topic = topic;
 }
 
-/* Give advice if this host has an RDMA NIC, although no fabric works over it. */
+/* No fabric works. If this host has an RDMA NIC all the same, say what each fabric would need. */
 static void advise_on_nic(struct doctor *doctor)
 {
 	struct fabric_config config = port_config(doctor);
@@ -199,8 +202,9 @@ static void report_pool(struct doctor *doctor, const char *fabric)
 }
 
 /*
- * A mount fills its pool sooner or later, so a pool that is larger than the memory is a failure.
- * Check this first, because even trying such a pool could bring the host down.
+ * A mount fills its buffer pool sooner or later, so a pool that is larger than the host's or
+ * cgroup's memory is a failure. Check this before creating the pool, because even a trial of such a
+ * pool could bring the host down.
  */
 static bool pool_fits(struct doctor *doctor)
 {
@@ -235,7 +239,10 @@ bool check_memory(struct doctor *doctor)
 			    size_text(doctor->options->mem).text);
 	else
 		report_pool(doctor, ops->name);
-	/* Free the pool, because the round trip needs some of the locked memory for itself. */
+	/*
+	 * Free the pool, because check_round_trip() needs part of the locked-memory limit for its
+	 * own buffer.
+	 */
 	cache_destroy(doctor->mount.cache);
 	doctor->mount.cache = NULL;
 	return true;

@@ -5,7 +5,7 @@
 #define LAST_PART_SIZE (64 * KIB + 1) /* an odd size, so that the object's end is not aligned */
 #define FENCE_TEST_SIZE (64 * KIB)
 
-/* A test object, and the client's counters from before it was transferred. */
+/* A test object, and the S3 client's counters from before the object was transferred. */
 struct round_trip {
 	struct doctor *doctor;
 	struct store *store;
@@ -116,8 +116,8 @@ bool check_round_trip(struct doctor *doctor)
 }
 
 /*
- * Choose the route for @op. If it would normally use a token, allow only the token, so that a
- * fallback to HTTP cannot hide a failure.
+ * Choose how the data of @op travels. If a mount would use an RDMA token for @op, allow only RDMA,
+ * so that a fallback to HTTP cannot hide a failure.
  */
 static enum store_route strict_route(const struct round_trip *trip, enum store_op op)
 {
@@ -136,8 +136,9 @@ static int write_and_verify_by_token(struct round_trip *trip, struct err *err)
 }
 
 /*
- * Transfer, fence the memory, and transfer again. The first transfers give the server the chance to
- * cache the old RDMA key, which it must not use afterwards.
+ * Transfer, fence the memory (revoke the access that old tokens give), and transfer again. The
+ * first transfers give the server the chance to cache the old rkey, which it must not use
+ * afterwards.
  */
 static int cross_fence(struct round_trip *trip, struct err *err)
 {
@@ -158,8 +159,8 @@ static int cross_fence(struct round_trip *trip, struct err *err)
 }
 
 /*
- * Check that tokens still work after a fence. On a NIC, a fence gives the memory a new key and a
- * new remote address, so this finds servers that cache either.
+ * Check that new tokens work after a fence. On a NIC, a fence gives the memory a new rkey and a new
+ * remote address, so this check finds servers that keep using the old value of either.
  */
 bool check_fence(struct doctor *doctor)
 {

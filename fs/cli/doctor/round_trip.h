@@ -3,8 +3,14 @@
 
 #include "doctor.h"
 
-/* Write and read back objects of full-sized parts. If we may not write, read an existing one. */
+/*
+ * Write and read back objects whose parts are as large as a mount's. If we may not write, read an
+ * existing object instead.
+ */
 bool check_round_trip(struct doctor *doctor);
 
-/* Check that transfers by token still work after their memory has been fenced. */
+/*
+ * Check that RDMA transfers still work after a fence, which revokes the access that old tokens give
+ * to the memory.
+ */
 bool check_fence(struct doctor *doctor);

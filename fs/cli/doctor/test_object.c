@@ -6,7 +6,10 @@
 
 enum {
 	CANDIDATE_KEYS = 100,
-	/* How many objects to try. One may be unreadable, or may change while we read it. */
+	/*
+	 * How many existing objects to try, since any of them may be unreadable or may change while
+	 * we read it.
+	 */
 	CANDIDATES = 3,
 };
 
@@ -82,7 +85,8 @@ static struct fabric_window window(const struct test_object *test, size_t len)
 
 /*
  * If @req ended in a way that may still let the server access the buffer, replace the buffer, so
- * that a late transfer cannot corrupt the next piece. Return: @ret, or -ENOMEM if that fails.
+ * that a late transfer cannot corrupt the next piece. Return: @ret, or -ENOMEM if the buffer could
+ * not be replaced.
  */
 static int replace_block_if_exposed(struct test_object *test, const struct store_req *req, int ret,
 				    struct err *err)
@@ -192,7 +196,10 @@ static int compare_piece(struct test_object *test, uint64_t offset, size_t len,
 	char *bytes = req.data.addr;
 	int ret;
 
-	/* Make every byte wrong first. The buffer may still hold the right ones from the write. */
+	/*
+	 * Fill the buffer with wrong bytes first. It may still hold the expected bytes from the
+	 * upload, and then a GET that transferred nothing would pass.
+	 */
 	for (size_t i = 0; i < len; i++)
 		bytes[i] = ~test->expected[i];
 	ret = send_request(test, &req, err);

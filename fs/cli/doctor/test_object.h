@@ -1,8 +1,9 @@
 /*
  * test_object.h: an object with known contents, for testing transfers to and from the store.
  *
- * It is either written by us under a scratch key, or is an existing object that we only read. It is
- * transferred piece by piece through one buffer, so a large object needs no more memory.
+ * Either we write the object under a temporary ("scratch") key, or it already exists and we only
+ * read it. It is transferred piece by piece through one buffer, so a large object needs no more
+ * memory than a small one.
  *
  * Threading: one thread.
  * Blocking:  the functions wait for the store.
@@ -24,7 +25,7 @@ struct test_object {
 	struct fabric_block *block; /* the buffer; NULL if replacing it has failed */
 	size_t piece;
 	char *expected; /* the bytes that the current piece should have */
-	char *key;	/* the key of the existing object, or NULL if the object is ours */
+	char *key;	/* the existing object's key, or NULL if we write our own object */
 	uint64_t seed;	/* the random seed of our own object's bytes */
 };
 
@@ -58,5 +59,8 @@ int test_object_use_existing(struct test_object *test, struct err *err);
 int test_object_verify(struct test_object *test, uint64_t len, enum store_route route,
 		       struct err *err);
 
-/* Fence the buffer as the pool would: give it a new key if the fabric can, or else replace it. */
+/*
+ * Revoke the server's access to the buffer, as a mount's pool would: give the buffer a new rkey if
+ * the fabric can do that, or else replace the buffer.
+ */
 int test_object_fence(struct test_object *test, struct err *err);

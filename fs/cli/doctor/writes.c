@@ -41,7 +41,10 @@ static void report_checksums(struct doctor *doctor)
 		"use https, which notices that, or upgrade the store; uploads are guarded by MD5");
 }
 
-/* Read-only keys give only a warning, because a mount with them starts, and can be read. */
+/*
+ * Credentials that may not write give only a warning, because a mount with them still starts and
+ * can read files.
+ */
 bool check_write(struct doctor *doctor)
 {
 	struct doctor_report *report = &doctor->report;
@@ -77,7 +80,10 @@ bool check_write(struct doctor *doctor)
 	return true;
 }
 
-/* Run the same precondition probes as a mount does. Return: false if one could not be completed. */
+/*
+ * Test whether the store enforces If-Match and If-None-Match, with the same probes as a mount uses.
+ * Return: false if a probe could not be completed.
+ */
 static bool try_conditions(struct doctor *doctor)
 {
 	for (unsigned i = 0; i < CONDITION_COUNT; i++) {

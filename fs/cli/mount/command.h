@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "options/options.h"
 
-/* Only the help is filled in. To run it, call mount_with_arguments(). */
+/* This holds only the help text, and has no run function. To mount, call mount_with_arguments(). */
 extern const struct command mount_command;
 
 /* Parse the arguments and mount. @mode tells whether they come from a user or from mount(8). */

@@ -34,7 +34,10 @@ static int follow_if_link(char path[PATH_MAX], unsigned *links)
 	char target[PATH_MAX];
 	ssize_t len = readlink(path, target, sizeof(target) - 1);
 
-	/* It is not a symlink, or cannot be read. Any error is reported when it is opened. */
+	/*
+	 * @path is not a symlink, or cannot be read. A real error is reported later, when the
+	 * directory is opened.
+	 */
 	if (len < 0)
 		return 0;
 	if (++*links > LINKS_MAX)
@@ -45,8 +48,8 @@ static int follow_if_link(char path[PATH_MAX], unsigned *links)
 }
 
 /*
- * Resolve @relative, starting at @path. Unlike realpath(3), this accepts components that do not
- * exist.
+ * Resolve @relative, starting from the directory @path, and leave the result in @path. Unlike
+ * realpath(3), this accepts components that do not exist.
  */
 static int follow(char path[PATH_MAX], const char *relative, unsigned *links)
 {
@@ -97,8 +100,9 @@ static bool is_same(const char *a, const char *b)
 }
 
 /*
- * Each ancestor is compared with @top by inode as well as by name, because a bind mount gives a
- * directory a second name. The names are still needed, because a dead mount cannot be stat'ed.
+ * @dir and each of its ancestors are compared with @top by inode, because a bind mount gives a
+ * directory a second name. They are also compared by name, because stat(2) fails on a mount whose
+ * daemon has died.
  */
 static bool is_at_or_under(struct disk_dir dir, const char *top)
 {

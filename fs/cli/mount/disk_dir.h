@@ -3,7 +3,7 @@
  * or else the temporary directory.
  *
  * That directory must not be under the mount point, or the daemon would send requests to itself and
- * deadlock. These functions do not create it.
+ * deadlock. These functions do not create the directory.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ int disk_dir_resolve(const struct options *options, struct disk_dir *out, struct
 
 /*
  * Resolve the directory, and refuse it if it is at or under the mount point. Then store its
- * absolute path in @options or in $TMPDIR, so that neither chdir(2) nor the new mount changes what
- * it refers to. @options then points into @out. Call this before any thread starts.
+ * absolute path in @options or in $TMPDIR, so that neither chdir(2) nor the new mount changes which
+ * directory is meant. @options then points into @out. Call this before any thread starts.
  */
 int disk_dir_prepare(struct options *options, struct disk_dir *out, struct err *err);

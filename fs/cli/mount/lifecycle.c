@@ -14,7 +14,7 @@
 
 /*
  * How long the mount waits for the first health check of the store's other servers. A server that
- * takes longer is put to use when it passes.
+ * takes longer starts to get requests later, once it has passed the check.
  */
 #define SERVER_PROBE_WAIT (2 * SEC)
 
@@ -58,7 +58,10 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 			      strerror(-unsaved));
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
-	/* Only aborts of uploads and prefetch requests can still be in progress. */
+	/*
+	 * Cancelling is safe now: only prefetches and aborts of multipart uploads can still be in
+	 * progress.
+	 */
 	s3_cancel_all(mount->s3);
 	ns_destroy(mount->ns);
 out_cache:
@@ -91,7 +94,10 @@ int mount_run(const struct options *given, struct err *err)
 	if (ret || options.fake)
 		return ret;
 	signal(SIGPIPE, SIG_IGN);
-	/* A spill file that reaches RLIMIT_FSIZE should get an error, as on a full disk. */
+	/*
+	 * If a spill file (unsaved data on local disk) reaches RLIMIT_FSIZE, the write should fail
+	 * as on a full disk, and not kill the daemon.
+	 */
 	signal(SIGXFSZ, SIG_IGN);
 	daemon_limit_heap();
 	daemon_prepare_descriptors();

@@ -2,7 +2,10 @@
 
 #include "base/log.h"
 
-/* A store may return empty pages, as when it skips deleted keys. Give up after this many. */
+/*
+ * A store may return empty pages of a listing, as when it skips deleted keys. Give up after this
+ * many pages.
+ */
 #define PAGES_MAX 4
 
 /* Return: true only if the store has said for certain that there is no key under the prefix. */

@@ -16,7 +16,8 @@
 #define FUSE_DEVICE_NUMBER makedev(10, 229)
 
 /*
- * Whether @fd is a FUSE device that has just been mounted: the kernel's INIT is then waiting on it.
+ * Whether @fd is a FUSE device that has just been mounted: if so, the kernel's INIT request is
+ * waiting to be read from it.
  */
 static bool is_fresh_connection(int fd)
 {
@@ -117,7 +118,8 @@ int mount_point_clear_dead(const struct mount_table_entry *entry, struct err *er
 	if (entry->kind != MOUNTED_OURS || !mount_is_still_there(entry))
 		return 0;
 	/*
-	 * A new, live mount may have replaced the dead one, and been given the same device number.
+	 * Make sure that the mount is still dead. A live mount may have replaced it and been given
+	 * the same device number, which mount_is_still_there() cannot detect.
 	 */
 	if (statfs(entry->path, &fs) == 0 || errno != ENOTCONN)
 		return refuse_already_mounted(entry, err);

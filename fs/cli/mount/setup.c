@@ -3,15 +3,16 @@
 #include "host/memory_limit.h"
 
 /*
- * The namespace remembers one file for each MEM_PER_FILE bytes of mem=. An inode takes about a
- * tenth of that.
+ * The namespace remembers one file for each MEM_PER_FILE bytes of mem=. The file's inode uses only
+ * about a tenth of that many bytes.
  */
 #define MEM_PER_FILE (16 * KIB)
 #define FILES_MIN 8192
 
 /*
- * Creating the cache with a fabric has failed with @failure and @err. Try again without the fabric.
- * If that works, the fabric was the cause: fail if the user named it, and otherwise stay on HTTP.
+ * Call this when creating the cache with an RDMA fabric has failed, with the code @failure and the
+ * message @err. Try again without the fabric. If that works, the fabric was the cause: fail if the
+ * user demanded it with rdma=, and otherwise carry on with HTTP.
  */
 static int create_cache_without_fabric(struct mount *mount, struct cache_config *config,
 				       int failure, struct err *err)
@@ -62,7 +63,7 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 		.owner = options->owner,
 		.attrs = options->attrs,
 		.enforced = options_enforce_modes(options),
-		/* The parent process may have mounted us with suid. */
+		/* With /dev/fd/N the parent process made the mount, and may have allowed suid. */
 		.hide_set_id = options->passed_fd >= 0,
 		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
 	};

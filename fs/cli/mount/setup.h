@@ -14,12 +14,15 @@ int mount_check_memory(const struct options *options, struct err *err);
 
 struct s3_rdma_config mount_rdma_config(const struct options *options);
 
-/* Choose the RDMA fabric, unless rdma=off. This fails only if the user named a fabric. */
+/*
+ * Choose the RDMA fabric, unless rdma=off. This fails only if the user demanded a particular fabric
+ * with rdma=.
+ */
 int mount_negotiate_rdma(struct mount *mount, struct err *err);
 
 /*
- * Create @mount->cache. If the fabric cannot register any of the buffer pool, the mount falls back
- * to HTTP with rdma=auto, and fails if the user named the fabric.
+ * Create @mount->cache. If the fabric cannot register any of the buffer pool, then with rdma=auto
+ * the mount falls back to HTTP, and with a named fabric this function fails.
  */
 int mount_create_cache(struct mount *mount, struct err *err);
 

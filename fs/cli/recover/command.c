@@ -1,7 +1,7 @@
 /*
- * This command reads the kept changes from the disk itself, so that they can be listed and
- * extracted even when the bucket cannot be mounted. Anything that needs the store is done by the
- * daemon, through an ioctl.
+ * A "kept change" is a file whose commit failed, saved on local disk. This command reads the kept
+ * changes directly from the disk, so that they can be listed and extracted even when the bucket
+ * cannot be mounted. Anything that needs the store is done by the daemon, through an ioctl.
  */
 #include "command.h"
 
@@ -17,7 +17,10 @@
 
 struct recover_options {
 	bool json, store, extract, discard, replace, all;
-	/* The arguments that are not flags, as field names: PATH, and then IDs, or ID and FILE. */
+	/*
+	 * The arguments that are not flags, each stored as the name of a field. PATH comes first,
+	 * followed either by IDs or by one ID and FILE.
+	 */
 	struct fields operands;
 };
 
@@ -67,7 +70,10 @@ static int parse(int argc, char *const *argv, struct recover_options *out, struc
 	return ret ?: fields_error(&out->operands) ? err_nomem(err) : check_options(out, err);
 }
 
-/* Ask the mount where it keeps changes. If PATH is not on a mount, it is that directory itself. */
+/*
+ * Find the directory that holds the kept changes. If PATH is on a mount, ask the mount's daemon.
+ * Otherwise PATH is itself that directory.
+ */
 static int locate(struct kept_source *source, struct err *err)
 {
 	struct kept_location *location = &source->location;
@@ -88,8 +94,8 @@ static int locate(struct kept_source *source, struct err *err)
 }
 
 /*
- * Fail if the daemon has kept changes in a directory that we cannot read, as when it runs in a
- * container. Otherwise we would wrongly report that nothing is kept.
+ * Fail if the daemon's kept changes are in a directory that we cannot read, as when the daemon runs
+ * in a container. Otherwise we would wrongly report that nothing is kept.
  */
 static int check_visible(const struct kept_source *source, struct err *err)
 {
@@ -168,7 +174,7 @@ static int store_or_discard(const struct kept_source *source, const struct recov
 struct kept_selection {
 	const struct kept_source *source;
 	bool whole_only;
-	struct fields ids; /* the value of each is its time, zero-padded to sort as text */
+	struct fields ids; /* name: the id; value: its time, zero-padded to sort as text */
 };
 
 static int select_one(void *context, const char *path, const struct kept *kept, int error)

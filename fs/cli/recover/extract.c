@@ -28,9 +28,9 @@ static int write_all(int fd, uint64_t off, const char *data, size_t len)
 }
 
 /*
- * Write the ranges that are on disk, and the ranges of zeros, which the kept data file also reads
- * as zeros. Zeros past the old end of the output file are skipped, because a hole there reads the
- * same.
+ * Copy @range to the output file, if its bytes are on disk or are zeros. kept_read() serves both
+ * kinds, because a range of zeros also reads as zeros from the change's data file. Zeros past the
+ * old end of the output file are skipped, because a hole there reads as zeros anyway.
  */
 static int extract_range(const struct extraction *job, const struct kept_range *range)
 {

@@ -52,7 +52,10 @@ static void print_change(const struct kept_listing *listing, const struct kept *
 	print_text(kept->key);
 	if (listing->source->mount < 0) {
 		fputs("\n    from   ", stdout);
-		/* An origin starts with a length and a colon, which are of no use to the reader. */
+		/*
+		 * The origin (endpoint, bucket and prefix) starts with the endpoint's length and a
+		 * colon. Skip those, as they mean nothing to the user.
+		 */
 		print_text(kept->origin + strspn(kept->origin, "0123456789:"));
 	}
 	printf("\n    why    %s%s", kept_cause_text(kept->cause), kept->error ? ": " : "");

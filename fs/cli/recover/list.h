@@ -1,4 +1,4 @@
-/* list.h: printing the kept changes, as text or as JSON. */
+/* list.h: printing the kept changes (files that could not be stored), as text or as JSON. */
 #pragma once
 
 #include "source.h"

@@ -10,14 +10,19 @@
 struct kept_source {
 	const char *path;
 
-	/* A descriptor open on the mount. If PATH is not on one, -1, and @location has no origin.
+	/*
+	 * A descriptor that is open on the mount. If PATH is not on a mount, this is -1 and
+	 * @location.origin is empty.
 	 */
 	int mount;
 
 	struct kept_location location;
 };
 
-/* Several mounts can share a directory. Given a mount, only that mount's changes are included. */
+/*
+ * Several mounts can keep their changes in one directory. If PATH is on a mount, include only the
+ * changes that have its origin: the same endpoint, bucket and prefix.
+ */
 static inline bool kept_source_includes(const struct kept_source *source, const struct kept *kept)
 {
 	return source->mount < 0 || strcmp(kept->origin, source->location.origin) == 0;

@@ -131,7 +131,10 @@ static void add_credentials(struct strbuf *out, const json_t *report)
 		add_row(out, "keys", "%s%s", source, expiry ? ", EXPIRED" : "");
 }
 
-/* List the servers only if there are several. The other rows already describe a single one. */
+/*
+ * List the servers only if there are several. If there is only one server, the other rows already
+ * describe it.
+ */
 static void add_servers(struct strbuf *out, const json_t *report)
 {
 	long long up = report_number(report, "servers_up"),

@@ -11,5 +11,5 @@
  */
 void busy_processes_describe(dev_t device, struct strbuf *out);
 
-/* Return: whether there is such a process, whose name is then in @out. */
+/* Put the name of the process @pid in @out. Return: false if there is no such process. */
 bool process_name(pid_t pid, char out[16]);

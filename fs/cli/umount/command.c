@@ -34,9 +34,9 @@
 #define BUSY_RETRY_TIME SEC
 
 /*
- * How long to wait for a dead mount to disappear by itself. A daemon that gets a signal to stop
- * first closes its FUSE connection, and then unmounts whatever is on the path. If we cleared the
- * mount first, the daemon could unmount something else.
+ * How long to wait for a mount that no longer answers to disappear by itself. When a signal stops
+ * the daemon, it first closes its FUSE connection, and then unmounts whatever is on the path. If we
+ * unmounted between those two steps, the daemon could unmount some other filesystem on that path.
  */
 #define SELF_UNMOUNT_WAIT (500 * MSEC)
 
@@ -44,7 +44,7 @@ struct umount_job {
 	struct mount_table_entry entry;
 	json_t *report; /* the latest status report */
 	struct progress_bar bar;
-	/* The files that were waiting for the store have been tried once more. */
+	/* We have already asked the daemon to retry the commits that an outage had deferred. */
 	bool retried;
 	uint64_t sent_before;
 	int64_t logged_at; /* when progress was last logged; 0 if there has been no wait */
@@ -111,7 +111,8 @@ static int refresh(struct umount_job *job, struct err *err)
 }
 
 /*
- * Sync in a child process, because that may have to become the mount's owner. The outcome shows in
+ * Ask the daemon to retry the commits that an outage has deferred. This is done in a child process,
+ * because sync_path() may switch permanently to the user who owns the mount. The outcome shows in
  * the next status report.
  */
 static void retry_waiting_files(struct umount_job *job)
@@ -161,8 +162,8 @@ static int drain_and_unmount(struct umount_job *job, struct err *err)
 }
 
 /*
- * Wait for the daemon to exit. If it runs in another PID namespace, @pid may be some other process
- * here, so its name is checked first.
+ * Wait for the daemon to exit. If the daemon runs in another PID namespace, @pid may belong to an
+ * unrelated process in ours, so check the process's name first.
  */
 static void await_exit(pid_t pid)
 {
@@ -275,7 +276,7 @@ static int run_umount(int argc, char *const *argv)
 	struct err err;
 	int ret;
 
-	/* Finish unmounting even if the reader of our messages has gone. */
+	/* Finish unmounting even if our output goes to a pipe that has been closed. */
 	signal(SIGPIPE, SIG_IGN);
 	if (arguments_parse_mount_point("umount", argc, argv, flags, &path, &err)) {
 		arguments_log_error("umount", &err);

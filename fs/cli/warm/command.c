@@ -20,7 +20,7 @@
 /* The paths to warm that are on one mount. */
 struct warm_target {
 	struct warm_paths paths;
-	const char *path; /* the first that could be opened; @fd is open on it, for ioctls */
+	const char *path; /* the first path that opened; ioctls go through its @fd */
 	int fd;
 	uint64_t cache_size, total;
 };
@@ -60,7 +60,10 @@ static int measure(struct warm_target *target, struct err *err)
 		       size_text(target->total).text, size_text(target->cache_size).text);
 }
 
-/* Fetch everything, and then check, because the last files may have evicted the first. */
+/*
+ * Fetch everything, and then check that it is all in the cache, because the last files may have
+ * evicted the first.
+ */
 static struct warm_round run_round(const struct warm_target *target)
 {
 	struct warm_round round = {
@@ -77,8 +80,9 @@ static struct warm_round run_round(const struct warm_target *target)
 }
 
 /*
- * Repeating helps if the cache is full of other data. It evicts blocks that were used only once
- * first, and fetching a block again counts as a second use, which protects it.
+ * Another round helps if the cache is full of other data. The cache prefers to evict blocks that
+ * have been used only once. Fetching our blocks again counts as their second use, which protects
+ * them.
  */
 static bool is_worth_repeating(const struct warm_round *round)
 {

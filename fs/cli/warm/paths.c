@@ -38,8 +38,9 @@ static int compare(const void *left, const void *right)
 }
 
 /*
- * Remove each path that is the same as another or inside it. Data that was counted twice might seem
- * not to fit in the cache. After sorting, everything inside a directory comes right after it.
+ * Remove each path that is the same as another or inside it. Otherwise its data would be counted
+ * twice, and might seem not to fit in the cache. After sorting, everything inside a directory comes
+ * right after it.
  */
 static void remove_duplicates(struct warm_paths *paths)
 {

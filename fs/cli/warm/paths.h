@@ -18,12 +18,15 @@ struct warm_paths {
 };
 
 /*
- * Examine each of @args, which @out then points into. One that does not exist, or is not a regular
- * file or a directory, is logged and left out.
+ * Examine each path in @args, and list it in @out, which borrows the strings. A path that does not
+ * exist, or is not a regular file or a directory, is logged and left out.
  * Return: 0, or the error of the last such path. Call warm_paths_free() whatever the result.
  */
 int warm_paths_resolve(char *const *args, size_t count, struct warm_paths *out);
 void warm_paths_free(struct warm_paths *paths);
 
-/* Return: the paths from index @first on that are on the same filesystem. It points into @paths. */
+/*
+ * Return: the run of paths that starts at index @first and is all on one filesystem. The result
+ * points into @paths.
+ */
 struct warm_paths warm_paths_on_one_mount(const struct warm_paths *paths, size_t first);

@@ -40,8 +40,8 @@ struct warm_task {
 };
 
 /*
- * A file that is being warmed. Its first task opens it and queues more tasks. The last to finish
- * frees it.
+ * A file that is being warmed. Its first task opens it and queues more tasks. The last task to
+ * finish frees this structure.
  */
 struct warm_file {
 	struct walk_workers *workers;
@@ -153,8 +153,9 @@ static bool is_our_file(const struct walk_workers *workers, const struct stat *s
 }
 
 /*
- * Open the file and set its size, or when measuring, only count its size. The size stays 0 if there
- * is nothing to fetch or check. A file that is mounted from another filesystem is never opened.
+ * Open the file and set @file->size. For WALK_MEASURE, only add the file's size to the total.
+ * @file->size stays 0 if there is nothing to fetch or check. A file that is mounted from another
+ * filesystem is never opened.
  */
 static int prepare(struct warm_file *file)
 {
@@ -212,8 +213,8 @@ static void queue_file(struct walk_workers *workers, const char *path)
 static void walk_dir(struct walk_workers *workers, struct strbuf *path);
 
 /*
- * Regular files are not stat'ed here but by the workers, because each may take a request to the
- * store.
+ * Regular files are not stat'ed here but by the workers, because each stat may need a request to
+ * the store.
  */
 static void walk_entry(struct walk_workers *workers, struct strbuf *path, unsigned char type)
 {
@@ -291,7 +292,8 @@ void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths)
 	for (size_t i = 0; i < paths->count && await_files(&workers, FILES_PENDING_MAX); i++)
 		walk_path(&workers, &paths->items[i]);
 	/*
-	 * Wait first: a queue that is being destroyed starts no threads for the last file's tasks.
+	 * Wait for every file before destroying the queue. A queue that is being destroyed starts
+	 * no new threads, so the last file's chunks might not run in parallel.
 	 */
 	await_files(&workers, 1);
 	workq_destroy(workers.queue);
