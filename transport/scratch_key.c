@@ -92,8 +92,8 @@ int scratch_fini(struct scratch *scratch)
 
 /*
  * Test whether we may delete, before anything has been written. In a versioned bucket a plain
- * DELETE leaves a delete marker, and removing that takes another permission, so that one is tested
- * first.
+ * DELETE leaves a delete marker, and removing the marker needs the permission to delete versions.
+ * So that permission is tested first.
  */
 static int try_deleting(struct scratch *scratch, struct err *err)
 {
@@ -118,8 +118,8 @@ int scratch_may_write(struct scratch *scratch, struct err *err)
 }
 
 /*
- * Keys that may not delete objects may still abort uploads. Aborting one that does not exist shows
- * whether they can.
+ * Credentials that are not allowed to delete objects may still be allowed to abort uploads. To find
+ * out, abort an upload that does not exist and see whether access is denied.
  */
 int scratch_may_upload(struct scratch *scratch, struct err *err)
 {

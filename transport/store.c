@@ -92,8 +92,8 @@ static int look_up_etag(struct store *store, const char *key, char etag[STORE_ET
 }
 
 /*
- * Delete @key if it has @etag. Return: -EAGAIN if it holds another version, whose ETag is then in
- * @etag.
+ * Delete @key if its ETag is @etag. Return: -EAGAIN if the key holds another version, in which case
+ * @etag is overwritten with that version's ETag.
  */
 static int delete_version(struct store *store, const char *key, char etag[STORE_ETAG_SIZE])
 {

@@ -1,6 +1,6 @@
 /*
- * s3.h: the S3 client, which implements store.h. Data moves by RDMA token where the server has
- * proved that it can, and otherwise by HTTP.
+ * s3.h: the S3 client, which implements store.h. Data moves by RDMA where a probe has shown that
+ * the server handles RDMA tokens, and otherwise by HTTP.
  *
  * Threading: call s3_open(), s3_negotiate(), s3_drop_fabric(), s3_use_all_servers() and s3_close()
  * from one thread, with no request under way. Call the rest from any thread.
@@ -18,15 +18,19 @@
 
 struct s3;
 
-/* Every string, and the source of keys, is borrowed until s3_close(). */
+/* The strings and @credentials are not copied, and must stay valid until s3_close(). */
 struct s3_config {
-	const char *endpoint; /* http(s)://HOST[:PORT], or several that lead to one store */
+	/* A URL, http(s)://HOST[:PORT], or several that lead to the same store. */
+	const char *endpoint;
 	const char *region;
 	const char *bucket;
 	const char *prefix; /* empty, or ending in '/' */
 	const struct aws_source *credentials;
 	const char *ca_bundle; /* or NULL for the system's */
-	/* The options or variables that gave those two values, for use in advice; or NULL. */
+	/*
+	 * The names of the options or environment variables that set @endpoint and @ca_bundle, for
+	 * use in error messages; or NULL.
+	 */
 	const char *endpoint_from, *ca_bundle_from;
 	enum aws_addressing addressing;
 	const char *storage_class, *sse, *sse_kms_key; /* NULL keeps each object's own setting */
@@ -36,8 +40,8 @@ struct s3_config {
 };
 
 /*
- * How long to wait for the first keys, and again for the first reply. It is short enough that
- * s3_open() takes less than 10 s in all.
+ * How long to wait for the first credentials, and then again for the store's first reply. The limit
+ * is short enough that s3_open() takes less than 10 s in all.
  */
 static inline int64_t s3_first_timeout(const struct s3_config *config)
 {
@@ -56,9 +60,10 @@ struct s3_rdma_config {
 	bool keep_checksum; /* keep the configured checksum, even if the fabric prefers another */
 
 	/*
-	 * If set, this is called for each fabric that is tried: first with @op STORE_OPS for the
-	 * result of opening it, and then for each operation. -ENODATA means that the operation
-	 * could not be tried, as in an empty bucket that we may not write to.
+	 * If set, this is called for each fabric that is tried. The first call has @op STORE_OPS
+	 * and the result of opening the fabric. One call follows for each operation that can use a
+	 * token. -ENODATA means that the operation could not be tried, as in an empty bucket that
+	 * we may not write to.
 	 */
 	void (*report)(void *context, const struct fabric_ops *fabric, enum store_op op, int result,
 		       const char *why_not);
@@ -85,7 +90,7 @@ struct s3_server_status {
 };
 
 struct s3_status {
-	struct s3_token_status tokens; /* of the server that takes the most by token */
+	struct s3_token_status tokens; /* those of the server with the highest RDMA size limits */
 	uint64_t rdma_get_bytes, rdma_put_bytes, http_get_bytes, http_put_bytes;
 	uint64_t get_rate, put_rate;  /* bytes a second, over the last S3_RATE_SECONDS */
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
@@ -102,11 +107,11 @@ struct s3_status {
 	char region[64];    /* the region that requests are signed for */
 	int64_t clock_skew; /* the seconds that are added to our time when signing */
 
-	char credentials[AWS_NAME_SIZE]; /* the name of the keys' source, which is not secret */
+	char credentials[AWS_NAME_SIZE]; /* where the credentials come from; not secret */
 	time_t credentials_expire_at;	 /* or 0 for never */
 };
 
-/* The operations that can have a token. STORE_OPS ends the list. */
+/* The operations that can have an RDMA token. STORE_OPS ends the list. */
 extern const enum store_op s3_token_ops[];
 
 /* What can be learnt about an endpoint without credentials. */
@@ -114,7 +119,7 @@ struct s3_ping_reply {
 	char origin[S3_SERVER_NAME_SIZE];
 	union net_addr local, peer; /* the ends of the connection */
 	bool dated;		    /* the reply had a Date header */
-	int64_t skew;		    /* the seconds by which that was ahead of our clock */
+	int64_t skew;		    /* how many seconds that date was ahead of our clock */
 };
 
 /*
@@ -133,11 +138,15 @@ void s3_close(struct s3 *s3);
 struct store *s3_store(struct s3 *s3);
 
 /*
- * Choose a fabric by probing. This fails only if @config names a fabric and that one does not work.
+ * Choose an RDMA fabric by probing. This fails only if @config names a particular fabric, and that
+ * fabric does not work.
  */
 int s3_negotiate(struct s3 *s3, const struct s3_rdma_config *config, struct err *err);
 
-/* The fabric whose blocks can travel by token. It lasts until it is dropped, or s3_close(). */
+/*
+ * Return the chosen fabric. Only data in memory blocks from this fabric can move by RDMA. The
+ * fabric is valid until s3_drop_fabric() or s3_close().
+ */
 struct fabric *s3_fabric(struct s3 *s3);
 
 /*
@@ -147,9 +156,9 @@ struct fabric *s3_fabric(struct s3 *s3);
 void s3_drop_fabric(struct s3 *s3, const char *reason);
 
 /*
- * Start using all servers; until this call, one gets every request. The others are health-checked
- * in the background, and share the requests once they pass. This waits up to @wait_limit for the
- * first round of checks. Afterwards the fabric can no longer be dropped.
+ * Start using all servers. Until this call, a single server gets every request. The others are
+ * health-checked in the background, and share the requests once they pass. This waits up to
+ * @wait_limit for the first round of checks. Afterwards the fabric can no longer be dropped.
  */
 void s3_use_all_servers(struct s3 *s3, bool read_only, int64_t wait_limit);
 

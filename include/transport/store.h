@@ -1,8 +1,8 @@
 /*
- * store.h: an object store, as the layers above see it. s3.h provides the real one.
+ * store.h: an object store, as the layers above see it. s3.h provides the S3 implementation.
  *
- * Keys are relative to the mount's prefix. A store retries by itself, and ends every request by a
- * deadline.
+ * Keys are relative to the mount's prefix. A store retries failed requests by itself, but only
+ * until each request's deadline.
  *
  * Ownership: a request and all that it points to are the caller's, and must stay valid until
  *            done().
@@ -18,18 +18,18 @@
 
 #define STORE_KEY_MAX 1024
 #define STORE_ETAG_SIZE 128
-#define STORE_TOKEN_MAX GIB /* the most that any server moves for one token */
+#define STORE_TOKEN_MAX GIB /* the most bytes that any server moves for one RDMA token */
 
 /*
  * An object's metadata is the headers that describe it, in lower case: its content type, storage
- * class, encryption and the like, and the user metadata, whose names start with this.
+ * class, encryption and the like, and the user metadata, whose names start with this prefix.
  */
 #define STORE_USER_META "x-amz-meta-"
 #define STORE_USER_META_MAX 2048 /* bytes, of all user metadata names and values together */
 
 /*
- * The user metadata that holds a unique ID for each commit. It is left out if there is no room for
- * it.
+ * The user metadata field that holds the write ID, which is unique to each commit. The field is
+ * left out if the metadata has no room for it.
  */
 #define STORE_WRITE_ID STORE_USER_META "s3rdmafs-write"
 
@@ -46,7 +46,10 @@ enum store_op {
 	STORE_UPLOAD_ABORT,
 	STORE_COPY,
 
-	/* The S3 client makes these by itself, for a request that has a predecessor. */
+	/*
+	 * The S3 client sends these itself, to preserve the tags and ACL of an object that is
+	 * rewritten or renamed. See @predecessor in struct store_req.
+	 */
 	STORE_GET_TAGS,
 	STORE_PUT_TAGS,
 	STORE_GET_ACL,
@@ -59,7 +62,11 @@ enum store_op {
 enum store_route {
 	STORE_ROUTE_BEST,
 	STORE_ROUTE_HTTP,
-	STORE_ROUTE_PROBE, /* only by token, even if unproved; never use it to write a user's key */
+	/*
+	 * Only by token, even if tokens are not yet known to work. Never use this route to write a
+	 * user's object.
+	 */
+	STORE_ROUTE_PROBE,
 };
 
 /* One version of an object. */
@@ -69,7 +76,7 @@ struct store_object {
 	char etag[STORE_ETAG_SIZE]; /* opaque, without its quotes */
 };
 
-/* What the store replied to one part. Completing the upload needs it. */
+/* The store's reply for one part. CompleteMultipartUpload needs these values. */
 struct store_part {
 	char etag[STORE_ETAG_SIZE];
 	char checksum[CHECKSUM_TEXT_SIZE];
@@ -97,19 +104,20 @@ struct store_req {
 	/* GET, PUT, UPLOAD_PART */
 	enum store_route route;
 	struct fabric_window data;
-	uint64_t offset; /* GET: of the range, which must lie inside the object */
-	uint64_t size;	 /* GET, PUT, COPY, UPLOAD_FINISH: of the whole object */
+	uint64_t offset; /* GET: the start of the range, which must lie inside the object */
+	uint64_t size;	 /* GET, PUT, COPY, UPLOAD_FINISH: the size of the whole object */
 
 	/*
 	 * UPLOAD_PART: if @data has a length but no address, the bytes are at @offset in this file,
-	 * which must not be open with O_DIRECT. They go by HTTP. The result is -EIO if they cannot
-	 * all be read.
+	 * which must not be open with O_DIRECT. Such bytes go by HTTP. The result is -EIO if they
+	 * cannot all be read from the file.
 	 */
 	int fd;
 
 	/*
-	 * UPLOAD_START, UPLOAD_FINISH: set this in both if the upload may have copied parts. Each
-	 * part that is sent still has a checksum, but the object as a whole then has none.
+	 * UPLOAD_START, UPLOAD_FINISH: set this in both requests if any part may be made by
+	 * UPLOAD_COPY. Each part that is sent still has a checksum, but the object as a whole then
+	 * has none.
 	 */
 	bool will_copy;
 
@@ -117,10 +125,10 @@ struct store_req {
 	bool few_retries;
 
 	/*
-	 * COPY makes an object from all of @source. UPLOAD_COPY makes a part from its @data.len
-	 * bytes at @offset. The result is -ESTALE if the source's ETag is not @source_etag. It is
-	 * -EOPNOTSUPP, possibly without a request being sent, if the store cannot copy; the caller
-	 * must then upload the bytes.
+	 * COPY makes an object from the whole object with the key @source. UPLOAD_COPY makes a part
+	 * from @data.len bytes at @offset in that object. The result is -ESTALE if the source's
+	 * ETag is not @source_etag. It is -EOPNOTSUPP, possibly without a request being sent, if
+	 * the store cannot copy; the caller must then upload the bytes.
 	 */
 	const char *source, *source_etag;
 
@@ -136,8 +144,9 @@ struct store_req {
 
 	/*
 	 * UPLOAD_FINISH gives the object the tags and ACL that @predecessor has at that time. If
-	 * the object is created but they cannot be set, the request succeeds and logs the
-	 * difference. The next two fields only save requests, and may be NULL or empty.
+	 * the object is created but they cannot be set, the request still succeeds, and the
+	 * difference is logged. The next two fields are hints that save extra requests, and may be
+	 * NULL or empty.
 	 */
 	const struct fields *begun_with; /* the @meta in the reply to the UPLOAD_START */
 	const struct fields *seen_meta;	 /* with @just_checked: the @meta from the caller's HEAD */
@@ -158,15 +167,16 @@ struct store_req {
 	bool recursive;
 
 	/*
-	 * Preconditions for PUT, COPY and UPLOAD_FINISH. GET and DELETE take @if_match only. They
-	 * hold for every attempt: if the store would not enforce one, a HEAD checks it just before,
-	 * which leaves a race of one round trip. If @if_match is set and there is no object, a
-	 * write may give -ENOENT or -ESTALE, or may go ahead.
+	 * Preconditions for PUT, COPY and UPLOAD_FINISH. GET and DELETE take @if_match only. A
+	 * precondition applies to every attempt. If the store would not enforce it, a HEAD checks
+	 * it just before the attempt, which leaves a race of one round trip. If @if_match is set
+	 * and there is no object, a write may give -ENOENT or -ESTALE, or may go ahead.
 	 */
 	bool if_absent;
 	bool just_checked; /* the caller has just checked the condition with its own HEAD */
 	/*
-	 * Apply the condition only to a retry that follows an attempt that may have taken effect.
+	 * Ignore the condition at first. Check it only before a retry, and only if an earlier
+	 * attempt may have taken effect.
 	 */
 	bool only_if_repeated;
 	const char *if_match;
@@ -178,7 +188,7 @@ struct store_req {
 		 * Notably:
 		 * - -ENOENT: there is no such key or upload.
 		 * - -ESTALE: a precondition has failed.
-		 * - -EAGAIN: a GET has left its window exposed; ask again, with other memory.
+		 * - -EAGAIN: the server may still write to a GET's buffer; retry with another one.
 		 */
 		int result;
 		struct err err;
@@ -187,26 +197,26 @@ struct store_req {
 		bool expired;
 
 		/*
-		 * The server may still access the window by RDMA, so do not reuse that memory
-		 * before a fence.
+		 * The server may still access @data by RDMA. Do not reuse that memory until it has
+		 * been fenced, which revokes the access that old tokens give.
 		 */
 		bool exposed;
 
 		/*
-		 * An earlier attempt may have taken effect, which may be why the last one was
-		 * refused.
+		 * An earlier attempt may have taken effect. If the last attempt was refused, that
+		 * may be the reason.
 		 */
 		bool repeated;
 
 		/*
-		 * The store has confirmed an upload with another checksum than was sent, so it may
-		 * hold corrupt data.
+		 * The store has acknowledged an upload, but with a checksum that differs from the
+		 * one sent. So it may hold corrupt data.
 		 */
 		bool corrupted;
 
 		/*
-		 * HEAD, and a GET of a whole object: its metadata. Such a GET sets @object.mtime
-		 * too. UPLOAD_START: the value to pass as @begun_with.
+		 * HEAD, and a GET of a whole object: the object's metadata. Such a GET sets
+		 * @object.mtime too. UPLOAD_START: the value to pass as @begun_with.
 		 */
 		struct fields meta;
 
@@ -223,12 +233,12 @@ struct store_req {
 struct store {
 	/*
 	 * Start a request. This computes the checksum of data to be sent, so it may spend a while
-	 * on the CPU or the disk. A write that has a precondition or a predecessor may also wait
-	 * for the store in here.
+	 * on the CPU or the disk. For a write that has a precondition or a @predecessor, it may
+	 * also block on requests to the store.
 	 */
 	void (*submit)(struct store *store, struct store_req *req);
 
-	/* The largest transfer of this kind that would go by token just now, or 0. Never sleeps. */
+	/* The size of the largest @op that would use an RDMA token just now, or 0. Never sleeps. */
 	size_t (*token_limit)(struct store *store, enum store_op op);
 
 	uint64_t copy_max; /* the largest object for COPY */
@@ -236,8 +246,8 @@ struct store {
 };
 
 /*
- * Declare that this thread now works for a system call that began at @start; 0 means for none.
- * While the store answers nothing, all the requests of one system call share one time-out.
+ * Declare that this thread now serves a system call that began at @start, or none if @start is 0.
+ * While the store is not answering, all the requests of one system call share one time-out.
  */
 void store_set_call_start(int64_t start);
 int64_t store_call_start(void);
@@ -253,15 +263,15 @@ int store_delete(struct store *store, const char *key);
 
 /*
  * Like store_delete(), but with If-Match, so that a DELETE that is repeated or arrives late cannot
- * remove a newer object. @etag is what the key is thought to hold, or empty if unknown. -EIO means
- * that a reply was lost, and there is no telling whether the key's present object was written
- * before that DELETE or after it.
+ * remove a newer object. @etag is what the key is thought to hold, or empty if unknown. -EIO can
+ * mean that the reply to a DELETE was lost and the key now holds another object. That object is
+ * left alone, as it may have been written after the DELETE.
  */
 int store_unlink(struct store *store, const char *key, const char *etag);
 
 const struct store_entry *store_page_find(const struct store_page *page, const char *name);
 
-/* Replace the page in the LIST request @req with the next one, which must exist. */
+/* Replace the page in the reply of the LIST request @req with the next page, which must exist. */
 int store_next_page(struct store *store, struct store_req *req);
 
 /* Free the reply. The request can then be submitted again. */

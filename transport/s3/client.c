@@ -20,7 +20,7 @@
 #define COPY_MAX (5 * GIB)
 
 enum {
-	/* They start as needed. MD5 takes one thread for each 500 MB/s. */
+	/* The threads start as needed. One thread computes about 500 MB/s of MD5. */
 	VERIFIER_THREADS = 16
 };
 
@@ -54,8 +54,8 @@ static int start_threads(struct s3 *s3, struct err *err)
 }
 
 /*
- * Explain why the first listing failed. A message that ends in brackets has advice already. Any
- * other failure, except a denial, may mean that the endpoint is not an S3 store at all.
+ * Explain why the first listing failed. A message that ends in parentheses already contains advice.
+ * Any other failure, except a denial, may mean that the endpoint is not an S3 store at all.
  */
 static void explain_listing(const struct s3 *s3, const struct store_reply *reply, struct err *err)
 {
@@ -109,8 +109,9 @@ static void choose_first_endpoint(const struct first_listing *first, size_t coun
 }
 
 /*
- * Check the bucket with a listing instead of a HEAD, because its errors have a body that explains
- * them, and because keys that are limited to the prefix may make it.
+ * Check the bucket with a listing instead of HeadBucket, for two reasons. A failed listing has a
+ * body that explains the error. And credentials that are limited to the prefix are still allowed to
+ * list it.
  */
 static int check_bucket(struct s3 *s3, int64_t deadline, struct err *err)
 {

@@ -28,7 +28,7 @@ enum s3_crc_support {
 	S3_CRC_IGNORED,
 };
 
-/* An API that the store may lack, or that our keys may not be allowed to use. */
+/* An API that the store may lack, or that our credentials may not be allowed to use. */
 struct s3_optional_api {
 	_Atomic int64_t ask_after; /* not used before this time; FOREVER if the store lacks it */
 	atomic_bool allowed;	   /* it has worked for at least one object */
@@ -37,7 +37,11 @@ struct s3_optional_api {
 /* What the store has shown so far about tags and ACLs. */
 struct s3_tag_acl_support {
 	struct s3_optional_api tags, acls;
-	atomic_bool counts_tags; /* a HEAD gives the number of tags, so no count means no tags */
+	/*
+	 * A HEAD reply gives the number of tags, so a reply without that header means that there
+	 * are none.
+	 */
+	atomic_bool counts_tags;
 	atomic_bool keeps_tags[STORE_OPS]; /* this operation has been seen not to lose tags */
 	atomic_bool asked_ownership;	   /* the bucket's ownership controls are read only once */
 	atomic_bool warned_of_grants;
@@ -49,13 +53,14 @@ struct s3 {
 	struct http_engine *http;
 	struct aws_provider *provider;
 	struct workq *probe_cleanup; /* retries deleting the objects of precondition probes */
-	struct workq *verifiers;     /* keeps long checksums off the I/O threads */
+	/* Computes long checksums, which would hold up the I/O threads. */
+	struct workq *verifiers;
 
 	/* These are set while mounting, and only read afterwards. */
 	bool connected;		   /* the first listing has succeeded */
-	struct s3_endpoint *first; /* the endpoint that answered it */
+	struct s3_endpoint *first; /* the endpoint that answered that listing */
 	struct s3_rdma_dialect dialect;
-	unsigned proved_count; /* how many operations worked by token in the negotiation */
+	unsigned proved_count; /* how many operations worked by RDMA in s3_negotiate() */
 	bool read_only;	       /* health checks must not write */
 
 	/* Each of these has a lock of its own. */
@@ -67,13 +72,16 @@ struct s3 {
 
 	/* What replies have shown about the store. These are atomic, and have no lock. */
 	atomic_bool gives_request_ids; /* its replies have x-amz-request-id, unlike a proxy's */
-	atomic_bool cannot_copy;       /* it lacks UploadPartCopy */
+	atomic_bool cannot_copy;       /* the store lacks UploadPartCopy */
 	atomic_bool versioned;	       /* the bucket keeps versions */
 	_Atomic enum s3_crc_support crc_support;
 	struct s3_tag_acl_support tag_acl_support;
 };
 
-/* Create a client without contacting the store. Only the first form fetches its keys. */
+/*
+ * Create a client without contacting the store. s3_create() also fetches the credentials;
+ * s3_create_keyless() does not.
+ */
 int s3_create(const struct s3_config *config, struct s3 **out, struct err *err);
 int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct err *err);
 
@@ -83,7 +91,10 @@ static inline enum checksum_kind s3_checksum(const struct s3 *s3)
 	return s3->dialect.checksum;
 }
 
-/* The dialect of plain HTTP, which has no tokens. @why is the reason that the status gives. */
+/*
+ * The RDMA settings for a client that uses only HTTP, and so sends no tokens. @why is shown in the
+ * status as the reason.
+ */
 static inline struct s3_rdma_dialect s3_http_dialect(const struct s3 *s3, const char *why)
 {
 	struct s3_rdma_dialect dialect = { .fabric = fabric_http(),
@@ -94,8 +105,8 @@ static inline struct s3_rdma_dialect s3_http_dialect(const struct s3 *s3, const 
 }
 
 /*
- * The time-out of a request that only explores the store. It is short, as a program's write waits
- * for it.
+ * The time-out of a request that only tests what the store supports. It is short, because a
+ * program's write is held up until the request ends.
  */
 static inline int64_t s3_probe_timeout(const struct s3 *s3)
 {

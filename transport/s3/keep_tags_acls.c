@@ -26,13 +26,16 @@ struct tags_acl_read {
 	struct err err;
 };
 
-/* The state of carrying the tags and ACL over for @req. All requests go through @store. */
+/*
+ * The state of copying the tags and ACL from the old object (the predecessor) to the one that @req
+ * creates (the successor). All requests go through @store.
+ */
 struct carry_over {
 	struct store store;
 	struct s3 *s3;
 	struct store_req *req;
 	struct tags_acl_read predecessor, successor;
-	/* The tags and grants that the successor is created with, or NULL if they are not known. */
+	/* The tags and grants that the new object is created with, or NULL if unknown. */
 	const struct fields *given;
 };
 
@@ -77,9 +80,9 @@ static void learn_feature(struct s3_optional_api *feature, int result)
 }
 
 /*
- * Return: the error with which the write @req must fail after the read @asked, or 0. Being denied
- * is usually tolerated. But tags can decide who may read an object, so a write that would drop tags
- * that are known to exist fails with -EACCES.
+ * @asked is a finished request for tags, an ACL or the ownership controls. Return: the error that
+ * it makes the write @req fail with, or 0. A denial is usually tolerated. But tags can decide who
+ * may read an object, so a write fails with -EACCES if it would drop tags that are known to exist.
  */
 static int failure_of(const struct store_req *req, const struct tags_acl_read *reading,
 		      const struct store_req *asked)
@@ -117,7 +120,7 @@ static int take_answer(struct carry_over *carry, struct tags_acl_read *reading,
 	return fields_error(&reading->headers) ? err_nomem(&reading->err) : 0;
 }
 
-/* Send the requests for both in parallel, so that they cost one round trip. */
+/* Ask for the tags and the ACL in parallel, so that together they cost one round trip. */
 static int read_tags_and_acl(struct carry_over *carry, struct tags_acl_read *reading)
 {
 	struct s3_tag_acl_support *support = &carry->s3->tag_acl_support;
@@ -130,8 +133,8 @@ static int read_tags_and_acl(struct carry_over *carry, struct tags_acl_read *rea
 	if (may_ask(&support->acls)) {
 		asked[count++] = (struct store_req){ .op = STORE_GET_ACL, .key = reading->key };
 		/*
-		 * AWS returns an ACL even where the bucket has ACLs switched off, so ask once
-		 * whether it has.
+		 * AWS returns an ACL even if the bucket has ACLs switched off. So read the bucket's
+		 * ownership controls once, to learn whether ACLs are worth asking for.
 		 */
 		if (support->acls.allowed && !atomic_exchange(&support->asked_ownership, true))
 			asked[count++] =
@@ -148,8 +151,9 @@ static int read_tags_and_acl(struct carry_over *carry, struct tags_acl_read *rea
 }
 
 /*
- * Return: the predecessor's current metadata, or NULL if unknown. The metadata of a multipart
- * upload dates from its start, so at its end only a HEAD that the caller has just made will do.
+ * Return: the current metadata of the old object, @req->predecessor, or NULL if unknown. For
+ * UPLOAD_FINISH, @req->meta was read when the upload began and may be out of date. So only the
+ * result of a HEAD that the caller has just made is used.
  */
 static const struct fields *meta_of_predecessor(const struct store_req *req)
 {
@@ -160,7 +164,7 @@ static const struct fields *meta_of_predecessor(const struct store_req *req)
 	return checked && strcmp(req->key, req->predecessor) == 0 ? req->seen_meta : NULL;
 }
 
-/* A failure is explained in the reply of the write. */
+/* Read the old object's tags and ACL. On failure, put the message in the write's reply. */
 static int read_predecessor(struct carry_over *carry)
 {
 	struct tags_acl_read *reading = &carry->predecessor;
@@ -178,8 +182,8 @@ static int read_predecessor(struct carry_over *carry)
 }
 
 /*
- * Whether the object in @head has the size and user metadata that @req sent. That includes the
- * write ID, so it tells our object from any other.
+ * Whether the object in @head has the size and user metadata that @req sent. The user metadata
+ * includes the write ID, which is unique to each commit, so a match identifies our object.
  */
 static bool has_meta_of(const struct store_req *req, const struct store_reply *head)
 {
@@ -194,9 +198,9 @@ static bool has_meta_of(const struct store_req *req, const struct store_reply *h
 }
 
 /*
- * Whether the object in @head is the one that @req created. If @req failed, it has no ETag to
- * compare. A resumed upload knows its write ID, but not the rest of the metadata that it began
- * with.
+ * Whether the object in @head is the one that @req created. If @req succeeded, compare ETags. If it
+ * failed, it returned no ETag, so compare metadata. For a multipart upload compare only the write
+ * ID, because a resumed upload does not know the rest of the metadata that it began with.
  */
 static bool is_result_of(const struct store_req *req, const struct store_reply *head)
 {
@@ -279,8 +283,8 @@ static bool tags_may_differ(const struct carry_over *carry)
 }
 
 /*
- * Ceph 16 loses the tags of a copy and of a multipart upload. So they are checked until the
- * operation has been seen to keep them.
+ * Ceph 16 loses the tags of a copy and of a multipart upload. So the new object's tags are checked
+ * after each such operation, until that operation has once been seen to keep them.
  */
 static bool tags_may_be_lost(const struct carry_over *carry)
 {
@@ -323,8 +327,8 @@ static void report_tags(const struct carry_over *carry, const char *why)
 }
 
 /*
- * Find out which tags and grants the successor has, for an upload that another mount began. If that
- * fails they stay unknown, and so both are set regardless.
+ * Read the tags and grants of the new object. They are not known if another mount began its upload.
+ * If this read fails, they stay unknown, and are then set without being compared first.
  */
 static void read_successor(struct carry_over *carry, const struct fields *meta)
 {
@@ -370,8 +374,9 @@ static void set_tags(struct carry_over *carry)
 }
 
 /*
- * Correct the successor, which @head has shown to be our own object. The ACL and the tags are set
- * one after the other, because the two requests would race in the store.
+ * Correct the tags and ACL of the new object, which @head has shown to be the one that we wrote.
+ * The ACL and the tags are set one after the other, because parallel requests would race in the
+ * store.
  */
 static void set_tags_and_acl(struct carry_over *carry, const struct store_reply *head)
 {
@@ -389,8 +394,9 @@ static void set_tags_and_acl(struct carry_over *carry, const struct store_reply 
 }
 
 /*
- * Log what may be wrong, when the key cannot be confirmed to hold our object. Any other object is
- * left alone, although it may have been derived from ours, or ours may still arrive.
+ * The HEAD has not confirmed that the key holds our object, so only log which tags or grants may be
+ * wrong. Another writer's object is never changed. It still needs the log line, as it may have been
+ * derived from ours, or our write may yet take effect.
  */
 static void report_unset(const struct carry_over *carry, const struct store_reply *head)
 {
@@ -403,7 +409,7 @@ static void report_unset(const struct carry_over *carry, const struct store_repl
 }
 
 /*
- * Give the successor its predecessor's tags and ACL, if it may lack them. The write has happened,
+ * Give the new object the old object's tags and ACL, if it may lack them. The write has happened,
  * or may have, and cannot be undone, so a failure here is only logged.
  */
 static void correct_successor(struct carry_over *carry)

@@ -1,4 +1,7 @@
-/* relay.c: the gateway's way to its upstream store. include/transport/relay.h describes it. */
+/*
+ * relay.c: forwards the gateway's requests to its upstream store. include/transport/relay.h
+ * describes the interface.
+ */
 #include "transport/relay.h"
 
 #include <semaphore.h>
@@ -18,7 +21,8 @@
 #define KEYS_TIMEOUT (5 * SEC)
 #define CHECK_TIMEOUT (5 * SEC)
 /*
- * If a client gives up after the server was silent this long, that counts as the server's failure.
+ * If a client disconnects after the upstream server has been silent this long, that counts as a
+ * failure of the server.
  */
 #define SUSPICIOUS_SILENCE SEC
 #define DOCUMENT_MAX (64 * KIB)
@@ -77,8 +81,8 @@ struct s3_relay_call *s3_relay_call_create(struct s3_relay *relay,
 }
 
 /*
- * Tell the endpoint pool how the attempt went, once. For a success that is put off until the
- * attempt is released, since the body may still break off.
+ * Tell the endpoint pool how the attempt went, at most once for each attempt. A success is reported
+ * only when the attempt is released, because until then the reply's body may still break off.
  */
 static void report(struct s3_relay_call *relayed)
 {
@@ -170,7 +174,10 @@ static void read_document(struct s3_relay_call *relayed)
 	reply->error = 0;
 }
 
-/* If the refusal may be due to our keys, wait for new ones. Return: whether there are new ones. */
+/*
+ * If the refusal may be due to our credentials, wait for them to be renewed. Return: whether they
+ * were.
+ */
 static bool renew_keys(struct s3_relay_call *relayed)
 {
 	struct s3_call *call = &relayed->call;
@@ -184,8 +191,8 @@ static bool renew_keys(struct s3_relay_call *relayed)
 }
 
 /*
- * Whether the refusal concerns our own keys or signature, or quotes our session token. The client
- * must not see such a reply.
+ * Whether the refusal concerns the gateway's own credentials or signature, or quotes its session
+ * token. The gateway's client must not see such a reply.
  */
 static bool is_about_signature(const struct s3_call *call, const char *code)
 {
@@ -241,7 +248,7 @@ static int read_answer(struct s3_relay_call *relayed, struct err *err)
 	answer->length = announced_length(answer);
 	if (answer->status / 100 != 2)
 		return refused(relayed, err);
-	s3_should_renew_keys(call); /* only to mark the keys as accepted */
+	s3_should_renew_keys(call); /* called only to mark the credentials as accepted */
 	if (!relayed->stream.all_sent)
 		return err_set(err, -EIO, "it answered before it had the whole body");
 	return 0;
@@ -332,7 +339,7 @@ ssize_t s3_relay_call_read(struct s3_relay_call *relayed, void *buf, size_t room
 
 /*
  * Send ListBuckets to @server, or to any if that is NULL. AccessDenied counts as success, since it
- * shows that the store knows our keys.
+ * shows that the store recognises our credentials.
  */
 static int check(struct s3_relay *relay, struct s3_server *server, struct err *err)
 {

@@ -5,8 +5,9 @@
 #include <string.h>
 
 /*
- * This is strict because any other label could form the host name of somebody's bucket, as in
- * s3.s3.amazonaws.com.
+ * The form of an AWS region name. The pattern is strict because the region goes into a host name,
+ * where other text could address somebody else's bucket. For example, s3.s3.amazonaws.com is the
+ * bucket "s3".
  */
 #define AWS_REGION "[a-z]{2}(-[a-z]+)+-[0-9]+"
 #define LABEL "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"

@@ -15,14 +15,15 @@
 bool s3_is_region_name(const char *text);
 
 /*
- * If @origin is one of AWS's default origins and @region looks like an AWS region, put the default
- * origin of @region in @out and return true.
+ * If @origin is a standard AWS endpoint, https://s3[.REGION].amazonaws.com, and @region looks like
+ * an AWS region, put the standard endpoint of @region in @out and return true.
  */
 bool s3_aws_origin(const char *origin, const char *region, char out[S3_AWS_ORIGIN_SIZE]);
 
 /*
- * Whether requests to @url use virtual-hosted style, with @bucket in the host name. Whatever
- * @addressing asks for, they do not if the host is an IP address or @bucket is not a DNS name.
+ * Whether requests to @url use virtual-hosted style, with @bucket in the host name. Path style is
+ * used regardless of @addressing if the host is an IP address, or if @bucket is not a valid DNS
+ * name.
  */
 bool s3_is_virtual(enum aws_addressing addressing, const struct http_url *url, const char *bucket);
 

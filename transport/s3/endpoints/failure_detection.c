@@ -25,9 +25,9 @@ static bool says_slow_down(const struct http_reply *reply)
 }
 
 /*
- * Count a reply, and return whether the server should be marked down. SlowDown shows that it is
- * working. Any other 503 may be throttling too, so those count by their duration instead of their
- * number.
+ * Record a reply's status, and return whether the server should be marked down. SlowDown shows that
+ * the server is working. Any other 503 may be throttling too, so what counts is how long the 503s
+ * have gone on, not how many there were.
  */
 static bool status_fails_server_locked(struct s3_server *server, const struct http_call *call)
 	REQUIRES(s3_pool_lock)
@@ -47,8 +47,8 @@ static bool status_fails_server_locked(struct s3_server *server, const struct ht
 }
 
 /*
- * The same for an attempt without a complete reply. A failure to connect, or a time-out, is enough
- * by itself.
+ * Record an attempt that got no complete reply, and return whether the server should be marked
+ * down. A single time-out or failure to connect is enough for that.
  */
 static bool error_fails_server_locked(struct s3_server *server, const struct http_reply *reply)
 	REQUIRES(s3_pool_lock)
@@ -114,7 +114,7 @@ bool s3_server_report(struct s3_server *server, const struct http_call *call, bo
 		count_reply_locked(server, call);
 	if (has_others_up_locked(server))
 		return !server->up;
-	/* No other server is up, and this one has just worked, so check it at once. */
+	/* No other server is up, and this one has just worked, so health-check it at once. */
 	if (!server->up && http_succeeded(&call->reply))
 		server->next_check = 0;
 	return false;

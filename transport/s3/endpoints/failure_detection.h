@@ -1,7 +1,7 @@
 /*
  * failure_detection.h: decides from the results of ordinary requests when a server is down.
  *
- * The only server of a store is never marked down, as there would be no other to use.
+ * If the store has only one server, it is never marked down, as there would be no other to use.
  *
  * Threading: any thread.
  */
@@ -10,8 +10,9 @@
 #include "server_list.h"
 
 /*
- * Record how @call to @server has ended. A call that was @pinned to the server never counts against
- * it: it belongs to a probe or health check, which draws its own conclusion.
+ * Record how @call to @server has ended. @pinned means that the caller insisted on this server, as
+ * probes and health checks do. They judge the result themselves, so such a call never counts
+ * against the server.
  *
  * Return: true if @server is down and another server is up, so that a retry would go elsewhere.
  */

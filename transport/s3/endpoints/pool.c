@@ -8,7 +8,7 @@
 #include "base/thread.h"
 #include "refresh.h"
 
-#define CONNECT_TIMEOUT (5 * SEC) /* if there is another server to turn to */
+#define CONNECT_TIMEOUT (5 * SEC) /* used only if the pool has several servers */
 
 /*
  * An IP address needs no DNS lookup. Nor do "localhost" and names under it, which libcurl resolves
@@ -87,7 +87,7 @@ void s3_pool_fini(struct s3_endpoint_pool *pool)
 	struct s3_server *server, *following;
 
 	s3_refresh_stop(pool, 0);
-	/* No task can start any more, and destroying the queue waits for those that have. */
+	/* No task can start any more, and destroying the queue waits for those already started. */
 	ASSUME_LOCKED(&pool->lock);
 	if (pool->queue)
 		workq_destroy(pool->queue);
@@ -112,8 +112,8 @@ static unsigned score_locked(struct s3_server *server, const struct s3_server_ch
 }
 
 /*
- * Of the best, take the one with the fewest references. Moving it to the end of the list makes
- * equals take turns.
+ * Among the servers with the highest score, take the least busy, which is the one with the fewest
+ * references. It is then moved to the end of the list, so that servers that tie take turns.
  */
 static struct s3_server *choose_locked(struct s3_endpoint_pool *pool,
 				       const struct s3_server_choice *choice) REQUIRES(s3_pool_lock)

@@ -1,8 +1,8 @@
 /*
  * pool.h: the endpoint pool, which balances attempts over the servers of one store.
  *
- * server_list.h has its data, failure_detection.h takes servers out of use, and refresh.h brings
- * them back and follows the DNS.
+ * server_list.h has the pool's data structures, and failure_detection.h takes failing servers out
+ * of use. refresh.h brings them back, and tracks changes in the DNS.
  *
  * Threading: any thread, except for init and fini.
  * Blocking:  only fini sleeps.
@@ -15,7 +15,7 @@
 struct s3_server_choice {
 	struct s3_server *server;      /* use this one, even if down; the caller has a reference */
 	const struct s3_server *avoid; /* prefer any other; only compared, so needs no reference */
-	const struct store_req *token; /* prefer one that would take a token for this request */
+	const struct store_req *token; /* prefer a server that would do this request by RDMA */
 };
 
 /* Each endpoint starts as one server, which is up. Call s3_pool_fini() even if this fails. */
@@ -41,10 +41,13 @@ struct s3_server *s3_endpoint_get_server(struct s3_endpoint *endpoint);
 /* Set the fields of @call that send it to @server, other than the URL. */
 void s3_server_route(struct s3_server *server, struct http_call *call);
 
-/* The largest transfer that any server that is up would take by token just now, or 0. */
+/* The size of the largest @op that some working server would do by RDMA just now, or 0. */
 size_t s3_pool_token_limit(struct s3_endpoint_pool *pool, enum store_op op);
 
-/* Report on the server that takes the most by token, since that is where the bytes go. */
+/*
+ * Report the RDMA status of the server with the highest RDMA size limits, since transfers are sent
+ * to that server by preference.
+ */
 void s3_pool_token_status(struct s3_endpoint_pool *pool, struct s3_token_status *out);
 
 /* Report on every server, sorted by name. Return: how many there are. */

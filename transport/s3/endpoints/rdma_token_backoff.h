@@ -1,11 +1,11 @@
 /*
- * rdma_token_backoff.h: stops using RDMA tokens for a while when they keep failing. There is one of
- * these for each operation on each server.
+ * rdma_token_backoff.h: stops using RDMA tokens for a while when they keep failing. Each operation
+ * on each server has its own struct token_backoff.
  *
  * Several failures in a row start a backoff, during which transfers go by HTTP. If the server
- * refused each of them, and they were larger than any that has worked, it is taken to have a size
- * limit, and only larger transfers are held back. At growing intervals one trial transfer gets a
- * token all the same, and its success ends the backoff.
+ * refused all the failed transfers, and they were larger than any that has worked, the server is
+ * assumed to have a size limit. Then only transfers above that limit go by HTTP. At growing
+ * intervals one trial transfer gets a token all the same, and its success ends the backoff.
  *
  * No locking, no clock and no I/O.
  */
@@ -16,7 +16,8 @@
 #include "base/clock.h"
 #include "base/util.h"
 
-#define TOKEN_SIZE_LIMIT_MIN MIB /* refusals of up to this size are never put down to a limit */
+/* The refusal of a transfer of up to this size is never blamed on a size limit. */
+#define TOKEN_SIZE_LIMIT_MIN MIB
 #define TOKEN_BACKOFF_FIRST (2 * SEC)
 #define TOKEN_BACKOFF_MAX (128 * SEC)
 #define TOKEN_BACKOFF_FAILURES 3
@@ -27,7 +28,7 @@ struct token_backoff { /* starts zeroed */
 	/* The current run of failures. */
 	unsigned failures;
 	size_t smallest_failed;
-	bool unexplained; /* at least one of them cannot be explained by its size */
+	bool unexplained; /* a size limit cannot explain all of these failures */
 
 	/* The backoff itself. */
 	bool active;
@@ -36,14 +37,18 @@ struct token_backoff { /* starts zeroed */
 };
 
 /*
- * Whether a transfer of @len bytes gets a token. Admitting a trial transfer postpones the next one.
+ * Whether a transfer of @len bytes gets a token. During a backoff, an occasional transfer is
+ * admitted as a trial, which postpones the next trial.
  */
 bool token_backoff_admit(struct token_backoff *backoff, size_t len, int64_t now);
 
 /* The largest transfer that would be admitted at @now, or SIZE_MAX if there is no limit. */
 size_t token_backoff_limit(const struct token_backoff *backoff, int64_t now);
 
-/* Bring the next trial forward. HTTP has failed too, so the fabric may not be to blame. */
+/*
+ * Make the next trial transfer happen sooner. Call this when HTTP has failed too, since the fabric
+ * may then not be to blame for the backoff.
+ */
 void token_backoff_shorten(struct token_backoff *backoff, int64_t now);
 
 /* Record a success. Return: whether it ends a backoff. */

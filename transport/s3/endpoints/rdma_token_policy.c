@@ -108,7 +108,9 @@ void s3_tokens_status(struct s3_token_policy *tokens, struct s3_token_status *ou
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++) {
 		struct err so_far = out->reason, more;
 
-		/* Time 0 gives the limit that applies between trial transfers. */
+		/*
+		 * Pass time 0, at which no trial transfer is due, to get the backoff's own limit.
+		 */
 		out->limits[*op] = limit_locked(tokens, *op, 0);
 		if (explain_locked(tokens, *op, &more))
 			err_format(&out->reason, "%s%s%s", so_far.msg, *so_far.msg ? "; " : "",

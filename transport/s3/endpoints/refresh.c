@@ -34,8 +34,8 @@ static void end_task_locked(struct s3_endpoint_pool *pool) REQUIRES(s3_pool_lock
 }
 
 /*
- * Retire the servers whose addresses have left the DNS, as far as they have replacements. The
- * endpoint always keeps a server, and keeps one that is up if it has one now.
+ * Retire the servers whose addresses have left the DNS, provided that the endpoint has another
+ * server to replace them. A server that is up is retired only once a replacement is up too.
  */
 static void retire_leaving_locked(struct s3_endpoint *endpoint) REQUIRES(s3_pool_lock)
 {
@@ -111,7 +111,10 @@ static void run_health_check(struct work *work)
 	DEFER_LOGS();
 	LOCK(&pool->lock);
 	if (server->drops != drops)
-		/* It was marked down during the check, so the check's proof may be out of date. */
+		/*
+		 * It was marked down during the check, so the check's RDMA probe results may be out
+		 * of date.
+		 */
 		s3_tokens_reset(&server->tokens, NULL);
 	else if (pool->checker.check && !server->retired)
 		apply_result_locked(server, ret, &err);
@@ -164,9 +167,10 @@ static void list_known_locked(const struct s3_endpoint *endpoint, struct address
 }
 
 /*
- * Add a server for each new address in @found, and mark the others as leaving. That includes the
- * server that stood for the whole endpoint. If there are more addresses than room, start at a
- * random one, so that different clients use different servers.
+ * Add a server for each new address in @found. Mark the endpoint's servers that are not in @found
+ * as leaving, including the original one that has no address and stood for the whole endpoint. If
+ * the pool has no room for all the addresses, start at a random one, so that different clients use
+ * different servers.
  */
 static void update_servers_locked(struct s3_endpoint *endpoint, const struct addresses *known,
 				  const struct addresses *found) REQUIRES(s3_pool_lock)
@@ -190,9 +194,9 @@ static void update_servers_locked(struct s3_endpoint *endpoint, const struct add
 }
 
 /*
- * An endpoint is split into one server for each address only if it has several, and its replies
- * have come from one of them. If they come from elsewhere, a proxy is in between, and must go on
- * choosing the address.
+ * Look up an endpoint's addresses. The endpoint is split into one server per address only if it has
+ * several addresses, and its replies have come from one of them. Replies from any other address
+ * mean that a proxy is in between, and the choice of address must then be left to the proxy.
  */
 static void run_lookup(struct work *work)
 {

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 
-/* A server that fails again this soon after coming back stays down twice as long as before. */
+/* If a server fails again this soon after coming back up, it stays down twice as long as before. */
 #define PROBATION (60 * SEC)
 
 struct s3_server *s3_server_add_locked(struct s3_endpoint *endpoint, const union net_addr *address)
@@ -62,7 +62,10 @@ void s3_server_put(struct s3_server *server)
 	s3_server_put_locked(server);
 }
 
-/* The server may come back with other software or hardware, so its tokens must be proved again. */
+/*
+ * The server may come back with other software or hardware, so its support for RDMA tokens must be
+ * probed again.
+ */
 void s3_server_mark_down_locked(struct s3_server *server, const char *why)
 {
 	int64_t now = clock_now();

@@ -3,8 +3,8 @@
  *
  * An endpoint is a URL that the user gave. A server is where an attempt is sent: an endpoint as a
  * whole or, if its host name has several addresses, one of those. A server that fails is marked
- * down, and comes back up when it passes a health check. One whose address has left the DNS is
- * retired.
+ * down, and comes back up when it passes a health check. A server whose address has left the DNS is
+ * retired, which removes it for good.
  *
  * Ownership: servers are reference counted. A retired one is freed with its last reference.
  * Threading: any thread. The pool's lock is taken before the lock of a server's token policy, and
@@ -28,30 +28,33 @@ struct s3_endpoint {
 	struct s3_endpoint_pool *pool;
 	struct http_url url;
 	bool virtual_host;	/* the bucket goes in the host name instead of the path */
-	atomic_bool accepted;	/* it is taken to serve the same objects as the other endpoints */
+	atomic_bool accepted;	/* trusted to lead to the same store as the other endpoints */
 	atomic_bool mismatched; /* a health check has once shown that it leads to another store */
 	struct work lookup;	/* resolves the host name */
 
 	/* Guarded by the pool's lock. */
 	union net_addr local GUARDED_BY(s3_pool_lock); /* our end of the last answered connection */
-	union net_addr peer GUARDED_BY(s3_pool_lock);  /* and its other end */
+	union net_addr peer GUARDED_BY(s3_pool_lock);  /* the server's end of that connection */
 	/* FOREVER while a DNS lookup is running, and for a host that needs none. */
 	int64_t next_lookup GUARDED_BY(s3_pool_lock);
 };
 
 struct s3_server {
 	struct s3_endpoint *endpoint;
-	union net_addr address; /* has no family if libcurl chooses the address */
+	union net_addr address; /* AF_UNSPEC if libcurl chooses the address */
 	char name[S3_SERVER_NAME_SIZE];
-	char label[S3_SERVER_NAME_SIZE + 2]; /* starts log lines; empty for a lone server */
+	char label[S3_SERVER_NAME_SIZE + 2]; /* prefix of log lines; empty for a lone server */
 	struct s3_token_policy tokens;
 	struct work health_check;
 
 	/* Guarded by the pool's lock. */
 	bool up GUARDED_BY(s3_pool_lock);
-	bool checking GUARDED_BY(s3_pool_lock);	      /* a health check is queued or running */
-	bool leaving GUARDED_BY(s3_pool_lock);	      /* it stays only until a replacement is up */
-	bool retired GUARDED_BY(s3_pool_lock);	      /* it stays only until @refs is 0 */
+	bool checking GUARDED_BY(s3_pool_lock); /* a health check is queued or running */
+	/*
+	 * The latest DNS lookup has superseded this server, which stays until a replacement is up.
+	 */
+	bool leaving GUARDED_BY(s3_pool_lock);
+	bool retired GUARDED_BY(s3_pool_lock);	      /* out of use; freed when @refs is 0 */
 	struct err why_down GUARDED_BY(s3_pool_lock); /* empty unless it has failed */
 	unsigned refs GUARDED_BY(s3_pool_lock);	      /* also the measure of how busy it is */
 	uint64_t attempts GUARDED_BY(s3_pool_lock);
@@ -59,17 +62,18 @@ struct s3_server {
 	unsigned failures GUARDED_BY(s3_pool_lock);  /* how many attempts in a row have failed */
 	int64_t busy_since GUARDED_BY(s3_pool_lock); /* when a run of 503s began, or 0 */
 	int64_t up_since GUARDED_BY(s3_pool_lock);
-	int64_t pause GUARDED_BY(s3_pool_lock); /* from going down to its first health check */
+	/* The wait between going down and the first health check. */
+	int64_t pause GUARDED_BY(s3_pool_lock);
 	int64_t next_check GUARDED_BY(s3_pool_lock);
 	struct s3_server *prev GUARDED_BY(s3_pool_lock), *next GUARDED_BY(s3_pool_lock);
 };
 
-/* How to check a server. The mount and the gateway's relay each have their own way. */
+/* How to health-check a server. The mount and the gateway's relay each have their own way. */
 struct s3_health_checker {
 	/*
 	 * Runs on a background thread, and may sleep. Return: 0 if @server is fit for use; 1 if it
-	 * is fit, but should be checked again because it may do better later; -EXDEV if it belongs
-	 * to another store; or another negative errno.
+	 * is fit, but should be checked again because more of its RDMA operations may work later;
+	 * -EXDEV if it belongs to another store; or another negative errno.
 	 */
 	int (*check)(void *context, struct s3_server *server, struct err *err);
 	void *context;
@@ -84,10 +88,11 @@ struct s3_endpoint_pool {
 	/* The lock guards the rest. */
 	struct s3_pool_lock lock;
 	struct s3_server *servers GUARDED_BY(s3_pool_lock); /* least recently picked first */
-	unsigned count GUARDED_BY(s3_pool_lock); /* of the servers that are not retired */
-	struct s3_health_checker checker GUARDED_BY(s3_pool_lock); /* zero unless refresh is on */
+	unsigned count GUARDED_BY(s3_pool_lock);	    /* how many servers are not retired */
+	/* Zero before s3_refresh_start() and after s3_refresh_stop(). */
+	struct s3_health_checker checker GUARDED_BY(s3_pool_lock);
 	struct workq *queue GUARDED_BY(s3_pool_lock); /* runs health checks and DNS lookups */
-	unsigned tasks GUARDED_BY(s3_pool_lock);      /* how many of those are queued or running */
+	unsigned tasks GUARDED_BY(s3_pool_lock);      /* how many jobs are queued or running */
 	pthread_cond_t task_ended;
 };
 
@@ -109,9 +114,9 @@ void s3_server_put(struct s3_server *server);
 void s3_server_put_locked(struct s3_server *server) REQUIRES(s3_pool_lock);
 
 /*
- * Leave @server out until it passes a health check. An empty @why means that it has not failed but
- * is merely unchecked, so the check is due at once. The first form ignores a server that is down
- * already.
+ * Stop using @server until it passes a health check. An empty @why means that the server has not
+ * failed but is merely unchecked, so the check is due at once. s3_server_mark_down() does nothing
+ * to a server that is down already, unlike the _locked form.
  */
 void s3_server_mark_down(struct s3_server *server, const char *why);
 void s3_server_mark_down_locked(struct s3_server *server, const char *why) REQUIRES(s3_pool_lock);

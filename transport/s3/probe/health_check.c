@@ -1,6 +1,7 @@
 /*
- * health_check.c: what a server must show before a mount uses it. It has to list the bucket, and
- * serve the same objects as the other endpoints. Its RDMA tokens are probed too.
+ * health_check.c: the tests that a server must pass before a mount uses it. The server has to list
+ * the bucket, and serve the same objects as the other endpoints. Its support for RDMA tokens is
+ * probed too.
  */
 #include "rdma_probe.h"
 #include "s3/endpoints/refresh.h"
@@ -40,7 +41,7 @@ static bool is_answer(int result)
 }
 
 /*
- * The results of the precondition probes are applied to all servers, so this one must treat
+ * What we learn about conditional writes is applied to all servers, so @server must treat
  * If-None-Match as the others do.
  */
 static int compare_conditions(struct probe *probe, struct s3_server *server, struct err *err)
@@ -57,7 +58,7 @@ static int compare_conditions(struct probe *probe, struct s3_server *server, str
 	return 0;
 }
 
-/* Check that @server sees an object that was just written through another. */
+/* Check that @server sees an object that was just written through another server. */
 static int compare(struct probe *probe, struct s3_server *server, struct err *err)
 {
 	int ret = write_scratch(probe, err);
@@ -73,8 +74,9 @@ static int compare(struct probe *probe, struct s3_server *server, struct err *er
 }
 
 /*
- * Check that the server's endpoint leads to the same store as those in use. If we may not write,
- * that cannot be tested, and is assumed unless an earlier check has shown otherwise.
+ * Check that the server's endpoint leads to the same store as the endpoints in use. The test needs
+ * a write. If we may not write, the endpoint passes, unless an earlier check found that it leads to
+ * another store.
  */
 static int check_same_store(struct probe *probe, struct err *err)
 {
@@ -94,8 +96,8 @@ static int check_same_store(struct probe *probe, struct err *err)
 }
 
 /*
- * Probe the server's tokens. Return: whether fewer operations work than in the negotiation, so that
- * the server should be checked again later.
+ * Probe which operations work by RDMA with this server. Return: whether fewer work than did when
+ * the fabric was chosen, in which case the server should be checked again later.
  */
 static bool prove(struct probe *probe)
 {

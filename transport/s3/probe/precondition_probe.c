@@ -14,7 +14,7 @@
 #define CONTENT "s3rdmafs was trying a condition. This object may be deleted.\n"
 
 struct precondition_probe {
-	struct store store; /* sends each request as it is, with no precheck */
+	struct store store; /* sends requests without checking their conditions by HEAD */
 	struct s3 *s3;
 	enum s3_precondition_form form;
 	struct scratch target, source;
@@ -34,8 +34,9 @@ static void submit(struct store *store, struct store_req *req)
 }
 
 /*
- * Send @req to a scratch key, and free its reply. A failed condition proves nothing if an earlier
- * attempt of the same request may have caused it, so that becomes -EIO.
+ * Send @req to a scratch key, and free its reply. If the request was retried, its own earlier
+ * attempt may have made the condition false. A failed condition then proves nothing, so it is
+ * reported as -EIO.
  */
 static int call(struct precondition_probe *probe, struct scratch *scratch, struct store_req *req,
 		struct store_object *made)
@@ -100,7 +101,7 @@ static int upload(struct precondition_probe *probe, struct store_req finish)
 	return ret;
 }
 
-/* Make a write with @condition. @etag is used if that is If-Match. */
+/* Make a write with @condition. @etag is used only if the condition is If-Match. */
 static int try_write(struct precondition_probe *probe, const struct condition *condition,
 		     const char *etag)
 {
@@ -126,8 +127,9 @@ static bool is_refusal(int result)
 }
 
 /*
- * Find the first form of the header with which a true condition lets the write through, and leave
- * it in @probe->form.
+ * Find a form of the conditional header that the store accepts, and leave it in @probe->form. A
+ * write whose condition is true is tried with the usual header, then with an unquoted ETag, and
+ * last with no header.
  */
 static int find_form(struct precondition_probe *probe, const struct condition *condition)
 {
@@ -146,7 +148,7 @@ static int find_form(struct precondition_probe *probe, const struct condition *c
 
 /*
  * Write with a true condition, and then with a false one. For If-None-Match, the first write
- * creates the object that makes the second false.
+ * creates the object, which makes the condition false for the second write.
  */
 static int examine(struct precondition_probe *probe, const struct condition *condition,
 		   struct condition_finding *out)
@@ -201,8 +203,8 @@ static void end_in_background(struct work *work)
 }
 
 /*
- * Return: 0 with the result in @out, or why there is none. -EPERM means that no condition can be
- * probed, because the scratch objects could not be deleted again.
+ * Return: 0 with the result in @out, or a negative errno. -EPERM means that no kind of condition
+ * can be probed, because we would not be able to delete the scratch objects afterwards.
  */
 static int run_probe(struct s3 *s3, const struct condition *condition,
 		     struct condition_finding *out, struct err *err)
@@ -257,8 +259,8 @@ int s3_probe_condition(struct s3 *s3, unsigned index, struct err *err)
 
 /*
  * Return: whether the caller is to run the probe of @entry. If another thread is running it, wait
- * for the result, but not for long. Whoever runs or waits for a probe loses so much time that a
- * HEAD made before is out of date, so @plan->just_checked is set only if no probe is due.
+ * for the result, but not for long. Running or waiting for a probe takes so long that the caller's
+ * earlier HEAD is out of date afterwards. So @plan->just_checked is set only if no probe is due.
  */
 static bool claim_probe(struct s3 *s3, const struct store_req *req,
 			struct s3_precondition_entry *entry, struct s3_precondition *plan)

@@ -12,6 +12,6 @@
 
 /*
  * Decide how the condition of @req, if it has one, is sent and enforced. If that kind of condition
- * is due to be probed, this does so first, and waits for the store.
+ * is due to be probed, this runs the probe first, and so blocks on the store.
  */
 struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_req *req);

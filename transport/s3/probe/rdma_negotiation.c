@@ -8,8 +8,8 @@
 #include "s3/endpoints/refresh.h"
 
 /*
- * Each port and server that cannot reach each other may cost a time-out, and there may be dozens of
- * both.
+ * There may be dozens of NIC ports and of servers, and each pair that cannot reach each other may
+ * cost a time-out. So only a few of each are tried.
  */
 enum {
 	PORTS_TO_TRY = 3,
@@ -21,8 +21,8 @@ struct negotiation {
 	const struct s3_rdma_config *config;
 	struct probe probe;
 
-	struct s3_rdma_dialect best; /* plain HTTP until some fabric proves an operation */
-	struct s3_token_proof proof; /* what @best has proved */
+	struct s3_rdma_dialect best; /* plain HTTP until an operation works on some fabric */
+	struct s3_token_proof proof; /* which operations work on @best */
 	bool settled;		     /* no other fabric could do better */
 };
 
@@ -50,7 +50,10 @@ static bool would_bypass_tls(const struct negotiation *negotiation, const struct
 	return false;
 }
 
-/* Open a fabric on its port number @choice, and make it the client's dialect. */
+/*
+ * Open a fabric, and make the client use it. @choice selects the NIC port: 0 for the one likeliest
+ * to reach the store, 1 for the next, and so on.
+ */
 static int open_fabric(struct negotiation *negotiation, const struct fabric_ops *ops,
 		       unsigned choice, struct err *err)
 {
@@ -73,12 +76,8 @@ static int open_fabric(struct negotiation *negotiation, const struct fabric_ops 
 	ret = ops->open(&config, &dialect.fabric, err);
 	if (ret)
 		return ret;
-	if (would_bypass_tls(negotiation,
-			     /*
-			      * This is checked after opening, because "no NIC" is the more useful
-			      * reason to report.
-			      */
-			     ops)) {
+	/* TLS is checked only after opening, because "no NIC" is the more useful error. */
+	if (would_bypass_tls(negotiation, ops)) {
 		ops->close(dialect.fabric);
 		return err_set(err, -EPERM,
 			       "it is not encrypted, so an https endpoint needs rdma=%s",
@@ -138,8 +137,8 @@ static int try_port(struct negotiation *negotiation, const struct fabric_ops *op
 }
 
 /*
- * Try several ports, since the most promising one may be on another network than the store. If all
- * fail, report the failure of the first.
+ * Try several NIC ports, since the most promising one may be on another network than the store. If
+ * all fail, report the failure of the first port.
  */
 static int try_fabric(struct negotiation *negotiation, const struct fabric_ops *ops,
 		      struct err *err)
@@ -170,7 +169,10 @@ static int try_fabrics(struct negotiation *negotiation, struct err *reasons)
 	return 0;
 }
 
-/* No fabric works with @first, so try the servers after it. Return: whether one works with any. */
+/*
+ * No fabric works with the server @first, so try the servers after it. Return: whether some fabric
+ * works with one of them.
+ */
 static bool try_others(struct negotiation *negotiation, const struct s3_server *first)
 {
 	struct s3_endpoint_pool *pool = &negotiation->s3->pool;
@@ -190,7 +192,10 @@ static bool try_others(struct negotiation *negotiation, const struct s3_server *
 		probe_init(&negotiation->probe, negotiation->s3, server,
 			   negotiation->config->read_only);
 		try_fabrics(negotiation, &ignored);
-		/* It stays valid: no server is retired before the refresh starts. */
+		/*
+		 * The probe's pointer to @server stays valid without this reference, as no server
+		 * is retired before s3_refresh_start().
+		 */
 		s3_server_put(server);
 		tried++;
 	}

@@ -3,15 +3,15 @@
 #include <string.h>
 
 enum {
-	WINDOWS = 16, /* more than the probes of one fabric can use up */
+	WINDOWS = 16, /* buffers for tokens; more than the probes of one fabric need */
 	/* How many existing objects to try, as one may be unreadable or change meanwhile. */
 	SAMPLES = 2,
 	SAMPLE_KEYS = 100,
 };
 
 /*
- * Make a request whose window holds @bytes. Each token gets a window of its own, because the server
- * may still touch that of a failed one.
+ * Make a request with an RDMA token, whose buffer (its window) holds @bytes. Each request gets a
+ * fresh buffer, because the server may still access the buffer of a request that failed.
  */
 static struct store_req token_request(struct probe *probe, enum store_op op, const char *bytes,
 				      size_t len)
@@ -44,8 +44,8 @@ static int read_by_http(struct probe *probe, const char *key, const struct store
 }
 
 /*
- * Read an object by HTTP and by token, and compare. The window starts with every bit wrong, so a
- * server that writes nothing is caught.
+ * Read an object by HTTP and by token, and compare. The RDMA buffer is first filled with the
+ * complement of the expected bytes, so a server that writes nothing is caught.
  */
 static int prove_get_with(struct probe *probe, const char *key, const struct store_object *object,
 			  struct err *err)
@@ -68,7 +68,7 @@ static int prove_get_with(struct probe *probe, const char *key, const struct sto
 	return ret;
 }
 
-/* Use objects that exist already, so that nothing has to be written. */
+/* Probe GET with objects that exist already, so that nothing has to be written. */
 static int prove_get_with_sample(struct probe *probe, struct err *err)
 {
 	struct store_req list = {
@@ -141,8 +141,9 @@ static int try_put(struct probe *probe, enum store_route route, struct err *err)
 }
 
 /*
- * Send a part, complete the upload and read it back. If we could not delete the resulting object,
- * the upload is not completed, and the reply to the part has to serve as proof.
+ * Send a part, complete the upload and read it back. If we are not allowed to delete the resulting
+ * object, the upload is not completed. The reply to the UploadPart is then the only evidence that
+ * the token worked.
  */
 static int prove_part_of(struct probe *probe, const char *upload_id, enum store_route route,
 			 bool *completed, struct err *err)
@@ -193,7 +194,7 @@ static unsigned try_writes(struct probe *probe, struct err *why_not, int *result
 	return !results[STORE_UPLOAD_PART] + !results[STORE_PUT];
 }
 
-/* Whether both kinds of upload work by HTTP with the dialect's checksum. */
+/* Whether both PUT and multipart uploads work by HTTP with the currently chosen checksum. */
 static bool takes_checksum(struct probe *probe)
 {
 	struct err err;
@@ -203,9 +204,9 @@ static bool takes_checksum(struct probe *probe)
 }
 
 /*
- * Try the checksum that the fabric's servers expect first, and then the configured one. Uploads by
- * HTTP carry the same checksum, so the former is kept only if both PUTs and parts work with it, by
- * token or else by HTTP.
+ * Probe the writes, first with the kind of checksum that the fabric's servers expect, and then with
+ * the configured kind. Uploads by HTTP will carry the same kind. So the fabric's kind is kept only
+ * if both PUT and UploadPart work with it, by RDMA or else by HTTP.
  */
 static void prove_writes(struct probe *probe, enum checksum_kind *checksum, struct err *why_not,
 			 int *results)
@@ -226,8 +227,8 @@ static void prove_writes(struct probe *probe, enum checksum_kind *checksum, stru
 }
 
 /*
- * A GET is harmless, so it is tried first. If it shows that the server does not know the fabric or
- * cannot reach us by it, nothing has to be written.
+ * A GET is harmless, so it is tried first. If the GET shows that the server does not know the
+ * fabric, or cannot reach us over it, the write probes are skipped.
  */
 int probe_tokens(struct probe *probe, enum checksum_kind *checksum, struct s3_token_proof *proof,
 		 int results[STORE_OPS])

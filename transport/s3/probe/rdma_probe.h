@@ -2,8 +2,8 @@
  * rdma_probe.h: proves that RDMA tokens work with one server, one operation at a time.
  *
  * A PUT with a token has no body, so a server that ignores the token stores an empty object and
- * replies 200. Therefore each operation must first be seen to move known bytes, and writes do so on
- * a scratch key, before a user's data goes by token.
+ * replies 200. So before a user's data goes by RDMA, each operation must be seen to move known
+ * bytes correctly. Writes are tested on a scratch key.
  *
  * Threading: one thread for each probe. Everything waits for the store.
  */
@@ -12,12 +12,12 @@
 #include "session.h"
 
 /*
- * Try each operation in the client's current dialect, and fill in @proof. An operation's entry in
- * @results is 0 if it is proved, PROBE_UNTRIED, -EOPNOTSUPP if the server declined the token, or
- * another negative errno.
+ * Try each operation with the client's current fabric and token header, and fill in @proof. An
+ * operation's entry in @results is 0 if it works, PROBE_UNTRIED if it could not be tried,
+ * -EOPNOTSUPP if the server declined the token, or another negative errno.
  *
- * @checksum is either NULL or points to the checksum in the client's dialect. In the second case,
- * if the fabric's servers expect another kind and that kind works, *@checksum is changed to it.
+ * @checksum is NULL to keep the kind of checksum, or else points to s3->dialect.checksum. If the
+ * fabric's servers expect another kind and that kind works, *@checksum is changed to it.
  *
  * Return: 0, or the error with which the fabric failed to provide memory.
  */

@@ -4,7 +4,10 @@
 
 #define PROBE_TIMEOUT (10 * SEC)
 
-/* A conditional write is only sent here to see how the server treats it, so it gets no precheck. */
+/*
+ * A conditional write is sent here only to see how the server treats it, so no HEAD checks its
+ * condition first.
+ */
 static void submit(struct store *store, struct store_req *req)
 {
 	struct probe *probe = container_of(store, struct probe, store);

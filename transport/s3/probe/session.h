@@ -9,7 +9,7 @@
 #include "s3/client.h"
 #include "transport/scratch_key.h"
 
-#define PROBE_SIZE 4096 /* of the data in a probe's transfer */
+#define PROBE_SIZE 4096 /* the bytes that a probe transfers */
 
 /* The result of a probe that could not be made, as in an empty bucket that we may not write to. */
 #define PROBE_UNTRIED (-ENODATA)
@@ -19,12 +19,13 @@ struct probe {
 	struct s3 *s3;
 	struct s3_server *server; /* the caller has a reference; NULL lets the pool choose */
 	bool read_only;
-	bool in_health_check; /* it runs in the background, beside the mount's own requests */
+	/* The probe runs in the background, beside the mount's own requests. */
+	bool in_health_check;
 	struct scratch scratch;
 
 	/* These are used by the RDMA probe alone. */
 	struct fabric_block *block; /* memory from the fabric that is being probed */
-	unsigned windows;	    /* how many windows of @block have been named in tokens */
+	unsigned windows;	    /* how many PROBE_SIZE buffers of @block have been used */
 };
 
 void probe_init(struct probe *probe, struct s3 *s3, struct s3_server *server, bool read_only);
@@ -38,8 +39,8 @@ void probe_fini(struct probe *probe);
 int probe_send(struct probe *probe, struct store_req *req, struct err *err);
 
 /*
- * The same, but this frees the reply. If @made is set, it receives the object that @req has
- * created, which is taken to have PROBE_SIZE bytes.
+ * Like probe_send(), but this frees the reply. If @made is set, it receives the ETag of the object
+ * that @req has created, with the size set to PROBE_SIZE.
  */
 int probe_call(struct probe *probe, struct store_req *req, struct store_object *made,
 	       struct err *err);

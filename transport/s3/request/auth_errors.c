@@ -10,8 +10,9 @@ bool s3_keys_are_invalid(const struct s3_call *call)
 }
 
 /*
- * Whether a refusal that does not blame the keys may be due to them anyway. The reply to a HEAD has
- * no error code, and some stores answer an expired session with a plain AccessDenied.
+ * Whether a refusal may be due to expired credentials, although its error code does not say so. The
+ * reply to a HEAD has no error code, and some stores answer an expired session with a plain
+ * AccessDenied.
  */
 static bool may_be_expired_session(const struct s3_call *call, const char *code)
 {
@@ -46,9 +47,6 @@ bool s3_should_renew_keys(struct s3_call *call)
 	call->waiter.refused = call->attempt.keys;
 	call->waiter.certain = call->attempt.blame || have_expired(call);
 	call->waiter.deadline = call->time.deadline;
-	/*
-	 * While mounting, the keys have only just been fetched, so fetching them again is
-	 * pointless.
-	 */
+	/* While mounting, the credentials are fresh, so fetching them again is pointless. */
 	return call->s3->connected && (call->attempt.blame || may_be_expired_session(call, code));
 }

@@ -7,7 +7,7 @@
 #define BACKOFF_FIRST (25 * MSEC)
 #define BACKOFF_MAX (2 * SEC)
 
-/* The pause that Retry-After asks for, in seconds or as a date, but at most the stall time. */
+/* The pause that Retry-After asks for, in seconds or as a date, but at most s3_stall_time(). */
 static int64_t pause_asked_for(const struct s3_call *call)
 {
 	const char *text = fields_get(&call->http.reply.headers, "retry-after");
@@ -22,7 +22,7 @@ static int64_t pause_asked_for(const struct s3_call *call)
 	return seconds > most / SEC ? most : seconds * SEC;
 }
 
-/* The jitter spreads the pause over the upper half of its nominal length. */
+/* The pause is chosen at random between half and all of its nominal length. */
 int64_t s3_backoff(const struct s3_call *call)
 {
 	int64_t half = MIN(BACKOFF_FIRST << MIN(call->attempts - 1, 16), BACKOFF_MAX) / 2;

@@ -48,8 +48,8 @@ static void set_target(struct s3_target *target)
 }
 
 /*
- * File data is sent as an unsigned payload, because its SHA-256 would take longer than sending it.
- * Its checksum protects it instead.
+ * File data is sent as an unsigned payload, because computing its SHA-256 would take longer than
+ * sending it. The upload's checksum header protects the data instead.
  */
 static int sign(struct s3_target *target)
 {
@@ -63,8 +63,8 @@ static int sign(struct s3_target *target)
 }
 
 /*
- * Say where in the object a part lies. Only our gateway reads this header, and only as a hint. It
- * is added after signing, so that a proxy may drop it.
+ * Say where in the object a part lies. Only our gateway reads this header, and only as a hint. The
+ * header is added after signing, so that the signature stays valid if a proxy drops it.
  */
 static void add_offset_hint(struct s3_call *call)
 {

@@ -20,8 +20,8 @@ enum s3_precondition_form {
 /* What keeps a conditional write from going ahead when its condition is false. */
 enum s3_enforcement {
 	/*
-	 * Nothing is arranged. The request is not a conditional write, or is a probe of one, or has
-	 * a condition that is only_if_repeated.
+	 * No enforcement is planned. The request is not a conditional write, or is part of a probe,
+	 * or has @only_if_repeated set.
 	 */
 	S3_ENFORCE_NONE,
 	/* The store is known to enforce the condition. */
@@ -29,8 +29,8 @@ enum s3_enforcement {
 	/* The store ignores or refuses the condition, so a HEAD checks it before each attempt. */
 	S3_ENFORCE_BY_HEAD,
 	/*
-	 * No probe has succeeded. A HEAD checks the condition, and the right form is found by
-	 * trying.
+	 * The store's support is unknown, as no probe has succeeded. A HEAD checks the condition,
+	 * and the form of header that the store accepts is found by trial and error.
 	 */
 	S3_ENFORCE_UNPROVED,
 };
@@ -41,29 +41,33 @@ struct s3_precondition {
 	bool just_checked; /* the caller's own HEAD is recent enough for the first attempt */
 };
 
-/* Why a call is made. That decides how it is counted and queued, and whose time it uses. */
+/*
+ * Why a call is made. The role decides how the call is counted and queued, and whether it can
+ * inherit the time-out of an earlier request (see outage.h).
+ */
 enum s3_call_role {
-	/* It stands by itself, like every request from the layers above. */
+	/* An independent request, like every request from the layers above. */
 	S3_ROLE_PRIMARY,
 	/*
-	 * It is a step of a write, such as a precheck or a request for tags or an ACL. It queues
-	 * with the writes, even if it only reads.
+	 * A step of a write, such as the HEAD that checks its condition, or a request for tags or
+	 * an ACL. Such a call queues with the writes, even if it only reads.
 	 */
 	S3_ROLE_WRITE_STEP,
-	/* It is the HEAD that confirms a PUT by token. */
+	/* The HEAD that checks what a PUT with an RDMA token has stored. */
 	S3_ROLE_TOKEN_CONFIRMATION,
-	/* It belongs to a probe of the store's conditional writes, and may be meant to fail. */
+	/* Part of a probe of the store's conditional writes. The call may be meant to fail. */
 	S3_ROLE_PRECONDITION_PROBE,
 };
 
 /*
- * What the client says about a call besides the store request. All zero suits a read or an
+ * Options for a call, in addition to its store request. A zeroed struct suits a read or an
  * unconditional write. A conditional write must take @precondition from s3_plan_precondition(), or
  * nothing stops it from overwriting on a store that ignores conditions.
  */
 struct s3_call_options {
 	enum s3_call_role role;
-	bool in_health_check; /* it gets few attempts, and its bytes and errors are not counted */
+	/* The call gets few attempts, and its bytes and errors are not counted. */
+	bool in_health_check;
 	struct s3_server *server; /* if set, the only server to use; the caller has a reference */
 	int64_t not_before;	  /* the earliest time for the first attempt */
 	struct s3_precondition precondition;
@@ -75,17 +79,18 @@ enum s3_retry_limit {
 	S3_FEW_ATTEMPTS, /* the caller cannot wait, or more attempts would fail in the same way */
 };
 
-/* Flags for what a call has given up. Each lasts for all of its remaining attempts. */
+/* Flags for the features that a call has stopped using. Each applies to all its later attempts. */
 enum s3_fallback {
-	S3_FALLBACK_NO_TOKEN = 1 << 0,	   /* its data goes by HTTP */
-	S3_FALLBACK_NO_GRANTS = 1 << 1,	   /* the store has refused its ACL */
-	S3_FALLBACK_PLAIN_SOURCE = 1 << 2, /* the source of its copy is encoded once, as usual */
+	S3_FALLBACK_NO_TOKEN = 1 << 0,	/* its data goes by HTTP */
+	S3_FALLBACK_NO_GRANTS = 1 << 1, /* the store has refused its ACL */
+	/* Percent-encode the copy source only once; see ops/copy.c. */
+	S3_FALLBACK_PLAIN_SOURCE = 1 << 2,
 };
 
 /* How far an attempt has got with its RDMA token. */
 enum s3_token_state {
 	S3_TOKEN_NONE,
-	S3_TOKEN_SENT,		 /* the request carries one */
+	S3_TOKEN_SENT,		 /* the request carries a token */
 	S3_TOKEN_USED,		 /* the reply shows that the data has moved by token */
 	S3_TOKEN_USED_FOR_RANGE, /* the reply also shows that the server kept to the GET's range */
 };
@@ -94,7 +99,8 @@ enum s3_token_state {
 enum s3_fault {
 	S3_FAULT_CHECKSUM = 1 << 0,	   /* the downloaded data does not match its checksum */
 	S3_FAULT_NOT_IMPLEMENTED = 1 << 1, /* the store lacks something that the request uses */
-	S3_FAULT_DENIED = 1 << 2,	   /* a denial that denial_recheck.h may want to confirm */
+	/* A denial, which may be put to a second server: see denial_recheck.h. */
+	S3_FAULT_DENIED = 1 << 2,
 };
 
 /* The state of the current attempt. It is all zero between attempts. */
@@ -102,23 +108,24 @@ struct s3_attempt {
 	/* These are set before it is sent. */
 	struct s3_server *server;	   /* a reference */
 	struct aws_keys *keys;		   /* a reference, or NULL for an anonymous request */
-	struct s3_corrections corrections; /* the region and clock that it is signed with */
+	struct s3_corrections corrections; /* the region and clock offset to sign with */
 	struct strbuf url;
 	struct fields headers;
 	struct strbuf xml; /* the body, if that is XML */
 	enum s3_token_state token;
 
-	/* These are set from its reply, which also advances @token. */
-	enum aws_blame blame; /* which part of the keys the store has rejected */
-	unsigned faults;      /* of enum s3_fault */
+	/* These are set from the attempt's reply, which also updates @token. */
+	enum aws_blame blame; /* which part of the credentials the store has rejected */
+	unsigned faults;      /* flags of enum s3_fault */
 };
 
-/* A call's share of time. timeouts.c sets these, and outage.h explains how calls share time. */
+/* A call's time limits. timeouts.c sets them, and outage.h explains why they may be backdated. */
 struct s3_call_time {
 	int64_t started, timeout, deadline;
 	int64_t counted_from; /* when its time-out began to run, which may be before @started */
 	int64_t allowance;    /* how much time spent moving data may still be added to @deadline */
-	bool has_own_time;    /* false if an earlier request that it repeats used up the time-out */
+	/* False if this call repeats a request that has already used up the whole time-out. */
+	bool has_own_time;
 };
 
 struct s3_call {
@@ -135,19 +142,21 @@ struct s3_call {
 	enum s3_retry_limit retry_limit;
 	unsigned attempts;
 	unsigned correction_count; /* how often it has corrected the region or the clock */
-	unsigned fallbacks;	   /* of enum s3_fallback */
+	unsigned fallbacks;	   /* flags of enum s3_fallback */
 	struct s3_precondition precondition;
 	struct s3_server_choice choice;
-	struct s3_server *suspect;    /* a reference to the server whose refusal is in doubt */
+	/* A reference to a server whose denial is being rechecked on another server. */
+	struct s3_server *suspect;
 	long suspect_status;	      /* the HTTP status of that refusal */
 	char md5[CHECKSUM_TEXT_SIZE]; /* of the data to send; empty until an attempt needs it */
 
 	struct s3_attempt attempt;
 
 	/* What the call can be waiting for. Every attempt reuses these. */
-	struct http_call http;	  /* the attempt's request and reply */
-	struct store_req head;	  /* a precheck, or the confirmation of a token */
-	struct aws_waiter waiter; /* new keys */
+	struct http_call http; /* the attempt's request and reply */
+	/* The HEAD that checks a write's condition, or what a PUT by RDMA has stored. */
+	struct store_req head;
+	struct aws_waiter waiter; /* new credentials */
 	struct work digest;	  /* the MD5 of a large upload */
 	struct work verify;	  /* the checksum of a large download */
 };
@@ -158,7 +167,7 @@ enum s3_verdict {
 	S3_RETRY
 };
 
-/* Free what the current attempt holds, and have the next one prefer another server. */
+/* Free what the current attempt holds, and make the next attempt prefer another server. */
 void s3_release_attempt(struct s3_call *call);
 
 static inline bool s3_has_token(const struct s3_call *call)
@@ -201,8 +210,8 @@ static inline bool s3_sends_file(const struct store_req *req)
 }
 
 /*
- * Whether a GET is sent without a Range header. A server that needs a custom token header is only
- * known to accept tokens together with a range, so it always gets one.
+ * Whether a GET is sent without a Range header. A GET with a custom token header always has a
+ * Range, since servers that need such a header are not known to accept tokens without one.
  */
 static inline bool s3_gets_whole(const struct s3_call *call)
 {

@@ -46,8 +46,8 @@ static const struct error_mapping mappings[] = {
 	{ NULL, 403, -EACCES, S3_FINAL, NULL },
 	{ NULL, 408, -ETIMEDOUT, S3_RETRY, NULL },
 	{ NULL, 412, -ESTALE, S3_FINAL, NULL },
-	{ NULL, 416, -ESTALE, S3_FINAL,
-	  NULL }, /* we ask only for valid ranges, so the object shrank */
+	/* We ask only for valid ranges, so a 416 means that the object has shrunk. */
+	{ NULL, 416, -ESTALE, S3_FINAL, NULL },
 	{ NULL, 429, -EIO, S3_RETRY, NULL },
 	{ NULL, 500, -EIO, S3_RETRY, NULL },
 	{ NULL, 502, -EIO, S3_RETRY, NULL },
@@ -61,13 +61,14 @@ struct s3_error_body {
 	const char *secret; /* the session token, or NULL */
 	char code[S3_CODE_SIZE];
 	char message[200];
-	char region[S3_REGION_SIZE +
-		    1]; /* a region that is cut to fit is still too long to be valid */
+	/* One byte extra, so that a truncated name is still too long to pass as a region. */
+	char region[S3_REGION_SIZE + 1];
 };
 
 /*
- * Copy @text unless it contains the session token, which must stay out of messages. The raw body is
- * searched too, but there the token could be hidden by XML character references.
+ * Copy @text unless it contains the session token, which must stay out of messages.
+ * may_quote_secret() searches the raw body too, but would miss a token that is written with XML
+ * character references.
  */
 static void quote(const struct s3_error_body *body, const char *text, char *out, size_t room)
 {
@@ -122,8 +123,8 @@ void s3_error_code(const struct s3_call *call, char out[S3_CODE_SIZE])
 }
 
 /*
- * Whether a 404 without an error code comes from the store, and so means that the key is absent. It
- * could also come from a proxy that has lost its route to the store.
+ * Whether a 404 without an error code comes from the store, and so means that the key is absent.
+ * Such a 404 could also come from a proxy that has lost its route to the store.
  */
 static bool is_from_store(const struct s3_call *call)
 {
@@ -138,8 +139,8 @@ static bool is_from_store(const struct s3_call *call)
 }
 
 /*
- * Whether "not found" is a sensible answer to @req. A prefix without keys is listed successfully,
- * and a write without If-Match needs no existing object.
+ * Whether "not found" is a sensible answer to @req. Listing an empty prefix succeeds, and a write
+ * without If-Match needs no existing object.
  */
 static bool can_be_absent(const struct store_req *req)
 {
@@ -191,8 +192,9 @@ static void advise_on_keys(const struct s3_call *call, const char *code, struct 
 }
 
 /*
- * Append advice for the user. @usual is the advice from the table, or NULL. The endpoint settings
- * are questioned only while mounting; once they have worked, they are not the cause.
+ * Append advice for the user. @usual is the advice from mappings[], or NULL. Advice to check the
+ * endpoint settings is given only while mounting. Once the settings have worked, they are not the
+ * cause.
  */
 static void advise(const struct s3_call *call, const char *code, const char *usual,
 		   struct strbuf *out)
@@ -250,8 +252,8 @@ static unsigned faults_of(const struct http_reply *http, const char *code,
 }
 
 /*
- * A precondition probe takes -EOPNOTSUPP and -EACCES as lasting results. Keys that are merely out
- * of date must not look like a lack of permission, or the probe would never be repeated.
+ * Adjust @error for a probe of conditional writes. Such a probe is never repeated after -EOPNOTSUPP
+ * or -EACCES. So credentials that are merely out of date give -EIO instead of -EACCES.
  */
 static int probe_error(const struct s3_call *call, int error)
 {

@@ -72,8 +72,8 @@ int64_t outage_call_waiting_since(struct outage *outage, enum http_class traffic
 }
 
 /*
- * A request that timed out is identified by its key alone, because the kernel's second read may be
- * for another range.
+ * A request that timed out is identified by its object key alone, because when the kernel retries a
+ * failed read, it may ask for another range.
  */
 static uint64_t id_of_key(const struct store_req *req)
 {
@@ -81,8 +81,8 @@ static uint64_t id_of_key(const struct store_req *req)
 }
 
 /*
- * A request whose token failed is identified by its range too, because only that range is asked for
- * again.
+ * A GET whose RDMA transfer failed is identified by its offset too, because the cache repeats only
+ * that range.
  */
 static uint64_t id_of_range(const struct store_req *req)
 {

@@ -1,8 +1,8 @@
 /*
  * outage.h: keeps a program from waiting one time-out after another while the store is down.
  *
- * Usually a request's time-out starts when it is submitted. In two cases it is backdated, to take
- * over time that has already been lost:
+ * Usually a request's time-out starts when it is submitted. In two cases the start is backdated, so
+ * that time already spent waiting counts against the time-out:
  *
  * - The store has answered nothing for a while, and the system call that the request works for (see
  *   store_set_call_start()) has been waiting meanwhile.
@@ -25,7 +25,8 @@ LOCK_CLASS(outage_lock);
 
 /* A run of failed attempts, with no answer from the store between them. */
 struct failure_streak {
-	_Atomic int64_t first; /* when the first stopped making progress; 0 if there is no streak */
+	/* When the first of the attempts stopped making progress; 0 if there is no streak. */
+	_Atomic int64_t first;
 	int64_t last GUARDED_BY(outage_lock); /* when the latest of them ended */
 	_Atomic int64_t answered_at;
 };
@@ -68,6 +69,9 @@ int64_t outage_call_waiting_since(struct outage *outage, enum http_class traffic
 void outage_note_ended_request(struct outage *outage, const struct store_req *req,
 			       int64_t counted_from, int64_t now);
 
-/* Return: when the time-out began of the request that @req repeats, or @now if it repeats none. */
+/*
+ * Return: if @req repeats a request that has just ended, the time at which that request's time-out
+ * began; otherwise @now.
+ */
 int64_t outage_repeat_waiting_since(struct outage *outage, const struct store_req *req,
 				    int64_t now);

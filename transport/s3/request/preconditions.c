@@ -24,7 +24,10 @@ int s3_read_precheck(struct s3_call *call, const struct store_reply *head)
 	return 0;
 }
 
-/* Without a probe, a write that has succeeded is the best guide to the form for the next. */
+/*
+ * If no probe has succeeded, remember whether this successful write had its ETag quoted, so that
+ * the next write starts with the same form.
+ */
 static void remember_form(const struct s3_call *call)
 {
 	struct condition_finding *finding =
@@ -36,9 +39,10 @@ static void remember_form(const struct s3_call *call)
 }
 
 /*
- * If the probe could not be made, the form is found here by trial and error. The precheck has just
- * found the condition true, so a refusal suggests that the store dislikes the form. But a 412 never
- * justifies omitting the condition, as the object may have changed since that HEAD.
+ * If the probe could not be made, the form of conditional header that the store accepts is found
+ * here by trial and error. A HEAD has just found the condition true, so a refusal suggests that the
+ * store dislikes the form. But a 412 never justifies omitting the header, as the object may really
+ * have changed since that HEAD.
  */
 bool s3_retry_in_other_form(struct s3_call *call)
 {

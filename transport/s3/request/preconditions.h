@@ -1,5 +1,5 @@
 /*
- * preconditions.h: holds a conditional write to its If-Match or If-None-Match condition on a store
+ * preconditions.h: checks a write's If-Match or If-None-Match condition on the client, for a store
  * that is not known to enforce it.
  *
  * On such a store each attempt is preceded by a HEAD, the precheck. That narrows the race with
@@ -9,7 +9,7 @@
 
 #include "call.h"
 
-/* Whether the write relies on a precheck, because the store may not enforce its condition. */
+/* Whether a HEAD must check the write's condition, because the store may not enforce it. */
 static inline bool s3_enforces_by_head(const struct s3_call *call)
 {
 	return call->precondition.enforcement == S3_ENFORCE_BY_HEAD ||
@@ -23,7 +23,7 @@ bool s3_needs_precheck(const struct s3_call *call);
 int s3_read_precheck(struct s3_call *call, const struct store_reply *head);
 
 /*
- * Call this after a final reply. Return: whether to repeat the call with its condition in another
- * form, which has then been set.
+ * Call this after a final reply. Return: whether to repeat the call with its conditional header
+ * unquoted or omitted. If so, @call->precondition.form has been updated.
  */
 bool s3_retry_in_other_form(struct s3_call *call);

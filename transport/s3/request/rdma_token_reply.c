@@ -75,8 +75,9 @@ static bool is_success(unsigned status)
 }
 
 /*
- * For a 2xx reply. @parsed is the result of parsing the server's token reply into @reply, and is
- * -ENOENT if there was none.
+ * Judge the token after a 2xx reply. The server reports on the RDMA transfer in extra headers, the
+ * token reply. @parsed is the result of parsing those into @reply, and is -ENOENT if there were
+ * none.
  */
 static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
 					  const struct token_reply *reply)
@@ -87,8 +88,9 @@ static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
 	bool came_in_body = call->http.reply.sink_used == req->data.len;
 
 	/*
-	 * Without an ETag this is an <Error> document or a proxy's page. It does not claim that
-	 * anything was stored, so it is no evidence that the server mishandles tokens.
+	 * A reply to an upload that has no ETag is an <Error> document or a proxy's page. Such a
+	 * reply does not claim that anything was stored, so it is no evidence that the server
+	 * mishandles tokens.
 	 */
 	if (no_token_reply && s3_sends_data(req) &&
 	    !fields_get(&call->http.reply.headers, "etag")) {
@@ -101,7 +103,7 @@ static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
 		return mishandled(call, "botched");
 	if (!parsed && is_success(reply->status))
 		return moved(call, reply->status == 206 ? S3_TOKEN_USED_FOR_RANGE : S3_TOKEN_USED);
-	/* A server with a custom token header may send no token reply at all. */
+	/* A server with a custom token header may not report on the transfer at all. */
 	if (no_token_reply && call->s3->dialect.custom_header && req->op != STORE_UPLOAD_PART)
 		return req->op == STORE_GET ? moved(call, S3_TOKEN_USED) : S3_TOKEN_UNCONFIRMED;
 	return mishandled(call, no_token_reply ? "ignored" : "botched");
@@ -114,8 +116,8 @@ static bool is_about_object(long status)
 }
 
 /*
- * For any other ending. S3_TOKEN_OK here means that the token is not to blame, so the failure is
- * handled like any other.
+ * Judge the token after an error status or an incomplete reply. S3_TOKEN_OK here means that the
+ * token is not to blame, so the failure is handled like any other.
  */
 static enum s3_token_outcome read_failure(struct s3_call *call, bool declined)
 {
@@ -157,8 +159,8 @@ enum s3_token_outcome s3_read_token_confirmation(struct s3_call *call,
 }
 
 /*
- * A whole object that fails its checksum switches tokens off for the server. Ranges have no
- * checksum, so the same fault would go unnoticed in them.
+ * If a whole object that came by RDMA fails its checksum, the server gets no more tokens. Ranged
+ * GETs have no checksum, so the same corruption would go unnoticed in them.
  */
 enum s3_token_outcome s3_conclude_token(struct s3_call *call, enum s3_verdict verdict)
 {

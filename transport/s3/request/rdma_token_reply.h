@@ -4,8 +4,8 @@
  *
  * Only a completed transfer proves that nothing more will touch the window, which is the memory
  * that the token names. An error may come from a proxy while the server is still at work, and a
- * server may fall back to HTTP after it has begun. So any other ending marks the window as exposed,
- * unless our gateway says that it has released it.
+ * server may fall back to HTTP after it has begun. So any other outcome sets @exposed in the store
+ * reply, unless our gateway says that it has finished with the window.
  */
 #pragma once
 

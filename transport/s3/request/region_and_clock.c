@@ -67,8 +67,8 @@ static void set_skew(struct s3 *s3, int64_t skew)
 }
 
 /*
- * The reply to a HEAD has no error code, so after a bare 403 its Date header alone has to show
- * whether the clock is to blame.
+ * The reply to a HEAD has no error code, so after a 403 without a code, only the Date header can
+ * show whether our clock is to blame.
  */
 static bool correct_clock(struct s3_call *call, const char *code)
 {

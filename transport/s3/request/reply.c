@@ -9,8 +9,8 @@
 #include "transport/xml.h"
 
 /*
- * Turn a reader's result into the store reply's. A damaged reply is retried, unless it is XML that
- * is nested too deeply, which would only happen again.
+ * Set the store reply's result from @ret, the result of reading the HTTP reply. A damaged reply
+ * (-EBADMSG) is retried, unless it is XML that is nested too deeply, which would only happen again.
  */
 static enum s3_verdict conclude(struct s3_call *call, int ret)
 {
@@ -29,8 +29,8 @@ enum s3_verdict s3_read_reply(struct s3_call *call)
 
 	/*
 	 * A body that is longer than the range is not a network fault. The object may have been
-	 * replaced, or the store may have ignored the range. The reader tells which, and more than
-	 * a few retries would not help.
+	 * replaced, or the store may have ignored the range. s3_read_get() finds out which. More
+	 * than a few retries would not help in either case.
 	 */
 	if (http->overflowed)
 		call->retry_limit = S3_FEW_ATTEMPTS;

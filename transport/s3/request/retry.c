@@ -20,8 +20,9 @@
 enum {
 	FEW_ATTEMPTS = 4,
 	/*
-	 * Only this many attempts of a call can lower the concurrency limit. Otherwise one key that
-	 * is always throttled would slow down all other requests for a long time.
+	 * A throttling reply lowers the concurrency limit only during this many attempts of a call.
+	 * Otherwise one object that is always throttled would slow down all other requests for a
+	 * long time.
 	 */
 	THROTTLE_COUNTED_ATTEMPTS = 6,
 };
@@ -58,8 +59,8 @@ static bool may_have_worked(const struct http_reply *http)
 }
 
 /*
- * Start another attempt at @start. Of the store reply, only the three warnings about earlier
- * attempts are kept.
+ * Start another attempt at @start. The store reply is cleared, except for @exposed, @repeated and
+ * @corrupted, which warn about earlier attempts.
  */
 static void retry(struct s3_call *call, int64_t start)
 {
@@ -78,7 +79,10 @@ static void retry(struct s3_call *call, int64_t start)
 	start_attempt(call, start);
 }
 
-/* End the call instead if the pause would pass its deadline, or if it has no attempts left. */
+/*
+ * Retry after a pause. End the call instead if the pause would pass the deadline, or if no attempts
+ * are left.
+ */
 static void retry_after_backoff(struct s3_call *call)
 {
 	int64_t start = clock_now() + s3_backoff(call);
@@ -94,8 +98,9 @@ static void retry_after_backoff(struct s3_call *call)
 
 /*
  * The attempt's token has failed. An upload is repeated by HTTP, even if its deadline has passed,
- * because RDMA must never be the reason that data is lost. A GET ends with -EAGAIN, since its
- * caller has to supply other memory. A probe is a test of the token, so it never falls back.
+ * because RDMA must never be the reason that data is lost. A GET ends with -EAGAIN: the server may
+ * still write to its buffer, so the caller has to ask again with another buffer. A probe is a test
+ * of the token, so it never falls back.
  */
 static void fall_back_to_http(struct s3_call *call)
 {
@@ -120,7 +125,8 @@ static void fall_back_to_http(struct s3_call *call)
 
 /*
  * Retry without a pause, after a refusal that may not recur. A GET with a token cannot be retried
- * here: its window is exposed, so the caller has to ask again with other memory.
+ * here: the server may still write to its buffer, so the caller has to ask again with another
+ * buffer.
  */
 static void retry_now(struct s3_call *call)
 {
@@ -212,9 +218,9 @@ static void check_token(struct s3_call *call)
 }
 
 /*
- * The provider has answered a request for new keys. If it has some, the old keys explain the
- * refusal, so it does not count against the attempt's token. The token's window is exposed all the
- * same.
+ * The provider has answered a request for new credentials. If they were renewed, the old ones
+ * explain the refusal, so it does not count as a failure of RDMA. But if the attempt had an RDMA
+ * token, the server may still access the buffer, so @exposed is set.
  */
 static void keys_ready(struct aws_waiter *waiter, bool renewed)
 {
@@ -240,8 +246,8 @@ static void attempt_done(struct http_call *http)
 	if (!s3->connected && http_succeeded(&http->reply))
 		s3->gives_request_ids = fields_get(&http->reply.headers, "x-amz-request-id");
 	/*
-	 * An unsent request can be retried on another server, even after an error that is permanent
-	 * for this one.
+	 * The request was never sent, and another server is up. So allow a retry, even if the error
+	 * is permanent for this server.
 	 */
 	if (s3_server_report(call->attempt.server, http, call->choice.server) && !http->reply.sent)
 		http->reply.permanent = http->reply.error == -ECANCELED;
@@ -344,9 +350,9 @@ static void start_attempt(struct s3_call *call, int64_t start)
 }
 
 /*
- * Compute the checksum of the data to send. It also makes a server that ignores a token refuse the
- * empty body. That protection fails if the data happens to have the checksum of no bytes, so such
- * data goes by HTTP.
+ * Compute the checksum of the data to send. The checksum also guards against a server that ignores
+ * the RDMA token: it sees an empty body, finds a mismatch, and refuses the upload. That guard fails
+ * if the data happens to have the same checksum as an empty body, so such data goes by HTTP.
  */
 static int take_checksum(struct s3_call *call)
 {

@@ -6,7 +6,7 @@
  *
  * 1. [A HEAD checks the write's condition: preconditions.h.]
  * 2. A server is picked, and the request is built, signed and sent: build.h.
- * 3. [Keys that were refused are renewed: auth_errors.h.]
+ * 3. [Credentials that were refused are renewed: auth_errors.h.]
  * 4. [The reply to an RDMA token is checked: rdma_token_reply.h.]
  * 5. The reply is read: reply.h.
  * 6. The call ends, or is repeated, at once or after a pause: backoff.h.

@@ -88,8 +88,8 @@ void s3_stats_forget_probes(struct s3_stats *stats)
 }
 
 /*
- * The bytes a second over the last S3_RATE_SECONDS. The oldest second counts only for the fraction
- * of it that is still within that time.
+ * The bytes a second over the last S3_RATE_SECONDS. The oldest one-second bucket lies partly
+ * outside that period, so it counts only in proportion.
  */
 static uint64_t rate_of(const struct s3_flow *flow, int64_t now)
 {

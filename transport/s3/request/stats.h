@@ -33,8 +33,8 @@ void s3_stats_init(struct s3_stats *stats);
 void s3_stats_fini(struct s3_stats *stats);
 
 /*
- * Count an attempt that is being sent, one that has failed and will be repeated, and the end of a
- * call.
+ * s3_stats_attempt() counts an attempt that is being sent, s3_stats_retry() an attempt that has
+ * failed and will be repeated, and s3_stats_end() the end of a call.
  */
 void s3_stats_attempt(const struct s3_call *call);
 void s3_stats_retry(const struct s3_call *call);

@@ -44,7 +44,10 @@ static void take_over_lost_time(struct s3_call *call)
 	call->time.has_own_time = of_repeat + call->s3->config.timeout > now;
 }
 
-/* A backdated time-out can only bring the deadline forward, and always leaves the grace time. */
+/*
+ * Backdating the time-out (see outage.h) can only make the deadline earlier, and always leaves the
+ * call s3_grace_time().
+ */
 void s3_set_deadline(struct s3_call *call, int64_t start)
 {
 	const struct store_req *req = call->req;
@@ -62,18 +65,18 @@ void s3_set_deadline(struct s3_call *call, int64_t start)
 }
 
 /*
- * Whether an attempt that has gone silent is waited for until the deadline, instead of being
- * abandoned and repeated. Probes and the requests made while mounting have short time-outs anyway.
+ * Whether to wait for a stalled attempt until the deadline, instead of abandoning it and retrying.
+ * Probes and the requests made while mounting have short time-outs anyway.
  */
 static bool must_wait_out_stall(const struct s3_call *call)
 {
 	const struct store_req *req = call->req;
 
 	/*
-	 * An abandoned attempt may still be carried out after its repeat has succeeded. A late
+	 * An abandoned attempt may still be carried out after its retry has succeeded. A late
 	 * DELETE could then remove a newer file of that name, and a late copy of an object onto
-	 * itself could undo a later change of attributes. The late copy of a rename is harmless, as
-	 * its source has gone by then.
+	 * itself could undo a later change of attributes. A late copy for a rename is harmless, as
+	 * its source has been deleted by then.
 	 */
 	if (req->op == STORE_DELETE)
 		return call->precondition.enforcement != S3_ENFORCE_BY_STORE;
@@ -126,7 +129,8 @@ void s3_account_attempt(struct s3_call *call)
 	call->time.deadline += credit;
 	call->time.allowance -= credit;
 	/*
-	 * A call that is pinned to one server, which may be down, says nothing of the whole store.
+	 * A call that must use one particular server says nothing about the whole store, since that
+	 * server alone may be down.
 	 */
 	if (call->choice.server)
 		return;
@@ -138,8 +142,8 @@ void s3_account_attempt(struct s3_call *call)
 }
 
 /*
- * A repeat that had no time of its own is not recorded, so the request after it gets a full
- * time-out again.
+ * If the call repeated a request that had already used up the time-out, its own expiry is not
+ * recorded. So the next request for the key gets a full time-out again.
  */
 void s3_account_call(struct s3_call *call)
 {

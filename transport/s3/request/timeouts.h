@@ -4,8 +4,9 @@
 #include "call.h"
 
 /*
- * How long an attempt may go without moving a byte. That must leave time for another attempt, and a
- * dead server must be noticed soon, so it is 20 s for any time-out from one to three minutes.
+ * How long an attempt may go without moving a byte. The limit must leave time for another attempt,
+ * and a dead server must be noticed soon. The result is 20 s for any time-out from one to three
+ * minutes.
  */
 static inline int64_t s3_stall_time(const struct s3_call *call)
 {
@@ -13,8 +14,8 @@ static inline int64_t s3_stall_time(const struct s3_call *call)
 }
 
 /*
- * The least time that a request gets even if its time-out was used up before it began. It is enough
- * for a store that has come back to answer.
+ * The least time that a request gets even if its time-out was used up before it began. If the store
+ * has recovered meanwhile, that is enough time for it to answer.
  */
 static inline int64_t s3_grace_time(const struct s3 *s3)
 {

@@ -51,8 +51,8 @@ void s3_note_checksum_echo(struct s3_call *call, bool echoed)
 	enum s3_crc_support unknown = S3_CRC_UNKNOWN;
 
 	/*
-	 * Only a PUT can show that CRCs are ignored: a store may check that of a part without
-	 * echoing it.
+	 * Only a PUT can show that CRCs are ignored: a store may check a part's CRC without echoing
+	 * it.
 	 */
 	if (call->req->op == STORE_PUT)
 		call->s3->crc_support = echoed ? S3_CRC_CHECKED : S3_CRC_IGNORED;
@@ -76,9 +76,9 @@ int s3_check_checksum_echo(struct s3_call *call)
 }
 
 /*
- * Whether an upload by token should carry Content-MD5. Our gateway passes the header on to an
- * upstream store that ignores CRCs. The servers of the dc fabric would check it against the empty
- * HTTP body, and fail.
+ * Whether an upload by RDMA should carry Content-MD5. The header helps with our gateway, which
+ * passes it on to an upstream store that ignores CRCs. But servers of the dc fabric (the only
+ * fabric with @header_varies) would check it against the empty HTTP body, and fail.
  */
 static bool suits_token(const struct s3_call *call)
 {

@@ -16,10 +16,16 @@
  */
 int s3_checksum_data(enum checksum_kind kind, struct store_req *req, char out[CHECKSUM_TEXT_SIZE]);
 
-/* Learn whether the store checks CRCs, from whether the reply to @call has @echoed ours. */
+/*
+ * Record whether the store checks CRCs. @echoed says whether the reply to @call repeated our
+ * checksum header, as a store that checks it does.
+ */
 void s3_note_checksum_echo(struct s3_call *call, bool echoed);
 
-/* Return: -EBADMSG if the reply to an upload names another checksum than was sent, or else 0. */
+/*
+ * Return: -EBADMSG if the reply to an upload has a checksum that differs from the one sent, or else
+ * 0.
+ */
 int s3_check_checksum_echo(struct s3_call *call);
 
 /* Whether the current attempt should carry Content-MD5. */

@@ -3,7 +3,7 @@
 
 #include "s3/request/call.h"
 
-/* Append "/BUCKET", or "/" with the mount's prefix and @key, percent-encoded. */
+/* Append "/BUCKET" or "/PREFIXKEY" to @path, percent-encoded. PREFIX is the mount's prefix. */
 void s3_add_bucket(struct strbuf *path, const struct s3_call *call);
 void s3_add_key(struct strbuf *path, const struct s3_call *call, const char *key);
 
@@ -22,7 +22,7 @@ int s3_bad_reply(struct s3_call *call, const char *what);
  */
 int s3_copy_etag(const char *text, char out[STORE_ETAG_SIZE]);
 
-/* The same for the reply's ETag header, with a message on failure. */
+/* Like s3_copy_etag(), for the reply's ETag header. On failure it sets the reply's message. */
 int s3_read_etag(struct s3_call *call, char out[STORE_ETAG_SIZE]);
 
 /* The reader for operations whose reply has no content. It rejects a proxy's HTML page. */

@@ -38,7 +38,7 @@ static bool changes_if_decoded(const char *key)
 /*
  * Ceph 16 percent-decodes the source of UploadPartCopy twice, and so would copy from "aA" when
  * asked for "a%41". For such keys the first attempt encodes every byte twice. Other stores find no
- * object of that name, and are then asked again in the usual way.
+ * object of that name, and are then asked again with the name encoded once.
  */
 static bool encodes_source_twice(const struct s3_call *call)
 {
@@ -145,8 +145,9 @@ static int on_element(void *ctx, const char *path, char *text)
 }
 
 /*
- * Whether the reply was meant to have no body, as when the store took the copy for an empty
- * UploadPart. Only the headers tell that from a result that broke off before its first byte.
+ * Whether the reply was meant to have no body, as when the store mistook the copy for an UploadPart
+ * of no bytes. Only the headers distinguish such a reply from one whose body broke off before its
+ * first byte.
  */
 static bool has_no_body(const struct http_reply *http)
 {
@@ -173,7 +174,8 @@ int s3_read_upload_copy(struct s3_call *call)
 
 /*
  * Whether the store will not make this copy. AccessDenied counts too, since a policy can forbid
- * copying alone. If it forbids writing altogether, uploading the bytes will report that.
+ * copying and still allow uploads. If the policy forbids all writes, the upload that replaces the
+ * copy will report the denial.
  */
 static bool is_refusal(long status, const char *code, int error)
 {
@@ -192,8 +194,8 @@ int s3_copy_error(struct s3_call *call, const char *code, int error)
 	if (!is_refusal(call->http.reply.status, code, error))
 		return error;
 	/*
-	 * A refused CopyObject may be about that one object, and wastes only one request, so it is
-	 * not remembered.
+	 * The refusal of a CopyObject is not remembered. It may concern only that object, and
+	 * trying again next time wastes only one request.
 	 */
 	return call->req->op == STORE_COPY ? -EOPNOTSUPP : give_up_copying(call);
 }

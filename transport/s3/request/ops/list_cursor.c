@@ -12,12 +12,15 @@ enum {
 };
 
 /*
- * The text form of a cursor is EMPTY:MARK:LAST:TOKEN. These are its first three fields, with LAST
- * percent-encoded. TOKEN is the store's continuation token.
+ * The text form of a cursor is EMPTY:MARK:LAST:TOKEN, where LAST is percent-encoded and TOKEN is
+ * the store's continuation token. This struct holds the first three fields.
  */
 struct list_cursor {
 	unsigned long empty; /* how many empty pages have come in a row */
-	/* The hash of the token of one of those pages, for Brent's cycle detection. */
+	/*
+	 * The hash of the continuation token of one of those empty pages. If it recurs, the listing
+	 * is going in a circle (Brent's cycle detection).
+	 */
 	uint64_t mark;
 	char *last; /* the last name that was listed; NULL before the first */
 };
@@ -29,7 +32,10 @@ const char *s3_cursor_token(const char *cursor)
 	return cursor;
 }
 
-/* LAST starts with a '+' if there is a last name, since that name may be empty. */
+/*
+ * In the cursor's text, the LAST field starts with a '+' if there is a last name. That
+ * distinguishes an empty name from no name.
+ */
 static int read_cursor(const char *cursor, struct list_cursor *out)
 {
 	char *rest;
@@ -60,8 +66,8 @@ static int write_cursor(const struct list_cursor *state, struct store_page *page
 }
 
 /*
- * Check that the page starts after the last name. Some stores begin a page with the common prefix
- * that ended the page before; that duplicate is removed.
+ * Check that the page starts after the last name of the earlier pages. Some stores begin a page
+ * with the common prefix that ended the page before; that duplicate is removed.
  */
 static int check_order(const struct list_cursor *state, struct store_page *page, struct err *err)
 {
@@ -76,7 +82,10 @@ static int check_order(const struct list_cursor *state, struct store_page *page,
 	return 0;
 }
 
-/* Fail a listing whose tokens go in a circle, or that has too many empty pages in a row. */
+/*
+ * Fail a listing whose continuation tokens go in a circle, or that has too many empty pages in a
+ * row.
+ */
 static int check_progress(struct list_cursor *state, const char *cursor,
 			  const struct store_page *page, struct err *err)
 {

@@ -63,7 +63,8 @@ static int on_element(void *ctx, const char *full_path, char *text)
 	if (strcmp(path, "Contents/Size") == 0) {
 		listing->has_size = !parse_u64(text, &object->size) && object->size <= INT64_MAX;
 	} else if (strcmp(path, "Contents/ETag") == 0) {
-		s3_copy_etag(text, object->etag); /* some stores list none for a directory marker */
+		/* Some stores list no ETag for a directory marker. */
+		s3_copy_etag(text, object->etag);
 	} else if (strcmp(path, "Contents/LastModified") == 0) {
 		date_parse(DATE_ISO, text, &object->mtime);
 	} else if (strcmp(path, "EncodingType") == 0) {
@@ -76,8 +77,9 @@ static int on_element(void *ctx, const char *full_path, char *text)
 }
 
 /*
- * Decode the names and remove @prefix. This waits for the end of the document, because EncodingType
- * may follow the keys. A key that contains a NUL is dropped, as no path can name it.
+ * Decode the names and remove @prefix. This is done only after the whole document has been parsed,
+ * because EncodingType may follow the keys. A key that contains a NUL is dropped, as no path can
+ * name it.
  */
 static int decode_names(struct store_page *page, bool url_encoded, const char *prefix)
 {

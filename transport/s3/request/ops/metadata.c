@@ -65,8 +65,8 @@ static bool is_file(const char *key)
 }
 
 /*
- * Directory markers and probes are encrypted too, as a bucket's policy may refuse any object that
- * is not.
+ * Directory markers and probes are encrypted too, as a bucket's policy may refuse unencrypted
+ * objects.
  */
 static void set_encryption(struct fields *headers, const struct s3_config *config)
 {
@@ -80,8 +80,8 @@ static void set_encryption(struct fields *headers, const struct s3_config *confi
 }
 
 /*
- * An object in such a class cannot be read until it has been restored, so a rewrite does not keep
- * the class.
+ * An object in an archive storage class cannot be read until it has been restored, so a rewrite
+ * does not keep the class.
  */
 static bool is_archive_class(const char *name)
 {

@@ -11,9 +11,9 @@
 #include "transport/xml.h"
 
 /*
- * The checksum that is declared for the whole upload. MinIO refuses to copy a part into an upload
- * that has declared one. The parts that we send carry their own all the same, and are checked
- * against it.
+ * The checksum algorithm to declare for the whole upload. MinIO refuses UploadPartCopy in an upload
+ * that has declared one, so none is declared if parts may be copied. Each part that we send still
+ * carries its own checksum for the store to verify.
  */
 static enum checksum_kind declared_checksum(const struct s3_call *call)
 {
@@ -29,7 +29,7 @@ void s3_build_upload_start(struct s3_call *call, struct fields *query)
 	if (kind != CHECKSUM_NONE)
 		fields_add(&call->attempt.headers, "x-amz-checksum-algorithm",
 			   checksum_info(kind)->name);
-	/* CRC64NVME has no other checksum type, but some stores want the type stated. */
+	/* CRC64NVME is always of type FULL_OBJECT, but some stores want the type stated. */
 	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");
 }
@@ -65,8 +65,8 @@ void s3_build_upload_finish(struct s3_call *call, struct fields *query)
 	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");
 	/*
-	 * The reply to a part's copy does not say how much was copied, so have the store check the
-	 * total.
+	 * The reply to UploadPartCopy does not say how many bytes were copied, so have the store
+	 * check the size of the whole object.
 	 */
 	if (call->req->will_copy)
 		fields_addf(&call->attempt.headers, "x-amz-mp-object-size", "%" PRIu64,

@@ -35,8 +35,8 @@ static int read_meta(struct s3_call *call)
 }
 
 /*
- * A reply without Content-Range is accepted only for the whole object, or if the token reply has
- * confirmed the range.
+ * A reply without Content-Range is accepted only for the whole object, or if the server's RDMA
+ * reply header has confirmed the range with status 206.
  */
 static bool is_for_our_range(const struct s3_call *call)
 {

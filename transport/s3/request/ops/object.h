@@ -12,7 +12,7 @@ int s3_read_put(struct s3_call *call);
 void s3_build_delete(struct s3_call *call, struct fields *query);
 
 /*
- * Add the checksums of the data of a PUT or a part. Unless a token names the data, send it as the
- * body.
+ * Add the checksums of the data of a PUT or a part. Unless the data goes by RDMA, send it as the
+ * HTTP body.
  */
 void s3_add_payload(struct s3_call *call);

@@ -8,8 +8,9 @@ struct s3_operation {
 	const char *subresource; /* a query parameter without a value, such as "acl"; or NULL */
 
 	/*
-	 * Add the operation's own headers and body to @call, and its parameters to @query. Running
-	 * out of memory shows in their "failed" flags. NULL if there is nothing to add.
+	 * Add the operation's own headers and body to @call, and its parameters to @query. If
+	 * memory runs out, the "failed" flag of the buffer or list concerned is set. NULL if there
+	 * is nothing to add.
 	 */
 	void (*build)(struct s3_call *call, struct fields *query);
 

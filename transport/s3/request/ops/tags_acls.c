@@ -131,14 +131,16 @@ static const struct {
 
 struct acl_reader {
 	struct xml_reply document;
-	struct strbuf owner, grantee; /* as in a header: id="..." */
-	size_t permission;	      /* of the current grant: 1 + its index in permissions, or 0 */
+	/* In the form id="...", as an x-amz-grant-* header has them. */
+	struct strbuf owner, grantee;
+	/* The current grant's index in permissions[] plus 1, or 0 if not known yet. */
+	size_t permission;
 	struct strbuf grantees[ARRAY_SIZE(permissions)]; /* comma-separated lists */
 };
 
 /*
- * A grant header has no way to escape characters, so a name that could be misread as several
- * grantees is left out.
+ * An x-amz-grant-* header has no way to escape characters, so a name that could be misread as
+ * several grantees is left out.
  */
 static void name_grantee(struct strbuf *out, const char *kind, const char *name)
 {
@@ -186,8 +188,8 @@ static int on_acl_element(void *ctx, const char *path, char *text)
 }
 
 /*
- * Whether the ACL grants only full control to the owner. A new object gets that anyway, and sending
- * it would need a permission that the keys may lack.
+ * Whether the ACL grants only full control to the owner. A new object gets that ACL by default, and
+ * sending it would need a permission that our credentials may lack.
  */
 static bool is_private(const struct acl_reader *reader)
 {
@@ -243,7 +245,9 @@ int s3_tag_acl_error(const struct s3_call *call, const char *code, int error)
 	const struct http_reply *http = &call->http.reply;
 
 	if (call->req->op == STORE_GET_OWNERSHIP)
-		/* This request only serves to save others, so no failure of it matters. */
+		/*
+		 * This request only helps to avoid requests for ACLs, so its failure is harmless.
+		 */
 		return -EPERM;
 	if (error == -EACCES && (!*code || strcmp(code, "AccessDenied") == 0))
 		return -EPERM;
@@ -262,8 +266,8 @@ void s3_learn_tag_counting(struct s3 *s3, const struct fields *headers)
 	if (s3->tag_acl_support.counts_tags)
 		return;
 	/*
-	 * AWS and MinIO are known to give the count, so a bucket without tags is never asked for
-	 * them.
+	 * AWS and MinIO are known to send x-amz-tagging-count for every object that has tags.
+	 * Recognising them by name saves asking for tags in a bucket where no object has any.
 	 */
 	server = fields_get(headers, "server") ?: "";
 	if (fields_get(headers, S3_TAG_COUNT_HEADER) || strcmp(server, "AmazonS3") == 0 ||
@@ -298,8 +302,8 @@ void s3_write_tags_and_grants(struct s3_call *call)
 }
 
 /*
- * The tags field is added even if it is empty, because metadata without any field means "not
- * known".
+ * The x-amz-tagging field is added even if there are no tags, because an empty list of fields would
+ * mean that the tags and grants are unknown.
  */
 void s3_note_sent_tags_and_grants(struct s3_call *call)
 {
@@ -326,9 +330,9 @@ void s3_build_put_acl(struct s3_call *call, struct fields *query)
 }
 
 /*
- * A write can be refused for its grants in several ways: the keys may lack the permission to set an
- * ACL, the bucket may forbid public ones, or a grantee may no longer exist, for which Ceph replies
- * 404. Dropping the grants is safe, as it gives nobody new access.
+ * A write can be refused for its grants in several ways: our credentials may lack the permission to
+ * set an ACL, the bucket may forbid public ones, or a grantee may no longer exist, for which Ceph
+ * replies 404. Dropping the grants is safe, as it gives nobody new access.
  */
 bool s3_retry_without_grants(struct s3_call *call)
 {

@@ -26,7 +26,8 @@ int s3_read_ownership(struct s3_call *call);
 
 /*
  * Return: what the final @error, with the S3 error @code, means for a request that reads tags, an
- * ACL or the ownership controls. -EPERM means that the keys are not allowed to make it.
+ * ACL or the ownership controls. -EPERM means that our credentials are not allowed to make that
+ * request.
  */
 int s3_tag_acl_error(const struct s3_call *call, const char *code, int error);
 
@@ -42,8 +43,8 @@ const char *s3_tags_in(const struct fields *headers);
 bool s3_is_grant(const struct field *header);
 
 /*
- * Whether the object that @req creates gets its tags without a header. The store copies them for a
- * CopyObject, and a multipart upload was given them at its start.
+ * Whether the object that @req creates gets its tags without an x-amz-tagging header in @req. The
+ * store copies the tags for a CopyObject, and a multipart upload was given them at its start.
  */
 static inline bool s3_inherits_tags(const struct store_req *req)
 {
@@ -58,6 +59,6 @@ void s3_note_sent_tags_and_grants(struct s3_call *call);
 
 /*
  * Call this after a final reply. Return: whether to repeat the call without its grants, because the
- * store may have refused it for their sake.
+ * grants may be why the store refused it.
  */
 bool s3_retry_without_grants(struct s3_call *call);
