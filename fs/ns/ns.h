@@ -1,10 +1,10 @@
 /*
  * ns.h: the namespace: names, inodes, attributes and open files. It does not depend on FUSE.
  *
- * An inode stands for one version of an object, and the versions that it commits itself. When the
- * store shows another client's version under its name, a new inode takes the name, and handles on
- * the old inode keep the old one. So the kernel's page cache, which belongs to the inode, never
- * mixes two versions.
+ * An inode stands for one version of an object, plus the later versions that are written through
+ * that inode. When the store shows another client's version under the name, a new inode takes the
+ * name, and open handles stay on the old inode. So the kernel's page cache, which belongs to the
+ * inode, never mixes two clients' versions.
  *
  * -ESTALE from a call on a name or an inode means that the name has to be looked up again, which
  * the kernel does by itself.
@@ -51,7 +51,8 @@ struct ns_entry {
 	struct inode *inode;
 	struct stat attr;
 	int64_t name_ttl, attr_ttl; /* how much longer the kernel may cache each */
-	bool guessed; /* the metadata is not known: only type, number and size are reliable */
+	/* The metadata is not known, so only the type, inode number and size are reliable. */
+	bool guessed;
 };
 
 /* The user who creates a file or directory, and the permissions that it is to have. */
@@ -65,17 +66,18 @@ struct ns_creator {
 struct ns_file {
 	struct file_handle *handle;
 	unsigned access;	/* a mask of enum file_access */
-	bool bypass_page_cache; /* it is the only writer of an empty file */
+	bool bypass_page_cache; /* set for the only writer of an empty file */
 	bool page_cache_valid;	/* the kernel may keep the pages that it has cached */
 
 	/* For the caller's own use. They start as zero, except for @users.last_changer. */
-	atomic_bool outdated; /* a direct append was refused, as the size was out of date */
+	/* An O_DIRECT append was refused, because the kernel's cached file size was out of date. */
+	atomic_bool outdated;
 	struct open_users users;
 
 	/* Private to the namespace. */
 	struct ns *ns;
 	struct inode *inode;
-	unsigned missed_changes; /* the inode's count when it was opened */
+	unsigned missed_changes; /* the inode's @missed_changes at the time of the open */
 	struct work release;
 	struct ns_file *prev, *next;
 };
@@ -83,9 +85,9 @@ struct ns_file {
 int ns_create(const struct ns_config *config, struct ns **out);
 
 /*
- * Keep the root's attributes in the marker of the mount's prefix, and read that marker. Call it
- * only if there is a prefix, and before any other call. Return: 0, even if the store fails; or
- * -ENOMEM.
+ * Store the root's attributes in the directory marker of the mount's prefix, and read that marker
+ * now. Call this only if the mount has a prefix, and before any other call. Return: 0, even if the
+ * store fails; or -ENOMEM.
  */
 int ns_use_root_marker(struct ns *ns);
 
@@ -96,13 +98,17 @@ int ns_use_root_marker(struct ns *ns);
  */
 int ns_close_all(struct ns *ns, bool cut_off);
 
-/* Call ns_close_all() first. This waits for the prefetch requests that are in flight. */
+/*
+ * The caller must have called ns_close_all(). Destruction waits for the prefetch requests that are
+ * in flight.
+ */
 void ns_destroy(struct ns *ns);
 
 /*
- * Set the function that makes the kernel drop a cached name; or, if it gets a NULL name, an inode's
- * attributes and pages. It is called on a thread of the namespace, with no lock held. A NULL @drop
- * ends the calls. Return: whether a call of the previous function is still running.
+ * Set @drop, the callback that makes the kernel drop a cached name. Given a NULL name, the callback
+ * must drop the inode's cached attributes and pages instead. It runs on a thread of the namespace,
+ * with no lock held. A NULL @drop stops the callbacks. Return: whether the previous callback is
+ * still running.
  */
 bool ns_set_invalidator(struct ns *ns,
 			void (*drop)(void *context, struct inode *dir, const char *name),
@@ -110,13 +116,13 @@ bool ns_set_invalidator(struct ns *ns,
 
 /*
  * Quick. The kernel has missed a change to @name in @inode; or, if @name is NULL, to @inode itself.
- * Have it drop what it has cached.
+ * Make the kernel drop its cached copy.
  */
 void ns_invalidate(struct ns *ns, struct inode *inode, const char *name);
 
 /*
- * Quick. The offset for an append. That is the size that the kernel has @believed, unless it has
- * ever missed a change to the file: then it is the real size.
+ * Quick. Return the offset at which to append. Normally that is @believed, the file size that the
+ * kernel has cached. If the kernel has ever missed a change to the file, it is the real size.
  */
 uint64_t ns_append_offset(struct inode *inode, uint64_t believed);
 
@@ -143,7 +149,7 @@ void ns_uncache_root_names(struct ns *ns, int64_t time);
 struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name);
 void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups); /* quick */
 
-/* On -ENOENT, @out->name_ttl says how long the absence may be trusted. */
+/* On -ENOENT, @out->name_ttl says how long the kernel may cache the name as absent. */
 int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
 int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_creator *maker,
 	     struct ns_entry *out);
@@ -166,8 +172,8 @@ int ns_peek(struct ns *ns, struct inode *inode, struct ns_entry *out);
 int ns_setattr(struct ns *ns, struct inode *inode, const struct attrs *wanted);
 
 /*
- * The first two append to @out. Setting a NULL @value removes the attribute. @flags are those of
- * setxattr(2).
+ * ns_getxattr() and ns_listxattr() append to @out. ns_setxattr() removes the attribute if @value is
+ * NULL. @flags are those of setxattr(2).
  */
 int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out);
 int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out);
@@ -194,13 +200,17 @@ void ns_note_failure(struct ns *ns, struct inode *inode);
 /* Quick. Fill in the fields of @facts that describe the file. */
 void ns_describe_close(const struct ns_file *open, struct close_facts *facts);
 
-/* Before serving any request: take over the files that an earlier mount left waiting. */
+/*
+ * Before serving any request: resume retrying the commits that an earlier mount could not finish
+ * during an outage.
+ */
 void ns_resume(struct ns *ns);
 
 enum ns_sync {
 	NS_SYNC_CLOSED,		    /* the files that programs have closed */
 	NS_SYNC_CLOSED_FEW_RETRIES, /* the same, but give up on a dead store within seconds */
-	NS_SYNC_OPEN_TOO,	    /* also in haste, and open files too, except rewrites */
+	/* Give up as quickly, but store open files too, unless they are being rewritten. */
+	NS_SYNC_OPEN_TOO,
 };
 
 /*
@@ -212,7 +222,10 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync mode);
 /* Count the closed files at and below @top that could not be stored, and are kept on disk. */
 int ns_count_kept(struct ns *ns, struct inode *top, uint64_t *out);
 
-/* Like kept_store() and kept_discard(), but they also handle a change whose file is waiting. */
+/*
+ * Like kept_store() and kept_discard(), but these also handle a change that this mount is still
+ * retrying (a "waiting" file).
+ */
 int ns_store_kept(struct ns *ns, const char *id, bool replace, struct err *err);
 int ns_discard_kept(struct ns *ns, const char *id, struct err *err);
 
@@ -226,8 +239,8 @@ int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out); /* quick 
 void ns_closedir(struct ns *ns, struct ns_dir *handle);		       /* quick */
 
 /*
- * Get the entry at *@position, and advance that. A position keeps its meaning until position 0 is
- * read again, which starts a new listing.
+ * Get the entry at *@position, and advance *@position to the next entry. A position keeps its
+ * meaning until position 0 is read again, which starts a new listing.
  *
  * Return: 0; -ENOENT past the end; -EAGAIN if a request is needed and @may_wait is false; -EINVAL
  * for a position that was never given out; or the store's error.

@@ -5,8 +5,8 @@
 #include "invalidate.h"
 
 /*
- * Try to evict the least recently used inode. Either way it moves to the end of the list, so that
- * the next call tries another. Return: whether it can be evicted.
+ * Try to evict the least recently used inode. Evictable or not, the inode moves to the end of the
+ * LRU list, so that the next call tries another. Return: whether the inode was evictable.
  */
 static bool evict_oldest_locked(struct ns *ns) REQUIRES(ns_lock)
 {
@@ -27,7 +27,10 @@ static bool evict_oldest_locked(struct ns *ns) REQUIRES(ns_lock)
 	return idle || retained_dir;
 }
 
-/* The kernel forgets an inode some time after its name is dropped, so it is counted as gone. */
+/*
+ * The kernel sends FORGET only some time after a name is dropped, so @ns->evictable lags behind.
+ * @excess therefore counts an inode as gone as soon as its name is dropped.
+ */
 static void evict(struct work *work)
 {
 	struct ns *ns = container_of(work, struct ns, eviction.work);

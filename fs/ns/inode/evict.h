@@ -3,8 +3,8 @@
  *
  * An inode lives for as long as the kernel refers to it. So to evict the least recently used files,
  * we ask the kernel to drop their names. Directories are left to the kernel's own reclaim: one may
- * be a program's working directory, or have a mount on it, and dropping its name would cut that
- * off.
+ * be a program's working directory, or have a mount on it, and dropping its name would cut the
+ * program or the mount off from the tree.
  */
 #pragma once
 

@@ -46,9 +46,10 @@ static struct inode *find_by_number_locked(struct ns *ns, uint64_t number) REQUI
 }
 
 /*
- * A key gets the same number on every mount, unless that is taken; then it gets the next free one.
- * A renamed file keeps its number, so saving many files through one temporary name takes a long run
- * of numbers. The search therefore resumes where the last one ended.
+ * The inode number is a hash of the key, so it is the same on every mount. If that number is taken,
+ * the next free number is used. A renamed file keeps its number, so a program that saves many files
+ * through one temporary name fills a long run of consecutive numbers. To avoid rescanning that run,
+ * each search resumes where the last search ended.
  */
 uint64_t inode_number_locked(struct ns *ns, const char *key)
 {
@@ -136,8 +137,9 @@ static void leave_parent_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_
 }
 
 /*
- * An evictable inode has been added. Open files cannot be evicted, so an eviction may achieve
- * nothing. To keep that cheap, a number of inodes must be added between one eviction and the next.
+ * Call this after adding an evictable inode. Open files cannot be evicted, so an eviction may scan
+ * every inode and free none. To limit that waste, the next eviction waits until files_max /
+ * EVICTION_SHARE more inodes have been added.
  */
 static void schedule_eviction_locked(struct ns *ns) REQUIRES(ns_lock)
 {
@@ -209,8 +211,8 @@ static void release_number_locked(struct ns *ns, struct inode *inode) REQUIRES(n
 }
 
 /*
- * The time at which this inode was last known to be right is recorded under its name. Without that,
- * an older lookup result could bring back an older version once the inode has gone.
+ * Record in the table of name changes when this inode was last known to be current. Otherwise, once
+ * the inode is gone, the result of an earlier lookup could bring back an older version.
  */
 static void remove_name_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {

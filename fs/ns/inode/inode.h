@@ -44,9 +44,12 @@ struct inode {
 	bool numbered GUARDED_BY(ns_lock); /* it is in the table of inode numbers */
 	/* Handles open for writing, and queued retries, on it or on attached files below it. */
 	unsigned writers GUARDED_BY(ns_lock);
-	/* When it was last known to match the store, or 0. The ttl of its name counts from then. */
+	/* When the inode was last known to match the store, or 0. Its name's ttl starts then. */
 	int64_t validated_at GUARDED_BY(ns_lock);
-	/* Where the next search for a free number that collides with this one resumes. */
+	/*
+	 * If another key hashes to this inode's number, the search for a free number starts this
+	 * far above it. See inode_number_locked().
+	 */
 	uint64_t collision_offset GUARDED_BY(ns_lock);
 
 	/* Only for a file, and also under the lock. */
@@ -54,7 +57,7 @@ struct inode {
 	bool queued GUARDED_BY(ns_lock); /* it is in the retry queue */
 	/* The kernel's cached pages may be out of date, so the next open must drop them. */
 	bool page_cache_stale GUARDED_BY(ns_lock);
-	/* The file's count of reversions, when the kernel was last told to drop its pages. */
+	/* file_state.reversions, as of the last time that the kernel was told to drop the pages. */
 	unsigned reversions GUARDED_BY(ns_lock);
 	/* What @missed_changes was when an open last made the kernel look the file up again. */
 	unsigned missed_at_last_estale GUARDED_BY(ns_lock);
@@ -67,12 +70,15 @@ struct inode {
 	/* Only for a directory, and under the lock. */
 	struct inode *children GUARDED_BY(ns_lock); /* the attached ones, linked by @sibling_next */
 	bool has_marker GUARDED_BY(ns_lock);	    /* false if that is not known */
-	/* An empty object has its name without the slash, and may be a marker in the old style. */
+	/*
+	 * An empty object exists under the directory's key minus the final slash (the "bare key").
+	 * That object may be an old-style directory marker; see ops/dir_marker.h.
+	 */
 	bool has_bare_key GUARDED_BY(ns_lock);
 	struct fields meta GUARDED_BY(ns_lock); /* the marker's metadata */
 	time_t marker_time GUARDED_BY(ns_lock); /* the marker's Last-Modified, or 0 */
 	int64_t meta_at GUARDED_BY(ns_lock);	/* when @meta was read or stored; 0 if never */
-	/* When this mount last made or removed a name in it, or 0. It is shown as the mtime. */
+	/* When this mount last added or removed an entry here, or 0. Shown as the mtime. */
 	struct timespec modified_at GUARDED_BY(ns_lock);
 	struct lookup_miss last_miss GUARDED_BY(ns_lock);
 	struct create_run create_run GUARDED_BY(ns_lock);
@@ -87,7 +93,7 @@ struct inode {
 	uint64_t name_hash;
 	UT_hash_handle by_number;
 
-	struct work reap; /* frees it on another thread, if that may take disk I/O */
+	struct work reap; /* frees the inode on another thread, if that may need disk I/O */
 };
 
 /* Make the root and the table of names. Return: 0 or -ENOMEM. */
@@ -96,7 +102,7 @@ int inode_tree_init(struct ns *ns);
 /* Free every inode, whatever references are left. No other thread may be using any. */
 void inode_tree_fini(struct ns *ns);
 
-/* The number that an inode for @key would get if it were made now. */
+/* The inode number that an inode for @key would get if it were made now. */
 uint64_t inode_number_locked(struct ns *ns, const char *key) REQUIRES(ns_lock);
 
 /* Return: the attached inode @name in @dir, without a new reference; or NULL. */
@@ -126,8 +132,9 @@ void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs) REQUIRE
 void inode_closed_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
 /*
- * Keep a renamed inode in memory, by a reference of its own, until it is detached or evicted. Its
- * number comes from its old key, so it would get another if it were forgotten and looked up again.
+ * Take an extra reference that keeps a renamed inode in memory until it is detached or evicted. Its
+ * inode number is a hash of its old key. If the inode were freed and looked up again, the number
+ * would change.
  */
 void inode_retain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
@@ -138,8 +145,9 @@ void inode_unretain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 void inode_detach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
 /*
- * Attach @inode as @name in @dir. The name must be free, and the inode must have no pins. It takes
- * over @name, which is from malloc(). This cannot fail, as the store has been changed already.
+ * Attach @inode as @name in @dir. The name must be free, and the inode must have no pins. The inode
+ * takes ownership of @name, which must come from malloc(). This call cannot fail, because the
+ * rename has already happened in the store.
  */
 void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
 	REQUIRES(ns_lock);
@@ -151,7 +159,7 @@ struct file_state inode_state(const struct inode *inode);
 bool inode_unsaved_locked(const struct inode *inode) REQUIRES(ns_lock);
 
 /*
- * Add @change to the writers of @inode and of the directories above it. A directory with a writer
- * below it stays in the tree, even if the store has no key there yet.
+ * Add @change to the writer count of @inode and of each directory above it. A directory with a
+ * writer below it stays in the tree, even if the store has no key there yet.
  */
 void inode_count_writers_locked(struct inode *inode, int change) REQUIRES(ns_lock);

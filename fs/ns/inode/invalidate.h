@@ -2,7 +2,8 @@
  * invalidate.h: making the kernel drop what it has cached about a name or an inode.
  *
  * The call goes to the function given to ns_set_invalidator(). It runs on the namespace's "drop"
- * thread, because the kernel may block it until a request in the same directory has been answered.
+ * thread, because the kernel may block the invalidation until a request in the same directory has
+ * been answered.
  */
 #pragma once
 
@@ -10,13 +11,14 @@
 
 /*
  * Queue the invalidation of @name in the directory @inode; or, if @name is empty, of the attributes
- * and pages of @inode. If memory is short, the kernel keeps them until they expire.
+ * and pages of @inode. If memory is short, nothing is queued, and the kernel keeps its copy until
+ * that expires.
  */
 void invalidate_locked(struct ns *ns, struct inode *inode, const char *name) REQUIRES(ns_lock);
 
 /*
- * Only on the "drop" thread: invalidate at once. Here a NULL @name stands for @inode itself. The
- * lock is released during the call.
+ * Invalidate at once. The caller must be on the "drop" thread. Here a NULL @name stands for @inode
+ * itself. The lock is released during the call.
  */
 void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name) REQUIRES(ns_lock);
 

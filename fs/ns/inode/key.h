@@ -10,7 +10,7 @@
 
 /*
  * A directory's key ends in '/', and the root's is empty. There is room for one byte more than the
- * longest valid key, so a key that had to be cut short is still too long to be used.
+ * longest valid key, so a key that was truncated to fit is still rejected as too long.
  */
 struct ns_key {
 	char text[STORE_KEY_MAX + 2];

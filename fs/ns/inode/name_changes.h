@@ -1,10 +1,10 @@
 /*
  * name_changes.h: remembering when each name last changed.
  *
- * A reply from the store may have been overtaken by a change that this mount made in the meantime.
- * An inode records that by itself, but a name that was removed or forgotten has none. So the times
- * are kept in a hash table of fixed size. If two names share a slot, a change to one makes a reply
- * about the other look outdated, which costs only another request.
+ * While a request is in flight, this mount may change the name, which makes the reply outdated. An
+ * inode's own timestamps reveal that, but a name that was removed or forgotten has no inode. So the
+ * times of changes are kept in a hash table of fixed size. If two names share a slot, a change to
+ * one makes a reply about the other look outdated, which costs only another request.
  */
 #pragma once
 
@@ -25,6 +25,9 @@ void name_changes_outdate_locked(struct ns *ns, struct inode *dir, const char *n
 bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at)
 	REQUIRES(ns_lock);
 
-/* Whether this mount has removed @name since @time. If the slot was reused, this says no. */
+/*
+ * Whether this mount has removed @name since @time. Returns false if a later change has overwritten
+ * the name's slot in the table.
+ */
 bool name_removed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t time)
 	REQUIRES(ns_lock);

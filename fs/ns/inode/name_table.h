@@ -18,7 +18,7 @@ struct name_table {
 };
 
 int name_table_init(struct name_table *table);	/* 0 or -ENOMEM */
-void name_table_fini(struct name_table *table); /* also takes a zeroed table */
+void name_table_fini(struct name_table *table); /* a zeroed table is allowed */
 
 /* The inode's parent and name must not change while it is in the table. */
 void name_table_add(struct name_table *table, struct inode *inode);

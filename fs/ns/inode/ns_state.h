@@ -7,7 +7,7 @@
 #include "inode.h"
 #include "name_table.h"
 
-/* An eviction goes below the bound on inodes by 1/16 of it, so that evictions are rare. */
+/* An eviction frees an extra 1/16 of files_max, so that the next eviction is not needed soon. */
 #define EVICTION_SHARE 16
 
 struct ns {
@@ -23,8 +23,9 @@ struct ns {
 
 	/* These are used without the lock. */
 	_Atomic int64_t root_names_uncached_until;
-	atomic_uint releases;		/* queued or running on @close_workers */
-	atomic_bool warned_of_keys;	/* a key that is no valid path has been logged */
+	atomic_uint releases; /* queued or running on @close_workers */
+	/* The warning about keys that are invalid paths was logged. */
+	atomic_bool warned_of_keys;
 	atomic_bool has_folder_markers; /* a listing has shown a key that ends in FOLDER_SUFFIX */
 
 	struct ns_lock lock;
@@ -68,11 +69,15 @@ struct ns {
 	struct {
 		struct work work;
 		bool queued GUARDED_BY(ns_lock);
-		size_t added GUARDED_BY(ns_lock); /* evictable inodes, since the last eviction */
+		/* Evictable inodes that have been added since the last eviction. */
+		size_t added GUARDED_BY(ns_lock);
 	} eviction;
 };
 
-/* How much longer an answer that was asked for at @asked_at may be trusted. 0 means never asked. */
+/*
+ * How much longer an answer that was asked for at @asked_at may be trusted. An @asked_at of 0 means
+ * that there is no answer.
+ */
 static inline int64_t ttl_left(const struct ns *ns, int64_t asked_at)
 {
 	return asked_at ? MAX(clock_add(asked_at, ns->config.ttl) - clock_now(), 0) : 0;

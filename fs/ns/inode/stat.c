@@ -2,7 +2,10 @@
 
 #define SECTOR_SIZE 512
 
-/* Programs size their buffers by st_blksize, and a FUSE request costs far more than its bytes. */
+/*
+ * Programs size their buffers by st_blksize, and large buffers are faster, because each FUSE
+ * request has a high fixed cost.
+ */
 #define PREFERRED_IO_SIZE MIB
 #define DIRECTORY_IO_SIZE (32 * KIB)
 
@@ -54,9 +57,10 @@ static void read_attrs_locked(const struct ns *ns, const struct inode *inode,
 }
 
 /*
- * The attributes of a saved file may be cached for ever. They change only through the kernel, which
- * then drops its copy, or at a lookup, which gives the kernel new ones. Those of a directory must
- * expire, because a working directory is used without any lookup.
+ * The kernel may cache the attributes of a file with no unsaved changes for ever. They change in
+ * only two ways: through the kernel, which then drops its copy, or at a lookup, whose reply carries
+ * the new values. A directory's attributes must expire, because a program uses its working
+ * directory without looking it up.
  */
 static int64_t attr_ttl_locked(const struct ns *ns, const struct inode *inode,
 			       const struct file_state *state, bool guessed) REQUIRES(ns_lock)
@@ -98,7 +102,10 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 		.attr = {
 			.st_ino = inode->number,
 			.st_mode = inode->type | attrs.mode,
-			/* On a directory, 1 tells find(1) that the count means nothing. */
+			/*
+			 * For a directory, a link count of 1 tells find(1) not to infer the number
+			 * of subdirectories from it.
+			 */
 			.st_nlink = !inode->unlinked,
 			.st_uid = attrs.uid,
 			.st_gid = attrs.gid,

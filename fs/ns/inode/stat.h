@@ -11,7 +11,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 struct timespec stat_marker_time_locked(const struct ns *ns, const struct inode *inode)
 	REQUIRES(ns_lock);
 
-/* The root of a whole bucket can have no marker, so its attributes last as long as the mount. */
+/* The root of a whole bucket can have no marker, so its attributes are kept only in memory. */
 static inline bool can_have_marker(const struct ns *ns, const struct inode *dir)
 {
 	return dir->parent || ns->root_marker;

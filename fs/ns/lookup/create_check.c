@@ -15,7 +15,7 @@ int create_check_in_store(const struct path_pin *dir, const char *name)
 						  : ret;
 }
 
-/* Count a new name. Return: whether a long create run, in any directories, has come before it. */
+/* Count one creation. Return: whether the mount as a whole was already in a long create run. */
 static bool note_create(const struct path_pin *dir)
 {
 	LOCK_GUARD(&dir->ns->lock);
@@ -56,8 +56,9 @@ static bool was_listed_free(const struct path_pin *dir, const char *name)
 }
 
 /*
- * A listing will do only with O_EXCL or O_TRUNC. Without either, as for an append, the program
- * means to keep the contents of a file that another client may have just stored.
+ * A cached listing is trusted only with O_EXCL or O_TRUNC. Without either flag, as for an append,
+ * the program wants to keep any existing contents, and the listing could miss a file that another
+ * client has just stored.
  */
 int create_check_file(const struct path_pin *dir, const char *name, int open_flags)
 {

@@ -1,6 +1,6 @@
 /*
- * Looking up a name. The sources are tried from the cheapest on: an inode that is within its ttl, a
- * cached listing, a prefetched reply, and new requests to the store.
+ * Looking up a name. The sources are tried in this order, cheapest first: an inode that is within
+ * its ttl, a cached listing, a prefetched reply, and new requests to the store.
  */
 #include "ns/inode/stat.h"
 #include "query.h"
@@ -10,7 +10,10 @@ enum {
 	LOOKUP_ATTEMPTS = 4
 };
 
-/* Get a result from a listing or the store. With @want_meta, that of a file must have metadata. */
+/*
+ * Get a result from a listing or the store. With @want_meta, the result for a file must include its
+ * metadata.
+ */
 static int resolve(const struct path_pin *dir, const char *name, bool want_meta,
 		   struct lookup_result *out)
 {
@@ -22,7 +25,10 @@ static int resolve(const struct path_pin *dir, const char *name, bool want_meta,
 	if (key_join(ns, &dir->key, name, "", &key) ||
 	    !listing_find(&ns->listings, &dir->inode->listing, name, &listed))
 		return query_name(dir, name, out);
-	/* A prefetched listing may show a name absent only to a program that is creating files. */
+	/*
+	 * A prefetched listing may miss another client's new file. So trust it to show that a name
+	 * is absent only while a program is creating many files here.
+	 */
 	if (listed.speculative && !listed.kind && !dir_is_in_create_run(dir))
 		return query_name(dir, name, out);
 	current = answer_is_current(ns, dir->inode, name, listed.asked_at);
@@ -38,7 +44,10 @@ static int resolve(const struct path_pin *dir, const char *name, bool want_meta,
 					       .speculative = listed.speculative };
 		return 0;
 	}
-	/* If a HEAD finds the listed key gone, another of the name's keys may still exist. */
+	/*
+	 * If a HEAD finds the listed key gone, fall through to a full query. The name may still
+	 * exist under another key, such as "name/" instead of "name".
+	 */
 	if (listed.kind && query_prefetched_head(ns, dir->inode, name, is_dir, out) && out->kind)
 		return 0;
 	if (current) {

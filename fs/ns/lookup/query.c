@@ -6,7 +6,7 @@
 #include "ns/prefetch/list_prefetch.h"
 #include "ns/prefetch/stat_prefetch.h"
 
-/* The requests of query_name(), by their places in its array. */
+/* Indexes into the array of requests that query_name() sends. */
 enum {
 	PROBE_FILE,   /* HEAD "name" */
 	PROBE_DIR,    /* LIST "name/" */

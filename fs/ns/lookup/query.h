@@ -12,7 +12,7 @@
 /* Find out whether @name is a file, a directory or absent, by two or three parallel requests. */
 int query_name(const struct path_pin *dir, const char *name, struct lookup_result *out);
 
-/* Send one HEAD. That @key is absent is a result, and no error. */
+/* Send one HEAD. If @key does not exist, this returns 0, with NAME_ABSENT in @out. */
 int query_head(struct ns *ns, const char *key, bool of_marker, struct lookup_result *out);
 
 /* Return: whether a prefetched reply about @name was there, and can still be trusted. */
@@ -20,8 +20,9 @@ bool query_prefetched_head(struct ns *ns, struct inode *dir, const char *name, b
 			   struct lookup_result *out);
 
 /*
- * Turn the prefetched @head into a result, if it is current or was asked for after the caller
- * @began. Either way its metadata is used up. Return: whether there is a result.
+ * Turn the prefetched @head into a result, if answer_is_current() accepts it or the HEAD was sent
+ * after @began, the start of the caller's operation. The metadata of @head is moved or freed in
+ * either case. Return: whether @out was filled in.
  */
 bool result_from_prefetch(struct ns *ns, struct inode *dir, const char *name, bool is_dir,
 			  struct head_result *head, int64_t began, struct lookup_result *out);
@@ -30,8 +31,9 @@ bool result_from_prefetch(struct ns *ns, struct inode *dir, const char *name, bo
 bool answer_is_current(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at);
 
 /*
- * Whether many names have just been created in @dir, with no lookup of a stored file in between.
- * A lookup does not say whether a creation will follow. In any other directory, it may be for a
- * file that another client has only just stored, which a prefetched listing would not show.
+ * Whether many names have just been created in @dir, with no lookup of a stored file in between. A
+ * lookup does not say whether a creation will follow, so this is the best guess. Outside such a
+ * run, the lookup may be for a file that another client has only just stored, which a prefetched
+ * listing would not show.
  */
 bool dir_is_in_create_run(const struct path_pin *dir);

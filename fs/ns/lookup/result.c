@@ -65,7 +65,10 @@ void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 		return;
 	old = stored_time(&dir->meta);
 	new = stored_time(&result->meta);
-	/* If another client has set the stored time, show that in place of our own. */
+	/*
+	 * If another client has changed the mtime in the marker, show that mtime, and not the time
+	 * of this mount's last change in the directory.
+	 */
 	if (dir->meta_at && (old.tv_sec != new.tv_sec || old.tv_nsec != new.tv_nsec))
 		dir->modified_at = (struct timespec){ 0 };
 	fields_move(&dir->meta, &result->meta);
@@ -83,7 +86,10 @@ static void confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t ask
 			dir->validated_at = asked_at;
 }
 
-/* @result has shown that @inode is still current. @had_meta: its metadata was known before. */
+/*
+ * @result has shown that @inode is still current. @had_meta says whether the inode's metadata was
+ * already known.
+ */
 static void confirm_locked(struct ns *ns, struct inode *inode, struct lookup_result *result,
 			   bool had_meta) REQUIRES(ns_lock)
 {

@@ -28,8 +28,8 @@ struct lookup_result {
 bool type_needs_metadata(const struct ns *ns, uint64_t size);
 
 /*
- * Turn @head into a result, taking over its metadata if it succeeded. @of_marker says whether the
- * HEAD was of a directory's marker or of a file's key.
+ * Turn @head into a result. If the HEAD succeeded, @out takes ownership of @head->meta. @of_marker
+ * says whether the HEAD was of a directory's marker or of a file's key.
  */
 void result_from_head(const struct ns *ns, struct head_result *head, bool of_marker,
 		      struct lookup_result *out);
@@ -38,7 +38,7 @@ void result_from_head(const struct ns *ns, struct head_result *head, bool of_mar
 void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
 	REQUIRES(ns_lock);
 
-/* Update only the metadata of @dir from @result, unless what it has is newer. */
+/* Update only the metadata of @dir from @result, unless @dir already has newer metadata. */
 void result_apply_marker_locked(struct inode *dir, struct lookup_result *result) REQUIRES(ns_lock);
 
 /*

@@ -23,7 +23,10 @@ static bool has_bare_key(const struct path_pin *pin)
 	return pin->inode->has_bare_key;
 }
 
-/* HEAD the directory's key without its slash. An ordinary file there counts as no marker. */
+/*
+ * Look for an old-style marker, by a HEAD of the directory's key without its final slash. If that
+ * key is an ordinary file, report that there is no marker.
+ */
 static int head_old_marker(const struct path_pin *dir, struct lookup_result *out)
 {
 	struct ns_key key = dir->key;

@@ -10,11 +10,14 @@
 /*
  * Before an inode is changed, fetch its current version and metadata, whatever the ttl. Nothing is
  * fetched for the root, or for an inode that is detached or unsaved. Return: 0; -ESTALE if another
- * client has replaced or removed it; or the store's error.
+ * client has replaced or removed the object; or the store's error.
  */
 int revalidate_before_change(const struct path_pin *pin);
 
-/* Refresh the attributes. A prefetched HEAD will do, and so will the GET of a small open file. */
+/*
+ * Refresh the attributes. To save a HEAD, they may be taken from a prefetched reply, or from the
+ * GET of a small file that is open for reading.
+ */
 int revalidate_attrs(const struct path_pin *pin);
 
 /* The file is being opened for reading. Give it any data and attributes that were prefetched. */

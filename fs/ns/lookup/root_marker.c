@@ -19,8 +19,9 @@ struct root_marker {
 
 	/* Under the namespace's lock. */
 	pthread_cond_t finished;
-	int64_t started_at GUARDED_BY(ns_lock); /* of the background read; 0 if there is none */
-	int64_t retry_at GUARDED_BY(ns_lock);	/* after a failure, when the next read may start */
+	/* When the background read began; 0 if none is running. */
+	int64_t started_at GUARDED_BY(ns_lock);
+	int64_t retry_at GUARDED_BY(ns_lock); /* after a failure, when the next read may start */
 };
 
 /*
@@ -47,7 +48,7 @@ static void apply_head(struct ns *ns, struct head_result *head)
 	struct lookup_result result;
 
 	result_from_head(ns, head, true, &result);
-	result.has_marker = true; /* the root exists without one, so none need be made */
+	result.has_marker = true; /* the root exists without a marker, so none need be made */
 	result_apply_marker_locked(ns->root, &result);
 	fields_free(&result.meta);
 }
@@ -82,7 +83,10 @@ static void read_in_background(struct work *work)
 	pthread_cond_broadcast(&marker->finished);
 }
 
-/* The wait counts from the start of the read, so a silent store delays only the first callers. */
+/*
+ * The wait counts from the start of the read, and not from this call. So if the store does not
+ * answer, later callers do not wait at all.
+ */
 static void refresh(struct ns *ns, int64_t wait)
 {
 	struct root_marker *marker = ns->root_marker;

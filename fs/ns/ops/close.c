@@ -11,8 +11,9 @@ enum {
 };
 
 /*
- * If further changes to a waiting file fail, the file reverts to the contents that were waiting. It
- * keeps its inode, so the kernel's cached pages are then wrong.
+ * A "waiting" file has contents on local disk whose commit is being retried. If later changes to
+ * the file fail, it reverts to those contents. The inode stays the same, so the kernel's cached
+ * pages are then stale.
  */
 void close_note_failure_locked(struct ns *ns, struct inode *inode)
 {

@@ -70,7 +70,7 @@ int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *targ
 	int ret;
 
 	if (target && !ns->config.attrs)
-		return -EPERM; /* without stored attributes, a link would look like a file */
+		return -EPERM; /* without stored attributes, a symlink would look like a file */
 	ret = create(ns, dir, name, target, O_WRONLY, maker, out, &open);
 	if (ret)
 		return ret;

@@ -10,8 +10,8 @@
 static const char *const suffixes[] = { "/", "", FOLDER_SUFFIX };
 
 /*
- * A conditional PUT was refused. If the reply to an earlier attempt was lost, the marker that is in
- * the way is our own, which its write id shows.
+ * A conditional PUT was refused. The existing marker may be our own, stored by an earlier attempt
+ * whose reply was lost. In that case its metadata has the same write id as @meta.
  */
 static int check_if_ours(struct ns *ns, const char *key, const struct fields *meta)
 {

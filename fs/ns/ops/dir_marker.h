@@ -12,12 +12,15 @@
 #include "ns/inode/path_pin.h"
 
 /*
- * Add a write id to @meta, and store a marker with it at @key. With @if_absent, -ESTALE means that
- * another client's marker is there.
+ * Add a write id (a random tag that identifies this PUT) to @meta, and store a marker with that
+ * metadata at @key. With @if_absent, -ESTALE means that another client's marker is there.
  */
 int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_absent);
 
-/* Like marker_put(), for a directory that has an inode. On success the inode takes over @meta. */
+/*
+ * Like marker_put(), for a directory that has an inode. On success the inode takes ownership of
+ * @meta.
+ */
 int marker_store(const struct path_pin *dir, struct fields *meta, bool if_absent);
 
 /* Store a marker for the directory if it has none. */
@@ -25,7 +28,7 @@ int marker_ensure(const struct path_pin *dir);
 
 /*
  * Call this before taking an entry out of @dir. Without a marker, the directory would vanish with
- * its last entry, so one is stored unless it is known to exist. A failure is ignored.
+ * its last entry, so this stores a marker unless one is known to exist. A failure is ignored.
  */
 void marker_preserve_dir(const struct path_pin *dir);
 

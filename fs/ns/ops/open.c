@@ -16,9 +16,9 @@ static unsigned access_of(int flags)
 }
 
 /*
- * The only writer of an empty file gains nothing from the page cache, so it bypasses that. With
- * O_DSYNC it does not, as the kernel would not follow such a write with the fsync that the flag
- * asks for.
+ * The only writer of an empty file gains nothing from the page cache, so its writes bypass the
+ * cache. The exception is O_DSYNC: the kernel sends the fsync that this flag requires only after
+ * writes that went through the page cache.
  *
  * Older kernels keep their cached pages when a write bypasses them. A read would notice the new
  * mtime, but a mapping would not. So the next open drops the cached pages.
@@ -81,15 +81,18 @@ int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_f
 }
 
 /*
- * Taking the pin waits for any unlink in progress, which has already decided whether the file has
- * readers whose data must be kept.
+ * Pinning the path waits for any unlink in progress. An unlink decides at its start whether to keep
+ * the file's data for open readers, so it would miss a reader that opened the file midway.
  */
 static int open_existing(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	PIN_PATH(pin, ns, inode);
 	int ret = 0;
 
-	/* Check the version now, or a writer would learn only at its commit that it was old. */
+	/*
+	 * Check now that the version is current. Otherwise a writer would find out only at its
+	 * commit that another client had replaced the object.
+	 */
 	if (access_of(flags) & FILE_WRITE)
 		ret = revalidate_before_change(&pin);
 	else

@@ -27,8 +27,8 @@ struct ns_dir {
 	bool at_end;
 	int error; /* a name could not be spooled, so every read fails until a rewind */
 
-	struct fields
-		unsaved; /* the names that were given first because they are unsaved, sorted */
+	/* The names of the unsaved entries, sorted. readdir returns these first. */
+	struct fields unsaved;
 	struct fields deferred; /* keys that wait for the next page, each with its tag */
 	struct ns_key key;	/* the directory's key when the last page was requested */
 	char *cursor;		/* the store's cursor for the next page */
@@ -138,8 +138,8 @@ static size_t name_len(const char *key, enum type_tag tag)
 }
 
 /*
- * Whether @page has a directory key, @name plus @suffix, that sorts after @key. That key is written
- * to @later in either case.
+ * Whether @page has the directory key @name + @suffix, and that key sorts after @key. Whatever the
+ * result, @name + @suffix is written to @later.
  */
 static bool has_later_key(const struct store_page *page, const char *key, const char *name,
 			  const char *suffix, char later[NAME_MAX + sizeof(FOLDER_SUFFIX)])
@@ -185,8 +185,9 @@ static enum type_tag tag_of(struct ns *ns, const struct store_entry *entry)
 }
 
 /*
- * If the directory was renamed between two pages, the listing resumes by name and not by cursor.
- * The store then repeats a subdirectory that ended the last page, which is skipped.
+ * If the directory was renamed between two pages, the listing resumes after the last name, and not
+ * from the cursor. If that name was a subdirectory, the store lists it again, so the duplicate is
+ * skipped here.
  */
 static void add_page(struct ns *ns, struct ns_dir *handle, const struct store_page *page)
 {
@@ -216,7 +217,10 @@ static void take_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 
 	if (page->count && !last_name)
 		handle->error = -ENOMEM;
-	/* The names that are spooled so far have been read, and only a seek back needs them. */
+	/*
+	 * The caller has read all the names spooled so far, and only a backward seek needs them
+	 * again. So they may be dropped if they cannot be written to disk.
+	 */
 	name_spool_spill(&handle->spool, true);
 	add_page(dir->ns, handle, page);
 	listing_add(&dir->ns->listings, &dir->inode->listing, dir->key.text, handle->last_name,

@@ -53,7 +53,8 @@ static int rename_file(struct rename_op *rename)
 	if (ret)
 		return ret;
 	/*
-	 * Let the content type follow the name, as files are often written under a temporary one.
+	 * Update the content type to match the new name, because files are often written under a
+	 * temporary name and then renamed.
 	 */
 	if (rename->from.inode->type == S_IFREG) {
 		move.old_type = mime_type_of(rename->ns->mime, rename->from.name);
@@ -97,7 +98,10 @@ static int rename_directory(struct rename_op *rename)
 	if (ret)
 		return ret;
 	preserve_source_dir(rename);
-	/* Old-style markers lie outside the prefix, so replace them by one that moves with it. */
+	/*
+	 * Old-style markers ("name", "name_$folder$") are not under the prefix "name/", so they
+	 * would not be moved. Replace them by a "name/" marker first.
+	 */
 	if (from.old_markers)
 		ret = marker_ensure(&source)
 			      ?: marker_remove(rename->from.dir, rename->from.name,
@@ -108,9 +112,9 @@ static int rename_directory(struct rename_op *rename)
 }
 
 /*
- * Drop the cached listings at and below @top: they were of the old keys, and a copy may have
- * another ETag. Directories that have @moved keep their inode numbers, and the others must be
- * looked up again.
+ * Drop the cached listings at and below @top: they list the old keys, and a copied object may have
+ * a different ETag. If @moved is set, the directories are retained, so that they keep their inode
+ * numbers. Otherwise they must be looked up again.
  */
 static void update_directories_locked(struct ns *ns, struct inode *top, bool moved)
 	REQUIRES(ns_lock)
@@ -126,7 +130,7 @@ static void update_directories_locked(struct ns *ns, struct inode *top, bool mov
 	}
 }
 
-/* Record the outcome in the tree. On success, the renamed inode takes over @name_copy. */
+/* Record the outcome in the tree. On success, the renamed inode takes ownership of @name_copy. */
 static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 {
 	const char *new_name = rename->to.name;

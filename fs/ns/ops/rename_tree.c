@@ -30,11 +30,11 @@ struct object_move {
 	struct inode *inode; /* holds a reference; NULL if the object has no inode */
 	struct move move;
 	char *keys;  /* the storage of @move.from and @move.to */
-	bool copied; /* so the original may be deleted */
+	bool copied; /* the copy exists, so the original may be deleted */
 	bool moved;  /* the original has been deleted */
 };
 
-/* Record @error if it is the first. It may be 0. Return: the first error so far. */
+/* Record @error, unless it is 0 or an error is already recorded. Return: the first error so far. */
 static int fail(struct tree_rename *tree, int error)
 {
 	int none = 0;
@@ -69,8 +69,9 @@ static const char *name_of(const struct object_move *job)
 }
 
 /*
- * Another client has replaced or removed this file's object. Without its inode, the name is moved
- * like any other that was listed. Return: false if the file has unsaved changes.
+ * Another client has replaced or removed this file's object. Detach the stale inode, so that
+ * whatever is now under the name is moved like any other listed object. Return: false if the file
+ * has unsaved changes.
  */
 static bool detach_if_saved(struct object_move *job)
 {
@@ -182,7 +183,9 @@ static void list_all(struct tree_rename *tree)
 	store_req_fini(&list);
 }
 
-/* Return: false if no job is needed, because the file has an inode and is moved with that. */
+/*
+ * Return: false if no job is needed, because the file has an inode and so has a job in @tree->held.
+ */
 static bool job_to_copy(struct tree_rename *tree, char *name, struct object_move *job)
 {
 	if (is_held(tree, name))
@@ -204,8 +207,9 @@ static bool job_to_delete(struct tree_rename *tree, char *text, struct object_mo
 }
 
 /*
- * Spool a record for each copy, so that only the version that was copied is deleted. It has the
- * hash of the metadata, the ETag and the name. Quotes separate them, as no ETag contains one.
+ * Spool a record for each copy, so that only the version that was copied is deleted. A record has
+ * three fields: the metadata's hash, the ETag and the name. Double quotes separate the fields,
+ * because no ETag contains a double quote.
  */
 static void note_copies(struct tree_rename *tree, const struct object_move *jobs, size_t count)
 {

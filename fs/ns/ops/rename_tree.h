@@ -1,17 +1,18 @@
 /*
  * rename_tree.h: moving all the objects below a directory, by copying and then deleting them.
  *
- * Files that have inodes are held from their copy until the end, so that none can commit in
- * between. The other objects are handled in batches, with their names in spools, so that memory use
- * does not grow with the directory.
+ * A file that has an inode is locked against changes from its copy until the rename ends, so that
+ * it cannot be committed in between. The other objects are handled in batches. Their names are kept
+ * in name spools (lists that spill to disk), so that memory use does not grow with the directory.
  */
 #pragma once
 
 #include "ns/inode/key.h"
 
 /*
- * Copy everything under @from, which is the key of the frozen @dir, to @to. Only then delete the
- * originals. Open files carry on under their new keys.
+ * Copy everything under the prefix @from to the prefix @to. @from is the key of @dir, which the
+ * caller must have frozen with path_freeze(). Only then delete the originals. Open files carry on
+ * under their new keys.
  *
  * The first failure stops the rename, so one of the two directories always has everything. The
  * inodes of files whose originals were deleted before a failure are detached.

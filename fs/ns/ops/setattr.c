@@ -27,8 +27,8 @@ static int edit_directory(const struct path_pin *pin, struct meta_edit edit)
 }
 
 /*
- * The current metadata is fetched first. Another client's change to it would leave the ETag as it
- * was, so no precondition could catch that.
+ * Fetch the current metadata first, so as not to overwrite another client's change to it. Such a
+ * change leaves the ETag the same, so If-Match would not detect it.
  */
 int attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit)
 {

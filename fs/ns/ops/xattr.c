@@ -111,7 +111,7 @@ static void add_names(const struct fields *meta, json_t *packed, struct strbuf *
 	json_object_foreach(packed, name, value) if (is_valid_name(name))
 		strbuf_add(out, name, strlen(name) + 1);
 	for (size_t i = 0; i < meta->count; i++) {
-		/* One byte to spare, so that a name that is cut short is still too long. */
+		/* One byte to spare, so that a truncated name is still rejected as too long. */
 		char full[XATTR_NAME_MAX + 2];
 
 		snprintf(full, sizeof(full), USER_NAMESPACE "%s",

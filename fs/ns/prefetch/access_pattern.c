@@ -6,7 +6,10 @@
 enum {
 	/* A sequential run may skip entries, but must access one in every so many. */
 	STRIDE_MAX = 4,
-	/* How many other accesses may come between two of one run, as when two runs alternate. */
+	/*
+	 * How many unrelated accesses may come between two consecutive accesses of a run, as when
+	 * two threads scan different parts of the directory.
+	 */
 	INTERLEAVED_MAX = 16,
 
 	SEQUENTIAL_RUN_MIN = 2, /* prefetching starts when a run is this long */
@@ -15,16 +18,23 @@ enum {
 	/* Inode numbers rise this many times in a row by chance only once in thousands of tries. */
 	RISING_RUN_MIN = 6,
 
-	/* Each access costs a point, so the score holds while half of the entries are read. */
+	/*
+	 * A read adds this to the read score, and each access subtracts 1. So the score stays level
+	 * if the program reads half of the entries that it accesses.
+	 */
 	SCORE_PER_READ = 2,
 	SCORE_READING = 2, /* from this score on, the program counts as reading */
 	SCORE_MAX = 32,
 
-	SIZE_RATIO_MAX = 8, /* of a file that is prefetched to those that were read */
-	SIZE_DECAY = 32,    /* each read shrinks the remembered size by this fraction of it */
+	/* Prefetch no file that is more than this many times the size of those recently read. */
+	SIZE_RATIO_MAX = 8,
+	SIZE_DECAY = 32, /* each read shrinks the pattern's read_size by 1/SIZE_DECAY */
 };
 
-/* A GET of this size costs about the same as a HEAD, so such a file is never too large. */
+/*
+ * A GET of this size costs about the same as a HEAD, so files up to this size are exempt from
+ * SIZE_RATIO_MAX.
+ */
 #define CHEAP_GET_SIZE (64 * KIB)
 
 static bool was_just_accessed_locked(struct entry_ref ref, int64_t now) REQUIRES(listing_lock)
@@ -76,9 +86,10 @@ static bool is_candidate(struct entry_ref ref, bool include_large)
 }
 
 /*
- * A program that walks a tree treats each directory as it did the last. So a directory that has
- * been idle starts from the mount's latest pattern, if that is recent. As it may be another
- * program after all, the inherited read score runs out unless the first entry is read.
+ * A program that walks a tree treats every directory alike. So a directory that has been idle
+ * inherits the latest pattern from anywhere in the mount, if that pattern is recent. The new
+ * accesses may come from another program, though. So the inherited read score is capped, and
+ * prefetching of data stops unless the first entry is read.
  */
 static void restart_if_idle_locked(const struct listing_cache *listings,
 				   struct access_pattern *pattern, int64_t now)
@@ -119,9 +130,10 @@ static int clamp_score(int score)
 }
 
 /*
- * Add @change to the read score, and make @pattern the mount's latest. The mount counts its own
- * score across all directories. If it copied the directory's, then the stat of a subdirectory in a
- * parent where nothing is read would lose the score that the previous subdirectory built up.
+ * Add @change to the read score, and make @pattern the mount's latest. The mount keeps a separate
+ * score across all directories, and does not copy the directory's. In a tree walk, the program
+ * returns to a parent, where it may read nothing, to stat the next subdirectory. Copying the
+ * parent's score would then erase what the previous subdirectory built up.
  */
 static void update_locked(struct listing_cache *listings, struct access_pattern *pattern,
 			  int change, int64_t now) REQUIRES(listing_lock)
@@ -168,7 +180,10 @@ void pattern_note_read_locked(struct listing_cache *listings, struct dir_listing
 	update_locked(listings, pattern, SCORE_PER_READ, now);
 }
 
-/* The window ends with the page. The run then carries on from the first entry of the next. */
+/*
+ * Predictions stop at the end of the listing page. They resume when the program reaches the next
+ * page.
+ */
 static void predict_sequential_locked(struct entry_ref accessed, struct prefetch_window *window)
 	REQUIRES(listing_lock)
 {
@@ -182,7 +197,7 @@ static void predict_sequential_locked(struct entry_ref accessed, struct prefetch
 			window->entries[window->count++] = ref;
 }
 
-/* Keep the window sorted by inode number. If it is full, its last entry gives way. */
+/* Keep the window sorted by inode number. If it is full, its last entry is dropped. */
 static void insert_by_number_locked(struct prefetch_window *window, struct entry_ref ref)
 	REQUIRES(listing_lock)
 {
@@ -228,7 +243,7 @@ void pattern_predict_locked(struct entry_ref accessed, struct prefetch_window *o
 	} else if (rising_run % REQUESTS_PER_ACCESS == RISING_RUN_MIN) {
 		/*
 		 * This scans every page of the directory, so it is done only on every eighth
-		 * access, which then spends the allowance of all eight.
+		 * access, which may then send eight times as many requests.
 		 */
 		predict_by_number_locked(accessed, out);
 		out->requests_max *= REQUESTS_PER_ACCESS;

@@ -16,7 +16,7 @@
 enum {
 	PREFETCH_DEPTH_MAX = 64, /* entries */
 
-	/* How many requests one access may send ahead. This bounds the cost of a wrong guess. */
+	/* The most prefetch requests for one access. This bounds the cost of a wrong guess. */
 	REQUESTS_PER_ACCESS = 8,
 };
 
@@ -30,7 +30,7 @@ struct prefetch_window {
 void pattern_note_access_locked(struct listing_cache *listings, struct entry_ref accessed,
 				int64_t now) REQUIRES(listing_lock);
 
-/* A program has read a small file of @size bytes in this directory, which had to be fetched. */
+/* A program has read a small file of @size bytes in this directory, and the file was not cached. */
 void pattern_note_read_locked(struct listing_cache *listings, struct dir_listing *listing,
 			      uint64_t size, int64_t now) REQUIRES(listing_lock);
 

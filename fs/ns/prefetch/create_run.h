@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A zeroed one has no names. */
+/* A zeroed struct is an empty run. */
 struct create_run {
 	unsigned length; /* it stops growing once the run is long */
 	int64_t last_at;
@@ -32,7 +32,8 @@ struct lookup_miss {
 struct lookup_miss lookup_miss_of(const char *name, int64_t asked_at, int64_t now);
 
 /*
- * The kernel looks a name up just before it creates it, so that check need not be repeated.
- * Return: when the store was asked, if @miss is of @name and was answered a moment ago; or else 0.
+ * The kernel looks a name up just before it creates it, so the creation need not ask the store
+ * again whether the name is free. Return: when the store was asked, if @miss is of @name and was
+ * answered a moment ago; or else 0.
  */
 int64_t lookup_miss_just_now(const struct lookup_miss *miss, const char *name, int64_t now);

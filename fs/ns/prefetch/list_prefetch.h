@@ -2,9 +2,9 @@
  * list_prefetch.h: listing a directory in the background, when a program looks up its names one by
  * one without having listed it.
  *
- * While such a page is recent it shows which names are free, so creating a file takes no request
- * but its PUT. At any age it gives the size and ETag of each file, so a single GET can serve as
- * both the lookup and the read.
+ * While a prefetched page of the listing is recent, it shows which names are free, so creating a
+ * file takes no request but its PUT. At any age it gives the size and ETag of each file, so a
+ * single GET can serve as both the lookup and the read.
  *
  * Threading: any thread.
  * Blocking:  nothing waits for a prefetched page.
@@ -17,5 +17,5 @@
 void list_prefetch_after_lookup(struct listing_cache *listings, struct dir_listing *listing,
 				const char *dir_key, const char *name, enum list_purpose purpose);
 
-/* Forget the directory's lookups, and have the reply to a prefetch in flight discarded. */
+/* Reset the directory's lookup pattern. If a prefetch is in flight, its reply will be discarded. */
 void list_prefetch_cancel_locked(struct dir_listing *listing) REQUIRES(listing_lock);

@@ -20,7 +20,7 @@ enum {
 
 void lookup_pattern_note_lookup(struct lookup_pattern *lookups, int64_t now)
 {
-	/* A pause cancels the credit, but not the debt that a failure has left. */
+	/* A pause resets positive credit. Negative credit, from a failed prefetch, stays. */
 	if (now - lookups->updated_at >= PATTERN_TIMEOUT)
 		lookups->credit = MIN(lookups->credit, 0);
 	lookups->credit = MIN(lookups->credit + 1, CREDIT_MAX);
@@ -50,9 +50,10 @@ static bool note_name(struct lookup_pattern *lookups, const char *name)
 }
 
 /*
- * If the names are @rising, the next ones follow @name, so the page starts there. Otherwise it
- * starts where the nearest usable page before @name ends. Return: NULL if a usable page already
- * covers @name, or there are too many pages.
+ * Choose where the prefetched page starts. @rising says that names are being looked up in ascending
+ * order, so the page starts just after @name. Otherwise the page starts where the nearest usable
+ * page before @name ends. Return: NULL if a usable page already covers @name, or there are too many
+ * pages.
  */
 static const char *choose_start_locked(struct listing_cache *listings, struct dir_listing *listing,
 				       const char *name, enum list_purpose purpose, bool rising,

@@ -27,11 +27,11 @@ void lookup_pattern_note_failure(struct lookup_pattern *lookups);
 void lookup_pattern_clear(struct lookup_pattern *lookups);
 
 /*
- * The store had to be asked about @name. Decide whether to prefetch a page, and if so, pay for it.
- * This also drops the short-lived pages that it finds stale.
+ * The store had to be asked about @name. Decide whether to prefetch a page, and if so, deduct its
+ * cost from the directory's credit. This also drops any stale pages that are marked short_lived.
  *
- * Return: the name after which the page should start, which is empty for the directory's start, and
- * valid while the lock is held; or NULL for no prefetch.
+ * Return: the name after which the page should start, or NULL for no prefetch. An empty name means
+ * the start of the directory. The string is valid only while the lock is held.
  */
 const char *list_prefetch_plan_locked(struct listing_cache *listings, struct dir_listing *listing,
 				      const char *name, enum list_purpose purpose, int64_t now)

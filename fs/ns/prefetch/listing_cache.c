@@ -85,7 +85,8 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 		snprintf(entry, sizeof(entry), "%s%s", name, suffixes[i]);
 		ref = page_find_locked(listings, listing, entry, &found);
 		empty = found && !entry_at(ref)->object.size;
-		if (out->kind) { /* a directory: only look for its bare key */
+		/* Once the name is known to be a directory, only @has_bare_key is left to set. */
+		if (out->kind) {
 			out->has_bare_key = empty && !*suffixes[i];
 			continue;
 		}
@@ -101,8 +102,8 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 		}
 	}
 	/*
-	 * A page that no program asked for may call a name absent only while the page is recent.
-	 * Otherwise, with a long ttl, it would hide a file that another client has made.
+	 * A prefetched page is trusted to show that a name is absent only while the page is recent.
+	 * Otherwise, with a long ttl, the page would hide a file that another client has made.
 	 */
 	return out->kind || !out->speculative || now - out->asked_at < LISTING_RECENT;
 }

@@ -21,8 +21,9 @@ void listing_cache_fini(struct listing_cache *listings);
 size_t listing_cache_size(struct listing_cache *listings); /* in bytes */
 
 /*
- * Cache a page of the directory @dir_key, taking over the entries of @from. The page starts after
- * the name @after, which is NULL for the first page. If memory is short, it is not cached.
+ * Cache a page of the directory @dir_key, taking ownership of the entries of @from. The page starts
+ * after the name @after, which is NULL for the first page. If memory is short, the page is not
+ * cached.
  */
 void listing_add(struct listing_cache *listings, struct dir_listing *listing, const char *dir_key,
 		 const char *after, struct store_page *from, int64_t asked_at);

@@ -14,7 +14,10 @@
 
 #define LISTING_CACHE_SIZE_MAX (32 * MIB)
 
-/* Only a page younger than this may show that a new file's name is free, however long the ttl. */
+/*
+ * However long the ttl, only a page younger than this is trusted to show that the name of a file
+ * being created is free.
+ */
 #define LISTING_RECENT SEC
 
 /* After a pause this long, a program's earlier accesses no longer predict its next ones. */
@@ -23,7 +26,9 @@
 /* Hadoop marks the directory "name" with an empty object called "name_$folder$". */
 #define FOLDER_SUFFIX "_$folder$"
 
-/* It guards struct listing_cache, and every dir_listing and listing_page that belongs to it. */
+/*
+ * This lock guards struct listing_cache, and every dir_listing and listing_page that belongs to it.
+ */
 LOCK_CLASS(listing_lock);
 
 /* The order in which a directory's entries are being accessed. See access_pattern.h. */
@@ -58,7 +63,8 @@ struct listing_cache {
 	size_t size GUARDED_BY(listing_lock);		   /* of all pages, in bytes */
 	unsigned in_flight GUARDED_BY(listing_lock);	   /* prefetch requests */
 	struct prefetch_waiter *waiters GUARDED_BY(listing_lock);
-	struct access_pattern mount_pattern GUARDED_BY(listing_lock); /* the latest, anywhere */
+	/* The most recent access pattern in any directory of the mount. */
+	struct access_pattern mount_pattern GUARDED_BY(listing_lock);
 };
 
 /* What is cached of one directory. A zeroed one is empty. */
@@ -78,7 +84,7 @@ struct head_result {
 	struct fields meta;
 };
 
-/* The requests that can be sent ahead for one entry. They combine into a mask. */
+/* The prefetch requests that can be sent for one entry. They combine into a mask. */
 enum prefetch_request {
 	PREFETCH_HEAD = 1,
 	PREFETCH_DATA = 2, /* a GET of the whole object, which brings its metadata too */
@@ -94,10 +100,10 @@ struct entry_state {
 
 	uint8_t in_flight; /* a mask of enum prefetch_request */
 
-	/* The data cache declined to prefetch it, so that is not tried again until it is opened. */
+	/* The data cache declined to prefetch the file. Do not ask again until it is opened. */
 	bool declined;
 
-	/* About the last access to it. */
+	/* About the last access to this entry. */
 	uint8_t sequential_run; /* how many entries before it had been accessed in order */
 	uint32_t access_index;	/* the directory's count of accesses at the time */
 	int64_t accessed_at;	/* 0 if it has never been accessed */
@@ -110,8 +116,9 @@ struct listing_page {
 	char *dir_key;
 	char *after;	  /* empty for the directory's first page */
 	bool last;	  /* it covers all later names too */
-	bool speculative; /* no program asked for it */
-	bool short_lived; /* it only serves to show names free, and is useless once stale */
+	bool speculative; /* no program asked for this listing, as with a prefetch */
+	/* Its only use is to show that names are free, so it can be dropped once it is stale. */
+	bool short_lived;
 	size_t count;
 	struct store_entry *entries;
 	struct entry_state *states; /* one for each entry; their contents are under the lock */
@@ -120,7 +127,8 @@ struct listing_page {
 	struct dir_listing *listing GUARDED_BY(listing_lock); /* NULL unless the page is cached */
 	unsigned refs GUARDED_BY(listing_lock); /* the cache's, and one per request or waiter */
 	size_t size; /* in bytes. It is first set without the lock, by page_create(). */
-	unsigned failed_gets GUARDED_BY(listing_lock); /* prefetches of versions that it lists */
+	/* How many prefetch GETs of this page's entries have failed. */
+	unsigned failed_gets GUARDED_BY(listing_lock);
 	struct listing_page *prev, *next, *lru_prev, *lru_next;
 };
 
@@ -140,7 +148,10 @@ static inline const struct store_entry *entry_at(struct entry_ref ref)
 	return &ref.page->entries[ref.index];
 }
 
-/* The inode number of @key, unless that is taken. It must stay the same in every release. */
+/*
+ * The inode number that @key gets, unless another inode has that number. This hash must stay the
+ * same in every release.
+ */
 static inline uint64_t key_number(const char *key)
 {
 	return MAX(hash_text(key) >> 1, 2);
@@ -153,7 +164,10 @@ static inline uint64_t key_number(const char *key)
 struct listing_page *page_create(const char *dir_key, const char *after, struct store_page *from,
 				 int64_t asked_at);
 
-/* Cache @page, taking over its reference. Of two pages with the same start, the newer is kept. */
+/*
+ * Cache @page. The cache takes ownership of the caller's reference. Of two pages with the same
+ * start, the newer is kept.
+ */
 void page_add_locked(struct listing_cache *listings, struct dir_listing *listing,
 		     struct listing_page *page) REQUIRES(listing_lock);
 

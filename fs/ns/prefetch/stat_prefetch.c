@@ -9,13 +9,16 @@
 #include "base/thread.h"
 #include "stat_prefetch_plan.h"
 
-/* A GET can be queued behind bulk reads. A stat waits this long for one, and then sends a HEAD. */
+/*
+ * A GET can be queued behind bulk reads. So a stat waits only this long for a prefetch GET, and
+ * then sends its own HEAD.
+ */
 #define STAT_WAIT_FOR_GET SEC
 
 enum {
 	IN_FLIGHT_MAX = 128, /* in the whole mount */
 
-	/* The heap bytes that track one entry's prefetched data, which is itself in the pool. */
+	/* Heap overhead of one entry's prefetched data. The data itself is in the pool. */
 	DATA_OVERHEAD = 512,
 };
 
@@ -31,7 +34,10 @@ struct stat_request {
 	char key[];
 };
 
-/* A thread that waits for one entry. Each has its own condition, so a reply wakes no others. */
+/*
+ * A thread that waits for one entry. Each waiter has its own condition variable, so a reply wakes
+ * only the threads that wait for its entry.
+ */
 struct prefetch_waiter {
 	const struct entry_state *state;
 	pthread_cond_t answered;
@@ -72,7 +78,7 @@ static bool take_head_locked(struct listing_cache *listings, struct entry_ref re
 	return true;
 }
 
-/* Store @head with the entry, in place of any older one. This takes over its metadata. */
+/* Store @head with the entry, replacing any older result. This takes ownership of @head->meta. */
 static void keep_head_locked(struct listing_cache *listings, struct entry_ref ref,
 			     struct head_result *head) REQUIRES(listing_lock)
 {
@@ -208,7 +214,10 @@ static bool hold_entry_locked(struct listing_cache *listings, struct dir_listing
 	return found;
 }
 
-/* Wait until none of @requests is in flight for the entry, but only @get_timeout for a GET. */
+/*
+ * Wait until none of @requests is in flight for the entry. If the request is a GET, give up after
+ * @get_timeout.
+ */
 static void wait_locked(struct listing_cache *listings, struct entry_ref ref, unsigned requests,
 			int64_t get_timeout) REQUIRES(listing_lock)
 {

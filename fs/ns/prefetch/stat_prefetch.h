@@ -34,7 +34,7 @@ bool stat_prefetch_take_head(struct listing_cache *listings, struct dir_listing 
 bool stat_prefetch_take_data(struct listing_cache *listings, struct dir_listing *listing,
 			     const char *name, struct version **data, struct head_result *head);
 
-/* A program has read a small file of @size bytes in this directory, which had to be fetched. */
+/* A program has read a small file of @size bytes in this directory, and the file was not cached. */
 void stat_prefetch_note_read(struct listing_cache *listings, struct dir_listing *listing,
 			     uint64_t size);
 

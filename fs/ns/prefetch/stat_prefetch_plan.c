@@ -2,14 +2,16 @@
 
 enum {
 	/*
-	 * An expired HEAD is repeated only for this many entries ahead of the program. For one that
-	 * is further ahead, the new reply might expire unused too.
+	 * If a prefetched HEAD reply has expired, the HEAD is sent again only if the entry is among
+	 * the next RENEWAL_DEPTH. For an entry further ahead, the new reply might also expire
+	 * before it is used.
 	 */
 	RENEWAL_DEPTH = 8,
 
 	/*
-	 * A GET names the version that the page lists. After this many have failed, the objects
-	 * have probably all been replaced, and further GETs would fail too.
+	 * A prefetch GET sends If-Match with the ETag from the listing page. After this many GETs
+	 * for one page have failed, the objects have probably all been replaced, and further GETs
+	 * would fail too.
 	 */
 	FAILED_GETS_MAX = 4,
 };
@@ -71,7 +73,10 @@ void stat_prefetch_plan_locked(struct listing_cache *listings, const struct entr
 	pattern_note_access_locked(listings, access->entry, access->now);
 	if (pattern_is_reading_locked(access->entry.page->listing))
 		allowed |= PREFETCH_DATA;
-	/* If the file itself is going to be read, its GET saves the lookup a HEAD. */
+	/*
+	 * If the accessed file is likely to be read, GET it now. The reply has the attributes too,
+	 * so the lookup needs no HEAD.
+	 */
 	if (access->unopened && needs_data_locked(access->entry))
 		add_locked(out, access->entry, PREFETCH_DATA);
 	if (allowed)

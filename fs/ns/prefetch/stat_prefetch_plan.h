@@ -28,8 +28,8 @@ struct prefetch_plan {
 };
 
 /*
- * Record @access in the access pattern, and choose the requests to send for it, in order. The files
- * in the window that are expected to be read may add up to @bytes_max.
+ * Record @access in the access pattern, and choose the requests to send for it, in order.
+ * @bytes_max limits the total size of the upcoming files whose data is prefetched.
  */
 void stat_prefetch_plan_locked(struct listing_cache *listings, const struct entry_access *access,
 			       uint64_t bytes_max, struct prefetch_plan *out)

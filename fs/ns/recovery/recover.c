@@ -5,7 +5,10 @@
 #include "ns/inode/invalidate.h"
 #include "ns/inode/name_changes.h"
 
-/* Return: a reference to the inode of the file that is waiting with the change @id; or NULL. */
+/*
+ * Return: a reference to the inode of the file whose retried commit is the kept change @id; or
+ * NULL.
+ */
 static struct inode *find_waiting(struct ns *ns, const char *id)
 {
 	LOCK_GUARD(&ns->lock);
@@ -25,7 +28,7 @@ static struct inode *find_waiting(struct ns *ns, const char *id)
 
 /*
  * @key has been stored without going through an inode. Invalidate the first name on its path that
- * is not a known directory: that one may be cached as an older version, or as absent.
+ * is not a known directory: that name may be cached as an older version, or as absent.
  */
 static void invalidate_path(struct ns *ns, char *key)
 {
@@ -53,7 +56,7 @@ static int take_change(struct ns *ns, const char *id, struct kept **out, struct 
 	return ret ? err_set(err, ret, "cannot read its note: %s", strerror(-ret)) : 0;
 }
 
-/* Store a change that is not the contents of any waiting file. */
+/* Store a kept change that the mount is not retrying, and that no inode therefore owns. */
 static int store_held_back(struct ns *ns, const char *id, bool replace, struct err *err)
 {
 	char key[STORE_KEY_MAX + 1];
@@ -78,7 +81,8 @@ static int explain_busy(struct err *err)
 
 /*
  * If the retry of a waiting file finds that another client has changed the object, the file stops
- * waiting. Its change is then stored like any other, which succeeds only with @replace.
+ * waiting. Its kept change then goes to store_held_back(), which overwrites the other client's
+ * object only with @replace.
  */
 int ns_store_kept(struct ns *ns, const char *id, bool replace, struct err *err)
 {

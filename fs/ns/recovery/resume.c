@@ -1,4 +1,7 @@
-/* At start-up, put the files that an earlier mount left waiting back in the tree and the queue. */
+/*
+ * At start-up, find the files whose commits an earlier mount was still retrying ("waiting" files).
+ * Put them back in the inode tree and the retry queue.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,8 +43,8 @@ static int by_time(const void *left, const void *right)
 }
 
 /*
- * Replace the reference in *@inode by one to its child @name, which is made if need be. -EEXIST: a
- * later change has taken that name.
+ * Step from the directory *@inode to its child @name, creating the child's inode if need be. The
+ * caller's reference moves to the child. -EEXIST: a newer kept change has taken that name.
  */
 static int descend_locked(struct ns *ns, struct inode **inode, const char *name, mode_t type)
 	REQUIRES(ns_lock)
@@ -84,8 +87,8 @@ static int add_path(struct ns *ns, const char *key, struct inode **out)
 }
 
 /*
- * Make a waiting file of @kept. Return: KEPT_OUTAGE if the file in *@out has taken it over; or else
- * the reason why the change must be left for "s3rdmafs recover".
+ * Create a waiting file whose contents are @kept. Return: KEPT_OUTAGE on success, when the file in
+ * *@out owns @kept; or else the reason why the change must be left for "s3rdmafs recover".
  */
 static enum kept_cause adopt_change(struct ns *ns, struct kept *kept, struct inode **out)
 {
@@ -135,7 +138,9 @@ void ns_resume(struct ns *ns)
 	kept_scan_ours(ns->config.cache, add_change, &all);
 	if (all.count)
 		qsort(all.items, all.count, sizeof(*all.items), by_time);
-	/* Go from the newest, so that of two changes to one file the later gets the name. */
+	/*
+	 * Go from newest to oldest, so that if a file has two kept changes, the newer is resumed.
+	 */
 	for (size_t i = all.count; i--;)
 		resume(ns, &all.items[i]);
 

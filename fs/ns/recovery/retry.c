@@ -18,8 +18,8 @@ static bool has_entries(const struct store_req *list)
 
 /*
  * Check that the file's directory still exists, and that no directory has taken its name. If either
- * fails, *@cause says which. A store that denies the listing may still accept the file, so that is
- * no error. Return: 0 or STORE_IS_DOWN.
+ * check fails, *@cause says which. A store that denies the LIST may still accept the file, so
+ * -EACCES is ignored. Return: 0 or STORE_IS_DOWN.
  */
 static int check_destination(struct ns *ns, struct inode *inode, enum retry_mode mode,
 			     enum kept_cause *cause)
@@ -79,9 +79,10 @@ static void dequeue_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 }
 
 /*
- * Make one round. The files go one at a time, in the order of their failures, so that a file such
- * as _SUCCESS is stored after those that it declares complete. The lock is released during each
- * attempt. That is safe because only this function removes inodes from the queue.
+ * Retry each queued file once. The files go one at a time, in the order of their failures, so that
+ * a file such as _SUCCESS is stored after the files whose completion it announces. The lock is
+ * released during each attempt. That is safe because only this function removes inodes from the
+ * queue.
  */
 static void retry_all_locked(struct ns *ns, bool last) REQUIRES(ns_lock)
 {

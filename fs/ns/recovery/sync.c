@@ -63,14 +63,14 @@ static void sync_one(void *item)
 	int64_t waiting_since = inode_state(inode).waiting_since;
 
 	job->error = file_commit_for_sync(inode->file, job->open_too);
-	/* A commit that failed and left the file waiting reports no error itself. */
+	/* file_commit_for_sync() returns 0 if the commit failed but will be retried. */
 	if (!job->error && inode_state(inode).waiting_since > waiting_since)
 		job->error = -EIO;
 }
 
 /*
  * First commit the files in parallel, and then retry those that are waiting. Once the store seems
- * to be down, the remaining retries are skipped, as each would only cost a time-out.
+ * to be down, the remaining retries are skipped, as each would only time out.
  *
  * The commits run on the close workers. On the rename workers they could deadlock, by waiting for a
  * file that a rename holds while the rename waits for a worker.
@@ -113,7 +113,9 @@ struct kept_count {
 	uint64_t count;
 };
 
-/* A rewrite whose writer was killed or cut off was never closed, so it does not count. */
+/*
+ * Only closed files count. So skip a rewrite whose writer was killed, or was cut off by an unmount.
+ */
 static int count_if_below(void *context, const char *path, const struct kept *kept, int error)
 {
 	struct kept_count *tally = context;
