@@ -8,4 +8,4 @@
  * This never waits for the store. Error messages can contain file names, so they are included only
  * if the user who asks is root or the daemon's own user.
  */
-int status_report_build(const struct mount *mount, uid_t asker, struct status_text *out);
+int status_report_build(const struct mount *mount, uid_t caller_uid, struct status_text *out);
