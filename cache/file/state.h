@@ -119,7 +119,7 @@ struct file {
 
 	/* Guarded by the I/O lock. */
 	enum change_level change_level GUARDED_BY(file_io_lock);
-	bool in_write_call GUARDED_BY(file_io_lock); /* a failure now leaves a write half done */
+	bool in_write_call GUARDED_BY(file_io_lock); /* a write() is only partly applied */
 	int write_error GUARDED_BY(file_io_lock);    /* the dirty file's first failed write */
 	bool removed GUARDED_BY(file_io_lock);	     /* its object has been deleted or replaced */
 	bool fully_local GUARDED_BY(file_io_lock);   /* file_unlink_begin() has fetched all of it */

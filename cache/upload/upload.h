@@ -22,7 +22,10 @@ struct commit_target {
 	/* The ETag that @key must still have. If it is empty, @key must not exist. */
 	char replaces[STORE_ETAG_SIZE];
 
-	/* For a rename, with an empty @replaces: overwrite whatever @key holds. */
+	/*
+	 * A rename sets this to overwrite whatever @key holds. @replaces is then empty, but does
+	 * not mean that the key must be absent.
+	 */
 	bool replaces_any;
 
 	/*

@@ -29,8 +29,8 @@ int mount_table_find(const char *path, struct mount_table_entry *out);
 bool mount_is_still_there(const struct mount_table_entry *entry);
 
 /*
- * Without allow_other, FUSE denies even root access to a user's mount. If we are root and that
- * applies to @entry, switch permanently to the owner's user and group.
+ * FUSE keeps even root out of a user's mount that lacks allow_other. If we are root and @entry is
+ * such a mount, switch permanently to its owner's user and group.
  * Return: 0, or -1 with errno set.
  */
 int mount_become_owner(const struct mount_table_entry *entry);

@@ -70,7 +70,11 @@ struct ns_file {
 	bool page_cache_valid;	/* the kernel may keep the pages that it has cached */
 
 	/* For the caller's own use. They start as zero, except for @users.last_changer. */
-	/* An O_DIRECT append was refused, because the kernel's cached file size was out of date. */
+
+	/*
+	 * Set once we have refused an O_DIRECT append because the kernel's cached file size was out
+	 * of date. A later ftruncate() on this open file is then refused too.
+	 */
 	atomic_bool outdated;
 	struct open_users users;
 

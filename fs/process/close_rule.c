@@ -85,10 +85,10 @@ static struct close_decision decide_for_opener(struct open_users *users,
 }
 
 /*
- * Decide for a process that has written through an inherited descriptor. While the process that
- * opened the file still has it open, the first such close commits. Later ones commit only if the
- * total bytes written have doubled since the last that did. That way `sh -c 'cat a >f'` is told of
- * a failure, and yet a loop of many commands uploads at most twice the file's size.
+ * Decide whether a close commits, for a process that has written through an inherited descriptor.
+ * While the opener still has the file open, the first close by any such writer commits, so that
+ * `sh -c 'cat a >f'` is told of a failure. A later close commits only if the total bytes written
+ * have doubled since that commit, so that a loop of many commands takes linear time.
  */
 static enum file_flush decide_for_writer(struct open_users *users)
 {

@@ -28,8 +28,8 @@ const char *disk_base_dir(const struct disk_config *config);
 
 struct disk_status {
 	uint64_t size, used; /* the limit, and how much of it clean and unsaved data take */
-	uint64_t spill_write_bytes, spill_read_bytes; /* of unsaved data */
-	uint64_t cache_write_bytes, cache_read_bytes; /* of clean data */
+	uint64_t spill_write_bytes, spill_read_bytes; /* disk I/O for data not yet uploaded */
+	uint64_t cache_write_bytes, cache_read_bytes; /* disk I/O for the block cache */
 	uint64_t damaged_blocks, evicted_blocks;
 	uint64_t registered_bytes; /* how much of the pool is registered with io_uring */
 	bool uring, direct;

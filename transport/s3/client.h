@@ -30,8 +30,9 @@ enum s3_crc_support {
 
 /* An API that the store may lack, or that our credentials may not be allowed to use. */
 struct s3_optional_api {
-	_Atomic int64_t ask_after; /* not used before this time; FOREVER if the store lacks it */
-	atomic_bool allowed;	   /* it has worked for at least one object */
+	/* Send no such request before this time, which is FOREVER if the store lacks the API. */
+	_Atomic int64_t ask_after;
+	atomic_bool allowed; /* it has worked for at least one object */
 };
 
 /* What the store has shown so far about tags and ACLs. */

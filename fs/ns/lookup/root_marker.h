@@ -14,7 +14,10 @@
 
 #include "ns/inode/ns_state.h"
 
-/* Read the marker again, if there is a prefix and `ttl` has passed. Waits for at most a second. */
+/*
+ * If the mount has a key prefix, and its marker was last read more than `ttl` ago, read the marker
+ * again. This waits for at most a second.
+ */
 void root_marker_refresh(struct ns *ns);
 
 /* Read the marker now, and wait as long as the store takes. Return: 0 or the store's error. */
