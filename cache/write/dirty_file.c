@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "parts.h"
+#include "dirty_parts.h"
 #include "upload/multipart.h"
 #include "write_buffers.h"
 #include "writeback.h"

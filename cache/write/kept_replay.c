@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "dirty_file.h"
-#include "parts.h"
+#include "dirty_parts.h"
 #include "writeback.h"
 
 #define STEP MIB

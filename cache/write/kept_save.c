@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "dirty_parts.h"
 #include "disk/kept_writer.h"
 #include "kept_changes/inventory.h"
-#include "parts.h"
 #include "upload/multipart.h"
 
 #define STEP MIB

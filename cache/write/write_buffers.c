@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "dirty_parts.h"
 #include "kept_changes/inventory.h"
 #include "memory/budget.h"
-#include "parts.h"
 #include "upload/multipart.h"
 #include "upload/sent_parts.h"
 #include "writeback.h"

@@ -1,7 +1,7 @@
 #include "writeback.h"
 
+#include "dirty_parts.h"
 #include "memory/budget.h"
-#include "parts.h"
 #include "upload/multipart.h"
 
 bool writeback_may_copy(const struct dirty_file *dirty)

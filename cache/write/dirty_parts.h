@@ -1,6 +1,6 @@
 /*
- * parts.h: the parts of a dirty file, and moving their bytes between memory and the spill file.
- * Nothing here waits for space: write_buffers.h decides where the bytes go.
+ * dirty_parts.h: the parts of a dirty file, and moving their bytes between memory and the spill
+ * file. Nothing here waits for space: write_buffers.h decides where the bytes go.
  */
 #pragma once
 
