@@ -6,7 +6,7 @@
 
 static void reply_attr(struct fs_request *request, int result)
 {
-	struct ns_entry entry;
+	struct ns_entry entry = { 0 };
 
 	if (request_claim_reply(request, result ?: ns_getattr(request->ns, request->inode, &entry)))
 		fuse_reply_attr(request->req, &entry.attr, entry_param(&entry).attr_timeout);

@@ -1,4 +1,4 @@
-"""Many programs, under random faults, while the daemons are killed. See docs/contributing/testing.md."""
+"""Many programs at work, under random faults, while the daemons are killed."""
 
 import json
 import os
