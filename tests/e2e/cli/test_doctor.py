@@ -298,6 +298,7 @@ def test_the_pool_is_really_registered(on_dc, new_nic, memlock, rdma, memory, ve
 
 
 @pytest.mark.guest
+@pytest.mark.full
 def test_rc_on_real_verbs(new_gateway, new_bucket):
     found = doctor(new_bucket(new_gateway(host="192.0.2.1")), mem="64M")
     assert found.verdict == "A mount would work, by rc."

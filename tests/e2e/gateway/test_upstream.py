@@ -267,6 +267,7 @@ def test_a_mistake_is_named(gateway, arguments, status, words):
 
 
 @pytest.mark.guest
+@pytest.mark.full
 def test_rc_carries_a_large_file_to_a_store_without_tokens(new_gateway, new_bucket, relay, mount,
                                                            tmp_path):
     stored, source = new_bucket(new_gateway()), random_file(tmp_path / "source", 17 * MiB)

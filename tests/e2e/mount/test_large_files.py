@@ -63,7 +63,8 @@ def gibibyte(tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.parametrize("copy", [cp, pytest.param(dd, marks=pytest.mark.full)])
+@pytest.mark.parametrize("copy", [cp, dd])
+@pytest.mark.full
 def test_a_gibibyte_survives_a_remount(bucket, mount, tmp_path, gibibyte, copy):
     carry(mount(bucket), [gibibyte], copy, tmp_path / "out")
 

@@ -36,6 +36,7 @@ def make_wheel(directory):
     return path
 
 
+@pytest.mark.full
 def test_a_python_environment(release_bucket, mount, tmp_path):
     mounted = mount(release_bucket, release=True)
     venv = mounted.path / "venv"

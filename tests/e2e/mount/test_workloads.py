@@ -201,7 +201,6 @@ def fcntl_locks(here, sources):
     return holds(here, g=SMALL)
 
 
-@pytest.mark.each_store
 @pytest.mark.smoke
 def test_everyday_work_succeeds_and_outlasts_the_mount(bucket, mount, sources):
     mounted, checks = mount(bucket), {}

@@ -85,6 +85,7 @@ def test_the_package(boot, tmp_path):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.full
 def test_a_clone_is_built_on_a_mount_and_installed(new_gateway, new_bucket, mount, boot, tmp_path):
     """One build shows three things: that git and ninja work on a mount, clang, and installing."""
     # Our own tree may be a tarball, with no history to clone.

@@ -17,15 +17,15 @@ LAYERS = "base", "transport", "cache", "fs", "gateway"
 def calls():
     """For each source file of the two programs, the files whose symbols it uses."""
     build, defined_in, used_by = build_directory(release=False), {}, defaultdict(list)
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = (build / entry["file"]).resolve().relative_to(REPO)
-        if source.parts[0] in LAYERS:
-            for line in run("nm", "--extern-only", build / entry["output"]).stdout.splitlines():
-                *_, kind, symbol = line.split()
-                if kind == "U":
-                    used_by[source].append(symbol)
-                else:
-                    defined_in[symbol] = source
+    sources = {str(build / entry["output"]): (build / entry["file"]).resolve().relative_to(REPO)
+               for entry in json.loads((build / "compile_commands.json").read_text())}
+    objects = [path for path, source in sources.items() if source.parts[0] in LAYERS]
+    symbols = run("nm", "--extern-only", "--print-file-name", "--portability", *objects).stdout
+    for path, symbol, kind in re.findall(r"^(.*): (\S+) (\w)", symbols, re.M):
+        if kind == "U":
+            used_by[sources[path]].append(symbol)
+        else:
+            defined_in[symbol] = sources[path]
     return {source: {defined_in[symbol] for symbol in symbols if symbol in defined_in}
             for source, symbols in used_by.items()}
 

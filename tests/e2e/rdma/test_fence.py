@@ -138,7 +138,8 @@ def holdings(mounted, fabric):
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("fabric, failures", [
-    ("ucx-sm", 1000), pytest.param("rc", GUEST_FAILURES, marks=pytest.mark.guest)])
+    ("ucx-sm", 200), pytest.param("ucx-sm", 1000, marks=pytest.mark.full),
+    pytest.param("rc", GUEST_FAILURES, marks=pytest.mark.guest)])
 def test_many_failures_leave_nothing_behind(connect, fabric, failures):
     (mounted, front), straggler = connect(), Straggler()
     step, steps = 64 * KiB, 1500

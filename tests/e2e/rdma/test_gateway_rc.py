@@ -123,6 +123,7 @@ def test_stalled_work_moves_to_one_fresh_connection(own_bucket, window, busy):
     expect_spinning(bucket.server, False)
 
 
+@pytest.mark.full
 def test_stale_keys_fail_alone_and_leave_nothing(own_bucket, window):
     bucket = own_bucket()
     before = holdings(bucket.server)

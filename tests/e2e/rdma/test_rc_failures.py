@@ -75,6 +75,7 @@ def test_the_listener_takes_only_whom_it_is_told(bucket, mount):
     assert mount(bucket, rdma="rc", rdma_allow="198.51.100.0/24+192.0.2.1").running
 
 
+@pytest.mark.full
 def test_the_listener_caps_its_connections(bucket, new_gateway, new_bucket, proxy, mount):
     twin = new_bucket(new_gateway(), bucket.name)
     front = proxy(bucket.server)
@@ -88,6 +89,7 @@ def test_the_listener_caps_its_connections(bucket, new_gateway, new_bucket, prox
     assert mounted.status()["rdma_put_bytes"] == 12
 
 
+@pytest.mark.full
 def test_a_device_or_port_that_is_not_there_is_named(bucket, mount):
     assert mount(bucket, rdma="rc", rdma_dev="rxe0", rdma_port=1).running
     for options in {"rdma": "rc", "rdma_dev": "rxe1"}, {"rdma": "rc", "rdma_port": 2}:
@@ -107,6 +109,7 @@ def test_a_small_lock_limit_costs_only_speed(bucket, mount, limit, transport, re
     assert f'RLIMIT_MEMLOCK is {limit * 1024} KiB: raise "ulimit -l"' in mounted.log()
 
 
+@pytest.mark.full
 def test_a_host_without_a_fabric_makes_no_probe(new_gateway, new_bucket, mount, cleanup):
     """The mount has a network of its own, and sees no device, so its store is on another host."""
     for command in ("netns add far", "link add near type veth peer name far netns far",

@@ -86,6 +86,7 @@ def test_rc_carries_a_large_file(connect, round_trip):
     assert mounted.status()["transport"] == "rc"
 
 
+@pytest.mark.full
 def test_rc_over_ipv6(connect, round_trip):
     mounted = connect(host=IPV6, rdma="rc")
     round_trip(mounted, 9 * MiB)
@@ -98,6 +99,7 @@ def test_auto_picks_rc(connect, round_trip):
     assert mounted.status()["transport"] == "rc"
 
 
+@pytest.mark.full
 def test_ucx_over_verbs(connect, round_trip):
     # On Soft-RoCE's IPv4 GID, UCX 1.13 never connects; nor does its own ucx_perftest.
     env = {"UCX_NET_DEVICES": "rxe0:1", "UCX_IB_GID_INDEX": gid_index(IPV6)}
@@ -124,6 +126,7 @@ def test_ucx_over_tcp_on_ipv6(connect):
     assert mounted.status()["rdma_get_bytes"] == len(data)
 
 
+@pytest.mark.full
 def test_rc_splits_a_part_larger_than_a_message(connect, round_trip):
     mounted = connect(rdma="rc", part_size="16M")
     round_trip(mounted, 4 * MESSAGE + 1)

@@ -5,7 +5,7 @@ unit_tests += {
   'commit_plan': {'sources': files('test_commit_plan.c'), 'deps': deps},
   'commit_verdict': {'sources': files('test_commit_verdict.c'), 'deps': deps},
   'fence': {'sources': files('test_fence.c'), 'deps': deps, 'threads': true},
-  'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps},
+  'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps, 'slow': true},
   'kept_manifest': {'sources': files('test_kept_manifest.c'), 'deps': deps},
   'meta_merge': {'sources': files('test_meta_merge.c'), 'deps': deps},
   'nth_file': {
