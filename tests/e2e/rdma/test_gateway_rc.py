@@ -115,7 +115,7 @@ def test_stalled_work_moves_to_one_fresh_connection(own_bucket, window, busy):
         expect_spinning(bucket.server, busy)
         old = queue_pairs(bucket.server)
         window.command(b"d")
-        assert all(REPLY in put.result().headers for put in puts)
+        assert all(REPLY in put.result().headers for put in puts), bucket.server.log()
     assert all((directory(bucket) / str(number)).read_bytes() == DATA for number in range(4))
     wait_until(lambda: not old & queue_pairs(bucket.server), "the old queue pair to go")
     assert len(queue_pairs(bucket.server)) == drops(bucket.server) == 1
