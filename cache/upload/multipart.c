@@ -119,6 +119,8 @@ int multipart_send_part(struct object_upload *upload, struct dirty_part *part, s
 	part->upload = upload;
 	part->range = range;
 	part->source = source;
+	part->may_be_padded = upload->index_end > part->index + 1 &&
+			      range.end < grid_part(upload->cache->grid, part->index).end;
 	part->call_start = upload->committing ? store_call_start() : 0;
 	part->work.run = send_part;
 	upload->sending++;

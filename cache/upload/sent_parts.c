@@ -63,11 +63,16 @@ void upload_free_disk(struct object_upload *upload, struct dirty_part *part)
 /*
  * Whether to keep a disk copy of a sent part for the file's readers. Other files cannot evict such
  * copies, so together they may use only half of the disk budget.
+ *
+ * A part that may have to be padded and sent again (see COMMIT_NEEDS_PADDING) is always kept,
+ * because the upload could never be completed without it.
  */
 static bool should_keep_on_disk(struct object_upload *upload, const struct dirty_part *part)
 {
 	struct disk_status disk;
 
+	if (part->may_be_padded)
+		return upload_ensure_spill(upload) == 0;
 	if (!upload->keep_sent || upload->committing || upload_ensure_spill(upload))
 		return false;
 	disk_status(upload->cache->disk, &disk);

@@ -65,6 +65,7 @@ struct dirty_part {
 	const struct version *source; /* the object that the store copies it from, or NULL */
 	int64_t call_start;	      /* when the committing system call began, or 0 */
 	bool disk_is_copy;	      /* its disk copy counts in the cache's @sent_bytes_on_disk */
+	bool may_be_padded;	      /* it is the short last part, and later parts were cut off */
 	struct work work;
 };
 

@@ -87,6 +87,7 @@ def test_random_work_on_names(bucket, new_side, ttl):
 
 @pytest.mark.parametrize("io_uring", ["on", "off"])
 @pytest.mark.threads
+@pytest.mark.each_store
 def test_random_changes_to_a_file_larger_than_the_pool(bucket, new_side, cache_dir, io_uring):
     side = new_side("A", io_uring=io_uring, cache_dir=cache_dir if SEED % 2 else None)
     assert side.mounted.status()["io_uring"] == (io_uring == "on" and uring_allowed())
