@@ -347,6 +347,32 @@ def test_a_directory_whose_delete_fails_is_whole_under_its_new_name(bucket, fron
     assert all((mounted.path / key).read_bytes() == body for key, body in contents(bucket).items())
 
 
+@pytest.mark.parametrize("refused", [False, True], ids=["stored", "kept"])
+def test_an_open_file_that_a_failed_rename_has_moved_keeps_its_changes(bucket, front, mounted,
+                                                                       refused):
+    fill(bucket, TREE)
+    assert (mounted.path / "old/z").exists()
+
+    def deny_once_the_file_has_moved(exchange):
+        wait_until(lambda: not bucket.head("old/a"), "the open file's original to be deleted")
+        DENIED(exchange)
+
+    with open(mounted.path / "old/a", "ab", buffering=0) as file:
+        file.write(b"+")
+        front.inject(deny_once_the_file_has_moved, "delete", when=on_key("old/z"))
+        with fails_with(errno.EACCES):
+            os.rename(mounted.path / "old", mounted.path / "new")
+        if refused:
+            front.inject(DENIED, "put")
+            with fails_with(errno.EACCES):
+                file.close()
+            front.heal()
+            [change] = mounted.kept()
+            assert (change["key"], bucket.get("new/a")) == ("new/a", b"1")
+            mounted.recover("--store", change["id"])
+    assert contents(bucket) == renamed(TREE) | {"old/z": b"4", "new/a": b"1+"}
+
+
 @pytest.mark.parametrize("stored", [None, b"", LARGE], ids=["new", "changed", "large"])
 @pytest.mark.parametrize("remove", [False, True], ids=["kept", "removed"])
 def test_an_open_file_follows_its_directory(bucket, mounted, stored, remove):

@@ -251,19 +251,20 @@ class Checker:
             # A truncation by path may have been made before its commit failed.
             states = [Progress(state, state)
                       for state in [file.now, *effect.objects.get(file.key, [])] if state]
-            if self.objects.get(effect.moves.get(file.key)) not in states:
-                self.check_kept(side, file, states, file.base)
+            self.check_kept(side, file, states, file.base, effect.moves.get(file.key))
         for source, target in effect.moves.items():
             moved = [state for state in allowed.get(target, [])[1:] if state]
             assert source in self.objects or source not in old or (
                 self.objects.get(target) in moved), f'"{source}" has neither name'
 
-    def check_kept(self, side, file, accepted, old_base):
-        """A failed file is in the bucket or in `recover`'s list, in one of the accepted states."""
-        if not file.key or self.objects.get(file.key) in accepted:
+    def check_kept(self, side, file, accepted, old_base, new_key=None):
+        """A failed file is in the bucket or in `recover`'s list, in one of the accepted states.
+        A failed rename of its directory may have moved it to `new_key`."""
+        keys = file.key, new_key
+        if not file.key or any(self.objects.get(key) in accepted for key in keys):
             return
         bases = [(base or IMPLIED).data for base in (old_base, file.base)]
-        changes = [change for change in side.mounted.kept() if change["key"] == file.key]
+        changes = [change for change in side.mounted.kept() if change["key"] in keys]
         if not changes:  # a change of size alone leaves no bytes to keep
             assert any(base.startswith(state.before.data.rstrip(b"\0"))
                        for base in bases for state in accepted), "its changes were not kept"
