@@ -6,9 +6,11 @@ import base64
 import contextlib
 import errno
 import json
+import math
 import os
 import re
 import stat
+import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -105,6 +107,7 @@ class Checker:
         self.objects, self._etags = {}, {}  # what the bucket holds, by key
         self.seen = Counter()  # events that make a run worth something
         self.history = []
+        self._called_at = 0.0  # when the last call began
 
     def view(self, side):
         return View(self.objects, side.files)
@@ -220,6 +223,7 @@ class Checker:
             file.stale |= parent(file.key) not in after
 
     def _call(self, side, call):
+        self._called_at = time.time()
         result, error = attempt(call)
         self.history[-1] += f" -> {spell(result, error)}"
         return result, error, side.learn_of_harm()
@@ -260,11 +264,12 @@ class Checker:
     def check_kept(self, side, file, accepted, old_base, new_key=None):
         """A failed file is in the bucket or in `recover`'s list, in one of the accepted states.
         A failed rename of its directory may have moved it to `new_key`."""
-        keys = file.key, new_key
-        if not file.key or any(self.objects.get(key) in accepted for key in keys):
+        since = {new_key: self._called_at, file.key: file.named_at}
+        if not file.key or any(self.objects.get(key) in accepted for key in since):
             return
         bases = [(base or IMPLIED).data for base in (old_base, file.base)]
-        changes = [change for change in side.mounted.kept() if change["key"] in keys]
+        changes = [change for change in side.mounted.kept()
+                   if change["time"] >= since.get(change["key"], math.inf)]
         if not changes:  # a change of size alone leaves no bytes to keep
             assert any(base.startswith(state.before.data.rstrip(b"\0"))
                        for base in bases for state in accepted), "its changes were not kept"

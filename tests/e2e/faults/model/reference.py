@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import time
 import zlib
 from dataclasses import dataclass, field, replace
 
@@ -71,6 +72,8 @@ class File:
     # It may have whole parts that the mount has uploaded and dropped from memory.
     has_filled_parts: bool = False
     failed: bool = False
+    # When it took its key. A change that was kept under that key before then is another file's.
+    named_at: float = field(default_factory=time.time)
     handles: dict[int, int] = field(default_factory=dict)  # the flags of each descriptor
 
     @property

@@ -253,7 +253,7 @@ class Player(Checker):
             def then(_):
                 self._unname(new)
                 for source in moves.keys() & files.keys():
-                    files[source].key = moves[source]
+                    files[source].key, files[source].named_at = moves[source], time.time()
                 self.seen["trees renamed"] += len(moves) > 1
             return Effect(objects=objects, moves=moves, then=then)
 
@@ -520,6 +520,7 @@ class Player(Checker):
         binary data must not."""
         (path, old), is_text = self._idle_file(), self.random.random() < 0.3
         new = replace(old, data=b"step 1\n" if is_text else b"\0" + self._data())
+        file = File(path, old, new)
         self._note("kill a writer of", path, len(new.data), "->")
         with self.side.faults.paused():
             result = subprocess.run([*python(KILLED_WRITER), self._at(path)], input=new.data)
@@ -528,7 +529,7 @@ class Player(Checker):
                           for flags in file.handles.values())
             wait_until(lambda: self.side.mounted.status()["writers"] == writers, "its release")
         self.check_bucket({path: [new]} if is_text else {})
-        self.check_kept(self.side, File(path, old, new), [Progress(new, new)], old)
+        self.check_kept(self.side, file, [Progress(new, new)], old)
 
     def outage(self):
         """A commit outlasts `timeout`. The file is there all the same, and is stored afterwards."""
