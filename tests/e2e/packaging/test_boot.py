@@ -13,6 +13,8 @@ from harness import ACCESS_KEY, REPO, SECRET_KEY, faults, is_mounted, program, r
 from harness.service import Notifications
 
 USUAL = "defaults,_netdev,nofail,noatime,x-systemd.automount,x-systemd.mount-timeout=30"
+# The line of mnt alone, since a host also inherits whatever other tests have mounted.
+SHOW_MOUNT = 'grep -F " $PWD/mnt " /proc/mounts'
 
 
 @pytest.fixture
@@ -51,8 +53,8 @@ def test_a_line_of_fstab_mounts(gateway_bucket, host, tmp_path, kind):
     gateway_bucket.put("in/f", b"stored")
     (tmp_path / "fstab").write_text(f"s3://{gateway_bucket.name}/in {tmp_path}/mnt {kind} "
                                     f"{USUAL},noexec,{reaching(gateway_bucket.server, tmp_path)}\n")
-    result = host("""mount --all --fstab fstab; mount --all --fstab fstab
-                     cp mnt/f mnt/copy; grep s3rdmafs /proc/mounts; umount mnt; ls mnt""")
+    result = host(f"""mount --all --fstab fstab; mount --all --fstab fstab
+                      cp mnt/f mnt/copy; {SHOW_MOUNT}; umount mnt; ls mnt""")
     assert result.stderr == ""
     assert re.fullmatch(rf"s3://{gateway_bucket.name}/in \S+/mnt fuse.s3rdmafs "
                         r"rw,nosuid,nodev,noexec,noatime,\S+ 0 0\n", result.stdout)
@@ -78,8 +80,8 @@ def test_drop_privileges_needs_no_other_option_to_be_safe(gateway_bucket, host, 
 
 def test_mount_passes_on_its_flags_and_our_refusal(gateway_bucket, host, tmp_path):
     mount = f"mount -t s3rdmafs -o {reaching(gateway_bucket.server, tmp_path)}"
-    result = host(f"""{mount} --fake {gateway_bucket.name} mnt; grep -c s3rdmafs /proc/mounts ||
-                      {mount} -nvr {gateway_bucket.name} mnt; grep s3rdmafs /proc/mounts
+    result = host(f"""{mount} --fake {gateway_bucket.name} mnt; {SHOW_MOUNT} --count ||
+                      {mount} -nvr {gateway_bucket.name} mnt; {SHOW_MOUNT}
                       s3rdmafs umount mnt; {mount} absent mnt""", check=False)
     assert re.match(r"0\n.* fuse.s3rdmafs ro,", result.stdout, re.S)
     assert result.returncode == 1
