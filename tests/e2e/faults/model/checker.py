@@ -264,6 +264,7 @@ class Checker:
     def check_kept(self, side, file, accepted, old_base, new_key=None):
         """A failed file is in the bucket or in `recover`'s list, in one of the accepted states.
         A failed rename of its directory may have moved it to `new_key`."""
+        # Each key that the file may have, with the time from which a change under it is the file's.
         since = {new_key: self._called_at, file.key: file.named_at}
         if not file.key or any(self.objects.get(key) in accepted for key in since):
             return
