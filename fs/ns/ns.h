@@ -76,6 +76,8 @@ struct ns_file {
 	 * of date. A later ftruncate() on this open file is then refused too.
 	 */
 	atomic_bool outdated;
+	/* The kernel reads this open file from a file in the disk cache, without asking us. */
+	bool passthrough;
 	struct open_users users;
 
 	/* Private to the namespace. */
