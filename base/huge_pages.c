@@ -20,58 +20,73 @@
 #endif
 
 /*
- * Make a second mapping of the shared memory at @start. It is placed at @at, or anywhere if @at is
- * NULL. This makes the mremap system call directly, because UCX replaces mremap() with a wrapper
- * that ignores the requested address.
+ * Move the @old_len bytes that are mapped at @start to @at, or anywhere if @at is NULL. An @old_len
+ * of 0 makes a second mapping of shared memory instead. This makes the mremap system call directly,
+ * because UCX replaces mremap() with a wrapper that ignores the requested address.
  * Return: the address, or a negative errno.
  */
-static long mirror(void *start, size_t len, void *at)
+static long remap(void *start, size_t old_len, size_t len, void *at)
 {
-	long ret =
-		syscall(SYS_mremap, start, 0L, len, MREMAP_MAYMOVE | (at ? MREMAP_FIXED : 0), at);
+	long ret = syscall(SYS_mremap, start, old_len, len,
+			   MREMAP_MAYMOVE | (at ? MREMAP_FIXED : 0), at);
 
 	return ret != -1 ? ret : errno == EINVAL ? -EINVAL : -ENOMEM;
 }
 
-/*
- * Reserve a region that is aligned to a huge page, and map the memory there a second time. If that
- * mapping fails, an older kernel has already unmapped the region, and another thread may have
- * mapped something there since. So after a failure the region is leaked rather than unmapped. To
- * keep such leaks rare, first test with a single page that this memory can be mapped twice.
- */
-static int mirror_aligned(void *start, size_t len, char **out)
+static bool has_failed(long address)
 {
-	long ret = mirror(start, getpagesize(), NULL);
-	size_t slack;
-	char *region;
-
-	if (ret < 0)
-		return ret;
-	syscall(SYS_munmap, ret, (size_t)getpagesize());
-	region = mmap(NULL, len + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (region == MAP_FAILED)
-		return -ENOMEM;
-	slack = -(uintptr_t)region % HUGE_PAGE;
-	*out = region + slack;
-	ret = mirror(start, len, *out);
-	if (slack)
-		munmap(region, slack);
-	munmap(*out + len, HUGE_PAGE - slack);
-	return MIN(ret, 0);
+	return address == -EINVAL || address == -ENOMEM;
 }
 
-int huge_map_mirror(void *start, size_t len, struct huge_map *out)
+int move_mapping(void *start, size_t len, void *to)
+{
+	return has_failed(remap(start, len, len, to)) ? -ENOMEM : 0;
+}
+
+int huge_map_reserve(size_t len, struct huge_map *out)
 {
 	struct huge_map map = { .len = len,
 				.faulted = calloc(len / HUGE_PAGE + 1, sizeof(*map.faulted)) };
-	int ret = map.faulted ? mirror_aligned(start, align_up(len, getpagesize()), &map.base)
-			      : -ENOMEM;
+	size_t pages = align_up(len, getpagesize()), slack;
+	char *region = map.faulted ? mmap(NULL, pages + HUGE_PAGE, PROT_NONE,
+					  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+				   : MAP_FAILED;
 
-	if (ret)
+	if (region == MAP_FAILED) {
 		free(map.faulted);
-	else
-		*out = map;
-	return ret;
+		return -ENOMEM;
+	}
+	slack = -(uintptr_t)region % HUGE_PAGE;
+	map.base = region + slack;
+	if (slack)
+		munmap(region, slack);
+	munmap(map.base + pages, HUGE_PAGE - slack);
+	*out = map;
+	return 0;
+}
+
+/*
+ * If the second mapping fails, an older kernel has already unmapped the reserved addresses, and
+ * another thread may have mapped something there since. So they are then leaked rather than
+ * unmapped. To keep such leaks rare, first test with one page that this memory can be mapped twice.
+ */
+int huge_map_mirror(void *start, size_t len, struct huge_map *out)
+{
+	long ret = remap(start, 0, getpagesize(), NULL);
+	struct huge_map map;
+
+	if (has_failed(ret))
+		return ret;
+	syscall(SYS_munmap, ret, (size_t)getpagesize());
+	if (huge_map_reserve(len, &map))
+		return -ENOMEM;
+	ret = remap(start, 0, align_up(len, getpagesize()), map.base);
+	if (has_failed(ret)) {
+		free(map.faulted);
+		return ret;
+	}
+	*out = map;
+	return 0;
 }
 
 void huge_map_free(struct huge_map *map)

@@ -1,8 +1,12 @@
+# The client library is built from these too, as it may depend on nothing but libc.
+shared_memory_sources = files('huge_pages.c', 'shared_segment.c')
+
 base_sources = files(
   'checksum.c', 'clock.c', 'did_you_mean.c', 'err.c', 'event.c', 'fields.c', 'histogram.c',
-  'huge_pages.c', 'log.c', 'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c',
+  'log.c', 'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c',
   'strbuf.c', 'subnet.c', 'text.c', 'thread.c', 'workq.c',
 )
+base_sources += shared_memory_sources
 
 # These calls pass through nosleep.c, which sees that they are not made under the wrong lock.
 nosleep_wraps = []

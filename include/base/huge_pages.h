@@ -20,6 +20,12 @@ struct huge_map { /* all zeros if nothing is mapped */
 	atomic_bool *faulted; /* for each 2 MiB: whether it has been faulted in */
 };
 
+/* Reserve @len bytes of aligned addresses, for the caller to map shared memory at. */
+int huge_map_reserve(size_t len, struct huge_map *out);
+
+/* Move a mapping of whole pages to @to, in place of what is there. Return: 0 or -ENOMEM. */
+int move_mapping(void *start, size_t len, void *to);
+
 /*
  * Make a second, aligned mapping of the @len bytes of shared memory whose mapping begins at @start.
  * Either mapping can be unmapped without affecting the other.

@@ -10,7 +10,7 @@ import pytest
 from harness import REPO, run
 from harness.environment import build_directory
 
-LAYERS = "base", "transport", "cache", "fs", "gateway"
+LAYERS = "base", "transport", "cache", "fs", "gateway", "client"
 
 
 @pytest.fixture(scope="module")

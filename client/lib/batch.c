@@ -1,0 +1,353 @@
+/*
+ * A read is handed to the daemon in "pieces". We offer what is left of the read, and the daemon
+ * takes as much as suits one request to the store. Whatever it refuses, we read with pread().
+ */
+#include "batch.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "buffer.h"
+#include "file_info.h"
+#include "process.h"
+#include "queue.h"
+
+#define PIECES_IN_FLIGHT 64
+
+struct batch_read {
+	int fd;
+	char *data;
+	size_t len; /* shrinks once the end of the file is known */
+	uint64_t offset, tag;
+	bool speculative; /* see batch_add_speculative() */
+
+	struct direct_file_info file;
+	size_t started;	 /* the bytes before this have been read, or belong to pieces */
+	unsigned pieces; /* in flight */
+	bool waiting;	 /* it is on the batch's list of that name */
+	int error;
+	struct batch_read *prev, *next;
+};
+
+struct batch_piece {
+	struct batch_read *read;
+
+	/*
+	 * The piece has to fill the read's bytes from @start to @end. The daemon is at work on the
+	 * first @len of them, which is all of them unless the piece is being repeated.
+	 */
+	size_t start, end, len;
+
+	bool by_token;
+	struct queue_slot slot;
+};
+
+struct s3rdmafs_batch {
+	struct batch_read *waiting; /* reads that have not been started in full */
+	struct batch_read *completed;
+	uint32_t wake_bits;
+	unsigned count;
+	struct batch_piece pieces[PIECES_IN_FLIGHT];
+};
+
+static void read_through_kernel(struct batch_read *read, size_t start, size_t end)
+{
+	if (read->speculative && !read->error)
+		read->error = -ECANCELED;
+	while (!read->error) {
+		ssize_t got =
+			pread(read->fd, read->data + start, end - start, read->offset + start);
+
+		if (got < 0 && errno != EINTR)
+			read->error = -errno;
+		if (got == 0)
+			read->len = MIN(read->len, start);
+		start += MAX(got, 0);
+		if (got == 0 || (got > 0 && start == end))
+			return;
+	}
+}
+
+/* Offer the daemon the piece's range. Return: whether it has taken some of it. */
+static bool submit(struct s3rdmafs_batch *batch, struct batch_piece *piece, bool by_token)
+{
+	const struct batch_read *read = piece->read;
+	struct direct_read_args args = { .mount = read->file.mount,
+					 .stamp = read->file.stamp,
+					 .offset = read->offset + piece->start,
+					 .wake_bits = batch->wake_bits,
+					 .by_token = by_token };
+	struct buffer_window window;
+
+	if (buffer_expose(read->data + piece->start, piece->end - piece->start, read->file.pins,
+			  &window) ||
+	    queue_take_slot(&args, &piece->slot))
+		return false;
+	args.buffer = window.segment;
+	args.buffer_offset = window.offset;
+	args.len = window.len;
+	/* The daemon begins a read only after its answer has been delivered. */
+	if (ioctl(read->fd, DIRECT_READ_IOCTL, &args)) {
+		queue_release_slot(&piece->slot);
+		return false;
+	}
+	piece->len = MIN(args.len, window.len);
+	piece->by_token = args.by_token;
+	return true;
+}
+
+/* Return: whether the read can go by the direct path. */
+static bool choose_path(struct batch_read *read)
+{
+	int ret = buffer_claim(read->data, read->len);
+
+	if (ret == -ENOMEM)
+		read->error = ret;
+	if (ret || !read->len || read->offset > INT64_MAX ||
+	    (!read->speculative && file_info_query(read->fd, &read->file)))
+		return false;
+	read->len = MIN(read->len, read->file.size - MIN(read->offset, read->file.size));
+	return true;
+}
+
+/* Start the next piece of @read, or else read that much here. */
+static void start_piece(struct s3rdmafs_batch *batch, struct batch_read *read)
+{
+	struct batch_piece *piece = &batch->pieces[batch->count];
+
+	if (!read->started && !choose_path(read)) {
+		read_through_kernel(read, 0, read->len);
+		read->started = read->len;
+	}
+	if (read->started == read->len)
+		return;
+	*piece = (struct batch_piece){ .read = read,
+				       .start = read->started,
+				       .end = MIN(read->len, read->started + DIRECT_PIECE_MAX) };
+	if (submit(batch, piece, true)) {
+		piece->end = piece->start + piece->len;
+		read->pieces++;
+		batch->count++;
+	} else {
+		read_through_kernel(read, piece->start, piece->end);
+	}
+	read->started = piece->end;
+}
+
+static void complete_if_idle(struct s3rdmafs_batch *batch, struct batch_read *read)
+{
+	if (!read->waiting && !read->pieces)
+		DL_APPEND(batch->completed, read);
+}
+
+static void start_waiting(struct s3rdmafs_batch *batch)
+{
+	while (batch->waiting && batch->count < PIECES_IN_FLIGHT) {
+		struct batch_read *read = batch->waiting;
+
+		if (!read->error && (!read->started || read->started < read->len))
+			start_piece(batch, read);
+		if (!read->error && read->started < read->len)
+			continue;
+		DL_DELETE(batch->waiting, read);
+		read->waiting = false;
+		complete_if_idle(batch, read);
+	}
+}
+
+/*
+ * The piece's read has ended without an outcome that we can trust. If it had a token, the server
+ * may still write to its pages, even if the daemon has died.
+ */
+static int shut_out_late_transfer(const struct batch_piece *piece)
+{
+	char *data = piece->read->data + piece->start;
+
+	return buffer_claim(data, piece->len)
+		       ?: piece->by_token ? buffer_fence(data, piece->len)
+					  : 0;
+}
+
+/* Act on the @status that the daemon has reported. Return: whether the piece is in flight again. */
+static bool settle(struct s3rdmafs_batch *batch, struct batch_piece *piece, int status)
+{
+	struct batch_read *read = piece->read;
+	/* The kernel may still have the bytes, and if not, it gives the error that programs expect.
+	 */
+	bool ask_kernel = status == -ESTALE || status == -ECANCELED || status == -ENOMEM;
+	int error = ask_kernel ? 0 : MIN(status, 0);
+
+	if (piece->by_token && (status == DIRECT_DONE || status == DIRECT_EXPOSED))
+		queue_note_token(&piece->slot, status == DIRECT_DONE);
+	queue_release_slot(&piece->slot);
+	if (status == DIRECT_DONE)
+		piece->start += piece->len;
+	else if (status > 0)
+		error = shut_out_late_transfer(piece);
+	read->error = read->error ?: error;
+	if (read->error || piece->start == piece->end)
+		return false;
+	if (!ask_kernel && status != QUEUE_LOST && submit(batch, piece, false))
+		return true;
+	read_through_kernel(read, piece->start, piece->end);
+	return false;
+}
+
+/* Return: whether any piece had ended. Those that remain keep their order. */
+static bool reap(struct s3rdmafs_batch *batch)
+{
+	unsigned kept = 0;
+	bool any = false;
+
+	for (unsigned i = 0; i < batch->count; i++) {
+		struct batch_piece *piece = &batch->pieces[i];
+		int status = queue_status(&piece->slot);
+
+		any |= status != DIRECT_PENDING;
+		if (status == DIRECT_PENDING || settle(batch, piece, status)) {
+			batch->pieces[kept++] = *piece;
+			continue;
+		}
+		piece->read->pieces--;
+		complete_if_idle(batch, piece->read);
+	}
+	batch->count = kept;
+	return any;
+}
+
+/*
+ * Wait for a piece to end, and start more. A futex can wait on only one mount's queue, so pieces on
+ * other mounts are noticed when the oldest ends or is checked.
+ */
+static void progress(struct s3rdmafs_batch *batch, int64_t deadline)
+{
+	uint32_t seen = queue_completions(&batch->pieces[0].slot);
+
+	if (!reap(batch) && process_clock_ms() < deadline)
+		queue_wait(&batch->pieces[0].slot, seen, batch->wake_bits, deadline);
+	start_waiting(batch);
+}
+
+static void init(struct s3rdmafs_batch *batch)
+{
+	static atomic_uint batches;
+
+	*batch = (struct s3rdmafs_batch){ .wake_bits = 1u << batches++ % 32 };
+}
+
+static void enqueue(struct s3rdmafs_batch *batch, struct batch_read *read)
+{
+	read->waiting = true;
+	DL_APPEND(batch->waiting, read);
+	reap(batch);
+	start_waiting(batch);
+}
+
+static void drain(struct s3rdmafs_batch *batch)
+{
+	while (batch->count)
+		progress(batch, INT64_MAX);
+}
+
+static int64_t result_of(const struct batch_read *read)
+{
+	return read->error ? read->error : (int64_t)read->len;
+}
+
+ssize_t s3rdmafs_pread(int fd, void *data, size_t len, uint64_t offset)
+{
+	struct batch_read read = { .fd = fd, .data = data, .len = len, .offset = offset };
+	struct s3rdmafs_batch batch;
+	int cancel_state;
+
+	/* The kernel reads ahead, which is worth more to small reads than a copy saved. */
+	if (len < DIRECT_READ_MIN) {
+		read.error = buffer_claim(data, len) == -ENOMEM ? -ENOMEM : 0;
+		read_through_kernel(&read, 0, len);
+		return result_of(&read);
+	}
+	/* A thread that was cancelled in pread() would leave its other pieces in flight. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	init(&batch);
+	enqueue(&batch, &read);
+	drain(&batch);
+	pthread_setcancelstate(cancel_state, NULL);
+	return result_of(&read);
+}
+
+int s3rdmafs_batch_create(struct s3rdmafs_batch **out)
+{
+	struct s3rdmafs_batch *batch = malloc(sizeof(*batch));
+
+	if (!batch)
+		return -ENOMEM;
+	init(batch);
+	*out = batch;
+	return 0;
+}
+
+int batch_add_speculative(struct s3rdmafs_batch *batch, int fd, void *data, size_t len,
+			  uint64_t offset, uint64_t tag, const struct direct_file_info *file)
+{
+	struct batch_read *read = malloc(sizeof(*read));
+
+	if (!read)
+		return -ENOMEM;
+	*read = (struct batch_read){
+		.fd = fd, .data = data, .len = len, .offset = offset, .tag = tag
+	};
+	if (file) {
+		read->speculative = true;
+		read->file = *file;
+	}
+	enqueue(batch, read);
+	return 0;
+}
+
+int s3rdmafs_batch_add(struct s3rdmafs_batch *batch, int fd, void *data, size_t len,
+		       uint64_t offset, uint64_t tag)
+{
+	return batch_add_speculative(batch, fd, data, len, offset, tag, NULL);
+}
+
+unsigned s3rdmafs_batch_wait(struct s3rdmafs_batch *batch, struct s3rdmafs_completion *out,
+			     unsigned max, int timeout_ms)
+{
+	int64_t deadline = timeout_ms < 0 ? INT64_MAX : process_clock_ms() + timeout_ms;
+	unsigned count = 0;
+
+	reap(batch);
+	start_waiting(batch);
+	while (batch->count && !batch->completed && process_clock_ms() < deadline)
+		progress(batch, deadline);
+	for (; count < max && batch->completed; count++) {
+		struct batch_read *read = batch->completed;
+
+		out[count] = (struct s3rdmafs_completion){ read->tag, result_of(read) };
+		DL_DELETE(batch->completed, read);
+		free(read);
+	}
+	return count;
+}
+
+void s3rdmafs_batch_destroy(struct s3rdmafs_batch *batch)
+{
+	struct batch_read *read, *following;
+
+	if (!batch)
+		return;
+	DL_FOREACH(batch->waiting, read)
+		read->error = -ECANCELED;
+	for (unsigned i = 0; i < batch->count; i++) {
+		batch->pieces[i].read->error = -ECANCELED;
+		queue_cancel(&batch->pieces[i].slot);
+	}
+	drain(batch);
+	DL_FOREACH_SAFE(batch->completed, read, following)
+		free(read);
+	free(batch);
+}
