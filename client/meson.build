@@ -27,3 +27,5 @@ import('pkgconfig').generate(
   description: 'Reads files on an s3rdmafs mount straight into the memory of a program',
   libraries: ['-L${libdir}', '-ls3rdmafs'],
 )
+
+subdir('python')

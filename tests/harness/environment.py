@@ -1,5 +1,6 @@
 """Where the programs are, and the environment that they run in."""
 
+import contextlib
 import functools
 import os
 import secrets
@@ -46,6 +47,23 @@ def program(name: str, release: bool = False) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing: `scripts/test build` makes the default builds")
     return path
+
+
+def python_package(release: bool = True) -> Path:
+    """A directory for sys.path or PYTHONPATH, from which the system's Python imports s3rdmafs.
+
+    It holds links to the sources and to the build's extension module. The sanitized module loads
+    only in a Python that has libasan preloaded.
+    """
+    directory = build_directory(release) / "client/python"
+    module, package = directory / "_native.so", directory / "s3rdmafs"
+    if not module.exists():
+        raise FileNotFoundError(f"{module} is missing: the build needs python3-dev")
+    package.mkdir(exist_ok=True)
+    for path in module, *(REPO / "client/python/src/s3rdmafs").glob("*.py"):
+        with contextlib.suppress(FileExistsError):
+            (package / path.name).symlink_to(os.path.relpath(path, package))
+    return directory
 
 
 def settings(release: bool) -> dict[str, str]:
