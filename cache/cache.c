@@ -40,6 +40,8 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 	disk.part_size = config->part_size;
 	if (!ret)
 		ret = workq_create("abort", ABORTERS, &cache->aborters);
+	if (!ret)
+		ret = workq_create("memory", 1, &cache->memory_queue.thread);
 	if (!ret && config->disk.dir)
 		ret = workq_create("disk-read", DISK_READERS, &cache->disk_readers);
 	if (!ret && config->disk.dir)
@@ -61,6 +63,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->store = config->store;
 	cache->grid.first_size = config->part_size;
 	cache->mem = config->mem;
+	cache->cores = cpu_count();
 	cache->timeout = config->timeout;
 	cache->store_times = config->store_times;
 	cache->block_size = choose_block_size(cache);
@@ -95,6 +98,8 @@ void cache_destroy(struct cache *cache)
 		workq_destroy(cache->uploaders);
 	if (cache->aborters)
 		workq_destroy(cache->aborters);
+	if (cache->memory_queue.thread)
+		workq_destroy(cache->memory_queue.thread);
 	if (cache->disk_readers)
 		workq_destroy(cache->disk_readers);
 	if (cache->disk_writers)

@@ -1,7 +1,8 @@
 /*
  * cache_state.h: struct cache, which holds what all the files of one mount share.
  *
- * Lock order: a file's state lock or an upload's lock, then the cache's lock, then the pool's.
+ * Lock order: a file's state lock, an upload's lock or a reader's lock; then the cache's lock; then
+ * a version's; then the pool's. A read of cached data takes neither the cache's nor the pool's.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 #include "cache/kept.h"
 #include "pool/pool.h"
 #include "ranges/part_grid.h"
+#include "read/active_readers.h"
 
 /* Once the mount has this many part uploads in flight, each file is limited to one. */
 #define MOUNT_PARTS_IN_FLIGHT 64
@@ -29,6 +31,7 @@ struct cache {
 	uint64_t mem;	     /* the size of the pool */
 	uint64_t block_size; /* the size of a pool block, and of the largest extent */
 	uint64_t file_size_max;
+	unsigned cores;
 	unsigned deferred_files_max;
 	int64_t timeout;
 	bool store_times;
@@ -55,7 +58,9 @@ struct cache {
 	_Atomic uint64_t read_bytes, read_hit_bytes;
 	_Atomic uint64_t disk_write_backlog; /* fetched bytes that are queued for the disk cache */
 	_Atomic int64_t request_time;	     /* moving average of a large GET's duration */
+	_Atomic int64_t best_request_time;   /* the shortest that a full-sized GET took, or 0 */
 	atomic_bool fast_store;		     /* a large GET has reached FAST_STORE_RATE */
+	struct active_readers active_readers;
 	/* The number of fetches under way. It is changed only under the cache's lock. */
 	atomic_uint fetches;
 
@@ -71,11 +76,17 @@ struct cache {
 		int64_t next_at GUARDED_BY(kept_inventory_lock); /* no new scan before this time */
 	} kept;
 
-	/* This lock also guards all versions, cached extents and read-ahead state. */
+	/* Those who wait for an extent. See memory/budget.h. */
+	struct memory_queue {
+		struct memory_waiter *waiters GUARDED_BY(cache_lock); /* the oldest first */
+		struct workq *thread; /* runs @work, to serve them */
+		struct work work;
+		int64_t moved_at; /* when a waiter last got its extent; only @thread uses this */
+	} memory_queue;
+
+	/* This lock is also held to add a cached extent to a version, or to remove one. */
 	struct cache_lock lock;
-	struct cached_extent *lru GUARDED_BY(cache_lock); /* evictable extents, the oldest first */
-	unsigned memory_waiters GUARDED_BY(cache_lock);	  /* threads that wait for an extent */
-	unsigned readers_ahead GUARDED_BY(cache_lock);	  /* readers with active read-ahead */
+	struct cached_extent *evictable GUARDED_BY(cache_lock); /* see memory/eviction.h */
 	uint64_t failed_files GUARDED_BY(cache_lock);
 	struct err last_failed_file GUARDED_BY(cache_lock);
 };

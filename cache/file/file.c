@@ -122,6 +122,7 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 		return -ENOMEM;
 	handle->file = file;
 	handle->access = access;
+	read_context_init(&handle->reader);
 	file->readers += !!(access & FILE_READ);
 	file->writers += !!(access & FILE_WRITE);
 	handle->failures = file->failure.count;

@@ -55,7 +55,6 @@ void file_attrs(struct file *file, struct attrs *out)
 bool file_fetch_meta(struct file *file)
 {
 	struct fields meta = { 0 };
-	struct read_context reader = { 0 };
 	struct version *base = NULL;
 	struct file_view view;
 	bool found;
@@ -67,9 +66,8 @@ bool file_fetch_meta(struct file *file)
 	UNLOCK(&file->state_lock);
 	if (!base)
 		return false;
-	if (version_read(base, &reader, (struct range){ 0, 1 }, &view) == 0)
+	if (version_read(base, NULL, (struct range){ 0, 1 }, &view) == 0)
 		file_view_release(&view);
-	read_context_fini(file->cache, &reader);
 	found = version_take_meta(base, &meta);
 	if (found)
 		file_learn_meta(file, NULL, &meta, 0);

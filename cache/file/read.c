@@ -1,4 +1,6 @@
 /* Reading a file. Clean data needs no I/O lock, so any number of threads can read it at once. */
+#include <stdlib.h>
+
 #include "base/thread.h"
 #include "commit.h"
 #include "deferred_commit.h"
@@ -44,38 +46,98 @@ static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
 	return ret ? ret : -EAGAIN;
 }
 
-/*
- * Read from the stored version. Return: -EAGAIN if the file has unsaved changes, or if a commit or
- * a rename of our own has replaced that version meanwhile.
- */
-static int read_base(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
+/* Take a reference to the stored version. Return: -EAGAIN if the file has unsaved changes. */
+static int begin_base_read(struct file_handle *handle, struct version **base)
 {
 	struct file *file = handle->file;
-	struct version *base = NULL;
-	int ret;
+	LOCK_GUARD(&file->state_lock);
+	int ret = file->content.dirty || file->content.deferred ? -EAGAIN : file->failure.error;
 
-	LOCK(&file->state_lock);
-	ret = file->content.dirty || file->content.deferred ? -EAGAIN : file->failure.error;
 	if (!ret)
-		base = version_get(file->content.base);
+		*base = version_get(file->content.base);
 	handle->reader.alone = file->readers == 1;
-	UNLOCK(&file->state_lock);
-	if (ret)
-		return ret;
+	return ret;
+}
 
-	if (off < base->object.size)
-		ret = version_read(base, &handle->reader, range_within(off, len, base->object.size),
-				   view);
+/*
+ * Drop the reference to @base. Return: @result; or -EAGAIN if the read failed because a commit or a
+ * rename of our own has replaced that version meanwhile.
+ */
+static int end_base_read(struct file_handle *handle, struct version *base, int result)
+{
+	struct file *file = handle->file;
+
 	if (atomic_exchange(&base->unread, false))
 		handle->cold = true;
-	if (ret == -ESTALE) {
+	if (result == -ESTALE) {
 		LOCK_GUARD(&file->state_lock);
 		if (file->content.dirty || file->content.deferred || file->content.copying ||
 		    file->content.base != base)
-			ret = -EAGAIN;
+			result = -EAGAIN;
 	}
 	version_put(base);
-	return ret;
+	return result;
+}
+
+static int read_base(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
+{
+	struct version *base;
+	int ret = begin_base_read(handle, &base);
+
+	if (ret)
+		return ret;
+	if (off < base->object.size)
+		ret = version_read(base, &handle->reader, range_within(off, len, base->object.size),
+				   view);
+	return end_base_read(handle, base, ret);
+}
+
+/* What file_read_start() keeps while it reads the stored version. */
+struct base_read {
+	struct version_read inner;
+	struct file_read *request;
+	struct file_handle *handle;
+	struct version *base;
+};
+
+static int end_async_read(struct base_read *read, int result)
+{
+	if (!result)
+		read->request->view = read->inner.view;
+	result = end_base_read(read->handle, read->base, result);
+	free(read);
+	return result;
+}
+
+static void async_read_done(struct version_read *inner, int result)
+{
+	struct base_read *read = container_of(inner, struct base_read, inner);
+	struct file_read *request = read->request;
+
+	request->done(request, end_async_read(read, result));
+}
+
+int file_read_start(struct file_handle *handle, struct file_read *request)
+{
+	struct base_read *read;
+	struct version *base;
+	int ret = request->len <= FILE_READ_MAX ? begin_base_read(handle, &base) : -EINVAL;
+
+	request->view.count = 0;
+	if (ret)
+		return ret;
+	if (request->off >= base->object.size)
+		return end_base_read(handle, base, 0);
+	read = malloc(sizeof(*read));
+	if (!read)
+		return end_base_read(handle, base, -ENOMEM);
+	read->request = request;
+	read->handle = handle;
+	read->base = base;
+	read->inner.range = range_within(request->off, request->len, base->object.size);
+	read->inner.done = async_read_done;
+	ret = version_read_start(base, &handle->reader, &read->inner);
+	return ret == -EINPROGRESS ? ret : end_async_read(read, ret);
 }
 
 int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)

@@ -1,6 +1,7 @@
 #include "budget.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "eviction.h"
@@ -9,35 +10,107 @@ struct buf *memory_try_locked(struct cache *cache, size_t len)
 {
 	struct buf *buf;
 
-	return cache->memory_waiters || take_or_evict_locked(cache, len, 0, &buf) ? NULL : buf;
+	return take_or_evict_locked(cache, len, cache->memory_queue.waiters ? 1 : 0, &buf) ? NULL
+											   : buf;
+}
+
+/*
+ * Wait for the extent of @waiter, which is first in the queue. Every store request ends by its
+ * time-out, and may then free memory, so twice that time is long enough.
+ */
+static int await_extent(struct cache *cache, const struct memory_waiter *waiter, struct buf **out)
+{
+	int64_t since = MAX(waiter->since, cache->memory_queue.moved_at);
+	int64_t deadline = clock_add(since, 2 * cache->timeout);
+
+	for (;;) {
+		uint64_t seen = event_count(&cache->changed);
+		int ret;
+
+		LOCK(&cache->lock);
+		ret = take_or_evict_locked(cache, waiter->len, 0, out);
+		UNLOCK(&cache->lock);
+		if (!ret)
+			cache->memory_queue.moved_at = clock_now();
+		if (ret != -EAGAIN)
+			return ret;
+		if (clock_now() >= deadline)
+			break;
+		event_wait(&cache->changed, seen, deadline);
+	}
+	log_error("no room for %zu bytes came free in the pool; raise mem=", waiter->len);
+	return -ENOMEM;
+}
+
+/* This job is started by the first waiter, and ends when the queue is empty. */
+static void serve_queue(struct work *work)
+{
+	struct cache *cache = container_of(work, struct cache, memory_queue.work);
+	struct memory_waiter *waiter, *following;
+
+	LOCK(&cache->lock);
+	waiter = cache->memory_queue.waiters;
+	UNLOCK(&cache->lock);
+	for (; waiter; waiter = following) {
+		struct buf *buf;
+		int ret = await_extent(cache, waiter, &buf);
+
+		LOCK(&cache->lock);
+		DL_DELETE(cache->memory_queue.waiters, waiter);
+		following = cache->memory_queue.waiters;
+		UNLOCK(&cache->lock);
+		waiter->ready(waiter, buf, ret);
+	}
+}
+
+int memory_request(struct cache *cache, struct memory_waiter *waiter, struct buf **out)
+{
+	struct memory_queue *queue = &cache->memory_queue;
+	LOCK_GUARD(&cache->lock);
+
+	if (!queue->waiters) {
+		int ret = take_or_evict_locked(cache, waiter->len, 0, out);
+
+		if (ret != -EAGAIN)
+			return ret;
+		queue->work.run = serve_queue;
+		workq_add(queue->thread, &queue->work);
+	}
+	waiter->since = clock_now();
+	DL_APPEND(queue->waiters, waiter);
+	return -EINPROGRESS;
+}
+
+struct sleeping_waiter {
+	struct memory_waiter waiter;
+	sem_t woken;
+	struct buf *buf;
+	int result;
+};
+
+static void wake_sleeper(struct memory_waiter *waiter, struct buf *buf, int result)
+{
+	struct sleeping_waiter *sleeper = container_of(waiter, struct sleeping_waiter, waiter);
+
+	sleeper->buf = buf;
+	sleeper->result = result;
+	sem_post(&sleeper->woken);
 }
 
 static int memory_take(struct cache *cache, size_t len, struct buf **out)
 {
-	int ret = 0;
+	struct sleeping_waiter sleeper = { .waiter = { .len = len, .ready = wake_sleeper } };
+	int ret;
 
-	LOCK(&cache->lock);
-	cache->memory_waiters++;
-	while (!ret) {
-		uint64_t seen = event_count(&cache->changed);
-
-		ret = take_or_evict_locked(cache, len, 0, out);
-		if (ret != -EAGAIN)
-			break;
-		UNLOCK(&cache->lock);
-		/*
-		 * Every store request ends by its deadline, and may then free memory. So give up
-		 * only if the cache has seen no activity for twice that time-out.
-		 */
-		ret = event_wait(&cache->changed, seen, clock_now() + 2 * cache->timeout);
-		LOCK(&cache->lock);
+	sem_init(&sleeper.woken, 0, 0);
+	ret = memory_request(cache, &sleeper.waiter, out);
+	if (ret == -EINPROGRESS) {
+		semaphore_wait(&sleeper.woken);
+		*out = sleeper.buf;
+		ret = sleeper.result;
 	}
-	cache->memory_waiters--;
-	UNLOCK(&cache->lock);
-	if (ret != -ETIMEDOUT)
-		return ret;
-	log_error("no room for %zu bytes came free in the pool; raise mem=", len);
-	return -ENOMEM;
+	sem_destroy(&sleeper.woken);
+	return ret;
 }
 
 int memory_take_pinned(struct cache *cache, size_t len, struct buf **out)

@@ -11,16 +11,39 @@
  *   a commit always finds memory in the end, even for the largest extent.
  * - It may use the second block only for parts that will soon be uploaded (@soon_sent). That block
  *   therefore keeps coming free, and a sequential writer can always make progress.
+ *
+ * Those who must have memory queue for it, and are served in order. While any of them waits, the
+ * first block is theirs alone, and read-ahead goes on in the other blocks. A waiter gives up with
+ * -ENOMEM once it has waited for twice the time-out, and the queue has not moved in that time.
  */
 #pragma once
 
 #include "cache_state.h"
 
-/*
- * Allocate an extent without waiting. Return: NULL if there is no room now, or if other threads are
- * already waiting for memory.
- */
+/* A place in the queue for memory. It is the caller's memory, and must outlive the wait. */
+struct memory_waiter {
+	size_t len;
+
+	/*
+	 * Runs exactly once, under no lock, and must not sleep. If @result is 0, it becomes the
+	 * owner of @buf.
+	 */
+	void (*ready)(struct memory_waiter *waiter, struct buf *buf, int result);
+
+	/* Private to the queue. */
+	int64_t since;
+	struct memory_waiter *prev, *next;
+};
+
+/* Allocate an extent without waiting. Return: NULL if there is no room now. */
 struct buf *memory_try_locked(struct cache *cache, size_t len) REQUIRES(cache_lock);
+
+/*
+ * Allocate an extent of @waiter->len bytes, or join the queue for one. Never sleeps. The caller
+ * must hold no other extent that a waiter could need. Return: 0 with the extent in *@out; -ENOMEM;
+ * or -EINPROGRESS, and @waiter->ready() will be called.
+ */
+int memory_request(struct cache *cache, struct memory_waiter *waiter, struct buf **out);
 
 /*
  * Allocate an extent, waiting for memory if need be. The extent is returned pinned, and buf_unpin()

@@ -3,8 +3,8 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
-#include "object_version.h"
 
 /*
  * Compare two ranges for tsearch(3). Ranges that overlap count as equal, so a search finds any
@@ -34,72 +34,68 @@ struct cached_extent *cached_extent_first_locked(struct version *version, struct
 	return first;
 }
 
+void cached_extent_touch_locked(struct cached_extent *extent, uint64_t len)
+{
+	if (extent->unread)
+		extent->unread -= MIN(extent->unread, len);
+	else
+		extent->referenced = true;
+}
+
 struct cached_extent *cached_extent_add_locked(struct version *version, struct range range,
-					       struct buf *buf)
+					       uint64_t unread)
 {
 	struct cached_extent *extent = malloc(sizeof(*extent));
 
 	if (extent) {
-		*extent = (struct cached_extent){ version, range, buf, .state = -EINPROGRESS,
-						  .users = 1 };
+		*extent = (struct cached_extent){ version, range, .unread = unread };
 		if (tsearch(&extent->range, &version->extents, by_position))
 			return extent;
 	}
 	free(extent);
-	buf_put(buf);
 	return NULL;
 }
 
-static void unindex(struct cached_extent *extent) REQUIRES(cache_lock)
+void cached_extent_detach_locked(struct cached_extent *extent)
 {
 	tdelete(&extent->range, &extent->version->extents, by_position);
-	buf_put(extent->buf);
-	extent->buf = NULL;
 }
 
-void cached_extent_complete_locked(struct cached_extent *extent, int result)
+struct extent_waiter *cached_extent_complete_locked(struct cached_extent *extent, struct buf *buf)
 {
-	extent->state = result;
-	if (result)
-		unindex(extent);
-	pthread_cond_broadcast(&extent->version->extent_completed);
-}
+	struct extent_waiter *waiters = extent->waiters;
 
-void cached_extent_hold_locked(struct cached_extent *extent)
-{
-	if (extent->users++ == 0)
-		DL_DELETE(extent->version->cache->lru, extent);
-}
-
-void cached_extent_release_locked(struct cached_extent *extent)
-{
-	struct cache *cache = extent->version->cache;
-
-	if (--extent->users)
-		return;
-	if (extent->state) {
+	if (buf) {
+		extent->buf = buf;
+		extent->waiters = NULL;
+		extent->arrived = clock_now();
+		DL_APPEND(extent->version->cache->evictable, extent);
+	} else {
+		cached_extent_detach_locked(extent);
 		free(extent);
-		return;
 	}
-	DL_APPEND(cache->lru, extent);
-	event_signal(&cache->changed);
+	return waiters;
 }
 
-bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to)
+static void free_detached(struct cached_extent *extent) REQUIRES(cache_lock) REQUIRES(version_lock)
 {
-	if (cached_extent_find_locked(to, extent->range) ||
-	    !tsearch(&extent->range, &to->extents, by_position)) {
-		cached_extent_drop_locked(extent);
-		return false;
-	}
-	tdelete(&extent->range, &extent->version->extents, by_position);
-	extent->version = to;
-	return true;
+	DL_DELETE(extent->version->cache->evictable, extent);
+	buf_put(extent->buf);
+	free(extent);
+}
+
+bool cached_extent_attach_locked(struct cached_extent *extent, struct version *version)
+{
+	extent->version = version;
+	if (!cached_extent_find_locked(version, extent->range) &&
+	    tsearch(&extent->range, &version->extents, by_position))
+		return true;
+	free_detached(extent);
+	return false;
 }
 
 void cached_extent_drop_locked(struct cached_extent *extent)
 {
-	DL_DELETE(extent->version->cache->lru, extent);
-	unindex(extent);
-	free(extent);
+	cached_extent_detach_locked(extent);
+	free_detached(extent);
 }

@@ -1,63 +1,75 @@
 /*
  * cached_extent.h: one byte range of an object version, in the pool or being fetched into it.
  *
- * The cached extents of a version never overlap. An extent with no users is on the cache's LRU
- * list, and may be evicted whenever the cache's lock is released.
+ * The cached extents of a version never overlap. One that has its data is on the cache's eviction
+ * list (eviction.h).
  *
- * Threading: hold the cache's lock to call any function or use any field. As an exception, the
- *            fetch that is filling an extent reads @version without the lock, since that does not
- *            change while the extent has users.
+ * Ownership: an extent that is being fetched belongs to its fetch. Any other may be evicted as soon
+ *            as neither lock is held, so a reader pins the buffer and forgets the extent.
+ * Threading: the version's lock is enough to find an extent and to read from it. Adding or removing
+ *            one takes the cache's lock first.
  */
 #pragma once
 
 #include "cache_state.h"
+#include "version_state.h"
 
-struct version;
+/* A reader's place in the queue of an extent that is being fetched. It is the reader's memory. */
+struct extent_waiter {
+	/* Runs exactly once, under no lock. If @result is 0, @buf is pinned for this waiter. */
+	void (*done)(struct extent_waiter *waiter, struct buf *buf, int result);
+	struct extent_waiter *next;
+};
 
 struct cached_extent {
 	struct version *version;
 	struct range range;
-	struct buf *buf;
+	struct buf *buf GUARDED_BY(version_lock); /* NULL while it is being fetched */
+	struct extent_waiter *waiters GUARDED_BY(version_lock);
 
-	/*
-	 * -EINPROGRESS while it is being fetched, and 0 once it has its data. Any other value is
-	 * the error of the fetch, and the extent has then been removed from its version.
-	 */
-	int state GUARDED_BY(cache_lock);
+	/* Readers set these two under the version's lock, and eviction reads them without it. */
+	_Atomic uint64_t unread; /* how many more bytes are expected to be read from it */
+	atomic_bool referenced;	 /* it has been read again since eviction last looked */
 
-	/* Counts the fetch that is filling the extent, and the readers that wait for that fetch. */
-	unsigned users GUARDED_BY(cache_lock);
-	struct cached_extent *prev, *next; /* in the LRU list */
+	int64_t arrived GUARDED_BY(cache_lock); /* when it got its data, by clock_now() */
+	struct cached_extent *prev, *next;	/* in the eviction list */
 };
 
 /* Return: any cached extent that overlaps @range, or NULL. */
 struct cached_extent *cached_extent_find_locked(struct version *version, struct range range)
-	REQUIRES(cache_lock);
+	REQUIRES(version_lock);
 
 /* Return: the cached extent with the lowest offset among those that overlap @range, or NULL. */
 struct cached_extent *cached_extent_first_locked(struct version *version, struct range range)
-	REQUIRES(cache_lock);
+	REQUIRES(version_lock);
 
-/*
- * Add an extent for @range to @version. The extent starts in the state -EINPROGRESS, with one user,
- * and takes ownership of @buf. Return: NULL if malloc() fails, and @buf has then been freed.
+/* Record, for the order of eviction, that @len bytes of @extent are being read. */
+void cached_extent_touch_locked(struct cached_extent *extent, uint64_t len) REQUIRES(version_lock);
+
+/* Add an extent with no data yet for @range, which must be uncached. Return: NULL without memory.
  */
 struct cached_extent *cached_extent_add_locked(struct version *version, struct range range,
-					       struct buf *buf) REQUIRES(cache_lock);
-
-/* Record the result of the extent's fetch, and wake the readers that wait for it. */
-void cached_extent_complete_locked(struct cached_extent *extent, int result) REQUIRES(cache_lock);
-
-/* Add or remove a user. An extent that has users is not evicted. */
-void cached_extent_hold_locked(struct cached_extent *extent) REQUIRES(cache_lock);
-void cached_extent_release_locked(struct cached_extent *extent) REQUIRES(cache_lock);
+					       uint64_t unread) REQUIRES(cache_lock)
+	REQUIRES(version_lock);
 
 /*
- * Move an extent that has no users to the version @to. Return: false if the extent was freed
- * instead, because @to already caches some of its range or malloc() failed.
+ * Give the extent its data, and the ownership of @buf. If @buf is NULL, the fetch has failed, and
+ * the extent is freed. Return: its waiters, for the caller to tell.
  */
-bool cached_extent_transfer_locked(struct cached_extent *extent, struct version *to)
-	REQUIRES(cache_lock);
+struct extent_waiter *cached_extent_complete_locked(struct cached_extent *extent, struct buf *buf)
+	REQUIRES(cache_lock) REQUIRES(version_lock);
 
-/* Free an extent that has no users. Its buffer stays allocated until the last pin is dropped. */
-void cached_extent_drop_locked(struct cached_extent *extent) REQUIRES(cache_lock);
+/* Take an extent that has its data out of its version. It must then be attached to another. */
+void cached_extent_detach_locked(struct cached_extent *extent) REQUIRES(cache_lock)
+	REQUIRES(version_lock);
+
+/*
+ * Add a detached extent to @version. Return: false if the extent was freed instead, because
+ * @version already caches some of its range or malloc() failed.
+ */
+bool cached_extent_attach_locked(struct cached_extent *extent, struct version *version)
+	REQUIRES(cache_lock) REQUIRES(version_lock);
+
+/* Free an extent that has its data. Its buffer stays allocated until the last pin is dropped. */
+void cached_extent_drop_locked(struct cached_extent *extent) REQUIRES(cache_lock)
+	REQUIRES(version_lock);

@@ -1,4 +1,9 @@
-/* eviction.h: making space in the pool by evicting the least recently used clean extents. */
+/*
+ * eviction.h: making space in the pool by evicting clean extents.
+ *
+ * The order is CLOCK's, so that a reader only sets a flag and need not move anything on a shared
+ * list. Data that was read ahead and has not been read yet goes last of all, the oldest first.
+ */
 #pragma once
 
 #include "cache_state.h"

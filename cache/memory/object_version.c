@@ -13,63 +13,91 @@ struct version *version_create(struct cache *cache, const char *key)
 
 	if (!version)
 		return NULL;
-	ASSUME_LOCKED(&cache->lock); /* no other thread can see the version yet */
 	version->cache = cache;
 	version->refs = 1;
-	pthread_cond_init(&version->extent_completed, NULL);
+	nosleep_mutex_init(&version->lock.mutex);
 	memcpy(version->key, key, key_size);
 	return version;
 }
 
 struct version *version_get(struct version *version)
 {
-	LOCK_GUARD(&version->cache->lock);
-
 	version->refs++;
 	return version;
 }
 
-static void drop_extents_locked(struct version *version, struct range range) REQUIRES(cache_lock)
+/* Eviction may still find the version through its extents, until they have been dropped. */
+void version_put(struct version *version)
 {
-	for (struct cached_extent *extent; (extent = cached_extent_find_locked(version, range));)
-		cached_extent_drop_locked(extent);
-}
-
-void version_put_locked(struct version *version)
-{
-	if (--version->refs)
+	if (!version || --version->refs)
 		return;
-	drop_extents_locked(version, (struct range){ 0, UINT64_MAX });
+	version_drop_extents(version, (struct range){ 0, UINT64_MAX });
+	ASSUME_LOCKED(&version->lock);
 	fields_free(&version->meta);
-	pthread_cond_destroy(&version->extent_completed);
+	pthread_mutex_destroy(&version->lock.mutex);
 	free(version);
 }
 
-void version_put(struct version *version)
+bool version_cached_run(struct version *version, struct range range, uint64_t *end)
 {
-	if (version) {
-		LOCK_GUARD(&version->cache->lock);
-		version_put_locked(version);
+	LOCK_GUARD(&version->lock);
+	struct cached_extent *extent = cached_extent_first_locked(version, range);
+
+	if (!extent || extent->range.start > range.start) {
+		*end = extent ? extent->range.start : range.end;
+		return false;
 	}
+	do
+		*end = MIN(extent->range.end, range.end);
+	while (*end < range.end &&
+	       (extent = cached_extent_find_locked(version, (struct range){ *end, *end + 1 })));
+	return true;
 }
 
 void version_add_extent(struct version *version, struct range range, struct buf *buf)
 {
 	LOCK_GUARD(&version->cache->lock);
-	struct cached_extent *extent = cached_extent_add_locked(version, range, buf);
+	struct cached_extent *extent;
 
-	if (extent) {
-		cached_extent_complete_locked(extent, 0);
-		cached_extent_release_locked(extent);
-	}
+	LOCK(&version->lock);
+	extent = cached_extent_add_locked(version, range, 0);
+	if (extent)
+		cached_extent_complete_locked(extent, buf);
+	else
+		buf_put(buf);
+	UNLOCK(&version->lock);
+	event_signal(&version->cache->changed);
 }
 
 struct buf *version_pin_extent(struct version *version, struct range range)
 {
-	LOCK_GUARD(&version->cache->lock);
+	LOCK_GUARD(&version->lock);
 	struct cached_extent *extent = cached_extent_find_locked(version, range);
 
 	return extent ? buf_pin(extent->buf) : NULL;
+}
+
+/* Return: the first extent in *@rest that has its data, or NULL. *@rest is moved past it. */
+static struct cached_extent *next_complete_locked(struct version *version, struct range *rest)
+	REQUIRES(version_lock)
+{
+	for (struct cached_extent *extent; (extent = cached_extent_first_locked(version, *rest));) {
+		rest->start = MIN(extent->range.end, rest->end);
+		if (extent->buf)
+			return extent;
+	}
+	return NULL;
+}
+
+static struct cached_extent *detach_next_locked(struct version *version, struct range *rest)
+	REQUIRES(cache_lock)
+{
+	LOCK_GUARD(&version->lock);
+	struct cached_extent *extent = next_complete_locked(version, rest);
+
+	if (extent)
+		cached_extent_detach_locked(extent);
+	return extent;
 }
 
 bool version_move_extents(struct version *to, struct version *version)
@@ -78,17 +106,17 @@ bool version_move_extents(struct version *to, struct version *version)
 	struct range rest = { 0, UINT64_MAX };
 	bool any = false;
 
-	for (struct cached_extent *extent; (extent = cached_extent_first_locked(version, rest));) {
-		rest.start = extent->range.end;
-		if (!extent->users)
-			any |= cached_extent_transfer_locked(extent, to);
+	for (struct cached_extent *extent; (extent = detach_next_locked(version, &rest));) {
+		LOCK(&to->lock);
+		any |= cached_extent_attach_locked(extent, to);
+		UNLOCK(&to->lock);
 	}
 	return any;
 }
 
 bool version_take_meta(struct version *version, struct fields *out)
 {
-	LOCK_GUARD(&version->cache->lock);
+	LOCK_GUARD(&version->lock);
 	bool had_meta = version->has_meta;
 
 	fields_move(out, &version->meta);
@@ -96,9 +124,24 @@ bool version_take_meta(struct version *version, struct fields *out)
 	return had_meta;
 }
 
-void version_drop_extents(struct version *version, struct range range)
+/* Drop the complete extents that overlap @range, and lie inside @bounds. */
+static void drop_extents(struct version *version, struct range range, struct range bounds)
 {
 	LOCK_GUARD(&version->cache->lock);
 
-	drop_extents_locked(version, range);
+	LOCK(&version->lock);
+	for (struct cached_extent *extent; (extent = next_complete_locked(version, &range));)
+		if (extent->range.start >= bounds.start && extent->range.end <= bounds.end)
+			cached_extent_drop_locked(extent);
+	UNLOCK(&version->lock);
+}
+
+void version_drop_extents(struct version *version, struct range range)
+{
+	drop_extents(version, range, (struct range){ 0, UINT64_MAX });
+}
+
+void version_drop_inside(struct version *version, struct range range)
+{
+	drop_extents(version, range, range);
 }

@@ -1,225 +1,279 @@
 /*
- * A read normally goes through the shared cache: it finds or starts fetching the cached extents
- * that it needs, and pins them in a struct file_view. That path never waits for memory, because
- * waiting while it holds pins could deadlock. If memory runs out, the read drops all its pins, and
- * fetches just its own bytes into a private buffer.
+ * A read normally goes through the shared cache. It pins the cached extents that it needs in a
+ * struct file_view, and queues on those that are still being fetched. Whoever brings the last piece
+ * ends the read.
+ *
+ * That path never waits for memory, because waiting while it holds pins could deadlock. If memory
+ * runs out, the read drops all its pins, queues for a private buffer, and fetches just its own
+ * bytes into that.
  */
 #include "cached_read.h"
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/thread.h"
 #include "disk/block_cache.h"
 #include "fetch.h"
 
-/* Start the fetches in @queue. This releases the cache's lock while it does so. */
-static void submit_locked(struct cache *cache, struct fetch *queue) REQUIRES(cache_lock)
+static int settle(struct version_read *read);
+
+static struct range aligned_range(const struct version *version, struct range range)
 {
-	if (!queue)
-		return;
-	UNLOCK(&cache->lock);
-	fetch_start(queue);
-	LOCK(&cache->lock);
+	uint64_t alignment = fetch_alignment(version->cache);
+
+	return (struct range){ align_down(range.start, alignment),
+			       MIN(align_up(range.end, alignment), version->object.size) };
 }
 
-static struct cached_extent *extent_at_locked(struct version *version, uint64_t off)
-	REQUIRES(cache_lock)
+/* -EAGAIN means that the read must be repeated privately, so any other error takes its place. */
+static void note_error(struct version_read *read, int error)
 {
-	return cached_extent_find_locked(version, (struct range){ off, off + 1 });
+	if (error && (!read->error || error != -EAGAIN))
+		read->error = error;
 }
 
-static uint64_t fetch_limit(const struct version *version, const struct read_context *reader)
+static void settle_and_report(struct version_read *read)
 {
-	return reader->limit ? MIN(reader->limit, version->object.size) : version->object.size;
+	int ret = settle(read);
+
+	if (ret != -EINPROGRESS)
+		read->done(read, ret);
 }
 
-/*
- * Move the start of @range past any data that is cached before @off. The byte at @off must not be
- * cached.
- */
-static struct range skip_cached_locked(struct version *version, struct range range, uint64_t off)
-	REQUIRES(cache_lock)
+static void piece_arrived(struct extent_waiter *waiter, struct buf *buf, int result)
 {
-	for (struct cached_extent *extent;
-	     range.start < off &&
-	     (extent = cached_extent_find_locked(version, (struct range){ range.start, off }));)
-		range.start = extent->range.end;
-	return range;
-}
+	struct awaited_piece *piece = container_of(waiter, struct awaited_piece, waiter);
+	struct version_read *read = piece->read;
 
-static void read_ahead_locked(struct version *version, struct readahead_stream *stream,
-			      uint64_t end, struct fetch **queue) REQUIRES(cache_lock)
-{
-	while (!version->gone && !fetch_disk_is_behind(version->cache)) {
-		struct range range = readahead_next(stream, end);
-		struct cached_extent *extent;
-
-		if (!range_len(range))
-			return;
-		extent = extent_at_locked(version, range.start);
-		if (!extent)
-			extent = fetch_prepare_locked(version, range, queue);
-		if (!extent)
-			return;
-		stream->ahead = extent->range.end;
+	if (result) {
+		/* Two pieces may fail at once. Either error will do, or else a repeat. */
+		note_error(read, result);
+	} else {
+		read->view.bufs[piece - read->pieces] = buf;
+		read->view.pieces[piece - read->pieces].iov_base = buf->data + piece->skip;
 	}
+	settle_and_report(read);
 }
 
-/*
- * Drop the cached extents that a sequential reader has passed. This is for objects that are too
- * large to stay cached. Reading such an object would otherwise evict everything else and touch
- * every page of the pool. With this, the reader keeps reusing the same few extents.
- */
-static void drop_behind_locked(struct version *version, struct readahead_stream *stream)
-	REQUIRES(cache_lock)
+/* Append an empty place to the view. Return: the waiter that fills it. */
+static struct extent_waiter *expect_piece(struct version_read *read, size_t skip, size_t len)
 {
-	uint64_t passed = readahead_consumed(stream);
+	unsigned index = read->view.count++;
 
-	while (stream->behind < passed) {
-		struct cached_extent *extent = extent_at_locked(version, stream->behind);
-
-		if (extent && extent->range.end > passed)
-			return;
-		stream->behind = extent ? extent->range.end : passed;
-		if (extent && !extent->users)
-			cached_extent_drop_locked(extent);
-	}
+	read->view.bufs[index] = NULL;
+	read->view.pieces[index].iov_len = len;
+	read->pieces[index] = (struct awaited_piece){ { .done = piece_arrived }, read, skip };
+	read->pending++;
+	return &read->pieces[index].waiter;
 }
 
-static void count_reader_locked(struct cache *cache, struct read_context *reader, bool counted)
-	REQUIRES(cache_lock)
+static void fetch_privately(struct version_read *read, struct buf *buf)
 {
-	cache->readers_ahead = cache->readers_ahead - reader->counted + counted;
-	reader->counted = counted;
-}
-
-/*
- * Record a read of @range, and return the stream (the run of sequential reads) that it belongs to.
- * Read-ahead may use half of the pool. That half is divided equally among the readers, and each
- * reader's share among its streams.
- */
-static struct readahead_stream *advance_locked(struct version *version, struct read_context *reader,
-					       struct range range) REQUIRES(cache_lock)
-{
-	struct cache *cache = version->cache;
-	uint64_t size = version->object.size;
-	uint64_t share = cache->mem / 2 / (cache->readers_ahead + !reader->counted) /
-			 MAX(readahead_active_streams(&reader->readahead, size), 1);
-	struct readahead_stream *stream = readahead_record_read(
-		&reader->readahead, range, MIN(share, readahead_window_for(cache->request_time)));
-
-	stream->fast_store = cache->fast_store;
-	stream->alignment = fetch_alignment(cache);
-	stream->token_limit = cache->store->token_limit(cache->store, STORE_GET);
-	count_reader_locked(cache, reader, readahead_active_streams(&reader->readahead, size));
-	if (reader->alone && size > cache->mem / 2)
-		drop_behind_locked(version, stream);
-	return stream;
-}
-
-void read_context_fini(struct cache *cache, struct read_context *reader)
-{
-	LOCK_GUARD(&cache->lock);
-
-	count_reader_locked(cache, reader, false);
-}
-
-/*
- * Add the first cached extent of @range to @view, fetching it if need be, and move the start of
- * @range past it. Nothing beyond @end is fetched.
- */
-static int view_piece_locked(struct version *version, struct readahead_stream *stream, uint64_t end,
-			     struct range *range, struct file_view *view) REQUIRES(cache_lock)
-{
-	struct cached_extent *extent = extent_at_locked(version, range->start);
-	struct fetch *queue = NULL;
+	struct range range = aligned_range(read->version, read->range);
+	struct extent_waiter *waiter =
+		expect_piece(read, read->range.start - range.start, range_len(read->range));
+	enum store_route route = read->unshared_route;
 	int ret;
 
-	if (!extent && version->gone && !block_cache_enabled(version->cache->disk))
-		return -ESTALE;
-	if (!extent) {
-		struct range demand = readahead_on_miss(stream, *range, end);
-
-		extent = fetch_prepare_locked(
-			version, skip_cached_locked(version, demand, range->start), &queue);
-		/* What was read ahead may have been evicted too, so make read-ahead start over. */
-		stream->ahead = 0;
+	/* If this fetch asks for a repeat too, its RDMA transfer has failed. */
+	read->unshared_route = STORE_ROUTE_HTTP;
+	ret = fetch_unshared(read->version, range, buf, route, waiter);
+	if (ret) {
+		read->error = ret;
+		read->pending--;
 	}
+}
+
+static void memory_ready(struct memory_waiter *waiter, struct buf *buf, int result)
+{
+	struct version_read *read = container_of(waiter, struct version_read, memory);
+
+	read->error = result;
+	if (!result) {
+		store_set_call_start(read->call_start);
+		fetch_privately(read, buf);
+		store_set_call_start(0);
+	}
+	settle_and_report(read);
+}
+
+/*
+ * Give up one count of @read->pending. Return: the read's result if it has ended. Otherwise
+ * -EINPROGRESS, and @read must not be touched again, as another thread may end it.
+ */
+static int settle(struct version_read *read)
+{
+	while (--read->pending == 0) {
+		struct buf *buf;
+		int ret = read->error;
+
+		if (ret)
+			file_view_release(&read->view);
+		if (ret != -EAGAIN || !read->waits_for_memory)
+			return ret;
+		read->error = 0;
+		read->pending = 1;
+		read->memory.len = range_len(aligned_range(read->version, read->range));
+		read->memory.ready = memory_ready;
+		ret = memory_request(read->version->cache, &read->memory, &buf);
+		if (ret)
+			return ret;
+		fetch_privately(read, buf);
+	}
+	return -EINPROGRESS;
+}
+
+/*
+ * Add to the view the extent that *@rest starts in, and move the start of *@rest past it. *@awaited
+ * is set if its data has yet to arrive. Return: false if there is no such extent.
+ */
+static bool add_piece(struct version_read *read, struct range *rest, bool *awaited)
+{
+	LOCK_GUARD(&read->version->lock);
+	struct cached_extent *extent = cached_extent_find_locked(
+		read->version, (struct range){ rest->start, rest->start + 1 });
+	size_t skip, len;
+
 	if (!extent)
-		return -EAGAIN;
-	cached_extent_hold_locked(extent);
-	read_ahead_locked(version, stream, end, &queue);
-	view->awaited |= extent->state == -EINPROGRESS;
-	submit_locked(version->cache, queue);
-	while (extent->state == -EINPROGRESS)
-		pthread_cond_wait(&version->extent_completed, &version->cache->lock.mutex);
-	ret = extent->state;
-	if (!ret) {
-		uint64_t len = MIN(range->end, extent->range.end) - range->start;
+		return false;
+	skip = rest->start - extent->range.start;
+	len = MIN(rest->end, extent->range.end) - rest->start;
+	cached_extent_touch_locked(extent, len);
+	if (extent->buf) {
+		view_add(&read->view, extent->buf, skip, len);
+	} else {
+		struct extent_waiter *waiter = expect_piece(read, skip, len);
 
-		view_add(view, extent->buf, range->start - extent->range.start, len);
-		range->start += len;
+		LL_APPEND(extent->waiters, waiter);
+		*awaited = true;
 	}
-	cached_extent_release_locked(extent);
+	rest->start += len;
+	return true;
+}
+
+/* Prepare a fetch of the first byte of @rest, and of as much more as is likely to be wanted. */
+static int fetch_missing(struct version *version, struct read_context *reader, struct range rest,
+			 struct fetch **queue)
+{
+	struct fetch_plan plan = { aligned_range(version, rest), rest.start, range_len(rest) };
+
+	if (version->gone && !block_cache_enabled(version->cache->disk))
+		return -ESTALE;
+	if (version->object.size <= FILE_WHOLE_MAX) {
+		plan.range = (struct range){ 0, version->object.size };
+		plan.expected = version->object.size;
+	} else if (reader) {
+		ASSUME_LOCKED(&reader->lock); /* start() holds it if there is a reader */
+		return read_context_fetch_missing_locked(reader, version, rest, queue);
+	}
+	return fetch_prepare(version, plan, queue) < 0 ? -EAGAIN : 0;
+}
+
+/*
+ * Fill the view from the shared cache, and prepare the fetches that this takes. Return: -EAGAIN if
+ * the cache lacks memory or the view is full, so that the data has to be fetched privately.
+ */
+static int view_shared(struct version_read *read, struct read_context *reader, bool *awaited,
+		       struct fetch **queue)
+{
+	struct range rest = read->range;
+	int ret = 0;
+
+	while (range_len(rest) && !ret) {
+		if (read->view.count == FILE_VIEW_PIECES)
+			ret = -EAGAIN;
+		else if (!add_piece(read, &rest, awaited))
+			ret = fetch_missing(read->version, reader, rest, queue);
+	}
 	return ret;
 }
 
-/*
- * Read @range through the shared cache. On failure the view is empty. Return: -EAGAIN if the cache
- * lacks memory or the view is full, so that the caller has to fetch the data privately.
- */
-static int view_shared(struct version *version, struct read_context *reader, struct range range,
-		       struct file_view *view)
+static int start(struct version *version, struct read_context *reader, struct version_read *read)
 {
-	LOCK_GUARD(&version->cache->lock);
-	struct readahead_stream *stream = advance_locked(version, reader, range);
-	uint64_t end = fetch_limit(version, reader);
-	int ret = 0;
+	struct cache *cache = version->cache;
+	struct fetch *queue = NULL;
+	bool awaited = false;
+	int ret;
 
-	view->count = 0;
-	view->awaited = false;
-	while (range_len(range) && !ret)
-		ret = view->count < FILE_VIEW_PIECES
-			      ? view_piece_locked(version, stream, end, &range, view)
-			      : -EAGAIN;
-	if (ret)
-		file_view_release(view);
+	read->version = version;
+	read->view.count = 0;
+	read->pending = 1;
+	read->error = 0;
+	read->call_start = store_call_start();
+	read->unshared_route = STORE_ROUTE_BEST;
+	if (version->object.size <= FILE_WHOLE_MAX)
+		reader = NULL;
+	if (reader) {
+		LOCK_GUARD(&reader->lock);
+
+		read_context_record_locked(reader, version, read->range);
+		ret = view_shared(read, reader, &awaited, &queue);
+		if (!ret)
+			read_context_read_ahead_locked(reader, version, &queue);
+	} else {
+		ret = view_shared(read, NULL, &awaited, &queue);
+	}
+	note_error(read, ret);
+	if (read->waits_for_memory) {
+		cache->read_bytes += range_len(read->range);
+		if (!ret && !awaited)
+			cache->read_hit_bytes += range_len(read->range);
+	}
+	fetch_start(queue);
+	return settle(read);
+}
+
+int version_read_start(struct version *version, struct read_context *reader,
+		       struct version_read *read)
+{
+	read->waits_for_memory = true;
+	return start(version, reader, read);
+}
+
+struct sleeping_read {
+	struct version_read read;
+	sem_t woken;
+	int result;
+};
+
+static void wake_reader(struct version_read *read, int result)
+{
+	struct sleeping_read *sleeper = container_of(read, struct sleeping_read, read);
+
+	sleeper->result = result;
+	sem_post(&sleeper->woken);
+}
+
+static int read_and_wait(struct version *version, struct read_context *reader, struct range range,
+			 bool waits_for_memory, struct file_view *view)
+{
+	struct sleeping_read sleeper = { .read = { range, wake_reader,
+						   .waits_for_memory = waits_for_memory } };
+	int ret;
+
+	sem_init(&sleeper.woken, 0, 0);
+	ret = start(version, reader, &sleeper.read);
+	if (ret == -EINPROGRESS) {
+		semaphore_wait(&sleeper.woken);
+		ret = sleeper.result;
+	}
+	sem_destroy(&sleeper.woken);
+	*view = sleeper.read.view;
 	return ret;
 }
 
 int version_read(struct version *version, struct read_context *reader, struct range range,
 		 struct file_view *view)
 {
-	uint64_t alignment = fetch_alignment(version->cache);
-	struct range wider = { align_down(range.start, alignment),
-			       MIN(align_up(range.end, alignment), version->object.size) };
-	int ret = view_shared(version, reader, range, view);
-	struct buf *buf;
-
-	version->cache->read_bytes += range_len(range);
-	if (!ret && !view->awaited)
-		version->cache->read_hit_bytes += range_len(range);
-	if (ret != -EAGAIN)
-		return ret;
-	ret = fetch_unshared(version, wider, false, &buf);
-	if (ret)
-		return ret;
-	view_add(view, buf, range.start - wider.start, range_len(range));
-	buf_unpin(buf);
-	return 0;
+	return read_and_wait(version, reader, range, true, view);
 }
 
 int version_warm(struct version *version, struct range range, enum file_warm_mode mode)
 {
-	struct buf *buf;
-	int ret;
-
 	if (mode == FILE_WARM_CHECK)
 		return fetch_is_on_disk(version, range) ? 0 : -ENOENT;
-	ret = fetch_unshared(version, range, true, &buf);
-	if (!ret)
-		buf_unpin(buf);
-	return ret;
+	return fetch_to_disk(version, range);
 }
 
 int version_copy(struct version *version, struct read_context *reader, struct range range,
@@ -228,7 +282,7 @@ int version_copy(struct version *version, struct read_context *reader, struct ra
 	while (range_len(range)) {
 		struct range step = { range.start, MIN(range.end, range.start + MIB) };
 		struct file_view view;
-		int ret = view_shared(version, reader, step, &view);
+		int ret = read_and_wait(version, reader, step, false, &view);
 
 		if (ret)
 			return ret == -EAGAIN ? fetch_by_http(version, range, out) : ret;

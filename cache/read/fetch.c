@@ -9,10 +9,17 @@
 #include "memory/budget.h"
 #include "readahead.h"
 
+/* A GET of this size takes about as long as those of a long sequential read. */
+#define FULL_REQUEST_MIN (4 * MIB)
+
 /* One asynchronous fetch. It holds a reference to its version, and is counted in cache->fetches. */
 struct fetch {
 	struct version *version;
-	struct cached_extent *extent; /* valid until complete_extent() */
+	struct range range;
+	struct buf *buf;	      /* for all of @range; the fetch owns it until deliver() */
+	struct cached_extent *extent; /* valid until deliver(); NULL if the fetch is unshared */
+	struct extent_waiter *waiter; /* the only reader of an unshared fetch */
+	enum store_route route;
 
 	/* The bytes to GET from the store, and afterwards to write to the disk cache. */
 	struct disk_piece piece;
@@ -99,7 +106,7 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 	if (awaited && ret != -EAGAIN)
 		store_report(req);
 	if (!ret && req->data.len == req->size) {
-		LOCK_GUARD(&version->cache->lock);
+		LOCK_GUARD(&version->lock);
 		fields_move(&version->meta, &req->reply.meta);
 		version->has_meta = true;
 		version->meta_time = req->reply.object.mtime;
@@ -125,33 +132,29 @@ int fetch_by_http(struct version *version, struct range range, char *out)
 	return get_and_wait(version, &(struct disk_piece){ range, out, NULL }, STORE_ROUTE_HTTP);
 }
 
-static int fill_unshared(struct version *version, struct range range, struct buf *buf,
-			 enum store_route route, bool must_keep)
+static int copy_to_disk(struct version *version, struct range range, struct buf *buf,
+			enum store_route route)
 {
-	struct disk *disk = version->cache->disk;
 	struct disk_piece piece = read_from_disk(version, range, buf);
-	int ret;
 
 	if (!range_len(piece.range))
 		return 0;
-	ret = get_and_wait(version, &piece, route);
-	if (ret || !block_cache_enabled(disk))
-		return ret;
-	ret = block_cache_write(disk, disk_key(version), &piece);
-	return must_keep ? ret : 0;
+	return get_and_wait(version, &piece, route)
+		       ?: block_cache_write(version->cache->disk, disk_key(version), &piece);
 }
 
-int fetch_unshared(struct version *version, struct range range, bool must_keep, struct buf **out)
+int fetch_to_disk(struct version *version, struct range range)
 {
 	int ret = -EAGAIN;
 
 	for (enum store_route route = STORE_ROUTE_BEST; ret == -EAGAIN; route = STORE_ROUTE_HTTP) {
-		ret = memory_take_pinned(version->cache, range_len(range), out);
+		struct buf *buf;
+
+		ret = memory_take_pinned(version->cache, range_len(range), &buf);
 		if (ret)
 			return ret;
-		ret = fill_unshared(version, range, *out, route, must_keep);
-		if (ret)
-			buf_unpin(*out);
+		ret = copy_to_disk(version, range, buf, route);
+		buf_unpin(buf);
 	}
 	return ret;
 }
@@ -161,20 +164,34 @@ static void destroy(struct fetch *fetch)
 	struct cache *cache = fetch->version->cache;
 
 	buf_unpin(fetch->piece.buf);
+	version_put(fetch->version);
+	free(fetch);
 
 	LOCK_GUARD(&cache->lock);
-	version_put_locked(fetch->version);
-	free(fetch);
 	cache->fetches--;
 	event_signal(&cache->changed);
 }
 
-static void complete_extent(struct fetch *fetch, int result)
+/*
+ * Pass @buf, which is NULL after a failure, on to the cached extent. Return: the readers that wait
+ * for it. It is pinned once for each, so that it cannot be evicted before they have had it.
+ */
+static struct extent_waiter *deliver(struct fetch *fetch, struct buf *buf)
 {
-	LOCK_GUARD(&fetch->version->cache->lock);
+	struct version *version = fetch->version;
+	struct extent_waiter *waiters = fetch->waiter;
+	LOCK_GUARD(&version->cache->lock);
 
-	cached_extent_complete_locked(fetch->extent, result);
-	cached_extent_release_locked(fetch->extent);
+	LOCK(&version->lock);
+	if (fetch->extent)
+		waiters = cached_extent_complete_locked(fetch->extent, buf);
+	for (struct extent_waiter *waiter = waiters; buf && waiter; waiter = waiter->next)
+		buf_pin(buf);
+	UNLOCK(&version->lock);
+	if (!fetch->extent || !buf)
+		buf_put(fetch->buf);
+	event_signal(&version->cache->changed);
+	return waiters;
 }
 
 static void write_to_disk(struct work *work)
@@ -188,29 +205,33 @@ static void write_to_disk(struct work *work)
 }
 
 /*
- * Hand the data to the readers first, and only then queue it for the disk cache. If the disk is so
- * slow that its queue already holds half of the pool, do not cache this data on disk.
+ * The readers do not wait for the disk cache to get the data. If the disk is so slow that its queue
+ * already holds half of the pool, do not cache this data on disk.
  */
 static void finish(struct fetch *fetch, int result)
 {
 	struct cache *cache = fetch->version->cache;
 	bool keep = !result && range_len(fetch->piece.range) && block_cache_enabled(cache->disk) &&
 		    cache->disk_write_backlog <= cache->mem / 2;
+	struct buf *buf = result ? NULL : fetch->buf;
+	struct extent_waiter *waiters, *waiter, *following;
 
 	if (!keep) {
 		buf_unpin(fetch->piece.buf);
 		fetch->piece.buf = NULL;
 	}
-	complete_extent(fetch, result);
+	waiters = deliver(fetch, buf);
 	if (fetch->on_completion)
 		fetch->on_completion->run(fetch->on_completion);
-	if (!keep) {
+	if (keep) {
+		cache->disk_write_backlog += fetch->piece.buf->len;
+		fetch->work.run = write_to_disk;
+		workq_add(cache->disk_writers, &fetch->work);
+	} else {
 		destroy(fetch);
-		return;
 	}
-	cache->disk_write_backlog += fetch->piece.buf->len;
-	fetch->work.run = write_to_disk;
-	workq_add(cache->disk_writers, &fetch->work);
+	LL_FOREACH_SAFE(waiters, waiter, following)
+		waiter->done(waiter, buf, result);
 }
 
 static void fetch_done(struct store_req *req);
@@ -225,37 +246,32 @@ static void submit_get(struct fetch *fetch, enum store_route route)
 	store->submit(store, &fetch->req);
 }
 
-static void pin_extent(struct fetch *fetch)
+static void set_buffer(struct fetch *fetch, struct buf *buf)
 {
-	struct buf *buf = fetch->extent->buf;
-
-	fetch->piece = (struct disk_piece){ fetch->extent->range, buf_pin(buf)->data, buf };
+	fetch->buf = buf;
+	fetch->piece = (struct disk_piece){ fetch->range, buf ? buf_pin(buf)->data : NULL, buf };
 }
 
 /*
  * A failed RDMA transfer may still write to its buffer, so give the retry a new buffer. Return:
  * whether there was memory for one.
  */
-static bool replace_extent(struct fetch *fetch)
+static bool replace_buffer(struct fetch *fetch)
 {
 	struct cache *cache = fetch->version->cache;
-	struct cached_extent *extent = fetch->extent;
 	LOCK_GUARD(&cache->lock);
 
 	buf_unpin(fetch->piece.buf);
-	fetch->piece.buf = NULL;
-	buf_put(extent->buf);
-	extent->buf = memory_try_locked(cache, range_len(extent->range));
-	if (extent->buf)
-		pin_extent(fetch);
-	return extent->buf;
+	buf_put(fetch->buf);
+	set_buffer(fetch, memory_try_locked(cache, range_len(fetch->range)));
+	return fetch->buf;
 }
 
-static bool is_awaited(struct cached_extent *extent)
+static bool is_awaited(const struct fetch *fetch)
 {
-	LOCK_GUARD(&extent->version->cache->lock);
+	LOCK_GUARD(&fetch->version->lock);
 
-	return extent->users > 1;
+	return !fetch->extent || fetch->extent->waiters;
 }
 
 /*
@@ -269,6 +285,8 @@ static void record_request_time(const struct fetch *fetch)
 
 	if (len < MIB)
 		return;
+	if (len >= FULL_REQUEST_MIN)
+		cache->best_request_time = MIN(cache->best_request_time ?: FOREVER, (int64_t)time);
 	cache->request_time = (7 * cache->request_time + time) / 8;
 	if (time <= len * SEC / FAST_STORE_RATE)
 		cache->fast_store = true;
@@ -278,11 +296,11 @@ static void fetch_done(struct store_req *req)
 {
 	struct fetch *fetch = container_of(req, struct fetch, req);
 	int ret = end_request(fetch->version, &fetch->piece, req,
-			      req->reply.result && is_awaited(fetch->extent));
+			      req->reply.result && is_awaited(fetch));
 
 	if (!ret)
 		record_request_time(fetch);
-	if (ret == -EAGAIN && replace_extent(fetch))
+	if (ret == -EAGAIN && replace_buffer(fetch))
 		submit_get(fetch, STORE_ROUTE_HTTP);
 	else
 		finish(fetch, ret);
@@ -295,40 +313,71 @@ static void read_disk_then_store(struct work *work)
 	fetch->piece = read_from_disk(fetch->version, fetch->piece.range, fetch->piece.buf);
 	store_set_call_start(fetch->call_start);
 	if (range_len(fetch->piece.range))
-		submit_get(fetch, STORE_ROUTE_BEST);
+		submit_get(fetch, fetch->route);
 	else
 		finish(fetch, 0);
 	store_set_call_start(0);
 }
 
-struct cached_extent *fetch_prepare_locked(struct version *version, struct range range,
-					   struct fetch **queue)
+static void init_locked(struct fetch *fetch, struct version *version, struct range range,
+			struct buf *buf) REQUIRES(cache_lock)
 {
-	struct cache *cache = version->cache;
-	struct fetch *fetch;
-	struct cached_extent *extent;
-	struct buf *buf;
-
-	extent = cached_extent_first_locked(version, range);
-	if (extent)
-		range.end = extent->range.start;
-	fetch = malloc(sizeof(*fetch));
-	buf = fetch ? memory_try_locked(cache, range_len(range)) : NULL;
-	extent = buf ? cached_extent_add_locked(version, range, buf) : NULL;
-	if (!extent) {
-		free(fetch);
-		return NULL;
-	}
-	*fetch = (struct fetch){ .version = version,
-				 .extent = extent,
+	*fetch = (struct fetch){ .version = version_get(version),
+				 .range = range,
+				 .route = STORE_ROUTE_BEST,
 				 .call_start = store_call_start(),
 				 .work.run = read_disk_then_store };
-	pin_extent(fetch);
-	LL_APPEND(*queue, fetch);
+	set_buffer(fetch, buf);
 	version->unread = true;
-	version->refs++;
-	cache->fetches++;
-	return extent;
+	version->cache->fetches++;
+}
+
+/* Return: the uncached bytes of @plan around the one that it needs; none if that is cached. */
+static struct range find_gap(struct version *version, struct fetch_plan plan)
+{
+	LOCK_GUARD(&version->lock);
+	struct range gap = plan.range;
+
+	for (struct cached_extent *extent;
+	     range_len(gap) && (extent = cached_extent_find_locked(version, gap));) {
+		if (extent->range.end <= plan.needed)
+			gap.start = extent->range.end;
+		else if (extent->range.start > plan.needed)
+			gap.end = extent->range.start;
+		else
+			gap.end = gap.start;
+	}
+	return gap;
+}
+
+/* Holding the cache's lock keeps others from filling the gap while memory is found for it. */
+int64_t fetch_prepare(struct version *version, struct fetch_plan plan, struct fetch **queue)
+{
+	LOCK_GUARD(&version->cache->lock);
+	struct range gap = find_gap(version, plan);
+	struct cached_extent *extent = NULL;
+	struct fetch *fetch;
+	struct buf *buf;
+
+	if (!range_len(gap))
+		return 0;
+	fetch = malloc(sizeof(*fetch));
+	buf = fetch ? memory_try_locked(version->cache, range_len(gap)) : NULL;
+	if (buf) {
+		LOCK(&version->lock);
+		extent = cached_extent_add_locked(version, gap,
+						  MIN(plan.expected, gap.end - plan.needed));
+		UNLOCK(&version->lock);
+	}
+	if (!extent) {
+		buf_put(buf);
+		free(fetch);
+		return -EAGAIN;
+	}
+	init_locked(fetch, version, gap, buf);
+	fetch->extent = extent;
+	LL_APPEND(*queue, fetch);
+	return range_len(gap);
 }
 
 void fetch_on_completion(struct fetch *fetch, struct work *on_completion)
@@ -346,6 +395,25 @@ void fetch_start(struct fetch *queue)
 		if (block_cache_enabled(cache->disk))
 			workq_add(cache->disk_readers, &fetch->work);
 		else
-			submit_get(fetch, STORE_ROUTE_BEST);
+			submit_get(fetch, fetch->route);
 	}
+}
+
+int fetch_unshared(struct version *version, struct range range, struct buf *buf,
+		   enum store_route route, struct extent_waiter *waiter)
+{
+	struct fetch *fetch = malloc(sizeof(*fetch));
+
+	if (!fetch) {
+		buf_put(buf);
+		return -ENOMEM;
+	}
+	LOCK(&version->cache->lock);
+	init_locked(fetch, version, range, buf);
+	UNLOCK(&version->cache->lock);
+	fetch->route = route;
+	fetch->waiter = waiter;
+	waiter->next = NULL;
+	fetch_start(fetch);
+	return 0;
 }

@@ -12,18 +12,24 @@ struct fetch;
 /* A range that is fetched into the pool starts and ends at a multiple of this, or at the EOF. */
 uint64_t fetch_alignment(const struct cache *cache);
 
+/* What to fetch into the shared cache. */
+struct fetch_plan {
+	struct range range;
+	uint64_t needed;   /* the fetch is cut down to the uncached bytes around this offset */
+	uint64_t expected; /* it is evicted last until this many bytes have been read from it */
+};
+
 /*
- * Create a cached extent for @range, and append the fetch that will fill it to @queue. The first
- * byte of @range must not be cached. The new extent is cut short at the first byte that is cached.
- * Return: the extent, or NULL if no memory is available without waiting.
+ * Create a cached extent for @plan, and append the fetch that will fill it to @queue. Never sleeps.
+ * Return: the bytes to be fetched, which are 0 if the needed byte is cached already; or -EAGAIN if
+ * no memory is available without waiting.
  */
-struct cached_extent *fetch_prepare_locked(struct version *version, struct range range,
-					   struct fetch **queue) REQUIRES(cache_lock);
+int64_t fetch_prepare(struct version *version, struct fetch_plan plan, struct fetch **queue);
 
 /* Have @on_completion run when the fetch has succeeded or failed. Call it before fetch_start(). */
 void fetch_on_completion(struct fetch *fetch, struct work *on_completion);
 
-/* Start all the fetches in @queue. The caller must not hold the cache's lock. */
+/* Start all the fetches in @queue. Hold no lock, since they may end inside this call. */
 void fetch_start(struct fetch *queue);
 
 /* Whether the disk cache has blocks for all of @range. Their contents are not verified. */
@@ -33,10 +39,14 @@ bool fetch_is_on_disk(struct version *version, struct range range);
 bool fetch_disk_is_behind(const struct cache *cache);
 
 /*
- * Load @range into a private extent, which other readers do not see, waiting for memory if need
- * be. *@out is pinned. With @must_keep, failing to write it to the disk cache is an error too.
+ * Start to load @range into @buf, for @waiter alone. This takes ownership of @buf. Return: 0, and
+ * @waiter->done() will be called, perhaps inside this call; or -ENOMEM.
  */
-int fetch_unshared(struct version *version, struct range range, bool must_keep, struct buf **out);
+int fetch_unshared(struct version *version, struct range range, struct buf *buf,
+		   enum store_route route, struct extent_waiter *waiter);
+
+/* Load @range into the disk cache, and wait for memory, the store and the disk to do so. */
+int fetch_to_disk(struct version *version, struct range range);
 
 /* The last resort, which needs no extent and no alignment: GET @range by HTTP, into @out. */
 int fetch_by_http(struct version *version, struct range range, char *out);

@@ -31,15 +31,6 @@ static void ended(struct work *work)
 	prefetch->done(prefetch);
 }
 
-static struct fetch *prepare(struct version *version, struct range all)
-{
-	struct fetch *fetch = NULL;
-	LOCK_GUARD(&version->cache->lock);
-
-	fetch_prepare_locked(version, all, &fetch);
-	return fetch;
-}
-
 bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch)
 {
 	struct range all = { 0, prefetch->object.size };
@@ -50,7 +41,7 @@ bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch
 		return false;
 	version->object = prefetch->object;
 	if (!fetch_disk_is_behind(cache) && !fetch_is_on_disk(version, all))
-		fetch = prepare(version, all);
+		fetch_prepare(version, (struct fetch_plan){ all, 0, all.end }, &fetch);
 	if (!fetch) {
 		version_put(version);
 		return false;

@@ -41,6 +41,7 @@ int dirty_file_create(struct cache *cache, const struct commit_target *target, s
 		return -ENOMEM;
 	}
 	dirty->cache = cache;
+	read_context_init(&dirty->base_reader);
 	dirty->base_reader.alone = true;
 	if (base) {
 		dirty->base = version_get(base);

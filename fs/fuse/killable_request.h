@@ -44,7 +44,10 @@ enum request_kind {
 
 typedef void handle_closer(struct ns *ns, uint64_t handle);
 
-/* One FUSE request in progress. It lives on its handler's stack; declare it with REQUEST(). */
+/*
+ * One FUSE request in progress. It normally lives on its handler's stack, declared with REQUEST().
+ * A read is handed from thread to thread instead, and the last of them calls request_end().
+ */
 struct fs_request {
 	fuse_req_t req;
 	enum request_kind kind;

@@ -13,8 +13,9 @@ struct mount {
 	struct cache *cache;
 	struct ns *ns;
 
-	/* Exists only while the session is being served. See killable_request.h. */
-	struct request_tracker *tracker;
+	/* These exist only while the session is being served. */
+	struct request_tracker *tracker;   /* see killable_request.h */
+	struct read_replier *read_replier; /* see ops_read.c */
 
 	/*
 	 * The mount's device number. It is 0 before mounting, or if the kernel does not report the

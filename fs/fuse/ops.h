@@ -11,7 +11,15 @@
 void ops_add_names(struct fuse_lowlevel_ops *ops);
 void ops_add_attrs(struct fuse_lowlevel_ops *ops);
 void ops_add_files(struct fuse_lowlevel_ops *ops);
+void ops_add_read(struct fuse_lowlevel_ops *ops);
 void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
+
+/*
+ * Start the threads that reply to reads which had to wait, and set @mount->read_replier. Stopping
+ * waits for the reads in progress, so do it once no more can arrive.
+ */
+int read_replier_start(struct mount *mount);
+void read_replier_stop(struct mount *mount);
 
 static inline struct ns_file *open_file_of(const struct fuse_file_info *fi)
 {

@@ -1,4 +1,4 @@
-/* The FUSE operations on the contents of files: open, read, write, fallocate, fsync and close. */
+/* The FUSE operations on the contents of files: open, write, fallocate, fsync and close. */
 #include <fcntl.h>
 
 #include "ops.h"
@@ -68,23 +68,6 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 		ns_close(request.ns, open);
 		ns_forget(request.ns, entry.inode, 1);
 	}
-}
-
-/* The reply points into the buffer pool, so the kernel copies straight from the downloaded data. */
-static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
-		    struct fuse_file_info *fi)
-{
-	REQUEST(request, req, REQUEST_QUERY, node, .handle = fi->fh);
-	struct file_view view;
-	int ret = request_begin(&request) ?: file_read(open_file_of(fi)->handle, off, size, &view);
-
-	if (ret) {
-		request_reply_result(&request, ret);
-		return;
-	}
-	if (request_claim_reply(&request, 0))
-		fuse_reply_iov(req, view.pieces, view.count);
-	file_view_release(&view);
 }
 
 /*
@@ -236,7 +219,6 @@ void ops_add_files(struct fuse_lowlevel_ops *ops)
 {
 	ops->open = op_open;
 	ops->create = op_create;
-	ops->read = op_read;
 	ops->write = op_write;
 	ops->fallocate = op_fallocate;
 	ops->flush = op_flush;

@@ -66,6 +66,17 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 		 status.tokens.reason.msg);
 }
 
+static int run_workers(struct mount *mount, struct fuse_session *session)
+{
+	int ret = read_replier_start(mount);
+
+	if (ret)
+		return ret;
+	ret = worker_pool_run(session);
+	read_replier_stop(mount);
+	return ret;
+}
+
 /* Return: the same as worker_pool_run(). */
 static int serve(struct mount *mount, struct fuse_session *session)
 {
@@ -76,7 +87,7 @@ static int serve(struct mount *mount, struct fuse_session *session)
 		return ret;
 	ret = invalidator_start(mount->ns, session, &invalidator);
 	if (!ret) {
-		ret = worker_pool_run(session);
+		ret = run_workers(mount, session);
 		invalidator_stop(invalidator);
 	}
 	request_tracker_stop(mount);
@@ -95,6 +106,7 @@ static struct fuse_session *create_session(struct mount *mount)
 	ops_add_names(&ops);
 	ops_add_attrs(&ops);
 	ops_add_files(&ops);
+	ops_add_read(&ops);
 	ops_add_ioctls(&ops);
 	if (options->passed_fd >= 0)
 		passed_fd_enforce_modes(&ops);

@@ -55,7 +55,6 @@ struct file_state {
 /* The result of a read: pointers into the pool, which stay valid until file_view_release(). */
 struct file_view {
 	unsigned count;
-	bool awaited; /* private: the read had to wait for a fetch */
 	struct iovec pieces[FILE_VIEW_PIECES];
 	struct buf *bufs[FILE_VIEW_PIECES];
 };
@@ -90,6 +89,25 @@ int file_close(struct file_handle *handle);
 /* Read all @len bytes, or as many as there are before the end of the file, or else fail. */
 int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view);
 void file_view_release(struct file_view *view);
+
+/* A read that no thread waits for. It is the caller's memory, and must outlive the read. */
+struct file_read {
+	uint64_t off;
+	size_t len;
+	struct file_view view; /* empty unless the read succeeds */
+
+	/* Runs on any thread, perhaps before file_read_start() has returned. It must not sleep. */
+	void (*done)(struct file_read *read, int result);
+};
+
+/*
+ * Like file_read(), but this never sleeps, and takes no mount-wide lock if the data is cached.
+ * Return: the result; or -EINPROGRESS, and @request->done() gets the result exactly once. @handle
+ * must stay open until then.
+ *
+ * The result is -EAGAIN if the read involves unsaved changes. Use file_read() for those.
+ */
+int file_read_start(struct file_handle *handle, struct file_read *request);
 
 /* Quick. Whether @handle has read any bytes that had to be fetched first. */
 bool file_was_cold(const struct file_handle *handle);

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "cache_state.h"
 #include "disk/disk_private.h"
 
@@ -143,8 +144,7 @@ static void check_nothing_leaked(void)
 	assert_int_equal(cache->dirty_ranges, 0);
 	assert_int_equal(cache->sent_bytes_on_disk, 0);
 	assert_int_equal(cache->disk_write_backlog, 0);
-	ASSUME_LOCKED(&cache->lock); /* the cache is idle */
-	assert_int_equal(cache->readers_ahead, 0);
+	assert_int_equal(active_readers_count(&cache->active_readers, clock_now()), 0);
 	ASSUME_LOCKED(&cache->disk->accounting.lock);
 	for (enum reservation_kind kind = 0; kind < RESERVATION_KINDS; kind++)
 		assert_int_equal(cache->disk->accounting.reserved_here[kind], 0);

@@ -1,0 +1,31 @@
+/* version_state.h: struct version, which object_version.h and cached_extent.h operate on. */
+#pragma once
+
+#include "cache_state.h"
+
+LOCK_CLASS(version_lock);
+
+struct version {
+	struct cache *cache;
+	struct store_object object; /* set before anybody reads from this version */
+	atomic_bool gone;	    /* the store has said that it no longer holds this version */
+	atomic_bool unread;	    /* a fetch has been started since a file handle last read */
+	atomic_uint refs;
+
+	/* No thread holds the locks of two versions at once. */
+	struct version_lock lock;
+	void *extents GUARDED_BY(version_lock); /* a tsearch(3) tree of its cached extents */
+
+	/* The metadata from a GET of the whole object, kept until version_take_meta(). */
+	struct fields meta GUARDED_BY(version_lock);
+	bool has_meta GUARDED_BY(version_lock);
+
+	/*
+	 * The object's modification time from the same GET as @meta, or 0. It is set under the
+	 * lock. object_prefetch.c reads it without the lock, which is safe because the version's
+	 * only fetch has ended by then.
+	 */
+	time_t meta_time;
+
+	char key[];
+};

@@ -1,0 +1,166 @@
+/*
+ * The FUSE read operation. The reply points into the buffer pool, so the kernel copies straight
+ * from the downloaded data.
+ *
+ * A worker answers a cached read itself, without the request tracker. It leaves any other read with
+ * the cache, and goes back for more requests. When the data arrives, a thread of the replier sends
+ * the reply, because that copy would hold up the transfers of the thread that brought the data.
+ * Only a read of unsaved data keeps a thread while it waits.
+ */
+#include <stdlib.h>
+
+#include "base/event.h"
+#include "base/thread.h"
+#include "base/workq.h"
+#include "ops.h"
+
+enum {
+	REREAD_THREADS = 256
+};
+
+struct read_replier {
+	struct workq *replies; /* its jobs only copy, so it has a thread for each core */
+	struct workq *rereads; /* its jobs wait, for a file that changed while it was being read */
+	atomic_uint waiting;   /* reads that a worker has left, and that have not ended */
+	struct event drained;
+};
+
+struct fuse_read {
+	struct fs_request request;
+	struct file_read read;
+	struct file_handle *handle;
+	struct read_replier *replier;
+	struct work work;
+	int result;
+
+	/*
+	 * The data may arrive before the worker has given the request to the tracker. Each of the
+	 * two sets this when it is done, and the second sees to the reply.
+	 */
+	atomic_bool half_done;
+};
+
+/* Reply to a request that the tracker knows, and free it. */
+static void reply_tracked(struct fuse_read *op)
+{
+	struct file_view *view = &op->read.view;
+
+	if (request_claim_reply(&op->request, op->result))
+		fuse_reply_iov(op->request.req, view->pieces, view->count);
+	file_view_release(view);
+	request_end(&op->request);
+	free(op);
+}
+
+static void read_and_reply(struct fuse_read *op)
+{
+	if (op->result == -EAGAIN)
+		op->result = file_read(op->handle, op->read.off, op->read.len, &op->read.view);
+	reply_tracked(op);
+}
+
+static void reply_later(struct work *work)
+{
+	struct fuse_read *op = container_of(work, struct fuse_read, work);
+	struct read_replier *replier = op->replier;
+
+	store_set_call_start(clock_now());
+	read_and_reply(op);
+	if (--replier->waiting == 0)
+		event_signal(&replier->drained);
+}
+
+static void data_arrived(struct file_read *read, int result)
+{
+	struct fuse_read *op = container_of(read, struct fuse_read, read);
+
+	op->result = result;
+	if (atomic_exchange(&op->half_done, true))
+		workq_add(result == -EAGAIN ? op->replier->rereads : op->replier->replies,
+			  &op->work);
+}
+
+/* request_begin() neither waits nor fails for a read, which conflicts with no other request. */
+static void leave_waiting(struct fuse_read *op)
+{
+	request_begin(&op->request);
+	op->replier->waiting++;
+	if (atomic_exchange(&op->half_done, true))
+		reply_later(&op->work);
+}
+
+static void reply_at_once(struct fuse_read *op, int result)
+{
+	if (result)
+		fuse_reply_err(op->request.req, -result);
+	else
+		fuse_reply_iov(op->request.req, op->read.view.pieces, op->read.view.count);
+	file_view_release(&op->read.view);
+	free(op);
+}
+
+static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
+		    struct fuse_file_info *fi)
+{
+	struct fuse_read *op = malloc(sizeof(*op));
+	int ret;
+
+	if (!op) {
+		fuse_reply_err(req, ENOMEM);
+		return;
+	}
+	*op = (struct fuse_read){
+		.request = { .req = req, .kind = REQUEST_QUERY, .node = node, .handle = fi->fh },
+		.read = { .off = off, .len = size, .done = data_arrived },
+		.handle = open_file_of(fi)->handle,
+		.replier = mount_of(req)->read_replier,
+		.work.run = reply_later,
+	};
+	store_set_call_start(clock_now());
+	ret = file_read_start(op->handle, &op->read);
+	if (ret == -EINPROGRESS) {
+		leave_waiting(op);
+	} else if (ret == -EAGAIN) {
+		op->result = request_begin(&op->request) ?: ret;
+		read_and_reply(op);
+	} else {
+		reply_at_once(op, ret);
+	}
+	store_set_call_start(0);
+}
+
+void ops_add_read(struct fuse_lowlevel_ops *ops)
+{
+	ops->read = op_read;
+}
+
+int read_replier_start(struct mount *mount)
+{
+	struct read_replier *replier = calloc(1, sizeof(*replier));
+	int ret;
+
+	if (!replier)
+		return -ENOMEM;
+	event_init(&replier->drained);
+	mount->read_replier = replier;
+	ret = workq_create("reply", cpu_count(), &replier->replies)
+		      ?: workq_create("reread", REREAD_THREADS, &replier->rereads);
+	if (ret)
+		read_replier_stop(mount);
+	return ret;
+}
+
+void read_replier_stop(struct mount *mount)
+{
+	struct read_replier *replier = mount->read_replier;
+
+	for (uint64_t seen; seen = event_count(&replier->drained), replier->waiting;)
+		event_wait(&replier->drained, seen, FOREVER);
+	if (replier->replies)
+		workq_destroy(replier->replies);
+	if (replier->rereads)
+		workq_destroy(replier->rereads);
+	event_fini(&replier->drained);
+	free(replier);
+	mount->read_replier = NULL;
+}
