@@ -1,7 +1,6 @@
 #include "buffer.h"
 
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,25 +30,54 @@ struct client_buffer {
 	uint64_t forks GUARDED_BY(library_lock);
 };
 
-static void *buffers GUARDED_BY(library_lock); /* a tsearch(3) tree, by address */
+/* Sorted by address. tsearch(3) would call libc's allocator, which the preload must avoid. */
+static struct client_buffer **buffers GUARDED_BY(library_lock);
+static size_t buffer_count GUARDED_BY(library_lock);
 
-/* Buffers that overlap compare as equal, so a search for one byte finds the buffer around it. */
-static int compare_buffers(const void *left, const void *right)
+/* Return: the index of the first buffer that ends after @address. */
+static size_t search_locked(const void *address) REQUIRES(library_lock)
 {
-	const struct huge_map *a = &((const struct client_buffer *)left)->map;
-	const struct huge_map *b = &((const struct client_buffer *)right)->map;
+	size_t low = 0, high = buffer_count;
 
-	if ((uintptr_t)a->base + a->len <= (uintptr_t)b->base)
-		return -1;
-	return (uintptr_t)b->base + b->len <= (uintptr_t)a->base;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		const struct huge_map *map = &buffers[middle]->map;
+
+		if ((uintptr_t)map->base + map->len <= (uintptr_t)address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 static struct client_buffer *find_locked(const void *address) REQUIRES(library_lock)
 {
-	struct client_buffer key = { .map = { .base = (char *)address, .len = 1 } };
-	struct client_buffer **found = tfind(&key, &buffers, compare_buffers);
+	size_t at = search_locked(address);
 
-	return found ? *found : NULL;
+	if (at == buffer_count || (uintptr_t)address < (uintptr_t)buffers[at]->map.base)
+		return NULL;
+	return buffers[at];
+}
+
+static int insert_locked(struct client_buffer *buffer) REQUIRES(library_lock)
+{
+	size_t at = search_locked(buffer->map.base);
+	struct client_buffer **grown = realloc(buffers, (buffer_count + 1) * sizeof(void *));
+
+	if (!grown)
+		return -ENOMEM;
+	buffers = grown;
+	memmove(&buffers[at + 1], &buffers[at], (buffer_count++ - at) * sizeof(void *));
+	buffers[at] = buffer;
+	return 0;
+}
+
+static void remove_locked(const struct client_buffer *buffer) REQUIRES(library_lock)
+{
+	size_t at = search_locked(buffer->map.base);
+
+	memmove(&buffers[at], &buffers[at + 1], (--buffer_count - at) * sizeof(void *));
 }
 
 static struct buffer_mapping *mapping_at_locked(struct client_buffer *buffer, const char *address)
@@ -140,7 +168,7 @@ int s3rdmafs_alloc(size_t size, void **out)
 	ret = create_locked(align_up(size, getpagesize()), &buffer);
 	if (ret)
 		return ret;
-	if (!tsearch(buffer, &buffers, compare_buffers)) {
+	if (insert_locked(buffer)) {
 		destroy(buffer);
 		return -ENOMEM;
 	}
@@ -155,7 +183,7 @@ void s3rdmafs_free(void *address)
 
 	if (!buffer)
 		return;
-	tdelete(buffer, &buffers, compare_buffers);
+	remove_locked(buffer);
 	discard_locked(buffer, buffer->map.base, buffer->map.len);
 	destroy(buffer);
 }
