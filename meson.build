@@ -41,8 +41,19 @@ have_ucx = ucx.found()
 is_debug = get_option('buildtype') == 'debug' or get_option('b_sanitize') != 'none'
 check_locks = is_debug and not get_option('fuzz')
 
+# "s3rdmafs run" finds the preload by a relative path, unless a directory is outside the prefix.
+preload_dir = get_option('libdir') / 's3rdmafs'
+bindir_to_prefix = get_option('prefix')
+if not get_option('bindir').startswith('/')
+  bindir_to_prefix = ''
+  foreach level : get_option('bindir').split('/')
+    bindir_to_prefix += level in ['', '.'] ? '' : '../'
+  endforeach
+endif
+
 config = configuration_data()
 config.set_quoted('S3RDMAFS_VERSION', meson.project_version())
+config.set_quoted('PRELOAD_DIR_FROM_BINDIR', bindir_to_prefix / preload_dir)
 config.set10('CHECK_LOCKS', check_locks)
 config.set10('HAVE_DC', have_dc)
 config.set10('HAVE_RC', have_rc)
@@ -64,6 +75,7 @@ subdir('contrib/packaging/systemd')
 subdir('tests/unit')
 subdir('tests/harness/disk-faults')
 subdir('tests/harness/fake-mlx5')
+subdir('tests/harness/interrupted-reader')
 subdir('tests/harness/rdma-peers')
 subdir('tests/fuzz')
 

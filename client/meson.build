@@ -29,3 +29,4 @@ import('pkgconfig').generate(
 )
 
 subdir('python')
+subdir('preload')

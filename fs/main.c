@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/did_you_mean.h"
 #include "base/log.h"
@@ -10,6 +11,7 @@
 #include "cli/help.h"
 #include "cli/mount/command.h"
 #include "cli/recover/command.h"
+#include "cli/run/command.h"
 #include "cli/status/command.h"
 #include "cli/sync/command.h"
 #include "cli/umount/command.h"
@@ -18,13 +20,8 @@
 
 /* Every command that has a name, in the order of --help. Anything else is a bucket to mount. */
 static const struct command *const commands[] = {
-	&umount_command,
-	&status_command,
-	&doctor_command,
-	&warm_command,
-	&sync_command,
-	&recover_command,
-	NULL,
+	&umount_command, &status_command,  &doctor_command, &warm_command,
+	&sync_command,	 &recover_command, &run_command,    NULL,
 };
 
 static const struct command *find_command(const char *word)
@@ -44,13 +41,17 @@ static bool has_argument(int argc, char *const *argv, const char *brief, const c
 	return false;
 }
 
-/* A word with ":" or "/" in it is plainly a bucket, and is not compared with the commands. */
+/*
+ * A word with ":" or "/" in it is plainly a bucket, and is not compared with the commands. Nor is
+ * any word compared with "run", as buckets such as "runs" are common.
+ */
 static struct spelling nearest_command(const char *word)
 {
 	struct spelling spelling = { .typed = word };
 
 	for (const struct command *const *each = commands; *each && !strpbrk(word, ":/"); each++) {
-		spelling_consider(&spelling, (*each)->name);
+		if (*each != &run_command)
+			spelling_consider(&spelling, (*each)->name);
 		if ((*each)->alias)
 			spelling_consider(&spelling, (*each)->alias);
 	}
@@ -65,6 +66,21 @@ static bool is_from_fstab(int argc, char *const *argv)
 {
 	return argc == 4 && strcmp(argv[2], "-o") == 0 &&
 	       (strstr(argv[3], ",suid") || strstr(argv[3], ",nosuid"));
+}
+
+/*
+ * Return: the command that the arguments name, or NULL to mount. A bucket in fstab may be called
+ * "run". Its mount point tells it from a command, being an absolute path that is not a program.
+ */
+static const struct command *choose_command(int argc, char *const *argv)
+{
+	const struct command *command = argc ? find_command(argv[0]) : NULL;
+	struct stat file;
+
+	if (command == &run_command && is_from_fstab(argc, argv) && *argv[1] == '/' &&
+	    (stat(argv[1], &file) || !S_ISREG(file.st_mode)))
+		return NULL;
+	return command;
 }
 
 /*
@@ -102,8 +118,9 @@ static int mount_unless_mistyped(int argc, char *const *argv, struct err *err)
 int main(int argc, char **argv)
 {
 	bool is_mount_helper = skip_prefix(program_invocation_short_name, "mount.");
-	const struct command *command = argc > 1 && !is_mount_helper ? find_command(argv[1]) : NULL;
-	bool wants_help = has_argument(argc, argv, "-h", "--help");
+	const struct command *command = is_mount_helper ? NULL : choose_command(argc - 1, argv + 1);
+	int own_argc = command && command->takes_command ? MIN(argc, 3) : argc;
+	bool wants_help = has_argument(own_argc, argv, "-h", "--help");
 	struct err err;
 	int ret = 0;
 
@@ -113,7 +130,7 @@ int main(int argc, char **argv)
 		help_print_command(command);
 	else if (wants_help)
 		help_print_overview(&mount_command, commands);
-	else if (has_argument(argc, argv, "-V", "--version"))
+	else if (has_argument(own_argc, argv, "-V", "--version"))
 		puts("s3rdmafs " S3RDMAFS_VERSION);
 	else if (command)
 		return command->run(argc - 2, argv + 2);

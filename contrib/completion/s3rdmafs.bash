@@ -64,7 +64,9 @@ _s3rdmafs() {
 	mapfile -t commands < <(sed -nE 's/^ +s3rdmafs ([a-z]+) .*/\1/p' <<<"$help")
 	((cword == 1)) || [[ " ${commands[*]} " != *" ${words[1]} "* ]] || command=${words[1]}
 
-	if [[ $prev == -o || $cur == -o?* ]]; then
+	if [[ $command == run ]] && [[ $cword -gt 2 || $cur != -* ]]; then
+		if [[ ${words[2]} == -- ]]; then _command_offset 3; else _command_offset 2; fi
+	elif [[ $prev == -o || $cur == -o?* ]]; then
 		_s3rdmafs_option "$2"
 	elif [[ $cur == -* ]]; then
 		mapfile -t flags < <(grep -E "^(Usage:)? +s3rdmafs ${command:-[^ ]*[A-Z]}" <<<"$help" |

@@ -20,6 +20,9 @@ struct command {
 	/* The command takes -o, so its help lists the mount options too. */
 	bool takes_options;
 
+	/* The arguments are another program's command line, so only the first can be our flag. */
+	bool takes_command;
+
 	/* Takes the arguments after the name, and logs its own errors. Return: the exit status. */
 	int (*run)(int argc, char *const *argv);
 };

@@ -6,7 +6,7 @@ import pytest
 
 from harness import program, run
 
-COMMANDS = ["umount", "status", "doctor", "warm", "sync", "recover"]
+COMMANDS = ["umount", "status", "doctor", "warm", "sync", "recover", "run"]
 
 
 def help_of(*arguments):
@@ -30,7 +30,8 @@ def test_the_overview_lists_the_commands_and_the_options():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_has_its_own_help(command):
     text = help_of(command, "--help")
-    assert text == help_of(command, "-h") == help_of(command, "/absent", "--help")
+    assert text == help_of(command, "-h")
+    assert command == "run" or text == help_of(command, "/absent", "--help")
     usage, description, flags, example, *options = text.split("\n\n")
     assert usage.startswith("Usage: ") and set(re.findall(r"s3rdmafs (\S+)", usage)) == {command}
     assert description.endswith(".")
@@ -49,7 +50,8 @@ def test_unmount_is_another_name_for_umount():
     ("doctor", 2), ("doctor s3://b -o colour=red", 2), ("doctor s3://b -o ttl=5x", 2),
     ("warm", 2), ("warm -r /absent", 2),
     ("sync", 2), ("sync -r /absent", 2),
-    ("recover", 2), ("recover /absent --store", 2)])
+    ("recover", 2), ("recover /absent --store", 2),
+    ("run", 125), ("run --", 125), ("run -x true", 125)])
 def test_a_usage_error_points_to_the_help_of_its_command(arguments, status):
     command = arguments.split()[0]
     result = run(program("s3rdmafs"), *arguments.split(), check=False)

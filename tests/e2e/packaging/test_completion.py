@@ -47,6 +47,8 @@ def test_a_tab_finishes_the_word(tmp_path):
         "s3rdmafs b /m -o timeout=": "s3rdmafs b /m -o timeout=",
         "s3rdmafs umount --w": "s3rdmafs umount --w",
         "s3rdmafs warm no": "s3rdmafs warm notes.pem",
+        "s3rdmafs run sha256s": "s3rdmafs run sha256sum",
+        "s3rdmafs run -- cat no": "s3rdmafs run -- cat notes.pem",
         "s3rdmafs s3://b/p n": "s3rdmafs s3://b/p nvme/",
         "s3rdmafs b /m -o ro,allow": "s3rdmafs b /m -o ro,allow_other",
         "s3rdmafs b /m -oallow": "s3rdmafs b /m -oallow_other",

@@ -24,7 +24,7 @@ def calls():
     for path, symbol, kind in re.findall(r"^(.*): (\S+) (\w)", symbols, re.M):
         if kind == "U":
             used_by[sources[path]].append(symbol)
-        else:
+        elif sources[path].name != "interpose.c":  # whose names, to everybody else, are libc's
             defined_in[symbol] = sources[path]
     return {source: {defined_in[symbol] for symbol in symbols if symbol in defined_in}
             for source, symbols in used_by.items()}

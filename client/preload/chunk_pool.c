@@ -1,0 +1,84 @@
+#include "chunk_pool.h"
+
+#include "lib/process.h"
+#include "s3rdmafs.h"
+
+enum {
+	SLABS_MAX = 16,
+	SLAB_CHUNKS = 4,
+	SLAB_IDLE_MS = 1000
+};
+
+struct chunk_slab {
+	void *base;	/* NULL until it is needed */
+	unsigned taken; /* a bit for each chunk */
+	int64_t used_at;
+};
+
+static struct chunk_pool_lock lock = { PTHREAD_MUTEX_INITIALIZER };
+static struct chunk_slab slabs[SLABS_MAX] GUARDED_BY(chunk_pool_lock);
+
+/* Taking the lowest free chunk touches the fewest pages, and lets the last slabs fall idle. */
+char *chunk_alloc(void)
+{
+	LOCK_GUARD(&lock);
+
+	for (unsigned i = 0; i < SLABS_MAX; i++) {
+		struct chunk_slab *slab = &slabs[i];
+		unsigned index = __builtin_ctz(~slab->taken);
+
+		if (index == SLAB_CHUNKS)
+			continue;
+		if (!slab->base && s3rdmafs_alloc(SLAB_CHUNKS * CHUNK_SIZE, &slab->base))
+			return NULL;
+		slab->taken |= 1u << index;
+		return (char *)slab->base + index * CHUNK_SIZE;
+	}
+	return NULL;
+}
+
+void chunk_free(const char *chunk)
+{
+	LOCK_GUARD(&lock);
+
+	for (unsigned i = 0; i < SLABS_MAX; i++) {
+		uint64_t index = ((uintptr_t)chunk - (uintptr_t)slabs[i].base) / CHUNK_SIZE;
+
+		if (slabs[i].base && index < SLAB_CHUNKS) {
+			slabs[i].taken &= ~(1u << index);
+			slabs[i].used_at = process_clock_ms();
+		}
+	}
+}
+
+static void free_slab(struct chunk_slab *slab)
+{
+	s3rdmafs_free(slab->base);
+	*slab = (struct chunk_slab){ 0 };
+}
+
+void chunk_pool_trim(bool work_done)
+{
+	int64_t now = process_clock_ms();
+	LOCK_GUARD(&lock);
+
+	for (unsigned i = 0; i < SLABS_MAX; i++)
+		work_done &= !slabs[i].taken;
+	for (unsigned i = 1; i < SLABS_MAX; i++)
+		if (slabs[i].base && !slabs[i].taken &&
+		    (work_done || now - slabs[i].used_at >= SLAB_IDLE_MS))
+			free_slab(&slabs[i]);
+}
+
+void chunk_pool_before_fork(void)
+{
+	LOCK(&lock);
+}
+
+void chunk_pool_after_fork(bool in_child)
+{
+	for (unsigned i = 0; in_child && i < SLABS_MAX; i++)
+		if (slabs[i].base)
+			free_slab(&slabs[i]);
+	UNLOCK(&lock);
+}
