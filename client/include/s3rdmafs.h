@@ -38,7 +38,7 @@ extern "C" {
 int s3rdmafs_alloc(size_t size, void **out);
 
 /* Free what s3rdmafs_alloc() returned. No read into it may be in flight. Accepts NULL. */
-void s3rdmafs_free(void *buffer);
+void s3rdmafs_free(void *data);
 
 /*
  * After a failed RDMA transfer, the library puts fresh pages at the addresses that the transfer

@@ -176,10 +176,10 @@ int s3rdmafs_alloc(size_t size, void **out)
 	return 0;
 }
 
-void s3rdmafs_free(void *address)
+void s3rdmafs_free(void *data)
 {
 	LOCK_GUARD(&process_lock);
-	struct client_buffer *buffer = address ? find_locked(address) : NULL;
+	struct client_buffer *buffer = data ? find_locked(data) : NULL;
 
 	if (!buffer)
 		return;

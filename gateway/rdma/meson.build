@@ -12,7 +12,8 @@ if have_rc
 endif
 if have_ucx
   gateway_rdma_sources += files(
-    'ucx/initiator.c', 'ucx/peer.c', 'ucx/shm_segment.c', 'ucx/token_check.c',
+    'ucx/initiator.c', 'ucx/peer.c', 'ucx/program_buffer.c', 'ucx/shm_segment.c',
+    'ucx/token_check.c',
   )
   gateway_rdma_deps += ucx_context
 endif

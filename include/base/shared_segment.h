@@ -15,7 +15,8 @@
 
 #include "base/huge_pages.h"
 
-#define SEGMENT_MAX GIB
+/* A NIC pins a whole segment at a time. By default, Linux allows 4,096 segments, or 1 TiB. */
+#define SEGMENT_MAX (256 * MIB)
 #define SEGMENT_ANY_OWNER ((uid_t)-1)
 
 /* Whoever has a segment's name can have the mount write to it, so never log one. */

@@ -14,8 +14,8 @@
 #include "base/checksum.h"
 #include "base/err.h"
 #include "base/fields.h"
-#include "base/huge_pages.h"
 #include "base/numa.h"
+#include "base/shared_segment.h"
 #include "base/subnet.h"
 #include "transport/token.h"
 #include "transport/ucx_transports.h"
@@ -31,6 +31,7 @@ struct fabric {
 	/* Why the fabric is out of order, such as a port that is down; or NULL while it works. */
 	_Atomic(const char *) outage;
 	struct numa_locality home; /* the NUMA node of its NIC */
+	bool pins;		   /* import_block() faults in and locks all of a block's pages */
 };
 
 /* Memory that is registered as a whole, under one remote key (rkey). */
@@ -44,6 +45,11 @@ struct fabric_block {
 	 * the first write to that range.
 	 */
 	struct huge_map shared;
+	/*
+	 * The server needs a program's permission to reach this block. So if a token for it fails,
+	 * that says nothing about the fabric.
+	 */
+	bool program_controls_access;
 };
 
 /* The range of memory that one request transfers. */
@@ -120,6 +126,17 @@ struct fabric_ops {
 	 */
 	void (*free_block)(struct fabric_block *block);
 	int (*rekey)(struct fabric_block *block, struct err *err);
+
+	/*
+	 * import_block() registers memory that belongs to a program, and release_block() undoes
+	 * that. @memory must stay mapped in between. @name is that of its segment, or NULL if the
+	 * segment is in another IPC namespace. Set @exposed if a transfer for one of the block's
+	 * tokens may still arrive. Both may sleep, and both are NULL if there are no tokens.
+	 */
+	int (*import_block)(struct fabric *fabric, const struct huge_map *memory,
+			    const struct segment_name *name, struct fabric_block **out,
+			    struct err *err);
+	void (*release_block)(struct fabric_block *block, bool exposed);
 
 	/*
 	 * These never sleep. token() appends the token for @window to @out. reply() parses the

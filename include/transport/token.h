@@ -10,6 +10,7 @@
 
 #include "base/fields.h"
 #include "base/net.h"
+#include "base/shared_segment.h"
 #include "base/strbuf.h"
 
 #define DC_TOKEN_HEADER "x-amz-rdma-token"
@@ -65,6 +66,18 @@ struct ucx_token {
 
 void ucx_token_format(struct strbuf *sb, const struct ucx_token *token);
 int ucx_token_parse(const char *text, struct ucx_token *out);
+
+/*
+ * Version 2 of the ucx token, for a program's buffer on the gateway's own host. UCX can share only
+ * memory that it has allocated itself, so this token names the segment directly.
+ */
+struct segment_token {
+	struct segment_name segment;
+	uint64_t offset, len;
+};
+
+void segment_token_format(struct strbuf *sb, const struct segment_token *token);
+int segment_token_parse(const char *text, struct segment_token *out);
 
 /* A server replies with a status and the number of bytes moved. */
 struct token_reply {

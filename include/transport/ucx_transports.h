@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /*
  * System V shared memory only. A remote key for POSIX shared memory contains a file descriptor
  * number, so a stale remote key could open whichever file has since been given that descriptor.
@@ -24,3 +26,6 @@ struct ucx_transports {
  * the operator has not named.
  */
 int ucx_transports_parse(const char *text, struct ucx_transports *out);
+
+/* Whether System V shared memory is among @transports. */
+bool ucx_transports_have_sysv(const struct ucx_transports *transports);

@@ -67,6 +67,19 @@ static void try_ucx(const char *text)
 	try_token_check(&token);
 }
 
+static void try_segment(const char *text)
+{
+	struct strbuf written = { 0 };
+	struct segment_token token;
+
+	if (segment_token_parse(text, &token))
+		return;
+	require_window(token.offset, token.len);
+	segment_token_format(&written, &token);
+	require(strcasecmp(written.data, text) == 0);
+	strbuf_free(&written);
+}
+
 /* Format a token and parse it back. The input is a one-byte worker address, then a remote key. */
 static void try_ucx_bytes(struct input input)
 {
@@ -128,6 +141,7 @@ void fuzz_one(struct input input)
 
 	try_rc(text);
 	try_ucx(text);
+	try_segment(text);
 	try_ucx_bytes(input);
 	try_reply(text);
 	try_dc_reply(input);

@@ -34,6 +34,7 @@ int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct
 {
 	nic->context = context;
 	nic->port = port;
+	nic->fabric.pins = true;
 	numa_find_locality(context->device->ibdev_path, &nic->fabric.home);
 	if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "cannot watch the device");
@@ -114,6 +115,30 @@ void nic_free_block(struct fabric_block *block)
 		ibv_dereg_mr(own->mr);
 	munmap(block->base, block->len);
 	free(own);
+}
+
+int nic_import_block(struct fabric *fabric, const struct huge_map *memory,
+		     const struct segment_name *name, struct fabric_block **out, struct err *err)
+{
+	struct nic_block *block = malloc(sizeof(*block));
+	int ret;
+
+	if (!block)
+		return err_nomem(err);
+	block->block =
+		(struct fabric_block){ .fabric = fabric, .base = memory->base, .len = memory->len };
+	ret = register_block(block, err);
+	if (ret)
+		free(block);
+	else
+		*out = &block->block;
+	return ret;
+}
+
+void nic_release_block(struct fabric_block *block, bool exposed)
+{
+	ibv_dereg_mr(block_of(block)->mr);
+	free(block_of(block));
 }
 
 /* Deregister first. Otherwise RLIMIT_MEMLOCK would have to cover both registrations. */

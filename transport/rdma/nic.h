@@ -27,10 +27,13 @@ struct nic {
 int nic_init(struct nic *nic, struct ibv_context *context, unsigned port, struct err *err);
 void nic_fini(struct nic *nic);
 
-/* These implement alloc_block(), free_block() and rekey() of struct fabric_ops. */
+/* These implement the operations of the same names in struct fabric_ops. */
 int nic_alloc_block(struct fabric *fabric, size_t len, struct fabric_block **out, struct err *err);
 void nic_free_block(struct fabric_block *block);
 int nic_rekey(struct fabric_block *block, struct err *err);
+int nic_import_block(struct fabric *fabric, const struct huge_map *memory,
+		     const struct segment_name *name, struct fabric_block **out, struct err *err);
+void nic_release_block(struct fabric_block *block, bool exposed);
 
 /* The remote address and the remote key by which a peer reaches the start of @window. */
 uint64_t nic_address(const struct fabric_window *window);

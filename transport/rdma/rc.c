@@ -335,6 +335,8 @@ const struct fabric_ops rc_fabric_ops = {
 	.alloc_block = nic_alloc_block,
 	.free_block = nic_free_block,
 	.rekey = nic_rekey,
+	.import_block = nic_import_block,
+	.release_block = nic_release_block,
 	.token = rc_make_token,
 	.reply = rc_reply,
 };

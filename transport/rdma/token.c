@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 #define UCX_TOKEN_VERSION "1:"
+#define SEGMENT_TOKEN_VERSION "2:"
 
 /*
  * Each take_*() function consumes the next piece of a token. On a syntax error it sets *@text to
@@ -133,6 +134,23 @@ int ucx_token_parse(const char *text, struct ucx_token *out)
 	    !window_valid(out->addr, out->len))
 		return -EINVAL;
 	return 0;
+}
+
+void segment_token_format(struct strbuf *sb, const struct segment_token *token)
+{
+	strbuf_printf(
+		sb, SEGMENT_TOKEN_VERSION "%08" PRIx64 ":%016" PRIx64 ":%016" PRIx64 ":%016" PRIx64,
+		token->segment.id, token->segment.secret, token->offset, token->len);
+}
+
+int segment_token_parse(const char *text, struct segment_token *out)
+{
+	text = skip_prefix(text, SEGMENT_TOKEN_VERSION);
+	out->segment.id = take_number(&text, 8, 16);
+	out->segment.secret = take_hex_field(&text, 16);
+	out->offset = take_hex_field(&text, 16);
+	out->len = take_hex_field(&text, 16);
+	return at_end(text) && window_valid(out->offset, out->len) ? 0 : -EINVAL;
 }
 
 void token_reply_format(const struct token_reply *reply, char out[TOKEN_REPLY_SIZE])

@@ -29,6 +29,7 @@ struct ucx {
 	 * once.
 	 */
 	bool by_shared_memory;
+	bool segment_tokens; /* the server can attach a program's segment itself */
 
 	/*
 	 * The lock guards the fields down to @scratch_count, and is held for every call into UCX.
@@ -66,6 +67,10 @@ struct ucx_block {
 	char *address; /* the block's address in UCX; @block.base may be a second mapping */
 	void *rkey;
 	size_t rkey_len;
+
+	/* An imported block has one of these. */
+	struct segment_name segment; /* for segment tokens, which need none of the above */
+	struct huge_map mirror;	     /* a mapping at @address, which a late transfer may reach */
 };
 
 static int failed(struct err *err, const char *what, ucs_status_t status)
@@ -198,6 +203,8 @@ static int ucx_open(const struct fabric_config *config, struct fabric **out, str
 		return err_nomem(err);
 	ucx->fabric.ops = &ucx_fabric_ops;
 	ucx->by_shared_memory = !named || (same_host && !fabric_host_has_rdma());
+	ucx->segment_tokens = same_host && ucx_transports_have_sysv(transports);
+	ucx->fabric.pins = !ucx->segment_tokens;
 	ucx->watcher = (struct fabric_watcher){ .fds = { -1, -1 }, .serve = serve_worker };
 	pthread_mutex_init(&ucx->lock.mutex, NULL);
 	nosleep_mutex_init(&ucx->address_lock.mutex);
@@ -230,7 +237,29 @@ static void free_block_locked(struct ucx *ucx, struct ucx_block *block) REQUIRES
 		ucp_rkey_buffer_release(block->rkey);
 	if (block->memory)
 		ucp_mem_unmap(ucx->context, block->memory);
+	huge_map_free(&block->mirror);
 	free(block);
+}
+
+/* On failure, the caller frees the block. */
+static int register_locked(struct ucx *ucx, struct ucx_block *block,
+			   const ucp_mem_map_params_t *params, struct err *err) REQUIRES(ucx_lock)
+{
+	ucp_mem_attr_t attr = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS };
+	ucs_status_t status = ucp_mem_map(ucx->context, params, &block->memory);
+
+	if (status == UCS_OK)
+		status = ucp_mem_query(block->memory, &attr);
+	if (status == UCS_OK)
+		status = ucp_rkey_pack(ucx->context, block->memory, &block->rkey, &block->rkey_len);
+	if (status == UCS_OK && block->rkey_len > UCX_RKEY_MAX)
+		status = UCS_ERR_EXCEEDS_LIMIT;
+	if (status != UCS_OK)
+		return fabric_explain_lock_limit(err,
+						 failed(err, "cannot get memory from UCX", status));
+	block->region = ++ucx->last_region;
+	block->address = attr.address;
+	return 0;
 }
 
 static int ucx_alloc_block(struct fabric *fabric, size_t len, struct fabric_block **out,
@@ -243,29 +272,20 @@ static int ucx_alloc_block(struct fabric *fabric, size_t len, struct fabric_bloc
 		.length = align_up(len, getpagesize()) + getpagesize(),
 		.flags = UCP_MEM_MAP_ALLOCATE,
 	};
-	ucp_mem_attr_t attr = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS };
 	struct ucx_block *block = calloc(1, sizeof(*block));
 	LOCK_GUARD(&ucx->lock);
-	ucs_status_t status;
+	int ret;
 
 	if (!block)
 		return err_nomem(err);
-	status = ucp_mem_map(ucx->context, &params, &block->memory);
-	if (status == UCS_OK)
-		status = ucp_mem_query(block->memory, &attr);
-	if (status == UCS_OK)
-		status = ucp_rkey_pack(ucx->context, block->memory, &block->rkey, &block->rkey_len);
-	if (status == UCS_OK && block->rkey_len > UCX_RKEY_MAX)
-		status = UCS_ERR_EXCEEDS_LIMIT;
-	if (status != UCS_OK) {
+	ret = register_locked(ucx, block, &params, err);
+	if (ret) {
 		free_block_locked(ucx, block);
-		return fabric_explain_lock_limit(err,
-						 failed(err, "cannot get memory from UCX", status));
+		return ret;
 	}
-	block->block = (struct fabric_block){ .fabric = fabric, .base = attr.address, .len = len };
-	block->region = ++ucx->last_region;
-	block->address = attr.address;
-	if (ucx->by_shared_memory && !huge_map_mirror(attr.address, len, &block->block.shared))
+	block->block =
+		(struct fabric_block){ .fabric = fabric, .base = block->address, .len = len };
+	if (ucx->by_shared_memory && !huge_map_mirror(block->address, len, &block->block.shared))
 		block->block.base = block->block.shared.base;
 	*out = &block->block;
 	return 0;
@@ -328,9 +348,70 @@ static void ucx_free_block(struct fabric_block *base)
 		ucp_worker_signal(ucx->worker);
 }
 
-static int ucx_make_token(const struct fabric_window *window, struct strbuf *out)
+static int register_mirror_locked(struct ucx *ucx, struct ucx_block *block, struct err *err)
+	REQUIRES(ucx_lock)
 {
-	const struct ucx_block *block = container_of(window->block, struct ucx_block, block);
+	ucp_mem_map_params_t params = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+		.length = block->block.len,
+	};
+
+	if (huge_map_mirror(block->block.base, block->block.len, &block->mirror))
+		return err_nomem(err);
+	params.address = block->mirror.base;
+	return register_locked(ucx, block, &params, err);
+}
+
+static int ucx_import_block(struct fabric *fabric, const struct huge_map *memory,
+			    const struct segment_name *name, struct fabric_block **out,
+			    struct err *err)
+{
+	struct ucx *ucx = container_of(fabric, struct ucx, fabric);
+	struct ucx_block *block;
+	LOCK_GUARD(&ucx->lock);
+	int ret = 0;
+
+	if (ucx->segment_tokens && !name)
+		return err_set(err, -EXDEV, "the program is in another IPC namespace");
+	block = calloc(1, sizeof(*block));
+	if (!block)
+		return err_nomem(err);
+	block->block = (struct fabric_block){ .fabric = fabric,
+					      .base = memory->base,
+					      .len = memory->len,
+					      .program_controls_access = ucx->segment_tokens };
+	if (ucx->segment_tokens)
+		block->segment = *name;
+	else
+		ret = register_mirror_locked(ucx, block, err);
+	if (ret)
+		free_block_locked(ucx, block);
+	else
+		*out = &block->block;
+	return ret;
+}
+
+/*
+ * If a transfer may still arrive, the addresses that UCX knows must never be reused, as in
+ * ucx_free_block(). Should scratch memory be refused, the program's old pages stay there instead.
+ */
+static void ucx_release_block(struct fabric_block *base, bool exposed)
+{
+	struct ucx *ucx = container_of(base->fabric, struct ucx, fabric);
+	struct ucx_block *block = container_of(base, struct ucx_block, block);
+	LOCK_GUARD(&ucx->lock);
+
+	if (exposed && block->mirror.base) {
+		if (map_scratch(block->mirror.base, block->mirror.len, MAP_FIXED))
+			add_scratch_range_locked(ucx, block->mirror.base, block->mirror.len);
+		block->mirror.base = NULL;
+	}
+	free_block_locked(ucx, block);
+}
+
+static int make_worker_token(const struct ucx_block *block, const struct fabric_window *window,
+			     struct strbuf *out)
+{
 	struct ucx *ucx = container_of(window->block->fabric, struct ucx, fabric);
 	struct ucx_token token = {
 		.region = block->region,
@@ -347,6 +428,18 @@ static int ucx_make_token(const struct fabric_window *window, struct strbuf *out
 	return strbuf_error(out);
 }
 
+static int ucx_make_token(const struct fabric_window *window, struct strbuf *out)
+{
+	const struct ucx_block *block = container_of(window->block, struct ucx_block, block);
+
+	if (block->memory)
+		return make_worker_token(block, window, out);
+	segment_token_format(out, &(struct segment_token){ block->segment,
+							   (char *)window->addr - block->block.base,
+							   window->len });
+	return strbuf_error(out);
+}
+
 static int ucx_reply(const struct fields *headers, struct token_reply *out)
 {
 	return fabric_read_reply(headers, UCX_REPLY_HEADER, out);
@@ -359,6 +452,8 @@ const struct fabric_ops ucx_fabric_ops = {
 	.close = ucx_close,
 	.alloc_block = ucx_alloc_block,
 	.free_block = ucx_free_block,
+	.import_block = ucx_import_block,
+	.release_block = ucx_release_block,
 	.token = ucx_make_token,
 	.reply = ucx_reply,
 };

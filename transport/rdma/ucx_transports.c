@@ -1,6 +1,7 @@
 #include "transport/ucx_transports.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
@@ -27,4 +28,14 @@ int ucx_transports_parse(const char *text, struct ucx_transports *out)
 	}
 	*out = list;
 	return 0;
+}
+
+/* UCX has three other names for its shared memory transports as a group. */
+bool ucx_transports_have_sysv(const struct ucx_transports *transports)
+{
+	char list[sizeof(transports->names) + 2];
+
+	snprintf(list, sizeof(list), ",%s,", *transports->names ? transports->names : "sysv");
+	return strstr(list, ",sysv,") || strstr(list, ",sm,") || strstr(list, ",shm,") ||
+	       strstr(list, ",mm,");
 }

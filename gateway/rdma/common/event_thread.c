@@ -45,7 +45,7 @@ static int sweep(struct event_thread *thread)
 {
 	int64_t next = FOREVER;
 
-	for (size_t i = 0; i < EVENT_THREAD_CACHES; i++) {
+	for (size_t i = 0; i < thread->cache_count; i++) {
 		int64_t due = conn_cache_sweep(thread->caches[i], clock_now());
 
 		next = MIN(next, due);
@@ -75,7 +75,7 @@ static void *run(void *arg)
 
 static void release(struct event_thread *thread)
 {
-	for (size_t i = 0; i < EVENT_THREAD_CACHES; i++)
+	for (size_t i = 0; i < thread->cache_count; i++)
 		conn_cache_fini(thread->caches[i]);
 	if (thread->wakeup.fd >= 0)
 		close(thread->wakeup.fd);
@@ -84,15 +84,16 @@ static void release(struct event_thread *thread)
 }
 
 int event_thread_start(struct event_thread *thread, const char *name,
-		       const struct swept_cache caches[EVENT_THREAD_CACHES], struct err *err)
+		       const struct swept_cache *caches, size_t count, struct err *err)
 {
 	int ret;
 
 	*thread = (struct event_thread){
+		.cache_count = count,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.wakeup = { eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_wakeup },
 	};
-	for (size_t i = 0; i < EVENT_THREAD_CACHES; i++) {
+	for (size_t i = 0; i < thread->cache_count; i++) {
 		thread->caches[i] = caches[i].cache;
 		conn_cache_init(caches[i].cache, caches[i].policy, thread->wakeup.fd);
 	}

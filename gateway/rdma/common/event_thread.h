@@ -19,7 +19,7 @@
 #include "base/err.h"
 #include "rdma/common/conn_cache.h"
 
-#define EVENT_THREAD_CACHES 2
+#define EVENT_THREAD_CACHES 3 /* at most */
 
 /* A descriptor for the event thread to watch. The caller allocates this. */
 struct fd_watch {
@@ -29,6 +29,7 @@ struct fd_watch {
 
 struct event_thread {
 	struct conn_cache *caches[EVENT_THREAD_CACHES];
+	size_t cache_count;
 	int epoll_fd;
 	struct fd_watch wakeup;
 	pthread_t id;
@@ -46,7 +47,7 @@ struct swept_cache {
  * so a cache's entries may hold references to entries of a later cache.
  */
 int event_thread_start(struct event_thread *thread, const char *name,
-		       const struct swept_cache caches[EVENT_THREAD_CACHES], struct err *err);
+		       const struct swept_cache *caches, size_t count, struct err *err);
 
 /* Stop the thread, and destroy its caches on the calling thread. No request may be using them. */
 void event_thread_stop(struct event_thread *thread);

@@ -142,7 +142,7 @@ static int start(struct rc_initiator *rc, struct err *err)
 	rc->channel = rdma_create_event_channel();
 	if (!rc->channel || fcntl(rc->channel->fd, F_SETFL, O_NONBLOCK))
 		return err_sys(err, "no RDMA device with a connection manager");
-	ret = event_thread_start(&rc->event_thread, "rc-reaper", caches, err);
+	ret = event_thread_start(&rc->event_thread, "rc-reaper", caches, ARRAY_SIZE(caches), err);
 	if (ret)
 		return ret;
 	rc->channel_watch = (struct fd_watch){ rc->channel->fd, rc_on_cm_events };

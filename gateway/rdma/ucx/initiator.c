@@ -8,13 +8,16 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "rdma/ucx/peer.h"
+#include "rdma/ucx/program_buffer.h"
 #include "transport/ucx_context.h"
 
 #define REGIONS_PER_PEER 16
 
 struct ucx_window {
 	struct remote_window base;
-	struct ucx_region *region; /* a counted reference */
+	/* One of these is set, and is a counted reference. */
+	struct ucx_region *region;
+	struct program_buffer *buffer;
 	uint64_t addr;
 };
 
@@ -26,6 +29,14 @@ static const struct conn_cache_policy region_policy = {
 	.entry_size = sizeof(struct ucx_region),
 	.idle_time = 10 * SEC,
 	.destroy = ucx_region_destroy,
+};
+
+/* A program's buffer can be far larger than a pool, so it expires sooner still. */
+static const struct conn_cache_policy buffer_policy = {
+	.entry_size = sizeof(struct program_buffer),
+	.limit = 4096, /* as many segments as Linux allows by default */
+	.idle_time = SEC,
+	.destroy = program_buffer_destroy,
 };
 
 static const struct conn_cache_policy peer_policy = {
@@ -65,17 +76,21 @@ static bool is_on_this_host(const union net_addr *addr)
 
 /*
  * A worker address is opaque, so we cannot check where it leads. We can only check the HTTP peer
- * that sent the token. If shared memory is the only transport, that peer must be on this host: a
- * token from another host could only name the shared memory of some other client.
+ * that sent the token. If the token can only be for shared memory, that peer must be on this host:
+ * a token from another host could only name the shared memory of some other client.
  */
 static int check_allowed(const struct initiator_config *config, const union net_addr *client,
-			 struct err *err)
+			 bool names_segment, struct err *err)
 {
 	char ip[INET6_ADDRSTRLEN];
 	const char *why;
 
 	if (config->allowed.count && !subnets_contain(&config->allowed, client))
 		why = "is not in " ALLOW_FLAG;
+	else if (names_segment && !ucx_transports_have_sysv(&config->ucx_transports))
+		why = "offers shared memory, which is not in " UCX_TRANSPORTS_FLAG;
+	else if (names_segment && !is_on_this_host(client))
+		why = "offers shared memory, but is on another host";
 	else if (!*config->ucx_transports.names && !is_on_this_host(client))
 		why = "is on another host, and " UCX_ONLY_SHARED_MEMORY;
 	else
@@ -125,10 +140,8 @@ static int region_get(struct ucx_initiator *ucx, const struct ucx_token *token,
 	return ret;
 }
 
-static int window_map(struct ucx_window *window, struct err *err)
+static int window_map(struct ucx_window *window, struct shm_segment *segment, struct err *err)
 {
-	struct shm_segment *segment = &window->region->segment;
-
 	window->base.mapped = shm_segment_window(segment, window->addr, window->base.len);
 	if (!window->base.mapped)
 		return err_set(err, -EINVAL, "the window is outside the memory that its key opens");
@@ -139,43 +152,72 @@ static void ucx_detach(struct remote_window *base)
 {
 	struct ucx_window *window = container_of(base, struct ucx_window, base);
 
-	if (!window->region->segment.map.base)
-		ucx_peer_drop_if_unused(window->region->peer);
-	conn_cache_put(&window->region->entry);
+	if (window->buffer) {
+		conn_cache_put(&window->buffer->entry);
+	} else if (window->region) {
+		if (!window->region->segment.map.base)
+			ucx_peer_drop_if_unused(window->region->peer);
+		conn_cache_put(&window->region->entry);
+	}
 	free(window);
 }
 
-static int ucx_attach(struct initiator *initiator, const char *text, const union net_addr *client,
-		      int64_t deadline, struct remote_window **out, struct err *err)
+static int attach_buffer(struct ucx_window *window, const struct segment_token *token,
+			 const union net_addr *client, struct err *err)
 {
+	struct ucx_initiator *ucx = ucx_of(window->base.initiator);
+	int ret =
+		check_allowed(ucx->base.config, client, true, err)
+			?: program_buffer_get(&ucx->buffers, &token->segment, &window->buffer, err);
+
+	if (ret)
+		return ret;
+	window->addr = token->offset;
+	window->base.len = token->len;
+	window->base.share = &window->buffer->share;
+	return window_map(window, &window->buffer->segment, err);
+}
+
+static int attach_region(struct ucx_window *window, const char *text, const union net_addr *client,
+			 struct err *err)
+{
+	struct ucx_initiator *ucx = ucx_of(window->base.initiator);
 	/*
 	 * UCX is not told the lengths of the worker address and the packed rkey, and may read past
 	 * their ends. So pad both with zeros.
 	 */
 	struct ucx_token token = { 0 };
-	struct ucx_window *window;
+	struct ucx_region *region;
 	int ret;
 
 	if (ucx_token_parse(text, &token))
 		return err_set(err, -EINVAL, "malformed, or of an unknown version");
-	ret = check_allowed(initiator->config, client, err);
+	ret = check_allowed(ucx->base.config, client, false, err);
 	if (!ret)
 		ret = ucx_check_token(&token, err);
+	if (!ret)
+		ret = region_get(ucx, &token, &region, err);
 	if (ret)
 		return ret;
-	window = malloc(sizeof(*window));
+	window->region = region;
+	window->addr = token.addr;
+	window->base.len = token.len;
+	window->base.share = &region->peer->share;
+	return region->segment.map.base ? window_map(window, &region->segment, err) : 0;
+}
+
+static int ucx_attach(struct initiator *initiator, const char *text, const union net_addr *client,
+		      int64_t deadline, struct remote_window **out, struct err *err)
+{
+	struct ucx_window *window = malloc(sizeof(*window));
+	struct segment_token token;
+	int ret;
+
 	if (!window)
 		return err_nomem(err);
-	*window = (struct ucx_window){ { initiator, token.len, .step_max = SIZE_MAX },
-				       .addr = token.addr };
-	ret = region_get(ucx_of(initiator), &token, &window->region, err);
-	if (ret) {
-		free(window);
-		return ret;
-	}
-	window->base.share = &window->region->peer->share;
-	if (window->region->segment.map.base)
-		ret = window_map(window, err);
+	*window = (struct ucx_window){ .base = { initiator, .step_max = SIZE_MAX } };
+	ret = segment_token_parse(text, &token) == 0 ? attach_buffer(window, &token, client, err)
+						     : attach_region(window, text, client, err);
 	if (ret)
 		ucx_detach(&window->base);
 	else
@@ -230,7 +272,8 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	};
 	struct conn_cache_policy regions = region_policy, peers = peer_policy;
 	const struct swept_cache caches[] = { { &ucx->regions, &regions },
-					      { &ucx->peers, &peers } };
+					      { &ucx->peers, &peers },
+					      { &ucx->buffers, &buffer_policy } };
 	ucs_status_t status;
 	int ret;
 
@@ -248,7 +291,7 @@ static int start(struct ucx_initiator *ucx, struct err *err)
 	status = ucx_context_create(&params, transports, &ucx->context);
 	if (status != UCS_OK)
 		return err_set(err, -ENODEV, "cannot start UCX: %s", ucs_status_string(status));
-	ret = event_thread_start(&ucx->event_thread, "ucx-reaper", caches, err);
+	ret = event_thread_start(&ucx->event_thread, "ucx-reaper", caches, ARRAY_SIZE(caches), err);
 	if (ret)
 		ucp_cleanup(ucx->context);
 	return ret;

@@ -15,6 +15,7 @@ struct ucx_initiator {
 	struct event_thread event_thread;
 	struct conn_cache peers;   /* keyed by worker address */
 	struct conn_cache regions; /* keyed by region number and worker address */
+	struct conn_cache buffers; /* programs' buffers, keyed by segment name */
 
 	/*
 	 * A ring buffer of the fingerprints (address hashes) of the clients' workers whose

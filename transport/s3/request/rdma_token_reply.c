@@ -29,10 +29,11 @@ static enum s3_token_outcome fail(struct s3_call *call, int result, bool refused
 {
 	call->req->reply.result = result;
 	call->req->reply.exposed = true;
-	if (!is_probe(call) && call->http.reply.error != -ECANCELED) {
-		call->s3->stats.token_failures++;
+	if (is_probe(call) || call->http.reply.error == -ECANCELED)
+		return S3_TOKEN_FAILED;
+	call->s3->stats.token_failures++;
+	if (!call->req->data.block->program_controls_access)
 		s3_tokens_fail(&call->attempt.server->tokens, call->req, refused);
-	}
 	return S3_TOKEN_FAILED;
 }
 
