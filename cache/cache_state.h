@@ -55,6 +55,7 @@ struct cache {
 	_Atomic uint64_t sent_bytes_on_disk; /* copies of uploaded parts, kept for readers */
 
 	/* Reads. */
+	_Atomic uint64_t versions; /* how many have been created */
 	_Atomic uint64_t read_bytes, read_hit_bytes;
 	_Atomic uint64_t disk_write_backlog; /* fetched bytes that are queued for the disk cache */
 	_Atomic int64_t request_time;	     /* moving average of a large GET's duration */

@@ -14,6 +14,7 @@ struct version *version_create(struct cache *cache, const char *key)
 	if (!version)
 		return NULL;
 	version->cache = cache;
+	version->stamp = ++cache->versions;
 	version->refs = 1;
 	nosleep_mutex_init(&version->lock.mutex);
 	memcpy(version->key, key, key_size);

@@ -7,6 +7,7 @@ LOCK_CLASS(version_lock);
 
 struct version {
 	struct cache *cache;
+	uint64_t stamp;		    /* no other version on this mount has had this number */
 	struct store_object object; /* set before anybody reads from this version */
 	atomic_bool gone;	    /* the store has said that it no longer holds this version */
 	atomic_bool unread;	    /* a fetch has been started since a file handle last read */

@@ -12,6 +12,7 @@ struct mount {
 	struct s3 *s3;
 	struct cache *cache;
 	struct ns *ns;
+	struct direct_server *direct;
 
 	/* These exist only while the session is being served. */
 	struct request_tracker *tracker;   /* see killable_request.h */

@@ -1,10 +1,12 @@
 /*
- * The daemon's side of the ioctls in control/ioctl.h. Any process that can open a file or directory
- * on the mount can send them, so each handler does its own permission check.
+ * The daemon's side of the ioctls in control/ioctl.h and direct/protocol.h. Any process that can
+ * open a file or directory on the mount can send them, so each handler does its own permission
+ * check.
  */
 #include <string.h>
 #include <unistd.h>
 
+#include "direct/server.h"
 #include "ops.h"
 #include "status_report.h"
 
@@ -60,7 +62,34 @@ static int recover(const struct fs_request *request, struct recover_args *recove
 	return 0;
 }
 
+/* A file that the kernel reads from the disk cache by itself gains nothing from the direct path. */
+static int check_direct(const struct ns_file *open)
+{
+	return !open ? -EISDIR : open->passthrough ? -EBUSY : 0;
+}
+
+static void start_direct_read(struct fs_request *request, const struct ns_file *open,
+			      const void *in, size_t in_size)
+{
+	const struct fuse_ctx *context = fuse_req_ctx(request->req);
+	const struct direct_caller caller = { context->uid, context->pid };
+	struct direct_read_args args = { 0 };
+	struct direct_job *job = NULL;
+	int ret;
+
+	memcpy(&args, in, MIN(in_size, sizeof(args)));
+	ret = request_begin(request) ?: check_direct(open);
+	if (!ret)
+		ret = direct_accept(request->mount->direct, &caller, open->handle, &args, &job);
+	if (request_claim_reply(request, ret) &&
+	    !fuse_reply_ioctl(request->req, 0, &args, sizeof(args)))
+		direct_begin(job);
+	else if (job)
+		direct_abandon(job);
+}
+
 union ioctl_data {
+	struct direct_file_info file;
 	struct status_text status;
 	struct warm_args step;
 	struct sync_args sync;
@@ -83,6 +112,10 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 		return status_report_build(request->mount, caller_uid, &data->status);
 	case WARM_IOCTL:
 		return open ? warm(open, &data->step) : -EISDIR;
+	case DIRECT_FILE_IOCTL:
+		return check_direct(open)
+			       ?: direct_describe(request->mount->direct, open->handle,
+						  &data->file);
 	case SYNC_DISK_IOCTL: /* open to all users, as sync(2) is */
 		return cache_sync_disk(request->mount->cache);
 	case SYNC_IOCTL:
@@ -108,6 +141,10 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 	uid_t caller_uid = fuse_req_ctx(req)->uid;
 	union ioctl_data data;
 
+	if (cmd == DIRECT_READ_IOCTL) {
+		start_direct_read(&request, open, in, in_size);
+		return;
+	}
 	memset(&data, 0, sizeof(data));
 	if (in_size)
 		memcpy(&data, in, MIN(in_size, sizeof(data)));

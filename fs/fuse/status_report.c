@@ -5,6 +5,7 @@
 
 #include "config.h"
 #include "control/status_json.h"
+#include "direct/server.h"
 #include "killable_request.h"
 #include "transport/preconditions.h"
 
@@ -99,6 +100,17 @@ static int add_kept(json_t *report, const struct mount *mount)
 				   json_text(disk_base_dir(&mount->options->disk))) |
 	       set_number(report, "kept_files", tally.files) |
 	       set_number(report, "kept_bytes", tally.bytes);
+}
+
+static int add_direct_path(json_t *report, struct direct_server *server)
+{
+	struct direct_totals totals;
+
+	direct_server_totals(server, &totals);
+	return set_number(report, "direct_read_bytes", totals.read_bytes) |
+	       set_number(report, "direct_copied_bytes", totals.copied_bytes) |
+	       set_number(report, "direct_buffer_bytes", totals.buffer_bytes) |
+	       set_number(report, "direct_fences", totals.fences);
 }
 
 static int add_checksums(json_t *report, const struct s3_status *s3)
@@ -253,7 +265,7 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 	    add_numbers(report, &s3, &cache, &ns) ||
 	    set_number(report, "background_changes", abandoned + ns.releases) ||
 	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
-	    add_checksums(report, &s3) ||
+	    add_checksums(report, &s3) || add_direct_path(report, mount->direct) ||
 	    add_private_error(report, "last_error", &s3.last_error, caller_uid) ||
 	    add_private_error(report, "last_failed_file", &cache.last_failed_file, caller_uid) ||
 	    add_latency(report, &s3) || add_servers(report, mount->s3))

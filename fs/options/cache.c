@@ -14,6 +14,11 @@ static bool set_mem(struct options *options, const char *value)
 	return parse_size(value, &options->mem) == 0 && options->mem && options->mem <= 64 * TIB;
 }
 
+static bool set_direct_mem(struct options *options, const char *value)
+{
+	return parse_size(value, &options->direct_mem) == 0 && options->direct_mem <= 64 * TIB;
+}
+
 static bool set_part_size(struct options *options, const char *value)
 {
 	return parse_size(value, &options->part_size) == 0 &&
@@ -46,6 +51,8 @@ static bool set_io_uring(struct options *options, const char *value)
 const struct option_spec cache_option_specs[] = {
 	{ "mem", "SIZE", set_mem, "a size of up to 64T, such as 512M or 1.5G",
 	  "the buffer pool (default: 1G, less on a small host)" },
+	{ "direct_mem", "SIZE", set_direct_mem, "a size of up to 64T, or 0 for no direct path",
+	  "one user's buffers on the direct path (default: half the RAM)" },
 	{ "part_size", "SIZE", set_part_size, "a whole number of MiB from 5M to 1G",
 	  "the size of an upload's first 1,000 parts (default: 8M)" },
 	{ "cache_dir", "DIR", set_cache_dir, "a directory, with $HOME in the place of ~",
@@ -60,6 +67,7 @@ const struct option_spec cache_option_specs[] = {
 void cache_options_default(struct options *options)
 {
 	options->part_size = DEFAULT_PART_SIZE;
+	options->direct_mem = host_memory() / 2;
 }
 
 /*

@@ -41,7 +41,7 @@ struct options {
 	const struct fabric_ops *fabric; /* NULL for rdma=auto */
 	struct fabric_settings rdma;
 
-	uint64_t mem, part_size;
+	uint64_t mem, part_size, direct_mem;
 	struct disk_config disk; /* its .dir is as typed, and may be a relative path */
 	int64_t ttl;
 	struct ns_owner owner;

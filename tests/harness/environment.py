@@ -18,6 +18,7 @@ _PROGRAMS = {
     "s3rdmafs": "fs",
     "s3rdma-gateway": "gateway",
     "fuse-ceiling": "contrib/bench",
+    "direct-client": "tests/harness/direct-client",
 }
 _USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "direct/server.h"
 #include "disk_dir.h"
 #include "fuse/session.h"
 #include "host/daemon.h"
@@ -44,6 +45,12 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 	ret = mount_create_namespace(mount, err);
 	if (ret)
 		goto out_cache;
+	ret = direct_server_create(s3_fabric(mount->s3), mount->options->direct_mem,
+				   &mount->direct);
+	if (ret) {
+		ret = err_set(err, ret, "cannot start the direct path: %s", strerror(-ret));
+		goto out_ns;
+	}
 
 	warn_if_prefix_is_missing(mount);
 	s3_use_all_servers(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
@@ -59,10 +66,12 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
 	/*
-	 * Cancelling is safe now: only prefetches and aborts of multipart uploads can still be in
-	 * progress.
+	 * Cancelling is safe now: only prefetches, direct reads and aborts of multipart uploads can
+	 * still be in progress.
 	 */
 	s3_cancel_all(mount->s3);
+	direct_server_destroy(mount->direct);
+out_ns:
 	ns_destroy(mount->ns);
 out_cache:
 	cache_destroy(mount->cache);

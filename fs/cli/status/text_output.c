@@ -167,6 +167,10 @@ static void add_traffic(struct strbuf *out, const json_t *report)
 		report_size(report, "put_bytes_per_second").text);
 	add_row(out, "read", "%s by RDMA, %s by HTTP", report_size(report, "rdma_get_bytes").text,
 		report_size(report, "http_get_bytes").text);
+	if (report_number(report, "direct_read_bytes"))
+		add_row(out, "direct path", "%s, of which %s from the pool",
+			report_size(report, "direct_read_bytes").text,
+			report_size(report, "direct_copied_bytes").text);
 	add_row(out, "written", "%s by RDMA, %s by HTTP",
 		report_size(report, "rdma_put_bytes").text,
 		report_size(report, "http_put_bytes").text);

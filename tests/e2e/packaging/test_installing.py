@@ -1,5 +1,6 @@
 """The package, and a build of a clone, are installed on a throw-away system and put to work."""
 
+import re
 import shutil
 
 import pytest
@@ -22,8 +23,11 @@ def boot(tmp_path, cleanup):
 
 
 def do_the_main_job(machine, prefix):
-    """A file goes in through `mount -t`, and out through fstab, by RDMA both ways."""
+    """A file goes in through `mount -t`, and out through fstab, by RDMA both ways. Then the
+    manual's example of the library reads it."""
     random_file(machine.shared / "original", 9 * MiB)
+    [example] = re.findall(r"```c\n(.*?)```", (REPO / "docs/direct-path.md").read_text(), re.S)
+    (machine.shared / "count.c").write_text(example)
     machine.shell("""
         [[ $(command -v s3rdmafs) == $PREFIX/bin/s3rdmafs ]]
         mkdir -p "$WORK/store/data" /mnt/data
@@ -48,6 +52,13 @@ def do_the_main_job(machine, prefix):
         s3rdmafs status --json /mnt/data | grep -E '"rdma_get_bytes": ?9437184'
         s3rdmafs umount /mnt/data
         cmp original copy
+
+        ldconfig
+        cc count.c -o count $(pkg-config --cflags --libs s3rdmafs)
+        mount /mnt/data
+        [[ $(./count /mnt/data/file) == 9437184 ]]
+        s3rdmafs status --json /mnt/data | grep -E '"direct_read_bytes": ?9437184'
+        s3rdmafs umount /mnt/data
         kill $!
         wait $!
         """, PREFIX=prefix, WORK=machine.shared, ADDRESS=f"127.0.0.1:{free_port()}",
@@ -58,8 +69,9 @@ def check_what_comes_with_it(machine, prefix):
     """The system's own tools find the units, the pages and the completion."""
     units = "s3rdmafs@data.service s3rdma-gateway.service"
     assert "s3rdma" not in machine.shell(f"systemd-analyze verify {units}")  # not even a warning
-    pages = machine.shell("man -w s3rdmafs mount.s3rdmafs s3rdma-gateway | xargs realpath").split()
-    assert [page.startswith(f"{prefix}/share/man/") for page in pages] == [True] * 3
+    pages = machine.shell(
+        "man -w s3rdmafs libs3rdmafs mount.s3rdmafs s3rdma-gateway | xargs realpath").split()
+    assert [page.startswith(f"{prefix}/share/man/") for page in pages] == [True] * 4
     assert machine.shell("""set +eu; . /usr/share/bash-completion/bash_completion
                             _completion_loader s3rdma-gateway; complete -p s3rdma-gateway
                          """) == "complete -F _s3rdma_gateway s3rdma-gateway"

@@ -1,5 +1,6 @@
 """A transfer that has been given up on may still happen. It must harm nothing, and cost nothing."""
 
+import contextlib
 import errno
 import http.client
 import itertools
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import KiB, MiB, faults, run, wait_until
-from support.mounts import fails_with, noise, on_key, read_from_the_pool
+from harness import KiB, MiB, WireError, dc, faults, personalities, run, wait_until
+from harness.token_rules import token_of
+from support.direct_client import DirectClient, await_detached
+from support.mounts import Gate, fails_with, noise, on_key, read_from_the_pool
 
 POOL, FILE = 32 * MiB, 2 * MiB
 GUEST_FAILURES = int(os.environ.get("S3RDMAFS_GUEST_FAILURES", 50))  # emulation is slow
@@ -43,8 +46,10 @@ class Straggler:
     def deliver(self):
         connection = http.client.HTTPConnection(self.store.host, self.store.port, timeout=60)
         connection.request(*self.request)
-        connection.getresponse().read()
+        response = connection.getresponse()
+        response.read()
         connection.close()
+        return response.status
 
 
 def alone(number):
@@ -83,6 +88,68 @@ def test_a_late_get_changes_no_byte(connect, ending):
     assert [name for name, data in others.items()
             if read_from_the_pool(mounted.path / name) != data] == []
     assert len(front.seen("get")) == gets
+
+
+@pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])
+@pytest.mark.threads
+def test_a_late_get_changes_no_byte_of_a_programs_buffer(connect, cleanup):
+    (mounted, front), straggler, data = connect(), Straggler(), noise(6 * MiB)
+    mounted.bucket.put("late", data)
+    mounted.bucket.put("held", data)
+    client, gate = DirectClient(cleanup, 4 * MiB), Gate()
+    # A read in flight keeps the buffer registered, so that the late token still works.
+    front.inject(gate, "get", when=on_key("held"))
+    client.call("add", client.open(mounted.path / "held"), 3 * MiB, MiB, 0, 7)
+    gate.await_requests()
+
+    client.call("fill", 0, 3 * MiB, ord("x"))
+    front.inject(straggler, "get", times=1, when=lambda request: request.key == "late" and (
+        request.headers["range"] == f"bytes={4 * KiB}-{FILE - 1}"))
+    assert client.load(mounted.path / "late", FILE, at=100, offset=100) == data[100:100 + FILE]
+    assert client.bytes(0, 100) + client.bytes(100 + FILE, 8 * KiB) == b"x" * (100 + 8 * KiB)
+    client.call("fill", 0, 3 * MiB, ord("y"))
+
+    assert straggler.deliver() == 206
+    assert client.bytes(0, 3 * MiB) == b"y" * 3 * MiB
+    assert client.call("generation") == mounted.status()["direct_fences"] == 1
+    gate.open()
+    assert client.wait() == {7: MiB} and client.bytes(3 * MiB, MiB) == data[:MiB]
+
+    # Once the buffer has been detached, the token is dead or harmless, and RDMA goes on working.
+    await_detached(mounted)
+    straggler.deliver()
+    assert client.bytes(0, 3 * MiB) == b"y" * 3 * MiB
+    before = mounted.status()["rdma_get_bytes"]
+    assert client.load(mounted.path / "late", 4 * MiB, offset=2 * MiB) == data[2 * MiB:]
+    assert mounted.status()["rdma_get_bytes"] - before >= 4 * MiB - 8 * KiB
+
+
+def test_a_late_write_by_dc_changes_no_byte_of_a_programs_buffer(dc_mount, cleanup):
+    (mounted, server), data = dc_mount(personalities.Versitygw()), noise(6 * MiB)
+    mounted.bucket.put("late", data)
+    client = DirectClient(cleanup, FILE)
+    server.inject(faults.reset, "get", when=dc.by_token, times=1)
+    assert client.load(mounted.path / "late", FILE) == data[:FILE]
+    [token] = [token_of(request) for request in server.seen("get") if request.faulted]
+    with contextlib.suppress(WireError):  # the buffer may have been detached already
+        server.nic.write(token, bytes(FILE))
+    assert client.bytes(0, FILE) == data[:FILE]
+
+
+@pytest.mark.parametrize("fabric", ["ucx-sm"])
+def test_a_transfer_that_outlives_the_daemon_changes_no_byte(connect, cleanup):
+    (mounted, front), straggler = connect(), Straggler(faults.stall)
+    mounted.bucket.put("late", noise(6 * MiB))
+    client = DirectClient(cleanup, 2 * FILE)
+    front.inject(straggler, "get", when=on_key("late"))
+    client.send("read", client.open(mounted.path / "late"), 0, FILE, 0)
+    wait_until(lambda: hasattr(straggler, "request"), "the request")
+    mounted.kill()
+    assert client.answer() == -errno.ENOTCONN
+
+    client.call("fill", 0, FILE, ord("y"))
+    assert straggler.deliver() == 206
+    assert client.bytes(0, FILE) == b"y" * FILE
 
 
 @pytest.mark.parametrize("fabric", ["ucx-sm", "ucx-tcp", RC])

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import MiB, digest, random_file, run
+from support.direct_client import DirectClient
+from support.mounts import noise
 
 pytestmark = pytest.mark.guest
 
@@ -166,3 +168,13 @@ def test_either_end_exits_cleanly_while_connected(connect, leaver):
     first.stop()  # raises unless the status is 0
     assert second.running
     second.stop()
+
+
+def test_a_file_is_carried_into_a_programs_buffer(connect, cleanup):
+    mounted, data = connect(rdma="rc"), noise(20 * MiB)
+    (mounted.bucket.server.root / mounted.bucket.name / "file").write_bytes(data)
+    client = DirectClient(cleanup, len(data))
+    with by_rdma(mounted, "get", len(data)):
+        assert client.load(mounted.path / "file", len(data)) == data
+    status = mounted.status()
+    assert (status["direct_read_bytes"], status["direct_copied_bytes"]) == (len(data), 0)

@@ -4,6 +4,7 @@ deps = [cache, jansson]
 unit_tests += {
   'commit_plan': {'sources': files('test_commit_plan.c'), 'deps': deps},
   'commit_verdict': {'sources': files('test_commit_verdict.c'), 'deps': deps},
+  'direct_plan': {'sources': files('test_direct_plan.c'), 'deps': deps},
   'fence': {'sources': files('test_fence.c'), 'deps': deps, 'threads': true},
   'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps, 'slow': true},
   'kept_manifest': {'sources': files('test_kept_manifest.c'), 'deps': deps},

@@ -1,0 +1,37 @@
+#include "direct_plan.h"
+
+#include "cache/file.h"
+#include "direct/protocol.h"
+
+/* The pool fetches in blocks of up to 1 MiB, and a read's blocks must fit in one extent. */
+static struct direct_plan by_copy(const struct direct_facts *facts, uint64_t len)
+{
+	return (struct direct_plan){ DIRECT_BY_COPY,
+				     MIN(len, FILE_READ_MAX - facts->offset % MIB) };
+}
+
+struct direct_plan direct_plan(const struct direct_facts *facts)
+{
+	uint64_t len = MIN(facts->len, DIRECT_PIECE_MAX);
+	uint64_t partial_page = -facts->address % facts->page_size;
+
+	/* The disk cache is filled from the pool, and so are small files that are prefetched. */
+	if (facts->has_disk_cache || facts->size <= FILE_WHOLE_MAX || len < DIRECT_READ_MIN)
+		return by_copy(facts, len);
+	/* A shorter run, such as the block around a partial page, is not worth a piece of its own.
+	 */
+	if (facts->cached >= DIRECT_READ_MIN)
+		return by_copy(facts, MIN(len, facts->cached));
+	/*
+	 * The reply to a GET of a whole object is checked against its checksum. A program that
+	 * changed its buffer meanwhile would make the server look faulty.
+	 */
+	if (len == facts->size)
+		len /= 2;
+	if (facts->token_limit < facts->page_size)
+		return (struct direct_plan){ DIRECT_BY_HTTP, len };
+	if (partial_page)
+		return by_copy(facts, partial_page);
+	return (struct direct_plan){ DIRECT_BY_TOKEN,
+				     align_down(MIN(len, facts->token_limit), facts->page_size) };
+}
