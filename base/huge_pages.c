@@ -1,12 +1,11 @@
 #include "base/huge_pages.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define HUGE_PAGE (2 * MIB)
 
 /*
  * Older headers lack these madvise() values. An older kernel rejects them, which is harmless: each
@@ -130,4 +129,26 @@ void huge_map_fault_in(struct huge_map *map, size_t offset, size_t len)
 	for (size_t at = align_down(offset, HUGE_PAGE); at < offset + len; at += HUGE_PAGE)
 		if (!atomic_exchange(&map->faulted[at / HUGE_PAGE], true))
 			fault_in_one(map, at);
+}
+
+/* MADV_COLLAPSE needs a small page in each huge one, and the file must reach to the end of it. */
+int huge_pages_allocate(int fd, off_t offset, size_t len)
+{
+	struct huge_map aligned;
+	void *start;
+	int ret;
+
+	for (size_t end = HUGE_PAGE; end <= len; end += HUGE_PAGE)
+		if (fallocate(fd, 0, offset + end - 1, 1))
+			return -errno;
+	start = mmap(NULL, len, PROT_READ, MAP_SHARED, fd, offset);
+	if (start == MAP_FAILED)
+		return -errno;
+	ret = huge_map_mirror(start, len, &aligned);
+	munmap(start, len);
+	if (ret)
+		return ret;
+	ret = madvise(aligned.base, len, MADV_COLLAPSE) ? -errno : 0;
+	huge_map_free(&aligned);
+	return ret;
 }

@@ -11,8 +11,11 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/util.h"
+
+#define HUGE_PAGE (2 * MIB)
 
 struct huge_map { /* all zeros if nothing is mapped */
 	char *base;
@@ -40,3 +43,11 @@ void huge_map_free(struct huge_map *map); /* harmless if nothing is mapped */
  */
 void huge_map_fault_in(struct huge_map *map, size_t offset, size_t len);
 void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len);
+
+/*
+ * Back @len bytes at @offset in a tmpfs file with huge pages, and extend the file over them if it
+ * is shorter. Its contents do not change. Both numbers are multiples of HUGE_PAGE, and @fd is open
+ * for reading and writing. This may sleep.
+ * Return: 0, or a negative errno if some of the range is left to small pages.
+ */
+int huge_pages_allocate(int fd, off_t offset, size_t len);

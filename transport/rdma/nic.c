@@ -5,11 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/huge_pages.h"
 #include "base/log.h"
 
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
-
-#define HUGE_PAGE (2 * MIB)
 
 struct nic_block {
 	struct fabric_block block;

@@ -1,8 +1,10 @@
 #include "backend/dir/filesystem_check.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "backend/dir/files/file_ops.h"
@@ -32,8 +34,10 @@ static int probe_features(struct temp_entry *temp, struct err *err)
 int filesystem_check(struct served_root *root, struct err *err)
 {
 	struct temp_entry temp;
+	struct statfs filesystem;
 	int ret = temp_create_file(root, &temp);
 
+	root->on_tmpfs = !fstatfs(root->temps, &filesystem) && filesystem.f_type == TMPFS_MAGIC;
 	if (!ret)
 		ret = probe_features(&temp, err);
 	else if (ret == -ENOSPC || ret == -EDQUOT)

@@ -4,7 +4,8 @@
 #include "backend/dir/files/root.h"
 
 /*
- * Try extended attributes, nanosecond timestamps and RENAME_NOREPLACE on a temporary file.
+ * Try extended attributes, nanosecond timestamps and RENAME_NOREPLACE on a temporary file, and
+ * set @root->on_tmpfs.
  * Return: 0, or a negative errno with @err set: -EOPNOTSUPP if one of them is missing.
  */
 int filesystem_check(struct served_root *root, struct err *err);

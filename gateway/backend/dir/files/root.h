@@ -20,6 +20,8 @@ struct served_root {
 	int private_area; /* holds a flock(2) that keeps other gateways out */
 	int temps, uploads;
 
+	bool on_tmpfs;
+
 	/*
 	 * Serializes all changes to directory entries below the root. It is held from the check of
 	 * a precondition until the rename or unlink that depends on that check, and while

@@ -17,7 +17,7 @@ static void temp_init(struct served_root *root, struct temp_entry *temp, bool is
 int temp_create_file(struct served_root *root, struct temp_entry *temp)
 {
 	temp_init(root, temp, false);
-	temp->fd = openat(root->temps, temp->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	temp->fd = openat(root->temps, temp->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	return temp->fd < 0 ? -errno : 0;
 }
 

@@ -35,7 +35,7 @@ int in_place_create(int dir)
 
 static int open_locked(const struct stored_upload *upload, int lock)
 {
-	SCOPED_FD fd = openat(upload->dir, IN_PLACE_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+	SCOPED_FD fd = openat(upload->dir, IN_PLACE_FILE, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 
 	return fd < 0 || flock(fd, lock | LOCK_NB) ? err_negative(-errno) : fd_take(&fd);
 }

@@ -5,6 +5,7 @@
 #include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/object_commit.h"
+#include "backend/dir/files/preallocation.h"
 #include "backend/dir/multipart/in_place_file.h"
 #include "backend/dir/multipart/parts.h"
 
@@ -19,6 +20,7 @@ struct file_writer {
 	 * file (in_place_file.h). Otherwise this is -1, and the data goes to @temp.
 	 */
 	int in_place_fd;
+	struct preallocation preallocation;
 };
 
 static struct file_writer *file_of(struct body_writer *writer)
@@ -45,10 +47,12 @@ int put_precheck(struct served_root *root, const struct put_request *put, struct
 static int dir_write(struct body_writer *writer, const void *data, size_t len,
 		     struct s3_error *error)
 {
-	const struct file_writer *file = file_of(writer);
-	int ret = file->in_place_fd < 0 ? fs_write(file->temp.fd, data, len)
-					: in_place_write(file->in_place_fd, data, len);
+	struct file_writer *file = file_of(writer);
+	bool in_place = file->in_place_fd >= 0;
+	int fd = in_place ? file->in_place_fd : file->temp.fd, ret;
 
+	preallocation_advance(&file->preallocation, fd, len);
+	ret = in_place ? in_place_write(fd, data, len) : fs_write(fd, data, len);
 	return ret ? s3_error_from_errno(error, ret, "cannot write the data") : 0;
 }
 
@@ -89,6 +93,9 @@ int dir_begin_put(struct storage *storage, const struct put_request *put, struct
 		return s3_error_from_errno(error, ret, "cannot create a file");
 	}
 	file->in_place_fd = part_reserve_in_place(file->root, put);
+	if (file->root->on_tmpfs)
+		file->preallocation = preallocation_plan(
+			file->in_place_fd < 0 ? 0 : put->offset_hint.first, put->size);
 	*out = &file->base;
 	return 0;
 }
