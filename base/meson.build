@@ -3,7 +3,7 @@ shared_memory_sources = files('huge_pages.c', 'shared_segment.c')
 
 base_sources = files(
   'checksum.c', 'clock.c', 'did_you_mean.c', 'err.c', 'event.c', 'fields.c', 'histogram.c',
-  'log.c', 'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c',
+  'host_limits.c', 'log.c', 'net.c', 'numa.c', 'parse.c', 'prometheus.c', 'service.c', 'signals.c',
   'strbuf.c', 'subnet.c', 'text.c', 'thread.c', 'workq.c',
 )
 base_sources += shared_memory_sources

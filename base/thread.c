@@ -1,6 +1,5 @@
 #include "base/thread.h"
 
-#include <sched.h>
 #include <signal.h>
 
 #include "base/clock.h"
@@ -29,12 +28,4 @@ int cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadlin
 	if (deadline == FOREVER)
 		return -pthread_cond_wait(cond, lock);
 	return -pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until);
-}
-
-/* The call fails on a machine with more processors than a cpu_set_t holds. */
-unsigned cpu_count(void)
-{
-	cpu_set_t cpus;
-
-	return sched_getaffinity(0, sizeof(cpus), &cpus) ? CPU_SETSIZE : CPU_COUNT(&cpus);
 }

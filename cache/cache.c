@@ -3,16 +3,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/host_limits.h"
 #include "base/thread.h"
 #include "cache_state.h"
 #include "disk/block_cache.h"
 
 enum {
 	MIN_BLOCKS = 4,
-	UPLOAD_THREADS = MOUNT_PARTS_IN_FLIGHT + 256,
 	ABORTERS = 8,
-	DISK_READERS = 16,
-	DISK_WRITERS = 4,
 	WAITING_MAX = 4096
 };
 
@@ -35,7 +33,7 @@ static size_t choose_block_size(const struct cache *cache)
 static int start(struct cache *cache, const struct cache_config *config, struct err *err)
 {
 	struct disk_config disk = config->disk;
-	int ret = workq_create("upload", UPLOAD_THREADS, &cache->uploaders);
+	int ret = workq_create("upload", cache->sizing.uploaders, &cache->uploaders);
 
 	disk.part_size = config->part_size;
 	if (!ret)
@@ -43,9 +41,9 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 	if (!ret)
 		ret = workq_create("memory", 1, &cache->memory_queue.thread);
 	if (!ret && config->disk.dir)
-		ret = workq_create("disk-read", DISK_READERS, &cache->disk_readers);
+		ret = workq_create("disk-read", cache->sizing.disk_readers, &cache->disk_readers);
 	if (!ret && config->disk.dir)
-		ret = workq_create("disk-write", DISK_WRITERS, &cache->disk_writers);
+		ret = workq_create("disk-write", cache->sizing.disk_writers, &cache->disk_writers);
 	if (ret)
 		return err_set(err, ret, "cannot start a thread");
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
@@ -63,7 +61,8 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->store = config->store;
 	cache->grid.first_size = config->part_size;
 	cache->mem = config->mem;
-	cache->cores = cpu_count();
+	cache->cores = host_cores();
+	cache->sizing = cache_sizing_for(cache->cores, config->mem, config->part_size);
 	cache->timeout = config->timeout;
 	cache->store_times = config->store_times;
 	cache->block_size = choose_block_size(cache);

@@ -13,9 +13,7 @@
 #include "pool/pool.h"
 #include "ranges/part_grid.h"
 #include "read/active_readers.h"
-
-/* Once the mount has this many part uploads in flight, each file is limited to one. */
-#define MOUNT_PARTS_IN_FLIGHT 64
+#include "sizing.h"
 
 LOCK_CLASS(cache_lock);
 LOCK_CLASS(kept_inventory_lock);
@@ -27,6 +25,7 @@ struct cache {
 	struct disk *disk;
 	struct workq *uploaders, *aborters;
 	struct workq *disk_readers, *disk_writers; /* NULL without a cache_dir */
+	struct cache_sizing sizing;
 	struct grid grid;
 	uint64_t mem;	     /* the size of the pool */
 	uint64_t block_size; /* the size of a pool block, and of the largest extent */

@@ -5,7 +5,7 @@ subdir('ns')
 
 # The parts that unit tests and fuzz targets link. They do not need libfuse.
 fs_lib = static_library('fs',
-  'host/memory_limit.c',
+  'host/sizing.c',
   'options/cache.c', 'options/parse.c', 'options/mount.c', 'options/options.c', 'options/rdma.c',
   'options/spec.c', 'options/store.c', 'options/suggestions.c', 'options/table.c',
   'options/usage_error.c',

@@ -3,13 +3,10 @@
 #include <stdlib.h>
 
 #include "abort.h"
+#include "base/clock.h"
 #include "base/thread.h"
 #include "memory/budget.h"
 #include "sent_parts.h"
-
-enum {
-	FILE_PARTS_IN_FLIGHT = 16
-};
 
 static void fail_locked(struct object_upload *upload, int error) REQUIRES(upload_lock)
 {
@@ -44,11 +41,13 @@ static void send_part(struct work *work)
 	struct cache *cache = upload->cache;
 	struct store_req req = part_request(upload, part);
 	int ret = upload_error(upload);
+	int64_t began = clock_now(), took;
 	bool sent;
 
 	store_set_call_start(part->call_start);
 	if (!ret)
 		ret = upload_send_data(upload, &req, part->source ? NULL : part->buf, req.data.len);
+	took = clock_now() - began;
 	if (!ret && part->on_disk)
 		ret = spill_confirm_read(upload->spill, req.data.len);
 	sent = !ret;
@@ -66,6 +65,9 @@ static void send_part(struct work *work)
 		upload_report_failure(upload, &req);
 	if (ret)
 		fail_locked(upload, ret);
+	if (sent && !part->source && req.data.len)
+		part_window_update(&upload->window, req.data.len, took, upload->sending,
+				   cache->mem / 4);
 	part->state = sent ? PART_SENT : PART_OPEN;
 	upload->sending--;
 	cache->parts_in_flight--;
@@ -101,8 +103,10 @@ int multipart_begin(struct object_upload *upload, bool will_copy)
 /* Every upload may have one part in flight, so that stuck uploads cannot hold up all others. */
 static bool may_send_locked(const struct object_upload *upload) REQUIRES(upload_lock)
 {
-	return !upload->sending || (upload->sending < FILE_PARTS_IN_FLIGHT &&
-				    upload->cache->parts_in_flight < MOUNT_PARTS_IN_FLIGHT);
+	const struct cache *cache = upload->cache;
+
+	return !upload->sending || (upload->sending < part_window_width(&upload->window) &&
+				    cache->parts_in_flight < cache->sizing.parts_in_flight);
 }
 
 int multipart_send_part(struct object_upload *upload, struct dirty_part *part, struct range range,

@@ -12,6 +12,7 @@
 #include "disk/spill.h"
 #include "disk/upload_record.h"
 #include "memory/object_version.h"
+#include "part_window.h"
 
 /* Where a commit goes, with which metadata, and what it may overwrite. */
 struct commit_target {
@@ -130,6 +131,7 @@ struct object_upload {
 	pthread_cond_t part_done;
 	unsigned sending GUARDED_BY(upload_lock); /* the number of parts in flight */
 	int error GUARDED_BY(upload_lock);	  /* the first error; it is never cleared */
+	struct part_window window GUARDED_BY(upload_lock);
 
 	/*
 	 * How the upload failed. An upload thread sets these under the lock. The owner uses them

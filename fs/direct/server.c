@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/host_limits.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -192,9 +193,9 @@ void direct_server_totals(struct direct_server *server, struct direct_totals *ou
 
 int direct_server_create(struct fabric *fabric, uint64_t user_limit, struct direct_server **out)
 {
-	unsigned per_program = MAX(RUNNING_MIN, cpu_count());
+	unsigned cores = host_cores(), per_program = MAX(RUNNING_MIN, cores);
 	struct direct_server *server = calloc(1, sizeof(*server));
-	int ret = server ? workq_create("direct", cpu_count(), &server->workers) : -ENOMEM;
+	int ret = server ? workq_create("direct", cores, &server->workers) : -ENOMEM;
 
 	if (ret)
 		goto err_free;

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "base/event.h"
+#include "base/host_limits.h"
 #include "base/thread.h"
 #include "base/workq.h"
 #include "ops.h"
@@ -143,7 +144,7 @@ int read_replier_start(struct mount *mount)
 		return -ENOMEM;
 	event_init(&replier->drained);
 	mount->read_replier = replier;
-	ret = workq_create("reply", cpu_count(), &replier->replies)
+	ret = workq_create("reply", host_cores(), &replier->replies)
 		      ?: workq_create("reread", REREAD_THREADS, &replier->rereads);
 	if (ret)
 		read_replier_stop(mount);

@@ -19,12 +19,6 @@
 #include "worker_pool.h"
 
 /*
- * The most background requests (read-ahead and direct I/O) that the kernel may have in progress. It
- * is well below the number of worker threads, so that other requests still find a thread.
- */
-#define MAX_BACKGROUND 192
-
-/*
  * The size of the largest read request. Note that a page fault in an mmap'ed file reads this much
  * too.
  */
@@ -54,7 +48,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	struct mount *mount = data;
 	struct s3_status status;
 
-	conn->max_background = conn->congestion_threshold = MAX_BACKGROUND;
+	conn->max_background = conn->congestion_threshold = mount->options->sizing.max_background;
 	/* The kernel derives its largest read request from max_write, so this limits reads too. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
 	conn->max_readahead = KERNEL_READ_AHEAD;
@@ -72,7 +66,7 @@ static int run_workers(struct mount *mount, struct fuse_session *session)
 
 	if (ret)
 		return ret;
-	ret = worker_pool_run(session);
+	ret = worker_pool_run(session, mount->options->sizing.fuse_readers);
 	read_replier_stop(mount);
 	return ret;
 }

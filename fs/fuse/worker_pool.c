@@ -22,13 +22,10 @@
 #include "base/hash.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "host/sizing.h"
 
-enum {
-	THREADS_MAX = 1024,
-	READERS_MAX = 2,
-	IDLE_THREADS_MAX = 32,
-	SPARE_BUFFERS_MAX = 32
-};
+/* For each reader, up to this many idle threads are kept, and as many spare buffers. */
+#define SPARES_PER_READER 16
 
 #define SMALL_REQUEST_MAX (8 * KIB)
 
@@ -44,6 +41,7 @@ LOCK_CLASS(worker_pool_lock);
 
 struct worker_pool {
 	struct fuse_session *session;
+	unsigned readers_max, spares_max;
 	sem_t ended;
 	pthread_cond_t reader_wanted;
 
@@ -58,7 +56,7 @@ struct worker_pool {
 	bool reader_pending GUARDED_BY(worker_pool_lock);
 	bool stopping GUARDED_BY(worker_pool_lock);
 	int error GUARDED_BY(worker_pool_lock);
-	struct fuse_buf spares[SPARE_BUFFERS_MAX + 1] GUARDED_BY(worker_pool_lock);
+	struct fuse_buf *spares GUARDED_BY(worker_pool_lock); /* has room for @spares_max + 1 */
 	unsigned spare_count GUARDED_BY(worker_pool_lock);
 	unsigned buffers_in_use GUARDED_BY(worker_pool_lock); /* held by threads */
 };
@@ -93,7 +91,7 @@ static void wake_reader_locked(struct worker_pool *pool) REQUIRES(worker_pool_lo
 	if (pool->idle)
 		pthread_cond_signal(&pool->reader_wanted);
 	pool->reader_pending =
-		pool->idle || (pool->count < THREADS_MAX && add_worker_locked(pool) == 0);
+		pool->idle || (pool->count < FUSE_THREADS_MAX && add_worker_locked(pool) == 0);
 }
 
 /*
@@ -109,7 +107,7 @@ static void put_buffer_locked(struct fuse_worker *worker) REQUIRES(worker_pool_l
 	pool->buffers_in_use--;
 	pool->spares[pool->spare_count++] = worker->buffer;
 	worker->buffer = (struct fuse_buf){ 0 };
-	while (pool->spare_count > MIN(MAX(pool->buffers_in_use, READERS_MAX), SPARE_BUFFERS_MAX))
+	while (pool->spare_count > CLAMP(pool->buffers_in_use, pool->readers_max, pool->spares_max))
 		free(pool->spares[--pool->spare_count].mem);
 }
 
@@ -128,8 +126,8 @@ static bool begin_reading(struct fuse_worker *worker)
 	LOCK_GUARD(&pool->lock);
 
 	put_buffer_locked(worker);
-	for (; !pool->stopping && pool->readers == READERS_MAX; pool->idle--) {
-		if (pool->idle == IDLE_THREADS_MAX) {
+	for (; !pool->stopping && pool->readers == pool->readers_max; pool->idle--) {
+		if (pool->idle == pool->spares_max) {
 			remove_worker_locked(worker);
 			return false;
 		}
@@ -234,6 +232,7 @@ static int stop_workers(struct worker_pool *pool)
 	}
 	while (pool->spare_count)
 		free(pool->spares[--pool->spare_count].mem);
+	free(pool->spares);
 	return pool->error;
 }
 
@@ -241,7 +240,8 @@ static int start_workers(struct worker_pool *pool)
 {
 	LOCK_GUARD(&pool->lock);
 
-	return add_worker_locked(pool);
+	pool->spares = calloc(pool->spares_max + 1, sizeof(*pool->spares));
+	return pool->spares ? add_worker_locked(pool) : -ENOMEM;
 }
 
 static bool is_connected(struct fuse_session *session)
@@ -252,9 +252,11 @@ static bool is_connected(struct fuse_session *session)
 }
 
 /* A signal ends the loop: libfuse's handler marks the session as exited, and sem_wait() returns. */
-int worker_pool_run(struct fuse_session *session)
+int worker_pool_run(struct fuse_session *session, unsigned readers)
 {
-	struct worker_pool pool = { .session = session };
+	struct worker_pool pool = { .session = session,
+				    .readers_max = readers,
+				    .spares_max = SPARES_PER_READER * readers };
 	int ret, error;
 
 	sem_init(&pool.ended, 0, 0);

@@ -5,8 +5,8 @@
 
 /*
  * Serve @session until it ends, and wait for the requests in progress. Call this on the thread that
- * receives signals.
+ * receives signals. Up to @readers threads read from the kernel at a time.
  * Return: 0 after an unmount; a positive number if it was told to stop while still mounted; or a
  * negative errno.
  */
-int worker_pool_run(struct fuse_session *session);
+int worker_pool_run(struct fuse_session *session, unsigned readers);

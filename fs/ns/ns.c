@@ -39,7 +39,8 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	clock_gettime(CLOCK_REALTIME, &ns->started);
 	nosleep_mutex_init(&ns->lock.mutex);
 	pthread_cond_init(&ns->pins_changed, NULL);
-	listing_cache_init(&ns->listings, config->store, config->cache, config->ttl);
+	listing_cache_init(&ns->listings, config->store, config->cache, config->ttl,
+			   config->listing_memory);
 	evict_init(ns);
 	if (retry_queue_init(ns) || inode_tree_init(ns) || mime_load(MIME_TYPES_PATH, &ns->mime) ||
 	    workq_create("rename", RENAME_WORKERS, &ns->rename_workers) ||

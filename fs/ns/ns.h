@@ -41,10 +41,11 @@ struct ns_config {
 	struct cache *cache; /* borrowed */
 	int64_t ttl;	     /* how long names and attributes are trusted */
 	struct ns_owner owner;
-	bool attrs;	  /* modes, owners and times are read from metadata, and stored */
-	bool enforced;	  /* the kernel checks permissions, so a lookup must not guess them */
-	bool hide_set_id; /* show no file as set-user-id or set-group-id */
-	size_t files_max; /* with more file inodes, the least recently used are evicted */
+	bool attrs;	       /* modes, owners and times are read from metadata, and stored */
+	bool enforced;	       /* the kernel checks permissions, so a lookup must not guess them */
+	bool hide_set_id;      /* show no file as set-user-id or set-group-id */
+	size_t files_max;      /* with more file inodes, the least recently used are evicted */
+	size_t listing_memory; /* the most bytes that recent listings may take */
 };
 
 struct ns_entry {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/host_limits.h"
 #include "base/parse.h"
-#include "host/memory_limit.h"
 
 #define DEFAULT_MEM GIB
 #define DEFAULT_PART_SIZE (8 * MIB)
@@ -98,6 +98,8 @@ static int set_pool_size(struct options *options, struct err *err)
 		return err_set(err, -EINVAL,
 			       "mem must be at least %" PRIu64 "M for parts of %" PRIu64 "M",
 			       minimum / MIB, options->part_size / MIB);
+	options->s3.mem = options->mem;
+	options->sizing = mount_sizing_for(host_cores(), options->mem);
 	return 0;
 }
 

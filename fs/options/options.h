@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "host/sizing.h"
 #include "ns/ns.h"
 #include "transport/s3.h"
 
@@ -42,6 +43,7 @@ struct options {
 	struct fabric_settings rdma;
 
 	uint64_t mem, part_size, direct_mem;
+	struct mount_sizing sizing;
 	struct disk_config disk; /* its .dir is as typed, and may be a relative path */
 	int64_t ttl;
 	struct ns_owner owner;

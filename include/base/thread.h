@@ -11,9 +11,6 @@
 /* Start a thread with all asynchronous signals blocked. @name has at most 15 characters. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
 
-/* Return: how many processors the calling thread may run on. */
-unsigned cpu_count(void);
-
 /* Wait until signalled (0) or until clock_now() passes @deadline (-ETIMEDOUT). */
 int cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline);
 

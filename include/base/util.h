@@ -12,6 +12,7 @@
 
 #define EXIT_USAGE 2 /* the exit status for bad arguments */
 
+#define CLAMP(value, low, high) MAX(MIN(value, high), low) /* @low wins if it is above @high */
 #define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
 #define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 #define PRINTF_LIKE(fmt, args) __attribute__((format(printf, fmt, args)))

@@ -37,6 +37,7 @@ struct s3_config {
 	bool requester_pays;
 	enum checksum_kind checksum;
 	int64_t timeout;
+	uint64_t mem; /* the size of the pool, or 0; a large one allows more requests in flight */
 };
 
 /*

@@ -87,7 +87,7 @@ static void try_lookups(struct store_page *page, const char *prefix)
 		if (*name && strlen(name) <= NAME_MAX && !strchr(name, '/'))
 			fields_add(&names, name, "");
 	}
-	listing_cache_init(&all, NULL, NULL, 0);
+	listing_cache_init(&all, NULL, NULL, 0, 32 * MIB);
 	listing_add(&all, &listing, prefix, NULL, page, 1);
 	for (size_t i = 0; i < names.count; i++)
 		require(listing_find(&all, &listing, names.items[i].name, &found)

@@ -12,9 +12,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/host_limits.h"
 #include "base/parse.h"
 #include "gateway_arguments.h"
-#include "host/memory_limit.h"
 #include "ns/ops/mime.h"
 #include "options/options.h"
 #include "transport/xml.h"
@@ -277,6 +277,7 @@ static void try_system_files(const char *name)
 	require(*type && !strpbrk(type, " \r\n"));
 	mime_free(mime);
 	require(host_memory() <= cgroup_memory_limit("membership", "groups"));
+	require(host_cores() && host_cores() <= cgroup_core_limit("membership", "groups"));
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

@@ -7,7 +7,7 @@
 #include "base/workq.h"
 #include "http/transfer.h"
 
-int __wrap_http_engine_create(const char *ca_bundle, struct http_engine **out);
+int __wrap_http_engine_create(const char *ca_bundle, uint64_t mem, struct http_engine **out);
 void __wrap_http_submit(struct http_engine *engine, struct http_call *call);
 void __wrap_workq_add(struct workq *queue, struct work *work);
 int64_t __wrap_clock_now(void);
@@ -19,7 +19,7 @@ static struct input script;
 static struct fixture_reply last;
 static int64_t now;
 
-int __wrap_http_engine_create(const char *ca_bundle, struct http_engine **out)
+int __wrap_http_engine_create(const char *ca_bundle, uint64_t mem, struct http_engine **out)
 {
 	*out = NULL;
 	return 0;

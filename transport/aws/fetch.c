@@ -50,7 +50,7 @@ int aws_source_try(const struct aws_source *source, const char *ca_bundle, int64
 	static const atomic_bool never;
 	struct aws_fetch fetch = { NULL, clock_now() + limit, &never, err };
 	struct aws_keys *keys = NULL;
-	int ret = http_engine_create(ca_bundle, &fetch.http);
+	int ret = http_engine_create(ca_bundle, 0, &fetch.http);
 
 	if (ret)
 		return err_set(err, ret, "cannot start the HTTP client: %s", strerror(-ret));

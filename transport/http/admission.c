@@ -3,10 +3,13 @@
 #include "base/hash.h"
 #include "base/thread.h"
 
-void admission_init(struct http_admission *admission)
+void admission_init(struct http_admission *admission, unsigned concurrency)
 {
 	*admission = (struct http_admission){ 0 };
 	nosleep_mutex_init(&admission->lock.mutex);
+	ASSUME_LOCKED(&admission->lock);
+	for (enum http_class which = 0; which < HTTP_CLASSES; which++)
+		admission->limits[which].max = concurrency;
 }
 
 void admission_fini(struct http_admission *admission)

@@ -21,7 +21,8 @@ struct http_admission {
 	uint64_t throttled GUARDED_BY(http_admission_lock);
 };
 
-void admission_init(struct http_admission *admission);
+/* @concurrency is the highest limit of each traffic class. */
+void admission_init(struct http_admission *admission, unsigned concurrency);
 void admission_fini(struct http_admission *admission);
 
 /*

@@ -7,8 +7,8 @@ unsigned concurrency_limit_get(const struct concurrency_limit *limit, int64_t no
 	int64_t calm = MAX(now - limit->lowered_at, 0) / SEC;
 
 	if (!limit->lowered)
-		return CONCURRENCY_MAX;
-	return MIN(limit->lowered << MIN(calm, log2_floor(CONCURRENCY_MAX)), CONCURRENCY_MAX);
+		return limit->max;
+	return MIN((uint64_t)limit->lowered << MIN(calm, log2_ceil(limit->max)), limit->max);
 }
 
 void concurrency_limit_throttled(struct concurrency_limit *limit, int64_t sent_at, int64_t now)
@@ -29,6 +29,6 @@ void concurrency_limit_accepted(struct concurrency_limit *limit)
 {
 	if (!limit->lowered || ++limit->accepted < limit->lowered)
 		return;
-	limit->lowered = MIN(limit->lowered + 1, CONCURRENCY_MAX);
+	limit->lowered = MIN(limit->lowered + 1, limit->max);
 	limit->accepted = 0;
 }

@@ -13,9 +13,9 @@
 #include "base/clock.h"
 
 #define CONCURRENCY_MIN 2u
-#define CONCURRENCY_MAX 256u
 
-struct concurrency_limit { /* starts zeroed, which means CONCURRENCY_MAX */
+struct concurrency_limit { /* to initialize it, zero it and set @max */
+	unsigned max;	   /* the limit while the store does not throttle */
 	unsigned running;
 	/*
 	 * The limit that was set at @lowered_at, plus one for each round completed since. It is 0

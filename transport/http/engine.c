@@ -6,25 +6,24 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "admission.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/host_limits.h"
 #include "base/thread.h"
+#include "sizing.h"
 #include "transfer.h"
 
 #define ADMISSION_POLL (100 * MSEC)
-
-enum {
-	MIN_THREADS = 2,
-	MAX_THREADS = 16,
-	KEPT_CONNECTIONS = 64
-};
+#define KEPT_CONNECTIONS 64
 
 LOCK_CLASS(http_inbox_lock);
 
 struct io_thread {
 	struct http_engine *engine;
+	atomic_bool started; /* @thread and @multi are valid */
 	pthread_t thread;
 	CURLM *multi;
 	struct http_call *calls; /* queued or under way; only this thread touches them */
@@ -45,10 +44,12 @@ struct http_engine {
 	 * thread that sends request bodies from files.
 	 */
 	unsigned ordinary;
-	atomic_uint in_use;		 /* how many of the ordinary threads are given calls */
-	atomic_uint count;		 /* how many threads have started */
-	struct http_start_lock starting; /* held while starting the file-sending thread */
-	struct io_thread threads[MAX_THREADS + 1];
+	atomic_uint in_use; /* how many of the ordinary threads are given calls */
+
+	struct http_start_lock starting; /* held while a thread is started or moved */
+	struct numa_locality home GUARDED_BY(http_start_lock);
+
+	struct io_thread threads[];
 };
 
 static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
@@ -154,71 +155,78 @@ static void *io_loop(void *arg)
 	return NULL;
 }
 
-static int io_start(struct http_engine *engine, struct io_thread *io)
+static int io_start_locked(struct io_thread *io) REQUIRES(http_start_lock)
 {
 	int ret;
 
-	io->engine = engine;
 	io->multi = curl_multi_init();
 	if (!io->multi)
 		return -ENOMEM;
 	curl_multi_setopt(io->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
-	nosleep_mutex_init(&io->lock.mutex);
 	ret = thread_start(&io->thread, "http", io_loop, io);
-	if (ret)
+	if (ret) {
 		curl_multi_cleanup(io->multi);
-	return ret;
+		return ret;
+	}
+	numa_place_thread(&io->engine->home, io->thread);
+	io->started = true;
+	return 0;
 }
 
-static unsigned threads_for(const cpu_set_t *cpus)
+static int io_ensure_started(struct io_thread *io)
 {
-	return MIN(MAX(CPU_COUNT(cpus) / 2, MIN_THREADS), MAX_THREADS);
+	if (io->started)
+		return 0;
+
+	LOCK_GUARD(&io->engine->starting);
+	return io->started ? 0 : io_start_locked(io);
 }
 
-static unsigned thread_count(void)
+int http_engine_create(const char *ca_bundle, uint64_t mem, struct http_engine **out)
 {
-	cpu_set_t cpus;
-
-	if (sched_getaffinity(0, sizeof(cpus), &cpus))
-		return MAX_THREADS; /* more CPUs than a cpu_set_t holds */
-	return threads_for(&cpus);
-}
-
-int http_engine_create(const char *ca_bundle, struct http_engine **out)
-{
-	struct http_engine *engine = calloc(1, sizeof(*engine));
+	unsigned cores = host_cores(), ordinary = http_threads_for(cores);
+	struct http_engine *engine =
+		calloc(1, sizeof(*engine) + (ordinary + 1) * sizeof(*engine->threads));
+	int ret = 0;
 
 	if (!engine || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
 		free(engine);
 		return -ENOMEM;
 	}
 	engine->ca_bundle = ca_bundle;
-	admission_init(&engine->admission);
-	pthread_mutex_init(&engine->starting.mutex, NULL);
-	for (engine->ordinary = thread_count(); engine->count < engine->ordinary; engine->count++) {
-		int ret = io_start(engine, &engine->threads[engine->count]);
-
-		if (ret) {
-			http_engine_destroy(engine);
-			return ret;
-		}
+	engine->in_use = engine->ordinary = ordinary;
+	admission_init(&engine->admission, http_concurrency_for(cores, mem, sysconf(_SC_OPEN_MAX)));
+	nosleep_mutex_init(&engine->starting.mutex);
+	for (unsigned i = 0; i <= ordinary; i++) {
+		engine->threads[i].engine = engine;
+		nosleep_mutex_init(&engine->threads[i].lock.mutex);
 	}
-	engine->in_use = engine->ordinary;
-	*out = engine;
-	return 0;
+	for (unsigned i = 0; i < HTTP_THREADS_MIN && !ret; i++)
+		ret = io_ensure_started(&engine->threads[i]);
+	if (ret)
+		http_engine_destroy(engine);
+	else
+		*out = engine;
+	return ret;
 }
 
 void http_engine_move(struct http_engine *engine, const struct numa_locality *home)
 {
-	engine->in_use = MIN(threads_for(&home->cpus), engine->ordinary);
-	for (unsigned i = 0; i < engine->in_use; i++)
-		numa_place_thread(home, engine->threads[i].thread);
+	unsigned suitable = http_threads_for(CPU_COUNT(&home->cpus));
+	LOCK_GUARD(&engine->starting);
+
+	engine->home = *home;
+	engine->in_use = MIN(suitable, engine->ordinary);
+	for (unsigned i = 0; i <= engine->ordinary; i++)
+		if (engine->threads[i].started)
+			numa_place_thread(home, engine->threads[i].thread);
 }
 
 static void wake_all(struct http_engine *engine)
 {
-	for (unsigned i = 0; i < engine->count; i++)
-		curl_multi_wakeup(engine->threads[i].multi);
+	for (unsigned i = 0; i <= engine->ordinary; i++)
+		if (engine->threads[i].started)
+			curl_multi_wakeup(engine->threads[i].multi);
 }
 
 void http_engine_destroy(struct http_engine *engine)
@@ -228,10 +236,12 @@ void http_engine_destroy(struct http_engine *engine)
 	/*
 	 * Join every thread before freeing any multi handle: a thread may still be waking another.
 	 */
-	for (unsigned i = 0; i < engine->count; i++)
-		pthread_join(engine->threads[i].thread, NULL);
-	for (unsigned i = 0; i < engine->count; i++) {
-		curl_multi_cleanup(engine->threads[i].multi);
+	for (unsigned i = 0; i <= engine->ordinary; i++)
+		if (engine->threads[i].started)
+			pthread_join(engine->threads[i].thread, NULL);
+	for (unsigned i = 0; i <= engine->ordinary; i++) {
+		if (engine->threads[i].started)
+			curl_multi_cleanup(engine->threads[i].multi);
 		pthread_mutex_destroy(&engine->threads[i].lock.mutex);
 	}
 	pthread_mutex_destroy(&engine->starting.mutex);
@@ -269,33 +279,31 @@ static struct io_thread *least_loaded(struct http_engine *engine, const struct h
 }
 
 /*
- * Return the thread that sends request bodies from files. It is started on first use, as most
- * mounts never need it. If it cannot be started, mark the call as failed and return an ordinary
- * thread, which will report the failure through done().
+ * If the chosen thread cannot be started, the first one takes the call. It must not touch a disk,
+ * so a call whose body is in a file is marked as failed, and that thread reports it through done().
  */
-static struct io_thread *file_thread(struct http_engine *engine, struct http_call *call)
+static struct io_thread *choose_thread(struct http_engine *engine, struct http_call *call)
 {
-	struct io_thread *io = &engine->threads[engine->ordinary];
-	LOCK_GUARD(&engine->starting);
+	struct io_thread *io = http_sends_file(call) ? &engine->threads[engine->ordinary]
+						     : least_loaded(engine, call);
 
-	if (engine->count > engine->ordinary)
+	if (!io_ensure_started(io))
 		return io;
-	if (io_start(engine, io)) {
+	if (http_sends_file(call))
 		http_transfer_fail(call, -ENOMEM, false, "cannot start a thread to send files");
-		return least_loaded(engine, call);
-	}
-	engine->count++;
-	return io;
+	return &engine->threads[0];
 }
 
 void http_submit(struct http_engine *engine, struct http_call *call)
 {
-	struct io_thread *io =
-		http_sends_file(call) ? file_thread(engine, call) : least_loaded(engine, call);
+	struct io_thread *io = choose_thread(engine, call);
+	bool woken;
 
 	io->load++;
 	LOCK(&io->lock);
+	woken = io->inbox; /* whoever added those calls wakes the thread */
 	DL_APPEND(io->inbox, call);
 	UNLOCK(&io->lock);
-	curl_multi_wakeup(io->multi);
+	if (!woken)
+		curl_multi_wakeup(io->multi);
 }

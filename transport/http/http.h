@@ -1,5 +1,6 @@
 /*
- * http.h: asynchronous HTTP requests on a few I/O threads, each of which owns a curl multi handle.
+ * http.h: asynchronous HTTP requests on I/O threads, each of which owns a curl multi handle. A
+ * further thread is started when all are busy, up to a number that follows the cores.
  *
  * A call (struct http_call) is one HTTP request. It is sent at most once; retrying is up to the
  * caller. Calls whose body is in a file share a thread of their own, so that a slow disk holds up
@@ -113,8 +114,11 @@ struct http_call {
 	struct http_call *prev, *next;
 };
 
-/* @ca_bundle may be NULL, and is borrowed. */
-int http_engine_create(const char *ca_bundle, struct http_engine **out);
+/*
+ * @ca_bundle may be NULL, and is borrowed. @mem is the size of the mount's pool, or 0, and decides
+ * the concurrency limit together with the number of cores (sizing.h).
+ */
+int http_engine_create(const char *ca_bundle, uint64_t mem, struct http_engine **out);
 void http_engine_destroy(struct http_engine *engine); /* every call must be done */
 
 /*

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/host_limits.h"
 #include "base/nosleep.h"
 #include "keep_tags_acls.h"
 #include "s3/endpoints/refresh.h"
@@ -19,10 +20,8 @@
 #define HEALTH_CHECK_GRACE SEC /* at shutdown, for a health check to delete its scratch object */
 #define COPY_MAX (5 * GIB)
 
-enum {
-	/* The threads start as needed. One thread computes about 500 MB/s of MD5. */
-	VERIFIER_THREADS = 16
-};
+/* Up to one for each core, or this many if that is more, start as they are needed. */
+#define VERIFIERS_MIN 16u
 
 static int check_ca_bundle(const struct s3_config *config, struct err *err)
 {
@@ -42,10 +41,11 @@ static int check_ca_bundle(const struct s3_config *config, struct err *err)
 
 static int start_threads(struct s3 *s3, struct err *err)
 {
-	int ret = http_engine_create(s3->config.ca_bundle, &s3->http);
+	unsigned cores = host_cores();
+	int ret = http_engine_create(s3->config.ca_bundle, s3->config.mem, &s3->http);
 
 	if (!ret)
-		ret = workq_create("verify", VERIFIER_THREADS, &s3->verifiers);
+		ret = workq_create("verify", MAX(cores, VERIFIERS_MIN), &s3->verifiers);
 	if (!ret)
 		ret = workq_create("probe-tidy", 1, &s3->probe_cleanup);
 	if (ret)

@@ -1,13 +1,6 @@
 #include "setup.h"
 
-#include "host/memory_limit.h"
-
-/*
- * The namespace remembers one file for each MEM_PER_FILE bytes of mem=. The file's inode uses only
- * about a tenth of that many bytes.
- */
-#define MEM_PER_FILE (16 * KIB)
-#define FILES_MIN 8192
+#include "base/host_limits.h"
 
 /*
  * Call this when creating the cache with an RDMA fabric has failed, with the code @failure and the
@@ -65,7 +58,8 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 		.enforced = options_enforce_modes(options),
 		/* With /dev/fd/N the parent process made the mount, and may have allowed suid. */
 		.hide_set_id = options->passed_fd >= 0,
-		.files_max = MAX(options->mem / MEM_PER_FILE, FILES_MIN),
+		.files_max = options->sizing.files_max,
+		.listing_memory = options->sizing.listing_memory,
 	};
 
 	if (ns_create(&config, &mount->ns))

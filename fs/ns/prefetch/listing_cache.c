@@ -8,9 +8,11 @@
 #include "list_prefetch.h"
 
 void listing_cache_init(struct listing_cache *listings, struct store *store, struct cache *cache,
-			int64_t ttl)
+			int64_t ttl, size_t size_max)
 {
-	*listings = (struct listing_cache){ .store = store, .cache = cache, .ttl = ttl };
+	*listings = (struct listing_cache){
+		.store = store, .cache = cache, .ttl = ttl, .size_max = size_max
+	};
 	nosleep_mutex_init(&listings->lock.mutex);
 	pthread_cond_init(&listings->idle, NULL);
 }

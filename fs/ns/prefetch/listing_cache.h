@@ -13,7 +13,7 @@
 #include "listing_page.h"
 
 void listing_cache_init(struct listing_cache *listings, struct store *store, struct cache *cache,
-			int64_t ttl);
+			int64_t ttl, size_t size_max);
 
 /* Wait for the prefetch requests in flight. Every directory's listing must have been cleared. */
 void listing_cache_fini(struct listing_cache *listings);

@@ -49,7 +49,7 @@ void page_charge_locked(struct listing_cache *listings, struct listing_page *pag
 	listings->size += change;
 	DL_FOREACH_SAFE2(listings->lru, oldest, following, lru_next)
 	{
-		if (listings->size <= LISTING_CACHE_SIZE_MAX)
+		if (listings->size <= listings->size_max)
 			break;
 		page_drop_locked(listings, oldest->listing, oldest);
 	}
@@ -149,7 +149,8 @@ struct entry_ref page_find_locked(struct listing_cache *listings, struct dir_lis
 	DL_FOREACH(listing->pages, page) {
 		const struct store_entry *entry;
 
-		if (strcmp(name, page->after) <= 0)
+		if (strcmp(name, page->after) <= 0 ||
+		    (!page->last && strcmp(name, page->entries[page->count - 1].name) > 0))
 			continue;
 		entry = store_page_find(&(struct store_page){ page->entries, page->count, NULL },
 					name);

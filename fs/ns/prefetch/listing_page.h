@@ -12,8 +12,6 @@
 #include "base/lock.h"
 #include "cache/object_prefetch.h"
 
-#define LISTING_CACHE_SIZE_MAX (32 * MIB)
-
 /*
  * However long the ttl, only a page younger than this is trusted to show that the name of a file
  * being created is free.
@@ -54,6 +52,7 @@ struct listing_cache {
 	struct store *store;
 	struct cache *cache;
 	int64_t ttl;
+	size_t size_max;
 
 	struct listing_lock lock;
 	pthread_cond_t idle; /* signalled when @in_flight reaches 0 */

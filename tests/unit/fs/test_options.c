@@ -1,12 +1,9 @@
-/* Tests of the mount's command line and environment, and of reading the cgroup's memory limit. */
+/* Tests of the mount's command line and environment, and of the limits that follow from them. */
 #include "unit.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "host/memory_limit.h"
 #include "options/options.h"
 
 static struct options options;
@@ -188,31 +185,30 @@ static void versitygw_variables_give_defaults(void **state)
 	assert_contains(err.msg, "VGWRDMA_DC_KEY");
 }
 
-static void write_file(const char *path, const char *text)
+static void the_session_and_the_namespace_follow_the_host(void **state)
 {
-	FILE *file = fopen(path, "we");
+	static const struct {
+		unsigned cores;
+		uint64_t mem;
+		struct mount_sizing expected;
+	} rows[] = {
+		{ 1, 64 * MIB, { 2, 192, 8192, 32 * MIB } },
+		{ 2, GIB, { 2, 192, 65536, 32 * MIB } },
+		{ 2, 8 * GIB, { 2, 192, 524288, 256 * MIB } },
+		{ 32, 8 * GIB, { 8, 512, 524288, 256 * MIB } },
+		{ 192, 64 * MIB, { 2, 192, 8192, 32 * MIB } },
+		{ 192, GIB, { 8, 256, 65536, 32 * MIB } },
+		{ 192, 64 * GIB, { 48, 768, 4194304, 2 * GIB } },
+	};
 
-	assert_non_null(file);
-	fputs(text, file);
-	fclose(file);
-}
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct mount_sizing sizing = mount_sizing_for(rows[i].cores, rows[i].mem);
 
-static void a_parent_cgroup_limits_too(void **state)
-{
-	static const char *const made[] = { "job/step/memory.max", "job/memory.max", "job/step",
-					    "job", "membership" };
-	char root[] = "/tmp/s3rdmafs-cgroup-XXXXXX";
-
-	assert_non_null(mkdtemp(root));
-	assert_int_equal(chdir(root) | mkdir("job", 0700) | mkdir("job/step", 0700), 0);
-	write_file("membership", "0::/job/step\n");
-	write_file("job/step/memory.max", "max\n");
-	assert_int_equal(cgroup_memory_limit("membership", root), UINT64_MAX);
-	write_file("job/memory.max", "536870912\n");
-	assert_int_equal(cgroup_memory_limit("membership", root), 512 * MIB);
-	for (size_t i = 0; i < ARRAY_SIZE(made); i++)
-		assert_int_equal(remove(made[i]), 0);
-	assert_int_equal(chdir("/") | rmdir(root), 0);
+		assert_int_equal(sizing.fuse_readers, rows[i].expected.fuse_readers);
+		assert_int_equal(sizing.max_background, rows[i].expected.max_background);
+		assert_int_equal(sizing.files_max, rows[i].expected.files_max);
+		assert_int_equal(sizing.listing_memory, rows[i].expected.listing_memory);
+	}
 }
 
 int main(void)
@@ -226,7 +222,7 @@ int main(void)
 		cmocka_unit_test_setup(bad_arguments_are_refused, set_up),
 		cmocka_unit_test_setup(options_win_over_the_environment, set_up),
 		cmocka_unit_test_setup(versitygw_variables_give_defaults, set_up),
-		cmocka_unit_test(a_parent_cgroup_limits_too),
+		cmocka_unit_test(the_session_and_the_namespace_follow_the_host),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@ int64_t now;
 
 int set_up_listings(void **state)
 {
-	listing_cache_init(&listings, NULL, NULL, SEC);
+	listing_cache_init(&listings, NULL, NULL, SEC, 32 * MIB);
 	dir = other_dir = (struct dir_listing){ 0 };
 	now = 1000 * SEC;
 	return 0;

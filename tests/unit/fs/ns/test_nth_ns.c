@@ -45,7 +45,8 @@ static struct ns_config config_with(int64_t ttl)
 				   .ttl = ttl,
 				   .owner.umask = 022,
 				   .attrs = true,
-				   .files_max = 1000 };
+				   .files_max = 1000,
+				   .listing_memory = 32 * MIB };
 }
 
 static struct tree_text tree_in_bucket(void)
