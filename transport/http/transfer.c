@@ -199,7 +199,8 @@ static CURLcode set_method(struct http_call *call)
 	}
 	if (call->body)
 		curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, buffer_size(call->body_len));
-	if (call->sink)
+	/* With a token, the data comes in the body only if the server declines the token. */
+	if (call->sink && !call->has_token)
 		curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, buffer_size(call->sink_len));
 	return curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
 }

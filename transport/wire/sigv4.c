@@ -3,12 +3,14 @@
 #include <ctype.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
 	/* The length of YYYYMMDD. */
-	DAY_LEN = 8
+	DAY_LEN = 8,
+	REMEMBERED_MAX = 64
 };
 
 static int by_name_then_value(const void *left, const void *right)
@@ -54,8 +56,11 @@ static int by_header_name(const void *left, const void *right, void *items)
 
 static void add_lower(struct strbuf *sb, const char *text)
 {
-	for (; *text; text++)
-		strbuf_add(sb, &(char){ tolower((unsigned char)*text) }, 1);
+	size_t start = sb->len;
+
+	strbuf_puts(sb, text);
+	for (size_t i = start; i < sb->len; i++)
+		sb->data[i] = tolower((unsigned char)sb->data[i]);
 }
 
 /* Append @text without its outer blanks, and with each inner run of blanks as one space. */
@@ -131,7 +136,8 @@ int sigv4_hash(const void *data, size_t len, char out[SIGV4_HEX_SIZE])
 	return 0;
 }
 
-int sigv4_key(const struct sigv4_scope *scope, const char *secret, uint8_t key[SIGV4_KEY_SIZE])
+static int derive_key(const struct sigv4_scope *scope, const char *secret,
+		      uint8_t key[SIGV4_KEY_SIZE])
 {
 	const char *steps[] = { scope->region, scope->service, "aws4_request" };
 	struct strbuf seed = { 0 };
@@ -146,6 +152,42 @@ int sigv4_key(const struct sigv4_scope *scope, const char *secret, uint8_t key[S
 		ret = hmac(key, SIGV4_KEY_SIZE, steps[i], strlen(steps[i]), key);
 	strbuf_free(&seed);
 	return ret;
+}
+
+/* Return: whether all of @text fits in @out. */
+static bool remember(char out[REMEMBERED_MAX], const char *text)
+{
+	return memccpy(out, text, '\0', REMEMBERED_MAX);
+}
+
+/*
+ * A key takes four HMACs to derive and lasts for a day, so each thread remembers its last one.
+ * Inputs that are too long to remember are derived every time.
+ */
+int sigv4_key(const struct sigv4_scope *scope, const char *secret, uint8_t key[SIGV4_KEY_SIZE])
+{
+	static _Thread_local struct {
+		char day[DAY_LEN + 1], region[REMEMBERED_MAX], service[REMEMBERED_MAX];
+		char secret[REMEMBERED_MAX];
+		uint8_t key[SIGV4_KEY_SIZE];
+		bool valid;
+	} last;
+	int ret;
+
+	if (last.valid && strncmp(last.day, scope->time, DAY_LEN) == 0 &&
+	    strcmp(last.region, scope->region) == 0 && strcmp(last.service, scope->service) == 0 &&
+	    strcmp(last.secret, secret) == 0) {
+		memcpy(key, last.key, SIGV4_KEY_SIZE);
+		return 0;
+	}
+	ret = derive_key(scope, secret, key);
+	if (ret)
+		return ret;
+	memcpy(last.key, key, SIGV4_KEY_SIZE);
+	snprintf(last.day, sizeof(last.day), "%.*s", DAY_LEN, scope->time);
+	last.valid = remember(last.region, scope->region) &&
+		     remember(last.service, scope->service) && remember(last.secret, secret);
+	return 0;
 }
 
 int sigv4_sign(const struct sigv4_scope *scope, const uint8_t key[SIGV4_KEY_SIZE],

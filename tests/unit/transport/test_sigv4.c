@@ -1,6 +1,7 @@
 /* The first three requests, and the keys, are the examples in AWS's documentation of SigV4. */
 #include "unit.h"
 
+#include "base/util.h"
 #include "transport/sigv4.h"
 
 #define SECRET "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"
@@ -62,6 +63,35 @@ static void signing_key(void **state)
 			    "dbb893acc010964918f1fd433add87c70e8b0db6be30c1fbeafefa5ec6ba8378");
 }
 
+/* Each row differs from the example in one input, and long inputs differ only at their ends. */
+static void a_remembered_key_serves_only_its_own_inputs(void **state)
+{
+	const struct {
+		struct sigv4_scope scope;
+		const char *secret;
+	} rows[] = {
+		{ { "20130525T000000Z", scope.region, scope.service }, SECRET },
+		{ { scope.time, "us-east-2", scope.service }, SECRET },
+		{ { scope.time, scope.region, "sts" }, SECRET },
+		{ scope, SECRET "1" },
+		{ scope, SECRET SECRET "1" },
+		{ scope, SECRET SECRET "2" },
+	};
+	uint8_t first[SIGV4_KEY_SIZE], again[SIGV4_KEY_SIZE], other[SIGV4_KEY_SIZE];
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		signing_key(state);
+		assert_int_equal(sigv4_key(&rows[i].scope, rows[i].secret, first), 0);
+		assert_int_equal(sigv4_key(&rows[i].scope, rows[i].secret, again), 0);
+		assert_memory_equal(first, again, SIGV4_KEY_SIZE);
+		assert_int_equal(sigv4_key(&scope, SECRET SECRET "3", other), 0);
+		assert_memory_not_equal(first, other, SIGV4_KEY_SIZE);
+		assert_int_equal(sigv4_key(&rows[i].scope, rows[i].secret, again), 0);
+		assert_memory_equal(first, again, SIGV4_KEY_SIZE);
+		signing_key(state);
+	}
+}
+
 static void ranged_get(void **state)
 {
 	expect_authorization(
@@ -106,6 +136,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(signing_key),
+		cmocka_unit_test(a_remembered_key_serves_only_its_own_inputs),
 		cmocka_unit_test(ranged_get),
 		cmocka_unit_test(put_with_a_body),
 		cmocka_unit_test(query_is_sorted),
