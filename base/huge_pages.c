@@ -7,10 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/*
- * Older headers lack these madvise() values. An older kernel rejects them, which is harmless: each
- * page is then faulted in when it is first used.
- */
+/* Older headers lack these madvise() values, and older kernels reject them. */
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
 #endif
@@ -98,13 +95,17 @@ void huge_map_free(struct huge_map *map)
 
 /*
  * One madvise() call is cheaper than a page fault for each page. For shared memory,
- * MADV_POPULATE_READ makes the pages writable too.
+ * MADV_POPULATE_READ makes the pages writable too. Before Linux 5.14 the pages have to be touched,
+ * since they are charged to the cgroup of whoever does so first.
  */
 void huge_map_fault_in_small(struct huge_map *map, size_t offset, size_t len)
 {
 	size_t skew = offset % getpagesize();
 
-	madvise(map->base + offset - skew, len + skew, MADV_POPULATE_READ);
+	if (!madvise(map->base + offset - skew, len + skew, MADV_POPULATE_READ) || errno != EINVAL)
+		return;
+	for (size_t at = offset - skew; at < offset + len; at += getpagesize())
+		(void)((const volatile char *)map->base)[at];
 }
 
 /*

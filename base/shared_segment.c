@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define LABEL_MAGIC 0x3167657361726473 /* version 1 */
@@ -25,7 +25,8 @@ int segment_create(void *at, size_t len, struct segment_name *out)
 	char *start;
 	int id, ret;
 
-	if (getrandom(&label.secret, sizeof(label.secret), 0) < 0)
+	/* libc's getrandom() is a cancellation point, and the client library holds its lock. */
+	if (syscall(SYS_getrandom, &label.secret, sizeof(label.secret), 0) < 0)
 		return -errno;
 	id = shmget(IPC_PRIVATE, len + page, 0600);
 	if (id < 0)

@@ -5,6 +5,7 @@ subdir('ns')
 
 # The parts that unit tests and fuzz targets link. They do not need libfuse.
 fs_lib = static_library('fs',
+  'direct/program_memory.c', 'direct/scheduler.c', 'direct/segment_cache.c', 'direct/server.c',
   'host/sizing.c',
   'options/cache.c', 'options/parse.c', 'options/mount.c', 'options/options.c', 'options/rdma.c',
   'options/spec.c', 'options/store.c', 'options/suggestions.c', 'options/table.c',
@@ -30,7 +31,6 @@ executable('s3rdmafs',
   'cli/umount/busy_processes.c', 'cli/umount/command.c',
   'cli/warm/command.c', 'cli/warm/paths.c', 'cli/warm/tree_walk.c',
   'control/client.c', 'control/status_json.c',
-  'direct/program_memory.c', 'direct/scheduler.c', 'direct/segment_cache.c', 'direct/server.c',
   'fuse/invalidation.c', 'fuse/kernel_flags.c', 'fuse/kernel_mount.c', 'fuse/killable_request.c',
   'fuse/ops_attrs.c', 'fuse/ops_files.c', 'fuse/ops_ioctls.c', 'fuse/ops_names.c', 'fuse/ops_read.c',
   'fuse/passed_fd.c', 'fuse/session.c', 'fuse/status_report.c', 'fuse/worker_pool.c',

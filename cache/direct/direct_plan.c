@@ -3,7 +3,10 @@
 #include "cache/file.h"
 #include "direct/protocol.h"
 
-/* The pool fetches in blocks of up to 1 MiB, and a read's blocks must fit in one extent. */
+/*
+ * The pool rounds a range out to blocks of up to 1 MiB. So count the limit on a read's size from
+ * the start of the first block.
+ */
 static struct direct_plan by_copy(const struct direct_facts *facts, uint64_t len)
 {
 	return (struct direct_plan){ DIRECT_BY_COPY,
@@ -15,7 +18,8 @@ struct direct_plan direct_plan(const struct direct_facts *facts)
 	uint64_t len = MIN(facts->len, DIRECT_PIECE_MAX);
 	uint64_t partial_page = -facts->address % facts->page_size;
 
-	/* The disk cache is filled from the pool, and so are small files that are prefetched. */
+	/* Only the pool can fill the disk cache, and a small file may have been prefetched there.
+	 */
 	if (facts->has_disk_cache || facts->size <= FILE_WHOLE_MAX || len < DIRECT_READ_MIN)
 		return by_copy(facts, len);
 	/* A shorter run, such as the block around a partial page, is not worth a piece of its own.
@@ -24,7 +28,7 @@ struct direct_plan direct_plan(const struct direct_facts *facts)
 		return by_copy(facts, MIN(len, facts->cached));
 	/*
 	 * The reply to a GET of a whole object is checked against its checksum. A program that
-	 * changed its buffer meanwhile would make the server look faulty.
+	 * changed its buffer meanwhile would make the server look faulty, so ask for half.
 	 */
 	if (len == facts->size)
 		len /= 2;

@@ -4,7 +4,7 @@
  * Open the file as usual, get memory from s3rdmafs_alloc(), and read with s3rdmafs_pread() or a
  * batch. The bytes then go from the store into that memory, without passing through the kernel's
  * page cache. With any other file or memory, and whenever the mount cannot serve a read that way,
- * the library calls pread(2), so the result is always what pread(2) would have given.
+ * the library calls pread(2), which gives the same bytes.
  *
  * Errors:    functions return a negative errno, and leave errno undefined.
  * Threading: any thread, but only one at a time may use a batch. Nothing here is async-signal-safe,
@@ -26,7 +26,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /*
- * Allocate a buffer of @size bytes, which is zeroed and aligned to a page. It takes RAM only as it
+ * Allocate a buffer of @size bytes, which is zeroed and aligned to a page. It takes RAM as it
  * is used, belongs to no particular mount, and outlives any. Reuse buffers: the first read into a
  * page costs about twice as much as later ones.
  *

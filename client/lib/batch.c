@@ -54,22 +54,38 @@ struct s3rdmafs_batch {
 	struct batch_piece pieces[PIECES_IN_FLIGHT];
 };
 
+/* A thread that was cancelled in pread() would leave its batch half updated, and in flight. */
+static ssize_t pread_uncancelled(int fd, void *data, size_t len, uint64_t offset)
+{
+	int cancel_state;
+	ssize_t got;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	do
+		got = pread(fd, data, len, offset);
+	while (got < 0 && errno == EINTR);
+	got = got < 0 ? -errno : got;
+	pthread_setcancelstate(cancel_state, NULL);
+	return got;
+}
+
 static void read_through_kernel(struct batch_read *read, size_t start, size_t end)
 {
+	ssize_t got;
+
 	if (read->speculative && !read->error)
 		read->error = -ECANCELED;
-	while (!read->error) {
-		ssize_t got =
-			pread(read->fd, read->data + start, end - start, read->offset + start);
-
-		if (got < 0 && errno != EINTR)
-			read->error = -errno;
-		if (got == 0)
-			read->len = MIN(read->len, start);
+	if (read->error)
+		return;
+	do {
+		got = pread_uncancelled(read->fd, read->data + start, end - start,
+					read->offset + start);
 		start += MAX(got, 0);
-		if (got == 0 || (got > 0 && start == end))
-			return;
-	}
+	} while (got > 0 && start < end);
+	if (got < 0)
+		read->error = got;
+	else if (got == 0)
+		read->len = MIN(read->len, start);
 }
 
 /* Offer the daemon the piece's range. Return: whether it has taken some of it. */
@@ -176,7 +192,9 @@ static int shut_out_late_transfer(const struct batch_piece *piece)
 static bool settle(struct s3rdmafs_batch *batch, struct batch_piece *piece, int status)
 {
 	struct batch_read *read = piece->read;
-	/* The kernel may still have the bytes, and if not, it gives the error that programs expect.
+	/*
+	 * These may not apply to a plain read: the mount may have replaced the version itself, by a
+	 * rename or a commit, or may just be short of memory or shutting down.
 	 */
 	bool ask_kernel = status == -ESTALE || status == -ECANCELED || status == -ENOMEM;
 	int error = ask_kernel ? 0 : MIN(status, 0);
@@ -262,7 +280,6 @@ ssize_t s3rdmafs_pread(int fd, void *data, size_t len, uint64_t offset)
 {
 	struct batch_read read = { .fd = fd, .data = data, .len = len, .offset = offset };
 	struct s3rdmafs_batch batch;
-	int cancel_state;
 
 	/* The kernel reads ahead, which is worth more to small reads than a copy saved. */
 	if (len < DIRECT_READ_MIN) {
@@ -270,12 +287,9 @@ ssize_t s3rdmafs_pread(int fd, void *data, size_t len, uint64_t offset)
 		read_through_kernel(&read, 0, len);
 		return result_of(&read);
 	}
-	/* A thread that was cancelled in pread() would leave its other pieces in flight. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	init(&batch);
 	enqueue(&batch, &read);
 	drain(&batch);
-	pthread_setcancelstate(cancel_state, NULL);
 	return result_of(&read);
 }
 

@@ -24,6 +24,8 @@ struct client_buffer {
 
 	struct buffer_mapping *mappings GUARDED_BY(library_lock); /* in the order of addresses */
 	uint64_t generation GUARDED_BY(library_lock);		  /* see s3rdmafs_generation() */
+	bool unfenced
+		GUARDED_BY(library_lock); /* a fence has failed, so any read could be spoilt */
 
 	/* process_generation() and process_forks() when the segments were created. */
 	unsigned owner GUARDED_BY(library_lock);
@@ -229,6 +231,8 @@ int buffer_claim(void *data, size_t len)
 
 	if (!buffer || len > (size_t)(buffer->map.base + buffer->map.len - (char *)data))
 		return -EFAULT;
+	if (buffer->unfenced)
+		return -ENOMEM;
 	if (buffer->owner == process_generation())
 		return 0;
 	buffer->generation++;
@@ -295,11 +299,14 @@ int buffer_fence(void *data, size_t len)
 		return 0;
 	mapping = mapping_at_locked(buffer, data);
 	ret = split(mapping, (char *)data + len) ?: split(mapping, data);
+	if (!ret) {
+		discard_locked(buffer, data, len);
+		buffer->generation++;
+		ret = map_fresh_pages(mapping_at_locked(buffer, data));
+	}
 	if (ret)
-		return ret;
-	discard_locked(buffer, data, len);
-	buffer->generation++;
-	ret = map_fresh_pages(mapping_at_locked(buffer, data));
-	huge_map_fault_in_small(&buffer->map, (char *)data - buffer->map.base, len);
+		buffer->unfenced = true;
+	else
+		huge_map_fault_in_small(&buffer->map, (char *)data - buffer->map.base, len);
 	return ret;
 }

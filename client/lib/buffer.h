@@ -38,6 +38,7 @@ int buffer_expose(void *data, size_t len, bool pinned, struct buffer_window *out
 
 /*
  * Put fresh pages in the place of @len bytes at @data, so that no transfer to the old pages can
- * change them. The range must consist of whole pages. Return: 0 or -ENOMEM.
+ * change them. The range must consist of whole pages. Return: 0; or -ENOMEM, which buffer_claim()
+ * then returns for as long as the buffer exists.
  */
 int buffer_fence(void *data, size_t len);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -191,7 +190,10 @@ uint32_t queue_completions(const struct queue_slot *slot)
 void queue_wait(const struct queue_slot *slot, uint32_t seen, uint32_t wake_bits, int64_t deadline)
 {
 	int64_t until = MIN(deadline, slot->check_at);
-	struct timespec time = { until / 1000, until % 1000 * 1000000 };
+	/* SYS_futex takes this layout, whatever size time_t has in a 32-bit program. */
+	struct {
+		long seconds, nanoseconds;
+	} time = { until / 1000, until % 1000 * 1000000 };
 
 	syscall(SYS_futex, &slot->queue->shared->completions, FUTEX_WAIT_BITSET, seen, &time, NULL,
 		wake_bits);

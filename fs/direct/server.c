@@ -15,7 +15,7 @@
 #include "scheduler.h"
 #include "segment_cache.h"
 
-/* A program has a read running for each core, but a distant store needs at least this many. */
+/* A program may have one read running for each core, or this many, which a distant store needs. */
 #define RUNNING_MIN 32
 /* A user may have as many running as this number of programs. */
 #define PROGRAMS_PER_USER 4
@@ -80,11 +80,18 @@ static void complete(struct direct_read *read, int result)
 	free_job(job);
 }
 
+/* A program that has died has left only our own mapping of its queue. */
+static bool is_wanted(const struct direct_job *job)
+{
+	return queue_of(job)->slots[job->slot] != DIRECT_CANCELLED &&
+	       !(job->queue->in_our_namespace && segment_count_mappings(&job->queue->name) == 1);
+}
+
 static void run_job(struct work *work)
 {
 	struct direct_job *job = container_of(work, struct direct_job, ticket.work);
 
-	if (!job->server->stopping && queue_of(job)->slots[job->slot] != DIRECT_CANCELLED) {
+	if (!job->server->stopping && is_wanted(job)) {
 		direct_read_start(&job->read);
 		return;
 	}

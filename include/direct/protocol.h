@@ -50,7 +50,7 @@ struct direct_read_args {
 	uint32_t slot;
 	uint32_t wake_bits; /* for FUTEX_WAKE_BITSET, so that only the reading thread wakes up */
 
-	/* In: whether the read may use an RDMA token. Out: whether it might. */
+	/* In: 0 forbids an RDMA token. Out: 0 means that no token will be sent. */
 	uint64_t by_token;
 };
 

@@ -23,9 +23,9 @@
 #define PART_OFFSET_HEADER "x-s3rdma-part-offset"
 
 /*
- * Sent with an error reply, to say that the token did not cause the error, and that no transfer for
- * it is or will be in flight. The client may then reuse the window without a fence (revoking the
- * token's access).
+ * Says that no transfer for the token is or will be in flight. The client may then reuse the window
+ * without a fence (revoking the token's access). It comes with an error that the token did not
+ * cause, or with the body of a GET whose token was declined.
  */
 #define WINDOW_RELEASED_HEADER "x-s3rdma-window-released"
 

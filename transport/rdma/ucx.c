@@ -68,8 +68,8 @@ struct ucx_block {
 	void *rkey;
 	size_t rkey_len;
 
-	/* An imported block has one of these. */
-	struct segment_name segment; /* for segment tokens, which need none of the above */
+	/* An imported block has a @segment and is unknown to UCX, or else has a @mirror. */
+	struct segment_name segment; /* what its tokens name */
 	struct huge_map mirror;	     /* a mapping at @address, which a late transfer may reach */
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "s3/request/reply.h"
+#include "transport/token.h"
 
 static void add_object_headers(struct client_request *req, const struct object_reader *reader)
 {
@@ -91,6 +92,7 @@ int send_content_by_rdma(struct client_request *req)
 	ret = request_begin_transfer(req);
 	if (ret == -EOPNOTSUPP) {
 		s3_error_clear(&req->error); /* the token is declined, so the data goes by HTTP */
+		fields_add(&req->reply.headers, WINDOW_RELEASED_HEADER, "true");
 		return 0;
 	}
 	return ret ?: write_to_window(req);

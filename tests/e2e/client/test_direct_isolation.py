@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KiB, MiB, program, wait_until
+from harness import KiB, MiB, faults, program, wait_until
 from support.direct_client import DirectClient, await_detached, segments_of
 from support.mounts import Gate, fails_with, libc, moved, noise, on_key
 
@@ -55,8 +55,10 @@ def test_a_killed_program_leaves_nothing_behind(connect, cleanup, data):
     victim, other = DirectClient(cleanup, 2 * SIZE), DirectClient(cleanup, SIZE)
     assert victim.load(mounted.path / "file", MiB) == data[:MiB]
     front.inject(gate, "get", when=on_key("file"))
-    victim.send("read", victim.open(mounted.path / "file"), 0, SIZE, 0)
-    gate.await_requests(2)
+    file = victim.open(mounted.path / "file")
+    for tag in range(64):
+        victim.call("add", file, tag * 256 * KiB, 256 * KiB, MiB, tag)
+    gate.await_requests()
     its_segments = {number for _, _, number in segments_of(victim.process.pid)}
     assert len(its_segments) == 2  # a buffer and a queue
 
@@ -66,6 +68,7 @@ def test_a_killed_program_leaves_nothing_behind(connect, cleanup, data):
     await_detached(mounted)
     wait_until(lambda: not its_segments & segment_ids(), "the program's memory to be freed")
     assert mounted.status()["token_failures"] == 0
+    assert len(gate.held) <= max(32, os.cpu_count())  # those that had not begun were dropped
     mounted.wait_until_asleep()
 
 
@@ -184,21 +187,30 @@ def test_another_user_gets_only_what_it_can_open(connect, cleanup, data):
     assert not theirs & ours
 
 
-def test_a_buffer_that_the_gateway_cannot_reach_costs_others_no_token(connect, cleanup, data):
+def names_a_segment(request):
+    return request.headers.get("x-amz-ucx-rdma-token", "").startswith("2:")
+
+
+def misname(exchange):
+    """The gateway declines the token, as it does if it may not attach the segment."""
+    version, number, _, *rest = exchange.headers["x-amz-ucx-rdma-token"].split(":")
+    exchange.rewrite(x_amz_ucx_rdma_token=":".join([version, number, "0" * 16, *rest]))
+    exchange.relay()
+
+
+@pytest.mark.parametrize("fault, fences", [
+    pytest.param(misname, range(1), id="declined"),
+    pytest.param(faults.error(400, "InvalidToken"), range(3, SIZE // MiB), id="unknown")])
+def test_a_buffer_that_the_gateway_cannot_reach_costs_others_no_token(connect, cleanup, data, fault,
+                                                                      fences):
     (mounted, front), client = connect(), DirectClient(cleanup, SIZE)
-
-    def misname(exchange):
-        version, number, _, *rest = exchange.headers["x-amz-ucx-rdma-token"].split(":")
-        exchange.rewrite(x_amz_ucx_rdma_token=":".join([version, number, "0" * 16, *rest]))
-        exchange.relay()
-
-    front.inject(misname, "get", when=lambda request: request.headers.get(
-        "x-amz-ucx-rdma-token", "").startswith("2:"))
+    front.inject(fault, "get", when=names_a_segment)
     file = client.open(mounted.path / "file")
     for at in range(0, SIZE, MiB):
         assert client.call("read", file, at, MiB, at) == MiB
     assert client.bytes(0, SIZE) == data
-    assert 3 <= mounted.status()["token_failures"] < SIZE // MiB
+    assert mounted.status()["direct_fences"] in fences
+    assert mounted.status()["http_get_bytes"] == SIZE
     assert (mounted.path / "other").read_bytes() == data
     assert mounted.status()["rdma_get_bytes"] == SIZE and not mounted.status()["transport_reason"]
 

@@ -39,7 +39,7 @@ def test_the_store_writes_into_the_programs_buffer(bucket, mount, client, data):
 
 
 @pytest.mark.parametrize("rdma", ["ucx", "off"])
-def test_any_range_arrives_and_nothing_beside_it_changes(gateway_bucket, mount, cleanup, data, rdma):
+def test_a_range_arrives_and_nothing_beside_it_changes(gateway_bucket, mount, cleanup, data, rdma):
     gateway_bucket.put("file", data)
     mounted, client = mount(gateway_bucket, rdma=rdma), DirectClient(cleanup, SEGMENT + 16 * MiB)
     file = client.open(mounted.path / "file")
@@ -122,8 +122,8 @@ def test_every_write_is_seen_at_once(gateway_bucket, mount, client, data):
     assert start() == b"putped" + data[6:8 * MiB]
 
 
-def test_a_replaced_object_gives_estale_and_a_refusal_its_error(gateway_bucket, proxy, mount, client,
-                                                                data):
+def test_a_replaced_object_and_a_refusal_give_their_errors(gateway_bucket, proxy, mount, client,
+                                                           data):
     front = proxy(gateway_bucket.server)
     gateway_bucket.put("replaced", data)
     gateway_bucket.put("refused", data)
@@ -183,8 +183,7 @@ def test_a_batch_spans_files_and_mounts(gateway_bucket, mount, client, tmp_path)
     assert all(each.status()["direct_read_bytes"] for each in mounts)
 
 
-def test_the_reads_of_a_batch_are_in_flight_together_and_can_be_cancelled(gateway_bucket, proxy, mount,
-                                                                          client, data):
+def test_a_batch_runs_in_parallel_and_can_be_cancelled(gateway_bucket, proxy, mount, client, data):
     front, gate = proxy(gateway_bucket.server), Gate()
     gateway_bucket.put("file", data)
     mounted = mount(gateway_bucket, endpoint=front.endpoint)

@@ -65,8 +65,12 @@ static enum s3_token_outcome mishandled(struct s3_call *call, const char *verb)
  */
 static enum s3_token_outcome not_used(struct s3_call *call, bool declined, bool came_in_body)
 {
+	bool exposed = call->req->reply.exposed ||
+		       !fields_get(&call->http.reply.headers, WINDOW_RELEASED_HEADER);
+
 	describe(call, declined ? "declined" : "ignored");
 	fail(call, declined ? -EOPNOTSUPP : -EPROTO, true);
+	call->req->reply.exposed = exposed;
 	return came_in_body && !is_probe(call) ? S3_TOKEN_OK : S3_TOKEN_FAILED;
 }
 
