@@ -15,7 +15,8 @@
 /* The kernel's read-ahead never gets this far ahead of a reader. */
 #define BEYOND_READ_AHEAD (256 * MIB)
 
-#ifndef SYS_cachestat /* Linux 6.5 */
+/* This call is from Linux 6.5. Recent calls are numbered in the same order on all architectures. */
+#ifndef SYS_cachestat
 #define SYS_cachestat (SYS_pidfd_send_signal + 27)
 #endif
 

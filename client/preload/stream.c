@@ -17,7 +17,7 @@ enum {
 	 */
 	DEPTH_MIN = 4,
 	DEPTH_MAX = 32,
-	SHORT_WAIT_MS = 4,
+	SHORT_WAIT_MS = 8,
 
 	AHEAD_FACTOR = 2, /* how far to read ahead, as a multiple of the run */
 	PAUSE_MS = 1000,  /* how long to use the kernel after the daemon has refused a read */
