@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +40,7 @@ def _find_in_folder(folder: str) -> str:
         [name for name in names if name.endswith(".safetensors")],
     ):
         # A shard without its index is only part of a model.
-        if len(candidates) == 1 and "-of-" not in candidates[0]:
+        if len(candidates) == 1 and not re.search(r"-\d+-of-\d+\.safetensors$", candidates[0]):
             return os.path.join(folder, candidates[0])
         if candidates:
             raise SafetensorsError(f"{folder}: no model.safetensors or its index; name the file to "

@@ -18,6 +18,7 @@ from ._read import File, KiB, Range, read_ranges
 JSON_MAX = 100_000_000  # the format's own limit for a header
 _FIRST_READ = 64 * KiB
 _DIMENSIONS_MAX = 64
+_FIELDS = "dtype", "shape", "data_offsets"
 
 
 class SafetensorsError(ValueError):
@@ -120,7 +121,9 @@ def _parse_entry(file: File, data_start: int, name: str, fields: object) -> Entr
 
     if not isinstance(fields, dict):
         raise invalid("is not described by a JSON object")
-    dtype, shape, offsets = (fields.get(key, ...) for key in ("dtype", "shape", "data_offsets"))
+    if missing := [key for key in _FIELDS if key not in fields]:
+        raise invalid(f"has no {missing[0]}")
+    dtype, shape, offsets = (fields[key] for key in _FIELDS)
     if not isinstance(dtype, str) or dtype not in DTYPES:
         raise invalid(f"has the unknown dtype {reprlib.repr(dtype)}")
     # The framework multiplies the other dimensions even if one of them is 0.

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from threading import Event
 from typing import TYPE_CHECKING, NamedTuple, Union
 
 from ._native import Batch, Buffer, address
@@ -51,12 +53,17 @@ def writable_bytes(buffer: Buffer | WriteableBuffer) -> memoryview:
     return view.cast("B") if view.nbytes else memoryview(bytearray())
 
 
-def read_ranges(ranges: Sequence[Range]) -> list[int]:
-    """Read them all at once. A count is short only at the end of its file."""
+def read_ranges(ranges: Sequence[Range], cancel: Event | None = None) -> list[int]:
+    """Read them all at once. A count is short only at the end of its file.
+
+    Only the main thread gets Ctrl-C, so it can set `cancel` to end the call in another.
+    """
     counts = [len(each.destination) for each in ranges]
     batch: Batch[tuple[int, int, int]] = Batch()
 
     def collect(timeout_ms: int) -> None:
+        if cancel and cancel.is_set():
+            raise CancelledError
         for (index, start, end), result in batch.wait(timeout_ms):
             if start + ranges[index].file.check(result) < end:
                 counts[index] = min(counts[index], start + result)

@@ -6,6 +6,7 @@ import collections
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 from typing import Any, overload
 
 from ._native import Buffer
@@ -28,13 +29,13 @@ def _take_bounce_buffer(size: int) -> Buffer:
     return spare if len(spare) >= size else Buffer(size)
 
 
-def _read_file(path: str | bytes, slot: memoryview) -> bytes:
+def _read_file(path: str | bytes, slot: memoryview, cancel: Event) -> bytes:
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size < REQUEST_MIN:
             return file.readall()
         memory = slot[:size] if size <= len(slot) else Buffer(size)[:]
-        [count] = read_ranges([Range(File(file.fileno(), path), 0, memory)])
+        [count] = read_ranges([Range(File(file.fileno(), path), 0, memory)], cancel)
         return bytes(memory[:count])
 
 
@@ -62,15 +63,16 @@ def read_many(paths: Iterable[AnyPath], *, threads: int = _THREADS,
         raise ValueError(f"the number of threads cannot be {threads}")
     waiting = collections.deque(enumerate(os.fspath(path) for path in paths))
     results: list[bytes | OSError] = [b""] * len(waiting)
+    cancel = Event()
 
     def work(slot: memoryview) -> None:
-        while True:
+        while not cancel.is_set():
             try:
                 index, path = waiting.popleft()
             except IndexError:
                 return
             try:
-                results[index] = _read_file(path, slot)
+                results[index] = _read_file(path, slot, cancel)
             except OSError as error:
                 error.filename = path  # which a failed read() leaves out
                 results[index] = error
@@ -83,7 +85,7 @@ def read_many(paths: Iterable[AnyPath], *, threads: int = _THREADS,
         try:
             list(pool.map(work, slots))
         finally:
-            waiting.clear()  # after Ctrl-C, each thread only finishes its file
+            cancel.set()
     _spare_buffers.append(bounce)
     for result in results:
         if isinstance(result, OSError) and not return_exceptions:
