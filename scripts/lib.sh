@@ -92,6 +92,20 @@ install_libfuse() {
 	have_libfuse "$1" || install_conda "libfuse-$1" "$2" --no-deps
 }
 
+have_torch() {
+	[[ -f $repo/.tools/torch/model/model.safetensors ]]
+}
+
+# Installs PyTorch and the stock loader of safetensors under .tools/torch, with a small model, once.
+install_torch() {
+	local home=$repo/.tools/torch
+	! have_torch || return 0
+	install_conda torch pytorch-cpu python=3.12 numpy ml_dtypes safetensors huggingface_hub \
+		pip setuptools
+	[[ ! -d $home ]] || "$home/bin/hf" download --quiet --local-dir "$home/model" \
+		sentence-transformers/all-MiniLM-L6-v2 model.safetensors
+}
+
 # install_conda NAME PACKAGE [MICROMAMBA_OPTION...]: puts a conda-forge package under .tools/NAME.
 # Without micromamba it does nothing, and whoever wants the package says so.
 install_conda() {

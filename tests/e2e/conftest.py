@@ -3,17 +3,19 @@
 import contextlib
 import ctypes
 import gc
+import importlib
 import itertools
 import os
 import shutil
 import signal
+import sys
 import time
 import warnings
 
 import pytest
 
 from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest_plugin,
-                     isolate, run, serving)
+                     isolate, python_package, run, serving)
 from harness.upstream import UpstreamGateway
 
 pytest.register_assert_rewrite("support")
@@ -225,6 +227,19 @@ def synthetic(gateway_bucket, proxy, mount):
         front.answer = store
         return mount(gateway_bucket, endpoint=front.endpoint, rdma="off", **options), front
     return make
+
+
+@pytest.fixture(scope="session")
+def s3rdmafs():
+    """The Python package, with the optimised build's module."""
+    sys.path.append(str(python_package()))
+    return importlib.import_module("s3rdmafs")
+
+
+@pytest.fixture(scope="session")
+def np():
+    """NumPy. An import at the top of a file would slow down every run, above all the guest's."""
+    return importlib.import_module("numpy")
 
 
 @pytest.fixture
