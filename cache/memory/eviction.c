@@ -58,12 +58,14 @@ static void evict(struct cached_extent *extent) REQUIRES(cache_lock)
 /*
  * Evict @victim, and then others from its block until @len bytes fit. Keeping to one block frees
  * contiguous space sooner. Otherwise one large allocation would evict data all over the pool.
+ * Unread data is spared, unless @victim shows that there is no other kind left.
  */
 static int evict_from_one_block(struct cache *cache, struct cached_extent *victim, size_t len,
 				unsigned skip, struct buf **out) REQUIRES(cache_lock)
 {
 	unsigned block = block_of(victim);
 	int64_t now = clock_now();
+	bool spare_unread = !awaits_reader(victim, now);
 	int ret;
 
 	evict(victim);
@@ -71,7 +73,7 @@ static int evict_from_one_block(struct cache *cache, struct cached_extent *victi
 	for (struct cached_extent *extent = cache->evictable, *following; extent && ret == -EAGAIN;
 	     extent = following) {
 		following = extent->next;
-		if (block_of(extent) != block || awaits_reader(extent, now))
+		if (block_of(extent) != block || (spare_unread && awaits_reader(extent, now)))
 			continue;
 		evict(extent);
 		ret = pool_take(cache->pool, len, skip, out);

@@ -39,6 +39,9 @@ enum {
 	/* A reader is wary while it has left more than one byte unread for this many read. */
 	READ_PER_UNREAD = 4,
 
+	/* A window that had to shrink grows back by one byte for this many that are read. */
+	CEILING_RECOVERY = 8,
+
 	/* The most pieces that are fetched ahead along a stride. */
 	STRIDE_DEPTH_MAX = 64,
 
@@ -164,10 +167,15 @@ static void begin_piece(struct readahead *readahead, struct range range)
  */
 static bool follow_stride(struct readahead *readahead, struct range range)
 {
+	const struct readahead_stream *stream = &readahead->streams[readahead->latest];
 	struct range *piece = &readahead->stride.piece;
 
-	if (readahead->stride.stream != readahead->latest)
+	/* Readers of several streams go from one to another all the time, and leave no gaps. */
+	if (readahead->stride.stream != readahead->latest) {
+		if (range.start > stream->next || !stream->last_read)
+			begin_piece(readahead, range);
 		return false;
+	}
 	if (range.start < piece->end + range_len(*piece)) {
 		*piece = (struct range){ MIN(piece->start, range.start),
 					 MAX(piece->end, range.end) };
@@ -207,7 +215,7 @@ static void extend_stream(struct readahead_stream *stream, struct range range, i
 	stream->start = MIN(stream->start, range.start);
 	stream->next = MAX(stream->next, range.end);
 	if (stream->ceiling)
-		stream->ceiling += range_len(range) / 16;
+		stream->ceiling += range_len(range) / CEILING_RECOVERY;
 	measure_rate(stream, now);
 }
 

@@ -16,13 +16,13 @@
 #include "ops.h"
 
 enum {
-	REREAD_THREADS = 256
+	WAITING_THREADS_MAX = 256
 };
 
 struct read_replier {
 	struct workq *replies; /* its jobs only copy, so it has a thread for each core */
-	struct workq *rereads; /* its jobs wait, for a file that changed while it was being read */
-	atomic_uint waiting;   /* reads that a worker has left, and that have not ended */
+	struct workq *waits;   /* for the rare ends of a read that may have to wait */
+	atomic_uint tracked;   /* reads that were not answered at once, and have not ended */
 	struct event drained;
 };
 
@@ -41,34 +41,54 @@ struct fuse_read {
 	atomic_bool half_done;
 };
 
-/* Reply to a request that the tracker knows, and free it. */
-static void reply_tracked(struct fuse_read *op)
+/* This may wait, since it closes the handle if a killed program has left that to it. */
+static void end_read(struct fuse_read *op)
 {
-	struct file_view *view = &op->read.view;
-
-	if (request_claim_reply(&op->request, op->result))
-		fuse_reply_iov(op->request.req, view->pieces, view->count);
-	file_view_release(view);
-	request_end(&op->request);
-	free(op);
-}
-
-static void read_and_reply(struct fuse_read *op)
-{
-	if (op->result == -EAGAIN)
-		op->result = file_read(op->handle, op->read.off, op->read.len, &op->read.view);
-	reply_tracked(op);
-}
-
-static void reply_later(struct work *work)
-{
-	struct fuse_read *op = container_of(work, struct fuse_read, work);
 	struct read_replier *replier = op->replier;
 
-	store_set_call_start(clock_now());
-	read_and_reply(op);
-	if (--replier->waiting == 0)
+	request_end(&op->request);
+	free(op);
+	if (--replier->tracked == 0)
 		event_signal(&replier->drained);
+}
+
+static void end_later(struct work *work)
+{
+	end_read(container_of(work, struct fuse_read, work));
+}
+
+/* Return: whether the read has succeeded, and its program was still there to be told. */
+static bool send_reply(struct fuse_read *op)
+{
+	struct file_view *view = &op->read.view;
+	bool wanted = request_claim_reply(&op->request, op->result);
+
+	if (wanted)
+		fuse_reply_iov(op->request.req, view->pieces, view->count);
+	file_view_release(view);
+	return wanted;
+}
+
+static void reply(struct work *work)
+{
+	struct fuse_read *op = container_of(work, struct fuse_read, work);
+
+	if (send_reply(op)) {
+		end_read(op);
+	} else {
+		work->run = end_later;
+		workq_add(op->replier->waits, work);
+	}
+}
+
+static void read_unsaved_and_reply(struct work *work)
+{
+	struct fuse_read *op = container_of(work, struct fuse_read, work);
+
+	store_set_call_start(clock_now());
+	op->result = file_read(op->handle, op->read.off, op->read.len, &op->read.view);
+	send_reply(op);
+	end_read(op);
 }
 
 static void data_arrived(struct file_read *read, int result)
@@ -76,18 +96,16 @@ static void data_arrived(struct file_read *read, int result)
 	struct fuse_read *op = container_of(read, struct fuse_read, read);
 
 	op->result = result;
+	op->work.run = result == -EAGAIN ? read_unsaved_and_reply : reply;
 	if (atomic_exchange(&op->half_done, true))
-		workq_add(result == -EAGAIN ? op->replier->rereads : op->replier->replies,
-			  &op->work);
+		workq_add(result == -EAGAIN ? op->replier->waits : op->replier->replies, &op->work);
 }
 
 /* request_begin() neither waits nor fails for a read, which conflicts with no other request. */
-static void leave_waiting(struct fuse_read *op)
+static void track(struct fuse_read *op)
 {
 	request_begin(&op->request);
-	op->replier->waiting++;
-	if (atomic_exchange(&op->half_done, true))
-		reply_later(&op->work);
+	op->replier->tracked++;
 }
 
 static void reply_at_once(struct fuse_read *op, int result)
@@ -115,15 +133,16 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		.read = { .off = off, .len = size, .done = data_arrived },
 		.handle = open_file_of(fi)->handle,
 		.replier = mount_of(req)->read_replier,
-		.work.run = reply_later,
 	};
 	store_set_call_start(clock_now());
 	ret = file_read_start(op->handle, &op->read);
 	if (ret == -EINPROGRESS) {
-		leave_waiting(op);
+		track(op);
+		if (atomic_exchange(&op->half_done, true))
+			op->work.run(&op->work);
 	} else if (ret == -EAGAIN) {
-		op->result = request_begin(&op->request) ?: ret;
-		read_and_reply(op);
+		track(op);
+		read_unsaved_and_reply(&op->work);
 	} else {
 		reply_at_once(op, ret);
 	}
@@ -145,7 +164,7 @@ int read_replier_start(struct mount *mount)
 	event_init(&replier->drained);
 	mount->read_replier = replier;
 	ret = workq_create("reply", host_cores(), &replier->replies)
-		      ?: workq_create("reread", REREAD_THREADS, &replier->rereads);
+		      ?: workq_create("read-wait", WAITING_THREADS_MAX, &replier->waits);
 	if (ret)
 		read_replier_stop(mount);
 	return ret;
@@ -155,12 +174,12 @@ void read_replier_stop(struct mount *mount)
 {
 	struct read_replier *replier = mount->read_replier;
 
-	for (uint64_t seen; seen = event_count(&replier->drained), replier->waiting;)
+	for (uint64_t seen; seen = event_count(&replier->drained), replier->tracked;)
 		event_wait(&replier->drained, seen, FOREVER);
 	if (replier->replies)
 		workq_destroy(replier->replies);
-	if (replier->rereads)
-		workq_destroy(replier->rereads);
+	if (replier->waits)
+		workq_destroy(replier->waits);
 	event_fini(&replier->drained);
 	free(replier);
 	mount->read_replier = NULL;

@@ -19,13 +19,15 @@
 #include "worker_pool.h"
 
 /*
- * The size of the largest read request. Note that a page fault in an mmap'ed file reads this much
- * too.
+ * How far the kernel reads ahead, which is also how much it reads around each page fault in a
+ * mapped file. Its one setting serves both, and it is copied to a file when that is opened, before
+ * anybody knows how it will be read. This is the least that costs sequential readers almost
+ * nothing.
  */
-#define KERNEL_READ_AHEAD MIB
+#define KERNEL_READ_AHEAD (512 * KIB)
 
 /*
- * Raise the kernel's read-ahead through sysfs. The default of 128 KiB causes eight times as many
+ * Raise the kernel's read-ahead through sysfs. The default of 128 KiB causes four times as many
  * requests as KERNEL_READ_AHEAD, and the reply to INIT can only lower the value. Writing to sysfs
  * needs root and a writable /sys, so a failure is ignored.
  */

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KiB, MiB, run, wait_until
+from harness import MiB, run, wait_until
 from harness.synthetic import Stored, Synthetic
 from support.mounts import Hold, counting, fails_with, noise, on_key, together
 
@@ -240,8 +240,8 @@ def test_a_file_that_another_node_has_just_stored_is_there_for_a_worker(
             (root / output / f"{name}.done").write_bytes(b"result")
 
 
-def test_the_kernel_reads_ahead_by_whole_requests_where_we_may_tell_it_to(synthetic):
+def test_the_kernel_reads_further_ahead_where_we_may_tell_it_to(synthetic):
     mounted, _ = synthetic(Synthetic([]))
     device = os.stat(mounted.path).st_dev
     setting = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb")
-    assert int(setting.read_text()) * KiB == (MiB if os.access(setting, os.W_OK) else 128 * KiB)
+    assert int(setting.read_text()) == (512 if os.access(setting, os.W_OK) else 128)

@@ -3,6 +3,9 @@ subdir('disk')
 deps = [cache, jansson]
 unit_tests += {
   'cache_sizing': {'sources': files('test_sizing.c'), 'deps': deps},
+  'cached_read': {
+    'sources': files('test_cached_read.c') + memstore_sources, 'deps': deps, 'threads': true,
+  },
   'commit_plan': {'sources': files('test_commit_plan.c'), 'deps': deps},
   'commit_verdict': {'sources': files('test_commit_verdict.c'), 'deps': deps},
   'direct_plan': {'sources': files('test_direct_plan.c'), 'deps': deps},

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/hash.h"
+#include "base/thread.h"
 #include "cache/rename.h"
 #include "file/state.h"
 
@@ -156,12 +157,38 @@ void do_write(uint64_t off, uint64_t len)
 	do_write_by(off, len, false);
 }
 
+static sem_t read_ended;
+static int read_result;
+
+static void end_read(struct file_read *request, int result)
+{
+	read_result = result;
+	sem_post(&read_ended);
+}
+
+/* Read as the FUSE operation does. */
+static int read_by_callback(uint64_t off, uint64_t len, struct file_view *view)
+{
+	struct file_read request = { .off = off, .len = len, .done = end_read };
+	int ret;
+
+	sem_init(&read_ended, 0, 0);
+	ret = file_read_start(handle, &request);
+	if (ret == -EINPROGRESS) {
+		semaphore_wait(&read_ended);
+		ret = read_result;
+	}
+	sem_destroy(&read_ended);
+	*view = request.view;
+	return ret == -EAGAIN ? file_read(handle, off, len, view) : ret;
+}
+
 void do_read(uint64_t off, uint64_t len)
 {
 	uint64_t end = MAX(MIN(off + len, model.size), off);
 	struct file_view view;
 
-	if (step(file_read(handle, off, len, &view)))
+	if (step(read_by_callback(off, len, &view)))
 		end = off;
 	for (unsigned i = 0; i < view.count; off += view.pieces[i++].iov_len)
 		assert_false(

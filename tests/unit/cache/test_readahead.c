@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "base/clock.h"
+#include "read/active_readers.h"
 #include "read/readahead.h"
 
 static struct readahead reader;
@@ -207,9 +208,10 @@ static void a_stride_is_followed(void **state)
 
 		tear_down(state);
 		set_up(state);
+		read_at(TIB - KIB, KIB); /* a footer */
 		for (uint64_t piece = 0; piece < 200; piece++) {
 			misses *= piece > 4;
-			read_run(align_down(GIB + piece * step, 4 * KIB), len);
+			read_run(align_down(i % 2 * GIB + piece * step, 4 * KIB), len);
 		}
 		assert_in_range(misses, 0, 10);
 		assert_in_range(cached.total, 0,
@@ -254,6 +256,22 @@ static void what_has_been_read_is_not_read_ahead(void **state)
 	assert_in_range(misses, 1, 2);
 }
 
+static void an_idle_reader_takes_no_share(void **state)
+{
+	struct active_readers readers = { 0 };
+	uint32_t idle = 0, busy = 0;
+
+	active_readers_update(&readers, &idle, true, now);
+	for (int second = 0; second < 5; second++, now += SEC) {
+		active_readers_update(&readers, &busy, true, now);
+		assert_int_equal(active_readers_count(&readers, now), second < 2 ? 2 : 1);
+	}
+	active_readers_update(&readers, &idle, false, now);
+	assert_int_equal(active_readers_count(&readers, now), 1);
+	active_readers_update(&readers, &busy, false, now);
+	assert_int_equal(active_readers_count(&readers, now), 0);
+}
+
 int main(void)
 {
 #define READAHEAD_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -272,6 +290,7 @@ int main(void)
 		READAHEAD_TEST(runs_at_random_places_fetch_little_more_than_their_length),
 		READAHEAD_TEST(a_long_run_after_short_ones_gets_the_whole_window),
 		READAHEAD_TEST(what_has_been_read_is_not_read_ahead),
+		READAHEAD_TEST(an_idle_reader_takes_no_share),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
