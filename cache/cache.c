@@ -6,6 +6,7 @@
 #include "base/host_limits.h"
 #include "base/thread.h"
 #include "cache_state.h"
+#include "disk/backing_files.h"
 #include "disk/block_cache.h"
 
 enum {
@@ -116,6 +117,16 @@ void cache_destroy(struct cache *cache)
 int cache_sync_disk(struct cache *cache)
 {
 	return block_cache_sync(cache->disk);
+}
+
+int cache_open_sample_file(struct cache *cache)
+{
+	return disk_open_sample_file(cache->disk);
+}
+
+int cache_enable_backing_files(struct cache *cache, struct err *err)
+{
+	return backing_files_start(cache->disk, err);
 }
 
 void cache_status(struct cache *cache, struct cache_status *out)

@@ -1,4 +1,9 @@
-/* Each block is one file: a header, then the data. docs/contributing/formats.md has the format. */
+/*
+ * A block file has a header, then the data. docs/contributing/formats.md has the format.
+ *
+ * A block that moves is added to the whole file before its block file is removed. So a search that
+ * tries the block file first cannot miss it.
+ */
 #include "block_cache.h"
 
 #include <endian.h>
@@ -9,6 +14,7 @@
 #include "eviction.h"
 #include "io_batch.h"
 #include "space_limit.h"
+#include "whole_file.h"
 
 #define BLOCK_MAGIC "S3RDMAFS"
 #define BATCH_BLOCKS 16 /* the most blocks that one caller has open at a time */
@@ -67,39 +73,18 @@ static uint64_t reservation_for(const struct disk *disk, const struct cache_bloc
 	return align_up(file_size_of(block), disk->alloc_unit) + disk->alloc_unit;
 }
 
-static int digest_of(struct disk *disk, struct block_cache_key name, uint64_t offset, uint8_t *out)
-{
-	const char *texts[] = { disk->config.origin ?: "", name.key, name.object->etag };
-	uint64_t numbers[] = { htole64(name.object->size), htole64(offset) };
-	uint8_t value[CHECKSUM_MAX];
-	struct checksum sum;
-	int ret = checksum_start(&sum, CHECKSUM_SHA256);
-
-	if (ret)
-		return ret;
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		checksum_update(&sum, texts[i], strlen(texts[i]) + 1);
-	checksum_update(&sum, numbers, sizeof(numbers));
-	checksum_finish(&sum, value);
-	memcpy(out, value, CACHE_NAME_DIGEST_SIZE);
-	return 0;
-}
-
 /* Set up @block for the part of @whole that starts at @offset. Its range is set even on failure. */
 static int init_block(struct disk *disk, struct block_cache_key name,
 		      const struct disk_piece *whole, uint64_t offset, struct cache_block *block)
 {
 	int ret;
 
-	*block = (struct cache_block){ .piece = *whole, .temp.file = IO_NO_FILE };
-	block->piece.range =
-		(struct range){ offset, MIN(offset + CACHE_BLOCK_SIZE, whole->range.end) };
-	if (whole->data)
-		block->piece.data += offset - whole->range.start;
+	*block = (struct cache_block){ .piece = cache_block_at(whole, offset),
+				       .temp.file = IO_NO_FILE };
 	memcpy(block->header.magic, BLOCK_MAGIC, sizeof(block->header.magic));
 	block->header.format = htole32(CACHE_DIR_FORMAT);
 	block->header.len = htole32(len_of(block));
-	ret = digest_of(disk, name, offset, block->header.digest);
+	ret = cache_block_digest(&disk->config, name, offset, block->header.digest);
 	block->entry.name = cache_name_from_digest(block->header.digest);
 	return ret;
 }
@@ -132,11 +117,8 @@ static void drop_damaged(struct disk *disk, const struct cache_block *block)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
 
-	disk->damaged_blocks++;
 	shard_remove_damaged(disk, &block->entry);
-	if (disk_may_log(&disk->blocks_quiet_until))
-		log_warn("block %s in %s is damaged, and will be fetched again",
-			 block->entry.name.text, disk->config.dir);
+	disk_report_damage(disk, &block->entry.name);
 }
 
 /*
@@ -157,26 +139,37 @@ static bool is_cached(struct disk *disk, struct cache_block *block)
 	return !shard_stat(disk, &block->entry) && check_size(disk, block);
 }
 
-bool block_cache_has(struct disk *disk, struct block_cache_key name, struct range range)
+static bool has_block_file(struct disk *disk, struct block_cache_key name, struct range range,
+			   struct cache_block *block)
 {
-	struct disk_piece whole = { .range = range };
-	struct cache_block block;
-
-	if (!is_cacheable(disk, name))
-		return false;
-	for (uint64_t offset = range.start; offset < range.end; offset += CACHE_BLOCK_SIZE)
-		if (init_block(disk, name, &whole, offset, &block) || !is_cached(disk, &block))
-			return false;
-	return true;
+	return !init_block(disk, name, &(struct disk_piece){ .range = range }, range.start,
+			   block) &&
+	       is_cached(disk, block);
 }
 
-/* Extend @missing so that it covers @more too. */
-static void widen(struct range *missing, struct range more)
+int64_t block_cache_survey(struct disk *disk, struct block_cache_key name, struct range range)
 {
-	if (range_len(*missing))
-		more = (struct range){ MIN(missing->start, more.start),
-				       MAX(missing->end, more.end) };
-	*missing = more;
+	uint64_t run_start = range.start; /* of the latest blocks that have no block file */
+	struct cache_block block;
+	int64_t in_block_files = 0;
+
+	if (!is_cacheable(disk, name))
+		return -ENOENT;
+	for (; range.start < range.end; range.start += CACHE_BLOCK_SIZE) {
+		if (!has_block_file(disk, name, range, &block))
+			continue;
+		if (!whole_file_has(disk, name, (struct range){ run_start, range.start }))
+			return -ENOENT;
+		run_start = block.piece.range.end;
+		in_block_files += len_of(&block);
+	}
+	return whole_file_has(disk, name, (struct range){ run_start, range.end }) ? in_block_files
+										  : -ENOENT;
+}
+
+bool block_cache_has(struct disk *disk, struct block_cache_key name, struct range range)
+{
+	return block_cache_survey(disk, name, range) >= 0;
 }
 
 static bool open_block(struct disk *disk, struct cache_block *block)
@@ -209,11 +202,20 @@ static void read_batch(struct block_batch *batch, struct range *missing)
 			disk->cache_read_bytes += len_of(block);
 		} else {
 			drop_damaged(disk, block);
-			widen(missing, block->piece.range);
+			range_widen(missing, block->piece.range);
 		}
 		io_file_close(&block->temp.file);
 	}
 	batch->count = 0;
+}
+
+/* Read @run, a series of blocks that have no block file, from the whole file. Then empty @run. */
+static void read_run(struct disk *disk, struct block_cache_key name, struct disk_piece *run,
+		     struct range *missing)
+{
+	if (range_len(run->range))
+		range_widen(missing, whole_file_read(disk, name, run));
+	*run = (struct disk_piece){ 0 };
 }
 
 struct range block_cache_read(struct disk *disk, struct block_cache_key name,
@@ -221,6 +223,7 @@ struct range block_cache_read(struct disk *disk, struct block_cache_key name,
 {
 	struct range missing = { piece->range.end, piece->range.end };
 	struct block_batch batch = { .disk = disk };
+	struct disk_piece run = { 0 };
 
 	if (!is_cacheable(disk, name))
 		return piece->range;
@@ -228,14 +231,19 @@ struct range block_cache_read(struct disk *disk, struct block_cache_key name,
 	     offset += CACHE_BLOCK_SIZE) {
 		struct cache_block *block = &batch.blocks[batch.count];
 
-		if (!init_block(disk, name, piece, offset, block) && open_block(disk, block))
+		if (!init_block(disk, name, piece, offset, block) && open_block(disk, block)) {
 			add_to_batch(&batch, &block->found);
-		else
-			widen(&missing, block->piece.range);
+			read_run(disk, name, &run, &missing);
+		} else if (range_len(run.range)) {
+			run.range.end = block->piece.range.end;
+		} else {
+			run = block->piece;
+		}
 		if (batch.count == BATCH_BLOCKS)
 			read_batch(&batch, &missing);
 	}
 	read_batch(&batch, &missing);
+	read_run(disk, name, &run, &missing);
 	return missing;
 }
 
@@ -302,24 +310,84 @@ static int write_missing(struct disk *disk, struct block_cache_key name,
 	return last ?: ret;
 }
 
-int block_cache_write(struct disk *disk, struct block_cache_key name,
-		      const struct disk_piece *piece)
+static int try_writing(struct disk *disk, struct block_cache_key name,
+		       const struct disk_piece *piece, enum whole_growth growth)
+{
+	int ret;
+
+	disk->block_writers++;
+	ret = whole_file_write(disk, name, piece, growth);
+	if (ret == -ERANGE)
+		ret = write_missing(disk, name, piece);
+	disk->block_written_at = clock_now();
+	disk->block_writers--;
+	return ret;
+}
+
+static int write_piece(struct disk *disk, struct block_cache_key name,
+		       const struct disk_piece *piece, enum whole_growth growth)
 {
 	uint64_t len = range_len(piece->range);
 	int ret;
 
 	if (!is_cacheable(disk, name))
 		return -EOPNOTSUPP;
-	ret = write_missing(disk, name, piece);
+	ret = try_writing(disk, name, piece, growth);
 
 	/* If the filesystem is full, evict old blocks to make room, and try once more. */
 	if (io_is_full(ret) && space_evict(disk, len + len / 64 + 2 * disk->alloc_unit))
-		ret = write_missing(disk, name, piece);
+		ret = try_writing(disk, name, piece, growth);
 	if (ret == SPACE_OVER_LIMIT)
 		return -ENOSPC;
 	if (ret && disk_may_log(&disk->blocks_quiet_until))
 		log_warn("cannot keep clean data in %s: %s", disk->config.dir, strerror(-ret));
 	return io_is_full(ret) ? -ENOSPC : ret;
+}
+
+int block_cache_write(struct disk *disk, struct block_cache_key name,
+		      const struct disk_piece *piece)
+{
+	return write_piece(disk, name, piece, GROW_NEVER);
+}
+
+/*
+ * A whole file that evicted others in order to grow would push out what is read often, as it cannot
+ * be evicted itself while it is being written. So a full cache gets block files.
+ */
+int block_cache_write_in_order(struct disk *disk, struct block_cache_key name,
+			       const struct disk_piece *piece)
+{
+	return write_piece(disk, name, piece, GROW_INTO_FREE_SPACE);
+}
+
+static void remove_block_file(struct disk *disk, const struct cache_block *block)
+{
+	ACCOUNTING_GUARD(&disk->accounting);
+
+	shard_remove(disk, &block->entry);
+}
+
+int64_t block_cache_move_to_whole(struct disk *disk, struct block_cache_key name,
+				  struct range range, char *buffer)
+{
+	struct cache_block block;
+	int64_t moved = 0;
+
+	for (; range.start < range.end; range.start += CACHE_BLOCK_SIZE) {
+		int ret;
+
+		if (!has_block_file(disk, name, range, &block))
+			continue;
+		block.piece.data = buffer;
+		ret = range_len(block_cache_read(disk, name, &block.piece))
+			      ? -ENOENT
+			      : whole_file_write(disk, name, &block.piece, GROW_BY_EVICTING);
+		if (ret)
+			return ret;
+		remove_block_file(disk, &block);
+		moved += len_of(&block);
+	}
+	return moved;
 }
 
 int block_cache_sync(struct disk *disk)

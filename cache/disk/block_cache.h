@@ -1,6 +1,8 @@
 /*
  * block_cache.h: the cache of clean data on disk, in checksummed blocks that outlive the mount.
  *
+ * A block is either a file of its own, or part of its object's whole file (whole_file.h).
+ *
  * The block cache never fails a read: a block that is damaged or cannot be read counts as a miss.
  * Every range must start at a multiple of CACHE_BLOCK_SIZE, and end at such a multiple or at the
  * end of the object.
@@ -8,12 +10,6 @@
 #pragma once
 
 #include "disk.h"
-
-/* Identifies one version of one object. */
-struct block_cache_key {
-	const char *key;
-	const struct store_object *object; /* only its ETag and size matter */
-};
 
 /* Whether the mount has a cache_dir. Never blocks. */
 bool block_cache_enabled(const struct disk *disk);
@@ -34,8 +30,25 @@ struct range block_cache_read(struct disk *disk, struct block_cache_key name,
 int block_cache_write(struct disk *disk, struct block_cache_key name,
 		      const struct disk_piece *piece);
 
-/* Whether every block of @range has a file of the right size. Checksums are not verified. */
+/*
+ * The same, for when all that comes before @piece in the object is cached or on its way. The piece
+ * may then extend the object's whole file, since it leaves no lasting hole there.
+ */
+int block_cache_write_in_order(struct disk *disk, struct block_cache_key name,
+			       const struct disk_piece *piece);
+
+/* Whether every block of @range is cached. Checksums are not verified. */
 bool block_cache_has(struct disk *disk, struct block_cache_key name, struct range range);
+
+/* The same test. Return: how many of the bytes are in block files, or -ENOENT. */
+int64_t block_cache_survey(struct disk *disk, struct block_cache_key name, struct range range);
+
+/*
+ * Move the block files of @range into the object's whole file, through @buffer, which has room for
+ * one block. Return: the bytes moved, or a negative errno.
+ */
+int64_t block_cache_move_to_whole(struct disk *disk, struct block_cache_key name,
+				  struct range range, char *buffer);
 
 /* Flush the cached blocks to stable storage. -EOPNOTSUPP: there is no cache_dir. */
 int block_cache_sync(struct disk *disk);

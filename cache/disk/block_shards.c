@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #define RECOUNT_STEP 4096
+#define LEASE_WAIT (2 * SEC)
+#define LEASE_PAUSE_US 200
 
 struct shard {
 	char name[3];
@@ -54,7 +56,7 @@ int shard_stat(struct disk *disk, struct block_file *entry)
 	return ret;
 }
 
-int shard_open(struct disk *disk, struct block_file *entry)
+static int open_file(struct disk *disk, struct block_file *entry, int flags)
 {
 	int ret, dir = open_dir(disk, index_of(&entry->name));
 
@@ -62,11 +64,34 @@ int shard_open(struct disk *disk, struct block_file *entry)
 		return dir;
 	ret = stat_block(dir, entry);
 	if (!ret) {
-		ret = openat(dir, entry->name.text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+		ret = openat(dir, entry->name.text, flags | O_NOFOLLOW | O_CLOEXEC);
 		ret = ret < 0 ? -errno : ret;
 	}
 	close(dir);
 	return ret;
+}
+
+int shard_open(struct disk *disk, struct block_file *entry)
+{
+	return open_file(disk, entry, O_RDONLY);
+}
+
+/*
+ * Eviction may hold a lease on the file for a moment (whole_eviction.c), and change its size. The
+ * kernel's own wait for a lease is too long, should its holder have been stopped by a signal.
+ */
+int shard_open_writable(struct disk *disk, struct block_file *entry)
+{
+	int64_t deadline = clock_now() + LEASE_WAIT;
+	int fd;
+
+	while ((fd = open_file(disk, entry, O_RDWR | O_NONBLOCK)) == -EAGAIN &&
+	       clock_now() < deadline)
+		usleep(LEASE_PAUSE_US);
+	if (fd < 0 || (!fcntl(fd, F_SETFL, 0) && !fstat(fd, &entry->st)))
+		return fd;
+	close(fd);
+	return -EIO;
 }
 
 int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mtime)
@@ -162,6 +187,39 @@ int shard_add(struct disk *disk, const struct temp_file *temp, const struct cach
 	return ret ? linked ?: ret : 0;
 }
 
+int shard_create(struct disk *disk, const struct cache_name *name)
+{
+	struct shard shard;
+	int ret = begin_change(disk, index_of(name), true, &shard);
+
+	if (ret)
+		return ret;
+	if (mknodat(shard.fd, name->text, S_IFREG | 0600, 0) && errno != EEXIST)
+		ret = -errno;
+	end_change(disk, &shard, 0);
+	return ret;
+}
+
+int shard_resize(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+{
+	uint64_t before = disk_usage_of(disk, &entry->st);
+	struct shard shard;
+	int ret = begin_change(disk, index_of(&entry->name), false, &shard);
+
+	if (ret)
+		return ret;
+	/* Touch the directory, so that a crash before the ledger file is written leaves a trace. */
+	if (futimens(shard.fd, NULL) || ftruncate(fd, size) || fstat(fd, &entry->st))
+		ret = -errno;
+	end_change(disk, &shard, entry->st.st_nlink ? disk_usage_of(disk, &entry->st) - before : 0);
+	return ret;
+}
+
+void shard_mark_stale(struct disk *disk, const struct cache_name *name)
+{
+	shard_at(disk, index_of(name)).usage->stamp = USAGE_STALE;
+}
+
 uint64_t shard_remove(struct disk *disk, const struct block_file *entry)
 {
 	struct block_file now = { .name = entry->name };
@@ -184,7 +242,7 @@ uint64_t shard_remove(struct disk *disk, const struct block_file *entry)
 void shard_remove_damaged(struct disk *disk, const struct block_file *entry)
 {
 	if (shard_remove(disk, entry))
-		shard_at(disk, index_of(&entry->name)).usage->stamp = USAGE_STALE;
+		shard_mark_stale(disk, &entry->name);
 }
 
 static DIR *open_listing(struct disk *disk, unsigned index) REQUIRES(accounting_lock)
@@ -223,19 +281,21 @@ static void reset_empty_shard(struct disk *disk, unsigned index) REQUIRES(accoun
 	*shard.usage = stat_shard_dir(disk, &shard);
 }
 
-size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room)
+size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room,
+		    bool (*wanted)(struct disk *disk, const struct block_file *entry))
 {
 	DIR *dir = open_listing(disk, index);
 	long *cursor = &disk->sample_cursors[index];
+	bool empty = !*cursor;
 	size_t count = 0;
 
 	if (!dir)
 		return 0;
 	if (*cursor)
 		seekdir(dir, *cursor);
-	while (count < room && next_block(dir, index, &out[count]))
-		count++;
-	if (!count && !*cursor)
+	for (; count < room && next_block(dir, index, &out[count]); empty = false)
+		count += wanted(disk, &out[count]);
+	if (empty)
 		reset_empty_shard(disk, index);
 	*cursor = count == room ? telldir(dir) : 0;
 	closedir(dir);

@@ -2,6 +2,8 @@
  * block_shards.h: the files of cached blocks, which are spread over 256 shard directories by the
  * first two digits of their names. Adding and removing them here keeps the space accounting right.
  *
+ * The two files of a whole file (whole_file.h) are kept and counted just as blocks are.
+ *
  * The accounting stores each shard's size together with the directory's ctime. If the ctime no
  * longer matches, the directory was changed by another program, or by a mount that died before it
  * could update the ledger file. The size is then marked stale until the shard is counted again.
@@ -26,11 +28,22 @@ struct block_file {
  */
 int shard_stat(struct disk *disk, struct block_file *entry);
 int shard_open(struct disk *disk, struct block_file *entry); /* Return: a descriptor */
+int shard_open_writable(struct disk *disk, struct block_file *entry);
 int shard_set_mtime(struct disk *disk, const struct cache_name *name, time_t mtime);
 
 /* Link @temp into its shard as the block @name. It is not an error if that block exists already. */
 int shard_add(struct disk *disk, const struct temp_file *temp, const struct cache_name *name)
 	REQUIRES(accounting_lock);
+
+/* Make an empty file named @name, unless there is one. */
+int shard_create(struct disk *disk, const struct cache_name *name) REQUIRES(accounting_lock);
+
+/* Set the size of @entry, which is open for writing as @fd, and fill in @entry->st again. */
+int shard_resize(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+	REQUIRES(accounting_lock);
+
+/* Have the shard of @name counted again, because another program has changed that file's size. */
+void shard_mark_stale(struct disk *disk, const struct cache_name *name) REQUIRES(accounting_lock);
 
 /*
  * Remove the block, unless its file has been replaced since @entry was filled in.
@@ -45,10 +58,12 @@ void shard_remove_damaged(struct disk *disk, const struct block_file *entry)
 	REQUIRES(accounting_lock);
 
 /*
- * List up to @room blocks of the shard @index, and return how many. Each call continues where the
- * last one for that shard stopped. After reaching the end, the next call starts from the beginning.
+ * List up to @room blocks of the shard @index that are @wanted, and return how many. Each call
+ * continues where the last one for that shard stopped. After reaching the end, the next call starts
+ * from the beginning.
  */
-size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room)
+size_t shard_sample(struct disk *disk, unsigned index, struct block_file *out, size_t room,
+		    bool (*wanted)(struct disk *disk, const struct block_file *entry))
 	REQUIRES(accounting_lock);
 
 /*

@@ -1,6 +1,7 @@
 #include "cache_dir.h"
 
 #include <dirent.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,6 +12,13 @@
 
 #define DIGEST_DIGITS ((size_t)2 * CACHE_NAME_DIGEST_SIZE)
 #define DEFAULT_TMPDIR "/var/tmp" /* /tmp is often kept in memory */
+
+/* "WHOLE-1D" and "WHOLE-1I" in hex. The digit is the version of their format. */
+#define TAG_DIGITS 16
+static const char *const name_tags[] = {
+	[NAME_OF_WHOLE_DATA] = "57484f4c452d3144",
+	[NAME_OF_WHOLE_INDEX] = "57484f4c452d3149",
+};
 
 const char *disk_base_dir(const struct disk_config *config)
 {
@@ -62,6 +70,42 @@ bool cache_name_is_valid(const char *text)
 	memcpy(name.text, text, DIGEST_DIGITS);
 	append_crc(&name);
 	return strcmp(name.text, text) == 0;
+}
+
+int cache_block_digest(const struct disk_config *config, struct block_cache_key key,
+		       uint64_t offset, uint8_t *out)
+{
+	const char *texts[] = { config->origin ?: "", key.key, key.object->etag };
+	uint64_t numbers[] = { htole64(key.object->size), htole64(offset) };
+	uint8_t value[CHECKSUM_MAX];
+	struct checksum sum;
+	int ret = checksum_start(&sum, CHECKSUM_SHA256);
+
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		checksum_update(&sum, texts[i], strlen(texts[i]) + 1);
+	checksum_update(&sum, numbers, sizeof(numbers));
+	checksum_finish(&sum, value);
+	memcpy(out, value, CACHE_NAME_DIGEST_SIZE);
+	return 0;
+}
+
+enum cache_name_kind cache_name_kind(const struct cache_name *name)
+{
+	for (enum cache_name_kind kind = NAME_OF_WHOLE_DATA; kind <= NAME_OF_WHOLE_INDEX; kind++)
+		if (!memcmp(name->text + DIGEST_DIGITS - TAG_DIGITS, name_tags[kind], TAG_DIGITS))
+			return kind;
+	return NAME_OF_BLOCK;
+}
+
+struct cache_name cache_name_with_kind(const struct cache_name *name, enum cache_name_kind kind)
+{
+	struct cache_name tagged = *name;
+
+	memcpy(tagged.text + DIGEST_DIGITS - TAG_DIGITS, name_tags[kind], TAG_DIGITS);
+	append_crc(&tagged);
+	return tagged;
 }
 
 /* Create @dir and its missing parents, like mkdir -p. */

@@ -26,6 +26,25 @@ struct cache_name cache_name_random(void);
 bool cache_name_is_valid(const char *text);
 uint32_t cache_crc32c(const void *data, size_t len);
 
+/* The digest of the block of @key at @offset, which has CACHE_NAME_DIGEST_SIZE bytes. */
+int cache_block_digest(const struct disk_config *config, struct block_cache_key key,
+		       uint64_t offset, uint8_t *out);
+
+/*
+ * What a file in a shard holds. The two files of a whole file (whole_file.h) are named after the
+ * object's first block, with a tag in place of the end of the digest.
+ */
+enum cache_name_kind {
+	NAME_OF_BLOCK,
+	NAME_OF_WHOLE_DATA,
+	NAME_OF_WHOLE_INDEX
+};
+
+enum cache_name_kind cache_name_kind(const struct cache_name *name);
+
+/* @kind must not be NAME_OF_BLOCK. */
+struct cache_name cache_name_with_kind(const struct cache_name *name, enum cache_name_kind kind);
+
 struct cache_dir_name {
 	char text[48];
 };

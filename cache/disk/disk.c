@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "backing_files.h"
 #include "base/thread.h"
 #include "block_shards.h"
 #include "io_uring_queue.h"
@@ -152,6 +153,7 @@ int disk_open(const struct disk_config *config, struct pool *pool, struct disk *
 	disk->size_limit = config->size;
 	disk->alloc_unit = UNIT_MIN;
 	ASSUME_LOCKED(&disk->accounting.lock);
+	disk->epoch_fd = -1;
 	random_bytes(&disk->random_state, sizeof(disk->random_state));
 	ret = accounting_open(&disk->accounting, config->dir, err);
 	if (ret)
@@ -178,12 +180,22 @@ err_free:
 void disk_close(struct disk *disk)
 {
 	disk->closing = true;
+	backing_files_stop(disk);
 	if (disk->must_join_trim_thread)
 		pthread_join(disk->trim_thread, NULL);
 	pthread_mutex_destroy(&disk->spill_files_lock.mutex);
 	uring_queue_close(disk->ring);
 	accounting_close(&disk->accounting);
 	free(disk);
+}
+
+int disk_open_sample_file(struct disk *disk)
+{
+	/* Taking this lock recreates the ledger file if it has been deleted. */
+	ACCOUNTING_GUARD(&disk->accounting);
+	int fd = openat(disk->accounting.dir_fd, LEDGER_NAME, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+	return fd < 0 ? err_negative(-errno) : fd;
 }
 
 const struct disk_config *disk_config(const struct disk *disk)

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "base/log.h"
 #include "ghosts.h"
 #include "space_accounting.h"
 #include "temp_file.h"
@@ -29,6 +30,17 @@ struct disk {
 	/* For each shard, the telldir(3) position at which the last eviction sample ended. */
 	long sample_cursors[SHARD_COUNT] GUARDED_BY(accounting_lock);
 	struct ghosts ghosts GUARDED_BY(accounting_lock);
+	/* The last run of eviction has passed over a whole file. */
+	bool spared_whole_file GUARDED_BY(accounting_lock);
+
+	/* NULL unless this mount makes whole files for passthrough (backing_files.h). */
+	struct backing_files *_Atomic backing_files;
+	/* The file of verify_epoch.h, or -1; and this mount's place in it. */
+	int epoch_fd GUARDED_BY(accounting_lock);
+	unsigned epoch_slot GUARDED_BY(accounting_lock);
+	/* The threads that are adding blocks, and when one last finished. Verifying gives way. */
+	atomic_uint block_writers;
+	_Atomic int64_t block_written_at;
 
 	/* The directory of kept changes (kept_dir.h). Empty until kept_dir_open() sets it. */
 	char kept_dir_path[PATH_MAX] GUARDED_BY(accounting_lock);
@@ -51,7 +63,7 @@ struct disk {
 	/* After the mount starts, this thread recounts the cache and shrinks it to cache_size. */
 	pthread_t trim_thread;
 	bool must_join_trim_thread;
-	atomic_bool closing; /* tells that thread to stop */
+	atomic_bool closing; /* tells that thread to stop, and the one of @backing_files */
 
 	/* Statistics, for disk_status(). */
 	_Atomic uint64_t spill_write_bytes, spill_read_bytes, cache_write_bytes, cache_read_bytes;
@@ -65,4 +77,13 @@ int disk_create_file(struct disk *disk, struct io_file *out);
 static inline bool disk_may_log(_Atomic int64_t *quiet_until)
 {
 	return clock_rate_limit(quiet_until, 60 * SEC);
+}
+
+/* Count and log a damaged block in the file @name. */
+static inline void disk_report_damage(struct disk *disk, const struct cache_name *name)
+{
+	disk->damaged_blocks++;
+	if (disk_may_log(&disk->blocks_quiet_until))
+		log_warn("block %s in %s is damaged, and will be fetched again", name->text,
+			 disk->config.dir);
 }

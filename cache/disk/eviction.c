@@ -10,14 +10,21 @@
  * triggers neither. First, when evicted blocks have to be fetched again, long-idle blocks are
  * evicted whatever their hits (ghosts.h). Second, if more than two thirds of the sampled blocks
  * have hits, each eviction lowers the hit count of one of those.
+ *
+ * A whole file is chosen no more often than a single block, so to be fair it would have to go all
+ * at once. But then a loop over a few huge files would never get a hit. So it loses only its end,
+ * up to an eighth of the cache.
  */
 #include "eviction.h"
 
 #include <stdlib.h>
 
+#include "whole_eviction.h"
+
 #define HITS_MAX 3 /* also the mask of the hit count in an mtime */
 #define SAMPLE_SIZE 32
 #define VICTIMS_MAX (SAMPLE_SIZE / 2)
+#define WHOLE_FILE_CUT(disk) ((disk)->size_limit / 8)
 
 static unsigned hit_count(const struct stat *st)
 {
@@ -47,6 +54,11 @@ void eviction_record_hit(int fd, const struct stat *st)
 	record_use(fd, MIN(hit_count(st) + 1, HITS_MAX));
 }
 
+void eviction_record_partial_hit(int fd, const struct stat *st)
+{
+	record_use(fd, MAX(hit_count(st), 1));
+}
+
 /* The size of the cache in blocks. */
 static uint64_t capacity_of(const struct disk *disk)
 {
@@ -67,6 +79,15 @@ static size_t random_below(struct disk *disk, size_t limit) REQUIRES(accounting_
 	return (disk->random_state >> 32) * limit >> 32;
 }
 
+static bool is_candidate(struct disk *disk, const struct block_file *entry)
+	REQUIRES(accounting_lock)
+{
+	bool allowed = whole_eviction_allows(disk, entry);
+
+	disk->spared_whole_file |= !allowed;
+	return allowed;
+}
+
 static size_t take_sample(struct disk *disk, struct block_file *sample) REQUIRES(accounting_lock)
 {
 	unsigned first = random_below(disk, SHARD_COUNT);
@@ -76,7 +97,8 @@ static size_t take_sample(struct disk *disk, struct block_file *sample) REQUIRES
 		unsigned index = (first + i) % SHARD_COUNT;
 
 		if (disk->accounting.table.shards[index].bytes)
-			count += shard_sample(disk, index, sample + count, SAMPLE_SIZE - count);
+			count += shard_sample(disk, index, sample + count, SAMPLE_SIZE - count,
+					      is_candidate);
 	}
 	return count;
 }
@@ -109,12 +131,16 @@ static void decay_one(struct disk *disk, const struct block_file *warm, size_t c
 	shard_set_mtime(disk, &entry->name, mtime_for(hit_count(&entry->st) - 1));
 }
 
-static uint64_t evict(struct disk *disk, const struct block_file *victim) REQUIRES(accounting_lock)
+/* If @victim is a whole file, it loses @cut bytes. */
+static uint64_t evict(struct disk *disk, const struct block_file *victim, uint64_t cut)
+	REQUIRES(accounting_lock)
 {
-	uint64_t bytes = shard_remove(disk, victim);
+	bool is_block = cache_name_kind(&victim->name) == NAME_OF_BLOCK;
+	uint64_t bytes = is_block ? shard_remove(disk, victim)
+				  : whole_eviction_run(disk, &victim->name, cut);
 
 	if (bytes) {
-		disk->evicted_blocks++;
+		disk->evicted_blocks += MAX(bytes / CACHE_BLOCK_SIZE, 1);
 		ghosts_record_evicted(&disk->ghosts, capacity_of(disk), &victim->name,
 				      file_time_ns(victim->st.st_atim));
 	}
@@ -127,7 +153,7 @@ static uint64_t evict_idle(struct disk *disk, const struct block_file *sample, s
 {
 	for (size_t i = 0; i < count; i++)
 		if (ghosts_should_evict(&disk->ghosts, file_time_ns(sample[i].st.st_atim)))
-			return evict(disk, &sample[i]);
+			return evict(disk, &sample[i], UINT64_MAX);
 	return 0;
 }
 
@@ -141,7 +167,7 @@ static uint64_t evict_coldest(struct disk *disk, struct block_file *sample, size
 
 	for (unsigned victims = 0; eligible && victims < VICTIMS_MAX && freed < wanted;) {
 		struct block_file *victim = &sample[random_below(disk, eligible)];
-		uint64_t bytes = evict(disk, victim);
+		uint64_t bytes = evict(disk, victim, WHOLE_FILE_CUT(disk));
 
 		*victim = sample[--eligible];
 		if (!bytes)
@@ -157,8 +183,10 @@ static uint64_t evict_coldest(struct disk *disk, struct block_file *sample, size
 uint64_t eviction_run(struct disk *disk, uint64_t wanted)
 {
 	struct block_file sample[SAMPLE_SIZE];
-	size_t count = take_sample(disk, sample);
+	size_t count;
 
+	disk->spared_whole_file = false;
+	count = take_sample(disk, sample);
 	/*
 	 * The sample is also empty if every shard's cursor was at the end of its directory.
 	 * Sampling has then rewound the cursors, so try once more.

@@ -13,6 +13,12 @@
 int eviction_init_block(int fd);
 void eviction_record_hit(int fd, const struct stat *st);
 
+/*
+ * Some blocks of a whole file have been read, whose index is open as @fd. One pass over the file
+ * makes many such calls, so they count as a single hit.
+ */
+void eviction_record_partial_hit(int fd, const struct stat *st);
+
 /* Call this when a block enters the cache, to notice if it is one that was evicted earlier. */
 void eviction_record_added(struct disk *disk, const struct cache_name *name)
 	REQUIRES(accounting_lock);

@@ -1,4 +1,6 @@
 disk_sources = files(
+  'backing_files.c',
+  'backing_jobs.c',
   'block_cache.c',
   'block_shards.c',
   'cache_dir.c',
@@ -17,4 +19,8 @@ disk_sources = files(
   'spill_file.c',
   'temp_file.c',
   'upload_record.c',
+  'verify_epoch.c',
+  'whole_eviction.c',
+  'whole_file.c',
+  'whole_job.c',
 )

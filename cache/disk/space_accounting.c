@@ -16,9 +16,7 @@
 #include "base/clock.h"
 
 #define LOCK_TIMEOUT (2 * SEC)
-#define LEDGER_NAME "ledger"
 #define LEDGER_MAGIC 0x4c523353 /* "S3RL" on a little-endian host */
-#define MAX_MOUNTS 1024
 #define SLOT_SPAN ((off_t)1 << 50)
 
 static int set_lock(int fd, int command, short type, off_t start, off_t len)

@@ -20,12 +20,14 @@
 #include "base/lock.h"
 #include "cache_dir.h"
 
+#define LEDGER_NAME "ledger"
+#define MAX_MOUNTS 1024
 #define SHARD_COUNT 256
 #define USAGE_STALE (-1) /* in dir_usage.stamp: the directory must be counted again */
 
 enum reservation_kind {
 	RESERVE_UNSAVED,    /* spills, upload records, and kept changes that are being written */
-	RESERVE_NEW_BLOCKS, /* cache blocks that are being written */
+	RESERVE_NEW_BLOCKS, /* blocks being written, and deleted whole files still open */
 	RESERVATION_KINDS
 };
 

@@ -60,17 +60,47 @@ static bool could_fit(struct disk *disk, enum reservation_kind kind, uint64_t by
 	return needed <= disk->size_limit;
 }
 
-int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
+int space_admit(struct disk *disk, uint64_t bytes, bool may_evict)
 {
-	ACCOUNTING_GUARD(&disk->accounting);
+	kept_dir_recount(disk);
+	if (!could_fit(disk, RESERVE_NEW_BLOCKS, bytes) || disk->starved_writers)
+		return SPACE_OVER_LIMIT;
+	if (may_evict)
+		return make_room(disk, bytes) ? 0 : SPACE_OVER_LIMIT;
+	return shards_recount(disk) && !excess(disk, bytes) ? 0 : SPACE_OVER_LIMIT;
+}
+
+static int admit_unsaved(struct disk *disk, uint64_t bytes, bool is_spill) REQUIRES(accounting_lock)
+{
+	uint64_t new_blocks = accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS);
 
 	kept_dir_recount(disk);
-	if (!could_fit(disk, kind, bytes) || (kind == RESERVE_NEW_BLOCKS && disk->starved_writers))
+	if (!could_fit(disk, RESERVE_UNSAVED, bytes))
 		return SPACE_OVER_LIMIT;
-	if (disk->config.dir && !make_room(disk, bytes) && kind == RESERVE_NEW_BLOCKS)
-		return SPACE_OVER_LIMIT;
-	accounting_add_reserved(&disk->accounting, kind, bytes);
-	return 0;
+	if (!disk->config.dir || make_room(disk, bytes) || !is_spill || !disk->spared_whole_file)
+		return 0;
+	return excess(disk, bytes) > new_blocks ? SPACE_OVER_LIMIT : 0;
+}
+
+static int reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes, bool is_spill)
+{
+	ACCOUNTING_GUARD(&disk->accounting);
+	int ret = kind == RESERVE_UNSAVED ? admit_unsaved(disk, bytes, is_spill)
+					  : space_admit(disk, bytes, true);
+
+	if (!ret)
+		accounting_add_reserved(&disk->accounting, kind, bytes);
+	return ret;
+}
+
+int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
+{
+	return reserve(disk, kind, bytes, false);
+}
+
+int space_reserve_for_spill(struct disk *disk, uint64_t bytes)
+{
+	return reserve(disk, RESERVE_UNSAVED, bytes, true);
 }
 
 void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)

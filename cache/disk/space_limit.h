@@ -2,7 +2,7 @@
  * space_limit.h: enforces cache_size. Space is reserved before it is written to, and cached blocks
  * are evicted to make room. The same eviction helps when the filesystem itself is full.
  *
- * Threading: any thread. These functions take the accounting lock, so the caller must not hold it.
+ * Threading: any thread. All but space_admit() take the accounting lock themselves.
  */
 #pragma once
 
@@ -17,6 +17,15 @@
  */
 int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes);
 void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes);
+
+/*
+ * Like a reservation of RESERVE_UNSAVED, but also refused if open whole files, which cannot be
+ * evicted, leave no room. A writer can be told that, whereas a change that is not kept is lost.
+ */
+int space_reserve_for_spill(struct disk *disk, uint64_t bytes);
+
+/* Return: 0 if @bytes of clean data may be added while the lock is held, or SPACE_OVER_LIMIT. */
+int space_admit(struct disk *disk, uint64_t bytes, bool may_evict) REQUIRES(accounting_lock);
 
 /*
  * Add the finished file @temp to the cache as the block @name. This is refused with

@@ -5,7 +5,6 @@
 #include "commit.h"
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
-#include "disk/block_cache.h"
 #include "io_lock.h"
 #include "memory/budget.h"
 #include "write/dirty_file.h"
@@ -159,24 +158,4 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 bool file_was_cold(const struct file_handle *handle)
 {
 	return handle->cold;
-}
-
-int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode)
-{
-	struct file *file = handle->file;
-	struct version *base;
-	int ret = 0;
-
-	if (!block_cache_enabled(file->cache->disk))
-		return -EOPNOTSUPP;
-	if (off % FILE_WARM_STEP)
-		return -EINVAL;
-	LOCK(&file->state_lock);
-	base = file->content.base ? version_get(file->content.base) : NULL;
-	UNLOCK(&file->state_lock);
-	if (base && off < base->object.size)
-		ret = version_warm(base, range_within(off, FILE_WARM_STEP, base->object.size),
-				   mode);
-	version_put(base);
-	return ret;
 }

@@ -11,6 +11,10 @@ struct version {
 	struct store_object object; /* set before anybody reads from this version */
 	atomic_bool gone;	    /* the store has said that it no longer holds this version */
 	atomic_bool unread;	    /* a fetch has been started since a file handle last read */
+
+	/* All bytes before this offset have had a fetch. It changes only under the cache's lock. */
+	_Atomic uint64_t fetched_to;
+	atomic_uint disk_writes; /* fetches whose data has yet to reach the disk cache */
 	atomic_uint refs;
 
 	/* No thread holds the locks of two versions at once. */

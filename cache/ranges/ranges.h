@@ -26,6 +26,19 @@ static inline struct range range_within(uint64_t off, uint64_t len, uint64_t siz
 	return (struct range){ off < size ? off : size, off + len < size ? off + len : size };
 }
 
+/* Extend @range, which may be empty, so that it covers @more too. An empty @more adds nothing. */
+static inline void range_widen(struct range *range, struct range more)
+{
+	if (!range_len(more))
+		return;
+	if (!range_len(*range))
+		*range = more;
+	if (more.start < range->start)
+		range->start = more.start;
+	if (more.end > range->end)
+		range->end = more.end;
+}
+
 /* If one of these two returns -ENOMEM, the set is unchanged. */
 int ranges_add(struct ranges *set, struct range range);
 int ranges_remove(struct ranges *set, struct range range);

@@ -140,7 +140,8 @@ static int copy_to_disk(struct version *version, struct range range, struct buf 
 	if (!range_len(piece.range))
 		return 0;
 	return get_and_wait(version, &piece, route)
-		       ?: block_cache_write(version->cache->disk, disk_key(version), &piece);
+		       ?: block_cache_write_in_order(version->cache->disk, disk_key(version),
+						     &piece);
 }
 
 int fetch_to_disk(struct version *version, struct range range)
@@ -199,7 +200,11 @@ static void write_to_disk(struct work *work)
 	struct fetch *fetch = container_of(work, struct fetch, work);
 	struct cache *cache = fetch->version->cache;
 
-	block_cache_write(cache->disk, disk_key(fetch->version), &fetch->piece);
+	if (fetch->range.end <= fetch->version->fetched_to)
+		block_cache_write_in_order(cache->disk, disk_key(fetch->version), &fetch->piece);
+	else
+		block_cache_write(cache->disk, disk_key(fetch->version), &fetch->piece);
+	fetch->version->disk_writes--;
 	cache->disk_write_backlog -= fetch->piece.buf->len;
 	destroy(fetch);
 }
@@ -216,6 +221,7 @@ static void finish(struct fetch *fetch, int result)
 	struct buf *buf = result ? NULL : fetch->buf;
 	struct extent_waiter *waiters, *waiter, *following;
 
+	fetch->version->disk_writes += keep;
 	if (!keep) {
 		buf_unpin(fetch->piece.buf);
 		fetch->piece.buf = NULL;
@@ -319,6 +325,19 @@ static void read_disk_then_store(struct work *work)
 	store_set_call_start(0);
 }
 
+/* A fetch of the first byte begins a new pass. Later ranges may have been fetched out of turn. */
+static void advance_fetched_to_locked(struct version *version, struct range range)
+	REQUIRES(cache_lock)
+{
+	struct range rest = { range.end, version->object.size };
+	uint64_t end;
+
+	if (range.start && (range.start > version->fetched_to || range.end <= version->fetched_to))
+		return;
+	version->fetched_to =
+		range_len(rest) && version_cached_run(version, rest, &end) ? end : range.end;
+}
+
 static void init_locked(struct fetch *fetch, struct version *version, struct range range,
 			struct buf *buf) REQUIRES(cache_lock)
 {
@@ -328,6 +347,8 @@ static void init_locked(struct fetch *fetch, struct version *version, struct ran
 				 .call_start = store_call_start(),
 				 .work.run = read_disk_then_store };
 	set_buffer(fetch, buf);
+	if (block_cache_enabled(version->cache->disk))
+		advance_fetched_to_locked(version, range);
 	version->unread = true;
 	version->cache->fetches++;
 }

@@ -9,17 +9,37 @@
 /* Defined here because the kernel headers that we build with may be too old to have them. */
 #define OPCODE_SYNCFS 50
 #define INIT_EXT (1U << 30)
+#define INIT2_PASSTHROUGH (1U << (37 - 32))
 #define INIT2_HAS_SYNCFS (1U << (44 - 32))
 #define MINOR_WITH_SYNCFS 47
 #define INIT_OUT_FLAGS2_OFFSET 32
+#define OPEN_PASSTHROUGH (1U << 7)
+#define OPEN_OUT_BACKING_ID_OFFSET 12
+
+struct init_out_extension { /* at INIT_OUT_FLAGS2_OFFSET */
+	uint32_t flags2, max_stack_depth;
+};
 
 static _Thread_local bool replying_to_init;
 static _Thread_local uint32_t wanted_flags2;
+static _Thread_local int32_t reply_backing_id; /* not 0 while replying to an open by passthrough */
 
-void kernel_flags_request(struct fuse_conn_info *conn)
+void kernel_flags_request(struct fuse_conn_info *conn, bool passthrough)
 {
 	replying_to_init = true;
 	wanted_flags2 = conn->proto_minor >= MINOR_WITH_SYNCFS ? INIT2_HAS_SYNCFS : 0;
+	if (passthrough)
+		wanted_flags2 |= INIT2_PASSTHROUGH;
+}
+
+int kernel_flags_reply_open(fuse_req_t req, const struct fuse_file_info *fi, int backing_id)
+{
+	int ret;
+
+	reply_backing_id = backing_id;
+	ret = fuse_reply_open(req, fi);
+	reply_backing_id = 0;
+	return ret;
 }
 
 /*
@@ -29,18 +49,33 @@ void kernel_flags_request(struct fuse_conn_info *conn)
 static void add_flags(const struct iovec *reply)
 {
 	struct fuse_init_out *init = reply->iov_base;
+	struct init_out_extension *more = (void *)((char *)init + INIT_OUT_FLAGS2_OFFSET);
 
 	init->flags |= FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2;
-	if (!wanted_flags2 || reply->iov_len < INIT_OUT_FLAGS2_OFFSET + sizeof(wanted_flags2))
+	if (!wanted_flags2 || reply->iov_len < INIT_OUT_FLAGS2_OFFSET + sizeof(*more))
 		return;
 	init->flags |= INIT_EXT;
-	*(uint32_t *)((char *)init + INIT_OUT_FLAGS2_OFFSET) |= wanted_flags2;
+	more->flags2 |= wanted_flags2;
+	if (wanted_flags2 & INIT2_PASSTHROUGH)
+		more->max_stack_depth = 1;
+}
+
+/* The kernel refuses an open by passthrough that asks to keep the page cache. */
+static void add_backing_id(const struct iovec *reply)
+{
+	struct fuse_open_out *open = reply->iov_base;
+
+	open->open_flags = (open->open_flags & ~FOPEN_KEEP_CACHE) | OPEN_PASSTHROUGH;
+	memcpy((char *)open + OPEN_OUT_BACKING_ID_OFFSET, &reply_backing_id,
+	       sizeof(reply_backing_id));
 }
 
 static ssize_t send_reply(int fd, struct iovec *iov, int count, void *mount)
 {
 	if (replying_to_init && count > 1)
 		add_flags(&iov[1]);
+	if (reply_backing_id && count > 1)
+		add_backing_id(&iov[1]);
 	replying_to_init = false;
 	return writev(fd, iov, count);
 }
@@ -72,8 +107,13 @@ int kernel_flags_prepare(struct fuse_session *session)
 
 #else /* libfuse before 3.14 has no hooks for reading requests and writing replies */
 
-void kernel_flags_request(struct fuse_conn_info *conn)
+void kernel_flags_request(struct fuse_conn_info *conn, bool passthrough)
 {
+}
+
+int kernel_flags_reply_open(fuse_req_t req, const struct fuse_file_info *fi, int backing_id)
+{
+	return fuse_reply_open(req, fi);
 }
 
 int kernel_flags_prepare(struct fuse_session *session)

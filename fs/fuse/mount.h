@@ -17,6 +17,7 @@ struct mount {
 	/* These exist only while the session is being served. */
 	struct request_tracker *tracker;   /* see killable_request.h */
 	struct read_replier *read_replier; /* see ops_read.c */
+	struct passthrough *passthrough;
 
 	/*
 	 * The mount's device number. It is 0 before mounting, or if the kernel does not report the

@@ -1,7 +1,9 @@
 /* The FUSE operations on the contents of files: open, write, fallocate, fsync and close. */
 #include <fcntl.h>
 
+#include "kernel_flags.h"
 #include "ops.h"
+#include "passthrough.h"
 
 static void describe_open(const struct fs_request *request, struct fuse_file_info *fi,
 			  struct ns_file *open)
@@ -21,11 +23,32 @@ static void describe_open(const struct fs_request *request, struct fuse_file_inf
 #endif
 }
 
+/* Return: the backing id for the reply, 0 if there is none, or a negative errno. */
+static int open_file(const struct fs_request *request, struct fuse_file_info *fi)
+{
+	struct ns_file *open;
+	int ret = ns_open(request->ns, request->inode, fi->flags, &open);
+
+	if (ret)
+		return ret;
+	ret = passthrough_open(request->mount->passthrough, request->inode, open, fi->flags);
+	if (ret < 0) {
+		if (ret == -ESTALE)
+			ns_retire(request->ns, request->inode);
+		ns_close(request->ns, open);
+		return ret;
+	}
+	describe_open(request, fi, open);
+	/* Along with a backing file, this flag makes the kernel send read(2) to us all the same. */
+	if (ret && !open->passthrough)
+		fi->direct_io = true;
+	return ret;
+}
+
 static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
 	REQUEST(request, req, fi->flags & (O_ACCMODE | O_TRUNC) ? REQUEST_MODIFY : REQUEST_QUERY,
 		node);
-	struct ns_file *open = NULL;
 	int ret = request_begin(&request);
 
 	/*
@@ -34,16 +57,16 @@ static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 	 * refreshes the size, and retry the open.
 	 */
 	if (!ret)
-		ret = request.waited ? -ESTALE
-				     : ns_open(request.ns, request.inode, fi->flags, &open);
-	if (!ret)
-		describe_open(&request, fi, open);
-	if ((request_claim_reply(&request, ret) && !fuse_reply_open(req, fi)) || ret)
+		ret = request.waited ? -ESTALE : open_file(&request, fi);
+	if ((request_claim_reply(&request, MIN(ret, 0)) &&
+	     !kernel_flags_reply_open(req, fi, ret)) ||
+	    ret < 0)
 		return;
 	/* The program never got the handle, so its O_TRUNC must not empty the stored object. */
 	if (fi->flags & O_TRUNC)
-		file_writer_killed(open->handle);
-	ns_close(request.ns, open);
+		file_writer_killed(open_file_of(fi)->handle);
+	passthrough_release(request.mount->passthrough, request.inode, open_file_of(fi));
+	ns_close(request.ns, open_file_of(fi));
 }
 
 static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
@@ -211,7 +234,10 @@ static void close_file(struct ns *ns, uint64_t handle)
 
 static void op_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	request_tracker_close_handle(mount_of(req), fi->fh, close_file);
+	struct mount *mount = mount_of(req);
+
+	passthrough_release(mount->passthrough, inode_at(mount->ns, node), open_file_of(fi));
+	request_tracker_close_handle(mount, fi->fh, close_file);
 	fuse_reply_err(req, 0);
 }
 

@@ -16,6 +16,7 @@
 #include "kernel_flags.h"
 #include "kernel_mount.h"
 #include "passed_fd.h"
+#include "passthrough.h"
 #include "worker_pool.h"
 
 /*
@@ -54,7 +55,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	/* The kernel derives its largest read request from max_write, so this limits reads too. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
 	conn->max_readahead = KERNEL_READ_AHEAD;
-	kernel_flags_request(conn);
+	kernel_flags_request(conn, passthrough_negotiate(mount->passthrough, conn->proto_minor));
 	daemon_ready(mount->ready_fd);
 	s3_status(mount->s3, &status);
 	log_info("mounted %s on %s, by %s%s%s", mount->options->source, mount->options->mountpoint,
@@ -81,11 +82,15 @@ static int serve(struct mount *mount, struct fuse_session *session)
 
 	if (ret)
 		return ret;
-	ret = invalidator_start(mount->ns, session, &invalidator);
+	mount->passthrough =
+		passthrough_create(mount->options, mount->cache, fuse_session_fd(session));
+	ret = mount->passthrough ? invalidator_start(mount->ns, session, &invalidator) : -ENOMEM;
 	if (!ret) {
 		ret = run_workers(mount, session);
 		invalidator_stop(invalidator);
 	}
+	if (mount->passthrough)
+		passthrough_destroy(mount->passthrough);
 	request_tracker_stop(mount);
 	return ret;
 }

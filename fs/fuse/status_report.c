@@ -7,6 +7,7 @@
 #include "control/status_json.h"
 #include "direct/server.h"
 #include "killable_request.h"
+#include "passthrough.h"
 #include "transport/preconditions.h"
 
 /*
@@ -89,6 +90,16 @@ static int add_disk(json_t *report, const char *dir, const struct disk_status *d
 	       json_object_set_new(report, "direct_io", json_boolean(disk->direct)) |
 	       json_object_set_new(report, "io_uring", json_boolean(disk->uring)) |
 	       json_object_set_new(report, "io_uring_reason", json_text(disk->reason.msg));
+}
+
+static int add_passthrough(json_t *report, struct passthrough *passthrough)
+{
+	struct passthrough_status status;
+
+	passthrough_status(passthrough, &status);
+	return json_object_set_new(report, "passthrough", json_boolean(status.enabled)) |
+	       json_object_set_new(report, "passthrough_reason", json_text(status.reason.msg)) |
+	       set_number(report, "passthrough_opens", status.opens);
 }
 
 static int add_kept(json_t *report, const struct mount *mount)
@@ -262,7 +273,7 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 			   json_text(mount->options->s3.endpoint), "transport", s3.tokens.transport,
 			   "transport_reason", json_text(s3.tokens.reason.msg));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
-	    add_numbers(report, &s3, &cache, &ns) ||
+	    add_passthrough(report, mount->passthrough) || add_numbers(report, &s3, &cache, &ns) ||
 	    set_number(report, "background_changes", abandoned + ns.releases) ||
 	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
 	    add_checksums(report, &s3) || add_direct_path(report, mount->direct) ||

@@ -128,6 +128,12 @@ bool ns_set_invalidator(struct ns *ns,
 void ns_invalidate(struct ns *ns, struct inode *inode, const char *name);
 
 /*
+ * Quick. Have a new inode take the name of the file @inode at its next lookup, as if another client
+ * had replaced the object. Open handles stay on @inode.
+ */
+void ns_retire(struct ns *ns, struct inode *inode);
+
+/*
  * Quick. Return the offset at which to append. Normally that is @believed, the file size that the
  * kernel has cached. If the kernel has ever missed a change to the file, it is the real size.
  */

@@ -48,6 +48,12 @@ static bool set_io_uring(struct options *options, const char *value)
 	return options->disk.no_uring || strcmp(value, "on") == 0;
 }
 
+static bool set_passthrough(struct options *options, const char *value)
+{
+	options->no_passthrough = strcmp(value, "off") == 0;
+	return options->no_passthrough || strcmp(value, "on") == 0;
+}
+
 const struct option_spec cache_option_specs[] = {
 	{ "mem", "SIZE", set_mem, "a size of up to 64T, such as 512M or 1.5G",
 	  "the buffer pool (default: 1G, less on a small host)" },
@@ -61,6 +67,8 @@ const struct option_spec cache_option_specs[] = {
 	  "the most disk space to use (default: half of what is free)" },
 	{ "io_uring", "on|off", set_io_uring, "on or off",
 	  "use io_uring for the local disk (default: on)" },
+	{ "passthrough", "on|off", set_passthrough, "on or off",
+	  "let the kernel read cached files itself (default: on)" },
 	{ 0 },
 };
 

@@ -47,7 +47,7 @@ struct options {
 	struct disk_config disk; /* its .dir is as typed, and may be a relative path */
 	int64_t ttl;
 	struct ns_owner owner;
-	bool attrs, read_only, allow_other, default_permissions, noexec;
+	bool attrs, read_only, allow_other, default_permissions, noexec, no_passthrough;
 
 	/* Owns the strings above, except those that point into argv or the environment. */
 	struct fields strings;

@@ -16,6 +16,7 @@
 #include "disk/block_shards.h"
 #include "disk/space_limit.h"
 #include "disk/upload_record.h"
+#include "disk/whole_eviction.h"
 
 #define ORIGIN "origin"
 #define CONTENT "abcdefghijklmnopqrstuvwxyz"
@@ -93,7 +94,7 @@ static void find_block(struct disk *disk)
 
 	for (initial.shard = 0; !disk->accounting.table.shards[initial.shard].bytes;)
 		initial.shard++;
-	require(shard_sample(disk, initial.shard, &entry, 1) == 1);
+	require(shard_sample(disk, initial.shard, &entry, 1, whole_eviction_allows) == 1);
 	initial.block = entry.name;
 	memcpy(initial.dir, entry.name.text, 2);
 }

@@ -5,6 +5,7 @@
 
 #include "cache/uring.h"
 #include "cli/mount/disk_dir.h"
+#include "fuse/passthrough.h"
 
 bool check_uring(struct doctor *doctor)
 {
@@ -107,5 +108,21 @@ bool check_disk(struct doctor *doctor)
 		return false;
 	}
 	report_free_space(doctor, dir.path, &disk, free_bytes);
+	return true;
+}
+
+bool check_passthrough(struct doctor *doctor)
+{
+	struct err err;
+
+	if (!passthrough_is_wanted(doctor->options, &err))
+		return true;
+	if (passthrough_check(doctor->options, &err)) {
+		report_line(&doctor->report, GRADE_WARN, "not available: %s", err.msg);
+		report_advice("that costs only speed: cached files are read through the daemon");
+	} else {
+		report_line(&doctor->report, GRADE_OK,
+			    "allowed; from Linux 6.9 on, the kernel reads cached files itself");
+	}
 	return true;
 }

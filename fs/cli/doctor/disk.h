@@ -11,3 +11,6 @@ bool check_uring(struct doctor *doctor);
 
 /* Check that the cache_dir, or else the temporary directory, is writable and has free space. */
 bool check_disk(struct doctor *doctor);
+
+/* If the options call for passthrough, check what it needs of this build and this process. */
+bool check_passthrough(struct doctor *doctor);

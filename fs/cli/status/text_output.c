@@ -43,6 +43,11 @@ static void add_disk(struct strbuf *out, const json_t *report)
 			report_size(report, "cache_read_bytes").text,
 			report_number(report, "evicted_blocks"),
 			report_number(report, "damaged_blocks"));
+	if (json_is_true(json_object_get(report, "passthrough")))
+		add_row(out, "", "%lld opens by passthrough",
+			report_number(report, "passthrough_opens"));
+	else if (*report_text(report, "passthrough_reason") && *dir)
+		add_row(out, "", "no passthrough (%s)", report_text(report, "passthrough_reason"));
 	add_choice(out, "io_uring",
 		   json_is_true(json_object_get(report, "io_uring")) ? "on" : "off",
 		   report_text(report, "io_uring_reason"));

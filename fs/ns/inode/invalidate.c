@@ -66,6 +66,13 @@ void ns_invalidate(struct ns *ns, struct inode *inode, const char *name)
 	invalidate_locked(ns, inode, name ?: "");
 }
 
+void ns_retire(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	inode_detach_locked(ns, inode);
+}
+
 uint64_t ns_append_offset(struct inode *inode, uint64_t believed)
 {
 	return inode->missed_changes ? inode_state(inode).size : believed;

@@ -95,6 +95,13 @@ def test_a_cache_dir_is_tried_and_nothing_in_it_is_evicted(gateway_bucket, mount
     assert len(blocks_in(cache_dir)) == 20
 
 
+def test_passthrough_needs_privileges(gateway_bucket, cache_dir):
+    words = command(gateway_bucket, ro=True, ttl="inf", cache_dir=cache_dir, rdma="off")
+    assert Findings(run(*words))["passthrough"].startswith("ok: allowed")
+    found = Findings(run("setpriv", "--bounding-set=-sys_admin", *words, check=False))
+    assert found["passthrough"].startswith("warn: not available: it needs CAP_SYS_ADMIN")
+
+
 def test_a_bad_cache_dir_fails_alone(gateway_bucket, tmp_path):
     (tmp_path / "file").touch()
     found = doctor(gateway_bucket, rdma="ucx", cache_dir=tmp_path / "file" / "cache")

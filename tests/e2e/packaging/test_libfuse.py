@@ -1,5 +1,6 @@
 """The oldest and the newest libfuse that we support. Every other test has the distribution's."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,17 @@ def test_a_build_without_fabrics_works_on_each_libfuse(gateway_bucket, tmp_path,
         mounted.remount()
         assert [path.name for path in directory.iterdir()] == ["file"]
         assert (directory / "file").read_bytes() == data
+        mounted.unmount()
+
+        mounted = FuseMount(mounted.path, [
+            *mounted.command(), "-o", f"ro,ttl=inf,cache_dir={tmp_path}/cache"])
+        cleanup.callback(mounted.unmount)
+        mounted.start()
+        run(build / "fs/s3rdmafs", "warm", directory)
+        mounted.remount()
+        assert (directory / "file").read_bytes() == data
+        status = json.loads(run(build / "fs/s3rdmafs", "status", "--json", mounted.path).stdout)
+        assert status["passthrough_opens"] == (version != "3.10")
         mounted.unmount()
 
     # Nothing goes outside a user's own prefix, so it needs no root.

@@ -108,6 +108,7 @@ static void a_bad_option_is_named(void **state)
 		{ "timeout=25h", "from 1s to 1d" },
 		{ "timeout=inf", "from 1s to 1d" },
 		{ "io_uring=yes", "on or off" },
+		{ "passthrough=yes", "on or off" },
 		{ "rdma=tcp", "auto, off" },
 		{ "checksum=md5", "checksum=md5" },
 		{ "timeout=0", "timeout=0" },

@@ -4,7 +4,7 @@ disk_wraps = [
   'pread64', 'pwrite64', 'sync_file_range',
 ]
 
-foreach name : ['block_cache', 'cache_dir', 'disk_io', 'eviction', 'spill']
+foreach name : ['block_cache', 'cache_dir', 'disk_io', 'eviction', 'spill', 'whole_file']
   unit_tests += {name: {
     'sources': files('test_@0@.c'.format(name), 'disk_fixture.c', 'disk_faults.c'),
     'deps': [cache, dependency('liburing')],

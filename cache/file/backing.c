@@ -1,0 +1,80 @@
+/* What a file asks of the disk cache directly: to be warmed, and its backing file. */
+#include "base/clock.h"
+#include "cache/backing_file.h"
+#include "disk/backing_files.h"
+#include "disk/block_cache.h"
+#include "disk/whole_file.h"
+#include "state.h"
+
+#define DISK_WRITES_WAIT SEC
+
+/* Return: a reference to the stored version, or NULL if there is none. */
+static struct version *get_base(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return file->content.base ? version_get(file->content.base) : NULL;
+}
+
+static struct block_cache_key key_of(const struct version *version)
+{
+	return (struct block_cache_key){ version->key, &version->object };
+}
+
+static int warm(struct version *version, struct range range, enum file_warm_mode mode)
+{
+	if (mode == FILE_WARM_CHECK)
+		backing_file_prepare_share(version->cache->disk, key_of(version), range);
+	return version_warm(version, range, mode);
+}
+
+int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode)
+{
+	struct version *base;
+	int ret = 0;
+
+	if (!block_cache_enabled(handle->file->cache->disk))
+		return -EOPNOTSUPP;
+	if (off % FILE_WARM_STEP)
+		return -EINVAL;
+	base = get_base(handle->file);
+	if (base && off < base->object.size)
+		ret = warm(base, range_within(off, FILE_WARM_STEP, base->object.size), mode);
+	version_put(base);
+	return ret;
+}
+
+/* If the whole file has just been read, the last of it may still be on its way to the disk. */
+static void await_disk_writes(struct version *version)
+{
+	struct event *changed = &version->cache->changed;
+	int64_t deadline = clock_now() + DISK_WRITES_WAIT;
+
+	if (version->object.size < WHOLE_FILE_MIN || version->fetched_to < version->object.size)
+		return;
+	for (uint64_t seen;
+	     seen = event_count(changed), version->disk_writes && clock_now() < deadline;)
+		event_wait(changed, seen, deadline);
+}
+
+int file_open_backing(struct file_handle *handle, struct backing_file **out)
+{
+	struct version *base = get_base(handle->file);
+	int ret;
+
+	if (!base)
+		return -ENOENT;
+	await_disk_writes(base);
+	ret = backing_file_open(base->cache->disk, key_of(base), out);
+	version_put(base);
+	return ret;
+}
+
+void file_prepare_backing(struct file_handle *handle)
+{
+	struct version *base = get_base(handle->file);
+
+	if (base)
+		backing_file_prepare_later(base->cache->disk, key_of(base));
+	version_put(base);
+}
