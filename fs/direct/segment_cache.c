@@ -152,9 +152,10 @@ static struct cached_segment *find_locked(struct segment_cache *cache,
 static int insert(struct segment_cache *cache, struct cached_segment *fresh,
 		  struct cached_segment **out)
 {
-	LOCK_GUARD(&cache->lock);
-	int ret = make_room_locked(cache, fresh);
+	int ret;
 
+	LOCK(&cache->lock);
+	ret = make_room_locked(cache, fresh);
 	if (!ret && fresh->key.use == SEGMENT_BUFFER) {
 		UNLOCK(&cache->lock);
 		program_memory_register(&fresh->memory, cache->fabric);
@@ -168,6 +169,7 @@ static int insert(struct segment_cache *cache, struct cached_segment *fresh,
 	}
 	if (*out != fresh)
 		destroy_locked(cache, fresh);
+	UNLOCK(&cache->lock);
 	return *out ? 0 : ret ?: -ENOMEM;
 }
 
@@ -189,10 +191,15 @@ int segment_cache_get(struct segment_cache *cache, const struct direct_caller *c
 		      const struct segment_name *name, enum segment_use use,
 		      struct program_memory **out)
 {
-	const struct segment_key key = { *name, caller->uid, use };
 	struct cached_segment *segment;
+	struct segment_key key;
 	int ret;
 
+	memset(&key, 0, sizeof(key)); /* it is hashed as bytes */
+	key.name.secret = name->secret;
+	key.name.id = name->id;
+	key.uid = caller->uid;
+	key.use = use;
 	LOCK(&cache->lock);
 	segment = find_locked(cache, &key);
 	UNLOCK(&cache->lock);
