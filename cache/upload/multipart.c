@@ -119,6 +119,8 @@ int multipart_send_part(struct object_upload *upload, struct dirty_part *part, s
 	if (upload->error)
 		return upload->error;
 	upload->index_end = MAX(upload->index_end, part->index + 1);
+	if (!source)
+		upload->latest_start = range.start;
 	part->state = PART_SENDING;
 	part->upload = upload;
 	part->range = range;

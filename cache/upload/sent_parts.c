@@ -12,17 +12,19 @@ void upload_mark_clean(struct object_upload *upload, struct dirty_part *part, st
 }
 
 /*
- * Free the memory of uploaded parts that lie far behind @part, so that it is reused. Otherwise a
- * long write would touch every page of the pool. The first part and the most recent ones stay, in
- * case the writer seeks back.
+ * Free the memory of uploaded parts that lie far behind the writer, so that it is reused. Otherwise
+ * a long write would touch every page of the pool. The first part and the most recent ones stay, in
+ * case the writer seeks back. Parts in flight count among those, so a slow store costs no more
+ * memory than a fast one.
  */
-static void drop_behind(struct object_upload *upload, const struct dirty_part *part)
+static void drop_behind(struct object_upload *upload)
 {
 	uint64_t first_end = upload->cache->grid.first_size, recent = upload->cache->mem / 4;
+	uint64_t latest = upload->latest_start;
 
-	if (!upload->keep_sent && part->range.start > first_end + recent)
+	if (!upload->keep_sent && latest > first_end + recent)
 		version_drop_extents(upload->new_version,
-				     (struct range){ first_end, part->range.start - recent });
+				     (struct range){ first_end, latest - recent });
 }
 
 int upload_ensure_spill(struct object_upload *upload)
@@ -96,7 +98,7 @@ void upload_release_sent_part(struct object_upload *upload, struct dirty_part *p
 	} else {
 		upload_free_disk(upload, part);
 	}
-	drop_behind(upload, part);
 	if (part->buf)
 		upload_mark_clean(upload, part, part->range);
+	drop_behind(upload);
 }

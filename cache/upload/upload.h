@@ -124,6 +124,7 @@ struct object_upload {
 	atomic_bool keep_sent;	       /* the file has readers, who may need sent parts again */
 	atomic_bool committing;	       /* the commit has begun: sent parts need no disk copy */
 	atomic_bool cannot_copy;       /* the store has refused to copy a part */
+	_Atomic uint64_t latest_start; /* the offset of the part whose bytes were sent off last */
 	_Atomic(struct spill *) spill; /* set once, by upload_ensure_spill() */
 
 	/* Guarded by the upload's lock. */

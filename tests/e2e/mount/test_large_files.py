@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import GiB, KiB, MiB, digest, random_file, run, wait_until
-from support.mounts import PART, blocks_in, disk_usage, moved, noise, token_share
+from support.mounts import PART, Gate, blocks_in, disk_usage, moved, noise, token_share
 
 
 def largest_library():
@@ -158,3 +158,23 @@ def test_each_checksum_is_accepted(bucket, mount, checksum):
     mounted.remount()
     for name, data in files.items():
         assert (mounted.path / name).read_bytes() == data
+
+
+def test_parts_in_flight_count_among_the_recent_ones_that_stay(gateway_bucket, mount, proxy):
+    """The first part stays, and so do the last one and the quarter of `mem` before it."""
+    front, early, late = proxy(gateway_bucket.server), Gate(), Gate()
+    mounted, data = mount(gateway_bucket, endpoint=front.endpoint, mem="128M"), noise(9 * PART)
+    front.inject(early, "part", when=lambda request: int(request.query["partNumber"]) <= 5)
+    front.inject(late, "part")
+    with open(mounted.path / "f", "wb") as file:
+        file.write(data)
+        early.await_requests(4)
+        late.await_requests(4)
+        early.open()
+        try:
+            wait_until(lambda: mounted.status()["pool_used_bytes"] == 6 * PART, "three to go")
+        finally:
+            late.open()
+        os.pwrite(file.fileno(), data[4 * PART:][:KiB], 4 * PART)
+        assert gateway_bucket.keys() == []
+    assert gateway_bucket.get("f") == data
