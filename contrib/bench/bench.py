@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import importlib.metadata
 import os
 import platform
 import signal
@@ -16,12 +17,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 import report
 from contenders import Contender, local_contenders, remote_contenders, version
 from datasets import Data
-from harness import MiB, isolate
+from harness import MiB, isolate, python_package
 from listing import listing_table
 from measure import Cell, measure_all
 from stores import Store, local_store, remote_store
-from targets import verdicts
-from workloads import WORKLOADS, remote_workloads
+from targets import needed_cells, verdicts
+from workloads import WORKLOADS, Workload, remote_workloads
 
 
 def positive(text: str) -> int:
@@ -51,16 +52,26 @@ def parse_arguments() -> argparse.Namespace:
         help="of the large file (default %(default)s)")
     add("--files", type=positive, default=4000, metavar="N",
         help="in a directory of small ones; find gets four times as many (default %(default)s)")
-    add("--runs", type=positive, default=3, help="of each measurement (default %(default)s)")
+    add("--runs", type=positive, default=3, metavar="N",
+        help="of each measurement that a target needs (default %(default)s)")
+    add("--other-runs", type=positive, default=1, metavar="N",
+        help="of the other measurements (default %(default)s)")
     add("--cut-off", type=seconds, default=2, metavar="SECONDS",
         help="for small files, random reads and idling (default %(default)s)")
-    for flag, keys in (("--only", [workload.key for workload in WORKLOADS]),
-                       ("--contenders", [contender.key for contender in local_contenders("")])):
-        add(flag, type=some_of(keys), default=keys, metavar="A,B", help=f"of {', '.join(keys)}")
+    workloads, contenders = [workload.key for workload in WORKLOADS], local_contenders("")
+    add("--only", type=some_of(workloads), default=workloads, metavar="A,B",
+        help=f"of {', '.join(workloads)}")
+    add("--contenders", type=some_of([each.key for each in contenders]), metavar="A,B",
+        default=[each.key for each in contenders if each.by_default],
+        help="of " + ", ".join(each.key + " (only if named)" * (not each.by_default)
+                               for each in contenders))
+    add("--targets", action="store_true", help="measure only what the targets need")
     add("--options", default="", metavar="A,B=C", help="for our mounts, as after -o")
     add("--output", type=Path, metavar="DIR", help="for benchmark.md, .json and .svg")
     add("--scratch", type=Path, default="/dev/shm", metavar="DIR",
         help="for the stores; needs user xattrs (default %(default)s)")
+    add("--disk", type=Path, default="/var/tmp", metavar="DIR",
+        help="for cache_dir; on a real disk, not tmpfs (default %(default)s)")
     add("--endpoint", metavar="URL",
         help="use this store, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
     add("--bucket", help="at the endpoint; only a new prefix in it is used, and then removed")
@@ -89,8 +100,10 @@ def check_scratch(directory: Path, xattrs: bool) -> None:
 
 def measure(cells: Sequence[Cell], arguments: argparse.Namespace) -> None:
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.", dir=arguments.scratch))).resolve()
+        scratch, disk = (
+            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="s3rdmafs-bench.",
+                                                                 dir=parent))).resolve()
+            for parent in (arguments.scratch, arguments.disk))
 
         @functools.cache
         def store(name: str) -> Store:
@@ -100,23 +113,28 @@ def measure(cells: Sequence[Cell], arguments: argparse.Namespace) -> None:
         # A contender that has no store is given this one, and ignores it.
         unused = "remote" if arguments.endpoint else "gateway"
         measure_all(cells, lambda contender: store(contender.store or unused),
-                    Data(scratch, arguments.size * MiB, arguments.files), arguments.runs,
-                    arguments.cut_off)
+                    Data(scratch, disk, arguments.size * MiB, arguments.files), arguments.cut_off)
 
 
-def notes(contenders: Sequence[Contender], arguments: argparse.Namespace) -> list[str]:
+def notes(workloads: Sequence[Workload], contenders: Sequence[Contender],
+          arguments: argparse.Namespace) -> list[str]:
     tools = dict.fromkeys(tool for contender in contenders if not contender.missing()
                           for tool in contender.tools)
-    versions = ", ".join(f"{tool} {version(tool)}" for tool in tools)
+    modules = dict.fromkeys(module for workload in workloads if not workload.missing()
+                            for module in workload.modules)
+    versions = ", ".join([*(f"{tool} {version(tool)}" for tool in tools),
+                          *(f"{name} {importlib.metadata.version(name)}" for name in modules)])
     place = f"the store at {arguments.endpoint}" if arguments.endpoint else (
         f"stores in {arguments.scratch}, `ucx` over shared memory and not a NIC")
     return [
-        f"{arguments.size:,} MiB, {arguments.files:,} small files, median of {arguments.runs}, "
+        f"{arguments.size:,} MiB, {arguments.files:,} small files, median of {arguments.runs} "
+        f"for the targets and of {arguments.other_runs} for the rest, "
         f"{place}, {len(os.sched_getaffinity(0))} cores, Linux {platform.release()}. "
         f"Our options: {arguments.options or 'the defaults'}.",
         *([f"Versions: {versions}."] if versions else []),
-        *(f"Not measured: {contender.name} (no {' or '.join(missing)})."
-          for contender in contenders if (missing := contender.missing())),
+        *(f"Not measured: {name} (no {' or '.join(missing)})."
+          for name, missing in (*((each.name, each.missing()) for each in contenders),
+                                *((each.name, each.missing()) for each in workloads)) if missing),
     ]
 
 
@@ -132,22 +150,28 @@ def save(directory: Path, text: str, raw: str, cells: Sequence[Cell]) -> None:
 
 
 def compare(arguments: argparse.Namespace) -> None:
+    sys.path.append(str(python_package()))
     remote = bool(arguments.endpoint)
     everyone = (remote_contenders if remote else local_contenders)(arguments.options)
     chosen = [contender for contender in everyone if contender.key in arguments.contenders]
-    cells = [Cell(workload, contender)
-             for workload in (remote_workloads() if remote else WORKLOADS)
-             if workload.key in arguments.only
+    workloads = [workload for workload in (remote_workloads() if remote else WORKLOADS)
+                 if workload.key in arguments.only]
+    needed = needed_cells(remote)
+    other_runs = 0 if arguments.targets else arguments.other_runs
+    cells = [Cell(workload, contender, runs) for workload in workloads if not workload.missing()
              for contender in chosen
-             if contender.key in workload.contenders and not contender.missing()]
+             if contender.key in workload.contenders and not contender.missing()
+             if (runs := arguments.runs if (workload.key, contender.key) in needed else other_runs)]
     if not cells:
         sys.exit("none of these contenders is installed and takes part in these workloads")
     check_scratch(arguments.scratch, xattrs=not remote)
+    if not os.access(arguments.disk, os.W_OK) or not arguments.disk.is_dir():
+        sys.exit(f"cannot keep cache_dir in {arguments.disk}. Name another place with --disk.")
     if arguments.output:
         arguments.output.mkdir(parents=True, exist_ok=True)
 
     measure(cells, arguments)
-    remarks = notes(chosen, arguments)
+    remarks = notes(workloads, chosen, arguments)
     text = report.markdown(remarks, cells, list(verdicts(cells, remote)))
     print(text, end="")
     if arguments.output:

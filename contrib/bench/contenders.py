@@ -17,19 +17,27 @@ READ_AHEAD_KIB = 4096
 RCLONE_TUNED = ("--use-server-modtime --no-checksum --s3-disable-checksum "
                 "--s3-use-unsigned-payload true --s3-chunk-size 16M --max-read-ahead 4M "
                 "--vfs-read-chunk-size off")
-RIVALS = "s3fs", "rclone", "rclone-tuned", "mountpoint", "geesefs"
+MOUNTPOINT_TUNED = "--metadata-ttl indefinite --upload-checksums off --max-threads 64"
+GEESEFS_TUNED = ("--no-checksum --memory-limit 4000 --max-flushers 32 --max-parallel-parts 32 "
+                 "--part-sizes 25")
+
+GENERAL_RIVALS = "s3fs", "rclone", "rclone-tuned"
+FAST_RIVALS = "mountpoint", "geesefs"
+RIVALS = *GENERAL_RIVALS, *FAST_RIVALS
 
 
 @dataclass(frozen=True)
 class Contender:
-    """One way to reach the objects: a filesystem with particular options, or plain curl."""
+    """One way to reach the objects: a filesystem with particular options, or a baseline."""
 
     key: str
     name: str
     store: str | None  # None if it stores no data, so that there is nothing to verify
-    mount: Mounter | None  # None for curl
+    mount: Mounter | None  # None for curl and for a local file
     tool: str | None = None  # the third-party program that it needs
     through_gateway: bool = False  # it reaches the store through a gateway with --upstream
+    needs_fsync: bool = False  # its close() does not wait for the store, so writers call fsync()
+    by_default: bool = True  # if False, it is measured only when --contenders names it
 
     @property
     def tools(self) -> list[str]:
@@ -58,22 +66,23 @@ class Ours:
         return Mount(path, store.bucket, store.prefix.rstrip("/"), release=True, **settings)
 
 
-class Ceiling(FuseMount):
-    """A mount of fuse-ceiling.c, which does no work and so shows the speed limit of FUSE."""
+class WideMount(RivalMount):
+    """A mount whose read-ahead in the kernel we raise, since s3rdmafs raises its own."""
 
     def start(self) -> None:
-        """s3rdmafs raises its own kernel read-ahead, so raise the ceiling's too, to be fair."""
         super().start()
         device = self.path.stat().st_dev
         setting = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb")
         try:
             setting.write_text(str(READ_AHEAD_KIB))
         except OSError as problem:
-            print(f"the ceiling keeps the default read-ahead: {problem}", file=sys.stderr)
+            print(f"{self.command()[0]} keeps the default read-ahead: {problem}", file=sys.stderr)
 
 
 def ceiling(*arguments: str) -> Mounter:
-    return lambda path, _: Ceiling(path, [program("fuse-ceiling", release=True), path, *arguments])
+    """fuse-ceiling.c does no work, and so shows the speed limit of FUSE."""
+    return lambda path, _: WideMount(
+        path, [program("fuse-ceiling", release=True), path, *arguments])
 
 
 def _with_prefix(store: Store, separator: str) -> str:
@@ -112,28 +121,41 @@ def rclone(flags: str = "") -> Mounter:
     return mount
 
 
-def mountpoint(path: Path, store: Store) -> FuseMount:
-    prefix = ["--prefix", store.prefix] if store.prefix else []
-    return RivalMount(path, [find_tool("mount-s3"), "--foreground", "--force-path-style",
-                             "--endpoint-url", store.endpoint, "--region", region(), *prefix,
-                             store.bucket.name, path])
+def mountpoint(flags: str) -> Mounter:
+    """It keeps the kernel's default read-ahead, as a larger one slows it down."""
+    def mount(path: Path, store: Store) -> FuseMount:
+        prefix = ["--prefix", store.prefix] if store.prefix else []
+        return RivalMount(
+            path,
+            [find_tool("mount-s3"), "--foreground", "--force-path-style", "--endpoint-url",
+             store.endpoint, "--region", region(), *prefix, *flags.split(), store.bucket.name,
+             path],
+            env={"AWS_EC2_METADATA_DISABLED": "true"})  # or it asks EC2 for the instance's type
+    return mount
 
 
-def geesefs(path: Path, store: Store) -> FuseMount:
-    return RivalMount(path, [find_tool("geesefs"), "-f", "--endpoint", store.endpoint,
-                             "--region", region(), _with_prefix(store, ":"), path])
+def geesefs(flags: str) -> Mounter:
+    """--fsync-on-close acts when the kernel releases the file, which close() does not wait for.
+
+    Without --no-expire-multipart, GeeseFS would abort old uploads anywhere in the user's bucket.
+    """
+    return lambda path, store: WideMount(
+        path, [find_tool("geesefs"), "-f", "--endpoint", store.endpoint, "--region", region(),
+               "--no-detect", "--no-expire-multipart", "--fsync-on-close", "--list-type", 2,
+               *flags.split(), _with_prefix(store, ":"), path])
 
 
 def _others(store: str) -> list[Contender]:
     return [
         Contender("s3fs", "s3fs", store, s3fs, "s3fs"),
-        Contender("rclone", "rclone", store, rclone(), "rclone"),
+        Contender("rclone", "rclone", store, rclone(), "rclone", by_default=False),
         Contender("rclone-tuned", "rclone, tuned", store, rclone(RCLONE_TUNED), "rclone"),
-        Contender("mountpoint", "Mountpoint", store, mountpoint, "mount-s3"),
-        Contender("geesefs", "GeeseFS", store, geesefs, "geesefs"),
+        Contender("mountpoint", "Mountpoint", store, mountpoint(MOUNTPOINT_TUNED), "mount-s3"),
+        Contender("geesefs", "GeeseFS", store, geesefs(GEESEFS_TUNED), "geesefs", needs_fsync=True),
         Contender("curl", "one `curl`", store, None, "curl"),
         Contender("ceiling", "FUSE ceiling", None, ceiling()),
         Contender("ceiling-direct", "FUSE ceiling, `direct_io`", None, ceiling("-o", "direct_io")),
+        Contender("local", "A local file", None, None),
     ]
 
 
@@ -144,7 +166,7 @@ def local_contenders(options: str) -> list[Contender]:
                   Ours(f"{options},rdma=off")),
         Contender("http", "s3rdmafs, HTTP to MinIO", "minio", Ours(options)),
         Contender("upstream", "s3rdmafs, `ucx` through the gateway to MinIO", "minio",
-                  Ours(f"{options},rdma=ucx"), through_gateway=True),
+                  Ours(f"{options},rdma=ucx"), through_gateway=True, by_default=False),
         *_others("minio"),
     ]
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 import mmap
 import random
 import stat
@@ -13,8 +14,9 @@ from curl import Transfer, curl
 from harness import KiB, MiB, random_file
 from stores import Store
 
-SOURCE, POOL_SIZED = "source", "fitting"
-SHARDS = 64
+SOURCE, POOL_SIZED, MODEL = "source", "fitting", "model.safetensors"
+TENSORS = 128
+MODEL_HEADER = 16 * KiB + 8  # as in real models, the tensors are aligned only to 8 bytes
 SMALL, TINY = 64 * KiB, 4 * KiB
 FILES_PER_DIRECTORY = 500  # files in each directory of the tree
 _NOISE = random.Random(1).randbytes(MiB + SMALL)
@@ -23,8 +25,8 @@ _NOISE = random.Random(1).randbytes(MiB + SMALL)
 class Data:
     """The sizes, names and contents of the test data of one run."""
 
-    def __init__(self, scratch: Path, size: int, files: int) -> None:
-        self.scratch, self.size = scratch, size
+    def __init__(self, scratch: Path, disk: Path, size: int, files: int) -> None:
+        self.scratch, self.disk, self.size = scratch, disk, size
         # An object that stays in the mount's buffer pool, which keeps none of over half its size.
         self.pool_sized_bytes = min(size, 256 * MiB)
         self.names = [f"{number:06}" for number in range(files)]
@@ -38,11 +40,21 @@ class Data:
     @functools.cached_property
     def content(self) -> mmap.mmap:
         with self.source.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+            return mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
 
-    def shard(self, number: int) -> range:
-        """The byte range of the source file that this shard holds."""
-        return range(number * self.size // SHARDS, (number + 1) * self.size // SHARDS)
+    def shards(self, count: int) -> dict[str, range]:
+        """The keys of that many objects, and the byte range of the source that each holds."""
+        return {SOURCE if count == 1 else f"shards{count}/{number:02}":
+                range(number * self.size // count, (number + 1) * self.size // count)
+                for number in range(count)}
+
+    @property
+    def tensors(self) -> dict[str, range]:
+        """The byte range of each tensor in the model, which after its header equals the source."""
+        step = (self.size - MODEL_HEADER) // TENSORS // 8 * 8
+        starts = [MODEL_HEADER + number * step for number in range(TENSORS)]
+        return {f"layers.{number:03}.weight": range(start, stop)
+                for number, (start, stop) in enumerate(zip(starts, [*starts[1:], self.size]))}
 
 
 def small_content(name: str) -> bytes:
@@ -75,10 +87,23 @@ def pool_sized_file(data: Data, stage: Path) -> Iterator[Transfer]:
     yield _staged(stage, POOL_SIZED, data.content[:data.pool_sized_bytes])
 
 
-def shards(data: Data, stage: Path) -> Iterator[Transfer]:
-    for number in range(SHARDS):
-        place = data.shard(number)
-        yield _staged(stage, f"shards/{number:02}", data.content[place.start:place.stop])
+@functools.cache
+def shards(count: int) -> Dataset:
+    def uploads(data: Data, stage: Path) -> Iterator[Transfer]:
+        for key, place in data.shards(count).items():
+            yield _staged(stage, key, data.content[place.start:place.stop])
+    return one_file if count == 1 else uploads
+
+
+def model(data: Data, stage: Path) -> Iterator[Transfer]:
+    header = json.dumps({
+        name: {"dtype": "F16", "shape": [len(place) // 2],
+               "data_offsets": [place.start - MODEL_HEADER, place.stop - MODEL_HEADER]}
+        for name, place in data.tensors.items()}).encode().ljust(MODEL_HEADER - 8)
+    upload = _staged(stage, MODEL, len(header).to_bytes(8, "little") + header)
+    with upload.file.open("ab") as file:
+        file.write(memoryview(data.content)[MODEL_HEADER:])
+    yield upload
 
 
 def small_files(data: Data, stage: Path) -> Iterator[Transfer]:

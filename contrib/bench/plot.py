@@ -1,5 +1,6 @@
 """Draws the workloads that have targets, with a panel for each and a bar for each contender."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
@@ -32,18 +33,25 @@ def draw(axes: Any, cells: Sequence[Cell], rows: int) -> None:
     for place, each in zip(places, values):
         axes.annotate(number(median(each)), (max(each), place), (3, 0), va="center",
                       textcoords="offset points")
-    axes.set_yticks(places, [cell.contender.name.replace("`", "") for cell in cells])
+    title, labels = workload.title, [cell.contender.name for cell in cells]
+    if cells[-1].workload != workload:
+        title, labels = cells[0].contender.name, [cell.workload.title for cell in cells]
+    axes.set_yticks(places, [label.replace("`", "") for label in labels])
     axes.set(xticks=[], xlim=(0, 1.3 * max(max(each) for each in values)), ylim=(rows - 0.4, -0.6))
-    axes.set_title(f"{workload.title}, {workload.unit}".replace("`", ""), loc="left",
+    axes.set_title(f"{title}, {workload.unit}".replace("`", ""), loc="left",
                    fontsize="medium", fontweight="bold")
     axes.tick_params(length=0)
     axes.set_frame_on(False)
 
 
 def plot(cells: Sequence[Cell], path: Path) -> None:
-    keys = dict.fromkeys(target.workload for target in targets(remote=False))
-    panels = [panel for key in keys
-              if (panel := [cell for cell in cells if cell.workload.key == key and cell.samples])]
+    groups: dict[str, set[str]] = {}  # workloads with the same baseline share a panel
+    for target in itertools.chain(*targets(remote=False).values()):
+        if target.limit:
+            key = target.baseline or target.workload
+            groups.setdefault(key, {key}).add(target.workload)
+    panels = [panel for keys in groups.values()
+              if (panel := [cell for cell in cells if cell.workload.key in keys and cell.samples])]
     lines = [panels[first:first + COLUMNS] for first in range(0, len(panels), COLUMNS)]
     if not lines:
         return

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from statistics import median
 
+from contenders import RIVALS
 from measure import Cell
 from targets import Verdict
 from trial import Sample
+from workloads import Workload
 
 
 def number(value: float) -> str:
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3}f}"
 
 
 def table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
@@ -21,19 +23,21 @@ def table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) 
 
 
 def target_row(verdict: Verdict) -> list[str]:
-    target, share = verdict.target, verdict.share_of_curl
-    met = "yes" if verdict.reaches_ratio else "yes, by `curl`" if verdict.met else "**no**"
-    return [f"{verdict.title}, {verdict.unit}", number(target.figure(verdict.ours)),
-            verdict.reference.contender.name, number(target.figure(verdict.reference)),
-            f"{verdict.ratio:.2f}", f"{'≤' if target.cpu else '≥'} {target.ratio:g}",
-            f"{share:.0%}" if share else "", met]
+    target, ours, reference = verdict.target, verdict.ours, verdict.reference
+    unit = f"the daemon's CPU, {ours.workload.cost_unit}" if target.cpu else ours.workload.unit
+    comparison = ["", "", ""] if not reference else [
+        reference.workload.title if target.baseline else reference.contender.name,
+        number(target.figure(reference)), f"{verdict.result:.2f}"]
+    judgement = ["", ""] if verdict.met is None else [
+        f"{'≤' if target.cpu else '≥'} {target.limit:g}", "yes" if verdict.met else "**no**"]
+    return [f"{ours.workload.title}, {unit}", number(target.figure(ours)), *comparison, *judgement]
 
 
 def target_tables(verdicts: Sequence[Verdict]) -> Iterator[str]:
-    for name, group in itertools.groupby(verdicts, lambda verdict: verdict.ours.contender.name):
-        yield f"## Targets: {name}"
-        yield table(["Work", "Ours", "Compared with", "Its figure", "Ratio", "Target", "Of `curl`",
-                     "Met"], "lrlrrrrl", map(target_row, group))
+    for heading, group in itertools.groupby(verdicts, lambda verdict: verdict.heading):
+        yield f"## {heading}"
+        yield table(["Work", "s3rdmafs", "Compared with", "Its figure", "Ratio", "Target", "Met"],
+                    "lrlrrrl", map(target_row, group))
 
 
 def median_of(values: Iterable[float | None]) -> str:
@@ -41,10 +45,34 @@ def median_of(values: Iterable[float | None]) -> str:
     return number(median(known)) if known else ""
 
 
+def side_by_side(title: str, cells: Sequence[Cell], figure: Callable[[Sample], float | None],
+                 unit: Callable[[Workload], str]) -> Iterator[str]:
+    """One figure of every workload, with a column for each of our two transports and each rival."""
+    texts = {(cell.workload, cell.contender): text for cell in cells
+             if cell.contender.key in ("rdma", "http", *RIVALS)
+             and (text := median_of(map(figure, cell.samples)))}
+    rows = dict.fromkeys(workload for workload, _ in texts)
+    columns = dict.fromkeys(contender for _, contender in texts)
+    if len(columns) > 1:
+        yield f"## {title}"
+        yield table(["Work", *(contender.name for contender in columns)], "l" + "r" * len(columns),
+                    ([f"{workload.title}, {unit(workload)}",
+                      *(texts.get((workload, contender), "") for contender in columns)]
+                     for workload in rows))
+
+
+def overview(cells: Sequence[Cell]) -> Iterator[str]:
+    yield from side_by_side("Side by side", cells, lambda each: each.value,
+                            lambda workload: workload.unit)
+    yield from side_by_side("The daemons' CPU time", cells, lambda each: each.cost,
+                            lambda workload: workload.cost_unit)
+
+
 def figure_row(cell: Cell) -> list[str]:
     if cell.failure:
         return [cell.contender.name, "failed", "", "", "", "", ""]
-    values, *others, _ = zip(*(asdict(sample).values() for sample in cell.samples))
+    values, *others = zip(*((each.value, each.seconds, each.cpu_seconds, each.store_cpu_seconds,
+                             each.peak_mib) for each in cell.samples))
     return [cell.contender.name, median_of(values),
             f"{number(min(values))} to {number(max(values))}", *map(median_of, others)]
 
@@ -80,8 +108,8 @@ def gateway_table(cells: Sequence[Cell]) -> Iterator[str]:
 
 def markdown(notes: Sequence[str], cells: Sequence[Cell], verdicts: Sequence[Verdict]) -> str:
     failures = [f"Failed: {cell}: {cell.failure.splitlines()[0]}" for cell in cells if cell.failure]
-    return "\n\n".join([*notes, *failures, *target_tables(verdicts), *gateway_table(cells),
-                        *figure_tables(cells)]) + "\n"
+    return "\n\n".join([*notes, *failures, *target_tables(verdicts), *overview(cells),
+                        *gateway_table(cells), *figure_tables(cells)]) + "\n"
 
 
 def raw(notes: Sequence[str], cells: Sequence[Cell]) -> str:

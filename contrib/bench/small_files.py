@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from datasets import SMALL, TINY, attributes, small_content
 from harness import MiB, run
@@ -39,18 +40,24 @@ def reader(threads: int, shuffled: bool) -> Callable[[Trial], Sample]:
                         raise WrongData(f"wrong bytes in {name}")
             return count
 
-        with ThreadPoolExecutor(threads) as pool, trial.timed(4 * SMALL * len(trial.data.names)):
+        with ThreadPoolExecutor(threads) as pool, trial.timed():
             names = os.listdir(directory)
             if shuffled:
                 random.Random(0).shuffle(names)
             trial.stop()
-            listing, deadline = trial.seconds, time.perf_counter() + trial.cut_off
+            listing, deadline = trial.sample(0), time.perf_counter() + trial.cut_off
             done = sum(pool.map(read_some, [iter(names)] * threads, [deadline] * threads))
             trial.stop()
         check_names(names, trial.data.names)
         # A mount that was stopped early has listed all of the files but read only some. So spread
-        # the time of the listing over all files, and the time of the reads over those that it read.
-        return trial.sample(1 / (listing / len(names) + (trial.seconds - listing) / done))
+        # the times of the listing over all files, and those of the reads over the ones it read.
+        whole = trial.sample(0)
+
+        def per_file(of_listing: float, of_whole: float) -> float:
+            return of_listing / len(names) + (of_whole - of_listing) / done
+
+        return replace(whole, value=1 / per_file(listing.seconds, whole.seconds),
+                       cost=1000 * per_file(listing.cpu_seconds or 0, whole.cpu_seconds or 0))
     return measure
 
 
@@ -62,6 +69,9 @@ def create(trial: Trial) -> Sample:
             for name in until_deadline(iter(trial.data.names), time.perf_counter() + trial.cut_off):
                 with open(directory / name, "wb") as file:
                     file.write(small_content(name))
+                    if trial.contender.needs_fsync:
+                        file.flush()
+                        os.fsync(file.fileno())
                 written.append(name)
             trial.stop_when(lambda: store.sizes("created") == [SMALL] * len(written))
         for name in written:
@@ -69,7 +79,7 @@ def create(trial: Trial) -> Sample:
                 raise WrongData(f"wrong bytes in {name}")
     finally:
         store.remove("created")
-    return trial.sample(len(written) / trial.seconds)
+    return trial.sample(len(written) / trial.seconds, len(written) / 1000)
 
 
 def find(trial: Trial) -> Sample:

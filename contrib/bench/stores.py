@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -88,6 +89,10 @@ class Store:
         # A bulk delete does not raise when it refuses a key, so delete what is left one by one.
         for key in bucket.keys(start):
             bucket.delete(key)
+        # MinIO keeps deleted data for minutes, in which the writes would fill the RAM.
+        if isinstance(bucket.server, Minio):
+            for deleted in bucket.server.root.glob(".minio.sys/tmp/.trash/*"):
+                shutil.rmtree(deleted, ignore_errors=True)
 
     @contextlib.contextmanager
     def behind_relay(self, delay: float, directory: Path) -> Iterator["Store"]:

@@ -4,89 +4,101 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from contenders import RIVALS
+from contenders import FAST_RIVALS, GENERAL_RIVALS, RIVALS
 from measure import Cell
-
-CURL_SHARE = 0.8
 
 
 @dataclass(frozen=True)
 class Target:
-    """On one workload, our contender's figure divided by a reference's must reach a ratio."""
+    """A limit on our figure divided by a reference's, or on the figure itself if there is none."""
 
     ours: str
     workload: str
-    ratio: float
-    references: tuple[str, ...] = RIVALS  # we are compared with the best of these contenders
-    curl: str | None = None  # the workload whose curl figure shows the store's own speed limit
-    cpu: bool = False  # the figure is CPU seconds per GiB, so lower is better
+    limit: float | None  # None if the ratio is only reported
+    references: tuple[str, ...] = ()  # we are compared with the best of these contenders
+    baseline: str = ""  # the workload of the references, if it is not the same as ours
+    cpu: bool = False  # the figure is the daemon's CPU time, so lower is better
+
+    @property
+    def reference_cells(self) -> list[tuple[str, str]]:
+        return [(self.baseline or self.workload, key) for key in self.references]
 
     def figure(self, cell: Cell) -> float:
-        if not self.cpu:
-            return median(sample.value for sample in cell.samples)
-        return median((sample.cpu_seconds or 0) / sample.gibibytes for sample in cell.samples)
+        return median((each.cost or 0) if self.cpu else each.value for each in cell.samples)
 
 
-def targets(remote: bool) -> list[Target]:
-    return [
-        Target("http", "read", 2, curl="read"),
-        Target("http", "direct", 2, curl="read"),
-        Target("http", "mmap", 2, curl="read"),
-        Target("http", "write", 2, curl="write"),
-        Target("http", "read", 0.5, cpu=True),
-        Target("http", "ordered", 5),
-        Target("http", "shuffled", 1.5),
-        Target("http", "create", 1.8),
-        Target("http", "find", 1),
-        Target("http", "ls", 2, ("s3fs",)),
-        Target("rdma", "read", 0.7, ("ceiling",)),
-        Target("rdma", "direct", 0.7, ("ceiling", "ceiling-direct")),
-        Target("rdma", "write", 0.4, ("ceiling-direct",)),
-        Target("rdma", "direct", 1.5, ("http" if remote else "rdma-off",)),
-    ]
+def targets(remote: bool) -> dict[str, list[Target]]:
+    """The targets, under the headings of the report."""
+    same_store_by_http = ("http" if remote else "rdma-off",)
+    contested = "read", "mmap", "write", "ordered", "shuffled", "create"
+    return {
+        "The direct path": [
+            Target("rdma", "library", 0.7, ("local",)),
+            Target("rdma", "library", 2, same_store_by_http),
+            Target("rdma", "library", 0.05, cpu=True),
+            Target("rdma", "run-dd", 2.5, ("rdma",), "dd"),
+            Target("rdma", "loader", 1.3, ("rdma",), "stock-loader"),
+            Target("rdma", "loader-reuse", 2.5, ("rdma",), "stock-loader"),
+        ],
+        "The disk cache": [
+            Target("rdma", "passthrough", 0.85, ("local",)),
+            Target("rdma", "passthrough-mmap", 0.85, ("local",)),
+            Target("rdma", "caching", None, ("rdma",), "read"),
+        ],
+        "By RDMA through FUSE": [
+            Target("rdma", "read", 0.7, ("ceiling",)),
+            Target("rdma", "direct", 0.7, ("ceiling", "ceiling-direct")),
+            Target("rdma", "direct", 1.5, same_store_by_http),
+            Target("rdma", "write", 0.55, ("ceiling-direct",)),
+        ],
+        "By HTTP, against Mountpoint and GeeseFS": [
+            Target("http", workload, 1, FAST_RIVALS, cpu=cpu)
+            for workload in contested for cpu in (False, True)
+        ],
+        "By HTTP, against s3fs and rclone": [
+            *(Target("http", workload, 5 if workload == "ordered" else 2, GENERAL_RIVALS)
+              for workload in contested),
+            Target("http", "direct", 2, GENERAL_RIVALS),
+            Target("http", "read", 0.5, GENERAL_RIVALS, cpu=True),
+            Target("http", "ls", 2, ("s3fs",)),
+        ],
+        "By HTTP, against all four": [Target("http", "find", 1, RIVALS)],
+    }
+
+
+def needed_cells(remote: bool) -> set[tuple[str, str]]:
+    """The keys of the workload and the contender of each cell that a target needs."""
+    return {cell for group in targets(remote).values() for target in group
+            for cell in ((target.workload, target.ours), *target.reference_cells)}
 
 
 @dataclass(frozen=True)
 class Verdict:
+    heading: str
     target: Target
     ours: Cell
-    reference: Cell
-    curl: Cell | None
+    reference: Cell | None
 
     @property
-    def title(self) -> str:
-        return "Daemon's CPU time for a cold read" if self.target.cpu else self.ours.workload.title
+    def result(self) -> float:
+        """What the target limits."""
+        figure = self.target.figure
+        return figure(self.ours) / (figure(self.reference) if self.reference else 1)
 
     @property
-    def unit(self) -> str:
-        return "s/GiB" if self.target.cpu else self.ours.workload.unit
-
-    @property
-    def ratio(self) -> float:
-        return self.target.figure(self.ours) / self.target.figure(self.reference)
-
-    @property
-    def share_of_curl(self) -> float | None:
-        return self.target.figure(self.ours) / self.target.figure(self.curl) if self.curl else None
-
-    @property
-    def reaches_ratio(self) -> bool:
-        wanted = self.target.ratio
-        return self.ratio <= wanted if self.target.cpu else self.ratio >= wanted
-
-    @property
-    def met(self) -> bool:
-        """If the store is the bottleneck, it is enough to beat every rival and come near curl."""
-        return self.reaches_ratio or self.ratio > 1 and (self.share_of_curl or 0) >= CURL_SHARE
+    def met(self) -> bool | None:
+        if (limit := self.target.limit) is None:
+            return None
+        return self.result <= limit if self.target.cpu else self.result >= limit
 
 
 def verdicts(cells: Sequence[Cell], remote: bool) -> Iterator[Verdict]:
     """Yield a verdict for each target whose contender and reference were both measured."""
     measured = {(cell.workload.key, cell.contender.key): cell for cell in cells if cell.samples}
-    for target in targets(remote):
-        ours = measured.get((target.workload, target.ours))
-        others = [cell for key in target.references
-                  if (cell := measured.get((target.workload, key)))]
-        if ours and others:
-            best = sorted(others, key=target.figure)[0 if target.cpu else -1]
-            yield Verdict(target, ours, best, measured.get((target.curl or "", "curl")))
+    for heading, group in targets(remote).items():
+        for target in group:
+            ours = measured.get((target.workload, target.ours))
+            others = [measured[key] for key in target.reference_cells if key in measured]
+            if ours and (others or not target.references):
+                best = (min if target.cpu else max)(others, key=target.figure, default=None)
+                yield Verdict(heading, target, ours, best)

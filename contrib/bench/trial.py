@@ -1,18 +1,21 @@
 """One measurement: a fresh mount, and the clocks that run during its timed part."""
 
 import contextlib
-import mmap
+import multiprocessing
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from contenders import Contender, Mounter
+from contenders import Contender, Mounter, Ours
 from datasets import Data
+from free_memory import warm_huge_pages
 from harness import FuseMount, MiB, Mount
 from stores import Store
 
 TIMEOUT = 600
+_Result = TypeVar("_Result")
 
 
 class WrongData(AssertionError):
@@ -26,6 +29,7 @@ class Sample:
     value: float  # in the workload's unit
     seconds: float
     cpu_seconds: float | None
+    cost: float | None  # the daemon's CPU seconds for each GiB, or for each 1,000 small files
     store_cpu_seconds: float | None
     peak_mib: float | None
     gateway_cpu_seconds: float | None  # of the gateway in front of the store, if there is one
@@ -36,22 +40,12 @@ class Sample:
         return self.value * self.seconds / 1024
 
 
-def warm_free_memory(size: int) -> None:
-    """A virtual machine may hand idle memory back to its host, and is slow to get it again.
-
-    That would slow the next contender, so touch as much as the workload may need, and free it.
-    """
-    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
-        with contextlib.suppress(OSError):
-            memory.madvise(mmap.MADV_HUGEPAGE)
-        memory[::mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
-
-
 class Trial:
     def __init__(self, contender: Contender, store: Store, data: Data, directory: Path,
-                 cut_off: float) -> None:
+                 disk: Path, cut_off: float) -> None:
         self.contender, self.store, self.data, self.cut_off = contender, store, data, cut_off
         self.directory, self.path = directory, directory / "mnt"
+        self.disk = disk  # like the directory it is empty at first, but it is on a real disk
         self.verifiable = contender.store is not None
         self.mount: FuseMount | None = None
         self._began = self._ended = self._clocks()
@@ -65,19 +59,54 @@ class Trial:
             self.mount.deadline = time.monotonic() + TIMEOUT
             self.mount.start()
 
+    def remount_with(self, options: str) -> None:
+        """Replace an s3rdmafs mount with one that has these options as well."""
+        assert isinstance(usual := self.contender.mount, Ours)
+        self.start_mount(Ours(f"{options},{usual.options}"))
+
     def unmount(self) -> None:
         if self.mount:
             self.mount.unmount()
 
     @contextlib.contextmanager
-    def timed(self, memory: int = 0) -> Iterator[None]:
-        """The timed part lasts until the last stop(), or else for the whole block."""
-        warm_free_memory(max(memory, self.data.size // 4))
+    def timed(self, huge_pages: int = 0) -> Iterator[None]:
+        """The timed part lasts until the last stop(), or else for the whole block.
+
+        huge_pages is how many bytes of those it may take, beyond a mount's usual read-ahead.
+        """
+        warm_huge_pages(self.data.size // 4 + huge_pages)
         self._began = self._ended = self._clocks()
         yield
         if self._ended is self._began:
             self.stop()
-        self._peak = self.mount.peak_rss() / MiB if self.mount else None
+        if self.mount:
+            self._peak = self.mount.peak_rss() / MiB
+            if any(self.mount.thread_files("children")):
+                raise AssertionError("the daemon has children, whose CPU time is not counted")
+
+    def timed_in_child(self, work: Callable[[], _Result], check: Callable[[_Result], object],
+                       huge_pages: int = 0) -> None:
+        """Time work(), and then check its result. Both run in a child process.
+
+        This is for work that maps a file, where an I/O error raises SIGBUS.
+        """
+        def run() -> None:
+            result = work()
+            sender.send(None)
+            sender.recv()
+            check(result)
+
+        receiver, sender = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=run, daemon=True)
+        with receiver, contextlib.suppress(EOFError):
+            with self.timed(huge_pages):
+                child.start()
+                sender.close()
+                receiver.recv()
+            receiver.send(None)
+        child.join()
+        if child.exitcode:
+            raise WrongData(f"wrong bytes or none in the mapping: status {child.exitcode}")
 
     def stop(self) -> None:
         self._ended = self._clocks()
@@ -98,16 +127,33 @@ class Trial:
     def seconds(self) -> float:
         return self._ended[0] - self._began[0]
 
-    def sample(self, value: float) -> Sample:
+    def sample(self, value: float, amount: float = 0) -> Sample:
+        """The amount is the work that was done, in GiB or in thousands of small files."""
         seconds, cpu, store_cpu, gateway_cpu = (
             end - start for start, end in zip(self._began, self._ended))
         serves = self.verifiable and self.store.bucket.server.running
-        return Sample(value, seconds, cpu if self.mount else None, store_cpu if serves else None,
-                      self._peak, gateway_cpu if self.store.gateway else None)
+        return Sample(value, seconds, cpu if self.mount else None,
+                      cpu / amount if self.mount and amount else None,
+                      store_cpu if serves else None, self._peak,
+                      gateway_cpu if self.store.gateway else None)
 
     def counter(self, name: str) -> int:
         """A counter from the status of an s3rdmafs mount, or 0 for any other contender."""
         return int(self.mount.status()[name]) if isinstance(self.mount, Mount) else 0
+
+    @contextlib.contextmanager
+    def expecting(self, counter: str, least: float) -> Iterator[None]:
+        """Fail unless the block raises a counter of the mount by this much."""
+        before = self.counter(counter)
+        yield
+        if (rise := self.counter(counter) - before) < least:
+            raise AssertionError(f"{counter} rose by {rise:,}, and not by {least:,.0f}")
+
+    def fetched(self) -> int:
+        """The bytes that have come from the store. For a rival, only a relay can count them."""
+        relay = self.store.relay
+        by_http = relay.fetched() if relay else self.counter("http_get_bytes")
+        return by_http + self.counter("rdma_get_bytes")
 
     def check_transport(self) -> None:
         """A figure must not be credited to a transport that did not carry the bytes."""

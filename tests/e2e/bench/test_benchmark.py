@@ -15,24 +15,30 @@ from harness.faults import edit_reply
 def bench(tmp_path):
     return lambda *arguments: run(
         sys.executable, REPO / "contrib/bench/bench.py", "--size", 1, "--files", 5, "--runs", 1,
-        "--cut-off", 0.05, "--scratch", tmp_path, *arguments, check=False,
+        "--cut-off", 0.05, "--scratch", tmp_path, "--disk", tmp_path, *arguments, check=False,
         env={"PYTHONPATH": str(REPO / "tests")})
+
+
+def verdicts(report):
+    return [line.strip("| ").split(" | ") for line in report.splitlines()
+            if "| ≥" in line or "| ≤" in line]
 
 
 @pytest.mark.minio
 @pytest.mark.full
 def test_every_workload_and_target_is_reported(bench, tmp_path):
-    result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct",
-                   "--output", tmp_path / "report")
+    """Only a file of 8 MiB or more is served by passthrough, and /var/tmp is on a disk."""
+    result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct,local",
+                   "--size", 8, "--disk", "/var/tmp", "--output", tmp_path / "report")
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "report/benchmark.md").read_text() == result.stdout
 
     cells = json.loads((tmp_path / "report/benchmark.json").read_text())["cells"]
-    assert len({cell["workload"] for cell in cells}) == 18
+    assert len({cell["workload"] for cell in cells} | {"stock-loader"}) == 34  # it comes from PyPI
     assert all(len(cell["samples"]) == 1 for cell in cells)
-    verdicts = [line for line in result.stdout.splitlines() if "| ≥" in line or "| ≤" in line]
-    assert len(verdicts) == 13  # all but the one against the page-cache ceiling
-    assert all(line.endswith(("| yes |", "| yes, by `curl` |", "| **no** |")) for line in verdicts)
+    rows = [row for row in verdicts(result.stdout) if "stock" not in row[2]]
+    assert len(rows) == 19  # all but those against Mountpoint, GeeseFS and the page-cache ceiling
+    assert all(row[-1] in ("yes", "**no**") for row in rows)
 
     costs = [line.split(" | ") for line in result.stdout.splitlines()
              if "| plain HTTP |" in line or "| `ucx` through the gateway |" in line]
@@ -42,6 +48,37 @@ def test_every_workload_and_target_is_reported(bench, tmp_path):
     assert delayed["samples"][0]["seconds"] >= 0.02  # a listing, and then a file
 
 
+def test_the_direct_path_is_judged_by_its_samples(bench, tmp_path):
+    result = bench("--targets", "--only", "library,dd,run-dd,loader-reuse,idle", "--size", 8,
+                   "--output", tmp_path / "report")
+    assert result.returncode == 0, result.stderr
+    samples = {(cell["workload"], cell["contender"]): cell["samples"][0]
+               for cell in json.loads((tmp_path / "report/benchmark.json").read_text())["cells"]}
+    speeds = {key: sample["value"] for key, sample in samples.items()}
+    assert ("loader-reuse", "rdma") in samples and ("idle", "rdma") not in samples
+
+    library = samples["library", "rdma"]
+    assert library["cost"] == pytest.approx(library["cpu_seconds"] * 1024 / 8)
+    met = {"≥ 0.7": library["value"] / speeds["library", "local"] >= 0.7,
+           "≥ 2": library["value"] / speeds["library", "rdma-off"] >= 2,
+           "≤ 0.05": library["cost"] <= 0.05,
+           "≥ 2.5": speeds["run-dd", "rdma"] / speeds["dd", "rdma"] >= 2.5}
+    assert {row[-2]: row[-1] == "yes" for row in verdicts(result.stdout)} == met
+
+
+def test_a_path_that_did_not_carry_the_bytes_gets_no_figure(bench):
+    """The file is too small for passthrough."""
+    counters = {"library": "direct_read_bytes", "run-dd": "direct_read_bytes",
+                "loader": "direct_read_bytes", "passthrough": "passthrough_opens"}
+    result = bench("--contenders", "rdma", "--options", "direct_mem=0", "--only",
+                   ",".join(counters))
+
+    assert result.returncode == 1
+    for workload, counter in counters.items():
+        assert f"Failed: {workload}: rdma: {counter} rose by 0," in result.stdout
+    assert verdicts(result.stdout) == []
+
+
 def test_a_wrong_byte_is_caught_and_the_bucket_is_left_as_it_was(bench, gateway_bucket, proxy):
     def damage(response):
         response.body = response.body[:-1] + bytes([response.body[-1] ^ 1])
@@ -49,7 +86,7 @@ def test_a_wrong_byte_is_caught_and_the_bucket_is_left_as_it_was(bench, gateway_
     gateway_bucket.put("precious", b"data")
     front = proxy(gateway_bucket.server)
     front.inject(edit_reply(damage), "get", when=lambda request: "probe" not in request.key)
-    workloads = "read", "direct", "mmap", "write", "ordered", "create"
+    workloads = "read", "direct", "mmap", "write", "ordered", "create", "seq-read4", "seq-write4"
     result = bench("--endpoint", front.endpoint, "--bucket", gateway_bucket.name, "--options",
                    "checksum=off", "--contenders", "http", "--only", ",".join(workloads))
 
