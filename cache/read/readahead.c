@@ -50,8 +50,8 @@ enum {
 };
 
 #define FOR_EACH_STREAM(stream, readahead)                                                         \
-	for (__auto_type stream = (readahead)->streams;                                            \
-	     stream < (readahead)->streams + READAHEAD_STREAMS; stream++)
+	for (__auto_type(stream) = (readahead)->streams;                                           \
+	     (stream) < (readahead)->streams + READAHEAD_STREAMS; (stream)++)
 
 /*
  * Data is cheaper to copy soon after it has arrived, so do not read further ahead than necessary.

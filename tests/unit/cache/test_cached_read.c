@@ -4,6 +4,8 @@
  */
 #include "unit.h"
 
+#include <sched.h>
+
 #include "base/log.h"
 #include "base/thread.h"
 #include "memstore.h"
@@ -183,12 +185,30 @@ static void a_piece_that_fails_fails_the_read(void **state)
 	assert_int_equal(test.read.view.count, 0);
 }
 
-/* With the lock checks, taking a lock a second time aborts. Without them it would hang. */
+static atomic_bool locks_held, reads_done;
+
+/* Hold the mount-wide locks until the reads are done, or else for a minute. */
+static void *hold_locks(void *arg)
+{
+	int64_t deadline = clock_now() + 60 * SEC;
+
+	LOCK(&cache->lock);
+	LOCK(&cache->pool->lock);
+	locks_held = true;
+	while (!reads_done && clock_now() < deadline)
+		sched_yield();
+	locks_held = false;
+	UNLOCK(&cache->pool->lock);
+	UNLOCK(&cache->lock);
+	return NULL;
+}
+
 static void a_cached_read_takes_no_mount_wide_lock(void **state)
 {
 	struct file_handle *handle;
 	struct file_read request = { .len = MIB };
 	struct file *file;
+	pthread_t holder;
 	uint64_t events;
 
 	version->object = memstore_put(&mem, "key", contents, POOL / 2)->object;
@@ -201,15 +221,15 @@ static void a_cached_read_takes_no_mount_wide_lock(void **state)
 
 	events = event_count(&cache->changed);
 	token_queries = 0;
-	LOCK(&cache->lock);
-	LOCK(&cache->pool->lock);
-	for (request.off = 0; request.off < POOL / 2; request.off += MIB)
-		if (file_read_start(handle, &request) ||
-		    !holds(&request.view, (struct range){ request.off, request.off + MIB }))
-			break;
-	UNLOCK(&cache->pool->lock);
-	UNLOCK(&cache->lock);
-	assert_int_equal(request.off, POOL / 2);
+	assert_int_equal(thread_start(&holder, "holder", hold_locks, NULL), 0);
+	wait_until(locks_held);
+	for (request.off = 0; request.off < POOL / 2; request.off += MIB) {
+		assert_int_equal(file_read_start(handle, &request), 0);
+		assert_true(holds(&request.view, (struct range){ request.off, request.off + MIB }));
+	}
+	assert_true(locks_held);
+	reads_done = true;
+	pthread_join(holder, NULL);
 	assert_int_equal(event_count(&cache->changed), events);
 	assert_int_equal(token_queries, 0);
 
