@@ -4,7 +4,7 @@
 #include "s3rdmafs.h"
 
 enum {
-	SLABS_MAX = 16,
+	SLABS_MAX = 8,
 	SLAB_CHUNKS = 4,
 	SLAB_IDLE_MS = 1000
 };

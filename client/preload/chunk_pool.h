@@ -14,7 +14,7 @@
 #include "base/lock.h"
 #include "base/util.h"
 
-#define CHUNK_SIZE (4 * MIB)
+#define CHUNK_SIZE (8 * MIB)
 
 LOCK_CLASS(chunk_pool_lock);
 

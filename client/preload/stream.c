@@ -16,7 +16,7 @@ enum {
 	 * each SHORT_WAIT_MS that a transfer waits, which covers the latency of a distant store.
 	 */
 	DEPTH_MIN = 4,
-	DEPTH_MAX = 32,
+	DEPTH_MAX = 16,
 	SHORT_WAIT_MS = 8,
 
 	AHEAD_FACTOR = 2, /* how far to read ahead, as a multiple of the run */

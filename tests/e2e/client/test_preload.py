@@ -288,7 +288,7 @@ def test_random_reads_fetch_only_themselves(subject):
     run(*preloading(), *subject.script("""
         for block in 9, 2, 6, 0, 11, 4:
             assert os.pread(fd, M, block * M) == data[block * M:][:M]
-        assert shared_memory() == 16
+        assert shared_memory() == 32
         """))
     assert subject.direct_bytes() == moved(subject.mounted, "get") == 6 * MiB
 
@@ -309,16 +309,16 @@ def test_small_reads_small_files_and_cached_files_are_left_to_the_kernel(subject
 
 def test_the_window_grows_on_a_slow_store_and_is_given_back(new_subject, gateway, proxy):
     front = proxy(gateway)
-    subject = new_subject(size=48 * MiB, endpoint=front.endpoint)
+    subject = new_subject(size=72 * MiB, endpoint=front.endpoint)
     front.inject(faults.delay(0.05), "get")
     run(*preloading(), *subject.script("""
         used = []
         while block := os.read(fd, M):
             assert block == data[tell() - M:tell()]
             used.append(shared_memory())
-        assert 16 < max(used) <= 128 and used[-1] == 16, used
+        assert 32 < max(used) <= 128 and used[-1] == 32, used
         """))
-    assert subject.direct_bytes() == 48 * MiB
+    assert subject.direct_bytes() == 72 * MiB
 
 
 @pytest.mark.parametrize("how", ["read", "fork", "jump", "cancel", "vfork"])
