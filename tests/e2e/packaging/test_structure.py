@@ -1,5 +1,6 @@
 """The source keeps to the rules of structure in CONTRIBUTING.md."""
 
+import ctypes
 import graphlib
 import json
 import re
@@ -11,11 +12,12 @@ from harness import REPO, run
 from harness.environment import build_directory
 
 LAYERS = "base", "transport", "cache", "fs", "gateway", "client"
+LIBC = ctypes.CDLL("libc.so.6")
 
 
 @pytest.fixture(scope="module")
 def calls():
-    """For each source file of the two programs, the files whose symbols it uses."""
+    """For each source file of the product, the files whose symbols it uses."""
     build, defined_in, used_by = build_directory(release=False), {}, defaultdict(list)
     sources = {str(build / entry["output"]): (build / entry["file"]).resolve().relative_to(REPO)
                for entry in json.loads((build / "compile_commands.json").read_text())}
@@ -24,7 +26,7 @@ def calls():
     for path, symbol, kind in re.findall(r"^(.*): (\S+) (\w)", symbols, re.M):
         if kind == "U":
             used_by[sources[path]].append(symbol)
-        elif sources[path].name != "interpose.c":  # whose names, to everybody else, are libc's
+        elif not hasattr(LIBC, symbol):  # whoever calls an interposed function means libc's
             defined_in[symbol] = sources[path]
     return {source: {defined_in[symbol] for symbol in symbols if symbol in defined_in}
             for source, symbols in used_by.items()}
