@@ -8,8 +8,8 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "buffer.h"
 #include "file_info.h"
@@ -30,7 +30,7 @@ struct batch_read {
 	unsigned pieces; /* in flight */
 	bool waiting;	 /* it is on the batch's list of that name */
 	int error;
-	struct batch_read *prev, *next;
+	STAILQ_ENTRY(batch_read) link;
 };
 
 struct batch_piece {
@@ -47,8 +47,8 @@ struct batch_piece {
 };
 
 struct s3rdmafs_batch {
-	struct batch_read *waiting; /* reads that have not been started in full */
-	struct batch_read *completed;
+	STAILQ_HEAD(, batch_read) waiting; /* reads that have not been started in full */
+	STAILQ_HEAD(, batch_read) completed;
 	uint32_t wake_bits;
 	unsigned count;
 	struct batch_piece pieces[PIECES_IN_FLIGHT];
@@ -157,19 +157,19 @@ static void start_piece(struct s3rdmafs_batch *batch, struct batch_read *read)
 static void complete_if_idle(struct s3rdmafs_batch *batch, struct batch_read *read)
 {
 	if (!read->waiting && !read->pieces)
-		DL_APPEND(batch->completed, read);
+		STAILQ_INSERT_TAIL(&batch->completed, read, link);
 }
 
 static void start_waiting(struct s3rdmafs_batch *batch)
 {
-	while (batch->waiting && batch->count < PIECES_IN_FLIGHT) {
-		struct batch_read *read = batch->waiting;
+	while (!STAILQ_EMPTY(&batch->waiting) && batch->count < PIECES_IN_FLIGHT) {
+		struct batch_read *read = STAILQ_FIRST(&batch->waiting);
 
 		if (!read->error && (!read->started || read->started < read->len))
 			start_piece(batch, read);
 		if (!read->error && read->started < read->len)
 			continue;
-		DL_DELETE(batch->waiting, read);
+		STAILQ_REMOVE_HEAD(&batch->waiting, link);
 		read->waiting = false;
 		complete_if_idle(batch, read);
 	}
@@ -255,12 +255,14 @@ static void init(struct s3rdmafs_batch *batch)
 	static atomic_uint batches;
 
 	*batch = (struct s3rdmafs_batch){ .wake_bits = 1u << batches++ % 32 };
+	STAILQ_INIT(&batch->waiting);
+	STAILQ_INIT(&batch->completed);
 }
 
 static void enqueue(struct s3rdmafs_batch *batch, struct batch_read *read)
 {
 	read->waiting = true;
-	DL_APPEND(batch->waiting, read);
+	STAILQ_INSERT_TAIL(&batch->waiting, read, link);
 	reap(batch);
 	start_waiting(batch);
 }
@@ -336,13 +338,13 @@ unsigned s3rdmafs_batch_wait(struct s3rdmafs_batch *batch, struct s3rdmafs_compl
 
 	reap(batch);
 	start_waiting(batch);
-	while (batch->count && !batch->completed && process_clock_ms() < deadline)
+	while (batch->count && STAILQ_EMPTY(&batch->completed) && process_clock_ms() < deadline)
 		progress(batch, deadline);
-	for (; count < max && batch->completed; count++) {
-		struct batch_read *read = batch->completed;
+	for (; count < max && !STAILQ_EMPTY(&batch->completed); count++) {
+		struct batch_read *read = STAILQ_FIRST(&batch->completed);
 
 		out[count] = (struct s3rdmafs_completion){ read->tag, result_of(read) };
-		DL_DELETE(batch->completed, read);
+		STAILQ_REMOVE_HEAD(&batch->completed, link);
 		free(read);
 	}
 	return count;
@@ -350,18 +352,20 @@ unsigned s3rdmafs_batch_wait(struct s3rdmafs_batch *batch, struct s3rdmafs_compl
 
 void s3rdmafs_batch_destroy(struct s3rdmafs_batch *batch)
 {
-	struct batch_read *read, *following;
+	struct batch_read *read;
 
 	if (!batch)
 		return;
-	DL_FOREACH(batch->waiting, read)
+	STAILQ_FOREACH(read, &batch->waiting, link)
 		read->error = -ECANCELED;
 	for (unsigned i = 0; i < batch->count; i++) {
 		batch->pieces[i].read->error = -ECANCELED;
 		queue_cancel(&batch->pieces[i].slot);
 	}
 	drain(batch);
-	DL_FOREACH_SAFE(batch->completed, read, following)
+	while ((read = STAILQ_FIRST(&batch->completed))) {
+		STAILQ_REMOVE_HEAD(&batch->completed, link);
 		free(read);
+	}
 	free(batch);
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "process.h"
 #include "s3rdmafs.h"
@@ -118,11 +117,13 @@ static void discard_locked(const struct client_buffer *buffer, void *data, size_
 /* Nobody else may know of the buffer. */
 static void destroy(struct client_buffer *buffer)
 {
-	struct buffer_mapping *mapping, *following;
-
 	ASSUME_LOCKED(&process_lock);
-	LL_FOREACH_SAFE(buffer->mappings, mapping, following)
+	while (buffer->mappings) {
+		struct buffer_mapping *mapping = buffer->mappings;
+
+		buffer->mappings = mapping->next;
 		free(mapping);
+	}
 	huge_map_free(&buffer->map);
 	free(buffer);
 }
@@ -131,6 +132,7 @@ static int create_locked(size_t len, struct client_buffer **out) REQUIRES(librar
 {
 	struct client_buffer *buffer = calloc(1, sizeof(*buffer));
 	int ret = buffer ? huge_map_reserve(len, &buffer->map) : -ENOMEM;
+	struct buffer_mapping **link = buffer ? &buffer->mappings : NULL;
 
 	for (size_t at = 0; at < len && !ret; at += SEGMENT_MAX) {
 		struct buffer_mapping *mapping = calloc(1, sizeof(*mapping));
@@ -141,7 +143,8 @@ static int create_locked(size_t len, struct client_buffer **out) REQUIRES(librar
 		}
 		mapping->start = buffer->map.base + at;
 		mapping->len = MIN(len - at, SEGMENT_MAX);
-		LL_APPEND(buffer->mappings, mapping);
+		*link = mapping;
+		link = &mapping->next;
 		ret = map_fresh_pages(mapping);
 	}
 	if (ret) {
@@ -227,7 +230,6 @@ int buffer_claim(void *data, size_t len)
 {
 	LOCK_GUARD(&process_lock);
 	struct client_buffer *buffer = find_locked(data);
-	struct buffer_mapping *mapping;
 
 	if (!buffer || len > (size_t)(buffer->map.base + buffer->map.len - (char *)data))
 		return -EFAULT;
@@ -236,7 +238,7 @@ int buffer_claim(void *data, size_t len)
 	if (buffer->owner == process_generation())
 		return 0;
 	buffer->generation++;
-	LL_FOREACH(buffer->mappings, mapping)
+	for (struct buffer_mapping *mapping = buffer->mappings; mapping; mapping = mapping->next)
 		if (copy_mapping(mapping))
 			return -ENOMEM;
 	buffer->owner = process_generation();

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "process.h"
 
@@ -90,15 +89,14 @@ static struct mount_queue *create_locked(uint64_t mount) REQUIRES(library_lock)
 	queue->shared = shared;
 	for (; queue->free_count < DIRECT_QUEUE_SLOTS; queue->free_count++)
 		queue->free_slots[queue->free_count] = DIRECT_QUEUE_SLOTS - 1 - queue->free_count;
-	LL_PREPEND(queues, queue);
+	queue->next = queues;
+	queues = queue;
 	return queue;
 }
 
 static struct mount_queue *find_or_create_locked(uint64_t mount) REQUIRES(library_lock)
 {
-	struct mount_queue *queue;
-
-	LL_FOREACH(queues, queue)
+	for (struct mount_queue *queue = queues; queue; queue = queue->next)
 		if (queue->mount == mount && !is_inherited(queue))
 			return queue;
 	free_unused_locked();

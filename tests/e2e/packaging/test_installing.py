@@ -2,12 +2,14 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 
 from harness import ACCESS_KEY, REPO, SECRET_KEY, MiB, free_port, random_file, run
 from harness.trees import describe, shell
 from support.machine import Machine
+from support.pip import build_wheel
 
 
 @pytest.fixture
@@ -23,8 +25,8 @@ def boot(tmp_path, cleanup):
 
 
 def do_the_main_job(machine, prefix):
-    """A file goes in through `mount -t`, and out through fstab, by RDMA both ways. Then the
-    manual's example of the library reads it."""
+    """A file goes in through `mount -t`, and out through fstab, by RDMA both ways. Then it is read
+    by the direct path: by the manual's example of the library, by dd, and by the Python package."""
     random_file(machine.shared / "original", 9 * MiB)
     [example] = re.findall(r"```c\n(.*?)```", (REPO / "docs/direct-path.md").read_text(), re.S)
     (machine.shared / "count.c").write_text(example)
@@ -55,14 +57,27 @@ def do_the_main_job(machine, prefix):
 
         ldconfig
         cc count.c -o count $(pkg-config --cflags --libs s3rdmafs)
-        mount /mnt/data
-        [[ $(./count /mnt/data/file) == 9437184 ]]
-        s3rdmafs status --json /mnt/data | grep -E '"direct_read_bytes": ?9437184'
-        s3rdmafs umount /mnt/data
+        directly() {
+            mount /mnt/data
+            "$@" >output
+            s3rdmafs status --json /mnt/data | grep -E '"direct_read_bytes": ?9437184'
+            s3rdmafs umount /mnt/data
+        }
+        directly ./count /mnt/data/file
+        [[ $(<output) == 9437184 ]]
+
+        directly s3rdmafs run dd if=/mnt/data/file bs=9M
+        cmp original output
+
+        python3 -m pip install --no-index --target site "$WHEEL"
+        PYTHONPATH=site directly python3 -c \\
+            'import s3rdmafs, sys; sys.stdout.buffer.write(*s3rdmafs.read_many(["/mnt/data/file"]))'
+        cmp original output
         kill $!
         wait $!
         """, PREFIX=prefix, WORK=machine.shared, ADDRESS=f"127.0.0.1:{free_port()}",
-                  KEY=ACCESS_KEY, SECRET=SECRET_KEY)
+                  KEY=ACCESS_KEY, SECRET=SECRET_KEY,
+                  WHEEL=build_wheel(sys.executable, machine.shared))
 
 
 def check_what_comes_with_it(machine, prefix):
