@@ -175,6 +175,14 @@ def test_a_missing_file_fails_the_call_or_takes_its_place(s3rdmafs, tmp_path):
         paths, return_exceptions=True)] == [b"data", errno.ENOENT, errno.EISDIR, b"data"]
 
 
+def test_a_fifo_is_refused_without_waiting_for_a_writer(tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    for call, error in [(f"read_many(['{fifo}'])", "Not a regular file"),
+                        (f"read_into('{fifo}', bytearray(1))", "Illegal seek")]:
+        result = run(*program(f"s3rdmafs.{call}"), check=False, timeout=PATIENCE)
+        assert result.stderr.endswith(f"{error}: '{fifo}'\n")
+
+
 def test_there_may_be_more_files_than_descriptors(tmp_path):
     (tmp_path / "file").write_bytes(b"data")
     assert run("prlimit", "--nofile=48", *program(

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import KiB, MiB, faults
+from harness import KiB, MiB, faults, python_package, run
 from support.fake_torch import FakeTorch
 from support.mounts import counting, moved
 from support.weights import NUMPY_TYPES, assert_same, described, encode, random_array, with_header
@@ -280,6 +280,81 @@ def test_a_file_that_shrinks_meanwhile_gives_no_tensor(s3rdmafs, np, load, saved
         load(path, slices=shrink)
 
 
+@pytest.fixture(params=["disk", "mount"])
+def old_file(request, np, saved):
+    """A file from long ago, and its tensors. A mount knows it only from a listing."""
+    contents = encode(arrays := {"a": random_array(np, "u1", 2 * MiB)})
+    if request.param == "disk":
+        os.utime(path := saved(contents), (1, 1))
+        return path, arrays
+    bucket, mount = map(request.getfixturevalue, ("gateway_bucket", "mount"))
+    (path := mount(bucket).path / "file.safetensors").write_bytes(contents)
+    os.utime(path, (1, 1))
+    [path] = mount(bucket).path.iterdir()
+    return path, arrays
+
+
+def test_a_file_that_is_rewritten_meanwhile_gives_no_tensor(s3rdmafs, np, load, old_file):
+    path, arrays = old_file
+
+    def rewrite(name, shape):
+        with path.open("r+b") as file:
+            file.write(encode({"b": ~arrays["a"]}))
+
+    with pytest.raises(s3rdmafs.SafetensorsError, match="file.safetensors: .* was modified"):
+        load(path, slices=rewrite)
+
+
+def test_a_change_that_leaves_the_bytes_alone_does_no_harm(load, old_file):
+    path, arrays = old_file
+    renamed, other = path.with_name("renamed"), path.with_name("other")
+
+    def replace(name, shape):
+        other.write_bytes(b"other")
+        other.replace(renamed)
+
+    assert_same(load(path, slices=lambda *_: path.chmod(0o600)), arrays)
+    assert_same(load(path, slices=lambda *_: os.rename(path, renamed)), arrays)
+    assert_same(load(renamed, slices=replace), arrays)
+
+
+def test_an_object_without_a_stored_mtime_may_be_renamed(np, load, gateway_bucket, mount):
+    """The store's copy has a later time than the original."""
+    stored = gateway_bucket.server.root / gateway_bucket.name / "old"
+    stored.write_bytes(encode(arrays := {"a": random_array(np, "u1", 2 * MiB)}))
+    os.utime(stored, (1000, 1000))
+    folder = mount(gateway_bucket).path
+
+    def rename_and_chmod(name, shape):
+        (folder / "old").rename(folder / "new").chmod(0o600)
+
+    assert os.listdir(folder) == ["old"]
+    assert_same(load(folder / "old", slices=rename_and_chmod), arrays)
+
+
+def test_a_shard_with_many_names_is_read_once(s3rdmafs, np, load, saved, tmp_path, monkeypatch):
+    names = ["shard", "./shard", "././/shard", "here/shard", "symlink", "link"]
+    shard = saved(encode(arrays := {name: random_array(np, "u1", 9) for name in names}), "shard")
+    (tmp_path / "here").symlink_to(".")
+    (tmp_path / "symlink").symlink_to("shard")
+    os.link(shard, tmp_path / "link")
+    index = saved(json.dumps({"weight_map": dict(zip(names, names))}).encode(), "index.json")
+    read_header, calls = s3rdmafs._checkpoint.read_header, []
+    monkeypatch.setattr(s3rdmafs._checkpoint, "read_header",
+                        lambda *arguments: calls.append(arguments) or read_header(*arguments))
+    assert_same(load(index), arrays)
+    assert len(calls) == 1
+
+
+def test_more_shards_than_descriptors(saved):
+    shards = {name: saved(one(), name).name for name in map(str, range(60))}
+    index = saved(json.dumps({"weight_map": shards}).encode(), "index.json")
+    result = run("prlimit", "--nofile=48", sys.executable, "-c",
+                 f"import s3rdmafs; s3rdmafs.load_safetensors('{index}', 'np')",
+                 env={"PYTHONPATH": str(python_package())}, check=False)
+    assert "[Errno 24] Too many open files, as all 60 shards must be open" in result.stderr
+
+
 @pytest.fixture
 def torch(s3rdmafs, np, monkeypatch):
     """A fake. The slots are made smaller, so that the model needs each of them twice."""
@@ -305,6 +380,26 @@ def test_copies_to_a_gpu_run_behind_the_fetches(s3rdmafs, torch, saved, model):
     assert len(torch.cuda.registrations) == 1
     with pytest.raises(ValueError, match="a buffer cannot hold"):
         s3rdmafs.load_safetensors(path, device="cuda", buffer=s3rdmafs.Buffer(1))
+
+
+def test_memory_that_cannot_be_pinned_is_copied_all_the_same(s3rdmafs, torch, saved, model):
+    torch.cuda.cudaHostRegister = lambda *_: torch.cuda.fail(2)
+    loaded = s3rdmafs.load_safetensors(saved(encode(model)), device="cuda")
+    assert_same(arrays_on("cuda", loaded), model)
+    assert not torch.cuda.thread.last_error
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_ctrl_c_while_pinning_leaves_nothing_pinned(s3rdmafs, torch, saved, pinned):
+    def interrupted(*arguments, register=torch.cuda.cudaHostRegister):
+        if pinned:
+            register(*arguments)
+        raise KeyboardInterrupt
+
+    torch.cuda.cudaHostRegister = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        s3rdmafs.load_safetensors(saved(one()), device="cuda")
+    assert not torch.cuda.pinned and not torch.cuda.thread.last_error
 
 
 @pytest.fixture

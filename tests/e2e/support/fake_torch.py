@@ -9,9 +9,11 @@ import collections
 import contextlib
 import ctypes
 import mmap
+import threading
 from types import SimpleNamespace
 
 MREMAP_MAYMOVE = 1
+NOT_REGISTERED = 713
 libc = ctypes.CDLL(None)
 libc.mremap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
 libc.mremap.restype = ctypes.c_ssize_t
@@ -39,18 +41,32 @@ class Tensor:
             self.array[:] = source.array
 
 
+class ThreadState(threading.local):
+    device, last_error = None, 0
+
+
 class Cuda:
     """Stands for torch.cuda, its runtime, and the one stream."""
 
     def __init__(self):
-        self.current, self.pending, self.finished = None, collections.deque(), 0
+        self.thread, self.pending, self.finished = ThreadState(), collections.deque(), 0
         self.pinned, self.registrations, self.most_pending = {}, [], 0
 
     @contextlib.contextmanager
     def device(self, device):
-        self.current = device
+        self.set_device(device)
         yield
-        self.current = None
+        self.set_device(None)
+
+    def set_device(self, device):
+        self.thread.device = device
+
+    def current_device(self):
+        return self.thread.device
+
+    def fail(self, status):
+        self.thread.last_error = status
+        return status
 
     def cudart(self):
         return self
@@ -63,7 +79,7 @@ class Cuda:
             raise RuntimeError(f"CUDA error {status}")
 
     def cudaHostRegister(self, start, size, flags):
-        assert not self.pinned
+        assert self.thread.device and not self.pinned
         # A second mapping cannot span two segments, so each page gets its own.
         self.pinned = {page: libc.mremap(page, 0, mmap.PAGESIZE, MREMAP_MAYMOVE)
                        for page in range(start, start + size, mmap.PAGESIZE)}
@@ -72,13 +88,15 @@ class Cuda:
         return 0
 
     def cudaHostUnregister(self, start):
+        if not self.pinned:
+            return self.fail(NOT_REGISTERED)
         assert start == min(self.pinned) and not self.pending
         while self.pinned:
             libc.munmap(self.pinned.popitem()[1], mmap.PAGESIZE)
         return 0
 
     def enqueue(self, tensor, source):
-        assert tensor.device == self.current
+        assert tensor.device == self.thread.device
         self.pending.append((tensor.array, source))
         self.most_pending = max(self.most_pending, len(self.pending))
 

@@ -8,27 +8,55 @@ import re
 import stat
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import closing
+from typing import NamedTuple
 
 from ._header import (JSON_MAX, Entry, Header, SafetensorsError, check_format, is_text_map,
                       parse_json, read_bytes, read_header)
-from ._read import AnyPath, File
+from ._read import AnyPath, File, open_at_once
 
 _THREADS = 16  # that open shards and read their headers
 
 
-def _open(path: str, files: ExitStack) -> tuple[File, int]:
-    """A file stays open from its header to its last tensor, so that all are of one version."""
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO would otherwise block
-    files.callback(os.close, fd)
-    status = os.fstat(fd)
-    if not stat.S_ISREG(status.st_mode):
-        raise SafetensorsError(f"{path}: not a regular file")
-    return File(fd, path), status.st_size
+class _Version(NamedTuple):
+    """What a write changes. The ctime is left out: chmod, rename and unlink change it too."""
+
+    size: int
+    mtime_ns: int
 
 
-def _open_header(path: str, files: ExitStack) -> Header:
-    return read_header(*_open(path, files))
+class OpenFiles:
+    """The files of one load. Each stays open from its header to its last tensor, so that a file
+    that takes over its name does no harm. Several threads may open files at once."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[int, int, _Version], File] = {}
+
+    def open(self, path: str) -> tuple[File, int]:
+        """The file and its size. All names of one file give the same File."""
+        file, kept = File(open_at_once(path), path), None
+        try:
+            # A listing gives a mount only a guess at the mtime. This makes it fetch the real one.
+            status = os.fstat(file.fd)
+            if not stat.S_ISREG(status.st_mode):
+                raise SafetensorsError(f"{path}: not a regular file")
+            version = _Version(status.st_size, status.st_mtime_ns)
+            kept = self._files.setdefault((status.st_dev, status.st_ino, version), file)
+        finally:
+            if kept is not file:
+                os.close(file.fd)
+        return kept, version.size
+
+    def check_unchanged(self) -> None:
+        for (_, _, version), file in self._files.items():
+            status = os.fstat(file.fd)
+            if _Version(status.st_size, status.st_mtime_ns) != version:
+                raise SafetensorsError(
+                    f"{file.name!s}: the file was modified while it was being read")
+
+    def close(self) -> None:
+        while self._files:
+            os.close(self._files.popitem()[1].fd)
 
 
 def _find_in_folder(folder: str) -> str:
@@ -48,9 +76,9 @@ def _find_in_folder(folder: str) -> str:
     raise FileNotFoundError(errno.ENOENT, "No safetensors file or index in the folder", folder)
 
 
-def _read_index(path: str, files: ExitStack) -> dict[str, str]:
+def _read_index(path: str, files: OpenFiles) -> dict[str, str]:
     """The name of each tensor's shard."""
-    file, size = _open(path, files)
+    file, size = files.open(path)
     if size > JSON_MAX:
         raise SafetensorsError(f"{path}: an index cannot have more than {JSON_MAX} bytes")
     text = read_bytes(file, 0, size)
@@ -69,35 +97,47 @@ def _read_index(path: str, files: ExitStack) -> dict[str, str]:
     return shards
 
 
+def _read_headers(folder: str, shards: list[str], files: OpenFiles) -> dict[str, Header]:
+    """The header of each shard. All names of one file share one Header, which is read once."""
+    with ThreadPoolExecutor(_THREADS, "s3rdmafs") as pool:
+        try:
+            opened = list(pool.map(files.open, (os.path.join(folder, each) for each in shards)))
+        except OSError as error:
+            if error.errno == errno.EMFILE:
+                error.strerror = (f"Too many open files, as all {len(shards)} shards must be open "
+                                  "at once; raise `ulimit -n`")
+            raise
+        sizes = dict(opened)
+        headers = dict(zip(sizes, pool.map(read_header, sizes, sizes.values())))
+    return {shard: headers[file] for shard, (file, _) in zip(shards, opened)}
+
+
 def open_checkpoint(path: AnyPath, choose: Callable[[Collection[str]], set[str]],
-                    files: ExitStack) -> list[Entry]:
+                    files: OpenFiles) -> list[Entry]:
     """The tensors that `choose` picks from all names, file by file in the order of their bytes.
 
-    Only the shards that hold them are opened, and `files` closes those.
+    Only the shards that hold them are opened.
     """
     path = os.fsdecode(path)
     if os.path.isdir(path):
         path = _find_in_folder(path)
     if not path.endswith(".json"):
-        entries = _open_header(path, files).entries
+        entries = read_header(*files.open(path)).entries
         chosen = choose(entries)
         return [entry for name, entry in entries.items() if name in chosen]
 
-    index = _read_index(path, files)
-    chosen, folder = choose(index), os.path.dirname(path)
-    shards = sorted({index[name] for name in chosen})
-    with ThreadPoolExecutor(_THREADS, "s3rdmafs") as pool:
-        headers = dict(zip(shards, pool.map(
-            lambda shard: _open_header(os.path.join(folder, shard), files), shards)))
+    with closing(OpenFiles()) as index_file:
+        index = _read_index(path, index_file)
+    chosen = choose(index)
+    headers = _read_headers(os.path.dirname(path), sorted({index[name] for name in chosen}), files)
     for name in chosen:
         if name not in headers[index[name]].entries:
             raise SafetensorsError(f"{path}: tensor {name!r:.200} is not in {index[name]}")
-    return [entry for shard, header in headers.items() for name, entry in header.entries.items()
-            if name in chosen and index[name] == shard]
+    return sorted((headers[index[name]].entries[name] for name in chosen),
+                  key=lambda entry: (entry.file.name, entry))
 
 
 def safetensors_metadata(path: AnyPath) -> dict[str, str]:
     """The `__metadata__` of one safetensors file, or an empty dict if it has none."""
-    with ExitStack() as files:
-        header = _open_header(os.fsdecode(path), files)
-    return header.metadata
+    with closing(OpenFiles()) as files:
+        return read_header(*files.open(os.fsdecode(path))).metadata

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ._host import Source
@@ -32,25 +33,45 @@ class _Copier:
 
 
 class _CudaCopier(_Copier):
-    """The sink for the current CUDA device. It pins the buffer, so copies run in the background."""
+    """The sink for the current CUDA device. Copies run in the background if it can pin the buffer.
 
-    non_blocking = True
+    A CUDA call that fails sets its thread's "last error". PyTorch has no call to clear that, and
+    would raise it after the program's next kernel. So a thread of our own pins and unpins.
+    """
 
     def __init__(self, torch: Any, tensors: dict[str, Any], buffer: Buffer) -> None:
         super().__init__(torch, tensors)
         self._cuda, self._buffer = torch.cuda, buffer
         self._stream = torch.cuda.current_stream()
         self._events: dict[int, Any] = {}  # by slot
-        self._pinned_generation: int | None = None
+        self._generation: int | None = None  # of the pages that may be pinned
+        self._pinner = ThreadPoolExecutor(1, "s3rdmafs")
+        self._pinner.submit(torch.cuda.set_device, torch.cuda.current_device()).result()
+
+    def _register(self) -> Any:
+        return self._cuda.cudart().cudaHostRegister(address(self._buffer[:]), len(self._buffer), 0)
+
+    def _unregister(self) -> Any:
+        return self._cuda.cudart().cudaHostUnregister(address(self._buffer[:]))
+
+    def _unpin(self) -> None:
+        if self._generation is None:
+            return
+        was_pinned, self.non_blocking, self._generation = self.non_blocking, False, None
+        try:
+            self._stream.synchronize()
+        finally:
+            status = self._pinner.submit(self._unregister).result()
+        if was_pinned:  # if pinning was refused or interrupted, there may be nothing to undo
+            self._cuda.check_error(status)
 
     def take(self, slot: int, parts: list[tuple[Part, memoryview]]) -> None:
         # After a failed transfer the buffer has new pages, and the GPU would read the old ones.
         generation = self._buffer.generation
-        if generation != self._pinned_generation:
-            self.close()
-            self._cuda.check_error(self._cuda.cudart().cudaHostRegister(
-                address(self._buffer[:]), len(self._buffer), 0))
-            self._pinned_generation = generation
+        if generation != self._generation:
+            self._unpin()
+            self._generation = generation  # first, since Ctrl-C may come during the call
+            self.non_blocking = int(self._pinner.submit(self._register).result()) == 0
         super().take(slot, parts)
         self._events[slot] = self._stream.record_event()
 
@@ -60,14 +81,8 @@ class _CudaCopier(_Copier):
 
     def close(self) -> None:
         """Wait for all copies, and unpin the buffer."""
-        if self._pinned_generation is None:
-            return
-        self._pinned_generation = None
-        try:
-            self._stream.synchronize()
-        finally:
-            status = self._cuda.cudart().cudaHostUnregister(address(self._buffer[:]))
-        self._cuda.check_error(status)
+        with self._pinner:
+            self._unpin()
 
 
 def load_onto_device(sources: dict[str, Source], torch: Any, device: Any) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, Union
 
-from ._checkpoint import open_checkpoint
+from ._checkpoint import OpenFiles, open_checkpoint
 from ._frameworks import find_framework
 from ._header import DTYPES, Entry
 from ._host import Source
@@ -61,16 +61,18 @@ def load_safetensors(path: AnyPath, framework: str = "pt", device: object = "cpu
             enough. Tensors that were loaded into it earlier are overwritten.
 
     Raises:
-        SafetensorsError: a file is malformed, or the framework lacks a tensor's type.
+        SafetensorsError: a file is malformed or is modified meanwhile, or the framework lacks a
+            tensor's type.
         KeyError: `names` or `slices` has a name that the checkpoint lacks.
         OSError: a file cannot be read.
     """
     library = find_framework(framework, device)
     memory = None if buffer is None else writable_bytes(buffer)
     dtypes, shapes, sources = {}, {}, {}
-    with ExitStack() as files:
+    with closing(OpenFiles()) as files:
         for entry in open_checkpoint(path, lambda stored: _choose(stored, names, slices), files):
             dtypes[entry.name] = library.dtype(entry)
             shapes[entry.name], sources[entry.name] = _locate(entry, slices)
         loaded = library.load(sources, memory)
+        files.check_unchanged()
     return {name: library.tensor(data, dtypes[name], shapes[name]) for name, data in loaded.items()}

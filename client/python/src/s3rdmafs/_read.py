@@ -46,6 +46,11 @@ class Range(NamedTuple):
     destination: memoryview
 
 
+def open_at_once(path: AnyPath, flags: int = os.O_RDONLY) -> int:
+    """A plain open of a FIFO waits for a writer, and Ctrl-C ends that only in the main thread."""
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
 def writable_bytes(buffer: Buffer | WriteableBuffer) -> memoryview:
     view = buffer[:] if isinstance(buffer, Buffer) else memoryview(buffer)
     if view.readonly or not view.c_contiguous:
@@ -96,7 +101,7 @@ def read_into(path: AnyPath | int, buffer: Buffer | WriteableBuffer, offset: int
         raise ValueError(f"the offset cannot be {offset}")
     if isinstance(path, int):
         return read_ranges([Range(File(path, path), offset, destination)])[0]
-    fd = os.open(path, os.O_RDONLY)
+    fd = open_at_once(path)
     try:
         return read_ranges([Range(File(fd, os.fspath(path)), offset, destination)])[0]
     finally:

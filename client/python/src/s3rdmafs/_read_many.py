@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import errno
 import os
+import stat
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from typing import Any, overload
 
 from ._native import Buffer
-from ._read import REQUEST_MIN, AnyPath, File, MiB, Range, read_ranges
+from ._read import REQUEST_MIN, AnyPath, File, MiB, Range, open_at_once, read_ranges
 
 _THREADS = 32
 _SLOT = 2 * MiB  # of the bounce buffer, for each thread
@@ -30,8 +32,11 @@ def _take_bounce_buffer(size: int) -> Buffer:
 
 
 def _read_file(path: str | bytes, slot: memoryview, cancel: Event) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
+    with open(path, "rb", buffering=0, opener=open_at_once) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):  # a pipe or a device may never end
+            raise OSError(errno.EINVAL, "Not a regular file")
+        size = status.st_size
         if size < REQUEST_MIN:
             return file.readall()
         memory = slot[:size] if size <= len(slot) else Buffer(size)[:]
