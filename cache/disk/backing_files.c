@@ -59,8 +59,10 @@ static void reserve_for_deleted(struct backing_files *files)
 		has_reserved |= file->reserved != 0;
 	}
 	if (has_reserved) {
-		/* If the ledger file has been deleted too, this makes the reservations in a new
-		 * one. */
+		/*
+		 * Reservations are locks on the ledger file, which may have been deleted as well.
+		 * Taking the accounting lock creates a new ledger file and locks them there.
+		 */
 		ACCOUNTING_GUARD(&files->disk->accounting);
 	}
 }

@@ -6,11 +6,10 @@
 #include "base/thread.h"
 #include "whole_job.h"
 
-#define BACKGROUND_JOBS_MAX 1024
-
 /*
- * An open waits for the first, and then for a part of the second that grows with the job's
- * progress. So it soon gives up on a job that will take too long.
+ * An open works on its file's job for OPEN_GRACE, plus OPEN_PATIENCE times the fraction of the
+ * remaining work that it has got done. A job that takes less than their sum thus runs to its end,
+ * while an open soon gives up on one that would take much longer.
  */
 #define OPEN_GRACE (500 * MSEC)
 #define OPEN_PATIENCE (5 * SEC)
@@ -23,6 +22,7 @@ struct backing_job {
 	uint64_t done GUARDED_BY(backing_jobs_lock);  /* as in @work, after the last step */
 	uint64_t total GUARDED_BY(backing_jobs_lock); /* likewise */
 	unsigned users GUARDED_BY(backing_jobs_lock);
+	bool started GUARDED_BY(backing_jobs_lock);
 	bool stepping GUARDED_BY(backing_jobs_lock);
 	bool ended GUARDED_BY(backing_jobs_lock); /* it has left the table */
 	UT_hash_handle hh;
@@ -94,13 +94,16 @@ static void end_locked(struct backing_jobs *jobs, struct backing_job *job)
 	job->ended = true;
 }
 
-/* A job that has not ended stays for the background, if there is room. Accepts NULL. */
+/*
+ * A job that has not ended stays for the background, if there is room. One that has started always
+ * stays, or every open of its file would repeat the same first steps. Accepts NULL.
+ */
 static void put_locked(struct backing_jobs *jobs, struct backing_job *job)
 	REQUIRES(backing_jobs_lock)
 {
 	if (!job || --job->users)
 		return;
-	if (!job->ended && HASH_COUNT(jobs->table) > BACKGROUND_JOBS_MAX)
+	if (!job->ended && !job->started && HASH_COUNT(jobs->table) > BACKGROUND_JOBS_MAX)
 		end_locked(jobs, job);
 	if (job->ended)
 		free(job);
@@ -116,7 +119,7 @@ static void advance_locked(struct backing_jobs *jobs, struct backing_job *job, i
 		cond_wait_until(&jobs->step_ended, &jobs->lock.mutex, deadline);
 		return;
 	}
-	job->stepping = true;
+	job->started = job->stepping = true;
 	UNLOCK(&jobs->lock);
 	ret = whole_job_step(&job->work);
 	LOCK(&jobs->lock);
@@ -161,7 +164,10 @@ void backing_jobs_hurry(struct backing_jobs *jobs, struct block_cache_key key)
 	put_locked(jobs, job);
 }
 
-/* Only the first and the last range start a job, or one that fails would be repeated for each. */
+/*
+ * Only the object's first and last ranges create a job. If every range did, a job that cannot
+ * succeed would be run again for each of them.
+ */
 void backing_jobs_do_share(struct backing_jobs *jobs, struct block_cache_key key,
 			   struct range range)
 {

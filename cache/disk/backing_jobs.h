@@ -12,6 +12,7 @@
 #include "base/lock.h"
 #include "disk.h"
 
+#define BACKGROUND_JOBS_MAX 1024
 #define MISSING_HINTS 1024
 
 LOCK_CLASS(backing_jobs_lock);

@@ -2,9 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define RECOUNT_STEP 4096
@@ -200,7 +202,25 @@ int shard_create(struct disk *disk, const struct cache_name *name)
 	return ret;
 }
 
-int shard_resize(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+/*
+ * The kernel grants a write lease only on a file that nobody else has open, and holds back new
+ * opens until the lease ends. Unlike a lock, it also sees a program that reads by passthrough and
+ * has outlived its daemon or kept only a mapping.
+ *
+ * But the kernel takes the lease away from a mount that is stopped for long. So hold a lock as
+ * well, which whole_file_open_sealed() respects.
+ */
+int shard_take_lease(int fd)
+{
+	/* An open by somebody else signals us. The default, SIGIO, would end the process. */
+	if (fcntl(fd, F_SETSIG, SIGURG) || fcntl(fd, F_SETLEASE, F_WRLCK))
+		return -errno;
+	return flock(fd, LOCK_EX | LOCK_NB) && errno == EAGAIN ? -EAGAIN : 0;
+}
+
+/* Allocate the @allocate bytes that come before @size; or if that is 0, truncate to @size. */
+static int change_size(struct disk *disk, struct block_file *entry, int fd, uint64_t size,
+		       uint64_t allocate) REQUIRES(accounting_lock)
 {
 	uint64_t before = disk_usage_of(disk, &entry->st);
 	struct shard shard;
@@ -209,10 +229,35 @@ int shard_resize(struct disk *disk, struct block_file *entry, int fd, uint64_t s
 	if (ret)
 		return ret;
 	/* Touch the directory, so that a crash before the ledger file is written leaves a trace. */
-	if (futimens(shard.fd, NULL) || ftruncate(fd, size) || fstat(fd, &entry->st))
+	if (futimens(shard.fd, NULL) ||
+	    (allocate ? fallocate(fd, 0, size - allocate, allocate) : ftruncate(fd, size)))
+		ret = -errno;
+	/* Even an allocation that fails may have made the file longer. */
+	if (fstat(fd, &entry->st))
 		ret = -errno;
 	end_change(disk, &shard, entry->st.st_nlink ? disk_usage_of(disk, &entry->st) - before : 0);
 	return ret;
+}
+
+int shard_resize(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+{
+	return change_size(disk, entry, fd, size, 0);
+}
+
+int shard_resize_unused(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+{
+	int ret = shard_take_lease(fd) ?: shard_resize(disk, entry, fd, size);
+
+	flock(fd, LOCK_UN);
+	fcntl(fd, F_SETLEASE, F_UNLCK);
+	return ret;
+}
+
+int shard_grow(struct disk *disk, struct block_file *entry, int fd, struct range range)
+{
+	int ret = change_size(disk, entry, fd, range.end, MAX(range_len(range), 1));
+
+	return ret == -EOPNOTSUPP ? shard_resize_unused(disk, entry, fd, range.end) : ret;
 }
 
 void shard_mark_stale(struct disk *disk, const struct cache_name *name)

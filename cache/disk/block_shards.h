@@ -38,8 +38,27 @@ int shard_add(struct disk *disk, const struct temp_file *temp, const struct cach
 /* Make an empty file named @name, unless there is one. */
 int shard_create(struct disk *disk, const struct cache_name *name) REQUIRES(accounting_lock);
 
-/* Set the size of @entry, which is open for writing as @fd, and fill in @entry->st again. */
+/*
+ * Make sure that nobody else has the file @fd open or can lend it to the kernel, until @fd is
+ * closed. Return: 0; -EAGAIN if the file is in use; or another errno if the filesystem has no
+ * leases.
+ */
+int shard_take_lease(int fd);
+
+/*
+ * These three change the size of @entry, which is open for writing as @fd, and fill in @entry->st
+ * again. The accounting lock does not keep other mounts out for ever, so the file may be longer
+ * than the caller thinks, and a program may be reading it by passthrough.
+ *
+ * shard_resize() is therefore only for an index, or for a file on which the caller has a lease.
+ * shard_resize_unused() takes a lease for the call, and fails if it cannot.
+ * shard_grow() makes the file reach the end of @range, and never cuts a file that is in use.
+ */
 int shard_resize(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+	REQUIRES(accounting_lock);
+int shard_resize_unused(struct disk *disk, struct block_file *entry, int fd, uint64_t size)
+	REQUIRES(accounting_lock);
+int shard_grow(struct disk *disk, struct block_file *entry, int fd, struct range range)
 	REQUIRES(accounting_lock);
 
 /* Have the shard of @name counted again, because another program has changed that file's size. */

@@ -30,15 +30,25 @@ struct disk {
 	/* For each shard, the telldir(3) position at which the last eviction sample ended. */
 	long sample_cursors[SHARD_COUNT] GUARDED_BY(accounting_lock);
 	struct ghosts ghosts GUARDED_BY(accounting_lock);
-	/* The last run of eviction has passed over a whole file. */
-	bool spared_whole_file GUARDED_BY(accounting_lock);
+	/* The whole files that eviction's latest sample left out, because they were open. */
+	struct open_whole_files {
+		unsigned count;
+		bool has_busy;		/* a daemon was reading or writing one of them, */
+		struct cache_name busy; /* which has this name */
+	} open_whole_files GUARDED_BY(accounting_lock);
+	/* Eviction has found nothing but many open files, and need not look again before this time.
+	 */
+	int64_t eviction_futile_until GUARDED_BY(accounting_lock);
 
 	/* NULL unless this mount makes whole files for passthrough (backing_files.h). */
 	struct backing_files *_Atomic backing_files;
 	/* The file of verify_epoch.h, or -1; and this mount's place in it. */
 	int epoch_fd GUARDED_BY(accounting_lock);
 	unsigned epoch_slot GUARDED_BY(accounting_lock);
-	/* The threads that are adding blocks, and when one last finished. Verifying gives way. */
+	/*
+	 * The number of threads that are adding blocks, and when one last finished. Background
+	 * verification pauses while blocks are being added, so as not to compete for the disk.
+	 */
 	atomic_uint block_writers;
 	_Atomic int64_t block_written_at;
 

@@ -24,6 +24,7 @@
 #define HITS_MAX 3 /* also the mask of the hit count in an mtime */
 #define SAMPLE_SIZE 32
 #define VICTIMS_MAX (SAMPLE_SIZE / 2)
+#define FUTILE_PAUSE_PER_FILE (MSEC / 2) /* several times as long as it takes to check one */
 #define WHOLE_FILE_CUT(disk) ((disk)->size_limit / 8)
 
 static unsigned hit_count(const struct stat *st)
@@ -69,6 +70,7 @@ void eviction_record_added(struct disk *disk, const struct cache_name *name)
 {
 	struct timespec now;
 
+	disk->eviction_futile_until = 0;
 	clock_gettime(CLOCK_REALTIME, &now);
 	ghosts_record_added(&disk->ghosts, capacity_of(disk), name, file_time_ns(now));
 }
@@ -82,10 +84,15 @@ static size_t random_below(struct disk *disk, size_t limit) REQUIRES(accounting_
 static bool is_candidate(struct disk *disk, const struct block_file *entry)
 	REQUIRES(accounting_lock)
 {
-	bool allowed = whole_eviction_allows(disk, entry);
+	enum eviction_verdict verdict = whole_eviction_check(disk, entry);
+	struct open_whole_files *open = &disk->open_whole_files;
 
-	disk->spared_whole_file |= !allowed;
-	return allowed;
+	open->count += verdict == EVICTION_BUSY || verdict == EVICTION_PINNED;
+	if (verdict == EVICTION_BUSY) {
+		open->has_busy = true;
+		open->busy = entry->name;
+	}
+	return verdict == EVICTION_ALLOWED;
 }
 
 static size_t take_sample(struct disk *disk, struct block_file *sample) REQUIRES(accounting_lock)
@@ -93,6 +100,7 @@ static size_t take_sample(struct disk *disk, struct block_file *sample) REQUIRES
 	unsigned first = random_below(disk, SHARD_COUNT);
 	size_t count = 0;
 
+	disk->open_whole_files = (struct open_whole_files){ 0 };
 	for (unsigned i = 0; i < SHARD_COUNT && count < SAMPLE_SIZE; i++) {
 		unsigned index = (first + i) % SHARD_COUNT;
 
@@ -180,19 +188,34 @@ static uint64_t evict_coldest(struct disk *disk, struct block_file *sample, size
 	return freed;
 }
 
+static bool has_cursor_midway(const struct disk *disk) REQUIRES(accounting_lock)
+{
+	for (unsigned i = 0; i < SHARD_COUNT; i++)
+		if (disk->sample_cursors[i])
+			return true;
+	return false;
+}
+
+bool eviction_is_futile(const struct disk *disk)
+{
+	return clock_now() < disk->eviction_futile_until;
+}
+
 uint64_t eviction_run(struct disk *disk, uint64_t wanted)
 {
 	struct block_file sample[SAMPLE_SIZE];
-	size_t count;
+	bool began_midway = has_cursor_midway(disk);
+	size_t count = take_sample(disk, sample);
 
-	disk->spared_whole_file = false;
-	count = take_sample(disk, sample);
 	/*
-	 * The sample is also empty if every shard's cursor was at the end of its directory.
+	 * The sample is also empty if all the candidates come before their shards' cursors.
 	 * Sampling has then rewound the cursors, so try once more.
 	 */
-	if (!count)
+	if (!count && began_midway)
 		count = take_sample(disk, sample);
+	if (!count && disk->open_whole_files.count > SAMPLE_SIZE)
+		disk->eviction_futile_until =
+			clock_now() + disk->open_whole_files.count * FUTILE_PAUSE_PER_FILE;
 	if (!count)
 		return 0;
 	qsort(sample, count, sizeof(*sample), by_hits_then_age);

@@ -24,6 +24,12 @@ void eviction_record_added(struct disk *disk, const struct cache_name *name)
 	REQUIRES(accounting_lock);
 
 /*
+ * Whether a run has just searched the whole cache and found only whole files that are open, and so
+ * many of them that the search is too slow to repeat for every write.
+ */
+bool eviction_is_futile(const struct disk *disk) REQUIRES(accounting_lock);
+
+/*
  * Take one sample of blocks and evict some of them, stopping once @wanted bytes are freed.
  * Return: the bytes freed. That may be less than @wanted, but is 0 only if nothing can be evicted.
  */

@@ -167,9 +167,11 @@ static bool write_table(int fd, struct usage_table *table)
 
 /*
  * Lock byte 0 of the ledger file, which is the mutex among processes. A mount that has been stopped
- * by a signal could hold that lock for ever, so after a time-out go on without it. That is safe,
- * because blocks are added and removed atomically anyway. At worst a shard's recorded usage becomes
- * wrong, and the shard is then recounted.
+ * by a signal could hold that lock for ever, so after a time-out go on without it.
+ *
+ * So the lock protects only the counts: a shard's recorded usage may become wrong, and the shard is
+ * then recounted. The bytes that readers get must never depend on it. Block files are added and
+ * removed atomically, and the data of a whole file is cut only under a lease (block_shards.h).
  */
 static void lock_ledger_file(struct space_accounting *accounting) REQUIRES(accounting_lock)
 {

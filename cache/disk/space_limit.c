@@ -4,14 +4,19 @@
 
 #include "eviction.h"
 #include "kept_dir.h"
+#include "whole_eviction.h"
 
 /*
  * Headroom for what is not counted: the user's directory, the ledger file, and the growth of a
  * shard directory.
  */
 #define OVERHEAD (32 * KIB)
-#define NEW_BLOCK_WAITS 500
-#define NEW_BLOCK_WAIT_US 10000
+
+/* A writer that finds the filesystem full pauses for PAUSE_US at a time, and this many times: */
+#define PAUSE_US 10000
+#define PAUSES_BEFORE_REMOVAL 10 /* before it removes whole files that daemons keep busy */
+#define PAUSES_FOR_OPEN_FILES 30 /* in all, if whole files are open */
+#define PAUSES_FOR_SPACE_DUE 500 /* in all, if some space is sure to become available */
 
 /* By how many bytes cache_size would be exceeded if @more bytes were added. */
 static uint64_t excess(struct disk *disk, uint64_t more) REQUIRES(accounting_lock)
@@ -37,7 +42,9 @@ static bool make_room(struct disk *disk, uint64_t bytes) REQUIRES(accounting_loc
 		over = excess(disk, bytes);
 		if (!over)
 			break;
-		step = eviction_run(disk, MIN(over, bytes + OVERHEAD - freed));
+		step = eviction_is_futile(disk)
+			       ? 0
+			       : eviction_run(disk, MIN(over, bytes + OVERHEAD - freed));
 		if (!step)
 			return shards_recount(disk) && !excess(disk, bytes);
 	}
@@ -70,37 +77,25 @@ int space_admit(struct disk *disk, uint64_t bytes, bool may_evict)
 	return shards_recount(disk) && !excess(disk, bytes) ? 0 : SPACE_OVER_LIMIT;
 }
 
-static int admit_unsaved(struct disk *disk, uint64_t bytes, bool is_spill) REQUIRES(accounting_lock)
+static int admit_unsaved(struct disk *disk, uint64_t bytes) REQUIRES(accounting_lock)
 {
-	uint64_t new_blocks = accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS);
-
 	kept_dir_recount(disk);
 	if (!could_fit(disk, RESERVE_UNSAVED, bytes))
 		return SPACE_OVER_LIMIT;
-	if (!disk->config.dir || make_room(disk, bytes) || !is_spill || !disk->spared_whole_file)
-		return 0;
-	return excess(disk, bytes) > new_blocks ? SPACE_OVER_LIMIT : 0;
+	if (disk->config.dir)
+		make_room(disk, bytes);
+	return 0;
 }
 
-static int reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes, bool is_spill)
+int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
-	int ret = kind == RESERVE_UNSAVED ? admit_unsaved(disk, bytes, is_spill)
+	int ret = kind == RESERVE_UNSAVED ? admit_unsaved(disk, bytes)
 					  : space_admit(disk, bytes, true);
 
 	if (!ret)
 		accounting_add_reserved(&disk->accounting, kind, bytes);
 	return ret;
-}
-
-int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
-{
-	return reserve(disk, kind, bytes, false);
-}
-
-int space_reserve_for_spill(struct disk *disk, uint64_t bytes)
-{
-	return reserve(disk, RESERVE_UNSAVED, bytes, true);
 }
 
 void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes)
@@ -125,9 +120,8 @@ int space_commit_block(struct disk *disk, const struct temp_file *temp,
 	return shard_add(disk, temp, name);
 }
 
-bool space_evict(struct disk *disk, uint64_t bytes)
+static bool evict_locked(struct disk *disk, uint64_t bytes) REQUIRES(accounting_lock)
 {
-	ACCOUNTING_GUARD(&disk->accounting);
 	uint64_t freed = 0;
 
 	for (uint64_t step = 1; step && freed < bytes; freed += step) {
@@ -137,40 +131,66 @@ bool space_evict(struct disk *disk, uint64_t bytes)
 	return freed;
 }
 
-static bool has_new_blocks(struct disk *disk)
+bool space_evict(struct disk *disk, uint64_t bytes)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
 
-	return accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS);
+	return evict_locked(disk, bytes);
 }
 
-/*
- * Evict about @bytes of blocks. If there is nothing to evict but new blocks are being written, wait
- * a moment, because those will soon be evictable. Return: whether the caller should retry its
- * write.
- */
-static bool evict_or_wait(struct disk *disk, uint64_t bytes, unsigned *waits)
-{
-	bool blocks_in_flight = has_new_blocks(disk);
+struct starved_writer {
+	unsigned pauses;
+	bool removed_busy_file; /* its space becomes free when the daemons close it */
+};
 
-	if (space_evict(disk, bytes))
-		return true;
-	if (!blocks_in_flight || ++*waits > NEW_BLOCK_WAITS)
-		return false;
-	usleep(NEW_BLOCK_WAIT_US);
-	return true;
+/*
+ * Evict about @bytes. Return: 0 if anything was evicted; -EAGAIN if space may become available
+ * soon; or -ENOSPC.
+ *
+ * Blocks that are being written will soon be evictable, and so will a whole file that a daemon has
+ * open for one read. But overlapping reads can keep a file open for ever. Removing it ends that,
+ * because no further read can open it.
+ */
+static int evict_for(struct disk *disk, uint64_t bytes, struct starved_writer *writer)
+{
+	ACCOUNTING_GUARD(&disk->accounting);
+	const struct open_whole_files *open = &disk->open_whole_files;
+	unsigned pauses_max;
+
+	if (evict_locked(disk, bytes))
+		return 0;
+	if (open->has_busy && writer->pauses >= PAUSES_BEFORE_REMOVAL &&
+	    whole_eviction_remove(disk, &open->busy))
+		writer->removed_busy_file = true;
+	if (writer->removed_busy_file || accounting_reserved(&disk->accounting, RESERVE_NEW_BLOCKS))
+		pauses_max = PAUSES_FOR_SPACE_DUE;
+	else
+		pauses_max = open->count ? PAUSES_FOR_OPEN_FILES : 0;
+	return writer->pauses < pauses_max ? -EAGAIN : -ENOSPC;
+}
+
+/* Return: whether the caller should retry its write. */
+static bool evict_or_wait(struct disk *disk, uint64_t bytes, struct starved_writer *writer)
+{
+	int ret = evict_for(disk, bytes, writer);
+
+	if (ret == -EAGAIN) {
+		writer->pauses++;
+		usleep(PAUSE_US);
+	}
+	return ret != -ENOSPC;
 }
 
 int space_retry_while_full(struct disk *disk, uint64_t bytes, int (*attempt)(void *arg), void *arg)
 {
+	struct starved_writer writer = { 0 };
 	int ret = attempt(arg);
-	unsigned waits = 0;
 
 	if (!io_is_full(ret) || !disk->config.dir)
 		return ret;
 	disk->starved_writers++;
 	for (bool may_retry = true; may_retry && io_is_full(ret); ret = attempt(arg))
-		may_retry = evict_or_wait(disk, MAX(bytes, MIB), &waits);
+		may_retry = evict_or_wait(disk, MAX(bytes, MIB), &writer);
 	disk->starved_writers--;
 	return ret;
 }

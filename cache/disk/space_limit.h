@@ -13,16 +13,11 @@
 
 /*
  * Reserve @bytes, evicting blocks if necessary. Return: 0, or SPACE_OVER_LIMIT. A reservation for
- * unsaved data is refused only if other unsaved data leaves no room for it.
+ * unsaved data is refused only if other unsaved data leaves no room for it. So the cache can exceed
+ * cache_size by the size of the whole files that are open, since those cannot be evicted.
  */
 int space_reserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes);
 void space_unreserve(struct disk *disk, enum reservation_kind kind, uint64_t bytes);
-
-/*
- * Like a reservation of RESERVE_UNSAVED, but also refused if open whole files, which cannot be
- * evicted, leave no room. A writer can be told that, whereas a change that is not kept is lost.
- */
-int space_reserve_for_spill(struct disk *disk, uint64_t bytes);
 
 /* Return: 0 if @bytes of clean data may be added while the lock is held, or SPACE_OVER_LIMIT. */
 int space_admit(struct disk *disk, uint64_t bytes, bool may_evict) REQUIRES(accounting_lock);
@@ -43,7 +38,8 @@ bool space_evict(struct disk *disk, uint64_t bytes);
 
 /*
  * Run @attempt, which writes about @bytes of unsaved data. While it finds the filesystem full,
- * evict blocks and run it again, until no blocks are left. Return: its last result.
+ * evict blocks and run it again, until nothing is left that can be evicted. This may wait a
+ * few seconds for blocks that are being read or written. Return: its last result.
  */
 int space_retry_while_full(struct disk *disk, uint64_t bytes, int (*attempt)(void *arg), void *arg);
 

@@ -279,7 +279,7 @@ static void refund_unused(struct spill_file *file) REQUIRES(spill_file_lock)
 static int charge(struct spill_file *file, uint64_t bytes) REQUIRES(spill_file_lock)
 {
 	struct disk *disk = file->disk;
-	int ret = bytes ? space_reserve_for_spill(disk, bytes) : 0;
+	int ret = bytes ? space_reserve(disk, RESERVE_UNSAVED, bytes) : 0;
 
 	if (!ret)
 		file->charged += bytes;

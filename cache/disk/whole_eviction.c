@@ -1,42 +1,45 @@
-/*
- * The kernel grants a write lease only on a file that nobody else has open, and holds back new
- * opens until the lease ends. So a lease is both our test for a file in use and our lock on it.
- * Unlike flock(2), it also sees a program that still reads by passthrough after its daemon died.
- */
 #include "whole_eviction.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "whole_file.h"
 
-/* The lease ends when @fd is closed. Return: 0; -EAGAIN if the file is in use; or another errno. */
-static int take_lease(int fd)
+static bool is_open(struct disk *disk, struct block_file *file)
 {
-	/* An open by somebody else signals us. The default, SIGIO, would end the process. */
-	return fcntl(fd, F_SETSIG, SIGURG) || fcntl(fd, F_SETLEASE, F_WRLCK) ? -errno : 0;
+	int fd = shard_open_writable(disk, file);
+	bool in_use;
+
+	if (fd < 0)
+		return false;
+	in_use = shard_take_lease(fd) == -EAGAIN;
+	close(fd);
+	return in_use;
 }
 
-bool whole_eviction_allows(struct disk *disk, const struct block_file *entry)
+/* A daemon opens both files to read or write blocks, whereas passthrough holds only the data. */
+enum eviction_verdict whole_eviction_check(struct disk *disk, const struct block_file *entry)
 {
 	enum cache_name_kind kind = cache_name_kind(&entry->name);
 	struct block_file data, index;
-	bool in_use;
-	int fd;
 
 	if (kind == NAME_OF_BLOCK)
-		return true;
+		return EVICTION_ALLOWED;
 	data.name = cache_name_with_kind(&entry->name, NAME_OF_WHOLE_DATA);
 	index.name = cache_name_with_kind(&entry->name, NAME_OF_WHOLE_INDEX);
 	if (kind == NAME_OF_WHOLE_DATA && !shard_stat(disk, &index))
-		return false;
-	fd = shard_open_writable(disk, &data);
-	if (fd < 0)
-		return true;
-	in_use = take_lease(fd) == -EAGAIN;
-	close(fd);
-	return !in_use;
+		return EVICTION_BY_INDEX;
+	if (!is_open(disk, &data))
+		return EVICTION_ALLOWED;
+	return is_open(disk, &index) ? EVICTION_BUSY : EVICTION_PINNED;
+}
+
+uint64_t whole_eviction_remove(struct disk *disk, const struct cache_name *name)
+{
+	struct block_file data = { .name = cache_name_with_kind(name, NAME_OF_WHOLE_DATA) };
+	struct block_file index = { .name = cache_name_with_kind(name, NAME_OF_WHOLE_INDEX) };
+	uint64_t freed = shard_stat(disk, &data) ? 0 : shard_remove(disk, &data);
+
+	return freed + (shard_stat(disk, &index) ? 0 : shard_remove(disk, &index));
 }
 
 /* Cut the index first, so that no entry outlives its block. Return: the bytes freed. */
@@ -63,7 +66,7 @@ uint64_t whole_eviction_run(struct disk *disk, const struct cache_name *name, ui
 {
 	struct block_file data = { .name = cache_name_with_kind(name, NAME_OF_WHOLE_DATA) };
 	struct block_file index = { .name = cache_name_with_kind(name, NAME_OF_WHOLE_INDEX) };
-	int fd = shard_open_writable(disk, &data), lease = fd < 0 ? fd : take_lease(fd);
+	int fd = shard_open_writable(disk, &data), lease = fd < 0 ? fd : shard_take_lease(fd);
 	uint64_t freed = 0;
 
 	if (fd >= 0 && !shard_stat(disk, &index) &&
@@ -72,12 +75,8 @@ uint64_t whole_eviction_run(struct disk *disk, const struct cache_name *name, ui
 	else if (!lease)
 		freed = shorten(disk, &data, fd, &index, wanted);
 	/* On a filesystem without leases, only removing the file is safe for its readers. */
-	if (!freed && lease != -EAGAIN) {
-		if (!shard_stat(disk, &data))
-			freed += shard_remove(disk, &data);
-		if (!shard_stat(disk, &index))
-			freed += shard_remove(disk, &index);
-	}
+	if (!freed && lease != -EAGAIN)
+		freed = whole_eviction_remove(disk, name);
 	if (fd >= 0)
 		close(fd);
 	return freed;

@@ -1,7 +1,9 @@
 #include "whole_file.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "eviction.h"
@@ -100,7 +102,7 @@ static bool find_block(const struct whole_file *whole, struct range block, uint3
 	return entry.check == entry_for(whole, block.start, *crc).check;
 }
 
-/* Writing changes the index's mtime, which also counts hits. So the count starts again. */
+/* The index's mtime holds the count of hits. A write overwrites it, so reset the count to 0. */
 static int write_index(struct whole_file *whole, uint64_t at, const void *data, size_t len)
 {
 	return io_write(&(struct io_file){ whole->index_fd, -1 }, at, data, len)
@@ -188,16 +190,26 @@ struct range whole_file_read(struct disk *disk, struct block_cache_key key,
 	return missing;
 }
 
-static int resize(struct whole_file *whole, uint64_t size) REQUIRES(accounting_lock)
+/* Give the index the size that goes with the data file. */
+static int fit_index(struct whole_file *whole) REQUIRES(accounting_lock)
 {
-	struct disk *disk = whole->disk;
-	int ret = shard_resize(disk, &whole->index, whole->index_fd, whole_index_size(size));
+	int ret = shard_resize(whole->disk, &whole->index, whole->index_fd,
+			       whole_index_size(whole->data.st.st_size));
 
-	ret = ret ?: shard_resize(disk, &whole->data, whole->io.fd, size);
-	if (ret)
-		shard_resize(disk, &whole->index, whole->index_fd,
-			     whole_index_size(whole->data.st.st_size));
 	eviction_init_block(whole->index_fd);
+	return ret;
+}
+
+static int grow_both(struct whole_file *whole, struct range range) REQUIRES(accounting_lock)
+{
+	struct range entries = { whole_index_size(range.start), whole_index_size(range.end) };
+	int ret = shard_grow(whole->disk, &whole->index, whole->index_fd, entries)
+			  ?: shard_grow(whole->disk, &whole->data, whole->io.fd, range);
+
+	if (ret)
+		fit_index(whole);
+	else
+		eviction_init_block(whole->index_fd);
 	return ret;
 }
 
@@ -210,12 +222,15 @@ static int mend_sizes(struct whole_file *whole, bool is_new) REQUIRES(accounting
 	uint64_t size = whole->data.st.st_size;
 	uint64_t valid =
 		size < whole->object_size ? align_down(size, CACHE_BLOCK_SIZE) : whole->object_size;
+	int ret;
 
 	if (size == valid && (uint64_t)whole->index.st.st_size == whole_index_size(size))
 		return 0;
 	if (!is_new)
 		shard_mark_stale(whole->disk, &whole->data.name);
-	return resize(whole, valid);
+	ret = size == valid ? 0
+			    : shard_resize_unused(whole->disk, &whole->data, whole->io.fd, valid);
+	return ret ?: fit_index(whole);
 }
 
 /* One of the two files may exist already. */
@@ -228,12 +243,12 @@ static int create(struct whole_file *whole) REQUIRES(accounting_lock)
 	return ret ?: mend_sizes(whole, true);
 }
 
-/* Leave @whole open, with a data file of at least @end bytes. */
-static int extend(struct whole_file *whole, uint64_t end, bool may_evict)
+/* Leave @whole open, with a data file that reaches the end of @range. */
+static int extend(struct whole_file *whole, struct range range, bool may_evict)
 {
 	struct disk *disk = whole->disk;
 	ACCOUNTING_GUARD(&disk->accounting);
-	uint64_t size, more;
+	uint64_t size, more, end = range.end;
 	bool exists;
 	int ret;
 
@@ -251,7 +266,7 @@ static int extend(struct whole_file *whole, uint64_t end, bool may_evict)
 	if (ret || (uint64_t)whole->data.st.st_size >= end)
 		return ret;
 	eviction_record_added(disk, &whole->index.name);
-	return resize(whole, end);
+	return grow_both(whole, range);
 }
 
 static int open_for_writing(struct whole_file *whole, struct disk *disk, struct block_cache_key key,
@@ -259,14 +274,15 @@ static int open_for_writing(struct whole_file *whole, struct disk *disk, struct 
 {
 	uint64_t size;
 
-	if (set_names(whole, disk, key))
+	/* Even filling a hole takes disk space, which unsaved data may be waiting for. */
+	if (set_names(whole, disk, key) || disk->starved_writers)
 		return -ERANGE;
 	size = open_both(whole) ? 0 : whole->data.st.st_size;
 	if (range.end <= size && size <= whole->object_size)
 		return 0;
 	if (growth == GROW_NEVER || !whole_file_is_wanted(disk, key.object))
 		return -ERANGE;
-	return extend(whole, range.end, growth == GROW_BY_EVICTING) ? -ERANGE : 0;
+	return extend(whole, range, growth == GROW_BY_EVICTING) ? -ERANGE : 0;
 }
 
 int whole_file_grow(struct disk *disk, struct block_cache_key key, struct range range,
@@ -317,6 +333,28 @@ int whole_file_write(struct disk *disk, struct block_cache_key key, const struct
 	return ret;
 }
 
+/*
+ * Write the data file's dirty pages to the disk. Pages for which that fails stay in the page cache,
+ * marked as clean, and would hide what the disk really has. So a failure drops the file's pages.
+ */
+static int flush(struct whole_file *whole, bool always_drop)
+{
+	int ret = fdatasync(whole->io.fd) ? -errno : 0;
+	int dropped =
+		ret || always_drop ? -posix_fadvise(whole->io.fd, 0, 0, POSIX_FADV_DONTNEED) : 0;
+
+	return ret ?: dropped;
+}
+
+/*
+ * The kernel reports a failed write-back only once, perhaps to another mount. So the pages must go
+ * even if this flush succeeds. Removing the old seal shows early whether the index can be written.
+ */
+int whole_file_begin_verify(struct whole_file *whole)
+{
+	return whole_file_store_seal(whole, NULL) ?: flush(whole, true);
+}
+
 int whole_file_verify(struct whole_file *whole, struct range range, char *buffer)
 {
 	const struct io_file buffered = { whole->io.fd, -1 };
@@ -351,15 +389,12 @@ int whole_file_make_seal(const struct whole_file *whole, struct whole_seal *out)
 	return ret;
 }
 
-/*
- * Flush the data first. If writing it back from the page cache failed later, the disk would have
- * other bytes than those that were verified.
- */
+/* Flush again, because a write that began before the seal was made may have ended after that. */
 int whole_file_store_seal(struct whole_file *whole, const struct whole_seal *seal)
 {
-	if (seal && fdatasync(whole->io.fd))
-		return -errno;
-	return write_index(whole, 0, seal ?: &(struct whole_seal){ 0 }, sizeof(*seal));
+	int ret = seal ? flush(whole, false) : 0;
+
+	return ret ?: write_index(whole, 0, seal ?: &(struct whole_seal){ 0 }, sizeof(*seal));
 }
 
 bool whole_file_is_sealed(const struct whole_file *whole)
@@ -371,9 +406,17 @@ bool whole_file_is_sealed(const struct whole_file *whole)
 	       memcmp(&stored, &fitting, sizeof(stored)) == 0;
 }
 
+/* Return: false if a mount that has lost its lease may yet cut the file (shard_take_lease()). */
+static bool lock_size(struct whole_file *whole)
+{
+	if (flock(whole->io.fd, LOCK_SH | LOCK_NB) && errno == EAGAIN)
+		return false;
+	return !fstat(whole->io.fd, &whole->data.st);
+}
+
 bool whole_file_open_sealed(struct whole_file *whole, struct disk *disk, struct block_cache_key key)
 {
-	if (!whole_file_open(whole, disk, key) && whole_file_is_sealed(whole))
+	if (!whole_file_open(whole, disk, key) && lock_size(whole) && whole_file_is_sealed(whole))
 		return true;
 	whole_file_close(whole);
 	return false;

@@ -9,7 +9,7 @@
  *
  * Every range must start and end as block_cache.h says.
  *
- * Ownership: a whole file is not evicted while any process has it open (whole_eviction.h).
+ * Ownership: a data file is never cut short while any process has it open (whole_eviction.h).
  * Threading: any thread, but one at a time for each struct whole_file.
  */
 #pragma once
@@ -46,7 +46,8 @@ struct whole_file {
 
 /*
  * The most that one whole file may take, and also all that one mount holds open for passthrough.
- * Open files cannot be evicted, so they must leave room for other data. Never blocks.
+ * Open files cannot be evicted, so they should leave room for other data. A mapping that outlasts
+ * its descriptor escapes this limit, because the kernel reports the file as closed. Never blocks.
  */
 static inline uint64_t whole_file_limit(const struct disk *disk)
 {
@@ -82,6 +83,9 @@ int whole_file_grow(struct disk *disk, struct block_cache_key key, struct range 
 /* Add the blocks of @piece that are absent. Return: as whole_file_grow(), or the disk's error. */
 int whole_file_write(struct disk *disk, struct block_cache_key key, const struct disk_piece *piece,
 		     enum whole_growth growth);
+
+/* Remove the seal, and make sure that whole_file_verify() will see what is on the disk. */
+int whole_file_begin_verify(struct whole_file *whole);
 
 /*
  * Check the blocks of @range, using @buffer, which has room for one. They are read through the page

@@ -48,8 +48,8 @@ static int move(struct whole_job *job, char *buffer)
 }
 
 /*
- * The seal is made before the first block is read, and must still fit at every step. Removing the
- * old seal shows early whether the index can be written at all.
+ * The seal describes the data file as it was before the first block was read. If the file has
+ * changed by a later step, the blocks that were checked may have changed too, so the job fails.
  */
 static int verify_open_file(struct whole_job *job, struct whole_file *whole, char *buffer)
 {
@@ -61,7 +61,7 @@ static int verify_open_file(struct whole_job *job, struct whole_file *whole, cha
 		return ret;
 	if (!range.start) {
 		job->seal = now;
-		ret = whole_file_store_seal(whole, NULL);
+		ret = whole_file_begin_verify(whole);
 	} else if (memcmp(&now, &job->seal, sizeof(now)) != 0) {
 		ret = -ESTALE;
 	}
@@ -97,7 +97,7 @@ static int move_or_verify(struct whole_job *job)
 	return ret;
 }
 
-static bool is_needless(const struct whole_job *job)
+static bool is_sealed_already(const struct whole_job *job)
 {
 	struct whole_file whole;
 	bool sealed = whole_file_open_sealed(&whole, job->disk, job->key);
@@ -111,7 +111,7 @@ int whole_job_step(struct whole_job *job)
 	uint64_t size = job->key.object->size;
 	int ret;
 
-	if (job->stage == JOB_CHECK && !job->offset && is_needless(job))
+	if (job->stage == JOB_CHECK && !job->offset && is_sealed_already(job))
 		return 0;
 	ret = job->stage == JOB_CHECK ? check(job) : move_or_verify(job);
 	if (ret)
@@ -123,7 +123,10 @@ int whole_job_step(struct whole_job *job)
 		return 0;
 	job->offset = 0;
 	job->stage = job->stage == JOB_CHECK && job->total > size ? JOB_MOVE : JOB_VERIFY;
-	/* The file has all its blocks by now, so this can only cut off what is not the object's. */
+	/*
+	 * Every block is in the data file by now, so it need not grow. But another program may have
+	 * appended to it, and whole_file_grow() also cuts such bytes off.
+	 */
 	if (job->stage == JOB_VERIFY)
 		ret = whole_file_grow(job->disk, job->key, (struct range){ 0, size },
 				      GROW_INTO_FREE_SPACE);

@@ -12,11 +12,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "disk/backing_files.h"
 #include "disk/block_cache.h"
 #include "disk/block_shards.h"
 #include "disk/space_limit.h"
 #include "disk/upload_record.h"
-#include "disk/whole_eviction.h"
+#include "disk/whole_file.h"
 
 #define ORIGIN "origin"
 #define CONTENT "abcdefghijklmnopqrstuvwxyz"
@@ -87,6 +88,11 @@ static bool get(struct disk *disk, const char *key)
 	return !range_len(missing);
 }
 
+static bool is_any_file(struct disk *disk, const struct block_file *entry)
+{
+	return true;
+}
+
 static void find_block(struct disk *disk)
 {
 	ACCOUNTING_GUARD(&disk->accounting);
@@ -94,7 +100,7 @@ static void find_block(struct disk *disk)
 
 	for (initial.shard = 0; !disk->accounting.table.shards[initial.shard].bytes;)
 		initial.shard++;
-	require(shard_sample(disk, initial.shard, &entry, 1, whole_eviction_allows) == 1);
+	require(shard_sample(disk, initial.shard, &entry, 1, is_any_file) == 1);
 	initial.block = entry.name;
 	memcpy(initial.dir, entry.name.text, 2);
 }
@@ -134,6 +140,35 @@ static void try_block(struct input bytes)
 	require(get(disk, "k") == same_bytes(bytes, (struct input){ before, len }));
 	require(put(disk, "k") == 0 && get(disk, "k") && get(disk, "other"));
 	require(used_by(disk) == initial.used);
+	disk_close(disk);
+}
+
+/*
+ * Replace the index of a whole file with @bytes. Only the object's short last block is cached. It
+ * must read back right or not at all, the file must not pass for sealed, and a write must heal it.
+ */
+static void try_index(struct input bytes)
+{
+	const struct store_object large = { .size = WHOLE_FILE_MIN + object.size, .etag = "e" };
+	const struct block_cache_key key = { "large", &large };
+	char right[] = CONTENT, data[sizeof(CONTENT)] = "", dir[3] = "";
+	const struct disk_piece written = { { WHOLE_FILE_MIN, large.size }, right, NULL };
+	const struct disk_piece read = { written.range, data, NULL };
+	struct disk *disk = open_disk();
+	struct whole_file whole;
+	struct err err;
+
+	require(backing_files_start(disk, &err) == 0);
+	require(block_cache_write_in_order(disk, key, &written) == 0);
+	require(whole_file_open(&whole, disk, key) == 0);
+	whole_file_close(&whole);
+	memcpy(dir, whole.index.name.text, 2);
+	write_file(path_of(dir, whole.index.name.text), bytes);
+
+	require(!whole_file_open_sealed(&whole, disk, key));
+	require(range_len(block_cache_read(disk, key, &read)) || same_text(data, CONTENT));
+	require(block_cache_write_in_order(disk, key, &written) == 0);
+	require(!range_len(block_cache_read(disk, key, &read)) && same_text(data, CONTENT));
 	disk_close(disk);
 }
 
@@ -278,6 +313,7 @@ void fuzz_one(struct input input)
 		{ "block", try_block },		  { "flipped", try_flipped_ledger },
 		{ "ledger", try_other_ledger },	  { "sealed", try_ledger_with_valid_crc },
 		{ "stranger", try_foreign_file }, { "upload", try_upload },
+		{ "index", try_index },
 	};
 	struct input kind = take_until(&input, "\n");
 

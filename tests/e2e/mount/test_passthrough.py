@@ -1,6 +1,7 @@
 """Cached files that the kernel reads by itself. These tests need root and Linux 6.9."""
 
 import contextlib
+import ctypes
 import mmap
 import os
 import shutil
@@ -182,6 +183,28 @@ def test_an_open_file_is_not_evicted_even_after_its_daemon_has_died(dataset, cac
         assert disk_usage(cache_dir.rglob("*")) <= 16 * MiB
     with by_passthrough(warm(other, "g"), "g") as file:
         same(file.read(), DATA[::-1])
+
+
+def test_a_mapping_that_pins_the_cache_does_not_fail_a_writer(dataset, cache_dir, cleanup):
+    """Python's own mmap would keep a descriptor open."""
+    libc, length = ctypes.CDLL(None), ctypes.c_size_t(len(DATA))
+    libc.mmap.restype = ctypes.c_void_p
+    reader, writer = warm(dataset(cache_size="16M")), dataset(ro=None, cache_size="16M")
+    with by_passthrough(reader) as file:
+        address = libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(),
+                            ctypes.c_long(0))
+    cleanup.callback(libc.munmap, ctypes.c_void_p(address), length)
+    pinned = tagged(cache_dir, DATA_TAG)
+    wait_until(lambda: pinned not in map(Path.resolve, Path(f"/proc/{reader.pid}/fd").iterdir()),
+               "the daemon to close the file")
+    with open(writer.path / "g", "wb", buffering=0) as file:
+        offset = 256 * MiB
+        while writer.status()["spill_write_bytes"] < 6 * MiB:  # backwards, so that nothing uploads
+            offset -= MiB
+            os.pwrite(file.fileno(), DATA[:MiB], offset)
+        assert 16 * MiB < writer.status()["disk_used_bytes"] <= 16 * MiB + len(DATA)
+        file.truncate(0)
+    same(ctypes.string_at(address, len(DATA)))
 
 
 @pytest.mark.threads

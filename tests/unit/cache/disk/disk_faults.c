@@ -5,6 +5,7 @@
 #include <liburing.h>
 #include <signal.h>
 
+#include "disk/io_file.h"
 #include "wrap.h"
 
 #define SHORT_TRANSFER 70001
@@ -37,6 +38,10 @@ WRAP(ssize_t, pread64, int fd, void *data, size_t len, off_t offset)
 {
 	int error = inject_fault(&len, false);
 
+	if (faults.lost_writes && faults.pages_dropped && len >= IO_LARGE) {
+		memset(data, 0, len);
+		return len;
+	}
 	return error ? fail_with(error) : __real_pread64(fd, data, len, offset);
 }
 
@@ -59,6 +64,28 @@ WRAP(int, openat64, int dir, const char *path, int flags, mode_t mode)
 WRAP(int, fallocate64, int fd, int mode, off_t offset, off_t len)
 {
 	return faults.no_holes ? fail_with(EOPNOTSUPP) : __real_fallocate64(fd, mode, offset, len);
+}
+
+WRAP(int, fdatasync, int fd)
+{
+	return faults.flush_error ? fail_with(faults.flush_error) : __real_fdatasync(fd);
+}
+
+WRAP(int, posix_fadvise64, int fd, off_t offset, off_t len, int advice)
+{
+	if (advice == POSIX_FADV_DONTNEED)
+		faults.pages_dropped = true;
+	return __real_posix_fadvise64(fd, offset, len, advice);
+}
+
+/* Only a shard directory is touched without @times, just before a file in it is resized. */
+WRAP(int, futimens, int fd, const struct timespec *times)
+{
+	void (*hook)(void) = times ? NULL : atomic_exchange(&faults.before_resize, NULL);
+
+	if (hook)
+		hook();
+	return __real_futimens(fd, times);
 }
 
 WRAP(int, sync_file_range, int fd, off_t offset, off_t len, unsigned flags)

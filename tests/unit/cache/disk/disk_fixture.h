@@ -30,7 +30,12 @@ struct disk_faults {
 	atomic_int setup_error, submit_error; /* of io_uring */
 	atomic_int write_error, ledger_error;
 	atomic_bool die_writing;
-	uint64_t lock_limit; /* the RLIMIT_MEMLOCK to report; 0 for no limit */
+	atomic_int flush_error;
+	/* With @lost_writes, reads give zeros once @pages_dropped shows that they reach the disk.
+	 */
+	atomic_bool lost_writes, pages_dropped;
+	void (*_Atomic before_resize)(void); /* called once, before a cached file's size changes */
+	uint64_t lock_limit;		     /* the RLIMIT_MEMLOCK to report; 0 for no limit */
 };
 
 extern struct disk_fixture fixture;

@@ -1,7 +1,7 @@
 # These calls pass through disk_faults.c, which can make them misbehave.
 disk_wraps = [
-  'fabric_raise_lock_limit', 'fallocate64', 'io_uring_queue_init', 'io_uring_submit', 'openat64',
-  'pread64', 'pwrite64', 'sync_file_range',
+  'fabric_raise_lock_limit', 'fallocate64', 'fdatasync', 'futimens', 'io_uring_queue_init',
+  'io_uring_submit', 'openat64', 'posix_fadvise64', 'pread64', 'pwrite64', 'sync_file_range',
 ]
 
 foreach name : ['block_cache', 'cache_dir', 'disk_io', 'eviction', 'spill', 'whole_file']

@@ -1,10 +1,14 @@
 /* Whole files: which blocks go into them, how they are evicted, and when they are lent. */
 #include "disk_fixture.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "disk/backing_files.h"
+#include "disk/backing_jobs.h"
 #include "disk/space_limit.h"
+#include "disk/whole_file.h"
 
 #define BLOCKS 12
 #define SIZE (BLOCKS * MIB)
@@ -129,13 +133,14 @@ static void an_open_file_stays_and_leaves_room_for_others(void **state)
 	pass(2);
 	assert_int_equal(pass(0), BLOCKS);
 
-	assert_int_equal(space_reserve_for_spill(fixture.disk, 15 * MIB), SPACE_OVER_LIMIT);
-	/* A change that could not be stored is kept all the same. */
-	assert_int_equal(space_reserve(fixture.disk, RESERVE_UNSAVED, 15 * MIB), 0);
-	space_unreserve(fixture.disk, RESERVE_UNSAVED, 15 * MIB);
+	/* Unsaved data still gets all of cache_size, and evicts everything else first. */
+	assert_int_equal(space_reserve(fixture.disk, RESERVE_UNSAVED, 26 * MIB), 0);
+	assert_in_range(fixture_scan().bytes, SIZE, SIZE + 100 * KIB);
+	assert_int_equal(space_reserve(fixture.disk, RESERVE_UNSAVED, 1), SPACE_OVER_LIMIT);
+	space_unreserve(fixture.disk, RESERVE_UNSAVED, 26 * MIB);
 	assert_false(backing_file_has_changed(first));
 	backing_file_close(first);
-	assert_int_equal(space_reserve_for_spill(fixture.disk, 15 * MIB), 0);
+	assert_int_equal(space_reserve(fixture.disk, RESERVE_UNSAVED, 15 * MIB), 0);
 	assert_in_range(fixture_scan().bytes, 0, 11 * MIB);
 	space_unreserve(fixture.disk, RESERVE_UNSAVED, 15 * MIB);
 }
@@ -151,6 +156,173 @@ static void a_file_that_eviction_cut_short_grows_back(void **state)
 	assert_int_equal(fixture_status().damaged_blocks, 0);
 }
 
+static struct whole_file held; /* stands for another mount that has the first object open */
+
+static void hold(void)
+{
+	assert_int_equal(whole_file_open(&held, fixture.disk, key_of(0)), 0);
+}
+
+static void lengthen_held(void)
+{
+	assert_int_equal(ftruncate(held.io.fd, SIZE), 0);
+}
+
+static void expect_held_size(uint64_t size)
+{
+	assert_int_equal(lseek(held.io.fd, 0, SEEK_END), size);
+}
+
+static void growing_never_cuts_what_another_mount_added_meanwhile(void **state)
+{
+	open_in_memory(32 * MIB);
+	fetch(0, 0, true);
+	hold();
+	faults.before_resize = lengthen_held;
+	fetch(0, 1, true);
+	expect_held_size(SIZE);
+	whole_file_close(&held);
+}
+
+static void a_file_grows_without_fallocate(void **state)
+{
+	faults.no_holes = true;
+	a_sequential_read_is_written_once(state);
+}
+
+static void a_wrong_size_is_mended_only_once_the_file_is_closed(void **state)
+{
+	struct backing_file *file;
+
+	open_in_memory(32 * MIB);
+	pass(0);
+	hold();
+	assert_int_equal(ftruncate(held.io.fd, SIZE + 1), 0);
+	assert_int_equal(borrow(0, &file), -ENOENT);
+	expect_held_size(SIZE + 1);
+	whole_file_close(&held);
+	expect_backing(0);
+}
+
+static void a_file_is_not_lent_while_a_mount_that_lost_its_lease_may_cut_it(void **state)
+{
+	struct backing_file *file;
+
+	open_in_memory(32 * MIB);
+	pass(0);
+	hold();
+	assert_int_equal(shard_take_lease(held.io.fd), 0);
+	assert_int_equal(fcntl(held.io.fd, F_SETLEASE, F_UNLCK), 0);
+	assert_int_equal(borrow(0, &file), -ENOENT);
+	whole_file_close(&held);
+	expect_backing(0);
+}
+
+static void bytes_that_never_reached_the_disk_are_not_sealed(void **state)
+{
+	struct backing_file *file;
+
+	open_in_memory(32 * MIB);
+	pass(0);
+	faults.lost_writes = true;
+	assert_int_equal(borrow(0, &file), -ENOENT);
+	assert_int_equal(fixture_status().damaged_blocks, 1);
+}
+
+static void a_failed_flush_drops_the_pages(void **state)
+{
+	open_in_memory(32 * MIB);
+	fetch(0, 0, true);
+	hold();
+	faults.flush_error = EIO;
+	assert_int_equal(whole_file_store_seal(&held, &(struct whole_seal){ 1 }), -EIO);
+	assert_true(faults.pages_dropped);
+	whole_file_close(&held);
+}
+
+/* A write to a filesystem that is full until the cache gives way. */
+static int write_once_cache_is_gone(void *arg)
+{
+	return fixture_scan().blocks ? -ENOSPC : 0;
+}
+
+static void a_file_that_daemons_keep_busy_yields_on_a_full_disk(void **state)
+{
+	open_in_memory(32 * MIB);
+	fetch(0, 0, true);
+	hold();
+	assert_int_equal(space_retry_while_full(fixture.disk, MIB, write_once_cache_is_gone, NULL),
+			 0);
+	expect_held_size(MIB);
+	whole_file_close(&held);
+}
+
+static void a_lent_file_is_not_removed_in_vain_on_a_full_disk(void **state)
+{
+	struct backing_file *file;
+
+	open_in_memory(32 * MIB);
+	pass(0);
+	assert_int_equal(borrow(0, &file), 0);
+	assert_int_equal(space_retry_while_full(fixture.disk, MIB, write_once_cache_is_gone, NULL),
+			 -ENOSPC);
+	backing_file_close(file);
+}
+
+static void holes_are_not_filled_while_unsaved_data_waits_for_space(void **state)
+{
+	struct disk_piece first = { { 0, MIB }, fixture_bytes(0, (struct range){ 0, MIB }), NULL };
+
+	open_in_memory(32 * MIB);
+	fetch(0, 1, true);
+	fixture.disk->starved_writers++;
+	assert_int_equal(block_cache_write(fixture.disk, key_of(0), &first), -ENOSPC);
+	fixture.disk->starved_writers--;
+	free(first.data);
+}
+
+static void a_search_that_finds_only_open_files_is_not_repeated_at_once(void **state)
+{
+	struct whole_file open[40];
+	char name[16];
+
+	open_in_memory(48 * MIB);
+	for (unsigned i = 0; i < ARRAY_SIZE(open); i++) {
+		struct block_cache_key key = { name, &object };
+
+		snprintf(name, sizeof(name), "%u", i);
+		assert_int_equal(whole_file_grow(fixture.disk, key, (struct range){ MIB - 1, MIB },
+						 GROW_INTO_FREE_SPACE),
+				 0);
+		assert_int_equal(whole_file_open(&open[i], fixture.disk, key), 0);
+	}
+	assert_false(space_evict(fixture.disk, 1));
+	ASSUME_LOCKED(&fixture.disk->accounting.lock);
+	assert_true(fixture.disk->eviction_futile_until);
+	assert_int_equal(fixture_put(fixture.disk, 0, KIB), 0); /* which can be evicted */
+	assert_false(fixture.disk->eviction_futile_until);
+	for (unsigned i = 0; i < ARRAY_SIZE(open); i++)
+		whole_file_close(&open[i]);
+}
+
+static void a_job_that_has_started_survives_a_full_queue(void **state)
+{
+	struct backing_jobs jobs;
+	char key[16];
+
+	open_in_memory(32 * MIB);
+	pass(0);
+	backing_jobs_init(&jobs, fixture.disk);
+	for (unsigned i = 0; i < BACKGROUND_JOBS_MAX; i++) {
+		snprintf(key, sizeof(key), "other %u", i);
+		backing_jobs_add(&jobs, (struct block_cache_key){ key, &object });
+	}
+	backing_jobs_do_share(&jobs, key_of(0), (struct range){ 0, MIB });
+	backing_jobs_do_share(&jobs, key_of(0), (struct range){ MIB, SIZE });
+	backing_jobs_fini(&jobs);
+	assert_int_equal(fixture_status().cache_read_bytes, SIZE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -159,6 +331,17 @@ int main(void)
 		fixture_test(a_loop_over_two_files_that_do_not_fit_gets_hits),
 		fixture_test(an_open_file_stays_and_leaves_room_for_others),
 		fixture_test(a_file_that_eviction_cut_short_grows_back),
+		fixture_test(growing_never_cuts_what_another_mount_added_meanwhile),
+		fixture_test(a_file_grows_without_fallocate),
+		fixture_test(a_wrong_size_is_mended_only_once_the_file_is_closed),
+		fixture_test(a_file_is_not_lent_while_a_mount_that_lost_its_lease_may_cut_it),
+		fixture_test(bytes_that_never_reached_the_disk_are_not_sealed),
+		fixture_test(a_failed_flush_drops_the_pages),
+		fixture_test(a_file_that_daemons_keep_busy_yields_on_a_full_disk),
+		fixture_test(a_lent_file_is_not_removed_in_vain_on_a_full_disk),
+		fixture_test(holes_are_not_filled_while_unsaved_data_waits_for_space),
+		fixture_test(a_search_that_finds_only_open_files_is_not_repeated_at_once),
+		fixture_test(a_job_that_has_started_survives_a_full_queue),
 	};
 
 	return fixture_run(tests, ARRAY_SIZE(tests));
