@@ -312,3 +312,10 @@ int buffer_fence(void *data, size_t len)
 		huge_map_fault_in_small(&buffer->map, (char *)data - buffer->map.base, len);
 	return ret;
 }
+
+void buffer_forget_all(void)
+{
+	ASSUME_LOCKED(&process_lock);
+	buffers = NULL;
+	buffer_count = 0;
+}

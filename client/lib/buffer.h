@@ -42,3 +42,6 @@ int buffer_expose(void *data, size_t len, bool pinned, struct buffer_window *out
  * then returns for as long as the buffer exists.
  */
 int buffer_fence(void *data, size_t len);
+
+/* For a new child of fork(): forget every buffer, without locking, reading or freeing anything. */
+void buffer_forget_all(void);

@@ -24,10 +24,10 @@ static void in_child(void) RELEASES(library_lock)
 	UNLOCK(&process_lock);
 }
 
-/* The priority makes this run before the preload's constructor, whose handlers call the library. */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
-	pthread_atfork(before_fork, in_parent, in_child);
+	if (!&process_handles_forks_itself)
+		pthread_atfork(before_fork, in_parent, in_child);
 }
 
 unsigned process_generation(void)

@@ -13,6 +13,12 @@ LOCK_CLASS(library_lock);
 
 extern struct library_lock process_lock;
 
+/*
+ * The preload defines this, so that its copy of the library has no fork handlers. Its own handler
+ * resets the lock in the child, and calls buffer_forget_all() and queue_forget_all().
+ */
+extern const char process_handles_forks_itself __attribute__((weak, visibility("hidden")));
+
 /* Return: a number that stays the same in a process, and differs in each child of fork(). */
 unsigned process_generation(void);
 

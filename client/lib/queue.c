@@ -196,3 +196,9 @@ void queue_wait(const struct queue_slot *slot, uint32_t seen, uint32_t wake_bits
 	syscall(SYS_futex, &slot->queue->shared->completions, FUTEX_WAIT_BITSET, seen, &time, NULL,
 		wake_bits);
 }
+
+void queue_forget_all(void)
+{
+	ASSUME_LOCKED(&process_lock);
+	queues = NULL;
+}

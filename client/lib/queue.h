@@ -39,3 +39,6 @@ void queue_note_token(struct queue_slot *slot, bool worked);
  */
 uint32_t queue_completions(const struct queue_slot *slot);
 void queue_wait(const struct queue_slot *slot, uint32_t seen, uint32_t wake_bits, int64_t deadline);
+
+/* For a new child of fork(): forget every queue, without locking, reading or freeing anything. */
+void queue_forget_all(void);

@@ -1,5 +1,8 @@
 #include "chunk_pool.h"
 
+#include <stdatomic.h>
+#include <sys/mman.h>
+
 #include "lib/process.h"
 #include "s3rdmafs.h"
 
@@ -8,6 +11,8 @@ enum {
 	SLAB_CHUNKS = 4,
 	SLAB_IDLE_MS = 1000
 };
+
+LOCK_CLASS(chunk_pool_lock);
 
 struct chunk_slab {
 	void *base;	/* NULL until it is needed */
@@ -51,10 +56,14 @@ void chunk_free(const char *chunk)
 	}
 }
 
+/* Clear the slab first, or a child that is forked in between would unmap somebody else's memory. */
 static void free_slab(struct chunk_slab *slab)
 {
-	s3rdmafs_free(slab->base);
+	void *base = slab->base;
+
 	*slab = (struct chunk_slab){ 0 };
+	atomic_thread_fence(memory_order_release);
+	s3rdmafs_free(base);
 }
 
 void chunk_pool_trim(bool work_done)
@@ -70,15 +79,13 @@ void chunk_pool_trim(bool work_done)
 			free_slab(&slabs[i]);
 }
 
-void chunk_pool_before_fork(void)
+void chunk_pool_forget(void)
 {
-	LOCK(&lock);
-}
-
-void chunk_pool_after_fork(bool in_child)
-{
-	for (unsigned i = 0; in_child && i < SLABS_MAX; i++)
+	ASSUME_LOCKED(&lock);
+	for (unsigned i = 0; i < SLABS_MAX; i++) {
 		if (slabs[i].base)
-			free_slab(&slabs[i]);
-	UNLOCK(&lock);
+			munmap(slabs[i].base, SLAB_CHUNKS * CHUNK_SIZE);
+		slabs[i] = (struct chunk_slab){ 0 };
+	}
+	pthread_mutex_init(&lock.mutex, NULL);
 }

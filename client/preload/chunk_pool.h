@@ -11,12 +11,9 @@
 
 #include <stdbool.h>
 
-#include "base/lock.h"
 #include "base/util.h"
 
 #define CHUNK_SIZE (8 * MIB)
-
-LOCK_CLASS(chunk_pool_lock);
 
 /* Return: CHUNK_SIZE bytes, or NULL. */
 char *chunk_alloc(void);
@@ -28,6 +25,5 @@ void chunk_free(const char *chunk);
  */
 void chunk_pool_trim(bool work_done);
 
-/* The child starts with an empty pool, and must forget every chunk. */
-void chunk_pool_before_fork(void) ACQUIRES(chunk_pool_lock);
-void chunk_pool_after_fork(bool in_child) RELEASES(chunk_pool_lock);
+/* For a new child of fork(): unmap the parent's slabs, and start with an empty pool. */
+void chunk_pool_forget(void);

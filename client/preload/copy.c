@@ -60,8 +60,9 @@ static bool choose(struct file_copy *copy, size_t len)
 {
 	struct statx file;
 
-	if (!source_precheck(copy->in, len, &file) || !suits_destination(copy, &file) ||
-	    !kernel_accepts(copy) || (copy->in_offset && *copy->in_offset < 0))
+	if (len < DIRECT_READ_MIN || !source_precheck(copy->in, &file) ||
+	    !suits_destination(copy, &file) || !kernel_accepts(copy) ||
+	    (copy->in_offset && *copy->in_offset < 0))
 		return false;
 	return source_choose(copy->in, &file, copy->in_offset ? *copy->in_offset : CURRENT_OFFSET,
 			     len, &copy->transfer);

@@ -16,7 +16,7 @@ void critical_leave(void);
 
 /*
  * Return: whether the thread is in a section. That is so if we are called from another preloaded
- * library's wrapper of a function that we use, or from a fork handler.
+ * library's wrapper of a function that we use.
  */
 bool critical_is_active(void);
 

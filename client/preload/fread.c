@@ -8,50 +8,62 @@
 #include "read.h"
 #include "source.h"
 
-/*
- * We read at the stream's position, and then seek past those bytes. If that is not to the start of
- * a block, libc fills its buffer through the kernel, at the cost of a request to the store. Only a
- * read of this size makes up for that.
- */
-#define UNALIGNED_MIN (32 * MIB)
-
-/* Only glibc shows whether ungetc() has been used, so that the next bytes may not be the file's. */
-static bool is_plain_input(FILE *stream)
-{
 #ifdef __GLIBC__
-	return !stream->_IO_save_base && !feof(stream) && fwide(stream, 0) <= 0;
-#else
-	return false;
-#endif
+
+/* In _flags2: the stream was opened with "m", and takes its bytes from a mapping of the file. */
+#define GLIBC_MAPPED 1
+
+/*
+ * Return: how many bytes libc has buffered, after which the stream continues at the descriptor's
+ * offset; or -1 if it does not, as after ungetc(). Only glibc lets us see this.
+ */
+static ssize_t count_buffered(FILE *stream)
+{
+	if (stream->_IO_save_base || stream->_flags2 & GLIBC_MAPPED || feof(stream) ||
+	    fwide(stream, 0) > 0)
+		return -1;
+	return stream->_IO_read_end - stream->_IO_read_ptr;
 }
 
-/* Return: how many bytes have been read. The stream's position has moved by as many. */
-static size_t read_start(void *data, size_t len, FILE *stream, uint64_t file_size)
-{
-	off_t offset = is_plain_input(stream) ? ftello(stream) : -1;
-	uint64_t end = offset + len, block = MAX(__fbufsize(stream), BUFSIZ);
-	ssize_t got;
+#else
 
-	if (offset < 0 || (end % block && end < file_size && len < UNALIGNED_MIN) ||
-	    !try_read(fileno(stream), data, len, offset, &got) || got <= 0 ||
-	    fseeko(stream, offset + got, SEEK_SET))
+static ssize_t count_buffered(FILE *stream)
+{
+	return -1;
+}
+
+#endif
+
+/*
+ * As libc does, empty its buffer and then read() from the descriptor straight into @data. So those
+ * who share the descriptor's offset get each byte once. Return: how many bytes have been read.
+ */
+static size_t read_directly(char *data, size_t len, FILE *stream, fread_function *real)
+{
+	ssize_t buffered = count_buffered(stream), got;
+	size_t done;
+
+	if (buffered < 0 || (size_t)buffered >= len)
 		return 0;
-	/* Make libc forget the descriptor's offset, which the program may share with others. */
-	if ((offset + got) % block == 0)
-		fflush(stream);
-	return got;
+	done = real(data, 1, buffered, stream);
+	/* libc remembers the descriptor's offset, which we are about to move. This clears it. */
+	if (fflush(stream))
+		return done;
+	while (try_read(fileno(stream), data + done, len - done, CURRENT_OFFSET, &got) && got > 0)
+		done += got;
+	return done;
 }
 
 bool try_fread(void *data, size_t size, size_t count, FILE *stream, fread_function *real,
 	       size_t *result)
 {
 	int program_errno = errno, cancel_state;
-	size_t len, done = 0, got;
+	size_t len, done;
 	struct statx file;
 
 	if (__builtin_mul_overflow(size, count, &len) || len < DIRECT_READ_MIN)
 		return false;
-	if (__fwritable(stream) || !source_precheck(fileno(stream), len, &file)) {
+	if (__fwritable(stream) || !source_precheck(fileno(stream), &file)) {
 		errno = program_errno;
 		return false;
 	}
@@ -59,9 +71,9 @@ bool try_fread(void *data, size_t size, size_t count, FILE *stream, fread_functi
 	pthread_testcancel();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	flockfile(stream);
-	while ((got = read_start((char *)data + done, len - done, stream, file.stx_size)))
-		done += got;
+	done = read_directly(data, len, stream, real);
 	errno = program_errno;
+	/* If we have stopped at an error or at the end of the file, libc meets and records it. */
 	done += real((char *)data + done, 1, len - done, stream);
 	funlockfile(stream);
 	pthread_setcancelstate(cancel_state, NULL);

@@ -14,6 +14,7 @@
 
 #include "copy.h"
 #include "fread.h"
+#include "history.h"
 #include "read.h"
 #include "source.h"
 #include "stream_table.h"
@@ -56,7 +57,8 @@ __attribute__((constructor)) static void start(void)
 {
 #define FIND_NEXT(name) NEXT(name);
 	EACH_FUNCTION(FIND_NEXT)
-	stream_table_init();
+	if (history_init() == 0)
+		stream_table_init();
 }
 
 /* libc's headers give the parameters reserved names. */

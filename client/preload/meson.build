@@ -1,6 +1,6 @@
 shared_module('s3rdmafs-preload',
-  'chunk_pool.c', 'copy.c', 'critical.c', 'fread.c', 'heap.c', 'interpose.c', 'read.c', 'source.c',
-  'stream.c', 'stream_table.c',
+  'chunk_pool.c', 'copy.c', 'critical.c', 'fread.c', 'heap.c', 'history.c', 'interpose.c', 'read.c',
+  'source.c', 'stream.c', 'stream_table.c',
   include_directories: [inc, client_inc, include_directories('..')],
   link_with: client_core,
   link_args: [

@@ -18,9 +18,9 @@ struct vector_read {
 };
 
 /* This is as fast as memcpy(), and reports a bad address instead of crashing. */
-static bool copy_to_program(void *to, const char *from, size_t len)
+static bool copy_checked(void *to, const void *from, size_t len)
 {
-	struct iovec target = { to, len }, source = { (char *)from, len };
+	struct iovec target = { to, len }, source = { (void *)from, len };
 	ssize_t copied = process_vm_readv(gettid(), &target, 1, &source, 1, 0);
 
 	if (copied >= 0 || errno == EFAULT)
@@ -37,7 +37,7 @@ static ssize_t scatter(struct stream_transfer *transfer, const char *data, size_
 		for (; read->filled == read->iov->iov_len; read->filled = 0)
 			read->iov++;
 		part = MIN(len - done, read->iov->iov_len - read->filled);
-		if (!copy_to_program((char *)read->iov->iov_base + read->filled, data + done, part))
+		if (!copy_checked((char *)read->iov->iov_base + read->filled, data + done, part))
 			return -EFAULT;
 		read->filled += part;
 	}
@@ -82,23 +82,30 @@ static ssize_t claim_and_read(struct stream_transfer *transfer, const struct iov
 /* Return: the sum of the lengths, or 0 if the kernel might reject the vector. */
 static size_t total_length(const struct iovec *iov, int count)
 {
+	struct iovec some[32];
 	uint64_t total = 0;
 
-	for (int i = 0; iov && count <= IOV_MAX && i < count; i++)
-		total += MIN((uint64_t)iov[i].iov_len, TIB);
+	for (int at = 0, part; at < count && count <= IOV_MAX; at += part) {
+		part = MIN(count - at, (int)ARRAY_SIZE(some));
+		if (!copy_checked(some, iov + at, part * sizeof(*iov)))
+			return 0;
+		for (int i = 0; i < part; i++)
+			total += MIN((uint64_t)some[i].iov_len, TIB);
+	}
 	return total < MIN(TIB, (uint64_t)SSIZE_MAX) ? total : 0;
 }
 
-bool try_readv(int fd, const struct iovec *iov, int count, int64_t offset, ssize_t *result)
+/* @len is the total length of @iov; or 0 if that is the program's, and so may not be readable. */
+static bool try_vector(int fd, const struct iovec *iov, int count, size_t len, int64_t offset,
+		       ssize_t *result)
 {
 	struct vector_read read = { .transfer.deliver = scatter, .iov = iov };
-	size_t len = total_length(iov, count);
 	int program_errno = errno;
 	struct statx file;
 	ssize_t got;
 
-	if (!source_precheck(fd, len, &file) ||
-	    !source_choose(fd, &file, offset, len, &read.transfer)) {
+	if (!source_precheck(fd, &file) ||
+	    !source_choose(fd, &file, offset, len ?: total_length(iov, count), &read.transfer)) {
 		errno = program_errno;
 		return false;
 	}
@@ -112,8 +119,13 @@ bool try_readv(int fd, const struct iovec *iov, int count, int64_t offset, ssize
 	return true;
 }
 
+bool try_readv(int fd, const struct iovec *iov, int count, int64_t offset, ssize_t *result)
+{
+	return try_vector(fd, iov, count, 0, offset, result);
+}
+
 bool try_read(int fd, void *data, size_t len, int64_t offset, ssize_t *result)
 {
 	return len >= DIRECT_READ_MIN &&
-	       try_readv(fd, &(struct iovec){ data, len }, 1, offset, result);
+	       try_vector(fd, &(struct iovec){ data, len }, 1, len, offset, result);
 }

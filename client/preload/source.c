@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "critical.h"
+#include "history.h"
 #include "lib/file_info.h"
 #include "stream_table.h"
 
@@ -15,11 +16,15 @@
 /* The kernel's read-ahead never gets this far ahead of a reader. */
 #define BEYOND_READ_AHEAD (256 * MIB)
 
-/* This call is from Linux 6.5. Recent calls are numbered in the same order on all architectures. */
+/*
+ * Headers from before Linux 6.5 lack the number of cachestat(). It differs between architectures,
+ * but on each of them it is 27 more than that of pidfd_send_signal().
+ */
 #ifndef SYS_cachestat
 #define SYS_cachestat (SYS_pidfd_send_signal + 27)
 #endif
 
+/* cachestat() fails unless the user owns the file or may write it, and mincore() tells no more. */
 static bool is_in_page_cache(int fd, uint64_t offset, uint64_t len)
 {
 	uint64_t range[] = { offset, len }, page = getpagesize();
@@ -32,9 +37,9 @@ static bool is_in_page_cache(int fd, uint64_t offset, uint64_t len)
 }
 
 /*
- * A file that is in the page cache is best read from there. But if the range is there only because
- * the kernel has read ahead, each real call would make it read further, and we would never take
- * over. So look at a distant page too.
+ * A file that is in the page cache is best read from there. But the range may be there only because
+ * the kernel has read ahead. If we left it to the kernel, that would read further ahead, and so we
+ * would never get to take a call. So look at a page beyond the reach of read-ahead too.
  */
 static bool is_cached(int fd, uint64_t offset, size_t len, uint64_t size)
 {
@@ -42,18 +47,21 @@ static bool is_cached(int fd, uint64_t offset, size_t len, uint64_t size)
 	       is_in_page_cache(fd, offset, len);
 }
 
-bool source_precheck(int fd, size_t len, struct statx *out)
+bool source_precheck(int fd, struct statx *out)
 {
-	return len >= DIRECT_READ_MIN && len <= SSIZE_MAX && !critical_is_active() &&
-	       file_info_precheck(fd, out) == 0 && out->stx_size >= FILE_SIZE_MIN &&
-	       stream_table_is_ours();
+	return !critical_is_active() && file_info_precheck(fd, out) == 0 &&
+	       out->stx_size >= FILE_SIZE_MIN && stream_table_is_ours();
 }
 
 bool source_choose(int fd, const struct statx *file, int64_t offset, size_t len,
 		   struct stream_transfer *out)
 {
-	uint64_t call_max = align_down(INT_MAX, getpagesize()); /* as in the kernel */
+	uint64_t call_max =
+		align_down(INT_MAX, getpagesize()); /* the kernel's limit for one call */
+	int flags;
 
+	if (len < DIRECT_READ_MIN || len > SSIZE_MAX)
+		return false;
 	if (offset == CURRENT_OFFSET)
 		offset = lseek(fd, 0, SEEK_CUR);
 	if (offset < 0 || (uint64_t)offset >= file->stx_size)
@@ -61,7 +69,11 @@ bool source_choose(int fd, const struct statx *file, int64_t offset, size_t len,
 	out->fd = fd;
 	out->offset = offset;
 	out->len = MIN(MIN(len, call_max), file->stx_size - offset);
-	return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY &&
+	out->history = history_key(file);
+	flags = fcntl(fd, F_GETFL);
+	/* With O_DIRECT, the kernel would neither cache nor read ahead. */
+	return (flags & O_ACCMODE) == O_RDONLY &&
+	       (flags & O_DIRECT || history_favours_direct(out->history, offset, out->len)) &&
 	       !is_cached(fd, offset, out->len, file->stx_size) &&
 	       file_info_query(fd, &out->file) == 0 && out->file.size == file->stx_size;
 }

@@ -14,11 +14,12 @@
 #define CURRENT_OFFSET (-1)
 
 /* The quick checks. Return: whether @fd may be a large file on a mount, which @out describes. */
-bool source_precheck(int fd, size_t len, struct statx *out);
+bool source_precheck(int fd, struct statx *out);
 
 /*
  * The other checks, for a @file that has passed source_precheck(). Return: whether to take the
- * call. If so, @out has the descriptor, its contents, and the part of the range that exists.
+ * call. If so, @out has the descriptor, the daemon's description of the file, and the range, cut
+ * short at the end of the file.
  */
 bool source_choose(int fd, const struct statx *file, int64_t offset, size_t len,
 		   struct stream_transfer *out);

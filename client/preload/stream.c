@@ -108,7 +108,10 @@ static bool append_chunk(struct read_stream *stream, const struct stream_transfe
 	return true;
 }
 
-/* Move the window up to the transfer's position, and fill it. A token covers only whole pages. */
+/*
+ * Drop the chunks that the transfer has passed, and start reading new ones. Chunks begin and end on
+ * page boundaries, since RDMA can write only whole pages and the daemon would copy the rest.
+ */
 static void advance(struct read_stream *stream, const struct stream_transfer *transfer)
 {
 	uint64_t at = transfer->offset + transfer->done, end = transfer->offset + transfer->len;
@@ -146,13 +149,20 @@ static int await_first(struct read_stream *stream)
 }
 
 /*
- * Bytes that are skipped count against the run, so a strided reader stops the read-ahead. Threads
- * that share a descriptor arrive a little out of order, but make up for what they skip.
+ * Update the length of the sequential run, which sets how far we read ahead. Each byte that is
+ * read lengthens it by one, and each byte that is skipped shortens it by two. So a program that
+ * skips much gets no read-ahead. Threads that share a descriptor still do: they arrive a little out
+ * of order, but the late ones read what the early ones have skipped.
  */
-static void note_access(struct read_stream *stream, const struct stream_transfer *transfer)
+static void note_access(struct read_stream *stream, struct stream_transfer *transfer)
 {
 	uint64_t skipped = transfer->offset - MIN(stream->next, transfer->offset);
 
+	/*
+	 * A short gap counts as a jump. The program has probably read it through the kernel, and
+	 * has waited for the store there, whatever we had read ahead.
+	 */
+	transfer->jumped = !stream->next || (skipped && skipped < DIRECT_READ_MIN);
 	if (stream->next) {
 		stream->run = MIN(stream->run + transfer->len, DEPTH_MAX * CHUNK_SIZE);
 		stream->run -= MIN(stream->run, 2 * skipped);
@@ -162,6 +172,9 @@ static void note_access(struct read_stream *stream, const struct stream_transfer
 
 static int deliver_all(struct read_stream *stream, struct stream_transfer *transfer)
 {
+	/* A huge transfer takes long even if it never has to wait. */
+	if (transfer->len > CHUNK_SIZE)
+		critical_allow_fatal_signals();
 	advance(stream, transfer);
 	while (transfer->done < transfer->len) {
 		const struct stream_chunk *chunk = stream->window;

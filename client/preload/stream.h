@@ -1,8 +1,9 @@
 /*
  * stream.h: one sequence of reads in a file, and the window that has been read ahead for it.
  *
- * A stream belongs to the file's contents, and not to a descriptor. Each transfer begins by asking
- * the daemon which contents its descriptor has, so we need not follow open(), dup() or close().
+ * A stream belongs to one version of a file, and not to a descriptor. The daemon identifies each
+ * version by a number, its stamp. Every transfer begins by asking for the stamp of its descriptor,
+ * so we need not follow open(), dup(), close() or writes to the file.
  *
  * Threading: one thread at a time, in a critical section.
  * Blocking:  only stream_transfer() waits for the store.
@@ -19,6 +20,7 @@ struct stream_transfer {
 	struct direct_file_info file;
 	uint64_t offset;
 	size_t len;
+	uint64_t history; /* see history_key() */
 
 	/*
 	 * Take the next @len bytes. Return: how many were taken, or a negative errno. Taking fewer
@@ -26,6 +28,7 @@ struct stream_transfer {
 	 */
 	ssize_t (*deliver)(struct stream_transfer *transfer, const char *data, size_t len);
 	size_t done; /* how many bytes have been taken */
+	bool jumped; /* set by the stream, if the transfer does not follow an earlier one */
 };
 
 /* All zeros is a valid stream. */
@@ -43,14 +46,14 @@ struct read_stream {
 
 /*
  * Deliver the bytes, and read ahead if the access is sequential. Unless the stream has been reset,
- * the transfer must be of the same contents as the last, and start within stream_range().
+ * the transfer must have the same stamp as the last, and not start below stream_range().
  *
  * Return: 0; -ECANCELED if the rest has to be read through the kernel; or the error of the store or
  * of @transfer->deliver().
  */
 int stream_transfer(struct read_stream *stream, struct stream_transfer *transfer);
 
-/* Get the lowest and the highest offset at which a transfer would continue the stream. */
+/* Get the range that the window covers. If it is empty, both ends are where reading stopped. */
 void stream_range(const struct read_stream *stream, uint64_t *low, uint64_t *high);
 
 /*

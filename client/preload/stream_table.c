@@ -6,7 +6,10 @@
 
 #include "chunk_pool.h"
 #include "critical.h"
+#include "history.h"
+#include "lib/buffer.h"
 #include "lib/process.h"
+#include "lib/queue.h"
 
 /*
  * We do not see close(), and have no thread of our own. So a stream that the program has abandoned
@@ -23,7 +26,7 @@ struct stream_entry {
 	struct read_stream stream; /* while @busy, it belongs to that thread */
 	bool busy GUARDED_BY(stream_table_lock);
 
-	/* The contents, and stream_range(), when the last transfer ended. */
+	/* The file's version, and stream_range(), when the last transfer ended. */
 	struct {
 		uint64_t mount, stamp, low, high;
 		int64_t used_at; /* 0 if the entry is free */
@@ -35,24 +38,35 @@ static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 static struct stream_entry entries[STREAMS_MAX];
 static _Atomic pid_t owner;
 
+const char process_handles_forks_itself = true; /* in start_afresh_in_child() */
+
 static void reset_locked(struct stream_entry *entry) REQUIRES(stream_table_lock)
 {
 	stream_reset(&entry->stream);
 	entry->last.used_at = 0;
 }
 
-/*
- * A stream that is busy is worth waiting for only if it has already requested the transfer's first
- * byte. Otherwise threads that read adjacent ranges would wait for the store one after the other.
- */
+static bool continues_locked(const struct stream_entry *entry,
+			     const struct stream_transfer *transfer) REQUIRES(stream_table_lock)
+{
+	if (!entry->last.used_at || entry->last.mount != transfer->file.mount ||
+	    entry->last.stamp != transfer->file.stamp || transfer->offset < entry->last.low)
+		return false;
+	/*
+	 * A busy stream is worth waiting for only if it has requested the transfer's first byte.
+	 * Otherwise threads that read adjacent ranges would wait for the store one after the other.
+	 */
+	if (entry->busy)
+		return transfer->offset < entry->last.high;
+	/* Allow for a small gap, such as the header of a record. */
+	return transfer->offset <= entry->last.high + transfer->len / 8;
+}
+
 static struct stream_entry *find_locked(const struct stream_transfer *transfer)
 	REQUIRES(stream_table_lock)
 {
 	for (struct stream_entry *entry = entries; entry < entries + STREAMS_MAX; entry++)
-		if (entry->last.used_at && entry->last.mount == transfer->file.mount &&
-		    entry->last.stamp == transfer->file.stamp &&
-		    transfer->offset >= entry->last.low &&
-		    transfer->offset + entry->busy <= entry->last.high)
+		if (continues_locked(entry, transfer))
 			return entry;
 	return NULL;
 }
@@ -122,41 +136,35 @@ int stream_table_transfer(struct stream_transfer *transfer)
 	finished = transfer->offset + transfer->done == transfer->file.size;
 	release(entry, &transfer->file, finished);
 	chunk_pool_trim(finished);
+	if (!ret)
+		history_record(transfer->history, transfer->offset, transfer->done,
+			       transfer->jumped);
 	return ret;
 }
 
-/* Our fork handlers run around the library's, so this section covers the library's lock too. */
-static void before_fork(void) ACQUIRES(stream_table_lock) ACQUIRES(chunk_pool_lock)
-{
-	critical_enter();
-	LOCK(&lock);
-	chunk_pool_before_fork();
-}
-
-static void in_parent(void) RELEASES(stream_table_lock) RELEASES(chunk_pool_lock)
-{
-	chunk_pool_after_fork(false);
-	UNLOCK(&lock);
-	critical_leave();
-}
-
 /*
- * Other threads may have been in the middle of changing their streams, so the child cannot free the
- * few pages that describe them. It only unmaps the chunks, which are the parent's.
+ * We hold no lock across fork(). Another library's fork handler may wait for a thread that is in
+ * read(), and that thread would then wait for us.
+ *
+ * So other threads may have been changing any of our state when the child got its copy. The child
+ * starts afresh, and leaks the few pages of that state. It does unmap the chunks, which are large.
  */
-static void in_child(void) RELEASES(stream_table_lock) RELEASES(chunk_pool_lock)
+static void start_afresh_in_child(void)
 {
-	chunk_pool_after_fork(true);
+	chunk_pool_forget();
+	buffer_forget_all();
+	queue_forget_all();
+	pthread_mutex_init(&process_lock.mutex, NULL);
+
 	memset(entries, 0, sizeof(entries));
+	pthread_mutex_init(&lock.mutex, NULL);
 	pthread_cond_init(&released, NULL);
-	owner = getpid();
-	UNLOCK(&lock);
-	critical_leave();
+	owner = getpid(); /* until here, a signal handler's reads are left to the kernel */
 }
 
 void stream_table_init(void)
 {
-	if (pthread_atfork(before_fork, in_parent, in_child) == 0)
+	if (pthread_atfork(NULL, NULL, start_afresh_in_child) == 0)
 		owner = getpid();
 }
 

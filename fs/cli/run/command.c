@@ -13,7 +13,7 @@
 
 #define PRELOAD_NAME "libs3rdmafs-preload.so"
 
-/* As env(1) has them, to leave the low numbers to the command. */
+/* These are the exit statuses of env(1). They are high, so as not to be taken for the command's. */
 enum {
 	EXIT_OWN_FAILURE = 125,
 	EXIT_CANNOT_RUN = 126,
@@ -39,7 +39,7 @@ static int find_preload(char path[PATH_MAX], struct err *err)
 		       places[0], bindir);
 }
 
-/* Ours goes last, so that it sees the calls of the user's own preloads and not the reverse. */
+/* Ours goes last. It does not pass on the calls that it takes, so a later one would miss them. */
 static int add_preload(const char *path, struct err *err)
 {
 	const char *others = getenv("LD_PRELOAD") ?: "";

@@ -14,7 +14,7 @@ from harness import MiB, faults, program, run, wait_until
 from harness.daemon import PATIENCE
 from harness.data import noise
 from harness.environment import build_directory
-from support.mounts import Gate, moved, on_key, python
+from support.mounts import Gate, counting, moved, on_key, python
 
 SIZE = 12 * MiB + 13
 
@@ -158,6 +158,7 @@ def test_mistakes_get_the_kernel_s_errors(subject):
                 ("read", os.open(path, os.O_PATH), at, M), ("read", 999, at, M),
                 ("read", os.open(os.path.dirname(path), os.O_RDONLY), at, M),
                 ("readv", fd, (c_long * 2)(at, M), -1), ("readv", fd, (c_long * 2)(at, -1), 1),
+                ("readv", fd, 8, 1), ("readv", os.open(original, os.O_RDONLY), 8, 1),
                 ("preadv2", fd, (c_long * 2)(at, M), 1, 0, 1 << 30),
                 ("read", os.open(path, os.O_RDONLY | os.O_DIRECT), at + 1, M - 1),
                 ("read", os.open(path, os.O_WRONLY), at, M)]:
@@ -214,11 +215,14 @@ def test_fread(subject):
             show(result, buffer.raw[:result[0] * size], call("ftell", file),
                  libc.feof(c_void_p(file)), libc.ferror(c_void_p(file)))
 
-        file = call("fopen", c_char_p(path.encode()), b"r")[0]
+        file = call("fdopen", fd, b"r")[0]
         for name in "fread", "fread_unlocked", "__fread_chk", "__fread_unlocked_chk":
             fread(name, K, K)
         show(tell())
-        for size, count in (1, 5), (1, M - 5), (1000, 16000), (1, M):
+        for size, count in (1, 5), (1, M + 3):
+            fread("fread", size, count)
+        call("fseek", file, -9, os.SEEK_CUR)
+        for size, count in (1, 5), (1, M - 4), (1000, 16000), (1, M):
             fread("fread", size, count)
         call("rewind", file)
         fread("fread", 1, 1)
@@ -248,13 +252,16 @@ def test_a_descriptor_can_be_duplicated_reused_and_inherited(subject):
     assert subject.direct_bytes() >= 19 * MiB
 
 
-@pytest.mark.parametrize("forks", [False, True])
-def test_those_who_share_an_offset_get_each_block_once(subject, forks):
+@pytest.mark.parametrize("how, forks", [("read", False), ("read", True), ("fread", True)])
+def test_those_who_share_an_offset_get_each_block_once(subject, how, forks):
     output = run(*preloading(), *subject.script(f"""
         import threading
         def work():
-            while block := os.read(fd, 256 * K):
-                os.write(1, b"%d " % zlib.crc32(block))
+            block = ctypes.create_string_buffer(256 * K)
+            arguments = {{"read": (fd, block, len(block)),
+                         "fread": (block, 1, len(block), call("fdopen", fd, b"r")[0])}}
+            while (count := call("{how}", *arguments["{how}"])[0]) > 0:
+                os.write(1, b"%d " % zlib.crc32(block[:count]))
 
         child = os.fork() if {forks} else None
         threads = [threading.Thread(target=work) for _ in range(3)]
@@ -293,6 +300,45 @@ def test_random_reads_fetch_only_themselves(subject):
     assert subject.direct_bytes() == moved(subject.mounted, "get") == 6 * MiB
 
 
+def test_a_program_that_keeps_jumping_is_left_to_the_kernel(subject):
+    run(*preloading(), *subject.script("""
+        for offset in range(len(data) - 256 * K, 0, -256 * K):
+            assert os.pread(fd, 256 * K, offset) == data[offset:offset + 256 * K]
+        """))
+    assert 8 * MiB < subject.direct_bytes() < 10 * MiB
+
+
+def test_samples_through_python_s_buffer_do_not_fetch_the_file_again_and_again(subject):
+    run(*preloading(), *subject.script("""
+        import random
+        file = open(path, "rb")
+        for offset in random.Random(1).sample(range(len(data)), 200):
+            file.seek(offset)
+            assert file.read(100) == data[offset:offset + 100]
+        """))
+    assert 0 < subject.direct_bytes() < 3 * SIZE
+
+
+@pytest.mark.parametrize("flags", ["O_RDONLY", "O_DIRECT"])
+def test_later_epochs_go_to_the_page_cache_if_they_can(subject, flags):
+    run(*preloading(), *subject.script(f"""
+        for _ in range(4):
+            if not os.fork():
+                os._exit(os.read(os.open(path, os.{flags}), 16 * M) != data[:])
+            assert os.wait()[1] == 0
+        """))
+    assert subject.direct_bytes() == (4 if flags == "O_DIRECT" else 2) * SIZE
+
+
+def test_reading_ahead_goes_on_across_small_gaps(subject):
+    with counting(subject.mounted) as requests:
+        run(*preloading(), *subject.script("""
+            for offset in range(8, len(data), 400 * K + 8):
+                assert os.pread(fd, 400 * K, offset) == data[offset:offset + 400 * K]
+            """))
+    assert subject.direct_bytes() >= SIZE and 0 < requests["get"] < 15
+
+
 def test_small_reads_small_files_and_cached_files_are_left_to_the_kernel(subject):
     subject.mounted.bucket.put("file.small", noise(2 * MiB))
     run(*preloading(), *subject.script("""
@@ -321,7 +367,7 @@ def test_the_window_grows_on_a_slow_store_and_is_given_back(new_subject, gateway
     assert subject.direct_bytes() == 72 * MiB
 
 
-@pytest.mark.parametrize("how", ["read", "fork", "jump", "cancel", "vfork"])
+@pytest.mark.parametrize("how", ["read", "fork", "jump", "cancel", "vfork", "atfork"])
 def test_a_reader_can_be_interrupted(subject, how):
     reader = build_directory(release=False) / "tests/harness/interrupted-reader/interrupted-reader"
     run(*preloading(), *subject.shell(f'exec "{reader}" {how} "$1" <"$2"'))
@@ -350,6 +396,29 @@ def test_a_fatal_signal_ends_a_waiting_program(stalled):
     assert process.wait(PATIENCE) == -signal.SIGTERM
     gate.open()
     wait_until(lambda: not subject.mounted.status()["direct_buffer_bytes"], "the buffer to go")
+
+
+def test_a_fatal_signal_ends_a_long_read_that_never_waits_for_the_store(new_subject, gateway, proxy,
+                                                                        start, cleanup):
+    """The copy is made to last by a buffer that maps a file which the store holds back."""
+    front, gate = proxy(gateway), Gate()
+    subject = new_subject(size=24 * MiB, endpoint=front.endpoint)
+    subject.mounted.bucket.put("file.held", subject.original)
+    front.inject(gate, "get", when=on_key("file.held"))
+    cleanup.callback(gate.open)
+    process = start(subject.script("""
+        buffer = mmap.mmap(os.open(path + ".held", os.O_RDONLY), 9 * M, access=mmap.ACCESS_COPY)
+        os.read(fd, M), os.read(fd, 7 * M)
+        show("has read ahead")
+        input()
+        os.readv(fd, [buffer])
+        """))
+    assert process.stdout.readline()
+    wait_until(lambda: subject.direct_bytes() >= 17 * MiB, "the read-ahead to arrive")
+    print(file=process.stdin, flush=True)
+    gate.await_requests()
+    process.terminate()
+    assert process.wait(PATIENCE) == -signal.SIGTERM
 
 
 def test_other_signals_wait_for_the_read(stalled):

@@ -155,6 +155,54 @@ static void read_in_bare_children(void)
 	CHECK(lseek(fd, 0, SEEK_CUR) == (off_t)4 * BLOCK);
 }
 
+static bool handler_reads;
+
+static void *read_once(void *data)
+{
+	sigset_t blocked;
+
+	CHECK(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGTERM));
+	check_block_at(data, 0);
+	return NULL;
+}
+
+static void await_reader_before_fork(void)
+{
+	pthread_t thread;
+
+	if (!handler_reads)
+		return;
+	CHECK(pthread_create(&thread, NULL, read_once, block) == 0);
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
+/* Register before the preload does, as a library would. Our handler then runs after any of its. */
+static void register_fork_handler(void)
+{
+	CHECK(pthread_atfork(await_reader_before_fork, NULL, NULL) == 0);
+}
+
+__attribute__((section(".preinit_array"), used)) static void (*early)(void) = register_fork_handler;
+
+static void fork_among_readers(void)
+{
+	pthread_t thread;
+
+	handler_reads = true;
+	CHECK(pthread_create(&thread, NULL, read_for_ever, handler_block) == 0);
+	for (int i = 0; i < 4; i++) {
+		pid_t child = fork();
+
+		if (child == 0) {
+			check_next_block();
+			_exit(EXIT_SUCCESS);
+		}
+		await_success(child);
+	}
+	pthread_cancel(thread);
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
 int main(int argc, char **argv)
 {
 	CHECK(argc == 3);
@@ -172,6 +220,8 @@ int main(int argc, char **argv)
 		cancel_readers();
 	else if (strcmp(argv[1], "vfork") == 0)
 		read_in_bare_children();
+	else if (strcmp(argv[1], "atfork") == 0)
+		fork_among_readers();
 	else
 		fail(argv[1]);
 	lseek(fd, 0, SEEK_SET);
