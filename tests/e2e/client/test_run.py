@@ -85,7 +85,7 @@ def test_the_preload_exports_only_libc_s_names_and_avoids_its_allocator(preload)
     libc = re.search(r"/\S+/libc\.so\S*", run("ldd", preload).stdout)[0]
     assert {"read"} < symbols("--defined-only", preload) < symbols("--defined-only", libc)
     assert not [name for name in symbols("--undefined-only", preload)
-                if re.search("alloc|^free$|tsearch|strdup|printf|qsort|tls_get_addr", name)]
+                if re.search("(?<!f)alloc|^free$|tsearch|strdup|printf|qsort|tls_get_addr", name)]
 
 
 def test_the_command_keeps_our_process(s3rdmafs):
