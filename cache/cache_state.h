@@ -81,12 +81,14 @@ struct cache {
 		struct memory_waiter *waiters GUARDED_BY(cache_lock); /* the oldest first */
 		struct workq *thread; /* runs @work, to serve them */
 		struct work work;
-		int64_t moved_at; /* when a waiter last got its extent; only @thread uses this */
+		atomic_uint transfers;	  /* GETs and uploads of data that are under way */
+		_Atomic int64_t moved_at; /* when one of those last ended, or a waiter was served */
 	} memory_queue;
 
 	/* This lock is also held to add a cached extent to a version, or to remove one. */
 	struct cache_lock lock;
 	struct cached_extent *evictable GUARDED_BY(cache_lock); /* see memory/eviction.h */
+	uint64_t readahead_in_flight GUARDED_BY(cache_lock); /* pool bytes; see memory/budget.h */
 	uint64_t failed_files GUARDED_BY(cache_lock);
 	struct err last_failed_file GUARDED_BY(cache_lock);
 };

@@ -1,5 +1,12 @@
-fuse = dependency('fuse3', version: '>= 3.10')
-fuse_api = fuse.version().version_compare('>= 3.12') ? 312 : 35
+libfuse = dependency('fuse3', version: '>= 3.10')
+fuse_api = libfuse.version().version_compare('>= 3.12') ? 312 : 35
+fuse = declare_dependency(
+  dependencies: libfuse,
+  compile_args: [
+    '-DFUSE_USE_VERSION=@0@'.format(fuse_api),
+    '-DHAVE_FUSE_CUSTOM_IO=@0@'.format(libfuse.version().version_compare('>= 3.14').to_int()),
+  ],
+)
 
 subdir('ns')
 
@@ -37,11 +44,7 @@ executable('s3rdmafs',
   'fuse/worker_pool.c',
   'host/daemon.c', 'host/mount_table.c',
   'process/caller.c', 'process/close_rule.c',
-  c_args: [
-    '-Wno-missing-field-initializers',
-    '-DFUSE_USE_VERSION=@0@'.format(fuse_api),
-    '-DHAVE_FUSE_CUSTOM_IO=@0@'.format(fuse.version().version_compare('>= 3.14').to_int()),
-  ],
+  c_args: '-Wno-missing-field-initializers',
   dependencies: [fs, fuse, jansson],
   install: true,
 )

@@ -6,25 +6,64 @@
 #include "base/thread.h"
 #include "eviction.h"
 
+/* Allocate without joining the queue. The first block is left to those who are in it. */
+static int take_unqueued_locked(struct cache *cache, size_t len, struct buf **out)
+	REQUIRES(cache_lock)
+{
+	return take_or_evict_locked(cache, len, cache->memory_queue.waiters ? 1 : 0, out);
+}
+
 struct buf *memory_try_locked(struct cache *cache, size_t len)
 {
 	struct buf *buf;
 
-	return take_or_evict_locked(cache, len, cache->memory_queue.waiters ? 1 : 0, &buf) ? NULL
-											   : buf;
+	return take_unqueued_locked(cache, len, &buf) ? NULL : buf;
 }
 
-/*
- * Wait for the extent of @waiter, which is first in the queue. Every store request ends by its
- * time-out, and may then free memory, so twice that time is long enough.
- */
+struct buf *memory_try_readahead_locked(struct cache *cache, size_t len)
+{
+	struct buf *buf;
+
+	if (cache->readahead_in_flight + pool_extent_size(len) > cache->mem / 2)
+		return NULL;
+	buf = memory_try_locked(cache, len);
+	if (buf)
+		cache->readahead_in_flight += buf->len;
+	return buf;
+}
+
+void memory_readahead_ended_locked(struct cache *cache, size_t len)
+{
+	cache->readahead_in_flight -= pool_extent_size(len);
+}
+
+void memory_transfer_begin(struct cache *cache)
+{
+	cache->memory_queue.transfers++;
+}
+
+void memory_transfer_end(struct cache *cache)
+{
+	cache->memory_queue.moved_at = clock_now();
+	cache->memory_queue.transfers--;
+}
+
+/* Return: when @waiter gives up, unless data moves before then. */
+static int64_t deadline_of(const struct cache *cache, const struct memory_waiter *waiter,
+			   int64_t now)
+{
+	const struct memory_queue *queue = &cache->memory_queue;
+	int64_t moved_at = queue->transfers ? now : queue->moved_at;
+
+	return clock_add(MAX(waiter->since, moved_at), 2 * cache->timeout);
+}
+
+/* Wait for the extent of @waiter, which is first in the queue. */
 static int await_extent(struct cache *cache, const struct memory_waiter *waiter, struct buf **out)
 {
-	int64_t since = MAX(waiter->since, cache->memory_queue.moved_at);
-	int64_t deadline = clock_add(since, 2 * cache->timeout);
-
 	for (;;) {
 		uint64_t seen = event_count(&cache->changed);
+		int64_t now = clock_now(), deadline = deadline_of(cache, waiter, now);
 		int ret;
 
 		LOCK(&cache->lock);
@@ -34,7 +73,7 @@ static int await_extent(struct cache *cache, const struct memory_waiter *waiter,
 			cache->memory_queue.moved_at = clock_now();
 		if (ret != -EAGAIN)
 			return ret;
-		if (clock_now() >= deadline)
+		if (now >= deadline)
 			break;
 		event_wait(&cache->changed, seen, deadline);
 	}
@@ -67,12 +106,11 @@ int memory_request(struct cache *cache, struct memory_waiter *waiter, struct buf
 {
 	struct memory_queue *queue = &cache->memory_queue;
 	LOCK_GUARD(&cache->lock);
+	int ret = take_unqueued_locked(cache, waiter->len, out);
 
+	if (ret != -EAGAIN)
+		return ret;
 	if (!queue->waiters) {
-		int ret = take_or_evict_locked(cache, waiter->len, 0, out);
-
-		if (ret != -EAGAIN)
-			return ret;
 		queue->work.run = serve_queue;
 		workq_add(queue->thread, &queue->work);
 	}

@@ -3,7 +3,8 @@
  *
  * Any allocation may evict clean data. That includes parts that have been uploaded but not yet
  * committed, although those cannot be fetched back. Read-ahead takes only memory that is free or
- * clean, and never waits for it.
+ * clean, and never waits for it. The read-ahead that has yet to arrive cannot be evicted, so it
+ * gets at most half of the pool.
  *
  * Unsaved data can stay for any length of time, so it has limits, and the excess goes to disk:
  *
@@ -12,9 +13,13 @@
  * - It may use the second block only for parts that will soon be uploaded (@soon_sent). That block
  *   therefore keeps coming free, and a sequential writer can always make progress.
  *
- * Those who must have memory queue for it, and are served in order. While any of them waits, the
- * first block is theirs alone, and read-ahead goes on in the other blocks. A waiter gives up with
- * -ENOMEM once it has waited for twice the time-out, and the queue has not moved in that time.
+ * Those who must have memory and find none queue for it, and are served in order. While any of them
+ * waits, the first block is theirs alone, and everybody else goes on allocating in the other
+ * blocks.
+ *
+ * A transfer can hold memory for any length of time on a slow link, and the store ends one that
+ * stalls. So a waiter gives up with -ENOMEM only after twice the time-out has passed with no
+ * transfer under way and no other waiter served.
  */
 #pragma once
 
@@ -37,6 +42,17 @@ struct memory_waiter {
 
 /* Allocate an extent without waiting. Return: NULL if there is no room now. */
 struct buf *memory_try_locked(struct cache *cache, size_t len) REQUIRES(cache_lock);
+
+/*
+ * The same, within the limit on read-ahead. When the fetch has succeeded or failed, call
+ * memory_readahead_ended_locked() with the same @len.
+ */
+struct buf *memory_try_readahead_locked(struct cache *cache, size_t len) REQUIRES(cache_lock);
+void memory_readahead_ended_locked(struct cache *cache, size_t len) REQUIRES(cache_lock);
+
+/* Call these before and after a store request that moves data, so that waiters go on waiting. */
+void memory_transfer_begin(struct cache *cache);
+void memory_transfer_end(struct cache *cache);
 
 /*
  * Allocate an extent of @waiter->len bytes, or join the queue for one. Never sleeps. The caller

@@ -66,6 +66,7 @@ struct extent_waiter *cached_extent_complete_locked(struct cached_extent *extent
 	struct extent_waiter *waiters = extent->waiters;
 
 	if (buf) {
+		buf->evictable = true;
 		extent->buf = buf;
 		extent->waiters = NULL;
 		extent->arrived = clock_now();
@@ -80,6 +81,7 @@ struct extent_waiter *cached_extent_complete_locked(struct cached_extent *extent
 static void free_detached(struct cached_extent *extent) REQUIRES(cache_lock) REQUIRES(version_lock)
 {
 	DL_DELETE(extent->version->cache->evictable, extent);
+	extent->buf->evictable = false; /* a reader may still have it pinned */
 	buf_put(extent->buf);
 	free(extent);
 }

@@ -9,8 +9,9 @@
 #include "cache_state.h"
 
 /*
- * Like pool_take(), but evicts clean extents to make room. Return: -EAGAIN only when nothing is
- * left to evict outside the first @skip blocks.
+ * Like pool_take(), but evicts clean extents to make room. A block is left alone if transfers or
+ * unsaved data would keep @len bytes from fitting in it anyway. Return: -EAGAIN only when no
+ * further eviction outside the first @skip blocks would help.
  */
 int take_or_evict_locked(struct cache *cache, size_t len, unsigned skip, struct buf **out)
 	REQUIRES(cache_lock);

@@ -125,24 +125,30 @@ bool version_take_meta(struct version *version, struct fields *out)
 	return had_meta;
 }
 
-/* Drop the complete extents that overlap @range, and lie inside @bounds. */
-static void drop_extents(struct version *version, struct range range, struct range bounds)
+void version_drop_extents(struct version *version, struct range range)
 {
 	LOCK_GUARD(&version->cache->lock);
 
 	LOCK(&version->lock);
 	for (struct cached_extent *extent; (extent = next_complete_locked(version, &range));)
-		if (extent->range.start >= bounds.start && extent->range.end <= bounds.end)
-			cached_extent_drop_locked(extent);
+		cached_extent_drop_locked(extent);
 	UNLOCK(&version->lock);
 }
 
-void version_drop_extents(struct version *version, struct range range)
+uint64_t version_drop_inside(struct version *version, struct range range)
 {
-	drop_extents(version, range, (struct range){ 0, UINT64_MAX });
-}
+	LOCK_GUARD(&version->cache->lock);
+	struct range rest = range;
 
-void version_drop_inside(struct version *version, struct range range)
-{
-	drop_extents(version, range, range);
+	LOCK(&version->lock);
+	for (struct cached_extent *extent; (extent = next_complete_locked(version, &rest));) {
+		if (extent->range.start < range.start)
+			continue;
+		if (extent->range.end <= range.end)
+			cached_extent_drop_locked(extent);
+		else
+			range.end = extent->range.start;
+	}
+	UNLOCK(&version->lock);
+	return range.end;
 }

@@ -44,8 +44,11 @@ bool version_move_extents(struct version *to, struct version *version);
 /* Drop the cached extents that overlap @range, except for those that are being fetched. */
 void version_drop_extents(struct version *version, struct range range);
 
-/* The same, for only those that lie wholly inside @range. */
-void version_drop_inside(struct version *version, struct range range);
+/*
+ * The same, for only those that lie wholly inside @range. Return: where a later call should start,
+ * which is before the end of @range if an extent was kept for reaching past it.
+ */
+uint64_t version_drop_inside(struct version *version, struct range range);
 
 /* Move the metadata that came with a GET to @out. Return: whether there was any. */
 bool version_take_meta(struct version *version, struct fields *out);

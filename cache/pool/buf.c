@@ -1,10 +1,14 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "base/thread.h"
 #include "block.h"
 
 #define SMALL_EXTENT_MAX (512 * KIB)
+
+/* pool_could_take() assumes that an extent fits if a block has more places for it than this. */
+#define PLACES_MAX 4096
 
 static unsigned order_of(const struct buf *buf)
 {
@@ -66,6 +70,29 @@ int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out)
 	}
 	*out = buf;
 	return 0;
+}
+
+/* Mark each place of @size bytes that holds an extent on @list which cannot be evicted. */
+static void mark_occupied(const struct buf *list, size_t size, bool *occupied)
+{
+	for (const struct buf *buf = list; buf; buf = buf->next)
+		if (!buf->evictable)
+			memset(occupied + buf->offset / size, true, MAX(buf->len / size, 1));
+}
+
+/* An extent is aligned to its size, so it has few possible places in a block. */
+bool pool_could_take(struct pool *pool, unsigned block_index, size_t len)
+{
+	const struct pool_block *block = &pool->blocks[block_index];
+	size_t size = pool_extent_size(len), places = block->len / size;
+	bool occupied[PLACES_MAX + 1] = { false }; /* a block may end with a part of a place */
+	LOCK_GUARD(&pool->lock);
+
+	if (places > PLACES_MAX)
+		return true;
+	mark_occupied(block->live, size, occupied);
+	mark_occupied(block->quarantine, size, occupied);
+	return memchr(occupied, false, places);
 }
 
 void buf_recycle_locked(struct buf *buf)

@@ -24,6 +24,9 @@ struct buf {
 	char *data; /* valid only while the extent is pinned */
 	size_t len; /* the requested length, rounded up by pool_extent_size() */
 
+	/* The owner sets this while it would free the extent to make room for another. */
+	atomic_bool evictable;
+
 	/* Private to the pool. */
 	struct pool_block *block;
 	/* The memory that holds the extent. During a fence, this may be the block's old memory. */
@@ -46,6 +49,12 @@ static inline size_t pool_extent_size(size_t len)
  * -EAGAIN: the pool is full. -ENOMEM: malloc() failed, so evicting extents would not help.
  */
 int pool_take(struct pool *pool, size_t len, unsigned skip, struct buf **out);
+
+/*
+ * Return: false if @len bytes would not fit in that block even with all its evictable extents
+ * freed. This takes time in proportion to the block's extents.
+ */
+bool pool_could_take(struct pool *pool, unsigned block_index, size_t len);
 
 void buf_put(struct buf *buf); /* accepts NULL */
 unsigned buf_block_index(const struct buf *buf);

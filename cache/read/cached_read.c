@@ -18,15 +18,11 @@
 
 static int settle(struct version_read *read);
 
-static struct range aligned_range(const struct version *version, struct range range)
-{
-	uint64_t alignment = fetch_alignment(version->cache);
-
-	return (struct range){ align_down(range.start, alignment),
-			       MIN(align_up(range.end, alignment), version->object.size) };
-}
-
-/* -EAGAIN means that the read must be repeated privately, so any other error takes its place. */
+/*
+ * -EAGAIN only asks for the read to be repeated privately, so it does not replace another error.
+ * Pieces that fail on two threads at once may overwrite each other's errors. That is harmless: the
+ * read either fails with one of them, or is repeated and gets the store's answer afresh.
+ */
 static void note_error(struct version_read *read, int error)
 {
 	if (error && (!read->error || error != -EAGAIN))
@@ -47,7 +43,6 @@ static void piece_arrived(struct extent_waiter *waiter, struct buf *buf, int res
 	struct version_read *read = piece->read;
 
 	if (result) {
-		/* Two pieces may fail at once. Either error will do, or else a repeat. */
 		note_error(read, result);
 	} else {
 		read->view.bufs[piece - read->pieces] = buf;
@@ -70,15 +65,18 @@ static struct extent_waiter *expect_piece(struct version_read *read, size_t skip
 
 static void fetch_privately(struct version_read *read, struct buf *buf)
 {
-	struct range range = aligned_range(read->version, read->range);
+	struct range range = fetch_aligned_range(read->version, read->range);
 	struct extent_waiter *waiter =
 		expect_piece(read, read->range.start - range.start, range_len(read->range));
 	enum store_route route = read->unshared_route;
 	int ret;
 
-	/* If this fetch asks for a repeat too, its RDMA transfer has failed. */
+	/*
+	 * This fetch ends with -EAGAIN only if its RDMA transfer fails and there is no memory for a
+	 * new buffer. The read is then repeated once more, by HTTP, so that it cannot loop.
+	 */
 	read->unshared_route = STORE_ROUTE_HTTP;
-	ret = fetch_unshared(read->version, range, buf, route, waiter);
+	ret = fetch_unshared(read->version, range, buf, route, read->call_start, waiter);
 	if (ret) {
 		read->error = ret;
 		read->pending--;
@@ -90,11 +88,8 @@ static void memory_ready(struct memory_waiter *waiter, struct buf *buf, int resu
 	struct version_read *read = container_of(waiter, struct version_read, memory);
 
 	read->error = result;
-	if (!result) {
-		store_set_call_start(read->call_start);
+	if (!result)
 		fetch_privately(read, buf);
-		store_set_call_start(0);
-	}
 	settle_and_report(read);
 }
 
@@ -114,7 +109,7 @@ static int settle(struct version_read *read)
 			return ret;
 		read->error = 0;
 		read->pending = 1;
-		read->memory.len = range_len(aligned_range(read->version, read->range));
+		read->memory.len = range_len(fetch_aligned_range(read->version, read->range));
 		read->memory.ready = memory_ready;
 		ret = memory_request(read->version->cache, &read->memory, &buf);
 		if (ret)
@@ -156,7 +151,8 @@ static bool add_piece(struct version_read *read, struct range *rest, bool *await
 static int fetch_missing(struct version *version, struct read_context *reader, struct range rest,
 			 struct fetch **queue)
 {
-	struct fetch_plan plan = { aligned_range(version, rest), rest.start, range_len(rest) };
+	struct fetch_plan plan = { fetch_aligned_range(version, rest), rest.start, range_len(rest),
+				   false };
 
 	if (version->gone && !block_cache_enabled(version->cache->disk))
 		return -ESTALE;

@@ -20,6 +20,7 @@ struct fetch {
 	struct cached_extent *extent; /* valid until deliver(); NULL if the fetch is unshared */
 	struct extent_waiter *waiter; /* the only reader of an unshared fetch */
 	enum store_route route;
+	bool is_readahead;
 
 	/* The bytes to GET from the store, and afterwards to write to the disk cache. */
 	struct disk_piece piece;
@@ -34,6 +35,14 @@ struct fetch {
 uint64_t fetch_alignment(const struct cache *cache)
 {
 	return block_cache_enabled(cache->disk) ? CACHE_BLOCK_SIZE : READAHEAD_ALIGNMENT;
+}
+
+struct range fetch_aligned_range(const struct version *version, struct range range)
+{
+	uint64_t alignment = fetch_alignment(version->cache);
+
+	return (struct range){ align_down(range.start, alignment),
+			       MIN(align_up(range.end, alignment), version->object.size) };
 }
 
 bool fetch_disk_is_behind(const struct cache *cache)
@@ -69,8 +78,8 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 }
 
 /*
- * Build the GET for @piece. If @piece lies in a pool extent, the extent is lent to the request with
- * buf_lend(), and end_request() takes it back.
+ * Build the GET for @piece, which the caller must submit. If @piece lies in a pool extent, the
+ * extent is lent to the request with buf_lend(), and end_request() takes it back.
  */
 static struct store_req get_request(struct version *version, const struct disk_piece *piece,
 				    enum store_route route)
@@ -84,6 +93,7 @@ static struct store_req get_request(struct version *version, const struct disk_p
 		.if_match = version->object.etag,
 	};
 
+	memory_transfer_begin(version->cache);
 	if (piece->buf)
 		req.data = buf_lend(piece->buf, 0);
 	req.data.addr = piece->data;
@@ -100,6 +110,7 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 {
 	int ret = req->reply.result;
 
+	memory_transfer_end(version->cache);
 	if (piece->buf)
 		buf_return(piece->buf, &req->data, req->reply.exposed);
 	/* A failed read-ahead that nobody is waiting for is not worth a line in the log. */
@@ -189,6 +200,8 @@ static struct extent_waiter *deliver(struct fetch *fetch, struct buf *buf)
 	for (struct extent_waiter *waiter = waiters; buf && waiter; waiter = waiter->next)
 		buf_pin(buf);
 	UNLOCK(&version->lock);
+	if (fetch->is_readahead)
+		memory_readahead_ended_locked(version->cache, range_len(fetch->range));
 	if (!fetch->extent || !buf)
 		buf_put(fetch->buf);
 	event_signal(&version->cache->changed);
@@ -242,14 +255,18 @@ static void finish(struct fetch *fetch, int result)
 
 static void fetch_done(struct store_req *req);
 
+/* Whichever thread sends the GET, it shares the time-out of the read() that caused the fetch. */
 static void submit_get(struct fetch *fetch, enum store_route route)
 {
 	struct store *store = fetch->version->cache->store;
+	int64_t own_call_start = store_call_start();
 
 	fetch->req = get_request(fetch->version, &fetch->piece, route);
 	fetch->req.done = fetch_done;
 	fetch->asked_at = clock_now();
+	store_set_call_start(fetch->call_start);
 	store->submit(store, &fetch->req);
+	store_set_call_start(own_call_start);
 }
 
 static void set_buffer(struct fetch *fetch, struct buf *buf)
@@ -317,12 +334,10 @@ static void read_disk_then_store(struct work *work)
 	struct fetch *fetch = container_of(work, struct fetch, work);
 
 	fetch->piece = read_from_disk(fetch->version, fetch->piece.range, fetch->piece.buf);
-	store_set_call_start(fetch->call_start);
 	if (range_len(fetch->piece.range))
 		submit_get(fetch, fetch->route);
 	else
 		finish(fetch, 0);
-	store_set_call_start(0);
 }
 
 /* A fetch of the first byte begins a new pass. Later ranges may have been fetched out of turn. */
@@ -382,21 +397,27 @@ int64_t fetch_prepare(struct version *version, struct fetch_plan plan, struct fe
 
 	if (!range_len(gap))
 		return 0;
+	buf = plan.is_readahead ? memory_try_readahead_locked(version->cache, range_len(gap))
+				: memory_try_locked(version->cache, range_len(gap));
+	if (!buf)
+		return -EAGAIN;
 	fetch = malloc(sizeof(*fetch));
-	buf = fetch ? memory_try_locked(version->cache, range_len(gap)) : NULL;
-	if (buf) {
+	if (fetch) {
 		LOCK(&version->lock);
 		extent = cached_extent_add_locked(version, gap,
 						  MIN(plan.expected, gap.end - plan.needed));
 		UNLOCK(&version->lock);
 	}
 	if (!extent) {
+		if (plan.is_readahead)
+			memory_readahead_ended_locked(version->cache, range_len(gap));
 		buf_put(buf);
 		free(fetch);
 		return -EAGAIN;
 	}
 	init_locked(fetch, version, gap, buf);
 	fetch->extent = extent;
+	fetch->is_readahead = plan.is_readahead;
 	LL_APPEND(*queue, fetch);
 	return range_len(gap);
 }
@@ -421,7 +442,7 @@ void fetch_start(struct fetch *queue)
 }
 
 int fetch_unshared(struct version *version, struct range range, struct buf *buf,
-		   enum store_route route, struct extent_waiter *waiter)
+		   enum store_route route, int64_t call_start, struct extent_waiter *waiter)
 {
 	struct fetch *fetch = malloc(sizeof(*fetch));
 
@@ -433,6 +454,7 @@ int fetch_unshared(struct version *version, struct range range, struct buf *buf,
 	init_locked(fetch, version, range, buf);
 	UNLOCK(&version->cache->lock);
 	fetch->route = route;
+	fetch->call_start = call_start;
 	fetch->waiter = waiter;
 	waiter->next = NULL;
 	fetch_start(fetch);

@@ -12,11 +12,15 @@ struct fetch;
 /* A range that is fetched into the pool starts and ends at a multiple of this, or at the EOF. */
 uint64_t fetch_alignment(const struct cache *cache);
 
+/* Return: @range, rounded out in that way. */
+struct range fetch_aligned_range(const struct version *version, struct range range);
+
 /* What to fetch into the shared cache. */
 struct fetch_plan {
 	struct range range;
 	uint64_t needed;   /* the fetch is cut down to the uncached bytes around this offset */
 	uint64_t expected; /* it is evicted last until this many bytes have been read from it */
+	bool is_readahead; /* it counts towards the limit on read-ahead in memory/budget.h */
 };
 
 /*
@@ -39,11 +43,12 @@ bool fetch_is_on_disk(struct version *version, struct range range);
 bool fetch_disk_is_behind(const struct cache *cache);
 
 /*
- * Start to load @range into @buf, for @waiter alone. This takes ownership of @buf. Return: 0, and
- * @waiter->done() will be called, perhaps inside this call; or -ENOMEM.
+ * Start to load @range into @buf, for @waiter alone, whose system call began at @call_start. This
+ * takes ownership of @buf. Return: 0, and @waiter->done() will be called, perhaps inside this call;
+ * or -ENOMEM.
  */
 int fetch_unshared(struct version *version, struct range range, struct buf *buf,
-		   enum store_route route, struct extent_waiter *waiter);
+		   enum store_route route, int64_t call_start, struct extent_waiter *waiter);
 
 /* Load @range into the disk cache, and wait for memory, the store and the disk to do so. */
 int fetch_to_disk(struct version *version, struct range range);

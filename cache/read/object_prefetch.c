@@ -41,7 +41,7 @@ bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch
 		return false;
 	version->object = prefetch->object;
 	if (!fetch_disk_is_behind(cache) && !fetch_is_on_disk(version, all))
-		fetch_prepare(version, (struct fetch_plan){ all, 0, all.end }, &fetch);
+		fetch_prepare(version, (struct fetch_plan){ all, 0, all.end, false }, &fetch);
 	if (!fetch) {
 		version_put(version);
 		return false;

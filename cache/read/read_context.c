@@ -44,23 +44,27 @@ void read_context_record_locked(struct read_context *reader, struct version *ver
 }
 
 /*
- * Prepare the fetch of @request around the offset @needed. Return: 0 or -EAGAIN.
- *
- * If the object is too large to stay cached, first drop what the reader has passed. Reading it
- * would otherwise evict everything else and touch every page of the pool. With this, the reader
- * keeps reusing the same few extents.
+ * If the object is too large to stay cached, drop what the reader has passed. Reading it would
+ * otherwise evict everything else and touch every page of the pool. With this, the reader keeps
+ * reusing the same few extents.
  */
-static int prepare_locked(struct read_context *reader, struct version *version,
-			  struct readahead_request request, uint64_t needed, struct fetch **queue)
+static void drop_passed_locked(struct read_context *reader, struct version *version)
 	REQUIRES(read_context_lock)
 {
-	struct range passed = readahead_consumed(&reader->readahead);
-	int64_t len;
+	struct range passed = readahead_passed(&reader->readahead);
 
 	if (range_len(passed) && reader->alone && version->object.size > version->cache->mem / 2)
-		version_drop_inside(version, passed);
-	len = fetch_prepare(version, (struct fetch_plan){ request.range, needed, request.expected },
-			    queue);
+		readahead_record_drop(&reader->readahead, version_drop_inside(version, passed));
+}
+
+/* Return: 0 or -EAGAIN. */
+static int prepare_locked(struct read_context *reader, struct version *version,
+			  struct fetch_plan plan, struct fetch **queue) REQUIRES(read_context_lock)
+{
+	int64_t len;
+
+	drop_passed_locked(reader, version);
+	len = fetch_prepare(version, plan, queue);
 	reader->readahead.unread += MAX(len, 0);
 	return MIN(len, 0);
 }
@@ -75,9 +79,22 @@ static void update_token_limit_locked(struct read_context *reader, struct cache 
 int read_context_fetch_missing_locked(struct read_context *reader, struct version *version,
 				      struct range wanted, struct fetch **queue)
 {
+	uint64_t wanted_end = fetch_aligned_range(version, wanted).end;
+	struct readahead_request request;
+	struct fetch_plan plan;
+	int ret;
+
 	update_token_limit_locked(reader, version->cache);
-	return prepare_locked(reader, version, readahead_on_miss(&reader->readahead, wanted),
-			      wanted.start, queue);
+	request = readahead_on_miss(&reader->readahead, wanted);
+	plan = (struct fetch_plan){ request.range, wanted.start, request.expected,
+				    .is_readahead = request.range.end > wanted_end };
+	ret = prepare_locked(reader, version, plan, queue);
+	if (!ret || !plan.is_readahead)
+		return ret;
+	/* There is no memory for read-ahead, so fetch only what is wanted. */
+	plan.range.end = wanted_end;
+	plan.is_readahead = false;
+	return prepare_locked(reader, version, plan, queue);
 }
 
 void read_context_read_ahead_locked(struct read_context *reader, struct version *version,
@@ -88,6 +105,8 @@ void read_context_read_ahead_locked(struct read_context *reader, struct version 
 
 	while (!version->gone && !fetch_disk_is_behind(version->cache)) {
 		struct readahead_request request = readahead_next(readahead);
+		struct fetch_plan plan = { request.range, request.range.start, request.expected,
+					   .is_readahead = true };
 		uint64_t end;
 
 		if (!range_len(request.range))
@@ -97,7 +116,7 @@ void read_context_read_ahead_locked(struct read_context *reader, struct version 
 		} else if (!limit_is_fresh) {
 			update_token_limit_locked(reader, version->cache);
 			limit_is_fresh = true;
-		} else if (prepare_locked(reader, version, request, request.range.start, queue)) {
+		} else if (prepare_locked(reader, version, plan, queue)) {
 			return;
 		}
 	}

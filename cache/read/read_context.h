@@ -18,10 +18,11 @@ LOCK_CLASS(read_context_lock);
 struct read_context {
 	struct read_context_lock lock;
 	struct readahead readahead GUARDED_BY(read_context_lock);
-	uint32_t counted_in GUARDED_BY(read_context_lock); /* see active_readers_update() */
 
 	/* If not 0, nothing past this offset is read ahead. It is the end of an upload part. */
 	uint64_t limit;
+
+	uint32_t counted_in GUARDED_BY(read_context_lock); /* see active_readers_update() */
 	atomic_bool alone; /* the file has no other reader, so what has been read may be dropped */
 };
 

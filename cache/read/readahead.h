@@ -10,7 +10,7 @@
  * of a model. So three things are learnt from earlier runs:
  *
  * - Their length. If much of what was fetched has not been read, a new run is expected to be as
- * long as the earlier ones, and read-ahead goes beyond that only slowly.
+ *   long as the earlier ones, and read-ahead goes beyond that only slowly.
  * - Their stride. If runs start at equal distances, the next few are fetched, and not the gaps.
  * - Their place. What has been read is not read ahead again, since the kernel has it.
  */
@@ -42,13 +42,14 @@ struct readahead_stream {
 	uint64_t window;      /* how far past @next to fetch; 0 until the reads look sequential */
 	uint64_t stop;	      /* if not 0, the run is expected to end at this offset */
 	uint64_t ahead;	      /* fetches have been started up to this offset */
+	uint64_t dropped;     /* what it has passed has been dropped up to this offset */
 	uint64_t ceiling;     /* if not 0, a larger window was evicted before it had been read */
 	uint64_t first_read, last_read; /* the values of readahead.reads at those two reads */
-	bool wary;			/* it began when much that was fetched lay unread */
+	bool wary;			/* it began while much fetched data lay unread */
 
-	/* Its speed in bytes per microsecond, and where and when the next measurement began. */
-	uint64_t rate, lap_run;
-	int64_t lap_time;
+	uint64_t rate;	     /* its speed in bytes per microsecond, over the last sample */
+	uint64_t sample_run; /* the value of @run when the current sample began */
+	int64_t sample_time; /* when that was, or 0 before the first sample */
 };
 
 /* Pieces of a file that are read at equal distances. */
@@ -68,8 +69,13 @@ struct readahead {
 	struct readahead_stride stride;
 	unsigned latest; /* the index of the stream of the last read */
 	uint64_t reads;	 /* the number of reads so far */
-	uint64_t read;	 /* their bytes */
-	uint64_t unread; /* how many more than those have been fetched; the caller adds to this */
+	uint64_t read;	 /* the number of bytes in those reads */
+
+	/*
+	 * An estimate of the bytes that were fetched and have not been read. The caller adds the
+	 * length of each fetch, and each read takes its own length off.
+	 */
+	uint64_t unread;
 };
 
 /* A range to fetch. */
@@ -98,5 +104,11 @@ struct readahead_request readahead_next(const struct readahead *readahead);
 void readahead_advance(struct readahead *readahead, const struct readahead_request *request,
 		       uint64_t end);
 
-/* Return: the part of the current run that the reader is unlikely to want again. */
-struct range readahead_consumed(const struct readahead *readahead);
+/*
+ * Return: a part of the current run that the reader is unlikely to want again, and that has not
+ * been dropped yet. It leaves out what has been read ahead for the reader's other streams.
+ */
+struct range readahead_passed(const struct readahead *readahead);
+
+/* Record that the range from readahead_passed() has been dropped up to @end. */
+void readahead_record_drop(struct readahead *readahead, uint64_t end);

@@ -5,6 +5,7 @@
 
 #include "base/thread.h"
 #include "cache/meta.h"
+#include "memory/budget.h"
 #include "meta/merge.h"
 
 int upload_init(struct object_upload *upload, struct cache *cache,
@@ -114,7 +115,9 @@ int upload_send_data(struct object_upload *upload, struct store_req *req, struct
 {
 	if (buf)
 		req->data = buf_lend(buf, len);
+	memory_transfer_begin(upload->cache);
 	store_call(upload->cache->store, req);
+	memory_transfer_end(upload->cache);
 	if (buf)
 		buf_return(buf, &req->data, req->reply.exposed);
 	return req->reply.result;

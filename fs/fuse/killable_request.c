@@ -9,7 +9,12 @@
 #include "base/thread.h"
 #include "process/caller.h"
 
+/* How often a caller is checked. The period grows with the number of requests in progress. */
 #define CHECK_PERIOD (200 * MSEC)
+#define CHECK_PERIOD_MAX SEC
+
+/* The least pause between two passes over the requests. Checks that fall due in it are batched. */
+#define PASS_PAUSE (50 * MSEC)
 
 /* How long a killed program is kept waiting in close(2), for its file to be stored. */
 #define CLOSE_GRACE SEC
@@ -31,6 +36,8 @@ struct request_tracker {
 	struct tracker_lock lock;
 	struct fs_request *requests GUARDED_BY(tracker_lock); /* the oldest first */
 	struct fs_request *being_checked GUARDED_BY(tracker_lock);
+	struct fs_request *
+		next_in_pass GUARDED_BY(tracker_lock); /* the watcher's place in the list */
 	unsigned count GUARDED_BY(tracker_lock);
 	unsigned abandoned GUARDED_BY(tracker_lock);
 	bool idle GUARDED_BY(tracker_lock); /* the watcher is waiting with no time-out */
@@ -171,6 +178,8 @@ int request_begin(struct fs_request *request)
 static void stop_watching_locked(struct request_tracker *tracker, struct fs_request *request)
 	REQUIRES(tracker_lock)
 {
+	if (tracker->next_in_pass == request)
+		tracker->next_in_pass = request->next;
 	DL_DELETE(tracker->requests, request);
 	tracker->count--;
 	if (tracker->being_checked == request)
@@ -287,7 +296,6 @@ static void check_caller_locked(struct request_tracker *tracker, struct fs_reque
 	pid_t thread = request->caller;
 	enum caller_state state;
 
-	request->check_at = clock_now() + CHECK_PERIOD * (1 + tracker->count / CHECKS_PER_PERIOD);
 	tracker->being_checked = request;
 	UNLOCK(&tracker->lock);
 	state = caller_state(thread);
@@ -298,16 +306,28 @@ static void check_caller_locked(struct request_tracker *tracker, struct fs_reque
 		abandon_locked(tracker, request);
 }
 
-static struct fs_request *next_due_locked(const struct request_tracker *tracker)
-	REQUIRES(tracker_lock)
+/*
+ * Make one pass over the requests, and check those that are due. Return: when the next one is due,
+ * or FOREVER if none is being watched.
+ */
+static int64_t check_due_locked(struct request_tracker *tracker) REQUIRES(tracker_lock)
 {
-	struct fs_request *first = NULL;
+	int64_t period =
+		MIN(CHECK_PERIOD * (1 + tracker->count / CHECKS_PER_PERIOD), CHECK_PERIOD_MAX);
+	int64_t now = clock_now(), next_due = FOREVER;
 
-	for (struct fs_request *request = tracker->requests; request; request = request->next)
-		if (request->state == REQUEST_WATCHED &&
-		    (!first || request->check_at < first->check_at))
-			first = request;
-	return first;
+	for (struct fs_request *request = tracker->requests; request;
+	     request = tracker->next_in_pass) {
+		bool due = request->check_at <= now;
+
+		tracker->next_in_pass = request->next;
+		if (due)
+			request->check_at = now + period;
+		next_due = MIN(next_due, request->check_at);
+		if (due)
+			check_caller_locked(tracker, request);
+	}
+	return next_due;
 }
 
 /*
@@ -320,23 +340,17 @@ static void *run_watcher(void *arg)
 	LOCK_GUARD(&tracker->lock);
 
 	while (!tracker->stopping) {
-		struct fs_request *request = next_due_locked(tracker);
-		int64_t now = clock_now();
+		int64_t next_due = check_due_locked(tracker), now = clock_now();
+		int64_t wake_at = CLAMP(next_due, now + PASS_PAUSE, now + CHECK_PERIOD);
 
-		if (request && request->check_at <= now) {
-			check_caller_locked(tracker, request);
-			continue;
-		}
 		/*
 		 * Requests signal this thread only while it is in an indefinite wait. So always
 		 * follow such a wait with a timed one, even if the request that woke us has already
 		 * ended. Otherwise every short request would pay for a wake-up.
 		 */
-		tracker->idle = !request && !tracker->idle;
+		tracker->idle = next_due == FOREVER && !tracker->idle;
 		cond_wait_until(&tracker->wake, &tracker->lock.mutex,
-				tracker->idle ? FOREVER
-					      : MIN(request ? request->check_at : FOREVER,
-						    now + CHECK_PERIOD));
+				tracker->idle ? FOREVER : wake_at);
 	}
 	return NULL;
 }

@@ -20,9 +20,17 @@ enum {
 };
 
 struct read_replier {
-	struct workq *replies; /* its jobs only copy, so it has a thread for each core */
-	struct workq *waits;   /* for the rare ends of a read that may have to wait */
-	atomic_uint tracked;   /* reads that were not answered at once, and have not ended */
+	/* Sends the replies. That only copies data, so there is one thread for each core. */
+	struct workq *replies;
+
+	/*
+	 * Runs the rare jobs that may sleep, so that they hold up no reply: repeating a read of a
+	 * file that has changed meanwhile, and ending a read that failed or whose program was
+	 * killed.
+	 */
+	struct workq *waits;
+
+	atomic_uint tracked; /* reads that were not answered at once, and have not ended */
 	struct event drained;
 };
 
@@ -35,8 +43,9 @@ struct fuse_read {
 	int result;
 
 	/*
-	 * The data may arrive before the worker has given the request to the tracker. Each of the
-	 * two sets this when it is done, and the second sees to the reply.
+	 * The reply needs both the data to have arrived and the worker to have given the request to
+	 * the tracker, which can happen in either order. Each sets this flag, and the one that
+	 * finds it already set starts the reply.
 	 */
 	atomic_bool half_done;
 };

@@ -27,6 +27,7 @@ static bool holding;
 static struct store_req *held[64];
 static unsigned held_count;
 static atomic_uint requests, token_queries, ended_reads;
+static _Atomic int64_t last_call_start;
 
 struct test_read {
 	struct version_read read;
@@ -37,6 +38,7 @@ struct test_read {
 static void submit(struct store *store, struct store_req *req)
 {
 	requests++;
+	last_call_start = store_call_start();
 	if (holding)
 		held[held_count++] = req;
 	else
@@ -288,27 +290,6 @@ static void note_grant(struct memory_waiter *waiter, struct buf *buf, int result
 	granted = buf;
 }
 
-/* Half of each block is taken, so the waiter has no room, but smaller extents have. */
-static void a_waiter_leaves_read_ahead_all_but_the_first_block(void **state)
-{
-	struct memory_waiter waiter = { .len = BLOCK, .ready = note_grant };
-	struct buf *bufs[POOL / BLOCK], *none;
-
-	for (unsigned i = 0; i < ARRAY_SIZE(bufs); i++)
-		assert_int_equal(pool_take(cache->pool, BLOCK / 2, i, &bufs[i]), 0);
-	assert_int_equal(memory_request(cache, &waiter, &none), -EINPROGRESS);
-	holding = true;
-	for (unsigned i = 1; i < ARRAY_SIZE(bufs); i++)
-		read_ahead(i * BLOCK, BLOCK / 2);
-	assert_null(granted);
-	buf_put(bufs[0]);
-	wait_until(granted);
-	buf_put(granted);
-	release_held();
-	for (size_t i = 1; i < ARRAY_SIZE(bufs); i++)
-		buf_put(bufs[i]);
-}
-
 static void other_activity_does_not_prolong_a_wait_for_memory(void **state)
 {
 	struct buf *bufs[POOL / BLOCK];
@@ -323,6 +304,166 @@ static void other_activity_does_not_prolong_a_wait_for_memory(void **state)
 		assert_int_equal(reads[i].result, -ENOMEM);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
+		buf_put(bufs[i]);
+}
+
+/* Half of each block is taken, so that @waiter has to queue for a whole one. */
+static void queue_for_a_block(struct memory_waiter *waiter, struct buf *bufs[POOL / BLOCK])
+{
+	struct buf *none;
+
+	*waiter = (struct memory_waiter){ .len = BLOCK, .ready = note_grant };
+	for (unsigned i = 0; i < POOL / BLOCK; i++)
+		assert_int_equal(pool_take(cache->pool, BLOCK / 2, i, &bufs[i]), 0);
+	assert_int_equal(memory_request(cache, waiter, &none), -EINPROGRESS);
+}
+
+/* Free the first block, see that the waiter gets it, and then free the others. */
+static void serve_waiter(struct buf *bufs[POOL / BLOCK])
+{
+	buf_put(bufs[0]);
+	wait_until(granted);
+	buf_put(granted);
+	for (size_t i = 1; i < POOL / BLOCK; i++)
+		buf_put(bufs[i]);
+}
+
+static void a_waiter_leaves_read_ahead_all_but_the_first_block(void **state)
+{
+	struct memory_waiter waiter;
+	struct buf *bufs[POOL / BLOCK];
+
+	queue_for_a_block(&waiter, bufs);
+	holding = true;
+	for (unsigned i = 1; i < ARRAY_SIZE(bufs); i++)
+		read_ahead(i * BLOCK, BLOCK / 2);
+	assert_null(granted);
+	serve_waiter(bufs);
+	release_held();
+}
+
+static void a_request_that_fits_does_not_queue_behind_a_larger_one(void **state)
+{
+	struct memory_waiter large, small = { .len = 4 * KIB, .ready = note_grant };
+	struct buf *bufs[POOL / BLOCK], *buf;
+
+	queue_for_a_block(&large, bufs);
+	assert_int_equal(memory_request(cache, &small, &buf), 0);
+	assert_int_not_equal(buf_block_index(buf), 0);
+	buf_put(buf);
+	serve_waiter(bufs);
+}
+
+static void nothing_is_evicted_for_an_extent_that_cannot_fit(void **state)
+{
+	struct memory_waiter waiter;
+	struct buf *bufs[POOL / BLOCK], *none;
+
+	queue_for_a_block(&waiter, bufs);
+	for (unsigned i = 1; i < ARRAY_SIZE(bufs); i++)
+		read_ahead(i * BLOCK, BLOCK / 2);
+	assert_int_equal(memory_try_for_commit(cache, BLOCK, &none), -ENOMEM);
+	serve_waiter(bufs);
+	for (unsigned i = 1; i < ARRAY_SIZE(bufs); i++)
+		assert_true(is_cached(i * BLOCK, BLOCK / 2));
+}
+
+static void a_waiter_outlasts_a_slow_transfer(void **state)
+{
+	struct memory_waiter waiter = { .len = BLOCK, .ready = note_grant };
+	struct buf *bufs[POOL / BLOCK], *none;
+
+	cache->timeout = MSEC;
+	take_pool(bufs);
+	buf_put(bufs[1]);
+	bufs[1] = NULL;
+	holding = true;
+	read_ahead(0, BLOCK);
+	assert_int_equal(memory_request(cache, &waiter, &none), -EINPROGRESS);
+	usleep(50 * cache->timeout / USEC);
+	serve_waiter(bufs);
+	release_held();
+}
+
+/* Each reader believes itself alone, as it does once the others have been blocked for a while. */
+static void read_ahead_in_flight_takes_at_most_half_of_the_pool(void **state)
+{
+	static struct read_context readers[4];
+	struct test_read reads[ARRAY_SIZE(readers)];
+	uint64_t in_flight = 0;
+
+	holding = true;
+	for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
+		uint64_t off = (1 + 12 * i) * MIB;
+
+		read_context_init(&readers[i]);
+		ASSUME_LOCKED(&readers[i].lock);
+		readers[i].readahead.streams[0] =
+			(struct readahead_stream){ .start = off, .next = off, .run = GIB };
+		cache->active_readers = (struct active_readers){ 0 };
+		reads[i] = (struct test_read){ .read = { { off, off + 64 * KIB }, read_done } };
+		assert_int_equal(version_read_start(version, &readers[i], &reads[i].read),
+				 -EINPROGRESS);
+	}
+	for (unsigned i = 0; i < held_count; i++)
+		in_flight += held[i]->data.len;
+	release_held();
+	for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
+		expect_data(&reads[i]);
+		read_context_fini(cache, &readers[i]);
+	}
+	assert_in_range(in_flight, POOL / 4, POOL / 2 + ARRAY_SIZE(readers) * 64 * KIB);
+}
+
+static void what_a_reader_has_passed_is_dropped_once(void **state)
+{
+	struct read_context reader = { .alone = true };
+
+	read_context_init(&reader);
+	for (uint64_t off = 0; off < 20 * MIB; off += MIB)
+		assert_true(reads_well(&reader, off, MIB));
+	for (uint64_t off = 0; off < 8 * MIB; off += MIB)
+		assert_false(is_cached(off, 1));
+	read_ahead(0, MIB);
+	for (uint64_t off = 20 * MIB; off < SIZE; off += MIB)
+		assert_true(reads_well(&reader, off, MIB));
+	assert_true(is_cached(0, MIB));
+	read_context_fini(cache, &reader);
+}
+
+static void fail_by_rdma(void)
+{
+	struct store_req *req = held[--held_count];
+
+	req->reply.result = -EAGAIN;
+	req->done(req);
+}
+
+static void every_attempt_shares_the_time_out_of_its_read(void **state)
+{
+	struct buf *bufs[POOL / BLOCK], *failed;
+	struct test_read test;
+
+	holding = true;
+	store_set_call_start(1);
+	read_ahead(0, BLOCK);
+	store_set_call_start(2);
+	assert_int_equal(start(&test, 0, 1), -EINPROGRESS);
+	store_set_call_start(0);
+	fail_by_rdma();
+	assert_int_equal(last_call_start, 1);
+
+	/* This time there is no room for a new buffer, so the read fetches its bytes privately. */
+	ASSUME_LOCKED(&cache->pool->lock);
+	failed = buf_pin(cache->pool->blocks[0].live);
+	for (unsigned i = 1; i < ARRAY_SIZE(bufs); i++)
+		assert_int_equal(pool_take(cache->pool, BLOCK / 2, i, &bufs[i]), 0);
+	fail_by_rdma();
+	assert_int_equal(last_call_start, 2);
+	release_held();
+	expect_data(&test);
+	buf_unpin(failed);
+	for (size_t i = 1; i < ARRAY_SIZE(bufs); i++)
 		buf_put(bufs[i]);
 }
 
@@ -381,6 +522,7 @@ static int set_up(void **state)
 	if (!object || object->object.size != SIZE)
 		object = memstore_put(&mem, "key", contents, SIZE);
 	requests = ended_reads = 0;
+	granted = NULL;
 	if (cache_create(&config, &cache, &err))
 		return -1;
 	version = version_create(cache, "key");
@@ -392,6 +534,7 @@ static int tear_down(void **state)
 {
 	struct cache_status status;
 
+	release_held();
 	wait_until(!cache->fetches);
 	version_put(version);
 	cache_status(cache, &status);
@@ -412,6 +555,12 @@ int main(void)
 		READ_TEST(reads_get_memory_in_the_order_that_they_asked),
 		READ_TEST(a_waiter_leaves_read_ahead_all_but_the_first_block),
 		READ_TEST(other_activity_does_not_prolong_a_wait_for_memory),
+		READ_TEST(a_request_that_fits_does_not_queue_behind_a_larger_one),
+		READ_TEST(nothing_is_evicted_for_an_extent_that_cannot_fit),
+		READ_TEST(a_waiter_outlasts_a_slow_transfer),
+		READ_TEST(read_ahead_in_flight_takes_at_most_half_of_the_pool),
+		READ_TEST(what_a_reader_has_passed_is_dropped_once),
+		READ_TEST(every_attempt_shares_the_time_out_of_its_read),
 		READ_TEST(threads_read_and_evict_at_once),
 		READ_TEST(a_piece_that_fails_fails_the_read),
 		READ_TEST(a_small_object_comes_whole),

@@ -256,6 +256,25 @@ static void what_has_been_read_is_not_read_ahead(void **state)
 	assert_in_range(misses, 1, 2);
 }
 
+static void a_stream_does_not_drop_the_window_of_one_that_follows_it(void **state)
+{
+	struct range passed = { 0 };
+
+	reader.limits.share = 16 * MIB;
+	for (uint64_t off = 0; off < 200 * MIB; off += MIB) {
+		struct range window;
+
+		read_at(off, MIB);
+		window = (struct range){ latest()->next, latest()->ahead };
+		read_at(off + 40 * MIB, MIB);
+		passed = readahead_passed(&reader);
+		assert_true(passed.end <= window.start || passed.start >= window.end);
+	}
+	assert_int_equal(range_len(passed), 30 * MIB);
+	readahead_record_drop(&reader, passed.end);
+	assert_int_equal(range_len(readahead_passed(&reader)), 0);
+}
+
 static void an_idle_reader_takes_no_share(void **state)
 {
 	struct active_readers readers = { 0 };
@@ -290,6 +309,7 @@ int main(void)
 		READAHEAD_TEST(runs_at_random_places_fetch_little_more_than_their_length),
 		READAHEAD_TEST(a_long_run_after_short_ones_gets_the_whole_window),
 		READAHEAD_TEST(what_has_been_read_is_not_read_ahead),
+		READAHEAD_TEST(a_stream_does_not_drop_the_window_of_one_that_follows_it),
 		READAHEAD_TEST(an_idle_reader_takes_no_share),
 	};
 
