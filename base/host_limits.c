@@ -1,5 +1,6 @@
 #include "base/host_limits.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -22,6 +23,20 @@ struct cgroup_dir {
 
 typedef uint64_t (*cgroup_limit_fn)(const struct cgroup_dir *dir);
 
+/*
+ * The gateway links this file, and never calls fopen(). That is how its crash tests know that they
+ * see every call that changes a file.
+ */
+static FILE *open_for_reading(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (fd >= 0 && !file)
+		close(fd);
+	return file;
+}
+
 static bool read_line(FILE *file, char *line, int size)
 {
 	if (!fgets(line, size, file))
@@ -42,7 +57,7 @@ static uint64_t read_number(const struct cgroup_dir *dir, const char *name, unsi
 	FILE *file;
 
 	strbuf_printf(&path, "%s/%s%s/%s", dir->root, dir->tree, dir->group, name);
-	file = fopen(strbuf_str(&path), "re");
+	file = open_for_reading(strbuf_str(&path));
 	strbuf_free(&path);
 	if (!file)
 		return UNLIMITED;
@@ -96,7 +111,7 @@ static bool has_controller(char *list, const char *controller)
 static uint64_t tightest_limit(const char *membership, const char *root, const char *controller,
 			       cgroup_limit_fn limit_of)
 {
-	FILE *file = fopen(membership, "re");
+	FILE *file = open_for_reading(membership);
 	uint64_t tightest = UNLIMITED;
 	char line[PATH_MAX];
 

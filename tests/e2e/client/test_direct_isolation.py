@@ -69,7 +69,14 @@ def test_a_killed_program_leaves_nothing_behind(connect, cleanup, data):
     wait_until(lambda: not its_segments & segment_ids(), "the program's memory to be freed")
     assert mounted.status()["token_failures"] == 0
     assert len(gate.held) <= max(32, os.cpu_count())  # those that had not begun were dropped
+
+
+def test_a_program_that_has_stopped_reading_costs_the_daemon_nothing(connect, cleanup, data):
+    (mounted, _), client = connect(), DirectClient(cleanup, SIZE)
+    assert client.load(mounted.path / "file", SIZE) == data
+    await_detached(mounted)
     mounted.wait_until_asleep()
+    assert client.bytes(0, SIZE) == data
 
 
 @pytest.mark.threads
