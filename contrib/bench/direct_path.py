@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets import MODEL, SOURCE
-from harness import MiB, program, run
+from harness import Gateway, MiB, program, run
 from large_files import compare_all, opened, speed, verify
 from trial import TIMEOUT, Sample, Trial, WrongData
 
@@ -52,6 +52,15 @@ def pread_on_two_threads(path: Path, buffer: Any) -> None:
         list(pool.map(read_half, (0, half)))
 
 
+def local_source(trial: Trial) -> Path:
+    """The gateway's own file if it has one, since its huge pages are quicker to read."""
+    bucket = trial.store.bucket
+    if isinstance(bucket.server, Gateway):
+        if (stored := bucket.server.root / bucket.name / f"{trial.store.prefix}{SOURCE}").exists():
+            return stored
+    return trial.data.source
+
+
 def into_buffer(trial: Trial) -> Sample:
     """On a mount, the buffer's first use is for another object, so that the source stays cold."""
     import s3rdmafs
@@ -61,9 +70,10 @@ def into_buffer(trial: Trial) -> Sample:
         with carried_directly(trial), trial.timed():
             s3rdmafs.read_into(trial.path / SOURCE, buffer)
     else:
-        buffer = used_buffer(trial, lambda new: pread_on_two_threads(trial.data.source, new))
+        source = local_source(trial)
+        buffer = used_buffer(trial, lambda new: pread_on_two_threads(source, new))
         with trial.timed():
-            pread_on_two_threads(trial.data.source, buffer)
+            pread_on_two_threads(source, buffer)
     compare_all(trial, 0, memoryview(buffer))
     return speed(trial, trial.data.size)
 
