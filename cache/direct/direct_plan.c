@@ -15,7 +15,8 @@ static struct direct_plan by_copy(const struct direct_facts *facts, uint64_t len
 
 struct direct_plan direct_plan(const struct direct_facts *facts)
 {
-	uint64_t len = MIN(facts->len, DIRECT_PIECE_MAX);
+	bool large = facts->by_shared_memory && facts->token_limit;
+	uint64_t len = MIN(facts->len, large ? DIRECT_PIECE_MAX : DIRECT_PIECE);
 	uint64_t partial_page = -facts->address % facts->page_size;
 
 	/* Only the pool can fill the disk cache, and a small file may have been prefetched there.

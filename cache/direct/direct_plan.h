@@ -11,6 +11,7 @@ struct direct_facts {
 	uint64_t cached;      /* how many bytes from @offset on are in the pool */
 	uint64_t token_limit; /* 0 if there can be no token */
 	bool has_disk_cache;
+	bool by_shared_memory; /* a token would name the segment, to a gateway on this host */
 };
 
 struct direct_plan {

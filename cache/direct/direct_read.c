@@ -67,8 +67,10 @@ static int plan(struct file_handle *handle, struct direct_read *read)
 		return -EINVAL;
 	if (version_cached_run(version, range, &cached_end))
 		facts.cached = cached_end - range.start;
-	if (read->to.block)
+	if (read->to.block) {
 		facts.token_limit = cache->store->token_limit(cache->store, STORE_GET);
+		facts.by_shared_memory = read->to.block->program_controls_access;
+	}
 	chosen = direct_plan(&facts);
 	read->to.len = chosen.len;
 	read->copies = chosen.route == DIRECT_BY_COPY;

@@ -130,6 +130,12 @@ static bool choose_path(struct batch_read *read)
 	return true;
 }
 
+/* Offer larger pieces only if there will still be sixteen, to run in parallel. */
+static size_t offer_size(const struct batch_read *read)
+{
+	return MIN(MAX(align_down(read->len / 16, DIRECT_PIECE), DIRECT_PIECE), DIRECT_PIECE_MAX);
+}
+
 /* Start the next piece of @read, or else read that much here. */
 static void start_piece(struct s3rdmafs_batch *batch, struct batch_read *read)
 {
@@ -143,7 +149,7 @@ static void start_piece(struct s3rdmafs_batch *batch, struct batch_read *read)
 		return;
 	*piece = (struct batch_piece){ .read = read,
 				       .start = read->started,
-				       .end = MIN(read->len, read->started + DIRECT_PIECE_MAX) };
+				       .end = MIN(read->len, read->started + offer_size(read)) };
 	if (submit(batch, piece, true)) {
 		piece->end = piece->start + piece->len;
 		read->pieces++;

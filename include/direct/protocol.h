@@ -20,8 +20,13 @@
 
 #define DIRECT_MAGIC 0x3172696461726473 /* version 1 */
 
-/* The daemon takes at most this much of the range that one DIRECT_READ_IOCTL offers. */
-#define DIRECT_PIECE_MAX (8 * MIB)
+/*
+ * How much the daemon takes of the range that one DIRECT_READ_IOCTL offers. Every known server
+ * accepts a token of the first size. The second is for a gateway on this host, which is so fast
+ * that the fixed cost of a request would take a fifth of the time.
+ */
+#define DIRECT_PIECE (8 * MIB)
+#define DIRECT_PIECE_MAX (32 * MIB)
 
 /* Below this size, a request to the store for one read costs more than the copy that it saves. */
 #define DIRECT_READ_MIN (256 * KIB)

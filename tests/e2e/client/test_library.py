@@ -56,6 +56,19 @@ def test_a_range_arrives_and_nothing_beside_it_changes(gateway_bucket, mount, cl
         assert size < 256 * KiB or moved(mounted, "get") - before <= len(expected) + 512 * KiB
 
 
+def test_a_huge_read_from_a_local_gateway_takes_larger_requests(gateway_bucket, mount, cleanup):
+    size, places = 2 * SEGMENT, range(0, 2 * SEGMENT, 7 * MiB)
+    with open(gateway_bucket.server.root / gateway_bucket.name / "sparse", "wb") as file:
+        file.truncate(size)
+        for place in places:
+            os.pwrite(file.fileno(), b"%10d" % place, place)
+    mounted, client = mount(gateway_bucket), DirectClient(cleanup, size)
+    with counting(mounted) as requests:
+        assert client.call("read", client.open(mounted.path / "sparse"), 0, size, 0) == size
+    assert requests["get"] == size // (32 * MiB)
+    assert [int(client.bytes(place, 10)) for place in places] == list(places)
+
+
 @pytest.mark.parametrize("personality", [personalities.Versitygw, personalities.CephStaged,
                                          personalities.Dell])
 def test_a_vendors_server_writes_into_the_buffer(dc_mount, client, data, personality):

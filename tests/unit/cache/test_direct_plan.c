@@ -13,7 +13,10 @@ static void examples(void **state)
 		struct direct_facts facts;
 		struct direct_plan plan;
 	} cases[] = {
-		{ { 0, GIB, GIB, 0, PAGE, 0, GIB }, { DIRECT_BY_TOKEN, DIRECT_PIECE_MAX } },
+		{ { 0, GIB, GIB, 0, PAGE, 0, GIB }, { DIRECT_BY_TOKEN, DIRECT_PIECE } },
+		{ { 0, GIB, GIB, 0, PAGE, 0, GIB, false, true },
+		  { DIRECT_BY_TOKEN, DIRECT_PIECE_MAX } },
+		{ { 0, GIB, GIB, 0, PAGE, 0, 0, false, true }, { DIRECT_BY_HTTP, DIRECT_PIECE } },
 		{ { 0, GIB, GIB, 0, PAGE, 0, MIB }, { DIRECT_BY_TOKEN, MIB } },
 		{ { 0, GIB, GIB, 1, PAGE, 0, GIB }, { DIRECT_BY_COPY, PAGE - 1 } },
 		{ { 0, MIB + 1, GIB, 0, PAGE, 0, GIB }, { DIRECT_BY_TOKEN, MIB } },
@@ -35,7 +38,7 @@ static void examples(void **state)
 
 static void check_piece(const struct direct_facts *facts, struct direct_plan plan)
 {
-	assert_in_range(plan.len, 1, MIN(facts->len, DIRECT_PIECE_MAX));
+	assert_in_range(plan.len, 1, MIN(facts->len, DIRECT_PIECE));
 	if (plan.route == DIRECT_BY_COPY) {
 		assert_true(align_up(facts->offset + plan.len, MIB) -
 				    align_down(facts->offset, MIB) <=
