@@ -62,7 +62,6 @@ static void free_slab(struct chunk_slab *slab)
 	void *base = slab->base;
 
 	*slab = (struct chunk_slab){ 0 };
-	atomic_thread_fence(memory_order_release);
 	s3rdmafs_free(base);
 }
 
