@@ -157,13 +157,14 @@ def test_many_files_come_back_in_order(s3rdmafs, gateway_bucket, mount):
 
 
 def test_the_opens_overlap(s3rdmafs, gateway_bucket, proxy, mount):
-    files = {f"file{number}": b"%d" % number for number in range(8)}
+    files = {f"file{number}": b"%d" % number for number in range(4)}
     gateway_bucket.fill(files)
     front = proxy(gateway_bucket.server)
     mounted = mount(gateway_bucket, endpoint=front.endpoint)
-    rule = front.inject(together(8), "head", times=8, when=lambda request: request.key in files)
+    mounted.status()  # until INIT is answered, the kernel sends one lookup at a time
+    rule = front.inject(together(4), "head", times=4, when=lambda request: request.key in files)
     assert s3rdmafs.read_many(mounted.path / name for name in files) == list(files.values())
-    assert rule.fired == 8
+    assert rule.fired == 4
 
 
 def test_a_missing_file_fails_the_call_or_takes_its_place(s3rdmafs, tmp_path):

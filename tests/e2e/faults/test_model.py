@@ -1,5 +1,6 @@
 """Random work, held to the promises by the reference model in model/."""
 
+import contextlib
 import os
 
 import pytest
@@ -8,7 +9,7 @@ from harness import MiB
 from harness.uring import uring_allowed
 from harness.random_faults import RandomFaults
 from model import Player, Profile, Side
-from model.steps import PART
+from model.steps import PART, Unsuitable
 from support.mounts import SEED
 
 STEPS = int(os.environ.get("S3RDMAFS_TEST_STEPS", 80))
@@ -71,6 +72,9 @@ def test_random_work_through_outages_and_refusals(bucket, new_side, cache_dir):
         player.plant()
         player.play(STEPS)
         while not all(map(player.seen.get, ["outages", "kept as refused", "kept as killed"])):
+            # These need a file, and directories may have taken every name that the player uses.
+            with contextlib.suppress(Unsuitable):
+                player.write_file(f"spare{len(player.history)}", 100)
             player.play(10)
         player.finish()
 

@@ -25,6 +25,7 @@ def test_one_writer_does_not_fill_a_buffer_for_each_thread(gateway_bucket, proxy
     front = proxy(gateway_bucket.server)
     mounted = mount(gateway_bucket, endpoint=front.endpoint, release=True, mem="32M")
     front.inject(together(THREADS), "head", times=THREADS)
+    mounted.status()  # until INIT is answered, the kernel sends one lookup at a time
     at_once(lambda number: (mounted.path / f"absent{number}").exists())
     before = private_memory(mounted)
     with open(mounted.path / "f", "wb", buffering=0) as file:

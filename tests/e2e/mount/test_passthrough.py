@@ -198,9 +198,9 @@ def test_a_mapping_that_pins_the_cache_does_not_fail_a_writer(dataset, cache_dir
     wait_until(lambda: pinned not in map(Path.resolve, Path(f"/proc/{reader.pid}/fd").iterdir()),
                "the daemon to close the file")
     with open(writer.path / "g", "wb", buffering=0) as file:
-        offset = 256 * MiB
-        while writer.status()["spill_write_bytes"] < 6 * MiB:  # backwards, so that nothing uploads
-            offset -= MiB
+        offset = 2048 * MiB
+        while writer.status()["spill_write_bytes"] < 6 * MiB:
+            offset -= 8 * MiB  # backwards and filling no part, so that nothing is uploaded
             os.pwrite(file.fileno(), DATA[:MiB], offset)
         assert 16 * MiB < writer.status()["disk_used_bytes"] <= 16 * MiB + len(DATA)
         file.truncate(0)
