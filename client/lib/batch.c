@@ -49,6 +49,7 @@ struct batch_piece {
 struct s3rdmafs_batch {
 	STAILQ_HEAD(, batch_read) waiting; /* reads that have not been started in full */
 	STAILQ_HEAD(, batch_read) completed;
+	uint64_t started; /* the bytes of all pieces so far */
 	uint32_t wake_bits;
 	unsigned count;
 	struct batch_piece pieces[PIECES_IN_FLIGHT];
@@ -130,10 +131,10 @@ static bool choose_path(struct batch_read *read)
 	return true;
 }
 
-/* Offer larger pieces only if there will still be sixteen, to run in parallel. */
-static size_t offer_size(const struct batch_read *read)
+/* The first pieces of a batch are small, so that a modest read still runs in parallel. */
+static size_t offer_size(const struct s3rdmafs_batch *batch)
 {
-	return MIN(MAX(align_down(read->len / 16, DIRECT_PIECE), DIRECT_PIECE), DIRECT_PIECE_MAX);
+	return batch->started < 16 * DIRECT_PIECE ? DIRECT_PIECE : DIRECT_PIECE_MAX;
 }
 
 /* Start the next piece of @read, or else read that much here. */
@@ -149,11 +150,12 @@ static void start_piece(struct s3rdmafs_batch *batch, struct batch_read *read)
 		return;
 	*piece = (struct batch_piece){ .read = read,
 				       .start = read->started,
-				       .end = MIN(read->len, read->started + offer_size(read)) };
+				       .end = MIN(read->len, read->started + offer_size(batch)) };
 	if (submit(batch, piece, true)) {
 		piece->end = piece->start + piece->len;
 		read->pieces++;
 		batch->count++;
+		batch->started += piece->len;
 	} else {
 		read_through_kernel(read, piece->start, piece->end);
 	}

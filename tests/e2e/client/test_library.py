@@ -65,7 +65,7 @@ def test_a_huge_read_from_a_local_gateway_takes_larger_requests(gateway_bucket, 
     mounted, client = mount(gateway_bucket), DirectClient(cleanup, size)
     with counting(mounted) as requests:
         assert client.call("read", client.open(mounted.path / "sparse"), 0, size, 0) == size
-    assert requests["get"] == size // (32 * MiB)
+    assert requests["get"] == 16 + (size - 16 * 8 * MiB) // (32 * MiB)
     assert [int(client.bytes(place, 10)) for place in places] == list(places)
 
 

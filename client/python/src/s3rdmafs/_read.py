@@ -24,7 +24,7 @@ REQUEST_MIN = 256 * KiB
 # Python handles a signal only between calls to the library. So no call waits for longer than this,
 # or is given more than this to read, which it might have to do by pread().
 WAIT_MS = 50
-_CHUNK = 16 * MiB
+_CHUNK = 32 * MiB
 
 
 class File(NamedTuple):
