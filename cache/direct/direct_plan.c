@@ -19,12 +19,10 @@ struct direct_plan direct_plan(const struct direct_facts *facts)
 	uint64_t len = MIN(facts->len, large ? DIRECT_PIECE_MAX : DIRECT_PIECE);
 	uint64_t partial_page = -facts->address % facts->page_size;
 
-	/* Only the pool can fill the disk cache, and a small file may have been prefetched there.
-	 */
+	/* Only the pool can fill the disk cache, and it may have prefetched a small file. */
 	if (facts->has_disk_cache || facts->size <= FILE_WHOLE_MAX || len < DIRECT_READ_MIN)
 		return by_copy(facts, len);
-	/* A shorter run, such as the block around a partial page, is not worth a piece of its own.
-	 */
+	/* A shorter run, such as the block around a partial page, is not worth a piece. */
 	if (facts->cached >= DIRECT_READ_MIN)
 		return by_copy(facts, MIN(len, facts->cached));
 	/*

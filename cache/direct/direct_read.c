@@ -117,13 +117,9 @@ static void get_done(struct store_req *req)
 
 	if (ret != -EAGAIN)
 		store_report(req);
-	if (ret == -ESTALE || ret == -ENOENT) {
-		read->version->gone = true;
-		ret = -ESTALE;
-	}
 	store_req_fini(req);
 	free(get);
-	finish(read, ret);
+	finish(read, fetch_result(read->version, ret));
 }
 
 static void start_get(struct direct_read *read)
@@ -135,15 +131,11 @@ static void start_get(struct direct_read *read)
 		finish(read, -ENOMEM);
 		return;
 	}
-	*get = (struct direct_get){ read,
-				    { .op = STORE_GET,
-				      .key = version->key,
-				      .route = read->to.block ? STORE_ROUTE_BEST : STORE_ROUTE_HTTP,
-				      .data = read->to,
-				      .offset = read->offset,
-				      .size = version->object.size,
-				      .if_match = version->object.etag,
-				      .done = get_done } };
+	get->read = read;
+	get->req = fetch_request(version, read->offset,
+				 read->to.block ? STORE_ROUTE_BEST : STORE_ROUTE_HTTP);
+	get->req.data = read->to;
+	get->req.done = get_done;
 	version->cache->store->submit(version->cache->store, &get->req);
 }
 

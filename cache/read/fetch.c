@@ -77,6 +77,27 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 	return piece;
 }
 
+struct store_req fetch_request(const struct version *version, uint64_t offset,
+			       enum store_route route)
+{
+	return (struct store_req){
+		.op = STORE_GET,
+		.key = version->key,
+		.route = route,
+		.offset = offset,
+		.size = version->object.size,
+		.if_match = version->object.etag,
+	};
+}
+
+int fetch_result(struct version *version, int result)
+{
+	if (result != -ESTALE && result != -ENOENT)
+		return result;
+	version->gone = true;
+	return -ESTALE;
+}
+
 /*
  * Build the GET for @piece, which the caller must submit. If @piece lies in a pool extent, the
  * extent is lent to the request with buf_lend(), and end_request() takes it back.
@@ -84,14 +105,7 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 static struct store_req get_request(struct version *version, const struct disk_piece *piece,
 				    enum store_route route)
 {
-	struct store_req req = {
-		.op = STORE_GET,
-		.key = version->key,
-		.route = route,
-		.offset = piece->range.start,
-		.size = version->object.size,
-		.if_match = version->object.etag,
-	};
+	struct store_req req = fetch_request(version, piece->range.start, route);
 
 	memory_transfer_begin(version->cache);
 	if (piece->buf)
@@ -123,10 +137,7 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 		version->meta_time = req->reply.object.mtime;
 	}
 	store_req_fini(req);
-	if (ret != -ESTALE && ret != -ENOENT)
-		return ret;
-	version->gone = true;
-	return -ESTALE;
+	return fetch_result(version, ret);
 }
 
 static int get_and_wait(struct version *version, const struct disk_piece *piece,

@@ -55,3 +55,13 @@ int fetch_to_disk(struct version *version, struct range range);
 
 /* The last resort, which needs no extent and no alignment: GET @range by HTTP, into @out. */
 int fetch_by_http(struct version *version, struct range range, char *out);
+
+/* Return: a GET of this version from @offset on. The caller fills in where the data goes. */
+struct store_req fetch_request(const struct version *version, uint64_t offset,
+			       enum store_route route);
+
+/*
+ * Return: the @result of such a GET, or -ESTALE if it says that the store no longer has this
+ * version, which is then marked as gone.
+ */
+int fetch_result(struct version *version, int result);

@@ -73,7 +73,7 @@ int s3rdmafs_batch_create(struct s3rdmafs_batch **out);
 /*
  * Add a read to the batch, which has no limit on their number. Keep @fd open, and leave the range
  * at @data alone, until s3rdmafs_batch_wait() has returned @tag. Reads start in the order in which
- * they were added. Some hundreds of MiB go on in the background, and the rest start during later
+ * they were added. Up to 64 requests go on in the background, and the rest start during later
  * calls on the batch. A read that falls back to pread(2) blocks the call that starts it.
  *
  * Return: 0 or -ENOMEM. All other errors are reported as the read's result.

@@ -263,6 +263,19 @@ def small_disk(cleanup):
 
 
 @pytest.fixture
+def bucket_on_tmpfs(tmp_path, small_disk, cleanup, new_bucket):
+    """bucket_on_tmpfs(size): a bucket on a gateway of its own, whose root is a small_disk."""
+    def make(size):
+        small_disk(tmp_path / "root", size)
+        server = Gateway(tmp_path)
+        cleanup.callback(server.kill)
+        server.start()
+        cleanup.callback(server.stop)
+        return new_bucket(server)
+    return make
+
+
+@pytest.fixture
 def mount(tmp_path, cleanup):
     """mount(bucket, prefix="", release=False, env=None, **options): a running Mount.
 

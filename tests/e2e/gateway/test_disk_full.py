@@ -6,7 +6,7 @@ import itertools
 
 import pytest
 
-from harness import Gateway, MiB
+from harness import MiB
 from support.mounts import fails_with
 from support.raw_s3 import call, directory, private
 
@@ -14,13 +14,8 @@ FULL = (507, "InsufficientStorage")
 
 
 @pytest.fixture
-def bucket(tmp_path, small_disk, cleanup, new_bucket):
-    small_disk(tmp_path / "root", "16M,nr_inodes=64")
-    server = Gateway(tmp_path)
-    cleanup.callback(server.kill)
-    server.start()
-    cleanup.callback(server.stop)
-    return new_bucket(server)
+def bucket(bucket_on_tmpfs):
+    return bucket_on_tmpfs("16M,nr_inodes=64")
 
 
 def fill(root, what):

@@ -4,19 +4,14 @@ import mmap
 
 import pytest
 
-from harness import Gateway, MiB, wait_until
+from harness import MiB, wait_until
 from support.mounts import noise
 from support.raw_s3 import Upload, call, connect, directory, sign
 
 
 @pytest.fixture
-def bucket(tmp_path, small_disk, cleanup, new_bucket):
-    small_disk(tmp_path / "root", "32M")
-    server = Gateway(tmp_path)
-    cleanup.callback(server.kill)
-    server.start()
-    cleanup.callback(server.stop)
-    return new_bucket(server)
+def bucket(bucket_on_tmpfs):
+    return bucket_on_tmpfs("32M")
 
 
 def expect(bucket, key, data):
