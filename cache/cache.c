@@ -83,6 +83,11 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	return 0;
 }
 
+struct store *cache_store(struct cache *cache)
+{
+	return cache->store;
+}
+
 static bool fetching(struct cache *cache)
 {
 	LOCK_GUARD(&cache->lock);

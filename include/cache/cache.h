@@ -63,6 +63,9 @@ uint64_t cache_min_mem(uint64_t part_size);
 
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err);
 
+/* The store as this mount sees it. All requests about the mount's objects must go through it. */
+struct store *cache_store(struct cache *cache);
+
 /*
  * Abort the multipart uploads that an earlier mount recorded in the cache_dir and did not finish.
  * Then wait briefly for those aborts, as cache_await_aborts() does.

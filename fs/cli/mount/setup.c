@@ -50,7 +50,7 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 {
 	const struct options *options = mount->options;
 	struct ns_config config = {
-		.store = s3_store(mount->s3),
+		.store = cache_store(mount->cache),
 		.cache = mount->cache,
 		.ttl = options->ttl,
 		.owner = options->owner,
