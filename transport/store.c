@@ -132,6 +132,12 @@ int store_unlink(struct store *store, const char *key, const char *etag)
 	return store_delete(store, key);
 }
 
+void store_entry_fini(struct store_entry *entry)
+{
+	free(entry->name);
+	fields_free(&entry->meta);
+}
+
 static int by_name(const void *name, const void *entry)
 {
 	return strcmp(name, ((const struct store_entry *)entry)->name);
@@ -166,7 +172,7 @@ void store_req_fini(struct store_req *req)
 	struct store_reply *reply = &req->reply;
 
 	for (size_t i = 0; i < reply->page.count; i++)
-		free(reply->page.entries[i].name);
+		store_entry_fini(&reply->page.entries[i]);
 	free(reply->page.entries);
 	free(reply->page.next);
 	free(reply->upload_id);

@@ -86,6 +86,17 @@ struct store_entry {
 	/* The key without the prefix that was listed; or a common prefix, which ends in '/'. */
 	char *name;
 	struct store_object object; /* zero for a common prefix */
+
+	/*
+	 * Only with @with_meta: the object's metadata, in the form that a HEAD gives. Any entry may
+	 * come without it, and a common prefix always does. The content type and all of the user
+	 * metadata are there, and an empty list means that the object has neither. Every other
+	 * field may be missing: the storage class, the encryption, the count of tags, the expiry
+	 * date and the like. So @meta serves to show a file, but a new version of the object must
+	 * never be built on it. That takes a HEAD.
+	 */
+	bool has_meta;
+	struct fields meta;
 };
 
 /* Entries are in byte order. A page may be short, or even empty, without being the last. */
@@ -165,6 +176,7 @@ struct store_req {
 	const char *start_after; /* a key; a cursor overrides it */
 	unsigned max_keys;	 /* 0 for as many as the store gives */
 	bool recursive;
+	bool with_meta; /* give each object's metadata too, if the store can list it */
 
 	/*
 	 * Preconditions for PUT, COPY and UPLOAD_FINISH. GET and DELETE take @if_match only. A
@@ -268,6 +280,9 @@ int store_delete(struct store *store, const char *key);
  * left alone, as it may have been written after the DELETE.
  */
 int store_unlink(struct store *store, const char *key, const char *etag);
+
+/* Free what @entry holds. This is for a caller that has taken the entries out of a page. */
+void store_entry_fini(struct store_entry *entry);
 
 const struct store_entry *store_page_find(const struct store_page *page, const char *name);
 

@@ -14,7 +14,7 @@ static void page_free(struct listing_page *page)
 			fields_free(&page->states[i].head->meta);
 		free(page->states[i].head);
 		object_prefetch_discard(page->states[i].data);
-		free(page->entries[i].name);
+		store_entry_fini(&page->entries[i]);
 	}
 	free(page->entries);
 	free(page->states);
@@ -55,6 +55,16 @@ void page_charge_locked(struct listing_cache *listings, struct listing_page *pag
 	}
 }
 
+static size_t meta_size(const struct fields *meta)
+{
+	size_t size = meta->room * sizeof(*meta->items);
+
+	for (size_t i = 0; i < meta->count; i++)
+		size += strlen(meta->items[i].name) + strlen(meta->items[i].value) +
+			MALLOC_OVERHEAD;
+	return size;
+}
+
 /* Move the entries of @from to @page. Return: an estimate of the memory that the page uses. */
 static size_t take_entries(struct listing_page *page, struct store_page *from)
 {
@@ -72,7 +82,7 @@ static size_t take_entries(struct listing_page *page, struct store_page *from)
 		snprintf(key, sizeof(key), "%s%s", page->dir_key, page->entries[i].name);
 		page->states[i].number = key_number(key);
 		size += sizeof(*page->entries) + sizeof(*page->states) + MALLOC_OVERHEAD +
-			strlen(page->entries[i].name);
+			strlen(page->entries[i].name) + meta_size(&page->entries[i].meta);
 	}
 	return size;
 }

@@ -97,6 +97,21 @@ static int look(const struct memstore_object *object, struct store_req *req)
 	return 0;
 }
 
+/* List no more of the metadata than store.h promises. */
+static void describe(const struct memstore *mem, const struct store_req *req,
+		     const struct memstore_object *object, struct store_entry *entry)
+{
+	entry->object = object->object;
+	entry->has_meta = req->with_meta && mem->lists_meta;
+	for (size_t i = 0; entry->has_meta && i < object->meta.count; i++) {
+		const struct field *field = &object->meta.items[i];
+
+		if (skip_prefix(field->name, STORE_USER_META) ||
+		    strcmp(field->name, "content-type") == 0)
+			fields_add(&entry->meta, field->name, field->value);
+	}
+}
+
 /*
  * A page's cursor is the last key that it covers, either by itself or as part of a common prefix.
  */
@@ -121,10 +136,10 @@ static int list(struct memstore *mem, struct store_req *req)
 				page->next = strdup(after);
 				break;
 			}
-			page->entries[page->count++] =
-				(struct store_entry){ strndup(name, len),
-						      slash ? (struct store_object){ 0 }
-							    : each->object };
+			page->entries[page->count].name = strndup(name, len);
+			if (!slash)
+				describe(mem, req, each, &page->entries[page->count]);
+			page->count++;
 		}
 		after = each->key;
 		last = name;

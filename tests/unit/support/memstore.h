@@ -54,6 +54,7 @@ struct memstore {
 	/* For the test to set. */
 	size_t part_min, page_size;
 	bool cannot_copy;
+	bool lists_meta;		    /* it honours @with_meta */
 	size_t token_limits[STORE_OPS];	    /* reported, but not enforced */
 	enum memstore_fault (*fault)(void); /* if set, is called for each request */
 	void (*serving)(bool begins);	    /* if set, is called before and after each */

@@ -38,8 +38,9 @@ struct listing_page *add_page(struct dir_listing *listing, unsigned first, unsig
 				   last ? NULL : "more" };
 
 	for (unsigned i = 0; i < count; i++)
-		page.entries[i] = (struct store_entry){ strdup(entry_name(first + i)),
-							{ .size = FILE_SIZE, .etag = "etag" } };
+		page.entries[i] =
+			(struct store_entry){ .name = strdup(entry_name(first + i)),
+					      .object = { .size = FILE_SIZE, .etag = "etag" } };
 	listing_add(&listings, listing, "d/", first ? entry_name(first - 1) : NULL, &page, now);
 	return find_entry(listing, first).page;
 }
