@@ -90,10 +90,9 @@ struct store_entry {
 	/*
 	 * Only with @with_meta: the object's metadata, in the form that a HEAD gives. Any entry may
 	 * come without it, and a common prefix always does. The content type and all of the user
-	 * metadata are there, and an empty list means that the object has neither. Every other
-	 * field may be missing: the storage class, the encryption, the count of tags, the expiry
-	 * date and the like. So @meta serves to show a file, but a new version of the object must
-	 * never be built on it. That takes a HEAD.
+	 * metadata are there. Every other field is missing: the other content headers, the storage
+	 * class, the encryption, the count of tags and the like. So @meta serves to show a file,
+	 * but a new version of the object must never be built on it. That takes a HEAD.
 	 */
 	bool has_meta;
 	struct fields meta;

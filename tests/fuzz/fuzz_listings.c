@@ -11,6 +11,19 @@
 #include "ns/prefetch/listing_cache.h"
 #include "s3/request/ops/listing.h"
 
+static void require_valid_meta(const struct store_entry *entry)
+{
+	require(entry->has_meta ? !!fields_get(&entry->meta, "content-type") : !entry->meta.count);
+	for (size_t i = 0; i < entry->meta.count; i++) {
+		const struct field *field = &entry->meta.items[i];
+
+		require(skip_prefix(field->name, STORE_USER_META) ||
+			same_text(field->name, "content-type"));
+		require(fields_get(&entry->meta, field->name) == field->value);
+		require(!strpbrk(field->value, "\r\n"));
+	}
+}
+
 static void require_valid_page(const struct store_page *page)
 {
 	require(!page->next || *page->next);
@@ -20,6 +33,7 @@ static void require_valid_page(const struct store_page *page)
 		require(!i || strcmp(entry[-1].name, entry->name) <= 0);
 		require(entry->object.size <= INT64_MAX && !strpbrk(entry->object.etag, "\"\r\n"));
 		require(store_page_find(page, entry->name));
+		require_valid_meta(entry);
 	}
 }
 

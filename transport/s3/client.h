@@ -74,6 +74,7 @@ struct s3 {
 	/* What replies have shown about the store. These are atomic, and have no lock. */
 	atomic_bool gives_request_ids; /* its replies have x-amz-request-id, unlike a proxy's */
 	atomic_bool cannot_copy;       /* the store lacks UploadPartCopy */
+	atomic_bool cannot_list_meta;  /* it lists, but refuses to do so with metadata */
 	atomic_bool versioned;	       /* the bucket keeps versions */
 	_Atomic enum s3_crc_support crc_support;
 	struct s3_tag_acl_support tag_acl_support;

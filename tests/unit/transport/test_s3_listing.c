@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <stdio.h>
+
 #include "s3/request/ops/common.h"
 #include "s3/request/ops/listing.h"
 #include "transport/xml.h"
@@ -9,6 +11,10 @@
 #define LAST "<IsTruncated>false</IsTruncated>"
 #define ENCODED "<EncodingType>url</EncodingType>"
 #define OBJECT(key) "<Contents><Key>" key "</Key><Size>3</Size><ETag>&quot;e&#34;</ETag></Contents>"
+#define TYPE "<content-type>text/plain</content-type>"
+#define WITH_META(key, meta)                                                                       \
+	"<Contents><UserMetadata>" meta "</UserMetadata><Key>" key "</Key><Size>3</Size></"        \
+								   "Contents>"
 
 static struct store_req req;
 static struct store_page *const page = &req.reply.page;
@@ -65,6 +71,45 @@ static void a_control_character_may_come_as_a_reference(void **state)
 	assert_int_equal(parse(LISTING(LAST OBJECT("d/a&#x01"))), -EBADMSG);
 }
 
+static void listed_metadata_has_the_form_of_a_head(void **state)
+{
+	static const char xml[] = LISTING(
+		LAST ENCODED WITH_META("d/a", TYPE "<X-Amz-Meta-Note>a+%20&amp;b</X-Amz-Meta-Note>"
+						   "<X-Amz-Meta-Empty/><expires>0</expires>")
+			WITH_META("d/nul%00", TYPE) OBJECT("d/b"));
+
+	assert_int_equal(parse(xml), 0);
+	assert_int_equal(page->count, 2);
+	assert_true(page->entries[0].has_meta);
+	assert_int_equal(page->entries[0].meta.count, 3);
+	assert_string_equal(page->entries[0].meta.items[1].name, "x-amz-meta-note");
+	assert_string_equal(page->entries[0].meta.items[1].value, "a+%20&b");
+	assert_false(page->entries[1].has_meta);
+}
+
+static void doubtful_metadata_is_left_out_for_that_object_alone(void **state)
+{
+	static const char *const doubtful[] = {
+		"",
+		"<mode>33188</mode>",
+		TYPE "<Items><Key>X-Amz-Meta-Mode</Key><Value>33188</Value></Items>",
+		TYPE "<X-Amz-Meta-A>\uFFFD</X-Amz-Meta-A>",
+		TYPE "<X-Amz-Meta-A>a&#10;b</X-Amz-Meta-A>",
+		TYPE "<X-Amz-Meta-A>a </X-Amz-Meta-A>",
+		TYPE "<X-Amz-Meta-A>1</X-Amz-Meta-A><x-amz-meta-a>2</x-amz-meta-a>",
+	};
+	char xml[512];
+
+	for (size_t i = 0; i < ARRAY_SIZE(doubtful); i++) {
+		snprintf(xml, sizeof(xml),
+			 LISTING(LAST WITH_META("d/a", "%s") WITH_META("d/b", TYPE)), doubtful[i]);
+		assert_int_equal(parse(xml), 0);
+		assert_false(page->entries[0].has_meta);
+		assert_int_equal(page->entries[0].meta.count, 0);
+		assert_true(page->entries[1].has_meta);
+	}
+}
+
 static void anything_else_is_no_listing(void **state)
 {
 	static const char *const bad[] = {
@@ -119,6 +164,8 @@ int main(void)
 		cmocka_unit_test(keys_are_decoded_only_if_the_reply_says_so),
 		cmocka_unit_test(an_empty_page_can_have_a_next),
 		cmocka_unit_test(a_control_character_may_come_as_a_reference),
+		cmocka_unit_test(listed_metadata_has_the_form_of_a_head),
+		cmocka_unit_test(doubtful_metadata_is_left_out_for_that_object_alone),
 		cmocka_unit_test(anything_else_is_no_listing),
 		cmocka_unit_test(nesting_is_limited),
 		cmocka_unit_test(an_etag_cannot_break_a_header),

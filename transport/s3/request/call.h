@@ -85,6 +85,8 @@ enum s3_fallback {
 	S3_FALLBACK_NO_GRANTS = 1 << 1, /* the store has refused its ACL */
 	/* Percent-encode the copy source only once; see ops/copy.c. */
 	S3_FALLBACK_PLAIN_SOURCE = 1 << 2,
+	S3_FALLBACK_PLAIN_LISTING = 1 << 3, /* list without metadata */
+	S3_FALLBACK_META_REFUSED = 1 << 4,  /* and that is because the store has refused it */
 };
 
 /* How far an attempt has got with its RDMA token. */

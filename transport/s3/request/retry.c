@@ -14,6 +14,7 @@
 #include "s3/endpoints/failure_detection.h"
 #include "s3/request/ops/checksums.h"
 #include "s3/request/ops/copy.h"
+#include "s3/request/ops/listing.h"
 #include "s3/request/ops/tags_acls.h"
 #include "timeouts.h"
 
@@ -154,7 +155,7 @@ static void decide_next(struct s3_call *call, enum s3_verdict verdict)
 	else if (verdict == S3_RETRY)
 		retry_after_backoff(call);
 	else if (s3_retry_without_grants(call) || s3_retry_in_other_form(call) ||
-		 s3_retry_with_plain_source(call))
+		 s3_retry_with_plain_source(call) || s3_retry_as_plain_listing(call))
 		retry(call, clock_now());
 	else
 		finish(call);

@@ -76,7 +76,7 @@ static int check_order(const struct list_cursor *state, struct store_page *page,
 	if (order < 0)
 		return err_set(err, -EBADMSG, "the store's listing is out of order");
 	if (!order) {
-		free(page->entries[0].name);
+		store_entry_fini(&page->entries[0]);
 		memmove(page->entries, page->entries + 1, --page->count * sizeof(*page->entries));
 	}
 	return 0;

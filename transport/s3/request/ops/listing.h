@@ -8,6 +8,12 @@ void s3_build_list(struct s3_call *call, struct fields *query);
 int s3_read_list(struct s3_call *call);
 
 /*
+ * After a final failure of a listing with metadata, which is MinIO's extension "metadata=true".
+ * Return: true if the call should be repeated without it.
+ */
+bool s3_retry_as_plain_listing(struct s3_call *call);
+
+/*
  * Parse a reply into @page, sorted by name and with @prefix removed from each name. Return: 0,
  * -ENOMEM, or -EBADMSG unless it is a complete page whose keys all start with @prefix.
  */
