@@ -9,6 +9,9 @@ struct list_entry {
 	const char *upload_id; /* set in a listing of uploads */
 	unsigned part;	       /* set in a listing of parts */
 	struct object_info info;
+
+	/* With @with_headers: those stored with the object, or NULL if they cannot be read. */
+	const struct fields *headers;
 };
 
 /*
@@ -27,6 +30,7 @@ struct list_page {
 
 	unsigned after_part; /* only parts with a higher number are listed */
 	unsigned remaining;  /* how many more entries fit on the page */
+	bool with_headers;   /* objects are listed with their stored headers */
 	bool truncated;	     /* an entry did not fit */
 	void (*add)(struct list_page *listing, const struct list_entry *entry);
 };

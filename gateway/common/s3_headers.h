@@ -5,6 +5,8 @@
 
 #define COPY_SOURCE "x-amz-copy-source"
 
+#define CONTENT_TYPE_DEFAULT "application/octet-stream" /* of an object that was given none */
+
 #define PAYLOAD_HASH_HEADER "x-amz-content-sha256"
 
 /* The value of PAYLOAD_HASH_HEADER for an aws-chunked body whose chunks are not signed. */

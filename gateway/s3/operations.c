@@ -45,7 +45,8 @@ static const struct operation operations[] = {
 	  .handler.run = op_abort_upload },
 
 	{ "ListObjectsV2", "GET", ON_BUCKET, .required_parameter = "list-type",
-	  .optional_parameters = LIST_PARAMETERS " continuation-token start-after fetch-owner",
+	  .optional_parameters =
+		  LIST_PARAMETERS " continuation-token start-after fetch-owner metadata",
 	  .handler.run = op_list_objects_v2 },
 	{ "ListObjects", "GET", ON_BUCKET, .optional_parameters = LIST_PARAMETERS " marker",
 	  .handler.run = op_list_objects },

@@ -19,7 +19,7 @@ static void add_object_headers(struct client_request *req, const struct object_r
 	fields_add(headers, "Last-Modified", date);
 	fields_add(headers, "Accept-Ranges", "bytes");
 	if (!fields_get(&reader->headers, "content-type"))
-		fields_add(headers, "Content-Type", "application/octet-stream");
+		fields_add(headers, "Content-Type", CONTENT_TYPE_DEFAULT);
 	for (size_t i = 0; i < reader->headers.count; i++)
 		fields_add(headers, reader->headers.items[i].name, reader->headers.items[i].value);
 	if (range->partial) {

@@ -168,6 +168,8 @@ static void add_object(struct list_page *listing, const struct list_entry *entry
 	add_content(page->xml, &entry->info);
 	xml_text(page->xml, "StorageClass",
 		 *entry->info.storage_class ? entry->info.storage_class : STORAGE_CLASS_DEFAULT);
+	if (entry->headers)
+		xml_stored_headers(page->xml, entry->headers);
 	xml_close(page->xml, "Contents");
 }
 
@@ -198,6 +200,7 @@ static int list_objects(struct client_request *req, struct list_reply *page,
 	ret = page_start(page, "max-keys", after_parameter) ?: read_continuation(page);
 	if (ret)
 		return ret;
+	page->listing.with_headers = strcmp(request_param(req, "metadata"), "true") == 0;
 	xml_text(page->xml, "Name", req->name.bucket);
 	add_key(page, page->xml, "Prefix", page->listing.prefix);
 	echo_parameter(page, "Delimiter", "delimiter");

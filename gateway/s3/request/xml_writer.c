@@ -1,5 +1,6 @@
 #include "s3/request/xml_writer.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -58,16 +59,59 @@ static bool is_xml_unicode(const char *text)
 	return utf8_valid(text) && !strstr(text, "\uFFFE") && !strstr(text, "\uFFFF");
 }
 
+static bool is_xml_text(const char *text)
+{
+	for (const char *p = text; *p; p++)
+		if ((unsigned char)*p < ' ' && !strchr("\t\n\r", *p))
+			return false;
+	return is_xml_unicode(text);
+}
+
+static bool is_xml_name(const char *name)
+{
+	for (const char *p = name; *p; p++)
+		if (!isalnum((unsigned char)*p) && !strchr("-._", *p))
+			return false;
+	return isalpha((unsigned char)*name);
+}
+
+/* A key that XML cannot represent is left out. The client knows which key it asked for. */
 void xml_object_name(struct strbuf *xml, const struct object_name *name)
 {
-	bool fits_xml = is_xml_unicode(name->key);
-
-	/* A key that XML cannot represent is left out. The client knows which key it asked for. */
-	for (const char *p = name->key; *p; p++)
-		fits_xml &= (unsigned char)*p >= ' ' || strchr("\t\n\r", *p);
 	xml_text(xml, "Bucket", name->bucket);
-	if (fits_xml)
+	if (is_xml_text(name->key))
 		xml_text(xml, "Key", name->key);
+}
+
+/* MinIO spells the names that start with "x-" with a capital for each word, and its clients too. */
+static void add_header_tag(struct strbuf *xml, const char *start, const char *name)
+{
+	size_t len = strlen(name);
+	char *copy;
+
+	add_tag(xml, start, name);
+	if (xml->failed || !skip_prefix(name, "x-"))
+		return;
+	copy = xml->data + xml->len - strlen(">") - len;
+	for (size_t i = 0; i < len; i++)
+		if (!i || copy[i - 1] == '-')
+			copy[i] = toupper((unsigned char)copy[i]);
+}
+
+void xml_stored_headers(struct strbuf *xml, const struct fields *headers)
+{
+	for (size_t i = 0; i < headers->count; i++)
+		if (!is_xml_name(headers->items[i].name) || !is_xml_text(headers->items[i].value))
+			return;
+	xml_open(xml, "UserMetadata");
+	if (!fields_get(headers, "content-type"))
+		xml_text(xml, "content-type", CONTENT_TYPE_DEFAULT);
+	for (size_t i = 0; i < headers->count; i++) {
+		add_header_tag(xml, "<", headers->items[i].name);
+		xml_escape(xml, headers->items[i].value);
+		add_header_tag(xml, "</", headers->items[i].name);
+	}
+	xml_close(xml, "UserMetadata");
 }
 
 void xml_etag(struct strbuf *xml, const char *etag)

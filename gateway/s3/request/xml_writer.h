@@ -21,5 +21,11 @@ void xml_checksum(struct strbuf *xml, const struct checksum_value *checksum);
 /* Append <Bucket> and <Key>. */
 void xml_object_name(struct strbuf *xml, const struct object_name *name);
 
+/*
+ * Append <UserMetadata>, MinIO's extension to a listing, with an element for each of an object's
+ * @headers. If XML cannot represent one of them, nothing is appended.
+ */
+void xml_stored_headers(struct strbuf *xml, const struct fields *headers);
+
 /* Append <Code> and <Message>. */
 void xml_error(struct strbuf *xml, const struct s3_error *error);

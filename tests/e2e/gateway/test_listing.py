@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from xml.etree import ElementTree
 
 import pytest
 
@@ -87,3 +88,36 @@ def test_what_is_no_object_is_not_listed(gateway_bucket):
 @pytest.mark.parametrize("query", ["max-keys=-1", "encoding-type=hex", "continuation-token=%21"])
 def test_bad_parameters_are_refused(gateway_bucket, query):
     assert call(gateway_bucket, "GET", f"?list-type=2&{query}").error == (400, "InvalidArgument")
+
+
+def listed_metadata(bucket, query="&metadata=true"):
+    """Each key's headers, or None if they are not listed."""
+    page = ElementTree.fromstring(call(bucket, "GET", f"?list-type=2{query}").body)
+    return {entry.findtext("{*}Key"):
+            {each.tag.partition("}")[2]: each.text or ""
+             for each in entry.iterfind("{*}UserMetadata/*")} or None
+            for entry in page.iterfind("{*}Contents")}
+
+
+def test_metadata_is_listed_on_request(gateway_bucket):
+    top, untyped = directory(gateway_bucket), {"content-type": "application/octet-stream"}
+    call(gateway_bucket, "PUT", "put", {"content-type": "text/x", "x-amz-meta-a-b": "<&>"}, b"1")
+    call(gateway_bucket, "PUT", "marker/", {"x-amz-meta-empty": ""})
+    call(gateway_bucket, "PUT", "edited", {"x-amz-meta-a": "1"}, b"1")
+    (top / "edited").write_bytes(b"12")
+    (top / "hand").mkdir()
+    (top / "hand/made").touch()
+    assert listed_metadata(gateway_bucket) == {
+        "put": {"content-type": "text/x", "X-Amz-Meta-A-B": "<&>"},
+        "marker/": {**untyped, "X-Amz-Meta-Empty": ""},
+        "edited": untyped, "hand/": untyped, "hand/made": untyped}
+    assert set(listed_metadata(gateway_bucket, "").values()) == {None}
+
+
+def test_metadata_that_cannot_be_listed_whole_is_left_out(gateway_bucket):
+    for key, line in [("name", b"x-amz-meta-a!:1"), ("control", b"x-amz-meta-a:\x01"),
+                      ("latin", b"x-amz-meta-a:\xe9"), ("damaged", b"no colon")]:
+        gateway_bucket.put(key)
+        path = directory(gateway_bucket) / key
+        os.setxattr(path, "user.s3rdma", os.getxattr(path, "user.s3rdma") + line + b"\n")
+    assert listed_metadata(gateway_bucket) == dict.fromkeys(["name", "control", "latin", "damaged"])

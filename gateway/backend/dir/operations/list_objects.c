@@ -27,6 +27,12 @@ struct key_walk {
 	char last[KEY_MAX + 1]; /* only names that sort after this one are listed */
 };
 
+struct listed_object {
+	struct object_info info;
+	struct fields headers;
+	bool has_headers;
+};
+
 /*
  * One pass over a directory. It collects, in key order, the next entries that could add something
  * to the listing. Their number is limited, so a directory may need several passes.
@@ -105,28 +111,35 @@ static size_t common_length(const struct key_walk *walk)
 
 /*
  * Add the first @len bytes of the current key to the page as a name, provided that this name sorts
- * after the last one listed. It names the object that @info describes, or a common prefix if @info
- * is NULL.
+ * after the last one listed. It names @object, or a common prefix if that is NULL.
  */
-static int add_to_page(struct key_walk *walk, size_t len, const struct object_info *info)
+static int add_to_page(struct key_walk *walk, size_t len, const struct listed_object *object)
 {
-	struct list_entry entry = { .name = walk->last, .is_prefix = !info };
+	struct list_entry entry = { .name = walk->last, .is_prefix = !object };
 
 	if (strncmp(walk->key, walk->last, len) <= 0)
 		return 0;
 	*(char *)mempcpy(walk->last, walk->key, len) = '\0';
-	if (info)
-		entry.info = *info;
+	if (object) {
+		entry.info = object->info;
+		entry.headers = object->has_headers ? &object->headers : NULL;
+	}
 	return list_page_add(walk->listing, &entry) ? 0 : PAGE_FULL;
 }
 
-static int describe_file(int dir, const char *name, struct object_info *info)
+/* A file whose record is damaged is listed too, but without headers. */
+static int describe_file(int dir, const char *name, struct listed_object *object)
 {
 	struct stat st;
 	SCOPED_FD fd = fs_open_file(dir, name, &st);
 
-	if (fd >= 0)
-		return record_load_file_lenient(fd, &st, info);
+	if (fd >= 0) {
+		int ret = record_load_file(fd, &st, &object->info,
+					   object->has_headers ? &object->headers : NULL);
+
+		object->has_headers &= !ret;
+		return ret == -EBADMSG ? 0 : ret;
+	}
 	/*
 	 * If we may not read the file, or another program holds a lease on it (F_SETLEASE), list it
 	 * from its stat data alone, without the metadata in its xattr.
@@ -135,22 +148,22 @@ static int describe_file(int dir, const char *name, struct object_info *info)
 		return fd;
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW))
 		return -errno;
-	record_describe_file(&st, info);
+	record_describe_file(&st, &object->info);
+	object->has_headers = false;
 	return 0;
 }
 
 static int visit_file(struct key_walk *walk, int dir, const char *name)
 {
+	struct listed_object object = { .has_headers = walk->listing->with_headers };
 	size_t common = common_length(walk);
-	struct object_info info;
 	int ret;
 
 	if (common)
 		return add_to_page(walk, common, NULL);
-	ret = describe_file(dir, name, &info);
-	if (ret)
-		return ret == -ENOENT ? 0 : ret;
-	return add_to_page(walk, strlen(walk->key), &info);
+	ret = describe_file(dir, name, &object) ?: add_to_page(walk, strlen(walk->key), &object);
+	fields_free(&object.headers);
+	return ret == -ENOENT ? 0 : ret;
 }
 
 static int visit_dir(struct key_walk *walk, int parent, const char *name)
@@ -208,15 +221,15 @@ static int collect_entry(void *ctx, int dir, const char *name, unsigned type)
 
 static int add_marker_to_page(struct key_walk *walk, int dir)
 {
-	struct object_info info;
+	struct listed_object object = { .has_headers = walk->listing->with_headers };
 	int ret;
 
 	if (!walk->key[0] || !skip_prefix(walk->key, walk->listing->prefix))
 		return 0;
-	ret = record_load_marker(dir, &info, NULL);
-	if (ret)
-		return ret == -ENOENT ? 0 : ret;
-	return add_to_page(walk, strlen(walk->key), &info);
+	ret = record_load_marker(dir, &object.info, object.has_headers ? &object.headers : NULL)
+		      ?: add_to_page(walk, strlen(walk->key), &object);
+	fields_free(&object.headers);
+	return ret == -ENOENT ? 0 : ret;
 }
 
 /*
