@@ -21,7 +21,7 @@ cache_lib = static_library('cache',
   'file/read.c', 'file/recover.c', 'file/rename.c', 'file/retry.c', 'file/state.c',
   'file/unlink_open.c', 'file/write.c',
   'direct/direct_plan.c', 'direct/direct_read.c',
-  'cache.c', 'name_spool.c', 'sizing.c',
+  'cache.c', 'name_spool.c', 'origin.c', 'sizing.c',
   disk_sources,
   dependencies: [transport, jansson, dependency('liburing')],
 )

@@ -167,13 +167,13 @@ static int parse_record(char *text, char *values[LINES])
 	return *text || !*values[LINE_KEY] || !*values[LINE_ID] ? -EBADMSG : 0;
 }
 
-/* Lock, read and parse the record @fd. @values then point into @text. Return: 0 or an errno. */
-static int take_record(int fd, struct upload_record *record, char *text, char *values[LINES])
+/* Read and parse the record @fd. @values then point into @text. Return: 0 or an errno. */
+static int load_record(int fd, char *text, char *values[LINES])
 {
 	struct stat st;
 	ssize_t len;
 
-	if (lock_record(fd, record) || fstat(fd, &st) || !S_ISREG(st.st_mode) || !st.st_nlink)
+	if (fstat(fd, &st) || !S_ISREG(st.st_mode) || !st.st_nlink)
 		return -EBUSY;
 	len = pread(fd, text, RECORD_MAX, 0);
 	if (len < 0)
@@ -208,7 +208,7 @@ void upload_record_scan(struct disk *disk,
 		fd = openat(dir, record.name.text, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 		if (fd < 0)
 			continue;
-		ret = take_record(fd, &record, text, values);
+		ret = lock_record(fd, &record) ? -EBUSY : load_record(fd, text, values);
 		close(fd);
 		if (ret == -EBADMSG)
 			unlinkat(dir, record.name.text, 0);
@@ -218,6 +218,30 @@ void upload_record_scan(struct disk *disk,
 		} else {
 			unlock_record(&record);
 		}
+	}
+	free(entries);
+	if (dir >= 0)
+		close(dir);
+}
+
+void upload_record_origins(int user_dir, void (*found)(void *context, const char *origin),
+			   void *context)
+{
+	int dir = cache_dir_open_subdir(user_dir, RECORDS_DIR, false);
+	struct dirent **entries = NULL;
+	int count = dir < 0 ? 0 : scandirat(dir, ".", &entries, is_record, NULL);
+
+	for (int i = 0; i < count; i++) {
+		int fd = openat(dir, entries[i]->d_name,
+				O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		char text[RECORD_MAX + 1], *values[LINES];
+
+		free(entries[i]);
+		if (fd < 0)
+			continue;
+		if (!load_record(fd, text, values))
+			found(context, values[LINE_ORIGIN]);
+		close(fd);
 	}
 	free(entries);
 	if (dir >= 0)

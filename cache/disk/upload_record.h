@@ -37,3 +37,7 @@ void upload_record_scan(struct disk *disk,
 			void (*found)(void *context, const char *key, const char *upload_id,
 				      struct upload_record record),
 			void *context);
+
+/* Call @found with the origin of each record in the user's directory, without taking any record. */
+void upload_record_origins(int user_dir, void (*found)(void *context, const char *origin),
+			   void *context);

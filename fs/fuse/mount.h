@@ -8,6 +8,8 @@ struct mount {
 	/* The mount point and the cache_dir in these options are absolute paths. */
 	const struct options *options;
 
+	struct origin_history *origins; /* owns the origin in @options */
+
 	/* The layers, from the bottom up. */
 	struct s3 *s3;
 	struct cache *cache;

@@ -81,7 +81,7 @@ void cache_options_default(struct options *options)
 /*
  * Build the string that identifies this endpoint, bucket and prefix in the disk cache and in kept
  * changes. It is unambiguous, because it starts with the endpoint's length and a bucket's name has
- * no slash.
+ * no slash. A mount may use an earlier mount's string instead; see cache/origin.h.
  */
 static int set_cache_origin(struct options *options, struct err *err)
 {

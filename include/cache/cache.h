@@ -18,7 +18,7 @@ struct cache;
 struct disk_config {
 	const char *dir;    /* the cache_dir, absolute; if NULL, only unsaved data goes to disk */
 	uint64_t size;	    /* the cache_size limit; 0 for half of the free space */
-	const char *origin; /* the endpoint, bucket and prefix that keys are relative to */
+	const char *origin; /* names the store, bucket and prefix of the keys; see origin.h */
 	bool no_uring;
 	uint64_t part_size; /* set by cache_create(), so that each spilled part is contiguous */
 };

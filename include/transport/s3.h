@@ -22,6 +22,8 @@ struct s3;
 struct s3_config {
 	/* A URL, http(s)://HOST[:PORT], or several that lead to the same store. */
 	const char *endpoint;
+	/* Bit N asks s3_open() to start on URL N rather than on an earlier one, if it answers. */
+	uint64_t preferred_endpoints;
 	const char *region;
 	const char *bucket;
 	const char *prefix; /* empty, or ending in '/' */
@@ -162,6 +164,12 @@ void s3_drop_fabric(struct s3 *s3, const char *reason);
  * @wait_limit for the first round of checks. Afterwards the fabric can no longer be dropped.
  */
 void s3_use_all_servers(struct s3 *s3, bool read_only, int64_t wait_limit);
+
+/*
+ * Return a mask in which bit N is set if s3_open() started on URL N of the endpoint, or if a health
+ * check has since shown that URL to lead to the same store.
+ */
+uint64_t s3_proven_endpoints(struct s3 *s3);
 
 /* End all requests, present and future, with -ECANCELED. */
 void s3_cancel_all(struct s3 *s3);

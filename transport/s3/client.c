@@ -87,21 +87,24 @@ static void submit_to_server(struct store *store, struct store_req *req)
 }
 
 /*
- * Use only the first endpoint that has answered. The others stay down until they pass a health
- * check.
+ * Use only the first endpoint that has answered, a preferred one if possible. The others stay down
+ * until they pass a health check.
  */
 static void choose_first_endpoint(const struct first_listing *first, size_t count)
 {
 	struct s3 *s3 = first->s3;
+	uint64_t answered = 0;
 
-	for (size_t i = 0; i < count && !s3->first; i++)
-		if (!first->reqs[i].reply.result)
-			s3->first = first->servers[i]->endpoint;
+	for (size_t i = 0; i < count; i++)
+		answered |= (uint64_t)!first->reqs[i].reply.result << i;
+	answered = answered & s3->config.preferred_endpoints ?: answered;
+	if (answered)
+		s3->first = first->servers[__builtin_ctzll(answered)]->endpoint;
 	for (size_t i = 0; i < count && s3->first; i++) {
 		const struct store_reply *reply = &first->reqs[i].reply;
 
 		if (first->servers[i]->endpoint == s3->first)
-			s3->first->accepted = true;
+			s3->first->accepted = s3->first->proven = true;
 		else
 			s3_server_mark_down(first->servers[i], reply->result ? reply->err.msg : "");
 	}
@@ -280,6 +283,15 @@ void s3_status(struct s3 *s3, struct s3_status *out)
 size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX])
 {
 	return s3_pool_list(&s3->pool, out);
+}
+
+uint64_t s3_proven_endpoints(struct s3 *s3)
+{
+	uint64_t mask = 0;
+
+	for (unsigned i = 0; i < s3->pool.endpoint_count; i++)
+		mask |= (uint64_t)s3->pool.endpoints[i].proven << i;
+	return mask;
 }
 
 struct fabric *s3_fabric(struct s3 *s3)

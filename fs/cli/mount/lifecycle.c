@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "cache/origin.h"
 #include "direct/server.h"
 #include "disk_dir.h"
 #include "fuse/session.h"
@@ -30,10 +31,28 @@ static void warn_of_waiting_files(const struct mount *mount)
 			 status.waiting_files);
 }
 
-/* Create the layers from the bottom up, serve the mount, and destroy them in reverse order. */
-static int serve(struct mount *mount, const struct mount_table_entry *mount_point, struct err *err)
+/* Connect to the store, and put in @options the origin that the cache is to use for it. */
+static int open_store(struct mount *mount, struct options *options, struct err *err)
 {
-	int ret = s3_open(&mount->options->s3, &mount->s3, err), unsaved;
+	int ret;
+
+	if (origin_history_load(&options->disk, &mount->origins))
+		return err_nomem(err);
+	options->s3.preferred_endpoints = origin_preferred_endpoints(mount->origins);
+	ret = s3_open(&options->s3, &mount->s3, err);
+	if (ret)
+		origin_history_free(mount->origins);
+	else
+		options->disk.origin =
+			origin_choose(mount->origins, s3_proven_endpoints(mount->s3));
+	return ret;
+}
+
+/* Create the layers from the bottom up, serve the mount, and destroy them in reverse order. */
+static int serve(struct mount *mount, struct options *options,
+		 const struct mount_table_entry *mount_point, struct err *err)
+{
+	int ret = open_store(mount, options, err), unsaved;
 
 	if (ret)
 		return ret;
@@ -54,6 +73,7 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 
 	warn_if_prefix_is_missing(mount);
 	s3_use_all_servers(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
+	origin_record(mount->origins, s3_proven_endpoints(mount->s3));
 	if (!mount->options->read_only) {
 		cache_abort_leftovers(mount->cache);
 		ns_resume(mount->ns);
@@ -65,6 +85,8 @@ static int serve(struct mount *mount, const struct mount_table_entry *mount_poin
 			      strerror(-unsaved));
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
+	origin_record(mount->origins,
+		      s3_proven_endpoints(mount->s3)); /* with those that came late */
 	/*
 	 * Cancelling is safe now: only prefetches, direct reads and aborts of multipart uploads can
 	 * still be in progress.
@@ -77,6 +99,7 @@ out_cache:
 	cache_destroy(mount->cache);
 out_s3:
 	s3_close(mount->s3);
+	origin_history_free(mount->origins);
 	return ret;
 }
 
@@ -112,5 +135,5 @@ int mount_run(const struct options *given, struct err *err)
 	daemon_prepare_descriptors();
 	if (!options.foreground)
 		ret = daemon_fork(&mount.ready_fd, err);
-	return ret ?: serve(&mount, &mount_point, err);
+	return ret ?: serve(&mount, &options, &mount_point, err);
 }

@@ -27,8 +27,9 @@ LOCK_CLASS(s3_pool_lock);
 struct s3_endpoint {
 	struct s3_endpoint_pool *pool;
 	struct http_url url;
-	bool virtual_host;	/* the bucket goes in the host name instead of the path */
-	atomic_bool accepted;	/* trusted to lead to the same store as the other endpoints */
+	bool virtual_host;    /* the bucket goes in the host name instead of the path */
+	atomic_bool accepted; /* trusted to lead to the same store as the other endpoints */
+	atomic_bool proven; /* it is the first one used, or a health check has shown that it does */
 	atomic_bool mismatched; /* a health check has once shown that it leads to another store */
 	struct work lookup;	/* resolves the host name */
 

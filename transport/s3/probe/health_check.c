@@ -90,6 +90,8 @@ static int check_same_store(struct probe *probe, struct err *err)
 	probe->server = NULL;
 	scratch_remove(&probe->scratch);
 	probe->server = server;
+	if (!ret)
+		endpoint->proven = true;
 	if (ret == -EXDEV)
 		endpoint->mismatched = true;
 	return ret == PROBE_UNTRIED && !endpoint->mismatched ? 0 : ret;
