@@ -119,6 +119,10 @@ void cache_destroy(struct cache *cache)
 	free(cache);
 }
 
+void cache_forget_names(struct cache *cache, const char *key)
+{
+}
+
 int cache_sync_disk(struct cache *cache)
 {
 	return block_cache_sync(cache->disk);

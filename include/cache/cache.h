@@ -67,6 +67,13 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 struct store *cache_store(struct cache *cache);
 
 /*
+ * Make the index forget @key and all the keys below it, so that every later request about them
+ * reaches the store. @key is a file's, a directory's with its final slash, or empty for the whole
+ * mount. Call this before the namespace forgets the same names. It sleeps.
+ */
+void cache_forget_names(struct cache *cache, const char *key);
+
+/*
  * Abort the multipart uploads that an earlier mount recorded in the cache_dir and did not finish.
  * Then wait briefly for those aborts, as cache_await_aborts() does.
  */

@@ -135,6 +135,12 @@ struct store_req {
 	bool few_retries;
 
 	/*
+	 * HEAD, LIST: the answer may come from the index of a mount with ttl=inf, however old it
+	 * is. Never set this for a check that a change depends on.
+	 */
+	bool may_be_cached;
+
+	/*
 	 * COPY makes an object from the whole object with the key @source. UPLOAD_COPY makes a part
 	 * from @data.len bytes at @offset in that object. The result is -ESTALE if the source's
 	 * ETag is not @source_etag. It is -EOPNOTSUPP, possibly without a request being sent, if
@@ -224,6 +230,8 @@ struct store_req {
 		 * one sent. So it may hold corrupt data.
 		 */
 		bool corrupted;
+
+		bool cached; /* the store was not asked; see @may_be_cached */
 
 		/*
 		 * HEAD, and a GET of a whole object: the object's metadata. Such a GET sets

@@ -8,7 +8,7 @@
 int create_check_in_store(const struct path_pin *dir, const char *name)
 {
 	struct lookup_result result;
-	int ret = query_name(dir, name, &result);
+	int ret = query_name_afresh(dir, name, &result);
 
 	fields_free(&result.meta);
 	return !ret && result.kind != NAME_ABSENT ? lookup_distrust(dir->ns, dir->inode, name)

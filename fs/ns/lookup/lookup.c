@@ -51,7 +51,7 @@ static int resolve(const struct path_pin *dir, const char *name, bool want_meta,
 	if (listed.kind && query_prefetched_head(ns, dir->inode, name, is_dir, out) && out->kind)
 		return 0;
 	if (current) {
-		int ret = query_head(ns, key.text, false, out);
+		int ret = query_head(ns, key.text, false, true, out);
 
 		if (ret || out->kind)
 			return ret;
@@ -93,7 +93,7 @@ static int apply_and_describe(struct ns *ns, struct inode *dir, const char *name
 
 	if (result->kind == NAME_FILE) /* see dir_is_in_create_run() */
 		dir->create_run = (struct create_run){ 0 };
-	if (ret == -ENOENT && result->asked_at >= began)
+	if (ret == -ENOENT && result->asked_at >= began && !result->cached)
 		dir->last_miss = lookup_miss_of(name, result->asked_at, clock_now());
 	if (ret)
 		*out = (struct ns_entry){ .name_ttl = MIN(ttl_left(ns, result->asked_at),

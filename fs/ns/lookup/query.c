@@ -28,6 +28,7 @@ static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
 			 *folder = count > PROBE_FOLDER ? &reqs[PROBE_FOLDER] : NULL;
 	const struct store_page *page = &list->reply.page;
 	struct head_result head;
+	bool cached;
 	int ret;
 
 	while (!list->reply.result && !page->count && page->next)
@@ -48,8 +49,10 @@ static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
 		ret = store_report_unless_absent(folder);
 	if (ret)
 		return ret;
+	cached = reqs[PROBE_FILE].reply.cached || list->reply.cached;
 	head_from_reply(&reqs[PROBE_FILE], out->asked_at, &head);
 	result_from_head(ns, &head, false, out);
+	out->cached = cached;
 	return 0;
 }
 
@@ -61,7 +64,8 @@ static enum list_purpose list_purpose_for(const struct path_pin *dir,
 	return dir_is_in_create_run(dir) ? LIST_FOR_FREE_NAMES : LIST_NOT_USEFUL;
 }
 
-int query_name(const struct path_pin *dir, const char *name, struct lookup_result *out)
+static int probe_name(const struct path_pin *dir, const char *name, bool may_be_cached,
+		      struct lookup_result *out)
 {
 	struct ns *ns = dir->ns;
 	struct ns_key keys[PROBES];
@@ -80,6 +84,8 @@ int query_name(const struct path_pin *dir, const char *name, struct lookup_resul
 	count += !key_join(ns, &dir->key, name, "/", &keys[PROBE_DIR]);
 	count += ns->has_folder_markers && strlen(name) + strlen(FOLDER_SUFFIX) <= NAME_MAX &&
 		 !key_join(ns, &dir->key, name, FOLDER_SUFFIX, &keys[PROBE_FOLDER]);
+	for (size_t i = 0; i < count; i++)
+		reqs[i].may_be_cached = may_be_cached;
 	store_call_all(ns->config.store, reqs, count);
 	ret = read_replies(ns, reqs, count, out);
 	for (size_t i = 0; i < count; i++)
@@ -90,9 +96,20 @@ int query_name(const struct path_pin *dir, const char *name, struct lookup_resul
 	return ret;
 }
 
-int query_head(struct ns *ns, const char *key, bool of_marker, struct lookup_result *out)
+int query_name(const struct path_pin *dir, const char *name, struct lookup_result *out)
 {
-	struct store_req req = { .op = STORE_HEAD, .key = key };
+	return probe_name(dir, name, true, out);
+}
+
+int query_name_afresh(const struct path_pin *dir, const char *name, struct lookup_result *out)
+{
+	return probe_name(dir, name, false, out);
+}
+
+int query_head(struct ns *ns, const char *key, bool of_marker, bool may_be_cached,
+	       struct lookup_result *out)
+{
+	struct store_req req = { .op = STORE_HEAD, .key = key, .may_be_cached = may_be_cached };
 	int64_t asked_at = clock_now();
 	struct head_result head;
 	int ret;

@@ -12,8 +12,12 @@
 /* Find out whether @name is a file, a directory or absent, by two or three parallel requests. */
 int query_name(const struct path_pin *dir, const char *name, struct lookup_result *out);
 
+/* The same, for a check before a change: the answer never comes from the index. */
+int query_name_afresh(const struct path_pin *dir, const char *name, struct lookup_result *out);
+
 /* Send one HEAD. If @key does not exist, this returns 0, with NAME_ABSENT in @out. */
-int query_head(struct ns *ns, const char *key, bool of_marker, struct lookup_result *out);
+int query_head(struct ns *ns, const char *key, bool of_marker, bool may_be_cached,
+	       struct lookup_result *out);
 
 /* Return: whether a prefetched reply about @name was there, and can still be trusted. */
 bool query_prefetched_head(struct ns *ns, struct inode *dir, const char *name, bool is_dir,

@@ -15,6 +15,7 @@ struct lookup_result {
 	bool has_marker;	    /* false if that is not known */
 	bool has_bare_key;	    /* false if that is not known; see struct inode */
 	bool speculative;	    /* it comes from a listing that no program asked for */
+	bool cached; /* the index found the name absent, maybe long before @asked_at */
 
 	/* Whether @meta is known. It is empty for a directory that has no marker. */
 	bool has_meta;

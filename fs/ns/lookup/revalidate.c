@@ -27,13 +27,14 @@ static bool has_bare_key(const struct path_pin *pin)
  * Look for an old-style marker, by a HEAD of the directory's key without its final slash. If that
  * key is an ordinary file, report that there is no marker.
  */
-static int head_old_marker(const struct path_pin *dir, struct lookup_result *out)
+static int head_old_marker(const struct path_pin *dir, bool may_be_cached,
+			   struct lookup_result *out)
 {
 	struct ns_key key = dir->key;
 	int ret;
 
 	key.text[strlen(key.text) - 1] = '\0';
-	ret = query_head(dir->ns, key.text, false, out);
+	ret = query_head(dir->ns, key.text, false, may_be_cached, out);
 	if (out->kind == NAME_FILE) {
 		fields_free(&out->meta);
 		*out = (struct lookup_result){ .asked_at = out->asked_at, .has_meta = true };
@@ -41,13 +42,13 @@ static int head_old_marker(const struct path_pin *dir, struct lookup_result *out
 	return ret;
 }
 
-static int revalidate(const struct path_pin *pin)
+static int revalidate(const struct path_pin *pin, bool may_be_cached)
 {
 	struct lookup_result result;
-	int ret = query_head(pin->ns, pin->key.text, !pin->inode->file, &result);
+	int ret = query_head(pin->ns, pin->key.text, !pin->inode->file, may_be_cached, &result);
 
 	if (!ret && !result.kind && has_bare_key(pin))
-		ret = head_old_marker(pin, &result);
+		ret = head_old_marker(pin, may_be_cached, &result);
 	if (!ret)
 		apply_result(pin, &result);
 	return ret;
@@ -62,7 +63,7 @@ int revalidate_before_change(const struct path_pin *pin)
 	LOCK(&pin->ns->lock);
 	needless = !inode->parent || !inode->attached || inode_state(inode).unsaved;
 	UNLOCK(&pin->ns->lock);
-	ret = needless ? 0 : revalidate(pin);
+	ret = needless ? 0 : revalidate(pin, false);
 
 	LOCK_GUARD(&pin->ns->lock);
 	/* An unlinked file can still be changed, through an open handle or /proc. */
@@ -80,7 +81,7 @@ int revalidate_attrs(const struct path_pin *pin)
 		return 0;
 	if (has_bare_key(pin) ||
 	    !query_prefetched_head(pin->ns, inode->parent, inode->name, !inode->file, &result))
-		return revalidate(pin);
+		return revalidate(pin, true);
 	apply_result(pin, &result);
 	return 0;
 }

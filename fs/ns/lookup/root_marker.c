@@ -55,7 +55,7 @@ static void apply_head(struct ns *ns, struct head_result *head)
 
 int root_marker_read(struct ns *ns)
 {
-	struct store_req req = { .op = STORE_HEAD, .key = "" };
+	struct store_req req = { .op = STORE_HEAD, .key = "", .may_be_cached = true };
 	int64_t asked_at = clock_now();
 	int ret = store_call(ns->config.store, &req);
 	struct head_result head;

@@ -239,7 +239,7 @@ static void take_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 static int read_page(struct ns *ns, struct ns_dir *handle)
 {
 	PIN_PATH(pin, ns, handle->inode);
-	struct store_req list = { .op = STORE_LIST, .key = pin.key.text };
+	struct store_req list = { .op = STORE_LIST, .key = pin.key.text, .may_be_cached = true };
 	int64_t asked_at = clock_now();
 	char after[2 * STORE_KEY_MAX];
 	int ret;

@@ -73,6 +73,7 @@ static struct list_request *prepare(struct listing_cache *listings, struct dir_l
 		.req = { .op = STORE_LIST,
 			 .key = request->dir_key,
 			 .start_after = *after ? request->start_key : NULL,
+			 .may_be_cached = purpose != LIST_FOR_FREE_NAMES,
 			 .done = list_done },
 	};
 	snprintf(request->dir_key, sizeof(request->dir_key), "%s", dir_key);

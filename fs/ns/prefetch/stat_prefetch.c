@@ -174,7 +174,10 @@ static struct stat_request *prepare_locked(struct listing_cache *listings,
 		.requests = planned->requests,
 		.asked_at = now,
 		.get = { .key = request->key, .object = entry->object, .done = get_done },
-		.head = { .op = STORE_HEAD, .key = request->key, .done = head_done },
+		.head = { .op = STORE_HEAD,
+			  .key = request->key,
+			  .may_be_cached = true,
+			  .done = head_done },
 	};
 	stpcpy(stpcpy(request->key, page->dir_key), entry->name);
 	state_at(planned->entry)->in_flight = planned->requests;
