@@ -13,7 +13,7 @@ if have_ucx
 endif
 
 transport_sources = files(
-  'scratch_key.c', 'store.c',
+  'scratch_key.c', 'store.c', 'unlink_many.c',
   'rdma/common.c', 'rdma/fabric_table.c', 'rdma/http_fabric.c', 'rdma/watcher.c',
 )
 subdir('aws')

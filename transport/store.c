@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
 
@@ -138,6 +139,16 @@ void store_entry_fini(struct store_entry *entry)
 	fields_free(&entry->meta);
 }
 
+uint64_t store_meta_hash(const struct fields *meta)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < meta->count; i++)
+		if (skip_prefix(meta->items[i].name, STORE_USER_META))
+			hash += hash_text(meta->items[i].name) * hash_text(meta->items[i].value);
+	return hash ?: 1;
+}
+
 static int by_name(const void *name, const void *entry)
 {
 	return strcmp(name, ((const struct store_entry *)entry)->name);
@@ -195,6 +206,7 @@ const char *store_op_name(enum store_op op)
 		[STORE_UPLOAD_FINISH] = "complete_upload",
 		[STORE_UPLOAD_ABORT] = "abort_upload",
 		[STORE_COPY] = "copy",
+		[STORE_DELETE_MANY] = "delete_many",
 		[STORE_GET_TAGS] = "get_tags",
 		[STORE_PUT_TAGS] = "put_tags",
 		[STORE_GET_ACL] = "get_acl",

@@ -65,7 +65,7 @@ static int copy_object(struct move *move, struct version *source, struct move_pr
 	int ret = head_source(move, source, &head);
 
 	memcpy(move->original.etag, source->object.etag, sizeof(move->original.etag));
-	move->original.meta_hash = meta_hash(&head.reply.meta);
+	move->original.meta_hash = store_meta_hash(&head.reply.meta);
 	prepared->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
 	prepared->target.replaces_any = move->replace;
 	prepared->target.expected = move->expected;
@@ -207,8 +207,9 @@ static int delete_original(const struct move *move)
 	const struct move_original *original = &move->original;
 	struct store_req req;
 	int ret = head_object(move->cache, move->from, &req);
-	bool same = !ret && strcmp(req.reply.object.etag, original->etag) == 0 &&
-		    (!original->meta_hash || original->meta_hash == meta_hash(&req.reply.meta));
+	bool same =
+		!ret && strcmp(req.reply.object.etag, original->etag) == 0 &&
+		(!original->meta_hash || original->meta_hash == store_meta_hash(&req.reply.meta));
 
 	store_req_fini(&req);
 	if (!same)

@@ -22,7 +22,7 @@ static int adopt_stored_object(struct file *file, const struct store_reply *head
 	REQUIRES(file_io_lock)
 {
 	struct version *stored = version_create(file->cache, file->content.target.key);
-	bool outdated = meta_hash(&head->meta) != meta_hash(&file->content.target.meta);
+	bool outdated = store_meta_hash(&head->meta) != store_meta_hash(&file->content.target.meta);
 
 	if (!stored)
 		return -ENOMEM;

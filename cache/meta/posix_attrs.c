@@ -12,7 +12,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/parse.h"
 
 #define USER(name) STORE_USER_META name
@@ -356,16 +355,6 @@ bool meta_same_write(const struct fields *a, const struct fields *b)
 	const char *left = fields_get(a, META_WRITE_ID), *right = fields_get(b, META_WRITE_ID);
 
 	return left && right && strcmp(left, right) == 0;
-}
-
-uint64_t meta_hash(const struct fields *meta)
-{
-	uint64_t hash = 0;
-
-	for (size_t i = 0; i < meta->count; i++)
-		if (skip_prefix(meta->items[i].name, STORE_USER_META))
-			hash += hash_text(meta->items[i].name) * hash_text(meta->items[i].value);
-	return hash ?: 1;
 }
 
 int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec mtime,

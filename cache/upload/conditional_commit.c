@@ -173,7 +173,7 @@ static int check_remote_meta(struct object_upload *upload, struct store_req *req
 	if (req->just_checked) {
 		fields_move(&upload->seen_meta, &head.reply.meta);
 		upload->meta_outdated |=
-			meta_hash(&upload->seen_meta) != meta_hash(&upload->base_meta);
+			store_meta_hash(&upload->seen_meta) != store_meta_hash(&upload->base_meta);
 	}
 	store_req_fini(&head);
 	return ret;

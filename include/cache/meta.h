@@ -84,9 +84,6 @@ void meta_new_write_id(struct fields *meta);
 /* Whether both have a write id, and it is the same. */
 bool meta_same_write(const struct fields *a, const struct fields *b);
 
-/* Return: a hash of the user metadata that does not depend on its order. It is never 0. */
-uint64_t meta_hash(const struct fields *meta);
-
 /*
  * A change to metadata. @apply is called on a copy of the metadata, and returns 0 or a negative
  * errno.

@@ -18,7 +18,8 @@
 
 #define STORE_KEY_MAX 1024
 #define STORE_ETAG_SIZE 128
-#define STORE_TOKEN_MAX GIB /* the most bytes that any server moves for one RDMA token */
+#define STORE_DELETE_MAX 1000 /* keys in one DELETE_MANY */
+#define STORE_TOKEN_MAX GIB   /* the most bytes that any server moves for one RDMA token */
 
 /*
  * An object's metadata is the headers that describe it, in lower case: its content type, storage
@@ -45,6 +46,7 @@ enum store_op {
 	STORE_UPLOAD_FINISH,
 	STORE_UPLOAD_ABORT,
 	STORE_COPY,
+	STORE_DELETE_MANY,
 
 	/*
 	 * The S3 client sends these itself, to preserve the tags and ACL of an object that is
@@ -105,8 +107,18 @@ struct store_page {
 	char *next; /* the cursor of the next page, or NULL after the last */
 };
 
+/* An object to be deleted along with others. */
+struct store_victim {
+	const char *key;
+	const char *etag;   /* of the version to delete */
+	uint64_t meta_hash; /* unless 0, store_unlink_many() checks its store_meta_hash() too */
+
+	int result;   /* 0 if the object was deleted or absent; -ESTALE if it is another version */
+	bool expired; /* the failure is transient, as in struct store_reply */
+};
+
 struct store_req {
-	const char *key; /* LIST: the prefix */
+	const char *key; /* LIST: the prefix. DELETE_MANY: the first key, for messages */
 	int64_t timeout; /* 0 for the store's default */
 	void (*done)(struct store_req *req);
 	enum store_op op;
@@ -175,6 +187,17 @@ struct store_req {
 
 	/* DELETE: if set, the ID of the one version to delete. */
 	const char *version;
+
+	/*
+	 * DELETE_MANY: the objects, sorted by key. Use store_unlink_many() instead of sending this
+	 * yourself: many stores ignore the ETags, and so the request is never retried.
+	 *
+	 * If the request succeeds, each victim has its own result. One that has failed, perhaps
+	 * because XML cannot carry its key, may yet yield to a DELETE. If the request fails, any of
+	 * the objects may be gone, except after -EOPNOTSUPP: the store has no such operation.
+	 */
+	struct store_victim *victims;
+	size_t victim_count;
 
 	/* LIST */
 	const char *cursor;	 /* a page's @next, for the same prefix */
@@ -290,6 +313,19 @@ int store_unlink(struct store *store, const char *key, const char *etag);
 
 /* Free what @entry holds. This is for a caller that has taken the entries out of a page. */
 void store_entry_fini(struct store_entry *entry);
+
+/*
+ * Delete any number of objects, given in any order, in few requests. Each is deleted only if it is
+ * still the victim's version. An empty ETag stands for whatever the key holds at first, and never
+ * gives -ESTALE. Each attempt directly follows a check, by a listing or a HEAD, so a store that
+ * ignores conditions leaves a race of one round trip, and a lost reply endangers no newer object.
+ *
+ * Return: the first result other than 0 and -ESTALE, or else 0. Such failures are logged.
+ */
+int store_unlink_many(struct store *store, struct store_victim *victims, size_t count);
+
+/* Return: a hash of the user metadata that does not depend on its order. It is never 0. */
+uint64_t store_meta_hash(const struct fields *meta);
 
 const struct store_entry *store_page_find(const struct store_page *page, const char *name);
 

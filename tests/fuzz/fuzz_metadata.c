@@ -103,7 +103,7 @@ static void try_commit(const struct fields *meta)
 	require((after.mode & ACCESSPERMS) == (before.mode & ACCESSPERMS));
 	require(same_time(after.mtime, some_time) && !(after.known & ATTR_CTIME));
 	meta_new_write_id(&copy);
-	require(meta_hash(&copy) != 0);
+	require(store_meta_hash(&copy) != 0);
 	for (size_t i = 0; i < meta->count; i++) {
 		const struct field *field = &meta->items[i];
 		const char *kept = fields_get(&copy, field->name);

@@ -57,6 +57,8 @@ def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, 
     for subresource in "tagging", "acl", "ownershipControls":
         if subresource in query:
             return subresource
+    if method == "POST" and "delete" in query:
+        return "delete_many"
     if not key:
         return "list" if method == "GET" and "list-type" in query else "other"
     if "x-amz-copy-source" in headers:

@@ -75,6 +75,7 @@ struct s3 {
 	atomic_bool gives_request_ids; /* its replies have x-amz-request-id, unlike a proxy's */
 	atomic_bool cannot_copy;       /* the store lacks UploadPartCopy */
 	atomic_bool cannot_list_meta;  /* it lists, but refuses to do so with metadata */
+	atomic_bool cannot_batch;      /* it lacks DeleteObjects */
 	atomic_bool versioned;	       /* the bucket keeps versions */
 	_Atomic enum s3_crc_support crc_support;
 	struct s3_tag_acl_support tag_acl_support;

@@ -91,9 +91,9 @@ static void a_change_replaces_other_tools_fields_and_nothing_else(void **state)
 	fields_add(&expected, STORE_USER_META "uid", "12");
 	fields_add(&expected, STORE_USER_META "mode", "0100640");
 	assert_true(fields_equal(&meta, &expected));
-	assert_int_equal(meta_hash(&meta), meta_hash(&expected));
+	assert_int_equal(store_meta_hash(&meta), store_meta_hash(&expected));
 	meta_new_write_id(&meta);
-	assert_int_not_equal(meta_hash(&meta), meta_hash(&expected));
+	assert_int_not_equal(store_meta_hash(&meta), store_meta_hash(&expected));
 	fields_free(&expected);
 	fields_free(&meta);
 }

@@ -170,6 +170,24 @@ static int copy(struct memstore *mem, struct store_req *req)
 	return ret;
 }
 
+static int delete_many(struct memstore *mem, struct store_req *req)
+{
+	if (mem->cannot_delete_many)
+		return -EOPNOTSUPP;
+	if (req->victim_count > STORE_DELETE_MAX)
+		return -EINVAL;
+	for (struct store_victim *each = req->victims; each < req->victims + req->victim_count;
+	     each++) {
+		struct memstore_object *object = find(mem, each->key);
+		bool differs = object && strcmp(each->etag, object->object.etag) != 0;
+
+		each->result = differs && !mem->ignores_batch_etags ? -ESTALE : 0;
+		if (!each->result)
+			drop(mem, object);
+	}
+	return 0;
+}
+
 static int start_upload(struct memstore *mem, struct store_req *req)
 {
 	struct memstore_upload *upload = calloc(1, sizeof(*upload));
@@ -270,6 +288,8 @@ static int serve(struct memstore *mem, struct store_req *req)
 	case STORE_DELETE:
 		drop(mem, object);
 		return 0;
+	case STORE_DELETE_MANY:
+		return delete_many(mem, req);
 	case STORE_UPLOAD_START:
 		return start_upload(mem, req);
 	case STORE_UPLOAD_PART:
@@ -297,6 +317,8 @@ static int serve_with(struct memstore *mem, struct store_req *req, enum memstore
 		store_req_fini(req);
 		req->reply.repeated = true;
 	}
+	if (fault == MEMSTORE_REPEAT && req->op == STORE_DELETE_MANY)
+		return -EIO; /* it is for the caller to repeat */
 	if (fault == MEMSTORE_NO_FAULT || fault == MEMSTORE_REPEAT)
 		return serve(mem, req);
 	upload = find_upload(mem, req->key, req->upload_id);

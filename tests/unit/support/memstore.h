@@ -53,8 +53,9 @@ struct memstore {
 
 	/* For the test to set. */
 	size_t part_min, page_size;
-	bool cannot_copy;
-	bool lists_meta;		    /* it honours @with_meta */
+	bool lists_meta; /* it honours @with_meta */
+	bool cannot_copy, cannot_delete_many;
+	bool ignores_batch_etags;	    /* as MinIO does */
 	size_t token_limits[STORE_OPS];	    /* reported, but not enforced */
 	enum memstore_fault (*fault)(void); /* if set, is called for each request */
 	void (*serving)(bool begins);	    /* if set, is called before and after each */

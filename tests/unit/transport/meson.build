@@ -15,5 +15,6 @@ unit_tests += {
     'wraps': ['getaddrinfo', 'freeaddrinfo'],
   },
   's3_parts': {'sources': files('test_s3_parts.c'), 'deps': deps, 'threads': true},
+  'unlink_many': {'sources': files('test_unlink_many.c') + memstore_sources, 'deps': deps},
   'sigv4': {'sources': files('test_sigv4.c'), 'deps': deps},
 }

@@ -34,7 +34,7 @@ static void set_target(struct s3_target *target)
 
 	if (!virtual_host)
 		s3_add_bucket(&target->path, call);
-	if (call->req->op != STORE_LIST && call->req->op != STORE_GET_OWNERSHIP)
+	if (!s3_operations[call->req->op].on_bucket)
 		s3_add_key(&target->path, call, call->req->key);
 	else if (virtual_host)
 		strbuf_puts(&target->path, "/");

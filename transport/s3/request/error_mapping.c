@@ -5,6 +5,7 @@
 
 #include "http/error_advice.h"
 #include "s3/request/ops/copy.h"
+#include "s3/request/ops/delete_many.h"
 #include "s3/request/ops/tags_acls.h"
 #include "transport/xml.h"
 
@@ -290,6 +291,8 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 		reply->result = s3_copy_error(call, body.code, reply->result);
 	if (s3_reads_tags_or_acl(call->req) && mapping->verdict == S3_FINAL)
 		reply->result = s3_tag_acl_error(call, body.code, reply->result);
+	if (call->req->op == STORE_DELETE_MANY && mapping->verdict == S3_FINAL)
+		reply->result = s3_delete_many_error(call, body.code, reply->result);
 	call->attempt.faults |= faults_of(http, body.code, mapping);
 	if (call->role == S3_ROLE_PRECONDITION_PROBE)
 		reply->result = probe_error(call, reply->result);

@@ -14,6 +14,7 @@
 #include "s3/endpoints/failure_detection.h"
 #include "s3/request/ops/checksums.h"
 #include "s3/request/ops/copy.h"
+#include "s3/request/ops/delete_many.h"
 #include "s3/request/ops/listing.h"
 #include "s3/request/ops/tags_acls.h"
 #include "timeouts.h"
@@ -82,7 +83,7 @@ static void retry(struct s3_call *call, int64_t start)
 
 /*
  * Retry after a pause. End the call instead if the pause would pass the deadline, or if no attempts
- * are left.
+ * are left. A batch of deletes ends too, because the caller must check its objects again.
  */
 static void retry_after_backoff(struct s3_call *call)
 {
@@ -91,7 +92,7 @@ static void retry_after_backoff(struct s3_call *call)
 
 	call->req->reply.expired =
 		start >= call->time.deadline || (spent && call->req->few_retries);
-	if (start < call->time.deadline && !spent)
+	if (start < call->time.deadline && !spent && call->req->op != STORE_DELETE_MANY)
 		retry(call, start);
 	else
 		finish(call);
@@ -331,11 +332,12 @@ static void precheck_done(struct store_req *head)
 
 /*
  * Where a HEAD checks the write's condition, it is the HEAD that waits for a slot under the
- * concurrency limit. The write then skips the queue, to keep the gap between the two short.
+ * concurrency limit. The write then skips the queue, to keep the gap between the two short. So
+ * does a batch of deletes, which its caller has just checked.
  */
 static void start_attempt(struct s3_call *call, int64_t start)
 {
-	call->http.urgent = s3_enforces_by_head(call);
+	call->http.urgent = s3_enforces_by_head(call) || call->req->op == STORE_DELETE_MANY;
 	if (!s3_needs_precheck(call)) {
 		send_attempt(call, start);
 		return;
@@ -379,6 +381,8 @@ static int prepare(struct s3_call *call)
 
 	if (req->op == STORE_UPLOAD_COPY)
 		return s3_check_part_copy(call);
+	if (req->op == STORE_DELETE_MANY)
+		return s3_check_delete_many(call);
 	return s3_sends_data(req) ? take_checksum(call) : 0;
 }
 

@@ -19,6 +19,9 @@
 /* The bytes a second at which a slow store makes one copy, while it makes many others too. */
 #define SLOWEST_COPY (4 * MIB)
 
+/* How long a slow store takes for each object in a batch of deletes. */
+#define SLOWEST_DELETE (20 * MSEC)
+
 /* How long the store may need for work during which it sends us nothing. */
 static int64_t silent_work_time(const struct store_req *req)
 {
@@ -26,6 +29,8 @@ static int64_t silent_work_time(const struct store_req *req)
 		return (int64_t)((req->op == STORE_COPY ? req->size : req->data.len) /
 				 SLOWEST_COPY) *
 		       SEC;
+	if (req->op == STORE_DELETE_MANY)
+		return (int64_t)req->victim_count * SLOWEST_DELETE;
 	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
 }
 
@@ -78,7 +83,7 @@ static bool must_wait_out_stall(const struct s3_call *call)
 	 * itself could undo a later change of attributes. A late copy for a rename is harmless, as
 	 * its source has been deleted by then.
 	 */
-	if (req->op == STORE_DELETE)
+	if (req->op == STORE_DELETE || req->op == STORE_DELETE_MANY)
 		return call->precondition.enforcement != S3_ENFORCE_BY_STORE;
 	if (req->op == STORE_COPY && strcmp(req->source, req->key) == 0)
 		return true;

@@ -31,6 +31,21 @@ void s3_add_conditions(struct s3_call *call)
 		fields_add(&call->attempt.headers, "if-none-match", "*");
 }
 
+/* Every store takes Content-MD5. A host in FIPS mode has no MD5, and sends a CRC instead. */
+void s3_add_checksummed_xml(struct s3_call *call)
+{
+	const struct strbuf *xml = &call->attempt.xml;
+	char sum[CHECKSUM_TEXT_SIZE];
+
+	fields_add(&call->attempt.headers, "content-type", "application/xml");
+	if (checksum_text(CHECKSUM_MD5, strbuf_str(xml), xml->len, sum) == 0)
+		fields_add(&call->attempt.headers, checksum_info(CHECKSUM_MD5)->header, sum);
+	else if (checksum_text(CHECKSUM_CRC32, strbuf_str(xml), xml->len, sum) == 0)
+		fields_add(&call->attempt.headers, checksum_info(CHECKSUM_CRC32)->header, sum);
+	call->http.body = xml->data;
+	call->http.body_len = xml->len;
+}
+
 const char *s3_reply_header(const struct s3_call *call, const char *name)
 {
 	const char *value = fields_get(&call->http.reply.headers, name);

@@ -6,6 +6,7 @@
 struct s3_operation {
 	const char *method;
 	const char *subresource; /* a query parameter without a value, such as "acl"; or NULL */
+	bool on_bucket;		 /* the path has no key */
 
 	/*
 	 * Add the operation's own headers and body to @call, and its parameters to @query. If

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "common.h"
 #include "transport/xml.h"
 
 #define GRANT "AccessControlPolicy/AccessControlList/Grant"
@@ -350,17 +351,10 @@ bool s3_retry_without_grants(struct s3_call *call)
 	return true;
 }
 
-/* S3 requires Content-MD5 on this request. */
 void s3_build_put_tags(struct s3_call *call, struct fields *query)
 {
 	const char *tags = call->req->meta ? fields_get(call->req->meta, S3_TAGS_HEADER) : NULL;
-	char md5[CHECKSUM_TEXT_SIZE];
 
 	tags_to_xml(tags ?: "", &call->attempt.xml);
-	fields_add(&call->attempt.headers, "content-type", "application/xml");
-	if (checksum_text(CHECKSUM_MD5, strbuf_str(&call->attempt.xml), call->attempt.xml.len,
-			  md5) == 0)
-		fields_add(&call->attempt.headers, checksum_info(CHECKSUM_MD5)->header, md5);
-	call->http.body = call->attempt.xml.data;
-	call->http.body_len = call->attempt.xml.len;
+	s3_add_checksummed_xml(call);
 }
