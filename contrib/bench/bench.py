@@ -51,7 +51,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--size", type=positive, default=1024, metavar="MIB",
         help="of the large file (default %(default)s)")
     add("--files", type=positive, default=4000, metavar="N",
-        help="in a directory of small ones; find gets four times as many (default %(default)s)")
+        help="in a directory of small ones; find gets 4 times as many, an epoch 2.5 times, and a "
+             "source tree half (default %(default)s)")
     add("--runs", type=positive, default=3, metavar="N",
         help="of each measurement that a target needs (default %(default)s)")
     add("--other-runs", type=positive, default=1, metavar="N",
@@ -62,9 +63,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", type=some_of(workloads), default=workloads, metavar="A,B",
         help=f"of {', '.join(workloads)}")
     add("--contenders", type=some_of([each.key for each in contenders]), metavar="A,B",
-        default=[each.key for each in contenders if each.by_default],
         help="of " + ", ".join(each.key + " (only if named)" * (not each.by_default)
                                for each in contenders))
+    add("--previous", type=Path, metavar="DIR",
+        help="the build directory of another version, for the contender previous")
     add("--targets", action="store_true", help="measure only what the targets need")
     add("--options", default="", metavar="A,B=C", help="for our mounts, as after -o")
     add("--output", type=Path, metavar="DIR", help="for benchmark.md, .json and .svg")
@@ -78,6 +80,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--listing", action="store_true",
         help="instead, list very large directories of a synthetic store")
     arguments = parser.parse_args()
+    if arguments.previous and not (arguments.previous / "fs/s3rdmafs").is_file():
+        parser.error(f"--previous: there is no {arguments.previous / 'fs/s3rdmafs'}")
+    if "previous" in (arguments.contenders or ()) and not arguments.previous:
+        parser.error("the contender previous needs --previous")
     if bool(arguments.endpoint) != bool(arguments.bucket):
         parser.error("--endpoint and --bucket go together")
     if arguments.endpoint and not arguments.endpoint.startswith(("http://", "https://")):
@@ -152,8 +158,10 @@ def save(directory: Path, text: str, raw: str, cells: Sequence[Cell]) -> None:
 def compare(arguments: argparse.Namespace) -> None:
     sys.path.append(str(python_package()))
     remote = bool(arguments.endpoint)
-    everyone = (remote_contenders if remote else local_contenders)(arguments.options)
-    chosen = [contender for contender in everyone if contender.key in arguments.contenders]
+    everyone = (remote_contenders if remote else local_contenders)(arguments.options,
+                                                                   arguments.previous)
+    chosen = [each for each in everyone
+              if (each.key in arguments.contenders if arguments.contenders else each.by_default)]
     workloads = [workload for workload in (remote_workloads() if remote else WORKLOADS)
                  if workload.key in arguments.only]
     needed = needed_cells(remote)
@@ -172,7 +180,7 @@ def compare(arguments: argparse.Namespace) -> None:
 
     measure(cells, arguments)
     remarks = notes(workloads, chosen, arguments)
-    text = report.markdown(remarks, cells, list(verdicts(cells, remote)))
+    text = report.markdown(remarks, cells, verdicts(cells, remote))
     print(text, end="")
     if arguments.output:
         save(arguments.output, text, report.raw(remarks, cells), cells)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from curl import TIMEOUT
 from harness import FuseMount, Mount, RivalMount, find_tool, program, run
 from stores import Store, credentials, region
 
@@ -18,8 +19,8 @@ RCLONE_TUNED = ("--use-server-modtime --no-checksum --s3-disable-checksum "
                 "--s3-use-unsigned-payload true --s3-chunk-size 16M --max-read-ahead 4M "
                 "--vfs-read-chunk-size off")
 MOUNTPOINT_TUNED = "--metadata-ttl indefinite --upload-checksums off --max-threads 64"
-GEESEFS_TUNED = ("--no-checksum --memory-limit 4000 --max-flushers 32 --max-parallel-parts 32 "
-                 "--part-sizes 25")
+GEESEFS_TUNED = "--no-checksum --memory-limit 4000 --max-parallel-parts 32 --part-sizes 25"
+BARE_REQUESTS = 64  # at once
 
 GENERAL_RIVALS = "s3fs", "rclone", "rclone-tuned"
 FAST_RIVALS = "mountpoint", "geesefs"
@@ -37,6 +38,9 @@ class Contender:
     tool: str | None = None  # the third-party program that it needs
     through_gateway: bool = False  # it reaches the store through a gateway with --upstream
     needs_fsync: bool = False  # its close() does not wait for the store, so writers call fsync()
+    flush: Callable[[Path], object] | None = None  # makes a mount store all that it has queued
+    needs_cache_dir: bool = False
+    keeps_attributes: bool = False  # it stores and shows modes, owners and times
     by_default: bool = True  # if False, it is measured only when --contenders names it
 
     @property
@@ -58,12 +62,23 @@ class Ours:
     """Mounts s3rdmafs itself."""
 
     options: str  # as given to -o; if an option is repeated, the last value wins
+    build: Path | None = None  # a build directory other than this tree's
 
     def __call__(self, path: Path, store: Store) -> Mount:
         pairs = (option.partition("=") for option in self.options.split(",") if option)
         settings: dict[str, Any] = {name: value or True for name, _, value in pairs}
         settings["endpoint"] = store.endpoint
-        return Mount(path, store.bucket, store.prefix.rstrip("/"), release=True, **settings)
+        return Mount(path, store.bucket, store.prefix.rstrip("/"), release=True,
+                     executable=self.build / "fs/s3rdmafs" if self.build else None, **settings)
+
+
+def our_sync(path: Path) -> None:
+    run(program("s3rdmafs", release=True), "sync", path, timeout=TIMEOUT)
+
+
+def fsync_directory(path: Path) -> None:
+    """GeeseFS then stores every change below the directory."""
+    run("sync", path, timeout=TIMEOUT)
 
 
 class WideMount(RivalMount):
@@ -141,17 +156,30 @@ def geesefs(flags: str) -> Mounter:
     """
     return lambda path, store: WideMount(
         path, [find_tool("geesefs"), "-f", "--endpoint", store.endpoint, "--region", region(),
-               "--no-detect", "--no-expire-multipart", "--fsync-on-close", "--list-type", 2,
-               *flags.split(), _with_prefix(store, ":"), path])
+               "--no-detect", "--no-expire-multipart", "--list-type", 2, *flags.split(),
+               _with_prefix(store, ":"), path])
 
 
-def _others(store: str) -> list[Contender]:
+def _others(store: str, options: str, previous: Path | None) -> list[Contender]:
     return [
-        Contender("s3fs", "s3fs", store, s3fs, "s3fs"),
+        Contender("background", "s3rdmafs, `commit=background`", store,
+                  Ours(f"{options},rdma=off,commit=background"), flush=our_sync,
+                  needs_cache_dir=True, keeps_attributes=True),
+        Contender("previous", "s3rdmafs, the previous build", store,
+                  Ours(f"{options},rdma=off", previous), keeps_attributes=True,
+                  by_default=bool(previous)),
+        Contender("s3fs", "s3fs", store, s3fs, "s3fs", keeps_attributes=True),
         Contender("rclone", "rclone", store, rclone(), "rclone", by_default=False),
         Contender("rclone-tuned", "rclone, tuned", store, rclone(RCLONE_TUNED), "rclone"),
         Contender("mountpoint", "Mountpoint", store, mountpoint(MOUNTPOINT_TUNED), "mount-s3"),
-        Contender("geesefs", "GeeseFS", store, geesefs(GEESEFS_TUNED), "geesefs", needs_fsync=True),
+        Contender("geesefs", "GeeseFS", store,
+                  geesefs(f"{GEESEFS_TUNED} --max-flushers 32 --fsync-on-close"), "geesefs",
+                  needs_fsync=True),
+        Contender("geesefs-background", "GeeseFS, in the background", store,
+                  geesefs(f"{GEESEFS_TUNED} --max-flushers {BARE_REQUESTS}"), "geesefs",
+                  flush=fsync_directory),
+        Contender("bare", f"{BARE_REQUESTS} bare requests at once", store, None, "curl",
+                  keeps_attributes=True),
         Contender("curl", "one `curl`", store, None, "curl"),
         Contender("ceiling", "FUSE ceiling", None, ceiling()),
         Contender("ceiling-direct", "FUSE ceiling, `direct_io`", None, ceiling("-o", "direct_io")),
@@ -159,21 +187,22 @@ def _others(store: str) -> list[Contender]:
     ]
 
 
-def local_contenders(options: str) -> list[Contender]:
+def local_contenders(options: str, previous: Path | None = None) -> list[Contender]:
     return [
         Contender("rdma", "s3rdmafs, `ucx` to the gateway", "gateway", Ours(options)),
         Contender("rdma-off", "s3rdmafs, HTTP to the gateway", "gateway",
                   Ours(f"{options},rdma=off")),
-        Contender("http", "s3rdmafs, HTTP to MinIO", "minio", Ours(options)),
+        Contender("http", "s3rdmafs, HTTP to MinIO", "minio", Ours(options), keeps_attributes=True),
         Contender("upstream", "s3rdmafs, `ucx` through the gateway to MinIO", "minio",
                   Ours(f"{options},rdma=ucx"), through_gateway=True, by_default=False),
-        *_others("minio"),
+        *_others("minio", options, previous),
     ]
 
 
-def remote_contenders(options: str) -> list[Contender]:
+def remote_contenders(options: str, previous: Path | None = None) -> list[Contender]:
     return [
         Contender("rdma", "s3rdmafs, RDMA", "remote", Ours(options)),
-        Contender("http", "s3rdmafs, HTTP", "remote", Ours(f"{options},rdma=off")),
-        *_others("remote"),
+        Contender("http", "s3rdmafs, HTTP", "remote", Ours(f"{options},rdma=off"),
+                  keeps_attributes=True),
+        *_others("remote", options, previous),
     ]

@@ -19,6 +19,7 @@ TENSORS = 128
 MODEL_HEADER = 16 * KiB + 8  # as in real models, the tensors are aligned only to 8 bytes
 SMALL, TINY = 64 * KiB, 4 * KiB
 FILES_PER_DIRECTORY = 500  # files in each directory of the tree
+FILES_PER_FOLDER = 50  # of the training set
 _NOISE = random.Random(1).randbytes(MiB + SMALL)
 
 
@@ -32,6 +33,9 @@ class Data:
         self.names = [f"{number:06}" for number in range(files)]
         self.tree = [f"{number // FILES_PER_DIRECTORY:03}/{number:06}"
                      for number in range(4 * files)]
+        self.training_set = [f"{number // FILES_PER_FOLDER:03}/{number:06}"
+                             for number in range(5 * files // 2)]
+        self.source_files = max(files // 2, 1)
 
     @functools.cached_property
     def source(self) -> Path:
@@ -58,7 +62,7 @@ class Data:
 
 
 def small_content(name: str) -> bytes:
-    start = int(name) % MiB
+    start = int(name.rpartition("/")[2]) % MiB
     return _NOISE[start:start + SMALL]
 
 
@@ -69,6 +73,10 @@ def attributes(name: str) -> dict[str, int]:
             "mtime": 1_500_000_000 + number}
 
 
+def as_headers(metadata: dict[str, int]) -> dict[str, str]:
+    return {f"x-amz-meta-{field}": str(value) for field, value in metadata.items()}
+
+
 # Yields the uploads that create some objects. The path is a directory for the files to upload.
 Dataset = Callable[[Data, Path], Iterator[Transfer]]
 
@@ -76,11 +84,11 @@ Dataset = Callable[[Data, Path], Iterator[Transfer]]
 def _staged(stage: Path, key: str, content: bytes) -> Transfer:
     path = stage / key.replace("/", "-")
     path.write_bytes(content)
-    return Transfer(key, path, upload=True)
+    return Transfer("PUT", key, path)
 
 
 def one_file(data: Data, stage: Path) -> Iterator[Transfer]:
-    yield Transfer(SOURCE, data.source, upload=True)
+    yield Transfer("PUT", SOURCE, data.source)
 
 
 def pool_sized_file(data: Data, stage: Path) -> Iterator[Transfer]:
@@ -101,6 +109,7 @@ def model(data: Data, stage: Path) -> Iterator[Transfer]:
                "data_offsets": [place.start - MODEL_HEADER, place.stop - MODEL_HEADER]}
         for name, place in data.tensors.items()}).encode().ljust(MODEL_HEADER - 8)
     upload = _staged(stage, MODEL, len(header).to_bytes(8, "little") + header)
+    assert upload.file
     with upload.file.open("ab") as file:
         file.write(memoryview(data.content)[MODEL_HEADER:])
     yield upload
@@ -111,17 +120,21 @@ def small_files(data: Data, stage: Path) -> Iterator[Transfer]:
         yield _staged(stage, f"small/{name}", small_content(name))
 
 
+def training_set(data: Data, stage: Path) -> Iterator[Transfer]:
+    for name in data.training_set:
+        yield _staged(stage, f"set/{name}", small_content(name))
+
+
 def tree(data: Data, stage: Path) -> Iterator[Transfer]:
     tiny = random_file(stage / "tiny", TINY)
     for name in data.tree:
-        yield Transfer(f"tree/{name}", tiny, upload=True)
+        yield Transfer("PUT", f"tree/{name}", tiny)
 
 
 def owned_files(data: Data, stage: Path) -> Iterator[Transfer]:
     tiny = random_file(stage / "tiny", TINY)
     for name in data.names:
-        headers = {f"x-amz-meta-{field}": str(value) for field, value in attributes(name).items()}
-        yield Transfer(f"owned/{name}", tiny, upload=True, headers=headers)
+        yield Transfer("PUT", f"owned/{name}", tiny, as_headers(attributes(name)))
 
 
 def fill(store: Store, dataset: Dataset, data: Data) -> None:

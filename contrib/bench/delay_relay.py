@@ -1,6 +1,7 @@
-"""A TCP relay that delays the bytes sent to a store, and counts the bytes that come back.
+"""A TCP relay that delays the bytes sent to a store, and counts requests and the bytes fetched.
 
-It does not parse HTTP, so as to take little CPU time from the programs being measured.
+It does not parse HTTP, so as to take little CPU time from the programs being measured. No S3 client
+pipelines its requests, so each one begins at the start of a read.
 
     delay_relay.py PORT STORE_PORT DELAY_SECONDS COUNTER_FILE
 """
@@ -15,6 +16,8 @@ import sys
 from typing import cast
 
 HOST = "127.0.0.1"
+FETCHED, REQUESTS = range(2)  # the 64-bit numbers in the counter file
+REQUEST_STARTS = b"GET /", b"HEAD /", b"PUT /", b"POST /", b"DELETE /"
 
 
 class PreciseSelector(selectors.EpollSelector):
@@ -59,7 +62,7 @@ class StoreEnd(End):
         self.peer, self.counter = client, counter
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.counter[0] += nbytes
+        self.counter[FETCHED] += nbytes
         self.peer.send(bytes(self.buffer[:nbytes]))
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -69,7 +72,7 @@ class StoreEnd(End):
 class ClientEnd(End):
     def __init__(self, store_port: int, delay: float, counter: memoryview) -> None:
         self.store_port, self.delay, self.peer = store_port, delay, StoreEnd(self, counter)
-        self.loop = asyncio.get_running_loop()
+        self.counter, self.loop = counter, asyncio.get_running_loop()
         # A queue keeps the bytes in order, since timers that are due together fire in any order.
         self.held: collections.deque[bytes] = collections.deque()
 
@@ -79,7 +82,9 @@ class ClientEnd(End):
             self.loop.create_connection(lambda: self.peer, HOST, self.store_port))
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.hold(bytes(self.buffer[:nbytes]))
+        data = bytes(self.buffer[:nbytes])
+        self.counter[REQUESTS] += data.startswith(REQUEST_STARTS)
+        self.hold(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.hold(b"")
@@ -99,7 +104,7 @@ class ClientEnd(End):
 
 def main(port: str, store_port: str, delay: str, counter_path: str) -> None:
     with open(counter_path, "r+b") as file:
-        counter = memoryview(mmap.mmap(file.fileno(), 8)).cast("Q")
+        counter = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
     loop = asyncio.SelectorEventLoop(PreciseSelector())
     loop.add_signal_handler(signal.SIGTERM, loop.stop)
     loop.run_until_complete(loop.create_server(

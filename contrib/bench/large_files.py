@@ -73,7 +73,7 @@ def timed_read(trial: Trial, path: Path, size: int, flags: int = 0,
 
 def curl_read(trial: Trial) -> Sample:
     with trial.timed():
-        curl(trial.store, [Transfer(SOURCE, Path(os.devnull), upload=False)])
+        curl(trial.store, [Transfer("GET", SOURCE, Path(os.devnull))])
     verify_object(trial, SOURCE, range(trial.data.size))
     return speed(trial, trial.data.size)
 
@@ -173,7 +173,7 @@ def write(trial: Trial) -> Sample:
             run("dd", f"if={source}", f"of={trial.path / key}", "bs=1M",
                 *["conv=fsync"] * trial.contender.needs_fsync, timeout=TIMEOUT)
         else:
-            curl(trial.store, [Transfer(key, source, upload=True)])
+            curl(trial.store, [Transfer("PUT", key, source)])
 
     return timed_write(trial, {key: range(trial.data.size)}, work)
 

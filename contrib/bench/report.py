@@ -24,12 +24,14 @@ def table(header: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) 
 
 def target_row(verdict: Verdict) -> list[str]:
     target, ours, reference = verdict.target, verdict.ours, verdict.reference
-    unit = f"the daemon's CPU, {ours.workload.cost_unit}" if target.cpu else ours.workload.unit
+    unit = {"value": ours.workload.unit, "cost": f"the daemon's CPU, {ours.workload.cost_unit}",
+            "requests": "requests a file"}[target.field]
     comparison = ["", "", ""] if not reference else [
         reference.workload.title if target.baseline else reference.contender.name,
         number(target.figure(reference)), f"{verdict.result:.2f}"]
     judgement = ["", ""] if verdict.met is None else [
-        f"{'≤' if target.cpu else '≥'} {target.limit:g}", "yes" if verdict.met else "**no**"]
+        f"{'≤' if target.lower_is_better else '≥'} {target.limit:g}",
+        "yes" if verdict.met else "not needed" if verdict.excused else "**no**"]
     return [f"{ours.workload.title}, {unit}", number(target.figure(ours)), *comparison, *judgement]
 
 
@@ -70,9 +72,9 @@ def overview(cells: Sequence[Cell]) -> Iterator[str]:
 
 def figure_row(cell: Cell) -> list[str]:
     if cell.failure:
-        return [cell.contender.name, "failed", "", "", "", "", ""]
+        return [cell.contender.name, "failed", "", "", "", "", "", ""]
     values, *others = zip(*((each.value, each.seconds, each.cpu_seconds, each.store_cpu_seconds,
-                             each.peak_mib) for each in cell.samples))
+                             each.peak_mib, each.requests) for each in cell.samples))
     return [cell.contender.name, median_of(values),
             f"{number(min(values))} to {number(max(values))}", *map(median_of, others)]
 
@@ -81,7 +83,8 @@ def figure_tables(cells: Sequence[Cell]) -> Iterator[str]:
     for workload, group in itertools.groupby(cells, lambda cell: cell.workload):
         yield f"## {workload.title}"
         yield table(["Contender", workload.unit, "Range", "Timed, s", "Daemon's CPU, s",
-                     "Store's CPU, s", "Peak, MiB"], "lrrrrrr", map(figure_row, group))
+                     "Store's CPU, s", "Peak, MiB", "Requests a file"], "lrrrrrrr",
+                    map(figure_row, group))
 
 
 def cost_row(cell: Cell) -> list[str]:

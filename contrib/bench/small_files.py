@@ -1,7 +1,6 @@
 """Workloads on many small files. A slow mount is stopped early, and rated on the part it did."""
 
 import os
-import random
 import select
 import stat
 import subprocess
@@ -9,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 from datasets import SMALL, TINY, attributes, small_content
 from harness import MiB, run
@@ -28,37 +28,49 @@ def check_names(found: Sequence[str], expected: Sequence[str]) -> None:
         raise WrongData(f"{len(found):,} names that are not the {len(expected):,} stored")
 
 
-def reader(threads: int, shuffled: bool) -> Callable[[Trial], Sample]:
-    def measure(trial: Trial) -> Sample:
-        directory = f"{trial.path}/small"
+def read_files(directory: Path, names: Sequence[str], threads: int,
+               seconds: float = TIMEOUT) -> int:
+    """Read and verify the files in this order until the time is up. Return how many were read."""
+    queue, deadline = iter(names), time.perf_counter() + seconds
 
-        def read_some(queue: Iterator[str], deadline: float) -> int:
-            count = 0
-            for count, name in enumerate(until_deadline(queue, deadline), 1):
-                with open(f"{directory}/{name}", "rb") as file:
-                    if file.read() != small_content(name):
-                        raise WrongData(f"wrong bytes in {name}")
-            return count
+    def read_some(_: int) -> int:
+        count = 0
+        for count, name in enumerate(until_deadline(queue, deadline), 1):
+            with open(f"{directory}/{name}", "rb") as file:
+                if file.read() != small_content(name):
+                    raise WrongData(f"wrong bytes in {name}")
+        return count
 
-        with ThreadPoolExecutor(threads) as pool, trial.timed():
-            names = os.listdir(directory)
-            if shuffled:
-                random.Random(0).shuffle(names)
-            trial.stop()
-            listing, deadline = trial.sample(0), time.perf_counter() + trial.cut_off
-            done = sum(pool.map(read_some, [iter(names)] * threads, [deadline] * threads))
-            trial.stop()
-        check_names(names, trial.data.names)
-        # A mount that was stopped early has listed all of the files but read only some. So spread
-        # the times of the listing over all files, and those of the reads over the ones it read.
-        whole = trial.sample(0)
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(read_some, range(threads)))
 
-        def per_file(of_listing: float, of_whole: float) -> float:
-            return of_listing / len(names) + (of_whole - of_listing) / done
 
-        return replace(whole, value=1 / per_file(listing.seconds, whole.seconds),
-                       cost=1000 * per_file(listing.cpu_seconds or 0, whole.cpu_seconds or 0))
-    return measure
+def list_and_read(trial: Trial, directory: Path, expected: Sequence[str],
+                  lister: Callable[[Path], list[str]], threads: int, seconds: float) -> Sample:
+    with trial.timed():
+        names = lister(directory)
+        trial.stop()
+        listing = trial.file_rate(len(expected))
+        done = read_files(directory, names, threads, seconds)
+        trial.stop()
+    check_names(names, expected)
+    whole = trial.file_rate(len(names))
+
+    # A mount that was stopped early has listed all of the files but read only some. So only the
+    # part of each figure that the reads caused is scaled up to all files.
+    def scaled(of_listing: float | None, of_whole: float | None) -> float | None:
+        if of_listing is None or of_whole is None:
+            return None
+        return of_listing + (of_whole - of_listing) * len(names) / done
+
+    return replace(whole, value=len(names) / (scaled(listing.seconds, whole.seconds) or 0),
+                   cost=scaled(listing.cost, whole.cost),
+                   requests=scaled(listing.requests, whole.requests))
+
+
+def in_listing_order(trial: Trial) -> Sample:
+    return list_and_read(trial, trial.path / "small", trial.data.names, os.listdir, 1,
+                         trial.cut_off)
 
 
 def create(trial: Trial) -> Sample:
@@ -79,7 +91,7 @@ def create(trial: Trial) -> Sample:
                 raise WrongData(f"wrong bytes in {name}")
     finally:
         store.remove("created")
-    return trial.sample(len(written) / trial.seconds, len(written) / 1000)
+    return trial.file_rate(len(written))
 
 
 def find(trial: Trial) -> Sample:
@@ -104,13 +116,15 @@ def find(trial: Trial) -> Sample:
 
 
 def long_listing(trial: Trial) -> Sample:
+    """A rival that cannot show the stored attributes has to get only names and sizes right."""
     with trial.timed():
         output = run("ls", "-l", trial.path / "owned", env={"TIME_STYLE": "+%s"}, timeout=TIMEOUT)
     rows = [line.split() for line in output.stdout.splitlines()[1:]]
     check_names([row[-1] for row in rows], trial.data.names)
-    for mode, _, *shown, name in rows:
+    for mode, _, uid, gid, size, mtime, name in rows:
         stored = attributes(name)
-        if [mode[:10], *shown] != [stat.filemode(stored["mode"]), *map(str, (
-                stored["uid"], stored["gid"], TINY, stored["mtime"]))]:
-            raise WrongData(f"wrong attributes of {name}: {mode} {' '.join(shown)}")
-    return trial.sample(len(rows) / trial.seconds)
+        right = [mode[:10], uid, gid, mtime] == [stat.filemode(stored["mode"]), *(
+            str(stored[field]) for field in ("uid", "gid", "mtime"))]
+        if int(size) != TINY or trial.contender.keeps_attributes and not right:
+            raise WrongData(f"wrong attributes of {name}: {mode} {uid} {gid} {size} {mtime}")
+    return trial.file_rate(len(rows))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from delay_relay import FETCHED, REQUESTS
 from harness import REGION, Bucket, Daemon, Gateway, Minio, Server, free_port
 from harness.upstream import UpstreamGateway
 
@@ -29,7 +30,7 @@ class Relay(Daemon):
     def __init__(self, server: Server, delay: float, directory: Path) -> None:
         super().__init__(directory / "relay.log")
         self._counter, port = directory / "relay.count", free_port()
-        self._counter.write_bytes(bytes(8))
+        self._counter.write_bytes(bytes(16))
         self._arguments = port, server.port, delay, self._counter
         self.endpoint = f"http://127.0.0.1:{port}"
 
@@ -41,7 +42,13 @@ class Relay(Daemon):
 
     def fetched(self) -> int:
         """The bytes that the store has sent."""
-        return int.from_bytes(self._counter.read_bytes(), sys.byteorder)
+        return self._count(FETCHED)
+
+    def requests(self) -> int:
+        return self._count(REQUESTS)
+
+    def _count(self, index: int) -> int:
+        return memoryview(self._counter.read_bytes()).cast("Q")[index]
 
 
 class Remote(Server):
@@ -67,6 +74,10 @@ class Store:
     def endpoint(self) -> str:
         """The endpoint for the contender. The benchmark's own requests go straight to the store."""
         return (self.relay or self.gateway or self.bucket.server).endpoint
+
+    @property
+    def undelayed(self) -> "Store":
+        return replace(self, relay=None)
 
     def sizes(self, directory: str) -> list[int]:
         """The sizes of the objects in a directory, leaving out directory markers."""

@@ -1,8 +1,9 @@
 """The performance targets, and whether a run has met them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
+from typing import Literal
 
 from contenders import FAST_RIVALS, GENERAL_RIVALS, RIVALS
 from measure import Cell
@@ -17,25 +18,31 @@ class Target:
     limit: float | None  # None if the ratio is only reported
     references: tuple[str, ...] = ()  # we are compared with the best of these contenders
     baseline: str = ""  # the workload of the references, if it is not the same as ours
-    cpu: bool = False  # the figure is the daemon's CPU time, so lower is better
+    field: Literal["value", "cost", "requests"] = "value"  # of the samples
+    either: bool = False  # it is enough to meet one of the workload's targets that have this set
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.field != "value"
 
     @property
     def reference_cells(self) -> list[tuple[str, str]]:
         return [(self.baseline or self.workload, key) for key in self.references]
 
     def figure(self, cell: Cell) -> float:
-        return median((each.cost or 0) if self.cpu else each.value for each in cell.samples)
+        return median(getattr(each, self.field) or 0 for each in cell.samples)
 
 
 def targets(remote: bool) -> dict[str, list[Target]]:
     """The targets, under the headings of the report."""
     same_store_by_http = ("http" if remote else "rdma-off",)
-    contested = "read", "mmap", "write", "ordered", "shuffled", "create"
+    contested = "read", "mmap", "write", "ordered", "epoch", "create"
+    fields: tuple[Literal["value", "cost"], ...] = "value", "cost"
     return {
         "The direct path": [
             Target("rdma", "library", 0.7, ("local",)),
             Target("rdma", "library", 2, same_store_by_http),
-            Target("rdma", "library", 0.05, cpu=True),
+            Target("rdma", "library", 0.05, field="cost"),
             Target("rdma", "run-dd", 2.5, ("rdma",), "dd"),
             Target("rdma", "loader", 1.3, ("rdma",), "stock-loader"),
             Target("rdma", "loader-reuse", 2.5, ("rdma",), "stock-loader"),
@@ -52,17 +59,30 @@ def targets(remote: bool) -> dict[str, list[Target]]:
             Target("rdma", "write", 0.55, ("ceiling-direct",)),
         ],
         "By HTTP, against Mountpoint and GeeseFS": [
-            Target("http", workload, 1, FAST_RIVALS, cpu=cpu)
-            for workload in contested for cpu in (False, True)
+            Target("http", workload, 1, FAST_RIVALS, field=field)
+            for workload in contested for field in fields
         ],
         "By HTTP, against s3fs and rclone": [
             *(Target("http", workload, 5 if workload == "ordered" else 2, GENERAL_RIVALS)
               for workload in contested),
             Target("http", "direct", 2, GENERAL_RIVALS),
-            Target("http", "read", 0.5, GENERAL_RIVALS, cpu=True),
+            Target("http", "read", 0.5, GENERAL_RIVALS, field="cost"),
             Target("http", "ls", 2, ("s3fs",)),
         ],
         "By HTTP, against all four": [Target("http", "find", 1, RIVALS)],
+        "Datasets and trees of small files": [
+            # Requests are counted by the relay, which a remote store does not have.
+            *[Target("http", "epoch", 1.1, field="requests")] * (not remote),
+            Target("http", "epoch", 1.5, RIVALS),
+            *[Target("http", "epoch2", 0, field="requests")] * (not remote),
+            Target("http", "epoch2", 0.5, ("local",)),
+            Target("http", "ls", 5, ("previous",)),
+            Target("http", "ls", 1, RIVALS),
+            *(target for workload in ("untar", "rsync", "rm") for target in (
+                Target("background", workload, 8, ("http",), either=True),
+                Target("background", workload, 0.8, ("bare",), either=True),
+                Target("background", workload, 1, ("geesefs-background",)))),
+        ],
     }
 
 
@@ -78,6 +98,7 @@ class Verdict:
     target: Target
     ours: Cell
     reference: Cell | None
+    excused: bool = False  # another target that may stand in for this one is met
 
     @property
     def result(self) -> float:
@@ -89,16 +110,23 @@ class Verdict:
     def met(self) -> bool | None:
         if (limit := self.target.limit) is None:
             return None
-        return self.result <= limit if self.target.cpu else self.result >= limit
+        return self.result <= limit if self.target.lower_is_better else self.result >= limit
 
 
-def verdicts(cells: Sequence[Cell], remote: bool) -> Iterator[Verdict]:
-    """Yield a verdict for each target whose contender and reference were both measured."""
+def _each_verdict(cells: Sequence[Cell], remote: bool) -> Iterator[Verdict]:
     measured = {(cell.workload.key, cell.contender.key): cell for cell in cells if cell.samples}
     for heading, group in targets(remote).items():
         for target in group:
             ours = measured.get((target.workload, target.ours))
             others = [measured[key] for key in target.reference_cells if key in measured]
             if ours and (others or not target.references):
-                best = (min if target.cpu else max)(others, key=target.figure, default=None)
-                yield Verdict(heading, target, ours, best)
+                others.sort(key=target.figure, reverse=not target.lower_is_better)
+                yield Verdict(heading, target, ours, others[0] if others else None)
+
+
+def verdicts(cells: Sequence[Cell], remote: bool) -> list[Verdict]:
+    """A verdict for each target whose contender and reference were both measured."""
+    found = list(_each_verdict(cells, remote))
+    settled = {each.target.workload for each in found if each.target.either and each.met}
+    return [replace(each, excused=each.target.either and each.target.workload in settled)
+            for each in found]

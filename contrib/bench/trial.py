@@ -2,9 +2,11 @@
 
 import contextlib
 import multiprocessing
+import os
+import signal
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,6 +35,7 @@ class Sample:
     store_cpu_seconds: float | None
     peak_mib: float | None
     gateway_cpu_seconds: float | None  # of the gateway in front of the store, if there is one
+    requests: float | None  # for each small file, if a relay counted them
 
     @property
     def gibibytes(self) -> float:
@@ -54,7 +57,9 @@ class Trial:
     def start_mount(self, mounter: Mounter | None = None) -> None:
         """Replace any current mount. The new one is killed after TIMEOUT, so we cannot hang."""
         self.unmount()
-        if mounter := mounter or self.contender.mount:
+        if not mounter and self.contender.needs_cache_dir:
+            self.remount_with(f"cache_dir={self.disk}")
+        elif mounter := mounter or self.contender.mount:
             self.mount = mounter(self.path, self.store)
             self.mount.deadline = time.monotonic() + TIMEOUT
             self.mount.start()
@@ -62,7 +67,7 @@ class Trial:
     def remount_with(self, options: str) -> None:
         """Replace an s3rdmafs mount with one that has these options as well."""
         assert isinstance(usual := self.contender.mount, Ours)
-        self.start_mount(Ours(f"{options},{usual.options}"))
+        self.start_mount(replace(usual, options=f"{options},{usual.options}"))
 
     def unmount(self) -> None:
         if self.mount:
@@ -123,19 +128,35 @@ class Trial:
             time.sleep(0.02)
             self.stop()
 
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Suspend the daemon, so that it cannot finish its work while the bucket is checked."""
+        if self.mount:
+            os.kill(self.mount.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            if self.mount:
+                os.kill(self.mount.pid, signal.SIGCONT)
+
     @property
     def seconds(self) -> float:
         return self._ended[0] - self._began[0]
 
     def sample(self, value: float, amount: float = 0) -> Sample:
         """The amount is the work that was done, in GiB or in thousands of small files."""
-        seconds, cpu, store_cpu, gateway_cpu = (
+        seconds, cpu, store_cpu, gateway_cpu, _ = (
             end - start for start, end in zip(self._began, self._ended))
         serves = self.verifiable and self.store.bucket.server.running
         return Sample(value, seconds, cpu if self.mount else None,
                       cpu / amount if self.mount and amount else None,
                       store_cpu if serves else None, self._peak,
-                      gateway_cpu if self.store.gateway else None)
+                      gateway_cpu if self.store.gateway else None, None)
+
+    def file_rate(self, files: int) -> Sample:
+        """The sample of a workload that has handled this many small files."""
+        requests = (self._ended[-1] - self._began[-1]) / files if self.store.relay else None
+        return replace(self.sample(files / self.seconds, files / 1000), requests=requests)
 
     def counter(self, name: str) -> int:
         """A counter from the status of an s3rdmafs mount, or 0 for any other contender."""
@@ -165,4 +186,5 @@ class Trial:
     def _clocks(self) -> list[float]:
         daemons = self.mount, self.store.bucket.server, self.store.gateway
         return [time.perf_counter(), *(daemon.cpu_seconds() if daemon and daemon.running else 0
-                                       for daemon in daemons)]
+                                       for daemon in daemons),
+                self.store.relay.requests() if self.store.relay else 0]

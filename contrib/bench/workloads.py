@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 import caches
 import direct_path
+import epochs
 import large_files
 import random_reads
 import small_files
+import source_trees
 import startup_and_idle
 from contenders import FAST_RIVALS, RIVALS
-from datasets import Dataset, model, one_file, owned_files, pool_sized_file, shards, tree
+from datasets import (Dataset, model, one_file, owned_files, pool_sized_file, shards, training_set,
+                      tree)
 from datasets import small_files as small_objects
 from harness import KiB
 from trial import Sample, Trial
@@ -24,6 +27,7 @@ _LARGE = *_OURS, "upstream", *RIVALS
 _HTTP = "http", *RIVALS
 _ALL = *_OURS, *RIVALS
 _FAST = *_OURS, *FAST_RIVALS
+_TREES = "background", "http", "geesefs-background", "bare"
 
 
 @dataclass(frozen=True)
@@ -71,16 +75,21 @@ WORKLOADS = [
     Workload("write", "Write until stored", "MiB/s", large_files.write,
              (*_LARGE, "rdma-off", "ceiling-direct", "curl"), ()),
 
-    Workload("ordered", "64 KiB files in listing order", "files/s", small_files.reader(1, False),
+    Workload("ordered", "64 KiB files in listing order", "files/s", small_files.in_listing_order,
              _HTTP, (small_objects,), DELAY),
-    Workload("shuffled", "64 KiB files shuffled, 16 threads", "files/s",
-             small_files.reader(16, True), _HTTP, (small_objects,), DELAY),
     Workload("create", "Creating 64 KiB files", "files/s", small_files.create, _HTTP, (), DELAY),
     Workload("find", "`find` over 4 KiB files", "entries/s", small_files.find, _HTTP, (tree,),
              DELAY),
-    # The other rivals do not show stored modes and owners.
+
+    Workload("epoch", "A shuffled epoch on 16 threads", "files/s", epochs.first,
+             (*_HTTP, "previous"), (training_set,), DELAY),
+    Workload("epoch2", "The second epoch, with `ttl=inf` and `cache_dir`", "files/s", epochs.second,
+             ("http", "previous", "local"), (training_set,), DELAY),
     Workload("ls", "`ls -l` with stored attributes", "entries/s", small_files.long_listing,
-             ("http", "s3fs"), (owned_files,), DELAY),
+             (*_HTTP, "previous"), (owned_files,), DELAY),
+    Workload("untar", "Untar until stored", "files/s", source_trees.untar, _TREES, (), DELAY),
+    Workload("rsync", "`rsync -a` until stored", "files/s", source_trees.rsync, _TREES, (), DELAY),
+    Workload("rm", "`rm -r` until gone", "files/s", source_trees.remove, _TREES, (), DELAY),
 
     *_patterns(1),
     *_patterns(4),

@@ -87,12 +87,13 @@ class Mount(FuseMount):
 
     Further keywords are -o options: True gives a bare flag and None leaves one out. `endpoint`
     defaults to the bucket's server, and `rdma` to its fabric if it has one. A `wrapper` is a
-    command that executes ours.
+    command that executes ours, and an `executable` is another build to run in its place.
     """
 
     def __init__(self, path: Path, bucket: Bucket, prefix: str = "", release: bool = False,
                  env: Environment | None = None, deadline: float | None = None,
-                 wrapper: Sequence[object] = (), **options: object) -> None:
+                 wrapper: Sequence[object] = (), executable: Path | None = None,
+                 **options: object) -> None:
         server = bucket.server
         options.setdefault("endpoint", server.endpoint)
         options.setdefault("rdma", None if server.transport == "http" else server.transport)
@@ -100,7 +101,7 @@ class Mount(FuseMount):
                  for name, value in options.items() if value is not None]
         url = f"s3://{bucket.name}/{prefix}" if prefix else f"s3://{bucket.name}"
         trust = {"AWS_CA_BUNDLE": str(server.ca_bundle)} if server.ca_bundle else {}
-        self.bucket, self.program = bucket, program("s3rdmafs", release)
+        self.bucket, self.program = bucket, executable or program("s3rdmafs", release)
         self._background = [*wrapper, self.program, url, path, "-o", ",".join(words)]
         env = {"TMPDIR": str(path.parent), **settings(release), **trust, **(env or {})}
         super().__init__(path, [*self._background, "-f"], env, deadline)

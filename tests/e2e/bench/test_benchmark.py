@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from harness import REPO, DaemonError, RivalMount, program, run, wait_until
-from harness.faults import edit_reply
+from harness import REPO, DaemonError, RivalMount, faults, program, run, wait_until
 
 
 @pytest.fixture
@@ -28,16 +27,17 @@ def verdicts(report):
 @pytest.mark.full
 def test_every_workload_and_target_is_reported(bench, tmp_path):
     """Only a file of 8 MiB or more is served by passthrough, and /var/tmp is on a disk."""
-    result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct,local",
+    result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct,local,"
+                   "bare,previous", "--previous", program("s3rdmafs", release=True).parents[1],
                    "--size", 8, "--disk", "/var/tmp", "--output", tmp_path / "report")
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "report/benchmark.md").read_text() == result.stdout
 
     cells = json.loads((tmp_path / "report/benchmark.json").read_text())["cells"]
-    assert len({cell["workload"] for cell in cells} | {"stock-loader"}) == 34  # it comes from PyPI
+    assert len({cell["workload"] for cell in cells} | {"stock-loader"}) == 38  # it comes from PyPI
     assert all(len(cell["samples"]) == 1 for cell in cells)
     rows = [row for row in verdicts(result.stdout) if "stock" not in row[2]]
-    assert len(rows) == 19  # all but those against Mountpoint, GeeseFS and the page-cache ceiling
+    assert len(rows) == 25  # all but those against Mountpoint, GeeseFS and the page-cache ceiling
     assert all(row[-1] in ("yes", "**no**") for row in rows)
 
     costs = [line.split(" | ") for line in result.stdout.splitlines()
@@ -46,6 +46,9 @@ def test_every_workload_and_target_is_reported(bench, tmp_path):
 
     delayed = next(cell for cell in cells if cell["workload"] == "ordered")
     assert delayed["samples"][0]["seconds"] >= 0.02  # a listing, and then a file
+
+    bare = [cell["samples"][0]["requests"] for cell in cells if cell["contender"] == "bare"]
+    assert bare == [3 / 2] * 3  # two files and their directory
 
 
 def test_the_direct_path_is_judged_by_its_samples(bench, tmp_path):
@@ -85,8 +88,10 @@ def test_a_wrong_byte_is_caught_and_the_bucket_is_left_as_it_was(bench, gateway_
 
     gateway_bucket.put("precious", b"data")
     front = proxy(gateway_bucket.server)
-    front.inject(edit_reply(damage), "get", when=lambda request: "probe" not in request.key)
-    workloads = "read", "direct", "mmap", "write", "ordered", "create", "seq-read4", "seq-write4"
+    front.inject(faults.edit_reply(damage), "get",
+                 when=lambda request: "probe" not in request.key)
+    workloads = ("read", "direct", "mmap", "write", "ordered", "create", "seq-read4", "seq-write4",
+                 "epoch", "untar")
     result = bench("--endpoint", front.endpoint, "--bucket", gateway_bucket.name, "--options",
                    "checksum=off", "--contenders", "http", "--only", ",".join(workloads))
 
@@ -96,6 +101,21 @@ def test_a_wrong_byte_is_caught_and_the_bucket_is_left_as_it_was(bench, gateway_
     assert all(request.key.startswith("s3rdmafs-bench-") for request in front.requests
                if request.key)
     assert gateway_bucket.keys() == ["precious"]
+
+
+def test_a_tree_counts_only_if_the_bucket_shows_it(bench, gateway_bucket, proxy):
+    """The store acknowledges the upload of one file, and every delete, without doing them."""
+    front = proxy(gateway_bucket.server)
+    for operation in "put", "delete":
+        front.inject(faults.error(200, "OK"), operation, when=lambda request: (
+            "curl" in request.headers.get("user-agent", "")
+            and (request.method == "DELETE" or request.key.endswith("f1.c"))))
+    result = bench("--endpoint", front.endpoint, "--bucket", gateway_bucket.name, "--contenders",
+                   "bare", "--only", "untar,rm")
+
+    assert result.returncode == 1
+    assert "Failed: untar: bare: 1 keys are missing or extra, such as src/f1.c" in result.stdout
+    assert "Failed: rm: bare: 2 keys are left" in result.stdout
 
 
 def test_a_rival_fails_only_by_dying_before_its_unmount(tmp_path, cleanup):
