@@ -11,6 +11,7 @@
 #include "cli/help.h"
 #include "cli/mount/command.h"
 #include "cli/recover/command.h"
+#include "cli/refresh/command.h"
 #include "cli/run/command.h"
 #include "cli/status/command.h"
 #include "cli/sync/command.h"
@@ -20,7 +21,7 @@
 
 /* Every command that has a name, in the order of --help. Anything else is a bucket to mount. */
 static const struct command *const commands[] = {
-	&umount_command, &status_command,  &doctor_command, &warm_command,
+	&umount_command, &status_command,  &doctor_command, &warm_command, &refresh_command,
 	&sync_command,	 &recover_command, &run_command,    NULL,
 };
 

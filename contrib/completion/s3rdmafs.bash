@@ -78,7 +78,7 @@ _s3rdmafs() {
 	else
 		case $command in
 		status | umount) _s3rdmafs_mounts ;;
-		recover | sync | warm) _filedir ;;
+		recover | refresh | sync | warm) _filedir ;;
 		'') _filedir -d ;;
 		esac
 	fi

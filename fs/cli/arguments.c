@@ -1,9 +1,11 @@
 #include "arguments.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/did_you_mean.h"
 #include "base/log.h"
+#include "command.h"
 #include "options/usage_error.h"
 
 int arguments_take_flag(const struct command_flag *flags, const char *arg, struct err *err)
@@ -55,4 +57,23 @@ void arguments_log_error(const char *command, struct err *err)
 {
 	usage_error_add_hint(err, command);
 	log_error("%s", err->msg);
+}
+
+int arguments_run_on_each_path(const char *command, int argc, char *const *argv,
+			       int (*run)(const char *path, struct err *err))
+{
+	struct err err;
+	int first = arguments_find_paths(command, argc, argv, &err), status = EXIT_SUCCESS;
+
+	if (first < 0) {
+		arguments_log_error(command, &err);
+		return EXIT_USAGE;
+	}
+	for (int i = first; i < argc; i++) {
+		if (run(argv[i], &err)) {
+			log_error("%s", err.msg);
+			status = EXIT_FAILURE;
+		}
+	}
+	return status;
 }

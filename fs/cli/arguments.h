@@ -29,3 +29,10 @@ int arguments_find_paths(const char *command, int argc, char *const *argv, struc
  * Log @err, a mistake in the arguments of @command, and tell the user to see the command's --help.
  */
 void arguments_log_error(const char *command, struct err *err);
+
+/*
+ * Run a command that takes only paths, by calling @run on each. A failure is logged, and does not
+ * stop the rest. Return: the exit status.
+ */
+int arguments_run_on_each_path(const char *command, int argc, char *const *argv,
+			       int (*run)(const char *path, struct err *err));

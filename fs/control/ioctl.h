@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
 
@@ -42,6 +43,13 @@ struct recover_args {
 	struct err why;
 };
 
+struct refresh_args {
+	/* In: 0 to begin. Out: 0 if the refresh is complete; otherwise send these arguments again.
+	 */
+	uint64_t ticket;
+	char name[NAME_MAX + 1]; /* an entry of the directory; or empty for the open file itself */
+};
+
 #define STATUS_IOCTL _IOR(0xd3, 1, struct status_text)
 
 /*
@@ -59,3 +67,6 @@ struct recover_args {
 /* Only root and the mount's owner may send these two. Anybody else gets EPERM. */
 #define KEPT_LOCATION_IOCTL _IOR(0xd3, 5, struct kept_location)
 #define RECOVER_IOCTL _IOWR(0xd3, 6, struct recover_args) /* store or discard a kept change */
+
+/* Forget what is known at and below a file, a directory, or a name in a directory. */
+#define REFRESH_IOCTL _IOWR(0xd3, 16, struct refresh_args)

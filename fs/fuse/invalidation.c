@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,8 +17,17 @@
 
 #define DRAIN_POLL_MSEC 10
 
+/* Defined here because the kernel headers that we build with may be too old to have them. */
+#define MINOR_WITH_EXPIRE_ONLY 38
+#define ENTRY_EXPIRE_ONLY 1
+struct entry_notification {
+	struct fuse_out_header header;
+	uint64_t parent;
+	uint32_t name_len, flags;
+};
+
 struct invalidator {
-	struct ns *ns;
+	struct mount *mount;
 	struct fuse_session *session;
 	/*
 	 * A queue with one thread. That thread has a private table of file descriptors, so it must
@@ -30,6 +40,7 @@ struct invalidator {
 	struct work work;
 	fuse_ino_t node;
 	const char *name;
+	enum ns_invalidation how;
 	struct event done;
 };
 
@@ -55,48 +66,73 @@ static void use_own_descriptor(uint32_t session_fd)
 	close(clone);
 }
 
+/* libfuse has a call for this only from 3.15, so write the message ourselves. */
+static int expire_entry(const struct invalidator *invalidator)
+{
+	size_t len = strlen(invalidator->name);
+	struct entry_notification message = {
+		.header = { .len = sizeof(message) + len + 1, .error = FUSE_NOTIFY_INVAL_ENTRY },
+		.parent = invalidator->node,
+		.name_len = len,
+		.flags = ENTRY_EXPIRE_ONLY,
+	};
+	struct iovec parts[] = { { &message, sizeof(message) },
+				 { (char *)invalidator->name, len + 1 } };
+
+	return writev(fuse_session_fd(invalidator->session), parts, ARRAY_SIZE(parts)) < 0 ? -errno
+											   : 0;
+}
+
 static void notify_kernel(struct work *work)
 {
 	struct invalidator *invalidator = container_of(work, struct invalidator, work);
+	enum ns_invalidation how = invalidator->how;
 
 	if (!invalidator->has_own_fds)
 		use_own_descriptor(fuse_session_fd(invalidator->session));
 	invalidator->has_own_fds = true;
-	if (invalidator->name)
+	if (!invalidator->name) /* a negative offset leaves the pages alone */
+		fuse_lowlevel_notify_inval_inode(invalidator->session, invalidator->node,
+						 how == NS_DROP ? 0 : -1, 0);
+	else if (how != NS_DROP && invalidator->mount->kernel_minor >= MINOR_WITH_EXPIRE_ONLY)
+		expire_entry(invalidator);
+	else if (how != NS_EXPIRE)
 		fuse_lowlevel_notify_inval_entry(invalidator->session, invalidator->node,
 						 invalidator->name, strlen(invalidator->name));
-	else
-		fuse_lowlevel_notify_inval_inode(invalidator->session, invalidator->node, 0, 0);
 	event_signal(&invalidator->done);
 }
 
-static void invalidate(void *context, struct inode *dir, const char *name)
+static void invalidate(void *context, struct inode *inode, const char *name,
+		       enum ns_invalidation how)
 {
 	struct invalidator *invalidator = context;
 	uint64_t seen = event_count(&invalidator->done);
 
-	invalidator->node = dir == ns_root(invalidator->ns) ? FUSE_ROOT_ID : (uintptr_t)dir;
+	invalidator->node =
+		inode == ns_root(invalidator->mount->ns) ? FUSE_ROOT_ID : (uintptr_t)inode;
 	invalidator->name = name;
+	invalidator->how = how;
 	workq_add(invalidator->thread, &invalidator->work);
 	event_wait(&invalidator->done, seen, FOREVER);
 }
 
-int invalidator_start(struct ns *ns, struct fuse_session *session, struct invalidator **out)
+int invalidator_start(struct mount *mount, struct fuse_session *session, struct invalidator **out)
 {
 	struct invalidator *invalidator = malloc(sizeof(*invalidator));
 	int ret;
 
 	if (!invalidator)
 		return -ENOMEM;
-	*invalidator =
-		(struct invalidator){ .ns = ns, .session = session, .work.run = notify_kernel };
+	*invalidator = (struct invalidator){ .mount = mount,
+					     .session = session,
+					     .work.run = notify_kernel };
 	ret = workq_create("notify", 1, &invalidator->thread);
 	if (ret) {
 		free(invalidator);
 		return ret;
 	}
 	event_init(&invalidator->done);
-	ns_set_invalidator(ns, invalidate, invalidator);
+	ns_set_invalidator(mount->ns, invalidate, invalidator);
 	*out = invalidator;
 	return 0;
 }
@@ -109,7 +145,7 @@ void invalidator_stop(struct invalidator *invalidator)
 
 	/* The kernel can withdraw a request between our poll and our read, so do not block. */
 	fcntl(requests.fd, F_SETFL, O_NONBLOCK);
-	while (ns_set_invalidator(invalidator->ns, NULL, NULL)) {
+	while (ns_set_invalidator(invalidator->mount->ns, NULL, NULL)) {
 		fuse_session_reset(session);
 		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&
 		    fuse_session_receive_buf(session, &buf) > 0)

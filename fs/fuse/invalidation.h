@@ -12,7 +12,7 @@
 
 struct invalidator;
 
-int invalidator_start(struct ns *ns, struct fuse_session *session, struct invalidator **out);
+int invalidator_start(struct mount *mount, struct fuse_session *session, struct invalidator **out);
 
 /*
  * Call after the worker threads have ended. If an invalidation is still blocked, this serves FUSE

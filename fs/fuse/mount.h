@@ -27,6 +27,8 @@ struct mount {
 	 */
 	dev_t device;
 
+	_Atomic unsigned kernel_minor; /* the kernel's version of FUSE 7; 0 before its INIT */
+
 	/* The pipe to pass to daemon_ready(), or -1 if the mount runs in the foreground. */
 	int ready_fd;
 

@@ -10,6 +10,14 @@
 #include "ops.h"
 #include "status_report.h"
 
+#define REFRESH_WAIT (200 * MSEC)
+
+/* Whether the caller's @text is terminated, and leads no further than into one directory. */
+static bool is_entry_name(const char *text, size_t size)
+{
+	return memchr(text, '\0', size) && !strchr(text, '/');
+}
+
 /* Warming fetches the file's data, so it needs a handle that is open for reading. */
 static int warm(const struct ns_file *open, const struct warm_args *step)
 {
@@ -62,6 +70,25 @@ static int recover(const struct fs_request *request, struct recover_args *recove
 	return 0;
 }
 
+/*
+ * Anybody who can open the file or directory may refresh it: that reveals and changes nothing.
+ *
+ * The kernel can hold an invalidation up until we answer another request. So wait only briefly, or
+ * a daemon that is stopping, and reads no more requests, would wait for this one for ever.
+ */
+static int refresh(const struct fs_request *request, struct refresh_args *args)
+{
+	int ret = 0;
+
+	if (!is_entry_name(args->name, sizeof(args->name)))
+		return -EINVAL;
+	if (!args->ticket)
+		ret = ns_refresh(request->ns, request->inode, args->name, &args->ticket);
+	if (!ret && ns_await_refresh(request->ns, args->ticket, clock_now() + REFRESH_WAIT))
+		args->ticket = 0;
+	return ret;
+}
+
 /* A file that the kernel reads from the disk cache by itself gains nothing from the direct path. */
 static int check_direct(const struct ns_file *open)
 {
@@ -95,6 +122,7 @@ union ioctl_data {
 	struct sync_args sync;
 	struct kept_location location;
 	struct recover_args recover;
+	struct refresh_args refresh;
 };
 
 static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned cmd,
@@ -120,6 +148,8 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 		return cache_sync_disk(request->mount->cache);
 	case SYNC_IOCTL:
 		return sync_closed(request, &data->sync);
+	case REFRESH_IOCTL:
+		return refresh(request, &data->refresh);
 	case KEPT_LOCATION_IOCTL:
 		return is_owner ? describe_kept_location(&request->mount->options->disk,
 							 &data->location)

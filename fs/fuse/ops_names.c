@@ -21,7 +21,7 @@ static void reply_entry(struct fs_request *request, int result, const struct ns_
 	struct fuse_entry_param param = entry_param(entry);
 
 	if ((!request_claim_reply(request, result) || fuse_reply_entry(request->req, &param)) &&
-	    !result && entry->inode)
+	    !result)
 		ns_forget(request->ns, entry->inode, 1);
 }
 
@@ -31,11 +31,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request) ?: ns_lookup(request.ns, request.inode, name, &entry);
 
-	/*
-	 * For a missing name, reply with a negative entry (inode 0) instead of ENOENT, so that the
-	 * kernel can cache the name's absence.
-	 */
-	reply_entry(&request, ret == -ENOENT ? 0 : ret, &entry);
+	reply_entry(&request, ret, &entry);
 }
 
 static void op_forget(fuse_req_t req, fuse_ino_t node, uint64_t lookups)

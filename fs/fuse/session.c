@@ -51,6 +51,7 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	struct mount *mount = data;
 	struct s3_status status;
 
+	mount->kernel_minor = conn->proto_minor;
 	conn->max_background = conn->congestion_threshold = mount->options->sizing.max_background;
 	/* The kernel derives its largest read request from max_write, so this limits reads too. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
@@ -84,7 +85,7 @@ static int serve(struct mount *mount, struct fuse_session *session)
 		return ret;
 	mount->passthrough =
 		passthrough_create(mount->options, mount->cache, fuse_session_fd(session));
-	ret = mount->passthrough ? invalidator_start(mount->ns, session, &invalidator) : -ENOMEM;
+	ret = mount->passthrough ? invalidator_start(mount, session, &invalidator) : -ENOMEM;
 	if (!ret) {
 		ret = run_workers(mount, session);
 		invalidator_stop(invalidator);

@@ -5,7 +5,7 @@
 
 #include "base/thread.h"
 #include "ns/inode/evict.h"
-#include "ns/inode/ns_state.h"
+#include "ns/inode/missing_names.h"
 #include "ns/lookup/root_marker.h"
 #include "ns/ops/mime.h"
 #include "ns/ops/readdir.h"
@@ -65,6 +65,7 @@ void ns_destroy(struct ns *ns)
 	if (ns->rename_workers)
 		workq_destroy(ns->rename_workers);
 	readdir_close_all(ns);
+	missing_names_fini(ns);
 	inode_tree_fini(ns);
 	if (ns->reaper)
 		workq_destroy(ns->reaper);

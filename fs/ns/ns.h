@@ -111,15 +111,40 @@ int ns_close_all(struct ns *ns, bool cut_off);
  */
 void ns_destroy(struct ns *ns);
 
+enum ns_invalidation {
+	NS_DROP, /* drop the name; or the inode's attributes and pages */
+	/*
+	 * Have the name, or the inode's attributes, asked for again at their next use. Pages,
+	 * working directories and mounts must stay. A kernel that cannot do that keeps the name.
+	 */
+	NS_EXPIRE,
+	NS_EXPIRE_OR_DROP, /* the same, but such a kernel drops the name */
+};
+
+/* Make the kernel give up @name in the directory @inode; or, if @name is NULL, @inode itself. */
+typedef void ns_invalidator(void *context, struct inode *inode, const char *name,
+			    enum ns_invalidation how);
+
 /*
- * Set @drop, the callback that makes the kernel drop a cached name. Given a NULL name, the callback
- * must drop the inode's cached attributes and pages instead. It runs on a thread of the namespace,
- * with no lock held. A NULL @drop stops the callbacks. Return: whether the previous callback is
- * still running.
+ * Set the callback @drop. It runs on a thread of the namespace, with no lock held. A NULL @drop
+ * stops the callbacks. Return: whether the previous callback is still running.
  */
-bool ns_set_invalidator(struct ns *ns,
-			void (*drop)(void *context, struct inode *dir, const char *name),
-			void *context);
+bool ns_set_invalidator(struct ns *ns, ns_invalidator *drop, void *context);
+
+/*
+ * Forget what the store has said about @name in the directory @inode, or about @inode itself if
+ * @name is empty, and about everything below. Open files, unsaved changes and cached data stay. The
+ * kernel is told in the background: pass *@ticket to ns_await_refresh(), which returns whether that
+ * was done by @deadline.
+ */
+int ns_refresh(struct ns *ns, struct inode *inode, const char *name, uint64_t *ticket);
+bool ns_await_refresh(struct ns *ns, uint64_t ticket, int64_t deadline);
+
+/*
+ * Quick. Like ns_refresh(), for the file or directory of the object @key, which need have no inode.
+ * This affects only the namespace and the kernel, and no layer of the store.
+ */
+void ns_forget_key(struct ns *ns, const char *key);
 
 /*
  * Quick. The kernel has missed a change to @name in @inode; or, if @name is NULL, to @inode itself.
@@ -162,7 +187,7 @@ void ns_uncache_root_names(struct ns *ns, int64_t time);
 struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name);
 void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups); /* quick */
 
-/* On -ENOENT, @out->name_ttl says how long the kernel may cache the name as absent. */
+/* The caller must not cache -ENOENT. The namespace does that itself. */
 int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
 int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_creator *maker,
 	     struct ns_entry *out);

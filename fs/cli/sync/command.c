@@ -1,10 +1,8 @@
 #include "command.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "cli/arguments.h"
 #include "control/client.h"
 #include "control/ioctl.h"
@@ -25,22 +23,14 @@ int sync_path(const char *path, bool few_retries, struct err *err)
 		       sync.unstored, sync.unstored == 1 ? "file is" : "files are");
 }
 
+static int sync_patiently(const char *path, struct err *err)
+{
+	return sync_path(path, false, err);
+}
+
 static int run_sync(int argc, char *const *argv)
 {
-	struct err err;
-	int first = arguments_find_paths("sync", argc, argv, &err), status = EXIT_SUCCESS;
-
-	if (first < 0) {
-		arguments_log_error("sync", &err);
-		return EXIT_USAGE;
-	}
-	for (int i = first; i < argc; i++) {
-		if (sync_path(argv[i], false, &err)) {
-			log_error("%s", err.msg);
-			status = EXIT_FAILURE;
-		}
-	}
-	return status;
+	return arguments_run_on_each_path("sync", argc, argv, sync_patiently);
 }
 
 const struct command sync_command = {

@@ -75,6 +75,7 @@ static struct inode *alloc_locked(struct ns *ns, const char *name, mode_t type) 
 		return NULL;
 	}
 	inode->type = type;
+	inode->serial = ns->next_serial++;
 	inode->refs = 1;
 	DL_APPEND(ns->all, inode);
 	ns->count++;

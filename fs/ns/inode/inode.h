@@ -25,6 +25,7 @@ struct inode {
 	mode_t type;
 	struct file *file; /* NULL for a directory */
 	uint64_t number;
+	uint64_t serial; /* unlike the number and the address, never given to another inode */
 
 	/*
 	 * A rename changes these under the namespace's lock. A thread that has pinned the inode's
@@ -46,6 +47,11 @@ struct inode {
 	unsigned writers GUARDED_BY(ns_lock);
 	/* When the inode was last known to match the store, or 0. Its name's ttl starts then. */
 	int64_t validated_at GUARDED_BY(ns_lock);
+	/*
+	 * When it was last refreshed, or 0. No answer about the inode or its entries is trusted if
+	 * it was asked for before then.
+	 */
+	int64_t forgotten_at GUARDED_BY(ns_lock);
 	/*
 	 * If another key hashes to this inode's number, the search for a free number starts this
 	 * far above it. See inode_number_locked().
@@ -89,6 +95,7 @@ struct inode {
 	struct inode *prev, *next;		   /* all inodes */
 	struct inode *sibling_prev, *sibling_next; /* the parent's children */
 	struct inode *queue_prev, *queue_next;	   /* the retry queue */
+	struct inode *expiry_prev, *expiry_next;   /* the expiry queue; NULL if it is not there */
 	struct inode *bucket_next;		   /* the name table */
 	uint64_t name_hash;
 	UT_hash_handle by_number;

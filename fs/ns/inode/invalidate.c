@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/thread.h"
+
 struct invalidation {
 	struct work work;
 	struct ns *ns;
@@ -10,23 +12,27 @@ struct invalidation {
 	char name[];	     /* empty to invalidate the inode itself */
 };
 
-void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name)
+static void call_locked(struct ns *ns, struct inode *inode, const char *name,
+			enum ns_invalidation how) REQUIRES(ns_lock)
 {
-	void (*drop)(void *, struct inode *, const char *) = ns->drop.call;
+	ns_invalidator *drop = ns->drop.call;
 	void *context = ns->drop.context;
 
 	if (!drop)
 		return;
 	ns->drop.in_call = true;
 	UNLOCK(&ns->lock);
-	drop(context, inode, name);
+	drop(context, inode, name, how);
 	LOCK(&ns->lock);
 	ns->drop.in_call = false;
 }
 
-bool ns_set_invalidator(struct ns *ns,
-			void (*drop)(void *context, struct inode *dir, const char *name),
-			void *context)
+void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name)
+{
+	call_locked(ns, inode, name, NS_DROP);
+}
+
+bool ns_set_invalidator(struct ns *ns, ns_invalidator *drop, void *context)
 {
 	LOCK_GUARD(&ns->lock);
 
@@ -64,6 +70,65 @@ void ns_invalidate(struct ns *ns, struct inode *inode, const char *name)
 	if (!name)
 		inode->missed_changes++;
 	invalidate_locked(ns, inode, name ?: "");
+}
+
+/*
+ * A directory's name is never dropped, as that would detach the mounts below it, and break getcwd()
+ * there. If the kernel keeps the name, ns_getattr() finds out whether it is still good.
+ */
+static void expire_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
+{
+	struct inode *dir = inode->parent;
+	char name[NAME_MAX + 1];
+
+	if (dir) {
+		stpcpy(name, inode->name);
+		dir->refs++;
+		call_locked(ns, dir, name, inode->file ? NS_EXPIRE_OR_DROP : NS_EXPIRE);
+		inode_put_locked(ns, dir, 1);
+	}
+	call_locked(ns, inode, NULL, NS_EXPIRE);
+}
+
+static void run_expiry(struct work *work)
+{
+	struct ns *ns = container_of(work, struct ns, expiry.work);
+	LOCK_GUARD(&ns->lock);
+
+	/* Stop at the present end of the queue, so that other invalidations get their turn. */
+	for (uint64_t end = ns->expiry.queued; ns->expiry.done < end; ns->expiry.done++) {
+		struct inode *inode = ns->expiry.queue;
+
+		DL_DELETE2(ns->expiry.queue, inode, expiry_prev, expiry_next);
+		inode->expiry_prev = inode->expiry_next = NULL;
+		expire_locked(ns, inode);
+		inode_put_locked(ns, inode, 1);
+	}
+	pthread_cond_broadcast(&ns->pins_changed);
+	if (ns->expiry.queue)
+		workq_add(ns->invalidator, work);
+}
+
+void invalidate_expire_locked(struct ns *ns, struct inode *inode)
+{
+	if (inode->expiry_prev)
+		return;
+	inode->refs++;
+	DL_APPEND2(ns->expiry.queue, inode, expiry_prev, expiry_next);
+	if (ns->expiry.queued++ == ns->expiry.done) {
+		ns->expiry.work.run = run_expiry;
+		workq_add(ns->invalidator, &ns->expiry.work);
+	}
+}
+
+bool ns_await_refresh(struct ns *ns, uint64_t ticket, int64_t deadline)
+{
+	LOCK_GUARD(&ns->lock);
+
+	while (ns->expiry.done < ticket)
+		if (cond_wait_until(&ns->pins_changed, &ns->lock.mutex, deadline))
+			break;
+	return ns->expiry.done >= ticket;
 }
 
 void ns_retire(struct ns *ns, struct inode *inode)

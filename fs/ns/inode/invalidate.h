@@ -22,5 +22,12 @@ void invalidate_locked(struct ns *ns, struct inode *inode, const char *name) REQ
  */
 void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name) REQUIRES(ns_lock);
 
+/*
+ * Queue the expiry of the inode's name and attributes (NS_EXPIRE). This cannot fail. It is done
+ * once
+ * @ns->expiry.done has reached the present @ns->expiry.queued.
+ */
+void invalidate_expire_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
+
 /* Wait for all the invalidations that have been queued so far. */
 void invalidate_wait(struct ns *ns);

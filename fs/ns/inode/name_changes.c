@@ -37,7 +37,7 @@ void name_changes_outdate_locked(struct ns *ns, struct inode *dir, const char *n
 
 bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at)
 {
-	return asked_at < slot_of_locked(ns, dir, name)->at;
+	return asked_at < dir->forgotten_at || asked_at < slot_of_locked(ns, dir, name)->at;
 }
 
 void name_changes_record_locked(struct ns *ns, struct inode *dir, const char *name, bool removed)

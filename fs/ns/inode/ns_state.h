@@ -29,7 +29,7 @@ struct ns {
 	atomic_bool has_folder_markers; /* a listing has shown a key that ends in FOLDER_SUFFIX */
 
 	struct ns_lock lock;
-	pthread_cond_t pins_changed; /* invalidate_wait() sleeps on it too */
+	pthread_cond_t pins_changed; /* those who wait for invalidations sleep on it too */
 
 	/* Under @lock. */
 	struct name_table names GUARDED_BY(ns_lock);
@@ -37,11 +37,13 @@ struct ns {
 	struct inode *all GUARDED_BY(ns_lock);	   /* every inode, the least recently used first */
 	size_t count GUARDED_BY(ns_lock);	   /* of all inodes */
 	size_t evictable GUARDED_BY(ns_lock);	   /* how many are files or retained directories */
-	struct name_change *changes GUARDED_BY(ns_lock);  /* see name_changes.h */
-	struct ns_file *files GUARDED_BY(ns_lock);	  /* the open file handles */
-	unsigned writers GUARDED_BY(ns_lock);		  /* how many of those can write */
-	struct ns_dir *dirs GUARDED_BY(ns_lock);	  /* the open directory handles */
-	struct create_run create_run GUARDED_BY(ns_lock); /* across all directories */
+	uint64_t next_serial GUARDED_BY(ns_lock);
+	struct missing_name *missing_names GUARDED_BY(ns_lock); /* see missing_names.h */
+	struct name_change *changes GUARDED_BY(ns_lock);	/* see name_changes.h */
+	struct ns_file *files GUARDED_BY(ns_lock);		/* the open file handles */
+	unsigned writers GUARDED_BY(ns_lock);			/* how many of those can write */
+	struct ns_dir *dirs GUARDED_BY(ns_lock);		/* the open directory handles */
+	struct create_run create_run GUARDED_BY(ns_lock);	/* across all directories */
 
 	/* See recovery/retry.h. */
 	struct retry_queue {
@@ -59,11 +61,19 @@ struct ns {
 
 	/* See invalidate.h. Under the namespace's lock. */
 	struct {
-		void (*call)(void *context, struct inode *dir, const char *name)
-			GUARDED_BY(ns_lock);
+		ns_invalidator *call GUARDED_BY(ns_lock);
 		void *context GUARDED_BY(ns_lock);
 		bool in_call GUARDED_BY(ns_lock);
 	} drop;
+
+	/* See invalidate_expire_locked(). */
+	struct {
+		struct work work;
+		struct inode *queue GUARDED_BY(ns_lock); /* holds references; the oldest first */
+		/* How many inodes have ever been queued, and how many of those are done. */
+		uint64_t queued GUARDED_BY(ns_lock);
+		uint64_t done GUARDED_BY(ns_lock);
+	} expiry;
 
 	/* See evict.h. */
 	struct {
@@ -81,4 +91,11 @@ struct ns {
 static inline int64_t ttl_left(const struct ns *ns, int64_t asked_at)
 {
 	return asked_at ? MAX(clock_add(asked_at, ns->config.ttl) - clock_now(), 0) : 0;
+}
+
+/* The same, for an answer about @inode, which a refresh may have outdated. */
+static inline int64_t inode_ttl_left_locked(const struct ns *ns, const struct inode *inode,
+					    int64_t asked_at) REQUIRES(ns_lock)
+{
+	return asked_at < inode->forgotten_at ? 0 : ttl_left(ns, asked_at);
 }

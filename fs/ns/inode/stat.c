@@ -69,7 +69,7 @@ static int64_t attr_ttl_locked(const struct ns *ns, const struct inode *inode,
 		return 0;
 	return inode->file || !has_stored_attrs(ns, inode) || !inode->attached
 		       ? FOREVER
-		       : ttl_left(ns, inode->meta_at);
+		       : inode_ttl_left_locked(ns, inode, inode->meta_at);
 }
 
 void ns_uncache_root_names(struct ns *ns, int64_t time)
@@ -81,7 +81,7 @@ static int64_t name_ttl_locked(const struct ns *ns, const struct inode *inode) R
 {
 	if (inode->parent == ns->root && clock_now() <= ns->root_names_uncached_until)
 		return 0;
-	return ttl_left(ns, inode->validated_at);
+	return inode_ttl_left_locked(ns, inode, inode->validated_at);
 }
 
 void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *out)

@@ -21,6 +21,13 @@ static bool can_do_with_guess(struct ns *ns, struct inode *inode)
 	return inode->opens || inode->unlinked || !inode->file;
 }
 
+static bool is_open(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode->opens;
+}
+
 static int refresh(struct ns *ns, struct inode *inode)
 {
 	PIN_PATH(pin, ns, inode);
@@ -36,7 +43,10 @@ int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
 		root_marker_refresh(ns);
 		return ns_peek(ns, inode, out);
 	}
-	ret = ns_peek(ns, inode, out);
+	/* An open file keeps its version, so its fstat() must not depend on the store. */
+	ret = is_open(ns, inode) ? 0 : revalidate_if_forgotten(ns, inode);
+	if (!ret)
+		ret = ns_peek(ns, inode, out);
 	if (!ret && needs_lookup(ns, inode, out))
 		ret = refresh(ns, inode) ?: ns_peek(ns, inode, out);
 	return !ret && out->guessed && !can_do_with_guess(ns, inode) ? -ESTALE : ret;

@@ -2,6 +2,7 @@
  * Looking up a name. The sources are tried in this order, cheapest first: an inode that is within
  * its ttl, a cached listing, a prefetched reply, and new requests to the store.
  */
+#include "ns/inode/missing_names.h"
 #include "ns/inode/stat.h"
 #include "query.h"
 
@@ -77,7 +78,8 @@ static bool lookup_cached(struct ns *ns, struct inode *dir, const char *name, bo
 		inode_detach_locked(ns, inode);
 		return false;
 	}
-	if (!ttl_left(ns, inode->validated_at) && !state.unsaved && !inode->frozen)
+	if (!inode_ttl_left_locked(ns, inode, inode->validated_at) && !state.unsaved &&
+	    !inode->frozen)
 		return false;
 	inode_use_locked(ns, inode);
 	stat_describe_locked(ns, inode, out);
@@ -95,11 +97,11 @@ static int apply_and_describe(struct ns *ns, struct inode *dir, const char *name
 		dir->create_run = (struct create_run){ 0 };
 	if (ret == -ENOENT && result->asked_at >= began && !result->cached)
 		dir->last_miss = lookup_miss_of(name, result->asked_at, clock_now());
-	if (ret)
-		*out = (struct ns_entry){ .name_ttl = MIN(ttl_left(ns, result->asked_at),
-							  result->speculative ? LISTING_RECENT
-									      : FOREVER) };
-	else
+	if (ret == -ENOENT)
+		missing_names_add_locked(ns, dir, name, result->asked_at,
+					 MIN(ttl_left(ns, result->asked_at),
+					     result->speculative ? LISTING_RECENT : FOREVER));
+	if (!ret)
 		stat_describe_locked(ns, inode, out);
 	return ret;
 }
@@ -125,8 +127,9 @@ static int lookup_uncached(struct ns *ns, struct inode *dir, const char *name, b
 int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out)
 {
 	bool want_meta;
-	int ret = lookup_cached(ns, dir, name, &want_meta, out)
-			  ? 0
+	int ret = lookup_cached(ns, dir, name, &want_meta, out) ? 0
+		  : missing_names_has(ns, dir, name)
+			  ? -ENOENT
 			  : lookup_uncached(ns, dir, name, want_meta, out);
 
 	/* The kernel checks permissions against these attributes, so a guess will not do. */

@@ -72,12 +72,57 @@ int revalidate_before_change(const struct path_pin *pin)
 	return inode->attached && (!inode->file || inode_state(inode).has_meta) ? 0 : -ESTALE;
 }
 
+static bool is_forgotten(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode->validated_at < inode->forgotten_at && inode->parent && inode->attached &&
+	       !inode_unsaved_locked(inode);
+}
+
+/* Pinning an inode pins its parent too. */
+static int query_own_name(const struct path_pin *pin, struct lookup_result *out)
+{
+	struct path_pin dir = { .ns = pin->ns, .inode = pin->inode->parent };
+
+	LOCK(&pin->ns->lock);
+	inode_key_locked(dir.inode, &dir.key);
+	UNLOCK(&pin->ns->lock);
+	return query_name(&dir, pin->inode->name, out);
+}
+
+int revalidate_if_forgotten(struct ns *ns, struct inode *inode)
+{
+	struct lookup_result result;
+	int ret;
+
+	if (!is_forgotten(ns, inode))
+		return 0;
+
+	PIN_PATH(pin, ns, inode);
+	ret = query_own_name(&pin, &result);
+
+	LOCK_GUARD(&ns->lock);
+	if (!ret)
+		result_revalidate_locked(ns, inode, &result);
+	fields_free(&result.meta);
+	return ret ?: inode->attached || inode->unlinked ? 0 : -ESTALE;
+}
+
+/* The metadata that an earlier GET has brought may be from before a refresh. */
+static bool may_use_get(const struct path_pin *pin)
+{
+	LOCK_GUARD(&pin->ns->lock);
+
+	return pin->inode->file && !pin->inode->forgotten_at;
+}
+
 int revalidate_attrs(const struct path_pin *pin)
 {
 	struct inode *inode = pin->inode;
 	struct lookup_result result;
 
-	if (inode->file && file_fetch_meta(inode->file))
+	if (may_use_get(pin) && file_fetch_meta(inode->file))
 		return 0;
 	if (has_bare_key(pin) ||
 	    !query_prefetched_head(pin->ns, inode->parent, inode->name, !inode->file, &result))

@@ -15,6 +15,13 @@
 int revalidate_before_change(const struct path_pin *pin);
 
 /*
+ * If the inode has not been looked up since a refresh, do that now. The kernel comes without a
+ * lookup through a working directory or a bind mount, or if it could not expire the name. Return:
+ * 0; -ESTALE if the name no longer leads to the inode; or the store's error. Hold no pin.
+ */
+int revalidate_if_forgotten(struct ns *ns, struct inode *inode);
+
+/*
  * Refresh the attributes. To save a HEAD, they may be taken from a prefetched reply, or from the
  * GET of a small file that is open for reading.
  */

@@ -93,7 +93,8 @@ static void refresh(struct ns *ns, int64_t wait)
 	LOCK_GUARD(&ns->lock);
 	int64_t started_at;
 
-	if (ttl_left(ns, ns->root->meta_at) || clock_now() < marker->retry_at)
+	if (inode_ttl_left_locked(ns, ns->root, ns->root->meta_at) ||
+	    clock_now() < marker->retry_at)
 		return;
 	if (!marker->started_at) {
 		marker->started_at = clock_now();

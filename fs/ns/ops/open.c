@@ -105,8 +105,10 @@ static int open_existing(struct ns *ns, struct inode *inode, int flags, struct n
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
 	struct ns_file *open;
-	int ret = inode->file ? open_existing(ns, inode, flags, &open) : -EISDIR;
+	int ret = inode->file ? revalidate_if_forgotten(ns, inode) : -EISDIR;
 
+	if (!ret)
+		ret = open_existing(ns, inode, flags, &open);
 	if (ret)
 		return ret;
 	ret = flags & O_TRUNC ? file_truncate(open->handle, 0) : 0;

@@ -281,7 +281,7 @@ static bool describe(struct ns *ns, struct ns_dir *handle, const char *text, str
 	}
 	out->number = inode->number;
 	if (inode->validated_at >= handle->started_at || inode_unsaved_locked(inode) ||
-	    (!out->type && ttl_left(ns, inode->validated_at)))
+	    (!out->type && inode_ttl_left_locked(ns, inode, inode->validated_at)))
 		out->type = inode->type;
 	return true;
 }

@@ -6,7 +6,7 @@ import pytest
 
 from harness import program, run
 
-COMMANDS = ["umount", "status", "doctor", "warm", "sync", "recover", "run"]
+COMMANDS = ["umount", "status", "doctor", "warm", "refresh", "sync", "recover", "run"]
 
 
 def help_of(*arguments):
@@ -49,6 +49,7 @@ def test_unmount_is_another_name_for_umount():
     ("status", 1), ("status --json --prometheus /absent", 1),
     ("doctor", 2), ("doctor s3://b -o colour=red", 2), ("doctor s3://b -o ttl=5x", 2),
     ("warm", 2), ("warm -r /absent", 2),
+    ("refresh", 2), ("refresh -r /absent", 2),
     ("sync", 2), ("sync -r /absent", 2),
     ("recover", 2), ("recover /absent --store", 2),
     ("run", 125), ("run --", 125), ("run -x true", 125)])
@@ -61,6 +62,6 @@ def test_a_usage_error_points_to_the_help_of_its_command(arguments, status):
 
 
 def test_other_errors_do_not_point_to_the_help(tmp_path):
-    for command in "umount", "status", "warm", "sync":
+    for command in "umount", "status", "warm", "refresh", "sync":
         result = run(program("s3rdmafs"), command, tmp_path, check=False)
         assert result.returncode == 1 and "--help" not in result.stderr
