@@ -27,3 +27,22 @@ struct histogram_reading histogram_read(const struct histogram *histogram)
 		reading.counts[i] = histogram->counts[i];
 	return reading;
 }
+
+uint64_t histogram_count(const struct histogram_reading *reading)
+{
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+		count += reading->counts[i];
+	return count;
+}
+
+int64_t histogram_percentile(const struct histogram_reading *reading, unsigned percent)
+{
+	uint64_t count = histogram_count(reading), within = reading->counts[0];
+	unsigned bucket = 0;
+
+	while (100 * within < percent * count)
+		within += reading->counts[++bucket];
+	return histogram_bounds[bucket];
+}

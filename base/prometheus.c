@@ -51,6 +51,15 @@ void prometheus_sample(struct prometheus *writer, const char *const *labels, int
 	strbuf_printf(writer->out, "%" PRId64 "\n", value);
 }
 
+void prometheus_seconds(struct prometheus *writer, const char *const *labels, int64_t span)
+{
+	add_series(writer, "", labels, NULL);
+	if (span == FOREVER)
+		strbuf_puts(writer->out, "+Inf\n");
+	else
+		strbuf_printf(writer->out, "%.15g\n", (double)span / SEC);
+}
+
 void prometheus_histogram(struct prometheus *writer, const char *const *labels,
 			  const struct histogram_reading *reading)
 {

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/clock.h"
 #include "base/parse.h"
 
 void hex_encode(const void *data, size_t len, char *out)
@@ -176,6 +177,19 @@ struct size_text size_text(uint64_t bytes)
 	for (; size >= KIB && unit < ARRAY_SIZE(units) - 1; unit++)
 		size /= KIB;
 	snprintf(out.text, sizeof(out.text), "%.*f %s", unit ? 1 : 0, size, units[unit]);
+	return out;
+}
+
+struct span_text span_text(int64_t span)
+{
+	struct span_text out;
+
+	if (span < MSEC)
+		snprintf(out.text, sizeof(out.text), "%.0f us", (double)span / USEC);
+	else if (span < SEC)
+		snprintf(out.text, sizeof(out.text), "%.1f ms", (double)span / MSEC);
+	else
+		snprintf(out.text, sizeof(out.text), "%.1f s", (double)span / SEC);
 	return out;
 }
 

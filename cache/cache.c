@@ -151,6 +151,8 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.fences = usage.fences,
 		.dirty_bytes = cache->dirty_bytes,
 		.read_hit_bytes = cache->read_hit_bytes,
+		.unread_bytes = cache->unread_bytes,
+		.unread_dropped_bytes = cache->unread_dropped_bytes,
 		.unkept_files = cache->unkept_files,
 		.waiting_files = cache->deferred_files,
 		.settled_files = cache->settled_files,

@@ -56,6 +56,7 @@ struct cache {
 	/* Reads. */
 	_Atomic uint64_t versions; /* how many have been created */
 	_Atomic uint64_t read_bytes, read_hit_bytes;
+	_Atomic uint64_t unread_bytes, unread_dropped_bytes; /* as in struct cache_status */
 	_Atomic uint64_t disk_write_backlog; /* fetched bytes that are queued for the disk cache */
 	_Atomic int64_t request_time;	     /* moving average of a large GET's duration */
 	_Atomic int64_t best_request_time;   /* the shortest that a full-sized GET took, or 0 */

@@ -15,14 +15,15 @@
 #include "cli/run/command.h"
 #include "cli/status/command.h"
 #include "cli/sync/command.h"
+#include "cli/top/command.h"
 #include "cli/umount/command.h"
 #include "cli/warm/command.h"
 #include "config.h"
 
 /* Every command that has a name, in the order of --help. Anything else is a bucket to mount. */
 static const struct command *const commands[] = {
-	&umount_command, &status_command,  &doctor_command, &warm_command, &refresh_command,
-	&sync_command,	 &recover_command, &run_command,    NULL,
+	&umount_command,  &status_command, &top_command,     &doctor_command, &warm_command,
+	&refresh_command, &sync_command,   &recover_command, &run_command,    NULL,
 };
 
 static const struct command *find_command(const char *word)
@@ -44,14 +45,14 @@ static bool has_argument(int argc, char *const *argv, const char *brief, const c
 
 /*
  * A word with ":" or "/" in it is plainly a bucket, and is not compared with the commands. Nor is
- * any word compared with "run", as buckets such as "runs" are common.
+ * any word compared with "run" or "top", as buckets such as "runs" and "tmp" are common.
  */
 static struct spelling nearest_command(const char *word)
 {
 	struct spelling spelling = { .typed = word };
 
 	for (const struct command *const *each = commands; *each && !strpbrk(word, ":/"); each++) {
-		if (*each != &run_command)
+		if (*each != &run_command && *each != &top_command)
 			spelling_consider(&spelling, (*each)->name);
 		if ((*each)->alias)
 			spelling_consider(&spelling, (*each)->alias);
@@ -71,13 +72,16 @@ static bool is_from_fstab(int argc, char *const *argv)
 
 /*
  * Return: the command that the arguments name, or NULL to mount. A bucket in fstab may be called
- * "run". Its mount point tells it from a command, being an absolute path that is not a program.
+ * "top" or "run". The mount point tells the latter from a command, being an absolute path that is
+ * not a program.
  */
 static const struct command *choose_command(int argc, char *const *argv)
 {
 	const struct command *command = argc ? find_command(argv[0]) : NULL;
 	struct stat file;
 
+	if (command == &top_command && is_from_fstab(argc, argv))
+		return NULL;
 	if (command == &run_command && is_from_fstab(argc, argv) && *argv[1] == '/' &&
 	    (stat(argv[1], &file) || !S_ISREG(file.st_mode)))
 		return NULL;

@@ -33,6 +33,13 @@ struct cached_extent {
 
 	int64_t arrived GUARDED_BY(cache_lock); /* when it got its data, by clock_now() */
 	struct cached_extent *prev, *next;	/* in the eviction list */
+
+	/*
+	 * For the status: a bit for each 4 KiB page that has been read or did not come from the
+	 * store, and the number of bytes in the other pages.
+	 */
+	uint64_t never_read GUARDED_BY(version_lock);
+	uint8_t used_pages[];
 };
 
 /* Return: any cached extent that overlaps @range, or NULL. */
@@ -43,8 +50,9 @@ struct cached_extent *cached_extent_find_locked(struct version *version, struct 
 struct cached_extent *cached_extent_first_locked(struct version *version, struct range range)
 	REQUIRES(version_lock);
 
-/* Record, for the order of eviction, that @len bytes of @extent are being read. */
-void cached_extent_touch_locked(struct cached_extent *extent, uint64_t len) REQUIRES(version_lock);
+/* Record, for eviction and the status, that the bytes @range of @extent are being read. */
+void cached_extent_touch_locked(struct cached_extent *extent, struct range range)
+	REQUIRES(version_lock);
 
 /* Add an extent with no data yet for @range, which must be uncached. Return: NULL without memory.
  */
@@ -54,10 +62,12 @@ struct cached_extent *cached_extent_add_locked(struct version *version, struct r
 
 /*
  * Give the extent its data, and the ownership of @buf. If @buf is NULL, the fetch has failed, and
- * the extent is freed. Return: its waiters, for the caller to tell.
+ * the extent is freed. @fetched is the part that came from the store. Return: its waiters, for the
+ * caller to tell.
  */
-struct extent_waiter *cached_extent_complete_locked(struct cached_extent *extent, struct buf *buf)
-	REQUIRES(cache_lock) REQUIRES(version_lock);
+struct extent_waiter *cached_extent_complete_locked(struct cached_extent *extent, struct buf *buf,
+						    struct range fetched) REQUIRES(cache_lock)
+	REQUIRES(version_lock);
 
 /* Take an extent that has its data out of its version. It must then be attached to another. */
 void cached_extent_detach_locked(struct cached_extent *extent) REQUIRES(cache_lock)

@@ -63,7 +63,7 @@ void version_add_extent(struct version *version, struct range range, struct buf 
 	LOCK(&version->lock);
 	extent = cached_extent_add_locked(version, range, 0);
 	if (extent)
-		cached_extent_complete_locked(extent, buf);
+		cached_extent_complete_locked(extent, buf, (struct range){ 0 });
 	else
 		buf_put(buf);
 	UNLOCK(&version->lock);

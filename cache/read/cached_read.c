@@ -134,7 +134,7 @@ static bool add_piece(struct version_read *read, struct range *rest, bool *await
 		return false;
 	skip = rest->start - extent->range.start;
 	len = MIN(rest->end, extent->range.end) - rest->start;
-	cached_extent_touch_locked(extent, len);
+	cached_extent_touch_locked(extent, (struct range){ rest->start, rest->start + len });
 	if (extent->buf) {
 		view_add(&read->view, extent->buf, skip, len);
 	} else {

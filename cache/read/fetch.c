@@ -207,7 +207,7 @@ static struct extent_waiter *deliver(struct fetch *fetch, struct buf *buf)
 
 	LOCK(&version->lock);
 	if (fetch->extent)
-		waiters = cached_extent_complete_locked(fetch->extent, buf);
+		waiters = cached_extent_complete_locked(fetch->extent, buf, fetch->piece.range);
 	for (struct extent_waiter *waiter = waiters; buf && waiter; waiter = waiter->next)
 		buf_pin(buf);
 	UNLOCK(&version->lock);

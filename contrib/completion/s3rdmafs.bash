@@ -68,6 +68,8 @@ _s3rdmafs() {
 		if [[ ${words[2]} == -- ]]; then _command_offset 3; else _command_offset 2; fi
 	elif [[ $prev == -o || $cur == -o?* ]]; then
 		_s3rdmafs_option "$2"
+	elif [[ $command == top && $prev =~ ^--(samples|interval|sort)$ ]]; then
+		_s3rdmafs_value "$("${1/#\~/$HOME}" top --help | grep "^  $prev ")"
 	elif [[ $cur == -* ]]; then
 		mapfile -t flags < <(grep -E "^(Usage:)? +s3rdmafs ${command:-[^ ]*[A-Z]}" <<<"$help" |
 			grep -oE -- '-[-a-z]+' | sort -u)
@@ -77,7 +79,7 @@ _s3rdmafs() {
 		_s3rdmafs_offer "${commands[@]}"
 	else
 		case $command in
-		status | umount) _s3rdmafs_mounts ;;
+		status | top | umount) _s3rdmafs_mounts ;;
 		recover | refresh | sync | warm) _filedir ;;
 		'') _filedir -d ;;
 		esac

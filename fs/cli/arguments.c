@@ -13,7 +13,7 @@ int arguments_take_flag(const struct command_flag *flags, const char *arg, struc
 	struct spelling spelling = { .typed = arg };
 
 	for (; flags->name; flags++) {
-		if (strcmp(arg, flags->name) == 0) {
+		if (flags->given && strcmp(arg, flags->name) == 0) {
 			*flags->given = true;
 			return 0;
 		}
@@ -25,6 +25,13 @@ int arguments_take_flag(const struct command_flag *flags, const char *arg, struc
 	return err_set(err, -EINVAL, "unexpected \"%s\"", arg);
 }
 
+static const char **find_value(const struct command_flag *flags, const char *arg)
+{
+	while (flags->name && strcmp(arg, flags->name) != 0)
+		flags++;
+	return flags->value;
+}
+
 int arguments_parse_mount_point(const char *command, int argc, char *const *argv,
 				const struct command_flag *flags, const char **path,
 				struct err *err)
@@ -33,7 +40,13 @@ int arguments_parse_mount_point(const char *command, int argc, char *const *argv
 
 	*path = NULL;
 	for (int i = 0; i < argc && !ret; i++) {
-		if (*argv[i] == '-' || *path)
+		const char **value = find_value(flags, argv[i]);
+
+		if (value && i + 1 == argc)
+			ret = err_set(err, -EINVAL, "%s needs a value", argv[i]);
+		else if (value)
+			*value = argv[++i];
+		else if (*argv[i] == '-' || *path)
 			ret = arguments_take_flag(flags, argv[i], err);
 		else
 			*path = argv[i];

@@ -5,10 +5,11 @@
 
 #include "base/err.h"
 
-/* A flag that takes no value. An array of these ends with an entry whose name is NULL. */
+/* A flag has either @given or @value. An array of these ends with an entry whose name is NULL. */
 struct command_flag {
 	const char *name;
-	bool *given; /* set to true if the flag is on the command line */
+	bool *given;	    /* set to true if the flag is on the command line */
+	const char **value; /* set to the next argument, by arguments_parse_mount_point() only */
 };
 
 /* Set the flag that @arg names. If there is none, fail, and suggest the closest spelling. */

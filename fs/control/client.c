@@ -15,8 +15,8 @@
 #define TIMEOUT_SECONDS 8
 
 struct status_reply {
-	int error; /* a positive errno, or 0 */
-	struct status_text text;
+	int error;		 /* a positive errno, or 0 */
+	union top_exchange data; /* has room for the answer to any query */
 };
 
 /*
@@ -54,7 +54,7 @@ static int explain(const char *path, int error, struct err *err)
 static int parse_reply(const struct status_reply *reply, const char *path, json_t **out,
 		       struct err *err)
 {
-	const struct status_text *text = &reply->text;
+	const struct activity_text *text = &reply->data.sample;
 
 	if (reply->error)
 		return explain(path, reply->error, err);
@@ -64,9 +64,9 @@ static int parse_reply(const struct status_reply *reply, const char *path, json_
 
 int control_fetch_status(int fd, const char *path, json_t **out, struct err *err)
 {
-	struct status_reply reply = { 0 };
+	struct status_reply reply = { .data.sample = { "" } };
 
-	reply.error = send_ioctl(fd, STATUS_IOCTL, &reply.text);
+	reply.error = send_ioctl(fd, STATUS_IOCTL, &reply.data);
 	return parse_reply(&reply, path, out, err);
 }
 
@@ -91,7 +91,7 @@ int control_open(const char *path, struct err *err)
  * Open the path before switching to the user who owns the mount. The switch drops our supplementary
  * groups, and without them that user may be unable to reach the path.
  */
-static int query_as_owner(const struct mount_table_entry *entry, struct status_text *out)
+static int query_as_owner(const struct mount_table_entry *entry, unsigned long request, void *data)
 {
 	int path_fd = open(entry->path, O_PATH | O_CLOEXEC), dir, error;
 
@@ -99,7 +99,7 @@ static int query_as_owner(const struct mount_table_entry *entry, struct status_t
 		return errno;
 	dir = mount_become_owner(entry) ? -1
 					: openat(path_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	error = dir < 0 ? errno : send_ioctl(dir, STATUS_IOCTL, out);
+	error = dir < 0 ? errno : send_ioctl(dir, request, data);
 	if (dir >= 0)
 		close(dir);
 	close(path_fd);
@@ -111,15 +111,14 @@ static int query_as_owner(const struct mount_table_entry *entry, struct status_t
  * the request and then hangs, not even SIGKILL ends this process. So first close the standard
  * streams, which may be pipes whose reader is waiting for end of file.
  */
-static _Noreturn void run_child(const struct mount_table_entry *entry, int channel)
+static _Noreturn void run_child(const struct mount_table_entry *entry, unsigned long request,
+				struct status_reply *reply, int channel)
 {
-	struct status_reply reply = { 0 };
-
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fd != channel)
 			close(fd);
-	reply.error = query_as_owner(entry, &reply.text);
-	_exit(send(channel, &reply, sizeof(reply), MSG_NOSIGNAL) < 0);
+	reply->error = query_as_owner(entry, request, &reply->data);
+	_exit(send(channel, reply, sizeof(*reply), MSG_NOSIGNAL) < 0);
 }
 
 static void await_child(pid_t child, int channel, struct status_reply *out)
@@ -136,22 +135,30 @@ static void await_child(pid_t child, int channel, struct status_reply *out)
 	waitpid(child, NULL, 0);
 }
 
-int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
-				  struct err *err)
+int control_query_as_owner(const struct mount_table_entry *entry, unsigned long request,
+			   const struct top_args *args, json_t **out, struct err *err)
 {
-	struct status_reply reply = { 0 };
+	struct status_reply reply = { .data.sample = { "" } };
 	pid_t child;
 	int ends[2];
 
+	if (args)
+		reply.data.args = *args;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return err_sys(err, "socketpair");
 	child = fork();
 	if (!child)
-		run_child(entry, ends[1]);
+		run_child(entry, request, &reply, ends[1]);
 	reply.error = child < 0 ? errno : 0;
 	close(ends[1]);
 	if (child > 0)
 		await_child(child, ends[0], &reply);
 	close(ends[0]);
 	return parse_reply(&reply, entry->path, out, err);
+}
+
+int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
+				  struct err *err)
+{
+	return control_query_as_owner(entry, STATUS_IOCTL, NULL, out, err);
 }

@@ -32,3 +32,7 @@ int control_fetch_status(int fd, const char *path, json_t **out, struct err *err
  */
 int control_fetch_status_as_owner(const struct mount_table_entry *entry, json_t **out,
 				  struct err *err);
+
+/* The same for any @request that is answered in JSON. Only TOP_IOCTL has @args. */
+int control_query_as_owner(const struct mount_table_entry *entry, unsigned long request,
+			   const struct top_args *args, json_t **out, struct err *err);

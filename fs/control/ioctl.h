@@ -8,10 +8,40 @@
 #include <stdint.h>
 #include <sys/ioctl.h>
 
+#include "base/clock.h"
 #include "base/err.h"
 
 struct status_text {
 	char json[8192]; /* one JSON object, NUL-terminated */
+};
+
+/* The same for the reports on filesystem calls. An ioctl can carry at most 16,383 bytes. */
+struct activity_text {
+	char json[16000];
+};
+
+/* What "top" adds up for each process and path. */
+enum top_measure {
+	TOP_CALLS, /* that have ended */
+	TOP_ERRORS,
+	TOP_READ, /* in bytes, as is the next */
+	TOP_WRITTEN,
+	TOP_WAITED,  /* in microseconds */
+	TOP_PENDING, /* calls that have yet to end */
+	TOP_MEASURES
+};
+
+#define TOP_INTERVAL_MAX (3600 * SEC)
+
+struct top_args {
+	uint64_t id;	  /* of the watch; the command chooses it at random */
+	uint64_t next_in; /* nanoseconds until the command will ask again; 0 ends the watch */
+	uint32_t order;	  /* the enum top_measure by which the next sample is sorted */
+};
+
+union top_exchange {
+	struct top_args args;	     /* in */
+	struct activity_text sample; /* out */
 };
 
 /* The arguments of file_warm(). */
@@ -70,3 +100,12 @@ struct refresh_args {
 
 /* Forget what is known at and below a file, a directory, or a name in a directory. */
 #define REFRESH_IOCTL _IOWR(0xd3, 16, struct refresh_args)
+
+/* The "calls" of the status. They come apart, so that they crowd nothing out of STATUS_IOCTL. */
+#define CALLS_IOCTL _IOR(0xd3, 10, struct activity_text)
+
+/*
+ * Take a sample of the calls since the last time, as activity/top.h describes. The user whom the
+ * kernel names as the sender decides which calls those are.
+ */
+#define TOP_IOCTL _IOWR(0xd3, 11, union top_exchange)

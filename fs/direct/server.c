@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "activity/call.h"
 #include "base/clock.h"
 #include "base/host_limits.h"
 #include "base/log.h"
@@ -39,6 +40,7 @@ struct direct_job {
 	struct program_memory *buffer, *queue;
 	uint32_t slot, wake_bits;
 	struct direct_read read;
+	struct fs_call call;
 };
 
 static struct direct_queue *queue_of(const struct direct_job *job)
@@ -73,6 +75,9 @@ static void complete(struct direct_read *read, int result)
 		server->fences++;
 		status = DIRECT_EXPOSED;
 	}
+	job->call.failed = result;
+	job->call.bytes_read = result ? 0 : read->to.len;
+	call_end(&job->call);
 	queue->slots[job->slot] = status;
 	queue->completions++;
 	syscall(SYS_futex, &queue->completions, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL,
@@ -181,6 +186,7 @@ int direct_accept(struct direct_server *server, const struct direct_caller *call
 
 void direct_begin(struct direct_job *job)
 {
+	call_take(&job->call);
 	scheduler_submit(&job->server->scheduler, &job->ticket);
 }
 

@@ -39,7 +39,8 @@ int direct_describe(struct direct_server *server, struct file_handle *handle,
 /*
  * Answer DIRECT_READ_IOCTL. On success, call direct_begin() once the program has that answer, or
  * direct_abandon() if it has not been delivered. Nothing may write to the buffer of a program that
- * thinks that its read was refused.
+ * thinks that its read was refused. direct_begin() takes the current call (activity/call.h), and
+ * ends it when the data has arrived.
  */
 int direct_accept(struct direct_server *server, const struct direct_caller *caller,
 		  struct file_handle *handle, struct direct_read_args *args,

@@ -164,6 +164,8 @@ int request_begin(struct fs_request *request)
 	request->inode = inode_at(mount->ns, request->node);
 	request->to_inode = request->to_node ? inode_at(mount->ns, request->to_node) : NULL;
 	request->caller = request->is_writeback ? 0 : fuse_req_ctx(request->req)->pid;
+	request->call = request->call ?: call_current();
+	call_describe(request->call, request->ns, request->inode, request->name);
 	/*
 	 * Enforce "ro" ourselves. With /dev/fd/N the parent process may have made a read-write
 	 * mount, and then the kernel lets changes through.
@@ -201,8 +203,10 @@ bool request_claim_reply(struct fs_request *request, int result)
 {
 	if (!claim(request))
 		return false;
-	if (result)
+	if (result) {
+		request->call->failed = true;
 		fuse_reply_err(request->req, -result);
+	}
 	return !result;
 }
 
@@ -269,6 +273,7 @@ static void abandon_locked(struct request_tracker *tracker, struct fs_request *r
 	tracker->abandoned++;
 	if (request->kind == REQUEST_FLUSH && !has_used_grace_locked(tracker, request->caller))
 		tracker->grace_used[tracker->grace_used_count++ % GRACE_HISTORY] = request->caller;
+	request->call->abandoned_at = clock_now();
 	fuse_reply_err(request->req, EINTR);
 	pthread_cond_broadcast(&tracker->changed);
 }
@@ -363,6 +368,30 @@ unsigned request_tracker_abandoned_changes(const struct mount *mount)
 	for (const struct fs_request *request = mount->tracker->requests; request;
 	     request = request->next)
 		count += request->state == REQUEST_ABANDONED && !is_read_only(request);
+	return count;
+}
+
+/* The kernel holds the inode of a request that is being watched, as it has had no reply. */
+ssize_t request_tracker_list_pending(const struct mount *mount, struct call_origin **out)
+{
+	LOCK_GUARD(&mount->tracker->lock);
+	struct call_origin *list = calloc(mount->tracker->count + 1, sizeof(*list));
+	ssize_t count = 0;
+
+	if (!list)
+		return -ENOMEM;
+	for (struct fs_request *each = mount->tracker->requests; each; each = each->next) {
+		struct call_origin *origin;
+
+		if (each->state != REQUEST_WATCHED || each->call->hidden)
+			continue;
+		origin = &each->call->origin;
+		origin->path = origin->path ?: ns_path(each->ns, each->inode, each->name);
+		list[count] = *origin;
+		list[count].path = origin->path ? strdup(origin->path) : NULL;
+		count += list[count].path != NULL;
+	}
+	*out = list;
 	return count;
 }
 

@@ -67,6 +67,8 @@ struct fs_request {
 	 */
 	bool is_writeback;
 
+	struct fs_call *call; /* request_begin() sets it to the current call, if it is NULL */
+
 	/* Set by request_begin(). */
 	struct mount *mount;
 	struct ns *ns;
@@ -155,6 +157,12 @@ void request_tracker_close_handle(struct mount *mount, uint64_t handle, handle_c
 
 /* Return: how many requests of killed programs are still modifying, syncing or closing files. */
 unsigned request_tracker_abandoned_changes(const struct mount *mount);
+
+/*
+ * List the calls that programs are waiting for. Those that began before anybody ran "top" get their
+ * paths here. Return: how many there are, or -ENOMEM. The caller frees *@out and each path in it.
+ */
+ssize_t request_tracker_list_pending(const struct mount *mount, struct call_origin **out);
 
 /* Start the watcher thread, and set @mount->tracker. */
 int request_tracker_start(struct mount *mount);

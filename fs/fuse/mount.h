@@ -1,6 +1,7 @@
 /* mount.h: the state of one running mount, which every FUSE operation can reach. */
 #pragma once
 
+#include "activity/call.h"
 #include "ns/ns.h"
 #include "options/options.h"
 
@@ -15,6 +16,8 @@ struct mount {
 	struct cache *cache;
 	struct ns *ns;
 	struct direct_server *direct;
+
+	struct call_stats calls; /* outlives @direct, whose reads are counted in it */
 
 	/* These exist only while the session is being served. */
 	struct request_tracker *tracker;   /* see killable_request.h */

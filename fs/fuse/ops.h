@@ -21,6 +21,13 @@ void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
 int read_replier_start(struct mount *mount);
 void read_replier_stop(struct mount *mount);
 
+/* Reply with the positive @error to the current call, if request_begin() has not been called. */
+static inline void reply_error(fuse_req_t req, int error)
+{
+	call_current()->failed = true;
+	fuse_reply_err(req, error);
+}
+
 static inline struct ns_file *open_file_of(const struct fuse_file_info *fi)
 {
 	return (struct ns_file *)(uintptr_t)fi->fh;

@@ -149,8 +149,10 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
 	if (!ret)
 		ret = fi->writepage ? file_write_back(handle, off, data, size)
 				    : write_for_program(&request, fi, off, data, size);
+	if (ret >= 0)
+		request.call->bytes_written = fi->writepage ? size : (size_t)ret;
 	if (request_claim_reply(&request, MIN(ret, 0)))
-		fuse_reply_write(req, fi->writepage ? size : (size_t)ret);
+		fuse_reply_write(req, request.call->bytes_written);
 }
 
 /* A bucket cannot reserve space, so fallocate(2) can only extend the file or zero a range of it. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "activity_report.h"
 #include "direct/server.h"
 #include "ops.h"
 #include "status_report.h"
@@ -104,6 +105,7 @@ static void start_direct_read(struct fs_request *request, const struct ns_file *
 	struct direct_job *job = NULL;
 	int ret;
 
+	call_current()->kind = CALL_DIRECT_READ;
 	memcpy(&args, in, MIN(in_size, sizeof(args)));
 	ret = request_begin(request) ?: check_direct(open);
 	if (!ret)
@@ -118,6 +120,8 @@ static void start_direct_read(struct fs_request *request, const struct ns_file *
 union ioctl_data {
 	struct direct_file_info file;
 	struct status_text status;
+	struct activity_text calls;
+	union top_exchange top;
 	struct warm_args step;
 	struct sync_args sync;
 	struct kept_location location;
@@ -131,13 +135,17 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 	/*
 	 * Only root and the mount's owner may handle kept changes (files that could not be stored).
 	 * The changes may belong to any user, and storing one does not check anybody's permissions
-	 * on the file.
+	 * on the file. Only they may see other users' calls, too.
 	 */
 	bool is_owner = !caller_uid || caller_uid == geteuid();
 
 	switch (cmd) {
 	case STATUS_IOCTL:
 		return status_report_build(request->mount, caller_uid, &data->status);
+	case CALLS_IOCTL:
+		return activity_report_calls(request->mount, &data->calls);
+	case TOP_IOCTL:
+		return activity_report_top(request->mount, caller_uid, is_owner, &data->top);
 	case WARM_IOCTL:
 		return open ? warm(open, &data->step) : -EISDIR;
 	case DIRECT_FILE_IOCTL:
@@ -175,6 +183,7 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 		start_direct_read(&request, open, in, in_size);
 		return;
 	}
+	call_current()->hidden = cmd == STATUS_IOCTL || cmd == CALLS_IOCTL || cmd == TOP_IOCTL;
 	memset(&data, 0, sizeof(data));
 	if (in_size)
 		memcpy(&data, in, MIN(in_size, sizeof(data)));

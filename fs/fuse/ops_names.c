@@ -86,12 +86,12 @@ static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t
 	if (S_ISREG(mode))
 		make_file_or_symlink(req, parent, name, NULL, mode);
 	else
-		fuse_reply_err(req, EPERM);
+		reply_error(req, EPERM);
 }
 
 static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(req, EPERM);
+	reply_error(req, EPERM);
 }
 
 static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
@@ -131,7 +131,7 @@ static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 	int ret = ns_opendir(ns, inode_at(ns, node), &handle);
 
 	if (ret) {
-		fuse_reply_err(req, -ret);
+		reply_error(req, -ret);
 		return;
 	}
 	fi->fh = (uintptr_t)handle;

@@ -36,6 +36,7 @@ struct read_replier {
 
 struct fuse_read {
 	struct fs_request request;
+	struct fs_call call; /* only of a read that is not answered at once */
 	struct file_read read;
 	struct file_handle *handle;
 	struct read_replier *replier;
@@ -66,15 +67,24 @@ static void end_later(struct work *work)
 	end_read(container_of(work, struct fuse_read, work));
 }
 
+static void reply_data(struct fuse_read *op)
+{
+	const struct file_view *view = &op->read.view;
+
+	for (unsigned i = 0; i < view->count; i++)
+		op->request.call->bytes_read += view->pieces[i].iov_len;
+	fuse_reply_iov(op->request.req, view->pieces, view->count);
+}
+
 /* Return: whether the read has succeeded, and its program was still there to be told. */
 static bool send_reply(struct fuse_read *op)
 {
-	struct file_view *view = &op->read.view;
 	bool wanted = request_claim_reply(&op->request, op->result);
 
 	if (wanted)
-		fuse_reply_iov(op->request.req, view->pieces, view->count);
-	file_view_release(view);
+		reply_data(op);
+	file_view_release(&op->read.view);
+	call_end(&op->call);
 	return wanted;
 }
 
@@ -113,16 +123,22 @@ static void data_arrived(struct file_read *read, int result)
 /* request_begin() neither waits nor fails for a read, which conflicts with no other request. */
 static void track(struct fuse_read *op)
 {
+	call_take(&op->call);
+	op->request.call = &op->call;
 	request_begin(&op->request);
 	op->replier->tracked++;
 }
 
 static void reply_at_once(struct fuse_read *op, int result)
 {
+	struct ns *ns = mount_of(op->request.req)->ns;
+
+	op->request.call = call_current();
+	call_describe(op->request.call, ns, inode_at(ns, op->request.node), NULL);
 	if (result)
-		fuse_reply_err(op->request.req, -result);
+		reply_error(op->request.req, -result);
 	else
-		fuse_reply_iov(op->request.req, op->read.view.pieces, op->read.view.count);
+		reply_data(op);
 	file_view_release(&op->read.view);
 	free(op);
 }
@@ -134,7 +150,7 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 	int ret;
 
 	if (!op) {
-		fuse_reply_err(req, ENOMEM);
+		reply_error(req, ENOMEM);
 		return;
 	}
 	*op = (struct fuse_read){

@@ -89,7 +89,7 @@ static bool check_access(fuse_req_t req, fuse_ino_t node, unsigned wanted)
 
 	if (!needs_check(req, node, &root) || mode_allows(req, &root, wanted))
 		return true;
-	fuse_reply_err(req, EACCES);
+	reply_error(req, EACCES);
 	return false;
 }
 
@@ -113,7 +113,7 @@ static void checked_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, in
 	struct stat root;
 
 	if (needs_check(req, node, &root) && !may_set_attrs(req, &root, st, to_set))
-		fuse_reply_err(req, EPERM);
+		reply_error(req, EPERM);
 	else
 		inner.setattr(req, node, st, to_set, fi);
 }
@@ -148,7 +148,7 @@ static void checked_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_in
 static void checked_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t buffer_size)
 {
 	if (skip_prefix(name, "system.posix_acl_"))
-		fuse_reply_err(req, ENODATA);
+		reply_error(req, ENODATA);
 	else if (check_access(req, node, R_OK))
 		inner.getxattr(req, node, name, buffer_size);
 }

@@ -70,7 +70,7 @@ static int run_workers(struct mount *mount, struct fuse_session *session)
 
 	if (ret)
 		return ret;
-	ret = worker_pool_run(session, mount->options->sizing.fuse_readers);
+	ret = worker_pool_run(session, mount->options->sizing.fuse_readers, &mount->calls);
 	read_replier_stop(mount);
 	return ret;
 }

@@ -10,15 +10,6 @@
 #include "passthrough.h"
 #include "transport/preconditions.h"
 
-/*
- * Return: 0 or -1, as jansson does. jansson's setters fail cleanly if the object or the value is
- * NULL, so the functions in this file do not check their allocations one by one.
- */
-static int set_number(json_t *object, const char *name, uint64_t number)
-{
-	return json_object_set_new(object, name, json_integer(number));
-}
-
 static int add_numbers(json_t *report, const struct s3_status *s3, const struct cache_status *cache,
 		       const struct ns_status *ns)
 {
@@ -35,6 +26,8 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "put_bytes_per_second", s3->put_rate },
 		{ "read_bytes", cache->read_bytes },
 		{ "read_hit_bytes", cache->read_hit_bytes },
+		{ "unread_bytes", cache->unread_bytes },
+		{ "unread_dropped_bytes", cache->unread_dropped_bytes },
 		{ "dirty_bytes", cache->dirty_bytes },
 		{ "writers", ns->writers },
 		{ "failed_files", cache->failed_files },
@@ -68,11 +61,11 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 	int ret = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		ret |= set_number(report, numbers[i].name, numbers[i].value);
+		ret |= json_set_number(report, numbers[i].name, numbers[i].value);
 	for (enum store_op op = 0; op < STORE_OPS; op++)
-		ret |= set_number(requests, store_op_name(op), s3->requests[op]);
+		ret |= json_set_number(requests, store_op_name(op), s3->requests[op]);
 	for (const enum store_op *op = s3_token_ops; *op != STORE_OPS; op++)
-		ret |= set_number(limits, store_op_name(*op), s3->tokens.limits[*op]);
+		ret |= json_set_number(limits, store_op_name(*op), s3->tokens.limits[*op]);
 	ret |= json_object_set_new(report, "token_limits", limits);
 	ret |= json_object_set_new(report, "concurrency",
 				   json_pack("{si si si}", "names", s3->concurrency.names, "reads",
@@ -99,7 +92,7 @@ static int add_passthrough(json_t *report, struct passthrough *passthrough)
 	passthrough_status(passthrough, &status);
 	return json_object_set_new(report, "passthrough", json_boolean(status.enabled)) |
 	       json_object_set_new(report, "passthrough_reason", json_text(status.reason.msg)) |
-	       set_number(report, "passthrough_opens", status.opens);
+	       json_set_number(report, "passthrough_opens", status.opens);
 }
 
 static int add_kept(json_t *report, const struct mount *mount)
@@ -109,8 +102,8 @@ static int add_kept(json_t *report, const struct mount *mount)
 	kept_usage(mount->cache, &tally);
 	return json_object_set_new(report, "kept_dir",
 				   json_text(disk_base_dir(&mount->options->disk))) |
-	       set_number(report, "kept_files", tally.files) |
-	       set_number(report, "kept_bytes", tally.bytes);
+	       json_set_number(report, "kept_files", tally.files) |
+	       json_set_number(report, "kept_bytes", tally.bytes);
 }
 
 static int add_direct_path(json_t *report, struct direct_server *server)
@@ -118,10 +111,10 @@ static int add_direct_path(json_t *report, struct direct_server *server)
 	struct direct_totals totals;
 
 	direct_server_totals(server, &totals);
-	return set_number(report, "direct_read_bytes", totals.read_bytes) |
-	       set_number(report, "direct_copied_bytes", totals.copied_bytes) |
-	       set_number(report, "direct_buffer_bytes", totals.buffer_bytes) |
-	       set_number(report, "direct_fences", totals.fences);
+	return json_set_number(report, "direct_read_bytes", totals.read_bytes) |
+	       json_set_number(report, "direct_copied_bytes", totals.copied_bytes) |
+	       json_set_number(report, "direct_buffer_bytes", totals.buffer_bytes) |
+	       json_set_number(report, "direct_fences", totals.fences);
 }
 
 static int add_checksums(json_t *report, const struct s3_status *s3)
@@ -178,8 +171,8 @@ static int add_servers(json_t *report, struct s3 *s3)
 		ret |= json_array_append_new(list, describe_server(&servers[i]));
 	}
 	return ret | json_object_set_new(report, "servers", list) |
-	       set_number(report, "servers_up", up) |
-	       set_number(report, "servers_down", count - up);
+	       json_set_number(report, "servers_up", up) |
+	       json_set_number(report, "servers_down", count - up);
 }
 
 static int add_latency(json_t *report, const struct s3_status *s3)
@@ -187,17 +180,8 @@ static int add_latency(json_t *report, const struct s3_status *s3)
 	json_t *all = json_object();
 	int ret = 0;
 
-	for (enum store_op op = 0; op < STORE_OPS; op++) {
-		json_t *counts = json_array();
-
-		for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-			ret |= json_array_append_new(counts,
-						     json_integer(s3->latency[op].counts[i]));
-		ret |= json_object_set_new(all, store_op_name(op),
-					   json_pack("{sI so}", "microseconds",
-						     (json_int_t)s3->latency[op].sum, "counts",
-						     counts));
-	}
+	for (enum store_op op = 0; op < STORE_OPS; op++)
+		ret |= json_object_set_new(all, store_op_name(op), json_latency(&s3->latency[op]));
 	return ret | json_object_set_new(report, "latency", all);
 }
 
@@ -274,11 +258,12 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 			   "transport_reason", json_text(s3.tokens.reason.msg));
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
 	    add_passthrough(report, mount->passthrough) || add_numbers(report, &s3, &cache, &ns) ||
-	    set_number(report, "background_changes", abandoned + ns.releases) ||
+	    json_set_number(report, "background_changes", abandoned + ns.releases) ||
 	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
 	    add_checksums(report, &s3) || add_direct_path(report, mount->direct) ||
 	    add_private_error(report, "last_error", &s3.last_error, caller_uid) ||
 	    add_private_error(report, "last_failed_file", &cache.last_failed_file, caller_uid) ||
+	    json_object_set_new(report, "ttl", json_ttl(mount->options->ttl)) ||
 	    add_latency(report, &s3) || add_servers(report, mount->s3))
 		ret = -ENOMEM;
 	else

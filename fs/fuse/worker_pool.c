@@ -13,6 +13,7 @@
 #include "worker_pool.h"
 
 #include <errno.h>
+#include <linux/fuse.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <stdbool.h>
@@ -41,6 +42,7 @@ LOCK_CLASS(worker_pool_lock);
 
 struct worker_pool {
 	struct fuse_session *session;
+	struct call_stats *stats;
 	unsigned readers_max, spares_max;
 	sem_t ended;
 	pthread_cond_t reader_wanted;
@@ -179,11 +181,19 @@ static __attribute__((noinline)) void serve(struct fuse_worker *worker)
 {
 	struct fuse_buf request = worker->buffer;
 	bool small = request.size <= sizeof(worker->small_request);
+	const struct fuse_in_header *header = request.mem;
+	struct fs_call call = {
+		.stats = worker->pool->stats,
+		.kind = header->opcode == FUSE_RENAME2 ? FUSE_RENAME : header->opcode,
+		.origin = { .uid = header->uid, .thread = (pid_t)header->pid },
+	};
 
+	call_begin(&call);
 	if (small)
 		request.mem = memcpy(worker->small_request, request.mem, request.size);
 	end_reading(worker, !small);
 	fuse_session_process_buf(worker->pool->session, &request);
+	call_return();
 }
 
 static void end_session(struct worker_pool *pool, int error)
@@ -252,9 +262,10 @@ static bool is_connected(struct fuse_session *session)
 }
 
 /* A signal ends the loop: libfuse's handler marks the session as exited, and sem_wait() returns. */
-int worker_pool_run(struct fuse_session *session, unsigned readers)
+int worker_pool_run(struct fuse_session *session, unsigned readers, struct call_stats *stats)
 {
 	struct worker_pool pool = { .session = session,
+				    .stats = stats,
 				    .readers_max = readers,
 				    .spares_max = SPARES_PER_READER * readers };
 	int ret, error;

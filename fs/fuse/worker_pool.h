@@ -3,10 +3,13 @@
 
 #include <fuse_lowlevel.h>
 
+#include "activity/call.h"
+
 /*
  * Serve @session until it ends, and wait for the requests in progress. Call this on the thread that
- * receives signals. Up to @readers threads read from the kernel at a time.
+ * receives signals. Up to @readers threads read from the kernel at a time. Each request is
+ * counted in @stats.
  * Return: 0 after an unmount; a positive number if it was told to stop while still mounted; or a
  * negative errno.
  */
-int worker_pool_run(struct fuse_session *session, unsigned readers);
+int worker_pool_run(struct fuse_session *session, unsigned readers, struct call_stats *stats);

@@ -177,6 +177,12 @@ void ns_status(struct ns *ns, struct ns_status *out);
 
 struct inode *ns_root(struct ns *ns); /* quick */
 
+/*
+ * Quick. Return: the path of @inode in the mount, followed by @name if that is given; or NULL. The
+ * caller frees it. A directory's path ends in a slash, except the root's, which is empty.
+ */
+char *ns_path(struct ns *ns, struct inode *inode, const char *name);
+
 /* Until @time, give the names in the root a name_ttl of 0, so that each use causes a lookup. */
 void ns_uncache_root_names(struct ns *ns, int64_t time);
 

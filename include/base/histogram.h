@@ -25,3 +25,7 @@ struct histogram_reading {
 
 void histogram_add(struct histogram *histogram, int64_t span);
 struct histogram_reading histogram_read(const struct histogram *histogram);
+uint64_t histogram_count(const struct histogram_reading *reading);
+
+/* Return: the lowest bound that at least @percent of the samples are within. */
+int64_t histogram_percentile(const struct histogram_reading *reading, unsigned percent);

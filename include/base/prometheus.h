@@ -26,5 +26,7 @@ void prometheus_family(struct prometheus *writer, const char *name, const char *
 
 /* @labels may be NULL. */
 void prometheus_sample(struct prometheus *writer, const char *const *labels, int64_t value);
+/* @span is in nanoseconds, and may be FOREVER. */
+void prometheus_seconds(struct prometheus *writer, const char *const *labels, int64_t span);
 void prometheus_histogram(struct prometheus *writer, const char *const *labels,
 			  const struct histogram_reading *reading);

@@ -46,6 +46,13 @@ struct size_text {
 /* Format a size, as in "8.0 MiB". size_text(n).text lasts until the end of the statement. */
 struct size_text size_text(uint64_t bytes);
 
+struct span_text {
+	char text[32];
+};
+
+/* Format a time in nanoseconds in the same way, as in "250 us", "2.5 ms" or "61.0 s". */
+struct span_text span_text(int64_t span);
+
 /* What follows @prefix in @text, or NULL if @text does not start with it. */
 const char *skip_prefix(const char *text, const char *prefix);
 

@@ -51,11 +51,13 @@ struct cache_status {
 	uint64_t pool_bytes, registered_bytes, pool_used_bytes, quarantined_bytes, fences;
 	uint64_t dirty_bytes;		     /* written, and not yet committed */
 	uint64_t read_bytes, read_hit_bytes; /* clean bytes read; how many needed no wait */
-	uint64_t failed_files;		     /* whose changes were not stored */
-	struct err last_failed_file;	     /* that file's key, and the error */
-	uint64_t settled_files;		     /* failed files since stored or removed */
-	uint64_t unkept_files;		     /* failed files that could not be kept on disk */
-	uint64_t waiting_files;		     /* files that the mount will try again to store */
+	uint64_t unread_bytes;	       /* fetched from the store, in the pool, and not yet read */
+	uint64_t unread_dropped_bytes; /* the same, but they have left the pool */
+	uint64_t failed_files;	       /* whose changes were not stored */
+	struct err last_failed_file;   /* that file's key, and the error */
+	uint64_t settled_files;	       /* failed files since stored or removed */
+	uint64_t unkept_files;	       /* failed files that could not be kept on disk */
+	uint64_t waiting_files;	       /* files that the mount will try again to store */
 	struct disk_status disk;
 };
 

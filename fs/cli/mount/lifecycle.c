@@ -135,5 +135,12 @@ int mount_run(const struct options *given, struct err *err)
 	daemon_prepare_descriptors();
 	if (!options.foreground)
 		ret = daemon_fork(&mount.ready_fd, err);
-	return ret ?: serve(&mount, &options, &mount_point, err);
+	if (ret)
+		return ret;
+	mount.calls.top = top_create();
+	if (!mount.calls.top)
+		return err_nomem(err);
+	ret = serve(&mount, &options, &mount_point, err);
+	top_destroy(mount.calls.top);
+	return ret;
 }

@@ -1,29 +1,21 @@
 #include "command.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "cli/arguments.h"
+#include "cli/report_output.h"
 #include "control/client.h"
 #include "prometheus_output.h"
 #include "text_output.h"
-
-#define CLEAR_SCREEN "\033[H\033[J"
 
 struct status_args {
 	const char *path;
 	struct mount_table_entry entry;
 	bool json, metrics, watch;
 };
-
-static int append_json(const char *text, size_t len, void *out)
-{
-	strbuf_add(out, text, len);
-	return 0;
-}
 
 /* With --watch, each JSON report is printed on one line. */
 static void render(const struct status_args *args, const json_t *report, struct strbuf *out)
@@ -33,14 +25,24 @@ static void render(const struct status_args *args, const json_t *report, struct 
 	if (redrawn)
 		strbuf_puts(out, CLEAR_SCREEN);
 	if (args->json)
-		out->failed |= json_dump_callback(report, append_json, out,
-						  args->watch ? JSON_COMPACT : JSON_INDENT(2)) != 0;
+		report_append_json(report, args->watch ? JSON_COMPACT : JSON_INDENT(2), out);
 	else if (args->metrics)
 		status_format_prometheus(report, args->entry.path, out);
 	else
 		status_format_text(report, out);
 	if (args->json || (args->watch && !redrawn))
 		strbuf_puts(out, "\n");
+}
+
+/* A daemon that was started before an upgrade may have no calls to report. */
+static int add_calls(const struct status_args *args, json_t *report, struct err *err)
+{
+	json_t *calls;
+	int ret = control_query_as_owner(&args->entry, CALLS_IOCTL, NULL, &calls, err);
+
+	if (ret)
+		return ret == -ENOTTY ? 0 : ret;
+	return json_object_set_new(report, "calls", calls) ? err_nomem(err) : 0;
 }
 
 /* The mount is opened again for each report, so that --watch does not prevent an unmount. */
@@ -52,14 +54,11 @@ static int show(const struct status_args *args, struct err *err)
 
 	if (ret)
 		return ret;
-	render(args, report, &text);
+	ret = add_calls(args, report, err);
+	if (!ret)
+		render(args, report, &text);
 	json_decref(report);
-	if (strbuf_error(&text))
-		ret = err_nomem(err);
-	else if (fputs(strbuf_str(&text), stdout) < 0 || fflush(stdout))
-		ret = err_sys(err, "standard output");
-	strbuf_free(&text);
-	return ret;
+	return ret ?: report_print(&text, err);
 }
 
 static int parse(int argc, char *const *argv, struct status_args *args, struct err *err)
@@ -107,7 +106,8 @@ const struct command status_command = {
 	.usage = USAGE_LINES("[--json | --prometheus] [--watch] MOUNTPOINT"),
 	.summary = "show what a mount is doing",
 	.help = "Show what a running mount is doing: whether data moves by RDMA or HTTP, its\n"
-		"throughput and memory, how much is not yet stored, and its last error.\n"
+		"throughput and memory, which filesystem calls take the time, how much is not yet\n"
+		"stored, and its last error.\n"
 		"\n"
 		"  --json                 print one JSON object\n"
 		"  --prometheus           print metrics in Prometheus's text format\n"

@@ -27,6 +27,14 @@ static const struct metric_family {
 	  "counter",
 	  "What of that was already in the pool.",
 	  { { "read_hit_bytes" } } },
+	{ "unread_bytes",
+	  "gauge",
+	  "Data from the store that is in the pool, and has not been read.",
+	  { { "unread_bytes" } } },
+	{ "unread_dropped_bytes_total",
+	  "counter",
+	  "Data from the store that left the pool without having been read.",
+	  { { "unread_dropped_bytes" } } },
 	{ "direct_read_bytes_total",
 	  "counter",
 	  "Data that programs have read by the direct path.",
@@ -125,17 +133,6 @@ static void add_family(struct prometheus *writer, const struct metric_family *fa
 				  report_number(report, family->series[i].field));
 }
 
-static struct histogram_reading latency_of(const json_t *report, const char *op)
-{
-	const json_t *latency = json_object_get(json_object_get(report, "latency"), op);
-	const json_t *counts = json_object_get(latency, "counts");
-	struct histogram_reading reading = { .sum = report_number(latency, "microseconds") };
-
-	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-		reading.counts[i] = json_integer_value(json_array_get(counts, i));
-	return reading;
-}
-
 static void add_requests(struct prometheus *writer, const json_t *report)
 {
 	prometheus_family(writer, "requests_total", "counter",
@@ -147,9 +144,31 @@ static void add_requests(struct prometheus *writer, const json_t *report)
 	prometheus_family(writer, "request_duration_seconds", "histogram",
 			  "The time of a request, with all its attempts.");
 	for (enum store_op op = 0; op < STORE_OPS; op++) {
-		struct histogram_reading reading = latency_of(report, store_op_name(op));
+		struct histogram_reading reading = report_latency(
+			json_object_get(json_object_get(report, "latency"), store_op_name(op)));
 
 		prometheus_histogram(writer, LABELS("operation", store_op_name(op)), &reading);
+	}
+}
+
+static void add_calls(struct prometheus *writer, json_t *calls)
+{
+	const char *name;
+	json_t *call;
+
+	prometheus_family(writer, "calls_total", "counter", "Filesystem calls that have ended.");
+	json_object_foreach(calls, name, call)
+		prometheus_sample(writer, LABELS("call", name), report_number(call, "count"));
+	prometheus_family(writer, "call_errors_total", "counter",
+			  "Filesystem calls that failed, with lookups of missing names.");
+	json_object_foreach(calls, name, call)
+		prometheus_sample(writer, LABELS("call", name), report_number(call, "errors"));
+	prometheus_family(writer, "call_duration_seconds", "histogram",
+			  "The time from the arrival of a filesystem call to its reply.");
+	json_object_foreach(calls, name, call) {
+		struct histogram_reading reading = report_latency(call);
+
+		prometheus_histogram(writer, LABELS("call", name), &reading);
 	}
 }
 
@@ -169,4 +188,10 @@ void status_format_prometheus(const json_t *report, const char *mountpoint, stru
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		add_family(&writer, &families[i], report);
 	add_requests(&writer, report);
+	add_calls(&writer, json_object_get(report, "calls"));
+	if (json_object_get(report, "ttl")) {
+		prometheus_family(&writer, "ttl_seconds", "gauge",
+				  "How long names and attributes are trusted.");
+		prometheus_seconds(&writer, NULL, report_ttl(report));
+	}
 }

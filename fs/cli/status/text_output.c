@@ -8,6 +8,8 @@
 #include "control/ioctl.h"
 #include "transport/preconditions.h"
 
+#define CALLS_SHOWN 6
+
 /* Control characters are escaped, because some of the text comes from the store. */
 static PRINTF_LIKE(3, 4) void add_row(struct strbuf *out, const char *label, const char *fmt, ...)
 {
@@ -165,8 +167,6 @@ static void add_servers(struct strbuf *out, const json_t *report)
 
 static void add_traffic(struct strbuf *out, const json_t *report)
 {
-	double read = (double)report_number(report, "read_bytes");
-
 	add_row(out, "throughput", "%s/s read, %s/s written",
 		report_size(report, "get_bytes_per_second").text,
 		report_size(report, "put_bytes_per_second").text);
@@ -179,13 +179,113 @@ static void add_traffic(struct strbuf *out, const json_t *report)
 	add_row(out, "written", "%s by RDMA, %s by HTTP",
 		report_size(report, "rdma_put_bytes").text,
 		report_size(report, "http_put_bytes").text);
-	if (read > 0)
-		add_row(out, "cache hits", "%.0f%% of %s in memory, and %s from disk",
-			100 * (double)report_number(report, "read_hit_bytes") / read,
-			report_size(report, "read_bytes").text,
-			report_size(report, "cache_read_bytes").text);
+}
+
+static long long fetched_bytes(const json_t *report)
+{
+	return report_number(report, "rdma_get_bytes") + report_number(report, "http_get_bytes");
+}
+
+/*
+ * A read that finds what was read ahead is a hit, however much else was fetched in vain. So the
+ * hits come only after what they have cost.
+ */
+static void add_read_efficiency(struct strbuf *out, const json_t *report)
+{
+	long long from_pool = report_number(report, "read_bytes"), fetched = fetched_bytes(report);
+	long long read = from_pool + report_number(report, "direct_read_bytes") -
+			 report_number(report, "direct_copied_bytes");
+
+	if (fetched && read > 0)
+		add_row(out, "fetched", "%.2f times the %s that programs have read",
+			(double)fetched / (double)read, size_text(read).text);
+	if (fetched)
+		add_row(out, "never read", "%s fetched and dropped, %s still in memory",
+			report_size(report, "unread_dropped_bytes").text,
+			report_size(report, "unread_bytes").text);
+	if (from_pool)
+		add_row(out, "cache hits", "%.0f%% of %s cached or read ahead, and %s from disk",
+			100 * (double)report_number(report, "read_hit_bytes") / (double)from_pool,
+			size_text(from_pool).text, report_size(report, "cache_read_bytes").text);
 	else
 		add_row(out, "cache hits", "nothing has been read");
+}
+
+static void add_ttl(struct strbuf *out, const json_t *report)
+{
+	int64_t ttl = report_ttl(report);
+
+	if (ttl == FOREVER)
+		add_row(out, "ttl", "inf");
+	else if (json_object_get(report, "ttl"))
+		add_row(out, "ttl", "%.15g s", (double)ttl / SEC);
+}
+
+static void add_call(struct strbuf *out, const char *name, const json_t *call)
+{
+	struct histogram_reading latency = report_latency(call);
+	int64_t total = (int64_t)latency.sum * USEC, bound = histogram_percentile(&latency, 99);
+	long long count = report_number(call, "count");
+
+	add_row(out, "", "%-15s %9lld %8lld %9s %9s %10s", name, count,
+		report_number(call, "errors"), span_text(total).text,
+		span_text(total / MAX(count, 1)).text,
+		bound == FOREVER ? "-" : span_text(bound).text);
+}
+
+/* Return: the name of the call that has taken the most time, or NULL if there is none. */
+static const char *costliest_call(json_t *calls)
+{
+	const char *name, *costliest = NULL;
+	long long most = -1;
+	json_t *call;
+
+	json_object_foreach(calls, name, call) {
+		if (report_number(call, "microseconds") > most) {
+			most = report_number(call, "microseconds");
+			costliest = name;
+		}
+	}
+	return costliest;
+}
+
+static void add_calls(struct strbuf *out, const json_t *report)
+{
+	json_t *left = json_copy(json_object_get(report, "calls"));
+	const char *name;
+
+	if (json_object_size(left))
+		add_row(out, "calls", "%-15s %9s %8s %9s %9s %10s", "by total time", "count",
+			"errors", "total", "mean", "99% within");
+	for (unsigned i = 0; i < CALLS_SHOWN && (name = costliest_call(left)); i++) {
+		add_call(out, name, json_object_get(left, name));
+		json_object_del(left, name);
+	}
+	json_decref(left);
+}
+
+/* Point out a cost that is over a third of its total, and large enough to be noticed. */
+static void add_hints(struct strbuf *out, const json_t *report)
+{
+	long long dropped = report_number(report, "unread_dropped_bytes"), all = 0, on_names = 0;
+	const char *name;
+	json_t *call;
+
+	if (dropped > 16 * (long long)MIB && 3 * dropped > fetched_bytes(report))
+		add_row(out, "hint",
+			"%.0f%% of what was fetched was dropped unread; if memory is full, raise "
+			"mem=",
+			100 * (double)dropped / (double)MAX(fetched_bytes(report), dropped));
+	json_object_foreach(json_object_get(report, "calls"), name, call) {
+		all += report_number(call, "microseconds");
+		if (strcmp(name, "lookup") == 0 || strcmp(name, "getattr") == 0)
+			on_names += report_number(call, "microseconds");
+	}
+	if (on_names > 10 * SEC / USEC && 3 * on_names > all && report_ttl(report) != FOREVER)
+		add_row(out, "hint",
+			"%.0f%% of the time went on names and attributes; if they seldom change, "
+			"raise ttl=",
+			100 * (double)on_names / (double)all);
 }
 
 static void add_failures(struct strbuf *out, const json_t *report)
@@ -216,13 +316,17 @@ void status_format_text(const json_t *report, struct strbuf *out)
 	add_choice(out, "transport", report_text(report, "transport"),
 		   report_text(report, "transport_reason"));
 	add_servers(out, report);
+	add_ttl(out, report);
 	add_traffic(out, report);
+	add_read_efficiency(out, report);
 	add_row(out, "unsaved", "%s", report_size(report, "dirty_bytes").text);
 	add_row(out, "memory", "%s of %s", report_size(report, "pool_used_bytes").text,
 		report_size(report, "pool_bytes").text);
 	add_disk(out, report);
 	add_requests(out, report);
 	add_throttling(out, report);
+	add_calls(out, report);
+	add_hints(out, report);
 	add_conditions(out, report);
 	if (*report_text(report, "checksums_warning"))
 		add_row(out, "checksums", "%s", report_text(report, "checksums_warning"));

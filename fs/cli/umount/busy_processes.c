@@ -9,24 +9,11 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "process/identity.h"
+
 enum {
 	PROCESSES_SHOWN = 5
 };
-
-bool process_name(pid_t pid, char out[16])
-{
-	char path[32];
-	FILE *file;
-	bool found;
-
-	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
-	file = fopen(path, "re");
-	if (!file)
-		return false;
-	found = fscanf(file, "%15[^\n]", out) == 1;
-	fclose(file);
-	return found;
-}
 
 /* AT_STATX_DONT_SYNC keeps the kernel from asking the file's filesystem, which may be stuck. */
 static bool is_on(int dir, const char *link, dev_t device)
@@ -64,7 +51,7 @@ void busy_processes_describe(dev_t device, struct strbuf *out)
 		return;
 	for (struct dirent *each; count <= PROCESSES_SHOWN && (each = readdir(processes));) {
 		pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
-		char name[16];
+		char name[PROCESS_NAME_SIZE];
 
 		if (pid <= 0 || pid == getpid() ||
 		    !(has_link_to(pid, "cwd", device) || has_link_to(pid, "fd", device) ||

@@ -10,6 +10,3 @@
  * that /proc lets us inspect are found.
  */
 void busy_processes_describe(dev_t device, struct strbuf *out);
-
-/* Put the name of the process @pid in @out. Return: false if there is no such process. */
-bool process_name(pid_t pid, char out[16]);

@@ -21,6 +21,7 @@
 #include "cli/sync/command.h"
 #include "control/client.h"
 #include "fuse/kernel_mount.h"
+#include "process/identity.h"
 
 #define POLL_MSEC 50
 #define LINE_PERIOD (5 * SEC)
@@ -168,7 +169,7 @@ static int drain_and_unmount(struct umount_job *job, struct err *err)
 static void await_exit(pid_t pid)
 {
 	struct pollfd daemon = { .fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN };
-	char name[16];
+	char name[PROCESS_NAME_SIZE];
 
 	if (daemon.fd < 0)
 		return;

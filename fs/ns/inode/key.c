@@ -23,6 +23,17 @@ void inode_key_locked(const struct inode *inode, struct ns_key *out)
 	}
 }
 
+char *ns_path(struct ns *ns, struct inode *inode, const char *name)
+{
+	struct ns_key key;
+	char *path;
+
+	LOCK(&ns->lock);
+	inode_key_locked(inode, &key);
+	UNLOCK(&ns->lock);
+	return asprintf(&path, "%s%.*s", key.text, NAME_MAX, name ?: "") < 0 ? NULL : path;
+}
+
 int key_join(const struct ns *ns, const struct ns_key *dir, const char *name, const char *suffix,
 	     struct ns_key *out)
 {

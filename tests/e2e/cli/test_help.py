@@ -6,7 +6,7 @@ import pytest
 
 from harness import program, run
 
-COMMANDS = ["umount", "status", "doctor", "warm", "refresh", "sync", "recover", "run"]
+COMMANDS = ["umount", "status", "top", "doctor", "warm", "refresh", "sync", "recover", "run"]
 
 
 def help_of(*arguments):
@@ -47,6 +47,8 @@ def test_unmount_is_another_name_for_umount():
 @pytest.mark.parametrize("arguments, status", [
     ("umount", 1), ("umount --if-munted /absent", 1),
     ("status", 1), ("status --json --prometheus /absent", 1),
+    ("top", 2), ("top /absent --samples", 2), ("top --samples 0 /absent", 2),
+    ("top --interval inf /absent", 2), ("top --sort size /absent", 2), ("top --sample 1 /m", 2),
     ("doctor", 2), ("doctor s3://b -o colour=red", 2), ("doctor s3://b -o ttl=5x", 2),
     ("warm", 2), ("warm -r /absent", 2),
     ("refresh", 2), ("refresh -r /absent", 2),
@@ -62,6 +64,6 @@ def test_a_usage_error_points_to_the_help_of_its_command(arguments, status):
 
 
 def test_other_errors_do_not_point_to_the_help(tmp_path):
-    for command in "umount", "status", "warm", "refresh", "sync":
+    for command in "umount", "status", "top", "warm", "refresh", "sync":
         result = run(program("s3rdmafs"), command, tmp_path, check=False)
         assert result.returncode == 1 and "--help" not in result.stderr

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness import MiB, REPO, faults, program, run, wait_until
+from harness import KiB, MiB, REPO, faults, program, run, wait_until
 from harness.service import checked_metrics
 from support.mounts import Gate, fails_with, noise, on_key
 
@@ -22,6 +22,14 @@ def status(mounted, *flags):
 
 def rows(mounted):
     return {line[:11].strip(): line[11:] for line in status(mounted).splitlines()}
+
+
+def await_calls(mounted, name, count):
+    """A call is counted just after its reply. Gives all the calls."""
+    def calls():
+        return json.loads(status(mounted, "--json"))["calls"]
+    wait_until(lambda: calls().get(name, {}).get("count") == count, f"{count} of {name}")
+    return calls()
 
 
 def test_status_for_people(gateway_bucket, mount):
@@ -39,7 +47,64 @@ def test_hits_are_reads_that_found_their_bytes_in_memory(gateway_bucket, mount):
     (mounted.path / "warm").write_bytes(noise(3 * MiB // 16))
     for name in ("cold", "warm"):
         (mounted.path / name).read_bytes()
-    assert rows(mounted)["cache hits"] == "75% of 256.0 KiB in memory, and 0 B from disk"
+    assert rows(mounted)["cache hits"] == "75% of 256.0 KiB cached or read ahead, and 0 B from disk"
+
+
+def test_calls_are_counted_and_timed_until_their_replies(gateway_bucket, mount, proxy):
+    gateway_bucket.put("f", noise(5000))
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", attrs="off", ttl="inf")
+    front.inject(faults.delay(0.11), "get", when=on_key("f"))
+    with fails_with(errno.EPERM):
+        os.mkfifo(mounted.path / "fifo")
+    with fails_with(errno.EOPNOTSUPP):
+        os.getxattr(mounted.path / "f", "user.absent")
+    (mounted.path / "f").read_bytes()
+    calls = await_calls(mounted, "read", 1)
+    assert {name: (calls[name]["count"], calls[name]["errors"])
+            for name in ("lookup", "mknod", "open", "read")} == {
+        "lookup": (2, 1), "mknod": (1, 1), "open": (1, 0), "read": (1, 0)}
+    assert calls["getxattr"]["errors"] >= 1 and "write" not in calls
+    assert calls["read"]["microseconds"] >= 110_000 and sum(calls["read"]["counts"][9:]) == 1
+    assert re.search(r"^ +read +1 +0 +[\d.]+ m?s ", status(mounted), re.M)
+
+
+@pytest.mark.parametrize("option, field, text, metric", [
+    ("100ms", 0.1, "0.1 s", "0.1"), ("inf", "inf", "inf", "+Inf")])
+def test_the_ttl_in_force(gateway_bucket, mount, option, field, text, metric):
+    mounted = mount(gateway_bucket, ttl=option)
+    assert json.loads(status(mounted, "--json"))["ttl"] == field and rows(mounted)["ttl"] == text
+    metrics = status(mounted, "--prometheus")
+    assert f'_ttl_seconds{{mountpoint="{mounted.path}"}} {metric}\n' in metrics
+
+
+def test_a_page_is_unread_until_its_first_read(gateway_bucket, mount):
+    gateway_bucket.put("f", noise(100_000))
+    mounted = mount(gateway_bucket)
+    (mounted.path / "written").write_bytes(noise(50_000))
+    with open(os.open(mounted.path / "f", os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+        for offset, length, unread in [(8192, 4096, 95_904), (8192, 4096, 95_904),
+                                       (98_304, 4096, 94_208), (0, 100_000, 0)]:
+            os.pread(file.fileno(), length, offset)
+            assert mounted.status().items() >= {"unread_bytes": unread,
+                                                "unread_dropped_bytes": 0}.items()
+
+
+def test_what_is_fetched_in_vain_shows_beside_a_high_hit_rate(gateway_bucket, mount):
+    """Each file is fetched whole for its first page, and only an eighth of it is read."""
+    size, count = 512 * KiB, 128
+    gateway_bucket.fill({f"d{i}/f": bytes(size) for i in range(count)})
+    mounted = mount(gateway_bucket, mem="32M", attrs="off", ttl="inf")
+    for i in range(count):
+        with open(os.open(mounted.path / f"d{i}/f", os.O_RDONLY | os.O_DIRECT), "rb", 0) as file:
+            for _ in range(16):
+                file.read(4 * KiB)
+    report, shown = mounted.status(), rows(mounted)
+    assert report["unread_bytes"] + report["unread_dropped_bytes"] == count * size * 7 // 8
+    assert report["unread_dropped_bytes"] >= count * size * 7 // 16
+    assert shown["cache hits"].startswith("94% of 8.0 MiB")
+    assert shown["fetched"] == "8.00 times the 8.0 MiB that programs have read"
+    assert "fetched was dropped unread" in status(mounted)
 
 
 def test_throughput_is_that_of_the_last_seconds(gateway_bucket, mount):
@@ -76,7 +141,7 @@ def test_status_as_json(gateway_bucket, mount):
     mounted = mount(gateway_bucket)
     (mounted.path / "f").write_bytes(b"12345")
     report = json.loads(status(mounted, "--json"))
-    assert report.keys() == mounted.status().keys()
+    assert report.keys() == mounted.status().keys() | {"calls"}
     assert report.items() >= {
         "transport": "ucx", "rdma_get_bytes": 0, "rdma_put_bytes": 5, "http_get_bytes": 0,
         "http_put_bytes": 0, "dirty_bytes": 0, "spill_write_bytes": 0, "spill_read_bytes": 0,
@@ -92,6 +157,7 @@ def test_status_for_prometheus(gateway_bucket, mount, proxy):
     mounted = mount(gateway_bucket, prefix='a"b\\c', endpoint=front.endpoint, rdma="off")
     front.inject(faults.delay(0.11), "put", when=lambda seen: seen.key.endswith("/f"))
     (mounted.path / "f").write_bytes(b"12345")
+    await_calls(mounted, "flush", 1)
     text = status(mounted, "--prometheus")
     metrics = checked_metrics(text)
 
@@ -103,6 +169,10 @@ def test_status_for_prometheus(gateway_bucket, mount, proxy):
     assert value("request_duration_seconds_bucket", ',operation="put",le="0.1"') == 0
     assert value("request_duration_seconds_bucket", ',operation="put",le="+Inf"') == 1
     assert value("request_duration_seconds_sum", ',operation="put"') >= 0.11
+    assert value("calls_total", ',call="flush"') == 1
+    assert value("call_errors_total", ',call="flush"') == 0
+    assert value("call_duration_seconds_bucket", ',call="flush",le="0.1"') == 0
+    assert value("ttl_seconds") == 1 and value("unread_dropped_bytes_total") == 0
     assert value("unsaved_bytes") == 0 and value("pool_bytes") == mounted.status()["pool_bytes"]
 
 

@@ -42,6 +42,7 @@ def test_a_tab_finishes_the_word(tmp_path):
     cases = {
         "s3rdmafs sta": "s3rdmafs status",
         "s3rdmafs status --w": "s3rdmafs status --watch",
+        "s3rdmafs top --sort wr": "s3rdmafs top --sort written",
         "s3rdmafs warm --h": "s3rdmafs warm --help",
         "s3rdmafs b /m -o wa": "s3rdmafs b /m -o wa",
         "s3rdmafs b /m -o timeout=": "s3rdmafs b /m -o timeout=",
@@ -76,6 +77,6 @@ def test_our_mounts_are_offered(gateway_bucket, tmp_path, cleanup):
     mounted = Mount(tmp_path / "a mount", gateway_bucket, mem="64M")
     cleanup.callback(mounted.unmount)
     mounted.start()
-    commands = "status", "umount"
+    commands = "status", "top", "umount"
     assert type_in(tmp_path, *(f"s3rdmafs {command} {tmp_path}/a\t" for command in commands)) == [
         ["s3rdmafs", command, str(mounted.path)] for command in commands]

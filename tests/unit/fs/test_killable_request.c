@@ -8,6 +8,7 @@
 #define REQUESTS 10000
 
 static struct mount mount;
+static struct fs_call call = { .stats = &mount.calls };
 static struct fs_request *requests; /* the caller of each is its index plus 1 */
 static struct fuse_ctx context;
 static atomic_uint checks;
@@ -36,16 +37,19 @@ static void callers_are_checked_every_second_however_many_wait(void **state)
 {
 	requests = calloc(REQUESTS, sizeof(*requests));
 	assert_non_null(requests);
+	mount.calls.top = top_create();
+	assert_non_null(mount.calls.top);
 	assert_int_equal(request_tracker_start(&mount), 0);
 	for (int i = 0; i < REQUESTS; i++) {
 		context.pid = i + 1;
-		requests[i] = (struct fs_request){ .kind = REQUEST_QUERY };
+		requests[i] = (struct fs_request){ .kind = REQUEST_QUERY, .call = &call };
 		assert_int_equal(request_begin(&requests[i]), 0);
 	}
 	wait_until(checks);
 	for (int i = 0; i < REQUESTS; i++)
 		assert_true(request_claim_reply(&requests[i], 0));
 	request_tracker_stop(&mount);
+	top_destroy(mount.calls.top);
 	free(requests);
 	assert_true(longest_period <= SEC);
 }
