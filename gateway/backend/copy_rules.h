@@ -3,9 +3,14 @@
 
 #include "backend/storage.h"
 
+/* These three return 0, or a negative errno with @error set. */
+int copy_check_source(const struct conditional_headers *conditions,
+		      const struct object_info *source, struct s3_error *error);
+int copy_check_size(uint64_t len, struct s3_error *error);
+
 /*
- * Check the preconditions that @copy puts on its @source, and find the range of bytes to copy.
- * Return: 0, or a negative errno with @error set.
+ * Check the preconditions that @copy puts on its @source, and find the range of bytes to copy. The
+ * size of a copy onto itself is not checked, as it may not have to move any bytes.
  */
 int copy_resolve(const struct copy_request *copy, const struct object_info *source,
 		 struct byte_range *out, struct s3_error *error);

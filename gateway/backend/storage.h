@@ -66,6 +66,27 @@ struct copy_request {
 	struct byte_range range;	       /* ignored unless its @partial is set */
 };
 
+/* RenameObject. If both keys end in a slash, all the keys below the source move with it. */
+struct rename_request {
+	struct object_name name; /* the target */
+	struct conditional_headers conditions;
+
+	const char *source_key; /* in the same bucket */
+	struct conditional_headers source_conditions;
+
+	const char *content_type; /* the object's new one, or NULL */
+	const char *client_token; /* the same in a request that is repeated; or NULL */
+};
+
+/* DeleteObject, or one key of a DeleteObjects. */
+struct deletion {
+	struct object_name name;
+	struct conditional_headers conditions;
+
+	int result; /* 0, or a negative errno with @error set */
+	struct s3_error error;
+};
+
 /* A part, as the client lists it in CompleteMultipartUpload. */
 struct completed_part {
 	unsigned number;
@@ -125,9 +146,19 @@ struct storage_ops {
 	int (*copy)(struct storage *storage, const struct copy_request *copy,
 		    struct object_info *out, struct s3_error *error);
 
-	/* Deleting a key that does not exist succeeds, unless there is an If-Match. */
-	int (*delete_object)(struct storage *storage, const struct object_name *name,
-			     const struct conditional_headers *conditions, struct s3_error *error);
+	/*
+	 * Move an object atomically. It keeps its ETag, its time and its headers. A repeated
+	 * request succeeds for as long as the target is what it has put there. An object that
+	 * cannot be moved, but may be copied, gets NotImplemented.
+	 */
+	int (*rename)(struct storage *storage, const struct rename_request *rename,
+		      struct s3_error *error);
+
+	/*
+	 * Each deletion is a change of its own, with its own result. Deleting a key that does not
+	 * exist succeeds, unless there is an If-Match.
+	 */
+	void (*delete_objects)(struct storage *storage, struct deletion *deletions, size_t count);
 
 	int (*create_upload)(struct storage *storage, const struct object_name *name,
 			     const struct fields *headers, const struct checksum_scheme *scheme,

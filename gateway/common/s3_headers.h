@@ -4,6 +4,7 @@
 #include "base/fields.h"
 
 #define COPY_SOURCE "x-amz-copy-source"
+#define RENAME_SOURCE "x-amz-rename-source"
 
 #define CONTENT_TYPE_DEFAULT "application/octet-stream" /* of an object that was given none */
 

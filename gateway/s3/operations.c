@@ -10,12 +10,13 @@
 #include "s3/handlers/listings.h"
 #include "s3/handlers/multipart.h"
 #include "s3/handlers/put_object.h"
+#include "s3/handlers/rename_object.h"
 
 #define LIST_PARAMETERS "prefix delimiter encoding-type max-keys"
-#define COPY_HEADERS                                                                               \
-	"x-amz-copy-source x-amz-copy-source-if-match "                                            \
-	"x-amz-copy-source-if-none-match x-amz-copy-source-if-modified-since "                     \
-	"x-amz-copy-source-if-unmodified-since"
+#define SOURCE_HEADERS(source)                                                                     \
+	source " " source "-if-match " source "-if-none-match " source                             \
+	       "-if-modified-since " source "-if-unmodified-since"
+#define COPY_HEADERS SOURCE_HEADERS(COPY_SOURCE)
 
 /* A request is routed to the first entry that matches it. */
 static const struct operation operations[] = {
@@ -27,6 +28,8 @@ static const struct operation operations[] = {
 	  .handler.run = op_copy_object },
 	{ "PutObject", "PUT", ON_OBJECT, OP_TAKES_TOKEN,
 	  .handler = { op_prepare_put_object, op_commit_put }, .forward = &forward_put_object },
+	{ "RenameObject", "PUT", ON_OBJECT, .required_parameter = "renameObject",
+	  .allowed_headers = SOURCE_HEADERS(RENAME_SOURCE), .handler.run = op_rename_object },
 	{ "DeleteObject", "DELETE", ON_OBJECT, .handler.run = op_delete_object },
 	{ "DeleteObjects", "POST", ON_BUCKET, .required_parameter = "delete",
 	  .handler.run = op_delete_objects },

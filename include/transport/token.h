@@ -23,6 +23,15 @@
 #define PART_OFFSET_HEADER "x-s3rdma-part-offset"
 
 /*
+ * A gateway that serves a directory sends this with each ListObjectsV2 and RenameObject. It says
+ * that renames, and copies of an object onto itself, move no bytes.
+ */
+#define RENAMES_HEADER "x-s3rdma-renames"
+
+/* May be sent with a RenameObject: the content type that the object has under its new key. */
+#define NEW_TYPE_HEADER "x-s3rdma-content-type"
+
+/*
  * Says that no transfer for the token is or will be in flight. The client may then reuse the window
  * without a fence (revoking the token's access). It comes with an error that the token did not
  * cause, or with the body of a GET whose token was declined.

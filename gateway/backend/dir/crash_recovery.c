@@ -9,8 +9,8 @@
 #include "backend/dir/multipart/upload.h"
 
 /*
- * Remove any empty directories that an interrupted PUT or DELETE left on its key's path.
- * path_log_intent() recorded that key beforehand.
+ * Remove any empty directories that an interrupted PUT, DELETE or rename left on the paths of its
+ * keys. path_log_intent() or path_log_move() recorded those keys beforehand.
  */
 static void prune_logged_key(struct served_root *root)
 {
@@ -18,12 +18,16 @@ static void prune_logged_key(struct served_root *root)
 	SCOPED_FD dir_to_sync = -1;
 	struct fields record = { 0 };
 	struct object_name name;
+	const char *source;
 
 	ASSUME_LOCKED(&root->names_lock); /* no request is being served yet */
 	if (!record_load_name(root->temps, &record, &name) && !path_invalid_reason(name.key))
 		bucket = fs_open_dir(root->fd, name.bucket);
 	if (bucket >= 0)
 		path_prune(bucket, name.key, &dir_to_sync);
+	source = bucket < 0 ? NULL : record_take_source(&record);
+	if (source && !path_invalid_reason(source))
+		path_prune(bucket, source, &dir_to_sync);
 	fields_free(&record);
 }
 

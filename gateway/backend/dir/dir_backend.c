@@ -15,6 +15,7 @@
 #include "backend/dir/operations/get_object.h"
 #include "backend/dir/operations/list_objects.h"
 #include "backend/dir/operations/put_object.h"
+#include "backend/dir/operations/rename_object.h"
 #include "common/scoped_fd.h"
 
 static void dir_close(struct backend *backend)
@@ -56,7 +57,8 @@ static const struct storage_ops dir_storage_ops = {
 	.begin_put = dir_begin_put,
 	.commit_put = dir_commit_put,
 	.copy = dir_copy,
-	.delete_object = dir_delete_object,
+	.rename = dir_rename,
+	.delete_objects = dir_delete_objects,
 	.create_upload = dir_create_upload,
 	.complete_upload = dir_complete_upload,
 	.abort_upload = dir_abort_upload,

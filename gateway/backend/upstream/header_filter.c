@@ -13,16 +13,23 @@ static bool has_any_prefix(const char *name, const char *const *prefixes)
 	return *prefixes;
 }
 
+/* Whether this is one of our own headers that concern the store, which may be another gateway. */
+static bool is_for_gateway(const char *name)
+{
+	return strcasecmp(name, PART_OFFSET_HEADER) == 0 ||
+	       strcasecmp(name, NEW_TYPE_HEADER) == 0 || strcasecmp(name, RENAMES_HEADER) == 0;
+}
+
 /* Every protocol for S3 over RDMA has "rdma" in the names of its token and reply headers. */
 static bool is_about_rdma(const char *name)
 {
-	return strcasestr(name, "rdma") &&
+	return strcasestr(name, "rdma") && !is_for_gateway(name) &&
 	       strncasecmp(name, STORE_USER_META, strlen(STORE_USER_META)) != 0;
 }
 
 /*
  * The gateway signs every header that it forwards, and so vouches for it. It therefore forwards
- * only the headers that S3 defines, and our own PART_OFFSET_HEADER. Those in @own describe the
+ * only the headers that S3 defines, and a few of our own. Those in @own describe the
  * client's signature and the framing of its body, so the gateway sends its own values instead.
  */
 static bool goes_upstream(const char *name)
@@ -40,7 +47,7 @@ static bool goes_upstream(const char *name)
 		NULL,
 	};
 
-	if (strcmp(name, PART_OFFSET_HEADER) == 0)
+	if (is_for_gateway(name))
 		return true;
 	return has_any_prefix(name, known) && !has_any_prefix(name, own) && !is_about_rdma(name);
 }

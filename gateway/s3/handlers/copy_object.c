@@ -88,11 +88,7 @@ static int run_copy(struct client_request *req,
 {
 	struct copy_request copy = {
 		.put.name = req->name,
-		.conditions.match = request_header(req, COPY_SOURCE "-if-match"),
-		.conditions.none_match = request_header(req, COPY_SOURCE "-if-none-match"),
-		.conditions.modified_since = request_header(req, COPY_SOURCE "-if-modified-since"),
-		.conditions.unmodified_since =
-			request_header(req, COPY_SOURCE "-if-unmodified-since"),
+		.conditions = request_source_conditions(req, COPY_SOURCE),
 	};
 	struct object_info info;
 	struct strbuf *xml;

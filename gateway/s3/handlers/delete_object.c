@@ -1,5 +1,6 @@
 #include "s3/handlers/delete_object.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "s3/handlers/buckets.h"
@@ -17,10 +18,12 @@ struct delete_batch {
 
 int op_delete_object(struct client_request *req)
 {
-	const struct conditional_headers conditions = request_conditions(req);
+	struct deletion deletion = { .name = req->name, .conditions = request_conditions(req) };
 
+	req->storage->ops->delete_objects(req->storage, &deletion, 1);
 	req->reply.status = 204;
-	return req->storage->ops->delete_object(req->storage, &req->name, &conditions, &req->error);
+	req->error = deletion.error;
+	return deletion.result;
 }
 
 static int copy_text(struct delete_batch *batch, const char *path, const char *text, char *to,
@@ -55,23 +58,40 @@ static int take_element(void *ctx, const char *path, char *text)
 	return fields_error(&batch->objects);
 }
 
-static void delete_one(struct client_request *req, const struct field *object, bool quiet)
+static void report(struct strbuf *xml, const struct deletion *deletion)
 {
-	const struct conditional_headers conditions = { .match = *object->value ? object->value
-										: NULL };
-	const struct object_name name = { req->name.bucket, object->name };
-	struct strbuf *xml = &req->reply.document;
-	struct s3_error error;
-	int ret = req->storage->ops->delete_object(req->storage, &name, &conditions, &error);
-	const char *outcome = ret ? "Error" : "Deleted";
+	const char *outcome = deletion->result ? "Error" : "Deleted";
 
-	if (!ret && quiet)
-		return;
 	xml_open(xml, outcome);
-	xml_text(xml, "Key", name.key);
-	if (ret)
-		xml_error(xml, &error);
+	xml_text(xml, "Key", deletion->name.key);
+	if (deletion->result)
+		xml_error(xml, &deletion->error);
 	xml_close(xml, outcome);
+}
+
+static int delete_all(const struct delete_batch *batch)
+{
+	struct client_request *req = batch->req;
+	size_t count = batch->objects.count;
+	struct deletion *deletions = calloc(count, sizeof(*deletions));
+	struct strbuf *xml;
+
+	if (!deletions)
+		return s3_error_nomem(&req->error);
+	for (size_t i = 0; i < count; i++) {
+		const struct field *object = &batch->objects.items[i];
+
+		deletions[i].name = (struct object_name){ req->name.bucket, object->name };
+		deletions[i].conditions.match = *object->value ? object->value : NULL;
+	}
+	req->storage->ops->delete_objects(req->storage, deletions, count);
+	xml = reply_document(req, "DeleteResult");
+	for (size_t i = 0; i < count; i++)
+		if (deletions[i].result || !batch->quiet)
+			report(xml, &deletions[i]);
+	xml_close(xml, "DeleteResult");
+	free(deletions);
+	return 0;
 }
 
 int op_delete_objects(struct client_request *req)
@@ -81,13 +101,8 @@ int op_delete_objects(struct client_request *req)
 
 	if (!ret && !batch.objects.count)
 		ret = s3_error_set(&req->error, S3_ERR_MALFORMED_XML, "the body names no object");
-	if (!ret) {
-		struct strbuf *xml = reply_document(req, "DeleteResult");
-
-		for (size_t i = 0; i < batch.objects.count; i++)
-			delete_one(req, &batch.objects.items[i], batch.quiet);
-		xml_close(xml, "DeleteResult");
-	}
+	if (!ret)
+		ret = delete_all(&batch);
 	fields_free(&batch.objects);
 	return ret;
 }

@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "s3/request/reply.h"
 #include "s3/request/xml_writer.h"
+#include "transport/token.h"
 
 #define BUCKETS_MAX 10000
 
@@ -237,6 +238,7 @@ int op_list_objects_v2(struct client_request *req)
 	ret = list_objects(req, &page, "start-after");
 	if (ret)
 		return ret;
+	fields_add(&req->reply.headers, RENAMES_HEADER, "true");
 	echo_parameter(&page, "StartAfter", "start-after");
 	xml_number(page.xml, "KeyCount", page.limit - page.listing.remaining);
 	if (has_more(&page)) {

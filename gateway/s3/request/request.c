@@ -1,6 +1,7 @@
 #include "s3/request/request.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -146,6 +147,26 @@ struct conditional_headers request_conditions(const struct client_request *req)
 		.none_match = request_header(req, "if-none-match"),
 		.modified_since = request_header(req, "if-modified-since"),
 		.unmodified_since = request_header(req, "if-unmodified-since"),
+	};
+}
+
+static const char *source_header(const struct client_request *req, const char *source,
+				 const char *condition)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "%s-%s", source, condition);
+	return request_header(req, name);
+}
+
+struct conditional_headers request_source_conditions(const struct client_request *req,
+						     const char *source)
+{
+	return (struct conditional_headers){
+		.match = source_header(req, source, "if-match"),
+		.none_match = source_header(req, source, "if-none-match"),
+		.modified_since = source_header(req, source, "if-modified-since"),
+		.unmodified_since = source_header(req, source, "if-unmodified-since"),
 	};
 }
 

@@ -111,6 +111,10 @@ int request_check_name(struct client_request *req, const struct object_name *nam
 int request_part_number(struct client_request *req, unsigned *out);
 struct conditional_headers request_conditions(const struct client_request *req);
 
+/* The conditions on the object that the header @source names, such as @source-if-match. */
+struct conditional_headers request_source_conditions(const struct client_request *req,
+						     const char *source);
+
 /*
  * Find the checksum algorithm that x-amz-checksum-algorithm asks for, or CHECKSUM_NONE without that
  * header.

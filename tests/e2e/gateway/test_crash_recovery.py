@@ -156,6 +156,8 @@ def is_durable(calls, temps):
             if any(each.is_relative_to(path) for each in unsynced):
                 return False
             unsynced.add(to.parent)
+            if not path.is_relative_to(temps.parent):
+                unsynced.add(path.parent)
         elif name == "unlinkat":
             if path.name == "upload":
                 # The upload must not be removed before the object that it became is on disk.
@@ -177,6 +179,21 @@ def test_all_is_synced_in_order_before_the_reply(disk, prepare):
     assert is_durable(calls, temps)
     for sync in {each for each in calls if each.name == "fsync"}:
         assert not is_durable([each for each in calls if each != sync], temps), f"{sync} is idle"
+
+
+def test_a_thousand_deletes_sync_each_directory_once(disk):
+    disk.reset()
+    top = disk.server.root.resolve() / "bucket"
+    keys = [f"{folder}/{number}" for folder in range(40) for number in range(25)]
+    for key in keys:
+        (top / key).parent.mkdir(exist_ok=True)
+        (top / key).touch()
+    body = "".join(f"<Object><Key>{key}</Key></Object>" for key in keys)
+    assert texts(disk.ask("POST", "?delete", {}, f"<Delete>{body}</Delete>"), "Key") == keys
+    calls = disk.calls()
+    assert is_durable(calls, top.parent / ".s3rdma/v1/tmp") and not list(top.glob("*/*"))
+    # One directory lies across the end of the first group of syncs.
+    assert sum(each.name == "fsync" for each in calls) == 41
 
 
 def test_the_names_of_parts_are_synced_before_a_gap_is_filled(disk):

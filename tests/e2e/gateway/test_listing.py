@@ -99,7 +99,7 @@ def listed_metadata(bucket, query="&metadata=true"):
             for entry in page.iterfind("{*}Contents")}
 
 
-def test_metadata_is_listed_on_request(gateway_bucket):
+def test_metadata_is_listed_on_request(gateway_bucket, relay):
     top, untyped = directory(gateway_bucket), {"content-type": "application/octet-stream"}
     call(gateway_bucket, "PUT", "put", {"content-type": "text/x", "x-amz-meta-a-b": "<&>"}, b"1")
     call(gateway_bucket, "PUT", "marker/", {"x-amz-meta-empty": ""})
@@ -111,6 +111,8 @@ def test_metadata_is_listed_on_request(gateway_bucket):
         "put": {"content-type": "text/x", "X-Amz-Meta-A-B": "<&>"},
         "marker/": {**untyped, "X-Amz-Meta-Empty": ""},
         "edited": untyped, "hand/": untyped, "hand/made": untyped}
+    through = relay(gateway_bucket.server).view(gateway_bucket)
+    assert listed_metadata(through) == listed_metadata(gateway_bucket)
     assert set(listed_metadata(gateway_bucket, "").values()) == {None}
 
 

@@ -7,6 +7,7 @@ import os
 import resource
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import pytest
 
@@ -317,6 +318,20 @@ def test_delete_objects(bucket):
     assert call(bucket, "POST", "?delete", body=b"<Delete><Object><Key>kept</Key></Object>"
                 ).error == (400, "MalformedXML")
     assert bucket.keys() == ["kept"]
+
+
+@pytest.mark.parametrize("relayed", [False, True], ids=["root", "upstream"])
+def test_delete_objects_checks_each_etag(bucket, relay, relayed):
+    etags = {key: bucket.put(key)["ETag"] for key in ("same", "other", "any")}
+    asked = {"same": etags["same"], "other": etags["same"], "any": "*", "absent": "*"}
+    body = "".join(f"<Object><Key>{key}</Key><ETag>{etag}</ETag></Object>"
+                   for key, etag in asked.items())
+    reply = call(relay(bucket.server).view(bucket) if relayed else bucket, "POST", "?delete",
+                 body=f"<Delete><Quiet>true</Quiet>{body}</Delete>".encode())
+    assert {each.findtext("{*}Key"): each.findtext("{*}Code")
+            for each in ElementTree.fromstring(reply.body)} == {
+                "other": "PreconditionFailed", "absent": "NoSuchKey"}
+    assert bucket.keys() == ["other"]
 
 
 def test_buckets(new_gateway):

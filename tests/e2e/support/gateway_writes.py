@@ -94,7 +94,7 @@ class Disk:
         for key in texts(self.ask("GET", "?list-type=2"), "Key"):
             reply = self.ask("GET", key, {"x-amz-checksum-mode": "ENABLED"})
             seen["object", key] = (len(reply.body), crc32(reply.body),
-                                   reply.headers["x-amz-meta-age"],
+                                   reply.headers["x-amz-meta-age"], reply.headers["content-type"],
                                    reply.headers["x-amz-checksum-crc32"])
             etags[key] = reply.headers["ETag"]
         prefixes = texts(self.ask("GET", "?list-type=2&delimiter=%2F"), "CommonPrefixes/{*}Prefix")
@@ -168,6 +168,24 @@ def copy_onto_itself(disk):
     disk.put("k")
     return "PUT", "k", {"x-amz-copy-source": "bucket/k", "x-amz-metadata-directive": "REPLACE",
                         "x-amz-meta-age": "new", "x-amz-checksum-algorithm": "SHA1"}
+
+
+def copy_in_place(disk):
+    disk.put("k")
+    return "PUT", "k", {"x-amz-copy-source": "bucket/k", "x-amz-metadata-directive": "REPLACE",
+                        "x-amz-meta-age": "new"}
+
+
+def rename(disk):
+    disk.put("a/source")
+    return "PUT", "b/k?renameObject", {"x-amz-rename-source": "a/source",
+                                       "x-s3rdma-content-type": "text/x-new"}
+
+
+def rename_tree(disk):
+    disk.put("a/k")
+    disk.put("b/", b"")
+    return "PUT", "b/?renameObject", {"x-amz-rename-source": "a/"}
 
 
 def create_upload(disk):
@@ -245,7 +263,7 @@ each_write = pytest.mark.parametrize("prepare", [
     put_new, put_over, token_put_new, token_put_over, marker_new, marker_over, copy,
     copy_onto_itself, create_upload, part_over, token_part, placed_part, copy_part, complete,
     complete_in_place, abort, delete, delete_marker, delete_marker_over_keys, delete_many,
-    create_bucket, delete_bucket])
+    create_bucket, delete_bucket, copy_in_place, rename, rename_tree])
 
 
 @contextlib.contextmanager

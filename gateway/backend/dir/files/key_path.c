@@ -39,6 +39,15 @@ const char *path_invalid_reason(const char *key)
 	return reason;
 }
 
+int path_check_key(const char *key, struct s3_error *error)
+{
+	const char *reason = path_invalid_reason(key);
+
+	return reason ? s3_error_set(error, S3_ERR_INVALID_ARGUMENT, "the key cannot be a path: %s",
+				     reason)
+		      : 0;
+}
+
 /*
  * Create an implied directory: one that exists only to hold the keys below it. A directory without
  * the xattr record that says so would count as a directory marker (an empty object). So it is
@@ -138,7 +147,13 @@ void path_prune(int bucket, const char *key, int *dir_to_sync)
 void path_log_intent(struct served_root *root, const struct object_name *name)
 {
 	if (strchr(name->key, '/'))
-		record_set_name(root->temps, name);
+		record_set_name(root->temps, name, NULL);
+}
+
+void path_log_move(struct served_root *root, const struct object_name *name, const char *source)
+{
+	if (strchr(name->key, '/') || strchr(source, '/'))
+		record_set_name(root->temps, name, source);
 }
 
 static int remove_if_implied(void *ctx, int dir, const char *name, unsigned type)
@@ -148,10 +163,15 @@ static int remove_if_implied(void *ctx, int dir, const char *name, unsigned type
 							   : -ENOTEMPTY;
 }
 
+int path_clear_implied(int dir)
+{
+	return fs_scan(dir, remove_if_implied, NULL);
+}
+
 int path_remove_empty_tree(int dir, const char *name)
 {
 	SCOPED_FD child = fs_open_dir(dir, name);
-	int ret = child < 0 ? child : fs_scan(child, remove_if_implied, NULL);
+	int ret = child < 0 ? child : path_clear_implied(child);
 
 	if (!ret && unlinkat(dir, name, AT_REMOVEDIR))
 		ret = -errno;

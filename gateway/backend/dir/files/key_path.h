@@ -17,6 +17,9 @@ const char *path_leaf(const char *key);
 /* Return: the reason why @key cannot be a path, for an error message, or NULL if it can. */
 const char *path_invalid_reason(const char *key);
 
+/* The same for a key that is to be written. Return: 0, or a negative errno with @error set. */
+int path_check_key(const char *key, struct s3_error *error);
+
 /*
  * Open the directory part of @key.
  * Return: a descriptor, or a negative errno, for which fs_absent() is true if it does not exist.
@@ -29,6 +32,10 @@ int path_open(int bucket, const char *key);
  * finds the name and removes them.
  */
 void path_log_intent(struct served_root *root, const struct object_name *name)
+	REQUIRES(dir_names_lock);
+
+/* The same for a rename of the key @source to @name. */
+void path_log_move(struct served_root *root, const struct object_name *name, const char *source)
 	REQUIRES(dir_names_lock);
 
 /*
@@ -49,6 +56,9 @@ void path_prune(int bucket, const char *key, int *dir_to_sync) REQUIRES(dir_name
  * Return: 0, -ENOTEMPTY or another negative errno.
  */
 int path_remove_empty_tree(int dir, const char *name) REQUIRES(dir_names_lock);
+
+/* The same, but remove only what is in @dir. */
+int path_clear_implied(int dir) REQUIRES(dir_names_lock);
 
 /*
  * Make sure that a file can be renamed to @name, by removing any empty implied directories there.

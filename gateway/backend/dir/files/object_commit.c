@@ -9,6 +9,8 @@
 #include "backend/dir/files/object_lookup.h"
 #include "backend/dir/files/permissions.h"
 
+#define UNSYNCED_MAX 32 /* each takes a descriptor */
+
 /*
  * A PUT or DELETE of one key. Its descriptors stay open after names_lock is released, so that the
  * slow fsync and close happen outside the lock.
@@ -25,6 +27,7 @@ struct key_change {
 	 * unlink, which holds names_lock, to the close, which does not.
 	 */
 	int old;
+	struct stat old_st; /* if @old is a file */
 	int dir_to_sync;
 };
 
@@ -39,16 +42,23 @@ static struct key_change change_of(struct served_root *root, const struct object
 static int change_check(struct key_change *change, struct s3_error *error)
 {
 	struct object_info current;
-	struct stat st;
 
 	change->bucket = bucket_open(change->root, change->name->bucket, error);
 	if (change->bucket < 0)
 		return change->bucket;
-	change->old = object_find(change->bucket, change->name->key, &st, &current, NULL);
+	change->old =
+		object_find(change->bucket, change->name->key, &change->old_st, &current, NULL);
 	if (change->old < 0 && !fs_absent(change->old))
 		return object_read_error(change->old, error);
 	return preconditions_check_write(change->conditions, change->old < 0 ? NULL : &current,
 					 error);
+}
+
+static void change_close(struct key_change *change)
+{
+	fd_close(&change->dir_to_sync);
+	fd_close(&change->old);
+	fd_close(&change->bucket);
 }
 
 /*
@@ -59,9 +69,7 @@ static int change_end(struct key_change *change, int ret, struct s3_error *error
 {
 	if (!ret && change->dir_to_sync >= 0)
 		ret = root_sync_change(change->dir_to_sync, error);
-	fd_close(&change->dir_to_sync);
-	fd_close(&change->old);
-	fd_close(&change->bucket);
+	change_close(change);
 	return ret;
 }
 
@@ -70,11 +78,10 @@ int object_precheck(struct served_root *root, const struct object_name *name,
 		    struct s3_error *error)
 {
 	struct key_change change = change_of(root, name, conditions);
-	const char *reason = path_invalid_reason(name->key);
+	int ret = path_check_key(name->key, error);
 
-	if (reason)
-		return s3_error_set(error, S3_ERR_INVALID_ARGUMENT, "the key cannot be a path: %s",
-				    reason);
+	if (ret)
+		return ret;
 	if (!record_fits(headers))
 		return s3_error_set(error, S3_ERR_METADATA_TOO_LARGE,
 				    "the headers to store are too long for an extended attribute");
@@ -129,19 +136,7 @@ static int apply_put(struct key_change *change, const struct new_object *object,
 	if (!ret)
 		return 0;
 	path_prune(change->bucket, change->name->key, &change->dir_to_sync);
-	switch (-ret) {
-	case ENOTDIR:
-		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
-				    "the key needs a directory where there is a file or a link");
-	case EEXIST:
-		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
-				    "a directory, a link or a special file has the key's name");
-	case EXDEV:
-		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
-				    "the key is on another filesystem than the gateway's root");
-	default:
-		return s3_error_from_errno(error, ret, "cannot store the object");
-	}
+	return object_write_error(ret, error);
 }
 
 int object_commit(struct served_root *root, const struct object_name *name,
@@ -163,6 +158,27 @@ int object_commit(struct served_root *root, const struct object_name *name,
 	ret = change_check(&change, error) ?: apply_put(&change, object, out, error);
 	UNLOCK(&root->names_lock);
 	return change_end(&change, ret, error);
+}
+
+int object_replace_record(struct served_root *root, const struct object_name *name,
+			  const struct conditional_headers *conditions,
+			  const struct record_content *content, struct object_info *out,
+			  struct s3_error *error)
+{
+	struct key_change change = change_of(root, name, conditions);
+	int ret, failure = 0;
+
+	LOCK(&root->names_lock);
+	ret = change_check(&change, error);
+	if (!ret)
+		failure = record_restamp_file(change.old, &change.old_st, content)
+				  ?: record_load_file(change.old, &change.old_st, out, NULL);
+	UNLOCK(&root->names_lock);
+	if (record_is_out_of_reach(failure))
+		ret = -EOPNOTSUPP;
+	else if (failure)
+		ret = s3_error_from_errno(error, failure, "cannot store the metadata");
+	return change_end(&change, ret ?: root_sync_change(change.old, error), error);
 }
 
 static int delete_file(struct key_change *change)
@@ -205,16 +221,72 @@ static int apply_delete(struct key_change *change, struct s3_error *error) REQUI
 	return 0;
 }
 
-int dir_delete_object(struct storage *storage, const struct object_name *name,
-		      const struct conditional_headers *conditions, struct s3_error *error)
-{
-	struct key_change change = change_of(root_of(storage), name, conditions);
-	int ret;
+/* The directories that a run of deletions has changed, and that have yet to be synced. */
+struct unsynced_dirs {
+	struct {
+		int fd;
+		dev_t device;
+		ino_t inode;
+	} dirs[UNSYNCED_MAX];
+	size_t count;
+};
 
-	LOCK(&change.root->names_lock);
-	ret = change_check(&change, error);
-	if (!ret && change.old >= 0)
-		ret = apply_delete(&change, error);
-	UNLOCK(&change.root->names_lock);
-	return change_end(&change, ret, error);
+/* Take over *@fd, unless its directory is already there. */
+static void add_unsynced(struct unsynced_dirs *set, int *fd)
+{
+	struct stat st = { 0 };
+	bool known = !fstat(*fd, &st);
+
+	for (size_t i = 0; i < set->count && known; i++)
+		if (set->dirs[i].inode == st.st_ino && set->dirs[i].device == st.st_dev)
+			return;
+	set->dirs[set->count].fd = fd_take(fd);
+	set->dirs[set->count].device = st.st_dev;
+	set->dirs[set->count++].inode = st.st_ino;
+}
+
+static void delete_unsynced(struct served_root *root, struct deletion *deletion,
+			    struct unsynced_dirs *unsynced)
+{
+	struct key_change change = change_of(root, &deletion->name, &deletion->conditions);
+
+	LOCK(&root->names_lock);
+	deletion->result = change_check(&change, &deletion->error);
+	if (!deletion->result && change.old >= 0)
+		deletion->result = apply_delete(&change, &deletion->error);
+	UNLOCK(&root->names_lock);
+	if (!deletion->result && change.dir_to_sync >= 0)
+		add_unsynced(unsynced, &change.dir_to_sync);
+	change_close(&change);
+}
+
+/* If a sync fails, none of the @count deletions that were waiting for one counts as durable. */
+static void sync_deletions(struct unsynced_dirs *unsynced, struct deletion *deletions, size_t count)
+{
+	struct s3_error error;
+	int ret = 0;
+
+	for (size_t i = 0; i < unsynced->count; i++) {
+		ret = root_sync_change(unsynced->dirs[i].fd, &error) ?: ret;
+		close(unsynced->dirs[i].fd);
+	}
+	unsynced->count = 0;
+	for (size_t i = 0; i < count && ret; i++) {
+		if (!deletions[i].result) {
+			deletions[i].result = ret;
+			deletions[i].error = error;
+		}
+	}
+}
+
+/* A sync takes far longer than a deletion, so each directory is synced once for many of them. */
+void dir_delete_objects(struct storage *storage, struct deletion *deletions, size_t count)
+{
+	struct unsynced_dirs unsynced = { .count = 0 };
+
+	for (size_t first = 0, end = 0; end < count; first = end) {
+		while (end < count && unsynced.count < UNSYNCED_MAX)
+			delete_unsynced(root_of(storage), &deletions[end++], &unsynced);
+		sync_deletions(&unsynced, deletions + first, end - first);
+	}
 }

@@ -27,6 +27,14 @@ int object_commit(struct served_root *root, const struct object_name *name,
 		  const struct conditional_headers *conditions, const struct new_object *object,
 		  struct object_info *out, struct s3_error *error);
 
-/* This is delete_object() of struct storage_ops. */
-int dir_delete_object(struct storage *storage, const struct object_name *name,
-		      const struct conditional_headers *conditions, struct s3_error *error);
+/*
+ * Give the file that holds the object @name a new record, without touching its data. @conditions
+ * must have an If-Match. Return: also -EOPNOTSUPP, without setting @error, if it takes a new file.
+ */
+int object_replace_record(struct served_root *root, const struct object_name *name,
+			  const struct conditional_headers *conditions,
+			  const struct record_content *content, struct object_info *out,
+			  struct s3_error *error);
+
+/* This is delete_objects() of struct storage_ops. */
+void dir_delete_objects(struct storage *storage, struct deletion *deletions, size_t count);

@@ -19,7 +19,7 @@ int object_find(int bucket, const char *key, struct stat *st, struct object_info
 	fd = fs_open_file(dir, leaf, st);
 	if (fd < 0)
 		return fd;
-	ret = headers ? record_load_file(fd, st, info, headers)
+	ret = headers ? record_load_named_file(fd, leaf, st, info, headers)
 		      : record_load_file_lenient(fd, st, info);
 	return ret ?: fd_take(&fd);
 }
@@ -33,6 +33,23 @@ int object_read_error(int errnum, struct s3_error *error)
 				    "the attribute " RECORD_XATTR
 				    " is damaged or of another version");
 	return s3_error_from_errno(error, errnum, "cannot open the object");
+}
+
+int object_write_error(int errnum, struct s3_error *error)
+{
+	switch (-errnum) {
+	case ENOTDIR:
+		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
+				    "the key needs a directory where there is a file or a link");
+	case EEXIST:
+		return s3_error_set(error, S3_ERR_KEY_CONFLICT,
+				    "a directory, a link or a special file has the key's name");
+	case EXDEV:
+		return s3_error_set(error, S3_ERR_ACCESS_DENIED,
+				    "the key is on another filesystem than the gateway's root");
+	default:
+		return s3_error_from_errno(error, errnum, "cannot store the object");
+	}
 }
 
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,

@@ -18,6 +18,9 @@ int object_find(int bucket, const char *key, struct stat *st, struct object_info
 /* Set @error for the failure @errnum of object_find(). Return: a negative errno. */
 int object_read_error(int errnum, struct s3_error *error);
 
+/* The same for a failure to put a file or a directory under a key. */
+int object_write_error(int errnum, struct s3_error *error);
+
 /* Like object_find(), but a failure sets @error. Return: -ENOENT if there is no such key. */
 int object_open(int bucket, const char *key, struct stat *st, struct object_info *info,
 		struct fields *headers, struct s3_error *error);

@@ -23,8 +23,8 @@ struct served_root {
 	bool on_tmpfs;
 
 	/*
-	 * Serializes all changes to directory entries below the root. It is held from the check of
-	 * a precondition until the rename or unlink that depends on that check, and while
+	 * Serializes all changes to directory entries and objects' records. It is held from the
+	 * check of a precondition until the change that depends on that check, and while
 	 * directories are created or removed. A new directory is synced before the lock is
 	 * released. Readers do not take the lock, and no object's data is written, synced or freed
 	 * while it is held.

@@ -8,14 +8,15 @@
 #include "base/parse.h"
 
 #define FIRST_LINE "s3rdma 1\n"
+#define MODIFIED_MAX 253402300799 /* the end of the year 9999 */
 
 enum {
 	STAMP_SIZE = 64,
 
 	/*
 	 * The most bytes that a record needs besides the object's headers: for FIRST_LINE, the
-	 * file's size and mtime, a checksum, and either an ETag or a multipart upload's id and the
-	 * digest of its parts.
+	 * file's size and mtime, a checksum, and either an ETag and a time, or a multipart upload's
+	 * id and the digest of its parts. A rename adds more, and is refused if that does not fit.
 	 */
 	OWN_FIELDS_MAX = 200,
 };
@@ -143,19 +144,34 @@ static int store(int fd, const char *name, const char *value, const struct recor
 		fields_add(&record, "@upload", content->upload);
 	if (content->parts)
 		fields_add(&record, "@parts", content->parts);
+	if (content->modified > 0)
+		fields_addf(&record, "@modified", "%jd", (intmax_t)content->modified);
+	if (content->rename)
+		fields_add(&record, "@rename", content->rename);
+	if (content->former_name) {
+		char digest[ETAG_SIZE];
+
+		record_etag(content->former_name, strlen(content->former_name), digest);
+		fields_add(&record, "@former-name", digest);
+		fields_add(&record, "@former-type", content->former_type);
+	}
 	record_copy_headers(&record, content->headers);
 	ret = record_save(fd, &record);
 	fields_free(&record);
 	return ret;
 }
 
-/* Copy the ETag, storage class and checksum from @record to @info, and its headers to @headers. */
+/* Copy what @record says of the object to @info, and its headers to @headers. */
 static int unpack(const struct fields *record, struct object_info *info, struct fields *headers)
 {
 	const char *algorithm = fields_get(record, "@algorithm");
 	const char *text = fields_get(record, "@checksum");
 	const char *etag = fields_get(record, "@etag");
+	uint64_t modified;
 
+	if (!parse_u64(fields_get(record, "@modified") ?: "", &modified) &&
+	    modified <= MODIFIED_MAX)
+		info->mtime = modified;
 	if (etag)
 		snprintf(info->etag, sizeof(info->etag), "%s", etag);
 	snprintf(info->storage_class, sizeof(info->storage_class), "%s",
@@ -194,6 +210,22 @@ int record_stamp_file(int fd, const struct record_content *content)
 	return store(fd, "@stamp", stamp, content);
 }
 
+int record_restamp_file(int fd, const struct stat *st, const struct record_content *content)
+{
+	char stamp[STAMP_SIZE];
+
+	if (st->st_nlink > 1)
+		return -EMLINK;
+	format_stamp(st, stamp);
+	return store(fd, "@stamp", stamp, content);
+}
+
+bool record_is_out_of_reach(int errnum)
+{
+	return errnum == -EMLINK || errnum == -EACCES || errnum == -EPERM ||
+	       errnum == -EOPNOTSUPP || errnum == -E2BIG;
+}
+
 static bool is_current(const struct fields *record, const struct stat *st)
 {
 	char stamp[STAMP_SIZE];
@@ -211,17 +243,60 @@ int record_check_stamp(int fd, const struct stat *st)
 	return ret;
 }
 
-int record_load_file(int fd, const struct stat *st, struct object_info *info,
-		     struct fields *headers)
+int record_set_rename(int dir, const char *id)
+{
+	struct fields record = { 0 };
+	int ret = record_load(dir, &record);
+
+	fields_set(&record, "@rename", id);
+	ret = ret ?: record_save(dir, &record);
+	fields_free(&record);
+	return ret;
+}
+
+bool record_has_rename(int fd, const struct stat *st, const char *id)
+{
+	struct fields record = { 0 };
+	bool same = !record_load(fd, &record) && (!st || is_current(&record, st)) &&
+		    strcmp(fields_get(&record, "@rename") ?: "", id) == 0;
+
+	fields_free(&record);
+	return same;
+}
+
+static int apply_former_type(const struct fields *record, const char *name, struct fields *headers)
+{
+	const char *former = fields_get(record, "@former-name");
+	const char *type = fields_get(record, "@former-type");
+	char digest[ETAG_SIZE];
+
+	if (!former || !type)
+		return 0;
+	record_etag(name, strlen(name), digest);
+	if (strcmp(former, digest) == 0)
+		fields_set(headers, "content-type", type);
+	return fields_error(headers);
+}
+
+int record_load_named_file(int fd, const char *name, const struct stat *st,
+			   struct object_info *info, struct fields *headers)
 {
 	struct fields record = { 0 };
 	int ret = record_load(fd, &record);
 
 	record_describe_file(st, info);
 	if (!ret && is_current(&record, st))
-		ret = unpack(&record, info, headers);
+		ret = unpack(&record, info, headers)
+			      ?: headers ? apply_former_type(&record, name, headers)
+					 : 0;
 	fields_free(&record);
 	return ret;
+}
+
+int record_load_file(int fd, const struct stat *st, struct object_info *info,
+		     struct fields *headers)
+{
+	return record_load_named_file(fd, "", st, info, headers);
 }
 
 int record_load_file_lenient(int fd, const struct stat *st, struct object_info *info)
@@ -340,33 +415,51 @@ int record_load_marker(int dir, struct object_info *info, struct fields *headers
 	return ret;
 }
 
+static void add_key(struct fields *record, const char *name, const char *key)
+{
+	struct strbuf encoded = { 0 };
+
+	uri_encode_path(&encoded, key);
+	fields_add(record, name, strbuf_str(&encoded));
+	record->failed |= encoded.failed;
+	strbuf_free(&encoded);
+}
+
+/* Decode the field @name in place. Return: its key, or NULL if it has no valid one. */
+static const char *take_key(struct fields *record, const char *name)
+{
+	char *key = (char *)fields_get(record, name);
+
+	if (!key || uri_decode(key, false))
+		return NULL;
+	return *key && strlen(key) <= KEY_MAX && utf8_valid(key) ? key : NULL;
+}
+
 void record_add_name(struct fields *record, const struct object_name *name)
 {
-	struct strbuf key = { 0 };
-
-	uri_encode_path(&key, name->key);
 	fields_add(record, "@bucket", name->bucket);
-	fields_add(record, "@key", strbuf_str(&key));
-	record->failed |= key.failed;
-	strbuf_free(&key);
+	add_key(record, "@key", name->key);
 }
 
 int record_take_name(struct fields *record, struct object_name *out)
 {
-	char *key = (char *)fields_get(record, "@key");
-
-	*out = (struct object_name){ fields_get(record, "@bucket"), key };
-	if (!out->bucket || !bucket_name_valid(out->bucket) || !key || uri_decode(key, false))
-		return -EBADMSG;
-	return *key && strlen(key) <= KEY_MAX && utf8_valid(key) ? 0 : -EBADMSG;
+	*out = (struct object_name){ fields_get(record, "@bucket"), take_key(record, "@key") };
+	return out->bucket && bucket_name_valid(out->bucket) && out->key ? 0 : -EBADMSG;
 }
 
-int record_set_name(int dir, const struct object_name *name)
+const char *record_take_source(struct fields *record)
+{
+	return take_key(record, "@source");
+}
+
+int record_set_name(int dir, const struct object_name *name, const char *source)
 {
 	struct fields record = { 0 };
 	int ret;
 
 	record_add_name(&record, name);
+	if (source)
+		add_key(&record, "@source", source);
 	ret = record_save(dir, &record);
 	fields_free(&record);
 	return ret;

@@ -52,6 +52,18 @@ struct record_content {
 	 */
 	const char *upload;
 	const char *parts;
+
+	/* The object's Last-Modified, or 0 if that is the file's mtime. */
+	time_t modified;
+
+	/* The id of the rename that is about to move the file, or NULL. */
+	const char *rename;
+
+	/*
+	 * If @former_name is set, the content type is @former_type for as long as the file has that
+	 * name in its directory. So one rename(2) changes the name and the type together.
+	 */
+	const char *former_name, *former_type;
 };
 
 /*
@@ -59,6 +71,24 @@ struct record_content {
  * precision, so that any later edit changes it and makes the record stale.
  */
 int record_stamp_file(int fd, const struct record_content *content);
+
+/*
+ * Replace the record of a file that is already an object, and that @st describes. Its mtime stays,
+ * so the change is atomic. Return: -EMLINK if other hard links share the record.
+ */
+int record_restamp_file(int fd, const struct stat *st, const struct record_content *content);
+
+/*
+ * Whether @errnum says that an object's record cannot be replaced where it is, although a new file
+ * could have that record.
+ */
+bool record_is_out_of_reach(int errnum);
+
+/* Add the id of the rename that is about to move @dir to its record. */
+int record_set_rename(int dir, const char *id);
+
+/* Whether the record has the rename's @id. Unless @st is NULL, its stamp must match that too. */
+bool record_has_rename(int fd, const struct stat *st, const char *id);
 
 /*
  * Check that the size and mtime in the file's record match @st.
@@ -72,6 +102,10 @@ int record_check_stamp(int fd, const struct stat *st);
  */
 int record_load_file(int fd, const struct stat *st, struct object_info *info,
 		     struct fields *headers);
+
+/* The same for an object, whose content type can depend on its @name in its directory. */
+int record_load_named_file(int fd, const char *name, const struct stat *st,
+			   struct object_info *info, struct fields *headers);
 
 /* Like record_load_file(), but ignore a damaged record, so the file can be listed or deleted. */
 int record_load_file_lenient(int fd, const struct stat *st, struct object_info *info);
@@ -102,14 +136,20 @@ int record_set_marker(int dir, const struct record_content *content);
 /* Describe a directory marker. @headers may be NULL. Return: -ENOENT if @dir is implied. */
 int record_load_marker(int dir, struct object_info *info, struct fields *headers);
 
-/* Replace the record of @dir by one that holds just the bucket and key in @name. */
-int record_set_name(int dir, const struct object_name *name);
+/*
+ * Replace the record of @dir by one that holds just the bucket and key in @name, and @source, which
+ * is a second key or NULL.
+ */
+int record_set_name(int dir, const struct object_name *name, const char *source);
 
 /*
  * Read what record_set_name() stored. @out points into @record, which the caller must free.
  * Return: -ENOENT if @dir has no record.
  */
 int record_load_name(int dir, struct fields *record, struct object_name *out);
+
+/* Return: the @source in such a record, which is decoded in place; or NULL. Call this only once. */
+const char *record_take_source(struct fields *record);
 
 /*
  * Add or extract the fields "@bucket" and "@key". record_take_name() URI-decodes the key in place,

@@ -109,27 +109,39 @@ static int make_part(struct copy_attempt *copy, struct object_info *out)
 	return ret;
 }
 
+static int commit_new_file(struct copy_attempt *copy, const struct conditional_headers *conditions,
+			   const struct new_object *object, struct object_info *out)
+{
+	return copy_bytes(copy, !object->file)
+		       ?: object_commit(copy->root, &copy->request->put.name, conditions, object,
+					out, copy->error);
+}
+
 /*
- * When an object is copied onto itself, as clients do to change its metadata, the copy is committed
- * only if the object is still the version that was read. Otherwise the copy would undo a write that
- * happened meanwhile.
+ * Clients copy an object onto itself to change its metadata, so replacing the file's record is
+ * usually enough. Either way, the change is made only if the object is still the version that was
+ * read. Otherwise it would undo a write that happened meanwhile.
  */
-static int commit_object(struct copy_attempt *copy, const struct new_object *object,
-			 struct object_info *out)
+static int commit_onto_itself(struct copy_attempt *copy, const struct new_object *object,
+			      struct object_info *out)
 {
 	const struct put_request *put = &copy->request->put;
-	struct conditional_headers conditions = put->conditions;
-	bool onto_itself = copy_is_onto_itself(copy->request);
-	int ret;
+	const struct object_info *source = &copy->source->info;
+	const struct conditional_headers unchanged = { .match = source->etag };
+	struct record_content content = object->content;
+	int ret = preconditions_check_write(&put->conditions, source, copy->error);
 
-	if (onto_itself) {
-		ret = preconditions_check_write(&conditions, &copy->source->info, copy->error);
-		if (ret)
-			return ret;
-		conditions = (struct conditional_headers){ .match = copy->source->info.etag };
-	}
-	ret = object_commit(copy->root, &put->name, &conditions, object, out, copy->error);
-	copy->lost_race = onto_itself && ret && copy->error->status == 412;
+	if (ret)
+		return ret;
+	content.modified = time(NULL);
+	ret = !object->file || copy->checksum.kind
+		      ? -EOPNOTSUPP
+		      : object_replace_record(copy->root, &put->name, &unchanged, &content, out,
+					      copy->error);
+	if (ret == -EOPNOTSUPP)
+		ret = copy_check_size(source->size, copy->error)
+			      ?: commit_new_file(copy, &unchanged, object, out);
+	copy->lost_race = ret && copy->error->status == 412;
 	return ret;
 }
 
@@ -154,7 +166,9 @@ static int make_object(struct copy_attempt *copy, struct object_info *out)
 	ret = fields_error(&headers) ? s3_error_nomem(copy->error)
 				     : put_precheck(copy->root, &put, copy->error);
 	if (!ret)
-		ret = copy_bytes(copy, is_marker) ?: commit_object(copy, &object, out);
+		ret = copy_is_onto_itself(copy->request)
+			      ? commit_onto_itself(copy, &object, out)
+			      : commit_new_file(copy, &put.conditions, &object, out);
 	fields_free(&headers);
 	return ret;
 }

@@ -12,12 +12,12 @@
 
 #include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/key_path.h"
+#include "backend/dir/files/key_tree.h"
 #include "backend/dir/files/top_k.h"
 #include "backend/dir/files/xattr_record.h"
 
 enum {
 	PAGE_FULL = 1,
-	FOUND = 1,
 	BATCH_MIN = 64, /* entries that a scan collects beyond those that fit on the page */
 };
 
@@ -45,53 +45,6 @@ struct scan_batch {
 };
 
 static int walk_dir(struct key_walk *walk, int dir);
-
-/*
- * Return: the length of the key of the directory entry @name, or 0 if the entry cannot be an object
- * or contain one. @base is the length of its directory's key.
- */
-static size_t key_length(size_t base, const char *name, unsigned type)
-{
-	size_t len = base + strlen(name) + (type == DT_DIR);
-
-	return (type == DT_REG || type == DT_DIR) && len <= KEY_MAX && utf8_valid(name) ? len : 0;
-}
-
-static int holds_object(int parent, const char *name, size_t key_len);
-
-static int find_object(void *base, int dir, const char *name, unsigned type)
-{
-	size_t len = key_length(*(size_t *)base, name, type);
-
-	if (!len)
-		return 0;
-	return type == DT_REG ? FOUND : holds_object(dir, name, len);
-}
-
-/*
- * Return: FOUND if the directory @name is itself an object (a directory marker) or has an object
- * somewhere below it, 0 if not, or a negative errno.
- */
-static int holds_object(int parent, const char *name, size_t key_len)
-{
-	SCOPED_FD dir = fs_open_dir(parent, name);
-	struct object_info info;
-	int ret;
-
-	if (dir == -EACCES)
-		/*
-		 * The gateway can read the directories that it creates, so another program made
-		 * this one, and such a directory counts as a marker. A listing inside it will
-		 * report the error.
-		 */
-		return FOUND;
-	if (dir < 0)
-		return fs_absent(dir) ? 0 : dir;
-	ret = record_load_marker(dir, &info, NULL);
-	if (ret == -ENOENT)
-		return fs_scan(dir, find_object, &key_len);
-	return ret ?: FOUND;
-}
 
 /*
  * If the current key has the delimiter somewhere after the listing's prefix, S3 lists a common
@@ -134,8 +87,8 @@ static int describe_file(int dir, const char *name, struct listed_object *object
 	SCOPED_FD fd = fs_open_file(dir, name, &st);
 
 	if (fd >= 0) {
-		int ret = record_load_file(fd, &st, &object->info,
-					   object->has_headers ? &object->headers : NULL);
+		int ret = record_load_named_file(fd, name, &st, &object->info,
+						 object->has_headers ? &object->headers : NULL);
 
 		object->has_headers &= !ret;
 		return ret == -EBADMSG ? 0 : ret;
@@ -174,7 +127,7 @@ static int visit_dir(struct key_walk *walk, int parent, const char *name)
 	if (common) {
 		int ret = holds_object(parent, name, strlen(walk->key));
 
-		return ret == FOUND ? add_to_page(walk, common, NULL) : ret;
+		return ret > 0 ? add_to_page(walk, common, NULL) : ret;
 	}
 	dir = fs_open_dir(parent, name);
 	if (dir < 0)
