@@ -207,6 +207,7 @@ const char *store_op_name(enum store_op op)
 		[STORE_UPLOAD_ABORT] = "abort_upload",
 		[STORE_COPY] = "copy",
 		[STORE_DELETE_MANY] = "delete_many",
+		[STORE_RENAME] = "rename",
 		[STORE_GET_TAGS] = "get_tags",
 		[STORE_PUT_TAGS] = "put_tags",
 		[STORE_GET_ACL] = "get_acl",

@@ -21,6 +21,7 @@
 struct move_prepared {
 	struct commit_target target;
 	struct version *base, *new_version;
+	bool keeps_meta; /* the file's metadata stays as it is, whatever @target has */
 };
 
 /* Send a HEAD. Any error but -ENOENT is logged. The caller calls store_req_fini() on @head. */
@@ -55,6 +56,67 @@ static int head_source(struct move *move, struct version *source, struct store_r
 	return -ESTALE;
 }
 
+/* Send the RENAME @req. If it is refused after a lost reply, it may have happened all the same. */
+static int call_rename(struct cache *cache, struct store_req *req)
+{
+	int ret = store_call(cache->store, req);
+	bool refused = ret == -ESTALE || ret == -ENOENT;
+
+	if (refused && req->reply.repeated) {
+		log_error("rename \"%s\": a reply was lost, and somebody else has changed a name "
+			  "since",
+			  req->key);
+		ret = -EIO; /* on -ESTALE, the kernel would repeat the rename */
+	} else if (!refused && ret != -EOPNOTSUPP) {
+		store_report(req);
+	}
+	store_req_fini(req);
+	return ret;
+}
+
+int move_tree(struct cache *cache, const char *from, const char *to)
+{
+	return call_rename(cache,
+			   &(struct store_req){ .op = STORE_RENAME, .key = to, .source = from });
+}
+
+/* Make the version that @source is under the new key, and give it the cached data. */
+static int carry_version(struct move *move, struct version *source, struct move_prepared *prepared)
+{
+	prepared->base = version_create(move->cache, move->to);
+	if (!prepared->base)
+		return -ENOMEM;
+	prepared->base->object = source->object;
+	version_move_extents(prepared->base, source);
+	return 0;
+}
+
+/* The conditions on the new key are those that a copy would have. */
+static int rename_object(struct move *move, struct version *source, struct move_prepared *prepared)
+{
+	const char *type = fields_get(&prepared->target.meta, META_TYPE);
+	const char *expected = move->replace ? move->expected : "";
+	struct store_req req = { .op = STORE_RENAME,
+				 .key = move->to,
+				 .source = move->from,
+				 .source_etag = source->object.etag,
+				 .if_match = expected && *expected ? expected : NULL,
+				 .if_absent = expected && !*expected,
+				 .only_if_repeated = move->replace };
+	int ret;
+
+	if (move->method != MOVE_BY_RENAME || !move->cache->store->renames)
+		return -EOPNOTSUPP;
+	if (move->old_type && type && strcmp(type, move->new_type) == 0 &&
+	    strcmp(type, move->old_type) != 0)
+		req.content_type = type;
+	ret = call_rename(move->cache, &req);
+	if (ret)
+		return ret == -ENOENT ? -ESTALE : ret;
+	*move->original.etag = '\0';
+	return carry_version(move, source, prepared);
+}
+
 /*
  * Copy @source to the new key. Its metadata is read again first, because another client can change
  * it without changing the ETag.
@@ -74,7 +136,9 @@ static int copy_object(struct move *move, struct version *source, struct move_pr
 	if (ret)
 		return ret;
 	ret = update_content_type(move, &prepared->target.meta)
-		      ?: copy_version(source, &prepared->target, &prepared->base);
+		      ?: rename_object(move, source, prepared);
+	if (ret == -EOPNOTSUPP)
+		ret = copy_version(source, &prepared->target, &prepared->base);
 	move->copied = !ret;
 	if (ret == -ESTALE) { /* find out if it is the source that has changed */
 		head_source(move, source, &head);
@@ -113,6 +177,17 @@ static int prepare_unstored(struct move *move, struct move_prepared *prepared)
 	return ret == -ENOENT ? 0 : ret;
 }
 
+/* Whatever the old key holds will be under the new key, for the file's next commit to replace. */
+static int prepare_with_tree(struct move *move, struct move_prepared *prepared)
+	REQUIRES(file_io_lock)
+{
+	struct file *file = move->file;
+
+	memcpy(prepared->target.replaces, file->content.target.replaces, STORE_ETAG_SIZE);
+	prepared->keeps_meta = true;
+	return file->content.base ? carry_version(move, file->content.base, prepared) : 0;
+}
+
 /*
  * Prepare to rename a file whose commit is deferred. If the file has never been stored and all its
  * bytes are on disk, rewriting its manifest is enough. Any other file needs a copy in the store,
@@ -145,8 +220,12 @@ static int copy_file(struct move *move, struct move_prepared *prepared) REQUIRES
 	if (ret)
 		return ret;
 	file_expect_copy(file);
-	ret = file->content.base ? copy_object(move, file->content.base, prepared)
-				 : prepare_unstored(move, prepared);
+	if (move->method == MOVE_WITH_TREE)
+		ret = prepare_with_tree(move, prepared);
+	else if (file->content.base)
+		ret = copy_object(move, file->content.base, prepared);
+	else
+		ret = prepare_unstored(move, prepared);
 	if (ret || (!file->content.dirty && !file->content.deferred))
 		return ret;
 	prepared->new_version = version_create(move->cache, move->to);
@@ -247,7 +326,7 @@ static void take_new_key(struct file *file, struct move_prepared *prepared) REQU
 	       sizeof(file->content.target.replaces));
 	UNLOCK(&file->state_lock);
 	prepared->target.key = old_key;
-	file_adopt(file, prepared->base, &prepared->target.meta);
+	file_adopt(file, prepared->base, prepared->keeps_meta ? NULL : &prepared->target.meta);
 	if (file->content.dirty)
 		dirty_file_rebase(file->content.dirty, prepared->base, prepared->new_version);
 	else

@@ -1,5 +1,7 @@
 #include "commit_requests.h"
 
+#include <string.h>
+
 #include "base/log.h"
 #include "commit_plan.h"
 #include "dirty_file.h"
@@ -163,11 +165,21 @@ static int commit_parts(struct dirty_file *dirty, const struct plan_input *input
 	return send_and_finish(dirty, input);
 }
 
+/* Whether the store can give @base new metadata under @key without copying its bytes. */
+static bool stays_in_place(const struct version *base, const char *key)
+{
+	return base && base->cache->store->renames && strcmp(base->key, key) == 0;
+}
+
 static int execute_plan(struct dirty_file *dirty, struct plan_input *input)
 {
 	if (plan_is_copy(input)) {
 		int ret = upload_commit_copy(&dirty->upload, dirty->base);
 
+		if (ret == -EOPNOTSUPP)
+			ret = dirty_file_check_size(dirty->cache, dirty->upload.target->key,
+						    dirty->size)
+				      ?: ret;
 		if (ret != -EOPNOTSUPP)
 			return ret;
 	}
@@ -191,7 +203,9 @@ int dirty_file_commit(struct dirty_file *dirty, struct version **out)
 		.upload_begun = dirty->upload.id != NULL,
 		.single_max = writeback_large_put_max(dirty),
 		.base_size = dirty->base ? dirty->base->object.size : 0,
-		.copy_max = dirty->cache->store->copy_max,
+		.copy_max = stays_in_place(dirty->base, dirty->upload.target->key)
+				    ? UINT64_MAX
+				    : dirty->cache->store->copy_max,
 	};
 	int ret = upload_error(&dirty->upload);
 
@@ -209,9 +223,11 @@ int dirty_file_commit(struct dirty_file *dirty, struct version **out)
 int copy_version(struct version *source, struct commit_target *target, struct version **out)
 {
 	struct dirty_file *dirty;
-	int ret = dirty_file_check_size(source->cache, target->key, source->object.size)
-			  ?: dirty_file_create(source->cache, target, source, &dirty);
+	int ret = stays_in_place(source, target->key)
+			  ? 0
+			  : dirty_file_check_size(source->cache, target->key, source->object.size);
 
+	ret = ret ?: dirty_file_create(source->cache, target, source, &dirty);
 	if (ret)
 		return ret;
 	ret = dirty_file_commit(dirty, out);

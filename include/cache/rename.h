@@ -1,5 +1,6 @@
 /*
- * rename.h: renaming an object, by a server-side copy and then a delete.
+ * rename.h: renaming an object, by a server-side copy and then a delete, or by the store's own
+ * rename where it has one.
  *
  * The steps are separate, so that a directory's rename can make all its copies before its first
  * delete. A copy is never undone, because another client that is making the same move may have
@@ -12,11 +13,21 @@
 
 #include "cache/file.h"
 
+enum move_method {
+	MOVE_BY_COPY,
+	/* move_copy() has the store rename the object, if it can. Nothing is then left to delete.
+	 */
+	MOVE_BY_RENAME,
+	/* move_copy() only prepares @file for its new key, and move_tree() moves the object. */
+	MOVE_WITH_TREE,
+};
+
 struct move {
 	struct cache *cache;
 	const char *from, *to;
 	struct file *file; /* the file whose key is @from, or NULL */
 	bool replace;	   /* overwrite an object at @to, instead of failing with -ESTALE */
+	enum move_method method;
 
 	/*
 	 * The ETag that @to is thought to have, "" for no object, or NULL if unknown. If the copy
@@ -53,6 +64,12 @@ int move_copy(struct move *move);
 
 /* Delete the original, unless another client has changed it since the copy. */
 int move_delete(const struct move *move);
+
+/*
+ * Have the store move everything under the prefix @from to the prefix @to, in one atomic step.
+ * Return: also -EOPNOTSUPP if it cannot, or -ENOENT if it has nothing there.
+ */
+int move_tree(struct cache *cache, const char *from, const char *to);
 
 /* End the move. If @moved, @move->file (if any) takes the new key. Otherwise it is unchanged. */
 void move_end(struct move *move, bool moved);

@@ -47,6 +47,7 @@ enum store_op {
 	STORE_UPLOAD_ABORT,
 	STORE_COPY,
 	STORE_DELETE_MANY,
+	STORE_RENAME,
 
 	/*
 	 * The S3 client sends these itself, to preserve the tags and ACL of an object that is
@@ -159,6 +160,18 @@ struct store_req {
 	 * the store cannot copy; the caller must then upload the bytes.
 	 */
 	const char *source, *source_etag;
+
+	/*
+	 * RENAME moves the object @source to @key in one atomic step. It keeps its ETag, its mtime
+	 * and its metadata, except that it gets @content_type if that is set. If both keys end in
+	 * '/', everything below @source moves with it, there must be nothing below @key, and
+	 * @source_etag is NULL. The preconditions are those of COPY, and a lost reply is no
+	 * failure.
+	 *
+	 * The result is -ENOENT if there is no source. It is -EOPNOTSUPP if the store lacks
+	 * @renames, or cannot move this object; the caller must then copy and delete.
+	 */
+	const char *content_type;
 
 	/* PUT, COPY, UPLOAD_START: the new object's metadata, or NULL. */
 	const struct fields *meta;
@@ -285,6 +298,12 @@ struct store {
 
 	uint64_t copy_max; /* the largest object for COPY */
 	size_t key_max;	   /* the longest key: STORE_KEY_MAX less the prefix */
+
+	/*
+	 * The store has RENAME, and a COPY of an object onto itself is worth trying beyond
+	 * @copy_max. Neither moves any bytes. A store that wraps another may leave this unset.
+	 */
+	bool renames;
 };
 
 /*

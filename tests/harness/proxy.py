@@ -61,6 +61,8 @@ def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, 
         return "delete_many"
     if not key:
         return "list" if method == "GET" and "list-type" in query else "other"
+    if "renameObject" in query:
+        return "rename"
     if "x-amz-copy-source" in headers:
         return "copy"
     if "uploadId" in query:
@@ -205,6 +207,8 @@ class Proxy:
 
     def __init__(self, store: Server, host: str = "127.0.0.1") -> None:
         self.store = store
+        # Unless this is set before mounting, the gateway seems to lack renames, as other stores do.
+        self.shows_renames = False
         self.requests: list[Request] = []
         self.trials: list[Request] = []  # the mount's probes of preconditions, kept apart
         self.closed = threading.Event()
@@ -280,6 +284,8 @@ class Proxy:
         except BaseException:
             upstream.close()
             raise
+        if not self.shows_renames:
+            response.headers.pop("x-s3rdma-renames", None)
         with self._lock:
             if self.closed.is_set() or not upstream.store.is_shared:
                 upstream.close()

@@ -15,7 +15,7 @@ _TOKEN_REPLY = "x-amz-ucx-rdma-reply"
 _LOOKUPS = "head", "list"
 # HEADs and listings are most of the requests, so they fail at only this share of the usual rates.
 _LOOKUP_SHARE = 0.15
-_WRITES = "put", "copy", "complete", "delete"
+_WRITES = "put", "copy", "rename", "complete", "delete"
 _DENY = faults.error(403, "AccessDenied")
 
 
@@ -37,7 +37,8 @@ def _subject(request: Request) -> str:
 
 def _identity(exchange: Exchange) -> object:
     """A key that is the same for a request and its retries, and for no other request."""
-    return exchange.command, exchange.path, exchange.seen.headers.get("x-amz-meta-s3rdmafs-write")
+    return (exchange.command, exchange.path,
+            *map(exchange.seen.headers.get, ("x-amz-meta-s3rdmafs-write", "x-amz-client-token")))
 
 
 def _land(exchange: Exchange) -> None:

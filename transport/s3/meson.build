@@ -12,6 +12,6 @@ transport_sources += files(
   'request/rdma_token_reply.c',
   'request/ops/checksums.c', 'request/ops/common.c', 'request/ops/copy.c',
   'request/ops/list_cursor.c', 'request/ops/listing.c', 'request/ops/metadata.c',
-  'request/ops/multipart.c', 'request/ops/object.c', 'request/ops/table.c',
-  'request/ops/delete_many.c', 'request/ops/tags_acls.c',
+  'request/ops/multipart.c', 'request/ops/object.c', 'request/ops/rename.c',
+  'request/ops/table.c', 'request/ops/delete_many.c', 'request/ops/tags_acls.c',
 )

@@ -44,6 +44,7 @@ static int rename_file(struct rename_op *rename)
 		.to = rename->to.key.text,
 		.file = rename->from.inode->file,
 		.replace = rename->replace,
+		.method = MOVE_BY_RENAME,
 		.expected = "",
 		.commit_first = replaced != NULL,
 	};

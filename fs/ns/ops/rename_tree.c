@@ -267,6 +267,36 @@ static void release_inodes(struct tree_rename *tree)
 	free_jobs(tree->held, tree->held_count);
 }
 
+/*
+ * Have the store rename the whole directory, while the files that have inodes are locked.
+ * Return: false if it will not, and the objects must be copied.
+ */
+static bool rename_at_once(struct tree_rename *tree)
+{
+	struct object_move *end;
+	int ret;
+
+	if (tree->error || !tree->ns->config.store->renames)
+		return false;
+	end = tree->held + tree->held_count;
+	for (struct object_move *job = tree->held; job < end; job++)
+		job->move.method = MOVE_WITH_TREE;
+	run(tree, copy_one, tree->held, tree->held_count);
+	ret = tree->error ?: move_tree(tree->ns->config.cache, tree->from->text, tree->to->text);
+	if (tree->error || (ret != -EOPNOTSUPP && ret != -ENOENT)) {
+		for (struct object_move *job = tree->held; job < end; job++)
+			job->moved = job->copied && !ret;
+		fail(tree, ret);
+		return true;
+	}
+	for (struct object_move *job = tree->held; job < end; job++) {
+		move_end(&job->move, false);
+		job->move.method = MOVE_BY_COPY;
+		job->copied = false;
+	}
+	return false;
+}
+
 int rename_tree(struct ns *ns, struct inode *dir, const struct ns_key *from,
 		const struct ns_key *to)
 {
@@ -280,6 +310,10 @@ int rename_tree(struct ns *ns, struct inode *dir, const struct ns_key *from,
 
 	/* Hold the files before listing, so that one committed meanwhile is not missed. */
 	hold_inodes(&tree);
+	if (rename_at_once(&tree)) {
+		release_inodes(&tree);
+		return tree.error;
+	}
 	list_all(&tree);
 	if (!tree.held_count && !name_spool_len(&tree.listed))
 		fail(&tree, -ESTALE); /* another client has removed the directory */

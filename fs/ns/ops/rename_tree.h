@@ -1,5 +1,6 @@
 /*
  * rename_tree.h: moving all the objects below a directory, by copying and then deleting them.
+ * A store that can rename the whole directory in one step is asked to do that instead.
  *
  * A file that has an inode is locked against changes from its copy until the rename ends, so that
  * it cannot be committed in between. The other objects are handled in batches. Their names are kept

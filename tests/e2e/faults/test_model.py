@@ -25,8 +25,9 @@ pytestmark = pytest.mark.timeout(300 + STEPS)
 @pytest.fixture
 def new_side(bucket, proxy, mount):
     """new_side(name, passing, lasting, **options): a mount with random faults and a tiny pool."""
-    def make(name, passing=0, lasting=0, **options):
+    def make(name, passing=0, lasting=0, renames=False, **options):
         front = proxy(bucket.server)
+        front.shows_renames = renames
         faults = RandomFaults((SEED, name), passing, lasting, stall=0.1)
         mounted = mount(bucket, endpoint=front.endpoint, mem="32M", part_size=PART, **options)
         front.inject(faults)
@@ -79,9 +80,9 @@ def test_random_work_through_outages_and_refusals(bucket, new_side, cache_dir):
         player.finish()
 
 
-@pytest.mark.parametrize("ttl", [0, "inf"])
-def test_random_work_on_names(bucket, new_side, ttl):
-    side = new_side("A", passing=0.05, ttl=ttl)
+@pytest.mark.parametrize("ttl, renames", [(0, False), ("inf", False), ("inf", True)])
+def test_random_work_on_names(bucket, new_side, ttl, renames):
+    side = new_side("A", passing=0.05, renames=renames, ttl=ttl)
     weights = {**NAMES, "open": 6, "close": 4, "write": 5, "read": 4}
     with Player(bucket, [side], Profile(weights, large=0), SEED).playing() as player:
         player.plant()

@@ -10,6 +10,8 @@
 
 #include "s3/client.h"
 
+#define S3_CLIENT_TOKEN_BYTES 16
+
 /* How the If-Match or If-None-Match header of a request is sent. */
 enum s3_precondition_form {
 	S3_FORM_USUAL,
@@ -138,6 +140,7 @@ struct s3_call {
 	bool in_health_check;
 	const struct fields *tags_and_grants; /* for the object that it creates, or NULL */
 	char checksum[CHECKSUM_TEXT_SIZE];    /* of the data to send, or empty */
+	char client_token[HEX_SIZE(S3_CLIENT_TOKEN_BYTES)]; /* of a rename */
 
 	/* These carry over from one attempt to the next. */
 	struct s3_call_time time;

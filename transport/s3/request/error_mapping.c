@@ -294,6 +294,8 @@ enum s3_verdict s3_read_error(struct s3_call *call)
 	if (call->req->op == STORE_DELETE_MANY && mapping->verdict == S3_FINAL)
 		reply->result = s3_delete_many_error(call, body.code, reply->result);
 	call->attempt.faults |= faults_of(http, body.code, mapping);
+	if (call->req->op == STORE_RENAME && (call->attempt.faults & S3_FAULT_NOT_IMPLEMENTED))
+		reply->result = -EOPNOTSUPP;
 	if (call->role == S3_ROLE_PRECONDITION_PROBE)
 		reply->result = probe_error(call, reply->result);
 	return mapping->verdict;

@@ -5,7 +5,7 @@
 bool s3_needs_precheck(const struct s3_call *call)
 {
 	if (call->req->only_if_repeated)
-		return call->req->reply.repeated;
+		return call->req->reply.repeated && call->req->op != STORE_RENAME;
 	return s3_enforces_by_head(call) && (call->attempts || !call->precondition.just_checked);
 }
 

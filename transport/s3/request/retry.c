@@ -16,6 +16,7 @@
 #include "s3/request/ops/copy.h"
 #include "s3/request/ops/delete_many.h"
 #include "s3/request/ops/listing.h"
+#include "s3/request/ops/rename.h"
 #include "s3/request/ops/tags_acls.h"
 #include "timeouts.h"
 
@@ -379,6 +380,8 @@ static int prepare(struct s3_call *call)
 {
 	struct store_req *req = call->req;
 
+	if (req->op == STORE_RENAME)
+		return s3_prepare_rename(call);
 	if (req->op == STORE_UPLOAD_COPY)
 		return s3_check_part_copy(call);
 	if (req->op == STORE_DELETE_MANY)

@@ -23,8 +23,12 @@
 #define SLOWEST_DELETE (20 * MSEC)
 
 /* How long the store may need for work during which it sends us nothing. */
-static int64_t silent_work_time(const struct store_req *req)
+static int64_t silent_work_time(const struct s3_call *call)
 {
+	const struct store_req *req = call->req;
+
+	if (req->op == STORE_COPY && req->size > call->s3->store.copy_max)
+		return 0; /* it is made in place, or refused */
 	if (s3_copies(req))
 		return (int64_t)((req->op == STORE_COPY ? req->size : req->data.len) /
 				 SLOWEST_COPY) *
@@ -64,7 +68,7 @@ void s3_set_deadline(struct s3_call *call, int64_t start)
 	take_over_lost_time(call);
 	shared = MAX(call->time.counted_from + MAX(call->time.timeout, s3->config.timeout),
 		     start + s3_grace_time(s3));
-	call->time.deadline = MIN(start + call->time.timeout, shared) + silent_work_time(req);
+	call->time.deadline = MIN(start + call->time.timeout, shared) + silent_work_time(call);
 	if (req->op != STORE_UPLOAD_COPY)
 		call->time.allowance = (int64_t)(req->data.len / SLOWEST_LINK) * SEC;
 }
@@ -81,11 +85,13 @@ static bool must_wait_out_stall(const struct s3_call *call)
 	 * An abandoned attempt may still be carried out after its retry has succeeded. A late
 	 * DELETE could then remove a newer file of that name, and a late copy of an object onto
 	 * itself could undo a later change of attributes. A late copy for a rename is harmless, as
-	 * its source has been deleted by then.
+	 * its source has been deleted by then. A late RENAME could take a directory that has been
+	 * made anew.
 	 */
 	if (req->op == STORE_DELETE || req->op == STORE_DELETE_MANY)
 		return call->precondition.enforcement != S3_ENFORCE_BY_STORE;
-	if (req->op == STORE_COPY && strcmp(req->source, req->key) == 0)
+	if (req->op == STORE_RENAME ||
+	    (req->op == STORE_COPY && strcmp(req->source, req->key) == 0))
 		return true;
 	return req->route == STORE_ROUTE_PROBE || call->role == S3_ROLE_PRECONDITION_PROBE ||
 	       !call->s3->connected;
@@ -94,7 +100,7 @@ static bool must_wait_out_stall(const struct s3_call *call)
 void s3_set_attempt_timeouts(struct s3_call *call, int64_t start)
 {
 	int64_t end = MAX(call->time.deadline, start + ATTEMPT_TIME_MIN), left = end - start;
-	int64_t stall = s3_stall_time(call) + silent_work_time(call->req);
+	int64_t stall = s3_stall_time(call) + silent_work_time(call);
 
 	call->http.not_before = start;
 	call->http.deadline = end + call->time.allowance;

@@ -6,6 +6,7 @@
 #include "listing.h"
 #include "multipart.h"
 #include "object.h"
+#include "rename.h"
 #include "tags_acls.h"
 
 const struct s3_operation s3_operations[STORE_OPS] = {
@@ -23,6 +24,8 @@ const struct s3_operation s3_operations[STORE_OPS] = {
 	[STORE_COPY] = { "PUT", .build = s3_build_copy, .read = s3_read_result },
 	[STORE_DELETE_MANY] = { "POST", "delete", .on_bucket = true, .build = s3_build_delete_many,
 				.read = s3_read_delete_many },
+	[STORE_RENAME] = { "PUT", "renameObject", .build = s3_build_rename,
+			   .read = s3_read_rename },
 	[STORE_GET_TAGS] = { "GET", "tagging", .read = s3_read_tags },
 	[STORE_PUT_TAGS] = { "PUT", "tagging", .build = s3_build_put_tags, .read = s3_read_empty },
 	[STORE_GET_ACL] = { "GET", "acl", .read = s3_read_acl },
