@@ -19,9 +19,17 @@ static int busiest_first(const struct top_row *a, const struct top_row *b)
 		       ?: descending(a->usage.of[TOP_WAITED], b->usage.of[TOP_WAITED]);
 }
 
+static void free_rows(struct top_row *row)
+{
+	for (struct top_row *next; row; row = next) {
+		next = row->hh.next;
+		free(row);
+	}
+}
+
 void top_table_keep(struct top_table *table, unsigned count)
 {
-	struct top_row *row, *next;
+	struct top_row *dropped = NULL, *row, *next;
 	unsigned seen = 0;
 
 	HASH_SORT(table->rows, busiest_first);
@@ -29,8 +37,10 @@ void top_table_keep(struct top_table *table, unsigned count)
 		if (seen++ < count)
 			continue;
 		HASH_DEL(table->rows, row);
-		free(row);
+		row->hh.next = dropped;
+		dropped = row;
 	}
+	free_rows(dropped);
 }
 
 static struct top_row *add_row(struct top_table *table, const void *key, size_t key_len)
@@ -65,5 +75,8 @@ struct top_row *top_table_add(struct top_table *table, const void *key, size_t k
 
 void top_table_free(struct top_table *table)
 {
-	top_table_keep(table, 0);
+	struct top_row *rows = table->rows;
+
+	HASH_CLEAR(hh, table->rows);
+	free_rows(rows);
 }

@@ -95,7 +95,8 @@ def test_the_command_keeps_our_process(s3rdmafs):
 def test_buckets_with_such_names_still_mount(new_gateway, new_bucket, mount):
     gateway = new_gateway()
     options = f"endpoint={gateway.endpoint},rdma=off,mem=64M"
-    for name, more in ("runs", ""), ("run", ",nosuid,nodev"):  # the second as from fstab
+    from_fstab = ",nosuid,nodev"
+    for name, more in ("runs", ""), ("run", from_fstab), ("tmp", ""), ("top", from_fstab):
         prepared = mount(new_bucket(gateway, name), start=False)
         run(prepared.program, name, prepared.path, "-o", options + more, env=prepared.env)
         assert is_mounted(prepared.path)
