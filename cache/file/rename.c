@@ -63,8 +63,7 @@ static int call_rename(struct cache *cache, struct store_req *req)
 	bool refused = ret == -ESTALE || ret == -ENOENT;
 
 	if (refused && req->reply.repeated) {
-		log_error("rename \"%s\": a reply was lost, and somebody else has changed a name "
-			  "since",
+		log_error("rename \"%s\": a reply was lost, and a name has changed since",
 			  req->key);
 		ret = -EIO; /* on -ESTALE, the kernel would repeat the rename */
 	} else if (!refused && ret != -EOPNOTSUPP) {

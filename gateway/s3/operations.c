@@ -13,9 +13,9 @@
 #include "s3/handlers/rename_object.h"
 
 #define LIST_PARAMETERS "prefix delimiter encoding-type max-keys"
-#define SOURCE_HEADERS(source)                                                                     \
-	source " " source "-if-match " source "-if-none-match " source                             \
-	       "-if-modified-since " source "-if-unmodified-since"
+#define ETAG_HEADERS(source) source "-if-match " source "-if-none-match"
+#define DATE_HEADERS(source) source "-if-modified-since " source "-if-unmodified-since"
+#define SOURCE_HEADERS(source) source " " ETAG_HEADERS(source) " " DATE_HEADERS(source)
 #define COPY_HEADERS SOURCE_HEADERS(COPY_SOURCE)
 
 /* A request is routed to the first entry that matches it. */

@@ -15,8 +15,7 @@
 
 enum move_method {
 	MOVE_BY_COPY,
-	/* move_copy() has the store rename the object, if it can. Nothing is then left to delete.
-	 */
+	/* move_copy() has the store rename the object if it can, and leaves nothing to delete. */
 	MOVE_BY_RENAME,
 	/* move_copy() only prepares @file for its new key, and move_tree() moves the object. */
 	MOVE_WITH_TREE,
