@@ -79,7 +79,7 @@ struct rename_request {
 };
 
 /* DeleteObject, or one key of a DeleteObjects. */
-struct deletion {
+struct delete_request {
 	struct object_name name;
 	struct conditional_headers conditions;
 
@@ -158,7 +158,8 @@ struct storage_ops {
 	 * Each deletion is a change of its own, with its own result. Deleting a key that does not
 	 * exist succeeds, unless there is an If-Match.
 	 */
-	void (*delete_objects)(struct storage *storage, struct deletion *deletions, size_t count);
+	void (*delete_objects)(struct storage *storage, struct delete_request *deletions,
+			       size_t count);
 
 	int (*create_upload)(struct storage *storage, const struct object_name *name,
 			     const struct fields *headers, const struct checksum_scheme *scheme,

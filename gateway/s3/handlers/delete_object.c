@@ -18,7 +18,8 @@ struct delete_batch {
 
 int op_delete_object(struct client_request *req)
 {
-	struct deletion deletion = { .name = req->name, .conditions = request_conditions(req) };
+	struct delete_request deletion = { .name = req->name,
+					   .conditions = request_conditions(req) };
 
 	req->storage->ops->delete_objects(req->storage, &deletion, 1);
 	req->reply.status = 204;
@@ -58,7 +59,7 @@ static int take_element(void *ctx, const char *path, char *text)
 	return fields_error(&batch->objects);
 }
 
-static void report(struct strbuf *xml, const struct deletion *deletion)
+static void report(struct strbuf *xml, const struct delete_request *deletion)
 {
 	const char *outcome = deletion->result ? "Error" : "Deleted";
 
@@ -73,7 +74,7 @@ static int delete_all(const struct delete_batch *batch)
 {
 	struct client_request *req = batch->req;
 	size_t count = batch->objects.count;
-	struct deletion *deletions = calloc(count, sizeof(*deletions));
+	struct delete_request *deletions = calloc(count, sizeof(*deletions));
 	struct strbuf *xml;
 
 	if (!deletions)

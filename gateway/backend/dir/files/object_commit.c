@@ -245,7 +245,7 @@ static void add_unsynced(struct unsynced_dirs *set, int *fd)
 	set->dirs[set->count++].inode = st.st_ino;
 }
 
-static void delete_unsynced(struct served_root *root, struct deletion *deletion,
+static void delete_unsynced(struct served_root *root, struct delete_request *deletion,
 			    struct unsynced_dirs *unsynced)
 {
 	struct key_change change = change_of(root, &deletion->name, &deletion->conditions);
@@ -261,7 +261,8 @@ static void delete_unsynced(struct served_root *root, struct deletion *deletion,
 }
 
 /* If a sync fails, none of the @count deletions that were waiting for one counts as durable. */
-static void sync_deletions(struct unsynced_dirs *unsynced, struct deletion *deletions, size_t count)
+static void sync_deletions(struct unsynced_dirs *unsynced, struct delete_request *deletions,
+			   size_t count)
 {
 	struct s3_error error;
 	int ret = 0;
@@ -280,7 +281,7 @@ static void sync_deletions(struct unsynced_dirs *unsynced, struct deletion *dele
 }
 
 /* A sync takes far longer than a deletion, so each directory is synced once for many of them. */
-void dir_delete_objects(struct storage *storage, struct deletion *deletions, size_t count)
+void dir_delete_objects(struct storage *storage, struct delete_request *deletions, size_t count)
 {
 	struct unsynced_dirs unsynced = { .count = 0 };
 

@@ -37,4 +37,4 @@ int object_replace_record(struct served_root *root, const struct object_name *na
 			  struct s3_error *error);
 
 /* This is delete_objects() of struct storage_ops. */
-void dir_delete_objects(struct storage *storage, struct deletion *deletions, size_t count);
+void dir_delete_objects(struct storage *storage, struct delete_request *deletions, size_t count);
