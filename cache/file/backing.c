@@ -21,26 +21,45 @@ static struct block_cache_key key_of(const struct version *version)
 	return (struct block_cache_key){ version->key, &version->object };
 }
 
-static int warm(struct version *version, struct range range, enum file_warm_mode mode)
+/* @version is NULL for a file that has never been stored. */
+static int warm(struct cache *cache, struct version *version, uint64_t off,
+		enum file_warm_mode mode)
 {
+	struct range range;
+
+	if (!block_cache_enabled(cache->disk))
+		return -EOPNOTSUPP;
+	if (off % FILE_WARM_STEP)
+		return -EINVAL;
+	if (!version || off >= version->object.size)
+		return 0;
+	range = range_within(off, FILE_WARM_STEP, version->object.size);
 	if (mode == FILE_WARM_CHECK)
-		backing_file_prepare_share(version->cache->disk, key_of(version), range);
+		backing_file_prepare_share(cache->disk, key_of(version), range);
 	return version_warm(version, range, mode);
 }
 
 int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode)
 {
-	struct version *base;
-	int ret = 0;
+	struct version *base = get_base(handle->file);
+	int ret = warm(handle->file->cache, base, off, mode);
 
-	if (!block_cache_enabled(handle->file->cache->disk))
-		return -EOPNOTSUPP;
-	if (off % FILE_WARM_STEP)
-		return -EINVAL;
-	base = get_base(handle->file);
-	if (base && off < base->object.size)
-		ret = warm(base, range_within(off, FILE_WARM_STEP, base->object.size), mode);
 	version_put(base);
+	return ret;
+}
+
+int object_warm(struct cache *cache, const char *key, const struct store_object *object,
+		uint64_t off, enum file_warm_mode mode, struct fields *meta, bool *has_meta)
+{
+	struct version *version = version_create(cache, key);
+	int ret;
+
+	if (!version)
+		return -ENOMEM;
+	version->object = *object;
+	ret = warm(cache, version, off, mode);
+	*has_meta = version_take_meta(version, meta);
+	version_put(version);
 	return ret;
 }
 

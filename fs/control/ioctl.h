@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/err.h"
+#include "transport/store.h"
 
 struct status_text {
 	char json[8192]; /* one JSON object, NUL-terminated */
@@ -48,6 +49,23 @@ union top_exchange {
 struct warm_args {
 	uint64_t offset;
 	uint64_t warmth;
+};
+
+/* One version of an object. */
+struct warm_object {
+	uint64_t size;
+	char key[STORE_KEY_MAX + 1], etag[STORE_ETAG_SIZE];
+};
+
+struct describe_args {
+	char name[NAME_MAX + 1]; /* in: an entry of the directory */
+	struct warm_object object;
+};
+
+struct warm_object_args {
+	struct warm_object object;
+	struct warm_args step;
+	uint64_t is_link; /* in: whether to find that out; out: the answer */
 };
 
 struct sync_args {
@@ -99,7 +117,15 @@ struct refresh_args {
 #define RECOVER_IOCTL _IOWR(0xd3, 6, struct recover_args) /* store or discard a kept change */
 
 /* Forget what is known at and below a file, a directory, or a name in a directory. */
-#define REFRESH_IOCTL _IOWR(0xd3, 16, struct refresh_args)
+#define REFRESH_IOCTL _IOWR(0xd3, 12, struct refresh_args)
+
+/*
+ * The first says which object a directory's entry is, if the mount knows that without a request,
+ * and otherwise fails with ENOENT. The second is like WARM_IOCTL for such an object. They bypass
+ * the file's permissions, so anybody but root and the mount's owner gets EPERM.
+ */
+#define DESCRIBE_IOCTL _IOWR(0xd3, 13, struct describe_args)
+#define WARM_OBJECT_IOCTL _IOWR(0xd3, 14, struct warm_object_args)
 
 /* The "calls" of the status. They come apart, so that they crowd nothing out of STATUS_IOCTL. */
 #define CALLS_IOCTL _IOR(0xd3, 10, struct activity_text)

@@ -19,14 +19,58 @@ static bool is_entry_name(const char *text, size_t size)
 	return memchr(text, '\0', size) && !strchr(text, '/');
 }
 
+static bool is_warm_mode(uint64_t warmth)
+{
+	return warmth == FILE_WARM_FETCH || warmth == FILE_WARM_CHECK;
+}
+
 /* Warming fetches the file's data, so it needs a handle that is open for reading. */
 static int warm(const struct ns_file *open, const struct warm_args *step)
 {
 	if (!(open->access & FILE_READ))
 		return -EBADF;
-	if (step->warmth != FILE_WARM_FETCH && step->warmth != FILE_WARM_CHECK)
+	if (!is_warm_mode(step->warmth))
 		return -EINVAL;
 	return file_warm(open->handle, step->offset, step->warmth);
+}
+
+static int describe(const struct fs_request *request, struct describe_args *args)
+{
+	struct store_object object;
+	int ret = is_entry_name(args->name, sizeof(args->name))
+			  ? ns_describe_object(request->ns, request->inode, args->name,
+					       args->object.key, &object)
+			  : -EINVAL;
+
+	if (ret)
+		return ret;
+	args->object.size = object.size;
+	stpcpy(args->object.etag, object.etag);
+	return 0;
+}
+
+static bool is_filled_in(const char *text, size_t size)
+{
+	return *text && memchr(text, '\0', size);
+}
+
+/* The ETag goes into a header, between quotes. */
+static int warm_object(const struct fs_request *request, struct warm_object_args *args)
+{
+	const struct warm_object *given = &args->object;
+	struct store_object object = { .size = given->size };
+	bool is_link = args->is_link;
+	int ret;
+
+	if (!is_warm_mode(args->step.warmth) || given->size > INT64_MAX ||
+	    !is_filled_in(given->key, sizeof(given->key)) ||
+	    !is_filled_in(given->etag, sizeof(given->etag)) || strpbrk(given->etag, "\"\r\n"))
+		return -EINVAL;
+	stpcpy(object.etag, given->etag);
+	ret = ns_warm_object(request->ns, given->key, &object, args->step.offset, args->step.warmth,
+			     &is_link);
+	args->is_link = is_link;
+	return ret;
 }
 
 /*
@@ -123,6 +167,8 @@ union ioctl_data {
 	struct activity_text calls;
 	union top_exchange top;
 	struct warm_args step;
+	struct describe_args describe;
+	struct warm_object_args object;
 	struct sync_args sync;
 	struct kept_location location;
 	struct recover_args recover;
@@ -148,6 +194,10 @@ static int dispatch(const struct fs_request *request, uid_t caller_uid, unsigned
 		return activity_report_top(request->mount, caller_uid, is_owner, &data->top);
 	case WARM_IOCTL:
 		return open ? warm(open, &data->step) : -EISDIR;
+	case DESCRIBE_IOCTL:
+		return is_owner ? describe(request, &data->describe) : -EPERM;
+	case WARM_OBJECT_IOCTL:
+		return is_owner ? warm_object(request, &data->object) : -EPERM;
 	case DIRECT_FILE_IOCTL:
 		return check_direct(open)
 			       ?: direct_describe(request->mount->direct, open->handle,

@@ -16,6 +16,7 @@ ns_sources = files(
   'ops/rename.c',
   'ops/rename_tree.c',
   'ops/setattr.c',
+  'ops/warm.c',
   'ops/xattr.c',
 
   'recovery/recover.c',

@@ -229,6 +229,20 @@ int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out);
 
+/*
+ * Quick. Get the key and the version of the file @name in @dir, from its inode or a recent listing.
+ * -ENOENT: neither has it, or it has unsaved changes.
+ */
+int ns_describe_object(struct ns *ns, struct inode *dir, const char *name,
+		       char key[STORE_KEY_MAX + 1], struct store_object *out);
+
+/*
+ * Like object_warm(). If *@is_link is set, it stays so only if the object is a symbolic link. That
+ * costs a request only if nothing had to be fetched.
+ */
+int ns_warm_object(struct ns *ns, const char *key, const struct store_object *object, uint64_t off,
+		   enum file_warm_mode mode, bool *is_link);
+
 /* Free the handle. The last writer's close commits the file, and returns the result. */
 int ns_close(struct ns *ns, struct ns_file *open);
 

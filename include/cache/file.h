@@ -155,6 +155,13 @@ enum file_warm_mode {
 int file_warm(struct file_handle *handle, uint64_t off, enum file_warm_mode mode);
 
 /*
+ * The same for a version of the object @key, without a file. -ESTALE: the store no longer has that
+ * version. If the whole object is fetched, *@has_meta is set, and @meta gets its metadata.
+ */
+int object_warm(struct cache *cache, const char *key, const struct store_object *object,
+		uint64_t off, enum file_warm_mode mode, struct fields *meta, bool *has_meta);
+
+/*
  * Quick. Offer the file @meta, from the reply to a request that was sent at @asked_at. The file
  * accepts @meta if @object is the version that the file holds, and the file has no newer metadata.
  * If @object is NULL, the file accepts @meta only if it has no metadata yet.

@@ -1,4 +1,4 @@
-/* paths.h: the paths that the user asked to warm, grouped by mount, with duplicates removed. */
+/* paths.h: the paths that the user asked to warm, grouped by mount. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,8 +8,7 @@
 struct warm_path {
 	const char *path; /* as the user typed it */
 	dev_t dev;
-	bool is_dir;
-	char *real; /* the canonical path, with a slash appended */
+	char *real; /* the canonical path */
 };
 
 struct warm_paths {
@@ -19,7 +18,7 @@ struct warm_paths {
 
 /*
  * Examine each path in @args, and list it in @out, which borrows the strings. A path that does not
- * exist, or is not a regular file or a directory, is logged and left out.
+ * lead anywhere, or not to a regular file or a directory, is logged and left out.
  * Return: 0, or the error of the last such path. Call warm_paths_free() whatever the result.
  */
 int warm_paths_resolve(char *const *args, size_t count, struct warm_paths *out);

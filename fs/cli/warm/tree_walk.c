@@ -1,301 +1,312 @@
-/* The calling thread reads the directories. Worker threads open the files and send the ioctls. */
 #include "tree_walk.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdatomic.h>
+#include <libgen.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "base/workq.h"
-#include "cache/file.h"
-#include "control/ioctl.h"
 
 enum {
-	THREADS = 16,
-	FILES_PENDING_MAX = 2 * THREADS, /* how far the walk may get ahead of the workers */
+	THREADS = 32,
+	QUEUED_FILES_MAX = 1024, /* beyond this, a directory's reader examines its files itself */
 };
 
 LOCK_CLASS(walk_workers_lock);
 
 struct walk_workers {
-	dev_t dev;
 	struct workq *queue;
-	pthread_cond_t file_finished;
-	struct tree_walk *walk;
+	pthread_cond_t finished;
 
-	/* The lock guards the count below, and the results and progress bar in *walk. */
+	/* The lock guards the rest, and all in *walk but its device. */
 	struct walk_workers_lock lock;
-	unsigned files_pending GUARDED_BY(walk_workers_lock);
+	struct tree_walk *walk;
+	struct progress_bar bar GUARDED_BY(walk_workers_lock);
+	size_t pending GUARDED_BY(walk_workers_lock);
 };
 
-/* One worker's part in warming a file: it takes the file's next chunk until none is left. */
-struct warm_task {
+typedef void walk_step(struct walk_workers *workers, const char *path, bool from_listing);
+
+struct walk_task {
 	struct work work;
-	struct warm_file *file;
-};
-
-/*
- * A file that is being warmed. Its first task opens it and queues more tasks. The last task to
- * finish frees this structure.
- */
-struct warm_file {
 	struct walk_workers *workers;
-	int fd;
-	uint64_t size;
-	_Atomic uint64_t next; /* the offset of the first chunk that no task has taken */
-	atomic_uint tasks_running;
-	atomic_int error;
-	struct warm_task tasks[THREADS];
+	walk_step *step;
+	bool from_listing; /* the path is an entry of a directory that is being walked */
 	char path[];
 };
 
 static void record_failure(struct walk_workers *workers, const char *path, int error)
 {
 	LOCK_GUARD(&workers->lock);
-	struct tree_walk *walk = workers->walk;
 
-	if (error == -ENOSPC) {
-		walk->full = true;
-		return;
-	}
-	walk->failed = true;
-	if (!walk->quiet) {
-		progress_bar_hide(&walk->bar);
-		log_error("\"%s\": %s", path, strerror(-error));
-	}
+	workers->walk->failed = true;
+	progress_bar_hide(&workers->bar);
+	log_error("\"%s\": %s", path, strerror(-error));
 }
 
-static void record_bytes(struct walk_workers *workers, uint64_t *count, uint64_t bytes)
+static void skip_link(struct walk_workers *workers, const char *path, const char *why)
 {
 	LOCK_GUARD(&workers->lock);
 
-	*count += bytes;
-	progress_bar_update(&workers->walk->bar, workers->walk->done);
+	workers->walk->skipped_links = true;
+	progress_bar_hide(&workers->bar);
+	log_warn("skipping the link \"%s\": %s", path, why);
 }
 
-static bool is_full(struct walk_workers *workers)
+static size_t count_tasks(struct walk_workers *workers, int change)
 {
 	LOCK_GUARD(&workers->lock);
 
-	return workers->walk->full;
+	workers->pending += change;
+	if (!workers->pending)
+		pthread_cond_signal(&workers->finished);
+	return workers->pending;
 }
 
-/* Wait until fewer than @limit files are pending. Return: false if the cache is full. */
-static bool await_files(struct walk_workers *workers, unsigned limit)
+static void run_task(struct work *work)
 {
-	LOCK_GUARD(&workers->lock);
+	struct walk_task *task = container_of(work, struct walk_task, work);
 
-	while (workers->files_pending >= limit)
-		pthread_cond_wait(&workers->file_finished, &workers->lock.mutex);
-	return !workers->walk->full;
+	task->step(task->workers, task->path, task->from_listing);
+	count_tasks(task->workers, -1);
+	free(task);
 }
 
-static void count_file(struct walk_workers *workers, int change)
+static void queue_step(struct walk_workers *workers, walk_step *step, const char *path,
+		       bool from_listing)
 {
-	LOCK_GUARD(&workers->lock);
+	struct walk_task *task = malloc(sizeof(*task) + strlen(path) + 1);
 
-	workers->files_pending += change;
-	pthread_cond_signal(&workers->file_finished);
-}
-
-static void finish_file(struct warm_file *file)
-{
-	struct walk_workers *workers = file->workers;
-
-	if (file->error)
-		record_failure(workers, file->path, file->error);
-	if (file->fd >= 0)
-		close(file->fd);
-	free(file);
-	count_file(workers, -1);
-}
-
-static int warm_chunk(struct warm_file *file, uint64_t offset)
-{
-	struct tree_walk *walk = file->workers->walk;
-	bool checking = walk->action == WALK_CHECK;
-	struct warm_args args = { offset, checking ? FILE_WARM_CHECK : FILE_WARM_FETCH };
-	int ret = ioctl(file->fd, WARM_IOCTL, &args) ? -errno : 0;
-
-	if (ret && !(checking && ret == -ENOENT))
-		return ret;
-	record_bytes(file->workers, ret ? &walk->missing : &walk->done,
-		     MIN(FILE_WARM_STEP, file->size - offset));
-	return 0;
-}
-
-static void warm_chunks(struct work *work)
-{
-	struct warm_file *file = container_of(work, struct warm_task, work)->file;
-
-	while (!file->error && !is_full(file->workers)) {
-		uint64_t offset = atomic_fetch_add(&file->next, FILE_WARM_STEP);
-		int ret;
-
-		if (offset >= file->size)
-			break;
-		ret = warm_chunk(file, offset);
-		if (ret)
-			file->error = ret;
-	}
-	if (--file->tasks_running == 0)
-		finish_file(file);
-}
-
-static bool is_our_file(const struct walk_workers *workers, const struct stat *st)
-{
-	return S_ISREG(st->st_mode) && st->st_dev == workers->dev;
-}
-
-/*
- * Open the file and set @file->size. For WALK_MEASURE, only add the file's size to the total.
- * @file->size stays 0 if there is nothing to fetch or check. A file that is mounted from another
- * filesystem is never opened.
- */
-static int prepare(struct warm_file *file)
-{
-	struct walk_workers *workers = file->workers;
-	struct stat st;
-
-	if (lstat(file->path, &st))
-		return -errno;
-	if (!is_our_file(workers, &st))
-		return 0;
-	if (workers->walk->action == WALK_MEASURE) {
-		record_bytes(workers, &workers->walk->done, st.st_size);
-		return 0;
-	}
-	file->fd = open(file->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	if (file->fd < 0 || fstat(file->fd, &st))
-		return -errno;
-	file->size = is_our_file(workers, &st) ? st.st_size : 0;
-	return 0;
-}
-
-static void queue_task(struct warm_file *file, unsigned index, void (*run)(struct work *work))
-{
-	file->tasks[index] = (struct warm_task){ .work.run = run, .file = file };
-	file->tasks_running++;
-	workq_add(file->workers->queue, &file->tasks[index].work);
-}
-
-static void start_file(struct work *work)
-{
-	struct warm_file *file = container_of(work, struct warm_task, work)->file;
-
-	file->error = prepare(file);
-	for (unsigned i = 1; i < THREADS && i * FILE_WARM_STEP < file->size; i++)
-		queue_task(file, i, warm_chunks);
-	warm_chunks(work);
-}
-
-static void queue_file(struct walk_workers *workers, const char *path)
-{
-	size_t path_size = strlen(path) + 1;
-	struct warm_file *file = calloc(1, sizeof(*file) + path_size);
-
-	if (!file) {
+	if (!task) {
 		record_failure(workers, path, -ENOMEM);
 		return;
 	}
-	file->workers = workers;
-	file->fd = -1;
-	memcpy(file->path, path, path_size);
-	count_file(workers, 1);
-	queue_task(file, 0, start_file);
+	*task = (struct walk_task){ { .run = run_task }, workers, step, from_listing };
+	stpcpy(task->path, path);
+	count_tasks(workers, 1);
+	workq_add(workers->queue, &task->work);
 }
 
-static void walk_dir(struct walk_workers *workers, struct strbuf *path);
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static bool was_seen_locked(struct walk_workers *workers, const char *path)
+	REQUIRES(walk_workers_lock)
+{
+	return tfind(path, &workers->walk->seen, compare_paths);
+}
+
+/* Return: whether @path is new. */
+static bool mark_seen_locked(struct walk_workers *workers, const char *path)
+	REQUIRES(walk_workers_lock)
+{
+	char *copy;
+
+	if (was_seen_locked(workers, path))
+		return false;
+	copy = strdup(path);
+	if (copy && tsearch(copy, &workers->walk->seen, compare_paths))
+		return true;
+	free(copy);
+	workers->walk->list_error = -ENOMEM;
+	return false;
+}
 
 /*
- * Regular files are not stat'ed here but by the workers, because each stat may need a request to
- * the store.
+ * A file can be reached both by itself and through its directory, in either order. Only files of
+ * the first kind are remembered: the directory stands for all the others.
  */
-static void walk_entry(struct walk_workers *workers, struct strbuf *path, unsigned char type)
+static void add_file(struct walk_workers *workers, const struct listed_file *file,
+		     const char *unlisted_dir)
 {
-	struct stat st;
+	LOCK_GUARD(&workers->lock);
+	struct tree_walk *walk = workers->walk;
 
-	if (type != DT_REG && lstat(path->data, &st))
-		record_failure(workers, path->data, -errno);
-	else if (type == DT_REG || S_ISREG(st.st_mode))
-		queue_file(workers, path->data);
-	else if (S_ISDIR(st.st_mode) && st.st_dev == workers->dev)
-		walk_dir(workers, path);
+	if (unlisted_dir ? was_seen_locked(workers, unlisted_dir) ||
+				   !mark_seen_locked(workers, file->path)
+			 : was_seen_locked(workers, file->path))
+		return;
+	walk->list_error = walk->list_error ?: file_list_add(&walk->files, file);
+	walk->bytes += file->object.size;
+	progress_bar_update(&workers->bar, walk->bytes);
 }
 
-static int walk_entries(struct walk_workers *workers, struct strbuf *path, DIR *dir)
+/* Return: whether the mount has said which object the entry @name of the directory @dir is. */
+static bool describe(int dir, const char *name, struct warm_object *out)
 {
-	const char *slash = path->data[path->len - 1] == '/' ? "" : "/";
-	size_t len = path->len;
+	struct describe_args args = { 0 };
 
-	while (await_files(workers, FILES_PENDING_MAX)) {
-		struct dirent *entry;
+	snprintf(args.name, sizeof(args.name), "%s", name);
+	if (ioctl(dir, DESCRIBE_IOCTL, &args))
+		return false;
+	*out = args.object;
+	return true;
+}
 
-		errno = 0;
-		entry = readdir(dir);
-		if (!entry)
-			return -errno;
-		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-			continue;
-		strbuf_printf(path, "%s%s", slash, entry->d_name);
-		if (strbuf_error(path))
-			return -ENOMEM;
-		walk_entry(workers, path, entry->d_type);
-		strbuf_truncate(path, len);
+static dev_t device_of(const struct statx *st)
+{
+	return makedev(st->stx_dev_major, st->stx_dev_minor);
+}
+
+/* A lookup gives the type and the size. An ordinary stat may need a request for the rest. */
+static int quick_stat(int dir, const char *path, struct statx *out)
+{
+	int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+
+	return statx(dir, path, flags, STATX_TYPE | STATX_SIZE, out) ? err_negative(-errno) : 0;
+}
+
+/* The directory is on another filesystem if the file is a bind mount. */
+static void add_examined_file(struct walk_workers *workers, const char *path, uint64_t size,
+			      bool from_listing)
+{
+	struct listed_file file = { .object.size = size };
+	char copy[PATH_MAX], *dir_path;
+	struct statx st;
+	int dir;
+
+	stpcpy(file.path, path);
+	stpcpy(copy, path);
+	dir_path = dirname(copy);
+	dir = open(dir_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir >= 0) {
+		if (!quick_stat(dir, "", &st) && device_of(&st) == workers->walk->dev)
+			describe(dir, strrchr(path, '/') + 1, &file.object);
+		close(dir);
 	}
-	return 0;
+	add_file(workers, &file, from_listing ? NULL : dir_path);
 }
 
-static void walk_dir(struct walk_workers *workers, struct strbuf *path)
+static walk_step walk_dir;
+
+/* A link that leads nowhere has no data to fetch, so it is no failure. */
+static bool resolve_link(struct walk_workers *workers, const char *path, char real[PATH_MAX],
+			 struct statx *st)
 {
-	DIR *dir = opendir(path->data);
-	int ret = dir ? walk_entries(workers, path, dir) : -errno;
+	int ret = realpath(path, real) ? quick_stat(AT_FDCWD, real, st) : err_negative(-errno);
 
-	if (dir)
-		closedir(dir);
-	if (ret)
-		record_failure(workers, strbuf_str(path), ret);
-}
-
-static void walk_path(struct walk_workers *workers, const struct warm_path *start)
-{
-	struct strbuf path = { 0 };
-
-	strbuf_puts(&path, start->path);
-	if (strbuf_error(&path))
-		record_failure(workers, start->path, -ENOMEM);
+	if (ret == -ENOENT || ret == -ENOTDIR || ret == -ELOOP || ret == -EACCES)
+		skip_link(workers, path, strerror(-ret));
+	else if (ret)
+		record_failure(workers, path, ret);
+	else if (device_of(st) != workers->walk->dev)
+		skip_link(workers, path, "it leads out of the mount");
 	else
-		walk_entry(workers, &path, start->is_dir ? DT_DIR : DT_REG);
-	strbuf_free(&path);
+		return true;
+	return false;
 }
 
-void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths)
+static void examine(struct walk_workers *workers, const char *path, bool from_listing)
 {
-	struct walk_workers workers = {
-		.dev = paths->items->dev,
-		.lock.mutex = PTHREAD_MUTEX_INITIALIZER,
-		.file_finished = PTHREAD_COND_INITIALIZER,
-		.walk = walk,
-	};
-	int ret = workq_create("warm", THREADS, &workers.queue);
+	char real[PATH_MAX];
+	struct statx st;
+	int ret = quick_stat(AT_FDCWD, path, &st);
 
 	if (ret) {
-		record_failure(&workers, paths->items->path, ret);
+		record_failure(workers, path, ret);
 		return;
 	}
-	progress_bar_update(&walk->bar, 0);
-	for (size_t i = 0; i < paths->count && await_files(&workers, FILES_PENDING_MAX); i++)
-		walk_path(&workers, &paths->items[i]);
-	/*
-	 * Wait for every file before destroying the queue. A queue that is being destroyed starts
-	 * no new threads, so the last file's chunks might not run in parallel.
-	 */
-	await_files(&workers, 1);
+	if (S_ISLNK(st.stx_mode)) {
+		if (!resolve_link(workers, path, real, &st))
+			return;
+		path = real;
+		from_listing = false;
+	}
+	if (device_of(&st) != workers->walk->dev)
+		return;
+	if (S_ISDIR(st.stx_mode))
+		queue_step(workers, walk_dir, path, from_listing);
+	else if (S_ISREG(st.stx_mode))
+		add_examined_file(workers, path, st.stx_size, from_listing);
+}
+
+static void walk_entry(struct walk_workers *workers, int dir, const char *dir_path,
+		       const struct dirent *entry)
+{
+	struct listed_file file;
+
+	file.may_be_link = entry->d_type == DT_UNKNOWN;
+	if (snprintf(file.path, sizeof(file.path), "%s/%s", dir_path[1] ? dir_path : "",
+		     entry->d_name) >= PATH_MAX)
+		record_failure(workers, dir_path, -ENAMETOOLONG);
+	else if ((entry->d_type == DT_REG || file.may_be_link) &&
+		 describe(dir, entry->d_name, &file.object))
+		add_file(workers, &file, NULL);
+	else if (count_tasks(workers, 0) < QUEUED_FILES_MAX)
+		queue_step(workers, examine, file.path, true);
+	else
+		examine(workers, file.path, true);
+}
+
+static bool is_new_dir(struct walk_workers *workers, const char *path)
+{
+	LOCK_GUARD(&workers->lock);
+
+	return !workers->walk->list_error && mark_seen_locked(workers, path);
+}
+
+static void walk_dir(struct walk_workers *workers, const char *path, bool from_listing)
+{
+	const struct dirent *entry;
+	DIR *dir;
+
+	if (!is_new_dir(workers, path))
+		return;
+	dir = opendir(path);
+	while (dir && (errno = 0, entry = readdir(dir)))
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			walk_entry(workers, dirfd(dir), path, entry);
+	if (errno)
+		record_failure(workers, path, -errno);
+	if (dir)
+		closedir(dir);
+}
+
+static void await_tasks(struct walk_workers *workers)
+{
+	LOCK_GUARD(&workers->lock);
+
+	while (workers->pending)
+		pthread_cond_wait(&workers->finished, &workers->lock.mutex);
+	progress_bar_hide(&workers->bar);
+}
+
+void tree_walk_run(struct tree_walk *walk, const struct fields *paths)
+{
+	struct walk_workers workers = {
+		.finished = PTHREAD_COND_INITIALIZER,
+		.lock.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.walk = walk,
+		.bar.label = "counting",
+	};
+
+	walk->list_error = walk->list_error ?: fields_error(paths)
+						       ?: workq_create("walk", THREADS, &workers.queue);
+	if (walk->list_error)
+		return;
+	for (size_t i = 0; i < paths->count; i++)
+		queue_step(&workers, examine, paths->items[i].name, false);
+	await_tasks(&workers);
 	workq_destroy(workers.queue);
-	progress_bar_hide(&walk->bar);
+}
+
+int tree_walk_init(struct tree_walk *walk, dev_t dev)
+{
+	*walk = (struct tree_walk){ .dev = dev };
+	return file_list_open(&walk->files);
+}
+
+void tree_walk_fini(struct tree_walk *walk)
+{
+	file_list_close(&walk->files);
+	tdestroy(walk->seen, free);
 }

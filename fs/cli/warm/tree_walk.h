@@ -1,32 +1,36 @@
 /*
- * tree_walk.h: measuring, fetching or checking every file under some paths, in parallel.
+ * tree_walk.h: finding the files under some paths, in parallel.
  *
- * Several files are handled at once, and so are several chunks of a large file. The walk follows no
- * symlinks, and stays on one filesystem. It keeps no list of the files, so a large tree costs no
- * more memory than a small one.
+ * The walk follows symbolic links, stays on one filesystem, and lists each file once. It takes
+ * sizes and versions from the mount's listings, so that a file costs no request. A listing may not
+ * show which small objects are links. Those are listed as files, and the caller passes back the
+ * ones that turn out to be links.
+ *
+ * Threading: one thread at a time. The walk logs its own failures.
  */
 #pragma once
 
-#include "cli/progress_bar.h"
-#include "paths.h"
+#include <sys/types.h>
 
-enum walk_action {
-	WALK_MEASURE, /* add up the sizes */
-	WALK_FETCH,   /* fetch the data into the disk cache */
-	WALK_CHECK,   /* count how much of it the disk cache has */
-};
+#include "base/fields.h"
+#include "cli/progress_bar.h"
+#include "file_list.h"
 
 struct tree_walk {
-	enum walk_action action;
-	bool quiet; /* do not log failures, because another walk logs the same ones */
-	struct progress_bar bar;
+	dev_t dev;
+	struct file_list files;
 
-	/* The results, which start at zero. */
-	uint64_t done;	  /* bytes measured, fetched, or found in the cache */
-	uint64_t missing; /* bytes that the check did not find */
-	bool failed;	  /* some file or directory could not be read */
-	bool full;	  /* the cache had no room, which ended the walk */
+	/* The results, which start at zero, and add up over all runs. */
+	uint64_t bytes;
+	bool failed;	    /* some file or directory could not be examined */
+	bool skipped_links; /* some link leads to nothing on this filesystem */
+	int list_error;	    /* @files is incomplete */
+
+	void *seen; /* private: a tsearch(3) tree of the directories and the single files */
 };
 
-/* All of @paths must be on one s3rdmafs mount. The progress bar is erased at the end. */
-void tree_walk_run(struct tree_walk *walk, const struct warm_paths *paths);
+int tree_walk_init(struct tree_walk *walk, dev_t dev);
+void tree_walk_fini(struct tree_walk *walk);
+
+/* Add what is at and below each name in @paths. These must have no link before their last part. */
+void tree_walk_run(struct tree_walk *walk, const struct fields *paths);

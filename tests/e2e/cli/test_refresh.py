@@ -13,7 +13,7 @@ import pytest
 from harness import MiB, run, wait_until
 from support.mounts import fails_with, moved, noise, on_key
 
-REFRESH_IOCTL = 3 << 30 | 264 << 16 | 0xD3 << 8 | 16  # as in fs/control/ioctl.h
+REFRESH_IOCTL = 3 << 30 | 264 << 16 | 0xD3 << 8 | 12  # as in fs/control/ioctl.h
 
 
 @pytest.fixture(params=[False, True], ids=["no index", "cache_dir"])

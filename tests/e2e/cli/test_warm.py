@@ -6,10 +6,12 @@ import fcntl
 import os
 import pty
 import re
+import shutil
 import struct
 import subprocess
 import termios
 import threading
+from collections import Counter
 
 import pytest
 
@@ -17,6 +19,7 @@ from harness import MiB, faults, program, run
 from support.mounts import PART, blocks_in, fails_with, moved, noise, on_key
 
 WARM_IOCTL = 1 << 30 | 16 << 16 | 0xD3 << 8 | 2  # as in fs/control/ioctl.h
+WARM_OBJECT_IOCTL = 3 << 30 | 1192 << 16 | 0xD3 << 8 | 14
 
 
 def warm(*paths):
@@ -71,6 +74,100 @@ def test_requests_go_out_together(gateway_bucket, mount, proxy, cache_dir, sizes
     assert (rule.fired, all_four.broken) == (4, False)
 
 
+def without_metadata(exchange):
+    """List as a store does that cannot give metadata."""
+    response = exchange.forward()
+    response.body = re.sub(rb"<UserMetadata(/>|>.*?</UserMetadata>)", b"", response.body)
+    exchange.reply(response)
+
+
+@pytest.fixture(params=[True, False], ids=["metadata listed", "not listed"])
+def lister(request, gateway_bucket, proxy):
+    front = proxy(gateway_bucket.server)
+    if not request.param:
+        front.inject(without_metadata, "list")
+    return front
+
+
+def test_a_file_costs_one_request(gateway_bucket, mount, lister, cache_dir):
+    """With ttl=0, nothing is saved merely because the test is quick."""
+    files = {f"set/{number % 2}/{number}": noise(number * 100) for number in range(1, 81)}
+    gateway_bucket.fill(files)
+    mounted = mount(gateway_bucket, endpoint=lister.endpoint, rdma="off", cache_dir=cache_dir,
+                    ttl=0)
+    assert warm(mounted.path / "set") == (0, "")
+    assert Counter((request.op, request.key) for request in lister.seen("get", "head")
+                   if request.key in files) == {("get", key): 1 for key in files}
+
+
+@pytest.mark.threads
+def test_links_are_followed_and_each_file_counts_once(gateway_bucket, mount, lister, cache_dir):
+    files = {"blobs/1": noise(10 * MiB), "blobs/2": b"two", "dir/f": b"f", "snap/own": b"own"}
+    gateway_bucket.fill({**files, "blobs/unasked": b"no"})
+    mounted = mount(gateway_bucket, endpoint=lister.endpoint, rdma="off", cache_dir=cache_dir,
+                    cache_size="16M")
+    top = mounted.path
+    for name, target in {"snap/relative": "../blobs/1", "snap/absolute": top / "blobs/1",
+                         "snap/chain": "../hop", "hop": "blobs/2", "snap/f": "../dir/f",
+                         "snap/dir": "../dir", "dir/back": "../snap", "snap/here": ".",
+                         "snap/same": "own", "latest": "snap"}.items():
+        (top / name).symlink_to(target)
+    for _ in "cold", "warm already":
+        mounted.remount()
+        assert warm(top / "latest") == (0, "")
+    gets = Counter(request.key for request in lister.seen("get"))
+    assert [gets[key] for key in [*files, "blobs/unasked"]] == [2, 1, 1, 1, 0]
+
+
+def test_links_that_lead_to_nothing_are_named(gateway_bucket, mount, lister, cache_dir, tmp_path):
+    mounted = mount(gateway_bucket, endpoint=lister.endpoint, cache_dir=cache_dir)
+    top = mounted.path
+    assert warm(top) == (0, f's3rdmafs: warning: nothing was fetched: "{top}" has no files\n')
+    for name, target in {"dangles": "absent", "loops": "loops", "leaves": tmp_path}.items():
+        (top / name).symlink_to(target)
+    warnings = [f's3rdmafs: warning: skipping the link "{top}/{cause}' for cause in (
+        'dangles": No such file or directory', 'leaves": it leads out of the mount',
+        'loops": Too many levels of symbolic links')]
+    mounted.remount()
+    status, errors = warm(top)
+    *skipped, last = errors.splitlines()
+    assert (status, sorted(skipped)) == (1, warnings) and "error: nothing was fetched" in last
+    expect_failure([top / "dangles"], "No such file")
+    gateway_bucket.put("f", b"data")
+    status, errors = warm(top)
+    assert (status, sorted(errors.splitlines())) == (0, warnings)
+
+
+def test_a_file_that_is_replaced_after_the_listing(gateway_bucket, mount, proxy, cache_dir):
+    gateway_bucket.put("f", b"old")
+    front = proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", cache_dir=cache_dir, ttl=0)
+
+    def replace(exchange):
+        gateway_bucket.put("f", b"longer")
+        exchange.relay()
+
+    front.inject(replace, "get", times=1)
+    assert warm(mounted.path) == (0, "")
+    mounted.remount()
+    assert ((mounted.path / "f").read_bytes(), moved(mounted, "get")) == (b"longer", 0)
+
+
+def test_another_user_warms_only_what_they_may_read(gateway_bucket, mount, cache_dir):
+    mounted = mount(gateway_bucket, cache_dir=cache_dir, allow_other=True)
+    for name, mode in ("public", 0o644), ("private", 0o600):
+        (mounted.path / name).write_text(name)
+        (mounted.path / name).chmod(mode)
+    shutil.rmtree(cache_dir)
+    mounted.remount()
+    result = run("unshare", "--mount", "sh", "-ec", """
+        mount --bind "$1" /mnt; mount --bind "$(dirname "$0")" /media
+        exec setpriv --reuid=65534 --regid=65534 --clear-groups /media/s3rdmafs warm /mnt""",
+                 mounted.program, mounted.path, check=False)
+    assert result.returncode == 1 and 'private": Permission denied' in result.stderr
+    assert moved(mounted, "get") == len("public")
+
+
 def test_one_file_that_fails_does_not_stop_the_rest(gateway_bucket, mount, proxy, cache_dir):
     for name in "a", "bad\x1b", "c":
         gateway_bucket.put(name, b"data")
@@ -113,7 +210,7 @@ def test_what_cannot_be_warmed_is_named(gateway_bucket, mount, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     expect_failure([mounted.path], "has no cache_dir")
     expect_failure([tmp_path], "is not on an s3rdmafs mount")
-    expect_failure([tmp_path / "link"], "is a symlink")
+    expect_failure([tmp_path / "link"], 'link" is on a mount that has no cache_dir')
     expect_failure([tmp_path / "fifo"], "neither a file nor a directory")
     expect_failure([], "needs a file or a directory", status=2)
     expect_failure(["-r", mounted.path], 'unexpected "-r"', status=2)
@@ -163,3 +260,15 @@ def test_the_ioctl_fetches_only_for_a_reader(gateway_bucket, mount, cache_dir):
             fcntl.ioctl(descriptor, WARM_IOCTL, struct.pack("QQ", offset, warmth))
         os.close(descriptor)
     assert moved(mounted, "get") == 0
+
+
+def test_the_ioctl_for_an_object_checks_its_arguments(gateway_bucket, mount, cache_dir):
+    mounted = mount(gateway_bucket, cache_dir=cache_dir)
+    directory = os.open(mounted.path, os.O_RDONLY)
+    for code, key, etag in [(errno.EINVAL, b"", b"tag"), (errno.EINVAL, b"k" * 1025, b"tag"),
+                            (errno.EINVAL, b"f", b""), (errno.EINVAL, b"f", b"a\r\nb"),
+                            (errno.ESTALE, b"f", b"tag")]:
+        with fails_with(code):
+            fcntl.ioctl(directory, WARM_OBJECT_IOCTL,
+                        bytearray(struct.pack("Q1025s128sQQQ", 4, key, etag, 0, 0, 0)))
+    os.close(directory)
