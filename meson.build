@@ -27,6 +27,7 @@ crypto = dependency('libcrypto')
 isal = dependency('libisal')
 expat = dependency('expat')
 jansson = dependency('jansson')
+sqlite = dependency('sqlite3', version: '>= 3.24')
 cc.has_header('uthash.h', required: true)
 
 verbs = dependency('libibverbs', required: get_option('dc').enabled() or get_option('rc').enabled())

@@ -1,5 +1,6 @@
 /* Creating and destroying the cache, and reporting its status. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -8,6 +9,7 @@
 #include "cache_state.h"
 #include "disk/backing_files.h"
 #include "disk/block_cache.h"
+#include "index/index.h"
 
 enum {
 	MIN_BLOCKS = 4,
@@ -31,6 +33,16 @@ static size_t choose_block_size(const struct cache *cache)
 	return MIN(useful, (size_t)1 << log2_floor(cache->mem / MIN_BLOCKS));
 }
 
+static int add_index(struct cache *cache, struct err *err)
+{
+	int ret = index_create(cache->store, cache->disk, &cache->index);
+
+	if (ret)
+		return err_set(err, ret, "cannot start the index: %s", strerror(-ret));
+	cache->store = index_store(cache->index);
+	return 0;
+}
+
 static int start(struct cache *cache, const struct cache_config *config, struct err *err)
 {
 	struct disk_config disk = config->disk;
@@ -49,7 +61,8 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 		return err_set(err, ret, "cannot start a thread");
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
 			  &cache->pool, err);
-	return ret ? ret : disk_open(&disk, cache->pool, &cache->disk, err);
+	ret = ret ?: disk_open(&disk, cache->pool, &cache->disk, err);
+	return ret || !config->index ? ret : add_index(cache, err);
 }
 
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err)
@@ -109,6 +122,8 @@ void cache_destroy(struct cache *cache)
 		workq_destroy(cache->disk_readers);
 	if (cache->disk_writers)
 		workq_destroy(cache->disk_writers);
+	if (cache->index)
+		index_destroy(cache->index);
 	if (cache->disk)
 		disk_close(cache->disk);
 	if (cache->pool)
@@ -121,6 +136,8 @@ void cache_destroy(struct cache *cache)
 
 void cache_forget_names(struct cache *cache, const char *key)
 {
+	if (cache->index)
+		index_forget(cache->index, key);
 }
 
 int cache_sync_disk(struct cache *cache)

@@ -5,6 +5,8 @@ subdir('disk')
 cache_lib = static_library('cache',
   'ranges/part_grid.c', 'ranges/ranges.c',
   'pool/buddy.c', 'pool/buf.c', 'pool/fence.c', 'pool/pool.c',
+  'index/answer.c', 'index/database.c', 'index/index.c', 'index/known_names.c', 'index/learn.c',
+  'index/position.c', 'index/record.c', 'index/saved_attrs.c',
   'memory/budget.c', 'memory/cached_extent.c', 'memory/eviction.c', 'memory/object_version.c',
   'meta/merge.c', 'meta/posix_attrs.c', 'meta/xattrs.c',
   'read/active_readers.c', 'read/cached_read.c', 'read/fetch.c', 'read/object_prefetch.c',
@@ -23,6 +25,6 @@ cache_lib = static_library('cache',
   'direct/direct_plan.c', 'direct/direct_read.c',
   'cache.c', 'name_spool.c', 'origin.c', 'sizing.c',
   disk_sources,
-  dependencies: [transport, jansson, dependency('liburing')],
+  dependencies: [transport, jansson, dependency('liburing'), sqlite],
 )
 cache = declare_dependency(link_with: cache_lib, dependencies: transport)

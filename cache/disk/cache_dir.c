@@ -20,6 +20,8 @@ static const char *const name_tags[] = {
 	[NAME_OF_WHOLE_INDEX] = "57484f4c452d3149",
 };
 
+#define SAVED_ATTRS_TAG "494e4445582d3141" /* "INDEX-1A", likewise */
+
 const char *disk_base_dir(const struct disk_config *config)
 {
 	const char *tmpdir = getenv("TMPDIR");
@@ -99,13 +101,23 @@ enum cache_name_kind cache_name_kind(const struct cache_name *name)
 	return NAME_OF_BLOCK;
 }
 
-struct cache_name cache_name_with_kind(const struct cache_name *name, enum cache_name_kind kind)
+static struct cache_name with_tag(const struct cache_name *name, const char *tag)
 {
 	struct cache_name tagged = *name;
 
-	memcpy(tagged.text + DIGEST_DIGITS - TAG_DIGITS, name_tags[kind], TAG_DIGITS);
+	memcpy(tagged.text + DIGEST_DIGITS - TAG_DIGITS, tag, TAG_DIGITS);
 	append_crc(&tagged);
 	return tagged;
+}
+
+struct cache_name cache_name_with_kind(const struct cache_name *name, enum cache_name_kind kind)
+{
+	return with_tag(name, name_tags[kind]);
+}
+
+struct cache_name cache_name_of_saved_attrs(const struct cache_name *name)
+{
+	return with_tag(name, SAVED_ATTRS_TAG);
 }
 
 /* Create @dir and its missing parents, like mkdir -p. */

@@ -45,6 +45,9 @@ enum cache_name_kind cache_name_kind(const struct cache_name *name);
 /* @kind must not be NAME_OF_BLOCK. */
 struct cache_name cache_name_with_kind(const struct cache_name *name, enum cache_name_kind kind);
 
+/* The index's shared file (index_file.h) has a tag too, but is of the kind NAME_OF_BLOCK. */
+struct cache_name cache_name_of_saved_attrs(const struct cache_name *name);
+
 struct cache_dir_name {
 	char text[48];
 };

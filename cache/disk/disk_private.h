@@ -10,6 +10,12 @@
 
 LOCK_CLASS(spill_files_lock);
 
+/* The holder of a reservation for clean data, who gives it up soon after @reclaim is called. */
+struct space_reclaimer {
+	void (*reclaim)(void *arg);
+	void *arg;
+};
+
 struct disk {
 	struct disk_config config;
 	struct uring_queue *ring; /* NULL if io_uring is not used */
@@ -39,6 +45,9 @@ struct disk {
 	/* Eviction has found nothing but many open files, and need not look again before this time.
 	 */
 	int64_t eviction_futile_until GUARDED_BY(accounting_lock);
+
+	/* The index's private file (index_file.h), if that takes any space. */
+	const struct space_reclaimer *reclaimer GUARDED_BY(accounting_lock);
 
 	/* NULL unless this mount makes whole files for passthrough (backing_files.h). */
 	struct backing_files *_Atomic backing_files;

@@ -7,6 +7,8 @@ disk_sources = files(
   'disk.c',
   'eviction.c',
   'ghosts.c',
+  'index_private.c',
+  'index_shared.c',
   'io_batch.c',
   'io_file.c',
   'io_uring_buffers.c',

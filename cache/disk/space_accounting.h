@@ -27,7 +27,7 @@
 
 enum reservation_kind {
 	RESERVE_UNSAVED,    /* spills, upload records, and kept changes that are being written */
-	RESERVE_NEW_BLOCKS, /* blocks being written, and deleted whole files still open */
+	RESERVE_NEW_BLOCKS, /* new blocks, deleted whole files still open, and the private index */
 	RESERVATION_KINDS
 };
 

@@ -77,13 +77,20 @@ int space_admit(struct disk *disk, uint64_t bytes, bool may_evict)
 	return shards_recount(disk) && !excess(disk, bytes) ? 0 : SPACE_OVER_LIMIT;
 }
 
+/* Unsaved data needs space, and no block is left to evict. */
+static void reclaim_index(struct disk *disk) REQUIRES(accounting_lock)
+{
+	if (disk->reclaimer)
+		disk->reclaimer->reclaim(disk->reclaimer->arg);
+}
+
 static int admit_unsaved(struct disk *disk, uint64_t bytes) REQUIRES(accounting_lock)
 {
 	kept_dir_recount(disk);
 	if (!could_fit(disk, RESERVE_UNSAVED, bytes))
 		return SPACE_OVER_LIMIT;
-	if (disk->config.dir)
-		make_room(disk, bytes);
+	if (disk->config.dir ? !make_room(disk, bytes) : excess(disk, bytes))
+		reclaim_index(disk);
 	return 0;
 }
 
@@ -138,6 +145,22 @@ bool space_evict(struct disk *disk, uint64_t bytes)
 	return evict_locked(disk, bytes);
 }
 
+static int write_once(int fd, const void *data, size_t len, uint64_t offset)
+{
+	ssize_t done = TEMP_FAILURE_RETRY(pwrite(fd, data, len, offset));
+
+	return done < 0 ? -errno : (size_t)done < len ? -ENOSPC : 0;
+}
+
+int space_write_clean(struct disk *disk, int fd, const void *data, size_t len, uint64_t offset)
+{
+	int ret = write_once(fd, data, len, offset);
+
+	if (io_is_full(ret) && !disk->starved_writers && space_evict(disk, MIB))
+		ret = write_once(fd, data, len, offset);
+	return ret;
+}
+
 struct starved_writer {
 	unsigned pauses;
 	bool removed_busy_file; /* its space becomes free when the daemons close it */
@@ -159,6 +182,7 @@ static int evict_for(struct disk *disk, uint64_t bytes, struct starved_writer *w
 
 	if (evict_locked(disk, bytes))
 		return 0;
+	reclaim_index(disk);
 	if (open->has_busy && writer->pauses >= PAUSES_BEFORE_REMOVAL &&
 	    whole_eviction_remove(disk, &open->busy))
 		writer->removed_busy_file = true;

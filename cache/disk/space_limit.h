@@ -36,6 +36,9 @@ int space_commit_block(struct disk *disk, const struct temp_file *temp,
  */
 bool space_evict(struct disk *disk, uint64_t bytes);
 
+/* Write a little clean data. If the filesystem is full, evict blocks and try once more. */
+int space_write_clean(struct disk *disk, int fd, const void *data, size_t len, uint64_t offset);
+
 /*
  * Run @attempt, which writes about @bytes of unsaved data. While it finds the filesystem full,
  * evict blocks and run it again, until nothing is left that can be evicted. This may wait a

@@ -45,6 +45,7 @@ struct cache_config {
 	int64_t timeout;    /* the longest wait for memory */
 	struct disk_config disk;
 	bool store_times; /* put the modification time in every object's metadata */
+	bool index;	  /* remember names and attributes for good, as ttl=inf allows */
 };
 
 struct cache_status {

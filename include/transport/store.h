@@ -267,7 +267,11 @@ struct store_req {
 		 */
 		bool corrupted;
 
-		bool cached; /* the store was not asked; see @may_be_cached */
+		/*
+		 * The store was not asked; see @may_be_cached. @meta may then be from a listing,
+		 * and as incomplete as that of a struct store_entry.
+		 */
+		bool cached;
 
 		/*
 		 * HEAD, and a GET of a whole object: the object's metadata. Such a GET sets

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 #define LINKS_MAX 40 /* the kernel's limit on symlinks in one path */
 
 /* Remove the last component of the absolute @path. The root directory is written as "" here. */
@@ -116,7 +118,7 @@ int disk_dir_prepare(struct options *options, struct disk_dir *out, struct err *
 {
 	int ret;
 
-	if (options->read_only && !options->disk.dir)
+	if (options->read_only && !options->disk.dir && options->ttl != FOREVER)
 		return 0; /* such a mount never uses the local disk */
 	ret = disk_dir_resolve(options, out, err);
 	if (ret)

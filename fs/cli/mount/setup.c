@@ -38,6 +38,7 @@ int mount_create_cache(struct mount *mount, struct err *err)
 		.timeout = options->s3.timeout,
 		.disk = options->disk,
 		.store_times = options->attrs,
+		.index = options->ttl == FOREVER,
 	};
 	int ret = cache_create(&config, &mount->cache, err);
 

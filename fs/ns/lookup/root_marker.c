@@ -53,9 +53,9 @@ static void apply_head(struct ns *ns, struct head_result *head)
 	fields_free(&result.meta);
 }
 
-int root_marker_read(struct ns *ns)
+static int read_marker(struct ns *ns, bool may_be_cached)
 {
-	struct store_req req = { .op = STORE_HEAD, .key = "", .may_be_cached = true };
+	struct store_req req = { .op = STORE_HEAD, .key = "", .may_be_cached = may_be_cached };
 	int64_t asked_at = clock_now();
 	int ret = store_call(ns->config.store, &req);
 	struct head_result head;
@@ -72,10 +72,15 @@ int root_marker_read(struct ns *ns)
 	return ret;
 }
 
+int root_marker_read(struct ns *ns)
+{
+	return read_marker(ns, false);
+}
+
 static void read_in_background(struct work *work)
 {
 	struct root_marker *marker = container_of(work, struct root_marker, work);
-	int ret = root_marker_read(marker->ns);
+	int ret = read_marker(marker->ns, true);
 	LOCK_GUARD(&marker->ns->lock);
 
 	marker->started_at = 0;

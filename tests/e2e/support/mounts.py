@@ -82,9 +82,13 @@ def moved(mounted, direction):
     return status[f"rdma_{direction}_bytes"] + status[f"http_{direction}_bytes"]
 
 
+INDEX_TAG = b"INDEX-1A".hex()  # in the name of the file of saved attributes
+
+
 def blocks_in(cache_dir):
     """The files that hold cached data."""
-    return sorted(path for path in cache_dir.glob("s3rdmafs-*/??/*") if len(path.name) == 64)
+    return sorted(path for path in cache_dir.glob("s3rdmafs-*/??/*")
+                  if len(path.name) == 64 and INDEX_TAG not in path.name)
 
 
 def disk_usage(paths):
