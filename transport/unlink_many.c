@@ -218,7 +218,7 @@ static void unlink_by_listings(struct unlink_job *job)
 		at += check_by_listing(job, job->open + at,
 				       MIN(job->open_count - at, STORE_DELETE_MAX));
 		wasted += job->checked_count < LISTING_WORTH;
-		if (job->checked_count)
+		if (job->checked_count > 1)
 			delete_in_batch(job);
 	}
 }

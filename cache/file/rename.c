@@ -277,42 +277,36 @@ int move_copy(struct move *move)
 }
 
 /*
- * A HEAD comes first, because another client may have changed only the metadata. That leaves the
- * ETag as it is, so no precondition would notice.
+ * The metadata is checked too, because another client may have changed only that. Such a change
+ * leaves the ETag as it is, so no precondition would notice.
  */
-static int delete_original(const struct move *move)
+int move_delete_all(struct move *const *moves, size_t count)
 {
-	const struct move_original *original = &move->original;
-	struct store_req req;
-	int ret = head_object(move->cache, move->from, &req);
-	bool same =
-		!ret && strcmp(req.reply.object.etag, original->etag) == 0 &&
-		(!original->meta_hash || original->meta_hash == store_meta_hash(&req.reply.meta));
+	struct store_victim victims[MOVE_DELETE_MAX], *victim = victims;
+	int ret;
 
-	store_req_fini(&req);
-	if (!same)
-		return ret ?: -ESTALE;
-	req = (struct store_req){ .op = STORE_DELETE,
-				  .key = move->from,
-				  .if_match = original->etag,
-				  .just_checked = true };
-	ret = store_call(move->cache->store, &req);
-	if (ret == -ESTALE && req.reply.repeated)
-		ret = 0; /* an earlier attempt, whose reply was lost, may have deleted it */
-	else if (ret != -ESTALE)
-		store_report_unless_absent(&req);
-	store_req_fini(&req);
+	for (size_t i = 0; i < count; i++)
+		if (*moves[i]->original.etag)
+			*victim++ =
+				(struct store_victim){ .key = moves[i]->from,
+						       .etag = moves[i]->original.etag,
+						       .meta_hash = moves[i]->original.meta_hash };
+	ret = store_unlink_many(moves[0]->cache->store, victims, victim - victims);
+	victim = victims;
+	for (size_t i = 0; i < count; i++) {
+		int result = *moves[i]->original.etag ? victim++->result : 0;
+
+		if (result == -ESTALE)
+			log_warn("\"%s\" was written by someone else during a rename, and stays",
+				 moves[i]->from);
+		moves[i]->deleted = !result || result == -ESTALE;
+	}
 	return ret;
 }
 
-int move_delete(const struct move *move)
+int move_delete(struct move *move)
 {
-	int ret = *move->original.etag ? delete_original(move) : 0;
-
-	if (ret == -ESTALE)
-		log_warn("\"%s\" was written by someone else during a rename, and stays",
-			 move->from);
-	return ret == -ENOENT || ret == -ESTALE ? 0 : ret;
+	return move_delete_all(&move, 1);
 }
 
 static void take_new_key(struct file *file, struct move_prepared *prepared) REQUIRES(file_io_lock)

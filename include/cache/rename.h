@@ -52,6 +52,8 @@ struct move {
 		uint64_t meta_hash;	    /* of its metadata; 0 if unknown */
 	} original;
 
+	bool deleted; /* the original is gone; move_delete() sets this */
+
 	struct move_prepared *prepared; /* private */
 };
 
@@ -62,7 +64,14 @@ struct move {
 int move_copy(struct move *move);
 
 /* Delete the original, unless another client has changed it since the copy. */
-int move_delete(const struct move *move);
+int move_delete(struct move *move);
+
+/*
+ * The same for 1 to MOVE_DELETE_MAX moves, in few requests if their keys lie close together. A
+ * larger batch would leave a store that ignores conditions longer between a check and its delete.
+ */
+#define MOVE_DELETE_MAX 125
+int move_delete_all(struct move *const *moves, size_t count);
 
 /*
  * Have the store move everything under the prefix @from to the prefix @to, in one atomic step.

@@ -69,6 +69,8 @@ static struct s3 *open_store(const char *words)
 static void build_request(enum store_op op, const char *words, char *memory, struct store_req *req)
 {
 	static const struct store_part part = { "e", "AAAAAA==" };
+	static struct store_victim victims[] = { { .key = "k", .etag = "e" },
+						 { .key = "l", .etag = "e" } };
 	bool in_range = op == STORE_GET && strstr(words, "range");
 
 	*req = (struct store_req){ .op = op,
@@ -79,6 +81,8 @@ static void build_request(enum store_op op, const char *words, char *memory, str
 				   .source_etag = "e",
 				   .parts = &part,
 				   .part_count = 1,
+				   .victims = victims,
+				   .victim_count = ARRAY_SIZE(victims),
 				   .cursor = strstr(words, "cursor") ? "0:0:+a:c" : NULL,
 				   .if_match = strstr(words, "match") ? "e" : NULL,
 				   .if_absent = strstr(words, "absent") };

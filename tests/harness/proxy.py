@@ -32,8 +32,8 @@ class Response:
 class Request:
     """What the proxy saw of one request."""
 
-    # get, head, put, copy, delete, list, create, part, complete, abort; a subresource, such as
-    # tagging or acl; or other
+    # get, head, put, copy, delete, delete_many, list, create, part, complete, abort; a subresource,
+    # such as tagging or acl; or other
     op: str
     method: str
     key: str

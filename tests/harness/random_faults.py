@@ -168,7 +168,8 @@ class RandomFaults:
             "stalled body": self._stall_body,
             "lost reply": faults.lose_reply,
         }
-        if request.op not in _LOOKUPS:
+        # A batch of deletes has no retry that it could arrive with; see _hold_back().
+        if request.op not in (*_LOOKUPS, "delete_many"):
             choices["late request"] = self._hold_back
         if request.op in ("copy", "complete"):
             choices["error in a 200"] = faults.error(200, "InternalError")

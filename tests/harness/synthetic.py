@@ -83,7 +83,7 @@ class Synthetic:
     def _tagging(self, request: Request) -> Response:
         return Response(501, {})
 
-    _acl = _tagging
+    _acl = _delete_many = _tagging
 
     def _described(self, request: Request, size: int) -> Stored:
         return Stored(size, next(self._etags), {

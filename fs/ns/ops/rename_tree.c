@@ -31,7 +31,13 @@ struct object_move {
 	struct move move;
 	char *keys;  /* the storage of @move.from and @move.to */
 	bool copied; /* the copy exists, so the original may be deleted */
-	bool moved;  /* the original has been deleted */
+};
+
+/* The originals that one thread deletes together. */
+struct delete_group {
+	struct tree_rename *tree;
+	struct move *moves[MOVE_DELETE_MAX];
+	size_t count;
 };
 
 /* Record @error, unless it is 0 or an error is already recorded. Return: the first error so far. */
@@ -97,22 +103,43 @@ static void copy_one(void *item)
 		fail(job->tree, ret);
 }
 
-static void delete_one(void *item)
+static void copy_all(struct tree_rename *tree, struct object_move *jobs, size_t count)
 {
-	struct object_move *job = item;
+	workq_run_each(tree->ns->rename_workers, copy_one, jobs, count, sizeof(*jobs));
+}
 
-	if (job->copied && !job->tree->error) {
-		int ret = move_delete(&job->move);
+static void delete_group(void *item)
+{
+	struct delete_group *group = item;
 
-		job->moved = !ret;
-		fail(job->tree, ret);
+	if (group->count && !group->tree->error)
+		fail(group->tree, move_delete_all(group->moves, group->count));
+}
+
+static void delete_all(struct tree_rename *tree, struct object_move *jobs, size_t count)
+{
+	for (struct object_move *job = jobs; job < jobs + count && !tree->error;) {
+		struct delete_group groups[BATCH / MOVE_DELETE_MAX];
+		size_t used = 0;
+
+		for (; used < ARRAY_SIZE(groups) && job < jobs + count; used++) {
+			struct delete_group *group = &groups[used];
+
+			*group = (struct delete_group){ .tree = tree };
+			for (; job < jobs + count && group->count < MOVE_DELETE_MAX; job++)
+				if (job->copied)
+					group->moves[group->count++] = &job->move;
+		}
+		workq_run_each(tree->ns->rename_workers, delete_group, groups, used,
+			       sizeof(*groups));
 	}
 }
 
-static void run(struct tree_rename *tree, void (*step)(void *job), struct object_move *jobs,
-		size_t count)
+static int by_key(const void *left, const void *right)
 {
-	workq_run_each(tree->ns->rename_workers, step, jobs, count, sizeof(*jobs));
+	const struct object_move *a = left, *b = right;
+
+	return strcmp(a->move.from, b->move.from);
 }
 
 static void free_jobs(struct object_move *jobs, size_t count)
@@ -240,9 +267,12 @@ static void run_spool(struct tree_rename *tree, struct name_spool *spool, bool c
 		while (count < BATCH && at < name_spool_len(spool) &&
 		       !fail(tree, name_spool_read(spool, &at, text)))
 			count += (copying ? job_to_copy : job_to_delete)(tree, text, &jobs[count]);
-		run(tree, copying ? copy_one : delete_one, jobs, count);
-		if (copying)
+		if (copying) {
+			copy_all(tree, jobs, count);
 			note_copies(tree, jobs, count);
+		} else {
+			delete_all(tree, jobs, count);
+		}
 		free_jobs(jobs, count);
 	}
 }
@@ -252,14 +282,14 @@ static void release_inodes(struct tree_rename *tree)
 	struct ns *ns = tree->ns;
 
 	for (struct object_move *job = tree->held; job < tree->held + tree->held_count; job++) {
-		move_end(&job->move, job->moved);
+		move_end(&job->move, job->move.deleted);
 
 		LOCK_GUARD(&ns->lock);
 		job->inode->frozen = false;
-		if (job->moved && tree->error) {
+		if (job->move.deleted && tree->error) {
 			invalidate_locked(ns, job->inode->parent, job->inode->name);
 			inode_detach_locked(ns, job->inode);
-		} else if (job->moved) {
+		} else if (job->move.deleted) {
 			inode_retain_locked(ns, job->inode);
 		}
 		inode_put_locked(ns, job->inode, 1);
@@ -281,11 +311,11 @@ static bool rename_at_once(struct tree_rename *tree)
 	end = tree->held + tree->held_count;
 	for (struct object_move *job = tree->held; job < end; job++)
 		job->move.method = MOVE_WITH_TREE;
-	run(tree, copy_one, tree->held, tree->held_count);
+	copy_all(tree, tree->held, tree->held_count);
 	ret = tree->error ?: move_tree(tree->ns->config.cache, tree->from->text, tree->to->text);
 	if (tree->error || (ret != -EOPNOTSUPP && ret != -ENOENT)) {
 		for (struct object_move *job = tree->held; job < end; job++)
-			job->moved = job->copied && !ret;
+			job->move.deleted = job->copied && !ret;
 		fail(tree, ret);
 		return true;
 	}
@@ -319,12 +349,14 @@ int rename_tree(struct ns *ns, struct inode *dir, const struct ns_key *from,
 		fail(&tree, -ESTALE); /* another client has removed the directory */
 	if (tree.error)
 		complete = NULL;
-	run(&tree, copy_one, tree.held, tree.held_count);
+	else /* so that each group of deletes has neighbouring keys */
+		qsort(tree.held, tree.held_count, sizeof(*tree.held), by_key);
+	copy_all(&tree, tree.held, tree.held_count);
 	run_spool(&tree, &tree.listed, true);
 	if (!tree.error)
 		complete = to->text;
 	run_spool(&tree, &tree.copied, false);
-	run(&tree, delete_one, tree.held, tree.held_count);
+	delete_all(&tree, tree.held, tree.held_count);
 	if (tree.error && complete)
 		log_error("renaming \"%s\" to \"%s\" was cut short; \"%s\" has all of it that had "
 			  "been stored, and the other may have some",

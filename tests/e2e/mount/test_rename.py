@@ -12,7 +12,8 @@ from harness import GiB, MiB, faults, run, wait_until
 from harness.proxy import Response
 from harness.synthetic import Stored, Synthetic
 from support.mounts import (PART, RENAME_EXCHANGE, RENAME_NOREPLACE, Hold, counting, fails_with,
-                            moved, noise, on_key, read_from_the_pool, renameat2, together)
+                            lose_reply_then, moved, noise, on_key, read_from_the_pool, renameat2,
+                            together)
 
 DATA = noise(100_000)
 LARGE = noise(2 * PART + 100)
@@ -307,6 +308,71 @@ def test_a_directory_of_many_pages_moves_many_at_a_time(synthetic):
     assert order == sorted(order) and mounted.status()["spill_read_bytes"]
 
 
+MANY = {f"old/{number:03}": b"x" for number in range(40)}
+
+
+@pytest.mark.each_store
+def test_a_directory_is_deleted_in_a_batch(bucket, front, mounted):
+    odd = ["a&b", "<c>", "d'\"", "e+f%41", " g", "h ", "i\tj", "k\r", "l\x01", "ü/\uffff"]
+    bucket.fill(objects := MANY | {f"old/{name}": b"y" for name in odd} | NEIGHBOURS)
+    os.rename(mounted.path / "old", mounted.path / "new")
+    assert sorted(bucket.keys()) == sorted(renamed(objects))
+    assert len(front.seen("delete_many")) == 1
+    assert sorted(seen.key for seen in front.seen("delete") if seen.key in objects) == [
+        "old/h ", "old/i\tj", "old/k\r", "old/l\x01", "old/ü/\uffff"]
+
+
+@pytest.mark.parametrize("looked_up", [False, True], ids=["unseen", "seen"])
+def test_a_listing_checks_the_originals(gateway_bucket, mount, proxy, looked_up):
+    gateway_bucket.fill(MANY)
+    mounted = mount(gateway_bucket, endpoint=proxy(gateway_bucket.server).endpoint, ttl="inf")
+    assert all((mounted.path / key).exists() for key in MANY if looked_up)
+    assert (mounted.path / "old").exists()
+    with counting(mounted) as made:
+        os.rename(mounted.path / "old", mounted.path / "new")
+    assert gateway_bucket.keys() == list(renamed(MANY))
+    assert (made["copy"], made["delete_many"], made["delete"]) == (len(MANY), 1, 0)
+    assert made["head"] <= len(MANY) + 8
+
+
+@pytest.mark.each_store
+def test_a_batch_spares_what_has_changed_since_its_copy(bucket, front, mounted):
+    bucket.fill(MANY)
+    changes = {"new/010": lambda: bucket.put("old/010", b"theirs"),
+               "new/020": lambda: bucket.put("old/020", b"x", Metadata={"colour": "red"})}
+
+    def then_change(exchange):
+        response = exchange.forward()
+        changes[exchange.seen.key]()
+        exchange.reply(response)
+
+    front.inject(then_change, "copy", when=lambda request: request.key in changes)
+    os.rename(mounted.path / "old", mounted.path / "new")
+    assert bucket.keys() == [*renamed(MANY), "old/010", "old/020"]
+
+
+@pytest.mark.each_store
+def test_a_batch_whose_reply_is_lost_spares_a_successor(bucket, front, mounted):
+    bucket.fill(MANY)
+    rule = front.inject(lose_reply_then(lambda: bucket.put("old/005", b"theirs")), "delete_many",
+                        times=1)
+    os.rename(mounted.path / "old", mounted.path / "new")
+    assert rule.fired and bucket.keys() == [*renamed(MANY), "old/005"]
+
+
+@pytest.mark.parametrize("fault, batches", [
+    (faults.error(501, "NotImplemented"), 1), (faults.error(400, "MalformedXML"), 1), (DENIED, 2),
+    (faults.error(503, "SlowDown"), 4), (faults.web_page(200), 4),
+    (lambda exchange: exchange.reply(Response(200, {}, b"<DeleteResult/>")), 2),
+], ids=["unknown", "malformed", "denied", "busy", "page", "silent"])
+def test_what_a_batch_leaves_is_deleted_one_by_one(bucket, front, mounted, fault, batches):
+    fill(bucket, TREE)
+    front.inject(fault, "delete_many")
+    os.rename(mounted.path / "old", mounted.path / "between")
+    os.rename(mounted.path / "between", mounted.path / "new")
+    assert (contents(bucket), len(front.seen("delete_many"))) == (renamed(TREE), batches)
+
+
 def test_a_directory_replaces_only_an_empty_one(bucket, mounted):
     fill(bucket, TREE)
     (mounted.path / "new").mkdir()
@@ -339,6 +405,7 @@ def test_a_directory_whose_copy_fails_is_whole_under_its_old_name(bucket, front,
 def test_a_directory_whose_delete_fails_is_whole_under_its_new_name(bucket, front, mounted):
     fill(bucket, TREE)
     assert (mounted.path / "old/a").exists()
+    front.inject(DENIED, "delete_many")
     front.inject(DENIED, "delete", when=on_key("old/z"))
     with fails_with(errno.EACCES):
         os.rename(mounted.path / "old", mounted.path / "new")
@@ -360,6 +427,7 @@ def test_an_open_file_that_a_failed_rename_has_moved_keeps_its_changes(bucket, f
 
     with open(mounted.path / "old/a", "ab", buffering=0) as file:
         file.write(b"+")
+        front.inject(DENIED, "delete_many")
         front.inject(deny_once_the_file_has_moved, "delete", when=on_key("old/z"))
         with fails_with(errno.EACCES):
             os.rename(mounted.path / "old", mounted.path / "new")

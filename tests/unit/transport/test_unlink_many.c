@@ -96,7 +96,7 @@ static void a_listing_notices_other_metadata(void **state)
 
 static void heads_notice_what_a_listing_cannot(void **state)
 {
-	change_only_metadata(false, OBJECTS);
+	change_only_metadata(false, OBJECTS + 2);
 }
 
 static void a_store_without_batches_gets_deletes(void **state)
