@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ns/lookup/query.h"
 #include "ns/lookup/result.h"
 #include "ns/lookup/revalidate.h"
 #include "ns/prefetch/stat_prefetch.h"
@@ -64,18 +65,12 @@ static bool needs_marker(const struct path_pin *dir)
 	return dir->inode->attached && !dir->inode->has_marker;
 }
 
-/*
- * Look for a marker first. A store that ignores If-None-Match would otherwise let us overwrite the
- * attributes in another tool's marker.
- */
-int marker_ensure(const struct path_pin *dir)
+static int store_missing_marker(const struct path_pin *dir)
 {
 	struct fields meta = { 0 };
 	struct timespec now;
-	int ret = revalidate_before_change(dir);
+	int ret;
 
-	if (ret || !needs_marker(dir))
-		return ret;
 	LOCK(&dir->ns->lock);
 	ret = fields_copy(&meta, &dir->inode->meta); /* from an old-style marker, if any */
 	UNLOCK(&dir->ns->lock);
@@ -87,9 +82,26 @@ int marker_ensure(const struct path_pin *dir)
 	return ret;
 }
 
+int marker_ensure(const struct path_pin *dir)
+{
+	int ret = revalidate_before_change(dir);
+
+	return ret || !needs_marker(dir) ? ret : store_missing_marker(dir);
+}
+
+static bool was_seen_without_marker(const struct path_pin *dir)
+{
+	LOCK_GUARD(&dir->ns->lock);
+
+	return dir->inode->meta_at && !dir->inode->has_bare_key;
+}
+
+/* If another client has stored a marker since we looked, the condition on the PUT protects it. */
 void marker_preserve_dir(const struct path_pin *dir)
 {
-	if (needs_marker(dir) && marker_ensure(dir)) {
+	if (!needs_marker(dir))
+		return;
+	if (was_seen_without_marker(dir) ? store_missing_marker(dir) : marker_ensure(dir)) {
 		LOCK_GUARD(&dir->ns->lock);
 		dir->inode->has_marker = true; /* so that later removals do not try again */
 	}
@@ -139,7 +151,8 @@ static bool has_unsaved_entry(const struct path_pin *dir, const char *name)
 	return false;
 }
 
-int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe *out)
+/* Ask about the keys of the first @styles marker styles. */
+static int probe(const struct path_pin *dir, const char *name, size_t styles, struct dir_probe *out)
 {
 	struct store_req reqs[ARRAY_SIZE(suffixes)];
 	struct ns_key keys[ARRAY_SIZE(suffixes)];
@@ -148,7 +161,7 @@ int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe 
 
 	/* Check for unsaved files before listing, so that one committed meanwhile is not missed. */
 	*out = (struct dir_probe){ .has_entries = has_unsaved_entry(dir, name) };
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !ret; i++) {
+	for (size_t i = 0; i < styles && !ret; i++) {
 		ret = key_join(dir->ns, &dir->key, name, suffixes[i], &keys[i]);
 		reqs[i] = (struct store_req){ .op = i ? STORE_HEAD : STORE_LIST,
 					      .key = keys[i].text,
@@ -164,6 +177,21 @@ int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe 
 	for (size_t i = 0; i < count; i++)
 		store_req_fini(&reqs[i]);
 	return ret;
+}
+
+int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe *out)
+{
+	return probe(dir, name, ARRAY_SIZE(suffixes), out);
+}
+
+int marker_probe_for_removal(const struct path_pin *dir, const char *name, struct dir_probe *out)
+{
+	struct listed_name listed;
+	bool has_one_key = listing_find(&dir->ns->listings, &dir->inode->listing, name, &listed) &&
+			   listed.has_one_key &&
+			   answer_is_current(dir->ns, dir->inode, name, listed.asked_at);
+
+	return probe(dir, name, has_one_key ? 1 : ARRAY_SIZE(suffixes), out);
 }
 
 int marker_remove(const struct path_pin *dir, const char *name, unsigned styles)

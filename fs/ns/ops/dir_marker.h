@@ -48,5 +48,11 @@ struct dir_probe {
 /* Examine @name in @dir, by three parallel requests. Unsaved files count as entries. */
 int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe *out);
 
+/*
+ * The same, for a directory that is to be removed or moved away. It takes one request if a listing
+ * within the ttl shows no old-style marker. One that has been stored since counts as a later mkdir.
+ */
+int marker_probe_for_removal(const struct path_pin *dir, const char *name, struct dir_probe *out);
+
 /* Delete the markers of @name in @styles, a mask of enum marker_style. */
 int marker_remove(const struct path_pin *dir, const char *name, unsigned styles);

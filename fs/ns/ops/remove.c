@@ -51,7 +51,7 @@ int ns_rmdir(struct ns *ns, struct inode *dir, const char *name)
 	PIN_PATH(pin, ns, dir);
 	struct inode *inode = ns_hold(ns, dir, name);
 	struct dir_probe probe;
-	int ret = inode && inode->file ? -ENOTDIR : marker_probe(&pin, name, &probe);
+	int ret = inode && inode->file ? -ENOTDIR : marker_probe_for_removal(&pin, name, &probe);
 
 	if (!ret && probe.has_entries)
 		ret = -ENOTEMPTY;

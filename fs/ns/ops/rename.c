@@ -87,7 +87,7 @@ static int probe_both(const struct rename_op *rename, struct dir_probe *from, st
 		return -ENOTEMPTY;
 	if (to->is_file && !to->has_marker && !to->old_markers)
 		return -ENOTDIR;
-	return marker_probe(rename->from.dir, rename->from.name, from);
+	return marker_probe_for_removal(rename->from.dir, rename->from.name, from);
 }
 
 static int rename_directory(struct rename_op *rename)

@@ -87,9 +87,11 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 		snprintf(entry, sizeof(entry), "%s%s", name, suffixes[i]);
 		ref = page_find_locked(listings, listing, entry, &found);
 		empty = found && !entry_at(ref)->object.size;
-		/* Once the name is known to be a directory, only @has_bare_key is left to set. */
+		/* Once the name is known to be a directory, only its other keys are of interest. */
 		if (out->kind) {
 			out->has_bare_key = empty && !*suffixes[i];
+			out->has_one_key &=
+				ref.page && !found && ref.page->asked_at >= out->asked_at;
 			continue;
 		}
 		if (!ref.page)
@@ -101,6 +103,7 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 			out->object = entry_at(ref)->object;
 		} else if (empty) {
 			out->kind = NAME_DIR;
+			out->has_one_key = !i;
 		}
 	}
 	/*

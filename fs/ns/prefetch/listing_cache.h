@@ -47,6 +47,7 @@ struct listed_name {
 	int64_t asked_at;	    /* when the oldest of the pages consulted was requested */
 	struct store_object object; /* if it is a file */
 	bool has_bare_key;	    /* it is a directory, and an empty object has the same name */
+	bool has_one_key;	    /* it is a directory, and no key but "name/" has the name */
 	bool speculative;	    /* the answer rests on a page that no program asked for */
 };
 

@@ -39,6 +39,15 @@ def test_a_tree_without_markers_can_be_removed(bucket, mount):
     assert bucket.keys() == ["t.txt"]
 
 
+def test_a_marker_stored_since_a_listing_is_left_alone(bucket, mount):
+    bucket.put("d/f")
+    root = mount(bucket, ttl=600).path
+    assert (root / "d").is_dir() and os.listdir(root / "d") == ["f"]
+    bucket.put("d/", Metadata={"mode": "16872"})
+    (root / "d/f").unlink()
+    assert bucket.head("d/")["Metadata"] == {"mode": "16872"}
+
+
 @pytest.mark.each_store
 def test_another_tools_marker_is_left_alone(bucket, mount):
     bucket.put("d/", Metadata={"mode": "16872"})
