@@ -1,4 +1,4 @@
-/* Changing a file's contents: write, write-back of mapped pages, truncate and zeroing. */
+/* Changing a file's contents: write, write-back of mapped pages, copy, truncate and zeroing. */
 #include <string.h>
 
 #include "base/log.h"
@@ -7,7 +7,9 @@
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
+#include "write/copied_parts.h"
 #include "write/dirty_file.h"
+#include "write/dirty_parts.h"
 
 /* A file counts as binary if its first SNIFFED_SIZE bytes contain a NUL. git has a similar test. */
 #define SNIFFED_SIZE (4 * KIB)
@@ -71,13 +73,16 @@ static int begin_write(struct file *file, uint64_t from, uint64_t size) REQUIRES
 
 /*
  * Bytes that cannot be read count as binary. That is the safer guess, as a binary rewrite is not
- * committed if its writer is killed.
+ * committed if its writer is killed. So do copied bytes, which are not worth fetching for this.
  */
 static bool is_text(struct dirty_file *dirty)
 {
 	struct range start = { 0, MIN(dirty->size, SNIFFED_SIZE) };
+	struct dirty_part *first = part_find(dirty, 0);
 	char bytes[SNIFFED_SIZE];
 
+	if (first && part_is_copied(first))
+		return false;
 	return start.end && dirty_file_read(dirty, &dirty->base_reader, start, bytes) == 0 &&
 	       !memchr(bytes, '\0', start.end);
 }
@@ -167,13 +172,60 @@ int file_write_back(struct file_handle *handle, uint64_t off, const void *data, 
 	return end_call(handle, ret);
 }
 
-static int truncate_dirty(struct file *file, uint64_t size) REQUIRES(file_io_lock)
+struct version *file_get_stored(struct file_handle *handle)
+{
+	struct file *file = handle->file;
+	LOCK_GUARD(&file->state_lock);
+
+	if (file->content.dirty || file->content.deferred || file->failure.error)
+		return NULL;
+	return version_get(file->content.base);
+}
+
+void file_put_stored(struct version *stored)
+{
+	version_put(stored);
+}
+
+static int copy_dirty(struct file *file, struct version *source, struct range *range)
+	REQUIRES(file_io_lock)
+{
+	int ret;
+
+	*range = copyable_range(source, *range, file->content.size);
+	if (!range_len(*range))
+		return -EOPNOTSUPP;
+	ret = begin_write(file, range->start, MAX(range->end, file->content.size))
+		      ?: dirty_file_copy(file->content.dirty, source, *range);
+	if (!ret)
+		record_change(file, range->start);
+	return file_check_failure(file) ?: ret;
+}
+
+ssize_t file_copy(struct file_handle *handle, struct version *source, uint64_t off, size_t len)
+{
+	struct range range = range_within(off, len, source->object.size);
+	int ret = begin_call(handle) ?: copy_dirty(handle->file, source, &range);
+
+	/* A copy that is left to the caller is not a failed write. */
+	end_call(handle, ret == -EOPNOTSUPP ? 0 : ret);
+	return ret ?: (ssize_t)range_len(range);
+}
+
+static int try_truncate(struct file *file, uint64_t size) REQUIRES(file_io_lock)
 {
 	int ret = begin_write(file, size, size) ?: dirty_file_truncate(file->content.dirty, size);
 
 	if (!ret)
 		record_change(file, size);
 	return ret;
+}
+
+static int truncate_dirty(struct file *file, uint64_t size) REQUIRES(file_io_lock)
+{
+	int ret = try_truncate(file, size);
+
+	return ret == PART_DROPPED ? file_commit_early(file) ?: try_truncate(file, size) : ret;
 }
 
 int file_truncate(struct file_handle *handle, uint64_t size)
@@ -187,8 +239,6 @@ int file_truncate(struct file_handle *handle, uint64_t size)
 	 */
 	if (!ret && (!size || size != file->content.size))
 		ret = truncate_dirty(file, size);
-	if (ret == PART_DROPPED)
-		ret = file_commit_early(file) ?: truncate_dirty(file, size);
 	return end_call(handle, ret);
 }
 

@@ -193,27 +193,20 @@ int upload_commit_put(struct object_upload *upload, struct dirty_part *part, uin
 	return ret;
 }
 
-/*
- * Some stores copy a part even if its source has been replaced. If the source still has the same
- * ETag after the last copy, then all the parts came from that one version.
- */
+/* Check the parts that were copied from the base. Those from another file have been checked. */
 static int confirm_source(struct object_upload *upload, struct dirty_part *const *parts,
 			  unsigned count)
 {
 	const struct version *source = NULL;
-	struct store_req head = { .op = STORE_HEAD };
+	struct store_req head;
 	int ret;
 
 	for (unsigned i = 0; i < count && !source; i++)
-		source = parts[i]->source;
+		if (!part_is_copied(parts[i]))
+			source = parts[i]->source;
 	if (!source)
 		return 0;
-	head.key = source->key;
-	ret = store_call(upload->cache->store, &head);
-	if (ret ? ret == -ENOENT : strcmp(head.reply.object.etag, source->object.etag) != 0)
-		head.reply.result = err_set(&head.reply.err, -ESTALE,
-					    "someone else changed it while it was being copied");
-	ret = head.reply.result ? upload_report_failure(upload, &head) : 0;
+	ret = upload_check_source(upload, source, &head) ? upload_report_failure(upload, &head) : 0;
 	store_req_fini(&head);
 	return ret;
 }

@@ -33,6 +33,17 @@ static struct store_req part_request(const struct object_upload *upload,
 	return req;
 }
 
+/*
+ * Whether the bytes of @part can still be uploaded, after the request to copy them. Whatever is
+ * wrong with another file, it is no reason for this one to fail.
+ */
+static bool copy_was_refused(const struct dirty_part *part, const struct store_reply *reply)
+{
+	if (part_is_copied(part))
+		return reply->result && !reply->expired;
+	return part->source && reply->result == -EOPNOTSUPP;
+}
+
 /* This runs on an upload thread. */
 static void send_part(struct work *work)
 {
@@ -55,7 +66,7 @@ static void send_part(struct work *work)
 		part->receipt = req.reply.part;
 	if (sent && !part->source)
 		upload_release_sent_part(upload, part);
-	if (part->source && ret == -EOPNOTSUPP) {
+	if (copy_was_refused(part, &req.reply)) {
 		upload->cannot_copy = true;
 		ret = 0;
 	}

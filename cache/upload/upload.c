@@ -26,6 +26,7 @@ void upload_fini(struct object_upload *upload)
 {
 	spill_destroy(upload->spill);
 	version_put(upload->new_version);
+	version_put(upload->copy_source);
 	fields_free(&upload->meta);
 	fields_free(&upload->base_meta);
 	fields_free(&upload->seen_meta);
@@ -121,4 +122,17 @@ int upload_send_data(struct object_upload *upload, struct store_req *req, struct
 	if (buf)
 		buf_return(buf, &req->data, req->reply.exposed);
 	return req->reply.result;
+}
+
+int upload_check_source(struct object_upload *upload, const struct version *source,
+			struct store_req *head)
+{
+	int ret;
+
+	*head = (struct store_req){ .op = STORE_HEAD, .key = source->key };
+	ret = store_call(upload->cache->store, head);
+	if (ret ? ret == -ENOENT : strcmp(head->reply.object.etag, source->object.etag) != 0)
+		head->reply.result = err_set(&head->reply.err, -ESTALE,
+					     "someone else changed it while it was being copied");
+	return head->reply.result;
 }

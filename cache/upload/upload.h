@@ -5,7 +5,8 @@
  * Threading: one thread at a time, the owner, makes all calls. Parts are sent by the cache's upload
  *            threads. From multipart_send_part() until it is no longer PART_SENDING, a part belongs
  *            to those threads. multipart_wait_part() waits for that to end.
- * Blocking:  of the functions here, only upload_send_data() waits for the store.
+ * Blocking:  of the functions here, only upload_send_data() and upload_check_source() wait for
+ *            the store.
  */
 #pragma once
 
@@ -22,6 +23,7 @@ struct commit_target {
 
 	/* The ETag that @key must still have. If it is empty, @key must not exist. */
 	char replaces[STORE_ETAG_SIZE];
+	bool just_checked; /* a HEAD has just shown that, so a copy of the object needs no other */
 
 	/*
 	 * A rename sets this to overwrite whatever @key holds. @replaces is then empty, but does
@@ -77,6 +79,12 @@ struct object_upload {
 	const struct commit_target *target; /* borrowed; the owner may change it between calls */
 	const char *predecessor;     /* the key whose tags and ACL the object inherits, or NULL */
 	struct version *new_version; /* the version that is being made */
+
+	/*
+	 * A reference to the version of another file that parts have been copied from, or NULL. See
+	 * write/copied_parts.h.
+	 */
+	struct version *copy_source;
 
 	/* The metadata that was sent to the store. A multipart upload fixes it at its start. */
 	struct fields meta;
@@ -161,6 +169,21 @@ struct store_req upload_request(const struct object_upload *upload, enum store_o
 /* Make the request @req and wait for it. Its body is the first @len bytes of @buf, if any. */
 int upload_send_data(struct object_upload *upload, struct store_req *req, struct buf *buf,
 		     size_t len);
+
+/*
+ * Some stores copy a part even if its source has been replaced. If the source still has the same
+ * ETag after the last copy, then all the parts came from that one version. Check that by a HEAD,
+ * on which the caller calls store_req_fini(). Return: its result, which is -ESTALE if they did not.
+ */
+int upload_check_source(struct object_upload *upload, const struct version *source,
+			struct store_req *head);
+
+/* Whether the store has copied @part, or is copying it, from another file. */
+static inline bool part_is_copied(const struct dirty_part *part)
+{
+	return part->state != PART_OPEN && part->source &&
+	       part->source == part->upload->copy_source;
+}
 
 /* Log the failed request @req, and record it in @upload->failure. Return: its result. */
 int upload_report_failure(struct object_upload *upload, const struct store_req *req);

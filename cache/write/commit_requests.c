@@ -111,13 +111,13 @@ static int send_and_finish(struct dirty_file *dirty, const struct plan_input *in
 
 /*
  * Reopen @part if it has been sent, so that the commit sends it again. A part that the store copied
- * has no local data, so it needs no memory or disk space.
+ * from the base has no local data, so it needs no memory or disk space.
  */
 static int reopen_part(struct dirty_file *dirty, struct dirty_part *part)
 {
 	if (!part || part->state != PART_SENT)
 		return 0;
-	if (!part->source)
+	if (!part->source || part_is_copied(part))
 		return part_reopen(dirty, part);
 	part->state = PART_OPEN;
 	return 0;

@@ -194,19 +194,31 @@ static bool has_too_many_ranges(const struct dirty_file *dirty)
 	       dirty->cache->dirty_ranges >= CACHE_RANGES_MAX;
 }
 
+/* If the file is to grow to @size, a copied last part that is short has to be sent again. */
+static int reopen_short_part(struct dirty_file *dirty, uint64_t size)
+{
+	struct dirty_part *part;
+
+	if (!dirty->upload.copy_source || size <= dirty->size)
+		return 0;
+	part = part_find(dirty, grid_index(dirty->cache->grid, dirty->size));
+	return part && part_is_copied(part) ? part_reopen(dirty, part) : 0;
+}
+
 ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *data, size_t len)
 {
 	struct dirty_part *part = part_get(dirty, grid_index(dirty->cache->grid, off));
 	struct range whole, range;
 	bool was_full;
-	int ret = 0;
+	int ret;
 
 	if (!part)
 		return -ENOMEM;
 	whole = part_range(dirty, part);
 	range = (struct range){ off, MIN(off + len, whole.end) };
 	was_full = ranges_cover(&dirty->ranges, whole);
-	if (has_too_many_ranges(dirty))
+	ret = reopen_short_part(dirty, range.end);
+	if (!ret && has_too_many_ranges(dirty))
 		ret = part_fill_gaps(dirty, part, ranges_bridge(&dirty->ranges, range, whole));
 	if (!ret)
 		ret = part_buffer_write(dirty, part, range, data);
@@ -248,14 +260,17 @@ static int cut_parts(struct dirty_file *dirty, uint64_t size)
 			      (struct range){ size, part_range(dirty, part).end });
 	parts_free(dirty, index + cut_through);
 	version_drop_extents(dirty->upload.new_version, (struct range){ size, UINT64_MAX });
-	if (!size)
+	if (!size) {
 		multipart_abort(&dirty->upload);
+		version_put(dirty->upload.copy_source);
+		dirty->upload.copy_source = NULL;
+	}
 	return 0;
 }
 
 int dirty_file_truncate(struct dirty_file *dirty, uint64_t size)
 {
-	int ret = size < dirty->size ? cut_parts(dirty, size) : 0;
+	int ret = size < dirty->size ? cut_parts(dirty, size) : reopen_short_part(dirty, size);
 
 	if (ret)
 		return ret;

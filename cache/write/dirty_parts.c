@@ -7,6 +7,8 @@
 #include "upload/multipart.h"
 #include "upload/sent_parts.h"
 
+#define FETCH_STEP MIB
+
 enum {
 	BATCH = 64
 };
@@ -75,11 +77,25 @@ static struct disk_piece piece_of(struct dirty_file *dirty, struct dirty_part *p
 				    buf };
 }
 
+static int read_copied(struct dirty_file *dirty, struct dirty_part *part,
+		       const struct disk_piece *piece)
+{
+	int ret;
+
+	dirty->base_reader.limit = part->range.end;
+	ret = version_copy(dirty->upload.copy_source, &dirty->base_reader, piece->range,
+			   piece->data);
+	return ret == -ESTALE ? PART_DROPPED : ret;
+}
+
 static int read_piece(struct dirty_file *dirty, struct dirty_part *part,
 		      const struct disk_piece *piece)
 {
-	struct buf *buf = pin_extent(dirty, part);
+	struct buf *buf;
 
+	if (part_is_copied(part))
+		return read_copied(dirty, part, piece);
+	buf = pin_extent(dirty, part);
 	if (!buf)
 		return part->on_disk ? spill_read(dirty->upload.spill, piece, 1) : PART_DROPPED;
 	memcpy(piece->data, piece_of(dirty, part, buf, piece->range).data, range_len(piece->range));
@@ -157,17 +173,39 @@ static int write_out(struct dirty_file *dirty, struct dirty_part *part, struct b
 	return ret;
 }
 
+static int spill_from_memory(struct dirty_file *dirty, struct dirty_part *part)
+{
+	struct buf *buf = pin_extent(dirty, part);
+	int ret;
+
+	if (!buf)
+		return part->state == PART_SENT ? PART_DROPPED : 0;
+	ret = write_out(dirty, part, buf);
+	buf_unpin(buf);
+	return ret;
+}
+
+static int spill_from_source(struct dirty_file *dirty, struct dirty_part *part)
+{
+	struct disk_piece piece = { .data = malloc(FETCH_STEP) };
+	int ret = piece.data ? 0 : -ENOMEM;
+
+	for (uint64_t off = part->range.start; off < part->range.end && !ret; off += FETCH_STEP) {
+		piece.range = range_within(off, FETCH_STEP, part->range.end);
+		ret = read_copied(dirty, part, &piece)
+			      ?: spill_write(dirty->upload.spill, &piece, 1);
+	}
+	free(piece.data);
+	return ret;
+}
+
 int part_move_to_disk(struct dirty_file *dirty, struct dirty_part *part)
 {
 	int ret = upload_ensure_spill(&dirty->upload);
 
 	if (!ret && !part->on_disk) {
-		struct buf *buf = pin_extent(dirty, part);
-
-		if (!buf && part->state == PART_SENT)
-			return PART_DROPPED;
-		ret = buf ? write_out(dirty, part, buf) : 0;
-		buf_unpin(buf);
+		ret = part_is_copied(part) ? spill_from_source(dirty, part)
+					   : spill_from_memory(dirty, part);
 		if (ret)
 			spill_discard(dirty->upload.spill, part_range(dirty, part));
 	}

@@ -44,7 +44,8 @@ static int write_run(struct save_job *job, const struct dirty_part *part, struct
 static int copy_run(struct save_job *job, struct dirty_part *part, struct range run)
 {
 	struct dirty_file *dirty = job->dirty;
-	int ret = part_read(dirty, part, run, job->bytes);
+	/* The store may be down, so a part that it has copied is not fetched. */
+	int ret = part_is_copied(part) ? PART_DROPPED : part_read(dirty, part, run, job->bytes);
 
 	/*
 	 * Release the spilled data before writing it to the kept change. Both count against the

@@ -205,7 +205,7 @@ int part_buffer_write(struct dirty_file *dirty, struct dirty_part *part, struct 
 	if (part->buf && range.end <= part_range(dirty, part).start + part->buf->len)
 		return put_data(&req);
 	/* Pin the sent part's data, or allocating the new buffer could evict it. */
-	if (part->state == PART_SENT && !part->on_disk) {
+	if (part->state == PART_SENT && !part->on_disk && !part_is_copied(part)) {
 		part->sent_buf =
 			version_pin_extent(dirty->upload.new_version, part_range(dirty, part));
 		if (!part->sent_buf)

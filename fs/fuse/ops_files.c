@@ -1,4 +1,4 @@
-/* The FUSE operations on the contents of files: open, write, fallocate, fsync and close. */
+/* The FUSE operations on the contents of files: open, write, copy, fallocate, fsync and close. */
 #include <fcntl.h>
 
 #include "kernel_flags.h"
@@ -10,6 +10,7 @@ static void describe_open(const struct fs_request *request, struct fuse_file_inf
 {
 	if (open->access & FILE_WRITE)
 		close_rule_record_open(&open->users, request->caller, fi->flags & O_TRUNC);
+	open->synchronous = fi->flags & O_DSYNC;
 	fi->fh = (uintptr_t)open;
 	fi->direct_io = open->bypass_page_cache;
 	fi->keep_cache = open->page_cache_valid;
@@ -155,6 +156,44 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
 		fuse_reply_write(req, request.call->bytes_written);
 }
 
+/* The kernel sends no fsync after a copy, so O_DSYNC is honoured here. */
+static ssize_t copy_for_program(struct ns_file *open, struct version *source, uint64_t off,
+				size_t len)
+{
+	ssize_t done = file_copy(open->handle, source, off, len);
+
+	if (done < 0 || !open->synchronous)
+		return done;
+	file_expect_sync_write(open->handle);
+	return file_sync(open->handle) ?: done;
+}
+
+/*
+ * On EOPNOTSUPP the kernel reads and writes the bytes itself. The source's version is taken before
+ * request_begin(), because its handle may be closed once the request has been abandoned.
+ */
+static void op_copy_file_range(fuse_req_t req, fuse_ino_t node_in, off_t off_in,
+			       struct fuse_file_info *fi_in, fuse_ino_t node, off_t off,
+			       struct fuse_file_info *fi, size_t len, int flags)
+{
+	REQUEST(request, req, REQUEST_MODIFY, node, .handle = fi->fh);
+	struct version *source =
+		off_in == off ? file_get_stored(open_file_of(fi_in)->handle) : NULL;
+	ssize_t ret;
+
+	len = MIN(len, UINT32_MAX); /* the reply can count no more */
+	if (source)
+		record_writer(req, fi, len);
+	ret = request_begin(&request);
+	if (!ret)
+		ret = source ? copy_for_program(open_file_of(fi), source, off, len) : -EOPNOTSUPP;
+	file_put_stored(source);
+	if (ret >= 0)
+		request.call->bytes_written = ret;
+	if (request_claim_reply(&request, MIN(ret, 0)))
+		fuse_reply_write(req, ret);
+}
+
 /* A bucket cannot reserve space, so fallocate(2) can only extend the file or zero a range of it. */
 static int allocate(struct file_handle *handle, int mode, uint64_t off, uint64_t len,
 		    uint64_t old_size)
@@ -248,6 +287,7 @@ void ops_add_files(struct fuse_lowlevel_ops *ops)
 	ops->open = op_open;
 	ops->create = op_create;
 	ops->write = op_write;
+	ops->copy_file_range = op_copy_file_range;
 	ops->fallocate = op_fallocate;
 	ops->flush = op_flush;
 	ops->fsync = op_fsync;

@@ -79,6 +79,7 @@ struct ns_file {
 	atomic_bool outdated;
 	/* The kernel reads this open file from a file in the disk cache, without asking us. */
 	bool passthrough;
+	bool synchronous; /* it was opened with O_SYNC or O_DSYNC */
 	struct open_users users;
 
 	/* Private to the namespace. */

@@ -28,6 +28,7 @@
 
 struct file;
 struct file_handle;
+struct version;
 
 enum file_access {
 	FILE_READ = 1,
@@ -131,6 +132,20 @@ void file_expect_sync_write(struct file_handle *handle);
  * early to free some.
  */
 int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len);
+
+/*
+ * Quick. Return: a reference to the stored version of the file, which may outlive the file; or NULL
+ * if the file has unsaved changes. file_put_stored() accepts NULL.
+ */
+struct version *file_get_stored(struct file_handle *handle);
+void file_put_stored(struct version *stored);
+
+/*
+ * Write the @len bytes at @off in @source to the same offset in the file, by a copy in the store.
+ * Return: the bytes written, which may be fewer; or -EOPNOTSUPP, if the caller has to read and
+ * write them itself; or an error as from file_write().
+ */
+ssize_t file_copy(struct file_handle *handle, struct version *source, uint64_t off, size_t len);
 
 int file_truncate(struct file_handle *handle, uint64_t size);
 
