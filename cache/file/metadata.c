@@ -34,6 +34,7 @@ void file_learn_meta(struct file *file, const struct store_object *object, struc
 	fields_move(&file->content.target.meta, meta);
 	file->content.has_meta = true;
 	file->content.meta_marked_written = false;
+	file->content.seen_at = object ? asked_at : 0;
 	if (object && !file->content.stored_at)
 		file->content.target.mtime.tv_sec = object->mtime;
 }
@@ -88,6 +89,13 @@ static bool commit_will_come(struct file *file)
 	return file->content.dirty || file->unflushed;
 }
 
+/* Whether the store has shown the base during this very system call. */
+static bool was_just_seen(const struct file *file) REQUIRES(file_io_lock)
+{
+	return store_call_start() &&
+	       file->content.seen_at > MAX(store_call_start(), file->content.stored_at);
+}
+
 /* Store the base again with @meta. There must be no dirty file. A failure changes nothing. */
 static int store_new_meta(struct file *file, const struct fields *meta) REQUIRES(file_io_lock)
 {
@@ -96,6 +104,7 @@ static int store_new_meta(struct file *file, const struct fields *meta) REQUIRES
 	int ret;
 
 	target.meta = (struct fields){ 0 };
+	target.just_checked = was_just_seen(file);
 	file_expect_copy(file);
 	ret = fields_copy(&target.meta, meta) ?: copy_version(file->content.base, &target, &stored);
 	if (!ret)

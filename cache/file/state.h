@@ -48,6 +48,7 @@ struct file_content {
 	struct commit_target target;
 	uint64_t size;
 	int64_t stored_at; /* when the last commit ended, by clock_now(); or 0 */
+	int64_t seen_at;   /* when the last request that showed @base was sent; or 0 */
 	bool has_meta;	   /* the object's metadata is known, and is in @target */
 
 	/* meta_contents_changed() has already been applied to the current @target.meta. */

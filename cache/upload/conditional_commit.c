@@ -256,6 +256,7 @@ int upload_commit_copy(struct object_upload *upload, struct version *source)
 	req.source = source->key;
 	req.source_etag = source->object.etag;
 	req.size = source->object.size;
+	req.just_checked = upload->target->just_checked;
 	ret = check_remote_meta(upload, &req) ?: upload_add_meta(upload, &req);
 	if (!ret)
 		ret = commit(upload, &req, NULL);

@@ -339,3 +339,13 @@ def test_a_directory_keeps_its_times_until_it_is_changed(bucket, mount):
     assert (after.st_mtime_ns, after.st_ctime_ns) == (before.st_mtime_ns, before.st_ctime_ns)
     (root / "d/sub/g").touch()
     assert os.stat(root / "d/sub").st_mtime_ns > before.st_mtime_ns
+
+
+@pytest.mark.each_store
+def test_a_change_of_attributes_costs_a_head_and_a_copy(bucket, mount):
+    bucket.put("f", b"data")
+    mounted = mount(bucket, ttl=600)
+    (mounted.path / "f").chmod(0o600)  # the first copy probes the store's conditions
+    with counting(mounted) as made:
+        (mounted.path / "f").chmod(0o640)
+    assert (made["head"], made["copy"]) == (1, 1)
