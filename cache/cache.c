@@ -10,6 +10,7 @@
 #include "disk/backing_files.h"
 #include "disk/block_cache.h"
 #include "index/index.h"
+#include "journal/journal_store.h"
 
 enum {
 	MIN_BLOCKS = 4,
@@ -62,7 +63,11 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
 			  &cache->pool, err);
 	ret = ret ?: disk_open(&disk, cache->pool, &cache->disk, err);
-	return ret || !config->index ? ret : add_index(cache, err);
+	if (!ret && config->index)
+		ret = add_index(cache, err);
+	if (!ret && disk.dir && config->commit != COMMIT_NOTHING)
+		ret = journal_start(cache, config->commit == COMMIT_BACKGROUND, err);
+	return ret;
 }
 
 int cache_create(const struct cache_config *config, struct cache **out, struct err *err)
@@ -116,6 +121,7 @@ void cache_destroy(struct cache *cache)
 		workq_destroy(cache->uploaders);
 	if (cache->aborters)
 		workq_destroy(cache->aborters);
+	journal_destroy(cache->journal);
 	if (cache->memory_queue.thread)
 		workq_destroy(cache->memory_queue.thread);
 	if (cache->disk_readers)

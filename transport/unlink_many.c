@@ -251,6 +251,20 @@ static int by_key(const void *left, const void *right)
 	return strcmp(a->victim->key, b->victim->key);
 }
 
+/* A store that queues its deletes needs no check. It leaves those that it cannot queue. */
+static void queue_deletes(struct unlink_job *job, struct store_victim *victims)
+{
+	*job->reqs = (struct store_req){ .op = STORE_DELETE_MANY,
+					 .key = victims->key,
+					 .victims = victims,
+					 .victim_count = job->count };
+	store_call(job->store, job->reqs);
+	store_req_fini(job->reqs);
+	for (size_t i = 0; i < job->count; i++)
+		if (victims[i].result == -EOPNOTSUPP)
+			victims[i].result = -EINPROGRESS;
+}
+
 static void run_rounds(struct unlink_job *job, struct store_victim *victims)
 {
 	for (size_t i = 0; i < job->count; i++) {
@@ -258,6 +272,8 @@ static void run_rounds(struct unlink_job *job, struct store_victim *victims)
 		stpcpy(job->all[i].etag, victims[i].etag);
 		victims[i].result = -EINPROGRESS;
 	}
+	if (job->store->queue_max)
+		queue_deletes(job, victims);
 	qsort(job->all, job->count, sizeof(*job->all), by_key);
 	for (unsigned round = 0; round <= BATCH_ROUNDS; round++) {
 		job->one_by_one |= round == BATCH_ROUNDS;

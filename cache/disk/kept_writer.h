@@ -38,6 +38,12 @@ int kept_writer_begin(struct disk *disk, uint64_t size, struct kept_writer *out)
  */
 int kept_writer_write(struct kept_writer *writer, struct range range, const char *data);
 
+/* The data file's descriptor, for reading back what has been written. */
+static inline int kept_writer_fd(const struct kept_writer *writer)
+{
+	return writer->data.file.fd;
+}
+
 /* Flush the data file to disk, and give it its name. */
 int kept_writer_link(struct kept_writer *writer);
 

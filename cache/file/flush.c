@@ -1,7 +1,9 @@
 /* flush, fsync and close: which of these calls commit a file, and what they return. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/thread.h"
+#include "cache/journal.h"
 #include "commit.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
@@ -50,7 +52,7 @@ static void end_rewrite(struct file *file) REQUIRES(file_io_lock)
 	file->rewrite.active = false;
 }
 
-int file_sync(struct file_handle *handle)
+int file_commit_now(struct file_handle *handle)
 {
 	struct file *file = handle->file;
 	int ret;
@@ -63,6 +65,31 @@ int file_sync(struct file_handle *handle)
 		ret = file_commit(file);
 	}
 	file_io_unlock(file);
+	return ret;
+}
+
+/* Set @key and @etag to the file's. Return: whether that has changed @key. */
+static bool has_moved_on(struct file *file, char key[STORE_KEY_MAX + 1], char etag[STORE_ETAG_SIZE])
+{
+	bool moved;
+
+	file_io_lock(file);
+	moved = !file->removed && strcmp(key, file->content.target.key) != 0;
+	stpcpy(key, file->content.target.key);
+	stpcpy(etag, file->content.target.replaces);
+	file_io_unlock(file);
+	return moved;
+}
+
+/* A rename can carry the queued contents off to another key during the wait. */
+int file_sync(struct file_handle *handle)
+{
+	struct journal *journal = handle->file->cache->journal;
+	char key[STORE_KEY_MAX + 1] = "", etag[STORE_ETAG_SIZE];
+	int ret = file_commit_now(handle);
+
+	while (!ret && journal && has_moved_on(handle->file, key, etag))
+		ret = journal_wait_version(journal, key, etag);
 	return ret;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cache/journal.h"
 #include "state.h"
 
 /*
@@ -26,12 +27,16 @@ static int default_meta(struct cache *cache, struct kept *kept, const struct sto
  * Check that storing @kept would not overwrite another client's version. If @kept needs unchanged
  * bytes from its base version, also check that the object still exists.
  */
-static int check_base(const struct kept *kept, const struct store_reply *head, struct err *err)
+static int check_base(struct cache *cache, struct kept *kept, const struct store_reply *head,
+		      struct err *err)
 {
 	bool is_patch = kept_bytes(kept, KEPT_UNCHANGED);
+	struct store_object current = head->object;
 
+	journal_resolve_etag(cache->journal, kept->key, current.etag);
+	journal_resolve_etag(cache->journal, kept->key, kept->base.etag);
 	if (head->result ? !is_patch
-			 : strcmp(head->object.etag, kept->base.etag) == 0 ||
+			 : strcmp(current.etag, kept->base.etag) == 0 ||
 				   meta_same_write(&head->meta, &kept->meta))
 		return 0;
 	if (head->result)
@@ -76,7 +81,7 @@ static int prepare(struct cache *cache, struct kept *kept, bool replace, struct 
 	ret = store_call(cache->store, head);
 	if (ret && ret != -ENOENT)
 		return err_set(err, ret, "%s", head->reply.err.msg);
-	ret = replace ? 0 : check_base(kept, &head->reply, err);
+	ret = replace ? 0 : check_base(cache, kept, &head->reply, err);
 	if (!ret && !kept->meta.count && default_meta(cache, kept, &head->reply))
 		ret = err_nomem(err);
 	return ret;

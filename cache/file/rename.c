@@ -99,6 +99,7 @@ static int rename_object(struct move *move, struct version *source, struct move_
 				 .key = move->to,
 				 .source = move->from,
 				 .source_etag = source->object.etag,
+				 .size = source->object.size,
 				 .if_match = expected && *expected ? expected : NULL,
 				 .if_absent = expected && !*expected,
 				 .only_if_repeated = move->replace };

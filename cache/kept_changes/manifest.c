@@ -35,6 +35,7 @@ static const struct {
 	[KEPT_ORPHANED] = { "orphaned", true, "its directory has gone" },
 	[KEPT_SUPERSEDED] = { "superseded", true, "a later change to the file is kept too" },
 	[KEPT_OVERFLOW] = { "overflow", true, "too many files were waiting for the store" },
+	[KEPT_JOURNAL] = { "journal", true, "it was queued in a journal that is damaged" },
 };
 
 static const char *const kinds[KEPT_KINDS] = {

@@ -24,13 +24,11 @@ static int merge_packed(json_t *ours, json_t *base, json_t *theirs)
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(base, name, value)
-	{
+	json_object_foreach(base, name, value) {
 		if (!json_object_get(theirs, name) && same_xattr(ours, base, name))
 			json_object_del(ours, name);
 	}
-	json_object_foreach(theirs, name, value)
-	{
+	json_object_foreach(theirs, name, value) {
 		if (same_xattr(ours, base, name) && json_object_set(ours, name, value))
 			return -ENOMEM;
 	}
@@ -72,4 +70,20 @@ int meta_merge(struct fields *ours, const struct fields *base, const struct fiel
 	for (size_t i = 0; i < theirs->count; i++)
 		merge_field(ours, base, theirs, theirs->items[i].name);
 	return (both ? merge_xattrs(ours, base, theirs) : 0) ?: fields_error(ours);
+}
+
+int meta_merge_remote(struct fields *ours, const struct fields *base, const struct fields *theirs,
+		      bool new_bytes)
+{
+	struct fields old = { 0 }, new = { 0 };
+	int ret = fields_copy(&old, base) ?: fields_copy(&new, theirs);
+
+	if (new_bytes) {
+		meta_contents_changed(&old);
+		meta_contents_changed(&new);
+	}
+	ret = ret ?: fields_error(&old) ?: fields_error(&new) ?: meta_merge(ours, &old, &new);
+	fields_free(&old);
+	fields_free(&new);
+	return ret;
 }

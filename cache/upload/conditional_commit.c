@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/meta.h"
-#include "commit_verdict.h"
+#include "commit_review.h"
 #include "multipart.h"
 #include "sent_parts.h"
 
@@ -15,57 +15,17 @@ enum {
 	COMMIT_ATTEMPTS = 3
 };
 
-/* What one commit remembers from each attempt to the next. */
-struct commit_history {
-	bool in_doubt;		    /* an attempt may have stored the wrong bytes */
-	bool overwrites_ours;	    /* the precondition is that the key has @etag */
-	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */
-};
-
-static bool precondition_holds(const struct store_req *req, const struct store_req *head)
-{
-	if (!req->if_match)
-		return !req->if_absent || head->reply.result == -ENOENT;
-	return !head->reply.result && strcmp(head->reply.object.etag, req->if_match) == 0;
-}
-
-static enum commit_reply classify_reply(int result)
-{
-	if (result == -ESTALE)
-		return REPLY_PRECONDITION_FAILED;
-	return result == -ENOENT ? REPLY_NOT_FOUND : REPLY_OTHER_ERROR;
-}
-
-static enum commit_found classify_head(const struct object_upload *upload,
-				       const struct store_reply *head, uint64_t size)
-{
-	if (head->result)
-		return head->result == -ENOENT ? FOUND_NOTHING : FOUND_UNKNOWN;
-	if (!meta_same_write(&head->meta, &upload->meta))
-		return FOUND_OTHER;
-	return head->object.size == size ? FOUND_OURS : FOUND_OURS_WRONG_SIZE;
-}
-
 /* Return: 0 if the data is stored; -EAGAIN, with a new precondition in @req; or the error. */
 static int act_on_verdict(struct object_upload *upload, enum commit_verdict verdict,
 			  struct store_req *req, const struct store_req *head,
 			  struct commit_history *history)
 {
+	if (commit_prepare_retry(verdict, req, head, history))
+		return -EAGAIN;
 	switch (verdict) {
 	case VERDICT_STORED:
 		req->reply.object = head->reply.object;
 		return 0;
-	case VERDICT_OVERWRITE_OURS:
-		memcpy(history->etag, head->reply.object.etag, sizeof(history->etag));
-		history->overwrites_ours = true;
-		req->if_match = history->etag;
-		req->if_absent = false;
-		return -EAGAIN;
-	case VERDICT_CREATE:
-		history->overwrites_ours = false;
-		req->if_match = NULL;
-		req->if_absent = true;
-		return -EAGAIN;
 	case VERDICT_FAILED:
 		return upload_report_failure(upload, req);
 	case VERDICT_REFUSED:
@@ -97,23 +57,14 @@ static int review_failure(struct object_upload *upload, struct store_req *req,
 			  struct commit_history *history)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = req->key };
-	struct commit_facts facts = {
-		.reply = classify_reply(req->reply.result),
-		.is_copy = req->source != NULL,
-		.is_retry = upload->keeps_write_id,
-		.overwrites_ours = history->overwrites_ours,
-		.repeated = req->reply.repeated,
-		.only_if_repeated = req->only_if_repeated,
-		.in_doubt = history->in_doubt,
-		.corrupted = req->reply.corrupted,
-	};
+	struct commit_facts facts;
 	int ret;
 
-	if (facts.reply == REPLY_OTHER_ERROR) /* the store may be down */
+	if (req->reply.result != -ESTALE && req->reply.result != -ENOENT) /* it may be down */
 		head.timeout = MIN(upload->cache->timeout, CLEANUP_TIMEOUT);
 	store_call(upload->cache->store, &head);
-	facts.found = classify_head(upload, &head.reply, req->size);
-	facts.precondition_holds = precondition_holds(req, &head);
+	facts = commit_gather_facts(req, &head, &upload->meta, history);
+	facts.is_retry = upload->keeps_write_id;
 	ret = act_on_verdict(upload, commit_verdict(&facts), req, &head, history);
 	store_req_fini(&head);
 	return ret;
@@ -158,13 +109,18 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 
 /*
  * Just before the commit @req, read the object's metadata, in case another client has changed it.
- * If the contents have changed too, the commit will fail by its precondition.
+ * If the contents have changed too, the commit will fail by its precondition. A store that queues
+ * the commit does this by itself, when the time comes.
  */
 static int check_remote_meta(struct object_upload *upload, struct store_req *req)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = req->key };
 	int ret;
 
+	if (upload->cache->store->queue_max && req->op != STORE_UPLOAD_FINISH) {
+		req->base_meta = &upload->base_meta;
+		return 0;
+	}
 	if (!upload->base_meta.count || !*upload->target->replaces)
 		return 0;
 	ret = store_call(upload->cache->store, &head);

@@ -56,26 +56,12 @@ struct store_req upload_request(const struct object_upload *upload, enum store_o
 {
 	bool is_part = op == STORE_UPLOAD_PART || op == STORE_UPLOAD_COPY;
 
+	/* A kept change is removed when its commit ends, so that commit must reach the bucket. */
 	return (struct store_req){ .op = op,
+				   .write_through = upload->keeps_write_id,
 				   .key = upload->new_version->key,
 				   .upload_id = upload->id,
 				   .few_retries = upload->few_retries && !is_part };
-}
-
-/* Add to @meta whatever other clients have changed in the object's metadata since our base. */
-static int merge_remote_changes(const struct object_upload *upload, struct fields *meta)
-{
-	struct fields base = { 0 }, seen = { 0 };
-	int ret = fields_copy(&base, &upload->base_meta) ?: fields_copy(&seen, &upload->seen_meta);
-
-	if (upload->new_bytes) {
-		meta_contents_changed(&base);
-		meta_contents_changed(&seen);
-	}
-	ret = ret ?: fields_error(&base) ?: fields_error(&seen) ?: meta_merge(meta, &base, &seen);
-	fields_free(&base);
-	fields_free(&seen);
-	return ret;
 }
 
 int upload_wanted_meta(const struct object_upload *upload, struct fields *out)
@@ -83,7 +69,8 @@ int upload_wanted_meta(const struct object_upload *upload, struct fields *out)
 	int ret = fields_copy(out, &upload->target->meta);
 
 	if (!ret && upload->seen_meta.count)
-		ret = merge_remote_changes(upload, out);
+		ret = meta_merge_remote(out, &upload->base_meta, &upload->seen_meta,
+					upload->new_bytes);
 	if (!ret && upload->cache->store_times)
 		meta_default_mtime(out, upload->target->mtime);
 	return ret ?: fields_error(out);

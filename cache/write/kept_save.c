@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cache/journal.h"
 #include "dirty_parts.h"
 #include "disk/kept_writer.h"
 #include "kept_changes/inventory.h"
@@ -167,6 +168,7 @@ static int describe(const struct save_job *job, struct kept *kept)
 	kept->size = dirty->size;
 	kept->time = clock_wall();
 	stpcpy(kept->base.etag, upload->target->replaces);
+	journal_resolve_etag(dirty->cache->journal, upload->target->key, kept->base.etag);
 	kept->has_base_size = dirty->base && *kept->base.etag;
 	kept->base.size = dirty->base ? dirty->base->object.size : 0;
 	kept->part_size = dirty->cache->grid.first_size;

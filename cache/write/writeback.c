@@ -14,8 +14,10 @@ uint64_t writeback_large_put_max(const struct dirty_file *dirty)
 	struct cache *cache = dirty->cache;
 	struct store *store = cache->store;
 
-	if (writeback_may_copy(dirty) || store->token_limit(store, STORE_UPLOAD_PART))
+	if (writeback_may_copy(dirty))
 		return 0;
+	if (store->queue_max || store->token_limit(store, STORE_UPLOAD_PART))
+		return store->queue_max;
 	return MIN(store->token_limit(store, STORE_PUT), cache->block_size);
 }
 

@@ -8,7 +8,8 @@ bool writeback_may_copy(const struct dirty_file *dirty);
 
 /*
  * Some stores accept RDMA for a PUT, but not for UploadPart. With those, one large PUT is faster
- * than a multipart upload. Return: the size of the largest file to store that way, or 0.
+ * than a multipart upload. And only a PUT can be queued with commit=background. Return: the size of
+ * the largest file to store that way, or 0.
  */
 uint64_t writeback_large_put_max(const struct dirty_file *dirty);
 

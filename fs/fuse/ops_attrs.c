@@ -38,9 +38,9 @@ static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 }
 
 /*
- * Handle truncate(2). Commit the change explicitly with file_sync(), because ns_close() commits
- * only when it closes the file's last writable handle. A handle that a program has already closed
- * may still seem open, since the kernel sends releases asynchronously.
+ * Handle truncate(2). Commit the change explicitly with file_commit_now(), because ns_close()
+ * commits only when it closes the file's last writable handle. A handle that a program has already
+ * closed may still seem open, since the kernel sends releases asynchronously.
  */
 static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 {
@@ -49,7 +49,7 @@ static int truncate_by_path(struct ns *ns, struct inode *inode, off_t size)
 
 	if (ret)
 		return ret;
-	ret = file_truncate(open->handle, size) ?: file_sync(open->handle);
+	ret = file_truncate(open->handle, size) ?: file_commit_now(open->handle);
 	closed = ns_close(ns, open);
 	return ret ?: closed;
 }

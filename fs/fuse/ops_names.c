@@ -189,10 +189,7 @@ static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 	free(out);
 }
 
-/*
- * Changes to a directory are stored as they are made, so its fsync has nothing to do. This
- * operation also receives syncfs(2), which does have work to do; see kernel_flags.h.
- */
+/* This operation also receives syncfs(2); see kernel_flags.h. */
 static void op_fsyncdir(fuse_req_t req, fuse_ino_t node, int datasync, struct fuse_file_info *fi)
 {
 	REQUEST(request, req, REQUEST_SYNC, node);
@@ -200,6 +197,8 @@ static void op_fsyncdir(fuse_req_t req, fuse_ino_t node, int datasync, struct fu
 
 	if (!ret && fi->fh == SYNCFS_HANDLE)
 		ret = ns_sync(request.ns, request.inode, NS_SYNC_OPEN_TOO);
+	else if (!ret)
+		ret = ns_sync_dir(request.ns, request.inode);
 	request_reply_result(&request, ret);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cache/journal.h"
 #include "config.h"
 #include "control/status_json.h"
 #include "direct/server.h"
@@ -104,6 +105,18 @@ static int add_kept(json_t *report, const struct mount *mount)
 				   json_text(disk_base_dir(&mount->options->disk))) |
 	       json_set_number(report, "kept_files", tally.files) |
 	       json_set_number(report, "kept_bytes", tally.bytes);
+}
+
+static int add_queue(json_t *report, const struct mount *mount)
+{
+	const char *mode = mount->options->commit_in_background ? "background" : "close";
+	struct journal_status queue;
+
+	journal_status(cache_journal(mount->cache), &queue);
+	return json_object_set_new(report, "commit", json_string(mode)) |
+	       json_set_number(report, "queued_changes", queue.changes) |
+	       json_set_number(report, "queued_bytes", queue.bytes) |
+	       json_object_set_new(report, "queue_stalled", json_boolean(queue.stalled));
 }
 
 static int add_direct_path(json_t *report, struct direct_server *server)
@@ -259,8 +272,9 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
 	    add_passthrough(report, mount->passthrough) || add_numbers(report, &s3, &cache, &ns) ||
 	    json_set_number(report, "background_changes", abandoned + ns.releases) ||
-	    add_kept(report, mount) || add_conditions(report, mount->s3) ||
-	    add_checksums(report, &s3) || add_direct_path(report, mount->direct) ||
+	    add_kept(report, mount) || add_queue(report, mount) ||
+	    add_conditions(report, mount->s3) || add_checksums(report, &s3) ||
+	    add_direct_path(report, mount->direct) ||
 	    add_private_error(report, "last_error", &s3.last_error, caller_uid) ||
 	    add_private_error(report, "last_failed_file", &cache.last_failed_file, caller_uid) ||
 	    json_object_set_new(report, "ttl", json_ttl(mount->options->ttl)) ||

@@ -2,6 +2,7 @@
 ns_sources = files(
   'ns.c',
 
+  'ops/background.c',
   'ops/close.c',
   'ops/create.c',
   'ops/dir_marker.c',

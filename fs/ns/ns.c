@@ -7,6 +7,7 @@
 #include "ns/inode/evict.h"
 #include "ns/inode/missing_names.h"
 #include "ns/lookup/root_marker.h"
+#include "ns/ops/background.h"
 #include "ns/ops/mime.h"
 #include "ns/ops/readdir.h"
 #include "ns/recovery/retry.h"
@@ -49,6 +50,7 @@ int ns_create(const struct ns_config *config, struct ns **out)
 		ns_destroy(ns);
 		return -ENOMEM;
 	}
+	background_start(ns);
 	*out = ns;
 	return 0;
 }
@@ -56,6 +58,7 @@ int ns_create(const struct ns_config *config, struct ns **out)
 /* The kernel may unmount without forgetting its inodes or closing its directories. */
 void ns_destroy(struct ns *ns)
 {
+	background_stop(ns);
 	retry_queue_fini(ns);
 	root_marker_destroy(ns->root_marker);
 	if (ns->invalidator)

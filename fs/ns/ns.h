@@ -278,6 +278,9 @@ enum ns_sync {
  */
 int ns_sync(struct ns *ns, struct inode *top, enum ns_sync mode);
 
+/* Wait until the changes that commit=background has queued at and below @dir are stored. */
+int ns_sync_dir(struct ns *ns, struct inode *dir);
+
 /* Count the closed files at and below @top that could not be stored, and are kept on disk. */
 int ns_count_kept(struct ns *ns, struct inode *top, uint64_t *out);
 

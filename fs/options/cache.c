@@ -42,6 +42,12 @@ static bool set_cache_size(struct options *options, const char *value)
 	       options->disk.size >= CACHE_SIZE_MIN && options->disk.size <= CACHE_SIZE_MAX;
 }
 
+static bool set_commit(struct options *options, const char *value)
+{
+	options->commit_in_background = strcmp(value, "background") == 0;
+	return options->commit_in_background || strcmp(value, "close") == 0;
+}
+
 static bool set_io_uring(struct options *options, const char *value)
 {
 	options->disk.no_uring = strcmp(value, "off") == 0;
@@ -65,6 +71,8 @@ const struct option_spec cache_option_specs[] = {
 	  "keep what is read on disk, across mounts (default: none)" },
 	{ "cache_size", "SIZE", set_cache_size, "a size from 16M to 512T, such as 500G or 1.5T",
 	  "the most disk space to use (default: half of what is free)" },
+	{ "commit", "close|background", set_commit, "close or background",
+	  "background: close does not wait for the store (default: close)" },
 	{ "io_uring", "on|off", set_io_uring, "on or off",
 	  "use io_uring for the local disk (default: on)" },
 	{ "passthrough", "on|off", set_passthrough, "on or off",
@@ -113,5 +121,8 @@ static int set_pool_size(struct options *options, struct err *err)
 
 int cache_options_finish(struct options *options, struct err *err)
 {
+	if (options->commit_in_background && !options->disk.dir)
+		return err_set(err, -EINVAL,
+			       "commit=background needs a cache_dir, where it keeps its journal");
 	return set_pool_size(options, err) ?: set_cache_origin(options, err);
 }

@@ -48,6 +48,7 @@ struct options {
 	int64_t ttl;
 	struct ns_owner owner;
 	bool attrs, read_only, allow_other, default_permissions, noexec, no_passthrough;
+	bool commit_in_background;
 
 	/* Owns the strings above, except those that point into argv or the environment. */
 	struct fields strings;

@@ -36,6 +36,12 @@ struct disk_status {
 	struct err reason; /* why io_uring is not in use */
 };
 
+enum commit_mode {
+	COMMIT_NOTHING,	   /* as for a read-only mount: journals in the cache_dir are left alone */
+	COMMIT_AT_CLOSE,   /* a commit waits for the store, and any such journal is sent */
+	COMMIT_BACKGROUND, /* and commits go to a journal too; this needs a cache_dir */
+};
+
 /* The store, the fabric and the strings in @disk are borrowed, and must outlive the cache. */
 struct cache_config {
 	struct store *store;
@@ -44,6 +50,7 @@ struct cache_config {
 	uint64_t part_size; /* from CACHE_PART_MIN to _MAX, in steps of CACHE_PART_UNIT */
 	int64_t timeout;    /* the longest wait for memory */
 	struct disk_config disk;
+	enum commit_mode commit;
 	bool store_times; /* put the modification time in every object's metadata */
 	bool index;	  /* remember names and attributes for good, as ttl=inf allows */
 };

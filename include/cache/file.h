@@ -219,6 +219,11 @@ enum file_flush {
  * object stays.
  */
 int file_flush(struct file_handle *handle, enum file_flush flush);
+
+/* Commit the file, even if it is being rewritten. With commit=background that may just queue it. */
+int file_commit_now(struct file_handle *handle);
+
+/* The same, but return only when the bucket has the file. */
 int file_sync(struct file_handle *handle);
 
 /*

@@ -128,12 +128,12 @@ struct store_req {
 	enum store_route route;
 	struct fabric_window data;
 	uint64_t offset; /* GET: the start of the range, which must lie inside the object */
-	uint64_t size;	 /* GET, PUT, COPY, UPLOAD_FINISH: the size of the whole object */
+	uint64_t size;	 /* GET, PUT, COPY, RENAME, UPLOAD_FINISH: the whole object's size */
 
 	/*
-	 * UPLOAD_PART: if @data has a length but no address, the bytes are at @offset in this file,
-	 * which must not be open with O_DIRECT. Such bytes go by HTTP. The result is -EIO if they
-	 * cannot all be read from the file.
+	 * PUT, UPLOAD_PART: if @data has a length but no address, the bytes are at @offset in this
+	 * file, which must not be open with O_DIRECT. Such bytes go by HTTP. The result is -EIO if
+	 * they cannot all be read from the file.
 	 */
 	int fd;
 
@@ -191,6 +191,15 @@ struct store_req {
 	 */
 	const struct fields *begun_with; /* the @meta in the reply to the UPLOAD_START */
 	const struct fields *seen_meta;	 /* with @just_checked: the @meta from the caller's HEAD */
+
+	/*
+	 * PUT and COPY, only for a store with a @queue_max. @base_meta is the metadata of
+	 * @predecessor that @meta was derived from. The store reads that again just before the
+	 * write, and keeps what other clients have changed. With @write_through, done() means that
+	 * the bucket has the object.
+	 */
+	const struct fields *base_meta;
+	bool write_through;
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
@@ -308,6 +317,13 @@ struct store {
 	 * @copy_max. Neither moves any bytes. A store that wraps another may leave this unset.
 	 */
 	bool renames;
+
+	/*
+	 * Unless this is 0, the store queues copies, deletes and PUTs of up to this size, and
+	 * checks their conditions only when it sends them (cache/journal.h). A check beforehand is
+	 * wasted.
+	 */
+	uint64_t queue_max;
 };
 
 /*

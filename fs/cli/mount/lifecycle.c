@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "cache/journal.h"
 #include "cache/origin.h"
 #include "direct/server.h"
 #include "disk_dir.h"
@@ -31,6 +32,23 @@ static void warn_of_waiting_files(const struct mount *mount)
 			 status.waiting_files);
 }
 
+/* Send what commit=background has queued. If the store is down, that stays for the next mount. */
+static int finish_queue(const struct mount *mount, struct err *err)
+{
+	struct journal *journal = cache_journal(mount->cache);
+	int ret = journal_wait(journal, "", JOURNAL_UNLESS_STALLED);
+	struct journal_status left;
+
+	journal_status(journal, &left);
+	if (left.changes)
+		return err_set(err, -EIO,
+			       "changes that are not stored yet: %" PRIu64 "; the next mount with "
+			       "this cache_dir stores them",
+			       left.changes);
+	return ret ? err_set(err, ret, "not every queued change was stored: %s", strerror(-ret))
+		   : 0;
+}
+
 /* Connect to the store, and put in @options the origin that the cache is to use for it. */
 static int open_store(struct mount *mount, struct options *options, struct err *err)
 {
@@ -53,6 +71,7 @@ static int serve(struct mount *mount, struct options *options,
 		 const struct mount_table_entry *mount_point, struct err *err)
 {
 	int ret = open_store(mount, options, err), unsaved;
+	struct err late;
 
 	if (ret)
 		return ret;
@@ -83,6 +102,10 @@ static int serve(struct mount *mount, struct options *options,
 	if (!ret && unsaved)
 		ret = err_set(err, unsaved, "not every open file was stored: %s",
 			      strerror(-unsaved));
+	if (!ret)
+		ret = finish_queue(mount, err);
+	else if (finish_queue(mount, &late))
+		log_error("%s", late.msg);
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
 	origin_record(mount->origins,

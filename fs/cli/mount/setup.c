@@ -37,6 +37,9 @@ int mount_create_cache(struct mount *mount, struct err *err)
 		.part_size = options->part_size,
 		.timeout = options->s3.timeout,
 		.disk = options->disk,
+		.commit = options->read_only		  ? COMMIT_NOTHING
+			  : options->commit_in_background ? COMMIT_BACKGROUND
+							  : COMMIT_AT_CLOSE,
 		.store_times = options->attrs,
 		.index = options->ttl == FOREVER,
 	};

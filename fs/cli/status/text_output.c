@@ -292,6 +292,13 @@ static void add_failures(struct strbuf *out, const json_t *report)
 {
 	long long at = report_number(report, "last_error_at");
 
+	if (report_number(report, "queued_changes"))
+		add_row(out, "queued", "%lld for the store (%s)%s",
+			report_number(report, "queued_changes"),
+			report_size(report, "queued_bytes").text,
+			json_is_true(json_object_get(report, "queue_stalled"))
+				? ", which is NOT TAKING THEM"
+				: "");
 	if (report_unstored(report))
 		add_row(out, "NOT STORED", "%lld, the last %s", report_unstored(report),
 			report_text(report, "last_failed_file"));

@@ -56,6 +56,19 @@ static uint64_t bytes_sent(const json_t *report)
 	return report_number(report, "rdma_put_bytes") + report_number(report, "http_put_bytes");
 }
 
+static uint64_t bytes_to_send(const json_t *report)
+{
+	return report_number(report, "dirty_bytes") + report_number(report, "queued_bytes");
+}
+
+/* A queue that the store has not taken for a whole time-out is left to the next mount. */
+static bool is_storing(const json_t *report)
+{
+	return report_number(report, "background_changes") ||
+	       (report_number(report, "queued_changes") &&
+		!json_is_true(json_object_get(report, "queue_stalled")));
+}
+
 static void log_progress(const struct umount_job *job)
 {
 	const json_t *report = job->report;
@@ -63,7 +76,7 @@ static void log_progress(const struct umount_job *job)
 		time(NULL) - report_number(report, "last_error_at") <= LINE_PERIOD / SEC;
 
 	log_info("waiting for %s to be stored; %s sent so far%s%s",
-		 report_size(report, "dirty_bytes").text,
+		 size_text(bytes_to_send(report)).text,
 		 size_text(bytes_sent(report) - job->sent_before).text, recent_error ? "; " : "",
 		 recent_error ? report_text(report, "last_error") : "");
 }
@@ -72,7 +85,7 @@ static void show_progress(struct umount_job *job)
 {
 	if (!job->logged_at) {
 		job->sent_before = bytes_sent(job->report);
-		job->bar.total = report_number(job->report, "dirty_bytes");
+		job->bar.total = bytes_to_send(job->report);
 	}
 	if (!job->logged_at || clock_now() - job->logged_at >= LINE_PERIOD) {
 		progress_bar_hide(&job->bar);
@@ -140,7 +153,7 @@ static int drain_and_unmount(struct umount_job *job, struct err *err)
 
 		if (ret)
 			return ret;
-		if (report_number(job->report, "background_changes")) {
+		if (is_storing(job->report)) {
 			show_progress(job);
 			deadline = clock_now() + BUSY_RETRY_TIME;
 			continue;
@@ -194,10 +207,16 @@ static void warn_of_kept_changes(const json_t *report)
 static int report_outcome(const struct umount_job *job, struct err *err)
 {
 	long long failed = report_unstored(job->report),
-		  waiting = report_number(job->report, "waiting_files");
+		  waiting = report_number(job->report, "waiting_files"),
+		  queued = report_number(job->report, "queued_changes");
 
 	await_exit((pid_t)report_number(job->report, "pid"));
 	warn_of_kept_changes(job->report);
+	if (queued)
+		return err_set(err, -EIO,
+			       "unmounted, but %lld %s still queued for the store; the next mount "
+			       "with this cache_dir goes on trying",
+			       queued, queued == 1 ? "change is" : "changes are");
 	if (waiting)
 		return err_set(err, -EIO,
 			       "unmounted, but %lld %s for the store; a mount within the hour goes "

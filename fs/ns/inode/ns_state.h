@@ -44,6 +44,7 @@ struct ns {
 	unsigned writers GUARDED_BY(ns_lock);			/* how many of those can write */
 	struct ns_dir *dirs GUARDED_BY(ns_lock);		/* the open directory handles */
 	struct create_run create_run GUARDED_BY(ns_lock);	/* across all directories */
+	struct background_rename *renames GUARDED_BY(ns_lock);	/* see ops/background.h */
 
 	/* See recovery/retry.h. */
 	struct retry_queue {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "background.h"
 #include "cache/rename.h"
 #include "dir_marker.h"
 #include "mime.h"
@@ -183,6 +184,9 @@ static int check_and_make_keys(struct rename_op *rename)
 
 static int run_rename(struct rename_op *rename)
 {
+	struct background_rename queued = { .inode = rename->from.inode,
+					    .from = rename->from.key.text,
+					    .to = rename->to.key.text };
 	int ret = check_and_make_keys(rename);
 	char *name_copy;
 
@@ -193,8 +197,10 @@ static int run_rename(struct rename_op *rename)
 	if (!name_copy)
 		return -ENOMEM;
 	path_freeze(rename->ns, rename->from.inode);
+	background_rename_begin(rename->ns, &queued);
 	ret = rename->from.inode->file ? rename_file(rename) : rename_directory(rename);
 	update_inodes(rename, name_copy, ret);
+	background_rename_end(rename->ns, &queued);
 	if (ret)
 		free(name_copy);
 	return ret;

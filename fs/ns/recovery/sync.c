@@ -1,8 +1,10 @@
 /* For "s3rdmafs sync" and unmounting: store everything that has been closed below a directory. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
-#include "ns/inode/key.h"
+#include "cache/journal.h"
+#include "ns/inode/path_pin.h"
 #include "retry.h"
 
 struct sync_job {
@@ -68,6 +70,34 @@ static void sync_one(void *item)
 		job->error = -EIO;
 }
 
+/* Return: whether that has changed @key. */
+static bool update_key(struct ns *ns, struct inode *inode, struct ns_key *key)
+{
+	struct path_pin pin = path_pin(ns, inode);
+	bool changed = strcmp(key->text, pin.key.text) != 0;
+
+	*key = pin.key;
+	path_unpin(&pin);
+	return changed;
+}
+
+/* A rename can carry the queued changes off to other keys during the wait. */
+static int wait_for_queue(struct ns *ns, struct inode *top, enum journal_patience patience)
+{
+	struct journal *journal = cache_journal(ns->config.cache);
+	struct ns_key key = { "/" }; /* no inode has this key */
+	int ret = 0;
+
+	while (!ret && journal && update_key(ns, top, &key))
+		ret = journal_wait(journal, key.text, patience);
+	return ret;
+}
+
+int ns_sync_dir(struct ns *ns, struct inode *dir)
+{
+	return wait_for_queue(ns, dir, JOURNAL_PATIENTLY);
+}
+
 /*
  * First commit the files in parallel, and then retry those that are waiting. Once the store seems
  * to be down, the remaining retries are skipped, as each would only time out.
@@ -79,7 +109,7 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync mode)
 {
 	size_t count;
 	struct sync_job *all = gather(ns, top, &count);
-	int error = all ? 0 : -ENOMEM;
+	int error = all ? 0 : -ENOMEM, queue_error;
 	bool given_up = false;
 
 	for (size_t i = 0; i < count; i++)
@@ -104,7 +134,9 @@ int ns_sync(struct ns *ns, struct inode *top, enum ns_sync mode)
 	free(all);
 	if (!given_up)
 		retry_queue_wake(ns);
-	return error ?: given_up ? -EIO : 0;
+	queue_error = wait_for_queue(
+		ns, top, mode == NS_SYNC_CLOSED ? JOURNAL_PATIENTLY : JOURNAL_UNLESS_STALLED);
+	return error ?: given_up ? -EIO : queue_error;
 }
 
 struct kept_count {

@@ -236,6 +236,19 @@ static int take_part(struct memstore *mem, struct strbuf *part, const struct sto
 	return (size_t)len == req->data.len ? 0 : -EIO;
 }
 
+static int put_whole(struct memstore *mem, struct store_req *req)
+{
+	struct strbuf bytes = { 0 };
+	int ret = req->data.addr || !req->data.len ? 0 : take_part(mem, &bytes, req);
+
+	if (!ret)
+		req->reply.object =
+			put(mem, req->key, req->data.addr ?: bytes.data, req->data.len, req->meta)
+				->object;
+	strbuf_free(&bytes);
+	return ret;
+}
+
 static int copy_part(struct memstore *mem, struct memstore_upload *upload,
 		     const struct store_req *req)
 {
@@ -280,9 +293,7 @@ static int serve(struct memstore *mem, struct store_req *req)
 	case STORE_LIST:
 		return list(mem, req);
 	case STORE_PUT:
-		req->reply.object =
-			put(mem, req->key, req->data.addr, req->data.len, req->meta)->object;
-		return 0;
+		return put_whole(mem, req);
 	case STORE_COPY:
 		return copy(mem, req);
 	case STORE_DELETE:

@@ -211,7 +211,8 @@ static inline bool s3_reads_tags_or_acl(const struct store_req *req)
 /* Whether the data of a part is in a local file instead of in memory. */
 static inline bool s3_sends_file(const struct store_req *req)
 {
-	return req->op == STORE_UPLOAD_PART && req->data.len && !req->data.addr;
+	return (req->op == STORE_PUT || req->op == STORE_UPLOAD_PART) && req->data.len &&
+	       !req->data.addr;
 }
 
 /*

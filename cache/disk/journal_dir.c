@@ -1,0 +1,101 @@
+#include "journal_dir.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "disk_private.h"
+
+#define JOURNALS_NAME "journal-1" /* with the format's version */
+
+struct journal_file_name journal_file_name(uint64_t number)
+{
+	struct journal_file_name name;
+
+	snprintf(name.text, sizeof(name.text), "%016" PRIx64, number);
+	return name;
+}
+
+uint64_t journal_file_number(const struct dirent *entry)
+{
+	return strtoull(entry->d_name, NULL, 16);
+}
+
+static int is_segment(const struct dirent *entry)
+{
+	return strcmp(entry->d_name, journal_file_name(journal_file_number(entry)).text) == 0;
+}
+
+int journal_dir_list(int fd, struct dirent ***out)
+{
+	int count = scandirat(fd, ".", out, is_segment, alphasort);
+
+	return count < 0 ? err_negative(-errno) : count;
+}
+
+void journal_dir_free_list(struct dirent **entries, int count)
+{
+	for (int i = 0; i < count; i++)
+		free(entries[i]);
+	if (count >= 0)
+		free(entries);
+}
+
+static bool has_segments(int fd)
+{
+	struct dirent **entries = NULL;
+	int count = journal_dir_list(fd, &entries);
+
+	journal_dir_free_list(entries, count);
+	return count != 0;
+}
+
+/*
+ * An origin's directories are numbered from 0, and are never removed. So two mounts that start at
+ * once need agree on nothing but the lock.
+ */
+static int take_first(int journals, const char *origin_name, bool create)
+{
+	for (unsigned i = 0; i < MAX_MOUNTS; i++) {
+		char name[NAME_MAX];
+		int fd;
+
+		snprintf(name, sizeof(name), "%s-%u", origin_name, i);
+		fd = cache_dir_open_subdir(journals, name, create);
+		if (fd < 0)
+			return fd;
+		/* Look before locking too, so as not to drive a starting mount from an empty one.
+		 */
+		if ((create || has_segments(fd)) && !flock(fd, LOCK_EX | LOCK_NB) &&
+		    (create || has_segments(fd)))
+			return fd;
+		close(fd);
+	}
+	return create ? -EUSERS : -ENOENT;
+}
+
+int journal_dir_take(struct disk *disk, bool create)
+{
+	const struct block_cache_key no_object = { "", &(struct store_object){ 0 } };
+	uint8_t digest[CACHE_NAME_DIGEST_SIZE];
+	char name[HEX_SIZE(sizeof(digest))];
+	int journals, fd = cache_block_digest(&disk->config, no_object, 0, digest);
+
+	if (fd)
+		return fd;
+	journals = cache_dir_open_subdir(disk->accounting.dir_fd, JOURNALS_NAME, create);
+	if (journals < 0)
+		return journals;
+	hex_encode(digest, sizeof(digest), name);
+	fd = take_first(journals, name, false);
+	if (fd == -ENOENT && create) {
+		fd = take_first(journals, name, true);
+		fsync(journals);
+		fsync(disk->accounting.dir_fd);
+	}
+	close(journals);
+	return fd;
+}

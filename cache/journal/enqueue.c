@@ -1,0 +1,250 @@
+#include "enqueue.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "collapse.h"
+#include "disk/cache_dir.h"
+#include "forward.h"
+#include "remote_meta.h"
+#include "wait.h"
+
+/*
+ * A change is held back for this long, unless somebody waits. Programs often give a new file
+ * attributes or its final name just after closing it.
+ */
+#define HOLD_TIME (50 * MSEC)
+
+enum {
+	NOT_QUEUED = 1, /* a result: the request has to be written through */
+	ETAG_RANDOM_BYTES = 12
+};
+
+static struct change *change_from(const struct store_req *req)
+{
+	enum change_kind kind = req->op == STORE_PUT	? CHANGE_PUT
+				: req->op == STORE_COPY ? CHANGE_COPY
+							: CHANGE_DELETE;
+	struct change *change = change_create(kind, req->key, req->source, req->predecessor);
+	uint8_t random[ETAG_RANDOM_BYTES];
+
+	if (!change || kind == CHANGE_DELETE)
+		return change;
+	random_bytes(random, sizeof(random));
+	hex_encode(random, sizeof(random), stpcpy(change->object.etag, ETAG_PROVISIONAL));
+	change->object.size = kind == CHANGE_PUT ? req->data.len : req->size;
+	change->object.mtime = time(NULL);
+	if ((req->meta && fields_copy(&change->meta, req->meta)) ||
+	    (req->base_meta && fields_copy(&change->base_meta, req->base_meta))) {
+		change_put(change);
+		return NULL;
+	}
+	return change;
+}
+
+/*
+ * A rename would not check its target, but a queued one does, as it may be sent much later. The
+ * condition is then the version that this mount has seen there.
+ */
+static int set_condition_locked(struct journal *journal, struct store_req *req,
+				struct change *change) REQUIRES(journal_lock)
+{
+	const struct change *last = queue_last_write(queue_find(&journal->queue, req->key));
+	const char *wanted = req->if_match ?: req->if_absent ? "" : ETAG_ANY;
+	bool checked = !req->only_if_repeated && strcmp(wanted, ETAG_ANY) != 0;
+
+	snprintf(change->replaces, sizeof(change->replaces), "%s",
+		 last ? last->object.etag : wanted);
+	if (last && last->kind == CHANGE_DELETE && change->kind == CHANGE_DELETE)
+		return err_set(&req->reply.err, -ENOENT, "the object has been deleted");
+	if (last ? !checked || strcmp(wanted, last->object.etag) == 0
+		 : outcomes_to_stored(&journal->outcomes, req->key, change->replaces))
+		return 0;
+	if (!checked)
+		return NOT_QUEUED;
+	return err_set(&req->reply.err, -ESTALE, "the object has been replaced");
+}
+
+static int set_source_locked(struct journal *journal, struct store_req *req, struct change *change)
+	REQUIRES(journal_lock)
+{
+	const struct change *from = queue_last_write(queue_find(&journal->queue, req->source));
+
+	snprintf(change->source_etag, sizeof(change->source_etag), "%s", req->source_etag);
+	if (from ? strcmp(from->object.etag, req->source_etag) != 0
+		 : !outcomes_to_stored(&journal->outcomes, req->source, change->source_etag))
+		return err_set(&req->reply.err, -ESTALE, "the source has been replaced");
+	if (from)
+		collapse_into_put(change, from);
+	return 0;
+}
+
+static int check_renames_locked(struct journal *journal, struct store_req *req)
+	REQUIRES(journal_lock)
+{
+	for (const struct journal_watch *watch = journal->renames; watch; watch = watch->next)
+		if (watch->error && scope_covers(watch->scope, req->key))
+			return err_set(&req->reply.err, -EIO, "a copy of this rename has failed");
+	return 0;
+}
+
+/* Work out the conditions of @change, and what it supersedes. */
+static int plan(struct journal *journal, struct store_req *req, struct change *change)
+{
+	LOCK_GUARD(&journal->lock);
+	int ret = set_condition_locked(journal, req, change);
+
+	change->due_at = clock_now() + HOLD_TIME;
+	if (etag_is_provisional(change->replaces))
+		change->meta_hash = 0; /* the stored metadata is not known yet */
+	if (!ret && change->kind == CHANGE_COPY)
+		ret = set_source_locked(journal, req, change);
+	if (!ret && change->kind == CHANGE_DELETE)
+		ret = check_renames_locked(journal, req);
+	if (!ret &&
+	    (collapse_with_last(&journal->queue, change) || queue_prepare(&journal->queue, change)))
+		ret = err_nomem(&req->reply.err);
+	return ret;
+}
+
+static int record_and_add(struct journal *journal, struct store_req *req, struct change *change)
+{
+	struct journal_record record = { .data.len = req->op == STORE_PUT ? req->data.len : 0 };
+	bool was_empty;
+	int ret;
+
+	record.data.crc = cache_crc32c(req->data.addr ?: "", record.data.len);
+
+	LOCK_GUARD(&journal->append_lock);
+	ret = journal->log_failed ? NOT_QUEUED : plan(journal, req, change);
+	if (ret)
+		return ret;
+	change_encode(change, NULL, &record.fields);
+	ret = journal_log_append(journal->log, &record, req->data.addr, false);
+	fields_free(&record.fields);
+	if (ret)
+		log_debug("\"%s\" cannot be added to the journal: %s", req->key, strerror(-ret));
+	LOCK(&journal->lock);
+	was_empty = !journal->queue.count;
+	if (ret) {
+		queue_unprepare(&journal->queue, change);
+	} else {
+		change_set_record(change, &record);
+		journal->last_id = change->id;
+		queue_add(&journal->queue, change_get(change));
+	}
+	UNLOCK(&journal->lock);
+	if (was_empty)
+		event_signal(&journal->wake);
+	return ret ? NOT_QUEUED : 0;
+}
+
+static bool can_queue(const struct journal *journal, const struct store_req *req)
+{
+	const char *predecessor = req->predecessor;
+
+	if (!journal->store.queue_max || req->write_through || req->version)
+		return false;
+	if (req->op == STORE_PUT &&
+	    (req->data.len > journal->store.queue_max || (req->data.len && !req->data.addr)))
+		return false;
+	/* Such a store changes a large object's attributes at once, and can then rename it too. */
+	if (req->op == STORE_COPY && journal->store.renames && req->size > journal->store.queue_max)
+		return false;
+	return !predecessor || strcmp(predecessor, req->key) == 0 ||
+	       (req->source && strcmp(predecessor, req->source) == 0);
+}
+
+/* Return: the request's result, or NOT_QUEUED. */
+static int try_to_queue(struct journal *journal, struct store_req *req, uint64_t meta_hash)
+{
+	struct change *change;
+	int ret;
+
+	if (!can_queue(journal, req))
+		return NOT_QUEUED;
+	if (wait_for_room(journal, req->op == STORE_PUT ? req->data.len : 0)) {
+		req->reply.expired = true;
+		return err_set(&req->reply.err, -EIO, "the queue is full, and cannot be stored");
+	}
+	change = change_from(req);
+	if (!change)
+		return err_nomem(&req->reply.err);
+	change->meta_hash = meta_hash;
+	ret = record_and_add(journal, req, change);
+	if (!ret)
+		req->reply.object = change->object;
+	change_put(change);
+	return ret;
+}
+
+static int wait_for_dependencies(struct journal *journal, const struct store_req *req)
+{
+	bool writes = req->op != STORE_UPLOAD_START && req->op != STORE_UPLOAD_COPY;
+	int ret = req->source ? wait_for_key(journal, req->source) : 0;
+
+	if (!ret && req->predecessor)
+		ret = wait_for_key(journal, req->predecessor);
+	return ret ?: writes ? wait_to_write_through(journal, req->key) : 0;
+}
+
+void enqueue_write_through(struct journal *journal, struct store_req *req)
+{
+	struct fields meta = { 0 };
+	struct store_req head = { 0 };
+
+	if (wait_for_dependencies(journal, req)) {
+		end_request_stalled(req);
+	} else if (!req->base_meta) {
+		forward_request(journal, req, NULL);
+	} else if (remote_meta_merge(&journal->store, req, &head, &meta)) {
+		req->reply.err = head.reply.err;
+		req->reply.expired = head.reply.expired;
+		end_request(req, head.reply.result);
+	} else {
+		forward_request(journal, req, &meta);
+	}
+	store_req_fini(&head);
+	fields_free(&meta);
+}
+
+void enqueue_request(struct journal *journal, struct store_req *req)
+{
+	int ret = try_to_queue(journal, req, 0);
+
+	if (ret == NOT_QUEUED)
+		enqueue_write_through(journal, req);
+	else
+		end_request(req, ret);
+}
+
+void enqueue_rename(struct journal *journal, struct store_req *req)
+{
+	if (!req->source_etag || etag_is_provisional(req->source_etag) ||
+	    req->size <= journal->store.queue_max)
+		end_request(req, err_set(&req->reply.err, -EOPNOTSUPP, "it is queued as a copy"));
+	else if (wait_to_write_through(journal, req->source))
+		end_request_stalled(req);
+	else
+		enqueue_write_through(journal, req);
+}
+
+/* A victim that cannot be queued is left to the caller, who then deletes it by itself. */
+void enqueue_delete_many(struct journal *journal, struct store_req *req)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < req->victim_count; i++) {
+		struct store_victim *victim = &req->victims[i];
+		struct store_req one = { .op = STORE_DELETE,
+					 .key = victim->key,
+					 .if_match = *victim->etag ? victim->etag : NULL };
+
+		if (ret != -EIO)
+			ret = try_to_queue(journal, &one, victim->meta_hash);
+		victim->result = ret == -ENOENT ? 0 : ret == NOT_QUEUED ? -EOPNOTSUPP : ret;
+	}
+	end_request(req, 0);
+}

@@ -1,0 +1,58 @@
+#include "commit_review.h"
+
+#include <string.h>
+
+#include "cache/meta.h"
+
+static bool precondition_holds(const struct store_req *req, const struct store_req *head)
+{
+	if (!req->if_match)
+		return !req->if_absent || head->reply.result == -ENOENT;
+	return !head->reply.result && strcmp(head->reply.object.etag, req->if_match) == 0;
+}
+
+static enum commit_reply classify_reply(int result)
+{
+	if (result == -ESTALE)
+		return REPLY_PRECONDITION_FAILED;
+	return result == -ENOENT ? REPLY_NOT_FOUND : REPLY_OTHER_ERROR;
+}
+
+static enum commit_found classify_head(const struct fields *meta, const struct store_reply *head,
+				       uint64_t size)
+{
+	if (head->result)
+		return head->result == -ENOENT ? FOUND_NOTHING : FOUND_UNKNOWN;
+	if (!meta_same_write(&head->meta, meta))
+		return FOUND_OTHER;
+	return head->object.size == size ? FOUND_OURS : FOUND_OURS_WRONG_SIZE;
+}
+
+struct commit_facts commit_gather_facts(const struct store_req *req, const struct store_req *head,
+					const struct fields *meta,
+					const struct commit_history *history)
+{
+	return (struct commit_facts){
+		.reply = classify_reply(req->reply.result),
+		.found = classify_head(meta, &head->reply, req->size),
+		.precondition_holds = precondition_holds(req, head),
+		.is_copy = req->source != NULL,
+		.overwrites_ours = history->overwrites_ours,
+		.repeated = req->reply.repeated,
+		.only_if_repeated = req->only_if_repeated,
+		.in_doubt = history->in_doubt,
+		.corrupted = req->reply.corrupted,
+	};
+}
+
+bool commit_prepare_retry(enum commit_verdict verdict, struct store_req *req,
+			  const struct store_req *head, struct commit_history *history)
+{
+	if (verdict != VERDICT_OVERWRITE_OURS && verdict != VERDICT_CREATE)
+		return false;
+	history->overwrites_ours = verdict == VERDICT_OVERWRITE_OURS;
+	memcpy(history->etag, head->reply.object.etag, sizeof(history->etag));
+	req->if_match = history->overwrites_ours ? history->etag : NULL;
+	req->if_absent = !history->overwrites_ours;
+	return true;
+}
