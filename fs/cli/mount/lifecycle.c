@@ -108,8 +108,8 @@ static int serve(struct mount *mount, struct options *options,
 		log_error("%s", late.msg);
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
-	origin_record(mount->origins,
-		      s3_proven_endpoints(mount->s3)); /* with those that came late */
+	/* More servers may have passed their health checks since the start. */
+	origin_record(mount->origins, s3_proven_endpoints(mount->s3));
 	/*
 	 * Cancelling is safe now: only prefetches, direct reads and aborts of multipart uploads can
 	 * still be in progress.

@@ -230,7 +230,7 @@ static void examine(struct walk_workers *workers, const char *path, bool from_li
 }
 
 static void walk_entry(struct walk_workers *workers, int dir, const char *dir_path,
-		       const struct dirent *entry)
+		       const struct dirent64 *entry)
 {
 	struct listed_file file;
 
@@ -254,21 +254,35 @@ static bool is_new_dir(struct walk_workers *workers, const char *path)
 	return !workers->walk->list_error && mark_seen_locked(workers, path);
 }
 
+static int walk_entries(struct walk_workers *workers, int dir, const char *path)
+{
+	_Alignas(struct dirent64) char buf[32 * KIB];
+	const struct dirent64 *entry;
+	ssize_t len;
+
+	while ((len = getdents64(dir, buf, sizeof(buf))) > 0) {
+		for (ssize_t at = 0; at < len; at += entry->d_reclen) {
+			entry = (const struct dirent64 *)(buf + at);
+			if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+				walk_entry(workers, dir, path, entry);
+		}
+	}
+	return len ? -errno : 0;
+}
+
+/* opendir(3) would stat the directory, which costs a request for its marker. */
 static void walk_dir(struct walk_workers *workers, const char *path, bool from_listing)
 {
-	const struct dirent *entry;
-	DIR *dir;
+	int ret, dir;
 
 	if (!is_new_dir(workers, path))
 		return;
-	dir = opendir(path);
-	while (dir && (errno = 0, entry = readdir(dir)))
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			walk_entry(workers, dirfd(dir), path, entry);
-	if (errno)
-		record_failure(workers, path, -errno);
-	if (dir)
-		closedir(dir);
+	dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	ret = dir < 0 ? -errno : walk_entries(workers, dir, path);
+	if (dir >= 0)
+		close(dir);
+	if (ret)
+		record_failure(workers, path, ret);
 }
 
 static void await_tasks(struct walk_workers *workers)
@@ -289,8 +303,9 @@ void tree_walk_run(struct tree_walk *walk, const struct fields *paths)
 		.bar.label = "counting",
 	};
 
-	walk->list_error = walk->list_error ?: fields_error(paths)
-						       ?: workq_create("walk", THREADS, &workers.queue);
+	if (!walk->list_error)
+		walk->list_error =
+			fields_error(paths) ?: workq_create("walk", THREADS, &workers.queue);
 	if (walk->list_error)
 		return;
 	for (size_t i = 0; i < paths->count; i++)
