@@ -37,22 +37,31 @@ static struct missing_name *find_locked(struct ns *ns, const struct missing_name
 	return entry;
 }
 
-static void remove_locked(struct ns *ns, struct missing_name *entry) REQUIRES(ns_lock)
+/* Return: NULL if memory is short. */
+static struct missing_name *insert_locked(struct ns *ns, const struct missing_name_key *key)
+	REQUIRES(ns_lock)
 {
-	HASH_DEL(ns->missing_names, entry);
+	struct missing_name *entry = malloc(sizeof(*entry) + key->len);
+
+	if (!entry)
+		return NULL;
+	memcpy(entry->key, key->bytes, key->len);
+	HASH_ADD_KEYPTR(hh, ns->missing_names, entry->key, key->len, entry);
+	if (HASH_ADDED(entry->hh))
+		return entry;
 	free(entry);
+	return NULL;
 }
 
-static void make_room_locked(struct ns *ns, int64_t now) REQUIRES(ns_lock)
+/* Dropping one name for each that is added is enough to keep the table from growing. */
+static void trim_locked(struct ns *ns) REQUIRES(ns_lock)
 {
-	struct missing_name *oldest, *following;
+	struct missing_name *oldest = ns->missing_names;
 
-	HASH_ITER(hh, ns->missing_names, oldest, following) {
-		if (now < oldest->expires_at &&
-		    HASH_COUNT(ns->missing_names) < ns->config.files_max)
-			break;
-		remove_locked(ns, oldest);
-	}
+	if (clock_now() < oldest->expires_at && HASH_COUNT(oldest) <= ns->config.files_max)
+		return;
+	HASH_DEL(ns->missing_names, oldest);
+	free(oldest);
 }
 
 void missing_names_add_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at,
@@ -60,22 +69,15 @@ void missing_names_add_locked(struct ns *ns, struct inode *dir, const char *name
 {
 	struct missing_name_key key;
 	struct missing_name *entry;
-	int64_t now = clock_now();
 
 	if (!ttl || !make_key(dir, name, &key))
 		return;
-	entry = find_locked(ns, &key);
-	if (entry)
-		remove_locked(ns, entry);
-	make_room_locked(ns, now);
-	entry = malloc(sizeof(*entry) + key.len);
+	entry = find_locked(ns, &key) ?: insert_locked(ns, &key);
 	if (!entry)
 		return;
-	*entry = (struct missing_name){ .asked_at = asked_at, .expires_at = clock_add(now, ttl) };
-	memcpy(entry->key, key.bytes, key.len);
-	HASH_ADD_KEYPTR(hh, ns->missing_names, entry->key, key.len, entry);
-	if (!HASH_ADDED(entry->hh))
-		free(entry);
+	entry->asked_at = asked_at;
+	entry->expires_at = clock_add(clock_now(), ttl);
+	trim_locked(ns);
 }
 
 bool missing_names_has(struct ns *ns, struct inode *dir, const char *name)
