@@ -19,7 +19,7 @@ static int fill(void **state)
 	mem.ignores_batch_etags = true;
 	for (unsigned i = OBJECTS; i--;) {
 		snprintf(keys[i], sizeof(keys[i]), "d/%u/%04u", i / 500, i);
-		strcpy(etag, memstore_put(&mem, keys[i], "old", 3)->object.etag);
+		stpcpy(etag, memstore_put(&mem, keys[i], "old", 3)->object.etag);
 	}
 	requests = 0;
 	return 0;
