@@ -190,7 +190,7 @@ int change_decode(struct journal_log *log, const struct journal_record *record, 
 	       strcmp(kind_names[kind], fields_get(fields, "kind") ?: "") != 0)
 		kind++;
 	if (kind == CHANGE_KINDS || !key || strlen(key) > STORE_KEY_MAX ||
-	    (kind == CHANGE_COPY) != !!source)
+	    (kind == CHANGE_COPY && !source))
 		return -EBADMSG;
 	change = change_create(kind, key, source, fields_get(fields, "predecessor"));
 	if (!change)

@@ -39,7 +39,7 @@ struct change {
 
 	enum change_kind kind;
 	char *key;
-	char *source;	   /* COPY: the key to copy, which may be @key itself */
+	char *source; /* the key to copy, which may be @key; for a PUT, a @predecessor elsewhere */
 	char *predecessor; /* as in struct store_req; it is NULL, or equal to @key or @source */
 
 	struct store_object object; /* the new version, with its provisional ETag */
@@ -89,7 +89,7 @@ struct change *change_create(enum change_kind kind, const char *key, const char 
 struct change *change_get(struct change *change);
 void change_put(struct change *change); /* accepts NULL */
 
-/* Whether it copies another key than its own. */
+/* Whether it copies another key than its own, or takes its tags from one. */
 bool change_reads_other_key(const struct change *change);
 
 /*

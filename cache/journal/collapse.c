@@ -29,6 +29,16 @@ void collapse_into_put(struct change *copy, const struct change *from)
 	copy->urgent = from->urgent;
 }
 
+void collapse_predecessor(struct change *put, const struct change *from)
+{
+	if (!from || from->kind != CHANGE_PUT || from->predecessor)
+		return;
+	free(put->source);
+	put->source = put->predecessor = NULL;
+	fields_free(&put->base_meta);
+	put->oldest = from->oldest;
+}
+
 static bool may_supersede(const struct change_queue *queue, const struct change *change,
 			  const struct change *last)
 {

@@ -14,5 +14,11 @@
  */
 void collapse_into_put(struct change *copy, const struct change *from);
 
+/*
+ * @put takes its tags and ACL from another key, as when an empty file is renamed. If @from, which
+ * may be NULL, is to write a new file there, there are none, and @put does not depend on it.
+ */
+void collapse_predecessor(struct change *put, const struct change *from);
+
 /* If @change can supersede the last change to its key, give it that one's conditions. */
 int collapse_with_last(const struct change_queue *queue, struct change *change);

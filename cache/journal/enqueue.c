@@ -27,7 +27,9 @@ static struct change *change_from(const struct store_req *req)
 	enum change_kind kind = req->op == STORE_PUT	? CHANGE_PUT
 				: req->op == STORE_COPY ? CHANGE_COPY
 							: CHANGE_DELETE;
-	struct change *change = change_create(kind, req->key, req->source, req->predecessor);
+	bool inherits_elsewhere = req->predecessor && strcmp(req->predecessor, req->key) != 0;
+	const char *source = req->source ?: inherits_elsewhere ? req->predecessor : NULL;
+	struct change *change = change_create(kind, req->key, source, req->predecessor);
 	uint8_t random[ETAG_RANDOM_BYTES];
 
 	if (!change || kind == CHANGE_DELETE)
@@ -101,6 +103,9 @@ static int plan(struct journal *journal, struct store_req *req, struct change *c
 		change->meta_hash = 0; /* the stored metadata is not known yet */
 	if (!ret && change->kind == CHANGE_COPY)
 		ret = set_source_locked(journal, req, change);
+	else if (!ret && change->source)
+		collapse_predecessor(change,
+				     queue_last_write(queue_find(&journal->queue, change->source)));
 	if (!ret && change->kind == CHANGE_DELETE)
 		ret = check_renames_locked(journal, req);
 	if (!ret &&
@@ -153,8 +158,8 @@ static bool can_queue(const struct journal *journal, const struct store_req *req
 	/* Such a store changes a large object's attributes at once, and can then rename it too. */
 	if (req->op == STORE_COPY && journal->store.renames && req->size > journal->store.queue_max)
 		return false;
-	return !predecessor || strcmp(predecessor, req->key) == 0 ||
-	       (req->source && strcmp(predecessor, req->source) == 0);
+	return !predecessor || !req->source || strcmp(predecessor, req->key) == 0 ||
+	       strcmp(predecessor, req->source) == 0;
 }
 
 /* Return: the request's result, or NOT_QUEUED. */

@@ -9,6 +9,7 @@
 #include "ns/inode/name_changes.h"
 #include "ns/inode/path_pin.h"
 #include "ns/lookup/result.h"
+#include "transport/scratch_key.h"
 
 enum type_tag {
 	TAG_FILE = 'f',
@@ -157,6 +158,8 @@ static void add_key(struct ns *ns, struct ns_dir *handle, const struct store_pag
 	char name[NAME_MAX + 1], later[NAME_MAX + sizeof(FOLDER_SUFFIX)];
 	size_t len = name_len(key, tag);
 
+	if (!*handle->key.text && skip_prefix(key, SCRATCH_PREFIX))
+		return; /* some mount's probe, which is gone in a moment */
 	if (!is_path_component(key, len)) {
 		if (!atomic_exchange(&ns->warned_of_keys, true))
 			log_warn("hiding keys that are no valid path, such as \"%s%s\"",

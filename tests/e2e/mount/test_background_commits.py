@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from harness import MiB, faults, run, wait_until
+from harness.proxy import TRIAL_MARK
 from harness.trees import describe, make_tree, shell
 from support.mounts import PART, causes, expect_refusal, fails_with, noise, on_key
 
@@ -36,6 +37,11 @@ def hold(front, cleanup):
     return start
 
 
+def keys(bucket):
+    """Without the key on which the mount tries conditions, as it does before their first use."""
+    return [key for key in bucket.keys() if TRIAL_MARK not in key]
+
+
 def sync(mounted, path=""):
     return run(mounted.program, "sync", mounted.path / path, check=False)
 
@@ -55,14 +61,14 @@ def test_nothing_waits_for_the_store_and_the_mount_shows_it_all(bucket, mounted,
                         "chmod 600 mode && mv old new && rm -r gone && echo y >>new/a")
     status = mounted.status()
     assert status["commit"] == "background" and status["queued_bytes"] > len(large)
-    assert bucket.keys() == ["gone/c", "mode", "old/a", "old/b"]
+    assert keys(bucket) == ["gone/c", "mode", "old/a", "old/b"]
     run(mounted.program, "refresh", mounted.path)
     seen = describe(mounted.path, ("content",))
     assert sorted(seen) == sorted(
         ["d", "d/e", "d/e/x", "d/link", "large", "mode", "new", "new/a", "new/b"])
     released.set()
     assert sync(mounted).returncode == 0 and mounted.status()["queued_changes"] == 0
-    assert bucket.keys() == ["d/", "d/e/", "d/e/x", "d/link", "large", "mode", "new/a", "new/b"]
+    assert keys(bucket) == ["d/", "d/e/", "d/e/x", "d/link", "large", "mode", "new/a", "new/b"]
     assert (bucket.get("new/a"), bucket.get("large")) == (b"ay\n", large)
     mounted.remount()
     assert describe(mounted.path, ("content",)) == seen
@@ -79,12 +85,12 @@ def test_the_next_mount_finishes_the_queue(bucket, mount, front, mounted, cache_
     shell(mounted.path, f"cp -a {tree} tmp && mv tmp tree && mv old moved")
     mounted.kill()
     front.heal()
-    assert bucket.keys() == ["old"]
+    assert keys(bucket) == ["old"]
     later = mount(bucket, endpoint=front.endpoint, commit=commit, cache_dir=cache_dir)
     assert describe(later.path / "tree") == describe(tree)
     assert sync(later).returncode == 0
     assert describe(mount(bucket).path / "tree") == describe(tree)
-    assert [key for key in bucket.keys() if not key.startswith("tree/")] == ["moved"]
+    assert [key for key in keys(bucket) if not key.startswith("tree/")] == ["moved"]
 
 
 def test_a_write_whose_reply_was_lost_in_a_crash_is_no_conflict(bucket, front, mounted):
@@ -120,7 +126,7 @@ def test_deletes_go_in_batches(bucket, front, mounted, hold):
     shell(mounted.path, "rm -r d")
     assert os.listdir(mounted.path) == []
     released.set()
-    assert sync(mounted).returncode == 0 and bucket.keys() == []
+    assert sync(mounted).returncode == 0 and keys(bucket) == []
     assert len(front.seen("delete", "delete_many")) < 10
 
 
@@ -159,10 +165,10 @@ def test_a_loser_goes_to_recover(bucket, front, mount, cache_dir, hold, ttl):
 
 def test_a_refused_change_is_reported_and_undone(bucket, front, mounted):
     bucket.put("f", b"data")
-    front.inject(faults.error(403, "AccessDenied"), "copy", when=on_key("g"))
+    front.inject(faults.error(403, "AccessDenied"), "copy", "put", when=on_key("g"))
     (mounted.path / "f").rename(mounted.path / "g")
     assert sync(mounted).returncode == 1
-    assert bucket.keys() == os.listdir(mounted.path) == ["f"]
+    assert keys(bucket) == os.listdir(mounted.path) == ["f"]
     result = run(mounted.program, "umount", mounted.path, check=False)
     assert result.returncode == 1 and "not stored" in result.stderr
     mounted.expect_exit(0)
@@ -193,7 +199,7 @@ def test_a_full_queue_slows_its_writer(bucket, front, mount, cache_dir, hold):
     writer.join()
     (mounted.path / "streamed").write_bytes(large := noise(PART + 1))
     assert bucket.get("streamed") == large
-    assert sync(mounted).returncode == 0 and len(bucket.keys()) == 9
+    assert sync(mounted).returncode == 0 and len(keys(bucket)) == 9
 
 
 def test_umount_in_an_outage_leaves_the_queue_to_the_next_mount(bucket, front, mount, cache_dir):
