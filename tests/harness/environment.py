@@ -20,7 +20,8 @@ _PROGRAMS = {
     "fuse-ceiling": "contrib/bench",
     "direct-client": "tests/harness/direct-client",
 }
-_USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "MINIO_", "PIP_", "RCLONE_", "S3FS_", "UCX_")
+_USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "HF_", "HUGGING", "MINIO_", "PIP_", "RCLONE_",
+                  "S3FS_", "UCX_")
 
 
 @functools.cache

@@ -28,7 +28,8 @@ def verdicts(report):
 def test_every_workload_and_target_is_reported(bench, tmp_path):
     """Only a file of 8 MiB or more is served by passthrough, and /var/tmp is on a disk."""
     result = bench("--contenders", "rdma,rdma-off,http,upstream,s3fs,curl,ceiling-direct,local,"
-                   "bare,previous", "--previous", program("s3rdmafs", release=True).parents[1],
+                   "background,bare,previous",
+                   "--previous", program("s3rdmafs", release=True).parents[1],
                    "--size", 8, "--disk", "/var/tmp", "--output", tmp_path / "report")
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "report/benchmark.md").read_text() == result.stdout
@@ -37,8 +38,10 @@ def test_every_workload_and_target_is_reported(bench, tmp_path):
     assert len({cell["workload"] for cell in cells} | {"stock-loader"}) == 38  # it comes from PyPI
     assert all(len(cell["samples"]) == 1 for cell in cells)
     rows = [row for row in verdicts(result.stdout) if "stock" not in row[2]]
-    assert len(rows) == 25  # all but those against Mountpoint, GeeseFS and the page-cache ceiling
-    assert all(row[-1] in ("yes", "**no**") for row in rows)
+    assert len(rows) == 31  # all but those against Mountpoint, GeeseFS and the page-cache ceiling
+    excused = [row[0] for row in rows if row[-1] not in ("yes", "**no**")]
+    for work in excused:  # a tree has two targets, of which it must meet one
+        assert sorted(row[-1] for row in rows if row[0] == work) == ["not needed", "yes"]
 
     costs = [line.split(" | ") for line in result.stdout.splitlines()
              if "| plain HTTP |" in line or "| `ucx` through the gateway |" in line]

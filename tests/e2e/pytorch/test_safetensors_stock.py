@@ -2,10 +2,9 @@
 
 import pytest
 
-from harness import REPO, run
+from harness import run
 from support.pip import install_package
-
-TORCH = REPO / ".tools/torch"  # from `scripts/test all`
+from support.pytorch import MODEL, TORCH_PYTHON
 
 COMPARE = """
 import sys
@@ -48,7 +47,7 @@ for name, tensor in load_safetensors(types, device="meta").items():
 
 @pytest.mark.full
 def test_a_real_model_and_every_type(gateway_bucket, mount, tmp_path):
-    python, model = TORCH / "bin/python", TORCH / "model/model.safetensors"
+    python, model = TORCH_PYTHON, MODEL
     site = install_package(python, tmp_path)
     gateway_bucket.put(model.name, model)
     mounted = mount(gateway_bucket)
