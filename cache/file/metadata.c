@@ -46,6 +46,13 @@ int file_get_meta(struct file *file, struct fields *out)
 	return fields_copy(out, &file->content.target.meta);
 }
 
+uint64_t file_meta_hash(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return store_meta_hash(&file->content.target.meta);
+}
+
 void file_attrs(struct file *file, struct attrs *out)
 {
 	LOCK_GUARD(&file->state_lock);

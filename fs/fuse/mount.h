@@ -32,6 +32,12 @@ struct mount {
 
 	_Atomic unsigned kernel_minor; /* the kernel's version of FUSE 7; 0 before its INIT */
 
+	/* Who last looked up a file, and when. It is only a hint; see ops_names.c. */
+	struct {
+		_Atomic pid_t thread;
+		_Atomic int64_t at;
+	} last_file_lookup;
+
 	/* The pipe to pass to daemon_ready(), or -1 if the mount runs in the foreground. */
 	int ready_fd;
 

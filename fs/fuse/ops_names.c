@@ -2,8 +2,10 @@
  * The FUSE operations on names and directories: lookup, mkdir, unlink, rename, readdir and so on.
  */
 #include <limits.h>
+#include <linux/fuse.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/statvfs.h>
 
 #include "kernel_flags.h"
@@ -15,6 +17,28 @@
  */
 #define CLAIMED_CAPACITY (1024 * TIB)
 #define CLAIMED_BLOCK_SIZE (4 * KIB)
+
+/* For this long after it has looked a file up, a thread is expected to look up those it lists. */
+#define ATTRIBUTES_WANTED_FOR SEC
+
+/*
+ * A reply to READDIRPLUS that has no attributes is kept this short. If the program goes on to look
+ * its entries up, the next reply has them. Otherwise the kernel changes to READDIR.
+ */
+#define BARE_PLUS_REPLY_MAX (4 * KIB)
+
+/*
+ * The kernel sends READDIRPLUS at the start of every directory, whether or not the program will
+ * look at the entries. Each entry that comes with attributes costs an inode, both there and here.
+ * So only a thread like that of "ls -l" or du gets them, and not one that wants just the names.
+ */
+static bool wants_attributes(fuse_req_t req)
+{
+	const struct mount *mount = mount_of(req);
+
+	return mount->last_file_lookup.thread == fuse_req_ctx(req)->pid &&
+	       clock_now() - mount->last_file_lookup.at < ATTRIBUTES_WANTED_FOR;
+}
 
 static void reply_entry(struct fs_request *request, int result, const struct ns_entry *entry)
 {
@@ -31,6 +55,10 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request) ?: ns_lookup(request.ns, request.inode, name, &entry);
 
+	if (!ret && !S_ISDIR(entry.attr.st_mode)) {
+		request.mount->last_file_lookup.thread = request.caller;
+		request.mount->last_file_lookup.at = clock_now();
+	}
 	reply_entry(&request, ret, &entry);
 }
 
@@ -150,43 +178,86 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info
 	fuse_reply_err(req, 0);
 }
 
+/* The reply to a READDIR or a READDIRPLUS, while it is being filled. */
+struct dir_reply {
+	char *data;
+	size_t size, used;
+	bool plus;
+	bool has_names; /* other than "." and ".." */
+
+	/* The inodes that the reply gives to the kernel. NULL if it is to give none. */
+	struct inode **inodes;
+	size_t count;
+};
+
 /*
- * Fill the reply with the entries that have already been fetched, and wait for the store only if
- * there are none. READDIRPLUS is not implemented: an S3 listing has no modes or owners to put in
- * it, and the kernel would keep an inode for every name.
+ * Return: false if the entry does not fit. libfuse gets NULL for the request. It does not use that,
+ * and the watcher thread may have freed it (see killable_request.h).
  */
-static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
-		       struct fuse_file_info *fi)
+static bool add_entry(const struct fs_request *request, struct dir_reply *reply,
+		      const struct ns_dirent *dirent, uint64_t next)
+{
+	struct fuse_entry_param param = { .attr = { .st_ino = dirent->number,
+						    .st_mode = dirent->type } };
+	size_t room = reply->size - reply->used;
+	char *at = reply->data + reply->used;
+	struct ns_entry entry;
+	size_t len;
+
+	len = reply->plus ? fuse_add_direntry_plus(NULL, at, room, dirent->name, &param, next)
+			  : fuse_add_direntry(NULL, at, room, dirent->name, &param.attr, next);
+	if (len > room)
+		return false;
+	if (reply->inodes && dirent->type != S_IFDIR &&
+	    ns_lookup_listed(request->ns, request->inode, dirent->name, &entry)) {
+		reply->inodes[reply->count++] = entry.inode;
+		param = entry_param(&entry);
+		fuse_add_direntry_plus(NULL, at, room, dirent->name, &param, next);
+	}
+	reply->used += len;
+	reply->has_names |= strcmp(dirent->name, ".") != 0 && strcmp(dirent->name, "..") != 0;
+	return true;
+}
+
+/* Reply with the names that have already been fetched, and wait only if there are none. */
+static void read_directory(fuse_req_t req, fuse_ino_t node, size_t size, uint64_t position,
+			   const struct fuse_file_info *fi, bool plus)
 {
 	REQUEST(request, req, REQUEST_READDIR, node, .handle = fi->fh);
 	struct ns_dir *handle = (struct ns_dir *)(uintptr_t)fi->fh;
-	char *out = malloc(size);
-	int ret = request_begin(&request) ?: out ? 0 : -ENOMEM;
-	uint64_t position = off;
-	size_t used = 0;
+	struct dir_reply reply = { .data = malloc(size), .size = size, .plus = plus };
+	struct ns_dirent dirent;
+	int ret;
 
+	if (plus && wants_attributes(req))
+		reply.inodes =
+			calloc(size / sizeof(struct fuse_direntplus), sizeof(struct inode *));
+	else if (plus)
+		reply.size = MIN(size, BARE_PLUS_REPLY_MAX);
+	ret = request_begin(&request) ?: reply.data ? 0 : -ENOMEM;
 	while (!ret) {
-		struct ns_dirent dirent;
-		size_t len;
-
-		ret = ns_readdir(request.ns, handle, &position, !used, &dirent);
-		if (ret)
+		ret = ns_readdir(request.ns, handle, &position, !reply.has_names, &dirent);
+		if (!ret && !add_entry(&request, &reply, &dirent, position))
 			break;
-		/*
-		 * Pass NULL for the request. fuse_add_direntry() does not use it, and the watcher
-		 * thread may have freed it (see killable_request.h).
-		 */
-		len = fuse_add_direntry(
-			NULL, out + used, size - used, dirent.name,
-			&(struct stat){ .st_ino = dirent.number, .st_mode = dirent.type },
-			position);
-		if (len > size - used)
-			break;
-		used += len;
 	}
-	if (request_claim_reply(&request, used || ret == -ENOENT ? 0 : ret))
-		fuse_reply_buf(req, out, used);
-	free(out);
+	if (!request_claim_reply(&request, reply.has_names || ret == -ENOENT ? 0 : ret) ||
+	    fuse_reply_buf(req, reply.data, reply.used))
+		while (reply.count)
+			ns_forget(request.ns, reply.inodes[--reply.count], 1);
+	free(reply.inodes);
+	free(reply.data);
+}
+
+static void op_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
+		       struct fuse_file_info *fi)
+{
+	read_directory(req, node, size, off, fi, false);
+}
+
+static void op_readdirplus(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
+			   struct fuse_file_info *fi)
+{
+	read_directory(req, node, size, off, fi, true);
 }
 
 /* This operation also receives syncfs(2); see kernel_flags.h. */
@@ -234,6 +305,7 @@ void ops_add_names(struct fuse_lowlevel_ops *ops)
 	ops->opendir = op_opendir;
 	ops->releasedir = op_releasedir;
 	ops->readdir = op_readdir;
+	ops->readdirplus = op_readdirplus;
 	ops->fsyncdir = op_fsyncdir;
 	ops->statfs = op_statfs;
 }

@@ -51,4 +51,6 @@ ns_sources = files(
   'prefetch/listing_page.c',
   'prefetch/stat_prefetch.c',
   'prefetch/stat_prefetch_plan.c',
+  'prefetch/walk_plan.c',
+  'prefetch/walk_prefetch.c',
 )

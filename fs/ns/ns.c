@@ -10,6 +10,7 @@
 #include "ns/ops/background.h"
 #include "ns/ops/mime.h"
 #include "ns/ops/readdir.h"
+#include "ns/prefetch/walk_prefetch.h"
 #include "ns/recovery/retry.h"
 
 enum {
@@ -41,7 +42,7 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	nosleep_mutex_init(&ns->lock.mutex);
 	pthread_cond_init(&ns->pins_changed, NULL);
 	listing_cache_init(&ns->listings, config->store, config->cache, config->ttl,
-			   config->listing_memory);
+			   config->listing_memory, config->attrs);
 	evict_init(ns);
 	if (retry_queue_init(ns) || inode_tree_init(ns) || mime_load(MIME_TYPES_PATH, &ns->mime) ||
 	    workq_create("rename", RENAME_WORKERS, &ns->rename_workers) ||
@@ -72,6 +73,7 @@ void ns_destroy(struct ns *ns)
 	inode_tree_fini(ns);
 	if (ns->reaper)
 		workq_destroy(ns->reaper);
+	walk_prefetch_clear(&ns->listings);
 	listing_cache_fini(&ns->listings);
 	mime_free(ns->mime);
 	pthread_cond_destroy(&ns->pins_changed);

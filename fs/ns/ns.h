@@ -196,6 +196,13 @@ void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups); /* quick *
 
 /* The caller must not cache -ENOENT. The namespace does that itself. */
 int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
+
+/*
+ * Look up a file without asking the store. Return: true if the name and all its attributes are
+ * known, and the kernel may cache them. Only then does @out count as a lookup.
+ */
+bool ns_lookup_listed(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
+
 int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_creator *maker,
 	     struct ns_entry *out);
 

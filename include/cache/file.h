@@ -194,6 +194,7 @@ void file_learn_meta(struct file *file, const struct store_object *object, struc
 bool file_fetch_meta(struct file *file);
 
 int file_get_meta(struct file *file, struct fields *out); /* quick */
+uint64_t file_meta_hash(struct file *file);		  /* quick; see store_meta_hash() */
 void file_attrs(struct file *file, struct attrs *out);	  /* quick */
 
 /*

@@ -92,6 +92,7 @@ static void try_lookups(struct store_page *page, const char *prefix)
 	struct dir_listing listing = { 0 };
 	struct fields names = { 0 };
 	bool is_last = !page->next;
+	struct listing_page *cached;
 	struct listing_cache all;
 	struct listed_name found;
 
@@ -101,8 +102,11 @@ static void try_lookups(struct store_page *page, const char *prefix)
 		if (*name && strlen(name) <= NAME_MAX && !strchr(name, '/'))
 			fields_add(&names, name, "");
 	}
-	listing_cache_init(&all, NULL, NULL, 0, 32 * MIB);
-	listing_add(&all, &listing, prefix, NULL, page, 1);
+	listing_cache_init(&all, NULL, NULL, 0, 32 * MIB, true);
+	cached = page_create(prefix, NULL, page, 1);
+	require(cached);
+	listing_add(&all, &listing, cached);
+	listing_put_page(&all, cached);
 	for (size_t i = 0; i < names.count; i++)
 		require(listing_find(&all, &listing, names.items[i].name, &found)
 				? found.kind != NAME_ABSENT

@@ -197,6 +197,12 @@ struct file_state inode_state(const struct inode *inode)
 	return state;
 }
 
+int inode_get_meta_locked(const struct inode *inode, struct fields *out)
+{
+	return inode_state(inode).has_meta ? file_get_meta(inode->file, out)
+					   : fields_copy(out, &inode->meta);
+}
+
 bool inode_unsaved_locked(const struct inode *inode)
 {
 	return inode->file ? inode_state(inode).unsaved : inode->writers > 0;
@@ -219,11 +225,11 @@ static void remove_name_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_l
 {
 	if (inode->attached) {
 		struct file_state state = inode_state(inode);
+		int64_t changed_at = inode->file ? state.stored_at : inode->changed_at;
+		int64_t seen_at = MAX(inode->meta_at, inode->validated_at);
 
 		name_changes_outdate_locked(ns, inode->parent, inode->name,
-					    state.broken ? clock_now()
-							 : MAX(MAX(state.stored_at, inode->meta_at),
-							       inode->validated_at));
+					    state.broken ? clock_now() : MAX(changed_at, seen_at));
 		leave_parent_locked(ns, inode);
 	}
 	release_number_locked(ns, inode);

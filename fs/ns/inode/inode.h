@@ -58,6 +58,15 @@ struct inode {
 	 */
 	uint64_t collision_offset GUARDED_BY(ns_lock);
 
+	/*
+	 * For a directory, the metadata of its marker. A file's metadata is kept in @file, and this
+	 * is only what a listing has shown of it, until a HEAD or a GET brings all of it.
+	 */
+	struct fields meta GUARDED_BY(ns_lock);
+	int64_t meta_at GUARDED_BY(ns_lock); /* when @meta was read or stored; 0 if never */
+	/* @meta lacks the fields that a listing leaves out, so it must never be stored. */
+	bool meta_is_listed GUARDED_BY(ns_lock);
+
 	/* Only for a file, and also under the lock. */
 	bool ever_opened GUARDED_BY(ns_lock);
 	bool queued GUARDED_BY(ns_lock); /* it is in the retry queue */
@@ -81,9 +90,9 @@ struct inode {
 	 * That object may be an old-style directory marker; see ops/dir_marker.h.
 	 */
 	bool has_bare_key GUARDED_BY(ns_lock);
-	struct fields meta GUARDED_BY(ns_lock); /* the marker's metadata */
 	time_t marker_time GUARDED_BY(ns_lock); /* the marker's Last-Modified, or 0 */
-	int64_t meta_at GUARDED_BY(ns_lock);	/* when @meta was read or stored; 0 if never */
+	/* Every reply about its entries that was asked for before this time may be outdated. */
+	int64_t changed_at GUARDED_BY(ns_lock);
 	/* When this mount last added or removed an entry here, or 0. Shown as the mtime. */
 	struct timespec modified_at GUARDED_BY(ns_lock);
 	struct lookup_miss last_miss GUARDED_BY(ns_lock);
@@ -161,6 +170,9 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 
 /* The state of the inode's file. For a directory, all its fields are zero. */
 struct file_state inode_state(const struct inode *inode);
+
+/* Copy the metadata to @out, as far as it is known. It is only for showing, and not for storing. */
+int inode_get_meta_locked(const struct inode *inode, struct fields *out) REQUIRES(ns_lock);
 
 /* Whether this file, or a file below this directory, may have changes that the store lacks. */
 bool inode_unsaved_locked(const struct inode *inode) REQUIRES(ns_lock);

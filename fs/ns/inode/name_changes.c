@@ -33,6 +33,7 @@ void name_changes_outdate_locked(struct ns *ns, struct inode *dir, const char *n
 
 	if (until > slot->at)
 		*slot = (struct name_change){ .at = until };
+	dir->changed_at = MAX(dir->changed_at, until);
 }
 
 bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at)
@@ -40,10 +41,27 @@ bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *nam
 	return asked_at < dir->forgotten_at || asked_at < slot_of_locked(ns, dir, name)->at;
 }
 
+bool path_changed_since_locked(struct ns *ns, struct inode *inode, int64_t asked_at)
+{
+	for (; inode->parent; inode = inode->parent)
+		if (name_changed_since_locked(ns, inode->parent, inode->name, asked_at))
+			return true;
+	return false;
+}
+
+bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at)
+{
+	for (const struct inode *child = dir->children; child; child = child->sibling_next)
+		if (asked_at < inode_state(child).stored_at)
+			return true;
+	return asked_at < MAX(dir->changed_at, dir->forgotten_at);
+}
+
 void name_changes_record_locked(struct ns *ns, struct inode *dir, const char *name, bool removed)
 {
+	dir->changed_at = clock_now();
 	*slot_of_locked(ns, dir, name) =
-		(struct name_change){ clock_now(), removed ? hash_of(dir, name) : 0 };
+		(struct name_change){ dir->changed_at, removed ? hash_of(dir, name) : 0 };
 	clock_gettime(CLOCK_REALTIME, &dir->modified_at);
 }
 

@@ -25,6 +25,13 @@ void name_changes_outdate_locked(struct ns *ns, struct inode *dir, const char *n
 bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at)
 	REQUIRES(ns_lock);
 
+/* The same for the name of @inode, and for that of each directory above it. */
+bool path_changed_since_locked(struct ns *ns, struct inode *inode, int64_t asked_at)
+	REQUIRES(ns_lock);
+
+/* Whether any name in @dir may have changed, or any file in it been committed, since @asked_at. */
+bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at) REQUIRES(ns_lock);
+
 /*
  * Whether this mount has removed @name since @time. Returns false if a later change has overwritten
  * the name's slot in the table.

@@ -28,10 +28,10 @@ static void read_attrs_locked(const struct ns *ns, const struct inode *inode,
 	unsigned stored;
 
 	*out = (struct attrs){ 0 };
-	if (ns->config.attrs && inode->file)
+	if (ns->config.attrs && state->has_meta)
 		file_attrs(inode->file, out);
 	else if (ns->config.attrs)
-		meta_read(&inode->meta, true, out);
+		meta_read(&inode->meta, !inode->file, out);
 	stored = out->known & ~owner->forced;
 	if (!(out->known & ATTR_MODE))
 		out->mode = inode->file ? DEFFILEMODE : ACCESSPERMS;
@@ -88,7 +88,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 {
 	struct file_state state = inode_state(inode);
 	bool guessed = has_stored_attrs(ns, inode) && !is_prefix_root(ns, inode) &&
-		       !(inode->file ? state.has_meta : inode->meta_at);
+		       !state.has_meta && !inode->meta_at;
 	struct attrs attrs;
 
 	read_attrs_locked(ns, inode, &state, &attrs);

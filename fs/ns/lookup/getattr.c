@@ -61,5 +61,5 @@ int attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out)
 		return ret;
 
 	LOCK_GUARD(&ns->lock);
-	return inode->file ? file_get_meta(inode->file, out) : fields_copy(out, &inode->meta);
+	return inode_get_meta_locked(inode, out);
 }

@@ -21,27 +21,51 @@ bool dir_is_in_create_run(const struct path_pin *dir)
 	return create_run_is_long(&dir->inode->create_run, clock_now());
 }
 
+/* A page may be empty without being the last. */
+static int list_until_an_entry(struct ns *ns, struct store_req *list)
+{
+	while (!list->reply.result && !list->reply.page.count && list->reply.page.next)
+		store_next_page(ns->config.store, list);
+	return store_report(list);
+}
+
+/* The name is a directory, and @page is the start of its listing. */
+static void read_directory(struct store_page *page, bool has_bare_key, struct lookup_result *out)
+{
+	out->kind = NAME_DIR;
+	out->has_marker = page->count && !*page->entries[0].name;
+	out->has_bare_key = has_bare_key;
+	out->has_meta = out->has_marker ? page->entries[0].has_meta : !has_bare_key;
+	out->meta_is_listed = out->has_marker && out->has_meta;
+	if (out->meta_is_listed) {
+		out->object = page->entries[0].object;
+		fields_move(&out->meta, &page->entries[0].meta);
+	}
+}
+
+static struct store_req first_entry_request(const struct ns *ns, const char *key)
+{
+	return (struct store_req){
+		.op = STORE_LIST, .key = key, .max_keys = 1, .with_meta = ns->config.attrs
+	};
+}
+
 static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
 			struct lookup_result *out)
 {
 	struct store_req *list = &reqs[PROBE_DIR],
 			 *folder = count > PROBE_FOLDER ? &reqs[PROBE_FOLDER] : NULL;
-	const struct store_page *page = &list->reply.page;
+	const struct store_reply *file = &reqs[PROBE_FILE].reply;
+	struct store_page *page = &list->reply.page;
 	struct head_result head;
 	bool cached;
-	int ret;
+	int ret = list_until_an_entry(ns, list);
 
-	while (!list->reply.result && !page->count && page->next)
-		store_next_page(ns->config.store, list);
-	if (list->reply.result)
-		return store_report(list);
+	if (ret)
+		return ret;
 	/* A directory hides a file of the same name. */
 	if (page->count || (folder && !folder->reply.result && !folder->reply.object.size)) {
-		out->kind = NAME_DIR;
-		out->has_marker = page->count && !*page->entries[0].name;
-		out->has_bare_key =
-			!reqs[PROBE_FILE].reply.result && !reqs[PROBE_FILE].reply.object.size;
-		out->has_meta = !out->has_marker && !out->has_bare_key;
+		read_directory(page, !file->result && !file->object.size, out);
 		return 0;
 	}
 	ret = store_report_unless_absent(&reqs[PROBE_FILE]);
@@ -49,7 +73,7 @@ static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
 		ret = store_report_unless_absent(folder);
 	if (ret)
 		return ret;
-	cached = reqs[PROBE_FILE].reply.cached || list->reply.cached;
+	cached = file->cached || list->reply.cached;
 	head_from_reply(&reqs[PROBE_FILE], out->asked_at, &head);
 	result_from_head(ns, &head, false, out);
 	out->cached = cached;
@@ -71,7 +95,7 @@ static int probe_name(const struct path_pin *dir, const char *name, bool may_be_
 	struct ns_key keys[PROBES];
 	struct store_req reqs[PROBES] = {
 		{ .op = STORE_HEAD, .key = keys[PROBE_FILE].text },
-		{ .op = STORE_LIST, .key = keys[PROBE_DIR].text, .max_keys = 1 },
+		first_entry_request(ns, keys[PROBE_DIR].text),
 		{ .op = STORE_HEAD, .key = keys[PROBE_FOLDER].text },
 	};
 	int ret = key_join(ns, &dir->key, name, "", &keys[PROBE_FILE]);
@@ -104,6 +128,25 @@ int query_name(const struct path_pin *dir, const char *name, struct lookup_resul
 int query_name_afresh(const struct path_pin *dir, const char *name, struct lookup_result *out)
 {
 	return probe_name(dir, name, false, out);
+}
+
+int query_known_dir(const struct path_pin *dir, const char *name, bool has_bare_key,
+		    struct lookup_result *out)
+{
+	struct ns_key key;
+	struct store_req list = first_entry_request(dir->ns, key.text);
+	int ret;
+
+	*out = (struct lookup_result){ .kind = NAME_ABSENT, .asked_at = clock_now() };
+	if (key_join(dir->ns, &dir->key, name, "/", &key))
+		return 0;
+	list.may_be_cached = true;
+	store_call(dir->ns->config.store, &list);
+	ret = list_until_an_entry(dir->ns, &list);
+	if (!ret && list.reply.page.count)
+		read_directory(&list.reply.page, has_bare_key, out);
+	store_req_fini(&list);
+	return ret;
 }
 
 int query_head(struct ns *ns, const char *key, bool of_marker, bool may_be_cached,

@@ -15,6 +15,13 @@ int query_name(const struct path_pin *dir, const char *name, struct lookup_resul
 /* The same, for a check before a change: the answer never comes from the index. */
 int query_name_afresh(const struct path_pin *dir, const char *name, struct lookup_result *out);
 
+/*
+ * Check by one request that @name is still a directory with some key below it. If it is not, @out
+ * has NAME_ABSENT, though the name may exist in another form.
+ */
+int query_known_dir(const struct path_pin *dir, const char *name, bool has_bare_key,
+		    struct lookup_result *out);
+
 /* Send one HEAD. If @key does not exist, this returns 0, with NAME_ABSENT in @out. */
 int query_head(struct ns *ns, const char *key, bool of_marker, bool may_be_cached,
 	       struct lookup_result *out);

@@ -21,7 +21,7 @@ bool type_needs_metadata(const struct ns *ns, uint64_t size)
 }
 
 /* An empty object whose metadata calls it a directory is a marker in the old style. */
-static mode_t type_of(const struct ns *ns, const struct lookup_result *result)
+mode_t result_type(const struct ns *ns, const struct lookup_result *result)
 {
 	struct attrs attrs;
 
@@ -42,8 +42,9 @@ void result_from_head(const struct ns *ns, struct head_result *head, bool of_mar
 	out->kind = of_marker ? NAME_DIR : NAME_FILE;
 	out->has_marker = of_marker;
 	out->object = head->object;
+	out->meta_is_listed = head->listed;
 	fields_move(&out->meta, &head->meta);
-	if (!of_marker && type_of(ns, out) == S_IFDIR) {
+	if (!of_marker && result_type(ns, out) == S_IFDIR) {
 		out->kind = NAME_DIR;
 		out->has_bare_key = true;
 	}
@@ -57,11 +58,37 @@ static struct timespec stored_time(const struct fields *meta)
 	return attrs.mtime;
 }
 
+static bool has_complete_marker_locked(const struct inode *dir) REQUIRES(ns_lock)
+{
+	return dir->meta_at && !dir->meta_is_listed;
+}
+
+bool result_meta_fits_locked(const struct inode *inode, const struct lookup_result *result)
+{
+	struct file_state state;
+
+	if (!result->meta_is_listed)
+		return true;
+	if (!inode->file)
+		return !has_complete_marker_locked(inode) ||
+		       store_meta_hash(&inode->meta) == store_meta_hash(&result->meta);
+	state = inode_state(inode);
+	/* Another version gets an inode of its own. */
+	if (strcmp(state.etag, result->object.etag) != 0)
+		return true;
+	/* If the same bytes are stored again, only the object's time changes. */
+	return (state.stored_at || state.mtime.tv_sec == result->object.mtime) &&
+	       (!state.has_meta || file_meta_hash(inode->file) == store_meta_hash(&result->meta));
+}
+
+/* Complete metadata replaces listed metadata even if it is older, since a change may need it. */
 void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 {
+	bool completes = dir->meta_is_listed && !result->meta_is_listed;
 	struct timespec old, new;
 
-	if (!result->has_meta || result->asked_at < dir->meta_at)
+	if (!result->has_meta || (result->asked_at < dir->meta_at && !completes) ||
+	    !result_meta_fits_locked(dir, result))
 		return;
 	old = stored_time(&dir->meta);
 	new = stored_time(&result->meta);
@@ -71,7 +98,10 @@ void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 	 */
 	if (dir->meta_at && (old.tv_sec != new.tv_sec || old.tv_nsec != new.tv_nsec))
 		dir->modified_at = (struct timespec){ 0 };
-	fields_move(&dir->meta, &result->meta);
+	if (!result->meta_is_listed || !has_complete_marker_locked(dir)) {
+		fields_move(&dir->meta, &result->meta);
+		dir->meta_is_listed = result->meta_is_listed;
+	}
 	dir->marker_time = result->object.mtime;
 	dir->has_marker = result->has_marker;
 	dir->meta_at = result->asked_at;
@@ -86,6 +116,20 @@ static void confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t ask
 			dir->validated_at = asked_at;
 }
 
+static void apply_file_meta_locked(struct inode *inode, struct lookup_result *result)
+	REQUIRES(ns_lock)
+{
+	if (!result->meta_is_listed)
+		file_learn_meta(inode->file, &result->object, &result->meta, result->asked_at);
+	if (inode_state(inode).has_meta) {
+		fields_free(&inode->meta);
+	} else if (result->meta_is_listed && result->asked_at >= inode->meta_at) {
+		fields_move(&inode->meta, &result->meta);
+		inode->meta_at = result->asked_at;
+		inode->meta_is_listed = true;
+	}
+}
+
 /*
  * @result has shown that @inode is still current. @had_meta says whether the inode's metadata was
  * already known.
@@ -93,16 +137,18 @@ static void confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t ask
 static void confirm_locked(struct ns *ns, struct inode *inode, struct lookup_result *result,
 			   bool had_meta) REQUIRES(ns_lock)
 {
+	bool has_meta = result->has_meta && result_meta_fits_locked(inode, result);
+
 	confirm_parents_locked(ns, inode->parent, result->asked_at);
-	/* Attributes can change while the ETag stays, so a listing cannot confirm them. */
-	if (!inode->file || result->has_meta || !had_meta || !ns->config.attrs)
+	/* Attributes can change while the ETag stays, so the ETag alone cannot confirm them. */
+	if (!inode->file || has_meta || !had_meta || !ns->config.attrs)
 		inode->validated_at = result->asked_at;
 	if (!inode->file) {
 		inode->has_marker |= result->has_marker;
 		inode->has_bare_key |= result->has_bare_key;
 		result_apply_marker_locked(inode, result);
-	} else if (result->has_meta) {
-		file_learn_meta(inode->file, &result->object, &result->meta, result->asked_at);
+	} else if (has_meta) {
+		apply_file_meta_locked(inode, result);
 	}
 }
 
@@ -112,7 +158,7 @@ static bool is_same(const struct ns *ns, const struct inode *inode, const struct
 	if (!inode->file)
 		return result->kind == NAME_DIR;
 	return result->kind == NAME_FILE && strcmp(result->object.etag, state->etag) == 0 &&
-	       (!result->has_meta || type_of(ns, result) == inode->type);
+	       (!result->has_meta || result_type(ns, result) == inode->type);
 }
 
 void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
@@ -128,7 +174,7 @@ void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_
 		name_changes_outdate_locked(ns, inode->parent, inode->name, result->asked_at);
 		inode_detach_locked(ns, inode);
 	} else if (same && (!older || (inode->file && result->has_meta && !state.has_meta))) {
-		confirm_locked(ns, inode, result, state.has_meta);
+		confirm_locked(ns, inode, result, state.has_meta || inode->meta_at);
 	}
 }
 
@@ -150,7 +196,7 @@ int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,
 		return -EAGAIN;
 	if (result->kind == NAME_ABSENT)
 		return -ENOENT;
-	ret = inode_add_locked(ns, dir, name, type_of(ns, result), &result->object, out);
+	ret = inode_add_locked(ns, dir, name, result_type(ns, result), &result->object, out);
 	if (!ret)
 		confirm_locked(ns, *out, result, false);
 	return ret;

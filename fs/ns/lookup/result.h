@@ -19,7 +19,8 @@ struct lookup_result {
 
 	/* Whether @meta is known. It is empty for a directory that has no marker. */
 	bool has_meta;
-	struct fields meta; /* the owner of the result frees it, even after applying the result */
+	bool meta_is_listed; /* it lacks the fields that a listing leaves out */
+	struct fields meta;  /* the owner of the result frees it, even after applying the result */
 };
 
 /*
@@ -34,6 +35,16 @@ bool type_needs_metadata(const struct ns *ns, uint64_t size);
  */
 void result_from_head(const struct ns *ns, struct head_result *head, bool of_marker,
 		      struct lookup_result *out);
+
+/*
+ * Whether @result can update the metadata of @inode. Listed metadata never replaces complete
+ * metadata, on which a change may be about to be built. It can only show that to be current.
+ */
+bool result_meta_fits_locked(const struct inode *inode, const struct lookup_result *result)
+	REQUIRES(ns_lock);
+
+/* The type of what @result has found. For a small object, that takes its metadata. */
+mode_t result_type(const struct ns *ns, const struct lookup_result *result);
 
 /* Detach @inode if @result shows that it has been replaced or removed; or else refresh it. */
 void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)

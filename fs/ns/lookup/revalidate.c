@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "ns/inode/name_changes.h"
 #include "ns/prefetch/stat_prefetch.h"
+#include "ns/prefetch/walk_prefetch.h"
 #include "query.h"
 
 static void apply_result(const struct path_pin *pin, struct lookup_result *result)
@@ -117,12 +119,44 @@ static bool may_use_get(const struct path_pin *pin)
 	return pin->inode->file && !pin->inode->forgotten_at;
 }
 
+static bool apply_listed_marker(const struct path_pin *dir, struct head_result *head)
+{
+	struct ns *ns = dir->ns;
+	LOCK_GUARD(&ns->lock);
+	struct lookup_result result;
+
+	result_from_head(ns, head, true, &result);
+	if (inode_ttl_left_locked(ns, dir->inode, result.asked_at) &&
+	    !path_changed_since_locked(ns, dir->inode, result.asked_at))
+		result_apply_marker_locked(dir->inode, &result);
+	fields_free(&result.meta);
+	return inode_ttl_left_locked(ns, dir->inode, dir->inode->meta_at) > 0;
+}
+
+/*
+ * The first page of a directory shows its marker, or that it has none. Return: whether such a page
+ * has brought the attributes up to date.
+ */
+static bool revalidate_from_first_page(const struct path_pin *dir)
+{
+	struct listing_cache *listings = &dir->ns->listings;
+	struct listing_page *page = walk_prefetch_peek(listings, dir->key.text)
+					    ?: listing_get_first(listings, &dir->inode->listing);
+	struct head_result head;
+	bool done = page && listing_head_marker(page, &head) && apply_listed_marker(dir, &head);
+
+	listing_put_page(listings, page);
+	return done;
+}
+
 int revalidate_attrs(const struct path_pin *pin)
 {
 	struct inode *inode = pin->inode;
 	struct lookup_result result;
 
 	if (may_use_get(pin) && file_fetch_meta(inode->file))
+		return 0;
+	if (!inode->file && !has_bare_key(pin) && revalidate_from_first_page(pin))
 		return 0;
 	if (has_bare_key(pin) ||
 	    !query_prefetched_head(pin->ns, inode->parent, inode->name, !inode->file, &result))

@@ -22,8 +22,8 @@ int revalidate_before_change(const struct path_pin *pin);
 int revalidate_if_forgotten(struct ns *ns, struct inode *inode);
 
 /*
- * Refresh the attributes. To save a HEAD, they may be taken from a prefetched reply, or from the
- * GET of a small file that is open for reading.
+ * Refresh the attributes. To save a HEAD, they may be taken from a prefetched reply, from the GET
+ * of a small file that is open for reading, or from the listing of a directory.
  */
 int revalidate_attrs(const struct path_pin *pin);
 

@@ -53,6 +53,7 @@ int marker_store(const struct path_pin *dir, struct fields *meta, bool if_absent
 	if (!ret) {
 		fields_move(&dir->inode->meta, meta);
 		dir->inode->meta_at = clock_now();
+		dir->inode->meta_is_listed = false;
 		dir->inode->has_marker = true;
 	}
 	return ret;

@@ -9,11 +9,13 @@
 #include "ns/inode/name_changes.h"
 #include "ns/inode/path_pin.h"
 #include "ns/lookup/result.h"
+#include "ns/prefetch/walk_prefetch.h"
 #include "transport/scratch_key.h"
 
 enum type_tag {
 	TAG_FILE = 'f',
 	TAG_DIR = 'd',
+	TAG_LINK = 'l',
 	TAG_UNKNOWN = '?' /* a file, a symbolic link, or a marker in the old style */
 };
 
@@ -176,15 +178,27 @@ static void add_key(struct ns *ns, struct ns_dir *handle, const struct store_pag
 		record(handle, tag, name);
 }
 
-static enum type_tag tag_of(struct ns *ns, const struct store_entry *entry)
+/* A marker in the old style is left unknown, since TAG_DIR stands for a key with a suffix. */
+static enum type_tag tag_from_meta(const struct ns *ns, struct entry_ref ref)
 {
-	if (entry->name[strlen(entry->name) - 1] == '/')
+	struct lookup_result result = { .kind = NAME_FILE, .object = entry_at(ref)->object };
+	mode_t type = entry_get_meta(ref, &result.meta) ? result_type(ns, &result) : 0;
+
+	fields_free(&result.meta);
+	return type == S_IFREG ? TAG_FILE : type == S_IFLNK ? TAG_LINK : TAG_UNKNOWN;
+}
+
+static enum type_tag tag_of(struct ns *ns, struct entry_ref ref)
+{
+	const struct store_entry *entry = entry_at(ref);
+
+	if (is_subdir(entry))
 		return TAG_DIR;
 	if (is_folder_marker(entry)) {
 		ns->has_folder_markers = true;
 		return TAG_DIR;
 	}
-	return type_needs_metadata(ns, entry->object.size) ? TAG_UNKNOWN : TAG_FILE;
+	return type_needs_metadata(ns, entry->object.size) ? tag_from_meta(ns, ref) : TAG_FILE;
 }
 
 /*
@@ -192,8 +206,10 @@ static enum type_tag tag_of(struct ns *ns, const struct store_entry *entry)
  * from the cursor. If that name was a subdirectory, the store lists it again, so the duplicate is
  * skipped here.
  */
-static void add_page(struct ns *ns, struct ns_dir *handle, const struct store_page *page)
+static void add_page(struct ns *ns, struct ns_dir *handle, struct listing_page *from)
 {
+	const struct store_page *page =
+		&(struct store_page){ from->entries, from->count, from->cursor };
 	struct fields deferred = { 0 };
 
 	fields_move(&deferred, &handle->deferred);
@@ -207,14 +223,14 @@ static void add_page(struct ns *ns, struct ns_dir *handle, const struct store_pa
 			LOCK_GUARD(&ns->lock);
 			handle->inode->has_marker = true;
 		} else if (!handle->last_name || strcmp(entry->name, handle->last_name) != 0) {
-			add_key(ns, handle, page, entry->name, tag_of(ns, entry));
+			add_key(ns, handle, page, entry->name,
+				tag_of(ns, (struct entry_ref){ from, i }));
 		}
 	}
 	handle->error = handle->error ?: fields_error(&handle->deferred);
 }
 
-static void take_page(const struct path_pin *dir, struct ns_dir *handle, struct store_page *page,
-		      int64_t asked_at)
+static void spool_page(struct ns *ns, struct ns_dir *handle, struct listing_page *page)
 {
 	char *last_name = page->count ? strdup(page->entries[page->count - 1].name) : NULL;
 
@@ -225,31 +241,76 @@ static void take_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 	 * again. So they may be dropped if they cannot be written to disk.
 	 */
 	name_spool_spill(&handle->spool, true);
-	add_page(dir->ns, handle, page);
-	listing_add(&dir->ns->listings, &dir->inode->listing, dir->key.text, handle->last_name,
-		    page, asked_at);
+	add_page(ns, handle, page);
 	if (last_name) {
 		free(handle->last_name);
 		handle->last_name = last_name;
 	}
 	free(handle->cursor);
-	handle->cursor = page->next;
-	handle->at_end = !page->next;
-	page->next = NULL;
+	handle->cursor = page->cursor ? strdup(page->cursor) : NULL;
+	if (page->cursor && !handle->cursor)
+		handle->error = -ENOMEM;
+	handle->at_end = page->last;
 }
 
-/* Fetch and spool the next page. After a failure, another call asks for the same page. */
+static int fetch_page(const struct path_pin *dir, struct ns_dir *handle, struct listing_page **out)
+{
+	char after[2 * STORE_KEY_MAX];
+	struct store_req list = { .op = STORE_LIST,
+				  .key = dir->key.text,
+				  .start_after = handle->last_name ? after : NULL,
+				  .cursor = handle->cursor,
+				  .with_meta = dir->ns->config.attrs,
+				  .may_be_cached = true };
+	int64_t asked_at = clock_now();
+	int ret;
+
+	snprintf(after, sizeof(after), "%s%s", dir->key.text, handle->last_name ?: "");
+	store_call(dir->ns->config.store, &list);
+	ret = store_report(&list);
+	*out = ret ? NULL
+		   : page_create(dir->key.text, handle->last_name, &list.reply.page, asked_at);
+	store_req_fini(&list);
+	return ret ?: *out ? 0 : -ENOMEM;
+}
+
+/* Return: the first page, if it has been prefetched and this mount has changed nothing since. */
+static struct listing_page *take_prefetched_page(const struct path_pin *dir)
+{
+	struct ns *ns = dir->ns;
+	struct listing_page *page = walk_prefetch_take(&ns->listings, dir->key.text);
+	LOCK_GUARD(&ns->lock);
+
+	if (page && (path_changed_since_locked(ns, dir->inode, page->asked_at) ||
+		     entries_changed_since_locked(dir->inode, page->asked_at))) {
+		listing_put_page(&ns->listings, page);
+		return NULL;
+	}
+	return page;
+}
+
+static void prefetch_subdirs(const struct path_pin *dir, struct listing_page *first)
+{
+	struct walk_path path = { 0 };
+
+	for (struct inode *inode = dir->inode; inode && path.count < WALK_LEVELS_MAX;
+	     inode = inode->parent)
+		path.levels[path.count++] = (struct walk_level){ &inode->listing, inode->name };
+	walk_prefetch_note_read(&dir->ns->listings, &path, first);
+}
+
+/* Get and spool the next page. After a failure, another call asks for the same page. */
 static int read_page(struct ns *ns, struct ns_dir *handle)
 {
 	PIN_PATH(pin, ns, handle->inode);
-	struct store_req list = { .op = STORE_LIST, .key = pin.key.text, .may_be_cached = true };
-	int64_t asked_at = clock_now();
-	char after[2 * STORE_KEY_MAX];
+	bool is_first = !handle->started_at;
+	struct listing_page *page = NULL;
 	int ret;
 
-	if (!handle->started_at) {
-		handle->started_at = asked_at;
+	if (is_first) {
+		handle->started_at = clock_now();
 		add_unsaved(ns, handle);
+		page = take_prefetched_page(&pin);
 	}
 	/* If the directory has been renamed, the cursor belongs to its old key. */
 	if (strcmp(pin.key.text, handle->key.text) != 0) {
@@ -257,15 +318,20 @@ static int read_page(struct ns *ns, struct ns_dir *handle)
 		free(handle->cursor);
 		handle->cursor = NULL;
 	}
-	snprintf(after, sizeof(after), "%s%s", pin.key.text, handle->last_name ?: "");
-	list.start_after = handle->last_name ? after : NULL;
-	list.cursor = handle->cursor;
-	store_call(ns->config.store, &list);
-	ret = store_report(&list);
-	if (!ret)
-		take_page(&pin, handle, &list.reply.page, asked_at);
-	store_req_fini(&list);
-	return ret;
+	ret = page ? 0 : fetch_page(&pin, handle, &page);
+	if (ret)
+		return ret;
+	if (is_first)
+		prefetch_subdirs(&pin, page);
+	spool_page(ns, handle, page);
+	listing_add(&ns->listings, &handle->inode->listing, page);
+	listing_put_page(&ns->listings, page);
+	return 0;
+}
+
+static mode_t type_of_tag(enum type_tag tag)
+{
+	return tag == TAG_DIR ? S_IFDIR : tag == TAG_FILE ? S_IFREG : tag == TAG_LINK ? S_IFLNK : 0;
 }
 
 /* Turn the spooled @text into an entry. Return: false if this mount has since removed the name. */
@@ -276,7 +342,7 @@ static bool describe(struct ns *ns, struct ns_dir *handle, const char *text, str
 	struct ns_key key;
 
 	snprintf(out->name, sizeof(out->name), "%.*s", NAME_MAX, text + 1);
-	out->type = *text == TAG_DIR ? S_IFDIR : *text == TAG_FILE ? S_IFREG : 0;
+	out->type = type_of_tag(*text);
 	if (!inode) {
 		key_join(ns, &handle->key, out->name, *text == TAG_DIR ? "/" : "", &key);
 		out->number = inode_number_locked(ns, key.text);

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "ns/inode/inode.h"
+#include "ns/inode/ns_state.h"
 
 static int read_target(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 {
@@ -27,8 +27,11 @@ static int read_target(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 {
 	struct fields meta = { 0 };
-	int ret = inode->type == S_IFLNK ? file_get_meta(inode->file, &meta) : -EINVAL;
+	int ret;
 
+	LOCK(&ns->lock);
+	ret = inode->type == S_IFLNK ? inode_get_meta_locked(inode, &meta) : -EINVAL;
+	UNLOCK(&ns->lock);
 	if (!ret && !meta_get_target(&meta, out, PATH_MAX))
 		ret = read_target(ns, inode, out);
 	fields_free(&meta);

@@ -11,6 +11,7 @@ enum {
 	 * two threads scan different parts of the directory.
 	 */
 	INTERLEAVED_MAX = 16,
+	MOUNT_INTERLEAVED_MAX = 32, /* the same, counting the accesses in all directories */
 
 	SEQUENTIAL_RUN_MIN = 2, /* prefetching starts when a run is this long */
 	DEPTH_PER_ACCESS = 4,	/* entries added to the window by each access of the run */
@@ -23,7 +24,8 @@ enum {
 	 * if the program reads half of the entries that it accesses.
 	 */
 	SCORE_PER_READ = 2,
-	SCORE_READING = 2, /* from this score on, the program counts as reading */
+	SCORE_READING = 2,	 /* from this score on, the program counts as reading */
+	SCORE_MOUNT_READING = 8, /* from this mount-wide score on, it does so in any directory */
 	SCORE_MAX = 32,
 
 	/* Prefetch no file that is more than this many times the size of those recently read. */
@@ -54,15 +56,32 @@ bool pattern_is_reading_locked(const struct dir_listing *listing)
 	return listing->pattern.read_score >= SCORE_READING;
 }
 
+bool pattern_mount_is_reading_locked(const struct listing_cache *listings, int64_t now)
+{
+	return now - listings->mount_pattern.updated_at < PATTERN_TIMEOUT &&
+	       listings->mount_pattern.read_score >= SCORE_MOUNT_READING;
+}
+
 /* Size matters: a program that reads small label files may not want the images beside them. */
-bool pattern_will_read_locked(struct entry_ref ref)
+bool pattern_is_like_those_read_locked(struct entry_ref ref)
 {
 	const struct dir_listing *listing = ref.page->listing;
 	const struct store_object *object = &entry_at(ref)->object;
 	uint64_t size_max = MAX(listing->pattern.read_size * SIZE_RATIO_MAX, CHEAP_GET_SIZE);
 
-	return pattern_is_reading_locked(listing) && *object->etag && object->size &&
-	       object->size <= MIN(size_max, FILE_WHOLE_MAX);
+	return *object->etag && object->size && object->size <= MIN(size_max, FILE_WHOLE_MAX);
+}
+
+bool pattern_will_read_locked(struct entry_ref ref)
+{
+	return pattern_is_reading_locked(ref.page->listing) &&
+	       pattern_is_like_those_read_locked(ref);
+}
+
+bool pattern_follows_previous_locked(struct entry_ref ref, int64_t now)
+{
+	return ref.index &&
+	       was_just_accessed_locked((struct entry_ref){ ref.page, ref.index - 1 }, now);
 }
 
 /*
@@ -106,10 +125,28 @@ static void restart_if_idle_locked(const struct listing_cache *listings,
 }
 
 /*
+ * Whether an access that skips @stride entries after @earlier continues a run. A program that takes
+ * its files from many small directories at random often hits such a pair by chance, but with many
+ * accesses elsewhere in between. So those may come only after a subdirectory, which a walk descends
+ * into, or within a run that skips nothing and is alone in its directory.
+ */
+static bool continues_run_locked(const struct listing_cache *listings, struct entry_ref earlier,
+				 unsigned stride, int64_t now) REQUIRES(listing_lock)
+{
+	uint32_t here = earlier.page->listing->accesses - state_at(earlier)->access_index;
+	uint32_t anywhere = listings->accesses - state_at(earlier)->mount_access_index;
+
+	return was_just_accessed_locked(earlier, now) && here <= INTERLEAVED_MAX &&
+	       (anywhere <= MOUNT_INTERLEAVED_MAX || is_subdir(entry_at(earlier)) ||
+		(!here && !stride));
+}
+
+/*
  * The length of the sequential run that an access to @ref continues, or 0. At the start of a page
  * there are no earlier entries to check, so the directory's current run is assumed to go on.
  */
-static unsigned sequential_run_to_locked(struct entry_ref ref, int64_t now) REQUIRES(listing_lock)
+static unsigned sequential_run_to_locked(const struct listing_cache *listings, struct entry_ref ref,
+					 int64_t now) REQUIRES(listing_lock)
 {
 	const struct dir_listing *listing = ref.page->listing;
 	bool include_large = includes_large_locked(ref);
@@ -117,8 +154,7 @@ static unsigned sequential_run_to_locked(struct entry_ref ref, int64_t now) REQU
 	for (unsigned stride = 0; stride < STRIDE_MAX; stride += is_candidate(ref, include_large)) {
 		if (ref.index-- == 0)
 			return listing->pattern.sequential_run;
-		if (was_just_accessed_locked(ref, now) &&
-		    listing->accesses - state_at(ref)->access_index <= INTERLEAVED_MAX)
+		if (continues_run_locked(listings, ref, stride, now))
 			return MIN(state_at(ref)->sequential_run + 1, PREFETCH_DEPTH_MAX);
 	}
 	return 0;
@@ -159,9 +195,10 @@ void pattern_note_access_locked(struct listing_cache *listings, struct entry_ref
 	restart_if_idle_locked(listings, pattern, now);
 	if (is_new) {
 		pattern->repeat_pass = state->accessed_at;
-		pattern->sequential_run = sequential_run_to_locked(accessed, now);
+		pattern->sequential_run = sequential_run_to_locked(listings, accessed, now);
 		state->sequential_run = pattern->sequential_run;
 		state->access_index = ++listing->accesses;
+		state->mount_access_index = ++listings->accesses;
 		pattern->rising_run =
 			state->number > pattern->last_number ? pattern->rising_run + 1 : 0;
 		pattern->last_number = state->number;

@@ -40,7 +40,21 @@ bool pattern_has_passed_locked(struct entry_ref ref, int64_t now) REQUIRES(listi
 /* Whether the program goes on to read the files that it accesses, and finds them uncached. */
 bool pattern_is_reading_locked(const struct dir_listing *listing) REQUIRES(listing_lock);
 
-/* Whether the program is reading, and this entry is a small file like those that it has read. */
+/*
+ * The same for the mount as a whole. A program that takes its files from many directories at random
+ * may visit each too seldom for that directory's own pattern to tell.
+ */
+bool pattern_mount_is_reading_locked(const struct listing_cache *listings, int64_t now)
+	REQUIRES(listing_lock);
+
+/* Whether this entry is a small file, like those that the program has read. */
+bool pattern_is_like_those_read_locked(struct entry_ref ref) REQUIRES(listing_lock);
+
+/* Whether the entry before this one has just been accessed. */
+bool pattern_follows_previous_locked(struct entry_ref ref, int64_t now) REQUIRES(listing_lock);
+
+/* Whether the program is reading in this directory, and this entry is like those that it has read.
+ */
 bool pattern_will_read_locked(struct entry_ref ref) REQUIRES(listing_lock);
 
 /* Predict what follows @accessed, which has just been given to pattern_note_access_locked(). */

@@ -7,6 +7,9 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
+/* If a page takes longer than this, the lookups that wait for it ask about their own names. */
+#define LOOKUP_WAIT SEC
+
 struct list_request {
 	struct listing_cache *listings;
 	struct dir_listing *listing GUARDED_BY(listing_lock); /* NULL if it has been cancelled */
@@ -39,6 +42,8 @@ static void list_done(struct store_req *req)
 
 	if (listing)
 		listing->list_in_flight = NULL;
+	list_plan_charge_locked(listings, request->purpose, page);
+	pthread_cond_broadcast(&listings->list_answered);
 	if (listing && page) {
 		page->speculative = true;
 		page->short_lived = request->purpose == LIST_FOR_FREE_NAMES;
@@ -53,14 +58,10 @@ static void list_done(struct store_req *req)
 	listing_cache_end_request_locked(listings);
 }
 
-/* Return: a request that counts as in flight, to be submitted; or NULL if none is to be sent. */
-static struct list_request *prepare(struct listing_cache *listings, struct dir_listing *listing,
-				    const char *dir_key, const char *name,
-				    enum list_purpose purpose)
+struct list_request *list_prefetch_prepare_locked(struct listing_cache *listings,
+						  struct dir_listing *listing, const char *dir_key,
+						  const char *after, enum list_purpose purpose)
 {
-	LOCK_GUARD(&listings->lock);
-	int64_t now = clock_now();
-	const char *after = list_prefetch_plan_locked(listings, listing, name, purpose, now);
 	struct list_request *request = after ? malloc(sizeof(*request)) : NULL;
 
 	if (!request)
@@ -69,10 +70,11 @@ static struct list_request *prepare(struct listing_cache *listings, struct dir_l
 		.listings = listings,
 		.listing = listing,
 		.purpose = purpose,
-		.asked_at = now,
+		.asked_at = clock_now(),
 		.req = { .op = STORE_LIST,
 			 .key = request->dir_key,
 			 .start_after = *after ? request->start_key : NULL,
+			 .with_meta = listings->with_meta && purpose != LIST_FOR_FREE_NAMES,
 			 .may_be_cached = purpose != LIST_FOR_FREE_NAMES,
 			 .done = list_done },
 	};
@@ -83,13 +85,84 @@ static struct list_request *prepare(struct listing_cache *listings, struct dir_l
 	return request;
 }
 
+void list_prefetch_submit(struct list_request *request)
+{
+	if (request)
+		request->listings->store->submit(request->listings->store, &request->req);
+}
+
 void list_prefetch_after_lookup(struct listing_cache *listings, struct dir_listing *listing,
 				const char *dir_key, const char *name, enum list_purpose purpose)
 {
-	/* With ttl=0 nothing that is cached is trusted, so a page would be wasted. */
-	struct list_request *request =
-		listings->ttl ? prepare(listings, listing, dir_key, name, purpose) : NULL;
+	struct list_request *request;
+	const char *after;
 
-	if (request)
-		listings->store->submit(listings->store, &request->req);
+	/* With ttl=0 nothing that is cached is trusted, so a page would be wasted. */
+	if (!listings->ttl)
+		return;
+	LOCK(&listings->lock);
+	after = list_prefetch_plan_locked(listings, listing, name, purpose, clock_now());
+	request = list_prefetch_prepare_locked(listings, listing, dir_key, after, purpose);
+	UNLOCK(&listings->lock);
+	list_prefetch_submit(request);
+}
+
+void list_prefetch_note_found(struct listing_cache *listings)
+{
+	LOCK_GUARD(&listings->lock);
+
+	lookup_pattern_note_lookup(&listings->mount_lookups, clock_now());
+}
+
+bool list_prefetch_is_busy(struct listing_cache *listings)
+{
+	LOCK_GUARD(&listings->lock);
+
+	return clock_now() - listings->mount_lookups.updated_at < PATTERN_TIMEOUT;
+}
+
+/* Whether another lookup is fetching a page that starts before @name. */
+static bool is_on_its_way_locked(const struct dir_listing *listing, const char *name)
+	REQUIRES(listing_lock)
+{
+	const struct list_request *request = listing->list_in_flight;
+
+	return request &&
+	       (request->purpose == LIST_FOR_LOOKUP || request->purpose == LIST_FOR_RENEWAL) &&
+	       strcmp(request->start_key + strlen(request->dir_key), name) < 0;
+}
+
+/* Return: whether the request that was sent at @asked_at has ended in time. */
+static bool wait_for_page(struct listing_cache *listings, const struct dir_listing *listing,
+			  int64_t asked_at)
+{
+	LOCK_GUARD(&listings->lock);
+
+	while (listing->list_in_flight && listing->list_in_flight->asked_at == asked_at)
+		if (cond_wait_until(&listings->list_answered, &listings->lock.mutex,
+				    asked_at + LOOKUP_WAIT))
+			return false;
+	return true;
+}
+
+bool list_prefetch_for_lookup(struct listing_cache *listings, struct dir_listing *listing,
+			      const char *dir_key, const char *name, enum name_kind expected)
+{
+	enum list_purpose purpose = LIST_NOT_USEFUL;
+	struct list_request *request;
+	const char *after;
+	int64_t asked_at;
+
+	if (!listings->ttl)
+		return false;
+	LOCK(&listings->lock);
+	after = list_plan_for_lookup_locked(listings, listing, name, expected, clock_now(),
+					    &purpose);
+	request = list_prefetch_prepare_locked(listings, listing, dir_key, after, purpose);
+	asked_at = request || is_on_its_way_locked(listing, name)
+			   ? listing->list_in_flight->asked_at
+			   : 0;
+	UNLOCK(&listings->lock);
+	list_prefetch_submit(request);
+	return asked_at && wait_for_page(listings, listing, asked_at);
 }

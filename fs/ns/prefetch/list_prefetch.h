@@ -6,8 +6,11 @@
  * file takes no request but its PUT. At any age it gives the size and ETag of each file, so a
  * single GET can serve as both the lookup and the read.
  *
+ * One page also confirms up to a thousand subdirectories, or files if the store lists metadata. So
+ * when many lookups find that their pages have expired, they fetch those pages again.
+ *
  * Threading: any thread.
- * Blocking:  nothing waits for a prefetched page.
+ * Blocking:  only list_prefetch_for_lookup() waits for a page.
  */
 #pragma once
 
@@ -19,3 +22,27 @@ void list_prefetch_after_lookup(struct listing_cache *listings, struct dir_listi
 
 /* Reset the directory's lookup pattern. If a prefetch is in flight, its reply will be discarded. */
 void list_prefetch_cancel_locked(struct dir_listing *listing) REQUIRES(listing_lock);
+
+/* A lookup has found its name, in a listing or in the store. */
+void list_prefetch_note_found(struct listing_cache *listings);
+
+/* Whether list_prefetch_note_found() has been called within the last PATTERN_TIMEOUT. */
+bool list_prefetch_is_busy(struct listing_cache *listings);
+
+/*
+ * No current page covers @name, which was last seen as @expected. If that is likely to pay, fetch
+ * the page, or wait for another lookup that does. Return: whether a page may have arrived.
+ */
+bool list_prefetch_for_lookup(struct listing_cache *listings, struct dir_listing *listing,
+			      const char *dir_key, const char *name, enum name_kind expected);
+
+/*
+ * Prepare to prefetch the page that follows the name @after. @listing must have no prefetch in
+ * flight. Return: a request that counts as in flight, and must be submitted without the lock; or
+ * NULL if @after is NULL or memory is short.
+ */
+struct list_request *list_prefetch_prepare_locked(struct listing_cache *listings,
+						  struct dir_listing *listing, const char *dir_key,
+						  const char *after, enum list_purpose purpose)
+	REQUIRES(listing_lock);
+void list_prefetch_submit(struct list_request *request); /* which may be NULL */

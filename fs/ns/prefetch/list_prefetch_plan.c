@@ -1,7 +1,11 @@
 #include "list_prefetch_plan.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "access_pattern.h"
 
 enum {
 	LOOKUPS_PER_PAGE = 8,
@@ -16,6 +20,20 @@ enum {
 	 */
 	FREE_NAME_PAGES_MAX = 4,
 	STORED_NAME_PAGES_MAX = 64,
+
+	/*
+	 * How many listed entries one lookup pays for. A directory's first page saves requests for
+	 * as long as it is cached. A renewed page saves them only for one ttl, and to list eight
+	 * entries is about as much work for a store as a HEAD.
+	 */
+	ENTRIES_PER_LOOKUP = 128,
+	RENEWED_ENTRIES_PER_LOOKUP = 8,
+
+	/*
+	 * The most pages of one directory that are renewed for files in no particular order. With
+	 * more, a page would expire again before many lookups had used it.
+	 */
+	RENEWED_PAGES_MAX = 4,
 };
 
 void lookup_pattern_note_lookup(struct lookup_pattern *lookups, int64_t now)
@@ -102,4 +120,70 @@ const char *list_prefetch_plan_locked(struct listing_cache *listings, struct dir
 	if (after)
 		listing->lookups.credit -= LOOKUPS_PER_PAGE;
 	return after;
+}
+
+/*
+ * A page can stand in for the HEAD of a known file only if it has all the attributes. It gains
+ * nothing if the file is about to be fetched, since the GET serves as the lookup.
+ */
+static bool helps_with_files_locked(const struct listing_cache *listings, int64_t now)
+	REQUIRES(listing_lock)
+{
+	return (listings->store_lists_meta || !listings->with_meta) &&
+	       !pattern_mount_is_reading_locked(listings, now);
+}
+
+/*
+ * A program that takes the files in order will need the rest of the page, so that is renewed before
+ * HEADs are sent ahead for them.
+ */
+static bool renewal_pays_locked(struct entry_ref ref, enum name_kind expected, int credit,
+				int64_t now) REQUIRES(listing_lock)
+{
+	struct listing_page *page;
+	unsigned pages;
+
+	if (expected == NAME_FILE && pattern_follows_previous_locked(ref, now))
+		return credit > 0;
+	DL_COUNT(ref.page->listing->pages, page, pages);
+	return credit >= LOOKUPS_PER_PAGE && (expected == NAME_DIR || pages <= RENEWED_PAGES_MAX);
+}
+
+const char *list_plan_for_lookup_locked(struct listing_cache *listings, struct dir_listing *listing,
+					const char *name, enum name_kind expected, int64_t now,
+					enum list_purpose *purpose)
+{
+	const struct lookup_pattern *mount = &listings->mount_lookups;
+	char entry[NAME_MAX + sizeof("/")];
+	struct entry_ref ref;
+	bool found;
+
+	if (listing->list_in_flight || now - mount->updated_at >= PATTERN_TIMEOUT ||
+	    (expected == NAME_FILE && !helps_with_files_locked(listings, now)))
+		return NULL;
+	*purpose = listing->pages ? LIST_FOR_RENEWAL : LIST_FOR_LOOKUP;
+	if (!listing->pages)
+		return mount->credit >= LOOKUPS_PER_PAGE ? "" : NULL;
+	snprintf(entry, sizeof(entry), "%s%s", name, expected == NAME_DIR ? "/" : "");
+	ref = page_find_locked(listings, listing, entry, &found);
+	if (!expected || !ref.page || now - ref.page->asked_at < listings->ttl)
+		return NULL;
+	return renewal_pays_locked(ref, expected, mount->credit, now) ? ref.page->after : NULL;
+}
+
+/* If the cache is full, a first page is likely to be evicted soon, and so costs like a renewal. */
+void list_plan_charge_locked(struct listing_cache *listings, enum list_purpose purpose,
+			     const struct listing_page *page)
+{
+	bool lasts;
+
+	if (purpose != LIST_FOR_LOOKUP && purpose != LIST_FOR_RENEWAL)
+		return;
+	if (!page) {
+		lookup_pattern_note_failure(&listings->mount_lookups);
+		return;
+	}
+	lasts = purpose == LIST_FOR_LOOKUP && listings->size + page->size <= listings->size_max;
+	listings->mount_lookups.credit -=
+		(int)(page->count / (lasts ? ENTRIES_PER_LOOKUP : RENEWED_ENTRIES_PER_LOOKUP));
 }

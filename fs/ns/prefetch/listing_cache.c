@@ -8,13 +8,16 @@
 #include "list_prefetch.h"
 
 void listing_cache_init(struct listing_cache *listings, struct store *store, struct cache *cache,
-			int64_t ttl, size_t size_max)
+			int64_t ttl, size_t size_max, bool with_meta)
 {
-	*listings = (struct listing_cache){
-		.store = store, .cache = cache, .ttl = ttl, .size_max = size_max
-	};
+	*listings = (struct listing_cache){ .store = store,
+					    .cache = cache,
+					    .ttl = ttl,
+					    .size_max = size_max,
+					    .with_meta = with_meta };
 	nosleep_mutex_init(&listings->lock.mutex);
 	pthread_cond_init(&listings->idle, NULL);
+	pthread_cond_init(&listings->list_answered, NULL);
 }
 
 void listing_cache_fini(struct listing_cache *listings)
@@ -23,6 +26,7 @@ void listing_cache_fini(struct listing_cache *listings)
 	while (listings->in_flight)
 		pthread_cond_wait(&listings->idle, &listings->lock.mutex);
 	UNLOCK(&listings->lock);
+	pthread_cond_destroy(&listings->list_answered);
 	pthread_cond_destroy(&listings->idle);
 	pthread_mutex_destroy(&listings->lock.mutex);
 }
@@ -34,14 +38,22 @@ size_t listing_cache_size(struct listing_cache *listings)
 	return listings->size;
 }
 
-void listing_add(struct listing_cache *listings, struct dir_listing *listing, const char *dir_key,
-		 const char *after, struct store_page *from, int64_t asked_at)
+void listing_add(struct listing_cache *listings, struct dir_listing *listing,
+		 struct listing_page *page)
 {
-	struct listing_page *page = page_create(dir_key, after, from, asked_at);
+	LOCK_GUARD(&listings->lock);
+
+	page->refs++;
+	page->speculative = false;
+	page_add_locked(listings, listing, page);
+}
+
+void listing_put_page(struct listing_cache *listings, struct listing_page *page)
+{
 	LOCK_GUARD(&listings->lock);
 
 	if (page)
-		page_add_locked(listings, listing, page);
+		page_put_locked(page);
 }
 
 void listing_add_empty(struct listing_cache *listings, struct dir_listing *listing,
@@ -111,6 +123,43 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 	 * Otherwise, with a long ttl, the page would hide a file that another client has made.
 	 */
 	return out->kind || !out->speculative || now - out->asked_at < LISTING_RECENT;
+}
+
+static bool head_from_entry(struct entry_ref ref, struct head_result *out)
+{
+	*out = (struct head_result){ .asked_at = ref.page->asked_at,
+				     .object = entry_at(ref)->object,
+				     .listed = true };
+	return entry_get_meta(ref, &out->meta);
+}
+
+bool listing_head_file(struct listing_cache *listings, struct dir_listing *listing,
+		       const char *name, struct head_result *out)
+{
+	LOCK_GUARD(&listings->lock);
+	bool found;
+	struct entry_ref ref = page_find_locked(listings, listing, name, &found);
+
+	return found && *entry_at(ref)->object.etag && head_from_entry(ref, out);
+}
+
+/* The marker's name is empty, so it sorts before all others. */
+bool listing_head_marker(struct listing_page *first, struct head_result *out)
+{
+	if (first->count && !*first->entries[0].name)
+		return head_from_entry((struct entry_ref){ first, 0 }, out);
+	*out = (struct head_result){ .result = -ENOENT, .asked_at = first->asked_at };
+	return true;
+}
+
+struct listing_page *listing_get_first(struct listing_cache *listings, struct dir_listing *listing)
+{
+	LOCK_GUARD(&listings->lock);
+	struct listing_page *page = page_find_first_locked(listing);
+
+	if (page)
+		page->refs++;
+	return page;
 }
 
 bool is_folder_marker(const struct store_entry *entry)

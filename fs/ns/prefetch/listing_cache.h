@@ -10,23 +10,22 @@
  */
 #pragma once
 
-#include "listing_page.h"
+#include "list_prefetch_plan.h"
 
 void listing_cache_init(struct listing_cache *listings, struct store *store, struct cache *cache,
-			int64_t ttl, size_t size_max);
+			int64_t ttl, size_t size_max, bool with_meta);
 
 /* Wait for the prefetch requests in flight. Every directory's listing must have been cleared. */
 void listing_cache_fini(struct listing_cache *listings);
 
 size_t listing_cache_size(struct listing_cache *listings); /* in bytes */
 
-/*
- * Cache a page of the directory @dir_key, taking ownership of the entries of @from. The page starts
- * after the name @after, which is NULL for the first page. If memory is short, the page is not
- * cached.
- */
-void listing_add(struct listing_cache *listings, struct dir_listing *listing, const char *dir_key,
-		 const char *after, struct store_page *from, int64_t asked_at);
+/* Cache @page, which a program has read. The caller keeps its reference. */
+void listing_add(struct listing_cache *listings, struct dir_listing *listing,
+		 struct listing_page *page);
+
+/* Drop a reference to @page, which may be NULL. */
+void listing_put_page(struct listing_cache *listings, struct listing_page *page);
 
 /* Cache an empty listing for a new directory, which is known to have been absent at @asked_at. */
 void listing_add_empty(struct listing_cache *listings, struct dir_listing *listing,
@@ -34,12 +33,6 @@ void listing_add_empty(struct listing_cache *listings, struct dir_listing *listi
 
 /* Drop all the pages of a directory, including one that is still being prefetched. */
 void listing_clear(struct listing_cache *listings, struct dir_listing *listing);
-
-enum name_kind {
-	NAME_ABSENT,
-	NAME_FILE,
-	NAME_DIR
-};
 
 /* What the cached pages say about one name. */
 struct listed_name {
@@ -57,6 +50,22 @@ struct listed_name {
  */
 bool listing_find(struct listing_cache *listings, struct dir_listing *listing, const char *name,
 		  struct listed_name *out);
+
+/*
+ * Answer as a HEAD of the file @name would, from a cached page of any age. Return: whether a page
+ * has that file with its metadata. If so, the caller frees @out->meta.
+ */
+bool listing_head_file(struct listing_cache *listings, struct dir_listing *listing,
+		       const char *name, struct head_result *out);
+
+/*
+ * The same for a directory's marker, given the directory's first page. If the page shows that there
+ * is no marker, @out->result is -ENOENT.
+ */
+bool listing_head_marker(struct listing_page *first, struct head_result *out);
+
+/* Return: a reference to the cached first page of a directory, or NULL. */
+struct listing_page *listing_get_first(struct listing_cache *listings, struct dir_listing *listing);
 
 /* Whether @entry is an empty object whose name ends in FOLDER_SUFFIX. */
 bool is_folder_marker(const struct store_entry *entry);

@@ -14,10 +14,12 @@ static void page_free(struct listing_page *page)
 			fields_free(&page->states[i].head->meta);
 		free(page->states[i].head);
 		object_prefetch_discard(page->states[i].data);
+		free(page->states[i].meta);
 		store_entry_fini(&page->entries[i]);
 	}
 	free(page->entries);
 	free(page->states);
+	free(page->cursor);
 	free(page->after);
 	free(page->dir_key);
 	free(page);
@@ -55,14 +57,44 @@ void page_charge_locked(struct listing_cache *listings, struct listing_page *pag
 	}
 }
 
-static size_t meta_size(const struct fields *meta)
+/*
+ * Move an entry's metadata to its state, where it takes a third of the memory. If memory is short,
+ * the entry is left without metadata. Return: an estimate of the memory that it uses.
+ */
+static size_t pack_meta(struct listing_page *page, size_t index)
 {
-	size_t size = meta->room * sizeof(*meta->items);
+	struct store_entry *entry = &page->entries[index];
+	const struct field *items = entry->meta.items;
+	size_t size = 1;
+	char *at;
 
-	for (size_t i = 0; i < meta->count; i++)
-		size += strlen(meta->items[i].name) + strlen(meta->items[i].value) +
-			MALLOC_OVERHEAD;
-	return size;
+	for (size_t i = 0; i < entry->meta.count; i++)
+		size += strlen(items[i].name) + strlen(items[i].value) + 2;
+	at = page->states[index].meta = entry->has_meta ? calloc(1, size) : NULL;
+	for (size_t i = 0; at && i < entry->meta.count; i++)
+		at = stpcpy(stpcpy(at, items[i].name) + 1, items[i].value) + 1;
+	fields_free(&entry->meta);
+	entry->has_meta = false;
+	page->has_meta |= at != NULL;
+	return at ? size + MALLOC_OVERHEAD : 0;
+}
+
+bool entry_get_meta(struct entry_ref ref, struct fields *out)
+{
+	const char *name = ref.page->states[ref.index].meta;
+
+	if (!name)
+		return false;
+	while (*name) {
+		const char *value = name + strlen(name) + 1;
+
+		fields_add(out, name, value);
+		name = value + strlen(value) + 1;
+	}
+	if (!fields_error(out))
+		return true;
+	fields_free(out);
+	return false;
 }
 
 /* Move the entries of @from to @page. Return: an estimate of the memory that the page uses. */
@@ -81,8 +113,9 @@ static size_t take_entries(struct listing_page *page, struct store_page *from)
 	for (size_t i = 0; i < page->count; i++) {
 		snprintf(key, sizeof(key), "%s%s", page->dir_key, page->entries[i].name);
 		page->states[i].number = key_number(key);
+		page->has_subdirs |= is_subdir(&page->entries[i]);
 		size += sizeof(*page->entries) + sizeof(*page->states) + MALLOC_OVERHEAD +
-			strlen(page->entries[i].name) + meta_size(&page->entries[i].meta);
+			strlen(page->entries[i].name) + pack_meta(page, i);
 	}
 	return size;
 }
@@ -95,7 +128,7 @@ static int by_start(const struct listing_page *a, const struct listing_page *b)
 struct listing_page *page_create(const char *dir_key, const char *after, struct store_page *from,
 				 int64_t asked_at)
 {
-	struct listing_page *page = from->count || !from->next ? malloc(sizeof(*page)) : NULL;
+	struct listing_page *page = malloc(sizeof(*page));
 
 	if (!page)
 		return NULL;
@@ -103,9 +136,10 @@ struct listing_page *page_create(const char *dir_key, const char *after, struct 
 				       .asked_at = asked_at,
 				       .dir_key = strdup(dir_key),
 				       .after = strdup(after ?: ""),
+				       .cursor = from->next ? strdup(from->next) : NULL,
 				       .last = !from->next,
 				       .states = calloc(from->count + 1, sizeof(*page->states)) };
-	if (!page->dir_key || !page->after || !page->states) {
+	if (!page->dir_key || !page->after || !page->states || (from->next && !page->cursor)) {
 		page_free(page);
 		return NULL;
 	}
@@ -119,7 +153,8 @@ void page_add_locked(struct listing_cache *listings, struct dir_listing *listing
 	struct listing_page *old;
 
 	DL_SEARCH(listing->pages, old, page, by_start);
-	if (old && old->asked_at > page->asked_at) {
+	listings->store_lists_meta |= page->has_meta;
+	if ((!page->count && !page->last) || (old && old->asked_at > page->asked_at)) {
 		page_put_locked(page);
 		return;
 	}
@@ -133,6 +168,15 @@ void page_add_locked(struct listing_cache *listings, struct dir_listing *listing
 	DL_APPEND2(listings->lru, page, lru_prev, lru_next);
 	listings->size += page->size;
 	page_charge_locked(listings, page, 0);
+}
+
+struct listing_page *page_find_first_locked(struct dir_listing *listing)
+{
+	struct listing_page *page = listing->pages;
+
+	while (page && *page->after)
+		page = page->next;
+	return page;
 }
 
 /*

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -48,14 +49,28 @@ struct lookup_pattern {
 	unsigned rising_run; /* how many such names in a row have been in ascending order */
 };
 
+/* A directory's part in a walk of a tree. See walk_plan.h. */
+struct walk_state {
+	/* When it, or a directory below it in the same walk, was last read; 0 if it never was. */
+	int64_t read_at;
+	bool follows_parent; /* it was read as part of a walk of its parent */
+
+	/* These are used only in the directory at the top of the walk. */
+	uint8_t depth;	  /* the most levels that the walk has gone down */
+	uint8_t credit;	  /* each step adds to it, and each prefetched page is paid from it */
+	int64_t interval; /* the average time between two steps; 0 before the first */
+};
+
 struct listing_cache {
 	struct store *store;
 	struct cache *cache;
 	int64_t ttl;
 	size_t size_max;
+	bool with_meta; /* ask the store to list each object's metadata */
 
 	struct listing_lock lock;
-	pthread_cond_t idle; /* signalled when @in_flight reaches 0 */
+	pthread_cond_t idle;	      /* signalled when @in_flight reaches 0 */
+	pthread_cond_t list_answered; /* broadcast when a prefetch LIST ends */
 
 	/* Under @lock. */
 	struct listing_page *lru GUARDED_BY(listing_lock); /* the least recently used first */
@@ -64,6 +79,11 @@ struct listing_cache {
 	struct prefetch_waiter *waiters GUARDED_BY(listing_lock);
 	/* The most recent access pattern in any directory of the mount. */
 	struct access_pattern mount_pattern GUARDED_BY(listing_lock);
+	uint32_t accesses GUARDED_BY(listing_lock); /* to entries of all directories */
+	/* The lookups that have found a name, in all directories together. */
+	struct lookup_pattern mount_lookups GUARDED_BY(listing_lock);
+	bool store_lists_meta GUARDED_BY(listing_lock); /* some page has come with metadata */
+	struct walk_slot *walk_slots GUARDED_BY(listing_lock); /* see walk_prefetch.h */
 };
 
 /* What is cached of one directory. A zeroed one is empty. */
@@ -72,6 +92,7 @@ struct dir_listing {
 	uint32_t accesses GUARDED_BY(listing_lock); /* how many entries have been accessed */
 	struct access_pattern pattern GUARDED_BY(listing_lock);
 	struct lookup_pattern lookups GUARDED_BY(listing_lock);
+	struct walk_state walk GUARDED_BY(listing_lock);
 	struct list_request *list_in_flight GUARDED_BY(listing_lock); /* a prefetch, or NULL */
 };
 
@@ -81,6 +102,7 @@ struct head_result {
 	int64_t asked_at;
 	struct store_object object;
 	struct fields meta;
+	bool listed; /* @meta comes from a listing, so it lacks some fields; see store.h */
 };
 
 /* The prefetch requests that can be sent for one entry. They combine into a mask. */
@@ -93,6 +115,12 @@ enum prefetch_request {
 struct entry_state {
 	uint64_t number; /* the inode number that its key hashes to */
 
+	/*
+	 * The metadata that was listed, or NULL. It is packed into one allocation, as names and
+	 * values that each end in a NUL, and it ends with an empty name. It never changes.
+	 */
+	char *meta;
+
 	/* What has been prefetched and not yet used. Either may be NULL. */
 	struct head_result *head;
 	struct version *data;
@@ -102,10 +130,13 @@ struct entry_state {
 	/* The data cache declined to prefetch the file. Do not ask again until it is opened. */
 	bool declined;
 
+	bool walked; /* it is a subdirectory, and a walk has listed it or begun to */
+
 	/* About the last access to this entry. */
-	uint8_t sequential_run; /* how many entries before it had been accessed in order */
-	uint32_t access_index;	/* the directory's count of accesses at the time */
-	int64_t accessed_at;	/* 0 if it has never been accessed */
+	uint8_t sequential_run;	     /* how many entries before it had been accessed in order */
+	uint32_t access_index;	     /* the directory's count of accesses at the time */
+	uint32_t mount_access_index; /* and the mount's count */
+	int64_t accessed_at;	     /* 0 if it has never been accessed */
 };
 
 /* One reply to a LIST request. It covers the names from just past @after to its last entry. */
@@ -113,8 +144,11 @@ struct listing_page {
 	/* These do not change while the page is cached. */
 	int64_t asked_at;
 	char *dir_key;
-	char *after;	  /* empty for the directory's first page */
-	bool last;	  /* it covers all later names too */
+	char *after;   /* empty for the directory's first page */
+	char *cursor;  /* the store's cursor for the next page; NULL if @last */
+	bool last;     /* it covers all later names too */
+	bool has_meta; /* of at least one entry */
+	bool has_subdirs;
 	bool speculative; /* no program asked for this listing, as with a prefetch */
 	/* Its only use is to show that names are free, so it can be dropped once it is stale. */
 	bool short_lived;
@@ -147,6 +181,14 @@ static inline const struct store_entry *entry_at(struct entry_ref ref)
 	return &ref.page->entries[ref.index];
 }
 
+static inline bool is_subdir(const struct store_entry *entry)
+{
+	return *entry->name && entry->name[strlen(entry->name) - 1] == '/';
+}
+
+/* Return: whether the entry was listed with its metadata. If so, that has been added to @out. */
+bool entry_get_meta(struct entry_ref ref, struct fields *out);
+
 /*
  * The inode number that @key gets, unless another inode has that number. This hash must stay the
  * same in every release.
@@ -157,15 +199,16 @@ static inline uint64_t key_number(const char *key)
 }
 
 /*
- * Make a page with one reference. The arguments are those of listing_add(). Return: NULL if memory
- * is short, or if @from is empty but not the last page, and so covers no names.
+ * Make a page of the directory @dir_key with one reference, taking ownership of the entries of
+ * @from. The page starts after the name @after, which is NULL for the first page. Return: NULL if
+ * memory is short.
  */
 struct listing_page *page_create(const char *dir_key, const char *after, struct store_page *from,
 				 int64_t asked_at);
 
 /*
  * Cache @page. The cache takes ownership of the caller's reference. Of two pages with the same
- * start, the newer is kept.
+ * start, the newer is kept. A page that is empty but not the last covers no names, and is not kept.
  */
 void page_add_locked(struct listing_cache *listings, struct dir_listing *listing,
 		     struct listing_page *page) REQUIRES(listing_lock);
@@ -181,6 +224,9 @@ void page_put_locked(struct listing_page *page) REQUIRES(listing_lock);
  */
 struct entry_ref page_find_locked(struct listing_cache *listings, struct dir_listing *listing,
 				  const char *name, bool *found) REQUIRES(listing_lock);
+
+/* Return: the cached page that starts at the beginning of the directory, or NULL. */
+struct listing_page *page_find_first_locked(struct dir_listing *listing) REQUIRES(listing_lock);
 
 /* Add @change bytes to the size of @page, and evict pages until the cache is within its budget. */
 void page_charge_locked(struct listing_cache *listings, struct listing_page *page, ssize_t change)

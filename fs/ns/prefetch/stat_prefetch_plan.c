@@ -16,21 +16,27 @@ enum {
 	FAILED_GETS_MAX = 4,
 };
 
-static bool needs_data_locked(struct entry_ref ref) REQUIRES(listing_lock)
+static bool lacks_data_locked(struct entry_ref ref) REQUIRES(listing_lock)
 {
 	const struct entry_state *state = state_at(ref);
 	bool has_failed = state->head && state->head->result;
 
-	return pattern_will_read_locked(ref) && !state->data && !state->declined && !has_failed &&
-	       ref.page->failed_gets < FAILED_GETS_MAX;
+	return pattern_is_like_those_read_locked(ref) && !state->data && !state->declined &&
+	       !has_failed && ref.page->failed_gets < FAILED_GETS_MAX;
 }
 
-static bool needs_head_locked(struct entry_ref ref, size_t distance, int64_t ttl, int64_t now)
-	REQUIRES(listing_lock)
+/*
+ * An entry that was listed with its metadata normally needs no HEAD. But if the accessed entry has
+ * needed one despite its metadata, so may the others.
+ */
+static bool needs_head_locked(const struct entry_access *access, struct entry_ref ref,
+			      size_t distance, int64_t ttl) REQUIRES(listing_lock)
 {
 	const struct head_result *head = state_at(ref)->head;
 
-	return !head || (distance < RENEWAL_DEPTH && now - head->asked_at >= ttl);
+	if (state_at(ref)->meta && !state_at(access->entry)->meta)
+		return false;
+	return !head || (distance < RENEWAL_DEPTH && access->now - head->asked_at >= ttl);
 }
 
 /* Return: whether a request has been added to @plan. */
@@ -53,8 +59,8 @@ static void plan_window_locked(const struct entry_access *access, unsigned allow
 	for (size_t i = 0; i < window.count && window.requests_max; i++) {
 		struct entry_ref ref = window.entries[i];
 		uint64_t size = pattern_will_read_locked(ref) ? entry_at(ref)->object.size : 0;
-		unsigned needed = (needs_data_locked(ref) ? PREFETCH_DATA : 0) |
-				  (needs_head_locked(ref, i, ttl, access->now) ? PREFETCH_HEAD : 0);
+		unsigned needed = (size && lacks_data_locked(ref) ? PREFETCH_DATA : 0) |
+				  (needs_head_locked(access, ref, i, ttl) ? PREFETCH_HEAD : 0);
 
 		if (size > bytes_left)
 			break;
@@ -68,6 +74,7 @@ void stat_prefetch_plan_locked(struct listing_cache *listings, const struct entr
 			       uint64_t bytes_max, struct prefetch_plan *out)
 {
 	unsigned allowed = access->needs_head ? PREFETCH_HEAD : 0;
+	bool likely_read;
 
 	out->count = 0;
 	pattern_note_access_locked(listings, access->entry, access->now);
@@ -75,9 +82,13 @@ void stat_prefetch_plan_locked(struct listing_cache *listings, const struct entr
 		allowed |= PREFETCH_DATA;
 	/*
 	 * If the accessed file is likely to be read, GET it now. The reply has the attributes too,
-	 * so the lookup needs no HEAD.
+	 * so the lookup needs no HEAD. A file that has been opened before may still be cached, so
+	 * that takes the stronger evidence of the whole mount.
 	 */
-	if (access->unopened && needs_data_locked(access->entry))
+	likely_read =
+		(access->unopened && (allowed & PREFETCH_DATA)) ||
+		(access->needs_head && pattern_mount_is_reading_locked(listings, access->now));
+	if (likely_read && lacks_data_locked(access->entry))
 		add_locked(out, access->entry, PREFETCH_DATA);
 	if (allowed)
 		plan_window_locked(access, allowed, listings->ttl, bytes_max, out);

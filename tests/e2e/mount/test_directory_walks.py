@@ -1,6 +1,7 @@
 """Walking directories: what it costs, and what it keeps in memory."""
 
 import ctypes
+import itertools
 import os
 import signal
 import subprocess
@@ -113,10 +114,60 @@ def test_changes_by_others_show_after_ttl(bucket, mount):
 @pytest.mark.each_store
 def test_a_version_that_a_listing_named_gives_way_to_the_next(bucket, mount):
     bucket.put("f", bytes(5000))
-    root = mount(bucket, ttl="inf").path
+    root = mount(bucket, ttl=600).path  # with ttl=inf, the index would answer the HEAD
     os.listdir(root)
     bucket.put("f", data := noise(6000))
     assert (os.stat(root / "f").st_size, (root / "f").read_bytes()) == (6000, data)
+
+
+def tree(*fanouts):
+    """The keys of a tree with one file in each of its deepest directories."""
+    return ["/".join(f"{number:02}" for number in path) + "/f"
+            for path in itertools.product(*map(range, fanouts))]
+
+
+def listed(front):
+    return [request.query["prefix"] for request in front.seen("list")
+            if "max-keys" not in request.query]
+
+
+def test_a_single_listing_fetches_no_other(synthetic):
+    mounted, front = synthetic(Synthetic(tree(3, 3, 3)))
+    run("ls", "-l", mounted.path / "01")
+    assert listed(front) == ["01/"]
+
+
+@pytest.mark.threads
+def test_a_walk_lists_ahead(synthetic):
+    mounted, front = synthetic(Synthetic(keys := tree(6, 4, 3)), ttl="inf")
+    front.inject(together(2), "list", times=2,
+                 when=lambda request: request.query["prefix"].startswith("04/02/0"))
+    assert run("find", mounted.path, "-type", "f", "-printf", "%P\n").stdout.split() == keys
+    assert len(listed(front)) < 2 * len(set(listed(front)))
+
+
+def test_nothing_is_listed_that_is_deeper_than_a_walk_goes(synthetic):
+    mounted, front = synthetic(Synthetic(tree(20, 5)), ttl="inf")
+    run("find", mounted.path, "-maxdepth", "2")
+    assert set(listed(front)) == {"", *(f"{number:02}/" for number in range(20))}
+
+
+@pytest.mark.parametrize("change, expected", [
+    (lambda top: (top / "02/new").touch(), ["f", "new"]),
+    (lambda top: (top / "02/f").unlink(), []),
+    (lambda top: (top / "02/f").rename(top / "02/g"), ["g"]),
+], ids=["create", "unlink", "rename"])
+def test_what_was_listed_ahead_hides_no_change_of_ours(synthetic, change, expected):
+    mounted, front = synthetic(Synthetic(tree(5)), ttl="inf")
+    (mounted.path / "first").touch()  # the first write tries the store's conditions, and is slow
+
+    def walk_a_step():
+        os.listdir(mounted.path), os.listdir(mounted.path / "01")
+        return "02/" in listed(front)
+
+    wait_until(walk_a_step, "the next directory to be listed")
+    change(mounted.path)
+    assert os.listdir(mounted.path / "02") == expected
 
 
 class Directory:

@@ -494,7 +494,7 @@ def test_a_late_reply_brings_back_neither_name(bucket, front, mount):
     # lock.
     time.sleep(0.3)
     with ThreadPoolExecutor(1) as thread:
-        front.inject(hold, "list", times=1, when=lambda request: "new" in request.query["prefix"])
+        front.inject(hold, "head", times=1, when=lambda request: request.key == "d/f.new")
         late = thread.submit((directory / "f.new").exists)
         assert hold.done.wait(60)
         run("mv", directory / "f.new", directory / "f")

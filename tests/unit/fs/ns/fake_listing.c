@@ -8,7 +8,7 @@ int64_t now;
 
 int set_up_listings(void **state)
 {
-	listing_cache_init(&listings, NULL, NULL, SEC, 32 * MIB);
+	listing_cache_init(&listings, NULL, NULL, SEC, 32 * MIB, true);
 	dir = other_dir = (struct dir_listing){ 0 };
 	now = 1000 * SEC;
 	return 0;
@@ -36,12 +36,15 @@ struct listing_page *add_page(struct dir_listing *listing, unsigned first, unsig
 {
 	struct store_page page = { calloc(count, sizeof(*page.entries)), count,
 				   last ? NULL : "more" };
+	struct listing_page *cached;
 
 	for (unsigned i = 0; i < count; i++)
 		page.entries[i] =
 			(struct store_entry){ .name = strdup(entry_name(first + i)),
 					      .object = { .size = FILE_SIZE, .etag = "etag" } };
-	listing_add(&listings, listing, "d/", first ? entry_name(first - 1) : NULL, &page, now);
+	cached = page_create("d/", first ? entry_name(first - 1) : NULL, &page, now);
+	listing_add(&listings, listing, cached);
+	listing_put_page(&listings, cached);
 	return find_entry(listing, first).page;
 }
 

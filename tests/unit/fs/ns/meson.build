@@ -10,6 +10,7 @@ unit_tests += {
     'sources': files('test_list_prefetch.c', 'fake_listing.c'), 'deps': deps,
     'wraps': ['clock_now'],
   },
+  'walk_plan': {'sources': files('test_walk_plan.c', 'fake_listing.c'), 'deps': deps},
   'create_run': {'sources': files('test_create_run.c'), 'deps': deps},
 
   'name_table': {'sources': files('test_name_table.c'), 'deps': deps, 'wraps': ['calloc']},

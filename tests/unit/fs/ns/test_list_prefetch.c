@@ -173,6 +173,62 @@ static void a_page_that_comes_after_the_listing_was_cleared_is_discarded(void **
 	assert_false(is_answered_by_cache(1));
 }
 
+/* Return: where the page starts that a lookup of @number would wait for, or NULL. */
+static const char *page_for(unsigned number, enum name_kind expected)
+{
+	LOCK_GUARD(&listings.lock);
+	enum list_purpose purpose;
+
+	return list_plan_for_lookup_locked(&listings, &dir, entry_name(number), expected, now,
+					   &purpose);
+}
+
+static void find_names(unsigned count)
+{
+	while (count--)
+		list_prefetch_note_found(&listings);
+}
+
+static void lookups_elsewhere_pay_for_a_first_page(void **state)
+{
+	find_names(7);
+	assert_null(page_for(1, NAME_ABSENT));
+	find_names(1);
+	assert_string_equal(page_for(1, NAME_ABSENT), "");
+	now += SEC;
+	assert_null(page_for(1, NAME_ABSENT));
+}
+
+static void an_expired_page_is_renewed_for_a_file_only_if_it_brings_metadata(void **state)
+{
+	add_page(&dir, 100, 100, true);
+	now += SEC;
+	find_names(8);
+	assert_string_equal(page_for(150, NAME_DIR), "0099");
+	assert_null(page_for(150, NAME_FILE));
+	LOCK(&listings.lock);
+	listings.store_lists_meta = true;
+	UNLOCK(&listings.lock);
+	assert_string_equal(page_for(150, NAME_FILE), "0099");
+	add_page(&dir, 100, 100, true);
+	assert_null(page_for(150, NAME_FILE));
+}
+
+static void a_renewal_is_paid_for_by_the_entry(void **state)
+{
+	struct listing_page *page = add_page(&dir, 0, 800, true);
+
+	now += SEC;
+	find_names(8);
+	LOCK(&listings.lock);
+	list_plan_charge_locked(&listings, LIST_FOR_RENEWAL, page);
+	UNLOCK(&listings.lock);
+	find_names(99);
+	assert_null(page_for(1, NAME_DIR));
+	find_names(1);
+	assert_non_null(page_for(1, NAME_DIR));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -188,6 +244,9 @@ int main(void)
 		LISTING_TEST(a_page_that_a_program_listed_shows_a_name_absent_at_any_age),
 		LISTING_TEST(a_new_directory_is_known_to_be_empty_for_a_second),
 		LISTING_TEST(a_page_that_comes_after_the_listing_was_cleared_is_discarded),
+		LISTING_TEST(lookups_elsewhere_pay_for_a_first_page),
+		LISTING_TEST(an_expired_page_is_renewed_for_a_file_only_if_it_brings_metadata),
+		LISTING_TEST(a_renewal_is_paid_for_by_the_entry),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,43 @@
+#include "walk_plan.h"
+
+enum {
+	CREDIT_PER_STEP = 2,
+	INTERVAL_WEIGHT = 8, /* each step makes up this part of the average interval */
+};
+
+static struct walk_state *state_of_locked(const struct walk_path *path, unsigned level)
+	REQUIRES(listing_lock)
+{
+	return &path->levels[level].listing->walk;
+}
+
+static void note_step(struct walk_state *top, unsigned depth, int64_t interval)
+{
+	interval = CLAMP(interval, 1, PATTERN_TIMEOUT);
+	top->interval += (interval - top->interval) / (top->interval ? INTERVAL_WEIGHT : 1);
+	top->depth = MAX(top->depth, depth);
+	top->credit = MIN(top->credit + CREDIT_PER_STEP, WALK_WINDOW_MAX);
+}
+
+struct walk_plan walk_plan_step_locked(const struct walk_path *path, int64_t lifetime, int64_t now)
+{
+	struct walk_state *parent = path->count > 1 ? state_of_locked(path, 1) : NULL, *top;
+	struct walk_plan plan = { 0 };
+
+	*state_of_locked(path, 0) = (struct walk_state){ .read_at = now };
+	if (!parent || !parent->read_at)
+		return plan;
+	/* After a pause this is no step, but the reading of the next sibling may be one. */
+	if (now - parent->read_at >= PATTERN_TIMEOUT) {
+		parent->read_at = now;
+		return plan;
+	}
+	state_of_locked(path, 0)->follows_parent = true;
+	while (plan.top + 1 < path->count && state_of_locked(path, plan.top)->follows_parent)
+		state_of_locked(path, plan.top++)->read_at = now;
+	top = state_of_locked(path, plan.top);
+	note_step(top, plan.top, now - top->read_at);
+	top->read_at = now;
+	plan.window = MIN(lifetime / 2 / top->interval, WALK_WINDOW_MAX);
+	return plan;
+}
