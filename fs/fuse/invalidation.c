@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/workq.h"
+#include "worker_pool.h"
 
 #define DRAIN_POLL_MSEC 10
 
@@ -137,6 +138,15 @@ int invalidator_start(struct mount *mount, struct fuse_session *session, struct 
 	return 0;
 }
 
+static void handle_request(struct invalidator *invalidator, const struct fuse_buf *request)
+{
+	struct fs_call call = worker_pool_call_for(request, &invalidator->mount->calls);
+
+	call_begin(&call);
+	fuse_session_process_buf(invalidator->session, request);
+	call_return();
+}
+
 void invalidator_stop(struct invalidator *invalidator)
 {
 	struct fuse_session *session = invalidator->session;
@@ -149,7 +159,7 @@ void invalidator_stop(struct invalidator *invalidator)
 		fuse_session_reset(session);
 		if (poll(&requests, 1, DRAIN_POLL_MSEC) > 0 &&
 		    fuse_session_receive_buf(session, &buf) > 0)
-			fuse_session_process_buf(session, &buf);
+			handle_request(invalidator, &buf);
 	}
 	free(buf.mem);
 	workq_destroy(invalidator->thread);

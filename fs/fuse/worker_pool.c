@@ -173,6 +173,17 @@ static int receive(struct fuse_worker *worker)
 	return ret;
 }
 
+struct fs_call worker_pool_call_for(const struct fuse_buf *request, struct call_stats *stats)
+{
+	const struct fuse_in_header *header = request->mem;
+
+	return (struct fs_call){
+		.stats = stats,
+		.kind = header->opcode == FUSE_RENAME2 ? FUSE_RENAME : header->opcode,
+		.origin = { .uid = header->uid, .thread = (pid_t)header->pid },
+	};
+}
+
 /*
  * This must not be inlined into run_worker(), whose thread can be cancelled. AddressSanitizer
  * reports false errors on the local variables of a stack frame that a cancellation has unwound.
@@ -181,12 +192,7 @@ static __attribute__((noinline)) void serve(struct fuse_worker *worker)
 {
 	struct fuse_buf request = worker->buffer;
 	bool small = request.size <= sizeof(worker->small_request);
-	const struct fuse_in_header *header = request.mem;
-	struct fs_call call = {
-		.stats = worker->pool->stats,
-		.kind = header->opcode == FUSE_RENAME2 ? FUSE_RENAME : header->opcode,
-		.origin = { .uid = header->uid, .thread = (pid_t)header->pid },
-	};
+	struct fs_call call = worker_pool_call_for(&request, worker->pool->stats);
 
 	call_begin(&call);
 	if (small)

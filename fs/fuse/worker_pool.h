@@ -13,3 +13,6 @@
  * negative errno.
  */
 int worker_pool_run(struct fuse_session *session, unsigned readers, struct call_stats *stats);
+
+/* The call to give to call_begin() before @request is handled, whichever thread handles it. */
+struct fs_call worker_pool_call_for(const struct fuse_buf *request, struct call_stats *stats);
