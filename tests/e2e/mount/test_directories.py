@@ -10,7 +10,7 @@ import pytest
 from harness import faults, run
 from harness.proxy import Response
 from harness.synthetic import Stored, Synthetic
-from support.mounts import Hold, fails_with
+from support.mounts import Hold, counting, fails_with
 
 
 @pytest.mark.each_store
@@ -37,6 +37,18 @@ def test_a_tree_without_markers_can_be_removed(bucket, mount):
     assert sorted(os.listdir(mounted.path / "t")) == ["3", "a"]
     run("rm", "-r", mounted.path / "t")
     assert bucket.keys() == ["t.txt"]
+
+
+def test_removing_a_tree_costs_a_request_a_file(gateway_bucket, mount):
+    files = {f"t/{name}/{number}": b"x" for name in "abc" for number in range(20)}
+    gateway_bucket.fill(files | {"t/": b"", "t/a/": b"", "t/b/": b""})
+    mounted = mount(gateway_bucket, ttl=600)
+    assert os.listdir(mounted.path) == ["t"]
+    with counting(mounted) as made:
+        run("rm", "-r", mounted.path / "t")
+    assert gateway_bucket.keys() == []
+    assert (made["delete"], made["put"]) == (len(files) + 4, 1)
+    assert made["head"] <= 4 and made["list"] <= 4 * 4
 
 
 def test_a_marker_stored_since_a_listing_is_left_alone(bucket, mount):
