@@ -18,9 +18,10 @@ int remote_meta_merge(struct store *store, const struct store_req *req, struct s
 		return 0;
 	etag = strcmp(req->predecessor, req->key) == 0 ? req->if_match : req->source_etag;
 	ret = store_call(store, head);
-	if (ret || !etag || strcmp(head->reply.object.etag, etag) != 0)
+	if (ret || (etag && strcmp(head->reply.object.etag, etag) != 0))
 		return ret == -ENOENT ? 0 : ret;
-	if (meta_merge_remote(out, req->base_meta, &head->reply.meta, req->op == STORE_PUT))
+	if (meta_merge_remote(out, req->base_meta, &head->reply.meta,
+			      req->op == STORE_PUT && req->data.len))
 		return head->reply.result = err_nomem(&head->reply.err);
 	return 0;
 }

@@ -60,6 +60,8 @@ bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at)
 void name_changes_record_locked(struct ns *ns, struct inode *dir, const char *name, bool removed)
 {
 	dir->changed_at = clock_now();
+	if (!removed)
+		dir->added_at = dir->changed_at;
 	*slot_of_locked(ns, dir, name) =
 		(struct name_change){ dir->changed_at, removed ? hash_of(dir, name) : 0 };
 	clock_gettime(CLOCK_REALTIME, &dir->modified_at);

@@ -86,6 +86,15 @@ struct ns {
 };
 
 /*
+ * With commit=background, the store checks each change's condition when it sends the change. So an
+ * answer that is within the ttl will do where a change would otherwise ask the store first.
+ */
+static inline bool commits_in_background(const struct ns *ns)
+{
+	return ns->config.store->queue_max;
+}
+
+/*
  * How much longer an answer that was asked for at @asked_at may be trusted. An @asked_at of 0 means
  * that there is no answer.
  */

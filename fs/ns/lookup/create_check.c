@@ -5,7 +5,7 @@
 #include "ns/inode/name_changes.h"
 #include "query.h"
 
-int create_check_in_store(const struct path_pin *dir, const char *name)
+static int check_in_store(const struct path_pin *dir, const char *name)
 {
 	struct lookup_result result;
 	int ret = query_name_afresh(dir, name, &result);
@@ -66,7 +66,15 @@ int create_check_file(const struct path_pin *dir, const char *name, int open_fla
 
 	if (just_missed(dir, name) || (listing_will_do && was_listed_free(dir, name)))
 		return 0;
-	return create_check_in_store(dir, name);
+	return check_in_store(dir, name);
+}
+
+int create_check_name(const struct path_pin *dir, const char *name)
+{
+	if (commits_in_background(dir->ns) &&
+	    (just_missed(dir, name) || was_listed_free(dir, name)))
+		return 0;
+	return check_in_store(dir, name);
 }
 
 int create_check_dir(const struct path_pin *dir, const char *name, int64_t *free_at)
@@ -74,5 +82,5 @@ int create_check_dir(const struct path_pin *dir, const char *name, int64_t *free
 	int64_t missed_at = just_missed(dir, name);
 
 	*free_at = note_create(dir) ? missed_at ?: clock_now() : 0;
-	return missed_at ? 0 : create_check_in_store(dir, name);
+	return missed_at ? 0 : create_check_name(dir, name);
 }

@@ -12,8 +12,8 @@
 
 #include "ns/inode/path_pin.h"
 
-/* Always ask the store. */
-int create_check_in_store(const struct path_pin *dir, const char *name);
+/* Ask the store; but with commit=background, a recent answer will do. */
+int create_check_name(const struct path_pin *dir, const char *name);
 
 int create_check_file(const struct path_pin *dir, const char *name, int open_flags);
 

@@ -134,6 +134,20 @@ static int confirm_seen(const struct name_lookup *lookup, const char *key,
 	return 0;
 }
 
+/* Return: whether a page has been fetched in place of asking about the one name. */
+static bool fetch_page(const struct name_lookup *lookup)
+{
+	const struct path_pin *dir = lookup->dir;
+	struct listing_cache *listings = &dir->ns->listings;
+
+	if (!dir_is_in_create_run(dir))
+		return list_prefetch_for_lookup(listings, &dir->inode->listing, dir->key.text,
+						lookup->name, lookup->seen.kind);
+	return commits_in_background(dir->ns) && !lookup->seen.kind &&
+	       list_prefetch_for_free_name(listings, &dir->inode->listing, dir->key.text,
+					   lookup->name);
+}
+
 /* Get a result from a listing or the store. */
 static int resolve(struct name_lookup *lookup, struct lookup_result *out)
 {
@@ -144,9 +158,7 @@ static int resolve(struct name_lookup *lookup, struct lookup_result *out)
 	if (key_join(dir->ns, &dir->key, lookup->name, "", &key))
 		return query_name(dir, lookup->name, out);
 	consult_pages(lookup);
-	if (!lookup->current && !dir_is_in_create_run(dir) &&
-	    list_prefetch_for_lookup(&dir->ns->listings, &dir->inode->listing, dir->key.text,
-				     lookup->name, lookup->seen.kind))
+	if (!lookup->current && fetch_page(lookup))
 		consult_pages(lookup);
 	if (answer_from_pages(lookup, out))
 		return 0;

@@ -17,8 +17,12 @@ enum {
 bool dir_is_in_create_run(const struct path_pin *dir)
 {
 	LOCK_GUARD(&dir->ns->lock);
+	int64_t now = clock_now();
 
-	return create_run_is_long(&dir->inode->create_run, clock_now());
+	/* A program that does not wait for its files gets through many small directories. */
+	if (commits_in_background(dir->ns) && dir->inode->create_run.length)
+		return create_run_is_long(&dir->ns->create_run, now);
+	return create_run_is_long(&dir->inode->create_run, now);
 }
 
 /* A page may be empty without being the last. */

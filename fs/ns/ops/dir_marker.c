@@ -1,7 +1,9 @@
 #include "dir_marker.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "ns/inode/name_changes.h"
 #include "ns/lookup/query.h"
 #include "ns/lookup/result.h"
 #include "ns/lookup/revalidate.h"
@@ -24,14 +26,18 @@ static int check_if_ours(struct ns *ns, const char *key, const struct fields *me
 	return ret;
 }
 
-int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_absent)
+/* @old_meta is that of the marker to replace, or NULL if there must be none. */
+static int put_marker(struct ns *ns, const char *key, struct fields *meta,
+		      const struct fields *old_meta)
 {
-	struct store_req req = {
-		.op = STORE_PUT, .key = key, .meta = meta, .if_absent = if_absent
-	};
+	struct store_req req = { .op = STORE_PUT,
+				 .key = key,
+				 .meta = meta,
+				 .base_meta = commits_in_background(ns) ? old_meta : NULL,
+				 .predecessor = old_meta ? key : NULL,
+				 .if_absent = !old_meta };
 	int ret;
 
-	req.predecessor = if_absent ? NULL : key;
 	if (!fields_get(meta, META_TYPE))
 		fields_add(meta, META_TYPE, META_DIRECTORY_TYPE);
 	meta_new_write_id(meta);
@@ -45,9 +51,14 @@ int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_abse
 	return ret;
 }
 
-int marker_store(const struct path_pin *dir, struct fields *meta, bool if_absent)
+int marker_create(struct ns *ns, const char *key, struct fields *meta)
 {
-	int ret = marker_put(dir->ns, dir->key.text, meta, if_absent);
+	return put_marker(ns, key, meta, NULL);
+}
+
+int marker_store(const struct path_pin *dir, struct fields *meta, const struct fields *old_meta)
+{
+	int ret = put_marker(dir->ns, dir->key.text, meta, old_meta);
 	LOCK_GUARD(&dir->ns->lock);
 
 	if (!ret) {
@@ -78,7 +89,7 @@ static int store_missing_marker(const struct path_pin *dir)
 	clock_gettime(CLOCK_REALTIME, &now);
 	if (dir->ns->config.attrs)
 		meta_default_mtime(&meta, now);
-	ret = ret ?: marker_store(dir, &meta, true);
+	ret = ret ?: marker_store(dir, &meta, NULL);
 	fields_free(&meta);
 	return ret;
 }
@@ -185,6 +196,43 @@ int marker_probe(const struct path_pin *dir, const char *name, struct dir_probe 
 	return probe(dir, name, ARRAY_SIZE(suffixes), out);
 }
 
+static bool page_is_emptied_locked(struct ns *ns, struct inode *inode,
+				   const struct listing_page *page) REQUIRES(ns_lock)
+{
+	char name[NAME_MAX + 1];
+
+	if (!page->last || clock_now() - page->asked_at >= LISTING_RECENT ||
+	    !ttl_left(ns, page->asked_at) || inode->children ||
+	    page->asked_at <= MAX(inode->added_at, inode->forgotten_at))
+		return false;
+	for (size_t i = 0; i < page->count; i++) {
+		const char *key = page->entries[i].name;
+
+		snprintf(name, sizeof(name), "%.*s", (int)strcspn(key, "/"), key);
+		if (*key && (!*name || !name_removed_since_locked(ns, inode, name, page->asked_at)))
+			return false;
+	}
+	return true;
+}
+
+/* Whether this mount has removed all that a recent listing showed in the directory @name. */
+static bool was_just_emptied(const struct path_pin *dir, const char *name)
+{
+	struct ns *ns = dir->ns;
+	LOCK_GUARD(&ns->lock);
+	struct inode *inode = inode_child_locked(ns, dir->inode, name);
+	struct listing_page *page =
+		inode ? listing_get_first(&ns->listings, &inode->listing) : NULL;
+	bool emptied = page && page_is_emptied_locked(ns, inode, page);
+
+	listing_put_page(&ns->listings, page);
+	return emptied;
+}
+
+/*
+ * A queued delete of a marker cannot be made to depend on the directory being empty, so a request
+ * would prove little. If another client has added a file, the directory stays without its marker.
+ */
 int marker_probe_for_removal(const struct path_pin *dir, const char *name, struct dir_probe *out)
 {
 	struct listed_name listed;
@@ -192,6 +240,9 @@ int marker_probe_for_removal(const struct path_pin *dir, const char *name, struc
 			   listed.has_one_key &&
 			   answer_is_current(dir->ns, dir->inode, name, listed.asked_at);
 
+	*out = (struct dir_probe){ .has_marker = true };
+	if (has_one_key && commits_in_background(dir->ns) && was_just_emptied(dir, name))
+		return 0;
 	return probe(dir, name, has_one_key ? 1 : ARRAY_SIZE(suffixes), out);
 }
 

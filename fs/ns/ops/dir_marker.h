@@ -12,16 +12,16 @@
 #include "ns/inode/path_pin.h"
 
 /*
- * Add a write id (a random tag that identifies this PUT) to @meta, and store a marker with that
- * metadata at @key. With @if_absent, -ESTALE means that another client's marker is there.
+ * Add a write id (a random tag that identifies this PUT) to @meta, and store a new marker with that
+ * metadata at @key. -ESTALE means that another client's marker is there.
  */
-int marker_put(struct ns *ns, const char *key, struct fields *meta, bool if_absent);
+int marker_create(struct ns *ns, const char *key, struct fields *meta);
 
 /*
- * Like marker_put(), for a directory that has an inode. On success the inode takes ownership of
- * @meta.
+ * Like marker_create(), for a directory that has an inode. With @old_meta, from which @meta was
+ * made, this replaces any marker. On success the inode takes ownership of @meta.
  */
-int marker_store(const struct path_pin *dir, struct fields *meta, bool if_absent);
+int marker_store(const struct path_pin *dir, struct fields *meta, const struct fields *old_meta);
 
 /* Store a marker for the directory if it has none. */
 int marker_ensure(const struct path_pin *dir);

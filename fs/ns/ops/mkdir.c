@@ -39,7 +39,7 @@ int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns
 	if (!ret)
 		ret = new_attrs_make(&pin, name, S_IFDIR, maker, &result.meta);
 	if (!ret)
-		ret = marker_put(ns, key.text, &result.meta, true);
+		ret = marker_create(ns, key.text, &result.meta);
 	if (!ret)
 		ret = add_directory(&pin, name, &result, out);
 	else

@@ -50,7 +50,7 @@ static int rename_file(struct rename_op *rename)
 		.commit_first = replaced != NULL,
 	};
 	/* Many stores ignore If-None-Match on a copy, so check first that the name is free. */
-	int ret = rename->replace ? 0 : create_check_in_store(rename->to.dir, rename->to.name);
+	int ret = rename->replace ? 0 : create_check_name(rename->to.dir, rename->to.name);
 
 	if (ret)
 		return ret;

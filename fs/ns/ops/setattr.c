@@ -9,21 +9,32 @@
 static int edit_directory(const struct path_pin *pin, struct meta_edit edit)
 {
 	struct inode *dir = pin->inode;
-	struct fields meta = { 0 };
+	struct fields meta = { 0 }, old = { 0 };
 	struct ns *ns = pin->ns;
 	bool stored;
 	int ret;
 
 	LOCK(&ns->lock);
-	ret = meta_apply(&dir->meta, edit, stat_marker_time_locked(ns, dir), &meta);
+	ret = fields_copy(&old, &dir->meta)
+		      ?: meta_apply(&old, edit, stat_marker_time_locked(ns, dir), &meta);
 	stored = can_have_marker(ns, dir) && dir->attached;
 	if (!ret && !stored)
 		fields_move(&dir->meta, &meta);
 	UNLOCK(&ns->lock);
 	if (!ret && stored)
-		ret = marker_store(pin, &meta, false);
+		ret = marker_store(pin, &meta, &old);
 	fields_free(&meta);
+	fields_free(&old);
 	return ret == -EALREADY ? 0 : ret;
+}
+
+/* The journal reads a marker's metadata again when it sends the change. */
+static bool may_skip_fetch(struct ns *ns, const struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return commits_in_background(ns) && !inode->file && inode->attached && inode->has_marker &&
+	       inode->meta_at > inode->forgotten_at && ttl_left(ns, inode->meta_at);
 }
 
 /*
@@ -33,8 +44,11 @@ static int edit_directory(const struct path_pin *pin, struct meta_edit edit)
 int attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit)
 {
 	PIN_PATH(pin, ns, inode);
-	int ret = is_prefix_root(ns, inode) ? root_marker_read(ns) : revalidate_before_change(&pin);
+	int ret = 0;
 
+	if (!may_skip_fetch(ns, inode))
+		ret = is_prefix_root(ns, inode) ? root_marker_read(ns)
+						: revalidate_before_change(&pin);
 	if (ret)
 		return ret;
 	return inode->file ? file_edit_meta(inode->file, edit) : edit_directory(&pin, edit);

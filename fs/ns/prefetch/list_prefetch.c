@@ -166,3 +166,22 @@ bool list_prefetch_for_lookup(struct listing_cache *listings, struct dir_listing
 	list_prefetch_submit(request);
 	return asked_at && wait_for_page(listings, listing, asked_at);
 }
+
+bool list_prefetch_for_free_name(struct listing_cache *listings, struct dir_listing *listing,
+				 const char *dir_key, const char *name)
+{
+	struct list_request *request;
+	const char *after;
+	int64_t asked_at;
+
+	if (!listings->ttl)
+		return false;
+	LOCK(&listings->lock);
+	after = list_plan_for_free_name_locked(listings, listing, name, clock_now());
+	request = list_prefetch_prepare_locked(listings, listing, dir_key, after,
+					       LIST_FOR_FREE_NAMES);
+	asked_at = listing->list_in_flight ? listing->list_in_flight->asked_at : 0;
+	UNLOCK(&listings->lock);
+	list_prefetch_submit(request);
+	return asked_at && wait_for_page(listings, listing, asked_at);
+}

@@ -46,3 +46,11 @@ struct list_request *list_prefetch_prepare_locked(struct listing_cache *listings
 						  const char *after, enum list_purpose purpose)
 	REQUIRES(listing_lock);
 void list_prefetch_submit(struct list_request *request); /* which may be NULL */
+
+/*
+ * Like list_prefetch_for_lookup(), for a @name that is expected to be free, in a run of creations
+ * that do not wait for the store. Such a program waits for nothing but its lookups, so the page is
+ * fetched at the first that needs it.
+ */
+bool list_prefetch_for_free_name(struct listing_cache *listings, struct dir_listing *listing,
+				 const char *dir_key, const char *name);

@@ -122,6 +122,15 @@ const char *list_prefetch_plan_locked(struct listing_cache *listings, struct dir
 	return after;
 }
 
+const char *list_plan_for_free_name_locked(struct listing_cache *listings,
+					   struct dir_listing *listing, const char *name,
+					   int64_t now)
+{
+	if (listing->list_in_flight || listing->lookups.credit < 0)
+		return NULL;
+	return choose_start_locked(listings, listing, name, LIST_FOR_FREE_NAMES, false, now);
+}
+
 /*
  * A page can stand in for the HEAD of a known file only if it has all the attributes. It gains
  * nothing if the file is about to be fetched, since the GET serves as the lookup.

@@ -59,6 +59,11 @@ const char *list_plan_for_lookup_locked(struct listing_cache *listings, struct d
 					const char *name, enum name_kind expected, int64_t now,
 					enum list_purpose *purpose) REQUIRES(listing_lock);
 
+/* The same for list_prefetch_for_free_name(), which needs no credit. */
+const char *list_plan_for_free_name_locked(struct listing_cache *listings,
+					   struct dir_listing *listing, const char *name,
+					   int64_t now) REQUIRES(listing_lock);
+
 /* Deduct the cost of a prefetched page from the mount's credit. @page is NULL after a failure. */
 void list_plan_charge_locked(struct listing_cache *listings, enum list_purpose purpose,
 			     const struct listing_page *page) REQUIRES(listing_lock);
