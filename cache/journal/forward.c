@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct forwarded_request {
+struct relayed_call {
 	struct store_req inner;
 	struct store_req *outer;
 	struct journal *journal;
@@ -36,7 +36,7 @@ static void translate_reply(struct journal *journal, struct store_req *req)
 
 static void forwarded_done(struct store_req *inner)
 {
-	struct forwarded_request *forward = container_of(inner, struct forwarded_request, inner);
+	struct relayed_call *forward = container_of(inner, struct relayed_call, inner);
 	struct store_req *req = forward->outer;
 
 	req->reply = inner->reply;
@@ -49,7 +49,7 @@ static void forwarded_done(struct store_req *inner)
 }
 
 /* A provisional ETag that no stored version has is sent as it is, and so fails to match. */
-static void translate_conditions(struct forwarded_request *forward)
+static void translate_conditions(struct relayed_call *forward)
 {
 	const struct outcome_table *outcomes = &forward->journal->outcomes;
 	struct store_req *req = &forward->inner;
@@ -69,7 +69,7 @@ static void translate_conditions(struct forwarded_request *forward)
 
 void forward_request(struct journal *journal, struct store_req *req, struct fields *meta)
 {
-	struct forwarded_request *forward = calloc(1, sizeof(*forward));
+	struct relayed_call *forward = calloc(1, sizeof(*forward));
 
 	if (!forward) {
 		end_request(req, err_nomem(&req->reply.err));
