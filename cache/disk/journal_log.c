@@ -331,7 +331,7 @@ int journal_log_sync(struct journal_log *log, uint64_t sequence)
  * An empty record first notes where the log now starts, so that a replay can tell a trimmed segment
  * from a lost one. Flushing that record also flushes whatever has made the old ones needless.
  */
-void journal_log_trim(struct journal_log *log, bool all)
+int journal_log_trim(struct journal_log *log, bool all)
 {
 	LOCK_GUARD(&log->lock);
 	struct journal_segment *newest = newest_locked(log), *keep = log->segments;
@@ -340,7 +340,7 @@ void journal_log_trim(struct journal_log *log, bool all)
 	while (keep && !keep->holds && (keep->next || all))
 		keep = keep->next;
 	if (keep == log->segments)
-		return;
+		return 0;
 	noted = log->segments != newest &&
 		!append_locked(log, &(struct journal_record){ 0 }, NULL, true,
 			       (keep ?: newest)->first) &&
@@ -348,10 +348,11 @@ void journal_log_trim(struct journal_log *log, bool all)
 	while (log->segments != keep && (noted || !keep)) {
 		if (unlinkat(log->dir, journal_file_name(log->segments->number).text, 0) &&
 		    errno != ENOENT)
-			return;
+			return err_negative(-errno);
 		fsync(log->dir);
 		close_oldest_locked(log);
 	}
+	return 0;
 }
 
 uint64_t journal_log_size(const struct journal_log *log)

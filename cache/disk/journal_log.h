@@ -56,7 +56,7 @@ int journal_log_append(struct journal_log *log, struct journal_record *record, c
 int journal_log_sync(struct journal_log *log, uint64_t sequence);
 
 /* Remove the oldest segments, as far as nothing holds them. The newest goes only with @all. */
-void journal_log_trim(struct journal_log *log, bool all);
+int journal_log_trim(struct journal_log *log, bool all);
 
 uint64_t journal_log_size(const struct journal_log *log); /* never blocks */
 

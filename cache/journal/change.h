@@ -64,6 +64,7 @@ struct change {
 	uint64_t oldest; /* the id of the first change whose effect this one carries */
 	int64_t due_at;	 /* it is not sent before then */
 	bool urgent;	 /* somebody waits for it */
+	bool shared;	 /* another PUT has the same data */
 	bool taken;	 /* a sender has it */
 	bool sent;	 /* it may have reached the store, so nothing may supersede it */
 	struct key_use write, read;

@@ -6,7 +6,7 @@
 /* Bytes that are on their way to the store are sent a second time only if they are this few. */
 #define RESEND_MAX MIB
 
-void collapse_into_put(struct change *copy, const struct change *from)
+void collapse_into_put(struct change *copy, struct change *from)
 {
 	bool inherits = copy->predecessor == copy->source;
 
@@ -27,6 +27,7 @@ void collapse_into_put(struct change *copy, const struct change *from)
 	journal_extent_hold(&copy->data);
 	copy->oldest = from->oldest;
 	copy->urgent = from->urgent;
+	from->shared = true;
 }
 
 void collapse_predecessor(struct change *put, const struct change *from)
@@ -43,6 +44,9 @@ static bool may_supersede(const struct change_queue *queue, const struct change 
 			  const struct change *last)
 {
 	if (last->sent || last->write.next || change_reads_other_key(change))
+		return false;
+	/* A delete that waits for these bytes would not wait for them under their new name. */
+	if (last->shared && queue->last_removal > last->order)
 		return false;
 	switch (change->kind) {
 	case CHANGE_DELETE:

@@ -12,7 +12,7 @@
  * @copy is to copy the version that the queued change @from writes. If the log has those bytes and
  * uploading them is as good, turn @copy into a PUT of them, which does not depend on @from.
  */
-void collapse_into_put(struct change *copy, const struct change *from);
+void collapse_into_put(struct change *copy, struct change *from);
 
 /*
  * @put takes its tags and ACL from another key, as when an empty file is renamed. If @from, which

@@ -16,6 +16,7 @@
  * attributes or its final name just after closing it.
  */
 #define HOLD_TIME (50 * MSEC)
+#define DELETE_HOLD_TIME (250 * MSEC) /* so that a batch can grow */
 
 enum {
 	NOT_QUEUED = 1, /* a result: the request has to be written through */
@@ -72,7 +73,7 @@ static int set_condition_locked(struct journal *journal, struct store_req *req,
 static int set_source_locked(struct journal *journal, struct store_req *req, struct change *change)
 	REQUIRES(journal_lock)
 {
-	const struct change *from = queue_last_write(queue_find(&journal->queue, req->source));
+	struct change *from = queue_last_write(queue_find(&journal->queue, req->source));
 
 	snprintf(change->source_etag, sizeof(change->source_etag), "%s", req->source_etag);
 	if (from ? strcmp(from->object.etag, req->source_etag) != 0
@@ -88,7 +89,8 @@ static int check_renames_locked(struct journal *journal, struct store_req *req)
 {
 	for (const struct journal_watch *watch = journal->renames; watch; watch = watch->next)
 		if (watch->error && scope_covers(watch->scope, req->key))
-			return err_set(&req->reply.err, -EIO, "a copy of this rename has failed");
+			return err_set(&req->reply.err, -EIO,
+				       "a copy that was to be made of it has failed");
 	return 0;
 }
 
@@ -98,7 +100,8 @@ static int plan(struct journal *journal, struct store_req *req, struct change *c
 	LOCK_GUARD(&journal->lock);
 	int ret = set_condition_locked(journal, req, change);
 
-	change->due_at = clock_now() + HOLD_TIME;
+	change->due_at =
+		clock_now() + (change->kind == CHANGE_DELETE ? DELETE_HOLD_TIME : HOLD_TIME);
 	if (etag_is_provisional(change->replaces))
 		change->meta_hash = 0; /* the stored metadata is not known yet */
 	if (!ret && change->kind == CHANGE_COPY)
@@ -185,23 +188,47 @@ static int try_to_queue(struct journal *journal, struct store_req *req, uint64_t
 	return ret;
 }
 
-static int wait_for_dependencies(struct journal *journal, const struct store_req *req)
+/*
+ * The key may be the source of a queued copy. If that fails during the wait, the key has the only
+ * copy of those bytes, and must stay as it is.
+ */
+static int wait_to_write(struct journal *journal, struct store_req *req)
 {
-	bool writes = req->op != STORE_UPLOAD_START && req->op != STORE_UPLOAD_COPY;
-	int ret = req->source ? wait_for_key(journal, req->source) : 0;
+	struct journal_watch watch;
+	int ret;
 
-	if (!ret && req->predecessor)
-		ret = wait_for_key(journal, req->predecessor);
-	return ret ?: writes ? wait_to_write_through(journal, req->key) : 0;
+	journal_rename_begin(journal, req->key, &watch);
+	ret = req->op == STORE_DELETE ? wait_for_scope(journal, "", JOURNAL_PATIENTLY) : 0;
+	ret = ret ?: wait_to_write_through(journal, req->key);
+	if (ret) {
+		ret = explain_stall(req);
+	} else {
+		LOCK_GUARD(&journal->lock);
+
+		ret = check_renames_locked(journal, req);
+	}
+	journal_rename_end(journal, &watch);
+	return ret;
+}
+
+static int wait_for_dependencies(struct journal *journal, struct store_req *req)
+{
+	if ((req->source && wait_for_key(journal, req->source)) ||
+	    (req->predecessor && wait_for_key(journal, req->predecessor)))
+		return explain_stall(req);
+	if (req->op == STORE_UPLOAD_START || req->op == STORE_UPLOAD_COPY)
+		return 0;
+	return wait_to_write(journal, req);
 }
 
 void enqueue_write_through(struct journal *journal, struct store_req *req)
 {
 	struct fields meta = { 0 };
 	struct store_req head = { 0 };
+	int ret = wait_for_dependencies(journal, req);
 
-	if (wait_for_dependencies(journal, req)) {
-		end_request_stalled(req);
+	if (ret) {
+		end_request(req, ret);
 	} else if (!req->base_meta) {
 		forward_request(journal, req, NULL);
 	} else if (remote_meta_merge(&journal->store, req, &head, &meta)) {
@@ -225,13 +252,32 @@ void enqueue_request(struct journal *journal, struct store_req *req)
 		end_request(req, ret);
 }
 
+/* Whether the objects that the RENAME @req moves are more than one file of the queue may be. */
+static bool is_large(struct journal *journal, const struct store_req *req)
+{
+	struct store_req list = { .op = STORE_LIST, .key = req->source, .recursive = true };
+	const struct store_page *page = &list.reply.page;
+	uint64_t size = 0, limit = journal->store.queue_max;
+
+	if (req->source_etag || !limit)
+		return req->size >= limit;
+	for (int ret = store_call(journal->inner, &list); !ret;
+	     ret = store_next_page(journal->inner, &list)) {
+		for (size_t i = 0; i < page->count; i++)
+			size += page->entries[i].object.size;
+		if (size >= limit || !page->next)
+			break;
+	}
+	store_req_fini(&list);
+	return size >= limit;
+}
+
 void enqueue_rename(struct journal *journal, struct store_req *req)
 {
-	if (!req->source_etag || etag_is_provisional(req->source_etag) ||
-	    req->size <= journal->store.queue_max)
+	if (!is_large(journal, req))
 		end_request(req, err_set(&req->reply.err, -EOPNOTSUPP, "it is queued as a copy"));
-	else if (wait_to_write_through(journal, req->source))
-		end_request_stalled(req);
+	else if (wait_until_unused(journal, req->source) || wait_until_unused(journal, req->key))
+		end_request(req, explain_stall(req));
 	else
 		enqueue_write_through(journal, req);
 }

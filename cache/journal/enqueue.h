@@ -15,8 +15,8 @@ void enqueue_request(struct journal *journal, struct store_req *req);
 void enqueue_delete_many(struct journal *journal, struct store_req *req);
 
 /*
- * Have the store rename a large object, which moves no bytes. Anything else gets -EOPNOTSUPP, and
- * so joins the queue as a copy and a delete.
+ * Have the store rename a large object or tree, which moves no bytes. Anything else gets
+ * -EOPNOTSUPP, and so joins the queue as a copy and a delete.
  */
 void enqueue_rename(struct journal *journal, struct store_req *req);
 

@@ -17,11 +17,11 @@ void end_request(struct store_req *req, int result)
 	req->done(req);
 }
 
-void end_request_stalled(struct store_req *req)
+int explain_stall(struct store_req *req)
 {
 	req->reply.expired = true;
-	end_request(req, err_set(&req->reply.err, -EIO,
-				 "the changes that are queued before it cannot be stored"));
+	return err_set(&req->reply.err, -EIO,
+		       "the changes that are queued before it cannot be stored");
 }
 
 static void translate_reply(struct journal *journal, struct store_req *req)
@@ -30,6 +30,8 @@ static void translate_reply(struct journal *journal, struct store_req *req)
 
 	if (req->op == STORE_GET || req->op == STORE_HEAD)
 		outcomes_to_provisional(&journal->outcomes, req->key, req->reply.object.etag);
+	else if (req->op == STORE_RENAME)
+		outcomes_move(&journal->outcomes, req->source, req->key);
 	else if (req->op != STORE_UPLOAD_START && req->op != STORE_UPLOAD_COPY)
 		outcomes_drop(&journal->outcomes, req->key); /* the caller now has the real ETag */
 }

@@ -17,5 +17,5 @@ void forward_request(struct journal *journal, struct store_req *req, struct fiel
 /* End @req with @result, which is 0 or has been explained in its reply. */
 void end_request(struct store_req *req, int result);
 
-/* End @req because the wait for the queue has failed. */
-void end_request_stalled(struct store_req *req);
+/* Say in the reply of @req that the wait for the queue has failed. Return: -EIO. */
+int explain_stall(struct store_req *req);

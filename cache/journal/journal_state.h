@@ -58,6 +58,9 @@ struct journal {
 	unsigned writes_taken GUARDED_BY(journal_lock), batches_taken GUARDED_BY(journal_lock);
 	int64_t ended_at GUARDED_BY(journal_lock); /* when a change last ended */
 	bool stalled GUARDED_BY(journal_lock);
+	bool has_urgent GUARDED_BY(journal_lock); /* a waiter has marked a change */
+	/* The last record of an end that a later change depends on. */
+	uint64_t needed_end GUARDED_BY(journal_lock);
 
 	struct journal_observer_lock observer_lock; /* held during a callback */
 	struct journal_observer observer GUARDED_BY(journal_observer_lock);

@@ -19,7 +19,7 @@ struct key_outcome *outcomes_find(const struct outcome_table *table, const char 
 
 static bool is_unreported(const struct key_outcome *entry)
 {
-	return entry->error && !entry->reported;
+	return entry->unreported;
 }
 
 static void remove_entry(struct outcome_table *table, struct key_outcome *entry)
@@ -35,7 +35,7 @@ static bool add_entry(struct outcome_table *table, struct key_outcome *entry)
 {
 	HASH_ADD_STR(table->all, key, entry);
 	if (!HASH_ADDED(entry->hh)) {
-		table->dropped_error = is_unreported(entry) ? entry->error : table->dropped_error;
+		table->dropped_error = entry->unreported ?: table->dropped_error;
 		free(entry);
 		return false;
 	}
@@ -43,26 +43,61 @@ static bool add_entry(struct outcome_table *table, struct key_outcome *entry)
 	return true;
 }
 
+/* Add a copy of @model under the key @prefix + @rest, in the place of any other entry. */
+static bool add_copy(struct outcome_table *table, const struct key_outcome *model,
+		     const char *prefix, const char *rest)
+{
+	struct key_outcome *entry = calloc(1, sizeof(*entry) + strlen(prefix) + strlen(rest) +
+						      strlen(model->etag) +
+						      strlen(model->stored_etag) + 3),
+			   *old;
+	char *end;
+
+	if (!entry) {
+		table->dropped_error = model->unreported ?: table->dropped_error;
+		return false;
+	}
+	entry->etag = end = stpcpy(stpcpy(entry->key, prefix), rest) + 1;
+	entry->stored_etag = end = stpcpy(end, model->etag) + 1;
+	stpcpy(end, model->stored_etag);
+	old = outcomes_find(table, entry->key);
+	entry->error = model->error;
+	entry->unreported = model->unreported ?: old ? old->unreported : 0;
+	remove_entry(table, old);
+	return add_entry(table, entry);
+}
+
 bool outcomes_set(struct outcome_table *table, const struct change *change,
 		  const struct change_outcome *outcome)
 {
-	struct key_outcome *entry;
-	char *end;
+	const struct key_outcome model = { .error = outcome->error,
+					   .unreported = outcome->error,
+					   .etag = change->object.etag,
+					   .stored_etag = outcome->etag };
+	struct key_outcome *old = outcomes_find(table, change->key);
 
-	remove_entry(table, outcomes_find(table, change->key));
-	if (change->kind == CHANGE_DELETE && !outcome->error)
+	if (change->kind == CHANGE_DELETE && !outcome->error && !(old && old->unreported)) {
+		remove_entry(table, old);
 		return true;
-	entry = calloc(1, sizeof(*entry) + strlen(change->key) + strlen(change->object.etag) +
-				  strlen(outcome->etag) + 3);
-	if (!entry) {
-		table->dropped_error = outcome->error ?: table->dropped_error;
-		return false;
 	}
-	entry->error = outcome->error;
-	entry->etag = end = stpcpy(entry->key, change->key) + 1;
-	entry->stored_etag = end = stpcpy(end, change->object.etag) + 1;
-	stpcpy(end, outcome->etag);
-	return add_entry(table, entry);
+	return add_copy(table, &model, change->key, "");
+}
+
+void outcomes_move(struct outcome_table *table, const char *from, const char *to)
+{
+	bool is_tree = from[strlen(from) - 1] == '/';
+	struct key_outcome *entry;
+
+	outcomes_drop(table, to);
+	entry = is_tree ? table->all : outcomes_find(table, from);
+	while (entry) {
+		struct key_outcome *moved = scope_covers(from, entry->key) ? entry : NULL;
+
+		if (moved)
+			add_copy(table, moved, to, moved->key + strlen(from));
+		entry = is_tree ? entry->hh.next : NULL;
+		remove_entry(table, moved);
+	}
 }
 
 void outcomes_drop(struct outcome_table *table, const char *key)
@@ -70,7 +105,7 @@ void outcomes_drop(struct outcome_table *table, const char *key)
 	struct key_outcome *entry = outcomes_find(table, key);
 
 	if (entry && is_unreported(entry))
-		table->dropped_error = entry->error;
+		table->dropped_error = entry->unreported;
 	remove_entry(table, entry);
 }
 
@@ -122,15 +157,16 @@ void outcomes_to_provisional(const struct outcome_table *table, const char *key,
 
 int outcomes_report(struct outcome_table *table, const char *scope)
 {
-	int error = table->dropped_error;
+	int error = *scope ? 0 : table->dropped_error;
 
-	table->dropped_error = 0;
+	if (!*scope)
+		table->dropped_error = 0;
 	for (struct key_outcome *entry = table->all; entry && table->unreported;
 	     entry = entry->hh.next) {
 		if (!is_unreported(entry) || !scope_covers(scope, entry->key))
 			continue;
-		error = error ?: entry->error;
-		entry->reported = true;
+		error = error ?: entry->unreported;
+		entry->unreported = 0;
 		table->unreported--;
 	}
 	return error;

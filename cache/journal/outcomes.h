@@ -11,8 +11,8 @@
 
 struct key_outcome {
 	int error;
-	bool reported;		 /* a wait has returned @error */
-	const char *etag;	 /* the provisional one; empty for a delete */
+	int unreported;	  /* the error of this or an earlier change that no wait has returned yet */
+	const char *etag; /* the provisional one; empty for a delete */
 	const char *stored_etag; /* the store's; empty after a failure */
 	UT_hash_handle hh;	 /* its order is by age */
 	char key[];
@@ -31,6 +31,9 @@ struct key_outcome *outcomes_find(const struct outcome_table *table, const char 
 void outcomes_drop(struct outcome_table *table, const char *key);
 void outcomes_clear(struct outcome_table *table);
 
+/* The store has renamed the key or tree @from, which keeps the ETags. */
+void outcomes_move(struct outcome_table *table, const char *from, const char *to);
+
 /* Return: the oldest entry, which then counts as the newest; or NULL. */
 const struct key_outcome *outcomes_rotate(struct outcome_table *table);
 
@@ -40,7 +43,10 @@ bool outcomes_to_stored(const struct outcome_table *table, const char *key,
 void outcomes_to_provisional(const struct outcome_table *table, const char *key,
 			     char etag[STORE_ETAG_SIZE]);
 
-/* Mark the failures in @scope as reported. Return: the error of the first that was not, or 0. */
+/*
+ * Mark the failures in @scope as reported. Return: the error of the first that was not, or 0. A
+ * failure that has been dropped from the table counts only for the whole mount.
+ */
 int outcomes_report(struct outcome_table *table, const char *scope);
 
 bool scope_covers(const char *scope, const char *key);

@@ -157,6 +157,8 @@ void queue_add(struct change_queue *queue, struct change *change)
 	insert_change(list_of(queue, change), change);
 	queue->count++;
 	queue->bytes += change->data.len;
+	if (change->kind == CHANGE_DELETE && *change->replaces)
+		queue->last_removal = MAX(queue->last_removal, change->order);
 	if (old)
 		remove_change(queue, old);
 }
@@ -247,7 +249,7 @@ static void spare_source(const struct change *copy)
 static void withdraw_later_deletes(const struct change_queue *queue, uint64_t order)
 {
 	for (struct change *each = queue->deletes; each; each = each->next)
-		if (each->order > order)
+		if (each->order > order && *each->replaces)
 			stpcpy(each->replaces, ETAG_WITHDRAWN);
 }
 
@@ -264,11 +266,15 @@ void queue_end(struct change_queue *queue, struct change *change,
 			replace_etag(use->change->source_etag, change->object.etag, outcome->etag);
 		}
 	} else if (queue_is_overwritten(change)) {
-		stpcpy(change->write.next->change->replaces, change->replaces);
-	} else if (change->read.line) {
+		struct change *next = change->write.next->change;
+
+		stpcpy(next->replaces, change->replaces);
+		next->oldest = MIN(next->oldest, change->oldest ?: next->oldest);
+		next->urgent |= change->urgent;
+	} else if (outcome->error) {
 		spare_source(change);
-	} else if (outcome->error == -EBADMSG) {
-		withdraw_later_deletes(queue, change->order);
+		if (outcome->error == -EBADMSG)
+			withdraw_later_deletes(queue, change->order);
 	}
 	remove_change(queue, change);
 }

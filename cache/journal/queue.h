@@ -24,7 +24,8 @@ struct queued_key {
 struct change_queue {
 	struct change *writes, *deletes; /* each in order */
 	size_t count;
-	uint64_t bytes; /* the contents of the PUTs */
+	uint64_t bytes;	       /* the contents of the PUTs */
+	uint64_t last_removal; /* the order of the latest delete of something that the store has */
 
 	struct queued_key **keys; /* sorted */
 	size_t key_count, key_room;

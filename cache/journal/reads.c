@@ -157,7 +157,7 @@ static void serve_get(struct journal *journal, struct store_req *req)
 	if (!ask_store)
 		end_request(req, ret);
 	else if (change && wait_for_key(journal, req->key))
-		end_request_stalled(req);
+		end_request(req, explain_stall(req));
 	else
 		forward_request(journal, req, NULL);
 }

@@ -61,9 +61,7 @@ static int salvage(struct journal *journal)
 	log_error("the journal that an earlier mount has left is damaged, so none of it is sent");
 	for (struct change *each; !ret && (each = first_change(journal));)
 		ret = settle_failed(journal, each, -EIO, KEPT_JOURNAL, "the journal is damaged");
-	if (!ret)
-		journal_log_trim(journal->log, true);
-	return ret;
+	return ret ?: journal_log_trim(journal->log, true);
 }
 
 int replay_log(struct journal *journal, struct err *err)

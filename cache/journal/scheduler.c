@@ -54,7 +54,7 @@ struct taken_changes {
 
 /*
  * Take up to @limit of the changes in @list that are ready and due. While anybody waits, a change
- * that has not been tried yet is due at once.
+ * that has not been tried yet is due at once. So is a delete that can join another.
  */
 static void take_locked(struct journal *journal, struct change *list, size_t limit,
 			bool urgent_only, struct taken_changes *taken) REQUIRES(journal_lock)
@@ -62,7 +62,9 @@ static void take_locked(struct journal *journal, struct change *list, size_t lim
 	int64_t now = clock_now();
 
 	for (struct change *each = list; each && taken->count < limit; each = each->next) {
-		bool due = each->due_at <= now || (journal->waiters && !each->sent);
+		bool joins_batch = each->kind == CHANGE_DELETE && taken->count;
+		bool due =
+			each->due_at <= now || ((journal->waiters || joins_batch) && !each->sent);
 
 		if (each->taken || !due || (urgent_only && !each->urgent) ||
 		    !queue_is_ready(&journal->queue, each))
@@ -73,7 +75,7 @@ static void take_locked(struct journal *journal, struct change *list, size_t lim
 		*taken->end = each;
 		taken->end = &each->next_taken;
 		taken->count++;
-		taken->last_id = MAX(taken->last_id, each->id);
+		taken->last_id = MAX(MAX(taken->last_id, each->id), journal->needed_end);
 	}
 }
 
@@ -100,7 +102,8 @@ static void take_changes(struct journal *journal, struct taken_changes *writes,
 
 	LOCK(&journal->lock);
 	room = WRITES_TAKEN_MAX - journal->writes_taken;
-	if (journal->waiters)
+	journal->has_urgent &= journal->waiters != NULL;
+	if (journal->has_urgent)
 		take_locked(journal, journal->queue.writes, room, true, writes);
 	take_locked(journal, journal->queue.writes, room, false, writes);
 	if (batch_is_due_locked(journal))
@@ -120,11 +123,14 @@ static void flush(struct journal *journal, uint64_t sequence)
 			  strerror(-ret));
 }
 
-static void dispatch(struct journal *journal)
+/* Return: when to look again at the earliest, which is later if many changes are blocked. */
+static int64_t dispatch(struct journal *journal)
 {
 	struct taken_changes writes = { .end = &writes.first }, deletes = { .end = &deletes.first };
+	int64_t began = clock_now(), next_at;
 
 	take_changes(journal, &writes, &deletes);
+	next_at = MIN(clock_throttle(began), began + FLUSH_PERIOD / 4);
 	flush(journal, MAX(writes.last_id, deletes.last_id));
 	for (struct change *each = writes.first, *next; each; each = next) {
 		next = each->next_taken;
@@ -135,6 +141,7 @@ static void dispatch(struct journal *journal)
 		deletes.first->work.run = run_deletes;
 		workq_add(journal->senders, &deletes.first->work);
 	}
+	return next_at;
 }
 
 static bool is_empty_since(struct journal *journal, int64_t time)
@@ -144,6 +151,15 @@ static bool is_empty_since(struct journal *journal, int64_t time)
 	return !journal->queue.count && journal->ended_at <= time;
 }
 
+/* A log that can neither be written nor removed would keep every writer waiting for ever. */
+static void fail_waiters(struct journal *journal)
+{
+	LOCK_GUARD(&journal->lock);
+
+	for (struct journal_watch *watch = journal->waiters; watch; watch = watch->next)
+		watch->error = -EIO;
+}
+
 static void trim(struct journal *journal, int64_t idle_time)
 {
 	uint64_t size = journal_log_size(journal->log);
@@ -151,7 +167,8 @@ static void trim(struct journal *journal, int64_t idle_time)
 	LOCK_GUARD(&journal->append_lock);
 	bool all = is_empty_since(journal, clock_now() - (failed ? 0 : idle_time));
 
-	journal_log_trim(journal->log, all);
+	if (journal_log_trim(journal->log, all) && failed && all)
+		fail_waiters(journal);
 	if (all && !journal_log_size(journal->log))
 		journal->log_failed = false;
 	if (journal_log_size(journal->log) < size || failed)
@@ -185,12 +202,13 @@ static void prune_outcomes(struct journal *journal)
 static void *run_scheduler(void *arg)
 {
 	struct journal *journal = arg;
-	int64_t flush_at = 0, tidy_at = 0;
+	int64_t dispatch_at = 0, flush_at = 0, tidy_at = 0;
 
 	for (uint64_t seen; seen = event_count(&journal->wake), !journal->stopping;) {
 		int64_t now = clock_now();
 
-		dispatch(journal);
+		if (now >= dispatch_at)
+			dispatch_at = dispatch(journal);
 		if (now >= flush_at) {
 			flush(journal, UINT64_MAX);
 			flush_at = now + FLUSH_PERIOD;
@@ -201,8 +219,9 @@ static void *run_scheduler(void *arg)
 			tidy_at = now + TICK;
 		}
 		event_wait(&journal->wake, seen,
-			   journal_log_size(journal->log) || journal->log_failed ? now + TICK
-										 : FOREVER);
+			   journal_log_size(journal->log) || journal->log_failed
+				   ? clock_now() + TICK
+				   : FOREVER);
 	}
 	return NULL;
 }

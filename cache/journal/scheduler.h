@@ -3,7 +3,8 @@
  * the log, and keeps the table of outcomes within its bound.
  *
  * A change is on the disk before it is sent. Otherwise a power cut could leave a log that repeats a
- * delete, and lacks the write that came after it.
+ * delete, and lacks the write that came after it. So is the end of any change that it has waited
+ * for, which a replay would otherwise send again, and take its successor for a conflict.
  */
 #pragma once
 

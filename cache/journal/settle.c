@@ -44,6 +44,8 @@ static bool record_outcome(struct journal *journal, struct change *change,
 		log_error("cannot write the journal, so commits wait for the store: %s",
 			  strerror(-ret));
 	LOCK(&journal->lock);
+	if (!ret && (change->write.next || change->read.next))
+		journal->needed_end = record.sequence;
 	recorded = settle_in_memory_locked(journal, change, outcome);
 	journal->ended_at = clock_now();
 	journal->stalled = false;
@@ -80,7 +82,10 @@ void settle_skipped(struct journal *journal, struct change *change)
 	log_warn("\"%s\" is not deleted after all: %s", change->key,
 		 etag_is_provisional(change->replaces) ? "a change before that has failed"
 						       : "somebody else has written it");
-	settle(journal, change, &(struct change_outcome){ 0 }, true);
+	settle(journal, change,
+	       &(struct change_outcome){ .error =
+						 etag_is_provisional(change->replaces) ? -EIO : 0 },
+	       true);
 }
 
 static int describe(const struct journal *journal, const struct change *change, struct kept *kept)

@@ -18,6 +18,12 @@ void wait_note_expiry_locked(struct journal *journal, const char *key)
 			watch->error = -EIO;
 }
 
+static void hurry_locked(struct journal *journal, struct change *change) REQUIRES(journal_lock)
+{
+	if (change)
+		change->urgent = journal->has_urgent = true;
+}
+
 static int wait_until(struct journal *journal, struct journal_wait *wait)
 {
 	int ret = 0;
@@ -73,7 +79,7 @@ static bool find_awaited(struct journal *journal, const char *scope, uint64_t la
 	     at++) {
 		for (struct key_use *use = queue->keys[at]->uses; use; use = use->next) {
 			if (use == &use->change->write && use->change->oldest <= last_id) {
-				use->change->urgent |= hurry;
+				hurry_locked(journal, hurry ? use->change : NULL);
 				found = true;
 			}
 		}
@@ -87,8 +93,7 @@ static bool scope_is_stored(struct journal *journal, const struct journal_wait *
 	return !find_awaited(journal, wait->watch.scope, wait->last_id, false);
 }
 
-static int wait_for_scope(struct journal *journal, const char *scope,
-			  enum journal_patience patience)
+int wait_for_scope(struct journal *journal, const char *scope, enum journal_patience patience)
 {
 	bool awaited, hopeless;
 	int ret;
@@ -131,9 +136,10 @@ int journal_wait_version(struct journal *journal, const char *key, const char *e
 
 	LOCK_GUARD(&journal->lock);
 	outcome = outcomes_find(&journal->outcomes, key);
-	if (ret || !outcome || !outcome->error || strcmp(outcome->etag, etag) != 0)
+	if (ret || !outcome)
 		return ret;
-	return outcome->error;
+	ret = outcomes_report(&journal->outcomes, key);
+	return ret ?: strcmp(outcome->etag, etag) == 0 ? outcome->error : 0;
 }
 
 static bool key_is_stored(struct journal *journal, const struct journal_wait *wait)
@@ -141,8 +147,7 @@ static bool key_is_stored(struct journal *journal, const struct journal_wait *wa
 {
 	struct change *last = queue_last_write(queue_find(&journal->queue, wait->watch.scope));
 
-	if (last)
-		last->urgent = true;
+	hurry_locked(journal, last);
 	return !last;
 }
 
@@ -152,13 +157,33 @@ int wait_for_key(struct journal *journal, const char *key)
 			  &(struct journal_wait){ .watch.scope = key, .is_over = key_is_stored });
 }
 
+static bool scope_is_unused(struct journal *journal, const struct journal_wait *wait)
+	REQUIRES(journal_lock)
+{
+	const struct change_queue *queue = &journal->queue;
+
+	for (size_t at = queue_seek(queue, wait->watch.scope);
+	     at < queue->key_count && scope_covers(wait->watch.scope, queue->keys[at]->key); at++) {
+		if (queue->keys[at]->uses) {
+			hurry_locked(journal, queue->keys[at]->uses->change);
+			return false;
+		}
+	}
+	return true;
+}
+
+int wait_until_unused(struct journal *journal, const char *scope)
+{
+	return wait_until(journal, &(struct journal_wait){ .watch.scope = scope,
+							   .is_over = scope_is_unused });
+}
+
 static bool way_is_clear(struct journal *journal, const struct journal_wait *wait)
 	REQUIRES(journal_lock)
 {
 	struct change *first = queue_blocker(&journal->queue, wait->watch.scope, UINT64_MAX, false);
 
-	if (first)
-		first->urgent = true;
+	hurry_locked(journal, first);
 	return !first && !journal->log_failed;
 }
 

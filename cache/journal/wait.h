@@ -11,6 +11,12 @@
 /* Wait until the queue is within its bounds, with @len bytes more. */
 int wait_for_room(struct journal *journal, uint64_t len);
 
+/* Like journal_wait(), but this reports no change that has failed. */
+int wait_for_scope(struct journal *journal, const char *scope, enum journal_patience patience);
+
+/* Wait until no queued change writes a key in @scope, or copies from one. */
+int wait_until_unused(struct journal *journal, const char *scope);
+
 /* Wait until no queued change writes @key. */
 int wait_for_key(struct journal *journal, const char *key);
 

@@ -107,16 +107,14 @@ static int add_kept(json_t *report, const struct mount *mount)
 	       json_set_number(report, "kept_bytes", tally.bytes);
 }
 
-static int add_queue(json_t *report, const struct mount *mount)
+static int add_queue(json_t *report, const struct mount *mount, const struct journal_status *queue)
 {
 	const char *mode = mount->options->commit_in_background ? "background" : "close";
-	struct journal_status queue;
 
-	journal_status(cache_journal(mount->cache), &queue);
 	return json_object_set_new(report, "commit", json_string(mode)) |
-	       json_set_number(report, "queued_changes", queue.changes) |
-	       json_set_number(report, "queued_bytes", queue.bytes) |
-	       json_object_set_new(report, "queue_stalled", json_boolean(queue.stalled));
+	       json_set_number(report, "queued_changes", queue->changes) |
+	       json_set_number(report, "queued_bytes", queue->bytes) |
+	       json_object_set_new(report, "queue_stalled", json_boolean(queue->stalled));
 }
 
 static int add_direct_path(json_t *report, struct direct_server *server)
@@ -253,6 +251,7 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 {
 	unsigned abandoned = request_tracker_abandoned_changes(mount);
 	struct cache_status cache;
+	struct journal_status queue;
 	struct s3_status s3;
 	struct ns_status ns;
 	json_t *report;
@@ -263,6 +262,7 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 	 * commit that failed between the two readings would appear in neither.
 	 */
 	ns_status(mount->ns, &ns);
+	journal_status(cache_journal(mount->cache), &queue);
 	cache_status(mount->cache, &cache);
 	s3_status(mount->s3, &s3);
 	report = json_pack("{ss so so ss so}", "version", S3RDMAFS_VERSION, "source",
@@ -272,7 +272,7 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 	if (add_disk(report, mount->options->disk.dir, &cache.disk) ||
 	    add_passthrough(report, mount->passthrough) || add_numbers(report, &s3, &cache, &ns) ||
 	    json_set_number(report, "background_changes", abandoned + ns.releases) ||
-	    add_kept(report, mount) || add_queue(report, mount) ||
+	    add_kept(report, mount) || add_queue(report, mount, &queue) ||
 	    add_conditions(report, mount->s3) || add_checksums(report, &s3) ||
 	    add_direct_path(report, mount->direct) ||
 	    add_private_error(report, "last_error", &s3.last_error, caller_uid) ||

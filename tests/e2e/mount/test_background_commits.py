@@ -185,6 +185,22 @@ def test_a_file_stays_the_same_file_once_it_is_stored(bucket, front, mounted):
     assert front.seen("get") == []
 
 
+def test_the_gateway_renames_a_large_tree_in_one_step(gateway_bucket, mount, cache_dir):
+    mounted = mount(gateway_bucket, commit="background", cache_dir=cache_dir, cache_size="16M")
+    gateway_bucket.put("d/large", noise(3 * MiB))
+    with open(mounted.path / "d/log", "ab", 0) as log:
+        log.write(b"one\n")
+        os.fsync(log.fileno())
+        (mounted.path / "d/queued").write_bytes(b"queued")
+        (mounted.path / "d").rename(mounted.path / "e")
+        log.write(b"two\n")
+    assert sync(mounted).returncode == 0
+    requests = mounted.status()["requests"]
+    assert (requests["rename"], requests["copy"]) == (1, 0)
+    assert keys(gateway_bucket) == ["e/large", "e/log", "e/queued"]
+    assert gateway_bucket.get("e/log") == b"one\ntwo\n"
+
+
 def test_a_full_queue_slows_its_writer(bucket, front, mount, cache_dir, hold):
     mounted = mount(bucket, endpoint=front.endpoint, commit="background", cache_dir=cache_dir,
                     cache_size="16M", rdma="off")

@@ -402,6 +402,56 @@ static void a_rename_cannot_delete_after_its_copy_has_failed(void **state)
 	assert_kept("b=the only copy(refused) ");
 }
 
+static void *open_gate_later(void *unused)
+{
+	usleep(100000);
+	gate = OPEN;
+	return NULL;
+}
+
+static void a_write_around_the_queue_spares_the_source_of_a_failed_copy(void **state)
+{
+	struct store_req overwrite = { .op = STORE_PUT, .key = "a", .write_through = true };
+	struct journal_watch rename;
+	pthread_t opener;
+
+	put(&mem.store, "a", "the only copy");
+	refused_key = "d/b";
+	hold_directory();
+	journal_rename_begin(cache_journal(cache), "a", &rename);
+	copy(store, "a", "d/b", "moved");
+	assert_int_equal(pthread_create(&opener, NULL, open_gate_later, NULL), 0);
+	assert_int_equal(store_call(store, &overwrite), -EIO);
+	journal_rename_end(cache_journal(cache), &rename);
+	pthread_join(opener, NULL);
+	assert_holds("a", "the only copy");
+}
+
+static void a_delete_waits_for_a_file_that_is_renamed_after_it(void **state)
+{
+	put(&mem.store, "old", "the last checkpoint");
+	hold_directory();
+	put(store, "d/tmp", "the next");
+	unlink_key(store, "old");
+	move(store, "d/tmp", "d/new");
+	assert_int_equal(wait_for_all(), 0);
+	assert_holds("d/new", "the next");
+	assert_int_equal(mem.by_op[STORE_PUT], 4); /* with that of "d/tmp", which it waits for */
+}
+
+static void a_failure_is_reported_although_the_name_was_written_again(void **state)
+{
+	struct journal_status status;
+
+	refused_key = "a";
+	put(store, "a", "first");
+	wait_until((journal_status(cache_journal(cache), &status), !status.changes));
+	refused_key = NULL;
+	put(store, "a", "second");
+	assert_int_equal(wait_for_all(), -EACCES);
+	assert_holds("a", "second");
+}
+
 static void a_copy_keeps_what_another_client_has_changed(void **state)
 {
 	struct memstore_object *stored = memstore_put(&mem, "d/a", "x", 1);
@@ -597,6 +647,9 @@ int main(void)
 		TEST(a_delete_spares_a_newer_object),
 		TEST(a_failed_rename_leaves_its_source),
 		TEST(a_rename_cannot_delete_after_its_copy_has_failed),
+		TEST(a_write_around_the_queue_spares_the_source_of_a_failed_copy),
+		TEST(a_delete_waits_for_a_file_that_is_renamed_after_it),
+		TEST(a_failure_is_reported_although_the_name_was_written_again),
 		TEST(a_copy_keeps_what_another_client_has_changed),
 		TEST(a_store_that_cannot_copy_gets_the_bytes),
 		TEST(the_log_stays_within_its_bound_and_ends_empty),
