@@ -93,6 +93,7 @@ struct inode {
 	time_t marker_time GUARDED_BY(ns_lock); /* the marker's Last-Modified, or 0 */
 	/* Every reply about its entries that was asked for before this time may be outdated. */
 	int64_t changed_at GUARDED_BY(ns_lock);
+	int64_t reread_until GUARDED_BY(ns_lock); /* see REREAD_TIME in ops/readdir.c */
 	int64_t added_at GUARDED_BY(ns_lock); /* when this mount last made an entry here, or 0 */
 	/* When this mount last added or removed an entry here, or 0. Shown as the mtime. */
 	struct timespec modified_at GUARDED_BY(ns_lock);

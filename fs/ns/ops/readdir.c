@@ -12,6 +12,12 @@
 #include "ns/prefetch/walk_prefetch.h"
 #include "transport/scratch_key.h"
 
+/*
+ * GNU rm reads each directory twice in a row, first to see whether it is empty. So a prefetched
+ * page also serves a second reading that follows within this time.
+ */
+#define REREAD_TIME (20 * MSEC)
+
 enum type_tag {
 	TAG_FILE = 'f',
 	TAG_DIR = 'd',
@@ -280,7 +286,12 @@ static struct listing_page *take_prefetched_page(const struct path_pin *dir)
 	struct ns *ns = dir->ns;
 	struct listing_page *page = walk_prefetch_take(&ns->listings, dir->key.text);
 	LOCK_GUARD(&ns->lock);
+	bool is_reread = !page && clock_now() < dir->inode->reread_until;
 
+	dir->inode->reread_until =
+		page ? clock_add(clock_now(), MIN(REREAD_TIME, ttl_left(ns, page->asked_at))) : 0;
+	if (is_reread)
+		page = listing_get_first(&ns->listings, &dir->inode->listing);
 	if (page && (path_changed_since_locked(ns, dir->inode, page->asked_at) ||
 		     entries_changed_since_locked(dir->inode, page->asked_at))) {
 		listing_put_page(&ns->listings, page);
