@@ -16,7 +16,7 @@
  * attributes or its final name just after closing it.
  */
 #define HOLD_TIME (50 * MSEC)
-#define DELETE_HOLD_TIME (250 * MSEC) /* so that a batch can grow */
+#define DELETE_HOLD_TIME (100 * MSEC) /* so that a batch can grow */
 
 enum {
 	NOT_QUEUED = 1, /* a result: the request has to be written through */

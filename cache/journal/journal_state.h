@@ -58,6 +58,8 @@ struct journal {
 	unsigned writes_taken GUARDED_BY(journal_lock), batches_taken GUARDED_BY(journal_lock);
 	int64_t ended_at GUARDED_BY(journal_lock); /* when a change last ended */
 	bool stalled GUARDED_BY(journal_lock);
+	bool backlog GUARDED_BY(
+		journal_lock); /* the last round took all that the senders had room for */
 	bool has_urgent GUARDED_BY(journal_lock); /* a waiter has marked a change */
 	/* The last record of an end that a later change depends on. */
 	uint64_t needed_end GUARDED_BY(journal_lock);

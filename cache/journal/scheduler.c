@@ -27,7 +27,9 @@ static void run_write(struct work *work)
 
 	send_write(journal, change);
 	LOCK(&journal->lock);
-	hungry = --journal->writes_taken <= SENDERS + SENDERS / 4;
+	/* Otherwise the next tick is soon enough. */
+	hungry = --journal->writes_taken <= SENDERS + SENDERS / 4 &&
+		 (journal->backlog || journal->waiters);
 	UNLOCK(&journal->lock);
 	if (hungry)
 		event_signal(&journal->wake);
@@ -108,6 +110,7 @@ static void take_changes(struct journal *journal, struct taken_changes *writes,
 	take_locked(journal, journal->queue.writes, room, false, writes);
 	if (batch_is_due_locked(journal))
 		take_locked(journal, journal->queue.deletes, STORE_DELETE_MAX, false, deletes);
+	journal->backlog = writes->count == room;
 	journal->writes_taken += writes->count;
 	journal->batches_taken += deletes->count > 0;
 	UNLOCK(&journal->lock);

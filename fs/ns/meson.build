@@ -26,6 +26,7 @@ ns_sources = files(
   'recovery/sync.c',
 
   'lookup/create_check.c',
+  'lookup/free_names.c',
   'lookup/getattr.c',
   'lookup/lookup.c',
   'lookup/query.c',

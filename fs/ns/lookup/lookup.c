@@ -7,6 +7,7 @@
  * usually follows and would confirm it too. The kernel does not say whether one will follow, and it
  * answers mkdir, readlink and an open with O_PATH from the lookup alone.
  */
+#include "free_names.h"
 #include "ns/inode/missing_names.h"
 #include "ns/inode/stat.h"
 #include "ns/prefetch/list_prefetch.h"
@@ -144,8 +145,7 @@ static bool fetch_page(const struct name_lookup *lookup)
 		return list_prefetch_for_lookup(listings, &dir->inode->listing, dir->key.text,
 						lookup->name, lookup->seen.kind);
 	return commits_in_background(dir->ns) && !lookup->seen.kind &&
-	       list_prefetch_for_free_name(listings, &dir->inode->listing, dir->key.text,
-					   lookup->name);
+	       free_names_list(dir, lookup->name);
 }
 
 /* Get a result from a listing or the store. */

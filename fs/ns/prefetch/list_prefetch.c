@@ -167,21 +167,24 @@ bool list_prefetch_for_lookup(struct listing_cache *listings, struct dir_listing
 	return asked_at && wait_for_page(listings, listing, asked_at);
 }
 
-bool list_prefetch_for_free_name(struct listing_cache *listings, struct dir_listing *listing,
-				 const char *dir_key, const char *name)
+struct list_request *list_prefetch_prepare_free_names(struct listing_cache *listings,
+						      struct dir_listing *listing,
+						      const char *dir_key, const char *name)
 {
-	struct list_request *request;
-	const char *after;
+	LOCK_GUARD(&listings->lock);
+	const char *after =
+		listings->ttl ? list_plan_for_free_name_locked(listings, listing, name, clock_now())
+			      : NULL;
+
+	return list_prefetch_prepare_locked(listings, listing, dir_key, after, LIST_FOR_FREE_NAMES);
+}
+
+bool list_prefetch_wait(struct listing_cache *listings, const struct dir_listing *listing)
+{
 	int64_t asked_at;
 
-	if (!listings->ttl)
-		return false;
 	LOCK(&listings->lock);
-	after = list_plan_for_free_name_locked(listings, listing, name, clock_now());
-	request = list_prefetch_prepare_locked(listings, listing, dir_key, after,
-					       LIST_FOR_FREE_NAMES);
 	asked_at = listing->list_in_flight ? listing->list_in_flight->asked_at : 0;
 	UNLOCK(&listings->lock);
-	list_prefetch_submit(request);
-	return asked_at && wait_for_page(listings, listing, asked_at);
+	return !asked_at || wait_for_page(listings, listing, asked_at);
 }

@@ -48,9 +48,12 @@ struct list_request *list_prefetch_prepare_locked(struct listing_cache *listings
 void list_prefetch_submit(struct list_request *request); /* which may be NULL */
 
 /*
- * Like list_prefetch_for_lookup(), for a @name that is expected to be free, in a run of creations
- * that do not wait for the store. Such a program waits for nothing but its lookups, so the page is
- * fetched at the first that needs it.
+ * Prepare a request for a page that shows whether @name is free, unless a recent one does. This
+ * needs no credit. Return: NULL, or a request for list_prefetch_submit().
  */
-bool list_prefetch_for_free_name(struct listing_cache *listings, struct dir_listing *listing,
-				 const char *dir_key, const char *name);
+struct list_request *list_prefetch_prepare_free_names(struct listing_cache *listings,
+						      struct dir_listing *listing,
+						      const char *dir_key, const char *name);
+
+/* Wait for the directory's page that is on its way, if any. Return: false if it is slow. */
+bool list_prefetch_wait(struct listing_cache *listings, const struct dir_listing *listing);

@@ -59,7 +59,7 @@ const char *list_plan_for_lookup_locked(struct listing_cache *listings, struct d
 					const char *name, enum name_kind expected, int64_t now,
 					enum list_purpose *purpose) REQUIRES(listing_lock);
 
-/* The same for list_prefetch_for_free_name(), which needs no credit. */
+/* The same for a page that shows whether @name is free, which needs no credit. */
 const char *list_plan_for_free_name_locked(struct listing_cache *listings,
 					   struct dir_listing *listing, const char *name,
 					   int64_t now) REQUIRES(listing_lock);

@@ -119,6 +119,19 @@ def test_rsync_costs_one_put_a_file(bucket, front, mounted, hold, tmp_path):
         sorted(f"source/{number}" for number in range(40)))
 
 
+def test_unpacking_asks_little_about_names(bucket, front, mount, cache_dir, tmp_path):
+    for number in range(60):
+        (directory := tmp_path / f"tree/{number // 2}").mkdir(parents=True, exist_ok=True)
+        (directory / str(number)).write_bytes(b"x")
+    shell(tmp_path, "tar cf tree.tar tree")
+    mounted = mount(bucket, endpoint=front.endpoint, commit="background", cache_dir=cache_dir,
+                    ttl="1h")
+    shell(mounted.path, f"tar xf {tmp_path}/tree.tar")
+    assert sync(mounted).returncode == 0 and len(keys(bucket)) == 91
+    asked = [request.key for request in front.seen("head") if not request.key.endswith("/")]
+    assert len(asked) < 30
+
+
 @pytest.mark.each_store
 def test_deletes_go_in_batches(bucket, front, mounted, hold):
     bucket.fill({f"d/{number}": b"x" for number in range(100)})
@@ -128,6 +141,27 @@ def test_deletes_go_in_batches(bucket, front, mounted, hold):
     released.set()
     assert sync(mounted).returncode == 0 and keys(bucket) == []
     assert len(front.seen("delete", "delete_many")) < 10
+
+
+def test_rmdir_of_a_listed_directory_knows_what_is_left(mounted):
+    shell(mounted.path, "mkdir d && touch d/a d/b && ls . d && rm d/a")
+    with fails_with(errno.ENOTEMPTY):
+        (mounted.path / "d").rmdir()
+    shell(mounted.path, "ls . d && rm d/b && touch d/c")
+    with fails_with(errno.ENOTEMPTY):
+        (mounted.path / "d").rmdir()
+    shell(mounted.path, "ls . d && rm d/c && rmdir d")
+    assert os.listdir(mounted.path) == []
+
+
+def test_a_directory_keeps_another_node_s_change_of_attributes(bucket, mount, mounted):
+    (mounted.path / "d").mkdir()
+    assert sync(mounted).returncode == 0
+    os.setxattr(mount(bucket).path / "d", "user.theirs", b"1")
+    (mounted.path / "d").chmod(0o700)
+    assert sync(mounted).returncode == 0
+    fresh = mount(bucket).path / "d"
+    assert (stat.S_IMODE(fresh.stat().st_mode), os.listxattr(fresh)) == (0o700, ["user.theirs"])
 
 
 @pytest.mark.parametrize("what", ["file", "directory"])
