@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ns/inode/name_changes.h"
+#include "ns/prefetch/list_prefetch.h"
 #include "ns/prefetch/stat_prefetch.h"
 #include "ns/prefetch/walk_prefetch.h"
 #include "query.h"
@@ -149,6 +150,23 @@ static bool revalidate_from_first_page(const struct path_pin *dir)
 	return done;
 }
 
+/*
+ * A program that reaches a directory without having listed its parent has the paths already, as git
+ * has in its index. It is likely to look at the files next, so a page serves better than a HEAD.
+ */
+static bool revalidate_by_listing(const struct path_pin *dir)
+{
+	struct listing_cache *listings = &dir->ns->listings;
+	struct inode *inode = dir->inode;
+	struct listed_name listed;
+
+	if (listing_find(listings, &inode->parent->listing, inode->name, &listed) &&
+	    !listed.speculative)
+		return false;
+	return list_prefetch_for_lookup(listings, &inode->listing, dir->key.text, "", NAME_FILE) &&
+	       revalidate_from_first_page(dir);
+}
+
 int revalidate_attrs(const struct path_pin *pin)
 {
 	struct inode *inode = pin->inode;
@@ -156,7 +174,8 @@ int revalidate_attrs(const struct path_pin *pin)
 
 	if (may_use_get(pin) && file_fetch_meta(inode->file))
 		return 0;
-	if (!inode->file && !has_bare_key(pin) && revalidate_from_first_page(pin))
+	if (!inode->file && !has_bare_key(pin) &&
+	    (revalidate_from_first_page(pin) || revalidate_by_listing(pin)))
 		return 0;
 	if (has_bare_key(pin) ||
 	    !query_prefetched_head(pin->ns, inode->parent, inode->name, !inode->file, &result))

@@ -9,6 +9,7 @@
 #include "ns/inode/name_changes.h"
 #include "ns/inode/path_pin.h"
 #include "ns/lookup/result.h"
+#include "ns/prefetch/list_prefetch.h"
 #include "ns/prefetch/walk_prefetch.h"
 #include "transport/scratch_key.h"
 
@@ -259,6 +260,16 @@ static void spool_page(struct ns *ns, struct ns_dir *handle, struct listing_page
 	handle->at_end = page->last;
 }
 
+/*
+ * Metadata can make a page several times the work for the store, and it is good only for one ttl.
+ * So a listing that has gone on for longer than that asks for it only while names are looked up.
+ */
+static bool wants_metadata(struct ns *ns, const struct ns_dir *handle)
+{
+	return ns->config.attrs && (!handle->last_name || ttl_left(ns, handle->started_at) ||
+				    list_prefetch_is_busy(&ns->listings));
+}
+
 static int fetch_page(const struct path_pin *dir, struct ns_dir *handle, struct listing_page **out)
 {
 	char after[2 * STORE_KEY_MAX];
@@ -266,7 +277,7 @@ static int fetch_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 				  .key = dir->key.text,
 				  .start_after = handle->last_name ? after : NULL,
 				  .cursor = handle->cursor,
-				  .with_meta = dir->ns->config.attrs,
+				  .with_meta = wants_metadata(dir->ns, handle),
 				  .may_be_cached = true };
 	int64_t asked_at = clock_now();
 	int ret;

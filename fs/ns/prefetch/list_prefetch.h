@@ -31,7 +31,8 @@ bool list_prefetch_is_busy(struct listing_cache *listings);
 
 /*
  * No current page covers @name, which was last seen as @expected. If that is likely to pay, fetch
- * the page, or wait for another lookup that does. Return: whether a page may have arrived.
+ * the page, or wait for another lookup that does. The directory's marker is a file whose name is
+ * empty. Return: whether a page may have arrived.
  */
 bool list_prefetch_for_lookup(struct listing_cache *listings, struct dir_listing *listing,
 			      const char *dir_key, const char *name, enum name_kind expected);

@@ -174,7 +174,8 @@ const char *list_plan_for_lookup_locked(struct listing_cache *listings, struct d
 	if (!listing->pages)
 		return mount->credit >= LOOKUPS_PER_PAGE ? "" : NULL;
 	snprintf(entry, sizeof(entry), "%s%s", name, expected == NAME_DIR ? "/" : "");
-	ref = page_find_locked(listings, listing, entry, &found);
+	ref = *name ? page_find_locked(listings, listing, entry, &found)
+		    : (struct entry_ref){ page_find_first_locked(listing), 0 };
 	if (!expected || !ref.page || now - ref.page->asked_at < listings->ttl)
 		return NULL;
 	return renewal_pays_locked(ref, expected, mount->credit, now) ? ref.page->after : NULL;

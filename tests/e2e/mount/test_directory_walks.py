@@ -131,6 +131,13 @@ def listed(front):
             if "max-keys" not in request.query]
 
 
+def test_a_long_listing_of_names_stops_asking_for_metadata(synthetic):
+    mounted, front = synthetic(Synthetic(names := numbered(6), page=2), ttl=0)
+    assert os.listdir(mounted.path) == names
+    assert ["metadata" in request.query for request in front.seen("list")
+            if "max-keys" not in request.query] == [True, False, False]
+
+
 def test_a_single_listing_fetches_no_other(synthetic):
     mounted, front = synthetic(Synthetic(tree(3, 3, 3)))
     run("ls", "-l", mounted.path / "01")

@@ -48,13 +48,14 @@ def test_a_walk_needs_no_head_for_a_file(lister, mount, command):
 @pytest.mark.threads
 def test_files_from_an_index_are_looked_at_through_listings(gateway_bucket, mount):
     """This is what `git status` does, first on a new mount and then once the ttl has passed."""
-    names = [f"{folder}/{name:03}" for folder in range(8) for name in range(50)]
+    names = [f"{folder}/{name:03}" for folder in range(30) for name in range(12)]
     gateway_bucket.fill(dict.fromkeys(names, b"x"))
     mounted = mount(gateway_bucket, ttl=2)
     for pause in 2, 0:
         with counting(mounted) as made:
-            assert {(mounted.path / name).lstat().st_size for name in names} == {1}
-        assert made.total() <= 8 + 2 * FEW
+            for path in (mounted.path / name for name in names):
+                assert path.parent.is_dir() and path.lstat().st_size == 1
+        assert made["head"] <= FEW and made["list"] <= 30 + FEW
         time.sleep(pause)
 
 
