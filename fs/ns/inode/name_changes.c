@@ -49,14 +49,6 @@ bool path_changed_since_locked(struct ns *ns, struct inode *inode, int64_t asked
 	return false;
 }
 
-bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at)
-{
-	for (const struct inode *child = dir->children; child; child = child->sibling_next)
-		if (asked_at < inode_state(child).stored_at)
-			return true;
-	return asked_at < MAX(dir->changed_at, dir->forgotten_at);
-}
-
 void name_changes_record_locked(struct ns *ns, struct inode *dir, const char *name, bool removed)
 {
 	dir->changed_at = clock_now();

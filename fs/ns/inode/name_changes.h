@@ -29,9 +29,6 @@ bool name_changed_since_locked(struct ns *ns, struct inode *dir, const char *nam
 bool path_changed_since_locked(struct ns *ns, struct inode *inode, int64_t asked_at)
 	REQUIRES(ns_lock);
 
-/* Whether any name in @dir may have changed, or any file in it been committed, since @asked_at. */
-bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at) REQUIRES(ns_lock);
-
 /*
  * Whether this mount has removed @name since @time. Returns false if a later change has overwritten
  * the name's slot in the table.

@@ -291,6 +291,16 @@ static int fetch_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 	return ret ?: *out ? 0 : -ENOMEM;
 }
 
+/* Whether any name in @dir may have changed, or any file in it been committed, since @asked_at. */
+static bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at)
+	REQUIRES(ns_lock)
+{
+	for (const struct inode *child = dir->children; child; child = child->sibling_next)
+		if (asked_at < inode_state(child).stored_at)
+			return true;
+	return asked_at < MAX(dir->changed_at, dir->forgotten_at);
+}
+
 /* Return: the first page, if it has been prefetched and this mount has changed nothing since. */
 static struct listing_page *take_prefetched_page(const struct path_pin *dir)
 {
