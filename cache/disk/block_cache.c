@@ -39,7 +39,7 @@ struct block_batch {
 	struct disk *disk;
 	size_t count;
 	struct cache_block blocks[BATCH_BLOCKS];
-	struct io_op ops[2 * BATCH_BLOCKS]; /* two for each block: its header, and its data */
+	struct io_op ops[2 * BATCH_BLOCKS]; /* two for each block: its data, and its header */
 };
 
 bool block_cache_enabled(const struct disk *disk)
@@ -97,6 +97,9 @@ static void set_crc(struct cache_block *block)
 /*
  * Queue the two transfers for the batch's next block, whose file must be open. @header is the
  * memory that the header is read into or written from.
+ *
+ * The data comes first. In a small block it shares a page with the header, so reading it brings the
+ * whole file from the disk in one request.
  */
 static void add_to_batch(struct block_batch *batch, struct block_header *header)
 {
@@ -105,12 +108,20 @@ static void add_to_batch(struct block_batch *batch, struct block_header *header)
 	struct io_file *file = &block->temp.file;
 	uint64_t size = file_size_of(block);
 
-	ops[0] = (struct io_op){ .file = file,
+	ops[0] = (struct io_op){ .file = file, .piece = block->piece };
+	ops[0].piece.range = (struct range){ size - len_of(block), size };
+	ops[1] = (struct io_op){ .file = file,
 				 .piece = { { 0, sizeof(*header) }, (char *)header, NULL } };
-	ops[1] = (struct io_op){ .file = file, .piece = block->piece };
-	ops[1].piece.range = (struct range){ size - len_of(block), size };
-	if (batch->disk->supports_direct && io_suits_direct(&ops[1].piece))
+	if (batch->disk->supports_direct && io_suits_direct(&ops[0].piece))
 		io_file_add_direct(file);
+}
+
+/* A single small block has nothing to do in parallel, and the shared ring would only slow it. */
+static void run_batch(struct block_batch *batch, enum io_direction direction)
+{
+	bool small = batch->count == 1 && len_of(batch->blocks) < IO_LARGE;
+
+	io_run(small ? NULL : batch->disk->ring, direction, batch->ops, 2 * batch->count);
 }
 
 static void drop_damaged(struct disk *disk, const struct cache_block *block)
@@ -183,7 +194,7 @@ static bool open_block(struct disk *disk, struct cache_block *block)
 
 static bool is_intact(struct cache_block *block, const struct io_op *ops)
 {
-	if (ops[0].done != sizeof(block->found) || ops[1].done != len_of(block))
+	if (ops[0].done != len_of(block) || ops[1].done != sizeof(block->found))
 		return false;
 	set_crc(block);
 	return memcmp(&block->found, &block->header, sizeof(block->header)) == 0;
@@ -193,7 +204,7 @@ static void read_batch(struct block_batch *batch, struct range *missing)
 {
 	struct disk *disk = batch->disk;
 
-	io_run(disk->ring, IO_READ, batch->ops, 2 * batch->count);
+	run_batch(batch, IO_READ);
 	for (size_t i = 0; i < batch->count; i++) {
 		struct cache_block *block = &batch->blocks[i];
 
@@ -252,7 +263,7 @@ static int write_batch(struct block_batch *batch)
 	struct disk *disk = batch->disk;
 	int first_error = 0;
 
-	io_run(disk->ring, IO_WRITE, batch->ops, 2 * batch->count);
+	run_batch(batch, IO_WRITE);
 	for (size_t i = 0; i < batch->count; i++) {
 		struct cache_block *block = &batch->blocks[i];
 		int ret = batch->ops[2 * i].error ?: batch->ops[2 * i + 1].error;
