@@ -56,8 +56,8 @@ def test_nothing_is_asked_twice_past_the_limit_on_inodes(synthetic, tmp_path):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("ending", ["unmount", "crash"])
-def test_a_remount_on_a_warm_cache_fetches_only_listings(bucket, mount, cache_dir, ending):
+@pytest.mark.parametrize("killed", [False, True], ids=["unmounted", "killed"])
+def test_a_remount_on_a_warm_cache_fetches_only_listings(bucket, mount, cache_dir, killed):
     files = fill(bucket)
     bucket.put("other", b"")
     mounted = mount(bucket, ttl="inf", cache_dir=cache_dir)
@@ -65,7 +65,9 @@ def test_a_remount_on_a_warm_cache_fetches_only_listings(bucket, mount, cache_di
     run(mounted.program, "warm", mounted.path)
     # A refresh returns only when the index has saved all that came before it.
     run(mounted.program, "refresh", mounted.path / "other")
-    getattr(mounted, ending)()
+    if killed:
+        mounted.crash()
+    mounted.unmount()
     mounted.remount()
     with counting(mounted) as made:
         check(mounted.path, files)
@@ -140,7 +142,7 @@ def test_a_million_files_stay_within_the_stated_memory(synthetic, cache_dir):
         keys = [f"{number // 10_000}/{number // 100 % 100}/{number}.jpg" for number in range(count)]
         store = Synthetic(dict.fromkeys(keys, Stored(5000, "0123456789abcdef" * 2)))
         mounted, _ = synthetic(store, release=True, mem="64M", attrs="off", ttl="inf",
-                               cache_dir=cache_dir / str(count), deadline=1200)
+                               cache_dir=cache_dir / str(count))
         began = time.monotonic()
         with counting(mounted) as first:
             assert run("find", mounted.path, "-size", "5000c", "-printf", "x",
