@@ -36,8 +36,8 @@ static inline uint64_t index_file_next_size(uint64_t needed, uint64_t limit)
  */
 int index_private_create(struct disk *disk, void (*reclaim)(void *arg), void *arg,
 			 struct index_file **out);
-void index_private_clear(struct index_file *file);
-void index_private_destroy(struct index_file *file);
+void index_private_clear(struct index_file *base);
+void index_private_destroy(struct index_file *base);
 
 /*
  * The shared file outlives the mount, and is used by all mounts of one origin and cache_dir. It is
@@ -45,15 +45,15 @@ void index_private_destroy(struct index_file *file);
  * contents.
  */
 int index_shared_create(struct disk *disk, struct index_file **out);
-void index_shared_destroy(struct index_file *file);
+void index_shared_destroy(struct index_file *base);
 
 /*
  * Open the file and shut other mounts out. Only then may it be read or written. Return: 0; -ENOENT
  * if it does not exist and @create is not set; -EAGAIN if another mount keeps it locked; or another
  * errno.
  */
-int index_shared_lock(struct index_file *file, bool create);
-void index_shared_unlock(struct index_file *file);
+int index_shared_lock(struct index_file *base, bool create);
+void index_shared_unlock(struct index_file *base);
 
 /* Delete the file, whether or not it is locked. */
-void index_shared_remove(struct index_file *file);
+void index_shared_remove(struct index_file *base);

@@ -115,8 +115,8 @@ void index_private_clear(struct index_file *base)
 	file->reserved = base->size = 0;
 }
 
-void index_private_destroy(struct index_file *file)
+void index_private_destroy(struct index_file *base)
 {
-	index_private_clear(file);
-	free(private_of(file));
+	index_private_clear(base);
+	free(private_of(base));
 }

@@ -82,9 +82,9 @@ int index_shared_create(struct disk *disk, struct index_file **out)
 	return 0;
 }
 
-void index_shared_destroy(struct index_file *file)
+void index_shared_destroy(struct index_file *base)
 {
-	free(shared_of(file));
+	free(shared_of(base));
 }
 
 static int create_empty(struct shared_file *file)

@@ -248,7 +248,7 @@ struct sql_value database_column(struct database *db, sqlite3_stmt *row, int col
 	const void *data;
 
 	if (sqlite3_column_type(row, column) == SQLITE_NULL)
-		return sql_bytes(NULL, 0);
+		return SQL_NULL;
 	data = sqlite3_column_blob(row, column);
 	if (!data && sqlite3_errcode(db->connection) == SQLITE_NOMEM)
 		check(db, SQLITE_NOMEM);

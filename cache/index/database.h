@@ -49,8 +49,10 @@ static inline struct sql_value sql_number(int64_t number)
 /* Names are bound as blobs, so that they sort by their bytes and need not be UTF-8. */
 static inline struct sql_value sql_bytes(const void *data, size_t len)
 {
-	return (struct sql_value){ data ? SQLITE_BLOB : SQLITE_NULL, data, len };
+	return (struct sql_value){ SQLITE_BLOB, data, len };
 }
+
+#define SQL_NULL ((struct sql_value){ .type = SQLITE_NULL })
 
 static inline struct sql_value sql_string(const char *text)
 {

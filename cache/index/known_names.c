@@ -36,24 +36,24 @@ static const struct database_schema schema = {
 	"CREATE TABLE ranges (dir, start, stop, PRIMARY KEY (dir, start)) WITHOUT ROWID",
 	{
 		[FIND] = "SELECT status, object, meta FROM entries WHERE dir = ?1 AND name = ?2",
-		[SCAN] = "SELECT status, object, meta, name FROM entries"
-			 " WHERE dir = ?1 AND name >= ?2 AND name < ?3 AND status != 0"
-			 " ORDER BY name",
-		[LEARN] = "INSERT INTO entries VALUES (?1, ?2, ?3 NOT NULL, ?5, 0, ?3, ?4)"
-			  " ON CONFLICT (dir, name) DO UPDATE SET status = ?3 NOT NULL,"
-			  "  asked_at = max(asked_at, ?5), object = ?3,"
-			  "  meta = coalesce(?4, CASE WHEN object IS ?3 THEN meta END)"
-			  " WHERE changed_at < ?5 AND (asked_at < ?5 OR object IS ?3)",
+		[SCAN] = ("SELECT status, object, meta, name FROM entries"
+			  " WHERE dir = ?1 AND name >= ?2 AND name < ?3 AND status != 0"
+			  " ORDER BY name"),
+		[LEARN] = ("INSERT INTO entries VALUES (?1, ?2, ?3 NOT NULL, ?5, 0, ?3, ?4)"
+			   " ON CONFLICT (dir, name) DO UPDATE SET status = ?3 NOT NULL,"
+			   "  asked_at = max(asked_at, ?5), object = ?3,"
+			   "  meta = coalesce(?4, CASE WHEN object IS ?3 THEN meta END)"
+			   " WHERE changed_at < ?5 AND (asked_at < ?5 OR object IS ?3)"),
 		[LEARN_REST_ABSENT] =
-			"UPDATE entries SET status = 0, asked_at = ?4, object = NULL, meta = NULL"
-			" WHERE dir = ?1 AND name >= ?2 AND name < ?3"
-			"  AND asked_at < ?4 AND changed_at < ?4",
-		[OUTDATE] = "INSERT INTO entries VALUES (?1, ?2, 2, 0, ?3, NULL, NULL)"
-			    " ON CONFLICT (dir, name) DO UPDATE SET changed_at = ?3, meta = NULL,"
-			    "  status = CASE WHEN ?4 AND status = 1 THEN 1 ELSE 2 END",
+			("UPDATE entries SET status = 0, asked_at = ?4, object = NULL, meta = NULL"
+			 " WHERE dir = ?1 AND name >= ?2 AND name < ?3"
+			 "  AND asked_at < ?4 AND changed_at < ?4"),
+		[OUTDATE] = ("INSERT INTO entries VALUES (?1, ?2, 2, 0, ?3, NULL, NULL)"
+			     " ON CONFLICT (dir, name) DO UPDATE SET changed_at = ?3, meta = NULL,"
+			     "  status = CASE WHEN ?4 AND status = 1 THEN 1 ELSE 2 END"),
 		[FORGET_ENTRIES] = "DELETE FROM entries WHERE dir >= ?1 AND dir < ?2",
-		[FIND_RANGE] = "SELECT start, stop FROM ranges WHERE dir = ?1 AND start <= ?2"
-			       " ORDER BY start DESC LIMIT 1",
+		[FIND_RANGE] = ("SELECT start, stop FROM ranges WHERE dir = ?1 AND start <= ?2"
+				" ORDER BY start DESC LIMIT 1"),
 		[ADD_RANGE] = "INSERT INTO ranges VALUES (?1, ?2, ?3)",
 		[DELETE_RANGES] = "DELETE FROM ranges WHERE dir = ?1 AND start BETWEEN ?2 AND ?3",
 		[FORGET_RANGES] = "DELETE FROM ranges WHERE dir >= ?1 AND dir < ?2",
@@ -236,7 +236,7 @@ bool known_names_list(struct known_names *known, struct store_req *req, const ch
 {
 	struct listed_range range = find_range(&known->db, sql_string(req->key), sql_string(from));
 	bool found = strcmp(from, strbuf_str(&range.stop)) < 0 &&
-		     scan(&known->db, req, from, range.stop.data);
+		     scan(&known->db, req, from, strbuf_str(&range.stop));
 
 	free_range(&range);
 	if (succeeded(known) && found)
@@ -258,14 +258,13 @@ static void learn(struct database *db, struct sql_value dir, struct sql_value na
 		  const struct store_object *object, const struct fields *meta, uint64_t asked_at)
 {
 	struct strbuf object_bytes = { 0 }, meta_bytes = { 0 };
-	struct sql_value none = sql_bytes(NULL, 0);
 
 	if (object)
 		record_put_object(&object_bytes, object);
 	if (meta)
 		record_put_meta(&meta_bytes, meta);
-	database_query(db, LEARN, dir, name, object ? sql_strbuf(&object_bytes) : none,
-		       meta ? sql_strbuf(&meta_bytes) : none, sql_number(asked_at));
+	database_query(db, LEARN, dir, name, object ? sql_strbuf(&object_bytes) : SQL_NULL,
+		       meta ? sql_strbuf(&meta_bytes) : SQL_NULL, sql_number(asked_at));
 	strbuf_free(&object_bytes);
 	strbuf_free(&meta_bytes);
 }
@@ -291,7 +290,7 @@ static bool add_range(struct database *db, struct sql_value dir, const char *sta
 	if (strcmp(strbuf_str(&before.stop), start) >= 0)
 		start = strbuf_str(&before.start);
 	if (strcmp(strbuf_str(&after.stop), stop) > 0)
-		stop = after.stop.data;
+		stop = strbuf_str(&after.stop);
 	database_query(db, DELETE_RANGES, dir, sql_string(start), sql_string(stop));
 	database_query(db, ADD_RANGE, dir, sql_string(start), sql_string(stop));
 	whole = !*start && strcmp(stop, POSITION_END) == 0;
@@ -320,7 +319,7 @@ bool known_names_learn_page(struct known_names *known, const char *dir, const ch
 	database_query(db, LEARN_REST_ABSENT, dir_value, sql_string(from), sql_strbuf(&to),
 		       sql_number(asked_at));
 	if (!no_dir && strcmp(from, strbuf_str(&to)) < 0)
-		whole = add_range(db, dir_value, from, to.data);
+		whole = add_range(db, dir_value, from, strbuf_str(&to));
 	if (no_dir || (*dir && page->count)) {
 		struct entry_key self = entry_of_dir(dir, strlen(dir));
 

@@ -47,7 +47,7 @@ void learn_forget_tree(struct index *index, const char *key)
 	/* A key that is too long to exist cannot be told from others here, so all are forgotten. */
 	if (len && len <= STORE_KEY_MAX) {
 		len -= key[len - 1] == '/';
-		memcpy(path, key, len);
+		*(char *)mempcpy(path, key, len) = '\0';
 		outdate(index, path, false);
 		path[len] = '/';
 	}

@@ -25,8 +25,8 @@ static const struct database_schema schema = {
 		[COMMIT] = "COMMIT",
 		[FIND] = "SELECT record FROM attrs WHERE key = ?1",
 		[FIND_USE] = "SELECT 1 FROM attrs WHERE key >= ?1 AND key < ?2",
-		[ADD] = "INSERT INTO attrs VALUES (?1, ?2)"
-			" ON CONFLICT (key) DO UPDATE SET record = ?2 WHERE record IS NOT ?2",
+		[ADD] = ("INSERT INTO attrs VALUES (?1, ?2)"
+			 " ON CONFLICT (key) DO UPDATE SET record = ?2 WHERE record IS NOT ?2"),
 		[FORGET] = "DELETE FROM attrs WHERE key >= ?1 AND key < ?2",
 	}
 };

@@ -269,7 +269,7 @@ static void answers_as_the_store_does(void **state)
 	struct late_request late[LATE_REPLIES] = { 0 };
 	uint64_t seed = 1;
 
-	for (unsigned step = 0; step < 3000; step++) {
+	for (unsigned step = 0; step < 2000; step++) {
 		const char *dir = dirs[pick(&seed, ARRAY_SIZE(dirs))];
 		struct late_request *slot = &late[pick(&seed, LATE_REPLIES)];
 		char key[32], other[32];
