@@ -58,15 +58,22 @@ static enum index_answer answer_head(struct index_request *request, struct entry
 		return ANSWER_GIVEN;
 	}
 	/* Some listings leave out the ETag, without which a file cannot be read. */
-	if (status == ENTRY_PRESENT && *found.object.etag &&
-	    (found.has_meta ||
-	     saved_attrs_find(&request->index->saved, entry.key, &found.object, &found.meta))) {
+	if (status != ENTRY_PRESENT || !*found.object.etag) {
+		fields_free(&found.meta);
+		return no_answer(status);
+	}
+	if (found.has_meta ||
+	    saved_attrs_find(&request->index->saved, entry.key, &found.object, &found.meta)) {
 		reply->object = found.object;
 		reply->meta = found.meta;
 		return ANSWER_GIVEN;
 	}
 	fields_free(&found.meta);
-	return no_answer(status);
+	if (!request->req.meta_optional)
+		return ANSWER_UNKNOWN;
+	reply->object = found.object;
+	reply->lacks_meta = true;
+	return ANSWER_GIVEN;
 }
 
 enum index_answer answer_request(struct index_request *request, struct entry_key *entry)

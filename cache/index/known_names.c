@@ -6,6 +6,7 @@
  */
 #include "known_names.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@
 #include "record.h"
 
 #define PAGE_ENTRIES 1000
+#define ENTRIES_PER_TRIM 10000
 
 enum {
 	FIND,
@@ -232,6 +234,19 @@ static bool scan(struct database *db, struct store_req *req, const char *from, c
 	return page->next;
 }
 
+/*
+ * The namespace caches the pages that pass through here in place of older ones. Those may be from
+ * another arena of the heap, whose free memory would otherwise stay resident.
+ */
+static void trim_heap(struct known_names *known, size_t entries)
+{
+	known->entries_since_trim += entries;
+	if (known->entries_since_trim >= ENTRIES_PER_TRIM) {
+		known->entries_since_trim = 0;
+		malloc_trim(0);
+	}
+}
+
 bool known_names_list(struct known_names *known, struct store_req *req, const char *from)
 {
 	struct listed_range range = find_range(&known->db, sql_string(req->key), sql_string(from));
@@ -239,6 +254,7 @@ bool known_names_list(struct known_names *known, struct store_req *req, const ch
 		     scan(&known->db, req, from, strbuf_str(&range.stop));
 
 	free_range(&range);
+	trim_heap(known, req->reply.page.count);
 	if (succeeded(known) && found)
 		return true;
 	store_req_fini(req);
@@ -315,6 +331,7 @@ bool known_names_learn_page(struct known_names *known, const char *dir, const ch
 		learn(db, dir_value, sql_string(entry->name), &entry->object,
 		      entry->has_meta ? &entry->meta : NULL, asked_at);
 	}
+	trim_heap(known, page->count);
 	position_after_page(from, page, &to);
 	database_query(db, LEARN_REST_ABSENT, dir_value, sql_string(from), sql_strbuf(&to),
 		       sql_number(asked_at));

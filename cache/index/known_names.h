@@ -21,6 +21,7 @@ struct known_names {
 	struct index_file *file;
 	_Atomic uint64_t *ticks;
 	uint64_t forgotten_at; /* facts that were asked for before this are ignored */
+	size_t entries_since_trim;
 	_Atomic int64_t quiet_until;
 };
 

@@ -152,6 +152,7 @@ struct store_req {
 	 * is. Never set this for a check that a change depends on.
 	 */
 	bool may_be_cached;
+	bool meta_optional; /* HEAD: such an answer will do even without the metadata */
 
 	/*
 	 * COPY makes an object from the whole object with the key @source. UPLOAD_COPY makes a part
@@ -281,6 +282,7 @@ struct store_req {
 		 * and as incomplete as that of a struct store_entry.
 		 */
 		bool cached;
+		bool lacks_meta; /* @meta is not known; see @meta_optional */
 
 		/*
 		 * HEAD, and a GET of a whole object: the object's metadata. Such a GET sets

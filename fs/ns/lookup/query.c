@@ -92,6 +92,25 @@ static enum list_purpose list_purpose_for(const struct path_pin *dir,
 	return dir_is_in_create_run(dir) ? LIST_FOR_FREE_NAMES : LIST_NOT_USEFUL;
 }
 
+static bool has_inode(const struct path_pin *dir, const char *name)
+{
+	LOCK_GUARD(&dir->ns->lock);
+
+	return inode_child_locked(dir->ns, dir->inode, name);
+}
+
+/*
+ * The index knows the file @key only from a listing. That will do for a new inode, as a cached page
+ * would, unless the file's type depends on its metadata.
+ */
+static int do_without_meta(struct ns *ns, const char *key, struct lookup_result *result)
+{
+	result->has_meta = false;
+	return type_needs_metadata(ns, result->object.size)
+		       ? query_head(ns, key, false, true, result)
+		       : 0;
+}
+
 static int probe_name(const struct path_pin *dir, const char *name, bool may_be_cached,
 		      struct lookup_result *out)
 {
@@ -104,6 +123,7 @@ static int probe_name(const struct path_pin *dir, const char *name, bool may_be_
 	};
 	int ret = key_join(ns, &dir->key, name, "", &keys[PROBE_FILE]);
 	size_t count = 1;
+	bool lacks_meta;
 
 	*out = (struct lookup_result){ .kind = NAME_ABSENT, .asked_at = clock_now() };
 	if (ret)
@@ -114,8 +134,12 @@ static int probe_name(const struct path_pin *dir, const char *name, bool may_be_
 		 !key_join(ns, &dir->key, name, FOLDER_SUFFIX, &keys[PROBE_FOLDER]);
 	for (size_t i = 0; i < count; i++)
 		reqs[i].may_be_cached = may_be_cached;
+	reqs[PROBE_FILE].meta_optional = !ns->config.attrs || !has_inode(dir, name);
 	store_call_all(ns->config.store, reqs, count);
+	lacks_meta = reqs[PROBE_FILE].reply.lacks_meta;
 	ret = read_replies(ns, reqs, count, out);
+	if (!ret && lacks_meta && out->kind == NAME_FILE)
+		ret = do_without_meta(ns, keys[PROBE_FILE].text, out);
 	for (size_t i = 0; i < count; i++)
 		store_req_fini(&reqs[i]);
 	if (!ret)
@@ -156,15 +180,21 @@ int query_known_dir(const struct path_pin *dir, const char *name, bool has_bare_
 int query_head(struct ns *ns, const char *key, bool of_marker, bool may_be_cached,
 	       struct lookup_result *out)
 {
-	struct store_req req = { .op = STORE_HEAD, .key = key, .may_be_cached = may_be_cached };
+	struct store_req req = { .op = STORE_HEAD,
+				 .key = key,
+				 .may_be_cached = may_be_cached,
+				 .meta_optional = !ns->config.attrs };
 	int64_t asked_at = clock_now();
 	struct head_result head;
+	bool lacks_meta;
 	int ret;
 
 	store_call(ns->config.store, &req);
 	ret = store_report_unless_absent(&req);
+	lacks_meta = req.reply.lacks_meta;
 	head_from_reply(&req, asked_at, &head);
 	result_from_head(ns, &head, of_marker, out);
+	out->has_meta = !lacks_meta;
 	fields_free(&head.meta);
 	return ret;
 }
@@ -202,6 +232,9 @@ bool query_prefetched_head(struct ns *ns, struct inode *dir, const char *name, b
 	int64_t began = clock_now();
 	struct head_result head;
 
+	/* The index has all that a HEAD could tell such a mount. */
+	if (ns->config.ttl == FOREVER && !ns->config.attrs)
+		return false;
 	return ns->config.ttl &&
 	       stat_prefetch_take_head(&ns->listings, &dir->listing, name, as, &head) &&
 	       result_from_prefetch(ns, dir, name, is_dir, &head, began, out);

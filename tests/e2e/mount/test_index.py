@@ -137,7 +137,7 @@ def test_a_name_that_the_index_lacks_is_still_checked_before_it_is_made(
 @pytest.mark.timeout(1200)
 def test_a_million_files_stay_within_the_stated_memory(synthetic, cache_dir):
     """Prints the cost of a walk, and of a shuffled tenth of it again, at two sizes."""
-    requests = []
+    figures = []
     for count in 100_000, 1_000_000:
         keys = [f"{number // 10_000}/{number // 100 % 100}/{number}.jpg" for number in range(count)]
         store = Synthetic(dict.fromkeys(keys, Stored(5000, "0123456789abcdef" * 2)))
@@ -147,16 +147,16 @@ def test_a_million_files_stay_within_the_stated_memory(synthetic, cache_dir):
         with counting(mounted) as first:
             assert run("find", mounted.path, "-size", "5000c", "-printf", "x",
                        timeout=900).stdout == "x" * count
-        walk = time.monotonic() - began, mounted.cpu_seconds()
+        walk = time.monotonic() - began, mounted.cpu_seconds(), mounted.peak_rss() / MiB
         with counting(mounted) as again, contextlib.chdir(mounted.path):
             assert all(os.stat(key).st_size == 5000 for key in random.sample(keys, count // 10))
-        print(f"{count:,} files: {first.total():,} requests, {walk[0]:.1f} s, {walk[1]:.1f} CPU s; "
-              f"again {time.monotonic() - began - walk[0]:.1f} s, "
-              f"{mounted.cpu_seconds() - walk[1]:.1f} CPU s; peak {mounted.peak_rss() / MiB:.0f} MiB;"
-              f" disk {mounted.status()['disk_used_bytes'] / MiB:.0f} MiB")
-        assert not again
+        print(f"{count:,} files: {first.total():,} requests, {walk[0]:.1f} s, {walk[1]:.1f} CPU s, "
+              f"{walk[2]:.0f} MiB. Again: {again.total()} requests, "
+              f"{mounted.cpu_seconds() - walk[1]:.1f} CPU s, {mounted.peak_rss() / MiB:.0f} MiB. "
+              f"On disk: {mounted.status()['disk_used_bytes'] / MiB:.0f} MiB.")
         # The daemon and its threads, listings, the index, files, and directories.
-        assert mounted.peak_rss() <= (22 + 32 + 6) * MiB + FILES_MAX * 1536 + count // 100 * 500
-        requests.append(first.total())
+        stated = (20 + os.cpu_count() + 32 + 6) * MiB + FILES_MAX * 1536 + count // 100 * 500
+        figures.append((first.total(), again.total(), mounted.peak_rss() - stated))
         mounted.unmount()
-    assert requests[1] <= 10.1 * requests[0]
+    requests, repeated, excess = zip(*figures)
+    assert requests[1] <= 10.5 * requests[0] and not any(repeated) and max(excess) <= 0

@@ -332,6 +332,22 @@ static void asks_nothing_twice(void **state)
 	assert_int_equal(mem.by_op[STORE_HEAD], 2 + 25 + 1);
 }
 
+static void a_listing_answers_a_head_that_needs_no_metadata(void **state)
+{
+	struct store_req req = {
+		.op = STORE_HEAD, .key = "file", .may_be_cached = true, .meta_optional = true
+	};
+
+	put("file", "red");
+	check_list("", NULL, 0);
+	assert_int_equal(store_call(one.store, &req), 0);
+	assert_true(req.reply.cached && req.reply.lacks_meta);
+	assert_int_equal(req.reply.object.size, 1);
+	store_req_fini(&req);
+	check_head(one.store, "file");
+	assert_int_equal(mem.by_op[STORE_HEAD], 1);
+}
+
 static void a_refusal_outdates_the_name(void **state)
 {
 	char byte;
@@ -530,6 +546,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		index_test(answers_as_the_store_does),
 		index_test(asks_nothing_twice),
+		index_test(a_listing_answers_a_head_that_needs_no_metadata),
 		index_test(a_refusal_outdates_the_name),
 		index_test(a_remount_needs_only_listings),
 		index_test(damaged_attributes_are_fetched_again),
