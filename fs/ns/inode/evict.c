@@ -45,6 +45,14 @@ static void evict(struct work *work)
 		excess -= evict_oldest_locked(ns);
 }
 
+bool evict_is_behind(struct ns *ns)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return ns->eviction.queued &&
+	       ns->evictable > ns->config.files_max + ns->config.files_max / EVICTION_SHARE;
+}
+
 void evict_init(struct ns *ns)
 {
 	ns->eviction.work.run = evict;

@@ -12,3 +12,9 @@
 
 /* Set up the background work, which inode.c queues when there are too many inodes. */
 void evict_init(struct ns *ns);
+
+/*
+ * Whether inodes are being made faster than they are evicted. Whoever makes one should then slow
+ * down, but must not wait: the kernel may hold a lock for that request which the eviction needs.
+ */
+bool evict_is_behind(struct ns *ns);

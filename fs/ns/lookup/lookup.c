@@ -7,11 +7,16 @@
  * usually follows and would confirm it too. The kernel does not say whether one will follow, and it
  * answers mkdir, readlink and an open with O_PATH from the lookup alone.
  */
+#include <unistd.h>
+
 #include "free_names.h"
+#include "ns/inode/evict.h"
 #include "ns/inode/missing_names.h"
 #include "ns/inode/stat.h"
 #include "ns/prefetch/list_prefetch.h"
 #include "query.h"
+
+#define EVICTION_PAUSE_US 100
 
 /* A lookup is repeated if this mount changes the name while the request is in flight. */
 enum {
@@ -228,6 +233,8 @@ static int lookup_uncached(struct ns *ns, struct inode *dir, const struct name_l
 	PIN_PATH(pin, ns, dir);
 	int ret = -EAGAIN;
 
+	if (evict_is_behind(ns))
+		usleep(EVICTION_PAUSE_US);
 	for (int attempt = 0; attempt < LOOKUP_ATTEMPTS && ret == -EAGAIN; attempt++) {
 		struct name_lookup lookup = *start;
 		struct lookup_result result = { 0 };
@@ -270,6 +277,8 @@ static bool lookup_in_pages(struct ns *ns, struct inode *dir, const struct name_
 	struct lookup_result result = { 0 };
 	bool found;
 
+	if (evict_is_behind(ns))
+		return false;
 	lookup.dir = &pin;
 	lookup.began = clock_now();
 	lookup.want_meta = ns->config.attrs;

@@ -56,7 +56,6 @@ static size_t memory_of(const struct head_result *head)
 void head_from_reply(struct store_req *req, int64_t asked_at, struct head_result *out)
 {
 	*out = (struct head_result){ req->reply.result, asked_at, req->reply.object, { 0 } };
-	out->listed = req->reply.cached && !req->reply.result; /* the index may know no more */
 	fields_move(&out->meta, &req->reply.meta);
 	store_req_fini(req);
 }

@@ -45,6 +45,7 @@ def test_nothing_is_asked_twice_past_the_limit_on_inodes(synthetic, tmp_path):
                            env={"TMPDIR": str(temporary)})
 
     def look():
+        assert len(os.listdir(mounted.path)) == len(os.listdir(mounted.path / "few")) == 2
         assert (mounted.path / "few/a").stat().st_size == 4096
         assert not (mounted.path / "few/missing").exists()
         forget_in_kernel(mounted, mounted.path / "many")
