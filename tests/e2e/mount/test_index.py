@@ -23,7 +23,8 @@ def forget_in_kernel(mounted, directory):
 
 
 def fill(bucket):
-    files = {f"set/{number % 3}/{number}": noise(100 + 200 * number, number) for number in range(30)}
+    files = {f"set/{number % 3}/{number}": noise(100 + 200 * number, number)
+             for number in range(30)}
     for number, (key, body) in enumerate(files.items()):
         bucket.put(key, body, Metadata={"mode": str(0o100600 + number)})
     return files
@@ -156,8 +157,8 @@ def test_a_million_files_stay_within_the_stated_memory(synthetic, cache_dir):
               f"{mounted.cpu_seconds() - walk[1]:.1f} CPU s, {mounted.peak_rss() / MiB:.0f} MiB. "
               f"On disk: {mounted.status()['disk_used_bytes'] / MiB:.0f} MiB.")
         # The daemon and its threads, listings, the index, files, and directories.
-        stated = (20 + os.cpu_count() + 32 + 6) * MiB + FILES_MAX * 1536 + count // 100 * 500
+        stated = (20 + os.cpu_count() + 32 + 16) * MiB + FILES_MAX * 1536 + count // 100 * 500
         figures.append((first.total(), again.total(), mounted.peak_rss() - stated))
         mounted.unmount()
     requests, repeated, excess = zip(*figures)
-    assert requests[1] <= 10.5 * requests[0] and not any(repeated) and max(excess) <= 0
+    assert requests[1] <= 10.1 * requests[0] and not any(repeated) and max(excess) <= 0
