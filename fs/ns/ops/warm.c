@@ -4,8 +4,15 @@
 #include "ns/inode/name_changes.h"
 #include "ns/lookup/query.h"
 
-/* Choose the version that an open would get: the inode's while it is trusted, or else the listed.
- */
+/* A lookup that has only just been answered counts whatever the ttl, as it would for an open. */
+static bool is_current_locked(struct ns *ns, const struct inode *inode) REQUIRES(ns_lock)
+{
+	return inode_ttl_left_locked(ns, inode, inode->validated_at) ||
+	       (inode->validated_at > inode->forgotten_at &&
+		clock_now() - inode->validated_at < LISTING_RECENT);
+}
+
+/* Choose the version that an open would get: the inode's while it is trusted, or the listed one. */
 int ns_describe_object(struct ns *ns, struct inode *dir, const char *name,
 		       char key[STORE_KEY_MAX + 1], struct store_object *out)
 {
@@ -22,7 +29,7 @@ int ns_describe_object(struct ns *ns, struct inode *dir, const char *name,
 	if (is_listed && !(inode && (inode_ttl_left_locked(ns, inode, inode->validated_at) ||
 				     inode->validated_at > listed.asked_at)))
 		*out = listed.object;
-	else if (inode && inode->type == S_IFREG)
+	else if (inode && inode->type == S_IFREG && is_current_locked(ns, inode))
 		stpcpy(out->etag, state.etag);
 	inode_key_locked(dir, &dir_key);
 	if (!*out->etag || state.unsaved || key_join(ns, &dir_key, name, "", &joined))

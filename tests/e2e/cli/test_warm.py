@@ -19,6 +19,7 @@ from harness import MiB, faults, program, run
 from support.mounts import PART, blocks_in, fails_with, moved, noise, on_key
 
 WARM_IOCTL = 1 << 30 | 16 << 16 | 0xD3 << 8 | 2  # as in fs/control/ioctl.h
+DESCRIBE_IOCTL = 3 << 30 | 1424 << 16 | 0xD3 << 8 | 13
 WARM_OBJECT_IOCTL = 3 << 30 | 1192 << 16 | 0xD3 << 8 | 14
 
 
@@ -271,4 +272,17 @@ def test_the_ioctl_for_an_object_checks_its_arguments(gateway_bucket, mount, cac
         with fails_with(code):
             fcntl.ioctl(directory, WARM_OBJECT_IOCTL,
                         bytearray(struct.pack("Q1025s128sQQQ", 4, key, etag, 0, 0, 0)))
+    os.close(directory)
+
+
+def test_an_outdated_version_is_not_offered_for_warming(gateway_bucket, mount, cache_dir):
+    """A file's page of the listing may be gone from memory by the time that warm asks about it."""
+    gateway_bucket.put("f", b"old")
+    mounted = mount(gateway_bucket, cache_dir=cache_dir, ttl="inf")
+    assert (mounted.path / "f").read_bytes() == b"old"
+    directory, entry = os.open(mounted.path, os.O_RDONLY), struct.pack("1424s", b"f")
+    fcntl.ioctl(directory, DESCRIBE_IOCTL, bytearray(entry))
+    run(mounted.program, "refresh", mounted.path)
+    with fails_with(errno.ENOENT):
+        fcntl.ioctl(directory, DESCRIBE_IOCTL, bytearray(entry))
     os.close(directory)
