@@ -10,11 +10,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/kept.h"
+#include "disk/journal_dir.h"
 #include "disk/upload_record.h"
 #include "transport/s3.h"
 
 #define RECORD_NAME "origins-1" /* the digit is the version of its format */
 #define CRC_DIGITS 8
+#define FOREIGN_MARK "!" /* before a URL that has led to another store */
 
 struct origin_parts {
 	struct origin_endpoint {
@@ -25,13 +27,13 @@ struct origin_parts {
 	const char *location; /* "/BUCKET/PREFIX" */
 };
 
-/* An origin with our bucket and prefix, whose endpoints are all in our list. */
+/* An origin with our bucket and prefix. */
 struct origin_candidate {
 	char *origin;
-	uint64_t endpoints;
-	uint64_t first;	 /* the first of them, on which a mount starts unless it is down */
-	uint64_t proven; /* the endpoints that the record has for it */
-	bool has_kept_changes;
+	uint64_t endpoints;	  /* 0 unless they are all in our list */
+	uint64_t first;		  /* the first of them, on which a mount starts unless it is down */
+	uint64_t proven, foreign; /* by the record, these lead to its store, and to another */
+	bool has_unstored_changes; /* kept ones, or a journal */
 };
 
 struct origin_history {
@@ -78,7 +80,7 @@ static uint64_t mask_of(const struct origin_history *history, struct origin_endp
 	return mask;
 }
 
-/* Find or add the candidate for @origin. Return: NULL if this mount cannot have that origin. */
+/* Find or add the candidate for @origin. Return: NULL if it is of another bucket or prefix. */
 static struct origin_candidate *consider(struct origin_history *history, const char *origin)
 {
 	struct origin_candidate candidate = { 0 }, *grown;
@@ -92,8 +94,10 @@ static struct origin_candidate *consider(struct origin_history *history, const c
 	for (unsigned i = 0; i < parts.count; i++) {
 		uint64_t mask = mask_of(history, parts.endpoints[i]);
 
-		if (!mask)
-			return NULL;
+		if (!mask) {
+			candidate.endpoints = 0;
+			break;
+		}
 		candidate.first = candidate.first ?: mask;
 		candidate.endpoints |= mask;
 	}
@@ -114,6 +118,7 @@ static void parse_line(struct origin_history *history, char *line)
 	char *origin, *url;
 	uint32_t crc = strtoul(line, &origin, 16);
 	struct origin_candidate *candidate;
+	uint64_t *set;
 
 	if (origin != line + CRC_DIGITS || *origin++ != ' ' ||
 	    crc != cache_crc32c(origin, strlen(origin)))
@@ -123,8 +128,11 @@ static void parse_line(struct origin_history *history, char *line)
 	if (!url || uri_decode(origin, false) || uri_decode(url, false))
 		return;
 	candidate = consider(history, origin);
-	if (candidate)
-		candidate->proven |= mask_of(history, (struct origin_endpoint){ url, strlen(url) });
+	if (!candidate)
+		return;
+	set = *url == *FOREIGN_MARK ? &candidate->foreign : &candidate->proven;
+	url += *url == *FOREIGN_MARK;
+	*set |= mask_of(history, (struct origin_endpoint){ url, strlen(url) });
 }
 
 static void read_record(struct origin_history *history, int user_dir)
@@ -160,7 +168,7 @@ static int consider_kept(void *context, const char *path, const struct kept *kep
 	struct origin_candidate *candidate = kept ? consider(context, kept->origin) : NULL;
 
 	if (candidate)
-		candidate->has_kept_changes = true;
+		candidate->has_unstored_changes = true;
 	return 0;
 }
 
@@ -172,6 +180,9 @@ static int find_candidates(struct origin_history *history, const struct disk_con
 	if (user_dir >= 0) {
 		read_record(history, user_dir);
 		upload_record_origins(user_dir, consider_upload, history);
+		for (size_t i = 0; i < history->count; i++)
+			history->candidates[i].has_unstored_changes =
+				journal_dir_has_log(user_dir, history->candidates[i].origin);
 		close(user_dir);
 	}
 	ret = kept_scan(disk_base_dir(config), geteuid(), consider_kept, history);
@@ -224,6 +235,8 @@ static struct origin_candidate *best_candidate(const struct origin_history *hist
 		struct origin_candidate *each = &history->candidates[i];
 		unsigned shared = __builtin_popcountll(each->endpoints);
 
+		if (!(first & ~(each->foreign & ~each->proven)))
+			continue;
 		if (strcmp(each->origin, history->own_origin) == 0)
 			return each;
 		if (shared > most &&
@@ -248,35 +261,53 @@ static void warn_of_other_origins(const struct origin_history *history)
 		const struct origin_candidate *each = &history->candidates[i];
 		const char *list = strchr(each->origin, ':') + 1;
 
-		if (each != history->chosen && each->has_kept_changes)
-			log_warn("some kept changes may be for another store, and are left alone; "
-				 "to "
-				 "store them, mount with endpoint=%.*s",
+		if (each != history->chosen && each->has_unstored_changes)
+			log_warn("some kept or queued changes may be for another store, and are "
+				 "left alone; to store them, mount with endpoint=%.*s",
 				 (int)(strlen(list) - strlen(history->own.location)), list);
 	}
 }
 
-const char *origin_choose(struct origin_history *history, uint64_t first)
+/*
+ * Begin the mount's own origin. If that belongs to another store than the endpoint in @first leads
+ * to, use the origin that a mount with only that endpoint has.
+ */
+static struct origin_candidate *begin_origin(struct origin_history *history, uint64_t first)
 {
-	history->chosen = best_candidate(history, first);
-	if (!history->chosen) {
-		history->chosen = consider(history, history->own_origin);
-		if (history->chosen)
-			history->chosen->first = first;
+	struct origin_endpoint endpoint = history->own.endpoints[__builtin_ctzll(first)];
+	struct origin_candidate *begun = consider(history, history->own_origin);
+	char *alone;
+
+	if (begun && begun->foreign & first) {
+		log_warn("%.*s has led to another store than the other endpoints; check endpoint=",
+			 (int)endpoint.len, endpoint.url);
+		if (asprintf(&alone, "%zu:%.*s%s", endpoint.len, (int)endpoint.len, endpoint.url,
+			     history->own.location) < 0)
+			return NULL;
+		begun = consider(history, alone);
+		free(alone);
 	}
-	warn_of_other_origins(history);
-	return history->chosen ? history->chosen->origin : history->own_origin;
+	if (begun)
+		begun->first = first;
+	return begun;
 }
 
-/* A line starts with its newline, so that one that a crash has cut short does not spoil the next.
- */
-static void format_line(struct strbuf *out, const char *origin, struct origin_endpoint endpoint)
+const char *origin_choose(struct origin_history *history, uint64_t first)
+{
+	history->chosen = best_candidate(history, first) ?: begin_origin(history, first);
+	warn_of_other_origins(history);
+	return history->chosen ? history->chosen->origin : NULL;
+}
+
+/* A line starts with its newline, so that one that a crash cuts short does not spoil the next. */
+static void format_line(struct strbuf *out, const char *origin, const char *mark,
+			struct origin_endpoint endpoint)
 {
 	struct strbuf url = { 0 }, line = { 0 };
 
 	strbuf_add(&url, endpoint.url, endpoint.len);
 	uri_encode_path(&line, origin);
-	strbuf_puts(&line, " ");
+	strbuf_printf(&line, " %s", mark);
 	uri_encode_path(&line, strbuf_str(&url));
 	strbuf_printf(out, "\n%0*x %s", CRC_DIGITS, cache_crc32c(strbuf_str(&line), line.len),
 		      strbuf_str(&line));
@@ -305,7 +336,7 @@ static int append_to_record(const char *cache_dir, const struct strbuf *lines, s
 	return ret;
 }
 
-void origin_record(struct origin_history *history, uint64_t same_store)
+void origin_record(struct origin_history *history, uint64_t same_store, uint64_t other_store)
 {
 	struct origin_candidate *chosen = history->chosen;
 	struct strbuf lines = { 0 };
@@ -314,17 +345,25 @@ void origin_record(struct origin_history *history, uint64_t same_store)
 	if (!history->cache_dir || !chosen)
 		return;
 	/* Endpoints that agree only with each other may all belong to another store. */
-	if (!(same_store & trusted_endpoints(chosen)))
+	if (!(same_store & trusted_endpoints(chosen))) {
 		same_store = trusted_endpoints(chosen);
-	if (!(same_store & ~chosen->proven))
+		other_store = 0;
+	}
+	same_store &= ~chosen->proven;
+	other_store &= ~(same_store | chosen->proven | chosen->foreign);
+	if (!(same_store | other_store))
 		return;
 	for (unsigned i = 0; i < history->own.count; i++)
-		if ((same_store & ~chosen->proven) >> i & 1)
-			format_line(&lines, chosen->origin, history->own.endpoints[i]);
-	if (lines.failed ? err_nomem(&err) : append_to_record(history->cache_dir, &lines, &err))
+		if ((same_store | other_store) >> i & 1)
+			format_line(&lines, chosen->origin,
+				    other_store >> i & 1 ? FOREIGN_MARK : "",
+				    history->own.endpoints[i]);
+	if (lines.failed ? err_nomem(&err) : append_to_record(history->cache_dir, &lines, &err)) {
 		log_warn("cache_dir %s: %s; a mount with other endpoints may not find its data",
 			 history->cache_dir, err.msg);
-	else
+	} else {
 		chosen->proven |= same_store;
+		chosen->foreign |= other_store;
+	}
 	strbuf_free(&lines);
 }

@@ -53,18 +53,61 @@ static bool has_segments(int fd)
 	return count != 0;
 }
 
+struct journal_origin_name {
+	char text[HEX_SIZE(CACHE_NAME_DIGEST_SIZE)];
+};
+
+static int name_origin(const char *origin, struct journal_origin_name *out)
+{
+	const struct block_cache_key no_object = { "", &(struct store_object){ 0 } };
+	uint8_t digest[CACHE_NAME_DIGEST_SIZE];
+	int ret =
+		cache_block_digest(&(struct disk_config){ .origin = origin }, no_object, 0, digest);
+
+	if (!ret)
+		hex_encode(digest, sizeof(digest), out->text);
+	return ret;
+}
+
+static int open_numbered(int journals, const struct journal_origin_name *origin, unsigned number,
+			 bool create)
+{
+	char name[NAME_MAX];
+
+	snprintf(name, sizeof(name), "%s-%u", origin->text, number);
+	return cache_dir_open_subdir(journals, name, create);
+}
+
+/* This takes no lock, since that could drive a starting mount from the log that it should finish.
+ */
+bool journal_dir_has_log(int user_dir, const char *origin)
+{
+	int journals = cache_dir_open_subdir(user_dir, JOURNALS_NAME, false);
+	struct journal_origin_name name;
+	bool found = false;
+
+	if (journals < 0)
+		return false;
+	if (!name_origin(origin, &name)) {
+		for (int i = 0, fd; !found && (fd = open_numbered(journals, &name, i, false)) >= 0;
+		     i++) {
+			found = has_segments(fd);
+			close(fd);
+		}
+	}
+	close(journals);
+	return found;
+}
+
 /*
  * An origin's directories are numbered from 0, and are never removed. So two mounts that start at
  * once need agree on nothing but the lock.
  */
-static int take_first(int journals, const char *origin_name, bool create)
+static int take_first(int journals, const struct journal_origin_name *origin, bool create)
 {
 	for (unsigned i = 0; i < MAX_MOUNTS; i++) {
-		char name[NAME_MAX];
-		int fd;
+		int fd = open_numbered(journals, origin, i, create);
 
-		snprintf(name, sizeof(name), "%s-%u", origin_name, i);
-		fd = cache_dir_open_subdir(journals, name, create);
 		if (fd < 0)
 			return fd;
 		/* Look before locking too, so as not to drive a starting mount from an empty one.
@@ -79,20 +122,17 @@ static int take_first(int journals, const char *origin_name, bool create)
 
 int journal_dir_take(struct disk *disk, bool create)
 {
-	const struct block_cache_key no_object = { "", &(struct store_object){ 0 } };
-	uint8_t digest[CACHE_NAME_DIGEST_SIZE];
-	char name[HEX_SIZE(sizeof(digest))];
-	int journals, fd = cache_block_digest(&disk->config, no_object, 0, digest);
+	struct journal_origin_name name;
+	int journals, fd = name_origin(disk->config.origin, &name);
 
 	if (fd)
 		return fd;
 	journals = cache_dir_open_subdir(disk->accounting.dir_fd, JOURNALS_NAME, create);
 	if (journals < 0)
 		return journals;
-	hex_encode(digest, sizeof(digest), name);
-	fd = take_first(journals, name, false);
+	fd = take_first(journals, &name, false);
 	if (fd == -ENOENT && create) {
-		fd = take_first(journals, name, true);
+		fd = take_first(journals, &name, true);
 		fsync(journals);
 		fsync(disk->accounting.dir_fd);
 	}

@@ -22,6 +22,9 @@ uint64_t journal_file_number(const struct dirent *entry);
 int journal_dir_list(int fd, struct dirent ***out);
 void journal_dir_free_list(struct dirent **entries, int count);
 
+/* Whether @origin has a directory with segments in the user's directory, locked or not. */
+bool journal_dir_has_log(int user_dir, const char *origin);
+
 /*
  * Lock a directory that has segments; or else, with @create, an empty one. Return: a descriptor,
  * which holds the lock; or -ENOENT.

@@ -1,6 +1,6 @@
 /*
- * origin.h: choosing a mount's "origin", the string that ties cached data, kept changes and upload
- * records to one store, bucket and prefix.
+ * origin.h: choosing a mount's "origin", the string that ties cached data, kept changes, upload
+ * records and journals to one store, bucket and prefix.
  *
  * A mount's own origin spells out its list of endpoints. So that a list can grow or be reordered, a
  * mount takes over an earlier mount's origin if both of these hold:
@@ -9,6 +9,9 @@
  *   retired server may have passed to another store.
  * - It starts on an endpoint that is proven to lead to that origin's store, or its list has no
  *   further endpoints. A list is only the user's claim, and what was added may be another store.
+ *
+ * No mount has an origin, even its own, if it starts on an endpoint that has been compared with
+ * that origin's store, and has only ever led to another.
  *
  * A set of endpoints is a mask, in which bit N stands for endpoint N of the mount's list.
  *
@@ -32,11 +35,15 @@ void origin_history_free(struct origin_history *history);
 /* The endpoints that the mount should start on if it can, to get the best of those origins. */
 uint64_t origin_preferred_endpoints(const struct origin_history *history);
 
-/* Return: the origin for a mount that has started on the one endpoint in @first. */
+/*
+ * Choose the origin for a mount that has started on the one endpoint in @first, and warn of the
+ * unstored changes that other origins have for the bucket and prefix. Return: NULL if out of
+ * memory.
+ */
 const char *origin_choose(struct origin_history *history, uint64_t first);
 
 /*
  * Record the chosen origin in the cache_dir, if there is one. @same_store are endpoints that have
- * been shown to lead to one store. A failure is only logged.
+ * been shown to lead to one store, and @other_store to a different one. A failure is only logged.
  */
-void origin_record(struct origin_history *history, uint64_t same_store);
+void origin_record(struct origin_history *history, uint64_t same_store, uint64_t other_store);

@@ -165,11 +165,13 @@ void s3_drop_fabric(struct s3 *s3, const char *reason);
  */
 void s3_use_all_servers(struct s3 *s3, bool read_only, int64_t wait_limit);
 
-/*
- * Return a mask in which bit N is set if s3_open() started on URL N of the endpoint, or if a health
- * check has since shown that URL to lead to the same store.
- */
-uint64_t s3_proven_endpoints(struct s3 *s3);
+/* Masks in which bit N stands for URL N of the endpoint. */
+struct s3_compared_endpoints {
+	uint64_t same_store;  /* s3_open() started on it, or a health check has shown it to match */
+	uint64_t other_store; /* a health check has once shown that it does not */
+};
+
+struct s3_compared_endpoints s3_compared_endpoints(struct s3 *s3);
 
 /* End all requests, present and future, with -ECANCELED. */
 void s3_cancel_all(struct s3 *s3);

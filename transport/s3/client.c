@@ -286,13 +286,15 @@ size_t s3_servers(struct s3 *s3, struct s3_server_status out[S3_SERVERS_MAX])
 	return s3_pool_list(&s3->pool, out);
 }
 
-uint64_t s3_proven_endpoints(struct s3 *s3)
+struct s3_compared_endpoints s3_compared_endpoints(struct s3 *s3)
 {
-	uint64_t mask = 0;
+	struct s3_compared_endpoints out = { 0 };
 
-	for (unsigned i = 0; i < s3->pool.endpoint_count; i++)
-		mask |= (uint64_t)s3->pool.endpoints[i].proven << i;
-	return mask;
+	for (unsigned i = 0; i < s3->pool.endpoint_count; i++) {
+		out.same_store |= (uint64_t)s3->pool.endpoints[i].proven << i;
+		out.other_store |= (uint64_t)s3->pool.endpoints[i].mismatched << i;
+	}
+	return out;
 }
 
 struct fabric *s3_fabric(struct s3 *s3)

@@ -58,12 +58,23 @@ static int open_store(struct mount *mount, struct options *options, struct err *
 		return err_nomem(err);
 	options->s3.preferred_endpoints = origin_preferred_endpoints(mount->origins);
 	ret = s3_open(&options->s3, &mount->s3, err);
-	if (ret)
-		origin_history_free(mount->origins);
-	else
+	if (!ret) {
 		options->disk.origin =
-			origin_choose(mount->origins, s3_proven_endpoints(mount->s3));
+			origin_choose(mount->origins, s3_compared_endpoints(mount->s3).same_store);
+		if (options->disk.origin)
+			return 0;
+		s3_close(mount->s3);
+		ret = err_nomem(err);
+	}
+	origin_history_free(mount->origins);
 	return ret;
+}
+
+static void record_origin(const struct mount *mount)
+{
+	struct s3_compared_endpoints compared = s3_compared_endpoints(mount->s3);
+
+	origin_record(mount->origins, compared.same_store, compared.other_store);
 }
 
 /* Create the layers from the bottom up, serve the mount, and destroy them in reverse order. */
@@ -92,7 +103,7 @@ static int serve(struct mount *mount, struct options *options,
 
 	warn_if_prefix_is_missing(mount);
 	s3_use_all_servers(mount->s3, mount->options->read_only, SERVER_PROBE_WAIT);
-	origin_record(mount->origins, s3_proven_endpoints(mount->s3));
+	record_origin(mount);
 	if (!mount->options->read_only) {
 		cache_abort_leftovers(mount->cache);
 		ns_resume(mount->ns);
@@ -109,7 +120,7 @@ static int serve(struct mount *mount, struct options *options,
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
 	/* More servers may have passed their health checks since the start. */
-	origin_record(mount->origins, s3_proven_endpoints(mount->s3));
+	record_origin(mount);
 	/*
 	 * Cancelling is safe now: only prefetches, direct reads and aborts of multipart uploads can
 	 * still be in progress.

@@ -84,3 +84,43 @@ def test_an_upload_is_aborted_without_the_record(gateway_bucket, proxy, through,
     assert gateway_bucket.uploads()
     through(gateway_bucket.server, front)
     wait_until(lambda: not gateway_bucket.uploads(), "the upload to be aborted")
+
+
+def leave_a_queue(mounted, front):
+    front.inject(faults.error(500, "InternalError"), "put", when=on_key("out"))
+    (mounted.path / "out").write_bytes(b"results")
+    mounted.kill()
+
+
+def finish_the_queue(mounted):
+    run(mounted.program, "sync", mounted.path)
+    mounted.unmount()
+    return mounted.log()
+
+
+def test_a_queue_follows_its_store_or_is_pointed_out(gateway_bucket, proxy, through):
+    a, b = (proxy(gateway_bucket.server) for _ in range(2))
+    leave_a_queue(through(a, commit="background"), a)
+    advice = f"mount with endpoint={a.endpoint}\n"
+    assert advice in finish_the_queue(through(b))
+    assert "out" not in gateway_bucket.keys()
+    a.heal()
+    assert "mount with" not in finish_the_queue(through(proxy(gateway_bucket.server), a))
+    assert gateway_bucket.get("out") == b"results"
+    assert "mount with" not in finish_the_queue(through(b))
+
+
+def test_a_url_that_led_to_another_store_never_stands_in(gateway_bucket, new_gateway, proxy,
+                                                         through):
+    front, other = proxy(gateway_bucket.server), new_gateway()
+    stranger = other.make_bucket(gateway_bucket.name)
+    mounted = through(front, other)
+    wait_until(lambda: "the same store" in mounted.log(), "the comparison")
+    mounted.unmount()
+    leave_a_queue(through(front, other, commit="background"), front)
+    front.go_down()
+    finish_the_queue(through(front, other))
+    assert stranger.keys() == []
+    front.heal()
+    finish_the_queue(through(front, other))
+    assert (gateway_bucket.get("out"), stranger.keys()) == (b"results", [])
