@@ -59,7 +59,7 @@ class RandomFaults:
         self.uploads_told: set[str] = set()  # ids that were sent to the mount
         self.uploads_used: set[str] = set()  # and that came back from it
         self._rates, self._stall, self._paused = (passing, lasting), stall, False
-        self._outage = False
+        self._outage, self._refusing = False, 0.0
         self._random, self._lock = random.Random(str(seed)), threading.Lock()
         self._refusals: Counter[str] = Counter()  # still to come, by key
         self._recent: deque[tuple[Request, str]] = deque(maxlen=30)
@@ -115,6 +115,15 @@ class RandomFaults:
         finally:
             self._outage = False
 
+    @contextlib.contextmanager
+    def refusing(self, chance: float) -> Iterator[None]:
+        """Meanwhile, each write has this further chance of being refused."""
+        self._refusing = chance
+        try:
+            yield
+        finally:
+            self._refusing = 0.0
+
     def __call__(self, exchange: Exchange) -> None:
         request = exchange.seen
         with self._lock:
@@ -150,6 +159,8 @@ class RandomFaults:
             if not self._refusals[key]:
                 del self._refusals[key]
             self._harmed.add(key)
+            choices = self._lasting(request)
+        elif self._refusing and request.op in _WRITES and self._random.random() < self._refusing:
             choices = self._lasting(request)
         elif chance < lasting + passing:
             choices = self._passing(request)

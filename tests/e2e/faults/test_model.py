@@ -8,7 +8,7 @@ import pytest
 from harness import MiB
 from harness.uring import uring_allowed
 from harness.random_faults import RandomFaults
-from model import Player, Profile, Side
+from model import BackgroundPlayer, Gate, Player, Profile, Side
 from model.steps import PART, Unsuitable
 from support.mounts import SEED
 
@@ -106,3 +106,55 @@ def test_random_changes_to_a_file_larger_than_the_pool(bucket, new_side, cache_d
         player.play(STEPS)
         player.finish()
         assert player.seen["bytes spilled"]
+
+
+@pytest.fixture
+def new_background_player(bucket, proxy, mount, cache_dir):
+    """new_background_player(profile, patience, rival, **options). `patience` is the Gate's."""
+    def make(profile, patience=None, rival=None, renames=False, **options):
+        front = proxy(bucket.server)
+        front.shows_renames = renames
+        faults = RandomFaults((SEED, "A"), 0.1, 0, stall=0.1)
+        mounted = mount(bucket, endpoint=front.endpoint, part_size=PART, commit="background",
+                        cache_dir=cache_dir, **options)
+        front.inject(gate := Gate(faults, patience))
+        return BackgroundPlayer(bucket, Side(mounted, faults), gate, rival, profile, SEED)
+    return make
+
+
+def play_until(player, steps, *wanted):
+    with player.playing():
+        player.plant()
+        player.play(steps)
+        while not all(map(player.seen.get, wanted)):
+            player.play(3)
+        player.finish()
+    print(f"{len(player.history)} calls", dict(player.seen))
+
+
+@pytest.mark.parametrize("ttl", [0, 1, "inf"])
+def test_background_commits_keep_the_promises_through_kills(new_background_player, ttl):
+    weights = {**NAMES, "patch": 4, "copy": 3, "open": 3, "close": 4, "write": 3, "read": 3,
+               "fsync": 1, "hold": 2, "sync": 1, "crash": 1.5, "crash_in_a_call": 0.7}
+    play_until(new_background_player(Profile(weights, large=0), ttl=ttl), STEPS,
+               "changes replayed")
+
+
+@pytest.mark.threads
+@pytest.mark.each_store
+def test_background_commits_of_large_and_open_files(new_background_player):
+    """Some calls on large files wait for the store, so the gate holds a write only briefly."""
+    weights = {**NAMES, **HANDLES, "patch": 4, "copy": 3, "stream": 1, "write_large_file": 4,
+               "subprocess": 1, "kill_writer": 1, "hold": 3, "sync": 1, "crash": 1.5,
+               "remount": 0.2}
+    player = new_background_player(Profile(weights, large=0.06), patience=0.3, renames=SEED % 2,
+                                   ttl=1, mem="32M")
+    play_until(player, STEPS // 2, "kills", "multipart commits")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("ttl", [0, "inf"])
+def test_background_commits_that_fail_lose_nothing(bucket, mount, new_background_player, ttl):
+    weights = {"write_file": 3, "mkdir": 1, "unlink": 1, "lose": 3, "be_refused": 3}
+    player = new_background_player(Profile(weights, large=0), rival=mount(bucket, ttl=0), ttl=ttl)
+    play_until(player, STEPS // 10, "kept as conflict", "kept as refused")

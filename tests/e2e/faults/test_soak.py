@@ -19,7 +19,7 @@ from soak.gauge import Gauge
 from support.mounts import SEED
 
 SECONDS = float(os.environ.get("S3RDMAFS_SOAK_SECONDS", 3))
-WORKERS, TIMEOUT, VICTIM_S_TIMEOUT = 16, 15, 3
+WORKERS, TIMEOUT, VICTIM_S_TIMEOUT = 20, 15, 3
 IN_EARNEST = SECONDS >= 120  # long enough to see a trend, and so with the release build
 PAUSE = 10 if IN_EARNEST else SECONDS / 4  # between kills, on average
 
@@ -27,9 +27,9 @@ PAUSE = 10 if IN_EARNEST else SECONDS / 4  # between kills, on average
 class Node:
     """A mount behind RandomFaults."""
 
-    def __init__(self, name, front, mounted):
+    def __init__(self, name, front, mounted, lasting):
         self.front, self.mounted, self.gauge = front, mounted, Gauge(name, mounted)
-        self.faults = RandomFaults((SEED, name), passing=0.05, lasting=0.005, stall=PAUSE)
+        self.faults = RandomFaults((SEED, name), passing=0.05, lasting=lasting, stall=PAUSE)
         front.inject(self.faults)
 
     def crash(self):
@@ -39,10 +39,6 @@ class Node:
     def terminate(self):
         self.mounted.terminate()
         self.start()
-
-    def cut_off(self):
-        with self.faults.outage():
-            time.sleep(VICTIM_S_TIMEOUT + 1)
 
     def start(self):
         with self.faults.paused():
@@ -55,10 +51,17 @@ def crash(gateway, choose):
     gateway.start()
 
 
-def wreak_havoc(workers, gateway, victim, nodes, gauges):
-    """Return the kills made. The gateway is spared after the first third, to show its trend."""
-    kills = {"outage": victim.cut_off, "mount killed": victim.crash,
-             "mount terminated": victim.terminate,
+def cut_off(victim, background):
+    with victim.faults.outage(), background.faults.outage():
+        time.sleep(VICTIM_S_TIMEOUT + 1)
+        background.crash()  # with all that it has queued meanwhile
+
+
+def wreak_havoc(workers, gateway, victim, background, nodes, gauges):
+    """Return the kills made. The gateway is spared after the first third, to show its trend.
+    The mount with background commits is killed each time as well."""
+    kills = {"outage": lambda: cut_off(victim, background), "mount killed": victim.crash,
+             "mount terminated": lambda: (victim.terminate(), background.terminate()),
              "gateway killed": lambda: crash(gateway, choose)}
     choose, made, began = random.Random(SEED), Counter(), time.monotonic()
     due = began + PAUSE
@@ -75,6 +78,7 @@ def wreak_havoc(workers, gateway, victim, nodes, gauges):
             kind = next((kind for kind in kills if kind not in made), None) or choose.choice(
                 list(kills)[:4 if now < began + SECONDS / 3 else 3])
             kills[kind]()
+            background.crash()
             made[kind] += 1
             due = time.monotonic() + choose.uniform(0, 2 * PAUSE)
     return made
@@ -83,12 +87,12 @@ def wreak_havoc(workers, gateway, victim, nodes, gauges):
 @pytest.mark.threads
 @pytest.mark.timeout(SECONDS + 400)
 def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
-    def node(name, timeout=TIMEOUT, **options):
+    def node(name, timeout=TIMEOUT, lasting=0.005, **options):
         front = proxy(gateway)
         return Node(name, front, mount(bucket, endpoint=front.endpoint, release=IN_EARNEST, ttl=0,
                                        mem="64M", part_size="5M", timeout=timeout,
                                        cache_dir=cache_dir / name.split()[-1], cache_size="256M",
-                                       **options))
+                                       **options), lasting)
 
     print(f"S3RDMAFS_TEST_SEED={SEED}")
     bucket = new_bucket(gateway := new_gateway(release=IN_EARNEST))
@@ -96,7 +100,10 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
         bucket.put(f"w{number}/")
     nodes = [node("mount by token"), node("mount by HTTP", rdma="off"),
              victim := node("victim", VICTIM_S_TIMEOUT)]
-    gauges = [nodes[0].gauge, nodes[1].gauge, Gauge("gateway", gateway)]
+    # No request of this one is refused, since that would undo a change that it had acknowledged.
+    background = node("background", VICTIM_S_TIMEOUT, lasting=0, commit="background")
+    nodes.insert(0, background)
+    gauges = [nodes[1].gauge, nodes[2].gauge, Gauge("gateway", gateway)]
 
     workers = subprocess.Popen(
         [sys.executable, "-m", "soak.workers", str(SEED), str(WORKERS), program("s3rdmafs", True),
@@ -104,7 +111,7 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
          *(f"{node.mounted.path}:{node.mounted.status()['cache_dir']}" for node in nodes)],
         cwd=Path(__file__).parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     cleanup.callback(workers.send_signal, signal.SIGKILL)
-    kills = wreak_havoc(workers, gateway, victim, nodes, gauges)
+    kills = wreak_havoc(workers, gateway, victim, background, nodes, gauges)
     workers.stdin.close()
     report = json.loads(workers.stdout.readline())
     fired = sum((node.faults.fired for node in nodes), Counter())
@@ -121,6 +128,7 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
         with node.faults.paused():
             run(node.mounted.program, "sync", node.mounted.path, check=False)
             assert node.mounted.status()["waiting_files"] == 0
+            assert node.mounted.status()["queued_changes"] == 0
             node.mounted.recover("--discard", "--all")
             # A remount aborts the uploads that could not be aborted while the gateway was down.
             node.mounted.remount()
@@ -133,6 +141,7 @@ def test_soak(new_gateway, new_bucket, proxy, mount, cache_dir, cleanup):
     assert [upload for upload in uploads if upload["UploadId"] in used] == []
     assert report["files"] and fired
     if IN_EARNEST:
+        assert "has left in the journal" in background.mounted.log()
         assert all(map(report["counts"].get, ["subprocesses", "kept as killed", "kept as outage"]))
         assert set(fired) == victim.faults.kinds(tokens=True)
         assert [name for gauge in gauges for name in gauge.growth()] == []

@@ -12,7 +12,7 @@ import sys
 
 import pytest
 
-from harness import MiB, run
+from harness import MiB, Mount, faults, run
 from harness.trees import describe, make_tree, shell
 from support.mounts import fails_with, noise
 
@@ -20,6 +20,7 @@ BIG = noise(17 * MiB + 13)  # three parts
 MID, SMALL = BIG[MiB:3 * MiB], BIG[-100_003:]
 
 CASES = {}
+WAITING = "cp_within", "dd_fsync", "git", "checkpoint_by_rename"  # even with commit=background
 
 
 def case(function):
@@ -201,16 +202,55 @@ def fcntl_locks(here, sources):
     return holds(here, g=SMALL)
 
 
-@pytest.mark.smoke
-def test_everyday_work_succeeds_and_outlasts_the_mount(bucket, mount, sources):
-    mounted, checks = mount(bucket), {}
-    for name, work in CASES.items():
+def do_cases(mounted, sources, names):
+    """Return the check of each, by name."""
+    checks = {}
+    for name in names:
         print("at once:", name)
         (mounted.path / name).mkdir()
-        checks[name] = work(mounted.path / name, sources)
+        checks[name] = CASES[name](mounted.path / name, sources)
         checks[name]()
-    mounted.remount()
+    return checks
+
+
+def check_again(checks, when):
     for name, check in checks.items():
-        print("after the remount:", name)
+        print(f"{when}:", name)
         check()
+
+
+@pytest.mark.smoke
+def test_everyday_work_succeeds_and_outlasts_the_mount(bucket, mount, sources):
+    checks = do_cases(mounted := mount(bucket), sources, CASES)
+    mounted.remount()
+    check_again(checks, "after the remount")
+    assert not bucket.uploads()
+
+
+def test_work_that_waits_for_background_commits_outlasts_a_kill(bucket, mount, sources, cache_dir):
+    mounted = mount(bucket, commit="background", cache_dir=cache_dir)
+    checks = do_cases(mounted, sources, WAITING)
+    mounted.kill()
+    mounted.start()
+    check_again(checks, "after the kill")
+
+
+def test_work_that_is_only_queued_outlasts_a_kill(bucket, mount, proxy, sources, cache_dir,
+                                                  cleanup):
+    front = proxy(bucket.server)
+    mounted = mount(bucket, endpoint=front.endpoint, commit="background", cache_dir=cache_dir)
+    front.inject(faults.stall, "put", "copy", when=lambda request: "/" in request.key)
+    checks = do_cases(mounted, sources, [name for name in CASES if name not in WAITING])
+    mounted.kill()
+    mounted.start()
+    check_again(checks, "after the kill")
+    assert mounted.status()["queued_changes"]
+    mounted.kill()
+    front.heal()
+    mounted.start()
+    mounted.unmount()
+    # A page fault blocks every Python thread, so a mapped file cannot be fetched through a proxy.
+    cleanup.callback((direct := Mount(mounted.path, bucket, deadline=mounted.deadline)).unmount)
+    direct.start()
+    check_again(checks, "from the bucket")
     assert not bucket.uploads()

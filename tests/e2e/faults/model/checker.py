@@ -112,6 +112,9 @@ class Checker:
     def view(self, side):
         return View(self.objects, side.files)
 
+    def stored_keys(self):
+        return self.bucket.keys()
+
     def call_on_names(self, side, paths, call, predict):
         """predict takes a View, and returns an Effect or raises Refused."""
         if any(self._is_contested(side, path) for path in paths):
@@ -200,6 +203,20 @@ class Checker:
     def check_bucket(self, allowed, own=()):
         """Each key in `allowed` must be in one of its listed states, and every other key unchanged.
         `own` are the open files that made the changes."""
+        changed = self._observe(allowed)
+        after = View(self.objects)
+        for file in (file for side in self.sides for file in side.files if file.key):
+            if file not in own:
+                file.stale |= file.key in changed
+            elif not file.stale or file.key in changed:
+                file.is_new &= file.key not in changed
+                file.base = self.objects.get(file.key)
+                if file.stale and file.base:
+                    file.now = replace(file.base, data=file.now.data)
+            file.stale |= parent(file.key) not in after
+
+    def _observe(self, allowed):
+        """Bring `objects` up to date. Return the keys that have changed."""
         before, changed = View(self.objects), set()
         for key in sorted(set(allowed).union(*(s.faults.take_written() for s in self.sides))):
             old, old_etag = self.objects.get(key), self._etags.get(key)
@@ -211,16 +228,7 @@ class Checker:
             assert new in states, f'"{key}" was {old}, is {new}, and should be one of {states}'
             if (new, self._etags.get(key)) != (old, old_etag):
                 changed.add(key)
-        after = View(self.objects)
-        for file in (file for side in self.sides for file in side.files if file.key):
-            if file not in own:
-                file.stale |= file.key in changed
-            elif not file.stale or file.key in changed:
-                file.is_new &= file.key not in changed
-                file.base = self.objects.get(file.key)
-                if file.stale and file.base:
-                    file.now = replace(file.base, data=file.now.data)
-            file.stale |= parent(file.key) not in after
+        return changed
 
     def _call(self, side, call):
         self._called_at = time.time()

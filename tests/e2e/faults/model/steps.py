@@ -95,12 +95,12 @@ class Player(Checker):
             for side in self.sides:
                 side.abandon(side.files)
 
-    def play(self, steps):
-        weights = self.profile.weights
+    def play(self, steps, weights=None):
+        usual = weights = weights or self.profile.weights
         while steps:
             if self.random.random() < 1 / SPELL:
                 weights = {name: weight * self.random.choice([0.2, 1, 1, 4])
-                           for name, weight in self.profile.weights.items()}
+                           for name, weight in usual.items()}
             self.side, calls = self.random.choice(self.sides), len(self.history)
             try:
                 getattr(self, self.random.choices(list(weights), weights.values())[0])()
@@ -119,16 +119,20 @@ class Player(Checker):
         for self.side in self.sides:
             self.remount()
             self.side.mounted.recover("--discard", "--all")  # of files that were abandoned
-        assert self.bucket.keys() == sorted(self.objects)
+        assert self.stored_keys() == sorted(self.objects)
         for self.side in self.sides:
             with self.side.faults.paused():
-                for path, entry in sorted(self.view(self.side).items()):
-                    if path:
-                        self.inspect(path)
-                    if entry.is_dir:
-                        self.list(path)
-                    elif not entry.is_link:
-                        self.read_file(path)
+                self.look()
+
+    def look(self):
+        """Check all that the mount shows."""
+        for path, entry in sorted(self.view(self.side).items()):
+            if path:
+                self.inspect(path)
+            if entry.is_dir:
+                self.list(path)
+            elif not entry.is_link:
+                self.read_file(path)
 
     def _note(self, *words):
         self.history.append(" ".join(map(str, [f"{time.monotonic() - self._began:7.2f}",

@@ -1,9 +1,12 @@
-"""The programs of a soak run: python3 -m soak.workers SEED COUNT PROGRAM BUCKET_DIRECTORY MOUNT...
+"""The programs of a soak run:
+
+    python3 -m soak.workers SEED COUNT PROGRAM BUCKET_DIRECTORY BACKGROUND_MOUNT MOUNT...
 
 They are a process of their own, so that they and the proxies do not share an interpreter. Each has
 its own names, and takes any mount for each operation. They work until the standard input closes or
 one finds a fault, and then print a report in JSON. The last mount may come and go. Each MOUNT is a
-mount point, a colon and its cache_dir.
+mount point, a colon and its cache_dir. Every fifth worker uses only BACKGROUND_MOUNT, which has
+commit=background, and comes and goes too.
 """
 
 import contextlib
@@ -50,6 +53,10 @@ def opened(path, flags, **arguments):
         os.close(descriptor)
 
 
+def read_to_end(descriptor):
+    return b"".join(iter(lambda: os.read(descriptor, MiB), b""))
+
+
 class Worker(threading.Thread):
     """A name on which an operation has failed is never used again: its request may yet arrive."""
 
@@ -65,9 +72,12 @@ class Worker(threading.Thread):
         self._litter = []  # paths that failures have left
         self._doubts = {}  # for the operation under way: a test of what it may leave, by path
 
+    def _steps(self):
+        return {self.create: 4, self.rewrite: 2, self.patch: 3, self.read: 8, self.rename: 2,
+                self.rename_directory: 0.3, self.unlink: 1, self.list: 1, self.kill_writer: 0.5}
+
     def run(self):
-        steps = {self.create: 4, self.rewrite: 2, self.patch: 3, self.read: 8, self.rename: 2,
-                 self.rename_directory: 0.3, self.unlink: 1, self.list: 1, self.kill_writer: 0.5}
+        steps = self._steps()
         try:
             while not self.stop.is_set():
                 step = self.random.choices(list(steps), steps.values())[0]
@@ -110,9 +120,13 @@ class Worker(threading.Thread):
         except FileNotFoundError:
             return None
 
-    def _expect(self, path, data):
+    def _expect_stored(self, path, data):
         held = self._held(path)
         assert held == data, f"the bucket has {brief(held)} as {path}, and not {brief(data)}"
+
+    def _expect(self, path, data):
+        """Check the outcome of a call that has succeeded."""
+        self._expect_stored(path, data)
 
     def _acknowledge(self, path, data):
         self._expect(path, data)
@@ -182,6 +196,7 @@ class Worker(threading.Thread):
                     self.counts["subprocesses"] += 1
                 if self.random.random() < 0.3:
                     os.fsync(descriptor)
+                    self._expect_stored(path, new)
                     self._acknowledge(path, new)
                     self._doubts[path] = lambda held: False
         except OSError as error:
@@ -231,7 +246,7 @@ class Worker(threading.Thread):
     def read(self, top):
         with opened(path := self._old_path(), os.O_RDONLY, dir_fd=top) as descriptor:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-            data = b"".join(iter(lambda: os.read(descriptor, MiB), b""))
+            data = read_to_end(descriptor)
         assert data == self.files[path], f"it read {brief(data)}, and not {brief(self.files[path])}"
         self.counts["bytes read"] += len(data)
 
@@ -274,11 +289,59 @@ class Worker(threading.Thread):
         del self._litter[0]
 
 
-def main(seed, count, program, bucket, *mounts):
-    mounts = {Path(mount): cache_dir for mount, cache_dir in (each.split(":") for each in mounts)}
+class BackgroundWorker(Worker):
+    """What has been acknowledged shows on its mount at once, and in the bucket after an fsync."""
+
+    def _steps(self):
+        return super()._steps() | {self.kill_writer: 0, self.read: 2, self.sync: 0.5}
+
+    def _insist(self, call):
+        """Return call(top), trying again through kills and outages."""
+        while True:
+            try:
+                # While nothing is mounted, this directory does not exist.
+                with contextlib.suppress(FileNotFoundError), opened(self.mount / self.name,
+                                                                    os.O_RDONLY) as top:
+                    return call(top)
+            except OSError as error:
+                if error.errno not in FAILURES:
+                    raise
+            time.sleep(0.05)
+
+    def _expect(self, path, data):
+        def read(top):
+            with contextlib.suppress(FileNotFoundError), opened(path, os.O_RDONLY,
+                                                                dir_fd=top) as descriptor:
+                return read_to_end(descriptor)
+
+        shown = self._insist(read)
+        assert shown == data, f"the mount shows {brief(shown)} as {path}, and not {brief(data)}"
+
+    def _give_up(self):
+        self._insist(os.fsync)
+        super()._give_up()
+
+    def _account_for(self, path, data, offset):
+        self._insist(os.fsync)
+        super()._account_for(path, data, offset)
+
+    def sync(self, top):
+        with opened(".", os.O_RDONLY, dir_fd=top) as descriptor:
+            os.fsync(descriptor)
+        for path, data in self.files.items():
+            self._expect_stored(path, data)
+
+
+def parse_mounts(*mounts):
+    return {Path(mount): cache_dir for mount, cache_dir in (each.split(":") for each in mounts)}
+
+
+def main(seed, count, program, bucket, background_mount, *mounts):
+    kinds = [(BackgroundWorker, parse_mounts(background_mount)),
+             *[(Worker, parse_mounts(*mounts))] * 4]
     noise, stop = random.Random(seed).randbytes(16 * MiB), threading.Event()
-    workers = [Worker(number, seed, noise, program, Path(bucket), mounts, stop)
-               for number in range(int(count))]
+    workers = [kind(number, seed, noise, program, Path(bucket), its_mounts, stop)
+               for number, (kind, its_mounts) in zip(range(int(count)), itertools.cycle(kinds))]
     for worker in workers:
         worker.start()
     hung = []
