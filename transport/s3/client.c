@@ -108,7 +108,7 @@ static void choose_first_endpoint(const struct first_listing *first, size_t coun
 		else
 			s3_server_mark_down(first->servers[i], reply->result ? reply->err.msg : "");
 	}
-	s3->store.renames = s3->offers_renames;
+	s3->store.renames = s3->first && s3->first->offers_renames;
 	s3->connected = s3->first;
 }
 

@@ -76,7 +76,6 @@ struct s3 {
 	atomic_bool cannot_copy;       /* the store lacks UploadPartCopy */
 	atomic_bool cannot_list_meta;  /* it lists, but refuses to do so with metadata */
 	atomic_bool cannot_batch;      /* it lacks DeleteObjects */
-	atomic_bool offers_renames;    /* a listing has come with RENAMES_HEADER */
 	atomic_bool versioned;	       /* the bucket keeps versions */
 	_Atomic enum s3_crc_support crc_support;
 	struct s3_tag_acl_support tag_acl_support;

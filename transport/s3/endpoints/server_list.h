@@ -33,6 +33,9 @@ struct s3_endpoint {
 	atomic_bool mismatched; /* a health check has once shown that it leads to another store */
 	struct work lookup;	/* resolves the host name */
 
+	/* A listing through it has come with RENAMES_HEADER. */
+	atomic_bool offers_renames;
+
 	/* Guarded by the pool's lock. */
 	union net_addr local GUARDED_BY(s3_pool_lock); /* our end of the last answered connection */
 	union net_addr peer GUARDED_BY(s3_pool_lock);  /* the server's end of that connection */

@@ -254,7 +254,7 @@ int s3_read_list(struct s3_call *call)
 		return s3_bad_reply(call, "is not an S3 listing");
 	}
 	if (*s3_reply_header(call, RENAMES_HEADER))
-		call->s3->offers_renames = true;
+		call->attempt.server->endpoint->offers_renames = true;
 	if (call->fallbacks & S3_FALLBACK_META_REFUSED)
 		call->s3->cannot_list_meta = true;
 	ret = s3_follow_cursor(req->cursor, page, &req->reply.err);
