@@ -24,6 +24,7 @@ struct save_job {
 	char *bytes;
 	struct ranges missing; /* dirty bytes that could not be saved to disk */
 	int error;	       /* the first error that added to @missing, except PART_DROPPED */
+	bool fetches;	       /* parts that the store has copied are read from their source */
 };
 
 /*
@@ -41,12 +42,35 @@ static int write_run(struct save_job *job, const struct dirty_part *part, struct
 	return ret;
 }
 
+/*
+ * Copied parts are safe in the open upload, so fetch them only if the store is answering, and only
+ * as much as a written file would still have in memory. If the upload has gone they would be lost,
+ * so they may then take half of the disk budget.
+ */
+static bool should_fetch_copied(const struct dirty_file *dirty, enum kept_cause cause)
+{
+	struct disk_status disk;
+
+	if (!dirty->upload.failure.gone)
+		return (cause == KEPT_CONFLICT || cause == KEPT_REFUSED) &&
+		       dirty->ranges.total <= dirty->cache->mem / 4;
+	disk_status(dirty->cache->disk, &disk);
+	return dirty->ranges.total <= disk.size / 2;
+}
+
+static int read_run(struct save_job *job, struct dirty_part *part, struct range run)
+{
+	if (!part_is_copied(part))
+		return part_read(job->dirty, part, run, job->bytes);
+	job->fetches = job->fetches && !job->error && !part_read(job->dirty, part, run, job->bytes);
+	return job->fetches ? 0 : PART_DROPPED;
+}
+
 /* Save @run, or add it to the missing ranges. Return: an error only if both fail. */
 static int copy_run(struct save_job *job, struct dirty_part *part, struct range run)
 {
 	struct dirty_file *dirty = job->dirty;
-	/* The store may be down, so a part that it has copied is not fetched. */
-	int ret = part_is_copied(part) ? PART_DROPPED : part_read(dirty, part, run, job->bytes);
+	int ret = read_run(job, part, run);
 
 	/*
 	 * Release the spilled data before writing it to the kept change. Both count against the
@@ -243,7 +267,9 @@ static int begin(struct save_job *job)
 
 struct kept *kept_save(struct dirty_file *dirty, enum kept_cause cause, const char *why)
 {
-	struct save_job job = { .dirty = dirty, .bytes = malloc(STEP) };
+	struct save_job job = { .dirty = dirty,
+				.bytes = malloc(STEP),
+				.fetches = should_fetch_copied(dirty, cause) };
 	const char *key = dirty->upload.target->key;
 	struct kept *kept = kept_create();
 	int ret = kept && job.bytes ? begin(&job) : -ENOMEM;

@@ -2,12 +2,13 @@
 
 import errno
 import os
+import random
 
 import pytest
 
 from harness import GiB, MiB, faults, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support.mounts import PART, causes, counting, fails_with, moved, noise
+from support.mounts import PART, SEED, causes, counting, fails_with, moved, noise
 
 DATA = noise(PART + 100_000)
 
@@ -162,6 +163,37 @@ def test_a_copy_overwrites_no_other_writer(bucket, mounted):
     assert (bucket.get("b"), causes(mounted)) == (b"theirs", [("b", "conflict")])
 
 
+@pytest.mark.parametrize("source", ["stays", "goes"])
+def test_a_copy_that_loses_a_race_is_kept(bucket, mounted, tmp_path, source):
+    with fails_with(errno.ESTALE), open(mounted.path / "b", "wb") as file:
+        copy_into(file, mounted.path / "a")
+        bucket.put("b", b"theirs")
+        if source == "goes":
+            bucket.delete("a")
+    change, = mounted.kept()
+    if source == "stays":
+        mounted.recover("--extract", change["id"], tmp_path / "b")
+        assert (tmp_path / "b").read_bytes() == DATA
+    mounted.recover("--store", "--replace", change["id"])
+    assert bucket.get("b") == DATA
+    wait_until(lambda: bucket.uploads() == [], "the upload to end")
+
+
+def test_a_large_copy_is_fetched_only_if_its_upload_has_gone(bucket, front, mount):
+    bucket.put("a", DATA)
+    mounted = mount(bucket, endpoint=front.endpoint, mem="32M")
+    with fails_with(errno.ESTALE), open(mounted.path / "b", "wb") as file:
+        copy_into(file, mounted.path / "a")
+        bucket.put("b", b"theirs")
+    assert traffic(mounted) == 0
+    front.inject(faults.error(404, "NoSuchUpload"), "complete")
+    with fails_with(errno.EIO), open(mounted.path / "c", "wb") as file:
+        copy_into(file, mounted.path / "a")
+    front.heal()
+    mounted.recover("--store", *(each["id"] for each in mounted.kept() if each["key"] == "c"))
+    assert bucket.get("c") == DATA
+
+
 def test_a_copy_outlasts_an_outage_without_its_source(bucket, front, mount):
     bucket.put("a", DATA)
     mounted = mount(bucket, endpoint=front.endpoint, timeout=1)
@@ -192,3 +224,36 @@ def test_what_the_store_cannot_copy_goes_through_the_mount(bucket, mounted):
         cp(mounted, "a", "b")
     assert [bucket.get(key) for key in ("twice", "steps", "b")] == [
         DATA * 2, DATA, DATA + b"unsaved"]
+
+
+def test_copies_mixed_with_other_changes_match_a_local_file(bucket, mounted):
+    sources = {"a": DATA, "long": (DATA * 2)[::-1]}
+    bucket.put("long", sources["long"])
+    rng, expected = random.Random(SEED), bytearray()
+    places = [0, 5, PART - 5, PART, len(DATA), 2 * PART, 2 * len(DATA)]
+
+    def place(offset, data):
+        if data:
+            expected.extend(bytes(max(offset - len(expected), 0)))
+            expected[offset:offset + len(data)] = data
+
+    with open(mounted.path / "b", "w+b", buffering=0) as file:
+        for step in rng.choices(["copy", "write", "truncate", "read", "fsync"], [4, 2, 2, 1, 2],
+                                k=16):
+            offset = rng.choice(places)
+            if step == "copy":
+                key, offset = rng.choice(list(sources)), rng.choice([0, 0, PART, 2 * PART])
+                with open(mounted.path / key, "rb") as source:
+                    done = os.copy_file_range(source.fileno(), file.fileno(),
+                                              rng.choice([PART, GiB]), offset, offset)
+                place(offset, sources[key][offset:offset + done])
+            elif step == "write":
+                place(offset, b"0123456789"[:os.pwrite(file.fileno(), b"0123456789", offset)])
+            elif step == "truncate":
+                file.truncate(offset)
+                expected = expected[:offset].ljust(offset, b"\0")
+            elif step == "read":
+                assert os.pread(file.fileno(), 10, offset) == expected[offset:offset + 10], SEED
+            else:
+                os.fsync(file.fileno())
+    assert bucket.get("b") == expected, SEED
