@@ -21,7 +21,6 @@
 struct move_prepared {
 	struct commit_target target;
 	struct version *base, *new_version;
-	bool keeps_meta; /* the file's metadata stays as it is, whatever @target has */
 };
 
 /* Send a HEAD. Any error but -ENOENT is logged. The caller calls store_req_fini() on @head. */
@@ -79,14 +78,14 @@ int move_tree(struct cache *cache, const char *from, const char *to)
 			   &(struct store_req){ .op = STORE_RENAME, .key = to, .source = from });
 }
 
-/* Make the version that @source is under the new key, and give it the cached data. */
-static int carry_version(struct move *move, struct version *source, struct move_prepared *prepared)
+/* Make the version that @source will be, once the store has moved it to the new key. */
+static int prepare_moved_version(struct move *move, struct version *source,
+				 struct move_prepared *prepared)
 {
 	prepared->base = version_create(move->cache, move->to);
 	if (!prepared->base)
 		return -ENOMEM;
 	prepared->base->object = source->object;
-	version_move_extents(prepared->base, source);
 	return 0;
 }
 
@@ -110,11 +109,15 @@ static int rename_object(struct move *move, struct version *source, struct move_
 	if (move->old_type && type && strcmp(type, move->new_type) == 0 &&
 	    strcmp(type, move->old_type) != 0)
 		req.content_type = type;
-	ret = call_rename(move->cache, &req);
-	if (ret)
+	ret = prepare_moved_version(move, source, prepared) ?: call_rename(move->cache, &req);
+	if (ret) {
+		version_put(prepared->base);
+		prepared->base = NULL;
 		return ret == -ENOENT ? -ESTALE : ret;
+	}
 	*move->original.etag = '\0';
-	return carry_version(move, source, prepared);
+	version_move_extents(prepared->base, source);
+	return 0;
 }
 
 /*
@@ -182,10 +185,13 @@ static int prepare_with_tree(struct move *move, struct move_prepared *prepared)
 	REQUIRES(file_io_lock)
 {
 	struct file *file = move->file;
+	struct version *base = file->content.base;
+	int ret = base ? prepare_moved_version(move, base, prepared) : 0;
 
 	memcpy(prepared->target.replaces, file->content.target.replaces, STORE_ETAG_SIZE);
-	prepared->keeps_meta = true;
-	return file->content.base ? carry_version(move, file->content.base, prepared) : 0;
+	if (base && !ret)
+		prepared->base->gone = base->gone;
+	return ret;
 }
 
 /*
@@ -310,8 +316,15 @@ int move_delete(struct move *move)
 	return move_delete_all(&move, 1);
 }
 
-static void take_new_key(struct file *file, struct move_prepared *prepared) REQUIRES(file_io_lock)
+/*
+ * A file that has moved with its tree keeps its metadata. Its cached data has stayed with the old
+ * version, in case the store would not move the tree.
+ */
+static void take_new_key(struct move *move) REQUIRES(file_io_lock)
 {
+	struct file *file = move->file;
+	struct move_prepared *prepared = move->prepared;
+	bool with_tree = move->method == MOVE_WITH_TREE;
 	char *old_key = file->content.target.key;
 
 	LOCK(&file->state_lock);
@@ -320,7 +333,9 @@ static void take_new_key(struct file *file, struct move_prepared *prepared) REQU
 	       sizeof(file->content.target.replaces));
 	UNLOCK(&file->state_lock);
 	prepared->target.key = old_key;
-	file_adopt(file, prepared->base, prepared->keeps_meta ? NULL : &prepared->target.meta);
+	if (with_tree && prepared->base)
+		version_move_extents(prepared->base, file->content.base);
+	file_adopt(file, prepared->base, with_tree ? NULL : &prepared->target.meta);
 	if (file->content.dirty)
 		dirty_file_rebase(file->content.dirty, prepared->base, prepared->new_version);
 	else
@@ -336,7 +351,7 @@ void move_end(struct move *move, bool moved)
 		return;
 	file_io_lock_resume(move->file);
 	if (moved)
-		take_new_key(move->file, move->prepared);
+		take_new_key(move);
 	file_io_unlock(move->file);
 	prepared_free(move->prepared);
 	move->prepared = NULL;
