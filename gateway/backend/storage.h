@@ -74,8 +74,9 @@ struct rename_request {
 	const char *source_key; /* in the same bucket */
 	struct conditional_headers source_conditions;
 
-	const char *content_type; /* the object's new one, or NULL */
-	const char *client_token; /* the same in a request that is repeated; or NULL */
+	const char *content_type;  /* the object's new one, or NULL */
+	const char *storage_class; /* likewise */
+	const char *client_token;  /* the same in a request that is repeated; or NULL */
 };
 
 /* DeleteObject, or one key of a DeleteObjects. */

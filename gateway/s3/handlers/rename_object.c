@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "s3/request/stored_headers.h"
 #include "transport/token.h"
 
 /* Parse x-amz-rename-source: "[/]KEY", percent-encoded. @text is altered; *@out points into it. */
@@ -37,6 +38,7 @@ int op_rename_object(struct client_request *req)
 	if (!source)
 		return s3_error_nomem(&req->error);
 	ret = parse_source(req, source, &rename.source_key)
+		      ?: request_storage_class(req, &rename.storage_class)
 		      ?: req->storage->ops->rename(req->storage, &rename, &req->error);
 	free(source);
 	fields_add(&req->reply.headers, RENAMES_HEADER, "true");

@@ -17,18 +17,24 @@ static bool is_stored(const char *name)
 	return skip_prefix(name, METADATA_PREFIX);
 }
 
-static int store_class(struct client_request *req)
+int request_storage_class(struct client_request *req, const char **out)
 {
-	const char *name = request_header(req, STORAGE_CLASS_HEADER);
-
-	if (!name || strcmp(name, STORAGE_CLASS_DEFAULT) == 0)
-		return 0;
-	if (!storage_class_valid(name))
+	*out = request_header(req, STORAGE_CLASS_HEADER);
+	if (*out && !storage_class_valid(*out))
 		return s3_error_set(&req->error, S3_ERR_INVALID_STORAGE_CLASS,
 				    "a storage class is up to %d capitals, digits and underscores",
 				    STORAGE_CLASS_SIZE - 1);
-	fields_add(&req->stored_headers, STORAGE_CLASS_HEADER, name);
 	return 0;
+}
+
+static int store_class(struct client_request *req)
+{
+	const char *name;
+	int ret = request_storage_class(req, &name);
+
+	if (!ret && name && strcmp(name, STORAGE_CLASS_DEFAULT) != 0)
+		fields_add(&req->stored_headers, STORAGE_CLASS_HEADER, name);
+	return ret;
 }
 
 int request_collect_stored_headers(struct client_request *req)

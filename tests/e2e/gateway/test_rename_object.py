@@ -95,6 +95,8 @@ def test_a_refused_rename_changes_nothing(bucket):
         ("d/k", "new/", {}, INVALID),
         ("d/k", "d/k", {}, INVALID),
         ("d/", "new/", {NEW_TYPE: "text/x-new"}, INVALID),
+        ("d/", "new/", {"x-amz-storage-class": "COLD"}, INVALID),
+        ("d/k", "new", {"x-amz-storage-class": "<cold>"}, (400, "InvalidStorageClass")),
         ("d/k", "k", {NEW_TYPE: "text/x-new"}, MUST_COPY),
         ("d/k", "../out", {}, (400, "InvalidArgument")),
         ("%ff", "new", {}, (400, "InvalidArgument")),

@@ -6,7 +6,8 @@ import os
 import pytest
 
 from harness import GiB, faults
-from support.mounts import PART, RENAME_NOREPLACE, counting, fails_with, noise, renameat2
+from support.mounts import (PART, RENAME_NOREPLACE, counting, fails_with, noise,
+                            read_from_the_pool, renameat2)
 from support.raw_s3 import directory
 
 LARGE = noise(2 * PART + 100)
@@ -121,3 +122,43 @@ def test_a_directory_that_is_refused_stays_whole(bucket, front, mounted):
         with fails_with(errno.EACCES):
             os.rename(mounted.path / "d", mounted.path / "e")
     assert contents(bucket) == {"d/f": b"stored+"}
+
+
+def test_a_directory_that_has_to_be_copied_stays_cached(bucket, front, mounted):
+    bucket.put("d/f", b"stored")
+    assert (mounted.path / "d/f").read_bytes() == b"stored"
+    front.inject(faults.error(501, "NotImplemented"), "rename", times=1)
+    with counting(mounted) as made:
+        for old, new in "de", "ef":
+            os.rename(mounted.path / old, mounted.path / new)
+            assert read_from_the_pool(mounted.path / new / "f") == b"stored"
+    assert (made["rename"], made["copy"], made["get"]) == (2, 1, 0)
+
+
+def test_a_version_that_has_gone_stays_gone_under_the_new_name(bucket, mounted):
+    bucket.put("d/f", LARGE)
+    with open(mounted.path / "d/f", "rb") as file, fails_with(errno.ESTALE):
+        bucket.put("d/f", b"theirs")
+        os.pread(file.fileno(), 1, 2 * PART)
+    os.rename(mounted.path / "d", mounted.path / "e")
+    assert (mounted.path / "e/f").read_bytes() == b"theirs"
+
+
+def test_a_renamed_file_gets_the_storage_class(bucket, mount):
+    bucket.put("d/f", b"stored")
+    for name, source, target in ("STANDARD_IA", "d/f", "f"), ("STANDARD", "f", "d/g"):
+        mounted = mount(bucket, storage_class=name)
+        with counting(mounted) as made:
+            os.rename(mounted.path / source, mounted.path / target)
+        assert (made["rename"], made["copy"]) == (1, 0)
+        assert bucket.head(target).get("StorageClass", "STANDARD") == name
+
+
+def test_a_gateway_in_the_list_says_nothing_of_the_store(new_gateway, minio_bucket, mount):
+    """MinIO would take a rename for a PUT of no bytes."""
+    (gateway := new_gateway()).make_bucket(minio_bucket.name)
+    minio_bucket.put("f", b"stored")
+    root = mount(minio_bucket, timeout=2,
+                 endpoint=f"{minio_bucket.server.endpoint}+{gateway.endpoint}").path
+    os.rename(root / "f", root / "g")
+    assert contents(minio_bucket) == {"g": b"stored"}

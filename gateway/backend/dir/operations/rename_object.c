@@ -2,7 +2,8 @@
  * A rename has two steps, each under names_lock. The first marks the source: it writes the
  * rename's id into the source's record, in a way that changes nothing that clients can see. Once
  * that is on disk, the second step moves the source. So a crash leaves the old state or the new,
- * and a request that is repeated finds its id at the target.
+ * and a request that is repeated finds its id at the target. The exception is a new storage class,
+ * which is only a label, and comes with the mark.
  */
 #include "backend/dir/operations/rename_object.h"
 
@@ -130,6 +131,11 @@ static int mark_file(struct rename_step *step)
 	struct fields retyped = { 0 };
 	int ret = 0;
 
+	if (request->storage_class) {
+		fields_remove(&step->headers, STORAGE_CLASS_HEADER);
+		if (strcmp(request->storage_class, STORAGE_CLASS_DEFAULT) != 0)
+			fields_add(&step->headers, STORAGE_CLASS_HEADER, request->storage_class);
+	}
 	if (request->content_type) {
 		content.former_name = path_leaf(source->path);
 		content.former_type =
@@ -140,7 +146,9 @@ static int mark_file(struct rename_step *step)
 		fields_set(&retyped, "content-type", request->content_type);
 		content.headers = &retyped;
 	}
-	ret = ret ?: fields_error(&retyped) ?: record_restamp_file(source->fd, &source->st, &content);
+	if (!ret)
+		ret = fields_error(content.headers)
+			      ?: record_restamp_file(source->fd, &source->st, &content);
 	fields_free(&retyped);
 	return ret ?: inherit_permissions(step->root, &request->name, source->fd);
 }
@@ -277,9 +285,9 @@ static int check_request(const struct rename_step *plan)
 	if (rest && (!*rest || plan->is_tree))
 		return s3_error_set(plan->error, S3_ERR_INVALID_REQUEST,
 				    "the new key is the old one, or is below it");
-	if (plan->is_tree && request->content_type)
+	if (plan->is_tree && (request->content_type || request->storage_class))
 		return s3_error_set(plan->error, S3_ERR_INVALID_REQUEST,
-				    "a directory keeps its content type");
+				    "a directory keeps its content type and storage class");
 	return plan->is_tree ? check_tree_keys(plan) : 0;
 }
 

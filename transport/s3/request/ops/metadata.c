@@ -95,6 +95,14 @@ static bool is_sent_again(const struct field *field)
 	return strcmp(field->name, S3_TAG_COUNT_HEADER) != 0;
 }
 
+void s3_write_storage_class(struct s3_call *call)
+{
+	const char *name = call->s3->config.storage_class;
+
+	if (name && is_file(call->req->key))
+		fields_set(&call->attempt.headers, STORAGE_CLASS, name);
+}
+
 void s3_write_meta(struct s3_call *call)
 {
 	const struct s3_config *config = &call->s3->config;
@@ -107,8 +115,7 @@ void s3_write_meta(struct s3_call *call)
 			fields_add(&call->attempt.headers, meta->items[i].name,
 				   meta->items[i].value);
 	s3_write_tags_and_grants(call);
-	if (config->storage_class && is_file(call->req->key))
-		fields_set(&call->attempt.headers, STORAGE_CLASS, config->storage_class);
+	s3_write_storage_class(call);
 	if (config->sse)
 		set_encryption(&call->attempt.headers, config);
 }

@@ -14,3 +14,6 @@ int s3_read_meta(const struct fields *headers, struct fields *meta);
  * storage class and encryption override the object's own.
  */
 void s3_write_meta(struct s3_call *call);
+
+/* Add just the mount's option for the storage class, if it applies to the request's key. */
+void s3_write_storage_class(struct s3_call *call);

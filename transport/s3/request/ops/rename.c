@@ -1,6 +1,7 @@
 #include "rename.h"
 
 #include "common.h"
+#include "metadata.h"
 
 int s3_prepare_rename(struct s3_call *call)
 {
@@ -33,6 +34,7 @@ void s3_build_rename(struct s3_call *call, struct fields *query)
 		fields_addf(headers, "x-amz-rename-source-if-match", "\"%s\"", req->source_etag);
 	if (req->content_type)
 		fields_add(headers, NEW_TYPE_HEADER, req->content_type);
+	s3_write_storage_class(call);
 	fields_add(headers, "x-amz-client-token", call->client_token);
 }
 
