@@ -113,7 +113,7 @@ class BackgroundPlayer(Player):
         """Wait for the bucket only if the call may have had more than one effect."""
         if not all(self._is_certain(*each) for each in allowed.items()):
             assert not self._wait_for("")
-            return self._observe_all(allowed) & allowed.keys()
+            return self._observe_all(allowed)
         changed = {key for key, states in allowed.items() if states[0] != self.objects.get(key)}
         for key, states in allowed.items():
             self._unchecked.add(key)
@@ -124,11 +124,14 @@ class BackgroundPlayer(Player):
         return changed
 
     def _observe_all(self, allowed):
-        changed = super()._observe({key: [self.objects.get(key)] for key in self._unchecked}
-                                   | allowed)
+        """Return the keys that the last call has changed. A new ETag is no sign of that if the key
+        had an earlier change in the queue."""
+        queued = {key: [self.objects.get(key)] for key in self._unchecked}
+        changed = super()._observe(queued | allowed)
         self._unchecked.clear()
         self._stored = dict(self.objects)
-        return changed
+        return {key for key in changed if key in allowed
+                and queued.get(key) != [self.objects.get(key)]}
 
     def stored_keys(self):
         """A mount that is killed during a probe leaves its scratch key behind."""

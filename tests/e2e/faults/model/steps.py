@@ -251,6 +251,8 @@ class Player(Checker):
                 # A file that was never stored replaces the target only when it is committed.
                 if (file := files.get(source)) and file.is_new:
                     objects[target] = [self.objects.get(target), file.now]
+                    if source != old:  # the object that it is to replace may move with the tree
+                        objects[target].append(self.objects.get(source))
                 elif file:
                     objects[target].append(file.now)
 
