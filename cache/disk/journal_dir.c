@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "cache/journal.h"
 #include "disk_private.h"
 
 #define JOURNALS_NAME "journal-1" /* with the format's version */
@@ -51,6 +52,29 @@ static bool has_segments(int fd)
 
 	journal_dir_free_list(entries, count);
 	return count != 0;
+}
+
+bool journal_exists_in(const char *cache_dir, uid_t owner)
+{
+	char path[PATH_MAX];
+	bool found = false;
+	DIR *journals;
+
+	snprintf(path, sizeof(path), "%s/%s/" JOURNALS_NAME, cache_dir, cache_dir_name(owner).text);
+	journals = opendir(path);
+	if (!journals)
+		return false;
+	for (const struct dirent *each; !found && (each = readdir(journals));) {
+		int fd = *each->d_name == '.'
+				 ? -1
+				 : cache_dir_open_subdir(dirfd(journals), each->d_name, false);
+
+		found = fd >= 0 && has_segments(fd);
+		if (fd >= 0)
+			close(fd);
+	}
+	closedir(journals);
+	return found;
 }
 
 struct journal_origin_name {

@@ -27,7 +27,7 @@ struct journal_segment {
 	uint64_t first GUARDED_BY(journal_log_lock); /* the sequence number of its first record */
 	uint64_t size GUARDED_BY(journal_log_lock);
 	uint64_t reserved GUARDED_BY(journal_log_lock);
-	struct journal_segment *prev, *next;
+	struct journal_segment *next;
 };
 
 struct journal_log {
@@ -39,7 +39,8 @@ struct journal_log {
 
 	struct journal_log_lock lock;				       /* held across I/O */
 	struct journal_segment *segments GUARDED_BY(journal_log_lock); /* the oldest first */
-	uint64_t sequence GUARDED_BY(journal_log_lock);		       /* of the last record */
+	struct journal_segment *newest GUARDED_BY(journal_log_lock);
+	uint64_t sequence GUARDED_BY(journal_log_lock); /* of the last record */
 	uint64_t last_number GUARDED_BY(journal_log_lock);
 };
 
@@ -48,12 +49,6 @@ static void reserve_regardless(struct disk *disk, uint64_t bytes)
 	ACCOUNTING_GUARD(&disk->accounting);
 
 	accounting_add_reserved(&disk->accounting, RESERVE_UNSAVED, (int64_t)bytes);
-}
-
-static struct journal_segment *newest_locked(const struct journal_log *log)
-	REQUIRES(journal_log_lock)
-{
-	return log->segments ? log->segments->prev : NULL;
 }
 
 static int add_segment_locked(struct journal_log *log, uint64_t number, int flags)
@@ -80,7 +75,8 @@ static int add_segment_locked(struct journal_log *log, uint64_t number, int flag
 	if (segment->size)
 		reserve_regardless(log->disk, segment->size);
 	log->size += segment->size;
-	DL_APPEND(log->segments, segment);
+	*(log->newest ? &log->newest->next : &log->segments) = segment;
+	log->newest = segment;
 	return 0;
 }
 
@@ -88,7 +84,9 @@ static void close_oldest_locked(struct journal_log *log) REQUIRES(journal_log_lo
 {
 	struct journal_segment *segment = log->segments;
 
-	DL_DELETE(log->segments, segment);
+	log->segments = segment->next;
+	if (!log->segments)
+		log->newest = NULL;
 	io_file_close(&segment->file);
 	space_unreserve(log->disk, RESERVE_UNSAVED, segment->reserved);
 	log->size -= segment->size;
@@ -211,7 +209,7 @@ int journal_log_replay(struct journal_log *log, journal_visitor *visit, void *co
 	}
 	log->sequence = replay.last;
 	*damaged = replay.gap || replay.first > replay.oldest;
-	newest = newest_locked(log);
+	newest = log->newest;
 	if (!newest || replay.end == newest->size)
 		return 0;
 	log_warn("the journal ends in a record that is incomplete or damaged, which is dropped");
@@ -222,7 +220,7 @@ int journal_log_replay(struct journal_log *log, journal_visitor *visit, void *co
 
 static int begin_segment_locked(struct journal_log *log) REQUIRES(journal_log_lock)
 {
-	const struct journal_segment *newest = newest_locked(log);
+	const struct journal_segment *newest = log->newest;
 
 	if (newest && fdatasync(newest->file.fd))
 		return err_negative(-errno);
@@ -267,7 +265,7 @@ static int write_record(void *arg)
 static int append_locked(struct journal_log *log, struct journal_record *record, const void *data,
 			 bool essential, uint64_t oldest) REQUIRES(journal_log_lock)
 {
-	struct journal_segment *segment = newest_locked(log);
+	struct journal_segment *segment = log->newest;
 	struct record_head head = { segment->number, segment->size, oldest, 0 };
 	struct record_write write = { &segment->file, segment->size, .data = data,
 				      .len = record->data.len };
@@ -296,7 +294,7 @@ int journal_log_append(struct journal_log *log, struct journal_record *record, c
 		       bool essential)
 {
 	LOCK_GUARD(&log->lock);
-	const struct journal_segment *newest = newest_locked(log);
+	const struct journal_segment *newest = log->newest;
 	int ret = newest && newest->size < log->segment_size ? 0 : begin_segment_locked(log);
 
 	if (!ret)
@@ -317,7 +315,7 @@ int journal_log_sync(struct journal_log *log, uint64_t sequence)
 		return 0;
 	LOCK(&log->lock);
 	last = log->sequence;
-	newest.segment = log->synced < last ? newest_locked(log) : NULL;
+	newest.segment = log->synced < last ? log->newest : NULL;
 	journal_extent_hold(&newest);
 	UNLOCK(&log->lock);
 	ret = newest.segment && fdatasync(journal_extent_fd(&newest)) ? err_negative(-errno) : 0;
@@ -334,7 +332,7 @@ int journal_log_sync(struct journal_log *log, uint64_t sequence)
 int journal_log_trim(struct journal_log *log, bool all)
 {
 	LOCK_GUARD(&log->lock);
-	struct journal_segment *newest = newest_locked(log), *keep = log->segments;
+	struct journal_segment *newest = log->newest, *keep = log->segments;
 	bool noted;
 
 	while (keep && !keep->holds && (keep->next || all))
@@ -370,7 +368,7 @@ struct journal_segment *journal_log_find(struct journal_log *log, uint64_t numbe
 	LOCK_GUARD(&log->lock);
 	struct journal_segment *segment;
 
-	DL_SEARCH_SCALAR(log->segments, segment, number, number);
+	LL_SEARCH_SCALAR(log->segments, segment, number, number);
 	return segment;
 }
 

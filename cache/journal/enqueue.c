@@ -104,7 +104,7 @@ static int plan(struct journal *journal, struct store_req *req, struct change *c
 		clock_now() + (change->kind == CHANGE_DELETE ? DELETE_HOLD_TIME : HOLD_TIME);
 	if (etag_is_provisional(change->replaces))
 		change->meta_hash = 0; /* the stored metadata is not known yet */
-	if (!ret && change->kind == CHANGE_COPY)
+	if (!ret && req->source)
 		ret = set_source_locked(journal, req, change);
 	else if (!ret && change->source)
 		collapse_predecessor(change,

@@ -126,11 +126,20 @@ static void insert_change(struct change **list, struct change *change)
 	DL_APPEND_ELEM(*list, before, change);
 }
 
+static void remove_use(struct key_use *use)
+{
+	struct key_use **first = use->line ? &use->line->uses : NULL;
+
+	if (!first)
+		return;
+	(use->next ?: *first)->prev = use->prev;
+	*(use == *first ? first : &use->prev->next) = use->next;
+}
+
 static void remove_change(struct change_queue *queue, struct change *change)
 {
-	DL_DELETE(change->write.line->uses, &change->write);
-	if (change->read.line)
-		DL_DELETE(change->read.line->uses, &change->read);
+	remove_use(&change->write);
+	remove_use(&change->read);
 	queue_unprepare(queue, change);
 	DL_DELETE(*list_of(queue, change), change);
 	queue->count--;

@@ -21,6 +21,9 @@ struct journal;
 /* Return: NULL, unless commits go to the background or an earlier mount has left a queue. */
 struct journal *cache_journal(struct cache *cache);
 
+/* Whether any of @owner's mounts has a journal in @cache_dir. This needs no mount. */
+bool journal_exists_in(const char *cache_dir, uid_t owner);
+
 enum journal_patience {
 	JOURNAL_PATIENTLY,
 	JOURNAL_UNLESS_STALLED, /* do not wait for a store that is already known to be down */

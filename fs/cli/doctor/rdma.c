@@ -228,7 +228,7 @@ bool check_memory(struct doctor *doctor)
 
 	if (!pool_fits(doctor))
 		return false;
-	if (mount_create_cache(&doctor->mount, &err)) {
+	if (mount_create_cache(&doctor->mount, COMMIT_NOTHING, &err)) {
 		report_line(&doctor->report, GRADE_FAIL, "%s", err.msg);
 		report_advice("make room for mem=, which is %s, or lower it",
 			      size_text(doctor->options->mem).text);

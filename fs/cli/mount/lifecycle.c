@@ -32,6 +32,13 @@ static void warn_of_waiting_files(const struct mount *mount)
 			 status.waiting_files);
 }
 
+static enum commit_mode commit_mode_of(const struct options *options)
+{
+	if (options->read_only)
+		return COMMIT_NOTHING;
+	return options->commit_in_background ? COMMIT_BACKGROUND : COMMIT_AT_CLOSE;
+}
+
 /* Send what commit=background has queued. If the store is down, that stays for the next mount. */
 static int finish_queue(const struct mount *mount, struct err *err)
 {
@@ -88,7 +95,7 @@ static int serve(struct mount *mount, struct options *options,
 		return ret;
 	ret = mount_negotiate_rdma(mount, err);
 	if (!ret)
-		ret = mount_create_cache(mount, err);
+		ret = mount_create_cache(mount, commit_mode_of(options), err);
 	if (ret)
 		goto out_s3;
 	ret = mount_create_namespace(mount, err);

@@ -27,7 +27,7 @@ static int create_cache_without_fabric(struct mount *mount, struct cache_config 
 	return 0;
 }
 
-int mount_create_cache(struct mount *mount, struct err *err)
+int mount_create_cache(struct mount *mount, enum commit_mode commit, struct err *err)
 {
 	const struct options *options = mount->options;
 	struct cache_config config = {
@@ -37,9 +37,7 @@ int mount_create_cache(struct mount *mount, struct err *err)
 		.part_size = options->part_size,
 		.timeout = options->s3.timeout,
 		.disk = options->disk,
-		.commit = options->read_only		  ? COMMIT_NOTHING
-			  : options->commit_in_background ? COMMIT_BACKGROUND
-							  : COMMIT_AT_CLOSE,
+		.commit = commit,
 		.store_times = options->attrs,
 		.index = options->ttl == FOREVER,
 	};

@@ -24,7 +24,7 @@ int mount_negotiate_rdma(struct mount *mount, struct err *err);
  * Create @mount->cache. If the fabric cannot register any of the buffer pool, then with rdma=auto
  * the mount falls back to HTTP, and with a named fabric this function fails.
  */
-int mount_create_cache(struct mount *mount, struct err *err);
+int mount_create_cache(struct mount *mount, enum commit_mode commit, struct err *err);
 
 /* Create @mount->ns. The cache must exist. */
 int mount_create_namespace(struct mount *mount, struct err *err);

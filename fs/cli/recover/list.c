@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cache/journal.h"
 #include "control/status_json.h"
 
 struct kept_listing {
@@ -137,6 +138,10 @@ int recover_list(const struct kept_source *source, bool as_json, struct err *err
 	else if (!ret && !as_json)
 		print_ending(&listing);
 	json_decref(listing.array);
+	if (source->mount < 0 && journal_exists_in(source->location.dir, source->location.owner))
+		log_warn(
+			"it also has a journal of commit=background, whose changes are not listed; "
+			"do not delete it, but mount with this cache_dir to store them");
 	if (ret)
 		return err_nomem(err);
 	if (fflush(stdout) || ferror(stdout))

@@ -85,6 +85,7 @@ def test_the_next_mount_finishes_the_queue(bucket, mount, front, mounted, cache_
     shell(mounted.path, f"cp -a {tree} tmp && mv tmp tree && mv old moved")
     mounted.kill()
     front.heal()
+    assert "it also has a journal" in run(mounted.program, "recover", cache_dir).stderr
     assert keys(bucket) == ["old"]
     later = mount(bucket, endpoint=front.endpoint, commit=commit, cache_dir=cache_dir)
     assert describe(later.path / "tree") == describe(tree)

@@ -74,10 +74,13 @@ static void open_rig(enum checksum_kind checksum)
 	struct sockaddr_in addr = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	static const struct aws_source keys = { AWS_ENVIRONMENT, .access_key = "id",
 						.secret_key = "secret" };
-	const struct s3_config config = {
-		rig.endpoint,	      "region",		  "bucket", "a b/", &keys,
-		.checksum = checksum, .timeout = 60 * SEC
-	};
+	const struct s3_config config = { .endpoint = rig.endpoint,
+					  .region = "region",
+					  .bucket = "bucket",
+					  .prefix = "a b/",
+					  .credentials = &keys,
+					  .checksum = checksum,
+					  .timeout = 60 * SEC };
 	const char *const *script =
 		SCRIPT(OK "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>");
 	socklen_t len = sizeof(addr);
