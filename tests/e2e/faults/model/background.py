@@ -253,6 +253,9 @@ class BackgroundPlayer(Player):
         self._holds = True
         self.sync("")
         self.play(self.random.randint(1, 12), QUEUED)
+        if self.random.random() < 0.5:  # names of files may be scarce, as directories take them
+            with contextlib.suppress(Unsuitable):
+                self.write_file("spare")
 
     def lose(self):
         """The other mount writes a name before the queue is sent."""
@@ -280,7 +283,7 @@ class BackgroundPlayer(Player):
         """The store refuses some of the queue. The mount then shows the bucket by itself."""
         self._queue_changes()
         self._note("refusals ->")
-        with self.side.faults.refusing(0.3):
+        with self.side.faults.refusing(0.5):
             self._reckon()
         self.look()
 
