@@ -155,6 +155,15 @@ struct journal *cache_journal(struct cache *cache)
 	return cache->journal;
 }
 
+bool journal_is_queued(struct journal *journal, const char *key)
+{
+	if (!journal)
+		return false;
+
+	LOCK_GUARD(&journal->lock);
+	return queue_last_write(queue_find(&journal->queue, key));
+}
+
 void journal_resolve_etag(struct journal *journal, const char *key, char etag[STORE_ETAG_SIZE])
 {
 	if (journal) {

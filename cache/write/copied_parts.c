@@ -1,5 +1,6 @@
 #include "copied_parts.h"
 
+#include "cache/journal.h"
 #include "dirty_file.h"
 #include "dirty_parts.h"
 #include "upload/multipart.h"
@@ -10,13 +11,17 @@
  */
 #define SMALL_SOURCE (5 * MIB)
 
-/* Only whole parts can be copied, but the last part of a file may be short. */
+/*
+ * Only whole parts can be copied, but the last part of a file may be short. A source that is still
+ * in the journal is quicker to read from there than to wait for.
+ */
 struct range copyable_range(const struct version *source, struct range wanted, uint64_t size)
 {
 	struct grid grid = source->cache->grid;
 
-	if (source->object.size <= SMALL_SOURCE || wanted.end >= source->cache->file_size_max ||
-	    wanted.start > size ||
+	if (source->object.size <= SMALL_SOURCE ||
+	    journal_is_queued(source->cache->journal, source->key) ||
+	    wanted.end >= source->cache->file_size_max || wanted.start > size ||
 	    wanted.start != grid_part(grid, grid_index(grid, wanted.start)).start)
 		return (struct range){ 0, 0 };
 	if (wanted.end < MAX(source->object.size, size))

@@ -39,6 +39,8 @@ int journal_wait(struct journal *journal, const char *scope, enum journal_patien
 /* The same for one version of a file, whose failure is returned however often it is asked for. */
 int journal_wait_version(struct journal *journal, const char *key, const char *etag);
 
+bool journal_is_queued(struct journal *journal, const char *key); /* quick */
+
 /* Quick. If @etag is provisional, and its version has been stored, replace it by the store's. */
 void journal_resolve_etag(struct journal *journal, const char *key, char etag[STORE_ETAG_SIZE]);
 

@@ -58,7 +58,8 @@ def test_nothing_waits_for_the_store_and_the_mount_shows_it_all(bucket, mounted,
     large = noise(2 * PART + 1)
     (mounted.path / "large").write_bytes(large)
     shell(mounted.path, "mkdir -p d/e && echo x >d/tmp && mv d/tmp d/e/x && ln -s e/x d/link && "
-                        "chmod 600 mode && mv old new && rm -r gone && echo y >>new/a")
+                        "chmod 600 mode && mv old new && rm -r gone && echo y >>new/a && "
+                        "cp large copy && mv copy large")
     status = mounted.status()
     assert status["commit"] == "background" and status["queued_bytes"] > len(large)
     assert keys(bucket) == ["gone/c", "mode", "old/a", "old/b"]
