@@ -45,6 +45,18 @@ struct invalidator {
 	struct event done;
 };
 
+/* Make @session_fd refer to a clone of the FUSE device. A failure leaves it as it is. */
+static void replace_by_clone(uint32_t session_fd)
+{
+	int clone = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+	if (clone < 0)
+		return;
+	if (ioctl(clone, FUSE_DEV_IOC_CLONE, &session_fd) == 0)
+		dup3(clone, session_fd, O_CLOEXEC);
+	close(clone);
+}
+
 /*
  * Give this thread a private table of descriptors, in which @session_fd refers to a clone of the
  * FUSE device. When the daemon dies, the kernel aborts its requests only once the descriptor that
@@ -54,17 +66,10 @@ struct invalidator {
  */
 static void use_own_descriptor(uint32_t session_fd)
 {
-	int clone;
-
 	if (syscall(SYS_close_range, session_fd + 1, ~0U, CLOSE_RANGE_UNSHARE))
 		return;
 	syscall(SYS_close_range, STDERR_FILENO + 1, session_fd - 1, 0);
-	clone = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-	if (clone < 0)
-		return;
-	if (ioctl(clone, FUSE_DEV_IOC_CLONE, &session_fd) == 0)
-		dup2(clone, session_fd);
-	close(clone);
+	replace_by_clone(session_fd);
 }
 
 /* libfuse has a call for this only from 3.15, so write the message ourselves. */
@@ -153,6 +158,13 @@ void invalidator_stop(struct invalidator *invalidator)
 	struct pollfd requests = { .fd = fuse_session_fd(session), .events = POLLIN };
 	struct fuse_buf buf = { 0 };
 
+	/*
+	 * libfuse drops a request that it reads after the signal to stop, and a worker can be
+	 * cancelled just as its read succeeds. The invalidation may be waiting behind such a
+	 * request. Closing the descriptor that has read it makes the kernel abort it.
+	 */
+	if (ns_set_invalidator(invalidator->mount->ns, NULL, NULL))
+		replace_by_clone(requests.fd);
 	/* The kernel can withdraw a request between our poll and our read, so do not block. */
 	fcntl(requests.fd, F_SETFL, O_NONBLOCK);
 	while (ns_set_invalidator(invalidator->mount->ns, NULL, NULL)) {

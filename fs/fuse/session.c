@@ -64,13 +64,19 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 		 status.tokens.reason.msg);
 }
 
+/* invalidator_stop() may serve reads, so the replier has to outlast it. */
 static int run_workers(struct mount *mount, struct fuse_session *session)
 {
+	struct invalidator *invalidator;
 	int ret = read_replier_start(mount);
 
 	if (ret)
 		return ret;
-	ret = worker_pool_run(session, mount->options->sizing.fuse_readers, &mount->calls);
+	ret = invalidator_start(mount, session, &invalidator);
+	if (!ret) {
+		ret = worker_pool_run(session, mount->options->sizing.fuse_readers, &mount->calls);
+		invalidator_stop(invalidator);
+	}
 	read_replier_stop(mount);
 	return ret;
 }
@@ -78,18 +84,13 @@ static int run_workers(struct mount *mount, struct fuse_session *session)
 /* Return: the same as worker_pool_run(). */
 static int serve(struct mount *mount, struct fuse_session *session)
 {
-	struct invalidator *invalidator;
 	int ret = kernel_flags_prepare(session) ?: request_tracker_start(mount);
 
 	if (ret)
 		return ret;
 	mount->passthrough =
 		passthrough_create(mount->options, mount->cache, fuse_session_fd(session));
-	ret = mount->passthrough ? invalidator_start(mount, session, &invalidator) : -ENOMEM;
-	if (!ret) {
-		ret = run_workers(mount, session);
-		invalidator_stop(invalidator);
-	}
+	ret = mount->passthrough ? run_workers(mount, session) : -ENOMEM;
 	if (mount->passthrough)
 		passthrough_destroy(mount->passthrough);
 	request_tracker_stop(mount);

@@ -1,19 +1,22 @@
 """Walking directories: what it costs, and what it keeps in memory."""
 
+import contextlib
 import ctypes
 import itertools
 import os
+import re
 import signal
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import KiB, MiB, faults, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support.mounts import counting, libc, noise, on_key, together
+from support.mounts import Hold, counting, libc, noise, on_key, together
 
 LISTINGS_MAX = 32 * MiB
 FILES_MAX = 8192  # at mem=128M or less
@@ -114,7 +117,7 @@ def test_changes_by_others_show_after_ttl(bucket, mount):
 @pytest.mark.each_store
 def test_a_version_that_a_listing_named_gives_way_to_the_next(bucket, mount):
     bucket.put("f", bytes(5000))
-    root = mount(bucket, ttl=600).path  # with ttl=inf, the index would answer the HEAD
+    root = mount(bucket, ttl=600).path
     os.listdir(root)
     bucket.put("f", data := noise(6000))
     assert (os.stat(root / "f").st_size, (root / "f").read_bytes()) == (6000, data)
@@ -240,6 +243,41 @@ def test_the_kernel_is_made_to_forget_the_files_least_used(synthetic):
         wait_until(lambda: mounted.status()["inodes"] <= FILES_MAX * 17 / 16, "inodes to go")
         assert os.readlink(f"/proc/self/fd/{held.fileno()}") == str(mounted.path / names[0])
     assert (mounted.path / names[1]).read_bytes() == bytes(4096)
+
+
+def test_a_daemon_serves_reads_while_it_waits_to_drop_a_name(synthetic):
+    store = Synthetic([*numbered(FILES_MAX // 2, "a/"), *numbered(FILES_MAX, "b/"), "file"])
+    mounted, front = synthetic(store, mem="64M", attrs="off", ttl="inf", timeout=600)
+    run("ls", "-l", mounted.path / "a")
+    rule = front.inject(hold := Hold(), "head", when=on_key("a/slow"))
+
+    def wait_until_blocked(process, name):
+        stat = Path(f"/proc/{process.pid}/stat")
+        wait_until(lambda: re.search(rf"\({name}\) [DS]", stat.read_text()), f"{name} to block")
+
+    def threads(text):
+        return "".join(mounted.thread_files("stat")).count(text)
+
+    with contextlib.ExitStack() as stack:
+        def start(*command, **options):
+            return stack.enter_context(subprocess.Popen(command, **options))
+
+        reader = start("sh", "-c", 'exec 3<"$0"; echo; read go; exec head -c1 <&3',
+                       mounted.path / "file", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        reader.stdout.readline()
+        start("touch", mounted.path / "a/slow")
+        stack.callback(hold.release)
+        wait_until(lambda: rule.fired, "the lookup")
+        # This one gets the directory's lock next, and keeps the drop waiting after the workers end.
+        wait_until_blocked(start("touch", mounted.path / "a/next"), "touch")
+        stack.callback(hold.release)
+        run("ls", "-l", mounted.path / "b")
+        wait_until(lambda: threads("(notify) D"), "the drop to block")
+        os.kill(mounted.pid, signal.SIGTERM)
+        wait_until(lambda: threads("(fuse)") == 1, "the idle workers to end")
+        reader.stdin.close()
+        wait_until_blocked(reader, "head")
+    mounted.expect_exit()
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "told to stop"])
