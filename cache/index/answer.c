@@ -34,7 +34,7 @@ static bool may_trust_listing(const struct index_request *request, struct entry_
 }
 
 static enum entry_status find(const struct index_request *request, struct entry_key entry,
-			      struct store_entry *out)
+			      struct known_object *out)
 {
 	enum entry_status status = known_names_find(&request->index->known, entry, out);
 
@@ -47,33 +47,62 @@ static enum index_answer no_answer(enum entry_status status)
 	return status == ENTRY_UNSEEN ? ANSWER_UNSEEN : ANSWER_UNKNOWN;
 }
 
+/* Give @listed the complete metadata that has been saved, unless the listing contradicts it. */
+static bool complete_from_saved(struct index *index, const char *key, struct store_entry *listed)
+{
+	struct fields saved = { 0 };
+	bool found =
+		saved_attrs_find(&index->saved, key, &listed->object, &saved) &&
+		(!listed->has_meta || store_meta_hash(&saved) == store_meta_hash(&listed->meta));
+
+	if (found) {
+		fields_move(&listed->meta, &saved);
+		listed->has_meta = true;
+	}
+	fields_free(&saved);
+	return found;
+}
+
+/*
+ * A listing shows many files that no program has looked at. The first HEAD of such a file is not a
+ * repeated question, and finds the newest version, whereas a read of a replaced one would fail.
+ */
+static bool give_object(struct index_request *request, struct entry_key entry,
+			struct known_object *known)
+{
+	struct store_reply *reply = &request->req.reply;
+	struct store_entry *found = &known->entry;
+	bool will_do =
+		request->req.listed_will_do || (found->has_meta && entry.len == entry.dir_len);
+	bool complete = known->examined;
+
+	if (!complete && !(will_do && found->has_meta))
+		complete = complete_from_saved(request->index, entry.key, found);
+	if (!complete && !will_do)
+		return false;
+	reply->object = found->object;
+	reply->meta_is_listed = found->has_meta && !complete;
+	reply->lacks_meta = !found->has_meta;
+	fields_move(&reply->meta, &found->meta);
+	return true;
+}
+
 static enum index_answer answer_head(struct index_request *request, struct entry_key entry)
 {
 	struct store_reply *reply = &request->req.reply;
-	struct store_entry found = { 0 };
-	enum entry_status status = find(request, entry, &found);
+	struct known_object known = { 0 };
+	enum entry_status status = find(request, entry, &known);
+	bool given;
 
 	if (status == ENTRY_ABSENT) {
 		reply->result = err_set(&reply->err, -ENOENT, "there is no such key");
 		return ANSWER_GIVEN;
 	}
 	/* Some listings leave out the ETag, without which a file cannot be read. */
-	if (status != ENTRY_PRESENT || !*found.object.etag) {
-		fields_free(&found.meta);
-		return no_answer(status);
-	}
-	if (found.has_meta ||
-	    saved_attrs_find(&request->index->saved, entry.key, &found.object, &found.meta)) {
-		reply->object = found.object;
-		reply->meta = found.meta;
-		return ANSWER_GIVEN;
-	}
-	fields_free(&found.meta);
-	if (!request->req.meta_optional)
-		return ANSWER_UNKNOWN;
-	reply->object = found.object;
-	reply->lacks_meta = true;
-	return ANSWER_GIVEN;
+	given = status == ENTRY_PRESENT && *known.entry.object.etag &&
+		give_object(request, entry, &known);
+	fields_free(&known.entry.meta);
+	return given ? ANSWER_GIVEN : no_answer(status);
 }
 
 enum index_answer answer_request(struct index_request *request, struct entry_key *entry)

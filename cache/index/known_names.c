@@ -33,25 +33,29 @@ enum {
 /* The statuses 0, 1 and 2 are ENTRY_ABSENT, ENTRY_PRESENT and ENTRY_OUTDATED. */
 static const struct database_schema schema = {
 	"PRAGMA cache_size = -4096; BEGIN;"
-	"CREATE TABLE entries (dir, name, status, asked_at, changed_at, object, meta,"
+	"CREATE TABLE entries (dir, name, status, asked_at, changed_at, object, meta, examined,"
 	"  PRIMARY KEY (dir, name)) WITHOUT ROWID;"
 	"CREATE TABLE ranges (dir, start, stop, PRIMARY KEY (dir, start)) WITHOUT ROWID",
 	{
-		[FIND] = "SELECT status, object, meta FROM entries WHERE dir = ?1 AND name = ?2",
+		[FIND] = ("SELECT status, object, meta, examined FROM entries"
+			  " WHERE dir = ?1 AND name = ?2"),
 		[SCAN] = ("SELECT status, object, meta, name FROM entries"
 			  " WHERE dir = ?1 AND name >= ?2 AND name < ?3 AND status != 0"
 			  " ORDER BY name"),
-		[LEARN] = ("INSERT INTO entries VALUES (?1, ?2, ?3 NOT NULL, ?5, 0, ?3, ?4)"
+		[LEARN] = ("INSERT INTO entries VALUES (?1, ?2, ?3 NOT NULL, ?5, 0, ?3, ?4, ?6)"
 			   " ON CONFLICT (dir, name) DO UPDATE SET status = ?3 NOT NULL,"
 			   "  asked_at = max(asked_at, ?5), object = ?3,"
-			   "  meta = coalesce(?4, CASE WHEN object IS ?3 THEN meta END)"
+			   "  meta = CASE WHEN object IS ?3 AND (?4 IS NULL OR examined > ?6)"
+			   "   THEN meta ELSE ?4 END,"
+			   "  examined = ?6 OR (object IS ?3 AND examined)"
 			   " WHERE changed_at < ?5 AND (asked_at < ?5 OR object IS ?3)"),
 		[LEARN_REST_ABSENT] =
 			("UPDATE entries SET status = 0, asked_at = ?4, object = NULL, meta = NULL"
 			 " WHERE dir = ?1 AND name >= ?2 AND name < ?3"
 			 "  AND asked_at < ?4 AND changed_at < ?4"),
-		[OUTDATE] = ("INSERT INTO entries VALUES (?1, ?2, 2, 0, ?3, NULL, NULL)"
+		[OUTDATE] = ("INSERT INTO entries VALUES (?1, ?2, 2, 0, ?3, NULL, NULL, 0)"
 			     " ON CONFLICT (dir, name) DO UPDATE SET changed_at = ?3, meta = NULL,"
+			     "  examined = 0,"
 			     "  status = CASE WHEN ?4 AND status = 1 THEN 1 ELSE 2 END"),
 		[FORGET_ENTRIES] = "DELETE FROM entries WHERE dir >= ?1 AND dir < ?2",
 		[FIND_RANGE] = ("SELECT start, stop FROM ranges WHERE dir = ?1 AND start <= ?2"
@@ -173,7 +177,7 @@ static void read_attrs(struct database *db, sqlite3_stmt *row, bool with_meta,
 		database_fail(db, "a record cannot be read");
 }
 
-static enum entry_status find(struct database *db, struct entry_key entry, struct store_entry *out)
+static enum entry_status find(struct database *db, struct entry_key entry, struct known_object *out)
 {
 	sqlite3_stmt *row = database_query(db, FIND, dir_of(entry), name_of(entry));
 	enum entry_status status;
@@ -181,14 +185,16 @@ static enum entry_status find(struct database *db, struct entry_key entry, struc
 	if (!row)
 		return is_listed(db, entry) ? ENTRY_UNLISTED : ENTRY_UNSEEN;
 	status = sqlite3_column_int(row, 0);
-	if (status == ENTRY_PRESENT && out)
-		read_attrs(db, row, true, out);
+	if (status == ENTRY_PRESENT && out) {
+		read_attrs(db, row, true, &out->entry);
+		out->examined = sqlite3_column_int(row, 3);
+	}
 	database_finish(row);
 	return status;
 }
 
 enum entry_status known_names_find(struct known_names *known, struct entry_key entry,
-				   struct store_entry *out)
+				   struct known_object *out)
 {
 	enum entry_status status = find(&known->db, entry, out);
 
@@ -271,7 +277,8 @@ void known_names_listed_to(struct known_names *known, struct entry_key entry, st
 }
 
 static void learn(struct database *db, struct sql_value dir, struct sql_value name,
-		  const struct store_object *object, const struct fields *meta, uint64_t asked_at)
+		  const struct store_object *object, const struct fields *meta, bool examined,
+		  uint64_t asked_at)
 {
 	struct strbuf object_bytes = { 0 }, meta_bytes = { 0 };
 
@@ -280,7 +287,8 @@ static void learn(struct database *db, struct sql_value dir, struct sql_value na
 	if (meta)
 		record_put_meta(&meta_bytes, meta);
 	database_query(db, LEARN, dir, name, object ? sql_strbuf(&object_bytes) : SQL_NULL,
-		       meta ? sql_strbuf(&meta_bytes) : SQL_NULL, sql_number(asked_at));
+		       meta ? sql_strbuf(&meta_bytes) : SQL_NULL, sql_number(asked_at),
+		       sql_number(examined));
 	strbuf_free(&object_bytes);
 	strbuf_free(&meta_bytes);
 }
@@ -291,7 +299,7 @@ bool known_names_learn(struct known_names *known, struct entry_key entry,
 {
 	if (asked_at < known->forgotten_at)
 		return false;
-	learn(&known->db, dir_of(entry), name_of(entry), object, meta, asked_at);
+	learn(&known->db, dir_of(entry), name_of(entry), object, meta, meta != NULL, asked_at);
 	return succeeded(known) && database_changed(&known->db);
 }
 
@@ -329,7 +337,7 @@ bool known_names_learn_page(struct known_names *known, const char *dir, const ch
 		const struct store_entry *entry = &page->entries[i];
 
 		learn(db, dir_value, sql_string(entry->name), &entry->object,
-		      entry->has_meta ? &entry->meta : NULL, asked_at);
+		      entry->has_meta ? &entry->meta : NULL, false, asked_at);
 	}
 	trim_heap(known, page->count);
 	position_after_page(from, page, &to);
@@ -341,7 +349,7 @@ bool known_names_learn_page(struct known_names *known, const char *dir, const ch
 		struct entry_key self = entry_of_dir(dir, strlen(dir));
 
 		learn(db, dir_of(self), name_of(self), no_dir ? NULL : &(struct store_object){ 0 },
-		      NULL, asked_at);
+		      NULL, false, asked_at);
 	}
 	strbuf_free(&to);
 	return succeeded(known) && whole;

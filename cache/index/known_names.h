@@ -37,10 +37,14 @@ enum entry_status {
 void known_names_init(struct known_names *known, struct index_file *file, _Atomic uint64_t *ticks);
 void known_names_fini(struct known_names *known);
 
-/* With ENTRY_PRESENT, this fills in all but the name of @out, if set. The caller frees its @meta.
- */
+struct known_object {
+	struct store_entry entry; /* without a name */
+	bool examined;		  /* its metadata is from a HEAD or a GET, and so complete */
+};
+
+/* With ENTRY_PRESENT, this fills in @out, if set. The caller frees its metadata. */
 enum entry_status known_names_find(struct known_names *known, struct entry_key entry,
-				   struct store_entry *out);
+				   struct known_object *out);
 
 /*
  * Give the page that the LIST @req would get from the position @from. Return: false, with no page
@@ -52,8 +56,8 @@ bool known_names_list(struct known_names *known, struct store_req *req, const ch
 void known_names_listed_to(struct known_names *known, struct entry_key entry, struct strbuf *out);
 
 /*
- * Learn about one object, which is absent if @object is NULL. @meta may be NULL. Return: whether
- * this is believed.
+ * Learn about one object, which is absent if @object is NULL. @meta is NULL or complete. Return:
+ * whether this is believed.
  */
 bool known_names_learn(struct known_names *known, struct entry_key entry,
 		       const struct store_object *object, const struct fields *meta,

@@ -66,13 +66,28 @@ static void learn_object(const struct index_request *request, const struct store
 		saved_attrs_add(&index->saved, req->key, object, meta);
 }
 
+/*
+ * If MinIO is asked for one key and the prefix is itself an object, it gives that object and calls
+ * the page the last, whatever follows. So such a page says nothing about later names.
+ */
+static struct store_page trusted_page(const struct store_req *req)
+{
+	static char unknown_cursor[] = "";
+	struct store_page page = req->reply.page;
+
+	if (req->max_keys == 1 && page.count && !*page.entries[0].name)
+		page.next = unknown_cursor;
+	return page;
+}
+
 static void learn_listing(const struct index_request *request)
 {
 	const struct store_req *req = &request->req;
 	const struct store_page *page = &req->reply.page;
+	struct store_page trusted = trusted_page(req);
 	struct index *index = request->index;
 
-	if (known_names_learn_page(&index->known, req->key, strbuf_str(&request->from), page,
+	if (known_names_learn_page(&index->known, req->key, strbuf_str(&request->from), &trusted,
 				   request->asked_at))
 		saved_attrs_note_listed(&index->saved, req->key);
 	if (!request->from.len && !page->count && !page->next)

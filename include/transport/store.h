@@ -152,7 +152,12 @@ struct store_req {
 	 * is. Never set this for a check that a change depends on.
 	 */
 	bool may_be_cached;
-	bool meta_optional; /* HEAD: such an answer will do even without the metadata */
+
+	/*
+	 * HEAD: such an answer will do even if only a listing has shown the file, with some of its
+	 * metadata or with none. For a directory's marker, listed metadata always does.
+	 */
+	bool listed_will_do;
 
 	/*
 	 * COPY makes an object from the whole object with the key @source. UPLOAD_COPY makes a part
@@ -277,12 +282,10 @@ struct store_req {
 		 */
 		bool corrupted;
 
-		/*
-		 * The store was not asked; see @may_be_cached. @meta may then be from a listing,
-		 * and as incomplete as that of a struct store_entry.
-		 */
-		bool cached;
-		bool lacks_meta; /* @meta is not known; see @meta_optional */
+		/* See @may_be_cached and @listed_will_do. */
+		bool cached;	     /* the store was not asked */
+		bool meta_is_listed; /* @meta is as incomplete as that of a struct store_entry */
+		bool lacks_meta;     /* @meta is not known */
 
 		/*
 		 * HEAD, and a GET of a whole object: the object's metadata. Such a GET sets

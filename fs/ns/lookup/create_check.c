@@ -50,8 +50,8 @@ static bool was_listed_free(const struct path_pin *dir, const char *name)
 	LOCK_GUARD(&ns->lock);
 
 	return listing_find(&ns->listings, &dir->inode->listing, name, &listed) &&
-	       listed.kind == NAME_ABSENT && clock_now() - listed.asked_at < LISTING_RECENT &&
-	       ttl_left(ns, listed.asked_at) &&
+	       listed.kind == NAME_ABSENT && !listed.from_index &&
+	       clock_now() - listed.asked_at < LISTING_RECENT && ttl_left(ns, listed.asked_at) &&
 	       !name_changed_since_locked(ns, dir->inode, name, listed.asked_at);
 }
 

@@ -108,7 +108,8 @@ static bool answer_from_pages(const struct name_lookup *lookup, struct lookup_re
 				       .asked_at = listed->asked_at,
 				       .object = listed->object,
 				       .has_bare_key = listed->has_bare_key,
-				       .speculative = listed->speculative };
+				       .speculative = listed->speculative,
+				       .cached = listed->from_index };
 	return true;
 }
 

@@ -62,7 +62,7 @@ static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
 	const struct store_reply *file = &reqs[PROBE_FILE].reply;
 	struct store_page *page = &list->reply.page;
 	struct head_result head;
-	bool cached;
+	bool cached, listed = file->meta_is_listed;
 	int ret = list_until_an_entry(ns, list);
 
 	if (ret)
@@ -81,6 +81,7 @@ static int read_replies(struct ns *ns, struct store_req *reqs, size_t count,
 	head_from_reply(&reqs[PROBE_FILE], out->asked_at, &head);
 	result_from_head(ns, &head, false, out);
 	out->cached = cached;
+	out->meta_is_listed = listed;
 	return 0;
 }
 
@@ -134,7 +135,7 @@ static int probe_name(const struct path_pin *dir, const char *name, bool may_be_
 		 !key_join(ns, &dir->key, name, FOLDER_SUFFIX, &keys[PROBE_FOLDER]);
 	for (size_t i = 0; i < count; i++)
 		reqs[i].may_be_cached = may_be_cached;
-	reqs[PROBE_FILE].meta_optional = !ns->config.attrs || !has_inode(dir, name);
+	reqs[PROBE_FILE].listed_will_do = !ns->config.attrs || !has_inode(dir, name);
 	store_call_all(ns->config.store, reqs, count);
 	lacks_meta = reqs[PROBE_FILE].reply.lacks_meta;
 	ret = read_replies(ns, reqs, count, out);
@@ -183,18 +184,20 @@ int query_head(struct ns *ns, const char *key, bool of_marker, bool may_be_cache
 	struct store_req req = { .op = STORE_HEAD,
 				 .key = key,
 				 .may_be_cached = may_be_cached,
-				 .meta_optional = !ns->config.attrs };
+				 .listed_will_do = !ns->config.attrs };
 	int64_t asked_at = clock_now();
 	struct head_result head;
-	bool lacks_meta;
+	bool lacks_meta, listed;
 	int ret;
 
 	store_call(ns->config.store, &req);
 	ret = store_report_unless_absent(&req);
 	lacks_meta = req.reply.lacks_meta;
+	listed = req.reply.meta_is_listed && !of_marker;
 	head_from_reply(&req, asked_at, &head);
 	result_from_head(ns, &head, of_marker, out);
 	out->has_meta = !lacks_meta;
+	out->meta_is_listed = listed;
 	fields_free(&head.meta);
 	return ret;
 }

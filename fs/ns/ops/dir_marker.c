@@ -201,7 +201,7 @@ static bool page_is_emptied_locked(struct ns *ns, struct inode *inode,
 {
 	char name[NAME_MAX + 1];
 
-	if (!page->last || clock_now() - page->asked_at >= LISTING_RECENT ||
+	if (!page->last || page->from_index || clock_now() - page->asked_at >= LISTING_RECENT ||
 	    !ttl_left(ns, page->asked_at) || inode->children ||
 	    page->asked_at <= MAX(inode->added_at, inode->forgotten_at))
 		return false;

@@ -287,6 +287,8 @@ static int fetch_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 	ret = store_report(&list);
 	*out = ret ? NULL
 		   : page_create(dir->key.text, handle->last_name, &list.reply.page, asked_at);
+	if (*out)
+		(*out)->from_index = list.reply.cached;
 	store_req_fini(&list);
 	return ret ?: *out ? 0 : -ENOMEM;
 }

@@ -46,6 +46,7 @@ static void list_done(struct store_req *req)
 	pthread_cond_broadcast(&listings->list_answered);
 	if (listing && page) {
 		page->speculative = true;
+		page->from_index = req->reply.cached;
 		page->short_lived = request->purpose == LIST_FOR_FREE_NAMES;
 		page_add_locked(listings, listing, page);
 	} else if (listing) {

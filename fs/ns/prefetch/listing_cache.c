@@ -109,6 +109,7 @@ bool listing_find(struct listing_cache *listings, struct dir_listing *listing, c
 		if (!ref.page)
 			return false;
 		out->speculative |= ref.page->speculative;
+		out->from_index |= ref.page->from_index;
 		out->asked_at = MIN(out->asked_at, ref.page->asked_at);
 		if (found && !*suffixes[i]) {
 			out->kind = NAME_FILE;

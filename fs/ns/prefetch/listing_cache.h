@@ -41,6 +41,7 @@ struct listed_name {
 	struct store_object object; /* if it is a file */
 	bool has_bare_key;	    /* it is a directory, and an empty object has the same name */
 	bool has_one_key;	    /* it is a directory, and no key but "name/" has the name */
+	bool from_index;	    /* the answer may be much older than @asked_at */
 	bool speculative;	    /* the answer rests on a page that no program asked for */
 };
 

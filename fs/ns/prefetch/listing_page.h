@@ -149,6 +149,7 @@ struct listing_page {
 	bool last;     /* it covers all later names too */
 	bool has_meta; /* of at least one entry */
 	bool has_subdirs;
+	bool from_index;  /* so the store may have been asked long before @asked_at */
 	bool speculative; /* no program asked for this listing, as with a prefetch */
 	/* Its only use is to show that names are free, so it can be dropped once it is stale. */
 	bool short_lived;

@@ -117,7 +117,7 @@ def test_changes_by_others_show_after_ttl(bucket, mount):
 @pytest.mark.each_store
 def test_a_version_that_a_listing_named_gives_way_to_the_next(bucket, mount):
     bucket.put("f", bytes(5000))
-    root = mount(bucket, ttl=600).path
+    root = mount(bucket, ttl="inf").path
     os.listdir(root)
     bucket.put("f", data := noise(6000))
     assert (os.stat(root / "f").st_size, (root / "f").read_bytes()) == (6000, data)

@@ -112,6 +112,12 @@ def test_the_mounts_own_changes_show(bucket, mount):
         assert sorted(shown) == [key for key in bucket.keys() if not key.endswith("/")]
 
 
+@pytest.mark.each_store
+def test_a_lookup_of_a_directory_with_a_marker_hides_no_entry(bucket, mount):
+    bucket.fill({"d/": b"", "d/f": b"f"})
+    assert os.listdir(mount(bucket, ttl="inf").path / "d") == ["f"]
+
+
 def test_a_replaced_file_is_stale_only_once(gateway_bucket, mount):
     gateway_bucket.put("f", noise(5000))
     path = mount(gateway_bucket, ttl="inf").path / "f"
@@ -133,6 +139,28 @@ def test_a_name_that_the_index_lacks_is_still_checked_before_it_is_made(
     with open(mounted.path / "d/log", "ab") as file:
         file.write(b"ours")
     assert gateway_bucket.get("d/log") == b"theirs,ours"
+
+
+def test_an_old_listing_does_not_show_that_a_name_is_free(gateway_bucket, mount):
+    gateway_bucket.put("d/f", b"x")
+    directory = mount(gateway_bucket, ttl="inf").path / "d"
+    os.listdir(directory)
+    gateway_bucket.put("d/theirs", b"theirs")
+    time.sleep(1.1)
+    os.listdir(directory)
+    for number in range(8):
+        (directory / str(number)).write_bytes(b"x")
+    (directory / "theirs").write_bytes(b"ours")
+    assert gateway_bucket.get("d/theirs") == b"ours"
+
+
+def test_an_old_listing_does_not_show_that_a_directory_is_empty(gateway_bucket, mount, cache_dir):
+    gateway_bucket.fill({"d/": b"", "d/f": b"x"})
+    root = mount(gateway_bucket, ttl="inf", commit="background", cache_dir=cache_dir).path
+    assert os.listdir(root) == ["d"] and os.listdir(root / "d") == ["f"]
+    gateway_bucket.put("d/theirs", b"theirs")
+    time.sleep(1.1)
+    assert "not empty" in run("rm", "-r", root / "d", check=False).stderr
 
 
 @pytest.mark.full

@@ -335,7 +335,7 @@ static void asks_nothing_twice(void **state)
 static void a_listing_answers_a_head_that_needs_no_metadata(void **state)
 {
 	struct store_req req = {
-		.op = STORE_HEAD, .key = "file", .may_be_cached = true, .meta_optional = true
+		.op = STORE_HEAD, .key = "file", .may_be_cached = true, .listed_will_do = true
 	};
 
 	put("file", "red");
@@ -346,6 +346,28 @@ static void a_listing_answers_a_head_that_needs_no_metadata(void **state)
 	store_req_fini(&req);
 	check_head(one.store, "file");
 	assert_int_equal(mem.by_op[STORE_HEAD], 1);
+}
+
+static void listed_metadata_does_not_pass_for_complete(void **state)
+{
+	struct store_req req = {
+		.op = STORE_HEAD, .key = "file", .may_be_cached = true, .listed_will_do = true
+	};
+
+	remount(NULL);
+	mem.lists_meta = true;
+	fields_add(&put("file", "red")->meta, "cache-control", "no-cache");
+	check_list("", NULL, 0);
+	assert_int_equal(store_call(one.store, &req), 0);
+	assert_true(req.reply.cached && req.reply.meta_is_listed);
+	store_req_fini(&req);
+	for (int pass = 0; pass < 2; pass++) {
+		check_head(one.store, "file");
+		assert_int_equal(mem.by_op[STORE_HEAD], 1);
+		assert_int_equal(
+			call((struct store_req){ .op = STORE_LIST, .key = "", .with_meta = true }),
+			0);
+	}
 }
 
 static void a_refusal_outdates_the_name(void **state)
@@ -547,6 +569,7 @@ int main(void)
 		index_test(answers_as_the_store_does),
 		index_test(asks_nothing_twice),
 		index_test(a_listing_answers_a_head_that_needs_no_metadata),
+		index_test(listed_metadata_does_not_pass_for_complete),
 		index_test(a_refusal_outdates_the_name),
 		index_test(a_remount_needs_only_listings),
 		index_test(damaged_attributes_are_fetched_again),
