@@ -60,7 +60,7 @@ def test_a_busy_mount_sees_what_has_become_of_its_directories(gateway_bucket, mo
         gateway_bucket.delete(key)
     gateway_bucket.fill(dict.fromkeys(["set/file", "set/dir/f", "target/f"], b"newer"))
     gateway_bucket.put("set/link", b"../target", Metadata={"mode": str(0o120777)})
-    time.sleep(0.5)
+    time.sleep(0.6)
     epoch(mounted, kept, 1)
     assert not (top / "stat").exists()
     with pytest.raises(FileNotFoundError):
@@ -74,7 +74,7 @@ def test_a_directory_takes_the_name_of_an_empty_placeholder(synthetic):
     assert (mounted.path / "d").is_file()
     store.keys.append("d/f")
     store.objects["d/f"] = Stored()
-    time.sleep(0.1)
+    time.sleep(0.2)  # the kernel rounds the ttl up to its next tick
     assert (mounted.path / "d/f").is_file()
 
 
