@@ -43,6 +43,10 @@ struct ns_dir {
 	struct ns_key key;	/* the directory's key when the last page was requested */
 	char *cursor;		/* the store's cursor for the next page */
 	char *last_name;	/* the last entry that the store has listed so far */
+
+	struct dir_listing ahead; /* holds the next page while the program reads this one */
+	/* That page has been requested. If it is of no use, this stays set, and no more are. */
+	bool asked_ahead;
 	struct ns_dir *prev, *next;
 };
 
@@ -62,8 +66,10 @@ int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out)
 	return 0;
 }
 
-static void rewind_dir(struct ns_dir *handle)
+static void rewind_dir(struct ns *ns, struct ns_dir *handle)
 {
+	listing_clear(&ns->listings, &handle->ahead);
+	handle->asked_ahead = false;
 	name_spool_clear(&handle->spool);
 	fields_free(&handle->unsaved);
 	fields_free(&handle->deferred);
@@ -75,7 +81,7 @@ static void rewind_dir(struct ns_dir *handle)
 
 void ns_closedir(struct ns *ns, struct ns_dir *handle)
 {
-	rewind_dir(handle);
+	rewind_dir(ns, handle);
 
 	LOCK_GUARD(&ns->lock);
 	DL_DELETE(ns->dirs, handle);
@@ -323,6 +329,33 @@ static struct listing_page *take_prefetched_page(const struct path_pin *dir)
 	return page;
 }
 
+/* Return: the page that was requested ahead, if this mount has changed no name here since. */
+static struct listing_page *take_next_page(const struct path_pin *dir, struct ns_dir *handle)
+{
+	struct ns *ns = dir->ns;
+	struct listing_page *page = list_prefetch_take_next_page(&ns->listings, &handle->ahead);
+	LOCK_GUARD(&ns->lock);
+
+	if (page && (path_changed_since_locked(ns, dir->inode, page->asked_at) ||
+		     page->asked_at < MAX(dir->inode->changed_at, dir->inode->forgotten_at))) {
+		listing_put_page(&ns->listings, page);
+		return NULL;
+	}
+	if (page)
+		handle->asked_ahead = false;
+	return page;
+}
+
+static void request_next_page(struct ns *ns, struct ns_dir *handle)
+{
+	if (!handle->cursor || handle->error || handle->asked_ahead || !ns->config.ttl)
+		return;
+	handle->asked_ahead = true;
+	list_prefetch_next_page(&ns->listings, &handle->ahead, handle->key.text,
+				handle->last_name ?: "", handle->cursor,
+				wants_metadata(ns, handle));
+}
+
 static void prefetch_subdirs(const struct path_pin *dir, struct listing_page *first)
 {
 	struct walk_path path = { 0 };
@@ -351,6 +384,9 @@ static int read_page(struct ns *ns, struct ns_dir *handle)
 		handle->key = pin.key;
 		free(handle->cursor);
 		handle->cursor = NULL;
+		listing_clear(&ns->listings, &handle->ahead);
+	} else if (!is_first) {
+		page = take_next_page(&pin, handle);
 	}
 	ret = page ? 0 : fetch_page(&pin, handle, &page);
 	if (ret)
@@ -407,11 +443,14 @@ int ns_readdir(struct ns *ns, struct ns_dir *handle, uint64_t *position, bool ma
 	uint64_t at = *position - DOT_ENTRIES;
 
 	if (*position == 0)
-		rewind_dir(handle);
+		rewind_dir(ns, handle);
 	if (*position < DOT_ENTRIES) {
 		describe_dots(ns, handle->inode, (*position)++, out);
 		return 0;
 	}
+	/* A program that comes back for more names is likely to read them all. */
+	if (may_wait && at)
+		request_next_page(ns, handle);
 	for (;;) {
 		int ret = handle->error ?: name_spool_read(&handle->spool, &at, text);
 

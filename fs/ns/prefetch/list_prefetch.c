@@ -16,6 +16,7 @@ struct list_request {
 	enum list_purpose purpose;
 	int64_t asked_at;
 	struct store_req req;
+	char *cursor; /* or NULL */
 	char dir_key[STORE_KEY_MAX + 2];
 	char start_key[2 * STORE_KEY_MAX + 2]; /* @dir_key, then the name that the page follows */
 };
@@ -55,6 +56,7 @@ static void list_done(struct store_req *req)
 		page_put_locked(page);
 	}
 	store_req_fini(req);
+	free(request->cursor);
 	free(request);
 	listing_cache_end_request_locked(listings);
 }
@@ -188,4 +190,45 @@ bool list_prefetch_wait(struct listing_cache *listings, const struct dir_listing
 	asked_at = listing->list_in_flight ? listing->list_in_flight->asked_at : 0;
 	UNLOCK(&listings->lock);
 	return !asked_at || wait_for_page(listings, listing, asked_at);
+}
+
+void list_prefetch_next_page(struct listing_cache *listings, struct dir_listing *holder,
+			     const char *dir_key, const char *after, const char *cursor,
+			     bool with_meta)
+{
+	char *copy = strdup(cursor);
+	struct list_request *request;
+
+	LOCK(&listings->lock);
+	request = list_prefetch_prepare_locked(listings, holder, dir_key, copy ? after : NULL,
+					       LIST_FOR_READDIR);
+	UNLOCK(&listings->lock);
+	if (!request) {
+		free(copy);
+		return;
+	}
+	request->req.cursor = request->cursor = copy;
+	request->req.with_meta = with_meta;
+	list_prefetch_submit(request);
+}
+
+struct listing_page *list_prefetch_take_next_page(struct listing_cache *listings,
+						  struct dir_listing *holder)
+{
+	LOCK_GUARD(&listings->lock);
+	int64_t now = clock_now();
+	bool awaited = holder->list_in_flight;
+	struct listing_page *page;
+
+	while (holder->list_in_flight)
+		pthread_cond_wait(&listings->list_answered, &listings->lock.mutex);
+	page = holder->pages;
+	if (!page)
+		return NULL;
+	page->refs++;
+	page_drop_locked(listings, holder, page);
+	if (awaited || now - page->asked_at < MIN(listings->ttl, LISTING_RECENT))
+		return page;
+	page_put_locked(page);
+	return NULL;
 }

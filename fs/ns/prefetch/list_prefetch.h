@@ -10,7 +10,7 @@
  * when many lookups find that their pages have expired, they fetch those pages again.
  *
  * Threading: any thread.
- * Blocking:  only list_prefetch_for_lookup() waits for a page.
+ * Blocking:  only the functions that say so wait for a page.
  */
 #pragma once
 
@@ -58,3 +58,19 @@ struct list_request *list_prefetch_prepare_free_names(struct listing_cache *list
 
 /* Wait for the directory's page that is on its way, if any. Return: false if it is slow. */
 bool list_prefetch_wait(struct listing_cache *listings, const struct dir_listing *listing);
+
+/*
+ * Request the page at @cursor, which follows the name @after, while a program reads the page before
+ * it. @holder belongs to the reader and must be empty. It keeps the request, and then the page,
+ * until that is taken or listing_clear() is called.
+ */
+void list_prefetch_next_page(struct listing_cache *listings, struct dir_listing *holder,
+			     const char *dir_key, const char *after, const char *cursor,
+			     bool with_meta);
+
+/*
+ * Wait for that request to end, and empty @holder. Return: a reference to the page; or NULL if
+ * there is none, or if it has lain unread for so long that it is no longer recent.
+ */
+struct listing_page *list_prefetch_take_next_page(struct listing_cache *listings,
+						  struct dir_listing *holder);

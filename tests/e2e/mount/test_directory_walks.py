@@ -226,6 +226,20 @@ def test_names_stream_and_keep_their_places(synthetic, cleanup):
     assert directory.take(3) == [".", "..", "a"]
 
 
+@pytest.mark.parametrize("change", [lambda directory: None,
+                                    lambda directory: (directory / "0001500").unlink()],
+                         ids=["unchanged", "changed"])
+def test_the_next_page_is_fetched_while_one_is_read(synthetic, cleanup, change):
+    store = Synthetic(numbered(4000, "d/"))
+    mounted, front = synthetic(store, ttl=600)
+    cleanup.callback((directory := Directory(mounted.path / "d")).close)
+    names = directory.take(1002)
+    wait_until(lambda: len(listed(front)) == 2, "the second page to be requested")
+    change(mounted.path / "d")
+    assert [f"d/{name}" for name in names[2:] + list(directory)] == store.keys
+    assert len(listed(front)) <= 5  # at most one page is fetched in vain
+
+
 def test_a_million_names_stay_within_the_bound(synthetic):
     mounted, _ = synthetic(Synthetic(numbered(1_000_000)), release=True, mem="64M")
     before = mounted.peak_rss()
