@@ -215,8 +215,10 @@ static int apply_and_describe(struct ns *ns, struct inode *dir, const char *name
 
 	if (!ret)
 		list_prefetch_note_found(&ns->listings);
-	if (result->kind == NAME_FILE) /* see dir_is_in_create_run() */
-		dir->create_run = (struct create_run){ 0 };
+	if (result->kind == NAME_FILE) {
+		dir->create_run = (struct create_run){ 0 }; /* see dir_is_in_create_run() */
+		ns->listings.file_found_at = clock_now();
+	}
 	if (ret == -ENOENT && result->asked_at >= began && !result->cached)
 		dir->last_miss = lookup_miss_of(name, result->asked_at, clock_now());
 	if (ret == -ENOENT)

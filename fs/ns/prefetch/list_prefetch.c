@@ -77,7 +77,8 @@ struct list_request *list_prefetch_prepare_locked(struct listing_cache *listings
 		.req = { .op = STORE_LIST,
 			 .key = request->dir_key,
 			 .start_after = *after ? request->start_key : NULL,
-			 .with_meta = listings->with_meta && purpose != LIST_FOR_FREE_NAMES,
+			 .with_meta = listings->with_meta && purpose != LIST_FOR_FREE_NAMES &&
+				      purpose != LIST_FOR_NAME_WALK,
 			 .may_be_cached = purpose != LIST_FOR_FREE_NAMES,
 			 .done = list_done },
 	};

@@ -24,6 +24,7 @@ enum list_purpose {
 	LIST_FOR_LOOKUP,       /* a lookup waits for the first page of an unlisted directory */
 	LIST_FOR_RENEWAL,      /* a lookup waits for a page that replaces an expired one */
 	LIST_FOR_WALK,	       /* a walk of a tree is expected to read the directory */
+	LIST_FOR_NAME_WALK,    /* the same, and the walk has no use for metadata */
 	LIST_FOR_READDIR,      /* a program is reading the page before it */
 };
 

@@ -59,6 +59,8 @@ struct walk_state {
 	uint8_t depth;	  /* the most levels that the walk has gone down */
 	uint8_t credit;	  /* each step adds to it, and each prefetched page is paid from it */
 	int64_t interval; /* the average time between two steps; 0 before the first */
+	unsigned files;	  /* how many it has listed, counted only up to a small limit */
+	bool needs_meta;  /* it has looked a file up, or met an object of unknown type */
 };
 
 struct listing_cache {
@@ -67,6 +69,8 @@ struct listing_cache {
 	int64_t ttl;
 	size_t size_max;
 	bool with_meta; /* ask the store to list each object's metadata */
+
+	_Atomic int64_t file_found_at; /* when a lookup last found a file; 0 if none has */
 
 	struct listing_lock lock;
 	pthread_cond_t idle;	      /* signalled when @in_flight reaches 0 */

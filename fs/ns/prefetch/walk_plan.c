@@ -1,8 +1,14 @@
 #include "walk_plan.h"
 
+#include <limits.h>
+
 enum {
 	CREDIT_PER_STEP = 2,
 	INTERVAL_WEIGHT = 8, /* each step makes up this part of the average interval */
+
+	/* A walk that has listed this many files and needed nothing but their names will go on so.
+	 */
+	NAMES_ONLY_FILES = 256,
 };
 
 static struct walk_state *state_of_locked(const struct walk_path *path, unsigned level)
@@ -40,4 +46,24 @@ struct walk_plan walk_plan_step_locked(const struct walk_path *path, int64_t lif
 	top->read_at = now;
 	plan.window = MIN(lifetime / 2 / top->interval, WALK_WINDOW_MAX);
 	return plan;
+}
+
+bool walk_plan_wants_meta_locked(const struct listing_cache *listings, struct walk_state *top,
+				 const struct listing_page *page, int64_t now)
+{
+	int64_t found_at = listings->file_found_at;
+
+	/* With a long ttl, the metadata also serves the programs that come after the walk. */
+	if (listings->ttl > LISTING_RECENT)
+		return true;
+	/* For one ttl after a lookup, the kernel repeats its answer without telling us. */
+	top->needs_meta |= found_at && now - found_at < listings->ttl + PATTERN_TIMEOUT;
+	for (size_t i = 0; i < page->count && !top->needs_meta; i++) {
+		if (is_subdir(&page->entries[i]))
+			continue;
+		/* A small object may be a symbolic link, or the directory's marker. */
+		top->needs_meta = page->entries[i].object.size < PATH_MAX;
+		top->files += top->files < NAMES_ONLY_FILES;
+	}
+	return top->needs_meta || top->files < NAMES_ONLY_FILES;
 }

@@ -36,3 +36,11 @@ struct walk_plan {
  */
 struct walk_plan walk_plan_step_locked(const struct walk_path *path, int64_t lifetime, int64_t now)
 	REQUIRES(listing_lock);
+
+/*
+ * The walk whose top is @top has read @page. Return: whether to list ahead with metadata, which is
+ * three times the work for MinIO.
+ */
+bool walk_plan_wants_meta_locked(const struct listing_cache *listings, struct walk_state *top,
+				 const struct listing_page *page, int64_t now)
+	REQUIRES(listing_lock);

@@ -23,6 +23,7 @@ struct walk_slot {
 struct walk_search {
 	struct listing_cache *listings;
 	struct walk_state *top;
+	enum list_purpose purpose;
 	unsigned window; /* how many more directories to look at */
 	unsigned free_slots;
 	size_t count;
@@ -94,7 +95,7 @@ static bool add_slot_locked(struct walk_search *search, const char *key) REQUIRE
 	stpcpy(slot->key, key);
 	DL_APPEND(listings->walk_slots, slot);
 	search->requests[search->count++] =
-		list_prefetch_prepare_locked(listings, &slot->listing, key, "", LIST_FOR_WALK);
+		list_prefetch_prepare_locked(listings, &slot->listing, key, "", search->purpose);
 	search->top->credit--;
 	search->free_slots--;
 	return true;
@@ -153,6 +154,9 @@ static void search_tree(struct walk_search *search, const struct walk_path *path
 	struct walk_plan plan = walk_plan_step_locked(path, lifetime_of(listings), now);
 
 	search->top = &path->levels[plan.top].listing->walk;
+	search->purpose = walk_plan_wants_meta_locked(listings, search->top, first, now)
+				  ? LIST_FOR_WALK
+				  : LIST_FOR_NAME_WALK;
 	search->window = plan.window;
 	search->free_slots = SLOTS_MAX - expire_slots_locked(listings, now);
 	search_page_locked(search, (struct entry_ref){ first, 0 }, plan.top + 1);

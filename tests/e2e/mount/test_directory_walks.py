@@ -141,6 +141,22 @@ def test_a_long_listing_of_names_stops_asking_for_metadata(synthetic):
             if "max-keys" not in request.query] == [True, False, False]
 
 
+@pytest.mark.parametrize("size, ttl, stops", [(4096, 1, True), (10, 1, False), (4096, 600, False)],
+                         ids=["names suffice", "possible links", "long ttl"])
+def test_a_walk_that_needs_only_names_stops_asking_for_metadata(synthetic, size, ttl, stops):
+    keys = [key for directory in numbered(20) for key in numbered(50, f"{directory}/")]
+    mounted, front = synthetic(Synthetic(dict.fromkeys(keys, Stored(size))), ttl=ttl)
+
+    def walk():
+        assert len(run("find", mounted.path).stdout.split()) == 1 + 20 + len(keys)
+        return any("metadata" not in request.query for request in front.seen("list"))
+
+    if stops:
+        wait_until(walk, "a listing without metadata")
+    else:
+        assert not walk()
+
+
 def test_a_single_listing_fetches_no_other(synthetic):
     mounted, front = synthetic(Synthetic(tree(3, 3, 3)))
     run("ls", "-l", mounted.path / "01")
