@@ -45,7 +45,7 @@ struct ns_dir {
 	char *last_name;	/* the last entry that the store has listed so far */
 
 	struct dir_listing ahead; /* holds the next page while the program reads this one */
-	/* That page has been requested. If it is of no use, this stays set, and no more are. */
+	/* That page has been requested. If that did not pay, this stays set, and no more are. */
 	bool asked_ahead;
 	struct ns_dir *prev, *next;
 };
@@ -341,7 +341,8 @@ static struct listing_page *take_next_page(const struct path_pin *dir, struct ns
 		listing_put_page(&ns->listings, page);
 		return NULL;
 	}
-	if (page)
+	/* A slow reader is better served by pages whose attributes have not yet expired. */
+	if (page && ttl_left(ns, page->asked_at))
 		handle->asked_ahead = false;
 	return page;
 }

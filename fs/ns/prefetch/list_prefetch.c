@@ -217,8 +217,6 @@ struct listing_page *list_prefetch_take_next_page(struct listing_cache *listings
 						  struct dir_listing *holder)
 {
 	LOCK_GUARD(&listings->lock);
-	int64_t now = clock_now();
-	bool awaited = holder->list_in_flight;
 	struct listing_page *page;
 
 	while (holder->list_in_flight)
@@ -228,8 +226,5 @@ struct listing_page *list_prefetch_take_next_page(struct listing_cache *listings
 		return NULL;
 	page->refs++;
 	page_drop_locked(listings, holder, page);
-	if (awaited || now - page->asked_at < MIN(listings->ttl, LISTING_RECENT))
-		return page;
-	page_put_locked(page);
-	return NULL;
+	return page;
 }

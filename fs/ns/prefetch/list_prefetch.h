@@ -68,9 +68,6 @@ void list_prefetch_next_page(struct listing_cache *listings, struct dir_listing 
 			     const char *dir_key, const char *after, const char *cursor,
 			     bool with_meta);
 
-/*
- * Wait for that request to end, and empty @holder. Return: a reference to the page; or NULL if
- * there is none, or if it has lain unread for so long that it is no longer recent.
- */
+/* Wait for that request to end, and empty @holder. Return: a reference to the page, or NULL. */
 struct listing_page *list_prefetch_take_next_page(struct listing_cache *listings,
 						  struct dir_listing *holder);

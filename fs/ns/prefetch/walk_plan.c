@@ -6,8 +6,7 @@ enum {
 	CREDIT_PER_STEP = 2,
 	INTERVAL_WEIGHT = 8, /* each step makes up this part of the average interval */
 
-	/* A walk that has listed this many files and needed nothing but their names will go on so.
-	 */
+	/* A walk that has needed only the names of this many files is expected to go on so. */
 	NAMES_ONLY_FILES = 256,
 };
 

@@ -149,7 +149,8 @@ def test_a_walk_that_needs_only_names_stops_asking_for_metadata(synthetic, size,
 
     def walk():
         assert len(run("find", mounted.path).stdout.split()) == 1 + 20 + len(keys)
-        return any("metadata" not in request.query for request in front.seen("list"))
+        return any("metadata" not in request.query for request in front.seen("list")
+                   if "max-keys" not in request.query)
 
     if stops:
         wait_until(walk, "a listing without metadata")
@@ -242,18 +243,16 @@ def test_names_stream_and_keep_their_places(synthetic, cleanup):
     assert directory.take(3) == [".", "..", "a"]
 
 
-@pytest.mark.parametrize("change", [lambda directory: None,
-                                    lambda directory: (directory / "0001500").unlink()],
-                         ids=["unchanged", "changed"])
-def test_the_next_page_is_fetched_while_one_is_read(synthetic, cleanup, change):
-    store = Synthetic(numbered(4000, "d/"))
-    mounted, front = synthetic(store, ttl=600)
+@pytest.mark.parametrize("removed", [[], ["0001500"]], ids=["unchanged", "changed"])
+def test_the_next_page_is_fetched_while_one_is_read(synthetic, cleanup, removed):
+    mounted, front = synthetic(Synthetic(numbered(4000, "d/")), ttl=600)
     cleanup.callback((directory := Directory(mounted.path / "d")).close)
-    names = directory.take(1002)
+    names = directory.take(900)
     wait_until(lambda: len(listed(front)) == 2, "the second page to be requested")
-    change(mounted.path / "d")
-    assert [f"d/{name}" for name in names[2:] + list(directory)] == store.keys
-    assert len(listed(front)) <= 5  # at most one page is fetched in vain
+    for name in removed:
+        (mounted.path / "d" / name).unlink()
+    assert names[2:] + list(directory) == [name for name in numbered(4000) if name not in removed]
+    assert len(listed(front)) == 4 + len(removed)  # a change makes one page useless
 
 
 def test_a_million_names_stay_within_the_bound(synthetic):
