@@ -47,10 +47,11 @@ static void read_directory(struct store_page *page, bool has_bare_key, struct lo
 	}
 }
 
-static struct store_req first_entry_request(const struct ns *ns, const char *key)
+/* @key may be filled in later. */
+static struct store_req first_entry_request(const struct ns *ns, struct ns_key *key)
 {
 	return (struct store_req){
-		.op = STORE_LIST, .key = key, .max_keys = 1, .with_meta = ns->config.attrs
+		.op = STORE_LIST, .key = key->text, .max_keys = 1, .with_meta = ns->config.attrs
 	};
 }
 
@@ -119,7 +120,7 @@ static int probe_name(const struct path_pin *dir, const char *name, bool may_be_
 	struct ns_key keys[PROBES];
 	struct store_req reqs[PROBES] = {
 		{ .op = STORE_HEAD, .key = keys[PROBE_FILE].text },
-		first_entry_request(ns, keys[PROBE_DIR].text),
+		first_entry_request(ns, &keys[PROBE_DIR]),
 		{ .op = STORE_HEAD, .key = keys[PROBE_FOLDER].text },
 	};
 	int ret = key_join(ns, &dir->key, name, "", &keys[PROBE_FILE]);
@@ -163,7 +164,7 @@ int query_known_dir(const struct path_pin *dir, const char *name, bool has_bare_
 		    struct lookup_result *out)
 {
 	struct ns_key key;
-	struct store_req list = first_entry_request(dir->ns, key.text);
+	struct store_req list = first_entry_request(dir->ns, &key);
 	int ret;
 
 	*out = (struct lookup_result){ .kind = NAME_ABSENT, .asked_at = clock_now() };

@@ -33,7 +33,9 @@ def read(path):
 
 
 def stat(path):
-    assert path.stat().st_size == len(SMALL)
+    """A listing can answer a lookup, but an open for writing always sends a HEAD."""
+    with open(path, "r+b", 0) as file:
+        assert os.fstat(file.fileno()).st_size == len(SMALL)
 
 
 def scan(path):

@@ -157,11 +157,11 @@ def test_requests_follow_the_clock_of_the_store(gateway_bucket, front, new_mount
     assert abs(mounted.status()["clock_skew"] - 3600) < 60 and "ahead of ours" in mounted.log()
 
     gateway_bucket.put("d/g", b"data")
-    assert os.listdir(mounted.path / "d") == ["g"]
+    assert (mounted.path / "d/g").stat().st_size == 4
     front.heal()
     front.inject(clock_ahead_by(-7200))
     front.requests.clear()
-    assert (mounted.path / "d/g").stat().st_size == 4
+    open(mounted.path / "d/g", "r+b", 0).close()  # which always sends a HEAD
     assert [(request.op, request.status) for request in front.requests] == [("head", 403),
                                                                             ("head", 200)]
 

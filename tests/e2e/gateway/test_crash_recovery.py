@@ -189,6 +189,7 @@ def test_a_thousand_deletes_sync_each_directory_once(disk):
         (top / key).parent.mkdir(exist_ok=True)
         (top / key).touch()
     body = "".join(f"<Object><Key>{key}</Key></Object>" for key in keys)
+    disk.plan()
     assert texts(disk.ask("POST", "?delete", {}, f"<Delete>{body}</Delete>"), "Key") == keys
     calls = disk.calls()
     assert is_durable(calls, top.parent / ".s3rdma/v1/tmp") and not list(top.glob("*/*"))
