@@ -21,7 +21,7 @@ LOCK_CLASS(kept_inventory_lock);
 struct cache {
 	/* These do not change after cache_create(). */
 	struct store *store;
-	struct index *index; /* NULL unless it is part of @store */
+	struct index *index;	 /* NULL unless it is part of @store */
 	struct journal *journal; /* or NULL; if there is one, it is @store */
 	struct pool *pool;
 	struct disk *disk;

@@ -108,8 +108,9 @@ static void add_names(const struct fields *meta, json_t *packed, struct strbuf *
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(packed, name, value) if (is_valid_name(name))
-		strbuf_add(out, name, strlen(name) + 1);
+	json_object_foreach(packed, name, value)
+		if (is_valid_name(name))
+			strbuf_add(out, name, strlen(name) + 1);
 	for (size_t i = 0; i < meta->count; i++) {
 		/* One byte to spare, so that a truncated name is still rejected as too long. */
 		char full[XATTR_NAME_MAX + 2];

@@ -213,7 +213,8 @@ static void late_request_ended(struct store_req *req)
 static void start_late(struct late_request *late, struct store_req req)
 {
 	*late = (struct late_request){ .req = req };
-	late->req.key = strcpy(late->key, req.key);
+	stpcpy(late->key, req.key);
+	late->req.key = late->key;
 	late->req.done = late_request_ended;
 	hold_for = late;
 	one.store->submit(one.store, &late->req);
@@ -240,7 +241,7 @@ static void change_at_random(uint64_t *seed, const char *key, const char *other)
 	struct fields meta = { 0 };
 
 	fields_addf(&meta, COLOUR, "%d", (int)pick(seed, 100));
-	strcpy(etag, source ? source->object.etag : "none");
+	stpcpy(etag, source ? source->object.etag : "none");
 	if (pick(seed, 3) == 0)
 		req = (struct store_req){ .op = STORE_PUT,
 					  .key = key,

@@ -14,7 +14,7 @@
 #define TYPE "<content-type>text/plain</content-type>"
 #define WITH_META(key, meta)                                                                       \
 	"<Contents><UserMetadata>" meta "</UserMetadata><Key>" key "</Key><Size>3</Size></"        \
-								   "Contents>"
+	"Contents>"
 
 static struct store_req req;
 static struct store_page *const page = &req.reply.page;

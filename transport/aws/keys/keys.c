@@ -135,8 +135,7 @@ static int read_object(json_t *object, struct fields *out, struct err *err)
 
 	if (!json_is_object(object))
 		return err_set(err, -EBADMSG, "something other than one JSON object");
-	json_object_foreach(object, name, value)
-	{
+	json_object_foreach(object, name, value) {
 		if (strcasecmp(name, "Version") == 0 && json_number_value(value) != 1 &&
 		    strcmp(json_string_value(value) ?: "", "1") != 0)
 			return err_set(err, -EBADMSG, "a Version other than 1");
