@@ -81,7 +81,10 @@ static void take_locked(struct journal *journal, struct change *list, size_t lim
 	}
 }
 
-/* Further batches wait until they are full, or else each round would send a few deletes. */
+/*
+ * While one batch is on its way, the next waits until it has grown, or else each round would send a
+ * few deletes. It does not keep a program waiting for that.
+ */
 static bool batch_is_due_locked(const struct journal *journal) REQUIRES(journal_lock)
 {
 	const struct change *each = journal->queue.deletes;
@@ -93,7 +96,7 @@ static bool batch_is_due_locked(const struct journal *journal) REQUIRES(journal_
 	for (; each && journal->batches_taken && untaken < STORE_DELETE_MAX / BATCHES_MAX;
 	     each = each->next)
 		untaken += !each->taken;
-	return !journal->batches_taken || each;
+	return !journal->batches_taken || each || journal->has_urgent;
 }
 
 static void take_changes(struct journal *journal, struct taken_changes *writes,
