@@ -28,7 +28,7 @@ _USER_SETTINGS = ("AWS", "BOTO", "CEPH_", "GIT_", "HF_", "HUGGING", "MINIO_", "P
 def _make_release_build() -> None:
     library = REPO / "scripts/lib.sh"  # also the lock, as several workers may get here at once
     subprocess.run(["flock", library, "bash", "-euo", "pipefail", "-c",
-                    'source "$1"; build_release', "build", library], check=True)
+                    'source "$1"; build_release >&2', "build", library], check=True)
 
 
 def build_directory(release: bool) -> Path:
