@@ -150,11 +150,12 @@ static int64_t dispatch(struct journal *journal)
 	return next_at;
 }
 
+/* A writer may be waiting for the space of the newest segment, so that ends the idle time. */
 static bool is_empty_since(struct journal *journal, int64_t time)
 {
 	LOCK_GUARD(&journal->lock);
 
-	return !journal->queue.count && journal->ended_at <= time;
+	return !journal->queue.count && (journal->ended_at <= time || journal->waiters);
 }
 
 /* A log that can neither be written nor removed would keep every writer waiting for ever. */
@@ -173,8 +174,11 @@ static void trim(struct journal *journal, int64_t idle_time)
 	LOCK_GUARD(&journal->append_lock);
 	bool all = is_empty_since(journal, clock_now() - (failed ? 0 : idle_time));
 
-	if (journal_log_trim(journal->log, all) && failed && all)
-		fail_waiters(journal);
+	if (journal_log_trim(journal->log, all)) {
+		if (failed && all)
+			fail_waiters(journal);
+		journal->log_failed = failed = true;
+	}
 	if (all && !journal_log_size(journal->log))
 		journal->log_failed = false;
 	if (journal_log_size(journal->log) < size || failed)

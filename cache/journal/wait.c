@@ -49,10 +49,11 @@ static int wait_until(struct journal *journal, struct journal_wait *wait)
 	return ret;
 }
 
+/* A journal whose log has failed queues nothing, so there is no room to wait for. */
 static bool has_room(struct journal *journal, const struct journal_wait *wait)
 	REQUIRES(journal_lock)
 {
-	return !journal->queue.count ||
+	return journal->log_failed ||
 	       (journal->queue.count < journal->changes_max &&
 		journal_log_size(journal->log) + wait->len <= journal->bytes_max);
 }
