@@ -1,8 +1,5 @@
 #include "background.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "ns/inode/key.h"
 #include "ns/inode/name_changes.h"
 
@@ -11,25 +8,10 @@ static void forget_key(void *context, const char *key)
 	ns_forget_key(context, key);
 }
 
-struct key_place {
-	struct ns_key path;
-	struct inode *dir;   /* the deepest directory on the path that has an inode */
-	const char *name;    /* the next name after that */
-	struct inode *inode; /* of the whole path; or NULL */
-};
-
-static void find_place_locked(struct ns *ns, struct inode *top, const char *path,
-			      struct key_place *out) REQUIRES(ns_lock)
+/* Return: the inode of the whole path that @place was found for, or NULL. */
+static struct inode *inode_at(const struct key_place *place)
 {
-	char *rest = out->path.text;
-
-	snprintf(out->path.text, sizeof(out->path.text), "%s", path);
-	out->dir = NULL;
-	for (out->inode = top; out->inode && rest && *rest;) {
-		out->dir = out->inode;
-		out->name = strsep(&rest, "/");
-		out->inode = inode_child_locked(ns, out->dir, out->name);
-	}
+	return place->rest && *place->rest ? NULL : place->inode;
 }
 
 /*
@@ -43,8 +25,8 @@ static bool is_needed_by_rename_locked(struct ns *ns, const char *key) REQUIRES(
 		struct key_place place = { .inode = NULL };
 
 		if (below)
-			find_place_locked(ns, each->inode, below, &place);
-		if (place.inode || skip_prefix(key, each->from))
+			key_find_locked(ns, each->inode, below, &place);
+		if (inode_at(&place) || skip_prefix(key, each->from))
 			return true;
 	}
 	return false;
@@ -57,8 +39,8 @@ static void drop_etag_if_unused(void *context, const char *key)
 	LOCK_GUARD(&ns->lock);
 	struct key_place place;
 
-	find_place_locked(ns, ns->root, key, &place);
-	if ((place.inode && place.inode->file) || is_needed_by_rename_locked(ns, key))
+	key_find_locked(ns, ns->root, key, &place);
+	if ((inode_at(&place) && place.inode->file) || is_needed_by_rename_locked(ns, key))
 		return;
 	journal_drop_etag(cache_journal(ns->config.cache), key);
 	if (place.dir && !place.inode)

@@ -5,9 +5,6 @@
  * were asked for before then are not trusted, even if they are still in flight. The kernel is told
  * to look the names up again. So an unchanged object keeps its inode and its cached data.
  */
-#include <stdio.h>
-#include <string.h>
-
 #include "ns/inode/invalidate.h"
 #include "ns/inode/key.h"
 #include "ns/inode/name_changes.h"
@@ -29,26 +26,19 @@ static void forget_tree_locked(struct ns *ns, struct inode *top, int64_t now) RE
 /* Return: the ticket of the kernel's invalidations. */
 static uint64_t forget_key(struct ns *ns, const char *key)
 {
-	struct ns_key path;
-	char *rest = path.text, *name = NULL;
 	LOCK_GUARD(&ns->lock);
-	struct inode *dir = NULL, *inode = ns->root;
 	int64_t now = clock_now();
+	struct key_place place;
 
-	snprintf(path.text, sizeof(path.text), "%s", key);
-	/* Stop at the first name that is not a known directory. It may have become one. */
-	while (rest && *rest && inode && !inode->file) {
-		dir = inode;
-		name = strsep(&rest, "/");
-		inode = inode_child_locked(ns, dir, name);
+	/* The first name that is not a known directory may have become one. */
+	key_find_locked(ns, ns->root, key, &place);
+	if (place.dir) {
+		name_changes_outdate_locked(ns, place.dir, place.name, now);
+		listing_clear(&ns->listings, &place.dir->listing);
+		place.dir->last_miss = (struct lookup_miss){ 0 };
 	}
-	if (dir) {
-		name_changes_outdate_locked(ns, dir, name, now);
-		listing_clear(&ns->listings, &dir->listing);
-		dir->last_miss = (struct lookup_miss){ 0 };
-	}
-	if (inode)
-		forget_tree_locked(ns, inode, now);
+	if (place.inode)
+		forget_tree_locked(ns, place.inode, now);
 	return ns->expiry.queued;
 }
 

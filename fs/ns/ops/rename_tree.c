@@ -181,13 +181,10 @@ static void hold_inodes(struct tree_rename *tree)
 static bool is_held(struct tree_rename *tree, const char *name)
 {
 	LOCK_GUARD(&tree->ns->lock);
-	struct inode *inode = tree->dir;
-	char path[STORE_KEY_MAX + 1], *rest = path;
+	struct key_place place;
 
-	snprintf(path, sizeof(path), "%s", name);
-	while (inode && rest)
-		inode = inode_child_locked(tree->ns, inode, strsep(&rest, "/"));
-	return inode && inode->file;
+	key_find_locked(tree->ns, tree->dir, name, &place);
+	return !place.rest && place.inode && place.inode->file;
 }
 
 static void list_all(struct tree_rename *tree)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ns/inode/invalidate.h"
+#include "ns/inode/key.h"
 #include "ns/inode/name_changes.h"
 
 /*
@@ -30,19 +31,18 @@ static struct inode *find_waiting(struct ns *ns, const char *id)
  * @key has been stored without going through an inode. Invalidate the first name on its path that
  * is not a known directory: that name may be cached as an older version, or as absent.
  */
-static void invalidate_path(struct ns *ns, char *key)
+static void invalidate_path(struct ns *ns, const char *key)
 {
 	LOCK_GUARD(&ns->lock);
-	struct inode *dir = ns->root, *child;
-	const char *name = strsep(&key, "/");
+	struct key_place place;
+	struct inode *child;
 
-	for (; (child = inode_child_locked(ns, dir, name)) && !child->file && key;
-	     name = strsep(&key, "/"))
-		dir = child;
+	key_find_locked(ns, ns->root, key, &place);
+	child = place.inode;
 	if (child && child->file && !child->frozen && !inode_unsaved_locked(child))
 		inode_detach_locked(ns, child);
-	name_changes_record_locked(ns, dir, name, false);
-	invalidate_locked(ns, dir, name);
+	name_changes_record_locked(ns, place.dir, place.name, false);
+	invalidate_locked(ns, place.dir, place.name);
 }
 
 static int take_change(struct ns *ns, const char *id, struct kept **out, struct err *err)
