@@ -5,21 +5,17 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "deferred_commit.h"
+#include "kept_changes/inventory.h"
 #include "write/kept_save.h"
 
 /* A deleted file is not counted as failed, since nobody will miss its changes. */
 static void report_failure(const struct file *file, int error) REQUIRES(file_io_lock)
 {
-	struct cache *cache = file->cache;
 	const char *why = error == -ECANCELED ? "its rewriting was cut short" : strerror(-error);
 
 	log_error("\"%s\" was not stored: %s", file->content.target.key, why);
-	if (file->removed)
-		return;
-
-	LOCK_GUARD(&cache->lock);
-	cache->failed_files++;
-	err_format(&cache->last_failed_file, "\"%.200s\": %s", file->content.target.key, why);
+	if (!file->removed)
+		kept_count_failure(file->cache, file->content.target.key, why);
 }
 
 bool failure_is_transient(const struct file *file, int error)

@@ -57,6 +57,11 @@ void change_put(struct change *change)
 	free(change);
 }
 
+bool change_is_to_marker(const struct change *change)
+{
+	return !*change->key || change->key[strlen(change->key) - 1] == '/';
+}
+
 bool change_reads_other_key(const struct change *change)
 {
 	return change->source && strcmp(change->source, change->key) != 0;

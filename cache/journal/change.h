@@ -90,6 +90,8 @@ struct change *change_create(enum change_kind kind, const char *key, const char 
 struct change *change_get(struct change *change);
 void change_put(struct change *change); /* accepts NULL */
 
+bool change_is_to_marker(const struct change *change); /* of a directory, or of the mount's top */
+
 /* Whether it copies another key than its own, or takes its tags from one. */
 bool change_reads_other_key(const struct change *change);
 

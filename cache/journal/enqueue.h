@@ -13,12 +13,3 @@
 /* Queue a PUT, COPY or DELETE, or else write it through. */
 void enqueue_request(struct journal *journal, struct store_req *req);
 void enqueue_delete_many(struct journal *journal, struct store_req *req);
-
-/*
- * Have the store rename a large object or tree, which moves no bytes. Anything else gets
- * -EOPNOTSUPP, and so joins the queue as a copy and a delete.
- */
-void enqueue_rename(struct journal *journal, struct store_req *req);
-
-/* Pass on a request that is never queued, once the changes that it depends on are stored. */
-void enqueue_write_through(struct journal *journal, struct store_req *req);

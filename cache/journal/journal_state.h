@@ -53,7 +53,8 @@ struct journal {
 	struct journal_lock lock; /* nothing sleeps under it */
 	struct change_queue queue GUARDED_BY(journal_lock);
 	struct outcome_table outcomes GUARDED_BY(journal_lock);
-	struct journal_watch *waiters GUARDED_BY(journal_lock), *renames GUARDED_BY(journal_lock);
+	struct journal_watch *waiters GUARDED_BY(journal_lock);
+	struct journal_watch *source_watches GUARDED_BY(journal_lock);
 	uint64_t last_id GUARDED_BY(journal_lock);
 	unsigned writes_taken GUARDED_BY(journal_lock), batches_taken GUARDED_BY(journal_lock);
 	int64_t ended_at GUARDED_BY(journal_lock); /* when a change last ended */

@@ -9,6 +9,7 @@
 #include "reads.h"
 #include "replay.h"
 #include "scheduler.h"
+#include "write_through.h"
 
 /* The log may take a quarter of cache_size, up to BYTES_MAX, and one file half of that. */
 #define BYTES_MAX (4 * GIB)
@@ -46,14 +47,14 @@ static void submit(struct store *store, struct store_req *req)
 		enqueue_delete_many(journal, req);
 		break;
 	case STORE_RENAME:
-		enqueue_rename(journal, req);
+		write_through_rename(journal, req);
 		break;
 	case STORE_UPLOAD_PART:
 	case STORE_UPLOAD_ABORT:
 		journal->inner->submit(journal->inner, req);
 		break;
 	default:
-		enqueue_write_through(journal, req);
+		write_through_request(journal, req);
 	}
 }
 

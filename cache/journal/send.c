@@ -93,10 +93,8 @@ static int download_source(struct write_attempt *attempt)
 /* Of two nodes that make one directory, the first gives it its attributes, and neither fails. */
 static bool is_marker_of_other(const struct write_attempt *attempt)
 {
-	const char *key = attempt->req.key;
-
 	return attempt->req.if_absent && !attempt->head.reply.result &&
-	       (!*key || key[strlen(key) - 1] == '/');
+	       change_is_to_marker(attempt->change);
 }
 
 /* Find out what became of the failed request. Return: whether to send it again. */

@@ -7,10 +7,10 @@
 #include "base/log.h"
 #include "contents.h"
 #include "kept_changes/inventory.h"
+#include "source_watch.h"
 #include "wait.h"
 
-/* The source of a failed copy stays in the store. So its bytes are kept too only if they are few.
- */
+/* The source of a failed copy stays in the store, so only a small one is kept on the host too. */
 #define KEPT_COPY_MAX (256 * MIB)
 
 bool settle_in_memory_locked(struct journal *journal, struct change *change,
@@ -20,9 +20,7 @@ bool settle_in_memory_locked(struct journal *journal, struct change *change,
 	bool recorded = moot || outcomes_set(&journal->outcomes, change, outcome);
 
 	if (outcome->error && !moot && change_reads_other_key(change))
-		for (struct journal_watch *each = journal->renames; each; each = each->next)
-			if (scope_covers(each->scope, change->source))
-				each->error = outcome->error;
+		source_watch_note_failure_locked(journal, change->source, outcome->error);
 	queue_end(&journal->queue, change, outcome);
 	return recorded;
 }
@@ -79,13 +77,11 @@ void settle_stored(struct journal *journal, struct change *change, const char *e
 
 void settle_skipped(struct journal *journal, struct change *change)
 {
+	bool withdrawn = etag_is_provisional(change->replaces);
+
 	log_warn("\"%s\" is not deleted after all: %s", change->key,
-		 etag_is_provisional(change->replaces) ? "a change before that has failed"
-						       : "somebody else has written it");
-	settle(journal, change,
-	       &(struct change_outcome){ .error =
-						 etag_is_provisional(change->replaces) ? -EIO : 0 },
-	       true);
+		 withdrawn ? "a change before that has failed" : "somebody else has written it");
+	settle(journal, change, &(struct change_outcome){ .error = withdrawn ? -EIO : 0 }, true);
 }
 
 static int describe(const struct journal *journal, const struct change *change, struct kept *kept)
@@ -138,7 +134,7 @@ static int keep_bytes(struct journal *journal, struct change *change, enum kept_
 static bool has_bytes_to_keep(const struct change *change, enum kept_cause cause)
 {
 	if (change->kind == CHANGE_PUT)
-		return *change->key && change->key[strlen(change->key) - 1] != '/';
+		return !change_is_to_marker(change);
 	return change_reads_other_key(change) && cause != KEPT_JOURNAL && change->object.size &&
 	       change->object.size <= KEPT_COPY_MAX;
 }
@@ -155,10 +151,7 @@ static void report_failure(struct cache *cache, const struct change *change, con
 	const char *what = change->kind == CHANGE_DELETE ? "deleted" : "stored";
 
 	log_error("\"%s\" was not %s: %s", change->key, what, why);
-
-	LOCK_GUARD(&cache->lock);
-	cache->failed_files++;
-	err_format(&cache->last_failed_file, "\"%.200s\": %s", change->key, why);
+	kept_count_failure(cache, change->key, why);
 }
 
 /* If a later change overwrites the key anyway, that one takes over the condition and the risk. */

@@ -200,22 +200,3 @@ int wait_to_write_through(struct journal *journal, const char *key)
 		event_signal(&journal->wake);
 	}
 }
-
-void journal_rename_begin(struct journal *journal, const char *scope, struct journal_watch *watch)
-{
-	if (journal) {
-		LOCK_GUARD(&journal->lock);
-
-		*watch = (struct journal_watch){ .scope = scope };
-		DL_APPEND(journal->renames, watch);
-	}
-}
-
-void journal_rename_end(struct journal *journal, struct journal_watch *watch)
-{
-	if (journal) {
-		LOCK_GUARD(&journal->lock);
-
-		DL_DELETE(journal->renames, watch);
-	}
-}

@@ -79,6 +79,14 @@ void kept_usage(struct cache *cache, struct kept_usage *out)
 	*out = cache->kept.usage;
 }
 
+void kept_count_failure(struct cache *cache, const char *key, const char *why)
+{
+	LOCK_GUARD(&cache->lock);
+
+	cache->failed_files++;
+	err_format(&cache->last_failed_file, "\"%.200s\": %s", key, why);
+}
+
 struct origin_filter {
 	struct cache *cache;
 	kept_visitor *visit;

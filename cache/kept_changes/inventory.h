@@ -12,6 +12,9 @@
 /* Write the manifest of @kept to disk, replacing any earlier one. */
 int kept_write_manifest(struct cache *cache, const struct kept *kept);
 
+/* Count a change to @key that has failed, whether or not it is kept, for status and umount. */
+void kept_count_failure(struct cache *cache, const char *key, const char *why);
+
 /* Count the new change @kept. If it is a fragment, older fragments may be discarded. */
 void kept_inventory_add(struct cache *cache, const struct kept *kept);
 

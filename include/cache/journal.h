@@ -52,11 +52,12 @@ struct journal_watch {
 };
 
 /*
- * Quick. Call these around a rename of @scope. A queued copy can fail before the rename has asked
- * for its original to be deleted. The journal then refuses that delete.
+ * Quick. If a queued copy of a key in @scope fails between these two calls, the journal refuses to
+ * delete anything in @scope. A rename needs that, since its copy can fail before it has asked for
+ * the original to be deleted.
  */
-void journal_rename_begin(struct journal *journal, const char *scope, struct journal_watch *watch);
-void journal_rename_end(struct journal *journal, struct journal_watch *watch);
+void journal_watch_source(struct journal *journal, const char *scope, struct journal_watch *watch);
+void journal_unwatch_source(struct journal *journal, struct journal_watch *watch);
 
 /* Whoever caches what the journal answers. The callbacks run one at a time, and may take locks. */
 struct journal_observer {

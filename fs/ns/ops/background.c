@@ -66,7 +66,7 @@ void background_rename_begin(struct ns *ns, struct background_rename *rename)
 	LOCK_GUARD(&ns->lock);
 
 	DL_APPEND(ns->renames, rename);
-	journal_rename_begin(cache_journal(ns->config.cache), rename->from, &rename->watch);
+	journal_watch_source(cache_journal(ns->config.cache), rename->from, &rename->watch);
 }
 
 void background_rename_end(struct ns *ns, struct background_rename *rename)
@@ -74,5 +74,5 @@ void background_rename_end(struct ns *ns, struct background_rename *rename)
 	LOCK_GUARD(&ns->lock);
 
 	DL_DELETE(ns->renames, rename);
-	journal_rename_end(cache_journal(ns->config.cache), &rename->watch);
+	journal_unwatch_source(cache_journal(ns->config.cache), &rename->watch);
 }

@@ -394,11 +394,11 @@ static void a_rename_cannot_delete_after_its_copy_has_failed(void **state)
 
 	put(&mem.store, "a", "the only copy");
 	refused_key = "b";
-	journal_rename_begin(cache_journal(cache), "a", &watch);
+	journal_watch_source(cache_journal(cache), "a", &watch);
 	copy(store, "a", "b", "moved");
 	assert_int_equal(wait_for_all(), -EACCES);
 	assert_int_equal(store_unlink(store, "a", ""), -EIO);
-	journal_rename_end(cache_journal(cache), &watch);
+	journal_unwatch_source(cache_journal(cache), &watch);
 	assert_kept("b=the only copy(refused) ");
 }
 
@@ -418,11 +418,11 @@ static void a_write_around_the_queue_spares_the_source_of_a_failed_copy(void **s
 	put(&mem.store, "a", "the only copy");
 	refused_key = "d/b";
 	hold_directory();
-	journal_rename_begin(cache_journal(cache), "a", &rename);
+	journal_watch_source(cache_journal(cache), "a", &rename);
 	copy(store, "a", "d/b", "moved");
 	assert_int_equal(pthread_create(&opener, NULL, open_gate_later, NULL), 0);
 	assert_int_equal(store_call(store, &overwrite), -EIO);
-	journal_rename_end(cache_journal(cache), &rename);
+	journal_unwatch_source(cache_journal(cache), &rename);
 	pthread_join(opener, NULL);
 	assert_holds("a", "the only copy");
 }
