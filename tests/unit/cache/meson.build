@@ -1,4 +1,5 @@
 subdir('disk')
+subdir('journal')
 
 deps = [cache, jansson]
 unit_tests += {
@@ -12,7 +13,6 @@ unit_tests += {
   'fence': {'sources': files('test_fence.c'), 'deps': deps, 'threads': true},
   'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps, 'slow': true},
   'index': {'sources': files('test_index.c') + memstore_sources, 'deps': deps, 'threads': true},
-  'journal': {'sources': files('test_journal.c') + memstore_sources, 'deps': deps, 'threads': true},
   'kept_manifest': {'sources': files('test_kept_manifest.c'), 'deps': deps},
   'meta_merge': {'sources': files('test_meta_merge.c'), 'deps': deps},
   'nth_file': {
