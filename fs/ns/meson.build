@@ -38,6 +38,7 @@ ns_sources = files(
   'inode/inode.c',
   'inode/invalidate.c',
   'inode/key.c',
+  'inode/key_place.c',
   'inode/missing_names.c',
   'inode/name_changes.c',
   'inode/name_table.c',

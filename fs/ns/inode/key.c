@@ -34,17 +34,6 @@ char *ns_path(struct ns *ns, struct inode *inode, const char *name)
 	return asprintf(&path, "%s%.*s", key.text, NAME_MAX, name ?: "") < 0 ? NULL : path;
 }
 
-void key_find_locked(struct ns *ns, struct inode *top, const char *path, struct key_place *out)
-{
-	*out = (struct key_place){ .inode = top, .rest = out->names.text };
-	snprintf(out->names.text, sizeof(out->names.text), "%s", path);
-	while (out->rest && *out->rest && out->inode && !out->inode->file) {
-		out->dir = out->inode;
-		out->name = strsep(&out->rest, "/");
-		out->inode = inode_child_locked(ns, out->dir, out->name);
-	}
-}
-
 int key_join(const struct ns *ns, const struct ns_key *dir, const char *name, const char *suffix,
 	     struct ns_key *out)
 {

@@ -1,5 +1,5 @@
 /*
- * key.h: turning a path in the tree into an object key, and back.
+ * key.h: turning a path in the tree into an object key.
  *
  * An inode holds only its own name, and its key is worked out when needed. So renaming a directory
  * changes one inode, however many are below it.
@@ -17,20 +17,6 @@ struct ns_key {
 };
 
 void inode_key_locked(const struct inode *inode, struct ns_key *out) REQUIRES(ns_lock);
-
-/* How far the inodes go along a path. */
-struct key_place {
-	struct inode
-		*dir; /* the deepest directory on it that has an inode; NULL for an empty path */
-	const char *name;    /* the next name after @dir */
-	struct inode *inode; /* of that name, or NULL; for an empty path, the top */
-	char *rest;	     /* what follows that name and a slash, or NULL if no slash does */
-	struct ns_key names; /* the storage of @name and @rest */
-};
-
-/* Follow @path down from @top, up to the first name that is not a known directory. */
-void key_find_locked(struct ns *ns, struct inode *top, const char *path, struct key_place *out)
-	REQUIRES(ns_lock);
 
 /* Join @dir, @name and @suffix. Return: 0; -ENAMETOOLONG; or -EILSEQ if @name is not UTF-8. */
 int key_join(const struct ns *ns, const struct ns_key *dir, const char *name, const char *suffix,

@@ -1,6 +1,6 @@
 #include "background.h"
 
-#include "ns/inode/key.h"
+#include "ns/inode/key_place.h"
 #include "ns/inode/name_changes.h"
 
 static void forget_key(void *context, const char *key)

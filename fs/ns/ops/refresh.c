@@ -6,7 +6,7 @@
  * to look the names up again. So an unchanged object keeps its inode and its cached data.
  */
 #include "ns/inode/invalidate.h"
-#include "ns/inode/key.h"
+#include "ns/inode/key_place.h"
 #include "ns/inode/name_changes.h"
 #include "ns/lookup/root_marker.h"
 

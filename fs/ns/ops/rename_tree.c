@@ -9,6 +9,7 @@
 #include "cache/name_spool.h"
 #include "cache/rename.h"
 #include "ns/inode/invalidate.h"
+#include "ns/inode/key_place.h"
 
 enum {
 	BATCH = 1000

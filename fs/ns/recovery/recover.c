@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ns/inode/invalidate.h"
-#include "ns/inode/key.h"
+#include "ns/inode/key_place.h"
 #include "ns/inode/name_changes.h"
 
 /*
