@@ -33,17 +33,19 @@ def requests(mounted):
 
 @pytest.mark.threads
 def test_every_kind_of_change_shows(mounted, mount):
+    """The file that must stay old has a directory of its own. The parent of "d" is listed again,
+    and the mount may then prefetch the new version of a file that is next to "d"."""
     top, other = mounted.path, mount(mounted.bucket, ttl=0, mem="32M").path
     mounted.bucket.fill(dict.fromkeys(["d/e/changed", "d/e/mode", "d/gone/f", "d/file", "d/dir/f",
-                                       "outside"], b"old"))
+                                       "far/f"], b"old"))
     (other / "d/link").symlink_to("one")
     run("ls", "-lR", top)
-    assert (top / "d/e/changed").read_bytes() == (top / "outside").read_bytes() == b"old"
+    assert (top / "d/e/changed").read_bytes() == (top / "far/f").read_bytes() == b"old"
     assert not (top / "d/e/new").exists() and os.readlink(top / "d/link") == "one"
 
     run("sh", "-ec", f"""cd {other}/d; chmod 600 e/mode; chmod 700 e; rm -r gone file dir
                          ln -sf two link""")
-    mounted.bucket.fill(dict.fromkeys(["d/e/changed", "d/e/new", "d/file/f", "d/dir", "outside"],
+    mounted.bucket.fill(dict.fromkeys(["d/e/changed", "d/e/new", "d/file/f", "d/dir", "far/f"],
                                       b"newer"))
     before = requests(mounted)
     assert not (top / "d/e/new").exists() and (top / "d/gone/f").exists()
@@ -56,7 +58,7 @@ def test_every_kind_of_change_shows(mounted, mount):
         0o700, 0o600]
     assert not (top / "d/gone").exists() and os.readlink(top / "d/link") == "two"
     assert sorted(os.listdir(top / "d")) == ["dir", "e", "file", "link"]
-    assert (top / "outside").read_bytes() == b"old"
+    assert (top / "far/f").read_bytes() == b"old"
 
 
 def test_a_path_that_is_believed_missing_or_a_link(mounted, tmp_path):
