@@ -1,7 +1,7 @@
 #include "learn.h"
 
 #include "base/text.h"
-#include "transport/scratch_key.h"
+#include "transport/hidden_keys.h"
 
 /* There is no default case, so that the compiler asks about each new operation. */
 bool learn_may_need(const struct store_req *req)
@@ -92,9 +92,9 @@ static void learn_listing(const struct index_request *request)
 		saved_attrs_note_listed(&index->saved, req->key);
 	if (!request->from.len && !page->count && !page->next)
 		saved_attrs_add(&index->saved, req->key, NULL, NULL);
-	/* The S3 client removes the objects of its probes without passing through the index. */
+	/* Probes and leases are removed without passing through the index. */
 	for (size_t i = 0; !*req->key && i < page->count; i++)
-		if (skip_prefix(page->entries[i].name, SCRATCH_PREFIX))
+		if (key_is_hidden(page->entries[i].name))
 			known_names_outdate(&index->known, page->entries[i].name, false);
 }
 

@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "transport/hidden_keys.h"
 #include "transport/store.h"
 
-#define SCRATCH_PREFIX ".s3rdmafs-probe-"
 #define SCRATCH_ID_SIZE 12
 
 struct scratch {

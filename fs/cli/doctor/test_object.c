@@ -259,7 +259,7 @@ static int pick_existing(struct test_object *test, struct store_page *page, stru
 	for (size_t i = 0; i < page->count && ret && tries; i++) {
 		const struct store_entry *entry = &page->entries[i];
 
-		if (entry->object.size && !skip_prefix(entry->name, SCRATCH_PREFIX)) {
+		if (entry->object.size && !key_is_hidden(entry->name)) {
 			ret = try_existing(test, entry, err);
 			tries--;
 		}

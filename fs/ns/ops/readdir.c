@@ -11,7 +11,7 @@
 #include "ns/lookup/result.h"
 #include "ns/prefetch/list_prefetch.h"
 #include "ns/prefetch/walk_prefetch.h"
-#include "transport/scratch_key.h"
+#include "transport/hidden_keys.h"
 
 /*
  * GNU rm reads each directory twice in a row, first to see whether it is empty. So a prefetched
@@ -173,8 +173,8 @@ static void add_key(struct ns *ns, struct ns_dir *handle, const struct store_pag
 	char name[NAME_MAX + 1], later[NAME_MAX + sizeof(FOLDER_SUFFIX)];
 	size_t len = name_len(key, tag);
 
-	if (!*handle->key.text && skip_prefix(key, SCRATCH_PREFIX))
-		return; /* some mount's probe, which is gone in a moment */
+	if (!*handle->key.text && key_is_hidden(key))
+		return;
 	if (!is_path_component(key, len)) {
 		if (!atomic_exchange(&ns->warned_of_keys, true))
 			log_warn("hiding keys that are no valid path, such as \"%s%s\"",

@@ -80,7 +80,7 @@ static int prove_get_with_sample(struct probe *probe, struct err *err)
 	for (size_t i = 0; tries && i < page->count && ret == PROBE_UNTRIED; i++) {
 		const struct store_entry *entry = &page->entries[i];
 
-		if (entry->object.size && !skip_prefix(entry->name, SCRATCH_PREFIX)) {
+		if (entry->object.size && !key_is_hidden(entry->name)) {
 			ret = prove_get_with(probe, entry->name, &entry->object, err);
 			tries--;
 		}

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tags_acls.h"
-#include "transport/scratch_key.h"
+#include "transport/hidden_keys.h"
 
 #define STORAGE_CLASS "x-amz-storage-class"
 #define SSE "x-amz-server-side-encryption"
@@ -55,13 +55,13 @@ int s3_read_meta(const struct fields *headers, struct fields *meta)
 }
 
 /*
- * Whether @key is a user's file, and not a directory marker or a probe. Only files get the
+ * Whether @key is a user's file, and not a directory marker or a hidden key. Only files get the
  * storage_class option: cold classes bill a minimum size and duration for each object, and some
  * cannot be read back.
  */
 static bool is_file(const char *key)
 {
-	return *key && key[strlen(key) - 1] != '/' && !skip_prefix(key, SCRATCH_PREFIX);
+	return *key && key[strlen(key) - 1] != '/' && !key_is_hidden(key);
 }
 
 /*
