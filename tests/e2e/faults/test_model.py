@@ -9,7 +9,8 @@ from harness import MiB
 from harness.uring import uring_allowed
 from harness.random_faults import RandomFaults
 from model import BackgroundPlayer, Gate, Player, Profile, Side
-from model.steps import PART, Unsuitable
+from model.game import Unsuitable
+from model.steps import PART
 from support.mounts import SEED
 
 STEPS = int(os.environ.get("S3RDMAFS_TEST_STEPS", 80))
@@ -31,7 +32,7 @@ def new_side(bucket, proxy, mount):
         faults = RandomFaults((SEED, name), passing, lasting, stall=0.1)
         mounted = mount(bucket, endpoint=front.endpoint, mem="32M", part_size=PART, **options)
         front.inject(faults)
-        return Side(mounted, faults)
+        return Side(name, mounted, faults)
     return make
 
 
@@ -118,7 +119,7 @@ def new_background_player(bucket, proxy, mount, cache_dir):
         mounted = mount(bucket, endpoint=front.endpoint, part_size=PART, commit="background",
                         cache_dir=cache_dir, **options)
         front.inject(gate := Gate(faults, patience))
-        return BackgroundPlayer(bucket, Side(mounted, faults), gate, rival, profile, SEED)
+        return BackgroundPlayer(bucket, Side("A", mounted, faults), gate, rival, profile, SEED)
     return make
 
 

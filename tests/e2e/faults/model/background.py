@@ -12,7 +12,8 @@ from pathlib import Path
 
 from harness import run
 
-from .checker import Unsuitable, attempt
+from .checker import attempt
+from .game import Unsuitable
 from .reference import Entry, is_within, parent
 from .steps import Player, write_all
 

@@ -11,26 +11,22 @@ import os
 import re
 import stat
 import time
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
+from .game import Game, Unsuitable
 from .reference import IMPLIED, Entry, Refused, View, is_on_the_way, is_within, parent
 
 # The errors that an injected refusal can explain. EFAULT is how a mapped file reports one.
 EXCUSED_ERRORS = {errno.EACCES, errno.EIO, errno.ESTALE, errno.EFAULT}
 
 
-class Unsuitable(Exception):
-    """The step cannot be taken just now, or nothing is promised about it."""
-
-
 class Side:
     """A mount, the RandomFaults between it and the store, and its open files."""
 
-    def __init__(self, mounted, faults):
-        self.mounted, self.faults, self.files = mounted, faults, []
+    def __init__(self, name, mounted, faults):
+        self.name, self.mounted, self.faults, self.files = name, mounted, faults, []
         self._early_commits, self._was_harmed = 0, False
 
     def file_at(self, path):
@@ -101,13 +97,16 @@ def spell(result, error):
     return errno.errorcode[error] if error else f"{result!r:.80}"
 
 
-class Checker:
-    def __init__(self, bucket, sides, part_size):
-        self.bucket, self.sides, self.part_size = bucket, sides, part_size
+class Checker(Game):
+    def __init__(self, bucket, sides, weights, seed, part_size):
+        super().__init__(bucket, sides, weights, seed)
+        self.part_size = part_size
         self.objects, self._etags = {}, {}  # what the bucket holds, by key
-        self.seen = Counter()  # events that make a run worth something
-        self.history = []
         self._called_at = 0.0  # when the last call began
+
+    def abandon(self):
+        for side in self.sides:
+            side.abandon(side.files)
 
     def view(self, side):
         return View(self.objects, side.files)

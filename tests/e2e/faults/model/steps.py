@@ -5,7 +5,6 @@ import ctypes
 import errno
 import mmap
 import os
-import random
 import signal
 import stat
 import subprocess
@@ -15,13 +14,12 @@ from dataclasses import dataclass, replace
 from harness import KiB, MiB, run, wait_until
 from support.mounts import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, libc, noise, python
 
-from .checker import Effect, Checker, Progress, Unsuitable, attempt
+from .checker import Effect, Checker, Progress, attempt
+from .game import Unsuitable
 from .reference import IMPLIED, Entry, File, Refused, is_within, parent
 
 PART = 5 * MiB
 HANDLES_MAX = 5  # on each mount
-SPELL = 150  # steps, on average, for which some kinds of step are favoured
-HISTORY = 100  # calls that a failure shows
 KILLED_WRITER = """file = open(sys.argv[1], "wb")
 file.write(sys.stdin.buffer.read())
 file.flush()
@@ -53,14 +51,20 @@ def read_all(descriptor, length, offset):
     return data
 
 
-def store_through_mapping(descriptor, data, offset):
-    """The kernel does the copy, so a page that cannot be had gives EFAULT and not SIGBUS."""
-    length = ctypes.c_size_t(offset + len(data))
+def map_shared(descriptor, length, protection):
+    """Return the address. Python's own mmap would not map past the end of the file."""
     libc.mmap.restype = ctypes.c_void_p
-    address = libc.mmap(None, length, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor,
+    address = libc.mmap(None, ctypes.c_size_t(length), protection, mmap.MAP_SHARED, descriptor,
                         ctypes.c_int64(0))
     if address == ctypes.c_void_p(-1).value:
         raise OSError(ctypes.get_errno(), "mmap")
+    return address
+
+
+def store_through_mapping(descriptor, data, offset):
+    """The kernel does the copy, so a page that cannot be had gives EFAULT and not SIGBUS."""
+    length = ctypes.c_size_t(offset + len(data))
+    address = map_shared(descriptor, length.value, mmap.PROT_WRITE)
     try:
         libc.madvise(ctypes.c_void_p(address), length, mmap.MADV_RANDOM)
         with open(os.memfd_create("source"), "w+b", buffering=0) as source:
@@ -73,41 +77,10 @@ def store_through_mapping(descriptor, data, offset):
 
 
 class Player(Checker):
-    """Each step is taken on `side`, which is chosen before it."""
-
     def __init__(self, bucket, sides, profile, seed):
-        super().__init__(bucket, sides, PART)
-        self.profile, self.seed, self.random = profile, seed, random.Random(seed)
-        self.side, self._noise = sides[0], noise(3 * PART, seed)
-        self._began, self._umask = time.monotonic(), os.umask(0)
+        super().__init__(bucket, sides, profile.weights, seed, PART)
+        self.profile, self._noise, self._umask = profile, noise(3 * PART, seed), os.umask(0)
         os.umask(self._umask)
-
-    @contextlib.contextmanager
-    def playing(self):
-        """A failure in here is reported with the seed and the last calls."""
-        try:
-            yield self
-        except BaseException:
-            print(*self.history[-HISTORY:], "The last requests of that mount:",
-                  *self.side.faults.recent(), f"S3RDMAFS_TEST_SEED={self.seed}", sep="\n")
-            raise
-        finally:
-            for side in self.sides:
-                side.abandon(side.files)
-
-    def play(self, steps, weights=None):
-        usual = weights = weights or self.profile.weights
-        while steps:
-            if self.random.random() < 1 / SPELL:
-                weights = {name: weight * self.random.choice([0.2, 1, 1, 4])
-                           for name, weight in usual.items()}
-            self.side, calls = self.random.choice(self.sides), len(self.history)
-            try:
-                getattr(self, self.random.choices(list(weights), weights.values())[0])()
-                steps -= 1
-            except Unsuitable:
-                if len(self.history) > calls and " -> " not in self.history[-1]:
-                    self.history.pop()
 
     def plant(self):
         """Make some directories, or files would soon have all the names at the top."""
@@ -134,10 +107,6 @@ class Player(Checker):
             elif not entry.is_link:
                 self.read_file(path)
 
-    def _note(self, *words):
-        self.history.append(" ".join(map(str, [f"{time.monotonic() - self._began:7.2f}",
-                                               "AB"[self.sides.index(self.side)], *words])))
-
     # Choices
 
     def _path(self, wanted=lambda entry: True):
@@ -163,12 +132,9 @@ class Player(Checker):
         return self.random.choice(free if free and chance > 0.4 else paths)
 
     def _handle(self, *access):
-        handles = [(file, descriptor) for file in self.side.files
-                   for descriptor, flags in file.handles.items()
-                   if not access or flags & os.O_ACCMODE in access]
-        if not handles:
-            raise Unsuitable
-        return self.random.choice(handles)
+        return self._pick((file, descriptor) for file in self.side.files
+                          for descriptor, flags in file.handles.items()
+                          if not access or flags & os.O_ACCMODE in access)
 
     def _writer(self):
         return self._handle(os.O_WRONLY, os.O_RDWR)
@@ -191,9 +157,6 @@ class Player(Checker):
         source = self._noise * (length // len(self._noise) + 1)
         start = self.random.randrange(len(source) - length)
         return source[start:start + length]
-
-    def _at(self, path):
-        return self.side.mounted.path / path
 
     # Names
 
