@@ -83,6 +83,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->cores = host_cores();
 	cache->sizing = cache_sizing_for(cache->cores, config->mem, config->part_size);
 	cache->timeout = config->timeout;
+	cache->replace_on_conflict = config->replace_on_conflict;
 	cache->store_times = config->store_times;
 	cache->block_size = choose_block_size(cache);
 	cache->file_size_max = grid_limit(cache->grid);
@@ -179,6 +180,9 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.unkept_files = cache->unkept_files,
 		.waiting_files = cache->deferred_files,
 		.settled_files = cache->settled_files,
+		.harmless_conflicts = cache->harmless_conflicts,
+		.replaced_conflicts = cache->replaced_conflicts,
+		.failed_conflicts = cache->failed_conflicts,
 	};
 	/* Load read_bytes after read_hit_bytes, so that the hits never exceed the total. */
 	out->read_bytes = cache->read_bytes;

@@ -36,6 +36,7 @@ struct cache {
 	unsigned deferred_files_max;
 	int64_t timeout;
 	bool store_times;
+	bool replace_on_conflict;
 	int64_t started; /* when the cache was created, by clock_wall() */
 
 	/*
@@ -71,6 +72,9 @@ struct cache {
 	atomic_uint deferred_files;	/* the mount will try again to store these */
 	_Atomic uint64_t unkept_files;	/* their changes could not be kept on disk either */
 	_Atomic uint64_t settled_files; /* they have since been stored or removed */
+
+	/* Commits that have lost a race, as in struct cache_status. */
+	_Atomic uint64_t harmless_conflicts, replaced_conflicts, failed_conflicts;
 
 	/* The latest totals of the kept changes (data of failed commits) on local disk. */
 	struct kept_inventory {

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
+#include "lost_race.h"
 #include "write/commit_requests.h"
 #include "write/dirty_file.h"
 
@@ -20,6 +21,9 @@ int file_commit_meta(struct file *file)
 	 */
 	fields_free(&file->content.dirty->upload.base_meta);
 	file->change_level = CHANGED;
+	LOCK(&file->state_lock);
+	file->history.claims_name = file->history.wrote = false;
+	UNLOCK(&file->state_lock);
 	return file->removed ? file->failure.error : file_commit_dirty(file);
 }
 
@@ -34,7 +38,10 @@ int file_finish_commit(struct file *file, struct version *stored)
 	file_end_dirty(file, 0);
 	if (ret)
 		return file_end_dirty(file, ret);
-	return outdated ? file_commit_meta(file) : 0;
+	if (outdated)
+		return file_commit_meta(file);
+	file_clear_history(file);
+	return 0;
 }
 
 /*
@@ -82,7 +89,13 @@ int file_commit_dirty(struct file *file)
 	struct version *stored;
 	int ret;
 
-	ret = approve_rewrite(file) ?: dirty_file_commit(file->content.dirty, &stored);
+	file->content.target.intent = file_intent(file);
+	ret = approve_rewrite(file);
+	if (ret)
+		return file_end_dirty(file, ret);
+	ret = dirty_file_commit(file->content.dirty, &stored);
+	if (ret == -ESTALE)
+		ret = file_settle_race(file, &stored);
 	if (ret == COMMIT_NEEDS_PADDING)
 		return commit_padded(file);
 	return ret ? file_end_dirty(file, ret) : file_finish_commit(file, stored);

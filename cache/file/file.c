@@ -52,6 +52,10 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
 	file_end_dirty(file, 0);       /* drop the dirty file that a new file starts with */
 	stpcpy(file->content.target.replaces, kept->base.etag);
 	file->content.target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
+	/* How it was written is not kept. As a patch, it is never taken for another's object. */
+	LOCK(&file->state_lock);
+	file->history.wrote = true;
+	UNLOCK(&file->state_lock);
 	ret = deferred_set(file, kept);
 	if (ret)
 		file_destroy(file);
@@ -97,6 +101,8 @@ void file_state(struct file *file, struct file_state *out)
 		.error = error,
 		.stored_at = file->content.stored_at,
 	};
+	out->gave_way = file->history.gave_way && out->broken && !file->unreleased &&
+			file->readers <= file->writers;
 	if (file->content.base)
 		memcpy(out->etag, file->content.base->object.etag, sizeof(out->etag));
 	if (file->content.deferred) {
@@ -110,7 +116,14 @@ void file_mark_exclusive(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);
 
-	file->exclusive = true;
+	file->exclusive = file->history.claims_name = true;
+}
+
+void file_mark_truncated(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	file->history.wrote = file->history.from_empty = true;
 }
 
 int file_open(struct file *file, unsigned access, struct file_handle **out)
@@ -123,6 +136,8 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 	handle->file = file;
 	handle->access = access;
 	read_context_init(&handle->reader);
+	if ((access & FILE_WRITE) && !file->unreleased && !file->content.dirty)
+		file->history.from_empty &= file->content.deferred != NULL;
 	file->readers += !!(access & FILE_READ);
 	file->writers += !!(access & FILE_WRITE);
 	handle->failures = file->failure.count;

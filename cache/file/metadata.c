@@ -111,6 +111,8 @@ static int store_new_meta(struct file *file, const struct fields *meta) REQUIRES
 	int ret;
 
 	target.meta = (struct fields){ 0 };
+	target.intent = (struct write_intent){ WRITE_NO_BYTES,
+					       !meta_same_attrs(meta, &file->content.target.meta) };
 	target.just_checked = was_just_seen(file);
 	file_expect_copy(file);
 	ret = fields_copy(&target.meta, meta) ?: copy_version(file->content.base, &target, &stored);
@@ -136,6 +138,9 @@ static int change_meta(struct file *file, struct fields *meta, bool with_data)
 	ret = file_begin_change(file, file->content.size);
 	if (ret)
 		return ret;
+	LOCK(&file->state_lock);
+	file->history.sets_attrs |= !meta_same_attrs(meta, &file->content.target.meta);
+	UNLOCK(&file->state_lock);
 	file_adopt(file, NULL, meta);
 	file->content.dirty->upload.meta_outdated = true;
 	file->change_level = CHANGED;

@@ -134,6 +134,8 @@ static int copy_object(struct move *move, struct version *source, struct move_pr
 	prepared->target.mtime = (struct timespec){ .tv_sec = head.reply.object.mtime };
 	prepared->target.replaces_any = move->replace;
 	prepared->target.expected = move->expected;
+	if (move->replace)
+		prepared->target.intent = (struct write_intent){ WRITE_WHOLE, .sets_attrs = true };
 	fields_move(&prepared->target.meta, &head.reply.meta);
 	store_req_fini(&head);
 	if (ret)
@@ -331,6 +333,12 @@ static void take_new_key(struct move *move) REQUIRES(file_io_lock)
 	file->content.target.key = prepared->target.key;
 	memcpy(file->content.target.replaces, prepared->target.replaces,
 	       sizeof(file->content.target.replaces));
+	/* A file that has never been stored leaves it to its commit to take the new name. */
+	if (move->method == MOVE_BY_RENAME && !file->content.base) {
+		file->history.claims_name = !move->replace;
+		file->history.wrote = file->history.sets_attrs = true;
+		file->history.from_empty |= !file->content.size;
+	}
 	UNLOCK(&file->state_lock);
 	prepared->target.key = old_key;
 	if (with_tree && prepared->base)

@@ -9,6 +9,7 @@
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
 #include "kept_changes/inventory.h"
+#include "lost_race.h"
 #include "upload/multipart.h"
 #include "write/commit_requests.h"
 #include "write/dirty_file.h"
@@ -31,7 +32,10 @@ static int adopt_stored_object(struct file *file, const struct store_reply *head
 	if (file->content.deferred->doubted)
 		return 0;
 	deferred_mark_stored(file);
-	return outdated ? file_commit_meta(file) : 0;
+	if (outdated)
+		return file_commit_meta(file);
+	file_clear_history(file);
+	return 0;
 }
 
 /* Whether the object that @head describes was made by the commit that we took to have failed. */
@@ -55,6 +59,15 @@ static void set_retry_error(struct file *file, const char *why) REQUIRES(file_io
 	file->retry_error = why ? strdup(why) : NULL;
 }
 
+static int settle_conflict(struct file *file) REQUIRES(file_io_lock)
+{
+	struct err why;
+	int ret = file_settle_deferred_race(file, &why);
+
+	set_retry_error(file, ret ? why.msg : NULL);
+	return ret == -ESTALE ? deferred_give_up(file, KEPT_CONFLICT, ret) : ret;
+}
+
 int retry_check_store(struct file *file)
 {
 	struct store_req head = { .op = STORE_HEAD, .key = file->content.target.key };
@@ -68,8 +81,7 @@ int retry_check_store(struct file *file)
 	} else if (was_stored(file->content.deferred, &head.reply)) {
 		ret = adopt_stored_object(file, &head.reply);
 	} else if (strcmp(ret ? "" : head.reply.object.etag, file->content.target.replaces) != 0) {
-		set_retry_error(file, "the object is not the one that was changed");
-		ret = deferred_give_up(file, KEPT_CONFLICT, -ESTALE);
+		ret = settle_conflict(file);
 	} else {
 		ret = 0;
 	}

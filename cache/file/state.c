@@ -30,6 +30,13 @@ void file_adopt(struct file *file, struct version *stored, struct fields *meta)
 	}
 }
 
+void file_clear_history(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	file->history.claims_name = file->history.wrote = file->history.sets_attrs = false;
+}
+
 bool file_writer_was_killed(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);

@@ -89,6 +89,17 @@ struct rewrite {
 	bool killed GUARDED_BY(file_state_lock);
 };
 
+/* How the file came by its unsaved contents. lost_race.h makes a commit's intent of this. */
+struct write_history {
+	bool claims_name; /* it was created with O_EXCL, or renamed with RENAME_NOREPLACE */
+	bool wrote;	  /* it has been written or truncated */
+	bool sets_attrs;  /* as in struct write_intent */
+
+	/* The rest outlasts a commit. The file has been empty since its writers opened it. */
+	bool from_empty;
+	bool gave_way; /* a commit has lost a race, and had nothing to store */
+};
+
 struct file {
 	struct cache *cache;
 	struct file_io_lock io_lock;
@@ -111,6 +122,7 @@ struct file {
 	/* The writers for which file_opener_closed() has not been called yet. */
 	unsigned unreleased GUARDED_BY(file_state_lock);
 	bool sync_write GUARDED_BY(file_state_lock); /* an O_SYNC write awaits the commit */
+	struct write_history history GUARDED_BY(file_state_lock);
 
 	/*
 	 * The file was created with O_EXCL. This is set under the state lock just after its
@@ -159,6 +171,9 @@ void file_expect_copy(struct file *file) REQUIRES(file_io_lock);
  */
 void file_adopt(struct file *file, struct version *stored, struct fields *meta)
 	REQUIRES(file_io_lock);
+
+/* The file's unsaved contents have been stored. */
+void file_clear_history(struct file *file) REQUIRES(file_io_lock);
 
 /* Fail the file for good, and for all handles. */
 void file_fail(struct file *file, int error) REQUIRES(file_io_lock);

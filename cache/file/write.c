@@ -7,6 +7,7 @@
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
+#include "lost_race.h"
 #include "write/copied_parts.h"
 #include "write/dirty_file.h"
 #include "write/dirty_parts.h"
@@ -60,6 +61,8 @@ static int begin_write(struct file *file, uint64_t from, uint64_t size) REQUIRES
 
 	if (ret)
 		return ret;
+	if (size && file->change_level == UNCHANGED)
+		file_prepare_patch(file);
 
 	LOCK_GUARD(&file->state_lock);
 	clock_gettime(CLOCK_REALTIME, &file->content.target.mtime);
@@ -97,6 +100,8 @@ static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock
 	bool text = sniffed && is_text(dirty);
 	LOCK_GUARD(&file->state_lock);
 
+	file->history.wrote = true;
+	file->history.from_empty |= !file->content.size || !dirty->size;
 	file->content.size = dirty->size;
 	file->change_level = MAX(file->change_level, dirty->size ? CHANGED : ONLY_EMPTIED);
 	file->rewrite.active |= emptied && !file->removed;

@@ -11,6 +11,7 @@
 #define BASE_PREFIX "base:"
 
 static const char *const kind_names[CHANGE_KINDS] = { "put", "copy", "delete" };
+static const char *const intent_names[WRITE_KINDS] = { "exclusive", "no-bytes", "patch", "whole" };
 
 bool etag_is_provisional(const char *etag)
 {
@@ -102,6 +103,8 @@ void change_encode(const struct change *change, const struct change_outcome *out
 	add_text(out, "replaces", change->replaces);
 	add_text(out, "source-etag", change->source_etag);
 	add_number(out, "order", change->order);
+	add_text(out, "intent", intent_names[change->intent.kind]);
+	add_number(out, "sets-attrs", change->intent.sets_attrs);
 	if (outcome) {
 		add_number(out, "ends", change->id);
 		add_number(out, "error", -outcome->error);
@@ -146,6 +149,16 @@ static uint64_t number_in(const struct fields *fields, const char *name)
 static void etag_in(const struct fields *fields, const char *name, char out[STORE_ETAG_SIZE])
 {
 	snprintf(out, STORE_ETAG_SIZE, "%s", fields_get(fields, name) ?: "");
+}
+
+static struct write_intent intent_in(const struct fields *fields)
+{
+	struct write_intent intent = { .sets_attrs = number_in(fields, "sets-attrs") };
+
+	for (enum write_kind kind = 0; kind < WRITE_KINDS; kind++)
+		if (strcmp(intent_names[kind], fields_get(fields, "intent") ?: "") == 0)
+			intent.kind = kind;
+	return intent;
 }
 
 static int meta_in(const struct fields *fields, const char *prefix, struct fields *out)
@@ -203,6 +216,7 @@ int change_decode(struct journal_log *log, const struct journal_record *record, 
 	etag_in(fields, "etag", change->object.etag);
 	etag_in(fields, "replaces", change->replaces);
 	etag_in(fields, "source-etag", change->source_etag);
+	change->intent = intent_in(fields);
 	change->order = number_in(fields, "order");
 	change->id = number_in(fields, "ends");
 	*ended = change->id;

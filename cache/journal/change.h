@@ -56,17 +56,21 @@ struct change {
 	char replaces[STORE_ETAG_SIZE];
 	char source_etag[STORE_ETAG_SIZE];
 
+	struct write_intent
+		intent; /* like the conditions, it is constant once the change is ready */
+
 	struct journal_extent record;
 	atomic_uint refs;
 	atomic_bool verified; /* @data has been found to have its CRC */
 
 	/* Under the journal's lock. */
-	uint64_t oldest; /* the id of the first change whose effect this one carries */
-	int64_t due_at;	 /* it is not sent before then */
-	bool urgent;	 /* somebody waits for it */
-	bool shared;	 /* another PUT has the same data */
-	bool taken;	 /* a sender has it */
-	bool sent;	 /* it may have reached the store, so nothing may supersede it */
+	uint64_t oldest;     /* the id of the first change whose effect this one carries */
+	int64_t due_at;	     /* it is not sent before then */
+	int64_t fresh_until; /* it may overwrite a race's winner until then; see lost_race.h */
+	bool urgent;	     /* somebody waits for it */
+	bool shared;	     /* another PUT has the same data */
+	bool taken;	     /* a sender has it */
+	bool sent;	     /* it may have reached the store, so nothing may supersede it */
 	struct key_use write, read;
 	struct change *prev, *next;
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "upload/race_rule.h"
+
 /* Bytes that are on their way to the store are sent a second time only if they are this few. */
 #define RESEND_MAX MIB
 
@@ -89,6 +91,7 @@ int collapse_with_last(const struct change_queue *queue, struct change *change)
 	change->urgent |= last->urgent;
 	/* A write keeps its place, so that the deletes that were waiting for it still do. */
 	if (change->kind != CHANGE_DELETE && last->kind != CHANGE_DELETE) {
+		change->intent = race_join_intents(last->intent, change->intent);
 		change->order = last->order;
 		change->due_at = last->due_at;
 	}

@@ -30,6 +30,14 @@ static int fetch_source(struct journal *journal, const struct change *change, st
 	return ret;
 }
 
+int contents_read(struct journal *journal, const struct change *change, struct range range,
+		  char *out)
+{
+	if (change->kind == CHANGE_PUT)
+		return journal_extent_read(&change->data, range.start, range_len(range), out);
+	return fetch_source(journal, change, range, out);
+}
+
 static int copy_contents(struct journal *journal, struct change *change, struct kept_writer *writer)
 {
 	char *bytes = malloc(STEP);
@@ -38,10 +46,8 @@ static int copy_contents(struct journal *journal, struct change *change, struct 
 	for (uint64_t off = 0; off < change->object.size && !ret; off += STEP) {
 		struct range range = range_within(off, STEP, change->object.size);
 
-		ret = change->kind == CHANGE_PUT
-			      ? journal_extent_read(&change->data, off, range_len(range), bytes)
-			      : fetch_source(journal, change, range, bytes);
-		ret = ret ?: kept_writer_write(writer, range, bytes);
+		ret = contents_read(journal, change, range, bytes)
+			      ?: kept_writer_write(writer, range, bytes);
 	}
 	free(bytes);
 	return ret;

@@ -12,6 +12,13 @@
 int contents_verify(struct change *change);
 
 /*
+ * Read @range of a change that is ready to be sent. Return: -ENODATA if the store no longer has or
+ * gives a copy's source.
+ */
+int contents_read(struct journal *journal, const struct change *change, struct range range,
+		  char *out);
+
+/*
  * Write the contents to a new data file of a kept change, which is not linked yet. A copy must be
  * ready to be sent. After a success, the caller calls kept_writer_end().
  *

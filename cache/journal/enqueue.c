@@ -40,6 +40,7 @@ static struct change *change_from(const struct store_req *req)
 	hex_encode(random, sizeof(random), stpcpy(change->object.etag, ETAG_PROVISIONAL));
 	change->object.size = kind == CHANGE_PUT ? req->data.len : req->size;
 	change->object.mtime = time(NULL);
+	change->intent = req->intent;
 	if ((req->meta && fields_copy(&change->meta, req->meta)) ||
 	    (req->base_meta && fields_copy(&change->base_meta, req->base_meta))) {
 		change_put(change);
@@ -93,6 +94,7 @@ static int plan(struct journal *journal, struct store_req *req, struct change *c
 
 	change->due_at =
 		clock_now() + (change->kind == CHANGE_DELETE ? DELETE_HOLD_TIME : HOLD_TIME);
+	change->fresh_until = clock_now() + journal->cache->timeout;
 	if (etag_is_provisional(change->replaces))
 		change->meta_hash = 0; /* the stored metadata is not known yet */
 	if (!ret && req->source)

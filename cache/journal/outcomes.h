@@ -13,7 +13,7 @@ struct key_outcome {
 	int error;
 	int unreported;	  /* the error of this or an earlier change that no wait has returned yet */
 	const char *etag; /* the provisional one; empty for a delete */
-	const char *stored_etag; /* the store's; empty after a failure */
+	const char *stored_etag; /* the store's; empty if it has no such version */
 	UT_hash_handle hh;	 /* its order is by age */
 	char key[];
 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "upload/race_rule.h"
 
 size_t queue_seek(const struct change_queue *queue, const char *key)
 {
@@ -278,6 +279,7 @@ void queue_end(struct change_queue *queue, struct change *change,
 		struct change *next = change->write.next->change;
 
 		stpcpy(next->replaces, change->replaces);
+		next->intent = race_join_intents(change->intent, next->intent);
 		next->oldest = MIN(next->oldest, change->oldest ?: next->oldest);
 		next->urgent |= change->urgent;
 	} else if (outcome->error) {

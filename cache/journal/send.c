@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cache/meta.h"
 #include "contents.h"
+#include "lost_race.h"
 #include "remote_meta.h"
 #include "settle.h"
 #include "upload/commit_review.h"
@@ -25,6 +26,7 @@ struct write_attempt {
 	struct store_req head; /* what the key holds after a failure */
 	struct fields meta;
 	struct commit_history history;
+	struct queued_race race;
 	bool has_download;
 	struct kept_writer download; /* the source's bytes, if the store will not copy them */
 };
@@ -97,6 +99,39 @@ static bool is_marker_of_other(const struct write_attempt *attempt)
 	       change_is_to_marker(attempt->change);
 }
 
+static void succeed(struct write_attempt *attempt, const char *etag)
+{
+	if (attempt->race.resends)
+		race_report(attempt->journal->cache, attempt->change->key, attempt->race.verdict);
+	settle_stored(attempt->journal, attempt->change, etag);
+}
+
+/* Another client has written the key first. Return: whether to send the request again. */
+static bool settle_race(struct write_attempt *attempt)
+{
+	struct queued_race *queued = &attempt->race;
+	struct change *change = attempt->change;
+	struct err why;
+
+	queued->may_have_won = attempt->history.repeated || attempt->history.in_doubt;
+	if (queued_race_judge(queued, &attempt->req, &attempt->meta))
+		return true;
+	if (queued->verdict == RACE_LOST && queued->race.may_pass) {
+		settle_later(attempt->journal, change, RETRY_PAUSE);
+		return false;
+	}
+	race_report(attempt->journal->cache, change->key, queued->verdict);
+	if (queued->verdict == RACE_SAME) {
+		settle_outdone(attempt->journal, change, queued->race.head.reply.object.etag);
+	} else if (queued->verdict == RACE_GIVE_WAY) {
+		settle_outdone(attempt->journal, change, change->replaces);
+	} else {
+		err_format(&why, "someone else wrote it first, and %s", queued->race.why.msg);
+		fail(attempt, -ESTALE, KEPT_CONFLICT, why.msg);
+	}
+	return false;
+}
+
 /* Find out what became of the failed request. Return: whether to send it again. */
 static bool review_failure(struct write_attempt *attempt)
 {
@@ -113,7 +148,7 @@ static bool review_failure(struct write_attempt *attempt)
 	if (commit_prepare_retry(verdict, req, head, &attempt->history))
 		return true;
 	if (verdict == VERDICT_STORED || is_marker_of_other(attempt))
-		settle_stored(attempt->journal, attempt->change, head->reply.object.etag);
+		succeed(attempt, head->reply.object.etag);
 	else if (is_transient(head->reply.result, head->reply.expired))
 		fail_by_reply(attempt, head);
 	else if (verdict == VERDICT_FAILED || verdict == VERDICT_REFUSED)
@@ -122,7 +157,7 @@ static bool review_failure(struct write_attempt *attempt)
 		fail(attempt, -ESTALE, KEPT_CONFLICT,
 		     "somebody else has changed what it is made of");
 	else
-		fail(attempt, -ESTALE, KEPT_CONFLICT, "somebody else has written or removed it");
+		return settle_race(attempt);
 	return false;
 }
 
@@ -133,10 +168,11 @@ static bool send_once(struct write_attempt *attempt)
 	int ret = store_call(attempt->journal->inner, req);
 
 	attempt->history.in_doubt |= req->reply.corrupted;
+	attempt->history.repeated |= req->reply.repeated;
 	req->just_checked = false;
 	req->seen_meta = NULL;
 	if (!ret) {
-		settle_stored(attempt->journal, attempt->change, req->reply.object.etag);
+		succeed(attempt, req->reply.object.etag);
 	} else if (is_transient(ret, req->reply.expired)) {
 		fail_by_reply(attempt, req);
 	} else if (ret == -EOPNOTSUPP && req->op == STORE_COPY) {
@@ -168,7 +204,7 @@ static void send_checked(struct write_attempt *attempt)
 		req->just_checked = true;
 		req->seen_meta = &seen.reply.meta;
 	}
-	for (int i = 0; i < SEND_ATTEMPTS && again; i++) {
+	for (int i = 0; i < SEND_ATTEMPTS + attempt->race.resends && again; i++) {
 		store_req_fini(req);
 		again = send_once(attempt);
 	}
@@ -179,7 +215,9 @@ static void send_checked(struct write_attempt *attempt)
 
 void send_write(struct journal *journal, struct change *change)
 {
-	struct write_attempt attempt = { .journal = journal, .change = change_get(change) };
+	struct write_attempt attempt = { .journal = journal,
+					 .change = change_get(change),
+					 .race = { .journal = journal, .change = change } };
 	int ret = change->kind == CHANGE_PUT ? contents_verify(change) : 0;
 
 	if (ret == -ENOMEM)
@@ -195,6 +233,7 @@ void send_write(struct journal *journal, struct change *change)
 	store_req_fini(&attempt.req);
 	store_req_fini(&attempt.head);
 	fields_free(&attempt.meta);
+	race_fini(&attempt.race.race);
 	change_put(change);
 }
 

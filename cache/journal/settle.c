@@ -75,6 +75,14 @@ void settle_stored(struct journal *journal, struct change *change, const char *e
 	settle(journal, change, &outcome, false);
 }
 
+void settle_outdone(struct journal *journal, struct change *change, const char *etag)
+{
+	struct change_outcome outcome = { 0 };
+
+	stpcpy(outcome.etag, etag);
+	settle(journal, change, &outcome, true);
+}
+
 void settle_skipped(struct journal *journal, struct change *change)
 {
 	bool withdrawn = etag_is_provisional(change->replaces);
@@ -179,6 +187,7 @@ void settle_later(struct journal *journal, struct change *change, int64_t pause)
 {
 	LOCK(&journal->lock);
 	change->taken = false;
+	change->fresh_until = 0;
 	change->due_at = clock_now() + pause;
 	journal->stalled = true;
 	wait_note_expiry_locked(journal, change->key);

@@ -11,6 +11,12 @@
 /* The store has the change. @etag is its ETag there, or empty for a delete. */
 void settle_stored(struct journal *journal, struct change *change, const char *etag);
 
+/*
+ * The change has lost a race, but need not be stored. @etag is that of a version with the same
+ * bytes, which later changes then build on. It is empty for a new file that has given way.
+ */
+void settle_outdone(struct journal *journal, struct change *change, const char *etag);
+
 /* The delete has found another version under its key, and leaves that there. */
 void settle_skipped(struct journal *journal, struct change *change);
 

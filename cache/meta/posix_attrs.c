@@ -229,6 +229,30 @@ bool meta_is_bookkeeping(const struct field *field)
 	return is_attribute(field);
 }
 
+static bool has_xattrs_of(const struct fields *meta, const struct fields *other)
+{
+	for (size_t i = 0; i < other->count; i++) {
+		const struct field *field = &other->items[i];
+		const char *value = fields_get(meta, field->name);
+
+		if (skip_prefix(field->name, STORE_USER_META) && !meta_is_bookkeeping(field) &&
+		    (!value || strcmp(value, field->value) != 0))
+			return false;
+	}
+	return true;
+}
+
+bool meta_same_attrs(const struct fields *a, const struct fields *b)
+{
+	struct attrs left, right;
+
+	meta_read(a, false, &left);
+	meta_read(b, false, &right);
+	return !((left.known ^ right.known) & (ATTR_MODE | ATTR_UID | ATTR_GID)) &&
+	       left.mode == right.mode && left.uid == right.uid && left.gid == right.gid &&
+	       has_xattrs_of(a, b) && has_xattrs_of(b, a);
+}
+
 /*
  * Return: the size of the user metadata, as it counts against the store's limit. This includes the
  * "x-amz-meta-" prefix of each name, which MinIO counts although AWS does not.

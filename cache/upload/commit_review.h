@@ -10,6 +10,7 @@
 /* What one commit remembers from each attempt to the next. */
 struct commit_history {
 	bool in_doubt;		    /* an attempt may have stored the wrong bytes */
+	bool repeated;		    /* a reply was lost, so an attempt may have taken effect */
 	bool overwrites_ours;	    /* the precondition is that the key has @etag */
 	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */
 };

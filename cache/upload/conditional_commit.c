@@ -15,6 +15,19 @@ enum {
 	COMMIT_ATTEMPTS = 3
 };
 
+/* This is not logged, as the upload's owner may yet find that it does no harm. */
+static void note_lost_race(struct object_upload *upload, const struct store_req *req,
+			   const struct commit_history *history)
+{
+	free(upload->failure.message);
+	upload->failure = (struct upload_failure){
+		.message = strdup("someone else wrote it after we opened it"),
+		.refused = true,
+		.lost_request = store_op_name(req->op),
+		.may_have_won = history->repeated || history->in_doubt,
+	};
+}
+
 /* Return: 0 if the data is stored; -EAGAIN, with a new precondition in @req; or the error. */
 static int act_on_verdict(struct object_upload *upload, enum commit_verdict verdict,
 			  struct store_req *req, const struct store_req *head,
@@ -41,13 +54,7 @@ static int act_on_verdict(struct object_upload *upload, enum commit_verdict verd
 		return -EIO; /* on -ESTALE, the kernel would repeat the rename */
 	case VERDICT_CONFLICT:
 	default:
-		err_prefix(&req->reply.err, "someone else wrote it after we opened it");
-		upload_report_failure(upload, req);
-		/*
-		 * A "not found" reply may have meant the object, so the multipart upload may still
-		 * exist.
-		 */
-		upload->failure.gone = false;
+		note_lost_race(upload, req, history);
 		return -ESTALE;
 	}
 }
@@ -77,6 +84,7 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 	struct commit_history history = { 0 };
 	int ret = -EAGAIN;
 
+	req->intent = target->intent;
 	req->if_match = *target->replaces ? target->replaces : NULL;
 	req->if_absent = !req->if_match && !target->replaces_any;
 	req->only_if_repeated = target->replaces_any && target->expected;
@@ -88,6 +96,7 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		store_req_fini(req);
 		ret = upload_send_data(upload, req, buf, req->size);
 		history.in_doubt |= req->reply.exposed || req->reply.corrupted;
+		history.repeated |= req->reply.repeated;
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
 			ret = review_failure(upload, req, &history);
 		req->route = STORE_ROUTE_HTTP;

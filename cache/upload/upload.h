@@ -37,6 +37,8 @@ struct commit_target {
 	 * that it cannot overwrite what another client has written meanwhile.
 	 */
 	const char *expected;
+
+	struct write_intent intent; /* for a store that queues the commit */
 };
 
 enum part_state {
@@ -151,6 +153,10 @@ struct object_upload {
 		bool refused;  /* the store refused the request, so a retry would not help */
 		bool gone;     /* the store no longer has the multipart upload */
 		bool doubted;  /* an object that has our write id may have the wrong bytes */
+
+		/* If another client has written the key first: the name of our request, or NULL. */
+		const char *lost_request;
+		bool may_have_won; /* an earlier attempt at that request may have taken effect */
 	} failure;
 };
 

@@ -233,6 +233,9 @@ int copy_version(struct version *source, struct commit_target *target, struct ve
 	ret = dirty_file_commit(dirty, out);
 	if (!ret)
 		fields_move(&target->meta, &dirty->upload.meta);
+	else if (dirty->upload.failure.lost_request)
+		log_error("%s \"%s\": someone else wrote it first",
+			  dirty->upload.failure.lost_request, target->key);
 	dirty_file_detach(dirty);
 	dirty_file_destroy(dirty);
 	return ret;

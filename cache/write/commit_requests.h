@@ -7,9 +7,9 @@
 
 /*
  * On success, *@out is a reference to the stored version. After this call the dirty file cannot be
- * committed again, with one exception.
+ * committed again, unless the result is -ESTALE or COMMIT_NEEDS_PADDING.
  *
- * The exception is COMMIT_NEEDS_PADDING. It means that the store will not complete the multipart
+ * The latter means that the store will not complete the multipart
  * upload without the parts that a truncation has cut off. A new upload is not possible either,
  * because the local copies of other parts have been evicted. The caller can then call
  * dirty_file_pad(), and repeat the commit.

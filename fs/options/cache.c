@@ -48,6 +48,12 @@ static bool set_commit(struct options *options, const char *value)
 	return options->commit_in_background || strcmp(value, "close") == 0;
 }
 
+static bool set_conflict(struct options *options, const char *value)
+{
+	options->replace_on_conflict = strcmp(value, "replace") == 0;
+	return options->replace_on_conflict || strcmp(value, "fail") == 0;
+}
+
 static bool set_io_uring(struct options *options, const char *value)
 {
 	options->disk.no_uring = strcmp(value, "off") == 0;
@@ -73,6 +79,8 @@ const struct option_spec cache_option_specs[] = {
 	  "the most disk space to use (default: half of what is free)" },
 	{ "commit", "close|background", set_commit, "close or background",
 	  "background: close does not wait for the store (default: close)" },
+	{ "conflict", "fail|replace", set_conflict, "fail or replace",
+	  "replace: the last of two writers wins (default: fail)" },
 	{ "io_uring", "on|off", set_io_uring, "on or off",
 	  "use io_uring for the local disk (default: on)" },
 	{ "passthrough", "on|off", set_passthrough, "on or off",

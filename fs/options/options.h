@@ -49,6 +49,7 @@ struct options {
 	struct ns_owner owner;
 	bool attrs, read_only, allow_other, default_permissions, noexec, no_passthrough;
 	bool commit_in_background;
+	bool replace_on_conflict;
 
 	/* Owns the strings above, except those that point into argv or the environment. */
 	struct fields strings;

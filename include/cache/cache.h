@@ -51,8 +51,9 @@ struct cache_config {
 	int64_t timeout;    /* the longest wait for memory */
 	struct disk_config disk;
 	enum commit_mode commit;
-	bool store_times; /* put the modification time in every object's metadata */
-	bool index;	  /* remember names and attributes for good, as ttl=inf allows */
+	bool replace_on_conflict; /* conflict=replace */
+	bool store_times;	  /* put the modification time in every object's metadata */
+	bool index;		  /* remember names and attributes for good, as ttl=inf allows */
 };
 
 struct cache_status {
@@ -66,6 +67,9 @@ struct cache_status {
 	uint64_t settled_files;	       /* failed files since stored or removed */
 	uint64_t unkept_files;	       /* failed files that could not be kept on disk */
 	uint64_t waiting_files;	       /* files that the mount will try again to store */
+	uint64_t harmless_conflicts;   /* commits that lost a race, but nothing by it */
+	uint64_t replaced_conflicts;   /* those that then overwrote the winner */
+	uint64_t failed_conflicts;     /* those that failed */
 	struct disk_status disk;
 };
 

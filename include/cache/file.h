@@ -41,6 +41,7 @@ struct file_state {
 	bool has_meta;
 	bool unsaved;	/* it has changes or is being copied, so the store may differ */
 	bool broken;	/* an upload failed, or a read found the object replaced */
+	bool gave_way;	/* another client has the name, and all who had this file open are done */
 	bool lost;	/* it has been deleted, and its contents could not all be kept */
 	bool rewriting; /* it was truncated to zero, and has not been committed since */
 	bool at_work;	/* file_opener_closed() has not yet been called for some writer */
@@ -75,6 +76,9 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
  * then not retry it.
  */
 void file_mark_exclusive(struct file *file);
+
+/* Quick. Record that the file was created with O_TRUNC, and so is meant to be empty. */
+void file_mark_truncated(struct file *file);
 
 /* Quick. All its handles must have been closed. */
 void file_destroy(struct file *file);

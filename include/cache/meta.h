@@ -54,6 +54,9 @@ void meta_set_target(struct fields *meta, const char *target);
  */
 bool meta_is_bookkeeping(const struct field *field);
 
+/* Whether both have the same mode, owner and extended attributes. Times do not count. */
+bool meta_same_attrs(const struct fields *a, const struct fields *b);
+
 /*
  * Whether the user metadata would stay within the store's size limit if all POSIX attributes were
  * added to it.

@@ -118,6 +118,21 @@ struct store_victim {
 	bool expired; /* the failure is transient, as in struct store_reply */
 };
 
+/* What a write does to the file's bytes. From WRITE_NO_BYTES on, each does more than the last. */
+enum write_kind {
+	WRITE_EXCLUSIVE, /* it claims a free name, as for O_EXCL or RENAME_NOREPLACE */
+	WRITE_NO_BYTES,	 /* it makes an empty file, as touch does, or changes only attributes */
+	WRITE_PATCH,	 /* it changes some bytes of the version before */
+	WRITE_WHOLE, /* all its bytes are new, as when a file is written from empty or renamed */
+	WRITE_KINDS
+};
+
+/* What a write means to do. That decides how it fares in a race: see cache/upload/race_rule.h. */
+struct write_intent {
+	enum write_kind kind;
+	bool sets_attrs; /* the program has set the mode, the owner or an extended attribute */
+};
+
 struct store_req {
 	const char *key; /* LIST: the prefix. DELETE_MANY: the first key, for messages */
 	int64_t timeout; /* 0 for the store's default */
@@ -202,9 +217,11 @@ struct store_req {
 	 * PUT and COPY, only for a store with a @queue_max. @base_meta is the metadata of
 	 * @predecessor that @meta was derived from. The store reads that again just before the
 	 * write, and keeps what other clients have changed. With @write_through, done() means that
-	 * the bucket has the object.
+	 * the bucket has the object. @intent is for when a queued write finds its precondition
+	 * false.
 	 */
 	const struct fields *base_meta;
+	struct write_intent intent;
 	bool write_through;
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */

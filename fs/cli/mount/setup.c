@@ -38,6 +38,7 @@ int mount_create_cache(struct mount *mount, enum commit_mode commit, struct err 
 		.timeout = options->s3.timeout,
 		.disk = options->disk,
 		.commit = commit,
+		.replace_on_conflict = options->replace_on_conflict,
 		.store_times = options->attrs,
 		.index = options->ttl == FOREVER,
 	};

@@ -83,6 +83,18 @@ static void add_throttling(struct strbuf *out, const json_t *report)
 			report_number(allowed, "reads"), report_number(allowed, "writes"));
 }
 
+static void add_conflicts(struct strbuf *out, const json_t *report)
+{
+	json_int_t harmless = report_number(report, "harmless_conflicts");
+	json_int_t replaced = report_number(report, "replaced_conflicts");
+	json_int_t failed = report_number(report, "failed_conflicts");
+
+	if (harmless || replaced || failed)
+		add_row(out, "conflicts",
+			"%lld harmless, %lld overwrote the other writer, %lld failed", harmless,
+			replaced, failed);
+}
+
 static void add_conditions(struct strbuf *out, const json_t *report)
 {
 	const char *warning = report_text(report, "conditions_warning");
@@ -299,6 +311,7 @@ static void add_failures(struct strbuf *out, const json_t *report)
 			json_is_true(json_object_get(report, "queue_stalled"))
 				? ", which is NOT TAKING THEM"
 				: "");
+	add_conflicts(out, report);
 	if (report_unstored(report))
 		add_row(out, "NOT STORED", "%lld, the last %s", report_unstored(report),
 			report_text(report, "last_failed_file"));

@@ -43,6 +43,8 @@ int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
 		root_marker_refresh(ns);
 		return ns_peek(ns, inode, out);
 	}
+	if (inode_state(inode).gave_way)
+		return -ESTALE; /* so that the kernel looks the name up again */
 	/* An open file keeps its version, so its fstat() must not depend on the store. */
 	ret = is_open(ns, inode) ? 0 : revalidate_if_forgotten(ns, inode);
 	if (!ret)

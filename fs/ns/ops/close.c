@@ -46,6 +46,8 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	if (cold && size <= FILE_WHOLE_MAX)
 		stat_prefetch_note_read(&ns->listings, &inode->parent->listing, size);
 	DL_DELETE(ns->files, open);
+	if (inode_state(inode).gave_way)
+		invalidate_expire_locked(ns, inode);
 	close_note_failure_locked(ns, inode);
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, -1);

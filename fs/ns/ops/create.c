@@ -28,6 +28,8 @@ static int add_and_open(const struct path_pin *dir, const char *name, mode_t typ
 	file_learn_meta(inode->file, NULL, meta, 0);
 	if (flags & O_EXCL)
 		file_mark_exclusive(inode->file);
+	if (flags & O_TRUNC)
+		file_mark_truncated(inode->file);
 	name_changes_record_locked(ns, dir->inode, name, false);
 	inode->validated_at = clock_now();
 	ret = open_inode_locked(ns, inode, flags | O_TRUNC, out);

@@ -1,0 +1,275 @@
+#include "lost_race.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "deferred_commit.h"
+#include "upload/multipart.h"
+#include "upload/race.h"
+#include "write/commit_requests.h"
+#include "write/dirty_file.h"
+#include "write/dirty_parts.h"
+
+/* The ETag of a new, empty file that has given way. No object has it. */
+#define ETAG_NEVER_STORED "never-stored"
+
+#define OBSTACLE_NOT_WHOLE "the mount lacks the bytes that we did not change"
+#define OBSTACLE_LATE "ours has waited out an outage, so theirs may be the later"
+
+struct file_race {
+	struct race race;
+	struct file *file;
+};
+
+struct write_intent file_intent(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+	const struct version *base = file->content.base;
+	struct write_intent intent = { .sets_attrs = file->history.sets_attrs };
+
+	if (file->history.claims_name)
+		intent.kind = WRITE_EXCLUSIVE;
+	else if (!file->history.wrote && file->content.size == (base ? base->object.size : 0))
+		intent.kind = WRITE_NO_BYTES;
+	else
+		intent.kind = file->history.from_empty ? WRITE_WHOLE : WRITE_PATCH;
+	return intent;
+}
+
+void file_prepare_patch(struct file *file)
+{
+	struct version *base = file->content.base;
+	char byte;
+
+	if (file->cache->replace_on_conflict && base && base->object.size &&
+	    base->object.size <= FILE_WHOLE_MAX)
+		version_copy(base, NULL, (struct range){ 0, 1 }, &byte);
+}
+
+static int read_ours(struct race *race, struct range range, char *out)
+{
+	struct file *file = container_of(race, struct file_race, race)->file;
+	struct dirty_file *dirty = file->content.dirty;
+	int ret;
+
+	ASSUME_LOCKED(&file->io_lock);
+	ret = dirty ? dirty_file_read(dirty, &dirty->base_reader, range, out)
+		    : deferred_read(file, NULL, range, out);
+	return ret == -ESTALE ? -ENODATA : ret;
+}
+
+/* Of a part that has been uploaded and dropped, only the store's receipt is left. */
+static int compare_parts(struct race *race)
+{
+	struct dirty_file *dirty = container_of(race, struct file_race, race)->file->content.dirty;
+	struct range range = { 0, 0 };
+	int ret = 0;
+
+	for (unsigned i = 0; range.end < race->size && !ret; i++) {
+		const struct dirty_part *part = part_find(dirty, i);
+
+		range = grid_part(race->cache->grid, i);
+		range.end = MIN(range.end, race->size);
+		ret = race_compare(race, range);
+		if (ret == -ENODATA && part && part->state == PART_SENT &&
+		    (!part->source || part_is_copied(part)))
+			ret = race_compare_with_etag(race, range, part->receipt.etag);
+	}
+	return ret;
+}
+
+static struct file_race describe_race(struct file *file, const struct fields *base_meta,
+				      const char *obstacle) REQUIRES(file_io_lock)
+{
+	return (struct file_race){
+		.race = { .cache = file->cache,
+			  .store = file->cache->store,
+			  .key = file->content.target.key,
+			  .replaces = file->content.target.replaces,
+			  .meta = &file->content.target.meta,
+			  .base_meta = base_meta,
+			  .size = file->content.size,
+			  .intent = file_intent(file),
+			  .obstacle = obstacle,
+			  .read = read_ours,
+			  .compare = file->content.dirty ? compare_parts : NULL },
+		.file = file,
+	};
+}
+
+/* The parts that are cached of our own upload are the winner's bytes too. */
+static int take_winner(struct file *file, struct store_reply *winner, struct version **stored)
+	REQUIRES(file_io_lock)
+{
+	struct object_upload *upload = &file->content.dirty->upload;
+
+	fields_move(&upload->meta, &winner->meta);
+	upload->meta_outdated = false;
+	upload->new_version->object = winner->object;
+	*stored = version_get(upload->new_version);
+	return 0;
+}
+
+/*
+ * The file keeps its contents for the handles that are open, as a version that the store no longer
+ * has. But an empty file can simply become an empty winner, and a lock file then keeps its inode.
+ */
+static int give_way(struct file *file, struct store_reply *winner, struct version **stored)
+	REQUIRES(file_io_lock)
+{
+	struct object_upload *upload = &file->content.dirty->upload;
+	struct attrs attrs;
+
+	meta_read(&winner->meta, false, &attrs);
+	if (!file->content.size && !winner->object.size && attrs.type == S_IFREG)
+		return take_winner(file, winner, stored);
+	if (fields_copy(&upload->meta, &file->content.target.meta))
+		return -ENOMEM;
+	upload->meta_outdated = false;
+	stpcpy(upload->new_version->object.etag, ETAG_NEVER_STORED);
+	*stored = version_get(file->content.base ?: upload->new_version);
+	(*stored)->gone = true;
+
+	LOCK_GUARD(&file->state_lock);
+	file->history.gave_way = true;
+	return 0;
+}
+
+/*
+ * Commit again, as if the file had been opened on the winner. With RACE_REPLACE, only a request
+ * that is repeated after a lost reply has a precondition. So each of many ranks needs just one more
+ * request, and none overwrites what was written after its own.
+ */
+static int overwrite(struct file *file, struct race *race, enum race_verdict verdict,
+		     struct version **stored) REQUIRES(file_io_lock)
+{
+	struct object_upload *upload = &file->content.dirty->upload;
+	const char *predecessor = upload->predecessor;
+	struct store_reply *winner = &race->head.reply;
+	struct commit_target target;
+	int ret;
+
+	upload->meta_outdated |= !fields_equal(&race->merged, &file->content.target.meta);
+	file_adopt(file, NULL, &race->merged);
+	fields_free(&upload->seen_meta);
+	if (upload->base_meta.count || verdict == RACE_SET_ATTRS)
+		fields_move(&upload->base_meta, &winner->meta);
+	target = file->content.target;
+	if (verdict == RACE_SET_ATTRS) {
+		stpcpy(target.replaces, winner->object.etag);
+		upload->predecessor = target.key;
+	} else {
+		*target.replaces = '\0';
+		target.replaces_any = true;
+		target.expected = winner->object.etag;
+	}
+	upload->target = &target;
+	ret = dirty_file_commit(file->content.dirty, stored);
+	upload->target = &file->content.target;
+	upload->predecessor = predecessor;
+	return ret;
+}
+
+static int act_on_verdict(struct file *file, struct race *race, enum race_verdict verdict,
+			  struct version **stored) REQUIRES(file_io_lock)
+{
+	struct upload_failure *failure = &file->content.dirty->upload.failure;
+
+	if (verdict == RACE_LOST)
+		return -ESTALE;
+	free(failure->message);
+	*failure = (struct upload_failure){ .doubted = failure->doubted };
+	if (verdict == RACE_SAME)
+		return take_winner(file, &race->head.reply, stored);
+	if (verdict == RACE_GIVE_WAY)
+		return give_way(file, &race->head.reply, stored);
+	if (verdict == RACE_VOID)
+		return dirty_file_commit(file->content.dirty, stored);
+	return overwrite(file, race, verdict, stored);
+}
+
+/* A commit that never got as far as its last request has failed to read or copy from its base. */
+static const char *obstacle_after(const struct upload_failure *failure, int resends)
+{
+	if (!failure->lost_request)
+		return OBSTACLE_NOT_WHOLE;
+	if (failure->may_have_won)
+		return RACE_OBSTACLE_LOST_REPLY;
+	return resends < RACE_RESENDS_MAX ? NULL : "the name keeps changing";
+}
+
+/* The message goes to the log, and to "s3rdmafs recover". */
+static void report_loss(struct file *file, const struct race *race) REQUIRES(file_io_lock)
+{
+	struct upload_failure *failure = &file->content.dirty->upload.failure;
+	struct err message;
+
+	/* Without a winner, this was no race. The source of a copy may have changed, say. */
+	if (!failure->lost_request &&
+	    (race->head.reply.result || strcmp(race->head.reply.object.etag, race->replaces) == 0))
+		return;
+	err_format(&message, "someone else wrote it after we opened it, and %s", race->why.msg);
+	log_error("%s \"%s\": %s", failure->lost_request ?: "commit", race->key, message.msg);
+	free(failure->message);
+	failure->message = strdup(message.msg);
+	race_report(file->cache, race->key, RACE_LOST);
+}
+
+int file_settle_race(struct file *file, struct version **stored)
+{
+	struct object_upload *upload = &file->content.dirty->upload;
+	enum race_verdict verdict = RACE_VOID;
+	int ret = -ESTALE;
+
+	multipart_drain(upload);
+	for (int resends = 0; ret == -ESTALE && verdict != RACE_LOST; resends++) {
+		struct file_race ours = describe_race(file, &upload->base_meta,
+						      obstacle_after(&upload->failure, resends));
+
+		verdict = race_judge(&ours.race);
+		ret = act_on_verdict(file, &ours.race, verdict, stored);
+		if (!ret)
+			race_report(file->cache, ours.race.key, verdict);
+		else if (verdict == RACE_LOST)
+			report_loss(file, &ours.race);
+		race_fini(&ours.race);
+	}
+	return ret;
+}
+
+static int adopt_winner(struct file *file, struct store_reply *winner) REQUIRES(file_io_lock)
+{
+	struct version *stored = version_create(file->cache, file->content.target.key);
+
+	if (!stored)
+		return -ENOMEM;
+	stored->object = winner->object;
+	file_adopt(file, stored, &winner->meta);
+	file_clear_history(file);
+	deferred_discard(file);
+	return 0;
+}
+
+int file_settle_deferred_race(struct file *file, struct err *why)
+{
+	struct file_race ours =
+		describe_race(file, &file->content.deferred->base_meta, OBSTACLE_LATE);
+	enum race_verdict verdict;
+	int ret = -ESTALE;
+
+	/* A kept change is given up only for equal bytes, even if none of them were written. */
+	if (ours.race.intent.kind == WRITE_NO_BYTES)
+		ours.race.intent.kind = WRITE_WHOLE;
+	verdict = race_judge(&ours.race);
+	if (verdict == RACE_SAME)
+		ret = adopt_winner(file, &ours.race.head.reply);
+	else if (ours.race.may_pass)
+		ret = -EIO;
+	if (!ret || ret == -ESTALE)
+		race_report(file->cache, ours.race.key, ret ? RACE_LOST : RACE_SAME);
+	err_format(why, "the object is not the one that was changed, and %s", ours.race.why.msg);
+	race_fini(&ours.race);
+	return ret;
+}
