@@ -8,6 +8,48 @@
 #include "write/commit_requests.h"
 #include "write/dirty_file.h"
 
+/* Copying a larger object would hold up its writer for too long, just to record its ancestry. */
+#define ANCESTRY_COPY_MAX GIB
+
+/* Whether the store has shown the base during this very system call. */
+static bool was_just_seen(const struct file *file) REQUIRES(file_io_lock)
+{
+	return store_call_start() &&
+	       file->content.seen_at > MAX(store_call_start(), file->content.stored_at);
+}
+
+int file_copy_in_place(struct file *file, const struct fields *meta)
+{
+	struct commit_target target = file->content.target;
+	struct version *stored;
+	int ret;
+
+	target.meta = (struct fields){ 0 };
+	target.intent = (struct write_intent){ WRITE_NO_BYTES,
+					       !meta_same_attrs(meta, &file->content.target.meta) };
+	target.just_checked = was_just_seen(file);
+	file_expect_copy(file);
+	ret = fields_copy(&target.meta, meta)
+		      ?: copy_version(file->content.base, &file->content.target.meta, &target,
+				      &stored);
+	if (!ret)
+		file_adopt(file, stored, &target.meta);
+	else if (ret == -ESTALE)
+		file->content.base->gone = true;
+	fields_free(&target.meta);
+	return ret;
+}
+
+/*
+ * Whether to copy the version that @dirty has just made onto itself, so that readers elsewhere can
+ * follow an append whose upload began too early to say what it is.
+ */
+static bool needs_ancestry_copy(const struct dirty_file *dirty)
+{
+	return dirty->upload.lacks_ancestry && dirty->base_len &&
+	       (dirty->size <= ANCESTRY_COPY_MAX || dirty->cache->store->renames);
+}
+
 int file_commit_meta(struct file *file)
 {
 	int ret = file_begin_dirty(file)
@@ -30,7 +72,8 @@ int file_commit_meta(struct file *file)
 int file_finish_commit(struct file *file, struct version *stored)
 {
 	struct object_upload *upload = &file->content.dirty->upload;
-	bool outdated = upload->meta_outdated;
+	bool outdated = upload->meta_outdated,
+	     needs_copy = needs_ancestry_copy(file->content.dirty);
 	int ret = outdated ? upload_wanted_meta(upload, &upload->meta) : 0;
 
 	file_adopt(file, stored, ret ? NULL : &upload->meta);
@@ -41,6 +84,8 @@ int file_finish_commit(struct file *file, struct version *stored)
 	if (outdated)
 		return file_commit_meta(file);
 	file_clear_history(file);
+	if (needs_copy) /* the data is stored, whatever becomes of this */
+		file_copy_in_place(file, &file->content.target.meta);
 	return 0;
 }
 

@@ -15,3 +15,6 @@ int file_finish_commit(struct file *file, struct version *stored) REQUIRES(file_
 
 /* Store the base again, with the file's current metadata and size. There must be no dirty file. */
 int file_commit_meta(struct file *file) REQUIRES(file_io_lock);
+
+/* Store the base again with @meta. There must be no dirty file. A failure changes nothing. */
+int file_copy_in_place(struct file *file, const struct fields *meta) REQUIRES(file_io_lock);

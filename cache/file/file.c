@@ -20,6 +20,7 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 	file->cache = cache;
 	nosleep_mutex_init(&file->state_lock.mutex);
 	pthread_cond_init(&file->io_lock.released, NULL);
+	file->content.target.last_commit = &file->content.last_commit;
 	file->content.target.key = strdup(key);
 	if (file->content.target.key && object)
 		file->content.base = version_create(cache, key);

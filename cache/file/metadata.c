@@ -3,10 +3,10 @@
 
 #include "base/thread.h"
 #include "commit.h"
+#include "commit_dirty.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
 #include "retry.h"
-#include "write/commit_requests.h"
 
 /* Up to this size, fetching a file that is never read costs hardly more than a HEAD. */
 #define FETCH_FOR_META_MAX MIB
@@ -96,34 +96,6 @@ static bool commit_will_come(struct file *file)
 	return file->content.dirty || file->unflushed;
 }
 
-/* Whether the store has shown the base during this very system call. */
-static bool was_just_seen(const struct file *file) REQUIRES(file_io_lock)
-{
-	return store_call_start() &&
-	       file->content.seen_at > MAX(store_call_start(), file->content.stored_at);
-}
-
-/* Store the base again with @meta. There must be no dirty file. A failure changes nothing. */
-static int store_new_meta(struct file *file, const struct fields *meta) REQUIRES(file_io_lock)
-{
-	struct commit_target target = file->content.target;
-	struct version *stored;
-	int ret;
-
-	target.meta = (struct fields){ 0 };
-	target.intent = (struct write_intent){ WRITE_NO_BYTES,
-					       !meta_same_attrs(meta, &file->content.target.meta) };
-	target.just_checked = was_just_seen(file);
-	file_expect_copy(file);
-	ret = fields_copy(&target.meta, meta) ?: copy_version(file->content.base, &target, &stored);
-	if (!ret)
-		file_adopt(file, stored, &target.meta);
-	else if (ret == -ESTALE)
-		file->content.base->gone = true;
-	fields_free(&target.meta);
-	return ret;
-}
-
 static int change_meta(struct file *file, struct fields *meta, bool with_data)
 	REQUIRES(file_io_lock)
 {
@@ -134,7 +106,7 @@ static int change_meta(struct file *file, struct fields *meta, bool with_data)
 		return 0;
 	}
 	if (!with_data)
-		return store_new_meta(file, meta);
+		return file_copy_in_place(file, meta);
 	ret = file_begin_change(file, file->content.size);
 	if (ret)
 		return ret;

@@ -143,7 +143,8 @@ static int copy_object(struct move *move, struct version *source, struct move_pr
 	ret = update_content_type(move, &prepared->target.meta)
 		      ?: rename_object(move, source, prepared);
 	if (ret == -EOPNOTSUPP)
-		ret = copy_version(source, &prepared->target, &prepared->base);
+		ret = copy_version(source, &prepared->target.meta, &prepared->target,
+				   &prepared->base);
 	move->copied = !ret;
 	if (ret == -ESTALE) { /* find out if it is the source that has changed */
 		head_source(move, source, &head);

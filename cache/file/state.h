@@ -46,6 +46,7 @@ struct file_content {
 	struct kept *deferred;
 
 	struct commit_target target;
+	struct ancestor last_commit; /* @target points to it; it needs only the I/O lock */
 	uint64_t size;
 	int64_t stored_at; /* when the last commit ended, by clock_now(); or 0 */
 	int64_t seen_at;   /* when the last request that showed @base was sent; or 0 */

@@ -35,6 +35,7 @@ void version_put(struct version *version)
 	version_drop_extents(version, (struct range){ 0, UINT64_MAX });
 	ASSUME_LOCKED(&version->lock);
 	fields_free(&version->meta);
+	free(version->ancestry);
 	pthread_mutex_destroy(&version->lock.mutex);
 	free(version);
 }

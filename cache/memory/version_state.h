@@ -12,6 +12,10 @@ struct version {
 	atomic_bool gone;	    /* the store has said that it no longer holds this version */
 	atomic_bool unread;	    /* a fetch has been started since a file handle last read */
 
+	/* Set along with @object, if its stored metadata cannot be relied on to give it; or NULL.
+	 */
+	struct ancestry *ancestry;
+
 	/* All bytes before this offset have had a fetch. It changes only under the cache's lock. */
 	_Atomic uint64_t fetched_to;
 	atomic_uint disk_writes; /* fetches whose data has yet to reach the disk cache */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ancestry.h"
 #include "cache/meta.h"
 #include "cache/xattrs.h"
 
@@ -83,6 +84,7 @@ int meta_merge_remote(struct fields *ours, const struct fields *base, const stru
 		meta_contents_changed(&new);
 	}
 	ret = ret ?: fields_error(&old) ?: fields_error(&new) ?: meta_merge(ours, &old, &new);
+	ancestry_make_room(ours);
 	fields_free(&old);
 	fields_free(&new);
 	return ret;

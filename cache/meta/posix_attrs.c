@@ -271,6 +271,11 @@ static size_t user_size(const struct fields *meta, bool with_attributes)
 	return size;
 }
 
+size_t meta_user_size(const struct fields *meta)
+{
+	return user_size(meta, true);
+}
+
 bool meta_leaves_room(const struct fields *meta)
 {
 	return user_size(meta, false) + ATTRS_RESERVE <= STORE_USER_META_MAX;
@@ -374,11 +379,17 @@ void meta_new_write_id(struct fields *meta)
 		fields_remove(meta, optional[i]);
 }
 
+size_t meta_write_id_len(const char *value)
+{
+	return strcspn(value, "/");
+}
+
 bool meta_same_write(const struct fields *a, const struct fields *b)
 {
 	const char *left = fields_get(a, META_WRITE_ID), *right = fields_get(b, META_WRITE_ID);
 
-	return left && right && strcmp(left, right) == 0;
+	return left && right && meta_write_id_len(left) == meta_write_id_len(right) &&
+	       memcmp(left, right, meta_write_id_len(left)) == 0;
 }
 
 int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec mtime,

@@ -13,6 +13,7 @@
 #include "disk/spill.h"
 #include "disk/upload_record.h"
 #include "memory/object_version.h"
+#include "meta/ancestry.h"
 #include "part_window.h"
 
 /* Where a commit goes, with which metadata, and what it may overwrite. */
@@ -39,6 +40,9 @@ struct commit_target {
 	const char *expected;
 
 	struct write_intent intent; /* for a store that queues the commit */
+
+	/* Where the file remembers its last commit for ancestry_next(), or NULL. */
+	struct ancestor *last_commit;
 };
 
 enum part_state {
@@ -96,6 +100,16 @@ struct object_upload {
 	 * and upload_add_meta() clears it.
 	 */
 	bool meta_outdated;
+
+	/*
+	 * During the commit of a version that begins with all of its base: its ancestry and size,
+	 * to be recorded in @meta. That is too late if the multipart upload began before the
+	 * commit.
+	 * @lacks_ancestry then says so, and @ancestry is the base's.
+	 */
+	struct ancestry *ancestry;
+	uint64_t ancestry_size;
+	bool lacks_ancestry;
 
 	/* This is the retry of a deferred commit, so it reuses the write id in the target. */
 	bool keeps_write_id;

@@ -9,6 +9,7 @@
 #include "memory/budget.h"
 #include "upload/conditional_commit.h"
 #include "upload/multipart.h"
+#include "version_ancestry.h"
 #include "write_buffers.h"
 #include "writeback.h"
 
@@ -193,7 +194,7 @@ static int execute_plan(struct dirty_file *dirty, struct plan_input *input)
 	return plan_parts(input) ? commit_parts(dirty, input) : commit_small_put(dirty);
 }
 
-int dirty_file_commit(struct dirty_file *dirty, struct version **out)
+static int commit(struct dirty_file *dirty, const struct fields *base_meta, struct version **out)
 {
 	struct plan_input input = {
 		.grid = dirty->cache->grid,
@@ -208,19 +209,28 @@ int dirty_file_commit(struct dirty_file *dirty, struct version **out)
 				    : dirty->cache->store->copy_max,
 	};
 	int ret = upload_error(&dirty->upload);
+	struct ancestry ancestry;
 
 	dirty->upload.committing = true;
 	dirty->upload.new_bytes = dirty->ranges.total || dirty->size != input.base_size;
 	memory_writeback_begin(dirty->cache);
+	commit_ancestry_begin(dirty, base_meta, &ancestry);
 	if (!ret)
 		ret = execute_plan(dirty, &input);
+	commit_ancestry_end(dirty, ret);
 	memory_writeback_end(dirty->cache);
 	if (!ret)
 		*out = version_get(dirty->upload.new_version);
 	return ret;
 }
 
-int copy_version(struct version *source, struct commit_target *target, struct version **out)
+int dirty_file_commit(struct dirty_file *dirty, struct version **out)
+{
+	return commit(dirty, &dirty->upload.base_meta, out);
+}
+
+int copy_version(struct version *source, const struct fields *source_meta,
+		 struct commit_target *target, struct version **out)
 {
 	struct dirty_file *dirty;
 	int ret = stays_in_place(source, target->key)
@@ -230,7 +240,7 @@ int copy_version(struct version *source, struct commit_target *target, struct ve
 	ret = ret ?: dirty_file_create(source->cache, target, source, &dirty);
 	if (ret)
 		return ret;
-	ret = dirty_file_commit(dirty, out);
+	ret = commit(dirty, source_meta, out);
 	if (!ret)
 		fields_move(&target->meta, &dirty->upload.meta);
 	else if (dirty->upload.failure.lost_request)

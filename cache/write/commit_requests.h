@@ -21,7 +21,9 @@ int dirty_file_pad(struct dirty_file *dirty);
 
 /*
  * Store the contents of @source as @target, by a server-side copy if possible. That is how objects
- * are renamed, and how their metadata is changed. On success, *@out is a reference to the new
- * version, and @target->meta is the metadata that was stored.
+ * are renamed, and how their metadata is changed. @source_meta is what the store holds with
+ * @source, and gives its ancestry. On success, *@out is a reference to the new version, and
+ * @target->meta is the metadata that was stored.
  */
-int copy_version(struct version *source, struct commit_target *target, struct version **out);
+int copy_version(struct version *source, const struct fields *source_meta,
+		 struct commit_target *target, struct version **out);

@@ -104,6 +104,7 @@ int dirty_file_copy(struct dirty_file *dirty, struct version *source, struct ran
 		return -EOPNOTSUPP;
 	if (!upload->copy_source)
 		upload->copy_source = version_get(source);
+	dirty->patched |= range.start < dirty->base_len;
 	ret = copy_parts(dirty, range);
 	if (!ret) {
 		dirty->size = MAX(dirty->size, range.end);

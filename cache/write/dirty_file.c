@@ -217,6 +217,7 @@ ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *dat
 	whole = part_range(dirty, part);
 	range = (struct range){ off, MIN(off + len, whole.end) };
 	was_full = ranges_cover(&dirty->ranges, whole);
+	dirty->patched |= off < dirty->base_len;
 	ret = reopen_short_part(dirty, range.end);
 	if (!ret && has_too_many_ranges(dirty))
 		ret = part_fill_gaps(dirty, part, ranges_bridge(&dirty->ranges, range, whole));

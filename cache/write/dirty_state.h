@@ -28,13 +28,17 @@ struct dirty_file {
 	uint64_t base_len; /* how much of the base has not been truncated away */
 	struct ranges ranges;
 
+	/* Some of the base has been written over. @ranges cannot tell, as it has filled gaps too.
+	 */
+	bool patched;
+
 	struct dirty_part **parts; /* an array of @part_slots, by index; any may be NULL */
 	unsigned part_slots;
 
 	struct object_upload upload;
 	struct read_context base_reader; /* reads the base, to fill the gaps in parts */
 
-	/* Full parts are being held back, in the hope that one PUT can store the whole file. */
+	/* Full parts are being held back, in the hope that the commit can send them all. */
 	bool holding_parts;
 
 	/* No part may be uploaded, for example because the file has been deleted. */

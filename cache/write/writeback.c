@@ -3,6 +3,7 @@
 #include "dirty_parts.h"
 #include "memory/budget.h"
 #include "upload/multipart.h"
+#include "version_ancestry.h"
 
 bool writeback_may_copy(const struct dirty_file *dirty)
 {
@@ -72,13 +73,16 @@ int parts_send_full(struct dirty_file *dirty, unsigned from_index, const struct 
 }
 
 /*
- * Whether to hold @part back for one large PUT. Held parts must leave enough memory for other
+ * Whether to hold @part back: for one large PUT, or so that an append's upload begins only when its
+ * size is known, and can record its ancestry. Held parts must leave enough memory for other
  * writers.
  */
 static bool should_hold(const struct dirty_file *dirty, const struct dirty_part *part)
 {
+	bool appends = dirty->base_len && dirty_file_extends_base(dirty);
+
 	return !dirty->upload.id && !part->on_disk &&
-	       dirty->size <= writeback_large_put_max(dirty) &&
+	       (appends || dirty->size <= writeback_large_put_max(dirty)) &&
 	       dirty->cache->dirty_memory <= dirty->cache->mem / 4;
 }
 

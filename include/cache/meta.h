@@ -12,7 +12,7 @@
 #include "transport/store.h"
 
 #define META_TYPE "content-type"
-#define META_WRITE_ID STORE_WRITE_ID /* its value is "1:" and random hex digits */
+#define META_WRITE_ID STORE_WRITE_ID /* "1:", random hex digits, and perhaps the ancestry */
 #define META_DIRECTORY_TYPE "application/x-directory"
 
 enum attr {
@@ -63,6 +63,9 @@ bool meta_same_attrs(const struct fields *a, const struct fields *b);
  */
 bool meta_leaves_room(const struct fields *meta);
 
+/* The size of the user metadata, as it counts against STORE_USER_META_MAX. */
+size_t meta_user_size(const struct fields *meta);
+
 void meta_drop_set_id(struct fields *meta);
 
 /* The contents have changed: drop the times, other tools' checksums, and the set-id bits. */
@@ -84,6 +87,8 @@ void meta_default_mtime(struct fields *meta, struct timespec mtime);
  * timestamps are then left out, and if that is not enough, so is the id.
  */
 void meta_new_write_id(struct fields *meta);
+/* The length of the id at the start of the field's @value, without the ancestry behind it. */
+size_t meta_write_id_len(const char *value);
 /* Whether both have a write id, and it is the same. */
 bool meta_same_write(const struct fields *a, const struct fields *b);
 

@@ -10,12 +10,14 @@
 #include <limits.h>
 #include <sys/xattr.h>
 
+#include "meta/ancestry.h"
 #include "ns/inode/ns_state.h"
 #include "ns/lookup/getattr.h"
 #include "ns/ops/setattr.h"
 #include "s3/request/ops/metadata.h"
 
 #define ALL_ATTRS (ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME)
+#define SEED_SIZE 16 /* of the object whose ancestry is among the seeds */
 
 int __wrap_attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out);
 int __wrap_attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit);
@@ -116,6 +118,30 @@ static void try_commit(const struct fields *meta)
 	fields_free(&copy);
 }
 
+/* Whatever the record says, an append to this version must descend from it, if there is room. */
+static void try_append(const struct fields *meta)
+{
+	struct ancestry base, written, read;
+	struct fields copy = { 0 };
+	size_t bare_size;
+
+	ancestry_read(meta, SEED_SIZE, "base", &base);
+	require(base.count >= 1 && base.count <= ANCESTRY_MAX);
+	written = base;
+	ancestry_add(&written, (struct ancestor){ base.items[0].writer == 1 ? 2 : 1, 1, 0 });
+	fields_copy(&copy, meta);
+	meta_new_write_id(&copy);
+	bare_size = meta_user_size(&copy);
+	ancestry_write(&copy, SEED_SIZE + 1, &written);
+	require(meta_user_size(&copy) <= MAX(bare_size, STORE_USER_META_MAX));
+	ancestry_read(&copy, SEED_SIZE + 1, "appended", &read);
+	require(ancestry_includes(&read, base.items[0]) == (read.count > 1));
+	require(read.count > 1 || bare_size > STORE_USER_META_MAX - 128);
+	ancestry_read(&copy, SEED_SIZE + 2, "foreign", &read);
+	require(read.count == 1 && !ancestry_includes(&read, base.items[0]));
+	fields_free(&copy);
+}
+
 static void try_target(const char *target)
 {
 	struct fields meta = { 0 };
@@ -194,6 +220,7 @@ void fuzz_one(struct input input)
 	try_rewrite(&stored, false);
 	try_rewrite(&stored, true);
 	try_commit(&stored);
+	try_append(&stored);
 	try_target(name);
 	try_xattr(name, input);
 	fields_free(&stored);

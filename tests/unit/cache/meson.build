@@ -3,6 +3,7 @@ subdir('journal')
 
 deps = [cache, jansson]
 unit_tests += {
+  'ancestry': {'sources': files('test_ancestry.c'), 'deps': deps},
   'cache_sizing': {'sources': files('test_sizing.c'), 'deps': deps},
   'cached_read': {
     'sources': files('test_cached_read.c') + memstore_sources, 'deps': deps, 'threads': true,
