@@ -80,6 +80,8 @@ bool failure_keep_changes(struct file *file, int error)
 {
 	struct kept *kept = NULL;
 
+	if (error == -ESTALE && file_is_being_created(file))
+		return false;
 	report_failure(file, error);
 	if (file->content.dirty && !file->removed && file->change_level != UNCHANGED)
 		kept = keep_changes(file, error);

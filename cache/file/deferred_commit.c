@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "journal/change.h"
 #include "kept_changes/inventory.h"
 
 /*
@@ -104,6 +105,21 @@ int deferred_read(struct file *file, struct read_context *reader, struct range r
 		range.start = run.end;
 	}
 	return ret;
+}
+
+/* Other tools copy a write id onto new bytes, so the size and the time must agree too. */
+bool kept_base_was_queued(const struct kept *kept, const struct store_reply *head)
+{
+	struct attrs ours, theirs;
+
+	if (head->result ||
+	    !(etag_is_provisional(kept->base.etag) || etag_is_provisional(head->object.etag)))
+		return false;
+	meta_read(&kept->base_meta, false, &ours);
+	meta_read(&head->meta, false, &theirs);
+	return meta_same_write(&kept->base_meta, &head->meta) &&
+	       kept->base.size == head->object.size && ours.mtime.tv_sec == theirs.mtime.tv_sec &&
+	       ours.mtime.tv_nsec == theirs.mtime.tv_nsec;
 }
 
 void deferred_rename(struct file *file)

@@ -34,5 +34,11 @@ int deferred_give_up(struct file *file, enum kept_cause cause, int error) REQUIR
 int deferred_read(struct file *file, struct read_context *reader, struct range range, char *out)
 	REQUIRES(file_io_lock);
 
+/*
+ * Whether @head shows the base of @kept under another ETag. A version that has been through the
+ * journal has a provisional ETag too, and the journal forgets in time which stands for which.
+ */
+bool kept_base_was_queued(const struct kept *kept, const struct store_reply *head);
+
 /* The file has been renamed, so write its new key into the manifest of the kept change. */
 void deferred_rename(struct file *file) REQUIRES(file_io_lock);

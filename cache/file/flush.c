@@ -68,6 +68,14 @@ int file_commit_now(struct file_handle *handle)
 	return ret;
 }
 
+int file_commit_creation(struct file_handle *handle)
+{
+	LOCK(&handle->file->state_lock);
+	handle->file->history.creating = true;
+	UNLOCK(&handle->file->state_lock);
+	return file_commit_now(handle);
+}
+
 /* Set @key and @etag to the file's. Return: whether that has changed @key. */
 static bool has_moved_on(struct file *file, char key[STORE_KEY_MAX + 1], char etag[STORE_ETAG_SIZE])
 {

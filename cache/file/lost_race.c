@@ -138,7 +138,7 @@ static int give_way(struct file *file, struct store_reply *winner, struct versio
 }
 
 /*
- * Commit again, as if the file had been opened on the winner. With RACE_REPLACE, only a request
+ * Commit again, over the winner. With RACE_REPLACE, only a request
  * that is repeated after a lost reply has a precondition. So each of many ranks needs just one more
  * request, and none overwrites what was written after its own.
  */
@@ -148,14 +148,14 @@ static int overwrite(struct file *file, struct race *race, enum race_verdict ver
 	struct object_upload *upload = &file->content.dirty->upload;
 	const char *predecessor = upload->predecessor;
 	struct store_reply *winner = &race->head.reply;
+	struct fields base_meta = { 0 };
 	struct commit_target target;
 	int ret;
 
 	upload->meta_outdated |= !fields_equal(&race->merged, &file->content.target.meta);
 	file_adopt(file, NULL, &race->merged);
 	fields_free(&upload->seen_meta);
-	if (upload->base_meta.count || verdict == RACE_SET_ATTRS)
-		fields_move(&upload->base_meta, &winner->meta);
+	fields_move(&base_meta, &upload->base_meta); /* there is nothing more to merge */
 	target = file->content.target;
 	if (verdict == RACE_SET_ATTRS) {
 		stpcpy(target.replaces, winner->object.etag);
@@ -169,6 +169,7 @@ static int overwrite(struct file *file, struct race *race, enum race_verdict ver
 	ret = dirty_file_commit(file->content.dirty, stored);
 	upload->target = &file->content.target;
 	upload->predecessor = predecessor;
+	fields_move(&upload->base_meta, &base_meta);
 	return ret;
 }
 
@@ -223,6 +224,8 @@ int file_settle_race(struct file *file, struct version **stored)
 	enum race_verdict verdict = RACE_VOID;
 	int ret = -ESTALE;
 
+	if (file_is_being_created(file))
+		return ret;
 	multipart_drain(upload);
 	for (int resends = 0; ret == -ESTALE && verdict != RACE_LOST; resends++) {
 		struct file_race ours = describe_race(file, &upload->base_meta,
@@ -241,12 +244,8 @@ int file_settle_race(struct file *file, struct version **stored)
 
 static int adopt_winner(struct file *file, struct store_reply *winner) REQUIRES(file_io_lock)
 {
-	struct version *stored = version_create(file->cache, file->content.target.key);
-
-	if (!stored)
+	if (file_adopt_object(file, &winner->object, &winner->meta))
 		return -ENOMEM;
-	stored->object = winner->object;
-	file_adopt(file, stored, &winner->meta);
 	file_clear_history(file);
 	deferred_discard(file);
 	return 0;

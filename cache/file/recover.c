@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "cache/journal.h"
-#include "state.h"
+#include "deferred_commit.h"
 
 /*
  * Version 1 of the manifest has no metadata, so use the current object's. If there is no such
@@ -37,6 +37,7 @@ static int check_base(struct cache *cache, struct kept *kept, const struct store
 	journal_resolve_etag(cache->journal, kept->key, kept->base.etag);
 	if (head->result ? !is_patch
 			 : strcmp(current.etag, kept->base.etag) == 0 ||
+				   kept_base_was_queued(kept, head) ||
 				   meta_same_write(&head->meta, &kept->meta))
 		return 0;
 	if (head->result)

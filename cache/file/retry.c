@@ -22,13 +22,10 @@
 static int adopt_stored_object(struct file *file, const struct store_reply *head)
 	REQUIRES(file_io_lock)
 {
-	struct version *stored = version_create(file->cache, file->content.target.key);
 	bool outdated = store_meta_hash(&head->meta) != store_meta_hash(&file->content.target.meta);
 
-	if (!stored)
+	if (file_adopt_object(file, &head->object, NULL))
 		return -ENOMEM;
-	stored->object = head->object;
-	file_adopt(file, stored, NULL);
 	if (file->content.deferred->doubted)
 		return 0;
 	deferred_mark_stored(file);
@@ -81,7 +78,9 @@ int retry_check_store(struct file *file)
 	} else if (was_stored(file->content.deferred, &head.reply)) {
 		ret = adopt_stored_object(file, &head.reply);
 	} else if (strcmp(ret ? "" : head.reply.object.etag, file->content.target.replaces) != 0) {
-		ret = settle_conflict(file);
+		ret = kept_base_was_queued(file->content.deferred, &head.reply)
+			      ? file_adopt_object(file, &head.reply.object, NULL)
+			      : settle_conflict(file);
 	} else {
 		ret = 0;
 	}

@@ -30,11 +30,30 @@ void file_adopt(struct file *file, struct version *stored, struct fields *meta)
 	}
 }
 
+int file_adopt_object(struct file *file, const struct store_object *object, struct fields *meta)
+{
+	struct version *stored = version_create(file->cache, file->content.target.key);
+
+	if (!stored)
+		return -ENOMEM;
+	stored->object = *object;
+	file_adopt(file, stored, meta);
+	return 0;
+}
+
 void file_clear_history(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);
 
-	file->history.claims_name = file->history.wrote = file->history.sets_attrs = false;
+	file->history = (struct write_history){ .from_empty = file->history.from_empty,
+						.gave_way = file->history.gave_way };
+}
+
+bool file_is_being_created(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return file->history.creating;
 }
 
 bool file_writer_was_killed(struct file *file)

@@ -93,6 +93,7 @@ struct rewrite {
 /* How the file came by its unsaved contents. lost_race.h makes a commit's intent of this. */
 struct write_history {
 	bool claims_name; /* it was created with O_EXCL, or renamed with RENAME_NOREPLACE */
+	bool creating;	  /* see file_commit_creation() */
 	bool wrote;	  /* it has been written or truncated */
 	bool sets_attrs;  /* as in struct write_intent */
 
@@ -163,6 +164,9 @@ int handle_error(const struct file_handle *handle);
 /* Whether the writer of the current rewrite has been killed. */
 bool file_writer_was_killed(struct file *file);
 
+/* Whether the commit is that of file_commit_creation(). */
+bool file_is_being_created(struct file *file);
+
 /* Set @content.copying, until the I/O lock is released. */
 void file_expect_copy(struct file *file) REQUIRES(file_io_lock);
 
@@ -171,6 +175,10 @@ void file_expect_copy(struct file *file) REQUIRES(file_io_lock);
  * file. Either may be NULL.
  */
 void file_adopt(struct file *file, struct version *stored, struct fields *meta)
+	REQUIRES(file_io_lock);
+
+/* The same, for the version @object of the file's key. Return: 0 or -ENOMEM. */
+int file_adopt_object(struct file *file, const struct store_object *object, struct fields *meta)
 	REQUIRES(file_io_lock);
 
 /* The file's unsaved contents have been stored. */

@@ -228,7 +228,13 @@ int file_flush(struct file_handle *handle, enum file_flush flush);
 /* Commit the file, even if it is being rewritten. With commit=background that may just queue it. */
 int file_commit_now(struct file_handle *handle);
 
-/* The same, but return only when the bucket has the file. */
+/*
+ * The same, for the call that creates the file, such as symlink(2). -ESTALE means that the name is
+ * taken. No data is lost by that, so it is not reported as a failure, and nothing is kept.
+ */
+int file_commit_creation(struct file_handle *handle);
+
+/* Like file_commit_now(), but return only when the bucket has the file. */
 int file_sync(struct file_handle *handle);
 
 /*

@@ -80,7 +80,7 @@ int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *targ
 	file_mark_exclusive(inode->file);
 	if (target)
 		ret = file_write_back(open->handle, 0, target, strlen(target));
-	ret = ret ?: file_commit_now(open->handle);
+	ret = ret ?: file_commit_creation(open->handle);
 	ns_close(ns, open);
 	ret = ret ?: ns_peek(ns, inode, out);
 	if (ret)

@@ -22,6 +22,7 @@ unit_tests += {
   },
   'pool': {'sources': files('test_pool.c'), 'deps': deps},
   'posix_attrs': {'sources': files('test_posix_attrs.c'), 'deps': deps},
+  'race_rule': {'sources': files('test_race_rule.c'), 'deps': deps},
   'ranges': {'sources': files('test_ranges.c'), 'deps': deps},
   'readahead': {'sources': files('test_readahead.c'), 'deps': deps},
 }

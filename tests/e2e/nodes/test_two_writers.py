@@ -1,0 +1,418 @@
+"""What becomes of a commit that finds that another node has written its file first."""
+
+import errno
+import os
+import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import MiB, faults, run, wait_until
+from support.mounts import (PART, RENAME_NOREPLACE, Gate, causes, fails_with, lose_reply_then,
+                            noise, on_key, read_from_the_pool, renameat2)
+
+OUTAGE = faults.error(500, "InternalError")
+EVERYBODY = "http://acs.amazonaws.com/groups/global/AllUsers"
+
+# Adding this to some bytes of a message leaves its CRC32C as it is.
+CRC32C_POLYNOMIAL = 0x105EC76F1
+
+
+@pytest.fixture
+def nodes(bucket, mount):
+    """nodes(**options): the top directories of two mounts, and the second mount."""
+    def make(**options):
+        first, second = mount(bucket, **options), mount(bucket, **options)
+        return first.path, second.path, second
+    return make
+
+
+@pytest.fixture
+def queueing(bucket, mount, front, cache_dir):
+    """queueing(**options): a mount with commit=background, behind the proxy."""
+    return lambda **options: mount(bucket, endpoint=front.endpoint, commit="background",
+                                   cache_dir=cache_dir, rdma="off", **options)
+
+
+def start(path, data, mode="wb"):
+    file = open(path, mode, 0)
+    file.write(data)
+    return file
+
+
+def conflicts(mounted):
+    status = mounted.status()
+    return tuple(status[f"{outcome}_conflicts"] for outcome in ("harmless", "replaced", "failed"))
+
+
+def sync(mounted):
+    return run(mounted.program, "sync", mounted.path, check=False).returncode
+
+
+def with_same_crc(data, offset):
+    flipped = int.from_bytes(data[offset:offset + 5], "little") ^ CRC32C_POLYNOMIAL
+    return data[:offset] + flipped.to_bytes(5, "little") + data[offset + 5:]
+
+
+def hold_writes(front, cleanup):
+    front.inject(gate := Gate(), "put", "copy")
+    cleanup.callback(gate.open)
+    return gate
+
+
+@pytest.mark.each_store
+def test_ranks_write_the_same_bytes(bucket, nodes):
+    a, b, loser = nodes()
+    contents = b"{}", b"", noise(2 * PART + 1)
+    for number, data in enumerate(contents):
+        bucket.put(f"old{number}", b"the version before")
+        for name in f"new{number}", f"old{number}":
+            one, two = start(a / name, data), start(b / name, data)
+            one.close()
+            winner = bucket.head(name)
+            two.close()
+            assert bucket.head(name)["Metadata"] == winner["Metadata"]
+            assert (b / name).stat().st_mtime_ns == (a / name).stat().st_mtime_ns
+            assert read_from_the_pool(b / name) == data
+    assert conflicts(loser) == (2 * len(contents), 0, 0) and loser.status()["failed_files"] == 0
+    assert loser.kept() == [] and bucket.uploads() == []
+    assert "with the same bytes" in loser.log() and "error" not in loser.log()
+    assert "6 harmless" in run(loser.program, "status", b).stdout
+
+
+@pytest.mark.parametrize("options", [{}, {"ttl": "inf"}, {"ttl": 0, "attrs": "off"}], ids=str)
+def test_the_loser_goes_on_with_the_winners_version(bucket, nodes, options):
+    a, b, loser = nodes(**options)
+    with start(a / "f", b"one", "w+b") as one, start(b / "f", b"one", "w+b") as two:
+        os.fsync(one), os.fsync(two)
+        one.write(b" two"), two.write(b" two")
+        os.fsync(two), os.fsync(one)
+        two.write(b" three")
+        assert os.pread(two.fileno(), 20, 0) == b"one two three"
+    assert bucket.get("f") == b"one two three" and loser.kept() == []
+
+
+def test_other_bytes_fail_though_their_crc_is_the_same(bucket, mount):
+    mounted, data = mount(bucket), noise(5 * MiB)
+    with fails_with(errno.ESTALE), start(mounted.path / "f", data):
+        bucket.put("f", with_same_crc(data, len(data) - 5))
+    assert causes(mounted) == [("f", "conflict")] and conflicts(mounted) == (0, 0, 1)
+    assert "theirs has other bytes" in mounted.recover().stdout
+
+
+def test_the_same_patch_is_a_lost_update(bucket, nodes):
+    a, b, loser = nodes()
+    (b / "counter").write_bytes(b"0")
+    with fails_with(errno.ESTALE), start(b / "counter", b"1", "r+b"):
+        start(a / "counter", b"1", "r+b").close()
+    assert "changes only part" in loser.recover().stdout
+
+
+@pytest.mark.each_store
+def test_dropped_parts_are_proved_by_their_md5(bucket, mount):
+    mounted, data = mount(bucket, mem="32M", part_size="5M"), noise(30 * MiB)
+    with fails_with(errno.ESTALE), start(mounted.path / "other", data):
+        bucket.put("other", with_same_crc(data, 6 * MiB))
+    file = start(mounted.path / "same", data)
+    bucket.put("same", data)
+    if bucket.server.transport == "http":
+        file.close()
+        assert causes(mounted) == [("other", "conflict")] and len(bucket.uploads()) == 1
+    else:  # the gateway's ETags are made from CRCs
+        with fails_with(errno.ESTALE):
+            file.close()
+    assert "cannot prove" in mounted.log()
+
+
+@pytest.mark.parametrize("last", [b"same", b"else"])
+def test_the_winner_is_replaced_during_the_comparison(bucket, mount, front, last):
+    def replace_first(exchange):
+        bucket.put("f", last)
+        exchange.relay()
+
+    mounted = mount(bucket, endpoint=front.endpoint)
+    file = start(mounted.path / "f", b"same")
+    bucket.put("f", b"same")
+    front.inject(replace_first, "get", times=3, when=on_key("f"))
+    if last == b"same":
+        file.close()
+        assert read_from_the_pool(mounted.path / "f") == b"same"
+    else:
+        with fails_with(errno.ESTALE):
+            file.close()
+    assert bucket.get("f") == last
+
+
+@pytest.mark.threads
+@pytest.mark.each_store
+def test_what_every_rank_does(bucket, mount):
+    def rank(number):
+        top = mounts[number % len(mounts)].path
+        barrier.wait(60)
+        os.makedirs(top / "run/logs", exist_ok=True)
+        barrier.wait(60)
+        (top / "run/started").touch()
+        (top / "run/config").write_bytes(b"config")
+        (top / f"run/{number}.tmp").write_bytes(b"atomic")
+        barrier.wait(60)
+        os.replace(top / f"run/{number}.tmp", top / "run/atomic")
+        barrier.wait(60)
+        try:
+            (top / "latest").symlink_to("run")
+        except FileExistsError:
+            return 0
+        return 1
+
+    mounts = [mount(bucket, mem="32M") for _ in range(4)]
+    barrier = threading.Barrier(len(mounts))
+    with ThreadPoolExecutor(len(mounts)) as pool:
+        assert sum(pool.map(rank, range(len(mounts)))) == 1
+    assert bucket.keys("run/") == ["run/", "run/atomic", "run/config", "run/logs/", "run/started"]
+    assert (bucket.get("run/config"), bucket.get("run/atomic")) == (b"config", b"atomic")
+    assert [mounted.status()["failed_files"] for mounted in mounts] == [0] * len(mounts)
+
+
+def test_a_symlink_that_loses_is_no_failure(bucket, mount, front):
+    def be_first(exchange):
+        (other.path / "link").symlink_to("target")
+        exchange.relay()
+
+    mounted, other = mount(bucket, endpoint=front.endpoint, conflict="replace"), mount(bucket)
+    front.inject(be_first, "put", times=1, when=on_key("link"))
+    with fails_with(errno.EEXIST):
+        (mounted.path / "link").symlink_to("target")
+    assert mounted.kept() == [] and sync(mounted) == 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("conflict", ["fail", "replace"])
+def test_64_ranks_at_once(bucket, mount, conflict):
+    def rank(number):
+        data = b"config" if conflict == "fail" else b"rank %d" % number
+        path = mounts[number].path / "config"
+        with start(path, data):
+            barrier.wait(60)
+        barrier.wait(60)
+        path.write_bytes(data)
+        return data
+
+    mounts = [mount(bucket, release=True, mem="32M", rdma="off", conflict=conflict)
+              for _ in range(64)]
+    barrier = threading.Barrier(len(mounts))
+    with ThreadPoolExecutor(len(mounts)) as pool:
+        written = list(pool.map(rank, range(len(mounts))))
+    assert bucket.get("config") in written
+
+
+@pytest.mark.parametrize("ttl", [1, "inf"])
+def test_a_file_that_was_never_written_gives_way(bucket, mount, ttl):
+    mounted = mount(bucket, ttl=ttl)
+    bucket.put("old", b"old")
+    for name, data in ("new", b"theirs"), ("empty", b""), ("old", b"theirs"):
+        descriptor = os.open(mounted.path / name, os.O_WRONLY | os.O_CREAT)
+        os.utime(descriptor)
+        bucket.put(name, data)
+        os.close(descriptor)
+        assert (mounted.path / name).stat().st_size == len(data)
+        assert (mounted.path / name).read_bytes() == bucket.get(name) == data
+    assert conflicts(mounted) == (3, 0, 0) and mounted.kept() == []
+
+
+def test_a_file_that_has_given_way_overwrites_nothing_later(bucket, mount):
+    mounted = mount(bucket)
+    with fails_with(errno.ESTALE), open(os.open(mounted.path / "f", os.O_RDWR | os.O_CREAT),
+                                        "wb", 0) as file:
+        bucket.put("f", b"theirs")
+        os.fsync(file)
+        file.write(b"ours")
+    with fails_with(errno.ESTALE), open(mounted.path / "emptied", "wb"):
+        bucket.put("emptied", b"theirs")
+    assert bucket.get("f") == bucket.get("emptied") == b"theirs"
+
+
+def test_a_loser_keeps_the_attributes_that_it_has_set(bucket, nodes):
+    a, b, _ = nodes(ttl=0)
+    for name, data in ("small", b"#!/bin/sh"), ("large", noise(2 * PART + 1)):
+        with start(b / name, data) as two:
+            os.fchmod(two.fileno(), 0o750)
+            with start(a / name, data) as one:
+                os.setxattr(one.fileno(), "user.from", b"a")
+        assert stat.S_IMODE((a / name).stat().st_mode) == 0o750
+        assert os.getxattr(a / name, "user.from") == b"a" and bucket.get(name) == data
+
+
+@pytest.mark.parametrize("conflict", ["fail", "replace"])
+def test_an_exclusive_name_is_never_shared(bucket, mount, conflict):
+    mounted = mount(bucket, conflict=conflict)
+    with fails_with(errno.ESTALE), start(mounted.path / "lock", b"same", "xb"):
+        bucket.put("lock", b"same")
+    with fails_with(errno.ESTALE), start(mounted.path / "tmp", b"same"):
+        renameat2(mounted.path / "tmp", mounted.path / "first", RENAME_NOREPLACE)
+        bucket.put("first", b"same")
+    with start(mounted.path / "mkstemp", b"same", "xb"):
+        os.replace(mounted.path / "mkstemp", mounted.path / "config")
+        bucket.put("config", b"same")
+    assert causes(mounted) == [("first", "conflict"), ("lock", "conflict")]
+
+
+@pytest.mark.each_store
+def test_with_replace_the_last_close_wins(bucket, nodes):
+    a, b, last = nodes(conflict="replace")
+    for number, data in enumerate((b"last", noise(2 * PART + 1))):
+        bucket.put(f"old{number}", b"the version before")
+        for name in f"new{number}", f"old{number}":
+            with start(b / name, data):
+                (a / name).write_bytes(b"first")
+            assert bucket.get(name) == read_from_the_pool(b / name) == data
+    bucket.put("patched", b"......")
+    with start(b / "patched", b"b", "r+b"):
+        start(a / "patched", b"aaa", "r+b").close()
+    assert bucket.get("patched") == b"b....."
+    assert conflicts(last) == (0, 5, 0) and last.kept() == [] and bucket.uploads() == []
+
+
+@pytest.mark.each_store
+def test_replace_never_stores_a_mix(bucket, mount):
+    mounted, theirs = mount(bucket, conflict="replace"), noise(2 * PART, 2)
+    bucket.put("f", noise(2 * PART, 1))
+    with fails_with(errno.ESTALE), start(mounted.path / "f", b"ours", "r+b"):
+        bucket.put("f", theirs)
+    assert bucket.get("f") == theirs
+    assert "lacks the bytes that we did not change" in mounted.recover().stdout
+
+
+@pytest.mark.ceph
+@pytest.mark.parametrize("size, commit", [(4, "close"), (2 * PART + 1, "close"),
+                                          (4, "background")])
+def test_what_a_replacement_inherits(ceph_bucket, mount, cache_dir, size, commit):
+    bucket = ceph_bucket
+    mounted = mount(bucket, conflict="replace", commit=commit, cache_dir=cache_dir)
+    bucket.put("old", b"old", Tagging="whose=base", Metadata={"mode": "0100644"})
+    for name in "old", "new":
+        with start(mounted.path / name, noise(size)):
+            bucket.put(name, b"theirs", Tagging="whose=winner", ACL="public-read",
+                       ContentEncoding="gzip", Metadata={"mode": "0100640", "md5": "0"})
+        assert sync(mounted) == 0 and bucket.get(name) == noise(size)
+        head, where = bucket.head(name), {"Bucket": bucket.name, "Key": name}
+        assert "ContentEncoding" not in head and "md5" not in head["Metadata"]
+        tags = [tag["Value"] for tag in bucket.s3.get_object_tagging(**where).get("TagSet", [])]
+        public = EVERYBODY in str(bucket.s3.get_object_acl(**where)["Grants"])
+        assert (tags, public, head["Metadata"]["mode"] == "0100640") == (
+            (["winner"], True, True) if name == "old" else ([], False, False))
+
+
+@pytest.mark.parametrize("commit", ["close", "background"])
+@pytest.mark.parametrize("lost_first", [False, True])
+def test_replace_buries_nothing_after_a_lost_reply(bucket, mount, front, cache_dir, commit,
+                                                   lost_first):
+    mounted = mount(bucket, endpoint=front.endpoint, conflict="replace", commit=commit,
+                    cache_dir=cache_dir, rdma="off")
+    with pytest.raises(OSError), start(mounted.path / "f", b"ours") as file:
+        if lost_first:
+            bucket.put("f", b"winner")
+            front.inject(faults.none, "put", times=1, when=on_key("f"))
+        front.inject(lose_reply_then(lambda: bucket.put("f", b"later")), "put", times=1,
+                     when=on_key("f"))
+        os.fsync(file)
+    wait_until(lambda: causes(mounted) == [("f", "conflict")], "the change to be kept")
+    assert bucket.get("f") == b"later"
+
+
+def test_a_deferred_commit_replaces_nothing(bucket, mount, front, cache_dir):
+    mounted = mount(bucket, endpoint=front.endpoint, conflict="replace", timeout=1,
+                    cache_dir=cache_dir)
+    front.inject(OUTAGE, "put")
+    for name, theirs in ("other", b"else"), ("same", b"ours"):
+        with fails_with(errno.EIO):
+            start(mounted.path / name, b"ours").close()
+        bucket.put(name, theirs)
+    front.heal()
+    sync(mounted)
+    assert causes(mounted) == [("other", "conflict")] and bucket.get("other") == b"else"
+    assert "waited out an outage" in mounted.recover().stdout
+    assert (mounted.path / "same").read_bytes() == b"ours"
+
+
+@pytest.mark.threads
+@pytest.mark.each_store
+def test_queued_changes_that_lose_nothing(bucket, mount, front, queueing, cleanup):
+    def act(top):
+        (top / "config").write_bytes(b"config")
+        (top / "tmp").write_bytes(b"atomic")
+        os.replace(top / "tmp", top / "atomic")
+        (top / "link").symlink_to("config")
+
+    mounted, other = queueing(), mount(bucket)
+    (mounted.path / "stored").write_bytes(b"copied")
+    assert sync(mounted) == 0
+    gate = hold_writes(front, cleanup)
+    act(mounted.path)
+    (mounted.path / "touched").touch()
+    os.replace(mounted.path / "stored", mounted.path / "copied")
+    act(other.path)
+    (other.path / "touched").write_bytes(b"theirs")
+    (other.path / "copied").write_bytes(b"copied")
+    winners = {key: bucket.head(key)["Metadata"] for key in ("atomic", "config", "link", "touched")}
+    gate.open()
+    assert sync(mounted) == 0 and mounted.kept() == []
+    assert {key: bucket.head(key)["Metadata"] for key in winners} == winners
+    assert bucket.head("stored") is None and bucket.get("copied") == b"copied"
+    assert (mounted.path / "touched").read_bytes() == b"theirs"
+    start(mounted.path / "config", b"C", "r+b").close()
+    assert sync(mounted) == 0 and bucket.get("config") == b"Config"
+
+
+@pytest.mark.parametrize("conflict", ["fail", "replace"])
+def test_queued_changes_with_other_bytes(bucket, front, queueing, cleanup, conflict):
+    mounted = queueing(conflict=conflict)
+    bucket.fill({"patched": b"ou..", "mode": b""})
+    gate = hold_writes(front, cleanup)
+    (mounted.path / "new").write_bytes(b"ours")
+    start(mounted.path / "patched", b"ours", "r+b").close()
+    (mounted.path / "tmp").write_bytes(b"ours")
+    os.replace(mounted.path / "tmp", mounted.path / "renamed")
+    start(mounted.path / "lock", b"", "xb").close()
+    (mounted.path / "lock").write_bytes(b"ours")
+    (mounted.path / "mode").chmod(0o600)
+    names = ["lock", "mode", "new", "patched", "renamed"]
+    bucket.fill(dict.fromkeys(names, b"else"))
+    gate.open()
+    assert sync(mounted) == 1
+    lost = names if conflict == "fail" else ["lock", "mode"]
+    assert [name for name in names if bucket.get(name) == b"else"] == lost
+    assert causes(mounted) == [(name, "conflict") for name in lost]
+
+
+def test_a_queue_that_an_earlier_mount_has_left_replaces_nothing(bucket, front, queueing):
+    mounted = queueing(conflict="replace")
+    front.inject(faults.stall, "put")
+    for name in "other", "same":
+        (mounted.path / name).write_bytes(b"ours")
+    mounted.kill()
+    bucket.fill({"other": b"else", "same": b"ours"})
+    front.heal()
+    mounted.start()
+    sync(mounted)
+    assert causes(mounted) == [("other", "conflict")] and bucket.get("other") == b"else"
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_kept_change_knows_its_base_that_was_queued(bucket, front, queueing, by_hand):
+    mounted, data = queueing(timeout=1, mem="32M"), noise(PART + 1)
+    front.inject(OUTAGE, "put", "create")
+    (mounted.path / "f").write_bytes(b"base")
+    with fails_with(errno.EIO), open(mounted.path / "f", "r+b", 0) as file:
+        os.pwrite(file.fileno(), data, 4)  # too large for the queue
+    front.heal()
+    front.inject(faults.error(403, "AccessDenied") if by_hand else OUTAGE, "create")
+    cause = "refused" if by_hand else "outage"
+    wait_until(lambda: not mounted.status()["queued_changes"] and
+               causes(mounted) == [("f", cause)], "the base to be stored")
+    mounted.kill()
+    front.heal()
+    mounted.start()
+    if by_hand:
+        mounted.recover("--store", "--all")
+    assert sync(mounted) == 0 and mounted.kept() == []
+    assert bucket.get("f") == b"base" + data
