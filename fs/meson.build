@@ -18,7 +18,7 @@ fs_lib = static_library('fs',
   'options/cache.c', 'options/parse.c', 'options/mount.c', 'options/options.c', 'options/rdma.c',
   'options/spec.c', 'options/store.c', 'options/suggestions.c', 'options/table.c',
   'options/usage_error.c',
-  'process/identity.c',
+  'process/identity.c', 'process/intent.c',
   ns_sources,
   c_args: '-Wno-missing-field-initializers', # tables leave out the fields that are zero
   dependencies: [cache, jansson],

@@ -45,7 +45,9 @@ static inline void record_writer(fuse_req_t req, const struct fuse_file_info *fi
 /* The owner and mode for a new file. The kernel has already applied the umask to @mode. */
 static inline struct ns_creator maker_of(fuse_req_t req, mode_t mode)
 {
-	return (struct ns_creator){ fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid, mode };
+	const struct fuse_ctx *caller = fuse_req_ctx(req);
+
+	return (struct ns_creator){ caller->uid, caller->gid, mode, caller->pid };
 }
 
 #define LONGEST_TIMEOUT (INT32_MAX * SEC)

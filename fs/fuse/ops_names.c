@@ -53,7 +53,8 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
 	REQUEST(request, req, REQUEST_QUERY, parent, .name = name);
 	struct ns_entry entry = { 0 };
-	int ret = request_begin(&request) ?: ns_lookup(request.ns, request.inode, name, &entry);
+	int ret = request_begin(&request)
+			  ?: ns_lookup(request.ns, request.inode, name, request.caller, &entry);
 
 	if (!ret && !S_ISDIR(entry.attr.st_mode)) {
 		request.mount->last_file_lookup.thread = request.caller;
@@ -156,7 +157,7 @@ static void op_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 {
 	struct ns *ns = mount_of(req)->ns;
 	struct ns_dir *handle;
-	int ret = ns_opendir(ns, inode_at(ns, node), &handle);
+	int ret = ns_opendir(ns, inode_at(ns, node), fuse_req_ctx(req)->pid, &handle);
 
 	if (ret) {
 		reply_error(req, -ret);

@@ -25,6 +25,7 @@ ns_sources = files(
   'recovery/retry.c',
   'recovery/sync.c',
 
+  'lookup/absence.c',
   'lookup/create_check.c',
   'lookup/free_names.c',
   'lookup/getattr.c',
@@ -44,6 +45,7 @@ ns_sources = files(
   'inode/name_table.c',
   'inode/path_pin.c',
   'inode/stat.c',
+  'inode/thread_runs.c',
 
   'prefetch/access_pattern.c',
   'prefetch/create_run.c',

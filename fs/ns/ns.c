@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "ns/inode/evict.h"
 #include "ns/inode/missing_names.h"
+#include "ns/inode/thread_runs.h"
 #include "ns/lookup/root_marker.h"
 #include "ns/ops/background.h"
 #include "ns/ops/mime.h"
@@ -44,7 +45,8 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	listing_cache_init(&ns->listings, config->store, config->cache, config->ttl,
 			   config->listing_memory, config->attrs);
 	evict_init(ns);
-	if (retry_queue_init(ns) || inode_tree_init(ns) || mime_load(MIME_TYPES_PATH, &ns->mime) ||
+	if (retry_queue_init(ns) || inode_tree_init(ns) || thread_runs_init(ns) ||
+	    mime_load(MIME_TYPES_PATH, &ns->mime) ||
 	    workq_create("rename", RENAME_WORKERS, &ns->rename_workers) ||
 	    workq_create("close", CLOSE_WORKERS, &ns->close_workers) ||
 	    workq_create("drop", 1, &ns->invalidator) || workq_create("reap", 1, &ns->reaper)) {
@@ -70,6 +72,7 @@ void ns_destroy(struct ns *ns)
 		workq_destroy(ns->rename_workers);
 	readdir_close_all(ns);
 	missing_names_fini(ns);
+	thread_runs_fini(ns);
 	inode_tree_fini(ns);
 	if (ns->reaper)
 		workq_destroy(ns->reaper);

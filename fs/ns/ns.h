@@ -41,6 +41,7 @@ struct ns_config {
 	struct cache *cache; /* borrowed */
 	int64_t ttl;	     /* how long names and attributes are trusted */
 	struct ns_owner owner;
+	bool recheck_missing;  /* the ttl does not hold for missing names; see lookup/absence.h */
 	bool attrs;	       /* modes, owners and times are read from metadata, and stored */
 	bool enforced;	       /* the kernel checks permissions, so a lookup must not guess them */
 	bool hide_set_id;      /* show no file as set-user-id or set-group-id */
@@ -61,6 +62,7 @@ struct ns_creator {
 	uid_t uid;
 	gid_t gid;
 	mode_t mode;
+	pid_t thread; /* that makes the call; 0 if it is not known */
 };
 
 /* An open file: the result of one open(2). */
@@ -194,8 +196,12 @@ void ns_uncache_root_names(struct ns *ns, int64_t time);
 struct inode *ns_hold(struct ns *ns, struct inode *inode, const char *name);
 void ns_forget(struct ns *ns, struct inode *inode, uint64_t lookups); /* quick */
 
-/* The caller must not cache -ENOENT. The namespace does that itself. */
-int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out);
+/*
+ * @thread is the one that asks, or 0. The caller must not cache -ENOENT. The namespace does that
+ * itself, where it is safe.
+ */
+int ns_lookup(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
+	      struct ns_entry *out);
 
 /*
  * Look up a file without asking the store. Return: true if the name and all its attributes are
@@ -304,8 +310,9 @@ struct ns_dirent {
 	mode_t type; /* 0 if only a lookup can tell */
 };
 
-int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out); /* quick */
-void ns_closedir(struct ns *ns, struct ns_dir *handle);		       /* quick */
+/* Both are quick. @thread is as for ns_lookup(). */
+int ns_opendir(struct ns *ns, struct inode *dir, pid_t thread, struct ns_dir **out);
+void ns_closedir(struct ns *ns, struct ns_dir *handle);
 
 /*
  * Get the entry at *@position, and advance *@position to the next entry. A position keeps its

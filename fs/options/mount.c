@@ -10,6 +10,7 @@
 
 static bool set_ttl(struct options *options, const char *value)
 {
+	options->ttl_given = true;
 	return parse_duration(value, &options->ttl) == 0;
 }
 

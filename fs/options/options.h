@@ -46,6 +46,7 @@ struct options {
 	struct mount_sizing sizing;
 	struct disk_config disk; /* its .dir is as typed, and may be a relative path */
 	int64_t ttl;
+	bool ttl_given;
 	struct ns_owner owner;
 	bool attrs, read_only, allow_other, default_permissions, noexec, no_passthrough;
 	bool commit_in_background;

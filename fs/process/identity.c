@@ -6,8 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Read the start of a file in /proc/@pid as a string. Return: its length, or 0. */
-static size_t read_proc(pid_t pid, const char *name, char *out, size_t size)
+size_t process_read_file(pid_t pid, const char *name, char *out, size_t size)
 {
 	char path[48];
 	ssize_t len;
@@ -28,7 +27,7 @@ static size_t read_proc(pid_t pid, const char *name, char *out, size_t size)
 bool process_name(pid_t pid, char out[PROCESS_NAME_SIZE])
 {
 	char line[PROCESS_NAME_SIZE + 1];
-	size_t len = read_proc(pid, "comm", line, sizeof(line));
+	size_t len = process_read_file(pid, "comm", line, sizeof(line));
 
 	if (len)
 		*(char *)mempcpy(out, line, len - 1) = '\0'; /* without the newline */
@@ -51,7 +50,7 @@ struct process_identity process_identify(pid_t thread, uid_t uid)
 	struct process_identity found = { .pid = thread };
 	char status[512], *process, *ids;
 
-	if (!thread || !read_proc(thread, "status", status, sizeof(status)))
+	if (!thread || !process_read_file(thread, "status", status, sizeof(status)))
 		return found;
 	process = strstr(status, "\nTgid:");
 	ids = strstr(status, "\nUid:");

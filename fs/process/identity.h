@@ -16,6 +16,9 @@ struct process_identity {
 	char name[PROCESS_NAME_SIZE]; /* any bytes; empty if the process is unknown */
 };
 
+/* Read the start of the file @name in /proc/@pid as a string. Return: its length, or 0. */
+size_t process_read_file(pid_t pid, const char *name, char *out, size_t size);
+
 /* Put the name of the process @pid in @out. Return: false if there is no such process. */
 bool process_name(pid_t pid, char out[PROCESS_NAME_SIZE]);
 

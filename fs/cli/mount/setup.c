@@ -57,6 +57,7 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 		.cache = mount->cache,
 		.ttl = options->ttl,
 		.owner = options->owner,
+		.recheck_missing = !options->ttl_given && !options->commit_in_background,
 		.attrs = options->attrs,
 		.enforced = options_enforce_modes(options),
 		/* With /dev/fd/N the parent process made the mount, and may have allowed suid. */

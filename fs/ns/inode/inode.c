@@ -37,7 +37,7 @@ struct inode *inode_walk_locked(struct inode *top, struct inode *inode)
 	return inode == top ? NULL : inode->sibling_next;
 }
 
-static struct inode *find_by_number_locked(struct ns *ns, uint64_t number) REQUIRES(ns_lock)
+struct inode *inode_with_number_locked(struct ns *ns, uint64_t number)
 {
 	struct inode *holder;
 
@@ -54,11 +54,11 @@ static struct inode *find_by_number_locked(struct ns *ns, uint64_t number) REQUI
 uint64_t inode_number_locked(struct ns *ns, const char *key)
 {
 	uint64_t own = key_number(key), number = own;
-	struct inode *first = find_by_number_locked(ns, own);
+	struct inode *first = inode_with_number_locked(ns, own);
 
 	if (!first)
 		return own;
-	for (number += first->collision_offset; find_by_number_locked(ns, number);)
+	for (number += first->collision_offset; inode_with_number_locked(ns, number);)
 		number++;
 	first->collision_offset = number - own;
 	return number;

@@ -77,6 +77,8 @@ struct inode {
 	/* What @missed_changes was when an open last made the kernel look the file up again. */
 	unsigned missed_at_last_estale GUARDED_BY(ns_lock);
 	unsigned bypassers GUARDED_BY(ns_lock); /* handles whose writes bypass the page cache */
+	/* If it was made with O_EXCL, the id of its maker's run (thread_runs.h); or else 0. */
+	uint64_t made_in_run GUARDED_BY(ns_lock);
 
 	/* Only for a file, and used without the lock. */
 	atomic_uint missed_changes; /* how many changes to it the kernel has not seen */
@@ -94,6 +96,7 @@ struct inode {
 	/* Every reply about its entries that was asked for before this time may be outdated. */
 	int64_t changed_at GUARDED_BY(ns_lock);
 	int64_t reread_until GUARDED_BY(ns_lock); /* see REREAD_TIME in ops/readdir.c */
+	pid_t reader GUARDED_BY(ns_lock); /* a thread that is in the middle of reading it, or 0 */
 	int64_t added_at GUARDED_BY(ns_lock); /* when this mount last made an entry here, or 0 */
 	/* When this mount last added or removed an entry here, or 0. Shown as the mtime. */
 	struct timespec modified_at GUARDED_BY(ns_lock);
@@ -122,6 +125,9 @@ void inode_tree_fini(struct ns *ns);
 
 /* The inode number that an inode for @key would get if it were made now. */
 uint64_t inode_number_locked(struct ns *ns, const char *key) REQUIRES(ns_lock);
+
+/* Return: the inode that has this number, without a new reference; or NULL. */
+struct inode *inode_with_number_locked(struct ns *ns, uint64_t number) REQUIRES(ns_lock);
 
 /* Return: the attached inode @name in @dir, without a new reference; or NULL. */
 struct inode *inode_child_locked(struct ns *ns, struct inode *dir, const char *name)

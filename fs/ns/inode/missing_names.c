@@ -80,14 +80,16 @@ void missing_names_add_locked(struct ns *ns, struct inode *dir, const char *name
 	trim_locked(ns);
 }
 
-bool missing_names_has(struct ns *ns, struct inode *dir, const char *name)
+int64_t missing_names_asked_at(struct ns *ns, struct inode *dir, const char *name)
 {
 	struct missing_name_key key;
 	LOCK_GUARD(&ns->lock);
 	const struct missing_name *entry = make_key(dir, name, &key) ? find_locked(ns, &key) : NULL;
 
-	return entry && clock_now() < entry->expires_at && !inode_child_locked(ns, dir, name) &&
-	       !name_changed_since_locked(ns, dir, name, entry->asked_at);
+	if (!entry || clock_now() >= entry->expires_at || inode_child_locked(ns, dir, name) ||
+	    name_changed_since_locked(ns, dir, name, entry->asked_at))
+		return 0;
+	return entry->asked_at;
 }
 
 void missing_names_fini(struct ns *ns)

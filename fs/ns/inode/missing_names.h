@@ -14,7 +14,7 @@
 void missing_names_add_locked(struct ns *ns, struct inode *dir, const char *name, int64_t asked_at,
 			      int64_t ttl) REQUIRES(ns_lock);
 
-/* Whether @name is known to be absent. */
-bool missing_names_has(struct ns *ns, struct inode *dir, const char *name);
+/* Return: when the store was asked, if @name is still believed to be absent; or else 0. */
+int64_t missing_names_asked_at(struct ns *ns, struct inode *dir, const char *name);
 
 void missing_names_fini(struct ns *ns);

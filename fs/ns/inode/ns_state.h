@@ -40,6 +40,7 @@ struct ns {
 	uint64_t next_serial GUARDED_BY(ns_lock);
 	struct missing_name *missing_names GUARDED_BY(ns_lock); /* see missing_names.h */
 	struct name_change *changes GUARDED_BY(ns_lock);	/* see name_changes.h */
+	struct thread_runs *thread_runs GUARDED_BY(ns_lock);	/* see thread_runs.h */
 	struct ns_file *files GUARDED_BY(ns_lock);		/* the open file handles */
 	unsigned writers GUARDED_BY(ns_lock);			/* how many of those can write */
 	struct ns_dir *dirs GUARDED_BY(ns_lock);		/* the open directory handles */

@@ -9,6 +9,7 @@
  */
 #include <unistd.h>
 
+#include "absence.h"
 #include "free_names.h"
 #include "ns/inode/evict.h"
 #include "ns/inode/missing_names.h"
@@ -26,6 +27,7 @@ enum {
 struct name_lookup {
 	const struct path_pin *dir;
 	const char *name;
+	struct lookup_caller *caller; /* NULL if only a file that is listed is of interest */
 	int64_t began;
 	bool want_meta; /* the result for a file must include its metadata */
 
@@ -90,11 +92,9 @@ static bool answer_from_pages(const struct name_lookup *lookup, struct lookup_re
 
 	if (!lookup->current)
 		return false;
-	/*
-	 * A prefetched listing may miss another client's new file. So trust it to show that a name
-	 * is absent only while a program is creating many files here.
-	 */
-	if (listed->speculative && !listed->kind && !dir_is_in_create_run(lookup->dir))
+	/* A page from before this lookup may lack another client's new file. */
+	if (!listed->kind && (listed->asked_at < lookup->began || listed->from_index) &&
+	    !absence_is_listed(lookup->dir, lookup->name, listed, lookup->caller))
 		return false;
 	if (listed->kind == NAME_FILE) {
 		if (answer_from_listed_meta(lookup, out))
@@ -253,14 +253,19 @@ static int lookup_uncached(struct ns *ns, struct inode *dir, const struct name_l
 	return ret == -EAGAIN ? -ESTALE : ret;
 }
 
-int ns_lookup(struct ns *ns, struct inode *dir, const char *name, struct ns_entry *out)
+int ns_lookup(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
+	      struct ns_entry *out)
 {
-	struct name_lookup lookup = { .name = name };
+	struct lookup_caller caller = { .thread = thread };
+	struct name_lookup lookup = { .name = name, .caller = &caller };
 	int ret = 0;
 
 	if (!lookup_cached(ns, dir, &lookup, out))
-		ret = missing_names_has(ns, dir, name) ? -ENOENT
-						       : lookup_uncached(ns, dir, &lookup, out);
+		ret = absence_is_remembered(ns, dir, name, &caller)
+			      ? -ENOENT
+			      : lookup_uncached(ns, dir, &lookup, out);
+	if (ret == -ENOENT)
+		absence_note_reported(ns, dir, name, &caller);
 	/* The kernel checks permissions against these attributes, so a guess will not do. */
 	if (!ret && out->guessed && ns->config.enforced) {
 		struct inode *inode = out->inode;

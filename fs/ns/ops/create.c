@@ -5,6 +5,7 @@
 #include "new_attrs.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/stat.h"
+#include "ns/inode/thread_runs.h"
 #include "ns/lookup/create_check.h"
 #include "open.h"
 
@@ -55,6 +56,10 @@ static int create(struct ns *ns, struct inode *dir, const char *name, const char
 		ret = fields_error(&meta)
 			      ?: add_and_open(&pin, name, type, flags, &meta, entry, out);
 	fields_free(&meta);
+	if (!ret) {
+		LOCK_GUARD(&ns->lock);
+		thread_run_note_made_locked(ns, entry->inode, maker->thread, flags & O_EXCL);
+	}
 	return ret;
 }
 

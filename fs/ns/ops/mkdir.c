@@ -3,11 +3,12 @@
 #include "new_attrs.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/stat.h"
+#include "ns/inode/thread_runs.h"
 #include "ns/lookup/create_check.h"
 #include "ns/lookup/result.h"
 
-static int add_directory(const struct path_pin *dir, const char *name, struct lookup_result *result,
-			 struct ns_entry *out)
+static int add_directory(const struct path_pin *dir, const char *name, pid_t thread,
+			 struct lookup_result *result, struct ns_entry *out)
 {
 	LOCK_GUARD(&dir->ns->lock);
 	struct inode *inode;
@@ -16,9 +17,11 @@ static int add_directory(const struct path_pin *dir, const char *name, struct lo
 	name_changes_record_locked(dir->ns, dir->inode, name, false);
 	result->asked_at = clock_now();
 	ret = result_apply_locked(dir->ns, dir->inode, name, result, &inode);
-	if (!ret)
-		stat_describe_locked(dir->ns, inode, out);
-	return ret == -EAGAIN ? -ESTALE : ret;
+	if (ret)
+		return ret == -EAGAIN ? -ESTALE : ret;
+	thread_run_note_made_locked(dir->ns, inode, thread, false);
+	stat_describe_locked(dir->ns, inode, out);
+	return 0;
 }
 
 /*
@@ -41,7 +44,7 @@ int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns
 	if (!ret)
 		ret = marker_create(ns, key.text, &result.meta);
 	if (!ret)
-		ret = add_directory(&pin, name, &result, out);
+		ret = add_directory(&pin, name, maker->thread, &result, out);
 	else
 		lookup_distrust(ns, dir, name);
 	if (!ret && free_at)

@@ -15,7 +15,7 @@
 
 /*
  * GNU rm reads each directory twice in a row, first to see whether it is empty. So a prefetched
- * page also serves a second reading that follows within this time.
+ * page also serves a second reading that follows within this time, if the first stopped early.
  */
 #define REREAD_TIME (20 * MSEC)
 
@@ -32,6 +32,7 @@ enum {
 
 struct ns_dir {
 	struct inode *inode;
+	pid_t thread; /* that has opened it */
 	struct name_spool spool;
 	int64_t started_at; /* when the first page was requested, or 0 */
 	bool at_end;
@@ -50,7 +51,7 @@ struct ns_dir {
 	struct ns_dir *prev, *next;
 };
 
-int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out)
+int ns_opendir(struct ns *ns, struct inode *dir, pid_t thread, struct ns_dir **out)
 {
 	struct ns_dir *handle = calloc(1, sizeof(*handle));
 	LOCK_GUARD(&ns->lock);
@@ -58,6 +59,7 @@ int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out)
 	if (!handle)
 		return -ENOMEM;
 	handle->inode = dir;
+	handle->thread = thread;
 	handle->spool.cache = ns->config.cache;
 	dir->refs++;
 	dir->opens++;
@@ -66,8 +68,21 @@ int ns_opendir(struct ns *ns, struct inode *dir, struct ns_dir **out)
 	return 0;
 }
 
+/* Record whether the handle's thread is in the middle of the directory; see lookup/absence.h. */
+static void set_reading(struct ns *ns, const struct ns_dir *handle, bool reading)
+{
+	LOCK_GUARD(&ns->lock);
+
+	if (reading)
+		handle->inode->reader = handle->thread;
+	else if (handle->inode->reader == handle->thread)
+		handle->inode->reader = 0;
+}
+
 static void rewind_dir(struct ns *ns, struct ns_dir *handle)
 {
+	if (handle->started_at)
+		set_reading(ns, handle, false);
 	listing_clear(&ns->listings, &handle->ahead);
 	handle->asked_ahead = false;
 	name_spool_clear(&handle->spool);
@@ -357,9 +372,22 @@ static void request_next_page(struct ns *ns, struct ns_dir *handle)
 				wants_metadata(ns, handle));
 }
 
+/*
+ * A job may list a directory and some of those in it, pass a barrier, and list the next. It must
+ * not be served a page from before the barrier. find, du and git can be told from such a job at
+ * once, because they keep the parent open.
+ */
+static bool may_be_a_job(const struct path_pin *dir)
+{
+	const struct inode *parent = dir->inode->parent;
+	LOCK_GUARD(&dir->ns->lock);
+
+	return dir->ns->config.recheck_missing && parent && !parent->opens;
+}
+
 static void prefetch_subdirs(const struct path_pin *dir, struct listing_page *first)
 {
-	struct walk_path path = { 0 };
+	struct walk_path path = { .needs_proof = may_be_a_job(dir) };
 
 	for (struct inode *inode = dir->inode; inode && path.count < WALK_LEVELS_MAX;
 	     inode = inode->parent)
@@ -397,7 +425,17 @@ static int read_page(struct ns *ns, struct ns_dir *handle)
 	spool_page(ns, handle, page);
 	listing_add(&ns->listings, &handle->inode->listing, page);
 	listing_put_page(&ns->listings, page);
+	set_reading(ns, handle, true);
 	return 0;
+}
+
+/* The program is being told that there are no more entries. */
+static void end_reading(struct ns *ns, const struct ns_dir *handle)
+{
+	set_reading(ns, handle, false);
+
+	LOCK_GUARD(&ns->lock);
+	handle->inode->reread_until = 0;
 }
 
 static mode_t type_of_tag(enum type_tag tag)
@@ -461,6 +499,8 @@ int ns_readdir(struct ns *ns, struct ns_dir *handle, uint64_t *position, bool ma
 		}
 		if (ret == -ENOENT && !handle->at_end)
 			ret = may_wait ? read_page(ns, handle) : -EAGAIN;
+		else if (ret == -ENOENT && may_wait)
+			end_reading(ns, handle);
 		if (ret)
 			return ret;
 	}

@@ -1,6 +1,7 @@
 /* Removing files and directories: unlink and rmdir. */
 #include "dir_marker.h"
 #include "ns/inode/name_changes.h"
+#include "ns/inode/thread_runs.h"
 
 /*
  * Update the tree if the removal succeeded, which @result says. Then thaw and release @held, the
@@ -15,8 +16,10 @@ static int end_removal(struct ns *ns, struct inode *dir, const char *name, struc
 	if (!result) {
 		if (current)
 			inode_detach_locked(ns, current);
-		if (held)
+		if (held) {
 			held->unlinked = true;
+			thread_run_note_unlinked_locked(ns, held);
+		}
 		name_changes_record_locked(ns, dir, name, true);
 	}
 	if (held) {

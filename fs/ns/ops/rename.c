@@ -11,6 +11,7 @@
 #include "mime.h"
 #include "ns/inode/invalidate.h"
 #include "ns/inode/name_changes.h"
+#include "ns/inode/thread_runs.h"
 #include "ns/lookup/create_check.h"
 #include "ns/lookup/result.h"
 #include "rename_tree.h"
@@ -153,6 +154,7 @@ static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 		name_changes_record_locked(ns, inode->parent, inode->name, true);
 		name_changes_record_locked(ns, new_dir, new_name, false);
 		inode_move_locked(ns, inode, new_dir, name_copy);
+		thread_run_note_renamed_locked(ns, inode);
 		inode->validated_at = clock_now();
 		inode_retain_locked(ns, inode);
 	} else if (result != -ESTALE && result != -ENOTEMPTY) {
@@ -166,7 +168,7 @@ static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 static int check_and_make_keys(struct rename_op *rename)
 {
 	struct rename_side *from = &rename->from, *to = &rename->to;
-	const char *suffix, *rest;
+	const char *suffix;
 	int ret;
 
 	if (!from->inode ||
@@ -178,8 +180,7 @@ static int check_and_make_keys(struct rename_op *rename)
 		ret = key_join(rename->ns, &to->dir->key, to->name, suffix, &to->key);
 	if (ret)
 		return ret;
-	rest = skip_prefix(to->key.text, from->key.text);
-	return rest && (!*rest || *suffix) ? -EINVAL : 0; /* onto or into itself */
+	return *suffix && skip_prefix(to->key.text, from->key.text) ? -EINVAL : 0; /* into itself */
 }
 
 static int run_rename(struct rename_op *rename)
@@ -206,6 +207,20 @@ static int run_rename(struct rename_op *rename)
 	return ret;
 }
 
+/*
+ * The kernel deals with rename(x, x) by itself, unless another client replaces x between its two
+ * lookups of the name. It then gives the name back to the inode that it found first.
+ */
+static int rename_onto_itself(const struct rename_op *rename)
+{
+	LOCK_GUARD(&rename->ns->lock);
+
+	if (!rename->replace)
+		return -EEXIST;
+	invalidate_locked(rename->ns, rename->to.dir->inode, rename->to.name);
+	return 0;
+}
+
 static void side_fini(struct rename_side *side, struct path_pin *pin, int result)
 {
 	if (result)
@@ -228,7 +243,10 @@ int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *
 	path_pin_both(ns, dir, new_dir, pins);
 	rename.from.inode = ns_hold(ns, dir, name);
 	rename.to.inode = ns_hold(ns, new_dir, new_name);
-	ret = run_rename(&rename);
+	if (strcmp(name, new_name) == 0 && strcmp(pins[0].key.text, pins[1].key.text) == 0)
+		ret = rename_onto_itself(&rename);
+	else
+		ret = run_rename(&rename);
 	side_fini(&rename.from, &pins[0], ret);
 	side_fini(&rename.to, &pins[1], ret);
 	return ret;

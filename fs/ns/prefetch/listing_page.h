@@ -57,6 +57,7 @@ struct walk_state {
 
 	/* These are used only in the directory at the top of the walk. */
 	uint8_t depth;	  /* the most levels that the walk has gone down */
+	uint8_t steps;	  /* how many it has taken, counted only up to a small limit */
 	uint8_t credit;	  /* each step adds to it, and each prefetched page is paid from it */
 	int64_t interval; /* the average time between two steps; 0 before the first */
 	unsigned files;	  /* how many it has listed, counted only up to a small limit */

@@ -4,6 +4,7 @@
 
 enum {
 	CREDIT_PER_STEP = 2,
+	STEPS_OF_PROOF = 8,
 	INTERVAL_WEIGHT = 8, /* each step makes up this part of the average interval */
 
 	/* A walk that has needed only the names of this many files is expected to go on so. */
@@ -21,6 +22,7 @@ static void note_step(struct walk_state *top, unsigned depth, int64_t interval)
 	interval = CLAMP(interval, 1, PATTERN_TIMEOUT);
 	top->interval += (interval - top->interval) / (top->interval ? INTERVAL_WEIGHT : 1);
 	top->depth = MAX(top->depth, depth);
+	top->steps = MIN(top->steps + 1, STEPS_OF_PROOF);
 	top->credit = MIN(top->credit + CREDIT_PER_STEP, WALK_WINDOW_MAX);
 }
 
@@ -43,7 +45,8 @@ struct walk_plan walk_plan_step_locked(const struct walk_path *path, int64_t lif
 	top = state_of_locked(path, plan.top);
 	note_step(top, plan.top, now - top->read_at);
 	top->read_at = now;
-	plan.window = MIN(lifetime / 2 / top->interval, WALK_WINDOW_MAX);
+	if (!path->needs_proof || top->steps == STEPS_OF_PROOF)
+		plan.window = MIN(lifetime / 2 / top->interval, WALK_WINDOW_MAX);
 	return plan;
 }
 

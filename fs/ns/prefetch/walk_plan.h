@@ -18,6 +18,7 @@ enum {
 
 /* A directory that is being read, and then those above it, the nearest first. */
 struct walk_path {
+	bool needs_proof; /* list nothing ahead until the walk has taken several steps */
 	unsigned count;
 	struct walk_level {
 		struct dir_listing *listing;

@@ -80,7 +80,7 @@ static struct inode *at(const char *path)
 	nth_exempt_thread(true);
 	for (char *rest = names.text; rest && *rest;)
 		assert_int_equal(
-			hold(ns_lookup(ns, entry.inode, strsep(&rest, "/"), &entry), &entry), 0);
+			hold(ns_lookup(ns, entry.inode, strsep(&rest, "/"), 0, &entry), &entry), 0);
 	nth_exempt_thread(false);
 	return entry.inode;
 }
@@ -161,7 +161,7 @@ static int look_up(void)
 {
 	struct tree_text tree = { "" };
 	struct ns_entry entry;
-	int ret = ns_lookup(ns, at(""), "none", &entry);
+	int ret = ns_lookup(ns, at(""), "none", 0, &entry);
 
 	assert_int_not_equal(ret, 0);
 	if (ret == -ENOENT)
@@ -306,7 +306,7 @@ static int move(const char *dir, const char *name, const char *new_dir, const ch
 	snprintf(path, sizeof(path), "%s%s%s", dir, *dir ? "/" : "", name);
 	at(path);
 	nth_exempt_thread(true);
-	hold(ns_lookup(ns, at(new_dir), new_name, &entry), &entry);
+	hold(ns_lookup(ns, at(new_dir), new_name, 0, &entry), &entry);
 	nth_exempt_thread(false);
 	return ns_rename(ns, at(dir), name, at(new_dir), new_name, replace);
 }

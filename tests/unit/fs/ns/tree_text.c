@@ -82,7 +82,7 @@ int describe(struct ns *mount, struct inode *dir, const char *dir_path, const ch
 {
 	char path[2 * NAME_MAX], target[PATH_MAX];
 	struct ns_entry entry;
-	int ret = hold(ns_lookup(mount, dir, name, &entry), &entry)
+	int ret = hold(ns_lookup(mount, dir, name, 0, &entry), &entry)
 			  ?: ns_getattr(mount, entry.inode, &entry);
 
 	if (ret)
@@ -104,7 +104,7 @@ int list(struct ns *mount, struct inode *dir, struct tree_text *names)
 {
 	struct ns_dirent entry;
 	struct ns_dir *handle;
-	int ret = ns_opendir(mount, dir, &handle);
+	int ret = ns_opendir(mount, dir, 0, &handle);
 
 	if (ret)
 		return ret;

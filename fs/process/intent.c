@@ -1,0 +1,84 @@
+#include "intent.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "identity.h"
+
+enum {
+	ATTEMPTS = 5,
+	FIRST_PAUSE_US = 20, /* each further pause is twice as long */
+	ARGUMENTS = 3,
+};
+
+static bool kernel_is_safe;
+
+/*
+ * Before Linux 5.7, the read takes a lock that execve(2) holds while it looks its program up, so
+ * the two would wait for each other.
+ */
+static void check_kernel(void)
+{
+	struct utsname system;
+
+	kernel_is_safe = uname(&system) == 0 && strverscmp(system.release, "5.7") >= 0;
+}
+
+/* @text has the number of a system call, and then its arguments. */
+static enum caller_intent intent_of(char *text)
+{
+	long number = strtol(text, &text, 10);
+	unsigned long arguments[ARGUMENTS];
+
+	for (int i = 0; i < ARGUMENTS; i++)
+		arguments[i] = strtoul(text, &text, 16);
+	switch (number) {
+#ifdef SYS_open /* newer architectures have only the calls that take a directory */
+	case SYS_open:
+		return arguments[1] & O_CREAT ? INTENT_CREATE : INTENT_LOOK;
+	case SYS_creat:
+	case SYS_mkdir:
+	case SYS_symlink:
+		return INTENT_CREATE;
+	case SYS_rename:
+	case SYS_link:
+		return INTENT_RENAME;
+#endif
+	case SYS_openat:
+		return arguments[2] & O_CREAT ? INTENT_CREATE : INTENT_LOOK;
+	case SYS_mkdirat:
+	case SYS_symlinkat:
+		return INTENT_CREATE;
+#ifdef SYS_renameat
+	case SYS_renameat:
+#endif
+	case SYS_renameat2:
+	case SYS_linkat:
+		return INTENT_RENAME;
+	default:
+		return INTENT_LOOK;
+	}
+}
+
+/* The kernel shows the call only once the thread sleeps, and its request can reach us sooner. */
+enum caller_intent caller_intent(pid_t thread)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	char text[128];
+
+	pthread_once(&once, check_kernel);
+	for (int attempt = 0; thread && kernel_is_safe && attempt < ATTEMPTS; attempt++) {
+		if (attempt)
+			usleep(FIRST_PAUSE_US << (attempt - 1));
+		if (!process_read_file(thread, "syscall", text, sizeof(text)))
+			break;
+		if (strcmp(text, "running\n") != 0)
+			return intent_of(text);
+	}
+	return INTENT_LOOK;
+}

@@ -1,0 +1,23 @@
+/*
+ * intent.h: why a thread is having a name looked up. FUSE does not say, but /proc shows which
+ * system call the thread is in.
+ *
+ * Threading: any thread.
+ * Blocking:  this reads /proc, and may sleep for a millisecond, so hold no lock.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+enum caller_intent {
+	/*
+	 * Any other call, such as stat(2). This is also the answer if /proc does not tell: the
+	 * thread is in another PID namespace, or the daemon has no right to trace it.
+	 */
+	INTENT_LOOK,
+	INTENT_CREATE, /* mkdir(2), symlink(2), or an open(2) with O_CREAT */
+	INTENT_RENAME, /* rename(2) or link(2); the name may be the old one or the new */
+};
+
+/* @thread must be waiting for the reply to a request. */
+enum caller_intent caller_intent(pid_t thread);
