@@ -136,7 +136,7 @@ struct file {
 	enum change_level change_level GUARDED_BY(file_io_lock);
 	bool in_write_call GUARDED_BY(file_io_lock); /* a write() is only partly applied */
 	int write_error GUARDED_BY(file_io_lock);    /* the dirty file's first failed write */
-	bool removed GUARDED_BY(file_io_lock);	     /* its object has been deleted or replaced */
+	bool removed GUARDED_BY(file_io_lock);	     /* it is unnamed, deleted or replaced */
 	bool fully_local GUARDED_BY(file_io_lock);   /* file_unlink_begin() has fetched all of it */
 
 	/* Also guarded by the I/O lock, and about the deferred commit. */

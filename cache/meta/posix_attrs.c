@@ -19,11 +19,15 @@
 #define LINK_TARGET USER("--symlink-target") /* as GeeseFS names it */
 #define RCLONE_CHECKSUM USER("md5chksum")
 
+#define ID_MAX (UINT32_MAX - 1) /* to chown(2), the next one means "no change" */
+
 enum {
 	WRITE_ID_SIZE = 16,
 	ENCODED_TARGET_MAX = 1024,
 	/*
-	 * The most bytes that the POSIX attributes and the write id (a commit's random tag) take.
+	 * The most bytes that the POSIX attributes and the write id (a commit's random tag) take,
+	 * unless a time is millions of years away. A device node has no extended
+	 * attributes, so its number needs no reserve.
 	 */
 	ATTRS_RESERVE = 256,
 	NANO_DIGITS = 9,
@@ -43,11 +47,14 @@ static const struct attr_name {
 	{ USER("gid"), ATTR_GID, false },
 	{ USER("mtime"), ATTR_MTIME, false },
 	{ USER("ctime"), ATTR_CTIME, false },
+	{ USER("atime"), ATTR_ATIME, false },
+	{ USER("rdev"), ATTR_DEVICE, false }, /* as GeeseFS names it; s3fs stores none */
 	/* DataSync and FSx */
 	{ USER("file-permissions"), ATTR_MODE, true },
 	{ USER("file-owner"), ATTR_UID, false },
 	{ USER("file-group"), ATTR_GID, false },
 	{ USER("file-mtime"), ATTR_MTIME, false },
+	{ USER("file-atime"), ATTR_ATIME, false },
 	/* gsutil */
 	{ USER("goog-reserved-posix-mode"), ATTR_MODE, true },
 	{ USER("goog-reserved-posix-uid"), ATTR_UID, false },
@@ -71,19 +78,19 @@ static bool parse_mode(const char *text, bool octal, struct attrs *attrs)
 	octal |= *text == '0' || len == 6 || (attrs->type == S_IFDIR && len == 5 && *text == '4');
 	if (parse_digits(text, len, octal ? 8 : 10, &mode) || mode > (S_IFMT | ALLPERMS))
 		return false;
-	if (attrs->type == S_IFREG && (S_ISLNK(mode) || S_ISDIR(mode)))
+	if (attrs->type == S_IFREG && (S_ISLNK(mode) || S_ISDIR(mode) || type_is_special(mode)))
 		attrs->type = mode & S_IFMT;
 	attrs->mode = mode & ALLPERMS;
 	return true;
 }
 
-static bool parse_id(const char *text, uint32_t *out)
+static bool parse_number(const char *text, uint32_t max, uint32_t *out)
 {
-	uint64_t id;
+	uint64_t number;
 
-	if (parse_u64(text, &id) || id >= UINT32_MAX)
+	if (parse_u64(text, &number) || number > max)
 		return false;
-	*out = id;
+	*out = number;
 	return true;
 }
 
@@ -120,11 +127,23 @@ static bool parse(const struct attr_name *entry, const char *text, struct attrs 
 {
 	if (!text)
 		return false;
-	if (entry->attr == ATTR_MODE)
+	switch (entry->attr) {
+	case ATTR_MODE:
 		return parse_mode(text, entry->octal, attrs);
-	if (entry->attr & (ATTR_UID | ATTR_GID))
-		return parse_id(text, entry->attr == ATTR_UID ? &attrs->uid : &attrs->gid);
-	return parse_time(text, entry->attr == ATTR_MTIME ? &attrs->mtime : &attrs->ctime);
+	case ATTR_UID:
+		return parse_number(text, ID_MAX, &attrs->uid);
+	case ATTR_GID:
+		return parse_number(text, ID_MAX, &attrs->gid);
+	case ATTR_MTIME:
+		return parse_time(text, &attrs->mtime);
+	case ATTR_CTIME:
+		return parse_time(text, &attrs->ctime);
+	case ATTR_ATIME:
+		return parse_time(text, &attrs->atime);
+	case ATTR_DEVICE:
+		return parse_number(text, UINT32_MAX, &attrs->device);
+	}
+	return false;
 }
 
 void meta_read(const struct fields *meta, bool is_marker, struct attrs *out)
@@ -183,6 +202,10 @@ void meta_write(struct fields *meta, const struct attrs *attrs)
 		set_time(meta, USER("mtime"), attrs->mtime);
 	if (attrs->known & ATTR_CTIME)
 		set_time(meta, USER("ctime"), attrs->ctime);
+	if (attrs->known & ATTR_ATIME)
+		set_time(meta, USER("atime"), attrs->atime);
+	if (attrs->known & ATTR_DEVICE)
+		set(meta, USER("rdev"), "%" PRIu32, attrs->device);
 }
 
 size_t meta_get_target(const struct fields *meta, char *out, size_t size)
@@ -339,8 +362,25 @@ static void remove_digests(struct fields *meta)
 	remove_packed_md5(meta, USER("mc-attrs"));
 }
 
+/*
+ * An object that has bytes is shown as a regular file, whatever special type it claims. It has to
+ * stay one when it is truncated to nothing.
+ */
+static void drop_special_type(struct fields *meta)
+{
+	struct attrs attrs;
+
+	meta_read(meta, false, &attrs);
+	if (!type_is_special(attrs.type))
+		return;
+	attrs.type = S_IFREG;
+	attrs.known = ATTR_MODE;
+	meta_write(meta, &attrs);
+}
+
 void meta_contents_changed(struct fields *meta)
 {
+	drop_special_type(meta);
 	remove_attrs(meta, ATTR_MTIME | ATTR_CTIME);
 	remove_digests(meta);
 	meta_drop_set_id(meta);
@@ -365,7 +405,8 @@ void meta_default_mtime(struct fields *meta, struct timespec mtime)
 
 void meta_new_write_id(struct fields *meta)
 {
-	static const char *const optional[] = { USER("ctime"), USER("mtime"), META_WRITE_ID };
+	static const char *const optional[] = { USER("atime"), USER("ctime"), USER("mtime"),
+						META_WRITE_ID };
 	uint8_t id[WRITE_ID_SIZE];
 	char hex[HEX_SIZE(WRITE_ID_SIZE)];
 

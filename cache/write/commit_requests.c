@@ -229,6 +229,21 @@ int dirty_file_commit(struct dirty_file *dirty, struct version **out)
 	return commit(dirty, &dirty->upload.base_meta, out);
 }
 
+static int commit_and_destroy(struct dirty_file *dirty, const struct fields *base_meta,
+			      struct commit_target *target, struct version **out)
+{
+	int ret = commit(dirty, base_meta, out);
+
+	if (!ret)
+		fields_move(&target->meta, &dirty->upload.meta);
+	else if (dirty->upload.failure.lost_request)
+		log_error("%s \"%s\": someone else wrote it first",
+			  dirty->upload.failure.lost_request, target->key);
+	dirty_file_detach(dirty);
+	dirty_file_destroy(dirty);
+	return ret;
+}
+
 int copy_version(struct version *source, const struct fields *source_meta,
 		 struct commit_target *target, struct version **out)
 {
@@ -238,15 +253,18 @@ int copy_version(struct version *source, const struct fields *source_meta,
 			  : dirty_file_check_size(source->cache, target->key, source->object.size);
 
 	ret = ret ?: dirty_file_create(source->cache, target, source, &dirty);
+	return ret ?: commit_and_destroy(dirty, source_meta, target, out);
+}
+
+int dirty_file_commit_snapshot(struct dirty_file *original, struct commit_target *target,
+			       struct version **out)
+{
+	struct dirty_file *dirty;
+	int ret = dirty_file_create(original->cache, target, NULL, &dirty);
+
 	if (ret)
 		return ret;
-	ret = commit(dirty, source_meta, out);
-	if (!ret)
-		fields_move(&target->meta, &dirty->upload.meta);
-	else if (dirty->upload.failure.lost_request)
-		log_error("%s \"%s\": someone else wrote it first",
-			  dirty->upload.failure.lost_request, target->key);
-	dirty_file_detach(dirty);
-	dirty_file_destroy(dirty);
-	return ret;
+	dirty->original = original;
+	dirty->size = original->size;
+	return commit_and_destroy(dirty, NULL, target, out);
 }

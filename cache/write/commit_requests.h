@@ -27,3 +27,10 @@ int dirty_file_pad(struct dirty_file *dirty);
  */
 int copy_version(struct version *source, const struct fields *source_meta,
 		 struct commit_target *target, struct version **out);
+
+/*
+ * Like copy_version(), but store the present contents of the dirty file @original, part by part.
+ * Whatever the result, @original is unchanged.
+ */
+int dirty_file_commit_snapshot(struct dirty_file *original, struct commit_target *target,
+			       struct version **out);

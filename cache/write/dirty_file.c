@@ -117,6 +117,8 @@ static int read_unchanged(struct dirty_file *dirty, struct read_context *reader,
 {
 	struct range stored = { range.start, MAX(range.start, MIN(range.end, dirty->base_len)) };
 
+	if (dirty->original)
+		return dirty_file_read(dirty->original, reader, range, out);
 	memset(out + range_len(stored), 0, range.end - stored.end);
 	return range_len(stored) ? version_copy(dirty->base, reader, stored, out) : 0;
 }

@@ -32,6 +32,9 @@ struct dirty_file {
 	 */
 	bool patched;
 
+	/* If set, this borrowed file takes the place of @base: see dirty_file_commit_snapshot(). */
+	struct dirty_file *original;
+
 	struct dirty_part **parts; /* an array of @part_slots, by index; any may be NULL */
 	unsigned part_slots;
 

@@ -1,5 +1,6 @@
 #include "kernel_flags.h"
 
+#include <fcntl.h>
 #include <linux/fuse.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 
 /* Defined here because the kernel headers that we build with may be too old to have them. */
 #define OPCODE_SYNCFS 50
+#define OPCODE_TMPFILE 51
 #define INIT_EXT (1U << 30)
 #define INIT2_PASSTHROUGH (1U << (37 - 32))
 #define INIT2_HAS_SYNCFS (1U << (44 - 32))
@@ -80,22 +82,41 @@ static ssize_t send_reply(int fd, struct iovec *iov, int count, void *mount)
 	return writev(fd, iov, count);
 }
 
-/*
- * Read a request, and rewrite SYNCFS as FSYNCDIR. libfuse has no operation for SYNCFS, and the two
- * have replies of the same form.
- */
-static ssize_t receive(int fd, void *buf, size_t len, void *mount)
+/* libfuse has no operation for SYNCFS, whose reply has the same form as that of FSYNCDIR. */
+static size_t rewrite_syncfs(struct fuse_in_header *header)
 {
-	struct fuse_in_header *header = buf;
-	ssize_t got = read(fd, buf, len);
-
-	if (got < (ssize_t)sizeof(*header) || header->opcode != OPCODE_SYNCFS)
-		return got;
 	header->opcode = FUSE_FSYNCDIR;
 	header->len = sizeof(*header) + sizeof(struct fuse_fsync_in);
 	memcpy(header + 1, &(struct fuse_fsync_in){ .fh = SYNCFS_HANDLE },
 	       sizeof(struct fuse_fsync_in));
 	return header->len;
+}
+
+/*
+ * TMPFILE has the request and the reply of CREATE. The flags lack O_TMPFILE if it is another
+ * filesystem, such as overlayfs, that asks.
+ */
+static void rewrite_tmpfile(struct fuse_in_header *header)
+{
+	struct fuse_create_in *create = (void *)(header + 1);
+
+	header->opcode = FUSE_CREATE;
+	create->flags |= O_TMPFILE;
+}
+
+/* Read a request. If some libfuse lacks its operation, rewrite it as one that they all have. */
+static ssize_t receive(int fd, void *buf, size_t len, void *mount)
+{
+	struct fuse_in_header *header = buf;
+	ssize_t got = read(fd, buf, len);
+
+	if (got < (ssize_t)sizeof(*header))
+		return got;
+	if (header->opcode == OPCODE_SYNCFS)
+		return rewrite_syncfs(header);
+	if (header->opcode == OPCODE_TMPFILE)
+		rewrite_tmpfile(header);
+	return got;
 }
 
 int kernel_flags_prepare(struct fuse_session *session)

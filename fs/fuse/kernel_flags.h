@@ -1,6 +1,6 @@
 /*
  * kernel_flags.h: enabling kernel features that older versions of libfuse cannot ask for, by
- * editing replies on their way out.
+ * editing requests on their way in, and replies on their way out.
  *
  * PARALLEL_DIROPS lets several lookups in one directory run at once.
  * HANDLE_KILLPRIV_V2 says that we clear the set-id bits ourselves. Without it, the kernel would ask
@@ -8,6 +8,7 @@
  * HAS_SYNCFS makes the kernel send syncfs(2) to us. Our FUSE operations see it as an fsyncdir whose
  * handle is SYNCFS_HANDLE.
  * PASSTHROUGH lets the reply to an open name a backing file (passthrough.h).
+ * TMPFILE requests reach our FUSE operations as a create whose flags have O_TMPFILE.
  */
 #pragma once
 

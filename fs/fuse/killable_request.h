@@ -54,7 +54,8 @@ struct fs_request {
 
 	/*
 	 * The inode that the request is about. If @name is set, @node is the directory that
-	 * contains that name. to_node and to_name are the destination of a rename.
+	 * contains that name. to_node and to_name are the destination of a rename. For a link,
+	 * to_node is the file that is linked.
 	 */
 	fuse_ino_t node, to_node;
 	const char *name, *to_name;

@@ -47,7 +47,7 @@ static inline struct ns_creator maker_of(fuse_req_t req, mode_t mode)
 {
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
 
-	return (struct ns_creator){ caller->uid, caller->gid, mode, caller->pid };
+	return (struct ns_creator){ caller->uid, caller->gid, mode, .thread = caller->pid };
 }
 
 #define LONGEST_TIMEOUT (INT32_MAX * SEC)

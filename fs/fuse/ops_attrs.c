@@ -66,22 +66,28 @@ static int truncate_by_handle(struct ns_file *open, off_t size)
 
 /*
  * Collect the attributes that a setattr changes. The modification time that comes with a truncation
- * is ignored, because truncating sets it anyway. Access times are not stored.
+ * is ignored, because truncating sets it anyway.
  */
 static struct attrs attrs_of(const struct stat *st, int to_set)
 {
 	struct attrs attrs = { .mode = st->st_mode & ALLPERMS,
 			       .uid = st->st_uid,
 			       .gid = st->st_gid,
+			       .atime = st->st_atim,
 			       .mtime = st->st_mtim };
+	struct timespec now;
 
 	attrs.known |= to_set & FUSE_SET_ATTR_MODE ? ATTR_MODE : 0;
 	attrs.known |= to_set & FUSE_SET_ATTR_UID ? ATTR_UID : 0;
 	attrs.known |= to_set & FUSE_SET_ATTR_GID ? ATTR_GID : 0;
 	attrs.known |=
 		(to_set & FUSE_SET_ATTR_MTIME) && !(to_set & FUSE_SET_ATTR_SIZE) ? ATTR_MTIME : 0;
+	attrs.known |= to_set & FUSE_SET_ATTR_ATIME ? ATTR_ATIME : 0;
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (to_set & FUSE_SET_ATTR_ATIME_NOW)
+		attrs.atime = now;
 	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
-		clock_gettime(CLOCK_REALTIME, &attrs.mtime);
+		attrs.mtime = now;
 	return attrs;
 }
 

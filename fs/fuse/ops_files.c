@@ -70,18 +70,23 @@ static void op_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 	ns_close(request.ns, open_file_of(fi));
 }
 
+/* This operation also receives O_TMPFILE, for which @name means nothing; see kernel_flags.h. */
 static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 		      struct fuse_file_info *fi)
 {
-	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
+	bool unnamed = (fi->flags & O_TMPFILE) == O_TMPFILE;
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = unnamed ? NULL : name);
 	struct ns_creator maker = maker_of(req, mode);
 	struct fuse_entry_param param;
 	struct ns_entry entry;
 	struct ns_file *open;
-	int ret = request_begin(&request)
-			  ?: ns_open_new(request.ns, request.inode, name, fi->flags, &maker, &entry,
-					 &open);
+	int ret = request_begin(&request);
 
+	if (!ret && unnamed)
+		ret = ns_open_unnamed(request.ns, request.inode, fi->flags, &maker, &entry, &open);
+	else if (!ret)
+		ret = ns_open_new(request.ns, request.inode, name, fi->flags, &maker, &entry,
+				  &open);
 	if (ret) {
 		request_reply_result(&request, ret);
 		return;

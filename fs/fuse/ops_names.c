@@ -98,11 +98,10 @@ static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 			     request_begin(&request) ?: ns_rmdir(request.ns, request.inode, name));
 }
 
-static void make_file_or_symlink(fuse_req_t req, fuse_ino_t parent, const char *name,
-				 const char *target, mode_t mode)
+static void make_node(fuse_req_t req, fuse_ino_t parent, const char *name, const char *target,
+		      struct ns_creator maker)
 {
 	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name);
-	struct ns_creator maker = maker_of(req, mode);
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request)
 			  ?: ns_make(request.ns, request.inode, name, target, &maker, &entry);
@@ -112,20 +111,25 @@ static void make_file_or_symlink(fuse_req_t req, fuse_ino_t parent, const char *
 
 static void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
 {
-	if (S_ISREG(mode))
-		make_file_or_symlink(req, parent, name, NULL, mode);
-	else
-		reply_error(req, EPERM);
+	struct ns_creator maker = maker_of(req, mode);
+
+	maker.device = rdev;
+	make_node(req, parent, name, NULL, maker);
 }
 
 static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char *name)
 {
-	reply_error(req, EPERM);
+	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name, .to_node = node);
+	struct ns_entry entry = { 0 };
+	int ret = request_begin(&request)
+			  ?: ns_link(request.ns, request.to_inode, request.inode, name, &entry);
+
+	reply_entry(&request, ret, &entry);
 }
 
 static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
 {
-	make_file_or_symlink(req, parent, name, target, ACCESSPERMS);
+	make_node(req, parent, name, target, maker_of(req, ACCESSPERMS));
 }
 
 static void op_readlink(fuse_req_t req, fuse_ino_t node)

@@ -17,6 +17,7 @@ ns_sources = files(
   'ops/rename.c',
   'ops/rename_tree.c',
   'ops/setattr.c',
+  'ops/tmpfile.c',
   'ops/warm.c',
   'ops/xattr.c',
 

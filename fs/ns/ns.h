@@ -45,6 +45,7 @@ struct ns_config {
 	bool attrs;	       /* modes, owners and times are read from metadata, and stored */
 	bool enforced;	       /* the kernel checks permissions, so a lookup must not guess them */
 	bool hide_set_id;      /* show no file as set-user-id or set-group-id */
+	bool hide_devices;     /* show device nodes as empty files, and make none */
 	size_t files_max;      /* with more file inodes, the least recently used are evicted */
 	size_t listing_memory; /* the most bytes that recent listings may take */
 };
@@ -62,7 +63,8 @@ struct ns_creator {
 	uid_t uid;
 	gid_t gid;
 	mode_t mode;
-	pid_t thread; /* that makes the call; 0 if it is not known */
+	pid_t thread;	 /* that makes the call; 0 if it is not known */
+	uint32_t device; /* only for a device node */
 };
 
 /* An open file: the result of one open(2). */
@@ -212,7 +214,10 @@ bool ns_lookup_listed(struct ns *ns, struct inode *dir, const char *name, struct
 int ns_mkdir(struct ns *ns, struct inode *dir, const char *name, const struct ns_creator *maker,
 	     struct ns_entry *out);
 
-/* Store a symbolic link to @target; or, if that is NULL, an empty file. */
+/*
+ * Store a symbolic link to @target. If that is NULL, store an empty file, or the special file whose
+ * type is in @maker->mode.
+ */
 int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *target,
 	    const struct ns_creator *maker, struct ns_entry *out);
 int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX]);
@@ -242,6 +247,17 @@ int ns_setxattr(struct ns *ns, struct inode *inode, const char *name, const void
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out);
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out);
+
+/* Make and open a file that has no name, for O_TMPFILE. Nothing is stored until ns_link(). */
+int ns_open_unnamed(struct ns *ns, struct inode *dir, int flags, const struct ns_creator *maker,
+		    struct ns_entry *entry, struct ns_file **out);
+
+/*
+ * Store the unnamed file @inode as @name in @dir. A failure leaves it as it was. -EPERM: it has had
+ * a name, and an object cannot have two.
+ */
+int ns_link(struct ns *ns, struct inode *inode, struct inode *dir, const char *name,
+	    struct ns_entry *out);
 
 /*
  * Quick. Get the key and the version of the file @name in @dir, from its inode or a recent listing.

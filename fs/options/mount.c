@@ -112,7 +112,7 @@ const struct option_spec mount_option_specs[] = {
  * The list includes suid and dev, which mount.fuse3 adds by default. We never honour either, or
  * anyone who can write to the bucket could become root on every node. Even if a parent process
  * makes the mount with those options (see /dev/fd/N), no file shows a set-id bit, and no object is
- * ever a device.
+ * shown as a device.
  */
 const char *const ignored_options[] = {
 	"defaults", "auto",	  "noauto",  "nofail",	 "_netdev",    "comment",  "user",

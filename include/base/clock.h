@@ -33,6 +33,12 @@ int64_t clock_throttle(int64_t began);
 
 int64_t clock_wall(void); /* nanoseconds since 1970 */
 
+/* Return: a negative number, 0 or a positive one, if @a is before, at or after @b. */
+static inline int timespec_compare(struct timespec a, struct timespec b)
+{
+	return a.tv_sec != b.tv_sec ? (a.tv_sec > b.tv_sec ? 1 : -1) : (int)(a.tv_nsec - b.tv_nsec);
+}
+
 enum date_format {
 	DATE_HTTP, /* Fri, 24 May 2013 00:00:00 GMT */
 	DATE_ISO,  /* 2013-05-24T00:00:00.000Z; the fraction is optional, and dropped */

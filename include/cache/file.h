@@ -80,6 +80,18 @@ void file_mark_exclusive(struct file *file);
 /* Quick. Record that the file was created with O_TRUNC, and so is meant to be empty. */
 void file_mark_truncated(struct file *file);
 
+/*
+ * Quick. Call this on a new file, before any other thread can see it. None of it is stored until
+ * file_link(), so its key serves only for messages.
+ */
+void file_mark_unnamed(struct file *file);
+
+/*
+ * Store an unnamed file as the new object @key, with @edit applied to its metadata. It is then an
+ * ordinary file. A failure leaves it as it was, and is not retried. -ESTALE: @key exists.
+ */
+int file_link(struct file *file, const char *key, struct meta_edit edit);
+
 /* Quick. All its handles must have been closed. */
 void file_destroy(struct file *file);
 

@@ -21,17 +21,32 @@ enum attr {
 	ATTR_GID = 1 << 2,
 	ATTR_MTIME = 1 << 3,
 	ATTR_CTIME = 1 << 4,
+	ATTR_ATIME = 1 << 5,
+	ATTR_DEVICE = 1 << 6,
 };
 
 struct attrs {
 	unsigned known; /* a mask of enum attr */
-	mode_t type;	/* S_IFREG, S_IFDIR or S_IFLNK; it is written with the mode */
+	mode_t type;	/* the S_IFMT bits; they are written with the mode */
 	mode_t mode;	/* the permissions alone */
 	uid_t uid;
 	gid_t gid;
 	struct timespec mtime, ctime;
 	size_t target_len; /* if the metadata holds a symbolic link's target; else 0 */
+	struct timespec atime;
+	uint32_t device; /* the number of a device node, as makedev(3) forms it */
 };
+
+static inline bool type_is_device(mode_t type)
+{
+	return S_ISCHR(type) || S_ISBLK(type);
+}
+
+/* A special file is an empty object. The kernel serves its reads and writes without asking us. */
+static inline bool type_is_special(mode_t type)
+{
+	return S_ISFIFO(type) || S_ISSOCK(type) || type_is_device(type);
+}
 
 /*
  * Attributes that are missing or do not parse are not set in @out->known. @is_marker says that the
@@ -68,7 +83,10 @@ size_t meta_user_size(const struct fields *meta);
 
 void meta_drop_set_id(struct fields *meta);
 
-/* The contents have changed: drop the times, other tools' checksums, and the set-id bits. */
+/*
+ * The contents have changed: drop the mtime, the ctime, other tools' checksums, and the set-id
+ * bits. A mode that claims a special file becomes that of a regular one.
+ */
 void meta_contents_changed(struct fields *meta);
 
 /*

@@ -16,7 +16,8 @@
 #include "ns/ops/setattr.h"
 #include "s3/request/ops/metadata.h"
 
-#define ALL_ATTRS (ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME)
+#define ALL_ATTRS                                                                                  \
+	(ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME | ATTR_ATIME | ATTR_DEVICE)
 #define SEED_SIZE 16 /* of the object whose ancestry is among the seeds */
 
 int __wrap_attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out);
@@ -58,6 +59,8 @@ static void require_same(const struct attrs *a, const struct attrs *b, unsigned 
 	require(!(which & ATTR_GID) || a->gid == b->gid);
 	require(!(which & ATTR_MTIME) || same_time(a->mtime, b->mtime));
 	require(!(which & ATTR_CTIME) || same_time(a->ctime, b->ctime));
+	require(!(which & ATTR_ATIME) || same_time(a->atime, b->atime));
+	require(!(which & ATTR_DEVICE) || a->device == b->device);
 }
 
 static struct attrs read_valid_attrs(const struct fields *meta, bool is_marker)
@@ -67,10 +70,12 @@ static struct attrs read_valid_attrs(const struct fields *meta, bool is_marker)
 
 	meta_read(meta, is_marker, &attrs);
 	require(attrs.type == S_IFDIR ||
-		(!is_marker && (attrs.type == S_IFREG || attrs.type == S_IFLNK)));
+		(!is_marker &&
+		 (attrs.type == S_IFREG || attrs.type == S_IFLNK || type_is_special(attrs.type))));
 	require(attrs.mode <= ALLPERMS && attrs.uid != (uid_t)-1 && attrs.gid != (gid_t)-1);
 	require(attrs.mtime.tv_nsec >= 0 && attrs.mtime.tv_nsec < SEC);
 	require(attrs.ctime.tv_nsec >= 0 && attrs.ctime.tv_nsec < SEC);
+	require(attrs.atime.tv_nsec >= 0 && attrs.atime.tv_nsec < SEC);
 	if (attrs.target_len) {
 		require(attrs.type == S_IFLNK && attrs.target_len < sizeof(target));
 		require(meta_get_target(meta, target, sizeof(target)) == attrs.target_len);
@@ -100,8 +105,9 @@ static void try_commit(const struct fields *meta)
 	meta_contents_changed(&copy);
 	meta_default_mtime(&copy, some_time);
 	after = read_valid_attrs(&copy, false);
-	require_same(&before, &after, ATTR_UID | ATTR_GID);
-	require(after.type == before.type && !(after.mode & S_ISUID));
+	require_same(&before, &after, ATTR_UID | ATTR_GID | ATTR_ATIME);
+	require(after.type == (type_is_special(before.type) ? S_IFREG : before.type));
+	require(!(after.mode & S_ISUID));
 	require((after.mode & ACCESSPERMS) == (before.mode & ACCESSPERMS));
 	require(same_time(after.mtime, some_time) && !(after.known & ATTR_CTIME));
 	meta_new_write_id(&copy);

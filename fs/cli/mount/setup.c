@@ -60,8 +60,10 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 		.recheck_missing = !options->ttl_given && !options->commit_in_background,
 		.attrs = options->attrs,
 		.enforced = options_enforce_modes(options),
-		/* With /dev/fd/N the parent process made the mount, and may have allowed suid. */
+		/* With /dev/fd/N the parent process made the mount, and may have allowed suid or
+		   dev. */
 		.hide_set_id = options->passed_fd >= 0,
+		.hide_devices = options->passed_fd >= 0,
 		.files_max = options->sizing.files_max,
 		.listing_memory = options->sizing.listing_memory,
 	};

@@ -8,6 +8,8 @@
 #include "name_changes.h"
 #include "ns_state.h"
 
+#define UNNAMED "(O_TMPFILE)" /* what the log and "s3rdmafs top" call a file that has no name */
+
 enum {
 	ROOT_NUMBER = 1
 };
@@ -160,8 +162,9 @@ static bool assign_number_locked(struct ns *ns, struct inode *inode, const char 
 	return inode->numbered;
 }
 
-int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
-		     const struct store_object *object, struct inode **out)
+static int add_detached_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
+			       const struct store_object *object, struct inode **out)
+	REQUIRES(ns_lock)
 {
 	struct ns_key dir_key, key;
 	struct inode *inode;
@@ -181,10 +184,30 @@ int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t 
 		inode_put_locked(ns, inode, 1);
 		return -ENOMEM;
 	}
-	attach_locked(ns, inode);
 	if (inode->file)
 		schedule_eviction_locked(ns);
 	*out = inode;
+	return 0;
+}
+
+int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
+		     const struct store_object *object, struct inode **out)
+{
+	int ret = add_detached_locked(ns, dir, name, type, object, out);
+
+	if (!ret)
+		attach_locked(ns, *out);
+	return ret;
+}
+
+int inode_add_unnamed_locked(struct ns *ns, struct inode *dir, struct inode **out)
+{
+	int ret = add_detached_locked(ns, dir, UNNAMED, S_IFREG, NULL, out);
+
+	if (ret)
+		return ret;
+	file_mark_unnamed((*out)->file);
+	(*out)->unnamed = (*out)->unlinked = true;
 	return 0;
 }
 
@@ -274,6 +297,19 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 	inode->parent = dir;
 	inode_put_locked(ns, old_dir, 1);
 	attach_locked(ns, inode);
+}
+
+/* A file that only an O_PATH descriptor has kept alive has given up its number. */
+void inode_link_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
+{
+	struct ns_key key;
+
+	inode->unnamed = inode->unlinked = false;
+	inode_move_locked(ns, inode, dir, name);
+	inode_retain_locked(ns, inode);
+	inode_key_locked(inode, &key);
+	if (!inode->numbered)
+		assign_number_locked(ns, inode, key.text);
 }
 
 void inode_use_locked(struct ns *ns, struct inode *inode)

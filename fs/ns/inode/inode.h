@@ -23,6 +23,7 @@ LOCK_CLASS(ns_lock);
 struct inode {
 	/* These are set before any other thread can see the inode, and need no lock. */
 	mode_t type;
+	uint32_t device;   /* the number of a device node; otherwise 0 */
 	struct file *file; /* NULL for a directory */
 	uint64_t number;
 	uint64_t serial; /* unlike the number and the address, never given to another inode */
@@ -69,7 +70,8 @@ struct inode {
 
 	/* Only for a file, and also under the lock. */
 	bool ever_opened GUARDED_BY(ns_lock);
-	bool queued GUARDED_BY(ns_lock); /* it is in the retry queue */
+	bool unnamed GUARDED_BY(ns_lock); /* it is @unlinked because it has had no name yet */
+	bool queued GUARDED_BY(ns_lock);  /* it is in the retry queue */
 	/* The kernel's cached pages may be out of date, so the next open must drop them. */
 	bool page_cache_stale GUARDED_BY(ns_lock);
 	/* file_state.reversions, as of the last time that the kernel was told to drop the pages. */
@@ -146,6 +148,10 @@ struct inode *inode_walk_locked(struct inode *top, struct inode *inode) REQUIRES
 int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t type,
 		     const struct store_object *object, struct inode **out) REQUIRES(ns_lock);
 
+/* Make a new file in @dir, with one reference. It stays detached until inode_link_locked(). */
+int inode_add_unnamed_locked(struct ns *ns, struct inode *dir, struct inode **out)
+	REQUIRES(ns_lock);
+
 /* Take a reference, and mark the inode as recently used. */
 void inode_use_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
@@ -174,6 +180,10 @@ void inode_detach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
  * rename has already happened in the store.
  */
 void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
+	REQUIRES(ns_lock);
+
+/* Like inode_move_locked(), but give an unnamed file its first name. */
+void inode_link_locked(struct ns *ns, struct inode *inode, struct inode *dir, char *name)
 	REQUIRES(ns_lock);
 
 /* The state of the inode's file. For a directory, all its fields are zero. */

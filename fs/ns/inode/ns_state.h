@@ -26,6 +26,7 @@ struct ns {
 	atomic_uint releases; /* queued or running on @close_workers */
 	/* The warning about keys that are invalid paths was logged. */
 	atomic_bool warned_of_keys;
+	_Atomic int64_t next_type_warning; /* see ops/new_attrs.c */
 	atomic_bool has_folder_markers; /* a listing has shown a key that ends in FOLDER_SUFFIX */
 
 	struct ns_lock lock;

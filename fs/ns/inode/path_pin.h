@@ -28,6 +28,6 @@ void path_unpin(struct path_pin *pin);
 #define PIN_PATH(name, ns, inode)                                                                  \
 	__attribute__((cleanup(path_unpin))) struct path_pin name = path_pin(ns, inode)
 
-/* The caller must have pinned the inode's parent. */
+/* The caller must have pinned the inode's parent, or the directory that it is linked into. */
 void path_freeze(struct ns *ns, struct inode *inode);
 void path_thaw_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);

@@ -52,8 +52,13 @@ static void read_attrs_locked(const struct ns *ns, const struct inode *inode,
 		out->mtime = inode->file ? state->mtime : stat_marker_time_locked(ns, inode);
 	if (!(stored & ATTR_CTIME))
 		out->ctime = out->mtime;
+	if (!(stored & ATTR_ATIME))
+		out->atime = out->mtime;
 	if (inode->modified_at.tv_sec)
-		out->mtime = out->ctime = inode->modified_at;
+		out->mtime = inode->modified_at;
+	if (inode->modified_at.tv_sec &&
+	    (!(stored & ATTR_CTIME) || timespec_compare(out->ctime, inode->modified_at) < 0))
+		out->ctime = inode->modified_at;
 }
 
 /*
@@ -109,10 +114,11 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 			.st_nlink = !inode->unlinked,
 			.st_uid = attrs.uid,
 			.st_gid = attrs.gid,
+			.st_rdev = inode->device,
 			.st_size = state.size,
 			.st_blksize = inode->file ? PREFERRED_IO_SIZE : DIRECTORY_IO_SIZE,
 			.st_blocks = align_up(state.size, SECTOR_SIZE) / SECTOR_SIZE,
-			.st_atim = attrs.mtime,
+			.st_atim = attrs.atime,
 			.st_mtim = attrs.mtime,
 			.st_ctim = attrs.ctime,
 		},

@@ -20,7 +20,10 @@ bool type_needs_metadata(const struct ns *ns, uint64_t size)
 	return ns->config.attrs && size < PATH_MAX;
 }
 
-/* An empty object whose metadata calls it a directory is a marker in the old style. */
+/*
+ * An empty object whose metadata calls it a directory is a marker in the old style. An object that
+ * has bytes is never a directory or a special file, since nobody could read them.
+ */
 mode_t result_type(const struct ns *ns, const struct lookup_result *result)
 {
 	struct attrs attrs;
@@ -30,7 +33,19 @@ mode_t result_type(const struct ns *ns, const struct lookup_result *result)
 	if (!type_needs_metadata(ns, result->object.size))
 		return S_IFREG;
 	meta_read(&result->meta, false, &attrs);
-	return attrs.type == S_IFDIR && result->object.size ? S_IFREG : attrs.type;
+	if (type_is_device(attrs.type) && ns->config.hide_devices)
+		return S_IFREG;
+	return attrs.type != S_IFLNK && result->object.size ? S_IFREG : attrs.type;
+}
+
+/* The kernel takes a device number only once, so another number needs another inode. */
+static uint32_t device_of(mode_t type, const struct lookup_result *result)
+{
+	struct attrs attrs = { 0 };
+
+	if (type_is_device(type))
+		meta_read(&result->meta, false, &attrs);
+	return attrs.device;
 }
 
 void result_from_head(const struct ns *ns, struct head_result *head, bool of_marker,
@@ -158,7 +173,8 @@ static bool is_same(const struct ns *ns, const struct inode *inode, const struct
 	if (!inode->file)
 		return result->kind == NAME_DIR;
 	return result->kind == NAME_FILE && strcmp(result->object.etag, state->etag) == 0 &&
-	       (!result->has_meta || result_type(ns, result) == inode->type);
+	       (!result->has_meta || (result_type(ns, result) == inode->type &&
+				      device_of(inode->type, result) == inode->device));
 }
 
 void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
@@ -197,7 +213,9 @@ int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,
 	if (result->kind == NAME_ABSENT)
 		return -ENOENT;
 	ret = inode_add_locked(ns, dir, name, result_type(ns, result), &result->object, out);
-	if (!ret)
-		confirm_locked(ns, *out, result, false);
-	return ret;
+	if (ret)
+		return ret;
+	(*out)->device = device_of((*out)->type, result);
+	confirm_locked(ns, *out, result, false);
+	return 0;
 }

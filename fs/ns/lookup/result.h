@@ -25,7 +25,7 @@ struct lookup_result {
 
 /*
  * Whether only its metadata can tell what an object of this size is. A small one may be a symbolic
- * link, and an empty one a directory marker in the old style.
+ * link, and an empty one a special file or a directory marker in the old style.
  */
 bool type_needs_metadata(const struct ns *ns, uint64_t size);
 

@@ -1,4 +1,4 @@
-/* Creating files and symbolic links. */
+/* Creating files, symbolic links and special files. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -16,6 +16,7 @@ static int add_and_open(const struct path_pin *dir, const char *name, mode_t typ
 	struct ns *ns = dir->ns;
 	LOCK_GUARD(&ns->lock);
 	struct inode *inode = inode_child_locked(ns, dir->inode, name);
+	struct attrs attrs;
 	int ret;
 
 	/* The name may have been taken since the kernel looked it up. */
@@ -26,6 +27,8 @@ static int add_and_open(const struct path_pin *dir, const char *name, mode_t typ
 	ret = inode_add_locked(ns, dir->inode, name, type, NULL, &inode);
 	if (ret)
 		return ret;
+	meta_read(meta, false, &attrs);
+	inode->device = attrs.device;
 	file_learn_meta(inode->file, NULL, meta, 0);
 	if (flags & O_EXCL)
 		file_mark_exclusive(inode->file);
@@ -44,10 +47,10 @@ static int add_and_open(const struct path_pin *dir, const char *name, mode_t typ
 static int create(struct ns *ns, struct inode *dir, const char *name, const char *target, int flags,
 		  const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out)
 {
-	mode_t type = target ? S_IFLNK : S_IFREG;
+	mode_t type = target ? S_IFLNK : (maker->mode & S_IFMT) ?: S_IFREG;
 	struct fields meta = { 0 };
 	PIN_PATH(pin, ns, dir);
-	int ret = create_check_file(&pin, name, flags)
+	int ret = new_attrs_check_type(ns, type) ?: create_check_file(&pin, name, flags)
 			  ?: new_attrs_make(&pin, name, type, maker, &meta);
 
 	if (!ret && target)
@@ -74,11 +77,8 @@ int ns_make(struct ns *ns, struct inode *dir, const char *name, const char *targ
 {
 	struct ns_file *open;
 	struct inode *inode;
-	int ret;
+	int ret = create(ns, dir, name, target, O_WRONLY, maker, out, &open);
 
-	if (target && !ns->config.attrs)
-		return -EPERM; /* without stored attributes, a symlink would look like a file */
-	ret = create(ns, dir, name, target, O_WRONLY, maker, out, &open);
 	if (ret)
 		return ret;
 	inode = out->inode;

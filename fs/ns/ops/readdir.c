@@ -1,5 +1,6 @@
 #include "readdir.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +20,11 @@
  */
 #define REREAD_TIME (20 * MSEC)
 
+/* The type of a spooled name, as one letter: TAG_UNKNOWN plus its d_type. */
 enum type_tag {
-	TAG_FILE = 'f',
-	TAG_DIR = 'd',
-	TAG_LINK = 'l',
-	TAG_UNKNOWN = '?' /* a file, a symbolic link, or a marker in the old style */
+	TAG_UNKNOWN = 'a', /* any kind of file, or a marker in the old style */
+	TAG_FILE = TAG_UNKNOWN + DT_REG,
+	TAG_DIR = TAG_UNKNOWN + DT_DIR
 };
 
 enum {
@@ -213,7 +214,7 @@ static enum type_tag tag_from_meta(const struct ns *ns, struct entry_ref ref)
 	mode_t type = entry_get_meta(ref, &result.meta) ? result_type(ns, &result) : 0;
 
 	fields_free(&result.meta);
-	return type == S_IFREG ? TAG_FILE : type == S_IFLNK ? TAG_LINK : TAG_UNKNOWN;
+	return type == S_IFDIR ? TAG_UNKNOWN : TAG_UNKNOWN + IFTODT(type);
 }
 
 static enum type_tag tag_of(struct ns *ns, struct entry_ref ref)
@@ -440,7 +441,7 @@ static void end_reading(struct ns *ns, const struct ns_dir *handle)
 
 static mode_t type_of_tag(enum type_tag tag)
 {
-	return tag == TAG_DIR ? S_IFDIR : tag == TAG_FILE ? S_IFREG : tag == TAG_LINK ? S_IFLNK : 0;
+	return DTTOIF(tag - TAG_UNKNOWN);
 }
 
 /* Turn the spooled @text into an entry. Return: false if this mount has since removed the name. */

@@ -54,13 +54,30 @@ int attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit)
 	return inode->file ? file_edit_meta(inode->file, edit) : edit_directory(&pin, edit);
 }
 
+/*
+ * An object that has no access time shows its mtime instead. Return: whether @wanted only repeats
+ * those two times, as rsync does for each directory that it has changed. That is not worth a
+ * request.
+ */
+static bool repeats_shown_times(const struct fields *meta, const struct attrs *wanted)
+{
+	struct attrs stored;
+
+	meta_read(meta, false, &stored);
+	return (stored.known & (ATTR_ATIME | ATTR_MTIME)) == ATTR_MTIME &&
+	       (wanted->known & ATTR_MTIME) && !timespec_compare(wanted->mtime, stored.mtime) &&
+	       !timespec_compare(wanted->atime, stored.mtime);
+}
+
 static int set_attrs(struct fields *meta, const void *arg)
 {
-	const struct attrs *wanted = arg;
+	struct attrs wanted = *(const struct attrs *)arg;
 
-	if (wanted->type != S_IFDIR && (wanted->known & (ATTR_UID | ATTR_GID)))
+	if (repeats_shown_times(meta, &wanted))
+		wanted.known &= ~ATTR_ATIME;
+	if (wanted.type != S_IFDIR && (wanted.known & (ATTR_UID | ATTR_GID)))
 		meta_drop_set_id(meta);
-	meta_write(meta, wanted);
+	meta_write(meta, &wanted);
 	return 0;
 }
 

@@ -147,8 +147,10 @@ int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct str
 
 int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out)
 {
-	/* The kernel refuses to read "user." attributes of a symbolic link, so list none. */
-	return ns->config.attrs && inode->type != S_IFLNK ? read_xattrs(ns, inode, NULL, out) : 0;
+	/* The kernel refuses to read "user." attributes of any other type, so list none. */
+	bool readable = inode->type == S_IFREG || inode->type == S_IFDIR;
+
+	return ns->config.attrs && readable ? read_xattrs(ns, inode, NULL, out) : 0;
 }
 
 static int change_packed(struct fields *meta, json_t *packed, const struct xattr_change *change)

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -114,6 +115,7 @@ def test_a_call_made_before_the_daemon_starts_is_held_to_the_modes(gateway_bucke
     expected = {(member, listing): 0, (member, reading): 0,
                 (stranger, listing): 13, (stranger, reading): 13,
                 (member, "os.open('new', os.O_CREAT, dir_fd=top)"): 13,
+                (member, "os.open(here, os.O_TMPFILE | os.O_RDWR)"): 13,
                 (member, "os.unlink('f', dir_fd=top)"): 13,
                 (member, "os.chmod(here, 0o777)"): 13,
                 (member, "os.setxattr(here, 'user.a', b'')"): 13}
@@ -132,6 +134,16 @@ def test_a_call_made_before_the_daemon_starts_is_held_to_the_modes(gateway_bucke
     unprivileged("rdma=off", flags="suid,dev", prefix="home", meanwhile=call_early)
     assert {case: caller.wait(60) for case, caller in callers.items()} == expected
     assert gateway_bucket.keys() == ["home/", "home/f"]
+
+
+def test_no_object_is_a_device_though_the_parent_allowed_them(gateway_bucket, unprivileged):
+    gateway_bucket.put("null", Metadata={"mode": "020666", "rdev": str(os.makedev(1, 3))})
+    path, _ = unprivileged("rdma=off", flags="suid,dev")
+    assert (path / "null").stat().st_mode == stat.S_IFREG | 0o666
+    with fails_with(errno.EPERM):
+        os.mknod(path / "zero", stat.S_IFCHR | 0o666, os.makedev(1, 5))
+    os.mkfifo(path / "fifo")
+    assert gateway_bucket.keys() == ["fifo", "null"]
 
 
 def test_ro_holds_though_the_parent_mounted_rw(gateway_bucket, unprivileged):

@@ -159,8 +159,6 @@ def test_what_no_object_can_be_is_refused(gateway_bucket, mount):
     root = mount(gateway_bucket).path
     with fails_with(errno.EPERM):
         os.link(root / "f", root / "g")
-    with fails_with(errno.EPERM):
-        os.mkfifo(root / "g")
     os.mknod(root / "plain")
     assert gateway_bucket.keys() == ["f", "plain"]
 

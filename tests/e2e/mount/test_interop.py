@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import stat
 
 import pytest
 
 from harness import ACCESS_KEY, SECRET_KEY, RivalMount, find_tool, run
-from harness.trees import describe, make_tree
+from harness.trees import OLD, describe, make_tree
 
 pytestmark = pytest.mark.full
 
@@ -63,6 +64,21 @@ def test_s3fs_reads_what_we_wrote(tree, ours, s3fs):
     run("cp", "-a", tree, ours.path)
     s3fs.remount()
     assert describe(s3fs.path / "tree") == describe(tree)
+
+
+def test_s3fs_and_we_agree_on_special_files_and_access_times(ours, s3fs):
+    kinds = stat.S_IFIFO, stat.S_IFSOCK, stat.S_IFCHR, stat.S_IFBLK, stat.S_IFREG
+    for writer, reader in (ours, s3fs), (s3fs, ours):
+        names = {f"{writer.path.name}-{kind:o}": kind for kind in kinds}
+        for name, kind in names.items():
+            os.mknod(writer.path / name, kind | 0o640, os.makedev(1, 3))
+            os.utime(writer.path / name, ns=(OLD, 2 * OLD))
+        reader.remount()
+        for name, kind in names.items():
+            info = (reader.path / name).stat()
+            assert (info.st_mode, info.st_atime_ns, info.st_mtime_ns) == (
+                kind | 0o640, OLD, 2 * OLD)
+            assert info.st_rdev == 0  # s3fs neither stores nor reads a device's number
 
 
 def test_we_read_what_rclone_wrote(tree, minio_bucket, ours, rclone):

@@ -1,12 +1,15 @@
 """The oldest and the newest libfuse that we support. Every other test has the distribution's."""
 
+import contextlib
+import errno
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 from harness import REPO, FuseMount, MiB, run
-from support.mounts import noise
+from support.mounts import fails_with, noise
 
 
 @pytest.mark.timeout(900)
@@ -33,6 +36,8 @@ def test_a_build_without_fabrics_works_on_each_libfuse(gateway_bucket, tmp_path,
         (directory / "draft").write_bytes(data)
         (directory / "draft").rename(directory / "file")
         assert gateway_bucket.get(f"{version}/file") == data
+        with fails_with(errno.EOPNOTSUPP) if version == "3.10" else contextlib.nullcontext():
+            os.close(os.open(directory, os.O_TMPFILE | os.O_RDWR))
 
         mounted.remount()
         assert [path.name for path in directory.iterdir()] == ["file"]

@@ -25,7 +25,9 @@ static void each_tools_mode_is_read(void **state)
 		{ "0104755", false, S_IFREG | 04755 }, { "41471", false, S_IFLNK | 0777 },
 		{ "120777", false, S_IFLNK | 0777 },   { "493", true, S_IFDIR | 0755 },
 		{ "16877", true, S_IFDIR | 0755 },     { "41777", true, S_IFDIR | 01777 },
-		{ "4516", false, S_IFREG | 0644 }, /* a FIFO */
+		{ "4516", false, S_IFIFO | 0644 },     { "49645", false, S_IFSOCK | 0755 },
+		{ "8612", false, S_IFCHR | 0644 },     { "060600", false, S_IFBLK | 0600 },
+		{ "4516", true, S_IFDIR | 0644 },      { "030644", false, S_IFREG | 0644 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -62,7 +64,8 @@ static void each_tools_time_is_read(void **state)
 static void nonsense_is_not_an_attribute(void **state)
 {
 	static const char *const names[] = { STORE_USER_META "mode", STORE_USER_META "uid",
-					     STORE_USER_META "mtime" };
+					     STORE_USER_META "mtime", STORE_USER_META "atime",
+					     STORE_USER_META "rdev" };
 	static const char *const values[] = { "",   "train", "1x", " 1",  "+1",
 					      "1.", ".5",    "-",  "1e9", "99999999999999999999" };
 
@@ -98,11 +101,11 @@ static void a_change_replaces_other_tools_fields_and_nothing_else(void **state)
 	fields_free(&meta);
 }
 
-static void the_reserved_space_fits_all_attributes(void **state)
+/* Fill the metadata as far as an extended attribute may, and commit it with all times at @time. */
+static struct attrs commit_when_full(struct timespec time)
 {
-	const struct timespec longest = { -INT64_MAX, 999999999 };
-	const struct attrs attrs = { ~0u,     S_IFREG, ALLPERMS, UINT32_MAX - 1, UINT32_MAX - 1,
-				     longest, longest, 0 };
+	struct attrs attrs = { ~ATTR_DEVICE,   S_IFREG, ALLPERMS, UINT32_MAX - 1,
+			       UINT32_MAX - 1, time,	time,	  .atime = time };
 	char value[STORE_USER_META_MAX] = { 0 };
 	struct fields meta = { 0 };
 
@@ -113,8 +116,20 @@ static void the_reserved_space_fits_all_attributes(void **state)
 	}
 	meta_write(&meta, &attrs);
 	meta_new_write_id(&meta);
-	assert_int_equal(meta.count, 7);
+	assert_non_null(fields_get(&meta, META_WRITE_ID));
+	meta_read(&meta, false, &attrs);
 	fields_free(&meta);
+	return attrs;
+}
+
+static void the_reserved_space_fits_all_attributes(void **state)
+{
+	const unsigned vital = ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME;
+	const struct timespec far = { -999999999999999, 999999999 };
+	const struct timespec longest = { -INT64_MAX, 999999999 };
+
+	assert_int_equal(commit_when_full(far).known, vital | ATTR_ATIME);
+	assert_int_equal(commit_when_full(longest).known, vital);
 }
 
 int main(void)

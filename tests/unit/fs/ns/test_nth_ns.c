@@ -268,6 +268,39 @@ static int make_link(void)
 	return hold(ns_make(ns, at(""), "l", "to/f", &maker, &entry), &entry);
 }
 
+/* The kernel looks a name up before it links or renames anything to it. */
+static void look_up_target(const char *dir, const char *name)
+{
+	struct inode *parent = at(dir);
+	struct ns_entry entry;
+
+	nth_exempt_thread(true);
+	hold(ns_lookup(ns, parent, name, 0, &entry), &entry);
+	nth_exempt_thread(false);
+}
+
+/* A link that has failed must leave the file whole, whatever became of the name. */
+static int link_unnamed(void)
+{
+	struct ns_entry entry;
+	struct file_view view;
+	int ret = hold(ns_open_unnamed(ns, at(""), O_RDWR, &maker, &entry, &writer), &entry);
+
+	if (ret)
+		return ret;
+	ret = file_write(writer->handle, 0, "new", 3);
+	if (ret == 3) {
+		look_up_target("d", "n");
+		ret = hold(ns_link(ns, entry.inode, at("d"), "n", &entry), &entry);
+		nth_end();
+		assert_int_equal(file_read(writer->handle, 0, 9, &view), 0);
+		assert_int_equal(view.pieces[0].iov_len, 3);
+		assert_memory_equal(view.pieces[0].iov_base, "new", 3);
+		file_view_release(&view);
+	}
+	return end_writing(ret, "d/n");
+}
+
 static int make_dir(void)
 {
 	struct ns_entry entry;
@@ -301,13 +334,10 @@ static int move(const char *dir, const char *name, const char *new_dir, const ch
 		bool replace)
 {
 	char path[2 * NAME_MAX];
-	struct ns_entry entry;
 
 	snprintf(path, sizeof(path), "%s%s%s", dir, *dir ? "/" : "", name);
 	at(path);
-	nth_exempt_thread(true);
-	hold(ns_lookup(ns, at(new_dir), new_name, 0, &entry), &entry);
-	nth_exempt_thread(false);
+	look_up_target(new_dir, new_name);
 	return ns_rename(ns, at(dir), name, at(new_dir), new_name, replace);
 }
 
@@ -368,6 +398,7 @@ static const struct ns_scenario scenarios[] = {
 	{ { "create", run_ns }, "d/ 700;", create, "d/ 700;d/n 750 new;", "d/ 700;d/n 750;" },
 	{ { "shutdown", run_ns }, "", shut_down, "m 750 new;n 750 new;" },
 	{ { "symlink", run_ns }, "", make_link, "l 777 to/f;" },
+	{ { "link", run_ns }, "d/ 700;", link_unnamed, "d/ 700;d/n 750 new;" },
 	{ { "overwrite", run_ns },
 	  "f 4750 old a=one;",
 	  overwrite,
