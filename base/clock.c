@@ -4,12 +4,22 @@
 #include <stdatomic.h>
 #include <string.h>
 
-int64_t clock_now(void)
+static int64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * SEC + now.tv_nsec;
+}
+
+int64_t clock_now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t clock_boot(void)
+{
+	return read_clock(CLOCK_BOOTTIME);
 }
 
 int64_t clock_throttle(int64_t began)
@@ -21,10 +31,7 @@ int64_t clock_throttle(int64_t began)
 
 int64_t clock_wall(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * SEC + now.tv_nsec;
+	return read_clock(CLOCK_REALTIME);
 }
 
 bool clock_rate_limit(_Atomic int64_t *next, int64_t span)

@@ -14,6 +14,7 @@ endif
 
 transport_sources = files(
   'scratch_key.c', 'store.c', 'unlink_many.c',
+  'lease/keeper.c', 'lease/lease.c', 'lease/object.c', 'lease/protocol.c', 'lease/table.c',
   'rdma/common.c', 'rdma/fabric_table.c', 'rdma/http_fabric.c', 'rdma/watcher.c',
 )
 subdir('aws')

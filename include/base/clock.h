@@ -11,6 +11,7 @@
 #define FOREVER INT64_MAX
 
 int64_t clock_now(void);
+int64_t clock_boot(void); /* another such clock, which goes on while the host is suspended */
 
 /* @time + @span, saturating at FOREVER. Neither may be negative. */
 static inline int64_t clock_add(int64_t time, int64_t span)

@@ -98,6 +98,7 @@ struct s3_status {
 	uint64_t get_rate, put_rate;  /* bytes a second, over the last S3_RATE_SECONDS */
 	uint64_t requests[STORE_OPS]; /* every attempt counts */
 	uint64_t trial_requests; /* attempts of precondition probes, which are not in @requests */
+	uint64_t lease_requests; /* attempts on leases, which are not in @requests either */
 	uint64_t retries, token_failures, throttled;
 	uint64_t errors; /* requests that failed for good, other than for an absent key */
 	struct histogram_reading latency[STORE_OPS]; /* of whole requests, including retries */
@@ -139,6 +140,12 @@ int s3_open(const struct s3_config *config, struct s3 **out, struct err *err);
 void s3_close(struct s3 *s3);
 
 struct store *s3_store(struct s3 *s3);
+
+/*
+ * Ask @gate just before each attempt to create, replace or delete a user's object. It is borrowed,
+ * and may be NULL. No such request may be in progress during this call.
+ */
+void s3_set_write_gate(struct s3 *s3, struct store_gate *gate);
 
 /*
  * Choose an RDMA fabric by probing. This fails only if @config names a particular fabric, and that

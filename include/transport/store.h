@@ -331,6 +331,13 @@ struct store {
 	/* The size of the largest @op that would use an RDMA token just now, or 0. Never sleeps. */
 	size_t (*token_limit)(struct store *store, enum store_op op);
 
+	/*
+	 * Find out whether the store itself enforces both preconditions on a PUT, and lets us
+	 * delete what we write. Return: 0 if so; -EOPNOTSUPP if not; or the error of the trial. It
+	 * may wait for the store. A store that wraps another leaves this unset.
+	 */
+	int (*prove_conditions)(struct store *store, struct err *err);
+
 	uint64_t copy_max; /* the largest object for COPY */
 	size_t key_max;	   /* the longest key: STORE_KEY_MAX less the prefix */
 
@@ -346,6 +353,12 @@ struct store {
 	 * wasted.
 	 */
 	uint64_t queue_max;
+};
+
+/* Decides whether a store may change the user's objects just now. */
+struct store_gate {
+	/* Never sleeps. Return: 0; -EAGAIN if it may open again by itself; or -EIO. */
+	int (*check)(struct store_gate *gate, struct err *err);
 };
 
 /*

@@ -69,7 +69,7 @@ static void finish(struct io_thread *io, struct http_call *call, CURLcode code)
  */
 static int start(struct io_thread *io, struct http_call *call, int64_t now)
 {
-	int ret = call->reply.error;
+	int ret = call->reply.error ?: call->veto ? call->veto(call) : 0;
 
 	if (!ret && !admission_enter(&io->engine->admission, call, io->multi, now))
 		return now < clock_add(call->not_before, call->stall_timeout)

@@ -71,6 +71,11 @@ struct http_call {
 	bool has_token;
 	bool ignore_throttling; /* do not lower the concurrency limit if this call is throttled */
 	bool direct;		/* never use a proxy */
+	/*
+	 * If set, this is asked just before the transfer would start. It must not sleep. To fail
+	 * the call instead, it fills in the error of @reply, and returns that.
+	 */
+	int (*veto)(struct http_call *call);
 	void (*done)(struct http_call *call);
 
 	/* Filled in by the engine, and freed by http_call_reset(). */

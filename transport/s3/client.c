@@ -157,6 +157,11 @@ static void submit(struct store *store, struct store_req *req)
 			 (struct s3_call_options){ .precondition = s3_plan_precondition(s3, req) });
 }
 
+static int prove_conditions(struct store *store, struct err *err)
+{
+	return s3_prove_put_conditions(container_of(store, struct s3, store), err);
+}
+
 static size_t token_limit(struct store *store, enum store_op op)
 {
 	return s3_pool_token_limit(&container_of(store, struct s3, store)->pool, op);
@@ -174,6 +179,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 		return err_nomem(err);
 	s3->store.submit = submit;
 	s3->store.token_limit = token_limit;
+	s3->store.prove_conditions = prove_conditions;
 	s3->store.copy_max = COPY_MAX;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;
@@ -249,6 +255,11 @@ void s3_close(struct s3 *s3)
 struct store *s3_store(struct s3 *s3)
 {
 	return &s3->store;
+}
+
+void s3_set_write_gate(struct s3 *s3, struct store_gate *gate)
+{
+	s3->write_gate = gate;
 }
 
 void s3_cancel_all(struct s3 *s3)

@@ -62,7 +62,8 @@ struct s3 {
 	struct s3_endpoint *first; /* the endpoint that answered that listing */
 	struct s3_rdma_dialect dialect;
 	unsigned proved_count; /* how many operations worked by RDMA in s3_negotiate() */
-	bool read_only;	       /* health checks must not write */
+	struct store_gate *write_gate;
+	bool read_only; /* health checks must not write */
 
 	/* Each of these has a lock of its own. */
 	struct s3_endpoint_pool pool;

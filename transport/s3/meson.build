@@ -9,7 +9,7 @@ transport_sources += files(
   'request/denial_recheck.c', 'request/error_mapping.c', 'request/outage.c',
   'request/precondition_support.c', 'request/preconditions.c', 'request/region_and_clock.c',
   'request/reply.c', 'request/retry.c', 'request/sign.c', 'request/stats.c', 'request/timeouts.c',
-  'request/rdma_token_reply.c',
+  'request/rdma_token_reply.c', 'request/write_gate.c',
   'request/ops/checksums.c', 'request/ops/common.c', 'request/ops/copy.c',
   'request/ops/list_cursor.c', 'request/ops/listing.c', 'request/ops/metadata.c',
   'request/ops/multipart.c', 'request/ops/object.c', 'request/ops/rename.c',

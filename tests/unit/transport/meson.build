@@ -16,5 +16,9 @@ unit_tests += {
   },
   's3_parts': {'sources': files('test_s3_parts.c'), 'deps': deps, 'threads': true},
   'unlink_many': {'sources': files('test_unlink_many.c') + memstore_sources, 'deps': deps},
+  'lease_protocol': {
+    'sources': files('test_lease_protocol.c') + memstore_sources, 'deps': deps,
+    'wraps': ['clock_boot'],
+  },
   'sigv4': {'sources': files('test_sigv4.c'), 'deps': deps},
 }

@@ -9,6 +9,7 @@
 #include "transport/scratch_key.h"
 
 #define REPROBE_PAUSE (60 * SEC) /* after a probe has failed for a transient reason */
+#define PROOF_PAUSE (500 * MSEC) /* the same, while a lock is waiting for the result */
 
 #define OTHER_ETAG "0123456789abcdef0123456789abcdef"
 #define CONTENT "s3rdmafs was trying a condition. This object may be deleted.\n"
@@ -312,4 +313,51 @@ struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_re
 	else if (finding.unquoted)
 		plan.form = S3_FORM_UNQUOTED;
 	return plan;
+}
+
+/*
+ * The caller cannot do without the answer, so a probe that has failed for a passing reason is
+ * repeated at once, for as long as a request would be.
+ */
+static int prove(struct s3 *s3, unsigned index, struct err *err)
+{
+	struct s3_precondition_table *table = &s3->preconditions;
+	struct s3_precondition_entry *entry = &table->entries[index];
+	int64_t deadline = clock_now() + s3->config.timeout;
+	int ret = 0;
+	LOCK_GUARD(&table->lock);
+
+	while (entry->probing || (!entry->finding.support && entry->next_probe != FOREVER)) {
+		if (clock_now() >= deadline)
+			return ret ? -EIO
+				   : err_set(err, -EIO, "the store has not answered a probe");
+		if (ret || entry->probing)
+			cond_wait_until(&table->probe_ended, &table->lock.mutex,
+					clock_now() + PROOF_PAUSE);
+		if (entry->probing || entry->next_probe == FOREVER)
+			continue;
+		entry->probing = true;
+		UNLOCK(&table->lock);
+		ret = s3_probe_condition(s3, index, err);
+		LOCK(&table->lock);
+	}
+	if (entry->finding.support == CONDITION_UNPROVED)
+		return err_set(err, -EOPNOTSUPP,
+			       "the keys may not write and delete objects at the top of the mount");
+	if (entry->finding.support != CONDITION_ENFORCED)
+		return err_set(err, -EOPNOTSUPP, "the store does not enforce %s on put",
+			       condition_header(&conditions_all[index]));
+	return 0;
+}
+
+int s3_prove_put_conditions(struct s3 *s3, struct err *err)
+{
+	int ret = 0;
+
+	for (unsigned i = 0; i < CONDITION_COUNT && !ret; i++)
+		if (conditions_all[i].op == STORE_PUT)
+			ret = prove(s3, i, err);
+	if (!ret)
+		*err->msg = '\0';
+	return ret;
 }

@@ -15,3 +15,6 @@
  * is due to be probed, this runs the probe first, and so blocks on the store.
  */
 struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_req *req);
+
+/* See @prove_conditions in struct store. */
+int s3_prove_put_conditions(struct s3 *s3, struct err *err);

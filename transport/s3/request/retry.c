@@ -19,6 +19,8 @@
 #include "s3/request/ops/rename.h"
 #include "s3/request/ops/tags_acls.h"
 #include "timeouts.h"
+#include "transport/hidden_keys.h"
+#include "write_gate.h"
 
 enum {
 	FEW_ATTEMPTS = 4,
@@ -334,11 +336,13 @@ static void precheck_done(struct store_req *head)
 /*
  * Where a HEAD checks the write's condition, it is the HEAD that waits for a slot under the
  * concurrency limit. The write then skips the queue, to keep the gap between the two short. So
- * does a batch of deletes, which its caller has just checked.
+ * does a batch of deletes, which its caller has just checked, and a request on a lease, which must
+ * not lapse behind a queue of uploads.
  */
 static void start_attempt(struct s3_call *call, int64_t start)
 {
-	call->http.urgent = s3_enforces_by_head(call) || call->req->op == STORE_DELETE_MANY;
+	call->http.urgent = s3_enforces_by_head(call) || call->req->op == STORE_DELETE_MANY ||
+			    key_is_lease(call->req->key);
 	if (!s3_needs_precheck(call)) {
 		send_attempt(call, start);
 		return;
@@ -412,6 +416,7 @@ static struct s3_call *create_call(struct s3 *s3, struct store_req *req,
 	call->http.traffic_class =
 		options->role == S3_ROLE_WRITE_STEP ? HTTP_CLASS_WRITES : class_of(req);
 	call->http.done = attempt_done;
+	s3_guard_write(call);
 	call->digest.run = digest_and_submit;
 	call->verify.run = verify;
 	call->waiter.ready = keys_ready;

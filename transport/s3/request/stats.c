@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "call.h"
+#include "transport/hidden_keys.h"
 
 void s3_stats_init(struct s3_stats *stats)
 {
@@ -20,6 +21,8 @@ void s3_stats_attempt(const struct s3_call *call)
 
 	if (call->role == S3_ROLE_PRECONDITION_PROBE)
 		stats->trial_requests++;
+	else if (key_is_lease(call->req->key))
+		stats->lease_requests++;
 	else
 		stats->requests[call->req->op]++;
 }
@@ -32,7 +35,8 @@ static void note_error(const struct s3_call *call, bool final)
 	int result = req->reply.result;
 
 	if (req->route == STORE_ROUTE_PROBE || !result || result == -ENOENT ||
-	    result == -EOPNOTSUPP || result == -EPERM || result == -ECANCELED)
+	    result == -EOPNOTSUPP || result == -EPERM || result == -ECANCELED ||
+	    (result == -ESTALE && key_is_lease(req->key)))
 		return;
 
 	LOCK_GUARD(&stats->lock);
@@ -70,11 +74,13 @@ void s3_stats_end(const struct s3_call *call)
 
 	if (call->role == S3_ROLE_PRECONDITION_PROBE || call->in_health_check)
 		return;
-	now = clock_now();
-	histogram_add(&call->s3->stats.latency[req->op], now - call->time.started);
 	if (req->reply.result)
 		note_error(call, true);
-	else if (req->op == STORE_GET || s3_sends_data(req))
+	if (key_is_lease(req->key))
+		return;
+	now = clock_now();
+	histogram_add(&call->s3->stats.latency[req->op], now - call->time.started);
+	if (!req->reply.result && (req->op == STORE_GET || s3_sends_data(req)))
 		count_payload(call, now);
 }
 
@@ -114,6 +120,7 @@ void s3_stats_status(struct s3_stats *stats, struct s3_status *out)
 		out->latency[op] = histogram_read(&stats->latency[op]);
 	}
 	out->trial_requests = stats->trial_requests;
+	out->lease_requests = stats->lease_requests;
 	out->retries = stats->retries;
 	out->token_failures = stats->token_failures;
 	out->rdma_get_bytes = stats->got.by_rdma;

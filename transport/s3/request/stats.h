@@ -13,7 +13,8 @@ struct s3_call;
 LOCK_CLASS(s3_stats_lock);
 
 struct s3_stats {
-	_Atomic uint64_t requests[STORE_OPS], trial_requests, retries, token_failures;
+	_Atomic uint64_t requests[STORE_OPS], trial_requests, lease_requests;
+	_Atomic uint64_t retries, token_failures;
 	struct histogram latency[STORE_OPS];
 
 	struct s3_stats_lock lock; /* guards the fields below; those above are atomic */
