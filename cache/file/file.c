@@ -73,6 +73,8 @@ void file_destroy(struct file *file)
 	file->cache->deferred_files -= file->content.deferred != NULL;
 	kept_free(file->content.deferred);
 	free(file->retry_error);
+	ASSUME_LOCKED(&file->state_lock);
+	lease_release_later(file->name_lease);
 	version_put(file->content.base);
 	fields_free(&file->content.target.meta);
 	free(file->content.target.key);
@@ -118,6 +120,13 @@ void file_mark_exclusive(struct file *file)
 	LOCK_GUARD(&file->state_lock);
 
 	file->exclusive = file->history.claims_name = true;
+}
+
+void file_hold_name(struct file *file, struct lease *lease)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	file->name_lease = lease;
 }
 
 void file_mark_truncated(struct file *file)

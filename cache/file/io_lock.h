@@ -9,6 +9,8 @@
 #include "state.h"
 
 void file_io_lock(struct file *file) ACQUIRES(file_io_lock);
+
+/* If the file no longer needs the lease on its name, this first waits for that to be released. */
 void file_io_unlock(struct file *file) RELEASES(file_io_lock);
 
 /*

@@ -331,6 +331,8 @@ static void take_new_key(struct move *move) REQUIRES(file_io_lock)
 	char *old_key = file->content.target.key;
 
 	LOCK(&file->state_lock);
+	lease_release_later(file->name_lease);
+	file->name_lease = NULL;
 	file->content.target.key = prepared->target.key;
 	memcpy(file->content.target.replaces, prepared->target.replaces,
 	       sizeof(file->content.target.replaces));

@@ -15,6 +15,7 @@
 
 #include "base/lock.h"
 #include "cache/kept.h"
+#include "transport/lease.h"
 #include "write/dirty_state.h"
 
 LOCK_CLASS(file_state_lock);
@@ -123,6 +124,7 @@ struct file {
 	unsigned unflushed GUARDED_BY(file_state_lock); /* writers that have had no close() yet */
 	/* The writers for which file_opener_closed() has not been called yet. */
 	unsigned unreleased GUARDED_BY(file_state_lock);
+	struct lease *name_lease GUARDED_BY(file_state_lock); /* see file_hold_name() */
 	bool sync_write GUARDED_BY(file_state_lock); /* an O_SYNC write awaits the commit */
 	struct write_history history GUARDED_BY(file_state_lock);
 

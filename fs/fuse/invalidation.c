@@ -97,9 +97,8 @@ static void notify_kernel(struct work *work)
 	if (!invalidator->has_own_fds)
 		use_own_descriptor(fuse_session_fd(invalidator->session));
 	invalidator->has_own_fds = true;
-	if (!invalidator->name) /* a negative offset leaves the pages alone */
-		fuse_lowlevel_notify_inval_inode(invalidator->session, invalidator->node,
-						 how == NS_DROP ? 0 : -1, 0);
+	if (!invalidator->name)
+		fuse_lowlevel_notify_inval_inode(invalidator->session, invalidator->node, 0, 0);
 	else if (how != NS_DROP && invalidator->mount->kernel_minor >= MINOR_WITH_EXPIRE_ONLY)
 		expire_entry(invalidator);
 	else if (how != NS_EXPIRE)
@@ -112,10 +111,16 @@ static void invalidate(void *context, struct inode *inode, const char *name,
 		       enum ns_invalidation how)
 {
 	struct invalidator *invalidator = context;
+	fuse_ino_t node =
+		inode == ns_root(invalidator->mount->ns) ? FUSE_ROOT_ID : (uintptr_t)inode;
 	uint64_t seen = event_count(&invalidator->done);
 
-	invalidator->node =
-		inode == ns_root(invalidator->mount->ns) ? FUSE_ROOT_ID : (uintptr_t)inode;
+	/* A negative offset leaves the pages alone, and then the kernel waits for nothing. */
+	if (!name && how != NS_DROP) {
+		fuse_lowlevel_notify_inval_inode(invalidator->session, node, -1, 0);
+		return;
+	}
+	invalidator->node = node;
 	invalidator->name = name;
 	invalidator->how = how;
 	workq_add(invalidator->thread, &invalidator->work);

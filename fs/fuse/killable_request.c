@@ -216,6 +216,14 @@ void request_reply_result(struct fs_request *request, int result)
 		fuse_reply_err(request->req, 0);
 }
 
+bool request_should_give_up(struct fs_request *request, bool interruptible)
+{
+	LOCK_GUARD(&request->mount->tracker->lock);
+
+	return request->state == REQUEST_ABANDONED ||
+	       (interruptible && fuse_req_interrupted(request->req));
+}
+
 static void end_abandoned(struct fs_request *request)
 {
 	struct request_tracker *tracker = request->mount->tracker;

@@ -32,7 +32,7 @@ enum request_kind {
 	/* Changes the inode. If the request has a name, it changes that entry of the directory. */
 	REQUEST_MODIFY,
 
-	/* fsync(2) or syncfs(2). */
+	/* fsync(2), syncfs(2) or flock(2). */
 	REQUEST_SYNC,
 
 	/*
@@ -147,6 +147,12 @@ bool request_claim_reply(struct fs_request *request, int result);
 
 /* Reply with @result, for an operation whose reply carries no data. */
 void request_reply_result(struct fs_request *request, int result);
+
+/*
+ * Whether a handler that is waiting for something should stop: the request has been abandoned; or
+ * it is @interruptible, and its caller has had a signal.
+ */
+bool request_should_give_up(struct fs_request *request, bool interruptible);
 
 void request_end(struct fs_request *request);
 

@@ -13,6 +13,7 @@ struct mount {
 
 	/* The layers, from the bottom up. */
 	struct s3 *s3;
+	struct lease_table *leases; /* NULL if locks are left to the kernel */
 	struct cache *cache;
 	struct ns *ns;
 	struct direct_server *direct;

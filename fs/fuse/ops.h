@@ -11,6 +11,7 @@
 void ops_add_names(struct fuse_lowlevel_ops *ops);
 void ops_add_attrs(struct fuse_lowlevel_ops *ops);
 void ops_add_files(struct fuse_lowlevel_ops *ops);
+void ops_add_flock(struct fuse_lowlevel_ops *ops);
 void ops_add_read(struct fuse_lowlevel_ops *ops);
 void ops_add_ioctls(struct fuse_lowlevel_ops *ops);
 

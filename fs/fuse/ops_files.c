@@ -251,7 +251,7 @@ static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
 		file_writer_killed(open->handle);
 	if (decision.opener_done)
 		file_opener_closed(open->handle);
-	return decision.flush;
+	return ns_yields_to_lock(mount_of(req)->ns, open) ? FILE_FLUSH_NOTHING : decision.flush;
 }
 
 static void op_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)

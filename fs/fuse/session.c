@@ -111,6 +111,8 @@ static struct fuse_session *create_session(struct mount *mount)
 	ops_add_files(&ops);
 	ops_add_read(&ops);
 	ops_add_ioctls(&ops);
+	if (mount->leases)
+		ops_add_flock(&ops);
 	if (options->passed_fd >= 0)
 		passed_fd_enforce_modes(&ops);
 	strbuf_printf(&name, "fsname=%s", options->source);

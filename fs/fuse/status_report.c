@@ -59,6 +59,7 @@ static int add_numbers(json_t *report, const struct s3_status *s3, const struct 
 		{ "credentials_expire_at", s3->credentials_expire_at },
 		{ "throttled", s3->throttled },
 		{ "trial_requests", s3->trial_requests },
+		{ "lease_requests", s3->lease_requests },
 		{ "token_failures", s3->token_failures },
 	};
 	json_t *requests = json_object(), *limits = json_object();
@@ -118,6 +119,19 @@ static int add_queue(json_t *report, const struct mount *mount, const struct jou
 	       json_set_number(report, "queued_changes", queue->changes) |
 	       json_set_number(report, "queued_bytes", queue->bytes) |
 	       json_object_set_new(report, "queue_stalled", json_boolean(queue->stalled));
+}
+
+static int add_locks(json_t *report, const struct mount *mount)
+{
+	struct lease_status leases;
+	const char *reason;
+
+	lease_table_status(mount->leases, &leases);
+	reason = options_why_local_locks(mount->options) ?: leases.reason.msg;
+	return json_object_set_new(report, "locks", json_string(*reason ? "local" : "bucket")) |
+	       json_object_set_new(report, "locks_reason", json_text(reason)) |
+	       json_set_number(report, "held_leases", leases.held) |
+	       json_set_number(report, "lost_leases", leases.lost);
 }
 
 static int add_direct_path(json_t *report, struct direct_server *server)
@@ -277,7 +291,7 @@ int status_report_build(const struct mount *mount, uid_t caller_uid, struct stat
 	    json_set_number(report, "background_changes", abandoned + ns.releases) ||
 	    add_kept(report, mount) || add_queue(report, mount, &queue) ||
 	    add_conditions(report, mount->s3) || add_checksums(report, &s3) ||
-	    add_direct_path(report, mount->direct) ||
+	    add_direct_path(report, mount->direct) || add_locks(report, mount) ||
 	    add_private_error(report, "last_error", &s3.last_error, caller_uid) ||
 	    add_private_error(report, "last_failed_file", &cache.last_failed_file, caller_uid) ||
 	    json_object_set_new(report, "ttl", json_ttl(mount->options->ttl)) ||

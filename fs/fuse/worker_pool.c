@@ -51,6 +51,7 @@ struct worker_pool {
 	struct worker_pool_lock lock;
 	struct fuse_worker *list GUARDED_BY(worker_pool_lock);
 	unsigned count GUARDED_BY(worker_pool_lock);
+	unsigned long_waits GUARDED_BY(worker_pool_lock);
 	unsigned readers GUARDED_BY(worker_pool_lock); /* threads that are reading */
 	unsigned idle GUARDED_BY(worker_pool_lock);    /* threads that are waiting to read */
 
@@ -62,6 +63,8 @@ struct worker_pool {
 	unsigned spare_count GUARDED_BY(worker_pool_lock);
 	unsigned buffers_in_use GUARDED_BY(worker_pool_lock); /* held by threads */
 };
+
+static _Thread_local struct worker_pool *own_pool; /* NULL on any other thread than a worker */
 
 static void *run_worker(void *arg);
 
@@ -92,8 +95,8 @@ static void wake_reader_locked(struct worker_pool *pool) REQUIRES(worker_pool_lo
 {
 	if (pool->idle)
 		pthread_cond_signal(&pool->reader_wanted);
-	pool->reader_pending =
-		pool->idle || (pool->count < FUSE_THREADS_MAX && add_worker_locked(pool) == 0);
+	pool->reader_pending = pool->idle || (pool->count - pool->long_waits < FUSE_THREADS_MAX &&
+					      add_worker_locked(pool) == 0);
 }
 
 /*
@@ -173,6 +176,35 @@ static int receive(struct fuse_worker *worker)
 	return ret;
 }
 
+void worker_pool_begin_long_wait(void)
+{
+	if (own_pool) {
+		LOCK_GUARD(&own_pool->lock);
+
+		own_pool->long_waits++;
+		if (!own_pool->readers && !own_pool->reader_pending && !own_pool->stopping)
+			wake_reader_locked(own_pool);
+	}
+}
+
+void worker_pool_end_long_wait(void)
+{
+	if (own_pool) {
+		LOCK_GUARD(&own_pool->lock);
+
+		own_pool->long_waits--;
+	}
+}
+
+bool worker_pool_is_stopping(void)
+{
+	if (!own_pool)
+		return true;
+
+	LOCK_GUARD(&own_pool->lock);
+	return own_pool->stopping;
+}
+
 struct fs_call worker_pool_call_for(const struct fuse_buf *request, struct call_stats *stats)
 {
 	const struct fuse_in_header *header = request->mem;
@@ -217,6 +249,7 @@ static void *run_worker(void *arg)
 	struct fuse_worker *worker = arg;
 	struct worker_pool *pool = worker->pool;
 
+	own_pool = pool;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	while (begin_reading(worker)) {
 		int ret = receive(worker);

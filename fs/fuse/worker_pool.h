@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fuse_lowlevel.h>
+#include <stdbool.h>
 
 #include "activity/call.h"
 
@@ -16,3 +17,12 @@ int worker_pool_run(struct fuse_session *session, unsigned readers, struct call_
 
 /* The call to give to call_begin() before @request is handled, whichever thread handles it. */
 struct fs_call worker_pool_call_for(const struct fuse_buf *request, struct call_stats *stats);
+
+/*
+ * Call these around a wait that only another request can end, as for a lock. The thread does not
+ * count towards the limit on threads meanwhile, so that the other request always finds one. The
+ * waiter must give up once worker_pool_is_stopping().
+ */
+void worker_pool_begin_long_wait(void);
+void worker_pool_end_long_wait(void);
+bool worker_pool_is_stopping(void);

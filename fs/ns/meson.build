@@ -21,6 +21,11 @@ ns_sources = files(
   'ops/warm.c',
   'ops/xattr.c',
 
+  'locks/exclusive_create.c',
+  'locks/flock.c',
+  'locks/flock_rename.c',
+  'locks/flock_table.c',
+
   'recovery/recover.c',
   'recovery/resume.c',
   'recovery/retry.c',
@@ -37,6 +42,7 @@ ns_sources = files(
   'lookup/root_marker.c',
 
   'inode/evict.c',
+  'inode/expire_all.c',
   'inode/inode.c',
   'inode/invalidate.c',
   'inode/key.c',

@@ -23,6 +23,7 @@
 #include "base/workq.h"
 #include "cache/file.h"
 #include "process/close_rule.h"
+#include "transport/lease.h"
 
 struct ns;
 struct inode;
@@ -37,9 +38,11 @@ struct ns_owner {
 };
 
 struct ns_config {
-	struct store *store; /* borrowed */
-	struct cache *cache; /* borrowed */
-	int64_t ttl;	     /* how long names and attributes are trusted */
+	struct store *store;	    /* borrowed */
+	struct cache *cache;	    /* borrowed */
+	struct lease_table *leases; /* borrowed; NULL if locks stay on this node */
+	int64_t timeout;	    /* the longest wait for a lease to be renewed */
+	int64_t ttl;		    /* how long names and attributes are trusted */
 	struct ns_owner owner;
 	bool recheck_missing;  /* the ttl does not hold for missing names; see lookup/absence.h */
 	bool attrs;	       /* modes, owners and times are read from metadata, and stored */
@@ -67,6 +70,13 @@ struct ns_creator {
 	uint32_t device; /* only for a device node */
 };
 
+/* In the order of their strength. */
+enum flock_mode {
+	FLOCK_NONE,
+	FLOCK_SHARED,
+	FLOCK_EXCLUSIVE,
+};
+
 /* An open file: the result of one open(2). */
 struct ns_file {
 	struct file_handle *handle;
@@ -90,6 +100,13 @@ struct ns_file {
 	struct ns *ns;
 	struct inode *inode;
 	unsigned missed_changes; /* the inode's @missed_changes at the time of the open */
+	struct {		 /* see locks/flock.h; changed under the namespace's lock */
+		enum flock_mode mode;
+		bool is_user;	     /* flock() has been called on it */
+		bool in_call;	     /* and such a call is under way */
+		bool unlocking;	     /* the lock is about to go */
+		atomic_bool refused; /* its last attempt found the lock held by another node */
+	} flock;
 	struct work release;
 	struct ns_file *prev, *next;
 };
@@ -131,8 +148,10 @@ typedef void ns_invalidator(void *context, struct inode *inode, const char *name
 			    enum ns_invalidation how);
 
 /*
- * Set the callback @drop. It runs on a thread of the namespace, with no lock held. A NULL @drop
- * stops the callbacks. Return: whether the previous callback is still running.
+ * Set the callback @drop. It runs on a thread of the namespace, with no lock held. But a call that
+ * only expires attributes must not block, and can come from any thread that is serving a request;
+ * its @inode may have been freed. A NULL @drop stops the callbacks. Return: whether the previous
+ * callback is still running.
  */
 bool ns_set_invalidator(struct ns *ns, ns_invalidator *drop, void *context);
 
@@ -272,6 +291,25 @@ int ns_describe_object(struct ns *ns, struct inode *dir, const char *name,
  */
 int ns_warm_object(struct ns *ns, const char *key, const struct store_object *object, uint64_t off,
 		   enum file_warm_mode mode, bool *is_link);
+
+/*
+ * How long a call that is not to wait for a lock does so all the same. The kernel reports the last
+ * close of a file only after close(2) has returned, so the lock may be about to go.
+ */
+#define LOCK_PATIENCE (100 * MSEC)
+
+/*
+ * flock(2). Return: 0; -EWOULDBLOCK at the deadline; the result of @wait->poll(); -ENOLCK if the
+ * store has failed; or -ESTALE (locks/locked_file.h). An unlock that fails to commit the file gives
+ * that error, and unlocks all the same.
+ */
+int ns_flock(struct ns *ns, struct ns_file *open, enum flock_mode mode, struct lock_wait *wait);
+
+/*
+ * Quick. Whether closing @open is to store nothing: it has left its file empty, and been refused
+ * the lock. To store the empty file would make the commit of the lock's holder fail.
+ */
+bool ns_yields_to_lock(struct ns *ns, const struct ns_file *open);
 
 /* Free the handle. The last writer's close commits the file, and returns the result. */
 int ns_close(struct ns *ns, struct ns_file *open);

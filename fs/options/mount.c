@@ -7,6 +7,7 @@
 #include "base/parse.h"
 
 #define DEFAULT_TTL SEC
+#define DEFAULT_LEASE_TERM (20 * SEC)
 
 static bool set_ttl(struct options *options, const char *value)
 {
@@ -36,6 +37,18 @@ static bool set_attrs(struct options *options, const char *value)
 {
 	options->attrs = strcmp(value, "on") == 0;
 	return options->attrs || strcmp(value, "off") == 0;
+}
+
+static bool set_locks(struct options *options, const char *value)
+{
+	options->local_locks = strcmp(value, "local") == 0;
+	return options->local_locks || strcmp(value, "bucket") == 0;
+}
+
+static bool set_lease(struct options *options, const char *value)
+{
+	return parse_duration(value, &options->lease_term) == 0 &&
+	       options->lease_term >= LEASE_TERM_MIN && options->lease_term <= LEASE_TERM_MAX;
 }
 
 static bool set_log_level(struct options *options, const char *value)
@@ -91,6 +104,10 @@ const struct option_spec mount_option_specs[] = {
 	  "how long names and attributes are cached (default: 1s)" },
 	{ "attrs", "on|off", set_attrs, "on or off",
 	  "store modes, owners and times (default: on)" },
+	{ "locks", "bucket|local", set_locks, "bucket or local",
+	  "local: flock and O_EXCL hold on this node only (default: bucket)" },
+	{ "lease", "DURATION", set_lease, "a duration from 1s to 1h, such as 60 or 5m",
+	  "how long a silent node keeps its locks (default: 20s)" },
 	{ "uid", "N", set_uid, "a user's number", "show every file as owned by this user" },
 	{ "gid", "N", set_gid, "a group's number", "show every file as owned by this group" },
 	{ "umask", "MASK", set_umask, "an octal mask, such as 022",
@@ -134,7 +151,15 @@ void mount_options_default(struct options *options)
 	options->ttl = DEFAULT_TTL;
 	options->owner = (struct ns_owner){ .uid = getuid(), .gid = getgid(), .umask = 022 };
 	options->attrs = true;
+	options->lease_term = DEFAULT_LEASE_TERM;
 	options->log_level = LOG_LEVEL_INFO;
+}
+
+const char *options_why_local_locks(const struct options *options)
+{
+	if (options->local_locks)
+		return "the option locks=local";
+	return options->read_only ? "the mount is read-only" : NULL;
 }
 
 bool options_enforce_modes(const struct options *options)

@@ -51,6 +51,8 @@ struct options {
 	bool attrs, read_only, allow_other, default_permissions, noexec, no_passthrough;
 	bool commit_in_background;
 	bool replace_on_conflict;
+	bool local_locks;
+	int64_t lease_term;
 
 	/* Owns the strings above, except those that point into argv or the environment. */
 	struct fields strings;
@@ -76,3 +78,6 @@ void options_free(struct options *options);
  * the options that the parent mounted with, so the answer is always yes.
  */
 bool options_enforce_modes(const struct options *options);
+
+/* Return: why these options keep locks on one node, or NULL if they do not. */
+const char *options_why_local_locks(const struct options *options);

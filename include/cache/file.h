@@ -16,6 +16,7 @@
  */
 #pragma once
 
+#include <string.h>
 #include <sys/uio.h>
 
 #include "cache/cache.h"
@@ -28,6 +29,7 @@
 
 struct file;
 struct file_handle;
+struct lease;
 struct version;
 
 enum file_access {
@@ -76,6 +78,18 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
  * then not retry it.
  */
 void file_mark_exclusive(struct file *file);
+
+/* Whether a file with this name or key counts as a lock file, if it is created with O_EXCL. */
+static inline bool file_name_is_lock(const char *name)
+{
+	return strcmp(strrchr(name, '.') ?: "", ".lock") == 0;
+}
+
+/*
+ * Quick. Give a new file the lease that keeps other nodes from creating its name. The file releases
+ * it once it has been stored, renamed or removed, or has failed.
+ */
+void file_hold_name(struct file *file, struct lease *lease);
 
 /* Quick. Record that the file was created with O_TRUNC, and so is meant to be empty. */
 void file_mark_truncated(struct file *file);

@@ -18,6 +18,7 @@ from .servers import Server, free_port
 
 TOKEN_HEADERS = ("rdma-token", "x-rdma-info")  # how their names end
 TRIAL_MARK = ".s3rdmafs-probe-if-"
+LEASE_MARK = ".s3rdmafs-lease-"
 _FRESH = 0.5  # seconds for which no store closes an idle connection
 
 
@@ -51,6 +52,10 @@ class Request:
     def is_trial(self) -> bool:
         """Whether the mount is trying a condition, as it does before the first write with one."""
         return TRIAL_MARK in self.key
+
+    @property
+    def is_lease(self) -> bool:
+        return LEASE_MARK in (self.key or self.query.get("prefix", ""))
 
 
 def _operation(method: str, key: str, query: dict[str, str], headers: dict[str, str]) -> str:
@@ -194,11 +199,13 @@ class Rule:
     when: Callable[[Request], object]
     times: float
     trials: bool
+    leases: bool
     fired: int = 0
 
     def matches(self, request: Request) -> bool:
         wanted = not self.ops or request.op in self.ops
         wanted &= self.trials or not request.is_trial
+        wanted &= self.leases or not request.is_lease
         return wanted and self.fired < self.times and bool(self.when(request))
 
 
@@ -211,6 +218,7 @@ class Proxy:
         self.shows_renames = False
         self.requests: list[Request] = []
         self.trials: list[Request] = []  # the mount's probes of preconditions, kept apart
+        self.leases: list[Request] = []  # and so are its requests on leases
         self.closed = threading.Event()
         self._rules: list[Rule] = []
         self._lock = threading.Lock()
@@ -225,12 +233,13 @@ class Proxy:
 
     def inject(self, fault: Fault, *ops: str, times: float = math.inf,
                when: Callable[[Request], object] = lambda request: True,
-               trials: bool = False) -> Rule:
+               trials: bool = False, leases: bool = False) -> Rule:
         """Apply a fault to requests of these kinds, or to all. The first matching rule wins.
 
-        The mount's trials of conditions are spared, unless `trials` is set.
+        The mount's trials of conditions are spared, unless `trials` is set, and likewise its
+        requests on `leases`.
         """
-        self._rules.append(rule := Rule(fault, ops, when, times, trials))
+        self._rules.append(rule := Rule(fault, ops, when, times, trials, leases))
         return rule
 
     def go_down(self) -> None:
@@ -260,7 +269,8 @@ class Proxy:
     def admit(self, request: Request) -> Fault:
         """Record a request, and choose what becomes of it."""
         with self._lock:
-            (self.trials if request.is_trial else self.requests).append(request)
+            (self.trials if request.is_trial else
+             self.leases if request.is_lease else self.requests).append(request)
             if self._down:
                 request.faulted = True
                 return Exchange.reset

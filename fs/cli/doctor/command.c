@@ -35,6 +35,7 @@ enum check_step {
 	SERVERS,
 	WRITE,
 	CONDITIONS,
+	LOCKS,
 	ROUND_TRIP,
 	FENCE,
 	STEPS,
@@ -59,6 +60,7 @@ static const struct {
 	[SERVERS] = { "servers", check_servers, NEEDS(MEMORY) },
 	[WRITE] = { "write", check_write, NEEDS(LIST) },
 	[CONDITIONS] = { "conditions", check_conditions, NEEDS(WRITE) },
+	[LOCKS] = { "locks", check_locks, NEEDS(CONDITIONS) },
 	[ROUND_TRIP] = { "round trip", check_round_trip, NEEDS(MEMORY) | NEEDS(WRITE) },
 	[FENCE] = { "fence", check_fence, NEEDS(ROUND_TRIP) },
 };

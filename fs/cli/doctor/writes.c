@@ -1,5 +1,7 @@
 #include "writes.h"
 
+#include <string.h>
+
 #include "test_object.h"
 #include "transport/preconditions.h"
 
@@ -137,5 +139,51 @@ bool check_conditions(struct doctor *doctor)
 		report_advice(CONDITION_GAP_COST);
 	}
 	strbuf_free(&gaps);
+	return true;
+}
+
+/* The name is one that no file has, so no program is kept from its lock. */
+static int try_lease(struct doctor *doctor, struct err *err)
+{
+	struct store *store = s3_store(doctor->mount.s3);
+	struct lease_table *table = NULL;
+	struct lease_status status;
+	struct scratch name;
+	struct lease *lease;
+	int ret = lease_check_store(store, err);
+
+	if (ret)
+		return ret;
+	scratch_init(&name, store, 0);
+	ret = lease_table_create(store, doctor->options->lease_term, &table)
+		      ?: lease_acquire(table, LEASE_FLOCK, name.key, &(struct lock_wait){ 0 },
+				       &lease);
+	lease_table_status(table, &status);
+	if (ret)
+		err_format(err, "cannot take a lease: %s", strerror(-ret));
+	else if (!lease)
+		ret = err_set(err, -EOPNOTSUPP, "%s", status.reason.msg);
+	else
+		lease_release(lease);
+	lease_table_destroy(table);
+	return ret;
+}
+
+bool check_locks(struct doctor *doctor)
+{
+	const char *local = options_why_local_locks(doctor->options);
+	struct doctor_report *report = &doctor->report;
+	struct err err;
+
+	if (local || !doctor->writable) {
+		report_line(report, GRADE_SKIP, "flock and O_EXCL hold only on this node: %s",
+			    local ?: "nothing may be written");
+	} else if (try_lease(doctor, &err)) {
+		report_line(report, GRADE_WARN, "flock and O_EXCL do not hold across nodes: %s",
+			    err.msg);
+		report_advice("let only one node use each lock, and mount with locks=local");
+	} else {
+		report_line(report, GRADE_OK, "flock and O_EXCL hold across nodes");
+	}
 	return true;
 }

@@ -1,6 +1,6 @@
 /*
- * writes.h: the checks that the store accepts writes, and enforces their preconditions. Both use
- * only HTTP.
+ * writes.h: the checks that the store accepts writes, enforces their preconditions, and so can keep
+ * locks. They use only HTTP.
  */
 #pragma once
 
@@ -11,3 +11,6 @@ bool check_write(struct doctor *doctor);
 
 /* Find out which of If-Match and If-None-Match the store enforces. */
 bool check_conditions(struct doctor *doctor);
+
+/* Take a lease and give it back. A mount works without them, so this never fails. */
+bool check_locks(struct doctor *doctor);

@@ -84,6 +84,19 @@ static void record_origin(const struct mount *mount)
 	origin_record(mount->origins, compared.same_store, compared.other_store);
 }
 
+static int start_leases(struct mount *mount, struct err *err)
+{
+	int ret = options_why_local_locks(mount->options)
+			  ? 0
+			  : lease_table_create(s3_store(mount->s3), mount->options->lease_term,
+					       &mount->leases);
+
+	if (ret)
+		return err_set(err, ret, "cannot start a thread: %s", strerror(-ret));
+	s3_set_write_gate(mount->s3, lease_table_gate(mount->leases));
+	return 0;
+}
+
 /* Create the layers from the bottom up, serve the mount, and destroy them in reverse order. */
 static int serve(struct mount *mount, struct options *options,
 		 const struct mount_table_entry *mount_point, struct err *err)
@@ -93,7 +106,7 @@ static int serve(struct mount *mount, struct options *options,
 
 	if (ret)
 		return ret;
-	ret = mount_negotiate_rdma(mount, err);
+	ret = mount_negotiate_rdma(mount, err) ?: start_leases(mount, err);
 	if (!ret)
 		ret = mount_create_cache(mount, commit_mode_of(options), err);
 	if (ret)
@@ -124,6 +137,7 @@ static int serve(struct mount *mount, struct options *options,
 		ret = finish_queue(mount, err);
 	else if (finish_queue(mount, &late))
 		log_error("%s", late.msg);
+	lease_table_stop(mount->leases);
 	cache_await_aborts(mount->cache);
 	warn_of_waiting_files(mount);
 	/* More servers may have passed their health checks since the start. */
@@ -139,6 +153,7 @@ out_ns:
 out_cache:
 	cache_destroy(mount->cache);
 out_s3:
+	lease_table_destroy(mount->leases);
 	s3_close(mount->s3);
 	origin_history_free(mount->origins);
 	return ret;

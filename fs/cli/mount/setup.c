@@ -55,6 +55,8 @@ int mount_create_namespace(struct mount *mount, struct err *err)
 	struct ns_config config = {
 		.store = cache_store(mount->cache),
 		.cache = mount->cache,
+		.leases = mount->leases,
+		.timeout = options->s3.timeout,
 		.ttl = options->ttl,
 		.owner = options->owner,
 		.recheck_missing = !options->ttl_given && !options->commit_in_background,

@@ -118,6 +118,20 @@ static void add_conditions(struct strbuf *out, const json_t *report)
 	strbuf_free(&list);
 }
 
+static void add_locks(struct strbuf *out, const json_t *report)
+{
+	if (*report_text(report, "locks_reason"))
+		add_row(out, "locks", "on this node only (%s)",
+			report_text(report, "locks_reason"));
+	else if (report_number(report, "lease_requests"))
+		add_row(out, "locks", "across nodes; %lld held, %lld requests",
+			report_number(report, "held_leases"),
+			report_number(report, "lease_requests"));
+	if (report_number(report, "lost_leases"))
+		add_row(out, "LOST LOCKS", "%lld; nothing is stored until their holders unlock",
+			report_number(report, "lost_leases"));
+}
+
 struct duration_text {
 	char text[32];
 };
@@ -348,6 +362,7 @@ void status_format_text(const json_t *report, struct strbuf *out)
 	add_calls(out, report);
 	add_hints(out, report);
 	add_conditions(out, report);
+	add_locks(out, report);
 	if (*report_text(report, "checksums_warning"))
 		add_row(out, "checksums", "%s", report_text(report, "checksums_warning"));
 	add_failures(out, report);

@@ -79,6 +79,7 @@ static struct inode *alloc_locked(struct ns *ns, const char *name, mode_t type) 
 	inode->type = type;
 	inode->serial = ns->next_serial++;
 	inode->refs = 1;
+	inode->used_at = clock_now();
 	DL_APPEND(ns->all, inode);
 	ns->count++;
 	ns->evictable += type != S_IFDIR;
@@ -312,11 +313,17 @@ void inode_link_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 		assign_number_locked(ns, inode, key.text);
 }
 
+void inode_touch_locked(struct ns *ns, struct inode *inode)
+{
+	inode->used_at = clock_now();
+	DL_DELETE(ns->all, inode);
+	DL_APPEND(ns->all, inode);
+}
+
 void inode_use_locked(struct ns *ns, struct inode *inode)
 {
 	inode->refs++;
-	DL_DELETE(ns->all, inode);
-	DL_APPEND(ns->all, inode);
+	inode_touch_locked(ns, inode);
 }
 
 void inode_closed_locked(struct ns *ns, struct inode *inode)

@@ -46,6 +46,7 @@ struct inode {
 	bool numbered GUARDED_BY(ns_lock); /* it is in the table of inode numbers */
 	/* Handles open for writing, and queued retries, on it or on attached files below it. */
 	unsigned writers GUARDED_BY(ns_lock);
+	int64_t used_at GUARDED_BY(ns_lock); /* when it last moved to the end of the LRU list */
 	/* When the inode was last known to match the store, or 0. Its name's ttl starts then. */
 	int64_t validated_at GUARDED_BY(ns_lock);
 	/*
@@ -81,6 +82,8 @@ struct inode {
 	unsigned bypassers GUARDED_BY(ns_lock); /* handles whose writes bypass the page cache */
 	/* If it was made with O_EXCL, the id of its maker's run (thread_runs.h); or else 0. */
 	uint64_t made_in_run GUARDED_BY(ns_lock);
+	struct flock_entry *flock GUARDED_BY(ns_lock); /* see locks/flock_table.h */
+	unsigned flock_users GUARDED_BY(ns_lock); /* handles on which flock() has been called */
 
 	/* Only for a file, and used without the lock. */
 	atomic_uint missed_changes; /* how many changes to it the kernel has not seen */
@@ -152,7 +155,8 @@ int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t 
 int inode_add_unnamed_locked(struct ns *ns, struct inode *dir, struct inode **out)
 	REQUIRES(ns_lock);
 
-/* Take a reference, and mark the inode as recently used. */
+/* Mark the inode as recently used. The second function also takes a reference. */
+void inode_touch_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 void inode_use_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
 /* Drop @refs references. The last one frees the inode. */

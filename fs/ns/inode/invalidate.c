@@ -32,6 +32,17 @@ void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name)
 	call_locked(ns, inode, name, NS_DROP);
 }
 
+void invalidate_attrs_locked(struct ns *ns, struct inode *const *inodes, size_t count)
+{
+	ns_invalidator *drop = ns->drop.call;
+	void *context = ns->drop.context;
+
+	UNLOCK(&ns->lock);
+	for (size_t i = 0; drop && i < count; i++)
+		drop(context, inodes[i], NULL, NS_EXPIRE);
+	LOCK(&ns->lock);
+}
+
 bool ns_set_invalidator(struct ns *ns, ns_invalidator *drop, void *context)
 {
 	LOCK_GUARD(&ns->lock);
@@ -74,17 +85,19 @@ void ns_invalidate(struct ns *ns, struct inode *inode, const char *name)
 
 /*
  * A directory's name is never dropped, as that would detach the mounts below it, and break getcwd()
- * there. If the kernel keeps the name, ns_getattr() finds out whether it is still good.
+ * there. A file's is dropped only for a refresh. If the kernel keeps the name, ns_getattr() finds
+ * out whether it is still good.
  */
 static void expire_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 {
+	bool may_drop = inode->file && inode->forgotten_at > inode->validated_at;
 	struct inode *dir = inode->parent;
 	char name[NAME_MAX + 1];
 
 	if (dir) {
 		stpcpy(name, inode->name);
 		dir->refs++;
-		call_locked(ns, dir, name, inode->file ? NS_EXPIRE_OR_DROP : NS_EXPIRE);
+		call_locked(ns, dir, name, may_drop ? NS_EXPIRE_OR_DROP : NS_EXPIRE);
 		inode_put_locked(ns, dir, 1);
 	}
 	call_locked(ns, inode, NULL, NS_EXPIRE);

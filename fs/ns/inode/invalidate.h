@@ -29,5 +29,12 @@ void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name)
  */
 void invalidate_expire_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
+/*
+ * Expire the attributes of @count inodes at once, on this thread. The lock is released meanwhile.
+ * The inodes need no references.
+ */
+void invalidate_attrs_locked(struct ns *ns, struct inode *const *inodes, size_t count)
+	REQUIRES(ns_lock);
+
 /* Wait for all the invalidations that have been queued so far. */
 void invalidate_wait(struct ns *ns);

@@ -23,7 +23,8 @@ struct ns {
 
 	/* These are used without the lock. */
 	_Atomic int64_t root_names_uncached_until;
-	atomic_uint releases; /* queued or running on @close_workers */
+	_Atomic int64_t expired_at; /* no earlier answer is within its ttl; see expire_all.h */
+	atomic_uint releases;	    /* queued or running on @close_workers */
 	/* The warning about keys that are invalid paths was logged. */
 	atomic_bool warned_of_keys;
 	_Atomic int64_t next_type_warning; /* see ops/new_attrs.c */
@@ -47,6 +48,8 @@ struct ns {
 	struct ns_dir *dirs GUARDED_BY(ns_lock);		/* the open directory handles */
 	struct create_run create_run GUARDED_BY(ns_lock);	/* across all directories */
 	struct background_rename *renames GUARDED_BY(ns_lock);	/* see ops/background.h */
+	struct flock_entry *flocks GUARDED_BY(ns_lock);		/* see locks/flock_table.h */
+	int64_t kernel_expired_at GUARDED_BY(ns_lock); /* an @expired_at that the kernel knows of */
 
 	/* See recovery/retry.h. */
 	struct retry_queue {
@@ -96,13 +99,22 @@ static inline bool commits_in_background(const struct ns *ns)
 	return ns->config.store->queue_max;
 }
 
+/* Call this before a change that might rely on a lock. Return: -EIO if a lock may have been lost.
+ */
+static inline int check_not_fenced(const struct ns *ns)
+{
+	return lease_table_check(ns->config.leases, ns->config.timeout);
+}
+
 /*
  * How much longer an answer that was asked for at @asked_at may be trusted. An @asked_at of 0 means
  * that there is no answer.
  */
 static inline int64_t ttl_left(const struct ns *ns, int64_t asked_at)
 {
-	return asked_at ? MAX(clock_add(asked_at, ns->config.ttl) - clock_now(), 0) : 0;
+	if (asked_at <= ns->expired_at)
+		return 0;
+	return MAX(clock_add(asked_at, ns->config.ttl) - clock_now(), 0);
 }
 
 /* The same, for an answer about @inode, which a refresh may have outdated. */

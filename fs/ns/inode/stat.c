@@ -96,6 +96,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 		       !state.has_meta && !inode->meta_at;
 	struct attrs attrs;
 
+	inode_touch_locked(ns, inode);
 	read_attrs_locked(ns, inode, &state, &attrs);
 	if (inode->type == S_IFLNK && attrs.target_len)
 		state.size = attrs.target_len;

@@ -79,8 +79,8 @@ static bool is_forgotten(struct ns *ns, struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
 
-	return inode->validated_at < inode->forgotten_at && inode->parent && inode->attached &&
-	       !inode_unsaved_locked(inode);
+	return inode->validated_at < MAX(inode->forgotten_at, ns->expired_at) && inode->parent &&
+	       inode->attached && !inode_unsaved_locked(inode);
 }
 
 /* Pinning an inode pins its parent too. */

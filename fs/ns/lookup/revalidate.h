@@ -15,9 +15,9 @@
 int revalidate_before_change(const struct path_pin *pin);
 
 /*
- * If the inode has not been looked up since a refresh, do that now. The kernel comes without a
- * lookup through a working directory or a bind mount, or if it could not expire the name. Return:
- * 0; -ESTALE if the name no longer leads to the inode; or the store's error. Hold no pin.
+ * If the inode has not been looked up since a refresh or a lock, do that now. The kernel comes
+ * without a lookup through a working directory or a bind mount, or if it could not expire the name.
+ * Return: 0; -ESTALE if the name no longer leads to the inode; or the store's error. Hold no pin.
  */
 int revalidate_if_forgotten(struct ns *ns, struct inode *inode);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ns/inode/invalidate.h"
+#include "ns/locks/flock.h"
 #include "ns/prefetch/stat_prefetch.h"
 #include "ns/recovery/retry.h"
 
@@ -40,9 +41,13 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	struct inode *inode = open->inode;
 	bool cold = file_was_cold(open->handle);
 	uint64_t size = inode_state(inode).size;
-	int ret = file_close(open->handle);
-	LOCK_GUARD(&ns->lock);
+	int ret;
 
+	flock_discard_if_yielding(ns, open);
+	ret = file_close(open->handle);
+	flock_close(ns, open);
+
+	LOCK_GUARD(&ns->lock);
 	if (cold && size <= FILE_WHOLE_MAX)
 		stat_prefetch_note_read(&ns->listings, &inode->parent->listing, size);
 	DL_DELETE(ns->files, open);
@@ -53,6 +58,7 @@ int ns_close(struct ns *ns, struct ns_file *open)
 		inode_count_writers_locked(inode, -1);
 	ns->writers -= !!(open->access & FILE_WRITE);
 	inode->bypassers -= open->bypass_page_cache;
+	flock_forget_handle_locked(ns, open);
 	inode_closed_locked(ns, inode);
 	free(open);
 	return ret;
@@ -72,7 +78,8 @@ void ns_release(struct ns *ns, struct ns_file *open)
 	open->ns = ns;
 	open->release.run = release;
 	file_opener_closed(open->handle);
-	if ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved) {
+	if (flock_begin_close(ns, open) ||
+	    ((open->access & FILE_WRITE) && inode_state(open->inode).unsaved)) {
 		ns->releases++;
 		workq_add(ns->close_workers, &open->release);
 	} else {

@@ -6,6 +6,7 @@
 #include "ns/inode/name_changes.h"
 #include "ns/inode/stat.h"
 #include "ns/inode/thread_runs.h"
+#include "ns/locks/exclusive_create.h"
 #include "ns/lookup/create_check.h"
 #include "open.h"
 
@@ -44,13 +45,24 @@ static int add_and_open(const struct path_pin *dir, const char *name, mode_t typ
 	return ret;
 }
 
+static int check_name(const struct path_pin *dir, const char *name, int flags, pid_t thread,
+		      struct lease **lease)
+{
+	int ret = check_not_fenced(dir->ns);
+
+	if (!ret && (flags & O_EXCL))
+		ret = exclusive_create_claim(dir, name, thread, lease);
+	return ret || *lease ? ret : create_check_file(dir, name, flags);
+}
+
 static int create(struct ns *ns, struct inode *dir, const char *name, const char *target, int flags,
 		  const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out)
 {
 	mode_t type = target ? S_IFLNK : (maker->mode & S_IFMT) ?: S_IFREG;
 	struct fields meta = { 0 };
+	struct lease *lease = NULL;
 	PIN_PATH(pin, ns, dir);
-	int ret = new_attrs_check_type(ns, type) ?: create_check_file(&pin, name, flags)
+	int ret = new_attrs_check_type(ns, type) ?: check_name(&pin, name, flags, maker->thread, &lease)
 			  ?: new_attrs_make(&pin, name, type, maker, &meta);
 
 	if (!ret && target)
@@ -59,8 +71,12 @@ static int create(struct ns *ns, struct inode *dir, const char *name, const char
 		ret = fields_error(&meta)
 			      ?: add_and_open(&pin, name, type, flags, &meta, entry, out);
 	fields_free(&meta);
-	if (!ret) {
+	if (ret) {
+		lease_release(lease);
+	} else {
 		LOCK_GUARD(&ns->lock);
+
+		file_hold_name(entry->inode->file, lease);
 		thread_run_note_made_locked(ns, entry->inode, maker->thread, flags & O_EXCL);
 	}
 	return ret;

@@ -107,6 +107,8 @@ int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 	struct ns_file *open;
 	int ret = inode->file ? revalidate_if_forgotten(ns, inode) : -EISDIR;
 
+	if (!ret && (access_of(flags) & FILE_WRITE))
+		ret = check_not_fenced(ns);
 	if (!ret)
 		ret = open_existing(ns, inode, flags, &open);
 	if (ret)

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "ns/inode/ns_state.h"
+#include "ns/lookup/revalidate.h"
 
 static int read_target(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 {
@@ -27,8 +27,10 @@ static int read_target(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 int ns_readlink(struct ns *ns, struct inode *inode, char out[PATH_MAX])
 {
 	struct fields meta = { 0 };
-	int ret;
+	int ret = revalidate_if_forgotten(ns, inode);
 
+	if (ret)
+		return ret;
 	LOCK(&ns->lock);
 	ret = inode->type == S_IFLNK ? inode_get_meta_locked(inode, &meta) : -EINVAL;
 	UNLOCK(&ns->lock);

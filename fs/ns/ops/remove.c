@@ -2,6 +2,7 @@
 #include "dir_marker.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/thread_runs.h"
+#include "ns/locks/flock_table.h"
 
 /*
  * Update the tree if the removal succeeded, which @result says. Then thaw and release @held, the
@@ -46,6 +47,8 @@ int ns_unlink(struct ns *ns, struct inode *dir, const char *name)
 	} else {
 		ret = inode ? -EISDIR : store_unlink(ns->config.store, key.text, "");
 	}
+	if (!ret)
+		flock_table_unlink(ns, key.text);
 	return end_removal(ns, dir, name, inode, ret);
 }
 

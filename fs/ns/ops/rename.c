@@ -12,6 +12,7 @@
 #include "ns/inode/invalidate.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/thread_runs.h"
+#include "ns/locks/flock_rename.h"
 #include "ns/lookup/create_check.h"
 #include "ns/lookup/result.h"
 #include "rename_tree.h"
@@ -188,7 +189,8 @@ static int run_rename(struct rename_op *rename)
 	struct background_rename queued = { .inode = rename->from.inode,
 					    .from = rename->from.key.text,
 					    .to = rename->to.key.text };
-	int ret = check_and_make_keys(rename);
+	int ret = check_and_make_keys(rename) ?: check_not_fenced(rename->ns);
+	struct flock_moves locks;
 	char *name_copy;
 
 	if (ret)
@@ -199,7 +201,10 @@ static int run_rename(struct rename_op *rename)
 		return -ENOMEM;
 	path_freeze(rename->ns, rename->from.inode);
 	background_rename_begin(rename->ns, &queued);
-	ret = rename->from.inode->file ? rename_file(rename) : rename_directory(rename);
+	ret = flock_rename_begin(rename->ns, queued.from, queued.to, &locks);
+	if (!ret)
+		ret = rename->from.inode->file ? rename_file(rename) : rename_directory(rename);
+	flock_rename_end(rename->ns, &locks, queued.to, !ret);
 	update_inodes(rename, name_copy, ret);
 	background_rename_end(rename->ns, &queued);
 	if (ret)
