@@ -31,7 +31,7 @@ static int get_version(struct file_handle *handle, struct version **out)
 	if (!(handle->access & FILE_READ))
 		return -EBADF;
 	if (file->writers || content->dirty || content->deferred || content->copying ||
-	    file->failure.error || !content->base || content->base->gone)
+	    file->failure.error || !content->base || version_is_lost(content->base))
 		return -EBUSY;
 	*out = version_get(content->base);
 	return 0;
@@ -109,17 +109,23 @@ static void finish(struct direct_read *read, int result)
 	read->done(read, result);
 }
 
+static void start_get(struct direct_read *read);
+
 static void get_done(struct store_req *req)
 {
 	struct direct_get *get = container_of(req, struct direct_get, req);
 	struct direct_read *read = get->read;
-	int ret = req->reply.exposed ? -EAGAIN : req->reply.result;
+	bool exposed = req->reply.exposed || req->reply.result == -EAGAIN;
+	int ret = fetch_result(read->version, req);
 
-	if (ret != -EAGAIN)
+	if (!exposed && ret != -EAGAIN)
 		store_report(req);
 	store_req_fini(req);
 	free(get);
-	finish(read, fetch_result(read->version, ret));
+	if (!exposed && ret == -EAGAIN)
+		start_get(read);
+	else
+		finish(read, exposed ? -EAGAIN : ret);
 }
 
 static void start_get(struct direct_read *read)

@@ -10,6 +10,7 @@ bool learn_may_need(const struct store_req *req)
 	case STORE_LIST:
 		return lists_directory(req);
 	case STORE_GET:
+		return !req->version;
 	case STORE_HEAD:
 	case STORE_PUT:
 	case STORE_DELETE:

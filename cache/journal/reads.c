@@ -120,6 +120,8 @@ static int read_from_source(struct journal *journal, const char *key, const char
 	get.if_match = etag;
 	store_call(journal->inner, &get);
 	req->reply = get.reply;
+	free(req->reply.version); /* it is a version of the source's key */
+	req->reply.version = NULL;
 	return req->reply.result;
 }
 
@@ -164,11 +166,13 @@ static void serve_get(struct journal *journal, struct store_req *req)
 
 void reads_get(struct journal *journal, struct store_req *req)
 {
-	struct change *change = visible_change(journal, req->key);
+	struct change *change = req->version ? NULL : visible_change(journal, req->key);
 	bool queued = change;
 
 	change_put(change);
-	if (queued)
+	if (queued && req->any_version)
+		end_request(req, err_set(&req->reply.err, -EOPNOTSUPP, "it has a queued change"));
+	else if (queued)
 		reads_defer(journal, req, serve_get);
 	else if (req->if_match && !etag_is_provisional(req->if_match))
 		journal->inner->submit(journal->inner, req);

@@ -37,7 +37,31 @@ void version_put(struct version *version)
 	fields_free(&version->meta);
 	free(version->ancestry);
 	pthread_mutex_destroy(&version->lock.mutex);
+	free(version->id);
 	free(version);
+}
+
+void version_learn_id(struct version *version, const char *id)
+{
+	char *none = NULL, *copy;
+
+	if (!id || !*id || version->id)
+		return;
+	copy = strdup(id);
+	if (!atomic_compare_exchange_strong(&version->id, &none, copy))
+		free(copy);
+}
+
+uint64_t version_cached_prefix(struct version *version)
+{
+	LOCK_GUARD(&version->lock);
+	struct cached_extent *extent;
+	uint64_t end = 0;
+
+	while ((extent = cached_extent_find_locked(version, (struct range){ end, end + 1 })) &&
+	       extent->buf)
+		end = extent->range.end;
+	return end;
 }
 
 bool version_cached_run(struct version *version, struct range range, uint64_t *end)

@@ -16,6 +16,18 @@ struct version *version_create(struct cache *cache, const char *key); /* NULL if
 struct version *version_get(struct version *version);
 void version_put(struct version *version); /* accepts NULL */
 
+/* Record the version ID that a reply about @version has given. @id may be NULL or empty. */
+void version_learn_id(struct version *version, const char *id);
+
+/* Whether a GET of this version is sure to fail. */
+static inline bool version_is_lost(const struct version *version)
+{
+	return version->gone && !version->id;
+}
+
+/* Return: how many bytes at the start of the object have arrived in the pool. */
+uint64_t version_cached_prefix(struct version *version);
+
 /*
  * Return: whether the first byte of @range is in the pool, or on its way there. *@end is set to
  * where that stops being so, or to the end of @range. This takes no mount-wide lock, and the answer

@@ -9,8 +9,15 @@ struct version {
 	struct cache *cache;
 	uint64_t stamp;		    /* no other version on this mount has had this number */
 	struct store_object object; /* set before anybody reads from this version */
-	atomic_bool gone;	    /* the store has said that it no longer holds this version */
-	atomic_bool unread;	    /* a fetch has been started since a file handle last read */
+	atomic_bool gone;	 /* the store has said that the key no longer holds this version */
+	atomic_bool unread;	 /* a fetch has been started since a file handle last read */
+	atomic_bool open_waited; /* an open has waited for its data, in place of the next read */
+
+	/*
+	 * Its ID in a versioned bucket, by which it can still be read once it is @gone; or NULL. It
+	 * is set at most once.
+	 */
+	char *_Atomic id;
 
 	/* Set along with @object, if its stored metadata cannot be relied on to give it; or NULL.
 	 */

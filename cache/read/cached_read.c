@@ -154,7 +154,7 @@ static int fetch_missing(struct version *version, struct read_context *reader, s
 	struct fetch_plan plan = { fetch_aligned_range(version, rest), rest.start, range_len(rest),
 				   false };
 
-	if (version->gone && !block_cache_enabled(version->cache->disk))
+	if (version_is_lost(version) && !block_cache_enabled(version->cache->disk))
 		return -ESTALE;
 	if (version->object.size <= FILE_WHOLE_MAX) {
 		plan.range = (struct range){ 0, version->object.size };
@@ -213,6 +213,8 @@ static int start(struct version *version, struct read_context *reader, struct ve
 	note_error(read, ret);
 	if (read->waits_for_memory) {
 		cache->read_bytes += range_len(read->range);
+		if (version->open_waited)
+			awaited |= atomic_exchange(&version->open_waited, false);
 		if (!ret && !awaited)
 			cache->read_hit_bytes += range_len(read->range);
 	}

@@ -77,6 +77,11 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 	return piece;
 }
 
+/*
+ * The version's ID is used only once the key holds something else. So keys that may not read by ID
+ * still read current objects, and a replacement does not go unnoticed. If-Match stays, since the ID
+ * "null" passes from one object to the next.
+ */
 struct store_req fetch_request(const struct version *version, uint64_t offset,
 			       enum store_route route)
 {
@@ -87,15 +92,26 @@ struct store_req fetch_request(const struct version *version, uint64_t offset,
 		.offset = offset,
 		.size = version->object.size,
 		.if_match = version->object.etag,
+		.version = version->gone ? version->id : NULL,
 	};
 }
 
-int fetch_result(struct version *version, int result)
+int fetch_result(struct version *version, const struct store_req *req)
 {
-	if (result != -ESTALE && result != -ENOENT)
-		return result;
+	int ret = req->reply.result;
+
+	if (!ret)
+		version_learn_id(version, req->reply.version);
+	if (!ret || ret == -EAGAIN || req->reply.expired)
+		return ret;
+	/* Stores refuse an ID in many ways, and all leave the file as stale as it is without one.
+	 */
+	if (req->version)
+		return -ESTALE;
+	if (ret != -ESTALE && ret != -ENOENT)
+		return ret;
 	version->gone = true;
-	return -ESTALE;
+	return version->id ? -EAGAIN : -ESTALE;
 }
 
 /*
@@ -115,14 +131,11 @@ static struct store_req get_request(struct version *version, const struct disk_p
 	return req;
 }
 
-/*
- * Finish a GET, and free its reply. Return: its result, which is -ESTALE if the store no longer has
- * this version.
- */
+/* Finish a GET, and free its reply. Return: the same as fetch_result(). */
 static int end_request(struct version *version, const struct disk_piece *piece,
 		       struct store_req *req, bool awaited)
 {
-	int ret = req->reply.result;
+	int ret = fetch_result(version, req);
 
 	memory_transfer_end(version->cache);
 	if (piece->buf)
@@ -137,7 +150,7 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 		version->meta_time = req->reply.object.mtime;
 	}
 	store_req_fini(req);
-	return fetch_result(version, ret);
+	return ret;
 }
 
 static int get_and_wait(struct version *version, const struct disk_piece *piece,
@@ -151,7 +164,10 @@ static int get_and_wait(struct version *version, const struct disk_piece *piece,
 
 int fetch_by_http(struct version *version, struct range range, char *out)
 {
-	return get_and_wait(version, &(struct disk_piece){ range, out, NULL }, STORE_ROUTE_HTTP);
+	struct disk_piece piece = { range, out, NULL };
+	int ret = get_and_wait(version, &piece, STORE_ROUTE_HTTP);
+
+	return ret == -EAGAIN ? get_and_wait(version, &piece, STORE_ROUTE_HTTP) : ret;
 }
 
 static int copy_to_disk(struct version *version, struct range range, struct buf *buf,

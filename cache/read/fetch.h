@@ -61,7 +61,8 @@ struct store_req fetch_request(const struct version *version, uint64_t offset,
 			       enum store_route route);
 
 /*
- * Return: the @result of such a GET, or -ESTALE if it says that the store no longer has this
- * version, which is then marked as gone.
+ * Return: the result of such a GET. If the key no longer holds this version, that is marked as
+ * gone. The result is then -EAGAIN if another GET can ask for the version by its ID, and otherwise
+ * -ESTALE.
  */
-int fetch_result(struct version *version, int result);
+int fetch_result(struct version *version, const struct store_req *req);

@@ -103,7 +103,7 @@ void read_context_read_ahead_locked(struct read_context *reader, struct version 
 	struct readahead *readahead = &reader->readahead;
 	bool limit_is_fresh = false;
 
-	while (!version->gone && !fetch_disk_is_behind(version->cache)) {
+	while (!version_is_lost(version) && !fetch_disk_is_behind(version->cache)) {
 		struct readahead_request request = readahead_next(readahead);
 		struct fetch_plan plan = { request.range, request.range.start, request.expected,
 					   .is_readahead = true };

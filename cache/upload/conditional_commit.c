@@ -38,6 +38,7 @@ static int act_on_verdict(struct object_upload *upload, enum commit_verdict verd
 	switch (verdict) {
 	case VERDICT_STORED:
 		req->reply.object = head->reply.object;
+		version_learn_id(upload->new_version, head->reply.version);
 		return 0;
 	case VERDICT_FAILED:
 		return upload_report_failure(upload, req);
@@ -97,6 +98,8 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		ret = upload_send_data(upload, req, buf, req->size);
 		history.in_doubt |= req->reply.exposed || req->reply.corrupted;
 		history.repeated |= req->reply.repeated;
+		if (!ret)
+			version_learn_id(upload->new_version, req->reply.version);
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
 			ret = review_failure(upload, req, &history);
 		req->route = STORE_ROUTE_HTTP;

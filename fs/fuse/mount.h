@@ -21,6 +21,7 @@ struct mount {
 	struct call_stats calls; /* outlives @direct, whose reads are counted in it */
 
 	/* These exist only while the session is being served. */
+	struct fuse_session *session;
 	struct request_tracker *tracker;   /* see killable_request.h */
 	struct read_replier *read_replier; /* see ops_read.c */
 	struct passthrough *passthrough;

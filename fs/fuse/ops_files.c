@@ -3,6 +3,7 @@
 
 #include "kernel_flags.h"
 #include "ops.h"
+#include "page_cache.h"
 #include "passthrough.h"
 
 static void describe_open(const struct fs_request *request, struct fuse_file_info *fi,
@@ -27,8 +28,9 @@ static void describe_open(const struct fs_request *request, struct fuse_file_inf
 /* Return: the backing id for the reply, 0 if there is none, or a negative errno. */
 static int open_file(const struct fs_request *request, struct fuse_file_info *fi)
 {
+	struct ns_opener opener = { request->caller, page_cache_has, request->mount->session };
 	struct ns_file *open;
-	int ret = ns_open(request->ns, request->inode, fi->flags, &open);
+	int ret = ns_open_for(request->ns, request->inode, fi->flags, &opener, &open);
 
 	if (ret)
 		return ret;
@@ -87,6 +89,8 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 	else if (!ret)
 		ret = ns_open_new(request.ns, request.inode, name, fi->flags, &maker, &entry,
 				  &open);
+	if (ret == -ESTALE && !unnamed && !(fi->flags & O_EXCL))
+		ns_expect_retry(request.ns, request.inode, name, fi->flags, request.caller);
 	if (ret) {
 		request_reply_result(&request, ret);
 		return;
@@ -290,6 +294,7 @@ static void op_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 void ops_add_files(struct fuse_lowlevel_ops *ops)
 {
 	ops->open = op_open;
+	ops->retrieve_reply = page_cache_take_reply;
 	ops->create = op_create;
 	ops->write = op_write;
 	ops->copy_file_range = op_copy_file_range;

@@ -54,7 +54,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	REQUEST(request, req, REQUEST_QUERY, parent, .name = name);
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request)
-			  ?: ns_lookup(request.ns, request.inode, name, request.caller, &entry);
+			  ?: ns_lookup_for(request.ns, request.inode, name, request.caller, &entry);
 
 	if (!ret && !S_ISDIR(entry.attr.st_mode)) {
 		request.mount->last_file_lookup.thread = request.caller;

@@ -88,6 +88,7 @@ static int serve(struct mount *mount, struct fuse_session *session)
 
 	if (ret)
 		return ret;
+	mount->session = session;
 	mount->passthrough =
 		passthrough_create(mount->options, mount->cache, fuse_session_fd(session));
 	ret = mount->passthrough ? run_workers(mount, session) : -ENOMEM;

@@ -10,6 +10,7 @@
 #include "ns/lookup/root_marker.h"
 #include "ns/ops/background.h"
 #include "ns/ops/mime.h"
+#include "ns/ops/open_retry.h"
 #include "ns/ops/readdir.h"
 #include "ns/prefetch/walk_prefetch.h"
 #include "ns/recovery/retry.h"
@@ -71,6 +72,7 @@ void ns_destroy(struct ns *ns)
 	if (ns->rename_workers)
 		workq_destroy(ns->rename_workers);
 	readdir_close_all(ns);
+	open_retry_fini(ns);
 	missing_names_fini(ns);
 	thread_runs_fini(ns);
 	inode_tree_fini(ns);

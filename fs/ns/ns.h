@@ -262,8 +262,31 @@ int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out);
 int ns_setxattr(struct ns *ns, struct inode *inode, const char *name, const void *value, size_t len,
 		int flags);
 
-/* @flags are those of open(2). */
+/* The program that makes an open(2), and the kernel that it comes through. */
+struct ns_opener {
+	pid_t thread;
+
+	/* Whether the page cache has the first @size bytes of @inode. It may sleep. */
+	bool (*has_pages)(void *context, struct inode *inode, uint64_t size);
+	void *context;
+};
+
+/*
+ * @flags are those of open(2). The result is -ESTALE if the object has been replaced or removed,
+ * unless the file is only to be read, and is wholly cached.
+ *
+ * After -ESTALE the kernel looks the name up and opens it again, but only once. That retry succeeds
+ * if the calls that name their thread are used: ns_open_for() and ns_lookup_for(). If the -ESTALE
+ * comes from another call, such as ns_open_new(), prepare for the retry with ns_expect_retry(). It
+ * is for @name in the directory @inode, or for the file @inode if @name is NULL.
+ */
 int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out);
+int ns_open_for(struct ns *ns, struct inode *inode, int flags, const struct ns_opener *opener,
+		struct ns_file **out);
+void ns_expect_retry(struct ns *ns, struct inode *inode, const char *name, int flags, pid_t thread);
+int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
+		  struct ns_entry *out);
+
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out);
 

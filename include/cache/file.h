@@ -140,6 +140,22 @@ struct file_read {
  */
 int file_read_start(struct file_handle *handle, struct file_read *request);
 
+/* Whether the pool and the disk cache have all of the file, or else it has unsaved changes. */
+bool file_is_cached(struct file *file);
+
+/*
+ * Fetch what is not cached of a file of up to FILE_WHOLE_MAX, as its first read would. Return: 0;
+ * -ESTALE if another client has replaced or removed the object; or the store's error. -EACCES is
+ * left for a read to report, since a file is also opened to lock it or to change its mode.
+ */
+int file_fetch_for_open(struct file *file);
+
+/*
+ * Quick. A reply has shown @object with the version ID @id, which is empty if the bucket keeps no
+ * versions. If that is the file's object, the file can go on reading it once it has been replaced.
+ */
+void file_learn_version_id(struct file *file, const struct store_object *object, const char *id);
+
 /* Quick. Whether @handle has read any bytes that had to be fetched first. */
 bool file_was_cold(const struct file_handle *handle);
 

@@ -5,7 +5,8 @@
  *
  * Ownership: a prefetch and its key belong to the caller, and must stay valid until done().
  * Threading: any thread. done() runs like the done() of a store request, and so must not sleep.
- * Blocking:  only object_prefetch_start() may sleep, and only for the disk.
+ * Blocking:  object_prefetch_start() may sleep, but only for the disk. object_fetch_newest() waits
+ *            for memory and the store.
  */
 #pragma once
 
@@ -34,6 +35,16 @@ uint64_t object_prefetch_window(const struct cache *cache);
 
 /* Return: false, and done() does not run, if memory is short or the disk cache has the object. */
 bool object_prefetch_start(struct cache *cache, struct object_prefetch *prefetch);
+
+/*
+ * Fetch whichever version @prefetch->key holds, and wait for it. One request brings the ETag, the
+ * metadata and the data, so this succeeds however often the object is replaced. It fills in
+ * @prefetch->object and the results, and does not call done().
+ *
+ * Return: 0; -EFBIG if the object is larger than FILE_WHOLE_MAX; or another error, which has not
+ * been logged.
+ */
+int object_fetch_newest(struct cache *cache, struct object_prefetch *prefetch);
 
 /*
  * The first function gives @pages to @file, if both are of the same version of the object. The

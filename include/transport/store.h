@@ -18,8 +18,9 @@
 
 #define STORE_KEY_MAX 1024
 #define STORE_ETAG_SIZE 128
-#define STORE_DELETE_MAX 1000 /* keys in one DELETE_MANY */
-#define STORE_TOKEN_MAX GIB   /* the most bytes that any server moves for one RDMA token */
+#define STORE_VERSION_SIZE 128 /* a file does without a version ID that is longer */
+#define STORE_DELETE_MAX 1000  /* keys in one DELETE_MANY */
+#define STORE_TOKEN_MAX GIB    /* the most bytes that any server moves for one RDMA token */
 
 /*
  * An object's metadata is the headers that describe it, in lower case: its content type, storage
@@ -230,8 +231,19 @@ struct store_req {
 	unsigned part_count;
 	unsigned part_index; /* from 0 */
 
-	/* DELETE: if set, the ID of the one version to delete. */
+	/*
+	 * GET, DELETE: if set, the ID of the one version to read or to delete. Such a GET says
+	 * nothing about what the key holds now.
+	 */
 	const char *version;
+
+	/*
+	 * GET: read the whole of whichever version the key holds, by HTTP. Set both @size and
+	 * @data.len to the room in the buffer; the store may change them. @reply.object has the
+	 * real size. The result is -EFBIG if the object does not fit, or -EOPNOTSUPP if the store
+	 * cannot read this key in that way just now.
+	 */
+	bool any_version;
 
 	/*
 	 * DELETE_MANY: the objects, sorted by key. Use store_unlink_many() instead of sending this

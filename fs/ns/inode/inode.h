@@ -107,6 +107,8 @@ struct inode {
 	struct timespec modified_at GUARDED_BY(ns_lock);
 	struct lookup_miss last_miss GUARDED_BY(ns_lock);
 	struct create_run create_run GUARDED_BY(ns_lock);
+	/* How many new files lookups have found here since a program last read one of them. */
+	unsigned unread_files GUARDED_BY(ns_lock);
 
 	struct dir_listing listing; /* under the listing cache's lock */
 
@@ -166,9 +168,9 @@ void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs) REQUIRE
 void inode_closed_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
 /*
- * Take an extra reference that keeps a renamed inode in memory until it is detached or evicted. Its
- * inode number is a hash of its old key. If the inode were freed and looked up again, the number
- * would change.
+ * Take an extra reference that keeps the inode in memory until it is detached or evicted. A renamed
+ * inode needs that, as its number is a hash of its old key, and would change if the inode were
+ * freed and looked up again. So does one that has just replaced another, until the kernel asks.
  */
 void inode_retain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 

@@ -45,6 +45,7 @@ struct ns {
 	struct thread_runs *thread_runs GUARDED_BY(ns_lock);	/* see thread_runs.h */
 	struct ns_file *files GUARDED_BY(ns_lock);		/* the open file handles */
 	unsigned writers GUARDED_BY(ns_lock);			/* how many of those can write */
+	struct open_retry *open_retries GUARDED_BY(ns_lock);	/* see ops/open_retry.h */
 	struct ns_dir *dirs GUARDED_BY(ns_lock);		/* the open directory handles */
 	struct create_run create_run GUARDED_BY(ns_lock);	/* across all directories */
 	struct background_rename *renames GUARDED_BY(ns_lock);	/* see ops/background.h */

@@ -57,6 +57,7 @@ void result_from_head(const struct ns *ns, struct head_result *head, bool of_mar
 	out->kind = of_marker ? NAME_DIR : NAME_FILE;
 	out->has_marker = of_marker;
 	out->object = head->object;
+	stpcpy(out->version_id, head->version_id);
 	out->meta_is_listed = head->listed;
 	fields_move(&out->meta, &head->meta);
 	if (!of_marker && result_type(ns, out) == S_IFDIR) {
@@ -155,6 +156,8 @@ static void confirm_locked(struct ns *ns, struct inode *inode, struct lookup_res
 	bool has_meta = result->has_meta && result_meta_fits_locked(inode, result);
 
 	confirm_parents_locked(ns, inode->parent, result->asked_at);
+	if (inode->file)
+		file_learn_version_id(inode->file, &result->object, result->version_id);
 	/* Attributes can change while the ETag stays, so the ETag alone cannot confirm them. */
 	if (!inode->file || has_meta || !had_meta || !ns->config.attrs)
 		inode->validated_at = result->asked_at;
@@ -198,6 +201,7 @@ int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,
 			struct lookup_result *result, struct inode **out)
 {
 	struct inode *inode = inode_child_locked(ns, dir, name);
+	bool replaces = inode;
 	int ret;
 
 	if (inode)
@@ -217,5 +221,10 @@ int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,
 		return ret;
 	(*out)->device = device_of((*out)->type, result);
 	confirm_locked(ns, *out, result, false);
+	/* If a name turns out to lead to a new inode, the kernel forgets that and asks again. */
+	if (replaces && (*out)->file)
+		inode_retain_locked(ns, *out);
+	else if ((*out)->file)
+		dir->unread_files++;
 	return 0;
 }

@@ -16,6 +16,7 @@ struct lookup_result {
 	bool has_bare_key;	    /* false if that is not known; see struct inode */
 	bool speculative;	    /* it comes from a listing that no program asked for */
 	bool cached; /* the index found the name absent, maybe long before @asked_at */
+	char version_id[STORE_VERSION_SIZE]; /* of @object; empty if it is not known */
 
 	/* Whether @meta is known. It is empty for a directory that has no marker. */
 	bool has_meta;

@@ -10,12 +10,17 @@
 
 static void apply_result(const struct path_pin *pin, struct lookup_result *result)
 {
-	LOCK_GUARD(&pin->ns->lock);
+	struct inode *inode = pin->inode, *current;
+	struct ns *ns = pin->ns;
+	LOCK_GUARD(&ns->lock);
 
-	if (pin->inode->file)
-		result_revalidate_locked(pin->ns, pin->inode, result);
-	else
-		result_apply_marker_locked(pin->inode, result);
+	/* A new version gets its inode at once, ready for the kernel's retry after ESTALE. */
+	if (!inode->file)
+		result_apply_marker_locked(inode, result);
+	else if (!inode->attached || result->kind != NAME_FILE)
+		result_revalidate_locked(ns, inode, result);
+	else if (result_apply_locked(ns, inode->parent, inode->name, result, &current) == 0)
+		inode_put_locked(ns, current, 1);
 	fields_free(&result->meta);
 }
 
@@ -55,6 +60,11 @@ static int revalidate(const struct path_pin *pin, bool may_be_cached)
 	if (!ret)
 		apply_result(pin, &result);
 	return ret;
+}
+
+int revalidate_now(const struct path_pin *pin)
+{
+	return revalidate(pin, false);
 }
 
 int revalidate_before_change(const struct path_pin *pin)

@@ -7,6 +7,9 @@
 
 #include "ns/inode/path_pin.h"
 
+/* Ask the store about the inode, whatever the ttl. If it has been replaced, it is detached. */
+int revalidate_now(const struct path_pin *pin);
+
 /*
  * Before an inode is changed, fetch its current version and metadata, whatever the ttl. Nothing is
  * fetched for the root, or for an inode that is detached or unsaved. Return: 0; -ESTALE if another

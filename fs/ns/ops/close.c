@@ -48,8 +48,10 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	flock_close(ns, open);
 
 	LOCK_GUARD(&ns->lock);
-	if (cold && size <= FILE_WHOLE_MAX)
+	if (cold && size <= FILE_WHOLE_MAX) {
 		stat_prefetch_note_read(&ns->listings, &inode->parent->listing, size);
+		inode->parent->unread_files = 0;
+	}
 	DL_DELETE(ns->files, open);
 	if (inode_state(inode).gave_way)
 		invalidate_expire_locked(ns, inode);

@@ -5,6 +5,8 @@
 
 #include "close.h"
 #include "ns/lookup/revalidate.h"
+#include "open_check.h"
+#include "open_retry.h"
 
 static unsigned access_of(int flags)
 {
@@ -46,20 +48,11 @@ static bool needs_fresh_size_locked(struct inode *inode, int flags) REQUIRES(ns_
 	return true;
 }
 
-int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+static int add_handle_locked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+	REQUIRES(ns_lock)
 {
-	struct file_state state;
-	struct ns_file *open;
+	struct ns_file *open = calloc(1, sizeof(*open));
 
-	close_note_failure_locked(ns, inode);
-	file_state(inode->file, &state);
-	if (state.broken)
-		inode_detach_locked(ns, inode);
-	/* An unlinked file can still be opened, through /proc. */
-	if (state.broken || (!inode->attached && (!inode->unlinked || state.lost)) ||
-	    needs_fresh_size_locked(inode, flags))
-		return -ESTALE;
-	open = calloc(1, sizeof(*open));
 	if (!open || file_open(inode->file, access_of(flags), &open->handle)) {
 		free(open);
 		return -ENOMEM;
@@ -68,7 +61,7 @@ int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_f
 	open->users.last_changer = &inode->last_changer;
 	open->missed_changes = inode->missed_changes;
 	open->access = access_of(flags);
-	choose_caching_locked(inode, open, flags, !state.size || (flags & O_TRUNC));
+	choose_caching_locked(inode, open, flags, !inode_state(inode).size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)
 		inode_count_writers_locked(inode, 1);
 	ns->writers += !!(open->access & FILE_WRITE);
@@ -80,43 +73,131 @@ int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_f
 	return 0;
 }
 
+int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+{
+	struct file_state state;
+
+	close_note_failure_locked(ns, inode);
+	file_state(inode->file, &state);
+	if (state.broken)
+		inode_detach_locked(ns, inode);
+	/* An unlinked file can still be opened, through /proc. */
+	if (state.broken || (!inode->attached && (!inode->unlinked || state.lost)) ||
+	    needs_fresh_size_locked(inode, flags))
+		return -ESTALE;
+	return add_handle_locked(ns, inode, flags, out);
+}
+
+/* The kernel never gets this handle, so it does not drop the pages that it was to drop. */
+static void undo_open(struct ns *ns, struct ns_file *open)
+{
+	LOCK(&ns->lock);
+	open->inode->page_cache_stale |= !open->page_cache_valid;
+	UNLOCK(&ns->lock);
+	ns_close(ns, open);
+}
+
 /*
  * Pinning the path waits for any unlink in progress. An unlink decides at its start whether to keep
  * the file's data for open readers, so it would miss a reader that opened the file midway.
  */
-static int open_existing(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+static int open_existing(struct ns *ns, struct inode *inode, int flags,
+			 const struct ns_opener *opener, enum open_check *check,
+			 struct ns_file **out)
 {
 	PIN_PATH(pin, ns, inode);
 	int ret = 0;
 
 	/*
 	 * Check now that the version is current. Otherwise a writer would find out only at its
-	 * commit that another client had replaced the object.
+	 * commit that another client had replaced the object, and a reader at its first read.
 	 */
-	if (access_of(flags) & FILE_WRITE)
+	if (access_of(flags) & FILE_WRITE) {
 		ret = revalidate_before_change(&pin);
-	else
+	} else {
 		revalidate_from_prefetch(&pin);
+		*check = open_check_choose(ns, inode, flags & O_DIRECT ? NULL : opener);
+		if (*check == CHECK_BY_HEAD)
+			ret = revalidate_now(&pin);
+	}
 
 	LOCK_GUARD(&ns->lock);
 	return ret ?: open_inode_locked(ns, inode, flags, out);
 }
 
-int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+static int open_checked(struct ns *ns, struct inode *inode, int flags,
+			const struct ns_opener *opener, struct ns_file **out)
 {
+	enum open_check check = CHECK_NOTHING;
 	struct ns_file *open;
 	int ret = inode->file ? revalidate_if_forgotten(ns, inode) : -EISDIR;
 
 	if (!ret && (access_of(flags) & FILE_WRITE))
 		ret = check_not_fenced(ns);
 	if (!ret)
-		ret = open_existing(ns, inode, flags, &open);
+		ret = open_existing(ns, inode, flags, opener, &check, &open);
+	if (ret)
+		return ret;
+	if (flags & O_TRUNC)
+		ret = file_truncate(open->handle, 0);
+	else if (check == CHECK_BY_GET)
+		ret = file_fetch_for_open(inode->file);
+	if (ret)
+		undo_open(ns, open);
+	else
+		*out = open;
+	return ret;
+}
+
+static int add_handle(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+{
+	PIN_PATH(pin, ns, inode);
+	LOCK_GUARD(&ns->lock);
+
+	close_note_failure_locked(ns, inode);
+	if (inode_state(inode).lost || needs_fresh_size_locked(inode, flags))
+		return -ESTALE;
+	return add_handle_locked(ns, inode, flags, out);
+}
+
+/*
+ * If another process on this mount has just lost a race for the file, the new handle fails along
+ * with that one's, as if it had been opened a moment earlier.
+ */
+int open_unchecked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+{
+	struct ns_file *open;
+	int ret = access_of(flags) & FILE_WRITE ? check_not_fenced(ns) : 0;
+
+	if (!ret)
+		ret = add_handle(ns, inode, flags, &open);
 	if (ret)
 		return ret;
 	ret = flags & O_TRUNC ? file_truncate(open->handle, 0) : 0;
-	if (ret)
-		ns_close(ns, open);
-	else
-		*out = open;
+	if (ret && inode_state(inode).error != -ESTALE) {
+		undo_open(ns, open);
+		return ret;
+	}
+	*out = open;
+	return 0;
+}
+
+int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
+{
+	return open_checked(ns, inode, flags, NULL, out);
+}
+
+/* A change must be built on the object's complete metadata, even in a retry. */
+int ns_open_for(struct ns *ns, struct inode *inode, int flags, const struct ns_opener *opener,
+		struct ns_file **out)
+{
+	enum open_attempt attempt = open_retry_take(ns, inode, opener->thread);
+	int ret;
+
+	if (attempt == OPEN_RETRY && (access_of(flags) == FILE_READ || inode_state(inode).has_meta))
+		return open_unchecked(ns, inode, flags, out);
+	ret = open_checked(ns, inode, flags, opener, out);
+	if (ret == -ESTALE && attempt == OPEN_FIRST)
+		ns_expect_retry(ns, inode, NULL, flags, opener->thread);
 	return ret;
 }

@@ -9,3 +9,7 @@
  */
 int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 	REQUIRES(ns_lock);
+
+/* Like ns_open(), for an inode from newest_find(). It does not matter what has replaced it since.
+ */
+int open_unchecked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out);

@@ -108,6 +108,7 @@ struct head_result {
 	struct store_object object;
 	struct fields meta;
 	bool listed; /* @meta comes from a listing, so it lacks some fields; see store.h */
+	char version_id[STORE_VERSION_SIZE]; /* empty if the reply has none */
 };
 
 /* The prefetch requests that can be sent for one entry. They combine into a mask. */

@@ -57,6 +57,8 @@ void head_from_reply(struct store_req *req, int64_t asked_at, struct head_result
 {
 	*out = (struct head_result){ req->reply.result, asked_at, req->reply.object, { 0 } };
 	fields_move(&out->meta, &req->reply.meta);
+	if (req->reply.version && strlen(req->reply.version) < sizeof(out->version_id))
+		stpcpy(out->version_id, req->reply.version);
 	store_req_fini(req);
 }
 

@@ -59,7 +59,8 @@ def test_calls_are_counted_and_timed_until_their_replies(gateway_bucket, mount, 
         os.mkfifo(mounted.path / "fifo")
     with fails_with(errno.EOPNOTSUPP):
         os.getxattr(mounted.path / "f", "user.absent")
-    (mounted.path / "f").read_bytes()
+    with open(mounted.path / "f", "r+b") as file:  # otherwise it is the open that fetches
+        file.read()
     calls = await_calls(mounted, "read", 1)
     assert {name: (calls[name]["count"], calls[name]["errors"])
             for name in ("lookup", "mknod", "open", "read")} == {

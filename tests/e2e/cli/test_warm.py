@@ -247,7 +247,7 @@ def test_a_terminal_gets_a_progress_bar(gateway_bucket, mount, cache_dir, column
 
 
 def test_the_ioctl_fetches_only_for_a_reader(gateway_bucket, mount, cache_dir):
-    gateway_bucket.put("f", b"data")
+    gateway_bucket.put("f", bytes(5 << 20))  # too large for an open to fetch
     mounted = mount(gateway_bucket, cache_dir=cache_dir)
     for code, name, flags, offset, warmth in [
         (errno.EBADF, "f", os.O_WRONLY, 0, 0),

@@ -55,7 +55,8 @@ def test_another_version_is_stale_even_if_the_store_serves_it(gateway_bucket, fr
     front.inject(faults.ignore_conditions, "get")
     for new in b"new", b"new and longer":
         gateway_bucket.put("f", b"old")
-        with open(mounted.path / "f", "rb", buffering=0) as file, fails_with(errno.ESTALE):
+        # An open that is only for reading would fetch the file.
+        with open(mounted.path / "f", "r+b", buffering=0) as file, fails_with(errno.ESTALE):
             gateway_bucket.put("f", new)
             os.pread(file.fileno(), 3, 0)
 

@@ -118,13 +118,11 @@ def test_a_lookup_of_a_directory_with_a_marker_hides_no_entry(bucket, mount):
     assert os.listdir(mount(bucket, ttl="inf").path / "d") == ["f"]
 
 
-def test_a_replaced_file_is_stale_only_once(gateway_bucket, mount):
+def test_a_replaced_file_is_read_in_its_new_version(gateway_bucket, mount):
     gateway_bucket.put("f", noise(5000))
     path = mount(gateway_bucket, ttl="inf").path / "f"
     assert path.stat().st_size == 5000
     gateway_bucket.put("f", b"new")
-    with fails_with(errno.ESTALE):
-        path.read_bytes()
     assert path.read_bytes() == b"new"
 
 

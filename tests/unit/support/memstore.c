@@ -86,7 +86,11 @@ static int look(const struct memstore_object *object, struct store_req *req)
 {
 	if (!object)
 		return -ENOENT;
-	if (req->op == STORE_GET) {
+	if (req->any_version && object->data.len > req->data.len)
+		return -EFBIG;
+	if (req->any_version)
+		req->size = req->data.len = object->data.len;
+	if (req->op == STORE_GET && req->data.len) {
 		if (req->offset + req->data.len > object->data.len)
 			return -EINVAL;
 		memcpy(req->data.addr, object->data.data + req->offset, req->data.len);

@@ -114,10 +114,14 @@ static enum s3_token_outcome read_success(struct s3_call *call, int parsed,
 	return mishandled(call, no_token_reply ? "ignored" : "botched");
 }
 
-/* Whether the status is about the object, and so would have been the same without a token. */
-static bool is_about_object(long status)
+/*
+ * Whether the status is about the object, and so would have been the same without a token. Reading
+ * an earlier version takes a permission of its own, which keys often lack.
+ */
+static bool is_about_object(const struct store_req *req, long status)
 {
-	return status == 404 || status == 409 || status == 412 || status == 416;
+	return status == 404 || status == 409 || status == 412 || status == 416 ||
+	       (status == 403 && req->version);
 }
 
 /*
@@ -133,7 +137,7 @@ static enum s3_token_outcome read_failure(struct s3_call *call, bool declined)
 		return S3_TOKEN_OK;
 	call->req->reply.exposed |= http->sent;
 	if (!http->sent || s3_keys_are_invalid(call) ||
-	    (!http->error && !declined && is_about_object(http->status)))
+	    (!http->error && !declined && is_about_object(call->req, http->status)))
 		return S3_TOKEN_OK;
 	return fail(call, s3_read_error(call) == S3_RETRY ? -EIO : -EOPNOTSUPP, by_server);
 }

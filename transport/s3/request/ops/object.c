@@ -51,11 +51,27 @@ static bool is_for_our_range(const struct s3_call *call)
 	return strcmp(given, range) == 0;
 }
 
+/* From here on, a GET of any version is treated as one that has asked for just this object. */
+static int adopt_length(struct s3_call *call)
+{
+	struct store_req *req = call->req;
+	uint64_t len;
+
+	if (parse_u64(s3_reply_header(call, "content-length"), &len))
+		return err_set(&req->reply.err, -EOPNOTSUPP, "the store's reply has no length");
+	if (len > req->data.len)
+		return err_set(&req->reply.err, -EFBIG, "the object is too large to fetch whole");
+	req->reply.object.size = req->size = req->data.len = len;
+	return 0;
+}
+
 int s3_read_get(struct s3_call *call)
 {
 	struct store_req *req = call->req;
 	int ret = s3_read_etag(call, req->reply.object.etag);
 
+	if (!ret && req->any_version)
+		ret = adopt_length(call);
 	if (ret)
 		return ret;
 	if (req->if_match && strcmp(req->reply.object.etag, req->if_match) != 0)
