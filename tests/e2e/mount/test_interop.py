@@ -71,7 +71,10 @@ def test_s3fs_and_we_agree_on_special_files_and_access_times(ours, s3fs):
     for writer, reader in (ours, s3fs), (s3fs, ours):
         names = {f"{writer.path.name}-{kind:o}": kind for kind in kinds}
         for name, kind in names.items():
-            os.mknod(writer.path / name, kind | 0o640, os.makedev(1, 3))
+            if kind == stat.S_IFREG:  # s3fs 1.90 is late to store a file that mknod has made
+                (writer.path / name).touch(0o640)
+            else:
+                os.mknod(writer.path / name, kind | 0o640, os.makedev(1, 3))
             os.utime(writer.path / name, ns=(OLD, 2 * OLD))
         reader.remount()
         for name, kind in names.items():
