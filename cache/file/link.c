@@ -34,7 +34,7 @@ static void take_name(struct file *file, struct commit_target *target, struct ve
 }
 
 /*
- * A commit gives up the local copy of each part that it has sent. So a snapshot is committed, and
+ * A commit gives up the local copy of each part that it has sent. So a copy is committed, and
  * the file itself is still whole if somebody else takes the name first.
  */
 static int store_as(struct file *file, struct commit_target *target, struct meta_edit edit)
@@ -46,7 +46,7 @@ static int store_as(struct file *file, struct commit_target *target, struct meta
 
 	target->mtime = file->content.target.mtime;
 	if (!ret)
-		ret = dirty_file_commit_snapshot(file->content.dirty, target, &stored);
+		ret = copy_dirty_file(file->content.dirty, target, &stored);
 	if (!ret)
 		take_name(file, target, stored);
 	return ret;

@@ -256,8 +256,7 @@ int copy_version(struct version *source, const struct fields *source_meta,
 	return ret ?: commit_and_destroy(dirty, source_meta, target, out);
 }
 
-int dirty_file_commit_snapshot(struct dirty_file *original, struct commit_target *target,
-			       struct version **out)
+int copy_dirty_file(struct dirty_file *original, struct commit_target *target, struct version **out)
 {
 	struct dirty_file *dirty;
 	int ret = dirty_file_create(original->cache, target, NULL, &dirty);

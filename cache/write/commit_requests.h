@@ -32,5 +32,5 @@ int copy_version(struct version *source, const struct fields *source_meta,
  * Like copy_version(), but store the present contents of the dirty file @original, part by part.
  * Whatever the result, @original is unchanged.
  */
-int dirty_file_commit_snapshot(struct dirty_file *original, struct commit_target *target,
-			       struct version **out);
+int copy_dirty_file(struct dirty_file *original, struct commit_target *target,
+		    struct version **out);

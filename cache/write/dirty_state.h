@@ -32,7 +32,7 @@ struct dirty_file {
 	 */
 	bool patched;
 
-	/* If set, this borrowed file takes the place of @base: see dirty_file_commit_snapshot(). */
+	/* If set, this borrowed file takes the place of @base: see copy_dirty_file(). */
 	struct dirty_file *original;
 
 	struct dirty_part **parts; /* an array of @part_slots, by index; any may be NULL */

@@ -122,7 +122,8 @@ static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const ch
 	REQUEST(request, req, REQUEST_MODIFY, parent, .name = name, .to_node = node);
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request)
-			  ?: ns_link(request.ns, request.to_inode, request.inode, name, &entry);
+			  ?: ns_link(request.ns, request.to_inode, request.inode, name,
+				     request.caller, &entry);
 
 	reply_entry(&request, ret, &entry);
 }

@@ -296,9 +296,9 @@ int ns_open_unnamed(struct ns *ns, struct inode *dir, int flags, const struct ns
 
 /*
  * Store the unnamed file @inode as @name in @dir. A failure leaves it as it was. -EPERM: it has had
- * a name, and an object cannot have two.
+ * a name, and an object cannot have two. @thread is as for ns_lookup().
  */
-int ns_link(struct ns *ns, struct inode *inode, struct inode *dir, const char *name,
+int ns_link(struct ns *ns, struct inode *inode, struct inode *dir, const char *name, pid_t thread,
 	    struct ns_entry *out);
 
 /*

@@ -14,10 +14,20 @@ struct flock_move {
 	struct flock_move *next;
 };
 
+/* An unnamed file has had no key to take a lease on, even if it is locked. */
+static bool needs_lease_locked(const struct flock_entry *entry) REQUIRES(ns_lock)
+{
+	const struct ns_file *holder = entry->exclusive;
+
+	if (entry->key)
+		return entry->lease;
+	return holder && !holder->flock.in_call && !holder->flock.unlocking;
+}
+
 static int add_locked(struct flock_entry *entry, const char *from, const char *to,
 		      struct flock_moves *moves) REQUIRES(ns_lock)
 {
-	const char *rest = entry ? skip_prefix(entry->key, from) : NULL;
+	const char *rest = entry ? skip_prefix(entry->key ?: "", from) : NULL;
 	struct flock_move *move;
 
 	if (!rest)
@@ -31,7 +41,7 @@ static int add_locked(struct flock_entry *entry, const char *from, const char *t
 	}
 	entry->refs++;
 	move->entry = entry;
-	move->needs_lease = entry->lease;
+	move->needs_lease = needs_lease_locked(entry);
 	LL_PREPEND(moves->list, move);
 	return 0;
 }
@@ -59,25 +69,41 @@ static int take_lease(struct ns *ns, struct flock_move *move)
 	return -EBUSY;
 }
 
+static int take_leases(struct ns *ns, struct flock_moves *moves)
+{
+	int ret = 0;
+
+	for (struct flock_move *move = moves->list; move && !ret; move = move->next)
+		ret = move->needs_lease ? take_lease(ns, move) : 0;
+	return ret;
+}
+
 int flock_rename_begin(struct ns *ns, const char *from, const char *to, struct flock_moves *out)
+{
+	out->list = NULL;
+	return gather(ns, from, to, out) ?: take_leases(ns, out);
+}
+
+int flock_link_begin(struct ns *ns, struct inode *inode, const char *to, struct flock_moves *out)
 {
 	int ret;
 
 	out->list = NULL;
-	ret = gather(ns, from, to, out);
-	for (struct flock_move *move = out->list; move && !ret; move = move->next)
-		ret = move->needs_lease ? take_lease(ns, move) : 0;
-	return ret;
+	LOCK(&ns->lock);
+	ret = add_locked(inode->flock, "", to, out);
+	UNLOCK(&ns->lock);
+	return ret ?: take_leases(ns, out);
 }
 
 /* The holder may have unlocked the file meanwhile. */
 static void apply_locked(struct ns *ns, struct flock_move *move) REQUIRES(ns_lock)
 {
 	struct lease *old = move->entry->lease;
+	bool needed = needs_lease_locked(move->entry);
 
 	flock_table_rename_locked(ns, move->entry, move->key);
 	move->key = NULL;
-	if (old && move->lease) {
+	if (needed && move->lease) {
 		move->entry->lease = move->lease;
 		move->lease = old;
 	}

@@ -18,4 +18,8 @@ struct flock_moves {
  * locked file is to have.
  */
 int flock_rename_begin(struct ns *ns, const char *from, const char *to, struct flock_moves *out);
+
+/* The same for the unnamed file @inode, which is about to get the key @to. */
+int flock_link_begin(struct ns *ns, struct inode *inode, const char *to, struct flock_moves *out);
+
 void flock_rename_end(struct ns *ns, struct flock_moves *moves, const char *to, bool renamed);

@@ -10,6 +10,9 @@
 #include "new_attrs.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/stat.h"
+#include "ns/inode/thread_runs.h"
+#include "ns/locks/exclusive_create.h"
+#include "ns/locks/flock_rename.h"
 #include "ns/lookup/create_check.h"
 #include "ns/lookup/result.h"
 #include "open.h"
@@ -49,6 +52,7 @@ struct link_op {
 	const struct path_pin *dir;
 	const char *name;
 	struct inode *inode;
+	pid_t thread;
 };
 
 static int check_inodes(const struct link_op *link)
@@ -91,6 +95,7 @@ static void update_inodes(const struct link_op *link, char *name_copy, int resul
 	name_changes_record_locked(ns, dir, link->name, false);
 	inode_link_locked(ns, inode, dir, name_copy);
 	inode->validated_at = clock_now();
+	thread_run_note_made_locked(ns, inode, link->thread, true);
 	inode_use_locked(ns, inode);
 	stat_describe_locked(ns, inode, out);
 }
@@ -99,30 +104,45 @@ static int store_and_attach(const struct link_op *link, const char *key, struct 
 {
 	/* Allocate now, as nothing may fail once the object has been stored. */
 	char *name_copy = strdup(link->name);
+	struct meta_edit edit = { set_type_and_ctime, link };
+	struct ns *ns = link->dir->ns;
+	struct flock_moves locks;
 	int ret;
 
 	if (!name_copy)
 		return -ENOMEM;
-	path_freeze(link->dir->ns, link->inode);
-	ret = file_link(link->inode->file, key, (struct meta_edit){ set_type_and_ctime, link });
+	path_freeze(ns, link->inode);
+	ret = flock_link_begin(ns, link->inode, key, &locks)
+		      ?: file_link(link->inode->file, key, edit);
+	flock_rename_end(ns, &locks, key, !ret);
 	update_inodes(link, name_copy, ret, out);
 	if (ret) {
-		lookup_distrust(link->dir->ns, link->dir->inode, link->name);
+		lookup_distrust(ns, link->dir->inode, link->name);
 		free(name_copy);
 	}
 	return ret;
 }
 
-int ns_link(struct ns *ns, struct inode *inode, struct inode *dir, const char *name,
+/* The name is claimed as for O_EXCL, since another node may have made it and not yet stored it. */
+int ns_link(struct ns *ns, struct inode *inode, struct inode *dir, const char *name, pid_t thread,
 	    struct ns_entry *out)
 {
 	PIN_PATH(pin, ns, dir);
-	struct link_op link = { &pin, name, inode };
+	struct link_op link = { &pin, name, inode, thread };
+	struct lease *lease = NULL;
 	struct ns_key key;
 	int ret = check_inodes(&link) ?: key_join(ns, &pin.key, name, "", &key);
 
 	if (!ret)
-		ret = create_check_file(&pin, name, O_EXCL)
-			      ?: store_and_attach(&link, key.text, out);
+		ret = check_not_fenced(ns) ?: exclusive_create_claim(&pin, name, thread, &lease);
+	if (!ret && !lease)
+		ret = create_check_file(&pin, name, O_EXCL);
+	if (!ret)
+		ret = store_and_attach(&link, key.text, out);
+	/* After a failure the store may be down, so then nobody waits for the lease to go. */
+	if (ret)
+		lease_release_later(lease);
+	else
+		lease_release(lease);
 	return ret == -ESTALE ? -EEXIST : ret;
 }

@@ -8,6 +8,7 @@ import tempfile
 import pytest
 
 from harness import MiB, faults, wait_until
+from support.locks import can_lock, is_free
 from support.mounts import counting, fails_with, noise, on_key
 
 
@@ -97,16 +98,15 @@ def test_it_is_bounded_by_memory_and_disk_and_can_still_be_linked(gateway_bucket
 @pytest.mark.each_store
 @pytest.mark.parametrize("size, first_request", [(9, "put"), (17 * MiB, "create")])
 def test_the_loser_of_a_race_keeps_its_file(bucket, front, mount, size, first_request):
-    """The winner has the same bytes, which must not make both links succeed."""
-    first, second = mount(bucket, endpoint=front.endpoint), mount(bucket)
+    """Neither the same bytes nor conflict=replace may let the link succeed."""
+    first, second = mount(bucket, endpoint=front.endpoint, conflict="replace"), mount(bucket)
     data = noise(size)
 
-    def let_the_other_link_first(exchange):
-        with unnamed(second.path, data) as theirs:
-            link(theirs.fileno(), second.path / "f")
+    def let_the_other_write_first(exchange):
+        (second.path / "f").write_bytes(data)
         exchange.proxy.answer(exchange)
 
-    front.inject(let_the_other_link_first, first_request, times=1, when=on_key("f"))
+    front.inject(let_the_other_write_first, first_request, times=1, when=on_key("f"))
     with unnamed(first.path, data) as file:
         with fails_with(errno.EEXIST):
             link(file.fileno(), first.path / "f")
@@ -125,6 +125,17 @@ def test_a_name_that_another_node_has_taken_is_not_overwritten(gateway_bucket, m
             with fails_with(errno.EEXIST):
                 link(file.fileno(), root / name)
     assert gateway_bucket.sizes() == {"dir/f": 0, "file": 6}
+
+
+def test_a_link_takes_part_in_locks_across_nodes(gateway_bucket, mount):
+    here, there = mount(gateway_bucket).path, mount(gateway_bucket).path
+    with unnamed(here, b"ours") as file, open(there / "taken", "x"):
+        with fails_with(errno.EEXIST):
+            link(file.fileno(), here / "taken")
+        assert can_lock(file)
+        link(file.fileno(), here / "lock")
+        assert not is_free(there / "lock") and not is_free(here / "lock")
+    wait_until(lambda: is_free(there / "lock"), "the lock to be released")
 
 
 def test_a_refused_link_can_be_repeated_and_costs_one_put(gateway_bucket, proxy, mount):

@@ -291,7 +291,7 @@ static int link_unnamed(void)
 	ret = file_write(writer->handle, 0, "new", 3);
 	if (ret == 3) {
 		look_up_target("d", "n");
-		ret = hold(ns_link(ns, entry.inode, at("d"), "n", &entry), &entry);
+		ret = hold(ns_link(ns, entry.inode, at("d"), "n", 0, &entry), &entry);
 		nth_end();
 		assert_int_equal(file_read(writer->handle, 0, 9, &view), 0);
 		assert_int_equal(view.pieces[0].iov_len, 3);
