@@ -47,8 +47,8 @@ int file_fetch_for_open(struct file *file)
 	int ret = 0;
 
 	if (base && missing < base->object.size) {
+		base->open_waited = true;
 		ret = version_copy(base, NULL, (struct range){ missing, missing + 1 }, &byte);
-		base->open_waited = !ret;
 	}
 	version_put(base);
 	/* Even if a versioned bucket has served the old version, a new open should not have it. */

@@ -11,7 +11,7 @@ struct version {
 	struct store_object object; /* set before anybody reads from this version */
 	atomic_bool gone;	 /* the store has said that the key no longer holds this version */
 	atomic_bool unread;	 /* a fetch has been started since a file handle last read */
-	atomic_bool open_waited; /* an open has waited for its data, in place of the next read */
+	atomic_bool open_waited; /* an open waits for its data, in place of the next read */
 
 	/*
 	 * Its ID in a versioned bucket, by which it can still be read once it is @gone; or NULL. It

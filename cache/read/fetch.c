@@ -140,8 +140,11 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 	memory_transfer_end(version->cache);
 	if (piece->buf)
 		buf_return(piece->buf, &req->data, req->reply.exposed);
-	/* A failed read-ahead that nobody is waiting for is not worth a line in the log. */
-	if (awaited && ret != -EAGAIN)
+	/*
+	 * A failed read-ahead that nobody is waiting for is not worth a line in the log. Nor is a
+	 * replacement that an open has found, since the program gets the new version.
+	 */
+	if (awaited && ret != -EAGAIN && !(ret == -ESTALE && version->open_waited))
 		store_report(req);
 	if (!ret && req->data.len == req->size) {
 		LOCK_GUARD(&version->lock);

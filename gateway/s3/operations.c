@@ -21,7 +21,7 @@
 /* A request is routed to the first entry that matches it. */
 static const struct operation operations[] = {
 	{ "GetObject", "GET", ON_OBJECT, OP_TAKES_TOKEN, .handler.run = op_get_object,
-	  .forward = &forward_get_object },
+	  .upstream_parameters = "versionId", .forward = &forward_get_object },
 	{ "HeadObject", "HEAD", ON_OBJECT, .handler.run = op_head_object },
 	{ "CopyObject", "PUT", ON_OBJECT, .required_header = COPY_SOURCE,
 	  .allowed_headers = COPY_HEADERS " x-amz-tagging-directive",
@@ -100,6 +100,14 @@ static bool is_among(const char *word, const char *words)
 	return false;
 }
 
+static bool is_optional(const struct operation *op, const struct client_request *req,
+			const char *parameter)
+{
+	/* Ignore x-id, which some SDKs add. It only repeats the operation's name. */
+	return is_among(parameter, op->optional_parameters) || strcmp(parameter, "x-id") == 0 ||
+	       (req->service->proxy && is_among(parameter, op->upstream_parameters));
+}
+
 static bool matches(const struct operation *op, const struct client_request *req)
 {
 	enum operation_scope scope = req->name.key	? ON_OBJECT
@@ -113,10 +121,9 @@ static bool matches(const struct operation *op, const struct client_request *req
 	for (size_t i = 0; i < req->query.count; i++) {
 		const char *name = req->query.items[i].name;
 
-		/* Ignore x-id, which some SDKs add. It only repeats the operation's name. */
 		if (is_among(name, op->required_parameter))
 			has_required = true;
-		else if (!is_among(name, op->optional_parameters) && strcmp(name, "x-id") != 0)
+		else if (!is_optional(op, req, name))
 			return false;
 	}
 	return has_required;

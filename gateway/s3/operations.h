@@ -27,6 +27,7 @@ struct operation {
 	/* Each of these may be NULL. The lists are separated by spaces. */
 	const char *required_parameter;
 	const char *optional_parameters;
+	const char *upstream_parameters; /* further optional ones, that only another store serves */
 	const char *required_header;
 	const char *allowed_headers; /* headers that are exempt from unsupported_headers[] */
 

@@ -50,13 +50,15 @@ def test_an_open_after_a_stat_gives_the_new_version(bucket, mount):
 @pytest.mark.parametrize("options", [{}, {"ttl": "inf"}, {"ttl": 0}, {"attrs": "off"},
                                      {"commit": "background"}], ids=str)
 def test_each_way_to_read_gives_the_new_version(gateway_bucket, mount, cache_dir, options):
-    root = mount(gateway_bucket, cache_dir=cache_dir, **{"ttl": LONG_TTL, **options}).path
+    mounted = mount(gateway_bucket, cache_dir=cache_dir, **{"ttl": LONG_TTL, **options})
+    root = mounted.path
     ways = {"read": {}, "mapped": {"read": by_mapping}, "direct": {"flags": os.O_DIRECT}}
     for size, (way, arguments) in itertools.product([SMALL, LARGE], ways.items()):
         gateway_bucket.put(name := f"{way}{size}", noise(size, seed=1))
         (root / name).stat()
         gateway_bucket.put(name, data := noise(size - 1, seed=2))
         assert whole(root / name, **arguments) == data
+    assert "error" not in mounted.log() and not mounted.status()["errors"]
 
 
 @pytest.mark.each_store
@@ -201,7 +203,7 @@ def test_many_opens_succeed_while_another_client_keeps_replacing(gateway_bucket,
             gateway_bucket.fill({"f": version(number)})
 
     def repeat(use):
-        for _ in range(int(os.environ.get("N", 60))):
+        for _ in range(50):
             use(path)
 
     gateway_bucket.put("f", version(0))

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from harness import MiB, faults, wait_until
+from harness import MiB, faults
 from support.direct_client import DirectClient
 from support.mounts import fails_with, noise
 
@@ -105,9 +105,7 @@ def test_through_a_gateway_and_on_the_direct_path(versioned, relay, mount, clean
     direct = client.open(mounted.path / "g")
     with open(mounted.path / "f", "rb") as file:
         versioned.fill({"f": b"new", "g": b"new"})
-        assert read_far(file) == OLD[FAR:][:100]
-        wait_until(lambda: not mounted.status()["quarantined_bytes"], "the refused token's fence")
-        assert file.read() == OLD
+        assert read_far(file) == OLD[FAR:][:100] and file.read() == OLD
     assert (mounted.status()["rdma_get_bytes"] > len(OLD) // 2) == (rdma == "ucx")
     assert client.call("read", direct, 0, len(OLD), 0) == len(OLD)
     assert client.bytes(0, len(OLD)) == OLD

@@ -36,7 +36,8 @@ static void note_error(const struct s3_call *call, bool final)
 
 	if (req->route == STORE_ROUTE_PROBE || !result || result == -ENOENT ||
 	    result == -EOPNOTSUPP || result == -EPERM || result == -ECANCELED ||
-	    (result == -ESTALE && key_is_lease(req->key)))
+	    (result == -ESTALE && (req->op == STORE_GET || key_is_lease(req->key))) ||
+	    (result == -EFBIG && req->any_version))
 		return;
 
 	LOCK_GUARD(&stats->lock);
