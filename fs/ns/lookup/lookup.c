@@ -19,9 +19,12 @@
 
 #define EVICTION_PAUSE_US 100
 
-/* A lookup is repeated if this mount changes the name while the request is in flight. */
+/*
+ * A lookup is repeated if this mount changes the name while the request is in flight, or learns
+ * that another client has. On a busy name that can happen many times in a row.
+ */
 enum {
-	LOOKUP_ATTEMPTS = 4
+	LOOKUP_ATTEMPTS = 16
 };
 
 struct name_lookup {

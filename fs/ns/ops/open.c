@@ -142,11 +142,13 @@ static int open_checked(struct ns *ns, struct inode *inode, int flags,
 		ret = file_truncate(open->handle, 0);
 	else if (check == CHECK_BY_GET)
 		ret = file_fetch_for_open(inode->file);
-	if (ret)
-		undo_open(ns, open);
-	else
+	if (!ret) {
 		*out = open;
-	return ret;
+		return 0;
+	}
+	undo_open(ns, open);
+	/* The truncation may have waited for another process's commit, which has failed. */
+	return inode_state(inode).error ? -ESTALE : ret;
 }
 
 static int add_handle(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
@@ -161,8 +163,8 @@ static int add_handle(struct ns *ns, struct inode *inode, int flags, struct ns_f
 }
 
 /*
- * If another process on this mount has just lost a race for the file, the new handle fails along
- * with that one's, as if it had been opened a moment earlier.
+ * If the commit of another process on this mount has just failed, the new handle fails along with
+ * that one's, as if it had been opened a moment earlier.
  */
 int open_unchecked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 {
@@ -174,7 +176,7 @@ int open_unchecked(struct ns *ns, struct inode *inode, int flags, struct ns_file
 	if (ret)
 		return ret;
 	ret = flags & O_TRUNC ? file_truncate(open->handle, 0) : 0;
-	if (ret && inode_state(inode).error != -ESTALE) {
+	if (ret && !inode_state(inode).error) {
 		undo_open(ns, open);
 		return ret;
 	}

@@ -17,6 +17,7 @@ enum {
 
 struct open_retry {
 	pid_t thread; /* 0 for all the threads that the daemon cannot see */
+	int flags;
 	int64_t deadline;
 	uint64_t dir, outdated; /* the serials of the parent, and of the inode whose open failed */
 	struct inode *reserved; /* holds a reference; NULL if the object had been deleted */
@@ -69,6 +70,7 @@ void ns_expect_retry(struct ns *ns, struct inode *inode, const char *name, int f
 		return;
 	}
 	*retry = (struct open_retry){ .thread = thread,
+				      .flags = flags,
 				      .deadline = clock_now() + RETRY_TIMEOUT,
 				      .dir = (name ? inode : inode->parent)->serial,
 				      .outdated = inode->serial,
@@ -84,6 +86,20 @@ static bool is_usable_locked(const struct open_retry *retry) REQUIRES(ns_lock)
 
 	return !inode->unlinked && is_for(retry, inode->parent, inode->name) &&
 	       !inode_state(inode).error;
+}
+
+/* Return: whether @thread's retry has lost its inode, and was dropped. *@flags are then its own. */
+static bool drop_if_unusable(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
+			     int *flags)
+{
+	LOCK_GUARD(&ns->lock);
+	struct open_retry *retry = find_locked(ns, dir, name, thread);
+
+	if (!retry || !retry->reserved || is_usable_locked(retry))
+		return false;
+	*flags = retry->flags;
+	drop_locked(ns, retry);
+	return true;
 }
 
 static bool lookup_reserved(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
@@ -114,10 +130,13 @@ static void count_failed_lookup(struct ns *ns, struct inode *dir, const char *na
 int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
 		  struct ns_entry *out)
 {
-	int ret = lookup_reserved(ns, dir, name, thread, out)
-			  ? 0
-			  : ns_lookup(ns, dir, name, thread, out);
+	int ret, flags;
 
+	if (drop_if_unusable(ns, dir, name, thread, &flags))
+		ns_expect_retry(ns, dir, name, flags, thread);
+	if (lookup_reserved(ns, dir, name, thread, out))
+		return 0;
+	ret = ns_lookup(ns, dir, name, thread, out);
 	if (ret)
 		count_failed_lookup(ns, dir, name, thread);
 	return ret;
