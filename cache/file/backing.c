@@ -76,6 +76,16 @@ static void await_disk_writes(struct version *version)
 		event_wait(changed, seen, deadline);
 }
 
+/* Keep the file at its size from here on. Return: false if it has grown beyond @base already. */
+static bool fix_size(struct file *file, const struct version *base)
+{
+	LOCK_GUARD(&file->state_lock);
+	bool fits = file->content.size == base->object.size;
+
+	file->has_had_backing |= fits;
+	return fits;
+}
+
 int file_open_backing(struct file_handle *handle, struct backing_file **out)
 {
 	struct version *base = get_base(handle->file);
@@ -85,6 +95,10 @@ int file_open_backing(struct file_handle *handle, struct backing_file **out)
 		return -ENOENT;
 	await_disk_writes(base);
 	ret = backing_file_open(base->cache->disk, key_of(base), out);
+	if (!ret && !fix_size(handle->file, base)) {
+		backing_file_close(*out);
+		ret = -ENOENT;
+	}
 	version_put(base);
 	return ret;
 }

@@ -98,6 +98,9 @@ void file_state(struct file *file, struct file_state *out)
 		.rewriting = file->rewrite.active,
 		.writers = file->writers,
 		.reversions = file->failure.reversions,
+		.growths = file->content.growth.count,
+		.grown_from = file->content.growth.start,
+		.followed_at = file->content.followed_at,
 		.at_work = file->unreleased,
 		.has_meta = file->content.has_meta,
 		.lost = file->content.lost,
@@ -152,6 +155,7 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 	file->writers += !!(access & FILE_WRITE);
 	handle->failures = file->failure.count;
 	handle->reversions = file->failure.reversions;
+	handle->growths = file->content.growth.count;
 	handle->unflushed = handle->unreleased = access & FILE_WRITE;
 	file->unflushed += handle->unflushed;
 	file->unreleased += handle->unreleased;

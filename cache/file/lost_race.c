@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "deferred_commit.h"
+#include "follow.h"
 #include "upload/multipart.h"
 #include "upload/race.h"
 #include "write/commit_requests.h"
@@ -186,7 +187,7 @@ static int act_on_verdict(struct file *file, struct race *race, enum race_verdic
 		return take_winner(file, &race->head.reply, stored);
 	if (verdict == RACE_GIVE_WAY)
 		return give_way(file, &race->head.reply, stored);
-	if (verdict == RACE_VOID)
+	if (verdict == RACE_VOID || verdict == RACE_REBASED)
 		return dirty_file_commit(file->content.dirty, stored);
 	return overwrite(file, race, verdict, stored);
 }
@@ -232,6 +233,10 @@ int file_settle_race(struct file *file, struct version **stored)
 						      obstacle_after(&upload->failure, resends));
 
 		verdict = race_judge(&ours.race);
+		if ((verdict == RACE_LOST || verdict == RACE_REPLACE) &&
+		    resends < RACE_RESENDS_MAX &&
+		    file_follow_while_dirty(file, &ours.race.head.reply))
+			verdict = RACE_REBASED;
 		ret = act_on_verdict(file, &ours.race, verdict, stored);
 		if (!ret)
 			race_report(file->cache, ours.race.key, verdict);

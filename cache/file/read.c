@@ -1,10 +1,12 @@
 /* Reading a file. Clean data needs no I/O lock, so any number of threads can read it at once. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "commit.h"
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
+#include "follow.h"
 #include "io_lock.h"
 #include "memory/budget.h"
 #include "write/dirty_file.h"
@@ -105,7 +107,7 @@ static int end_async_read(struct base_read *read, int result)
 		read->request->view = read->inner.view;
 	result = end_base_read(read->handle, read->base, result);
 	free(read);
-	return result;
+	return result == -ESTALE ? -EAGAIN : result;
 }
 
 static void async_read_done(struct version_read *inner, int result)
@@ -139,7 +141,7 @@ int file_read_start(struct file_handle *handle, struct file_read *request)
 	return ret == -EINPROGRESS ? ret : end_async_read(read, ret);
 }
 
-int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
+static int try_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
 {
 	int ret = len <= FILE_READ_MAX ? -EAGAIN : -EINVAL;
 
@@ -153,6 +155,43 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 		file_io_unlock(handle->file);
 	}
 	return ret;
+}
+
+/* Return: the stamp of the base, or 0 if the file has none or has failed. */
+static uint64_t base_stamp(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return file->content.base && !file->failure.error ? file->content.base->stamp : 0;
+}
+
+/* A busy log may have changed again by the time that its next version is asked for. */
+int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_view *view)
+{
+	struct file *file = handle->file;
+	int64_t deadline = clock_add(clock_now(), file->cache->timeout);
+
+	for (;;) {
+		uint64_t stamp = base_stamp(file);
+		int ret = try_read(handle, off, len, view);
+
+		if (ret != -ESTALE || !stamp || clock_now() > deadline)
+			return ret;
+		ret = file_follow_after_read(file, stamp);
+		if (ret)
+			return ret;
+	}
+}
+
+uint64_t file_last_byte(struct file *file, char *out)
+{
+	struct version *base = file_stored_version(file);
+	uint64_t size = base ? base->object.size : 0;
+
+	if (size && version_copy(base, NULL, (struct range){ size - 1, size }, out))
+		size = 0;
+	version_put(base);
+	return size;
 }
 
 bool file_was_cold(const struct file_handle *handle)

@@ -56,6 +56,15 @@ bool file_is_being_created(struct file *file)
 	return file->history.creating;
 }
 
+struct version *file_stored_version(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	if (file->content.dirty || file->content.deferred || file->failure.error)
+		return NULL;
+	return version_get(file->content.base);
+}
+
 bool file_writer_was_killed(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);

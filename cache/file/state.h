@@ -35,6 +35,13 @@ enum change_level {
 	CHANGED
 };
 
+/* What other clients have appended to the file while it followed them. */
+struct file_growth {
+	unsigned count;
+	uint64_t start;		    /* of the first bytes that they added */
+	struct range under_writers; /* covers all that they added while the file had writers */
+};
+
 /* What the file holds, and where that is to be stored. */
 struct file_content {
 	struct version *base;	  /* the stored version; NULL until the store has held the file */
@@ -49,9 +56,12 @@ struct file_content {
 	struct commit_target target;
 	struct ancestor last_commit; /* @target points to it; it needs only the I/O lock */
 	uint64_t size;
-	int64_t stored_at; /* when the last commit ended, by clock_now(); or 0 */
-	int64_t seen_at;   /* when the last request that showed @base was sent; or 0 */
-	bool has_meta;	   /* the object's metadata is known, and is in @target */
+	int64_t stored_at;   /* when the last commit ended, by clock_now(); or 0 */
+	int64_t seen_at;     /* when the last request that showed @base was sent; or 0 */
+	int64_t followed_at; /* the same, for the last request that brought another client's version
+			      */
+	struct file_growth growth;
+	bool has_meta; /* the object's metadata is known, and is in @target */
 
 	/* meta_contents_changed() has already been applied to the current @target.meta. */
 	bool meta_marked_written;
@@ -111,8 +121,9 @@ struct file {
 	/*
 	 * To change these three fields, hold both the I/O lock and the state lock. Either lock is
 	 * therefore enough to read them, a rule that clang cannot check. Two changes are made under
-	 * the state lock alone. One is setting rewrite.killed. The other is file_learn_meta(),
-	 * which acts only if the I/O lock is free or the file has no metadata yet.
+	 * the state lock alone. One is setting rewrite.killed. The other is to learn metadata
+	 * or follow another version, which happens only if the I/O lock is free or the file has no
+	 * metadata yet.
 	 */
 	struct file_content content;
 	struct file_failures failure;
@@ -124,6 +135,7 @@ struct file {
 	unsigned unflushed GUARDED_BY(file_state_lock); /* writers that have had no close() yet */
 	/* The writers for which file_opener_closed() has not been called yet. */
 	unsigned unreleased GUARDED_BY(file_state_lock);
+	bool has_had_backing GUARDED_BY(file_state_lock);     /* see cache/backing_file.h */
 	struct lease *name_lease GUARDED_BY(file_state_lock); /* see file_hold_name() */
 	bool sync_write GUARDED_BY(file_state_lock); /* an O_SYNC write awaits the commit */
 	struct write_history history GUARDED_BY(file_state_lock);
@@ -151,6 +163,7 @@ struct file_handle {
 	struct file *file;
 	unsigned access;
 	unsigned failures, reversions; /* the counts in @file->failure when this was opened */
+	unsigned growths;	       /* and the one in @file->content.growth */
 
 	/* Whether this handle is counted in @file->unflushed and in @file->unreleased. */
 	bool unflushed GUARDED_BY(file_state_lock);
@@ -162,6 +175,9 @@ struct file_handle {
 
 /* Return: the error that every change through @handle now fails with, or 0. */
 int handle_error(const struct file_handle *handle);
+
+/* Return: a reference to the base; or NULL if the file has unsaved changes, or has failed. */
+struct version *file_stored_version(struct file *file);
 
 /* Whether the writer of the current rewrite has been killed. */
 bool file_writer_was_killed(struct file *file);

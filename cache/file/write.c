@@ -6,6 +6,7 @@
 #include "commit.h"
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
+#include "follow.h"
 #include "io_lock.h"
 #include "lost_race.h"
 #include "write/copied_parts.h"
@@ -94,6 +95,7 @@ static bool is_text(struct dirty_file *dirty)
 static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock)
 {
 	struct dirty_file *dirty = file->content.dirty;
+	struct range *appended = &file->content.growth.under_writers;
 	bool emptied = !dirty->size && (file->content.deferred ||
 					(file->content.base && file->content.base->object.size));
 	bool sniffed = file->rewrite.active && MIN(off, file->content.size) < SNIFFED_SIZE;
@@ -103,6 +105,7 @@ static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock
 	file->history.wrote = true;
 	file->history.from_empty |= !file->content.size || !dirty->size;
 	file->content.size = dirty->size;
+	*appended = range_within(appended->start, range_len(*appended), dirty->size);
 	file->change_level = MAX(file->change_level, dirty->size ? CHANGED : ONLY_EMPTIED);
 	file->rewrite.active |= emptied && !file->removed;
 	if (sniffed)
@@ -133,7 +136,7 @@ static int write_dirty(struct file *file, uint64_t off, const char *data, size_t
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len)
 {
 	size_t done = 0;
-	int ret = begin_call(handle) ?: write_dirty(handle->file, off, data, len, &done);
+	int ret = begin_call(handle) ?: handle_check_overwrite(handle, (struct range){ off, off + len }) ?: write_dirty(handle->file, off, data, len, &done);
 
 	return end_call(handle, done && !handle_error(handle) ? (ssize_t)done : ret);
 }
@@ -179,12 +182,7 @@ int file_write_back(struct file_handle *handle, uint64_t off, const void *data, 
 
 struct version *file_get_stored(struct file_handle *handle)
 {
-	struct file *file = handle->file;
-	LOCK_GUARD(&file->state_lock);
-
-	if (file->content.dirty || file->content.deferred || file->failure.error)
-		return NULL;
-	return version_get(file->content.base);
+	return file_stored_version(handle->file);
 }
 
 void file_put_stored(struct version *stored)
@@ -210,7 +208,7 @@ static int copy_dirty(struct file *file, struct version *source, struct range *r
 ssize_t file_copy(struct file_handle *handle, struct version *source, uint64_t off, size_t len)
 {
 	struct range range = range_within(off, len, source->object.size);
-	int ret = begin_call(handle) ?: copy_dirty(handle->file, source, &range);
+	int ret = begin_call(handle) ?: handle_check_overwrite(handle, range) ?: copy_dirty(handle->file, source, &range);
 
 	/* A copy that is left to the caller is not a failed write. */
 	end_call(handle, ret == -EOPNOTSUPP ? 0 : ret);
@@ -236,7 +234,8 @@ static int truncate_dirty(struct file *file, uint64_t size) REQUIRES(file_io_loc
 int file_truncate(struct file_handle *handle, uint64_t size)
 {
 	struct file *file = handle->file;
-	int ret = begin_call(handle);
+	int ret = begin_call(handle)
+			  ?: handle_check_overwrite(handle, (struct range){ size, UINT64_MAX });
 
 	/*
 	 * Skip a truncation to the present size. It would change nothing, but would cause the whole
@@ -263,6 +262,7 @@ int file_zero(struct file_handle *handle, uint64_t off, uint64_t len)
 	int ret = begin_call(handle);
 	struct range range = range_within(off, len, handle->file->content.size);
 
+	ret = ret ?: handle_check_overwrite(handle, range);
 	while (range_len(range) && !ret) {
 		size_t done = 0;
 

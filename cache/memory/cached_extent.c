@@ -149,3 +149,14 @@ void cached_extent_drop_locked(struct cached_extent *extent)
 	cached_extent_detach_locked(extent);
 	free_detached(extent);
 }
+
+void cached_extent_trim_locked(struct cached_extent *extent, uint64_t end)
+{
+	struct cache *cache = extent->version->cache;
+	uint64_t never_read = mark_used(extent, (struct range){ end, extent->range.end });
+
+	cache->unread_bytes -= never_read;
+	cache->unread_dropped_bytes += never_read;
+	extent->unread -= MIN(extent->unread, extent->range.end - end);
+	extent->range.end = end;
+}

@@ -83,3 +83,7 @@ bool cached_extent_attach_locked(struct cached_extent *extent, struct version *v
 /* Free an extent that has its data. Its buffer stays allocated until the last pin is dropped. */
 void cached_extent_drop_locked(struct cached_extent *extent) REQUIRES(cache_lock)
 	REQUIRES(version_lock);
+
+/* Make an extent that has its data end at @end, which is a multiple of 4 KiB inside it. */
+void cached_extent_trim_locked(struct cached_extent *extent, uint64_t end) REQUIRES(cache_lock)
+	REQUIRES(version_lock);

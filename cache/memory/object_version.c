@@ -36,6 +36,7 @@ void version_put(struct version *version)
 	ASSUME_LOCKED(&version->lock);
 	fields_free(&version->meta);
 	free(version->ancestry);
+	free(version->cached_as);
 	pthread_mutex_destroy(&version->lock.mutex);
 	free(version->id);
 	free(version);
@@ -138,6 +139,32 @@ bool version_move_extents(struct version *to, struct version *version)
 		UNLOCK(&to->lock);
 	}
 	return any;
+}
+
+/* Drop the cached bytes from @start on. An extent that begins before that is cut short. */
+static void drop_from(struct version *version, uint64_t start)
+{
+	struct range rest = { start, UINT64_MAX };
+	LOCK_GUARD(&version->cache->lock);
+
+	LOCK(&version->lock);
+	for (struct cached_extent *extent; (extent = next_complete_locked(version, &rest));) {
+		if (extent->range.start < start)
+			cached_extent_trim_locked(extent, start);
+		else
+			cached_extent_drop_locked(extent);
+	}
+	UNLOCK(&version->lock);
+}
+
+void version_inherit(struct version *version, struct version *earlier, uint64_t alignment)
+{
+	version_move_extents(version, earlier);
+	if (version->object.size > earlier->object.size)
+		drop_from(version, align_down(earlier->object.size, alignment));
+	version->cached_as = malloc(sizeof(*version->cached_as));
+	if (version->cached_as)
+		*version->cached_as = *(earlier->cached_as ?: &earlier->object);
 }
 
 bool version_take_meta(struct version *version, struct fields *out)

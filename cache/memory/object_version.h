@@ -53,6 +53,12 @@ struct buf *version_pin_extent(struct version *version, struct range range);
  */
 bool version_move_extents(struct version *to, struct version *version);
 
+/*
+ * @version begins with all the bytes of @earlier, and nobody reads it yet. Give it what is cached
+ * of those, up to a multiple of @alignment if it is longer.
+ */
+void version_inherit(struct version *version, struct version *earlier, uint64_t alignment);
+
 /* Drop the cached extents that overlap @range, except for those that are being fetched. */
 void version_drop_extents(struct version *version, struct range range);
 

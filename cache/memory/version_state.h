@@ -23,6 +23,12 @@ struct version {
 	 */
 	struct ancestry *ancestry;
 
+	/*
+	 * An earlier version whose bytes this one begins with, and under whose name the disk cache
+	 * may have them. It is set along with @object, and is NULL if there is none.
+	 */
+	struct store_object *cached_as;
+
 	/* All bytes before this offset have had a fetch. It changes only under the cache's lock. */
 	_Atomic uint64_t fetched_to;
 	atomic_uint disk_writes; /* fetches whose data has yet to reach the disk cache */

@@ -61,6 +61,26 @@ bool fetch_is_on_disk(struct version *version, struct range range)
 }
 
 /*
+ * Look for the blocks of @piece under the name of the earlier version that @version has inherited
+ * them from. Return: as block_cache_read().
+ */
+static struct range read_inherited(const struct version *version, struct disk_piece piece)
+{
+	uint64_t size = version->cached_as->size;
+	uint64_t shared = size == version->object.size ? size : align_down(size, CACHE_BLOCK_SIZE);
+	struct range missing = { MAX(piece.range.start, MIN(piece.range.end, shared)),
+				 piece.range.end };
+
+	piece.range.end = missing.start;
+	if (range_len(piece.range))
+		range_widen(&missing, block_cache_read(version->cache->disk,
+						       (struct block_cache_key){
+							       version->key, version->cached_as },
+						       &piece));
+	return missing;
+}
+
+/*
  * Read the object's bytes @range from the disk cache into @buf, which must be pinned. Return: the
  * piece that the disk cache lacked, which has to come from the store.
  */
@@ -72,6 +92,11 @@ static struct disk_piece read_from_disk(struct version *version, struct range ra
 
 	if (block_cache_enabled(disk))
 		piece.range = block_cache_read(disk, disk_key(version), &piece);
+	if (block_cache_enabled(disk) && version->cached_as && range_len(piece.range))
+		piece.range = read_inherited(
+			version,
+			(struct disk_piece){ piece.range,
+					     buf->data + (piece.range.start - range.start), buf });
 	if (range_len(piece.range))
 		piece.data += piece.range.start - range.start;
 	return piece;

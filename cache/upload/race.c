@@ -225,6 +225,7 @@ void race_report(struct cache *cache, const char *key, enum race_verdict verdict
 		[RACE_GIVE_WAY] = "and we have written nothing, so theirs stays",
 		[RACE_SET_ATTRS] = "with the same bytes, so only its attributes have changed",
 		[RACE_REPLACE] = "and ours has replaced theirs, as conflict=replace says",
+		[RACE_REBASED] = "but left its bytes as they were, so ours is stored",
 		[RACE_VOID] = "but theirs has gone again, so ours is stored",
 	};
 

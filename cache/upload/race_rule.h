@@ -24,6 +24,7 @@ enum race_verdict {
 	RACE_SET_ATTRS, /* the winner has our bytes but not our attributes: overwrite just it */
 	RACE_REPLACE,	/* overwrite whatever the key holds */
 	RACE_VOID,	/* the winner has been deleted again, so repeat the commit */
+	RACE_REBASED,	/* the winner has the bytes of our base, so repeat the commit on it */
 	RACE_VERDICTS
 };
 

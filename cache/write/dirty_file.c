@@ -88,6 +88,27 @@ void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct ve
 	dirty->upload.new_version = new_version;
 }
 
+void dirty_file_swap_base(struct dirty_file *dirty, struct version *base)
+{
+	struct object_upload *upload = &dirty->upload;
+
+	for (unsigned i = 0; i < dirty->part_slots; i++) {
+		struct dirty_part *part = part_find(dirty, i);
+
+		if (part && part->source == dirty->base) {
+			part->state = PART_OPEN;
+			part->source = NULL;
+		}
+	}
+	upload->predecessor = base->key;
+	version_put(dirty->base);
+	dirty->base = version_get(base);
+
+	LOCK_GUARD(&upload->lock);
+	if (upload->error == -ESTALE)
+		upload->error = 0;
+}
+
 void dirty_file_detach(struct dirty_file *dirty)
 {
 	dirty->detached = true;

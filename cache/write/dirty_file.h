@@ -44,6 +44,12 @@ int dirty_file_copy_up(struct dirty_file *dirty, uint64_t *off);
  */
 void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct version *new_version);
 
+/*
+ * Replace the base by @base, which has the same key and bytes. Parts that the store has copied from
+ * the old one, or has failed to, are copied again by the next commit.
+ */
+void dirty_file_swap_base(struct dirty_file *dirty, struct version *base);
+
 /* Give up storing the dirty file, and abort its multipart upload. */
 void dirty_file_detach(struct dirty_file *dirty);
 

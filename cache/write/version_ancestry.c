@@ -25,6 +25,15 @@ void version_ancestry(struct version *version, const struct fields *meta, struct
 		object_ancestry(version->cache, version->key, &version->object, meta, out);
 }
 
+void version_set_ancestry(struct version *version, const struct fields *meta)
+{
+	struct ancestry *ancestry = malloc(sizeof(*ancestry));
+
+	if (ancestry)
+		object_ancestry(version->cache, version->key, &version->object, meta, ancestry);
+	version->ancestry = ancestry;
+}
+
 bool dirty_file_extends_base(const struct dirty_file *dirty)
 {
 	return dirty->base && dirty->base_len == dirty->base->object.size && !dirty->patched;

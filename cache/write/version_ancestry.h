@@ -16,6 +16,9 @@ void object_ancestry(struct cache *cache, const char *key, const struct store_ob
 /* The same for @version. @meta is what the store holds with it, or empty if that is not known. */
 void version_ancestry(struct version *version, const struct fields *meta, struct ancestry *out);
 
+/* Have @version, which no other thread sees yet, keep the ancestry in its metadata @meta. */
+void version_set_ancestry(struct version *version, const struct fields *meta);
+
 /* Whether the dirty file still begins with all the bytes of its base. */
 bool dirty_file_extends_base(const struct dirty_file *dirty);
 

@@ -127,6 +127,9 @@ static bool choose_path(struct batch_read *read)
 	if (ret || !read->len || read->offset > INT64_MAX ||
 	    (!read->speculative && file_info_query(read->fd, &read->file)))
 		return false;
+	/* The kernel finds out whether another node has appended to the file. */
+	if (!read->speculative && read->offset >= read->file.size)
+		return false;
 	read->len = MIN(read->len, read->file.size - MIN(read->offset, read->file.size));
 	return true;
 }

@@ -42,6 +42,7 @@ struct invalidator {
 	fuse_ino_t node;
 	const char *name;
 	enum ns_invalidation how;
+	struct ns_tail tail;
 	struct event done;
 };
 
@@ -89,6 +90,21 @@ static int expire_entry(const struct invalidator *invalidator)
 											   : 0;
 }
 
+/* The last byte's page is dropped again, in case a write has changed the byte meanwhile. */
+static void drop_tail(struct invalidator *invalidator)
+{
+	struct fuse_session *session = invalidator->session;
+	struct ns_tail *tail = &invalidator->tail;
+	struct fuse_bufvec byte = FUSE_BUFVEC_INIT(1);
+
+	if (fuse_lowlevel_notify_inval_inode(session, invalidator->node, tail->start, 0) ||
+	    !tail->size)
+		return;
+	byte.buf[0].mem = &tail->last_byte;
+	fuse_lowlevel_notify_store(session, invalidator->node, tail->size - 1, &byte, 0);
+	fuse_lowlevel_notify_inval_inode(session, invalidator->node, tail->size - 1, 0);
+}
+
 static void notify_kernel(struct work *work)
 {
 	struct invalidator *invalidator = container_of(work, struct invalidator, work);
@@ -97,7 +113,9 @@ static void notify_kernel(struct work *work)
 	if (!invalidator->has_own_fds)
 		use_own_descriptor(fuse_session_fd(invalidator->session));
 	invalidator->has_own_fds = true;
-	if (!invalidator->name)
+	if (how == NS_DROP_TAIL)
+		drop_tail(invalidator);
+	else if (!invalidator->name)
 		fuse_lowlevel_notify_inval_inode(invalidator->session, invalidator->node, 0, 0);
 	else if (how != NS_DROP && invalidator->mount->kernel_minor >= MINOR_WITH_EXPIRE_ONLY)
 		expire_entry(invalidator);
@@ -108,7 +126,7 @@ static void notify_kernel(struct work *work)
 }
 
 static void invalidate(void *context, struct inode *inode, const char *name,
-		       enum ns_invalidation how)
+		       enum ns_invalidation how, struct ns_tail tail)
 {
 	struct invalidator *invalidator = context;
 	fuse_ino_t node =
@@ -116,13 +134,14 @@ static void invalidate(void *context, struct inode *inode, const char *name,
 	uint64_t seen = event_count(&invalidator->done);
 
 	/* A negative offset leaves the pages alone, and then the kernel waits for nothing. */
-	if (!name && how != NS_DROP) {
+	if (!name && how != NS_DROP && how != NS_DROP_TAIL) {
 		fuse_lowlevel_notify_inval_inode(invalidator->session, node, -1, 0);
 		return;
 	}
 	invalidator->node = node;
 	invalidator->name = name;
 	invalidator->how = how;
+	invalidator->tail = tail;
 	workq_add(invalidator->thread, &invalidator->work);
 	event_wait(&invalidator->done, seen, FOREVER);
 }

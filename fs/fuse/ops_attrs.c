@@ -14,9 +14,12 @@ static void reply_attr(struct fs_request *request, int result)
 
 static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
-	REQUEST(request, req, REQUEST_QUERY, node);
+	REQUEST(request, req, REQUEST_QUERY, node, .handle = fi ? fi->fh : 0);
+	int ret = request_begin(&request);
 
-	reply_attr(&request, request_begin(&request));
+	if (!ret)
+		ns_follow(request.ns, request.inode, fi ? open_file_of(fi) : NULL);
+	reply_attr(&request, ret);
 }
 
 /*

@@ -41,6 +41,7 @@ static int open_file(const struct fs_request *request, struct fuse_file_info *fi
 		ns_close(request->ns, open);
 		return ret;
 	}
+	ns_show_growth(request->ns, request->inode);
 	describe_open(request, fi, open);
 	/* Along with a backing file, this flag makes the kernel send read(2) to us all the same. */
 	if (ret && !open->passthrough)
@@ -123,6 +124,8 @@ static ssize_t write_or_append(struct fs_request *request, const struct fuse_fil
 	ret = file_write(open_file_of(fi)->handle, at, data, size);
 	if (at != off)
 		ns_invalidate(request->ns, request->inode, NULL);
+	if (ret > 0 && open_file_of(fi)->bypass_page_cache)
+		ns_note_bypass(request->ns, request->inode, at);
 	return ret;
 }
 

@@ -140,8 +140,8 @@ static int check_direct(const struct ns_file *open)
 	return !open ? -EISDIR : open->passthrough ? -EBUSY : 0;
 }
 
-static void start_direct_read(struct fs_request *request, const struct ns_file *open,
-			      const void *in, size_t in_size)
+static void start_direct_read(struct fs_request *request, struct ns_file *open, const void *in,
+			      size_t in_size)
 {
 	const struct fuse_ctx *context = fuse_req_ctx(request->req);
 	const struct direct_caller caller = { context->uid, context->pid };
@@ -154,6 +154,8 @@ static void start_direct_read(struct fs_request *request, const struct ns_file *
 	ret = request_begin(request) ?: check_direct(open);
 	if (!ret)
 		ret = direct_accept(request->mount->direct, &caller, open->handle, &args, &job);
+	if (!ret)
+		ns_note_read(open, args.offset, clock_now());
 	if (request_claim_reply(request, ret) &&
 	    !fuse_reply_ioctl(request->req, 0, &args, sizeof(args)))
 		direct_begin(job);
@@ -225,7 +227,7 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t node, unsigned cmd, void *arg,
 		     size_t out_size)
 {
 	REQUEST(request, req, REQUEST_QUERY, node, .handle = fi->fh);
-	const struct ns_file *open = flags & FUSE_IOCTL_DIR ? NULL : open_file_of(fi);
+	struct ns_file *open = flags & FUSE_IOCTL_DIR ? NULL : open_file_of(fi);
 	uid_t caller_uid = fuse_req_ctx(req)->uid;
 	union ioctl_data data;
 

@@ -5,7 +5,7 @@
  * A worker answers a cached read itself, without the request tracker. It leaves any other read with
  * the cache, and goes back for more requests. When the data arrives, a thread of the replier sends
  * the reply, because that copy would hold up the transfers of the thread that brought the data.
- * Only a read of unsaved data keeps a thread while it waits.
+ * Only a read of unsaved data, or of an object that has changed, keeps a thread while it waits.
  */
 #include <stdlib.h>
 
@@ -160,6 +160,7 @@ static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		.replier = mount_of(req)->read_replier,
 	};
 	store_set_call_start(clock_now());
+	ns_note_read(open_file_of(fi), off, store_call_start());
 	ret = file_read_start(op->handle, &op->read);
 	if (ret == -EINPROGRESS) {
 		track(op);

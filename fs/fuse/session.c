@@ -56,6 +56,11 @@ static void op_init(void *data, struct fuse_conn_info *conn)
 	/* The kernel derives its largest read request from max_write, so this limits reads too. */
 	conn->max_write = MIN(conn->max_write, FILE_READ_MAX);
 	conn->max_readahead = KERNEL_READ_AHEAD;
+	/*
+	 * Without this, the kernel asks for attributes only for a read that reaches past the end of
+	 * a file, and that is when an open file has to ask the store. Pages are dropped explicitly.
+	 */
+	conn->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
 	kernel_flags_request(conn, passthrough_negotiate(mount->passthrough, conn->proto_minor));
 	daemon_ready(mount->ready_fd);
 	s3_status(mount->s3, &status);

@@ -35,6 +35,7 @@ ns_sources = files(
 
   'lookup/absence.c',
   'lookup/create_check.c',
+  'lookup/follow.c',
   'lookup/free_names.c',
   'lookup/getattr.c',
   'lookup/lookup.c',
@@ -48,6 +49,7 @@ ns_sources = files(
   'inode/expire_all.c',
   'inode/inode.c',
   'inode/invalidate.c',
+  'inode/kernel_size.c',
   'inode/key.c',
   'inode/key_place.c',
   'inode/missing_names.c',

@@ -17,6 +17,7 @@
 
 enum {
 	CLOSE_WORKERS = 64,
+	POLL_WORKERS = 32,
 	RENAME_WORKERS = 32
 };
 
@@ -50,6 +51,7 @@ int ns_create(const struct ns_config *config, struct ns **out)
 	    mime_load(MIME_TYPES_PATH, &ns->mime) ||
 	    workq_create("rename", RENAME_WORKERS, &ns->rename_workers) ||
 	    workq_create("close", CLOSE_WORKERS, &ns->close_workers) ||
+	    workq_create("follow", POLL_WORKERS, &ns->pollers) ||
 	    workq_create("drop", 1, &ns->invalidator) || workq_create("reap", 1, &ns->reaper)) {
 		ns_destroy(ns);
 		return -ENOMEM;
@@ -65,6 +67,8 @@ void ns_destroy(struct ns *ns)
 	background_stop(ns);
 	retry_queue_fini(ns);
 	root_marker_destroy(ns->root_marker);
+	if (ns->pollers)
+		workq_destroy(ns->pollers);
 	if (ns->invalidator)
 		workq_destroy(ns->invalidator);
 	if (ns->close_workers)

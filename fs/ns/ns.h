@@ -2,9 +2,9 @@
  * ns.h: the namespace: names, inodes, attributes and open files. It does not depend on FUSE.
  *
  * An inode stands for one version of an object, plus the later versions that are written through
- * that inode. When the store shows another client's version under the name, a new inode takes the
- * name, and open handles stay on the old inode. So the kernel's page cache, which belongs to the
- * inode, never mixes two clients' versions.
+ * that inode or that it can follow (cache/file.h). When the store shows any other version under the
+ * name, a new inode takes the name, and open handles stay on the old inode. So the kernel's page
+ * cache, which belongs to the inode, never mixes two clients' versions.
  *
  * -ESTALE from a call on a name or an inode means that the name has to be looked up again, which
  * the kernel does by itself.
@@ -59,6 +59,7 @@ struct ns_entry {
 	int64_t name_ttl, attr_ttl; /* how much longer the kernel may cache each */
 	/* The metadata is not known, so only the type, inode number and size are reliable. */
 	bool guessed;
+	bool has_grown; /* private: the kernel may not have been told of an append yet */
 };
 
 /* The user who creates a file or directory, and the permissions that it is to have. */
@@ -107,6 +108,8 @@ struct ns_file {
 		bool unlocking;	     /* the lock is about to go */
 		atomic_bool refused; /* its last attempt found the lock held by another node */
 	} flock;
+	_Atomic uint64_t furthest_read; /* see ns_note_read() */
+	_Atomic int64_t advanced_at;	/* when that last rose, or 0 */
 	struct work release;
 	struct ns_file *prev, *next;
 };
@@ -141,11 +144,18 @@ enum ns_invalidation {
 	 */
 	NS_EXPIRE,
 	NS_EXPIRE_OR_DROP, /* the same, but such a kernel drops the name */
+	NS_DROP_TAIL,	   /* drop the inode's attributes and last pages, and then raise its size */
+};
+
+struct ns_tail {
+	uint64_t start; /* of the pages to drop */
+	uint64_t size;	/* of the file; 0 to leave the kernel's size as it is */
+	char last_byte;
 };
 
 /* Make the kernel give up @name in the directory @inode; or, if @name is NULL, @inode itself. */
 typedef void ns_invalidator(void *context, struct inode *inode, const char *name,
-			    enum ns_invalidation how);
+			    enum ns_invalidation how, struct ns_tail tail);
 
 /*
  * Set the callback @drop. It runs on a thread of the namespace, with no lock held. But a call that
@@ -247,6 +257,35 @@ int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *
 
 /* Get an inode's attributes, from the store if they are unknown or have expired. */
 int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out);
+
+/*
+ * A program wants the size of a file: by fstat(2), or for a read at its end through @reader. If the
+ * file is open, and the store has not been asked about it within the ttl, ask now, so that the file
+ * can follow its object. This waits for a second at most, and ignores any failure.
+ */
+void ns_follow(struct ns *ns, struct inode *inode, const struct ns_file *reader);
+
+/* Quick. @open is being read at @off. While its reads advance, ns_follow() asks nothing for it. */
+void ns_note_read(struct ns_file *open, uint64_t off, int64_t now);
+
+/*
+ * Ask the store, and move the file @inode to whatever version its name has, by file_catch_up(). The
+ * inode may be detached. The kernel has dropped its pages and attributes by the time this returns,
+ * so the caller must not be serving a request for which the kernel locks a directory.
+ *
+ * Return: 0; -ENOENT if there is no object, and the file stays as it is; -ESTALE if the object is
+ * of another type; the store's error; or that of file_catch_up().
+ */
+int ns_catch_up(struct ns *ns, struct inode *inode);
+
+/*
+ * If the file has followed an append, tell the kernel, and wait briefly for that. Call this before
+ * the reply to an open. ns_lookup() and ns_getattr() do so themselves.
+ */
+void ns_show_growth(struct ns *ns, struct inode *inode);
+
+/* A write at @off has bypassed the page cache. Drop the pages that other handles may have there. */
+void ns_note_bypass(struct ns *ns, struct inode *inode, uint64_t off);
 
 /* Quick. Get the attributes as far as they are known. */
 int ns_peek(struct ns *ns, struct inode *inode, struct ns_entry *out);

@@ -1,8 +1,9 @@
 /*
  * file.h: the contents of one file: a version of an object, and the changes not yet committed.
  *
- * A file sees its own commits, but not those of other clients. If another client replaces the
- * object, the file is outdated, and the caller creates a new one.
+ * A file sees its own commits. It can also "follow" those of other clients that leave its bytes as
+ * they are: an append, a change of attributes, or a replacement by the same bytes. After any other,
+ * the file is outdated, and the caller creates a new one.
  *
  * When an upload fails, the changes are kept on disk (kept.h), and every later call returns the
  * same error. The exception is a completely written file whose commit failed because of an outage.
@@ -49,6 +50,9 @@ struct file_state {
 	bool at_work;	/* file_opener_closed() has not yet been called for some writer */
 	unsigned writers;
 	unsigned reversions;	       /* how often a failure reverted it to its waiting contents */
+	unsigned growths;	       /* how often it has followed an append */
+	uint64_t grown_from;	       /* its size before the first of those */
+	int64_t followed_at;	       /* when the last version that it followed was asked for */
 	int error;		       /* of the upload that failed */
 	int64_t waiting_since;	       /* by clock_wall(); 0 if it is not waiting */
 	char waiting_id[KEPT_ID_SIZE]; /* of its kept change; empty if it is not waiting */
@@ -136,7 +140,8 @@ struct file_read {
  * Return: the result; or -EINPROGRESS, and @request->done() gets the result exactly once. @handle
  * must stay open until then.
  *
- * The result is -EAGAIN if the read involves unsaved changes. Use file_read() for those.
+ * The result is -EAGAIN if the read involves unsaved changes, or if the object has changed and the
+ * file may have to follow it. Use file_read() for those.
  */
 int file_read_start(struct file_handle *handle, struct file_read *request);
 
@@ -156,11 +161,15 @@ int file_fetch_for_open(struct file *file);
  */
 void file_learn_version_id(struct file *file, const struct store_object *object, const char *id);
 
+/* Read the last byte. Return: the file's size; or 0 if it is empty, unsaved or cannot be read. */
+uint64_t file_last_byte(struct file *file, char *out);
+
 /* Quick. Whether @handle has read any bytes that had to be fetched first. */
 bool file_was_cold(const struct file_handle *handle);
 
 /*
  * Return: the bytes written, which are fewer than @len only if writing the rest would fail.
+ * -ESTALE: it would overwrite what another client has appended since @handle was opened.
  * -EFBIG: the file would need more parts than an upload can have.
  * -ENOSPC: the pool and the disk are full of changes that cannot be uploaded yet.
  */
@@ -232,6 +241,25 @@ int object_warm(struct cache *cache, const char *key, const struct store_object 
  */
 void file_learn_meta(struct file *file, const struct store_object *object, struct fields *meta,
 		     int64_t asked_at);
+
+/*
+ * Quick. The key held @object, with the complete metadata @meta, at @asked_at. Move the file to
+ * that version if it is newer, and is known to begin with all the file's bytes. A file that is
+ * being changed stays. Return: whether it has moved, and so has taken the contents of @meta.
+ */
+bool file_follow(struct file *file, const struct store_object *object, struct fields *meta,
+		 int64_t asked_at);
+
+/*
+ * The same for any version, whatever its bytes. Handles stay usable, so their programs must be
+ * ready for other contents, as one is that has just taken a lock. If the file is new and empty, or
+ * has only been truncated to nothing, that change is dropped.
+ *
+ * Return: 1 if the file has moved; 0 if it has this version or a later one; -EBUSY if it has other
+ * unsaved changes; -ENOENT if it has been unlinked; or the error that it has failed with.
+ */
+int file_catch_up(struct file *file, const struct store_object *object, struct fields *meta,
+		  int64_t asked_at);
 
 /*
  * If the file is small and open for reading, fetch its contents now. The reply to that GET includes

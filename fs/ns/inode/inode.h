@@ -84,6 +84,13 @@ struct inode {
 	uint64_t made_in_run GUARDED_BY(ns_lock);
 	struct flock_entry *flock GUARDED_BY(ns_lock); /* see locks/flock_table.h */
 	unsigned flock_users GUARDED_BY(ns_lock); /* handles on which flock() has been called */
+	unsigned growths GUARDED_BY(ns_lock); /* file_state.growths, as the kernel was last told */
+	/* How many updates of kernel_size.h are under way, and until when a reply waits for them.
+	 */
+	unsigned tail_updates GUARDED_BY(ns_lock);
+	int64_t tail_awaited_until GUARDED_BY(ns_lock);
+	bool polling GUARDED_BY(ns_lock);      /* ns_follow() is asking the store about it */
+	int64_t polled_at GUARDED_BY(ns_lock); /* when that was last done, or found needless */
 
 	/* Only for a file, and used without the lock. */
 	atomic_uint missed_changes; /* how many changes to it the kernel has not seen */
@@ -194,6 +201,16 @@ void inode_link_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 
 /* The state of the inode's file. For a directory, all its fields are zero. */
 struct file_state inode_state(const struct inode *inode);
+
+/*
+ * Whether a file with this @state has to give up its name, whatever the store may say. An open file
+ * whose version has been replaced may yet follow the new one.
+ */
+static inline bool inode_is_beyond_use_locked(const struct inode *inode,
+					      const struct file_state *state) REQUIRES(ns_lock)
+{
+	return state->broken && (state->error || !inode->opens);
+}
 
 /* Copy the metadata to @out, as far as it is known. It is only for showing, and not for storing. */
 int inode_get_meta_locked(const struct inode *inode, struct fields *out) REQUIRES(ns_lock);

@@ -12,8 +12,8 @@ struct invalidation {
 	char name[];	     /* empty to invalidate the inode itself */
 };
 
-static void call_locked(struct ns *ns, struct inode *inode, const char *name,
-			enum ns_invalidation how) REQUIRES(ns_lock)
+static void call_with_tail_locked(struct ns *ns, struct inode *inode, const char *name,
+				  enum ns_invalidation how, struct ns_tail tail) REQUIRES(ns_lock)
 {
 	ns_invalidator *drop = ns->drop.call;
 	void *context = ns->drop.context;
@@ -22,14 +22,25 @@ static void call_locked(struct ns *ns, struct inode *inode, const char *name,
 		return;
 	ns->drop.in_call = true;
 	UNLOCK(&ns->lock);
-	drop(context, inode, name, how);
+	drop(context, inode, name, how, tail);
 	LOCK(&ns->lock);
 	ns->drop.in_call = false;
+}
+
+static void call_locked(struct ns *ns, struct inode *inode, const char *name,
+			enum ns_invalidation how) REQUIRES(ns_lock)
+{
+	call_with_tail_locked(ns, inode, name, how, (struct ns_tail){ 0 });
 }
 
 void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name)
 {
 	call_locked(ns, inode, name, NS_DROP);
+}
+
+void invalidate_tail_locked(struct ns *ns, struct inode *inode, struct ns_tail tail)
+{
+	call_with_tail_locked(ns, inode, NULL, NS_DROP_TAIL, tail);
 }
 
 void invalidate_attrs_locked(struct ns *ns, struct inode *const *inodes, size_t count)
@@ -39,7 +50,7 @@ void invalidate_attrs_locked(struct ns *ns, struct inode *const *inodes, size_t 
 
 	UNLOCK(&ns->lock);
 	for (size_t i = 0; drop && i < count; i++)
-		drop(context, inodes[i], NULL, NS_EXPIRE);
+		drop(context, inodes[i], NULL, NS_EXPIRE, (struct ns_tail){ 0 });
 	LOCK(&ns->lock);
 }
 
@@ -153,7 +164,9 @@ void ns_retire(struct ns *ns, struct inode *inode)
 
 uint64_t ns_append_offset(struct inode *inode, uint64_t believed)
 {
-	return inode->missed_changes ? inode_state(inode).size : believed;
+	struct file_state state = inode_state(inode);
+
+	return inode->missed_changes || state.growths ? state.size : believed;
 }
 
 bool ns_missed_change(const struct ns_file *open)

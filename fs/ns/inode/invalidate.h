@@ -22,6 +22,10 @@ void invalidate_locked(struct ns *ns, struct inode *inode, const char *name) REQ
  */
 void invalidate_now_locked(struct ns *ns, struct inode *inode, const char *name) REQUIRES(ns_lock);
 
+/* The same, for NS_DROP_TAIL. */
+void invalidate_tail_locked(struct ns *ns, struct inode *inode, struct ns_tail tail)
+	REQUIRES(ns_lock);
+
 /*
  * Queue the expiry of the inode's name and attributes (NS_EXPIRE). This cannot fail. It is done
  * once

@@ -17,7 +17,7 @@ struct ns {
 	struct mime *mime;
 	struct inode *root;
 	struct root_marker *root_marker; /* NULL unless the root's attributes are stored */
-	struct workq *rename_workers, *close_workers, *invalidator, *reaper;
+	struct workq *rename_workers, *close_workers, *pollers, *invalidator, *reaper;
 
 	struct listing_cache listings; /* has its own lock */
 
@@ -51,6 +51,9 @@ struct ns {
 	struct background_rename *renames GUARDED_BY(ns_lock);	/* see ops/background.h */
 	struct flock_entry *flocks GUARDED_BY(ns_lock);		/* see locks/flock_table.h */
 	int64_t kernel_expired_at GUARDED_BY(ns_lock); /* an @expired_at that the kernel knows of */
+
+	/* The last HEAD for an open file has failed or is overdue, so nobody waits for the next. */
+	bool polls_are_slow GUARDED_BY(ns_lock);
 
 	/* See recovery/retry.h. */
 	struct retry_queue {

@@ -61,17 +61,25 @@ static void read_attrs_locked(const struct ns *ns, const struct inode *inode,
 		out->ctime = inode->modified_at;
 }
 
+int64_t stat_poll_ttl_locked(const struct ns *ns, const struct inode *inode,
+			     const struct file_state *state)
+{
+	return inode_ttl_left_locked(
+		ns, inode, MAX(MAX(inode->validated_at, inode->polled_at), state->stored_at));
+}
+
 /*
- * The kernel may cache the attributes of a file with no unsaved changes for ever. They change in
- * only two ways: through the kernel, which then drops its copy, or at a lookup, whose reply carries
- * the new values. A directory's attributes must expire, because a program uses its working
- * directory without looking it up.
+ * Attributes must expire wherever a program can use an inode without looking it up: as an open
+ * file, or as its working directory. An open does not renew them, so those of a closed file expire
+ * too.
  */
 static int64_t attr_ttl_locked(const struct ns *ns, const struct inode *inode,
 			       const struct file_state *state, bool guessed) REQUIRES(ns_lock)
 {
 	if (state->unsaved || guessed)
 		return 0;
+	if (inode->type == S_IFREG && !inode->unlinked)
+		return stat_poll_ttl_locked(ns, inode, state);
 	return inode->file || !has_stored_attrs(ns, inode) || !inode->attached
 		       ? FOREVER
 		       : inode_ttl_left_locked(ns, inode, inode->meta_at);
@@ -105,6 +113,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 		.name_ttl = name_ttl_locked(ns, inode),
 		.attr_ttl = attr_ttl_locked(ns, inode, &state, guessed),
 		.guessed = guessed,
+		.has_grown = inode->growths != state.growths || inode->tail_updates,
 		.attr = {
 			.st_ino = inode->number,
 			.st_mode = inode->type | attrs.mode,

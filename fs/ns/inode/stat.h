@@ -7,6 +7,10 @@
 void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *out)
 	REQUIRES(ns_lock);
 
+/* How much longer an open file with this @state may go without ns_follow() asking the store. */
+int64_t stat_poll_ttl_locked(const struct ns *ns, const struct inode *inode,
+			     const struct file_state *state) REQUIRES(ns_lock);
+
 /* The time to show for a directory whose metadata has none. */
 struct timespec stat_marker_time_locked(const struct ns *ns, const struct inode *inode)
 	REQUIRES(ns_lock);

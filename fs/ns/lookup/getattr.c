@@ -51,6 +51,8 @@ int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
 		ret = ns_peek(ns, inode, out);
 	if (!ret && needs_lookup(ns, inode, out))
 		ret = refresh(ns, inode) ?: ns_peek(ns, inode, out);
+	if (!ret && out->has_grown)
+		ns_show_growth(ns, inode);
 	return !ret && out->guessed && !can_do_with_guess(ns, inode) ? -ESTALE : ret;
 }
 

@@ -7,6 +7,7 @@
  * usually follows and would confirm it too. The kernel does not say whether one will follow, and it
  * answers mkdir, readlink and an open with O_PATH from the lookup alone.
  */
+#include <string.h>
 #include <unistd.h>
 
 #include "absence.h"
@@ -32,7 +33,8 @@ struct name_lookup {
 	const char *name;
 	struct lookup_caller *caller; /* NULL if only a file that is listed is of interest */
 	int64_t began;
-	bool want_meta; /* the result for a file must include its metadata */
+	bool want_meta;			 /* the result for a file must include its metadata */
+	char open_etag[STORE_ETAG_SIZE]; /* of the name's inode, if that is open; or empty */
 
 	/* What the name was last seen to be, by its inode or by a cached page. */
 	struct listed_name seen;
@@ -68,6 +70,12 @@ static bool fits_inode(const struct name_lookup *lookup, const struct lookup_res
 	return !inode || result_meta_fits_locked(inode, result);
 }
 
+/* Whether the file is open and was listed in another version, which takes a HEAD to follow. */
+static bool might_follow(const struct name_lookup *lookup)
+{
+	return *lookup->open_etag && strcmp(lookup->open_etag, lookup->listed.object.etag) != 0;
+}
+
 /*
  * Return: whether the file was listed with metadata that will do. A lookup that comes alone does
  * not use that. It costs only one request to get the newest version, whereas a read of the listed
@@ -100,6 +108,8 @@ static bool answer_from_pages(const struct name_lookup *lookup, struct lookup_re
 	    !absence_is_listed(lookup->dir, lookup->name, listed, lookup->caller))
 		return false;
 	if (listed->kind == NAME_FILE) {
+		if (might_follow(lookup))
+			return false;
 		if (answer_from_listed_meta(lookup, out))
 			return true;
 		/* A file cannot be read without its ETag, which some listings leave out. */
@@ -191,13 +201,15 @@ static bool lookup_cached(struct ns *ns, struct inode *dir, struct name_lookup *
 		return false;
 	state = inode_state(inode);
 	lookup->want_meta |= ns->config.attrs && inode->file && (state.has_meta || inode->meta_at);
-	if (state.broken && !inode->frozen) {
+	if (inode->opens)
+		stpcpy(lookup->open_etag, state.etag);
+	if (inode_is_beyond_use_locked(inode, &state) && !inode->frozen) {
 		inode_detach_locked(ns, inode);
 		return false;
 	}
-	if (!inode_ttl_left_locked(ns, inode, inode->validated_at) && !state.unsaved &&
-	    !inode->frozen) {
-		lookup->distrusted = inode->validated_at <= inode->forgotten_at;
+	if ((state.broken || !inode_ttl_left_locked(ns, inode, inode->validated_at)) &&
+	    !state.unsaved && !inode->frozen) {
+		lookup->distrusted = state.broken || inode->validated_at <= inode->forgotten_at;
 		lookup->seen = (struct listed_name){ .kind = inode->file ? NAME_FILE : NAME_DIR,
 						     .asked_at = inode->validated_at,
 						     .object.size = state.size,
@@ -269,6 +281,8 @@ int ns_lookup(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
 			      : lookup_uncached(ns, dir, &lookup, out);
 	if (ret == -ENOENT)
 		absence_note_reported(ns, dir, name, &caller);
+	if (!ret && out->has_grown)
+		ns_show_growth(ns, out->inode);
 	/* The kernel checks permissions against these attributes, so a guess will not do. */
 	if (!ret && out->guessed && ns->config.enforced) {
 		struct inode *inode = out->inode;
@@ -306,7 +320,7 @@ bool ns_lookup_listed(struct ns *ns, struct inode *dir, const char *name, struct
 
 	if (!lookup_cached(ns, dir, &lookup, out) && !lookup_in_pages(ns, dir, &lookup, out))
 		return false;
-	if (out->name_ttl && out->attr_ttl)
+	if (out->name_ttl && out->attr_ttl && !out->has_grown)
 		return true;
 	ns_forget(ns, out->inode, 1);
 	return false;

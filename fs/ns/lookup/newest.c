@@ -25,15 +25,18 @@ static struct inode *take_current(const struct newest_search *search)
 	struct ns *ns = search->ns;
 	LOCK_GUARD(&ns->lock);
 	struct inode *inode = inode_child_locked(ns, search->dir, search->name);
+	struct file_state state;
 
 	if (!inode)
 		return NULL;
 	/* Detaching it later would outdate the reply that is about to be asked for. */
-	if (inode_state(inode).broken && !inode->frozen) {
-		inode_detach_locked(ns, inode);
+	state = inode_state(inode);
+	if (state.broken && !inode->frozen) {
+		if (inode_is_beyond_use_locked(inode, &state))
+			inode_detach_locked(ns, inode);
 		return NULL;
 	}
-	if (!inode_state(inode).unsaved && inode->validated_at < (store_call_start() ?: FOREVER))
+	if (!state.unsaved && inode->validated_at < (store_call_start() ?: FOREVER))
 		return NULL;
 	inode_use_locked(ns, inode);
 	return inode;

@@ -180,14 +180,28 @@ static bool is_same(const struct ns *ns, const struct inode *inode, const struct
 				      device_of(inode->type, result) == inode->device));
 }
 
-void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
+/* A change may be built on the metadata that the file takes, so listed metadata will not do. */
+static void try_to_follow_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
+	REQUIRES(ns_lock)
+{
+	if (inode->type != S_IFREG || inode->unlinked || inode->frozen ||
+	    result->kind != NAME_FILE || !result->has_meta || result->meta_is_listed ||
+	    result->asked_at < inode->validated_at || result_type(ns, result) != S_IFREG ||
+	    !file_follow(inode->file, &result->object, &result->meta, result->asked_at))
+		return;
+	fields_free(&inode->meta);
+	result->has_meta = false;
+	inode->validated_at = result->asked_at;
+}
+
+static void revalidate_attached_locked(struct ns *ns, struct inode *inode,
+				       struct lookup_result *result) REQUIRES(ns_lock)
 {
 	struct file_state state = inode_state(inode);
 	bool same = is_same(ns, inode, &state, result);
-	bool older = result->asked_at < MAX(inode->validated_at, state.stored_at);
+	bool older = result->asked_at <
+		     MAX(inode->validated_at, MAX(state.stored_at, state.followed_at));
 
-	if (!inode->attached)
-		return;
 	/* A file with unsaved changes keeps its name; its commit will find any conflict. */
 	if (!inode->frozen && (state.broken || (!same && !older && !inode_unsaved_locked(inode)))) {
 		name_changes_outdate_locked(ns, inode->parent, inode->name, result->asked_at);
@@ -195,6 +209,13 @@ void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_
 	} else if (same && (!older || (inode->file && result->has_meta && !state.has_meta))) {
 		confirm_locked(ns, inode, result, state.has_meta || inode->meta_at);
 	}
+}
+
+void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
+{
+	try_to_follow_locked(ns, inode, result);
+	if (inode->attached)
+		revalidate_attached_locked(ns, inode, result);
 }
 
 int result_apply_locked(struct ns *ns, struct inode *dir, const char *name,

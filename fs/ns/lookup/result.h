@@ -47,7 +47,10 @@ bool result_meta_fits_locked(const struct inode *inode, const struct lookup_resu
 /* The type of what @result has found. For a small object, that takes its metadata. */
 mode_t result_type(const struct ns *ns, const struct lookup_result *result);
 
-/* Detach @inode if @result shows that it has been replaced or removed; or else refresh it. */
+/*
+ * Detach @inode if @result shows that it has been removed, or replaced by a version that it cannot
+ * follow; or else refresh it. A detached file can still follow.
+ */
 void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
 	REQUIRES(ns_lock);
 

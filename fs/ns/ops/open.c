@@ -22,8 +22,8 @@ static unsigned access_of(int flags)
  * cache. The exception is O_DSYNC: the kernel sends the fsync that this flag requires only after
  * writes that went through the page cache.
  *
- * Older kernels keep their cached pages when a write bypasses them. A read would notice the new
- * mtime, but a mapping would not. So the next open drops the cached pages.
+ * Older kernels keep their cached pages when a write bypasses them. So the next open drops the
+ * cached pages, and ns_note_bypass() does that for the handles that are open.
  */
 static void choose_caching_locked(struct inode *inode, struct ns_file *open, int flags, bool empty)
 	REQUIRES(ns_lock)
@@ -66,6 +66,9 @@ static int add_handle_locked(struct ns *ns, struct inode *inode, int flags, stru
 		inode_count_writers_locked(inode, 1);
 	ns->writers += !!(open->access & FILE_WRITE);
 	inode->ever_opened = true;
+	/* A file that is read and closed within the ttl costs no further request. */
+	if (!inode->opens)
+		inode->polled_at = clock_now();
 	inode->opens++;
 	inode->refs++;
 	DL_APPEND(ns->files, open);
@@ -79,7 +82,7 @@ int open_inode_locked(struct ns *ns, struct inode *inode, int flags, struct ns_f
 
 	close_note_failure_locked(ns, inode);
 	file_state(inode->file, &state);
-	if (state.broken)
+	if (inode_is_beyond_use_locked(inode, &state))
 		inode_detach_locked(ns, inode);
 	/* An unlinked file can still be opened, through /proc. */
 	if (state.broken || (!inode->attached && (!inode->unlinked || state.lost)) ||
