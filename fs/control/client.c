@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -77,13 +78,25 @@ int control_ioctl(int fd, const char *path, unsigned long request, void *data, s
 	return error ? explain(path, error, err) : 0;
 }
 
+/* Opening a FIFO would wake its writer, and no ioctl on a special file reaches the daemon. */
+static bool is_special(const char *path)
+{
+	struct statx st;
+
+	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &st) == 0 &&
+	       !S_ISREG(st.stx_mode) && !S_ISDIR(st.stx_mode);
+}
+
 int control_open(const char *path, struct err *err)
 {
 	struct mount_table_entry entry;
-	int fd = mount_table_find(path, &entry) || !mount_become_owner(&entry)
-			 ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
-			 : -1;
+	int fd;
 
+	if (!mount_table_find(path, &entry) && mount_become_owner(&entry))
+		return explain(path, errno, err);
+	if (is_special(path))
+		return err_set(err, -EINVAL, "\"%s\" is neither a file nor a directory", path);
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	return fd < 0 ? explain(path, errno, err) : fd;
 }
 

@@ -4,12 +4,10 @@
  */
 #include "command.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -85,26 +83,17 @@ static bool follow_link(char path[PATH_MAX])
 	return snprintf(path, PATH_MAX, "%s/%s", parts.dir, target) < PATH_MAX;
 }
 
-/* Whether @path is a symbolic link or a special file, neither of which can take an ioctl to us. */
-static bool cannot_be_opened(const char *path)
-{
-	struct statx st;
-
-	return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, STATX_TYPE, &st) ==
-		       0 &&
-	       !S_ISREG(st.stx_mode) && !S_ISDIR(st.stx_mode);
-}
-
 /* Refresh @path, without following a link at its end. This may shorten @path. */
 static int refresh_one(char path[PATH_MAX], struct err *err)
 {
 	struct err other;
 	size_t len = strlen(path);
+	char byte;
 	int ret;
 
 	while (len > 1 && path[len - 1] == '/')
 		path[--len] = '\0';
-	if (cannot_be_opened(path))
+	if (readlink(path, &byte, 1) > 0)
 		return refresh_in_directory(path, err);
 	ret = send_refresh(path, "", err);
 	if (!ret || ret == -ENOTTY)

@@ -201,7 +201,7 @@ static bool lookup_cached(struct ns *ns, struct inode *dir, struct name_lookup *
 		return false;
 	state = inode_state(inode);
 	lookup->want_meta |= ns->config.attrs && inode->file && (state.has_meta || inode->meta_at);
-	if (inode->opens)
+	if (inode->opens || type_is_special(inode->type)) /* the kernel opens those by itself */
 		stpcpy(lookup->open_etag, state.etag);
 	if (inode_is_beyond_use_locked(inode, &state) && !inode->frozen) {
 		inode_detach_locked(ns, inode);

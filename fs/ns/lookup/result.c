@@ -170,23 +170,32 @@ static void confirm_locked(struct ns *ns, struct inode *inode, struct lookup_res
 	}
 }
 
+static bool has_type_of(const struct ns *ns, const struct inode *inode,
+			const struct lookup_result *result)
+{
+	return result_type(ns, result) == inode->type &&
+	       device_of(inode->type, result) == inode->device;
+}
+
 static bool is_same(const struct ns *ns, const struct inode *inode, const struct file_state *state,
 		    const struct lookup_result *result)
 {
 	if (!inode->file)
 		return result->kind == NAME_DIR;
 	return result->kind == NAME_FILE && strcmp(result->object.etag, state->etag) == 0 &&
-	       (!result->has_meta || (result_type(ns, result) == inode->type &&
-				      device_of(inode->type, result) == inode->device));
+	       (!result->has_meta || has_type_of(ns, inode, result));
 }
 
-/* A change may be built on the metadata that the file takes, so listed metadata will not do. */
+/*
+ * A change may be built on the metadata that the file takes, so listed metadata will not do. A
+ * special file follows too, because the kernel ties a pipe or a bound socket to its inode.
+ */
 static void try_to_follow_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
 	REQUIRES(ns_lock)
 {
-	if (inode->type != S_IFREG || inode->unlinked || inode->frozen ||
+	if (!inode->file || inode->type == S_IFLNK || inode->unlinked || inode->frozen ||
 	    result->kind != NAME_FILE || !result->has_meta || result->meta_is_listed ||
-	    result->asked_at < inode->validated_at || result_type(ns, result) != S_IFREG ||
+	    result->asked_at < inode->validated_at || !has_type_of(ns, inode, result) ||
 	    !file_follow(inode->file, &result->object, &result->meta, result->asked_at))
 		return;
 	fields_free(&inode->meta);

@@ -84,11 +84,15 @@ def test_a_fifo_and_a_socket_carry_bytes_within_a_node(gateway_bucket, mount, mo
         server.listen()
         shell(mounted.path, "chmod 600 bound; mv bound socket")
         run(program("s3rdmafs"), "refresh", "socket", "fifo")
+        refused = run(program("s3rdmafs"), "sync", "fifo", check=False)
+        assert refused.returncode == 1 and "neither a file nor a directory" in refused.stderr
+        other = mount(gateway_bucket)
+        (other.path / "socket").chmod(0o660)
         client.connect("socket")
         client.send(b"hello")
         with server.accept()[0] as peer:
             assert peer.recv(9) == b"hello"
-        patch.chdir(mount(gateway_bucket).path)
+        patch.chdir(other.path)
         with socket.socket(socket.AF_UNIX) as remote, fails_with(errno.ECONNREFUSED):
             remote.connect("socket")
     assert gateway_bucket.sizes() == {"fifo": 0, "socket": 0}
